@@ -1,0 +1,134 @@
+# `make help` lists the targets. Variables: BUILD, PREFIX, DESTDIR, WERROR=1, SANITIZE=address,undefined.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+MODEL ?= hf.co/ibm-granite/granite-3.1-1b-a400m-instruct
+PROMPT ?= In two sentences, what is a mixture-of-experts model?
+FUZZ_SECONDS ?= 10
+CFLAGS ?= -O2 -g
+
+PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev libjson-c-dev libcurl4-openssl-dev \
+	libpcre2-dev libutf8proc-dev libssl-dev libsqlite3-dev libedit-dev libcmocka-dev \
+	python3 python3-msgpack python3-pytest python3-pexpect
+
+# Expanded only when a recipe runs, so that `make deps run` sees what `deps` has just installed.
+MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
+PROTO_LIBS = $(MSGPACK) json-c libutf8proc
+DAEMON_LIBS = $(PROTO_LIBS) libuv libcurl libpcre2-8 libcrypto sqlite3
+CLIENT_LIBS = $(PROTO_LIBS) libedit
+libs = $(or $(shell pkg-config --libs $(1)),$(error Libraries are missing: run `make deps`)) -lm -pthread
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -iquote . -iquote daemon $(WARNINGS) \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(DAEMON_LIBS) libedit))
+LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed -o $@ $^
+
+# A tier of CPU kernels is one file with its own instruction set.
+ifeq ($(shell uname -m),x86_64)
+ISA_tier_avx2 := -mavx2 -mfma -mf16c
+ISA_tier_avx512 := $(ISA_tier_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+else
+FOREIGN := kernels/cpu/tier_avx2.c kernels/cpu/tier_avx512.c
+endif
+isa = $(ISA_$(basename $(notdir $(1))))
+
+sources = $(filter-out $(FOREIGN),$(sort $(shell find $(1) -name '*.c')))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1))))
+C_SOURCES := $(call sources,proto client daemon kernels tests)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
+TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+ARCHIVES := $(BUILD)/libdaemon.a $(BUILD)/libclient.a
+
+# Parallel, unless packages must be installed first: then the rest runs in a second, parallel make.
+ifeq ($(filter deps clean,$(MAKECMDGOALS)),)
+MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
+build = @:
+all: $(BUILD)/moed $(BUILD)/moe
+test-programs: all $(UNIT_TESTS)
+else
+build = @$(MAKE) --no-print-directory -j$(shell nproc) $@
+endif
+
+.PHONY: all deps run test test-programs fuzz fuzzers lint format install clean help
+.SECONDARY:
+
+all: ## build build/moed and build/moe
+	$(build)
+
+test-programs:
+	$(build)
+
+deps: ## install the system packages (Debian, Ubuntu)
+	@dpkg-query -W -f '$${db:Status-Status}\n' $(PACKAGES) 2>&1 | grep -qvx installed || exit 0; \
+	sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); set -x; $$sudo apt-get update && \
+	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PACKAGES)
+
+run: all ## pull MODEL and answer PROMPT
+	$(BUILD)/moe run "$$MODEL" "$$PROMPT"
+export MODEL PROMPT
+
+test: test-programs ## run the unit and end-to-end tests
+	MOE_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider tests $(PYTEST_FLAGS)
+
+fuzz: ## fuzz each parser for FUZZ_SECONDS (needs clang)
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g' SANITIZE=fuzzer-no-link,address,undefined fuzzers
+	set -e; for name in $(notdir $(FUZZERS)); do \
+		corpus=$(BUILD)/fuzz/corpus/$$name; mkdir -p $$corpus; echo $$name; \
+		$(BUILD)/fuzz/tests/fuzz/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$$corpus- \
+			$$corpus $$(ls -d tests/fuzz/seeds/$${name#fuzz_} 2>/dev/null) 2>$$corpus.log || \
+			{ tail -n 60 $$corpus.log; exit 1; }; \
+	done
+
+fuzzers: $(FUZZERS)
+
+lint: $(C_SOURCES:%=$(BUILD)/tidy/%.ok) ## check all C with clang-format and clang-tidy
+	clang-format --dry-run -Werror $(shell find proto client daemon kernels tests -name '*.[ch]')
+
+format: ## lay out all C with clang-format
+	clang-format -i $(shell find proto client daemon kernels tests -name '*.[ch]')
+
+install: all ## install moed and moe under PREFIX
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/moed $(BUILD)/moe
+
+clean: ## remove what was built
+	rm -rf $(BUILD)
+
+help: ## list these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) $(call isa,$<) -MMD -MP -c -o $@ $<
+
+$(BUILD)/tidy/%.c.ok: %.c $(BUILD)/obj/%.o .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(call isa,$<) 2>$@.log || { cat $@.log; exit 1; }
+	@touch $@
+
+$(BUILD)/libdaemon.a: $(call objects,daemon kernels proto)
+$(BUILD)/libclient.a: $(call objects,client proto)
+$(ARCHIVES):
+	@rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/moed: $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a
+	@echo "LD $@"
+	@$(LINK) $(call libs,$(DAEMON_LIBS))
+
+$(BUILD)/moe: $(BUILD)/obj/client/main.o $(BUILD)/libclient.a
+	@echo "LD $@"
+	@$(LINK) $(call libs,$(CLIENT_LIBS))
+
+$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(ARCHIVES)
+	@mkdir -p $(@D)
+	@$(LINK) $(call libs,$(DAEMON_LIBS) libedit cmocka)
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVES)
+	@mkdir -p $(@D)
+	@$(LINK) -fsanitize=fuzzer $(call libs,$(DAEMON_LIBS) libedit)
+
+-include $(C_SOURCES:%.c=$(BUILD)/obj/%.d)

@@ -1,0 +1,6 @@
+/* library.h: the methods that manage stored models. */
+#pragma once
+
+#include "api/call.h"
+
+method_fn library_pull, library_list, library_inspect, library_remove, library_tag, library_df;

@@ -1,0 +1,32 @@
+/* options.h: reads a request's options by name and type. The first fault sticks, so a handler reads all that it wants
+ * and checks once, with options_end(), which also refuses whatever was not asked for. Nil counts as absent. */
+#pragma once
+
+#include "base/json.h"
+
+struct options {
+    struct json_object *map; /* borrowed; NULL is empty */
+    const char *asked[48];
+    size_t asked_count;
+    struct err fault;
+};
+
+/* Results are borrowed from the map. An absent or faulty option gives the fallback, or NULL. */
+struct json_object *options_any(struct options *options, const char *name);
+struct json_object *options_list(struct options *options, const char *name);
+struct json_object *options_map(struct options *options, const char *name); /* NULL for [], Lua's empty map */
+const char *options_text(struct options *options, const char *name);        /* UTF-8 without NUL */
+bool options_flag(struct options *options, const char *name, bool fallback);
+int64_t options_integer(struct options *options, const char *name, int64_t fallback, int64_t least, int64_t most);
+double options_number(struct options *options, const char *name, double fallback, double least, double most);
+
+/* A fault if it is absent. */
+void options_require(struct options *options, const char *name);
+
+/* The required option `model`. */
+const char *options_model(struct options *options);
+
+/* Records a fault that the handler found. */
+void options_refuse(struct options *options, const char *fmt, ...) PRINTF(2, 3);
+
+MUST_USE int options_end(struct options *options, struct err *err);

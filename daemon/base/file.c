@@ -1,0 +1,81 @@
+#include "base/file.h"
+
+#include "base/mem.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+int file_open(const char *path, uint64_t *ret_size, struct err *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return err_errno(err, errno, "cannot open it");
+    struct stat status;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)) {
+        close(fd);
+        return err_set(err, ERR_BAD_CHECKPOINT, "it is not a regular file");
+    }
+    *ret_size = (uint64_t)status.st_size;
+    return fd;
+}
+
+int file_read_at(int fd, void *into, size_t size, uint64_t offset, struct err *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, (char *)into + done, size - done, (off_t)(offset + done));
+        if (got < 0 && errno != EINTR)
+            return err_errno(err, errno, "cannot read it");
+        if (got == 0)
+            return err_set(err, ERR_BAD_CHECKPOINT, "it ends early; download it again");
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return 0;
+}
+
+int file_read(const char *path, size_t limit, struct buf *ret, struct err *err)
+{
+    uint64_t size;
+    AUTO_CLOSE int fd = file_open(path, &size, err);
+    if (fd < 0)
+        return -1;
+    if (size > limit)
+        return err_set(err, ERR_BAD_CHECKPOINT, "its %s are over the limit of %s", size_text(size).text,
+                       size_text(limit).text);
+    AUTO_FREE char *bytes = xcalloc(size + 1, 1);
+    if (file_read_at(fd, bytes, size, 0, err) < 0)
+        return -1;
+    *ret = (struct buf){ TAKE(bytes), size, size + 1 };
+    return 0;
+}
+
+int file_refuse_lfs_pointer(struct str start, struct err *err)
+{
+    struct str mark = str_of("version https://git-lfs");
+    if (start.size < mark.size || memcmp(start.at, mark.at, mark.size) != 0)
+        return 0;
+    return err_set(err, ERR_BAD_CHECKPOINT, "it is a Git LFS pointer, not the file; run `git lfs pull` in its folder");
+}
+
+int file_make_folders(const char *path, struct err *err)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(end - path));
+        if (mkdir(folder, 0700) < 0 && errno != EEXIST)
+            return err_errno(err, errno, "cannot create the folder %s", folder);
+    }
+    return 0;
+}
+
+bool file_name_is_safe(const char *name)
+{
+    for (;; name++) {
+        size_t size = strcspn(name, "/");
+        if (size <= 2 && strspn(name, ".") == size)
+            return false;
+        name += size;
+        if (!*name)
+            return true;
+    }
+}

@@ -1,0 +1,34 @@
+/* chat.h: a conversation to a prompt, through the model's own chat template, as transformers renders it.
+ * A template is immutable once open, so threads may share one. */
+#pragma once
+
+#include "base/fileset.h"
+
+#include <time.h>
+
+struct chat_template;
+
+/* Finds the template and the special tokens that it may use. *ret is NULL for a model that has no template. One that
+ * does not parse still opens, and fails when rendered, since the model can complete text without it. */
+MUST_USE int chat_template_open(const struct fileset *files, struct chat_template **ret, struct err *err);
+void chat_template_free(struct chat_template *template); /* accepts NULL */
+DEFINE_AUTO(chat_template, chat_template_free);
+
+/* All borrowed, and only `messages` is required. `messages` and `tools` have OpenAI's shapes, and are checked here. */
+struct chat_input {
+    struct json_object *messages, *tools;
+    struct json_object *variables; /* chat_template_kwargs */
+    const char *reasoning_effort;
+    bool add_generation_prompt;
+    time_t now;
+};
+
+struct chat_prompt {
+    struct buf text;
+    struct buf literal; /* a byte for each of the text's: non-zero where it came from the request, not the template */
+};
+
+/* Fills a zeroed prompt. A conversation that is malformed, or that the template refuses, is an invalid_request. */
+MUST_USE int chat_render(const struct chat_template *template, const struct chat_input *input, struct chat_prompt *ret,
+                         struct err *err);
+void chat_prompt_done(struct chat_prompt *prompt);

@@ -1,0 +1,38 @@
+/* names.h: the version and the error codes that both ends of the socket know. */
+#pragma once
+
+#define MOE_VERSION "0.1.0"
+#define MOE_PROTOCOL 1
+
+#define MOE_ERRORS(X)                       \
+    X(INVALID_REQUEST, "invalid_request")   \
+    X(UNKNOWN_METHOD, "unknown_method")     \
+    X(NOT_FOUND, "not_found")               \
+    X(UNSUPPORTED, "unsupported")           \
+    X(BAD_CHECKPOINT, "bad_checkpoint")     \
+    X(CONTEXT_OVERFLOW, "context_overflow") \
+    X(OUT_OF_MEMORY, "out_of_memory")       \
+    X(NO_SPACE, "no_space")                 \
+    X(UNAUTHORIZED, "unauthorized")         \
+    X(BUSY, "busy")                         \
+    X(CANCELLED, "cancelled")               \
+    X(INTERRUPTED, "interrupted")           \
+    X(NETWORK, "network")                   \
+    X(IO, "io")                             \
+    X(INTERNAL, "internal")
+
+enum err_code {
+    ERR_NONE,
+#define X(symbol, name) ERR_##symbol,
+    MOE_ERRORS(X)
+#undef X
+};
+
+/* As it is spelt on the wire. */
+static inline const char *err_code_name(enum err_code code)
+{
+#define X(symbol, name) name,
+    static const char *const names[] = { "", MOE_ERRORS(X) };
+#undef X
+    return names[code];
+}

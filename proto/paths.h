@@ -1,0 +1,11 @@
+/* paths.h: where the daemon listens and keeps its data when no flag says. The caller frees each result. */
+#pragma once
+
+/* MOE_SOCKET, else $XDG_RUNTIME_DIR/moe/moed.sock, else moed.sock in the home. */
+char *paths_socket(const char *home);
+
+/* MOE_HOME, else $XDG_DATA_HOME/moe, else ~/.local/share/moe. */
+char *paths_home(void);
+
+/* `leaf` inside the folder that an XDG variable names, or inside ~/`fallback` if it is unset. */
+char *paths_xdg(const char *variable, const char *fallback, const char *leaf);

@@ -1,0 +1,37 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Daemon
+
+
+@pytest.fixture
+def folder():
+    """Shorter than pytest's own, since a socket's path has at most 107 bytes."""
+    with tempfile.TemporaryDirectory(prefix="moe-") as name:
+        yield Path(name)
+
+
+@pytest.fixture
+def start(folder):
+    """start(*flags, **variables) gives a daemon. Those of one test share a home, so stop one before the next."""
+    daemons = []
+
+    def start_daemon(*flags, **variables):
+        daemons.append(Daemon(folder, *flags, **variables))
+        daemons[-1].connect()
+        return daemons[-1]
+
+    yield start_daemon
+    for daemon in daemons:
+        daemon.stop()
+
+
+@pytest.fixture
+def daemon(start):
+    return start()
+
+
+@pytest.fixture
+def client(daemon):
+    return daemon.connect()

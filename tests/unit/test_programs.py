@@ -1,0 +1,16 @@
+"""Runs each C test program, so that one command and one summary cover all the tests."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("MOE_BUILD", ROOT / "build"))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("test_*.c")))
+def test_program(name):
+    run = subprocess.run([BUILD / "tests/unit" / name], cwd=ROOT, capture_output=True, errors="replace", timeout=600)
+    assert run.returncode == 0, run.stdout + run.stderr
