@@ -1,0 +1,29 @@
+/* hub_env.h: the environment variables that shape a pull. A daemon does not see the exports of the user's shell, so a
+ * client sends those that are set as `pull`'s option `env`, which replaces the daemon's own values of all of them. */
+#pragma once
+
+static const char *const HUB_VARIABLES[] = {
+    /* who is asking */
+    "HF_TOKEN",
+    "HUGGING_FACE_HUB_TOKEN",
+    "HF_TOKEN_PATH",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+    /* where the Hub and its cache are */
+    "HF_ENDPOINT",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HUGGINGFACE_HUB_CACHE",
+    "HF_HUB_OFFLINE",
+    "XDG_CACHE_HOME",
+    "HOME",
+    /* how to get there */
+    "http_proxy",
+    "https_proxy",
+    "HTTPS_PROXY",
+    "all_proxy",
+    "ALL_PROXY",
+    "no_proxy",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+};
