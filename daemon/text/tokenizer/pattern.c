@@ -1,0 +1,161 @@
+#include "text/tokenizer/pattern.h"
+
+#include "base/mem.h"
+#include "text/tokenizer/fields.h"
+#include "text/tokenizer/oniguruma.h"
+#include "text/unicode.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+enum { MAX_SOURCE = 8192, MAX_STACK = 512 << 20 };
+
+struct pattern {
+    pcre2_code *code;
+};
+
+struct matcher {
+    struct budget *budget;
+    pcre2_match_data *match;
+    pcre2_match_context *context;
+    pcre2_jit_stack *stack; /* made when the default of 32 KiB first runs out */
+    size_t position;        /* at the latest callout */
+};
+
+static int compile(struct str source, struct pattern **ret, struct err *err)
+{
+    pcre2_compile_context *context = pcre2_compile_context_create(NULL);
+    if (!context)
+        abort();
+    pcre2_set_newline(context, PCRE2_NEWLINE_LF);
+    int fault;
+    size_t offset;
+    pcre2_code *code =
+        pcre2_compile((PCRE2_SPTR)source.at, source.size, PCRE2_UTF | PCRE2_MULTILINE, &fault, &offset, context);
+    pcre2_compile_context_free(context);
+    if (!code) {
+        PCRE2_UCHAR reason[128];
+        pcre2_get_error_message(fault, reason, sizeof reason);
+        return err_set(err, ERR_UNSUPPORTED, "the pattern is not supported: %s", reason);
+    }
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE); /* where that fails or is forbidden, PCRE2 interprets */
+    *ret = xcalloc(1, sizeof **ret);
+    (*ret)->code = code;
+    return 0;
+}
+
+int pattern_of_regex(struct str regex, struct pattern **ret, struct err *err)
+{
+    AUTO_BUF struct buf source = { 0 };
+    return oniguruma_translate(regex, &source, err) < 0 ? -1 : compile(buf_str(&source), ret, err);
+}
+
+int pattern_of_text(struct str text, struct pattern **ret, struct err *err)
+{
+    AUTO_BUF struct buf source = { 0 };
+    for (size_t at = 0; at < text.size;)
+        buf_format(&source, "\\x{%x}", unicode_next(text, &at));
+    return compile(buf_str(&source), ret, err);
+}
+
+int pattern_load(struct json_object *stage, struct pattern **ret, struct err *err)
+{
+    struct json_object *pattern = json_get(stage, "pattern");
+    bool is_regex = json_get(pattern, "Regex") != NULL;
+    struct str source;
+    if (field_text(pattern, is_regex ? "Regex" : "String", NULL, &source, err) < 0)
+        return err_wrap(err, "pattern");
+    if (source.size > MAX_SOURCE)
+        return err_set(err, ERR_UNSUPPORTED, "patterns of over %d bytes are not supported", MAX_SOURCE);
+    return is_regex ? pattern_of_regex(source, ret, err) : pattern_of_text(source, ret, err);
+}
+
+void pattern_free(struct pattern *pattern)
+{
+    if (pattern)
+        pcre2_code_free(pattern->code);
+    free(pattern);
+}
+
+size_t pattern_bytes(const struct pattern *pattern)
+{
+    size_t compiled = 0, native = 0;
+    if (pattern) {
+        pcre2_pattern_info(pattern->code, PCRE2_INFO_SIZE, &compiled);
+        pcre2_pattern_info(pattern->code, PCRE2_INFO_JITSIZE, &native);
+    }
+    return compiled + native;
+}
+
+/* PCRE2's own limit starts afresh at each position and does not see the bytes that a repeat runs over, so it cannot
+ * stop quadratic work. This charges for the distance travelled. */
+static int charge(pcre2_callout_block *callout, void *data)
+{
+    struct matcher *matcher = data;
+    matcher->budget->steps -= 1 + llabs((long long)callout->current_position - (long long)matcher->position);
+    matcher->position = callout->current_position;
+    return matcher->budget->steps < 0 ? PCRE2_ERROR_CALLOUT : 0;
+}
+
+struct matcher *matcher_new(struct budget *budget)
+{
+    struct matcher *matcher = xcalloc(1, sizeof *matcher);
+    matcher->budget = budget;
+    matcher->match = pcre2_match_data_create(1, NULL);
+    matcher->context = pcre2_match_context_create(NULL);
+    if (!matcher->match || !matcher->context)
+        abort();
+    pcre2_set_callout(matcher->context, charge, matcher);
+    pcre2_set_match_limit(matcher->context, UINT32_MAX);
+    pcre2_set_heap_limit(matcher->context, MAX_STACK >> 10);
+    return matcher;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+    pcre2_match_data_free(matcher->match);
+    pcre2_match_context_free(matcher->context);
+    pcre2_jit_stack_free(matcher->stack);
+    free(matcher);
+}
+
+struct budget *matcher_budget(const struct matcher *matcher)
+{
+    return matcher->budget;
+}
+
+static int search(const struct pattern_scan *scan, size_t from, struct matcher *matcher, struct err *err)
+{
+    matcher->position = from;
+    int result = pcre2_match(scan->pattern->code, (PCRE2_SPTR)scan->text.at, scan->text.size, from, PCRE2_NO_UTF_CHECK,
+                             matcher->match, matcher->context);
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT && !matcher->stack) {
+        /* Only the pages that a match touches are ever backed by memory. */
+        matcher->stack = pcre2_jit_stack_create(1 << 20, MAX_STACK, NULL);
+        pcre2_jit_stack_assign(matcher->context, NULL, matcher->stack);
+        if (matcher->stack)
+            return search(scan, from, matcher, err);
+    }
+    if (budget_search(matcher->budget, 1, err) < 0)
+        return -1;
+    if (result < 0 && result != PCRE2_ERROR_NOMATCH)
+        return err_set(err, ERR_UNSUPPORTED, "the patterns of tokenizer.json take too much memory on this text");
+    return result >= 0;
+}
+
+int pattern_next(struct pattern_scan *scan, struct matcher *matcher, struct err *err)
+{
+    for (size_t from = scan->end;; unicode_next(scan->text, &from)) {
+        int found = search(scan, from, matcher, err);
+        if (found <= 0)
+            return found;
+        const size_t *bounds = pcre2_get_ovector_pointer(matcher->match);
+        /* As in the reference, an empty match right after another does not count. */
+        if (!scan->matched || bounds[1] > scan->end) {
+            *scan = (struct pattern_scan){ scan->pattern, scan->text, bounds[0], bounds[1], .matched = true };
+            return 1;
+        }
+        if (from == scan->text.size)
+            return 0;
+    }
+}

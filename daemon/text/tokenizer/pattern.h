@@ -1,0 +1,32 @@
+/* pattern.h: the regular expressions and fixed strings of tokenizer.json, run by PCRE2 within a budget. */
+#pragma once
+
+#include "base/json.h"
+#include "text/tokenizer/budget.h"
+
+struct pattern;
+
+/* From Oniguruma's syntax; from text that stands for itself; from a stage's "pattern", which may be either. */
+MUST_USE int pattern_of_regex(struct str regex, struct pattern **ret, struct err *err);
+MUST_USE int pattern_of_text(struct str text, struct pattern **ret, struct err *err);
+MUST_USE int pattern_load(struct json_object *stage, struct pattern **ret, struct err *err);
+void pattern_free(struct pattern *pattern);          /* accepts NULL */
+size_t pattern_bytes(const struct pattern *pattern); /* accepts NULL */
+
+/* What one thread needs to run any patterns. Borrows the budget. */
+struct matcher;
+
+struct matcher *matcher_new(struct budget *budget);
+void matcher_free(struct matcher *matcher);
+struct budget *matcher_budget(const struct matcher *matcher);
+
+/* Set the first two to start. The text is valid UTF-8. */
+struct pattern_scan {
+    const struct pattern *pattern;
+    struct str text;
+    size_t start, end; /* of the latest match */
+    bool matched;
+};
+
+/* Returns 1 with the next match, which may be empty, or 0 after the last. */
+MUST_USE int pattern_next(struct pattern_scan *scan, struct matcher *matcher, struct err *err);
