@@ -1,0 +1,171 @@
+#include "text/chat.h"
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "text/conversation.h"
+#include "text/jinja/jinja.h"
+
+/* Both are unset for one that the model does not have. */
+struct variant {
+    struct jinja *parsed;
+    struct err fault;
+};
+
+struct chat_template {
+    struct variant plain, tool_use;
+    struct json_object *tokens; /* name -> text; only read, so that threads can share it */
+};
+
+static bool is_present(const struct variant *variant)
+{
+    return variant->parsed || variant->fault.code != ERR_NONE;
+}
+
+static bool has_any(const struct chat_template *template)
+{
+    return is_present(&template->plain) || is_present(&template->tool_use);
+}
+
+static void load_file(struct variant *variant, const struct fileset *files, const char *name)
+{
+    AUTO_FREE char *path = fileset_path(files, name);
+    AUTO_BUF struct buf source = { 0 };
+    if (path && (file_read(path, JINJA_MAX_SOURCE, &source, &variant->fault) < 0 ||
+                 file_refuse_lfs_pointer(buf_str(&source), &variant->fault) < 0 ||
+                 jinja_parse(str_without_bom(buf_str(&source)), &variant->parsed, &variant->fault) < 0))
+        err_prefix(&variant->fault, "%s", name);
+}
+
+static void load_string(struct variant *variant, struct json_object *source, const char *file)
+{
+    if (!source || is_present(variant))
+        return;
+    if (!json_object_is_type(source, json_type_string))
+        err_write(&variant->fault, ERR_BAD_CHECKPOINT, "the chat template in %s is not a string", file);
+    else if (jinja_parse(json_str(source), &variant->parsed, &variant->fault) < 0)
+        err_prefix(&variant->fault, "the chat template in %s", file);
+}
+
+/* `chat_template` is a string or a list of {name, template}. */
+static void load_member(struct chat_template *template, const struct json_object *config, const char *file)
+{
+    struct json_object *member = json_get(config, "chat_template");
+    if (!json_object_is_type(member, json_type_array))
+        load_string(&template->plain, member, file);
+    for (size_t i = 0; i < json_length(member); i++) {
+        const char *name = json_text(json_item(member, i), "name", "");
+        struct json_object *source = json_get(json_item(member, i), "template");
+        if (strcmp(name, "default") == 0)
+            load_string(&template->plain, source, file);
+        else if (strcmp(name, "tool_use") == 0)
+            load_string(&template->tool_use, source, file);
+    }
+}
+
+static int load_variants(struct chat_template *template, const struct fileset *files, const struct json_object *config,
+                         struct err *err)
+{
+    load_file(&template->plain, files, "chat_template.jinja");
+    load_file(&template->tool_use, files, "additional_chat_templates/tool_use.jinja");
+    if (!has_any(template))
+        load_member(template, config, "tokenizer_config.json");
+    if (has_any(template))
+        return 0;
+    AUTO(json_object) *processor = NULL;
+    if (fileset_json(files, "chat_template.json", false, &processor, err) < 0)
+        return -1;
+    load_member(template, processor, "chat_template.json");
+    return 0;
+}
+
+/* A token is a string or {content}, and null takes one away. */
+static void add_tokens(struct json_object *tokens, struct json_object *map, const char *name_ending)
+{
+    if (!json_object_is_type(map, json_type_object))
+        return;
+    json_object_object_foreach (map, name, token) {
+        struct json_object *text = json_object_is_type(token, json_type_object) ? json_get(token, "content") : token;
+        if (!token)
+            json_object_object_del(tokens, name);
+        else if (ends_with(name, name_ending) && json_object_is_type(text, json_type_string))
+            json_set(tokens, name, json_from_str(json_str(text)));
+    }
+}
+
+static void add_tokens_of_file(struct json_object *tokens, struct json_object *file)
+{
+    add_tokens(tokens, file, "_token");
+    add_tokens(tokens, json_get(file, "extra_special_tokens"), "");
+}
+
+/* transformers reads special_tokens_map.json only beside a config of the older kind, and then lets it win. */
+static int load_tokens(struct chat_template *template, const struct fileset *files, struct json_object *config,
+                       struct err *err)
+{
+    AUTO(json_object) *legacy = NULL;
+    if (!json_get(config, "added_tokens_decoder") &&
+        fileset_json(files, "special_tokens_map.json", false, &legacy, err) < 0)
+        return -1;
+    template->tokens = json_object_new_object();
+    add_tokens_of_file(template->tokens, config);
+    add_tokens_of_file(template->tokens, legacy);
+    return 0;
+}
+
+int chat_template_open(const struct fileset *files, struct chat_template **ret, struct err *err)
+{
+    AUTO(json_object) *config = NULL;
+    AUTO(chat_template) *template = xcalloc(1, sizeof *template);
+    if (fileset_json(files, "tokenizer_config.json", false, &config, err) < 0 ||
+        load_variants(template, files, config, err) < 0 ||
+        (has_any(template) && load_tokens(template, files, config, err) < 0))
+        return -1;
+    *ret = has_any(template) ? TAKE(template) : NULL;
+    return 0;
+}
+
+void chat_template_free(struct chat_template *template)
+{
+    if (!template)
+        return;
+    jinja_free(template->plain.parsed);
+    jinja_free(template->tool_use.parsed);
+    json_object_put(template->tokens);
+    free(template);
+}
+
+/* transformers leaves a null content out, which some templates test for and others trip over. Those get "". */
+static int render(const struct jinja *parsed, struct json_object *variables, time_t now, struct chat_prompt *ret,
+                  struct err *err)
+{
+    if (jinja_render(parsed, variables, now, &ret->text, &ret->literal, err) == 0)
+        return 0;
+    if (conversation_fill_content(variables) &&
+        jinja_render(parsed, variables, now, &ret->text, &ret->literal, err) == 0)
+        return 0;
+    return err_wrap(err, "the chat template");
+}
+
+int chat_render(const struct chat_template *template, const struct chat_input *input, struct chat_prompt *ret,
+                struct err *err)
+{
+    AUTO(json_object) *variables = json_object_new_object();
+    json_object_object_foreach (template->tokens, name, token)
+        json_set(variables, name, jinja_trusted_string(json_str(token)));
+    if (conversation_add_variables(input, variables, err) < 0)
+        return -1;
+
+    bool for_tools = json_length(input->tools) > 0 && is_present(&template->tool_use);
+    const struct variant *variant = for_tools ? &template->tool_use : &template->plain;
+    if (!is_present(variant))
+        return err_set(err, ERR_INVALID_REQUEST, "the model's only chat template is for requests with tools");
+    if (!variant->parsed)
+        return err_set(err, variant->fault.code, "%s", variant->fault.msg);
+    return render(variant->parsed, variables, input->now, ret, err);
+}
+
+void chat_prompt_done(struct chat_prompt *prompt)
+{
+    buf_done(&prompt->text);
+    buf_done(&prompt->literal);
+}

@@ -1,0 +1,11 @@
+/* conversation.h: a request in OpenAI's shapes, checked and turned into the variables that a chat template expects. */
+#pragma once
+
+#include "text/chat.h"
+
+/* Adds `messages`, `tools`, `documents`, `add_generation_prompt` and the caller's own variables to an object, which
+ * then shares parts of the input. A fault is named by its place, such as messages[2].content. */
+MUST_USE int conversation_add_variables(const struct chat_input *input, struct json_object *variables, struct err *err);
+
+/* Gives the empty string to each message in those variables that has no content. Returns whether there was one. */
+bool conversation_fill_content(struct json_object *variables);

@@ -1,0 +1,89 @@
+#include "text/jinja/import.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { TREE_BYTES_PER_BYTE = 256 }; /* what json-c takes at worst, for a list of empty objects */
+
+static char trusted; /* its address is the mark */
+
+struct json_object *jinja_trusted_string(struct str text)
+{
+    struct json_object *string = json_from_str(text);
+    json_object_set_userdata(string, &trusted, NULL);
+    return string;
+}
+
+/* Schemas give 2^64 - 1 as a maximum. A float will do for it, so long as it prints as it was written. */
+static struct value import_integer(struct run *run, struct json_object *json)
+{
+    uint64_t magnitude = json_object_get_uint64(json);
+    if (magnitude <= INT64_MAX)
+        return value_int(json_object_get_int64(json));
+    size_t size = sizeof "18446744073709551615";
+    char *digits = run_alloc(run, size, 1);
+    snprintf(digits, size, "%" PRIu64, magnitude);
+    return (struct value){ VALUE_FLOAT, .real = (double)magnitude, .digits = digits };
+}
+
+static struct value import_array(struct run *run, struct json_object *json, bool literal)
+{
+    struct list list = list_new(run, json_length(json));
+    for (size_t i = 0; i < json_length(json); i++)
+        list_add(run, &list, import_json(run, json_item(json, i), literal));
+    return value_list(VALUE_LIST, list);
+}
+
+static struct value import_object(struct run *run, struct json_object *json, bool literal)
+{
+    size_t count = (size_t)json_object_object_length(json);
+    struct dict dict = { list_new(run, count), list_new(run, count) };
+    json_object_object_foreach (json, key, member) {
+        list_add(run, &dict.keys, value_string(text_borrow(str_of(key), literal)));
+        list_add(run, &dict.values, import_json(run, member, literal));
+    }
+    return value_dict(run, VALUE_DICT, dict);
+}
+
+struct value import_json(struct run *run, struct json_object *json, bool literal)
+{
+    struct value value = value_none();
+    run_enter(run);
+    switch (json_object_get_type(json)) {
+    case json_type_null:
+        break;
+    case json_type_boolean:
+        value = value_bool(json_object_get_boolean(json));
+        break;
+    case json_type_int:
+        value = import_integer(run, json);
+        break;
+    case json_type_double:
+        value = value_float(json_object_get_double(json));
+        break;
+    case json_type_string:
+        value = value_string(text_borrow(json_str(json), literal && json_object_get_userdata(json) != &trusted));
+        break;
+    case json_type_array:
+        value = import_array(run, json, literal);
+        break;
+    case json_type_object:
+        value = import_object(run, json, literal);
+        break;
+    }
+    run_leave(run);
+    return value;
+}
+
+struct value import_json_text(struct run *run, struct text text)
+{
+    run_reserve(run, text.size + 1, TREE_BYTES_PER_BYTE);
+    struct json_object *json;
+    struct err err;
+    if (json_parse(text_str(text), &json, &err) < 0)
+        run_fail(run, "from_json: %s", err.msg);
+    if (!run->parsed)
+        run->parsed = json_object_new_array();
+    json_object_array_add(run->parsed, json);
+    return import_json(run, json, text_has_literal(run, text));
+}

@@ -1,0 +1,71 @@
+#include "text/jinja/jinja.h"
+
+#include "text/jinja/eval.h"
+#include "text/jinja/import.h"
+#include "text/jinja/parser.h"
+
+struct jinja {
+    struct arena arena;
+    const struct node *body;
+};
+
+struct parse_job {
+    struct str source;
+    const struct node *body;
+};
+
+struct render_job {
+    const struct node *body;
+    struct json_object *variables;
+};
+
+static void parse(struct run *run, void *argument)
+{
+    struct parse_job *job = argument;
+    job->body = parse_template(run, job->source);
+}
+
+int jinja_parse(struct str source, struct jinja **ret, struct err *err)
+{
+    if (source.size > JINJA_MAX_SOURCE)
+        return err_set(err, ERR_BAD_CHECKPOINT, "it is over the limit of %s", size_text(JINJA_MAX_SOURCE).text);
+    if (str_valid_utf8(source) < source.size)
+        return err_set(err, ERR_BAD_CHECKPOINT, "it is not UTF-8; save it in that encoding");
+
+    struct run run = { .fault = ERR_BAD_CHECKPOINT, .max_depth = JINJA_MAX_NESTING };
+    struct parse_job job = { .source = source };
+    if (run_guarded(&run, parse, &job, err) < 0) {
+        run_done(&run);
+        return -1;
+    }
+    *ret = xcalloc(1, sizeof **ret);
+    **ret = (struct jinja){ run.arena, job.body };
+    return 0;
+}
+
+void jinja_free(struct jinja *template)
+{
+    if (template)
+        arena_done(&template->arena);
+    free(template);
+}
+
+static void render(struct run *run, void *argument)
+{
+    const struct render_job *job = argument;
+    exec_template(run, job->body, *import_json(run, job->variables, true).dict);
+}
+
+int jinja_render(const struct jinja *template, struct json_object *variables, time_t now, struct buf *ret_text,
+                 struct buf *ret_literal, struct err *err)
+{
+    struct run run = { .fault = ERR_INVALID_REQUEST, .max_depth = JINJA_MAX_DEPTH, .now = now };
+    int result = run_guarded(&run, render, &(struct render_job){ template->body, variables }, err);
+    if (result == 0) {
+        *ret_text = run.output;
+        *ret_literal = run.literal;
+        run.output = run.literal = (struct buf){ 0 };
+    }
+    run_done(&run);
+    return result;
+}

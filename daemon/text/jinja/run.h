@@ -1,0 +1,64 @@
+/* run.h: one parse or one render: its memory, its limits and its way out.
+ *
+ * Nearly every operation on a value can raise an exception, so a failure is a longjmp back to run_guarded() and not a
+ * result to pass up. That is safe because the run owns everything: in this folder, never hold what needs releasing. */
+#pragma once
+
+#include "base/mem.h"
+#include "text/jinja/jinja.h"
+
+#include <setjmp.h>
+
+struct run {
+    struct arena arena;
+    struct json_object *parsed; /* an array of the trees that values point into, or NULL */
+    size_t memory, steps;
+    int depth, max_depth;
+
+    int line;
+    enum err_code fault; /* the code of an ordinary failure */
+    struct err *err;
+    jmp_buf escape;
+
+    time_t now;
+    struct scope *scope, *spare_scopes;
+    struct text *capture; /* where a macro or a block is writing; NULL for the output */
+    struct buf output, literal;
+};
+
+MUST_USE int run_guarded(struct run *run, void (*work)(struct run *, void *), void *argument, struct err *err);
+void run_done(struct run *run);
+
+_Noreturn void run_fail(struct run *run, const char *fmt, ...) PRINTF(2, 3);
+
+/* The text names a construct, and is followed by "is not supported". */
+_Noreturn void run_unsupported(struct run *run, const char *fmt, ...) PRINTF(2, 3);
+
+/* Zeroed. */
+RETURNS_MEMORY void *run_alloc(struct run *run, size_t count, size_t size);
+
+/* Counts memory that is held outside the arena. */
+void run_reserve(struct run *run, size_t count, size_t size);
+
+/* How many bytes make a step: for memcpy and the like, and for a loop that looks at each. */
+enum { COPIED_PER_STEP = 32, SCANNED_PER_STEP = 4 };
+
+static inline void run_charge(struct run *run, size_t steps)
+{
+    run->steps += steps;
+    if (run->steps > JINJA_MAX_STEPS)
+        run_fail(run, "it takes more than the limit of %d steps", JINJA_MAX_STEPS);
+}
+
+/* These bracket each recursive call, which bounds the stack. */
+static inline void run_enter(struct run *run)
+{
+    run_charge(run, 1);
+    if (++run->depth > run->max_depth)
+        run_fail(run, "it nests deeper than the limit of %d levels", run->max_depth);
+}
+
+static inline void run_leave(struct run *run)
+{
+    run->depth--;
+}
