@@ -23,3 +23,43 @@ struct located {
 /* Resolves any spelling of a name to a stored or local model, with no network; any other is `not_found`. */
 MUST_USE int store_locate(struct store *store, const char *name, struct located *ret, struct err *err);
 void located_done(struct located *located);
+
+/* The checks of a model that lie above the store. They are run off the loop; see sched/survey.h. */
+struct surveyor {
+    int (*config)(const struct fileset *files, struct err *err);
+    int (*metadata)(const struct fileset *files, struct err *err);
+    int (*model)(const struct fileset *files, struct json_object **ret, struct err *err);
+};
+
+/* Who asks for one of the jobs below. A job that does not fail at once calls `done` exactly once, maybe before it
+ * returns, with a result or else an error. Results and deltas, whose shapes are in docs/store.md, are handed over. */
+struct store_caller {
+    void *context;
+    void (*delta)(void *context, struct json_object *delta);
+    void (*done)(void *context, struct json_object *result, const struct err *err);
+    bool (*is_busy)(void *context, const char *key);
+    void (*unload)(void *context, const char *key);
+    struct surveyor surveyor;
+};
+
+MUST_USE int store_list(struct store *store, const struct store_caller *caller, struct err *err);
+MUST_USE int store_inspect(struct store *store, const char *model, const struct store_caller *caller, struct err *err);
+MUST_USE int store_tag(struct store *store, const char *model, const char *tag, const struct store_caller *caller,
+                       struct err *err);
+MUST_USE int store_remove(struct store *store, const char *model, bool force, const struct store_caller *caller,
+                          struct err *err);
+void store_remove_partials(struct store *store, const struct store_caller *caller);
+MUST_USE int store_usage(struct store *store, const struct store_caller *caller, struct err *err);
+
+struct pull;
+
+struct pull_options {
+    const char *model;
+    bool has_env; /* `env` replaces the daemon's variables, even if it is NULL */
+    struct json_object *env;
+};
+
+/* `done` comes later, never at once. Until then the pull can be cancelled, which keeps what it has fetched. */
+MUST_USE int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
+                        struct pull **ret, struct err *err);
+void pull_cancel(struct pull *pull);

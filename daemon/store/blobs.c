@@ -1,0 +1,149 @@
+#include "store/blobs.h"
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "store/digest.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+struct claim {
+    const void *owner;
+    struct digest digest;
+};
+
+struct blobs {
+    char *whole, *partial; /* folders */
+    pthread_mutex_t lock;  /* over the claims */
+    struct claim *claims;
+    size_t count, capacity;
+};
+
+DEFINE_AUTO(blobs, blobs_close);
+
+int blobs_open(const char *home, struct blobs **ret, struct err *err)
+{
+    AUTO(blobs) *blobs = xcalloc(1, sizeof *blobs);
+    pthread_mutex_init(&blobs->lock, NULL);
+    blobs->whole = xformat("%s/blobs", home);
+    blobs->partial = xformat("%s/partial", home);
+    if (file_make_folders(blobs->whole, err) < 0 || file_make_folders(blobs->partial, err) < 0)
+        return -1;
+    *ret = TAKE(blobs);
+    return 0;
+}
+
+void blobs_close(struct blobs *blobs)
+{
+    if (!blobs)
+        return;
+    pthread_mutex_destroy(&blobs->lock);
+    free(blobs->whole);
+    free(blobs->partial);
+    free(blobs->claims);
+    free(blobs);
+}
+
+char *blobs_path(const struct blobs *blobs, const char *digest, enum blob_part part)
+{
+    return xformat("%s/%s%s", part == BLOB_WHOLE ? blobs->whole : blobs->partial, digest,
+                   part == BLOB_RECORD ? ".record" : "");
+}
+
+const char *blobs_folder(const struct blobs *blobs)
+{
+    return blobs->whole;
+}
+
+bool blobs_has(const struct blobs *blobs, const char *digest, uint64_t size)
+{
+    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_WHOLE);
+    struct stat status;
+    return stat(path, &status) == 0 && (uint64_t)status.st_size == size;
+}
+
+uint64_t blobs_free_bytes(const struct blobs *blobs)
+{
+    struct statvfs disk;
+    return statvfs(blobs->whole, &disk) == 0 && disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
+}
+
+void blobs_flush(const struct blobs *blobs)
+{
+    AUTO_CLOSE int fd = open(blobs->whole, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        fsync(fd);
+}
+
+static void list_folder(const char *path, struct json_object *digests)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    struct digest digest;
+    for (struct dirent *file; (file = readdir(folder));)
+        if (digest_parse((struct str){ file->d_name, strcspn(file->d_name, ".") }, &digest))
+            json_set(digests, digest.hex, NULL);
+    closedir(folder);
+}
+
+struct json_object *blobs_list(const struct blobs *blobs)
+{
+    struct json_object *digests = json_object_new_object();
+    list_folder(blobs->whole, digests);
+    list_folder(blobs->partial, digests);
+    return digests;
+}
+
+void blobs_claim(struct blobs *blobs, const void *owner, const char *digest)
+{
+    struct claim claim = { owner };
+    digest_parse(str_of(digest), &claim.digest);
+    pthread_mutex_lock(&blobs->lock);
+    GROW(blobs->claims, blobs->capacity, blobs->count + 1);
+    blobs->claims[blobs->count++] = claim;
+    pthread_mutex_unlock(&blobs->lock);
+}
+
+void blobs_release(struct blobs *blobs, const void *owner)
+{
+    pthread_mutex_lock(&blobs->lock);
+    for (size_t i = blobs->count; i-- > 0;)
+        if (blobs->claims[i].owner == owner)
+            blobs->claims[i] = blobs->claims[--blobs->count];
+    pthread_mutex_unlock(&blobs->lock);
+}
+
+static bool is_claimed(const struct blobs *blobs, const char *digest)
+{
+    for (size_t i = 0; i < blobs->count; i++)
+        if (strcmp(blobs->claims[i].digest.hex, digest) == 0)
+            return true;
+    return false;
+}
+
+uint64_t blobs_delete(struct blobs *blobs, const char *digest, enum blob_part first)
+{
+    /* Giving back a large file's blocks is slow. Holding it open puts that off until the lock is free again. */
+    int held[BLOB_PARTS] = { -1, -1, -1 };
+    pthread_mutex_lock(&blobs->lock);
+    for (enum blob_part part = is_claimed(blobs, digest) ? BLOB_PARTS : first; part < BLOB_PARTS; part++) {
+        AUTO_FREE char *path = blobs_path(blobs, digest, part);
+        held[part] = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        unlink(path);
+    }
+    pthread_mutex_unlock(&blobs->lock);
+
+    uint64_t freed = 0;
+    for (enum blob_part part = first; part < BLOB_PARTS; part++) {
+        AUTO_CLOSE int fd = held[part];
+        struct stat status;
+        /* A file that the Hugging Face cache shares frees nothing, and a partial one has holes. */
+        if (fd >= 0 && part != BLOB_RECORD && fstat(fd, &status) == 0 && status.st_nlink == 0)
+            freed += (uint64_t)(part == BLOB_WHOLE ? status.st_size : MIN(status.st_size, status.st_blocks * 512));
+    }
+    return freed;
+}

@@ -1,0 +1,36 @@
+/* blobs.h: a home's files, each named by its digest. Any thread may call these, and all but the claims block.
+ *
+ *     blobs/DIGEST            whole and verified
+ *     partial/DIGEST          on its way
+ *     partial/DIGEST.record   what it is and how much has come (partial.h); it stays until a model lists the blob
+ *
+ * Only a sweep deletes them. A pull claims a digest before it looks for it, and a sweep passes over what is claimed. */
+#pragma once
+
+#include "base/json.h"
+
+struct blobs;
+
+enum blob_part { BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_PARTS };
+
+MUST_USE int blobs_open(const char *home, struct blobs **ret, struct err *err);
+void blobs_close(struct blobs *blobs); /* accepts NULL */
+
+/* To be freed. */
+char *blobs_path(const struct blobs *blobs, const char *digest, enum blob_part part);
+const char *blobs_folder(const struct blobs *blobs);
+
+bool blobs_has(const struct blobs *blobs, const char *digest, uint64_t size);
+uint64_t blobs_free_bytes(const struct blobs *blobs); /* UINT64_MAX if the file system does not say */
+
+/* Makes the names of new blobs outlast a power cut. */
+void blobs_flush(const struct blobs *blobs);
+
+/* The digests of which any part is there, as an object's keys. */
+struct json_object *blobs_list(const struct blobs *blobs);
+
+void blobs_claim(struct blobs *blobs, const void *owner, const char *digest);
+void blobs_release(struct blobs *blobs, const void *owner); /* all of that owner's */
+
+/* Deletes the parts from `first` on, unless the digest is claimed. Returns the bytes of data that this frees. */
+uint64_t blobs_delete(struct blobs *blobs, const char *digest, enum blob_part first);

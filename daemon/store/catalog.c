@@ -1,0 +1,154 @@
+/* Listing, inspecting and tagging. A local folder may have changed since it was last seen, so it is surveyed anew. */
+#include "base/mem.h"
+#include "store/digest.h"
+#include "store/home.h"
+
+#include <strings.h>
+
+enum { SHOWN_ID = 12 }; /* digits */
+
+int store_list(struct store *store, const struct store_caller *caller, struct err *err)
+{
+    struct json_object *models = NULL;
+    if (registry_models(store->registry, "", &models, err) < 0)
+        return -1;
+    caller->done(caller->context, models, NULL);
+    return 0;
+}
+
+/* A look at a local folder, on a worker. `then` makes the result, back on the loop. */
+struct visit {
+    uv_work_t work;
+    struct store *store;
+    struct store_caller caller;
+    int (*then)(struct visit *visit, struct json_object **ret, struct err *err);
+    char *path, *id;
+    char *tag_key, *tag;
+    struct json_object *summary;
+    int status;
+    struct err err;
+};
+
+static void survey(uv_work_t *work)
+{
+    struct visit *visit = CONTAINER_OF(work, struct visit, work);
+    AUTO(fileset) *files = fileset_of_folder(visit->path);
+    if (visit->caller.surveyor.model(files, &visit->summary, &visit->err) < 0)
+        visit->status = err_wrap(&visit->err, "%s", visit->path);
+}
+
+static void end_visit(uv_work_t *work, __attribute__((unused)) int status)
+{
+    AUTO_FREE struct visit *visit = CONTAINER_OF(work, struct visit, work);
+    struct json_object *result = NULL;
+    bool failed = visit->status < 0 || visit->then(visit, &result, &visit->err) < 0;
+    visit->caller.done(visit->caller.context, result, failed ? &visit->err : NULL);
+    json_object_put(visit->summary);
+    free(visit->path);
+    free(visit->id);
+    free(visit->tag_key);
+    free(visit->tag);
+}
+
+/* The caller fills in the rest, which the worker does not read. */
+static struct visit *start_visit(struct store *store, const char *path, const struct store_caller *caller)
+{
+    struct visit *visit = xcalloc(1, sizeof *visit);
+    *visit = (struct visit){ .store = store, .caller = *caller, .path = xstrdup(path), .id = store_folder_id(path) };
+    uv_queue_work(store->loop, &visit->work, survey, end_visit);
+    return visit;
+}
+
+static int describe_folder(struct visit *visit, struct json_object **ret, struct err *err)
+{
+    AUTO(json_object) *tagged = NULL;
+    if (registry_model(visit->store->registry, visit->id, &tagged, err) < 0)
+        return -1;
+    struct json_object *row = *ret = TAKE(visit->summary);
+    json_set_text(row, "id", visit->id);
+    json_set(row, "names", tagged ? json_object_get(json_get(tagged, "names")) : json_object_new_array());
+    json_set_text(row, "path", visit->path);
+    if (tagged)
+        json_set_integer(row, "created", json_integer(tagged, "created", 0));
+    return 0;
+}
+
+int store_inspect(struct store *store, const char *model, const struct store_caller *caller, struct err *err)
+{
+    AUTO_FOUND struct found found = { 0 };
+    if (store_find(store, model, &found, err) < 0)
+        return -1;
+    const char *folder = found_folder(&found);
+    if (folder) {
+        if (store_check_folder(folder, err) < 0)
+            return -1;
+        start_visit(store, folder, caller)->then = describe_folder;
+        return 0;
+    }
+
+    struct json_object *files = NULL;
+    if (registry_files(store->registry, json_text(found.model, "id", ""), &files, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_length(files); i++) {
+        const char *hex = json_text(json_item(files, i), "digest", "");
+        AUTO_FREE char *digest = xformat("%s:%s", strlen(hex) == DIGEST_GIT ? "git-sha1" : "sha256", hex);
+        json_set_text(json_item(files, i), "digest", digest);
+    }
+    json_set(found.model, "files", files);
+    caller->done(caller->context, TAKE(found.model), NULL);
+    return 0;
+}
+
+static int put_tag(struct store *store, const struct registration *tag, struct json_object **ret, struct err *err)
+{
+    if (registry_put(store->registry, tag, err) < 0)
+        return -1;
+    *ret = json_object_new_object();
+    json_set_text(*ret, "id", tag->id);
+    json_set_text(*ret, "name", tag->name);
+    return 0;
+}
+
+static int tag_folder(struct visit *visit, struct json_object **ret, struct err *err)
+{
+    struct registration tag = { visit->tag_key, visit->tag, visit->id, visit->summary, visit->path };
+    return put_tag(visit->store, &tag, ret, err);
+}
+
+static int parse_tag(const char *text, struct name *ret, struct err *err)
+{
+    if (name_parse(text, ret, err) < 0 || ret->kind == NAME_PATH)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "\"%.200s\" cannot be a tag; use [OWNER/]NAME[:LABEL], of letters, digits and - _ .", text);
+    if (strlen(ret->id) >= strlen("sha256:") + SHOWN_ID || strncasecmp(text, "sha256:", strlen("sha256:")) == 0)
+        return err_set(err, ERR_INVALID_REQUEST, "\"%s\" cannot be a tag, since it looks like a model's id", text);
+    return 0;
+}
+
+int store_tag(struct store *store, const char *model, const char *tag, const struct store_caller *caller,
+              struct err *err)
+{
+    AUTO_FOUND struct found found = { 0 };
+    struct name name;
+    if (parse_tag(tag, &name, err) < 0 || store_find(store, model, &found, err) < 0)
+        return -1;
+    /* OWNER/NAME is looked up as a Hub name, but should not look as if it came from there. */
+    bool bare = name.kind == NAME_HUB && strncasecmp(tag, name.repo, strlen(name.repo)) == 0;
+    const char *shown = bare ? strchr(name.usual, '/') + 1 : name.usual;
+
+    const char *folder = found_folder(&found);
+    if (folder) {
+        if (store_check_folder(folder, err) < 0)
+            return -1;
+        struct visit *visit = start_visit(store, folder, caller);
+        visit->then = tag_folder;
+        visit->tag_key = xstrdup(name.usual);
+        visit->tag = xstrdup(shown);
+        return 0;
+    }
+    struct json_object *result = NULL;
+    if (put_tag(store, &(struct registration){ name.usual, shown, json_text(found.model, "id", "") }, &result, err) < 0)
+        return -1;
+    caller->done(caller->context, result, NULL);
+    return 0;
+}

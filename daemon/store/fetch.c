@@ -1,0 +1,216 @@
+#include "store/fetch.h"
+
+#include "store/choice.h"
+#include "store/download.h"
+#include "store/hubcache.h"
+
+enum { SPARE_BYTES = 16 << 20 }; /* left for the registry and the log */
+
+struct source {
+    struct fetch *fetch;
+    struct access access;
+    struct hub hub;
+    struct listing listing;
+    bool cache_only;
+};
+
+/* `err` holds the reason why the Hub is not to be had. */
+static int list_cache(struct source *source, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    struct err absent;
+    listing_done(&source->listing);
+    int status = hubcache_list(source->access.cache, &fetch->name, &source->listing, &absent);
+    /* Which of two commits is the newer cannot be told here, and a name must not move back. */
+    if (fetch->stored_commit.hex[0] &&
+        (status < 0 || strcmp(fetch->stored_commit.hex, source->listing.commit.hex) != 0))
+        return err_set(err, err->code, "%s; the stored model is unchanged, and runs without a network", err->msg);
+    if (status < 0)
+        return source->access.offline ? err_set(err, err->code, "%s, and %s", err->msg, absent.msg) : -1;
+    watch_notice(fetch->watch, "%s. Using the Hugging Face cache's copy, which may not be the newest", err->msg);
+    source->cache_only = true;
+    return 0;
+}
+
+static int list(struct source *source, struct err *err)
+{
+    if (source->access.offline) {
+        err_write(err, ERR_NETWORK, "HF_HUB_OFFLINE is set");
+        return list_cache(source, err);
+    }
+    if (http_open(&source->access, &source->hub.http, err) < 0)
+        return -1;
+    if (hub_list(&source->hub, &source->listing, err) < 0)
+        return err->code == ERR_NETWORK ? list_cache(source, err) : -1;
+    hubcache_locate(source->access.cache, &source->fetch->name, &source->listing);
+    return 0;
+}
+
+static int claim(struct source *source, struct entry *entry, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    if (!entry->digest.hex[0] && !source->cache_only)
+        return err_set(err, ERR_UNAUTHORIZED, "the Hub gives no hash for it, as when access has not been granted");
+    if (!entry->digest.hex[0] && hubcache_identify(entry, fetch->watch, err) < 0)
+        return -1;
+    blobs_claim(fetch->blobs, fetch, entry->digest.hex);
+    return 0;
+}
+
+static int fill(struct source *source, const struct entry *entry, struct partial *partial, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    int adopted = hubcache_adopt(entry, fetch->blobs, partial, fetch->watch, err);
+    if (adopted != 0)
+        return MIN(adopted, 0);
+    if (source->cache_only)
+        return err_set(err, ERR_BAD_CHECKPOINT, "it does not match its hash");
+    AUTO_FREE char *url = hub_file_url(&source->hub, &source->listing, entry);
+    return download(&source->hub, url, entry->size, partial, err) < 0 ? -1 : partial_finish(partial, err);
+}
+
+static int obtain(struct source *source, const struct entry *entry, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    if (blobs_has(fetch->blobs, entry->digest.hex, entry->size))
+        return 0;
+    AUTO(partial) *partial = NULL;
+    if (partial_open(fetch->blobs, fetch->name.usual, entry, fetch->watch, &partial, err) < 0 ||
+        (partial && fill(source, entry, partial, err) < 0))
+        return -1;
+    watch_finished(fetch->watch, entry->name, entry->size);
+    fetch->added_blobs = true;
+    return 0;
+}
+
+static uint64_t bytes_to_write(const struct source *source, enum entry_role role)
+{
+    struct blobs *blobs = source->fetch->blobs;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < source->listing.count; i++) {
+        const struct entry *entry = &source->listing.entries[i];
+        if (entry->role != role || blobs_has(blobs, entry->digest.hex, entry->size) || hubcache_can_link(entry, blobs))
+            continue;
+        AUTO(json_object) *begun = partial_describe(blobs, entry->digest.hex);
+        bytes += entry->size - MIN(entry->size, (uint64_t)json_integer(begun, "done_bytes", 0));
+    }
+    return bytes;
+}
+
+static int refuse_for_space(const struct source *source, uint64_t bytes, struct err *err)
+{
+    struct blobs *blobs = source->fetch->blobs;
+    return err_set(err, ERR_NO_SPACE,
+                   "it needs %s more in %s, and %s are free; make room and pull again, which goes on from here",
+                   size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs), size_text(blobs_free_bytes(blobs)).text);
+}
+
+/* Brings all the files of one role into the store. Those that are there already cost next to nothing. */
+static int obtain_all(struct source *source, enum entry_role role, struct err *err)
+{
+    struct entry *entries = source->listing.entries;
+    for (size_t i = 0; i < source->listing.count; i++)
+        if (entries[i].role == role && claim(source, &entries[i], err) < 0)
+            return err_wrap(err, "%s", entries[i].name);
+    uint64_t bytes = bytes_to_write(source, role);
+    if (bytes && bytes + SPARE_BYTES > blobs_free_bytes(source->fetch->blobs))
+        return refuse_for_space(source, bytes, err);
+
+    for (size_t i = 0; i < source->listing.count; i++) {
+        if (entries[i].role != role || obtain(source, &entries[i], err) == 0)
+            continue;
+        if (err->code == ERR_NO_SPACE && refuse_for_space(source, bytes_to_write(source, role), err) < 0)
+            return err_wrap(err, "the disk is full");
+        return err_wrap(err, "%s", entries[i].name);
+    }
+    return 0;
+}
+
+static void add_path(struct fileset *files, const struct blobs *blobs, const struct entry *entry)
+{
+    AUTO_FREE char *path = blobs_path(blobs, entry->digest.hex, BLOB_WHOLE);
+    fileset_add(files, entry->name, path);
+}
+
+/* The files that have a role by now. */
+static struct fileset *chosen_files(const struct source *source)
+{
+    struct fileset *files = fileset_new();
+    for (size_t i = 0; i < source->listing.count; i++)
+        if (source->listing.entries[i].role != ENTRY_UNUSED)
+            add_path(files, source->fetch->blobs, &source->listing.entries[i]);
+    return files;
+}
+
+/* The config comes alone, so that a model of an unknown family costs one small file. */
+static int fetch_config(struct source *source, struct err *err)
+{
+    struct entry *config = listing_find(&source->listing, CHOICE_CONFIG);
+    if (claim(source, config, err) < 0 || obtain(source, config, err) < 0)
+        return err->code == ERR_UNAUTHORIZED ? -1 : err_wrap(err, "%s", config->name);
+    AUTO(fileset) *files = fileset_new();
+    add_path(files, source->fetch->blobs, config);
+    return source->fetch->surveyor.config(files, err);
+}
+
+static int fetch_metadata(struct source *source, struct err *err)
+{
+    if (obtain_all(source, ENTRY_METADATA, err) < 0)
+        return -1;
+    AUTO(fileset) *files = chosen_files(source);
+    return source->fetch->surveyor.metadata(files, err) < 0 ? -1 : choose_weights(&source->listing, files, err);
+}
+
+static int fetch_weights(struct source *source, struct err *err)
+{
+    if (obtain_all(source, ENTRY_WEIGHTS, err) < 0)
+        return -1;
+    blobs_flush(source->fetch->blobs);
+    AUTO(fileset) *files = chosen_files(source);
+    return source->fetch->surveyor.model(files, &source->fetch->summary, err);
+}
+
+/* The id covers the chosen files and nothing else, so a commit that only edits the README gives the same model. */
+static void describe(const struct listing *listing, struct fetch *fetch)
+{
+    AUTO_BUF struct buf manifest = { 0 };
+    uint64_t size = 0;
+    fetch->files = json_object_new_array();
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct entry *entry = &listing->entries[i];
+        if (entry->role == ENTRY_UNUSED)
+            continue;
+        struct json_object *file = json_object_new_object();
+        json_set_text(file, "name", entry->name);
+        json_set_integer(file, "size_bytes", (int64_t)entry->size);
+        json_set_text(file, "digest", entry->digest.hex);
+        json_object_array_add(fetch->files, file);
+        buf_format(&manifest, "%s %s%c", entry->digest.hex, entry->name, 0);
+        size += entry->size;
+    }
+    json_set_integer(fetch->summary, "size_bytes", (int64_t)size);
+    fetch->id = xformat("sha256:%s", digest_sha256(buf_str(&manifest)).hex);
+    fetch->commit = listing->commit;
+}
+
+static int fetch_from(struct source *source, struct err *err)
+{
+    if (access_read(source->fetch->variables, &source->access, err) < 0 || list(source, err) < 0)
+        return -1;
+    if (choose_metadata(&source->listing, err) < 0 || fetch_config(source, err) < 0 ||
+        fetch_metadata(source, err) < 0 || fetch_weights(source, err) < 0)
+        return source->cache_only ? err_wrap(err, "from the Hugging Face cache") : -1;
+    describe(&source->listing, source->fetch);
+    return 0;
+}
+
+int fetch_run(struct fetch *fetch, struct err *err)
+{
+    struct source source = { .fetch = fetch };
+    source.hub = (struct hub){ .access = &source.access, .watch = fetch->watch, .name = &fetch->name };
+    int status = fetch_from(&source, err);
+    http_close(source.hub.http);
+    listing_done(&source.listing);
+    access_done(&source.access);
+    return status < 0 ? err_wrap(err, "%s", fetch->name.usual) : 0;
+}

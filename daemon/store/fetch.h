@@ -1,0 +1,25 @@
+/* fetch.h: the work of a pull's thread: from a name to a whole, verified model among the blobs. */
+#pragma once
+
+#include "store/blobs.h"
+#include "store/digest.h"
+#include "store/name.h"
+#include "store/store.h"
+#include "store/watch.h"
+
+struct fetch {
+    struct name name; /* it takes on the repository's own letter case */
+    struct json_object *variables;
+    struct digest stored_commit; /* what the name stands for now; empty if it is new */
+    struct surveyor surveyor;
+    struct blobs *blobs; /* in which the fetch is the owner of its claims */
+    struct watch *watch;
+
+    /* Results, which the caller frees. */
+    struct digest commit;
+    char *id;
+    struct json_object *files, *summary; /* for the registry */
+    bool added_blobs;
+};
+
+MUST_USE int fetch_run(struct fetch *fetch, struct err *err);

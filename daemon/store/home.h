@@ -1,0 +1,41 @@
+/* home.h: the inside of a store, for the files that implement store.h. */
+#pragma once
+
+#include "store/blobs.h"
+#include "store/name.h"
+#include "store/registry.h"
+#include "store/store.h"
+
+#include <sys/queue.h>
+
+struct store {
+    uv_loop_t *loop;
+    char *home;
+    int lock_fd;
+    struct registry *registry;
+    struct blobs *blobs;
+    int pulls;
+    STAILQ_HEAD(, sweep) sweeps; /* the first is running */
+};
+
+/* What a name stands for. */
+struct found {
+    struct name name;          /* a folder's is its real path */
+    char *spelling;            /* the usual one, as it was stored */
+    struct json_object *model; /* the registry's; NULL for a folder that has no tag */
+    bool by_name;              /* and not by id or path */
+};
+
+#define AUTO_FOUND __attribute__((cleanup(found_done)))
+void found_done(struct found *found);
+
+/* A stored model, or any path: that is not checked. `found` starts as zero. */
+MUST_USE int store_find(struct store *store, const char *text, struct found *found, struct err *err);
+
+/* The path if it is a local folder, and else NULL. */
+const char *found_folder(const struct found *found);
+
+MUST_USE int store_check_folder(const char *path, struct err *err);
+
+/* A local folder has an id too, made from its path. To be freed. */
+char *store_folder_id(const char *path);

@@ -1,0 +1,33 @@
+/* hub.h: the Hugging Face Hub's protocol for one repository: its questions, its refusals and when to try again. */
+#pragma once
+
+#include "store/http.h"
+#include "store/listing.h"
+#include "store/name.h"
+#include "store/watch.h"
+
+struct hub {
+    struct http *http;
+    const struct access *access;
+    struct watch *watch;
+    struct name *name;
+};
+
+/* Pins the name's revision to a commit and lists its files. The name takes on the Hub's letter case. */
+MUST_USE int hub_list(struct hub *hub, struct listing *listing, struct err *err);
+
+/* To be freed. */
+char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct entry *entry);
+
+/* One job's failures in a row. Zero it to start. */
+struct retry {
+    int failures;
+    bool worthwhile;  /* after the last one */
+    int64_t asked_ms; /* the pause that the server asked for, or -1 */
+};
+
+/* Fails unless a request that has ended went well, and then says in `retry` what to do about it. */
+MUST_USE int hub_judge(const struct hub *hub, const struct request *request, struct retry *retry, struct err *err);
+
+/* After a failure: pauses if it is worth another try, and otherwise fails with `err` as it is. */
+MUST_USE int hub_back_off(const struct hub *hub, struct retry *retry, struct err *err);

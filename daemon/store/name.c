@@ -1,0 +1,196 @@
+#include "store/name.h"
+
+#include "base/file.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define WORD_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+
+enum { SHORTEST_ID = 4 }; /* so that a slip of the finger names no model */
+
+/* Steps over a prefix, in any letter case, if it is there. */
+static bool skip(const char **at, const char *prefix)
+{
+    bool there = strncasecmp(*at, prefix, strlen(prefix)) == 0;
+    *at += there ? strlen(prefix) : 0;
+    return there;
+}
+
+static bool has_suffix(struct str text, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    return text.size >= size && strncasecmp(text.at + text.size - size, suffix, size) == 0;
+}
+
+/* By the Hub's rules for the halves of a repository's name. Empty if there is no such word here. */
+static struct str take_word(const char **at)
+{
+    struct str word = { *at, strspn(*at, WORD_LETTERS) };
+    if (word.size == 0 || word.size > NAME_MAX_WORD || strchr("-.", word.at[0]) ||
+        strchr("-.", word.at[word.size - 1]) || memmem(word.at, word.size, "--", 2) ||
+        memmem(word.at, word.size, "..", 2))
+        return str_of("");
+    *at += word.size;
+    return word;
+}
+
+static bool take_label(const char **at, struct name *name)
+{
+    if (!skip(at, ":"))
+        return true;
+    struct str label = take_word(at);
+    snprintf(name->label, sizeof name->label, "%.*s", STR_ARGS(label));
+    if (strcasecmp(name->label, "latest") == 0) /* Docker's default */
+        name->label[0] = 0;
+    return label.size > 0;
+}
+
+static bool take_revision(const char **at, size_t size, struct name *name)
+{
+    int length = 0;
+    char *text = size ? curl_easy_unescape(NULL, *at, (int)size, &length) : NULL;
+    bool valid = text && length <= NAME_MAX_REVISION && strspn(text, WORD_LETTERS "/+") == (size_t)length &&
+                 file_name_is_safe(text);
+    if (valid && strcasecmp(text, "main") != 0)
+        snprintf(name->revision, sizeof name->revision, "%s", text);
+    curl_free(text);
+    *at += size;
+    return valid;
+}
+
+static int refuse(const char *text, struct err *err)
+{
+    return err_set(err, ERR_INVALID_REQUEST,
+                   "\"%.300s\" is not a model name; give hf.co/ORG/NAME[@REVISION], a tag, an id or an absolute path",
+                   text);
+}
+
+int name_refuse_gguf(const char *name, struct err *err)
+{
+    return err_set(err, ERR_UNSUPPORTED, "%.300s: GGUF is not supported yet; use the model's safetensors repository",
+                   name);
+}
+
+int name_refuse_label(const struct name *name, struct err *err)
+{
+    if (!name->label[0])
+        return 0;
+    return err_set(err, ERR_UNSUPPORTED,
+                   "%s: \":%s\" picks a GGUF file, and GGUF is not supported yet; a revision is written @REVISION",
+                   name->usual, name->label);
+}
+
+/* What a browser's address has after the repository: a folder's or a file's page, and a query. */
+static int parse_page(const char *text, const char *at, struct name *name, struct err *err)
+{
+    bool folder = skip(&at, "/tree/");
+    bool file = !folder && (skip(&at, "/blob/") || skip(&at, "/resolve/"));
+    if (folder || file) {
+        const char *last = at;
+        if (!skip(&last, "refs/pr/"))
+            skip(&last, "refs/heads/");
+        if (!take_revision(&at, (size_t)(last - at) + strcspn(last, "/?#"), name))
+            return refuse(text, err);
+    }
+    if (*at && !strchr("/?#", *at))
+        return refuse(text, err);
+    skip(&at, "/");
+    struct str inside = { at, strcspn(at, "?#") };
+    if (has_suffix(inside, ".gguf"))
+        return name_refuse_gguf(text, err);
+    if (inside.size == 0 || (file && !memchr(inside.at, '/', inside.size)))
+        return 0;
+    if (!folder && !file)
+        return refuse(text, err);
+    return err_set(err, ERR_UNSUPPORTED, "%.300s: a model in a subfolder of a repository cannot be pulled", text);
+}
+
+static int parse_hub(const char *text, struct name *name, struct err *err)
+{
+    const char *at = text;
+    bool scheme = skip(&at, "https://") || skip(&at, "http://");
+    bool host = skip(&at, "hf.co/") || skip(&at, "huggingface.co/") || skip(&at, "www.huggingface.co/");
+    struct str owner = take_word(&at);
+    struct str model = skip(&at, "/") ? take_word(&at) : str_of("");
+    if (scheme && has_suffix(model, ".git")) /* the address to clone */
+        model.size -= strlen(".git");
+    if ((scheme && !host) || !owner.size || !model.size || has_suffix(model, ".git") || !take_label(&at, name))
+        return refuse(text, err);
+
+    snprintf(name->revision, sizeof name->revision, "main");
+    if (skip(&at, "@")) {
+        if (!take_revision(&at, strlen(at), name))
+            return refuse(text, err);
+    } else if (*at && !host) {
+        return refuse(text, err);
+    } else if (parse_page(text, at, name, err) < 0) {
+        return -1;
+    }
+
+    bool pinned = strcmp(name->revision, "main") != 0;
+    name->kind = NAME_HUB;
+    snprintf(name->repo, sizeof name->repo, "%.*s/%.*s", STR_ARGS(owner), STR_ARGS(model));
+    snprintf(name->usual, sizeof name->usual, "hf.co/%s%s%s%s%s", name->repo, name->label[0] ? ":" : "", name->label,
+             pinned ? "@" : "", pinned ? name->revision : "");
+    return 0;
+}
+
+static int parse_word(const char *text, struct name *name, struct err *err)
+{
+    const char *at = text;
+    struct str word = take_word(&at);
+    if (!word.size || !take_label(&at, name) || *at)
+        return refuse(text, err);
+    name->kind = NAME_WORD;
+    snprintf(name->usual, sizeof name->usual, "%.*s%s%s", STR_ARGS(word), name->label[0] ? ":" : "", name->label);
+
+    const char *digits = name->usual;
+    skip(&digits, "sha256:");
+    size_t count = strspn(digits, "0123456789abcdefABCDEF");
+    if (!digits[count] && count >= SHORTEST_ID && count <= 64)
+        snprintf(name->id, sizeof name->id, "sha256:%.64s", digits);
+    for (char *letter = name->id; *letter; letter++)
+        *letter = (char)tolower(*letter);
+    return 0;
+}
+
+/* Drops empty and "." segments. Only the disk knows what ".." means. */
+static void parse_path(const char *at, struct name *name)
+{
+    char *end = name->usual;
+    while (*at) {
+        size_t size = 1 + strcspn(at + 1, "/");
+        if (size > 2 || (size == 2 && at[1] != '.'))
+            end = mempcpy(end, at, size);
+        at += size;
+    }
+    name->usual[0] = '/';
+    name->kind = NAME_PATH;
+}
+
+int name_parse(const char *text, struct name *ret, struct err *err)
+{
+    const char *at = text;
+    *ret = (struct name){ 0 };
+    if (strlen(text) >= sizeof ret->usual)
+        return refuse(text, err);
+    if (skip(&at, "oci://") || skip(&at, "ollama://"))
+        return err_set(err, ERR_UNSUPPORTED, "%.*s names are reserved; models come from hf.co or from a folder",
+                       (int)(at - text), text);
+    if (text[0] != '/')
+        return strchr(text, '/') ? parse_hub(text, ret, err) : parse_word(text, ret, err);
+    parse_path(text, ret);
+    return 0;
+}
+
+void name_adopt_case(struct name *name, const char *repo)
+{
+    if (strcasecmp(name->repo, repo) != 0)
+        return;
+    size_t size = strlen(repo);
+    memcpy(name->repo, repo, size);
+    memcpy(strchr(name->usual, '/') + 1, repo, size);
+}

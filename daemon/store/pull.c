@@ -1,0 +1,167 @@
+/* A pull as the loop sees it: it starts a thread, relays its deltas, registers what it fetched, and sweeps up.
+ * The thread is the pull's own, since hours of waiting would starve libuv's small pool. */
+#include "base/log.h"
+#include "base/mem.h"
+#include "store/access.h"
+#include "store/fetch.h"
+#include "store/sweep.h"
+
+enum { MAX_PULLS = 8 };
+
+struct pull {
+    struct store *store;
+    struct store_caller caller;
+    struct watch watch;
+    uv_thread_t thread;
+    atomic_bool ended; /* until then, `fetch`, `status` and `err` are the thread's */
+    struct fetch fetch;
+    int status;
+    struct err err;
+    struct json_object *result;
+    struct sweep sweep;
+};
+
+static void pull_free(struct pull *pull)
+{
+    uv_mutex_destroy(&pull->watch.lock);
+    json_object_put(pull->fetch.variables);
+    json_object_put(pull->fetch.files);
+    json_object_put(pull->fetch.summary);
+    free(pull->fetch.id);
+    free(pull);
+}
+
+DEFINE_AUTO(pull, pull_free);
+
+/* The model that the name has left goes too, unless it has other names or is in the middle of an answer. */
+static int retire(struct pull *pull, const char *id, struct err *err)
+{
+    const struct store_caller *caller = &pull->caller;
+    AUTO(json_object) *model = NULL;
+    if (registry_model(pull->store->registry, id, &model, err) < 0)
+        return -1;
+    if (json_length(json_get(model, "names")) > 0)
+        return 0;
+    const char *key = json_text(model, "path", id);
+    if (!caller->is_busy(caller->context, key)) {
+        caller->unload(caller->context, key);
+        return registry_drop_model(pull->store->registry, id, err);
+    }
+    AUTO_FREE char *text =
+        xformat("the previous revision is in use, so it is kept; `moe rm %.12s` removes it", strchr(id, ':') + 1);
+    struct json_object *delta = json_object_new_object();
+    json_set_text(delta, "notice", text);
+    caller->delta(caller->context, delta);
+    return 0;
+}
+
+static int enter(struct pull *pull, struct err *err)
+{
+    const struct fetch *fetch = &pull->fetch;
+    const char *name = fetch->name.usual;
+    struct registration registration = {
+        name, name, fetch->id, fetch->summary, .revision = fetch->commit.hex, .files = fetch->files
+    };
+    AUTO(json_object) *before = NULL;
+    if (watch_check(&pull->watch, err) < 0 || registry_name(pull->store->registry, name, &before, err) < 0 ||
+        registry_put(pull->store->registry, &registration, err) < 0)
+        return -1;
+    const char *old_id = json_text(before, "id", "");
+    bool same = strcmp(old_id, fetch->id) == 0;
+    if (before && !same && retire(pull, old_id, err) < 0)
+        log_warning("%s: the previous revision is left: %s", name, err->msg);
+
+    log_info("pulled %s at %s", name, fetch->commit.hex);
+    pull->result = json_object_new_object();
+    json_set_text(pull->result, "id", fetch->id);
+    json_set_text(pull->result, "name", name);
+    json_set_flag(pull->result, "up_to_date", same && !fetch->added_blobs);
+    return 0;
+}
+
+static void on_swept(struct sweep *sweep, __attribute__((unused)) uint64_t freed_bytes)
+{
+    AUTO(pull) *pull = CONTAINER_OF(sweep, struct pull, sweep);
+    pull->caller.done(pull->caller.context, pull->result, pull->status < 0 ? &pull->err : NULL);
+}
+
+static void on_closed(uv_handle_t *wake)
+{
+    struct pull *pull = wake->data;
+    pull->store->pulls--;
+    if (pull->status == 0)
+        pull->status = enter(pull, &pull->err);
+    pull->sweep = (struct sweep){ .releases = &pull->fetch, .done = on_swept };
+    sweep_start(pull->store, &pull->sweep);
+}
+
+static void on_wake(uv_async_t *wake)
+{
+    struct pull *pull = wake->data;
+    bool ended = atomic_load(&pull->ended); /* read first, so that no delta can be left behind */
+    AUTO(json_object) *deltas = watch_take(&pull->watch);
+    for (size_t i = 0; i < json_length(deltas); i++)
+        pull->caller.delta(pull->caller.context, json_object_get(json_item(deltas, i)));
+    if (ended) {
+        uv_thread_join(&pull->thread);
+        uv_close((uv_handle_t *)wake, on_closed);
+    }
+}
+
+static void run(void *context)
+{
+    struct pull *pull = context;
+    pull->status = fetch_run(&pull->fetch, &pull->err);
+    atomic_store(&pull->ended, true);
+    uv_async_send(&pull->watch.wake);
+}
+
+/* Only a Hub name can be pulled. For any other that stands for nothing, the error is the one that all methods give. */
+static int read_name(struct store *store, const char *text, struct fetch *fetch, struct err *err)
+{
+    AUTO_FOUND struct found found = { 0 };
+    if (name_parse(text, &fetch->name, err) < 0)
+        return -1;
+    int status = store_find(store, text, &found, err);
+    if (fetch->name.kind == NAME_HUB) {
+        digest_parse(json_str(json_get(found.model, "revision")), &fetch->stored_commit);
+        return name_refuse_label(&fetch->name, err);
+    }
+    if (status < 0 || (found_folder(&found) && store_check_folder(found_folder(&found), err) < 0))
+        return -1;
+    return err_set(err, ERR_INVALID_REQUEST,
+                   "%s is on this machine already; only a name such as hf.co/ORG/NAME is pulled", found.spelling);
+}
+
+int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
+               struct pull **ret, struct err *err)
+{
+    AUTO(pull) *pull = xcalloc(1, sizeof *pull);
+    pull->store = store;
+    pull->caller = *caller;
+    pull->fetch = (struct fetch){ .surveyor = caller->surveyor, .blobs = store->blobs, .watch = &pull->watch };
+    uv_mutex_init(&pull->watch.lock);
+    if (read_name(store, options->model, &pull->fetch, err) < 0 ||
+        access_variables(options->has_env, options->env, &pull->fetch.variables, err) < 0)
+        return -1;
+    if (store->pulls == MAX_PULLS)
+        return err_set(err, ERR_BUSY, "%d pulls are running, which is the limit; try again when one ends", MAX_PULLS);
+    int code = uv_async_init(store->loop, &pull->watch.wake, on_wake);
+    if (code < 0)
+        return err_errno(err, -code, "cannot start a pull");
+
+    pull->watch.wake.data = pull;
+    store->pulls++;
+    code = uv_thread_create(&pull->thread, run, pull);
+    if (code < 0) {
+        pull->status = err_errno(&pull->err, -code, "cannot start a pull");
+        uv_close((uv_handle_t *)&pull->watch.wake, on_closed);
+    }
+    *ret = TAKE(pull);
+    return 0;
+}
+
+void pull_cancel(struct pull *pull)
+{
+    atomic_store(&pull->watch.cancelled, true);
+}

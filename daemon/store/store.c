@@ -1,0 +1,180 @@
+/* Opening a home, and finding models in it. */
+#include "store/home.h"
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "store/digest.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+DEFINE_AUTO(store, store_close);
+
+static int lock_home(struct store *store, struct err *err)
+{
+    AUTO_FREE char *path = xformat("%s/lock", store->home);
+    store->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (store->lock_fd < 0)
+        return err_errno(err, errno, "cannot use %s as the home", store->home);
+    if (flock(store->lock_fd, LOCK_EX | LOCK_NB) == 0)
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return err_set(err, ERR_BUSY, "another moed is using %s; stop it, or give this one another --home",
+                       store->home);
+    return err_errno(err, errno, "cannot lock %s", path);
+}
+
+int store_open(uv_loop_t *loop, const char *home, struct store **ret, struct err *err)
+{
+    AUTO(store) *store = xcalloc(1, sizeof *store);
+    store->loop = loop;
+    store->lock_fd = -1;
+    STAILQ_INIT(&store->sweeps);
+    if (file_make_folders(home, err) < 0)
+        return -1;
+    store->home = realpath(home, NULL);
+    if (!store->home)
+        return err_errno(err, errno, "cannot use %s as the home", home);
+    AUTO_FREE char *database = xformat("%s/registry.db", store->home);
+    if (lock_home(store, err) < 0 || registry_open(database, &store->registry, err) < 0 ||
+        blobs_open(store->home, &store->blobs, err) < 0)
+        return -1;
+    *ret = TAKE(store);
+    return 0;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    blobs_close(store->blobs);
+    registry_close(store->registry);
+    auto_close(&store->lock_fd);
+    free(store->home);
+    free(store);
+}
+
+char *store_folder_id(const char *path)
+{
+    return xformat("sha256:%s", digest_sha256(str_of(path)).hex);
+}
+
+int store_check_folder(const char *path, struct err *err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0) {
+        if (errno == ENOENT || errno == ENOTDIR)
+            return err_set(err, ERR_NOT_FOUND, "there is no folder %s; check the path", path);
+        return err_errno(err, errno, "cannot reach %s", path);
+    }
+    if (S_ISDIR(status.st_mode))
+        return 0;
+    if (strcasestr(basename(path), ".gguf"))
+        return name_refuse_gguf(path, err);
+    return err_set(err, ERR_INVALID_REQUEST, "%s is a file; give the folder that holds the model's config.json", path);
+}
+
+static int find_path(struct store *store, struct found *found, struct err *err)
+{
+    /* A file keeps its name, which tells its kind: a link in the Hugging Face cache leads to a bare hash. */
+    AUTO_FREE char *inside = xformat("%s/", found->name.usual);
+    AUTO_FREE char *real = realpath(inside, NULL);
+    if (real)
+        snprintf(found->name.usual, sizeof found->name.usual, "%s", real);
+    found->spelling = xstrdup(found->name.usual);
+    AUTO_FREE char *id = store_folder_id(found->name.usual);
+    return registry_model(store->registry, id, &found->model, err);
+}
+
+static int find_id(struct store *store, struct found *found, struct err *err)
+{
+    AUTO(json_object) *models = NULL;
+    if (found->name.id[0] && registry_models(store->registry, found->name.id, &models, err) < 0)
+        return -1;
+    if (json_length(models) == 0)
+        return err_set(err, ERR_NOT_FOUND,
+                       "no model has the tag or id \"%s\"; see `moe list`, or give a Hub model as hf.co/ORG/NAME",
+                       found->name.usual);
+    if (json_length(models) > 1)
+        return err_set(err, ERR_INVALID_REQUEST, "%zu models have an id that starts with %s; give more of it",
+                       json_length(models), found->name.usual);
+    found->model = json_object_get(json_item(models, 0));
+    found->spelling = xstrdup(json_text(found->model, "id", ""));
+    return 0;
+}
+
+int store_find(struct store *store, const char *text, struct found *found, struct err *err)
+{
+    const struct name *name = &found->name;
+    if (name_parse(text, &found->name, err) < 0)
+        return -1;
+    if (name->kind == NAME_PATH)
+        return find_path(store, found, err);
+
+    AUTO(json_object) *row = NULL;
+    if (registry_name(store->registry, name->usual, &row, err) < 0)
+        return -1;
+    if (row) {
+        found->by_name = true;
+        found->spelling = xstrdup(json_text(row, "name", ""));
+        return registry_model(store->registry, json_text(row, "id", ""), &found->model, err);
+    }
+    if (name->kind == NAME_WORD)
+        return find_id(store, found, err);
+    if (name_refuse_label(name, err) < 0)
+        return -1;
+    return err_set(err, ERR_NOT_FOUND, "%s is not stored; run `moe pull %s`", name->usual, name->usual);
+}
+
+const char *found_folder(const struct found *found)
+{
+    return found->name.kind == NAME_PATH ? found->name.usual : json_text(found->model, "path", NULL);
+}
+
+void found_done(struct found *found)
+{
+    free(found->spelling);
+    json_object_put(found->model);
+}
+
+static int stored_files(struct store *store, const char *id, struct fileset **ret, struct err *err)
+{
+    AUTO(json_object) *rows = NULL;
+    if (registry_files(store->registry, id, &rows, err) < 0)
+        return -1;
+    *ret = fileset_new();
+    for (size_t i = 0; i < json_length(rows); i++) {
+        AUTO_FREE char *path = blobs_path(store->blobs, json_text(json_item(rows, i), "digest", ""), BLOB_WHOLE);
+        fileset_add(*ret, json_text(json_item(rows, i), "name", ""), path);
+    }
+    return 0;
+}
+
+int store_locate(struct store *store, const char *name, struct located *ret, struct err *err)
+{
+    AUTO_FOUND struct found found = { 0 };
+    if (store_find(store, name, &found, err) < 0)
+        return -1;
+    const char *folder = found_folder(&found), *id = json_text(found.model, "id", "");
+    struct fileset *files = NULL;
+    if ((folder ? store_check_folder(folder, err) : stored_files(store, id, &files, err)) < 0)
+        return -1;
+    *ret = (struct located){
+        .key = xstrdup(folder ? folder : id),
+        .name = TAKE(found.spelling),
+        .local = folder != NULL,
+        .files = folder ? fileset_of_folder(folder) : files,
+    };
+    return 0;
+}
+
+void located_done(struct located *located)
+{
+    free(located->key);
+    free(located->name);
+    fileset_free(located->files);
+    *located = (struct located){ 0 };
+}

@@ -1,0 +1,61 @@
+#include "store/sweep.h"
+
+#include "base/log.h"
+#include "store/partial.h"
+
+static uint64_t sweep_one(const struct sweep *sweep, const char *digest)
+{
+    struct blobs *blobs = sweep->store->blobs;
+    int64_t size = json_integer(sweep->listed, digest, -1);
+    enum blob_part first = size < 0 ? BLOB_WHOLE : BLOB_PARTIAL;
+    if (sweep->drop_partials || (size >= 0 && blobs_has(blobs, digest, (uint64_t)size)))
+        return blobs_delete(blobs, digest, first);
+    AUTO(json_object) *unfinished = partial_describe(blobs, digest);
+    return unfinished ? 0 : blobs_delete(blobs, digest, first);
+}
+
+static void work(uv_work_t *request)
+{
+    struct sweep *sweep = CONTAINER_OF(request, struct sweep, work);
+    if (!sweep->listed)
+        return;
+    /* Or a power cut could bring back a model whose files have gone. */
+    registry_flush(sweep->store->registry);
+    AUTO(json_object) *present = blobs_list(sweep->store->blobs);
+    struct json_object_iter blob;
+    json_object_object_foreachC(present, blob)
+    {
+        sweep->freed += sweep_one(sweep, blob.key);
+    }
+}
+
+static void begin(struct sweep *sweep);
+
+static void end(uv_work_t *request, __attribute__((unused)) int status)
+{
+    struct sweep *sweep = CONTAINER_OF(request, struct sweep, work);
+    struct store *store = sweep->store;
+    json_object_put(sweep->listed);
+    STAILQ_REMOVE_HEAD(&store->sweeps, link);
+    if (!STAILQ_EMPTY(&store->sweeps))
+        begin(STAILQ_FIRST(&store->sweeps));
+    sweep->done(sweep, sweep->freed);
+}
+
+static void begin(struct sweep *sweep)
+{
+    struct store *store = sweep->store;
+    struct err err;
+    blobs_release(store->blobs, sweep->releases);
+    if (registry_blobs(store->registry, &sweep->listed, &err) < 0)
+        log_warning("unused files are left in the store: %s", err.msg);
+    uv_queue_work(store->loop, &sweep->work, work, end);
+}
+
+void sweep_start(struct store *store, struct sweep *sweep)
+{
+    sweep->store = store;
+    STAILQ_INSERT_TAIL(&store->sweeps, sweep, link);
+    if (STAILQ_FIRST(&store->sweeps) == sweep)
+        begin(sweep);
+}
