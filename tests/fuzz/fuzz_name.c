@@ -1,0 +1,18 @@
+/* Any text that parses as a name has a usual form that parses to itself. */
+#include "base/mem.h"
+#include "store/name.h"
+
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *text = xstrndup((const char *)data, size);
+    struct name name, again;
+    struct err err;
+    if (name_parse(text, &name, &err) == 0 &&
+        (name_parse(name.usual, &again, &err) < 0 || strcmp(name.usual, again.usual) != 0))
+        abort();
+    return 0;
+}
