@@ -22,7 +22,8 @@ struct registry {
 };
 
 /* The values of a statement's parameters, as text or NULL. */
-#define WITH(...) ((const char *[]){ __VA_ARGS__ })
+enum { MAX_VALUES = 4 };
+#define WITH(...) ((const char *[MAX_VALUES]){ __VA_ARGS__ })
 
 /* Null columns are left out. */
 static struct json_object *read_row(sqlite3_stmt *statement)
@@ -45,7 +46,8 @@ static int query(struct registry *registry, const char *sql, const char **values
     AUTO(json_object) *rows = json_object_new_array();
     sqlite3_stmt *statement = NULL;
     int code = sqlite3_prepare_v2(registry->db, sql, -1, &statement, NULL);
-    for (int i = 0; values && code == SQLITE_OK && i < sqlite3_bind_parameter_count(statement); i++)
+    int count = values ? sqlite3_bind_parameter_count(statement) : 0;
+    for (int i = 0; code == SQLITE_OK && i < MIN(count, MAX_VALUES); i++)
         code = sqlite3_bind_text(statement, i + 1, values[i], -1, SQLITE_STATIC);
     if (code == SQLITE_OK)
         while ((code = sqlite3_step(statement)) == SQLITE_ROW)
