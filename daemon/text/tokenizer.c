@@ -15,6 +15,8 @@
 #include "text/tokenizer/pretokenizer.h"
 #include "text/unicode.h"
 
+#include <malloc.h>
+
 enum { MAX_TEXT = 64 << 20 };
 
 struct tokenizer {
@@ -139,11 +141,15 @@ static int load(struct tokenizer *tokenizer, struct json_object *root, struct er
 
 int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct err *err)
 {
-    AUTO(json_object) *root = NULL;
+    struct json_object *root;
     if (fileset_json(files, "tokenizer.json", true, &root, err) < 0)
         return -1;
     AUTO(tokenizer) *tokenizer = xcalloc(1, sizeof *tokenizer);
-    if (load(tokenizer, root, err) < 0)
+    int result = load(tokenizer, root, err);
+    /* The tree is dozens of times the size of what is kept, in small blocks that the allocator would hold on to. */
+    json_object_put(root);
+    malloc_trim(0);
+    if (result < 0)
         return err_wrap(err, "tokenizer.json");
     *ret = TAKE(tokenizer);
     return 0;

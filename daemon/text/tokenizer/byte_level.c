@@ -1,6 +1,9 @@
 #include "text/tokenizer/byte_level.h"
 
+#include "base/mem.h"
 #include "text/unicode.h"
+
+#include <utf8proc.h>
 
 /* A byte that is visible in Latin-1 is that character. The 68 others are numbered in order from U+0100. */
 enum { CONTROLS = 0x100, DELETE = CONTROLS + 0x21, SOFT_HYPHEN = BYTE_LEVEL_END - 1 };
@@ -24,8 +27,11 @@ static uint8_t byte_of(int32_t point)
 
 void byte_level_encode(struct str bytes, struct buf *out)
 {
+    /* Every byte of every prompt comes this way, so room is made once: no character takes more than two bytes. */
+    uint8_t *at = (uint8_t *)GROW(out->at, out->capacity, out->size + 2 * bytes.size + 1);
     for (size_t i = 0; i < bytes.size; i++)
-        unicode_add(out, character_of((uint8_t)bytes.at[i]));
+        out->size += (size_t)utf8proc_encode_char(character_of((uint8_t)bytes.at[i]), at + out->size);
+    at[out->size] = 0;
 }
 
 void byte_level_decode(struct str text, struct buf *out)

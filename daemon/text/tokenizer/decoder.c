@@ -174,12 +174,14 @@ static struct strings run_step(const struct step *step, const struct strings *in
     return out;
 }
 
-void decoder_text(const struct decoder *decoder, struct strings *spellings, struct buf *out)
+void decoder_text(const struct decoder *decoder, const struct strings *spellings, struct buf *out)
 {
+    AUTO_STRINGS struct strings latest = { 0 };
     for (size_t i = 0; i < decoder->count; i++) {
         struct strings next = run_step(&decoder->steps[i], spellings);
-        strings_done(spellings);
-        *spellings = next;
+        strings_done(&latest);
+        latest = next;
+        spellings = &latest;
     }
     for (size_t i = 0; i < spellings->count; i++) {
         buf_add(out, str_of(decoder->absent && i > 0 ? " " : ""));

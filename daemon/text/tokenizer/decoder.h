@@ -12,8 +12,8 @@ void decoder_free(struct decoder *decoder); /* accepts NULL */
 DEFINE_AUTO(decoder, decoder_free);
 size_t decoder_bytes(const struct decoder *decoder);
 
-/* Appends the text of a whole sequence as valid UTF-8. Uses up `spellings`, which are still the caller's to free. */
-void decoder_text(const struct decoder *decoder, struct strings *spellings, struct buf *out);
+/* Appends the text of a whole sequence as valid UTF-8. */
+void decoder_text(const struct decoder *decoder, const struct strings *spellings, struct buf *out);
 
 /* Appends the bytes of one token in the middle of a sequence. */
 void decoder_piece(const struct decoder *decoder, struct str spelling, struct buf *out);

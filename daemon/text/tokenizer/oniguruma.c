@@ -240,7 +240,7 @@ static int parse_group(struct parser *p, struct buf *out)
     if (parse_alternatives(p, out) < 0)
         return -1;
     p->depth--;
-    buf_add(out, str_of(CALLOUT ")"));
+    buf_add(out, str_of(")"));
     return bare || takes(p, ")") ? 0 : malformed(p);
 }
 
@@ -273,8 +273,7 @@ static int parse_atom(struct parser *p, struct buf *out)
     return 0;
 }
 
-/* {n}, {n,}, {,m} or {n,m}. Any other brace is just a character. Only the last three can be lazy, and none possessive.
- */
+/* {n}, {n,}, {,m} or {n,m}. Any other brace is a character. The last three can be lazy, and none possessive. */
 static int parse_interval(struct parser *p, struct buf *out)
 {
     size_t start = p->at;
@@ -320,7 +319,7 @@ static int parse_term(struct parser *p, struct buf *out)
             buf_format(out, "%s%s", buf_str(&atom).at, buf_str(&repeats).at);
             return found;
         }
-        buf_add(out, str_of(count > 0 ? "(?:" : ""));
+        buf_add(out, str_of(count > 0 ? "(?:" : CALLOUT));
         buf_format(&repeats, "%s%s" CALLOUT, count > 0 ? ")" : "", quantifier.at);
     }
 }
@@ -328,8 +327,8 @@ static int parse_term(struct parser *p, struct buf *out)
 static int parse_alternatives(struct parser *p, struct buf *out)
 {
     while (!at_end(p) && !sees(p, ")")) {
-        if (takes(p, "|"))
-            buf_add(out, str_of("|"));
+        if (takes(p, "|")) /* choices multiply only in groups, so the outermost are spared the callout's cost */
+            buf_add(out, str_of(p->depth > 0 ? "|" CALLOUT : "|"));
         else if (parse_term(p, out) < 0)
             return -1;
     }

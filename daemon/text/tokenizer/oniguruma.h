@@ -5,6 +5,6 @@
 #include "base/err.h"
 #include "base/str.h"
 
-/* Appends a pattern for PCRE2 in UTF and multi-line mode. It has no captures, and has a callout after each repeat and
- * group, by which the caller can count the work of a match. The input is valid UTF-8. */
+/* Appends a pattern for PCRE2 in UTF and multi-line mode. It has no captures, and has callouts around each repeat and
+ * wherever backtracking resumes, by which the caller can count the work of a match. The input is valid UTF-8. */
 MUST_USE int oniguruma_translate(struct str pattern, struct buf *out, struct err *err);

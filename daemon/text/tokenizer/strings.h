@@ -45,6 +45,7 @@ static inline void strings_done(struct strings *strings)
 {
     buf_done(&strings->bytes);
     free(strings->ends);
+    *strings = (struct strings){ 0 };
 }
 
 /* Appends `text` with `to` in place of each `from`, which is not empty. */
