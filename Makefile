@@ -33,6 +33,7 @@ ISA_tier_avx512 := $(ISA_tier_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 else
 FOREIGN := kernels/cpu/tier_avx2.c kernels/cpu/tier_avx512.c
 endif
+ISA_tier_portable := -Wno-psabi
 isa = $(ISA_$(basename $(notdir $(1))))
 
 sources = $(filter-out $(FOREIGN),$(sort $(shell find $(1) -name '*.c')))

@@ -1,0 +1,173 @@
+/* Attention in three rounds: rotate and store the new rows; attend, a few queries of one key head at a time; and merge,
+ * if the keys were split. */
+#include "kernels/cpu/ops.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { KEYS_PER_PART = 512 };
+
+struct job {
+    struct cpu *cpu;
+    const struct attend_op *op;
+    int rows, group;
+    int parts;                      /* into which each query's keys are split */
+    int first_rows[BATCH_MAX_ROWS]; /* of each span */
+    int span_of[BATCH_MAX_ROWS];    /* each row */
+};
+
+static int position_of(const struct job *job, int row)
+{
+    return job->op->spans[job->span_of[row]].position + row - job->first_rows[job->span_of[row]];
+}
+
+struct rotation {
+    int pairs;
+    float cosines[HEAD_MAX_SIZE / 2], sines[HEAD_MAX_SIZE / 2];
+};
+
+static void turn_head(const struct job *job, float *head, const struct norm *norm, const struct rotation *rotation)
+{
+    if (norm->gain)
+        job->cpu->tier->norm(head, head, (const float *)norm->gain, job->op->heads.key_size, norm->epsilon);
+    for (int i = 0; i < rotation->pairs; i++) {
+        float a = head[i], b = head[i + rotation->pairs];
+        head[i] = a * rotation->cosines[i] - b * rotation->sines[i];
+        head[i + rotation->pairs] = b * rotation->cosines[i] + a * rotation->sines[i];
+    }
+}
+
+static void admit_row(struct cpu *cpu, const void *context, int row)
+{
+    const struct job *job = context;
+    const struct attend_op *op = job->op;
+    const struct heads *heads = &op->heads;
+    int position = position_of(job, row);
+
+    struct rotation rotation;
+    rotation.pairs = op->rotary / 2;
+    for (int i = 0; i < rotation.pairs; i++) {
+        float angle = (float)position * op->frequencies[i]; /* rounded to F32, as it was in training */
+        rotation.cosines[i] = op->rotary_gain * cosf(angle);
+        rotation.sines[i] = op->rotary_gain * sinf(angle);
+    }
+    for (size_t at = (size_t)row * heads->queries; at < (size_t)(row + 1) * heads->queries; at++)
+        turn_head(job, (float *)op->q + at * heads->key_size, &op->q_norm, &rotation);
+
+    struct devmem *page = op->spans[job->span_of[row]].pages[position / PAGE_POSITIONS];
+    for (int head = 0; head < heads->keys; head++) {
+        size_t at = (size_t)row * heads->keys + head;
+        float *k = (float *)op->k + at * heads->key_size, *v = (float *)op->v + at * heads->value_size;
+        struct page_head stored = page_head(cpu->tier->page_encoding, heads, page, head);
+        turn_head(job, k, &op->k_norm, &rotation);
+        cpu->tier->remember(&stored.keys, &stored.values, position % PAGE_POSITIONS, k, v);
+    }
+}
+
+/* The keys that a row sees, in one part of them. Parts meet at pages. */
+static struct range keys_in_part(const struct job *job, int row, int part)
+{
+    int end = position_of(job, row) + 1, first = job->op->window ? MAX(end - job->op->window, 0) : 0;
+    int size = roundup(howmany(end - first, job->parts), PAGE_POSITIONS),
+        base = first / PAGE_POSITIONS * PAGE_POSITIONS;
+    int from = MAX(first, base + part * size), to = part + 1 == job->parts ? end : MIN(end, base + (part + 1) * size);
+    return (struct range){ from, MAX(to - from, 0) };
+}
+
+/* A peak, a total and a sum of values. `query` counts heads across the batch. */
+static float *partial(const struct job *job, size_t query, int part)
+{
+    return job->cpu->partials + (query * job->parts + part) * (2 + job->op->heads.value_size);
+}
+
+static float *output(const struct job *job, size_t query)
+{
+    return (float *)job->op->out + query * job->op->heads.value_size;
+}
+
+static void divide(float *values, int count, float total)
+{
+    float share = 1 / total;
+    for (int i = 0; i < count; i++)
+        values[i] *= share;
+}
+
+static int tiles_of(const struct job *job, const struct span *span)
+{
+    return howmany(span->rows * job->group, SHARE_QUERIES);
+}
+
+static void attend_share(void *context, int item, int thread)
+{
+    const struct job *job = context;
+    const struct attend_op *op = job->op;
+    struct cpu *cpu = job->cpu;
+    int index = cpu_run_of(cpu, op->span_count, item);
+    const struct span *span = &op->spans[index];
+    item -= cpu->first_items[index];
+
+    /* A head's tiles follow one another, while its keys are in cache, and the longest go first. */
+    int tiles = tiles_of(job, span), part = item % job->parts, tile = tiles - 1 - item / job->parts % tiles;
+    int first = tile * SHARE_QUERIES;
+    struct queries queries = { &op->heads, span->pages, .key_head = item / job->parts / tiles,
+                               .count = MIN(SHARE_QUERIES, span->rows * job->group - first), .scale = op->scale };
+    for (int i = 0; i < queries.count; i++) {
+        int row = job->first_rows[index] + (first + i) / job->group;
+        size_t query = (size_t)row * op->heads.queries + queries.key_head * job->group + (first + i) % job->group;
+        queries.each[i] =
+            (struct query){ (const float *)op->q + query * op->heads.key_size, keys_in_part(job, row, part),
+                            job->parts > 1 ? partial(job, query, part) + 2 : output(job, query) };
+    }
+    cpu->tier->attend(&queries, &cpu->spaces[thread]);
+
+    for (const struct query *query = queries.each; query < queries.each + queries.count; query++) {
+        if (job->parts == 1) {
+            divide(query->out, op->heads.value_size, query->total);
+        } else {
+            query->out[-2] = query->peak;
+            query->out[-1] = query->total;
+        }
+    }
+}
+
+static void merge_query(struct cpu *cpu, const void *context, int query)
+{
+    const struct job *job = context;
+    int size = job->op->heads.value_size;
+    float *out = output(job, query), peak = -INFINITY, total = 0;
+    for (int part = 0; part < job->parts; part++)
+        peak = fmaxf(peak, partial(job, query, part)[0]);
+    memset(out, 0, size * sizeof *out);
+    for (int part = 0; part < job->parts; part++) {
+        const float *from = partial(job, query, part);
+        float weight = expf(from[0] - peak);
+        total += weight * from[1];
+        cpu->tier->accumulate(out, from + 2, weight, size);
+    }
+    divide(out, size, total);
+}
+
+void cpu_attend(struct backend *backend, const struct attend_op *op)
+{
+    struct cpu *cpu = cpu_of(backend);
+    struct job job = { cpu, op, .group = op->heads.queries / op->heads.keys };
+    int longest = 0;
+    for (int i = 0; i < op->span_count; i++) {
+        job.first_rows[i] = job.rows;
+        for (int row = 0; row < op->spans[i].rows; row++)
+            job.span_of[job.rows++] = i;
+        longest = MAX(longest, op->spans[i].position + op->spans[i].rows);
+    }
+    int queries = job.rows * op->heads.queries, keys = op->window ? MIN(op->window, longest) : longest;
+    if (queries == 0)
+        return;
+    job.parts = MAX(MIN(MIN(keys / KEYS_PER_PART, MAX_KEY_PARTS), MAX_PARTIALS / queries), 1);
+    cpu_each_row(cpu, job.rows, admit_row, &job);
+
+    cpu->first_items[0] = 0;
+    for (int i = 0; i < op->span_count; i++)
+        cpu->first_items[i + 1] = cpu->first_items[i] + op->heads.keys * tiles_of(&job, &op->spans[i]) * job.parts;
+    pool_run(cpu->pool, attend_share, &job, cpu->first_items[op->span_count]);
+    if (job.parts > 1)
+        cpu_each_row(cpu, queries, merge_query, &job);
+}

@@ -1,0 +1,142 @@
+/* Embeddings, projections and MLPs, and the sharing out of products that experts use too. */
+#include "kernels/cpu/ops.h"
+
+#include <string.h>
+
+enum { ROWS_PER_ITEM = 8 };
+
+struct row_job {
+    struct cpu *cpu;
+    int rows;
+    void (*fn)(struct cpu *, const void *, int);
+    const void *context;
+};
+
+static void run_rows(void *context, int item, int thread)
+{
+    (void)thread;
+    const struct row_job *job = context;
+    for (int row = item * ROWS_PER_ITEM; row < MIN(job->rows, (item + 1) * ROWS_PER_ITEM); row++)
+        job->fn(job->cpu, job->context, row);
+}
+
+void cpu_each_row(struct cpu *cpu, int rows, void (*fn)(struct cpu *, const void *, int), const void *context)
+{
+    pool_run(cpu->pool, run_rows, &(struct row_job){ cpu, rows, fn, context }, howmany(rows, ROWS_PER_ITEM));
+}
+
+struct norm_job {
+    const struct input *input;
+    int width;
+};
+
+static void norm_row(struct cpu *cpu, const void *context, int row)
+{
+    const struct norm_job *job = context;
+    const struct input *input = job->input;
+    size_t at = (size_t)row * job->width;
+    cpu->tier->norm((float *)input->normed + at, (const float *)input->x + at, (const float *)input->norm.gain,
+                    job->width, input->norm.epsilon);
+}
+
+const float *cpu_prepare(struct cpu *cpu, const struct input *input, int width)
+{
+    if (!input->norm.gain)
+        return (const float *)input->x;
+    cpu_each_row(cpu, input->rows, norm_row, &(struct norm_job){ input, width });
+    return (const float *)input->normed;
+}
+
+struct product_job {
+    struct cpu *cpu;
+    int count;
+    int share_rows;
+};
+
+static void run_share(void *context, int item, int thread)
+{
+    const struct product_job *job = context;
+    struct cpu *cpu = job->cpu;
+    int index = cpu_run_of(cpu, job->count, item);
+    const struct product *product = &cpu->products[index];
+    item -= cpu->first_items[index];
+
+    int cuts = howmany(product->tokens, SHARE_TOKENS), cut = item % cuts, row = item / cuts * job->share_rows;
+    int token = product->tokens * cut / cuts;
+    cpu->tier->multiply(product, (struct range){ row, MIN(job->share_rows, product->matrix.rows - row) },
+                        (struct range){ token, product->tokens * (cut + 1) / cuts - token }, &cpu->spaces[thread]);
+}
+
+static int number_shares(const struct product_job *job)
+{
+    int *first = job->cpu->first_items;
+    first[0] = 0;
+    for (int i = 0; i < job->count; i++) {
+        const struct product *product = &job->cpu->products[i];
+        first[i + 1] =
+            first[i] + howmany(product->matrix.rows, job->share_rows) * howmany(product->tokens, SHARE_TOKENS);
+    }
+    return first[job->count];
+}
+
+void cpu_multiply(struct cpu *cpu, int count)
+{
+    /* Large shares read their inputs less often; several for each thread even out the finish. */
+    struct product_job job = { cpu, count, cpu->products[0].gate.panels ? SHARE_ROWS / 2 : SHARE_ROWS };
+    int items;
+    while ((items = number_shares(&job)) < 4 * cpu->backend.threads && job.share_rows > 4 * PANEL)
+        job.share_rows /= 2;
+    pool_run(cpu->pool, run_share, &job, items);
+}
+
+static void embed_row(struct cpu *cpu, const void *context, int row)
+{
+    (void)cpu;
+    const struct embed_op *op = context;
+    float *out = (float *)op->out + (size_t)row * op->table.cols;
+    encoding_unpack_row(op->table.encoding, op->table.panels, op->table.cols, op->tokens[row], out);
+    for (int i = 0; i < op->table.cols; i++)
+        out[i] *= op->scale;
+}
+
+void cpu_embed(struct backend *backend, const struct embed_op *op)
+{
+    cpu_each_row(cpu_of(backend), op->rows, embed_row, op);
+}
+
+void cpu_gather(struct backend *backend, const struct gather_op *op)
+{
+    (void)backend;
+    size_t size = op->width * sizeof(float);
+    for (int i = 0; i < op->rows; i++)
+        memcpy(devmem_at(op->out, i * size), devmem_at(op->x, op->picks[i] * size), size);
+}
+
+void cpu_project(struct backend *backend, const struct project_op *op)
+{
+    struct cpu *cpu = cpu_of(backend);
+    const float *x = cpu_prepare(cpu, &op->input, op->matrices[0].cols);
+    for (int i = 0; i < op->count; i++)
+        cpu->products[i] = (struct product){ .matrix = op->matrices[i],
+                                             .x = x,
+                                             .y = (float *)op->outs[i],
+                                             .tokens = op->input.rows,
+                                             .scale = op->scale,
+                                             .add = op->add };
+    cpu_multiply(cpu, op->count);
+}
+
+void cpu_mlp(struct backend *backend, const struct mlp_op *op)
+{
+    struct cpu *cpu = cpu_of(backend);
+    const float *x = cpu_prepare(cpu, &op->input, op->mlp.up.cols);
+    cpu->products[0] = (struct product){ .matrix = op->mlp.up,
+                                         .gate = op->mlp.gate,
+                                         .x = x,
+                                         .y = (float *)op->hidden,
+                                         .tokens = op->input.rows,
+                                         .scale = 1 };
+    cpu_multiply(cpu, 1);
+    cpu_project(backend, &(struct project_op){
+                             { op->hidden, op->input.rows }, 1, { op->mlp.down }, { op->out }, op->scale, true });
+}

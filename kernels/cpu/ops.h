@@ -1,0 +1,54 @@
+/* ops.h: the CPU backend's operations, which cut the work into shares for a tier's kernels and the pool's threads. */
+#pragma once
+
+#include "kernels/cpu/pool.h"
+#include "kernels/cpu/tier.h"
+
+/* A batch with few queries splits their keys between threads, and merges the parts. */
+enum { MAX_KEY_PARTS = 16, MAX_PARTIALS = 2048 };
+
+struct cpu {
+    struct backend backend;
+    const struct tier *tier;
+    struct pool *pool;
+    struct workspace *spaces; /* one for each thread */
+
+    /* For the operation under way. Only what a model uses is ever touched, and so resident. */
+    struct product products[MAX_EXPERTS];
+    int first_items[MAX_EXPERTS + 1]; /* of each product, or of each span */
+    int32_t picks[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS], slots[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS];
+    float partials[MAX_PARTIALS * (2 + HEAD_MAX_SIZE)];
+};
+
+static inline struct cpu *cpu_of(struct backend *backend)
+{
+    return (struct cpu *)backend;
+}
+
+/* Which of `count` runs of items holds `item`, by `first_items`. */
+static inline int cpu_run_of(const struct cpu *cpu, int count, int item)
+{
+    int low = 0;
+    for (int high = count; high - low > 1;) {
+        int middle = (low + high) / 2;
+        *(cpu->first_items[middle] <= item ? &low : &high) = middle;
+    }
+    return low;
+}
+
+/* Calls fn(cpu, context, row) for each row, in parallel if there are enough of them. */
+void cpu_each_row(struct cpu *cpu, int rows, void (*fn)(struct cpu *, const void *, int), const void *context);
+
+/* Normalises the input if it asks for that, and returns the rows to multiply. */
+const float *cpu_prepare(struct cpu *cpu, const struct input *input, int width);
+
+/* Runs the first `count` of `products` together. */
+void cpu_multiply(struct cpu *cpu, int count);
+
+void cpu_embed(struct backend *backend, const struct embed_op *op);
+void cpu_gather(struct backend *backend, const struct gather_op *op);
+void cpu_project(struct backend *backend, const struct project_op *op);
+void cpu_mlp(struct backend *backend, const struct mlp_op *op);
+void cpu_route(struct backend *backend, const struct route_op *op);
+void cpu_experts(struct backend *backend, const struct experts_op *op);
+void cpu_attend(struct backend *backend, const struct attend_op *op);

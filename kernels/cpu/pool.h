@@ -1,0 +1,14 @@
+/* pool.h: persistent threads that share out numbered items. They spin briefly between jobs, then sleep. */
+#pragma once
+
+struct pool;
+
+/* `threads` counts the caller's. NULL if they cannot be started. */
+struct pool *pool_new(int threads);
+void pool_free(struct pool *pool); /* accepts NULL */
+
+/* `thread` is below the pool's count, and no two calls that overlap have the same. */
+typedef void pool_fn(void *context, int item, int thread);
+
+/* Runs each item once, starting them in order, and returns when all are done. One caller at a time. */
+void pool_run(struct pool *pool, pool_fn *fn, void *context, int items);
