@@ -1,0 +1,18 @@
+/* checkpoint.h: a model's tensors by name, across its files. Immutable once open, so threads may share one. */
+#pragma once
+
+#include "base/fileset.h"
+#include "checkpoint/tensor.h"
+
+struct checkpoint;
+
+/* Reads the headers, and keeps the files open. */
+MUST_USE int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err);
+void checkpoint_free(struct checkpoint *checkpoint); /* accepts NULL */
+DEFINE_AUTO(checkpoint, checkpoint_free);
+
+/* Borrowed, or NULL. */
+const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);
+
+/* The size of its files. */
+uint64_t checkpoint_bytes(const struct checkpoint *checkpoint);

@@ -1,0 +1,14 @@
+/* tensor.h: an array in a file, as a container lists it. */
+#pragma once
+
+#include <stdint.h>
+
+enum { MAX_RANK = 8 };
+
+struct tensor {
+    const char *name, *file, *dtype; /* the type is spelt as in safetensors */
+    int fd;
+    int rank;
+    int64_t shape[MAX_RANK];
+    uint64_t offset, size; /* bytes, in the file */
+};

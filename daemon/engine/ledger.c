@@ -1,0 +1,49 @@
+#include "engine/ledger.h"
+
+#include "base/str.h"
+
+int account_charge(struct account *account, uint64_t size, const char *purpose, struct err *err)
+{
+    struct ledger *ledger = account->ledger;
+    uint64_t used = atomic_load(&ledger->used);
+    do {
+        if (size > ledger->budget - used)
+            return err_set(err, ERR_OUT_OF_MEMORY,
+                           "no room for %s: %s more is needed, with %s of the budget of %s in use; unload a model or "
+                           "raise --ram-budget",
+                           purpose, size_text(size).text, size_text(used).text, size_text(ledger->budget).text);
+    } while (!atomic_compare_exchange_weak(&ledger->used, &used, used + size));
+    account->used += size;
+    return 0;
+}
+
+void account_refund(struct account *account, uint64_t size)
+{
+    account->used -= size;
+    account->ledger->used -= size;
+}
+
+int account_allocate(struct account *account, size_t size, const char *purpose, struct allocation *ret, struct err *err)
+{
+    if (account_charge(account, size, purpose, err) < 0)
+        return -1;
+    struct backend *backend = account->ledger->backend;
+    struct devmem *at = backend->allocate(backend, size);
+    if (!at) {
+        account_refund(account, size);
+        return err_set(err, ERR_OUT_OF_MEMORY, "the system refused %s for %s; unload a model or close another program",
+                       size_text(size).text, purpose);
+    }
+    *ret = (struct allocation){ at, size };
+    return 0;
+}
+
+void account_release(struct account *account, struct allocation *allocation)
+{
+    if (!allocation->at)
+        return;
+    struct backend *backend = account->ledger->backend;
+    backend->release(backend, allocation->at, allocation->size);
+    account_refund(account, allocation->size);
+    *allocation = (struct allocation){ 0 };
+}

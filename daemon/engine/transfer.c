@@ -1,0 +1,98 @@
+#include "engine/transfer.h"
+
+#include "kernels/cpu/pool.h"
+
+/* A chunk stays in cache from being read to being uploaded. A thread takes many in a row, so that the disk sees long
+ * reads and no two threads wait on one fresh huge page. */
+enum { CHUNK_BYTES = 256 << 10, TRANSFER_BYTES = 8 << 20, MAX_THREADS = 8 };
+
+struct transfer {
+    struct weight weight;
+    struct devmem *to;
+};
+
+struct job {
+    const struct transfers *transfers;
+    struct backend *backend;
+    struct load_watch *watch;
+    atomic_bool failed;
+    struct err fault; /* written by whoever set `failed` */
+    struct staging {
+        char *bytes;
+        size_t capacity;
+    } staging[MAX_THREADS];
+};
+
+/* Whole panels. */
+static int rows_within(const struct source *source, size_t bytes)
+{
+    return (int)MAX(bytes / encoding_packed_bytes(source->encoding, PANEL, source->cols), 1) * PANEL;
+}
+
+static struct transfer part_of(struct transfer whole, int first, int rows)
+{
+    struct source *source = &whole.weight.source;
+    whole.to = devmem_at(whole.to, encoding_packed_bytes(source->encoding, first, source->cols));
+    *source = source_rows(*source, first, MIN(rows, source->rows - first));
+    return whole;
+}
+
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to)
+{
+    int step = rows_within(&weight.source, TRANSFER_BYTES);
+    for (int row = 0; row < weight.source.rows; row += step) {
+        GROW(transfers->each, transfers->capacity, transfers->count + 1);
+        transfers->each[transfers->count++] = part_of((struct transfer){ weight, to }, row, step);
+    }
+}
+
+static int move_chunk(struct job *job, struct transfer chunk, struct staging *staging, struct err *err)
+{
+    const struct source *source = &chunk.weight.source;
+    size_t read = roundup(source_bytes(source), 64);
+    size_t made = chunk.weight.vector ? source->cols * sizeof(float)
+                                      : encoding_packed_bytes(source->encoding, source->rows, source->cols);
+    GROW(staging->bytes, staging->capacity, read + made);
+    void *result = staging->bytes + read;
+    if (job->watch->cancelled)
+        return err_set(err, ERR_CANCELLED, "the load was cancelled");
+    if ((chunk.weight.vector ? source_widen(source, staging->bytes, result, err)
+                             : source_pack(source, staging->bytes, result, err)) < 0)
+        return -1;
+    job->backend->upload(job->backend, chunk.to, result, made);
+    job->watch->done += source_bytes(source);
+    return 0;
+}
+
+static void run_transfer(void *context, int item, int thread)
+{
+    struct job *job = context;
+    struct transfer transfer = job->transfers->each[item];
+    int step = rows_within(&transfer.weight.source, CHUNK_BYTES);
+    struct err err;
+    for (int row = 0; row < transfer.weight.source.rows && !job->failed; row += step)
+        if (move_chunk(job, part_of(transfer, row, step), &job->staging[thread], &err) < 0 &&
+            !atomic_exchange(&job->failed, true))
+            job->fault = err;
+}
+
+int transfers_run(const struct transfers *transfers, struct backend *backend, struct load_watch *watch, struct err *err)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < transfers->count; i++)
+        total += source_bytes(&transfers->each[i].weight.source);
+    watch->total = total;
+
+    struct pool *pool = pool_new(MIN(backend->threads, MAX_THREADS));
+    if (!pool)
+        return err_set(err, ERR_OUT_OF_MEMORY, "the system refused threads to load with");
+    struct job job = { transfers, backend, watch };
+    pool_run(pool, run_transfer, &job, (int)transfers->count);
+    pool_free(pool);
+    for (int i = 0; i < MAX_THREADS; i++)
+        free(job.staging[i].bytes);
+    if (!job.failed)
+        return 0;
+    *err = job.fault;
+    return -1;
+}

@@ -1,0 +1,9 @@
+/* family.h: from config.json and the names of tensors to a model description. */
+#pragma once
+
+#include "family/model.h"
+
+/* The model borrows from the checkpoint. With no checkpoint the config alone is checked, and the model's weights are
+ * placeholders. */
+MUST_USE int family_describe(struct json_object *config, const struct checkpoint *checkpoint, struct model **ret,
+                             struct err *err);

@@ -1,0 +1,96 @@
+/* The formulas are those of transformers' modeling_rope_utils.py. */
+#include "family/rope.h"
+
+#include <math.h>
+
+struct scaling {
+    struct builder *builder;
+    struct json_object *section;
+    double theta;
+    int size;
+    float *frequencies;
+};
+
+static double parameter(const struct scaling *scaling, const char *key, double fallback)
+{
+    return config_positive_in(scaling->builder, scaling->section, key, fallback);
+}
+
+static double trained_length(const struct scaling *scaling)
+{
+    return parameter(scaling, "original_max_position_embeddings", scaling->builder->model->context);
+}
+
+/* Slows one frequency by the factor, to a degree from 0 to 1. */
+static void slow(const struct scaling *scaling, int i, double factor, double degree)
+{
+    degree = fmin(fmax(degree, 0), 1);
+    scaling->frequencies[i] = (float)(scaling->frequencies[i] * (1 - degree + degree / factor));
+}
+
+static void scale_linear(const struct scaling *scaling)
+{
+    double factor = parameter(scaling, "factor", REQUIRED);
+    for (int i = 0; i < scaling->size / 2; i++)
+        slow(scaling, i, factor, 1);
+}
+
+static void scale_llama3(const struct scaling *scaling)
+{
+    double factor = parameter(scaling, "factor", REQUIRED), length = trained_length(scaling);
+    double low = parameter(scaling, "low_freq_factor", REQUIRED),
+           high = parameter(scaling, "high_freq_factor", REQUIRED);
+    for (int i = 0; i < scaling->size / 2; i++) {
+        double turns = length * scaling->frequencies[i] / (2 * M_PI);
+        slow(scaling, i, factor, (high - turns) / (high - low));
+    }
+}
+
+/* The pair of elements that makes so many turns over the trained length. */
+static double pair_turning(const struct scaling *scaling, double turns)
+{
+    return scaling->size * log(trained_length(scaling) / (2 * M_PI * turns)) / (2 * log(scaling->theta));
+}
+
+/* Returns the gain. */
+static double scale_yarn(const struct scaling *scaling)
+{
+    double factor = parameter(scaling, "factor", scaling->builder->model->context / trained_length(scaling));
+    double low = pair_turning(scaling, parameter(scaling, "beta_fast", 32));
+    double high = pair_turning(scaling, parameter(scaling, "beta_slow", 1));
+    bool truncate = json_flag(scaling->section, "truncate", true);
+    low = fmax(truncate ? floor(low) : low, 0);
+    high = fmin(truncate ? ceil(high) : high, scaling->size - 1);
+    for (int i = 0; i < scaling->size / 2; i++)
+        slow(scaling, i, factor, (i - low) / (high == low ? 0.001 : high - low));
+
+    double growth = 0.1 * log(fmax(factor, 1));
+    double own = json_object_get_double(json_get(scaling->section, "mscale"));
+    double all = json_object_get_double(json_get(scaling->section, "mscale_all_dim"));
+    return parameter(scaling, "attention_factor",
+                     own > 0 && all > 0 ? (own * growth + 1) / (all * growth + 1) : growth + 1);
+}
+
+struct rope rope_from_config(struct builder *builder, int size)
+{
+    struct scaling scaling = { builder, json_get(builder->config, "rope_scaling"), .size = size };
+    if (!scaling.section)
+        scaling.section = json_get(builder->config, "rope_parameters");
+    scaling.theta =
+        parameter(&scaling, "rope_theta", config_positive_in(builder, builder->config, "rope_theta", 10000));
+    scaling.frequencies = arena_alloc(&builder->model->arena, size / 2, sizeof(float));
+    for (int i = 0; i < size / 2; i++)
+        scaling.frequencies[i] = 1 / powf((float)scaling.theta, (float)(2 * i) / (float)size);
+
+    double gain = 1;
+    const char *type = json_text(scaling.section, "rope_type", json_text(scaling.section, "type", "default"));
+    if (strcmp(type, "linear") == 0)
+        scale_linear(&scaling);
+    else if (strcmp(type, "llama3") == 0)
+        scale_llama3(&scaling);
+    else if (strcmp(type, "yarn") == 0)
+        gain = scale_yarn(&scaling);
+    else if (strcmp(type, "default") != 0 && strcmp(type, "dynamic") != 0) /* which starts only past the context */
+        builder_fail(builder, ERR_UNSUPPORTED, "config.json: the RoPE type \"%.40s\" is not supported", type);
+    return (struct rope){ size, (float)gain, scaling.frequencies };
+}
