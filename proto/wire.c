@@ -166,7 +166,9 @@ int wire_next(struct wire_reader *reader, struct json_object **ret, const char *
 
     msgpack_unpacked message;
     msgpack_unpacked_init(&message);
-    if (msgpack_unpack_next(&message, reader->input.data, reader->scanned, &reader->start) == MSGPACK_UNPACK_SUCCESS) {
+    size_t end = reader->start;
+    if (msgpack_unpack_next(&message, reader->input.data, reader->scanned, &end) == MSGPACK_UNPACK_SUCCESS) {
+        reader->start = end;
         *ret = to_json(&message.data, problem);
     } else {
         *problem = "the message is not valid msgpack, or is nested more than 32 deep";
@@ -177,6 +179,19 @@ int wire_next(struct wire_reader *reader, struct json_object **ret, const char *
     if (reader->start == reader->input.size) /* an idle connection keeps no buffer */
         wire_reader_done(reader);
     return status;
+}
+
+uint32_t wire_failed_id(const struct wire_reader *reader)
+{
+    const uint8_t *at = (const uint8_t *)reader->input.data + reader->start;
+    size_t available = reader->input.size - reader->start;
+    if (available < 3 || at[0] != 0x94 || at[1] != WIRE_REQUEST)
+        return 0;
+    size_t size = at[2] >= 0xcc && at[2] <= 0xce ? 1u << (at[2] - 0xcc) : 0;
+    uint32_t id = at[2] < 0x80 ? at[2] : 0;
+    for (size_t i = 0; i < size && 3 + size <= available; i++)
+        id = id << 8 | at[3 + i];
+    return id;
 }
 
 static void pack_text(msgpack_packer *packer, const char *text, size_t size)

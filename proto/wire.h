@@ -30,6 +30,9 @@ void wire_reader_done(struct wire_reader *reader);
  * as a key that is not text; that part is left out. A string may hold any bytes, since bin is read as str. */
 MUST_USE int wire_next(struct wire_reader *reader, struct json_object **ret, const char **problem);
 
+/* After a failure: the msgid of the request at fault, or 0 if it had none. */
+uint32_t wire_failed_id(const struct wire_reader *reader);
+
 /* These append one message, and borrow their arguments. Bytes that are not UTF-8 are sent as U+FFFD. */
 void wire_put_request(msgpack_sbuffer *out, uint32_t id, const char *method, struct json_object *options);
 void wire_put_result(msgpack_sbuffer *out, uint32_t id, struct json_object *result);

@@ -8,6 +8,7 @@
 /* What methods call on. */
 struct services {
     uv_loop_t *loop;
+    const char *home;
     struct store *store;
     struct sched *sched;
     void (*shut_down)(struct services *services);
@@ -29,6 +30,7 @@ struct call {
 struct call_transport {
     void (*delta)(struct call *call, struct json_object *delta);
     void (*end)(struct call *call, struct json_object *result, const struct err *err);
+    void (*cancel)(struct call *call, uint32_t id); /* another call of the same client */
 };
 
 /* Each call gets exactly one of these two, which frees it. The result is consumed; NULL is nil. */

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
 
@@ -37,6 +38,35 @@ void fileset_free(struct fileset *files)
     free(files->folder);
     json_object_put(files->paths);
     free(files);
+}
+
+int fileset_check_folder(const struct fileset *files, struct err *err)
+{
+    struct stat status;
+    if (!files->folder)
+        return 0;
+    if (stat(files->folder, &status) < 0)
+        return err_errno(err, errno, "cannot open the folder");
+    if (!S_ISDIR(status.st_mode))
+        return err_set(err, ERR_BAD_CHECKPOINT, "it is a file; give the folder that holds config.json and the weights");
+    return 0;
+}
+
+uint64_t fileset_stamp(const struct fileset *files)
+{
+    DIR *folder = files->folder ? opendir(files->folder) : NULL;
+    uint64_t stamp = 0;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        struct stat status;
+        if ((ends_with(name, ".json") || ends_with(name, ".jinja") || ends_with(name, ".safetensors")) &&
+            fstatat(dirfd(folder), name, &status, 0) == 0)
+            stamp += status.st_ino + (uint64_t)status.st_size + (uint64_t)status.st_ctim.tv_sec * 1000000000 +
+                     (uint64_t)status.st_ctim.tv_nsec;
+    }
+    if (folder)
+        closedir(folder);
+    return stamp;
 }
 
 char *fileset_path(const struct fileset *files, const char *name)

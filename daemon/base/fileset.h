@@ -11,6 +11,12 @@ void fileset_add(struct fileset *files, const char *name, const char *path);
 void fileset_free(struct fileset *files); /* accepts NULL */
 DEFINE_AUTO(fileset, fileset_free);
 
+/* Refuses a folder that is not there. A set of stored files passes. */
+MUST_USE int fileset_check_folder(const struct fileset *files, struct err *err);
+
+/* A number that changes whenever one of a folder's model files does. Stored files never change. */
+uint64_t fileset_stamp(const struct fileset *files);
+
 /* Where a file is, to be freed; NULL if the model has none of that name, or the name would leave its folder. */
 char *fileset_path(const struct fileset *files, const char *name);
 bool fileset_has(const struct fileset *files, const char *name);

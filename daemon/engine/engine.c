@@ -55,3 +55,8 @@ void engine_free(struct engine *engine)
     free(engine->pages);
     free(engine);
 }
+
+uint64_t engine_expert_hits(const struct engine *engine)
+{
+    return engine->expert_hits;
+}

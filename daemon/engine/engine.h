@@ -15,6 +15,9 @@ MUST_USE int engine_load(const struct model *model, struct account *account, str
 void engine_free(struct engine *engine); /* after its sequences; accepts NULL */
 DEFINE_AUTO(engine, engine_free);
 
+/* How often a row has found the expert that it chose in memory. Any thread may ask. */
+uint64_t engine_expert_hits(const struct engine *engine);
+
 /* The tokens that have been through the model, and what each block remembers of them. */
 struct sequence {
     struct engine *engine;

@@ -15,6 +15,7 @@ struct engine {
     struct devmem *x, *normed; /* [BATCH_MAX_ROWS][width] */
     struct devmem *scratch;    /* the running block's, or the head's */
     float *logits;             /* [vocabulary], on the host */
+    _Atomic uint64_t expert_hits;
 };
 
 /* One block's turn in a pass. */

@@ -35,6 +35,7 @@ static void run(struct turn *turn)
     experts.hidden = turn_scratch(turn, active * mixture->width);
     experts.results = turn_scratch(turn, active * engine->model->width);
     engine->backend->experts(engine->backend, &experts);
+    engine->expert_hits += active * turn->input.rows;
 }
 
 const struct mixer_kind mixer_mixture = { scratch_floats, run };

@@ -1,12 +1,47 @@
 /* sched.h: which models are loaded, and whose turn it is. For the loop thread. */
 #pragma once
 
-#include "base/err.h"
+#include "sched/device.h"
+#include "sched/request.h"
+#include "store/store.h"
 
 struct sched;
+
+MUST_USE int sched_open(uv_loop_t *loop, const struct device_options *options, struct sched **ret, struct err *err);
+
+/* Interrupts every request and unloads every model, after which it holds the loop open no longer. */
+void sched_stop(struct sched *sched);
+
+/* Once the loop has ended. Accepts NULL. */
+void sched_close(struct sched *sched);
+
+/* Consumes `model`. Unless this fails, the request's `done` is called later, exactly once. */
+MUST_USE int sched_submit(struct sched *sched, struct located *model, struct request *request, struct err *err);
+
+/* The request ends soon, as `cancelled`. */
+void sched_cancel(struct request *request);
 
 /* Whether a request is using the model with this key, or waiting for it. */
 bool sched_is_busy(const struct sched *sched, const char *key);
 
 /* Unloads that model if it is loaded, and returns whether it was. Its open requests end as `interrupted`. */
 bool sched_unload(struct sched *sched, const char *key);
+
+/* A model in memory. The strings are valid until the loop's next turn. */
+struct model_status {
+    const char *key, *name;
+    const char *state; /* "loading", "ready", or "tokenizer" if only that has been needed */
+    bool pinned;
+    int64_t time_left; /* milliseconds until it is unloaded, or -1 */
+    uint64_t bytes;
+    int requests;
+    uint64_t expert_hits;
+};
+
+/* The one at `index`, counting from the most recently used. False past the last. */
+bool sched_model_at(const struct sched *sched, int index, struct model_status *ret);
+
+/* The model of a request, from inside its `done`. */
+struct model_status sched_model_of(const struct request *request);
+
+const struct ledger *sched_ledger(const struct sched *sched);

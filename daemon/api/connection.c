@@ -1,0 +1,287 @@
+#include "api/connection.h"
+
+#include "api/methods.h"
+#include "base/log.h"
+#include "base/mem.h"
+
+enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20 };
+
+struct connection {
+    uv_pipe_t pipe;
+    uv_shutdown_t shutdown;
+    LIST_ENTRY(connection) link;
+    struct connections *all;
+    struct wire_reader reader;
+    LIST_HEAD(, rpc_call) calls; /* those that are owed an answer */
+    int call_count;
+    size_t unread; /* the memory of writes that the client has not taken */
+    bool deaf;     /* its stream was beyond repair, and what else it sends is thrown away */
+};
+
+struct rpc_call {
+    struct call call;
+    LIST_ENTRY(rpc_call) link;
+    struct connection *connection; /* NULL once it has been answered, or the client has gone */
+    uint32_t id;
+    bool silent; /* it came as a notification */
+    struct json_object *message;
+};
+
+struct write {
+    uv_write_t request;
+    size_t cost;
+    char bytes[];
+};
+
+static void detach(struct rpc_call *rpc)
+{
+    LIST_REMOVE(rpc, link);
+    TAKE(rpc->connection)->call_count--;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
+    for (struct rpc_call *rpc; (rpc = LIST_FIRST(&connection->calls));) {
+        detach(rpc);
+        if (rpc->call.cancel)
+            rpc->call.cancel(rpc->call.work);
+    }
+    LIST_REMOVE(connection, link);
+    connection->all->count--;
+    wire_reader_done(&connection->reader);
+    free(connection);
+}
+
+static bool is_closing(struct connection *connection)
+{
+    return uv_is_closing((uv_handle_t *)&connection->pipe);
+}
+
+/* Safe anywhere, since its calls are cancelled later, from the loop. */
+static void hang_up(struct connection *connection)
+{
+    if (!is_closing(connection))
+        uv_close((uv_handle_t *)&connection->pipe, on_closed);
+}
+
+static void on_written(uv_write_t *request, int status)
+{
+    struct connection *connection = CONTAINER_OF(request->handle, struct connection, pipe);
+    struct write *write = CONTAINER_OF(request, struct write, request);
+    connection->unread -= write->cost;
+    free(write);
+    if (status < 0)
+        hang_up(connection);
+}
+
+/* Consumes the message. */
+static void send_message(struct connection *connection, msgpack_sbuffer *message)
+{
+    if (connection->unread > MAX_UNREAD_BYTES && !is_closing(connection)) {
+        log_warning("dropping a client that has left %s unread", size_text(connection->unread).text);
+        hang_up(connection);
+    }
+    struct write *write = xcalloc(1, sizeof *write + message->size);
+    uv_buf_t bytes = uv_buf_init(memcpy(write->bytes, message->data, message->size), (unsigned)message->size);
+    write->cost = sizeof *write + message->size;
+    if (!is_closing(connection) &&
+        uv_write(&write->request, (uv_stream_t *)&connection->pipe, &bytes, 1, on_written) == 0)
+        connection->unread += write->cost;
+    else
+        free(write);
+    msgpack_sbuffer_destroy(message);
+}
+
+static void send_error(struct connection *connection, uint32_t id, enum err_code code, const char *text)
+{
+    msgpack_sbuffer message = { 0 };
+    wire_put_error(&message, id, err_code_name(code), text);
+    send_message(connection, &message);
+}
+
+/* Answers for the method, which ends the call in its own time. */
+static void abandon(struct rpc_call *rpc, enum err_code code, const char *text)
+{
+    send_error(rpc->connection, rpc->id, code, text);
+    detach(rpc);
+    if (rpc->call.cancel)
+        rpc->call.cancel(rpc->call.work);
+}
+
+static void abandon_all(struct connection *connection, enum err_code code, const char *text)
+{
+    for (struct rpc_call *rpc; (rpc = LIST_FIRST(&connection->calls));)
+        abandon(rpc, code, text);
+}
+
+static void send_delta(struct call *call, struct json_object *delta)
+{
+    struct rpc_call *rpc = CONTAINER_OF(call, struct rpc_call, call);
+    if (!rpc->connection)
+        return;
+    msgpack_sbuffer message = { 0 };
+    wire_put_delta(&message, rpc->id, delta);
+    send_message(rpc->connection, &message);
+}
+
+static void end_call(struct call *call, struct json_object *result, const struct err *err)
+{
+    struct rpc_call *rpc = CONTAINER_OF(call, struct rpc_call, call);
+    if (rpc->connection && !rpc->silent && err) {
+        send_error(rpc->connection, rpc->id, err->code, err->msg);
+    } else if (rpc->connection && !rpc->silent) {
+        msgpack_sbuffer message = { 0 };
+        wire_put_result(&message, rpc->id, result);
+        send_message(rpc->connection, &message);
+    }
+    if (rpc->connection)
+        detach(rpc);
+    json_object_put(rpc->message);
+    free(rpc);
+}
+
+/* A call that cannot be stopped is left to give its true answer. */
+static void cancel_call(struct call *asker, uint32_t id)
+{
+    struct rpc_call *rpc;
+    LIST_FOREACH (rpc, &CONTAINER_OF(asker, struct rpc_call, call)->connection->calls, link) {
+        if (rpc->id == id && rpc->call.cancel) {
+            abandon(rpc, ERR_CANCELLED, "the request was cancelled");
+            return;
+        }
+    }
+}
+
+static const struct call_transport transport = { send_delta, end_call, cancel_call };
+
+/* `params` is [] or [options], where Lua spells an empty map as []. */
+static const char *read_params(struct json_object *method, struct json_object *params, struct json_object **ret)
+{
+    struct json_object *first = json_item(params, 0);
+    *ret = json_object_is_type(first, json_type_object) ? first : NULL;
+    bool empty = !first || (json_object_is_type(first, json_type_array) && json_length(first) == 0);
+    if (!json_object_is_type(method, json_type_string))
+        return "the method must be a string";
+    if (!json_object_is_type(params, json_type_array) || json_length(params) > 1 || !(*ret || empty))
+        return "params must be [] or [options], with the options in one map";
+    return NULL;
+}
+
+/* Answers what it can, and from then on only waits for the client to leave. */
+static void give_up_on(struct connection *connection, uint32_t id, const char *problem)
+{
+    send_error(connection, id, ERR_INVALID_REQUEST, problem);
+    abandon_all(connection, ERR_CANCELLED, "the connection sent a message that could not be read");
+    connection->deaf = true;
+    wire_reader_done(&connection->reader);
+    uv_shutdown(&connection->shutdown, (uv_stream_t *)&connection->pipe, NULL);
+}
+
+static int64_t natural(struct json_object *value)
+{
+    return json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : -1;
+}
+
+static void handle(struct connection *connection, struct json_object *message, const char *problem)
+{
+    int64_t type = natural(json_item(message, 0)), id = natural(json_item(message, 1));
+    bool silent = type == WIRE_NOTIFICATION;
+    struct json_object *method = json_item(message, silent ? 1 : 2), *options;
+    if (type == WIRE_RESPONSE || (silent && !str_equal(json_str(method), str_of("cancel"))))
+        return;
+    if (!silent && (type != WIRE_REQUEST || id < 0 || id > UINT32_MAX)) {
+        give_up_on(connection, 0, "a request is [0, msgid, method, params], with a msgid of 32 bits");
+        return;
+    }
+
+    const char *malformed = read_params(method, json_item(message, silent ? 2 : 3), &options);
+    if (problem || malformed) {
+        if (!silent)
+            send_error(connection, (uint32_t)id, ERR_INVALID_REQUEST, problem ? problem : malformed);
+        return;
+    }
+    if (connection->call_count >= MAX_CALLS && !str_equal(json_str(method), str_of("cancel"))) {
+        send_error(connection, (uint32_t)id, ERR_BUSY, "this connection has 1024 open requests, which is the limit");
+        return;
+    }
+    struct rpc_call *rpc = xcalloc(1, sizeof *rpc);
+    rpc->call = (struct call){ connection->all->services, { options }, .transport = &transport };
+    rpc->connection = connection;
+    rpc->id = (uint32_t)id;
+    rpc->silent = silent;
+    rpc->message = json_object_get(message);
+    LIST_INSERT_HEAD(&connection->calls, rpc, link);
+    connection->call_count++;
+    methods_dispatch(&rpc->call, json_str(method));
+}
+
+static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+{
+    (void)handle, (void)suggested;
+    static char bytes[64 << 10]; /* each read is copied out before the next */
+    *buffer = uv_buf_init(bytes, sizeof bytes);
+}
+
+static void on_flushed(uv_shutdown_t *request, int status)
+{
+    (void)status;
+    hang_up(CONTAINER_OF(request, struct connection, shutdown));
+}
+
+static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
+{
+    struct connection *connection = CONTAINER_OF(stream, struct connection, pipe);
+    if (size < 0) {
+        abandon_all(connection, ERR_CANCELLED, "the client closed its half of the connection");
+        if (size != UV_EOF || connection->deaf || uv_shutdown(&connection->shutdown, stream, on_flushed) < 0)
+            hang_up(connection);
+        return;
+    }
+    if (!connection->deaf)
+        wire_feed(&connection->reader, buffer->base, (size_t)size);
+    while (!connection->deaf && !is_closing(connection)) {
+        AUTO(json_object) *message = NULL;
+        const char *problem;
+        int status = wire_next(&connection->reader, &message, &problem);
+        if (status == 0)
+            break;
+        if (status < 0)
+            give_up_on(connection, wire_failed_id(&connection->reader), problem);
+        else
+            handle(connection, message, problem);
+    }
+}
+
+/* The socket's mode already keeps others out, on the file systems that honour it. */
+static bool is_owner(struct connection *connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    uv_os_fd_t fd;
+    return uv_fileno((uv_handle_t *)&connection->pipe, &fd) == 0 &&
+           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && (peer.uid == geteuid() || peer.uid == 0);
+}
+
+void connections_accept(struct connections *connections, uv_stream_t *listener)
+{
+    struct connection *connection = xcalloc(1, sizeof *connection);
+    uv_stream_t *stream = (uv_stream_t *)&connection->pipe;
+    connection->all = connections;
+    uv_pipe_init(listener->loop, &connection->pipe, 0);
+    LIST_INSERT_HEAD(&connections->each, connection, link);
+    if (++connections->count == MAX_CONNECTIONS + 1)
+        log_warning("turning clients away: %d are connected, which is the limit", MAX_CONNECTIONS);
+    if (uv_accept(listener, stream) < 0 || connections->count > MAX_CONNECTIONS || !is_owner(connection) ||
+        uv_read_start(stream, lend_buffer, on_read) < 0)
+        hang_up(connection);
+}
+
+void connections_close(struct connections *connections)
+{
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections->each, link) {
+        abandon_all(connection, ERR_INTERRUPTED, "moed is shutting down");
+        hang_up(connection);
+    }
+}

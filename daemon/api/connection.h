@@ -1,0 +1,18 @@
+/* connection.h: one client of the socket: its messages in, its open calls, and its answers out. */
+#pragma once
+
+#include "api/call.h"
+
+#include <sys/queue.h>
+
+struct connections {
+    struct services *services;
+    LIST_HEAD(, connection) each;
+    int count;
+};
+
+/* Takes the listener's waiting client, if that is the daemon's own user. */
+void connections_accept(struct connections *connections, uv_stream_t *listener);
+
+/* Tells every open call that it is interrupted, and hangs up. */
+void connections_close(struct connections *connections);

@@ -1,0 +1,160 @@
+#include "api/decode.h"
+
+#include "base/mem.h"
+
+#include <math.h>
+#include <uv.h>
+
+enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_TOP_LOGPROBS = 64 };
+
+struct request request_blank(enum request_kind kind)
+{
+    return (struct request){ kind, PRIORITY_NORMAL, .context_size = INT_MAX, .keep_alive = NAN, .pin = -1 };
+}
+
+void request_done(struct request *request)
+{
+    free(request->sampling.biases);
+    free(request->stops);
+    outcome_done(&request->outcome);
+}
+
+static void refuse_unsupported(struct options *options, const char *name)
+{
+    if (!options->fault.code)
+        err_write(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support that %s", name);
+}
+
+void decode_unsupported(struct options *options, const char *name)
+{
+    if (options_any(options, name) && !options->fault.code)
+        err_write(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support the option %s", name);
+}
+
+void decode_prompt(struct options *options, const char *name, int forms, struct request *request)
+{
+    static const char *const wanted[] = { "", "a string", "a list of token ids", "a string or a list of token ids" };
+    options_require(options, name);
+    struct json_object *value = options_any(options, name);
+    if (forms & AS_TEXT && json_object_is_type(value, json_type_string)) {
+        request->text = json_str(value);
+        return;
+    }
+    if (!(forms & AS_IDS && json_object_is_type(value, json_type_array)))
+        options_refuse(options, "%s must be %s", name, wanted[forms]);
+    for (size_t i = 0; i < json_length(value) && !options->fault.code; i++) {
+        struct json_object *item = json_item(value, i);
+        int64_t id = json_object_is_type(item, json_type_int) ? json_object_get_int64(item) : -1;
+        if (id < 0 || id > INT32_MAX)
+            options_refuse(options, "%s[%zu] is not a token id", name, i);
+        tokens_add(&request->outcome.prompt, (int32_t)id);
+    }
+}
+
+void decode_chat(struct options *options, struct request *request)
+{
+    options_require(options, "messages");
+    request->chat = (struct chat_input){
+        .messages = options_list(options, "messages"),
+        .tools = options_list(options, "tools"),
+        .variables = options_map(options, "chat_template_kwargs"),
+        .reasoning_effort = options_text(options, "reasoning_effort"),
+        .add_generation_prompt = request->kind != REQUEST_SCORE,
+        .now = time(NULL),
+    };
+
+    /* Any other value of these two is a promise about the reply, which takes constrained decoding to keep. */
+    struct json_object *choice = options_any(options, "tool_choice"), *format = options_map(options, "response_format");
+    if (str_equal(json_str(choice), str_of("none")))
+        request->chat.tools = NULL;
+    else if (choice && !str_equal(json_str(choice), str_of("auto")))
+        refuse_unsupported(options, "tool_choice; use \"auto\" or \"none\"");
+    if (format && strcmp(json_text(format, "type", ""), "text") != 0)
+        refuse_unsupported(options, "response_format; its type must be \"text\"");
+}
+
+static void decode_stops(struct options *options, struct request *request)
+{
+    struct json_object *value = options_any(options, "stop");
+    bool list = json_object_is_type(value, json_type_array);
+    size_t count = list ? json_length(value) : value != NULL;
+    if (count > MAX_STOPS) {
+        options_refuse(options, "stop has %zu strings, and the limit is %d", count, MAX_STOPS);
+        return;
+    }
+    request->stops = xcalloc(count, sizeof *request->stops);
+    for (size_t i = 0; i < count; i++) {
+        struct str stop = request->stops[request->stop_count++] = json_str(list ? json_item(value, i) : value);
+        if (stop.size == 0 || stop.size > MAX_STOP_BYTES || str_valid_utf8(stop) < stop.size)
+            options_refuse(options, "stop must be a string, or a list of strings, of 1 to %d bytes of UTF-8",
+                           MAX_STOP_BYTES);
+    }
+}
+
+static void decode_biases(struct options *options, struct sampling *sampling)
+{
+    struct json_object *map = options_map(options, "logit_bias");
+    if (!map)
+        return;
+    sampling->biases = xcalloc((size_t)json_object_object_length(map), sizeof *sampling->biases);
+    json_object_object_foreach (map, key, value) {
+        char *end;
+        long token = strtol(key, &end, 10);
+        if (end == key || *end || token < 0 || token > INT32_MAX)
+            options_refuse(options, "logit_bias has the key \"%.40s\", which is not a token id", key);
+        if (!json_is_number(value) || isnan(json_object_get_double(value)))
+            options_refuse(options, "logit_bias[\"%.40s\"] must be a number", key);
+        double bias = fmin(fmax(json_object_get_double(value), -1e30), 1e30);
+        sampling->biases[sampling->bias_count++] = (struct scored){ (int32_t)token, (float)bias };
+    }
+}
+
+static uint64_t decode_seed(struct options *options)
+{
+    struct json_object *value = options_any(options, "seed");
+    if (json_object_is_type(value, json_type_int) && json_object_get_int64(value) >= 0)
+        return json_object_get_uint64(value);
+    return (uint64_t)options_integer(options, "seed", (int64_t)uv_hrtime(), INT64_MIN, INT64_MAX);
+}
+
+void decode_sampling(struct options *options, struct request *request)
+{
+    struct sampling *sampling = &request->sampling;
+    sampling->temperature = options_number(options, "temperature", NAN, 0, INFINITY);
+    sampling->top_p = options_number(options, "top_p", NAN, 0, 1);
+    sampling->min_p = options_number(options, "min_p", NAN, 0, 1);
+    sampling->top_k = (int)options_integer(options, "top_k", -1, 0, INT_MAX);
+    sampling->presence_penalty = options_number(options, "presence_penalty", 0, -100, 100);
+    sampling->frequency_penalty = options_number(options, "frequency_penalty", 0, -100, 100);
+    sampling->repetition_penalty = options_number(options, "repetition_penalty", NAN, 0.01, 100);
+    sampling->seed = decode_seed(options);
+    decode_biases(options, sampling);
+    decode_stops(options, request);
+    request->max_tokens = (int)options_integer(options, "max_tokens", INT_MAX, 0, INT_MAX);
+    request->max_time_ms = options_number(options, "max_time_ms", INFINITY, 0, INFINITY);
+    request->ignore_eos = options_flag(options, "ignore_eos", false);
+    request->top_logprobs = (int)options_integer(options, "top_logprobs", 0, 0, MAX_TOP_LOGPROBS);
+    request->logprobs = options_flag(options, "logprobs", false) || request->top_logprobs > 0;
+}
+
+void decode_residency(struct options *options, struct request *request)
+{
+    request->keep_alive = options_number(options, "keep_alive", NAN, -1e9, 1e9);
+    if (options_any(options, "pin"))
+        request->pin = options_flag(options, "pin", false);
+    decode_unsupported(options, "quantize");
+}
+
+void decode_running(struct options *options, struct request *request)
+{
+    static const char *const priorities[] = { "interactive", "normal", "background" };
+    const char *priority = options_text(options, "priority");
+    size_t index = 0;
+    while (index < COUNT(priorities) && strcmp(priorities[index], priority ? priority : "normal") != 0)
+        index++;
+    if (index == COUNT(priorities))
+        options_refuse(options, "priority must be interactive, normal or background");
+    request->priority = (enum priority)index;
+    request->context_size = (int)options_integer(options, "context_size", INT_MAX, 1, INT_MAX - 1);
+    decode_residency(options, request);
+}

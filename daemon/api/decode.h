@@ -1,0 +1,25 @@
+/* decode.h: from options to the parts of a request. Faults go to the options. */
+#pragma once
+
+#include "api/options.h"
+#include "sched/request.h"
+
+/* A request with nothing asked for. It borrows from the options that are decoded into it. */
+struct request request_blank(enum request_kind kind);
+void request_done(struct request *request);
+
+/* The option `name`, which is required: text, a list of token ids, or either. */
+enum { AS_TEXT = 1, AS_IDS = 2 };
+void decode_prompt(struct options *options, const char *name, int forms, struct request *request);
+
+/* `messages`, which is required, and the options that shape its prompt. */
+void decode_chat(struct options *options, struct request *request);
+
+void decode_sampling(struct options *options, struct request *request);
+
+/* What any request that runs the model may say: priority, context_size, and how long the model stays. */
+void decode_running(struct options *options, struct request *request);
+void decode_residency(struct options *options, struct request *request);
+
+/* Refuses an option of the contract that this daemon cannot honour, rather than calling it unknown. */
+void decode_unsupported(struct options *options, const char *name);

@@ -1,0 +1,218 @@
+#include "api/inference.h"
+
+#include "api/decode.h"
+#include "api/status.h"
+#include "base/mem.h"
+
+struct pending {
+    struct request request;
+    struct call *call;
+};
+
+static struct call *call_of(struct request *request)
+{
+    return CONTAINER_OF(request, struct pending, request)->call;
+}
+
+static struct json_object *encode_tokens(const struct tokens *tokens)
+{
+    struct json_object *list = json_object_new_array();
+    for (size_t i = 0; i < tokens->count; i++)
+        json_object_array_add(list, json_object_new_int(tokens->ids[i]));
+    return list;
+}
+
+static struct json_object *encode_logprobs(const struct outcome *outcome)
+{
+    struct json_object *list = json_object_new_array();
+    for (size_t i = 0; i < outcome->logprob_count; i++)
+        json_object_array_add(list, json_object_new_double(outcome->logprobs[i]));
+    return list;
+}
+
+static struct json_object *encode_top_logprobs(const struct outcome *outcome)
+{
+    struct json_object *list = json_object_new_array();
+    const struct scored *next = outcome->top;
+    for (size_t i = 0; i < outcome->logprob_count; i++) {
+        struct json_object *pairs = json_object_new_array_ext(outcome->top_count);
+        for (int j = 0; j < outcome->top_count; j++, next++) {
+            struct json_object *pair = json_object_new_array_ext(2);
+            json_object_array_add(pair, json_object_new_int(next->token));
+            json_object_array_add(pair, json_object_new_double(next->score));
+            json_object_array_add(pairs, pair);
+        }
+        json_object_array_add(list, pairs);
+    }
+    return list;
+}
+
+static struct json_object *new_member(struct json_object *object, const char *key)
+{
+    struct json_object *member = json_object_new_object();
+    json_set(object, key, member);
+    return member;
+}
+
+static void encode_reply(const struct request *request, struct json_object *result)
+{
+    const struct outcome *outcome = &request->outcome;
+    if (request->chat.messages) {
+        struct json_object *message = new_member(result, "message");
+        json_set_text(message, "role", "assistant");
+        json_set(message, "content", json_from_str(buf_str(&outcome->text)));
+    } else {
+        json_set(result, "text", json_from_str(buf_str(&outcome->text)));
+    }
+    json_set(result, "tokens", encode_tokens(&outcome->reply));
+    if (request->logprobs)
+        json_set(result, "logprobs", encode_logprobs(outcome));
+    if (request->top_logprobs)
+        json_set(result, "top_logprobs", encode_top_logprobs(outcome));
+    json_set_text(result, "finish_reason", outcome->finish == FINISH_STOP ? "stop" : "length");
+
+    struct json_object *usage = new_member(result, "usage"), *timings = new_member(result, "timings");
+    json_set_integer(usage, "prompt_tokens", (int64_t)outcome->prompt.count);
+    json_set_integer(usage, "cached_tokens", outcome->cached_tokens);
+    json_set_integer(usage, "completion_tokens", (int64_t)outcome->reply.count);
+    json_set_number(timings, "load_ms", outcome->load_ms);
+    json_set_number(timings, "queue_ms", outcome->queue_ms);
+    json_set_number(timings, "prefill_ms", outcome->prefill_ms);
+    json_set_number(timings, "decode_ms", outcome->decode_ms);
+}
+
+static struct json_object *encode(const struct request *request)
+{
+    enum request_kind kind = request->kind;
+    if (kind == REQUEST_LOAD)
+        return status_row(sched_model_of(request));
+
+    struct json_object *result = json_object_new_object();
+    if (kind == REQUEST_GENERATE)
+        encode_reply(request, result);
+    if (kind == REQUEST_DETOKENIZE || kind == REQUEST_RENDER)
+        json_set(result, "text", json_from_str(buf_str(&request->outcome.text)));
+    if (kind == REQUEST_TOKENIZE || kind == REQUEST_RENDER || kind == REQUEST_SCORE)
+        json_set(result, "tokens", encode_tokens(&request->outcome.prompt));
+    if (kind == REQUEST_SCORE)
+        json_set(result, "logprobs", encode_logprobs(&request->outcome));
+    return result;
+}
+
+static void on_text(struct request *request, struct str text)
+{
+    if (!call_of(request)->stream)
+        return;
+    struct json_object *delta = json_object_new_object();
+    json_set(delta, request->chat.messages ? "content" : "text", json_from_str(text));
+    call_delta(call_of(request), delta);
+}
+
+static void on_progress(struct request *request, const char *stage, uint64_t done, uint64_t total)
+{
+    AUTO(json_object) *delta = json_object_new_object();
+    struct json_object *progress = new_member(delta, "progress");
+    json_set_text(progress, "stage", stage);
+    json_set_integer(progress, "done", (int64_t)done);
+    json_set_integer(progress, "total", (int64_t)total);
+    call_of(request)->transport->delta(call_of(request), delta); /* it was asked for, with or without `stream` */
+}
+
+static void on_done(struct request *request, const struct err *err)
+{
+    if (err)
+        call_fail(call_of(request), err);
+    else
+        call_reply(call_of(request), encode(request));
+    request_done(request);
+    free(CONTAINER_OF(request, struct pending, request));
+}
+
+static void cancel(void *request)
+{
+    sched_cancel(request);
+}
+
+/* Reads the options that all these methods share, and hands over the request. */
+static int submit(struct call *call, const struct request *decoded, struct err *err)
+{
+    AUTO_FREE struct pending *pending = xcalloc(1, sizeof *pending);
+    *pending = (struct pending){ *decoded, call };
+    struct request *request = &pending->request;
+    request->on_text = on_text;
+    request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
+    request->done = on_done;
+
+    const char *name = options_model(&call->options);
+    struct located model;
+    if (options_end(&call->options, err) < 0 || store_locate(call->services->store, name, &model, err) < 0 ||
+        sched_submit(call->services->sched, &model, request, err) < 0) {
+        request_done(request);
+        return -1;
+    }
+    call->cancel = cancel;
+    call->work = &TAKE(pending)->request;
+    return 0;
+}
+
+int inference_load(struct call *call, struct err *err)
+{
+    struct request request = request_blank(REQUEST_LOAD);
+    decode_residency(&call->options, &request);
+    return submit(call, &request, err);
+}
+
+int inference_tokenize(struct call *call, struct err *err)
+{
+    struct request request = request_blank(REQUEST_TOKENIZE);
+    decode_prompt(&call->options, "text", AS_TEXT, &request);
+    return submit(call, &request, err);
+}
+
+int inference_detokenize(struct call *call, struct err *err)
+{
+    struct request request = request_blank(REQUEST_DETOKENIZE);
+    decode_prompt(&call->options, "tokens", AS_IDS, &request);
+    return submit(call, &request, err);
+}
+
+int inference_render(struct call *call, struct err *err)
+{
+    struct request request = request_blank(REQUEST_RENDER);
+    decode_chat(&call->options, &request);
+    return submit(call, &request, err);
+}
+
+int inference_complete(struct call *call, struct err *err)
+{
+    struct request request = request_blank(REQUEST_GENERATE);
+    decode_prompt(&call->options, "prompt", AS_TEXT | AS_IDS, &request);
+    decode_unsupported(&call->options, "suffix");
+    decode_unsupported(&call->options, "context");
+    decode_sampling(&call->options, &request);
+    decode_running(&call->options, &request);
+    return submit(call, &request, err);
+}
+
+int inference_chat(struct call *call, struct err *err)
+{
+    struct request request = request_blank(REQUEST_GENERATE);
+    decode_chat(&call->options, &request);
+    decode_sampling(&call->options, &request);
+    decode_running(&call->options, &request);
+    return submit(call, &request, err);
+}
+
+int inference_score(struct call *call, struct err *err)
+{
+    struct request request = request_blank(REQUEST_SCORE);
+    bool has_messages = options_any(&call->options, "messages"), has_prompt = options_any(&call->options, "prompt");
+    if (has_messages == has_prompt)
+        options_refuse(&call->options, "give either prompt or messages");
+    if (has_messages)
+        decode_chat(&call->options, &request);
+    else
+        decode_prompt(&call->options, "prompt", AS_TEXT | AS_IDS, &request);
+    decode_running(&call->options, &request);
+    return submit(call, &request, err);
+}

@@ -1,0 +1,84 @@
+#include "api/methods.h"
+
+#include "api/inference.h"
+#include "api/library.h"
+#include "api/status.h"
+
+static method_fn info, cancel, shut_down;
+
+static const struct {
+    const char *name;
+    method_fn *run;
+} methods[] = {
+    { "info", info },
+    { "pull", library_pull },
+    { "list", library_list },
+    { "inspect", library_inspect },
+    { "remove", library_remove },
+    { "tag", library_tag },
+    { "df", library_df },
+    { "load", inference_load },
+    { "unload", status_unload },
+    { "ps", status_ps },
+    { "tokenize", inference_tokenize },
+    { "detokenize", inference_detokenize },
+    { "render", inference_render },
+    { "complete", inference_complete },
+    { "chat", inference_chat },
+    { "score", inference_score },
+    { "cancel", cancel },
+    { "shutdown", shut_down },
+};
+
+static int info(struct call *call, struct err *err)
+{
+    if (options_end(&call->options, err) < 0)
+        return -1;
+    struct json_object *result = json_object_new_object(), *names = json_object_new_array();
+    for (size_t i = 0; i < COUNT(methods); i++)
+        json_object_array_add(names, json_object_new_string(methods[i].name));
+    json_set_integer(result, "protocol", MOE_PROTOCOL);
+    json_set_text(result, "version", MOE_VERSION);
+    json_set_integer(result, "pid", getpid());
+    json_set_text(result, "home", call->services->home);
+    json_set(result, "methods", names);
+    json_set(result, "devices", status_devices(call->services->sched));
+    call_reply(call, result);
+    return 0;
+}
+
+static int cancel(struct call *call, struct err *err)
+{
+    options_require(&call->options, "id");
+    int64_t id = options_integer(&call->options, "id", 0, 0, UINT32_MAX);
+    if (options_end(&call->options, err) < 0)
+        return -1;
+    call->transport->cancel(call, (uint32_t)id);
+    call_reply(call, NULL);
+    return 0;
+}
+
+static int shut_down(struct call *call, struct err *err)
+{
+    if (options_end(&call->options, err) < 0)
+        return -1;
+    struct services *services = call->services;
+    call_reply(call, NULL);
+    services->shut_down(services);
+    return 0;
+}
+
+void methods_dispatch(struct call *call, struct str name)
+{
+    struct err err;
+    size_t i = 0;
+    while (i < COUNT(methods) && !str_equal(name, str_of(methods[i].name)))
+        i++;
+    call->stream = options_flag(&call->options, "stream", false);
+    if (i == COUNT(methods))
+        err_write(&err, ERR_UNKNOWN_METHOD, "there is no method \"%.*s\"; `info` lists them", (int)MIN(name.size, 80),
+                  name.at);
+    else if (methods[i].run(call, &err) == 0)
+        return;
+    call_fail(call, &err);
+}

@@ -1,0 +1,129 @@
+#include "api/options.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void options_refuse(struct options *options, const char *fmt, ...)
+{
+    if (options->fault.code)
+        return;
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(options->fault.msg, sizeof options->fault.msg, fmt, args);
+    va_end(args);
+    options->fault.code = ERR_INVALID_REQUEST;
+}
+
+static bool was_asked(const struct options *options, const char *name)
+{
+    for (size_t i = 0; i < options->asked_count; i++)
+        if (strcmp(options->asked[i], name) == 0)
+            return true;
+    return false;
+}
+
+struct json_object *options_any(struct options *options, const char *name)
+{
+    if (!was_asked(options, name)) {
+        assert(options->asked_count < COUNT(options->asked));
+        options->asked[options->asked_count++] = name;
+    }
+    return json_get(options->map, name);
+}
+
+static struct json_object *of_type(struct options *options, const char *name, enum json_type type, const char *wanted)
+{
+    struct json_object *value = options_any(options, name);
+    if (!value || json_object_is_type(value, type))
+        return value;
+    options_refuse(options, "%s must be %s", name, wanted);
+    return NULL;
+}
+
+struct json_object *options_list(struct options *options, const char *name)
+{
+    return of_type(options, name, json_type_array, "a list");
+}
+
+struct json_object *options_map(struct options *options, const char *name)
+{
+    struct json_object *value = options_any(options, name);
+    bool empty_list = json_object_is_type(value, json_type_array) && json_length(value) == 0;
+    return empty_list ? NULL : of_type(options, name, json_type_object, "a map");
+}
+
+const char *options_text(struct options *options, const char *name)
+{
+    struct json_object *value = of_type(options, name, json_type_string, "a string");
+    struct str text = json_str(value);
+    if (strlen(text.at) == text.size && str_valid_utf8(text) == text.size)
+        return value ? text.at : NULL;
+    options_refuse(options, "%s must be UTF-8 text without NUL", name);
+    return NULL;
+}
+
+bool options_flag(struct options *options, const char *name, bool fallback)
+{
+    struct json_object *value = of_type(options, name, json_type_boolean, "true or false");
+    return value ? json_object_get_boolean(value) : fallback;
+}
+
+int64_t options_integer(struct options *options, const char *name, int64_t fallback, int64_t least, int64_t most)
+{
+    struct json_object *value = options_any(options, name);
+    if (!value)
+        return fallback;
+    int64_t number = json_object_get_int64(value);
+    bool whole =
+        json_is_number(value) && json_object_get_double(value) == (double)number; /* JavaScript has only floats */
+    if (whole && number >= least && number <= most)
+        return number;
+    options_refuse(options, "%s must be a whole number from %" PRId64 " to %" PRId64, name, least, most);
+    return fallback;
+}
+
+double options_number(struct options *options, const char *name, double fallback, double least, double most)
+{
+    struct json_object *value = options_any(options, name);
+    if (!value)
+        return fallback;
+    double number = json_is_number(value) ? json_object_get_double(value) : NAN;
+    if (isfinite(number) && number >= least && number <= most)
+        return number;
+    if (isinf(most))
+        options_refuse(options, "%s must be a finite number from %g", name, least);
+    else
+        options_refuse(options, "%s must be a number from %g to %g", name, least, most);
+    return fallback;
+}
+
+void options_require(struct options *options, const char *name)
+{
+    if (!options_any(options, name))
+        options_refuse(options, "the option %s is required", name);
+}
+
+const char *options_model(struct options *options)
+{
+    options_require(options, "model");
+    return options_text(options, "model");
+}
+
+int options_end(struct options *options, struct err *err)
+{
+    /* An unknown name goes first, since a misspelt option is often why a required one is missing. */
+    if (options->map) {
+        json_object_object_foreach (options->map, name, value) {
+            (void)value;
+            if (!was_asked(options, name))
+                return err_set(err, ERR_INVALID_REQUEST, "there is no option \"%.80s\" for this method", name);
+        }
+    }
+    if (!options->fault.code)
+        return 0;
+    *err = options->fault;
+    return -1;
+}

@@ -1,0 +1,74 @@
+#include "api/status.h"
+
+struct json_object *status_row(struct model_status model)
+{
+    struct json_object *row = json_object_new_object();
+    json_set_text(row, "model", model.name);
+    json_set_text(row, "state", model.state);
+    json_set_flag(row, "pinned", model.pinned);
+    json_set(row, "expires_at",
+             model.time_left < 0 ? NULL : json_object_new_int64(time(NULL) + howmany(model.time_left, 1000)));
+    json_set_integer(row, "ram_bytes", (int64_t)model.bytes);
+    json_set_integer(row, "vram_bytes", 0);
+    json_set_integer(row, "active_requests", model.requests);
+    json_set_integer(row, "expert_hits", (int64_t)model.expert_hits);
+    json_set_integer(row, "expert_misses", 0); /* a load brings in every expert */
+    return row;
+}
+
+struct json_object *status_devices(const struct sched *sched)
+{
+    const struct ledger *ledger = sched_ledger(sched);
+    struct json_object *devices = json_object_new_array(), *device = json_object_new_object();
+    json_set_text(device, "name", ledger->backend->device);
+    json_set_integer(device, "budget_bytes", (int64_t)ledger->budget);
+    json_set_integer(device, "used_bytes", (int64_t)ledger->used);
+    json_set_text(device, "kernels", ledger->backend->kernels);
+    json_set_integer(device, "threads", ledger->backend->threads);
+    json_object_array_add(devices, device);
+    return devices;
+}
+
+int status_ps(struct call *call, struct err *err)
+{
+    if (options_end(&call->options, err) < 0)
+        return -1;
+    struct json_object *rows = json_object_new_array();
+    struct model_status model;
+    for (int i = 0; sched_model_at(call->services->sched, i, &model); i++)
+        json_object_array_add(rows, status_row(model));
+    call_reply(call, rows);
+    return 0;
+}
+
+int status_unload(struct call *call, struct err *err)
+{
+    struct sched *sched = call->services->sched;
+    bool all = options_flag(&call->options, "all", false);
+    const char *name = options_text(&call->options, "model");
+    if (all == (name != NULL))
+        options_refuse(&call->options, "give either model or all: true");
+    struct located located = { 0 };
+    if (options_end(&call->options, err) < 0)
+        return -1;
+
+    /* A loaded model may have outlived its name or its folder, so the name in `ps` works as well. */
+    bool known = all || store_locate(call->services->store, name, &located, err) == 0;
+    AUTO(json_object) *unloaded = json_object_new_array();
+    struct model_status model;
+    for (int i = 0; sched_model_at(sched, i, &model);) {
+        if (!name || strcmp(model.name, name) == 0 || (located.key && strcmp(model.key, located.key) == 0)) {
+            json_object_array_add(unloaded, json_object_new_string(model.name));
+            sched_unload(sched, model.key);
+        } else {
+            i++;
+        }
+    }
+    located_done(&located);
+    if (!known && json_length(unloaded) == 0)
+        return -1;
+    struct json_object *result = json_object_new_object();
+    json_set(result, "unloaded", TAKE(unloaded));
+    call_reply(call, result);
+    return 0;
+}

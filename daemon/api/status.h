@@ -1,0 +1,13 @@
+/* status.h: the methods about what is in memory. */
+#pragma once
+
+#include "api/call.h"
+#include "sched/sched.h"
+
+method_fn status_ps, status_unload;
+
+/* One model, as `ps` lists it. */
+struct json_object *status_row(struct model_status model);
+
+/* As `info` lists them. */
+struct json_object *status_devices(const struct sched *sched);

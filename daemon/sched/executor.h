@@ -1,0 +1,41 @@
+/* executor.h: the thread that gives a device its work. It takes models in turn, one batch each. Jobs go in and news of
+ * them comes out, and those two lists are all that it shares with the loop. */
+#pragma once
+
+#include "sched/job.h"
+
+#include <uv.h>
+
+/* A job's place in those lists. Fill in the job, and zero the rest. */
+struct ticket {
+    struct job job;
+    TAILQ_ENTRY(ticket) link;
+    size_t text_posted;
+
+    /* Under the executor's lock. */
+    TAILQ_ENTRY(ticket) news_link;
+    bool has_news, ended;
+    struct buf text;
+    int fed;
+};
+
+/* All that has happened to a job since its last news. */
+struct news {
+    struct ticket *ticket;
+    struct buf text; /* more of the reply; the caller's to free */
+    int fed;         /* tokens through the model so far */
+    bool ended;      /* the executor has let go of the ticket and its request */
+};
+
+struct executor;
+
+/* Signals `wake` whenever there is news. NULL if the thread cannot be started. */
+struct executor *executor_start(uv_async_t *wake);
+
+/* Once every job has ended. */
+void executor_stop(struct executor *executor);
+
+void executor_submit(struct executor *executor, struct ticket *ticket);
+
+/* False when there is no more. */
+bool executor_next_news(struct executor *executor, struct news *ret);

@@ -1,0 +1,99 @@
+#include "sched/prepare.h"
+
+#include <math.h>
+
+static int render(const struct profile *profile, struct request *request, struct err *err)
+{
+    if (!profile->template)
+        return err_set(err, ERR_UNSUPPORTED, "this model has no chat template, so it can only complete text");
+    struct chat_prompt prompt = { 0 };
+    bool rendered = chat_render(profile->template, &request->chat, &prompt, err) == 0 &&
+                    tokenizer_encode(profile->tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
+                                     &request->outcome.prompt, err) == 0;
+    if (rendered && request->kind == REQUEST_RENDER)
+        buf_add(&request->outcome.text, buf_str(&prompt.text));
+    chat_prompt_done(&prompt);
+    return rendered ? 0 : -1;
+}
+
+static int make_prompt(const struct profile *profile, struct request *request, struct err *err)
+{
+    if (request->chat.messages)
+        return render(profile, request, err);
+    if (!request->text.at)
+        return 0;
+    if (tokenizer_encode(profile->tokenizer, request->text, NULL, &request->outcome.prompt, err) < 0)
+        return -1;
+    if (request->kind != REQUEST_TOKENIZE)
+        tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
+    return 0;
+}
+
+static int check_id(int32_t id, int vocabulary, const char *place, struct err *err)
+{
+    if (id >= 0 && id < vocabulary)
+        return 0;
+    return err_set(err, ERR_INVALID_REQUEST, "%s has the token %d, but this model's ids go from 0 to %d", place, id,
+                   vocabulary - 1);
+}
+
+static int check_ids(const struct tokens *tokens, int vocabulary, const char *place, struct err *err)
+{
+    for (size_t i = 0; i < tokens->count; i++)
+        if (check_id(tokens->ids[i], vocabulary, place, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_prompt(const struct model *model, struct request *request, struct err *err)
+{
+    const struct tokens *prompt = &request->outcome.prompt;
+    bool replies = request->kind == REQUEST_GENERATE;
+    if (prompt->count == 0)
+        return err_set(err, ERR_INVALID_REQUEST, "the prompt is empty, and this model has no token to begin with");
+    if (request->context_size != INT_MAX && request->context_size > model->context)
+        return err_set(err, ERR_INVALID_REQUEST, "context_size is %d, but this model's whole context is %d tokens",
+                       request->context_size, model->context);
+    request->context_size = MIN(request->context_size, model->context);
+    if (prompt->count + replies > (size_t)request->context_size)
+        return err_set(err, ERR_CONTEXT_OVERFLOW, "the prompt has %zu tokens and the context holds %d%s; shorten it",
+                       prompt->count, request->context_size, replies ? ", reply included" : "");
+    for (size_t i = 0; i < request->sampling.bias_count; i++)
+        if (check_id(request->sampling.biases[i].token, model->vocabulary, "logit_bias", err) < 0)
+            return -1;
+    return check_ids(prompt, model->vocabulary, "the prompt", err);
+}
+
+static double first_set(double asked, double published, double fallback)
+{
+    return !isnan(asked) ? asked : !isnan(published) ? published : fallback;
+}
+
+static void settle_sampling(struct sampling *sampling, const struct generation *published)
+{
+    /* A publisher who chose how to cut the tail of unlikely tokens gets just that. */
+    bool cut = !isnan(published->top_k) || !isnan(published->top_p);
+    sampling->temperature = first_set(sampling->temperature, published->temperature, 0.7);
+    sampling->top_p = first_set(sampling->top_p, published->top_p, 1);
+    sampling->min_p = first_set(sampling->min_p, published->min_p, cut ? 0 : 0.05);
+    sampling->repetition_penalty = first_set(sampling->repetition_penalty, published->repetition_penalty, 1);
+    if (sampling->top_k < 0)
+        sampling->top_k = published->top_k > 0 ? (int)published->top_k : 0;
+}
+
+int prepare_request(const struct profile *profile, struct request *request, struct err *err)
+{
+    struct outcome *outcome = &request->outcome;
+    if (make_prompt(profile, request, err) < 0)
+        return -1;
+    if (request->kind == REQUEST_DETOKENIZE) {
+        int vocabulary = MAX(profile->model->vocabulary, tokenizer_size(profile->tokenizer));
+        if (check_ids(&outcome->prompt, vocabulary, "tokens", err) < 0)
+            return -1;
+        tokenizer_decode(profile->tokenizer, outcome->prompt.ids, outcome->prompt.count, &outcome->text);
+    }
+    if (request->kind < REQUEST_SCORE)
+        return 0;
+    settle_sampling(&request->sampling, &profile->generation);
+    return check_prompt(profile->model, request, err);
+}

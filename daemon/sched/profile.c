@@ -1,0 +1,53 @@
+#include "sched/profile.h"
+
+#include "family/family.h"
+
+static int open_text(struct profile *profile, const struct fileset *files, struct json_object *config, struct err *err)
+{
+    if (generation_read(files, config, &profile->generation, err) < 0 ||
+        tokenizer_open(files, &profile->tokenizer, err) < 0 || chat_template_open(files, &profile->template, err) < 0)
+        return -1;
+    const char *marker = profile->generation.end_marker;
+    profile->end_marker = *marker ? tokenizer_find(profile->tokenizer, str_of(marker)) : -1;
+    return 0;
+}
+
+int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err)
+{
+    AUTO(profile) *profile = xcalloc(1, sizeof *profile);
+    AUTO(json_object) *config = NULL;
+
+    /* The config alone goes first: an unknown family is the cause of whatever would be wrong with its tensors. */
+    if (fileset_check_folder(files, err) < 0 || fileset_json(files, "config.json", true, &config, err) < 0 ||
+        family_describe(config, NULL, &profile->model, err) < 0)
+        return -1;
+    if (depth >= PROFILE_WHOLE) {
+        model_free(TAKE(profile->model));
+        if (checkpoint_open(files, &profile->checkpoint, err) < 0 ||
+            family_describe(config, profile->checkpoint, &profile->model, err) < 0)
+            return -1;
+    }
+    if (depth >= PROFILE_TEXT && open_text(profile, files, config, err) < 0)
+        return -1;
+    *ret = TAKE(profile);
+    return 0;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    chat_template_free(profile->template);
+    tokenizer_free(profile->tokenizer);
+    model_free(profile->model);
+    checkpoint_free(profile->checkpoint);
+    free(profile);
+}
+
+bool profile_ends_reply(const struct profile *profile, int32_t token)
+{
+    for (int i = 0; i < profile->generation.end_count; i++)
+        if (profile->generation.end_tokens[i] == token)
+            return true;
+    return token == profile->end_marker;
+}

@@ -1,0 +1,26 @@
+/* profile.h: all that a checkpoint holds but the values of its weights. Immutable once open. */
+#pragma once
+
+#include "family/generation.h"
+#include "family/model.h"
+#include "text/chat.h"
+#include "text/tokenizer.h"
+
+struct profile {
+    struct checkpoint *checkpoint;
+    struct model *model;
+    struct tokenizer *tokenizer;
+    struct chat_template *template; /* NULL for a base model */
+    struct generation generation;
+    int32_t end_marker; /* the id of generation.end_marker, or -1 */
+};
+
+/* How much to read. Each depth takes in those before it. */
+enum profile_depth { PROFILE_CONFIG, PROFILE_TEXT, PROFILE_WHOLE };
+
+/* Blocks. */
+MUST_USE int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err);
+void profile_free(struct profile *profile); /* accepts NULL */
+DEFINE_AUTO(profile, profile_free);
+
+bool profile_ends_reply(const struct profile *profile, int32_t token);

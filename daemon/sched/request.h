@@ -1,0 +1,73 @@
+/* request.h: the one kind of request that every transport decodes into, and what it gets back. */
+#pragma once
+
+#include "engine/sampler.h"
+#include "text/chat.h"
+#include "text/tokenizer.h"
+
+enum request_kind {
+    /* These need the tokenizer alone. */
+    REQUEST_TOKENIZE,
+    REQUEST_DETOKENIZE,
+    REQUEST_RENDER,
+    /* These need the weights. */
+    REQUEST_LOAD,
+    REQUEST_SCORE,
+    REQUEST_GENERATE,
+};
+
+enum priority { PRIORITY_INTERACTIVE, PRIORITY_NORMAL, PRIORITY_BACKGROUND };
+
+enum finish { FINISH_STOP, FINISH_LENGTH };
+
+struct outcome {
+    struct tokens prompt, reply;
+    struct buf text;    /* the reply, or the rendered or detokenized text */
+    float *logprobs;    /* of each token of the reply, or of each of a scored prompt's but the first */
+    struct scored *top; /* `top_count` for each token of the reply */
+    size_t logprob_count, logprob_capacity, top_capacity;
+    int top_count;
+    enum finish finish;
+    int cached_tokens;
+    double load_ms, queue_ms, prefill_ms, decode_ms;
+};
+
+/* Its maker owns it and all that it points to, and leaves it alone from sched_submit() until `done`. */
+struct request {
+    enum request_kind kind;
+    enum priority priority;
+
+    /* The prompt is a conversation, or else text, or else the ids already in outcome.prompt. */
+    struct chat_input chat;
+    struct str text;
+
+    /* NaN, or a negative top_k, leaves a value to the checkpoint. */
+    struct sampling sampling;
+    struct str *stops;
+    size_t stop_count;
+    int max_tokens, context_size; /* INT_MAX for no limit but the model's */
+    double max_time_ms;
+    bool ignore_eos, logprobs;
+    int top_logprobs;
+
+    /* These stay with the model. */
+    double keep_alive; /* seconds; negative is for ever, NaN no change */
+    int pin;           /* 0, 1, or -1 for no change */
+
+    /* Called on the loop thread, and never from inside a call to the scheduler. */
+    void (*on_text)(struct request *request, struct str text);
+    void (*on_progress)(struct request *request, const char *stage, uint64_t done, uint64_t total); /* may be NULL */
+    void (*done)(struct request *request, const struct err *err); /* NULL is success */
+
+    struct outcome outcome;
+    struct task *task; /* the scheduler's */
+};
+
+static inline void outcome_done(struct outcome *outcome)
+{
+    free(outcome->prompt.ids);
+    free(outcome->reply.ids);
+    buf_done(&outcome->text);
+    free(outcome->logprobs);
+    free(outcome->top);
+}

@@ -1,0 +1,224 @@
+#include "sched/residency.h"
+
+#include "base/log.h"
+
+#include <malloc.h>
+
+enum { PROGRESS_INTERVAL_MS = 100 };
+
+static int open_profile(struct resident *resident, struct err *err)
+{
+    resident->stamp = fileset_stamp(resident->located.files);
+    if (profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err) < 0)
+        return -1;
+    if (account_charge(&resident->account, tokenizer_bytes(resident->opened->tokenizer), "the tokenizer", err) == 0)
+        return 0;
+    profile_free(TAKE(resident->opened));
+    return -1;
+}
+
+static void free_contents(struct resident *resident)
+{
+    while (prompt_cache_shrink(&resident->runner.cache))
+        continue;
+    engine_free(resident->loaded);
+    if (resident->opened)
+        account_refund(&resident->account, tokenizer_bytes(resident->opened->tokenizer));
+    profile_free(resident->opened);
+}
+
+static void do_chore(uv_work_t *work)
+{
+    struct resident *resident = CONTAINER_OF(work, struct resident, work);
+    struct err err;
+    int status = 0;
+    if (resident->chore == CHORE_OPEN)
+        status = open_profile(resident, &err);
+    else if (resident->chore == CHORE_LOAD)
+        status = engine_load(resident->opened->model, &resident->account, &resident->watch, &resident->loaded, &err);
+    else
+        free_contents(resident);
+    resident->failure = status < 0 ? err : (struct err){ 0 };
+    malloc_trim(0); /* parse trees and staging buffers are large, and gone */
+}
+
+static void give_up(struct resident *resident, const struct err *err)
+{
+    resident->fault = *err;
+    resident->retired = true;
+    err_prefix(&resident->fault, "%s", resident->located.name);
+    log_info("cannot load %s", resident->fault.msg);
+}
+
+static void end_chore(uv_work_t *work, int status)
+{
+    (void)status;
+    struct resident *resident = CONTAINER_OF(work, struct resident, work);
+    uv_async_send(resident->residency->changed);
+    if (resident->chore == CHORE_FREE) {
+        if (resident->loaded)
+            log_info("unloaded %s", resident->located.name);
+        TAILQ_REMOVE(&resident->residency->residents, resident, link);
+        located_done(&resident->located);
+        free(resident);
+        return;
+    }
+    resident->chore = CHORE_NONE;
+    resident->runner.profile = resident->profile = resident->opened;
+    resident->runner.engine = resident->loaded;
+    if (resident->loaded)
+        log_info("loaded %s (%s)", resident->located.name, size_text(resident->account.used).text);
+    else if (resident->failure.code && resident->failure.code != ERR_CANCELLED)
+        give_up(resident, &resident->failure);
+}
+
+static void begin_chore(struct resident *resident, enum chore chore)
+{
+    resident->chore = chore;
+    uv_queue_work(resident->residency->loop, &resident->work, do_chore, end_chore);
+}
+
+static struct resident *least_recently_used(const struct residency *residency)
+{
+    struct resident *resident;
+    TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link)
+        if (!resident->retired && !resident->pinned && resident->users == 0)
+            break;
+    return resident;
+}
+
+struct resident *residency_find(const struct residency *residency, const char *key)
+{
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (!resident->retired && strcmp(resident->located.key, key) == 0)
+            break;
+    return resident;
+}
+
+static bool has_vacancy(const struct residency *residency)
+{
+    int count = 0;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        count += !resident->retired;
+    if (count >= MAX_RESIDENTS && (resident = least_recently_used(residency)))
+        resident->retired = true;
+    return count < MAX_RESIDENTS || resident;
+}
+
+struct resident *residency_join(struct residency *residency, struct located *located, struct err *err)
+{
+    struct resident *resident = residency_find(residency, located->key);
+    if (resident) {
+        TAILQ_REMOVE(&residency->residents, resident, link);
+        located_done(located);
+    } else if (has_vacancy(residency)) {
+        resident = xcalloc(1, sizeof *resident);
+        resident->residency = residency;
+        resident->located = *located;
+        resident->account.ledger = &residency->ledger;
+        resident->keep_alive = DEFAULT_KEEP_ALIVE;
+    } else {
+        located_done(located);
+        err_write(err, ERR_BUSY, "%d models are in use or pinned, which is the limit; unload one", MAX_RESIDENTS);
+        return NULL;
+    }
+    TAILQ_INSERT_HEAD(&residency->residents, resident, link);
+    resident->users++;
+    return resident;
+}
+
+void resident_leave(struct resident *resident)
+{
+    resident->users--;
+    resident->idle_since = uv_now(resident->residency->loop);
+}
+
+int64_t resident_time_left(const struct resident *resident)
+{
+    if (resident->users > 0 || resident->pinned || resident->keep_alive < 0)
+        return -1;
+    int64_t idle = (int64_t)(uv_now(resident->residency->loop) - resident->idle_since);
+    return MAX((int64_t)(resident->keep_alive * 1000) - idle, 0);
+}
+
+/* Loads it, or makes room and waits for that, or refuses it. */
+static void admit(struct residency *residency, struct resident *newcomer)
+{
+    uint64_t needed = engine_bytes(newcomer->profile->model), budget = residency->ledger.budget, fixed = 0, leaving = 0;
+    struct resident *other;
+    TAILQ_FOREACH (other, &residency->residents, link) {
+        if (other->retired)
+            leaving += other->account.used;
+        else if (other->pinned || other->wants_weights)
+            fixed += other->account.used;
+    }
+    if (needed + fixed > budget) {
+        struct err err;
+        err_write(&err, ERR_OUT_OF_MEMORY,
+                  "it needs %s, and of the budget of %s only %s is not pinned or spoken for; free some memory and "
+                  "restart moed, or raise --ram-budget",
+                  size_text(needed).text, size_text(budget).text, size_text(budget - MIN(fixed, budget)).text);
+        give_up(newcomer, &err);
+        uv_async_send(residency->changed);
+        return;
+    }
+    uint64_t unused = budget - residency->ledger.used;
+    while (unused + leaving < needed && (other = least_recently_used(residency))) {
+        other->retired = true;
+        leaving += other->account.used;
+    }
+    if (unused >= needed) {
+        newcomer->watch.done = 0;
+        newcomer->watch.cancelled = false;
+        begin_chore(newcomer, CHORE_LOAD);
+    }
+}
+
+/* One load at a time, since each may take all the room there is. */
+static void load_next(struct residency *residency)
+{
+    struct resident *resident, *next = NULL;
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        if (resident->chore == CHORE_LOAD)
+            return;
+        if (resident->wants_weights && !resident->runner.engine && !resident->fault.code)
+            next = resident;
+    }
+    if (next)
+        admit(residency, next);
+}
+
+/* Returns as residency_tend() does. */
+static int64_t tend(struct resident *resident)
+{
+    if (resident->chore == CHORE_LOAD) {
+        if (!resident->wants_weights)
+            resident->watch.cancelled = true;
+        return PROGRESS_INTERVAL_MS;
+    }
+    if (resident->chore != CHORE_NONE)
+        return -1;
+    if (resident->users == 0 && (resident->retired || !resident->profile || resident_time_left(resident) == 0)) {
+        resident->retired = true;
+        begin_chore(resident, CHORE_FREE);
+        return -1;
+    }
+    if (!resident->profile && !resident->fault.code)
+        begin_chore(resident, CHORE_OPEN);
+    return resident_time_left(resident);
+}
+
+int64_t residency_tend(struct residency *residency)
+{
+    load_next(residency);
+    int64_t soonest = -1;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        int64_t wait = tend(resident);
+        if (wait >= 0 && (soonest < 0 || wait < soonest))
+            soonest = wait;
+    }
+    return soonest;
+}

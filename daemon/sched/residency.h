@@ -1,0 +1,58 @@
+/* residency.h: which models are in memory. It opens, loads and frees them on workers, and makes room by unloading whole
+ * idle ones, least recently used first. For the loop thread. */
+#pragma once
+
+#include "sched/job.h"
+#include "store/store.h"
+
+enum { MAX_RESIDENTS = 64, DEFAULT_KEEP_ALIVE = 1800 };
+
+enum chore { CHORE_NONE, CHORE_OPEN, CHORE_LOAD, CHORE_FREE };
+
+struct resident {
+    TAILQ_ENTRY(resident) link;
+    struct residency *residency;
+    struct located located;
+    struct account account;
+
+    /* Each appears when its chore is done, and stays until the end. */
+    struct profile *profile;
+    uint64_t stamp; /* of a local model's files when they were opened */
+    struct runner runner;
+
+    int users;          /* requests that are using it or waiting for it */
+    bool wants_weights; /* one of them is waiting for those */
+    bool pinned;
+    double keep_alive;
+    uint64_t idle_since; /* by uv_now() */
+    bool retired;        /* it takes no new users, and goes with the last */
+    struct err fault;    /* why it could not be opened or loaded */
+
+    /* What a worker is doing for it, and the result. */
+    enum chore chore;
+    uv_work_t work;
+    struct load_watch watch;
+    struct profile *opened;
+    struct engine *loaded;
+    struct err failure;
+};
+
+struct residency {
+    uv_loop_t *loop;
+    uv_async_t *changed; /* signalled when a chore ends */
+    struct ledger ledger;
+    TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
+};
+
+/* The one that takes requests for this key, or NULL. */
+struct resident *residency_find(const struct residency *residency, const char *key);
+
+/* Becomes a user of that one, or of a new one. Consumes `located`. NULL if there are too many, and none is idle. */
+struct resident *residency_join(struct residency *residency, struct located *located, struct err *err);
+void resident_leave(struct resident *resident);
+
+/* Starts whatever chores are due. Returns the milliseconds until it should be called again, or -1. */
+int64_t residency_tend(struct residency *residency);
+
+/* Milliseconds until an idle model is unloaded, or -1 if nothing is counting down. */
+int64_t resident_time_left(const struct resident *resident);
