@@ -59,7 +59,6 @@ int choose_metadata(struct listing *listing, struct err *err)
     return 0;
 }
 
-/* Marks all the shards that the index names, or none. */
 static int choose_shards(struct listing *listing, const struct fileset *metadata, struct err *err)
 {
     AUTO(json_object) *index = NULL;
@@ -69,16 +68,12 @@ static int choose_shards(struct listing *listing, const struct fileset *metadata
     if (!json_object_is_type(map, json_type_object) || json_object_object_length(map) == 0)
         return err_set(err, ERR_BAD_CHECKPOINT, INDEX " has no weight_map");
 
-    struct json_object_iter tensor;
-    json_object_object_foreachC(map, tensor)
-    {
-        if (!listing_find(listing, json_str(tensor.val).at))
-            return err_set(err, ERR_BAD_CHECKPOINT, INDEX " names the shard \"%.200s\", which is missing",
-                           json_str(tensor.val).at);
-    }
-    json_object_object_foreachC(map, tensor)
-    {
-        listing_find(listing, json_str(tensor.val).at)->role = ENTRY_WEIGHTS;
+    json_object_object_foreach (map, tensor, name) {
+        struct entry *shard = listing_find(listing, json_str(name).at);
+        if (!shard || shard->role == ENTRY_METADATA)
+            return err_set(err, ERR_BAD_CHECKPOINT, INDEX " puts %.200s in the shard \"%.200s\", which is missing",
+                           tensor, json_str(name).at);
+        shard->role = ENTRY_WEIGHTS;
     }
     return 0;
 }
@@ -90,8 +85,10 @@ int choose_weights(struct listing *listing, const struct fileset *metadata, stru
         return 0;
     if (!single)
         return -1;
-    if (index) /* left over from before the shards were merged */
-        index->role = ENTRY_UNUSED;
+    /* An index may be left over from before the shards were merged. */
+    for (struct entry *entry = listing->entries; entry < listing->entries + listing->count; entry++)
+        if (entry == index || entry->role == ENTRY_WEIGHTS)
+            entry->role = ENTRY_UNUSED;
     single->role = ENTRY_WEIGHTS;
     return 0;
 }

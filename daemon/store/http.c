@@ -6,8 +6,9 @@
 #include <pthread.h>
 #include <strings.h>
 
-/* Until something has answered, the network is likelier to be dead than slow. */
-enum { FIRST_CONNECT_SECONDS = 5, CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_HOPS = 10, BUFFER_BYTES = 256 << 10 };
+/* Until something has answered, the network is likelier to be dead than slow. Still, a resolver takes 5 seconds to
+ * turn to its second server. */
+enum { FIRST_CONNECT_SECONDS = 7, CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_HOPS = 10, BUFFER_BYTES = 256 << 10 };
 
 struct http {
     const struct access *access;

@@ -1,6 +1,5 @@
 #include "store/schema.h"
 
-#include "base/mem.h"
 #include "base/str.h"
 
 int schema_fault(sqlite3 *db, struct err *err)

@@ -86,15 +86,13 @@ static void measure(uv_work_t *work)
     AUTO(json_object) *present = blobs_list(usage->blobs);
     struct json_object *partials = json_object_new_array();
     int64_t models_bytes = 0, partial_bytes = 0;
-    struct json_object_iter blob;
-    json_object_object_foreachC(present, blob)
-    {
-        int64_t size = json_integer(usage->listed, blob.key, -1);
+    json_object_object_foreach (present, digest, nothing) {
+        int64_t size = json_integer(usage->listed, digest, -1);
         struct json_object *partial = NULL;
-        if (size >= 0 && blobs_has(usage->blobs, blob.key, (uint64_t)size))
+        if (size >= 0 && blobs_has(usage->blobs, digest, (uint64_t)size))
             models_bytes += size;
         else
-            partial = partial_describe(usage->blobs, blob.key);
+            partial = partial_describe(usage->blobs, digest);
         if (partial)
             json_object_array_add(partials, partial);
         partial_bytes += json_integer(partial, "done_bytes", 0);

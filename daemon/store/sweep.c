@@ -22,11 +22,8 @@ static void work(uv_work_t *request)
     /* Or a power cut could bring back a model whose files have gone. */
     registry_flush(sweep->store->registry);
     AUTO(json_object) *present = blobs_list(sweep->store->blobs);
-    struct json_object_iter blob;
-    json_object_object_foreachC(present, blob)
-    {
-        sweep->freed += sweep_one(sweep, blob.key);
-    }
+    json_object_object_foreach (present, digest, nothing)
+        sweep->freed += sweep_one(sweep, digest);
 }
 
 static void begin(struct sweep *sweep);
