@@ -1,0 +1,264 @@
+"""A Hugging Face Hub on loopback, with its CDN on another port, and ways to make either misbehave."""
+
+import hashlib
+import json
+import re
+import struct
+import threading
+from dataclasses import dataclass, field
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+from harness import MODELS
+
+MIB = 1 << 20
+NAME = "hf.co/Acme/Tiny"
+WEIGHTS = "model.safetensors"
+
+
+def model_files(fixture="granitemoe"):
+    return {path.name: path.read_bytes() for path in (MODELS / fixture).iterdir()}
+
+
+def with_padding(files, size, salt=b""):
+    """The same model with a long text among its weights' metadata, so that they take several ranges."""
+    data = files[WEIGHTS]
+    (length,) = struct.unpack_from("<Q", data)
+    header = json.loads(data[8 : 8 + length]) | {
+        "__metadata__": {"padding": hashlib.shake_128(salt).hexdigest(size // 2)}
+    }
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    return files | {WEIGHTS: struct.pack("<Q", len(text)) + text + data[8 + length :]}
+
+
+@cache
+def git_hash(data):
+    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+
+
+@cache
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def is_lfs(path):
+    return path.endswith((".safetensors", ".bin", ".gguf", ".onnx"))
+
+
+def digest(path, data):
+    return sha256(data) if is_lfs(path) else git_hash(data)
+
+
+def commit_of(files):
+    return hashlib.sha1(repr(sorted((path, git_hash(data)) for path, data in files.items())).encode()).hexdigest()
+
+
+def write_cache(cache_folder, repo, files, links=True):
+    """Lays files out as huggingface_hub does, and returns the snapshot's folder."""
+    folder = cache_folder / ("models--" + repo.replace("/", "--"))
+    snapshot = folder / "snapshots" / commit_of(files)
+    for part in (folder / "blobs", folder / "refs", snapshot):
+        part.mkdir(parents=True, exist_ok=True)
+    (folder / "refs/main").write_text(snapshot.name)
+    for path, data in files.items():
+        if links:
+            (snapshot / path).symlink_to(f"../../blobs/{digest(path, data)}")
+        (snapshot / path).write_bytes(data)
+    return snapshot
+
+
+@dataclass
+class Reply:
+    status: int = 200
+    body: bytes = b""
+    headers: dict = field(default_factory=dict)
+    cut_at: int | None = None  # the connection is closed after this much of the body
+    stall_at: int | None = None  # or the rest waits for Server.release()
+
+
+def refusal(status, code=None, message=None):
+    headers = {"X-Error-Code": code, "X-Error-Message": message}
+    return Reply(status, b"<html>an error page</html>", {name: text for name, text in headers.items() if text})
+
+
+def redirect(status, location):
+    return Reply(status, b"moved", {"Location": location})
+
+
+class Request:
+    def __init__(self, method, target, headers):
+        parts = urlsplit(target)
+        self.method, self.target, self.headers = method, target, headers
+        self.path, self.query = parts.path, {name: values[0] for name, values in parse_qs(parts.query).items()}
+        self.token = headers.get("Authorization", "").removeprefix("Bearer ") or None
+        bounds = re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", ""))
+        self.range = range(int(bounds[1]), int(bounds[2]) + 1) if bounds else None
+
+
+def ranged(request, data):
+    if request.range is None:
+        return Reply(200, data)
+    first, end = request.range.start, request.range.stop
+    return Reply(206, data[first:end], {"Content-Range": f"bytes {first}-{end - 1}/{len(data)}"})
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        request = Request(self.command, self.path, self.headers)
+        reply = self.server.answer(request)
+        with self.server.lock:
+            reply = self.server.tamper(request, reply) or reply
+            self.server.requests.append(request)
+        self.send_response(reply.status)
+        for name, text in ({"Content-Length": len(reply.body)} | reply.headers).items():
+            self.send_header(name, text)
+        self.end_headers()
+        self.wfile.write(reply.body[: reply.cut_at][: reply.stall_at])
+        self.close_connection = reply.cut_at is not None
+        if reply.stall_at is not None:
+            self.server.released.wait()
+            self.wfile.write(reply.body[reply.stall_at :])
+
+    do_CONNECT = do_GET
+
+    def handle(self):
+        try:
+            super().handle()
+        except OSError:  # the daemon hangs up on purpose
+            pass
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    """Answers with answer(request). A test may set tamper(request, reply), to change that reply or give another."""
+
+    request_queue_size = 64
+
+    def __init__(self, answer, tls=None):
+        super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.answer, self.requests = answer, []
+        self.lock, self.released = threading.Lock(), threading.Event()
+        self.behave()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
+
+    def behave(self):
+        self.tamper = lambda request, reply: None
+
+    def tamper_times(self, count, change):
+        """The next `count` requests get change(request, reply)."""
+        remaining = iter(range(count))
+        self.tamper = lambda request, reply: change(request, reply) if next(remaining, None) is not None else None
+
+    def stall_from(self, offset):
+        """Sends no byte of a file from that offset on, until release()."""
+
+        def stall(request, reply):
+            if request.range.stop > offset:
+                reply.stall_at = max(0, offset - request.range.start)
+
+        self.tamper = stall
+
+    def release(self):
+        self.behave()
+        self.released.set()
+
+    def __exit__(self, *_):
+        self.release()
+        self.shutdown()
+        self.server_close()
+
+
+@dataclass
+class Repo:
+    id: str
+    refs: dict = field(default_factory=dict)
+    commits: dict = field(default_factory=dict)
+    guard: str | None = None  # "gated" or "private"
+
+
+class Hub(Server):
+    TOKEN = "hf_right"
+    PAGE = 3
+
+    def __init__(self, tls=None):
+        super().__init__(self.route, tls)
+        self.cdn = Server(self.serve_signed, tls)
+        self.repos, self.blobs = {}, {}
+        self.signature = 0  # raise it to make the CDN's addresses lapse
+        self.edit_listing = lambda entries: None
+
+    def __exit__(self, *_):
+        self.cdn.__exit__()
+        super().__exit__()
+
+    def publish(self, files, repo="Acme/Tiny", ref="main", guard=None):
+        entry = self.repos.setdefault(repo.lower(), Repo(repo))
+        commit = commit_of(files)
+        entry.refs[ref], entry.commits[commit], entry.guard = commit, files, guard
+        self.blobs |= {sha256(data): data for path, data in files.items() if is_lfs(path)}
+        return commit
+
+    def fetched(self):
+        """The files that have been asked for."""
+        found = (re.fullmatch(r"/[^/]+/[^/]+/resolve/\w+/(.+)", request.path) for request in self.requests)
+        return {unquote(match[1]) for match in found if match}
+
+    def route(self, request):
+        match = re.fullmatch(r"(?:/api/models|/cache)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", request.path)
+        repo, verb, revision, path = self.repos.get(match[1].lower()), match[2], unquote(match[3]), unquote(match[4])
+        if request.token not in (None, self.TOKEN):
+            return refusal(401, message="Invalid credentials in Authorization header")
+        if not repo or (repo.guard == "private" and not request.token):
+            return (
+                refusal(404, "RepoNotFound") if request.token else refusal(401, message="Invalid username or password.")
+            )
+        commit = repo.refs.get(revision, revision) if verb == "revision" else revision  # all else must be pinned
+        if commit not in repo.commits:
+            return refusal(404, "RevisionNotFound")
+        if verb == "revision":
+            return Reply(200, json.dumps({"id": repo.id, "sha": commit}).encode())
+        barred = repo.guard == "gated" and not request.token
+        if verb == "tree":
+            return self.list_page(request, repo.commits[commit], barred)
+        return refusal(401, "GatedRepo") if barred else self.resolve(request, path, repo.commits[commit])
+
+    def list_page(self, request, files, barred):
+        entries = [{"type": "directory", "path": "onnx", "oid": "0" * 40, "size": 0}]
+        for path, data in files.items():
+            entries.append({"type": "file", "path": path, "size": len(data), "oid": git_hash(data)})
+            if is_lfs(path):
+                entries[-1] |= {
+                    "oid": "1" * 40,
+                    "lfs": {"oid": "*" * 64 if barred else sha256(data), "size": len(data)},
+                }
+        self.edit_listing(entries)
+        start = int(request.query.get("cursor", 0))
+        reply = Reply(200, json.dumps(entries[start : start + self.PAGE]).encode())
+        if start + self.PAGE < len(entries):
+            reply.headers["Link"] = f'<{self.url}{request.path}?recursive=true&cursor={start + self.PAGE}>; rel="next"'
+        return reply
+
+    def resolve(self, request, path, files):
+        if path not in files:
+            return refusal(404, "EntryNotFound")
+        if is_lfs(path):
+            return redirect(302, f"{self.cdn.url}/{sha256(files[path])}?signature=secret{self.signature}")
+        etag = f'"{git_hash(files[path])}"'
+        if not request.path.startswith("/cache/"):
+            return redirect(307, f"/cache{request.path}?etag={quote(etag)}")
+        return ranged(request, files[path]) if request.query.get("etag") == etag else refusal(400)
+
+    def serve_signed(self, request):
+        if request.query.get("signature") != f"secret{self.signature}":
+            return refusal(403)
+        return ranged(request, self.blobs[request.path[1:]])
