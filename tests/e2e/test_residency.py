@@ -1,0 +1,75 @@
+"""What stays in memory, and what the ledger says of it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import MODELS, eventually
+from scripted import scripted_model
+
+
+def used(client):
+    [device] = client.call("info")["devices"]
+    assert device["used_bytes"] <= device["budget_bytes"]
+    return device["used_bytes"]
+
+
+def resident(client):
+    return "".join(Path(row["model"]).name for row in client.call("ps"))
+
+
+@pytest.fixture
+def room_for_two(start, folder):
+    """A client of such a daemon, and three models of one size."""
+    models = [shutil.copytree(MODELS / "granitemoe", folder / name) for name in "abc"]
+    daemon = start()
+    size = daemon.connect().call("load", model=models[0])["ram_bytes"]
+    daemon.stop()
+    return start("--ram-budget", str(size * 5 // 2)).connect(), *models
+
+
+def test_the_ledger_adds_up_and_returns_to_zero(client):
+    assert len(client.call("tokenize", model=MODELS / "llama", text="the")["tokens"]) == 1
+    client.call("complete", model=MODELS / "granitemoe", prompt=[1] * 10, max_tokens=1)
+    rows = client.call("ps")
+    assert [(row["state"], row["expert_hits"]) for row in rows] == [("ready", 10 * 2 * 3), ("tokenizer", 0)]
+    assert sum(row["ram_bytes"] for row in rows) == used(client)
+    assert len(client.call("unload", all=True)["unloaded"]) == 2
+    eventually(lambda: used(client) == 0)
+
+
+def test_the_least_recently_used_leaves(room_for_two):
+    client, a, b, c = room_for_two
+    for model, wanted in [(a, "a"), (b, "ba"), (a, "ab"), (c, "ca"), (b, "bc")]:
+        client.call("load", model=model)
+        assert resident(client) == wanted
+
+
+def test_a_pinned_model_stays(room_for_two):
+    client, a, b, c = room_for_two
+    assert client.call("load", model=a, pin=True)["expires_at"] is None
+    client.call("load", model=b)
+    client.call("load", model=c, pin=True)
+    assert "it needs" in client.refused("out_of_memory", "load", model=b)
+    assert resident(client) == "ca"
+
+
+def test_loads_at_once_all_succeed(room_for_two):
+    client, *models = room_for_two
+    requests = [client.send("load", model=model) for model in models * 4]
+    assert [client.wait(request)["state"] for request in requests] == ["ready"] * 12
+
+
+def test_an_idle_model_expires(client):
+    assert client.call("load", model=MODELS / "llama", keep_alive=-1)["expires_at"] is None
+    assert client.call("load", model=MODELS / "qwen2", keep_alive=0.05)["expires_at"] > 0
+    eventually(lambda: resident(client) == "llama")
+
+
+def test_a_context_that_outgrows_the_budget_fails_alone(start, folder):
+    client = start("--ram-budget", "3M").connect()
+    model = scripted_model(folder / "model", ["on"], context=1 << 20)
+    assert client.call("complete", model=model, prompt=[2] * 9000)["text"] == "on"
+    assert client.call("complete", model=model, prompt=[3] * 9000)["text"] == "on"  # the cache gives way
+    assert "keys and values" in client.refused("out_of_memory", "complete", model=model, prompt=[1] * 100_000)
+    assert client.call("complete", model=model, prompt=[1])["text"] == "on"
