@@ -40,18 +40,6 @@ void fileset_free(struct fileset *files)
     free(files);
 }
 
-int fileset_check_folder(const struct fileset *files, struct err *err)
-{
-    struct stat status;
-    if (!files->folder)
-        return 0;
-    if (stat(files->folder, &status) < 0)
-        return err_errno(err, errno, "cannot open the folder");
-    if (!S_ISDIR(status.st_mode))
-        return err_set(err, ERR_BAD_CHECKPOINT, "it is a file; give the folder that holds config.json and the weights");
-    return 0;
-}
-
 uint64_t fileset_stamp(const struct fileset *files)
 {
     DIR *folder = files->folder ? opendir(files->folder) : NULL;

@@ -11,9 +11,6 @@ void fileset_add(struct fileset *files, const char *name, const char *path);
 void fileset_free(struct fileset *files); /* accepts NULL */
 DEFINE_AUTO(fileset, fileset_free);
 
-/* Refuses a folder that is not there. A set of stored files passes. */
-MUST_USE int fileset_check_folder(const struct fileset *files, struct err *err);
-
 /* A number that changes whenever one of a folder's model files does. Stored files never change. */
 uint64_t fileset_stamp(const struct fileset *files);
 

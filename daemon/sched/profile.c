@@ -18,7 +18,7 @@ int profile_open(const struct fileset *files, enum profile_depth depth, struct p
     AUTO(json_object) *config = NULL;
 
     /* The config alone goes first: an unknown family is the cause of whatever would be wrong with its tensors. */
-    if (fileset_check_folder(files, err) < 0 || fileset_json(files, "config.json", true, &config, err) < 0 ||
+    if (fileset_json(files, "config.json", true, &config, err) < 0 ||
         family_describe(config, NULL, &profile->model, err) < 0)
         return -1;
     if (depth >= PROFILE_WHOLE) {

@@ -70,7 +70,7 @@ def test_damage_is_named_and_costs_nothing(client, folder):
 
 def test_what_is_not_a_folder_of_files_is_refused(client, folder):
     client.refused("not_found", "load", model=folder / "absent")
-    assert "give the folder" in client.refused("bad_checkpoint", "load", model=MODELS / "qwen2" / WEIGHTS)
+    assert "give the folder" in client.refused("invalid_request", "load", model=MODELS / "qwen2" / WEIGHTS)
     model = shutil.copytree(MODELS / "qwen2", folder / "model")
     (model / WEIGHTS).unlink()
     os.mkfifo(model / WEIGHTS)
