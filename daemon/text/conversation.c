@@ -246,7 +246,7 @@ static int convert_message(struct json_object *given, const struct place *place,
                            struct err *err)
 {
     AUTO(json_object) *message = copy_map(given, false); /* transformers drops null members */
-    struct json_object *calls;
+    struct json_object *calls = NULL;
     if (check_string(message, "role", true, place, err) < 0 || check_string(message, "name", false, place, err) < 0 ||
         check_string(message, "tool_call_id", false, place, err) < 0 ||
         convert_content(message, MEMBER(place, "content"), err) < 0 || convert_reasoning(message, place, err) < 0 ||

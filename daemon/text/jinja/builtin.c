@@ -47,6 +47,11 @@ const struct builtin *builtin_method(struct run *run, struct value owner, struct
     }
 }
 
+void builtin_refuse_unknown(struct run *run, bool is_test, struct str name)
+{
+    run_unsupported(run, "the %s `%.*s`", is_test ? "test" : "filter", STR_ARGS(name));
+}
+
 /* An argument too many may be one that Python takes and the table lacks, so it is not called an error. */
 static void bind_arguments(struct run *run, const struct builtin *builtin, struct call *call)
 {

@@ -18,9 +18,9 @@ struct call {
 struct builtin {
     const char *name;
     struct value (*function)(struct run *run, const struct call *call);
-    int required; /* VARIADIC for a function that reads `positional` and `keywords` itself */
     const char *parameters[MAX_PARAMETERS];
-    int variant; /* tells apart the rows that share a function */
+    int required; /* how many of them; VARIADIC for a function that reads `positional` and `keywords` itself */
+    int variant;  /* tells apart the rows that share a function */
 };
 
 /* NULL for an unknown name. */
@@ -28,6 +28,8 @@ const struct builtin *builtin_filter(struct run *run, struct str name);
 const struct builtin *builtin_test(struct run *run, struct str name);
 const struct builtin *builtin_function(struct run *run, struct str name);
 const struct builtin *builtin_method(struct run *run, struct value owner, struct str name);
+
+_Noreturn void builtin_refuse_unknown(struct run *run, bool is_test, struct str name);
 
 struct value builtin_call(struct run *run, const struct builtin *builtin, struct call *call);
 

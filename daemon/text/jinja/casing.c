@@ -12,6 +12,11 @@ static bool has_case(int32_t point)
     return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT;
 }
 
+static bool parts_words(int32_t point)
+{
+    return point_is_space(point) || (point > 0 && point < 0x80 && strchr("-({[<", point));
+}
+
 static enum letter letter_after(int32_t previous, enum casing casing)
 {
     bool first = previous < 0;
@@ -23,7 +28,7 @@ static enum letter letter_after(int32_t previous, enum casing casing)
     case CASING_TITLE_METHOD:
         return first || !has_case(previous) ? TITLE : LOWER;
     case CASING_TITLE_FILTER:
-        return first || point_is_space(previous) || (previous < 0x80 && memchr("-({[<", previous, 5)) ? UPPER : LOWER;
+        return first || parts_words(previous) ? UPPER : LOWER;
     default:
         return LOWER;
     }
@@ -41,7 +46,8 @@ static size_t to_lower(int32_t point, bool ends_word, int32_t into[MAX_EXPANSION
 static size_t to_upper(int32_t point, enum letter letter, int32_t into[MAX_EXPANSION])
 {
     ssize_t count = 1;
-    if (point >= 0x80 && utf8proc_category(point) != UTF8PROC_CATEGORY_LU)
+    bool has_title_form = letter == TITLE && utf8proc_category(utf8proc_totitle(point)) == UTF8PROC_CATEGORY_LT;
+    if (point >= 0x80 && utf8proc_category(point) != UTF8PROC_CATEGORY_LU && !has_title_form)
         count = utf8proc_decompose_char(point, into, MAX_EXPANSION, UTF8PROC_CASEFOLD, NULL);
     if (count < 2 || count > MAX_EXPANSION) {
         into[0] = point;

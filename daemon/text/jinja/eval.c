@@ -60,7 +60,7 @@ OWN_FRAME static struct value eval_call(struct run *run, const struct node *node
         callee = (struct value){ VALUE_BUILTIN, .builtin = node->builtin, .owner = NULL };
         call.subject = eval(run, node->subject);
     } else {
-        run_unsupported(run, "the %s `%.*s`", node->kind == NODE_TEST ? "test" : "filter", STR_ARGS(node->name));
+        builtin_refuse_unknown(run, node->kind == NODE_TEST, node->name);
     }
 
     for (const struct node *argument = node->items; argument; argument = argument->next) {

@@ -90,13 +90,13 @@ static struct value left_out(struct run *run, const struct call *call)
 }
 
 const struct builtin jinja_functions[] = {
-    { "namespace", make_dict, VARIADIC, .variant = VALUE_NAMESPACE },
-    { "dict", make_dict, VARIADIC, .variant = VALUE_DICT },
-    { "range", range, 1, { "start", "stop", "step" } },
-    { "raise_exception", raise_exception, 1, { "message" } },
-    { "strftime_now", strftime_now, 1, { "format" } },
-    { "cycler", left_out, VARIADIC },
-    { "joiner", left_out, VARIADIC },
-    { "lipsum", left_out, VARIADIC },
+    { "namespace", make_dict, .required = VARIADIC, .variant = VALUE_NAMESPACE },
+    { "dict", make_dict, .required = VARIADIC, .variant = VALUE_DICT },
+    { "range", range, { "start", "stop", "step" }, 1 },
+    { "raise_exception", raise_exception, { "message" }, 1 },
+    { "strftime_now", strftime_now, { "format" }, 1 },
+    { "cycler", left_out, .required = VARIADIC },
+    { "joiner", left_out, .required = VARIADIC },
+    { "lipsum", left_out, .required = VARIADIC },
     { 0 },
 };

@@ -14,7 +14,7 @@ enum {
     JINJA_MAX_SOURCE = 1000 * 1000,
     JINJA_MAX_NESTING = 100,             /* of blocks and brackets in the source */
     JINJA_MAX_DEPTH = 1000,              /* of blocks, operators, macros and data while rendering */
-    JINJA_MAX_STEPS = 100 * 1000 * 1000, /* of some 10 ns: a node of the tree, an item of a list, a few bytes of text */
+    JINJA_MAX_STEPS = 100 * 1000 * 1000, /* of some 20 ns: a node of the tree, an item of a list, a few bytes of text */
     JINJA_MAX_MEMORY = 512 * 1000 * 1000,
     JINJA_MAX_OUTPUT = 64 * 1000 * 1000,
 };

@@ -144,7 +144,7 @@ static void print_entry(struct printer *printer, struct value pair)
 }
 
 static void print_each(struct printer *printer, const char *open, struct list items,
-                       void (*print)(struct printer *, struct value), const char *close)
+                       void (*print_item)(struct printer *, struct value), const char *close)
 {
     put(printer, open);
     printer->level++;
@@ -152,7 +152,7 @@ static void print_each(struct printer *printer, const char *open, struct list it
         if (i > 0)
             text_add(printer->run, &printer->out, printer->json ? printer->json->comma : text_of(", "));
         break_line(printer);
-        print(printer, items.at[i]);
+        print_item(printer, items.at[i]);
     }
     printer->level--;
     if (items.count > 0)
@@ -199,7 +199,7 @@ static void print_value(struct printer *printer, struct value value)
     run_leave(printer->run);
 }
 
-struct text print_json(struct run *run, struct value value, const struct json_style *style)
+static struct text print(struct run *run, struct value value, const struct json_style *style)
 {
     struct printer printer = { .run = run, .json = style };
     print_value(&printer, value);
@@ -208,7 +208,12 @@ struct text print_json(struct run *run, struct value value, const struct json_st
 
 struct text print_repr(struct run *run, struct value value)
 {
-    return print_json(run, value, NULL);
+    return print(run, value, NULL);
+}
+
+struct text print_json(struct run *run, struct value value, const struct json_style *style)
+{
+    return print(run, value, style);
 }
 
 struct text print_str(struct run *run, struct value value)

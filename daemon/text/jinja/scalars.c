@@ -133,13 +133,13 @@ static struct value from_json(struct run *run, const struct call *call)
 }
 
 const struct builtin jinja_scalar_filters[] = {
-    { "default", fallback, 0, { "default_value", "boolean" } },
-    { "d", fallback, 0, { "default_value", "boolean" } },
-    { "int", to_int, 0, { "default" } },
-    { "float", to_float, 0, { "default" } },
+    { "default", fallback, { "default_value", "boolean" } },
+    { "d", fallback, { "default_value", "boolean" } },
+    { "int", to_int, { "default" } },
+    { "float", to_float, { "default" } },
     { "abs", absolute },
-    { "round", round_number, 0, { "precision", "method" } },
-    { "tojson", tojson, 0, { "ensure_ascii", "indent", "separators", "sort_keys" } },
+    { "round", round_number, { "precision", "method" } },
+    { "tojson", tojson, { "ensure_ascii", "indent", "separators", "sort_keys" } },
     { "from_json", from_json },
     { 0 },
 };

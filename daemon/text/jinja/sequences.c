@@ -41,26 +41,22 @@ static struct value to_list(struct run *run, const struct call *call)
 
 static struct value first(struct run *run, const struct call *call)
 {
-    if (call->subject.kind == VALUE_STRING)
-        return member_item(run, value_string(text_concat(run, call->subject.text, text_of(""))), value_int(0));
-    struct list items = value_items(run, call->subject);
-    if (call->subject.kind == VALUE_ITERATOR)
-        *call->subject.remaining = list_slice(items, 1, items.count);
+    struct value whole = call->subject;
+    if (whole.kind == VALUE_STRING) /* the other characters need not be listed */
+        whole = member_slice(run, whole, value_none(), value_int(1), value_none());
+    struct list items = value_items(run, whole);
+    if (whole.kind == VALUE_ITERATOR)
+        *whole.remaining = list_slice(items, 1, items.count);
     return member_item(run, value_list(VALUE_LIST, items), value_int(0));
-}
-
-static struct list reversible_items(struct run *run, struct value value)
-{
-    if (value.kind == VALUE_ITERATOR)
-        value_refuse(run, value, "a sequence");
-    return value_items(run, value);
 }
 
 static struct value last(struct run *run, const struct call *call)
 {
     struct value whole = call->subject;
+    if (whole.kind == VALUE_ITERATOR)
+        value_refuse(run, whole, "a sequence");
     if (whole.kind != VALUE_STRING)
-        whole = value_list(VALUE_LIST, reversible_items(run, whole));
+        whole = value_list(VALUE_LIST, value_items(run, whole));
     return member_item(run, whole, value_int(-1));
 }
 
@@ -148,7 +144,7 @@ static struct value delegate(struct run *run, const struct call *call, size_t at
     struct str name = text_str(value_as_text(run, call->positional.at[at]));
     const struct builtin *builtin = is_test ? builtin_test(run, name) : builtin_filter(run, name);
     if (!builtin)
-        run_unsupported(run, "the %s `%.*s`", is_test ? "test" : "filter", STR_ARGS(name));
+        builtin_refuse_unknown(run, is_test, name);
     struct call inner = { item, list_slice(call->positional, at + 1, call->positional.count), call->keywords };
     return builtin_call(run, builtin, &inner);
 }
@@ -203,18 +199,18 @@ const struct builtin jinja_sequence_filters[] = {
     { "last", last },
     { "reverse", reverse },
     { "items", pairs },
-    { "join", join, 0, { "d", "attribute" } },
-    { "sum", sum, 0, { "attribute", "start" } },
-    { "min", extreme, 0, { "case_sensitive", "attribute" }, ORDER_LESS },
-    { "max", extreme, 0, { "case_sensitive", "attribute" }, ORDER_GREATER },
-    { "sort", sort, 0, { "reverse", "case_sensitive", "attribute" } },
-    { "dictsort", dictsort, 0, { "case_sensitive", "by", "reverse" } },
-    { "unique", unique, 0, { "case_sensitive", "attribute" } },
-    { "select", select_items, VARIADIC, .variant = KEEPS },
-    { "reject", select_items, VARIADIC },
-    { "selectattr", select_items, VARIADIC, .variant = KEEPS | BY_ATTRIBUTE },
-    { "rejectattr", select_items, VARIADIC, .variant = BY_ATTRIBUTE },
-    { "map", map, VARIADIC },
+    { "join", join, { "d", "attribute" } },
+    { "sum", sum, { "attribute", "start" } },
+    { "min", extreme, { "case_sensitive", "attribute" }, 0, ORDER_LESS },
+    { "max", extreme, { "case_sensitive", "attribute" }, 0, ORDER_GREATER },
+    { "sort", sort, { "reverse", "case_sensitive", "attribute" } },
+    { "dictsort", dictsort, { "case_sensitive", "by", "reverse" } },
+    { "unique", unique, { "case_sensitive", "attribute" } },
+    { "select", select_items, .required = VARIADIC, .variant = KEEPS },
+    { "reject", select_items, .required = VARIADIC },
+    { "selectattr", select_items, .required = VARIADIC, .variant = KEEPS | BY_ATTRIBUTE },
+    { "rejectattr", select_items, .required = VARIADIC, .variant = BY_ATTRIBUTE },
+    { "map", map, .required = VARIADIC },
     { 0 },
 };
 
@@ -241,14 +237,14 @@ static struct value copy(__attribute__((unused)) struct run *run, const struct c
 }
 
 const struct builtin jinja_list_methods[] = {
-    { "index", index_of, 1, { "value" } },
-    { "count", count_equal, 1, { "value" } },
+    { "index", index_of, { "value" }, 1 },
+    { "count", count_equal, { "value" }, 1 },
     { "copy", copy },
-    { "append", builtin_mutator, VARIADIC },
-    { "extend", builtin_mutator, VARIADIC },
-    { "insert", builtin_mutator, VARIADIC },
-    { "pop", builtin_mutator, VARIADIC },
-    { "remove", builtin_mutator, VARIADIC },
+    { "append", builtin_mutator, .required = VARIADIC },
+    { "extend", builtin_mutator, .required = VARIADIC },
+    { "insert", builtin_mutator, .required = VARIADIC },
+    { "pop", builtin_mutator, .required = VARIADIC },
+    { "remove", builtin_mutator, .required = VARIADIC },
     { 0 },
 };
 
@@ -266,16 +262,16 @@ static struct value view(struct run *run, const struct call *call)
 }
 
 const struct builtin jinja_dict_methods[] = {
-    { "get", get, 1, { "key", "default" } },
+    { "get", get, { "key", "default" }, 1 },
     { "keys", view, .variant = KEYS },
     { "values", view, .variant = VALUES },
     { "items", view, .variant = PAIRS },
     { "copy", copy },
-    { "clear", builtin_mutator, VARIADIC },
-    { "pop", builtin_mutator, VARIADIC },
-    { "popitem", builtin_mutator, VARIADIC },
-    { "setdefault", builtin_mutator, VARIADIC },
-    { "update", builtin_mutator, VARIADIC },
+    { "clear", builtin_mutator, .required = VARIADIC },
+    { "pop", builtin_mutator, .required = VARIADIC },
+    { "popitem", builtin_mutator, .required = VARIADIC },
+    { "setdefault", builtin_mutator, .required = VARIADIC },
+    { "update", builtin_mutator, .required = VARIADIC },
     { 0 },
 };
 
@@ -287,6 +283,6 @@ static struct value cycle(struct run *run, const struct call *call)
 }
 
 const struct builtin jinja_loop_methods[] = {
-    { "cycle", cycle, VARIADIC },
+    { "cycle", cycle, .required = VARIADIC },
     { 0 },
 };

@@ -199,7 +199,7 @@ static struct value find(struct run *run, const struct call *call)
     size_t at = text_find(run, span, part, call->builtin->variant);
     if (at == NOT_FOUND)
         return value_int(-1);
-    return value_int((int64_t)text_length(run, text_slice(text, 0, (size_t)(span.at - text_str(text).at) + at)));
+    return value_int((int64_t)text_length(run, text_slice(text, 0, text_offset(run, text, start) + at)));
 }
 
 static struct value find_or_fail(struct run *run, const struct call *call)
@@ -263,24 +263,24 @@ static struct value escape(struct run *run, const struct call *call)
 }
 
 const struct builtin jinja_string_methods[] = {
-    { "startswith", has_any_affix, 1, { "prefix" }, SIDE_START },
-    { "endswith", has_any_affix, 1, { "suffix" }, SIDE_END },
-    { "removeprefix", remove_affix, 1, { "prefix" }, SIDE_START },
-    { "removesuffix", remove_affix, 1, { "suffix" }, SIDE_END },
-    { "strip", strip, 0, { "chars" }, SIDE_BOTH },
-    { "lstrip", strip, 0, { "chars" }, SIDE_START },
-    { "rstrip", strip, 0, { "chars" }, SIDE_END },
-    { "split", split, 0, { "sep", "maxsplit" }, SIDE_START },
-    { "rsplit", split, 0, { "sep", "maxsplit" }, SIDE_END },
-    { "splitlines", splitlines, 0, { "keepends" } },
-    { "replace", replace_method, 2, { "old", "new", "count" } },
-    { "find", find, 1, { "sub", "start", "end" }, SIDE_START },
-    { "rfind", find, 1, { "sub", "start", "end" }, SIDE_END },
-    { "index", find_or_fail, 1, { "sub", "start", "end" }, SIDE_START },
-    { "rindex", find_or_fail, 1, { "sub", "start", "end" }, SIDE_END },
-    { "count", count, 1, { "sub" } },
-    { "join", join_method, 1, { "iterable" } },
-    { "format", format_method, VARIADIC },
+    { "startswith", has_any_affix, { "prefix" }, 1, SIDE_START },
+    { "endswith", has_any_affix, { "suffix" }, 1, SIDE_END },
+    { "removeprefix", remove_affix, { "prefix" }, 1, SIDE_START },
+    { "removesuffix", remove_affix, { "suffix" }, 1, SIDE_END },
+    { "strip", strip, { "chars" }, 0, SIDE_BOTH },
+    { "lstrip", strip, { "chars" }, 0, SIDE_START },
+    { "rstrip", strip, { "chars" }, 0, SIDE_END },
+    { "split", split, { "sep", "maxsplit" }, 0, SIDE_START },
+    { "rsplit", split, { "sep", "maxsplit" }, 0, SIDE_END },
+    { "splitlines", splitlines, { "keepends" } },
+    { "replace", replace_method, { "old", "new", "count" }, 2 },
+    { "find", find, { "sub", "start", "end" }, 1, SIDE_START },
+    { "rfind", find, { "sub", "start", "end" }, 1, SIDE_END },
+    { "index", find_or_fail, { "sub", "start", "end" }, 1, SIDE_START },
+    { "rindex", find_or_fail, { "sub", "start", "end" }, 1, SIDE_END },
+    { "count", count, { "sub" }, 1 },
+    { "join", join_method, { "iterable" }, 1 },
+    { "format", format_method, .required = VARIADIC },
     { "lower", change_case, .variant = CASING_LOWER },
     { "upper", change_case, .variant = CASING_UPPER },
     { "capitalize", change_case, .variant = CASING_CAPITALIZE },
@@ -293,10 +293,10 @@ const struct builtin jinja_string_filters[] = {
     { "safe", safe },
     { "escape", escape },
     { "e", escape },
-    { "trim", strip, 0, { "chars" }, SIDE_BOTH },
-    { "replace", replace_filter, 2, { "old", "new", "count" } },
-    { "indent", indent, 0, { "width", "first", "blank" } },
-    { "format", format_filter, VARIADIC },
+    { "trim", strip, { "chars" }, 0, SIDE_BOTH },
+    { "replace", replace_filter, { "old", "new", "count" }, 2 },
+    { "indent", indent, { "width", "first", "blank" } },
+    { "format", format_filter, .required = VARIADIC },
     { "lower", change_case, .variant = CASING_LOWER },
     { "upper", change_case, .variant = CASING_UPPER },
     { "capitalize", change_case, .variant = CASING_CAPITALIZE },

@@ -211,8 +211,9 @@ size_t text_find(struct run *run, struct text text, struct text part, enum sides
         return at;
     }
     const char *start = text_str(text).at, *match = memmem(start, text.size, text_str(part).at, part.size);
-    run_charge(run, 1 + (match ? (size_t)(match - start) : text.size) / COPIED_PER_STEP + part.size / SCANNED_PER_STEP);
-    return match ? (size_t)(match - start) : NOT_FOUND;
+    size_t at = match ? (size_t)(match - start) : NOT_FOUND, passed = MIN(at, text.size) + part.size;
+    run_charge(run, 1 + passed / (part.size > 1 ? 2 * SCANNED_PER_STEP : COPIED_PER_STEP)); /* one byte is memchr() */
+    return at;
 }
 
 int text_compare(struct run *run, struct text a, struct text b)
