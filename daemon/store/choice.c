@@ -86,9 +86,11 @@ int choose_weights(struct listing *listing, const struct fileset *metadata, stru
     if (!single)
         return -1;
     /* An index may be left over from before the shards were merged. */
-    for (struct entry *entry = listing->entries; entry < listing->entries + listing->count; entry++)
-        if (entry == index || entry->role == ENTRY_WEIGHTS)
-            entry->role = ENTRY_UNUSED;
+    if (index)
+        index->role = ENTRY_UNUSED;
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->entries[i].role == ENTRY_WEIGHTS)
+            listing->entries[i].role = ENTRY_UNUSED;
     single->role = ENTRY_WEIGHTS;
     return 0;
 }
