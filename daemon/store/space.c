@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "store/partial.h"
+#include "store/reserve.h"
 #include "store/sweep.h"
 
 struct removal {
@@ -42,7 +43,8 @@ static int remove_name(struct store *store, const struct found *found, const str
     return 0;
 }
 
-int store_remove(struct store *store, const char *model, bool force, const struct store_caller *caller, struct err *err)
+static int remove_model(struct store *store, const char *model, bool force, const struct store_caller *caller,
+                        struct err *err)
 {
     AUTO_FOUND struct found found = { 0 };
     if (store_find(store, model, &found, err) < 0)
@@ -66,6 +68,14 @@ int store_remove(struct store *store, const char *model, bool force, const struc
     log_info("removed %s", found.spelling);
     sweep_and_answer(store, json_object_get(names), folder ? NULL : id, false, caller);
     return 0;
+}
+
+int store_remove(struct store *store, const char *model, bool force, const struct store_caller *caller, struct err *err)
+{
+    if (remove_model(store, model, force, caller, err) == 0)
+        return 0;
+    return err->code == ERR_NO_SPACE && reserve_spend(store->home) ? remove_model(store, model, force, caller, err)
+                                                                   : -1;
 }
 
 void store_remove_partials(struct store *store, const struct store_caller *caller)

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "store/digest.h"
+#include "store/reserve.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,6 +28,18 @@ static int lock_home(struct store *store, struct err *err)
     return err_errno(err, errno, "cannot lock %s", path);
 }
 
+static int open_registry(struct store *store, struct err *err)
+{
+    AUTO_FREE char *path = xformat("%s/registry.db", store->home);
+    int status = registry_open(path, &store->registry, err);
+    /* While it opens, SQLite reports a full disk as any other fault. */
+    if (status < 0 && err->code != ERR_UNSUPPORTED && reserve_spend(store->home))
+        return registry_open(path, &store->registry, err);
+    if (status == 0)
+        reserve_hold(store->home);
+    return status;
+}
+
 int store_open(uv_loop_t *loop, const char *home, struct store **ret, struct err *err)
 {
     AUTO(store) *store = xcalloc(1, sizeof *store);
@@ -38,9 +51,7 @@ int store_open(uv_loop_t *loop, const char *home, struct store **ret, struct err
     store->home = realpath(home, NULL);
     if (!store->home)
         return err_errno(err, errno, "cannot use %s as the home", home);
-    AUTO_FREE char *database = xformat("%s/registry.db", store->home);
-    if (lock_home(store, err) < 0 || registry_open(database, &store->registry, err) < 0 ||
-        blobs_open(store->home, &store->blobs, err) < 0)
+    if (lock_home(store, err) < 0 || open_registry(store, err) < 0 || blobs_open(store->home, &store->blobs, err) < 0)
         return -1;
     *ret = TAKE(store);
     return 0;

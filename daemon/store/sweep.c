@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "store/partial.h"
+#include "store/reserve.h"
 
 static uint64_t sweep_one(const struct sweep *sweep, const char *digest)
 {
@@ -24,6 +25,7 @@ static void work(uv_work_t *request)
     AUTO(json_object) *present = blobs_list(sweep->store->blobs);
     json_object_object_foreach (present, digest, nothing)
         sweep->freed += sweep_one(sweep, digest);
+    reserve_hold(sweep->store->home);
 }
 
 static void begin(struct sweep *sweep);
