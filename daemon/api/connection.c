@@ -33,17 +33,18 @@ struct write {
     char bytes[];
 };
 
-static void detach(struct rpc_call *rpc)
+static void detach(struct connection *connection, struct rpc_call *rpc)
 {
     LIST_REMOVE(rpc, link);
-    TAKE(rpc->connection)->call_count--;
+    rpc->connection = NULL;
+    connection->call_count--;
 }
 
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
     for (struct rpc_call *rpc; (rpc = LIST_FIRST(&connection->calls));) {
-        detach(rpc);
+        detach(connection, rpc);
         if (rpc->call.cancel)
             rpc->call.cancel(rpc->call.work);
     }
@@ -101,10 +102,10 @@ static void send_error(struct connection *connection, uint32_t id, enum err_code
 }
 
 /* Answers for the method, which ends the call in its own time. */
-static void abandon(struct rpc_call *rpc, enum err_code code, const char *text)
+static void abandon(struct connection *connection, struct rpc_call *rpc, enum err_code code, const char *text)
 {
-    send_error(rpc->connection, rpc->id, code, text);
-    detach(rpc);
+    send_error(connection, rpc->id, code, text);
+    detach(connection, rpc);
     if (rpc->call.cancel)
         rpc->call.cancel(rpc->call.work);
 }
@@ -112,7 +113,7 @@ static void abandon(struct rpc_call *rpc, enum err_code code, const char *text)
 static void abandon_all(struct connection *connection, enum err_code code, const char *text)
 {
     for (struct rpc_call *rpc; (rpc = LIST_FIRST(&connection->calls));)
-        abandon(rpc, code, text);
+        abandon(connection, rpc, code, text);
 }
 
 static void send_delta(struct call *call, struct json_object *delta)
@@ -136,7 +137,7 @@ static void end_call(struct call *call, struct json_object *result, const struct
         send_message(rpc->connection, &message);
     }
     if (rpc->connection)
-        detach(rpc);
+        detach(rpc->connection, rpc);
     json_object_put(rpc->message);
     free(rpc);
 }
@@ -144,10 +145,11 @@ static void end_call(struct call *call, struct json_object *result, const struct
 /* A call that cannot be stopped is left to give its true answer. */
 static void cancel_call(struct call *asker, uint32_t id)
 {
+    struct connection *connection = CONTAINER_OF(asker, struct rpc_call, call)->connection;
     struct rpc_call *rpc;
-    LIST_FOREACH (rpc, &CONTAINER_OF(asker, struct rpc_call, call)->connection->calls, link) {
+    LIST_FOREACH (rpc, &connection->calls, link) {
         if (rpc->id == id && rpc->call.cancel) {
-            abandon(rpc, ERR_CANCELLED, "the request was cancelled");
+            abandon(connection, rpc, ERR_CANCELLED, "the request was cancelled");
             return;
         }
     }

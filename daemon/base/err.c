@@ -6,7 +6,8 @@
 #include <string.h>
 
 /* Writes "formatted" or "formatted: cause". The arguments may point into the old message. */
-PRINTF(3, 0) static void compose(struct err *err, const char *cause, const char *fmt, va_list args)
+PRINTF(3, 0)
+__attribute__((nonnull(1))) static void compose(struct err *err, const char *cause, const char *fmt, va_list args)
 {
     char text[sizeof err->msg];
     size_t room = cause ? sizeof text / 2 : sizeof text; /* a long name must not crowd out the cause */

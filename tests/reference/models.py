@@ -82,7 +82,7 @@ def write_tokenizer(folder: Path) -> int:
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"eos_token": MARKERS[0], "chat_template": TEMPLATE}) + "\n"
     )
-    return int(tokenizer.token_to_id(MARKERS[0]))
+    return int(tokenizer.get_vocab()[MARKERS[0]])
 
 
 def randomize(model: Any) -> None:

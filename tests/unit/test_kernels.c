@@ -140,7 +140,7 @@ static void project(void **state)
                                  .add = ONE_OF(bench, 0, 1) };
         struct known known[3];
         const float *before[3];
-        for (int i = 0; i < op.count; i++) {
+        for (int i = 0; i < 3; i++) {
             int rows = tokens > 14 ? 35 : ONE_OF(bench, 1, 16, 17, 50, 96, 300);
             known[i] = random_matrix(bench, shape(bench, rows, cols), ONE_OF(bench, 0, 1));
             op.matrices[i] = known[i].matrix;
@@ -149,7 +149,7 @@ static void project(void **state)
                                 : buffer(bench, (size_t)tokens * rows, 4);
         }
         bench->backend->project(bench->backend, &op);
-        for (int i = 0; i < op.count; i++)
+        for (int i = 0; i < MIN(op.count, 3); i++)
             for (int at = 0, rows = known[i].matrix.rows; at < tokens * rows; at++)
                 assert_near(((float *)op.outs[i])[at],
                             0.5 * row_times(&known[i], at % rows, x + (size_t)(at / rows) * cols) +
@@ -207,7 +207,7 @@ static struct known_mlp random_mlp(struct bench *bench, struct mlp mlp, bool bia
 
 static void add_mlp(const struct known_mlp *mlp, const float *x, double scale, float *out)
 {
-    float hidden[600];
+    float hidden[600] = { 0 };
     for (int i = 0; i < mlp->gate.matrix.rows; i++) {
         double gate = row_times(&mlp->gate, i, x);
         hidden[i] = (float)(gate / (1 + exp(-gate)) * row_times(&mlp->up, i, x));
