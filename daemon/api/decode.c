@@ -21,14 +21,13 @@ void request_done(struct request *request)
 
 static void refuse_unsupported(struct options *options, const char *name)
 {
-    if (!options->fault.code)
-        err_write(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support that %s", name);
+    err_write_first(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support that %s", name);
 }
 
 void decode_unsupported(struct options *options, const char *name)
 {
-    if (options_any(options, name) && !options->fault.code)
-        err_write(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support the option %s", name);
+    if (options_any(options, name))
+        err_write_first(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support the option %s", name);
 }
 
 void decode_prompt(struct options *options, const char *name, int forms, struct request *request)

@@ -3,19 +3,6 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
-
-void options_refuse(struct options *options, const char *fmt, ...)
-{
-    if (options->fault.code)
-        return;
-    va_list args;
-    va_start(args, fmt);
-    vsnprintf(options->fault.msg, sizeof options->fault.msg, fmt, args);
-    va_end(args);
-    options->fault.code = ERR_INVALID_REQUEST;
-}
 
 static bool was_asked(const struct options *options, const char *name)
 {

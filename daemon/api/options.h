@@ -27,6 +27,6 @@ void options_require(struct options *options, const char *name);
 const char *options_model(struct options *options);
 
 /* Records a fault that the handler found. */
-void options_refuse(struct options *options, const char *fmt, ...) PRINTF(2, 3);
+#define options_refuse(options, ...) err_write_first(&(options)->fault, ERR_INVALID_REQUEST, __VA_ARGS__)
 
 MUST_USE int options_end(struct options *options, struct err *err);

@@ -27,6 +27,17 @@ void err_write(struct err *err, enum err_code code, const char *fmt, ...)
     err->code = code;
 }
 
+void err_write_first(struct err *err, enum err_code code, const char *fmt, ...)
+{
+    if (err->code)
+        return;
+    va_list args;
+    va_start(args, fmt);
+    compose(err, NULL, fmt, args);
+    va_end(args);
+    err->code = code;
+}
+
 void err_write_errno(struct err *err, int errnum, const char *fmt, ...)
 {
     char text[128];

@@ -14,6 +14,9 @@ void err_write(struct err *err, enum err_code code, const char *fmt, ...) PRINTF
 void err_write_errno(struct err *err, int errnum, const char *fmt, ...) PRINTF(3, 4);
 void err_prefix(struct err *err, const char *fmt, ...) PRINTF(2, 3);
 
+/* For a fault that sticks: writes it only if `err`, which started zeroed, holds none yet. */
+void err_write_first(struct err *err, enum err_code code, const char *fmt, ...) PRINTF(3, 4);
+
 /* Each yields -1, so that it can be returned. They are macros so that compilers and analysers see that. */
 #define err_set(...) (err_write(__VA_ARGS__), err_failed())
 /* "message: text of errnum". The code follows from errnum: not_found, no_space, out_of_memory, else io. */

@@ -1,19 +1,6 @@
 #include "family/builder.h"
 
 #include <float.h>
-#include <stdarg.h>
-#include <stdio.h>
-
-void builder_fail(struct builder *builder, enum err_code code, const char *fmt, ...)
-{
-    if (builder->fault.code)
-        return;
-    va_list args;
-    va_start(args, fmt);
-    vsnprintf(builder->fault.msg, sizeof builder->fault.msg, fmt, args);
-    va_end(args);
-    builder->fault.code = code;
-}
 
 static void refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted)
 {

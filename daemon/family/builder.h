@@ -19,7 +19,7 @@ struct builder {
     struct err fault;
 };
 
-void builder_fail(struct builder *builder, enum err_code code, const char *fmt, ...) PRINTF(3, 4);
+#define builder_fail(builder, code, ...) err_write_first(&(builder)->fault, code, __VA_ARGS__)
 
 /* Values of config.json. Null counts as absent. */
 int config_size(struct builder *builder, const char *key, int fallback, int most); /* from 1 */

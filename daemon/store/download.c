@@ -6,7 +6,7 @@
 enum { LANES = 6 };
 
 struct lane {
-    struct request request; /* idle while it has no address */
+    struct http_request request; /* idle while it has no address */
     struct attempt *attempt;
     bool direct; /* it skipped the Hub */
 };
@@ -21,7 +21,7 @@ struct attempt {
 };
 
 /* A server may ignore the range and send the whole file, but an error page or another range is never taken for data. */
-static bool is_the_file(const struct request *request, uint64_t size)
+static bool is_the_file(const struct http_request *request, uint64_t size)
 {
     const struct headers *headers = &request->headers;
     if (request->status == 206)
@@ -30,12 +30,12 @@ static bool is_the_file(const struct request *request, uint64_t size)
     return headers->length < 0 ? !headers->is_html : headers->length == (int64_t)size;
 }
 
-static uint64_t position(const struct request *request)
+static uint64_t position(const struct http_request *request)
 {
     return (request->status == 206 ? request->first : 0) + request->taken;
 }
 
-static int take_bytes(struct request *request, struct str bytes, struct err *err)
+static int take_bytes(struct http_request *request, struct str bytes, struct err *err)
 {
     struct attempt *attempt = CONTAINER_OF(request, struct lane, request)->attempt;
     if (!is_the_file(request, attempt->size) || position(request) + bytes.size > attempt->size)
@@ -75,7 +75,7 @@ static int fill_lanes(struct attempt *attempt, struct err *err)
 
 static int end_lane(struct attempt *attempt, struct lane *lane, struct retry *retry, struct err *err)
 {
-    struct request *request = &lane->request;
+    struct http_request *request = &lane->request;
     if (hub_judge(attempt->hub, request, retry, err) < 0) {
         retry->worthwhile |= lane->direct && request->status >= 400 && request->status != 429;
         return -1;
@@ -104,7 +104,7 @@ static int run(struct attempt *attempt, struct retry *retry, struct err *err)
             return -1;
         if (is_idle(attempt))
             return 0;
-        struct request *ended = http_wait(attempt->hub->http, more_to_hash ? 0 : WATCH_TICK_MS);
+        struct http_request *ended = http_wait(attempt->hub->http, more_to_hash ? 0 : WATCH_TICK_MS);
         if (ended && end_lane(attempt, CONTAINER_OF(ended, struct lane, request), retry, err) < 0)
             return -1;
     }

@@ -88,7 +88,7 @@ bool http_has_reached(const struct http *http)
 
 static size_t on_header(char *line, __attribute__((unused)) size_t one, size_t size, void *context)
 {
-    struct request *request = context;
+    struct http_request *request = context;
     headers_add(&request->headers, (struct str){ line, size });
     curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &request->status);
     return size;
@@ -96,7 +96,7 @@ static size_t on_header(char *line, __attribute__((unused)) size_t one, size_t s
 
 static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t size, void *context)
 {
-    struct request *request = context;
+    struct http_request *request = context;
     if (request->status != 200 && request->status != 206)
         return size;
     if (request->take(request, (struct str){ bytes, size }, &request->fault) < 0)
@@ -129,7 +129,7 @@ static void set_route(const struct http *http, CURL *easy, bool secure)
 #endif
 }
 
-static void set_message(const struct http *http, struct request *request)
+static void set_message(const struct http *http, struct http_request *request)
 {
     CURL *easy = request->easy;
     request->sent = curl_slist_append(NULL, "Accept-Encoding: identity");
@@ -151,7 +151,7 @@ static void set_message(const struct http *http, struct request *request)
     curl_easy_setopt(easy, CURLOPT_PRIVATE, request);
 }
 
-int http_start(struct http *http, struct request *request, const char *url, struct err *err)
+int http_start(struct http *http, struct http_request *request, const char *url, struct err *err)
 {
     AUTO_FREE char *origin = origin_of(url);
     const char *from = request->origin ? request->origin : http->origin;
@@ -177,7 +177,7 @@ int http_start(struct http *http, struct request *request, const char *url, stru
     return 0;
 }
 
-void http_stop(struct http *http, struct request *request)
+void http_stop(struct http *http, struct http_request *request)
 {
     if (request->easy)
         curl_multi_remove_handle(http->multi, request->easy);
@@ -187,7 +187,7 @@ void http_stop(struct http *http, struct request *request)
     free(TAKE(request->origin));
 }
 
-static void blame_network(const struct http *http, struct request *request, CURLcode code)
+static void blame_network(const struct http *http, struct http_request *request, CURLcode code)
 {
     bool trust = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     bool proxied = starts_with(request->origin, "https:") ? http->access->https_proxy : http->access->http_proxy;
@@ -200,7 +200,7 @@ static void blame_network(const struct http *http, struct request *request, CURL
 }
 
 /* Returns whether the request goes on, at another address. */
-static bool end_hop(struct http *http, struct request *request, CURLcode code)
+static bool end_hop(struct http *http, struct http_request *request, CURLcode code)
 {
     char *location = NULL;
     curl_easy_getinfo(request->easy, CURLINFO_REDIRECT_URL, &location);
@@ -216,21 +216,21 @@ static bool end_hop(struct http *http, struct request *request, CURLcode code)
     return false;
 }
 
-static struct request *next_ended(struct http *http)
+static struct http_request *next_ended(struct http *http)
 {
     int count;
     for (CURLMsg *message; (message = curl_multi_info_read(http->multi, &count));) {
         char *request = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &request);
-        if (!end_hop(http, (struct request *)request, message->data.result))
-            return (struct request *)request;
+        if (!end_hop(http, (struct http_request *)request, message->data.result))
+            return (struct http_request *)request;
     }
     return NULL;
 }
 
-struct request *http_wait(struct http *http, int timeout_ms)
+struct http_request *http_wait(struct http *http, int timeout_ms)
 {
-    struct request *ended = next_ended(http);
+    struct http_request *ended = next_ended(http);
     if (ended)
         return ended;
     int running;

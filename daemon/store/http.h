@@ -10,11 +10,11 @@
 
 struct http;
 
-struct request {
+struct http_request {
     /* Set by the caller, with the rest zero. */
     uint64_t first, end; /* the range to ask for, unless `end` is 0 */
     /* Gets the body of a 200 or 206 piece by piece, and no other. It may fail the request. */
-    int (*take)(struct request *request, struct str bytes, struct err *err);
+    int (*take)(struct http_request *request, struct str bytes, struct err *err);
 
     /* Of the latest hop. */
     char *url, *origin;
@@ -40,11 +40,11 @@ void http_close(struct http *http); /* accepts NULL; stop all requests first */
 bool http_has_reached(const struct http *http);
 
 /* The request must stay where it is until http_stop(), which every one needs, ended or not, even if this fails. */
-MUST_USE int http_start(struct http *http, struct request *request, const char *url, struct err *err);
-void http_stop(struct http *http, struct request *request);
+MUST_USE int http_start(struct http *http, struct http_request *request, const char *url, struct err *err);
+void http_stop(struct http *http, struct http_request *request);
 
 /* Moves all requests on, and returns one that has ended, or NULL after at most that long. */
-struct request *http_wait(struct http *http, int timeout_ms);
+struct http_request *http_wait(struct http *http, int timeout_ms);
 
 /* A reference resolved against an address, to be freed; NULL if either is malformed. */
 char *http_resolve(const char *base, const char *reference);

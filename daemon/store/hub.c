@@ -10,7 +10,7 @@ enum {
     MAX_PAGES = 4000,
 };
 
-static int refuse_access(const struct hub *hub, const struct request *request, struct err *err)
+static int refuse_access(const struct hub *hub, const struct http_request *request, struct err *err)
 {
     const char *source = hub->access->token_source, *message = request->headers.error_message;
     AUTO_FREE char *remedy =
@@ -28,7 +28,7 @@ static int refuse_access(const struct hub *hub, const struct request *request, s
     return err_set(err, ERR_UNAUTHORIZED, "%s refuses access (HTTP 403); %s", request->origin, remedy);
 }
 
-static int refuse_status(const struct hub *hub, const struct request *request, struct err *err)
+static int refuse_status(const struct hub *hub, const struct http_request *request, struct err *err)
 {
     const char *code = request->headers.error_code, *message = request->headers.error_message;
     long status = request->status;
@@ -45,7 +45,7 @@ static int refuse_status(const struct hub *hub, const struct request *request, s
                    message);
 }
 
-int hub_judge(const struct hub *hub, const struct request *request, struct retry *retry, struct err *err)
+int hub_judge(const struct hub *hub, const struct http_request *request, struct retry *retry, struct err *err)
 {
     const struct headers *headers = &request->headers;
     long status = request->status;
@@ -77,11 +77,11 @@ int hub_back_off(const struct hub *hub, struct retry *retry, struct err *err)
 }
 
 struct question {
-    struct request request;
+    struct http_request request;
     struct buf body;
 };
 
-static int take_answer(struct request *request, struct str bytes, struct err *err)
+static int take_answer(struct http_request *request, struct str bytes, struct err *err)
 {
     struct buf *body = &CONTAINER_OF(request, struct question, request)->body;
     if (body->size + bytes.size > MAX_ANSWER)
@@ -92,7 +92,7 @@ static int take_answer(struct request *request, struct str bytes, struct err *er
 
 static int read_answer(const struct question *question, struct json_object **ret, char **ret_next, struct err *err)
 {
-    const struct request *request = &question->request;
+    const struct http_request *request = &question->request;
     const char *link = request->headers.next;
     AUTO_FREE char *next = *link && !request->headers.next_is_cut ? http_resolve(request->url, link) : NULL;
     if (*link && !next)
@@ -106,7 +106,8 @@ static int read_answer(const struct question *question, struct json_object **ret
     return 0;
 }
 
-static int await_answer(struct hub *hub, struct request *request, const char *url, struct retry *retry, struct err *err)
+static int await_answer(struct hub *hub, struct http_request *request, const char *url, struct retry *retry,
+                        struct err *err)
 {
     if (http_start(hub->http, request, url, err) < 0)
         return -1;

@@ -27,7 +27,7 @@ struct retry {
 };
 
 /* Fails unless a request that has ended went well, and then says in `retry` what to do about it. */
-MUST_USE int hub_judge(const struct hub *hub, const struct request *request, struct retry *retry, struct err *err);
+MUST_USE int hub_judge(const struct hub *hub, const struct http_request *request, struct retry *retry, struct err *err);
 
 /* After a failure: pauses if it is worth another try, and otherwise fails with `err` as it is. */
 MUST_USE int hub_back_off(const struct hub *hub, struct retry *retry, struct err *err);
