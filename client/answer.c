@@ -1,0 +1,116 @@
+#include "client/answer.h"
+
+#include "client/console.h"
+#include "client/waiting.h"
+
+struct stream {
+    const char *key; /* of the text in a delta */
+    struct waiting waiting;
+    bool begun;
+};
+
+static struct json_object *message(const char *role, struct json_object *content)
+{
+    return with(with_text(NULL, "role", role), "content", content);
+}
+
+static struct json_object *messages_for(struct json_object *system, struct json_object *history, const char *prompt)
+{
+    struct json_object *messages = json_object_new_array();
+    if (system)
+        json_object_array_add(messages, message("system", json_object_get(system)));
+    for (size_t i = 0; i < length_of(history); i++)
+        json_object_array_add(messages, json_object_get(item_at(history, i)));
+    json_object_array_add(messages, message("user", json_object_new_string(prompt)));
+    return messages;
+}
+
+static struct json_object *request_for(const struct partner *partner, struct json_object *history, const char *prompt)
+{
+    struct json_object *options = with_text(copy_of(partner->settings), "model", partner->name);
+    json_object_object_del(options, "system");
+    with_flag(options, "stream", !partner->json);
+    with_flag(options, "progress", console_is_screen(STDERR_FILENO));
+    if (partner->plain)
+        return with_text(options, "prompt", prompt);
+    return with(options, "messages", messages_for(member(partner->settings, "system"), history, prompt));
+}
+
+static bool hear(void *context, struct json_object *delta)
+{
+    struct stream *stream = context;
+    struct json_object *text = member(delta, stream->key);
+    if (text) {
+        stream->begun = true;
+        console_write(text_of(text), (size_t)json_object_get_string_len(text));
+    } else if (!stream->begun) {
+        waiting_hear(&stream->waiting, delta);
+    }
+    return !console_is_broken();
+}
+
+static double per_second(double tokens, double ms)
+{
+    return tokens > 0 && ms > 0 ? tokens / ms * 1000 : 0;
+}
+
+double answer_prefill_rate(const struct json_object *result)
+{
+    const struct json_object *usage = member(result, "usage");
+    return per_second(number_at(usage, "prompt_tokens") - number_at(usage, "cached_tokens"),
+                      number_at(member(result, "timings"), "prefill_ms"));
+}
+
+double answer_decode_rate(const struct json_object *result)
+{
+    /* The first token comes out of the prefill. */
+    return per_second(number_at(member(result, "usage"), "completion_tokens") - 1,
+                      number_at(member(result, "timings"), "decode_ms"));
+}
+
+static void show_figures(const struct json_object *result)
+{
+    const struct json_object *usage = member(result, "usage"), *timings = member(result, "timings");
+    console_note(
+        "waited: %.2f s to load, %.2f s in the queue\n"
+        "prompt: %s tokens (%s cached) in %.2f s, %.1f tokens/s\n"
+        "reply:  %s tokens in %.2f s, %.1f tokens/s",
+        number_at(timings, "load_ms") / 1000, number_at(timings, "queue_ms") / 1000, text_at(usage, "prompt_tokens"),
+        text_at(usage, "cached_tokens"), number_at(timings, "prefill_ms") / 1000, answer_prefill_rate(result),
+        text_at(usage, "completion_tokens"), number_at(timings, "decode_ms") / 1000, answer_decode_rate(result));
+}
+
+/* A limit that the user set on the reply is no news. The end of the context is. */
+static void explain_cut(const struct partner *partner, const struct json_object *result)
+{
+    const struct json_object *usage = member(result, "usage"), *settings = partner->settings;
+    struct json_object *context = member(settings, "context_size"), *limit = member(settings, "max_tokens");
+    context = context ? context : member(partner->model, "context_length");
+    int64_t written = integer_at(usage, "completion_tokens");
+    if (same(text_at(result, "finish_reason"), "length") && !(limit && written == json_object_get_int64(limit)) &&
+        integer_at(usage, "prompt_tokens") + written >= json_object_get_int64(context))
+        console_note("The reply was cut short: the context of %s tokens is full.", text_of(context));
+}
+
+int answer(const struct partner *partner, struct json_object *history, const char *prompt)
+{
+    struct stream stream = { partner->plain ? "text" : "content", waiting_begin() };
+    AUTO(json_object) *result = NULL;
+    int status = rpc_try(partner->rpc, partner->plain ? "complete" : "chat", request_for(partner, history, prompt),
+                         &(struct listener){ hear, &stream }, &result);
+    console_clear_status();
+    console_end_line(history != NULL);
+    if (!result || console_is_broken())
+        return status;
+
+    if (partner->json)
+        console_json(result);
+    explain_cut(partner, result);
+    if (partner->verbose)
+        show_figures(result);
+    if (history && !partner->plain) {
+        json_object_array_add(history, message("user", json_object_new_string(prompt)));
+        json_object_array_add(history, json_object_get(member(result, "message")));
+    }
+    return 0;
+}

@@ -1,0 +1,7 @@
+/* bandwidth.h: how fast this machine reads memory, which is the ceiling for decoding. */
+#pragma once
+
+#include "proto/cc.h"
+
+/* In bytes a second. It takes a second or two, and up to 1 GiB. */
+MUST_USE int bandwidth_measure(int threads, double *ret);

@@ -1,0 +1,35 @@
+/* console.h: all that moe writes. Results go to stdout and the rest to stderr. Whatever may reach a terminal passes
+ * through display_safe() here, so no caller has to think about where its text came from. */
+#pragma once
+
+#include "client/tree.h"
+
+void console_open(void);
+
+/* Returns `status`, unless that is 0 and stdout has failed. A reader that went away is no failure. */
+MUST_USE int console_close(int status);
+
+/* To stdout: byte for byte, unless that is a terminal. */
+void console_write(const char *text, size_t size);
+void console_print(const char *fmt, ...) PRINTF(1, 2);
+void console_json(struct json_object *value);
+
+/* Ends stdout's line if one is open: `always`, or only on a terminal. */
+void console_end_line(bool always);
+
+/* Whether stdout has stopped taking text. */
+bool console_is_broken(void);
+
+/* A line to stderr. An error's has "moe: " before it. */
+void console_note(const char *fmt, ...) PRINTF(1, 2);
+void console_error(const char *fmt, ...) PRINTF(1, 2);
+#define failure(...) (console_error(__VA_ARGS__), STATUS_FAILED)
+#define misuse(...) (console_error(__VA_ARGS__), STATUS_MISUSED)
+
+/* Whether `fd` is a terminal that understands escape sequences. */
+bool console_is_screen(int fd);
+
+/* A line on stderr that the next output replaces, cut to console_width(). Nothing unless that is a screen. */
+void console_status(const char *fmt, ...) PRINTF(1, 2);
+void console_clear_status(void);
+int console_width(void);

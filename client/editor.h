@@ -1,0 +1,20 @@
+/* editor.h: reading lines from the terminal, with editing, history and pasting. There can be one at a time.
+ * While it is open, what is typed ahead waits unseen for the next line. */
+#pragma once
+
+#include "proto/cc.h"
+
+struct editor;
+
+struct editor *editor_open(void);
+void editor_close(struct editor *editor);
+DEFINE_AUTO(editor, editor_close);
+
+enum entry {
+    ENTRY_LINE,
+    ENTRY_ABANDONED, /* Ctrl-C */
+    ENTRY_END,       /* Ctrl-D, or the terminal has gone */
+};
+
+/* With ENTRY_LINE, gives UTF-8 text with no final newline, which the caller frees. A paste may have put others in. */
+MUST_USE enum entry editor_read(struct editor *editor, const char *prompt, char **ret);

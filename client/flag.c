@@ -1,0 +1,148 @@
+#include "client/flag.h"
+
+#include "client/console.h"
+#include "client/table.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+
+struct flag_key flag_key(const struct flag *flag)
+{
+    struct flag_key key;
+    snprintf(key.text, sizeof key.text, "%s", flag->name);
+    for (char *dash = key.text; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return key;
+}
+
+const struct flag *flag_find(const struct flag *flags, const char *name)
+{
+    for (const struct flag *flag = flags; flag->name; flag++)
+        if (same(name, flag->name) || same(name, flag_key(flag).text))
+            return flag;
+    return NULL;
+}
+
+static bool is_among(const char *word, const char *choices)
+{
+    AUTO_FREE char *wanted = formatted("|%s|", word);
+    AUTO_FREE char *all = formatted("|%s|", choices);
+    return !strchr(word, '|') && strstr(all, wanted);
+}
+
+/* Each parser returns a new value, or NULL if the text is wrong. `before` is what the flag has been given so far. */
+
+static struct json_object *parse_switch(const char *text)
+{
+    bool on = !text || is_among(text, "true|on|yes|1");
+    return on || is_among(text, "false|off|no|0") ? json_object_new_boolean(on) : NULL;
+}
+
+static struct json_object *parse_number(const char *text, double least, double most)
+{
+    char *rest;
+    double number = strtod(text, &rest);
+    if (rest == text || *rest || !isfinite(number) || number < least || number > most)
+        return NULL;
+    char shown[32];
+    snprintf(shown, sizeof shown, "%.15g", number); /* json-c would show 0.7 as 0.69999999999999996 */
+    return json_object_new_double_s(number, shown);
+}
+
+static struct json_object *parse_integer(const char *text, double least, double most)
+{
+    char *rest;
+    bool negative = *text == '-';
+    errno = 0;
+    uint64_t bits = negative ? (uint64_t)strtoll(text, &rest, 10) : strtoull(text, &rest, 10);
+    double number = negative ? (double)(int64_t)bits : (double)bits;
+    if (!isdigit((unsigned char)text[negative]) || *rest || errno || number < least || number > most)
+        return NULL;
+    return negative ? json_object_new_int64((int64_t)bits) : json_object_new_uint64(bits);
+}
+
+static struct json_object *parse_texts(const struct flag *flag, const char *text, struct json_object *before)
+{
+    if (!*text || (double)strlen(text) > flag->least || (double)length_of(before) >= flag->most)
+        return NULL;
+    struct json_object *list = before ? copy_of(before) : json_object_new_array();
+    json_object_array_add(list, json_object_new_string(text));
+    return list;
+}
+
+static struct json_object *parse_bias(const char *text, struct json_object *before)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals)
+        return NULL;
+    AUTO_FREE char *digits = formatted("%.*s", (int)(equals - text), text);
+    AUTO(json_object) *token = parse_integer(digits, 0, INT32_MAX);
+    AUTO(json_object) *bias = parse_number(equals + 1, -INFINITY, INFINITY);
+    return token && bias ? with(copy_of(before), text_of(token), TAKE(bias)) : NULL;
+}
+
+static struct json_object *parse(const struct flag *flag, const char *text, struct json_object *before)
+{
+    switch (flag->kind) {
+    case FLAG_SWITCH:
+        return parse_switch(text);
+    case FLAG_INTEGER:
+        return parse_integer(text, flag->least, flag->most);
+    case FLAG_NUMBER:
+        return parse_number(text, flag->least, flag->most);
+    case FLAG_SEED:
+        return parse_integer(text, -INFINITY, INFINITY);
+    case FLAG_CHOICE:
+        return is_among(text, flag->placeholder) ? json_object_new_string(text) : NULL;
+    case FLAG_TEXTS:
+        return parse_texts(flag, text, before);
+    case FLAG_BIASES:
+        return parse_bias(text, before);
+    default:
+        return json_object_new_string(text);
+    }
+}
+
+static char *what_it_takes(const struct flag *flag)
+{
+    const char *whole = flag->kind == FLAG_INTEGER ? "whole " : "";
+    switch (flag->kind) {
+    case FLAG_SWITCH:
+        return formatted("true or false");
+    case FLAG_SEED:
+        return formatted("a whole number of up to 64 bits");
+    case FLAG_CHOICE:
+        return formatted("one of %s", flag->placeholder);
+    case FLAG_TEXTS:
+        return formatted("up to %.0f texts of 1 to %.0f bytes", flag->most, flag->least);
+    case FLAG_BIASES:
+        return formatted("a token's id and a number, such as 42=-5");
+    default:
+        return isinf(flag->most) ? formatted("a %snumber from %.15g", whole, flag->least)
+                                 : formatted("a %snumber from %.15g to %.15g", whole, flag->least, flag->most);
+    }
+}
+
+int flag_set(const struct flag *flag, const char *prefix, const char *text, struct json_object *values)
+{
+    struct flag_key key = flag_key(flag);
+    struct json_object *value = parse(flag, text, member(values, key.text));
+    if (!value) {
+        AUTO_FREE char *wanted = what_it_takes(flag);
+        return misuse("%s%s takes %s, not \"%.60s\"", prefix, flag->name, wanted, text);
+    }
+    with(values, key.text, value);
+    return 0;
+}
+
+void flag_describe(const struct flag *flags, const char *prefix, struct json_object *table)
+{
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        const char letter[] = { '-', flag->letter, ',', ' ', 0 };
+        const char *placeholder = flag->kind == FLAG_CHOICE ? "NAME" : flag->placeholder;
+        AUTO_FREE char *usage = formatted("%s%s%s%s%s", flag->letter ? letter : "", prefix, flag->name,
+                                          placeholder ? " " : "", placeholder ? placeholder : "");
+        table_add(table, usage, flag->help);
+    }
+}

@@ -1,0 +1,39 @@
+/* flag.h: a named value that the user can give, described once for the command line, the help and the chat's /set. */
+#pragma once
+
+#include "client/tree.h"
+
+enum flag_kind {
+    FLAG_SWITCH,
+    FLAG_INTEGER, /* from `least` to `most` */
+    FLAG_NUMBER,  /* likewise */
+    FLAG_SEED,    /* any 64 bits, signed or not */
+    FLAG_TEXT,
+    FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
+    FLAG_TEXTS,  /* repeats up to `most` times, each of up to `least` bytes, into a list */
+    FLAG_BIASES, /* repeats ID=NUMBER, into a map */
+};
+
+/* A table of these ends with a row that has no name. */
+struct flag {
+    const char *name; /* with dashes. Its value's key has underscores instead, as on the wire */
+    enum flag_kind kind;
+    const char *placeholder, *help;
+    double least, most;
+    char letter;
+};
+
+struct flag_key {
+    char text[32];
+};
+struct flag_key flag_key(const struct flag *flag);
+
+/* By name or by key. NULL if there is none. */
+const struct flag *flag_find(const struct flag *flags, const char *name);
+
+/* Puts the value into the map `values`; a switch needs no text. A wrong one changes nothing, and the message calls the
+ * flag `prefix` and its name. */
+MUST_USE int flag_set(const struct flag *flag, const char *prefix, const char *text, struct json_object *values);
+
+/* Adds a row of help for each flag to a table. */
+void flag_describe(const struct flag *flags, const char *prefix, struct json_object *table);

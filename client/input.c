@@ -1,0 +1,75 @@
+#include "client/input.h"
+
+#include "client/console.h"
+#include "client/interrupt.h"
+
+#include <errno.h>
+#include <utf8proc.h>
+
+char *input_fault(const char *text, size_t size)
+{
+    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
+        return formatted("is UTF-16, not UTF-8; convert it with `iconv -f UTF-16 -t UTF-8`");
+    if (memchr(text, 0, size))
+        return formatted("has NUL bytes, so it is binary or UTF-16; give UTF-8 text");
+
+    size_t line = 1;
+    for (size_t at = 0; at < size;) {
+        int32_t point;
+        utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &point);
+        if (length < 0)
+            return formatted("is not UTF-8: line %zu has the byte 0x%02X. If it is Latin-1, convert it with "
+                             "`iconv -f LATIN1 -t UTF-8`",
+                             line, (uint8_t)text[at]);
+        line += point == '\n';
+        at += (size_t)length;
+    }
+    return NULL;
+}
+
+void input_clean(char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    char *out = text;
+    for (const char *at = text + (strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0); *at; at++)
+        if (at[0] != '\r' || at[1] != '\n')
+            *out++ = *at;
+    if (out > text && out[-1] == '\n')
+        out--;
+    *out = 0;
+}
+
+static int copy_stdin(FILE *out)
+{
+    char chunk[1 << 16];
+    for (size_t size = 0; size < WIRE_MAX_BYTES;) {
+        if (interrupted())
+            return STATUS_INTERRUPTED;
+        if (!await(STDIN_FILENO, POLLIN, -1))
+            continue;
+        ssize_t got = read(STDIN_FILENO, chunk, sizeof chunk);
+        if (got == 0)
+            return 0;
+        if (got < 0 && errno != EINTR && errno != EAGAIN)
+            return failure("cannot read standard input: %s", strerror(errno));
+        size += fwrite(chunk, 1, (size_t)MAX(got, 0), out);
+    }
+    return failure("standard input has %d MiB or more, which is too much for a prompt", WIRE_MAX_BYTES >> 20);
+}
+
+int input_read(char **ret)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+    int status = copy_stdin(out);
+    fclose(out);
+    if (status)
+        return status;
+    AUTO_FREE char *fault = input_fault(text, size);
+    if (fault)
+        return failure("standard input %s", fault);
+    input_clean(text);
+    *ret = TAKE(text);
+    return 0;
+}

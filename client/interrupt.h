@@ -1,0 +1,14 @@
+/* interrupt.h: Ctrl-C sets a flag and ends whatever wait is under way, so that each verb can wind up in its own way. */
+#pragma once
+
+#include "proto/cc.h"
+
+#include <poll.h>
+
+void interrupt_catch(void);
+bool interrupted(void);
+void interrupt_forget(void);
+
+/* Whether `fd` became ready for `events`. False after `ms` (negative is never), after any signal, and at once while
+ * interrupted() holds. An `fd` of -1 makes it a sleep. */
+bool await(int fd, short events, int ms);

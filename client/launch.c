@@ -1,0 +1,193 @@
+#include "client/launch.h"
+
+#include "client/console.h"
+#include "client/interrupt.h"
+#include "client/place.h"
+#include "proto/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+enum { POLL_MS = 4, START_SECONDS = 60, FIRST_PAUSE_MS = 20, LAST_PAUSE_MS = 2560, MAX_LOG_BYTES = 1 << 20 };
+
+/* One try at starting a daemon. */
+struct attempt {
+    int log;
+    off_t log_start;
+    pid_t pid;
+    int ending; /* as waitpid() gives it */
+};
+
+char *launch_socket(void)
+{
+    AUTO_FREE char *home = paths_home();
+    AUTO_FREE char *path = paths_socket(home);
+    return place_absolute(path);
+}
+
+char *launch_log(void)
+{
+    AUTO_FREE char *home = paths_home();
+    return formatted("%s/moed.log", home);
+}
+
+int launch_dial(int *ret)
+{
+    AUTO_FREE char *path = launch_socket();
+    struct sockaddr_un address = { AF_UNIX };
+    if (strlen(path) >= sizeof address.sun_path)
+        return failure("the socket's path, %s, is over %zu bytes; set a shorter one in MOE_SOCKET", path,
+                       sizeof address.sun_path - 1);
+    memcpy(address.sun_path, path, strlen(path) + 1);
+
+    *ret = -1;
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof address) < 0) {
+        if (errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED)
+            return 0;
+        return interrupted() ? STATUS_INTERRUPTED : failure("cannot connect to %s: %s", path, strerror(errno));
+    }
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0 || peer.uid != geteuid())
+        return failure("%s is served by another user, who would see your prompts and tokens; set MOE_SOCKET to a path "
+                       "of your own",
+                       path);
+    *ret = fd;
+    fd = -1;
+    return 0;
+}
+
+/* The moed beside this program was built with it. Failing that, a bare name, for a search of PATH. */
+static char *find_program(void)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *beside = self ? formatted("%s/moed", dirname(self)) : NULL;
+    return beside && access(beside, X_OK) == 0 ? TAKE(beside) : formatted("moed");
+}
+
+static void anchor_variable(const char *name)
+{
+    const char *value = getenv(name);
+    AUTO_FREE char *absolute = value && *value ? place_absolute(value) : NULL;
+    if (absolute)
+        setenv(name, absolute, true);
+}
+
+/* The daemon outlives us, so it keeps nothing of ours: no terminal, working folder, descriptor or signal setting. */
+static int spawn(struct attempt *attempt)
+{
+    anchor_variable("MOE_HOME");
+    anchor_variable("MOE_SOCKET");
+
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&files, attempt->log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, attempt->log, STDERR_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+    posix_spawn_file_actions_addchdir_np(&files, "/");
+
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_t traits;
+    posix_spawnattr_init(&traits);
+    posix_spawnattr_setsigdefault(&traits, &all);
+    posix_spawnattr_setsigmask(&traits, &none);
+    posix_spawnattr_setflags(&traits, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+
+    AUTO_FREE char *program = find_program();
+    attempt->log_start = lseek(attempt->log, 0, SEEK_END);
+    int error = posix_spawnp(&attempt->pid, program, &files, &traits, (char *[]){ program, NULL }, environ);
+    posix_spawnattr_destroy(&traits);
+    posix_spawn_file_actions_destroy(&files);
+    if (error == ENOENT)
+        return failure("cannot start the daemon: there is no moed beside moe or on PATH; install both");
+    return error ? failure("cannot start %s: %s", program, strerror(error)) : 0;
+}
+
+/* Gives a socket, or -1 if the daemon has exited. */
+static int await_socket(struct attempt *attempt, int *ret)
+{
+    for (double deadline = seconds_now() + START_SECONDS; seconds_now() < deadline; await(-1, 0, POLL_MS)) {
+        bool exited = waitpid(attempt->pid, &attempt->ending, WNOHANG) != 0;
+        int status = interrupted() ? STATUS_INTERRUPTED : launch_dial(ret);
+        if (status || *ret >= 0 || exited)
+            return status;
+    }
+    AUTO_FREE char *log = launch_log();
+    return failure("moed (process %d) is not listening after %d seconds; see %s", attempt->pid, START_SECONDS, log);
+}
+
+static char *last_words(const struct attempt *attempt)
+{
+    char words[2048];
+    off_t from = MAX(attempt->log_start, lseek(attempt->log, 0, SEEK_END) - (off_t)sizeof words);
+    ssize_t size = pread(attempt->log, words, sizeof words, from);
+    while (size > 0 && words[size - 1] == '\n')
+        size--;
+    return formatted("%.*s", (int)MAX(size, 0), words);
+}
+
+static int start(int log, int *ret)
+{
+    for (int pause_ms = FIRST_PAUSE_MS;; pause_ms *= 2) {
+        struct attempt attempt = { log };
+        int status;
+        if ((status = spawn(&attempt)) || (status = await_socket(&attempt, ret)) || *ret >= 0)
+            return status;
+
+        /* A daemon that is shutting down gives up its socket at once, and its locks a little later. */
+        AUTO_FREE char *words = last_words(&attempt);
+        if (strstr(words, "another moed") && pause_ms <= LAST_PAUSE_MS) {
+            await(-1, 0, pause_ms);
+            continue;
+        }
+        AUTO_FREE char *how = WIFSIGNALED(attempt.ending) ? formatted("%s", strsignal(WTERMSIG(attempt.ending)))
+                                                          : formatted("status %d", WEXITSTATUS(attempt.ending));
+        return failure("the daemon did not start (%s)%s%s", how, *words ? ":\n" : "", words);
+    }
+}
+
+/* A long log makes way for a new one, and only one old one is kept. */
+static int open_log(const char *path)
+{
+    struct stat status;
+    AUTO_FREE char *old = formatted("%s.1", path);
+    if (stat(path, &status) == 0 && status.st_size > MAX_LOG_BYTES)
+        rename(path, old);
+    return open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+}
+
+int launch_daemon(int *ret)
+{
+    int status = launch_dial(ret);
+    if (status || *ret >= 0)
+        return status;
+
+    AUTO_FREE char *home = paths_home();
+    AUTO_CLOSE int folder = place_make_folder(home) ? open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder < 0)
+        return failure("cannot use %s as the home: %s; set MOE_HOME to another folder", home, strerror(errno));
+
+    /* Clients take turns, so the later of two finds the daemon of the first. Where a folder cannot be locked, the
+     * daemon's own lock settles it. */
+    while (flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && !interrupted())
+        await(-1, 0, POLL_MS);
+    if ((status = interrupted() ? STATUS_INTERRUPTED : launch_dial(ret)) || *ret >= 0)
+        return status;
+
+    AUTO_FREE char *path = launch_log();
+    AUTO_CLOSE int log = open_log(path);
+    if (log < 0)
+        return failure("cannot write %s: %s; set MOE_HOME to another folder", path, strerror(errno));
+    return start(log, ret);
+}

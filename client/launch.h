@@ -1,0 +1,16 @@
+/* launch.h: reaching the daemon's socket, and starting a daemon if nobody listens there. */
+#pragma once
+
+#include "proto/cc.h"
+
+/* Absolute. The caller frees it. */
+MUST_USE char *launch_socket(void);
+
+/* Gives a connected socket, or -1 if nobody listens. */
+MUST_USE int launch_dial(int *ret);
+
+/* Gives a connected socket, to a new daemon if need be. */
+MUST_USE int launch_daemon(int *ret);
+
+/* Where a daemon that moe started writes. The caller frees it. */
+MUST_USE char *launch_log(void);

@@ -1,0 +1,87 @@
+/* moe: finds the verb and runs it. */
+#include "client/console.h"
+#include "client/interrupt.h"
+#include "client/spelling.h"
+#include "client/table.h"
+#include "client/verb.h"
+
+static int help(const struct invocation *call);
+
+static const struct verb verb_help = {
+    .name = "help",
+    .operands = "[VERB]",
+    .most = 1,
+    .summary = "Explain moe, or one of its verbs",
+    .run = help,
+};
+
+static const struct verb *const verbs[] = {
+    &verb_run,    &verb_pull, &verb_list,  &verb_ps,     &verb_inspect, &verb_rm,       &verb_tag,
+    &verb_unload, &verb_df,   &verb_bench, &verb_status, &verb_version, &verb_shutdown, &verb_help,
+};
+
+static void explain_all(void)
+{
+    AUTO(json_object) *table = table_new();
+    for (size_t i = 0; i < COUNT(verbs); i++)
+        table_add(table, verbs[i]->name, verbs[i]->summary);
+    console_print("Usage: moe VERB [FLAGS] [MODEL] ...\n\n"
+                  "Runs language models on this machine, through the daemon moed.\n\n"
+                  "Verbs:\n");
+    table_print(table, "  ");
+    console_print("\nA MODEL is hf.co/ORG/NAME, a tag, an id or a folder. To start, try\n"
+                  "  moe run hf.co/HuggingFaceTB/SmolLM2-135M-Instruct\n"
+                  "`moe VERB --help` says more.\n");
+}
+
+/* Says so if there is none. */
+static const struct verb *find_verb(const char *name)
+{
+    struct spelling spelling = { name };
+    for (size_t i = 0; i < COUNT(verbs); i++) {
+        if (same(name, verbs[i]->name) || (verbs[i]->alias && same(name, verbs[i]->alias)))
+            return verbs[i];
+        spelling_consider(&spelling, verbs[i]->name);
+    }
+    if (*name == '-')
+        console_error("a verb comes before flags such as %s; `moe help` lists them", name);
+    else if (spelling.best)
+        console_error("there is no verb \"%s\"; did you mean `moe %s`?", name, spelling.best);
+    else if (strchr(name, '/'))
+        console_error("a verb comes before the model; did you mean `moe run %s`?", name);
+    else
+        console_error("there is no verb \"%s\"; `moe help` lists them", name);
+    return NULL;
+}
+
+static int help(const struct invocation *call)
+{
+    if (length_of(call->operands) == 0) {
+        explain_all();
+        return 0;
+    }
+    const struct verb *verb = find_verb(operand(call, 0));
+    if (verb)
+        verb_explain(verb);
+    return verb ? 0 : STATUS_MISUSED;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        explain_all();
+        return 0;
+    }
+    const char *name = argv[1];
+    const struct verb *verb = same(name, "--help") || same(name, "-h") ? &verb_help
+                              : same(name, "--version")                ? &verb_version
+                                                                       : find_verb(name);
+    return verb ? verb_invoke(verb, argc - 1, argv + 1) : STATUS_MISUSED;
+}
+
+int main(int argc, char **argv)
+{
+    console_open();
+    interrupt_catch();
+    return console_close(dispatch(argc, argv));
+}

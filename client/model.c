@@ -1,0 +1,119 @@
+#include "client/model.h"
+
+#include "client/console.h"
+#include "client/display.h"
+#include "client/meter.h"
+#include "client/place.h"
+#include "client/units.h"
+#include "proto/hub_env.h"
+
+#include <fnmatch.h>
+
+/* Where there is no screen, a file that is slow in coming gets a line this often. */
+enum { PLAIN_LINE_SECONDS = 15, PLAIN_LINE_WIDTH = 100 };
+
+/* Files come one after another. */
+struct download {
+    char *file; /* NULL between two */
+    struct meter meter;
+    double printed_at;
+};
+
+static struct json_object *hub_variables(void)
+{
+    struct json_object *variables = json_object_new_object();
+    for (size_t i = 0; i < COUNT(HUB_VARIABLES); i++) {
+        const char *name = HUB_VARIABLES[i], *value = getenv(name);
+        if (!value)
+            continue;
+        bool is_path = fnmatch("*_@(PATH|HOME|CACHE|FILE|BUNDLE)", name, FNM_EXTMATCH) == 0;
+        AUTO_FREE char *absolute = is_path && *value && *value != '~' ? place_absolute(value) : NULL;
+        with_text(variables, name, absolute ? absolute : value);
+    }
+    return variables;
+}
+
+static void track_file(struct download *download, const struct json_object *delta)
+{
+    const char *file = text_at(delta, "file");
+    double done = number_at(delta, "done_bytes"), total = number_at(delta, "total_bytes");
+    if (!download->file || !same(file, download->file)) {
+        free(download->file);
+        *download = (struct download){ formatted("%s", file), { total, .in_bytes = true }, seconds_now() };
+    }
+    meter_update(&download->meter, done, seconds_now());
+    if (done < total)
+        return;
+    AUTO_FREE char *shown = display_line(file);
+    console_note("%9s  %s", units_bytes(total).text, shown);
+    free(TAKE(download->file));
+}
+
+static void draw(struct download *download)
+{
+    double now = seconds_now();
+    bool screen = console_is_screen(STDERR_FILENO);
+    meter_update(&download->meter, download->meter.latest.done, now);
+    AUTO_FREE char *line = meter_line(&download->meter, download->file, screen ? console_width() : PLAIN_LINE_WIDTH);
+    if (screen) {
+        console_status("%s", line);
+    } else if (now - download->printed_at >= PLAIN_LINE_SECONDS) {
+        console_note("%s", line);
+        download->printed_at = now;
+    }
+}
+
+static bool hear(void *context, struct json_object *delta)
+{
+    struct download *download = context;
+    if (member(delta, "notice"))
+        console_note("%s", text_at(delta, "notice"));
+    if (member(delta, "file"))
+        track_file(download, delta);
+    if (download->file)
+        draw(download);
+    else if (!delta)
+        console_status("Waiting for the Hub");
+    return true;
+}
+
+static bool is_hub_name(const char *name)
+{
+    return *name != '/' && strchr(name, '/');
+}
+
+int model_pull(struct rpc *rpc, const char *name, struct json_object **ret)
+{
+    if (is_hub_name(name))
+        console_note("Pulling %s", name);
+    struct json_object *options = with_text(NULL, "model", name);
+    with(options, "env", hub_variables());
+    with_flag(options, "stream", true);
+
+    struct download download = { 0 };
+    int status = rpc_try(rpc, "pull", options, &(struct listener){ hear, &download }, ret);
+    free(download.file);
+    console_clear_status();
+    if (status == STATUS_INTERRUPTED)
+        console_note("Cancelled. What has arrived is kept, and the next pull will resume from there.");
+    return rpc_report(rpc, status);
+}
+
+int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret)
+{
+    int status = rpc_try(rpc, "inspect", with_text(NULL, "model", name), NULL, ret);
+    if (!rpc_refused(rpc, ERR_NOT_FOUND) || !is_hub_name(name))
+        return rpc_report(rpc, status);
+    AUTO(json_object) *pulled = NULL;
+    if ((status = model_pull(rpc, name, &pulled)))
+        return status;
+    return rpc_call(rpc, "inspect", with_text(NULL, "model", name), ret);
+}
+
+struct short_id model_short_id(const char *id)
+{
+    const char *colon = strchr(id, ':');
+    struct short_id digits;
+    snprintf(digits.text, sizeof digits.text, "%.12s", colon ? colon + 1 : id);
+    return digits;
+}

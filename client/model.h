@@ -1,0 +1,16 @@
+/* model.h: getting hold of the model that the user named. `name` is a result of place_model(). */
+#pragma once
+
+#include "client/rpc.h"
+
+/* Pulls it, and shows how that goes. Gives the result of `pull`. */
+MUST_USE int model_pull(struct rpc *rpc, const char *name, struct json_object **ret);
+
+/* Gives the result of `inspect`, after a pull if the model is missing. */
+MUST_USE int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret);
+
+/* The first 12 digits of the `id` in a result. */
+struct short_id {
+    char text[13];
+};
+struct short_id model_short_id(const char *id);

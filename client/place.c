@@ -1,0 +1,43 @@
+#include "client/place.h"
+
+#include "client/console.h"
+#include "client/input.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+char *place_absolute(const char *path)
+{
+    AUTO_FREE char *here = *path == '/' ? NULL : getcwd(NULL, 0);
+    if (!here)
+        return formatted("%s", path);
+    return formatted("%s/%s", same(here, "/") ? "" : here, strncmp(path, "./", 2) == 0 ? path + 2 : path);
+}
+
+bool place_make_folder(const char *path)
+{
+    AUTO_FREE char *part = formatted("%s/", path);
+    for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
+        *slash = 0;
+        if (mkdir(part, 0700) < 0 && errno != EEXIST)
+            return false;
+        *slash = '/';
+    }
+    return true;
+}
+
+int place_model(const char *typed, enum presence presence, char **ret)
+{
+    if (!*typed)
+        return misuse("the model's name is empty");
+    bool exists = access(typed, F_OK) == 0, is_path = exists || strchr("/.~", *typed);
+    if (is_path && !exists && presence == MUST_EXIST)
+        return errno == ENOENT ? failure("there is no folder %s; check the path", typed)
+                               : failure("cannot reach %s: %s", typed, strerror(errno));
+    AUTO_FREE char *name = is_path ? place_absolute(typed) : formatted("%s", typed);
+    AUTO_FREE char *fault = input_fault(name, strlen(name));
+    if (fault)
+        return failure("the path %s is not UTF-8; move the model, or rename its folder", name);
+    *ret = TAKE(name);
+    return 0;
+}

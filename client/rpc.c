@@ -1,0 +1,266 @@
+#include "client/rpc.h"
+
+#include "client/console.h"
+#include "client/interrupt.h"
+#include "client/launch.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum { TICK_MS = 100, GREETINGS = 3, PATIENCE_SECONDS = 3 };
+
+/* Not an exit status: the daemon hung up, and the user has not been told. */
+enum { LOST = -1 };
+
+static void hang_up(struct rpc *rpc)
+{
+    auto_close(&rpc->fd);
+    rpc->fd = -1;
+    wire_reader_done(&rpc->reader);
+    rpc->reader = (struct wire_reader){ 0 };
+}
+
+void rpc_free(struct rpc *rpc)
+{
+    hang_up(rpc);
+    json_object_put(rpc->info);
+    free(rpc->error);
+    free(rpc);
+}
+
+/* Frees the bytes. After a failure the daemon may have half a message, so the connection is of no more use. */
+static int transmit(struct rpc *rpc, msgpack_sbuffer *message)
+{
+    AUTO_FREE char *bytes = message->data;
+    if (message->size > WIRE_MAX_BYTES)
+        return failure("the request is over the daemon's limit of %d MiB; shorten it", WIRE_MAX_BYTES >> 20);
+    for (size_t at = 0; at < message->size;) {
+        ssize_t sent = send(rpc->fd, bytes + at, message->size - at, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent < 0 && (errno != EAGAIN || (!await(rpc->fd, POLLOUT, -1) && interrupted()))) {
+            hang_up(rpc);
+            return interrupted() ? STATUS_INTERRUPTED : LOST;
+        }
+        at += (size_t)MAX(sent, 0);
+    }
+    return 0;
+}
+
+static int send_request(struct rpc *rpc, const char *method, struct json_object *options)
+{
+    msgpack_sbuffer message = { 0 };
+    wire_put_request(&message, ++rpc->last_id, method, options);
+    json_object_put(options);
+    return transmit(rpc, &message);
+}
+
+static void cancel(struct rpc *rpc)
+{
+    msgpack_sbuffer message = { 0 };
+    wire_put_cancel(&message, rpc->last_id);
+    transmit(rpc, &message);
+}
+
+/* Gives the next message, or NULL if a tick passes without one. */
+static int receive(struct rpc *rpc, struct json_object **ret)
+{
+    const char *problem = NULL;
+    int found;
+    while ((found = wire_next(&rpc->reader, ret, &problem)) == 0 && await(rpc->fd, POLLIN, TICK_MS)) {
+        char chunk[1 << 16];
+        ssize_t size = recv(rpc->fd, chunk, sizeof chunk, 0);
+        if (size <= 0) {
+            hang_up(rpc);
+            return LOST;
+        }
+        wire_feed(&rpc->reader, chunk, (size_t)size);
+    }
+    if (found >= 0)
+        return 0;
+    hang_up(rpc);
+    AUTO_FREE char *path = launch_socket();
+    return failure("cannot understand the answer from %s: %s", path, problem);
+}
+
+/* A response is [1, msgid, error, result]. */
+static int accept_response(struct rpc *rpc, struct json_object *response, struct json_object **ret)
+{
+    struct json_object *error = item_at(response, 2);
+    if (error)
+        rpc->error = formatted("%s", text_of(length_of(error) == 2 ? item_at(error, 1) : error));
+    else
+        *ret = json_object_get(item_at(response, 3));
+    return error ? STATUS_FAILED : 0;
+}
+
+static int exchange(struct rpc *rpc, const char *method, struct json_object *options, const struct listener *listener,
+                    struct json_object **ret)
+{
+    free(TAKE(rpc->error));
+    int status = send_request(rpc, method, options);
+    while (!status) {
+        AUTO(json_object) *message = NULL;
+        if ((status = receive(rpc, &message)))
+            break;
+        bool responds = json_object_get_int(item_at(message, 0)) == WIRE_RESPONSE;
+        struct json_object *params = item_at(message, 2); /* a delta is [2, "delta", [msgid, delta]] */
+        if (message && json_object_get_int64(responds ? item_at(message, 1) : item_at(params, 0)) != rpc->last_id)
+            continue; /* about a request that was posted or cancelled */
+        if (responds)
+            return accept_response(rpc, message, ret);
+        if (interrupted() || (listener && !listener->hear(listener->context, item_at(params, 1)))) {
+            cancel(rpc);
+            return interrupted() ? STATUS_INTERRUPTED : 0;
+        }
+    }
+    return status;
+}
+
+static int report_loss(int status)
+{
+    if (status != LOST)
+        return status;
+    AUTO_FREE char *log = launch_log();
+    return failure("moed went away before it had answered; try again. If moe started it, its log is %s", log);
+}
+
+int rpc_try(struct rpc *rpc, const char *method, struct json_object *options, const struct listener *listener,
+            struct json_object **ret)
+{
+    return report_loss(exchange(rpc, method, options, listener, ret));
+}
+
+int rpc_call(struct rpc *rpc, const char *method, struct json_object *options, struct json_object **ret)
+{
+    return rpc_report(rpc, rpc_try(rpc, method, options, NULL, ret));
+}
+
+void rpc_post(struct rpc *rpc, const char *method, struct json_object *options)
+{
+    send_request(rpc, method, options);
+}
+
+bool rpc_refused(const struct rpc *rpc, enum err_code code)
+{
+    size_t size = strlen(err_code_name(code));
+    return rpc->error && strncmp(rpc->error, err_code_name(code), size) == 0 && rpc->error[size] == ':';
+}
+
+int rpc_report(const struct rpc *rpc, int status)
+{
+    if (rpc->error)
+        console_error("%s", rpc->error);
+    return status;
+}
+
+static bool note_silence(void *since, struct json_object *delta)
+{
+    (void)delta;
+    if (seconds_now() - *(double *)since > PATIENCE_SECONDS)
+        console_status("Waiting for moed, which does not answer");
+    return true;
+}
+
+/* A daemon that is just shutting down may take a connection and drop it, so that is worth another try. */
+static int greet(struct rpc *rpc, int (*reach)(int *fd))
+{
+    int status = LOST;
+    for (int i = 0; i < GREETINGS && status == LOST; i++) {
+        hang_up(rpc);
+        json_object_put(TAKE(rpc->info));
+        free(TAKE(rpc->error));
+        if ((status = reach(&rpc->fd)) || rpc->fd < 0)
+            return status;
+        double since = seconds_now();
+        status = exchange(rpc, "info", NULL, &(struct listener){ note_silence, &since }, &rpc->info);
+    }
+    console_clear_status();
+    return rpc_report(rpc, report_loss(status));
+}
+
+int rpc_check_version(const struct rpc *rpc)
+{
+    const char *version = text_at(rpc->info, "version");
+    bool speaks = integer_at(rpc->info, "protocol") == MOE_PROTOCOL;
+    if (!speaks || !same(version, MOE_VERSION))
+        console_error("this is moe " MOE_VERSION ", but the running moed is %s%s; `moe shutdown` stops it, and the "
+                      "next command starts the one that is installed",
+                      version, speaks ? "" : " and speaks another protocol");
+    return speaks ? 0 : STATUS_FAILED;
+}
+
+/* The socket picks the daemon, so MOE_HOME alone has no effect on one that is running. */
+static void check_home(const struct rpc *rpc)
+{
+    const char *wanted = getenv("MOE_HOME"), *used = text_at(rpc->info, "home");
+    struct stat ours, theirs;
+    if (!wanted || !*wanted || stat(used, &theirs) < 0)
+        return;
+    if (stat(wanted, &ours) < 0 || ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)
+        console_error("the running moed keeps its models in %s, not in MOE_HOME; run `moe shutdown`, or set "
+                      "MOE_SOCKET as well",
+                      used);
+}
+
+int rpc_revive(struct rpc *rpc)
+{
+    if (rpc->fd >= 0 && !await(rpc->fd, POLLRDHUP, 0))
+        return 0;
+    if (rpc->info)
+        console_note("moed has stopped; starting it again.");
+    int status;
+    if ((status = greet(rpc, launch_daemon)) || (status = rpc_check_version(rpc))) {
+        hang_up(rpc);
+        return status;
+    }
+    check_home(rpc);
+    return 0;
+}
+
+static struct rpc *unconnected(void)
+{
+    struct rpc *rpc = allocated(malloc(sizeof *rpc));
+    *rpc = (struct rpc){ .fd = -1 };
+    return rpc;
+}
+
+int rpc_open(struct rpc **ret)
+{
+    AUTO(rpc) *rpc = unconnected();
+    int status = rpc_revive(rpc);
+    if (!status)
+        *ret = TAKE(rpc);
+    return status;
+}
+
+int rpc_once(const char *method, struct json_object *options, struct json_object **ret)
+{
+    AUTO(json_object) *owned = options;
+    AUTO(rpc) *rpc = NULL;
+    int status = rpc_open(&rpc);
+    return status ? status : rpc_call(rpc, method, TAKE(owned), ret);
+}
+
+int rpc_open_existing(struct rpc **ret)
+{
+    AUTO(rpc) *rpc = unconnected();
+    int status = greet(rpc, launch_dial);
+    if (!status)
+        *ret = TAKE(rpc);
+    return status;
+}
+
+int rpc_await_exit(struct rpc *rpc)
+{
+    /* The connection closes before the memory and the locks are given up, so watch the process where we can. Its
+     * number means nothing to us if it comes from another namespace. */
+    struct ucred peer;
+    bool known = getsockopt(rpc->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0 &&
+                 peer.pid == integer_at(rpc->info, "pid");
+    AUTO_CLOSE int process = known ? (int)syscall(SYS_pidfd_open, peer.pid, 0) : -1;
+    while (!(process >= 0 ? await(process, POLLIN, -1) : await(rpc->fd, POLLRDHUP, -1)))
+        if (interrupted())
+            return STATUS_INTERRUPTED;
+    return 0;
+}

@@ -1,0 +1,54 @@
+/* rpc.h: a connection to the daemon, on which moe waits for one answer at a time. */
+#pragma once
+
+#include "client/tree.h"
+#include "proto/names.h"
+
+struct rpc {
+    int fd; /* -1 while there is no connection */
+    struct wire_reader reader;
+    uint32_t last_id;
+    struct json_object *info; /* the daemon's answer to `info`; NULL if there is no daemon */
+    char *error;              /* "code: message", if the daemon refused the last request */
+};
+
+void rpc_free(struct rpc *rpc);
+DEFINE_AUTO(rpc, rpc_free);
+
+/* Connects to a daemon that we can work with, and starts one if need be. */
+MUST_USE int rpc_open(struct rpc **ret);
+
+/* Connects to whatever daemon is running. If none is, `info` is NULL. */
+MUST_USE int rpc_open_existing(struct rpc **ret);
+
+/* As rpc_open(), if the connection has been lost since. */
+MUST_USE int rpc_revive(struct rpc *rpc);
+
+/* Tells the user what to do if the daemon is of another version. Fails if it is of another protocol too. */
+int rpc_check_version(const struct rpc *rpc);
+
+/* `hear` gets each delta, and NULL about ten times a second while none comes. False cancels the request. */
+struct listener {
+    bool (*hear)(void *context, struct json_object *delta);
+    void *context;
+};
+
+/* All that send a request take ownership of `options`, which may be NULL. Ctrl-C cancels it. */
+MUST_USE int rpc_call(struct rpc *rpc, const char *method, struct json_object *options, struct json_object **ret);
+
+/* On a connection of its own. */
+MUST_USE int rpc_once(const char *method, struct json_object *options, struct json_object **ret);
+
+/* Keeps a refusal to itself, until rpc_report(). If the listener cancels, it succeeds with a NULL result. */
+MUST_USE int rpc_try(struct rpc *rpc, const char *method, struct json_object *options, const struct listener *listener,
+                     struct json_object **ret);
+bool rpc_refused(const struct rpc *rpc, enum err_code code);
+
+/* Tells the user of the refusal, if there was one. Returns `status`. */
+int rpc_report(const struct rpc *rpc, int status);
+
+/* For a request whose answer is of no interest. */
+void rpc_post(struct rpc *rpc, const char *method, struct json_object *options);
+
+/* Waits until the daemon has gone. */
+MUST_USE int rpc_await_exit(struct rpc *rpc);

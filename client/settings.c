@@ -1,0 +1,50 @@
+#include "client/settings.h"
+
+#include "client/console.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* The daemon checks these ranges too. Here they catch a slip before a model is pulled or a turn is lost. */
+const struct flag settings_flags[] = {
+    { "system", FLAG_TEXT, "TEXT", "the system message" },
+    { "max-tokens", FLAG_INTEGER, "N", "end the reply after so many tokens", 0, INT32_MAX },
+    { "max-time-ms", FLAG_NUMBER, "MS", "end the reply after so long", 0, INFINITY },
+    { "temperature", FLAG_NUMBER, "X", "how adventurous to be; 0 is greedy", 0, INFINITY },
+    { "top-k", FLAG_INTEGER, "N", "draw from the N likeliest tokens; 0 is off", 0, INT32_MAX },
+    { "top-p", FLAG_NUMBER, "X", "draw from the likeliest that add up to X", 0, 1 },
+    { "min-p", FLAG_NUMBER, "X", "drop tokens under X times the likeliest", 0, 1 },
+    { "seed", FLAG_SEED, "N", "make the draws repeatable" },
+    { "stop", FLAG_TEXTS, "TEXT", "end the reply just before TEXT (repeats)", 1024, 64 },
+    { "presence-penalty", FLAG_NUMBER, "X", "penalize tokens that the reply has used", -100, 100 },
+    { "frequency-penalty", FLAG_NUMBER, "X", "penalize them once for each use", -100, 100 },
+    { "repetition-penalty", FLAG_NUMBER, "X", "penalize the prompt's too; 1 is off", 0.01, 100 },
+    { "logit-bias", FLAG_BIASES, "ID=X", "add X to a token's logit (repeats)" },
+    { "ignore-eos", FLAG_SWITCH, NULL, "go on past an end token" },
+    { "logprobs", FLAG_SWITCH, NULL, "add each token's log-probability to --json" },
+    { "top-logprobs", FLAG_INTEGER, "N", "and those of the N likeliest tokens", 0, 64 },
+    { "context-size", FLAG_INTEGER, "N", "a lower limit than the model's, in tokens", 1, INT32_MAX - 1 },
+    { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
+    { "keep-alive", FLAG_NUMBER, "SECONDS", "stay loaded while idle; negative is for ever", -1e9, 1e9 },
+    { "pin", FLAG_SWITCH, NULL, "stay loaded until unloaded" },
+    { 0 },
+};
+
+int settings_check(const struct json_object *settings, const struct json_object *model, bool plain)
+{
+    int64_t context = integer_at(model, "context_length"), vocabulary = integer_at(model, "vocabulary");
+    if (plain && member(settings, "system"))
+        return misuse("plain completion has no system message; put that text in the prompt");
+    if (integer_at(settings, "context_size") > context)
+        return misuse("this model's whole context is %" PRId64 " tokens; give a context size of at most that", context);
+
+    struct json_object *biases = member(settings, "logit_bias");
+    if (!biases)
+        return 0;
+    json_object_object_foreach (biases, token, bias) {
+        (void)bias;
+        if (strtoll(token, NULL, 10) >= vocabulary)
+            return misuse("there is no token %s to bias; this model's ids end at %" PRId64, token, vocabulary - 1);
+    }
+    return 0;
+}

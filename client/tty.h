@@ -1,0 +1,12 @@
+/* tty.h: the terminal's modes during a chat. However moe is ended or suspended, the shell gets back what it had. */
+#pragma once
+
+#include "proto/cc.h"
+
+/* Remembers stdin's modes, and asks the terminal on `out` to mark pasted text. */
+void tty_borrow(int out);
+void tty_return(void);
+
+/* Whether that has happened since the last call. */
+bool tty_was_resized(void);
+bool tty_was_resumed(void);

@@ -1,0 +1,146 @@
+#include "client/verb.h"
+
+#include "client/console.h"
+#include "client/input.h"
+#include "client/settings.h"
+#include "client/spelling.h"
+#include "client/table.h"
+
+#include <assert.h>
+#include <getopt.h>
+
+enum { MAX_FLAGS = 64 };
+
+/* What getopt_long() returns for an operand, and for the long form of the first flag. */
+enum { OPERAND = 1, FIRST_LONG = 256 };
+
+static const struct flag common_flags[] = {
+    { "json", FLAG_SWITCH, NULL, "print the result as JSON" },
+    { "help", FLAG_SWITCH, NULL, "show this help", .letter = 'h' },
+    { 0 },
+};
+
+/* All the flags of one verb, as getopt_long() wants them. */
+struct grammar {
+    const struct flag *flags[MAX_FLAGS];
+    struct json_object *values[MAX_FLAGS]; /* the map that each goes into */
+    struct option options[MAX_FLAGS + 1];
+    char letters[MAX_FLAGS + 3];
+    int count;
+};
+
+static void grammar_add(struct grammar *grammar, const struct flag *flags, struct json_object *values)
+{
+    for (const struct flag *flag = flags; flag && flag->name; flag++) {
+        int at = grammar->count++;
+        assert(at < MAX_FLAGS && (!flag->letter || flag->kind == FLAG_SWITCH));
+        grammar->flags[at] = flag;
+        grammar->values[at] = values;
+        grammar->options[at] = (struct option){ flag->name, flag->placeholder ? required_argument : optional_argument,
+                                                NULL, FIRST_LONG + at };
+        grammar->letters[strlen(grammar->letters)] = flag->letter;
+    }
+}
+
+static int refuse_flag(const struct verb *verb, const struct grammar *grammar, const char *argument)
+{
+    const char *name = argument + strspn(argument, "-");
+    AUTO_FREE char *typed = formatted("%.*s", (int)strcspn(name, "="), name);
+    struct spelling spelling = { typed };
+    for (int i = 0; i < grammar->count; i++)
+        spelling_consider(&spelling, grammar->flags[i]->name);
+    if (spelling.best)
+        return verb_refuse(verb, "%s has no flag %s; did you mean --%s?", verb->name, argument, spelling.best);
+    return verb_refuse(verb, "%s has no flag %s%s", verb->name, argument,
+                       verb->takes_settings ? "; if it is part of the prompt, put -- before it" : "");
+}
+
+static int read_flag(const struct grammar *grammar, int code)
+{
+    int at = 0;
+    while (code != FIRST_LONG + at && code != grammar->flags[at]->letter)
+        at++;
+    return flag_set(grammar->flags[at], "--", optarg, grammar->values[at]);
+}
+
+static int read_arguments(struct invocation *call, int argc, char **argv)
+{
+    struct grammar grammar = { .letters = "-:" }; /* operands come back in their places, and we word the errors */
+    grammar_add(&grammar, call->verb->flags, call->flags);
+    grammar_add(&grammar, common_flags, call->flags);
+    if (call->verb->takes_settings)
+        grammar_add(&grammar, settings_flags, call->settings);
+
+    for (int code, at = optind; (code = getopt_long(argc, argv, grammar.letters, grammar.options, NULL)) != -1;
+         at = optind) {
+        if (code == '?')
+            return refuse_flag(call->verb, &grammar, argv[at]);
+        if (code == ':')
+            return verb_refuse(call->verb, "%s needs a value", argv[at]);
+        if (code == OPERAND)
+            json_object_array_add(call->operands, json_object_new_string(optarg));
+        else if (read_flag(&grammar, code))
+            return STATUS_MISUSED;
+    }
+    for (int i = optind; i < argc; i++)
+        json_object_array_add(call->operands, json_object_new_string(argv[i]));
+    return 0;
+}
+
+int verb_invoke(const struct verb *verb, int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        AUTO_FREE char *fault = input_fault(argv[i], strlen(argv[i]));
+        if (fault)
+            return misuse("the argument \"%.60s\" %s", argv[i], fault);
+    }
+    AUTO(json_object) *operands = json_object_new_array();
+    AUTO(json_object) *flags = json_object_new_object();
+    AUTO(json_object) *settings = json_object_new_object();
+    struct invocation call = { verb, operands, flags, settings };
+    if (read_arguments(&call, argc, argv))
+        return STATUS_MISUSED;
+    if (is_set(flags, "help")) {
+        verb_explain(verb);
+        return 0;
+    }
+    if (length_of(operands) < (size_t)verb->least)
+        return verb_refuse(verb, "%s needs %s", verb->name, verb->least == 1 ? "a model" : verb->operands);
+    if (length_of(operands) > (size_t)verb->most)
+        return verb_refuse(verb, "%s has no use for \"%s\"", verb->name, operand(&call, (size_t)verb->most));
+    call.json = is_set(flags, "json");
+    return verb->run(&call);
+}
+
+static char *usage_line(const struct verb *verb)
+{
+    return formatted("Usage: moe %s [FLAGS]%s%s", verb->name, verb->operands ? " " : "",
+                     verb->operands ? verb->operands : "");
+}
+
+void verb_explain(const struct verb *verb)
+{
+    AUTO_FREE char *usage = usage_line(verb);
+    console_print("%s\n\n%s.\n%s", usage, verb->summary, verb->details ? verb->details : "");
+    if (verb->alias)
+        console_print("`moe %s` does the same.\n", verb->alias);
+
+    AUTO(json_object) *table = table_new();
+    if (verb->flags)
+        flag_describe(verb->flags, "--", table);
+    if (verb->takes_settings)
+        flag_describe(settings_flags, "--", table);
+    flag_describe(common_flags, "--", table);
+    console_print("\nFlags:\n");
+    table_print(table, "  ");
+}
+
+int verb_refuse(const struct verb *verb, const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    AUTO_FREE char *problem = vformatted(fmt, args);
+    va_end(args);
+    AUTO_FREE char *usage = usage_line(verb);
+    return misuse("%s\n%s\nSee `moe %s --help`.", problem, usage, verb->name);
+}

@@ -1,0 +1,42 @@
+/* verb.h: one of moe's commands. A new one is one of these and a row in main.c. */
+#pragma once
+
+#include "client/flag.h"
+
+enum { ANY_NUMBER = INT32_MAX };
+
+struct invocation {
+    const struct verb *verb;
+    struct json_object *operands; /* a list of strings, as many as the verb takes */
+    struct json_object *flags;    /* maps from each given flag's key to its value */
+    struct json_object *settings;
+    bool json;
+};
+
+struct verb {
+    const char *name, *alias;
+    const char *operands; /* as the usage line shows them */
+    int least, most;      /* operands */
+    const char *summary, *details;
+    const struct flag *flags; /* beside --json and --help, which all have */
+    bool takes_settings;
+    int (*run)(const struct invocation *call);
+};
+
+extern const struct verb verb_run, verb_pull, verb_bench;
+extern const struct verb verb_list, verb_inspect, verb_rm, verb_tag, verb_df;
+extern const struct verb verb_ps, verb_unload, verb_status, verb_version, verb_shutdown;
+
+/* Reads the arguments, of which the first is the verb's name, and runs it. */
+MUST_USE int verb_invoke(const struct verb *verb, int argc, char **argv);
+
+void verb_explain(const struct verb *verb);
+
+/* Says what is wrong with a call, and how a right one looks. Returns STATUS_MISUSED. */
+MUST_USE int verb_refuse(const struct verb *verb, const char *fmt, ...) PRINTF(2, 3);
+
+/* "" if there are not so many. */
+static inline const char *operand(const struct invocation *call, size_t index)
+{
+    return text_of(item_at(call->operands, index));
+}

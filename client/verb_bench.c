@@ -1,0 +1,204 @@
+/* moe bench: how fast a model reads and writes, and how near its writing comes to what the memory allows. */
+#include "client/answer.h"
+#include "client/bandwidth.h"
+#include "client/console.h"
+#include "client/model.h"
+#include "client/place.h"
+#include "client/table.h"
+#include "client/units.h"
+#include "client/verb.h"
+#include "client/waiting.h"
+
+#include <math.h>
+#include <time.h>
+
+enum { PREFILL_TOKENS = 512, DECODE_TOKENS = 64, ROUNDS = 3, MAX_ROUNDS = 100, WARM_UP_TOKENS = 16 };
+
+/* Decoding starts from next to nothing, so that the weights are all there is to read. */
+enum { DECODE_PROMPT = 2 };
+
+struct bench {
+    struct rpc *rpc;
+    const char *name;
+    const struct json_object *model;
+    int prefill_tokens, decode_tokens, rounds;
+};
+
+/* A default shrinks to fit the context. What the user asked for does not. */
+static int choose_count(const struct json_object *flags, const char *key, int usual, int64_t room, int *ret)
+{
+    *ret = (int)(member(flags, key) ? integer_at(flags, key) : MAX(MIN(usual, room), 1));
+    return *ret <= room ? 0 : misuse("this model's context has room for %d tokens there, not %d", (int)room, *ret);
+}
+
+static int plan(struct bench *bench, const struct json_object *flags)
+{
+    int64_t room = integer_at(bench->model, "context_length") - 1; /* a prefill ends in a token too */
+    bench->rounds = member(flags, "rounds") ? (int)integer_at(flags, "rounds") : ROUNDS;
+    int status = choose_count(flags, "prefill_tokens", PREFILL_TOKENS, room, &bench->prefill_tokens);
+    return status ? status
+                  : choose_count(flags, "decode_tokens", DECODE_TOKENS, room - DECODE_PROMPT, &bench->decode_tokens);
+}
+
+static bool hear(void *waiting, struct json_object *delta)
+{
+    waiting_hear(waiting, delta);
+    return true;
+}
+
+static int load(const struct bench *bench)
+{
+    struct waiting waiting = waiting_begin();
+    AUTO(json_object) *row = NULL;
+    struct json_object *options = with_flag(with_text(NULL, "model", bench->name), "progress", true);
+    return rpc_report(bench->rpc, rpc_try(bench->rpc, "load", options, &(struct listener){ hear, &waiting }, &row));
+}
+
+/* Random tokens, which the daemon's cache cannot have seen. With no tokens to decode, gives the prefill's rate. */
+static int time_request(const struct bench *bench, int prefill_tokens, int decode_tokens, double *rate)
+{
+    struct json_object *prompt = json_object_new_array();
+    for (int i = 0; i < prefill_tokens; i++)
+        json_object_array_add(prompt, json_object_new_int((int)(drand48() * number_at(bench->model, "vocabulary"))));
+    struct json_object *options = with(with_text(NULL, "model", bench->name), "prompt", prompt);
+    with_integer(options, "max_tokens", decode_tokens + 1);
+    with_integer(options, "temperature", 0);
+    with_flag(options, "ignore_eos", true);
+
+    AUTO(json_object) *result = NULL;
+    int status = rpc_call(bench->rpc, "complete", options, &result);
+    *rate = decode_tokens ? answer_decode_rate(result) : answer_prefill_rate(result);
+    return status;
+}
+
+static struct json_object *summarize(int tokens, double *rates, int rounds)
+{
+    struct json_object *summary = with_integer(NULL, "tokens", tokens);
+    with_number(summary, "tokens_per_second", median(rates, (size_t)rounds));
+    with_number(summary, "slowest", rates[0]);
+    return with_number(summary, "fastest", rates[rounds - 1]);
+}
+
+static int time_model(const struct bench *bench, struct json_object *report)
+{
+    double prefill[MAX_ROUNDS] = { 0 }, decode[MAX_ROUNDS] = { 0 }, unused;
+    console_status("Warming up");
+    int status = time_request(bench, MIN(bench->prefill_tokens, WARM_UP_TOKENS), 0, &unused);
+    if (!status)
+        status = time_request(bench, DECODE_PROMPT, MIN(bench->decode_tokens, WARM_UP_TOKENS), &unused);
+    for (int i = 0; i < bench->rounds && !status; i++) {
+        console_status("Round %d of %d: prefill", i + 1, bench->rounds);
+        if ((status = time_request(bench, bench->prefill_tokens, 0, &prefill[i])))
+            break;
+        console_status("Round %d of %d: decode", i + 1, bench->rounds);
+        status = time_request(bench, DECODE_PROMPT, bench->decode_tokens, &decode[i]);
+    }
+    with_integer(report, "rounds", bench->rounds);
+    with(report, "prefill", summarize(bench->prefill_tokens, prefill, bench->rounds));
+    with(report, "decode", summarize(bench->decode_tokens, decode, bench->rounds));
+    return status;
+}
+
+static int time_memory(const struct bench *bench, struct json_object *report)
+{
+    console_status("Measuring the memory's bandwidth");
+    double bandwidth, per_token = number_at(bench->model, "bytes_per_token");
+    int status = bandwidth_measure((int)MAX(integer_at(report, "threads"), 1), &bandwidth);
+    if (status)
+        return status;
+    with_integer(report, "bytes_per_token", (int64_t)per_token);
+    with_integer(report, "memory_bytes_per_second", llround(bandwidth));
+    with_number(report, "decode_share_of_bandwidth",
+                per_token * number_at(member(report, "decode"), "tokens_per_second") / bandwidth);
+    return 0;
+}
+
+static char *processor_name(void)
+{
+    char line[256], name[256] = "unknown";
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && fgets(line, sizeof line, file) && sscanf(line, "model name : %255[^\n]", name) != 1)
+        continue;
+    if (file)
+        fclose(file);
+    return formatted("%s", name);
+}
+
+static struct json_object *describe_machine(const struct bench *bench)
+{
+    const struct json_object *device = item_at(member(bench->rpc->info, "devices"), 0);
+    AUTO_FREE char *processor = processor_name();
+    struct json_object *report = with_text(with_text(NULL, "model", bench->name), "cpu", processor);
+    with_text(report, "kernels", text_at(device, "kernels"));
+    return with_integer(report, "threads", integer_at(device, "threads"));
+}
+
+static void add_rate_row(struct json_object *table, const struct json_object *report, const char *stage)
+{
+    const struct json_object *summary = member(report, stage);
+    AUTO_FREE char *text =
+        formatted("%.1f tokens/s (%s tokens; median of %s, from %.1f to %.1f)", number_at(summary, "tokens_per_second"),
+                  text_at(summary, "tokens"), text_at(report, "rounds"), number_at(summary, "slowest"),
+                  number_at(summary, "fastest"));
+    table_add(table, stage, text);
+}
+
+static void print_report(const struct json_object *report)
+{
+    double bandwidth = number_at(report, "memory_bytes_per_second");
+    double share = number_at(report, "decode_share_of_bandwidth");
+    AUTO_FREE char *kernels = formatted("%s, on %s threads", text_at(report, "kernels"), text_at(report, "threads"));
+    AUTO_FREE char *reads = formatted("%s per token, so %s/s", units_bytes(number_at(report, "bytes_per_token")).text,
+                                      units_bytes(share * bandwidth).text);
+    AUTO_FREE char *memory = formatted("%s/s, of which decode uses %.0f%%%s", units_bytes(bandwidth).text, 100 * share,
+                                       share > 1.1 ? " (part of the model stays in the caches)" : "");
+    AUTO(json_object) *table = table_new();
+    table_add(table, "model", text_at(report, "model"));
+    table_add(table, "cpu", text_at(report, "cpu"));
+    table_add(table, "kernels", kernels);
+    add_rate_row(table, report, "prefill");
+    add_rate_row(table, report, "decode");
+    table_add(table, "decode reads", reads);
+    table_add(table, "memory bandwidth", memory);
+    table_print(table, "");
+}
+
+static int run(const struct invocation *call)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *model = NULL;
+    int status;
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = model_obtain(rpc, name, &model)))
+        return status;
+
+    srand48(time(NULL) ^ (long)getpid() << 16);
+    struct bench bench = { rpc, name, model };
+    AUTO(json_object) *report = describe_machine(&bench);
+    if ((status = plan(&bench, call->flags)) || (status = load(&bench)) || (status = time_model(&bench, report)) ||
+        (status = time_memory(&bench, report)))
+        return status;
+    if (call->json)
+        console_json(report);
+    else
+        print_report(report);
+    return 0;
+}
+
+const struct verb verb_bench = {
+    .name = "bench",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 1,
+    .summary = "Measure a model's speed against the memory's",
+    .details = "Other work on the machine lowers the figures.\n",
+    .flags =
+        (const struct flag[]){
+            { "prefill-tokens", FLAG_INTEGER, "N", "the length of the prompt (512)", 1, 1 << 20 },
+            { "decode-tokens", FLAG_INTEGER, "N", "the length of the reply (64)", 1, 1 << 20 },
+            { "rounds", FLAG_INTEGER, "N", "how often to time each (3)", 1, MAX_ROUNDS },
+            { 0 },
+        },
+    .run = run,
+};

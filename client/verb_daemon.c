@@ -1,0 +1,151 @@
+/* The verbs about the daemon and what it has loaded: ps, unload, status, version and shutdown. */
+#include "client/console.h"
+#include "client/launch.h"
+#include "client/report.h"
+#include "client/rpc.h"
+#include "client/table.h"
+#include "client/units.h"
+
+#include <time.h>
+
+static char *until(const struct json_object *model)
+{
+    double left = number_at(model, "expires_at") - (double)time(NULL);
+    if (member(model, "expires_at"))
+        return left > 0 ? formatted("%s from now", units_roughly(left).text) : formatted("Expiring");
+    return formatted("%s", same(text_at(model, "state"), "loading")   ? "Loading..."
+                           : is_set(model, "pinned")                  ? "Forever (pinned)"
+                           : integer_at(model, "active_requests") > 0 ? "In use"
+                                                                      : "Forever");
+}
+
+static void print_loaded(const struct json_object *models)
+{
+    AUTO(json_object) *table = table_new();
+    table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS");
+    for (size_t i = 0; i < length_of(models); i++) {
+        const struct json_object *model = item_at(models, i);
+        double ram = number_at(model, "ram_bytes"), vram = number_at(model, "vram_bytes");
+        AUTO_FREE char *end = until(model);
+        table_add(table, text_at(model, "model"), vram > 0 ? "cuda" : "cpu",
+                  same(text_at(model, "state"), "tokenizer") ? "tokenizer" : "completion", end,
+                  units_bytes(ram + vram).text, text_at(model, "active_requests"));
+    }
+    table_print(table, "");
+}
+
+static int ps(const struct invocation *call)
+{
+    return report(call, "ps", print_loaded);
+}
+
+const struct verb verb_ps = { .name = "ps", .summary = "List the loaded models and their memory", .run = ps };
+
+static void print_unloaded(const struct json_object *result)
+{
+    report_names("Unloaded", member(result, "unloaded"));
+    if (length_of(member(result, "unloaded")) == 0)
+        console_note("There was nothing to unload.");
+}
+
+static int unload(const struct invocation *call)
+{
+    return report_each(call, "unload", "all", print_unloaded);
+}
+
+const struct verb verb_unload = {
+    .name = "unload",
+    .alias = "stop",
+    .operands = "MODEL...",
+    .most = ANY_NUMBER,
+    .summary = "Take models out of memory",
+    .details = "Replies that they are writing end with an error.\n",
+    .flags = (const struct flag[]){ { "all", FLAG_SWITCH, NULL, "every loaded model" }, { 0 } },
+    .run = unload,
+};
+
+static void print_status(const struct json_object *info)
+{
+    AUTO(json_object) *table = table_new();
+    table_add(table, "version", text_at(info, "version"));
+    table_add(table, "process", text_at(info, "pid"));
+    table_add(table, "socket", text_at(info, "socket"));
+    table_add(table, "home", text_at(info, "home"));
+    for (size_t i = 0; i < length_of(member(info, "devices")); i++) {
+        const struct json_object *device = item_at(member(info, "devices"), i);
+        AUTO_FREE char *state = formatted("%s kernels, %s threads, %s of %s in use", text_at(device, "kernels"),
+                                          text_at(device, "threads"), units_bytes(number_at(device, "used_bytes")).text,
+                                          units_bytes(number_at(device, "budget_bytes")).text);
+        table_add(table, text_at(device, "name"), state);
+    }
+    console_print("moed is running\n");
+    table_print(table, "  ");
+}
+
+static int show_status(const struct invocation *call)
+{
+    AUTO(rpc) *rpc = NULL;
+    int status = rpc_open_existing(&rpc);
+    if (status)
+        return status;
+    AUTO_FREE char *socket = launch_socket();
+    AUTO(json_object) *info = with_text(with_flag(copy_of(rpc->info), "running", rpc->info != NULL), "socket", socket);
+    if (call->json)
+        console_json(info);
+    else if (rpc->info)
+        print_status(info);
+    else
+        console_print("moed is not running at %s; any verb that needs it starts it\n", socket);
+    return rpc->info ? rpc_check_version(rpc) : STATUS_FAILED;
+}
+
+const struct verb verb_status = {
+    .name = "status",
+    .summary = "Say whether the daemon is running, and how",
+    .details = "The exit status is 1 if it is not.\n",
+    .run = show_status,
+};
+
+static int version(const struct invocation *call)
+{
+    AUTO(rpc) *rpc = NULL;
+    if (!call->json)
+        console_print("moe  " MOE_VERSION "\n");
+    int status = rpc_open_existing(&rpc);
+    if (status)
+        return status;
+    struct json_object *theirs = member(rpc->info, "version");
+    AUTO(json_object) *versions = with(with_text(NULL, "moe", MOE_VERSION), "moed", json_object_get(theirs));
+    if (call->json)
+        console_json(versions);
+    else
+        console_print("moed %s\n", rpc->info ? text_of(theirs) : "is not running");
+    if (rpc->info)
+        rpc_check_version(rpc);
+    return 0;
+}
+
+const struct verb verb_version = { .name = "version", .summary = "Show the versions of moe and moed", .run = version };
+
+static int shut_down(const struct invocation *call)
+{
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *nothing = NULL;
+    int status = rpc_open_existing(&rpc);
+    if (status ||
+        (rpc->info && ((status = rpc_call(rpc, "shutdown", NULL, &nothing)) || (status = rpc_await_exit(rpc)))))
+        return status;
+    AUTO(json_object) *result = with_flag(NULL, "stopped", rpc->info != NULL);
+    if (call->json)
+        console_json(result);
+    else
+        console_print("moed %s\n", rpc->info ? "has stopped" : "is not running");
+    return 0;
+}
+
+const struct verb verb_shutdown = {
+    .name = "shutdown",
+    .summary = "Stop the daemon",
+    .details = "Its models are unloaded, and its open requests end with an error.\n",
+    .run = shut_down,
+};

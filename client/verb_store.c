@@ -1,0 +1,221 @@
+/* The verbs about stored models: pull, list, inspect, tag, rm and df. */
+#include "client/console.h"
+#include "client/model.h"
+#include "client/place.h"
+#include "client/report.h"
+#include "client/table.h"
+#include "client/units.h"
+#include "client/verb.h"
+
+#include <time.h>
+
+static int pull(const struct invocation *call)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *result = NULL;
+    int status;
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = model_pull(rpc, name, &result)))
+        return status;
+    if (call->json)
+        console_json(result);
+    else
+        console_print("%s: %s (%s)\n", is_set(result, "up_to_date") ? "Up to date" : "Pulled", text_at(result, "name"),
+                      model_short_id(text_at(result, "id")).text);
+    return 0;
+}
+
+const struct verb verb_pull = {
+    .name = "pull",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 1,
+    .summary = "Download a model from Hugging Face, or its newest revision",
+    .details = "A pull that was stopped resumes. A gated model needs HF_TOKEN.\n",
+    .run = pull,
+};
+
+static void add_model_row(struct json_object *table, const char *name, const struct json_object *model)
+{
+    AUTO_FREE char *created = formatted("%s ago", units_roughly((double)time(NULL) - number_at(model, "created")).text);
+    table_add(table, name, units_count(number_at(model, "parameters")).text, text_at(model, "quantization"),
+              text_at(model, "architecture"), model_short_id(text_at(model, "id")).text, created,
+              text_at(model, "context_length"), units_bytes(number_at(model, "size_bytes")).text);
+}
+
+static int by_first_cell(const void *a, const void *b)
+{
+    return strcasecmp(text_of(item_at(*(struct json_object *const *)a, 0)),
+                      text_of(item_at(*(struct json_object *const *)b, 0)));
+}
+
+static void print_models(const struct json_object *models)
+{
+    AUTO(json_object) *rows = table_new();
+    for (size_t i = 0; i < length_of(models); i++) {
+        const struct json_object *model = item_at(models, i), *names = member(model, "names");
+        if (length_of(names) == 0)
+            add_model_row(rows, "<none>", model);
+        for (size_t j = 0; j < length_of(names); j++)
+            add_model_row(rows, text_of(item_at(names, j)), model);
+    }
+    json_object_array_sort(rows, by_first_cell);
+
+    AUTO(json_object) *table = table_new();
+    table_add(table, "MODEL NAME", "PARAMETERS", "QUANTIZATION", "ARCHITECTURE", "MODEL ID", "CREATED", "CONTEXT",
+              "SIZE");
+    for (size_t i = 0; i < length_of(rows); i++)
+        json_object_array_add(table, json_object_get(item_at(rows, i)));
+    table_print(table, "");
+}
+
+/* Drops the names that do not hold `part`, and the models that this leaves with none. */
+static void keep_matching(struct json_object *models, const char *part)
+{
+    for (size_t i = length_of(models); i-- > 0;) {
+        struct json_object *names = member(item_at(models, i), "names");
+        for (size_t j = length_of(names); j-- > 0;)
+            if (!strcasestr(text_of(item_at(names, j)), part))
+                json_object_array_del_idx(names, j, 1);
+        if (length_of(names) == 0)
+            json_object_array_del_idx(models, i, 1);
+    }
+}
+
+static int list(const struct invocation *call)
+{
+    AUTO(json_object) *models = NULL;
+    int status = rpc_once("list", NULL, &models);
+    if (status)
+        return status;
+    if (length_of(call->operands))
+        keep_matching(models, operand(call, 0));
+    if (call->json)
+        console_json(models);
+    else if (!is_set(call->flags, "quiet"))
+        print_models(models);
+    else
+        for (size_t i = 0; i < length_of(models); i++)
+            console_print("%s\n", model_short_id(text_at(item_at(models, i), "id")).text);
+    return 0;
+}
+
+const struct verb verb_list = {
+    .name = "list",
+    .alias = "ls",
+    .operands = "[TEXT]",
+    .most = 1,
+    .summary = "List the stored models",
+    .details = "With TEXT, only the names that hold it.\n",
+    .flags = (const struct flag[]){ { "quiet", FLAG_SWITCH, NULL, "print only the ids", .letter = 'q' }, { 0 } },
+    .run = list,
+};
+
+static int inspect(const struct invocation *call)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(json_object) *model = NULL;
+    int status;
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) ||
+        (status = rpc_once("inspect", with_text(NULL, "model", name), &model)))
+        return status;
+    console_json(model);
+    return 0;
+}
+
+const struct verb verb_inspect = {
+    .name = "inspect",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 1,
+    .summary = "Describe a model and its files, as JSON",
+    .run = inspect,
+};
+
+static int tag(const struct invocation *call)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(json_object) *result = NULL;
+    int status;
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) ||
+        (status = rpc_once("tag", with_text(with_text(NULL, "model", name), "name", operand(call, 1)), &result)))
+        return status;
+    if (call->json)
+        console_json(result);
+    else
+        console_print("Tagged: %s (%s)\n", text_at(result, "name"), model_short_id(text_at(result, "id")).text);
+    return 0;
+}
+
+const struct verb verb_tag = {
+    .name = "tag",
+    .operands = "MODEL NAME",
+    .least = 2,
+    .most = 2,
+    .summary = "Give a model, or a folder, another name",
+    .run = tag,
+};
+
+static void print_removal(const struct json_object *result)
+{
+    report_names("Untagged", member(result, "untagged"));
+    report_names("Deleted", member(result, "deleted"));
+    if (integer_at(result, "freed_bytes") > 0 || length_of(member(result, "untagged")) == 0)
+        console_print("Freed: %s\n", units_bytes(number_at(result, "freed_bytes")).text);
+}
+
+static int rm(const struct invocation *call)
+{
+    return report_each(call, "remove", "partials", print_removal);
+}
+
+const struct verb verb_rm = {
+    .name = "rm",
+    .operands = "MODEL...",
+    .most = ANY_NUMBER,
+    .summary = "Remove models",
+    .details = "A model's files go with its last name. A folder of yours is never deleted.\n",
+    .flags =
+        (const struct flag[]){
+            { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .letter = 'f' },
+            { "partials", FLAG_SWITCH, NULL, "remove the unfinished downloads instead" },
+            { 0 },
+        },
+    .run = rm,
+};
+
+static void print_partials(const struct json_object *partials)
+{
+    AUTO(json_object) *table = table_new();
+    table_add(table, "UNFINISHED", "FILE", "DONE", "SIZE");
+    for (size_t i = 0; i < length_of(partials); i++) {
+        const struct json_object *partial = item_at(partials, i);
+        table_add(table, text_at(partial, "model"), text_at(partial, "file"),
+                  units_bytes(number_at(partial, "done_bytes")).text,
+                  units_bytes(number_at(partial, "total_bytes")).text);
+    }
+    console_print("\n");
+    table_print(table, "");
+    console_note("`moe pull` resumes an unfinished download, and `moe rm --partials` removes them.");
+}
+
+static void print_usage(const struct json_object *usage)
+{
+    AUTO(json_object) *table = table_new();
+    table_add(table, "TYPE", "SIZE");
+    table_add(table, "Models", units_bytes(number_at(usage, "models_bytes")).text);
+    table_add(table, "Unfinished downloads", units_bytes(number_at(usage, "partial_bytes")).text);
+    if (member(usage, "free_bytes"))
+        table_add(table, "Free on the disk", units_bytes(number_at(usage, "free_bytes")).text);
+    table_print(table, "");
+    if (length_of(member(usage, "partials")))
+        print_partials(member(usage, "partials"));
+}
+
+static int df(const struct invocation *call)
+{
+    return report(call, "df", print_usage);
+}
+
+const struct verb verb_df = { .name = "df", .summary = "Show the disk space that models take", .run = df };

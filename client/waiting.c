@@ -1,0 +1,30 @@
+#include "client/waiting.h"
+
+#include "client/console.h"
+
+static const double UNNOTICED_SECONDS = 0.4;
+
+struct waiting waiting_begin(void)
+{
+    return (struct waiting){ seconds_now(), "Waiting for the model" };
+}
+
+void waiting_hear(struct waiting *waiting, const struct json_object *delta)
+{
+    struct meter *meter = &waiting->meter;
+    const struct json_object *progress = member(delta, "progress");
+    if (progress) {
+        bool loading = same(text_at(progress, "stage"), "load");
+        double total = number_at(progress, "total");
+        if (loading != meter->in_bytes || total != meter->total)
+            *meter = (struct meter){ total, .in_bytes = loading };
+        meter_update(meter, number_at(progress, "done"), seconds_now());
+        waiting->doing = loading ? "Loading the model" : "Reading the prompt";
+        if (meter->latest.done >= total && !loading)
+            waiting->doing = "Writing the reply";
+    }
+    if (seconds_now() - waiting->since < UNNOTICED_SECONDS)
+        return;
+    AUTO_FREE char *bar = meter->latest.done < meter->total ? meter_line(meter, waiting->doing, console_width()) : NULL;
+    console_status("%s", bar ? bar : waiting->doing);
+}

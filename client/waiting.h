@@ -1,0 +1,16 @@
+/* waiting.h: what a model is doing before its first word, on the status line. A short wait shows nothing. */
+#pragma once
+
+#include "client/meter.h"
+#include "client/tree.h"
+
+struct waiting {
+    double since;
+    const char *doing;
+    struct meter meter;
+};
+
+struct waiting waiting_begin(void);
+
+/* For each delta and tick of a request with `progress: true`. */
+void waiting_hear(struct waiting *waiting, const struct json_object *delta);
