@@ -22,8 +22,8 @@ int json_parse(struct str text, struct json_object **ret, struct err *err)
         return err_set(err, ERR_BAD_CHECKPOINT, "line %zu is not UTF-8; save it in that encoding",
                        line_at(text, valid));
 
+    /* Not JSON_TOKENER_STRICT, with which json-c 0.18 refuses every character beyond ASCII. */
     struct json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     AUTO(json_object) *value = json_tokener_parse_ex(tokener, text.size ? text.at : "", (int)text.size);
     size_t end = json_tokener_get_parse_end(tokener);
     if (json_tokener_get_error(tokener) == json_tokener_continue) /* a bare number ends only at a NUL */

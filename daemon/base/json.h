@@ -6,7 +6,8 @@
 #include "base/str.h"
 #include "proto/wire.h"
 
-/* Strict JSON in UTF-8, with or without a byte-order mark. A fault is a bad_checkpoint that gives its line. */
+/* JSON in UTF-8. A byte-order mark, comments and trailing commas are let pass.
+ * A fault is a bad_checkpoint that gives its line. */
 MUST_USE int json_parse(struct str text, struct json_object **ret, struct err *err);
 
 /* A file of up to 256 MiB that holds one object. The message does not name the file. */
