@@ -62,7 +62,7 @@ static void *work(void *context)
 
 static int pass(struct crew *crew, struct way way, double *rate)
 {
-    AUTO_FREE struct reader *readers = allocated(calloc((size_t)crew->threads, sizeof *readers));
+    struct reader *readers = allocated(calloc((size_t)crew->threads, sizeof *readers));
     crew->way = way;
     crew->go = false;
     int started = 0, error = 0;
@@ -80,6 +80,7 @@ static int pass(struct crew *crew, struct way way, double *rate)
         bytes += (double)readers[i].bytes_read;
     }
     *rate = bytes / (seconds_now() - since);
+    free(readers);
     if (error)
         return failure("cannot start %d threads: %s", crew->threads, strerror(error));
     return interrupted() ? STATUS_INTERRUPTED : 0;

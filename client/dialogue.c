@@ -15,45 +15,51 @@ static bool is_blank(const char *text)
     return !text[strspn(text, " \t\n")];
 }
 
-/* Cuts the closing quotes off `text`, if they end it. */
-static bool close_quotes(char *text)
+/* The closing quotes that end `text`, or NULL. */
+static const char *closing_quotes(const char *text)
 {
-    size_t size = strlen(text);
-    while (size > 0 && isspace((unsigned char)text[size - 1]))
-        size--;
-    if (size < QUOTES_SIZE || strncmp(text + size - QUOTES_SIZE, QUOTES, QUOTES_SIZE) != 0)
-        return false;
-    size -= QUOTES_SIZE;
-    text[size > 0 && text[size - 1] == '\n' ? size - 1 : size] = 0;
-    return true;
-}
-
-/* Reads on from the opening quotes, at `opening` in *text, to the closing ones, and takes both pairs out. */
-static enum entry read_quoted(struct editor *editor, char **text, size_t opening)
-{
-    AUTO_FREE char *body = formatted("%s", *text + opening + QUOTES_SIZE);
-    while (!close_quotes(body)) {
-        AUTO_FREE char *line = NULL;
-        enum entry entry = editor_read(editor, ". ", &line);
-        if (entry != ENTRY_LINE)
-            return entry;
-        AUTO_FREE char *before = body;
-        body = formatted("%s\n%s", before, line);
-    }
-    AUTO_FREE char *first = *text;
-    *text = formatted("%.*s%s", (int)opening, first, body + (*body == '\n'));
-    return ENTRY_LINE;
+    const char *end = text + strlen(text);
+    while (end > text && isspace((unsigned char)end[-1]))
+        end--;
+    return end - text >= QUOTES_SIZE && strncmp(end - QUOTES_SIZE, QUOTES, QUOTES_SIZE) == 0 ? end - QUOTES_SIZE : NULL;
 }
 
 /* Quotes count at the start of a message, and anywhere in a command, for the sake of `/set system """`. */
-static enum entry read_message(struct editor *editor, char **ret, bool *is_command)
+static const char *opening_quotes(const char *typed)
 {
-    enum entry entry = editor_read(editor, "> ", ret);
-    if (entry != ENTRY_LINE)
-        return entry;
-    *is_command = slash_is_command(*ret);
-    const char *quotes = strstr(*ret, QUOTES);
-    return quotes && (quotes == *ret || *is_command) ? read_quoted(editor, ret, (size_t)(quotes - *ret)) : ENTRY_LINE;
+    const char *quotes = strstr(typed, QUOTES);
+    return quotes == typed || slash_is_command(typed) ? quotes : NULL;
+}
+
+static bool is_unfinished(const char *typed)
+{
+    const char *opening = opening_quotes(typed);
+    return opening && !closing_quotes(opening + QUOTES_SIZE);
+}
+
+/* Quotes on a line of their own take that line with them. */
+static char *unquoted(const char *typed)
+{
+    const char *opening = opening_quotes(typed);
+    if (!opening)
+        return formatted("%s", typed);
+    const char *start = opening + QUOTES_SIZE, *end = closing_quotes(start);
+    start += *start == '\n';
+    end -= end > start && end[-1] == '\n';
+    return formatted("%.*s%.*s", (int)(opening - typed), typed, (int)(end - start), start);
+}
+
+/* One line, or as many as it takes to close its quotes. The caller frees *typed in any case. */
+static enum entry read_message(struct editor *editor, char **typed)
+{
+    enum entry entry = editor_read(editor, "> ", typed);
+    while (entry == ENTRY_LINE && is_unfinished(*typed)) {
+        AUTO_FREE char *before = *typed;
+        AUTO_FREE char *line = NULL;
+        entry = editor_read(editor, ". ", &line);
+        *typed = formatted("%s\n%s", before, line ? line : "");
+    }
+    return entry;
 }
 
 static void take_turn(const struct partner *partner, struct json_object *history, const char *prompt)
@@ -89,12 +95,14 @@ int dialogue_hold(const struct partner *partner)
     AUTO(editor) *editor = editor_open();
     console_note("Send a message. /? shows help, and /bye or Ctrl-D leaves.");
     for (bool goes_on = true; goes_on && !console_is_broken();) {
-        AUTO_FREE char *text = NULL;
-        bool is_command = false;
-        enum entry entry = read_message(editor, &text, &is_command);
-        if (entry != ENTRY_LINE)
-            goes_on = entry != ENTRY_END;
-        else if (is_command)
+        AUTO_FREE char *typed = NULL;
+        enum entry entry = read_message(editor, &typed);
+        goes_on = entry != ENTRY_END;
+        if (entry != ENTRY_LINE || is_blank(typed))
+            continue;
+        editor_remember(editor, typed);
+        AUTO_FREE char *text = unquoted(typed);
+        if (slash_is_command(typed))
             goes_on = slash_obey(partner, history, text);
         else if (!is_blank(text))
             take_turn(partner, history, text);

@@ -168,7 +168,10 @@ enum entry editor_read(struct editor *editor, const char *prompt, char **ret)
     while (size > 0 && line[size - 1] == '\n')
         size--;
     *ret = formatted("%.*s", size, line);
-    if (size > 0)
-        recall_add(editor->history, *ret);
     return ENTRY_LINE;
+}
+
+void editor_remember(struct editor *editor, const char *text)
+{
+    recall_add(editor->history, text);
 }

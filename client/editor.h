@@ -18,3 +18,6 @@ enum entry {
 
 /* With ENTRY_LINE, gives UTF-8 text with no final newline, which the caller frees. A paste may have put others in. */
 MUST_USE enum entry editor_read(struct editor *editor, const char *prompt, char **ret);
+
+/* Adds to the history. */
+void editor_remember(struct editor *editor, const char *text);

@@ -139,10 +139,9 @@ int flag_set(const struct flag *flag, const char *prefix, const char *text, stru
 void flag_describe(const struct flag *flags, const char *prefix, struct json_object *table)
 {
     for (const struct flag *flag = flags; flag->name; flag++) {
-        const char letter[] = { '-', flag->letter, ',', ' ', 0 };
         const char *placeholder = flag->kind == FLAG_CHOICE ? "NAME" : flag->placeholder;
-        AUTO_FREE char *usage = formatted("%s%s%s%s%s", flag->letter ? letter : "", prefix, flag->name,
-                                          placeholder ? " " : "", placeholder ? placeholder : "");
+        AUTO_FREE char *usage = formatted("%s%s%s%s%s%s", flag->brief ? flag->brief : "", flag->brief ? ", " : "",
+                                          prefix, flag->name, placeholder ? " " : "", placeholder ? placeholder : "");
         table_add(table, usage, flag->help);
     }
 }

@@ -20,7 +20,7 @@ struct flag {
     enum flag_kind kind;
     const char *placeholder, *help;
     double least, most;
-    char letter;
+    const char *brief; /* a switch's short form, such as "-f" */
 };
 
 struct flag_key {

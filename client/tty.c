@@ -21,8 +21,12 @@ static void mark_pastes(bool on)
         tty.screen = -1;
 }
 
+/* In the background the terminal is the shell's already, and touching it would suspend us. */
 static void restore(void)
 {
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    if (foreground > 0 && foreground != getpgrp())
+        return;
     mark_pastes(false);
     tcsetattr(STDIN_FILENO, TCSANOW, &tty.original);
 }

@@ -16,7 +16,7 @@ enum { OPERAND = 1, FIRST_LONG = 256 };
 
 static const struct flag common_flags[] = {
     { "json", FLAG_SWITCH, NULL, "print the result as JSON" },
-    { "help", FLAG_SWITCH, NULL, "show this help", .letter = 'h' },
+    { "help", FLAG_SWITCH, NULL, "show this help", .brief = "-h" },
     { 0 },
 };
 
@@ -33,12 +33,13 @@ static void grammar_add(struct grammar *grammar, const struct flag *flags, struc
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
         int at = grammar->count++;
-        assert(at < MAX_FLAGS && (!flag->letter || flag->kind == FLAG_SWITCH));
+        assert(at < MAX_FLAGS && (!flag->brief || flag->kind == FLAG_SWITCH));
         grammar->flags[at] = flag;
         grammar->values[at] = values;
         grammar->options[at] = (struct option){ flag->name, flag->placeholder ? required_argument : optional_argument,
                                                 NULL, FIRST_LONG + at };
-        grammar->letters[strlen(grammar->letters)] = flag->letter;
+        if (flag->brief)
+            grammar->letters[strlen(grammar->letters)] = flag->brief[1];
     }
 }
 
@@ -57,10 +58,12 @@ static int refuse_flag(const struct verb *verb, const struct grammar *grammar, c
 
 static int read_flag(const struct grammar *grammar, int code)
 {
-    int at = 0;
-    while (code != FIRST_LONG + at && code != grammar->flags[at]->letter)
-        at++;
-    return flag_set(grammar->flags[at], "--", optarg, grammar->values[at]);
+    for (int at = 0; at < grammar->count; at++) {
+        const struct flag *flag = grammar->flags[at];
+        if (code == FIRST_LONG + at || (flag->brief && code == flag->brief[1]))
+            return flag_set(flag, "--", optarg, grammar->values[at]);
+    }
+    abort(); /* getopt_long() returns only the codes that it was given */
 }
 
 static int read_arguments(struct invocation *call, int argc, char **argv)

@@ -70,7 +70,7 @@ const struct verb verb_run = {
     .flags =
         (const struct flag[]){
             { "raw", FLAG_SWITCH, NULL, "continue the text, with no chat template" },
-            { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .letter = 'v' },
+            { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
             { 0 },
         },
     .takes_settings = true,

@@ -108,7 +108,7 @@ const struct verb verb_list = {
     .most = 1,
     .summary = "List the stored models",
     .details = "With TEXT, only the names that hold it.\n",
-    .flags = (const struct flag[]){ { "quiet", FLAG_SWITCH, NULL, "print only the ids", .letter = 'q' }, { 0 } },
+    .flags = (const struct flag[]){ { "quiet", FLAG_SWITCH, NULL, "print only the ids", .brief = "-q" }, { 0 } },
     .run = list,
 };
 
@@ -178,7 +178,7 @@ const struct verb verb_rm = {
     .details = "A model's files go with its last name. A folder of yours is never deleted.\n",
     .flags =
         (const struct flag[]){
-            { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .letter = 'f' },
+            { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .brief = "-f" },
             { "partials", FLAG_SWITCH, NULL, "remove the unfinished downloads instead" },
             { 0 },
         },
