@@ -88,8 +88,8 @@ static int pass(struct crew *crew, struct way way, double *rate)
 
 static int measure(struct crew *crew, double *ret)
 {
-    static const struct way ways[] = { { 1, 0 }, { 1, 4096 }, { 2, 0 }, { 2, 2048 },
-                                       { 4, 0 }, { 4, 1024 }, { 8, 0 }, { 8, 1024 } };
+    static const struct way ways[] = { { 1, 0 },    { 1, 4096 }, { 2, 1024 }, { 4, 0 },   { 4, 1024 },
+                                       { 4, 4096 }, { 8, 0 },    { 8, 1024 }, { 8, 4096 } };
     double rates[PASSES] = { 0 }, rate, best_rate = 0;
     struct way best = ways[0];
     int status = pass(crew, (struct way){ 0 }, &rate);

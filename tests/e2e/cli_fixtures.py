@@ -28,7 +28,10 @@ class Moe:
     def __call__(self, *arguments, status=0, piped=None, **options):
         """Its stdout and stderr, as text."""
         with self.start(*arguments, **options | ({} if piped is None else {"stdin": subprocess.PIPE})) as process:
-            out, err = process.communicate(piped, PATIENCE)
+            try:
+                out, err = process.communicate(piped, PATIENCE)
+            finally:
+                process.kill()
         assert process.returncode == status, err
         return (out or b"").decode(), err.decode()
 
