@@ -48,6 +48,14 @@ static bool read_header(const uint8_t *at, size_t available, struct header *ret)
     return true;
 }
 
+/* What json-c takes for a value, and besides for a map's table. */
+enum { VALUE_COST = 100, MAP_COST = 800 };
+
+static bool is_map(uint8_t marker)
+{
+    return (marker & 0xf0) == 0x80 || marker == 0xde || marker == 0xdf;
+}
+
 static const char *fault_in(const struct wire_reader *reader, uint8_t marker, struct header header)
 {
     bool array = (marker & 0xf0) == 0x90 || marker == 0xdc || marker == 0xdd;
@@ -57,6 +65,8 @@ static const char *fault_in(const struct wire_reader *reader, uint8_t marker, st
         return "the message is over the limit of 64 MiB";
     if (reader->values + header.children > WIRE_MAX_VALUES)
         return "the message is over the limit of 2,097,152 values";
+    if (reader->maps + is_map(marker) > WIRE_MAX_MAPS)
+        return "the message is over the limit of 65,536 maps";
     if (header.children && reader->depth == WIRE_MAX_DEPTH)
         return "the message is nested more than 32 deep";
     return NULL;
@@ -79,6 +89,7 @@ static int scan(struct wire_reader *reader, const char **problem)
 
         reader->scanned += header.size + header.payload;
         reader->values += header.children;
+        reader->maps += is_map(*at);
         if (header.children) {
             reader->missing[reader->depth++] = (uint32_t)header.children;
             continue;
@@ -166,7 +177,7 @@ int wire_next(struct wire_reader *reader, struct json_object **ret, const char *
 
     msgpack_unpacked message;
     msgpack_unpacked_init(&message);
-    size_t end = reader->start;
+    size_t end = reader->start, cost = reader->scanned - end + reader->values * VALUE_COST + reader->maps * MAP_COST;
     if (msgpack_unpack_next(&message, reader->input.data, reader->scanned, &end) == MSGPACK_UNPACK_SUCCESS) {
         reader->start = end;
         *ret = to_json(&message.data, problem);
@@ -175,9 +186,10 @@ int wire_next(struct wire_reader *reader, struct json_object **ret, const char *
         status = -1;
     }
     msgpack_unpacked_destroy(&message);
-    reader->values = 0;
+    reader->values = reader->maps = 0;
     if (reader->start == reader->input.size) /* an idle connection keeps no buffer */
         wire_reader_done(reader);
+    reader->cost = cost;
     return status;
 }
 

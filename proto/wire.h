@@ -9,7 +9,7 @@
 enum { WIRE_REQUEST, WIRE_RESPONSE, WIRE_NOTIFICATION };
 
 /* The limits of one message. The depth is msgpack-c's own. */
-enum { WIRE_MAX_BYTES = 64 << 20, WIRE_MAX_VALUES = 1 << 21, WIRE_MAX_DEPTH = 32 };
+enum { WIRE_MAX_BYTES = 64 << 20, WIRE_MAX_VALUES = 1 << 21, WIRE_MAX_MAPS = 1 << 16, WIRE_MAX_DEPTH = 32 };
 
 DEFINE_AUTO(json_object, json_object_put);
 
@@ -17,9 +17,10 @@ DEFINE_AUTO(json_object, json_object_put);
 struct wire_reader {
     msgpack_sbuffer input;
     size_t start, scanned;            /* offsets in `input`: the message being read, and its next value */
-    uint64_t values;                  /* how many that message has announced */
+    uint64_t values, maps;            /* how many that message has announced */
     uint32_t missing[WIRE_MAX_DEPTH]; /* values still to come in each open array or map */
     int depth;
+    size_t cost; /* roughly the memory of the last message that was returned */
 };
 
 void wire_feed(struct wire_reader *reader, const void *bytes, size_t size);

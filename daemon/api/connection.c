@@ -4,7 +4,12 @@
 #include "base/log.h"
 #include "base/mem.h"
 
-enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20 };
+#include <malloc.h>
+
+enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20, MAX_HELD_BYTES = 1 << 30 };
+
+/* Messages: a small one, such as `ps`, is never turned away for what others hold. */
+enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20 };
 
 struct connection {
     uv_pipe_t pipe;
@@ -25,6 +30,8 @@ struct rpc_call {
     uint32_t id;
     bool silent; /* it came as a notification */
     struct json_object *message;
+    struct connections *all;
+    size_t cost; /* of the message */
 };
 
 struct write {
@@ -138,7 +145,10 @@ static void end_call(struct call *call, struct json_object *result, const struct
     }
     if (rpc->connection)
         detach(rpc->connection, rpc);
+    rpc->all->held -= rpc->cost;
     json_object_put(rpc->message);
+    if (rpc->cost > LARGE_BYTES) /* the allocator would keep its many small blocks */
+        malloc_trim(0);
     free(rpc);
 }
 
@@ -185,8 +195,19 @@ static int64_t natural(struct json_object *value)
     return json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : -1;
 }
 
-static void handle(struct connection *connection, struct json_object *message, const char *problem)
+static const char *overloaded(const struct connection *connection)
 {
+    if (connection->call_count >= MAX_CALLS)
+        return "this connection has 1024 open requests, which is the limit";
+    if (connection->reader.cost > SMALL_BYTES && connection->all->held > MAX_HELD_BYTES)
+        return "open requests hold 1 GiB, which is the limit; try again later";
+    return NULL;
+}
+
+/* Takes the message if it makes a call of it. */
+static void handle(struct connection *connection, struct json_object **owned, const char *problem)
+{
+    struct json_object *message = *owned;
     int64_t type = natural(json_item(message, 0)), id = natural(json_item(message, 1));
     bool silent = type == WIRE_NOTIFICATION;
     struct json_object *method = json_item(message, silent ? 1 : 2), *options;
@@ -203,8 +224,8 @@ static void handle(struct connection *connection, struct json_object *message, c
             send_error(connection, (uint32_t)id, ERR_INVALID_REQUEST, problem ? problem : malformed);
         return;
     }
-    if (connection->call_count >= MAX_CALLS && !str_equal(json_str(method), str_of("cancel"))) {
-        send_error(connection, (uint32_t)id, ERR_BUSY, "this connection has 1024 open requests, which is the limit");
+    if (overloaded(connection) && !str_equal(json_str(method), str_of("cancel"))) {
+        send_error(connection, (uint32_t)id, ERR_BUSY, overloaded(connection));
         return;
     }
     struct rpc_call *rpc = xcalloc(1, sizeof *rpc);
@@ -212,7 +233,9 @@ static void handle(struct connection *connection, struct json_object *message, c
     rpc->connection = connection;
     rpc->id = (uint32_t)id;
     rpc->silent = silent;
-    rpc->message = json_object_get(message);
+    rpc->message = TAKE(*owned);
+    rpc->all = connection->all;
+    rpc->all->held += rpc->cost = connection->reader.cost;
     LIST_INSERT_HEAD(&connection->calls, rpc, link);
     connection->call_count++;
     methods_dispatch(&rpc->call, json_str(method));
@@ -251,7 +274,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
         if (status < 0)
             give_up_on(connection, wire_failed_id(&connection->reader), problem);
         else
-            handle(connection, message, problem);
+            handle(connection, &message, problem);
     }
 }
 

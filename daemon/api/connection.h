@@ -9,6 +9,7 @@ struct connections {
     struct services *services;
     LIST_HEAD(, connection) each;
     int count;
+    size_t held; /* the memory of the messages of open calls */
 };
 
 /* Takes the listener's waiting client, if that is the daemon's own user. */

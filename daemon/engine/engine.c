@@ -10,22 +10,17 @@ const struct mixer_kind *mixer_of(const struct block *block)
     return kinds[block->mixer];
 }
 
-static size_t stream_bytes(const struct model *model)
-{
-    return sizeof(float) * BATCH_MAX_ROWS * model->width;
-}
-
-static size_t working_bytes(const struct model *model)
+static size_t scratch_bytes(const struct model *model)
 {
     size_t floats = (size_t)HEAD_MAX_ROWS * model->vocabulary;
     for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
-        floats = MAX(floats, BATCH_MAX_ROWS * mixer_of(block)->scratch_floats(model, block));
-    return 2 * stream_bytes(model) + floats * sizeof(float) + (size_t)MAX_SCRATCH_PARTS * 64;
+        floats = MAX(floats, BATCH_MAX_ROWS * mixer_of(block)->needs(model, block).scratch);
+    return floats * sizeof(float) + (size_t)MAX_SCRATCH_PARTS * 64;
 }
 
 uint64_t engine_bytes(const struct model *model)
 {
-    return weights_bytes(model) + working_bytes(model);
+    return weights_bytes(model) + scratch_bytes(model) + pass_bytes(model);
 }
 
 int engine_load(const struct model *model, struct account *account, struct load_watch *watch, struct engine **ret,
@@ -33,14 +28,10 @@ int engine_load(const struct model *model, struct account *account, struct load_
 {
     AUTO(engine) *engine = xcalloc(1, sizeof *engine);
     *engine = (struct engine){ model, account, account->ledger->backend };
-    engine->pages = xcalloc(model->block_count, sizeof *engine->pages);
     engine->logits = xcalloc(model->vocabulary, sizeof *engine->logits);
-    if (account_allocate(account, working_bytes(model), "working memory", &engine->memory, err) < 0 ||
+    if (account_allocate(account, scratch_bytes(model), "working memory", &engine->scratch, err) < 0 ||
         weights_load(model, account, watch, &engine->weights, err) < 0)
         return -1;
-    engine->x = engine->memory.at;
-    engine->normed = devmem_at(engine->x, stream_bytes(model));
-    engine->scratch = devmem_at(engine->normed, stream_bytes(model));
     *ret = TAKE(engine);
     return 0;
 }
@@ -50,9 +41,8 @@ void engine_free(struct engine *engine)
     if (!engine)
         return;
     weights_free(engine->weights);
-    account_release(engine->account, &engine->memory);
+    account_release(engine->account, &engine->scratch);
     free(engine->logits);
-    free(engine->pages);
     free(engine);
 }
 

@@ -9,20 +9,29 @@ struct engine {
     struct account *account;
     struct backend *backend;
     struct weights *weights;
-    struct slabs *pages; /* one for each size of page in use, then zeroed ones */
-
-    struct allocation memory;
-    struct devmem *x, *normed; /* [BATCH_MAX_ROWS][width] */
-    struct devmem *scratch;    /* the running block's, or the head's */
+    struct allocation scratch; /* for whichever step is running, or the head */
     float *logits;             /* [vocabulary], on the host */
     _Atomic uint64_t expert_hits;
 };
 
-/* One block's turn in a pass. */
+struct pass {
+    struct engine *engine;
+    struct allocation memory;
+    struct devmem *x, *normed; /* [BATCH_MAX_ROWS][width] */
+    struct devmem *carried;    /* what one step of a block leaves for the next, beside `normed` */
+
+    const struct feed *feeds;
+    int feed_count, rows;
+    int block, step; /* that come next */
+};
+
+/* The size of a pass's memory. */
+size_t pass_bytes(const struct model *model);
+
+/* One step of a pass. */
 struct turn {
     const struct pass *pass;
     const struct block *block;
-    int index;
     struct input input; /* the residual stream, with the block's norm */
     struct devmem *scratch;
 };
@@ -38,23 +47,40 @@ static inline struct devmem *turn_scratch(struct turn *turn, size_t floats)
 /* How many times a turn may call that. */
 enum { MAX_SCRATCH_PARTS = 8 };
 
+struct state_pool {
+    const struct model *model;
+    struct account *account;
+    struct slabs slabs[]; /* one for each size in use, then zeroed ones */
+};
+
+/* The pool's slabs for pieces of this size. A block may use one size. */
+struct slabs *state_pool_slabs(struct state_pool *pool, size_t piece_bytes);
+
 /* What a block remembers of one sequence. A NULL state is an empty one. */
 struct state_kind {
     void (*free)(void *state);
 
-    /* The longest fork of at most `length` positions. */
+    /* The longest fork of at most `length` positions. The sequence may be in a pass that is waiting or was left, so a
+     * state that passes change in place must offer its snapshots alone. */
     int (*reusable)(const struct block *block, const void *state, int length);
 
     /* These two may leave a half-built state on failure, which is still freed. */
-    int (*fork)(struct engine *engine, int index, const void *state, int length, void **ret, struct err *err);
-    int (*reserve)(struct engine *engine, int index, void **state, int length, int count, struct err *err);
+    int (*fork)(struct state_pool *pool, const struct block *block, const void *state, int length, void **ret,
+                struct err *err);
+    int (*reserve)(struct state_pool *pool, const struct block *block, void **state, int length, int count,
+                   struct err *err);
+};
+
+/* Floats for each row of a batch. */
+struct needs {
+    size_t scratch, carried;
 };
 
 struct mixer_kind {
-    size_t (*scratch_floats)(const struct model *model, const struct block *block); /* for each row */
+    struct needs (*needs)(const struct model *model, const struct block *block);
 
-    /* Adds the block's output to the residual stream. */
-    void (*run)(struct turn *turn);
+    /* In order, and then NULL. Together they add the block's output to the residual stream. */
+    void (*steps[3])(struct turn *turn);
 
     const struct state_kind *state; /* NULL if it remembers nothing */
 };

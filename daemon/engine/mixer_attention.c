@@ -1,8 +1,6 @@
 /* Attention, and its paged keys and values. A full page never changes, so forks share it. */
 #include "engine/mixer.h"
 
-enum { PAGE_SLAB_BYTES = 2 << 20 };
-
 /* A sliding block keeps this many positions before its window, so that a turn whose end was rewritten can be forked. */
 enum { WINDOW_SLACK = 2 * PAGE_POSITIONS };
 
@@ -13,16 +11,10 @@ struct pages {
     size_t piece_capacity, address_capacity;
 };
 
-static struct slabs *slabs_for(struct engine *engine, int index)
+static struct slabs *slabs_for(struct state_pool *pool, const struct block *block)
 {
-    size_t bytes = engine->backend->page_bytes(engine->backend, &engine->model->blocks[index].attention.heads);
-    struct slabs *slabs = engine->pages;
-    while (slabs->piece_bytes && slabs->piece_bytes != bytes)
-        slabs++;
-    if (!slabs->piece_bytes)
-        slabs_init(slabs, engine->account, "the context's keys and values", bytes,
-                   (int)MAX(PAGE_SLAB_BYTES / bytes, 1));
-    return slabs;
+    const struct backend *backend = pool->account->ledger->backend;
+    return state_pool_slabs(pool, backend->page_bytes(backend, &block->attention.heads));
 }
 
 /* The first page that a query at this position looks at. */
@@ -63,7 +55,8 @@ static int reusable(const struct block *block, const void *state, int length)
     return first_page_for(block, length) >= ((const struct pages *)state)->first ? length : 0;
 }
 
-static int fork_pages(struct engine *engine, int index, const void *state, int length, void **ret, struct err *err)
+static int fork_pages(struct state_pool *pool, const struct block *block, const void *state, int length, void **ret,
+                      struct err *err)
 {
     const struct pages *parent = state;
     struct pages *pages = *ret = xcalloc(1, sizeof *pages);
@@ -73,29 +66,31 @@ static int fork_pages(struct engine *engine, int index, const void *state, int l
     if (length % PAGE_POSITIONS == 0)
         return 0;
 
-    struct slabs *slabs = slabs_for(engine, index);
+    struct slabs *slabs = slabs_for(pool, block);
     if (append(pages, slabs_take(slabs, err)) < 0)
         return -1;
     int last = pages->end - 1;
-    engine->backend->copy(engine->backend, pages->addresses[last], parent->addresses[last], slabs->piece_bytes);
+    struct backend *backend = pool->account->ledger->backend;
+    backend->copy(backend, pages->addresses[last], parent->addresses[last], slabs->piece_bytes);
     return 0;
 }
 
-static int reserve(struct engine *engine, int index, void **state, int length, int count, struct err *err)
+static int reserve(struct state_pool *pool, const struct block *block, void **state, int length, int count,
+                   struct err *err)
 {
     struct pages *pages = *state = *state ? *state : xcalloc(1, sizeof *pages);
-    drop_before(pages, first_page_for(&engine->model->blocks[index], length - WINDOW_SLACK));
+    drop_before(pages, first_page_for(block, length - WINDOW_SLACK));
     while (pages->end < howmany(length + count, PAGE_POSITIONS))
-        if (append(pages, slabs_take(slabs_for(engine, index), err)) < 0)
+        if (append(pages, slabs_take(slabs_for(pool, block), err)) < 0)
             return -1;
     return 0;
 }
 
-static size_t scratch_floats(const struct model *model, const struct block *block)
+static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
     const struct heads *heads = &block->attention.heads;
-    return (size_t)(heads->queries + heads->keys) * (heads->key_size + heads->value_size);
+    return (struct needs){ (size_t)(heads->queries + heads->keys) * (heads->key_size + heads->value_size) };
 }
 
 static void run(struct turn *turn)
@@ -108,7 +103,7 @@ static void run(struct turn *turn)
     struct span spans[BATCH_MAX_ROWS];
     for (int i = 0; i < pass->feed_count; i++) {
         const struct sequence *sequence = pass->feeds[i].sequence;
-        const struct pages *pages = sequence->states[turn->index];
+        const struct pages *pages = sequence->states[pass->block];
         spans[i] = (struct span){ pass->feeds[i].count, sequence->length, pages->addresses };
     }
 
@@ -121,32 +116,29 @@ static void run(struct turn *turn)
     struct matrix out = weights_matrix(weights, attention->out);
     struct devmem *attended = turn_scratch(turn, out.cols);
 
+    struct attend_op attend = {
+        .heads = attention->heads,
+        .q = in.outs[0],
+        .k = in.outs[1],
+        .v = in.outs[2],
+        .out = attended,
+        .spans = spans,
+        .span_count = pass->feed_count,
+        .q_norm = weights_norm(weights, attention->q_norm),
+        .k_norm = weights_norm(weights, attention->k_norm),
+        .frequencies = attention->rope.frequencies,
+        .rotary = attention->rope.size,
+        .rotary_gain = attention->rope.gain,
+        .scale = attention->scale,
+        .window = attention->window,
+    };
+    struct project_op back = {
+        { attended, pass->rows }, 1, { out }, { turn->input.x }, turn->block->scale, .add = true
+    };
     backend->project(backend, &in);
-    backend->attend(backend, &(struct attend_op){
-                                 .heads = attention->heads,
-                                 .q = in.outs[0],
-                                 .k = in.outs[1],
-                                 .v = in.outs[2],
-                                 .out = attended,
-                                 .spans = spans,
-                                 .span_count = pass->feed_count,
-                                 .q_norm = weights_norm(weights, attention->q_norm),
-                                 .k_norm = weights_norm(weights, attention->k_norm),
-                                 .frequencies = attention->rope.frequencies,
-                                 .rotary = attention->rope.size,
-                                 .rotary_gain = attention->rope.gain,
-                                 .scale = attention->scale,
-                                 .window = attention->window,
-                             });
-    backend->project(backend, &(struct project_op){
-                                  .input = { attended, pass->rows },
-                                  .count = 1,
-                                  .matrices = { out },
-                                  .outs = { turn->input.x },
-                                  .scale = turn->block->scale,
-                                  .add = true,
-                              });
+    backend->attend(backend, &attend);
+    backend->project(backend, &back);
 }
 
 static const struct state_kind paged = { free_pages, reusable, fork_pages, reserve };
-const struct mixer_kind mixer_attention = { scratch_floats, run, &paged };
+const struct mixer_kind mixer_attention = { needs, { run }, &paged };

@@ -1,10 +1,10 @@
 /* A gated MLP. */
 #include "engine/mixer.h"
 
-static size_t scratch_floats(const struct model *model, const struct block *block)
+static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
-    return block->dense.width;
+    return (struct needs){ block->dense.width };
 }
 
 static void run(struct turn *turn)
@@ -23,4 +23,4 @@ static void run(struct turn *turn)
     engine->backend->mlp(engine->backend, &op);
 }
 
-const struct mixer_kind mixer_dense = { scratch_floats, run };
+const struct mixer_kind mixer_dense = { needs, { run } };

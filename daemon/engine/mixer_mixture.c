@@ -1,41 +1,50 @@
-/* A mixture of experts. The choices stay on the device, and the kernels find each expert through its block's table. */
+/* A mixture of experts. The choices stay on the device, and the kernels find each expert through its block's table.
+ * Routing is a step of its own, since only after it is it known which experts the block needs. */
 #include "engine/mixer.h"
 
-enum { CHOICE_FLOATS = sizeof(struct choice) / sizeof(float) };
-
-static size_t scratch_floats(const struct model *model, const struct block *block)
+static struct needs needs(const struct model *model, const struct block *block)
 {
     const struct mixture *mixture = &block->mixture;
-    return mixture->count + (size_t)mixture->active * (CHOICE_FLOATS + mixture->width + model->width);
+    size_t active = mixture->active;
+    return (struct needs){ .scratch = MAX((size_t)mixture->count, active * (mixture->width + model->width)),
+                           .carried = active * sizeof(struct choice) / sizeof(float) };
 }
 
-static void run(struct turn *turn)
+static void route(struct turn *turn)
 {
     struct engine *engine = turn->pass->engine;
     const struct mixture *mixture = &turn->block->mixture;
-    const struct expert_table *table = &engine->weights->tables[turn->index];
+    struct route_op op = {
+        .input = turn->input,
+        .router = weights_matrix(engine->weights, mixture->router),
+        .active = mixture->active,
+        .scores = turn_scratch(turn, mixture->count),
+        .choices = turn->pass->carried,
+    };
+    engine->backend->route(engine->backend, &op);
+}
+
+static void run_experts(struct turn *turn)
+{
+    struct engine *engine = turn->pass->engine;
+    const struct mixture *mixture = &turn->block->mixture;
+    const struct expert_table *table = &engine->weights->tables[turn->pass->block];
     size_t active = mixture->active;
-
-    struct route_op route = { turn->input, weights_matrix(engine->weights, mixture->router), mixture->active };
-    route.scores = turn_scratch(turn, mixture->count);
-    route.choices = turn_scratch(turn, active * CHOICE_FLOATS);
-    engine->backend->route(engine->backend, &route);
-
-    struct experts_op experts = {
+    struct experts_op op = {
         .x = turn->input.normed,
         .rows = turn->input.rows,
         .experts = mixture->count,
         .active = mixture->active,
         .shape = table->shape,
         .table = table->addresses,
-        .choices = route.choices,
+        .choices = turn->pass->carried,
         .scale = turn->block->scale,
         .out = turn->input.x,
     };
-    experts.hidden = turn_scratch(turn, active * mixture->width);
-    experts.results = turn_scratch(turn, active * engine->model->width);
-    engine->backend->experts(engine->backend, &experts);
+    op.hidden = turn_scratch(turn, active * mixture->width);
+    op.results = turn_scratch(turn, active * engine->model->width);
+    engine->backend->experts(engine->backend, &op);
     engine->expert_hits += active * turn->input.rows;
 }
 
-const struct mixer_kind mixer_mixture = { scratch_floats, run };
+const struct mixer_kind mixer_mixture = { needs, { route, run_experts } };

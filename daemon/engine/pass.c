@@ -3,29 +3,65 @@
 
 #include <assert.h>
 
-struct pass pass_begin(struct engine *engine, const struct feed *feeds, int count)
+static size_t batch_bytes(size_t floats)
 {
-    struct pass pass = { engine, feeds, count };
+    return BATCH_MAX_ROWS * floats * sizeof(float);
+}
+
+size_t pass_bytes(const struct model *model)
+{
+    size_t carried = 0;
+    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
+        carried = MAX(carried, mixer_of(block)->needs(model, block).carried);
+    return 2 * batch_bytes(model->width) + batch_bytes(carried);
+}
+
+int pass_new(struct engine *engine, struct pass **ret, struct err *err)
+{
+    struct allocation memory;
+    if (account_allocate(engine->account, pass_bytes(engine->model), "a batch", &memory, err) < 0)
+        return -1;
+    size_t stream = batch_bytes(engine->model->width);
+    *ret = xcalloc(1, sizeof **ret);
+    **ret = (struct pass){ engine, memory, memory.at, devmem_at(memory.at, stream), devmem_at(memory.at, 2 * stream) };
+    return 0;
+}
+
+void pass_free(struct pass *pass)
+{
+    if (pass)
+        account_release(pass->engine->account, &pass->memory);
+    free(pass);
+}
+
+void pass_begin(struct pass *pass, const struct feed *feeds, int count)
+{
     int32_t tokens[BATCH_MAX_ROWS];
+    pass->feeds = feeds;
+    pass->feed_count = count;
+    pass->rows = pass->block = pass->step = 0;
     for (const struct feed *feed = feeds; feed < feeds + count; feed++) {
-        assert(pass.rows + feed->count <= BATCH_MAX_ROWS);
-        memcpy(tokens + pass.rows, feed->tokens, feed->count * sizeof *tokens);
-        pass.rows += feed->count;
+        assert(pass->rows + feed->count <= BATCH_MAX_ROWS);
+        memcpy(tokens + pass->rows, feed->tokens, feed->count * sizeof *tokens);
+        pass->rows += feed->count;
     }
-    const struct model *model = engine->model;
-    struct matrix table = weights_matrix(engine->weights, (struct linear){ model->embedding });
-    engine->backend->embed(engine->backend,
-                           &(struct embed_op){ table, tokens, pass.rows, model->embedding_scale, engine->x });
-    return pass;
+    struct engine *engine = pass->engine;
+    struct matrix table = weights_matrix(engine->weights, (struct linear){ engine->model->embedding });
+    struct embed_op op = { table, tokens, pass->rows, engine->model->embedding_scale, pass->x };
+    engine->backend->embed(engine->backend, &op);
 }
 
 bool pass_advance(struct pass *pass)
 {
     struct engine *engine = pass->engine;
-    const struct block *block = &engine->model->blocks[pass->next_block];
-    struct input input = { engine->x, pass->rows, weights_norm(engine->weights, block->norm), engine->normed };
-    mixer_of(block)->run(&(struct turn){ pass, block, pass->next_block, input, engine->scratch });
-    if (++pass->next_block < engine->model->block_count)
+    const struct block *block = &engine->model->blocks[pass->block];
+    const struct mixer_kind *mixer = mixer_of(block);
+    struct input input = { pass->x, pass->rows, weights_norm(engine->weights, block->norm), pass->normed };
+    mixer->steps[pass->step](&(struct turn){ pass, block, input, engine->scratch.at });
+    if (mixer->steps[++pass->step])
+        return false;
+    pass->step = 0;
+    if (++pass->block < engine->model->block_count)
         return false;
 
     for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++) {
@@ -38,24 +74,23 @@ bool pass_advance(struct pass *pass)
 void pass_predict(const struct pass *pass, const int32_t *rows, int count)
 {
     struct engine *engine = pass->engine;
-    struct backend *backend = engine->backend;
     const struct model *model = engine->model;
-    assert(count <= HEAD_MAX_ROWS && pass->next_block == model->block_count);
-    backend->gather(backend, &(struct gather_op){ engine->x, engine->normed, rows, count, model->width });
-    backend->project(backend,
-                     &(struct project_op){
-                         .input = { engine->normed, count, weights_norm(engine->weights, model->norm), engine->normed },
-                         .count = 1,
-                         .matrices = { weights_matrix(engine->weights, model->head) },
-                         .outs = { engine->scratch },
-                         .scale = model->logit_scale,
-                     });
+    assert(count <= HEAD_MAX_ROWS && pass->block == model->block_count);
+    struct project_op head = {
+        .input = { pass->normed, count, weights_norm(engine->weights, model->norm), pass->normed },
+        .count = 1,
+        .matrices = { weights_matrix(engine->weights, model->head) },
+        .outs = { engine->scratch.at },
+        .scale = model->logit_scale,
+    };
+    engine->backend->gather(engine->backend, &(struct gather_op){ pass->x, pass->normed, rows, count, model->width });
+    engine->backend->project(engine->backend, &head);
 }
 
-float *pass_logits(const struct pass *pass, int index)
+const float *pass_logits(const struct pass *pass, int index)
 {
     struct engine *engine = pass->engine;
     size_t size = engine->model->vocabulary * sizeof(float);
-    engine->backend->download(engine->backend, engine->logits, devmem_at(engine->scratch, index * size), size);
+    engine->backend->download(engine->backend, engine->logits, devmem_at(engine->scratch.at, index * size), size);
     return engine->logits;
 }

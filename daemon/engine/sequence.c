@@ -1,15 +1,40 @@
 #include "engine/mixer.h"
 
-static const struct state_kind *kind_at(const struct sequence *sequence, int index)
+enum { SLAB_BYTES = 2 << 20 };
+
+struct state_pool *state_pool_new(const struct model *model, struct account *account)
 {
-    return mixer_of(&sequence->engine->model->blocks[index])->state;
+    struct state_pool *pool = xcalloc(1, sizeof *pool + model->block_count * sizeof *pool->slabs);
+    pool->model = model;
+    pool->account = account;
+    return pool;
 }
 
-struct sequence *sequence_new(struct engine *engine)
+void state_pool_free(struct state_pool *pool)
+{
+    free(pool);
+}
+
+struct slabs *state_pool_slabs(struct state_pool *pool, size_t piece_bytes)
+{
+    struct slabs *slabs = pool->slabs;
+    while (slabs->piece_bytes && slabs->piece_bytes != piece_bytes)
+        slabs++;
+    if (!slabs->piece_bytes)
+        slabs_init(slabs, pool->account, "the context", piece_bytes, (int)MAX(SLAB_BYTES / piece_bytes, 1));
+    return slabs;
+}
+
+static const struct state_kind *kind_at(const struct sequence *sequence, int index)
+{
+    return mixer_of(&sequence->pool->model->blocks[index])->state;
+}
+
+struct sequence *sequence_new(struct state_pool *pool)
 {
     struct sequence *sequence = xcalloc(1, sizeof *sequence);
-    sequence->engine = engine;
-    sequence->states = xcalloc(engine->model->block_count, sizeof *sequence->states);
+    sequence->pool = pool;
+    sequence->states = xcalloc(pool->model->block_count, sizeof *sequence->states);
     return sequence;
 }
 
@@ -17,7 +42,7 @@ void sequence_free(struct sequence *sequence)
 {
     if (!sequence)
         return;
-    for (int i = 0; i < sequence->engine->model->block_count; i++)
+    for (int i = 0; i < sequence->pool->model->block_count; i++)
         if (sequence->states[i])
             kind_at(sequence, i)->free(sequence->states[i]);
     free(sequence->states);
@@ -27,7 +52,7 @@ void sequence_free(struct sequence *sequence)
 
 int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count)
 {
-    const struct model *model = sequence->engine->model;
+    const struct model *model = sequence->pool->model;
     int length = 0;
     while (length < MIN(count, sequence->length) && sequence->tokens[length] == tokens[length])
         length++;
@@ -42,11 +67,12 @@ int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, in
 
 struct sequence *sequence_fork(const struct sequence *sequence, int length, struct err *err)
 {
-    struct engine *engine = sequence->engine;
-    struct sequence *fork = sequence_new(engine);
-    for (int i = 0; i < engine->model->block_count; i++) {
+    struct state_pool *pool = sequence->pool;
+    struct sequence *fork = sequence_new(pool);
+    for (int i = 0; i < pool->model->block_count; i++) {
         if (sequence->states[i] &&
-            kind_at(sequence, i)->fork(engine, i, sequence->states[i], length, &fork->states[i], err) < 0) {
+            kind_at(sequence, i)
+                    ->fork(pool, &pool->model->blocks[i], sequence->states[i], length, &fork->states[i], err) < 0) {
             sequence_free(fork);
             return NULL;
         }
@@ -60,9 +86,11 @@ struct sequence *sequence_fork(const struct sequence *sequence, int length, stru
 int sequence_reserve(struct sequence *sequence, int count, struct err *err)
 {
     GROW(sequence->tokens, sequence->capacity, (size_t)sequence->length + count);
-    for (int i = 0; i < sequence->engine->model->block_count; i++) {
+    struct state_pool *pool = sequence->pool;
+    for (int i = 0; i < pool->model->block_count; i++) {
         const struct state_kind *kind = kind_at(sequence, i);
-        if (kind && kind->reserve(sequence->engine, i, &sequence->states[i], sequence->length, count, err) < 0)
+        if (kind &&
+            kind->reserve(pool, &pool->model->blocks[i], &sequence->states[i], sequence->length, count, err) < 0)
             return -1;
     }
     return 0;

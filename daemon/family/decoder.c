@@ -100,7 +100,13 @@ static struct block begin_block(struct builder *builder, const struct decoder *d
 void decoder_build(struct builder *builder, const struct decoder *decoder)
 {
     struct model *model = builder->model;
-    model->embedding = builder_linear(builder, "model.embed_tokens", model->vocabulary, model->width, false).matrix;
+    /* As in transformers, a tied model may store either tensor, and one that stores both is not tied after all. */
+    bool has_embedding = builder_has(builder, "model.embed_tokens.weight"),
+         has_head = builder_has(builder, "lm_head.weight");
+    bool tied = config_flag(builder, "tie_word_embeddings", false) && !(has_embedding && has_head);
+    const char *embedding = tied && has_head ? "lm_head" : "model.embed_tokens";
+    model->embedding = builder_linear(builder, embedding, model->vocabulary, model->width, false).matrix;
+
     for (int layer = 0; layer < decoder->layers && !builder->fault.code; layer++) {
         snprintf(builder->prefix, sizeof builder->prefix, "model.layers.%d.", layer);
         struct block block = begin_block(builder, decoder, "input_layernorm");
@@ -113,7 +119,7 @@ void decoder_build(struct builder *builder, const struct decoder *decoder)
     }
     builder->prefix[0] = 0;
     model->norm = builder_norm(builder, "model.norm", model->width, decoder->epsilon);
-    if (config_flag(builder, "tie_word_embeddings", false))
+    if (tied)
         model->head.matrix = model->embedding;
     else
         model->head = builder_linear(builder, "lm_head", model->vocabulary, model->width, false);

@@ -18,7 +18,9 @@ static double parameter(const struct scaling *scaling, const char *key, double f
 
 static double trained_length(const struct scaling *scaling)
 {
-    return parameter(scaling, "original_max_position_embeddings", scaling->builder->model->context);
+    static const char key[] = "original_max_position_embeddings";
+    struct builder *builder = scaling->builder;
+    return config_positive_in(builder, builder->config, key, parameter(scaling, key, builder->model->context));
 }
 
 /* Slows one frequency by the factor, to a degree from 0 to 1. */
@@ -63,6 +65,10 @@ static double scale_yarn(const struct scaling *scaling)
     high = fmin(truncate ? ceil(high) : high, scaling->size - 1);
     for (int i = 0; i < scaling->size / 2; i++)
         slow(scaling, i, factor, (i - low) / (high == low ? 0.001 : high - low));
+
+    /* Qwen's recipe for a longer context adds the scaling, and leaves max_position_embeddings as it was. */
+    struct model *model = scaling->builder->model;
+    model->context = (int)fmin(fmax(model->context, trained_length(scaling) * factor), MAX_CONTEXT);
 
     double growth = 0.1 * log(fmax(factor, 1));
     double own = json_object_get_double(json_get(scaling->section, "mscale"));

@@ -1,10 +1,11 @@
 #include "sched/batch.h"
 
-struct batch {
-    struct job *jobs[BATCH_MAX_JOBS];
-    struct feed feeds[BATCH_MAX_JOBS];
-    int count, rows;
-};
+#include <uv.h>
+
+struct batch *batch_of(const struct job *job)
+{
+    return job->request->priority == PRIORITY_INTERACTIVE ? &job->runner->interactive : &job->runner->ordinary;
+}
 
 static void start(struct job *job, struct job *const *others, int count)
 {
@@ -16,22 +17,44 @@ static void start(struct job *job, struct job *const *others, int count)
     job_start(job, &match);
 }
 
+static bool has_room(struct batch *batch, const struct job *job, struct feed feed, struct err *err)
+{
+    return (batch->pass || pass_new(job->runner->engine, &batch->pass, err) == 0) &&
+           sequence_reserve(feed.sequence, feed.count, err) == 0;
+}
+
 static void add(struct batch *batch, struct job *job, struct feed feed)
 {
     feed.count = MIN(feed.count, BATCH_MAX_ROWS - batch->rows);
     if (feed.count == 0)
         return;
     struct err err;
-    while (sequence_reserve(feed.sequence, feed.count, &err) < 0) {
+    while (!has_room(batch, job, feed, &err)) {
         if (!prompt_cache_shrink(&job->runner->cache)) {
             job->fault = err;
-            job->finished = true;
+            job->starved = true;
             return;
         }
     }
+    job->in_pass = true;
     batch->jobs[batch->count] = job;
     batch->feeds[batch->count++] = feed;
     batch->rows += feed.count;
+}
+
+void batch_fill(struct batch *batch, struct job *const *jobs, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!jobs[i]->sequence)
+            start(jobs[i], jobs, count);
+    for (int i = 0; i < count; i++)
+        if (job_feed(jobs[i]).count == 1)
+            add(batch, jobs[i], job_feed(jobs[i]));
+    for (int i = 0; i < count; i++)
+        if (job_feed(jobs[i]).count > 1)
+            add(batch, jobs[i], job_feed(jobs[i]));
+    if (batch->count > 0)
+        pass_begin(batch->pass, batch->feeds, batch->count);
 }
 
 static bool abandoned(const struct batch *batch)
@@ -59,7 +82,7 @@ static void flush(const struct pass *pass, struct predictions *waiting)
     waiting->count = 0;
 }
 
-static void predict(const struct batch *batch, const struct pass *pass)
+static void predict(const struct batch *batch)
 {
     struct predictions waiting = { 0 };
     for (int i = 0, row = 0; i < batch->count; i++) {
@@ -71,33 +94,24 @@ static void predict(const struct batch *batch, const struct pass *pass)
             waiting.jobs[waiting.count] = batch->jobs[i];
             waiting.positions[waiting.count++] = position;
             if (waiting.count == HEAD_MAX_ROWS)
-                flush(pass, &waiting);
+                flush(batch->pass, &waiting);
         }
     }
-    flush(pass, &waiting);
+    flush(batch->pass, &waiting);
 }
 
-void batch_step(struct runner *runner, struct job *const *jobs, int count)
+void batch_run(struct batch *batch, uint64_t deadline)
 {
-    for (int i = 0; i < count; i++)
-        if (!jobs[i]->sequence)
-            start(jobs[i], jobs, count);
-
-    struct batch batch = { 0 };
-    for (int i = 0; i < count; i++)
-        if (job_feed(jobs[i]).count == 1)
-            add(&batch, jobs[i], job_feed(jobs[i]));
-    for (int i = 0; i < count; i++)
-        if (job_feed(jobs[i]).count > 1)
-            add(&batch, jobs[i], job_feed(jobs[i]));
-    if (batch.count == 0)
-        return;
-
-    struct pass pass = pass_begin(runner->engine, batch.feeds, batch.count);
-    while (!pass_advance(&pass))
-        if (abandoned(&batch))
+    bool finished = false;
+    while (!abandoned(batch) && !(finished = pass_advance(batch->pass)))
+        if (uv_hrtime() >= deadline)
             return;
-    predict(&batch, &pass);
-    for (int i = 0; i < batch.count; i++)
-        job_fed(batch.jobs[i]);
+    if (finished)
+        predict(batch);
+    for (int i = 0; i < batch->count; i++) {
+        batch->jobs[i]->in_pass = false;
+        if (finished)
+            job_fed(batch->jobs[i]);
+    }
+    batch->count = batch->rows = 0;
 }

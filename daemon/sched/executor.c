@@ -4,6 +4,9 @@
 
 #include <pthread.h>
 
+/* A turn ends with its pass, or at the first step to end after this long. */
+enum { TURN_NS = 40 * 1000 * 1000 };
+
 TAILQ_HEAD(tickets, ticket);
 
 struct executor {
@@ -49,18 +52,20 @@ static void post(struct executor *executor, struct ticket *ticket)
 {
     struct job *job = &ticket->job;
     int fed = job->sequence ? job->sequence->length : 0;
-    bool ended = job->finished || job->cancelled;
-    if (ended) {
+    enum standing standing = job->finished || job->cancelled ? STANDING_ENDED
+                             : job->starved                  ? STANDING_STARVED
+                                                             : STANDING_RUNNING;
+    if (standing != STANDING_RUNNING)
         TAILQ_REMOVE(&executor->queue, ticket, link);
+    if (standing == STANDING_ENDED)
         job_end(job);
-    }
     struct str text = job_text(job);
 
     pthread_mutex_lock(&executor->lock);
     buf_add(&ticket->text, (struct str){ text.at + ticket->text_posted, text.size - ticket->text_posted });
     ticket->text_posted = text.size;
     ticket->fed = fed;
-    ticket->ended = ended;
+    ticket->standing = standing;
     if (!ticket->has_news)
         TAILQ_INSERT_TAIL(&executor->news, ticket, news_link);
     ticket->has_news = true;
@@ -68,52 +73,56 @@ static void post(struct executor *executor, struct ticket *ticket)
     uv_async_send(executor->wake);
 }
 
-static void drop_cancelled(struct executor *executor)
+/* Posts the jobs that are cancelled, and those under way in the batch that has just had its turn, if there is one. */
+static void post_all(struct executor *executor, const struct batch *batch)
 {
     for (struct ticket *ticket = TAILQ_FIRST(&executor->queue), *next; ticket; ticket = next) {
         next = TAILQ_NEXT(ticket, link);
-        if (ticket->job.cancelled)
+        const struct job *job = &ticket->job;
+        if (!job->in_pass && (job->cancelled || (job->sequence && batch_of(job) == batch)))
             post(executor, ticket);
     }
 }
 
-static struct runner *longest_waiting(const struct executor *executor)
+static struct batch *longest_waiting(const struct executor *executor)
 {
-    struct runner *runner = NULL;
+    struct batch *batch = NULL;
     const struct ticket *ticket;
     TAILQ_FOREACH (ticket, &executor->queue, link)
-        if (!runner || ticket->job.runner->last_turn < runner->last_turn)
-            runner = ticket->job.runner;
-    return runner;
+        if (!batch || batch_of(&ticket->job)->last_turn < batch->last_turn)
+            batch = batch_of(&ticket->job);
+    return batch;
 }
 
-/* A model's jobs that have started, and as many more as may, in the queue's order. */
-static int choose_jobs(struct executor *executor, const struct runner *runner, struct job **jobs)
+/* With its jobs that have started, and as many more as may, in the queue's order. */
+static void fill(struct executor *executor, struct batch *batch)
 {
+    struct job *jobs[BATCH_MAX_JOBS];
     int vacancies = BATCH_MAX_JOBS, count = 0;
     struct ticket *ticket;
     TAILQ_FOREACH (ticket, &executor->queue, link)
-        vacancies -= ticket->job.runner == runner && ticket->job.sequence;
-    TAILQ_FOREACH (ticket, &executor->queue, link)
-        if (ticket->job.runner == runner && (ticket->job.sequence || vacancies-- > 0))
-            jobs[count++] = &ticket->job;
-    return count;
+        vacancies -= batch_of(&ticket->job) == batch && ticket->job.sequence;
+    TAILQ_FOREACH (ticket, &executor->queue, link) {
+        struct job *job = &ticket->job;
+        if (count < BATCH_MAX_JOBS && batch_of(job) == batch && (job->sequence || vacancies-- > 0))
+            jobs[count++] = job;
+    }
+    batch_fill(batch, jobs, count);
 }
 
 static void *run(void *argument)
 {
     struct executor *executor = argument;
     while (collect(executor)) {
-        drop_cancelled(executor);
-        struct runner *runner = longest_waiting(executor);
-        if (!runner)
+        post_all(executor, NULL);
+        struct batch *batch = longest_waiting(executor);
+        if (!batch)
             continue;
-        runner->last_turn = ++executor->turns;
-        struct job *jobs[BATCH_MAX_JOBS];
-        int count = choose_jobs(executor, runner, jobs);
-        batch_step(runner, jobs, count);
-        for (int i = 0; i < count; i++)
-            post(executor, CONTAINER_OF(jobs[i], struct ticket, job));
+        batch->last_turn = ++executor->turns;
+        if (batch->count == 0)
+            fill(executor, batch);
+        batch_run(batch, uv_hrtime() + TURN_NS);
+        post_all(executor, batch);
     }
     return NULL;
 }
@@ -153,7 +162,7 @@ bool executor_next_news(struct executor *executor, struct news *ret)
     struct ticket *ticket = TAILQ_FIRST(&executor->news);
     if (ticket) {
         TAILQ_REMOVE(&executor->news, ticket, news_link);
-        *ret = (struct news){ ticket, ticket->text, ticket->fed, ticket->ended };
+        *ret = (struct news){ ticket, ticket->text, ticket->fed, ticket->standing };
         ticket->text = (struct buf){ 0 };
         ticket->has_news = false;
     }

@@ -1,10 +1,16 @@
-/* executor.h: the thread that gives a device its work. It takes models in turn, one batch each. Jobs go in and news of
+/* executor.h: the thread that gives a device its work. Batches take short turns. Jobs go in and news of
  * them comes out, and those two lists are all that it shares with the loop. */
 #pragma once
 
 #include "sched/job.h"
 
 #include <uv.h>
+
+enum standing {
+    STANDING_RUNNING,
+    STANDING_STARVED, /* handed back for want of memory. Submit it again, if only cancelled, to end it */
+    STANDING_ENDED,   /* the executor has let go of the ticket and its request */
+};
 
 /* A job's place in those lists. Fill in the job, and zero the rest. */
 struct ticket {
@@ -14,7 +20,8 @@ struct ticket {
 
     /* Under the executor's lock. */
     TAILQ_ENTRY(ticket) news_link;
-    bool has_news, ended;
+    bool has_news;
+    enum standing standing;
     struct buf text;
     int fed;
 };
@@ -24,7 +31,7 @@ struct news {
     struct ticket *ticket;
     struct buf text; /* more of the reply; the caller's to free */
     int fed;         /* tokens through the model so far */
-    bool ended;      /* the executor has let go of the ticket and its request */
+    enum standing standing;
 };
 
 struct executor;

@@ -28,7 +28,7 @@ void job_start(struct job *job, const struct match *match)
     job->started_at = uv_hrtime();
     job->sequence = match->sequence ? sequence_fork(match->sequence, match->length, &ignored) : NULL;
     if (!job->sequence)
-        job->sequence = sequence_new(job->runner->engine);
+        job->sequence = sequence_new(job->runner->states);
     request->outcome.cached_tokens = job->sequence->length;
     request->outcome.queue_ms = ms_between(job->submitted_at, job->started_at);
     if (request->kind != REQUEST_GENERATE)
@@ -85,6 +85,17 @@ static struct str shown(const struct job *job, int32_t token)
     return piece;
 }
 
+/* A marker adds no text for a stop string to match, so one that is spelt as a marker is held against the token. */
+static bool is_stop(const struct job *job, int32_t token)
+{
+    const struct request *request = job->request;
+    const struct profile *profile = job->runner->profile;
+    for (size_t i = 0; i < request->stop_count && tokenizer_is_special(profile->tokenizer, token); i++)
+        if (str_equal(request->stops[i], tokenizer_piece(profile->tokenizer, token)))
+            return true;
+    return !request->ignore_eos && profile_ends_reply(profile, token);
+}
+
 static void draw(struct job *job, const float *logits)
 {
     struct request *request = job->request;
@@ -95,7 +106,7 @@ static void draw(struct job *job, const float *logits)
         record_logprobs(&request->outcome, logits, profile->model->vocabulary, token);
 
     int drawn = (int)request->outcome.reply.count;
-    if ((!request->ignore_eos && profile_ends_reply(profile, token)) || reply_add(job->reply, shown(job, token)))
+    if (is_stop(job, token) || reply_add(job->reply, shown(job, token)))
         finish(job, FINISH_STOP);
     else if (drawn == request->max_tokens || prompt_length(job) + drawn == request->context_size ||
              ms_between(job->started_at, uv_hrtime()) >= request->max_time_ms)

@@ -2,17 +2,8 @@
  * On the executor's thread. */
 #pragma once
 
-#include "sched/profile.h"
-#include "sched/prompt_cache.h"
 #include "sched/request.h"
-
-/* A loaded model. It is the executor's for as long as any of its jobs is. */
-struct runner {
-    const struct profile *profile;
-    struct engine *engine;
-    struct prompt_cache cache;
-    uint64_t last_turn;
-};
+#include "sched/runner.h"
 
 struct job {
     /* Set by whoever submits it; the rest starts as zero. */
@@ -25,8 +16,9 @@ struct job {
     struct sampler *sampler;
     struct reply *reply;
     uint64_t started_at, prefilled_at;
-    bool finished;
-    struct err fault; /* why, unless it succeeded */
+    bool in_pass, finished;
+    bool starved;     /* it cannot go on until memory is freed */
+    struct err fault; /* why it starved, or failed */
 };
 
 /* Begins from the longest prefix on offer. */

@@ -2,27 +2,32 @@
 
 #include <math.h>
 
-static int render(const struct profile *profile, struct request *request, struct err *err)
+/* So that a result fits in one message. */
+enum { MAX_TOP_PAIRS = 500 * 1000 };
+
+static int render(const struct profile *profile, struct request *request, const atomic_bool *cancelled, struct err *err)
 {
     if (!profile->template)
         return err_set(err, ERR_UNSUPPORTED, "this model has no chat template, so it can only complete text");
     struct chat_prompt prompt = { 0 };
+    request->chat.cancelled = cancelled;
     bool rendered = chat_render(profile->template, &request->chat, &prompt, err) == 0 &&
                     tokenizer_encode(profile->tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
-                                     &request->outcome.prompt, err) == 0;
+                                     cancelled, &request->outcome.prompt, err) == 0;
     if (rendered && request->kind == REQUEST_RENDER)
         buf_add(&request->outcome.text, buf_str(&prompt.text));
     chat_prompt_done(&prompt);
     return rendered ? 0 : -1;
 }
 
-static int make_prompt(const struct profile *profile, struct request *request, struct err *err)
+static int make_prompt(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+                       struct err *err)
 {
     if (request->chat.messages)
-        return render(profile, request, err);
+        return render(profile, request, cancelled, err);
     if (!request->text.at)
         return 0;
-    if (tokenizer_encode(profile->tokenizer, request->text, NULL, &request->outcome.prompt, err) < 0)
+    if (tokenizer_encode(profile->tokenizer, request->text, NULL, cancelled, &request->outcome.prompt, err) < 0)
         return -1;
     if (request->kind != REQUEST_TOKENIZE)
         tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
@@ -81,10 +86,11 @@ static void settle_sampling(struct sampling *sampling, const struct generation *
         sampling->top_k = published->top_k > 0 ? (int)published->top_k : 0;
 }
 
-int prepare_request(const struct profile *profile, struct request *request, struct err *err)
+int prepare_request(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+                    struct err *err)
 {
     struct outcome *outcome = &request->outcome;
-    if (make_prompt(profile, request, err) < 0)
+    if (make_prompt(profile, request, cancelled, err) < 0)
         return -1;
     if (request->kind == REQUEST_DETOKENIZE) {
         int vocabulary = MAX(profile->model->vocabulary, tokenizer_size(profile->tokenizer));
@@ -94,6 +100,8 @@ int prepare_request(const struct profile *profile, struct request *request, stru
     }
     if (request->kind < REQUEST_SCORE)
         return 0;
+    if (request->top_logprobs)
+        request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
     settle_sampling(&request->sampling, &profile->generation);
     return check_prompt(profile->model, request, err);
 }

@@ -1,8 +1,8 @@
 /* prompt_cache.h: a model's finished sequences, kept so that the next turn of a conversation starts where the last one
- * ended. Sequences share their common pages. For the thread that has the engine. */
+ * ended. Sequences share their common pages. For the thread that has their pool. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/sequence.h"
 
 enum { PROMPT_CACHE_SEQUENCES = 8 };
 

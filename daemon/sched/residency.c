@@ -9,21 +9,20 @@ enum { PROGRESS_INTERVAL_MS = 100 };
 static int open_profile(struct resident *resident, struct err *err)
 {
     resident->stamp = fileset_stamp(resident->located.files);
-    if (profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err) < 0)
-        return -1;
-    if (account_charge(&resident->account, tokenizer_bytes(resident->opened->tokenizer), "the tokenizer", err) == 0)
-        return 0;
-    profile_free(TAKE(resident->opened));
-    return -1;
+    return profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err);
 }
 
 static void free_contents(struct resident *resident)
 {
-    while (prompt_cache_shrink(&resident->runner.cache))
+    struct runner *runner = &resident->runner;
+    while (prompt_cache_shrink(&runner->cache))
         continue;
+    state_pool_free(runner->states);
+    pass_free(runner->interactive.pass);
+    pass_free(runner->ordinary.pass);
     engine_free(resident->loaded);
-    if (resident->opened)
-        account_refund(&resident->account, tokenizer_bytes(resident->opened->tokenizer));
+    if (resident->profile)
+        account_refund(&resident->account, tokenizer_bytes(resident->profile->tokenizer));
     profile_free(resident->opened);
 }
 
@@ -48,6 +47,7 @@ static void give_up(struct resident *resident, const struct err *err)
     resident->retired = true;
     err_prefix(&resident->fault, "%s", resident->located.name);
     log_info("cannot load %s", resident->fault.msg);
+    uv_async_send(resident->residency->changed);
 }
 
 static void end_chore(uv_work_t *work, int status)
@@ -59,12 +59,12 @@ static void end_chore(uv_work_t *work, int status)
         if (resident->loaded)
             log_info("unloaded %s", resident->located.name);
         TAILQ_REMOVE(&resident->residency->residents, resident, link);
+        resident->residency->freed++;
         located_done(&resident->located);
         free(resident);
         return;
     }
     resident->chore = CHORE_NONE;
-    resident->runner.profile = resident->profile = resident->opened;
     resident->runner.engine = resident->loaded;
     if (resident->loaded)
         log_info("loaded %s (%s)", resident->located.name, size_text(resident->account.used).text);
@@ -143,6 +143,33 @@ int64_t resident_time_left(const struct resident *resident)
     return MAX((int64_t)(resident->keep_alive * 1000) - idle, 0);
 }
 
+bool residency_make_room(struct residency *residency)
+{
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->retired && resident->users == 0)
+            return true;
+    resident = least_recently_used(residency);
+    if (resident) {
+        resident->retired = true;
+        uv_async_send(residency->changed);
+    }
+    return resident != NULL;
+}
+
+/* Lets requests use a profile that has been opened, once its tokenizer is on the ledger. */
+static void publish(struct resident *resident)
+{
+    struct err err;
+    if (account_charge(&resident->account, tokenizer_bytes(resident->opened->tokenizer), "the tokenizer", &err) == 0) {
+        resident->runner.profile = resident->profile = resident->opened;
+        resident->runner.states = state_pool_new(resident->profile->model, &resident->account);
+        uv_async_send(resident->residency->changed);
+    } else if (!residency_make_room(resident->residency)) {
+        give_up(resident, &err);
+    }
+}
+
 /* Loads it, or makes room and waits for that, or refuses it. */
 static void admit(struct residency *residency, struct resident *newcomer)
 {
@@ -161,7 +188,6 @@ static void admit(struct residency *residency, struct resident *newcomer)
                   "restart moed, or raise --ram-budget",
                   size_text(needed).text, size_text(budget).text, size_text(budget - MIN(fixed, budget)).text);
         give_up(newcomer, &err);
-        uv_async_send(residency->changed);
         return;
     }
     uint64_t unused = budget - residency->ledger.used;
@@ -205,8 +231,10 @@ static int64_t tend(struct resident *resident)
         begin_chore(resident, CHORE_FREE);
         return -1;
     }
-    if (!resident->profile && !resident->fault.code)
+    if (!resident->opened && !resident->fault.code)
         begin_chore(resident, CHORE_OPEN);
+    else if (!resident->profile && !resident->fault.code)
+        publish(resident);
     return resident_time_left(resident);
 }
 

@@ -2,7 +2,7 @@
  * idle ones, least recently used first. For the loop thread. */
 #pragma once
 
-#include "sched/job.h"
+#include "sched/runner.h"
 #include "store/store.h"
 
 enum { MAX_RESIDENTS = 64, DEFAULT_KEEP_ALIVE = 1800 };
@@ -41,6 +41,7 @@ struct residency {
     uv_loop_t *loop;
     uv_async_t *changed; /* signalled when a chore ends */
     struct ledger ledger;
+    uint64_t freed;                            /* counts the models that have gone */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
 
@@ -50,6 +51,9 @@ struct resident *residency_find(const struct residency *residency, const char *k
 /* Becomes a user of that one, or of a new one. Consumes `located`. NULL if there are too many, and none is idle. */
 struct resident *residency_join(struct residency *residency, struct located *located, struct err *err);
 void resident_leave(struct resident *resident);
+
+/* For something that found no memory: whether a model is on its way out, if need be because of this call. */
+bool residency_make_room(struct residency *residency);
 
 /* Starts whatever chores are due. Returns the milliseconds until it should be called again, or -1. */
 int64_t residency_tend(struct residency *residency);

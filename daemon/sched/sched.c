@@ -10,7 +10,7 @@
 
 enum { MAX_TASKS = 4096 };
 
-enum stage { AWAITING_PROFILE, PREPARING, AWAITING_WEIGHTS, RUNNING, OVER };
+enum stage { AWAITING_PROFILE, PREPARING, AWAITING_WEIGHTS, RUNNING, STARVED, OVER };
 
 struct task {
     TAILQ_ENTRY(task) link;
@@ -21,6 +21,7 @@ struct task {
     struct err fault; /* the first thing that went wrong, or why it was stopped */
     uint64_t submitted_at;
     uint64_t reported; /* the last progress */
+    uint64_t freed;    /* the residency's count when it last went to the executor */
     struct ticket ticket;
 
     uv_work_t work;
@@ -51,7 +52,7 @@ static void prepare(uv_work_t *work)
     const struct resident *resident = task->resident;
     task->stale = !task->reopened && fileset_stamp(resident->located.files) != resident->stamp;
     struct err err;
-    if (!task->stale && !task->ticket.job.cancelled && prepare_request(resident->profile, task->request, &err) < 0)
+    if (!task->stale && prepare_request(resident->profile, task->request, &task->ticket.job.cancelled, &err) < 0)
         task->refusal = err;
 }
 
@@ -92,6 +93,28 @@ static void report(struct task *task, const char *stage, uint64_t done, uint64_t
     task->reported = done;
 }
 
+static void hand_over(struct task *task)
+{
+    task->stage = RUNNING;
+    task->freed = task->sched->residency.freed;
+    executor_submit(task->sched->executor, &task->ticket);
+}
+
+/* It goes on once another model has gone, and fails if none can. */
+static void feed_starved(struct task *task)
+{
+    struct residency *residency = &task->sched->residency;
+    struct job *job = &task->ticket.job;
+    if (task->freed != residency->freed)
+        job->fault.code = ERR_NONE;
+    else if (task->fault.code || !residency_make_room(residency))
+        fail(task, &job->fault);
+    else
+        return;
+    job->starved = false;
+    hand_over(task);
+}
+
 static void run(struct task *task)
 {
     struct request *request = task->request;
@@ -100,16 +123,17 @@ static void run(struct task *task)
         resident->pinned = request->pin;
     if (!isnan(request->keep_alive))
         resident->keep_alive = request->keep_alive;
-    task->stage = request->kind == REQUEST_LOAD ? OVER : RUNNING;
-    if (task->stage == OVER)
+    if (request->kind == REQUEST_LOAD) {
+        task->stage = OVER;
         return;
+    }
 
     struct job *job = &task->ticket.job;
     job->request = request;
     job->runner = &resident->runner;
     job->submitted_at = uv_hrtime();
     request->outcome.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6;
-    executor_submit(task->sched->executor, &task->ticket);
+    hand_over(task);
 }
 
 static void end(struct task *task)
@@ -125,7 +149,9 @@ static void end(struct task *task)
 static void move_on(struct task *task)
 {
     struct resident *resident = task->resident;
-    if (task->stage == PREPARING || task->stage == RUNNING)
+    if (task->stage == STARVED)
+        feed_starved(task);
+    if (task->stage == PREPARING || task->stage == RUNNING || task->stage == STARVED)
         return;
     if (resident->fault.code && task->stage != OVER)
         fail(task, &resident->fault);
@@ -153,7 +179,9 @@ static void deliver(struct news *news)
     if (news->text.size && !task->fault.code)
         task->request->on_text(task->request, buf_str(&news->text));
     buf_done(&news->text);
-    if (!news->ended)
+    if (news->standing == STANDING_STARVED)
+        task->stage = STARVED;
+    if (news->standing != STANDING_ENDED)
         return;
     task->stage = OVER;
     if (task->ticket.job.fault.code)

@@ -56,6 +56,10 @@ int choose_metadata(struct listing *listing, struct err *err)
             return err_set(err, ERR_BAD_CHECKPOINT, "%s is over the limit of %s", entry->name,
                            size_text(MAX_METADATA).text);
     }
+    /* The single file wins, as it does in a folder and in transformers. The index is then left over. */
+    struct entry *index = listing_find(listing, INDEX);
+    if (index && listing_find(listing, SINGLE))
+        index->role = ENTRY_UNUSED;
     return 0;
 }
 
@@ -80,17 +84,9 @@ static int choose_shards(struct listing *listing, const struct fileset *metadata
 
 int choose_weights(struct listing *listing, const struct fileset *metadata, struct err *err)
 {
-    struct entry *index = listing_find(listing, INDEX), *single = listing_find(listing, SINGLE);
-    if (index && choose_shards(listing, metadata, err) == 0)
-        return 0;
+    struct entry *single = listing_find(listing, SINGLE);
     if (!single)
-        return -1;
-    /* An index may be left over from before the shards were merged. */
-    if (index)
-        index->role = ENTRY_UNUSED;
-    for (size_t i = 0; i < listing->count; i++)
-        if (listing->entries[i].role == ENTRY_WEIGHTS)
-            listing->entries[i].role = ENTRY_UNUSED;
+        return choose_shards(listing, metadata, err);
     single->role = ENTRY_WEIGHTS;
     return 0;
 }

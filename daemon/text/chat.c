@@ -135,13 +135,13 @@ void chat_template_free(struct chat_template *template)
 }
 
 /* transformers leaves a null content out, which some templates test for and others trip over. Those get "". */
-static int render(const struct jinja *parsed, struct json_object *variables, time_t now, struct chat_prompt *ret,
-                  struct err *err)
+static int render(const struct jinja *parsed, struct json_object *variables, const struct chat_input *input,
+                  struct chat_prompt *ret, struct err *err)
 {
-    if (jinja_render(parsed, variables, now, &ret->text, &ret->literal, err) == 0)
+    if (jinja_render(parsed, variables, input->now, input->cancelled, &ret->text, &ret->literal, err) == 0)
         return 0;
     if (conversation_fill_content(variables) &&
-        jinja_render(parsed, variables, now, &ret->text, &ret->literal, err) == 0)
+        jinja_render(parsed, variables, input->now, input->cancelled, &ret->text, &ret->literal, err) == 0)
         return 0;
     return err_wrap(err, "the chat template");
 }
@@ -161,7 +161,7 @@ int chat_render(const struct chat_template *template, const struct chat_input *i
         return err_set(err, ERR_INVALID_REQUEST, "the model's only chat template is for requests with tools");
     if (!variant->parsed)
         return err_set(err, variant->fault.code, "%s", variant->fault.msg);
-    return render(variant->parsed, variables, input->now, ret, err);
+    return render(variant->parsed, variables, input, ret, err);
 }
 
 void chat_prompt_done(struct chat_prompt *prompt)

@@ -4,6 +4,7 @@
 
 #include "base/fileset.h"
 
+#include <stdatomic.h>
 #include <time.h>
 
 struct chat_template;
@@ -21,6 +22,7 @@ struct chat_input {
     const char *reasoning_effort;
     bool add_generation_prompt;
     time_t now;
+    const atomic_bool *cancelled; /* another thread may stop the rendering */
 };
 
 struct chat_prompt {

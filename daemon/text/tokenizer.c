@@ -37,6 +37,7 @@ struct tokenizer {
 struct encoder {
     const struct tokenizer *tokenizer;
     struct tokens *out;
+    const atomic_bool *cancelled;
     struct budget budget;
     struct matcher *matcher;
     struct draft drafts[2];
@@ -173,6 +174,16 @@ void tokenizer_free(struct tokenizer *tokenizer)
     free(tokenizer);
 }
 
+static int may_go_on(const struct encoder *encoder, struct err *err)
+{
+    if (encoder->cancelled && *encoder->cancelled)
+        return err_set(err, ERR_CANCELLED, "the request was cancelled");
+    if (encoder->out->count > TOKENIZER_MAX_TOKENS)
+        return err_set(err, ERR_CONTEXT_OVERFLOW, "the text has over %d tokens, which is the limit; shorten it",
+                       TOKENIZER_MAX_TOKENS);
+    return 0;
+}
+
 /* Steps 1 and 3. `between` encodes the rest, and is never given an empty passage. */
 static int encode_around(struct encoder *encoder, const struct added *added, struct passage passage,
                          int (*between)(struct encoder *, struct passage, struct err *), struct err *err)
@@ -181,7 +192,8 @@ static int encode_around(struct encoder *encoder, const struct added *added, str
     for (;;) {
         struct passage before;
         int32_t id;
-        if (added_next(&scan, &before, &id, err) < 0 || (before.text.size > 0 && between(encoder, before, err) < 0))
+        if (added_next(&scan, &before, &id, err) < 0 || (before.text.size > 0 && between(encoder, before, err) < 0) ||
+            may_go_on(encoder, err) < 0)
             return -1;
         if (id < 0)
             return 0;
@@ -193,6 +205,8 @@ static int encode_around(struct encoder *encoder, const struct added *added, str
 static int encode_word(void *context, struct str word, struct err *err)
 {
     struct encoder *encoder = context;
+    if (may_go_on(encoder, err) < 0)
+        return -1;
     return bpe_encode(encoder->tokenizer->bpe, &encoder->scratch, word, encoder->literal, encoder->out, err);
 }
 
@@ -225,8 +239,8 @@ static uint8_t *origins_of(struct str text, const uint8_t *literal)
     return origins;
 }
 
-int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const uint8_t *literal, struct tokens *out,
-                     struct err *err)
+int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const uint8_t *literal,
+                     const atomic_bool *cancelled, struct tokens *out, struct err *err)
 {
     if (text.size == 0)
         return 0;
@@ -237,7 +251,7 @@ int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const u
         return err_set(err, ERR_INVALID_REQUEST, "the text is not valid UTF-8 at byte %zu", valid);
 
     AUTO_FREE uint8_t *origins = origins_of(text, literal);
-    AUTO_ENCODER struct encoder encoder = { tokenizer, out };
+    AUTO_ENCODER struct encoder encoder = { tokenizer, out, cancelled };
     encoder_start(&encoder, text.size);
     size_t count = out->count;
     if (encode_around(&encoder, &tokenizer->raw_added, (struct passage){ text, origins }, encode_normalized, err) < 0) {

@@ -4,6 +4,11 @@
 
 #include "base/fileset.h"
 
+#include <stdatomic.h>
+
+/* A text that makes more is a context_overflow, without being read to its end. */
+enum { TOKENIZER_MAX_TOKENS = 2 * 1000 * 1000 };
+
 /* A growing list of ids. Zero it to start, and free `ids`. */
 struct tokens {
     int32_t *ids;
@@ -20,9 +25,10 @@ void tokenizer_free(struct tokenizer *tokenizer); /* accepts NULL */
 DEFINE_AUTO(tokenizer, tokenizer_free);
 
 /* Appends the ids of `text`, adding nothing around them. Text that is not UTF-8 is an invalid_request. `literal` is
- * NULL or has a byte for each of the text's: a special token is recognised only where all of those are zero. */
+ * NULL or has a byte for each of the text's: a special token is recognised only where all of those are zero.
+ * Another thread may stop it through `cancelled`, which may be NULL. */
 MUST_USE int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const uint8_t *literal,
-                              struct tokens *out, struct err *err);
+                              const atomic_bool *cancelled, struct tokens *out, struct err *err);
 
 /* Puts in front what the post-processor puts before a sequence (a BOS), unless the tokens begin with it already. */
 void tokenizer_add_prefix(const struct tokenizer *tokenizer, struct tokens *tokens);

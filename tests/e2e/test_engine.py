@@ -69,6 +69,30 @@ def test_a_config_from_transformers_4_means_the_same(client, folder, family):
     assert_close(client.call("score", model=model, prompt=wanted["tokens"])["logprobs"], wanted["logprobs"])
 
 
+def edited(folder, family, **changes):
+    model = shutil.copytree(MODELS / family, folder / "edited")
+    (model / "config.json").write_text(json.dumps(json.loads((model / "config.json").read_text()) | changes))
+    return model
+
+
+def test_a_stored_head_is_used_whatever_the_config_says(client, folder):
+    model, wanted = edited(folder, "qwen3", tie_word_embeddings=True), expected("qwen3")
+    assert_close(client.call("score", model=model, prompt=wanted["tokens"])["logprobs"], wanted["logprobs"])
+
+
+def test_a_tied_model_may_store_the_head_alone(client, folder):
+    weights, wanted = edited(folder, "granitemoe") / "model.safetensors", expected("granitemoe")
+    name = b'"model.embed_tokens.weight"'
+    weights.write_bytes(weights.read_bytes().replace(name, b'"lm_head.weight"'.ljust(len(name))))
+    assert_close(client.call("score", model=weights.parent, prompt=wanted["tokens"])["logprobs"], wanted["logprobs"])
+
+
+def test_yarn_lengthens_the_context(client, folder):
+    model, wanted = edited(folder, "qwen2", max_position_embeddings=256), expected("qwen2")
+    assert client.call("inspect", model=model)["context_length"] == 256 * 16
+    assert_close(client.call("score", model=model, prompt=wanted["tokens"])["logprobs"], wanted["logprobs"])
+
+
 def next_logprob(client, family, length):
     """Sends the request for how likely the fixture's next token is after its first `length`."""
     tokens = expected(family)["tokens"]

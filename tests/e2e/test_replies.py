@@ -30,6 +30,7 @@ def streamed(client, model, **options):
         ([" Alice", "!", "\n"], {"stop": ["\n", "Alice:"]}, (" Alice!", "stop")),
         ([" Alice", "!", "\n"], {"stop": ["\n", "Alice:"], "max_tokens": 1}, (" Alice", "length")),
         (["one", "<|user|>", "two"], {}, ("onetwo", "stop")),
+        (["one", "<|user|>", "two"], {"stop": "<|user|>"}, ("one", "stop")),
         (["one", "two"], {"ignore_eos": True, "max_tokens": 4}, ("onetwoone", "length")),
         (["one", "two"], {"max_time_ms": 0}, ("one", "length")),
     ],
@@ -57,6 +58,10 @@ def test_a_long_prompt_is_refused_with_both_counts(client, folder, options):
 @pytest.mark.parametrize("character", ["Z", "\n", " ", "7"])
 def test_a_long_run_of_one_character_is_answered(client, character):
     client.refused("context_overflow", "complete", model=MODELS / "llama", prompt=character * 131072)
+
+
+def test_text_of_too_many_tokens_is_refused(client):
+    assert "2000000" in client.refused("context_overflow", "tokenize", model=MODELS / "llama", text="x." * 1_000_001)
 
 
 def test_half_a_character_is_refused(client):

@@ -71,5 +71,25 @@ def test_a_context_that_outgrows_the_budget_fails_alone(start, folder):
     model = scripted_model(folder / "model", ["on"], context=1 << 20)
     assert client.call("complete", model=model, prompt=[2] * 9000)["text"] == "on"
     assert client.call("complete", model=model, prompt=[3] * 9000)["text"] == "on"  # the cache gives way
-    assert "keys and values" in client.refused("out_of_memory", "complete", model=model, prompt=[1] * 100_000)
+    assert "no room for the context" in client.refused("out_of_memory", "complete", model=model, prompt=[1] * 100_000)
     assert client.call("complete", model=model, prompt=[1])["text"] == "on"
+
+
+def test_an_idle_model_gives_way_to_anothers_context(start, folder):
+    client = start("--ram-budget", "3M").connect()  # two models, but one slab of pages
+    a, b = (scripted_model(folder / name, ["on"]) for name in "ab")
+    for model in (a, b, a):
+        assert client.call("complete", model=model, prompt=[1])["text"] == "on"
+        assert resident(client) == model[-1]
+
+
+def test_an_idle_model_gives_way_to_anothers_tokenizer(start):
+    daemon = start()
+    client = daemon.connect()
+    client.call("complete", model=MODELS / "llama", prompt=[1], max_tokens=1)
+    full = used(client)
+    daemon.stop()
+    client = start("--ram-budget", str(full)).connect()
+    client.call("complete", model=MODELS / "llama", prompt=[1], max_tokens=1)
+    assert len(client.call("tokenize", model=MODELS / "qwen2", text="the")["tokens"]) == 1
+    assert resident(client) == "qwen2"

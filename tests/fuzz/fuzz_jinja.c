@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO(json_object) *variables = json_tokener_parse(conversation);
     AUTO_BUF struct buf text = { 0 };
     AUTO_BUF struct buf literal = { 0 };
-    if (jinja_render(template, variables, 0, &text, &literal, &err) == 0 &&
+    if (jinja_render(template, variables, 0, NULL, &text, &literal, &err) == 0 &&
         (literal.size != text.size || str_valid_utf8(buf_str(&text)) != text.size))
         abort();
     return 0;

@@ -9,7 +9,7 @@ static void round_trip(const struct tokenizer *tokenizer, struct str text, const
 {
     struct tokens tokens = { 0 };
     struct err err;
-    if (tokenizer_encode(tokenizer, text, literal, &tokens, &err) < 0)
+    if (tokenizer_encode(tokenizer, text, literal, NULL, &tokens, &err) < 0)
         assert(tokens.count == 0);
     tokenizer_add_prefix(tokenizer, &tokens);
     for (size_t i = 0; i < tokens.count; i++)

@@ -27,7 +27,7 @@ static struct outcome render_with(struct str source, struct json_object *variabl
     struct outcome outcome = { 0 };
     AUTO(jinja) *template = NULL;
     if (jinja_parse(source, &template, &outcome.err) == 0 &&
-        jinja_render(template, variables, now, &outcome.text, &outcome.literal, &outcome.err) == 0)
+        jinja_render(template, variables, now, NULL, &outcome.text, &outcome.literal, &outcome.err) == 0)
         assert_int_equal(outcome.text.size, outcome.literal.size);
     return outcome;
 }
@@ -204,7 +204,7 @@ static void *render_often(void *template)
     AUTO(json_object) *variables = json_tokener_parse(request);
     for (int i = 0; i < 2000; i++) {
         AUTO_OUTCOME got = { 0 };
-        if (jinja_render(template, variables, 0, &got.text, &got.literal, &got.err) < 0 ||
+        if (jinja_render(template, variables, 0, NULL, &got.text, &got.literal, &got.err) < 0 ||
             strcmp(got.text.at, "a\nbk[1, 2, 3, 'k']") != 0)
             return template;
     }

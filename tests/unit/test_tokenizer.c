@@ -53,7 +53,7 @@ static struct tokens encode_part(const struct tokenizer *tokenizer, struct str t
     memset(literal + start, 0xff, end - start);
     struct tokens tokens = { 0 };
     struct err err;
-    assert_ok(tokenizer_encode(tokenizer, text, end > start ? literal : NULL, &tokens, &err), err);
+    assert_ok(tokenizer_encode(tokenizer, text, end > start ? literal : NULL, NULL, &tokens, &err), err);
     return tokens;
 }
 
@@ -227,7 +227,7 @@ TEST(text_that_is_not_utf8_is_refused)
     for (size_t i = 0; i < COUNT(texts); i++) {
         AUTO_TOKENS struct tokens tokens = { 0 };
         struct err err;
-        assert_int_equal(tokenizer_encode(tokenizer, str_of(texts[i]), NULL, &tokens, &err), -1);
+        assert_int_equal(tokenizer_encode(tokenizer, str_of(texts[i]), NULL, NULL, &tokens, &err), -1);
         assert_int_equal(err.code, ERR_INVALID_REQUEST);
     }
 }
@@ -319,7 +319,7 @@ TEST(a_failure_leaves_the_tokens_as_they_were)
     AUTO(tokenizer) *tokenizer = open_file(file);
     AUTO_TOKENS struct tokens tokens = encode(tokenizer, str_of("the"));
     struct err err;
-    assert_int_equal(tokenizer_encode(tokenizer, str_of("the lamp 🌊"), NULL, &tokens, &err), -1);
+    assert_int_equal(tokenizer_encode(tokenizer, str_of("the lamp 🌊"), NULL, NULL, &tokens, &err), -1);
     assert_int_equal(err.code, ERR_BAD_CHECKPOINT);
     assert_decodes_to(tokenizer, &tokens, str_of("the"));
 }

@@ -79,6 +79,10 @@ TEST(limits_are_refused_from_the_header_alone)
     assert_reads(BYTES("\x91\x81\x01\x02"), 1, "keys", 0);
     assert_reads(BYTES("\x91\xd4\x01\x02"), 1, "extension", 0);
 
+    static char maps[5 + WIRE_MAX_MAPS + 1] = "\xdd\x00\x01\x00\x01";
+    memset(maps + 5, 0x80, WIRE_MAX_MAPS + 1);
+    assert_reads((struct str){ maps, sizeof maps }, -1, "maps", 0);
+
     char nested[WIRE_MAX_DEPTH + 2] = { 0 };
     memset(nested, 0x91, WIRE_MAX_DEPTH + 1);
     assert_reads((struct str){ nested + 1, sizeof nested - 1 }, 1, NULL, 0);

@@ -56,10 +56,10 @@ static void render(struct run *run, void *argument)
     exec_template(run, job->body, *import_json(run, job->variables, true).dict);
 }
 
-int jinja_render(const struct jinja *template, struct json_object *variables, time_t now, struct buf *ret_text,
-                 struct buf *ret_literal, struct err *err)
+int jinja_render(const struct jinja *template, struct json_object *variables, time_t now, const atomic_bool *cancelled,
+                 struct buf *ret_text, struct buf *ret_literal, struct err *err)
 {
-    struct run run = { .fault = ERR_INVALID_REQUEST, .max_depth = JINJA_MAX_DEPTH, .now = now };
+    struct run run = { .fault = ERR_INVALID_REQUEST, .max_depth = JINJA_MAX_DEPTH, .now = now, .cancelled = cancelled };
     int result = run_guarded(&run, render, &(struct render_job){ template->body, variables }, err);
     if (result == 0) {
         *ret_text = run.output;

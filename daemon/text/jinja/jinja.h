@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 
+#include <stdatomic.h>
 #include <time.h>
 
 /* Templates are untrusted. The largest published ones have 20 kB and nest a dozen deep. */
@@ -29,6 +30,6 @@ DEFINE_AUTO(jinja, jinja_free);
 struct json_object *jinja_trusted_string(struct str text);
 
 /* `variables` is an object whose strings are valid UTF-8. Fills two empty bufs of one size: a byte of `ret_literal` is
- * non-zero where that of the text came from a literal string. */
-MUST_USE int jinja_render(const struct jinja *template, struct json_object *variables, time_t now, struct buf *ret_text,
-                          struct buf *ret_literal, struct err *err);
+ * non-zero where that of the text came from a literal string. `cancelled`, if given, is watched. */
+MUST_USE int jinja_render(const struct jinja *template, struct json_object *variables, time_t now,
+                          const atomic_bool *cancelled, struct buf *ret_text, struct buf *ret_literal, struct err *err);

@@ -21,6 +21,7 @@ struct run {
     jmp_buf escape;
 
     time_t now;
+    const atomic_bool *cancelled; /* or NULL */
     struct scope *scope, *spare_scopes;
     struct text *capture; /* where a macro or a block is writing; NULL for the output */
     struct buf output, literal;
@@ -54,6 +55,8 @@ static inline void run_charge(struct run *run, size_t steps)
 static inline void run_enter(struct run *run)
 {
     run_charge(run, 1);
+    if (run->cancelled && *run->cancelled)
+        run_fail(run, "it was cancelled");
     if (++run->depth > run->max_depth)
         run_fail(run, "it nests deeper than the limit of %d levels", run->max_depth);
 }

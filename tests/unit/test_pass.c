@@ -1,0 +1,118 @@
+/* Passes that wait for one another, or are left, against transformers' results for the fixture. */
+#include "tests/unit/support.h"
+
+#include "engine/engine.h"
+#include "engine/sampler.h"
+#include "kernels/cpu/cpu.h"
+#include "sched/profile.h"
+
+#include <math.h>
+
+enum { TOKENS = 200 };
+
+static struct {
+    struct ledger ledger;
+    struct account account;
+    struct profile *profile;
+    struct engine *engine;
+    struct state_pool *pool;
+    struct pass *passes[2];
+    struct json_object *expected;
+    int32_t tokens[TOKENS];
+} rig;
+
+static int set_up(__attribute__((unused)) void **state)
+{
+    AUTO(fileset) *files = fileset_of_folder("tests/fixtures/models/granitemoe");
+    struct err err;
+    rig.ledger = (struct ledger){ cpu_open("reference", 1), UINT64_MAX };
+    rig.account.ledger = &rig.ledger;
+    if (profile_open(files, PROFILE_WHOLE, &rig.profile, &err) < 0 ||
+        engine_load(rig.profile->model, &rig.account, &(struct load_watch){ 0 }, &rig.engine, &err) < 0 ||
+        pass_new(rig.engine, &rig.passes[0], &err) < 0 || pass_new(rig.engine, &rig.passes[1], &err) < 0)
+        return -1;
+    rig.pool = state_pool_new(rig.profile->model, &rig.account);
+    rig.expected = fixture_json("models/granitemoe.json");
+    for (size_t i = 0; i < TOKENS; i++)
+        rig.tokens[i] = json_object_get_int(json_item(json_get(rig.expected, "tokens"), i));
+    return 0;
+}
+
+static int tear_down(__attribute__((unused)) void **state)
+{
+    pass_free(rig.passes[0]);
+    pass_free(rig.passes[1]);
+    state_pool_free(rig.pool);
+    engine_free(rig.engine);
+    profile_free(rig.profile);
+    json_object_put(rig.expected);
+    rig.ledger.backend->close(rig.ledger.backend);
+    return 0;
+}
+
+static void begin(struct pass *pass, struct feed *feed)
+{
+    struct err err;
+    assert_ok(sequence_reserve(feed->sequence, feed->count, &err), err);
+    pass_begin(pass, feed, 1);
+}
+
+static void assert_predicts(const struct pass *pass, const struct feed *feed)
+{
+    int length = feed->sequence->length;
+    pass_predict(pass, &(int32_t){ feed->count - 1 }, 1);
+    const float *logits = pass_logits(pass, 0);
+    double got = logits[rig.tokens[length]] - logits_normalizer(logits, rig.profile->model->vocabulary);
+    assert_true(fabs(got - json_object_get_double(json_item(json_get(rig.expected, "logprobs"), length - 1))) < 2e-4);
+}
+
+TEST(two_passes_can_take_turns_at_every_step)
+{
+    struct feed feeds[] = { { sequence_new(rig.pool), rig.tokens, 150 }, { sequence_new(rig.pool), rig.tokens, 9 } };
+    begin(rig.passes[0], &feeds[0]);
+    assert_false(pass_advance(rig.passes[0])); /* out of step, so that neither could live off the other's values */
+    begin(rig.passes[1], &feeds[1]);
+    for (int turn = 0, running = 2; running > 0; turn = !turn) {
+        if (feeds[turn].sequence->length == 0 && pass_advance(rig.passes[turn])) {
+            assert_predicts(rig.passes[turn], &feeds[turn]);
+            running--;
+        }
+    }
+    sequence_free(feeds[0].sequence);
+    sequence_free(feeds[1].sequence);
+}
+
+static void finish(struct feed *feed)
+{
+    begin(rig.passes[0], feed);
+    while (!pass_advance(rig.passes[0]))
+        continue;
+    assert_predicts(rig.passes[0], feed);
+}
+
+TEST(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing)
+{
+    uint64_t used = rig.ledger.used;
+    struct sequence *first = sequence_new(rig.pool);
+    finish(&(struct feed){ first, rig.tokens, 70 });
+    struct feed astray = { first, rig.tokens, 100 };
+    begin(rig.passes[0], &astray);
+    assert_false(pass_advance(rig.passes[0]));
+
+    struct err err;
+    assert_int_equal(sequence_reusable(first, rig.tokens, TOKENS), 70);
+    struct sequence *fork = sequence_fork(first, 70, &err);
+    sequence_free(first);
+    finish(&(struct feed){ fork, rig.tokens + 70, 20 });
+    sequence_free(fork);
+    assert_int_equal(rig.ledger.used, used);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(two_passes_can_take_turns_at_every_step),
+        cmocka_unit_test(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
