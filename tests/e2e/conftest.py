@@ -1,8 +1,12 @@
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import Daemon
+
+# Tests that were started in the background ignore Ctrl-C, and so would every program that they start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

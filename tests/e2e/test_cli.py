@@ -12,7 +12,7 @@ import cli_fixtures
 import hub_fixtures
 import pytest
 from cli_fixtures import CONTROLS, HELLO, ending
-from harness import BUILD, MODELS, ROOT, eventually
+from harness import BUILD, MODELS, PATIENCE, ROOT, eventually
 from mock_hub import NAME, WEIGHTS
 
 moe, stand_in = cli_fixtures.moe, cli_fixtures.stand_in
@@ -178,7 +178,10 @@ def test_a_reply_that_is_cut_off(moe, how, status):
             process.send_signal(signal.SIGINT)
         else:
             os.kill(moe.ask_daemon("info")["pid"], signal.SIGKILL)
-        err = process.communicate()[1]
+        try:
+            err = process.communicate(timeout=PATIENCE)[1]
+        finally:
+            process.kill()
     assert process.returncode == status
     assert b"moed went away" in err if status == 1 else err == b""
     eventually(lambda: not any(model["active_requests"] for model in moe.json("ps")))
