@@ -81,9 +81,9 @@ double options_number(struct options *options, const char *name, double fallback
     if (isfinite(number) && number >= least && number <= most)
         return number;
     if (isinf(most))
-        options_refuse(options, "%s must be a finite number from %g", name, least);
+        options_refuse(options, "%s must be a finite number from %.10g", name, least);
     else
-        options_refuse(options, "%s must be a number from %g to %g", name, least, most);
+        options_refuse(options, "%s must be a number from %.10g to %.10g", name, least, most);
     return fallback;
 }
 

@@ -117,6 +117,11 @@ void decoder_build(struct builder *builder, const struct decoder *decoder)
         decoder->feed_forward(builder, decoder, &block);
         builder_add_block(builder, block);
     }
+    snprintf(builder->prefix, sizeof builder->prefix, "model.layers.%d.", decoder->layers);
+    if (builder_has(builder, "input_layernorm.weight"))
+        builder_fail(builder, ERR_BAD_CHECKPOINT,
+                     "config.json: num_hidden_layers is %d, but the weights have more layers", decoder->layers);
+
     builder->prefix[0] = 0;
     model->norm = builder_norm(builder, "model.norm", model->width, decoder->epsilon);
     if (tied)

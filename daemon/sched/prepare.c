@@ -5,6 +5,20 @@
 /* So that a result fits in one message. */
 enum { MAX_TOP_PAIRS = 500 * 1000 };
 
+/* A model that was never shown its tools would answer as though it had chosen not to call them. */
+static int check_tools_shown(const struct profile *profile, const struct request *request, struct str prompt,
+                             struct err *err)
+{
+    if (request->kind != REQUEST_GENERATE || json_length(request->chat.tools) == 0)
+        return 0;
+    struct chat_input input = request->chat;
+    struct chat_prompt without = { 0 };
+    input.tools = NULL;
+    bool same = chat_render(profile->template, &input, &without, err) == 0 && str_equal(buf_str(&without.text), prompt);
+    chat_prompt_done(&without);
+    return same ? err_set(err, ERR_UNSUPPORTED, "this model's chat template makes no use of tools; leave them out") : 0;
+}
+
 static int render(const struct profile *profile, struct request *request, const atomic_bool *cancelled, struct err *err)
 {
     if (!profile->template)
@@ -12,6 +26,7 @@ static int render(const struct profile *profile, struct request *request, const 
     struct chat_prompt prompt = { 0 };
     request->chat.cancelled = cancelled;
     bool rendered = chat_render(profile->template, &request->chat, &prompt, err) == 0 &&
+                    check_tools_shown(profile, request, buf_str(&prompt.text), err) == 0 &&
                     tokenizer_encode(profile->tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
                                      cancelled, &request->outcome.prompt, err) == 0;
     if (rendered && request->kind == REQUEST_RENDER)

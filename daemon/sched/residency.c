@@ -184,9 +184,9 @@ static void admit(struct residency *residency, struct resident *newcomer)
     if (needed + fixed > budget) {
         struct err err;
         err_write(&err, ERR_OUT_OF_MEMORY,
-                  "it needs %s, and of the budget of %s only %s is not pinned or spoken for; free some memory and "
-                  "restart moed, or raise --ram-budget",
-                  size_text(needed).text, size_text(budget).text, size_text(budget - MIN(fixed, budget)).text);
+                  "it needs %s, and the budget is %s, of which %s is pinned or spoken for; unload what is pinned, or "
+                  "start moed with a larger --ram-budget if the machine has the memory",
+                  size_text(needed).text, size_text(budget).text, size_text(fixed).text);
         give_up(newcomer, &err);
         return;
     }

@@ -25,7 +25,8 @@ static int refuse_access(const struct hub *hub, const struct http_request *reque
                        "no such repository, or it is private; check the spelling, and for a private one %s", remedy);
     if (*message)
         return err_set(err, ERR_UNAUTHORIZED, "%s refuses access: %s", request->origin, message);
-    return err_set(err, ERR_UNAUTHORIZED, "%s refuses access (HTTP 403); %s", request->origin, remedy);
+    return err_set(err, ERR_UNAUTHORIZED, "%s refuses access (HTTP 403); check the spelling, or %s", request->origin,
+                   remedy);
 }
 
 static int refuse_status(const struct hub *hub, const struct http_request *request, struct err *err)

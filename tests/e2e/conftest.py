@@ -3,10 +3,19 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Daemon
+from harness import PATIENCE, Daemon
 
 # Tests that were started in the background ignore Ctrl-C, and so would every program that they start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def watchdog():
+    """A test that waits in vain beside an endless stream never meets a socket's timeout."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+    signal.alarm(2 * PATIENCE)
+    yield
+    signal.alarm(0)
 
 
 @pytest.fixture

@@ -46,6 +46,7 @@ DAMAGE = [
     ),
     ("llama", "config.json", configured(num_key_value_heads=3), "bad_checkpoint", "num_key_value_heads"),
     ("llama", "config.json", configured(num_hidden_layers=2**40), "bad_checkpoint", "num_hidden_layers"),
+    ("llama", "config.json", configured(num_hidden_layers=1), "bad_checkpoint", "more layers"),
     ("llama", "config.json", configured(rms_norm_eps="small"), "bad_checkpoint", "rms_norm_eps"),
     ("llama", "config.json", configured(model_type="lunar"), "unsupported", "lunar"),
     ("llama", "config.json", configured(hidden_act="gelu"), "unsupported", "gelu"),

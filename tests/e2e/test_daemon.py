@@ -124,10 +124,10 @@ def test_cancel_answers_once(client, endless):
 def test_leaving_stops_a_prefill_and_the_queue(daemon, client, endless, half, stream):
     leaver = daemon.connect()
     request = leaver.send("complete", **endless | {"prompt": [1] * 1_000_000, "stream": stream}, progress=True)
-    for _ in range(30):
-        leaver.send("complete", **endless)
     while not any(delta["progress"]["stage"] == "prefill" for delta in leaver.deltas[request]):
         leaver.receive()
+    for _ in range(30):
+        leaver.send("complete", **endless)
     eventually(lambda: client.call("ps")[0]["active_requests"] == 31)
     if half:
         leaver.socket.shutdown(socket.SHUT_WR)
@@ -176,5 +176,5 @@ def test_shutdown_tells_the_client_and_cleans_up(daemon, client, endless, by_sig
 
 def test_the_manuals_example_runs(daemon, folder):
     [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/protocol.md").read_text(), re.DOTALL)
-    env = daemon.env | {"MODEL": scripted_model(folder / "model", ["Hi", " there"])}
-    assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True, timeout=60) == "Hi there"
+    command = [sys.executable, "-c", code, scripted_model(folder / "model", ["Hi", " there"])]
+    assert subprocess.check_output(command, env=daemon.env | {"PATH": str(BUILD)}, text=True) == "Hi there"

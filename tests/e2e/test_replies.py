@@ -107,6 +107,15 @@ def test_a_base_model_completes_but_does_not_chat(client, folder):
     assert client.call("inspect", model=model)["capabilities"] == ["completion"]
 
 
+def test_tools_are_not_dropped_silently(client, folder):
+    model = scripted_model(folder / "model", ["Hi"])
+    options = {"model": model, "messages": HELLO, "tools": [{"type": "function", "function": {"name": "clock"}}]}
+    assert "tools" in client.refused("unsupported", "chat", **options)
+    assert client.call("chat", tool_choice="none", **options)["message"]["content"] == "Hi"
+    (folder / "model/chat_template.jinja").write_text("{{ tools | tojson }}<|assistant|>")
+    assert client.call("chat", **options)["message"]["content"] == "Hi"
+
+
 def test_scoring_a_conversation_adds_no_generation_prompt(client):
     tokens = client.call("score", model=MODELS / "llama", messages=HELLO)["tokens"]
     assert client.call("detokenize", model=MODELS / "llama", tokens=tokens)["text"] == "<|user|>Hello<|end|>\n"
