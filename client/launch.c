@@ -26,8 +26,13 @@ struct attempt {
     int ending; /* as waitpid() gives it */
 };
 
+/* The target of the home's link, while that is the way to the daemon. */
+static char followed[sizeof(struct sockaddr_un){ 0 }.sun_path];
+
 char *launch_socket(void)
 {
+    if (*followed)
+        return formatted("%s", followed);
     AUTO_FREE char *home = paths_home();
     AUTO_FREE char *path = paths_socket(home);
     return place_absolute(path);
@@ -39,7 +44,7 @@ char *launch_log(void)
     return formatted("%s/moed.log", home);
 }
 
-int launch_dial(int *ret)
+static int dial(int *ret)
 {
     AUTO_FREE char *path = launch_socket();
     struct sockaddr_un address = { AF_UNIX };
@@ -63,6 +68,31 @@ int launch_dial(int *ret)
     *ret = fd;
     fd = -1;
     return 0;
+}
+
+/* The default socket depends on XDG_RUNTIME_DIR, which a login has and cron has not, while both have the same home. */
+static bool follow_link(void)
+{
+    const char *chosen = getenv("MOE_SOCKET");
+    if (chosen && *chosen)
+        return false;
+    AUTO_FREE char *home = paths_home();
+    AUTO_FREE char *link = paths_socket_link(home);
+    ssize_t size = readlink(link, followed, sizeof followed);
+    followed[size > 0 && size < (ssize_t)sizeof followed ? size : 0] = 0;
+    return *followed;
+}
+
+int launch_dial(int *ret)
+{
+    *followed = 0;
+    int status = dial(ret);
+    if (status || *ret >= 0 || !follow_link())
+        return status;
+    status = dial(ret);
+    if (*ret < 0)
+        *followed = 0;
+    return status;
 }
 
 /* The moed beside this program was built with it. Failing that, a bare name, for a search of PATH. */

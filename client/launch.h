@@ -3,7 +3,7 @@
 
 #include "proto/cc.h"
 
-/* Absolute. The caller frees it. */
+/* Where launch_dial() last found a daemon, or else where a new one would listen. Absolute. The caller frees it. */
 MUST_USE char *launch_socket(void);
 
 /* Gives a connected socket, or -1 if nobody listens. */

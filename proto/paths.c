@@ -45,3 +45,8 @@ char *paths_socket(const char *home)
         return join(socket, "");
     return runtime ? join(runtime, "moe/moed.sock") : join(home, "moed.sock");
 }
+
+char *paths_socket_link(const char *home)
+{
+    return join(home, "socket");
+}

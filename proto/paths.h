@@ -4,6 +4,9 @@
 /* MOE_SOCKET, else $XDG_RUNTIME_DIR/moe/moed.sock, else moed.sock in the home. */
 char *paths_socket(const char *home);
 
+/* A symbolic link to the socket of the daemon that uses this home, for clients whose default is another. */
+char *paths_socket_link(const char *home);
+
 /* MOE_HOME, else $XDG_DATA_HOME/moe, else ~/.local/share/moe. */
 char *paths_home(void);
 

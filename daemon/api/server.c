@@ -2,7 +2,9 @@
 
 #include "api/connection.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/mem.h"
+#include "proto/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +17,7 @@ struct server {
     uv_pipe_t listener;
     struct connections connections;
     int lock;
-    char *path;
+    char *path, *link;
 };
 
 /* Returns a descriptor whose lock says that the path is ours, and so that any socket there is a dead daemon's. */
@@ -55,6 +57,23 @@ static int listen_at(const struct sockaddr_un *address, struct err *err)
     return -1;
 }
 
+/* Anything else of that name is the user's, and may be the socket itself. */
+static void remove_link(const struct server *server)
+{
+    struct stat status;
+    if (lstat(server->link, &status) == 0 && S_ISLNK(status.st_mode))
+        unlink(server->link);
+}
+
+/* Most clients need no link, so a disk that is too full for one does not stop the daemon. */
+static void publish(const struct server *server)
+{
+    AUTO_FREE char *absolute = *server->path == '/' ? xstrdup(server->path) : realpath(server->path, NULL);
+    remove_link(server);
+    if (!absolute || symlink(absolute, server->link) < 0)
+        log_warning("cannot link %s to the socket: %s", server->link, strerror(errno));
+}
+
 static void on_client(uv_stream_t *listener, int status)
 {
     if (status == 0)
@@ -79,6 +98,8 @@ int server_open(struct services *services, const char *path, struct server **ret
 
     struct server *server = xcalloc(1, sizeof *server);
     *server = (struct server){ .connections = { services }, .lock = lock, .path = xstrdup(path) };
+    server->link = paths_socket_link(services->home);
+    publish(server);
     uv_pipe_init(services->loop, &server->listener, 0);
     uv_pipe_open(&server->listener, fd);
     uv_listen((uv_stream_t *)&server->listener, SOMAXCONN, on_client);
@@ -88,6 +109,7 @@ int server_open(struct services *services, const char *path, struct server **ret
 
 void server_stop(struct server *server)
 {
+    remove_link(server);
     unlink(server->path);
     uv_close((uv_handle_t *)&server->listener, NULL);
     connections_close(&server->connections);
@@ -99,5 +121,6 @@ void server_close(struct server *server)
         return;
     close(server->lock);
     free(server->path);
+    free(server->link);
     free(server);
 }
