@@ -54,7 +54,7 @@ else
 build = @$(MAKE) --no-print-directory -j$(shell nproc) $@
 endif
 
-.PHONY: all deps run test test-programs fuzz fuzzers lint format install clean help
+.PHONY: all deps run test test-programs fuzz fuzzers lint format install uninstall clean help
 .SECONDARY:
 
 all: ## build build/moed and build/moe
@@ -94,6 +94,9 @@ format: ## lay out all C with clang-format
 
 install: all ## install moed and moe under PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/moed $(BUILD)/moe
+
+uninstall: ## remove them again; models stay
+	rm -f "$(DESTDIR)$(PREFIX)/bin/moed" "$(DESTDIR)$(PREFIX)/bin/moe"
 
 clean: ## remove what was built
 	rm -rf $(BUILD)
