@@ -1,6 +1,7 @@
 #include "client/answer.h"
 
 #include "client/console.h"
+#include "client/settings.h"
 #include "client/waiting.h"
 
 struct stream {
@@ -27,8 +28,7 @@ static struct json_object *messages_for(struct json_object *system, struct json_
 
 static struct json_object *request_for(const struct partner *partner, struct json_object *history, const char *prompt)
 {
-    struct json_object *options = with_text(copy_of(partner->settings), "model", partner->name);
-    json_object_object_del(options, "system");
+    struct json_object *options = with_text(settings_options(partner->settings), "model", partner->name);
     with_flag(options, "stream", !partner->json);
     with_flag(options, "progress", console_is_screen(STDERR_FILENO));
     if (partner->plain)
@@ -42,7 +42,7 @@ static bool hear(void *context, struct json_object *delta)
     struct json_object *text = member(delta, stream->key);
     if (text) {
         stream->begun = true;
-        console_write(text_of(text), (size_t)json_object_get_string_len(text));
+        console_write_prose(text_of(text), (size_t)json_object_get_string_len(text));
     } else if (!stream->begun) {
         waiting_hear(&stream->waiting, delta);
     }
@@ -80,16 +80,18 @@ static void show_figures(const struct json_object *result)
         text_at(usage, "completion_tokens"), number_at(timings, "decode_ms") / 1000, answer_decode_rate(result));
 }
 
-/* A limit that the user set on the reply is no news. The end of the context is. */
+/* A script knows of the limits that it set, so it is told only of the end of the context. */
 static void explain_cut(const struct partner *partner, const struct json_object *result)
 {
     const struct json_object *usage = member(result, "usage"), *settings = partner->settings;
     struct json_object *context = member(settings, "context_size"), *limit = member(settings, "max_tokens");
     context = context ? context : member(partner->model, "context_length");
     int64_t written = integer_at(usage, "completion_tokens");
-    if (same(text_at(result, "finish_reason"), "length") && !(limit && written == json_object_get_int64(limit)) &&
-        integer_at(usage, "prompt_tokens") + written >= json_object_get_int64(context))
+    bool at_limit = limit && written == json_object_get_int64(limit);
+    if (!at_limit && integer_at(usage, "prompt_tokens") + written >= json_object_get_int64(context))
         console_note("The reply was cut short: the context of %s tokens is full.", text_of(context));
+    else if (isatty(STDERR_FILENO) && (at_limit || member(settings, "max_time_ms")))
+        console_note("The reply was cut short by %s.", at_limit ? "max-tokens" : "max-time-ms");
 }
 
 int answer(const struct partner *partner, struct json_object *history, const char *prompt)
@@ -105,8 +107,9 @@ int answer(const struct partner *partner, struct json_object *history, const cha
 
     if (partner->json)
         console_json(result);
-    explain_cut(partner, result);
-    if (partner->verbose)
+    if (same(text_at(result, "finish_reason"), "length"))
+        explain_cut(partner, result);
+    if (is_set(partner->settings, "verbose"))
         show_figures(result);
     if (history && !partner->plain) {
         json_object_array_add(history, message("user", json_object_new_string(prompt)));

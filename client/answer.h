@@ -10,7 +10,7 @@ struct partner {
     struct json_object *model; /* the result of `inspect` */
     struct json_object *settings;
     bool plain; /* completion, with no template and no memory of earlier turns */
-    bool json, verbose;
+    bool json;
 };
 
 /* Answers `prompt`. A whole answer is added to `history`, a list of messages or NULL, together with the prompt.

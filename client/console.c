@@ -2,6 +2,8 @@
 
 #include "client/display.h"
 #include "client/interrupt.h"
+#include "client/notation.h"
+#include "client/wrap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +16,7 @@ static struct {
     bool shared;       /* stdout and stderr lead to the same place */
     bool line_is_open; /* on stdout */
     bool status_shown;
+    struct wrap prose;
     int error; /* the errno that ended stdout */
 } console;
 
@@ -61,19 +64,32 @@ static void write_aside(const char *text)
     write_all(STDERR_FILENO, text, strlen(text));
 }
 
-void console_write(const char *text, size_t size)
+static void write_result(const char *text, size_t size)
 {
-    AUTO_FREE char *safe = console.terminal ? display_safe(text, size) : NULL;
-    if (safe) {
-        text = safe;
-        size = strlen(safe);
-    }
     if (console.error || size == 0)
         return;
     console_clear_status();
     int error = write_all(STDOUT_FILENO, text, size);
     console.error = error == EINTR && console.terminal ? 0 : error; /* a chat goes on after Ctrl-C */
     console.line_is_open = error || text[size - 1] != '\n';
+}
+
+void console_write(const char *text, size_t size)
+{
+    AUTO_FREE char *safe = console.terminal ? display_safe(text, size) : NULL;
+    write_result(safe ? safe : text, safe ? strlen(safe) : size);
+}
+
+static char *prose_for(int fd, struct wrap *wrap, const char *text, size_t size)
+{
+    AUTO_FREE char *safe = display_safe(text, size);
+    return console_is_screen(fd) ? wrap_text(wrap, safe, console_width(fd)) : TAKE(safe);
+}
+
+void console_write_prose(const char *text, size_t size)
+{
+    AUTO_FREE char *prose = console.terminal ? prose_for(STDOUT_FILENO, &console.prose, text, size) : NULL;
+    write_result(prose ? prose : text, prose ? strlen(prose) : size);
 }
 
 void console_print(const char *fmt, ...)
@@ -87,14 +103,14 @@ void console_print(const char *fmt, ...)
 
 void console_json(struct json_object *value)
 {
-    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    console_print("%s\n", json_object_to_json_string_ext(value, style));
+    console_print("%s\n", notation_indented(value));
 }
 
 void console_end_line(bool always)
 {
     if (console.line_is_open && (always || console.terminal))
         console_write("\n", 1);
+    console.prose = (struct wrap){ 0 };
 }
 
 bool console_is_broken(void)
@@ -105,11 +121,11 @@ bool console_is_broken(void)
 PRINTF(2, 0) static void write_line(const char *prefix, const char *fmt, va_list args)
 {
     AUTO_FREE char *text = vformatted(fmt, args);
-    AUTO_FREE char *safe = display_safe(text, strlen(text));
-    AUTO_FREE char *line = formatted("%s%s\n", prefix, safe);
+    AUTO_FREE char *line = formatted("%s%s\n", prefix, text);
+    AUTO_FREE char *prose = prose_for(STDERR_FILENO, &(struct wrap){ 0 }, line, strlen(line));
     console_clear_status();
     console_end_line(console.shared);
-    write_aside(line);
+    write_aside(prose);
 }
 
 void console_note(const char *fmt, ...)
@@ -134,10 +150,10 @@ bool console_is_screen(int fd)
     return isatty(fd) && !(kind && same(kind, "dumb"));
 }
 
-int console_width(void)
+int console_width(int fd)
 {
     struct winsize size;
-    bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+    bool known = ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
     return (known ? size.ws_col : 80) - 1; /* some terminals wrap as soon as the last column is filled */
 }
 
@@ -149,7 +165,7 @@ void console_status(const char *fmt, ...)
     va_start(args, fmt);
     AUTO_FREE char *text = vformatted(fmt, args);
     va_end(args);
-    AUTO_FREE char *fitted = display_fit(text, console_width());
+    AUTO_FREE char *fitted = display_fit(text, console_width(STDERR_FILENO));
     /* The cursor waits at the start, since the terminal's echo of a key at the end would wrap the line. */
     AUTO_FREE char *line = formatted("\r%s\033[K\r", fitted);
     write_aside(line);

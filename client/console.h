@@ -14,13 +14,16 @@ void console_write(const char *text, size_t size);
 void console_print(const char *fmt, ...) PRINTF(1, 2);
 void console_json(struct json_object *value);
 
+/* As console_write(), but a screen gets lines that break between words. It goes on until console_end_line(). */
+void console_write_prose(const char *text, size_t size);
+
 /* Ends stdout's line if one is open: `always`, or only on a terminal. */
 void console_end_line(bool always);
 
 /* Whether stdout has stopped taking text. */
 bool console_is_broken(void);
 
-/* A line to stderr. An error's has "moe: " before it. */
+/* A line to stderr, which on a screen breaks between words. An error's has "moe: " before it. */
 void console_note(const char *fmt, ...) PRINTF(1, 2);
 void console_error(const char *fmt, ...) PRINTF(1, 2);
 #define failure(...) (console_error(__VA_ARGS__), STATUS_FAILED)
@@ -29,7 +32,9 @@ void console_error(const char *fmt, ...) PRINTF(1, 2);
 /* Whether `fd` is a terminal that understands escape sequences. */
 bool console_is_screen(int fd);
 
-/* A line on stderr that the next output replaces, cut to console_width(). Nothing unless that is a screen. */
+/* The columns that a line may fill on the terminal `fd`, as it is now. */
+int console_width(int fd);
+
+/* A line on stderr that the next output replaces, cut to fit. Nothing unless that is a screen. */
 void console_status(const char *fmt, ...) PRINTF(1, 2);
 void console_clear_status(void);
-int console_width(void);

@@ -11,6 +11,9 @@ MUST_USE char *display_safe(const char *text, size_t size);
 /* The same, with newlines and tabs as pictures too. */
 MUST_USE char *display_line(const char *text);
 
+/* Steps over one character, or over one byte that does not begin any. */
+int32_t display_next(const char **at, const char *end);
+
 /* In columns, of a result of display_line(). */
 int display_width(const char *line);
 

@@ -45,9 +45,16 @@ static struct json_object *parse_number(const char *text, double least, double m
     double number = strtod(text, &rest);
     if (rest == text || *rest || !isfinite(number) || number < least || number > most)
         return NULL;
-    char shown[32];
-    snprintf(shown, sizeof shown, "%.15g", number); /* json-c would show 0.7 as 0.69999999999999996 */
-    return json_object_new_double_s(number, shown);
+    return json_object_new_double(number);
+}
+
+static struct json_object *parse_duration(const char *text, double least, double most)
+{
+    char *unit;
+    double seconds = strtod(text, &unit);
+    seconds *= same(unit, "h") ? 3600 : same(unit, "m") ? 60 : 1;
+    bool valid = unit > text && (!*unit || is_among(unit, "s|m|h")) && seconds >= least && seconds <= most;
+    return valid ? json_object_new_double(seconds) : NULL;
 }
 
 static struct json_object *parse_integer(const char *text, double least, double most)
@@ -91,6 +98,8 @@ static struct json_object *parse(const struct flag *flag, const char *text, stru
         return parse_integer(text, flag->least, flag->most);
     case FLAG_NUMBER:
         return parse_number(text, flag->least, flag->most);
+    case FLAG_DURATION:
+        return parse_duration(text, flag->least, flag->most);
     case FLAG_SEED:
         return parse_integer(text, -INFINITY, INFINITY);
     case FLAG_CHOICE:
@@ -110,6 +119,8 @@ static char *what_it_takes(const struct flag *flag)
     switch (flag->kind) {
     case FLAG_SWITCH:
         return formatted("true or false");
+    case FLAG_DURATION:
+        return formatted("up to %.0f seconds, or a time such as 90s, 5m or 2h", flag->most);
     case FLAG_SEED:
         return formatted("a whole number of up to 64 bits");
     case FLAG_CHOICE:

@@ -5,9 +5,10 @@
 
 enum flag_kind {
     FLAG_SWITCH,
-    FLAG_INTEGER, /* from `least` to `most` */
-    FLAG_NUMBER,  /* likewise */
-    FLAG_SEED,    /* any 64 bits, signed or not */
+    FLAG_INTEGER,  /* from `least` to `most` */
+    FLAG_NUMBER,   /* likewise */
+    FLAG_DURATION, /* likewise in seconds, which a unit after the number multiplies */
+    FLAG_SEED,     /* any 64 bits, signed or not */
     FLAG_TEXT,
     FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
     FLAG_TEXTS,  /* repeats up to `most` times, each of up to `least` bytes, into a list */

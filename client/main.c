@@ -12,6 +12,7 @@ static const struct verb verb_help = {
     .operands = "[VERB]",
     .most = 1,
     .summary = "Explain moe, or one of its verbs",
+    .lacks_json = true,
     .run = help,
 };
 
@@ -45,6 +46,10 @@ static const struct verb *find_verb(const char *name)
     }
     if (*name == '-')
         console_error("a verb comes before flags such as %s; `moe help` lists them", name);
+    else if (same(name, "serve"))
+        console_error("there is no verb \"serve\"; moe starts the daemon when it needs it, or you can run `moed`");
+    else if (same(name, "cp"))
+        console_error("there is no verb \"cp\"; `moe tag MODEL NAME` gives a model another name");
     else if (spelling.best)
         console_error("there is no verb \"%s\"; did you mean `moe %s`?", name, spelling.best);
     else if (strchr(name, '/'))
@@ -73,9 +78,9 @@ static int dispatch(int argc, char **argv)
         return 0;
     }
     const char *name = argv[1];
-    const struct verb *verb = same(name, "--help") || same(name, "-h") ? &verb_help
-                              : same(name, "--version")                ? &verb_version
-                                                                       : find_verb(name);
+    const struct verb *verb = same(name, "--help") || same(name, "-h")      ? &verb_help
+                              : same(name, "--version") || same(name, "-v") ? &verb_version
+                                                                            : find_verb(name);
     return verb ? verb_invoke(verb, argc - 1, argv + 1) : STATUS_MISUSED;
 }
 

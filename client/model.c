@@ -2,6 +2,7 @@
 
 #include "client/console.h"
 #include "client/display.h"
+#include "client/lookup.h"
 #include "client/meter.h"
 #include "client/place.h"
 #include "client/units.h"
@@ -54,7 +55,8 @@ static void draw(struct download *download)
     double now = seconds_now();
     bool screen = console_is_screen(STDERR_FILENO);
     meter_update(&download->meter, download->meter.latest.done, now);
-    AUTO_FREE char *line = meter_line(&download->meter, download->file, screen ? console_width() : PLAIN_LINE_WIDTH);
+    AUTO_FREE char *line =
+        meter_line(&download->meter, download->file, screen ? console_width(STDERR_FILENO) : PLAIN_LINE_WIDTH);
     if (screen) {
         console_status("%s", line);
     } else if (now - download->printed_at >= PLAIN_LINE_SECONDS) {
@@ -103,7 +105,7 @@ int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret)
 {
     int status = rpc_try(rpc, "inspect", with_text(NULL, "model", name), NULL, ret);
     if (!rpc_refused(rpc, ERR_NOT_FOUND) || !is_hub_name(name))
-        return rpc_report(rpc, status);
+        return lookup_report(rpc, name, status);
     AUTO(json_object) *pulled = NULL;
     if ((status = model_pull(rpc, name, &pulled)))
         return status;

@@ -4,6 +4,7 @@
 #include "client/input.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 char *place_absolute(const char *path)
@@ -26,11 +27,21 @@ bool place_make_folder(const char *path)
     return true;
 }
 
+static bool could_be_model(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        return fnmatch("*.gguf", path, FNM_CASEFOLD) == 0;
+    AUTO_FREE char *config = formatted("%s/config.json", path);
+    return access(config, F_OK) == 0;
+}
+
 int place_model(const char *typed, enum presence presence, char **ret)
 {
     if (!*typed)
         return misuse("the model's name is empty");
-    bool exists = access(typed, F_OK) == 0, is_path = exists || strchr("/.~", *typed);
+    bool exists = access(typed, F_OK) == 0;
+    bool is_path = strchr("/.~", *typed) || (exists && (strchr(typed, '/') || could_be_model(typed)));
     if (is_path && !exists && presence == MUST_EXIST)
         return errno == ENOENT ? failure("there is no folder %s; check the path", typed)
                                : failure("cannot reach %s: %s", typed, strerror(errno));

@@ -11,5 +11,6 @@ MUST_USE bool place_make_folder(const char *path);
 /* A loaded or tagged folder is still known by its path after it has been deleted. */
 enum presence { MUST_EXIST, MAY_BE_GONE };
 
-/* A model as it was typed, spelt for the wire: a path that exists wins over a name. */
+/* A model as it was typed, spelt for the wire: a path that exists wins over a name, but one with no slash only if it
+ * could be a model. */
 MUST_USE int place_model(const char *typed, enum presence presence, char **ret);

@@ -1,8 +1,8 @@
 #include "client/report.h"
 
 #include "client/console.h"
+#include "client/lookup.h"
 #include "client/place.h"
-#include "client/rpc.h"
 
 static void show(const struct invocation *call, struct json_object *result, printer *print)
 {
@@ -15,7 +15,7 @@ static void show(const struct invocation *call, struct json_object *result, prin
 int report(const struct invocation *call, const char *method, printer *print)
 {
     AUTO(json_object) *result = NULL;
-    int status = rpc_once(method, NULL, &result);
+    int status = rpc_once(method, &result);
     if (!status)
         show(call, result, print);
     return status;
@@ -44,13 +44,13 @@ static int call_for(const struct invocation *call, struct rpc *rpc, const char *
     int status = typed ? place_model(typed, MAY_BE_GONE, &name) : 0;
     if (status)
         return status;
-    struct json_object *options = name ? with_text(NULL, "model", name) : NULL;
+    struct json_object *options = NULL;
     for (const struct flag *flag = call->verb->flags; flag->name; flag++)
         if (is_set(call->flags, flag_key(flag).text))
             options = with_flag(options, flag_key(flag).text, true);
 
     AUTO(json_object) *result = NULL;
-    status = rpc_call(rpc, method, options, &result);
+    status = name ? lookup_call(rpc, method, name, options, &result) : rpc_call(rpc, method, options, &result);
     if (json_object_is_type(result, json_type_object))
         add_up(sum, result);
     return status;

@@ -234,12 +234,11 @@ int rpc_open(struct rpc **ret)
     return status;
 }
 
-int rpc_once(const char *method, struct json_object *options, struct json_object **ret)
+int rpc_once(const char *method, struct json_object **ret)
 {
-    AUTO(json_object) *owned = options;
     AUTO(rpc) *rpc = NULL;
     int status = rpc_open(&rpc);
-    return status ? status : rpc_call(rpc, method, TAKE(owned), ret);
+    return status ? status : rpc_call(rpc, method, NULL, ret);
 }
 
 int rpc_open_existing(struct rpc **ret)

@@ -36,8 +36,8 @@ struct listener {
 /* All that send a request take ownership of `options`, which may be NULL. Ctrl-C cancels it. */
 MUST_USE int rpc_call(struct rpc *rpc, const char *method, struct json_object *options, struct json_object **ret);
 
-/* On a connection of its own. */
-MUST_USE int rpc_once(const char *method, struct json_object *options, struct json_object **ret);
+/* With no options, on a connection of its own. */
+MUST_USE int rpc_once(const char *method, struct json_object **ret);
 
 /* Keeps a refusal to itself, until rpc_report(). If the listener cancels, it succeeds with a NULL result. */
 MUST_USE int rpc_try(struct rpc *rpc, const char *method, struct json_object *options, const struct listener *listener,

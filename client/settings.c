@@ -8,6 +8,8 @@
 /* The daemon checks these ranges too. Here they catch a slip before a model is pulled or a turn is lost. */
 const struct flag settings_flags[] = {
     { "system", FLAG_TEXT, "TEXT", "the system message" },
+    { "think", FLAG_SWITCH, NULL, "reason before answering, unless false" },
+    { "reasoning-effort", FLAG_TEXT, "NAME", "how much, such as low, medium or high" },
     { "max-tokens", FLAG_INTEGER, "N", "end the reply after so many tokens", 0, INT32_MAX },
     { "max-time-ms", FLAG_NUMBER, "MS", "end the reply after so long", 0, INFINITY },
     { "temperature", FLAG_NUMBER, "X", "how adventurous to be; 0 is greedy", 0, INFINITY },
@@ -25,16 +27,37 @@ const struct flag settings_flags[] = {
     { "top-logprobs", FLAG_INTEGER, "N", "and those of the N likeliest tokens", 0, 64 },
     { "context-size", FLAG_INTEGER, "N", "a lower limit than the model's, in tokens", 1, INT32_MAX - 1 },
     { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
-    { "keep-alive", FLAG_NUMBER, "SECONDS", "stay loaded while idle; negative is for ever", -1e9, 1e9 },
+    { "keep-alive", FLAG_DURATION, "TIME", "stay loaded while idle, as 5m; -1 is for ever", -1e9, 1e9 },
     { "pin", FLAG_SWITCH, NULL, "stay loaded until unloaded" },
+    { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
     { 0 },
 };
+
+struct json_object *settings_options(struct json_object *settings)
+{
+    struct json_object *options = copy_of(settings);
+    if (member(settings, "think"))
+        with(options, "chat_template_kwargs", with_flag(NULL, "enable_thinking", is_set(settings, "think")));
+    json_object_object_del(options, "think");
+    json_object_object_del(options, "system");
+    json_object_object_del(options, "verbose");
+    return options;
+}
+
+int settings_check_output(const struct json_object *settings, bool json)
+{
+    if (!json && (is_set(settings, "logprobs") || integer_at(settings, "top_logprobs") > 0))
+        return misuse("log-probabilities are shown only in JSON; run with --json");
+    return 0;
+}
 
 int settings_check(const struct json_object *settings, const struct json_object *model, bool plain)
 {
     int64_t context = integer_at(model, "context_length"), vocabulary = integer_at(model, "vocabulary");
     if (plain && member(settings, "system"))
         return misuse("plain completion has no system message; put that text in the prompt");
+    if (plain && (member(settings, "think") || member(settings, "reasoning_effort")))
+        return misuse("plain completion has no chat template, which is what turns thinking on and off");
     if (integer_at(settings, "context_size") > context)
         return misuse("this model's whole context is %" PRId64 " tokens; give a context size of at most that", context);
 

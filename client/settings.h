@@ -1,9 +1,15 @@
-/* settings.h: what shapes a reply. But for `system`, each is the option of the same name in docs/protocol.md. */
+/* settings.h: what shapes a reply. Most are the options of the same name in docs/protocol.md. */
 #pragma once
 
 #include "client/flag.h"
 
 extern const struct flag settings_flags[];
+
+/* A new map, of the settings as options of a request. `system` is left for the caller to put among the messages. */
+MUST_USE struct json_object *settings_options(struct json_object *settings);
+
+/* Refuses what would have no place in the output. */
+MUST_USE int settings_check_output(const struct json_object *settings, bool json);
 
 /* Refuses what this model, a result of `inspect`, has no room for. `plain` is completion without a chat template. */
 MUST_USE int settings_check(const struct json_object *settings, const struct json_object *model, bool plain);

@@ -1,6 +1,7 @@
 #include "client/slash.h"
 
 #include "client/console.h"
+#include "client/notation.h"
 #include "client/settings.h"
 #include "client/spelling.h"
 #include "client/table.h"
@@ -29,11 +30,27 @@ static void note_table(const struct json_object *table)
     console_note("%s", text);
 }
 
+/* Those who come from Ollama type `/set parameter num_ctx 4096`. */
+static const char *take_setting_name(struct order *order)
+{
+    static const struct {
+        const char *theirs, *ours;
+    } synonyms[] = { { "num_ctx", "context-size" },
+                     { "num_predict", "max-tokens" },
+                     { "repeat_penalty", "repetition-penalty" } };
+    const char *name = take_word(order);
+    if (same(name, "parameter"))
+        name = take_word(order);
+    for (size_t i = 0; i < COUNT(synonyms); i++)
+        if (same(name, synonyms[i].theirs))
+            return synonyms[i].ours;
+    return name + strspn(name, "-");
+}
+
 /* Says so if there is none. */
 static const struct flag *take_setting(struct order *order)
 {
-    const char *name = take_word(order);
-    name += strspn(name, "-");
+    const char *name = take_setting_name(order);
     const struct flag *found = flag_find(settings_flags, name);
     if (found)
         return found;
@@ -43,40 +60,65 @@ static const struct flag *take_setting(struct order *order)
     if (spelling.best)
         console_error("there is no option \"%s\"; did you mean %s?", name, spelling.best);
     else
-        console_error("there is no option \"%s\"; /set lists them", name);
+        console_error("there is no option \"%s\"; /? set lists them", name);
     return NULL;
 }
 
-static void list_settings(struct json_object *settings)
+static void unescape(char *text)
 {
-    AUTO(json_object) *table = table_new();
-    flag_describe(settings_flags, "/set ", table);
-    note_table(table);
+    char *out = text;
+    for (const char *at = text; *at; at++) {
+        bool escaped = at[0] == '\\' && at[1] && strchr("nt\\", at[1]);
+        at += escaped;
+        *out++ = escaped && *at == 'n' ? '\n' : escaped && *at == 't' ? '\t' : *at;
+    }
+    *out = 0;
+}
+
+/* The rest, less one pair of quotes. NULL if there is none. */
+static const char *take_value(struct order *order, const struct flag *flag)
+{
+    char *value = order->rest;
+    size_t size = strlen(value);
+    if (size >= 2 && strchr("\"'", *value) && value[size - 1] == *value) {
+        value[size - 1] = 0;
+        value++;
+    }
+    if (same(flag->name, "stop"))
+        unescape(value);
+    return size ? value : NULL;
+}
+
+static void show_settings(struct json_object *settings)
+{
     json_object_object_foreach (settings, key, value)
-        console_note("%s is %s", flag_find(settings_flags, key)->name, json_object_to_json_string(value));
+        console_note("%s is %s", flag_find(settings_flags, key)->name, notation_line(value));
+    console_note("%s at their defaults; /? set lists them.",
+                 json_object_object_length(settings) ? "The other options are" : "All options are");
 }
 
 static void set(struct order *order)
 {
     const struct partner *partner = order->partner;
     if (!*order->rest) {
-        list_settings(partner->settings);
+        show_settings(partner->settings);
         return;
     }
     const struct flag *flag = take_setting(order);
     if (!flag)
         return;
-    if (!*order->rest && flag->placeholder) {
+    const char *value = take_value(order, flag);
+    if (!value && flag->placeholder) {
         console_error("give a value, as in /set %s %s; /unset takes one back", flag->name, flag->placeholder);
         return;
     }
     AUTO(json_object) *trial = copy_of(partner->settings);
-    if (flag_set(flag, "", *order->rest ? order->rest : NULL, trial) ||
+    if (flag_set(flag, "", value, trial) || settings_check_output(trial, partner->json) ||
         settings_check(trial, partner->model, partner->plain))
         return;
     struct flag_key key = flag_key(flag);
     with(partner->settings, key.text, json_object_get(member(trial, key.text)));
-    console_note("%s is now %s", flag->name, json_object_to_json_string(member(trial, key.text)));
+    console_note("%s is now %s", flag->name, notation_line(member(trial, key.text)));
 }
 
 static void unset(struct order *order)
@@ -97,25 +139,42 @@ static void clear(struct order *order)
 static void help(struct order *order);
 
 static const struct command {
-    const char *name, *alias, *usage, *summary;
+    const char *names[3], *usage, *summary;
     void (*obey)(struct order *order); /* NULL leaves */
 } commands[] = {
-    { "/set", "/set", "/set [OPTION VALUE]", "set an option, such as system; or list them", set },
-    { "/unset", "/unset", "/unset OPTION", "go back to its default", unset },
-    { "/clear", "/clear", "/clear", "forget the conversation, and keep the options", clear },
-    { "/help", "/?", "/help, /?", "show this help", help },
-    { "/bye", "/exit", "/bye, /exit", "leave, as Ctrl-D does", NULL },
+    { { "/set" }, "/set [OPTION VALUE]", "set an option, such as system; or show those set", set },
+    { { "/unset" }, "/unset OPTION", "go back to its default", unset },
+    { { "/clear" }, "/clear", "forget the conversation, and keep the options", clear },
+    { { "/help", "/?" }, "/help, /? [set]", "show this help, or list the options", help },
+    { { "/bye", "/exit", "/quit" }, "/bye, /exit, /quit", "leave, as Ctrl-D does", NULL },
 };
 
-static void help(struct order *order)
+static bool is_called(const struct command *command, const char *name)
 {
-    (void)order;
-    AUTO(json_object) *table = table_new();
+    for (size_t i = 0; i < COUNT(command->names) && command->names[i]; i++)
+        if (same(name, command->names[i]))
+            return true;
+    return false;
+}
+
+static void describe_commands(struct json_object *table)
+{
     for (size_t i = 0; i < COUNT(commands); i++)
         table_add(table, commands[i].usage, commands[i].summary);
     table_add(table, "\"\"\"", "begin and end a message of several lines");
+    table_add(table, "Space, then /", "send a message that starts with a slash");
     table_add(table, "Ctrl-C", "stop a reply and forget that turn; clear the line");
     table_add(table, "Up, Down, Ctrl-R", "bring back or search earlier lines");
+}
+
+static void help(struct order *order)
+{
+    AUTO(json_object) *table = table_new();
+    const char *topic = take_word(order);
+    if (same(topic, "set") || same(topic, "/set"))
+        flag_describe(settings_flags, "/set ", table);
+    else
+        describe_commands(table);
     note_table(table);
 }
 
@@ -139,12 +198,12 @@ bool slash_obey(const struct partner *partner, struct json_object *history, cons
 
     struct spelling spelling = { name };
     for (const struct command *command = commands; command < commands + COUNT(commands); command++) {
-        if (same(name, command->name) || same(name, command->alias)) {
+        if (is_called(command, name)) {
             if (command->obey)
                 command->obey(&order);
             return command->obey != NULL;
         }
-        spelling_consider(&spelling, command->name);
+        spelling_consider(&spelling, command->names[0]);
     }
     if (spelling.best)
         console_error("there is no command %s; did you mean %s?", name, spelling.best);

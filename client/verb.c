@@ -7,6 +7,7 @@
 #include "client/table.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <getopt.h>
 
 enum { MAX_FLAGS = 64 };
@@ -14,11 +15,8 @@ enum { MAX_FLAGS = 64 };
 /* What getopt_long() returns for an operand, and for the long form of the first flag. */
 enum { OPERAND = 1, FIRST_LONG = 256 };
 
-static const struct flag common_flags[] = {
-    { "json", FLAG_SWITCH, NULL, "print the result as JSON" },
-    { "help", FLAG_SWITCH, NULL, "show this help", .brief = "-h" },
-    { 0 },
-};
+static const struct flag json_flag[] = { { "json", FLAG_SWITCH, NULL, "print the result as JSON" }, { 0 } };
+static const struct flag help_flag[] = { { "help", FLAG_SWITCH, NULL, "show this help", .brief = "-h" }, { 0 } };
 
 /* All the flags of one verb, as getopt_long() wants them. */
 struct grammar {
@@ -66,16 +64,27 @@ static int read_flag(const struct grammar *grammar, int code)
     abort(); /* getopt_long() returns only the codes that it was given */
 }
 
+/* As getopt_long(), for which -5 would be a flag. */
+static int next_argument(const struct grammar *grammar, int argc, char **argv)
+{
+    const char *word = optind < argc ? argv[optind] : "";
+    if (*word != '-' || !isdigit((unsigned char)word[word[1] == '.' ? 2 : 1]))
+        return getopt_long(argc, argv, grammar->letters, grammar->options, NULL);
+    optarg = argv[optind++];
+    return OPERAND;
+}
+
 static int read_arguments(struct invocation *call, int argc, char **argv)
 {
     struct grammar grammar = { .letters = "-:" }; /* operands come back in their places, and we word the errors */
     grammar_add(&grammar, call->verb->flags, call->flags);
-    grammar_add(&grammar, common_flags, call->flags);
+    grammar_add(&grammar, help_flag, call->flags);
+    if (!call->verb->lacks_json)
+        grammar_add(&grammar, json_flag, call->flags);
     if (call->verb->takes_settings)
         grammar_add(&grammar, settings_flags, call->settings);
 
-    for (int code, at = optind; (code = getopt_long(argc, argv, grammar.letters, grammar.options, NULL)) != -1;
-         at = optind) {
+    for (int code, at = optind; (code = next_argument(&grammar, argc, argv)) != -1; at = optind) {
         if (code == '?')
             return refuse_flag(call->verb, &grammar, argv[at]);
         if (code == ':')
@@ -133,7 +142,9 @@ void verb_explain(const struct verb *verb)
         flag_describe(verb->flags, "--", table);
     if (verb->takes_settings)
         flag_describe(settings_flags, "--", table);
-    flag_describe(common_flags, "--", table);
+    if (!verb->lacks_json)
+        flag_describe(json_flag, "--", table);
+    flag_describe(help_flag, "--", table);
     console_print("\nFlags:\n");
     table_print(table, "  ");
 }

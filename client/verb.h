@@ -18,8 +18,8 @@ struct verb {
     const char *operands; /* as the usage line shows them */
     int least, most;      /* operands */
     const char *summary, *details;
-    const struct flag *flags; /* beside --json and --help, which all have */
-    bool takes_settings;
+    const struct flag *flags; /* beside --json and --help */
+    bool takes_settings, lacks_json;
     int (*run)(const struct invocation *call);
 };
 

@@ -31,6 +31,10 @@ static void print_loaded(const struct json_object *models)
                   same(text_at(model, "state"), "tokenizer") ? "tokenizer" : "completion", end,
                   units_bytes(ram + vram).text, text_at(model, "active_requests"));
     }
+    /* Scripts count on the columns of `docker model ps`. To a person, "completion" beside a chat only misleads. */
+    if (isatty(STDOUT_FILENO))
+        table_drop(table, "MODE");
+    table_fit(table, "BACKEND", "REQUESTS", "UNTIL", "MEMORY");
     table_print(table, "");
 }
 

@@ -44,14 +44,13 @@ static int run(const struct invocation *call)
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) ||
+    if ((status = settings_check_output(call->settings, call->json)) ||
+        (status = place_model(operand(call, 0), MUST_EXIST, &name)) ||
         (!chats && (status = gather_prompt(call, &prompt))) || (status = rpc_open(&rpc)) ||
         (status = model_obtain(rpc, name, &model)))
         return status;
 
-    struct partner partner = {
-        rpc, name, model, call->settings, raw || !can_chat(model), call->json, is_set(call->flags, "verbose"),
-    };
+    struct partner partner = { rpc, name, model, call->settings, raw || !can_chat(model), call->json };
     if (partner.plain && !raw)
         console_note("%s has no chat template, so it continues your text instead of answering it.", operand(call, 0));
     if ((status = settings_check(call->settings, model, partner.plain)))
@@ -70,7 +69,6 @@ const struct verb verb_run = {
     .flags =
         (const struct flag[]){
             { "raw", FLAG_SWITCH, NULL, "continue the text, with no chat template" },
-            { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
             { 0 },
         },
     .takes_settings = true,

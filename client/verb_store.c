@@ -1,5 +1,6 @@
 /* The verbs about stored models: pull, list, inspect, tag, rm and df. */
 #include "client/console.h"
+#include "client/lookup.h"
 #include "client/model.h"
 #include "client/place.h"
 #include "client/report.h"
@@ -7,6 +8,7 @@
 #include "client/units.h"
 #include "client/verb.h"
 
+#include <errno.h>
 #include <time.h>
 
 static int pull(const struct invocation *call)
@@ -36,12 +38,18 @@ const struct verb verb_pull = {
     .run = pull,
 };
 
+static bool is_gone(const struct json_object *model)
+{
+    return member(model, "path") && access(text_at(model, "path"), F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
 static void add_model_row(struct json_object *table, const char *name, const struct json_object *model)
 {
     AUTO_FREE char *created = formatted("%s ago", units_roughly((double)time(NULL) - number_at(model, "created")).text);
     table_add(table, name, units_count(number_at(model, "parameters")).text, text_at(model, "quantization"),
               text_at(model, "architecture"), model_short_id(text_at(model, "id")).text, created,
-              text_at(model, "context_length"), units_bytes(number_at(model, "size_bytes")).text);
+              text_at(model, "context_length"),
+              is_gone(model) ? "folder gone" : units_bytes(number_at(model, "size_bytes")).text);
 }
 
 static int by_first_cell(const void *a, const void *b)
@@ -67,30 +75,18 @@ static void print_models(const struct json_object *models)
               "SIZE");
     for (size_t i = 0; i < length_of(rows); i++)
         json_object_array_add(table, json_object_get(item_at(rows, i)));
+    table_fit(table, "CREATED", "ARCHITECTURE", "MODEL ID", "QUANTIZATION", "CONTEXT", "PARAMETERS", "SIZE");
     table_print(table, "");
-}
-
-/* Drops the names that do not hold `part`, and the models that this leaves with none. */
-static void keep_matching(struct json_object *models, const char *part)
-{
-    for (size_t i = length_of(models); i-- > 0;) {
-        struct json_object *names = member(item_at(models, i), "names");
-        for (size_t j = length_of(names); j-- > 0;)
-            if (!strcasestr(text_of(item_at(names, j)), part))
-                json_object_array_del_idx(names, j, 1);
-        if (length_of(names) == 0)
-            json_object_array_del_idx(models, i, 1);
-    }
 }
 
 static int list(const struct invocation *call)
 {
     AUTO(json_object) *models = NULL;
-    int status = rpc_once("list", NULL, &models);
+    int status = rpc_once("list", &models);
     if (status)
         return status;
     if (length_of(call->operands))
-        keep_matching(models, operand(call, 0));
+        lookup_narrow(models, operand(call, 0));
     if (call->json)
         console_json(models);
     else if (!is_set(call->flags, "quiet"))
@@ -115,10 +111,11 @@ const struct verb verb_list = {
 static int inspect(const struct invocation *call)
 {
     AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) ||
-        (status = rpc_once("inspect", with_text(NULL, "model", name), &model)))
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = lookup_call(rpc, "inspect", name, NULL, &model)))
         return status;
     console_json(model);
     return 0;
@@ -133,14 +130,26 @@ const struct verb verb_inspect = {
     .run = inspect,
 };
 
+static void note_takeover(const struct json_object *models_before, const struct json_object *tagged)
+{
+    const struct json_object *loser = lookup_exact(models_before, text_at(tagged, "name"));
+    if (loser && !same(text_at(loser, "id"), text_at(tagged, "id")))
+        console_note("Took the name %s from %s, whose files are kept.", text_at(tagged, "name"),
+                     member(loser, "path") ? text_at(loser, "path") : model_short_id(text_at(loser, "id")).text);
+}
+
 static int tag(const struct invocation *call)
 {
     AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *models = NULL;
     AUTO(json_object) *result = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) ||
-        (status = rpc_once("tag", with_text(with_text(NULL, "model", name), "name", operand(call, 1)), &result)))
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = rpc_call(rpc, "list", NULL, &models)) ||
+        (status = lookup_call(rpc, "tag", name, with_text(NULL, "name", operand(call, 1)), &result)))
         return status;
+    note_takeover(models, result);
     if (call->json)
         console_json(result);
     else

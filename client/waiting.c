@@ -25,6 +25,7 @@ void waiting_hear(struct waiting *waiting, const struct json_object *delta)
     }
     if (seconds_now() - waiting->since < UNNOTICED_SECONDS)
         return;
-    AUTO_FREE char *bar = meter->latest.done < meter->total ? meter_line(meter, waiting->doing, console_width()) : NULL;
+    AUTO_FREE char *bar =
+        meter->latest.done < meter->total ? meter_line(meter, waiting->doing, console_width(STDERR_FILENO)) : NULL;
     console_status("%s", bar ? bar : waiting->doing);
 }

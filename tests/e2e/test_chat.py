@@ -57,6 +57,7 @@ def test_turns_add_up_until_they_are_cleared(moe, stand_in):
         ('"""\rone\r\r/bye\r"""', "one\n\n/bye"),
         ('"""one\rtwo""" ', "one\ntwo"),
         ('"""/bye"""', "/bye"),
+        (" /bye", " /bye"),
         ('say """', 'say """'),
         ("Fix: " + pasted("if x:\r\treturn é\r\r/bye\r") + "please", "Fix: if x:\n\treturn é\n\n/bye\nplease"),
         (pasted("\ufeffone\r\n\r\ntwo\r\n"), "one\n\ntwo"),
@@ -89,6 +90,8 @@ def test_settings(moe, stand_in):
         ("/set logit-bias 50=1", "end at 49"),
         ("/claer", "did you mean /clear"),
         ("/set", "temperature is 0.5"),
+        ("/set logprobs", "--json"),
+        ("/? set", "/set top-p X"),
         ("/?", "/bye"),
         ("/help", "Ctrl-C"),
     ]:
@@ -98,6 +101,27 @@ def test_settings(moe, stand_in):
     assert stand_in.said() == ["Be\nbrief.", "hi"]
     settings = {name: sent[name] for name in sent.keys() - {"model", "messages", "stream", "progress"}}
     assert settings == {"temperature": 0.5, "max_tokens": 9, "stop": ["a b"], "ignore_eos": True}
+
+
+def test_settings_as_other_programs_spell_them(moe, stand_in):
+    terminal = chat(moe)
+    assert "All options are at their defaults" in enter(terminal, "/set")
+    for line in ('system "Say "hi""', r"stop '\n\t'", r"stop \\n\d", "parameter num_ctx 50", "think false", "verbose"):
+        assert "moe:" not in enter(terminal, f"/set {line}")
+    assert "tokens/s" in enter(terminal, "hi")
+    sent = stand_in.last("chat")
+    assert stand_in.said() == ['Say "hi"', "hi"] and sent["stop"] == ["\n\t", r"\n\d"]
+    assert sent["context_size"] == 50 and sent["chat_template_kwargs"] == {"enable_thinking": False}
+    enter(terminal, "/unset verbose")
+    assert "tokens/s" not in enter(terminal, "hi")
+
+
+def test_replies_follow_the_width_of_the_terminal(moe, stand_in):
+    stand_in.deltas["chat"] = [{"content": "one two three four five"}]
+    terminal = chat(moe)
+    assert "four five" in enter(terminal, "hi")
+    terminal.setwinsize(24, 20)
+    assert "four \r\nfive" in enter(terminal, "hi")
 
 
 def test_ctrl_c_drops_a_line_or_a_turn(moe, stand_in):
@@ -180,7 +204,7 @@ def test_answers_can_go_to_a_file(moe, stand_in):
     assert (moe.folder / "answers").read_text() == "Indeed.\nIndeed.\n"
 
 
-@pytest.mark.parametrize("way", ["/bye\r", "/exit\r", "\x04", signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("way", ["/bye\r", "/exit\r", "/quit\r", "\x04", signal.SIGTERM, signal.SIGHUP])
 def test_the_terminal_is_left_as_it_was_found(moe, stand_in, way):
     script = 'stty -g; sh -c \'echo $$; exec "$0" run m\' "$0"; echo status $?; stty -g'
     terminal = moe.terminal("-c", script, str(BUILD / "moe"), program="sh")

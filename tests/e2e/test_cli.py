@@ -23,6 +23,12 @@ def cells(text):
     return [re.split(r"  +", line) for line in text.splitlines()]
 
 
+def on_terminal(moe, *arguments, status=0, **options):
+    terminal = moe.terminal(*map(str, arguments), **options)
+    assert ending(terminal) == status
+    return terminal.before.replace("\r\n", "\n")
+
+
 def fake_daemon(moe, script):
     """A copy of moe with no moed beside it, and this shell script as the moed on PATH."""
     for name in ("alone", "bin"):
@@ -45,7 +51,14 @@ def fake_daemon(moe, script):
         (["run", "", "hi"], "name is empty"),
         (["run", "m", "hi", "--temprature", "1"], "did you mean --temperature"),
         (["run", "m", "hi", "--max_tokens=1"], "did you mean --max-tokens"),
-        (["run", "m", "-5", "squared"], "put -- before it"),
+        (["run", "m", "-x", "squared"], "put -- before it"),
+        (["run", "m", "hi", "--keep-alive", "5d"], "seconds, or a time such as 90s, 5m"),
+        (["run", "m", "hi", "--keep-alive", "m"], "seconds"),
+        (["run", "m", "hi", "--logprobs"], "--json"),
+        (["run", "m", "hi", "--top-logprobs", "2"], "--json"),
+        (["serve"], "`moed`"),
+        (["cp", "a", "b"], "`moe tag"),
+        (["help", "--json"], "no flag --json"),
         (["run", "m", "hi", "--seed"], "needs a value"),
         (["run", "m", "hi", "--top-p", "1.5"], "from 0 to 1"),
         (["run", "m", "hi", "--temperature", "nan"], "a number"),
@@ -88,10 +101,11 @@ def test_flags_become_options_that_the_daemon_accepts(moe, stand_in):
     flags = "--max-tokens 3 --max-time-ms=9e4 --temperature 0.7 --top-k 5 --top-p 1 --min-p 0 --stop a --stop b"
     flags += " --presence-penalty -1 --frequency-penalty 1 --repetition-penalty 1.1 --logit-bias 7=-2 --logit-bias 8=1"
     flags += f" --ignore-eos --logprobs --top-logprobs 2 --context-size 99 --seed {(1 << 64) - 1}"
-    flags += " --priority background --keep-alive -1 --pin=false"
+    flags += " --priority background --keep-alive -1 --pin=false --think=false --reasoning-effort low --json"
     moe("run", "--system", "Be brief.", "m", "two", *flags.split(), "words", "--", "--raw")
     sent = stand_in.last("chat")
     assert stand_in.said() == ["Be brief.", "two words --raw"]
+    assert sent["chat_template_kwargs"] == {"enable_thinking": False} and sent["reasoning_effort"] == "low"
     assert sent["stop"] == ["a", "b"] and sent["logit_bias"] == {"7": -2, "8": 1}
     assert (sent["temperature"], sent["seed"], sent["pin"], sent["keep_alive"]) == (0.7, (1 << 64) - 1, False, -1)
 
@@ -103,6 +117,23 @@ def test_flags_become_options_that_the_daemon_accepts(moe, stand_in):
     assert len(result["top_logprobs"][0]) == 2
 
 
+@pytest.mark.parametrize("time, seconds", [("90s", 90), ("5m", 300), ("1.5h", 5400), ("-1m", -60)])
+def test_keep_alive_takes_a_unit(moe, stand_in, time, seconds):
+    moe("run", "m", "hi", "--keep-alive", time)
+    assert stand_in.last("chat")["keep_alive"] == seconds
+
+
+def test_a_negative_number_is_part_of_the_prompt(moe, stand_in):
+    moe("run", "m", "is", "-5", "--seed", "-7", "-.5", "-v", "-3?")
+    assert stand_in.said() == ["is -5 -.5 -3?"] and stand_in.last("chat")["seed"] == -7
+
+
+def test_json_has_the_shortest_numbers_that_are_exact(moe, stand_in):
+    numbers = [0.125292, 0.1 + 0.2, 1 / 3, 100.0, -2.5e-9, 1e300]
+    stand_in.results["df"] = {"numbers": numbers}
+    assert re.findall(r"-?\d[^,\s]*", moe("df", "--json")[0]) == list(map(repr, numbers))
+
+
 def test_the_answer_alone_goes_to_stdout(moe):
     moe.model("hello")
     assert moe("run", "hello", "hi") == (HELLO, "")
@@ -111,6 +142,7 @@ def test_the_answer_alone_goes_to_stdout(moe):
     assert moe.json("run", "hello", "hi")["message"]["content"] == HELLO
     assert moe.json("run", "hello", "hi", "--raw")["text"] == HELLO
     assert "no system message" in moe.error(2, "run", "hello", "hi", "--raw", "--system", "s")
+    assert "thinking" in moe.error(2, "run", "hello", "hi", "--raw", "--think")
     assert "whole context is 4096" in moe.error(2, "run", "hello", "hi", "--context-size", "5000")
     assert "context_overflow" in moe.error(1, "run", "hello", "hi " * 20, "--context-size", "8")
     assert "there is no folder ./gone" in moe.error(1, "run", "./gone", "hi")
@@ -122,11 +154,35 @@ def test_a_base_model_completes_and_says_so(moe):
     assert out == HELLO and "no chat template" in err
 
 
-def test_a_cut_is_told_unless_it_was_asked_for(moe):
+def test_a_cut_is_told_unless_a_script_asked_for_it(moe):
     model = moe.model("short", ["la ", "di "], loop=True, context=32)
     assert "context of 32 tokens is full" in moe("run", model, "hi")[1]
     assert "context of 32 tokens is full" in moe("run", model, "hi", "--max-tokens", "500")[1]
     assert moe("run", model, "hi", "--max-tokens", "2") == ("la di ", "")
+    for limit in ("max-tokens", "max-time-ms"):
+        assert f"cut short by {limit}" in on_terminal(moe, "run", moe.folder / "short", "hi", f"--{limit}", "0")
+    assert "cut" not in on_terminal(moe, "run", moe.model("hello"), "hi", "--max-tokens", "9")
+
+
+def test_words_are_wrapped_for_a_terminal_alone(moe, stand_in):
+    pieces = ["one two thr", "ee four"]
+    stand_in.deltas["chat"] = [{"content": piece} for piece in pieces]
+    assert moe("run", "m", "hi")[0] == "".join(pieces)
+    assert on_terminal(moe, "run", "m", "hi", columns=13).endswith("one two thr\x1b[3D\x1b[K\nthree four\n")
+    notice = on_terminal(moe, "serve", columns=30, status=2)
+    assert max(map(len, notice.splitlines())) < 30 and notice.split() == moe.error(2, "serve").split()
+
+
+def test_tables_drop_columns_to_fit_a_terminal(moe):
+    name = "a-name-as-long-as-those-of-models-on-the-hub-are"
+    moe("tag", moe.model("hello"), name)
+    moe("run", name, "hi")
+    for verb, kept in [("ls", "SIZE"), ("ps", "MEMORY")]:
+        shown = on_terminal(moe, verb)
+        assert max(map(len, shown.splitlines())) < 80 and name in shown and kept in shown
+        assert on_terminal(moe, verb, columns=20) == f"MODEL NAME\n{name}\n"
+        wide, piped = cells(on_terminal(moe, verb, columns=200))[0], cells(moe(verb)[0])[0]
+        assert wide == [heading for heading in piped if heading != "MODE"]
 
 
 def test_piped_input(moe, stand_in):
@@ -228,9 +284,42 @@ def test_a_folder_that_has_gone_can_still_be_unloaded_and_untagged(moe):
     for name in ("one", "two"):
         moe("tag", "hello", name)
     moe("run", "hello", "hi")
+    assert "folder gone" not in moe("ls")[0]
     shutil.rmtree(model)
+    assert [row[-1] for row in cells(moe("ls")[0])[1:]] == ["folder gone"] * 2
+    assert "did you mean" not in moe.error(1, "run", "one", "hi")
     assert moe.json("unload", "./hello")["unloaded"] == [model]
     assert moe.json("rm", "-f", model)["untagged"] == ["one", "two"]
+
+
+def test_only_a_model_shadows_a_tag(moe):
+    moe("tag", moe.model("hello"), "smol")
+    (moe.folder / "smol").mkdir()
+    assert moe("run", "smol", "hi")[0] == HELLO
+    assert moe.json("rm", "smol")["untagged"] == ["smol"]
+    assert "config.json" in moe.error(1, "run", "smol", "hi")
+
+    moe("tag", "hello", "other")
+    moe.model("other", ["folder"])
+    assert moe("run", "other", "hi")[0] == "folder"
+    (moe.folder / "file.gguf").touch()
+    assert "unsupported" in moe.error(1, "run", "file.gguf", "hi")
+
+
+def test_part_of_a_name_gets_suggestions(moe):
+    model = moe.model("hello")
+    for name in ("granite-1b", "granite-3b", "a-1", "a-2", "a-3", "a-4"):
+        moe("tag", model, name)
+    for call in (["run", "Granite", "hi"], ["inspect", "granite"], ["rm", "granite"], ["tag", "granite", "new"]):
+        assert "did you mean granite-1b or granite-3b?" in moe.error(1, *call)
+    for word in ("a", "other"):
+        assert "did you mean" not in moe.error(1, "run", word, "hi")
+
+
+def test_tag_says_when_it_takes_a_name_over(moe):
+    first, second = moe.model("first"), moe.model("second")
+    assert [moe("tag", first, "name")[1] for _ in range(2)] == ["", ""]
+    assert f"from {first}" in moe("tag", second, "NAME")[1]
 
 
 def test_a_pull_has_a_bar_and_ctrl_c_keeps_what_arrived(moe, hub):
@@ -277,6 +366,7 @@ def test_bench(moe):
 def test_asking_about_the_daemon_does_not_start_it(moe):
     assert "not running" in moe("status", status=1)[0] and moe.json("status", status=1)["running"] is False
     assert "not running" in moe("version")[0] and moe.json("version")["moed"] is None
+    assert moe("-v") == moe("--version") == moe("version")
     assert "not running" in moe("shutdown")[0]
     assert not moe.home.exists()
 
@@ -299,6 +389,27 @@ def test_the_daemon_is_detached(moe):
     assert "kernels" in moe("status")[0]
     moe.env["MOE_HOME"] = "elsewhere"
     assert f"keeps its models in {moe.home}" in moe("ps")[1]
+
+
+@pytest.mark.parametrize("starter", ["login", "cron"])
+def test_cron_and_a_login_reach_the_same_daemon(moe, starter):
+    cron = {name: value for name, value in moe.env.items() if name != "MOE_SOCKET"}
+    login = cron | {"XDG_RUNTIME_DIR": str(moe.folder / "run")}
+    first, second = (login, cron) if starter == "login" else (cron, login)
+    moe.home.mkdir()
+    (moe.home / "socket").symlink_to(moe.folder / "left by a crash")
+    moe.env = first
+    moe("ls")
+    try:
+        status = moe.json("status")
+        moe.env = second | {"MOE_SOCKET": str(moe.socket)}
+        moe("status", status=1)
+        moe.env = second
+        assert moe("ls")[1] == "" and moe.json("status") == status
+        assert moe.json("shutdown") == {"stopped": True} and not (moe.home / "socket").is_symlink()
+    finally:
+        moe.env = first
+        moe("shutdown")
 
 
 def test_clients_race_to_start_it_right_after_a_shutdown(moe):
@@ -333,6 +444,15 @@ def test_places_that_cannot_be_used(moe):
     assert "set MOE_HOME" in moe.error(1, "ps")
     moe.env["MOE_SOCKET"] = "x" * 120
     assert "shorter" in moe.error(1, "ps")
+
+
+def test_uninstall_removes_the_two_programs(folder):
+    programs = folder / "usr/bin"
+    programs.mkdir(parents=True)
+    for name in ("moe", "moed", "other"):
+        (programs / name).touch()
+    subprocess.run(["make", "-sC", ROOT, "uninstall", f"DESTDIR={folder}", "PREFIX=/usr"], check=True)
+    assert os.listdir(programs) == ["other"]
 
 
 def test_a_daemon_of_another_version(moe, stand_in):

@@ -6,6 +6,7 @@
 #include "client/meter.h"
 #include "client/table.h"
 #include "client/units.h"
+#include "client/wrap.h"
 
 #include <math.h>
 
@@ -54,6 +55,37 @@ TEST(a_cut_respects_wide_characters)
     assert_gives(display_fit("世界世界", 7), "世界世…");
     assert_gives(display_fit("世界世界", 6), "世界…");
     assert_gives(display_fit("世界世界", 0), "");
+}
+
+static char *wrapped(const char *text, int width)
+{
+    return wrap_text(&(struct wrap){ 0 }, text, width);
+}
+
+TEST(lines_break_between_words)
+{
+    assert_gives(wrapped("one two three four", 9), "one two \nthree \nfour");
+    assert_gives(wrapped("one two  \nthree", 7), "one two\nthree");
+    assert_gives(wrapped("a /a/long/path/here b", 9), "a \n/a/long/path/here\nb");
+    assert_gives(wrapped("世界世界世界。世", 8), "世界世界\n世界。世");
+    assert_gives(wrapped("世界世界。", 8), "世界世\n界。");
+}
+
+TEST(code_keeps_its_shape)
+{
+    assert_gives(wrapped("  one two three\n\tx", 10), "  one two \n  three\n\tx");
+    assert_gives(wrapped("```c\n  one two three\n```\none two three", 10),
+                 "```c\n  one two three\n```\none two \nthree");
+}
+
+TEST(a_word_that_outgrows_its_line_moves)
+{
+    struct wrap wrap = { 0 };
+    assert_gives(wrap_text(&wrap, "one gr", 8), "one gr");
+    assert_gives(wrap_text(&wrap, "ü", 8), "ü");
+    assert_gives(wrap_text(&wrap, "ßen", 8), "\033[3D\033[K\ngrüßen");
+    assert_gives(wrap_text(&wrap, " wider no", 20), " wider no");
+    assert_gives(wrap_text(&wrap, "w narrow", 10), "w\nnarrow");
 }
 
 TEST(tables_align_by_width)
@@ -117,6 +149,9 @@ int main(void)
         cmocka_unit_test(no_bytes_make_a_control),
         cmocka_unit_test(text_is_kept_and_controls_are_shown),
         cmocka_unit_test(a_cut_respects_wide_characters),
+        cmocka_unit_test(lines_break_between_words),
+        cmocka_unit_test(code_keeps_its_shape),
+        cmocka_unit_test(a_word_that_outgrows_its_line_moves),
         cmocka_unit_test(tables_align_by_width),
         cmocka_unit_test(numbers_round_into_the_next_unit),
         cmocka_unit_test(the_rate_ignores_what_was_resumed_and_shows_a_stall),
