@@ -73,7 +73,8 @@ run: all ## pull MODEL and answer PROMPT
 export MODEL PROMPT
 
 test: test-programs ## run the unit and end-to-end tests
-	MOE_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider tests $(PYTEST_FLAGS)
+	MOE_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS=suppressions=$(abspath tests/tsan.supp) \
+		$(PYTHON) -m pytest -q -p no:cacheprovider tests $(PYTEST_FLAGS)
 
 fuzz: ## fuzz each parser for FUZZ_SECONDS (needs clang)
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g' SANITIZE=fuzzer-no-link,address,undefined fuzzers

@@ -35,7 +35,7 @@ static void handle(int number, void (*handler)(int))
 {
     struct sigaction before;
     if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-        sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART | SA_NODEFER }, NULL);
+        sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART }, NULL);
 }
 
 /* Lets the signal take its course with the terminal as we found it. Only a suspension comes back from that. */
@@ -46,6 +46,10 @@ static void on_leaving(int number)
     tcgetattr(STDIN_FILENO, &ours);
     restore();
     handle(number, SIG_DFL);
+    sigset_t own;
+    sigemptyset(&own);
+    sigaddset(&own, number);
+    sigprocmask(SIG_UNBLOCK, &own, NULL);
     raise(number);
     handle(number, on_leaving);
     tcsetattr(STDIN_FILENO, TCSANOW, &ours);

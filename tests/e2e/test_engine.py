@@ -87,6 +87,17 @@ def test_a_tied_model_may_store_the_head_alone(client, folder):
     assert_close(client.call("score", model=weights.parent, prompt=wanted["tokens"])["logprobs"], wanted["logprobs"])
 
 
+def test_granite_under_the_names_of_transformers_5(client, folder):
+    weights, wanted = edited(folder, "granitemoe") / "model.safetensors", expected("granitemoe")
+    data = weights.read_bytes()
+    size = int.from_bytes(data[:8], "little")
+    header = data[8 : 8 + size].replace(b"input_linear.weight", b"experts.gate_up_proj")
+    header = header.replace(b"output_linear.weight", b"experts.down_proj").replace(b"router.layer", b"router")
+    assert b"input_linear" in data and b"_linear" not in header
+    weights.write_bytes(len(header).to_bytes(8, "little") + header + data[8 + size :])
+    assert_close(client.call("score", model=weights.parent, prompt=wanted["tokens"])["logprobs"], wanted["logprobs"])
+
+
 def test_yarn_lengthens_the_context(client, folder):
     model, wanted = edited(folder, "qwen2", max_position_embeddings=256), expected("qwen2")
     assert client.call("inspect", model=model)["context_length"] == 256 * 16

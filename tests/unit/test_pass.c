@@ -1,4 +1,4 @@
-/* Passes that wait for one another, or are left, against transformers' results for the fixture. */
+/* Loads that fail, and passes that wait for one another, or are left, against transformers' results for the fixture. */
 #include "tests/unit/support.h"
 
 #include "engine/engine.h"
@@ -108,11 +108,31 @@ TEST(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing)
     assert_int_equal(rig.ledger.used, used);
 }
 
+TEST(a_load_that_is_cancelled_or_finds_no_room_gives_everything_back)
+{
+    struct engine *engine;
+    struct err err;
+    uint64_t used = rig.ledger.used;
+    assert_int_equal(
+        engine_load(rig.profile->model, &rig.account, &(struct load_watch){ .cancelled = true }, &engine, &err), -1);
+    assert_int_equal(err.code, ERR_CANCELLED);
+    for (rig.ledger.budget = used;
+         engine_load(rig.profile->model, &rig.account, &(struct load_watch){ 0 }, &engine, &err) < 0;
+         rig.ledger.budget += 10000) {
+        assert_int_equal(err.code, ERR_OUT_OF_MEMORY);
+        assert_int_equal(rig.ledger.used, used);
+    }
+    engine_free(engine);
+    assert_true(rig.ledger.budget - used <= engine_bytes(rig.profile->model));
+    rig.ledger.budget = UINT64_MAX;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_passes_can_take_turns_at_every_step),
         cmocka_unit_test(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing),
+        cmocka_unit_test(a_load_that_is_cancelled_or_finds_no_room_gives_everything_back),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
