@@ -1,0 +1,181 @@
+"""Writes tests/fixtures/checkpoints/: tiny random models in each family, layout and storage format.
+
+Each is packed by the format's own library. Its expected results are what transformers computes in F32 from the values
+that the same library unpacks. Run it from the project's root, with the packages of requirements.txt, and with
+TRANSFORMERS4 naming a folder that holds transformers 4:
+
+    pip install --no-deps --target FOLDER transformers==4.57.6 'tokenizers<0.23' 'huggingface_hub<1'
+"""
+
+import argparse
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from formats import by_mlx, by_modelopt, by_transformers, oracle
+from formats.files import Config, Producer, read_config, write_json
+from models import GRANITE, MULTIPLIERS, VOCABULARY, rope, shape, write_tokenizer
+
+OUT = Path("tests/fixtures/checkpoints")
+END = 290  # the tokenizer's first marker
+COMMON = {"vocab_size": VOCABULARY, "max_position_embeddings": 4096, "bos_token_id": None, "eos_token_id": END}
+TIED = {"tie_word_embeddings": True}
+
+
+@dataclass
+class Case:
+    """The name is the family, and then after a hyphen the format, unless that is floats."""
+
+    name: str
+    config: Config
+    produce: Producer = by_transformers.unchanged
+    stacked: bool = False
+
+    @property
+    def family(self) -> str:
+        """transformers has MiMo under one name."""
+        family = self.name.partition("-")[0]
+        return "mimo_v2_flash" if family == "mimo_v2" else family
+
+
+def granite(hidden: int, inner: int, layers: int = 1) -> Config:
+    experts = {"num_local_experts": 5, "num_experts_per_tok": 2, "logits_scaling": 0.8}
+    return COMMON | shape(hidden, inner, 4, 2, layers) | GRANITE | MULTIPLIERS | experts
+
+
+def gpt_oss(hidden: int, inner: int, head: int = 16) -> Config:
+    yarn = rope("yarn", factor=32.0, original_max_position_embeddings=128, beta_fast=8.0, beta_slow=1.0, truncate=False)
+    experts = {"num_local_experts": 4, "num_experts_per_tok": 2}
+    return COMMON | shape(hidden, inner, 4, 2) | yarn | experts | {"head_dim": head, "sliding_window": 37}
+
+
+def qwen(hidden: int, inner: int, dense: int = 0, head: int = 16, **more: Any) -> Config:
+    """One layer of experts, after a dense one if that has a width."""
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": inner, "norm_topk_prob": True}
+    layers = shape(hidden, dense or 7, 4, 2, 2 if dense else 1) | {"mlp_only_layers": [0] if dense else []}
+    return COMMON | layers | experts | TIED | {"head_dim": head} | more
+
+
+def nemotron(pattern: str, hidden: int, inner: int, dense: int = 7, **more: Any) -> Config:
+    attention = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
+    mamba = {"mamba_num_heads": 4, "mamba_head_dim": 16, "ssm_state_size": 16, "n_groups": 2, "chunk_size": 32}
+    experts = {"n_routed_experts": 4, "num_experts_per_tok": 2, "routed_scaling_factor": 1.7}
+    widths = {"hidden_size": hidden, "intermediate_size": dense, "moe_intermediate_size": inner}
+    rest = {"hybrid_override_pattern": pattern, "moe_shared_expert_intermediate_size": 48, "pad_token_id": None}
+    return COMMON | attention | mamba | experts | widths | rest | more
+
+
+def omni(trunk: Config) -> Config:
+    tower = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 4, "max_img_size": 16}
+    tower["video_temporal_patch_size"] = 2
+    projector = {"vision_hidden_size": 8, "projector_hidden_size": 8, "image_token_id": VOCABULARY}
+    return {"text_config": trunk, "vision_config": tower, "eos_token_id": END} | projector
+
+
+def mimo(hidden: int, inner: int, dense: int, heads: int = 4, kv_heads: int = 1, **more: Any) -> Config:
+    ropes = {
+        kind: {"rope_type": "default", "rope_theta": theta, "partial_rotary_factor": 0.334}
+        for kind, theta in (("full_attention", 9000.0), ("sliding_attention", 300.0))
+    }
+    attention = {"head_dim": 24, "v_head_dim": 16, "sliding_window": 41, "rope_parameters": ropes}
+    experts = {"n_routed_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": inner}
+    return COMMON | shape(hidden, dense, heads, kv_heads) | attention | experts | {"rms_norm_eps": 1e-3} | more
+
+
+def nvfp4_modules(path: str) -> bool | Config:
+    """A global scale on one of the experts' two matrices, and one module left in floats."""
+    if path.endswith("switch_mlp.fc1"):
+        return {"group_size": 16, "bits": 4, "mode": "nvfp4", "global_scale": True}
+    return not path.endswith("k_proj")
+
+
+GROUPS = {"n_routed_experts": 9, "num_experts_per_tok": 3, "n_group": 3, "topk_group": 2}
+ODD_MAMBA = {"mamba_num_heads": 6, "mamba_head_dim": 7, "ssm_state_size": 11, "conv_kernel": 3}
+FOUR_BITS: Config = {"load_in_4bit": True}
+NF4 = FOUR_BITS | {"bnb_4bit_quant_type": "nf4"}
+MIXED = {
+    r"\.experts\.": "NVFP4",
+    "shared_experts": "W4A16_NVFP4",
+    "(in|out)_proj|lm_head": "FP8",
+    r"\.[qkv]_proj": "FP8_PER_CHANNEL_PER_TOKEN",
+    r"mixer\.(up|down)_proj": "FP8_PB_WO",
+}
+CASES = [
+    # Floats, at awkward widths.
+    Case("gpt_oss", gpt_oss(30, 21, head=12), by_transformers.resaved(4)),
+    Case("qwen3_moe", qwen(64, 96, dense=40, norm_topk_prob=False, tie_word_embeddings=False), stacked=True),
+    Case("nemotron_h", nemotron("ME*-M", 28, 19, 33, **ODD_MAMBA, **GROUPS, time_step_limit=(0.002, 0.4))),
+    Case("nemotron_h_omni", omni(nemotron("M*E", 32, 24, moe_latent_size=20)), stacked=True),
+    Case("mimo_v2_flash", mimo(26, 17, 35, **GROUPS, routed_scaling_factor=1.5), stacked=True),
+    # bitsandbytes. Its blocks of 64 cross the rows of all but the first.
+    Case("granitemoe-bnb-fp4", granite(64, 24, layers=2), by_transformers.resaved(4, "90KB", **FOUR_BITS)),
+    Case(
+        "qwen3_moe-bnb-nf4-nested",
+        qwen(80, 48, dense=224),  # more than 256 blocks in a matrix
+        by_transformers.resaved(4, **NF4, bnb_4bit_use_double_quant=True),
+    ),
+    Case(
+        "llama-bnb-fp4-in-bf16",
+        COMMON | shape(36, 51, 3, 1) | TIED | {"attention_bias": True},
+        by_transformers.resaved(5, **FOUR_BITS, bnb_4bit_quant_storage="bfloat16"),
+    ),
+    Case(
+        "nemotron_h-bnb-nf4-in-f32",
+        nemotron("M*E", 32, 24, moe_latent_size=16),
+        by_transformers.resaved(5, **NF4, bnb_4bit_quant_storage="float32"),
+    ),
+    Case("qwen3_moe-bnb-int8", qwen(44, 27), by_transformers.resaved(4, load_in_8bit=True)),
+    # MLX.
+    Case("gpt_oss-mlx-5bit", gpt_oss(64, 32), by_mlx.converted(lambda _: True, bits=5, group_size=32)),
+    Case(
+        "qwen3_moe-mlx-mixed",
+        qwen(128, 64, head=64, num_key_value_heads=1, num_hidden_layers=2, num_experts=3, tie_word_embeddings=False),
+        by_mlx.converted(by_mlx.every_width, dtype="float16"),
+    ),
+    Case("granitemoe-mlx-mxfp4", granite(64, 128), by_mlx.converted(mode="mxfp4")),
+    Case("mimo_v2_flash-mlx-mxfp8", mimo(32, 64, 96), by_mlx.converted(mode="mxfp8")),
+    Case(
+        "nemotron_h-mlx-nvfp4",
+        nemotron("M*E", 64, 80, moe_latent_size=32),
+        by_mlx.converted(nvfp4_modules, mode="nvfp4"),
+    ),
+    # OpenAI and ModelOpt.
+    Case("gpt_oss-mxfp4", gpt_oss(64, 96, head=8), by_modelopt.openai_mxfp4),
+    Case(
+        "nemotron_h_omni-modelopt-fp8",
+        omni(nemotron("MEM*E", 40, 36, moe_latent_size=24)),
+        by_modelopt.exported({r"experts\.|mixer\.(in|out)_proj": "FP8"}),
+    ),
+    Case("qwen3_moe-modelopt-nvfp4", qwen(48, 80), by_modelopt.exported({"_proj$": "NVFP4"}, in_config=False)),
+    Case("nemotron_h-modelopt-mixed", nemotron("M*E-", 128, 32, 256), by_modelopt.exported(MIXED)),
+    # Block FP8.
+    Case("qwen3_moe-fp8-ragged", qwen(136, 20, dense=132, head=8), by_modelopt.block_fp8),
+    Case("granitemoe-fp8-stacked", granite(64, 96), by_transformers.fine_grained_fp8, stacked=True),
+    Case("mimo_v2-mxfp4", mimo(64, 32, 160, heads=8, kv_heads=4, head_dim=48, v_head_dim=24), by_modelopt.mimo_v2),
+]
+
+
+def write(case: Case, source: Path) -> None:
+    folder = OUT / case.name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    oracle.write_random(source, case.family, case.config, case.stacked)
+    model = oracle.load(read_config(source), case.produce(source, folder))
+    assert write_tokenizer(folder) == END
+    write_json(OUT / f"{case.name}.json", oracle.expect(model, floats="-" not in case.name))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", help="write only these (default: all)")
+    cases = {case.name: case for case in CASES}
+    for name in parser.parse_args().names or cases:
+        print(name, flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            write(cases[name], Path(scratch) / "source")
+
+
+if __name__ == "__main__":
+    main()
