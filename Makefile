@@ -30,8 +30,9 @@ LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed -o $@ $^
 ifeq ($(shell uname -m),x86_64)
 ISA_tier_avx2 := -mavx2 -mfma -mf16c
 ISA_tier_avx512 := $(ISA_tier_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+ISA_tier_avx512_vnni := $(ISA_tier_avx512) -mavx512vnni
 else
-FOREIGN := kernels/cpu/tier_avx2.c kernels/cpu/tier_avx512.c
+FOREIGN := $(wildcard kernels/cpu/tier_avx*.c)
 endif
 ISA_tier_portable := -Wno-psabi
 isa = $(ISA_$(basename $(notdir $(1))))
@@ -88,10 +89,10 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (needs clang)
 fuzzers: $(FUZZERS)
 
 lint: $(C_SOURCES:%=$(BUILD)/tidy/%.ok) ## check all C with clang-format and clang-tidy
-	clang-format --dry-run -Werror $(shell find proto client daemon kernels tests -name '*.[ch]')
+	@clang-format --dry-run -Werror $(shell find proto client daemon kernels tests -name '*.[ch]')
 
 format: ## lay out all C with clang-format
-	clang-format -i $(shell find proto client daemon kernels tests -name '*.[ch]')
+	@clang-format -i $(shell find proto client daemon kernels tests -name '*.[ch]')
 
 install: all ## install moed and moe under PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/moed $(BUILD)/moe

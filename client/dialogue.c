@@ -85,6 +85,7 @@ static void load_meanwhile(const struct partner *partner)
     struct json_object *options = with_text(NULL, "model", partner->name);
     with(options, "keep_alive", json_object_get(member(partner->settings, "keep_alive")));
     with(options, "pin", json_object_get(member(partner->settings, "pin")));
+    with(options, "quantize", json_object_get(member(partner->settings, "quantize")));
     rpc_post(partner->rpc, "load", options);
 }
 

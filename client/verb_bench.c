@@ -21,6 +21,7 @@ struct bench {
     struct rpc *rpc;
     const char *name;
     const struct json_object *model;
+    const char *quantize;
     int prefill_tokens, decode_tokens, rounds;
 };
 
@@ -46,12 +47,17 @@ static bool hear(void *waiting, struct json_object *delta)
     return true;
 }
 
-static int load(const struct bench *bench)
+static int load(const struct bench *bench, struct json_object *report)
 {
     struct waiting waiting = waiting_begin();
     AUTO(json_object) *row = NULL;
     struct json_object *options = with_flag(with_text(NULL, "model", bench->name), "progress", true);
-    return rpc_report(bench->rpc, rpc_try(bench->rpc, "load", options, &(struct listener){ hear, &waiting }, &row));
+    with_text(options, "quantize", bench->quantize);
+    int status =
+        rpc_report(bench->rpc, rpc_try(bench->rpc, "load", options, &(struct listener){ hear, &waiting }, &row));
+    with_text(report, "quantize", bench->quantize);
+    with_integer(report, "bytes_per_token", integer_at(row, "bytes_per_token"));
+    return status;
 }
 
 /* Random tokens, which the daemon's cache cannot have seen. With no tokens to decode, gives the prefill's rate. */
@@ -99,14 +105,13 @@ static int time_model(const struct bench *bench, struct json_object *report)
     return status;
 }
 
-static int time_memory(const struct bench *bench, struct json_object *report)
+static int time_memory(struct json_object *report)
 {
     console_status("Measuring the memory's bandwidth");
-    double bandwidth, per_token = number_at(bench->model, "bytes_per_token");
+    double bandwidth, per_token = number_at(report, "bytes_per_token");
     int status = bandwidth_measure((int)MAX(integer_at(report, "threads"), 1), &bandwidth);
     if (status)
         return status;
-    with_integer(report, "bytes_per_token", (int64_t)per_token);
     with_integer(report, "memory_bytes_per_second", llround(bandwidth));
     with_number(report, "decode_share_of_bandwidth",
                 per_token * number_at(member(report, "decode"), "tokens_per_second") / bandwidth);
@@ -174,10 +179,11 @@ static int run(const struct invocation *call)
         return status;
 
     srand48(time(NULL) ^ (long)getpid() << 16);
-    struct bench bench = { rpc, name, model };
+    struct bench bench = { rpc, name, model,
+                           member(call->flags, "quantize") ? text_at(call->flags, "quantize") : "none" };
     AUTO(json_object) *report = describe_machine(&bench);
-    if ((status = plan(&bench, call->flags)) || (status = load(&bench)) || (status = time_model(&bench, report)) ||
-        (status = time_memory(&bench, report)))
+    if ((status = plan(&bench, call->flags)) || (status = load(&bench, report)) ||
+        (status = time_model(&bench, report)) || (status = time_memory(report)))
         return status;
     if (call->json)
         console_json(report);
@@ -197,6 +203,7 @@ const struct verb verb_bench = {
         (const struct flag[]){
             { "prefill-tokens", FLAG_INTEGER, "N", "the length of the prompt (512)", 1, 1 << 20 },
             { "decode-tokens", FLAG_INTEGER, "N", "the length of the reply (64)", 1, 1 << 20 },
+            { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "round floats at load, as `moe run` does" },
             { "rounds", FLAG_INTEGER, "N", "how often to time each (3)", 1, MAX_ROUNDS },
             { 0 },
         },

@@ -22,15 +22,19 @@ static char *until(const struct json_object *model)
 static void print_loaded(const struct json_object *models)
 {
     AUTO(json_object) *table = table_new();
-    table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS");
+    table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS", "QUANTIZE");
+    bool quantized = false;
     for (size_t i = 0; i < length_of(models); i++) {
         const struct json_object *model = item_at(models, i);
         double ram = number_at(model, "ram_bytes"), vram = number_at(model, "vram_bytes");
         AUTO_FREE char *end = until(model);
         table_add(table, text_at(model, "model"), vram > 0 ? "cuda" : "cpu",
                   same(text_at(model, "state"), "tokenizer") ? "tokenizer" : "completion", end,
-                  units_bytes(ram + vram).text, text_at(model, "active_requests"));
+                  units_bytes(ram + vram).text, text_at(model, "active_requests"), text_at(model, "quantize"));
+        quantized |= !same(text_at(model, "quantize"), "none");
     }
+    if (!quantized)
+        table_drop(table, "QUANTIZE");
     /* Scripts count on the columns of `docker model ps`. To a person, "completion" beside a chat only misleads. */
     if (isatty(STDOUT_FILENO))
         table_drop(table, "MODE");

@@ -14,6 +14,7 @@ enum {
     MAX_HEADS = 512,
     MAX_EXPERTS = 1024,
     MAX_ACTIVE_EXPERTS = 64,
+    SCAN_MAX_TAPS = 16,
 };
 
 /* Positions in one page of an attention block's keys and values. */
@@ -29,9 +30,17 @@ struct norm {
 struct input {
     struct devmem *x;
     int rows;
+    struct devmem
+        *spare; /* scratch: spare_bytes() for each row of the operation's largest input, hidden ones included */
     struct norm norm;
     struct devmem *normed;
 };
+
+/* Room for a backend to put one row of an input into the form that its kernels take. */
+static inline size_t spare_bytes(int cols)
+{
+    return howmany((size_t)cols, STEP) * 48;
+}
 
 /* out[i] = scale * table[tokens[i]] */
 struct embed_op {
@@ -59,12 +68,29 @@ struct project_op {
     bool add;
 };
 
-/* down (silu(gate x) * up x) */
-struct mlp {
-    struct matrix gate, up, down;
+struct activation {
+    enum {
+        ACTIVATION_NONE,
+        ACTIVATION_SWIGLU,  /* gate * sigmoid(gate) * up */
+        ACTIVATION_CLAMPED, /* gate * sigmoid(slope * gate) * (up + 1), with gate <= limit and |up| <= limit */
+        ACTIVATION_RELU2,   /* max(up, 0)^2, with no gate */
+    } kind;
+    float slope, limit;
 };
 
-/* An expert is one piece of memory that holds its three matrices in that order. */
+static inline bool activation_is_gated(struct activation activation)
+{
+    return activation.kind == ACTIVATION_SWIGLU || activation.kind == ACTIVATION_CLAMPED;
+}
+
+/* down activation(gate x, up x) */
+struct mlp {
+    struct matrix gate, up, down; /* a gate that is not used has no rows */
+    struct activation activation;
+    bool biased; /* for mlp_place() */
+};
+
+/* An expert is one piece of memory that holds its three matrices in that order, each followed by any bias. */
 static inline size_t mlp_place(struct mlp *mlp, struct devmem *base)
 {
     struct matrix *matrices[] = { &mlp->gate, &mlp->up, &mlp->down };
@@ -72,6 +98,8 @@ static inline size_t mlp_place(struct mlp *mlp, struct devmem *base)
     for (int i = 0; i < 3; i++) {
         matrices[i]->panels = base ? devmem_at(base, offset) : NULL;
         offset += encoding_packed_bytes(matrices[i]->encoding, matrices[i]->rows, matrices[i]->cols);
+        matrices[i]->bias = base && mlp->biased ? devmem_at(base, offset) : NULL;
+        offset += mlp->biased ? roundup(matrices[i]->rows * sizeof(float), 64) : 0;
     }
     return offset;
 }
@@ -81,7 +109,7 @@ struct mlp_op {
     struct input input;
     struct mlp mlp;
     float scale;
-    struct devmem *hidden; /* scratch [rows][gate.rows] */
+    struct devmem *hidden; /* scratch [rows][up.rows] */
     struct devmem *out;
 };
 
@@ -90,25 +118,34 @@ struct choice {
     float weight;
 };
 
-/* Chooses each row's `active` best experts, best first and the lower number on a tie, weighted by a softmax over the
- * chosen scores. */
+struct routing {
+    int active;              /* experts for each row */
+    bool sigmoid;            /* an expert's weight is that of its score, and not its share of a softmax over all */
+    bool normalize;          /* the chosen weights are divided by their sum */
+    int groups, open_groups; /* experts come from the best few of equal groups, by the sum of each one's best two */
+    float scale;             /* of the weights, at the end */
+};
+
+/* Chooses each row's best experts, best first and the lower number on a tie. */
 struct route_op {
     struct input input;
     struct matrix router;
-    int active;
+    struct routing routing;
+    struct devmem *favour;  /* F32 [experts], or NULL: added to sigmoid weights for the choosing alone */
     struct devmem *scores;  /* scratch [rows][experts] */
     struct devmem *choices; /* struct choice [rows][active] */
 };
 
-/* out += scale * sum of weight * expert(x), in the order of the choices. */
+/* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. */
 struct experts_op {
-    struct devmem *x;
-    int rows, experts, active;
+    struct input input;
+    int experts, active;
     struct mlp shape;     /* the same for all; its addresses are not used */
     struct devmem *table; /* struct devmem *[experts]: where each one is */
     struct devmem *choices;
     float scale;
-    struct devmem *hidden, *results; /* scratch [rows * active][gate.rows], and [rows * active][down.rows] */
+    bool add;
+    struct devmem *hidden, *results; /* scratch [rows * active][up.rows], and [rows * active][down.rows] */
     struct devmem *out;
 };
 
@@ -133,8 +170,47 @@ struct attend_op {
     const float *frequencies; /* [rotary / 2], in radians a position; element i turns with element i + rotary / 2 */
     int rotary;
     float rotary_gain;
-    float scale; /* of the scores */
-    int window;  /* the keys that a query sees, its own included; 0 for all */
+    float scale;          /* of the scores */
+    int window;           /* the keys that a query sees, its own included; 0 for all */
+    struct devmem *sinks; /* F32 [queries], or NULL: for each head, one more score, which has no value */
+};
+
+/* A Mamba-2 mixer has `heads` of `size` channels. Each channel has `states` values, and each group of heads shares the
+ * vectors B and C that write and read them. */
+struct scan_shape {
+    int heads, size, groups, states;
+    int taps; /* of the convolution */
+};
+
+static inline int scan_width(const struct scan_shape *shape)
+{
+    return shape->heads * shape->size;
+}
+
+/* What goes through the convolution: x, B and C. */
+static inline int scan_convolved(const struct scan_shape *shape)
+{
+    return scan_width(shape) + 2 * shape->groups * shape->states;
+}
+
+/* Consecutive rows that take one sequence's state on. `from` may be `to`, an earlier stretch's `to`, or NULL for zeros.
+ */
+struct stretch {
+    int rows;
+    struct devmem *from, *to;
+};
+
+/* All that lies between Mamba-2's two projections: the convolution, the recurrence, the gate and the grouped norm. */
+struct scan_op {
+    struct scan_shape shape;
+    struct devmem *x;   /* each row is the gate, what is to be convolved, and a time step for each head; overwritten */
+    struct devmem *out; /* [rows][width] */
+    const struct stretch *stretches;
+    int stretch_count;
+    struct devmem *kernel, *kernel_bias;        /* F32 [convolved][taps], and [convolved] or NULL */
+    struct devmem *log_rate, *skip, *step_bias; /* F32 [heads]: A_log, D and dt_bias */
+    float least_step, most_step;
+    struct norm norm;
 };
 
 struct backend {
@@ -151,13 +227,15 @@ struct backend {
     void (*download)(struct backend *backend, void *to, struct devmem *from, size_t size);
     void (*copy)(struct backend *backend, struct devmem *to, struct devmem *from, size_t size);
 
-    /* The size of a page, whose layout is the backend's own. */
+    /* The sizes of a page and of a scan's state, whose layouts are the backend's own. */
     size_t (*page_bytes)(const struct backend *backend, const struct heads *heads);
+    size_t (*scan_bytes)(const struct backend *backend, const struct scan_shape *shape);
 
     void (*embed)(struct backend *backend, const struct embed_op *op);
     void (*gather)(struct backend *backend, const struct gather_op *op);
     void (*project)(struct backend *backend, const struct project_op *op);
     void (*attend)(struct backend *backend, const struct attend_op *op);
+    void (*scan)(struct backend *backend, const struct scan_op *op);
     void (*mlp)(struct backend *backend, const struct mlp_op *op);
     void (*route)(struct backend *backend, const struct route_op *op);
     void (*experts)(struct backend *backend, const struct experts_op *op);

@@ -1,113 +1,60 @@
+/* Reading packed panels one value at a time. Written to be believed, not to be fast. */
 #include "kernels/matrix.h"
 
-#include <math.h>
-#include <string.h>
-#include <sys/param.h>
-
-static const struct {
-    const char *name;
-    int size;  /* bytes of a value */
-    int group; /* neighbouring columns of a row that stay together */
-} traits[ENCODING_COUNT] = {
-    [ENCODING_F32] = { "F32", 4, 1 },
-    [ENCODING_F16] = { "F16", 2, 1 },
-    [ENCODING_BF16] = { "BF16", 2, 2 },
-};
-
-union word {
-    uint32_t bits;
-    float value;
-};
-
-float f16_to_float(uint16_t bits)
+static unsigned code_at(const uint8_t *planes, int bits, int lane, int col)
 {
-    union word word = { .bits = (uint32_t)(bits & 0x7fff) << 13 };
-    if ((bits & 0x7c00) == 0x7c00)
-        word.bits |= 0x7f800000;
-    else if (bits & 0x7c00)
-        word.bits += (127 - 15) << 23;
-    else
-        word.value = (float)(bits & 0x3ff) * 0x1p-24f;
-    word.bits |= (uint32_t)(bits & 0x8000) << 16;
-    return word.value;
-}
-
-uint16_t f16_from_float(float value)
-{
-    uint16_t sign = signbit(value) ? 0x8000 : 0;
-    if (isnan(value))
-        return 0x7e00;
-    union word word = { .value = MIN(fabsf(value), 65504.0f) };
-    if (word.value < 0x1p-14f)
-        return sign | (uint16_t)lrintf(word.value * 0x1p24f);
-    return sign | (uint16_t)((word.bits - ((127 - 15) << 23) + 0xfff + (word.bits >> 13 & 1)) >> 13);
-}
-
-static inline float value_at(enum encoding encoding, const void *values, size_t index)
-{
-    if (encoding == ENCODING_F32)
-        return ((const float *)values)[index];
-    uint16_t bits = ((const uint16_t *)values)[index];
-    return encoding == ENCODING_F16 ? f16_to_float(bits) : (union word){ .bits = (uint32_t)bits << 16 }.value;
-}
-
-const char *encoding_name(enum encoding encoding)
-{
-    return traits[encoding].name;
-}
-
-size_t encoding_plain_bytes(enum encoding encoding, size_t count)
-{
-    return count * traits[encoding].size;
-}
-
-size_t encoding_packed_bytes(enum encoding encoding, int rows, int cols)
-{
-    return roundup((size_t)rows, PANEL) * roundup(encoding_plain_bytes(encoding, cols), 4);
-}
-
-/* Transposes 16 rows in units of `unit` bytes. Inlined with a constant, so that each memcpy is one move. */
-static inline __attribute__((always_inline)) void interleave(const char *plain, size_t row_bytes, int rows, size_t unit,
-                                                             char *panel)
-{
-    size_t whole = row_bytes / unit * unit;
-    for (size_t at = 0; at < whole; at += unit) {
-#pragma GCC unroll 16
-        for (int row = 0; row < rows; row++)
-            memcpy(panel + at * PANEL + row * unit, plain + row * row_bytes + at, unit);
+    unsigned code = 0;
+    for (int width = 8, low = 0, quad = col / 4; width > 0; width /= 2) {
+        if (!(bits & width))
+            continue;
+        unsigned byte = planes[(quad % width * PANEL + lane) * 4 + col % 4];
+        code |= (byte >> (quad / width * width) & ((1u << width) - 1)) << low;
+        planes += width * PANEL * 4;
+        low += width;
     }
-    for (int row = 0; row < rows && whole < row_bytes; row++)
-        memcpy(panel + whole * PANEL + row * unit, plain + row * row_bytes + whole, row_bytes - whole);
+    return code;
 }
 
-void encoding_pack(enum encoding encoding, const void *plain, int rows, int cols, void *panels)
+/* `col` counts from the start of the step. */
+static float value_in_step(struct encoding encoding, const uint8_t *panel, const uint8_t *step, int lane, int col)
 {
-    size_t row_bytes = encoding_plain_bytes(encoding, cols), panel_bytes = encoding_packed_bytes(encoding, PANEL, cols);
-    for (int first = 0; first < rows; first += PANEL) {
-        const char *from = (const char *)plain + first * row_bytes;
-        char *panel = (char *)panels + first / PANEL * panel_bytes;
-        int count = MIN(PANEL, rows - first);
-        if (count * row_bytes < panel_bytes)
-            memset(panel, 0, panel_bytes);
-        if (traits[encoding].size * traits[encoding].group == 4)
-            interleave(from, row_bytes, count, 4, panel);
-        else
-            interleave(from, row_bytes, count, 2, panel);
+    static const float e2m1[16] = { 0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6 };
+    if (encoding.values == ELEMENT_E4M3)
+        return element_value(ELEMENT_E4M3, step, (col / 2 * PANEL + lane) * 2 + col % 2);
+    unsigned code = code_at(step, element_bits(encoding.values), lane, col);
+    if (encoding.values == ELEMENT_TABLE4)
+        return element_value(ELEMENT_F32, panel + panel_table_at(encoding), code);
+    return encoding.values == ELEMENT_E2M1 ? e2m1[code] : (float)code - (float)encoding.zero;
+}
+
+static void unpack_quantized(struct encoding encoding, const uint8_t *panel, int cols, int lane, float *out)
+{
+    float row_scale = encoding.row_scales ? element_value(ELEMENT_F32, panel, lane) : 1, scale = 1, offset = 0;
+    for (int first = 0; first < cols; first += STEP) {
+        const uint8_t *group = panel + panel_column_at(encoding, first);
+        const uint8_t *step =
+            panel + panel_column_at(encoding, first + STEP) - element_bytes(encoding.values, STEP * PANEL);
+        for (int col = first; col < MIN(first + STEP, cols); col++) {
+            if (encoding.group && col % encoding.group == 0) {
+                scale = element_value(encoding.scales, group, lane);
+                offset = encoding.offsets ? element_value(encoding.scales, group, PANEL + lane) : 0;
+                group += panel_group_bytes(encoding);
+            }
+            out[col] = row_scale * (scale * value_in_step(encoding, panel, step, lane, col - first) + offset);
+        }
     }
 }
 
-void encoding_widen(enum encoding encoding, const void *plain, size_t count, float *out)
+void encoding_unpack_row(struct encoding encoding, const void *panels, int cols, int row, float *out)
 {
-    for (size_t i = 0; i < count; i++)
-        out[i] = value_at(encoding, plain, i);
-}
-
-void encoding_unpack_row(enum encoding encoding, const void *panels, int cols, int row, float *out)
-{
-    const char *panel = (const char *)panels + row / PANEL * encoding_packed_bytes(encoding, PANEL, cols);
-    size_t group = traits[encoding].group, lane = row % PANEL;
+    const uint8_t *panel = (const uint8_t *)panels + row / PANEL * panel_bytes(encoding, cols);
+    size_t together = encoding.values == ELEMENT_BF16 ? 2 : 1, lane = row % PANEL;
+    if (!element_is_float(encoding.values)) {
+        unpack_quantized(encoding, panel, cols, (int)lane, out);
+        return;
+    }
     for (size_t col = 0; col < (size_t)cols; col++) {
-        size_t within = col & (group - 1);
-        out[col] = value_at(encoding, panel, (col - within) * PANEL + lane * group + within);
+        size_t within = col & (together - 1);
+        out[col] = element_value(encoding.values, panel, (col - within) * PANEL + lane * together + within);
     }
 }

@@ -1,20 +1,52 @@
 /* matrix.h: the packed encodings, which are the only form in which a backend sees weights.
  *
  * A matrix is a run of panels of 16 rows, the last padded with zeros. A panel is one sequential stream in which each
- * vector lane belongs to one row, so a product needs no horizontal sums:
+ * vector lane belongs to one row, so a product needs no horizontal sums.
  *
  *   F32, F16   for each column, that column's 16 values
  *   BF16       for each pair of columns, 16 words: the even column in the low half, the odd one in the high half
+ *
+ * A quantized panel has a head: 16 row scales in F32, then a struct code_table, each if the encoding has one. Steps of
+ * 32 columns follow, the last padded with zeros. A step has 16 scales and then 16 offsets for each group that begins in
+ * it, and then its values:
+ *
+ *   E4M3       for each pair of columns, 16 half-words: the even column in the low byte
+ *   codes      planes of 8, 4, 2 and 1 bits, as many as make up the code, the widest first and holding the lowest bits.
+ *              A plane of p bits is p runs of 16 words, one word to a row. Each byte of a word belongs to one column of
+ *              a quad, and quad q lies in run q % p, at bit p * (q / p) of those bytes.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "kernels/element.h"
 
-enum { PANEL = 16 };
+#include <sys/param.h>
 
-enum encoding { ENCODING_F32, ENCODING_F16, ENCODING_BF16, ENCODING_COUNT };
+enum { PANEL = 16, STEP = 32, QUADS = STEP / 4, MAX_GROUP = 512 };
+
+/* weight = row scale * (group scale * (value - zero) + group offset), with whichever of these it has. */
+struct encoding {
+    enum element values;
+    enum element scales; /* of the groups, and of their offsets */
+    uint16_t group;      /* columns: a power of two from 32 (16 for E2M1 and TABLE4) to MAX_GROUP, or 0 for no groups */
+    uint8_t zero;        /* for unsigned integers */
+    bool offsets;        /* likewise */
+    bool row_scales;
+};
+
+static inline bool encoding_equal(struct encoding a, struct encoding b)
+{
+    return a.values == b.values && a.scales == b.scales && a.group == b.group && a.zero == b.zero &&
+           a.offsets == b.offsets && a.row_scales == b.row_scales;
+}
+
+/* What TABLE4 codes stand for. For integer kernels, 128 * digits[1] + digits[0] is TABLE_UNIT * (1 + value), rounded.
+ */
+struct code_table {
+    float values[16];
+    uint8_t digits[2][16];
+};
+
+enum { TABLE_UNIT = 42 * 192 }; /* bitsandbytes' FP4 values are whole 192nds */
 
 /* An address in a backend's memory. Only that backend may follow it. */
 struct devmem;
@@ -25,32 +57,59 @@ static inline struct devmem *devmem_at(struct devmem *base, size_t offset)
 }
 
 struct matrix {
-    enum encoding encoding;
+    struct encoding encoding;
     int rows, cols;
     struct devmem *panels;
     struct devmem *bias; /* F32 [rows], or NULL */
 };
 
-const char *encoding_name(enum encoding encoding);
+/* Where a quantized panel's table starts. */
+static inline size_t panel_table_at(struct encoding encoding)
+{
+    return encoding.row_scales ? PANEL * sizeof(float) : 0;
+}
 
-/* Bytes that `count` values take before packing. */
-size_t encoding_plain_bytes(enum encoding encoding, size_t count);
+/* The size of one group's scales and offsets. */
+static inline size_t panel_group_bytes(struct encoding encoding)
+{
+    return encoding.group ? element_bytes(encoding.scales, encoding.offsets ? 2 * PANEL : PANEL) : 0;
+}
+
+/* Where in a panel this column starts: an even one of floats, or else the first of a step. */
+static inline size_t panel_column_at(struct encoding encoding, int col)
+{
+    size_t values = element_bytes(encoding.values, (size_t)col * PANEL);
+    if (element_is_float(encoding.values))
+        return values;
+    size_t head = panel_table_at(encoding) + (encoding.values == ELEMENT_TABLE4 ? sizeof(struct code_table) : 0);
+    size_t groups = encoding.group ? (col + encoding.group - 1) >> __builtin_ctz(encoding.group) : 0;
+    return head + groups * panel_group_bytes(encoding) + values;
+}
+
+static inline size_t panel_bytes(struct encoding encoding, int cols)
+{
+    int unit = encoding.values == ELEMENT_F32 ? 1 : element_is_float(encoding.values) ? 2 : STEP;
+    return roundup(panel_column_at(encoding, (cols + unit - 1) & -unit), 64);
+}
 
 /* Bytes once packed: a multiple of 64. */
-size_t encoding_packed_bytes(enum encoding encoding, int rows, int cols);
+static inline size_t encoding_packed_bytes(struct encoding encoding, int rows, int cols)
+{
+    return howmany((size_t)rows, PANEL) * panel_bytes(encoding, cols);
+}
 
 /* The rest work on host memory. */
 
-/* Packs row-major values without loss. */
-void encoding_pack(enum encoding encoding, const void *plain, int rows, int cols, void *panels);
+/* A matrix before packing, row by row. Each row of values starts at a byte, and goes from the lowest bit up. */
+struct plain {
+    void *values;
+    void *scales, *offsets; /* one for each group of each row */
+    float *row_scales;
+    float *table; /* [16] */
+};
 
-/* Plain values as F32. */
-void encoding_widen(enum encoding encoding, const void *plain, size_t count, float *out);
+/* Packs it without loss. */
+void encoding_pack(struct encoding encoding, const struct plain *plain, int rows, int cols, void *panels);
 
 /* One row of packed panels as F32: the definition of the layout, which the reference kernels use. */
-void encoding_unpack_row(enum encoding encoding, const void *panels, int cols, int row, float *out);
-
-float f16_to_float(uint16_t bits);
-
-/* To the nearest, with ties to even. What is too large becomes the largest finite value. */
-uint16_t f16_from_float(float value);
+void encoding_unpack_row(struct encoding encoding, const void *panels, int cols, int row, float *out);

@@ -3,59 +3,110 @@
 #include <math.h>
 #include <string.h>
 
-/* 13 rows and then one: wide and thin tiles. A width of 40 leaves part of a panel and of a vector. */
+/* 13 rows and then one: wide and thin tiles. A width of 40 leaves part of a panel, of a step and of a vector. */
 enum { ROWS = 14, WIDTH = 40, VALUES = ROWS * WIDTH, SLOT = 32 << 10 };
 
 /* The pieces of one allocation, SLOT bytes each. */
-enum { X, NORMED, Q, K, V, ATTENDED, GAIN, PAGE, WEIGHTS, SLOTS = WEIGHTS + ENCODING_COUNT };
+enum { X, NORMED, SPARE, Q, K, V, ATTENDED, GAIN, PAGE, STATE, WEIGHTS, SLOTS = WEIGHTS + 3 };
 
-/* Eighths from -1/2 to 1/2, which every encoding holds exactly. */
-static float next_value(uint32_t *seed)
+/* The floats, and then enough to use every kernel and every kind of scale. */
+static const struct encoding encodings[] = {
+    { ELEMENT_F32 },
+    { ELEMENT_F16 },
+    { ELEMENT_BF16 },
+    { ELEMENT_E4M3, ELEMENT_E8M0, 32, .row_scales = true },
+    { ELEMENT_E2M1, ELEMENT_E8M0, 32 },
+    { ELEMENT_E2M1, ELEMENT_E4M3, 16, .row_scales = true },
+    { ELEMENT_TABLE4, ELEMENT_F32, 64 },
+    { ELEMENT_UINT2, ELEMENT_F16, 32, .offsets = true },
+    { ELEMENT_UINT3, ELEMENT_BF16, 32, .offsets = true },
+    { ELEMENT_UINT4, ELEMENT_F32, 32, .offsets = true },
+    { ELEMENT_UINT5, ELEMENT_BF16, 64, .offsets = true },
+    { ELEMENT_UINT6, ELEMENT_F16, 32, .offsets = true },
+    { ELEMENT_UINT8, .zero = 128, .row_scales = true },
+};
+
+enum { ENCODINGS = sizeof encodings / sizeof *encodings };
+
+struct trial {
+    struct backend *backend;
+    struct devmem *at[SLOTS];
+    uint32_t seed;
+};
+
+static uint8_t next_byte(struct trial *trial)
 {
-    *seed = *seed * 1664525 + 1013904223;
-    return (float)((int)(*seed >> 24) % 9 - 4) / 8;
+    trial->seed = trial->seed * 1664525 + 1013904223;
+    return trial->seed >> 24;
 }
 
-static struct matrix make_matrix(struct backend *backend, enum encoding encoding, struct devmem *panels, uint32_t *seed)
+/* Floats are eighths from -1/2 to 1/2, and all else is bits that make a modest number. */
+static void *fill(struct trial *trial, enum element element, int count, void *values)
 {
-    float wide[WIDTH * WIDTH], packed[(WIDTH + PANEL) * WIDTH];
-    uint16_t narrow[WIDTH * WIDTH];
-    for (int i = 0; i < WIDTH * WIDTH; i++) {
-        uint32_t bits;
-        wide[i] = next_value(seed);
-        memcpy(&bits, &wide[i], sizeof bits);
-        narrow[i] = encoding == ENCODING_F16 ? f16_from_float(wide[i]) : (uint16_t)(bits >> 16);
+    for (int i = 0; i < count; i++) {
+        uint8_t byte = next_byte(trial);
+        float value = (float)(byte % 9 - 4) / 8;
+        if (element == ELEMENT_F32)
+            ((float *)values)[i] = value;
+        else if (element_is_float(element))
+            ((uint16_t *)values)[i] = element == ELEMENT_F16 ? f16_from_float(value) : bf16_from_float(value);
+        else
+            ((uint8_t *)values)[i] = element == ELEMENT_E8M0   ? 125 + byte % 4
+                                     : element == ELEMENT_E4M3 ? byte & 0xbf
+                                                               : byte;
     }
-    encoding_pack(encoding, encoding == ENCODING_F32 ? (void *)wide : narrow, WIDTH, WIDTH, packed);
-    backend->upload(backend, panels, packed, encoding_packed_bytes(encoding, WIDTH, WIDTH));
+    return values;
+}
+
+static struct matrix make_matrix(struct trial *trial, struct encoding encoding, struct devmem *panels)
+{
+    float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH],
+        packed[(WIDTH + PANEL) * WIDTH];
+    struct plain plain = { fill(trial, encoding.values, WIDTH * WIDTH, values),
+                           fill(trial, encoding.scales, 4 * WIDTH, scales),
+                           fill(trial, encoding.scales, 4 * WIDTH, offsets),
+                           fill(trial, ELEMENT_F32, WIDTH, row_scales), row_scales };
+    encoding_pack(encoding, &plain, WIDTH, WIDTH, packed);
+    trial->backend->upload(trial->backend, panels, packed, encoding_packed_bytes(encoding, WIDTH, WIDTH));
     return (struct matrix){ encoding, WIDTH, WIDTH, panels };
 }
 
-static bool run_layer(struct backend *backend, float *x)
+/* Each encoding's product with whole numbers that peak at 127, which lose nothing by being rounded to bytes. */
+static void run_products(struct trial *trial, float results[ENCODINGS][VALUES])
 {
-    struct devmem *memory = backend->allocate(backend, SLOTS * SLOT), *at[SLOTS];
-    if (!memory)
-        return false;
-    for (int i = 0; i < SLOTS; i++)
-        at[i] = devmem_at(memory, i * SLOT);
-
-    uint32_t seed = 1;
-    struct matrix w[ENCODING_COUNT];
-    for (int i = 0; i < ENCODING_COUNT; i++)
-        w[i] = make_matrix(backend, i, at[WEIGHTS + i], &seed);
+    struct backend *backend = trial->backend;
+    struct devmem **at = trial->at;
+    float x[VALUES];
     for (int i = 0; i < VALUES; i++)
-        x[i] = next_value(&seed);
-    backend->upload(backend, at[X], x, VALUES * sizeof *x);
-    backend->upload(backend, at[GAIN], x, WIDTH * sizeof *x);
+        x[i] = (float)(i % 8 ? next_byte(trial) % 255 - 127 : 127) / 128;
+    backend->upload(backend, at[X], x, sizeof x);
+    for (int i = 0; i < ENCODINGS; i++) {
+        struct matrix w = make_matrix(trial, encodings[i], at[WEIGHTS]);
+        backend->project(backend, &(struct project_op){ { at[X], ROWS, at[SPARE] }, 1, { w }, { at[Q] }, 1 });
+        backend->project(backend, &(struct project_op){ { at[X], 1, at[SPARE] }, 1, { w }, { at[Q] }, 1, true });
+        backend->download(backend, results[i], at[Q], sizeof x);
+    }
+}
+
+static void run_layer(struct trial *trial, float *x)
+{
+    struct backend *backend = trial->backend;
+    struct devmem **at = trial->at;
+    struct matrix w[3];
+    for (int i = 0; i < 3; i++)
+        w[i] = make_matrix(trial, encodings[i], at[WEIGHTS + i]);
+    backend->upload(backend, at[X], fill(trial, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
+    backend->upload(backend, at[GAIN], x, VALUES * sizeof *x);
 
     static const float frequencies[] = { 1, 0.1f };
+    struct norm norm = { at[GAIN], 1e-6f };
     for (int position = 0, rows = ROWS - 1; position < ROWS; position += rows, rows = 1) {
         struct devmem *rest = devmem_at(at[X], sizeof *x * position * WIDTH);
-        struct input input = { rest, rows, { at[GAIN], 1e-6f }, at[NORMED] };
+        struct input input = { rest, rows, at[SPARE], norm, at[NORMED] };
         struct span span = { rows, position, &at[PAGE] };
         backend->project(backend, &(struct project_op){ input, 3, { w[0], w[1], w[2] }, { at[Q], at[K], at[V] }, 1 });
         backend->attend(backend, &(struct attend_op){ { 1, 1, WIDTH, WIDTH },
-                                                      at[Q],
+                                                      .q = at[Q],
                                                       at[K],
                                                       at[V],
                                                       at[ATTENDED],
@@ -66,20 +117,49 @@ static bool run_layer(struct backend *backend, float *x)
                                                       .rotary_gain = 1,
                                                       .scale = 0.25f });
         input.x = at[ATTENDED];
-        backend->mlp(backend, &(struct mlp_op){ input, { w[0], w[1], w[2] }, 1, at[Q], rest });
+        backend->mlp(backend, &(struct mlp_op){ input, { w[0], w[1], w[2], { ACTIVATION_SWIGLU } }, 1, at[Q], rest });
     }
-    backend->download(backend, x, at[X], VALUES * sizeof *x);
-    backend->release(backend, memory, SLOTS * SLOT);
+}
+
+/* The stream's rows are as wide as this shape's input. */
+static void run_scan(struct trial *trial)
+{
+    struct devmem **at = trial->at;
+    struct scan_op op = { { .heads = 2, .size = 6, .groups = 1, .states = 7, .taps = 4 },
+                          at[X],
+                          at[Q],
+                          &(struct stretch){ ROWS, NULL, at[STATE] },
+                          1,
+                          .most_step = 1,
+                          .norm = { at[GAIN], 0.1f } };
+    op.kernel = op.log_rate = op.skip = op.step_bias = at[GAIN];
+    trial->backend->scan(trial->backend, &op);
+}
+
+static bool run_all(struct backend *backend, float results[ENCODINGS + 2][VALUES])
+{
+    struct trial trial = { backend, { backend->allocate(backend, SLOTS * SLOT) }, 1 };
+    if (!trial.at[0])
+        return false;
+    for (int i = 1; i < SLOTS; i++)
+        trial.at[i] = devmem_at(trial.at[0], i * SLOT);
+    run_products(&trial, results);
+    run_layer(&trial, results[ENCODINGS]);
+    backend->download(backend, results[ENCODINGS], trial.at[X], sizeof *results);
+    run_scan(&trial);
+    backend->download(backend, results[ENCODINGS + 1], trial.at[Q], sizeof *results);
+    backend->release(backend, trial.at[0], SLOTS * SLOT);
     return true;
 }
 
 bool selfcheck_agrees(struct backend *backend, struct backend *reference)
 {
-    float got[VALUES], wanted[VALUES];
-    if (!run_layer(backend, got) || !run_layer(reference, wanted))
+    float got[ENCODINGS + 2][VALUES], wanted[ENCODINGS + 2][VALUES];
+    if (!run_all(backend, got) || !run_all(reference, wanted))
         return false;
-    for (int i = 0; i < VALUES; i++)
-        if (!(fabsf(got[i] - wanted[i]) <= 0.01f)) /* values are near 1, and pages may be F16; NaN fails */
-            return false;
+    for (int test = 0; test < ENCODINGS + 2; test++)
+        for (int i = 0; i < VALUES; i++)
+            if (!(fabsf(got[test][i] - wanted[test][i]) <= 0.01f)) /* pages may be F16; NaN fails */
+                return false;
     return true;
 }

@@ -1,4 +1,4 @@
-/* names.h: the version and the error codes that both ends of the socket know. */
+/* names.h: the version, the error codes and the other words that both ends of the socket know. */
 #pragma once
 
 #define MOE_VERSION "0.1.0"
@@ -27,6 +27,17 @@ enum err_code {
     MOE_ERRORS(X)
 #undef X
 };
+
+/* How matrices of floats are rounded as they are loaded: all of them, or the trunk, which is all but the experts. */
+enum quantize { QUANTIZE_NONE, QUANTIZE_Q8, QUANTIZE_Q4, QUANTIZE_Q8_TRUNK, QUANTIZE_Q4_TRUNK, QUANTIZE_COUNT };
+
+#define QUANTIZE_CHOICES "q8|q4|q8-trunk|q4-trunk|none"
+
+static inline const char *quantize_name(enum quantize mode)
+{
+    static const char *const names[QUANTIZE_COUNT] = { "none", "q8", "q4", "q8-trunk", "q4-trunk" };
+    return names[mode];
+}
 
 /* As it is spelt on the wire. */
 static inline const char *err_code_name(enum err_code code)

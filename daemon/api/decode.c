@@ -9,7 +9,8 @@ enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_TOP_LOGPROBS = 64 };
 
 struct request request_blank(enum request_kind kind)
 {
-    return (struct request){ kind, PRIORITY_NORMAL, .context_size = INT_MAX, .keep_alive = NAN, .pin = -1 };
+    return (struct request){ kind,      PRIORITY_NORMAL, .context_size = INT_MAX, .keep_alive = NAN,
+                             .pin = -1, .quantize = -1 };
 }
 
 void request_done(struct request *request)
@@ -141,7 +142,12 @@ void decode_residency(struct options *options, struct request *request)
     request->keep_alive = options_number(options, "keep_alive", NAN, -1e9, 1e9);
     if (options_any(options, "pin"))
         request->pin = options_flag(options, "pin", false);
-    decode_unsupported(options, "quantize");
+    const char *mode = options_text(options, "quantize");
+    for (int i = 0; mode && i < QUANTIZE_COUNT; i++)
+        if (strcmp(mode, quantize_name(i)) == 0)
+            request->quantize = i;
+    if (mode && request->quantize < 0)
+        options_refuse(options, "quantize must be q8, q4, q8-trunk, q4-trunk or none");
 }
 
 void decode_running(struct options *options, struct request *request)

@@ -5,11 +5,13 @@ struct json_object *status_row(struct model_status model)
     struct json_object *row = json_object_new_object();
     json_set_text(row, "model", model.name);
     json_set_text(row, "state", model.state);
+    json_set_text(row, "quantize", quantize_name(model.quantize));
     json_set_flag(row, "pinned", model.pinned);
     json_set(row, "expires_at",
              model.time_left < 0 ? NULL : json_object_new_int64(time(NULL) + howmany(model.time_left, 1000)));
     json_set_integer(row, "ram_bytes", (int64_t)model.bytes);
     json_set_integer(row, "vram_bytes", 0);
+    json_set_integer(row, "bytes_per_token", (int64_t)model.bytes_per_token);
     json_set_integer(row, "active_requests", model.requests);
     json_set_integer(row, "expert_hits", (int64_t)model.expert_hits);
     json_set_integer(row, "expert_misses", 0); /* a load brings in every expert */

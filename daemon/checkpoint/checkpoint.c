@@ -13,6 +13,7 @@ struct checkpoint {
     const struct tensor **tensors; /* sorted by name */
     size_t count, capacity;
     uint64_t bytes;
+    int64_t shards;
     int file_count;
     int fds[MAX_FILES];
 };
@@ -51,6 +52,7 @@ static int add_shards(struct checkpoint *checkpoint, const struct fileset *files
     struct json_object *map = json_get(index, "weight_map");
     if (!json_object_is_type(map, json_type_object) || json_object_object_length(map) == 0)
         return err_set(err, ERR_BAD_CHECKPOINT, INDEX " has no weight_map");
+    checkpoint->shards = json_integer(json_get(index, "metadata"), "tp_size", 0);
 
     json_object_object_foreach (map, tensor, value) {
         const char *name = json_str(value).at;
@@ -106,6 +108,11 @@ const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const 
     const struct tensor *key = &(struct tensor){ .name = name };
     const struct tensor **found = bsearch(&key, checkpoint->tensors, checkpoint->count, sizeof key, by_name);
     return found ? *found : NULL;
+}
+
+int64_t checkpoint_tensor_shards(const struct checkpoint *checkpoint)
+{
+    return checkpoint->shards;
 }
 
 uint64_t checkpoint_bytes(const struct checkpoint *checkpoint)

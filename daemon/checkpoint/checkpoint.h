@@ -14,5 +14,8 @@ DEFINE_AUTO(checkpoint, checkpoint_free);
 /* Borrowed, or NULL. */
 const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);
 
+/* How many tensor-parallel shards its fused tensors were stacked from, or 0 if the index does not say. */
+int64_t checkpoint_tensor_shards(const struct checkpoint *checkpoint);
+
 /* The size of its files. */
 uint64_t checkpoint_bytes(const struct checkpoint *checkpoint);

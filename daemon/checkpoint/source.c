@@ -1,78 +1,236 @@
 #include "checkpoint/source.h"
 
-#include "base/file.h"
+#include "checkpoint/quantize.h"
 
-#include <inttypes.h>
-
-static int wrong_shape(const struct tensor *tensor, int rank, const int *shape, struct err *err)
+static const struct tensor *find_values(const struct search *search)
 {
-    AUTO_BUF struct buf has = { 0 };
-    AUTO_BUF struct buf wanted = { 0 };
-    for (int i = 0; i < tensor->rank; i++)
-        buf_format(&has, "%s%" PRId64, i ? ", " : "", tensor->shape[i]);
-    for (int i = 0; i < rank; i++)
-        buf_format(&wanted, "%s%d", i ? ", " : "", shape[i]);
-    return err_set(err, ERR_BAD_CHECKPOINT, "%s: tensor %s has the shape [%s], but config.json calls for [%s]",
-                   tensor->file, tensor->name, buf_str(&has).at, buf_str(&wanted).at);
+    static const char *const suffixes[] = { ".weight", "_blocks", "" };
+    const struct tensor *values = NULL;
+    for (size_t i = 0; i < COUNT(suffixes) && !values; i++)
+        values = search_beside(search, search->sought->module, suffixes[i]);
+    return values;
 }
 
-int source_find(const struct checkpoint *checkpoint, const char *name, int rank, const int *shape, struct source *ret,
-                struct err *err)
+bool source_exists(const struct checkpoint *checkpoint, const char *module)
 {
-    const struct tensor *tensor = checkpoint_find(checkpoint, name);
-    if (!tensor)
-        return err_set(err, ERR_BAD_CHECKPOINT, "the weights lack the tensor %s, which config.json calls for", name);
+    return find_values(&(struct search){ checkpoint, &(struct sought){ module } }) != NULL;
+}
 
-    enum encoding encoding = 0;
-    while (encoding < ENCODING_COUNT && strcmp(encoding_name(encoding), tensor->dtype) != 0)
-        encoding++;
-    if (encoding == ENCODING_COUNT)
-        return err_set(err, ERR_UNSUPPORTED, "%s: tensor %s is %s; moed runs weights in F32, F16 and BF16",
-                       tensor->file, name, tensor->dtype);
-
-    int rows = 1;
-    for (int i = 0; i < rank; i++) {
-        if (tensor->rank != rank || tensor->shape[i] != shape[i])
-            return wrong_shape(tensor, rank, shape, err);
-        rows *= i + 1 < rank ? shape[i] : 1;
+/* Tensors that mean a scheme which is not supported, and which would give wrong answers if they were passed over. */
+static int refuse_foreign(const struct search *search)
+{
+    static const char *const suffixes[] = { ".qweight", ".weight_packed", ".pre_quant_scale", ".weight_zero_point" };
+    for (size_t i = 0; i < COUNT(suffixes); i++) {
+        const struct tensor *tensor = search_beside(search, search->sought->module, suffixes[i]);
+        if (tensor)
+            return tensor_refuse(tensor, search->err, ERR_UNSUPPORTED,
+                                 "it belongs to GPTQ, AWQ, SmoothQuant or compressed-tensors, which moed does not run");
     }
-    *ret = (struct source){ tensor, encoding, 0, rows, shape[rank - 1] };
     return 0;
+}
+
+static int recognise(const struct search *search)
+{
+    const struct tensor *values = search->storage->values;
+    if (search_beside(search, values->name, ".absmax") || search_beside(search, values->name, ".quant_map"))
+        return format_bnb4(search);
+    if (element_is_float(tensor_element(values)))
+        return format_floats(search);
+    if (tensor_is(values, "U32"))
+        return format_mlx(search);
+    if (tensor_is(values, "U8"))
+        return format_fp4(search);
+    if (tensor_is(values, "F8_E4M3"))
+        return format_fp8(search);
+    if (tensor_is(values, "I8"))
+        return format_int8(search);
+    return err_set(search->err, ERR_UNSUPPORTED, "%s: tensor %s is %s, a type in which moed runs no weights",
+                   values->file, values->name, values->dtype);
+}
+
+int source_find(const struct checkpoint *checkpoint, const struct sought *sought, struct arena *arena,
+                struct source *ret, struct err *err)
+{
+    struct storage *storage = arena_alloc(arena, 1, sizeof *storage);
+    struct search search = { checkpoint, sought, storage, arena, err };
+    *storage = (struct storage){ .matrices = MAX(sought->matrices, 1),
+                                 sought->rows,
+                                 sought->cols,
+                                 .values = find_values(&search),
+                                 .read = storage_read };
+    if (refuse_foreign(&search) < 0)
+        return -1;
+    if (!storage->values)
+        return err_set(err, ERR_BAD_CHECKPOINT, "the weights lack the tensor %s%s, which config.json calls for",
+                       sought->module, sought->vector ? "" : ".weight");
+    if (sought->vector && !element_is_float(tensor_element(storage->values)))
+        return err_set(err, ERR_UNSUPPORTED, "%s: tensor %s is %s, and must be F32, F16 or BF16", storage->values->file,
+                       storage->values->name, storage->values->dtype);
+    storage->transposed = sought->bare_transposed && strcmp(storage->values->name, sought->module) == 0;
+    if ((sought->vector ? format_floats(&search) : recognise(&search)) < 0)
+        return -1;
+    *ret = (struct source){ storage, storage->encoding, sought->rows, sought->cols, .run = sought->rows, .step = 1 };
+    return 0;
+}
+
+struct source source_matrix(struct source source, int index)
+{
+    source.base = (int64_t)index * source.rows;
+    return source;
+}
+
+struct source source_alternate(struct source source, bool odd)
+{
+    source.base += odd;
+    source.rows /= source.step = 2;
+    return source;
+}
+
+struct source source_shards(struct source source, int shards, int first, int count)
+{
+    source.base += first;
+    source.period = source.rows / shards;
+    source.run = count;
+    source.rows = count * shards;
+    return source;
 }
 
 struct source source_rows(struct source source, int first, int count)
 {
-    source.first_row += first;
+    source.skipped += first;
     source.rows = count;
     return source;
 }
 
+static bool is_rounded(const struct source *source)
+{
+    return source->storage && !encoding_equal(source->encoding, source->storage->encoding);
+}
+
+const char *source_label(const struct source *source)
+{
+    if (is_rounded(source))
+        return encoding_equal(source->encoding, encoding_q8) ? "Q8" : "Q4";
+    return source->storage ? source->storage->label : "";
+}
+
+/* The bytes of one row in each array of a struct plain. */
+struct widths {
+    size_t values, scales, offsets, row_scales;
+};
+
+static struct widths widths_of(struct encoding encoding, int cols)
+{
+    size_t scales = encoding.group ? element_bytes(encoding.scales, howmany(cols, encoding.group)) : 0;
+    return (struct widths){ element_bytes(encoding.values, cols), scales, encoding.offsets ? scales : 0,
+                            encoding.row_scales ? sizeof(float) : 0 };
+}
+
 size_t source_bytes(const struct source *source)
 {
-    return encoding_plain_bytes(source->encoding, (size_t)source->rows * source->cols);
+    struct widths row = widths_of(source->encoding, source->cols);
+    return source->rows * (row.values + row.scales + row.offsets + row.row_scales);
 }
 
-static int read_plain(const struct source *source, void *staging, struct err *err)
+/* Takes one allocation for all of a plain matrix's arrays. */
+static struct plain plain_in(struct room *room, const struct source *source)
 {
-    const struct tensor *tensor = source->tensor;
-    uint64_t offset = tensor->offset + encoding_plain_bytes(source->encoding, source->first_row * source->cols);
-    if (file_read_at(tensor->fd, staging, source_bytes(source), offset, err) < 0)
-        return err_wrap(err, "%s", tensor->file);
+    struct widths row = widths_of(source->encoding, source->cols);
+    size_t rows = roundup((size_t)source->rows, sizeof(float)); /* which keeps each array aligned */
+    char *values = room_for(room, rows * (row.values + row.scales + row.offsets + row.row_scales));
+    char *scales = values + rows * row.values, *offsets = scales + rows * row.scales;
+    return (struct plain){ values, scales, offsets, (float *)(offsets + rows * row.offsets) };
+}
+
+static struct plain plain_from_row(struct plain plain, struct widths row, size_t first)
+{
+    return (struct plain){ (char *)plain.values + first * row.values, (char *)plain.scales + first * row.scales,
+                           (char *)plain.offsets + first * row.offsets,
+                           plain.row_scales + (row.row_scales ? first : 0) };
+}
+
+/* The rows from `first` that one call of the storage's reader can take. */
+static struct rows run_from(const struct source *source, int first)
+{
+    int n = source->skipped + first;
+    return (struct rows){ source->base + ((int64_t)(n / source->run) * source->period + n % source->run) * source->step,
+                          MIN(source->rows - first, source->run - n % source->run), source->step };
+}
+
+static void copy_rows(struct plain to, struct plain from, struct widths row, size_t count)
+{
+    memcpy(to.values, from.values, count * row.values);
+    if (row.scales)
+        memcpy(to.scales, from.scales, count * row.scales);
+    if (row.offsets)
+        memcpy(to.offsets, from.offsets, count * row.offsets);
+    if (row.row_scales)
+        memcpy(to.row_scales, from.row_scales, count * row.row_scales);
+}
+
+static int round_rows(const struct source *source, struct plain to, const char *from, int count,
+                      struct staging *staging, struct err *err)
+{
+    enum element element = source->storage->encoding.values;
+    float *row = room_for(&staging->raw, source->cols * sizeof *row);
+    for (int i = 0; i < count; i++, from += element_bytes(element, source->cols)) {
+        struct plain one = plain_from_row(to, widths_of(source->encoding, source->cols), i);
+        element_widen(element, from, source->cols, row);
+        if (!quantize_row(source->encoding, row, source->cols, &one))
+            return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
+                                 "it holds NaN or infinity, so the weights are damaged");
+    }
     return 0;
 }
 
-int source_pack(const struct source *source, void *staging, void *panels, struct err *err)
+static int read_plain(const struct source *source, struct staging *staging, struct plain *plain, struct err *err)
 {
-    if (read_plain(source, staging, err) < 0)
-        return -1;
-    encoding_pack(source->encoding, staging, source->rows, source->cols, panels);
+    const struct storage *storage = source->storage;
+    if (run_from(source, 0).count == source->rows && !is_rounded(source))
+        return storage->read(storage, run_from(source, 0), staging, plain, err);
+
+    struct widths widths = widths_of(source->encoding, source->cols);
+    *plain = plain_in(&staging->gathered, source);
+    for (int first = 0; first < source->rows;) {
+        struct rows rows = run_from(source, first);
+        struct plain read = { 0 }, to = plain_from_row(*plain, widths, first);
+        if (storage->read(storage, rows, staging, &read, err) < 0)
+            return -1;
+        if (!is_rounded(source))
+            copy_rows(to, read, widths, rows.count);
+        else if (round_rows(source, to, read.values, rows.count, staging, err) < 0)
+            return -1;
+        plain->table = read.table;
+        first += rows.count;
+    }
     return 0;
 }
 
-int source_widen(const struct source *source, void *staging, float *values, struct err *err)
+const void *source_pack(const struct source *source, struct staging *staging, struct err *err)
 {
-    if (read_plain(source, staging, err) < 0)
-        return -1;
-    encoding_widen(source->encoding, staging, (size_t)source->rows * source->cols, values);
-    return 0;
+    struct plain plain = { 0 };
+    if (read_plain(source, staging, &plain, err) < 0)
+        return NULL;
+    void *panels = room_for(&staging->result, encoding_packed_bytes(source->encoding, source->rows, source->cols));
+    encoding_pack(source->encoding, &plain, source->rows, source->cols, panels);
+    return panels;
+}
+
+const float *source_widen(const struct source *source, struct staging *staging, struct err *err)
+{
+    struct plain plain = { 0 };
+    if (read_plain(source, staging, &plain, err) < 0)
+        return NULL;
+    size_t count = (size_t)source->rows * source->cols;
+    float *values = room_for(&staging->result, count * sizeof *values);
+    element_widen(source->encoding.values, plain.values, count, values);
+    return values;
+}
+
+void staging_done(struct staging *staging)
+{
+    const struct room rooms[] = { staging->values, staging->scales,   staging->offsets, staging->row_scales,
+                                  staging->raw,    staging->gathered, staging->result };
+    for (size_t i = 0; i < COUNT(rooms); i++)
+        free(rooms[i].at);
 }

@@ -1,29 +1,42 @@
-/* source.h: a matrix as it lies in a checkpoint, and how it becomes one of the kernels' encodings.
- * This is where a storage format is recognised, from the tensors themselves. */
+/* source.h: a matrix as it lies in a checkpoint, and how it becomes one of the kernels' encodings. */
 #pragma once
 
-#include "checkpoint/checkpoint.h"
-#include "kernels/matrix.h"
+#include "checkpoint/storage.h"
 
+/* Some rows of a storage: row i is its row base + (n / run * period + n % run) * step, where n is skipped + i. */
 struct source {
-    const struct tensor *tensor; /* borrowed from the checkpoint */
-    enum encoding encoding;
-    int64_t first_row; /* all of the tensor's dimensions but the last count as rows */
+    const struct storage *storage;
+    struct encoding encoding; /* once packed; if that is not the storage's, it is one of quantize.h */
     int rows, cols;
+    int64_t base;
+    int skipped, run, period, step;
 };
 
-/* The tensor of that name, which must have that shape and at most INT_MAX rows. */
-MUST_USE int source_find(const struct checkpoint *checkpoint, const char *name, int rank, const int *shape,
+/* Whether the module has a tensor, in any format. */
+bool source_exists(const struct checkpoint *checkpoint, const char *module);
+
+/* The first of the matrices. The format is recognised from the tensors themselves. It borrows from the checkpoint and
+ * the arena. */
+MUST_USE int source_find(const struct checkpoint *checkpoint, const struct sought *sought, struct arena *arena,
                          struct source *ret, struct err *err);
 
-/* Some of its rows. */
+/* These three take the result of source_find(): another matrix of the stack; then its even or odd rows, or `count` rows
+ * from `first` in each of its equal shards. */
+struct source source_matrix(struct source source, int index);
+struct source source_alternate(struct source source, bool odd);
+struct source source_shards(struct source source, int shards, int first, int count);
+
+/* Some rows of any source. */
 struct source source_rows(struct source source, int first, int count);
 
-/* What is read from the file for it, and so the size of `staging` below. */
+/* The name of its encoding, for people. */
+const char *source_label(const struct source *source);
+
+/* Its size in its encoding, with no padding. */
 size_t source_bytes(const struct source *source);
 
-/* Reads it as packed panels. */
-MUST_USE int source_pack(const struct source *source, void *staging, void *panels, struct err *err);
+/* Read it as packed panels, or as plain F32 if it is of floats. The result lies in the staging; NULL after an error. */
+const void *source_pack(const struct source *source, struct staging *staging, struct err *err);
+const float *source_widen(const struct source *source, struct staging *staging, struct err *err);
 
-/* Reads it as plain F32. */
-MUST_USE int source_widen(const struct source *source, void *staging, float *values, struct err *err);
+void staging_done(struct staging *staging);

@@ -6,8 +6,17 @@ const struct mixer_kind *mixer_of(const struct block *block)
         [MIXER_ATTENTION] = &mixer_attention,
         [MIXER_DENSE] = &mixer_dense,
         [MIXER_MIXTURE] = &mixer_mixture,
+        [MIXER_MAMBA] = &mixer_mamba,
     };
     return kinds[block->mixer];
+}
+
+static size_t spare_size(const struct model *model)
+{
+    size_t bytes = spare_bytes(model->width);
+    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
+        bytes = MAX(bytes, mixer_of(block)->needs(model, block).spare);
+    return BATCH_MAX_ROWS * bytes;
 }
 
 static size_t scratch_bytes(const struct model *model)
@@ -15,7 +24,7 @@ static size_t scratch_bytes(const struct model *model)
     size_t floats = (size_t)HEAD_MAX_ROWS * model->vocabulary;
     for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
         floats = MAX(floats, BATCH_MAX_ROWS * mixer_of(block)->needs(model, block).scratch);
-    return floats * sizeof(float) + (size_t)MAX_SCRATCH_PARTS * 64;
+    return roundup(floats * sizeof(float), 64) + (size_t)MAX_SCRATCH_PARTS * 64 + spare_size(model);
 }
 
 uint64_t engine_bytes(const struct model *model)
@@ -32,6 +41,7 @@ int engine_load(const struct model *model, struct account *account, struct load_
     if (account_allocate(account, scratch_bytes(model), "working memory", &engine->scratch, err) < 0 ||
         weights_load(model, account, watch, &engine->weights, err) < 0)
         return -1;
+    engine->spare = devmem_at(engine->scratch.at, scratch_bytes(model) - spare_size(model));
     *ret = TAKE(engine);
     return 0;
 }

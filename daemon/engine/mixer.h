@@ -10,6 +10,7 @@ struct engine {
     struct backend *backend;
     struct weights *weights;
     struct allocation scratch; /* for whichever step is running, or the head */
+    struct devmem *spare;      /* the end of that */
     float *logits;             /* [vocabulary], on the host */
     _Atomic uint64_t expert_hits;
 };
@@ -36,16 +37,19 @@ struct turn {
     struct devmem *scratch;
 };
 
-/* Takes `floats` for each row of the batch from the turn's scratch. */
-static inline struct devmem *turn_scratch(struct turn *turn, size_t floats)
-{
-    struct devmem *taken = turn->scratch;
-    turn->scratch = devmem_at(taken, roundup(turn->input.rows * floats * sizeof(float), 64));
-    return taken;
-}
-
-/* How many times a turn may call that. */
+/* Takes `floats` for each row of the batch from the turn's scratch, up to MAX_SCRATCH_PARTS times. */
+struct devmem *turn_scratch(struct turn *turn, size_t floats);
 enum { MAX_SCRATCH_PARTS = 8 };
+
+/* The batch's rows at `x`, with no norm. */
+struct input turn_input(const struct turn *turn, struct devmem *x);
+
+/* Multiplies into scratch. */
+struct devmem *turn_project(struct turn *turn, struct input input, struct linear linear);
+
+/* These add to the residual stream, with the block's scale. The second takes scratch as wide as the MLP. */
+void turn_add(const struct turn *turn, struct devmem *x, struct linear linear);
+void turn_add_mlp(struct turn *turn, struct input input, const struct dense *dense);
 
 struct state_pool {
     const struct model *model;
@@ -57,23 +61,30 @@ struct state_pool {
 struct slabs *state_pool_slabs(struct state_pool *pool, size_t piece_bytes);
 
 /* What a block remembers of one sequence. A NULL state is an empty one. */
+struct memory {
+    const struct sequence *sequence;
+    const struct block *block;
+    void **state;
+};
+
 struct state_kind {
     void (*free)(void *state);
 
-    /* The longest fork of at most `length` positions. The sequence may be in a pass that is waiting or was left, so a
-     * state that passes change in place must offer its snapshots alone. */
-    int (*reusable)(const struct block *block, const void *state, int length);
+    /* The longest fork of at most `length` positions. */
+    int (*reusable)(const struct memory *memory, int length);
 
     /* These two may leave a half-built state on failure, which is still freed. */
-    int (*fork)(struct state_pool *pool, const struct block *block, const void *state, int length, void **ret,
-                struct err *err);
-    int (*reserve)(struct state_pool *pool, const struct block *block, void **state, int length, int count,
-                   struct err *err);
+    int (*fork)(const struct memory *memory, int length, void **ret, struct err *err);
+    int (*reserve)(const struct memory *memory, int count, struct err *err);
+
+    struct footprint (*footprint)(const struct backend *backend, const struct block *block);
 };
 
-/* Floats for each row of a batch. */
+/* For each row of a batch. */
 struct needs {
-    size_t scratch, carried;
+    size_t scratch; /* floats */
+    size_t spare;   /* bytes, for inputs wider than the model */
+    size_t carried; /* floats */
 };
 
 struct mixer_kind {
@@ -85,6 +96,6 @@ struct mixer_kind {
     const struct state_kind *state; /* NULL if it remembers nothing */
 };
 
-extern const struct mixer_kind mixer_attention, mixer_dense, mixer_mixture;
+extern const struct mixer_kind mixer_attention, mixer_dense, mixer_mixture, mixer_mamba;
 
 const struct mixer_kind *mixer_of(const struct block *block);

@@ -5,16 +5,18 @@
 enum { WINDOW_SLACK = 2 * PAGE_POSITIONS };
 
 struct pages {
-    int first, end; /* the ones that it holds */
-    struct piece **pieces;
+    int count;
+    int swept;                 /* those before this have been dropped, unless a mark needs them */
+    struct piece **pieces;     /* NULL once dropped */
     struct devmem **addresses; /* the same, for the kernels */
     size_t piece_capacity, address_capacity;
 };
 
-static struct slabs *slabs_for(struct state_pool *pool, const struct block *block)
+static struct slabs *slabs_for(const struct memory *memory)
 {
+    struct state_pool *pool = memory->sequence->pool;
     const struct backend *backend = pool->account->ledger->backend;
-    return state_pool_slabs(pool, backend->page_bytes(backend, &block->attention.heads));
+    return state_pool_slabs(pool, backend->page_bytes(backend, &memory->block->attention.heads));
 }
 
 /* The first page that a query at this position looks at. */
@@ -24,73 +26,108 @@ static int first_page_for(const struct block *block, int position)
     return window ? MAX(position + 1 - window, 0) / PAGE_POSITIONS : 0;
 }
 
-static int append(struct pages *pages, struct piece *piece)
+static void append(struct pages *pages, struct piece *piece)
 {
-    if (!piece)
-        return -1;
-    GROW(pages->pieces, pages->piece_capacity, (size_t)pages->end + 1);
-    GROW(pages->addresses, pages->address_capacity, (size_t)pages->end + 1);
-    pages->pieces[pages->end] = piece;
-    pages->addresses[pages->end++] = piece->at;
-    return 0;
+    GROW(pages->pieces, pages->piece_capacity, (size_t)pages->count + 1);
+    GROW(pages->addresses, pages->address_capacity, (size_t)pages->count + 1);
+    pages->pieces[pages->count] = piece;
+    pages->addresses[pages->count++] = piece ? piece->at : NULL;
 }
 
-static void drop_before(struct pages *pages, int page)
+static int append_new(struct pages *pages, struct slabs *slabs, struct err *err)
 {
-    while (pages->first < page)
-        piece_drop(pages->pieces[pages->first++]);
+    struct piece *piece = slabs_take(slabs, err);
+    if (piece)
+        append(pages, piece);
+    return piece ? 0 : -1;
 }
 
 static void free_pages(void *state)
 {
     struct pages *pages = state;
-    drop_before(pages, pages->end);
+    for (int page = 0; page < pages->count; page++)
+        piece_drop(pages->pieces[page]);
     free(pages->pieces);
     free(pages->addresses);
     free(pages);
 }
 
-static int reusable(const struct block *block, const void *state, int length)
+static bool can_fork(const struct memory *memory, int length)
 {
-    return first_page_for(block, length) >= ((const struct pages *)state)->first ? length : 0;
+    const struct pages *pages = *memory->state;
+    for (int page = first_page_for(memory->block, length); page < MIN(howmany(length, PAGE_POSITIONS), pages->count);
+         page++)
+        if (!pages->pieces[page])
+            return false;
+    return true;
 }
 
-static int fork_pages(struct state_pool *pool, const struct block *block, const void *state, int length, void **ret,
-                      struct err *err)
+static int reusable(const struct memory *memory, int length)
 {
-    const struct pages *parent = state;
+    if (can_fork(memory, length))
+        return length;
+    int best = 0;
+    for (const int *mark = memory->sequence->marks; mark < memory->sequence->marks + MARK_COUNT; mark++)
+        if (*mark <= length && *mark > best && can_fork(memory, *mark))
+            best = *mark;
+    return best;
+}
+
+static int fork_pages(const struct memory *memory, int length, void **ret, struct err *err)
+{
+    const struct pages *parent = *memory->state;
     struct pages *pages = *ret = xcalloc(1, sizeof *pages);
-    pages->first = pages->end = parent->first;
-    while (pages->end < length / PAGE_POSITIONS)
-        append(pages, piece_share(parent->pieces[pages->end]));
+    for (int page = 0; page < length / PAGE_POSITIONS; page++)
+        append(pages, parent->pieces[page] ? piece_share(parent->pieces[page]) : NULL);
     if (length % PAGE_POSITIONS == 0)
         return 0;
 
-    struct slabs *slabs = slabs_for(pool, block);
-    if (append(pages, slabs_take(slabs, err)) < 0)
+    struct slabs *slabs = slabs_for(memory);
+    if (append_new(pages, slabs, err) < 0)
         return -1;
-    int last = pages->end - 1;
-    struct backend *backend = pool->account->ledger->backend;
+    int last = pages->count - 1;
+    struct backend *backend = slabs->account->ledger->backend;
     backend->copy(backend, pages->addresses[last], parent->addresses[last], slabs->piece_bytes);
     return 0;
 }
 
-static int reserve(struct state_pool *pool, const struct block *block, void **state, int length, int count,
-                   struct err *err)
+static bool is_marked(const struct memory *memory, int page)
 {
-    struct pages *pages = *state = *state ? *state : xcalloc(1, sizeof *pages);
-    drop_before(pages, first_page_for(block, length - WINDOW_SLACK));
-    while (pages->end < howmany(length + count, PAGE_POSITIONS))
-        if (append(pages, slabs_take(slabs_for(pool, block), err)) < 0)
+    for (const int *mark = memory->sequence->marks; mark < memory->sequence->marks + MARK_COUNT; mark++)
+        if (page >= first_page_for(memory->block, *mark) && page < howmany(*mark, PAGE_POSITIONS))
+            return true;
+    return false;
+}
+
+static int reserve(const struct memory *memory, int count, struct err *err)
+{
+    struct pages *pages = *memory->state = *memory->state ?: xcalloc(1, sizeof *pages);
+    int length = memory->sequence->length;
+    for (; pages->swept < first_page_for(memory->block, length - WINDOW_SLACK); pages->swept++)
+        if (!is_marked(memory, pages->swept))
+            piece_drop(TAKE(pages->pieces[pages->swept]));
+    while (pages->count < howmany(length + count, PAGE_POSITIONS))
+        if (append_new(pages, slabs_for(memory), err) < 0)
             return -1;
     return 0;
+}
+
+static struct footprint footprint(const struct backend *backend, const struct block *block)
+{
+    uint64_t page = backend->page_bytes(backend, &block->attention.heads);
+    int window = block->attention.window, spanned = howmany(window, PAGE_POSITIONS) + 1;
+    if (!window)
+        return (struct footprint){ page / PAGE_POSITIONS, page };
+    return (struct footprint){ 0,
+                               page * ((1 + MARK_COUNT) * spanned + (WINDOW_SLACK + BATCH_MAX_ROWS) / PAGE_POSITIONS) };
 }
 
 static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
     const struct heads *heads = &block->attention.heads;
-    return (struct needs){ (size_t)(heads->queries + heads->keys) * (heads->key_size + heads->value_size) };
+    return (struct needs){ (size_t)(heads->queries + heads->keys) * (heads->key_size + heads->value_size),
+                           spare_bytes(heads->queries * heads->value_size) };
 }
 
 static void run(struct turn *turn)
@@ -113,8 +150,7 @@ static void run(struct turn *turn)
         in.matrices[i] = weights_matrix(weights, linears[i]);
         in.outs[i] = turn_scratch(turn, in.matrices[i].rows);
     }
-    struct matrix out = weights_matrix(weights, attention->out);
-    struct devmem *attended = turn_scratch(turn, out.cols);
+    struct devmem *attended = turn_scratch(turn, (size_t)attention->heads.queries * attention->heads.value_size);
 
     struct attend_op attend = {
         .heads = attention->heads,
@@ -131,14 +167,12 @@ static void run(struct turn *turn)
         .rotary_gain = attention->rope.gain,
         .scale = attention->scale,
         .window = attention->window,
-    };
-    struct project_op back = {
-        { attended, pass->rows }, 1, { out }, { turn->input.x }, turn->block->scale, .add = true
+        .sinks = weights->places[attention->sinks],
     };
     backend->project(backend, &in);
     backend->attend(backend, &attend);
-    backend->project(backend, &back);
+    turn_add(turn, attended, attention->out);
 }
 
-static const struct state_kind paged = { free_pages, reusable, fork_pages, reserve };
+static const struct state_kind paged = { free_pages, reusable, fork_pages, reserve, footprint };
 const struct mixer_kind mixer_attention = { needs, { run }, &paged };

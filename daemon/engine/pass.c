@@ -44,6 +44,7 @@ void pass_begin(struct pass *pass, const struct feed *feeds, int count)
         assert(pass->rows + feed->count <= BATCH_MAX_ROWS);
         memcpy(tokens + pass->rows, feed->tokens, feed->count * sizeof *tokens);
         pass->rows += feed->count;
+        feed->sequence->in_pass = true;
     }
     struct engine *engine = pass->engine;
     struct matrix table = weights_matrix(engine->weights, (struct linear){ engine->model->embedding });
@@ -56,7 +57,8 @@ bool pass_advance(struct pass *pass)
     struct engine *engine = pass->engine;
     const struct block *block = &engine->model->blocks[pass->block];
     const struct mixer_kind *mixer = mixer_of(block);
-    struct input input = { pass->x, pass->rows, weights_norm(engine->weights, block->norm), pass->normed };
+    struct input input = { pass->x, pass->rows, engine->spare, weights_norm(engine->weights, block->norm),
+                           pass->normed };
     mixer->steps[pass->step](&(struct turn){ pass, block, input, engine->scratch.at });
     if (mixer->steps[++pass->step])
         return false;
@@ -67,6 +69,7 @@ bool pass_advance(struct pass *pass)
     for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++) {
         memcpy(feed->sequence->tokens + feed->sequence->length, feed->tokens, feed->count * sizeof *feed->tokens);
         feed->sequence->length += feed->count;
+        feed->sequence->in_pass = false;
     }
     return true;
 }
@@ -77,7 +80,7 @@ void pass_predict(const struct pass *pass, const int32_t *rows, int count)
     const struct model *model = engine->model;
     assert(count <= HEAD_MAX_ROWS && pass->block == model->block_count);
     struct project_op head = {
-        .input = { pass->normed, count, weights_norm(engine->weights, model->norm), pass->normed },
+        .input = { pass->normed, count, engine->spare, weights_norm(engine->weights, model->norm), pass->normed },
         .count = 1,
         .matrices = { weights_matrix(engine->weights, model->head) },
         .outs = { engine->scratch.at },

@@ -30,6 +30,23 @@ static const struct state_kind *kind_at(const struct sequence *sequence, int ind
     return mixer_of(&sequence->pool->model->blocks[index])->state;
 }
 
+static struct memory memory_at(const struct sequence *sequence, int index)
+{
+    return (struct memory){ sequence, &sequence->pool->model->blocks[index], &sequence->states[index] };
+}
+
+struct footprint sequence_footprint(const struct model *model, const struct backend *backend)
+{
+    struct footprint total = { 0 };
+    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
+        const struct state_kind *kind = mixer_of(block)->state;
+        struct footprint own = kind ? kind->footprint(backend, block) : (struct footprint){ 0 };
+        total.per_token += own.per_token;
+        total.per_sequence += own.per_sequence;
+    }
+    return total;
+}
+
 struct sequence *sequence_new(struct state_pool *pool)
 {
     struct sequence *sequence = xcalloc(1, sizeof *sequence);
@@ -50,29 +67,34 @@ void sequence_free(struct sequence *sequence)
     free(sequence);
 }
 
-int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count)
+int sequence_common(const struct sequence *sequence, const int32_t *tokens, int count)
 {
-    const struct model *model = sequence->pool->model;
     int length = 0;
     while (length < MIN(count, sequence->length) && sequence->tokens[length] == tokens[length])
         length++;
+    return length;
+}
+
+int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count)
+{
+    int length = sequence_common(sequence, tokens, count);
     for (int agreed = -1; agreed != length;) { /* until it suits every block */
         agreed = length;
-        for (int i = 0; i < model->block_count && length > 0; i++)
-            if (sequence->states[i])
-                length = kind_at(sequence, i)->reusable(&model->blocks[i], sequence->states[i], length);
+        for (int i = 0; i < sequence->pool->model->block_count && length > 0; i++) {
+            struct memory memory = memory_at(sequence, i);
+            if (*memory.state)
+                length = kind_at(sequence, i)->reusable(&memory, length);
+        }
     }
     return length;
 }
 
 struct sequence *sequence_fork(const struct sequence *sequence, int length, struct err *err)
 {
-    struct state_pool *pool = sequence->pool;
-    struct sequence *fork = sequence_new(pool);
-    for (int i = 0; i < pool->model->block_count; i++) {
-        if (sequence->states[i] &&
-            kind_at(sequence, i)
-                    ->fork(pool, &pool->model->blocks[i], sequence->states[i], length, &fork->states[i], err) < 0) {
+    struct sequence *fork = sequence_new(sequence->pool);
+    for (int i = 0; i < sequence->pool->model->block_count; i++) {
+        struct memory memory = memory_at(sequence, i);
+        if (*memory.state && kind_at(sequence, i)->fork(&memory, length, &fork->states[i], err) < 0) {
             sequence_free(fork);
             return NULL;
         }
@@ -80,17 +102,18 @@ struct sequence *sequence_fork(const struct sequence *sequence, int length, stru
     GROW(fork->tokens, fork->capacity, (size_t)length);
     memcpy(fork->tokens, sequence->tokens, length * sizeof *fork->tokens);
     fork->length = length;
+    for (int i = 0; i < MARK_COUNT; i++)
+        fork->marks[i] = sequence->marks[i] <= length ? sequence->marks[i] : 0;
     return fork;
 }
 
 int sequence_reserve(struct sequence *sequence, int count, struct err *err)
 {
     GROW(sequence->tokens, sequence->capacity, (size_t)sequence->length + count);
-    struct state_pool *pool = sequence->pool;
-    for (int i = 0; i < pool->model->block_count; i++) {
+    for (int i = 0; i < sequence->pool->model->block_count; i++) {
         const struct state_kind *kind = kind_at(sequence, i);
-        if (kind &&
-            kind->reserve(pool, &pool->model->blocks[i], &sequence->states[i], sequence->length, count, err) < 0)
+        struct memory memory = memory_at(sequence, i);
+        if (kind && kind->reserve(&memory, count, err) < 0)
             return -1;
     }
     return 0;

@@ -12,16 +12,36 @@ struct state_pool;
 struct state_pool *state_pool_new(const struct model *model, struct account *account);
 void state_pool_free(struct state_pool *pool); /* after its sequences; accepts NULL */
 
+/* What sequences take: for each token, and besides that at most. */
+struct footprint {
+    uint64_t per_token, per_sequence;
+};
+
+struct footprint sequence_footprint(const struct model *model, const struct backend *backend);
+
+/* Blocks that forget, or fold all positions into one state, cannot be forked just anywhere. Marks are the lengths at
+ * which a fork is likely to be wanted, and is kept possible. */
+enum mark {
+    MARK_SHARED, /* where the prompt parted from an earlier one */
+    MARK_TURN,   /* near the prompt's end, since templates rewrite past replies */
+    MARK_COUNT,
+};
+
 struct sequence {
     struct state_pool *pool;
     int32_t *tokens;
     int length;
     size_t capacity;
-    void **states; /* by block, each of its mixer's own kind */
+    int marks[MARK_COUNT]; /* 0 for none. Set them before it is first fed, to beyond its length */
+    bool in_pass;          /* one that is waiting, or was left */
+    void **states;         /* by block, each of its mixer's own kind */
 };
 
 struct sequence *sequence_new(struct state_pool *pool);
 void sequence_free(struct sequence *sequence); /* accepts NULL */
+
+/* How many tokens at the start are its own too. */
+int sequence_common(const struct sequence *sequence, const int32_t *tokens, int count);
 
 /* The longest start of `tokens` from which this sequence can be forked. */
 int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count);

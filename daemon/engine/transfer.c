@@ -17,29 +17,35 @@ struct job {
     struct load_watch *watch;
     atomic_bool failed;
     struct err fault; /* written by whoever set `failed` */
-    struct staging {
-        char *bytes;
-        size_t capacity;
-    } staging[MAX_THREADS];
+    struct staging staging[MAX_THREADS];
 };
 
-/* Whole panels. */
-static int rows_within(const struct source *source, size_t bytes)
+size_t weight_bytes(const struct weight *weight, int rows)
 {
-    return (int)MAX(bytes / encoding_packed_bytes(source->encoding, PANEL, source->cols), 1) * PANEL;
+    const struct source *source = &weight->source;
+    return weight->vector ? (size_t)rows * source->cols * sizeof(float)
+                          : encoding_packed_bytes(source->encoding, rows, source->cols);
+}
+
+/* Whole panels. */
+static int rows_within(const struct weight *weight, size_t bytes)
+{
+    return (int)MAX(bytes / weight_bytes(weight, PANEL), 1) * PANEL;
 }
 
 static struct transfer part_of(struct transfer whole, int first, int rows)
 {
     struct source *source = &whole.weight.source;
-    whole.to = devmem_at(whole.to, encoding_packed_bytes(source->encoding, first, source->cols));
+    whole.to = devmem_at(whole.to, weight_bytes(&whole.weight, first));
     *source = source_rows(*source, first, MIN(rows, source->rows - first));
     return whole;
 }
 
 void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to)
 {
-    int step = rows_within(&weight.source, TRANSFER_BYTES);
+    if (!weight.source.rows)
+        return;
+    int step = rows_within(&weight, TRANSFER_BYTES);
     for (int row = 0; row < weight.source.rows; row += step) {
         GROW(transfers->each, transfers->capacity, transfers->count + 1);
         transfers->each[transfers->count++] = part_of((struct transfer){ weight, to }, row, step);
@@ -49,17 +55,12 @@ void transfers_add(struct transfers *transfers, struct weight weight, struct dev
 static int move_chunk(struct job *job, struct transfer chunk, struct staging *staging, struct err *err)
 {
     const struct source *source = &chunk.weight.source;
-    size_t read = roundup(source_bytes(source), 64);
-    size_t made = chunk.weight.vector ? source->cols * sizeof(float)
-                                      : encoding_packed_bytes(source->encoding, source->rows, source->cols);
-    GROW(staging->bytes, staging->capacity, read + made);
-    void *result = staging->bytes + read;
     if (job->watch->cancelled)
         return err_set(err, ERR_CANCELLED, "the load was cancelled");
-    if ((chunk.weight.vector ? source_widen(source, staging->bytes, result, err)
-                             : source_pack(source, staging->bytes, result, err)) < 0)
+    const void *result = chunk.weight.vector ? source_widen(source, staging, err) : source_pack(source, staging, err);
+    if (!result)
         return -1;
-    job->backend->upload(job->backend, chunk.to, result, made);
+    job->backend->upload(job->backend, chunk.to, result, weight_bytes(&chunk.weight, source->rows));
     job->watch->done += source_bytes(source);
     return 0;
 }
@@ -68,7 +69,8 @@ static void run_transfer(void *context, int item, int thread)
 {
     struct job *job = context;
     struct transfer transfer = job->transfers->each[item];
-    int step = rows_within(&transfer.weight.source, CHUNK_BYTES);
+    /* A transposed matrix costs a read for each column of a chunk, however short that is. */
+    int step = rows_within(&transfer.weight, transfer.weight.source.storage->transposed ? TRANSFER_BYTES : CHUNK_BYTES);
     struct err err;
     for (int row = 0; row < transfer.weight.source.rows && !job->failed; row += step)
         if (move_chunk(job, part_of(transfer, row, step), &job->staging[thread], &err) < 0 &&
@@ -90,7 +92,7 @@ int transfers_run(const struct transfers *transfers, struct backend *backend, st
     pool_run(pool, run_transfer, &job, (int)transfers->count);
     pool_free(pool);
     for (int i = 0; i < MAX_THREADS; i++)
-        free(job.staging[i].bytes);
+        staging_done(&job.staging[i]);
     if (!job.failed)
         return 0;
     *err = job.fault;

@@ -11,6 +11,9 @@ struct load_watch {
     atomic_bool cancelled;
 };
 
+/* What its first `rows` take on a device. */
+size_t weight_bytes(const struct weight *weight, int rows);
+
 /* Zero it to start, and free `each`. */
 struct transfers {
     struct transfer *each;

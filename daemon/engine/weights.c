@@ -3,11 +3,9 @@
 /* Large enough to be nearly all huge pages, and small enough to give back one at a time. */
 enum { EXPERT_SLAB_BYTES = 32 << 20 };
 
-static size_t weight_bytes(const struct weight *weight)
+static size_t place_bytes(const struct weight *weight)
 {
-    const struct source *source = &weight->source;
-    return weight->vector ? roundup(source->cols * sizeof(float), 64)
-                          : encoding_packed_bytes(source->encoding, source->rows, source->cols);
+    return roundup(weight_bytes(weight, weight->source.rows), 64);
 }
 
 static struct matrix shape_of(const struct source *source)
@@ -17,8 +15,9 @@ static struct matrix shape_of(const struct source *source)
 
 static struct mlp expert_shape(const struct mixture *mixture)
 {
-    const struct expert *expert = mixture->experts;
-    return (struct mlp){ shape_of(&expert->gate), shape_of(&expert->up), shape_of(&expert->down) };
+    const struct source *matrices = mixture->experts->matrices;
+    return (struct mlp){ shape_of(&matrices[GATE]), shape_of(&matrices[UP]), shape_of(&matrices[DOWN]),
+                         mixture->activation, mixture->biased };
 }
 
 static int expert_count(const struct block *block)
@@ -41,7 +40,7 @@ static uint64_t trunk_bytes(const struct model *model)
 {
     uint64_t bytes = 0;
     for (weight_id id = 1; id < model->weight_count; id++)
-        bytes += weight_bytes(&model->weights[id]);
+        bytes += place_bytes(&model->weights[id]);
     for (int i = 0; i < model->block_count; i++)
         bytes += addresses_bytes(&model->blocks[i]);
     return bytes;
@@ -74,9 +73,12 @@ static int place_experts(struct weights *weights, const struct mixture *mixture,
             return -1;
         struct mlp mlp = table->shape;
         mlp_place(&mlp, addresses[i] = table->pieces[i]->at);
-        transfers_add(transfers, (struct weight){ mixture->experts[i].gate }, mlp.gate.panels);
-        transfers_add(transfers, (struct weight){ mixture->experts[i].up }, mlp.up.panels);
-        transfers_add(transfers, (struct weight){ mixture->experts[i].down }, mlp.down.panels);
+        const struct matrix places[EXPERT_MATRICES] = { mlp.gate, mlp.up, mlp.down };
+        for (int part = 0; part < EXPERT_MATRICES; part++) {
+            transfers_add(transfers, (struct weight){ mixture->experts[i].matrices[part] }, places[part].panels);
+            transfers_add(transfers, (struct weight){ mixture->experts[i].biases[part], .vector = true },
+                          places[part].bias);
+        }
     }
     struct backend *backend = weights->account->ledger->backend;
     backend->upload(backend, table->addresses, addresses, mixture->count * sizeof *addresses);
@@ -92,7 +94,7 @@ static int place(struct weights *weights, struct transfers *transfers, struct er
     struct devmem *next = weights->trunk.at;
     for (weight_id id = 1; id < model->weight_count; id++) {
         transfers_add(transfers, model->weights[id], weights->places[id] = next);
-        next = devmem_at(next, weight_bytes(&model->weights[id]));
+        next = devmem_at(next, place_bytes(&model->weights[id]));
     }
     for (int i = 0; i < model->block_count; i++) {
         const struct block *block = &model->blocks[i];

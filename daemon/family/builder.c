@@ -1,8 +1,10 @@
 #include "family/builder.h"
 
 #include <float.h>
+#include <stdarg.h>
+#include <stdio.h>
 
-static void refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted)
+void config_refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted)
 {
     builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s is %.60s, and must be %s", key,
                  value ? json_object_to_json_string(value) : "missing", wanted);
@@ -17,7 +19,7 @@ int config_size(struct builder *builder, const char *key, int fallback, int most
     if (size >= 1 && size <= most)
         return (int)size;
     AUTO_FREE char *wanted = xformat("a whole number from 1 to %d", most);
-    refuse(builder, key, value, wanted);
+    config_refuse(builder, key, value, wanted);
     return 1;
 }
 
@@ -25,7 +27,7 @@ bool config_flag(struct builder *builder, const char *key, bool fallback)
 {
     struct json_object *value = json_get(builder->config, key);
     if (value && !json_object_is_type(value, json_type_boolean))
-        refuse(builder, key, value, "true or false");
+        config_refuse(builder, key, value, "true or false");
     return json_flag(builder->config, key, fallback);
 }
 
@@ -37,7 +39,7 @@ double config_positive_in(struct builder *builder, struct json_object *section, 
     double number = json_is_number(value) ? json_object_get_double(value) : 0;
     if (number >= FLT_MIN && number <= FLT_MAX)
         return number;
-    refuse(builder, key, value, "a number above 0");
+    config_refuse(builder, key, value, "a number above 0");
     return 1;
 }
 
@@ -46,40 +48,92 @@ float config_positive(struct builder *builder, const char *key, double fallback)
     return (float)config_positive_in(builder, builder->config, key, fallback);
 }
 
-bool builder_has(const struct builder *builder, const char *name)
+const char *config_key(const struct builder *builder, const char *key, const char *other)
 {
-    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, name);
-    return builder->checkpoint && checkpoint_find(builder->checkpoint, whole);
+    return json_get(builder->config, key) || !json_get(builder->config, other) ? key : other;
 }
 
-struct source builder_source(struct builder *builder, const char *name, int rank, const int *shape)
+void config_expect(struct builder *builder, const char *key, const char *const *allowed)
+{
+    const char *text = json_text(builder->config, key, *allowed);
+    while (*allowed && strcmp(*allowed, text) != 0)
+        allowed++;
+    if (!*allowed)
+        builder_fail(builder, ERR_UNSUPPORTED, "config.json: %s is \"%.40s\", which is not supported", key, text);
+}
+
+void builder_enter(struct builder *builder, const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(builder->prefix, sizeof builder->prefix, fmt, args);
+    va_end(args);
+}
+
+bool builder_has(const struct builder *builder, const char *module)
+{
+    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, module);
+    return builder->checkpoint && source_exists(builder->checkpoint, whole);
+}
+
+const char *builder_either(const struct builder *builder, const char *module, const char *other)
+{
+    return builder_has(builder, module) || !builder_has(builder, other) ? module : other;
+}
+
+struct source builder_source(struct builder *builder, struct sought sought)
 {
     struct source source = { 0 };
     if (!builder->checkpoint || builder->fault.code)
         return source;
-    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, name);
-    return source_find(builder->checkpoint, whole, rank, shape, &source, &builder->fault) < 0 ? (struct source){ 0 }
-                                                                                              : source;
+    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, sought.module);
+    sought.module = whole;
+    memcpy(sought.block, builder->block, sizeof sought.block);
+    return source_find(builder->checkpoint, &sought, &builder->model->arena, &source, &builder->fault) < 0
+               ? (struct source){ 0 }
+               : source;
 }
 
-static weight_id add_weight(struct builder *builder, const char *module, const char *part, int rank, const int *shape)
+struct source builder_bias(struct builder *builder, const char *module, int matrices, int rows)
+{
+    AUTO_FREE char *dotted = xformat("%s.bias", module);
+    AUTO_FREE char *joined = xformat("%s_bias", module);
+    return builder_source(
+        builder, (struct sought){ builder_either(builder, dotted, joined), matrices, rows, 1, .vector = true });
+}
+
+weight_id builder_add(struct builder *builder, struct weight weight)
 {
     struct model *model = builder->model;
-    AUTO_FREE char *name = xformat("%s.%s", module, part);
     GROW(model->weights, builder->weight_capacity, (size_t)model->weight_count + 1);
-    model->weights[model->weight_count] = (struct weight){ builder_source(builder, name, rank, shape), rank == 1 };
+    model->weights[model->weight_count] = weight;
     return model->weight_count++;
+}
+
+weight_id builder_vector(struct builder *builder, const char *name, int rows, int cols)
+{
+    struct source source = builder_source(builder, (struct sought){ name, 1, rows, cols, .vector = true });
+    return builder_add(builder, (struct weight){ source, .vector = true });
+}
+
+struct linear builder_matrix(struct builder *builder, struct sought sought, bool biased)
+{
+    struct linear linear = { builder_add(builder, (struct weight){ builder_source(builder, sought) }) };
+    if (biased)
+        linear.bias = builder_add(
+            builder, (struct weight){ builder_bias(builder, sought.module, 1, sought.rows), .vector = true });
+    return linear;
 }
 
 struct linear builder_linear(struct builder *builder, const char *module, int rows, int cols, bool biased)
 {
-    weight_id matrix = add_weight(builder, module, "weight", 2, (int[]){ rows, cols });
-    return (struct linear){ matrix, biased ? add_weight(builder, module, "bias", 1, &rows) : 0 };
+    return builder_matrix(builder, (struct sought){ module, 1, rows, cols }, biased);
 }
 
 struct rms_norm builder_norm(struct builder *builder, const char *module, int size, float epsilon)
 {
-    return (struct rms_norm){ add_weight(builder, module, "weight", 1, &size), epsilon };
+    AUTO_FREE char *name = xformat("%s.weight", module);
+    return (struct rms_norm){ builder_vector(builder, name, size, 1), epsilon };
 }
 
 void builder_add_block(struct builder *builder, struct block block)

@@ -14,7 +14,8 @@ struct builder {
     struct model *model;
     struct json_object *config;
     const struct checkpoint *checkpoint; /* may be NULL */
-    char prefix[64];                     /* goes before each tensor's name */
+    char prefix[96];                     /* goes before each tensor's name */
+    int block[2];                        /* the rows and columns of a block of FP8 */
     size_t block_capacity, weight_capacity;
     struct err fault;
 };
@@ -26,17 +27,37 @@ int config_size(struct builder *builder, const char *key, int fallback, int most
 bool config_flag(struct builder *builder, const char *key, bool fallback);
 float config_positive(struct builder *builder, const char *key, double fallback);
 double config_positive_in(struct builder *builder, struct json_object *section, const char *key, double fallback);
+const char *config_key(const struct builder *builder, const char *key, const char *other); /* the first that it has */
+void config_refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted);
 
-/* Tensors, each with the shape that it must have. A module's are `module.weight` and `module.bias`. */
-bool builder_has(const struct builder *builder, const char *name);
-struct source builder_source(struct builder *builder, const char *name, int rank, const int *shape);
+/* Refuses any text for the key but one of `allowed`, which ends with NULL. */
+void config_expect(struct builder *builder, const char *key, const char *const *allowed);
+
+/* Sets the prefix. */
+void builder_enter(struct builder *builder, const char *fmt, ...) PRINTF(2, 3);
+
+/* Whether a module, or a tensor, is there; and the first of two that is, or else the first. */
+bool builder_has(const struct builder *builder, const char *module);
+const char *builder_either(const struct builder *builder, const char *module, const char *other);
+
+/* Tensors, each with the shape that it must have. A module's bias is `module.bias` or `module_bias`. */
+struct source builder_source(struct builder *builder, struct sought sought);
+struct source builder_bias(struct builder *builder, const char *module, int matrices, int rows);
+weight_id builder_add(struct builder *builder, struct weight weight);
+weight_id builder_vector(struct builder *builder, const char *name, int rows, int cols);
+struct linear builder_matrix(struct builder *builder, struct sought sought, bool biased);
 struct linear builder_linear(struct builder *builder, const char *module, int rows, int cols, bool biased);
 struct rms_norm builder_norm(struct builder *builder, const char *module, int size, float epsilon);
 
 void builder_add_block(struct builder *builder, struct block block);
 
 /* The families. */
+void describe_gpt_oss(struct builder *builder);
 void describe_granitemoe(struct builder *builder);
 void describe_llama(struct builder *builder);
+void describe_mimo(struct builder *builder);
+void describe_nemotron_h(struct builder *builder);
+void describe_nemotron_h_omni(struct builder *builder);
 void describe_qwen2(struct builder *builder);
 void describe_qwen3(struct builder *builder);
+void describe_qwen3_moe(struct builder *builder);

@@ -2,7 +2,12 @@
  * a feed-forward block. A family reads the common values, changes what differs, and builds. */
 #pragma once
 
-#include "family/builder.h"
+#include "family/parts.h"
+
+struct decoder;
+
+/* Fills in one block's mixer. The builder's prefix is that of its module. */
+typedef void decoder_fn(struct builder *builder, const struct decoder *decoder, int layer, struct block *block);
 
 struct decoder {
     int layers;
@@ -10,15 +15,28 @@ struct decoder {
     struct attention attention; /* all but its weights. The window holds for the layers that slide */
     int first_sliding;          /* unless the config has layer_types */
     bool qkv_bias, out_bias, mlp_bias, head_norms;
-
-    /* Fills in one layer's second block. The builder's prefix is that layer's. A dense MLP, unless it is changed. */
-    void (*feed_forward)(struct builder *builder, const struct decoder *decoder, struct block *block);
+    decoder_fn *attend, *feed_forward;
+    const char *feed_forward_name; /* "mlp" */
 };
 
-/* The fallbacks are for a config without max_position_embeddings or head_dim; a head size of 0 is width / heads. */
-struct decoder decoder_read(struct builder *builder, int context, int head_size);
+/* A family's values for what a config leaves out. Zero is Llama's. */
+struct fallbacks {
+    int context;
+    struct heads heads;
+    double epsilon, theta;
+    struct json_object *rope; /* as rope_scaling would be */
+    int trained;              /* the length that it scales from */
+};
+
+struct decoder decoder_read(struct builder *builder, struct fallbacks fallbacks);
 
 /* Qwen's keys for a sliding window. */
 void decoder_read_window(struct builder *builder, struct decoder *decoder);
+
+/* Whether the config's list of that key has `text` for the layer; the fallback if it has nothing. */
+bool decoder_layer_is(const struct builder *builder, const char *key, int layer, const char *text, bool fallback);
+
+/* What decoder_read() starts with. */
+decoder_fn decoder_attention, decoder_dense;
 
 void decoder_build(struct builder *builder, const struct decoder *decoder);

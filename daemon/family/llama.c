@@ -3,7 +3,7 @@
 
 void describe_llama(struct builder *builder)
 {
-    struct decoder decoder = decoder_read(builder, 2048, 0);
+    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 0 });
     decoder.mlp_bias = config_flag(builder, "mlp_bias", false);
     decoder_build(builder, &decoder);
 }

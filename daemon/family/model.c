@@ -1,5 +1,7 @@
 #include "family/model.h"
 
+#include "checkpoint/quantize.h"
+
 void model_free(struct model *model)
 {
     if (!model)
@@ -10,35 +12,64 @@ void model_free(struct model *model)
     free(model);
 }
 
-struct tally {
-    struct model_totals totals;
-    uint64_t by_encoding[ENCODING_COUNT];
-};
+static void round_if_floats(struct source *source, struct encoding encoding)
+{
+    if (source->rows && element_is_float(source->encoding.values))
+        source->encoding = encoding;
+}
 
-static void count(struct tally *tally, const struct source *source, int stored, int used)
+void model_quantize(struct model *model, enum quantize mode)
+{
+    if (mode == QUANTIZE_NONE)
+        return;
+    struct encoding encoding = mode == QUANTIZE_Q8 || mode == QUANTIZE_Q8_TRUNK ? encoding_q8 : encoding_q4;
+    for (weight_id id = 1; id < model->weight_count; id++)
+        if (!model->weights[id].vector && !model->weights[id].exact)
+            round_if_floats(&model->weights[id].source, encoding);
+    if (mode == QUANTIZE_Q8_TRUNK || mode == QUANTIZE_Q4_TRUNK)
+        return;
+    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
+        for (int i = 0; block->mixer == MIXER_MIXTURE && i < block->mixture.count; i++)
+            for (int part = 0; part < EXPERT_MATRICES; part++)
+                round_if_floats(&block->mixture.experts[i].matrices[part], encoding);
+}
+
+static void count(struct model_totals *totals, const struct source *source, int stored, int used)
 {
     uint64_t size = (uint64_t)source->rows * source->cols;
-    tally->totals.parameters += size * stored;
-    tally->totals.active_parameters += size * used;
-    tally->totals.bytes_per_token += source_bytes(source) * used;
-    tally->by_encoding[source->encoding] += size * stored;
+    if (size == 0)
+        return;
+    totals->parameters += size * stored;
+    totals->active_parameters += size * used;
+    totals->bytes_per_token += source_bytes(source) * used;
+
+    struct share *share = totals->encodings;
+    while (share->label && strcmp(share->label, source_label(source)) != 0)
+        share++;
+    totals->encoding_count += !share->label;
+    share->label = source_label(source);
+    share->parameters += size * stored;
+    share->bytes += source_bytes(source) * stored;
+}
+
+static int most_parameters_first(const void *a, const void *b)
+{
+    uint64_t first = ((const struct share *)a)->parameters, second = ((const struct share *)b)->parameters;
+    return (first < second) - (first > second);
 }
 
 struct model_totals model_totals(const struct model *model)
 {
-    struct tally tally = { 0 };
+    struct model_totals totals = { 0 };
     for (weight_id id = 1; id < model->weight_count; id++) /* one row of an embedding is next to nothing */
-        count(&tally, &model->weights[id].source, 1, id != model->embedding || id == model->head.matrix);
+        count(&totals, &model->weights[id].source, 1, id != model->embedding || id == model->head.matrix);
     for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
-        if (block->mixer != MIXER_MIXTURE)
-            continue;
         const struct mixture *mixture = &block->mixture;
-        count(&tally, &mixture->experts->gate, mixture->count, mixture->active);
-        count(&tally, &mixture->experts->up, mixture->count, mixture->active);
-        count(&tally, &mixture->experts->down, mixture->count, mixture->active);
+        for (int part = 0; block->mixer == MIXER_MIXTURE && part < EXPERT_MATRICES; part++) {
+            count(&totals, &mixture->experts->matrices[part], mixture->count, mixture->routing.active);
+            count(&totals, &mixture->experts->biases[part], mixture->count, mixture->routing.active);
+        }
     }
-    for (enum encoding encoding = 0; encoding < ENCODING_COUNT; encoding++)
-        if (tally.by_encoding[encoding] > tally.by_encoding[tally.totals.encoding])
-            tally.totals.encoding = encoding;
-    return tally.totals;
+    qsort(totals.encodings, totals.encoding_count, sizeof *totals.encodings, most_parameters_first);
+    return totals;
 }

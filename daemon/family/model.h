@@ -10,6 +10,7 @@
 #include "base/mem.h"
 #include "checkpoint/source.h"
 #include "kernels/backend.h"
+#include "proto/names.h"
 
 /* An index into the model's `weights`. Zero is none. */
 typedef int weight_id;
@@ -18,6 +19,7 @@ typedef int weight_id;
 struct weight {
     struct source source;
     bool vector; /* kept as plain F32, and not packed */
+    bool exact;  /* not to be quantized at load */
 };
 
 struct linear {
@@ -39,6 +41,7 @@ struct attention {
     struct heads heads;
     struct linear q, k, v, out;
     struct rms_norm q_norm, k_norm; /* of each head */
+    weight_id sinks;
     struct rope rope;
     float scale; /* of the scores */
     int window;  /* 0 for none */
@@ -46,20 +49,41 @@ struct attention {
 
 struct dense {
     int width;
+    struct activation activation;
     struct linear gate, up, down;
 };
 
+enum { GATE, UP, DOWN, EXPERT_MATRICES };
+
+/* What a model does not have has no rows. */
 struct expert {
-    struct source gate, up, down;
+    struct source matrices[EXPERT_MATRICES], biases[EXPERT_MATRICES];
 };
 
+/* latent_out(sum of weight * expert(latent_in x)) + shared(x), with whichever of these it has. */
 struct mixture {
-    int width, count, active;
+    int count, width;
+    int outer; /* the width of what an expert takes and gives */
+    struct activation activation;
+    bool biased;
+    struct expert *experts; /* [count], all encoded alike */
+    struct routing routing;
     struct linear router;
-    const struct expert *experts; /* [count], all encoded alike */
+    weight_id favour;
+    struct linear latent_in, latent_out;
+    struct dense shared;
 };
 
-enum mixer { MIXER_ATTENTION, MIXER_DENSE, MIXER_MIXTURE, MIXER_COUNT };
+/* Mamba-2. */
+struct mamba {
+    struct scan_shape shape;
+    struct linear in, out;
+    weight_id kernel, kernel_bias, log_rate, skip, step_bias;
+    float least_step, most_step;
+    struct rms_norm norm;
+};
+
+enum mixer { MIXER_ATTENTION, MIXER_DENSE, MIXER_MIXTURE, MIXER_MAMBA, MIXER_COUNT };
 
 struct block {
     struct rms_norm norm;
@@ -69,6 +93,7 @@ struct block {
         struct attention attention;
         struct dense dense;
         struct mixture mixture;
+        struct mamba mamba;
     };
 };
 
@@ -91,10 +116,19 @@ struct model {
 void model_free(struct model *model); /* accepts NULL */
 DEFINE_AUTO(model, model_free);
 
+/* Has the matrices that are floats rounded as they are loaded, routers excepted. Call it before the model is shared. */
+void model_quantize(struct model *model, enum quantize mode);
+
+enum { MAX_LABELS = 24 };
+
 struct model_totals {
     uint64_t parameters, active_parameters; /* all, and those that one token uses */
     uint64_t bytes_per_token;               /* of weights read to decode one */
-    enum encoding encoding;                 /* of most parameters */
+    struct share {
+        const char *label;
+        uint64_t parameters, bytes;
+    } encodings[MAX_LABELS]; /* the one with most parameters first */
+    int encoding_count;
 };
 
 struct model_totals model_totals(const struct model *model);

@@ -6,7 +6,7 @@
 struct scaling {
     struct builder *builder;
     struct json_object *section;
-    double theta;
+    double theta, trained;
     int size;
     float *frequencies;
 };
@@ -20,7 +20,7 @@ static double trained_length(const struct scaling *scaling)
 {
     static const char key[] = "original_max_position_embeddings";
     struct builder *builder = scaling->builder;
-    return config_positive_in(builder, builder->config, key, parameter(scaling, key, builder->model->context));
+    return config_positive_in(builder, builder->config, key, parameter(scaling, key, scaling->trained));
 }
 
 /* Slows one frequency by the factor, to a degree from 0 to 1. */
@@ -77,13 +77,15 @@ static double scale_yarn(const struct scaling *scaling)
                      own > 0 && all > 0 ? (own * growth + 1) / (all * growth + 1) : growth + 1);
 }
 
-struct rope rope_from_config(struct builder *builder, int size)
+struct json_object *rope_section(const struct builder *builder)
 {
-    struct scaling scaling = { builder, json_get(builder->config, "rope_scaling"), .size = size };
-    if (!scaling.section)
-        scaling.section = json_get(builder->config, "rope_parameters");
-    scaling.theta =
-        parameter(&scaling, "rope_theta", config_positive_in(builder, builder->config, "rope_theta", 10000));
+    return json_get(builder->config, config_key(builder, "rope_scaling", "rope_parameters"));
+}
+
+struct rope rope_from_section(struct builder *builder, struct json_object *section, int size, double theta, int trained)
+{
+    struct scaling scaling = { builder, section, .trained = trained, size };
+    scaling.theta = parameter(&scaling, "rope_theta", theta);
     scaling.frequencies = arena_alloc(&builder->model->arena, size / 2, sizeof(float));
     for (int i = 0; i < size / 2; i++)
         scaling.frequencies[i] = 1 / powf((float)scaling.theta, (float)(2 * i) / (float)size);

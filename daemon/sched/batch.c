@@ -15,6 +15,7 @@ static void start(struct job *job, struct job *const *others, int count)
         if (others[i]->sequence)
             match_consider(&match, others[i]->sequence);
     job_start(job, &match);
+    match_mark(&match, job->sequence);
 }
 
 static bool has_room(struct batch *batch, const struct job *job, struct feed feed, struct err *err)

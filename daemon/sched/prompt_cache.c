@@ -3,10 +3,23 @@
 void match_consider(struct match *match, const struct sequence *sequence)
 {
     int length = sequence_reusable(sequence, match->tokens, match->count);
+    match->common = MAX(match->common, sequence_common(sequence, match->tokens, match->count));
     if (length > match->length) {
         match->sequence = sequence;
         match->length = length;
     }
+}
+
+void match_mark(const struct match *match, struct sequence *sequence)
+{
+    enum {
+        REWRITTEN = 4,
+        WORTH_KEEPING = 32
+    }; /* tokens: that open a reply, such as "<think>\n"; and of a shared start */
+    if (match->common >= sequence->length + WORTH_KEEPING)
+        sequence->marks[MARK_SHARED] = match->common;
+    if (match->count - REWRITTEN > sequence->length)
+        sequence->marks[MARK_TURN] = match->count - REWRITTEN;
 }
 
 void prompt_cache_search(const struct prompt_cache *cache, struct match *match)

@@ -18,10 +18,14 @@ struct match {
     int count;
     const struct sequence *sequence;
     int length;
+    int common; /* the longest start that any has in common with the prompt, forkable or not */
 };
 
 void match_consider(struct match *match, const struct sequence *sequence);
 void prompt_cache_search(const struct prompt_cache *cache, struct match *match);
+
+/* Sets the marks of the sequence that is to run the prompt. */
+void match_mark(const struct match *match, struct sequence *sequence);
 
 /* Takes the sequence. */
 void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence);

@@ -53,6 +53,7 @@ struct request {
     /* These stay with the model. */
     double keep_alive; /* seconds; negative is for ever, NaN no change */
     int pin;           /* 0, 1, or -1 for no change */
+    int quantize;      /* an enum quantize, or -1 for the model as it is loaded, or else as published */
 
     /* Called on the loop thread, and never from inside a call to the scheduler. */
     void (*on_text)(struct request *request, struct str text);

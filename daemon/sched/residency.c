@@ -9,7 +9,11 @@ enum { PROGRESS_INTERVAL_MS = 100 };
 static int open_profile(struct resident *resident, struct err *err)
 {
     resident->stamp = fileset_stamp(resident->located.files);
-    return profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err);
+    if (profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err) < 0)
+        return -1;
+    model_quantize(resident->opened->model, resident->quantize);
+    resident->bytes_per_token = model_totals(resident->opened->model).bytes_per_token;
+    return 0;
 }
 
 static void free_contents(struct resident *resident)
@@ -107,9 +111,13 @@ static bool has_vacancy(const struct residency *residency)
     return count < MAX_RESIDENTS || resident;
 }
 
-struct resident *residency_join(struct residency *residency, struct located *located, struct err *err)
+struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err)
 {
-    struct resident *resident = residency_find(residency, located->key);
+    struct resident *resident = residency_find(residency, located->key), *replaced = NULL;
+    if (resident && quantize >= 0 && quantize != (int)resident->quantize) {
+        replaced = TAKE(resident);
+        replaced->retired = true;
+    }
     if (resident) {
         TAILQ_REMOVE(&residency->residents, resident, link);
         located_done(located);
@@ -118,7 +126,9 @@ struct resident *residency_join(struct residency *residency, struct located *loc
         resident->residency = residency;
         resident->located = *located;
         resident->account.ledger = &residency->ledger;
-        resident->keep_alive = DEFAULT_KEEP_ALIVE;
+        resident->quantize = MAX(quantize, QUANTIZE_NONE);
+        resident->pinned = replaced && replaced->pinned;
+        resident->keep_alive = replaced ? replaced->keep_alive : DEFAULT_KEEP_ALIVE;
     } else {
         located_done(located);
         err_write(err, ERR_BUSY, "%d models are in use or pinned, which is the limit; unload one", MAX_RESIDENTS);

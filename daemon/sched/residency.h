@@ -13,11 +13,13 @@ struct resident {
     TAILQ_ENTRY(resident) link;
     struct residency *residency;
     struct located located;
+    enum quantize quantize;
     struct account account;
 
     /* Each appears when its chore is done, and stays until the end. */
     struct profile *profile;
     uint64_t stamp; /* of a local model's files when they were opened */
+    uint64_t bytes_per_token;
     struct runner runner;
 
     int users;          /* requests that are using it or waiting for it */
@@ -48,8 +50,9 @@ struct residency {
 /* The one that takes requests for this key, or NULL. */
 struct resident *residency_find(const struct residency *residency, const char *key);
 
-/* Becomes a user of that one, or of a new one. Consumes `located`. NULL if there are too many, and none is idle. */
-struct resident *residency_join(struct residency *residency, struct located *located, struct err *err);
+/* Becomes a user of that one, or of a new one. Consumes `located`. One that is quantized in another way is replaced,
+ * unless `quantize` is -1. NULL if there are too many, and none is idle. */
+struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err);
 void resident_leave(struct resident *resident);
 
 /* For something that found no memory: whether a model is on its way out, if need be because of this call. */

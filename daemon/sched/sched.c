@@ -63,7 +63,7 @@ static void reopen(struct task *task)
     struct located located = { xstrdup(old->located.key), xstrdup(old->located.name), true,
                                fileset_of_folder(old->located.key) };
     old->retired = true;
-    struct resident *fresh = residency_join(&task->sched->residency, &located, &task->fault);
+    struct resident *fresh = residency_join(&task->sched->residency, &located, (int)old->quantize, &task->fault);
     if (!fresh)
         return;
     fresh->pinned = old->pinned;
@@ -278,7 +278,7 @@ int sched_submit(struct sched *sched, struct located *model, struct request *req
         located_done(model);
         return err_set(err, ERR_BUSY, "%d requests are open, which is the limit; try again later", MAX_TASKS);
     }
-    struct resident *resident = residency_join(&sched->residency, model, err);
+    struct resident *resident = residency_join(&sched->residency, model, request->quantize, err);
     if (!resident)
         return -1;
     struct task *task = request->task = xcalloc(1, sizeof *task);
@@ -321,9 +321,11 @@ static struct model_status status_of(const struct resident *resident)
         .state = resident->runner.engine ? "ready"
                  : loading               ? "loading"
                                          : "tokenizer",
+        .quantize = resident->quantize,
         .pinned = resident->pinned,
         .time_left = resident_time_left(resident),
         .bytes = resident->account.used,
+        .bytes_per_token = resident->profile ? resident->bytes_per_token : 0,
         .requests = resident->users,
         .expert_hits = resident->runner.engine ? engine_expert_hits(resident->runner.engine) : 0,
     };

@@ -31,9 +31,10 @@ bool sched_unload(struct sched *sched, const char *key);
 struct model_status {
     const char *key, *name;
     const char *state; /* "loading", "ready", or "tokenizer" if only that has been needed */
+    enum quantize quantize;
     bool pinned;
     int64_t time_left; /* milliseconds until it is unloaded, or -1 */
-    uint64_t bytes;
+    uint64_t bytes, bytes_per_token;
     int requests;
     uint64_t expert_hits;
 };

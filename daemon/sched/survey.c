@@ -1,5 +1,7 @@
 #include "sched/survey.h"
 
+#include "engine/engine.h"
+#include "kernels/cpu/cpu.h"
 #include "sched/profile.h"
 
 int survey_config(const struct fileset *files, struct err *err)
@@ -14,6 +16,19 @@ int survey_metadata(const struct fileset *files, struct err *err)
     return profile_open(files, PROFILE_TEXT, &profile, err);
 }
 
+static struct json_object *list_encodings(const struct model_totals *totals)
+{
+    struct json_object *list = json_object_new_array();
+    for (const struct share *share = totals->encodings; share < totals->encodings + totals->encoding_count; share++) {
+        struct json_object *item = json_object_new_object();
+        json_set_text(item, "name", share->label);
+        json_set_integer(item, "parameters", (int64_t)share->parameters);
+        json_set_integer(item, "bytes", (int64_t)share->bytes);
+        json_object_array_add(list, item);
+    }
+    return list;
+}
+
 int survey_model(const struct fileset *files, struct json_object **ret, struct err *err)
 {
     AUTO(profile) *profile = NULL;
@@ -22,11 +37,17 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     struct model_totals totals = model_totals(profile->model);
     struct json_object *summary = json_object_new_object(), *capabilities = json_object_new_array();
     json_set_text(summary, "architecture", profile->model->family);
-    json_set_text(summary, "quantization", encoding_name(totals.encoding));
+    json_set_text(summary, "quantization", totals.encodings->label);
+    json_set(summary, "encodings", list_encodings(&totals));
     json_set_integer(summary, "parameters", (int64_t)totals.parameters);
     json_set_integer(summary, "active_parameters", (int64_t)totals.active_parameters);
     json_set_integer(summary, "bytes_per_token", (int64_t)totals.bytes_per_token);
     json_set_integer(summary, "size_bytes", (int64_t)checkpoint_bytes(profile->checkpoint));
+    struct footprint state = sequence_footprint(profile->model, &cpu_tuned_sizes);
+    json_set_integer(summary, "memory_bytes",
+                     (int64_t)(engine_bytes(profile->model) + tokenizer_bytes(profile->tokenizer)));
+    json_set_integer(summary, "context_bytes_per_token", (int64_t)state.per_token);
+    json_set_integer(summary, "sequence_bytes", (int64_t)state.per_sequence);
     json_set_integer(summary, "context_length", profile->model->context);
     json_set_integer(summary, "vocabulary", profile->model->vocabulary);
     json_object_array_add(capabilities, json_object_new_string("completion"));

@@ -20,7 +20,7 @@ static const struct tier *tier_at(int index)
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); /* all of these have F16C too */
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        tiers[count++] = &tier_avx512;
+        tiers[count++] = __builtin_cpu_supports("avx512vnni") ? &tier_avx512_vnni : &tier_avx512;
     if (avx2)
         tiers[count++] = &tier_avx2;
 #endif
@@ -111,6 +111,14 @@ static size_t page_bytes(const struct backend *backend, const struct heads *head
     return heads->keys * page_head_bytes(((const struct cpu *)backend)->tier->page_encoding, heads);
 }
 
+static size_t tuned_page_bytes(const struct backend *backend, const struct heads *heads)
+{
+    (void)backend;
+    return heads->keys * page_head_bytes(tier_portable.page_encoding, heads);
+}
+
+const struct backend cpu_tuned_sizes = { .page_bytes = tuned_page_bytes, .scan_bytes = cpu_scan_bytes };
+
 static size_t own_bytes(int threads)
 {
     return roundup(sizeof(struct cpu), 64) + threads * sizeof(struct workspace);
@@ -142,10 +150,12 @@ struct backend *cpu_open(const char *tier_name, int threads)
         .download = download,
         .copy = copy,
         .page_bytes = page_bytes,
+        .scan_bytes = cpu_scan_bytes,
         .embed = cpu_embed,
         .gather = cpu_gather,
         .project = cpu_project,
         .attend = cpu_attend,
+        .scan = cpu_scan,
         .mlp = cpu_mlp,
         .route = cpu_route,
         .experts = cpu_experts,

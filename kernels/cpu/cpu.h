@@ -11,3 +11,6 @@ struct backend *cpu_open(const char *tier, int threads);
 
 /* The physical cores that this process may use. */
 int cpu_core_count(void);
+
+/* For estimates: a backend that can only give the sizes of the tuned tiers' pages and states. */
+extern const struct backend cpu_tuned_sizes;

@@ -85,11 +85,15 @@ static float *output(const struct job *job, size_t query)
     return (float *)job->op->out + query * job->op->heads.value_size;
 }
 
-static void divide(float *values, int count, float total)
+/* Divides a query's sum of values by its total, in which any sink takes its share. */
+static void finish(const struct job *job, size_t query, float peak, float total)
 {
-    float share = 1 / total;
-    for (int i = 0; i < count; i++)
-        values[i] *= share;
+    const struct attend_op *op = job->op;
+    if (op->sinks)
+        total += expf(((const float *)op->sinks)[query % op->heads.queries] - peak);
+    float *out = output(job, query), share = 1 / total;
+    for (int i = 0; i < op->heads.value_size; i++)
+        out[i] *= share;
 }
 
 static int tiles_of(const struct job *job, const struct span *span)
@@ -111,18 +115,21 @@ static void attend_share(void *context, int item, int thread)
     int first = tile * SHARE_QUERIES;
     struct queries queries = { &op->heads, span->pages, .key_head = item / job->parts / tiles,
                                .count = MIN(SHARE_QUERIES, span->rows * job->group - first), .scale = op->scale };
+    size_t numbers[SHARE_QUERIES];
     for (int i = 0; i < queries.count; i++) {
         int row = job->first_rows[index] + (first + i) / job->group;
-        size_t query = (size_t)row * op->heads.queries + queries.key_head * job->group + (first + i) % job->group;
+        size_t query = numbers[i] =
+            (size_t)row * op->heads.queries + queries.key_head * job->group + (first + i) % job->group;
         queries.each[i] =
             (struct query){ (const float *)op->q + query * op->heads.key_size, keys_in_part(job, row, part),
                             job->parts > 1 ? partial(job, query, part) + 2 : output(job, query) };
     }
     cpu->tier->attend(&queries, &cpu->spaces[thread]);
 
-    for (const struct query *query = queries.each; query < queries.each + queries.count; query++) {
+    for (int i = 0; i < queries.count; i++) {
+        const struct query *query = &queries.each[i];
         if (job->parts == 1) {
-            divide(query->out, op->heads.value_size, query->total);
+            finish(job, numbers[i], query->peak, query->total);
         } else {
             query->out[-2] = query->peak;
             query->out[-1] = query->total;
@@ -144,7 +151,7 @@ static void merge_query(struct cpu *cpu, const void *context, int query)
         total += weight * from[1];
         cpu->tier->accumulate(out, from + 2, weight, size);
     }
-    divide(out, size, total);
+    finish(job, query, peak, total);
 }
 
 void cpu_attend(struct backend *backend, const struct attend_op *op)

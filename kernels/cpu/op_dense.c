@@ -25,26 +25,34 @@ void cpu_each_row(struct cpu *cpu, int rows, void (*fn)(struct cpu *, const void
     pool_run(cpu->pool, run_rows, &(struct row_job){ cpu, rows, fn, context }, howmany(rows, ROWS_PER_ITEM));
 }
 
-struct norm_job {
+struct input_job {
     const struct input *input;
     int width;
+    float *x;
+    struct rounded *rounded;
 };
 
-static void norm_row(struct cpu *cpu, const void *context, int row)
+static void prepare_row(struct cpu *cpu, const void *context, int row)
 {
-    const struct norm_job *job = context;
-    const struct input *input = job->input;
+    const struct input_job *job = context;
+    const struct norm *norm = &job->input->norm;
     size_t at = (size_t)row * job->width;
-    cpu->tier->norm((float *)input->normed + at, (const float *)input->x + at, (const float *)input->norm.gain,
-                    job->width, input->norm.epsilon);
+    if (norm->gain)
+        cpu->tier->norm(job->x + at, (const float *)job->input->x + at, (const float *)norm->gain, job->width,
+                        norm->epsilon);
+    if (job->rounded)
+        cpu->tier->round(job->rounded + (size_t)row * howmany(job->width, STEP), job->x + at, job->width);
 }
 
-const float *cpu_prepare(struct cpu *cpu, const struct input *input, int width)
+struct operand cpu_prepare(struct cpu *cpu, const struct input *input, const struct matrix *matrices, int count)
 {
-    if (!input->norm.gain)
-        return (const float *)input->x;
-    cpu_each_row(cpu, input->rows, norm_row, &(struct norm_job){ input, width });
-    return (const float *)input->normed;
+    struct input_job job = { input, matrices[0].cols, (float *)(input->norm.gain ? input->normed : input->x) };
+    for (int i = 0; i < count && cpu->tier->round; i++)
+        if (element_is_code(matrices[i].encoding.values))
+            job.rounded = (struct rounded *)input->spare;
+    if (input->norm.gain || job.rounded)
+        cpu_each_row(cpu, input->rows, prepare_row, &job);
+    return (struct operand){ job.x, job.rounded };
 }
 
 struct product_job {
@@ -82,7 +90,7 @@ static int number_shares(const struct product_job *job)
 void cpu_multiply(struct cpu *cpu, int count)
 {
     /* Large shares read their inputs less often; several for each thread even out the finish. */
-    struct product_job job = { cpu, count, cpu->products[0].gate.panels ? SHARE_ROWS / 2 : SHARE_ROWS };
+    struct product_job job = { cpu, count, cpu->products[0].gate.rows ? SHARE_ROWS / 2 : SHARE_ROWS };
     int items;
     while ((items = number_shares(&job)) < 4 * cpu->backend.threads && job.share_rows > 4 * PANEL)
         job.share_rows /= 2;
@@ -115,10 +123,10 @@ void cpu_gather(struct backend *backend, const struct gather_op *op)
 void cpu_project(struct backend *backend, const struct project_op *op)
 {
     struct cpu *cpu = cpu_of(backend);
-    const float *x = cpu_prepare(cpu, &op->input, op->matrices[0].cols);
+    struct operand in = cpu_prepare(cpu, &op->input, op->matrices, op->count);
     for (int i = 0; i < op->count; i++)
         cpu->products[i] = (struct product){ .matrix = op->matrices[i],
-                                             .x = x,
+                                             .in = in,
                                              .y = (float *)op->outs[i],
                                              .tokens = op->input.rows,
                                              .scale = op->scale,
@@ -129,14 +137,17 @@ void cpu_project(struct backend *backend, const struct project_op *op)
 void cpu_mlp(struct backend *backend, const struct mlp_op *op)
 {
     struct cpu *cpu = cpu_of(backend);
-    const float *x = cpu_prepare(cpu, &op->input, op->mlp.up.cols);
+    struct operand in = cpu_prepare(cpu, &op->input, (struct matrix[]){ op->mlp.up, op->mlp.gate }, 2);
     cpu->products[0] = (struct product){ .matrix = op->mlp.up,
                                          .gate = op->mlp.gate,
-                                         .x = x,
+                                         .activation = op->mlp.activation,
+                                         .in = in,
                                          .y = (float *)op->hidden,
                                          .tokens = op->input.rows,
                                          .scale = 1 };
     cpu_multiply(cpu, 1);
-    cpu_project(backend, &(struct project_op){
-                             { op->hidden, op->input.rows }, 1, { op->mlp.down }, { op->out }, op->scale, true });
+    cpu_project(
+        backend,
+        &(struct project_op){
+            { op->hidden, op->input.rows, op->input.spare }, 1, { op->mlp.down }, { op->out }, op->scale, true });
 }

@@ -39,8 +39,8 @@ static inline int cpu_run_of(const struct cpu *cpu, int count, int item)
 /* Calls fn(cpu, context, row) for each row, in parallel if there are enough of them. */
 void cpu_each_row(struct cpu *cpu, int rows, void (*fn)(struct cpu *, const void *, int), const void *context);
 
-/* Normalises the input if it asks for that, and returns the rows to multiply. */
-const float *cpu_prepare(struct cpu *cpu, const struct input *input, int width);
+/* Normalises the input if it asks for that, and rounds it if one of the matrices that it is for needs that. */
+struct operand cpu_prepare(struct cpu *cpu, const struct input *input, const struct matrix *matrices, int count);
 
 /* Runs the first `count` of `products` together. */
 void cpu_multiply(struct cpu *cpu, int count);
@@ -52,3 +52,5 @@ void cpu_mlp(struct backend *backend, const struct mlp_op *op);
 void cpu_route(struct backend *backend, const struct route_op *op);
 void cpu_experts(struct backend *backend, const struct experts_op *op);
 void cpu_attend(struct backend *backend, const struct attend_op *op);
+void cpu_scan(struct backend *backend, const struct scan_op *op);
+size_t cpu_scan_bytes(const struct backend *backend, const struct scan_shape *shape);

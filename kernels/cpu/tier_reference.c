@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const struct encoding paged = { ELEMENT_F32 };
+
 static float dot(const float *a, const float *b, int size)
 {
     float sums[4] = { 0 }; /* four chains round less than one */
@@ -27,6 +29,28 @@ static void multiply_row(const struct product *product, const struct matrix *mat
         out[t] = dot(weights, product_input(product, tokens.first + t), matrix->cols) + bias;
 }
 
+static float sigmoid(float x)
+{
+    return 1 / (1 + expf(-x));
+}
+
+/* The comparisons let NaN through. */
+static float activate(struct activation activation, float gate, float up)
+{
+    switch (activation.kind) {
+    case ACTIVATION_SWIGLU:
+        return gate * sigmoid(gate) * up;
+    case ACTIVATION_CLAMPED:
+        gate = gate > activation.limit ? activation.limit : gate;
+        up = fabsf(up) > activation.limit ? copysignf(activation.limit, up) : up;
+        return gate * sigmoid(activation.slope * gate) * (up + 1);
+    case ACTIVATION_RELU2:
+        return up < 0 ? 0 : up * up;
+    default:
+        return up;
+    }
+}
+
 static void multiply(const struct product *product, struct range rows, struct range tokens, struct workspace *space)
 {
     float *weights = calloc(product->matrix.cols, sizeof *weights), *values = space->sums[0], *gates = space->sums[1];
@@ -34,12 +58,11 @@ static void multiply(const struct product *product, struct range rows, struct ra
         abort();
     for (int row = rows.first; row < rows.first + rows.count; row++) {
         multiply_row(product, &product->matrix, row, tokens, weights, values);
-        if (product->gate.panels)
+        if (product->gate.rows)
             multiply_row(product, &product->gate, row, tokens, weights, gates);
         for (int t = 0; t < tokens.count; t++) {
             float *y = &product->y[(size_t)(tokens.first + t) * product->matrix.rows + row];
-            float gate = product->gate.panels ? gates[t] / (1 + expf(-gates[t])) : 1;
-            *y = (product->add ? *y : 0) + product->scale * gate * values[t];
+            *y = (product->add ? *y : 0) + product->scale * activate(product->activation, gates[t], values[t]);
         }
     }
     free(weights);
@@ -48,8 +71,8 @@ static void multiply(const struct product *product, struct range rows, struct ra
 static float score(const struct queries *queries, const struct query *query, int position, float *key)
 {
     struct page_head head =
-        page_head(ENCODING_F32, queries->heads, queries->pages[position / PAGE_POSITIONS], queries->key_head);
-    encoding_unpack_row(ENCODING_F32, head.keys.panels, head.keys.cols, position % PAGE_POSITIONS, key);
+        page_head(paged, queries->heads, queries->pages[position / PAGE_POSITIONS], queries->key_head);
+    encoding_unpack_row(paged, head.keys.panels, head.keys.cols, position % PAGE_POSITIONS, key);
     return queries->scale * dot(query->q, key, head.keys.cols);
 }
 
@@ -66,12 +89,31 @@ static void attend(struct queries *queries, struct workspace *space)
         for (int at = query->keys.first; at < end; at++) {
             float weight = expf(score(queries, query, at, space->inputs[0]) - query->peak);
             struct matrix values =
-                page_head(ENCODING_F32, queries->heads, queries->pages[at / PAGE_POSITIONS], queries->key_head).values;
+                page_head(paged, queries->heads, queries->pages[at / PAGE_POSITIONS], queries->key_head).values;
             query->total += weight;
             for (int i = 0; i < values.rows; i++)
                 query->out[i] += weight * ((const float *)values.panels)[element_at(&values, i, at % PAGE_POSITIONS)];
         }
     }
+}
+
+static void recur(const struct recurrence *r)
+{
+    struct matrix shape = { paged, r->size, r->states };
+    for (int row = 0; row < r->size; row++) {
+        r->y[row] = r->skip * r->x[row];
+        for (int col = 0; col < r->states; col++) {
+            float *state = &r->state[element_at(&shape, row, col)];
+            *state = r->decay * *state + r->step * r->x[row] * r->b[col];
+            r->y[row] += *state * r->c[col];
+        }
+    }
+}
+
+static void silu(float *x, int size)
+{
+    for (int i = 0; i < size; i++)
+        x[i] *= sigmoid(x[i]);
 }
 
 static void norm(float *out, const float *x, const float *gain, int size, float epsilon)
@@ -95,4 +137,5 @@ static void remember(const struct matrix *keys, const struct matrix *values, int
         ((float *)values->panels)[element_at(values, i, slot)] = v[i];
 }
 
-const struct tier tier_reference = { "reference", ENCODING_F32, multiply, attend, norm, accumulate, remember };
+const struct tier tier_reference = { "reference", { ELEMENT_F32 }, NULL,    multiply, attend, recur, silu,
+                                     norm,        accumulate,      remember };

@@ -18,10 +18,14 @@ enum { LANES = 8, TILE_TOKENS = 6, THIN_TOKENS = 2 };
 enum { LANES = 16, TILE_TOKENS = 12, THIN_TOKENS = 5 };
 #endif
 
+enum { STRIPS = PANEL / LANES }; /* a strip is LANES rows of a panel */
+
 typedef float floats __attribute__((vector_size(LANES * 4)));
 typedef int32_t ints __attribute__((vector_size(LANES * 4)));
 typedef uint32_t words __attribute__((vector_size(LANES * 4)));
-typedef float unaligned_floats __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+typedef int16_t shorts __attribute__((vector_size(LANES * 4)));
+typedef int16_t column __attribute__((vector_size(PANEL * 2))); /* 16 bits for each row of a panel */
+typedef float unaligned_floats __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 
 INLINE floats splat(float value)
 {
@@ -44,7 +48,15 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
     return (floats)((mask & (ints)yes) | (~mask & (ints)no));
 }
 
-/* fused(a, b, c) is a * b + c. larger() and smaller() give their second argument if either is NaN. */
+/* fused(a, b, c)           a * b + c
+ * larger(), smaller()      give their second argument if either is NaN
+ * widen_f16(halves, strip) one strip of a column
+ * load_u8(), load_u16()    one to each lane
+ * store_i8()               each lane's low byte
+ * look_up(table, codes)    table[code] for each byte; the table has 16
+ * multiply_pairs(u, s)     for each two bytes, u[0] * s[0] + u[1] * s[1], unsigned by signed; it must fit
+ * add_pairs(x, factor)     for each two shorts, (x[0] + x[1]) * factor
+ * add_quads(sum, u, s)     multiply_pairs() for four bytes, added to `sum`, where there is such an instruction */
 #if defined VECTOR_AVX512
 #include <immintrin.h>
 
@@ -53,6 +65,17 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define smaller _mm512_min_ps
 #define load_f16(from) (floats) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(from)))
 #define store_f16(to, value) _mm256_storeu_si256((__m256i *)(to), _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT))
+#define widen_f16(halves, strip) ((void)(strip), (floats)_mm512_cvtph_ps((__m256i)(halves)))
+#define load_u8(from) (words) _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)(from)))
+#define load_u16(from) (words) _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)(from)))
+#define store_i8(to, value) _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8((__m512i)(value)))
+#define look_up(table, codes) \
+    (words) _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)(table))), (__m512i)(codes))
+#define multiply_pairs(u, s) (shorts) _mm512_maddubs_epi16((__m512i)(u), (__m512i)(s))
+#define add_pairs(x, factor) (ints) _mm512_madd_epi16((__m512i)(x), _mm512_set1_epi16(factor))
+#ifdef VECTOR_VNNI
+#define add_quads(sum, u, s) (ints) _mm512_dpbusd_epi32((__m512i)(sum), (__m512i)(u), (__m512i)(s))
+#endif
 
 #elif defined VECTOR_AVX2
 #include <immintrin.h>
@@ -62,9 +85,32 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define smaller _mm256_min_ps
 #define load_f16(from) (floats) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from)))
 #define store_f16(to, value) _mm_storeu_si128((__m128i *)(to), _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT))
+#define widen_f16(halves, strip)                                                      \
+    (floats) _mm256_cvtph_ps((strip) ? _mm256_extracti128_si256((__m256i)(halves), 1) \
+                                     : _mm256_castsi256_si128((__m256i)(halves)))
+#define load_u8(from) (words) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(from)))
+#define load_u16(from) (words) _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)(from)))
+#define look_up(table, codes) \
+    (words)                   \
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(table))), (__m256i)(codes))
+#define multiply_pairs(u, s) (shorts) _mm256_maddubs_epi16((__m256i)(u), (__m256i)(s))
+#define add_pairs(x, factor) (ints) _mm256_madd_epi16((__m256i)(x), _mm256_set1_epi16(factor))
+
+INLINE void store_i8(int8_t *to, ints value)
+{
+    __m128i narrow =
+        _mm_packs_epi32(_mm256_castsi256_si128((__m256i)value), _mm256_extracti128_si256((__m256i)value, 1));
+    _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(narrow, narrow));
+}
 
 #else
-typedef uint16_t unaligned_halves __attribute__((vector_size(LANES * 2), aligned(2), may_alias));
+typedef uint16_t unaligned_halves __attribute__((vector_size(LANES * 2), aligned(1), may_alias));
+typedef uint8_t unaligned_bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
+typedef uint16_t unsigned_shorts __attribute__((vector_size(LANES * 4)));
+
+#define load_u8(from) __builtin_convertvector(*(const unaligned_bytes *)(from), words)
+#define load_u16(from) __builtin_convertvector(*(const unaligned_halves *)(from), words)
+#define store_i8(to, value) (*(unaligned_bytes *)(to) = __builtin_convertvector(value, unaligned_bytes))
 
 INLINE floats fused(floats a, floats b, floats c)
 {
@@ -83,7 +129,7 @@ INLINE floats smaller(floats a, floats b)
 
 INLINE floats load_f16(const void *from)
 {
-    words bits = __builtin_convertvector(*(const unaligned_halves *)from, words), exponent = bits & 0x7c00;
+    words bits = load_u16(from), exponent = bits & 0x7c00;
     words normal = ((bits & 0x7fff) << 13) + ((127 - 15) << 23);
     /* The masks come from a borrow or a carry, since compilers take wide comparisons a lane at a time. */
     ints tiny = (ints)(exponent - 1) >> 31, special = (ints)((exponent + 0x400) << 16) >> 31;
@@ -95,6 +141,30 @@ INLINE void store_f16(uint16_t *to, floats value)
 {
     for (int i = 0; i < LANES; i++)
         to[i] = f16_from_float(value[i]);
+}
+
+INLINE floats widen_f16(column halves, int strip)
+{
+    (void)strip;
+    return load_f16(&halves);
+}
+
+static __attribute__((unused)) words look_up(const uint8_t *table, words codes)
+{
+    for (uint8_t *byte = (uint8_t *)&codes; byte < (uint8_t *)(&codes + 1); byte++)
+        *byte = table[*byte];
+    return codes;
+}
+
+INLINE shorts multiply_pairs(words u, words s)
+{
+    return ((shorts)u & 0xff) * ((shorts)((unsigned_shorts)s << 8) >> 8) +
+           (shorts)((unsigned_shorts)u >> 8) * ((shorts)s >> 8);
+}
+
+INLINE ints add_pairs(shorts x, int16_t factor)
+{
+    return (((ints)((words)x << 16) >> 16) + ((ints)x >> 16)) * factor;
 }
 #endif
 
@@ -152,4 +222,10 @@ INLINE floats exponential(floats x)
     series = fused(series, r, splat(1));
     series = fused(series, r, splat(1));
     return select_lanes(x < -60, splat(0), series * (floats)(((words)shifted + 127) << 23));
+}
+
+/* x * sigmoid(slope * x) */
+INLINE floats swish(floats x, float slope)
+{
+    return x / (1 + exponential(x * -slope));
 }

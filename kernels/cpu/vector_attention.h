@@ -2,7 +2,7 @@
  * at a time, and keep a running peak so that no more scores than that are ever held. */
 #pragma once
 
-#include "kernels/cpu/vector_product.h"
+#include "kernels/cpu/vector_floats.h"
 
 #include <math.h>
 
@@ -45,8 +45,8 @@ static void attend_line(const struct queries *queries, struct query *each, int c
 {
     struct page_head pages[LINE / PAGE_POSITIONS];
     for (int at = 0, i = 0; at < line.count; at += PAGE_POSITIONS, i++) {
-        pages[i] =
-            page_head(ENCODING_F16, queries->heads, queries->pages[line.first / PAGE_POSITIONS + i], queries->key_head);
+        pages[i] = page_head((struct encoding){ ELEMENT_F16 }, queries->heads,
+                             queries->pages[line.first / PAGE_POSITIONS + i], queries->key_head);
         struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->key_size };
         multiply_lines(&pages[i].keys, keys, size, space->inputs[0], count, space->scores[0] + at, false);
     }

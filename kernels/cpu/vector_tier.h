@@ -3,6 +3,29 @@
 #pragma once
 
 #include "kernels/cpu/vector_attention.h"
+#include "kernels/cpu/vector_product.h"
+
+static void recur(const struct recurrence *r)
+{
+    for (int row = 0; row < r->size; row += LANES) {
+        float *state = r->state + (size_t)row / PANEL * PANEL * r->states + row % PANEL;
+        floats x = load_some(r->x + row, r->size - row), input = x * r->step, decay = splat(r->decay);
+        floats sums[2] = { x * r->skip }; /* in turn, so that one need not wait for the other */
+        for (int col = 0; col < r->states; col++, state += PANEL) {
+            floats value = fused(load(state), decay, input * r->b[col]), sum = sums[0];
+            store(state, value);
+            sums[0] = sums[1];
+            sums[1] = fused(value, splat(r->c[col]), sum);
+        }
+        store_some(r->y + row, sums[0] + sums[1], r->size - row);
+    }
+}
+
+static void silu(float *x, int size)
+{
+    for (int i = 0; i < size; i += LANES)
+        store_some(x + i, swish(load_some(x + i, size - i), 1), size - i);
+}
 
 static void norm(float *out, const float *x, const float *gain, int size, float epsilon)
 {
@@ -22,7 +45,7 @@ static void accumulate(float *sum, const float *x, float scale, int size)
         store_some(sum + i, fused(load_some(x + i, size - i), splat(scale), load_some(sum + i, size - i)), size - i);
 }
 
-#define VECTOR_TIER(name)                                                \
-    {                                                                    \
-        name, ENCODING_F16, multiply, attend, norm, accumulate, remember \
+#define VECTOR_TIER(name)                                                                           \
+    {                                                                                               \
+        name, { ELEMENT_F16 }, round_row, multiply, attend, recur, silu, norm, accumulate, remember \
     }

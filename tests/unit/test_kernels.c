@@ -1,113 +1,20 @@
-/* Every operation of every tier, the reference included, against its definition in double precision. Buffers are of the
- * exact size, so that a sanitizer sees an overrun, and start as NaN, so that what is not written shows. */
-#include "tests/unit/support.h"
+/* Products, MLPs, routers and experts on every tier. */
+#include "tests/unit/bench.h"
 
-#include "base/mem.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/selfcheck.h"
 
 #include <float.h>
 #include <math.h>
 
-struct bench {
-    struct backend *backend;
-    uint64_t seed;
-    void *buffers[4096];
-    size_t buffer_count;
-};
-
-static void *buffer(struct bench *bench, size_t count, size_t size)
-{
-    void *memory = NULL;
-    assert_true(bench->buffer_count < COUNT(bench->buffers));
-    assert_int_equal(posix_memalign(&memory, 64, count * size), 0);
-    return bench->buffers[bench->buffer_count++] = memset(memory, 0xff, count * size);
-}
-
-static void clear(struct bench *bench)
-{
-    while (bench->buffer_count)
-        free(bench->buffers[--bench->buffer_count]);
-}
-
-static struct devmem *on_device(const void *memory)
-{
-    return (struct devmem *)memory;
-}
-
-static float *random_floats(struct bench *bench, size_t count)
-{
-    float *values = buffer(bench, count, sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        values[i] = (float)random_below(&bench->seed, 2000001) / 1e6f - 1;
-    return values;
-}
-
-static float *copy_of(struct bench *bench, const float *values, size_t count)
-{
-    return memcpy(buffer(bench, count, sizeof *values), values, count * sizeof *values);
-}
-
-static int one_of(struct bench *bench, const int *sizes, size_t count)
-{
-    return sizes[random_below(&bench->seed, count)];
-}
-#define ONE_OF(bench, ...) one_of(bench, (int[]){ __VA_ARGS__ }, COUNT(((int[]){ __VA_ARGS__ })))
-
-static void assert_near(double got, double wanted, double slack)
-{
-    if (!(fabs(got - wanted) <= slack)) /* so that NaN fails */
-        fail_msg("got %.9g, wanted %.9g within %.3g", got, wanted, slack);
-}
-
-/* A matrix, and the values that it holds. */
-struct known {
-    struct matrix matrix;
-    const float *values, *bias;
-};
-
-/* Bit patterns are drawn, and their values worked out here, so that no conversion under test takes part. */
-static struct known random_matrix(struct bench *bench, struct matrix matrix, bool biased)
-{
-    size_t count = (size_t)matrix.rows * matrix.cols;
-    float *values = random_floats(bench, count);
-    uint16_t *narrow = buffer(bench, count, sizeof *narrow);
-    int digits = matrix.encoding == ENCODING_F16 ? 10 : 7, zero = matrix.encoding == ENCODING_F16 ? 15 : 127;
-    for (size_t i = 0; i < count && matrix.encoding != ENCODING_F32; i++) {
-        int sign = values[i] < 0, exponent = -1 - (int)random_below(&bench->seed, 4);
-        int fraction = (int)random_below(&bench->seed, 1u << digits);
-        narrow[i] = (uint16_t)(sign << 15 | (exponent + zero) << digits | fraction);
-        values[i] = ldexpf((float)((1 << digits) + fraction), exponent - digits) * (sign ? -1.0f : 1.0f);
-    }
-    if (!matrix.panels)
-        matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, matrix.rows, matrix.cols), 1);
-    encoding_pack(matrix.encoding, matrix.encoding == ENCODING_F32 ? (void *)values : narrow, matrix.rows, matrix.cols,
-                  matrix.panels);
-    const float *bias = biased ? random_floats(bench, matrix.rows) : NULL;
-    matrix.bias = on_device(bias);
-    return (struct known){ matrix, values, bias };
-}
-
 static struct matrix shape(struct bench *bench, int rows, int cols)
 {
-    return (struct matrix){ (enum encoding)random_below(&bench->seed, ENCODING_COUNT), rows, cols };
+    return (struct matrix){ encodings[random_below(&bench->seed, FLOAT_ENCODINGS)], rows, cols };
 }
 
-static double row_times(const struct known *known, int row, const float *x)
+static struct input plain_input(struct bench *bench, const float *x, int rows, int width)
 {
-    double sum = known->bias ? known->bias[row] : 0;
-    for (int col = 0; col < known->matrix.cols; col++)
-        sum += (double)known->values[(size_t)row * known->matrix.cols + col] * x[col];
-    return sum;
-}
-
-static void normalize(float *x, const float *gain, int size, double epsilon)
-{
-    double squares = 0;
-    for (int i = 0; i < size; i++)
-        squares += (double)x[i] * x[i];
-    for (int i = 0; i < size; i++)
-        x[i] = (float)(x[i] / sqrt(squares / size + epsilon) * gain[i]);
+    return (struct input){ on_device(x), rows, buffer(bench, rows, spare_bytes(width)) };
 }
 
 /* Random rows, maybe with a norm; *ret gets what should enter the matrix. */
@@ -120,7 +27,8 @@ static struct input random_input(struct bench *bench, int rows, int width, const
     float *gain = random_floats(bench, width);
     for (int row = 0; row < rows; row++)
         normalize(entering + (size_t)row * width, gain, width, 0.01);
-    return (struct input){ on_device(x), rows, { on_device(gain), 0.01f }, buffer(bench, (size_t)rows * width, 4) };
+    return (
+        struct input){ on_device(x), rows, NULL, { on_device(gain), 0.01f }, buffer(bench, (size_t)rows * width, 4) };
 }
 
 /* A few roundings for each term, of values near 1. */
@@ -158,20 +66,86 @@ static void project(void **state)
     }
 }
 
+static const float *multiply(struct bench *bench, struct matrix matrix, const float *x, int tokens)
+{
+    struct project_op op = {
+        plain_input(bench, x, tokens, matrix.cols), 1, { matrix }, { buffer(bench, (size_t)tokens * matrix.rows, 4) }, 1
+    };
+    bench->backend->project(bench->backend, &op);
+    return (const float *)op.outs[0];
+}
+
+/* Each step of a row is whole numbers that peak at 127, times a power of two, so rounding to bytes loses nothing. */
+static float *whole_rows(struct bench *bench, int tokens, int cols)
+{
+    float *x = random_floats(bench, (size_t)tokens * cols);
+    for (int at = 0, power = 0; at < tokens * cols; at++) {
+        bool first = at % cols % STEP == 0;
+        power = first ? ONE_OF(bench, -7, -8, -11) : power;
+        x[at] = ldexpf(first ? copysignf(127, x[at]) : roundf(127 * x[at]), power);
+    }
+    return x;
+}
+
+static void every_encoding_multiplies_exactly(void **state)
+{
+    struct bench *bench = *state;
+    for (int round = 0; round < 8 * ALL_ENCODINGS; round++, clear(bench)) {
+        int tokens = ONE_OF(bench, 1, 1, 2, 7, 13, 35), rows = ONE_OF(bench, 1, 16, 41, 70);
+        int cols = ONE_OF(bench, 5, 16, 32, 48, 96, 250, 512, 1072);
+        struct known known =
+            random_matrix(bench, (struct matrix){ encodings[round % ALL_ENCODINGS], rows, cols }, round % 2);
+        const float *x = whole_rows(bench, tokens, cols), *y = multiply(bench, known.matrix, x, tokens);
+        for (int at = 0; at < tokens * rows; at++)
+            assert_near(y[at], row_times(&known, at % rows, x + (size_t)(at / rows) * cols), slack_for(cols));
+    }
+}
+
+/* The integer kernels add products in 16 bits for as long as they are sure to fit. */
+static void the_largest_codes_and_inputs_do_not_overflow(void **state)
+{
+    struct bench *bench = *state;
+    static const float e2m1_largest = 6;
+    float x[STEP], table[16], one = 1;
+    for (int i = 0; i < STEP; i++)
+        x[i] = table[i % 16] = 1;
+    for (enum element element = ELEMENT_E2M1; element < ELEMENT_COUNT; element++) {
+        struct matrix matrix = { { element, ELEMENT_F32, STEP }, 1, STEP };
+        matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, 1, STEP), 1);
+        void *codes = memset(buffer(bench, STEP, 1), element == ELEMENT_E2M1 ? 0x77 : 0xff, STEP);
+        encoding_pack(matrix.encoding, &(struct plain){ codes, &one, .table = table }, 1, STEP, matrix.panels);
+        double largest = element == ELEMENT_E2M1     ? e2m1_largest
+                         : element == ELEMENT_TABLE4 ? 1
+                                                     : exp2(element_bits(element)) - 1;
+        assert_near(*multiply(bench, matrix, x, 1) / largest, STEP, 1e-4);
+    }
+}
+
+static void rounding_an_input_costs_half_a_unit_and_hides_no_nan(void **state)
+{
+    struct bench *bench = *state;
+    enum { COLS = 70 };
+    for (int i = 0; i < ALL_ENCODINGS; i++, clear(bench)) {
+        struct known known = random_matrix(bench, (struct matrix){ encodings[i], 1, COLS }, false);
+        float *x = random_floats(bench, COLS);
+        double slack = slack_for(COLS);
+        for (int col = 0; col < COLS; col++)
+            slack += fabsf(known.values[col]) / 254;
+        assert_near(*multiply(bench, known.matrix, x, 1), row_times(&known, 0, x), slack);
+        x[ONE_OF(bench, 3, 20, 69)] = NAN;
+        assert_true(isnan(*multiply(bench, known.matrix, x, 1)));
+    }
+}
+
 static void a_row_has_the_same_bits_in_any_batch(void **state)
 {
     struct bench *bench = *state;
-    enum { ROWS = 70, COLS = 1100, TOKENS = 30 };
-    struct matrix matrix = random_matrix(bench, (struct matrix){ ENCODING_BF16, ROWS, COLS }, false).matrix;
-    float *x = random_floats(bench, TOKENS * COLS), *all = buffer(bench, TOKENS * ROWS, 4),
-          *one = buffer(bench, ROWS, 4);
-    bench->backend->project(bench->backend,
-                            &(struct project_op){ { on_device(x), TOKENS }, 1, { matrix }, { on_device(all) }, 1 });
-    for (size_t t = 0; t < TOKENS; t++) {
-        bench->backend->project(
-            bench->backend,
-            &(struct project_op){ { on_device(x + t * COLS), 1 }, 1, { matrix }, { on_device(one) }, 1 });
-        assert_memory_equal(one, all + t * ROWS, ROWS * sizeof *one);
+    enum { ROWS = 40, COLS = 1100, TOKENS = 14 };
+    for (int i = 0; i < ALL_ENCODINGS; i++, clear(bench)) {
+        struct matrix matrix = random_matrix(bench, (struct matrix){ encodings[i], ROWS, COLS }, false).matrix;
+        const float *x = random_floats(bench, TOKENS * COLS), *all = multiply(bench, matrix, x, TOKENS);
+        for (size_t t = 0; t < TOKENS; t++)
+            assert_memory_equal(multiply(bench, matrix, x + t * COLS, 1), all + t * ROWS, ROWS * sizeof *all);
     }
 }
 
@@ -180,116 +154,202 @@ static void embed_and_gather(void **state)
     struct bench *bench = *state;
     enum { WIDTH = 37 };
     static const int32_t tokens[] = { 0, 49, 16, 15, 49 }, picks[] = { 3, 1 };
-    for (enum encoding encoding = 0; encoding < ENCODING_COUNT; encoding++) {
-        struct known table = random_matrix(bench, (struct matrix){ encoding, 50, WIDTH }, false);
+    for (int i = 0; i < ALL_ENCODINGS; i++) {
+        struct known table = random_matrix(bench, (struct matrix){ encodings[i], 50, WIDTH }, false);
         float *rows = buffer(bench, COUNT(tokens) * WIDTH, 4), *picked = buffer(bench, COUNT(picks) * WIDTH, 4);
         bench->backend->embed(bench->backend,
                               &(struct embed_op){ table.matrix, tokens, COUNT(tokens), 4, on_device(rows) });
         bench->backend->gather(bench->backend,
                                &(struct gather_op){ on_device(rows), on_device(picked), picks, COUNT(picks), WIDTH });
         for (size_t at = 0; at < COUNT(picks) * WIDTH; at++)
-            assert_near(picked[at], 4 * table.values[tokens[picks[at / WIDTH]] * WIDTH + at % WIDTH], 0);
+            assert_near(picked[at], 4 * table.values[tokens[picks[at / WIDTH]] * WIDTH + at % WIDTH],
+                        i < FLOAT_ENCODINGS ? 0 : 8 * FLT_EPSILON);
     }
 }
 
 struct known_mlp {
     struct known gate, up, down;
+    struct activation activation;
 };
 
-static struct known_mlp random_mlp(struct bench *bench, struct mlp mlp, bool biased)
+/* With codes in any of its matrices if it is `quantized`. */
+static struct mlp mlp_shape(struct bench *bench, int inner, int outer, bool quantized)
 {
-    struct known_mlp known;
-    known.gate = random_matrix(bench, mlp.gate, biased);
-    known.up = random_matrix(bench, mlp.up, biased);
-    known.down = random_matrix(bench, mlp.down, biased);
+    struct mlp mlp = { shape(bench, inner, outer),
+                       shape(bench, inner, outer),
+                       shape(bench, outer, inner),
+                       { ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2), 1.702f, 0.75f },
+                       ONE_OF(bench, 0, 1) };
+    struct matrix *matrices[] = { &mlp.gate, &mlp.up, &mlp.down };
+    for (size_t i = 0; quantized && i < COUNT(matrices); i++)
+        matrices[i]->encoding = encodings[random_below(&bench->seed, ALL_ENCODINGS)];
+    if (!activation_is_gated(mlp.activation))
+        mlp.gate = (struct matrix){ 0 };
+    return mlp;
+}
+
+static struct known_mlp random_mlp(struct bench *bench, struct mlp mlp)
+{
+    struct known_mlp known = { .activation = mlp.activation };
+    if (mlp.gate.rows)
+        known.gate = random_matrix(bench, mlp.gate, mlp.biased);
+    known.up = random_matrix(bench, mlp.up, mlp.biased);
+    known.down = random_matrix(bench, mlp.down, mlp.biased);
     return known;
+}
+
+static double hidden_value(const struct known_mlp *mlp, int row, const float *x)
+{
+    double up = row_times(&mlp->up, row, x), limit = mlp->activation.limit;
+    if (mlp->activation.kind == ACTIVATION_RELU2)
+        return up > 0 ? up * up : 0;
+    double gate = row_times(&mlp->gate, row, x);
+    if (mlp->activation.kind == ACTIVATION_SWIGLU)
+        return gate / (1 + exp(-gate)) * up;
+    gate = fmin(gate, limit);
+    return gate / (1 + exp(-mlp->activation.slope * gate)) * (fmax(fmin(up, limit), -limit) + 1);
 }
 
 static void add_mlp(const struct known_mlp *mlp, const float *x, double scale, float *out)
 {
     float hidden[600] = { 0 };
-    for (int i = 0; i < mlp->gate.matrix.rows; i++) {
-        double gate = row_times(&mlp->gate, i, x);
-        hidden[i] = (float)(gate / (1 + exp(-gate)) * row_times(&mlp->up, i, x));
-    }
+    for (int i = 0; i < mlp->up.matrix.rows; i++)
+        hidden[i] = (float)hidden_value(mlp, i, x);
     for (int i = 0; i < mlp->down.matrix.rows; i++)
         out[i] += (float)(scale * row_times(&mlp->down, i, hidden));
+}
+
+/* Two roundings to bytes, each of about one part in 250, leave the whole result within one in 50. */
+static void assert_all_near(const float *got, const float *wanted, int count, int terms, bool quantized)
+{
+    double error = 0, size = 0;
+    for (int i = 0; i < count; i++) {
+        error += pow(got[i] - wanted[i], 2);
+        size += pow(wanted[i], 2);
+        if (!quantized)
+            assert_near(got[i], wanted[i], slack_for(terms));
+    }
+    assert_near(sqrt(error), 0, sqrt(size) / 50);
 }
 
 static void mlp(void **state)
 {
     struct bench *bench = *state;
-    for (int round = 0; round < 16; round++, clear(bench)) {
+    for (int round = 0; round < 40; round++, clear(bench)) {
         int tokens = ONE_OF(bench, 1, 4, 29), outer = ONE_OF(bench, 9, 64), inner = ONE_OF(bench, 7, 130, 600);
-        struct mlp shapes = { shape(bench, inner, outer), shape(bench, inner, outer), shape(bench, outer, inner) };
-        struct known_mlp known = random_mlp(bench, shapes, round % 2);
+        struct known_mlp known = random_mlp(bench, mlp_shape(bench, inner, outer, round % 2));
         const float *x;
         struct input input = random_input(bench, tokens, outer, &x);
+        input.spare = buffer(bench, tokens, spare_bytes(MAX(inner, outer)));
         float *out = random_floats(bench, (size_t)tokens * outer),
               *wanted = copy_of(bench, out, (size_t)tokens * outer);
-        bench->backend->mlp(bench->backend, &(struct mlp_op){ input,
-                                                              { known.gate.matrix, known.up.matrix, known.down.matrix },
-                                                              0.25f,
-                                                              buffer(bench, (size_t)tokens * inner, 4),
-                                                              on_device(out) });
-        for (int at = 0; at < tokens * outer; at++) {
-            if (at % outer == 0)
-                add_mlp(&known, x + at, 0.25, wanted + at);
-            assert_near(out[at], wanted[at], slack_for(inner + outer));
-        }
+        struct mlp matrices = { known.gate.matrix, known.up.matrix, known.down.matrix, known.activation };
+        bench->backend->mlp(
+            bench->backend,
+            &(struct mlp_op){ input, matrices, 0.25f, buffer(bench, (size_t)tokens * inner, 4), on_device(out) });
+        for (int at = 0; at < tokens * outer; at += outer)
+            add_mlp(&known, x + at, 0.25, wanted + at);
+        assert_all_near(out, wanted, tokens * outer, inner + outer, round % 2);
     }
 }
 
-static void assert_best(const struct choice *choices, int active, const struct known *router, const float *x)
+enum { MOST_EXPERTS = 36 };
+
+/* The sum of the best two of a group. */
+static double group_merit(const double *merits, int size)
 {
-    double total = 0, last = row_times(router, choices[active - 1].expert, x);
-    int better = 0;
-    for (int expert = 0; expert < router->matrix.rows; expert++)
-        better += row_times(router, expert, x) >= last;
-    assert_int_equal(better, active);
-    for (int i = 0; i < active; i++)
-        total += exp(row_times(router, choices[i].expert, x));
-    for (int i = 0; i < active; i++)
-        assert_near(choices[i].weight, exp(row_times(router, choices[i].expert, x)) / total, 1e-5);
+    double best = -INFINITY;
+    for (int i = 0; i < size; i++)
+        for (int j = 0; j < i; j++)
+            best = fmax(best, merits[i] + merits[j]);
+    return best;
 }
 
-static void route_and_experts(void **state)
+static void assert_routed(const struct route_op *op, const struct known *router, const float *x,
+                          const struct choice *choices)
+{
+    const struct routing *routing = &op->routing;
+    double weights[MOST_EXPERTS] = { 0 }, merits[MOST_EXPERTS] = { 0 }, open[MOST_EXPERTS] = { 0 }, all = 0, chosen = 0;
+    int count = router->matrix.rows, size = count / routing->groups;
+    for (int i = 0; i < count; i++) {
+        double score = row_times(router, i, x);
+        all += weights[i] = routing->sigmoid ? 1 / (1 + exp(-score)) : exp(score);
+        merits[i] = weights[i] + (op->favour ? ((const float *)op->favour)[i] : 0);
+    }
+    for (int i = 0; i < count; i++) {
+        int better = 0;
+        for (int group = 0; group < count; group += size)
+            better += group_merit(merits + group, size) > group_merit(merits + i / size * size, size);
+        open[i] = better < routing->open_groups ? merits[i] : -INFINITY;
+    }
+    for (int rank = 0; rank < routing->active; rank++) {
+        int better = 0;
+        for (int i = 0; i < count; i++)
+            better += open[i] > open[choices[rank].expert];
+        assert_int_equal(better, rank);
+        chosen += weights[choices[rank].expert];
+    }
+    double total = routing->normalize ? chosen : routing->sigmoid ? 1 : all;
+    for (int rank = 0; rank < routing->active; rank++)
+        assert_near(choices[rank].weight, routing->scale * weights[choices[rank].expert] / total, 1e-5);
+}
+
+static void route(void **state)
 {
     struct bench *bench = *state;
-    enum { OUTER = 22, INNER = 19, MOST = 33 };
-    for (int round = 0; round < 12; round++, clear(bench)) {
-        int tokens = ONE_OF(bench, 1, 5, 300), count = ONE_OF(bench, 3, MOST), active = ONE_OF(bench, 1, 3);
+    enum { WIDTH = 22 };
+    for (int round = 0; round < 24; round++, clear(bench)) {
+        int tokens = ONE_OF(bench, 1, 30), count = ONE_OF(bench, 6, MOST_EXPERTS),
+            groups = round % 2 ? ONE_OF(bench, 1, 3) : 1;
+        struct known router = random_matrix(bench, shape(bench, count, WIDTH), ONE_OF(bench, 0, 1));
+        const float *x;
+        struct route_op op = { random_input(bench, tokens, WIDTH, &x),
+                               router.matrix,
+                               { ONE_OF(bench, 1, 3), round % 2, ONE_OF(bench, 0, 1), groups, MIN(groups, 2), 2.5f } };
+        op.favour = round % 4 == 1 ? on_device(random_floats(bench, count)) : NULL;
+        op.scores = buffer(bench, (size_t)tokens * count, 4);
+        op.choices = buffer(bench, (size_t)tokens * op.routing.active, sizeof(struct choice));
+        bench->backend->route(bench->backend, &op);
+        for (size_t t = 0; t < (size_t)tokens; t++)
+            assert_routed(&op, &router, x + t * WIDTH, (struct choice *)op.choices + t * op.routing.active);
+    }
+}
+
+static void experts(void **state)
+{
+    struct bench *bench = *state;
+    enum { OUTER = 38, INNER = 35 };
+    for (int round = 0; round < 24; round++, clear(bench)) {
+        int tokens = ONE_OF(bench, 1, 5, 300), count = ONE_OF(bench, 3, MOST_EXPERTS), active = ONE_OF(bench, 1, 3);
         size_t pairs = (size_t)tokens * active;
-        struct mlp shapes = { shape(bench, INNER, OUTER), shape(bench, INNER, OUTER), shape(bench, OUTER, INNER) };
-        struct known_mlp known[MOST];
-        struct devmem *table[MOST];
+        struct mlp shapes = mlp_shape(bench, INNER, OUTER, round % 2);
+        struct known_mlp known[MOST_EXPERTS];
+        struct devmem *table[MOST_EXPERTS];
         for (int i = 0; i < count; i++) {
             struct mlp placed = shapes;
             table[i] = buffer(bench, mlp_place(&placed, NULL), 1);
             mlp_place(&placed, table[i]);
-            known[i] = random_mlp(bench, placed, false);
+            known[i] = random_mlp(bench, placed);
         }
-        struct known router = random_matrix(bench, shape(bench, count, OUTER), round % 2);
-        const float *x;
+        bool add = ONE_OF(bench, 0, 1);
+        size_t size = (size_t)tokens * OUTER;
+        float *x = random_floats(bench, size), *weights = random_floats(bench, pairs),
+              *wanted = random_floats(bench, size);
+        float *out = add ? copy_of(bench, wanted, size) : buffer(bench, size, 4);
+        memset(wanted, 0, add ? 0 : size * sizeof *wanted);
         struct choice *choices = buffer(bench, pairs, sizeof *choices);
-        struct input input = random_input(bench, tokens, OUTER, &x);
-        float *out = random_floats(bench, (size_t)tokens * OUTER),
-              *wanted = copy_of(bench, out, (size_t)tokens * OUTER);
-
-        bench->backend->route(bench->backend,
-                              &(struct route_op){ input, router.matrix, active,
-                                                  buffer(bench, (size_t)tokens * count, 4), on_device(choices) });
-        bench->backend->experts(bench->backend,
-                                &(struct experts_op){ on_device(x), tokens, count, active, shapes, on_device(table),
-                                                      on_device(choices), 0.5f, buffer(bench, pairs * INNER, 4),
-                                                      buffer(bench, pairs * OUTER, 4), on_device(out) });
-        for (size_t t = 0; t < (size_t)tokens; t++) {
-            assert_best(choices + t * active, active, &router, x + t * OUTER);
-            for (const struct choice *choice = choices + t * active; choice < choices + (t + 1) * active; choice++)
-                add_mlp(&known[choice->expert], x + t * OUTER, 0.5 * choice->weight, wanted + t * OUTER);
+        for (size_t i = 0; i < pairs; i++) {
+            choices[i].expert =
+                i % active ? (choices[i - 1].expert + 1) % count : (int)random_below(&bench->seed, count);
+            choices[i].weight = weights[i];
+            add_mlp(&known[choices[i].expert], x + i / active * OUTER, 0.5 * weights[i], wanted + i / active * OUTER);
         }
-        for (int at = 0; at < tokens * OUTER; at++)
-            assert_near(out[at], wanted[at], slack_for(INNER + OUTER));
+        struct input input = { on_device(x), tokens, buffer(bench, pairs, spare_bytes(OUTER)) };
+        bench->backend->experts(bench->backend,
+                                &(struct experts_op){ input, count, active, shapes, on_device(table),
+                                                      on_device(choices), 0.5f, add, buffer(bench, pairs * INNER, 4),
+                                                      buffer(bench, pairs * OUTER, 4), on_device(out) });
+        assert_all_near(out, wanted, tokens * OUTER, INNER + OUTER, round % 2);
     }
 }
 
@@ -300,138 +360,22 @@ static void nan_scores_still_choose_real_experts(void **state)
     struct choice *choices = buffer(bench, 3, sizeof *choices);
     bench->backend->route(
         bench->backend,
-        &(struct route_op){ { buffer(bench, 8, 4), 1 }, router, 3, buffer(bench, 6, 4), on_device(choices) });
+        &(struct route_op){
+            { buffer(bench, 8, 4), 1 }, router, { 3, .scale = 1 }, NULL, buffer(bench, 6, 4), on_device(choices) });
     for (int i = 0; i < 3; i++)
         assert_int_equal(choices[i].expert, i);
-}
-
-/* One sequence: every position's queries, keys and values, before and after the norm and the rotation. */
-struct history {
-    int length;
-    float *q, *k, *v, *turned_q, *turned_k;
-    struct devmem *pages[32];
-};
-
-static float *turned(struct bench *bench, const struct attend_op *op, const float *plain, int length, int heads,
-                     struct norm norm)
-{
-    int size = op->heads.key_size, pairs = op->rotary / 2;
-    float *all = copy_of(bench, plain, (size_t)length * heads * size);
-    for (int at = 0; at < length * heads; at++) {
-        float *head = all + (size_t)at * size;
-        if (norm.gain)
-            normalize(head, (const float *)norm.gain, size, norm.epsilon);
-        for (int i = 0, position = at / heads; i < pairs; i++) {
-            double angle = (float)position * op->frequencies[i], a = head[i], b = head[i + pairs];
-            head[i] = (float)(op->rotary_gain * (a * cos(angle) - b * sin(angle)));
-            head[i + pairs] = (float)(op->rotary_gain * (b * cos(angle) + a * sin(angle)));
-        }
-    }
-    return all;
-}
-
-static struct history random_history(struct bench *bench, const struct attend_op *op, int length)
-{
-    const struct heads *heads = &op->heads;
-    struct history history = { length };
-    history.q = random_floats(bench, (size_t)length * heads->queries * heads->key_size);
-    history.k = random_floats(bench, (size_t)length * heads->keys * heads->key_size);
-    history.v = random_floats(bench, (size_t)length * heads->keys * heads->value_size);
-    history.turned_q = turned(bench, op, history.q, length, heads->queries, op->q_norm);
-    history.turned_k = turned(bench, op, history.k, length, heads->keys, op->k_norm);
-    for (int i = 0; i < howmany(length, PAGE_POSITIONS); i++)
-        history.pages[i] = buffer(bench, bench->backend->page_bytes(bench->backend, heads), 1);
-    return history;
-}
-
-static void assert_attended(const struct attend_op *op, const struct history *history, int position, int head,
-                            const float *out, double slack)
-{
-    const struct heads *heads = &op->heads;
-    const float *q = history->turned_q + ((size_t)position * heads->queries + head) * heads->key_size;
-    double total = 0, sums[HEAD_MAX_SIZE] = { 0 };
-    for (int at = position; at >= 0 && (!op->window || at > position - op->window); at--) {
-        size_t index = (size_t)at * heads->keys + head / (heads->queries / heads->keys);
-        double score = 0;
-        for (int i = 0; i < heads->key_size; i++)
-            score += (double)q[i] * history->turned_k[index * heads->key_size + i];
-        double weight = exp(score * op->scale);
-        total += weight;
-        for (int i = 0; i < heads->value_size; i++)
-            sums[i] += weight * history->v[index * heads->value_size + i];
-    }
-    for (int i = 0; i < heads->value_size; i++)
-        assert_near(out[i], sums[i] / total, slack);
-}
-
-/* Runs a span of each history in one batch, and checks each span's first and last rows. */
-static void attend_spans(struct bench *bench, struct attend_op op, const struct history *histories,
-                         const struct span *spans)
-{
-    size_t q = (size_t)op.heads.queries * op.heads.key_size, k = (size_t)op.heads.keys * op.heads.key_size;
-    size_t v = (size_t)op.heads.keys * op.heads.value_size, rows = (size_t)spans[0].rows + spans[1].rows;
-    op.spans = spans;
-    op.span_count = 2;
-    op.q = buffer(bench, rows * q, 4);
-    op.k = buffer(bench, rows * k, 4);
-    op.v = buffer(bench, rows * v, 4);
-    op.out = buffer(bench, rows * op.heads.queries * op.heads.value_size, 4);
-    for (size_t i = 0, row = 0; i < 2; row += spans[i++].rows) {
-        memcpy((float *)op.q + row * q, histories[i].q + spans[i].position * q, spans[i].rows * q * 4);
-        memcpy((float *)op.k + row * k, histories[i].k + spans[i].position * k, spans[i].rows * k * 4);
-        memcpy((float *)op.v + row * v, histories[i].v + spans[i].position * v, spans[i].rows * v * 4);
-    }
-    bench->backend->attend(bench->backend, &op);
-
-    /* F16 pages round keys and values to one part in 2,000. */
-    double slack = strcmp(bench->backend->kernels, "reference") == 0 ? 1e-5 : 1.5e-3;
-    for (int i = 0, first = 0; i < 2; first += spans[i++].rows)
-        for (int row = 0; row < spans[i].rows; row += row < 14 ? 1 : MAX(spans[i].rows - 1 - row, 1))
-            for (int head = 0; head < op.heads.queries; head++)
-                assert_attended(
-                    &op, &histories[i], spans[i].position + row, head,
-                    (float *)op.out + ((size_t)(first + row) * op.heads.queries + head) * op.heads.value_size, slack);
-}
-
-static void attend(void **state)
-{
-    struct bench *bench = *state;
-    static const struct {
-        struct heads heads;
-        int rotary, window, length;
-    } cases[] = {
-        { { 1, 1, 2, 1 }, 2, 0, 70 },    { { 6, 2, 64, 64 }, 64, 0, 140 },  { { 14, 1, 10, 21 }, 4, 0, 90 },
-        { { 2, 2, 24, 80 }, 0, 1, 70 },  { { 3, 1, 16, 16 }, 16, 5, 200 },  { { 2, 1, 8, 8 }, 8, 64, 200 },
-        { { 2, 1, 8, 20 }, 8, 0, 1700 }, { { 1, 1, 8, 8 }, 8, 1030, 1300 }, { { 1, 1, 512, 512 }, 512, 0, 66 },
-    };
-    for (size_t c = 0; c < COUNT(cases); c++, clear(bench)) {
-        struct attend_op op = {
-            cases[c].heads,      .frequencies = random_floats(bench, 256),           .rotary = cases[c].rotary,
-            .rotary_gain = 1.1f, .scale = 4 / sqrtf((float)cases[c].heads.key_size), .window = cases[c].window
-        };
-        if (c % 2) {
-            op.q_norm = (struct norm){ on_device(random_floats(bench, op.heads.key_size)), 0.1f };
-            op.k_norm = (struct norm){ on_device(random_floats(bench, op.heads.key_size)), 0.2f };
-        }
-        struct history histories[] = { random_history(bench, &op, cases[c].length), random_history(bench, &op, 200) };
-        struct span spans[] = { { .pages = histories[0].pages }, { .rows = 1, .pages = histories[1].pages } };
-        for (; spans[0].position < cases[c].length; spans[0].position += spans[0].rows, spans[1].position++) {
-            int rows = ONE_OF(bench, 1, 1, 2, 13, cases[c].length / 6);
-            spans[0].rows = MIN(rows, cases[c].length - spans[0].position);
-            attend_spans(bench, op, histories, spans);
-        }
-    }
 }
 
 static void every_f16_is_read_exactly(void **state)
 {
     struct bench *bench = *state;
     enum { ALL = 1 << 16 };
+    const struct encoding f16 = { ELEMENT_F16 };
     uint16_t *bits = buffer(bench, ALL, 2);
     for (int i = 0; i < ALL; i++)
         bits[i] = (uint16_t)i;
-    struct matrix matrix = { ENCODING_F16, ALL, 1, buffer(bench, encoding_packed_bytes(ENCODING_F16, ALL, 1), 1) };
-    encoding_pack(ENCODING_F16, bits, ALL, 1, matrix.panels);
+    struct matrix matrix = { f16, ALL, 1, buffer(bench, encoding_packed_bytes(f16, ALL, 1), 1) };
+    encoding_pack(f16, &(struct plain){ bits }, ALL, 1, matrix.panels);
     float *out = buffer(bench, ALL, 4), one = 1;
     bench->backend->project(bench->backend,
                             &(struct project_op){ { on_device(&one), 1 }, 1, { matrix }, { on_device(out) }, 1 });
@@ -466,25 +410,19 @@ static void the_self_check_tells_sound_from_broken(void **state)
 
 int main(void)
 {
-    static struct bench bench;
-    int failures = 0;
-    for (int i = 0; cpu_tier_name(i); i++) {
-        bench = (struct bench){ cpu_open(cpu_tier_name(i), 3), 1 };
-        const struct CMUnitTest tests[] = {
-            cmocka_unit_test_prestate(project, &bench),
-            cmocka_unit_test_prestate(a_row_has_the_same_bits_in_any_batch, &bench),
-            cmocka_unit_test_prestate(embed_and_gather, &bench),
-            cmocka_unit_test_prestate(mlp, &bench),
-            cmocka_unit_test_prestate(route_and_experts, &bench),
-            cmocka_unit_test_prestate(nan_scores_still_choose_real_experts, &bench),
-            cmocka_unit_test_prestate(attend, &bench),
-            cmocka_unit_test_prestate(every_f16_is_read_exactly, &bench),
-            cmocka_unit_test_prestate(the_self_check_tells_sound_from_broken, &bench),
-        };
-        print_message("%s\n", cpu_tier_name(i));
-        failures += cmocka_run_group_tests(tests, NULL, NULL);
-        clear(&bench);
-        bench.backend->close(bench.backend);
-    }
-    return failures != 0;
+    struct CMUnitTest tests[] = {
+        cmocka_unit_test(project),
+        cmocka_unit_test(every_encoding_multiplies_exactly),
+        cmocka_unit_test(the_largest_codes_and_inputs_do_not_overflow),
+        cmocka_unit_test(rounding_an_input_costs_half_a_unit_and_hides_no_nan),
+        cmocka_unit_test(a_row_has_the_same_bits_in_any_batch),
+        cmocka_unit_test(embed_and_gather),
+        cmocka_unit_test(mlp),
+        cmocka_unit_test(route),
+        cmocka_unit_test(experts),
+        cmocka_unit_test(nan_scores_still_choose_real_experts),
+        cmocka_unit_test(every_f16_is_read_exactly),
+        cmocka_unit_test(the_self_check_tells_sound_from_broken),
+    };
+    return run_on_each_tier(tests, COUNT(tests));
 }

@@ -1,0 +1,97 @@
+/* What the formats share in recognising their tensors. */
+#include "checkpoint/storage.h"
+
+#include <inttypes.h>
+
+enum element tensor_element(const struct tensor *tensor)
+{
+    static const char *const dtypes[] = { [ELEMENT_F32] = "F32",
+                                          [ELEMENT_F16] = "F16",
+                                          [ELEMENT_BF16] = "BF16",
+                                          [ELEMENT_E4M3] = "F8_E4M3",
+                                          [ELEMENT_E8M0] = "F8_E8M0" };
+    for (enum element element = 0; element < COUNT(dtypes); element++)
+        if (tensor_is(tensor, dtypes[element]))
+            return element;
+    return ELEMENT_COUNT;
+}
+
+const struct tensor *search_beside(const struct search *search, const char *stem, const char *suffix)
+{
+    AUTO_FREE char *name = xformat("%s%s", stem, suffix);
+    return checkpoint_find(search->checkpoint, name);
+}
+
+const struct tensor *search_require(const struct search *search, const char *stem, const char *suffix)
+{
+    const struct tensor *tensor = search_beside(search, stem, suffix), *values = search->storage->values;
+    if (!tensor)
+        err_write(search->err, ERR_BAD_CHECKPOINT,
+                  "%s: tensor %s is %s, and the weights lack the %s%s that goes with it", values->file, values->name,
+                  values->dtype, stem, suffix);
+    return tensor;
+}
+
+struct shape {
+    int rank;
+    int64_t sizes[MAX_RANK];
+};
+
+/* Writers differ in the dimensions of size one that they add, and those change no byte. */
+static struct shape squeezed(const int64_t *sizes, int rank)
+{
+    struct shape shape = { 0 };
+    for (int i = 0; i < rank; i++)
+        if (sizes[i] != 1)
+            shape.sizes[shape.rank++] = sizes[i];
+    return shape;
+}
+
+static struct shape wanted_shape(const struct storage *storage, int64_t rows, int64_t width)
+{
+    bool swap = storage->transposed;
+    return squeezed((int64_t[]){ storage->matrices, swap ? width : rows, swap ? rows : width }, 3);
+}
+
+bool search_fits(const struct search *search, const struct tensor *tensor, int64_t rows, int64_t width)
+{
+    struct shape has = squeezed(tensor->shape, tensor->rank), wanted = wanted_shape(search->storage, rows, width);
+    return has.rank == wanted.rank && memcmp(has.sizes, wanted.sizes, sizeof has.sizes) == 0;
+}
+
+static const char *spell(struct buf *text, const int64_t *sizes, int rank)
+{
+    for (int i = 0; i < rank; i++)
+        buf_format(text, "%s%" PRId64, i ? ", " : "", sizes[i]);
+    return buf_str(text).at;
+}
+
+int search_expect(const struct search *search, const struct tensor *tensor, int64_t rows, int64_t width)
+{
+    if (search_fits(search, tensor, rows, width))
+        return 0;
+    AUTO_BUF struct buf has = { 0 };
+    AUTO_BUF struct buf wanted = { 0 };
+    struct shape shape = wanted_shape(search->storage, rows, width);
+    return err_set(search->err, ERR_BAD_CHECKPOINT, "%s: tensor %s has the shape [%s], but config.json calls for [%s]",
+                   tensor->file, tensor->name, spell(&has, tensor->shape, tensor->rank),
+                   spell(&wanted, shape.sizes, shape.rank));
+}
+
+int search_row_scales(const struct search *search, const struct tensor *tensor, float factor)
+{
+    struct storage *storage = search->storage;
+    if (!element_is_float(tensor_element(tensor)))
+        return tensor_refuse(tensor, search->err, ERR_BAD_CHECKPOINT, "it is %s, and such scales must be floats",
+                             tensor->dtype);
+    int64_t rows = 1;
+    if (squeezed(tensor->shape, tensor->rank).rank == 0)
+        rows = (int64_t)storage->matrices * storage->rows;
+    else if (search_fits(search, tensor, 1, 1))
+        rows = storage->rows;
+    else if (search_expect(search, tensor, storage->rows, 1) < 0)
+        return -1;
+    storage->tiles = (struct tiles){ tensor, rows, rows, 1, factor };
+    storage->encoding.row_scales = true;
+    return 0;
+}

@@ -1,0 +1,120 @@
+/* storage.h: a matrix, or a stack of them, as its format stores it. Each format_*.c recognises one kind from the names,
+ * types and shapes of tensors, which takes no reading, and later reads its rows as one of the kernels' encodings. */
+#pragma once
+
+#include "base/mem.h"
+#include "checkpoint/checkpoint.h"
+#include "kernels/matrix.h"
+
+/* What a model calls for. */
+struct sought {
+    const char *module; /* its tensor is module.weight, module_blocks, or the module itself */
+    int matrices, rows, cols;
+    bool vector;          /* it must be of floats */
+    bool bare_transposed; /* a tensor with the module's own name is [cols][rows] */
+    /* For block FP8. Shards are equal runs of rows that were each cut into blocks on their own. */
+    int block[2]; /* rows and columns */
+    int shards;
+    bool maybe_whole;              /* it has no shards after all, if its scales fit that */
+    const struct storage *follows; /* if that has shards, so has this, and their blocks run on into these */
+};
+
+/* Rows first, first + step, and so on, of one matrix. A stack's rows are numbered through. */
+struct rows {
+    int64_t first;
+    int count, step;
+};
+
+/* A tensor with `width` values for each run of `rows` rows. The runs start afresh every `shard_rows`. */
+struct tiles {
+    const struct tensor *tensor;
+    int64_t rows, shard_rows;
+    int width;
+    float factor;
+    int shards;
+    const struct tiles *before; /* the first `lead` rows of a shard are in the last run of the same shard of these */
+    int lead;
+};
+
+static inline int64_t tiles_in_shard(const struct tiles *tiles)
+{
+    return howmany(MAX(tiles->shard_rows - tiles->lead, 1), tiles->rows);
+}
+
+/* One thread's buffers. Zero it to start. */
+struct staging {
+    struct room {
+        char *at;
+        size_t capacity;
+    } values, scales, offsets, row_scales, raw, gathered, result;
+    float table[16];
+};
+
+/* Its old contents are lost. */
+static inline void *room_for(struct room *room, size_t size)
+{
+    return GROW(room->at, room->capacity, size + 1);
+}
+
+struct storage {
+    const char *label; /* for people: "MXFP4" */
+    struct encoding encoding;
+    int matrices, rows, cols;
+    bool transposed;
+    const struct tensor *values, *scales, *offsets;
+    struct tiles tiles; /* scales that are widened: those of the groups if it is wider than 1, and else the rows' */
+    const struct bnb *bnb;
+
+    /* Fills in `plain` with pointers into the staging. */
+    int (*read)(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
+                struct err *err);
+};
+
+/* For the formats: one search under way. `storage` has its sizes and its `values`. */
+struct search {
+    const struct checkpoint *checkpoint;
+    const struct sought *sought;
+    struct storage *storage;
+    struct arena *arena;
+    struct err *err;
+};
+
+/* Each completes the storage, or refuses it. */
+MUST_USE int format_floats(const struct search *search);
+MUST_USE int format_mlx(const struct search *search);
+MUST_USE int format_fp4(const struct search *search);
+MUST_USE int format_fp8(const struct search *search);
+MUST_USE int format_bnb4(const struct search *search);
+MUST_USE int format_int8(const struct search *search);
+
+/* The tensor named as `stem` with a suffix, or NULL. */
+const struct tensor *search_beside(const struct search *search, const char *stem, const char *suffix);
+
+/* The same, and an error if there is none. */
+const struct tensor *search_require(const struct search *search, const char *stem, const char *suffix);
+
+/* Whether a tensor has `width` items for each of `rows` rows of each matrix, laid out as the values are. */
+bool search_fits(const struct search *search, const struct tensor *tensor, int64_t rows, int64_t width);
+MUST_USE int search_expect(const struct search *search, const struct tensor *tensor, int64_t rows, int64_t width);
+
+/* Takes a tensor of floats with one scale for the stack, for each matrix, or for each row. */
+MUST_USE int search_row_scales(const struct search *search, const struct tensor *tensor, float factor);
+
+/* The `read` of every format that keeps each row's values, scales and offsets as the kernels take them. */
+MUST_USE int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
+                          struct err *err);
+
+/* Reads some bytes of a tensor. */
+MUST_USE int tensor_read(const struct tensor *tensor, uint64_t offset, size_t size, void *into, struct err *err);
+
+/* The element that a tensor's type is, or ELEMENT_COUNT. */
+enum element tensor_element(const struct tensor *tensor);
+
+static inline bool tensor_is(const struct tensor *tensor, const char *dtype)
+{
+    return strcmp(tensor->dtype, dtype) == 0;
+}
+
+/* Sets an error that starts with the file and the tensor. Yields -1. */
+#define tensor_refuse(tensor, err, code, ...) \
+    (err_write(err, code, __VA_ARGS__), err_wrap(err, "%s: tensor %s", (tensor)->file, (tensor)->name))

@@ -1,0 +1,151 @@
+/* Mamba-2. A pass changes its state in place, and that cannot be wound back, so a sequence can be forked only at its
+ * end or at a mark, where a copy is kept. A copy never changes, so forks share it. */
+#include "engine/mixer.h"
+
+struct recurrent {
+    struct piece *live;
+    struct snapshot {
+        struct piece *piece;
+        int position; /* it is filled by the pass that gets there */
+    } snapshots[MARK_COUNT];
+};
+
+static size_t state_bytes(const struct backend *backend, const struct block *block)
+{
+    return backend->scan_bytes(backend, &block->mamba.shape);
+}
+
+static struct piece *take(const struct memory *memory, struct err *err)
+{
+    struct state_pool *pool = memory->sequence->pool;
+    return slabs_take(state_pool_slabs(pool, state_bytes(pool->account->ledger->backend, memory->block)), err);
+}
+
+static void free_state(void *at)
+{
+    struct recurrent *state = at;
+    piece_drop(state->live);
+    for (int i = 0; i < MARK_COUNT; i++)
+        piece_drop(state->snapshots[i].piece);
+    free(state);
+}
+
+/* The latest state that is whole, from at most `length` positions. */
+static struct snapshot latest(const struct memory *memory, int length)
+{
+    const struct recurrent *state = *memory->state;
+    if (length == memory->sequence->length && !memory->sequence->in_pass)
+        return (struct snapshot){ state->live, length };
+    struct snapshot best = { 0 };
+    for (const struct snapshot *own = state->snapshots; own < state->snapshots + MARK_COUNT; own++)
+        if (own->piece && own->position <= length && own->position > best.position)
+            best = *own;
+    return best;
+}
+
+static int reusable(const struct memory *memory, int length)
+{
+    return latest(memory, length).position;
+}
+
+static int fork_state(const struct memory *memory, int length, void **ret, struct err *err)
+{
+    const struct recurrent *parent = *memory->state;
+    struct recurrent *state = *ret = xcalloc(1, sizeof *state);
+    for (int i = 0; i < MARK_COUNT; i++)
+        if (parent->snapshots[i].piece && parent->snapshots[i].position <= length)
+            state->snapshots[i] =
+                (struct snapshot){ piece_share(parent->snapshots[i].piece), parent->snapshots[i].position };
+    if (!(state->live = take(memory, err)))
+        return -1;
+    struct backend *backend = memory->sequence->pool->account->ledger->backend;
+    backend->copy(backend, state->live->at, latest(memory, length).piece->at, state_bytes(backend, memory->block));
+    return 0;
+}
+
+static bool passes(const struct sequence *sequence, int count, int position)
+{
+    return position > sequence->length && position <= sequence->length + count;
+}
+
+static int reserve(const struct memory *memory, int count, struct err *err)
+{
+    struct recurrent *state = *memory->state = *memory->state ?: xcalloc(1, sizeof *state);
+    if (!state->live && !(state->live = take(memory, err)))
+        return -1;
+    for (int i = 0; i < MARK_COUNT; i++) {
+        struct snapshot *snapshot = &state->snapshots[i];
+        int mark = memory->sequence->marks[i];
+        if (!passes(memory->sequence, count, mark))
+            continue;
+        piece_drop(snapshot->piece);
+        *snapshot = (struct snapshot){ take(memory, err), mark };
+        if (!snapshot->piece)
+            return -1;
+    }
+    return 0;
+}
+
+static struct footprint footprint(const struct backend *backend, const struct block *block)
+{
+    return (struct footprint){ .per_sequence = (1 + MARK_COUNT) * state_bytes(backend, block) };
+}
+
+static int input_width(const struct scan_shape *shape)
+{
+    return scan_width(shape) + scan_convolved(shape) + shape->heads;
+}
+
+static struct needs needs(const struct model *model, const struct block *block)
+{
+    (void)model;
+    const struct scan_shape *shape = &block->mamba.shape;
+    return (struct needs){ (size_t)input_width(shape) + scan_width(shape), spare_bytes(scan_width(shape)) };
+}
+
+/* Cuts a feed at each snapshot that it passes. Returns how many stretches that makes. */
+static int cut(const struct feed *feed, const struct recurrent *state, struct stretch *stretches)
+{
+    _Static_assert(MARK_COUNT == 2, "they are sorted by one comparison");
+    int count = 0, at = feed->sequence->length, first = state->snapshots[1].position < state->snapshots[0].position;
+    struct devmem *from = at ? state->live->at : NULL;
+    for (int i = 0; i < MARK_COUNT; i++) {
+        const struct snapshot *snapshot = &state->snapshots[first ^ i];
+        if (!passes(feed->sequence, feed->count, snapshot->position))
+            continue;
+        stretches[count++] = (struct stretch){ snapshot->position - at, from, snapshot->piece->at };
+        from = snapshot->piece->at;
+        at = snapshot->position;
+    }
+    stretches[count++] = (struct stretch){ feed->sequence->length + feed->count - at, from, state->live->at };
+    return count;
+}
+
+static void run(struct turn *turn)
+{
+    const struct pass *pass = turn->pass;
+    const struct weights *weights = pass->engine->weights;
+    const struct mamba *mamba = &turn->block->mamba;
+    struct stretch stretches[BATCH_MAX_ROWS * (1 + MARK_COUNT)];
+    struct scan_op op = {
+        .shape = mamba->shape,
+        .stretches = stretches,
+        .kernel = weights->places[mamba->kernel],
+        .kernel_bias = weights->places[mamba->kernel_bias],
+        .log_rate = weights->places[mamba->log_rate],
+        .skip = weights->places[mamba->skip],
+        .step_bias = weights->places[mamba->step_bias],
+        .least_step = mamba->least_step,
+        .most_step = mamba->most_step,
+        .norm = weights_norm(weights, mamba->norm),
+    };
+    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++)
+        op.stretch_count += cut(feed, feed->sequence->states[pass->block], stretches + op.stretch_count);
+    op.x = turn_project(turn, turn->input, mamba->in);
+    op.out = turn_scratch(turn, scan_width(&mamba->shape));
+    pass->engine->backend->scan(pass->engine->backend, &op);
+    turn_add(turn, op.out, mamba->out);
+}
+
+static const struct state_kind recurrent = { free_state, reusable, fork_state, reserve, footprint };
+const struct mixer_kind mixer_mamba = { needs, { run }, &recurrent };

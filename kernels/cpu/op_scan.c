@@ -1,0 +1,129 @@
+/* Mamba-2 in three rounds: convolve, a few channels at a time; run each head's recurrence over all rows; gate and
+ * normalise each row. A state is each head's matrix, and then the convolution's last inputs, [taps - 1][convolved]. */
+#include "kernels/cpu/ops.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { CHANNELS_PER_ITEM = 256 };
+
+struct job {
+    struct cpu *cpu;
+    const struct scan_op *op;
+    int width, convolved;
+    size_t stride; /* of a row of x */
+};
+
+static size_t head_floats(const struct scan_shape *shape)
+{
+    return roundup((size_t)shape->size, PANEL) * shape->states;
+}
+
+size_t cpu_scan_bytes(const struct backend *backend, const struct scan_shape *shape)
+{
+    (void)backend;
+    size_t floats = shape->heads * head_floats(shape) + (size_t)(shape->taps - 1) * scan_convolved(shape);
+    return roundup(floats * sizeof(float), 64);
+}
+
+/* A part of the state that a stretch is to leave, made ready to be changed in place. */
+static float *take_over(const struct stretch *stretch, size_t first, size_t count)
+{
+    float *to = (float *)stretch->to + first;
+    if (!stretch->from)
+        memset(to, 0, count * sizeof *to);
+    else if (stretch->from != stretch->to)
+        memcpy(to, (const float *)stretch->from + first, count * sizeof *to);
+    return to;
+}
+
+/* Replaces a row's inputs with their convolution, and moves them into the history. */
+static void convolve_row(const struct job *job, struct range channels, float *const *history, float *x)
+{
+    int taps = job->op->shape.taps;
+    const float *kernel = (const float *)job->op->kernel + (size_t)channels.first * taps;
+    const float *bias = (const float *)job->op->kernel_bias;
+    for (int i = 0; i < channels.count; i++, kernel += taps) {
+        float newer = x[i], sum = kernel[taps - 1] * newer + (bias ? bias[channels.first + i] : 0);
+        for (int tap = taps - 2; tap >= 0; tap--) {
+            float older = history[tap][i];
+            sum += kernel[tap] * older;
+            history[tap][i] = newer;
+            newer = older;
+        }
+        x[i] = sum;
+    }
+    job->cpu->tier->silu(x, channels.count);
+}
+
+static void convolve(void *context, int item, int thread)
+{
+    (void)thread;
+    const struct job *job = context;
+    const struct scan_op *op = job->op;
+    int first = item * CHANNELS_PER_ITEM;
+    struct range channels = { first, MIN(CHANNELS_PER_ITEM, job->convolved - first) };
+    float *x = (float *)op->x + job->width + first, *history[SCAN_MAX_TAPS] = { 0 };
+    size_t start = op->shape.heads * head_floats(&op->shape) + first;
+    for (const struct stretch *stretch = op->stretches; stretch < op->stretches + op->stretch_count; stretch++) {
+        for (int tap = 0; tap < op->shape.taps - 1; tap++)
+            history[tap] = take_over(stretch, start + (size_t)tap * job->convolved, channels.count);
+        for (int row = 0; row < stretch->rows; row++, x += job->stride)
+            convolve_row(job, channels, history, x);
+    }
+}
+
+static float time_step(const struct scan_op *op, int head, float raw)
+{
+    float x = raw + ((const float *)op->step_bias)[head], step = x > 20 ? x : log1pf(expf(x));
+    return step < op->least_step ? op->least_step : step > op->most_step ? op->most_step : step;
+}
+
+static void run_head(void *context, int head, int thread)
+{
+    (void)thread;
+    const struct job *job = context;
+    const struct scan_op *op = job->op;
+    const struct scan_shape *shape = &op->shape;
+    float rate = -expf(((const float *)op->log_rate)[head]), *y = (float *)op->out + head * shape->size;
+    const float *x = (const float *)op->x + job->width;
+    int group = head / (shape->heads / shape->groups);
+    struct recurrence r = { .size = shape->size, .states = shape->states, .skip = ((const float *)op->skip)[head] };
+    for (const struct stretch *stretch = op->stretches; stretch < op->stretches + op->stretch_count; stretch++) {
+        r.state = take_over(stretch, head * head_floats(shape), head_floats(shape));
+        for (int row = 0; row < stretch->rows; row++, x += job->stride, y += job->width) {
+            r.step = time_step(op, head, x[job->convolved + head]);
+            r.decay = expf(rate * r.step);
+            r.x = x + head * shape->size;
+            r.b = x + job->width + group * shape->states;
+            r.c = r.b + shape->groups * shape->states;
+            r.y = y;
+            job->cpu->tier->recur(&r);
+        }
+    }
+}
+
+static void gate_row(struct cpu *cpu, const void *context, int row)
+{
+    const struct job *job = context;
+    const struct scan_op *op = job->op;
+    float *gate = (float *)op->x + row * job->stride, *y = (float *)op->out + (size_t)row * job->width;
+    cpu->tier->silu(gate, job->width);
+    for (int i = 0; i < job->width; i++)
+        y[i] *= gate[i];
+    for (int at = 0, size = job->width / op->shape.groups; at < job->width; at += size)
+        cpu->tier->norm(y + at, y + at, (const float *)op->norm.gain + at, size, op->norm.epsilon);
+}
+
+void cpu_scan(struct backend *backend, const struct scan_op *op)
+{
+    struct cpu *cpu = cpu_of(backend);
+    struct job job = { cpu, op, scan_width(&op->shape), scan_convolved(&op->shape) };
+    job.stride = (size_t)job.width + job.convolved + op->shape.heads;
+    int rows = 0;
+    for (int i = 0; i < op->stretch_count; i++)
+        rows += op->stretches[i].rows;
+    pool_run(cpu->pool, convolve, &job, howmany(job.convolved, CHANNELS_PER_ITEM));
+    pool_run(cpu->pool, run_head, &job, op->shape.heads);
+    cpu_each_row(cpu, rows, gate_row, &job);
+}

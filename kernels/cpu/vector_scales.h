@@ -1,0 +1,42 @@
+/* vector_scales.h: a strip's scales and FP8 values as floats, for whichever tier includes it. */
+#pragma once
+
+#include "kernels/cpu/vector.h"
+
+typedef uint16_t unsigned_column __attribute__((vector_size(sizeof(column)), aligned(1), may_alias));
+
+/* E4M3 with a zero bit put before its exponent is an F16, subnormals included, that is smaller by this factor. */
+enum { E4M3_FACTOR = 256 };
+
+/* The high or low bytes of a column, over E4M3_FACTOR. */
+INLINE floats widen_e4m3(const char *at, bool high, int strip)
+{
+    unsigned_column pairs = *(const unsigned_column *)at;
+    return widen_f16((column)(high ? pairs : pairs << 8) >> 1 & (int16_t)0xbf80, strip);
+}
+
+/* One strip of 16 scales. The least E8M0, which would be subnormal, counts as zero. */
+INLINE floats load_scales(enum element element, const char *at, int strip)
+{
+    switch (element) {
+    case ELEMENT_E8M0:
+        return (floats)(load_u8(at + strip * LANES) << 23);
+    case ELEMENT_BF16:
+        return (floats)(load_u16(at + strip * LANES * 2) << 16);
+    case ELEMENT_F16:
+        return load_f16(at + strip * LANES * 2);
+    case ELEMENT_E4M3: {
+        /* A subnormal is read with an exponent of one, less the leading bit that this gives it. */
+        words bits = load_u8(at + strip * LANES);
+        floats value = (floats)(((bits & 0x7f) << 20) + ((127 - 7) << 23));
+        return (floats)((words)smaller(value, fused(value, splat(2), splat(-0x1p-6f))) | (bits & 0x80) << 24);
+    }
+    default:
+        return load(at + strip * sizeof(floats));
+    }
+}
+
+INLINE floats load_row_scales(struct encoding encoding, const char *panel, int strip)
+{
+    return encoding.row_scales ? load_scales(ELEMENT_F32, panel, strip) : splat(1);
+}
