@@ -28,7 +28,7 @@ const struct flag settings_flags[] = {
     { "top-logprobs", FLAG_INTEGER, "N", "and those of the N likeliest tokens", 0, 64 },
     { "context-size", FLAG_INTEGER, "N", "a lower limit than the model's, in tokens", 1, INT32_MAX - 1 },
     { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
-    { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "round floats at load: q8, q4, q8-trunk, q4-trunk, none" },
+    { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "as q8, q4, q8-trunk, q4-trunk or none" },
     { "keep-alive", FLAG_DURATION, "TIME", "stay loaded while idle, as 5m; -1 is for ever", -1e9, 1e9 },
     { "pin", FLAG_SWITCH, NULL, "stay loaded until unloaded" },
     { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
