@@ -17,7 +17,7 @@ static const struct verb verb_help = {
 };
 
 static const struct verb *const verbs[] = {
-    &verb_run,    &verb_pull, &verb_list,  &verb_ps,     &verb_inspect, &verb_rm,       &verb_tag,
+    &verb_run,    &verb_pull, &verb_list,  &verb_ps,     &verb_inspect, &verb_show,     &verb_rm,   &verb_tag,
     &verb_unload, &verb_df,   &verb_bench, &verb_status, &verb_version, &verb_shutdown, &verb_help,
 };
 

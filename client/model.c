@@ -13,11 +13,16 @@
 /* Where there is no screen, a file that is slow in coming gets a line this often. */
 enum { PLAIN_LINE_SECONDS = 15, PLAIN_LINE_WIDTH = 100 };
 
+/* A zarr checkpoint has hundreds of these, which get one line together. */
+enum { SMALL_CHUNK_BYTES = 16 << 20 };
+
 /* Files come one after another. */
 struct download {
     char *file; /* NULL between two */
     struct meter meter;
     double printed_at;
+    int chunks;
+    double chunk_bytes;
 };
 
 static struct json_object *hub_variables(void)
@@ -34,19 +39,31 @@ static struct json_object *hub_variables(void)
     return variables;
 }
 
+static struct json_object *hub_options(const char *name)
+{
+    return with_flag(with(with_text(NULL, "model", name), "env", hub_variables()), "stream", true);
+}
+
 static void track_file(struct download *download, const struct json_object *delta)
 {
     const char *file = text_at(delta, "file");
     double done = number_at(delta, "done_bytes"), total = number_at(delta, "total_bytes");
     if (!download->file || !same(file, download->file)) {
         free(download->file);
-        *download = (struct download){ formatted("%s", file), { total, .in_bytes = true }, seconds_now() };
+        download->file = formatted("%s", file);
+        download->meter = (struct meter){ total, .in_bytes = true };
+        download->printed_at = seconds_now();
     }
     meter_update(&download->meter, done, seconds_now());
     if (done < total)
         return;
     AUTO_FREE char *shown = display_line(file);
-    console_note("%9s  %s", units_bytes(total).text, shown);
+    if (total < SMALL_CHUNK_BYTES && fnmatch("*/@(.zarray|+([0-9.]))", file, FNM_EXTMATCH) == 0) {
+        download->chunks++;
+        download->chunk_bytes += total;
+    } else {
+        console_note("%9s  %s", units_bytes(total).text, shown);
+    }
     free(TAKE(download->file));
 }
 
@@ -74,6 +91,8 @@ static bool hear(void *context, struct json_object *delta)
         track_file(download, delta);
     if (download->file)
         draw(download);
+    else if (download->chunks)
+        console_status("%9s  in %d small files so far", units_bytes(download->chunk_bytes).text, download->chunks);
     else if (!delta)
         console_status("Waiting for the Hub");
     return true;
@@ -88,16 +107,30 @@ int model_pull(struct rpc *rpc, const char *name, struct json_object **ret)
 {
     if (is_hub_name(name))
         console_note("Pulling %s", name);
-    struct json_object *options = with_text(NULL, "model", name);
-    with(options, "env", hub_variables());
-    with_flag(options, "stream", true);
-
     struct download download = { 0 };
-    int status = rpc_try(rpc, "pull", options, &(struct listener){ hear, &download }, ret);
+    int status = rpc_try(rpc, "pull", hub_options(name), &(struct listener){ hear, &download }, ret);
     free(download.file);
     console_clear_status();
+    if (download.chunks)
+        console_note("%9s  in %d small files", units_bytes(download.chunk_bytes).text, download.chunks);
     if (status == STATUS_INTERRUPTED)
         console_note("Cancelled. What has arrived is kept, and the next pull will resume from there.");
+    return rpc_report(rpc, status);
+}
+
+static bool hear_notices(__attribute__((unused)) void *context, struct json_object *delta)
+{
+    if (member(delta, "notice"))
+        console_note("%s", text_at(delta, "notice"));
+    console_status("Reading its configuration and headers");
+    return true;
+}
+
+int model_inspect_remote(struct rpc *rpc, const char *name, struct json_object **ret)
+{
+    int status =
+        rpc_try(rpc, "inspect", with_flag(hub_options(name), "remote", true), &(struct listener){ hear_notices }, ret);
+    console_clear_status();
     return rpc_report(rpc, status);
 }
 

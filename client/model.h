@@ -6,6 +6,9 @@
 /* Pulls it, and shows how that goes. Gives the result of `pull`. */
 MUST_USE int model_pull(struct rpc *rpc, const char *name, struct json_object **ret);
 
+/* Gives the result of `inspect` for a model on the Hub. */
+MUST_USE int model_inspect_remote(struct rpc *rpc, const char *name, struct json_object **ret);
+
 /* Gives the result of `inspect`, after a pull if the model is missing. */
 MUST_USE int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret);
 

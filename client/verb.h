@@ -24,7 +24,7 @@ struct verb {
 };
 
 extern const struct verb verb_run, verb_pull, verb_bench;
-extern const struct verb verb_list, verb_inspect, verb_rm, verb_tag, verb_df;
+extern const struct verb verb_list, verb_inspect, verb_show, verb_rm, verb_tag, verb_df;
 extern const struct verb verb_ps, verb_unload, verb_status, verb_version, verb_shutdown;
 
 /* Reads the arguments, of which the first is the verb's name, and runs it. */

@@ -1,8 +1,9 @@
-/* The verbs about stored models: pull, list, inspect, tag, rm and df. */
+/* The verbs about stored models: pull, list, inspect, show, tag, rm and df. */
 #include "client/console.h"
 #include "client/lookup.h"
 #include "client/model.h"
 #include "client/place.h"
+#include "client/portrait.h"
 #include "client/report.h"
 #include "client/table.h"
 #include "client/units.h"
@@ -10,6 +11,8 @@
 
 #include <errno.h>
 #include <time.h>
+
+enum { MOST_PARTIALS = 20 }; /* rows of `df` */
 
 static int pull(const struct invocation *call)
 {
@@ -108,26 +111,57 @@ const struct verb verb_list = {
     .run = list,
 };
 
-static int inspect(const struct invocation *call)
+static int describe(const struct invocation *call, bool as_json)
 {
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL;
     int status;
     if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = lookup_call(rpc, "inspect", name, NULL, &model)))
+        (status = is_set(call->flags, "remote") ? model_inspect_remote(rpc, name, &model)
+                                                : lookup_call(rpc, "inspect", name, NULL, &model)))
         return status;
-    console_json(model);
+    if (as_json)
+        console_json(model);
+    else
+        portrait_print(model);
     return 0;
 }
+
+static int inspect(const struct invocation *call)
+{
+    return describe(call, call->json || !isatty(STDOUT_FILENO));
+}
+
+static int show(const struct invocation *call)
+{
+    return describe(call, call->json);
+}
+
+static const struct flag describe_flags[] = {
+    { "remote", FLAG_SWITCH, NULL, "ask the Hub, and fetch no weights", .brief = "-r" },
+    { 0 },
+};
 
 const struct verb verb_inspect = {
     .name = "inspect",
     .operands = "MODEL",
     .least = 1,
     .most = 1,
-    .summary = "Describe a model and its files, as JSON",
+    .summary = "Describe a model and the memory that it needs",
+    .details = "A pipe gets JSON, which also lists the model's files.\n",
+    .flags = describe_flags,
     .run = inspect,
+};
+
+const struct verb verb_show = {
+    .name = "show",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 1,
+    .summary = "Describe a model as text, even in a pipe",
+    .flags = describe_flags,
+    .run = show,
 };
 
 static void note_takeover(const struct json_object *models_before, const struct json_object *tagged)
@@ -198,7 +232,7 @@ static void print_partials(const struct json_object *partials)
 {
     AUTO(json_object) *table = table_new();
     table_add(table, "UNFINISHED", "FILE", "DONE", "SIZE");
-    for (size_t i = 0; i < length_of(partials); i++) {
+    for (size_t i = 0; i < MIN(length_of(partials), MOST_PARTIALS); i++) {
         const struct json_object *partial = item_at(partials, i);
         table_add(table, text_at(partial, "model"), text_at(partial, "file"),
                   units_bytes(number_at(partial, "done_bytes")).text,
@@ -206,7 +240,20 @@ static void print_partials(const struct json_object *partials)
     }
     console_print("\n");
     table_print(table, "");
+    if (length_of(partials) > MOST_PARTIALS)
+        console_print("and %zu more files\n", length_of(partials) - MOST_PARTIALS);
     console_note("`moe pull` resumes an unfinished download, and `moe rm --partials` removes them.");
+}
+
+static void print_unpacked(const struct json_object *copies)
+{
+    AUTO(json_object) *table = table_new();
+    table_add(table, "UNPACKED COPY OF", "SIZE");
+    for (size_t i = 0; i < length_of(copies); i++)
+        table_add(table, text_at(item_at(copies, i), "model"),
+                  units_bytes(number_at(item_at(copies, i), "size_bytes")).text);
+    console_print("\n");
+    table_print(table, "");
 }
 
 static void print_usage(const struct json_object *usage)
@@ -215,9 +262,13 @@ static void print_usage(const struct json_object *usage)
     table_add(table, "TYPE", "SIZE");
     table_add(table, "Models", units_bytes(number_at(usage, "models_bytes")).text);
     table_add(table, "Unfinished downloads", units_bytes(number_at(usage, "partial_bytes")).text);
+    if (length_of(member(usage, "unpacked")))
+        table_add(table, "Unpacked copies", units_bytes(number_at(usage, "unpacked_bytes")).text);
     if (member(usage, "free_bytes"))
         table_add(table, "Free on the disk", units_bytes(number_at(usage, "free_bytes")).text);
     table_print(table, "");
+    if (length_of(member(usage, "unpacked")))
+        print_unpacked(member(usage, "unpacked"));
     if (length_of(member(usage, "partials")))
         print_partials(member(usage, "partials"));
 }

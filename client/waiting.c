@@ -14,12 +14,13 @@ void waiting_hear(struct waiting *waiting, const struct json_object *delta)
     struct meter *meter = &waiting->meter;
     const struct json_object *progress = member(delta, "progress");
     if (progress) {
-        bool loading = same(text_at(progress, "stage"), "load");
+        bool unpacking = same(text_at(progress, "stage"), "unpack");
+        bool loading = unpacking || same(text_at(progress, "stage"), "load");
         double total = number_at(progress, "total");
         if (loading != meter->in_bytes || total != meter->total)
             *meter = (struct meter){ total, .in_bytes = loading };
         meter_update(meter, number_at(progress, "done"), seconds_now());
-        waiting->doing = loading ? "Loading the model" : "Reading the prompt";
+        waiting->doing = unpacking ? "Unpacking the model, once" : loading ? "Loading the model" : "Reading the prompt";
         if (meter->latest.done >= total && !loading)
             waiting->doing = "Writing the reply";
     }

@@ -1,5 +1,6 @@
 #include "api/library.h"
 
+#include "checkpoint/zarr.h"
 #include "sched/sched.h"
 #include "sched/survey.h"
 #include "store/store.h"
@@ -27,19 +28,24 @@ static void unload(void *call, const char *key)
     sched_unload(((struct call *)call)->services->sched, key);
 }
 
+static struct surveyor surveyor_of(const struct call *call)
+{
+    uint64_t budget = sched_ledger(call->services->sched)->budget;
+    return (
+        struct surveyor){ survey_config, survey_metadata, survey_model, zarr_list_layouts, zarr_list_chunks, budget };
+}
+
 /* The store copies what it needs of this. */
-#define CALLER(call)         \
-    (&(struct store_caller){ \
-        call, on_delta, on_done, is_busy, unload, { survey_config, survey_metadata, survey_model } })
+#define CALLER(call) (&(struct store_caller){ call, on_delta, on_done, is_busy, unload, surveyor_of(call) })
 
 static void cancel_pull(void *pull)
 {
     pull_cancel(pull);
 }
 
-int library_pull(struct call *call, struct err *err)
+static int start_pull(struct call *call, bool looks_only, struct err *err)
 {
-    struct pull_options options = { .model = options_model(&call->options) };
+    struct pull_options options = { options_model(&call->options), looks_only };
     options.env = options_map(&call->options, "env");
     options.has_env = json_get(call->options.map, "env") != NULL;
     struct pull *pull = NULL;
@@ -51,6 +57,11 @@ int library_pull(struct call *call, struct err *err)
     return 0;
 }
 
+int library_pull(struct call *call, struct err *err)
+{
+    return start_pull(call, false, err);
+}
+
 int library_list(struct call *call, struct err *err)
 {
     return options_end(&call->options, err) < 0 ? -1 : store_list(call->services->store, CALLER(call), err);
@@ -58,13 +69,10 @@ int library_list(struct call *call, struct err *err)
 
 int library_inspect(struct call *call, struct err *err)
 {
+    if (options_flag(&call->options, "remote", false))
+        return start_pull(call, true, err);
     const char *model = options_model(&call->options);
-    bool remote = options_flag(&call->options, "remote", false);
-    if (options_end(&call->options, err) < 0)
-        return -1;
-    if (remote)
-        return err_set(err, ERR_UNSUPPORTED, "a model cannot be inspected remotely yet; pull it first");
-    return store_inspect(call->services->store, model, CALLER(call), err);
+    return options_end(&call->options, err) < 0 ? -1 : store_inspect(call->services->store, model, CALLER(call), err);
 }
 
 int library_remove(struct call *call, struct err *err)

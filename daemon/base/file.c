@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 int file_open(const char *path, uint64_t *ret_size, struct err *err)
 {
@@ -31,6 +32,23 @@ int file_read_at(int fd, void *into, size_t size, uint64_t offset, struct err *e
         done += got > 0 ? (size_t)got : 0;
     }
     return 0;
+}
+
+int file_write_at(int fd, struct str bytes, uint64_t offset, struct err *err)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t put = pwrite(fd, bytes.at + done, bytes.size - done, (off_t)(offset + done));
+        if (put < 0 && errno != EINTR)
+            return err_errno(err, errno, "cannot write it");
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return 0;
+}
+
+uint64_t file_free_bytes(const char *path)
+{
+    struct statvfs disk;
+    return statvfs(path, &disk) == 0 && disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
 }
 
 int file_read(const char *path, size_t limit, struct buf *ret, struct err *err)

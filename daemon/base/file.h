@@ -10,6 +10,11 @@ MUST_USE int file_open(const char *path, uint64_t *ret_size, struct err *err);
 /* Reads exactly `size` bytes. A file that ends sooner is a bad_checkpoint. */
 MUST_USE int file_read_at(int fd, void *into, size_t size, uint64_t offset, struct err *err);
 
+MUST_USE int file_write_at(int fd, struct str bytes, uint64_t offset, struct err *err);
+
+/* On the file system that holds `path`. UINT64_MAX if that does not say. */
+uint64_t file_free_bytes(const char *path);
+
 /* Reads a whole file into an empty buf. One over `limit` bytes is a bad_checkpoint. */
 MUST_USE int file_read(const char *path, size_t limit, struct buf *ret, struct err *err);
 

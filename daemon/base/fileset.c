@@ -5,11 +5,13 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 struct fileset {
     char *folder;              /* or else: */
-    struct json_object *paths; /* name -> path */
+    struct json_object *paths; /* name -> path, or {head, size} */
+    char *annex;
 };
 
 struct fileset *fileset_of_folder(const char *folder)
@@ -31,13 +33,46 @@ void fileset_add(struct fileset *files, const char *name, const char *path)
     json_set_text(files->paths, name, path);
 }
 
+void fileset_add_head(struct fileset *files, const char *name, struct str head, uint64_t size)
+{
+    struct json_object *file = json_object_new_object();
+    json_set(file, "head", json_from_str(head));
+    json_set_integer(file, "size", (int64_t)size);
+    json_set(files->paths, name, file);
+}
+
+/* NULL unless the file is elsewhere. */
+static struct json_object *find_head(const struct fileset *files, const char *name, uint64_t *ret_size)
+{
+    struct json_object *file = json_get(files->paths, name);
+    *ret_size = (uint64_t)json_integer(file, "size", 0);
+    return json_get(file, "head");
+}
+
 void fileset_free(struct fileset *files)
 {
     if (!files)
         return;
     free(files->folder);
     json_object_put(files->paths);
+    free(files->annex);
     free(files);
+}
+
+const char *fileset_folder(const struct fileset *files)
+{
+    return files->folder;
+}
+
+const char *fileset_annex(const struct fileset *files)
+{
+    return files->annex;
+}
+
+void fileset_set_annex(struct fileset *files, const char *path)
+{
+    free(files->annex);
+    files->annex = path ? xstrdup(path) : NULL;
 }
 
 uint64_t fileset_stamp(const struct fileset *files)
@@ -74,7 +109,47 @@ char *fileset_path(const struct fileset *files, const char *name)
 bool fileset_has(const struct fileset *files, const char *name)
 {
     AUTO_FREE char *path = fileset_path(files, name);
-    return path != NULL;
+    return path || json_get(files->paths, name);
+}
+
+int fileset_open(const struct fileset *files, const char *name, uint64_t *ret_size, struct err *err)
+{
+    AUTO_FREE char *path = fileset_path(files, name);
+    if (path)
+        return file_open(path, ret_size, err);
+    struct json_object *head = find_head(files, name, ret_size);
+    if (!head)
+        return err_set(err, ERR_BAD_CHECKPOINT, "it is missing; download it");
+    int fd = memfd_create("head", MFD_CLOEXEC);
+    if (fd < 0)
+        return err_errno(err, errno, "cannot hold its header");
+    if (file_write_at(fd, json_str(head), 0, err) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* FNV-1a. */
+static void stir(uint64_t *stamp, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        *stamp = (*stamp ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+}
+
+bool fileset_tally(const struct fileset *files, const char *name, struct file_facts *facts)
+{
+    AUTO_FREE char *path = fileset_path(files, name);
+    struct stat status = { 0 };
+    uint64_t size;
+    if (!find_head(files, name, &size) && (!path || (stat(path, &status) < 0 && errno != EACCES)))
+        return false;
+    facts->bytes += size + (uint64_t)status.st_size;
+    /* A blob's ctime moves whenever another link to it comes or goes. */
+    struct timespec times[] = { status.st_mtim, files->folder ? status.st_ctim : status.st_mtim };
+    stir(&facts->stamp, name, strlen(name) + 1);
+    stir(&facts->stamp, &status.st_size, sizeof status.st_size);
+    stir(&facts->stamp, times, sizeof times);
+    return true;
 }
 
 int fileset_json(const struct fileset *files, const char *name, bool required, struct json_object **ret,

@@ -8,8 +8,19 @@ struct fileset;
 struct fileset *fileset_of_folder(const char *folder);
 struct fileset *fileset_new(void);
 void fileset_add(struct fileset *files, const char *name, const char *path);
+
+/* Adds a file that is elsewhere, of which only the size and the first bytes are at hand. It has no path. */
+void fileset_add_head(struct fileset *files, const char *name, struct str head, uint64_t size);
+
 void fileset_free(struct fileset *files); /* accepts NULL */
 DEFINE_AUTO(fileset, fileset_free);
+
+/* NULL unless the files are a folder's. */
+const char *fileset_folder(const struct fileset *files);
+
+/* Where files that are made from these belong (annex.h), or NULL. */
+const char *fileset_annex(const struct fileset *files);
+void fileset_set_annex(struct fileset *files, const char *path); /* which may be NULL */
 
 /* A number that changes whenever one of a folder's model files does. Stored files never change. */
 uint64_t fileset_stamp(const struct fileset *files);
@@ -17,6 +28,18 @@ uint64_t fileset_stamp(const struct fileset *files);
 /* Where a file is, to be freed; NULL if the model has none of that name, or the name would leave its folder. */
 char *fileset_path(const struct fileset *files, const char *name);
 bool fileset_has(const struct fileset *files, const char *name);
+
+/* As file_open(), by name. Of a file that is elsewhere, the descriptor reads the head alone. */
+MUST_USE int fileset_open(const struct fileset *files, const char *name, uint64_t *ret_size, struct err *err);
+
+/* Of some files. Zero it to start. */
+struct file_facts {
+    uint64_t bytes;
+    uint64_t stamp; /* changes with their names and contents */
+};
+
+/* Takes in one more file, or returns false if that is not there. */
+bool fileset_tally(const struct fileset *files, const char *name, struct file_facts *facts);
 
 /* Loads a JSON object; errors name the file. An absent one is a bad_checkpoint if `required`, and else NULL. */
 MUST_USE int fileset_json(const struct fileset *files, const char *name, bool required, struct json_object **ret,

@@ -1,5 +1,6 @@
 #include "checkpoint/checkpoint.h"
 
+#include "base/annex.h"
 #include "base/file.h"
 #include "checkpoint/safetensors.h"
 
@@ -16,14 +17,16 @@ struct checkpoint {
     int64_t shards;
     int file_count;
     int fds[MAX_FILES];
+    struct zarr *zarr; /* if that is how it was published */
+    uint64_t stamp;    /* zarr_survey()'s */
 };
 
 /* With an index, only the tensors that it places in this file are taken. */
-static int add_file(struct checkpoint *checkpoint, const char *path, const char *name, struct json_object *index,
-                    struct err *err)
+static int add_file(struct checkpoint *checkpoint, const struct fileset *files, const char *name,
+                    struct json_object *index, struct err *err)
 {
     uint64_t size;
-    int fd = file_open(path, &size, err);
+    int fd = fileset_open(files, name, &size, err);
     if (fd < 0)
         return err_wrap(err, "%s", name);
     checkpoint->fds[checkpoint->file_count++] = fd;
@@ -43,12 +46,10 @@ static int add_file(struct checkpoint *checkpoint, const char *path, const char 
     return 0;
 }
 
-static int add_shards(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
+static int add_shards(struct checkpoint *checkpoint, const struct fileset *files, struct json_object *index,
+                      struct err *err)
 {
-    AUTO(json_object) *index = NULL;
     AUTO(json_object) *seen = json_object_new_object();
-    if (fileset_json(files, INDEX, true, &index, err) < 0)
-        return -1;
     struct json_object *map = json_get(index, "weight_map");
     if (!json_object_is_type(map, json_type_object) || json_object_object_length(map) == 0)
         return err_set(err, ERR_BAD_CHECKPOINT, INDEX " has no weight_map");
@@ -63,10 +64,9 @@ static int add_shards(struct checkpoint *checkpoint, const struct fileset *files
             return err_set(err, ERR_BAD_CHECKPOINT, INDEX " places %s outside the model's folder", tensor);
         if (checkpoint->file_count == MAX_FILES)
             return err_set(err, ERR_UNSUPPORTED, INDEX " names more than %d files", MAX_FILES);
-        AUTO_FREE char *path = fileset_path(files, name);
-        if (!path)
+        if (!fileset_has(files, name))
             return err_set(err, ERR_BAD_CHECKPOINT, "%s, which " INDEX " names, is missing; download it", name);
-        if (add_file(checkpoint, path, name, map, err) < 0)
+        if (add_file(checkpoint, files, name, map, err) < 0)
             return -1;
     }
     return 0;
@@ -77,15 +77,64 @@ static int by_name(const void *a, const void *b)
     return strcmp((*(const struct tensor *const *)a)->name, (*(const struct tensor *const *)b)->name);
 }
 
+static void drop_files(struct checkpoint *checkpoint)
+{
+    while (checkpoint->file_count)
+        close(checkpoint->fds[--checkpoint->file_count]);
+    checkpoint->count = 0;
+}
+
+/* A copy that is absent, stale or damaged is only a reason to make another. */
+static bool add_unpacked(struct checkpoint *checkpoint, const char *annex)
+{
+    AUTO(fileset) *copy = fileset_of_folder(annex);
+    AUTO(json_object) *index = NULL;
+    struct err ignored;
+    if (fileset_json(copy, ANNEX_INDEX, true, &index, &ignored) == 0 && zarr_unpacked_from(index, checkpoint->stamp) &&
+        add_shards(checkpoint, copy, index, &ignored) == 0)
+        return true;
+    drop_files(checkpoint);
+    return false;
+}
+
+static int add_zarr(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
+{
+    struct file_facts facts;
+    if (zarr_open(files, &checkpoint->zarr, err) < 0 || zarr_survey(checkpoint->zarr, files, &facts, err) < 0)
+        return -1;
+    checkpoint->stamp = facts.stamp;
+    bool unpacked = fileset_annex(files) && add_unpacked(checkpoint, fileset_annex(files));
+    checkpoint->bytes = facts.bytes;
+
+    const struct zarr *zarr = checkpoint->zarr;
+    GROW(checkpoint->tensors, checkpoint->capacity, checkpoint->count + zarr->count);
+    for (size_t i = 0; i < zarr->count; i++)
+        if (!unpacked || zarr->arrays[i].cells == 0)
+            checkpoint->tensors[checkpoint->count++] = &zarr->arrays[i].tensor;
+    return 0;
+}
+
+static int add_tensors(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
+{
+    if (fileset_has(files, SINGLE))
+        return add_file(checkpoint, files, SINGLE, NULL, err);
+    AUTO(json_object) *index = NULL;
+    if (fileset_json(files, INDEX, false, &index, err) < 0)
+        return -1;
+    if (index)
+        return add_shards(checkpoint, files, index, err);
+    if (zarr_is_present(files))
+        return add_zarr(checkpoint, files, err);
+    return err_set(err, ERR_BAD_CHECKPOINT,
+                   "there is no " SINGLE " or " INDEX
+                   "; moed reads weights as safetensors or as EasyDeL's zarr arrays");
+}
+
 int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err)
 {
     AUTO(checkpoint) *checkpoint = xcalloc(1, sizeof *checkpoint);
-    AUTO_FREE char *single = fileset_path(files, SINGLE);
-    if (!single && !fileset_has(files, INDEX))
-        return err_set(err, ERR_BAD_CHECKPOINT,
-                       "there is no " SINGLE " or " INDEX "; moed reads weights in safetensors form only");
     GROW(checkpoint->tensors, checkpoint->capacity, 1);
-    if ((single ? add_file(checkpoint, single, SINGLE, NULL, err) : add_shards(checkpoint, files, err)) < 0)
+    if (add_tensors(checkpoint, files, err) < 0)
         return -1;
     qsort(checkpoint->tensors, checkpoint->count, sizeof *checkpoint->tensors, by_name);
     *ret = TAKE(checkpoint);
@@ -96,11 +145,43 @@ void checkpoint_free(struct checkpoint *checkpoint)
 {
     if (!checkpoint)
         return;
-    for (int i = 0; i < checkpoint->file_count; i++)
-        close(checkpoint->fds[i]);
+    drop_files(checkpoint);
+    zarr_free(checkpoint->zarr);
     free(checkpoint->tensors);
     arena_done(&checkpoint->arena);
     free(checkpoint);
+}
+
+bool checkpoint_needs_unpacking(const struct checkpoint *checkpoint)
+{
+    return checkpoint->zarr && checkpoint->file_count == 0;
+}
+
+int checkpoint_unpack(const struct fileset *files, struct unpacking *unpacking, struct checkpoint **ret,
+                      struct err *err)
+{
+    AUTO(checkpoint) *checkpoint = NULL;
+    if (checkpoint_open(files, &checkpoint, err) < 0)
+        return -1;
+    if (checkpoint_needs_unpacking(checkpoint)) {
+        if (zarr_unpack(checkpoint->zarr, files, checkpoint->stamp, unpacking, err) < 0)
+            return -1;
+        checkpoint_free(TAKE(checkpoint));
+        if (checkpoint_open(files, &checkpoint, err) < 0)
+            return -1;
+    }
+    if (checkpoint_needs_unpacking(checkpoint))
+        return err_set(err, ERR_INTERRUPTED, "its files changed while they were unpacked; try again");
+    *ret = TAKE(checkpoint);
+    return 0;
+}
+
+bool checkpoint_is_stale(const struct checkpoint *checkpoint, const struct fileset *files)
+{
+    struct file_facts facts;
+    struct err ignored;
+    return checkpoint->zarr && fileset_folder(files) &&
+           (zarr_survey(checkpoint->zarr, files, &facts, &ignored) < 0 || facts.stamp != checkpoint->stamp);
 }
 
 const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name)

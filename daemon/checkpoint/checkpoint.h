@@ -3,6 +3,7 @@
 
 #include "base/fileset.h"
 #include "checkpoint/tensor.h"
+#include "checkpoint/zarr_unpack.h"
 
 struct checkpoint;
 
@@ -10,6 +11,16 @@ struct checkpoint;
 MUST_USE int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err);
 void checkpoint_free(struct checkpoint *checkpoint); /* accepts NULL */
 DEFINE_AUTO(checkpoint, checkpoint_free);
+
+/* True of zarr arrays that have no unpacked copy yet. They are listed as floats, and cannot be read. */
+bool checkpoint_needs_unpacking(const struct checkpoint *checkpoint);
+
+/* As checkpoint_open(), having made that copy if need be. The files must have an annex. */
+MUST_USE int checkpoint_unpack(const struct fileset *files, struct unpacking *unpacking, struct checkpoint **ret,
+                               struct err *err);
+
+/* Whether a folder's zarr arrays have changed since, which fileset_stamp() does not show. */
+bool checkpoint_is_stale(const struct checkpoint *checkpoint, const struct fileset *files);
 
 /* Borrowed, or NULL. */
 const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);

@@ -15,21 +15,36 @@ static int open_text(struct profile *profile, const struct fileset *files, struc
 int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err)
 {
     AUTO(profile) *profile = xcalloc(1, sizeof *profile);
-    AUTO(json_object) *config = NULL;
 
     /* The config alone goes first: an unknown family is the cause of whatever would be wrong with its tensors. */
-    if (fileset_json(files, "config.json", true, &config, err) < 0 ||
-        family_describe(config, NULL, &profile->model, err) < 0)
+    if (fileset_json(files, "config.json", true, &profile->config, err) < 0 ||
+        family_describe(profile->config, NULL, &profile->model, err) < 0)
         return -1;
     if (depth >= PROFILE_WHOLE) {
         model_free(TAKE(profile->model));
         if (checkpoint_open(files, &profile->checkpoint, err) < 0 ||
-            family_describe(config, profile->checkpoint, &profile->model, err) < 0)
+            family_describe(profile->config, profile->checkpoint, &profile->model, err) < 0)
             return -1;
     }
-    if (depth >= PROFILE_TEXT && open_text(profile, files, config, err) < 0)
+    if (depth >= PROFILE_TEXT && open_text(profile, files, profile->config, err) < 0)
         return -1;
     *ret = TAKE(profile);
+    return 0;
+}
+
+int profile_unpack(struct profile *packed, const struct fileset *files, struct unpacking *unpacking,
+                   struct profile **ret, struct err *err)
+{
+    AUTO(checkpoint) *checkpoint = NULL;
+    struct model *model = NULL;
+    if (checkpoint_unpack(files, unpacking, &checkpoint, err) < 0 ||
+        family_describe(packed->config, checkpoint, &model, err) < 0)
+        return -1;
+    struct profile *profile = *ret = xcalloc(1, sizeof *profile);
+    *profile = *packed;
+    profile->checkpoint = TAKE(checkpoint);
+    profile->model = model;
+    profile->packed = packed;
     return 0;
 }
 
@@ -37,10 +52,15 @@ void profile_free(struct profile *profile)
 {
     if (!profile)
         return;
-    chat_template_free(profile->template);
-    tokenizer_free(profile->tokenizer);
     model_free(profile->model);
     checkpoint_free(profile->checkpoint);
+    if (profile->packed) {
+        profile_free(profile->packed);
+    } else {
+        chat_template_free(profile->template);
+        tokenizer_free(profile->tokenizer);
+        json_object_put(profile->config);
+    }
     free(profile);
 }
 

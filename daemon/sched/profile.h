@@ -7,12 +7,14 @@
 #include "text/tokenizer.h"
 
 struct profile {
+    struct json_object *config;
     struct checkpoint *checkpoint;
     struct model *model;
     struct tokenizer *tokenizer;
     struct chat_template *template; /* NULL for a base model */
     struct generation generation;
-    int32_t end_marker; /* the id of generation.end_marker, or -1 */
+    int32_t end_marker;     /* the id of generation.end_marker, or -1 */
+    struct profile *packed; /* the one that this was unpacked from, which owns all but the checkpoint and the model */
 };
 
 /* How much to read. Each depth takes in those before it. */
@@ -20,6 +22,12 @@ enum profile_depth { PROFILE_CONFIG, PROFILE_TEXT, PROFILE_WHOLE };
 
 /* Blocks. */
 MUST_USE int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err);
+
+/* For a checkpoint that needs unpacking: does that, and gives the profile to load. It takes over `packed`, which stays
+ * valid. Blocks. */
+MUST_USE int profile_unpack(struct profile *packed, const struct fileset *files, struct unpacking *unpacking,
+                            struct profile **ret, struct err *err);
+
 void profile_free(struct profile *profile); /* accepts NULL */
 DEFINE_AUTO(profile, profile_free);
 

@@ -37,6 +37,9 @@ static void do_chore(uv_work_t *work)
     int status = 0;
     if (resident->chore == CHORE_OPEN)
         status = open_profile(resident, &err);
+    else if (resident->chore == CHORE_UNPACK)
+        status =
+            profile_unpack(resident->opened, resident->located.files, &resident->unpacking, &resident->opened, &err);
     else if (resident->chore == CHORE_LOAD)
         status = engine_load(resident->opened->model, &resident->account, &resident->watch, &resident->loaded, &err);
     else
@@ -54,6 +57,14 @@ static void give_up(struct resident *resident, const struct err *err)
     uv_async_send(resident->residency->changed);
 }
 
+/* No sequence exists yet, so the pool is empty. */
+static void adopt_profile(struct resident *resident)
+{
+    state_pool_free(resident->runner.states);
+    resident->runner.profile = resident->profile = resident->opened;
+    resident->runner.states = state_pool_new(resident->profile->model, &resident->account);
+}
+
 static void end_chore(uv_work_t *work, int status)
 {
     (void)status;
@@ -68,6 +79,8 @@ static void end_chore(uv_work_t *work, int status)
         free(resident);
         return;
     }
+    if (resident->chore == CHORE_UNPACK)
+        adopt_profile(resident);
     resident->chore = CHORE_NONE;
     resident->runner.engine = resident->loaded;
     if (resident->loaded)
@@ -172,8 +185,7 @@ static void publish(struct resident *resident)
 {
     struct err err;
     if (account_charge(&resident->account, tokenizer_bytes(resident->opened->tokenizer), "the tokenizer", &err) == 0) {
-        resident->runner.profile = resident->profile = resident->opened;
-        resident->runner.states = state_pool_new(resident->profile->model, &resident->account);
+        adopt_profile(resident);
         uv_async_send(resident->residency->changed);
     } else if (!residency_make_room(resident->residency)) {
         give_up(resident, &err);
@@ -212,16 +224,35 @@ static void admit(struct residency *residency, struct resident *newcomer)
     }
 }
 
-/* One load at a time, since each may take all the room there is. */
-static void load_next(struct residency *residency)
+/* The one that has waited longest for that step towards its weights, unless another is at it. */
+static struct resident *next_for(struct residency *residency, enum chore chore)
 {
     struct resident *resident, *next = NULL;
     TAILQ_FOREACH (resident, &residency->residents, link) {
-        if (resident->chore == CHORE_LOAD)
-            return;
-        if (resident->wants_weights && !resident->runner.engine && !resident->fault.code)
+        if (resident->chore == chore)
+            return NULL;
+        if (resident->wants_weights && !resident->runner.engine && !resident->fault.code &&
+            checkpoint_needs_unpacking(resident->profile->checkpoint) == (chore == CHORE_UNPACK))
             next = resident;
     }
+    return next;
+}
+
+/* One at a time, which bounds the memory that it takes. What a model needs is known only afterwards. */
+static void unpack_next(struct residency *residency)
+{
+    struct resident *next = next_for(residency, CHORE_UNPACK);
+    if (!next)
+        return;
+    log_info("unpacking %s", next->located.name);
+    next->unpacking = (struct unpacking){ residency->ledger.backend->threads, UNPACK_WINDOW };
+    begin_chore(next, CHORE_UNPACK);
+}
+
+/* One load at a time, since each may take all the room there is. */
+static void load_next(struct residency *residency)
+{
+    struct resident *next = next_for(residency, CHORE_LOAD);
     if (next)
         admit(residency, next);
 }
@@ -229,9 +260,9 @@ static void load_next(struct residency *residency)
 /* Returns as residency_tend() does. */
 static int64_t tend(struct resident *resident)
 {
-    if (resident->chore == CHORE_LOAD) {
+    if (resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK) {
         if (!resident->wants_weights)
-            resident->watch.cancelled = true;
+            resident->watch.cancelled = resident->unpacking.cancelled = true;
         return PROGRESS_INTERVAL_MS;
     }
     if (resident->chore != CHORE_NONE)
@@ -250,6 +281,7 @@ static int64_t tend(struct resident *resident)
 
 int64_t residency_tend(struct residency *residency)
 {
+    unpack_next(residency);
     load_next(residency);
     int64_t soonest = -1;
     struct resident *resident;

@@ -7,7 +7,7 @@
 
 enum { MAX_RESIDENTS = 64, DEFAULT_KEEP_ALIVE = 1800 };
 
-enum chore { CHORE_NONE, CHORE_OPEN, CHORE_LOAD, CHORE_FREE };
+enum chore { CHORE_NONE, CHORE_OPEN, CHORE_UNPACK, CHORE_LOAD, CHORE_FREE };
 
 struct resident {
     TAILQ_ENTRY(resident) link;
@@ -16,7 +16,7 @@ struct resident {
     enum quantize quantize;
     struct account account;
 
-    /* Each appears when its chore is done, and stays until the end. */
+    /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
     struct profile *profile;
     uint64_t stamp; /* of a local model's files when they were opened */
     uint64_t bytes_per_token;
@@ -33,6 +33,7 @@ struct resident {
     /* What a worker is doing for it, and the result. */
     enum chore chore;
     uv_work_t work;
+    struct unpacking unpacking;
     struct load_watch watch;
     struct profile *opened;
     struct engine *loaded;

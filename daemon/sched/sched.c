@@ -25,7 +25,8 @@ struct task {
     struct ticket ticket;
 
     uv_work_t work;
-    bool stale, reopened; /* a local model's files have changed; it has followed such a change already */
+    const struct profile *profile; /* the resident's, when the work was queued */
+    bool stale, reopened;          /* a local model's files have changed; it has followed such a change already */
     struct err refusal;
 };
 
@@ -50,9 +51,11 @@ static void prepare(uv_work_t *work)
 {
     struct task *task = CONTAINER_OF(work, struct task, work);
     const struct resident *resident = task->resident;
-    task->stale = !task->reopened && fileset_stamp(resident->located.files) != resident->stamp;
+    const struct fileset *files = resident->located.files;
+    task->stale = !task->reopened &&
+                  (fileset_stamp(files) != resident->stamp || checkpoint_is_stale(task->profile->checkpoint, files));
     struct err err;
-    if (!task->stale && prepare_request(resident->profile, task->request, &task->ticket.job.cancelled, &err) < 0)
+    if (!task->stale && prepare_request(task->profile, task->request, &task->ticket.job.cancelled, &err) < 0)
         task->refusal = err;
 }
 
@@ -62,6 +65,7 @@ static void reopen(struct task *task)
     struct resident *old = task->resident;
     struct located located = { xstrdup(old->located.key), xstrdup(old->located.name), true,
                                fileset_of_folder(old->located.key) };
+    fileset_set_annex(located.files, fileset_annex(old->located.files));
     old->retired = true;
     struct resident *fresh = residency_join(&task->sched->residency, &located, (int)old->quantize, &task->fault);
     if (!fresh)
@@ -160,12 +164,16 @@ static void move_on(struct task *task)
         task->stage = OVER;
     } else if (task->stage == AWAITING_PROFILE && resident->profile) {
         task->stage = PREPARING;
+        task->profile = resident->profile;
         uv_queue_work(task->sched->residency.loop, &task->work, prepare, prepared);
     } else if (task->stage == AWAITING_WEIGHTS && resident->runner.engine) {
         run(task);
     } else if (task->stage == AWAITING_WEIGHTS) {
         resident->wants_weights = true;
-        report(task, "load", resident->watch.done, resident->watch.total);
+        if (resident->unpacking.total && !resident->watch.total)
+            report(task, "unpack", resident->unpacking.done, resident->unpacking.total);
+        else
+            report(task, "load", resident->watch.done, resident->watch.total);
     }
     if (task->stage == OVER)
         end(task);

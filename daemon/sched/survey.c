@@ -54,6 +54,8 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     if (profile->template)
         json_object_array_add(capabilities, json_object_new_string("chat"));
     json_set(summary, "capabilities", capabilities);
+    if (checkpoint_needs_unpacking(profile->checkpoint))
+        json_set_flag(summary, "needs_unpacking", true);
     *ret = summary;
     return 0;
 }

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 struct claim {
     const void *owner;
@@ -67,8 +66,7 @@ bool blobs_has(const struct blobs *blobs, const char *digest, uint64_t size)
 
 uint64_t blobs_free_bytes(const struct blobs *blobs)
 {
-    struct statvfs disk;
-    return statvfs(blobs->whole, &disk) == 0 && disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
+    return file_free_bytes(blobs->whole);
 }
 
 void blobs_flush(const struct blobs *blobs)

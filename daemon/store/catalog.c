@@ -1,4 +1,6 @@
-/* Listing, inspecting and tagging. A local folder may have changed since it was last seen, so it is surveyed anew. */
+/* Listing, inspecting and tagging. A local folder may have changed since it was last seen, so it is surveyed anew.
+ * So is a stored model whose weights have been unpacked, since that can change their encodings. */
+#include "base/annex.h"
 #include "base/mem.h"
 #include "store/digest.h"
 #include "store/home.h"
@@ -16,13 +18,15 @@ int store_list(struct store *store, const struct store_caller *caller, struct er
     return 0;
 }
 
-/* A look at a local folder, on a worker. `then` makes the result, back on the loop. */
+/* A look at a model's files, on a worker. `then` makes the result, back on the loop. */
 struct visit {
     uv_work_t work;
     struct store *store;
     struct store_caller caller;
     int (*then)(struct visit *visit, struct json_object **ret, struct err *err);
-    char *path, *id;
+    struct fileset *files;
+    char *path, *id;         /* a stored model has no path, */
+    struct json_object *row; /* but this */
     char *tag_key, *tag;
     struct json_object *summary;
     int status;
@@ -32,8 +36,8 @@ struct visit {
 static void survey(uv_work_t *work)
 {
     struct visit *visit = CONTAINER_OF(work, struct visit, work);
-    AUTO(fileset) *files = fileset_of_folder(visit->path);
-    if (visit->caller.surveyor.model(files, &visit->summary, &visit->err) < 0)
+    /* A stored model keeps the summary that it has, so that it can be inspected even with files lost. */
+    if (visit->caller.surveyor.model(visit->files, &visit->summary, &visit->err) < 0 && visit->path)
         visit->status = err_wrap(&visit->err, "%s", visit->path);
 }
 
@@ -44,17 +48,22 @@ static void end_visit(uv_work_t *work, __attribute__((unused)) int status)
     bool failed = visit->status < 0 || visit->then(visit, &result, &visit->err) < 0;
     visit->caller.done(visit->caller.context, result, failed ? &visit->err : NULL);
     json_object_put(visit->summary);
+    json_object_put(visit->row);
+    fileset_free(visit->files);
     free(visit->path);
     free(visit->id);
     free(visit->tag_key);
     free(visit->tag);
 }
 
-/* The caller fills in the rest, which the worker does not read. */
-static struct visit *start_visit(struct store *store, const char *path, const struct store_caller *caller)
+/* Consumes `files`. The caller fills in the rest, which the worker does not read. */
+static struct visit *start_visit(struct store *store, struct fileset *files, const struct store_caller *caller)
 {
+    const char *path = fileset_folder(files);
     struct visit *visit = xcalloc(1, sizeof *visit);
-    *visit = (struct visit){ .store = store, .caller = *caller, .path = xstrdup(path), .id = store_folder_id(path) };
+    *visit = (struct visit){ .store = store, .caller = *caller, .files = files };
+    visit->path = path ? xstrdup(path) : NULL;
+    visit->id = path ? store_folder_id(path) : NULL;
     uv_queue_work(store->loop, &visit->work, survey, end_visit);
     return visit;
 }
@@ -73,29 +82,50 @@ static int describe_folder(struct visit *visit, struct json_object **ret, struct
     return 0;
 }
 
-int store_inspect(struct store *store, const char *model, const struct store_caller *caller, struct err *err)
+static int describe_stored(struct visit *visit, struct json_object **ret, __attribute__((unused)) struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
-    if (store_find(store, model, &found, err) < 0)
-        return -1;
-    const char *folder = found_folder(&found);
-    if (folder) {
-        if (store_check_folder(folder, err) < 0)
-            return -1;
-        start_visit(store, folder, caller)->then = describe_folder;
+    struct json_object *row = *ret = TAKE(visit->row);
+    if (!visit->summary)
         return 0;
-    }
+    json_object_object_del(visit->summary, "size_bytes"); /* the row's counts every file */
+    json_object_object_del(row, "needs_unpacking");
+    json_object_object_foreach (visit->summary, key, value)
+        json_set(row, key, json_object_get(value));
+    return 0;
+}
 
-    struct json_object *files = NULL;
-    if (registry_files(store->registry, json_text(found.model, "id", ""), &files, err) < 0)
-        return -1;
+void store_show_files(struct json_object *row, struct json_object *files)
+{
     for (size_t i = 0; i < json_length(files); i++) {
         const char *hex = json_text(json_item(files, i), "digest", "");
         AUTO_FREE char *digest = xformat("%s:%s", strlen(hex) == DIGEST_GIT ? "git-sha1" : "sha256", hex);
         json_set_text(json_item(files, i), "digest", digest);
     }
-    json_set(found.model, "files", files);
-    caller->done(caller->context, TAKE(found.model), NULL);
+    json_set(row, "files", files);
+}
+
+int store_inspect(struct store *store, const char *model, const struct store_caller *caller, struct err *err)
+{
+    AUTO_FOUND struct found found = { 0 };
+    AUTO(fileset) *files = NULL;
+    if (store_find(store, model, &found, err) < 0 || store_files(store, &found, &files, err) < 0)
+        return -1;
+    if (found_folder(&found)) {
+        start_visit(store, TAKE(files), caller)->then = describe_folder;
+        return 0;
+    }
+
+    struct json_object *listed = NULL;
+    if (registry_files(store->registry, json_text(found.model, "id", ""), &listed, err) < 0)
+        return -1;
+    store_show_files(found.model, listed);
+    if (!annex_is_finished(fileset_annex(files))) {
+        caller->done(caller->context, TAKE(found.model), NULL);
+        return 0;
+    }
+    struct visit *visit = start_visit(store, TAKE(files), caller);
+    visit->then = describe_stored;
+    visit->row = TAKE(found.model);
     return 0;
 }
 
@@ -136,11 +166,11 @@ int store_tag(struct store *store, const char *model, const char *tag, const str
     bool bare = name.kind == NAME_HUB && strncasecmp(tag, name.repo, strlen(name.repo)) == 0;
     const char *shown = bare ? strchr(name.usual, '/') + 1 : name.usual;
 
-    const char *folder = found_folder(&found);
-    if (folder) {
-        if (store_check_folder(folder, err) < 0)
+    if (found_folder(&found)) {
+        struct fileset *files = NULL;
+        if (store_files(store, &found, &files, err) < 0)
             return -1;
-        struct visit *visit = start_visit(store, folder, caller);
+        struct visit *visit = start_visit(store, files, caller);
         visit->then = tag_folder;
         visit->tag_key = xstrdup(name.usual);
         visit->tag = xstrdup(shown);

@@ -6,19 +6,14 @@
 
 #define SINGLE "model.safetensors"
 #define INDEX SINGLE ".index.json"
+#define ZARR_INDEX "tensorstore_index.json"
+#define ZARR_STRUCTURE "model_structure.json"
 
 enum { MAX_METADATA = 256 << 20 };
 
 static const char *const METADATA[] = {
-    CHOICE_CONFIG,
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "chat_template.jinja",
-    "special_tokens_map.json",
-    "chat_template.json",
-    "additional_chat_templates/*.jinja",
-    (INDEX),
+    CHOICE_CONFIG,         "generation_config.json",  "tokenizer.json",     "tokenizer_config.json",
+    "chat_template.jinja", "special_tokens_map.json", "chat_template.json", "additional_chat_templates/*.jinja",
 };
 
 static bool lists(const struct listing *listing, const char *pattern)
@@ -29,17 +24,41 @@ static bool lists(const struct listing *listing, const char *pattern)
     return false;
 }
 
+/* The first of these that there is decides what the weights are, as it does in a folder. The others are left over. */
+static struct entry *find_start(const struct listing *listing)
+{
+    static const char *const STARTS[] = { SINGLE, (INDEX), ZARR_INDEX, ZARR_STRUCTURE };
+    struct entry *start = NULL;
+    for (size_t i = 0; !start && i < COUNT(STARTS); i++)
+        start = listing_find(listing, STARTS[i]);
+    return start;
+}
+
+bool choice_is_zarr(const struct listing *listing)
+{
+    return !starts_with(find_start(listing)->name, SINGLE);
+}
+
 static int check_kind(const struct listing *listing, struct err *err)
 {
-    bool weights = listing_find(listing, SINGLE) || listing_find(listing, INDEX);
+    bool weights = find_start(listing) != NULL;
     if (!weights && lists(listing, "*.gguf"))
         return name_refuse_gguf("it holds GGUF files", err);
     if (!listing_find(listing, CHOICE_CONFIG))
         return err_set(err, ERR_UNSUPPORTED, "it has no " CHOICE_CONFIG ", so it is not a whole model");
     if (!weights)
-        return err_set(err, ERR_UNSUPPORTED, "it has neither " SINGLE " nor " INDEX "%s",
+        return err_set(err, ERR_UNSUPPORTED, "it has no " SINGLE ", " INDEX " or " ZARR_INDEX "%s",
                        lists(listing, "pytorch_model*.bin") ? "; its .bin weights are pickles, which are never read"
                                                             : "");
+    return 0;
+}
+
+static int assign(struct entry *entry, enum entry_role role, struct err *err)
+{
+    entry->role = role;
+    if (role == ENTRY_METADATA && entry->size > MAX_METADATA)
+        return err_set(err, ERR_BAD_CHECKPOINT, "%s is over the limit of %s", entry->name,
+                       size_text(MAX_METADATA).text);
     return 0;
 }
 
@@ -47,24 +66,29 @@ int choose_metadata(struct listing *listing, struct err *err)
 {
     if (check_kind(listing, err) < 0)
         return -1;
-    for (size_t i = 0; i < listing->count; i++) {
-        struct entry *entry = &listing->entries[i];
-        for (size_t j = 0; j < COUNT(METADATA); j++)
-            if (fnmatch(METADATA[j], entry->name, FNM_PATHNAME) == 0)
-                entry->role = ENTRY_METADATA;
-        if (entry->role == ENTRY_METADATA && entry->size > MAX_METADATA)
-            return err_set(err, ERR_BAD_CHECKPOINT, "%s is over the limit of %s", entry->name,
-                           size_text(MAX_METADATA).text);
+    for (struct entry *entry = listing->entries; entry < listing->entries + listing->count; entry++)
+        for (size_t i = 0; i < COUNT(METADATA); i++)
+            if (fnmatch(METADATA[i], entry->name, FNM_PATHNAME) == 0 && assign(entry, ENTRY_METADATA, err) < 0)
+                return -1;
+    struct entry *start = find_start(listing);
+    return strcmp(start->name, SINGLE) == 0 ? 0 : assign(start, ENTRY_METADATA, err);
+}
+
+int choose_named(struct listing *listing, struct json_object *names, enum entry_role role, struct err *err)
+{
+    for (size_t i = 0; i < json_length(names); i++) {
+        struct entry *entry = listing_find(listing, json_str(json_item(names, i)).at);
+        if (entry && assign(entry, role, err) < 0)
+            return -1;
     }
-    /* The single file wins, as it does in a folder and in transformers. The index is then left over. */
-    struct entry *index = listing_find(listing, INDEX);
-    if (index && listing_find(listing, SINGLE))
-        index->role = ENTRY_UNUSED;
     return 0;
 }
 
-static int choose_shards(struct listing *listing, const struct fileset *metadata, struct err *err)
+int choose_shards(struct listing *listing, const struct fileset *metadata, struct err *err)
 {
+    struct entry *single = listing_find(listing, SINGLE);
+    if (single)
+        return assign(single, ENTRY_WEIGHTS, err);
     AUTO(json_object) *index = NULL;
     if (fileset_json(metadata, INDEX, true, &index, err) < 0)
         return -1;
@@ -79,14 +103,5 @@ static int choose_shards(struct listing *listing, const struct fileset *metadata
                            tensor, json_str(name).at);
         shard->role = ENTRY_WEIGHTS;
     }
-    return 0;
-}
-
-int choose_weights(struct listing *listing, const struct fileset *metadata, struct err *err)
-{
-    struct entry *single = listing_find(listing, SINGLE);
-    if (!single)
-        return choose_shards(listing, metadata, err);
-    single->role = ENTRY_WEIGHTS;
     return 0;
 }

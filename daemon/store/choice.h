@@ -1,4 +1,4 @@
-/* choice.h: which of a repository's files a model needs. Both functions give entries their roles. */
+/* choice.h: which of a repository's files a model needs. These functions give entries their roles. */
 #pragma once
 
 #include "base/fileset.h"
@@ -9,5 +9,11 @@
 /* Refuses a repository in which no model could be found. Afterwards it is known to have CHOICE_CONFIG. */
 MUST_USE int choose_metadata(struct listing *listing, struct err *err);
 
+/* Whether the weights are zarr arrays. Their files are chosen by name, and else choose_shards() applies. */
+bool choice_is_zarr(const struct listing *listing);
+
+/* `names` is a list. One that the repository lacks is passed over: whoever reads the model says what is missing. */
+MUST_USE int choose_named(struct listing *listing, struct json_object *names, enum entry_role role, struct err *err);
+
 /* `metadata` holds the files that choose_metadata() chose. */
-MUST_USE int choose_weights(struct listing *listing, const struct fileset *metadata, struct err *err);
+MUST_USE int choose_shards(struct listing *listing, const struct fileset *metadata, struct err *err);

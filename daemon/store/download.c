@@ -20,29 +20,15 @@ struct attempt {
     struct lane lanes[LANES];
 };
 
-/* A server may ignore the range and send the whole file, but an error page or another range is never taken for data. */
-static bool is_the_file(const struct http_request *request, uint64_t size)
-{
-    const struct headers *headers = &request->headers;
-    if (request->status == 206)
-        return headers->range_first == (int64_t)request->first &&
-               (headers->range_total < 0 || headers->range_total == (int64_t)size);
-    return headers->length < 0 ? !headers->is_html : headers->length == (int64_t)size;
-}
-
-static uint64_t position(const struct http_request *request)
-{
-    return (request->status == 206 ? request->first : 0) + request->taken;
-}
-
 static int take_bytes(struct http_request *request, struct str bytes, struct err *err)
 {
     struct attempt *attempt = CONTAINER_OF(request, struct lane, request)->attempt;
-    if (!is_the_file(request, attempt->size) || position(request) + bytes.size > attempt->size)
-        return err_set(err, ERR_NETWORK, "%s sent something other than the bytes that were asked for", request->origin);
+    uint64_t at;
+    if (hub_place_bytes(request, attempt->size, bytes.size, &at, err) < 0)
+        return -1;
     if (request->status == 206 && !attempt->direct_url)
         attempt->direct_url = xstrdup(request->url);
-    return partial_write(attempt->partial, position(request), bytes, err);
+    return partial_write(attempt->partial, at, bytes, err);
 }
 
 static bool is_underway(const struct attempt *attempt, struct span gap)

@@ -2,9 +2,15 @@
 
 #include "store/choice.h"
 #include "store/download.h"
+#include "store/gather.h"
 #include "store/hubcache.h"
 
 enum { SPARE_BYTES = 16 << 20 }; /* left for the registry and the log */
+
+/* Where there are many small files, their round trips take longer than their bytes. */
+enum { SMALL_BYTES = 4 << 20, MANY_FILES = 8 };
+
+enum { MAX_HEADERS = 256 << 20 }; /* of all shards together */
 
 struct source {
     struct fetch *fetch;
@@ -69,6 +75,12 @@ static int fill(struct source *source, const struct entry *entry, struct partial
     return download(&source->hub, url, entry->size, partial, err) < 0 ? -1 : partial_finish(partial, err);
 }
 
+static void note_arrival(struct fetch *fetch, const struct entry *entry)
+{
+    watch_finished(fetch->watch, entry->name, entry->size);
+    fetch->added_blobs = true;
+}
+
 static int obtain(struct source *source, const struct entry *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
@@ -78,8 +90,7 @@ static int obtain(struct source *source, const struct entry *entry, struct err *
     if (partial_open(fetch->blobs, fetch->name.usual, entry, fetch->watch, &partial, err) < 0 ||
         (partial && fill(source, entry, partial, err) < 0))
         return -1;
-    watch_finished(fetch->watch, entry->name, entry->size);
-    fetch->added_blobs = true;
+    note_arrival(fetch, entry);
     return 0;
 }
 
@@ -105,25 +116,67 @@ static int refuse_for_space(const struct source *source, uint64_t bytes, struct 
                    size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs), size_text(blobs_free_bytes(blobs)).text);
 }
 
-/* Brings all the files of one role into the store. Those that are there already cost next to nothing. */
-static int obtain_all(struct source *source, enum entry_role role, struct err *err)
+static int claim_all(struct source *source, enum entry_role role, struct err *err)
 {
     struct entry *entries = source->listing.entries;
     for (size_t i = 0; i < source->listing.count; i++)
         if (entries[i].role == role && claim(source, &entries[i], err) < 0)
             return err_wrap(err, "%s", entries[i].name);
-    uint64_t bytes = bytes_to_write(source, role);
-    if (bytes && bytes + SPARE_BYTES > blobs_free_bytes(source->fetch->blobs))
-        return refuse_for_space(source, bytes, err);
-
-    for (size_t i = 0; i < source->listing.count; i++) {
-        if (entries[i].role != role || obtain(source, &entries[i], err) == 0)
-            continue;
-        if (err->code == ERR_NO_SPACE && refuse_for_space(source, bytes_to_write(source, role), err) < 0)
-            return err_wrap(err, "the disk is full");
-        return err_wrap(err, "%s", entries[i].name);
-    }
     return 0;
+}
+
+static int check_space(const struct source *source, enum entry_role role, struct err *err)
+{
+    uint64_t bytes = bytes_to_write(source, role);
+    return bytes && bytes + SPARE_BYTES > blobs_free_bytes(source->fetch->blobs) ? refuse_for_space(source, bytes, err)
+                                                                                 : 0;
+}
+
+static bool must_download(const struct source *source, const struct entry *entry)
+{
+    return !source->cache_only && !blobs_has(source->fetch->blobs, entry->digest.hex, entry->size) &&
+           !hubcache_has(entry);
+}
+
+static int keep_small(void *context, const struct entry *entry, struct str bytes, struct err *err)
+{
+    struct fetch *fetch = context;
+    AUTO(partial) *partial = NULL;
+    if (partial_open(fetch->blobs, fetch->name.usual, entry, fetch->watch, &partial, err) < 0 ||
+        (partial && (partial_write(partial, 0, bytes, err) < 0 || partial_finish(partial, err) < 0)))
+        return -1;
+    note_arrival(fetch, entry);
+    return 0;
+}
+
+static int obtain_small(struct source *source, enum entry_role role, struct err *err)
+{
+    struct gathering small = { .deliver = keep_small, .context = source->fetch };
+    AUTO(json_object) *seen = json_object_new_object();
+    for (size_t i = 0; i < source->listing.count; i++) {
+        const struct entry *entry = &source->listing.entries[i];
+        if (entry->role != role || entry->size > SMALL_BYTES || json_get(seen, entry->digest.hex) ||
+            !must_download(source, entry))
+            continue;
+        json_set_flag(seen, entry->digest.hex, true);
+        gathering_add(&small, entry);
+    }
+    int status = small.count < MANY_FILES ? 0 : gather(&source->hub, &source->listing, &small, err);
+    free(small.entries);
+    return status;
+}
+
+/* Brings all the files of one role into the store. Those that are there already cost next to nothing. */
+static int obtain_all(struct source *source, enum entry_role role, struct err *err)
+{
+    const struct entry *entries = source->listing.entries;
+    int status = obtain_small(source, role, err);
+    for (size_t i = 0; status == 0 && i < source->listing.count; i++)
+        if (entries[i].role == role && obtain(source, &entries[i], err) < 0)
+            status = err_wrap(err, "%s", entries[i].name);
+    if (status < 0 && err->code == ERR_NO_SPACE && refuse_for_space(source, bytes_to_write(source, role), err) < 0)
+        return err_wrap(err, "the disk is full");
+    return status;
 }
 
 static void add_path(struct fileset *files, const struct blobs *blobs, const struct entry *entry)
@@ -153,17 +206,101 @@ static int fetch_config(struct source *source, struct err *err)
     return source->fetch->surveyor.config(files, err);
 }
 
+static int obtain_metadata(struct source *source, struct err *err)
+{
+    if (claim_all(source, ENTRY_METADATA, err) < 0 || check_space(source, ENTRY_METADATA, err) < 0)
+        return -1;
+    return obtain_all(source, ENTRY_METADATA, err);
+}
+
 static int fetch_metadata(struct source *source, struct err *err)
 {
-    if (obtain_all(source, ENTRY_METADATA, err) < 0)
+    if (obtain_metadata(source, err) < 0)
         return -1;
     AUTO(fileset) *files = chosen_files(source);
-    return source->fetch->surveyor.metadata(files, err) < 0 ? -1 : choose_weights(&source->listing, files, err);
+    return source->fetch->surveyor.metadata(files, err);
+}
+
+/* Chooses the files that those chosen so far call for. */
+static int choose_next(struct source *source, survey_fn *list_names, enum entry_role role, struct err *err)
+{
+    AUTO(fileset) *files = chosen_files(source);
+    AUTO(json_object) *names = NULL;
+    return list_names(files, &names, err) < 0 ? -1 : choose_named(&source->listing, names, role, err);
+}
+
+static int choose_weights(struct source *source, struct err *err)
+{
+    const struct surveyor *surveyor = &source->fetch->surveyor;
+    AUTO(fileset) *files = chosen_files(source);
+    if (!choice_is_zarr(&source->listing)) {
+        if (choose_shards(&source->listing, files, err) < 0)
+            return -1;
+    } else if (choose_next(source, surveyor->zarr_layouts, ENTRY_METADATA, err) < 0 ||
+               obtain_metadata(source, err) < 0 || choose_next(source, surveyor->zarr_chunks, ENTRY_WEIGHTS, err) < 0) {
+        return -1;
+    }
+    return claim_all(source, ENTRY_WEIGHTS, err);
+}
+
+struct outline {
+    struct fileset *files;
+    uint64_t header_bytes;
+};
+
+static int keep_header(void *context, const struct entry *entry, struct str bytes, struct err *err)
+{
+    struct outline *outline = context;
+    if ((outline->header_bytes += bytes.size) > MAX_HEADERS)
+        return err_set(err, ERR_UNSUPPORTED, "the shards' headers come to over %s", size_text(MAX_HEADERS).text);
+    fileset_add_head(outline->files, entry->name, bytes, entry->size);
+    return 0;
+}
+
+/* Checks and describes the whole model, from no more of its weights than their headers. */
+static int preview(struct source *source, struct json_object **ret, struct err *err)
+{
+    AUTO(fileset) *files = chosen_files(source);
+    struct outline outline = { files };
+    struct gathering headers = { .headers_only = true, .deliver = keep_header, .context = &outline };
+    bool is_zarr = choice_is_zarr(&source->listing);
+    for (size_t i = 0; i < source->listing.count; i++) {
+        const struct entry *entry = &source->listing.entries[i];
+        if (entry->role != ENTRY_WEIGHTS || blobs_has(source->fetch->blobs, entry->digest.hex, entry->size))
+            continue;
+        if (source->cache_only)
+            fileset_add(files, entry->name, entry->cached);
+        else if (is_zarr)
+            fileset_add_head(files, entry->name, str_of(""), entry->size);
+        else
+            gathering_add(&headers, entry);
+    }
+    int status = headers.count ? gather(&source->hub, &source->listing, &headers, err) : 0;
+    free(headers.entries);
+    return status < 0 ? -1 : source->fetch->surveyor.model(files, ret, err);
+}
+
+/* Too little memory is no reason to refuse, since the budget can be raised. */
+static int check_before_downloading(struct source *source, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    bool downloads = false;
+    for (size_t i = 0; i < source->listing.count; i++)
+        downloads |=
+            source->listing.entries[i].role == ENTRY_WEIGHTS && must_download(source, &source->listing.entries[i]);
+    AUTO(json_object) *summary = NULL;
+    if (check_space(source, ENTRY_WEIGHTS, err) < 0 || (downloads && preview(source, &summary, err) < 0))
+        return -1;
+    uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->surveyor.memory_budget;
+    if (needed > budget && !json_flag(summary, "needs_unpacking", false))
+        watch_notice(fetch->watch, "it needs %s of memory and moed's budget is %s, so it will not load as it is",
+                     size_text(needed).text, size_text(budget).text);
+    return 0;
 }
 
 static int fetch_weights(struct source *source, struct err *err)
 {
-    if (obtain_all(source, ENTRY_WEIGHTS, err) < 0)
+    if (check_before_downloading(source, err) < 0 || obtain_all(source, ENTRY_WEIGHTS, err) < 0)
         return -1;
     blobs_flush(source->fetch->blobs);
     AUTO(fileset) *files = chosen_files(source);
@@ -198,7 +335,8 @@ static int fetch_from(struct source *source, struct err *err)
     if (access_read(source->fetch->variables, &source->access, err) < 0 || list(source, err) < 0)
         return -1;
     if (choose_metadata(&source->listing, err) < 0 || fetch_config(source, err) < 0 ||
-        fetch_metadata(source, err) < 0 || fetch_weights(source, err) < 0)
+        fetch_metadata(source, err) < 0 || choose_weights(source, err) < 0 ||
+        (source->fetch->looks_only ? preview(source, &source->fetch->summary, err) : fetch_weights(source, err)) < 0)
         return source->cache_only ? err_wrap(err, "from the Hugging Face cache") : -1;
     describe(&source->listing, source->fetch);
     return 0;

@@ -11,6 +11,7 @@ struct fetch {
     struct name name; /* it takes on the repository's own letter case */
     struct json_object *variables;
     struct digest stored_commit; /* what the name stands for now; empty if it is new */
+    bool looks_only;             /* it describes the model, and fetches no weights */
     struct surveyor surveyor;
     struct blobs *blobs; /* in which the fetch is the owner of its claims */
     struct watch *watch;

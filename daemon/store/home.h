@@ -39,3 +39,9 @@ MUST_USE int store_check_folder(const char *path, struct err *err);
 
 /* A local folder has an id too, made from its path. To be freed. */
 char *store_folder_id(const char *path);
+
+/* Of a stored model or a folder, with their annex. */
+MUST_USE int store_files(struct store *store, const struct found *found, struct fileset **ret, struct err *err);
+
+/* Puts files, as registry_files() gives them, into a result of `inspect`. Consumes them. */
+void store_show_files(struct json_object *row, struct json_object *files);

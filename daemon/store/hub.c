@@ -185,3 +185,21 @@ char *hub_file_url(const struct hub *hub, const struct listing *listing, const s
     }
     return url.at;
 }
+
+/* A server may ignore the range and send the whole file, but an error page or another range is never taken for data. */
+static bool is_the_file(const struct http_request *request, uint64_t size)
+{
+    const struct headers *headers = &request->headers;
+    if (request->status == 206)
+        return headers->range_first == (int64_t)request->first &&
+               (headers->range_total < 0 || headers->range_total == (int64_t)size);
+    return headers->length < 0 ? !headers->is_html : headers->length == (int64_t)size;
+}
+
+int hub_place_bytes(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret, struct err *err)
+{
+    *ret = (request->status == 206 ? request->first : 0) + request->taken;
+    if (!is_the_file(request, size) || *ret + count > size)
+        return err_set(err, ERR_NETWORK, "%s sent something other than the bytes that were asked for", request->origin);
+    return 0;
+}

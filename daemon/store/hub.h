@@ -19,6 +19,10 @@ MUST_USE int hub_list(struct hub *hub, struct listing *listing, struct err *err)
 /* To be freed. */
 char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct entry *entry);
 
+/* Where the next `count` bytes of an answer belong in a file of `size`. Fails if they are something else. */
+MUST_USE int hub_place_bytes(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret,
+                             struct err *err);
+
 /* One job's failures in a row. Zero it to start. */
 struct retry {
     int failures;

@@ -117,6 +117,12 @@ int hubcache_identify(struct entry *entry, struct watch *watch, struct err *err)
     return fd < 0 ? -1 : hash(entry, fd, digits, watch, &entry->digest, err);
 }
 
+bool hubcache_has(const struct entry *entry)
+{
+    struct stat file;
+    return entry->cached && stat(entry->cached, &file) == 0 && (uint64_t)file.st_size == entry->size;
+}
+
 bool hubcache_can_link(const struct entry *entry, const struct blobs *blobs)
 {
     /* People edit the small files in their cache, and a link would carry that into the store. */

@@ -14,6 +14,9 @@ MUST_USE int hubcache_list(const char *cache, struct name *name, struct listing 
 /* Finds the digest of a file that a snapshot holds as it is, with no link to tell. */
 MUST_USE int hubcache_identify(struct entry *entry, struct watch *watch, struct err *err);
 
+/* Whether it has a file of the right size. */
+bool hubcache_has(const struct entry *entry);
+
 /* Whether the file can be had without taking up space. */
 bool hubcache_can_link(const struct entry *entry, const struct blobs *blobs);
 

@@ -72,22 +72,11 @@ static struct record *read_record(const struct blobs *blobs, const char *digest,
     return (struct record *)TAKE(bytes.at);
 }
 
-static int write_at(int fd, struct str bytes, uint64_t offset, struct err *err)
-{
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t put = pwrite(fd, bytes.at + done, bytes.size - done, (off_t)(offset + done));
-        if (put < 0 && errno != EINTR)
-            return err_errno(err, errno, "cannot write it");
-        done += put > 0 ? (size_t)put : 0;
-    }
-    return 0;
-}
-
 static int save(struct partial *partial, struct err *err)
 {
     partial->saved = partial->done;
-    return write_at(partial->record_fd, (struct str){ (char *)partial->record, record_size(partial->entry->size) }, 0,
-                    err);
+    return file_write_at(partial->record_fd, (struct str){ (char *)partial->record, record_size(partial->entry->size) },
+                         0, err);
 }
 
 static int start_over(struct partial *partial, struct err *err)
@@ -196,7 +185,7 @@ int partial_write(struct partial *partial, uint64_t offset, struct str bytes, st
         if (gap.first < offset || gap.first >= MIN(gap.end, end))
             continue;
         struct str wanted = { bytes.at + (gap.first - offset), MIN(gap.end, end) - gap.first };
-        if (write_at(partial->fd, wanted, gap.first, err) < 0)
+        if (file_write_at(partial->fd, wanted, gap.first, err) < 0)
             return -1;
         partial->record->done[range] += (uint32_t)wanted.size;
         partial->done += wanted.size;

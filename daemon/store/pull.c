@@ -81,6 +81,17 @@ static int enter(struct pull *pull, struct err *err)
     return 0;
 }
 
+static struct json_object *describe(struct fetch *fetch)
+{
+    struct json_object *row = TAKE(fetch->summary), *names = json_object_new_array();
+    json_object_array_add(names, json_object_new_string(fetch->name.usual));
+    json_set_text(row, "id", fetch->id);
+    json_set(row, "names", names);
+    json_set_text(row, "revision", fetch->commit.hex);
+    store_show_files(row, TAKE(fetch->files));
+    return row;
+}
+
 static void on_swept(struct sweep *sweep, __attribute__((unused)) uint64_t freed_bytes)
 {
     AUTO(pull) *pull = CONTAINER_OF(sweep, struct pull, sweep);
@@ -91,7 +102,9 @@ static void on_closed(uv_handle_t *wake)
 {
     struct pull *pull = wake->data;
     pull->store->pulls--;
-    if (pull->status == 0)
+    if (pull->status == 0 && pull->fetch.looks_only)
+        pull->result = describe(&pull->fetch);
+    else if (pull->status == 0)
         pull->status = enter(pull, &pull->err);
     pull->sweep = (struct sweep){ .releases = &pull->fetch, .done = on_swept };
     sweep_start(pull->store, &pull->sweep);
@@ -133,7 +146,7 @@ static int read_name(struct store *store, const char *text, struct fetch *fetch,
     if (status < 0 || (found_folder(&found) && store_check_folder(found_folder(&found), err) < 0))
         return -1;
     return err_set(err, ERR_INVALID_REQUEST,
-                   "%s is on this machine already; only a name such as hf.co/ORG/NAME is pulled", found.spelling);
+                   "%s is on this machine already; only a name such as hf.co/ORG/NAME is on the Hub", found.spelling);
 }
 
 int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
@@ -143,6 +156,7 @@ int store_pull(struct store *store, const struct pull_options *options, const st
     pull->store = store;
     pull->caller = *caller;
     pull->fetch = (struct fetch){ .surveyor = caller->surveyor, .blobs = store->blobs, .watch = &pull->watch };
+    pull->fetch.looks_only = options->looks_only;
     uv_mutex_init(&pull->watch.lock);
     if (read_name(store, options->model, &pull->fetch, err) < 0 ||
         access_variables(options->has_env, options->env, &pull->fetch.variables, err) < 0)

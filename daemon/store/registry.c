@@ -162,6 +162,19 @@ int registry_blobs(struct registry *registry, struct json_object **ret, struct e
     return 0;
 }
 
+int registry_ids(struct registry *registry, struct json_object **ret, struct err *err)
+{
+    AUTO(json_object) *rows = NULL;
+    if (query(registry,
+              "SELECT id, coalesce(min(name), id) AS name FROM models LEFT JOIN names ON model = id GROUP BY id", NULL,
+              &rows, err) < 0)
+        return -1;
+    *ret = json_object_new_object();
+    for (size_t i = 0; i < json_length(rows); i++)
+        json_set_text(*ret, json_text(json_item(rows, i), "id", ""), json_text(json_item(rows, i), "name", ""));
+    return 0;
+}
+
 static int put_model(struct registry *registry, const struct registration *new, struct err *err)
 {
     const char *summary = json_object_to_json_string_ext(new->summary, JSON_C_TO_STRING_PLAIN);

@@ -27,6 +27,9 @@ MUST_USE int registry_files(struct registry *registry, const char *id, struct js
 /* {digest: size} for every file of every model. */
 MUST_USE int registry_blobs(struct registry *registry, struct json_object **ret, struct err *err);
 
+/* {id: one of its names, or else the id again} for every model. */
+MUST_USE int registry_ids(struct registry *registry, struct json_object **ret, struct err *err);
+
 struct registration {
     const char *key, *name, *id;
     struct json_object *summary; /* NULL names a model that is there already */

@@ -4,6 +4,7 @@
 #include "store/partial.h"
 #include "store/reserve.h"
 #include "store/sweep.h"
+#include "store/unpacked.h"
 
 struct removal {
     struct sweep sweep;
@@ -18,15 +19,16 @@ static void on_swept(struct sweep *sweep, uint64_t freed_bytes)
     removal->caller.done(removal->caller.context, removal->result, NULL);
 }
 
-/* Consumes `untagged`. `deleted` is an id or NULL. */
-static void sweep_and_answer(struct store *store, struct json_object *untagged, const char *deleted, bool drop_partials,
+/* Consumes `untagged`. `deleted` is an id or NULL. `sweep` says what to drop. */
+static void sweep_and_answer(struct store *store, struct json_object *untagged, const char *deleted, struct sweep sweep,
                              const struct store_caller *caller)
 {
     struct json_object *ids = json_object_new_array();
     if (deleted)
         json_object_array_add(ids, json_object_new_string(deleted));
     struct removal *removal = xcalloc(1, sizeof *removal);
-    *removal = (struct removal){ { drop_partials, .done = on_swept }, *caller, json_object_new_object() };
+    *removal = (struct removal){ sweep, *caller, json_object_new_object() };
+    removal->sweep.done = on_swept;
     json_set(removal->result, "untagged", untagged);
     json_set(removal->result, "deleted", ids);
     sweep_start(store, &removal->sweep);
@@ -39,7 +41,7 @@ static int remove_name(struct store *store, const struct found *found, const str
         return -1;
     struct json_object *untagged = json_object_new_array();
     json_object_array_add(untagged, json_object_new_string(found->spelling));
-    sweep_and_answer(store, untagged, NULL, false, caller);
+    sweep_and_answer(store, untagged, NULL, (struct sweep){ 0 }, caller);
     return 0;
 }
 
@@ -49,7 +51,10 @@ static int remove_model(struct store *store, const char *model, bool force, cons
     AUTO_FOUND struct found found = { 0 };
     if (store_find(store, model, &found, err) < 0)
         return err->code == ERR_NOT_FOUND ? err_set(err, ERR_NOT_FOUND, "%s is not stored; see `moe list`", model) : -1;
-    if (!found.model)
+    const char *folder = found_folder(&found);
+    AUTO_FREE char *id = folder ? store_folder_id(folder) : xstrdup(json_text(found.model, "id", ""));
+    AUTO_FREE char *annex = unpacked_path(store->home, id);
+    if (!found.model && access(annex, F_OK) < 0)
         return err_set(err, ERR_NOT_FOUND, "%s has no tag to remove, and a folder is never deleted", found.spelling);
 
     struct json_object *names = json_get(found.model, "names");
@@ -59,14 +64,15 @@ static int remove_model(struct store *store, const char *model, bool force, cons
         return err_set(err, ERR_INVALID_REQUEST, "%s has %zu names; remove them one by one, or all with --force",
                        found.spelling, json_length(names));
 
-    const char *id = json_text(found.model, "id", ""), *folder = found_folder(&found), *key = folder ? folder : id;
+    const char *key = folder ? folder : id;
     if (!force && caller->is_busy(caller->context, key))
         return err_set(err, ERR_BUSY, "%s is in use; wait, or stop its requests with --force", found.spelling);
     if (registry_drop_model(store->registry, id, err) < 0)
         return -1;
     caller->unload(caller->context, key);
     log_info("removed %s", found.spelling);
-    sweep_and_answer(store, json_object_get(names), folder ? NULL : id, false, caller);
+    sweep_and_answer(store, names ? json_object_get(names) : json_object_new_array(), folder ? NULL : id,
+                     (struct sweep){ .drop_annex = TAKE(annex) }, caller);
     return 0;
 }
 
@@ -80,14 +86,15 @@ int store_remove(struct store *store, const char *model, bool force, const struc
 
 void store_remove_partials(struct store *store, const struct store_caller *caller)
 {
-    sweep_and_answer(store, json_object_new_array(), NULL, true, caller);
+    sweep_and_answer(store, json_object_new_array(), NULL, (struct sweep){ .drop_partials = true }, caller);
 }
 
 struct usage {
     uv_work_t work;
     struct blobs *blobs;
+    const char *home;
     struct store_caller caller;
-    struct json_object *listed, *result;
+    struct json_object *listed, *ids, *result;
 };
 
 static void measure(uv_work_t *work)
@@ -110,6 +117,12 @@ static void measure(uv_work_t *work)
     json_set_integer(usage->result, "models_bytes", models_bytes);
     json_set_integer(usage->result, "partial_bytes", partial_bytes);
     json_set(usage->result, "partials", partials);
+    struct json_object *unpacked = unpacked_list(usage->home, usage->ids);
+    int64_t unpacked_bytes = 0;
+    for (size_t i = 0; i < json_length(unpacked); i++)
+        unpacked_bytes += json_integer(json_item(unpacked, i), "size_bytes", 0);
+    json_set_integer(usage->result, "unpacked_bytes", unpacked_bytes);
+    json_set(usage->result, "unpacked", unpacked);
     uint64_t free_bytes = blobs_free_bytes(usage->blobs);
     json_set(usage->result, "free_bytes", free_bytes <= INT64_MAX ? json_object_new_int64((int64_t)free_bytes) : NULL);
 }
@@ -118,21 +131,24 @@ static void on_measured(uv_work_t *work, __attribute__((unused)) int status)
 {
     AUTO_FREE struct usage *usage = CONTAINER_OF(work, struct usage, work);
     json_object_put(usage->listed);
+    json_object_put(usage->ids);
     usage->caller.done(usage->caller.context, usage->result, NULL);
 }
 
 int store_usage(struct store *store, const struct store_caller *caller, struct err *err)
 {
     AUTO(json_object) *models = NULL;
+    AUTO(json_object) *ids = NULL;
     struct json_object *listed = NULL;
-    if (registry_models(store->registry, "", &models, err) < 0 || registry_blobs(store->registry, &listed, err) < 0)
+    if (registry_models(store->registry, "", &models, err) < 0 || registry_ids(store->registry, &ids, err) < 0 ||
+        registry_blobs(store->registry, &listed, err) < 0)
         return -1;
     int64_t stored = 0;
     for (size_t i = 0; i < json_length(models); i++)
         stored += !json_get(json_item(models, i), "path");
 
     struct usage *usage = xcalloc(1, sizeof *usage);
-    *usage = (struct usage){ .blobs = store->blobs, *caller, listed, json_object_new_object() };
+    *usage = (struct usage){ .blobs = store->blobs, store->home, *caller, listed, TAKE(ids), json_object_new_object() };
     json_set_text(usage->result, "home", store->home);
     json_set_integer(usage->result, "models", stored);
     uv_queue_work(store->loop, &usage->work, measure, on_measured);

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "store/digest.h"
 #include "store/reserve.h"
+#include "store/unpacked.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -164,20 +165,31 @@ static int stored_files(struct store *store, const char *id, struct fileset **re
     return 0;
 }
 
+int store_files(struct store *store, const struct found *found, struct fileset **ret, struct err *err)
+{
+    const char *folder = found_folder(found);
+    AUTO_FREE char *id = folder ? store_folder_id(folder) : xstrdup(json_text(found->model, "id", ""));
+    if ((folder ? store_check_folder(folder, err) : stored_files(store, id, ret, err)) < 0)
+        return -1;
+    if (folder)
+        *ret = fileset_of_folder(folder);
+    AUTO_FREE char *annex = unpacked_path(store->home, id);
+    fileset_set_annex(*ret, annex);
+    return 0;
+}
+
 int store_locate(struct store *store, const char *name, struct located *ret, struct err *err)
 {
     AUTO_FOUND struct found found = { 0 };
-    if (store_find(store, name, &found, err) < 0)
-        return -1;
-    const char *folder = found_folder(&found), *id = json_text(found.model, "id", "");
     struct fileset *files = NULL;
-    if ((folder ? store_check_folder(folder, err) : stored_files(store, id, &files, err)) < 0)
+    if (store_find(store, name, &found, err) < 0 || store_files(store, &found, &files, err) < 0)
         return -1;
+    const char *folder = found_folder(&found);
     *ret = (struct located){
-        .key = xstrdup(folder ? folder : id),
+        .key = xstrdup(folder ? folder : json_text(found.model, "id", "")),
         .name = TAKE(found.spelling),
         .local = folder != NULL,
-        .files = folder ? fileset_of_folder(folder) : files,
+        .files = files,
     };
     return 0;
 }

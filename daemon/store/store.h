@@ -24,11 +24,15 @@ struct located {
 MUST_USE int store_locate(struct store *store, const char *name, struct located *ret, struct err *err);
 void located_done(struct located *located);
 
+typedef int survey_fn(const struct fileset *files, struct json_object **ret, struct err *err);
+
 /* The checks of a model that lie above the store. They are run off the loop; see sched/survey.h. */
 struct surveyor {
     int (*config)(const struct fileset *files, struct err *err);
     int (*metadata)(const struct fileset *files, struct err *err);
-    int (*model)(const struct fileset *files, struct json_object **ret, struct err *err);
+    survey_fn *model;
+    survey_fn *zarr_layouts, *zarr_chunks; /* see checkpoint/zarr.h */
+    uint64_t memory_budget;
 };
 
 /* Who asks for one of the jobs below. A job that does not fail at once calls `done` exactly once, maybe before it
@@ -55,7 +59,8 @@ struct pull;
 
 struct pull_options {
     const char *model;
-    bool has_env; /* `env` replaces the daemon's variables, even if it is NULL */
+    bool looks_only; /* it answers as store_inspect() would after the pull, and keeps nothing */
+    bool has_env;    /* `env` replaces the daemon's variables, even if it is NULL */
     struct json_object *env;
 };
 

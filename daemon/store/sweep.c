@@ -1,8 +1,10 @@
 #include "store/sweep.h"
 
+#include "base/annex.h"
 #include "base/log.h"
 #include "store/partial.h"
 #include "store/reserve.h"
+#include "store/unpacked.h"
 
 static uint64_t sweep_one(const struct sweep *sweep, const char *digest)
 {
@@ -18,13 +20,16 @@ static uint64_t sweep_one(const struct sweep *sweep, const char *digest)
 static void work(uv_work_t *request)
 {
     struct sweep *sweep = CONTAINER_OF(request, struct sweep, work);
-    if (!sweep->listed)
+    if (sweep->drop_annex)
+        sweep->freed += annex_delete(sweep->drop_annex);
+    if (!sweep->models)
         return;
     /* Or a power cut could bring back a model whose files have gone. */
     registry_flush(sweep->store->registry);
     AUTO(json_object) *present = blobs_list(sweep->store->blobs);
     json_object_object_foreach (present, digest, nothing)
         sweep->freed += sweep_one(sweep, digest);
+    sweep->freed += unpacked_sweep(sweep->store->home, sweep->models);
     reserve_hold(sweep->store->home);
 }
 
@@ -35,6 +40,8 @@ static void end(uv_work_t *request, __attribute__((unused)) int status)
     struct sweep *sweep = CONTAINER_OF(request, struct sweep, work);
     struct store *store = sweep->store;
     json_object_put(sweep->listed);
+    json_object_put(sweep->models);
+    free(sweep->drop_annex);
     STAILQ_REMOVE_HEAD(&store->sweeps, link);
     if (!STAILQ_EMPTY(&store->sweeps))
         begin(STAILQ_FIRST(&store->sweeps));
@@ -46,7 +53,8 @@ static void begin(struct sweep *sweep)
     struct store *store = sweep->store;
     struct err err;
     blobs_release(store->blobs, sweep->releases);
-    if (registry_blobs(store->registry, &sweep->listed, &err) < 0)
+    if (registry_blobs(store->registry, &sweep->listed, &err) < 0 ||
+        registry_ids(store->registry, &sweep->models, &err) < 0)
         log_warning("unused files are left in the store: %s", err.msg);
     uv_queue_work(store->loop, &sweep->work, work, end);
 }

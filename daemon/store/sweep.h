@@ -9,12 +9,13 @@
 struct sweep {
     bool drop_partials;   /* unfinished weights are otherwise kept */
     const void *releases; /* the owner of claims that end first, or NULL */
+    char *drop_annex;     /* the path of one to delete in any case, or NULL. The sweep frees it */
     void (*done)(struct sweep *sweep, uint64_t freed_bytes);
 
     struct store *store;
     STAILQ_ENTRY(sweep) link;
     uv_work_t work;
-    struct json_object *listed;
+    struct json_object *listed, *models;
     uint64_t freed;
 };
 

@@ -21,16 +21,19 @@ def model_files(fixture="granitemoe"):
     return {path.name: path.read_bytes() for path in (MODELS / fixture).iterdir()}
 
 
+def header_size(data):
+    return 8 + int.from_bytes(data[:8], "little")
+
+
 def with_padding(files, size, salt=b""):
-    """The same model with a long text among its weights' metadata, so that they take several ranges."""
+    """The same model with a large tensor that it has no use for, so that its weights take several ranges."""
     data = files[WEIGHTS]
-    (length,) = struct.unpack_from("<Q", data)
-    header = json.loads(data[8 : 8 + length]) | {
-        "__metadata__": {"padding": hashlib.shake_128(salt).hexdigest(size // 2)}
-    }
-    text = json.dumps(header).encode()
+    start = header_size(data)
+    end = len(data) - start
+    padding = {"dtype": "U8", "shape": [size], "data_offsets": [end, end + size]}
+    text = json.dumps(json.loads(data[8:start]) | {f"padding{end}": padding}).encode()
     text += b" " * (-len(text) % 8)
-    return files | {WEIGHTS: struct.pack("<Q", len(text)) + text + data[8 + length :]}
+    return files | {WEIGHTS: struct.pack("<Q", len(text)) + text + data[start:] + hashlib.shake_128(salt).digest(size)}
 
 
 @cache
@@ -44,7 +47,7 @@ def sha256(data):
 
 
 def is_lfs(path):
-    return path.endswith((".safetensors", ".bin", ".gguf", ".onnx"))
+    return path.endswith((".safetensors", ".bin", ".gguf", ".onnx")) or bool(re.search(r"/[\d.]+$", path))
 
 
 def digest(path, data):
@@ -193,12 +196,14 @@ class Hub(Server):
     def __init__(self, tls=None):
         super().__init__(self.route, tls)
         self.cdn = Server(self.serve_signed, tls)
+        self.peeks = Server(self.serve_signed, tls)  # stands in for the CDN when only a header is asked for
         self.repos, self.blobs = {}, {}
         self.signature = 0  # raise it to make the CDN's addresses lapse
         self.edit_listing = lambda entries: None
 
     def __exit__(self, *_):
         self.cdn.__exit__()
+        self.peeks.__exit__()
         super().__exit__()
 
     def publish(self, files, repo="Acme/Tiny", ref="main", guard=None):
@@ -252,7 +257,9 @@ class Hub(Server):
         if path not in files:
             return refusal(404, "EntryNotFound")
         if is_lfs(path):
-            return redirect(302, f"{self.cdn.url}/{sha256(files[path])}?signature=secret{self.signature}")
+            peek = path.endswith(".safetensors") and request.range and request.range.stop <= header_size(files[path])
+            cdn = self.peeks if peek else self.cdn
+            return redirect(302, f"{cdn.url}/{sha256(files[path])}?signature=secret{self.signature}")
         etag = f'"{git_hash(files[path])}"'
         if not request.path.startswith("/cache/"):
             return redirect(307, f"/cache{request.path}?etag={quote(etag)}")

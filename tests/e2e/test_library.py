@@ -56,8 +56,8 @@ def test_list_inspect_and_df(client, daemon, files, stored):
 
     usage = client.call("df")
     assert usage.pop("free_bytes") > 0
-    home = str(daemon.home.resolve())
-    assert usage == {"home": home, "models": 1, "models_bytes": size, "partial_bytes": 0, "partials": []}
+    home, unpacked = str(daemon.home.resolve()), {"unpacked_bytes": 0, "unpacked": []}
+    assert usage == {"home": home, "models": 1, "models_bytes": size, "partial_bytes": 0, "partials": []} | unpacked
 
 
 def test_every_kind_of_name_finds_the_model(client, stored):
@@ -75,7 +75,7 @@ def test_wrong_requests(client, folder, stored):
     assert "GGUF" in client.refused("unsupported", "load", model=folder / "tiny.gguf")
     assert "folder" in client.refused("invalid_request", "load", model=MODELS / "granitemoe/config.json")
     client.refused("unsupported", "load", model=NAME + ":Q8_0")
-    client.refused("unsupported", "inspect", model=NAME, remote=True)
+    client.refused("invalid_request", "inspect", model=MODELS / "llama", remote=True)
     client.refused("not_found", "load", model=folder / "absent")
     client.refused("not_found", "remove", model="nothing")
     client.refused("not_found", "tag", model="nothing", name="a")

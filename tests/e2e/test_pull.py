@@ -248,7 +248,7 @@ def test_a_mirror_is_followed_and_alone_sees_the_token(client, daemon, hub, file
 
 def test_a_proxy(start, hub, files):
     def forward(request):
-        return (hub.cdn if request.target.startswith(hub.cdn.url + "/") else hub).answer(request)
+        return (hub if request.target.startswith(hub.url + "/") else hub.cdn).answer(request)
 
     with Server(forward) as proxy:
         daemon = start(HF_ENDPOINT=hub.url, http_proxy=proxy.url)
@@ -298,7 +298,7 @@ def test_ranges_are_bounded_and_parallel_and_share_one_address(client, daemon, h
     client.wait(request)
     assert blobs(daemon) == as_blobs(files)
     assert all(len(request.range) <= MIB for request in hub.cdn.requests)
-    assert sum(request.path.endswith(WEIGHTS) for request in hub.requests) == 1
+    assert sum(request.path.endswith(WEIGHTS) for request in hub.requests) == 1 + len(hub.peeks.requests)
 
 
 def test_a_flipped_byte_is_caught_and_dropped(client, daemon, hub, files):
