@@ -39,13 +39,14 @@ static struct json_object *request_for(const struct partner *partner, struct jso
 static bool hear(void *context, struct json_object *delta)
 {
     struct stream *stream = context;
-    struct json_object *text = member(delta, stream->key);
-    if (text) {
-        stream->begun = true;
+    struct json_object *thought = member(delta, "reasoning_content"), *text = member(delta, stream->key);
+    stream->begun |= thought || text;
+    if (thought)
+        console_write_thought(text_of(thought), (size_t)json_object_get_string_len(thought));
+    if (text)
         console_write_prose(text_of(text), (size_t)json_object_get_string_len(text));
-    } else if (!stream->begun) {
+    if (!stream->begun)
         waiting_hear(&stream->waiting, delta);
-    }
     return !console_is_broken();
 }
 
@@ -80,7 +81,13 @@ static void show_figures(const struct json_object *result)
         text_at(usage, "completion_tokens"), number_at(timings, "decode_ms") / 1000, answer_decode_rate(result));
 }
 
-/* A script knows of the limits that it set, so it is told only of the end of the context. */
+static bool only_reasons(const struct json_object *result)
+{
+    const struct json_object *reply = member(result, "message");
+    return *text_at(reply, "reasoning_content") && !*text_at(reply, "content");
+}
+
+/* A script knows of the limits that it set, so it is told of those only if they left it with no answer. */
 static void explain_cut(const struct partner *partner, const struct json_object *result)
 {
     const struct json_object *usage = member(result, "usage"), *settings = partner->settings;
@@ -88,10 +95,13 @@ static void explain_cut(const struct partner *partner, const struct json_object 
     context = context ? context : member(partner->model, "context_length");
     int64_t written = integer_at(usage, "completion_tokens");
     bool at_limit = limit && written == json_object_get_int64(limit);
+    const char *cause = at_limit ? "max-tokens" : "max-time-ms";
     if (!at_limit && integer_at(usage, "prompt_tokens") + written >= json_object_get_int64(context))
         console_note("The reply was cut short: the context of %s tokens is full.", text_of(context));
+    else if (only_reasons(result))
+        console_note("The model was still reasoning when %s cut it short; raise that, or set think to false.", cause);
     else if (isatty(STDERR_FILENO) && (at_limit || member(settings, "max_time_ms")))
-        console_note("The reply was cut short by %s.", at_limit ? "max-tokens" : "max-time-ms");
+        console_note("The reply was cut short by %s.", cause);
 }
 
 int answer(const struct partner *partner, struct json_object *history, const char *prompt)
@@ -101,6 +111,7 @@ int answer(const struct partner *partner, struct json_object *history, const cha
     int status = rpc_try(partner->rpc, partner->plain ? "complete" : "chat", request_for(partner, history, prompt),
                          &(struct listener){ hear, &stream }, &result);
     console_clear_status();
+    console_end_thought();
     console_end_line(history != NULL);
     if (!result || console_is_broken())
         return status;
@@ -109,6 +120,8 @@ int answer(const struct partner *partner, struct json_object *history, const cha
         console_json(result);
     if (same(text_at(result, "finish_reason"), "length"))
         explain_cut(partner, result);
+    else if (only_reasons(result))
+        console_note("The model reasoned, but gave no answer.");
     if (is_set(partner->settings, "verbose"))
         show_figures(result);
     if (history && !partner->plain) {

@@ -16,7 +16,8 @@ static struct {
     bool shared;       /* stdout and stderr lead to the same place */
     bool line_is_open; /* on stdout */
     bool status_shown;
-    struct wrap prose;
+    bool thinking; /* stderr's last output was a thought */
+    struct wrap prose, thought;
     int error; /* the errno that ended stdout */
 } console;
 
@@ -69,6 +70,7 @@ static void write_result(const char *text, size_t size)
     if (console.error || size == 0)
         return;
     console_clear_status();
+    console_end_thought();
     int error = write_all(STDOUT_FILENO, text, size);
     console.error = error == EINTR && console.terminal ? 0 : error; /* a chat goes on after Ctrl-C */
     console.line_is_open = error || text[size - 1] != '\n';
@@ -90,6 +92,27 @@ void console_write_prose(const char *text, size_t size)
 {
     AUTO_FREE char *prose = console.terminal ? prose_for(STDOUT_FILENO, &console.prose, text, size) : NULL;
     write_result(prose ? prose : text, prose ? strlen(prose) : size);
+}
+
+void console_write_thought(const char *text, size_t size)
+{
+    console_clear_status();
+    if (console.shared)
+        console_end_line(true);
+    console.thinking = true;
+    /* Each piece takes its dimming back, so that none is left on however moe ends. */
+    bool dims = console_is_screen(STDERR_FILENO) && !(getenv("NO_COLOR") && *getenv("NO_COLOR"));
+    AUTO_FREE char *prose = prose_for(STDERR_FILENO, &console.thought, text, size);
+    AUTO_FREE char *styled = formatted("%s%s%s", dims ? "\033[2m" : "", prose, dims ? "\033[22m" : "");
+    write_aside(styled);
+}
+
+void console_end_thought(void)
+{
+    if (console.thinking)
+        write_aside("\n\n");
+    console.thinking = false;
+    console.thought = (struct wrap){ 0 };
 }
 
 void console_print(const char *fmt, ...)
@@ -124,6 +147,7 @@ PRINTF(2, 0) static void write_line(const char *prefix, const char *fmt, va_list
     AUTO_FREE char *line = formatted("%s%s\n", prefix, text);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &(struct wrap){ 0 }, line, strlen(line));
     console_clear_status();
+    console_end_thought();
     console_end_line(console.shared);
     write_aside(prose);
 }

@@ -17,6 +17,11 @@ void console_json(struct json_object *value);
 /* As console_write(), but a screen gets lines that break between words. It goes on until console_end_line(). */
 void console_write_prose(const char *text, size_t size);
 
+/* A model's reasoning, to stderr, where a screen gets it dimmed. It goes on until any other output, or
+ * console_end_thought(), and a blank line then follows it. */
+void console_write_thought(const char *text, size_t size);
+void console_end_thought(void);
+
 /* Ends stdout's line if one is open: `always`, or only on a terminal. */
 void console_end_line(bool always);
 

@@ -10,7 +10,7 @@
 const struct flag settings_flags[] = {
     { "system", FLAG_TEXT, "TEXT", "the system message" },
     { "think", FLAG_SWITCH, NULL, "reason before answering, unless false" },
-    { "reasoning-effort", FLAG_TEXT, "NAME", "how much, such as low, medium or high" },
+    { "reasoning-effort", FLAG_TEXT, "NAME", "how much: none, low, medium or high" },
     { "max-tokens", FLAG_INTEGER, "N", "end the reply after so many tokens", 0, INT32_MAX },
     { "max-time-ms", FLAG_NUMBER, "MS", "end the reply after so long", 0, INFINITY },
     { "temperature", FLAG_NUMBER, "X", "how adventurous to be; 0 is greedy", 0, INFINITY },
@@ -35,11 +35,20 @@ const struct flag settings_flags[] = {
     { 0 },
 };
 
+/* Templates differ in what they heed. Those that look for `thinking` are off without it. */
+static void add_thinking(struct json_object *options, bool think)
+{
+    struct json_object *variables = with_flag(NULL, "enable_thinking", think);
+    with(options, "chat_template_kwargs", think ? with_flag(variables, "thinking", true) : variables);
+    if (!think && !member(options, "reasoning_effort"))
+        with_text(options, "reasoning_effort", "none");
+}
+
 struct json_object *settings_options(struct json_object *settings)
 {
     struct json_object *options = copy_of(settings);
     if (member(settings, "think"))
-        with(options, "chat_template_kwargs", with_flag(NULL, "enable_thinking", is_set(settings, "think")));
+        add_thinking(options, is_set(settings, "think"));
     json_object_object_del(options, "think");
     json_object_object_del(options, "system");
     json_object_object_del(options, "verbose");

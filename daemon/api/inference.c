@@ -54,22 +54,49 @@ static struct json_object *new_member(struct json_object *object, const char *ke
     return member;
 }
 
+static struct json_object *encode_calls(const struct message *message)
+{
+    struct json_object *list = json_object_new_array();
+    for (size_t i = 0; i < message->call_count; i++) {
+        struct json_object *call = json_object_new_object();
+        json_set_text(call, "id", message->calls[i].id);
+        json_set_text(call, "type", "function");
+        struct json_object *function = new_member(call, "function");
+        json_set_text(function, "name", message->calls[i].name);
+        json_set_text(function, "arguments", message->calls[i].arguments);
+        json_object_array_add(list, call);
+    }
+    return list;
+}
+
+static void encode_message(const struct message *message, struct json_object *map)
+{
+    json_set_text(map, "role", "assistant");
+    json_set(map, "content", json_from_str(buf_str(&message->content)));
+    if (message->reasoning.size > 0)
+        json_set(map, "reasoning_content", json_from_str(buf_str(&message->reasoning)));
+    if (message->call_count > 0)
+        json_set(map, "tool_calls", encode_calls(message));
+}
+
+static const char *finish_reason(const struct outcome *outcome)
+{
+    return outcome->finish == FINISH_LENGTH ? "length" : outcome->message.call_count > 0 ? "tool_calls" : "stop";
+}
+
 static void encode_reply(const struct request *request, struct json_object *result)
 {
     const struct outcome *outcome = &request->outcome;
-    if (request->chat.messages) {
-        struct json_object *message = new_member(result, "message");
-        json_set_text(message, "role", "assistant");
-        json_set(message, "content", json_from_str(buf_str(&outcome->text)));
-    } else {
-        json_set(result, "text", json_from_str(buf_str(&outcome->text)));
-    }
+    if (request->chat.messages)
+        encode_message(&outcome->message, new_member(result, "message"));
+    else
+        json_set(result, "text", json_from_str(buf_str(&outcome->message.content)));
     json_set(result, "tokens", encode_tokens(&outcome->reply));
     if (request->logprobs)
         json_set(result, "logprobs", encode_logprobs(outcome));
     if (request->top_logprobs)
         json_set(result, "top_logprobs", encode_top_logprobs(outcome));
-    json_set_text(result, "finish_reason", outcome->finish == FINISH_STOP ? "stop" : "length");
+    json_set_text(result, "finish_reason", finish_reason(outcome));
 
     struct json_object *usage = new_member(result, "usage"), *timings = new_member(result, "timings");
     json_set_integer(usage, "prompt_tokens", (int64_t)outcome->prompt.count);
@@ -99,13 +126,27 @@ static struct json_object *encode(const struct request *request)
     return result;
 }
 
-static void on_text(struct request *request, struct str text)
+static void send_part(struct request *request, const char *key, struct json_object *value)
+{
+    struct json_object *delta = json_object_new_object();
+    json_set(delta, key, value);
+    call_delta(call_of(request), delta);
+}
+
+static void on_growth(struct request *request, const struct message *growth, size_t calls_before)
 {
     if (!call_of(request)->stream)
         return;
-    struct json_object *delta = json_object_new_object();
-    json_set(delta, request->chat.messages ? "content" : "text", json_from_str(text));
-    call_delta(call_of(request), delta);
+    if (growth->reasoning.size > 0)
+        send_part(request, "reasoning_content", json_from_str(buf_str(&growth->reasoning)));
+    if (growth->content.size > 0)
+        send_part(request, request->chat.messages ? "content" : "text", json_from_str(buf_str(&growth->content)));
+    if (growth->call_count == 0)
+        return;
+    struct json_object *calls = encode_calls(growth);
+    for (size_t i = 0; i < growth->call_count; i++)
+        json_set_integer(json_item(calls, i), "index", (int64_t)(calls_before + i));
+    send_part(request, "tool_calls", calls);
 }
 
 static void on_progress(struct request *request, const char *stage, uint64_t done, uint64_t total)
@@ -139,7 +180,7 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     AUTO_FREE struct pending *pending = xcalloc(1, sizeof *pending);
     *pending = (struct pending){ *decoded, call };
     struct request *request = &pending->request;
-    request->on_text = on_text;
+    request->on_growth = on_growth;
     request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
     request->done = on_done;
 

@@ -11,7 +11,7 @@ enum { NEGLIGIBLE = -30 };
 
 struct sampler {
     const struct sampling *sampling;
-    int vocabulary;
+    int vocabulary, drawable;
     uint64_t random;
     float *adjusted; /* [vocabulary], as are the next three */
     struct scored *candidates;
@@ -32,7 +32,7 @@ static void note(struct sampler *sampler, int32_t token, bool in_reply)
 struct sampler *sampler_new(const struct sampling *sampling, int vocabulary, const int32_t *prompt, size_t count)
 {
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
-    *sampler = (struct sampler){ sampling, vocabulary, sampling->seed };
+    *sampler = (struct sampler){ sampling, vocabulary, vocabulary - sampling->padding, sampling->seed };
     sampler->adjusted = xcalloc(vocabulary, sizeof *sampler->adjusted);
     sampler->candidates = xcalloc(vocabulary, sizeof *sampler->candidates);
     sampler->uses = xcalloc(vocabulary, sizeof *sampler->uses);
@@ -148,7 +148,7 @@ static int weigh(struct sampler *sampler, const float *logits, double *ret_total
 {
     const struct sampling *sampling = sampler->sampling;
     struct scored *candidates = sampler->candidates;
-    int count = sampler->vocabulary, kept = 0;
+    int count = sampler->drawable, kept = 0;
     if (sampling->top_k)
         count = logits_best(logits, count, sampling->top_k, candidates);
     double peak = sampling->top_k ? candidates[0].score : highest(logits, count);
@@ -189,7 +189,7 @@ int32_t sampler_draw(struct sampler *sampler, const float *logits)
     int chosen = 0;
     logits = adjust(sampler, logits);
     if (sampler->sampling->temperature == 0) {
-        logits_best(logits, sampler->vocabulary, 1, candidates);
+        logits_best(logits, sampler->drawable, 1, candidates);
     } else {
         double total, mass = 0;
         int count = weigh(sampler, logits, &total);

@@ -19,6 +19,7 @@ struct sampling {
     uint64_t seed;
     struct scored *biases; /* borrowed */
     size_t bias_count;
+    int padding; /* so many of the highest ids have no text, and are never drawn */
 };
 
 struct sampler;

@@ -42,9 +42,13 @@ int generation_read(const struct fileset *files, struct json_object *config, str
         read_number(file, "top_p", 0, 1, &generation.top_p, err) < 0 ||
         read_number(file, "min_p", 0, 1, &generation.min_p, err) < 0 ||
         read_number(file, "repetition_penalty", 0.01, 100, &generation.repetition_penalty, err) < 0 ||
-        read_end_tokens(file, FILE_NAME, &generation, err) < 0 ||
-        (generation.end_count == 0 && read_end_tokens(config, "config.json", &generation, err) < 0))
+        read_end_tokens(file, FILE_NAME, &generation, err) < 0)
         return -1;
+    generation.ends_listed = generation.end_count > 0;
+    struct json_object *configs[] = { config, json_get(config, "text_config"), json_get(config, "llm_config") };
+    for (size_t i = 0; i < COUNT(configs) && generation.end_count == 0; i++)
+        if (read_end_tokens(configs[i], "config.json", &generation, err) < 0)
+            return -1;
     if (!json_flag(file, "do_sample", true))
         generation.temperature = 0;
 

@@ -9,6 +9,7 @@ struct generation {
     double temperature, top_k, top_p, min_p, repetition_penalty; /* NaN where the checkpoint does not say */
     int32_t end_tokens[MAX_END_TOKENS];
     int end_count;
+    bool ends_listed;     /* they are those of generation_config.json, and not of the config */
     char end_marker[128]; /* the tokenizer's eos_token, or empty */
 };
 

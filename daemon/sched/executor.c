@@ -59,11 +59,9 @@ static void post(struct executor *executor, struct ticket *ticket)
         TAILQ_REMOVE(&executor->queue, ticket, link);
     if (standing == STANDING_ENDED)
         job_end(job);
-    struct str text = job_text(job);
 
     pthread_mutex_lock(&executor->lock);
-    buf_add(&ticket->text, (struct str){ text.at + ticket->text_posted, text.size - ticket->text_posted });
-    ticket->text_posted = text.size;
+    message_pass_on(&job->request->outcome.message, &ticket->posted, &ticket->growth);
     ticket->fed = fed;
     ticket->standing = standing;
     if (!ticket->has_news)
@@ -162,8 +160,9 @@ bool executor_next_news(struct executor *executor, struct news *ret)
     struct ticket *ticket = TAILQ_FIRST(&executor->news);
     if (ticket) {
         TAILQ_REMOVE(&executor->news, ticket, news_link);
-        *ret = (struct news){ ticket, ticket->text, ticket->fed, ticket->standing };
-        ticket->text = (struct buf){ 0 };
+        size_t calls_before = ticket->posted.calls - ticket->growth.call_count;
+        *ret = (struct news){ ticket, ticket->growth, calls_before, ticket->fed, ticket->standing };
+        ticket->growth = (struct message){ 0 };
         ticket->has_news = false;
     }
     pthread_mutex_unlock(&executor->lock);

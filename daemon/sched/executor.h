@@ -16,21 +16,22 @@ enum standing {
 struct ticket {
     struct job job;
     TAILQ_ENTRY(ticket) link;
-    size_t text_posted;
 
     /* Under the executor's lock. */
     TAILQ_ENTRY(ticket) news_link;
     bool has_news;
     enum standing standing;
-    struct buf text;
+    struct message growth;
+    struct message_mark posted;
     int fed;
 };
 
 /* All that has happened to a job since its last news. */
 struct news {
     struct ticket *ticket;
-    struct buf text; /* more of the reply; the caller's to free */
-    int fed;         /* tokens through the model so far */
+    struct message growth; /* more of the reply; the caller's to free */
+    size_t calls_before;   /* in earlier news */
+    int fed;               /* tokens through the model so far */
     enum standing standing;
 };
 

@@ -21,6 +21,19 @@ struct match job_match(const struct job *job)
     return (struct match){ job->request->outcome.prompt.ids, count };
 }
 
+static struct reply *begin_reply(struct request *request, const struct profile *profile)
+{
+    struct reply_rules rules = {
+        .dialect = request->chat.messages ? profile->dialect : (struct dialect){ 0 },
+        .opening = request->opening,
+        .tools = request->chat.tools,
+        .stops = request->stops,
+        .stop_count = request->stop_count,
+        .endless = request->ignore_eos,
+    };
+    return reply_new(&rules, &request->outcome.message);
+}
+
 void job_start(struct job *job, const struct match *match)
 {
     struct request *request = job->request;
@@ -36,7 +49,7 @@ void job_start(struct job *job, const struct match *match)
     int vocabulary = job->runner->profile->model->vocabulary;
     request->outcome.top_count = MIN(request->top_logprobs, vocabulary);
     job->sampler = sampler_new(&request->sampling, vocabulary, request->outcome.prompt.ids, prompt_length(job));
-    job->reply = reply_new(request->stops, request->stop_count);
+    job->reply = begin_reply(request, job->runner->profile);
 }
 
 struct feed job_feed(const struct job *job)
@@ -74,26 +87,20 @@ static void finish(struct job *job, enum finish reason)
     job->finished = true;
 }
 
-/* What a token adds to the reply. Markers steer the model, and are no part of what it says. */
-static struct str shown(const struct job *job, int32_t token)
-{
-    const struct tokenizer *tokenizer = job->runner->profile->tokenizer;
-    struct str piece = tokenizer_is_special(tokenizer, token) ? str_of("") : tokenizer_piece(tokenizer, token);
-    bool opens = job->request->chat.messages && job->request->outcome.reply.count == 1;
-    if (opens && piece.size && piece.at[0] == ' ' && tokenizer_drops_first_space(tokenizer))
-        return (struct str){ piece.at + 1, piece.size - 1 };
-    return piece;
-}
-
-/* A marker adds no text for a stop string to match, so one that is spelt as a marker is held against the token. */
-static bool is_stop(const struct job *job, int32_t token)
+/* Returns whether that ended the reply. */
+static bool add_token(struct job *job, int32_t token)
 {
     const struct request *request = job->request;
     const struct profile *profile = job->runner->profile;
-    for (size_t i = 0; i < request->stop_count && tokenizer_is_special(profile->tokenizer, token); i++)
-        if (str_equal(request->stops[i], tokenizer_piece(profile->tokenizer, token)))
-            return true;
-    return !request->ignore_eos && profile_ends_reply(profile, token);
+    struct str piece = tokenizer_piece(profile->tokenizer, token);
+    if (!request->ignore_eos && profile_ends_reply(profile, token))
+        return true;
+    if (tokenizer_is_special(profile->tokenizer, token))
+        return reply_add_special(job->reply, piece);
+    bool opens = request->chat.messages && request->outcome.reply.count == 1;
+    if (opens && piece.size && piece.at[0] == ' ' && tokenizer_drops_first_space(profile->tokenizer))
+        piece = (struct str){ piece.at + 1, piece.size - 1 };
+    return reply_add(job->reply, piece);
 }
 
 static void draw(struct job *job, const float *logits)
@@ -106,7 +113,7 @@ static void draw(struct job *job, const float *logits)
         record_logprobs(&request->outcome, logits, profile->model->vocabulary, token);
 
     int drawn = (int)request->outcome.reply.count;
-    if (is_stop(job, token) || reply_add(job->reply, shown(job, token)))
+    if (add_token(job, token))
         finish(job, FINISH_STOP);
     else if (drawn == request->max_tokens || prompt_length(job) + drawn == request->context_size ||
              ms_between(job->started_at, uv_hrtime()) >= request->max_time_ms)
@@ -138,11 +145,6 @@ void job_fed(struct job *job)
         finish(job, FINISH_LENGTH);
 }
 
-struct str job_text(const struct job *job)
-{
-    return job->reply ? reply_text(job->reply) : buf_str(&job->request->outcome.text);
-}
-
 void job_end(struct job *job)
 {
     struct outcome *outcome = &job->request->outcome;
@@ -150,10 +152,8 @@ void job_end(struct job *job)
         outcome->prefill_ms = ms_between(job->started_at, job->prefilled_at);
         outcome->decode_ms = ms_between(job->prefilled_at, uv_hrtime());
     }
-    if (job->reply) {
-        reply_finish(job->reply);
-        buf_add(&outcome->text, reply_text(job->reply));
-    }
+    if (job->reply)
+        reply_finish(job->reply, outcome->finish == FINISH_LENGTH);
     reply_free(TAKE(job->reply));
     sampler_free(TAKE(job->sampler));
     if (job->sequence && job->sequence->length > 0 && !job->fault.code)

@@ -37,8 +37,5 @@ void job_predict(struct job *job, int position, const float *logits);
 /* After a pass that it was in. */
 void job_fed(struct job *job);
 
-/* The text of the reply so far. */
-struct str job_text(const struct job *job);
-
 /* Completes the outcome, and gives up the sequence to the prompt cache. It need not have started or finished. */
 void job_end(struct job *job);

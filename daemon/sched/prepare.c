@@ -29,6 +29,8 @@ static int render(const struct profile *profile, struct request *request, const 
                     check_tools_shown(profile, request, buf_str(&prompt.text), err) == 0 &&
                     tokenizer_encode(profile->tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
                                      cancelled, &request->outcome.prompt, err) == 0;
+    if (rendered)
+        request->opening = dialect_opening(&profile->dialect, &prompt);
     if (rendered && request->kind == REQUEST_RENDER)
         buf_add(&request->outcome.text, buf_str(&prompt.text));
     chat_prompt_done(&prompt);
@@ -118,5 +120,6 @@ int prepare_request(const struct profile *profile, struct request *request, cons
     if (request->top_logprobs)
         request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
     settle_sampling(&request->sampling, &profile->generation);
+    request->sampling.padding = MAX(profile->model->vocabulary - MAX(tokenizer_size(profile->tokenizer), 1), 0);
     return check_prompt(profile->model, request, err);
 }

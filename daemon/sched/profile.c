@@ -2,13 +2,23 @@
 
 #include "family/family.h"
 
+static void find_ends(struct profile *profile)
+{
+    const struct generation *generation = &profile->generation;
+    for (int i = 0; i < generation->end_count; i++)
+        tokens_add(&profile->ends, generation->end_tokens[i]);
+    if (*generation->end_marker)
+        tokens_add(&profile->ends, tokenizer_find(profile->tokenizer, str_of(generation->end_marker)));
+    dialect_mend_ends(profile->template, profile->tokenizer, generation->ends_listed, &profile->ends);
+}
+
 static int open_text(struct profile *profile, const struct fileset *files, struct json_object *config, struct err *err)
 {
     if (generation_read(files, config, &profile->generation, err) < 0 ||
         tokenizer_open(files, &profile->tokenizer, err) < 0 || chat_template_open(files, &profile->template, err) < 0)
         return -1;
-    const char *marker = profile->generation.end_marker;
-    profile->end_marker = *marker ? tokenizer_find(profile->tokenizer, str_of(marker)) : -1;
+    profile->dialect = dialect_of(profile->template, profile->tokenizer);
+    find_ends(profile);
     return 0;
 }
 
@@ -60,14 +70,15 @@ void profile_free(struct profile *profile)
         chat_template_free(profile->template);
         tokenizer_free(profile->tokenizer);
         json_object_put(profile->config);
+        free(profile->ends.ids);
     }
     free(profile);
 }
 
 bool profile_ends_reply(const struct profile *profile, int32_t token)
 {
-    for (int i = 0; i < profile->generation.end_count; i++)
-        if (profile->generation.end_tokens[i] == token)
+    for (size_t i = 0; i < profile->ends.count; i++)
+        if (profile->ends.ids[i] == token)
             return true;
-    return token == profile->end_marker;
+    return false;
 }

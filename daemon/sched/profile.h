@@ -3,8 +3,7 @@
 
 #include "family/generation.h"
 #include "family/model.h"
-#include "text/chat.h"
-#include "text/tokenizer.h"
+#include "text/dialect.h"
 
 struct profile {
     struct json_object *config;
@@ -13,7 +12,8 @@ struct profile {
     struct tokenizer *tokenizer;
     struct chat_template *template; /* NULL for a base model */
     struct generation generation;
-    int32_t end_marker;     /* the id of generation.end_marker, or -1 */
+    struct dialect dialect;
+    struct tokens ends;     /* of a reply */
     struct profile *packed; /* the one that this was unpacked from, which owns all but the checkpoint and the model */
 };
 

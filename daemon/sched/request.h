@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/sampler.h"
-#include "text/chat.h"
-#include "text/tokenizer.h"
+#include "text/dialect.h"
+#include "text/message.h"
 
 enum request_kind {
     /* These need the tokenizer alone. */
@@ -22,9 +22,10 @@ enum finish { FINISH_STOP, FINISH_LENGTH };
 
 struct outcome {
     struct tokens prompt, reply;
-    struct buf text;    /* the reply, or the rendered or detokenized text */
-    float *logprobs;    /* of each token of the reply, or of each of a scored prompt's but the first */
-    struct scored *top; /* `top_count` for each token of the reply */
+    struct message message; /* the reply. That to a prompt which is no conversation is all content */
+    struct buf text;        /* rendered or detokenized */
+    float *logprobs;        /* of each token of the reply, or of each of a scored prompt's but the first */
+    struct scored *top;     /* `top_count` for each token of the reply */
     size_t logprob_count, logprob_capacity, top_capacity;
     int top_count;
     enum finish finish;
@@ -40,6 +41,7 @@ struct request {
     /* The prompt is a conversation, or else text, or else the ids already in outcome.prompt. */
     struct chat_input chat;
     struct str text;
+    enum opening opening; /* of a conversation, once it is rendered */
 
     /* NaN, or a negative top_k, leaves a value to the checkpoint. */
     struct sampling sampling;
@@ -56,7 +58,7 @@ struct request {
     int quantize;      /* an enum quantize, or -1 for the model as it is loaded, or else as published */
 
     /* Called on the loop thread, and never from inside a call to the scheduler. */
-    void (*on_text)(struct request *request, struct str text);
+    void (*on_growth)(struct request *request, const struct message *growth, size_t calls_before);
     void (*on_progress)(struct request *request, const char *stage, uint64_t done, uint64_t total); /* may be NULL */
     void (*done)(struct request *request, const struct err *err); /* NULL is success */
 
@@ -68,6 +70,7 @@ static inline void outcome_done(struct outcome *outcome)
 {
     free(outcome->prompt.ids);
     free(outcome->reply.ids);
+    message_done(&outcome->message);
     buf_done(&outcome->text);
     free(outcome->logprobs);
     free(outcome->top);

@@ -184,9 +184,9 @@ static void deliver(struct news *news)
     struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
     size_t prompt = task->request->outcome.prompt.count;
     report(task, "prefill", MIN((size_t)news->fed, prompt), prompt);
-    if (news->text.size && !task->fault.code)
-        task->request->on_text(task->request, buf_str(&news->text));
-    buf_done(&news->text);
+    if (!task->fault.code)
+        task->request->on_growth(task->request, &news->growth, news->calls_before);
+    message_done(&news->growth);
     if (news->standing == STANDING_STARVED)
         task->stage = STARVED;
     if (news->standing != STANDING_ENDED)

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "text/adapt.h"
 #include "text/conversation.h"
 #include "text/jinja/jinja.h"
 
@@ -9,6 +10,7 @@
 struct variant {
     struct jinja *parsed;
     struct err fault;
+    struct buf source;
 };
 
 struct chat_template {
@@ -29,10 +31,10 @@ static bool has_any(const struct chat_template *template)
 static void load_file(struct variant *variant, const struct fileset *files, const char *name)
 {
     AUTO_FREE char *path = fileset_path(files, name);
-    AUTO_BUF struct buf source = { 0 };
-    if (path && (file_read(path, JINJA_MAX_SOURCE, &source, &variant->fault) < 0 ||
-                 file_refuse_lfs_pointer(buf_str(&source), &variant->fault) < 0 ||
-                 jinja_parse(str_without_bom(buf_str(&source)), &variant->parsed, &variant->fault) < 0))
+    struct buf *source = &variant->source;
+    if (path && (file_read(path, JINJA_MAX_SOURCE, source, &variant->fault) < 0 ||
+                 file_refuse_lfs_pointer(buf_str(source), &variant->fault) < 0 ||
+                 jinja_parse(str_without_bom(buf_str(source)), &variant->parsed, &variant->fault) < 0))
         err_prefix(&variant->fault, "%s", name);
 }
 
@@ -40,6 +42,7 @@ static void load_string(struct variant *variant, struct json_object *source, con
 {
     if (!source || is_present(variant))
         return;
+    buf_add(&variant->source, json_str(source));
     if (!json_object_is_type(source, json_type_string))
         err_write(&variant->fault, ERR_BAD_CHECKPOINT, "the chat template in %s is not a string", file);
     else if (jinja_parse(json_str(source), &variant->parsed, &variant->fault) < 0)
@@ -124,14 +127,26 @@ int chat_template_open(const struct fileset *files, struct chat_template **ret, 
     return 0;
 }
 
+static void variant_done(struct variant *variant)
+{
+    jinja_free(variant->parsed);
+    buf_done(&variant->source);
+}
+
 void chat_template_free(struct chat_template *template)
 {
     if (!template)
         return;
-    jinja_free(template->plain.parsed);
-    jinja_free(template->tool_use.parsed);
+    variant_done(&template->plain);
+    variant_done(&template->tool_use);
     json_object_put(template->tokens);
     free(template);
+}
+
+bool chat_template_mentions(const struct chat_template *template, const char *text)
+{
+    return template &&
+           (strstr(buf_str(&template->plain.source).at, text) || strstr(buf_str(&template->tool_use.source).at, text));
 }
 
 /* transformers leaves a null content out, which some templates test for and others trip over. Those get "". */
@@ -152,7 +167,7 @@ int chat_render(const struct chat_template *template, const struct chat_input *i
     AUTO(json_object) *variables = json_object_new_object();
     json_object_object_foreach (template->tokens, name, token)
         json_set(variables, name, jinja_trusted_string(json_str(token)));
-    if (conversation_add_variables(input, variables, err) < 0)
+    if (conversation_add_variables(input, variables, err) < 0 || adapt_variables(template, variables, err) < 0)
         return -1;
 
     bool for_tools = json_length(input->tools) > 0 && is_present(&template->tool_use);

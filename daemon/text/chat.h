@@ -15,6 +15,15 @@ MUST_USE int chat_template_open(const struct fileset *files, struct chat_templat
 void chat_template_free(struct chat_template *template); /* accepts NULL */
 DEFINE_AUTO(chat_template, chat_template_free);
 
+/* Whether the source has this text, which is how to tell what a template can do. Accepts NULL. */
+bool chat_template_mentions(const struct chat_template *template, const char *text);
+
+/* Whether it writes gpt-oss's format. */
+static inline bool chat_template_is_harmony(const struct chat_template *template)
+{
+    return chat_template_mentions(template, "<|channel|>");
+}
+
 /* All borrowed, and only `messages` is required. `messages` and `tools` have OpenAI's shapes, and are checked here. */
 struct chat_input {
     struct json_object *messages, *tools;

@@ -1,44 +1,27 @@
-/* Bytes are first repaired into text. Each stop string then follows that text with Knuth, Morris and Pratt's
- * automaton, whose state is just how much of the text's end must be held back. */
+/* Bytes are repaired into characters, and markers are picked out of those. A parser then gets one character or marker
+ * at a time, so that it cannot tell where the tokens ended. */
 #include "text/reply.h"
 
 #include "base/mem.h"
+#include "text/reply/parser.h"
 #include "text/unicode.h"
 
-struct stop {
-    struct str text;
-    size_t *border; /* [n]: the longest start of the text, shorter than n, that also ends its first n bytes */
-    size_t matched; /* how many of its bytes the reply now ends with */
-};
-
 struct reply {
-    struct arena arena; /* holds the stops */
-    struct stop *stops;
-    size_t stop_count;
+    struct writer writer;
+    const struct parser *parser; /* NULL for plain text */
+    void *state;
     struct buf unfinished; /* the start of a character */
-    struct buf text;
-    size_t released;
-    bool stopped;
+    struct buf text;       /* what the parser has yet to get: between calls, the start of a marker */
+    bool finished;
 };
 
-static size_t advance(const struct stop *stop, size_t matched, char byte)
-{
-    while (matched > 0 && stop->text.at[matched] != byte)
-        matched = stop->border[matched];
-    return matched + (stop->text.at[matched] == byte);
-}
-
-struct reply *reply_new(const struct str *stops, size_t count)
+struct reply *reply_new(const struct reply_rules *rules, struct message *message)
 {
     struct reply *reply = xcalloc(1, sizeof *reply);
-    reply->stops = arena_alloc(&reply->arena, count, sizeof *reply->stops);
-    reply->stop_count = count;
-    for (size_t i = 0; i < count; i++) {
-        struct stop *stop = &reply->stops[i];
-        stop->text = (struct str){ arena_strndup(&reply->arena, stops[i].at, stops[i].size), stops[i].size };
-        stop->border = arena_alloc(&reply->arena, stop->text.size, sizeof *stop->border);
-        for (size_t n = 2; n < stop->text.size; n++)
-            stop->border[n] = advance(stop, stop->border[n - 1], stop->text.at[n - 1]);
+    writer_start(&reply->writer, rules, message);
+    if (rules->dialect.markers || json_length(rules->tools) > 0) {
+        reply->parser = dialect_is_harmony(&rules->dialect) ? &harmony_parser : &tags_parser;
+        reply->state = reply->parser->start(&reply->writer);
     }
     return reply;
 }
@@ -47,58 +30,122 @@ void reply_free(struct reply *reply)
 {
     if (!reply)
         return;
-    arena_done(&reply->arena);
+    if (reply->parser)
+        reply->parser->free(reply->state);
+    writer_done(&reply->writer);
     buf_done(&reply->unfinished);
     buf_done(&reply->text);
     free(reply);
 }
 
-/* Reads the text from `at` on. Returns where the stop's first match starts, or SIZE_MAX. */
-static size_t follow(struct stop *stop, struct str text, size_t at)
+static bool is_over(const struct reply *reply)
 {
-    while (at < text.size) {
-        stop->matched = advance(stop, stop->matched, text.at[at++]);
-        if (stop->matched == stop->text.size)
-            return at - stop->matched;
-    }
-    return SIZE_MAX;
+    return reply->finished || reply->writer.over;
 }
 
-static void release(struct reply *reply, bool more)
+static void finish(struct reply *reply, bool cut)
 {
-    struct buf *bytes = &reply->unfinished;
-    size_t seen = reply->text.size;
-    size_t used = unicode_repair(buf_str(bytes), more, &reply->text);
-    bytes->size -= used;
-    if (bytes->size > 0)
-        memmove(bytes->at, bytes->at + used, bytes->size);
+    if (reply->finished)
+        return;
+    reply->finished = true;
+    if (reply->parser)
+        reply->parser->finish(reply->state, cut);
+    writer_finish(&reply->writer);
+}
 
-    size_t earliest = SIZE_MAX, held = 0;
-    for (size_t i = 0; i < reply->stop_count; i++) {
-        size_t start = follow(&reply->stops[i], buf_str(&reply->text), seen);
-        earliest = MIN(earliest, start);
-        held = MAX(held, reply->stops[i].matched);
+static bool is_stop(const struct reply *reply, struct str spelling)
+{
+    const struct reply_rules *rules = &reply->writer.rules;
+    for (size_t i = 0; i < rules->stop_count; i++)
+        if (str_equal(rules->stops[i], spelling))
+            return true;
+    return false;
+}
+
+/* The marker that the text starts with, or if `more` is to come may turn out to. MARKER_COUNT for none. */
+static enum marker marker_at(const struct reply *reply, struct str text, bool more)
+{
+    if (text.at[0] != '<')
+        return MARKER_COUNT;
+    const struct dialect *dialect = &reply->writer.rules.dialect;
+    unsigned sought = reply->parser->expects(reply->state) & dialect->markers & ~dialect->special;
+    for (enum marker marker = 0; marker < MARKER_COUNT; marker++) {
+        struct str spelling = marker_spelling(marker);
+        if (sought & MARKER_BIT(marker) && (more || text.size >= spelling.size) &&
+            memcmp(text.at, spelling.at, MIN(text.size, spelling.size)) == 0)
+            return marker;
     }
-    reply->stopped = earliest != SIZE_MAX;
-    reply->released = reply->stopped ? earliest : reply->text.size - (more ? held : 0);
+    return MARKER_COUNT;
+}
+
+/* Gives the parser what the text starts with, and returns its size: 0 if it is too soon to say what that is. */
+static size_t parse_one(struct reply *reply, struct str text, bool more)
+{
+    enum marker marker = marker_at(reply, text, more);
+    if (marker == MARKER_COUNT) {
+        size_t size = 0;
+        unicode_next(text, &size);
+        reply->parser->character(reply->state, (struct str){ text.at, size });
+        return size;
+    }
+    struct str spelling = marker_spelling(marker);
+    if (text.size < spelling.size)
+        return 0;
+    if (is_stop(reply, spelling))
+        finish(reply, false);
+    else
+        reply->parser->marker(reply->state, marker);
+    return spelling.size;
+}
+
+static void drop_start(struct buf *buf, size_t size)
+{
+    buf->size -= size;
+    if (buf->size > 0)
+        memmove(buf->at, buf->at + size, buf->size);
+}
+
+static void parse(struct reply *reply, bool more)
+{
+    struct buf *text = &reply->text;
+    drop_start(&reply->unfinished, unicode_repair(buf_str(&reply->unfinished), more, text));
+    size_t used = 0;
+    if (!reply->parser) {
+        writer_add_verbatim(&reply->writer, buf_str(text));
+        used = text->size;
+    }
+    for (size_t size = 1; size > 0 && used < text->size && !is_over(reply); used += size)
+        size = parse_one(reply, (struct str){ text->at + used, text->size - used }, more);
+    drop_start(text, used);
 }
 
 bool reply_add(struct reply *reply, struct str piece)
 {
-    if (!reply->stopped) {
+    if (!is_over(reply)) {
         buf_add(&reply->unfinished, piece);
-        release(reply, true);
+        parse(reply, true);
     }
-    return reply->stopped;
+    return is_over(reply);
 }
 
-void reply_finish(struct reply *reply)
+bool reply_add_special(struct reply *reply, struct str spelling)
 {
-    if (!reply->stopped)
-        release(reply, false);
+    if (is_stop(reply, spelling))
+        reply_finish(reply, false);
+    for (enum marker marker = 0; marker < MARKER_COUNT && !is_over(reply); marker++) {
+        if (!(reply->writer.rules.dialect.markers & MARKER_BIT(marker)) ||
+            !str_equal(marker_spelling(marker), spelling))
+            continue;
+        parse(reply, false);
+        if (!is_over(reply) && reply->parser->expects(reply->state) & MARKER_BIT(marker))
+            reply->parser->marker(reply->state, marker);
+    }
+    return is_over(reply);
 }
 
-struct str reply_text(const struct reply *reply)
+void reply_finish(struct reply *reply, bool cut)
 {
-    return (struct str){ buf_str(&reply->text).at, reply->released };
+    if (!is_over(reply))
+        parse(reply, false);
+    finish(reply, cut);
 }

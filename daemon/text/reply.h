@@ -1,20 +1,29 @@
-/* reply.h: the bytes of generated tokens to text that can be shown at once. What it releases is valid UTF-8, holds no
- * stop string nor the start of one, and is never taken back. */
+/* reply.h: generated tokens to a message, as they come. Nothing that is added to the message is taken back, and what it
+ * ends up as does not depend on how the text was cut into tokens. docs/replies.md has the rules. */
 #pragma once
 
-#include "base/str.h"
+#include "text/dialect.h"
+#include "text/message.h"
+
+/* All is borrowed, and only read. Zeroes give plain text. */
+struct reply_rules {
+    struct dialect dialect;
+    enum opening opening;
+    struct json_object *tools; /* in OpenAI's shape. Without any, nothing is a call */
+    const struct str *stops;   /* valid UTF-8, and not empty */
+    size_t stop_count;
+    bool endless; /* it goes on when the model begins another speaker's turn */
+};
 
 struct reply;
 
-/* Copies the stop strings, which are valid UTF-8 and not empty. */
-struct reply *reply_new(const struct str *stops, size_t count);
+struct reply *reply_new(const struct reply_rules *rules, struct message *message);
 void reply_free(struct reply *reply); /* accepts NULL */
 
-/* Adds one token's bytes. Returns true once a stop string is complete: the text then ends just before it. */
+/* Each adds one token: the bytes of an ordinary one, or the spelling of a special one. They return true once the reply
+ * is over, as it is at a stop string. */
 bool reply_add(struct reply *reply, struct str piece);
+bool reply_add_special(struct reply *reply, struct str spelling);
 
-/* Releases what was held back. A character that was left unfinished becomes one U+FFFD. */
-void reply_finish(struct reply *reply);
-
-/* All that has been released. Valid until the next call. */
-struct str reply_text(const struct reply *reply);
+/* Releases what was held back. `cut` says that the model had more to say, so that a call is not taken for whole. */
+void reply_finish(struct reply *reply, bool cut);

@@ -21,19 +21,25 @@ def write_safetensors(path, tensors):
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
-def scripted_model(folder, pieces, loop=False, template=True, context=4096):
+def scripted_model(folder, pieces, loop=False, template=True, context=4096, special=()):
     """Writes a model whose reply is `pieces` (distinct str or bytes, a token each) and then its end token, or with
-    `loop` the pieces for ever. A prompt must not end in one of them. Returns the folder's path."""
+    `loop` the pieces for ever. A prompt must not end in one of them. `template` may be the source of one, and
+    `special` lists more special tokens. Returns the folder's path."""
     folder.mkdir()
     tokenizer = json.loads((MODELS / "llama/tokenizer.json").read_text())
     vocabulary = tokenizer["model"]["vocab"]
     vocabulary |= {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    for marker in sorted(set(special) - set(vocabulary)):
+        vocabulary[marker] = len(vocabulary)
+        tokenizer["added_tokens"].append(tokenizer["added_tokens"][0] | {"id": vocabulary[marker], "content": marker})
     spelt = ["".join(map(SPELLING.get, piece.encode() if isinstance(piece, str) else piece)) for piece in pieces]
     script = [vocabulary.setdefault(piece, len(vocabulary)) for piece in spelt]
     assert len(set(script)) == len(script)
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     if template:
         shutil.copy(MODELS / "llama/tokenizer_config.json", folder)
+    if isinstance(template, str):
+        (folder / "chat_template.jinja").write_text(template)
 
     # The one layer adds nothing, so the head sees the embedding: one hot at the token's place in the script.
     size, width, end = len(vocabulary), len(script) + 1, vocabulary["<|end|>"]

@@ -34,7 +34,7 @@ def test_prefill_and_decode_match_transformers(start, family, tier):
 
     reply = client.call("complete", model=model, prompt=wanted["prompt"], max_tokens=12, top_logprobs=3, **GREEDY)
     assert reply["tokens"] == wanted["greedy"]
-    assert reply["logprobs"] == [pairs[0][1] for pairs in reply["top_logprobs"]]
+    assert_close(reply["logprobs"], wanted["greedy_logprobs"], tier)
     scores = [[score for pairs in side["top_logprobs"] for _, score in pairs] for side in (reply, wanted)]
     assert_close(*scores, tier)
 
@@ -51,10 +51,10 @@ def test_repetition_penalty_and_parameter_count_match_transformers(client, famil
 
 def test_logprobs_ignore_temperature_and_bias(client):
     wanted = expected("llama")
-    options = {"temperature": 3, "logit_bias": {"300": 100}, "logprobs": True, "max_tokens": 1}
+    options = {"temperature": 3, "logit_bias": {"291": 100}, "logprobs": True, "max_tokens": 1}
     reply = client.call("complete", model=MODELS / "llama", prompt=wanted["prompt"], **options)
-    assert (reply["tokens"], reply["text"]) == ([300], "")  # the head has rows that the tokenizer has no text for
-    assert_close(reply["logprobs"], [wanted["next_logprobs"][300]])
+    assert (reply["tokens"], reply["text"]) == ([291], "")  # a special token
+    assert_close(reply["logprobs"], [wanted["next_logprobs"][291]])
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2"])

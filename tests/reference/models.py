@@ -23,6 +23,7 @@ TEMPLATE = (
 )
 TEXT = "the daemon keeps the model in memory and the client asks the model for the next token of the answer"
 VOCABULARY = 301  # the tokenizer has fewer, as real ones do
+WITH_TEXT = 294  # the others are never drawn
 SCORED, GENERATED = 700, 12  # more than one batch, and more than one line of keys
 
 
@@ -108,14 +109,21 @@ def expect(folder: Path) -> dict[str, Any]:
     table = logprobs(model, tokens)
     scores = [round(table[at, token].item(), 5) for at, token in enumerate(tokens[1:])]
 
-    prompt, greedy, tops = tokens[:60], list[int](), []
+    prompt, greedy, drawn, tops = tokens[:60], list[int](), [], []
     for _ in range(GENERATED):
-        best = logprobs(model, prompt + greedy)[-1].topk(3)
-        greedy.append(int(best.indices[0]))
+        row = logprobs(model, prompt + greedy)[-1]
+        best = row.topk(3)
+        greedy.append(int(row[:WITH_TEXT].argmax()))
+        drawn.append(round(float(row[greedy[-1]]), 5))
         tops.append([[int(token), round(float(score), 5)] for score, token in zip(*best, strict=True)])
 
     penalized = model.generate(
-        torch.tensor([prompt]), do_sample=False, repetition_penalty=1.8, max_new_tokens=GENERATED, eos_token_id=None
+        torch.tensor([prompt]),
+        do_sample=False,
+        repetition_penalty=1.8,
+        max_new_tokens=GENERATED,
+        eos_token_id=None,
+        suppress_tokens=list(range(WITH_TEXT, VOCABULARY)),
     )
     return {
         "oracle": f"transformers {transformers.__version__}, F32",
@@ -124,6 +132,7 @@ def expect(folder: Path) -> dict[str, Any]:
         "logprobs": scores,
         "prompt": prompt,
         "greedy": greedy,
+        "greedy_logprobs": drawn,
         "top_logprobs": tops,
         "repetition_penalty_1.8": penalized[0, len(prompt) :].tolist(),
         "next_logprobs": [round(value, 5) for value in table[len(prompt) - 1].tolist()],

@@ -1,17 +1,42 @@
 #include "text/jinja/import.h"
 
+#include "base/mem.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 enum { TREE_BYTES_PER_BYTE = 256 }; /* what json-c takes at worst, for a list of empty objects */
 
-static char trusted; /* its address is the mark */
+/* A string's user data. */
+struct trusted_span {
+    size_t begin, end;
+};
+
+struct json_object *jinja_partly_trusted_string(struct str text, size_t begin, size_t end)
+{
+    struct json_object *string = json_from_str(text);
+    struct trusted_span *span = xcalloc(1, sizeof *span);
+    *span = (struct trusted_span){ begin, end };
+    json_object_set_userdata(string, span, json_object_free_userdata);
+    return string;
+}
 
 struct json_object *jinja_trusted_string(struct str text)
 {
-    struct json_object *string = json_from_str(text);
-    json_object_set_userdata(string, &trusted, NULL);
-    return string;
+    return jinja_partly_trusted_string(text, 0, text.size);
+}
+
+static struct text import_string(struct run *run, struct json_object *json, bool literal)
+{
+    const struct trusted_span *span = json_object_get_userdata(json);
+    struct text text = text_borrow(json_str(json), literal);
+    if (!span)
+        return text;
+    struct text trusted = text_slice(text_borrow(json_str(json), false), span->begin, span->end);
+    if (trusted.size == text.size)
+        return trusted;
+    return text_concat(run, text_concat(run, text_slice(text, 0, span->begin), trusted),
+                       text_slice(text, span->end, text.size));
 }
 
 /* Schemas give 2^64 - 1 as a maximum. A float will do for it, so long as it prints as it was written. */
@@ -62,7 +87,7 @@ struct value import_json(struct run *run, struct json_object *json, bool literal
         value = value_float(json_object_get_double(json));
         break;
     case json_type_string:
-        value = value_string(text_borrow(json_str(json), literal && json_object_get_userdata(json) != &trusted));
+        value = value_string(import_string(run, json, literal));
         break;
     case json_type_array:
         value = import_array(run, json, literal);

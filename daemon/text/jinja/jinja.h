@@ -28,6 +28,8 @@ DEFINE_AUTO(jinja, jinja_free);
 
 /* A string for the variables that counts as the template's own text. Every other string and key in them is literal. */
 struct json_object *jinja_trusted_string(struct str text);
+/* One of which only the bytes from `begin` to before `end` do. */
+struct json_object *jinja_partly_trusted_string(struct str text, size_t begin, size_t end);
 
 /* `variables` is an object whose strings are valid UTF-8. Fills two empty bufs of one size: a byte of `ret_literal` is
  * non-zero where that of the text came from a literal string. `cancelled`, if given, is watched. */

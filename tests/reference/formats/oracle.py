@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 import transformers
-from models import VOCABULARY, logprobs
+from models import VOCABULARY, WITH_TEXT, logprobs
 from torch.overrides import TorchFunctionMode
 
 from .files import Config, Tensors, write_json, write_tensors
@@ -96,7 +96,7 @@ def drift(model: Any, bits: int | None) -> dict[str, float]:
 def expect(model: Any, floats: bool) -> dict[str, Any]:
     greedy = list[int]()
     for _ in range(GENERATED):
-        greedy.append(int(logprobs(model, TOKENS[:PROMPT] + greedy)[-1].argmax()))
+        greedy.append(int(logprobs(model, TOKENS[:PROMPT] + greedy)[-1, :WITH_TEXT].argmax()))
     weights = {"q8": 8, "q4": 4} if floats else {}
     return {
         "oracle": f"transformers {transformers.__version__}, F32",

@@ -1,0 +1,35 @@
+/* message.h: what a model has said. Its parts only grow, and all their text is valid UTF-8. */
+#pragma once
+
+#include "base/str.h"
+
+/* In one reply. More become content. */
+enum { MAX_CALLS = 1024 };
+
+struct tool_call {
+    char id[32];
+    char *name;
+    char *arguments; /* the text of a JSON object */
+};
+
+/* Zero it to start. */
+struct message {
+    struct buf content, reasoning;
+    struct tool_call *calls;
+    size_t call_count, call_capacity;
+};
+
+#define AUTO_MESSAGE __attribute__((cleanup(message_done)))
+
+void message_done(struct message *message);
+
+/* Copies both, and makes up an id that no other call has. */
+void message_add_call(struct message *message, const char *name, const char *arguments);
+
+/* How much of each part has been passed on. Zero it to start. */
+struct message_mark {
+    size_t content, reasoning, calls;
+};
+
+/* Adds to `growth` what the message has beyond the mark, and moves the mark to its end. */
+void message_pass_on(const struct message *message, struct message_mark *mark, struct message *growth);

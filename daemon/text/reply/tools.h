@@ -1,0 +1,13 @@
+/* tools.h: what the tools of a request, in OpenAI's shape, say about a call. */
+#pragma once
+
+#include "base/json.h"
+
+/* The `function` of that name, or NULL. */
+struct json_object *tools_find(const struct json_object *tools, struct str name);
+
+/* The schema of one of a function's parameters, or NULL. The function may be NULL too. */
+struct json_object *tools_parameter(const struct json_object *function, struct str key);
+
+/* Appends as JSON a value that was written without quotes, so that only its schema tells 50667 from "50667". */
+void tools_type_value(const struct json_object *function, struct str key, struct str text, struct buf *out);

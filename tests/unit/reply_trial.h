@@ -1,0 +1,98 @@
+/* reply_trial.h: parses a reply that is cut into tokens at random, for the tests and the fuzzer. */
+#pragma once
+
+#include "text/reply.h"
+
+#include <assert.h>
+
+#define TRIAL_TOOLS                                                                                            \
+    "[{'function': {'name': 'clock'}}, {'function': {'name': 'forecast', 'parameters': {'properties': {"       \
+    "'city': {'type': 'string'}, 'days': {'type': 'integer'}, 'metric': {'type': 'boolean'},"                  \
+    "'hours': {'type': ['array', 'string']}, 'note': {'anyOf': [{'type': 'string'}, {'type': 'null'}]},"       \
+    "'unit': {'$ref': '#/$defs/unit'}, 'loop': {'oneOf': [{'$ref': '#/properties/loop'}, {'$ref': '#/no'}]}}," \
+    "'$defs': {'unit': {'enum': ['1', '2']}}}}}]"
+
+/* Every marker but harmony's. Those with bars are special tokens. */
+#define TAG_DIALECT                                                                                   \
+    {                                                                                                 \
+        MARKER_BIT(MARKER_START) - 1, MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL) \
+    }
+
+static inline struct reply_rules reply_trial_rules(unsigned choices, struct json_object *tools)
+{
+    static const struct str stops[] = { { "Hi ", 3 }, { "\n\n", 2 }, { "</tool_call>", 12 } };
+    struct dialect dialect =
+        choices & 1 ? (struct dialect){ HARMONY_MARKERS, HARMONY_MARKERS } : (struct dialect)TAG_DIALECT;
+    if (choices & 2)
+        dialect.special = choices & 4 ? dialect.markers : 0;
+    return (struct reply_rules){
+        .dialect = dialect,
+        .opening = choices & 8 ? OPENING_REASONING : OPENING_NOTHING,
+        .tools = choices & 48 ? tools : NULL,
+        .stops = stops,
+        .stop_count = choices & 64 ? COUNT(stops) : 0,
+        .endless = choices & 128,
+    };
+}
+
+/* The size of the special token that the text starts with, or 0. */
+static inline size_t trial_special_at(const struct dialect *dialect, const char *at, const char *end)
+{
+    for (enum marker marker = 0; marker < MARKER_COUNT && *at == '<'; marker++) {
+        struct str spelling = marker_spelling(marker);
+        if (dialect->special & MARKER_BIT(marker) && (size_t)(end - at) >= spelling.size &&
+            memcmp(at, spelling.at, spelling.size) == 0)
+            return spelling.size;
+    }
+    return 0;
+}
+
+static inline char *trial_outcome(const struct message *message, bool ended)
+{
+    struct buf out = { 0 };
+    buf_add(&out, str_of(message->reasoning.size ? "(" : ""));
+    buf_add(&out, buf_str(&message->reasoning));
+    buf_add(&out, str_of(message->reasoning.size ? ")" : ""));
+    buf_add(&out, buf_str(&message->content));
+    for (const struct tool_call *call = message->calls; call && call < message->calls + message->call_count; call++) {
+        AUTO(json_object) *arguments = NULL;
+        struct err err;
+        int parsed = json_parse(str_of(call->arguments), &arguments, &err);
+        assert(parsed == 0 && json_object_is_type(arguments, json_type_object));
+        assert(call == message->calls || strcmp(call->id, call[-1].id) != 0);
+        buf_format(&out, "[%s %s]", call->name, call->arguments);
+    }
+    buf_format(&out, "%s", ended ? "$" : "");
+    assert(str_valid_utf8(buf_str(&out)) == out.size);
+    for (size_t i = 0; i < out.size; i++)
+        out.at[i] = out.at[i] ? out.at[i] : '0';
+    return out.at;
+}
+
+/* What its deltas add up to, written (reasoning)content[name arguments], and then $ if the reply ended itself.
+ * With seed 0 only special tokens cut the text, and with 1 each byte is a token. The caller frees the result. */
+static inline char *reply_trial(const struct reply_rules *rules, struct str text, bool cut, uint64_t seed)
+{
+    AUTO_MESSAGE struct message message = { 0 };
+    AUTO_MESSAGE struct message deltas = { 0 };
+    struct message_mark mark = { 0 };
+    struct reply *reply = reply_new(rules, &message);
+    bool ended = false;
+    uint64_t random = seed;
+    for (const char *at = text.at, *end = at + text.size; at < end && !ended;) {
+        random = random * 6364136223846793005 + 1442695040888963407;
+        size_t special = trial_special_at(&rules->dialect, at, end), size = MAX(special, 1);
+        size_t most = seed == 0 ? SIZE_MAX : seed == 1 ? 1 : 1 + (random >> 60);
+        while (!special && size < most && at + size < end && !trial_special_at(&rules->dialect, at + size, end))
+            size++;
+        ended = (special ? reply_add_special : reply_add)(reply, (struct str){ at, size });
+        at += size;
+        message_pass_on(&message, &mark, &deltas);
+    }
+    reply_finish(reply, cut);
+    reply_free(reply);
+    message_pass_on(&message, &mark, &deltas);
+    assert(str_equal(buf_str(&deltas.content), buf_str(&message.content)));
+    assert(str_equal(buf_str(&deltas.reasoning), buf_str(&message.reasoning)));
+    return trial_outcome(&deltas, ended);
+}
