@@ -7,7 +7,8 @@ import cli_fixtures
 import hub_fixtures
 import pytest
 from cli_fixtures import ending
-from hub_fixtures import blobs, leftovers
+from harness import MODELS
+from hub_fixtures import blobs, leftovers, notices
 from mock_hub import NAME, WEIGHTS, Reply, model_files, write_cache
 
 files, hub, daemon, moe = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon, cli_fixtures.moe
@@ -30,6 +31,25 @@ def test_it_reads_headers_alone_and_keeps_nothing(client, daemon, hub, family):
     assert hub.cdn.requests == [] and sum(len(request.range) for request in hub.peeks.requests) == headers
     assert (client.call("list"), blobs(daemon), leftovers(daemon)) == ([], {}, [])
     assert_foretells(client)
+
+
+def test_every_format_is_known_by_its_headers(client, hub):
+    paths = [path for path in (MODELS.parent / "checkpoints").iterdir() if path.is_dir()]
+    assert paths
+    for path in paths:
+        hub.publish(model_files(path))
+        remote, local = client.call("inspect", model=NAME, remote=True), client.call("inspect", model=path)
+        for key in ("architecture", "encodings", "active_parameters", "bytes_per_token", "memory_bytes"):
+            assert remote[key] == local[key], path
+    assert hub.cdn.requests == []
+
+
+@pytest.mark.parametrize("budget, warned", [("100K", True), ("1G", False)])
+def test_a_pull_says_when_the_model_is_over_the_budget(start, hub, budget, warned):
+    client = start("--ram-budget", budget, HF_ENDPOINT=hub.url).connect()
+    request = client.send("pull", model=NAME, stream=True)
+    client.wait(request)
+    assert ("will not load" in notices(client, request)) == warned
 
 
 def test_it_leaves_a_stored_revision_alone(client, daemon, hub):

@@ -22,10 +22,14 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def assemble(folder, arrays, original):
+    path = shutil.copytree(MODELS.parent / "zarr" / arrays, folder.resolve() / "zarr")
+    return shutil.copytree(original, path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.safetensors"))
+
+
 @pytest.fixture
 def model(folder):
-    path = shutil.copytree(MODELS.parent / "zarr/qwen3", folder.resolve() / "zarr")
-    return shutil.copytree(MODELS / "qwen3", path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.safetensors"))
+    return assemble(folder, "qwen3", MODELS / "qwen3")
 
 
 def scores(client, model):
@@ -246,6 +250,21 @@ def test_a_pull_brings_what_is_needed_and_it_runs(client, daemon, hub, model):
     assert "needs_unpacking" not in row and row["size_bytes"] == sum(map(len, needed.values()))
     assert usage["unpacked"] == [{"model": NAME, "size_bytes": usage["unpacked_bytes"]}]
     assert client.call("remove", model=NAME)["freed_bytes"] == usage["models_bytes"] + usage["unpacked_bytes"]
+
+
+def test_expanded_gpt_oss_experts_are_mxfp4_again(start, folder, hub):
+    original = MODELS.parent / "checkpoints/gpt_oss-mxfp4"
+    hub.publish(contents(assemble(folder, "gpt_oss", original)))
+    client = start("--cpu-kernels", "reference", HF_ENDPOINT=hub.url).connect()
+    client.call("pull", model=NAME)
+    before = client.call("inspect", model=NAME)
+    wanted = json.loads(original.with_suffix(".json").read_text())
+    got = client.call("score", model=NAME, prompt=wanted["tokens"])["logprobs"]
+    assert got == pytest.approx(wanted["logprobs"], abs=2e-4)
+
+    after, packed = client.call("inspect", model=NAME), client.call("inspect", model=original)
+    assert [each["name"] for each in before["encodings"]] == ["BF16"] and after["encodings"] == packed["encodings"]
+    assert before["memory_bytes"] > after["memory_bytes"] == packed["memory_bytes"]
 
 
 def test_a_new_revision_takes_the_old_copy_away(client, daemon, hub, model):

@@ -1,7 +1,7 @@
 """Writes tests/fixtures/zarr/ with TensorStore, named and oriented as EasyDeL saves a model.
 
-`qwen3` holds the weights of the fixture of that name. `arrays` holds odd layouts, and `expected` their tensors.
-Run it from the project's root after models.py, with the packages of requirements.txt.
+`qwen3` and `gpt_oss` hold the weights of other fixtures. `arrays` holds odd layouts, and `expected` their tensors.
+Run it from the project's root after models.py and make_checkpoints.py, with the packages of requirements.txt.
 """
 
 import json
@@ -12,6 +12,7 @@ from typing import Any
 import tensorstore
 import torch
 from safetensors.torch import load_file, save_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 OUT = Path("tests/fixtures/zarr")
 TYPES = {torch.bfloat16: "bfloat16", torch.float16: "<f2", torch.float32: "<f4", torch.int32: "<i4"}
@@ -28,18 +29,32 @@ def write_array(folder: Path, path: str, values: torch.Tensor, chunks: list[int]
     return {"path": path, "shape": metadata["shape"], "dtype": array.dtype.name}
 
 
-def write_qwen3(folder: Path) -> None:
+def write_model(folder: Path, tensors: dict[str, torch.Tensor]) -> None:
     rows = []
-    for name, values in load_file("tests/fixtures/models/qwen3/model.safetensors").items():
-        leaf = "embedding" if "embed_tokens" in name else "kernel"
-        stored = values.T if leaf == "kernel" and values.ndim == 2 else values
-        split = {"embed_tokens": (3, 1), "lm_head": (2, 2), "q_proj": (1, 2)}.get(name.split(".")[-2], (1, 1))
+    for name, values in tensors.items():
+        path = "model/" + name.replace(".", "/")
+        if name.endswith(".weight"):
+            path = path.removesuffix("weight") + ("embedding" if "embed" in name else "kernel")
+        stored = values.mT if path.endswith("kernel") and values.ndim > 1 else values
+        splits = {"embed_tokens": (3, 1), "lm_head": (2, 2), "q_proj": (1, 2), "down_proj": (1, 1, 2)}
+        split = splits.get(name.split(".")[-2], (1, 1, 1))
         chunks = [-(-side // parts) for side, parts in zip(stored.shape, split, strict=False)]
-        rows.append(
-            write_array(folder, "model/" + name.replace(".", "/").removesuffix("weight") + leaf, stored, chunks)
-        )
+        rows.append(write_array(folder, path, stored, chunks))
     index = {"format": "tensorstore", "version": "easydel", "prefixes": {"model": rows}}
     (folder / "tensorstore_index.json").write_text(json.dumps(index) + "\n")
+
+
+def expanded(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """OpenAI's MXFP4 experts in BF16, with gate and up apart."""
+    result = {name: values for name, values in tensors.items() if ".experts." not in name}
+    for module in (name.removesuffix("_blocks") for name in tensors if name.endswith("_blocks")):
+        weight = convert_moe_packed_tensors(tensors[module + "_blocks"], tensors[module + "_scales"]).mT
+        parts = ["gate_proj", "up_proj"] if module.endswith("gate_up_proj") else ["down_proj"]
+        for at, part in enumerate(parts):
+            name = f"{module.rpartition('.')[0]}.{part}"
+            result[name + ".weight"] = weight[:, at :: len(parts)]
+            result[name + ".bias"] = tensors[module + "_bias"][:, at :: len(parts)]
+    return result
 
 
 def mxfp4(*shape: int, spread: int = 40) -> torch.Tensor:
@@ -83,5 +98,6 @@ def write_arrays(folder: Path) -> None:
 if __name__ == "__main__":
     torch.manual_seed(1)
     shutil.rmtree(OUT, ignore_errors=True)
-    write_qwen3(OUT / "qwen3")
+    write_model(OUT / "qwen3", load_file("tests/fixtures/models/qwen3/model.safetensors"))
+    write_model(OUT / "gpt_oss", expanded(load_file("tests/fixtures/checkpoints/gpt_oss-mxfp4/model.safetensors")))
     write_arrays(OUT / "arrays")
