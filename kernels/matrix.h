@@ -26,7 +26,7 @@ enum { PANEL = 16, STEP = 32, QUADS = STEP / 4, MAX_GROUP = 512 };
 /* weight = row scale * (group scale * (value - zero) + group offset), with whichever of these it has. */
 struct encoding {
     enum element values;
-    enum element scales; /* of the groups, and of their offsets */
+    enum element scales; /* of groups and offsets: F32 for any, 8-bit for E2M1 and E4M3, 16-bit for integers */
     uint16_t group;      /* columns: a power of two from 32 (16 for E2M1 and TABLE4) to MAX_GROUP, or 0 for no groups */
     uint8_t zero;        /* for unsigned integers */
     bool offsets;        /* likewise */

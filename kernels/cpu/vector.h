@@ -50,7 +50,7 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 
 /* fused(a, b, c)           a * b + c
  * larger(), smaller()      give their second argument if either is NaN
- * widen_f16(halves, strip) one strip of a column
+ * widen_f16(halves, out)   each strip of a column
  * load_u8(), load_u16()    one to each lane
  * store_i8()               each lane's low byte
  * look_up(table, codes)    table[code] for each byte; the table has 16
@@ -65,7 +65,7 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define smaller _mm512_min_ps
 #define load_f16(from) (floats) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(from)))
 #define store_f16(to, value) _mm256_storeu_si256((__m256i *)(to), _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT))
-#define widen_f16(halves, strip) ((void)(strip), (floats)_mm512_cvtph_ps((__m256i)(halves)))
+#define widen_f16(halves, strips) (*(strips) = _mm512_cvtph_ps((__m256i)(halves)))
 #define load_u8(from) (words) _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)(from)))
 #define load_u16(from) (words) _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)(from)))
 #define store_i8(to, value) _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8((__m512i)(value)))
@@ -85,9 +85,6 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define smaller _mm256_min_ps
 #define load_f16(from) (floats) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from)))
 #define store_f16(to, value) _mm_storeu_si128((__m128i *)(to), _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT))
-#define widen_f16(halves, strip)                                                      \
-    (floats) _mm256_cvtph_ps((strip) ? _mm256_extracti128_si256((__m256i)(halves), 1) \
-                                     : _mm256_castsi256_si128((__m256i)(halves)))
 #define load_u8(from) (words) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(from)))
 #define load_u16(from) (words) _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)(from)))
 #define look_up(table, codes) \
@@ -95,6 +92,14 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(table))), (__m256i)(codes))
 #define multiply_pairs(u, s) (shorts) _mm256_maddubs_epi16((__m256i)(u), (__m256i)(s))
 #define add_pairs(x, factor) (ints) _mm256_madd_epi16((__m256i)(x), _mm256_set1_epi16(factor))
+
+/* By way of memory, since the conversion is faster from there than from half of a register. */
+INLINE void widen_f16(column halves, floats *strips)
+{
+    __asm__("" : "+m"(halves));
+    strips[0] = load_f16(&halves);
+    strips[1] = load_f16((const int16_t *)&halves + LANES);
+}
 
 INLINE void store_i8(int8_t *to, ints value)
 {
@@ -143,10 +148,9 @@ INLINE void store_f16(uint16_t *to, floats value)
         to[i] = f16_from_float(value[i]);
 }
 
-INLINE floats widen_f16(column halves, int strip)
+INLINE void widen_f16(column halves, floats *strips)
 {
-    (void)strip;
-    return load_f16(&halves);
+    *strips = load_f16(&halves);
 }
 
 static __attribute__((unused)) words look_up(const uint8_t *table, words codes)

@@ -1,6 +1,6 @@
 /* vector_codes.h: matrices of codes times rows rounded to bytes, for whichever tier includes it.
  *
- * A strip's codes for one step become unsigned bytes, which stay in registers while every token passes. The products
+ * A strip's codes for one step become unsigned bytes. The products
  * are exact, and scales apply to their sums. A value too wide for the multiplier is taken as two digits. */
 #pragma once
 
@@ -85,28 +85,29 @@ INLINE words digit_of(enum element codes, words quad, int digit, const struct co
     return digits_of(codes).count == 1 ? quad : quad >> 4 * digit & 0x0f0f0f0f;
 }
 
-/* factor * the sum over some quads of digits times inputs. */
-INLINE ints dot(const words *digits, int largest, const int8_t *inputs, int quads, int16_t factor)
+/* The sum over some quads of digits times inputs. */
+struct tally {
+    ints whole;
+    shorts pairs[2]; /* by digit: products that have yet to be widened */
+};
+
+/* Adds quad `index` of `count`. */
+INLINE void add_quad(enum element codes, struct tally *tally, int digit, words digits, const int8_t *inputs, int index,
+                     int count)
 {
-    ints sum = { 0 };
+    words x = *(const aliased_word *)inputs + (words){ 0 };
+    int16_t factor = (int16_t)(digit ? digits_of(codes).radix : 1);
 #ifdef add_quads
-    (void)largest;
-    UNROLLED
-    for (int q = 0; q < quads; q++)
-        sum = add_quads(sum, digits[q], ((const aliased_word *)inputs)[q] + (words){ 0 });
-    return sum * factor;
+    tally->pairs[digit] = (shorts)add_quads(tally->pairs[digit], digits, x);
+    if (index + 1 == count)
+        tally->whole += (ints)tally->pairs[digit] * factor;
 #else
-    int run = MIN(INT16_MAX / (2 * 127 * largest), quads); /* products that fit in a short together */
-    shorts pairs = { 0 };
-    UNROLLED
-    for (int q = 0; q < quads; q++) {
-        pairs += multiply_pairs(digits[q], ((const aliased_word *)inputs)[q] + (words){ 0 });
-        if ((q + 1) % run == 0 || q + 1 == quads) {
-            sum += add_pairs(pairs, factor);
-            pairs = (shorts){ 0 };
-        }
+    int run = INT16_MAX / (2 * 127 * digits_of(codes).largest); /* products that fit in a short together */
+    tally->pairs[digit] += multiply_pairs(digits, x);
+    if ((index + 1) % run == 0 || index + 1 == count) {
+        tally->whole += add_pairs(tally->pairs[digit], factor);
+        tally->pairs[digit] = (shorts){ 0 };
     }
-    return sum;
 #endif
 }
 
@@ -125,37 +126,97 @@ struct group {
     floats scale, shift;
 };
 
-INLINE struct group load_group(struct encoding encoding, const char *at, int strip, struct group row)
+/* What a panel's groups are relative to, and where the next one is. */
+struct cursor {
+    struct encoding encoding;
+    const char *at;
+    const struct code_table *table;
+    struct group rows[STRIPS];
+};
+
+INLINE void load_group_of(enum element scales, struct cursor *cursor, struct group *groups)
 {
-    floats scale = load_scales(encoding.scales, at, strip);
-    struct group group = { scale * row.scale, scale * row.shift };
-    if (encoding.offsets)
-        group.shift = fused(load_scales(encoding.scales, at + element_bytes(encoding.scales, PANEL), strip), row.scale,
-                            group.shift);
-    return group;
+    UNROLLED
+    for (int s = 0; s < STRIPS; s++) {
+        floats scale = load_scales(scales, cursor->at, s);
+        groups[s] = (struct group){ scale * cursor->rows[s].scale, scale * cursor->rows[s].shift };
+    }
+    cursor->at += element_bytes(scales, PANEL);
+    if (!cursor->encoding.offsets)
+        return;
+    UNROLLED
+    for (int s = 0; s < STRIPS; s++)
+        groups[s].shift = fused(load_scales(scales, cursor->at, s), cursor->rows[s].scale, groups[s].shift);
+    cursor->at += element_bytes(scales, PANEL);
 }
 
-/* Adds one of the `parts` of a step, for one strip, to each token's sum. */
-INLINE void add_part(enum element codes, int parts, int part, const char *planes, const struct code_table *table,
-                     struct group group, const struct rounded *x, int tokens, float *sums)
+/* Each branch is compiled for one kind of scale, and only for the codes that have that kind. */
+INLINE void load_group(enum element codes, struct cursor *cursor, struct group *groups)
 {
-    const struct digits digits = digits_of(codes);
+    enum element scales = cursor->encoding.scales;
+    if (codes == ELEMENT_E2M1 && scales == ELEMENT_E8M0)
+        load_group_of(ELEMENT_E8M0, cursor, groups);
+    else if (codes == ELEMENT_E2M1 && scales == ELEMENT_E4M3)
+        load_group_of(ELEMENT_E4M3, cursor, groups);
+    else if (codes > ELEMENT_TABLE4 && scales == ELEMENT_BF16)
+        load_group_of(ELEMENT_BF16, cursor, groups);
+    else if (codes > ELEMENT_TABLE4 && scales == ELEMENT_F16)
+        load_group_of(ELEMENT_F16, cursor, groups);
+    else
+        load_group_of(ELEMENT_F32, cursor, groups);
+}
+
+INLINE floats add_tally(floats sum, struct tally tally, struct group group, const struct rounded *x, int parts,
+                        int part)
+{
+    floats shifted = fused(group.shift, splat(parts == 1 ? x->sum : x->half_sums[part]), sum);
+    return fused(__builtin_convertvector(tally.whole, floats), group.scale * x->scale, shifted);
+}
+
+/* One step for one token. Each quad is used as soon as it is unpacked, and those that share a word are taken together,
+ * which leaves little to keep in registers. */
+INLINE void step_alone(enum element codes, int parts, const struct cursor *cursor, struct group groups[2][STRIPS],
+                       const struct rounded *x, floats *sums)
+{
+    struct tally tallies[2][STRIPS] = { 0 };
     int quads = QUADS / parts;
-    words weights[2][QUADS];
     UNROLLED
-    for (int q = 0; q < quads; q++) {
-        words quad = gather_planes(element_bits(codes), planes, part * quads + q);
+    for (int i = 0; i < QUADS; i++) {
+        int quad = codes == ELEMENT_UINT8 ? i : i / 2 + i % 2 * (QUADS / 2);
         UNROLLED
-        for (int digit = 0; digit < digits.count; digit++)
-            weights[digit][q] = digit_of(codes, quad, digit, table);
+        for (int s = 0; s < STRIPS; s++) {
+            words bytes = gather_planes(element_bits(codes), cursor->at + s * sizeof(words), quad);
+            UNROLLED
+            for (int digit = 0; digit < digits_of(codes).count; digit++)
+                add_quad(codes, &tallies[quad / quads][s], digit, digit_of(codes, bytes, digit, cursor->table),
+                         x->values + 4 * quad, parts == 1 ? i : quad % quads, quads);
+        }
     }
-    for (int t = 0; t < tokens; t++, x += LINE / STEP, sums += LINE_STRIDE) {
-        const int8_t *inputs = x->values + part * quads * 4;
-        ints whole = dot(weights[0], digits.largest, inputs, quads, 1);
-        if (digits.count == 2)
-            whole += dot(weights[1], digits.largest, inputs, quads, (int16_t)digits.radix);
-        floats shifted = fused(group.shift, splat(parts == 1 ? x->sum : x->half_sums[part]), load(sums));
-        store(sums, fused(__builtin_convertvector(whole, floats), group.scale * x->scale, shifted));
+    UNROLLED
+    for (int i = 0; i < parts * STRIPS; i++)
+        sums[i % STRIPS] = add_tally(sums[i % STRIPS], tallies[i / STRIPS][i % STRIPS], groups[i / STRIPS][i % STRIPS],
+                                     x, parts, i / STRIPS);
+}
+
+/* One part of a step for one strip, which stays in registers while every token passes. */
+INLINE void step_together(enum element codes, int parts, int part, int strip, const struct cursor *cursor,
+                          struct group group, const struct rounded *x, const struct walk *walk)
+{
+    int quads = QUADS / parts, digits = digits_of(codes).count;
+    words weights[QUADS];
+    UNROLLED
+    for (int i = 0; i < quads * digits; i++) {
+        words bytes = gather_planes(element_bits(codes), cursor->at + strip * sizeof(words), part * quads + i / digits);
+        weights[i] = digit_of(codes, bytes, i % digits, cursor->table);
+    }
+    float *sums = walk->sums + strip * LANES;
+    for (int t = walk->tokens; t > 0; t--, x += LINE / STEP, sums += LINE_STRIDE) {
+        struct tally tally = { 0 };
+        UNROLLED
+        for (int i = 0; i < quads * digits; i++)
+            add_quad(codes, &tally, i % digits, weights[i], x->values + 4 * (part * quads + i / digits), i / digits,
+                     quads);
+        store(sums, add_tally(load(sums), tally, group, x, parts, part));
     }
 }
 
@@ -163,41 +224,42 @@ INLINE void add_part(enum element codes, int parts, int part, const char *planes
  * `alone` are constants wherever this is inlined. */
 INLINE void run_walk(enum element codes, int parts, bool alone, const struct walk *walk)
 {
-    const struct encoding encoding = walk->encoding;
-    const struct code_table *table = (const struct code_table *)(walk->panel + panel_table_at(encoding));
-    struct group rows[STRIPS], groups[STRIPS];
-    float own[PANEL];
+    struct encoding encoding = walk->encoding;
+    encoding.offsets &= codes > ELEMENT_TABLE4; /* which says to the compiler that the others have none */
+    struct cursor cursor = { encoding, walk->panel + panel_column_at(encoding, walk->cols.first),
+                             (const struct code_table *)(walk->panel + panel_table_at(encoding)) };
+    struct group groups[2][STRIPS];
+    floats sums[STRIPS];
     UNROLLED
     for (int s = 0; s < STRIPS; s++) {
         floats scale = load_row_scales(encoding, walk->panel, s) * digits_of(codes).unit;
-        groups[s] = rows[s] = (struct group){ scale, scale * -(digits_of(codes).zero + (float)encoding.zero) };
-        store(own + s * LANES, load(walk->sums + s * LANES));
+        groups[0][s] = cursor.rows[s] =
+            (struct group){ scale, scale * -(digits_of(codes).zero + (float)encoding.zero) };
+        sums[s] = load(walk->sums + s * LANES);
     }
 
-    size_t step_bytes = element_bytes(codes, STEP * PANEL), group_bytes = panel_group_bytes(encoding);
-    bool two_groups = parts == 2 && encoding.group == STEP / 2;
-    const char *at = walk->panel + panel_column_at(encoding, walk->cols.first);
+    const size_t step_bytes = element_bytes(codes, STEP * PANEL);
     const struct rounded *x = walk->x;
-    for (int col = 0, count = walk->cols.count; col < count; col += STEP, x++) {
-        bool fresh = encoding.group && !(col & (encoding.group - 1));
-        const char *planes = at + (fresh ? group_bytes << two_groups : 0);
+    for (int col = 0, count = walk->cols.count; col < count; col += STEP, x++, cursor.at += step_bytes) {
         UNROLLED
         for (size_t line = 0; line <= step_bytes; line += 64)
-            __builtin_prefetch(at + line + CODES_PREFETCH_BYTES);
-        UNROLLED
-        for (int s = 0; s < STRIPS; s++) {
-            UNROLLED
-            for (int part = 0; part < parts; part++) {
-                if (part ? two_groups : fresh)
-                    groups[s] = load_group(encoding, at + part * group_bytes, s, rows[s]);
-                add_part(codes, parts, part, planes + s * sizeof(words), table, groups[s], x, alone ? 1 : walk->tokens,
-                         (alone ? own : walk->sums) + s * LANES);
-            }
+            __builtin_prefetch(cursor.at + line + CODES_PREFETCH_BYTES);
+        if (encoding.group && !(col & (encoding.group - 1)))
+            load_group(codes, &cursor, groups[0]);
+        if (parts == 2 && codes <= ELEMENT_TABLE4 && encoding.group == STEP / 2)
+            load_group(codes, &cursor, groups[1]);
+        else
+            memcpy(groups[1], groups[0], sizeof groups[1]);
+        if (alone) {
+            step_alone(codes, parts, &cursor, groups, x, sums);
+            continue;
         }
-        at = planes + step_bytes;
+        UNROLLED
+        for (int i = 0; i < parts * STRIPS; i++)
+            step_together(codes, parts, i / STRIPS, i % STRIPS, &cursor, groups[i / STRIPS][i % STRIPS], x, walk);
     }
     if (alone)
-        memcpy(walk->sums, own, sizeof own);
+        memcpy(walk->sums, sums, sizeof sums);
 }
 
 /* Two functions for each kind of code and number of parts: for one token, and for several. */

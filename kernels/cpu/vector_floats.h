@@ -27,8 +27,6 @@ INLINE size_t column_bytes(enum element element)
 /* A strip's weights for the even or odd column of the pair at `at`. */
 INLINE floats load_column(enum element element, const char *at, int odd, int strip)
 {
-    if (element == ELEMENT_E4M3)
-        return widen_e4m3(at, odd, strip);
     if (element == ELEMENT_BF16) {
         words pair = (words)load(at + strip * sizeof pair);
         return (floats)(odd ? pair & 0xffff0000 : pair << 16);
@@ -42,8 +40,13 @@ INLINE void add_column(enum element element, int strips, int tokens, const struc
 {
     floats weights[4];
     UNROLLED
-    for (int s = 0; s < strips; s++)
-        weights[s] = load_column(element, tile->streams[s / STRIPS] + col * column_bytes(element), odd, s % STRIPS);
+    for (int s = 0; s < strips; s++) {
+        const char *at = tile->streams[s / STRIPS] + col * column_bytes(element);
+        if (element != ELEMENT_E4M3)
+            weights[s] = load_column(element, at, odd, s % STRIPS);
+        else if (s % STRIPS == 0)
+            widen_e4m3(at, odd, weights + s);
+    }
     UNROLLED
     for (int t = 0; t < tokens; t++) {
         floats x = splat(tile->x[t * LINE_STRIDE + col + odd]);

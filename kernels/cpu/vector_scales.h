@@ -9,10 +9,10 @@ typedef uint16_t unsigned_column __attribute__((vector_size(sizeof(column)), ali
 enum { E4M3_FACTOR = 256 };
 
 /* The high or low bytes of a column, over E4M3_FACTOR. */
-INLINE floats widen_e4m3(const char *at, bool high, int strip)
+INLINE void widen_e4m3(const char *at, bool high, floats *strips)
 {
     unsigned_column pairs = *(const unsigned_column *)at;
-    return widen_f16((column)(high ? pairs : pairs << 8) >> 1 & (int16_t)0xbf80, strip);
+    widen_f16((column)(high ? pairs : pairs << 8) >> 1 & (int16_t)0xbf80, strips);
 }
 
 /* One strip of 16 scales. The least E8M0, which would be subnormal, counts as zero. */
