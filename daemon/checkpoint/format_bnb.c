@@ -34,7 +34,8 @@ static int read_state(const struct storage *storage, float *ret_offset, struct e
             count = (int64_t)storage->matrices * storage->rows * storage->cols;
     if ((block != bnb->block && MIN(block, bnb->block) < count) ||
         (bnb->nested_absmax && (json_integer(state, "nested_blocksize", 0) != NESTED_BLOCK || !json_is_number(offset))))
-        return tensor_refuse(bnb->state, err, ERR_BAD_CHECKPOINT, "its block sizes do not fit the scales");
+        return tensor_refuse(bnb->state, err, ERR_BAD_CHECKPOINT, "its block sizes do not fit the shape of %s",
+                             bnb->absmax->name);
     *ret_offset = (float)json_object_get_double(offset);
     return 0;
 }
@@ -71,6 +72,12 @@ static const float *read_scales(const struct storage *storage, uint64_t first, s
     for (size_t i = 0; i < COUNT(staging->table); i++) {
         if (!(fabsf(staging->table[i]) <= 1)) {
             tensor_refuse(bnb->table, err, ERR_BAD_CHECKPOINT, "its values must be from -1 to 1");
+            return NULL;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!isfinite(scales[i])) {
+            tensor_refuse_nan(bnb->nested_absmax ?: bnb->absmax, err);
             return NULL;
         }
     }

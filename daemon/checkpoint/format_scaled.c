@@ -96,8 +96,12 @@ int format_fp8(const struct search *search)
     storage->label = "FP8";
     storage->encoding.values = ELEMENT_E4M3;
     const struct tensor *inverse = scales_named(search, "_scale_inv"); /* it multiplies, whatever its name says */
-    const struct tensor *scales = inverse ? inverse : require_scales(search, "_scale");
-    if (!scales || search_expect(search, storage->values, storage->rows, storage->cols) < 0)
+    const struct tensor *scales = inverse ?: scales_named(search, "_scale"), *values = storage->values;
+    if (!scales)
+        return tensor_refuse(values, search->err, ERR_BAD_CHECKPOINT,
+                             "it is FP8, and the weights lack its scales, %s_scale or %s_scale_inv", values->name,
+                             values->name);
+    if (search_expect(search, storage->values, storage->rows, storage->cols) < 0)
         return -1;
     if (is_exponent(scales) && search_fits(search, scales, storage->rows, howmany(storage->cols, 32))) {
         storage->label = "MXFP8";

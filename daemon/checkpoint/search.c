@@ -50,12 +50,13 @@ static struct shape squeezed(const int64_t *sizes, int rank)
 static struct shape wanted_shape(const struct storage *storage, int64_t rows, int64_t width)
 {
     bool swap = storage->transposed;
-    return squeezed((int64_t[]){ storage->matrices, swap ? width : rows, swap ? rows : width }, 3);
+    return (struct shape){ 3, { storage->matrices, swap ? width : rows, swap ? rows : width } };
 }
 
 bool search_fits(const struct search *search, const struct tensor *tensor, int64_t rows, int64_t width)
 {
-    struct shape has = squeezed(tensor->shape, tensor->rank), wanted = wanted_shape(search->storage, rows, width);
+    struct shape has = squeezed(tensor->shape, tensor->rank),
+                 wanted = squeezed(wanted_shape(search->storage, rows, width).sizes, 3);
     return has.rank == wanted.rank && memcmp(has.sizes, wanted.sizes, sizeof has.sizes) == 0;
 }
 
@@ -73,6 +74,10 @@ int search_expect(const struct search *search, const struct tensor *tensor, int6
     AUTO_BUF struct buf has = { 0 };
     AUTO_BUF struct buf wanted = { 0 };
     struct shape shape = wanted_shape(search->storage, rows, width);
+    if (tensor->rank == 2 && search->storage->matrices == 1)
+        shape = (struct shape){ 2, { shape.sizes[1], shape.sizes[2] } };
+    else if (tensor->rank != 3)
+        shape = squeezed(shape.sizes, shape.rank);
     return err_set(search->err, ERR_BAD_CHECKPOINT, "%s: tensor %s has the shape [%s], but config.json calls for [%s]",
                    tensor->file, tensor->name, spell(&has, tensor->shape, tensor->rank),
                    spell(&wanted, shape.sizes, shape.rank));

@@ -177,8 +177,7 @@ static int round_rows(const struct source *source, struct plain to, const char *
         struct plain one = plain_from_row(to, widths_of(source->encoding, source->cols), i);
         element_widen(element, from, source->cols, row);
         if (!quantize_row(source->encoding, row, source->cols, &one))
-            return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
-                                 "it holds NaN or infinity, so the weights are damaged");
+            return tensor_refuse_nan(source->storage->values, err);
     }
     return 0;
 }

@@ -49,17 +49,17 @@ static int read_columns(const struct reading *r, const struct tensor *tensor, si
     return 0;
 }
 
-/* Whether some of these bytes are NaN, which the tuned kernels would take for numbers. */
-static bool holds_nan(enum element element, const uint8_t *bytes, size_t size)
+/* The tuned kernels would take an 8-bit NaN for a number, and a scale is cheap to look at. Wider values are left to
+ * show in the logits. */
+static bool is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales)
 {
-    if (element != ELEMENT_E4M3 && element != ELEMENT_E8M0)
-        return false;
-    return memchr(bytes, 0xff, size) || (element == ELEMENT_E4M3 && memchr(bytes, 0x7f, size));
-}
-
-static int refuse_nan(const struct reading *r, const struct tensor *tensor)
-{
-    return tensor_refuse(tensor, r->err, ERR_BAD_CHECKPOINT, "it holds NaN or infinity, so the weights are damaged");
+    if (element == ELEMENT_E4M3 || element == ELEMENT_E8M0)
+        return memchr(bytes, 0xff, size) || (element == ELEMENT_E4M3 && memchr(bytes, 0x7f, size));
+    unsigned exponent = element == ELEMENT_F16 ? 0x7c00 : 0x7f80; /* in a float's highest two bytes */
+    for (size_t unit = element_bytes(element, 1), end = unit; scales && end <= size; end += unit)
+        if (((bytes[end - 1] << 8 | bytes[end - 2]) & exponent) == exponent)
+            return true;
+    return false;
 }
 
 /* A tensor with `width` elements to a row. NULL after an error. */
@@ -73,9 +73,9 @@ static void *read_part(const struct reading *r, const struct tensor *tensor, enu
         return NULL;
     for (size_t i = 1; i < (size_t)r->rows.count && r->rows.step > 1 && !r->storage->transposed; i++)
         memcpy(into + i * row_bytes, into + i * r->rows.step * row_bytes, row_bytes);
-    if (!holds_nan(element, (uint8_t *)into, r->rows.count * row_bytes))
+    if (!is_damaged(element, (uint8_t *)into, r->rows.count * row_bytes, tensor != r->storage->values))
         return into;
-    refuse_nan(r, tensor);
+    tensor_refuse_nan(tensor, r->err);
     return NULL;
 }
 
@@ -99,7 +99,7 @@ static int spread_tiles(const struct reading *r, const struct tiles *tiles, stru
         size_t tile = tile_of(tiles, rows.first + row * rows.step) - first;
         for (size_t i = 0; i < width; i++)
             if (!isfinite(*scales++ = tiles->factor * element_value(element, stored, tile * width + i)))
-                return refuse_nan(r, tiles->tensor);
+                return tensor_refuse_nan(tiles->tensor, r->err);
     }
     return 0;
 }

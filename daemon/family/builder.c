@@ -98,8 +98,11 @@ struct source builder_bias(struct builder *builder, const char *module, int matr
 {
     AUTO_FREE char *dotted = xformat("%s.bias", module);
     AUTO_FREE char *joined = xformat("%s_bias", module);
+    AUTO_FREE char *weight = xformat("%s.weight", module);
+    bool weighted = builder_has(builder, weight); /* which says what a missing one should be called */
     return builder_source(
-        builder, (struct sought){ builder_either(builder, dotted, joined), matrices, rows, 1, .vector = true });
+        builder, (struct sought){ builder_either(builder, weighted ? dotted : joined, weighted ? joined : dotted),
+                                  matrices, rows, 1, .vector = true });
 }
 
 weight_id builder_add(struct builder *builder, struct weight weight)

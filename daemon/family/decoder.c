@@ -32,10 +32,22 @@ void decoder_read_window(struct builder *builder, struct decoder *decoder)
     decoder->first_sliding = (int)MIN(MAX(json_integer(builder->config, "max_window_layers", 28), 0), MAX_LAYERS);
 }
 
-bool decoder_layer_is(const struct builder *builder, const char *key, int layer, const char *text, bool fallback)
+bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,
+                      bool fallback)
 {
-    struct json_object *item = json_item(json_get(builder->config, key), layer);
-    return item ? strcmp(json_object_get_string(item), text) == 0 : fallback;
+    struct json_object *list = json_get(builder->config, key);
+    if (!list)
+        return fallback;
+    const char *item = json_object_get_string(json_item(list, layer)) ?: "nothing";
+    if (strcmp(item, yes) != 0 && strcmp(item, no) != 0)
+        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s has %.40s for layer %d, and must have %s or %s", key,
+                     item, layer, yes, no);
+    return strcmp(item, yes) == 0;
+}
+
+bool decoder_slides(struct builder *builder, int layer, bool fallback)
+{
+    return decoder_layer_is(builder, "layer_types", layer, "sliding_attention", "full_attention", fallback);
 }
 
 void decoder_attention(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
@@ -43,7 +55,7 @@ void decoder_attention(struct builder *builder, const struct decoder *decoder, i
     struct attention *attention = &block->attention;
     block->mixer = MIXER_ATTENTION;
     *attention = decoder->attention;
-    if (!decoder_layer_is(builder, "layer_types", layer, "sliding_attention", layer >= decoder->first_sliding))
+    if (!decoder_slides(builder, layer, layer >= decoder->first_sliding))
         attention->window = 0;
     parts_attention(builder, attention, decoder->qkv_bias, decoder->out_bias);
     if (decoder->head_norms) {

@@ -33,8 +33,10 @@ struct decoder decoder_read(struct builder *builder, struct fallbacks fallbacks)
 /* Qwen's keys for a sliding window. */
 void decoder_read_window(struct builder *builder, struct decoder *decoder);
 
-/* Whether the config's list of that key has `text` for the layer; the fallback if it has nothing. */
-bool decoder_layer_is(const struct builder *builder, const char *key, int layer, const char *text, bool fallback);
+/* Which of two values the config's list of that key has for the layer; the fallback if there is no such list. */
+bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,
+                      bool fallback);
+bool decoder_slides(struct builder *builder, int layer, bool fallback); /* by layer_types */
 
 /* What decoder_read() starts with. */
 decoder_fn decoder_attention, decoder_dense;

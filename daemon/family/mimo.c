@@ -7,11 +7,10 @@
 
 #include <math.h>
 
-static bool slides(const struct builder *builder, int layer)
+static bool slides(struct builder *builder, int layer)
 {
     bool usual = layer != 0 && (layer + 1) % 6 != 0;
-    return decoder_layer_is(builder, "layer_types", layer, "sliding_attention",
-                            decoder_layer_is(builder, "hybrid_layer_pattern", layer, "1", usual));
+    return decoder_slides(builder, layer, decoder_layer_is(builder, "hybrid_layer_pattern", layer, "1", "0", usual));
 }
 
 static struct rope read_rope(struct builder *builder, bool sliding, int head_size)
@@ -111,8 +110,8 @@ static void attend(struct builder *builder, const struct decoder *decoder, int l
 
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
-    if (!decoder_layer_is(builder, "mlp_layer_types", layer, "sparse",
-                          decoder_layer_is(builder, "moe_layer_freq", layer, "1", layer > 0))) {
+    if (!decoder_layer_is(builder, "mlp_layer_types", layer, "sparse", "dense",
+                          decoder_layer_is(builder, "moe_layer_freq", layer, "1", "0", layer > 0))) {
         decoder_dense(builder, decoder, layer, block);
         return;
     }
