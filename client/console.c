@@ -101,7 +101,8 @@ void console_write_thought(const char *text, size_t size)
         console_end_line(true);
     console.thinking = true;
     /* Each piece takes its dimming back, so that none is left on however moe ends. */
-    bool dims = console_is_screen(STDERR_FILENO) && !(getenv("NO_COLOR") && *getenv("NO_COLOR"));
+    const char *no_color = getenv("NO_COLOR");
+    bool dims = console_is_screen(STDERR_FILENO) && !(no_color && *no_color);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &console.thought, text, size);
     AUTO_FREE char *styled = formatted("%s%s%s", dims ? "\033[2m" : "", prose, dims ? "\033[22m" : "");
     write_aside(styled);

@@ -146,7 +146,7 @@ TEST(what_is_no_call_is_content)
         "{`answer`: 42}",
         "[1] A footnote",
         "```c\nint a;\n```",
-        "Say " BONN,
+        ("Say " BONN),
     };
     struct reply_rules rules = tag_rules(tools);
     for (size_t i = 0; i < COUNT(replies); i++)
@@ -321,7 +321,7 @@ TEST(any_jumble_gives_one_message_however_it_is_cut)
 {
     // clang-format off
     static const char *const words[] = {
-        TAGGED(BONN), XML(CITY), TO_FORECAST,
+        (TAGGED(BONN)), (XML(CITY)), TO_FORECAST,
         BONN, CITY, "<function=forecast>", "</function>", "<parameter=days>", "</parameter>", "forecast>", "{", "}", "[",
         "]", "`", ":", ",", "`name`: `clock`", "7", " ", "\n", "<", "é", "\xf0\x9f", "Hi", "```", "\\", "analysis", "final",
         "assistant", "user", " to=functions.clock", "{}",

@@ -62,7 +62,7 @@ enum prospect calls_prospect(struct str start, bool marked)
 static bool could_be_name(struct str name)
 {
     for (size_t i = 0; i < name.size; i++)
-        if (!isalnum((unsigned char)name.at[i]) && !memchr("_-.:/", name.at[i], 5))
+        if (!isalnum((unsigned char)name.at[i]) && !(name.at[i] && strchr("_-.:/", name.at[i])))
             return false;
     return name.size > 0 && name.size <= MAX_NAME;
 }
