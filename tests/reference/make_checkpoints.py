@@ -154,6 +154,9 @@ CASES = [
     Case("qwen3_moe-fp8-ragged", qwen(136, 20, dense=132, head=8), by_modelopt.block_fp8),
     Case("granitemoe-fp8-stacked", granite(64, 96), by_transformers.fine_grained_fp8, stacked=True),
     Case("mimo_v2-mxfp4", mimo(64, 32, 160, heads=8, kv_heads=4, head_dim=48, v_head_dim=24), by_modelopt.mimo_v2),
+    Case(
+        "mimo_v2_flash-fp8", mimo(16, 24, 40, heads=4, kv_heads=2, head_dim=192, v_head_dim=128), by_modelopt.mimo_flash
+    ),
 ]
 
 

@@ -151,6 +151,27 @@ def fuse_qkv(stored: Tensors, values: Tensors, attention: str) -> None:
     values |= {name: torch.cat(rows) for name, rows in zip(names, zip(*cut, strict=True), strict=True)}
 
 
+def mimo_flash(source: Path, folder: Path) -> Tensors:
+    """MiMo-V2-Flash's layout, as sglang-jax reads it. Each shard's keys and values are quantized as one matrix and then
+    taken apart, and a block that has both gives its scales to the keys."""
+    stored, values = read_tensors(source), read_tensors(source)
+    count = read_config(source)["num_key_value_heads"]
+    for module in modules(values, "k_proj$"):
+        k, v = module + ".weight", module.removesuffix("k_proj") + "v_proj.weight"
+        pairs = zip(stored[k].float().chunk(count), stored[v].float().chunk(count), strict=True)
+        shards = [fp8_blocks(torch.cat(pair)) for pair in pairs]
+        rows = len(stored[k]) // count
+        blocks = -(-rows // TILE[-2])
+        for name, cut, scale_cut in (k, slice(rows), slice(blocks)), (v, slice(rows, None), slice(blocks, None)):
+            stored[name] = torch.cat([parts["weight"][cut] for parts, _ in shards])
+            stored[name + "_scale_inv"] = torch.cat([parts["weight_scale_inv"][scale_cut] for parts, _ in shards])
+            values[name] = torch.cat([unpacked[cut] for _, unpacked in shards])
+    pack(stored, values, r"(q|gate|up|down)_proj$", fp8_blocks)
+    write_json(folder / "config.json", block_config(source))
+    write_tensors(folder, stored)
+    return values
+
+
 def mimo_v2(source: Path, folder: Path) -> Tensors:
     """MiMo-V2.6's layout, from a model of transformers' mimo_v2_flash."""
     stored, values = read_tensors(source), read_tensors(source)
