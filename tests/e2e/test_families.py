@@ -1,0 +1,139 @@
+"""The mixture-of-experts families against transformers. test_formats.py has each in more layouts."""
+
+import miniatures
+import pytest
+from miniatures import (
+    CHECKPOINTS,
+    FLOATS,
+    assert_exact,
+    assert_matches_transformers,
+    assert_scores,
+    copy,
+    edit_json,
+    edit_tensor,
+    expected,
+    refusal,
+)
+from test_engine import GREEDY, TIERS
+
+FORGETFUL = ["nemotron_h", "nemotron_h_omni-modelopt-fp8", "gpt_oss", "mimo_v2-mxfp4"]  # Mamba, and sliding windows
+SPELT = 294  # later ids have no text, and are never drawn
+
+daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("name", FLOATS)
+def test_a_family_matches_transformers(client, name, tier):
+    assert_matches_transformers(client, name, tier)
+
+
+def ask_next(client, name, length):
+    """Sends the request for how likely the fixture's next token is after its first `length`."""
+    tokens = expected(name)["tokens"]
+    options = {"logit_bias": {str(tokens[length]): 1000}, "logprobs": True, "max_tokens": 1}
+    return client.send("complete", model=CHECKPOINTS / name, prompt=tokens[:length], **options)
+
+
+@pytest.mark.parametrize("name", FORGETFUL)
+def test_a_longer_prompt_goes_on_from_the_cache_and_any_other_is_still_right(client, name):
+    wanted, longest = expected(name)["logprobs"], 0
+    for length in 2, 3, 128, 129, 400, 550, 550, 549, 500, 100, 1:
+        reply = client.wait(ask_next(client, name, length))
+        assert_exact(reply["logprobs"], [wanted[length - 1]])
+        if length > longest:
+            assert reply["usage"]["cached_tokens"] == longest
+            longest = length
+
+
+@pytest.mark.parametrize("name", FORGETFUL)
+def test_sequences_in_one_batch_keep_their_own_state(client, name):
+    lengths = [length for length in range(5, 560, 37) if expected(name)["tokens"][length] < SPELT]
+    requests = [ask_next(client, name, length) for length in lengths]
+    wanted = expected(name)["logprobs"]
+    assert_exact([client.wait(each)["logprobs"][0] for each in requests], [wanted[length - 1] for length in lengths])
+
+
+@pytest.mark.parametrize("name", FORGETFUL)
+def test_a_follow_up_turn_reuses_the_cache_and_gives_the_same_reply(client, folder, name):
+    """The history holds another answer than the model gave, as it does when a template drops the reasoning."""
+    fresh, messages, known = copy(name, folder / "fresh"), [], 0
+    for turn in range(3):
+        messages.append({"role": "user", "content": f"{turn} is the question, and here is more of it. " * 4})
+        options = {"messages": messages, "max_tokens": 40, "logprobs": True, **GREEDY}
+        reply, alone = (client.call("chat", model=model, **options) for model in (CHECKPOINTS / name, fresh))
+        client.call("unload", model=fresh)
+        assert alone["usage"]["cached_tokens"] == 0
+        assert reply["usage"]["cached_tokens"] >= known - 8  # but for the few tokens that open an answer
+        assert reply["tokens"] == alone["tokens"]
+        assert_exact(reply["logprobs"], alone["logprobs"])
+        known = reply["usage"]["prompt_tokens"]
+        messages.append({"role": "assistant", "content": "the answer"})
+
+
+ABSURD = [
+    ("gpt_oss", "num_local_experts", 2**40),
+    ("gpt_oss", "num_experts_per_tok", 5),
+    ("gpt_oss", "sliding_window", -1),
+    ("gpt_oss", "layer_types", ["sliding_attention"]),
+    ("gpt_oss", "swiglu_limit", "high"),
+    ("qwen3_moe", "num_experts_per_tok", 0),
+    ("qwen3_moe", "moe_intermediate_size", -96),
+    ("qwen3_moe", "decoder_sparse_step", 0),
+    ("nemotron_h", "layers_block_type", []),
+    ("nemotron_h", "n_groups", 0),
+    ("nemotron_h", "n_groups", 4),
+    ("nemotron_h", "conv_kernel", 0),
+    ("nemotron_h", "ssm_state_size", 2**40),
+    ("nemotron_h", "mamba_num_heads", 2**31),
+    ("nemotron_h", "n_group", 2),
+    ("nemotron_h", "topk_group", 4),
+    ("nemotron_h_omni-modelopt-fp8", "llm_config", 7),
+    ("mimo_v2_flash", "v_head_dim", 0),
+    ("mimo_v2_flash", "mlp_layer_types", ["dense"]),
+    ("mimo_v2-mxfp4", "hybrid_layer_pattern", [0]),
+    ("mimo_v2-mxfp4", "moe_layer_freq", [0]),
+    ("mimo_v2-mxfp4", "partial_rotary_factor", 7),
+    ("mimo_v2-mxfp4", "swa_num_key_value_heads", 0),
+    ("mimo_v2-mxfp4", "swa_rope_theta", -1),
+]
+
+
+@pytest.mark.parametrize(("name", "key", "value"), ABSURD, ids=str)
+def test_an_absurd_config_value_is_named_and_the_daemon_goes_on(client, folder, name, key, value):
+    model = copy(name, folder / "model")
+    edit_json(model / "config.json", lambda config: config.update({key: value}))
+    text = refusal(client, model)
+    assert "config.json" in text and key in text
+    assert_scores(client, name, CHECKPOINTS / name)
+
+
+def test_an_unknown_kind_of_block_is_named(client, folder):
+    model = copy("nemotron_h", folder / "model")
+    edit_json(model / "config.json", lambda config: config["layers_block_type"].insert(1, "hyena"))
+    assert "hyena" in refusal(client, model, "unsupported")
+
+
+NEEDED = [
+    ("gpt_oss", "model.layers.1.self_attn.sinks"),
+    ("gpt_oss", "model.layers.1.mlp.router.bias"),
+    ("gpt_oss", "model.layers.1.mlp.experts.down_proj_bias"),
+    ("qwen3_moe", "model.layers.1.mlp.experts.down_proj"),
+    ("nemotron_h", "backbone.layers.4.mixer.A_log"),
+    ("nemotron_h", "backbone.layers.4.mixer.conv1d.weight"),
+    ("nemotron_h", "backbone.layers.4.mixer.conv1d.bias"),
+    ("nemotron_h", "backbone.layers.1.mixer.gate.e_score_correction_bias"),
+    ("nemotron_h", "backbone.layers.1.mixer.experts.8.down_proj.weight"),
+    ("nemotron_h_omni", "language_model.model.layers.2.mixer.fc2_latent_proj.weight"),
+    ("mimo_v2-mxfp4", "model.layers.1.self_attn.attention_sink_bias"),
+]
+
+
+@pytest.mark.parametrize(("name", "tensor"), NEEDED)
+def test_a_tensor_of_another_shape_or_none_is_named(client, folder, name, tensor):
+    model = copy(name, folder / "model")
+    file = edit_tensor(model, tensor, lambda each: each | {"shape": [2, *each["shape"]], "data": 2 * each["data"]})
+    text = refusal(client, model)
+    assert tensor in text and file in text
+    edit_tensor(model, tensor, lambda each: None)
+    assert tensor.removesuffix(".weight").removesuffix("_bias") in refusal(client, model)
