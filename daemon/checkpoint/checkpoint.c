@@ -154,7 +154,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
 
 bool checkpoint_needs_unpacking(const struct checkpoint *checkpoint)
 {
-    return checkpoint->zarr && checkpoint->file_count == 0;
+    return checkpoint->zarr && checkpoint->zarr->cells && checkpoint->file_count == 0;
 }
 
 int checkpoint_unpack(const struct fileset *files, struct unpacking *unpacking, struct checkpoint **ret,

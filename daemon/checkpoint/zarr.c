@@ -189,7 +189,6 @@ int zarr_open(const struct fileset *files, struct zarr **ret, struct err *err)
     AUTO(zarr) *zarr = xcalloc(1, sizeof *zarr);
     if (read_index(zarr, files, err) < 0)
         return -1;
-    int64_t cells = 0;
     for (struct zarr_array *array = zarr->arrays; array < zarr->arrays + zarr->count; array++) {
         AUTO_FREE char *name = layout_name(array);
         AUTO(json_object) *layout = NULL;
@@ -201,7 +200,7 @@ int zarr_open(const struct fileset *files, struct zarr **ret, struct err *err)
             return err_wrap(err, "tensor %s", array->tensor.name);
         if (read_layout(zarr, layout, array, err) < 0)
             return err_wrap(err, "%s: tensor %s", name, array->tensor.name);
-        if ((cells += array->cells) > MAX_CHUNKS)
+        if ((zarr->cells += array->cells) > MAX_CHUNKS)
             return err_set(err, ERR_UNSUPPORTED, "%s: with tensor %s the model has more than %d chunks", name,
                            array->tensor.name, MAX_CHUNKS);
     }

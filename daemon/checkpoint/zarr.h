@@ -30,6 +30,7 @@ struct zarr {
     struct arena arena;
     struct zarr_array *arrays; /* sorted by the tensors' names */
     size_t count;
+    int64_t cells; /* of them all */
 };
 
 bool zarr_is_present(const struct fileset *files);

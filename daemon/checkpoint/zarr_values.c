@@ -33,7 +33,7 @@ static bool narrow(enum zarr_type type, const void *values, size_t block, uint16
     uint32_t words[MXFP4_BLOCK], lost = 0;
     if (type == ZARR_F32)
         memcpy(words, (const uint32_t *)values + block * MXFP4_BLOCK, sizeof words);
-    for (int i = 0; type == ZARR_F16 && i < MXFP4_BLOCK; i++) {
+    for (int i = 0; type != ZARR_F32 && i < MXFP4_BLOCK; i++) {
         float value = f16_to_float(((const uint16_t *)values)[block * MXFP4_BLOCK + i]);
         memcpy(&words[i], &value, sizeof value);
     }

@@ -292,7 +292,10 @@ static int check_before_downloading(struct source *source, struct err *err)
     if (check_space(source, ENTRY_WEIGHTS, err) < 0 || (downloads && preview(source, &summary, err) < 0))
         return -1;
     uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->surveyor.memory_budget;
-    if (needed > budget && !json_flag(summary, "needs_unpacking", false))
+    if (json_flag(summary, "needs_unpacking", false))
+        watch_notice(fetch->watch, "its first load unpacks it, which takes up to %s more of the disk",
+                     size_text(needed).text);
+    else if (needed > budget)
         watch_notice(fetch->watch, "it needs %s of memory and moed's budget is %s, so it will not load as it is",
                      size_text(needed).text, size_text(budget).text);
     return 0;

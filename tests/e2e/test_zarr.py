@@ -310,5 +310,5 @@ def test_moe_runs_it_from_the_hub(moe, hub, model):
     moe.env["HF_ENDPOINT"] = hub.url
     assert "unpacked when it first runs" in moe("show", "--remote", NAME)[1]
     _, notes = moe("run", NAME, "the", "--max-tokens", "2")
-    assert "small files" in notes and ".zarray" not in notes
+    assert "more of the disk" in notes and "small files" in notes and ".zarray" not in notes
     assert NAME in moe("df")[0].partition("UNPACKED COPY OF")[2]

@@ -21,7 +21,7 @@ E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 
 def write_array(folder: Path, path: str, values: torch.Tensor, chunks: list[int], **layout: Any) -> dict[str, Any]:
     """Returns its row of the index."""
-    metadata = {"shape": list(values.shape), "chunks": chunks, "dtype": TYPES[values.dtype]}
+    metadata: dict[str, Any] = {"shape": list(values.shape), "chunks": chunks, "dtype": TYPES[values.dtype]}
     metadata |= {"compressor": {"id": "zstd"}} | layout
     store = {"driver": "file", "path": str((folder / path).resolve())}
     array = tensorstore.open({"driver": "zarr", "kvstore": store, "metadata": metadata}, create=True).result()
