@@ -43,6 +43,7 @@ def omni(config: Config) -> Config:
 def rotary(config: Config) -> Config:
     scaling = config.pop("rope_parameters")
     config["rope_theta"] = scaling.pop("rope_theta")
+    config.pop("swiglu_alpha", None)  # a constant of gpt-oss's code
     if config["model_type"] == "qwen3_moe":
         config["num_experts"] = config.pop("num_local_experts")
     return config | {"rope_scaling": None if scaling["rope_type"] == "default" else scaling}
