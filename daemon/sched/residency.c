@@ -12,7 +12,14 @@ static int open_profile(struct resident *resident, struct err *err)
     if (profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err) < 0)
         return -1;
     model_quantize(resident->opened->model, resident->quantize);
-    resident->bytes_per_token = model_totals(resident->opened->model).bytes_per_token;
+    return 0;
+}
+
+static int unpack_profile(struct resident *resident, struct err *err)
+{
+    if (profile_unpack(resident->opened, resident->located.files, &resident->unpacking, &resident->opened, err) < 0)
+        return -1;
+    model_quantize(resident->opened->model, resident->quantize);
     return 0;
 }
 
@@ -38,8 +45,7 @@ static void do_chore(uv_work_t *work)
     if (resident->chore == CHORE_OPEN)
         status = open_profile(resident, &err);
     else if (resident->chore == CHORE_UNPACK)
-        status =
-            profile_unpack(resident->opened, resident->located.files, &resident->unpacking, &resident->opened, &err);
+        status = unpack_profile(resident, &err);
     else if (resident->chore == CHORE_LOAD)
         status = engine_load(resident->opened->model, &resident->account, &resident->watch, &resident->loaded, &err);
     else
@@ -62,6 +68,7 @@ static void adopt_profile(struct resident *resident)
 {
     state_pool_free(resident->runner.states);
     resident->runner.profile = resident->profile = resident->opened;
+    resident->bytes_per_token = model_totals(resident->profile->model).bytes_per_token;
     resident->runner.states = state_pool_new(resident->profile->model, &resident->account);
 }
 

@@ -107,6 +107,14 @@ def test_it_is_unpacked_once_and_never_into_its_folder(start, client, daemon, mo
     assert copies(daemon) == made != {} and contents(model) == before
 
 
+def test_the_load_that_unpacks_it_can_quantize_it(client, folder):
+    original = MODELS.parent / "checkpoints/gpt_oss-mxfp4"
+    models = (assemble(folder, "gpt_oss", original), original)
+    unpacked, packed = (client.call("load", model=each, quantize="q4") for each in models)
+    assert unpacked["bytes_per_token"] == packed["bytes_per_token"]
+    assert scores(client, models[0]) == pytest.approx(scores(client, original), abs=1e-4)
+
+
 @pytest.mark.parametrize("form", ["structure", "bare", "training"])
 def test_every_form_of_index(client, model, form):
     rows = json.loads((model / INDEX).read_text())["prefixes"]["model"]
