@@ -30,13 +30,11 @@ static bool narrow(enum zarr_type type, const void *values, size_t block, uint16
         memcpy(halves, (const uint16_t *)values + block * MXFP4_BLOCK, MXFP4_BLOCK * sizeof *halves);
         return true;
     }
+    float wide[MXFP4_BLOCK];
     uint32_t words[MXFP4_BLOCK], lost = 0;
-    if (type == ZARR_F32)
-        memcpy(words, (const uint32_t *)values + block * MXFP4_BLOCK, sizeof words);
-    for (int i = 0; type != ZARR_F32 && i < MXFP4_BLOCK; i++) {
-        float value = f16_to_float(((const uint16_t *)values)[block * MXFP4_BLOCK + i]);
-        memcpy(&words[i], &value, sizeof value);
-    }
+    element_widen(type == ZARR_F32 ? ELEMENT_F32 : ELEMENT_F16,
+                  (const char *)values + block * MXFP4_BLOCK * (type == ZARR_F32 ? 4 : 2), MXFP4_BLOCK, wide);
+    memcpy(words, wide, sizeof words);
     for (int i = 0; i < MXFP4_BLOCK; i++) {
         halves[i] = (uint16_t)(words[i] >> 16);
         lost |= words[i] & 0xffff;

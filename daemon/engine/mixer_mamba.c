@@ -2,6 +2,8 @@
  * end or at a mark, where a copy is kept. A copy never changes, so forks share it. */
 #include "engine/mixer.h"
 
+#include <assert.h>
+
 struct recurrent {
     struct piece *live;
     struct snapshot {
@@ -51,6 +53,8 @@ static int reusable(const struct memory *memory, int length)
 static int fork_state(const struct memory *memory, int length, void **ret, struct err *err)
 {
     const struct recurrent *parent = *memory->state;
+    const struct piece *from = latest(memory, length).piece;
+    assert(from);
     struct recurrent *state = *ret = xcalloc(1, sizeof *state);
     for (int i = 0; i < MARK_COUNT; i++)
         if (parent->snapshots[i].piece && parent->snapshots[i].position <= length)
@@ -59,7 +63,7 @@ static int fork_state(const struct memory *memory, int length, void **ret, struc
     if (!(state->live = take(memory, err)))
         return -1;
     struct backend *backend = memory->sequence->pool->account->ledger->backend;
-    backend->copy(backend, state->live->at, latest(memory, length).piece->at, state_bytes(backend, memory->block));
+    backend->copy(backend, state->live->at, from->at, state_bytes(backend, memory->block));
     return 0;
 }
 

@@ -115,7 +115,7 @@ static void attend_share(void *context, int item, int thread)
     int first = tile * SHARE_QUERIES;
     struct queries queries = { &op->heads, span->pages, .key_head = item / job->parts / tiles,
                                .count = MIN(SHARE_QUERIES, span->rows * job->group - first), .scale = op->scale };
-    size_t numbers[SHARE_QUERIES];
+    size_t numbers[SHARE_QUERIES] = { 0 };
     for (int i = 0; i < queries.count; i++) {
         int row = job->first_rows[index] + (first + i) / job->group;
         size_t query = numbers[i] =

@@ -19,8 +19,8 @@ static void find_best(const float *values, int count, int wanted, struct choice 
 static void close_groups(const struct routing *routing, float *merits, int experts)
 {
     int size = experts / routing->groups;
-    float sums[MAX_EXPERTS];
-    struct choice ranked[MAX_EXPERTS];
+    float sums[MAX_EXPERTS / 2] = { 0 };
+    struct choice ranked[MAX_EXPERTS / 2] = { { 0 } };
     for (int group = 0; group < routing->groups; group++) {
         struct choice two[2] = { { 0 } };
         find_best(merits + group * size, size, 2, two);
@@ -36,7 +36,7 @@ static void close_groups(const struct routing *routing, float *merits, int exper
 
 static float choose_by_sigmoid(const struct route_op *op, float *scores, struct choice *best)
 {
-    float merits[MAX_EXPERTS];
+    float merits[MAX_EXPERTS] = { 0 };
     for (int i = 0; i < op->router.rows; i++) {
         scores[i] = 1 / (1 + expf(-scores[i]));
         merits[i] = scores[i] + (op->favour ? ((const float *)op->favour)[i] : 0);

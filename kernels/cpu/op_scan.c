@@ -38,7 +38,7 @@ static float *take_over(const struct stretch *stretch, size_t first, size_t coun
 }
 
 /* Replaces a row's inputs with their convolution, and moves them into the history. */
-static void convolve_row(const struct job *job, struct range channels, float *const *history, float *x)
+static void convolve_row(const struct job *job, struct range channels, float *history, float *x)
 {
     int taps = job->op->shape.taps;
     const float *kernel = (const float *)job->op->kernel + (size_t)channels.first * taps;
@@ -46,9 +46,9 @@ static void convolve_row(const struct job *job, struct range channels, float *co
     for (int i = 0; i < channels.count; i++, kernel += taps) {
         float newer = x[i], sum = kernel[taps - 1] * newer + (bias ? bias[channels.first + i] : 0);
         for (int tap = taps - 2; tap >= 0; tap--) {
-            float older = history[tap][i];
+            float *kept = history + (size_t)tap * job->convolved + i, older = *kept;
             sum += kernel[tap] * older;
-            history[tap][i] = newer;
+            *kept = newer;
             newer = older;
         }
         x[i] = sum;
@@ -63,11 +63,12 @@ static void convolve(void *context, int item, int thread)
     const struct scan_op *op = job->op;
     int first = item * CHANNELS_PER_ITEM;
     struct range channels = { first, MIN(CHANNELS_PER_ITEM, job->convolved - first) };
-    float *x = (float *)op->x + job->width + first, *history[SCAN_MAX_TAPS] = { 0 };
+    float *x = (float *)op->x + job->width + first;
     size_t start = op->shape.heads * head_floats(&op->shape) + first;
     for (const struct stretch *stretch = op->stretches; stretch < op->stretches + op->stretch_count; stretch++) {
+        float *history = (float *)stretch->to + start;
         for (int tap = 0; tap < op->shape.taps - 1; tap++)
-            history[tap] = take_over(stretch, start + (size_t)tap * job->convolved, channels.count);
+            take_over(stretch, start + (size_t)tap * job->convolved, channels.count);
         for (int row = 0; row < stretch->rows; row++, x += job->stride)
             convolve_row(job, channels, history, x);
     }

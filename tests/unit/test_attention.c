@@ -47,7 +47,7 @@ static void assert_attended(const struct attend_op *op, const struct history *hi
 {
     const struct heads *heads = &op->heads;
     const float *q = history->turned_q + ((size_t)position * heads->queries + head) * heads->key_size;
-    double total = op->sinks ? exp(((const float *)op->sinks)[head]) : 0, sums[HEAD_MAX_SIZE] = { 0 };
+    double total = op->sinks ? exp((double)((const float *)op->sinks)[head]) : 0, sums[HEAD_MAX_SIZE] = { 0 };
     for (int at = position; at >= 0 && (!op->window || at > position - op->window); at--) {
         size_t index = (size_t)at * heads->keys + head / (heads->queries / heads->keys);
         double score = 0;
