@@ -99,9 +99,25 @@ static void explain_cut(const struct partner *partner, const struct json_object 
     if (!at_limit && integer_at(usage, "prompt_tokens") + written >= json_object_get_int64(context))
         console_note("The reply was cut short: the context of %s tokens is full.", text_of(context));
     else if (only_reasons(result))
-        console_note("The model was still reasoning when %s cut it short; raise that, or set think to false.", cause);
+        console_note("The model was still reasoning when %s cut it short; raise that%s.", cause,
+                     member(settings, "think") ? "" : ", or set think to false");
     else if (isatty(STDERR_FILENO) && (at_limit || member(settings, "max_time_ms")))
         console_note("The reply was cut short by %s.", cause);
+}
+
+/* Once for each change, since the weights are not what the user takes them for. */
+static void explain_rounding(const struct partner *partner, const struct json_object *result)
+{
+    static char told[32];
+    const char *asked = text_at(partner->settings, "quantize"), *used = text_at(result, "quantize");
+    const char *news = *used ? used : asked;
+    if (same(asked, used) || same(asked, "none") || same(told, news))
+        return;
+    snprintf(told, sizeof told, "%s", news);
+    if (*used)
+        console_note("The model is still loaded as %s; --quantize none runs it as published.", used);
+    else
+        console_note("--quantize %s changed nothing, since those weights are quantized already.", asked);
 }
 
 int answer(const struct partner *partner, struct json_object *history, const char *prompt)
@@ -122,6 +138,7 @@ int answer(const struct partner *partner, struct json_object *history, const cha
         explain_cut(partner, result);
     else if (only_reasons(result))
         console_note("The model reasoned, but gave no answer.");
+    explain_rounding(partner, result);
     if (is_set(partner->settings, "verbose"))
         show_figures(result);
     if (history && !partner->plain) {

@@ -84,11 +84,15 @@ static int read_arguments(struct invocation *call, int argc, char **argv)
     if (call->verb->takes_settings)
         grammar_add(&grammar, settings_flags, call->settings);
 
+    const char *bare = NULL; /* the last argument, if it was a switch with no value */
     for (int code, at = optind; (code = next_argument(&grammar, argc, argv)) != -1; at = optind) {
         if (code == '?')
             return refuse_flag(call->verb, &grammar, argv[at]);
         if (code == ':')
             return verb_refuse(call->verb, "%s needs a value", argv[at]);
+        if (code == OPERAND && bare && (same(optarg, "true") || same(optarg, "false")))
+            return verb_refuse(call->verb, "write that as %s=%s, or put -- before the word", bare, optarg);
+        bare = code >= FIRST_LONG && !optarg ? argv[at] : NULL;
         if (code == OPERAND)
             json_object_array_add(call->operands, json_object_new_string(optarg));
         else if (read_flag(&grammar, code))

@@ -21,7 +21,7 @@ struct bench {
     struct rpc *rpc;
     const char *name;
     const struct json_object *model;
-    const char *quantize;
+    struct json_object *quantize;
     int prefill_tokens, decode_tokens, rounds;
 };
 
@@ -52,10 +52,10 @@ static int load(const struct bench *bench, struct json_object *report)
     struct waiting waiting = waiting_begin();
     AUTO(json_object) *row = NULL;
     struct json_object *options = with_flag(with_text(NULL, "model", bench->name), "progress", true);
-    with_text(options, "quantize", bench->quantize);
+    with(options, "quantize", json_object_get(bench->quantize));
     int status =
         rpc_report(bench->rpc, rpc_try(bench->rpc, "load", options, &(struct listener){ hear, &waiting }, &row));
-    with_text(report, "quantize", bench->quantize);
+    with_text(report, "quantize", text_at(row, "quantize"));
     with_integer(report, "bytes_per_token", integer_at(row, "bytes_per_token"));
     return status;
 }
@@ -156,9 +156,11 @@ static void print_report(const struct json_object *report)
     AUTO_FREE char *reads = formatted("%s per token, so %s/s", units_bytes(number_at(report, "bytes_per_token")).text,
                                       units_bytes(share * bandwidth).text);
     AUTO_FREE char *memory = formatted("%s/s, of which decode uses %.0f%%%s", units_bytes(bandwidth).text, 100 * share,
-                                       share > 1.1 ? " (part of the model stays in the caches)" : "");
+                                       share > 1.1 ? " (caches help, or the machine was busy)" : "");
     AUTO(json_object) *table = table_new();
     table_add(table, "model", text_at(report, "model"));
+    if (!same(text_at(report, "quantize"), "none"))
+        table_add(table, "quantized to", text_at(report, "quantize"));
     table_add(table, "cpu", text_at(report, "cpu"));
     table_add(table, "kernels", kernels);
     add_rate_row(table, report, "prefill");
@@ -179,8 +181,7 @@ static int run(const struct invocation *call)
         return status;
 
     srand48(time(NULL) ^ (long)getpid() << 16);
-    struct bench bench = { rpc, name, model,
-                           member(call->flags, "quantize") ? text_at(call->flags, "quantize") : "none" };
+    struct bench bench = { rpc, name, model, member(call->flags, "quantize") };
     AUTO(json_object) *report = describe_machine(&bench);
     if ((status = plan(&bench, call->flags)) || (status = load(&bench, report)) ||
         (status = time_model(&bench, report)) || (status = time_memory(report)))

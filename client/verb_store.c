@@ -218,11 +218,12 @@ const struct verb verb_rm = {
     .operands = "MODEL...",
     .most = ANY_NUMBER,
     .summary = "Remove models",
-    .details = "A model's files go with its last name. A folder of yours is never deleted.\n",
+    .details = "A model's files go with its last name. A folder of yours is never deleted,\n"
+               "but moed's unpacked copy of it is.\n",
     .flags =
         (const struct flag[]){
             { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .brief = "-f" },
-            { "partials", FLAG_SWITCH, NULL, "remove the unfinished downloads instead" },
+            { "partials", FLAG_SWITCH, NULL, "remove unfinished downloads and stale copies instead" },
             { 0 },
         },
     .run = rm,

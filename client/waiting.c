@@ -20,7 +20,7 @@ void waiting_hear(struct waiting *waiting, const struct json_object *delta)
         if (loading != meter->in_bytes || total != meter->total)
             *meter = (struct meter){ total, .in_bytes = loading };
         meter_update(meter, number_at(progress, "done"), seconds_now());
-        waiting->doing = unpacking ? "Unpacking the model, once" : loading ? "Loading the model" : "Reading the prompt";
+        waiting->doing = unpacking ? "Unpacking the model" : loading ? "Loading the model" : "Reading the prompt";
         if (meter->latest.done >= total && !loading)
             waiting->doing = "Writing the reply";
     }

@@ -97,6 +97,8 @@ static void encode_reply(const struct request *request, struct json_object *resu
     if (request->top_logprobs)
         json_set(result, "top_logprobs", encode_top_logprobs(outcome));
     json_set_text(result, "finish_reason", finish_reason(outcome));
+    if (outcome->quantize != QUANTIZE_NONE)
+        json_set_text(result, "quantize", quantize_name(outcome->quantize));
 
     struct json_object *usage = new_member(result, "usage"), *timings = new_member(result, "timings");
     json_set_integer(usage, "prompt_tokens", (int64_t)outcome->prompt.count);

@@ -107,8 +107,9 @@ static int take(const struct zarr_reader *reader, struct cursor *cursor, void *i
         return -1;
     if (output.pos < size)
         return err_set(err, ERR_BAD_CHECKPOINT,
-                       "it holds %" PRIu64 " bytes where .zarray calls for %" PRIu64 "; download it again", cursor->at,
-                       reader->array->chunk_bytes);
+                       "it is cut short: it unpacks to %" PRIu64 " bytes where .zarray calls for %" PRIu64
+                       "; download it again",
+                       cursor->at, reader->array->chunk_bytes);
     return 0;
 }
 

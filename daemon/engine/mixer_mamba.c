@@ -75,19 +75,18 @@ static bool passes(const struct sequence *sequence, int count, int position)
 static int reserve(const struct memory *memory, int count, struct err *err)
 {
     struct recurrent *state = *memory->state = *memory->state ?: xcalloc(1, sizeof *state);
-    if (!state->live && !(state->live = take(memory, err)))
-        return -1;
     for (int i = 0; i < MARK_COUNT; i++) {
         struct snapshot *snapshot = &state->snapshots[i];
         int mark = memory->sequence->marks[i];
-        if (!passes(memory->sequence, count, mark))
-            continue;
-        piece_drop(snapshot->piece);
-        *snapshot = (struct snapshot){ take(memory, err), mark };
-        if (!snapshot->piece)
+        bool wanted = passes(memory->sequence, count, mark);
+        if (wanted || snapshot->position > memory->sequence->length) { /* the second: from a try that failed */
+            piece_drop(snapshot->piece);
+            *snapshot = wanted ? (struct snapshot){ take(memory, err), mark } : (struct snapshot){ 0 };
+        }
+        if (wanted && !snapshot->piece)
             return -1;
     }
-    return 0;
+    return state->live || (state->live = take(memory, err)) ? 0 : -1;
 }
 
 static struct footprint footprint(const struct backend *backend, const struct block *block)

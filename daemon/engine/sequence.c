@@ -107,6 +107,16 @@ struct sequence *sequence_fork(const struct sequence *sequence, int length, stru
     return fork;
 }
 
+bool sequence_unmark(struct sequence *sequence)
+{
+    bool any = false;
+    for (int *mark = sequence->marks; mark < sequence->marks + MARK_COUNT; mark++) {
+        any |= *mark > sequence->length;
+        *mark = *mark > sequence->length ? 0 : *mark;
+    }
+    return any;
+}
+
 int sequence_reserve(struct sequence *sequence, int count, struct err *err)
 {
     GROW(sequence->tokens, sequence->capacity, (size_t)sequence->length + count);

@@ -50,5 +50,8 @@ int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, in
  * NULL if there is none for the rest. */
 struct sequence *sequence_fork(const struct sequence *sequence, int length, struct err *err);
 
+/* Gives up the marks that it has yet to reach, which may let sequence_reserve() succeed. False if there are none. */
+bool sequence_unmark(struct sequence *sequence);
+
 /* Makes room for `count` more tokens. After a failure it may be tried again. */
 MUST_USE int sequence_reserve(struct sequence *sequence, int count, struct err *err);

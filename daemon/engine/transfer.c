@@ -60,7 +60,11 @@ static int move_chunk(struct job *job, struct transfer chunk, struct staging *st
     const void *result = chunk.weight.vector ? source_widen(source, staging, err) : source_pack(source, staging, err);
     if (!result)
         return -1;
-    job->backend->upload(job->backend, chunk.to, result, weight_bytes(&chunk.weight, source->rows));
+    size_t size = weight_bytes(&chunk.weight, source->rows);
+    if (chunk.weight.vital && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
+        return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
+                             "it is all zeros, so the file was probably not downloaded to its end");
+    job->backend->upload(job->backend, chunk.to, result, size);
     job->watch->done += source_bytes(source);
     return 0;
 }

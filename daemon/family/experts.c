@@ -7,9 +7,10 @@ static const char *const layouts[][EXPERT_MATRICES] = {
     { "experts.#.gate_proj", "experts.#.up_proj", "experts.#.down_proj" },
     { "experts.gate_proj", "experts.up_proj", "experts.down_proj" },
     { "experts.gate_up_proj", "experts.gate_up_proj", "experts.down_proj" },
-    { "input_linear", "input_linear", "output_linear" },                      /* Granite, as published */
-    { "switch_mlp.gate_proj", "switch_mlp.up_proj", "switch_mlp.down_proj" }, /* mlx-lm */
-    { "", "switch_mlp.fc1", "switch_mlp.fc2" },                               /* mlx-lm, with no gate */
+    { "experts.gate_up_projs.#", "experts.gate_up_projs.#", "experts.down_projs.#" }, /* Unsloth, for bitsandbytes */
+    { "input_linear", "input_linear", "output_linear" },                              /* Granite, as published */
+    { "switch_mlp.gate_proj", "switch_mlp.up_proj", "switch_mlp.down_proj" },         /* mlx-lm */
+    { "", "switch_mlp.fc1", "switch_mlp.fc2" },                                       /* mlx-lm, with no gate */
 };
 
 static char *name_for(const char *pattern, int expert)

@@ -13,6 +13,7 @@ static const struct family {
     { "mimo_v2_flash", describe_mimo },
     { "nemotron_h", describe_nemotron_h },
     { "nemotron_h_omni", describe_nemotron_h_omni },
+    { "NemotronH_Nano_Omni_Reasoning_V3", describe_nemotron_h_omni },
     { "qwen2", describe_qwen2 },
     { "qwen3", describe_qwen3 },
     { "qwen3_moe", describe_qwen3_moe },
@@ -43,7 +44,7 @@ static void read_quantization(struct builder *builder)
     struct json_object *section = json_get(builder->config, "quantization_config");
     const char *method = json_text(section, "quant_method", *methods);
     size_t known = 0;
-    while (known < COUNT(methods) && strcmp(methods[known], method) != 0)
+    while (known < COUNT(methods) && !starts_with(method, methods[known])) /* as in "modelopt_fp4" */
         known++;
     if (known == COUNT(methods))
         builder_fail(

@@ -22,7 +22,7 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
                                                config_positive(builder, limit_key, 7) };
     mixture->biased = true;
     parts_experts(builder, mixture, true);
-    parts_router(builder, mixture, "router", true);
+    parts_router(builder, mixture, builder_either(builder, "router", "router.linear"), true);
 }
 
 void describe_gpt_oss(struct builder *builder)

@@ -31,27 +31,32 @@ static struct rope read_rope(struct builder *builder, bool sliding, int head_siz
 
 /* Xiaomi stacks the shards of a tensor-parallel run, each with its own queries, keys and values, and quantized alone.
  */
-static int count_shards(struct builder *builder, const struct decoder *decoder, const struct heads *heads)
+static int stated_shards(struct builder *builder, const struct heads *heads)
 {
-    int64_t shards = checkpoint_tensor_shards(builder->checkpoint);
-    if (shards == 0)
-        shards = builder_has(builder, "qkv_proj.weight_scale_inv") ? decoder->attention.heads.keys : 1;
-    if (shards >= 1 && heads->keys % shards == 0)
+    int64_t shards = config_size(builder, "tp_size", 0, MAX_HEADS) ?: checkpoint_tensor_shards(builder->checkpoint);
+    if (shards == 0 || (shards > 0 && heads->keys % shards == 0))
         return (int)shards;
-    builder_fail(builder, ERR_BAD_CHECKPOINT,
-                 "the tp_size of model.safetensors.index.json must divide the %d key heads", heads->keys);
+    builder_fail(builder, ERR_BAD_CHECKPOINT, "the tp_size of config.json or of the index must divide the %d key heads",
+                 heads->keys);
     return 1;
 }
 
 static void split_qkv(struct builder *builder, const struct decoder *decoder, struct attention *attention)
 {
     const struct heads *heads = &attention->heads;
-    int shards = count_shards(builder, decoder, heads);
+    int stated = stated_shards(builder, heads), usual = decoder->attention.heads.keys;
+    int shards = stated ?: heads->keys % usual ? 1 : usual;
     const int sizes[] = { heads->queries * heads->key_size, heads->keys * heads->key_size,
                           heads->keys * heads->value_size };
     int rows = sizes[0] + sizes[1] + sizes[2];
     struct source matrix =
         builder_source(builder, (struct sought){ "qkv_proj", 1, rows, builder->model->width, .shards = shards });
+    if (!stated && matrix.storage && !matrix.storage->tiles.shards) /* only blocks of FP8 have a shape that tells */
+        builder_fail(
+            builder, ERR_BAD_CHECKPOINT,
+            "%s: nothing tells the order of the rows of tensor %s; put \"tp_size\": %d in config.json if they are in "
+            "Xiaomi's shards, or 1 if they are all of q, then k, then v",
+            matrix.storage->values->file, matrix.storage->values->name, usual);
     struct source bias = decoder->qkv_bias ? builder_bias(builder, "qkv_proj", 1, rows) : (struct source){ 0 };
     struct linear *linears[] = { &attention->q, &attention->k, &attention->v };
     for (int i = 0, first = 0; i < 3; first += sizes[i++] / shards) {

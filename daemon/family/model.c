@@ -12,26 +12,44 @@ void model_free(struct model *model)
     free(model);
 }
 
-static void round_if_floats(struct source *source, struct encoding encoding)
+static bool is_of_floats(const struct source *source)
 {
-    if (source->rows && element_is_float(source->encoding.values))
-        source->encoding = encoding;
+    return source->storage && element_is_float(source->storage->encoding.values);
+}
+
+static bool can_round(const struct weight *weight)
+{
+    return !weight->vector && !weight->exact && is_of_floats(&weight->source);
+}
+
+/* Those that a mode looks at. */
+static int experts_for(const struct block *block, enum quantize mode)
+{
+    return block->mixer == MIXER_MIXTURE && (mode == QUANTIZE_Q8 || mode == QUANTIZE_Q4) ? block->mixture.count : 0;
+}
+
+bool model_can_quantize(const struct model *model, enum quantize mode)
+{
+    bool can = false;
+    for (weight_id id = 1; id < model->weight_count && mode != QUANTIZE_NONE && !can; id++)
+        can = can_round(&model->weights[id]);
+    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
+        for (int part = 0; experts_for(block, mode) && part < EXPERT_MATRICES; part++)
+            can |= is_of_floats(&block->mixture.experts->matrices[part]);
+    return can;
 }
 
 void model_quantize(struct model *model, enum quantize mode)
 {
-    if (mode == QUANTIZE_NONE)
-        return;
     struct encoding encoding = mode == QUANTIZE_Q8 || mode == QUANTIZE_Q8_TRUNK ? encoding_q8 : encoding_q4;
-    for (weight_id id = 1; id < model->weight_count; id++)
-        if (!model->weights[id].vector && !model->weights[id].exact)
-            round_if_floats(&model->weights[id].source, encoding);
-    if (mode == QUANTIZE_Q8_TRUNK || mode == QUANTIZE_Q4_TRUNK)
-        return;
+    for (weight_id id = 1; id < model->weight_count && mode != QUANTIZE_NONE; id++)
+        if (can_round(&model->weights[id]))
+            model->weights[id].source.encoding = encoding;
     for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
-        for (int i = 0; block->mixer == MIXER_MIXTURE && i < block->mixture.count; i++)
+        for (int i = 0; i < experts_for(block, mode); i++)
             for (int part = 0; part < EXPERT_MATRICES; part++)
-                round_if_floats(&block->mixture.experts[i].matrices[part], encoding);
+                if (is_of_floats(&block->mixture.experts[i].matrices[part]))
+                    block->mixture.experts[i].matrices[part].encoding = encoding;
 }
 
 static void count(struct model_totals *totals, const struct source *source, int stored, int used)

@@ -19,6 +19,7 @@ typedef int weight_id;
 struct weight {
     struct source source;
     bool vector; /* kept as plain F32, and not packed */
+    bool vital;  /* it cannot be all zeros, as the end of an unfinished download is */
     bool exact;  /* not to be quantized at load */
 };
 
@@ -118,6 +119,9 @@ DEFINE_AUTO(model, model_free);
 
 /* Has the matrices that are floats rounded as they are loaded, routers excepted. Call it before the model is shared. */
 void model_quantize(struct model *model, enum quantize mode);
+
+/* Whether that changes anything. */
+bool model_can_quantize(const struct model *model, enum quantize mode);
 
 enum { MAX_LABELS = 24 };
 

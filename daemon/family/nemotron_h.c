@@ -50,7 +50,7 @@ static void add_mamba(struct builder *builder, struct block *block)
     mamba->most_step = step_limit(builder, 1, INFINITY);
 
     int heads = mamba->shape.heads, width = scan_width(&mamba->shape), convolved = scan_convolved(&mamba->shape);
-    bool biased = config_flag(builder, "use_bias", false);
+    bool biased = config_flag(builder, "use_bias", false) || builder_has(builder, "in_proj.bias");
     mamba->in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->width, biased);
     mamba->out = builder_linear(builder, "out_proj", builder->model->width, width, biased);
     mamba->kernel = builder_vector(builder, "conv1d.weight", convolved, mamba->shape.taps);
@@ -68,7 +68,8 @@ static void add_attention(struct builder *builder, struct block *block)
     block->attention.heads = parts_read_heads(builder, "", (struct heads){ .keys = 8, .key_size = 128 });
     block->attention.scale = 1 / sqrtf((float)block->attention.heads.key_size);
     block->attention.rope.gain = 1;
-    parts_attention(builder, &block->attention, false, false);
+    bool biased = builder_has(builder, "q_proj.bias"); /* mlx-lm heeds attention_bias, and transformers does not */
+    parts_attention(builder, &block->attention, biased, biased);
 }
 
 static struct dense read_mlp(struct builder *builder, const char *within, const char *width_key)

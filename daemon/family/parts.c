@@ -18,6 +18,7 @@ void parts_ends(struct builder *builder, const char *embedding, const char *norm
     model->embedding =
         builder_linear(builder, tied && has_head ? head : embedding, model->vocabulary, model->width, false).matrix;
     model->norm = builder_norm(builder, norm, model->width, epsilon);
+    model->weights[model->norm.gain].vital = true;
     if (tied)
         model->head.matrix = model->embedding;
     else

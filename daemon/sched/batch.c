@@ -31,7 +31,7 @@ static void add(struct batch *batch, struct job *job, struct feed feed)
         return;
     struct err err;
     while (!has_room(batch, job, feed, &err)) {
-        if (!prompt_cache_shrink(&job->runner->cache)) {
+        if (!prompt_cache_shrink(&job->runner->cache) && !sequence_unmark(feed.sequence)) {
             job->fault = err;
             job->starved = true;
             return;

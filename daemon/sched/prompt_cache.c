@@ -18,7 +18,7 @@ void match_mark(const struct match *match, struct sequence *sequence)
     }; /* tokens: that open a reply, such as "<think>\n"; and of a shared start */
     if (match->common >= sequence->length + WORTH_KEEPING)
         sequence->marks[MARK_SHARED] = match->common;
-    if (match->count - REWRITTEN > sequence->length)
+    if (match->count - REWRITTEN > MAX(sequence->length, WORTH_KEEPING / 2))
         sequence->marks[MARK_TURN] = match->count - REWRITTEN;
 }
 

@@ -29,6 +29,7 @@ struct outcome {
     size_t logprob_count, logprob_capacity, top_capacity;
     int top_count;
     enum finish finish;
+    enum quantize quantize; /* of the weights that ran */
     int cached_tokens;
     double load_ms, queue_ms, prefill_ms, decode_ms;
 };

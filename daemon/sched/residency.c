@@ -111,13 +111,44 @@ static struct resident *least_recently_used(const struct residency *residency)
     return resident;
 }
 
-struct resident *residency_find(const struct residency *residency, const char *key)
+static bool serves(const struct resident *resident, const char *key)
 {
-    struct resident *resident;
+    return !resident->retired && strcmp(resident->located.key, key) == 0;
+}
+
+static enum quantize effect_of(const struct resident *resident, enum quantize mode)
+{
+    return !resident->profile || model_can_quantize(resident->profile->model, mode) ? mode : QUANTIZE_NONE;
+}
+
+enum quantize resident_quantized(const struct resident *resident)
+{
+    return effect_of(resident, resident->quantize);
+}
+
+struct resident *residency_find(const struct residency *residency, const char *key, int quantize)
+{
+    struct resident *resident, *found = NULL;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (!resident->retired && strcmp(resident->located.key, key) == 0)
+        if (serves(resident, key) && (quantize < 0 || effect_of(resident, quantize) == resident_quantized(resident)) &&
+            (!found || resident->runner.engine))
+            found = resident;
+    return found;
+}
+
+bool residency_is_busy(const struct residency *residency, const char *key)
+{
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (serves(resident, key) && resident->users > 0)
             break;
-    return resident;
+    return resident != NULL;
+}
+
+/* The same model, quantized in another way. Only one of the two will stay. */
+static bool are_rivals(const struct resident *a, const struct resident *b)
+{
+    return a != b && !a->retired && serves(b, a->located.key);
 }
 
 static bool has_vacancy(const struct residency *residency)
@@ -133,11 +164,7 @@ static bool has_vacancy(const struct residency *residency)
 
 struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err)
 {
-    struct resident *resident = residency_find(residency, located->key), *replaced = NULL;
-    if (resident && quantize >= 0 && quantize != (int)resident->quantize) {
-        replaced = TAKE(resident);
-        replaced->retired = true;
-    }
+    struct resident *resident = residency_find(residency, located->key, quantize);
     if (resident) {
         TAILQ_REMOVE(&residency->residents, resident, link);
         located_done(located);
@@ -147,8 +174,7 @@ struct resident *residency_join(struct residency *residency, struct located *loc
         resident->located = *located;
         resident->account.ledger = &residency->ledger;
         resident->quantize = MAX(quantize, QUANTIZE_NONE);
-        resident->pinned = replaced && replaced->pinned;
-        resident->keep_alive = replaced ? replaced->keep_alive : DEFAULT_KEEP_ALIVE;
+        resident->keep_alive = DEFAULT_KEEP_ALIVE;
     } else {
         located_done(located);
         err_write(err, ERR_BUSY, "%d models are in use or pinned, which is the limit; unload one", MAX_RESIDENTS);
@@ -199,25 +225,42 @@ static void publish(struct resident *resident)
     }
 }
 
-/* Loads it, or makes room and waits for that, or refuses it. */
+static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
+{
+    uint64_t budget = newcomer->residency->ledger.budget;
+    AUTO_BUF struct buf advice = { 0 };
+    if (fixed)
+        buf_format(&advice, ", of which other models that are pinned or loading take %s", size_text(fixed).text);
+    buf_format(&advice, "; %s", needed <= budget ? "unload one of those, or " : "");
+    if (newcomer->quantize != QUANTIZE_Q4 && model_can_quantize(newcomer->profile->model, QUANTIZE_Q4))
+        buf_format(&advice, "try --quantize %s, or ", newcomer->quantize == QUANTIZE_Q8 ? "q4" : "q8 or q4");
+    struct err err;
+    err_write(&err, ERR_OUT_OF_MEMORY,
+              "it needs %s, and the budget is %s%sstart moed with a larger --ram-budget if the machine has the memory",
+              size_text(needed).text, size_text(budget).text, advice.at);
+    give_up(newcomer, &err);
+}
+
+/* Loads it, or makes room and waits for that, or refuses it and disturbs nothing. */
 static void admit(struct residency *residency, struct resident *newcomer)
 {
     uint64_t needed = engine_bytes(newcomer->profile->model), budget = residency->ledger.budget, fixed = 0, leaving = 0;
     struct resident *other;
-    TAILQ_FOREACH (other, &residency->residents, link) {
-        if (other->retired)
-            leaving += other->account.used;
-        else if (other->pinned || other->wants_weights)
+    TAILQ_FOREACH (other, &residency->residents, link)
+        if (other != newcomer && !other->retired && !are_rivals(newcomer, other) &&
+            (other->pinned || other->wants_weights))
             fixed += other->account.used;
-    }
-    if (needed + fixed > budget) {
-        struct err err;
-        err_write(&err, ERR_OUT_OF_MEMORY,
-                  "it needs %s, and the budget is %s, of which %s is pinned or spoken for; unload what is pinned, or "
-                  "start moed with a larger --ram-budget if the machine has the memory",
-                  size_text(needed).text, size_text(budget).text, size_text(fixed).text);
-        give_up(newcomer, &err);
+    if (newcomer->account.used + needed + fixed > budget) {
+        refuse(newcomer, newcomer->account.used + needed, fixed);
         return;
+    }
+    TAILQ_FOREACH (other, &residency->residents, link) {
+        if (are_rivals(newcomer, other)) {
+            newcomer->pinned |= other->pinned;
+            newcomer->keep_alive = other->keep_alive;
+            other->retired = true;
+        }
+        leaving += other->retired ? other->account.used : 0;
     }
     uint64_t unused = budget - residency->ledger.used;
     while (unused + leaving < needed && (other = least_recently_used(residency))) {
@@ -264,6 +307,16 @@ static void load_next(struct residency *residency)
         admit(residency, next);
 }
 
+/* One that a request chose by its mode, and then never loaded, must not be found by requests that name none. */
+static bool is_stray(const struct resident *resident)
+{
+    const struct resident *other;
+    TAILQ_FOREACH (other, &resident->residency->residents, link)
+        if (are_rivals(resident, other) && other->runner.engine)
+            break;
+    return !resident->runner.engine && (other || resident->quantize != QUANTIZE_NONE);
+}
+
 /* Returns as residency_tend() does. */
 static int64_t tend(struct resident *resident)
 {
@@ -274,7 +327,8 @@ static int64_t tend(struct resident *resident)
     }
     if (resident->chore != CHORE_NONE)
         return -1;
-    if (resident->users == 0 && (resident->retired || !resident->profile || resident_time_left(resident) == 0)) {
+    if (resident->users == 0 &&
+        (resident->retired || !resident->profile || is_stray(resident) || resident_time_left(resident) == 0)) {
         resident->retired = true;
         begin_chore(resident, CHORE_FREE);
         return -1;

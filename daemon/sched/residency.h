@@ -48,12 +48,17 @@ struct residency {
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
 
-/* The one that takes requests for this key, or NULL. */
-struct resident *residency_find(const struct residency *residency, const char *key);
+/* The one that takes requests for this key and mode, or NULL. A mode of -1 is any, and best a loaded one. */
+struct resident *residency_find(const struct residency *residency, const char *key, int quantize);
+bool residency_is_busy(const struct residency *residency, const char *key);
 
-/* Becomes a user of that one, or of a new one. Consumes `located`. One that is quantized in another way is replaced,
- * unless `quantize` is -1. NULL if there are too many, and none is idle. */
+/* Becomes a user of that one, or of a new one, which replaces any in another mode once it is sure to fit. Consumes
+ * `located`. NULL if there are too many, and none is idle. */
 struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err);
+
+/* Its mode, or none if that changes nothing. */
+enum quantize resident_quantized(const struct resident *resident);
+
 void resident_leave(struct resident *resident);
 
 /* For something that found no memory: whether a model is on its way out, if need be because of this call. */

@@ -133,6 +133,7 @@ static void run(struct task *task)
     }
 
     struct job *job = &task->ticket.job;
+    request->outcome.quantize = resident_quantized(resident);
     job->request = request;
     job->runner = &resident->runner;
     job->submitted_at = uv_hrtime();
@@ -308,13 +309,12 @@ void sched_cancel(struct request *request)
 
 bool sched_is_busy(const struct sched *sched, const char *key)
 {
-    const struct resident *resident = residency_find(&sched->residency, key);
-    return resident && resident->users > 0;
+    return residency_is_busy(&sched->residency, key);
 }
 
 bool sched_unload(struct sched *sched, const char *key)
 {
-    bool loaded = residency_find(&sched->residency, key) != NULL;
+    bool loaded = residency_find(&sched->residency, key, -1) != NULL;
     if (!sched->stopping)
         retire(sched, key, "the model was unloaded");
     return loaded;
@@ -329,7 +329,7 @@ static struct model_status status_of(const struct resident *resident)
         .state = resident->runner.engine ? "ready"
                  : loading               ? "loading"
                                          : "tokenizer",
-        .quantize = resident->quantize,
+        .quantize = resident_quantized(resident),
         .pinned = resident->pinned,
         .time_left = resident_time_left(resident),
         .bytes = resident->account.used,

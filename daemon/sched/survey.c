@@ -16,6 +16,17 @@ int survey_metadata(const struct fileset *files, struct err *err)
     return profile_open(files, PROFILE_TEXT, &profile, err);
 }
 
+/* The encodings that matter, as "MXFP4+BF16". */
+static char *name_mix(const struct model_totals *totals)
+{
+    enum { MOST = 3, LEAST_PART = 100 };
+    struct buf mix = { 0 };
+    for (int i = 0; i < MIN(totals->encoding_count, MOST); i++)
+        if (totals->encodings[i].parameters >= totals->parameters / LEAST_PART)
+            buf_format(&mix, "%s%s", i ? "+" : "", totals->encodings[i].label);
+    return mix.at;
+}
+
 static struct json_object *list_encodings(const struct model_totals *totals)
 {
     struct json_object *list = json_object_new_array();
@@ -37,7 +48,8 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     struct model_totals totals = model_totals(profile->model);
     struct json_object *summary = json_object_new_object(), *capabilities = json_object_new_array();
     json_set_text(summary, "architecture", profile->model->family);
-    json_set_text(summary, "quantization", totals.encodings->label);
+    AUTO_FREE char *mix = name_mix(&totals);
+    json_set_text(summary, "quantization", mix);
     json_set(summary, "encodings", list_encodings(&totals));
     json_set_integer(summary, "parameters", (int64_t)totals.parameters);
     json_set_integer(summary, "active_parameters", (int64_t)totals.active_parameters);

@@ -293,10 +293,11 @@ static int check_before_downloading(struct source *source, struct err *err)
         return -1;
     uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->surveyor.memory_budget;
     if (json_flag(summary, "needs_unpacking", false))
-        watch_notice(fetch->watch, "its first load unpacks it, which takes up to %s more of the disk",
+        watch_notice(fetch->watch,
+                     "the model is unpacked when it is first loaded, which takes up to %s more of the disk",
                      size_text(needed).text);
     else if (needed > budget)
-        watch_notice(fetch->watch, "it needs %s of memory and moed's budget is %s, so it will not load as it is",
+        watch_notice(fetch->watch, "the model needs %s of memory and moed's budget is %s, so it will not load as it is",
                      size_text(needed).text, size_text(budget).text);
     return 0;
 }

@@ -36,6 +36,8 @@ static void load_file(struct variant *variant, const struct fileset *files, cons
                  file_refuse_lfs_pointer(buf_str(source), &variant->fault) < 0 ||
                  jinja_parse(str_without_bom(buf_str(source)), &variant->parsed, &variant->fault) < 0))
         err_prefix(&variant->fault, "%s", name);
+    else if (path && source->size == 0)
+        err_write(&variant->fault, ERR_BAD_CHECKPOINT, "%s is empty; download it again, or delete it", name);
 }
 
 static void load_string(struct variant *variant, struct json_object *source, const char *file)

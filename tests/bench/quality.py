@@ -22,10 +22,8 @@ from typing import Any
 import msgpack
 
 MODES = ["q8", "q8-trunk", "q4", "q4-trunk"]
-TOP = 64  # the most of a distribution that the daemon reports
+PROMPT, DRAWS, TEXTS = 32, 128, 16  # the tokens of a prompt, those drawn after it, and how many prompts
 TOLERANCE = 0.01
-
-Distribution = dict[int, float]  # the likeliest tokens and their probabilities, best first
 
 
 class Model:
@@ -43,12 +41,13 @@ class Model:
     def perplexity(self, windows: list[list[int]]) -> float:
         return perplexity([self.call("score", prompt=window)["logprobs"] for window in windows])
 
-    def distributions(self, windows: list[list[int]], stride: int) -> list[Distribution]:
-        """What follows every `stride`th token. The prompt cache holds all that comes before."""
-        prompts = [window[:end] for window in windows for end in range(stride, len(window) + 1, stride)]
-        options = {"max_tokens": 1, "ignore_eos": True, "top_logprobs": TOP}
-        tops = (self.call("complete", prompt=prompt, **options)["top_logprobs"][0] for prompt in prompts)
-        return [{token: math.exp(score) for token, score in top} for top in tops]
+    def draw(self, prompt: list[int], seed: int) -> list[int]:
+        """The prompt, and then tokens from the model's own distribution, with nothing cut from it."""
+        plain = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1, "ignore_eos": True}
+        return prompt + list(self.call("complete", prompt=prompt, max_tokens=DRAWS, seed=seed, **plain)["tokens"])
+
+    def score_draws(self, texts: list[list[int]]) -> list[float]:
+        return [score for text in texts for score in self.call("score", prompt=text)["logprobs"][-DRAWS:]]
 
 
 @contextmanager
@@ -70,19 +69,10 @@ def perplexity(scores: list[list[float]]) -> float:
     return math.exp(-statistics.fmean(score for window in scores for score in window))
 
 
-def divergence(exact: Distribution, rough: Distribution) -> float:
-    """KL in nats. Tokens that either list lacks count as one, which can only make it smaller."""
-    pairs = [(exact[token], rough[token]) for token in exact if token in rough]
-    pairs.append((1 - sum(p for p, _ in pairs), 1 - sum(q for _, q in pairs)))
-    return sum(p * math.log(p / q) for p, q in pairs if min(p, q) > 1e-7)
-
-
-def compare(exact: list[Distribution], rough: list[Distribution]) -> str:
-    pairs = list(zip(exact, rough, strict=True))
-    values = [divergence(*pair) for pair in pairs]
-    error = statistics.stdev(values) / math.sqrt(len(values))
-    agreement = statistics.fmean(next(iter(p)) == next(iter(q)) for p, q in pairs)
-    return f"KL {statistics.fmean(values):.4f} ± {error:.4f}, same best token {agreement:.1%}"
+def divergence(exact: list[float], rough: list[float]) -> str:
+    """KL in nats. With r = q/p for a token drawn from p, it is the mean of r - 1 - ln r, which varies little."""
+    values = [math.expm1(q - p) - (q - p) for p, q in zip(exact, rough, strict=True)]
+    return f"KL {statistics.fmean(values):.4f} ± {statistics.stdev(values) / math.sqrt(len(values)):.4f}"
 
 
 def main() -> None:
@@ -90,7 +80,6 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("scores", type=Path, help="what score_text.py wrote for this model")
     parser.add_argument("--quantize", nargs="*", choices=MODES, help="these modes, or all of them")
-    parser.add_argument("--stride", type=int, default=4, help="take the KL at every STRIDEth token (default: 4)")
     parser.add_argument("--moed", default="build/moed")
     parser.add_argument("--cpu-kernels", default="auto")
     args = parser.parse_args()
@@ -103,14 +92,14 @@ def main() -> None:
         size, got = model.call("load")["ram_bytes"], model.perplexity(windows)
         figures = f"perplexity {got:.3f}, the reference's {wanted:.3f} ({got / wanted - 1:+.2%})"
         print(f"as stored: {size / 1e9:.2f} GB, {figures}", flush=True)
-        exact = model.distributions(windows, args.stride) if modes else []
-    if modes:
-        share = statistics.fmean(sum(each.values()) for each in exact)
-        print(f"KL is over {len(exact)} positions, whose best {TOP} tokens hold {share:.1%} of the probability")
+        tokens = [token for window in windows for token in window]
+        starts = range(0, len(tokens) - PROMPT, len(tokens) // TEXTS) if modes else []
+        texts = [model.draw(tokens[start : start + PROMPT], start) for start in starts]
+        exact = model.score_draws(texts)
     for mode in modes:
         with served(moed, args.model) as model:
             size = model.call("load", quantize=mode)["ram_bytes"]
-            figures = compare(exact, model.distributions(windows, args.stride))
+            figures = divergence(exact, model.score_draws(texts))
             print(f"{mode}: {size / 1e9:.2f} GB, perplexity {model.perplexity(windows):.3f}, {figures}", flush=True)
     if not abs(got / wanted - 1) <= TOLERANCE:
         sys.exit(f"the perplexity is not within {TOLERANCE:.0%} of the reference's")

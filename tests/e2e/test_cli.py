@@ -72,6 +72,7 @@ def fake_daemon(moe, script):
         (["tag", "m"], "MODEL NAME"),
         (["rm"], "--partials"),
         (["unload", "m", "--all"], "either"),
+        (["run", "a/b", "--think", "false", "hi"], "--think=false"),
     ],
 )
 def test_a_wrong_call_gets_advice_and_starts_nothing(moe, arguments, advice):

@@ -1,5 +1,8 @@
 """The mixture-of-experts families against transformers. test_formats.py has each in more layouts."""
 
+import itertools
+import math
+
 import miniatures
 import pytest
 from miniatures import (
@@ -137,3 +140,78 @@ def test_a_tensor_of_another_shape_or_none_is_named(client, folder, name, tensor
     assert tensor in text and file in text
     edit_tensor(model, tensor, lambda each: None)
     assert tensor.removesuffix(".weight").removesuffix("_bias") in refusal(client, model)
+
+
+def test_copies_of_a_state_are_given_up_before_a_request_is(client, start, folder):
+    """The states are widened, with zeros, to be too large to share a slab."""
+    model, states = copy("nemotron_h", folder / "model"), 1024
+    heads, size, width = 6, 256, 28
+    inner, convolved = heads * size, heads * size + 2 * states
+    shapes = {
+        "in_proj.weight": [inner + convolved + heads, width],
+        "out_proj.weight": [width, inner],
+        "norm.weight": [inner],
+        "conv1d.weight": [convolved, 1, 3],
+        "conv1d.bias": [convolved],
+    }
+    edit_json(
+        model / "config.json", lambda config: config.update(ssm_state_size=states, mamba_head_dim=size, n_groups=1)
+    )
+    for layer, (part, shape) in itertools.product((0, 4), shapes.items()):
+        zeros = {"dtype": "BF16", "shape": shape, "data": bytes(2 * math.prod(shape))}
+        edit_tensor(model, f"backbone.layers.{layer}.mixer.{part}", lambda _, zeros=zeros: zeros)
+
+    def run(connection, length):
+        connection.call("unload", all=True)
+        connection.call("complete", model=model, prompt=[length] * length, max_tokens=2)
+        return connection.call("ps")[0]["ram_bytes"]
+
+    bare = run(client, 2)
+    assert run(client, 40) > bare
+    assert run(start("--cpu-kernels", "reference", "--ram-budget", str(bare)).connect(), 40) == bare
+
+
+def test_the_order_of_fused_rows_is_told_by_blocks_or_must_be_stated(client, folder):
+    model = copy("mimo_v2-mxfp4", folder / "model")
+    edit_json(model / miniatures.INDEX, lambda index: index["metadata"].pop("tp_size"))
+    assert_scores(client, "mimo_v2-mxfp4", model)
+    client.call("unload", all=True)
+
+    model = copy("mimo_v2_flash", folder / "fused")
+    tensors = miniatures.read_tensors(model / "model.safetensors")
+    for name in [name for name in tensors if name.endswith("q_proj.weight")]:
+        parts = [tensors.pop(name.replace("q_proj", f"{part}_proj")) for part in "qkv"]
+        shape = [sum(part["shape"][0] for part in parts), parts[0]["shape"][1]]
+        tensors[name.replace("q_proj", "qkv_proj")] = parts[0] | {
+            "shape": shape,
+            "data": b"".join(part["data"] for part in parts),
+        }
+    miniatures.write_tensors(model / "model.safetensors", tensors)
+    assert "tp_size" in refusal(client, model)
+    edit_json(model / "config.json", lambda config: config.update(tp_size=1))
+    assert_scores(client, "mimo_v2_flash", model)
+
+
+def test_gpt_oss_with_a_module_for_each_expert(client, folder):
+    """As Unsloth lays it out for bitsandbytes: each matrix as a Linear has it, with gate and up still interleaved."""
+    model = copy("gpt_oss", folder / "model")
+    tensors = {}
+    for name, tensor in miniatures.read_tensors(model / "model.safetensors").items():
+        if ".experts." not in name:
+            tensors[name.replace("router.", "router.linear.")] = tensor
+            continue
+        count, *shape = tensor["shape"]
+        values = memoryview(tensor["data"]).cast("I" if tensor["dtype"] == "F32" else "H")
+        size, rows = len(values) // count, shape[-1]
+        for expert in range(count):
+            data = b"".join(values[expert * size + row : (expert + 1) * size : rows].tobytes() for row in range(rows))
+            part = "bias" if name.endswith("_bias") else "weight"
+            tensors[f"{name.removesuffix('_bias')}s.{expert}.{part}"] = tensor | {"shape": shape[::-1], "data": data}
+    miniatures.write_tensors(model / "model.safetensors", tensors)
+    assert_scores(client, "gpt_oss", model)
+
+
+def test_a_file_that_ends_in_zeros_is_an_unfinished_download(client, folder):
+    model = copy("qwen3_moe", folder / "model")
+    edit_tensor(model, "model.norm.weight", lambda each: each | {"data": bytes(len(each["data"]))})
+    assert "not downloaded to its end" in refusal(client, model)

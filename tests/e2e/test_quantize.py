@@ -82,3 +82,26 @@ def test_a_nan_is_not_rounded_to_a_number(client, folder):
     file = edit_tensor(model, tensor, lambda each: each | {"data": each["data"][:-2] + b"\xc0\x7f"})
     text = client.refused("bad_checkpoint", "load", model=model, quantize="q8")
     assert tensor in text and file in text
+
+
+def test_a_mode_that_changes_nothing_is_not_claimed(client):
+    row = client.call("load", model=CHECKPOINTS / "gpt_oss-mlx-5bit", quantize="q4")
+    assert row["quantize"] == "none"
+    options = {"model": CHECKPOINTS / "gpt_oss-mlx-5bit", "prompt": [1, 2, 3], "max_tokens": 0}
+    assert "quantize" not in client.call("complete", **options)
+    assert client.call("complete", quantize="q8", **options)["usage"]["cached_tokens"] == 2
+
+
+def test_a_refused_change_of_mode_leaves_the_loaded_model_and_its_pin(client, start):
+    model = CHECKPOINTS / "qwen3_moe"
+    small, large = (ram_bytes(client, "qwen3_moe", mode) for mode in ("q8", "none"))
+    tight = start(
+        "--ram-budget", str(client.call("inspect", model=model)["memory_bytes"] - (large - small) // 2)
+    ).connect()
+    assert "--quantize" in tight.refused("out_of_memory", "load", model=model)
+    tight.call("load", model=model, quantize="q4", pin=True)
+    tight.refused("out_of_memory", "load", model=model, quantize="none")
+    tight.refused("invalid_request", "complete", model=model, prompt=[10**6], quantize="q8")
+    assert [(row["quantize"], row["pinned"], row["state"]) for row in tight.call("ps")] == [("q4", True, "ready")]
+    row = tight.call("load", model=model, quantize="q8")
+    assert (row["quantize"], row["pinned"], len(tight.call("ps"))) == ("q8", True, 1)

@@ -153,7 +153,7 @@ def test_damage_names_the_file_and_the_tensor(client, daemon, folder, model):
 
     cases = [
         ("1.1", None, "bad_checkpoint", "missing"),
-        ("1.1", lambda data: b"", "bad_checkpoint", "holds 0 bytes"),
+        ("1.1", lambda data: b"", "bad_checkpoint", "unpacks to 0 bytes"),
         ("1.1", lambda data: data[:-1], "bad_checkpoint", "download it again"),
         ("1.1", lambda data: data + data, "bad_checkpoint", "holds more"),
         ("1.1", lambda data: data + data[:5], "bad_checkpoint", "cut short"),
