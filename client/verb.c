@@ -92,7 +92,7 @@ static int read_arguments(struct invocation *call, int argc, char **argv)
             return verb_refuse(call->verb, "%s needs a value", argv[at]);
         if (code == OPERAND && bare && (same(optarg, "true") || same(optarg, "false")))
             return verb_refuse(call->verb, "write that as %s=%s, or put -- before the word", bare, optarg);
-        bare = code >= FIRST_LONG && !optarg ? argv[at] : NULL;
+        bare = code >= FIRST_LONG && optind == at + 1 && !strchr(argv[at], '=') ? argv[at] : NULL;
         if (code == OPERAND)
             json_object_array_add(call->operands, json_object_new_string(optarg));
         else if (read_flag(&grammar, code))
