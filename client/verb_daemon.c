@@ -19,20 +19,33 @@ static char *until(const struct json_object *model)
                                                                       : "Forever");
 }
 
+static char *describe_experts(const struct json_object *model)
+{
+    double all = number_at(model, "expert_bytes"), room = number_at(model, "expert_cache_bytes");
+    double hits = number_at(model, "expert_hits"), choices = hits + number_at(model, "expert_misses");
+    if (room == all)
+        return formatted("%s", all > 0 ? "all" : "");
+    return formatted("%d%%, %d%% hits", (int)(100 * room / all), (int)(100 * hits / MAX(choices, 1)));
+}
+
 static void print_loaded(const struct json_object *models)
 {
     AUTO(json_object) *table = table_new();
-    table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS", "QUANTIZE");
-    bool quantized = false;
+    table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS", "QUANTIZE", "EXPERTS");
+    bool quantized = false, partial = false;
     for (size_t i = 0; i < length_of(models); i++) {
         const struct json_object *model = item_at(models, i);
         double ram = number_at(model, "ram_bytes"), vram = number_at(model, "vram_bytes");
         AUTO_FREE char *end = until(model);
+        AUTO_FREE char *experts = describe_experts(model);
         table_add(table, text_at(model, "model"), vram > 0 ? "cuda" : "cpu",
                   same(text_at(model, "state"), "tokenizer") ? "tokenizer" : "completion", end,
-                  units_bytes(ram + vram).text, text_at(model, "active_requests"), text_at(model, "quantize"));
+                  units_bytes(ram + vram).text, text_at(model, "active_requests"), text_at(model, "quantize"), experts);
+        partial |= number_at(model, "expert_cache_bytes") < number_at(model, "expert_bytes");
         quantized |= !same(text_at(model, "quantize"), "none");
     }
+    if (!partial)
+        table_drop(table, "EXPERTS");
     if (!quantized)
         table_drop(table, "QUANTIZE");
     /* Scripts count on the columns of `docker model ps`. To a person, "completion" beside a chat only misleads. */

@@ -136,12 +136,13 @@ struct route_op {
     struct devmem *choices; /* struct choice [rows][active] */
 };
 
-/* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. */
+/* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. It can be done in several calls
+ * that share `results`, each with some of the experts, of which only the last has an `out`. */
 struct experts_op {
     struct input input;
     int experts, active;
     struct mlp shape;     /* the same for all; its addresses are not used */
-    struct devmem *table; /* struct devmem *[experts]: where each one is */
+    struct devmem *table; /* struct devmem *[experts]: where each one is, or NULL if it is not to be run now */
     struct devmem *choices;
     float scale;
     bool add;

@@ -13,8 +13,10 @@ struct json_object *status_row(struct model_status model)
     json_set_integer(row, "vram_bytes", 0);
     json_set_integer(row, "bytes_per_token", (int64_t)model.bytes_per_token);
     json_set_integer(row, "active_requests", model.requests);
-    json_set_integer(row, "expert_hits", (int64_t)model.expert_hits);
-    json_set_integer(row, "expert_misses", 0); /* a load brings in every expert */
+    json_set_integer(row, "expert_hits", (int64_t)model.experts.hits);
+    json_set_integer(row, "expert_misses", (int64_t)model.experts.misses);
+    json_set_integer(row, "expert_bytes", (int64_t)model.experts.bytes.most);
+    json_set_integer(row, "expert_cache_bytes", (int64_t)model.experts.room);
     return row;
 }
 

@@ -232,4 +232,5 @@ void staging_done(struct staging *staging)
                                   staging->raw,    staging->gathered, staging->result };
     for (size_t i = 0; i < COUNT(rooms); i++)
         free(rooms[i].at);
+    *staging = (struct staging){ 0 };
 }

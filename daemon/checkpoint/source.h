@@ -29,6 +29,12 @@ struct source source_shards(struct source source, int shards, int first, int cou
 /* Some rows of any source. */
 struct source source_rows(struct source source, int first, int count);
 
+/* As the kernels will see it, with no address yet. */
+static inline struct matrix source_shape(const struct source *source)
+{
+    return (struct matrix){ source->encoding, source->rows, source->cols };
+}
+
 /* The name of its encoding, for people. */
 const char *source_label(const struct source *source);
 
@@ -39,4 +45,4 @@ size_t source_bytes(const struct source *source);
 const void *source_pack(const struct source *source, struct staging *staging, struct err *err);
 const float *source_widen(const struct source *source, struct staging *staging, struct err *err);
 
-void staging_done(struct staging *staging);
+void staging_done(struct staging *staging); /* leaves it zeroed */

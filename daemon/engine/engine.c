@@ -27,19 +27,25 @@ static size_t scratch_bytes(const struct model *model)
     return roundup(floats * sizeof(float), 64) + (size_t)MAX_SCRATCH_PARTS * 64 + spare_size(model);
 }
 
-uint64_t engine_bytes(const struct model *model)
+static uint64_t fixed_bytes(const struct model *model)
 {
-    return weights_bytes(model) + scratch_bytes(model) + pass_bytes(model);
+    return weights_trunk_bytes(model) + scratch_bytes(model) + pass_bytes(model);
 }
 
-int engine_load(const struct model *model, struct account *account, struct load_watch *watch, struct engine **ret,
-                struct err *err)
+struct appetite engine_bytes(const struct model *model)
+{
+    struct appetite experts = weights_expert_bytes(model);
+    return (struct appetite){ fixed_bytes(model) + experts.least, fixed_bytes(model) + experts.most };
+}
+
+int engine_load(const struct model *model, struct account *account, uint64_t room, struct load_watch *watch,
+                struct engine **ret, struct err *err)
 {
     AUTO(engine) *engine = xcalloc(1, sizeof *engine);
-    *engine = (struct engine){ model, account, account->ledger->backend };
+    *engine = (struct engine){ model, account, account->ledger->backend, weights_expert_bytes(model) };
     engine->logits = xcalloc(model->vocabulary, sizeof *engine->logits);
     if (account_allocate(account, scratch_bytes(model), "working memory", &engine->scratch, err) < 0 ||
-        weights_load(model, account, watch, &engine->weights, err) < 0)
+        weights_load(model, account, room - MIN(room, fixed_bytes(model)), watch, &engine->weights, err) < 0)
         return -1;
     engine->spare = devmem_at(engine->scratch.at, scratch_bytes(model) - spare_size(model));
     *ret = TAKE(engine);
@@ -56,7 +62,15 @@ void engine_free(struct engine *engine)
     free(engine);
 }
 
-uint64_t engine_expert_hits(const struct engine *engine)
+struct expert_status engine_experts(const struct engine *engine)
 {
-    return engine->expert_hits;
+    return (struct expert_status){ engine->weights->expert_room, engine->expert_bytes, engine->expert_hits,
+                                   engine->expert_misses };
+}
+
+void engine_resize(struct engine *engine, uint64_t room)
+{
+    struct err err;
+    if (weights_resize(engine->weights, room, &err) < 0)
+        return; /* it has what there was, which is enough to run */
 }

@@ -7,17 +7,26 @@
 
 struct engine;
 
-/* The memory that engine_load() and one pass will take. Sequences take more as they grow. */
-uint64_t engine_bytes(const struct model *model);
+/* The memory that engine_load() and one pass can take: with the fewest experts, and with all. Sequences take more. */
+struct appetite engine_bytes(const struct model *model);
 
-/* Blocks while it reads the weights. The model and the account are borrowed. */
-MUST_USE int engine_load(const struct model *model, struct account *account, struct load_watch *watch,
+/* Takes up to `room` of that. Blocks while it reads the weights. The model and the account are borrowed. */
+MUST_USE int engine_load(const struct model *model, struct account *account, uint64_t room, struct load_watch *watch,
                          struct engine **ret, struct err *err);
 void engine_free(struct engine *engine); /* after its passes; accepts NULL */
 DEFINE_AUTO(engine, engine_free);
 
-/* How often a row has found the expert that it chose in memory. Any thread may ask. */
-uint64_t engine_expert_hits(const struct engine *engine);
+struct expert_status {
+    uint64_t room;         /* the bytes that it has for experts */
+    struct appetite bytes; /* and could have */
+    uint64_t hits, misses; /* how often a row found the expert that it chose in memory, and did not */
+};
+
+/* Any thread may ask. */
+struct expert_status engine_experts(const struct engine *engine);
+
+/* Changes the room for experts, as far as the ledger and passes under way allow. Those last used stay. */
+void engine_resize(struct engine *engine, uint64_t room);
 
 /* One sequence's rows of a batch, for which room has been reserved. */
 struct feed {
@@ -36,9 +45,14 @@ void pass_free(struct pass *pass); /* accepts NULL */
 /* Starts it on a new batch. Feeds are borrowed, of distinct sequences, and have at most BATCH_MAX_ROWS rows in all. */
 void pass_begin(struct pass *pass, const struct feed *feeds, int count);
 
-/* Runs one step: a block, or in a mixture its router or its experts. After the last it adds the tokens to their
- * sequences and returns true. */
-bool pass_advance(struct pass *pass);
+enum progress { PASS_GOING, PASS_WAITING, PASS_FAILED, PASS_FINISHED };
+
+/* Runs one step: a block, or in a mixture its router or some of its experts. It waits for the disk only a moment. After
+ * the last step it adds the tokens to their sequences. One that has failed must be left. */
+enum progress pass_advance(struct pass *pass, struct err *err);
+
+/* Lets go of the experts that it was waiting for. */
+void pass_leave(struct pass *pass);
 
 enum { HEAD_MAX_ROWS = 24 };
 

@@ -4,6 +4,10 @@
 
 int account_charge(struct account *account, uint64_t size, const char *purpose, struct err *err)
 {
+    if (size <= account->promised) {
+        account->promised -= size;
+        return 0;
+    }
     struct ledger *ledger = account->ledger;
     uint64_t used = atomic_load(&ledger->used);
     do {
@@ -21,6 +25,19 @@ void account_refund(struct account *account, uint64_t size)
 {
     account->used -= size;
     account->ledger->used -= size;
+}
+
+int account_promise(struct account *account, uint64_t size, struct err *err)
+{
+    if (account_charge(account, size, "the weights", err) < 0)
+        return -1;
+    account->promised = size;
+    return 0;
+}
+
+void account_end_promise(struct account *account)
+{
+    account_refund(account, atomic_exchange(&account->promised, 0));
 }
 
 int account_allocate(struct account *account, size_t size, const char *purpose, struct allocation *ret, struct err *err)

@@ -16,11 +16,16 @@ struct ledger {
 struct account {
     struct ledger *ledger;
     _Atomic uint64_t used;
+    _Atomic uint64_t promised; /* of that, to a load that has not allocated it yet */
 };
 
 /* Counts memory that was allocated some other way. Past the budget it is out_of_memory, and nothing is counted. */
 MUST_USE int account_charge(struct account *account, uint64_t size, const char *purpose, struct err *err);
 void account_refund(struct account *account, uint64_t size);
+
+/* Charges now for what one thread will soon allocate, so that nobody else takes it. The second refunds what is left. */
+MUST_USE int account_promise(struct account *account, uint64_t size, struct err *err);
+void account_end_promise(struct account *account);
 
 /* Zero it to start. */
 struct allocation {

@@ -3,16 +3,18 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "engine/rounds.h"
 
 struct engine {
     const struct model *model;
     struct account *account;
     struct backend *backend;
+    struct appetite expert_bytes;
     struct weights *weights;
     struct allocation scratch; /* for whichever step is running, or the head */
     struct devmem *spare;      /* the end of that */
     float *logits;             /* [vocabulary], on the host */
-    _Atomic uint64_t expert_hits;
+    _Atomic uint64_t expert_hits, expert_misses;
 };
 
 struct pass {
@@ -23,7 +25,9 @@ struct pass {
 
     const struct feed *feeds;
     int feed_count, rows;
-    int block, step; /* that come next */
+    int block, step;        /* that come next */
+    struct rounds rounds;   /* under way if any are left */
+    struct choice *choices; /* on the host, for those */
 };
 
 /* The size of a pass's memory. */
@@ -31,10 +35,13 @@ size_t pass_bytes(const struct model *model);
 
 /* One step of a pass. */
 struct turn {
-    const struct pass *pass;
+    struct pass *pass;
     const struct block *block;
     struct input input; /* the residual stream, with the block's norm */
     struct devmem *scratch;
+    struct err *err;
+    bool again;             /* the step has more to do */
+    enum progress progress; /* PASS_GOING, unless the step says otherwise */
 };
 
 /* Takes `floats` for each row of the batch from the turn's scratch, up to MAX_SCRATCH_PARTS times. */
@@ -91,7 +98,7 @@ struct mixer_kind {
     struct needs (*needs)(const struct model *model, const struct block *block);
 
     /* In order, and then NULL. Together they add the block's output to the residual stream. */
-    void (*steps[3])(struct turn *turn);
+    void (*steps[4])(struct turn *turn);
 
     const struct state_kind *state; /* NULL if it remembers nothing */
 };

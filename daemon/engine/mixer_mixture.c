@@ -1,18 +1,41 @@
-/* A mixture of experts. The choices stay on the device, and the kernels find each expert through its block's table.
- * Routing is a step of its own, since only after it is it known which experts the block needs. */
+/* A mixture of experts. While all of a block's are in memory the choices stay on the device. Otherwise they are run in
+ * rounds, each expert into its own results, which are summed at the end: so the bits do not depend on what was there.
+ */
 #include "engine/mixer.h"
+
+/* What the steps leave for one another, in floats for each row. */
+enum { CHOICES, RESULTS, LATENT_IN, LATENT_OUT, PARTS };
+
+static size_t carried_before(const struct mixture *mixture, int part)
+{
+    size_t active = mixture->routing.active, latent = mixture->latent_in.matrix ? mixture->outer : 0, floats = 0;
+    const size_t sizes[PARTS] = { active * sizeof(struct choice) / sizeof(float), active * mixture->outer, latent,
+                                  latent };
+    while (part--)
+        floats += sizes[part];
+    return floats;
+}
+
+static struct devmem *carried(const struct turn *turn, int part)
+{
+    return devmem_at(turn->pass->carried, BATCH_MAX_ROWS * sizeof(float) * carried_before(&turn->block->mixture, part));
+}
 
 static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
     const struct mixture *mixture = &block->mixture;
-    size_t active = mixture->routing.active, outer = mixture->outer;
-    size_t experts = mixture->shared.width + 2 * outer + active * (mixture->width + outer);
+    size_t active = mixture->routing.active;
     return (struct needs){
-        .scratch = MAX((size_t)mixture->count, experts),
+        .scratch = MAX((size_t)MAX(mixture->count, mixture->shared.width), active * mixture->width),
         .spare = MAX(active * spare_bytes(mixture->width), spare_bytes(MAX(mixture->shared.width, mixture->outer))),
-        .carried = active * sizeof(struct choice) / sizeof(float),
+        .carried = carried_before(mixture, PARTS),
     };
+}
+
+static struct expert_table *table_of(const struct turn *turn)
+{
+    return &turn->pass->engine->weights->tables[turn->pass->block];
 }
 
 static void route(struct turn *turn)
@@ -25,42 +48,88 @@ static void route(struct turn *turn)
         .routing = mixture->routing,
         .favour = engine->weights->places[mixture->favour],
         .scores = turn_scratch(turn, mixture->count),
-        .choices = turn->pass->carried,
+        .choices = carried(turn, CHOICES),
     };
     engine->backend->route(engine->backend, &op);
+}
+
+static void run_trunk(struct turn *turn)
+{
+    struct engine *engine = turn->pass->engine;
+    const struct mixture *mixture = &turn->block->mixture;
+    struct input input = turn_input(turn, turn->input.normed);
+    if (mixture->shared.width)
+        turn_add_mlp(turn, input, &mixture->shared);
+    struct project_op op = {
+        input, 1, { weights_matrix(engine->weights, mixture->latent_in) }, { carried(turn, LATENT_IN) }, 1
+    };
+    if (mixture->latent_in.matrix)
+        engine->backend->project(engine->backend, &op);
+}
+
+/* Runs the experts that the table lists, and sums all results if they are the last. */
+static void run_listed(struct turn *turn, bool last)
+{
+    struct engine *engine = turn->pass->engine;
+    const struct mixture *mixture = &turn->block->mixture;
+    bool latent = mixture->latent_in.matrix;
+    struct experts_op op = {
+        .input = turn_input(turn, latent ? carried(turn, LATENT_IN) : turn->input.normed),
+        .experts = mixture->count,
+        .active = mixture->routing.active,
+        .shape = table_of(turn)->shape,
+        .table = table_of(turn)->addresses,
+        .choices = carried(turn, CHOICES),
+        .scale = latent ? 1 : turn->block->scale,
+        .add = !latent,
+        .hidden = turn_scratch(turn, (size_t)mixture->routing.active * mixture->width),
+        .results = carried(turn, RESULTS),
+        .out = !last    ? NULL
+               : latent ? carried(turn, LATENT_OUT)
+                        : turn->input.x,
+    };
+    engine->backend->experts(engine->backend, &op);
+    if (latent && last)
+        turn_add(turn, op.out, mixture->latent_out);
+}
+
+static void begin_rounds(struct turn *turn, int choices)
+{
+    struct pass *pass = turn->pass;
+    struct engine *engine = pass->engine;
+    if (!pass->choices)
+        pass->choices = xcalloc((size_t)BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS, sizeof *pass->choices);
+    engine->backend->download(engine->backend, pass->choices, carried(turn, CHOICES), choices * sizeof *pass->choices);
+    int misses = rounds_begin(&pass->rounds, table_of(turn), engine->weights->loader, pass->choices, pass->rows);
+    engine->expert_hits += choices - misses;
+    engine->expert_misses += misses;
 }
 
 static void run_experts(struct turn *turn)
 {
     struct engine *engine = turn->pass->engine;
-    const struct mixture *mixture = &turn->block->mixture;
-    const struct expert_table *table = &engine->weights->tables[turn->pass->block];
-    size_t active = mixture->routing.active;
-    struct experts_op op = {
-        .input = turn_input(turn, turn->input.normed),
-        .experts = mixture->count,
-        .active = mixture->routing.active,
-        .shape = table->shape,
-        .table = table->addresses,
-        .choices = turn->pass->carried,
-        .scale = turn->block->scale,
-        .add = true,
-        .out = turn->input.x,
-    };
-    if (mixture->shared.width)
-        turn_add_mlp(turn, op.input, &mixture->shared);
-    if (mixture->latent_in.matrix) {
-        op.input.x = turn_project(turn, op.input, mixture->latent_in);
-        op.out = turn_scratch(turn, mixture->outer);
-        op.scale = 1;
-        op.add = false;
+    struct expert_table *table = table_of(turn);
+    struct rounds *rounds = &turn->pass->rounds;
+    int choices = turn->input.rows * table->mixture->routing.active;
+    if (!rounds->left_count && table->ready_count == table->mixture->count) {
+        expert_table_list_all(table, engine->backend);
+        run_listed(turn, true);
+        engine->expert_hits += choices;
+        return;
     }
-    op.hidden = turn_scratch(turn, active * mixture->width);
-    op.results = turn_scratch(turn, active * mixture->outer);
-    engine->backend->experts(engine->backend, &op);
-    if (mixture->latent_out.matrix)
-        turn_add(turn, op.out, mixture->latent_out);
-    engine->expert_hits += active * turn->input.rows;
+
+    if (!rounds->left_count)
+        begin_rounds(turn, choices);
+    turn->progress = rounds_next(rounds, turn->err) < 0 ? PASS_FAILED
+                     : rounds->present_count            ? PASS_GOING
+                                                        : PASS_WAITING;
+    turn->again = rounds->left_count > 0;
+    if (turn->progress != PASS_GOING)
+        return;
+    expert_table_list(table, engine->backend, rounds->present, rounds->present_count);
+    run_listed(turn, !turn->again);
+    if (!turn->again)
+        rounds_end(rounds);
 }
 
-const struct mixer_kind mixer_mixture = { needs, { route, run_experts } };
+const struct mixer_kind mixer_mixture = { needs, { route, run_trunk, run_experts } };

@@ -29,14 +29,24 @@ int pass_new(struct engine *engine, struct pass **ret, struct err *err)
 
 void pass_free(struct pass *pass)
 {
-    if (pass)
-        account_release(pass->engine->account, &pass->memory);
+    if (!pass)
+        return;
+    pass_leave(pass);
+    account_release(pass->engine->account, &pass->memory);
+    free(pass->rounds.errand.transfers.each);
+    free(pass->choices);
     free(pass);
+}
+
+void pass_leave(struct pass *pass)
+{
+    rounds_end(&pass->rounds);
 }
 
 void pass_begin(struct pass *pass, const struct feed *feeds, int count)
 {
     int32_t tokens[BATCH_MAX_ROWS];
+    pass_leave(pass);
     pass->feeds = feeds;
     pass->feed_count = count;
     pass->rows = pass->block = pass->step = 0;
@@ -52,26 +62,27 @@ void pass_begin(struct pass *pass, const struct feed *feeds, int count)
     engine->backend->embed(engine->backend, &op);
 }
 
-bool pass_advance(struct pass *pass)
+enum progress pass_advance(struct pass *pass, struct err *err)
 {
     struct engine *engine = pass->engine;
     const struct block *block = &engine->model->blocks[pass->block];
     const struct mixer_kind *mixer = mixer_of(block);
     struct input input = { pass->x, pass->rows, engine->spare, weights_norm(engine->weights, block->norm),
                            pass->normed };
-    mixer->steps[pass->step](&(struct turn){ pass, block, input, engine->scratch.at });
-    if (mixer->steps[++pass->step])
-        return false;
+    struct turn turn = { pass, block, input, engine->scratch.at, err };
+    mixer->steps[pass->step](&turn);
+    if (turn.again || mixer->steps[++pass->step])
+        return turn.progress;
     pass->step = 0;
     if (++pass->block < engine->model->block_count)
-        return false;
+        return PASS_GOING;
 
     for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++) {
         memcpy(feed->sequence->tokens + feed->sequence->length, feed->tokens, feed->count * sizeof *feed->tokens);
         feed->sequence->length += feed->count;
         feed->sequence->in_pass = false;
     }
-    return true;
+    return PASS_FINISHED;
 }
 
 void pass_predict(const struct pass *pass, const int32_t *rows, int count)

@@ -1,7 +1,5 @@
 #include "engine/mixer.h"
 
-enum { SLAB_BYTES = 2 << 20 };
-
 struct state_pool *state_pool_new(const struct model *model, struct account *account)
 {
     struct state_pool *pool = xcalloc(1, sizeof *pool + model->block_count * sizeof *pool->slabs);
@@ -15,13 +13,21 @@ void state_pool_free(struct state_pool *pool)
     free(pool);
 }
 
+uint64_t state_pool_bytes(const struct state_pool *pool)
+{
+    uint64_t bytes = 0;
+    for (int i = 0; i < pool->model->block_count; i++)
+        bytes += pool->slabs[i].bytes;
+    return bytes;
+}
+
 struct slabs *state_pool_slabs(struct state_pool *pool, size_t piece_bytes)
 {
     struct slabs *slabs = pool->slabs;
     while (slabs->piece_bytes && slabs->piece_bytes != piece_bytes)
         slabs++;
     if (!slabs->piece_bytes)
-        slabs_init(slabs, pool->account, "the context", piece_bytes, (int)MAX(SLAB_BYTES / piece_bytes, 1));
+        slabs_init(slabs, pool->account, "the context", piece_bytes, (int)MAX(STATE_SLAB_BYTES / piece_bytes, 1));
     return slabs;
 }
 

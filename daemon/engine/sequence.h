@@ -5,12 +5,15 @@
 #include "engine/slab.h"
 #include "family/model.h"
 
-/* Where a model's sequences get their memory. */
+/* Where a model's sequences get their memory, about this much at a time. */
 struct state_pool;
+enum { STATE_SLAB_BYTES = 2 << 20 };
 
 /* The model and the account are borrowed. */
 struct state_pool *state_pool_new(const struct model *model, struct account *account);
 void state_pool_free(struct state_pool *pool); /* after its sequences; accepts NULL */
+
+uint64_t state_pool_bytes(const struct state_pool *pool);
 
 /* What sequences take: for each token, and besides that at most. */
 struct footprint {

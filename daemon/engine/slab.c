@@ -25,6 +25,7 @@ struct piece *slabs_take(struct slabs *slabs, struct err *err)
         slab = xcalloc(1, sizeof *slab + slabs->per_slab * sizeof *slab->pieces);
         slab->owner = slabs;
         slab->memory = memory;
+        slabs->bytes += memory.size;
         LIST_INSERT_HEAD(&slabs->with_room, slab, link);
     }
     size_t index = 0;
@@ -45,6 +46,7 @@ void piece_drop(struct piece *piece)
         LIST_INSERT_HEAD(&slab->owner->with_room, slab, link);
     if (slab->taken == 0) {
         LIST_REMOVE(slab, link);
+        slab->owner->bytes -= slab->memory.size;
         account_release(slab->owner->account, &slab->memory);
         free(slab);
     }

@@ -1,5 +1,5 @@
 /* slab.h: pieces of one size, cut from larger allocations that go back to the device as soon as they are empty.
- * Experts and KV pages live in these. For one thread at a time. */
+ * KV pages and recurrent states live in these. For one thread at a time. */
 #pragma once
 
 #include "engine/ledger.h"
@@ -19,6 +19,7 @@ struct slabs {
     size_t piece_bytes;
     int per_slab;
     LIST_HEAD(, slab) with_room;
+    uint64_t bytes; /* of all that it has */
 };
 
 /* A slab holds `per_slab` pieces. There is nothing to undo once every piece has been dropped. */

@@ -1,23 +1,12 @@
 #include "engine/transfer.h"
 
-#include "kernels/cpu/pool.h"
-
 /* A chunk stays in cache from being read to being uploaded. A thread takes many in a row, so that the disk sees long
  * reads and no two threads wait on one fresh huge page. */
-enum { CHUNK_BYTES = 256 << 10, TRANSFER_BYTES = 8 << 20, MAX_THREADS = 8 };
+enum { CHUNK_BYTES = 256 << 10, TRANSFER_BYTES = 8 << 20 };
 
 struct transfer {
     struct weight weight;
     struct devmem *to;
-};
-
-struct job {
-    const struct transfers *transfers;
-    struct backend *backend;
-    struct load_watch *watch;
-    atomic_bool failed;
-    struct err fault; /* written by whoever set `failed` */
-    struct staging staging[MAX_THREADS];
 };
 
 size_t weight_bytes(const struct weight *weight, int rows)
@@ -52,11 +41,9 @@ void transfers_add(struct transfers *transfers, struct weight weight, struct dev
     }
 }
 
-static int move_chunk(struct job *job, struct transfer chunk, struct staging *staging, struct err *err)
+static int move_chunk(struct backend *backend, struct transfer chunk, struct staging *staging, struct err *err)
 {
     const struct source *source = &chunk.weight.source;
-    if (job->watch->cancelled)
-        return err_set(err, ERR_CANCELLED, "the load was cancelled");
     const void *result = chunk.weight.vector ? source_widen(source, staging, err) : source_pack(source, staging, err);
     if (!result)
         return -1;
@@ -64,41 +51,32 @@ static int move_chunk(struct job *job, struct transfer chunk, struct staging *st
     if (chunk.weight.vital && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
         return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
                              "it is all zeros, so the file was probably not downloaded to its end");
-    job->backend->upload(job->backend, chunk.to, result, size);
-    job->watch->done += source_bytes(source);
+    backend->upload(backend, chunk.to, result, size);
     return 0;
 }
 
-static void run_transfer(void *context, int item, int thread)
-{
-    struct job *job = context;
-    struct transfer transfer = job->transfers->each[item];
-    /* A transposed matrix costs a read for each column of a chunk, however short that is. */
-    int step = rows_within(&transfer.weight, transfer.weight.source.storage->transposed ? TRANSFER_BYTES : CHUNK_BYTES);
-    struct err err;
-    for (int row = 0; row < transfer.weight.source.rows && !job->failed; row += step)
-        if (move_chunk(job, part_of(transfer, row, step), &job->staging[thread], &err) < 0 &&
-            !atomic_exchange(&job->failed, true))
-            job->fault = err;
-}
-
-int transfers_run(const struct transfers *transfers, struct backend *backend, struct load_watch *watch, struct err *err)
+uint64_t transfers_bytes(const struct transfers *transfers)
 {
     uint64_t total = 0;
     for (size_t i = 0; i < transfers->count; i++)
         total += source_bytes(&transfers->each[i].weight.source);
-    watch->total = total;
+    return total;
+}
 
-    struct pool *pool = pool_new(MIN(backend->threads, MAX_THREADS));
-    if (!pool)
-        return err_set(err, ERR_OUT_OF_MEMORY, "the system refused threads to load with");
-    struct job job = { transfers, backend, watch };
-    pool_run(pool, run_transfer, &job, (int)transfers->count);
-    pool_free(pool);
-    for (int i = 0; i < MAX_THREADS; i++)
-        staging_done(&job.staging[i]);
-    if (!job.failed)
-        return 0;
-    *err = job.fault;
-    return -1;
+int transfers_run(const struct transfers *transfers, size_t index, struct backend *backend, struct staging *staging,
+                  struct load_watch *watch, struct err *err)
+{
+    struct transfer transfer = transfers->each[index];
+    /* A transposed matrix costs a read for each column of a chunk, however short that is. */
+    int step = rows_within(&transfer.weight, transfer.weight.source.storage->transposed ? TRANSFER_BYTES : CHUNK_BYTES);
+    for (int row = 0; row < transfer.weight.source.rows; row += step) {
+        struct transfer chunk = part_of(transfer, row, step);
+        if (watch && watch->cancelled)
+            return err_set(err, ERR_CANCELLED, "the load was cancelled");
+        if (move_chunk(backend, chunk, staging, err) < 0)
+            return -1;
+        if (watch)
+            watch->done += source_bytes(&chunk.weight.source);
+    }
+    return 0;
 }

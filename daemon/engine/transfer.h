@@ -22,6 +22,9 @@ struct transfers {
 
 void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to);
 
-/* Runs them all, on threads of its own, so that models already loaded keep the backend's. */
-MUST_USE int transfers_run(const struct transfers *transfers, struct backend *backend, struct load_watch *watch,
-                           struct err *err);
+/* What running them all will add to a watch's `done`. */
+uint64_t transfers_bytes(const struct transfers *transfers);
+
+/* Runs one of them, and blocks. The watch may be NULL. */
+MUST_USE int transfers_run(const struct transfers *transfers, size_t index, struct backend *backend,
+                           struct staging *staging, struct load_watch *watch, struct err *err);

@@ -1,42 +1,16 @@
 #include "engine/weights.h"
 
-/* Large enough to be nearly all huge pages, and small enough to give back one at a time. */
-enum { EXPERT_SLAB_BYTES = 32 << 20 };
-
 static size_t place_bytes(const struct weight *weight)
 {
     return roundup(weight_bytes(weight, weight->source.rows), 64);
 }
 
-static struct matrix shape_of(const struct source *source)
-{
-    return (struct matrix){ source->encoding, source->rows, source->cols };
-}
-
-static struct mlp expert_shape(const struct mixture *mixture)
-{
-    const struct source *matrices = mixture->experts->matrices;
-    return (struct mlp){ shape_of(&matrices[GATE]), shape_of(&matrices[UP]), shape_of(&matrices[DOWN]),
-                         mixture->activation, mixture->biased };
-}
-
-static int expert_count(const struct block *block)
-{
-    return block->mixer == MIXER_MIXTURE ? block->mixture.count : 0;
-}
-
-static size_t expert_bytes(const struct mixture *mixture)
-{
-    struct mlp shape = expert_shape(mixture);
-    return mlp_place(&shape, NULL);
-}
-
 static size_t addresses_bytes(const struct block *block)
 {
-    return roundup(expert_count(block) * sizeof(struct devmem *), 64);
+    return block->mixer == MIXER_MIXTURE ? roundup(block->mixture.count * sizeof(struct devmem *), 64) : 0;
 }
 
-static uint64_t trunk_bytes(const struct model *model)
+uint64_t weights_trunk_bytes(const struct model *model)
 {
     uint64_t bytes = 0;
     for (weight_id id = 1; id < model->weight_count; id++)
@@ -46,50 +20,44 @@ static uint64_t trunk_bytes(const struct model *model)
     return bytes;
 }
 
-uint64_t weights_bytes(const struct model *model)
+struct appetite weights_expert_bytes(const struct model *model)
 {
-    uint64_t bytes = trunk_bytes(model);
-    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
-        if (expert_count(block))
-            bytes += expert_count(block) * expert_bytes(&block->mixture);
+    struct appetite bytes = { 0 };
+    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
+        if (block->mixer == MIXER_MIXTURE) {
+            bytes.least += expert_least_slots(&block->mixture) * expert_bytes(&block->mixture);
+            bytes.most += block->mixture.count * expert_bytes(&block->mixture);
+        }
+    }
     return bytes;
 }
 
-static int place_experts(struct weights *weights, const struct mixture *mixture, struct expert_table *table,
-                         struct transfers *transfers, struct err *err)
+int weights_resize(struct weights *weights, uint64_t expert_room, struct err *err)
 {
-    size_t bytes = expert_bytes(mixture);
-    int per_slab = (int)MIN(MAX(EXPERT_SLAB_BYTES / bytes, 1), (size_t)mixture->count);
-    while (mixture->count % per_slab) /* so that a block's experts fill their slabs */
-        per_slab--;
-    slabs_init(&table->slabs, weights->account, "the experts", bytes, per_slab);
-    table->shape = expert_shape(mixture);
-    table->pieces = xcalloc(mixture->count, sizeof *table->pieces);
-
-    struct devmem *addresses[MAX_EXPERTS];
-    for (int i = 0; i < mixture->count; i++) {
-        table->pieces[i] = slabs_take(&table->slabs, err);
-        if (!table->pieces[i])
-            return -1;
-        struct mlp mlp = table->shape;
-        mlp_place(&mlp, addresses[i] = table->pieces[i]->at);
-        const struct matrix places[EXPERT_MATRICES] = { mlp.gate, mlp.up, mlp.down };
-        for (int part = 0; part < EXPERT_MATRICES; part++) {
-            transfers_add(transfers, (struct weight){ mixture->experts[i].matrices[part] }, places[part].panels);
-            transfers_add(transfers, (struct weight){ mixture->experts[i].biases[part], .vector = true },
-                          places[part].bias);
-        }
+    struct appetite all = weights_expert_bytes(weights->model);
+    uint64_t room = MIN(MAX(expert_room, all.least), all.most) - all.least, wanted = all.most - all.least, held = 0;
+    int status = 0;
+    for (struct expert_table *table = weights->tables; table < weights->tables + weights->model->block_count; table++) {
+        if (!table->mixture)
+            continue;
+        /* What one block's rounding leaves over goes to those after it. */
+        int least = expert_least_slots(table->mixture), others = table->mixture->count - least;
+        int slots = others ? (int)((unsigned __int128)room * others / wanted) : 0;
+        room -= slots * table->expert_bytes;
+        wanted -= others * table->expert_bytes;
+        if (status == 0)
+            status = expert_table_resize(table, weights->account, least + slots, err);
+        held += table->slot_count * table->expert_bytes;
     }
-    struct backend *backend = weights->account->ledger->backend;
-    backend->upload(backend, table->addresses, addresses, mixture->count * sizeof *addresses);
-    return 0;
+    weights->expert_room = held;
+    return status;
 }
 
 /* Finds a place for everything, and lists what must be brought there. */
-static int place(struct weights *weights, struct transfers *transfers, struct err *err)
+static int place(struct weights *weights, uint64_t expert_room, struct transfers *transfers, struct err *err)
 {
     const struct model *model = weights->model;
-    if (account_allocate(weights->account, trunk_bytes(model), "the weights", &weights->trunk, err) < 0)
+    if (account_allocate(weights->account, weights_trunk_bytes(model), "the weights", &weights->trunk, err) < 0)
         return -1;
     struct devmem *next = weights->trunk.at;
     for (weight_id id = 1; id < model->weight_count; id++) {
@@ -97,17 +65,25 @@ static int place(struct weights *weights, struct transfers *transfers, struct er
         next = devmem_at(next, place_bytes(&model->weights[id]));
     }
     for (int i = 0; i < model->block_count; i++) {
-        const struct block *block = &model->blocks[i];
-        weights->tables[i].addresses = next;
-        next = devmem_at(next, addresses_bytes(block));
-        if (expert_count(block) && place_experts(weights, &block->mixture, &weights->tables[i], transfers, err) < 0)
-            return -1;
+        if (model->blocks[i].mixer == MIXER_MIXTURE)
+            expert_table_init(&weights->tables[i], &model->blocks[i].mixture, next);
+        next = devmem_at(next, addresses_bytes(&model->blocks[i]));
+    }
+    if (weights_resize(weights, expert_room, err) < 0)
+        return -1;
+
+    bool whole = weights->expert_room == weights_expert_bytes(model).most;
+    for (struct expert_table *table = weights->tables; whole && table < weights->tables + model->block_count; table++) {
+        for (int i = 0; i < table->slot_count; i++) {
+            expert_table_assign(table, &table->slots[i], i, transfers);
+            expert_table_settle(table, &table->slots[i], true); /* or else all of the load fails */
+        }
     }
     return 0;
 }
 
-int weights_load(const struct model *model, struct account *account, struct load_watch *watch, struct weights **ret,
-                 struct err *err)
+int weights_load(const struct model *model, struct account *account, uint64_t expert_room, struct load_watch *watch,
+                 struct weights **ret, struct err *err)
 {
     AUTO(weights) *weights = xcalloc(1, sizeof *weights);
     weights->model = model;
@@ -115,12 +91,18 @@ int weights_load(const struct model *model, struct account *account, struct load
     weights->places = xcalloc(model->weight_count, sizeof *weights->places);
     weights->tables = xcalloc(model->block_count, sizeof *weights->tables);
 
-    struct transfers transfers = { 0 };
-    bool loaded =
-        place(weights, &transfers, err) == 0 && transfers_run(&transfers, account->ledger->backend, watch, err) == 0;
-    free(transfers.each);
-    if (!loaded)
+    struct errand errand = { .watch = watch };
+    if (loader_new(account->ledger->backend, &weights->loader, &errand.fault) == 0 &&
+        place(weights, expert_room, &errand.transfers, &errand.fault) == 0) {
+        watch->total = transfers_bytes(&errand.transfers);
+        loader_submit(weights->loader, &errand);
+        loader_wait(weights->loader, &errand, -1);
+    }
+    free(errand.transfers.each);
+    if (errand.fault.code) {
+        *err = errand.fault;
         return -1;
+    }
     *ret = TAKE(weights);
     return 0;
 }
@@ -129,11 +111,9 @@ void weights_free(struct weights *weights)
 {
     if (!weights)
         return;
-    for (int i = 0; i < weights->model->block_count; i++) {
-        for (int j = 0; weights->tables[i].pieces && j < expert_count(&weights->model->blocks[i]); j++)
-            piece_drop(weights->tables[i].pieces[j]);
-        free(weights->tables[i].pieces);
-    }
+    loader_free(weights->loader);
+    for (int i = 0; i < weights->model->block_count; i++)
+        expert_table_done(&weights->tables[i], weights->account);
     account_release(weights->account, &weights->trunk);
     free(weights->tables);
     free(weights->places);
@@ -142,7 +122,7 @@ void weights_free(struct weights *weights)
 
 struct matrix weights_matrix(const struct weights *weights, struct linear linear)
 {
-    struct matrix matrix = shape_of(&weights->model->weights[linear.matrix].source);
+    struct matrix matrix = source_shape(&weights->model->weights[linear.matrix].source);
     matrix.panels = weights->places[linear.matrix];
     matrix.bias = weights->places[linear.bias];
     return matrix;

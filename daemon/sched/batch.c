@@ -24,6 +24,26 @@ static bool has_room(struct batch *batch, const struct job *job, struct feed fee
            sequence_reserve(feed.sequence, feed.count, err) == 0;
 }
 
+static bool shed_experts(struct engine *engine)
+{
+    enum { PART = 32 };
+    uint64_t room = engine_experts(engine).room;
+    engine_resize(engine, room - howmany(room, PART));
+    return engine_experts(engine).room < room;
+}
+
+/* Frees the least valuable of the model's own memory. One that is whole stays so until no other model can give way. */
+static bool give_way(struct job *job)
+{
+    enum { CACHE_PART = 4 }; /* of the experts' room, that sequences may take from them */
+    struct runner *runner = job->runner;
+    struct expert_status experts = engine_experts(runner->engine);
+    bool elastic = experts.room < experts.bytes.most || job->last_resort;
+    return (elastic && state_pool_bytes(runner->states) < experts.room / CACHE_PART && shed_experts(runner->engine)) ||
+           prompt_cache_shrink(&runner->cache) || (elastic && shed_experts(runner->engine)) ||
+           sequence_unmark(job->sequence);
+}
+
 static void add(struct batch *batch, struct job *job, struct feed feed)
 {
     feed.count = MIN(feed.count, BATCH_MAX_ROWS - batch->rows);
@@ -31,7 +51,7 @@ static void add(struct batch *batch, struct job *job, struct feed feed)
         return;
     struct err err;
     while (!has_room(batch, job, feed, &err)) {
-        if (!prompt_cache_shrink(&job->runner->cache) && !sequence_unmark(feed.sequence)) {
+        if (!give_way(job)) {
             job->fault = err;
             job->starved = true;
             return;
@@ -103,16 +123,24 @@ static void predict(const struct batch *batch)
 
 void batch_run(struct batch *batch, uint64_t deadline)
 {
-    bool finished = false;
-    while (!abandoned(batch) && !(finished = pass_advance(batch->pass)))
-        if (uv_hrtime() >= deadline)
+    enum progress progress = PASS_GOING;
+    struct err err;
+    while (!abandoned(batch) && (progress = pass_advance(batch->pass, &err)) <= PASS_WAITING)
+        if (progress == PASS_WAITING || uv_hrtime() >= deadline)
             return;
-    if (finished)
+    if (progress == PASS_FINISHED)
         predict(batch);
+    else if (batch->count > 0)
+        pass_leave(batch->pass);
     for (int i = 0; i < batch->count; i++) {
-        batch->jobs[i]->in_pass = false;
-        if (finished)
-            job_fed(batch->jobs[i]);
+        struct job *job = batch->jobs[i];
+        job->in_pass = false;
+        if (progress == PASS_FINISHED)
+            job_fed(job);
+        if (progress == PASS_FAILED) {
+            job->fault = err;
+            job->finished = true;
+        }
     }
     batch->count = batch->rows = 0;
 }

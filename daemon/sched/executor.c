@@ -18,6 +18,7 @@ struct executor {
     pthread_mutex_t lock;
     pthread_cond_t arrival;
     struct tickets inbox, news;
+    TAILQ_HEAD(, runner) resizes;
     bool stopping;
 };
 
@@ -36,7 +37,8 @@ static void enqueue(struct executor *executor, struct ticket *ticket)
 static bool collect(struct executor *executor)
 {
     pthread_mutex_lock(&executor->lock);
-    while (TAILQ_EMPTY(&executor->inbox) && TAILQ_EMPTY(&executor->queue) && !executor->stopping)
+    while (TAILQ_EMPTY(&executor->inbox) && TAILQ_EMPTY(&executor->queue) && TAILQ_EMPTY(&executor->resizes) &&
+           !executor->stopping)
         pthread_cond_wait(&executor->arrival, &executor->lock);
     for (struct ticket *ticket; (ticket = TAILQ_FIRST(&executor->inbox));) {
         TAILQ_REMOVE(&executor->inbox, ticket, link);
@@ -108,10 +110,25 @@ static void fill(struct executor *executor, struct batch *batch)
     batch_fill(batch, jobs, count);
 }
 
+static void resize_next(struct executor *executor)
+{
+    pthread_mutex_lock(&executor->lock);
+    struct runner *runner = TAILQ_FIRST(&executor->resizes);
+    if (runner)
+        TAILQ_REMOVE(&executor->resizes, runner, resize_link);
+    pthread_mutex_unlock(&executor->lock);
+    if (!runner)
+        return;
+    engine_resize(runner->engine, runner->room);
+    runner->resizing = false;
+    uv_async_send(executor->wake);
+}
+
 static void *run(void *argument)
 {
     struct executor *executor = argument;
     while (collect(executor)) {
+        resize_next(executor);
         post_all(executor, NULL);
         struct batch *batch = longest_waiting(executor);
         if (!batch)
@@ -133,6 +150,7 @@ struct executor *executor_start(uv_async_t *wake)
     TAILQ_INIT(&executor->queue);
     TAILQ_INIT(&executor->inbox);
     TAILQ_INIT(&executor->news);
+    TAILQ_INIT(&executor->resizes);
     return pthread_create(&executor->thread, NULL, run, executor) == 0 ? TAKE(executor) : NULL;
 }
 
@@ -150,6 +168,16 @@ void executor_submit(struct executor *executor, struct ticket *ticket)
 {
     pthread_mutex_lock(&executor->lock);
     TAILQ_INSERT_TAIL(&executor->inbox, ticket, link);
+    pthread_mutex_unlock(&executor->lock);
+    pthread_cond_signal(&executor->arrival);
+}
+
+void executor_resize(struct executor *executor, struct runner *runner, uint64_t room)
+{
+    runner->room = room;
+    runner->resizing = true;
+    pthread_mutex_lock(&executor->lock);
+    TAILQ_INSERT_TAIL(&executor->resizes, runner, resize_link);
     pthread_mutex_unlock(&executor->lock);
     pthread_cond_signal(&executor->arrival);
 }

@@ -47,3 +47,6 @@ void executor_submit(struct executor *executor, struct ticket *ticket);
 
 /* False when there is no more. */
 bool executor_next_news(struct executor *executor, struct news *ret);
+
+/* Has the room for a loaded model's experts changed, between two turns. It wakes the loop when that is done. */
+void executor_resize(struct executor *executor, struct runner *runner, uint64_t room);

@@ -18,6 +18,7 @@ struct job {
     uint64_t started_at, prefilled_at;
     bool in_pass, finished;
     bool starved;     /* it cannot go on until memory is freed */
+    bool last_resort; /* no other model can free any */
     struct err fault; /* why it starved, or failed */
 };
 

@@ -18,8 +18,10 @@ void match_mark(const struct match *match, struct sequence *sequence)
     }; /* tokens: that open a reply, such as "<think>\n"; and of a shared start */
     if (match->common >= sequence->length + WORTH_KEEPING)
         sequence->marks[MARK_SHARED] = match->common;
-    if (match->count - REWRITTEN > MAX(sequence->length, WORTH_KEEPING / 2))
-        sequence->marks[MARK_TURN] = match->count - REWRITTEN;
+    /* A short prompt is cheap to read again after a rewriting, so it is marked for an exact repeat. */
+    int turn = match->count < WORTH_KEEPING ? match->count : match->count - REWRITTEN;
+    if (turn > sequence->length)
+        sequence->marks[MARK_TURN] = turn;
 }
 
 void prompt_cache_search(const struct prompt_cache *cache, struct match *match)

@@ -1,6 +1,7 @@
 #include "sched/residency.h"
 
 #include "base/log.h"
+#include "sched/room.h"
 
 #include <malloc.h>
 
@@ -47,7 +48,8 @@ static void do_chore(uv_work_t *work)
     else if (resident->chore == CHORE_UNPACK)
         status = unpack_profile(resident, &err);
     else if (resident->chore == CHORE_LOAD)
-        status = engine_load(resident->opened->model, &resident->account, &resident->watch, &resident->loaded, &err);
+        status = engine_load(resident->opened->model, &resident->account, resident->grant, &resident->watch,
+                             &resident->loaded, &err);
     else
         free_contents(resident);
     resident->failure = status < 0 ? err : (struct err){ 0 };
@@ -86,6 +88,7 @@ static void end_chore(uv_work_t *work, int status)
         free(resident);
         return;
     }
+    account_end_promise(&resident->account);
     if (resident->chore == CHORE_UNPACK)
         adopt_profile(resident);
     resident->chore = CHORE_NONE;
@@ -111,11 +114,6 @@ static struct resident *least_recently_used(const struct residency *residency)
     return resident;
 }
 
-static bool serves(const struct resident *resident, const char *key)
-{
-    return !resident->retired && strcmp(resident->located.key, key) == 0;
-}
-
 static enum quantize effect_of(const struct resident *resident, enum quantize mode)
 {
     return !resident->profile || model_can_quantize(resident->profile->model, mode) ? mode : QUANTIZE_NONE;
@@ -130,7 +128,8 @@ struct resident *residency_find(const struct residency *residency, const char *k
 {
     struct resident *resident, *found = NULL;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (serves(resident, key) && (quantize < 0 || effect_of(resident, quantize) == resident_quantized(resident)) &&
+        if (resident_serves(resident, key) &&
+            (quantize < 0 || effect_of(resident, quantize) == resident_quantized(resident)) &&
             (!found || resident->runner.engine))
             found = resident;
     return found;
@@ -140,15 +139,9 @@ bool residency_is_busy(const struct residency *residency, const char *key)
 {
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (serves(resident, key) && resident->users > 0)
+        if (resident_serves(resident, key) && resident->users > 0)
             break;
     return resident != NULL;
-}
-
-/* The same model, quantized in another way. Only one of the two will stay. */
-static bool are_rivals(const struct resident *a, const struct resident *b)
-{
-    return a != b && !a->retired && serves(b, a->located.key);
 }
 
 static bool has_vacancy(const struct residency *residency)
@@ -199,20 +192,6 @@ int64_t resident_time_left(const struct resident *resident)
     return MAX((int64_t)(resident->keep_alive * 1000) - idle, 0);
 }
 
-bool residency_make_room(struct residency *residency)
-{
-    struct resident *resident;
-    TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->retired && resident->users == 0)
-            return true;
-    resident = least_recently_used(residency);
-    if (resident) {
-        resident->retired = true;
-        uv_async_send(residency->changed);
-    }
-    return resident != NULL;
-}
-
 /* Lets requests use a profile that has been opened, once its tokenizer is on the ledger. */
 static void publish(struct resident *resident)
 {
@@ -220,7 +199,7 @@ static void publish(struct resident *resident)
     if (account_charge(&resident->account, tokenizer_bytes(resident->opened->tokenizer), "the tokenizer", &err) == 0) {
         adopt_profile(resident);
         uv_async_send(resident->residency->changed);
-    } else if (!residency_make_room(resident->residency)) {
+    } else if (!room_for_pages(resident)) {
         give_up(resident, &err);
     }
 }
@@ -236,53 +215,42 @@ static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
         buf_format(&advice, "try --quantize %s, or ", newcomer->quantize == QUANTIZE_Q8 ? "q4" : "q8 or q4");
     struct err err;
     err_write(&err, ERR_OUT_OF_MEMORY,
-              "it needs %s, and the budget is %s%sstart moed with a larger --ram-budget if the machine has the memory",
+              "it needs at least %s, and the budget is %s%sstart moed with a larger --ram-budget if the machine has "
+              "the memory",
               size_text(needed).text, size_text(budget).text, advice.at);
     give_up(newcomer, &err);
 }
 
 /* Loads it, or makes room and waits for that, or refuses it and disturbs nothing. */
-static void admit(struct residency *residency, struct resident *newcomer)
+static void admit(struct resident *newcomer)
 {
-    uint64_t needed = engine_bytes(newcomer->profile->model), budget = residency->ledger.budget, fixed = 0, leaving = 0;
-    struct resident *other;
-    TAILQ_FOREACH (other, &residency->residents, link)
-        if (other != newcomer && !other->retired && !are_rivals(newcomer, other) &&
-            (other->pinned || other->wants_weights))
-            fixed += other->account.used;
-    if (newcomer->account.used + needed + fixed > budget) {
-        refuse(newcomer, newcomer->account.used + needed, fixed);
+    struct plan plan = room_for_load(newcomer);
+    if (plan.step == PLAN_REFUSE)
+        refuse(newcomer, newcomer->account.used + engine_bytes(newcomer->profile->model).least, plan.fixed);
+    if (plan.step != PLAN_GO)
+        return;
+    struct err err;
+    if (account_promise(&newcomer->account, plan.grant, &err) < 0) { /* a context has just grown, so plan again */
+        uv_async_send(newcomer->residency->changed);
         return;
     }
-    TAILQ_FOREACH (other, &residency->residents, link) {
-        if (are_rivals(newcomer, other)) {
-            newcomer->pinned |= other->pinned;
-            newcomer->keep_alive = other->keep_alive;
-            other->retired = true;
-        }
-        leaving += other->retired ? other->account.used : 0;
-    }
-    uint64_t unused = budget - residency->ledger.used;
-    while (unused + leaving < needed && (other = least_recently_used(residency))) {
-        other->retired = true;
-        leaving += other->account.used;
-    }
-    if (unused >= needed) {
-        newcomer->watch.done = 0;
-        newcomer->watch.cancelled = false;
-        begin_chore(newcomer, CHORE_LOAD);
-    }
+    newcomer->grant = plan.grant;
+    newcomer->watch.done = 0;
+    newcomer->watch.cancelled = false;
+    begin_chore(newcomer, CHORE_LOAD);
 }
 
 /* The one that has waited longest for that step towards its weights, unless another is at it. */
 static struct resident *next_for(struct residency *residency, enum chore chore)
 {
     struct resident *resident, *next = NULL;
-    TAILQ_FOREACH (resident, &residency->residents, link) {
+    TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link) {
         if (resident->chore == chore)
             return NULL;
+        resident->place = !resident->wants_weights ? 0 : resident->place ?: ++residency->places;
         if (resident->wants_weights && !resident->runner.engine && !resident->fault.code &&
-            checkpoint_needs_unpacking(resident->profile->checkpoint) == (chore == CHORE_UNPACK))
+            checkpoint_needs_unpacking(resident->profile->checkpoint) == (chore == CHORE_UNPACK) &&
+            (!next || resident->place < next->place))
             next = resident;
     }
     return next;
@@ -299,12 +267,15 @@ static void unpack_next(struct residency *residency)
     begin_chore(next, CHORE_UNPACK);
 }
 
-/* One load at a time, since each may take all the room there is. */
-static void load_next(struct residency *residency)
+static void move_memory(struct residency *residency)
 {
+    if (room_is_changing(residency))
+        return;
     struct resident *next = next_for(residency, CHORE_LOAD);
     if (next)
-        admit(residency, next);
+        admit(next);
+    else
+        room_feed_hungry(residency);
 }
 
 /* One that a request chose by its mode, and then never loaded, must not be found by requests that name none. */
@@ -312,7 +283,7 @@ static bool is_stray(const struct resident *resident)
 {
     const struct resident *other;
     TAILQ_FOREACH (other, &resident->residency->residents, link)
-        if (are_rivals(resident, other) && other->runner.engine)
+        if (residents_are_rivals(resident, other) && other->runner.engine)
             break;
     return !resident->runner.engine && (other || resident->quantize != QUANTIZE_NONE);
 }
@@ -330,6 +301,7 @@ static int64_t tend(struct resident *resident)
     if (resident->users == 0 &&
         (resident->retired || !resident->profile || is_stray(resident) || resident_time_left(resident) == 0)) {
         resident->retired = true;
+        resident->runner.engine = NULL;
         begin_chore(resident, CHORE_FREE);
         return -1;
     }
@@ -343,7 +315,7 @@ static int64_t tend(struct resident *resident)
 int64_t residency_tend(struct residency *residency)
 {
     unpack_next(residency);
-    load_next(residency);
+    move_memory(residency);
     int64_t soonest = -1;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link) {

@@ -23,4 +23,10 @@ struct runner {
     struct state_pool *states;
     struct prompt_cache cache;
     struct batch interactive, ordinary; /* two, so that the first need not wait for the end of a long pass */
+
+    /* A change to the experts' room, which the executor makes when asked. It has the runner until `resizing` is clear.
+     */
+    uint64_t room;
+    atomic_bool resizing;
+    TAILQ_ENTRY(runner) resize_link;
 };

@@ -5,6 +5,7 @@
 #include "sched/executor.h"
 #include "sched/prepare.h"
 #include "sched/residency.h"
+#include "sched/room.h"
 
 #include <math.h>
 
@@ -32,7 +33,6 @@ struct task {
 
 struct sched {
     struct residency residency;
-    struct executor *executor;
     TAILQ_HEAD(, task) tasks;
     int task_count;
     uv_async_t wake;
@@ -101,20 +101,33 @@ static void hand_over(struct task *task)
 {
     task->stage = RUNNING;
     task->freed = task->sched->residency.freed;
-    executor_submit(task->sched->executor, &task->ticket);
+    executor_submit(task->sched->residency.executor, &task->ticket);
 }
 
-/* It goes on once another model has gone, and fails if none can. */
+static bool any_is_working(const struct sched *sched)
+{
+    const struct task *task;
+    TAILQ_FOREACH (task, &sched->tasks, link)
+        if (task->stage == RUNNING || task->stage == PREPARING || task->resident->chore == CHORE_LOAD)
+            break;
+    return task != NULL;
+}
+
+/* It goes on once another model has given up memory, or else at the cost of its own experts, or else when another
+ * request has ended. It fails only if all that are left are starved too, which frees memory for those. */
 static void feed_starved(struct task *task)
 {
     struct residency *residency = &task->sched->residency;
     struct job *job = &task->ticket.job;
-    if (task->freed != residency->freed)
-        job->fault.code = ERR_NONE;
-    else if (task->fault.code || !residency_make_room(residency))
+    bool freed = task->freed != residency->freed;
+    if (!freed && !task->fault.code &&
+        (room_for_pages(task->resident) || (job->last_resort && any_is_working(task->sched))))
+        return;
+    if (!freed && job->last_resort)
         fail(task, &job->fault);
     else
-        return;
+        job->fault.code = ERR_NONE;
+    job->last_resort |= !freed;
     job->starved = false;
     hand_over(task);
 }
@@ -127,6 +140,8 @@ static void run(struct task *task)
         resident->pinned = request->pin;
     if (!isnan(request->keep_alive))
         resident->keep_alive = request->keep_alive;
+    struct expert_status experts = engine_experts(resident->runner.engine);
+    resident->hungry = experts.room < experts.bytes.most;
     if (request->kind == REQUEST_LOAD) {
         task->stage = OVER;
         return;
@@ -147,6 +162,8 @@ static void end(struct task *task)
     TAILQ_REMOVE(&sched->tasks, task, link);
     sched->task_count--;
     resident_leave(task->resident);
+    sched->residency.freed++;
+    uv_async_send(&sched->wake);
     task->request->done(task->request, task->fault.code ? &task->fault : NULL);
     free(task);
 }
@@ -205,7 +222,7 @@ static void on_timer(uv_timer_t *timer)
 static void advance(uv_async_t *wake)
 {
     struct sched *sched = CONTAINER_OF(wake, struct sched, wake);
-    for (struct news news; executor_next_news(sched->executor, &news);)
+    for (struct news news; executor_next_news(sched->residency.executor, &news);)
         deliver(&news);
 
     struct resident *resident;
@@ -223,7 +240,7 @@ static void advance(uv_async_t *wake)
         uv_timer_stop(&sched->timer);
 
     if (sched->stopping && TAILQ_EMPTY(&sched->residency.residents)) {
-        executor_stop(sched->executor);
+        executor_stop(sched->residency.executor);
         uv_close((uv_handle_t *)&sched->wake, NULL);
         uv_close((uv_handle_t *)&sched->timer, NULL);
     }
@@ -236,8 +253,8 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
         free(sched);
         return -1;
     }
-    sched->executor = executor_start(&sched->wake);
-    if (!sched->executor) {
+    sched->residency.executor = executor_start(&sched->wake);
+    if (!sched->residency.executor) {
         sched_close(sched);
         return err_set(err, ERR_OUT_OF_MEMORY, "cannot start a thread");
     }
@@ -335,7 +352,7 @@ static struct model_status status_of(const struct resident *resident)
         .bytes = resident->account.used,
         .bytes_per_token = resident->profile ? resident->bytes_per_token : 0,
         .requests = resident->users,
-        .expert_hits = resident->runner.engine ? engine_expert_hits(resident->runner.engine) : 0,
+        .experts = resident->runner.engine ? engine_experts(resident->runner.engine) : (struct expert_status){ 0 },
     };
 }
 

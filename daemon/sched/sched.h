@@ -1,6 +1,7 @@
 /* sched.h: which models are loaded, and whose turn it is. For the loop thread. */
 #pragma once
 
+#include "engine/engine.h"
 #include "sched/device.h"
 #include "sched/request.h"
 #include "store/store.h"
@@ -36,7 +37,7 @@ struct model_status {
     int64_t time_left; /* milliseconds until it is unloaded, or -1 */
     uint64_t bytes, bytes_per_token;
     int requests;
-    uint64_t expert_hits;
+    struct expert_status experts;
 };
 
 /* The one at `index`, counting from the most recently used. False past the last. */

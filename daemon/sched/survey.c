@@ -56,8 +56,9 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     json_set_integer(summary, "bytes_per_token", (int64_t)totals.bytes_per_token);
     json_set_integer(summary, "size_bytes", (int64_t)checkpoint_bytes(profile->checkpoint));
     struct footprint state = sequence_footprint(profile->model, &cpu_tuned_sizes);
-    json_set_integer(summary, "memory_bytes",
-                     (int64_t)(engine_bytes(profile->model) + tokenizer_bytes(profile->tokenizer)));
+    struct appetite memory = engine_bytes(profile->model);
+    json_set_integer(summary, "memory_bytes", (int64_t)(memory.most + tokenizer_bytes(profile->tokenizer)));
+    json_set_integer(summary, "least_memory_bytes", (int64_t)(memory.least + tokenizer_bytes(profile->tokenizer)));
     json_set_integer(summary, "context_bytes_per_token", (int64_t)state.per_token);
     json_set_integer(summary, "sequence_bytes", (int64_t)state.per_sequence);
     json_set_integer(summary, "context_length", profile->model->context);

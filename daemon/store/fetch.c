@@ -292,12 +292,18 @@ static int check_before_downloading(struct source *source, struct err *err)
     if (check_space(source, ENTRY_WEIGHTS, err) < 0 || (downloads && preview(source, &summary, err) < 0))
         return -1;
     uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->surveyor.memory_budget;
+    uint64_t least = (uint64_t)json_integer(summary, "least_memory_bytes", 0);
     if (json_flag(summary, "needs_unpacking", false))
         watch_notice(fetch->watch,
                      "the model is unpacked when it is first loaded, which takes up to %s more of the disk",
                      size_text(needed).text);
+    else if (least > budget)
+        watch_notice(fetch->watch,
+                     "the model needs at least %s of memory and moed's budget is %s, so it will not load as it is",
+                     size_text(least).text, size_text(budget).text);
     else if (needed > budget)
-        watch_notice(fetch->watch, "the model needs %s of memory and moed's budget is %s, so it will not load as it is",
+        watch_notice(fetch->watch,
+                     "the model is %s and moed's budget is %s, so experts will be read from the disk as it runs",
                      size_text(needed).text, size_text(budget).text);
     return 0;
 }

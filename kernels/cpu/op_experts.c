@@ -22,25 +22,29 @@ static void group(struct cpu *cpu, const struct experts_op *op, int *starts)
 /* One half of every chosen expert: into `hidden`, or from there into `results`. */
 static void multiply_all(struct cpu *cpu, const struct experts_op *op, const int *starts, bool down)
 {
-    struct input from_hidden = { op->hidden, op->input.rows * op->active, op->input.spare };
+    struct devmem *const *table = (struct devmem *const *)op->table;
+    struct input from_hidden = { op->hidden, 0, op->input.spare };
+    for (int expert = 0; expert < op->experts; expert++)
+        from_hidden.rows += table[expert] ? starts[expert + 1] - starts[expert] : 0;
     struct operand in = down ? cpu_prepare(cpu, &from_hidden, &op->shape.down, 1)
                              : cpu_prepare(cpu, &op->input, (struct matrix[]){ op->shape.up, op->shape.gate }, 2);
     int count = 0;
+    size_t row = 0; /* of `hidden`, which holds only what is run now */
     for (int expert = 0; expert < op->experts; expert++) {
         size_t slot = starts[expert];
         int tokens = starts[expert + 1] - starts[expert];
-        if (tokens == 0)
+        if (tokens == 0 || !table[expert])
             continue;
         struct mlp mlp = op->shape;
-        mlp_place(&mlp, ((struct devmem **)op->table)[expert]);
-        float *hidden = (float *)op->hidden + slot * mlp.up.rows,
-              *results = (float *)op->results + slot * mlp.down.rows;
-        struct operand own = { hidden, in.rounded ? in.rounded + slot * howmany(mlp.down.cols, STEP) : NULL };
+        mlp_place(&mlp, table[expert]);
+        float *hidden = (float *)op->hidden + row * mlp.up.rows, *results = (float *)op->results + slot * mlp.down.rows;
+        struct operand own = { hidden, in.rounded ? in.rounded + row * howmany(mlp.down.cols, STEP) : NULL };
         if (down)
             cpu->products[count++] = (struct product){ mlp.down, .in = own, .y = results, tokens, 1 };
         else
             cpu->products[count++] =
                 (struct product){ mlp.up, mlp.gate, mlp.activation, in, cpu->picks + slot, hidden, tokens, 1 };
+        row += tokens;
     }
     cpu_multiply(cpu, count);
 }
@@ -63,5 +67,6 @@ void cpu_experts(struct backend *backend, const struct experts_op *op)
     group(cpu, op, starts);
     multiply_all(cpu, op, starts, false);
     multiply_all(cpu, op, starts, true);
-    cpu_each_row(cpu, op->input.rows, combine, op);
+    if (op->out)
+        cpu_each_row(cpu, op->input.rows, combine, op);
 }

@@ -50,6 +50,16 @@ def test_a_longer_prompt_goes_on_from_the_cache_and_any_other_is_still_right(cli
 
 
 @pytest.mark.parametrize("name", FORGETFUL)
+@pytest.mark.parametrize(("length", "read_again"), [(3, 1), (400, 5)])
+def test_a_repeated_prompt_is_hardly_read_again(client, name, length, read_again):
+    options = {"prompt": expected(name)["tokens"][:length], "logprobs": True, **GREEDY}
+    first = client.call("complete", model=CHECKPOINTS / name, max_tokens=300, **options)
+    again = client.call("complete", model=CHECKPOINTS / name, max_tokens=3, **options)
+    assert again["usage"]["cached_tokens"] >= length - read_again
+    assert_exact(again["logprobs"], first["logprobs"][:3])
+
+
+@pytest.mark.parametrize("name", FORGETFUL)
 def test_sequences_in_one_batch_keep_their_own_state(client, name):
     lengths = [length for length in range(5, 560, 37) if expected(name)["tokens"][length] < SPELT]
     requests = [ask_next(client, name, length) for length in lengths]
@@ -166,7 +176,7 @@ def test_copies_of_a_state_are_given_up_before_a_request_is(client, start, folde
         connection.call("complete", model=model, prompt=[length] * length, max_tokens=2)
         return connection.call("ps")[0]["ram_bytes"]
 
-    bare = run(client, 2)
+    bare = run(client, 1)
     assert run(client, 40) > bare
     assert run(start("--cpu-kernels", "reference", "--ram-budget", str(bare)).connect(), 40) == bare
 

@@ -4,6 +4,7 @@ import math
 
 import miniatures
 import pytest
+from harness import MODELS
 from miniatures import (
     CHECKPOINTS,
     FLOATS,
@@ -93,8 +94,8 @@ def test_a_mode_that_changes_nothing_is_not_claimed(client):
 
 
 def test_a_refused_change_of_mode_leaves_the_loaded_model_and_its_pin(client, start):
-    model = CHECKPOINTS / "qwen3_moe"
-    small, large = (ram_bytes(client, "qwen3_moe", mode) for mode in ("q8", "none"))
+    model = MODELS / "llama"
+    small, large = (client.call("load", model=model, quantize=mode)["ram_bytes"] for mode in ("q8", "none"))
     tight = start(
         "--ram-budget", str(client.call("inspect", model=model)["memory_bytes"] - (large - small) // 2)
     ).connect()

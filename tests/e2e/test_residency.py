@@ -20,12 +20,16 @@ def resident(client):
 
 @pytest.fixture
 def room_for_two(start, folder):
-    """A client of such a daemon, and three models of one size."""
-    models = [shutil.copytree(MODELS / "granitemoe", folder / name) for name in "abc"]
+    """A client of such a daemon, and three dense models of one size."""
+    models = [shutil.copytree(MODELS / "llama", folder / name) for name in "abc"]
     daemon = start()
-    size = daemon.connect().call("load", model=models[0])["ram_bytes"]
+    client = daemon.connect()
+    size, needed = (
+        client.call("load", model=models[0])["ram_bytes"],
+        client.call("inspect", model=models[0])["memory_bytes"],
+    )
     daemon.stop()
-    return start("--ram-budget", str(size * 5 // 2)).connect(), *models
+    return start("--ram-budget", str(needed + size * 3 // 2)).connect(), *models
 
 
 def test_the_ledger_adds_up_and_returns_to_zero(client):
@@ -50,7 +54,7 @@ def test_a_pinned_model_stays(room_for_two):
     assert client.call("load", model=a, pin=True)["expires_at"] is None
     client.call("load", model=b)
     client.call("load", model=c, pin=True)
-    assert "it needs" in client.refused("out_of_memory", "load", model=b)
+    assert "it needs at least" in client.refused("out_of_memory", "load", model=b)
     assert resident(client) == "ca"
 
 
@@ -58,6 +62,26 @@ def test_loads_at_once_all_succeed(room_for_two):
     client, *models = room_for_two
     requests = [client.send("load", model=model) for model in models * 4]
     assert [client.wait(request)["state"] for request in requests] == ["ready"] * 12
+
+
+def test_a_busy_model_finishes_and_more_work_for_it_starves_nobody(start, folder):
+    a, b = (shutil.copytree(MODELS / "llama", folder / name) for name in "ab")
+    daemon = start()
+    client = daemon.connect()
+    client.call("complete", model=a, prompt=[1], max_tokens=1)
+    alone = used(client)
+    daemon.stop()
+
+    client, options = start("--ram-budget", str(alone + 200_000)).connect(), {"prompt": [1], "ignore_eos": True}
+    client.call("load", model=a)
+    requests = [client.send("complete", model=a, max_tokens=500, **options)]
+    eventually(lambda: used(client) == alone)
+    other = client.send("complete", model=b, max_tokens=1, **options)
+    while other not in client.responses:  # so that a is never idle
+        assert len(requests) < 200
+        requests.append(client.send("complete", model=a, max_tokens=500, **options))
+        assert len(client.wait(requests[-2])["tokens"]) == 500
+    assert len(client.wait(other)["tokens"]) == 1
 
 
 def test_an_idle_model_expires(client):

@@ -28,7 +28,7 @@ static int set_up(__attribute__((unused)) void **state)
     rig.ledger = (struct ledger){ cpu_open("reference", 1), UINT64_MAX };
     rig.account.ledger = &rig.ledger;
     if (profile_open(files, PROFILE_WHOLE, &rig.profile, &err) < 0 ||
-        engine_load(rig.profile->model, &rig.account, &(struct load_watch){ 0 }, &rig.engine, &err) < 0 ||
+        engine_load(rig.profile->model, &rig.account, UINT64_MAX, &(struct load_watch){ 0 }, &rig.engine, &err) < 0 ||
         pass_new(rig.engine, &rig.passes[0], &err) < 0 || pass_new(rig.engine, &rig.passes[1], &err) < 0)
         return -1;
     rig.pool = state_pool_new(rig.profile->model, &rig.account);
@@ -57,6 +57,14 @@ static void begin(struct pass *pass, struct feed *feed)
     pass_begin(pass, feed, 1);
 }
 
+static bool advance(struct pass *pass)
+{
+    struct err err;
+    enum progress progress = pass_advance(pass, &err);
+    assert_int_not_equal(progress, PASS_FAILED);
+    return progress == PASS_FINISHED;
+}
+
 static void assert_predicts(const struct pass *pass, const struct feed *feed)
 {
     int length = feed->sequence->length;
@@ -70,10 +78,10 @@ TEST(two_passes_can_take_turns_at_every_step)
 {
     struct feed feeds[] = { { sequence_new(rig.pool), rig.tokens, 150 }, { sequence_new(rig.pool), rig.tokens, 9 } };
     begin(rig.passes[0], &feeds[0]);
-    assert_false(pass_advance(rig.passes[0])); /* out of step, so that neither could live off the other's values */
+    assert_false(advance(rig.passes[0])); /* out of step, so that neither could live off the other's values */
     begin(rig.passes[1], &feeds[1]);
     for (int turn = 0, running = 2; running > 0; turn = !turn) {
-        if (feeds[turn].sequence->length == 0 && pass_advance(rig.passes[turn])) {
+        if (feeds[turn].sequence->length == 0 && advance(rig.passes[turn])) {
             assert_predicts(rig.passes[turn], &feeds[turn]);
             running--;
         }
@@ -85,7 +93,7 @@ TEST(two_passes_can_take_turns_at_every_step)
 static void finish(struct feed *feed)
 {
     begin(rig.passes[0], feed);
-    while (!pass_advance(rig.passes[0]))
+    while (!advance(rig.passes[0]))
         continue;
     assert_predicts(rig.passes[0], feed);
 }
@@ -97,7 +105,7 @@ TEST(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing)
     finish(&(struct feed){ first, rig.tokens, 70 });
     struct feed astray = { first, rig.tokens, 100 };
     begin(rig.passes[0], &astray);
-    assert_false(pass_advance(rig.passes[0]));
+    assert_false(advance(rig.passes[0]));
 
     struct err err;
     assert_int_equal(sequence_reusable(first, rig.tokens, TOKENS), 70);
@@ -113,17 +121,18 @@ TEST(a_load_that_is_cancelled_or_finds_no_room_gives_everything_back)
     struct engine *engine;
     struct err err;
     uint64_t used = rig.ledger.used;
-    assert_int_equal(
-        engine_load(rig.profile->model, &rig.account, &(struct load_watch){ .cancelled = true }, &engine, &err), -1);
+    assert_int_equal(engine_load(rig.profile->model, &rig.account, UINT64_MAX,
+                                 &(struct load_watch){ .cancelled = true }, &engine, &err),
+                     -1);
     assert_int_equal(err.code, ERR_CANCELLED);
     for (rig.ledger.budget = used;
-         engine_load(rig.profile->model, &rig.account, &(struct load_watch){ 0 }, &engine, &err) < 0;
+         engine_load(rig.profile->model, &rig.account, UINT64_MAX, &(struct load_watch){ 0 }, &engine, &err) < 0;
          rig.ledger.budget += 10000) {
         assert_int_equal(err.code, ERR_OUT_OF_MEMORY);
         assert_int_equal(rig.ledger.used, used);
     }
     engine_free(engine);
-    assert_true(rig.ledger.budget - used <= engine_bytes(rig.profile->model));
+    assert_true(rig.ledger.budget - used <= engine_bytes(rig.profile->model).most);
     rig.ledger.budget = UINT64_MAX;
 }
 

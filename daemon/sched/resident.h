@@ -1,0 +1,62 @@
+/* resident.h: a model that is in memory or on its way there, and the list of them. For the loop thread. */
+#pragma once
+
+#include "sched/executor.h"
+#include "store/store.h"
+
+enum chore { CHORE_NONE, CHORE_OPEN, CHORE_UNPACK, CHORE_LOAD, CHORE_RESIZE, CHORE_FREE };
+
+struct resident {
+    TAILQ_ENTRY(resident) link;
+    struct residency *residency;
+    struct located located;
+    enum quantize quantize;
+    struct account account;
+
+    /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
+    struct profile *profile;
+    uint64_t stamp; /* of a local model's files when they were opened */
+    uint64_t bytes_per_token;
+    struct runner runner;
+
+    int users;          /* requests that are using it or waiting for it */
+    bool wants_weights; /* one of them is waiting for those */
+    uint64_t place;     /* in the line for that, or 0 */
+    bool hungry;        /* it has begun a request without room for all its experts */
+    bool pinned;
+    double keep_alive;
+    uint64_t idle_since; /* by uv_now() */
+    bool retired;        /* it takes no new users, and goes with the last */
+    struct err fault;    /* why it could not be opened or loaded */
+
+    /* What a worker is doing for it, and the result. */
+    enum chore chore;
+    uv_work_t work;
+    struct unpacking unpacking;
+    uint64_t grant; /* the bytes to load with */
+    struct load_watch watch;
+    struct profile *opened;
+    struct engine *loaded;
+    struct err failure;
+};
+
+struct residency {
+    uv_loop_t *loop;
+    uv_async_t *changed; /* signalled when a chore ends */
+    struct executor *executor;
+    struct ledger ledger;
+    uint64_t places; /* given out */
+    uint64_t freed;  /* counts the times that a model has gone or shrunk, or a request ended */
+    TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
+};
+
+static inline bool resident_serves(const struct resident *resident, const char *key)
+{
+    return !resident->retired && strcmp(resident->located.key, key) == 0;
+}
+
+/* The same model, quantized in another way. Only one of the two will stay. */
+static inline bool residents_are_rivals(const struct resident *a, const struct resident *b)
+{
+    return a != b && !a->retired && resident_serves(b, a->located.key);
+}

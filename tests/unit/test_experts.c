@@ -1,0 +1,185 @@
+/* Experts as a cache: passes that share few slots while those are resized, and reads and allocations that fail. Every
+ * result is held against transformers'. */
+#include "tests/unit/support.h"
+
+#include "engine/engine.h"
+#include "engine/sampler.h"
+#include "kernels/cpu/cpu.h"
+#include "sched/profile.h"
+
+#include <math.h>
+
+enum { TOKENS = 120 };
+
+struct rig {
+    struct ledger ledger;
+    struct account account;
+    struct profile *profile;
+    struct engine *engine;
+    struct state_pool *pool;
+    struct json_object *expected;
+    int32_t tokens[TOKENS];
+};
+
+static void open_rig(struct rig *rig, const char *name)
+{
+    AUTO_FREE char *folder = xformat("tests/fixtures/checkpoints/%s", name);
+    AUTO_FREE char *results = xformat("checkpoints/%s.json", name);
+    AUTO(fileset) *files = fileset_of_folder(folder);
+    struct err err;
+    *rig =
+        (struct rig){ { cpu_open("reference", 1), UINT64_MAX }, { &rig->ledger }, .expected = fixture_json(results) };
+    assert_ok(profile_open(files, PROFILE_WHOLE, &rig->profile, &err), err);
+    assert_ok(engine_load(rig->profile->model, &rig->account, 0, &(struct load_watch){ 0 }, &rig->engine, &err), err);
+    rig->pool = state_pool_new(rig->profile->model, &rig->account);
+    for (size_t i = 0; i < TOKENS; i++)
+        rig->tokens[i] = json_object_get_int(json_item(json_get(rig->expected, "tokens"), i));
+}
+
+static void close_rig(struct rig *rig)
+{
+    state_pool_free(rig->pool);
+    engine_free(rig->engine);
+    assert_int_equal(rig->ledger.used, 0);
+    profile_free(rig->profile);
+    json_object_put(rig->expected);
+    rig->ledger.backend->close(rig->ledger.backend);
+}
+
+/* A pass that works through the tokens again and again. */
+struct reader {
+    struct pass *pass;
+    struct feed feed;
+    int finished;
+};
+
+static void begin(struct rig *rig, struct reader *reader, int count, bool afresh)
+{
+    struct err err;
+    struct sequence *sequence = reader->feed.sequence;
+    if (!reader->pass)
+        assert_ok(pass_new(rig->engine, &reader->pass, &err), err);
+    if (afresh || sequence->length + count >= TOKENS) {
+        sequence_free(sequence);
+        sequence = sequence_new(rig->pool);
+    }
+    reader->feed = (struct feed){ sequence, rig->tokens + sequence->length, count };
+    assert_ok(sequence_reserve(sequence, count, &err), err);
+    pass_begin(reader->pass, &reader->feed, 1);
+}
+
+static enum progress advance(struct rig *rig, struct reader *reader, struct err *err)
+{
+    enum progress progress = pass_advance(reader->pass, err);
+    if (progress != PASS_FINISHED)
+        return progress;
+    int length = reader->feed.sequence->length;
+    pass_predict(reader->pass, &(int32_t){ reader->feed.count - 1 }, 1);
+    const float *logits = pass_logits(reader->pass, 0);
+    double got = logits[rig->tokens[length]] - logits_normalizer(logits, rig->profile->model->vocabulary);
+    assert_true(fabs(got - json_object_get_double(json_item(json_get(rig->expected, "logprobs"), length - 1))) < 2e-4);
+    reader->finished++;
+    return progress;
+}
+
+static void end(struct reader *reader)
+{
+    pass_free(reader->pass);
+    sequence_free(reader->feed.sequence);
+}
+
+TEST(passes_share_any_number_of_slots_in_any_order)
+{
+    static const char *const names[] = { "gpt_oss-mxfp4", "nemotron_h_omni-modelopt-fp8", "nemotron_h",
+                                         "mimo_v2-mxfp4" };
+    uint64_t seed = 1;
+    for (size_t i = 0; i < COUNT(names); i++) {
+        struct rig rig;
+        struct reader readers[3] = { { 0 } };
+        struct err err;
+        open_rig(&rig, names[i]);
+        for (size_t j = 0; j < COUNT(readers); j++)
+            begin(&rig, &readers[j], 30, true);
+        while (readers[0].finished + readers[1].finished + readers[2].finished < 60) {
+            struct reader *reader = &readers[random_below(&seed, COUNT(readers))];
+            size_t event = random_below(&seed, 60);
+            if (event < 3) { /* at times with too little on the ledger to grow */
+                rig.ledger.budget = event ? UINT64_MAX : rig.ledger.used;
+                engine_resize(rig.engine, random_below(&seed, engine_experts(rig.engine).bytes.most * 5 / 4));
+                rig.ledger.budget = UINT64_MAX;
+            }
+            enum progress progress = advance(&rig, reader, &err);
+            assert_int_not_equal(progress, PASS_FAILED);
+            if (progress == PASS_FINISHED || event == 3)
+                begin(&rig, reader, random_below(&seed, 3) ? 1 : 20, progress != PASS_FINISHED);
+        }
+        assert_true(engine_experts(rig.engine).hits > 0 && engine_experts(rig.engine).misses > 0);
+        for (size_t j = 0; j < COUNT(readers); j++)
+            end(&readers[j]);
+        close_rig(&rig);
+    }
+}
+
+static enum progress run(struct rig *rig, struct reader *reader, int count, bool afresh, struct err *err)
+{
+    enum progress progress;
+    begin(rig, reader, count, afresh);
+    while ((progress = advance(rig, reader, err)) <= PASS_WAITING)
+        continue;
+    return progress;
+}
+
+TEST(a_read_that_fails_leaves_no_half_expert_behind)
+{
+    struct rig rig;
+    struct reader reader = { 0 };
+    struct err err;
+    open_rig(&rig, "nemotron_h");
+    int failures = 0;
+    for (int expert = 0; expert < 9; expert++) {
+        AUTO_FREE char *name = xformat("backbone.layers.1.mixer.experts.%d.down_proj.weight", expert);
+        struct tensor *tensor = (struct tensor *)checkpoint_find(rig.profile->checkpoint, name);
+        engine_resize(rig.engine, 0);
+        engine_resize(rig.engine, UINT64_MAX);
+        tensor->offset += 1 << 30;
+        if (run(&rig, &reader, 100, true, &err) == PASS_FAILED) {
+            assert_non_null(strstr(err.msg, name));
+            failures++;
+        }
+        tensor->offset -= 1 << 30;
+        assert_int_equal(run(&rig, &reader, 100, true, &err), PASS_FINISHED);
+    }
+    assert_true(failures >= 5); /* two may have been there, and two never chosen */
+    end(&reader);
+    close_rig(&rig);
+}
+
+TEST(what_was_last_used_outlasts_a_shrinking)
+{
+    struct rig rig;
+    struct reader reader = { 0 };
+    struct err err;
+    open_rig(&rig, "nemotron_h"); /* one mixture, with 3 of 9 experts for a token */
+    uint64_t all = engine_experts(rig.engine).bytes.most;
+    engine_resize(rig.engine, all / 9 * 3);
+    engine_resize(rig.engine, all / 9 * 8);
+    run(&rig, &reader, 100, true, &err);
+    run(&rig, &reader, 1, true, &err);
+    engine_resize(rig.engine, all / 9 * 3);
+    assert_int_equal(engine_experts(rig.engine).room, all / 9 * 3);
+    uint64_t misses = engine_experts(rig.engine).misses;
+    run(&rig, &reader, 1, true, &err);
+    assert_int_equal(engine_experts(rig.engine).misses, misses);
+    end(&reader);
+    close_rig(&rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(passes_share_any_number_of_slots_in_any_order),
+        cmocka_unit_test(a_read_that_fails_leaves_no_half_expert_behind),
+        cmocka_unit_test(what_was_last_used_outlasts_a_shrinking),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
