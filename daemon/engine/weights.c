@@ -42,7 +42,7 @@ int weights_resize(struct weights *weights, uint64_t expert_room, struct err *er
             continue;
         /* What one block's rounding leaves over goes to those after it. */
         int least = expert_least_slots(table->mixture), others = table->mixture->count - least;
-        int slots = others ? (int)((unsigned __int128)room * others / wanted) : 0;
+        int slots = wanted ? (int)(room * others / wanted) : 0;
         room -= slots * table->expert_bytes;
         wanted -= others * table->expert_bytes;
         if (status == 0)

@@ -13,10 +13,10 @@ void config_refuse(struct builder *builder, const char *key, struct json_object 
 int config_size(struct builder *builder, const char *key, int fallback, int most)
 {
     struct json_object *value = json_get(builder->config, key);
-    int64_t size = json_integer(builder->config, key, 0);
+    double size = json_is_number(value) ? json_object_get_double(value) : 0;
     if (!value && fallback != REQUIRED)
         return fallback;
-    if (size >= 1 && size <= most)
+    if (size >= 1 && size <= most && size == (int)size)
         return (int)size;
     AUTO_FREE char *wanted = xformat("a whole number from 1 to %d", most);
     config_refuse(builder, key, value, wanted);

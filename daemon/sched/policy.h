@@ -13,8 +13,8 @@ struct holder {
     bool leaving;
 
     /* The verdict. One that is busy goes when its requests have ended. */
-    uint64_t shed;
     bool evict;
+    uint64_t shed;
 };
 
 struct plan {

@@ -97,6 +97,7 @@ ABSURD = [
     ("nemotron_h", "n_groups", 0),
     ("nemotron_h", "n_groups", 4),
     ("nemotron_h", "conv_kernel", 0),
+    ("nemotron_h", "conv_kernel", 3.5),
     ("nemotron_h", "ssm_state_size", 2**40),
     ("nemotron_h", "mamba_num_heads", 2**31),
     ("nemotron_h", "n_group", 2),
@@ -225,3 +226,9 @@ def test_a_file_that_ends_in_zeros_is_an_unfinished_download(client, folder):
     model = copy("qwen3_moe", folder / "model")
     edit_tensor(model, "model.norm.weight", lambda each: each | {"data": bytes(len(each["data"]))})
     assert "not downloaded to its end" in refusal(client, model)
+
+
+def test_a_size_may_be_written_with_a_point(client, folder):
+    model = copy("nemotron_h", folder / "model")
+    edit_json(model / "config.json", lambda config: config.update(hidden_size=28.0))
+    assert_scores(client, "nemotron_h", model)
