@@ -1,48 +1,11 @@
 #include "sched/device.h"
 
+#include "base/headroom.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/str.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/selfcheck.h"
-
-#include <stdio.h>
-#include <uv.h>
-
-/* The rest of the first line that starts with `prefix`, to be freed; or NULL. */
-static char *line_after(const char *path, const char *prefix)
-{
-    FILE *file = fopen(path, "re");
-    char line[4096], *rest = NULL;
-    while (file && !rest && fgets(line, sizeof line, file))
-        if (starts_with(line, prefix))
-            rest = xstrndup(line + strlen(prefix), strcspn(line + strlen(prefix), "\n"));
-    if (file)
-        fclose(file);
-    return rest;
-}
-
-static uint64_t lower_limit(uint64_t limit, uint64_t other)
-{
-    return other ? MIN(limit, other) : limit;
-}
-
-/* Before 1.45, libuv counts the page cache as used, and knows only the first version of cgroups. */
-static uint64_t usable_memory(void)
-{
-    AUTO_FREE char *available = line_after("/proc/meminfo", "MemAvailable:");
-    uint64_t bytes = available ? strtoull(available, NULL, 10) << 10 : uv_get_free_memory();
-    bytes = lower_limit(bytes, uv_get_constrained_memory());
-
-    AUTO_FREE char *group = line_after("/proc/self/cgroup", "0::");
-    for (char *end = group ? group + strlen(group) : NULL; end; end = strrchr(group, '/')) {
-        *end = 0;
-        AUTO_FREE char *path = xformat("/sys/fs/cgroup%s/memory.max", group);
-        AUTO_FREE char *limit = line_after(path, "");
-        bytes = lower_limit(bytes, limit ? strtoull(limit, NULL, 10) : 0); /* "max" reads as 0 */
-    }
-    return bytes;
-}
 
 static bool computes_properly(const char *tier)
 {
@@ -83,6 +46,6 @@ int device_open(const struct device_options *options, struct ledger *ret, struct
     ret->backend = cpu_open(tier, threads);
     if (!ret->backend)
         return err_set(err, ERR_OUT_OF_MEMORY, "cannot start %d threads; lower --threads", threads);
-    ret->budget = options->ram_budget ? options->ram_budget : usable_memory() / 10 * 9;
+    ret->budget = options->ram_budget ? options->ram_budget : headroom_bytes("") / 10 * 9;
     return 0;
 }
