@@ -8,61 +8,29 @@ Needs only msgpack.
 import argparse
 import json
 import math
-import socket
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import msgpack
+from rpc import Model, served
 
 MODES = ["q8", "q8-trunk", "q4", "q4-trunk"]
 PROMPT, DRAWS, TEXTS = 32, 128, 16  # the tokens of a prompt, those drawn after it, and how many prompts
 TOLERANCE = 0.01
 
 
-class Model:
-    def __init__(self, connection: socket.socket, folder: Path) -> None:
-        self.connection, self.folder, self.unpacker = connection, str(folder.resolve()), msgpack.Unpacker()
-
-    def call(self, method: str, **options: Any) -> Any:
-        self.connection.sendall(msgpack.packb([0, 1, method, [{"model": self.folder} | options]]))
-        while (response := next(self.unpacker, None)) is None:
-            self.unpacker.feed(self.connection.recv(1 << 16) or sys.exit("moed closed the connection"))
-        if response[2]:
-            sys.exit(response[2][1])
-        return response[3]
-
-    def perplexity(self, windows: list[list[int]]) -> float:
-        return perplexity([self.call("score", prompt=window)["logprobs"] for window in windows])
-
-    def draw(self, prompt: list[int], seed: int) -> list[int]:
-        """The prompt, and then tokens from the model's own distribution, with nothing cut from it."""
-        plain = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1, "ignore_eos": True}
-        return prompt + list(self.call("complete", prompt=prompt, max_tokens=DRAWS, seed=seed, **plain)["tokens"])
-
-    def score_draws(self, texts: list[list[int]]) -> list[float]:
-        return [score for text in texts for score in self.call("score", prompt=text)["logprobs"][-DRAWS:]]
+def perplexity_of(model: Model, windows: list[list[int]]) -> float:
+    return perplexity([model.call("score", prompt=window)["logprobs"] for window in windows])
 
 
-@contextmanager
-def served(moed: list[str], folder: Path) -> Iterator[Model]:
-    with tempfile.TemporaryDirectory() as home, socket.socket(socket.AF_UNIX) as connection:
-        path = f"{home}/moed.sock"
-        with subprocess.Popen([*moed, "--home", home, "--socket", path]) as daemon:
-            try:
-                while connection.connect_ex(path):
-                    if daemon.poll() is not None:
-                        sys.exit("moed did not start")
-                    time.sleep(0.05)
-                yield Model(connection, folder)
-            finally:
-                daemon.terminate()
+def draw(model: Model, prompt: list[int], seed: int) -> list[int]:
+    """The prompt, and then tokens from the model's own distribution, with nothing cut from it."""
+    plain = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1, "ignore_eos": True}
+    return prompt + list(model.call("complete", prompt=prompt, max_tokens=DRAWS, seed=seed, **plain)["tokens"])
+
+
+def score_draws(model: Model, texts: list[list[int]]) -> list[float]:
+    return [score for text in texts for score in model.call("score", prompt=text)["logprobs"][-DRAWS:]]
 
 
 def perplexity(scores: list[list[float]]) -> float:
@@ -89,18 +57,18 @@ def main() -> None:
     windows, wanted = [each["tokens"] for each in reference], perplexity([each["logprobs"] for each in reference])
 
     with served(moed, args.model) as model:
-        size, got = model.call("load")["ram_bytes"], model.perplexity(windows)
+        size, got = model.call("load")["ram_bytes"], perplexity_of(model, windows)
         figures = f"perplexity {got:.3f}, the reference's {wanted:.3f} ({got / wanted - 1:+.2%})"
         print(f"as stored: {size / 1e9:.2f} GB, {figures}", flush=True)
         tokens = [token for window in windows for token in window]
         starts = range(0, len(tokens) - PROMPT, len(tokens) // TEXTS) if modes else []
-        texts = [model.draw(tokens[start : start + PROMPT], start) for start in starts]
-        exact = model.score_draws(texts)
+        texts = [draw(model, tokens[start : start + PROMPT], start) for start in starts]
+        exact = score_draws(model, texts)
     for mode in modes:
         with served(moed, args.model) as model:
             size = model.call("load", quantize=mode)["ram_bytes"]
-            figures = divergence(exact, model.score_draws(texts))
-            print(f"{mode}: {size / 1e9:.2f} GB, perplexity {model.perplexity(windows):.3f}, {figures}", flush=True)
+            figures = divergence(exact, score_draws(model, texts))
+            print(f"{mode}: {size / 1e9:.2f} GB, perplexity {perplexity_of(model, windows):.3f}, {figures}", flush=True)
     if not abs(got / wanted - 1) <= TOLERANCE:
         sys.exit(f"the perplexity is not within {TOLERANCE:.0%} of the reference's")
 
