@@ -6,6 +6,7 @@ PYTHON ?= /usr/bin/python3
 MODEL ?= hf.co/ibm-granite/granite-3.1-1b-a400m-instruct
 PROMPT ?= In two sentences, what is a mixture-of-experts model?
 FUZZ_SECONDS ?= 10
+SOAK_MINUTES ?= 20
 CFLAGS ?= -O2 -g
 
 PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev libjson-c-dev libcurl4-openssl-dev \
@@ -50,12 +51,12 @@ ifeq ($(filter deps clean,$(MAKECMDGOALS)),)
 MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 build = @:
 all: $(BUILD)/moed $(BUILD)/moe
-test-programs: all $(UNIT_TESTS)
+test-programs: all $(UNIT_TESTS) $(BUILD)/tests/sim/test_schedules
 else
 build = @$(MAKE) --no-print-directory -j$(shell nproc) $@
 endif
 
-.PHONY: all deps run test test-programs fuzz fuzzers lint format install uninstall clean help
+.PHONY: all deps run test test-programs soak soak-one fuzz fuzzers lint format install uninstall clean help
 .SECONDARY:
 
 all: ## build build/moed and build/moe
@@ -73,9 +74,19 @@ run: all ## pull MODEL and answer PROMPT
 	$(BUILD)/moe run "$$MODEL" "$$PROMPT"
 export MODEL PROMPT
 
+PYTEST = MOE_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS=suppressions=$(abspath tests/tsan.supp) \
+	$(PYTHON) -m pytest -q -p no:cacheprovider
+
 test: test-programs ## run the unit and end-to-end tests
-	MOE_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS=suppressions=$(abspath tests/tsan.supp) \
-		$(PYTHON) -m pytest -q -p no:cacheprovider tests $(PYTEST_FLAGS)
+	$(PYTEST) tests $(PYTEST_FLAGS)
+
+soak: ## crowd three daemons at once for SOAK_MINUTES: a plain one, and two with sanitizers (needs clang)
+	$(MAKE) BUILD=$(BUILD)/asan CC=clang SANITIZE=address,undefined soak-one & address=$$!; \
+	$(MAKE) BUILD=$(BUILD)/tsan CC=clang SANITIZE=thread soak-one & thread=$$!; \
+	$(MAKE) soak-one; plain=$$?; wait $$address; address=$$?; wait $$thread && test $$plain$$address = 00
+
+soak-one: all
+	SOAK_SECONDS=$$((60 * $(SOAK_MINUTES))) $(PYTEST) -s tests/e2e/test_soak.py
 
 fuzz: ## fuzz each parser for FUZZ_SECONDS (needs clang)
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g' SANITIZE=fuzzer-no-link,address,undefined fuzzers
@@ -132,6 +143,11 @@ $(BUILD)/moe: $(BUILD)/obj/client/main.o $(BUILD)/libclient.a
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(ARCHIVES)
 	@mkdir -p $(@D)
 	@$(LINK) $(call libs,$(DAEMON_LIBS) libedit cmocka)
+
+# Its own objects come first, and so stand in for those of the archive and of libuv.
+$(BUILD)/tests/sim/test_schedules: $(call objects,tests/sim) $(TEST_SUPPORT) $(BUILD)/libdaemon.a
+	@mkdir -p $(@D)
+	@$(LINK) $(call libs,$(DAEMON_LIBS) cmocka)
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVES)
 	@mkdir -p $(@D)

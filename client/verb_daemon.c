@@ -14,6 +14,8 @@ static char *until(const struct json_object *model)
     if (member(model, "expires_at"))
         return left > 0 ? formatted("%s from now", units_roughly(left).text) : formatted("Expiring");
     return formatted("%s", same(text_at(model, "state"), "loading")   ? "Loading..."
+                           : same(text_at(model, "state"), "waiting") ? "Waiting for memory"
+                           : same(text_at(model, "state"), "leaving") ? "Its requests end"
                            : is_set(model, "pinned")                  ? "Forever (pinned)"
                            : integer_at(model, "active_requests") > 0 ? "In use"
                                                                       : "Forever");
@@ -38,9 +40,11 @@ static void print_loaded(const struct json_object *models)
         double ram = number_at(model, "ram_bytes"), vram = number_at(model, "vram_bytes");
         AUTO_FREE char *end = until(model);
         AUTO_FREE char *experts = describe_experts(model);
-        table_add(table, text_at(model, "model"), vram > 0 ? "cuda" : "cpu",
-                  same(text_at(model, "state"), "tokenizer") ? "tokenizer" : "completion", end,
-                  units_bytes(ram + vram).text, text_at(model, "active_requests"), text_at(model, "quantize"), experts);
+        const char *state = text_at(model, "state");
+        bool weightless = same(state, "tokenizer") || same(state, "cache");
+        AUTO_FREE char *memory = formatted(weightless ? "%s (%s only)" : "%s", units_bytes(ram + vram).text, state);
+        table_add(table, text_at(model, "model"), vram > 0 ? "cuda" : "cpu", weightless ? state : "completion", end,
+                  memory, text_at(model, "active_requests"), text_at(model, "quantize"), experts);
         partial |= number_at(model, "expert_cache_bytes") < number_at(model, "expert_bytes");
         quantized |= !same(text_at(model, "quantize"), "none");
     }

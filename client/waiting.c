@@ -13,7 +13,10 @@ void waiting_hear(struct waiting *waiting, const struct json_object *delta)
 {
     struct meter *meter = &waiting->meter;
     const struct json_object *progress = member(delta, "progress");
-    if (progress) {
+    if (progress && same(text_at(progress, "stage"), "memory")) {
+        *meter = (struct meter){ 0 };
+        waiting->doing = "Waiting for memory that other requests are using";
+    } else if (progress) {
         bool unpacking = same(text_at(progress, "stage"), "unpack");
         bool loading = unpacking || same(text_at(progress, "stage"), "load");
         double total = number_at(progress, "total");

@@ -218,6 +218,7 @@ struct backend {
     const char *device;  /* "cpu" */
     const char *kernels; /* "avx512" */
     int threads;
+    uint64_t stride; /* multiply-adds that take it some 30 ms: a step that can be cut is cut to this */
 
     void (*close)(struct backend *backend);
 

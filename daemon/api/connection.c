@@ -16,6 +16,7 @@ struct connection {
     uv_shutdown_t shutdown;
     LIST_ENTRY(connection) link;
     struct connections *all;
+    uint64_t number;
     struct wire_reader reader;
     LIST_HEAD(, rpc_call) calls; /* those that are owed an answer */
     int call_count;
@@ -229,7 +230,8 @@ static void handle(struct connection *connection, struct json_object **owned, co
         return;
     }
     struct rpc_call *rpc = xcalloc(1, sizeof *rpc);
-    rpc->call = (struct call){ connection->all->services, { options }, .transport = &transport };
+    rpc->call =
+        (struct call){ connection->all->services, { options }, .client = connection->number, .transport = &transport };
     rpc->connection = connection;
     rpc->id = (uint32_t)id;
     rpc->silent = silent;
@@ -293,6 +295,7 @@ void connections_accept(struct connections *connections, uv_stream_t *listener)
     struct connection *connection = xcalloc(1, sizeof *connection);
     uv_stream_t *stream = (uv_stream_t *)&connection->pipe;
     connection->all = connections;
+    connection->number = ++connections->accepted;
     uv_pipe_init(listener->loop, &connection->pipe, 0);
     LIST_INSERT_HEAD(&connections->each, connection, link);
     if (++connections->count == MAX_CONNECTIONS + 1)

@@ -9,6 +9,7 @@ struct connections {
     struct services *services;
     LIST_HEAD(, connection) each;
     int count;
+    uint64_t accepted;
     size_t held; /* the memory of the messages of open calls */
 };
 

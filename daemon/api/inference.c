@@ -182,6 +182,7 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     AUTO_FREE struct pending *pending = xcalloc(1, sizeof *pending);
     *pending = (struct pending){ *decoded, call };
     struct request *request = &pending->request;
+    request->client = call->client;
     request->on_growth = on_growth;
     request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
     request->done = on_done;

@@ -11,6 +11,7 @@ struct json_object *status_row(struct model_status model)
              model.time_left < 0 ? NULL : json_object_new_int64(time(NULL) + howmany(model.time_left, 1000)));
     json_set_integer(row, "ram_bytes", (int64_t)model.bytes);
     json_set_integer(row, "vram_bytes", 0);
+    json_set_integer(row, "context_bytes", (int64_t)model.context_bytes);
     json_set_integer(row, "bytes_per_token", (int64_t)model.bytes_per_token);
     json_set_integer(row, "active_requests", model.requests);
     json_set_integer(row, "expert_hits", (int64_t)model.experts.hits);

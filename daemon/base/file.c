@@ -45,6 +45,12 @@ int file_write_at(int fd, struct str bytes, uint64_t offset, struct err *err)
     return 0;
 }
 
+uint64_t file_written_at(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+}
+
 uint64_t file_free_bytes(const char *path)
 {
     struct statvfs disk;

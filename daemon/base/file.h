@@ -26,3 +26,6 @@ MUST_USE int file_make_folders(const char *path, struct err *err);
 
 /* Whether a name from outside stays inside its folder: relative, with no empty, "." or ".." segment. */
 bool file_name_is_safe(const char *name);
+
+/* In nanoseconds; 0 if it cannot be told. */
+uint64_t file_written_at(int fd);

@@ -32,6 +32,7 @@ static int add_file(struct checkpoint *checkpoint, const struct fileset *files, 
     checkpoint->fds[checkpoint->file_count++] = fd;
     checkpoint->bytes += size;
 
+    uint64_t written_at = file_written_at(fd);
     struct tensor *tensors;
     size_t count;
     if (safetensors_list(fd, size, &checkpoint->arena, &tensors, &count, err) < 0)
@@ -40,6 +41,7 @@ static int add_file(struct checkpoint *checkpoint, const struct fileset *files, 
     GROW(checkpoint->tensors, checkpoint->capacity, checkpoint->count + count);
     for (size_t i = 0; i < count; i++) {
         tensors[i].file = file;
+        tensors[i].written_at = written_at;
         if (!index || strcmp(json_text(index, tensors[i].name, ""), name) == 0)
             checkpoint->tensors[checkpoint->count++] = &tensors[i];
     }

@@ -11,4 +11,5 @@ struct tensor {
     int rank;
     int64_t shape[MAX_RANK];
     uint64_t offset, size; /* bytes, in the file */
+    uint64_t written_at;   /* the file's, when it was listed */
 };

@@ -29,7 +29,8 @@ static size_t scratch_bytes(const struct model *model)
 
 static uint64_t fixed_bytes(const struct model *model)
 {
-    return weights_trunk_bytes(model) + scratch_bytes(model) + pass_bytes(model);
+    return weights_trunk_bytes(model) + scratch_bytes(model) +
+           pass_bytes(model, BATCH_MAX_ROWS + HALF_PASS_ROWS + SHORT_PASS_ROWS);
 }
 
 struct appetite engine_bytes(const struct model *model)

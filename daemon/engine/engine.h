@@ -7,7 +7,10 @@
 
 struct engine;
 
-/* The memory that engine_load() and one pass can take: with the fewest experts, and with all. Sequences take more. */
+enum { SHORT_PASS_ROWS = 64, HALF_PASS_ROWS = BATCH_MAX_ROWS / 2 };
+
+/* The memory that engine_load() and a full, a half and a short pass can take: with the fewest experts, and with all.
+ * Sequences take more. */
 struct appetite engine_bytes(const struct model *model);
 
 /* Takes up to `room` of that. Blocks while it reads the weights. The model and the account are borrowed. */
@@ -19,7 +22,7 @@ DEFINE_AUTO(engine, engine_free);
 struct expert_status {
     uint64_t room;         /* the bytes that it has for experts */
     struct appetite bytes; /* and could have */
-    uint64_t hits, misses; /* how often a row found the expert that it chose in memory, and did not */
+    uint64_t hits, misses; /* of rows' choices */
 };
 
 /* Any thread may ask. */
@@ -39,19 +42,23 @@ struct feed {
  * while other passes run, or be left, after which its sequences can be forked or freed but not fed. */
 struct pass;
 
-MUST_USE int pass_new(struct engine *engine, struct pass **ret, struct err *err);
+/* For batches of up to `rows`: a multiple of 16, to BATCH_MAX_ROWS. */
+MUST_USE int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err);
 void pass_free(struct pass *pass); /* accepts NULL */
 
-/* Starts it on a new batch. Feeds are borrowed, of distinct sequences, and have at most BATCH_MAX_ROWS rows in all. */
+/* Starts it on a new batch. Feeds are borrowed, and of distinct sequences. */
 void pass_begin(struct pass *pass, const struct feed *feeds, int count);
 
 enum progress { PASS_GOING, PASS_WAITING, PASS_FAILED, PASS_FINISHED };
 
-/* Runs one step: a block, or in a mixture its router or some of its experts. It waits for the disk only a moment. After
- * the last step it adds the tokens to their sequences. One that has failed must be left. */
+/* Runs one step: a block, or a part of one that is long. It waits for the disk only a moment. After the last step it
+ * adds the tokens to their sequences. One that has failed must be left. */
 enum progress pass_advance(struct pass *pass, struct err *err);
 
-/* Lets go of the experts that it was waiting for. */
+/* Whether it is amid a block's experts, and so keeps slots that another pass may be waiting for. */
+bool pass_holds_experts(const struct pass *pass);
+
+/* Lets go of those. */
 void pass_leave(struct pass *pass);
 
 enum { HEAD_MAX_ROWS = 24 };

@@ -20,18 +20,20 @@ struct engine {
 struct pass {
     struct engine *engine;
     struct allocation memory;
-    struct devmem *x, *normed; /* [BATCH_MAX_ROWS][width] */
+    int capacity;              /* in rows */
+    struct devmem *x, *normed; /* [capacity][width] */
     struct devmem *carried;    /* what one step of a block leaves for the next, beside `normed` */
 
     const struct feed *feeds;
     int feed_count, rows;
     int block, step;        /* that come next */
+    int rows_done;          /* by a step that takes a few at a time */
     struct rounds rounds;   /* under way if any are left */
     struct choice *choices; /* on the host, for those */
 };
 
 /* The size of a pass's memory. */
-size_t pass_bytes(const struct model *model);
+size_t pass_bytes(const struct model *model, int rows);
 
 /* One step of a pass. */
 struct turn {

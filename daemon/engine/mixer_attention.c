@@ -117,9 +117,9 @@ static struct footprint footprint(const struct backend *backend, const struct bl
     uint64_t page = backend->page_bytes(backend, &block->attention.heads);
     int window = block->attention.window, spanned = howmany(window, PAGE_POSITIONS) + 1;
     if (!window)
-        return (struct footprint){ page / PAGE_POSITIONS, page };
-    return (struct footprint){ 0,
-                               page * ((1 + MARK_COUNT) * spanned + (WINDOW_SLACK + BATCH_MAX_ROWS) / PAGE_POSITIONS) };
+        return (struct footprint){ page / PAGE_POSITIONS, page, page };
+    int most = (1 + MARK_COUNT) * spanned + (WINDOW_SLACK + BATCH_MAX_ROWS) / PAGE_POSITIONS;
+    return (struct footprint){ 0, page * most, page };
 }
 
 static struct needs needs(const struct model *model, const struct block *block)
@@ -130,19 +130,39 @@ static struct needs needs(const struct model *model, const struct block *block)
                            spare_bytes(heads->queries * heads->value_size) };
 }
 
+/* The work grows with the context, so a step takes only as many of the batch's rows as make a stride, in whole groups.
+ * Narrows the turn to those, and returns how many spans they are. */
+static int take_rows(struct turn *turn, struct span *spans)
+{
+    enum { GROUP = 16 };
+    struct pass *pass = turn->pass;
+    const struct attention *attention = &turn->block->attention;
+    uint64_t per_key = (uint64_t)attention->heads.queries * (attention->heads.key_size + attention->heads.value_size);
+    int64_t keys_left = (int64_t)(pass->engine->backend->stride / per_key);
+    int skipped = pass->rows_done, rows = 0, count = 0;
+    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++) {
+        const struct pages *pages = feed->sequence->states[pass->block];
+        int first = MIN(skipped, feed->count), next = first, length = feed->sequence->length;
+        skipped -= first;
+        for (; next < feed->count && (keys_left >= 0 || rows % GROUP); next++, rows++)
+            keys_left -= MIN(length + next + 1, attention->window ?: INT_MAX);
+        if (next > first)
+            spans[count++] = (struct span){ next - first, length + first, pages->addresses };
+    }
+    turn->input.x = devmem_at(turn->input.x, (size_t)pass->rows_done * pass->engine->model->width * sizeof(float));
+    turn->input.rows = rows;
+    turn->again = pass->rows_done + rows < pass->rows;
+    pass->rows_done = turn->again ? pass->rows_done + rows : 0;
+    return count;
+}
+
 static void run(struct turn *turn)
 {
-    const struct pass *pass = turn->pass;
-    const struct weights *weights = pass->engine->weights;
+    const struct weights *weights = turn->pass->engine->weights;
     const struct attention *attention = &turn->block->attention;
-    struct backend *backend = pass->engine->backend;
-
+    struct backend *backend = turn->pass->engine->backend;
     struct span spans[BATCH_MAX_ROWS];
-    for (int i = 0; i < pass->feed_count; i++) {
-        const struct sequence *sequence = pass->feeds[i].sequence;
-        const struct pages *pages = sequence->states[pass->block];
-        spans[i] = (struct span){ pass->feeds[i].count, sequence->length, pages->addresses };
-    }
+    int span_count = take_rows(turn, spans);
 
     struct project_op in = { turn->input, 3, .scale = 1 };
     const struct linear linears[] = { attention->q, attention->k, attention->v };
@@ -159,7 +179,7 @@ static void run(struct turn *turn)
         .v = in.outs[2],
         .out = attended,
         .spans = spans,
-        .span_count = pass->feed_count,
+        .span_count = span_count,
         .q_norm = weights_norm(weights, attention->q_norm),
         .k_norm = weights_norm(weights, attention->k_norm),
         .frequencies = attention->rope.frequencies,

@@ -91,7 +91,7 @@ static int reserve(const struct memory *memory, int count, struct err *err)
 
 static struct footprint footprint(const struct backend *backend, const struct block *block)
 {
-    return (struct footprint){ .per_sequence = (1 + MARK_COUNT) * state_bytes(backend, block) };
+    return (struct footprint){ 0, (1 + MARK_COUNT) * state_bytes(backend, block), state_bytes(backend, block) };
 }
 
 static int input_width(const struct scan_shape *shape)

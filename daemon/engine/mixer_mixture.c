@@ -6,6 +6,9 @@
 /* What the steps leave for one another, in floats for each row. */
 enum { CHOICES, RESULTS, LATENT_IN, LATENT_OUT, PARTS };
 
+/* A batch with this many rows, beyond one for each sequence, is taken for a prompt. */
+enum { PROMPT_ROWS = 16 };
+
 static size_t carried_before(const struct mixture *mixture, int part)
 {
     size_t active = mixture->routing.active, latent = mixture->latent_in.matrix ? mixture->outer : 0, floats = 0;
@@ -18,7 +21,8 @@ static size_t carried_before(const struct mixture *mixture, int part)
 
 static struct devmem *carried(const struct turn *turn, int part)
 {
-    return devmem_at(turn->pass->carried, BATCH_MAX_ROWS * sizeof(float) * carried_before(&turn->block->mixture, part));
+    return devmem_at(turn->pass->carried,
+                     turn->pass->capacity * sizeof(float) * carried_before(&turn->block->mixture, part));
 }
 
 static struct needs needs(const struct model *model, const struct block *block)
@@ -98,9 +102,11 @@ static void begin_rounds(struct turn *turn, int choices)
     struct pass *pass = turn->pass;
     struct engine *engine = pass->engine;
     if (!pass->choices)
-        pass->choices = xcalloc((size_t)BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS, sizeof *pass->choices);
+        pass->choices = xcalloc((size_t)pass->capacity * MAX_ACTIVE_EXPERTS, sizeof *pass->choices);
     engine->backend->download(engine->backend, pass->choices, carried(turn, CHOICES), choices * sizeof *pass->choices);
-    int misses = rounds_begin(&pass->rounds, table_of(turn), engine->weights->loader, pass->choices, pass->rows);
+    bool prompt = pass->rows - pass->feed_count >= PROMPT_ROWS;
+    int misses =
+        rounds_begin(&pass->rounds, table_of(turn), engine->weights->loader, pass->choices, pass->rows, prompt);
     engine->expert_hits += choices - misses;
     engine->expert_misses += misses;
 }

@@ -3,27 +3,24 @@
 
 #include <assert.h>
 
-static size_t batch_bytes(size_t floats)
-{
-    return BATCH_MAX_ROWS * floats * sizeof(float);
-}
-
-size_t pass_bytes(const struct model *model)
+size_t pass_bytes(const struct model *model, int rows)
 {
     size_t carried = 0;
     for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
         carried = MAX(carried, mixer_of(block)->needs(model, block).carried);
-    return 2 * batch_bytes(model->width) + batch_bytes(carried);
+    return rows * (2 * (size_t)model->width + carried) * sizeof(float);
 }
 
-int pass_new(struct engine *engine, struct pass **ret, struct err *err)
+int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err)
 {
     struct allocation memory;
-    if (account_allocate(engine->account, pass_bytes(engine->model), "a batch", &memory, err) < 0)
+    if (account_allocate(engine->account, pass_bytes(engine->model, rows), "a batch", &memory, err) < 0)
         return -1;
-    size_t stream = batch_bytes(engine->model->width);
+    size_t stream = (size_t)rows * engine->model->width * sizeof(float);
     *ret = xcalloc(1, sizeof **ret);
-    **ret = (struct pass){ engine, memory, memory.at, devmem_at(memory.at, stream), devmem_at(memory.at, 2 * stream) };
+    **ret = (struct pass){
+        engine, memory, rows, memory.at, devmem_at(memory.at, stream), devmem_at(memory.at, 2 * stream)
+    };
     return 0;
 }
 
@@ -38,6 +35,11 @@ void pass_free(struct pass *pass)
     free(pass);
 }
 
+bool pass_holds_experts(const struct pass *pass)
+{
+    return pass->rounds.left_count > 0;
+}
+
 void pass_leave(struct pass *pass)
 {
     rounds_end(&pass->rounds);
@@ -49,9 +51,9 @@ void pass_begin(struct pass *pass, const struct feed *feeds, int count)
     pass_leave(pass);
     pass->feeds = feeds;
     pass->feed_count = count;
-    pass->rows = pass->block = pass->step = 0;
+    pass->rows = pass->block = pass->step = pass->rows_done = 0;
     for (const struct feed *feed = feeds; feed < feeds + count; feed++) {
-        assert(pass->rows + feed->count <= BATCH_MAX_ROWS);
+        assert(pass->rows + feed->count <= pass->capacity);
         memcpy(tokens + pass->rows, feed->tokens, feed->count * sizeof *tokens);
         pass->rows += feed->count;
         feed->sequence->in_pass = true;

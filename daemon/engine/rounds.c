@@ -1,8 +1,7 @@
 #include "engine/rounds.h"
 
-/* More rows than this are a prompt's. It is streamed through an eighth of the slots, twice over, or through
- * MOST_STREAMED. */
-enum { MOST_REPLY_ROWS = 16, STREAMED_PART = 8, MOST_STREAMED = 4, PATIENCE_MS = 1 };
+/* A prompt is streamed through an eighth of the slots, twice over, or through MOST_STREAMED. */
+enum { STREAMED_PART = 8, MOST_STREAMED = 4, PATIENCE_MS = 1 };
 
 static int most_rows_first(const void *a, const void *b)
 {
@@ -16,14 +15,14 @@ static struct slot *slot_of(const struct expert_table *table, int expert)
 }
 
 int rounds_begin(struct rounds *rounds, struct expert_table *table, struct loader *loader, const struct choice *choices,
-                 int rows)
+                 int rows, bool streaming)
 {
     int counts[MAX_EXPERTS] = { 0 }, misses = 0;
     for (int i = 0; i < rows * table->mixture->routing.active; i++)
         counts[choices[i].expert]++;
     rounds->table = table;
     rounds->loader = loader;
-    rounds->streaming = rows > MOST_REPLY_ROWS;
+    rounds->streaming = streaming;
     rounds->left_count = 0;
     for (int expert = 0; expert < table->mixture->count; expert++) {
         if (counts[expert])

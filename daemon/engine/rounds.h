@@ -22,7 +22,7 @@ struct rounds {
 
 /* Returns how many of the choices are of experts that are not there. */
 int rounds_begin(struct rounds *rounds, struct expert_table *table, struct loader *loader, const struct choice *choices,
-                 int rows);
+                 int rows, bool streaming);
 
 /* Ends the last round, starts what reads it can, and makes `present` the experts to run now. Those are none if a
  * moment's wait has brought none, and the last if it leaves `left_count` at 0. */

@@ -21,13 +21,23 @@ uint64_t state_pool_bytes(const struct state_pool *pool)
     return bytes;
 }
 
+bool state_pool_takes_part(const struct state_pool *pool, int part)
+{
+    return state_pool_bytes(pool) > pool->account->ledger->budget / part;
+}
+
+static int pieces_per_slab(size_t piece_bytes)
+{
+    return (int)MAX(STATE_SLAB_BYTES / piece_bytes, 1);
+}
+
 struct slabs *state_pool_slabs(struct state_pool *pool, size_t piece_bytes)
 {
     struct slabs *slabs = pool->slabs;
     while (slabs->piece_bytes && slabs->piece_bytes != piece_bytes)
         slabs++;
     if (!slabs->piece_bytes)
-        slabs_init(slabs, pool->account, "the context", piece_bytes, (int)MAX(STATE_SLAB_BYTES / piece_bytes, 1));
+        slabs_init(slabs, pool->account, "the context", piece_bytes, pieces_per_slab(piece_bytes));
     return slabs;
 }
 
@@ -41,16 +51,40 @@ static struct memory memory_at(const struct sequence *sequence, int index)
     return (struct memory){ sequence, &sequence->pool->model->blocks[index], &sequence->states[index] };
 }
 
+static struct footprint footprint_of(const struct backend *backend, const struct block *block)
+{
+    const struct state_kind *kind = mixer_of(block)->state;
+    return kind ? kind->footprint(backend, block) : (struct footprint){ 0 };
+}
+
 struct footprint sequence_footprint(const struct model *model, const struct backend *backend)
 {
     struct footprint total = { 0 };
     for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
-        const struct state_kind *kind = mixer_of(block)->state;
-        struct footprint own = kind ? kind->footprint(backend, block) : (struct footprint){ 0 };
+        struct footprint own = footprint_of(backend, block);
         total.per_token += own.per_token;
         total.per_sequence += own.per_sequence;
     }
     return total;
+}
+
+uint64_t sequence_least_bytes(const struct model *model, const struct backend *backend, size_t tokens)
+{
+    AUTO_FREE struct {
+        uint64_t piece, count;
+    } *sizes = xcalloc(model->block_count + 1, sizeof *sizes);
+    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
+        struct footprint own = footprint_of(backend, block);
+        int i = 0;
+        while (sizes[i].piece && sizes[i].piece != own.piece)
+            i++;
+        sizes[i].piece = own.piece;
+        sizes[i].count += own.per_token ? howmany(tokens, PAGE_POSITIONS) : own.piece > 0;
+    }
+    uint64_t bytes = 0;
+    for (int i = 0; sizes[i].piece; i++)
+        bytes += roundup(sizes[i].count, pieces_per_slab(sizes[i].piece)) * sizes[i].piece;
+    return bytes;
 }
 
 struct sequence *sequence_new(struct state_pool *pool)
@@ -73,17 +107,20 @@ void sequence_free(struct sequence *sequence)
     free(sequence);
 }
 
-int sequence_common(const struct sequence *sequence, const int32_t *tokens, int count)
+int common_start(const int32_t *a, const int32_t *b, int most)
 {
+    enum { LEAP = 256 };
     int length = 0;
-    while (length < MIN(count, sequence->length) && sequence->tokens[length] == tokens[length])
+    while (length + LEAP <= most && memcmp(a + length, b + length, LEAP * sizeof *a) == 0)
+        length += LEAP;
+    while (length < most && a[length] == b[length])
         length++;
     return length;
 }
 
 int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count)
 {
-    int length = sequence_common(sequence, tokens, count);
+    int length = common_start(sequence->tokens, tokens, MIN(count, sequence->length));
     for (int agreed = -1; agreed != length;) { /* until it suits every block */
         agreed = length;
         for (int i = 0; i < sequence->pool->model->block_count && length > 0; i++) {

@@ -15,12 +15,19 @@ void state_pool_free(struct state_pool *pool); /* after its sequences; accepts N
 
 uint64_t state_pool_bytes(const struct state_pool *pool);
 
+/* Whether that is more than one `part` of the budget. */
+bool state_pool_takes_part(const struct state_pool *pool, int part);
+
 /* What sequences take: for each token, and besides that at most. */
 struct footprint {
     uint64_t per_token, per_sequence;
+    uint64_t piece; /* of one block: the size of its pages or its state */
 };
 
 struct footprint sequence_footprint(const struct model *model, const struct backend *backend);
+
+/* The slabs that a sequence of this many tokens cannot do without. */
+uint64_t sequence_least_bytes(const struct model *model, const struct backend *backend, size_t tokens);
 
 /* Blocks that forget, or fold all positions into one state, cannot be forked just anywhere. Marks are the lengths at
  * which a fork is likely to be wanted, and is kept possible. */
@@ -35,7 +42,7 @@ struct sequence {
     int32_t *tokens;
     int length;
     size_t capacity;
-    int marks[MARK_COUNT]; /* 0 for none. Set them before it is first fed, to beyond its length */
+    int marks[MARK_COUNT]; /* 0 for none. One that is set must be beyond its length */
     bool in_pass;          /* one that is waiting, or was left */
     void **states;         /* by block, each of its mixer's own kind */
 };
@@ -43,8 +50,8 @@ struct sequence {
 struct sequence *sequence_new(struct state_pool *pool);
 void sequence_free(struct sequence *sequence); /* accepts NULL */
 
-/* How many tokens at the start are its own too. */
-int sequence_common(const struct sequence *sequence, const int32_t *tokens, int count);
+/* How many tokens at their start the two have in common, up to `most`. */
+int common_start(const int32_t *a, const int32_t *b, int most);
 
 /* The longest start of `tokens` from which this sequence can be forked. */
 int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count);

@@ -1,5 +1,7 @@
 #include "engine/transfer.h"
 
+#include "base/file.h"
+
 /* A chunk stays in cache from being read to being uploaded. A thread takes many in a row, so that the disk sees long
  * reads and no two threads wait on one fresh huge page. */
 enum { CHUNK_BYTES = 256 << 10, TRANSFER_BYTES = 8 << 20 };
@@ -78,5 +80,8 @@ int transfers_run(const struct transfers *transfers, size_t index, struct backen
         if (watch)
             watch->done += source_bytes(&chunk.weight.source);
     }
+    const struct tensor *tensor = transfer.weight.source.storage->values;
+    if (file_written_at(tensor->fd) != tensor->written_at)
+        return tensor_refuse(tensor, err, ERR_BAD_CHECKPOINT, "the file was changed while it was in use; ask again");
     return 0;
 }

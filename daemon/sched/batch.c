@@ -1,79 +1,62 @@
 #include "sched/batch.h"
 
+#include "sched/reuse.h"
+
 #include <uv.h>
+
+/* A prompt of up to this many tokens is read among the replies. */
+enum { BRIEF_TOKENS = SHORT_PASS_ROWS / 2 };
 
 struct batch *batch_of(const struct job *job)
 {
-    return job->request->priority == PRIORITY_INTERACTIVE ? &job->runner->interactive : &job->runner->ordinary;
+    if (job->batch)
+        return job->batch;
+    enum lane lane = job->request->priority == PRIORITY_INTERACTIVE ? LANE_URGENT
+                     : job_feed(job).count <= BRIEF_TOKENS          ? LANE_BRIEF
+                                                                    : LANE_PROMPTS;
+    return &job->runner->batches[lane];
 }
 
-static void start(struct job *job, struct job *const *others, int count)
+static bool find_room(struct job *job, int count)
 {
-    struct match match = job_match(job);
-    prompt_cache_search(&job->runner->cache, &match);
-    for (int i = 0; i < count; i++)
-        if (others[i]->sequence)
-            match_consider(&match, others[i]->sequence);
-    job_start(job, &match);
-    match_mark(&match, job->sequence);
-}
-
-static bool has_room(struct batch *batch, const struct job *job, struct feed feed, struct err *err)
-{
-    return (batch->pass || pass_new(job->runner->engine, &batch->pass, err) == 0) &&
-           sequence_reserve(feed.sequence, feed.count, err) == 0;
-}
-
-static bool shed_experts(struct engine *engine)
-{
-    enum { PART = 32 };
-    uint64_t room = engine_experts(engine).room;
-    engine_resize(engine, room - howmany(room, PART));
-    return engine_experts(engine).room < room;
-}
-
-/* Frees the least valuable of the model's own memory. One that is whole stays so until no other model can give way. */
-static bool give_way(struct job *job)
-{
-    enum { CACHE_PART = 4 }; /* of the experts' room, that sequences may take from them */
-    struct runner *runner = job->runner;
-    struct expert_status experts = engine_experts(runner->engine);
-    bool elastic = experts.room < experts.bytes.most || job->last_resort;
-    return (elastic && state_pool_bytes(runner->states) < experts.room / CACHE_PART && shed_experts(runner->engine)) ||
-           prompt_cache_shrink(&runner->cache) || (elastic && shed_experts(runner->engine)) ||
-           sequence_unmark(job->sequence);
-}
-
-static void add(struct batch *batch, struct job *job, struct feed feed)
-{
-    feed.count = MIN(feed.count, BATCH_MAX_ROWS - batch->rows);
-    if (feed.count == 0)
-        return;
     struct err err;
-    while (!has_room(batch, job, feed, &err)) {
-        if (!give_way(job)) {
+    while (sequence_reserve(job->sequence, count, &err) < 0) {
+        if (!runner_give_way(job->runner, job->last_resort ? UINT64_MAX : job->expendable_before) &&
+            !(job->last_resort && (runner_pare_down(job->runner) || sequence_unmark(job->sequence)))) {
             job->fault = err;
             job->starved = true;
-            return;
+            return false;
         }
     }
-    job->in_pass = true;
-    batch->jobs[batch->count] = job;
-    batch->feeds[batch->count++] = feed;
-    batch->rows += feed.count;
+    return true;
 }
 
-void batch_fill(struct batch *batch, struct job *const *jobs, int count)
+/* A pass takes as long as all its rows, so no job's is lengthened by a part of a long prompt or by a lesser one. */
+static bool may_join(const struct batch *batch, const struct job *job, int rows)
 {
-    for (int i = 0; i < count; i++)
-        if (!jobs[i]->sequence)
-            start(jobs[i], jobs, count);
-    for (int i = 0; i < count; i++)
-        if (job_feed(jobs[i]).count == 1)
-            add(batch, jobs[i], job_feed(jobs[i]));
-    for (int i = 0; i < count; i++)
-        if (job_feed(jobs[i]).count > 1)
-            add(batch, jobs[i], job_feed(jobs[i]));
+    int count = job_feed(job).count;
+    if (batch->count == BATCH_MAX_JOBS || count > rows - batch->rows)
+        return false;
+    for (int i = 0; i < batch->count && count > 1; i++)
+        if (job->request->priority > batch->jobs[i]->request->priority || reuse_should_follow(job, batch->jobs[i]))
+            return false;
+    return true;
+}
+
+void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started)
+{
+    int rows = lane_rows((enum lane)(batch - jobs[0]->runner->batches));
+    for (size_t i = 0; i < count && batch->rows < rows; i++) {
+        reuse_catch_up(jobs[i], started);
+        struct feed feed = job_feed(jobs[i]);
+        feed.count = MIN(feed.count, rows);
+        if ((batch->count > 0 && !may_join(batch, jobs[i], rows)) || !find_room(jobs[i], feed.count))
+            continue;
+        jobs[i]->batch = batch;
+        batch->jobs[batch->count] = jobs[i];
+        batch->feeds[batch->count++] = feed;
+        batch->rows += feed.count;
+    }
     if (batch->count > 0)
         pass_begin(batch->pass, batch->feeds, batch->count);
 }
@@ -121,20 +104,20 @@ static void predict(const struct batch *batch)
     flush(batch->pass, &waiting);
 }
 
-void batch_run(struct batch *batch, uint64_t deadline)
+bool batch_run(struct batch *batch, uint64_t deadline)
 {
     enum progress progress = PASS_GOING;
     struct err err;
     while (!abandoned(batch) && (progress = pass_advance(batch->pass, &err)) <= PASS_WAITING)
         if (progress == PASS_WAITING || uv_hrtime() >= deadline)
-            return;
+            return progress != PASS_WAITING;
     if (progress == PASS_FINISHED)
         predict(batch);
     else if (batch->count > 0)
         pass_leave(batch->pass);
     for (int i = 0; i < batch->count; i++) {
         struct job *job = batch->jobs[i];
-        job->in_pass = false;
+        job->batch = NULL;
         if (progress == PASS_FINISHED)
             job_fed(job);
         if (progress == PASS_FAILED) {
@@ -143,4 +126,5 @@ void batch_run(struct batch *batch, uint64_t deadline)
         }
     }
     batch->count = batch->rows = 0;
+    return true;
 }

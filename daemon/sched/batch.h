@@ -3,12 +3,12 @@
 
 #include "sched/job.h"
 
-/* The batch in which a job runs. */
+/* The batch that a started job is in, or is waiting for. */
 struct batch *batch_of(const struct job *job);
 
-/* Starts those of the jobs that have not started, and fills their empty batch: a token for each that is decoding, and
- * then as much of the others' prompts, in order, as there is room for. */
-void batch_fill(struct batch *batch, struct job *const *jobs, int count);
+/* Fills an empty batch from jobs that are waiting for it, in their order. Each first catches up with the `started`. */
+void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started);
 
-/* Runs the pass until it ends, or all in it are cancelled, which empties the batch; or else until the deadline. */
-void batch_run(struct batch *batch, uint64_t deadline);
+/* Runs the pass until it ends, or all in it are cancelled, which empties the batch; or else until the deadline. False
+ * if it stopped to wait for the disk. */
+bool batch_run(struct batch *batch, uint64_t deadline);

@@ -1,5 +1,5 @@
-/* executor.h: the thread that gives a device its work. Batches take short turns. Jobs go in and news of
- * them comes out, and those two lists are all that it shares with the loop. */
+/* executor.h: the thread that gives a device its work. Jobs go in and news of them comes out, and those lists
+ * are all that it shares with the loop. */
 #pragma once
 
 #include "sched/job.h"
@@ -9,13 +9,13 @@
 enum standing {
     STANDING_RUNNING,
     STANDING_STARVED, /* handed back for want of memory. Submit it again, if only cancelled, to end it */
+    STANDING_ASIDE,   /* it has yielded its sequence, and may be submitted again or not */
     STANDING_ENDED,   /* the executor has let go of the ticket and its request */
 };
 
 /* A job's place in those lists. Fill in the job, and zero the rest. */
 struct ticket {
     struct job job;
-    TAILQ_ENTRY(ticket) link;
 
     /* Under the executor's lock. */
     TAILQ_ENTRY(ticket) news_link;
@@ -40,6 +40,10 @@ struct executor;
 /* Signals `wake` whenever there is news. NULL if the thread cannot be started. */
 struct executor *executor_start(uv_async_t *wake);
 
+/* What its thread does again and again while there is work: takes in what has come, gives one turn and posts the news.
+ * False if there was none. */
+bool executor_step(struct executor *executor);
+
 /* Once every job has ended. */
 void executor_stop(struct executor *executor);
 
@@ -48,5 +52,5 @@ void executor_submit(struct executor *executor, struct ticket *ticket);
 /* False when there is no more. */
 bool executor_next_news(struct executor *executor, struct news *ret);
 
-/* Has the room for a loaded model's experts changed, between two turns. It wakes the loop when that is done. */
-void executor_resize(struct executor *executor, struct runner *runner, uint64_t room);
+/* Has the change made between two turns. It wakes the loop when that is done. */
+void executor_resize(struct executor *executor, struct runner *runner, struct resize resize);

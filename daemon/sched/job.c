@@ -14,13 +14,6 @@ static int prompt_length(const struct job *job)
     return (int)job->request->outcome.prompt.count;
 }
 
-struct match job_match(const struct job *job)
-{
-    /* Logits are not kept, so each token whose logits are wanted has to run. */
-    int count = job->request->kind == REQUEST_SCORE ? 0 : prompt_length(job) - 1;
-    return (struct match){ job->request->outcome.prompt.ids, count };
-}
-
 static struct reply *begin_reply(struct request *request, const struct profile *profile)
 {
     struct reply_rules rules = {
@@ -34,16 +27,15 @@ static struct reply *begin_reply(struct request *request, const struct profile *
     return reply_new(&rules, &request->outcome.message);
 }
 
-void job_start(struct job *job, const struct match *match)
+void job_start(struct job *job)
 {
     struct request *request = job->request;
-    struct err ignored; /* with no memory to fork, start afresh */
+    if (job->tokens.count > 0)
+        return;
     job->started_at = uv_hrtime();
-    job->sequence = match->sequence ? sequence_fork(match->sequence, match->length, &ignored) : NULL;
-    if (!job->sequence)
-        job->sequence = sequence_new(job->runner->states);
-    request->outcome.cached_tokens = job->sequence->length;
     request->outcome.queue_ms = ms_between(job->submitted_at, job->started_at);
+    for (int i = 0; i < prompt_length(job); i++)
+        tokens_add(&job->tokens, request->outcome.prompt.ids[i]);
     if (request->kind != REQUEST_GENERATE)
         return;
     int vocabulary = job->runner->profile->model->vocabulary;
@@ -52,19 +44,22 @@ void job_start(struct job *job, const struct match *match)
     job->reply = begin_reply(request, job->runner->profile);
 }
 
+int job_skippable(const struct job *job)
+{
+    return (int)(job->request->kind == REQUEST_SCORE ? job->request->outcome.logprob_count : job->tokens.count - 1);
+}
+
 struct feed job_feed(const struct job *job)
 {
-    const struct outcome *outcome = &job->request->outcome;
     int fed = job->sequence->length;
-    if (fed < prompt_length(job))
-        return (struct feed){ job->sequence, outcome->prompt.ids + fed, prompt_length(job) - fed };
-    return (struct feed){ job->sequence, outcome->reply.ids + (fed - prompt_length(job)), 1 };
+    return (struct feed){ job->sequence, job->tokens.ids + fed, (int)job->tokens.count - fed };
 }
 
 bool job_wants(const struct job *job, int position)
 {
-    bool known = position + 1 < prompt_length(job); /* the token that follows */
-    return job->request->kind == REQUEST_SCORE ? known : !known && job->request->max_tokens > 0;
+    if (job->request->kind == REQUEST_SCORE)
+        return position >= job_skippable(job) && position + 1 < prompt_length(job);
+    return position == job_skippable(job) && job->request->max_tokens > 0;
 }
 
 static void record_logprobs(struct outcome *outcome, const float *logits, int vocabulary, int32_t token)
@@ -109,6 +104,7 @@ static void draw(struct job *job, const float *logits)
     const struct profile *profile = job->runner->profile;
     int32_t token = sampler_draw(job->sampler, logits);
     tokens_add(&request->outcome.reply, token);
+    tokens_add(&job->tokens, token);
     if (request->logprobs)
         record_logprobs(&request->outcome, logits, profile->model->vocabulary, token);
 
@@ -138,11 +134,21 @@ void job_predict(struct job *job, int position, const float *logits)
 
 void job_fed(struct job *job)
 {
-    if (job->sequence->length != prompt_length(job))
+    job->fed_at = uv_hrtime();
+    job->advanced = true;
+    if (job->sequence->length < prompt_length(job) || job->prefilled_at)
         return;
-    job->prefilled_at = uv_hrtime();
-    if (!job_wants(job, prompt_length(job) - 1))
+    job->prefilled_at = job->fed_at;
+    if (job->request->kind == REQUEST_SCORE || job->request->max_tokens == 0)
         finish(job, FINISH_LENGTH);
+}
+
+void job_set_aside(struct job *job)
+{
+    job->was_set_aside = true;
+    if (job->sequence && job->sequence->length > 0 && !job->fault.code)
+        prompt_cache_keep(&job->runner->cache, TAKE(job->sequence), uv_hrtime());
+    sequence_free(TAKE(job->sequence));
 }
 
 void job_end(struct job *job)
@@ -154,9 +160,12 @@ void job_end(struct job *job)
     }
     if (job->reply)
         reply_finish(job->reply, outcome->finish == FINISH_LENGTH);
-    reply_free(TAKE(job->reply));
-    sampler_free(TAKE(job->sampler));
-    if (job->sequence && job->sequence->length > 0 && !job->fault.code)
-        prompt_cache_keep(&job->runner->cache, TAKE(job->sequence));
-    sequence_free(TAKE(job->sequence));
+    job_set_aside(job);
+}
+
+void job_done(struct job *job)
+{
+    reply_free(job->reply);
+    sampler_free(job->sampler);
+    free(job->tokens.ids);
 }

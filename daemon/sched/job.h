@@ -9,22 +9,37 @@ struct job {
     /* Set by whoever submits it; the rest starts as zero. */
     struct request *request;
     struct runner *runner;
-    uint64_t submitted_at; /* by uv_hrtime() */
+    uint64_t submitted_at; /* by uv_hrtime(), as all times are */
     atomic_bool cancelled;
+    uint64_t expendable_before; /* its model's cached sequences from before this time may go for it */
+    bool last_resort;           /* no other model can free any memory */
+    atomic_bool yielding;       /* it is to give up its sequence */
 
-    struct sequence *sequence; /* once it has started */
+    struct tokens tokens;      /* the prompt, and then the reply */
+    struct sequence *sequence; /* while it is started */
     struct sampler *sampler;
     struct reply *reply;
     uint64_t started_at, prefilled_at;
-    bool in_pass, finished;
+    struct batch *batch; /* while it is in a pass */
+    bool was_set_aside;
+    bool advanced; /* since its last news */
+    bool finished;
     bool starved;     /* it cannot go on until memory is freed */
-    bool last_resort; /* no other model can free any */
     struct err fault; /* why it starved, or failed */
+
+    /* The rota's. */
+    TAILQ_ENTRY(job) link;
+    uint64_t turn_at, fed_at, client_fed_at; /* when its batch last ran; when it, or its client, last left a pass */
+    int urgency;
 };
 
-/* Begins from the longest prefix on offer. */
-struct match job_match(const struct job *job);
-void job_start(struct job *job, const struct match *match);
+TAILQ_HEAD(jobs, job);
+
+/* Makes all but its sequence, unless it has been started before. */
+void job_start(struct job *job);
+
+/* How many of its tokens could come from another sequence. Logits are not kept, so any that it wants must be run. */
+int job_skippable(const struct job *job);
 
 /* All the tokens that it could feed now: the rest of the prompt, or the last one drawn. */
 struct feed job_feed(const struct job *job);
@@ -38,5 +53,11 @@ void job_predict(struct job *job, int position, const float *logits);
 /* After a pass that it was in. */
 void job_fed(struct job *job);
 
-/* Completes the outcome, and gives up the sequence to the prompt cache. It need not have started or finished. */
+/* Gives up its sequence to the prompt cache. If it is started again, it takes what is left there and reads the rest. */
+void job_set_aside(struct job *job);
+
+/* Completes the outcome, and gives up the sequence. It need not have started or finished. */
 void job_end(struct job *job);
+
+/* For whoever submitted it, once it has ended or been set aside. */
+void job_done(struct job *job);

@@ -1,62 +1,58 @@
 #include "sched/prompt_cache.h"
 
-void match_consider(struct match *match, const struct sequence *sequence)
+enum { LITTLE_PART = 8 };
+
+/* Whether `new` offers nearly as much of the first `length` tokens of `old`. A template may have rewritten the last. */
+static bool covers(const struct sequence *new, const struct sequence *old, int length)
 {
-    int length = sequence_reusable(sequence, match->tokens, match->count);
-    match->common = MAX(match->common, sequence_common(sequence, match->tokens, match->count));
-    if (length > match->length) {
-        match->sequence = sequence;
-        match->length = length;
+    return sequence_reusable(new, old->tokens, length) >= length - MIN(length / 8, PAGE_POSITIONS);
+}
+
+static bool is_full(const struct prompt_cache *cache, const struct state_pool *pool)
+{
+    return cache->count >= (state_pool_takes_part(pool, LITTLE_PART) ? PROMPT_CACHE_FEW : PROMPT_CACHE_MOST);
+}
+
+/* Over the one at `index`. */
+static void put_first(struct prompt_cache *cache, int index, struct kept kept)
+{
+    memmove(cache->kept + 1, cache->kept, index * sizeof *cache->kept);
+    cache->kept[0] = kept;
+}
+
+/* An earlier turn of the same conversation goes. If it alone can repeat its prompt it stays, as the first to go. */
+void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t now)
+{
+    struct kept outgrown[PROMPT_CACHE_MOST];
+    int count = 0, outgrown_count = 0;
+    for (int i = 0; i < cache->count; i++) {
+        struct sequence *old = cache->kept[i].sequence;
+        if (!covers(sequence, old, old->length))
+            cache->kept[count++] = cache->kept[i];
+        else if (!covers(sequence, old, MIN(old->marks[MARK_TURN], old->length)))
+            outgrown[outgrown_count++] = (struct kept){ old, 0 };
+        else
+            sequence_free(old);
     }
+    memcpy(cache->kept + count, outgrown, outgrown_count * sizeof *outgrown);
+    cache->count = count + outgrown_count;
+    while (is_full(cache, sequence->pool))
+        prompt_cache_shrink(cache, UINT64_MAX);
+    put_first(cache, cache->count++, (struct kept){ sequence, now });
 }
 
-void match_mark(const struct match *match, struct sequence *sequence)
-{
-    enum {
-        REWRITTEN = 4,
-        WORTH_KEEPING = 32
-    }; /* tokens: that open a reply, such as "<think>\n"; and of a shared start */
-    if (match->common >= sequence->length + WORTH_KEEPING)
-        sequence->marks[MARK_SHARED] = match->common;
-    /* A short prompt is cheap to read again after a rewriting, so it is marked for an exact repeat. */
-    int turn = match->count < WORTH_KEEPING ? match->count : match->count - REWRITTEN;
-    if (turn > sequence->length)
-        sequence->marks[MARK_TURN] = turn;
-}
-
-void prompt_cache_search(const struct prompt_cache *cache, struct match *match)
+void prompt_cache_touch(struct prompt_cache *cache, const struct sequence *sequence, uint64_t now)
 {
     for (int i = 0; i < cache->count; i++)
-        match_consider(match, cache->sequences[i]);
+        if (cache->kept[i].sequence == sequence)
+            put_first(cache, i, (struct kept){ cache->kept[i].sequence, now });
 }
 
-/* Whether `old` has next to nothing that `new` does not offer too. A template may have rewritten its last few tokens.
- */
-static bool superseded(const struct sequence *old, const struct sequence *new)
+bool prompt_cache_shrink(struct prompt_cache *cache, uint64_t before)
 {
-    return sequence_reusable(new, old->tokens, old->length) >= old->length - MIN(old->length / 8, PAGE_POSITIONS);
-}
-
-void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence)
-{
-    int kept = 0;
-    for (int i = 0; i < cache->count; i++) {
-        if (superseded(cache->sequences[i], sequence))
-            sequence_free(cache->sequences[i]);
-        else
-            cache->sequences[kept++] = cache->sequences[i];
-    }
-    cache->count = kept;
-    if (cache->count == PROMPT_CACHE_SEQUENCES)
-        prompt_cache_shrink(cache);
-    memmove(cache->sequences + 1, cache->sequences, cache->count++ * sizeof *cache->sequences);
-    cache->sequences[0] = sequence;
-}
-
-bool prompt_cache_shrink(struct prompt_cache *cache)
-{
-    if (cache->count == 0)
+    if (cache->count == 0 || cache->kept[cache->count - 1].used_at >= before)
         return false;
-    sequence_free(cache->sequences[--cache->count]);
+    sequence_free(cache->kept[cache->count - 1].sequence);
+    cache->count--;
     return true;
 }

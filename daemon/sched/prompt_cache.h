@@ -4,31 +4,23 @@
 
 #include "engine/sequence.h"
 
-enum { PROMPT_CACHE_SEQUENCES = 8 };
+/* It keeps the first number if the budget allows, and up to the second while they take little of that. */
+enum { PROMPT_CACHE_FEW = 8, PROMPT_CACHE_MOST = 64 };
 
 /* Zero it to start. */
 struct prompt_cache {
-    struct sequence *sequences[PROMPT_CACHE_SEQUENCES]; /* the newest first */
-    int count;
+    struct kept {
+        struct sequence *sequence;
+        uint64_t used_at;      /* by uv_hrtime() */
+    } kept[PROMPT_CACHE_MOST]; /* the newest first */
+    atomic_int count;          /* any thread may read it */
 };
-
-/* The best sequence so far to fork a prompt from. */
-struct match {
-    const int32_t *tokens;
-    int count;
-    const struct sequence *sequence;
-    int length;
-    int common; /* the longest start that any has in common with the prompt, forkable or not */
-};
-
-void match_consider(struct match *match, const struct sequence *sequence);
-void prompt_cache_search(const struct prompt_cache *cache, struct match *match);
-
-/* Sets the marks of the sequence that is to run the prompt. */
-void match_mark(const struct match *match, struct sequence *sequence);
 
 /* Takes the sequence. */
-void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence);
+void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t now);
 
-/* Frees the oldest. False if there was none. */
-bool prompt_cache_shrink(struct prompt_cache *cache);
+/* Makes it the newest, if it is there. */
+void prompt_cache_touch(struct prompt_cache *cache, const struct sequence *sequence, uint64_t now);
+
+/* Frees the oldest, if there is one that was last used before that time. */
+bool prompt_cache_shrink(struct prompt_cache *cache, uint64_t before);

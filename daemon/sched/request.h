@@ -38,6 +38,7 @@ struct outcome {
 struct request {
     enum request_kind kind;
     enum priority priority;
+    uint64_t client; /* the same for requests that came by one connection, which take their turns as one */
 
     /* The prompt is a conversation, or else text, or else the ids already in outcome.prompt. */
     struct chat_input chat;

@@ -27,14 +27,10 @@ static int unpack_profile(struct resident *resident, struct err *err)
 static void free_contents(struct resident *resident)
 {
     struct runner *runner = &resident->runner;
-    while (prompt_cache_shrink(&runner->cache))
+    while (prompt_cache_shrink(&runner->cache, UINT64_MAX))
         continue;
     state_pool_free(runner->states);
-    pass_free(runner->interactive.pass);
-    pass_free(runner->ordinary.pass);
-    engine_free(resident->loaded);
-    if (resident->profile)
-        account_refund(&resident->account, tokenizer_bytes(resident->profile->tokenizer));
+    runner_unload(runner, resident->loaded);
     profile_free(resident->opened);
 }
 
@@ -48,8 +44,10 @@ static void do_chore(uv_work_t *work)
     else if (resident->chore == CHORE_UNPACK)
         status = unpack_profile(resident, &err);
     else if (resident->chore == CHORE_LOAD)
-        status = engine_load(resident->opened->model, &resident->account, resident->grant, &resident->watch,
+        status = runner_load(&resident->runner, &resident->weights, resident->grant, &resident->watch,
                              &resident->loaded, &err);
+    else if (resident->chore == CHORE_EVICT)
+        runner_unload(&resident->runner, TAKE(resident->loaded));
     else
         free_contents(resident);
     resident->failure = status < 0 ? err : (struct err){ 0 };
@@ -71,7 +69,8 @@ static void adopt_profile(struct resident *resident)
     state_pool_free(resident->runner.states);
     resident->runner.profile = resident->profile = resident->opened;
     resident->bytes_per_token = model_totals(resident->profile->model).bytes_per_token;
-    resident->runner.states = state_pool_new(resident->profile->model, &resident->account);
+    resident->appetite = engine_bytes(resident->profile->model);
+    resident->runner.states = state_pool_new(resident->profile->model, &resident->context);
 }
 
 static void end_chore(uv_work_t *work, int status)
@@ -82,19 +81,22 @@ static void end_chore(uv_work_t *work, int status)
     if (resident->chore == CHORE_FREE) {
         if (resident->loaded)
             log_info("unloaded %s", resident->located.name);
+        account_refund(&resident->context, resident->tokenizer_bytes);
         TAILQ_REMOVE(&resident->residency->residents, resident, link);
         resident->residency->freed++;
         located_done(&resident->located);
         free(resident);
         return;
     }
-    account_end_promise(&resident->account);
+    account_end_promise(&resident->weights);
+    resident->residency->freed++;
     if (resident->chore == CHORE_UNPACK)
         adopt_profile(resident);
     resident->chore = CHORE_NONE;
     resident->runner.engine = resident->loaded;
     if (resident->loaded)
-        log_info("loaded %s (%s)", resident->located.name, size_text(resident->account.used).text);
+        log_info("loaded %s (%s)", resident->located.name,
+                 size_text(resident->weights.used + resident->context.used).text);
     else if (resident->failure.code && resident->failure.code != ERR_CANCELLED)
         give_up(resident, &resident->failure);
 }
@@ -129,7 +131,8 @@ struct resident *residency_find(const struct residency *residency, const char *k
     struct resident *resident, *found = NULL;
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident_serves(resident, key) &&
-            (quantize < 0 || effect_of(resident, quantize) == resident_quantized(resident)) &&
+            ((quantize < 0 && (resident->runner.engine || resident->users > 0)) ||
+             effect_of(resident, MAX(quantize, QUANTIZE_NONE)) == resident_quantized(resident)) &&
             (!found || resident->runner.engine))
             found = resident;
     return found;
@@ -165,7 +168,7 @@ struct resident *residency_join(struct residency *residency, struct located *loc
         resident = xcalloc(1, sizeof *resident);
         resident->residency = residency;
         resident->located = *located;
-        resident->account.ledger = &residency->ledger;
+        resident->weights.ledger = resident->context.ledger = &residency->ledger;
         resident->quantize = MAX(quantize, QUANTIZE_NONE);
         resident->keep_alive = DEFAULT_KEEP_ALIVE;
     } else {
@@ -181,27 +184,15 @@ struct resident *residency_join(struct residency *residency, struct located *loc
 void resident_leave(struct resident *resident)
 {
     resident->users--;
-    resident->idle_since = uv_now(resident->residency->loop);
+    resident->idle_since = uv_hrtime();
 }
 
 int64_t resident_time_left(const struct resident *resident)
 {
     if (resident->users > 0 || resident->pinned || resident->keep_alive < 0)
         return -1;
-    int64_t idle = (int64_t)(uv_now(resident->residency->loop) - resident->idle_since);
+    int64_t idle = (int64_t)(uv_hrtime() - resident->idle_since) / 1000000;
     return MAX((int64_t)(resident->keep_alive * 1000) - idle, 0);
-}
-
-/* Lets requests use a profile that has been opened, once its tokenizer is on the ledger. */
-static void publish(struct resident *resident)
-{
-    struct err err;
-    if (account_charge(&resident->account, tokenizer_bytes(resident->opened->tokenizer), "the tokenizer", &err) == 0) {
-        adopt_profile(resident);
-        uv_async_send(resident->residency->changed);
-    } else if (!room_for_pages(resident)) {
-        give_up(resident, &err);
-    }
 }
 
 static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
@@ -211,7 +202,7 @@ static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
     if (fixed)
         buf_format(&advice, ", of which other models that are pinned or loading take %s", size_text(fixed).text);
     buf_format(&advice, "; %s", needed <= budget ? "unload one of those, or " : "");
-    if (newcomer->quantize != QUANTIZE_Q4 && model_can_quantize(newcomer->profile->model, QUANTIZE_Q4))
+    if (newcomer->quantize != QUANTIZE_Q4 && model_can_quantize(newcomer->opened->model, QUANTIZE_Q4))
         buf_format(&advice, "try --quantize %s, or ", newcomer->quantize == QUANTIZE_Q8 ? "q4" : "q8 or q4");
     struct err err;
     err_write(&err, ERR_OUT_OF_MEMORY,
@@ -221,23 +212,83 @@ static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
     give_up(newcomer, &err);
 }
 
+static bool is_at_work(const struct residency *residency)
+{
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->holders > 0 || resident->chore == CHORE_LOAD)
+            break;
+    return resident != NULL;
+}
+
+/* Lets requests use a profile that has been opened, once its tokenizer is on the ledger. */
+static void publish(struct resident *resident)
+{
+    struct err err;
+    uint64_t bytes = tokenizer_bytes(resident->opened->tokenizer);
+    if (account_charge(&resident->context, bytes, "the tokenizer", &err) == 0) {
+        resident->tokenizer_bytes = bytes;
+        adopt_profile(resident);
+        uv_async_send(resident->residency->changed);
+        return;
+    }
+    const struct model *model = resident->opened->model;
+    uint64_t context = sequence_least_bytes(model, resident->residency->ledger.backend, 1);
+    uint64_t least = bytes + engine_bytes(model).least + context, pinned = room_pinned_beside(resident);
+    if (!resident->wants_tokenizer && !checkpoint_needs_unpacking(resident->opened->checkpoint) &&
+        least + pinned > resident->residency->ledger.budget)
+        refuse(resident, least, pinned);
+    else if (!room_for_pages(resident) && !is_at_work(resident->residency))
+        give_up(resident, &err);
+}
+
+/* For when the load that they were making room for has begun, or is no longer wanted. */
+static void stop_draining(struct residency *residency)
+{
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        if (resident->draining && (resident->holders > 0 || resident->pinned)) {
+            resident->draining = false;
+            uv_async_send(residency->changed);
+        }
+    }
+}
+
+static bool begin_load(struct resident *newcomer, uint64_t grant)
+{
+    struct err ignored;
+    if (account_promise(&newcomer->weights, grant, &ignored) < 0)
+        return false;
+    newcomer->grant = grant;
+    newcomer->watch.done = newcomer->watch.total = 0;
+    newcomer->watch.cancelled = false;
+    begin_chore(newcomer, CHORE_LOAD);
+    return true;
+}
+
+/* While the first in line is detained, an interactive request may load a model that needs nobody's room. */
+static void admit_past(const struct resident *first)
+{
+    struct resident *other;
+    TAILQ_FOREACH (other, &first->residency->residents, link)
+        if (other != first && other->urgent && other->chore == CHORE_NONE && !other->runner.engine &&
+            !checkpoint_needs_unpacking(other->profile->checkpoint) && room_is_free_for(other) &&
+            begin_load(other, other->appetite.most))
+            return;
+}
+
 /* Loads it, or makes room and waits for that, or refuses it and disturbs nothing. */
 static void admit(struct resident *newcomer)
 {
     struct plan plan = room_for_load(newcomer);
     if (plan.step == PLAN_REFUSE)
-        refuse(newcomer, newcomer->account.used + engine_bytes(newcomer->profile->model).least, plan.fixed);
-    if (plan.step != PLAN_GO)
-        return;
-    struct err err;
-    if (account_promise(&newcomer->account, plan.grant, &err) < 0) { /* a context has just grown, so plan again */
+        refuse(newcomer, newcomer->tokenizer_bytes + newcomer->appetite.least, plan.fixed);
+    else if (plan.step == PLAN_WAIT && newcomer->residency->detained && !room_is_changing(newcomer->residency))
+        admit_past(newcomer);
+    else if (plan.step == PLAN_GO && begin_load(newcomer, plan.grant))
+        stop_draining(newcomer->residency);
+    else if (plan.step == PLAN_GO) /* a context has just grown, so plan again */
         uv_async_send(newcomer->residency->changed);
-        return;
-    }
-    newcomer->grant = plan.grant;
-    newcomer->watch.done = 0;
-    newcomer->watch.cancelled = false;
-    begin_chore(newcomer, CHORE_LOAD);
 }
 
 /* The one that has waited longest for that step towards its weights, unless another is at it. */
@@ -272,20 +323,38 @@ static void move_memory(struct residency *residency)
     if (room_is_changing(residency))
         return;
     struct resident *next = next_for(residency, CHORE_LOAD);
-    if (next)
+    if (next) {
         admit(next);
-    else
+    } else {
+        stop_draining(residency);
         room_feed_hungry(residency);
+    }
 }
 
-/* One that a request chose by its mode, and then never loaded, must not be found by requests that name none. */
+/* Waiting for a request to end is worth telling of, and waiting for memory to be unmapped is not. */
+static void note_blocked(struct residency *residency)
+{
+    bool slow = false;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        slow |= resident->chore == CHORE_LOAD || (resident->holders > 0 && (resident->draining || resident->retired));
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        bool blocked = slow && resident->wants_weights && resident->chore == CHORE_NONE;
+        if (blocked != resident->blocked)
+            uv_async_send(residency->changed);
+        resident->blocked = blocked;
+    }
+}
+
+/* One with no weights is worth keeping for its sequences, or for a tokenizer that was all that was asked for. */
 static bool is_stray(const struct resident *resident)
 {
     const struct resident *other;
     TAILQ_FOREACH (other, &resident->residency->residents, link)
         if (residents_are_rivals(resident, other) && other->runner.engine)
             break;
-    return !resident->runner.engine && (other || resident->quantize != QUANTIZE_NONE);
+    bool bare = resident->runner.cache.count == 0;
+    return !resident->runner.engine && (other || (bare && (resident->evicted || resident->quantize != QUANTIZE_NONE)));
 }
 
 /* Returns as residency_tend() does. */
@@ -298,11 +367,22 @@ static int64_t tend(struct resident *resident)
     }
     if (resident->chore != CHORE_NONE)
         return -1;
+    bool evicting = resident->draining && resident->holders == 0 && !resident->pinned && resident->runner.engine;
+    if (evicting) {
+        resident->runner.engine = NULL;
+        resident->draining = false;
+        resident->evicted = true;
+    }
     if (resident->users == 0 &&
         (resident->retired || !resident->profile || is_stray(resident) || resident_time_left(resident) == 0)) {
         resident->retired = true;
         resident->runner.engine = NULL;
         begin_chore(resident, CHORE_FREE);
+        return -1;
+    }
+    if (evicting) {
+        log_info("evicting the weights of %s", resident->located.name);
+        begin_chore(resident, CHORE_EVICT);
         return -1;
     }
     if (!resident->opened && !resident->fault.code)
@@ -316,6 +396,7 @@ int64_t residency_tend(struct residency *residency)
 {
     unpack_next(residency);
     move_memory(residency);
+    note_blocked(residency);
     int64_t soonest = -1;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link) {

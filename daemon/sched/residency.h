@@ -6,7 +6,8 @@
 
 enum { MAX_RESIDENTS = 64, DEFAULT_KEEP_ALIVE = 1800 };
 
-/* The one that takes requests for this key and mode, or NULL. A mode of -1 is any, and best a loaded one. */
+/* The one that takes requests for this key and mode, or NULL. A mode of -1 is any that is loaded or in use, or
+ * else none. */
 struct resident *residency_find(const struct residency *residency, const char *key, int quantize);
 bool residency_is_busy(const struct residency *residency, const char *key);
 

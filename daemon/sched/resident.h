@@ -4,29 +4,38 @@
 #include "sched/executor.h"
 #include "store/store.h"
 
-enum chore { CHORE_NONE, CHORE_OPEN, CHORE_UNPACK, CHORE_LOAD, CHORE_RESIZE, CHORE_FREE };
+enum chore { CHORE_NONE, CHORE_OPEN, CHORE_UNPACK, CHORE_LOAD, CHORE_RESIZE, CHORE_EVICT, CHORE_FREE };
 
 struct resident {
     TAILQ_ENTRY(resident) link;
     struct residency *residency;
     struct located located;
     enum quantize quantize;
-    struct account account;
+    struct account weights; /* and working memory */
+    struct account context; /* the tokenizer and the sequences, which outlast those */
 
     /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
     struct profile *profile;
     uint64_t stamp; /* of a local model's files when they were opened */
-    uint64_t bytes_per_token;
+    uint64_t bytes_per_token, tokenizer_bytes;
+    struct appetite appetite;
     struct runner runner;
 
-    int users;          /* requests that are using it or waiting for it */
-    bool wants_weights; /* one of them is waiting for those */
-    uint64_t place;     /* in the line for that, or 0 */
-    bool hungry;        /* it has begun a request without room for all its experts */
+    int users;            /* requests that are using it or waiting for it */
+    int holders;          /* those that its weights must stay for */
+    bool wants_weights;   /* one of the others is waiting for them */
+    bool urgent;          /* and is interactive */
+    bool wants_tokenizer; /* one is waiting that needs no more */
+    uint64_t place;       /* in the line for that, or 0 */
+    bool blocked;         /* its load waits for other models */
+    bool draining;        /* it takes no new holders, and unless it is pinned its weights go with the last */
+    bool evicted;         /* that has happened */
+    bool hungry;          /* it has begun a request without room for all its experts */
     bool pinned;
     double keep_alive;
-    uint64_t idle_since; /* by uv_now() */
+    uint64_t idle_since; /* by uv_hrtime() */
     bool retired;        /* it takes no new users, and goes with the last */
+    bool dismissed;      /* and those have been interrupted */
     struct err fault;    /* why it could not be opened or loaded */
 
     /* What a worker is doing for it, and the result. */
@@ -45,14 +54,21 @@ struct residency {
     uv_async_t *changed; /* signalled when a chore ends */
     struct executor *executor;
     struct ledger ledger;
-    uint64_t places; /* given out */
-    uint64_t freed;  /* counts the times that a model has gone or shrunk, or a request ended */
+    bool detained; /* the first load in line waits for an older request, so interactive ones cost it little */
+    int preparing[PRIORITY_BACKGROUND + 1]; /* requests on workers */
+    uint64_t places;                        /* given out */
+    uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has let go of its sequence */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
 
 static inline bool resident_serves(const struct resident *resident, const char *key)
 {
     return !resident->retired && strcmp(resident->located.key, key) == 0;
+}
+
+static inline uint64_t resident_state_bytes(const struct resident *resident)
+{
+    return resident->context.used - resident->tokenizer_bytes;
 }
 
 /* The same model, quantized in another way. Only one of the two will stay. */

@@ -5,35 +5,67 @@ static struct expert_status experts_of(const struct resident *resident)
     return resident->runner.engine ? engine_experts(resident->runner.engine) : (struct expert_status){ 0 };
 }
 
-static void begin_resize(struct resident *resident, uint64_t room)
+static uint64_t spare_of(const struct resident *resident)
+{
+    struct expert_status experts = experts_of(resident);
+    return experts.room - experts.bytes.least;
+}
+
+static bool is_elastic(const struct resident *resident)
+{
+    struct expert_status experts = experts_of(resident);
+    return experts.room < experts.bytes.most;
+}
+
+static void begin_resize(struct resident *resident, struct resize resize)
 {
     resident->chore = CHORE_RESIZE;
-    executor_resize(resident->residency->executor, &resident->runner, room);
+    executor_resize(resident->residency->executor, &resident->runner, resize);
 }
 
 static bool is_moving_memory(const struct residency *residency)
 {
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->chore == CHORE_RESIZE || resident->chore == CHORE_LOAD)
+        if (resident->chore == CHORE_RESIZE || resident->chore == CHORE_LOAD || resident->chore == CHORE_EVICT)
             break;
     return resident != NULL;
 }
 
-/* What kind of thing wants memory. */
+/* What kind of thing wants memory. Only a load waits for other models' requests to end, since nothing can be waiting
+ * for its own. */
 enum want { WANT_LOAD, WANT_EXPERTS, WANT_PAGES };
 
-static struct holder holder_of(const struct resident *asker, enum want want, const struct resident *other)
+/* To the policy a model is two holders, so that its weights go before its sequences, which are dearer to get back. */
+struct holdings {
+    struct holder weights, context;
+};
+
+static struct holdings holdings_of(const struct resident *other, enum want want, bool replaced)
 {
-    struct expert_status experts = experts_of(other);
-    struct holder holder = { other->account.used, .busy = other->users > 0,
-                             .elastic = experts.room < experts.bytes.most };
-    holder.spare = MIN(experts.room - experts.bytes.least, holder.used);
-    /* Only a load waits for other models' requests to end, since nothing can be waiting for its own. */
-    bool stays = holder.busy && (want != WANT_LOAD || !other->runner.engine);
-    holder.leaving = !stays && (other->retired || (want == WANT_LOAD && residents_are_rivals(asker, other)));
-    holder.pinned = stays || other->pinned;
-    return holder;
+    bool busy = other->holders > 0, stays = (busy && want != WANT_LOAD) || other->chore == CHORE_LOAD;
+    bool unwanted = other->retired || replaced, going = unwanted && !stays && other->users == other->holders;
+    struct holder weights = { other->weights.used, .busy = busy, .elastic = is_elastic(other) };
+    weights.spare = MIN(spare_of(other), weights.used);
+    weights.pinned = stays || (other->pinned && !unwanted);
+    weights.leaving = going || (other->draining && !weights.pinned);
+
+    /* A busy model's sequences may all be in use. A load can have them when it has drained, and pages can try. */
+    struct holder context = { other->context.used, .busy = busy, .leaving = going };
+    context.elastic = other->runner.cache.count > 0 && other->chore == CHORE_NONE && (!busy || want == WANT_PAGES);
+    context.spare = context.elastic ? context.used - other->tokenizer_bytes : 0;
+    context.pinned = busy ? want != WANT_LOAD : other->users > 0 || other->pinned;
+    return (struct holdings){ weights, context };
+}
+
+static void carry_out(struct resident *other, struct holdings verdict)
+{
+    other->draining |= verdict.weights.evict || verdict.context.evict;
+    other->retired |= verdict.context.evict && !verdict.context.busy;
+    uint64_t room = experts_of(other).room;
+    if (verdict.weights.shed || verdict.context.shed)
+        begin_resize(other, (struct resize){ verdict.weights.shed ? room - MIN(verdict.weights.shed, room) : UINT64_MAX,
+                                             verdict.context.shed });
 }
 
 /* Plans for `asker` to get more memory, and has the others start giving it up. */
@@ -41,35 +73,36 @@ static struct plan claim(struct resident *asker, enum want want, struct appetite
 {
     struct residency *residency = asker->residency;
     struct resident *other;
-    size_t all = 0;
+    int count = 0;
     TAILQ_FOREACH (other, &residency->residents, link)
-        all++;
-    AUTO_FREE struct holder *holders = xcalloc(all, sizeof *holders);
+        count++;
+    AUTO_FREE struct holder *holders = xcalloc(2 * (size_t)count, sizeof *holders);
     struct holder *holder = holders;
-    TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link)
-        if (other != asker)
-            *holder++ = holder_of(asker, want, other);
+    TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
+        bool replaced = want == WANT_LOAD && residents_are_rivals(asker, other);
+        struct holdings holdings = other == asker ? (struct holdings){ 0 } : holdings_of(other, want, replaced);
+        *holder++ = holdings.weights;
+        *holder++ = holdings.context;
+    }
 
     /* Other threads are changing the counts, so the total is that of the ones just read. */
-    uint64_t budget = residency->ledger.budget, used = asker->account.used;
+    uint64_t budget = residency->ledger.budget;
+    uint64_t used = asker->weights.used + asker->context.used;
     for (const struct holder *each = holders; each < holder; each++)
         used += each->used;
     uint64_t unused = want == WANT_PAGES ? 0 : budget - MIN(used, budget);
-    struct plan plan = policy_plan(budget, unused, more, holders, (int)(holder - holders));
+    struct plan plan = policy_plan(budget, unused, more, holders, 2 * count);
+    if (plan.step == PLAN_REFUSE)
+        return plan;
     holder = holders;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
-        if (other == asker || plan.step == PLAN_REFUSE)
-            continue;
         if (want == WANT_LOAD && residents_are_rivals(asker, other)) {
             asker->pinned |= other->pinned;
             asker->keep_alive = other->keep_alive;
             other->retired = true;
         }
-        other->retired |= holder->evict;
-        uint64_t room = experts_of(other).room;
-        if (holder->shed)
-            begin_resize(other, room - MIN(holder->shed, room));
-        holder++;
+        carry_out(other, (struct holdings){ holder[0], holder[1] });
+        holder += 2;
     }
     return plan;
 }
@@ -81,9 +114,9 @@ bool room_for_pages(struct resident *asker)
     struct appetite more = { 1, 1 }; /* a good bite of experts, but no more whole models than need be */
     struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link) {
-        if (other->chore == CHORE_RESIZE || other->chore == CHORE_FREE)
+        if (other->chore == CHORE_RESIZE || other->chore == CHORE_EVICT || other->chore == CHORE_FREE)
             return true;
-        if (other != asker && experts_of(other).room - experts_of(other).bytes.least >= bite)
+        if (other != asker && more.most == 1 && spare_of(other) >= bite)
             more.most = bite;
     }
     if (claim(asker, WANT_PAGES, more).step == PLAN_REFUSE)
@@ -92,27 +125,82 @@ bool room_for_pages(struct resident *asker)
     return true;
 }
 
+uint64_t room_oldest_use(const struct resident *asker)
+{
+    uint64_t oldest = UINT64_MAX;
+    const struct resident *other;
+    TAILQ_FOREACH (other, &asker->residency->residents, link)
+        if (other->users == 0 && !other->pinned)
+            oldest = MIN(oldest, other->idle_since);
+    return oldest;
+}
+
+uint64_t room_pinned_beside(const struct resident *resident)
+{
+    uint64_t pinned = 0;
+    const struct resident *other;
+    TAILQ_FOREACH (other, &resident->residency->residents, link)
+        if (other != resident && other->pinned && other->runner.engine && !other->retired &&
+            !residents_are_rivals(resident, other))
+            pinned += other->tokenizer_bytes + (is_elastic(other) ? other->appetite.least : other->appetite.most);
+    return pinned;
+}
+
+int room_check_prompt(const struct resident *resident, size_t tokens, struct err *err)
+{
+    const struct ledger *ledger = &resident->residency->ledger;
+    uint64_t pages = sequence_least_bytes(resident->profile->model, ledger->backend, tokens);
+    uint64_t own = resident->tokenizer_bytes + resident->appetite.least, pinned = room_pinned_beside(resident);
+
+    /* A model that cannot run at all is refused by its load, and one that needs unpacking is smaller than it seems. */
+    if (own + pinned + pages <= ledger->budget || own + pinned > ledger->budget ||
+        checkpoint_needs_unpacking(resident->profile->checkpoint))
+        return 0;
+    return err_set(err, ERR_OUT_OF_MEMORY,
+                   "no room for the context: a prompt of %zu token%s needs %s, and the model%s %s of the budget of %s; "
+                   "%sstart moed with a larger --ram-budget",
+                   tokens, tokens == 1 ? "" : "s", size_text(pages).text,
+                   pinned ? " and those that are pinned leave" : " leaves",
+                   size_text(ledger->budget - own - pinned).text, size_text(ledger->budget).text,
+                   tokens > PAGE_POSITIONS ? "shorten it, or " : "");
+}
+
 /* Beside a busy model a load needs room for a first sequence too, or the two could leave each other none. */
 static uint64_t context_to_spare(const struct resident *newcomer)
 {
     const struct residency *residency = newcomer->residency;
     const struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link)
-        if (other->users > 0 && other->runner.engine)
+        if (other->holders > 0)
             return sequence_footprint(newcomer->profile->model, residency->ledger.backend).per_sequence +
                    STATE_SLAB_BYTES;
     return 0;
 }
 
+bool room_is_free_for(const struct resident *newcomer)
+{
+    const struct ledger *ledger = &newcomer->residency->ledger;
+    const struct resident *other;
+    TAILQ_FOREACH (other, &newcomer->residency->residents, link)
+        if (residents_are_rivals(newcomer, other))
+            return false;
+    return newcomer->appetite.most + context_to_spare(newcomer) <= ledger->budget - ledger->used;
+}
+
 struct plan room_for_load(struct resident *newcomer)
 {
-    struct appetite needed = engine_bytes(newcomer->profile->model);
+    struct appetite needed = newcomer->appetite;
     uint64_t context = context_to_spare(newcomer);
     struct plan plan = claim(newcomer, WANT_LOAD, (struct appetite){ needed.least + context, needed.most + context });
     if (plan.step == PLAN_REFUSE && context)
         plan = claim(newcomer, WANT_LOAD, needed);
     else
         plan.grant -= context;
+    uint64_t alone = plan.fixed + newcomer->tokenizer_bytes + needed.least, budget = newcomer->residency->ledger.budget;
+    if (plan.step == PLAN_REFUSE && alone <= budget && newcomer->runner.cache.count > 0) { /* its own are in the way */
+        begin_resize(newcomer, (struct resize){ UINT64_MAX, alone + resident_state_bytes(newcomer) - budget });
+        plan.step = PLAN_WAIT;
+    }
     return plan;
 }
 
@@ -124,14 +212,14 @@ static void feed(struct resident *resident)
     struct plan plan = claim(resident, WANT_EXPERTS, (struct appetite){ 0, missing });
     resident->hungry = plan.step == PLAN_WAIT;
     if (plan.step == PLAN_GO && plan.grant >= MIN(missing, policy_headroom(resident->residency->ledger.budget)))
-        begin_resize(resident, experts.room + plan.grant);
+        begin_resize(resident, (struct resize){ experts.room + plan.grant });
 }
 
 void room_feed_hungry(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link) {
-        resident->hungry &= resident->users > 0 && !resident->retired;
+        resident->hungry &= resident->holders > 0 && !resident->retired;
         if (resident->hungry && !is_moving_memory(residency))
             feed(resident);
     }

@@ -5,15 +5,27 @@
 #include "sched/policy.h"
 #include "sched/resident.h"
 
-/* Notes the changes of size that have ended, and says whether one, or a load, is under way. No other may start then,
- * since each may take all the room there is. */
+/* Notes the changes of size that have ended, and says whether one, a load or an eviction is under way. No other may
+ * start then, since each may take all the room there is. */
 bool room_is_changing(struct residency *residency);
 
 /* For its weights. */
 struct plan room_for_load(struct resident *newcomer);
+
+/* Whether it could be whole, with nobody giving any up. */
+bool room_is_free_for(const struct resident *newcomer);
 
 /* For more experts of each model that is hungry. */
 void room_feed_hungry(struct residency *residency);
 
 /* For something that found no memory: whether another model is giving some up, if need be because of this call. */
 bool room_for_pages(struct resident *asker);
+
+/* When the model that would be the first to do that was last used, or UINT64_MAX if there is none. */
+uint64_t room_oldest_use(const struct resident *asker);
+
+/* What other models that are pinned will not give up. */
+uint64_t room_pinned_beside(const struct resident *resident);
+
+/* Refuses a prompt whose pages could not fit beside the least of its model, and those that are pinned. */
+MUST_USE int room_check_prompt(const struct resident *resident, size_t tokens, struct err *err);

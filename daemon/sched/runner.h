@@ -1,32 +1,67 @@
-/* runner.h: a loaded model, as the executor sees it. It is the executor's for as long as any of its jobs is. */
+/* runner.h: a model as the executor sees it: its sequences and, while it is loaded, its weights and passes. It is the
+ * executor's for as long as any of its jobs is. */
 #pragma once
 
 #include "engine/engine.h"
 #include "sched/profile.h"
 #include "sched/prompt_cache.h"
 
-/* Jobs that share a pass. Others wait for one of them to end. */
-enum { BATCH_MAX_JOBS = 16 };
+/* A model has a pass for each of these, so that none waits for the end of another's. */
+enum lane {
+    LANE_URGENT, /* interactive requests */
+    LANE_BRIEF,  /* replies, and prompts of a few tokens */
+    LANE_PROMPTS,
+    LANE_COUNT,
+};
+
+static inline int lane_rows(enum lane lane)
+{
+    return lane == LANE_BRIEF ? SHORT_PASS_ROWS : lane == LANE_URGENT ? HALF_PASS_ROWS : BATCH_MAX_ROWS;
+}
+
+enum { BATCH_MAX_JOBS = SHORT_PASS_ROWS };
 
 /* A pass, and who is in it. */
 struct batch {
-    struct pass *pass; /* made on first use */
+    struct pass *pass;
     struct job *jobs[BATCH_MAX_JOBS];
     struct feed feeds[BATCH_MAX_JOBS];
     int count, rows; /* zero between passes */
-    uint64_t last_turn;
+
+    /* The rota's. */
+    uint64_t spent;      /* of the device's time */
+    uint64_t stalled_at; /* the count of useful turns when it last had to wait for the disk */
+};
+
+/* Memory to give up or take. */
+struct resize {
+    uint64_t expert_room; /* to have, or UINT64_MAX for no change */
+    uint64_t forget;      /* bytes of cached sequences to free */
 };
 
 struct runner {
     const struct profile *profile;
-    struct engine *engine;
     struct state_pool *states;
     struct prompt_cache cache;
-    struct batch interactive, ordinary; /* two, so that the first need not wait for the end of a long pass */
+    struct engine *engine;
+    struct batch batches[LANE_COUNT];
 
-    /* A change to the experts' room, which the executor makes when asked. It has the runner until `resizing` is clear.
-     */
-    uint64_t room;
+    /* The executor makes that change when asked, and has the runner until `resizing` is clear. */
+    struct resize resize;
     atomic_bool resizing;
     TAILQ_ENTRY(runner) resize_link;
 };
+
+/* As engine_load(), with its passes. The caller sets `engine`, on the thread that reads it. */
+MUST_USE int runner_load(struct runner *runner, struct account *account, uint64_t room, struct load_watch *watch,
+                         struct engine **ret, struct err *err);
+
+/* Frees the passes and that engine, which may be NULL. The sequences stay. */
+void runner_unload(struct runner *runner, struct engine *engine);
+
+void runner_resize(struct runner *runner);
+
+/* These free a little of its least valuable memory, if they can. The first takes a cached sequence that was last used
+ * before that time, or experts if it is not whole anyway. The second takes experts in any case. */
+bool runner_give_way(struct runner *runner, uint64_t expendable_before);
+bool runner_pare_down(struct runner *runner);

@@ -31,11 +31,12 @@ bool sched_unload(struct sched *sched, const char *key);
 /* A model in memory. The strings are valid until the loop's next turn. */
 struct model_status {
     const char *key, *name;
-    const char *state; /* "loading", "ready", or "tokenizer" if only that has been needed */
+    const char *state; /* as docs/protocol.md lists them */
     enum quantize quantize;
     bool pinned;
-    int64_t time_left; /* milliseconds until it is unloaded, or -1 */
-    uint64_t bytes, bytes_per_token;
+    int64_t time_left;             /* milliseconds until it is unloaded, or -1 */
+    uint64_t bytes, context_bytes; /* all of it, and its sequences */
+    uint64_t bytes_per_token;
     int requests;
     struct expert_status experts;
 };

@@ -143,6 +143,7 @@ struct backend *cpu_open(const char *tier_name, int threads)
         .device = "cpu",
         .kernels = tier->name,
         .threads = threads,
+        .stride = threads * UINT64_C(1000000000),
         .close = close_cpu,
         .allocate = allocate,
         .release = release,

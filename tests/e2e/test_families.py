@@ -179,7 +179,7 @@ def test_copies_of_a_state_are_given_up_before_a_request_is(client, start, folde
 
     bare = run(client, 1)
     assert run(client, 40) > bare
-    assert run(start("--cpu-kernels", "reference", "--ram-budget", str(bare)).connect(), 40) == bare
+    assert run(start("--cpu-kernels", "reference", "--ram-budget", str(bare)).connect(), 40) <= bare
 
 
 def test_the_order_of_fused_rows_is_told_by_blocks_or_must_be_stated(client, folder):

@@ -116,4 +116,4 @@ def test_an_idle_model_gives_way_to_anothers_tokenizer(start):
     client = start("--ram-budget", str(full)).connect()
     client.call("complete", model=MODELS / "llama", prompt=[1], max_tokens=1)
     assert len(client.call("tokenize", model=MODELS / "qwen2", text="the")["tokens"]) == 1
-    assert resident(client) == "qwen2"
+    assert [row["state"] for row in client.call("ps")] == ["tokenizer", "cache"]

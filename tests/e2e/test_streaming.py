@@ -139,3 +139,14 @@ def test_a_file_that_is_cut_under_a_reply_fails_that_reply_alone(tight, large, f
     with pytest.raises(RpcError, match=r"bad_checkpoint: .*model\.safetensors: tensor .*experts"):
         client.wait(request)
     assert len(answer(client, large)[0]) == 20
+
+
+def test_a_file_that_is_overwritten_under_a_reply_fails_that_reply(tight, large, folder):
+    client, model = tight(0), shutil.copytree(large, folder / "model")
+    request = client.send("complete", model=model, prompt=[1], temperature=1, ignore_eos=True)
+    eventually(lambda: any(row["expert_misses"] for row in client.call("ps")))
+    with (model / "model.safetensors").open("r+b") as file:
+        file.seek(5 * MB)
+        file.write(b"\0\0")
+    assert "was changed while it was in use" in client.wait_for_error("bad_checkpoint", request)
+    assert len(answer(client, model)[0]) == 20

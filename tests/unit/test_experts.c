@@ -58,7 +58,7 @@ static void begin(struct rig *rig, struct reader *reader, int count, bool afresh
     struct err err;
     struct sequence *sequence = reader->feed.sequence;
     if (!reader->pass)
-        assert_ok(pass_new(rig->engine, &reader->pass, &err), err);
+        assert_ok(pass_new(rig->engine, BATCH_MAX_ROWS, &reader->pass, &err), err);
     if (afresh || sequence->length + count >= TOKENS) {
         sequence_free(sequence);
         sequence = sequence_new(rig->pool);

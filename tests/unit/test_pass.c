@@ -29,7 +29,8 @@ static int set_up(__attribute__((unused)) void **state)
     rig.account.ledger = &rig.ledger;
     if (profile_open(files, PROFILE_WHOLE, &rig.profile, &err) < 0 ||
         engine_load(rig.profile->model, &rig.account, UINT64_MAX, &(struct load_watch){ 0 }, &rig.engine, &err) < 0 ||
-        pass_new(rig.engine, &rig.passes[0], &err) < 0 || pass_new(rig.engine, &rig.passes[1], &err) < 0)
+        pass_new(rig.engine, BATCH_MAX_ROWS, &rig.passes[0], &err) < 0 ||
+        pass_new(rig.engine, BATCH_MAX_ROWS, &rig.passes[1], &err) < 0)
         return -1;
     rig.pool = state_pool_new(rig.profile->model, &rig.account);
     rig.expected = fixture_json("models/granitemoe.json");
@@ -116,6 +117,27 @@ TEST(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing)
     assert_int_equal(rig.ledger.used, used);
 }
 
+TEST(attention_over_many_keys_is_cut_into_steps)
+{
+    uint64_t stride = rig.ledger.backend->stride;
+    int steps[2] = { 0 };
+    for (int cut = 0; cut < 2; cut++) {
+        struct feed feeds[] = { { sequence_new(rig.pool), rig.tokens + 5, 21 },
+                                { sequence_new(rig.pool), rig.tokens, 150 } };
+        struct err err;
+        rig.ledger.backend->stride = cut ? 1 : stride;
+        for (size_t i = 0; i < COUNT(feeds); i++)
+            assert_ok(sequence_reserve(feeds[i].sequence, feeds[i].count, &err), err);
+        for (pass_begin(rig.passes[0], feeds, 2); !advance(rig.passes[0]);)
+            steps[cut]++;
+        assert_predicts(rig.passes[0], &(struct feed){ feeds[1].sequence, NULL, 21 + 150 });
+        sequence_free(feeds[0].sequence);
+        sequence_free(feeds[1].sequence);
+    }
+    rig.ledger.backend->stride = stride;
+    assert_true(steps[1] >= steps[0] + 10);
+}
+
 TEST(a_load_that_is_cancelled_or_finds_no_room_gives_everything_back)
 {
     struct engine *engine;
@@ -141,6 +163,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_passes_can_take_turns_at_every_step),
         cmocka_unit_test(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing),
+        cmocka_unit_test(attention_over_many_keys_is_cut_into_steps),
         cmocka_unit_test(a_load_that_is_cancelled_or_finds_no_room_gives_everything_back),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

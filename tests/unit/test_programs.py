@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("MOE_BUILD", ROOT / "build"))
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("test_*.c")))
+@pytest.mark.parametrize("name", sorted(f"{path.parent.name}/{path.stem}" for path in ROOT.glob("tests/*/test_*.c")))
 def test_program(name):
-    run = subprocess.run([BUILD / "tests/unit" / name], cwd=ROOT, capture_output=True, errors="replace", timeout=600)
+    run = subprocess.run([BUILD / "tests" / name], cwd=ROOT, capture_output=True, errors="replace", timeout=600)
     assert run.returncode == 0, run.stdout + run.stderr

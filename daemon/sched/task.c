@@ -1,0 +1,228 @@
+#include "sched/task.h"
+
+#include "sched/prepare.h"
+#include "sched/residency.h"
+#include "sched/room.h"
+
+#include <math.h>
+
+static void hold(struct task *task, bool holding)
+{
+    task->resident->holders += holding - task->holding;
+    task->holding = holding;
+}
+
+static bool may_have_weights(const struct task *task)
+{
+    const struct resident *resident = task->resident;
+    bool may_pass = resident->residency->detained && task->request->priority == PRIORITY_INTERACTIVE;
+    return resident->runner.engine && (task->holding || !resident->draining || may_pass);
+}
+
+/* Weights that are there stay for it while it is being prepared. */
+static void hold_early(struct task *task)
+{
+    hold(task, task->request->kind >= REQUEST_LOAD && may_have_weights(task));
+}
+
+struct task *task_new(struct resident *resident, struct request *request)
+{
+    struct task *task = xcalloc(1, sizeof *task);
+    task->request = request;
+    task->resident = resident;
+    task->submitted_at = uv_hrtime();
+    hold_early(task);
+    return task;
+}
+
+void task_fail(struct task *task, const struct err *err)
+{
+    if (!task->fault.code)
+        task->fault = *err;
+    task->ticket.job.cancelled = true;
+}
+
+static void prepare(uv_work_t *work)
+{
+    struct task *task = CONTAINER_OF(work, struct task, work);
+    const struct resident *resident = task->resident;
+    const struct fileset *files = resident->located.files;
+    task->stale = !task->reopened &&
+                  (fileset_stamp(files) != resident->stamp || checkpoint_is_stale(task->profile->checkpoint, files));
+    struct err err;
+    if (!task->stale && prepare_request(task->profile, task->request, &task->ticket.job.cancelled, &err) < 0)
+        task->refusal = err;
+}
+
+/* Moves to a fresh copy of a local model whose files have changed. Requests under way finish on the old one. */
+static void reopen(struct task *task)
+{
+    struct resident *old = task->resident;
+    struct located located = { xstrdup(old->located.key), xstrdup(old->located.name), true,
+                               fileset_of_folder(old->located.key) };
+    fileset_set_annex(located.files, fileset_annex(old->located.files));
+    old->retired = true;
+    struct resident *fresh = residency_join(old->residency, &located, (int)old->quantize, &task->fault);
+    if (!fresh)
+        return;
+    fresh->pinned = old->pinned;
+    fresh->keep_alive = old->keep_alive;
+    hold(task, false);
+    resident_leave(old);
+    task->resident = fresh;
+    task->reopened = true;
+    task->stage = AWAITING_PROFILE;
+}
+
+static void prepared(uv_work_t *work, int status)
+{
+    (void)status;
+    struct task *task = CONTAINER_OF(work, struct task, work);
+    const struct request *request = task->request;
+    struct err err;
+    task->resident->residency->preparing[request->priority]--;
+    task->stage = request->kind < REQUEST_LOAD ? OVER : AWAITING_WEIGHTS;
+    if (task->refusal.code)
+        task_fail(task, &task->refusal);
+    else if (task->stale && !task->fault.code)
+        reopen(task);
+    else if (request->kind > REQUEST_LOAD && room_check_prompt(task->resident, request->outcome.prompt.count, &err) < 0)
+        task_fail(task, &err);
+    uv_async_send(task->resident->residency->changed);
+}
+
+/* libuv has four workers, which also load and free models, so one is kept from the lesser requests. */
+static void await_profile(struct task *task)
+{
+    static const int most[] = { [PRIORITY_INTERACTIVE] = 2, [PRIORITY_NORMAL] = 2, [PRIORITY_BACKGROUND] = 1 };
+    struct resident *resident = task->resident;
+    int *preparing = &resident->residency->preparing[task->request->priority];
+    resident->wants_tokenizer |= task->request->kind < REQUEST_LOAD;
+    if (!resident->profile || *preparing == most[task->request->priority])
+        return;
+    ++*preparing;
+    task->stage = PREPARING;
+    task->profile = resident->profile;
+    uv_queue_work(resident->residency->loop, &task->work, prepare, prepared);
+}
+
+static void report(struct task *task, const char *stage, uint64_t done, uint64_t total)
+{
+    if (task->request->on_progress && !task->fault.code && (stage != task->reported_stage || done != task->reported))
+        task->request->on_progress(task->request, stage, done, total);
+    task->reported_stage = stage;
+    task->reported = done;
+}
+
+void task_hand_over(struct task *task)
+{
+    struct residency *residency = task->resident->residency;
+    struct job *job = &task->ticket.job;
+    task->stage = RUNNING;
+    task->freed = residency->freed;
+    job->starved = false;
+    job->fault.code = ERR_NONE;
+    job->expendable_before = room_oldest_use(task->resident);
+    executor_submit(residency->executor, &task->ticket);
+}
+
+static void run(struct task *task)
+{
+    struct request *request = task->request;
+    struct resident *resident = task->resident;
+    struct job *job = &task->ticket.job;
+    struct expert_status experts = engine_experts(resident->runner.engine);
+    resident->hungry = experts.room < experts.bytes.most;
+    hold(task, true);
+    if (!job->request) {
+        if (request->pin >= 0)
+            resident->pinned = request->pin;
+        if (!isnan(request->keep_alive))
+            resident->keep_alive = request->keep_alive;
+        job->request = request;
+        job->runner = &resident->runner;
+        job->submitted_at = uv_hrtime();
+        request->outcome.quantize = resident_quantized(resident);
+        request->outcome.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6;
+    }
+    if (request->kind == REQUEST_LOAD)
+        task->stage = OVER;
+    else
+        task_hand_over(task);
+}
+
+static void await_weights(struct task *task)
+{
+    struct resident *resident = task->resident;
+    hold(task, false);
+    resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
+    resident->urgent |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
+    if (resident->chore == CHORE_UNPACK && resident->unpacking.total)
+        report(task, "unpack", resident->unpacking.done, resident->unpacking.total);
+    else if (resident->chore == CHORE_LOAD && resident->watch.total)
+        report(task, "load", resident->watch.done, resident->watch.total);
+    else if (resident->blocked || resident->draining || task->held_back)
+        report(task, "memory", 0, 0);
+}
+
+void task_move_on(struct task *task)
+{
+    struct resident *resident = task->resident;
+    if (task->stage <= PREPARING)
+        hold_early(task);
+    if (task->stage == STARVED && task->fault.code)
+        task_hand_over(task);
+    if (task->stage == PREPARING || task->stage == RUNNING || task->stage == STARVED)
+        return;
+    if (resident->fault.code && task->stage != OVER)
+        task_fail(task, &resident->fault);
+
+    if (task->fault.code) {
+        task->stage = OVER;
+    } else if (task->stage == AWAITING_PROFILE) {
+        await_profile(task);
+    } else if (task->stage == AWAITING_WEIGHTS && may_have_weights(task) && !task->held_back) {
+        run(task);
+    } else if (task->stage == AWAITING_WEIGHTS) {
+        await_weights(task);
+    }
+}
+
+void task_hear(struct news *news)
+{
+    struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
+    size_t prompt = task->request->outcome.prompt.count;
+    report(task, "prefill", MIN((size_t)news->fed, prompt), prompt);
+    if (!task->fault.code)
+        task->request->on_growth(task->request, &news->growth, news->calls_before);
+    message_done(&news->growth);
+    if (news->standing == STANDING_STARVED) {
+        task->stage = STARVED;
+        if (!task->starved_at || news->fed > task->starved_fed) { /* a new shortage, with new remedies */
+            task->starved_at = uv_hrtime();
+            task->starved_fed = news->fed;
+            task->ticket.job.last_resort = false;
+        }
+    } else if (news->standing == STANDING_ASIDE) {
+        task->stage = ASIDE;
+        task->starved_at = task->starved_at ?: uv_hrtime();
+        hold(task, false);
+        task->resident->residency->freed++;
+    } else if (news->standing == STANDING_ENDED) {
+        task->stage = OVER;
+        if (task->ticket.job.fault.code)
+            task_fail(task, &task->ticket.job.fault);
+    }
+}
+
+void task_end(struct task *task)
+{
+    struct residency *residency = task->resident->residency;
+    residency->freed += task->ticket.job.started_at != 0;
+    hold(task, false);
+    resident_leave(task->resident);
+    uv_async_send(residency->changed);
+    task->request->done(task->request, task->fault.code ? &task->fault : NULL);
+    job_done(&task->ticket.job);
+    free(task);
+}

@@ -1,0 +1,58 @@
+/* task.h: one request's way through the scheduler. It waits for its model's profile, is prepared on a worker, waits for
+ * the weights, and runs on the executor. For the loop thread. */
+#pragma once
+
+#include "sched/resident.h"
+
+enum stage {
+    AWAITING_PROFILE,
+    PREPARING,
+    AWAITING_WEIGHTS,
+    RUNNING,
+    STARVED, /* it has a sequence, and no memory to go on with */
+    ASIDE,   /* it has given up its sequence to an older or more urgent one that was starved */
+    OVER,
+};
+
+struct task {
+    TAILQ_ENTRY(task) link;
+    struct request *request;
+    struct resident *resident;
+    enum stage stage;
+    bool holding;     /* its model's weights, which stay until it lets go */
+    bool held_back;   /* from running, and from asking for weights, by a shortage */
+    struct err fault; /* the first thing that went wrong, or why it was stopped */
+    uint64_t submitted_at;
+    uint64_t starved_at; /* when it first was, having got this far */
+    int starved_fed;
+    bool displaced; /* it has been set aside for a more urgent one */
+    uint64_t freed; /* the residency's count when it last went to the executor */
+    struct ticket ticket;
+
+    const char *reported_stage; /* the last progress */
+    uint64_t reported;
+
+    uv_work_t work;
+    const struct profile *profile; /* the resident's, when the work was queued */
+    bool stale, reopened;          /* a local model's files have changed; it has followed such a change already */
+    struct err refusal;
+};
+
+TAILQ_HEAD(tasks, task);
+
+/* For a resident that it has joined. */
+struct task *task_new(struct resident *resident, struct request *request);
+
+/* It will be over soon, with that error unless it has one. */
+void task_fail(struct task *task, const struct err *err);
+
+/* Takes whatever step it can towards running. */
+void task_move_on(struct task *task);
+
+/* Gives its job to the executor, for the first time or again. */
+void task_hand_over(struct task *task);
+
+void task_hear(struct news *news);
+
+/* Once it is over: tells its owner, and frees it. */
+void task_end(struct task *task);

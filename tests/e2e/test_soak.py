@@ -1,0 +1,103 @@
+"""Many clients, three models, room for two, and cancels and disconnects at random. `make soak` runs it for long."""
+
+import os
+import random
+import signal
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import BUILD, PATIENCE, Client, RpcError, eventually
+from miniatures import CHECKPOINTS, assert_exact, expected
+from test_engine import GREEDY
+from test_families import SPELT
+from test_residency import used
+
+SECONDS = float(os.environ.get("SOAK_SECONDS", "4"))
+NAMES = ["nemotron_h", "gpt_oss-mxfp4", "mimo_v2-mxfp4"]
+CLIENTS, ROUNDS, MB = 32, 4, 1 << 20
+
+
+def draw_request(generator, name, truth):
+    """A method and its options, and the key of its result with what transformers has there."""
+    length, kind = generator.randrange(2, generator.choice([20, 100, 550])), generator.random()
+    tokens, logprobs = truth["tokens"], truth["logprobs"]
+    options = {"model": CHECKPOINTS / name, "priority": generator.choice(["interactive", "normal", "background"])}
+    if kind < 0.4:
+        options |= {"prompt": truth["prompt"], "max_tokens": len(truth["greedy"]), "stream": True, **GREEDY}
+        return "complete", options, "tokens", truth["greedy"]
+    if kind < 0.6 or tokens[length] >= SPELT:
+        return "score", options | {"prompt": tokens[:length]}, "logprobs", logprobs[: length - 1]
+    options |= {"prompt": tokens[:length], "logit_bias": {str(tokens[length]): 1000}, "logprobs": True, "max_tokens": 1}
+    return "complete", options, "logprobs", [logprobs[length - 1]]
+
+
+def visit(path, generator, truths, counts):
+    """One connection, which asks a few things at once."""
+    client = Client(path)
+    with client.socket:
+        names = generator.choices(NAMES, k=generator.randint(1, 3))
+        drawn = [draw_request(generator, name, truths[name]) for name in names]
+        sent = {client.send(method, **options): wanted for method, options, *wanted in drawn}
+        fate, doomed = generator.random(), None
+        if fate < 0.3:
+            time.sleep(generator.expovariate(5))
+        if fate < 0.1:
+            counts["disconnects"] += 1
+            return
+        if fate < 0.3:
+            client.send("cancel", id=(doomed := generator.choice(list(sent))))
+        for request, (key, wanted) in sent.items():
+            try:
+                assert_exact(client.wait(request)[key], wanted)
+                counts["answers"] += 1
+            except RpcError as error:
+                assert error.code == "cancelled" and request == doomed, error
+                counts["cancels"] += 1
+        used(client)
+
+
+def crowd(daemon, seed, seconds):
+    truths, until = {name: expected(name) for name in NAMES}, time.monotonic() + seconds
+
+    def member(index):
+        generator, counts = random.Random(seed * CLIENTS + index), Counter()
+        while not counts or time.monotonic() < until:
+            visit(daemon.path, generator, truths, counts)
+        return counts
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        return sum(pool.map(member, range(CLIENTS)), Counter())
+
+
+def holdings(daemon, client):
+    """Its open files, threads and resident bytes, once it has no model."""
+    eventually(lambda: not any(row["active_requests"] for row in client.call("ps")))
+    client.call("unload", all=True)
+    eventually(lambda: used(client) == 0)
+    process = Path(f"/proc/{daemon.process.pid}")
+    pages = int((process / "statm").read_text().split()[1])
+    return len(os.listdir(process / "fd")), len(os.listdir(process / "task")), pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_a_crowd_gets_right_answers_and_leaves_nothing_behind(start):
+    signal.alarm(int(SECONDS) + 4 * PATIENCE)
+    daemon = start("--cpu-kernels", "reference")
+    client = daemon.connect()
+    for name in NAMES:
+        client.call("score", model=CHECKPOINTS / name, prompt=expected(name)["tokens"])
+    sizes = sorted(row["ram_bytes"] for row in client.call("ps"))
+    daemon.stop()
+
+    daemon = start("--cpu-kernels", "reference", "--ram-budget", str(sum(sizes[1:])))
+    client, counts, held = daemon.connect(), Counter(), []
+    for seed in range(ROUNDS):
+        counts += crowd(daemon, seed, SECONDS / ROUNDS)
+        held.append(holdings(daemon, client))
+    counts["loads"] = daemon.log.read_text().count(" loaded ")
+    print(dict(counts), "files, threads and bytes:", held)
+    assert counts["answers"] > CLIENTS and counts["disconnects"] > 0 and counts["loads"] > len(NAMES) * ROUNDS
+    assert held[-1][:2] == held[0][:2]
+    if b"__sanitizer" not in (BUILD / "moed").read_bytes():  # which holds freed memory back, and finds leaks itself
+        assert held[-1][2] < held[1][2] + 4 * MB

@@ -1,0 +1,12 @@
+/* Stands in for base/log.c. */
+#include "base/log.h"
+
+void log_info(const char *fmt, ...)
+{
+    (void)fmt;
+}
+
+void log_warning(const char *fmt, ...)
+{
+    (void)fmt;
+}

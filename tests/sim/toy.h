@@ -1,0 +1,39 @@
+/* toy.h: models and a device that take real amounts of memory and next to no time. A model's next token is a checksum
+ * of what its pages, states and experts hold, so any mix-up of those gives a wrong one. */
+#pragma once
+
+#include "sched/profile.h"
+#include "store/store.h"
+
+enum { TOY_VOCABULARY = 61, TOY_MODELS = 4, TOY_PAGE_BYTES = 256 << 10, MB = 1 << 20 };
+
+/* One block of full attention, and one of each of the others that it has. */
+struct toy {
+    int trunk_mb;
+    int window;
+    bool mamba;
+    int experts; /* of a megabyte each */
+};
+
+extern struct toy toys[TOY_MODELS];
+
+struct toy_device {
+    uint64_t allocated, budget;
+    uint64_t row_ns; /* what a row costs in one step */
+};
+
+extern struct toy_device toy_device;
+
+struct located toy_locate(int index);
+
+/* What it needs to run a sequence of that many tokens, at the most. */
+uint64_t toy_least_bytes(int index, int tokens);
+
+/* What it must say next, worked out with no engine. */
+int32_t toy_next(const struct toy *toy, const int32_t *tokens, int count);
+
+/* The routing that the device and toy_next() share. */
+static inline int toy_choice(int32_t token, int which, int experts)
+{
+    return (token + which * 3) % experts;
+}

@@ -1,0 +1,189 @@
+/* Stands in for sched/profile.c and engine/transfer.c. */
+#include "tests/sim/toy.h"
+
+#include "engine/engine.h"
+#include "tests/sim/world.h"
+
+#include <math.h>
+
+#define FIXTURE "tests/fixtures/models/llama"
+
+enum { MAX_LOCATED = 1024 };
+
+struct toy toys[TOY_MODELS];
+
+/* What a profile needs besides a model is a real fixture's, opened once. */
+static struct {
+    struct fileset *files;
+    struct tokenizer *tokenizer;
+    struct checkpoint *checkpoint;
+    struct storage floats;
+} shared;
+
+/* Which model each recent fileset is of. */
+static struct {
+    const struct fileset *files;
+    int index;
+} located[MAX_LOCATED];
+static size_t located_count;
+
+static void open_shared(void)
+{
+    struct err err;
+    if (shared.files)
+        return;
+    shared.files = fileset_of_folder(FIXTURE);
+    assert_ok(tokenizer_open(shared.files, &shared.tokenizer, &err), err);
+    assert_ok(checkpoint_open(shared.files, &shared.checkpoint, &err), err);
+}
+
+struct located toy_locate(int index)
+{
+    struct fileset *files = fileset_of_folder(FIXTURE);
+    located[located_count % MAX_LOCATED].files = files;
+    located[located_count++ % MAX_LOCATED].index = index;
+    return (struct located){ xformat("%d", index), xformat("%d", index), false, files };
+}
+
+static struct source floats(int rows, int cols, int tag)
+{
+    return (struct source){ &shared.floats, { .values = ELEMENT_F32 }, rows, cols, .base = tag };
+}
+
+static struct linear add_matrix(struct model *model, int rows, int cols)
+{
+    model->weights[model->weight_count].source = floats(rows, cols, 0);
+    return (struct linear){ model->weight_count++ };
+}
+
+static struct model *describe(const struct toy *toy)
+{
+    struct model *model = xcalloc(1, sizeof *model);
+    *model = (struct model){ "toy", .width = 2, .vocabulary = TOY_VOCABULARY, .context = 1 << 20, .weight_count = 1 };
+    model->weights = xcalloc(4, sizeof *model->weights);
+    model->embedding = add_matrix(model, toy->trunk_mb * 256, 1024).matrix;
+    model->head = add_matrix(model, TOY_VOCABULARY, 2);
+    struct linear pair = add_matrix(model, 2, 2);
+
+    struct block *block = model->blocks = xcalloc(4, sizeof *model->blocks);
+    struct attention attention = { { 1, 1, 2, 2 }, pair, pair, pair, pair };
+    *block++ = (struct block){ .mixer = MIXER_ATTENTION, .attention = attention };
+    attention.window = toy->window;
+    if (toy->window)
+        *block++ = (struct block){ .mixer = MIXER_ATTENTION, .attention = attention };
+    if (toy->mamba)
+        *block++ = (struct block){ .mixer = MIXER_MAMBA, .mamba = { { 1, 2, 1, 1, 1 }, pair, pair } };
+    if (toy->experts) {
+        struct mixture mixture = { toy->experts, 2, 2, .routing.active = 2, .router = pair };
+        mixture.experts = arena_alloc(&model->arena, toy->experts, sizeof *mixture.experts);
+        for (int i = 0; i < toy->experts; i++)
+            mixture.experts[i] = (struct expert){ .matrices[UP] = floats(256, 1024, i + 1) };
+        mixture.routing.groups = toy->experts; /* which is how the device learns of the count */
+        *block++ = (struct block){ .mixer = MIXER_MIXTURE, .mixture = mixture };
+    }
+    model->block_count = (int)(block - model->blocks);
+    return model;
+}
+
+static void free_model(struct model *model)
+{
+    free(model->weights);
+    free(model->blocks);
+    arena_done(&model->arena);
+    free(model);
+}
+
+uint64_t toy_least_bytes(int index, int tokens)
+{
+    open_shared();
+    struct model *model = describe(&toys[index]);
+    uint64_t weights = engine_bytes(model).least + TOY_MODELS * tokenizer_bytes(shared.tokenizer);
+    uint64_t pages = howmany(tokens, PAGE_POSITIONS) * (toys[index].window ? 2 : 1) + (toys[index].mamba ? 3 : 0);
+    free_model(model);
+    return weights + roundup(pages * TOY_PAGE_BYTES, STATE_SLAB_BYTES);
+}
+
+int32_t toy_next(const struct toy *toy, const int32_t *tokens, int count)
+{
+    uint32_t sum = 0, state = 0;
+    for (int at = 0; at < count; at++) {
+        sum += (at + 1) * tokens[at] * (at >= count - toy->window ? 2 : 1);
+        state = state * 31 + tokens[at];
+    }
+    for (int which = 0; toy->experts && which < 2; which++)
+        sum += 1 + toy_choice(tokens[count - 1], which, toy->experts);
+    return (int32_t)((sum + (toy->mamba ? state : 0)) % TOY_VOCABULARY);
+}
+
+int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err)
+{
+    (void)depth;
+    open_shared();
+    if (world_faults())
+        return err_set(err, ERR_BAD_CHECKPOINT, "a fault");
+    size_t at = located_count - 1;
+    while (located[at % MAX_LOCATED].files != files)
+        at--;
+    *ret = xcalloc(1, sizeof **ret);
+    **ret = (struct profile){ .checkpoint = shared.checkpoint,
+                              .model = describe(&toys[located[at % MAX_LOCATED].index]),
+                              .tokenizer = shared.tokenizer,
+                              .generation = { NAN, NAN, NAN, NAN, NAN } };
+    return 0;
+}
+
+int profile_unpack(struct profile *packed, const struct fileset *files, struct unpacking *unpacking,
+                   struct profile **ret, struct err *err)
+{
+    (void)packed, (void)files, (void)unpacking, (void)ret;
+    return err_set(err, ERR_INTERNAL, "no toy is packed");
+}
+
+void profile_free(struct profile *profile)
+{
+    if (profile)
+        free_model(profile->model);
+    free(profile);
+}
+
+bool profile_ends_reply(const struct profile *profile, int32_t token)
+{
+    (void)profile, (void)token;
+    return false;
+}
+
+/* All that is brought of a matrix is its tag. */
+struct transfer {
+    uint32_t tag;
+    struct devmem *to;
+};
+
+size_t weight_bytes(const struct weight *weight, int rows)
+{
+    return (size_t)rows * weight->source.cols * sizeof(float);
+}
+
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to)
+{
+    if (!weight.source.rows)
+        return;
+    GROW(transfers->each, transfers->capacity, transfers->count + 1);
+    transfers->each[transfers->count++] = (struct transfer){ (uint32_t)weight.source.base, to };
+}
+
+uint64_t transfers_bytes(const struct transfers *transfers)
+{
+    return transfers->count;
+}
+
+int transfers_run(const struct transfers *transfers, size_t index, struct backend *backend, struct staging *staging,
+                  struct load_watch *watch, struct err *err)
+{
+    (void)staging;
+    if (watch && watch->cancelled)
+        return err_set(err, ERR_CANCELLED, "cancelled");
+    if (world_faults())
+        return err_set(err, ERR_BAD_CHECKPOINT, "a fault");
+    backend->upload(backend, transfers->each[index].to, &transfers->each[index].tag, sizeof(uint32_t));
+    return 0;
+}
