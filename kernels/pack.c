@@ -9,18 +9,76 @@
 
 typedef uint64_t octets __attribute__((vector_size(16))); /* two quads of bytes in each element */
 typedef uint32_t quads __attribute__((vector_size(16)));
+typedef uint16_t pairs __attribute__((vector_size(16)));
+typedef uint8_t bytes __attribute__((vector_size(16)));
 
-/* Transposes `size` bytes of some rows in units of `unit`. */
-INLINE void interleave(const char *plain, size_t row_bytes, size_t size, int rows, size_t unit, char *to)
+#ifdef __clang__
+#define SHUFFLE(type, a, b, ...) (bytes) __builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) (bytes) __builtin_shuffle((type)(a), (type)(b), (type){ __VA_ARGS__ })
+#endif
+
+/* Units from each in turn. */
+INLINE void zip(bytes a, bytes b, size_t unit, bytes *to)
 {
-    size_t whole = size / unit * unit;
-    for (size_t at = 0; at < whole; at += unit) {
+    if (unit == 1) {
+        to[0] = SHUFFLE(bytes, a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        to[1] = SHUFFLE(bytes, a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    } else if (unit == 2) {
+        to[0] = SHUFFLE(pairs, a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+        to[1] = SHUFFLE(pairs, a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+    } else {
+        to[0] = SHUFFLE(quads, a, b, 0, 4, 1, 5);
+        to[1] = SHUFFLE(quads, a, b, 2, 6, 3, 7);
+    }
+}
+
+/* A stream of 32 codes of four bits, to a byte for each of the first 16 and the one that is 16 after it. */
+INLINE bytes fold(bytes stream)
+{
+    bytes codes[2];
+    zip(stream & 15, (bytes)((pairs)stream >> 4) & 15, 1, codes);
+    return codes[0] | (bytes)((pairs)codes[1] << 4);
+}
+
+/* Transposes 16 bytes of each of a panel's rows, a square of units at a time. Each column is `pitch` after the last. */
+INLINE void transpose(const char *plain, size_t row_bytes, size_t unit, bool folding, char *to, size_t pitch)
+{
+    size_t side = sizeof(bytes) / unit;
+#pragma GCC unroll 4
+    for (size_t first = 0; first < PANEL; first += side) {
+        bytes square[2][sizeof(bytes)];
+        int stage = 0;
+#pragma GCC unroll 16
+        for (size_t i = 0; i < side; i++) {
+            memcpy(&square[0][i], plain + (first + i) * row_bytes, sizeof(bytes));
+            square[0][i] = folding ? fold(square[0][i]) : square[0][i];
+        }
+#pragma GCC unroll 4
+        for (; stage < __builtin_ctzl(side); stage++) {
+#pragma GCC unroll 8
+            for (size_t i = 0; i < side / 2; i++)
+                zip(square[stage % 2][i], square[stage % 2][side / 2 + i], unit, &square[(stage + 1) % 2][2 * i]);
+        }
+#pragma GCC unroll 16
+        for (size_t i = 0; i < side; i++)
+            memcpy(to + i * pitch + first * unit, &square[stage % 2][i], sizeof(bytes));
+    }
+}
+
+/* The same for `size` bytes of any number of rows. */
+INLINE void interleave(const char *plain, size_t row_bytes, size_t size, int rows, size_t unit, char *to, size_t pitch)
+{
+    size_t at = 0;
+    for (; rows == PANEL && at + sizeof(bytes) <= size; at += sizeof(bytes), to += sizeof(bytes) / unit * pitch)
+        transpose(plain + at, row_bytes, unit, false, to, pitch);
+    for (; at + unit <= size; at += unit, to += pitch) {
 #pragma GCC unroll 16
         for (int row = 0; row < rows; row++)
-            memcpy(to + at * PANEL + row * unit, plain + row * row_bytes + at, unit);
+            memcpy(to + row * unit, plain + row * row_bytes + at, unit);
     }
-    for (int row = 0; row < rows && whole < size; row++)
-        memcpy(to + whole * PANEL + row * unit, plain + row * row_bytes + whole, size - whole);
+    for (int row = 0; row < rows && at < size; row++)
+        memcpy(to + row * unit, plain + row * row_bytes + at, size - at);
 }
 
 /* Sixteen codes, from a stream of bits to a byte each. Reads up to six bytes past them. */
@@ -90,9 +148,14 @@ INLINE void pack_per_group(const struct part *part, const char *from, size_t uni
     struct encoding encoding = part->encoding;
     size_t groups = howmany(part->cols, encoding.group);
     from += part->first * groups * unit;
+    if (encoding.group >= STEP) {
+        size_t first = panel_column_at(encoding, 0), pitch = panel_column_at(encoding, encoding.group) - first;
+        interleave(from, groups * unit, groups * unit, part->rows, unit, panel + first, pitch);
+        return;
+    }
     for (int col = 0; col < part->cols; col += encoding.group, from += unit) {
         char *to = panel + panel_column_at(encoding, col & -STEP) + (col % STEP ? panel_group_bytes(encoding) : 0);
-        interleave(from, groups * unit, unit, part->rows, unit, to);
+        interleave(from, groups * unit, unit, part->rows, unit, to, 0);
     }
 }
 
@@ -111,7 +174,11 @@ INLINE void pack_steps(const struct part *part, int bits, char *panel)
         size_t at = col / STEP * size, left = row_bytes - at;
         char *to = panel + panel_column_at(part->encoding, col + STEP) - PANEL * size;
         if (bits == 8 && part->encoding.values == ELEMENT_E4M3) {
-            interleave(rows + at, row_bytes, MIN(size, left), part->rows, 2, to);
+            interleave(rows + at, row_bytes, MIN(size, left), part->rows, 2, to, 2 * (size_t)PANEL);
+            continue;
+        }
+        if (bits == 4 && part->rows == PANEL && left >= size) {
+            transpose(rows + at, row_bytes, 4, true, to, 4 * (size_t)PANEL);
             continue;
         }
         for (int row = 0; row < part->rows; row++) {
@@ -147,13 +214,13 @@ void encoding_pack(struct encoding encoding, const struct plain *plain, int rows
         struct part part = { encoding, plain, first, MIN(PANEL, rows - first), cols };
         const char *from = (const char *)plain->values + first * row_bytes;
         char *panel = (char *)panels + first / PANEL * size;
-        if (part.rows * row_bytes < size)
-            memset(panel, 0, size);
+        size_t padded = part.rows < PANEL || cols % STEP ? size : 64; /* or else only its end can be left over */
+        memset(panel + size - padded, 0, padded);
         if (!element_is_float(encoding.values))
             pack_quantized(&part, panel);
         else if (encoding.values == ELEMENT_F16)
-            interleave(from, row_bytes, row_bytes, part.rows, 2, panel);
+            interleave(from, row_bytes, row_bytes, part.rows, 2, panel, 2 * (size_t)PANEL);
         else
-            interleave(from, row_bytes, row_bytes, part.rows, 4, panel);
+            interleave(from, row_bytes, row_bytes, part.rows, 4, panel, 4 * (size_t)PANEL);
     }
 }
