@@ -61,9 +61,9 @@ def chats(moed: list[str], folder: Path, record: Path) -> None:
     record.write_text(json.dumps(part))
 
 
-def disk_rate(folder: Path) -> float:
-    """Bytes a second that several readers get from random places in the shards, past the page cache."""
-    files = [os.open(path, os.O_RDONLY | os.O_DIRECT) for path in folder.glob("*.safetensors")]
+def probe(folder: Path, flags: int) -> float:
+    """Bytes a second that several readers get from random places in the shards."""
+    files = [os.open(path, os.O_RDONLY | flags) for path in folder.glob("*.safetensors")]
     began = time.monotonic()
 
     def read(_: int) -> int:
@@ -80,6 +80,13 @@ def disk_rate(folder: Path) -> float:
     return total / (time.monotonic() - began)
 
 
+def disk_rate(folder: Path) -> float:
+    """The better way. The model leaves the page cache too little memory to matter."""
+    rates = probe(folder, os.O_DIRECT), probe(folder, 0)
+    print("the disk: {:.2f} GB/s direct, {:.2f} buffered".format(*(each / 1e9 for each in rates)))
+    return max(rates)
+
+
 def rate(moed: list[str], folder: Path, bandwidth: float, count: int) -> None:
     options = {"temperature": 1, "ignore_eos": True}
     with served(moed, folder) as model:
@@ -92,12 +99,13 @@ def rate(moed: list[str], folder: Path, bandwidth: float, count: int) -> None:
         peak = 1024 * model.counter("status", "VmHWM")
     hits, misses = (after[name] - before[name] for name in ("expert_hits", "expert_misses"))
     config = json.loads((folder / "config.json").read_text())
-    chosen = config["num_experts_per_tok"] / (config.get("n_routed_experts") or config["num_local_experts"])
+    config = config.get("llm_config", config)
+    chosen = config["num_experts_per_tok"] / config["n_routed_experts"]
     read = misses / (hits + misses) * chosen * after["expert_bytes"]
     disk, memory = read / (sum(disks) / 2), after["bytes_per_token"] / bandwidth
     print(f"room for {after['expert_cache_bytes'] / after['expert_bytes']:.0%}, hits {hits / (hits + misses):.0%}")
     print(f"{len(prompt)} tokens from cold in {cold['timings']['prefill_ms'] / 1000:.0f} s; peak {peak / 1e9:.1f} GB")
-    print(f"disk {disks[0] / 1e9:.2f} and {disks[1] / 1e9:.2f} GB/s; {read / 1e9:.2f} GB missed for each token")
+    print(f"{read / 1e9:.2f} GB missed for each token")
     print(f"decode {1 / took:.2f}: {max(disk, memory) / took:.0%} of the bound if the disk and memory work at once,")
     print(f"and {(disk + memory) / took:.0%} if they take turns")
 
