@@ -2,6 +2,8 @@
 
 #include "checkpoint/quantize.h"
 
+#include <fcntl.h>
+
 static const struct tensor *find_values(const struct search *search)
 {
     static const char *const suffixes[] = { ".weight", "_blocks", "" };
@@ -203,6 +205,20 @@ static int read_plain(const struct source *source, struct staging *staging, stru
         first += rows.count;
     }
     return 0;
+}
+
+void source_expect(const struct source *source)
+{
+    enum { PIECE = 512 << 10 }; /* the system heeds only so much of one hint */
+    const struct storage *storage = source->storage;
+    struct rows rows = run_from(source, 0);
+    if (storage->transposed || rows.count < source->rows)
+        return;
+    uint64_t row_bytes = element_bytes(storage->encoding.values, source->cols);
+    uint64_t end = MIN((rows.first + (uint64_t)rows.count * rows.step) * row_bytes, storage->values->size);
+    for (uint64_t at = rows.first * row_bytes; at < end; at += PIECE)
+        posix_fadvise(storage->values->fd, (off_t)(storage->values->offset + at), (off_t)MIN(end - at, PIECE),
+                      POSIX_FADV_WILLNEED);
 }
 
 const void *source_pack(const struct source *source, struct staging *staging, struct err *err)

@@ -46,3 +46,6 @@ const void *source_pack(const struct source *source, struct staging *staging, st
 const float *source_widen(const struct source *source, struct staging *staging, struct err *err);
 
 void staging_done(struct staging *staging); /* leaves it zeroed */
+
+/* Has the system start reading all of its values, which keeps a disk busier than reads of a few rows do. */
+void source_expect(const struct source *source);

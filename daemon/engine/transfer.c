@@ -69,6 +69,7 @@ int transfers_run(const struct transfers *transfers, size_t index, struct backen
                   struct load_watch *watch, struct err *err)
 {
     struct transfer transfer = transfers->each[index];
+    source_expect(&transfer.weight.source);
     /* A transposed matrix costs a read for each column of a chunk, however short that is. */
     int step = rows_within(&transfer.weight, transfer.weight.source.storage->transposed ? TRANSFER_BYTES : CHUNK_BYTES);
     for (int row = 0; row < transfer.weight.source.rows; row += step) {
