@@ -1,5 +1,6 @@
 #include "sched/task.h"
 
+#include "base/log.h"
 #include "sched/prepare.h"
 #include "sched/residency.h"
 #include "sched/room.h"
@@ -204,6 +205,9 @@ void task_hear(struct news *news)
             task->ticket.job.last_resort = false;
         }
     } else if (news->standing == STANDING_ASIDE) {
+        if (news->fed > 0)
+            log_info("short of memory: a request to %s gives up its %d tokens of context, and will go on later",
+                     task->resident->located.name, news->fed);
         task->stage = ASIDE;
         task->starved_at = task->starved_at ?: uv_hrtime();
         hold(task, false);

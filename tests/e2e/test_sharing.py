@@ -89,16 +89,19 @@ def test_the_cache_outlasts_its_models_weights(start, folder):
 def test_replies_that_outgrow_the_memory_together_are_recomputed_and_right(start):
     model, options = MODELS / "qwen3", {"max_tokens": 500, "logprobs": True, **GREEDY}
     requests = [{"prompt": [own] * 10, **options} for own in range(20, 36)]
-    wanted = solo_runs(start, model, requests)
     daemon = reference(start)
+    roomy = daemon.connect()
+    wanted = [roomy.wait(each) for each in [roomy.send("complete", model=model, **each) for each in requests]]
     row = daemon.connect().call("inspect", model=model)
     daemon.stop()
     assert len(requests) * 500 * row["context_bytes_per_token"] > 5 * MB // 2
 
-    client = reference(start, "--ram-budget", row["memory_bytes"] + 5 * MB // 2).connect()
+    daemon = reference(start, "--ram-budget", row["memory_bytes"] + 5 * MB // 2)
+    client = daemon.connect()
     sent = [client.send("complete", model=model, **each) for each in requests]
     for request, alone in zip(sent, wanted, strict=True):
         assert_exact(client.wait(request)["logprobs"], alone["logprobs"])
+    assert "gives up its" in daemon.log.read_text()
 
 
 def test_queued_requests_of_a_client_that_left_load_nothing(start, folder):

@@ -50,7 +50,9 @@ def visit(path, generator, truths, counts):
             client.send("cancel", id=(doomed := generator.choice(list(sent))))
         for request, (key, wanted) in sent.items():
             try:
-                assert_exact(client.wait(request)[key], wanted)
+                result = client.wait(request)
+                assert_exact(result[key], wanted)
+                counts["cached"] += result.get("usage", {}).get("cached_tokens", 0) > 0
                 counts["answers"] += 1
             except RpcError as error:
                 assert error.code == "cancelled" and request == doomed, error
@@ -98,6 +100,6 @@ def test_a_crowd_gets_right_answers_and_leaves_nothing_behind(start):
     counts["loads"] = daemon.log.read_text().count(" loaded ")
     print(dict(counts), "files, threads and bytes:", held)
     assert counts["answers"] > CLIENTS and counts["disconnects"] > 0 and counts["loads"] > len(NAMES) * ROUNDS
-    assert held[-1][:2] == held[0][:2]
+    assert counts["cached"] > 0 and held[-1][:2] == held[0][:2]
     if b"__sanitizer" not in (BUILD / "moed").read_bytes():  # which holds freed memory back, and finds leaks itself
         assert held[-1][2] < held[1][2] + 4 * MB

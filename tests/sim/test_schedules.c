@@ -464,6 +464,17 @@ TEST(an_interactive_request_takes_the_context_of_a_background_one)
     end();
 }
 
+TEST(lesser_requests_leave_a_worker_free)
+{
+    begin_with_room_for(1);
+    ms_taken(ask_anew(0, 10, 1));
+    for (int i = 0; i < 40; i++)
+        ask_for(0, 10, 1, i % 2 ? PRIORITY_NORMAL : PRIORITY_BACKGROUND, i);
+    settle();
+    assert_int_equal(world.most_works, 3);
+    end();
+}
+
 TEST(what_can_never_fit_evicts_nothing)
 {
     for (int kind = 0; kind < 2; kind++) { /* by its weights, or by its first context */
@@ -498,6 +509,7 @@ int main(void)
         cmocka_unit_test(a_pinned_model_outlasts_the_others),
         cmocka_unit_test(a_load_that_waits_for_a_long_reply_holds_up_no_interactive_request),
         cmocka_unit_test(an_interactive_request_takes_the_context_of_a_background_one),
+        cmocka_unit_test(lesser_requests_leave_a_worker_free),
         cmocka_unit_test(what_can_never_fit_evicts_nothing),
         cmocka_unit_test(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_and_rightly),
     };

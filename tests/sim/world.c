@@ -136,6 +136,7 @@ int uv_queue_work(uv_loop_t *loop, uv_work_t *req, uv_work_cb work_cb, uv_after_
     (void)loop;
     assert_true(threads.work_count < MAX_WORKS);
     threads.works[threads.work_count++] = (struct work){ req, work_cb, after_work_cb };
+    world.most_works = MAX(world.most_works, threads.work_count);
     return 0;
 }
 

@@ -8,6 +8,7 @@ struct world {
     uint64_t seed;
     uint64_t now;     /* nanoseconds */
     int fault_rarity; /* one large allocation or read in this many fails; 0 for none */
+    int most_works;   /* that have been queued for the workers at once */
     int loads;        /* of a model's weights, that have begun */
 };
 
