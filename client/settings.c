@@ -30,7 +30,7 @@ const struct flag settings_flags[] = {
     { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
     { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "shrink floats: q8, q4, q8-trunk, q4-trunk" },
     { "keep-alive", FLAG_DURATION, "TIME", "stay loaded while idle, as 5m; -1 is for ever", -1e9, 1e9 },
-    { "pin", FLAG_SWITCH, NULL, "stay loaded until unloaded" },
+    { "pin", FLAG_SWITCH, NULL, "never give way to others; =false unpins" },
     { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
     { 0 },
 };

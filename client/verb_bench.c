@@ -21,7 +21,6 @@ struct bench {
     struct rpc *rpc;
     const char *name;
     const struct json_object *model;
-    struct json_object *quantize;
     int prefill_tokens, decode_tokens, rounds;
 };
 
@@ -41,20 +40,10 @@ static int plan(struct bench *bench, const struct json_object *flags)
                   : choose_count(flags, "decode_tokens", DECODE_TOKENS, room - DECODE_PROMPT, &bench->decode_tokens);
 }
 
-static bool hear(void *waiting, struct json_object *delta)
+static int load(const struct bench *bench, const struct json_object *flags, struct json_object *report)
 {
-    waiting_hear(waiting, delta);
-    return true;
-}
-
-static int load(const struct bench *bench, struct json_object *report)
-{
-    struct waiting waiting = waiting_begin();
     AUTO(json_object) *row = NULL;
-    struct json_object *options = with_flag(with_text(NULL, "model", bench->name), "progress", true);
-    with(options, "quantize", json_object_get(bench->quantize));
-    int status =
-        rpc_report(bench->rpc, rpc_try(bench->rpc, "load", options, &(struct listener){ hear, &waiting }, &row));
+    int status = waiting_for_load(bench->rpc, bench->name, flags, &row);
     with_text(report, "quantize", text_at(row, "quantize"));
     with_integer(report, "bytes_per_token", integer_at(row, "bytes_per_token"));
     return status;
@@ -181,9 +170,9 @@ static int run(const struct invocation *call)
         return status;
 
     srand48(time(NULL) ^ (long)getpid() << 16);
-    struct bench bench = { rpc, name, model, member(call->flags, "quantize") };
+    struct bench bench = { rpc, name, model };
     AUTO(json_object) *report = describe_machine(&bench);
-    if ((status = plan(&bench, call->flags)) || (status = load(&bench, report)) ||
+    if ((status = plan(&bench, call->flags)) || (status = load(&bench, call->flags, report)) ||
         (status = time_model(&bench, report)) || (status = time_memory(report)))
         return status;
     if (call->json)

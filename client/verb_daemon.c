@@ -15,7 +15,7 @@ static char *until(const struct json_object *model)
         return left > 0 ? formatted("%s from now", units_roughly(left).text) : formatted("Expiring");
     return formatted("%s", same(text_at(model, "state"), "loading")   ? "Loading..."
                            : same(text_at(model, "state"), "waiting") ? "Waiting for memory"
-                           : same(text_at(model, "state"), "leaving") ? "Its requests end"
+                           : same(text_at(model, "state"), "leaving") ? "After its requests"
                            : is_set(model, "pinned")                  ? "Forever (pinned)"
                            : integer_at(model, "active_requests") > 0 ? "In use"
                                                                       : "Forever");

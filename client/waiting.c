@@ -33,3 +33,19 @@ void waiting_hear(struct waiting *waiting, const struct json_object *delta)
         meter->latest.done < meter->total ? meter_line(meter, waiting->doing, console_width(STDERR_FILENO)) : NULL;
     console_status("%s", bar ? bar : waiting->doing);
 }
+
+static bool hear(void *waiting, struct json_object *delta)
+{
+    waiting_hear(waiting, delta);
+    return true;
+}
+
+int waiting_for_load(struct rpc *rpc, const char *name, const struct json_object *flags, struct json_object **ret)
+{
+    static const char *const keys[] = { "quantize", "keep_alive", "pin" };
+    struct waiting waiting = waiting_begin();
+    struct json_object *options = with_flag(with_text(NULL, "model", name), "progress", true);
+    for (size_t i = 0; i < COUNT(keys); i++)
+        with(options, keys[i], json_object_get(member(flags, keys[i])));
+    return rpc_report(rpc, rpc_try(rpc, "load", options, &(struct listener){ hear, &waiting }, ret));
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/meter.h"
-#include "client/tree.h"
+#include "client/rpc.h"
 
 struct waiting {
     double since;
@@ -14,3 +14,7 @@ struct waiting waiting_begin(void);
 
 /* For each delta and tick of a request with `progress: true`. */
 void waiting_hear(struct waiting *waiting, const struct json_object *delta);
+
+/* Loads a model with those of the `flags` that apply, and shows how that goes. Gives its row of `ps`. */
+MUST_USE int waiting_for_load(struct rpc *rpc, const char *name, const struct json_object *flags,
+                              struct json_object **ret);

@@ -271,6 +271,9 @@ def test_the_life_of_a_model(moe, hub):
     assert re.fullmatch(r"Models +\d\.\d\d MB", moe("df")[0].splitlines()[1])
 
     assert re.search(rf"{NAME} +cpu +completion +30 minutes from now +[\d.]+ [kM]B", moe("ps")[0])
+    assert re.fullmatch(rf"Loaded: {NAME} \([\d.]+ [kM]B, pinned\)\n", moe("load", "able", "--pin")[0])
+    row = moe.json("load", "able", "--pin=false", "--keep-alive", "-1")
+    assert (row["state"], row["pinned"], row["expires_at"]) == ("ready", False, None)
     assert moe("unload", "able")[0] == f"Unloaded: {NAME}\n"
     assert moe.json("unload", "--all") == {"unloaded": []} and moe.json("ps") == []
 

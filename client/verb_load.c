@@ -1,0 +1,41 @@
+/* moe load: has a model ready, or changes how long it stays, and asks it nothing. */
+#include "client/console.h"
+#include "client/model.h"
+#include "client/place.h"
+#include "client/units.h"
+#include "client/verb.h"
+#include "client/waiting.h"
+
+static int run(const struct invocation *call)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *model = NULL, *row = NULL;
+    int status;
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = model_obtain(rpc, name, &model)) || (status = waiting_for_load(rpc, name, call->flags, &row)))
+        return status;
+    if (call->json)
+        console_json(row);
+    else
+        console_print("Loaded: %s (%s%s)\n", text_at(row, "model"),
+                      units_bytes(number_at(row, "ram_bytes") + number_at(row, "vram_bytes")).text,
+                      is_set(row, "pinned") ? ", pinned" : "");
+    return 0;
+}
+
+const struct verb verb_load = {
+    .name = "load",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 1,
+    .summary = "Put a model in memory, or pin or unpin it",
+    .flags =
+        (const struct flag[]){
+            { "keep-alive", FLAG_DURATION, "TIME", "stay loaded while idle, as 5m; -1 is for ever", -1e9, 1e9 },
+            { "pin", FLAG_SWITCH, NULL, "never give way to other models; --pin=false unpins" },
+            { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "round floats at load, as `moe run` does" },
+            { 0 },
+        },
+    .run = run,
+};
