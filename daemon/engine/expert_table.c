@@ -1,8 +1,8 @@
 #include "engine/expert_table.h"
 
-/* Large enough to be nearly all huge pages, and small enough to give back one at a time. To lose one slot is to empty
- * its slab, so a table that is a cache has many. */
-enum { SLAB_BYTES = 32 << 20, CACHE_SLABS = 32 };
+/* Large enough to be nearly all huge pages, and small enough to give back one at a time. A table that is short of room
+ * changes size often, so it has more. */
+enum { SLAB_BYTES = 32 << 20, WHOLE_SLABS = 4, CACHE_SLABS = 32 };
 
 static struct mlp shape_of(const struct mixture *mixture)
 {
@@ -114,9 +114,10 @@ static bool drop_last_slab(struct expert_table *table, struct account *account)
 int expert_table_resize(struct expert_table *table, struct account *account, int slots, struct err *err)
 {
     while (table->slot_count > slots && drop_last_slab(table, account))
-        continue;
+        slots = MIN(slots, table->slot_count);
     int all = table->mixture->count;
-    int per_slab = MAX(MIN((int)(SLAB_BYTES / table->expert_bytes), slots < all ? all / CACHE_SLABS : all), 1);
+    int per_slab =
+        MAX(MIN((int)(SLAB_BYTES / table->expert_bytes), all / (slots < all ? CACHE_SLABS : WHOLE_SLABS)), 1);
     while (table->slot_count < slots) { /* the first slab holds just the least, so it is never dropped */
         int most = table->slab_count ? per_slab : expert_least_slots(table->mixture);
         int count = MIN(most, slots - table->slot_count);

@@ -40,7 +40,7 @@ void expert_table_init(struct expert_table *table, const struct mixture *mixture
 void expert_table_done(struct expert_table *table, struct account *account); /* accepts a zeroed one */
 
 /* Gives it that many slots, from the least to one for each, keeping the experts last used. Pinned slots may leave it
- * with more, and an error with fewer, though never under the least once it has had those. */
+ * with more, and an error or the size of its slabs with fewer, though never under the least once it has had those. */
 MUST_USE int expert_table_resize(struct expert_table *table, struct account *account, int slots, struct err *err);
 
 /* An empty slot, or else the least recently used one with no pin, or NULL. */

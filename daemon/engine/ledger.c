@@ -13,8 +13,8 @@ int account_charge(struct account *account, uint64_t size, const char *purpose, 
     do {
         if (size > ledger->budget - used)
             return err_set(err, ERR_OUT_OF_MEMORY,
-                           "no room for %s: %s more is needed, with %s of the budget of %s in use; unload a model or "
-                           "raise --ram-budget",
+                           "no room for %s: %s more is needed, with %s of the budget of %s in use; ask for less, "
+                           "unpin any other model, or start moed with a larger --ram-budget",
                            purpose, size_text(size).text, size_text(used).text, size_text(ledger->budget).text);
     } while (!atomic_compare_exchange_weak(&ledger->used, &used, used + size));
     account->used += size;

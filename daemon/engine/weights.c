@@ -42,11 +42,11 @@ int weights_resize(struct weights *weights, uint64_t expert_room, struct err *er
             continue;
         /* What one block's rounding leaves over goes to those after it. */
         int least = expert_least_slots(table->mixture), others = table->mixture->count - least;
-        int slots = wanted ? (int)(room * others / wanted) : 0;
-        room -= slots * table->expert_bytes;
-        wanted -= others * table->expert_bytes;
+        int slots = wanted ? (int)(MIN(room, wanted) * others / wanted) : 0;
         if (status == 0)
             status = expert_table_resize(table, weights->account, least + slots, err);
+        room -= MIN(room, MAX(table->slot_count - least, 0) * table->expert_bytes);
+        wanted -= others * table->expert_bytes;
         held += table->slot_count * table->expert_bytes;
     }
     weights->expert_room = held;

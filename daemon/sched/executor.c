@@ -29,8 +29,8 @@ static enum standing standing_of(const struct job *job)
 static void post(struct executor *executor, struct job *job)
 {
     struct ticket *ticket = CONTAINER_OF(job, struct ticket, job);
-    enum standing standing = standing_of(job);
-    if (job->batch || (standing == STANDING_RUNNING && !job->advanced))
+    enum standing standing = job->batch ? STANDING_RUNNING : standing_of(job);
+    if (standing == STANDING_RUNNING && !job->advanced)
         return;
     job->advanced = false;
     int fed = job->sequence ? job->sequence->length : 0;

@@ -33,7 +33,7 @@ void job_start(struct job *job)
     if (job->tokens.count > 0)
         return;
     job->started_at = uv_hrtime();
-    request->outcome.queue_ms = ms_between(job->submitted_at, job->started_at);
+    request->outcome.queue_ms += ms_between(job->submitted_at, job->started_at);
     for (int i = 0; i < prompt_length(job); i++)
         tokens_add(&job->tokens, request->outcome.prompt.ids[i]);
     if (request->kind != REQUEST_GENERATE)

@@ -95,6 +95,8 @@ static void end_chore(uv_work_t *work, int status)
     resident->chore = CHORE_NONE;
     resident->runner.engine = resident->loaded;
     if (resident->loaded)
+        room_supplant_rivals(resident);
+    if (resident->loaded)
         log_info("loaded %s (%s)", resident->located.name,
                  size_text(resident->weights.used + resident->context.used).text);
     else if (resident->failure.code && resident->failure.code != ERR_CANCELLED)
@@ -200,16 +202,20 @@ static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
     uint64_t budget = newcomer->residency->ledger.budget;
     AUTO_BUF struct buf advice = { 0 };
     if (fixed)
-        buf_format(&advice, ", of which other models that are pinned or loading take %s", size_text(fixed).text);
-    buf_format(&advice, "; %s", needed <= budget ? "unload one of those, or " : "");
+        buf_format(&advice, ", of which other models that are pinned or loading need %s", size_text(fixed).text);
+    buf_format(&advice, "; %s", needed <= budget ? "unpin or unload one of those, or " : "");
     if (newcomer->quantize != QUANTIZE_Q4 && model_can_quantize(newcomer->opened->model, QUANTIZE_Q4))
         buf_format(&advice, "try --quantize %s, or ", newcomer->quantize == QUANTIZE_Q8 ? "q4" : "q8 or q4");
     struct err err;
     err_write(&err, ERR_OUT_OF_MEMORY,
-              "it needs at least %s, and the budget is %s%sstart moed with a larger --ram-budget if the machine has "
+              "it needs at least %s, which is %s too much: the budget is %s%sstart moed with a larger --ram-budget if "
+              "the machine has "
               "the memory",
-              size_text(needed).text, size_text(budget).text, advice.at);
+              size_text(needed).text, size_text(needed + fixed - MIN(budget, needed + fixed)).text,
+              size_text(budget).text, advice.at);
+    bool doomed = newcomer->retired || newcomer->runner.cache.count == 0;
     give_up(newcomer, &err);
+    newcomer->retired = doomed;
 }
 
 static bool is_at_work(const struct residency *residency)
@@ -394,11 +400,14 @@ static int64_t tend(struct resident *resident)
 
 int64_t residency_tend(struct residency *residency)
 {
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (!resident->retired) /* it stays for its sequences, and its requests have heard of the refusal */
+            resident->fault.code = ERR_NONE;
     unpack_next(residency);
     move_memory(residency);
     note_blocked(residency);
     int64_t soonest = -1;
-    struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link) {
         int64_t wait = tend(resident);
         if (wait >= 0 && (soonest < 0 || wait < soonest))

@@ -77,7 +77,7 @@ static struct sequence *fork_match(const struct job *job, const struct match *ma
 
 void reuse_catch_up(struct job *job, const struct jobs *started)
 {
-    int had = job->sequence ? job->sequence->length : 0, least = job->sequence ? had + WORTH_SHARING : 1;
+    int had = job->sequence ? job->sequence->length : 0, least = had ? had + WORTH_SHARING : 1;
     if (job->sequence && job_skippable(job) < least)
         return;
     struct match match = search(job, started);

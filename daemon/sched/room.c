@@ -68,41 +68,55 @@ static void carry_out(struct resident *other, struct holdings verdict)
                                              verdict.context.shed });
 }
 
+void room_supplant_rivals(struct resident *newcomer)
+{
+    struct resident *other;
+    TAILQ_FOREACH (other, &newcomer->residency->residents, link) {
+        if (residents_are_rivals(newcomer, other) && (other->runner.engine || !newcomer->runner.engine)) {
+            newcomer->pinned |= other->pinned;
+            newcomer->keep_alive = other->keep_alive;
+            other->retired = true;
+        }
+    }
+}
+
+/* The line-up has two places for each model, and then one more for each: a small context is the last to go. */
+static struct holder *place_of_context(struct holder *holders, int count, int index, uint64_t used, uint64_t budget)
+{
+    return &holders[used < policy_headroom(budget) ? 2 * count + index : 2 * index + 1];
+}
+
 /* Plans for `asker` to get more memory, and has the others start giving it up. */
 static struct plan claim(struct resident *asker, enum want want, struct appetite more)
 {
     struct residency *residency = asker->residency;
     struct resident *other;
-    int count = 0;
+    int count = 0, index = 0;
     TAILQ_FOREACH (other, &residency->residents, link)
         count++;
-    AUTO_FREE struct holder *holders = xcalloc(2 * (size_t)count, sizeof *holders);
-    struct holder *holder = holders;
+    AUTO_FREE struct holder *holders = xcalloc(3 * (size_t)count, sizeof *holders);
+    AUTO_FREE struct holder **contexts = xcalloc(count, sizeof *contexts);
+
+    /* Other threads are changing the counts, so the total is that of the ones read here. */
+    uint64_t budget = residency->ledger.budget, used = asker->weights.used + asker->context.used;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
         bool replaced = want == WANT_LOAD && residents_are_rivals(asker, other);
         struct holdings holdings = other == asker ? (struct holdings){ 0 } : holdings_of(other, want, replaced);
-        *holder++ = holdings.weights;
-        *holder++ = holdings.context;
+        used += holdings.weights.used + holdings.context.used;
+        holders[2 * (size_t)index] = holdings.weights;
+        contexts[index] = place_of_context(holders, count, index, holdings.context.used, budget);
+        *contexts[index++] = holdings.context;
     }
-
-    /* Other threads are changing the counts, so the total is that of the ones just read. */
-    uint64_t budget = residency->ledger.budget;
-    uint64_t used = asker->weights.used + asker->context.used;
-    for (const struct holder *each = holders; each < holder; each++)
-        used += each->used;
     uint64_t unused = want == WANT_PAGES ? 0 : budget - MIN(used, budget);
-    struct plan plan = policy_plan(budget, unused, more, holders, 2 * count);
+    struct plan plan = policy_plan(budget, unused, more, holders, 3 * count);
     if (plan.step == PLAN_REFUSE)
         return plan;
-    holder = holders;
+    if (want == WANT_LOAD && plan.step == PLAN_WAIT)
+        room_supplant_rivals(asker);
+    index = 0;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
-        if (want == WANT_LOAD && residents_are_rivals(asker, other)) {
-            asker->pinned |= other->pinned;
-            asker->keep_alive = other->keep_alive;
-            other->retired = true;
-        }
-        carry_out(other, (struct holdings){ holder[0], holder[1] });
-        holder += 2;
+        carry_out(other, (struct holdings){ holders[2 * (size_t)index], *contexts[index] });
+        index++;
     }
     return plan;
 }
@@ -180,10 +194,6 @@ static uint64_t context_to_spare(const struct resident *newcomer)
 bool room_is_free_for(const struct resident *newcomer)
 {
     const struct ledger *ledger = &newcomer->residency->ledger;
-    const struct resident *other;
-    TAILQ_FOREACH (other, &newcomer->residency->residents, link)
-        if (residents_are_rivals(newcomer, other))
-            return false;
     return newcomer->appetite.most + context_to_spare(newcomer) <= ledger->budget - ledger->used;
 }
 

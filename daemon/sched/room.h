@@ -12,6 +12,9 @@ bool room_is_changing(struct residency *residency);
 /* For its weights. */
 struct plan room_for_load(struct resident *newcomer);
 
+/* Takes over from the copies of its model that are rounded in other ways. */
+void room_supplant_rivals(struct resident *newcomer);
+
 /* Whether it could be whole, with nobody giving any up. */
 bool room_is_free_for(const struct resident *newcomer);
 

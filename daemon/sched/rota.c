@@ -75,6 +75,7 @@ static void start_jobs(struct rota *rota)
     for (struct job *job; rota->changed && (job = next_to_start(rota));) {
         rota_remove(rota, job);
         job_start(job);
+        job->advanced = true;
         reuse_catch_up(job, &rota->started);
         rota_add(rota, job);
     }

@@ -15,13 +15,20 @@ static bool is_stuck(const struct task *task)
     return task->stage == STARVED && task->ticket.job.last_resort;
 }
 
+/* It still counts while it tries again. */
+static bool holds_others_back(const struct task *task)
+{
+    bool trying = task->stage == RUNNING && task->ticket.job.last_resort && task->ticket.fed <= task->starved_fed;
+    return trying || is_stuck(task) || task->stage == ASIDE;
+}
+
 void shortage_hold_back(const struct tasks *tasks)
 {
     int bar = INT_MAX;
     struct task *task;
     TAILQ_FOREACH (task, tasks, link) {
         task->held_back = (int)task->request->priority >= bar;
-        if (is_stuck(task) || task->stage == ASIDE)
+        if (holds_others_back(task))
             bar = MIN(bar, uv_hrtime() - task->starved_at < YIELDING_NS ? (int)task->request->priority : 0);
     }
 }
@@ -30,6 +37,9 @@ void shortage_hold_back(const struct tasks *tasks)
 static bool feed(struct task *task)
 {
     bool freed = task->freed != task->resident->residency->freed;
+    freed &= !task->retried || is_stuck(task); /* or a stream of short requests could keep it trying for ever */
+    task->retried = freed;
+    task->freed = task->resident->residency->freed;
     if (!freed && room_for_pages(task->resident))
         return true;
     if (!freed && is_stuck(task))
@@ -60,7 +70,8 @@ static void displace_for(const struct task *stuck, const struct tasks *tasks)
     }
     if (!victim)
         return;
-    victim->displaced = victim->ticket.job.yielding = true;
+    victim->displaced = true;
+    victim->ticket.job.yielding = true;
     if (victim->stage == STARVED)
         task_hand_over(victim);
 }
@@ -68,7 +79,8 @@ static void displace_for(const struct task *stuck, const struct tasks *tasks)
 static void resume(struct task *task)
 {
     struct job *job = &task->ticket.job;
-    job->yielding = job->last_resort = false;
+    job->yielding = false;
+    job->last_resort = false;
     task->stage = AWAITING_WEIGHTS;
     uv_async_send(task->resident->residency->changed);
 }
@@ -77,6 +89,7 @@ static void resume(struct task *task)
 static void break_deadlock(struct task *eldest, struct task *youngest)
 {
     if (youngest == eldest) { /* 4. */
+        err_prefix(&eldest->ticket.job.fault, "after %d tokens", eldest->ticket.fed);
         task_fail(eldest, &eldest->ticket.job.fault);
         task_hand_over(eldest);
         return;

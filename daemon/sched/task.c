@@ -127,6 +127,15 @@ void task_hand_over(struct task *task)
     executor_submit(residency->executor, &task->ticket);
 }
 
+/* That wait is the queue's, and not the load's. */
+static void note_blocked(struct task *task, bool blocked)
+{
+    uint64_t now = uv_hrtime();
+    if (task->blocked_at)
+        task->request->outcome.queue_ms += (double)(now - task->blocked_at) / 1e6;
+    task->blocked_at = blocked ? now : 0;
+}
+
 static void run(struct task *task)
 {
     struct request *request = task->request;
@@ -135,6 +144,7 @@ static void run(struct task *task)
     struct expert_status experts = engine_experts(resident->runner.engine);
     resident->hungry = experts.room < experts.bytes.most;
     hold(task, true);
+    note_blocked(task, false);
     if (!job->request) {
         if (request->pin >= 0)
             resident->pinned = request->pin;
@@ -144,7 +154,7 @@ static void run(struct task *task)
         job->runner = &resident->runner;
         job->submitted_at = uv_hrtime();
         request->outcome.quantize = resident_quantized(resident);
-        request->outcome.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6;
+        request->outcome.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6 - request->outcome.queue_ms;
     }
     if (request->kind == REQUEST_LOAD)
         task->stage = OVER;
@@ -156,13 +166,14 @@ static void await_weights(struct task *task)
 {
     struct resident *resident = task->resident;
     hold(task, false);
+    note_blocked(task, resident->blocked || resident->draining || task->held_back);
     resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
     resident->urgent |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
     if (resident->chore == CHORE_UNPACK && resident->unpacking.total)
         report(task, "unpack", resident->unpacking.done, resident->unpacking.total);
     else if (resident->chore == CHORE_LOAD && resident->watch.total)
         report(task, "load", resident->watch.done, resident->watch.total);
-    else if (resident->blocked || resident->draining || task->held_back)
+    else if (task->blocked_at)
         report(task, "memory", 0, 0);
 }
 
@@ -202,7 +213,7 @@ void task_hear(struct news *news)
         if (!task->starved_at || news->fed > task->starved_fed) { /* a new shortage, with new remedies */
             task->starved_at = uv_hrtime();
             task->starved_fed = news->fed;
-            task->ticket.job.last_resort = false;
+            task->ticket.job.last_resort = task->retried = false;
         }
     } else if (news->standing == STANDING_ASIDE) {
         if (news->fed > 0)

@@ -25,12 +25,14 @@ struct task {
     uint64_t submitted_at;
     uint64_t starved_at; /* when it first was, having got this far */
     int starved_fed;
+    bool retried;   /* since room was last sought for it */
     bool displaced; /* it has been set aside for a more urgent one */
-    uint64_t freed; /* the residency's count when it last went to the executor */
+    uint64_t freed; /* the residency's count when it last went to the executor, or sought room */
     struct ticket ticket;
 
     const char *reported_stage; /* the last progress */
     uint64_t reported;
+    uint64_t blocked_at; /* since when it has been waiting for others' memory, or 0 */
 
     uv_work_t work;
     const struct profile *profile; /* the resident's, when the work was queued */

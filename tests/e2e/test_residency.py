@@ -117,3 +117,13 @@ def test_an_idle_model_gives_way_to_anothers_tokenizer(start):
     client.call("complete", model=MODELS / "llama", prompt=[1], max_tokens=1)
     assert len(client.call("tokenize", model=MODELS / "qwen2", text="the")["tokens"]) == 1
     assert [row["state"] for row in client.call("ps")] == ["tokenizer", "cache"]
+
+
+def test_a_pinned_model_serves_until_its_quantized_copy_is_loaded(client):
+    model = MODELS / "qwen3"
+    client.call("load", model=model, pin=True)
+    running = client.send("complete", model=model, prompt=[1], ignore_eos=True, stream=True, max_tokens=4000)
+    client.wait_for_delta(running)
+    assert client.call("load", model=model, quantize="q8")["pinned"]
+    assert "quantize" not in client.wait(running)
+    eventually(lambda: [row["quantize"] for row in client.call("ps")] == ["q8"])

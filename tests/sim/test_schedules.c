@@ -289,6 +289,7 @@ TEST(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_a
 static void begin_with_room_for(int models)
 {
     begin(0, (models * 12 + 4) * (uint64_t)MB);
+    world.executor_share = 0;
     for (struct toy *toy = toys; toy < toys + TOY_MODELS; toy++)
         *toy = (struct toy){ 8 };
 }
@@ -475,6 +476,43 @@ TEST(lesser_requests_leave_a_worker_free)
     end();
 }
 
+TEST(a_small_cache_outlasts_other_models_weights_and_a_refusal)
+{
+    begin(0, 100 * MB);
+    for (int model = 0; model < TOY_MODELS; model++)
+        toys[model] = (struct toy){ model ? 40 : 60 };
+    struct ask *first = ask_anew(0, 20, 1);
+    ms_taken(first);
+    for (int model = 1; model < TOY_MODELS; model++) {
+        struct ask *other = draft(next_ask(), model, 0, 0, 10, 1);
+        other->request.pin = model == 3;
+        ms_taken(submit(other));
+    }
+    struct ask *refused = ask_again(first, 1);
+    refused->excused = true;
+    wait_for(refused);
+    assert_int_equal(refused->code, ERR_OUT_OF_MEMORY);
+    settle();
+    unload(3);
+    struct ask *again = ask_again(first, 1);
+    ms_taken(again);
+    assert_int_equal(again->cached, 19);
+    end();
+}
+
+TEST(a_whole_model_sheds_no_more_experts_than_is_needed)
+{
+    begin(0, 50 * MB);
+    toys[0] = (struct toy){ 1, .experts = 40 };
+    toys[1] = (struct toy){ 8 };
+    ms_taken(ask_anew(0, 10, 1));
+    ms_taken(ask_anew(1, 10, 1));
+    struct model_status model;
+    assert_true(sched_model_at(rig.sched, 1, &model));
+    assert_in_range(model.experts.room / MB, 30, 39);
+    end();
+}
+
 TEST(what_can_never_fit_evicts_nothing)
 {
     for (int kind = 0; kind < 2; kind++) { /* by its weights, or by its first context */
@@ -510,6 +548,8 @@ int main(void)
         cmocka_unit_test(a_load_that_waits_for_a_long_reply_holds_up_no_interactive_request),
         cmocka_unit_test(an_interactive_request_takes_the_context_of_a_background_one),
         cmocka_unit_test(lesser_requests_leave_a_worker_free),
+        cmocka_unit_test(a_small_cache_outlasts_other_models_weights_and_a_refusal),
+        cmocka_unit_test(a_whole_model_sheds_no_more_experts_than_is_needed),
         cmocka_unit_test(what_can_never_fit_evicts_nothing),
         cmocka_unit_test(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_and_rightly),
     };

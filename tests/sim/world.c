@@ -21,13 +21,13 @@ static struct threads {
         uv_after_work_cb after;
     } works[MAX_WORKS];
     int work_count;
-    int executor_share; /* so that in some worlds the loop is the quicker, and in some the device */
 } threads;
 
 void world_begin(uint64_t seed)
 {
     world = (struct world){ seed, .now = 1 };
-    threads = (struct threads){ .executor_share = 1 << world_random(5) };
+    world.executor_share = 1 << world_random(5);
+    threads = (struct threads){ 0 };
 }
 
 int world_random(int limit)
@@ -75,11 +75,8 @@ bool world_step(void)
     world.now += 1000;
     if (threads.timer && world.now >= threads.due)
         threads.on_timer(TAKE(threads.timer));
-    int first = world_random(8 + threads.executor_share) < 8 ? world_random(2) : 2;
-    for (size_t i = 0; i < COUNT(steps); i++)
-        if (steps[(first + i) % COUNT(steps)]())
-            return true;
-    return false;
+    int first = world_random(8 + world.executor_share) < 8 ? world_random(2) : 2;
+    return steps[first]() || step_loop() || step_worker() || step_executor();
 }
 
 uint64_t uv_hrtime(void)

@@ -6,10 +6,11 @@
 
 struct world {
     uint64_t seed;
-    uint64_t now;     /* nanoseconds */
-    int fault_rarity; /* one large allocation or read in this many fails; 0 for none */
-    int most_works;   /* that have been queued for the workers at once */
-    int loads;        /* of a model's weights, that have begun */
+    uint64_t now;       /* nanoseconds */
+    int fault_rarity;   /* one large allocation or read in this many fails; 0 for none */
+    int executor_share; /* how often the device goes ahead of the loop and the workers: at 0, never */
+    int most_works;     /* that have been queued for the workers at once */
+    int loads;          /* of a model's weights, that have begun */
 };
 
 extern struct world world;

@@ -124,7 +124,7 @@ static int sweep(atomic_long *left, const char *cause)
 /* One that leaves room for only some of its experts. */
 static uint64_t tight_budget(const char *name)
 {
-    struct model_status model;
+    struct model_status model = { 0 };
     open_rig(name, 1 << 30);
     assert_true(scores() && sched_model_at(rig.sched, 0, &model));
     close_rig();
