@@ -40,7 +40,7 @@ static void move_tasks_on(struct sched *sched)
         task_move_on(task);
         if (task->stage != OVER)
             continue;
-        one_has_finished |= task->ticket.fed > 0;
+        one_has_finished |= task->fed > 0;
         TAILQ_REMOVE(&sched->tasks, task, link);
         sched->task_count--;
         task_end(task);

@@ -18,7 +18,7 @@ static bool is_stuck(const struct task *task)
 /* It still counts while it tries again. */
 static bool holds_others_back(const struct task *task)
 {
-    bool trying = task->stage == RUNNING && task->ticket.job.last_resort && task->ticket.fed <= task->starved_fed;
+    bool trying = task->stage == RUNNING && task->ticket.job.last_resort && task->fed <= task->starved_fed;
     return trying || is_stuck(task) || task->stage == ASIDE;
 }
 
@@ -89,13 +89,13 @@ static void resume(struct task *task)
 static void break_deadlock(struct task *eldest, struct task *youngest)
 {
     if (youngest == eldest) { /* 4. */
-        err_prefix(&eldest->ticket.job.fault, "after %d tokens", eldest->ticket.fed);
+        err_prefix(&eldest->ticket.job.fault, "after %d tokens", eldest->fed);
         task_fail(eldest, &eldest->ticket.job.fault);
         task_hand_over(eldest);
         return;
     }
     for (struct task *task = TAILQ_NEXT(eldest, link); task; task = TAILQ_NEXT(task, link))
-        if (task->stage == STARVED && (task == youngest || task->ticket.fed == 0))
+        if (task->stage == STARVED && (task == youngest || task->fed == 0))
             set_aside(task);
 }
 

@@ -204,6 +204,7 @@ void task_hear(struct news *news)
 {
     struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
     size_t prompt = task->request->outcome.prompt.count;
+    task->fed = news->fed;
     report(task, "prefill", MIN((size_t)news->fed, prompt), prompt);
     if (!task->fault.code)
         task->request->on_growth(task->request, &news->growth, news->calls_before);

@@ -29,6 +29,7 @@ struct task {
     bool displaced; /* it has been set aside for a more urgent one */
     uint64_t freed; /* the residency's count when it last went to the executor, or sought room */
     struct ticket ticket;
+    int fed; /* by its last news */
 
     const char *reported_stage; /* the last progress */
     uint64_t reported;

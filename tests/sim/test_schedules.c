@@ -41,7 +41,7 @@ static void describe(void)
             print_error("  request %td from %lu ms: model %d, priority %d, stage %d, fed %d of %d+%d, holding %d, "
                         "held back %d, last resort %d\n",
                         ask - rig.asks, ask->asked_at / 1000000, ask->model, ask->request.priority, task->stage,
-                        task->ticket.fed, ask->prompt_length, ask->request.max_tokens, task->holding, task->held_back,
+                        task->fed, ask->prompt_length, ask->request.max_tokens, task->holding, task->held_back,
                         task->ticket.job.last_resort);
     }
 }
