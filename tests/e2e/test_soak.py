@@ -80,7 +80,8 @@ def holdings(daemon, client):
     eventually(lambda: used(client) == 0)
     process = Path(f"/proc/{daemon.process.pid}")
     pages = int((process / "statm").read_text().split()[1])
-    return len(os.listdir(process / "fd")), len(os.listdir(process / "task")), pages * os.sysconf("SC_PAGE_SIZE")
+    files = [each for each in (process / "fd").iterdir() if not each.is_fifo()]  # a sanitizer opens pipes of its own
+    return len(files), len(os.listdir(process / "task")), pages * os.sysconf("SC_PAGE_SIZE")
 
 
 def test_a_crowd_gets_right_answers_and_leaves_nothing_behind(start):
@@ -100,6 +101,7 @@ def test_a_crowd_gets_right_answers_and_leaves_nothing_behind(start):
     counts["loads"] = daemon.log.read_text().count(" loaded ")
     print(dict(counts), "files, threads and bytes:", held)
     assert counts["answers"] > CLIENTS and counts["disconnects"] > 0 and counts["loads"] > len(NAMES) * ROUNDS
-    assert counts["cached"] > 0 and held[-1][:2] == held[0][:2]
+    assert counts["cached"] > 0 and held[-1][1] == held[0][1]
+    eventually(lambda: holdings(daemon, client)[0] <= held[0][0])  # the last connections may still be closing
     if b"__sanitizer" not in (BUILD / "moed").read_bytes():  # which holds freed memory back, and finds leaks itself
         assert held[-1][2] < held[1][2] + 4 * MB
