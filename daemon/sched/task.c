@@ -169,7 +169,8 @@ static void await_weights(struct task *task)
     note_blocked(task, resident->blocked || resident->draining || task->held_back);
     resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
     resident->urgent |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
-    if (resident->chore == CHORE_UNPACK && resident->unpacking.total)
+    bool just_unpacked = resident->chore == CHORE_NONE && !resident->evicted && !task->blocked_at;
+    if ((resident->chore == CHORE_UNPACK || just_unpacked) && resident->unpacking.total)
         report(task, "unpack", resident->unpacking.done, resident->unpacking.total);
     else if (resident->chore == CHORE_LOAD && resident->watch.total)
         report(task, "load", resident->watch.done, resident->watch.total);
