@@ -94,13 +94,13 @@ static void end_chore(uv_work_t *work, int status)
         adopt_profile(resident);
     resident->chore = CHORE_NONE;
     resident->runner.engine = resident->loaded;
-    if (resident->loaded)
+    if (resident->loaded) {
         room_supplant_rivals(resident);
-    if (resident->loaded)
         log_info("loaded %s (%s)", resident->located.name,
                  size_text(resident->weights.used + resident->context.used).text);
-    else if (resident->failure.code && resident->failure.code != ERR_CANCELLED)
+    } else if (resident->failure.code && resident->failure.code != ERR_CANCELLED) {
         give_up(resident, &resident->failure);
+    }
 }
 
 static void begin_chore(struct resident *resident, enum chore chore)
