@@ -4,8 +4,6 @@
 #include "base/log.h"
 #include "base/mem.h"
 
-#include <malloc.h>
-
 enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20, MAX_HELD_BYTES = 1 << 30 };
 
 /* Messages: a small one, such as `ps`, is never turned away for what others hold. */
@@ -149,7 +147,7 @@ static void end_call(struct call *call, struct json_object *result, const struct
     rpc->all->held -= rpc->cost;
     json_object_put(rpc->message);
     if (rpc->cost > LARGE_BYTES) /* the allocator would keep its many small blocks */
-        malloc_trim(0);
+        mem_trim();
     free(rpc);
 }
 

@@ -1,5 +1,7 @@
 #include "base/mem.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,6 +22,15 @@ static void *checked(void *memory)
         abort();
     }
     return memory;
+}
+
+/* Where a sanitizer or a preloaded allocator has taken over, the first call sets up glibc's own, and without a lock. */
+void mem_trim(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    malloc_trim(0);
+    pthread_mutex_unlock(&lock);
 }
 
 void *xcalloc(size_t count, size_t size)

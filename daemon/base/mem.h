@@ -15,6 +15,9 @@ RETURNS_MEMORY char *xformat(const char *fmt, ...) PRINTF(1, 2);
 #define GROW(array, capacity, needed) ((array) = mem_grow(array, &(capacity), needed, sizeof *(array)))
 RETURNS_MEMORY void *mem_grow(void *array, size_t *capacity, size_t needed, size_t size);
 
+/* Gives the system what has been freed, which the allocator would otherwise keep. */
+void mem_trim(void);
+
 /* Many allocations with one lifetime. Zero it to start. */
 struct arena {
     struct arena_block *newest;

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "sched/room.h"
 
-#include <malloc.h>
-
 enum { PROGRESS_INTERVAL_MS = 100 };
 
 static int open_profile(struct resident *resident, struct err *err)
@@ -51,7 +49,7 @@ static void do_chore(uv_work_t *work)
     else
         free_contents(resident);
     resident->failure = status < 0 ? err : (struct err){ 0 };
-    malloc_trim(0); /* parse trees and staging buffers are large, and gone */
+    mem_trim(); /* parse trees and staging buffers are large, and gone */
 }
 
 static void give_up(struct resident *resident, const struct err *err)

@@ -6,8 +6,6 @@
 #include "store/fetch.h"
 #include "store/sweep.h"
 
-#include <malloc.h>
-
 enum { MAX_PULLS = 8 };
 
 struct pull {
@@ -127,7 +125,7 @@ static void run(void *context)
 {
     struct pull *pull = context;
     pull->status = fetch_run(&pull->fetch, &pull->err);
-    malloc_trim(0); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
+    mem_trim(); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
     atomic_store(&pull->ended, true);
     uv_async_send(&pull->watch.wake);
 }

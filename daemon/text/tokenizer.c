@@ -15,8 +15,6 @@
 #include "text/tokenizer/pretokenizer.h"
 #include "text/unicode.h"
 
-#include <malloc.h>
-
 enum { MAX_TEXT = 64 << 20 };
 
 struct tokenizer {
@@ -149,7 +147,7 @@ int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct e
     int result = load(tokenizer, root, err);
     /* The tree is dozens of times the size of what is kept, in small blocks that the allocator would hold on to. */
     json_object_put(root);
-    malloc_trim(0);
+    mem_trim();
     if (result < 0)
         return err_wrap(err, "tokenizer.json");
     *ret = TAKE(tokenizer);
