@@ -1,14 +1,8 @@
-/* sampler.h: from logits to a token. Penalties and biases come first, then temperature, top_k, top_p and min_p, which
- * is transformers' order. */
+/* sampler.h: what one reply's draws remember: its random stream, and the tokens that are penalised. */
 #pragma once
 
+#include "kernels/draw.h"
 #include "proto/cc.h"
-
-/* A token with a number: a bias, a logit or a probability. */
-struct scored {
-    int32_t token;
-    float score;
-};
 
 struct sampling {
     double temperature; /* 0 is greedy */
@@ -28,13 +22,9 @@ struct sampler;
 struct sampler *sampler_new(const struct sampling *sampling, int vocabulary, const int32_t *prompt, size_t count);
 void sampler_free(struct sampler *sampler); /* accepts NULL */
 
-/* The logits are finite, and are left as they are. */
+/* The next draw, for a device to make. It stays the same, and valid, until sampler_accept() is told the result. */
+struct draw sampler_plan(struct sampler *sampler);
+void sampler_accept(struct sampler *sampler, int32_t token);
+
+/* Both, on the host. The logits are finite, and are left as they are. */
 int32_t sampler_draw(struct sampler *sampler, const float *logits);
-
-bool logits_are_finite(const float *logits, int count);
-
-/* ln of the sum of their exponentials: a logit less this is a log-probability. */
-float logits_normalizer(const float *logits, int count);
-
-/* The `wanted` highest, or all if there are fewer, highest first. Returns how many. */
-int logits_best(const float *logits, int count, int wanted, struct scored *out);
