@@ -1,5 +1,7 @@
-# `make help` lists the targets. Variables: BUILD, PREFIX, DESTDIR, WERROR=1, SANITIZE=address,undefined.
+# `make help` lists the targets. Variables: BUILD, PREFIX, DESTDIR, WERROR=1, SANITIZE=address,undefined,
+# and those of kernels/cuda/cuda.mk.
 
+.DEFAULT_GOAL := all
 BUILD ?= build
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
@@ -18,13 +20,13 @@ MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpac
 PROTO_LIBS = $(MSGPACK) json-c libutf8proc
 DAEMON_LIBS = $(PROTO_LIBS) libuv libcurl libpcre2-8 libcrypto sqlite3 libzstd
 CLIENT_LIBS = $(PROTO_LIBS) libedit
-libs = $(or $(shell pkg-config --libs $(1)),$(error Libraries are missing: run `make deps`)) -lm -pthread
+libs = $(or $(shell pkg-config --libs $(1)),$(error Libraries are missing: run `make deps`)) $(if $(filter libuv,$(1)),$(CUDA_LIBS)) -lm -pthread
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -iquote . -iquote daemon $(WARNINGS) \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(DAEMON_LIBS) libedit))
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(DAEMON_LIBS) libedit)) $(CUDA_INCLUDES)
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed -o $@ $^
 
 # A tier of CPU kernels is one file with its own instruction set.
@@ -38,9 +40,12 @@ endif
 ISA_tier_portable := -Wno-psabi
 isa = $(ISA_$(basename $(notdir $(1))))
 
-sources = $(filter-out $(FOREIGN),$(sort $(shell find $(1) -name '*.c')))
+include kernels/cuda/cuda.mk
+
+sources = $(filter-out $(FOREIGN) $(CUDA_UNUSED),$(sort $(shell find $(1) -name '*.c')))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1))))
 C_SOURCES := $(call sources,proto client daemon kernels tests)
+FORMATTED = $(shell find proto client daemon kernels tests -regex '.*\.\([ch]\|cc\|cuh?\)')
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
@@ -100,10 +105,10 @@ fuzz: ## fuzz each parser for FUZZ_SECONDS (needs clang)
 fuzzers: $(FUZZERS)
 
 lint: $(C_SOURCES:%=$(BUILD)/tidy/%.ok) ## check all C with clang-format and clang-tidy
-	@clang-format --dry-run -Werror $(shell find proto client daemon kernels tests -name '*.[ch]')
+	@clang-format --dry-run -Werror $(FORMATTED)
 
 format: ## lay out all C with clang-format
-	@clang-format -i $(shell find proto client daemon kernels tests -name '*.[ch]')
+	@clang-format -i $(FORMATTED)
 
 install: all ## install moed and moe under PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/moed $(BUILD)/moe
@@ -115,7 +120,7 @@ clean: ## remove what was built
 	rm -rf $(BUILD)
 
 help: ## list these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 12
 
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -127,7 +132,7 @@ $(BUILD)/tidy/%.c.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 	@clang-tidy --quiet $< -- $(LANGUAGE) $(call isa,$<) 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@
 
-$(BUILD)/libdaemon.a: $(call objects,daemon kernels proto)
+$(BUILD)/libdaemon.a: $(call objects,daemon kernels proto) $(CUDA_OBJECTS)
 $(BUILD)/libclient.a: $(call objects,client proto)
 $(ARCHIVES):
 	@rm -f $@ && $(AR) rcs $@ $^
@@ -153,4 +158,5 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $(call libs,$(DAEMON_LIBS) libedit)
 
--include $(C_SOURCES:%.c=$(BUILD)/obj/%.d)
+-include tests/cuda-emu/emu.mk tests/gpu/check.mk
+-include $(CUDA_OBJECTS:.o=.d) $(C_SOURCES:%.c=$(BUILD)/obj/%.d)

@@ -2,9 +2,11 @@
  *
  * Activations are F32, row-major and unpadded. Operations take effect in the order given and may only be queued, so a
  * result is seen through `download` alone. An operation's description, and any host array that it points to, is
- * borrowed for the call. One thread gives operations; `allocate`, `release` and `upload` may come from any. */
+ * borrowed for the call. One thread gives operations; `allocate`, `release`, `deliver` and `download` may come from
+ * any. */
 #pragma once
 
+#include "kernels/draw.h"
 #include "kernels/matrix.h"
 
 /* Every backend takes shapes up to these. */
@@ -15,6 +17,7 @@ enum {
     MAX_EXPERTS = 1024,
     MAX_ACTIVE_EXPERTS = 64,
     SCAN_MAX_TAPS = 16,
+    SAMPLE_MAX_TWEAKS = 8192,
 };
 
 /* Positions in one page of an attention block's keys and values. */
@@ -26,12 +29,11 @@ struct norm {
     float epsilon;
 };
 
-/* Rows on their way into a matrix. With a norm, `normed`, which may be `x`, gets the normalised rows. */
+/* Rows on their way into a matrix. With a norm, `normed` is scratch for the normalised rows, and may be `x`. */
 struct input {
     struct devmem *x;
     int rows;
-    struct devmem
-        *spare; /* scratch: spare_bytes() for each row of the operation's largest input, hidden ones included */
+    struct devmem *spare; /* scratch: spare_bytes() for each row of the largest input, hidden ones included */
     struct norm norm;
     struct devmem *normed;
 };
@@ -39,7 +41,7 @@ struct input {
 /* Room for a backend to put one row of an input into the form that its kernels take. */
 static inline size_t spare_bytes(int cols)
 {
-    return howmany((size_t)cols, STEP) * 48;
+    return howmany((size_t)cols, STEP) * 64;
 }
 
 /* out[i] = scale * table[tokens[i]] */
@@ -68,13 +70,15 @@ struct project_op {
     bool add;
 };
 
+enum activation_kind {
+    ACTIVATION_NONE,
+    ACTIVATION_SWIGLU,  /* gate * sigmoid(gate) * up */
+    ACTIVATION_CLAMPED, /* gate * sigmoid(slope * gate) * (up + 1), with gate <= limit and |up| <= limit */
+    ACTIVATION_RELU2,   /* max(up, 0)^2, with no gate */
+};
+
 struct activation {
-    enum {
-        ACTIVATION_NONE,
-        ACTIVATION_SWIGLU,  /* gate * sigmoid(gate) * up */
-        ACTIVATION_CLAMPED, /* gate * sigmoid(slope * gate) * (up + 1), with gate <= limit and |up| <= limit */
-        ACTIVATION_RELU2,   /* max(up, 0)^2, with no gate */
-    } kind;
+    enum activation_kind kind;
     float slope, limit;
 };
 
@@ -126,7 +130,8 @@ struct routing {
     float scale;             /* of the weights, at the end */
 };
 
-/* Chooses each row's best experts, best first and the lower number on a tie. */
+/* Chooses each row's best experts, best first and the lower number on a tie. With a norm it leaves the normalised rows
+ * in `normed`, which is not `x`. */
 struct route_op {
     struct input input;
     struct matrix router;
@@ -137,7 +142,8 @@ struct route_op {
 };
 
 /* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. It can be done in several calls
- * that share `results`, each with some of the experts, of which only the last has an `out`. */
+ * that share `results`, each with some of the experts, of which only the last has an `out`. On a GPU `results` are in
+ * the order of the choices, so that some can be uploaded instead, and a call with no `table` only sums them. */
 struct experts_op {
     struct input input;
     int experts, active;
@@ -214,9 +220,18 @@ struct scan_op {
     struct norm norm;
 };
 
+/* tokens[i] = draw_token(logits[i], draws[i]), or -1 if those are not all finite. It may overwrite the logits of rows
+ * that have tweaks. */
+struct sample_op {
+    struct devmem *logits; /* [rows][vocabulary] */
+    int rows, vocabulary;
+    const struct draw *draws; /* each with up to SAMPLE_MAX_TWEAKS */
+    struct devmem *tokens;    /* int32_t [rows] */
+};
+
 struct backend {
-    const char *device;  /* "cpu" */
-    const char *kernels; /* "avx512" */
+    const char *device;  /* "cpu", "cuda:0" */
+    const char *kernels; /* "avx512", "NVIDIA H100 (sm_90)" */
     int threads;
     uint64_t stride; /* multiply-adds that take it some 30 ms: a step that can be cut is cut to this */
 
@@ -241,4 +256,18 @@ struct backend {
     void (*mlp)(struct backend *backend, const struct mlp_op *op);
     void (*route)(struct backend *backend, const struct route_op *op);
     void (*experts)(struct backend *backend, const struct experts_op *op);
+
+    /* An upload of weights, which may overtake operations that are queued. Those given after it see it. */
+    void (*deliver)(struct backend *backend, struct devmem *to, const void *from, size_t size);
+
+    /* The rest are NULL for a device that does each operation as it is given, in the host's own memory. */
+
+    void (*sample)(struct backend *backend, const struct sample_op *op);
+
+    /* These start what is queued, and the second waits for it and for deliveries. */
+    void (*submit)(struct backend *backend);
+    void (*finish)(struct backend *backend);
+
+    /* NULL, or why it has stopped for good. From then on operations do nothing, and downloads give zeros. */
+    const char *(*fault)(struct backend *backend);
 };

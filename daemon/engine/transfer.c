@@ -53,7 +53,7 @@ static int move_chunk(struct backend *backend, struct transfer chunk, struct sta
     if (chunk.weight.vital && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
         return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
                              "it is all zeros, so the file was probably not downloaded to its end");
-    backend->upload(backend, chunk.to, result, size);
+    backend->deliver(backend, chunk.to, result, size);
     return 0;
 }
 

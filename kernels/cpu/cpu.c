@@ -160,6 +160,7 @@ struct backend *cpu_open(const char *tier_name, int threads)
         .mlp = cpu_mlp,
         .route = cpu_route,
         .experts = cpu_experts,
+        .deliver = upload,
     };
     cpu->tier = tier;
     cpu->spaces = (struct workspace *)((char *)cpu + own_bytes(0));

@@ -1,0 +1,36 @@
+/* Stands in for the rest of this folder where there is no nvcc. Without a backend, only the first is ever called. */
+#include "kernels/cuda/cuda.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct backend *cuda_open(struct cuda_excuse *excuse)
+{
+    *excuse = (struct cuda_excuse){ access("/proc/driver/nvidia", F_OK) < 0,
+                                    "this moed was built without CUDA; build it again with nvcc on the PATH" };
+    return NULL;
+}
+
+bool cuda_start(struct backend *backend, struct cuda_excuse *excuse)
+{
+    (void)backend, (void)excuse;
+    abort();
+}
+
+void cuda_stop(struct backend *backend)
+{
+    (void)backend;
+    abort();
+}
+
+struct cuda_memory cuda_memory(struct backend *backend)
+{
+    (void)backend;
+    abort();
+}
+
+struct cuda_counts cuda_counts(struct backend *backend)
+{
+    (void)backend;
+    abort();
+}

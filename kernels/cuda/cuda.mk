@@ -1,0 +1,28 @@
+# The CUDA backend, which is built if there is an nvcc. NVCC= leaves it out, and CUDA_ARCHS=90 is a quick build.
+
+NVCC ?= $(if $(SANITIZE),,$(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc)))
+CUDA_KERNELS := $(wildcard kernels/cuda/*.cu)
+CUDA_HOST := $(filter-out %/absent.c,$(wildcard kernels/cuda/*.c))
+
+ifeq ($(NVCC),)
+CUDA_UNUSED := $(CUDA_HOST)
+else
+CUDA_UNUSED := kernels/cuda/absent.c
+CUDA_ARCHS ?= $(filter $(subst sm_,,$(shell $(NVCC) --list-gpu-code)),80 86 89 90 120)
+CUDA_OBJECTS := $(CUDA_KERNELS:%=$(BUILD)/obj/%.o)
+
+# nvcc knows where its own headers and libraries are.
+CUDA_PATHS := $(subst ",,$(shell $(NVCC) --dryrun -c none.cu 2>&1 | sed -n 's/^.. \(INCLUDES\|LIBRARIES\)=//p'))
+CUDA_INCLUDES := $(patsubst -I%,-isystem %,$(filter -I%,$(CUDA_PATHS)))
+CUDA_LIBS := $(filter-out %/stubs,$(filter -L%,$(CUDA_PATHS))) -lcudart_static -lstdc++ -ldl -lrt
+endif
+
+# One PTX serves every card, and is kept for later ones. With WERROR, a spill or a stack frame fails the build.
+NVCC_FLAGS = -std=c++17 -O3 -I. -lineinfo -gencode arch=compute_80,code=compute_80 \
+	$(CUDA_ARCHS:%=-gencode arch=compute_80,code=sm_%) -Xptxas --warn-on-spills,--warn-on-local-memory-usage \
+	$(if $(WERROR),-Werror all-warnings)
+
+$(BUILD)/obj/%.cu.o: %.cu kernels/cuda/cuda.mk
+	@mkdir -p $(@D)
+	@echo "CU $<"
+	@$(NVCC) $(NVCC_FLAGS) -MMD -MP -MF $(@:.o=.d) -c -o $@ $<

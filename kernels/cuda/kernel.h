@@ -1,0 +1,26 @@
+/* kernel.h: how the host's C names a kernel, and what both sides know of the card.
+ *
+ * A kernel takes one struct, declared between BEGIN_ARGUMENTS and END_ARGUMENTS. It may have no padding, since steps
+ * are compared byte by byte to find their graphs. */
+#pragma once
+
+#include "kernels/backend.h"
+
+struct kernel {
+    const char *name;
+    const void *entry;
+    int threads; /* in a block, along x */
+};
+
+enum {
+    WARP = 32,
+    MAX_SHARED_BYTES = 99 << 10, /* for a block, on the least of the cards: sm_86, sm_89 and sm_120 */
+};
+
+#ifdef __cplusplus
+#define BEGIN_ARGUMENTS extern "C" {
+#define END_ARGUMENTS }
+#else
+#define BEGIN_ARGUMENTS _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic error \"-Wpadded\"")
+#define END_ARGUMENTS _Pragma("GCC diagnostic pop")
+#endif

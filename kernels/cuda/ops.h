@@ -1,0 +1,17 @@
+/* ops.h: the CUDA backend's operations, which choose kernels and grids. */
+#pragma once
+
+#include "kernels/cuda/queue.h"
+
+void cuda_embed(struct backend *backend, const struct embed_op *op);
+void cuda_gather(struct backend *backend, const struct gather_op *op);
+void cuda_project(struct backend *backend, const struct project_op *op);
+void cuda_mlp(struct backend *backend, const struct mlp_op *op);
+void cuda_route(struct backend *backend, const struct route_op *op);
+void cuda_experts(struct backend *backend, const struct experts_op *op);
+void cuda_attend(struct backend *backend, const struct attend_op *op);
+void cuda_scan(struct backend *backend, const struct scan_op *op);
+void cuda_sample(struct backend *backend, const struct sample_op *op);
+
+size_t cuda_page_bytes(const struct backend *backend, const struct heads *heads);
+size_t cuda_scan_bytes(const struct backend *backend, const struct scan_shape *shape);
