@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, Daemon
 
-# Tests that were started in the background ignore Ctrl-C, and so would every program that they start.
+# Tests that were started in the background ignore Ctrl-C and hang-ups, and so would every program that they start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
