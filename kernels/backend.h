@@ -2,8 +2,8 @@
  *
  * Activations are F32, row-major and unpadded. Operations take effect in the order given and may only be queued, so a
  * result is seen through `download` alone. An operation's description, and any host array that it points to, is
- * borrowed for the call. One thread gives operations; `allocate`, `release`, `deliver` and `download` may come from
- * any. */
+ * borrowed for the call. One thread gives operations; `allocate`, `release`, `deliver`, `retrieve` and `finish` may
+ * come from any. */
 #pragma once
 
 #include "kernels/draw.h"
@@ -257,14 +257,17 @@ struct backend {
     void (*route)(struct backend *backend, const struct route_op *op);
     void (*experts)(struct backend *backend, const struct experts_op *op);
 
-    /* An upload of weights, which may overtake operations that are queued. Those given after it see it. */
+    /* An upload of weights, which may overtake operations that are queued, and is complete when it returns. */
     void (*deliver)(struct backend *backend, struct devmem *to, const void *from, size_t size);
 
     /* The rest are NULL for a device that does each operation as it is given, in the host's own memory. */
 
     void (*sample)(struct backend *backend, const struct sample_op *op);
 
-    /* These start what is queued, and the second waits for it and for deliveries. */
+    /* A download of weights, on the same terms as `deliver`. */
+    void (*retrieve)(struct backend *backend, void *to, struct devmem *from, size_t size);
+
+    /* These start what is queued, and the second waits for it. */
     void (*submit)(struct backend *backend);
     void (*finish)(struct backend *backend);
 

@@ -1,0 +1,225 @@
+/* The card, its context and its memory, and the backend's table. */
+#include "kernels/cuda/ops.h"
+#include "kernels/cuda/state.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An upload up to this size travels among the notes, and needs no wait. */
+enum { LEAST_MAJOR = 8, NOTED_UPLOAD_BYTES = 64 << 10 };
+
+static struct devmem *allocate(struct backend *backend, size_t size)
+{
+    void *memory;
+    return CALL_FOR_ROOM(&cuda_of(backend)->fault, cudaMalloc, &memory, size) ? memory : NULL;
+}
+
+static void submit(struct backend *backend)
+{
+    struct queue *queue = queue_begin(backend, 0);
+    queue_send(queue);
+    queue_end(queue, 0);
+}
+
+static void finish(struct backend *backend)
+{
+    struct queue *queue = queue_begin(backend, 0);
+    queue_drain(queue);
+    queue_end(queue, 0);
+}
+
+/* Under the queue's lock, so never while a graph is being captured. */
+static void release(struct backend *backend, struct devmem *memory, size_t size)
+{
+    (void)size;
+    struct queue *queue = queue_begin(backend, 0);
+    queue_drain(queue);
+    (void)CALL(queue->fault, cudaFree, memory);
+    queue_end(queue, 0);
+}
+
+static bool copy_and_wait(struct backend *backend, void *to, const void *from, size_t size, enum cudaMemcpyKind kind)
+{
+    struct queue *queue = queue_begin(backend, 0);
+    queue_send(queue);
+    (void)CALL(queue->fault, cudaMemcpyAsync, to, from, size, kind, queue->tape.stream);
+    queue_drain(queue);
+    queue_end(queue, 0);
+    return !fault_text(queue->fault);
+}
+
+static void upload(struct backend *backend, struct devmem *to, const void *from, size_t size)
+{
+    if (size > NOTED_UPLOAD_BYTES) {
+        copy_and_wait(backend, to, from, size, cudaMemcpyHostToDevice);
+        return;
+    }
+    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT));
+    struct note note = queue_note(queue, size);
+    memcpy(note.host, from, size);
+    if (size > 0)
+        tape_add_copy(&queue->tape, to, note.device, size);
+    queue_end(queue, 0);
+}
+
+static void download(struct backend *backend, void *to, struct devmem *from, size_t size)
+{
+    if (!copy_and_wait(backend, to, from, size, cudaMemcpyDeviceToHost))
+        memset(to, 0, size);
+}
+
+static void copy(struct backend *backend, struct devmem *to, struct devmem *from, size_t size)
+{
+    struct queue *queue = queue_begin(backend, 0);
+    if (size > 0)
+        tape_add_copy(&queue->tape, to, from, size);
+    queue_end(queue, 0);
+}
+
+static void deliver(struct backend *backend, struct devmem *to, const void *from, size_t size)
+{
+    courier_deliver(&cuda_of(backend)->courier, to, from, size);
+}
+
+static void retrieve(struct backend *backend, void *to, struct devmem *from, size_t size)
+{
+    courier_retrieve(&cuda_of(backend)->courier, to, from, size);
+}
+
+static const char *fault(struct backend *backend)
+{
+    return fault_text(&cuda_of(backend)->fault);
+}
+
+static void close_cuda(struct backend *backend)
+{
+    if (cuda_of(backend)->started)
+        cuda_stop(backend);
+    free(backend);
+}
+
+static const struct backend table = {
+    .device = "cuda:0",
+    .threads = COURIER_LANES,
+    .stride = CUDA_STRIDE,
+    .close = close_cuda,
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .copy = copy,
+    .page_bytes = cuda_page_bytes,
+    .scan_bytes = cuda_scan_bytes,
+    .embed = cuda_embed,
+    .gather = cuda_gather,
+    .project = cuda_project,
+    .attend = cuda_attend,
+    .scan = cuda_scan,
+    .mlp = cuda_mlp,
+    .route = cuda_route,
+    .experts = cuda_experts,
+    .deliver = deliver,
+    .sample = cuda_sample,
+    .retrieve = retrieve,
+    .submit = submit,
+    .finish = finish,
+    .fault = fault,
+};
+
+__attribute__((format(printf, 3, 4))) static bool refuse(struct cuda_excuse *excuse, bool no_card, const char *fmt, ...)
+{
+    va_list arguments;
+    va_start(arguments, fmt);
+    excuse->no_card = no_card;
+    vsnprintf(excuse->text, sizeof excuse->text, fmt, arguments);
+    va_end(arguments);
+    return false;
+}
+
+/* A version is 1000 * major + 10 * minor, and any driver of the runtime's major version will do. */
+static bool find_card(struct cudaDeviceProp *card, struct cuda_excuse *excuse)
+{
+    int version = 0, count = 0;
+    if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
+        return refuse(excuse, true, "no NVIDIA driver is installed");
+    if (version / 1000 < CUDART_VERSION / 1000)
+        return refuse(excuse, false, "the NVIDIA driver is for CUDA %d.%d, and this moed needs %d.0; update the driver",
+                      version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
+    cudaError_t code = cudaGetDeviceCount(&count);
+    if (code == cudaErrorNoDevice || (code == cudaSuccess && count == 0))
+        return refuse(excuse, true, "the NVIDIA driver shows no card");
+    if (code != cudaSuccess || (code = cudaGetDeviceProperties(card, 0)) != cudaSuccess)
+        return refuse(excuse, false, "CUDA cannot start: %s; see whether nvidia-smi works", cudaGetErrorString(code));
+    if (card->major < LEAST_MAJOR)
+        return refuse(excuse, false, "the %.80s is sm_%d%d, and moed needs sm_80 or later", card->name, card->major,
+                      card->minor);
+    return true;
+}
+
+struct backend *cuda_open(struct cuda_excuse *excuse)
+{
+    struct cudaDeviceProp card = { 0 };
+    if (!find_card(&card, excuse))
+        return NULL;
+    struct cuda *cuda = calloc(1, sizeof *cuda);
+    if (!cuda)
+        abort();
+    cuda->backend = table;
+    cuda->backend.kernels = cuda->name;
+    snprintf(cuda->name, sizeof cuda->name, "%s (sm_%d%d)", card.name, card.major, card.minor);
+    cuda->total = card.totalGlobalMem;
+    cuda->processors = card.multiProcessorCount;
+    return &cuda->backend;
+}
+
+bool cuda_start(struct backend *backend, struct cuda_excuse *excuse)
+{
+    struct cuda *cuda = cuda_of(backend);
+    (void)CALL(&cuda->fault, cudaSetDevice, 0);
+    cuda->started = true;
+    if (queue_start(cuda) && courier_start(&cuda->courier, &cuda->fault))
+        return true;
+    if (cuda->fault.code == cudaErrorMemoryAllocation)
+        refuse(excuse, false, "the card has too little free memory to start CUDA; close a program that is using it");
+    else
+        refuse(excuse, false, "CUDA cannot start: %s", cuda->fault.text);
+    cuda_stop(backend);
+    return false;
+}
+
+/* The reset takes all memory, streams and events. If it fails, so will the next start, and that says why. */
+void cuda_stop(struct backend *backend)
+{
+    struct cuda *cuda = cuda_of(backend);
+    queue_stop(cuda);
+    (void)cudaDeviceReset();
+    cuda->started = false;
+    cuda->fault.written = false;
+    cuda->fault.claimed = false;
+}
+
+struct cuda_memory cuda_memory(struct backend *backend)
+{
+    struct cuda *cuda = cuda_of(backend);
+    if (!cuda->started)
+        return (struct cuda_memory){ cuda->total, cuda->total };
+    size_t available = 0, total = 0;
+    struct queue *queue = queue_begin(backend, 0);
+    (void)CALL(&cuda->fault, cudaMemGetInfo, &available, &total);
+    struct cuda_memory memory = { cuda->total, available, queue_card_bytes(queue),
+                                  queue_pinned_bytes(queue) + COURIER_BYTES };
+    queue_end(queue, 0);
+    return memory;
+}
+
+struct cuda_counts cuda_counts(struct backend *backend)
+{
+    if (!cuda_of(backend)->started)
+        return cuda_of(backend)->counts;
+    struct queue *queue = queue_begin(backend, 0);
+    struct cuda_counts counts = cuda_of(backend)->counts;
+    queue_end(queue, 0);
+    return counts;
+}

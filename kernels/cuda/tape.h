@@ -1,0 +1,43 @@
+/* tape.h: launches and copies, written down so that they can be sent later, and known when they come again. For one
+ * thread at a time. */
+#pragma once
+
+#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/fault.h"
+#include "kernels/cuda/queue.h"
+
+enum { TAPE_BYTES = 512 << 10, MAX_GRAPHS = 256, MAX_ROOMY_KERNELS = 64 };
+
+/* Zero it, and fill in the first three. */
+struct tape {
+    struct fault *fault;
+    struct cuda_counts *counts;
+    cudaStream_t stream;
+
+    size_t size;
+    int entries, launches;
+    uint64_t words[TAPE_BYTES / sizeof(uint64_t)];
+
+    /* Tapes that have been sent. One gets its graph when it comes for the second time. */
+    struct graph {
+        uint64_t hash, sent_at;
+        void *words;
+        size_t size;
+        cudaGraphExec_t exec;
+    } graphs[MAX_GRAPHS];
+    uint64_t clock;
+
+    const struct kernel *roomy[MAX_ROOMY_KERNELS]; /* those that have been allowed all the shared memory */
+    int roomy_count;
+};
+
+/* Whether there is room for the entries of one more operation. */
+bool tape_has_room(const struct tape *tape);
+
+void tape_add_launch(struct tape *tape, struct launch launch, const void *arguments, size_t size);
+void tape_add_copy(struct tape *tape, void *to, const void *from, size_t size); /* within the card */
+
+/* Puts it all on the stream, and leaves the tape empty. */
+void tape_send(struct tape *tape);
+
+void tape_done(struct tape *tape);
