@@ -1,0 +1,84 @@
+/* layout.cuh: finding things in a panel, and reading its scales. */
+#pragma once
+
+#include "kernels/cuda/layout.h"
+#include "kernels/cuda/ptx.cuh"
+
+template <typename T> DEVICE T read(const uint8_t *bytes)
+{
+    return *reinterpret_cast<const T *>(bytes);
+}
+
+/* As panel_column_at(). */
+DEVICE int column_at(const layout &layout, int col)
+{
+    int groups = (col + (1 << layout.group_shift) - 1) >> layout.group_shift;
+    return layout.head_bytes + groups * layout.group_bytes + col * (PANEL / 8) * layout.bits;
+}
+
+/* What comes before the values of a step in which a group begins. */
+DEVICE int header_bytes(const layout &layout)
+{
+    return (1 << layout.group_shift) < STEP ? 2 * layout.group_bytes : layout.group_bytes;
+}
+
+DEVICE bool begins_group(const layout &layout, int col)
+{
+    return (col & ((1 << layout.group_shift) - 1)) == 0;
+}
+
+/* Where the scales of this column's group are, and the values of the step that starts at it. */
+
+DEVICE int group_at(const layout &layout, int col)
+{
+    return column_at(layout, col >> layout.group_shift << layout.group_shift);
+}
+
+DEVICE int values_at(const layout &layout, int col)
+{
+    return column_at(layout, col) + (begins_group(layout, col) ? header_bytes(layout) : 0);
+}
+
+/* Its bits in an F32's places are 2^-120 of it, subnormals included. NaN is refused at load. */
+DEVICE float widen_e4m3(uint32_t bits)
+{
+    return __uint_as_float((bits & 0x80) << 24 | (bits & 0x7f) << 20) * 0x1p120f;
+}
+
+DEVICE float2 widen_bf16_pair(uint32_t pair)
+{
+    return make_float2(__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000));
+}
+
+/* Elements 2 * pair and the next. An E8M0 of 2^-127 is taken for zero. */
+DEVICE float2 read_pair(element element, const uint8_t *values, int pair)
+{
+    if (element == ELEMENT_F32)
+        return read<float2>(values + 8 * pair);
+    if (element == ELEMENT_F16 || element == ELEMENT_BF16) {
+        uint32_t both = read<uint32_t>(values + 4 * pair);
+        return element == ELEMENT_F16 ? make_float2(widen_f16(both), widen_f16(both >> 16)) : widen_bf16_pair(both);
+    }
+    uint32_t both = read<uint16_t>(values + 2 * pair);
+    return element == ELEMENT_E4M3 ? make_float2(widen_e4m3(both), widen_e4m3(both >> 8))
+                                   : make_float2(__uint_as_float((both & 0xff) << 23), __uint_as_float(both >> 8 << 23));
+}
+
+/* One quad's codes, a byte each, for rows 2 * pair and the next. */
+DEVICE uint2 read_codes(int bits, const uint8_t *planes, int quad, int pair)
+{
+    uint2 codes = make_uint2(0, 0);
+    int low = 0;
+#pragma unroll
+    for (int width = 8; width > 0; width /= 2) {
+        if (!(bits & width))
+            continue;
+        uint2 words = read<uint2>(planes + (quad & (width - 1)) * PANEL * 4 + 8 * pair);
+        uint32_t shift = quad & -width, mask = ((1u << width) - 1) * 0x01010101;
+        codes.x |= (words.x >> shift & mask) << low;
+        codes.y |= (words.y >> shift & mask) << low;
+        planes += width * PANEL * 4;
+        low += width;
+    }
+    return codes;
+}
