@@ -29,14 +29,17 @@ DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_
 static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ embed_arguments p)
 {
     const layout &layout = p.layout;
-    int col = blockIdx.x * THREADS + threadIdx.x, token = p.tokens[blockIdx.y], row = token % PANEL, first = col & -STEP;
+    int col = blockIdx.x * THREADS + threadIdx.x, token = p.tokens[blockIdx.y], row = token % PANEL,
+        first = col & -STEP;
     if (col >= layout.cols)
         return;
     const uint8_t *panel = p.panels + (size_t)(token / PANEL) * layout.bytes;
     float value = read_value(layout, panel, panel + values_at(layout, first), row, col - first);
     if (layout.group_bytes) { /* where a step has two groups, their scales are neighbours */
-        const uint8_t *group = panel + group_at(layout, first) + ((col - first) >> layout.group_shift) * layout.group_bytes;
-        value = read_one(layout.scales, group, row) * value + (layout.offsets ? read_one(layout.scales, group, PANEL + row) : 0);
+        const uint8_t *group =
+            panel + group_at(layout, first) + ((col - first) >> layout.group_shift) * layout.group_bytes;
+        value = read_one(layout.scales, group, row) * value +
+                (layout.offsets ? read_one(layout.scales, group, PANEL + row) : 0);
     }
     if (layout.row_scales)
         value *= read_one(ELEMENT_F32, panel, row);

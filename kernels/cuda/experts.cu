@@ -24,7 +24,8 @@ DEVICE void cut_tiles(const group_arguments &p, int *counts)
         int own = count && p.table[expert] ? howmany(count, p.tile_tokens) : 0;
         int first = picks + sum_before(count), first_tile = tiles + sum_before(own);
         for (int i = 0; i < own; i++)
-            p.tiles[first_tile + i] = { expert, first + i * p.tile_tokens, min(p.tile_tokens, count - i * p.tile_tokens) };
+            p.tiles[first_tile + i] = { expert, first + i * p.tile_tokens,
+                                        min(p.tile_tokens, count - i * p.tile_tokens) };
         if (expert < p.experts)
             counts[expert] = first;
         picks = __shfl_sync(ALL_LANES, first + count, WARP - 1);

@@ -5,8 +5,8 @@
 
 BEGIN_ARGUMENTS
 
-/* One block sorts the choices by expert into the picks, and cuts those of the table's experts into tiles. The tiles left
- * over are empty. Its shared memory is a word for each expert. */
+/* One block sorts the choices by expert into the picks, and cuts those of the table's experts into tiles. The tiles
+ * left over are empty. Its shared memory is a word for each expert. */
 struct group_arguments {
     const uintptr_t *table;
     const struct choice *choices;

@@ -16,9 +16,7 @@ template <int FORMAT> struct format {
                                 : VALUES == ELEMENT_E4M3 || VALUES == ELEMENT_UINT8 ? 8
                                 : INTEGERS                                          ? VALUES - ELEMENT_UINT2 + 2
                                                                                     : 4;
-    static constexpr int PIECES = VALUES == ELEMENT_F32                               ? 3
-                                  : VALUES == ELEMENT_F16 || VALUES == ELEMENT_TABLE4 ? 2
-                                                                                      : 1;
+    static constexpr int PIECES = VALUES == ELEMENT_F32 ? 3 : VALUES == ELEMENT_F16 || VALUES == ELEMENT_TABLE4 ? 2 : 1;
     static constexpr bool HALF_GROUPS = FORMAT == ELEMENT_E2M1 || FORMAT == ELEMENT_TABLE4; /* may be of 16 */
 
     /* With all that is known beforehand as constants. */
@@ -61,7 +59,8 @@ template <int PIECES> DEVICE void split(uint32_t (&a)[PIECES][4], int index, flo
     }
 }
 
-template <int FORMAT, int PIECES> DEVICE void decode_floats(uint32_t (&a)[PIECES][4], const uint8_t *chunk, int at, int g)
+template <int FORMAT, int PIECES>
+DEVICE void decode_floats(uint32_t (&a)[PIECES][4], const uint8_t *chunk, int at, int g)
 {
     using F = format<FORMAT>;
 #pragma unroll

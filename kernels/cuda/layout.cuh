@@ -60,8 +60,9 @@ DEVICE float2 read_pair(element element, const uint8_t *values, int pair)
         return element == ELEMENT_F16 ? make_float2(widen_f16(both), widen_f16(both >> 16)) : widen_bf16_pair(both);
     }
     uint32_t both = read<uint16_t>(values + 2 * pair);
-    return element == ELEMENT_E4M3 ? make_float2(widen_e4m3(both), widen_e4m3(both >> 8))
-                                   : make_float2(__uint_as_float((both & 0xff) << 23), __uint_as_float(both >> 8 << 23));
+    return element == ELEMENT_E4M3
+               ? make_float2(widen_e4m3(both), widen_e4m3(both >> 8))
+               : make_float2(__uint_as_float((both & 0xff) << 23), __uint_as_float(both >> 8 << 23));
 }
 
 /* One quad's codes, a byte each, for rows 2 * pair and the next. */

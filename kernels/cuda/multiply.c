@@ -37,7 +37,8 @@ static int format_of(struct encoding encoding)
 }
 
 /* The arguments that do not depend on the matrices. For the wide kernel it has the input staged. */
-static struct product_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input, int cols)
+static struct product_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input,
+                                      int cols)
 {
     uintptr_t addresses = (uintptr_t)input->x | (uintptr_t)input->norm.gain | cols * sizeof(float);
     struct product_arguments p = {
@@ -55,7 +56,8 @@ static struct product_arguments begin(struct queue *queue, const struct tiling *
     if (tiling->wide) {
         struct stage_arguments stage = { p.rows, (uint8_t *)input->spare,
                                          input->norm.gain ? queue_card(queue)->workspace : NULL, cols, p.row_bytes };
-        queue_launch(queue, (struct launch){ &stage_kernel, input->rows, .shared = WIDE_WARPS * sizeof(float) }, &stage, sizeof stage);
+        queue_launch(queue, (struct launch){ &stage_kernel, input->rows, .shared = WIDE_WARPS * sizeof(float) }, &stage,
+                     sizeof stage);
         p.staged = stage.staged;
         p.factors = stage.factors;
     }
@@ -85,17 +87,20 @@ static int number_thin_blocks(struct product_arguments *p, int wanted, int chunk
 {
     int blocks, least = p->gating == GATING_PAIRED ? 2 : 1;
     p->block_panels = THIN_WARPS;
-    while ((blocks = number_blocks(p)) < wanted && p->block_panels > least && 2 * THIN_WARPS / p->block_panels <= chunks)
+    while ((blocks = number_blocks(p)) < wanted && p->block_panels > least &&
+           2 * THIN_WARPS / p->block_panels <= chunks)
         p->block_panels /= 2;
     return blocks;
 }
 
-static void launch(struct queue *queue, const struct tiling *tiling, struct product_arguments p, const struct matrix *like)
+static void launch(struct queue *queue, const struct tiling *tiling, struct product_arguments p,
+                   const struct matrix *like)
 {
     p.layout = layout_of(like->encoding, like->cols);
     int bits = p.layout.bits, steps = tiling->wide ? WIDE_STEPS(bits) : THIN_STEPS(bits);
     p.chunk_bytes = (int)panel_column_at(like->encoding, steps * STEP) - p.layout.head_bytes;
-    struct launch launch = { &(tiling->wide ? wide_kernels : thin_kernels)[format_of(like->encoding)], tiling->tile_count };
+    struct launch launch = { &(tiling->wide ? wide_kernels : thin_kernels)[format_of(like->encoding)],
+                             tiling->tile_count };
     if (tiling->wide) {
         p.block_panels = WIDE_PANELS;
         launch.y = number_blocks(&p);
@@ -148,6 +153,8 @@ uint64_t multiply_mlp(struct queue *queue, const struct tiling *tiling, const st
     p.activation = op->mlp.activation;
     launch(queue, tiling, p, last);
 
-    struct project_op down = { { op->hidden, tiling->tokens, op->input.spare }, 1, { op->mlp.down }, { op->out }, op->scale, add };
+    struct project_op down = {
+        { op->hidden, tiling->tokens, op->input.spare }, 1, { op->mlp.down }, { op->out }, op->scale, add
+    };
     return work_of(tiling, up) + work_of(tiling, gate) + multiply_each(queue, tiling, &down);
 }

@@ -20,7 +20,8 @@ void cuda_embed(struct backend *backend, const struct embed_op *op)
     struct embed_arguments p = { (const uint8_t *)op->table.panels, .out = (float *)op->out,
                                  layout_of(op->table.encoding, op->table.cols), op->scale };
     struct queue *queue = begin_with_list(backend, op->tokens, op->rows, &p.tokens);
-    queue_launch(queue, (struct launch){ &embed_kernel, howmany(op->table.cols, embed_kernel.threads), op->rows }, &p, sizeof p);
+    queue_launch(queue, (struct launch){ &embed_kernel, howmany(op->table.cols, embed_kernel.threads), op->rows }, &p,
+                 sizeof p);
     queue_end(queue, 0);
 }
 
@@ -28,7 +29,8 @@ void cuda_gather(struct backend *backend, const struct gather_op *op)
 {
     struct gather_arguments p = { (const float *)op->x, .out = (float *)op->out, op->width };
     struct queue *queue = begin_with_list(backend, op->picks, op->rows, &p.picks);
-    queue_launch(queue, (struct launch){ &gather_kernel, howmany(op->width, gather_kernel.threads), op->rows }, &p, sizeof p);
+    queue_launch(queue, (struct launch){ &gather_kernel, howmany(op->width, gather_kernel.threads), op->rows }, &p,
+                 sizeof p);
     queue_end(queue, 0);
 }
 

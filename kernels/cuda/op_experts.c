@@ -36,7 +36,8 @@ void cuda_route(struct backend *backend, const struct route_op *op)
         .scale = op->routing.scale,
     };
     struct queue *queue = queue_begin(backend, 0);
-    queue_launch(queue, (struct launch){ &route_kernel, op->input.rows, p.gain ? 2 : 1, .shared = ROUTE_WORDS * 4 }, &p, sizeof p);
+    queue_launch(queue, (struct launch){ &route_kernel, op->input.rows, p.gain ? 2 : 1, .shared = ROUTE_WORDS * 4 }, &p,
+                 sizeof p);
     queue_end(queue, 0);
 }
 
@@ -57,7 +58,8 @@ static struct tiling tile_choices(struct queue *queue, const struct experts_op *
     tiling.tile_count = used + (choices - used) / tiling.tile_tokens;
     tiling.tiles = groups->tiles;
     tiling.picks = groups->picks;
-    struct group_arguments p = { tiling.table, tiling.choices, groups->tiles, groups->picks, op->experts, choices, tiling.tile_tokens, tiling.tile_count };
+    struct group_arguments p = { tiling.table, tiling.choices, groups->tiles,      groups->picks,
+                                 op->experts,  choices,        tiling.tile_tokens, tiling.tile_count };
     queue_launch(queue, (struct launch){ &group_kernel, 1, .shared = op->experts * sizeof(int) }, &p, sizeof p);
     return tiling;
 }
@@ -72,8 +74,16 @@ void cuda_experts(struct backend *backend, const struct experts_op *op)
         mlp_place(&each.mlp, MULTIPLY_ORIGIN);
         work = multiply_mlp(queue, &tiling, &each, false);
     }
-    struct combine_arguments p = { (const struct choice *)op->choices, (const float *)op->results, (float *)op->out, op->shape.down.rows, op->active, op->add, op->scale };
+    struct combine_arguments p = { (const struct choice *)op->choices,
+                                   (const float *)op->results,
+                                   (float *)op->out,
+                                   op->shape.down.rows,
+                                   op->active,
+                                   op->add,
+                                   op->scale };
     if (op->out)
-        queue_launch(queue, (struct launch){ &combine_kernel, howmany(p.width, combine_kernel.threads), op->input.rows }, &p, sizeof p);
+        queue_launch(queue,
+                     (struct launch){ &combine_kernel, howmany(p.width, combine_kernel.threads), op->input.rows }, &p,
+                     sizeof p);
     queue_end(queue, work);
 }

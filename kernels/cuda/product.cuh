@@ -24,7 +24,8 @@ DEVICE share find_share(const product_arguments &p)
     }
     while (share.part + 1 < p.part_count && (int)blockIdx.y >= p.parts[share.part + 1].first_block)
         share.part++;
-    share.first_panel = ((int)blockIdx.y - p.parts[share.part].first_block) * (p.block_panels >> (p.gating == GATING_PAIRED));
+    share.first_panel =
+        ((int)blockIdx.y - p.parts[share.part].first_block) * (p.block_panels >> (p.gating == GATING_PAIRED));
     return share;
 }
 
@@ -88,7 +89,8 @@ DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int c
 {
     using F = format<FORMAT>;
     int header = header_bytes(layout), scales = group_at(layout, col), values = values_at(layout, col) - header;
-    int size = F::PLAIN || FORMAT == FORMAT_MXFP4 ? STEPS * (layout.group_bytes + STEP * PANEL * F::BITS / 8) : chunk_bytes;
+    int size =
+        F::PLAIN || FORMAT == FORMAT_MXFP4 ? STEPS * (layout.group_bytes + STEP * PANEL * F::BITS / 8) : chunk_bytes;
 #pragma unroll
     for (int first = 0; first < size; first += 16 * WARP) {
         int at = first + 16 * (int)(threadIdx.x % WARP), from = at + (at < header ? scales : values);
@@ -103,7 +105,8 @@ DEVICE void put_sums(float *out, const float (&sums)[4], float2 scale)
     int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
 #pragma unroll
     for (int j = 0; j < 2; j++)
-        reinterpret_cast<float2 *>(out + (2 * t + j) * PANEL)[g] = make_float2(sums[j] * scale.x, sums[2 + j] * scale.y);
+        reinterpret_cast<float2 *>(out + (2 * t + j) * PANEL)[g] =
+            make_float2(sums[j] * scale.x, sums[2 + j] * scale.y);
 }
 
 /* The comparisons let NaN through. */
@@ -125,7 +128,8 @@ DEVICE float activate(const activation &activation, float gate, float up)
 /* `sums` is [slot][split][TOKENS][PANEL]. Adds up the splits in order, and writes the block's share of y. The norm's
  * factor comes from factor_of(index in the tile, token). */
 template <int THREADS, int TOKENS, typename Factor>
-DEVICE void write_products(const product_arguments &p, const share &share, const float *sums, int splits, float2 biases, Factor factor_of)
+DEVICE void write_products(const product_arguments &p, const share &share, const float *sums, int splits, float2 biases,
+                           Factor factor_of)
 {
     bool paired = p.gating == GATING_PAIRED, late = p.gating == GATING_LATE;
     const part &part = p.parts[share.part];

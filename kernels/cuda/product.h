@@ -13,7 +13,8 @@ enum { FORMAT_MXFP4 = ELEMENT_E8M0, FORMAT_COUNT = ELEMENT_COUNT };
 /* A step of an input, as BF16 in the order in which lanes take it. */
 enum { STAGED_STEP_BYTES = 2 * STEP, TABLE_BYTES = 16 * 4 };
 
-/* The thin kernel is bound by memory. Its warps share out the columns of up to 8 panels, and it stages its own input. */
+/* The thin kernel is bound by memory. Its warps share out the columns of up to 8 panels, and it stages its own input.
+ */
 enum { THIN_WARPS = 8, THIN_TOKENS = 8 };
 #define THIN_STEPS(bits) ((bits) > 8 ? 1 : (bits) > 4 ? 2 : 4) /* in a chunk, which is so about 1 KB */
 #define THIN_STAGES(bits) ((bits) > 16 ? 2 : 4)

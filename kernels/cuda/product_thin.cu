@@ -29,7 +29,8 @@ DEVICE float factor_of(const product_arguments &p, const float *squares, int ind
     return norm_factor(p.rows, sum, p.layout.cols);
 }
 
-template <int FORMAT> static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant__ product_arguments p)
+template <int FORMAT>
+static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant__ product_arguments p)
 {
     using F = format<FORMAT>;
     constexpr int STEPS = THIN_STEPS(F::BITS), STAGES = THIN_STAGES(F::BITS);
@@ -84,7 +85,8 @@ template <int FORMAT> static __global__ void __launch_bounds__(THREADS, 3) thin(
 
     put_sums(all_sums + warp * THIN_TOKENS * PANEL, sums, panel.scale);
     __syncthreads();
-    write_products<THREADS, THIN_TOKENS>(p, share, all_sums, splits, biases, [&](int index, int) { return factor_of(p, squares, index); });
+    write_products<THREADS, THIN_TOKENS>(p, share, all_sums, splits, biases,
+                                         [&](int index, int) { return factor_of(p, squares, index); });
 }
 
 const struct kernel thin_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(thin);

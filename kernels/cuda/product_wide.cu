@@ -38,7 +38,8 @@ DEVICE void multiply_step(float (&sums)[2][GROUPS][4], const step<FORMAT> (&step
     }
 }
 
-template <int FORMAT> static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant__ product_arguments p)
+template <int FORMAT>
+static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant__ product_arguments p)
 {
     using F = format<FORMAT>;
     constexpr int STEPS = WIDE_STEPS(F::BITS);
@@ -57,7 +58,8 @@ template <int FORMAT> static __global__ void __launch_bounds__(THREADS, 2) wide(
     const uint8_t *sources[PIECES];
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
-        sources[i] = p.staged + (size_t)input_row(p, share, (i * THREADS + threadIdx.x) / 4) * p.row_bytes + threadIdx.x % 4 * 16;
+        sources[i] = p.staged + (size_t)input_row(p, share, (i * THREADS + threadIdx.x) / 4) * p.row_bytes +
+                     threadIdx.x % 4 * 16;
 
     auto fetch = [&](unsigned chunk) {
         int col = (int)chunk * STEPS * STEP;
@@ -65,7 +67,8 @@ template <int FORMAT> static __global__ void __launch_bounds__(THREADS, 2) wide(
 #pragma unroll
         for (int i = 0; i < STEPS * PIECES; i++)
             if (col + i / PIECES * STEP < layout.cols)
-                copy_async(to + 16 * (i * THREADS + threadIdx.x), sources[i % PIECES] + (col / STEP + i / PIECES) * STAGED_STEP_BYTES);
+                copy_async(to + 16 * (i * THREADS + threadIdx.x),
+                           sources[i % PIECES] + (col / STEP + i / PIECES) * STAGED_STEP_BYTES);
 #pragma unroll
         for (int i = 0; i < 2; i++)
             if (col < layout.cols && panels[0].bytes)
@@ -103,9 +106,8 @@ template <int FORMAT> static __global__ void __launch_bounds__(THREADS, 2) wide(
         put_sums(all_sums + ((slot + 1) * WIDE_TOKENS + 8 * group) * PANEL, sums[1][group], panels[1].scale);
     }
     __syncthreads();
-    write_products<THREADS, WIDE_TOKENS>(p, share, all_sums, 1, fetch_biases(p, share), [&](int, int token) {
-        return p.factors ? p.factors[token / p.sharers] : 1;
-    });
+    write_products<THREADS, WIDE_TOKENS>(p, share, all_sums, 1, fetch_biases(p, share),
+                                         [&](int, int token) { return p.factors ? p.factors[token / p.sharers] : 1; });
 }
 
 const struct kernel stage_kernel = { "stage", KERNEL_ENTRY(stage), THREADS };
