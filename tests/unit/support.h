@@ -1,6 +1,8 @@
 /* support.h: cmocka, and what several unit tests need. Tests run in the project's root. */
 #pragma once
 
+#include "tests/unit/random.h"
+
 #include "base/json.h"
 
 #include <setjmp.h>
@@ -16,12 +18,6 @@
         if ((call) < 0)                \
             fail_msg("%s", (err).msg); \
     } while (0)
-
-/* A seeded generator (splitmix64), so that a property test fails the same way each time. */
-uint64_t random_next(uint64_t *seed);
-
-/* From 0 to limit - 1. */
-size_t random_below(uint64_t *seed, size_t limit);
 
 /* The JSON object in a file under tests/fixtures/. */
 struct json_object *fixture_json(const char *name);

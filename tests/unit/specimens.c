@@ -1,0 +1,173 @@
+#include "tests/unit/specimens.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void *buffer(struct bench *bench, size_t count, size_t size)
+{
+    void *memory = NULL;
+    if (bench->buffer_count == COUNT(bench->buffers) || posix_memalign(&memory, 64, count * size) != 0) {
+        fprintf(stderr, "no room for buffer %zu, of %zu bytes\n", bench->buffer_count, count * size);
+        abort();
+    }
+    return bench->buffers[bench->buffer_count++] = memset(memory, 0xff, count * size);
+}
+
+void clear_after(struct bench *bench, size_t kept)
+{
+    while (bench->buffer_count > kept)
+        free(bench->buffers[--bench->buffer_count]);
+}
+
+void clear(struct bench *bench)
+{
+    clear_after(bench, 0);
+}
+
+float *random_floats(struct bench *bench, size_t count)
+{
+    float *values = buffer(bench, count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)random_below(&bench->seed, 2000001) / 1e6f - 1;
+    return values;
+}
+
+float *copy_of(struct bench *bench, const float *values, size_t count)
+{
+    return memcpy(buffer(bench, count, sizeof *values), values, count * sizeof *values);
+}
+
+void normalize(float *x, const float *gain, int size, double epsilon)
+{
+    double squares = 0;
+    for (int i = 0; i < size; i++)
+        squares += (double)x[i] * x[i];
+    for (int i = 0; i < size; i++)
+        x[i] = (float)(x[i] / sqrt(squares / size + epsilon) * gain[i]);
+}
+
+double row_times(const struct known *known, int row, const float *x)
+{
+    double sum = known->bias ? known->bias[row] : 0;
+    for (int col = 0; col < known->matrix.cols; col++)
+        sum += (double)known->values[(size_t)row * known->matrix.cols + col] * x[col];
+    return sum;
+}
+
+const struct encoding encodings[ALL_ENCODINGS] = {
+    { ELEMENT_F32 },
+    { ELEMENT_F16 },
+    { ELEMENT_BF16 },
+    { ELEMENT_E4M3, .row_scales = true },
+    { ELEMENT_E4M3, ELEMENT_F32, 128 },
+    { ELEMENT_E4M3, ELEMENT_E8M0, 32 },
+    { ELEMENT_E2M1, ELEMENT_E8M0, 32 },
+    { ELEMENT_E2M1, ELEMENT_E4M3, 16 },
+    { ELEMENT_E2M1, ELEMENT_E4M3, 16, .row_scales = true },
+    { ELEMENT_TABLE4, ELEMENT_F32, 16 },
+    { ELEMENT_TABLE4, ELEMENT_F32, 64 },
+    { ELEMENT_TABLE4, ELEMENT_F32, 512 },
+    { ELEMENT_UINT2, ELEMENT_F16, 64, .offsets = true },
+    { ELEMENT_UINT3, ELEMENT_BF16, 128, .offsets = true },
+    { ELEMENT_UINT4, ELEMENT_BF16, 32, .offsets = true },
+    { ELEMENT_UINT4, ELEMENT_F32, 64, .offsets = true },
+    { ELEMENT_UINT5, ELEMENT_BF16, 32, .offsets = true },
+    { ELEMENT_UINT6, ELEMENT_F16, 32, .offsets = true },
+    { ELEMENT_UINT8, ELEMENT_F16, 64, .offsets = true },
+    { ELEMENT_UINT8, ELEMENT_BF16, 32, .zero = 128 },
+    { ELEMENT_UINT8, .zero = 128, .row_scales = true },
+};
+
+struct drawn {
+    uint32_t bits;
+    double value;
+};
+
+/* A float with an exponent from `least` to `most`; below the format's least it is subnormal. Bit patterns are drawn,
+ * and their values worked out here, so that no conversion under test takes part. */
+static struct drawn draw_float(struct bench *bench, enum element element, int least, int most)
+{
+    static const struct {
+        int digits, bias;
+    } formats[] = { [ELEMENT_F32] = { 23, 127 }, [ELEMENT_F16] = { 10, 15 },  [ELEMENT_BF16] = { 7, 127 },
+                    [ELEMENT_E4M3] = { 3, 7 },   [ELEMENT_E8M0] = { 0, 127 }, [ELEMENT_E2M1] = { 1, 1 } };
+    int digits = formats[element].digits, bias = formats[element].bias;
+    int field = least + (int)random_below(&bench->seed, most - least + 1) + bias;
+    field = MAX(field, 0);
+    uint32_t sign = element == ELEMENT_E8M0 ? 0 : random_below(&bench->seed, 2);
+    uint32_t fraction = random_below(&bench->seed, (1u << digits) - (element == ELEMENT_E4M3 && field == 15));
+    double size = ldexp((field ? 1u << digits : 0) + fraction, MAX(field, 1) - bias - digits);
+    return (struct drawn){ sign << (element_bits(element) - 1) | (uint32_t)field << digits | fraction,
+                           sign ? -size : size };
+}
+
+/* Sets *ret_size to the power of two that bounds such values. */
+static struct drawn draw_value(struct bench *bench, struct encoding encoding, const float *table, int *ret_size)
+{
+    enum element element = encoding.values;
+    *ret_size = element == ELEMENT_E4M3    ? 9
+                : element == ELEMENT_E2M1  ? 3
+                : element > ELEMENT_TABLE4 ? element_bits(element)
+                                           : 0;
+    if (element <= ELEMENT_E2M1)
+        return draw_float(bench, element,
+                          element == ELEMENT_E4M3   ? -7
+                          : element == ELEMENT_E2M1 ? -1
+                                                    : -4,
+                          *ret_size - 1);
+    uint32_t code = random_below(&bench->seed, 1u << element_bits(element));
+    return (struct drawn){ code, element == ELEMENT_TABLE4 ? table[code] : (double)code - encoding.zero };
+}
+
+/* Returns its value. */
+static double put(void *row, enum element element, size_t index, struct drawn drawn)
+{
+    uint8_t *bytes = row;
+    for (size_t bit = 0, bits = element_bits(element), at = index * bits; bit < bits; bit++, at++)
+        bytes[at / 8] = (uint8_t)((bytes[at / 8] & ~(1u << at % 8)) | (drawn.bits >> bit & 1) << at % 8);
+    return drawn.value;
+}
+
+static void fill_row(struct bench *bench, const struct matrix *matrix, const struct plain *plain, size_t row,
+                     float *values)
+{
+    struct encoding encoding = matrix->encoding;
+    void *codes = (char *)plain->values + row * element_bytes(encoding.values, matrix->cols);
+    double row_scale = 1, scale = 1, offset = 0;
+    for (int col = 0, size; col < matrix->cols; col++) {
+        double value = put(codes, encoding.values, col, draw_value(bench, encoding, plain->table, &size));
+        if (encoding.row_scales && col == 0)
+            row_scale = plain->row_scales[row] = ldexpf(plain->row_scales[row], encoding.group ? 0 : -size);
+        if (encoding.group && col % encoding.group == 0) {
+            size_t index = row * howmany(matrix->cols, encoding.group) + col / encoding.group;
+            scale =
+                put(plain->scales, encoding.scales, index, draw_float(bench, encoding.scales, -size - 4, -size - 1));
+            if (encoding.offsets)
+                offset = put(plain->offsets, encoding.scales, index, draw_float(bench, encoding.scales, -4, -2));
+        }
+        values[col] = (float)(row_scale * (scale * value + offset));
+    }
+}
+
+struct known random_matrix(struct bench *bench, struct matrix matrix, bool biased)
+{
+    struct encoding encoding = matrix.encoding;
+    size_t rows = matrix.rows, groups = encoding.group ? howmany(matrix.cols, encoding.group) : 0;
+    struct plain plain = { buffer(bench, rows, element_bytes(encoding.values, matrix.cols)),
+                           buffer(bench, rows, element_bytes(encoding.scales, groups)),
+                           buffer(bench, rows, element_bytes(encoding.scales, groups)), random_floats(bench, rows),
+                           random_floats(bench, 16) };
+    for (int i = 0; i < 16; i++) /* to what the integer kernels hold exactly */
+        plain.table[i] = roundf(plain.table[i] * TABLE_UNIT) / TABLE_UNIT;
+    float *values = buffer(bench, rows * matrix.cols, sizeof *values);
+    for (size_t row = 0; row < rows; row++)
+        fill_row(bench, &matrix, &plain, row, values + row * matrix.cols);
+    if (!matrix.panels)
+        matrix.panels = buffer(bench, encoding_packed_bytes(encoding, matrix.rows, matrix.cols), 1);
+    encoding_pack(encoding, &plain, matrix.rows, matrix.cols, matrix.panels);
+    const float *bias = biased ? random_floats(bench, rows) : NULL;
+    matrix.bias = bias && matrix.bias ? memcpy(matrix.bias, bias, rows * sizeof *bias) : on_device(bias);
+    return (struct known){ matrix, values, bias };
+}
