@@ -1,0 +1,20 @@
+/* attention.h: an attention block on both sides, with a few sequences whose pages come and go as a model's do. */
+#pragma once
+
+#include "tests/gpu/checks.h"
+
+enum { SEQUENCES = 40 };
+
+struct attention;
+
+/* For calls of up to trial.rows, and sequences of up to `context` positions. It lasts until the case ends. */
+struct attention *attention_new(struct rig *rig, const struct piece *piece, struct trial trial, int context);
+
+/* Takes a sequence on to a multiple of PAGE_POSITIONS at little cost, with pages that appear in it more than once. */
+void attention_skip(struct attention *attention, int sequence, int position);
+
+/* Gives one call, with so many new rows for each of the first `count` sequences. */
+void attention_give(struct attention *attention, const int *rows, int count);
+
+/* Compares the results of the last call. */
+void attention_expect(struct attention *attention);

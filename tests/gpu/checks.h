@@ -1,0 +1,36 @@
+/* checks.h: the groups of cases. Each has a small set, and a way to check any piece within a case that has begun. */
+#pragma once
+
+#include "tests/gpu/piece.h"
+#include "tests/gpu/rig.h"
+
+/* The rows that a piece is given. */
+struct trial {
+    int rows;
+    bool exact;    /* BF16 holds them exactly, even once normalised, which leaves products little to round */
+    bool skewed;   /* inputs and outputs are aligned to 4 bytes and no more */
+    bool in_place; /* `normed` is `x` */
+    bool poisoned; /* one row has a NaN */
+};
+
+/* How the experts' work is divided among calls. */
+enum division { AT_ONCE, IN_PARTS, SOME_UPLOADED };
+
+void check_embed(struct rig *rig, const struct piece *piece, struct trial trial);
+void check_gather(struct rig *rig, const struct piece *piece, struct trial trial);
+void check_project(struct rig *rig, const struct piece *piece, struct trial trial);
+void check_mlp(struct rig *rig, const struct piece *piece, struct trial trial);
+void check_route(struct rig *rig, const struct piece *piece, struct trial trial);
+void check_experts(struct rig *rig, const struct piece *piece, struct trial trial, enum division division);
+void check_attend(struct rig *rig, const struct piece *piece, struct trial trial, int context);
+void check_scan(struct rig *rig, const struct piece *piece, struct trial trial);
+void check_sample(struct rig *rig, const struct piece *piece, struct trial trial);
+
+void small_dense_cases(struct rig *rig);
+void small_route_cases(struct rig *rig);
+void small_experts_cases(struct rig *rig);
+void small_attend_cases(struct rig *rig);
+void small_scan_cases(struct rig *rig);
+void small_sample_cases(struct rig *rig);
+void queue_cases(struct rig *rig);
+void wide_cases(struct rig *rig);

@@ -1,0 +1,247 @@
+/* Embeddings, gathering, projections and MLPs. */
+#include "tests/gpu/tolerance.h"
+
+#include <float.h>
+#include <string.h>
+
+static const float SCALE = 0.7f;
+
+/* Row counts on both sides of each change of kernel. */
+static const int ROW_COUNTS[] = { 1, 2, 3, 8, 9, 16, 17, 32, 33, 64, 65, 129, BATCH_MAX_ROWS };
+
+static int32_t *random_picks(struct bench *bench, int count, int limit)
+{
+    int32_t *picks = buffer(bench, count, sizeof *picks);
+    for (int i = 0; i < count; i++)
+        picks[i] = i ? (int32_t)random_below(&bench->seed, limit) : limit - 1;
+    return picks;
+}
+
+void check_embed(struct rig *rig, const struct piece *piece, struct trial trial)
+{
+    struct weights table = weights_new(rig, piece->matrices[0], false, FEW_PANELS);
+    const int32_t *tokens = random_picks(&rig->bench, trial.rows, table.shape.rows);
+    size_t count = (size_t)trial.rows * table.shape.cols;
+    struct twin out = twin_blank(rig, count * sizeof(float), trial.skewed);
+    for (int side = 0; side < SIDES; side++)
+        rig->backends[side]->embed(rig->backends[side],
+                                   &(struct embed_op){ table.on[side], tokens, trial.rows, SCALE, out.on[side] });
+
+    float *slacks = buffer(&rig->bench, count, sizeof *slacks);
+    for (size_t i = 0; i < count; i++)
+        slacks[i] = 4 * FLT_EPSILON * table.largest; /* three products and a sum */
+    expect_twins(rig, "out", out, table.shape.cols, slacks);
+}
+
+void check_gather(struct rig *rig, const struct piece *piece, struct trial trial)
+{
+    int sources = MIN(2 * trial.rows + 1, BATCH_MAX_ROWS);
+    size_t count = (size_t)sources * piece->width;
+    struct twin x = twin_of(rig, random_floats(&rig->bench, count), count * sizeof(float), trial.skewed);
+    struct twin out = twin_blank(rig, sizeof(float) * trial.rows * piece->width, trial.skewed);
+    const int32_t *picks = random_picks(&rig->bench, trial.rows, sources);
+    for (int side = 0; side < SIDES; side++)
+        rig->backends[side]->gather(rig->backends[side],
+                                    &(struct gather_op){ x.on[side], out.on[side], picks, trial.rows, piece->width });
+    expect_twins(rig, "out", out, piece->width, NULL);
+}
+
+/* With an activation the weights are an MLP's, and without they are one matrix. */
+static void expect_products(struct rig *rig, const struct rows *rows, const struct weights *weights,
+                            const struct activation *activation, struct twin out, bool add)
+{
+    size_t width = weights[activation ? DOWN : 0].shape.rows;
+    float *slacks = buffer(&rig->bench, out.size, 1);
+    for (int row = 0; row < rows->on[SUBJECT].rows; row++) {
+        size_t kept = rig->bench.buffer_count;
+        const struct estimate *input = estimate_input(rig, rows, row);
+        const struct estimate *sums =
+            activation ? estimate_mlp(rig, weights, *activation, input) : estimate_product(rig, weights, input);
+        for (size_t i = 0; i < width; i++)
+            slacks[row * width + i] = estimate_slack(sums[i], SCALE, add);
+        clear_after(&rig->bench, kept);
+    }
+    expect_twins(rig, "out", out, width, slacks);
+    if (rows->normed.on[SUBJECT] != rows->inputs.on[SUBJECT])
+        expect_twins(rig, "x", rows->inputs, rows->cols, NULL);
+}
+
+void check_project(struct rig *rig, const struct piece *piece, struct trial trial)
+{
+    int count = piece_matrix_count(piece);
+    struct rows rows = rows_new(rig, trial, piece->matrices[0].cols, piece->normed, 0);
+    struct weights weights[3] = { 0 };
+    struct twin outs[3] = { 0 };
+    for (int i = 0; i < count; i++) {
+        weights[i] = weights_new(rig, piece->matrices[i], piece->biased, FEW_PANELS);
+        outs[i] = outputs_new(rig, trial, piece->matrices[i].rows, piece->add);
+    }
+    for (int side = 0; side < SIDES; side++) {
+        struct project_op op = { rows.on[side], count, .scale = SCALE, .add = piece->add };
+        for (int i = 0; i < count; i++) {
+            op.matrices[i] = weights[i].on[side];
+            op.outs[i] = outs[i].on[side];
+        }
+        rig->backends[side]->project(rig->backends[side], &op);
+    }
+    for (int i = 0; i < count; i++)
+        expect_products(rig, &rows, &weights[i], NULL, outs[i], piece->add);
+}
+
+void check_mlp(struct rig *rig, const struct piece *piece, struct trial trial)
+{
+    struct mlp shape = piece_mlp(piece);
+    struct rows rows = rows_new(rig, trial, shape.up.cols, piece->normed, trial.rows * spare_bytes(shape.up.rows));
+    struct weights weights[3];
+    for (int i = 0; i < 3; i++)
+        weights[i] = weights_new(rig, piece->matrices[i], piece->biased, FEW_PANELS);
+    struct twin hidden = twin_blank(rig, sizeof(float) * trial.rows * shape.up.rows, false);
+    struct twin out = outputs_new(rig, trial, shape.down.rows, true);
+    for (int side = 0; side < SIDES; side++) {
+        struct mlp mlp = { weights[GATE].on[side], weights[UP].on[side], weights[DOWN].on[side], shape.activation,
+                           shape.biased };
+        rig->backends[side]->mlp(rig->backends[side],
+                                 &(struct mlp_op){ rows.on[side], mlp, SCALE, hidden.on[side], out.on[side] });
+    }
+    expect_products(rig, &rows, weights, &shape.activation, out, true);
+}
+
+static void lookup_cases(struct rig *rig)
+{
+    struct bench *bench = &rig->bench;
+    for (int i = 0; i < ALL_ENCODINGS; i++) {
+        if (!case_begin(rig, "embed/%s", encoding_label(encodings[i]).text))
+            continue;
+        struct piece piece = { .matrices = { { encodings[i], ONE_OF(bench, 1, 37, 130), ONE_OF(bench, 1, 75, 545) } } };
+        check_embed(rig, &piece, random_trial(bench, i ? ONE_OF(bench, 1, 2, 9) : BATCH_MAX_ROWS));
+        case_end(rig);
+    }
+    static const int gathers[][2] = { { 1, 1 }, { 1, 2880 }, { 3, 77 }, { 9, 1026 }, { BATCH_MAX_ROWS, 12 } };
+    for (size_t i = 0; i < COUNT(gathers); i++) {
+        if (!case_begin(rig, "gather/%dx%d", gathers[i][0], gathers[i][1]))
+            continue;
+        check_gather(rig, &(struct piece){ .width = gathers[i][1] }, (struct trial){ gathers[i][0], .skewed = i % 2 });
+        case_end(rig);
+    }
+}
+
+static struct piece random_projection(struct bench *bench, struct encoding encoding, int rows, int cols)
+{
+    struct piece piece = { .matrices = { { encoding, rows, cols } } };
+    piece.normed = toss(bench);
+    piece.biased = toss(bench);
+    piece.add = toss(bench);
+    return piece;
+}
+
+/* Each encoding meets each kind of kernel with exact inputs, which is where a misread bit shows. */
+static void encoding_cases(struct rig *rig, struct encoding encoding)
+{
+    static const int counts[] = { 1, 7, 19, 40, 70 };
+    struct bench *bench = &rig->bench;
+    for (size_t i = 0; i < COUNT(counts); i++) {
+        if (!case_begin(rig, "project/%s/%d", encoding_label(encoding).text, counts[i]))
+            continue;
+        int cols = 2 * encoding.group + ONE_OF(bench, 33, 94, 128, 263);
+        struct piece piece = random_projection(bench, encoding, ONE_OF(bench, 17, 32, 43), cols);
+        struct trial trial = random_trial(bench, counts[i]);
+        trial.exact = true;
+        check_project(rig, &piece, trial);
+        case_end(rig);
+    }
+}
+
+static void shape_cases(struct rig *rig)
+{
+    static const struct {
+        int count, rows, cols;
+    } shapes[] = { { 1, 1, 1 },      { 9, 1, 1 },     { 70, 1, 3 },     { 1, 1, 700 },    { 2, 300, 1 },
+                   { 1, 4500, 40 },  { 40, 530, 31 }, { 130, 270, 70 }, { 1, 18, 16390 }, { 8, 5, 16500 },
+                   { 1, 17, 40003 }, { 3, 3, 41000 }, { 33, 2, 16411 }, { 9, 1, 40100 } };
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        if (!case_begin(rig, "project/shape/%dx%dx%d", shapes[i].count, shapes[i].rows, shapes[i].cols))
+            continue;
+        struct piece piece =
+            random_projection(&rig->bench, random_encoding(&rig->bench), shapes[i].rows, shapes[i].cols);
+        struct trial trial = random_trial(&rig->bench, shapes[i].count);
+        trial.exact = true;
+        piece.normed = i % 2;
+        check_project(rig, &piece, trial);
+        case_end(rig);
+    }
+}
+
+/* Two or three matrices at once, of one encoding or of several. */
+static void several_case(struct rig *rig, int count, bool mixed)
+{
+    struct bench *bench = &rig->bench;
+    if (!case_begin(rig, "project/%s/%d", mixed ? "mixed" : "alike", count))
+        return;
+    int cols = ONE_OF(bench, 64, 77, 130);
+    struct piece piece = random_projection(bench, random_encoding(bench), ONE_OF(bench, 5, 48, 70), cols);
+    for (int i = ONE_OF(bench, 1, 2, 2); i > 0; i--) {
+        piece.matrices[i] = (struct matrix){ piece.matrices[0].encoding, ONE_OF(bench, 1, 16, 23), cols };
+        if (mixed)
+            piece.matrices[i].encoding = random_encoding(bench);
+    }
+    check_project(rig, &piece, random_trial(bench, count));
+    case_end(rig);
+}
+
+static void mlp_case(struct rig *rig, const char *group, int count, const struct encoding *encoding,
+                     enum activation_kind kind)
+{
+    if (!case_begin(rig, "mlp/%s/%d-%s", group, count, activation_name(kind)))
+        return;
+    struct piece piece = random_mlp(&rig->bench, encoding, kind);
+    struct trial trial = random_trial(&rig->bench, count);
+    trial.poisoned = strcmp(group, "nan") == 0;
+    check_mlp(rig, &piece, trial);
+    case_end(rig);
+}
+
+static void long_mlp_case(struct rig *rig, int count, int inner)
+{
+    if (!case_begin(rig, "mlp/long/%dx%d", count, inner))
+        return;
+    struct encoding encoding = { ELEMENT_BF16 };
+    struct piece piece = { .matrices = { [UP] = { encoding, inner, 8 }, [DOWN] = { encoding, 8, inner } },
+                           .activation = { ACTIVATION_RELU2 } };
+    check_mlp(rig, &piece, (struct trial){ count, .exact = true });
+    case_end(rig);
+}
+
+static void nan_case(struct rig *rig, int count, struct encoding encoding)
+{
+    if (!case_begin(rig, "project/nan/%d-%s", count, encoding_label(encoding).text))
+        return;
+    struct piece piece = random_projection(&rig->bench, encoding, 20, 75);
+    check_project(rig, &piece, (struct trial){ count, .poisoned = true });
+    case_end(rig);
+}
+
+void small_dense_cases(struct rig *rig)
+{
+    lookup_cases(rig);
+    for (int i = 0; i < ALL_ENCODINGS; i++) {
+        encoding_cases(rig, encodings[i]);
+        nan_case(rig, ROW_COUNTS[i % 11], encodings[i]);
+    }
+    shape_cases(rig);
+    for (size_t i = 0; i < COUNT(ROW_COUNTS); i++) {
+        several_case(rig, ROW_COUNTS[i], false);
+        several_case(rig, ROW_COUNTS[i], true);
+    }
+
+    for (int i = 0; i < ALL_ENCODINGS; i++)
+        for (int many = 0; many < 2; many++)
+            mlp_case(rig, encoding_label(encodings[i]).text, many ? 9 + 3 * i : 1 + i % 8, &encodings[i],
+                     1 + (i + many) % 3);
+    for (size_t i = 0; i < COUNT(ROW_COUNTS); i++)
+        mlp_case(rig, "mixed", ROW_COUNTS[i], NULL, i % 4);
+    for (enum activation_kind kind = ACTIVATION_NONE; kind <= ACTIVATION_RELU2; kind++)
+        for (int count = 2; count < 40; count += 33)
+            mlp_case(rig, "nan", count, &encodings[2 * kind], kind);
+    long_mlp_case(rig, 1, 40010);
+    long_mlp_case(rig, 9, 16400);
+}

@@ -1,0 +1,73 @@
+/* rig.h: a backend under test beside the CPU's reference, and the cases that are run on both.
+ *
+ * A case gives each side the same operation on its own copy of the data, and compares what it downloads. Memory is of
+ * the exact size, so that the emulator and the sanitizers see an overrun, and starts as NaN. */
+#pragma once
+
+#include "tests/unit/specimens.h"
+
+enum side { REFERENCE, SUBJECT, SIDES };
+
+/* The same thing in the memory of each side. */
+struct twin {
+    struct devmem *on[SIDES];
+    size_t size;
+};
+
+struct allocation {
+    enum side side;
+    struct devmem *memory;
+    size_t size;
+};
+
+struct rig {
+    struct bench bench; /* the host's buffers, and the seed */
+    struct backend *backends[SIDES];
+
+    char **patterns; /* of the names of the cases to run, ending in NULL; with none, all are */
+    int shard, shards;
+    bool listing; /* names are printed, and nothing is run */
+    int matched, passed, failed;
+
+    /* Of the case in hand. */
+    struct allocation allocations[4096];
+    size_t allocation_count;
+    bool nan_is_due;   /* where the reference has NaN, the subject must too; otherwise any NaN fails */
+    double worst;      /* the largest share of its tolerance that an error has taken */
+    double began;      /* in seconds */
+    char failure[256]; /* the first */
+};
+
+double seconds_now(void);
+
+/* Whether the subject is a device with a queue, and not a tier of the CPU. */
+static inline bool rig_has_card(const struct rig *rig)
+{
+    return rig->backends[SUBJECT]->submit != NULL;
+}
+
+/* Whether the case of this name is to be run, in which event case_end() must follow. Its name is its seed. */
+bool case_begin(struct rig *rig, const char *format, ...) PRINTF(2, 3);
+void case_fail(struct rig *rig, const char *format, ...) PRINTF(2, 3);
+void case_end(struct rig *rig);
+
+/* These last until the case ends. A skewed one is aligned to 4 bytes and no more. */
+struct twin twin_blank(struct rig *rig, size_t size, bool skewed);
+struct twin twin_of(struct rig *rig, const void *data, size_t size, bool skewed);
+struct twin twin_random(struct rig *rig, size_t floats);
+struct twin twin_delivered(struct rig *rig, const void *weights, size_t size);
+
+/* For a page or a state, whose size and layout are each side's own. */
+struct twin twin_opaque(struct rig *rig, const size_t sizes[SIDES]);
+
+/* Its last `size` bytes. */
+struct twin twin_tail(struct twin twin, size_t size);
+
+void twin_upload(struct rig *rig, struct twin twin, const void *data);
+void twin_erase(struct rig *rig, struct twin twin); /* to NaN */
+void *twin_download(struct rig *rig, struct twin twin, enum side side);
+
+void expect_near(struct rig *rig, const char *what, size_t row, size_t column, double got, double wanted, double slack);
+
+/* Holds the subject's floats, in rows of `width`, against the reference's. With no slacks they must be equal. */
+void expect_twins(struct rig *rig, const char *what, struct twin twin, size_t width, const float *slacks);

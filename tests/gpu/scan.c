@@ -1,0 +1,153 @@
+/* Mamba-2. The layout of a state is each backend's own, so a state is checked by what later rows make of it. */
+#include "tests/gpu/operands.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { STATES = 4, ZEROS = -1, MAX_STRETCHES = 4 };
+
+/* A stretch, with its states by number. One with no rows ends a call. */
+struct leg {
+    int rows, from, to;
+};
+
+struct mixer {
+    struct trial trial;
+    struct scan_op ops[SIDES];
+    struct twin states[STATES];
+    int rows; /* so far */
+};
+
+static struct twin random_between(struct rig *rig, size_t count, float least, float most)
+{
+    float *values = random_floats(&rig->bench, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = least + (most - least) * (values[i] + 1) / 2;
+    return twin_delivered(rig, values, count * sizeof *values);
+}
+
+/* Some heads forget within a row, and some remember for hundreds. */
+static struct mixer mixer_new(struct rig *rig, const struct piece *piece, struct trial trial)
+{
+    const struct scan_shape *shape = &piece->scan;
+    size_t convolved = scan_convolved(shape), sizes[SIDES];
+    struct twin kernel = twin_random(rig, convolved * shape->taps), skip = twin_random(rig, shape->heads);
+    struct twin bias = piece->biased ? twin_random(rig, convolved) : (struct twin){ 0 };
+    struct twin log_rate = random_between(rig, shape->heads, -4, 1);
+    struct twin step_bias = random_between(rig, shape->heads, -2, 1), gain = twin_random(rig, scan_width(shape));
+    bool limited = toss(&rig->bench);
+
+    struct mixer mixer = { trial };
+    for (int side = 0; side < SIDES; side++) {
+        sizes[side] = rig->backends[side]->scan_bytes(rig->backends[side], shape);
+        mixer.ops[side] = (struct scan_op){ .shape = *shape,
+                                            .kernel = kernel.on[side],
+                                            .kernel_bias = bias.on[side],
+                                            .log_rate = log_rate.on[side],
+                                            .skip = skip.on[side],
+                                            .step_bias = step_bias.on[side],
+                                            .least_step = limited ? 0.2f : 0,
+                                            .most_step = limited ? 0.8f : INFINITY,
+                                            .norm = { gain.on[side], 0.01f } };
+    }
+    for (int i = 0; i < STATES; i++)
+        mixer.states[i] = twin_opaque(rig, sizes);
+    return mixer;
+}
+
+/* It is all F32. A result has been through a rounding or two for each tap, each state and each earlier row, and through
+ * a few exponentials. Its terms may cancel, but the norm leaves them no larger than a few times 1. */
+static void expect_rows(struct rig *rig, const struct mixer *mixer, struct twin out)
+{
+    const struct scan_shape *shape = &mixer->ops[SUBJECT].shape;
+    float share = 2 * FLT_EPSILON * (float)(shape->taps + shape->states + mixer->rows + 16);
+    float *slacks = twin_download(rig, out, REFERENCE);
+    for (size_t i = 0; i < out.size / sizeof *slacks; i++)
+        slacks[i] = share * (4 + fabsf(slacks[i]));
+    expect_twins(rig, "out", out, scan_width(shape), slacks);
+}
+
+static void run_call(struct rig *rig, struct mixer *mixer, const struct leg legs[MAX_STRETCHES])
+{
+    const struct scan_shape *shape = &mixer->ops[SUBJECT].shape;
+    int count = 0;
+    size_t rows = 0, width = scan_width(shape), stride = width + scan_convolved(shape) + shape->heads;
+    while (count < MAX_STRETCHES && legs[count].rows)
+        rows += legs[count++].rows;
+    float *values = random_floats(&rig->bench, rows * stride);
+    values[stride - 1] = 100; /* a time step whose exponential overflows */
+    if (mixer->trial.poisoned)
+        values[rows / 2 * stride + width] = NAN;
+    struct twin x = twin_of(rig, values, rows * stride * sizeof(float), mixer->trial.skewed);
+    struct twin out = twin_blank(rig, rows * width * sizeof(float), mixer->trial.skewed);
+
+    for (int side = 0; side < SIDES; side++) {
+        struct stretch stretches[MAX_STRETCHES];
+        for (int i = 0; i < count; i++)
+            stretches[i] =
+                (struct stretch){ legs[i].rows, legs[i].from == ZEROS ? NULL : mixer->states[legs[i].from].on[side],
+                                  mixer->states[legs[i].to].on[side] };
+        struct scan_op op = mixer->ops[side];
+        op.x = x.on[side];
+        op.out = out.on[side];
+        op.stretches = stretches;
+        op.stretch_count = count;
+        rig->backends[side]->scan(rig->backends[side], &op);
+    }
+    mixer->rows += (int)rows;
+    expect_rows(rig, mixer, out);
+}
+
+void check_scan(struct rig *rig, const struct piece *piece, struct trial trial)
+{
+    const struct leg calls[][MAX_STRETCHES] = { { { trial.rows, ZEROS, 0 } }, { { 1, 0, 0 } }, { { 1, 0, 1 } } };
+    struct mixer mixer = mixer_new(rig, piece, trial);
+    rig->nan_is_due = trial.poisoned;
+    for (size_t i = 0; i < COUNT(calls); i++)
+        run_call(rig, &mixer, calls[i]);
+}
+
+/* States are taken on in place, left behind as snapshots, read again later, and begun afresh over old ones. */
+static void stretches_case(struct rig *rig, const struct piece *piece)
+{
+    static const struct leg calls[][MAX_STRETCHES] = {
+        { { 1, ZEROS, 0 } },
+        { { 1, 0, 0 }, { 2, ZEROS, 1 } },
+        { { 5, 0, 2 }, { 1, 2, 3 }, { 18, 3, 0 }, { 1, 1, 1 } },
+        { { 1, 0, 0 }, { 1, 1, 1 }, { 1, 2, 2 }, { 1, 3, 3 } },
+        { { 3, ZEROS, 0 }, { 2, 2, 1 }, { 4, 2, 3 } },
+        { { 2, 3, 3 }, { 1, 2, 2 }, { 1, 1, 1 }, { 1, 0, 0 } },
+    };
+    if (!case_begin(rig, "scan/%s/stretches", piece->name))
+        return;
+    struct mixer mixer = mixer_new(rig, piece, (struct trial){ .skewed = toss(&rig->bench) });
+    for (size_t i = 0; i < COUNT(calls); i++)
+        run_call(rig, &mixer, calls[i]);
+    case_end(rig);
+}
+
+static void prompt_case(struct rig *rig, const struct piece *piece, struct trial trial)
+{
+    if (!case_begin(rig, "scan/%s/%d%s", piece->name, trial.rows, trial.poisoned ? "-nan" : ""))
+        return;
+    check_scan(rig, piece, trial);
+    case_end(rig);
+}
+
+void small_scan_cases(struct rig *rig)
+{
+    static const struct piece mixers[] = {
+        { "least", .scan = { 1, 1, 1, 1, 1 } },
+        { "ragged", .scan = { 6, 5, 3, 7, 3 }, .biased = true },
+        { "miniature", .scan = { 4, 16, 2, 16, 4 }, .biased = true },
+        { "comet", .scan = { 2, 64, 1, 128, 4 }, .biased = true },
+        { "most-taps", .scan = { 2, 33, 2, 40, SCAN_MAX_TAPS } },
+        { "deep", .scan = { 1, 9, 1, 300, 2 } },
+        { "broad", .scan = { 2, 150, 1, 8, 4 } },
+    };
+    for (size_t i = 0; i < COUNT(mixers); i++) {
+        stretches_case(rig, &mixers[i]);
+        prompt_case(rig, &mixers[i], (struct trial){ i == 1 ? BATCH_MAX_ROWS : 67 });
+    }
+    prompt_case(rig, &mixers[2], (struct trial){ 9, .poisoned = true });
+}

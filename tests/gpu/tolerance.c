@@ -1,0 +1,123 @@
+#include "tests/gpu/tolerance.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { MMA_DEPTH = 16 };
+
+static double square(double x)
+{
+    return x * x;
+}
+
+double norm_deviation(int count)
+{
+    return (sqrt(count) / 4 + 2) * FLT_EPSILON;
+}
+
+/* What an input loses to BF16 is known, but for whether a norm's factor comes before the rounding or after. */
+struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int row)
+{
+    const float *x = rows->x + (size_t)row * rows->cols;
+    double squares = 0;
+    for (int i = 0; i < rows->cols; i++)
+        squares += square(x[i]);
+    double factor = rows->gain ? 1 / sqrt(squares / rows->cols + rows->epsilon) : 1;
+    double deviation = rows->gain ? norm_deviation(rows->cols) : 0;
+
+    struct estimate *input = buffer(&rig->bench, rows->cols, sizeof *input);
+    for (int i = 0; i < rows->cols; i++) {
+        float gained = rows->gain ? x[i] * rows->gain[i] : x[i], value = (float)(gained * factor);
+        double lost = fmax(factor * fabsf(to_bf16(gained) - gained), fabsf(to_bf16(value) - value));
+        input[i] = (struct estimate){ value, square(lost) + square(value * deviation) };
+    }
+    return input;
+}
+
+/* The CPU's tuned tiers multiply codes by inputs of 8 bits instead. */
+static double variance_of_bytes(const struct estimate *input, int cols)
+{
+    double largest = 0;
+    for (int i = 0; i < cols; i++)
+        largest = fmax(largest, fabs(input[i].value));
+    return square(largest / 254);
+}
+
+struct estimate *estimate_product(struct rig *rig, const struct weights *weights, const struct estimate *input)
+{
+    struct matrix shape = weights->shape;
+    bool as_bytes = !rig_has_card(rig) && element_is_code(shape.encoding.values);
+    double coarseness = as_bytes ? variance_of_bytes(input, shape.cols) : 0, squares = 0;
+    for (int col = 0; col < shape.cols; col++)
+        squares += square(input[col].value);
+
+    /* Tensor cores cut their sums short, always towards zero, so that error grows with the number of instructions and
+     * not with its root. Scales and offsets round a few times more, by amounts that a small weight does not lessen. */
+    int instructions = howmany(shape.cols, MMA_DEPTH);
+    double summing = instructions * 2 * FLT_EPSILON + (shape.encoding.values == ELEMENT_TABLE4 ? 0x1p-16 : 0);
+    double scaling = square(4 * FLT_EPSILON * weights->largest) * squares;
+
+    struct estimate *distinct = buffer(&rig->bench, weights->distinct.matrix.rows, sizeof *distinct);
+    for (int row = 0; row < weights->distinct.matrix.rows; row++) {
+        const float *values = weights->distinct.values + (size_t)row * shape.cols;
+        double sum = 0, terms = 0, carried = 0;
+        for (int col = 0; col < shape.cols; col++) {
+            sum += values[col] * input[col].value;
+            terms += square(values[col] * input[col].value);
+            carried += square(values[col]) * (input[col].variance + coarseness);
+        }
+        distinct[row] = (struct estimate){ sum, carried + square(summing) * terms + scaling };
+    }
+
+    struct estimate *out = buffer(&rig->bench, shape.rows, sizeof *out);
+    for (int row = 0; row < shape.rows; row++) {
+        double bias = weights->bias ? weights->bias[row] : 0;
+        out[row] = distinct[weights->sources[row / PANEL] * PANEL + row % PANEL];
+        out[row].value += bias;
+        out[row].variance += square(FLT_EPSILON * bias);
+    }
+    return out;
+}
+
+static double activate(struct activation activation, double gate, double up)
+{
+    switch (activation.kind) {
+    case ACTIVATION_SWIGLU:
+        return gate / (1 + exp(-gate)) * up;
+    case ACTIVATION_CLAMPED:
+        gate = fmin(gate, activation.limit);
+        return gate / (1 + exp(-activation.slope * gate)) * (fmax(fmin(up, activation.limit), -activation.limit) + 1);
+    case ACTIVATION_RELU2:
+        return up < 0 ? 0 : up * up;
+    default:
+        return up;
+    }
+}
+
+/* Slopes are taken over the whole range that is allowed, since activations have corners. */
+static struct estimate estimate_hidden(struct activation activation, struct estimate gate, struct estimate up)
+{
+    double value = activate(activation, gate.value, up.value), by_gate = 0, by_up = 0;
+    for (int way = -DEVIATIONS; way <= DEVIATIONS; way += 2 * DEVIATIONS) {
+        by_gate = fmax(by_gate, fabs(activate(activation, gate.value + way * sqrt(gate.variance), up.value) - value));
+        by_up = fmax(by_up, fabs(activate(activation, gate.value, up.value + way * sqrt(up.variance)) - value));
+    }
+    double rounding = square(0x1p-8 * value) / 3; /* spread evenly over half a unit of BF16 either way */
+    return (struct estimate){ value, (square(by_gate) + square(by_up)) / square(DEVIATIONS) + rounding };
+}
+
+struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], struct activation activation,
+                              const struct estimate *input)
+{
+    struct estimate *hidden = estimate_product(rig, &weights[UP], input);
+    struct estimate *gates = activation_is_gated(activation) ? estimate_product(rig, &weights[GATE], input) : NULL;
+    for (int i = 0; i < weights[UP].shape.rows; i++)
+        hidden[i] = estimate_hidden(activation, gates ? gates[i] : (struct estimate){ 0 }, hidden[i]);
+    return estimate_product(rig, &weights[DOWN], hidden);
+}
+
+float estimate_slack(struct estimate estimate, float scale, bool add)
+{
+    double rounding = 4 * FLT_EPSILON * (fabs(scale * estimate.value) + add);
+    return (float)(DEVIATIONS * fabsf(scale) * sqrt(estimate.variance) + rounding);
+}
