@@ -1,0 +1,59 @@
+# The daemon on an emulated GPU; see README.md here. Another program for it links EMU_OBJECTS ahead of libdaemon.a, and
+# EMU_LIBS after. Any .c or .cu file is compiled for it as $(BUILD)/emu/obj/FILE.o, suffix and all.
+
+EMU := tests/cuda-emu
+EMU_SOURCES := $(wildcard $(EMU)/*.cc)
+EMU_RUNTIME := $(EMU_SOURCES:%=$(BUILD)/emu/obj/%.o)
+EMU_OBJECTS := $(EMU_RUNTIME) $(patsubst %,$(BUILD)/emu/obj/%.o,$(CUDA_HOST) $(CUDA_KERNELS))
+EMU_LIBS := -lstdc++ -lm -pthread
+EMU_INCLUDES := -iquote $(EMU)/include -I $(EMU)/include
+
+# Not AVX-512, whose registers a switch of fibers does not keep.
+EMU_ISA := $(if $(shell grep -m 1 -sw avx2 /proc/cpuinfo),-mavx2 -mfma -mf16c -mbmi2)
+EMU_LANGUAGE := -x c++ -std=gnu++17 -fno-exceptions -fno-strict-aliasing -fno-math-errno $(EMU_INCLUDES) -iquote . \
+	$(EMU_ISA) $(filter-out %-prototypes,$(WARNINGS)) -Wno-psabi \
+	$(if $(findstring address,$(SANITIZE)),-DEMU_ADDRESS_SANITIZER) $(if $(findstring thread,$(SANITIZE)),-DEMU_THREAD_SANITIZER)
+EMU_KERNEL_LANGUAGE := $(EMU_LANGUAGE) -include $(EMU)/builtins.h -Wno-unknown-pragmas \
+	$(if $(findstring clang,$(CC)),-Wno-pass-failed)
+
+# The card has one thread, whose fibers would only bewilder ThreadSanitizer.
+EMU_CARD_SANITIZERS := $(if $(findstring thread,$(SANITIZE)),,$(SANITIZERS))
+EMU_CARD := $(patsubst %,$(BUILD)/emu/obj/$(EMU)/%.cc.o,card copies faults fiber grid warp)
+EMU_FLAGS = $(SANITIZERS)
+$(EMU_CARD): EMU_FLAGS = -O3 -ffp-contract=fast $(EMU_CARD_SANITIZERS)
+
+.PHONY: emu
+emu: ## build build/emu/moed, the daemon on an emulated GPU
+	$(build)
+
+ifeq ($(filter deps clean,$(MAKECMDGOALS)),)
+emu: $(BUILD)/emu/moed $(BUILD)/emu/moe
+test-programs: emu
+endif
+
+$(BUILD)/emu/obj/%.c.o: %.c $(EMU)/emu.mk
+	@mkdir -p $(@D)
+	@echo "CC $< (emulated)"
+	@$(CC) $(EMU_INCLUDES) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/emu/obj/%.cc.o: %.cc $(EMU)/emu.mk
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(EMU_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/emu/obj/%.cu.o: %.cu $(EMU)/emu.mk
+	@mkdir -p $(@D)
+	@echo "CC $< (emulated)"
+	@$(CC) $(EMU_KERNEL_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_CARD_SANITIZERS) -fsanitize=alignment \
+		-fno-sanitize-recover=alignment -MMD -MP -c -o $@ $<
+
+$(BUILD)/emu/moed: $(BUILD)/obj/daemon/main.o $(EMU_OBJECTS) $(BUILD)/libdaemon.a
+	@echo "LD $@"
+	@$(LINK) $(call libs,$(DAEMON_LIBS)) $(EMU_LIBS)
+
+# A copy, since the client starts the daemon that lies beside its own file.
+$(BUILD)/emu/moe: $(BUILD)/moe
+	@mkdir -p $(@D)
+	@cp -f $< $@
+
+-include $(wildcard $(BUILD)/emu/obj/*/*/*.d $(BUILD)/emu/obj/*/*/*/*.d)

@@ -1,0 +1,23 @@
+/* knobs.h: how a test sets up the emulated machine. README.md lists the variables. */
+#pragma once
+
+#include <stddef.h>
+
+namespace emu
+{
+
+struct Knobs {
+    size_t memory; /* bytes */
+    int processors;
+    int driver; /* its version; 0 for none */
+    bool no_device, no_context, wrong_arithmetic, reversed;
+    const char *taken_file, *fault_file, *log_file;
+};
+
+const Knobs &knobs();
+
+size_t taken_by_others();
+bool fault_wanted(); /* true once for each time that the file is made */
+void log_event(const char *word);
+
+} // namespace emu

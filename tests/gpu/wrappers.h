@@ -1,0 +1,13 @@
+/* wrappers.h: holds the PTX wrappers, as the device runs them, against the emulator's arithmetic on the host. */
+#pragma once
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Prints a line for each, and returns how many failed. It uses the runtime directly, and makes a context if need be. */
+int check_wrappers(void);
+
+#ifdef __cplusplus
+}
+#endif
