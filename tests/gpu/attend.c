@@ -20,7 +20,8 @@ static const struct piece BLOCKS[] = {
 static void run_calls(struct attention *attention, const int (*calls)[TALKERS], size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        attention_give(attention, calls[i], TALKERS);
+        attention_prepare(attention, calls[i], TALKERS);
+        attention_give(attention);
         attention_expect(attention);
     }
 }
@@ -63,7 +64,8 @@ static void many_sequences_case(struct rig *rig, const struct piece *piece)
         int rows[SEQUENCES];
         for (int i = 0; i < SEQUENCES; i++)
             rows[i] = 1 + (int)random_below(&rig->bench.seed, most);
-        attention_give(attention, rows, SEQUENCES);
+        attention_prepare(attention, rows, SEQUENCES);
+        attention_give(attention);
         attention_expect(attention);
     }
     case_end(rig);

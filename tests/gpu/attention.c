@@ -22,6 +22,7 @@ struct attention {
     struct piece piece;
     bool poisoned;
     struct attend_op ops[SIDES];
+    struct span spans[SIDES][SEQUENCES];
     struct twin q, k, v, out; /* a call's rows are the last of each, so that an overrun leaves them */
     struct sequence sequences[SEQUENCES];
     int page_count;    /* that a sequence has room for */
@@ -97,18 +98,16 @@ static struct twin fill_rows(struct attention *attention, struct twin twin, int 
     return twin;
 }
 
-static void give(struct attention *attention, struct sequence *sequences, const int *rows, int count, int window)
+static void prepare(struct attention *attention, struct sequence *sequences, const int *rows, int count, int window)
 {
-    struct rig *rig = attention->rig;
-    struct span spans[SIDES][SEQUENCES];
-    int span_count = 0;
-    attention->rows = attention->longest = 0;
+    int span_count = attention->rows = attention->longest = 0;
     for (int i = 0; i < count; i++) {
         if (!rows[i])
             continue;
         turn_pages(attention, &sequences[i], rows[i], window);
         for (int side = 0; side < SIDES; side++)
-            spans[side][span_count] = (struct span){ rows[i], sequences[i].position, sequences[i].pages[side] };
+            attention->spans[side][span_count] =
+                (struct span){ rows[i], sequences[i].position, sequences[i].pages[side] };
         span_count++;
         sequences[i].position += rows[i];
         attention->rows += rows[i];
@@ -120,23 +119,28 @@ static void give(struct attention *attention, struct sequence *sequences, const 
     struct twin k = fill_rows(attention, attention->k, heads.keys, heads.key_size, false);
     struct twin v = fill_rows(attention, attention->v, heads.keys, heads.value_size, false);
     struct twin out = last_rows(attention, attention->out, heads.queries, heads.value_size);
-    twin_erase(rig, out);
+    twin_erase(attention->rig, out);
     for (int side = 0; side < SIDES; side++) {
-        struct attend_op op = attention->ops[side];
-        op.q = q.on[side];
-        op.k = k.on[side];
-        op.v = v.on[side];
-        op.out = out.on[side];
-        op.spans = spans[side];
-        op.span_count = span_count;
-        op.window = window;
-        rig->backends[side]->attend(rig->backends[side], &op);
+        struct attend_op *op = &attention->ops[side];
+        op->q = q.on[side];
+        op->k = k.on[side];
+        op->v = v.on[side];
+        op->out = out.on[side];
+        op->spans = attention->spans[side];
+        op->span_count = span_count;
+        op->window = window;
     }
 }
 
-void attention_give(struct attention *attention, const int *rows, int count)
+void attention_prepare(struct attention *attention, const int *rows, int count)
 {
-    give(attention, attention->sequences, rows, count, attention->piece.window);
+    prepare(attention, attention->sequences, rows, count, attention->piece.window);
+}
+
+void attention_give(struct attention *attention)
+{
+    for (int side = 0; side < SIDES; side++)
+        attention->rig->backends[side]->attend(attention->rig->backends[side], &attention->ops[side]);
 }
 
 /* Each new page stands for a stretch of the past, so that to leave out any stretch changes the result. */
@@ -145,14 +149,18 @@ void attention_skip(struct attention *attention, int index, int position)
     struct sequence *sequence = &attention->sequences[index];
     struct heads heads = attention->piece.heads;
     int room = (int)(attention->q.size / sizeof(float)) / (heads.queries * heads.key_size);
-    int first = howmany(sequence->position, PAGE_POSITIONS), last = position / PAGE_POSITIONS;
+    int first = sequence->position / PAGE_POSITIONS, last = position / PAGE_POSITIONS;
     if (attention->piece.window)
         first = MAX(first, (position - attention->piece.window) / PAGE_POSITIONS);
     turn_pages(attention, sequence, 0, 0);
     for (int page = first, made = 0; page < last; made++) {
         struct sequence filler = { 0 };
-        while (filler.position < PAGE_POSITIONS)
-            give(attention, &filler, &(int){ MIN(room, PAGE_POSITIONS - filler.position) }, 1, 1);
+        while (filler.position < PAGE_POSITIONS) {
+            prepare(attention, &filler, &(int){ MIN(room, PAGE_POSITIONS - filler.position) }, 1, 1);
+            attention_give(attention);
+            if (rig_has_card(attention->rig)) /* or its notes would have to move, and with them every graph */
+                attention->rig->backends[SUBJECT]->submit(attention->rig->backends[SUBJECT]);
+        }
         for (int end = page + howmany(last - page, DISTINCT_PAGES - made); page < end; page++)
             for (int side = 0; side < SIDES; side++)
                 sequence->pages[side][page] = filler.pages[side][0];

@@ -13,8 +13,9 @@ struct attention *attention_new(struct rig *rig, const struct piece *piece, stru
 /* Takes a sequence on to a multiple of PAGE_POSITIONS at little cost, with pages that appear in it more than once. */
 void attention_skip(struct attention *attention, int sequence, int position);
 
-/* Gives one call, with so many new rows for each of the first `count` sequences. */
-void attention_give(struct attention *attention, const int *rows, int count);
+/* Uploads all that one call needs, with so many new rows for each of the first `count` sequences. */
+void attention_prepare(struct attention *attention, const int *rows, int count);
+void attention_give(struct attention *attention);
 
 /* Compares the results of the last call. */
 void attention_expect(struct attention *attention);

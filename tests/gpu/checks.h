@@ -33,4 +33,4 @@ void small_attend_cases(struct rig *rig);
 void small_scan_cases(struct rig *rig);
 void small_sample_cases(struct rig *rig);
 void queue_cases(struct rig *rig);
-void wide_cases(struct rig *rig);
+void wide_cases(struct rig *rig, bool quick);

@@ -1,5 +1,7 @@
 /* Holds each operation of the CUDA backend against the CPU's reference kernels. */
 #include "tests/gpu/checks.h"
+#include "tests/gpu/timing.h"
+#include "tests/gpu/wrappers.h"
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
@@ -10,11 +12,20 @@
 
 static const char USAGE[] = "usage: check [OPTION]... [CASE]...\n"
                             "A CASE is a name, its first parts or a pattern: project, attend/mimo, '*nan*'.\n"
+                            "  --wide       run the cases at the targets' widths, in place of the small ones\n"
+                            "  --time       time each operation of the targets\n"
+                            "  --launches   count the targets' launches and bytes for a token\n"
+                            "  --quick      cut --wide and --time down to what the emulator can do\n"
                             "  --list       print the names of the cases\n"
                             "  --shard I/N  run every Nth case, from number I, which is below N\n"
+                            "  --seed N     draw other data, and other shapes where a case leaves them open\n"
                             "  --cpu TIER   check a tier of the CPU's kernels in place of the card\n";
 
+enum task { SMALL, WIDE, TIME, LAUNCHES };
+
 struct options {
+    enum task task;
+    bool quick;
     const char *tier;
 };
 
@@ -28,20 +39,33 @@ static bool parse_shard(const char *text, struct rig *rig)
 
 static bool parse(int argc, char **argv, struct options *options, struct rig *rig)
 {
-    static const struct option known[] = { { "list", no_argument, NULL, 'l' },
-                                           { "shard", required_argument, NULL, 's' },
-                                           { "cpu", required_argument, NULL, 'c' },
-                                           { NULL } };
+    static const struct option known[] = {
+        { "wide", no_argument, NULL, WIDE },
+        { "time", no_argument, NULL, TIME },
+        { "launches", no_argument, NULL, LAUNCHES },
+        { "quick", no_argument, NULL, 'q' },
+        { "list", no_argument, NULL, 'l' },
+        { "shard", required_argument, NULL, 's' },
+        { "cpu", required_argument, NULL, 'c' },
+        { "seed", required_argument, NULL, 'd' },
+        { NULL },
+    };
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
-        if (letter == 'l')
+        if (letter <= LAUNCHES)
+            options->task = letter;
+        else if (letter == 'q')
+            options->quick = true;
+        else if (letter == 'l')
             rig->listing = true;
+        else if (letter == 'd')
+            rig->seed = strtoull(optarg, NULL, 10);
         else if (letter == 'c')
             options->tier = optarg;
         else if (letter != 's' || !parse_shard(optarg, rig))
             return false;
     }
     rig->patterns = argv + optind;
-    return true;
+    return options->task <= WIDE || !options->tier;
 }
 
 static struct backend *open_subject(const char *tier)
@@ -56,34 +80,52 @@ static struct backend *open_subject(const char *tier)
 
 static void small_cases(struct rig *rig)
 {
+    if (rig_has_card(rig) && case_begin(rig, "wrappers")) {
+        putchar('\n');
+        int failures = check_wrappers();
+        if (failures)
+            case_fail(rig, "%d of the wrappers differ from their twins", failures);
+        case_end(rig);
+    }
     small_dense_cases(rig);
     small_route_cases(rig);
     small_experts_cases(rig);
     small_attend_cases(rig);
     small_scan_cases(rig);
     small_sample_cases(rig);
+    queue_cases(rig);
+}
+
+static bool run_cases(struct rig *rig, const struct options *options)
+{
+    struct backend *reference = rig->backends[REFERENCE] = cpu_open("reference", cpu_core_count());
+    if (!reference)
+        rig_give_up(rig, "the reference's threads cannot be started");
+    if (options->task == WIDE)
+        wide_cases(rig, options->quick);
+    else
+        small_cases(rig);
+    reference->close(reference);
+    if (!rig->matched)
+        fputs("check: no case has such a name; try --list\n", stderr);
+    else if (!rig->listing)
+        printf("%d passed, %d failed\n", rig->passed, rig->failed);
+    return rig->matched && !rig->failed;
 }
 
 int main(int argc, char **argv)
 {
     static struct rig rig = { .shards = 1 };
-    struct options options = { 0 };
+    struct options options = { SMALL };
     if (!parse(argc, argv, &options, &rig)) {
         fputs(USAGE, stderr);
         return 2;
     }
+    setvbuf(stdout, NULL, _IOLBF, 0);
     struct backend *subject = rig.backends[SUBJECT] = open_subject(options.tier);
-    struct backend *reference = rig.backends[REFERENCE] = cpu_open("reference", cpu_core_count());
-    if (!reference)
-        abort();
-
-    small_cases(&rig);
-
-    if (rig_has_card(&rig))
-        cuda_stop(subject);
+    bool good = options.task == TIME       ? print_timings(subject, options.quick)
+                : options.task == LAUNCHES ? print_launches(subject)
+                                           : run_cases(&rig, &options);
     subject->close(subject);
-    reference->close(reference);
-    if (!rig.listing)
-        printf("%d passed, %d failed\n", rig.passed, rig.failed);
-    return rig.failed || !rig.matched;
+    return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -41,7 +41,7 @@ bool case_begin(struct rig *rig, const char *format, ...)
 
     printf("%-64s ", name);
     fflush(stdout); /* so that a crash has a name */
-    rig->bench.seed = 0;
+    rig->bench.seed = rig->seed;
     for (const char *letter = name; *letter; letter++)
         rig->bench.seed = random_next(&rig->bench.seed) + (unsigned char)*letter;
     rig->nan_is_due = false;
@@ -60,16 +60,19 @@ void case_fail(struct rig *rig, const char *format, ...)
     va_end(arguments);
 }
 
+void rig_give_up(const struct rig *rig, const char *reason)
+{
+    printf("FAILED, and the rest are not run: %s\n%d passed, %d failed\n", reason, rig->passed, rig->failed + 1);
+    exit(EXIT_FAILURE);
+}
+
 /* A fault is sticky, so the cases after it need a new context. */
 static void recover(struct rig *rig)
 {
-    struct backend *subject = rig->backends[SUBJECT];
-    struct cuda_excuse excuse = { .text = "the fault outlasts its context" };
-    cuda_stop(subject);
-    if (cuda_start(subject, &excuse) && !subject->fault(subject))
-        return;
-    printf("No more cases can be run: %s\n%d passed, %d failed\n", excuse.text, rig->passed, rig->failed);
-    exit(EXIT_FAILURE);
+    struct cuda_excuse excuse;
+    cuda_stop(rig->backends[SUBJECT]);
+    if (!cuda_start(rig->backends[SUBJECT], &excuse))
+        rig_give_up(rig, excuse.text);
 }
 
 void case_end(struct rig *rig)
@@ -100,10 +103,9 @@ void case_end(struct rig *rig)
 static struct devmem *allocate_on(struct rig *rig, enum side side, size_t size)
 {
     struct devmem *memory = rig->backends[side]->allocate(rig->backends[side], size);
-    if (!memory || rig->allocation_count == COUNT(rig->allocations)) {
-        printf("FAILED: no room for %zu bytes\n%d passed, %d failed\n", size, rig->passed, rig->failed + 1);
-        exit(EXIT_FAILURE);
-    }
+    if (!memory || rig->allocation_count == COUNT(rig->allocations))
+        rig_give_up(rig,
+                    (rig_has_card(rig) ? rig->backends[SUBJECT]->fault(rig->backends[SUBJECT]) : NULL) ?: "no room");
     rig->allocations[rig->allocation_count++] = (struct allocation){ side, memory, size };
     return memory;
 }

@@ -26,6 +26,7 @@ struct rig {
 
     char **patterns; /* of the names of the cases to run, ending in NULL; with none, all are */
     int shard, shards;
+    uint64_t seed;
     bool listing; /* names are printed, and nothing is run */
     int matched, passed, failed;
 
@@ -46,10 +47,14 @@ static inline bool rig_has_card(const struct rig *rig)
     return rig->backends[SUBJECT]->submit != NULL;
 }
 
-/* Whether the case of this name is to be run, in which event case_end() must follow. Its name is its seed. */
+/* Whether the case of this name is to be run, in which event case_end() must follow. Its name and the rig's seed settle
+ * its data. */
 bool case_begin(struct rig *rig, const char *format, ...) PRINTF(2, 3);
 void case_fail(struct rig *rig, const char *format, ...) PRINTF(2, 3);
 void case_end(struct rig *rig);
+
+/* Ends the program, when no more cases can be run. */
+_Noreturn void rig_give_up(const struct rig *rig, const char *reason);
 
 /* These last until the case ends. A skewed one is aligned to 4 bytes and no more. */
 struct twin twin_blank(struct rig *rig, size_t size, bool skewed);

@@ -43,6 +43,21 @@ static double variance_of_bytes(const struct estimate *input, int cols)
     return square(largest / 254);
 }
 
+/* Where there are offsets, the weights of a group lean one way, and so do not cancel an error that inputs have in
+ * common.
+ */
+static double variance_in_common(struct matrix shape, const float *values, const struct estimate *input)
+{
+    double variance = 0;
+    for (int first = 0; first < shape.cols && shape.encoding.offsets; first += shape.encoding.group) {
+        double sum = 0;
+        for (int col = first; col < MIN(first + shape.encoding.group, shape.cols); col++)
+            sum += values[col] * input[col].common;
+        variance += square(sum);
+    }
+    return variance;
+}
+
 struct estimate *estimate_product(struct rig *rig, const struct weights *weights, const struct estimate *input)
 {
     struct matrix shape = weights->shape;
@@ -66,6 +81,7 @@ struct estimate *estimate_product(struct rig *rig, const struct weights *weights
             terms += square(values[col] * input[col].value);
             carried += square(values[col]) * (input[col].variance + coarseness);
         }
+        carried += variance_in_common(shape, values, input);
         distinct[row] = (struct estimate){ sum, carried + square(summing) * terms + scaling };
     }
 
@@ -103,7 +119,8 @@ static struct estimate estimate_hidden(struct activation activation, struct esti
         by_up = fmax(by_up, fabs(activate(activation, gate.value, up.value + way * sqrt(up.variance)) - value));
     }
     double rounding = square(0x1p-8 * value) / 3; /* spread evenly over half a unit of BF16 either way */
-    return (struct estimate){ value, (square(by_gate) + square(by_up)) / square(DEVIATIONS) + rounding };
+    double carried = hypot(by_gate, by_up) / DEVIATIONS;
+    return (struct estimate){ value, square(carried) + rounding, carried };
 }
 
 struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], struct activation activation,

@@ -11,6 +11,8 @@ enum { DEVIATIONS = 7 };
 
 struct estimate {
     double value, variance;
+    double
+        common; /* a deviation that may have the same sign all along a row: hidden values share their inputs' errors */
 };
 
 /* Each is of one row, and is a buffer of the rig's. */

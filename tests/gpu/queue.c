@@ -1,0 +1,226 @@
+/* The card's queue and memory: graphs, copies of all sizes, other threads, a new context, and running out. */
+#include "tests/gpu/attention.h"
+#include "tests/gpu/tolerance.h"
+
+#include "kernels/cuda/cuda.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <string.h>
+
+enum { WIDTH = 48, VOCABULARY = 100, WARM_UP_STEPS = 3, COURIERS = 11 };
+
+static uint8_t *random_bytes(struct bench *bench, size_t size)
+{
+    uint64_t *words = buffer(bench, howmany(size, sizeof *words), sizeof *words);
+    for (size_t i = 0; i < howmany(size, sizeof *words); i++)
+        words[i] = random_next(&bench->seed);
+    return (uint8_t *)words;
+}
+
+static void expect_bytes(struct rig *rig, const char *what, const void *got, const void *wanted, size_t size)
+{
+    if (memcmp(got, wanted, size) != 0)
+        case_fail(rig, "%s: its %zu bytes differ", what, size);
+}
+
+/* Enough of a model for everything that changes from step to step: a token, a position, pages and a lot. */
+struct toy {
+    struct attention *attention;
+    struct weights table;
+    struct twin logits, token;
+};
+
+/* A model uploads nothing, so the uploads are kept out of the step. */
+static void prepare_step(struct rig *rig, const struct toy *toy)
+{
+    attention_prepare(toy->attention, &(int){ 1 }, 1);
+    rig->backends[SUBJECT]->finish(rig->backends[SUBJECT]);
+}
+
+/* The table's rows serve as logits, so that both sides have the same. The draw is greedy, but its tweak moves. */
+static void take_step(struct rig *rig, const struct toy *toy)
+{
+    struct backend *subject = rig->backends[SUBJECT];
+    int32_t token = (int32_t)random_below(&rig->bench.seed, WIDTH);
+    struct tweak tweak = { (int32_t)random_below(&rig->bench.seed, VOCABULARY), 1, 1.5f };
+    struct draw draw = { .top_p = 1, .drawable = VOCABULARY, .tweaks = &tweak, .tweak_count = 1 };
+    attention_give(toy->attention);
+    for (int side = 0; side < SIDES; side++)
+        rig->backends[side]->embed(rig->backends[side],
+                                   &(struct embed_op){ toy->table.on[side], &token, 1, 1, toy->logits.on[side] });
+    subject->sample(subject,
+                    &(struct sample_op){ toy->logits.on[SUBJECT], 1, VOCABULARY, &draw, toy->token.on[SUBJECT] });
+
+    struct scored candidates[VOCABULARY];
+    const int32_t *got = twin_download(rig, toy->token, SUBJECT);
+    int32_t wanted = draw_token(&draw, twin_download(rig, toy->logits, REFERENCE), candidates);
+    if (*got != wanted)
+        case_fail(rig, "a step drew %d, not %d", *got, wanted);
+    attention_expect(toy->attention);
+}
+
+/* Another thread may send a step in pieces, so graphs are counted only when there is none. */
+static void decode(struct rig *rig, bool alone)
+{
+    static const int contexts[] = { 0, 256, 1024, 8192 };
+    static const struct piece block = { .heads = { 2, 1, 32, 32 }, .rotary = 32 };
+    struct backend *subject = rig->backends[SUBJECT];
+    struct toy toy = { attention_new(rig, &block, (struct trial){ PAGE_POSITIONS }, 8192 + PAGE_POSITIONS) };
+    toy.table = weights_new(rig, (struct matrix){ { ELEMENT_F32 }, WIDTH, VOCABULARY }, false, FEW_PANELS);
+    toy.logits = twin_blank(rig, VOCABULARY * sizeof(float), false);
+    toy.token = twin_blank(rig, sizeof(int32_t), false);
+    for (int i = 0; i < WARM_UP_STEPS; i++) {
+        prepare_step(rig, &toy);
+        take_step(rig, &toy);
+    }
+
+    for (size_t i = 0; i < COUNT(contexts); i++) {
+        if (contexts[i])
+            attention_skip(toy.attention, 0, contexts[i]);
+        for (int step = 0; step < (contexts[i] ? 2 : PAGE_POSITIONS); step++) {
+            prepare_step(rig, &toy);
+            struct cuda_counts before = cuda_counts(subject);
+            take_step(rig, &toy);
+            struct cuda_counts after = cuda_counts(subject);
+            if (alone && (after.graphs != before.graphs || after.replays != before.replays + 1))
+                case_fail(rig, "step %d after %d positions built %" PRIu64 " graphs and launched %" PRIu64, step,
+                          contexts[i], after.graphs - before.graphs, after.replays - before.replays);
+        }
+    }
+}
+
+static void check_graph(struct rig *rig)
+{
+    decode(rig, true);
+}
+
+/* What is uploaded is borrowed only for the call, and a copy sees what came before it and not what comes after. */
+static void check_copies(struct rig *rig)
+{
+    static const size_t sizes[] = { 1, 13, 4096, 65536, 65537, 700001, (9 << 20) + 3 };
+    struct backend *subject = rig->backends[SUBJECT];
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        size_t size = sizes[i];
+        const uint8_t *first = random_bytes(&rig->bench, size), *second = random_bytes(&rig->bench, size);
+        uint8_t *lent = buffer(&rig->bench, size, 1);
+        struct twin from = twin_blank(rig, size, i % 2), to = twin_blank(rig, size, false);
+        subject->upload(subject, from.on[SUBJECT], memcpy(lent, first, size), size);
+        subject->copy(subject, to.on[SUBJECT], from.on[SUBJECT], size);
+        subject->upload(subject, from.on[SUBJECT], memcpy(lent, second, size), size);
+        memset(lent, 0, size);
+        expect_bytes(rig, "a copy", twin_download(rig, to, SUBJECT), first, size);
+        expect_bytes(rig, "an upload", twin_download(rig, from, SUBJECT), second, size);
+    }
+}
+
+/* More operations, and more bytes of notes, than the queue holds at once. */
+static void check_long_queue(struct rig *rig)
+{
+    static const size_t loads[][2] = { { 20000, 4 }, { 300, 60000 } };
+    struct backend *subject = rig->backends[SUBJECT];
+    for (size_t i = 0; i < COUNT(loads); i++) {
+        size_t count = loads[i][0], size = loads[i][1];
+        const uint8_t *bytes = random_bytes(&rig->bench, count * size);
+        struct twin twin = twin_blank(rig, count * size, false);
+        for (size_t at = 0; at < count * size; at += size)
+            subject->upload(subject, devmem_at(twin.on[SUBJECT], at), bytes + at, size);
+        expect_bytes(rig, "many uploads", twin_download(rig, twin, SUBJECT), bytes, count * size);
+    }
+}
+
+struct courier {
+    pthread_t thread;
+    struct backend *backend;
+    const uint8_t *bytes;
+    uint8_t *returned;
+    size_t size;
+    struct devmem *kept;
+};
+
+/* Delivers twice: to memory of its own, from which it fetches the bytes back, and to memory that the case keeps. */
+static void *carry(void *context)
+{
+    struct courier *courier = context;
+    struct backend *backend = courier->backend;
+    struct devmem *own = backend->allocate(backend, courier->size);
+    if (!own)
+        return NULL;
+    backend->deliver(backend, own, courier->bytes, courier->size);
+    backend->retrieve(backend, courier->returned, own, courier->size);
+    backend->release(backend, own, courier->size);
+    backend->deliver(backend, courier->kept, courier->bytes, courier->size);
+    return NULL;
+}
+
+static void check_some_work(struct rig *rig)
+{
+    static const struct piece piece = { .matrices = { { { ELEMENT_BF16 }, 40, 96 } }, .normed = true };
+    check_project(rig, &piece, (struct trial){ 1, .exact = true });
+    check_project(rig, &piece, (struct trial){ 70, .exact = true });
+}
+
+/* Meanwhile this thread gives steps that repeat, so that graphs are being built. */
+static void check_deliveries(struct rig *rig)
+{
+    struct backend *subject = rig->backends[SUBJECT];
+    struct courier couriers[COURIERS];
+    struct twin kept[COURIERS];
+    for (size_t i = 0; i < COURIERS; i++) {
+        size_t size = 1 + i * i * 30011;
+        kept[i] = twin_blank(rig, size, false);
+        couriers[i] = (struct courier){ .backend = subject, .size = size, .kept = kept[i].on[SUBJECT] };
+        couriers[i].bytes = random_bytes(&rig->bench, size);
+        couriers[i].returned = buffer(&rig->bench, size, 1);
+    }
+    subject->finish(subject); /* or the deliveries might overtake the blanks */
+    for (int i = 0; i < COURIERS; i++)
+        if (pthread_create(&couriers[i].thread, NULL, carry, &couriers[i]) != 0)
+            abort();
+    decode(rig, false);
+    for (int i = 0; i < COURIERS; i++) {
+        pthread_join(couriers[i].thread, NULL);
+        expect_bytes(rig, "a retrieval", couriers[i].returned, couriers[i].bytes, couriers[i].size);
+        expect_bytes(rig, "a delivery", twin_download(rig, kept[i], SUBJECT), couriers[i].bytes, couriers[i].size);
+    }
+}
+
+static void check_restart(struct rig *rig)
+{
+    struct cuda_excuse excuse;
+    for (int i = 0; i < 2; i++) {
+        cuda_stop(rig->backends[SUBJECT]);
+        if (!cuda_start(rig->backends[SUBJECT], &excuse))
+            rig_give_up(rig, excuse.text);
+    }
+    check_some_work(rig);
+    check_graph(rig);
+}
+
+static void check_no_room(struct rig *rig)
+{
+    struct backend *subject = rig->backends[SUBJECT];
+    size_t size = cuda_memory(subject).total + (1 << 20);
+    check_some_work(rig);
+    struct devmem *memory = subject->allocate(subject, size);
+    if (memory) {
+        case_fail(rig, "it gave %zu bytes, which is more than the card has", size);
+        subject->release(subject, memory, size);
+    }
+    check_some_work(rig);
+}
+
+void queue_cases(struct rig *rig)
+{
+    static const struct {
+        const char *name;
+        void (*check)(struct rig *rig);
+    } cases[] = { { "graph", check_graph },           { "copies", check_copies },   { "long", check_long_queue },
+                  { "deliveries", check_deliveries }, { "restart", check_restart }, { "no-room", check_no_room } };
+    for (size_t i = 0; i < COUNT(cases) && rig_has_card(rig); i++) {
+        if (!case_begin(rig, "queue/%s", cases[i].name))
+            continue;
+        cases[i].check(rig);
+        case_end(rig);
+    }
+}

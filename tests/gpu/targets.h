@@ -1,0 +1,14 @@
+/* targets.h: the models that moed is measured on, as the operations of one step. Their widths and encodings are those
+ * of tests/bench/synthetic, and the last is gpt-oss-20b as OpenAI publishes it. */
+#pragma once
+
+#include "tests/gpu/piece.h"
+
+enum { TARGET_COUNT = 6, MAX_PIECES = 16 };
+
+struct target {
+    const char *name;
+    struct piece pieces[MAX_PIECES]; /* up to one with no name */
+};
+
+extern const struct target targets[TARGET_COUNT];

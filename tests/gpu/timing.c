@@ -1,0 +1,203 @@
+#include "tests/gpu/timing.h"
+
+#include "tests/gpu/bandwidth.h"
+#include "tests/gpu/rig.h"
+#include "tests/gpu/targets.h"
+#include "tests/gpu/workload.h"
+
+#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/queue.h"
+
+#include <math.h>
+#include <stdio.h>
+
+struct plan {
+    int prompt_rows, context;
+    size_t cycle_bytes; /* several times the largest L2 cache */
+    double seconds;     /* for each figure */
+    bool shrunk;
+};
+
+static const struct plan FULL = { BATCH_MAX_ROWS, 2048, 512 << 20, 0.05 };
+static const struct plan QUICK = { 10, PAGE_POSITIONS, 1, 0, true };
+
+struct cost {
+    double seconds, bytes, operations, launches;
+};
+
+/* Seconds for a round, of those that follow the two in which its graph is built. The next is queued while one runs. */
+static double time_rounds(struct backend *backend, double seconds, void (*give_round)(void *), void *context)
+{
+    double each = 0;
+    for (int stage = 0, rounds = 2; stage < 3; stage++) {
+        backend->finish(backend);
+        double began = seconds_now();
+        for (int round = 0; round < rounds; round++) {
+            give_round(context);
+            backend->submit(backend);
+        }
+        backend->finish(backend);
+        each = (seconds_now() - began) / rounds;
+        rounds = stage == 0 ? 1 : (int)fmin(1 + seconds / each, 1000);
+    }
+    return each;
+}
+
+struct reading {
+    struct backend *backend;
+    struct devmem *memory;
+    size_t size;
+};
+
+static void give_reading(void *context)
+{
+    const struct reading *reading = context;
+    struct queue *queue = queue_begin(reading->backend, 0);
+    struct read_arguments arguments = { reading->memory, queue_card(queue)->workspace };
+    queue_launch(queue, (struct launch){ &read_kernel, reading->size / READ_BLOCK_BYTES }, &arguments,
+                 sizeof arguments);
+    queue_end(queue, 0);
+}
+
+/* In bytes a second, or 0 if there is no room to measure it. */
+static double measure_bandwidth(struct backend *backend, const struct plan *plan)
+{
+    struct reading reading = { backend, .size = roundup(4 * plan->cycle_bytes, READ_BLOCK_BYTES) };
+    if (!(reading.memory = backend->allocate(backend, reading.size)))
+        return 0;
+    double seconds = time_rounds(backend, 10 * plan->seconds, give_reading, &reading);
+    backend->release(backend, reading.memory, reading.size);
+    return (double)reading.size / seconds;
+}
+
+static struct piece shrunk(struct piece piece)
+{
+    enum { WIDTH = 32 };
+    for (int i = 0; i < 3; i++) {
+        piece.matrices[i].rows = MIN(piece.matrices[i].rows, WIDTH);
+        piece.matrices[i].cols = MIN(piece.matrices[i].cols, WIDTH);
+    }
+    piece.routing.active = MIN(piece.routing.active, 2);
+    piece.experts = MIN(piece.experts, 4);
+    piece.heads.queries = piece.heads.keys = piece.scan.heads = piece.scan.groups = 1;
+    piece.width = MIN(piece.width, WIDTH);
+    return piece;
+}
+
+static void give_turns(void *context)
+{
+    struct workload *load = context;
+    for (int turn = 0; turn < load->turns; turn++)
+        workload_give(load, turn);
+}
+
+/* Its seconds are NaN if the card has no room for it, or if the plan has no prompt, which is to say no timing. */
+static struct cost measure(struct backend *backend, const struct plan *plan, struct piece piece, int rows)
+{
+    struct workload *load = calloc(1, sizeof *load);
+    if (!load)
+        abort();
+    load->backend = backend;
+    load->piece = plan->shrunk ? shrunk(piece) : piece;
+    load->rows = rows;
+    load->context = plan->context;
+    load->cycle_bytes = plan->cycle_bytes / (rows > 1 ? 16 : 1); /* a prompt's weights are not what it waits for */
+    struct cost cost = { NAN, NAN, NAN, NAN };
+    if (workload_prepare(load)) {
+        backend->finish(backend);
+        uint64_t before = cuda_counts(backend).launches;
+        workload_give(load, 0);
+        backend->finish(backend);
+        cost = (struct cost){ NAN, load->bytes, load->operations, (double)(cuda_counts(backend).launches - before) };
+        if (plan->prompt_rows)
+            cost.seconds = time_rounds(backend, plan->seconds, give_turns, load) / load->turns;
+    }
+    workload_done(load);
+    free(load);
+    return cost;
+}
+
+static void add_cost(struct cost *total, struct cost cost, int repeats)
+{
+    total->seconds += repeats * cost.seconds;
+    total->bytes += repeats * cost.bytes;
+    total->operations += repeats * cost.operations;
+    total->launches += repeats * cost.launches;
+}
+
+static void print_row(const char *name, int repeats, struct cost decode, struct cost prefill, double bandwidth)
+{
+    double rate = decode.bytes / decode.seconds;
+    printf("  %-14s %5d | %8.0f %9.2f %9.1f %7.0f %5.0f%% | %10.1f %8.1f\n", name, repeats, decode.launches,
+           decode.bytes / 1e6, decode.seconds * 1e6, rate / 1e9, 100 * rate / bandwidth, prefill.seconds * 1e6,
+           prefill.operations / prefill.seconds / 1e12);
+}
+
+static bool has_faulted(struct backend *backend)
+{
+    const char *fault = backend->fault(backend);
+    if (fault)
+        printf("FAILED: %s\n", fault);
+    return fault != NULL;
+}
+
+static void time_target(struct backend *backend, const struct plan *plan, const struct target *target, double bandwidth)
+{
+    struct cost token = { 0 }, prompt = { 0 };
+    printf("\n%-16s %5s | %8s %9s %9s %7s %6s | %10s %8s\n", target->name, "times", "launches", "MB", "us", "GB/s",
+           "share", "prefill us", "TFLOP/s");
+    for (const struct piece *piece = target->pieces; piece->name; piece++) {
+        bool last_row_only = piece->repeats == 1 && piece->kind != EMBED && piece->kind != MLP;
+        struct cost decode = measure(backend, plan, *piece, 1);
+        struct cost prefill = last_row_only ? decode : measure(backend, plan, *piece, plan->prompt_rows);
+        print_row(piece->name, piece->repeats, decode, prefill, bandwidth);
+        add_cost(&token, decode, piece->repeats);
+        add_cost(&prompt, prefill, piece->repeats);
+    }
+    print_row("in all", 1, token, prompt, bandwidth);
+    printf("  These alone would decode %.0f tokens/s, and prefill %.0f.\n", 1 / token.seconds,
+           plan->prompt_rows / prompt.seconds);
+}
+
+bool print_timings(struct backend *backend, bool quick)
+{
+    const struct plan *plan = quick ? &QUICK : &FULL;
+    double bandwidth = measure_bandwidth(backend, plan);
+    if (quick)
+        puts("This is a quick run, on tiny shapes: its times mean nothing.");
+    printf("%s reads %.0f GB/s. Decode is 1 row and prefill %d, after %d positions. A nan is for want of room.\n",
+           backend->kernels, bandwidth / 1e9, plan->prompt_rows, plan->context);
+    for (int i = 0; i < TARGET_COUNT && !backend->fault(backend); i++)
+        time_target(backend, plan, &targets[i], bandwidth);
+    return !has_faulted(backend);
+}
+
+/* A vocabulary is cut to what an emulator has time for, which changes its bytes in proportion and nothing else. */
+static struct cost count_piece(struct backend *backend, const struct plan *plan, struct piece piece)
+{
+    enum { VOCABULARY = 1 << 15, KEPT = 1 << 12 };
+    int rows = piece.matrices[0].rows;
+    if (rows >= VOCABULARY)
+        piece.matrices[0].rows = KEPT;
+    struct cost cost = measure(backend, plan, piece, 1);
+    if (rows >= VOCABULARY && piece.kind == PROJECT)
+        cost.bytes *= (double)rows / KEPT;
+    return cost;
+}
+
+bool print_launches(struct backend *backend)
+{
+    const struct plan plan = { .context = FULL.context, .cycle_bytes = 1 };
+    printf("For each token that is decoded after %d positions:\n", plan.context);
+    for (int i = 0; i < TARGET_COUNT && !backend->fault(backend); i++) {
+        struct cost token = { 0 };
+        printf("%s:", targets[i].name);
+        for (const struct piece *piece = targets[i].pieces; piece->name; piece++) {
+            struct cost cost = count_piece(backend, &plan, *piece);
+            printf(" %s %dx%.0f", piece->name, piece->repeats, cost.launches);
+            add_cost(&token, cost, piece->repeats);
+        }
+        printf("\n  %.0f launches, %.0f MB\n", token.launches, token.bytes / 1e6);
+    }
+    return !has_faulted(backend);
+}
