@@ -6,6 +6,7 @@ EMU_SOURCES := $(wildcard $(EMU)/*.cc)
 EMU_RUNTIME := $(EMU_SOURCES:%=$(BUILD)/emu/obj/%.o)
 EMU_OBJECTS := $(EMU_RUNTIME) $(patsubst %,$(BUILD)/emu/obj/%.o,$(CUDA_HOST) $(CUDA_KERNELS))
 EMU_LIBS := -lstdc++ -lm -pthread
+EMU_TRIALS := $(wildcard $(EMU)/trials/*.cu) tests/gpu/wrappers.cu
 EMU_INCLUDES := -iquote $(EMU)/include -I $(EMU)/include
 
 # Not AVX-512, whose registers a switch of fibers does not keep.
@@ -28,7 +29,7 @@ emu: ## build build/emu/moed, the daemon on an emulated GPU
 
 ifeq ($(filter deps clean,$(MAKECMDGOALS)),)
 emu: $(BUILD)/emu/moed $(BUILD)/emu/moe
-test-programs: emu
+test-programs: emu $(BUILD)/emu/trials
 endif
 
 $(BUILD)/emu/obj/%.c.o: %.c $(EMU)/emu.mk
@@ -51,9 +52,20 @@ $(BUILD)/emu/moed: $(BUILD)/obj/daemon/main.o $(EMU_OBJECTS) $(BUILD)/libdaemon.
 	@echo "LD $@"
 	@$(LINK) $(call libs,$(DAEMON_LIBS)) $(EMU_LIBS)
 
+$(BUILD)/emu/trials: $(EMU_TRIALS:%=$(BUILD)/emu/obj/%.o) $(EMU_RUNTIME)
+	@$(LINK) $(EMU_LIBS)
+
 # A copy, since the client starts the daemon that lies beside its own file.
 $(BUILD)/emu/moe: $(BUILD)/moe
 	@mkdir -p $(@D)
 	@cp -f $< $@
+
+lint: $(patsubst %,$(BUILD)/emu/tidy/%.ok,$(EMU_SOURCES) $(EMU_TRIALS) $(CUDA_KERNELS))
+
+$(BUILD)/emu/tidy/%.ok: % $(BUILD)/emu/obj/%.o .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $(EMU_CHECKS) $< -- $(if $(filter %.cu,$<),$(EMU_KERNEL_LANGUAGE),$(EMU_LANGUAGE)) 2>$@.log || \
+		{ cat $@.log; exit 1; }
+	@touch $@
 
 -include $(wildcard $(BUILD)/emu/obj/*/*/*.d $(BUILD)/emu/obj/*/*/*/*.d)
