@@ -2,6 +2,7 @@
 #pragma once
 
 #include "threads.h"
+#include "vectors.h"
 
 #include <type_traits>
 
@@ -16,30 +17,6 @@
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx (static_cast<const uint3 &>(emu::running->index))
-
-#define EMU_VECTORS(name, type)                                       \
-    struct alignas(2 * sizeof(type)) name##2                          \
-    {                                                                 \
-        type x, y;                                                    \
-    };                                                                \
-    struct alignas(4 * sizeof(type)) name##4                          \
-    {                                                                 \
-        type x, y, z, w;                                              \
-    };                                                                \
-    EMU_INLINE name##2 make_##name##2(type x, type y)                 \
-    {                                                                 \
-        return { x, y };                                              \
-    }                                                                 \
-    EMU_INLINE name##4 make_##name##4(type x, type y, type z, type w) \
-    {                                                                 \
-        return { x, y, z, w };                                        \
-    }
-
-EMU_VECTORS(int, int)
-EMU_VECTORS(uint, unsigned)
-EMU_VECTORS(float, float)
-EMU_VECTORS(ushort, unsigned short)
-EMU_VECTORS(uchar, unsigned char)
 
 /* Barriers and warps */
 

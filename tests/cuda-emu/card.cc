@@ -164,7 +164,7 @@ void end_with_host()
     pollfd hangup = { CARD_SOCKET, POLLRDHUP, 0 };
     while (poll(&hangup, 1, -1) < 1)
         ;
-    _exit(0);
+    leave(0);
 }
 
 /* The C library passes constructors the arguments of main(), which the card never reaches. */
@@ -184,7 +184,7 @@ __attribute__((constructor)) void become_card(int count, char **arguments)
     Command command;
     while (receive_all(CARD_SOCKET, &command, sizeof command) && obey(command, memory))
         ;
-    _exit(0);
+    leave(0);
 }
 
 } // namespace

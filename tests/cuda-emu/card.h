@@ -74,6 +74,7 @@ bool still_poisoned(const void *start, size_t size);
 void run_grid(const Command &launch, const void *argument);
 void describe_place(char *text, size_t size); /* the kernel, block and thread that are running */
 void catch_faults();
+[[noreturn]] void leave(int status);
 [[noreturn]] void fault(cudaError_t error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 } // namespace emu

@@ -9,19 +9,25 @@ EMU_LIBS := -lstdc++ -lm -pthread
 EMU_TRIALS := $(wildcard $(EMU)/trials/*.cu) tests/gpu/wrappers.cu
 EMU_INCLUDES := -iquote $(EMU)/include -I $(EMU)/include
 
+EMU_CLANG := $(findstring clang,$(CC))
+
 # Not AVX-512, whose registers a switch of fibers does not keep.
 EMU_ISA := $(if $(shell grep -m 1 -sw avx2 /proc/cpuinfo),-mavx2 -mfma -mf16c -mbmi2)
 EMU_LANGUAGE := -x c++ -std=gnu++17 -fno-exceptions -fno-strict-aliasing -fno-math-errno $(EMU_INCLUDES) -iquote . \
 	$(EMU_ISA) $(filter-out %-prototypes,$(WARNINGS)) -Wno-psabi \
 	$(if $(findstring address,$(SANITIZE)),-DEMU_ADDRESS_SANITIZER) $(if $(findstring thread,$(SANITIZE)),-DEMU_THREAD_SANITIZER)
-EMU_KERNEL_LANGUAGE := $(EMU_LANGUAGE) -include $(EMU)/builtins.h -Wno-unknown-pragmas \
-	$(if $(findstring clang,$(CC)),-Wno-pass-failed)
+EMU_KERNEL_LANGUAGE := $(EMU_LANGUAGE) -include $(EMU)/builtins.h -Wno-unknown-pragmas $(if $(EMU_CLANG),-Wno-pass-failed)
 
-# The card has one thread, whose fibers would only bewilder ThreadSanitizer.
-EMU_CARD_SANITIZERS := $(if $(findstring thread,$(SANITIZE)),,$(SANITIZERS))
+# Two of clang's checks need a library that only C++ programs get. And kernels run on one thread, whose fibers would
+# only bewilder ThreadSanitizer.
+EMU_SANITIZERS := $(SANITIZERS) $(if $(EMU_CLANG),-fno-sanitize=function -fno-sanitize=vptr)
+EMU_CARD_SANITIZERS := $(if $(findstring thread,$(SANITIZE)),,$(EMU_SANITIZERS))
 EMU_CARD := $(patsubst %,$(BUILD)/emu/obj/$(EMU)/%.cc.o,card copies faults fiber grid warp)
-EMU_FLAGS = $(SANITIZERS)
+
+# Only the card's side is worth optimising. The rest, like the trials, would take far longer to compile than to run.
+EMU_FLAGS = -O0 $(EMU_SANITIZERS)
 $(EMU_CARD): EMU_FLAGS = -O3 -ffp-contract=fast $(EMU_CARD_SANITIZERS)
+$(EMU_TRIALS:%=$(BUILD)/emu/obj/%.o): EMU_HASTE := -O0
 
 .PHONY: emu
 emu: ## build build/emu/moed, the daemon on an emulated GPU
@@ -45,7 +51,7 @@ $(BUILD)/emu/obj/%.cc.o: %.cc $(EMU)/emu.mk
 $(BUILD)/emu/obj/%.cu.o: %.cu $(EMU)/emu.mk
 	@mkdir -p $(@D)
 	@echo "CC $< (emulated)"
-	@$(CC) $(EMU_KERNEL_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_CARD_SANITIZERS) -fsanitize=alignment \
+	@$(CC) $(EMU_KERNEL_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_CARD_SANITIZERS) $(EMU_HASTE) -fsanitize=alignment \
 		-fno-sanitize-recover=alignment -MMD -MP -c -o $@ $<
 
 $(BUILD)/emu/moed: $(BUILD)/obj/daemon/main.o $(EMU_OBJECTS) $(BUILD)/libdaemon.a

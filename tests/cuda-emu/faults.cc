@@ -6,10 +6,21 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace emu
 {
+
+static bool is_card;
+
+/* Not by _exit(), in which ThreadSanitizer sleeps for a second. */
+void leave(int status)
+{
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
 
 void fault(cudaError_t error, const char *format, ...)
 {
@@ -20,7 +31,7 @@ void fault(cudaError_t error, const char *format, ...)
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
     dprintf(STDERR_FILENO, "cuda-emu: %s: %s\n", place, cause);
-    _exit(error - EXIT_TO_ERROR);
+    leave(error - EXIT_TO_ERROR);
 }
 
 #ifdef EMU_ADDRESS_SANITIZER
@@ -28,7 +39,8 @@ void fault(cudaError_t error, const char *format, ...)
 /* Its own report of a signal has the line. */
 void catch_faults()
 {
-    __sanitizer_set_death_callback([] { fault(cudaErrorIllegalAddress, "illegal address or operation; see above"); });
+    is_card = true;
+    __sanitizer_set_death_callback([] { fault(cudaErrorIllegalAddress, "illegal address; see above"); });
 }
 
 #else
@@ -43,6 +55,7 @@ static void on_signal(int number, siginfo_t *info, void * /* context */)
 
 void catch_faults()
 {
+    is_card = true;
     static char spare[1 << 16];
     stack_t stack = { spare, 0, sizeof spare };
     sigaltstack(&stack, nullptr);
@@ -55,16 +68,36 @@ void catch_faults()
 
 #endif
 
+// NOLINTBEGIN(bugprone-reserved-identifier)
+
 struct SourcePlace {
     const char *file;
     uint32_t line, column;
 };
 
 /* What -fsanitize=alignment calls, unless a sanitizer's library is there to answer. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" __attribute__((weak)) void __ubsan_handle_type_mismatch_v1_abort(const SourcePlace *place, void *pointer)
 {
     fault(cudaErrorMisalignedAddress, "misaligned address %p at %s:%u", pointer, place->file, place->line);
 }
+
+extern "C" __attribute__((weak)) void __ubsan_get_current_report_data(const char **kind, const char **message,
+                                                                      const char **file, unsigned *line,
+                                                                      unsigned *column, char **address);
+
+/* And what that library calls in turn, in either process. */
+extern "C" void __ubsan_on_report()
+{
+    if (!is_card)
+        return;
+    const char *kind, *message;
+    SourcePlace place;
+    char *address;
+    __ubsan_get_current_report_data(&kind, &message, &place.file, &place.line, &place.column, &address);
+    fault(strstr(kind, "misaligned") ? cudaErrorMisalignedAddress : cudaErrorLaunchFailure,
+          "%s: runtime error: %s at %s:%u", kind, message, place.file, place.line);
+}
+
+// NOLINTEND(bugprone-reserved-identifier)
 
 } // namespace emu

@@ -32,7 +32,7 @@ def verdict(done):
 FAULTS = {
     "missing_barrier": ("wrong", ""),
     "overrun": ("IllegalAddress", "kernel write_next"),
-    "misaligned_load": ("MisalignedAddress", r"kernel load_vector.*thread 0: misaligned .*kernels.cu:\d+"),
+    "misaligned_load": ("MisalignedAddress", r"kernel load_vector.*thread 0: misaligned.*kernels.cu:\d+"),
     "missing_sync": ("wrong", ""),
     "wrong_fragment_index": ("wrong", ""),
     "overrun_by_reading": ("IllegalAddress", "kernel read_next.*thread 63"),
