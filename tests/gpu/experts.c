@@ -70,12 +70,9 @@ static void estimate_row(struct rig *rig, struct layer *layer, size_t row)
     }
     for (size_t i = 0; i < width; i++) {
         struct estimate sum = { 0 };
-        for (int source = 0; source < FEW_EXPERTS; source++) {
-            if (results[source]) {
-                sum.value += weights[source] * fabs(results[source][i].value);
-                sum.variance += weights[source] * weights[source] * results[source][i].variance;
-            }
-        }
+        for (int source = 0; source < FEW_EXPERTS; source++)
+            if (results[source])
+                estimate_add(&sum, weights[source], results[source][i]);
         layer->slacks[row * width + i] = estimate_slack(sum, op->scale, op->add);
     }
     clear_after(&rig->bench, kept);

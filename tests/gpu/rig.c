@@ -45,7 +45,6 @@ bool case_begin(struct rig *rig, const char *format, ...)
     for (const char *letter = name; *letter; letter++)
         rig->bench.seed = random_next(&rig->bench.seed) + (unsigned char)*letter;
     rig->nan_is_due = false;
-    rig->worst = 0;
     rig->failure[0] = '\0';
     rig->began = seconds_now();
     return true;
@@ -87,7 +86,7 @@ void case_end(struct rig *rig)
     if (failed)
         printf("FAILED: %s\n", fault ? fault : rig->failure);
     else
-        printf("ok %6.2f s, %3.0f%% of its tolerance\n", seconds_now() - rig->began, 100 * rig->worst);
+        printf("ok %6.2f s\n", seconds_now() - rig->began);
     rig->failed += failed;
     rig->passed += !failed;
 
@@ -195,8 +194,6 @@ void expect_near(struct rig *rig, const char *what, size_t row, size_t column, d
         return;
     if (!(fabs(got - wanted) <= slack)) /* so that NaN fails */
         case_fail(rig, "%s[%zu][%zu] is %.9g, not %.9g within %.3g", what, row, column, got, wanted, slack);
-    else if (slack > 0)
-        rig->worst = fmax(rig->worst, fabs(got - wanted) / slack);
 }
 
 void expect_twins(struct rig *rig, const char *what, struct twin twin, size_t width, const float *slacks)

@@ -34,7 +34,6 @@ struct rig {
     struct allocation allocations[4096];
     size_t allocation_count;
     bool nan_is_due;   /* where the reference has NaN, the subject must too; otherwise any NaN fails */
-    double worst;      /* the largest share of its tolerance that an error has taken */
     double began;      /* in seconds */
     char failure[256]; /* the first */
 };

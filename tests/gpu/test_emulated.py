@@ -11,9 +11,9 @@ ROOT = Path(__file__).resolve().parents[2]
 CHECK = Path(os.environ.get("MOE_BUILD", ROOT / "build")) / "emu/check"
 MACHINES = {
     "forward": {},
-    "reverse": {"CUDA_EMU_ORDER": "reverse"},
     "large": {"CUDA_EMU_PROCESSORS": "132"},
     "large-reverse": {"CUDA_EMU_PROCESSORS": "132", "CUDA_EMU_ORDER": "reverse"},
+    "reverse": {"CUDA_EMU_ORDER": "reverse"},
 }
 
 

@@ -15,7 +15,6 @@ double norm_deviation(int count)
     return (sqrt(count) / 4 + 2) * FLT_EPSILON;
 }
 
-/* What an input loses to BF16 is known, but for whether a norm's factor comes before the rounding or after. */
 struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int row)
 {
     const float *x = rows->x + (size_t)row * rows->cols;
@@ -28,8 +27,11 @@ struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int ro
     struct estimate *input = buffer(&rig->bench, rows->cols, sizeof *input);
     for (int i = 0; i < rows->cols; i++) {
         float gained = rows->gain ? x[i] * rows->gain[i] : x[i], value = (float)(gained * factor);
-        double lost = fmax(factor * fabsf(to_bf16(gained) - gained), fabsf(to_bf16(value) - value));
-        input[i] = (struct estimate){ value, square(lost) + square(value * deviation) };
+        double doubt = DEVIATIONS * deviation * value; /* which near a tie may tip the rounding */
+        double tipped = to_bf16((float)(value + doubt)) - to_bf16((float)(value - doubt));
+        input[i] = (struct estimate){ value,
+                                      { factor * (to_bf16(gained) - gained), to_bf16(value) - value },
+                                      square(tipped) + square(deviation * value) };
     }
     return input;
 }
@@ -41,21 +43,6 @@ static double variance_of_bytes(const struct estimate *input, int cols)
     for (int i = 0; i < cols; i++)
         largest = fmax(largest, fabs(input[i].value));
     return square(largest / 254);
-}
-
-/* Where there are offsets, the weights of a group lean one way, and so do not cancel an error that inputs have in
- * common.
- */
-static double variance_in_common(struct matrix shape, const float *values, const struct estimate *input)
-{
-    double variance = 0;
-    for (int first = 0; first < shape.cols && shape.encoding.offsets; first += shape.encoding.group) {
-        double sum = 0;
-        for (int col = first; col < MIN(first + shape.encoding.group, shape.cols); col++)
-            sum += values[col] * input[col].common;
-        variance += square(sum);
-    }
-    return variance;
 }
 
 struct estimate *estimate_product(struct rig *rig, const struct weights *weights, const struct estimate *input)
@@ -75,14 +62,13 @@ struct estimate *estimate_product(struct rig *rig, const struct weights *weights
     struct estimate *distinct = buffer(&rig->bench, weights->distinct.matrix.rows, sizeof *distinct);
     for (int row = 0; row < weights->distinct.matrix.rows; row++) {
         const float *values = weights->distinct.values + (size_t)row * shape.cols;
-        double sum = 0, terms = 0, carried = 0;
+        struct estimate sum = { .variance = scaling };
         for (int col = 0; col < shape.cols; col++) {
-            sum += values[col] * input[col].value;
-            terms += square(values[col] * input[col].value);
-            carried += square(values[col]) * (input[col].variance + coarseness);
+            struct estimate term = input[col];
+            term.variance += coarseness + square(summing * term.value);
+            estimate_add(&sum, values[col], term);
         }
-        carried += variance_in_common(shape, values, input);
-        distinct[row] = (struct estimate){ sum, carried + square(summing) * terms + scaling };
+        distinct[row] = sum;
     }
 
     struct estimate *out = buffer(&rig->bench, shape.rows, sizeof *out);
@@ -111,16 +97,27 @@ static double activate(struct activation activation, double gate, double up)
 }
 
 /* Slopes are taken over the whole range that is allowed, since activations have corners. */
-static struct estimate estimate_hidden(struct activation activation, struct estimate gate, struct estimate up)
+static double variance_of_hidden(struct activation activation, double gate, double up, double gate_variance,
+                                 double up_variance)
 {
-    double value = activate(activation, gate.value, up.value), by_gate = 0, by_up = 0;
-    for (int way = -DEVIATIONS; way <= DEVIATIONS; way += 2 * DEVIATIONS) {
-        by_gate = fmax(by_gate, fabs(activate(activation, gate.value + way * sqrt(gate.variance), up.value) - value));
-        by_up = fmax(by_up, fabs(activate(activation, gate.value, up.value + way * sqrt(up.variance)) - value));
+    double value = activate(activation, gate, up), by_gate = 0, by_up = 0;
+    for (int side = -DEVIATIONS; side <= DEVIATIONS; side += 2 * DEVIATIONS) {
+        by_gate = fmax(by_gate, fabs(activate(activation, gate + side * sqrt(gate_variance), up) - value));
+        by_up = fmax(by_up, fabs(activate(activation, gate, up + side * sqrt(up_variance)) - value));
     }
     double rounding = square(0x1p-8 * value) / 3; /* spread evenly over half a unit of BF16 either way */
-    double carried = hypot(by_gate, by_up) / DEVIATIONS;
-    return (struct estimate){ value, square(carried) + rounding, carried };
+    return (square(by_gate) + square(by_up)) / square(DEVIATIONS) + rounding;
+}
+
+static struct estimate estimate_hidden(struct activation activation, struct estimate gate, struct estimate up)
+{
+    struct estimate hidden = { activate(activation, gate.value, up.value) };
+    for (int way = 0; way < WAYS; way++) {
+        double g = gate.value + gate.shifts[way], u = up.value + up.shifts[way];
+        hidden.shifts[way] = activate(activation, g, u) - hidden.value;
+        hidden.variance = fmax(hidden.variance, variance_of_hidden(activation, g, u, gate.variance, up.variance));
+    }
+    return hidden;
 }
 
 struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], struct activation activation,
@@ -136,5 +133,6 @@ struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], 
 float estimate_slack(struct estimate estimate, float scale, bool add)
 {
     double rounding = 4 * FLT_EPSILON * (fabs(scale * estimate.value) + add);
-    return (float)(DEVIATIONS * fabsf(scale) * sqrt(estimate.variance) + rounding);
+    double shift = fmax(fabs(estimate.shifts[EARLY]), fabs(estimate.shifts[LATE]));
+    return (float)(fabsf(scale) * (shift + DEVIATIONS * sqrt(estimate.variance)) + rounding);
 }

@@ -1,19 +1,28 @@
 /* tolerance.h: how far a right product may be from the reference's.
  *
- * A card multiplies exact weights (TABLE4 to 16 bits) by inputs rounded to BF16, and sums in F32. Each rounding adds to
- * a variance that is carried along with the value. The weights have random signs, so errors add as independent ones do,
- * and their sum passes DEVIATIONS times the root of its variance less than once in 10^10 (Hoeffding). */
+ * A card multiplies exact weights (TABLE4 to 16 bits) by inputs rounded to BF16, and sums in F32. What the inputs lose
+ * is known, and is carried along with the value. Every other rounding adds to a variance. Those errors are independent,
+ * so their sum passes DEVIATIONS times the root of its variance less than once in 10^10 (Hoeffding). */
 #pragma once
 
 #include "tests/gpu/operands.h"
 
 enum { DEVIATIONS = 7 };
 
+/* When an input is rounded: before a norm's factor is applied, or after. */
+enum { EARLY, LATE, WAYS };
+
 struct estimate {
-    double value, variance;
-    double
-        common; /* a deviation that may have the same sign all along a row: hidden values share their inputs' errors */
+    double value, shifts[WAYS], variance;
 };
+
+static inline void estimate_add(struct estimate *sum, double weight, struct estimate term)
+{
+    sum->value += weight * term.value;
+    sum->shifts[EARLY] += weight * term.shifts[EARLY];
+    sum->shifts[LATE] += weight * term.shifts[LATE];
+    sum->variance += weight * weight * term.variance;
+}
 
 /* Each is of one row, and is a buffer of the rig's. */
 struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int row);

@@ -1,0 +1,145 @@
+/* Whole models, through the daemon at MOE_SOCKET. A model's expected results lie beside its folder, in FOLDER.json, and
+ * the tolerance is that of tests/e2e/miniatures.py for kernels that round their inputs. */
+#include "client/console.h"
+#include "client/rpc.h"
+
+#include <json-c/json_util.h>
+#include <math.h>
+
+static const char USAGE[] =
+    "usage: ask_daemon whole FOLDER...   compare the results of models that lie in VRAM\n"
+    "       ask_daemon split FOLDER...   the same, for models of which only a part should fit\n"
+    "       ask_daemon budget FOLDER     print a VRAM budget that has room for half of a model's experts\n"
+    "       ask_daemon record FOLDER     put the daemon's own scores in FOLDER.json\n";
+
+/* Past a page and a window. */
+enum { REPLY_TOKENS = 150, MAX_SCORES = 1024 };
+
+static struct json_object *call(struct rpc *rpc, const char *method, struct json_object *options)
+{
+    struct json_object *result = NULL;
+    return rpc_call(rpc, method, options, &result) == 0 ? result : NULL;
+}
+
+static struct json_object *score(struct rpc *rpc, const char *folder, struct json_object *tokens)
+{
+    return call(rpc, "score", with(with_text(NULL, "model", folder), "prompt", json_object_get(tokens)));
+}
+
+static struct json_object *decode(struct rpc *rpc, const char *folder, struct json_object *prompt)
+{
+    struct json_object *options = with(with_text(NULL, "model", folder), "prompt", json_object_get(prompt));
+    with_integer(with_integer(options, "max_tokens", REPLY_TOKENS), "temperature", 0);
+    return call(rpc, "complete", with_flag(with_flag(options, "ignore_eos", true), "logprobs", true));
+}
+
+static struct json_object *joined(struct json_object *first, const struct json_object *second)
+{
+    struct json_object *list = copy_of(first);
+    for (size_t i = 0; i < length_of(second); i++)
+        json_object_array_add(list, json_object_get(item_at(second, i)));
+    return list;
+}
+
+/* Compares `count` scores with the last so many of those that are wanted. */
+static bool are_within(const struct json_object *drift, const char *what, const struct json_object *got,
+                       const struct json_object *wanted, size_t count)
+{
+    if (count == 0 || count > MAX_SCORES || length_of(got) != count || length_of(wanted) < count) {
+        printf(" %s: %zu scores, not %zu;", what, length_of(got), count);
+        return false;
+    }
+    double errors[MAX_SCORES], mean = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct json_object *a = item_at(got, i), *b = item_at(wanted, length_of(wanted) - count + i);
+        errors[i] = a && b ? fabs(json_object_get_double(a) - json_object_get_double(b)) : NAN;
+        mean += errors[i] / (double)count;
+    }
+    double middle = median(errors, count);
+    printf(" %s is off by %.4f (median %.4f);", what, mean, middle);
+    return mean < 2 * number_at(drift, "mean") && middle < 2 * number_at(drift, "median");
+}
+
+/* So that a model that quietly ran somewhere else does not pass. */
+static bool lies_as_it_should(struct rpc *rpc, bool split)
+{
+    AUTO(json_object) *rows = call(rpc, "ps", NULL);
+    const struct json_object *row = item_at(rows, 0);
+    bool whole = integer_at(row, "expert_cache_bytes") >= integer_at(row, "expert_bytes");
+    printf(" %.0f bytes in VRAM, %.0f misses;", number_at(row, "vram_bytes"), number_at(row, "expert_misses"));
+    return integer_at(row, "vram_bytes") > 0 && (split ? !whole && integer_at(row, "expert_misses") > 0 : whole);
+}
+
+/* Scores a long text at once, and then decodes, which must give what scoring gives. */
+static bool matches(struct rpc *rpc, const char *folder, const struct json_object *expected, bool split)
+{
+    const struct json_object *drift = member(member(expected, "drift"), "activations");
+    const struct json_object *wanted = member(expected, "logprobs");
+    AUTO(json_object) *scores = score(rpc, folder, member(expected, "tokens"));
+    AUTO(json_object) *reply = scores ? decode(rpc, folder, member(expected, "prompt")) : NULL;
+    if (!reply)
+        return false;
+    AUTO(json_object) *text = joined(member(expected, "prompt"), member(reply, "tokens"));
+    AUTO(json_object) *again = score(rpc, folder, text);
+    bool good = are_within(drift, "prefill", member(scores, "logprobs"), wanted, length_of(wanted));
+    good &= are_within(drift, "decode", member(reply, "logprobs"), member(again, "logprobs"), REPLY_TOKENS);
+    return lies_as_it_should(rpc, split) && good;
+}
+
+static int compare(struct rpc *rpc, char **folders, bool split)
+{
+    int passed = 0, failed = 0;
+    for (; *folders; folders++) {
+        AUTO_FREE char *path = formatted("%s.json", *folders);
+        AUTO(json_object) *expected = json_object_from_file(path);
+        printf("%-30s", basename(*folders));
+        fflush(stdout);
+        bool good = expected && matches(rpc, *folders, expected, split);
+        puts(good ? " ok" : expected ? " FAILED" : " FAILED: its expected results cannot be read");
+        json_object_put(call(rpc, "unload", with_flag(NULL, "all", true)));
+        *(good ? &passed : &failed) += 1;
+    }
+    printf("%d passed, %d failed\n", passed, failed);
+    return failed ? STATUS_FAILED : 0;
+}
+
+static int print_budget(struct rpc *rpc)
+{
+    AUTO(json_object) *rows = call(rpc, "ps", NULL);
+    AUTO(json_object) *info = call(rpc, "info", NULL);
+    for (size_t i = 0; i < length_of(member(info, "devices")); i++) {
+        const struct json_object *device = item_at(member(info, "devices"), i);
+        if (!same(text_at(device, "name"), "cpu")) {
+            printf("%.0f\n", number_at(device, "used_bytes") - number_at(item_at(rows, 0), "expert_bytes") / 2);
+            return 0;
+        }
+    }
+    return failure("the daemon has no card");
+}
+
+static int learn(struct rpc *rpc, const char *folder, bool recording)
+{
+    AUTO_FREE char *path = formatted("%s.json", folder);
+    AUTO(json_object) *expected = json_object_from_file(path);
+    AUTO(json_object) *scores = expected ? score(rpc, folder, member(expected, "tokens")) : NULL;
+    if (!scores)
+        return failure("the text of %s could not be scored", path);
+    if (!recording)
+        return print_budget(rpc);
+    with(expected, "logprobs", json_object_get(member(scores, "logprobs")));
+    return json_object_to_file(path, expected) == 0 ? 0 : failure("cannot write %s", path);
+}
+
+int main(int argc, char **argv)
+{
+    const char *verb = argc > 2 ? argv[1] : "";
+    bool comparing = same(verb, "whole") || same(verb, "split");
+    if (!comparing && !(argc == 3 && (same(verb, "budget") || same(verb, "record")))) {
+        fputs(USAGE, stderr);
+        return STATUS_MISUSED;
+    }
+    AUTO(rpc) *rpc = NULL;
+    if (rpc_open_existing(&rpc) != 0 || !rpc->info)
+        return failure("no daemon answers");
+    return comparing ? compare(rpc, argv + 2, same(verb, "split")) : learn(rpc, argv[2], same(verb, "record"));
+}
