@@ -139,6 +139,7 @@ int answer(const struct partner *partner, struct json_object *history, const cha
     else if (only_reasons(result))
         console_note("The model reasoned, but gave no answer.");
     explain_rounding(partner, result);
+    waiting_tell_notice(result);
     if (is_set(partner->settings, "verbose"))
         show_figures(result);
     if (history && !partner->plain) {

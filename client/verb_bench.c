@@ -44,6 +44,8 @@ static int load(const struct bench *bench, const struct json_object *flags, stru
 {
     AUTO(json_object) *row = NULL;
     int status = waiting_for_load(bench->rpc, bench->name, flags, &row);
+    if (integer_at(row, "gpu_blocks") > 0)
+        with_text(report, "gpu", text_at(item_at(member(bench->rpc->info, "devices"), 0), "kernels"));
     with_text(report, "quantize", text_at(row, "quantize"));
     with_integer(report, "bytes_per_token", integer_at(row, "bytes_per_token"));
     return status;
@@ -96,6 +98,8 @@ static int time_model(const struct bench *bench, struct json_object *report)
 
 static int time_memory(struct json_object *report)
 {
+    if (member(report, "gpu")) /* RAM is not what bounds it */
+        return 0;
     console_status("Measuring the memory's bandwidth");
     double bandwidth, per_token = number_at(report, "bytes_per_token");
     int status = bandwidth_measure((int)MAX(integer_at(report, "threads"), 1), &bandwidth);
@@ -118,9 +122,11 @@ static char *processor_name(void)
     return formatted("%s", name);
 }
 
+/* The CPU is the last of the devices. */
 static struct json_object *describe_machine(const struct bench *bench)
 {
-    const struct json_object *device = item_at(member(bench->rpc->info, "devices"), 0);
+    const struct json_object *devices = member(bench->rpc->info, "devices");
+    const struct json_object *device = item_at(devices, length_of(devices) - 1);
     AUTO_FREE char *processor = processor_name();
     struct json_object *report = with_text(with_text(NULL, "model", bench->name), "cpu", processor);
     with_text(report, "kernels", text_at(device, "kernels"));
@@ -142,20 +148,25 @@ static void print_report(const struct json_object *report)
     double bandwidth = number_at(report, "memory_bytes_per_second");
     double share = number_at(report, "decode_share_of_bandwidth");
     AUTO_FREE char *kernels = formatted("%s, on %s threads", text_at(report, "kernels"), text_at(report, "threads"));
-    AUTO_FREE char *reads = formatted("%s per token, so %s/s", units_bytes(number_at(report, "bytes_per_token")).text,
-                                      units_bytes(share * bandwidth).text);
+    AUTO_FREE char *reads = formatted(
+        "%s per token, so %s/s", units_bytes(number_at(report, "bytes_per_token")).text,
+        units_bytes(number_at(report, "bytes_per_token") * number_at(member(report, "decode"), "tokens_per_second"))
+            .text);
     AUTO_FREE char *memory = formatted("%s/s, of which decode uses %.0f%%%s", units_bytes(bandwidth).text, 100 * share,
                                        share > 1.1 ? " (caches help, or the machine was busy)" : "");
     AUTO(json_object) *table = table_new();
     table_add(table, "model", text_at(report, "model"));
     if (!same(text_at(report, "quantize"), "none"))
         table_add(table, "quantized to", text_at(report, "quantize"));
+    if (member(report, "gpu"))
+        table_add(table, "gpu", text_at(report, "gpu"));
     table_add(table, "cpu", text_at(report, "cpu"));
     table_add(table, "kernels", kernels);
     add_rate_row(table, report, "prefill");
     add_rate_row(table, report, "decode");
     table_add(table, "decode reads", reads);
-    table_add(table, "memory bandwidth", memory);
+    if (!member(report, "gpu"))
+        table_add(table, "memory bandwidth", memory);
     table_print(table, "");
 }
 

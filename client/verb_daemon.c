@@ -30,6 +30,25 @@ static char *describe_experts(const struct json_object *model)
     return formatted("%d%%, %d%% hits", (int)(100 * room / all), (int)(100 * hits / MAX(choices, 1)));
 }
 
+static char *describe_backend(const struct json_object *model)
+{
+    int64_t blocks = integer_at(model, "blocks"), on_gpu = integer_at(model, "gpu_blocks");
+    if (on_gpu > 0 && on_gpu < blocks)
+        return formatted("cuda+cpu (%d+%d blocks)", (int)on_gpu, (int)(blocks - on_gpu));
+    bool ready = same(text_at(model, "state"), "ready");
+    return formatted("%s", (ready ? on_gpu : integer_at(model, "vram_bytes")) > 0 ? "cuda" : "cpu");
+}
+
+static char *describe_memory(const struct json_object *model)
+{
+    double ram = number_at(model, "ram_bytes"), vram = number_at(model, "vram_bytes");
+    const char *state = text_at(model, "state");
+    if (vram > 0)
+        return formatted("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text);
+    bool only = same(state, "tokenizer") || same(state, "cache");
+    return formatted(only ? "%s (%s only)" : same(state, "standby") ? "%s (%s)" : "%s", units_bytes(ram).text, state);
+}
+
 static void print_loaded(const struct json_object *models)
 {
     AUTO(json_object) *table = table_new();
@@ -37,14 +56,14 @@ static void print_loaded(const struct json_object *models)
     bool quantized = false, partial = false;
     for (size_t i = 0; i < length_of(models); i++) {
         const struct json_object *model = item_at(models, i);
-        double ram = number_at(model, "ram_bytes"), vram = number_at(model, "vram_bytes");
         AUTO_FREE char *end = until(model);
         AUTO_FREE char *experts = describe_experts(model);
         const char *state = text_at(model, "state");
-        bool weightless = same(state, "tokenizer") || same(state, "cache");
-        AUTO_FREE char *memory = formatted(weightless ? "%s (%s only)" : "%s", units_bytes(ram + vram).text, state);
-        table_add(table, text_at(model, "model"), vram > 0 ? "cuda" : "cpu", weightless ? state : "completion", end,
-                  memory, text_at(model, "active_requests"), text_at(model, "quantize"), experts);
+        bool weightless = same(state, "tokenizer") || same(state, "cache") || same(state, "standby");
+        AUTO_FREE char *memory = describe_memory(model);
+        AUTO_FREE char *backend = describe_backend(model);
+        table_add(table, text_at(model, "model"), backend, weightless ? state : "completion", end, memory,
+                  text_at(model, "active_requests"), text_at(model, "quantize"), experts);
         partial |= number_at(model, "expert_cache_bytes") < number_at(model, "expert_bytes");
         quantized |= !same(text_at(model, "quantize"), "none");
     }
@@ -98,11 +117,18 @@ static void print_status(const struct json_object *info)
     table_add(table, "home", text_at(info, "home"));
     for (size_t i = 0; i < length_of(member(info, "devices")); i++) {
         const struct json_object *device = item_at(member(info, "devices"), i);
-        AUTO_FREE char *state = formatted("%s kernels, %s threads, %s of %s in use", text_at(device, "kernels"),
-                                          text_at(device, "threads"), units_bytes(number_at(device, "used_bytes")).text,
-                                          units_bytes(number_at(device, "budget_bytes")).text);
+        AUTO_FREE char *kind =
+            member(device, "threads")
+                ? formatted("%s kernels, %s threads", text_at(device, "kernels"), text_at(device, "threads"))
+                : formatted("%s", text_at(device, "kernels"));
+        AUTO_FREE char *state =
+            formatted("%s, %s of %s in use", kind, units_bytes(number_at(device, "used_bytes")).text,
+                      units_bytes(number_at(device, "budget_bytes")).text);
         table_add(table, text_at(device, "name"), state);
     }
+    AUTO_FREE char *unused = formatted("not used, because %s", text_at(info, "gpu_unused"));
+    if (member(info, "gpu_unused"))
+        table_add(table, "gpu", unused);
     console_print("moed is running\n");
     table_print(table, "  ");
 }

@@ -9,10 +9,21 @@ struct waiting waiting_begin(void)
     return (struct waiting){ seconds_now(), "Waiting for the model" };
 }
 
+void waiting_tell_notice(const struct json_object *holder)
+{
+    static char told[512];
+    if (!member(holder, "notice") || strncmp(told, text_at(holder, "notice"), sizeof told - 1) == 0)
+        return;
+    snprintf(told, sizeof told, "%s", text_at(holder, "notice"));
+    console_clear_status();
+    console_note("%s", told);
+}
+
 void waiting_hear(struct waiting *waiting, const struct json_object *delta)
 {
     struct meter *meter = &waiting->meter;
     const struct json_object *progress = member(delta, "progress");
+    waiting_tell_notice(progress);
     if (progress && same(text_at(progress, "stage"), "memory")) {
         *meter = (struct meter){ 0 };
         waiting->doing = "Waiting for memory that other requests are using";
@@ -47,5 +58,8 @@ int waiting_for_load(struct rpc *rpc, const char *name, const struct json_object
     struct json_object *options = with_flag(with_text(NULL, "model", name), "progress", true);
     for (size_t i = 0; i < COUNT(keys); i++)
         with(options, keys[i], json_object_get(member(flags, keys[i])));
-    return rpc_report(rpc, rpc_try(rpc, "load", options, &(struct listener){ hear, &waiting }, ret));
+    int status = rpc_report(rpc, rpc_try(rpc, "load", options, &(struct listener){ hear, &waiting }, ret));
+    if (status == 0)
+        waiting_tell_notice(*ret);
+    return status;
 }

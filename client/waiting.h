@@ -18,3 +18,6 @@ void waiting_hear(struct waiting *waiting, const struct json_object *delta);
 /* Loads a model with those of the `flags` that apply, and shows how that goes. Gives its row of `ps`. */
 MUST_USE int waiting_for_load(struct rpc *rpc, const char *name, const struct json_object *flags,
                               struct json_object **ret);
+
+/* Passes on what the daemon says of where a model runs, in a result or a progress, unless it has just been told. */
+void waiting_tell_notice(const struct json_object *holder);

@@ -16,10 +16,12 @@ const char flags_usage[] = "Usage: moed [OPTIONS]\n"
                            "\n"
                            "  --socket PATH       where to listen (MOE_SOCKET, else $XDG_RUNTIME_DIR/moe/moed.sock)\n"
                            "  --home DIR          where models are stored (MOE_HOME, else $XDG_DATA_HOME/moe)\n"
-                           "  --device NAME       auto or cpu\n"
+                           "  --device NAME       auto, cuda or cpu\n"
                            "  --cpu-kernels NAME  auto, avx512, avx2, portable or reference\n"
                            "  --threads N         threads to compute with (the physical cores)\n"
                            "  --ram-budget SIZE   memory for models, such as 20G (90% of what is available)\n"
+                           "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
+                           "  --expert-misses HOW auto, cpu or copy: what becomes of experts that the GPU lacks\n"
                            "  --version, --help\n";
 
 int flags_parse_size(const char *text, uint64_t *ret, struct err *err)
@@ -69,8 +71,15 @@ static int apply(struct flags *flags, int flag, const char *value, struct err *e
     case 'd':
         flags->device.device = value;
         if (strcmp(value, "auto") != 0 && strcmp(value, "cpu") != 0 && strcmp(value, "cuda") != 0)
-            return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not a device; use auto or cpu", value);
+            return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not a device; use auto, cuda or cpu", value);
         return 0;
+    case 'e':
+        flags->device.expert_misses = value;
+        if (strcmp(value, "auto") != 0 && strcmp(value, "cpu") != 0 && strcmp(value, "copy") != 0)
+            return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not a way; use auto, cpu or copy", value);
+        return 0;
+    case 'V':
+        return flags_parse_size(value, &flags->device.vram_budget, err);
     case 'k':
         flags->device.cpu_kernels = value;
         return 0;
@@ -90,11 +99,13 @@ int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
         { "cpu-kernels", required_argument, NULL, 'k' },
         { "threads", required_argument, NULL, 't' },
         { "ram-budget", required_argument, NULL, 'r' },
+        { "vram-budget", required_argument, NULL, 'V' },
+        { "expert-misses", required_argument, NULL, 'e' },
         { "version", no_argument, NULL, 'v' },
         { "help", no_argument, NULL, 'h' },
         { 0 },
     };
-    *ret = (struct flags){ .device = { "auto", "auto" } };
+    *ret = (struct flags){ .device = { "auto", "auto", "auto" } };
     for (int flag, index; (flag = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
         if (flag == '?' || flag == ':')
             return err_set(err, ERR_INVALID_REQUEST, flag == '?' ? "there is no option %s" : "%s needs a value",

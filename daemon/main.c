@@ -2,8 +2,10 @@
 #include "api/server.h"
 #include "base/log.h"
 #include "flags.h"
+#include "restart.h"
 #include "sched/sched.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -14,13 +16,15 @@ struct daemon {
     struct services services;
     struct server *server;
     uv_signal_t signals[COUNT(stop_signals)];
-    bool stopping;
+    bool stopping, restarting;
+    struct restart restart;
 };
 
 /* Each part lets go of the loop once its work has wound down. */
 static void shut_down(struct services *services)
 {
     struct daemon *daemon = CONTAINER_OF(services, struct daemon, services);
+    daemon->restarting = false;
     if (daemon->stopping)
         return;
     daemon->stopping = true;
@@ -28,6 +32,16 @@ static void shut_down(struct services *services)
         server_stop(daemon->server);
     if (services->sched)
         sched_stop(services->sched);
+}
+
+static void on_gpu_fault(void *context, const char *message)
+{
+    struct daemon *daemon = context;
+    log_warning("%s", message);
+    daemon->stopping = daemon->restarting = true;
+    daemon->restart.gpu_faults++;
+    daemon->restart.handover = server_hand_over(daemon->server, message);
+    sched_stop(daemon->services.sched);
 }
 
 static void on_signal(uv_signal_t *signal, int number)
@@ -56,20 +70,35 @@ static void allow_many_files(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
+static void log_devices(const struct sched *sched, const char *socket)
+{
+    struct device_status devices[MAX_DEVICES];
+    int count = sched_devices(sched, devices);
+    const struct device_status *cpu = &devices[count - 1];
+    log_info("moed %s is listening at %s: %s kernels, %d threads, a budget of %s", MOE_VERSION, socket,
+             cpu->backend->kernels, cpu->backend->threads, size_text(cpu->budget).text);
+    if (count > 1)
+        log_info("models will go to the %s, with a budget of up to %s", devices->backend->kernels,
+                 size_text(devices->budget).text);
+}
+
 static int start(struct daemon *daemon, const struct flags *flags, struct err *err)
 {
     struct services *services = &daemon->services;
+    const struct handover *inherited = restart_inherit(&daemon->restart) ? &daemon->restart.handover : NULL;
+    struct device_options device = flags->device;
+    device.gpu_faults = daemon->restart.gpu_faults;
+    device.on_gpu_fault = on_gpu_fault;
+    device.context = daemon;
     if (store_open(services->loop, flags->home, &services->store, err) < 0 ||
-        sched_open(services->loop, &flags->device, &services->sched, err) < 0 ||
-        server_open(services, flags->socket, &daemon->server, err) < 0)
+        sched_open(services->loop, &device, &services->sched, err) < 0 ||
+        server_open(services, flags->socket, inherited, &daemon->server, err) < 0)
         return -1;
-    const struct ledger *ledger = sched_ledger(services->sched);
-    log_info("moed %s is listening at %s: %s kernels, %d threads, a budget of %s", MOE_VERSION, flags->socket,
-             ledger->backend->kernels, ledger->backend->threads, size_text(ledger->budget).text);
+    log_devices(services->sched, flags->socket);
     return 0;
 }
 
-static int serve(const struct flags *flags)
+static int serve(const struct flags *flags, char **argv)
 {
     uv_loop_t *loop = uv_default_loop();
     struct daemon daemon = { { loop, flags->home, .shut_down = shut_down } };
@@ -86,9 +115,13 @@ static int serve(const struct flags *flags)
     uv_run(loop, UV_RUN_DEFAULT);
 
     server_close(daemon.server);
-    sched_close(daemon.services.sched);
     store_close(daemon.services.store);
-    return started ? 0 : 1;
+    if (daemon.restarting) { /* with no more calls to a driver that may hang */
+        restart_now(&daemon.restart, argv);
+        log_warning("cannot start again: %s", strerror(errno));
+    }
+    sched_close(daemon.services.sched);
+    return started && !daemon.restarting ? 0 : 1;
 }
 
 int main(int argc, char **argv)
@@ -104,7 +137,7 @@ int main(int argc, char **argv)
     } else if (flags.version) {
         puts("moed " MOE_VERSION);
     } else {
-        status = serve(&flags);
+        status = serve(&flags, argv);
     }
     flags_done(&flags);
     return status;

@@ -273,4 +273,11 @@ struct backend {
 
     /* NULL, or why it has stopped for good. From then on operations do nothing, and downloads give zeros. */
     const char *(*fault)(struct backend *backend);
+
+    size_t granule; /* to which large allocations are rounded up, if that is enough to matter */
 };
+
+static inline bool backend_is_host(const struct backend *backend)
+{
+    return !backend->retrieve;
+}

@@ -3,11 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-/* 13 rows and then one: wide and thin tiles. A width of 40 leaves part of a panel, of a step and of a vector. */
-enum { ROWS = 14, WIDTH = 40, VALUES = ROWS * WIDTH, SLOT = 32 << 10 };
+/* 33 rows and then one: wide and thin tiles. A width of 40 leaves part of a panel, of a step and of a vector. */
+enum { ROWS = 34, WIDTH = 40, VALUES = ROWS * WIDTH, SLOT = 32 << 10 };
 
 /* The pieces of one allocation, SLOT bytes each. */
-enum { X, NORMED, SPARE, Q, K, V, ATTENDED, GAIN, PAGE, STATE, WEIGHTS, SLOTS = WEIGHTS + 3 };
+enum { X, NORMED, SPARE, Q, K, V, ATTENDED, GAIN, PAGE, STATE, CHOICES, TABLE, WEIGHTS, SLOTS = WEIGHTS + 3 };
 
 /* The floats, and then enough to use every kernel and every kind of scale. */
 static const struct encoding encodings[] = {
@@ -26,7 +26,8 @@ static const struct encoding encodings[] = {
     { ELEMENT_UINT8, .zero = 128, .row_scales = true },
 };
 
-enum { ENCODINGS = sizeof encodings / sizeof *encodings };
+/* The results: one for each encoding, and these. */
+enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MIXTURE, DRAWS, RESULTS };
 
 struct trial {
     struct backend *backend;
@@ -136,7 +137,57 @@ static void run_scan(struct trial *trial)
     trial->backend->scan(trial->backend, &op);
 }
 
-static bool run_all(struct backend *backend, float results[ENCODINGS + 2][VALUES])
+/* Embeds rows and sends each to two of many experts, which are two in truth. The scores are exact, and so tie alike. */
+static void run_mixture(struct trial *trial)
+{
+    struct backend *backend = trial->backend;
+    struct devmem **at = trial->at, *table[WIDTH];
+    struct matrix router = make_matrix(trial, encodings[2], at[WEIGHTS + 2]);
+    struct mlp mlp = { .up = router, router, { ACTIVATION_RELU2 } };
+    for (int i = 0; i < 2; i++) {
+        mlp_place(&mlp, at[WEIGHTS + i]);
+        make_matrix(trial, router.encoding, mlp.up.panels);
+        make_matrix(trial, router.encoding, mlp.down.panels);
+    }
+    int32_t tokens[WIDTH];
+    for (int i = 0; i < WIDTH; i++) {
+        table[i] = at[WEIGHTS + i % 2];
+        tokens[i] = i * 7 % WIDTH;
+    }
+    backend->upload(backend, at[TABLE], table, sizeof table);
+    backend->embed(backend, &(struct embed_op){ router, tokens, ROWS, 0.5f, at[X] });
+    for (int rows = ROWS; rows > 0; rows -= ROWS - 1) {
+        struct input input = { at[X], rows, at[SPARE] };
+        backend->route(backend,
+                       &(struct route_op){
+                           input, router, { .active = 2, .normalize = true, .scale = 1 }, NULL, at[K], at[CHOICES] });
+        backend->experts(backend, &(struct experts_op){ input, WIDTH, 2, mlp, at[TABLE], at[CHOICES], 1, rows == 1,
+                                                        at[K], at[V], at[Q] });
+    }
+}
+
+/* A backend with no `sample` draws as its callers do. */
+static void run_draws(struct trial *trial, float *results)
+{
+    enum { COUNT = 3, VOCABULARY = VALUES / COUNT };
+    static const struct draw draws[COUNT] = { { 0, 1, 0, 0, 0, VOCABULARY },
+                                              { 1, 1, 0, 0.4, 0, VOCABULARY },
+                                              { 0.5, 0.8, 0.1, 0.7, 50, VOCABULARY } };
+    struct backend *backend = trial->backend;
+    float logits[VALUES];
+    struct scored candidates[VOCABULARY];
+    int32_t tokens[COUNT];
+    fill(trial, ELEMENT_F32, VALUES, logits);
+    if (backend->sample) {
+        backend->upload(backend, trial->at[X], logits, sizeof logits);
+        backend->sample(backend, &(struct sample_op){ trial->at[X], COUNT, VOCABULARY, draws, trial->at[Q] });
+        backend->download(backend, tokens, trial->at[Q], sizeof tokens);
+    }
+    for (int i = 0; i < COUNT; i++)
+        results[i] = (float)(backend->sample ? tokens[i] : draw_token(&draws[i], logits + i * VOCABULARY, candidates));
+}
+
+static bool run_all(struct backend *backend, float results[RESULTS][VALUES])
 {
     struct trial trial = { backend, { backend->allocate(backend, SLOTS * SLOT) }, 1 };
     if (!trial.at[0])
@@ -144,22 +195,25 @@ static bool run_all(struct backend *backend, float results[ENCODINGS + 2][VALUES
     for (int i = 1; i < SLOTS; i++)
         trial.at[i] = devmem_at(trial.at[0], i * SLOT);
     run_products(&trial, results);
-    run_layer(&trial, results[ENCODINGS]);
-    backend->download(backend, results[ENCODINGS], trial.at[X], sizeof *results);
+    run_layer(&trial, results[LAYER]);
+    backend->download(backend, results[LAYER], trial.at[X], sizeof *results);
     run_scan(&trial);
-    backend->download(backend, results[ENCODINGS + 1], trial.at[Q], sizeof *results);
+    backend->download(backend, results[SCAN], trial.at[Q], sizeof *results);
+    run_mixture(&trial);
+    backend->download(backend, results[MIXTURE], trial.at[Q], sizeof *results);
+    run_draws(&trial, results[DRAWS]);
     backend->release(backend, trial.at[0], SLOTS * SLOT);
     return true;
 }
 
-bool selfcheck_agrees(struct backend *backend, struct backend *reference)
+enum selfcheck selfcheck_run(struct backend *backend, struct backend *reference)
 {
-    float got[ENCODINGS + 2][VALUES], wanted[ENCODINGS + 2][VALUES];
+    float got[RESULTS][VALUES] = { { 0 } }, wanted[RESULTS][VALUES] = { { 0 } };
     if (!run_all(backend, got) || !run_all(reference, wanted))
-        return false;
-    for (int test = 0; test < ENCODINGS + 2; test++)
+        return SELFCHECK_NO_MEMORY;
+    for (int test = 0; test < RESULTS; test++)
         for (int i = 0; i < VALUES; i++)
-            if (!(fabsf(got[test][i] - wanted[test][i]) <= 0.01f)) /* pages may be F16; NaN fails */
-                return false;
-    return true;
+            if (!(fabsf(got[test][i] - wanted[test][i]) <= 0.01f)) /* pages may be F16, and inputs BF16; NaN fails */
+                return SELFCHECK_DIFFERS;
+    return SELFCHECK_AGREES;
 }

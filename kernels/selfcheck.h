@@ -3,5 +3,8 @@
 
 #include "kernels/backend.h"
 
-/* Runs one small layer of each encoding through both, in about a millisecond, and compares the results. */
-bool selfcheck_agrees(struct backend *backend, struct backend *reference);
+enum selfcheck { SELFCHECK_AGREES, SELFCHECK_DIFFERS, SELFCHECK_NO_MEMORY };
+
+/* Runs a small case of each operation and each encoding through both, in a few milliseconds, and compares the results.
+ */
+enum selfcheck selfcheck_run(struct backend *backend, struct backend *reference);

@@ -303,11 +303,11 @@ void connections_accept(struct connections *connections, uv_stream_t *listener)
         hang_up(connection);
 }
 
-void connections_close(struct connections *connections)
+void connections_close(struct connections *connections, const char *reason)
 {
     struct connection *connection;
     LIST_FOREACH (connection, &connections->each, link) {
-        abandon_all(connection, ERR_INTERRUPTED, "moed is shutting down");
+        abandon_all(connection, ERR_INTERRUPTED, reason);
         hang_up(connection);
     }
 }

@@ -17,4 +17,4 @@ struct connections {
 void connections_accept(struct connections *connections, uv_stream_t *listener);
 
 /* Tells every open call that it is interrupted, and hangs up. */
-void connections_close(struct connections *connections);
+void connections_close(struct connections *connections, const char *reason);

@@ -113,10 +113,9 @@ static void encode_reply(const struct request *request, struct json_object *resu
 static struct json_object *encode(const struct request *request)
 {
     enum request_kind kind = request->kind;
-    if (kind == REQUEST_LOAD)
-        return status_row(sched_model_of(request));
-
-    struct json_object *result = json_object_new_object();
+    struct json_object *result = kind == REQUEST_LOAD ? status_row(sched_model_of(request)) : json_object_new_object();
+    if (request->outcome.notice)
+        json_set_text(result, "notice", request->outcome.notice);
     if (kind == REQUEST_GENERATE)
         encode_reply(request, result);
     if (kind == REQUEST_DETOKENIZE || kind == REQUEST_RENDER)
@@ -158,6 +157,8 @@ static void on_progress(struct request *request, const char *stage, uint64_t don
     json_set_text(progress, "stage", stage);
     json_set_integer(progress, "done", (int64_t)done);
     json_set_integer(progress, "total", (int64_t)total);
+    if (request->outcome.notice)
+        json_set_text(progress, "notice", request->outcome.notice);
     call_of(request)->transport->delta(call_of(request), delta); /* it was asked for, with or without `stream` */
 }
 

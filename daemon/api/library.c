@@ -30,7 +30,10 @@ static void unload(void *call, const char *key)
 
 static struct surveyor surveyor_of(const struct call *call)
 {
-    uint64_t budget = sched_ledger(call->services->sched)->budget;
+    struct device_status devices[MAX_DEVICES];
+    uint64_t budget = 0;
+    for (int i = sched_devices(call->services->sched, devices); i-- > 0;)
+        budget += devices[i].budget;
     return (
         struct surveyor){ survey_config, survey_metadata, survey_model, zarr_list_layouts, zarr_list_chunks, budget };
 }

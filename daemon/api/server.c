@@ -80,17 +80,18 @@ static void on_client(uv_stream_t *listener, int status)
         connections_accept(&CONTAINER_OF(listener, struct server, listener)->connections, listener);
 }
 
-int server_open(struct services *services, const char *path, struct server **ret, struct err *err)
+int server_open(struct services *services, const char *path, const struct handover *inherited, struct server **ret,
+                struct err *err)
 {
     struct sockaddr_un address = { AF_UNIX };
     if (strlen(path) >= sizeof address.sun_path)
         return err_set(err, ERR_IO, "the socket's path, %s, is over %zu bytes; set a shorter one in MOE_SOCKET", path,
                        sizeof address.sun_path - 1);
     memcpy(address.sun_path, path, strlen(path) + 1);
-    int lock = claim(path, err);
+    int lock = inherited ? inherited->lock : claim(path, err);
     if (lock < 0)
         return -1;
-    int fd = listen_at(&address, err);
+    int fd = inherited ? inherited->listener : listen_at(&address, err);
     if (fd < 0) {
         close(lock);
         return -1;
@@ -112,7 +113,17 @@ void server_stop(struct server *server)
     remove_link(server);
     unlink(server->path);
     uv_close((uv_handle_t *)&server->listener, NULL);
-    connections_close(&server->connections);
+    connections_close(&server->connections, "moed is shutting down");
+}
+
+struct handover server_hand_over(struct server *server, const char *reason)
+{
+    uv_os_fd_t listener = -1;
+    uv_fileno((uv_handle_t *)&server->listener, &listener);
+    struct handover handover = { dup(listener), dup(server->lock) };
+    uv_close((uv_handle_t *)&server->listener, NULL);
+    connections_close(&server->connections, reason);
+    return handover;
 }
 
 void server_close(struct server *server)

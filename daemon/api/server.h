@@ -5,12 +5,21 @@
 
 struct server;
 
+/* The descriptors of a listening socket and of its lock, for a daemon that starts again. */
+struct handover {
+    int listener, lock;
+};
+
 /* A socket that another daemon is serving is `busy`. One that a dead daemon left is replaced. The home, whose
- * lock the caller holds, gets a link to it. */
-MUST_USE int server_open(struct services *services, const char *path, struct server **ret, struct err *err);
+ * lock the caller holds, gets a link to it. `inherited` may be NULL. */
+MUST_USE int server_open(struct services *services, const char *path, const struct handover *inherited,
+                         struct server **ret, struct err *err);
 
 /* Removes the socket and its link, and hangs up on every client. */
 void server_stop(struct server *server);
+
+/* Instead of that: hangs up with this reason, but leaves the socket, where new clients wait. */
+struct handover server_hand_over(struct server *server, const char *reason);
 
 /* Once the loop has ended. Accepts NULL. */
 void server_close(struct server *server);

@@ -9,8 +9,10 @@ struct json_object *status_row(struct model_status model)
     json_set_flag(row, "pinned", model.pinned);
     json_set(row, "expires_at",
              model.time_left < 0 ? NULL : json_object_new_int64(time(NULL) + howmany(model.time_left, 1000)));
-    json_set_integer(row, "ram_bytes", (int64_t)model.bytes);
-    json_set_integer(row, "vram_bytes", 0);
+    json_set_integer(row, "ram_bytes", (int64_t)model.ram_bytes);
+    json_set_integer(row, "vram_bytes", (int64_t)model.vram_bytes);
+    json_set_integer(row, "blocks", model.blocks);
+    json_set_integer(row, "gpu_blocks", model.gpu_blocks);
     json_set_integer(row, "context_bytes", (int64_t)model.context_bytes);
     json_set_integer(row, "bytes_per_token", (int64_t)model.bytes_per_token);
     json_set_integer(row, "active_requests", model.requests);
@@ -23,14 +25,18 @@ struct json_object *status_row(struct model_status model)
 
 struct json_object *status_devices(const struct sched *sched)
 {
-    const struct ledger *ledger = sched_ledger(sched);
-    struct json_object *devices = json_object_new_array(), *device = json_object_new_object();
-    json_set_text(device, "name", ledger->backend->device);
-    json_set_integer(device, "budget_bytes", (int64_t)ledger->budget);
-    json_set_integer(device, "used_bytes", (int64_t)ledger->used);
-    json_set_text(device, "kernels", ledger->backend->kernels);
-    json_set_integer(device, "threads", ledger->backend->threads);
-    json_object_array_add(devices, device);
+    struct device_status each[MAX_DEVICES];
+    struct json_object *devices = json_object_new_array();
+    for (int i = 0, count = sched_devices(sched, each); i < count; i++) {
+        struct json_object *device = json_object_new_object();
+        json_set_text(device, "name", each[i].backend->device);
+        json_set_integer(device, "budget_bytes", (int64_t)each[i].budget);
+        json_set_integer(device, "used_bytes", (int64_t)each[i].used);
+        json_set_text(device, "kernels", each[i].backend->kernels);
+        if (backend_is_host(each[i].backend))
+            json_set_integer(device, "threads", each[i].backend->threads);
+        json_object_array_add(devices, device);
+    }
     return devices;
 }
 

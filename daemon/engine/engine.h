@@ -11,11 +11,28 @@ enum { SHORT_PASS_ROWS = 64, HALF_PASS_ROWS = BATCH_MAX_ROWS / 2 };
 
 /* The memory that engine_load() and a full, a half and a short pass can take: with the fewest experts, and with all.
  * Sequences take more. */
-struct appetite engine_bytes(const struct model *model);
+struct appetite engine_bytes(struct portion portion);
 
-/* Takes up to `room` of that. Blocks while it reads the weights. The model and the account are borrowed. */
-MUST_USE int engine_load(const struct model *model, struct account *account, uint64_t room, struct load_watch *watch,
+/* Where a model goes. All that it points to is borrowed. */
+struct placement {
+    struct account *account;
+    uint64_t room; /* of engine_bytes(), that it may take there */
+
+    /* The rest is for a GPU. */
+    struct shelf *shelf;
+    struct account *host;
+    bool host_assists;
+    int host_stages; /* so many of the first run on the host */
+    uint64_t host_room;
+};
+
+/* Blocks while it reads the weights. The model is borrowed. */
+MUST_USE int engine_load(const struct model *model, const struct placement *placement, struct load_watch *watch,
                          struct engine **ret, struct err *err);
+
+/* Before it is freed, for it to be loaded again from its shelf. Blocks. */
+void engine_stow(struct engine *engine, struct load_watch *watch);
+
 void engine_free(struct engine *engine); /* after its passes; accepts NULL */
 DEFINE_AUTO(engine, engine_free);
 
@@ -25,11 +42,12 @@ struct expert_status {
     uint64_t hits, misses; /* of rows' choices */
 };
 
-/* Any thread may ask. */
+/* Of its device. Any thread may ask. */
 struct expert_status engine_experts(const struct engine *engine);
 
-/* Changes the room for experts, as far as the ledger and passes under way allow. Those last used stay. */
-void engine_resize(struct engine *engine, uint64_t room);
+/* Changes the room for experts, as far as the ledger and passes under way allow. Those last used stay. Since stowing
+ * takes time it may stop short, and returns whether to call it again. */
+bool engine_resize(struct engine *engine, uint64_t room);
 
 /* One sequence's rows of a batch, for which room has been reserved. */
 struct feed {
@@ -68,3 +86,9 @@ void pass_predict(const struct pass *pass, const int32_t *rows, int count);
 
 /* The logits for one of those rows. Ask before the engine does anything else. Valid until the next call. */
 const float *pass_logits(const struct pass *pass, int index);
+
+/* Instead of that: has the device make a draw for each of those rows, as `sample` does. False if it cannot. */
+bool pass_draw(const struct pass *pass, const struct draw *draws, int count, int32_t *tokens);
+
+/* Fails if the device has, and then what those two gave means nothing. */
+MUST_USE int pass_check(const struct pass *pass, struct err *err);

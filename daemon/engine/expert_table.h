@@ -2,23 +2,39 @@
  * simply one that never has to evict. For one thread at a time. */
 #pragma once
 
-#include "engine/ledger.h"
-#include "engine/transfer.h"
+#include "engine/loader.h"
+#include "engine/stash.h"
 
 struct slot {
     struct devmem *at;
-    int expert;    /* or -1 */
-    bool ready;    /* and not still being read */
-    int pins;      /* by passes that are filling it, or about to use it */
-    uint64_t used; /* by the table's clock; the least is the next to go */
+    int expert;              /* or -1 */
+    bool ready;              /* and not still being read */
+    int pins;                /* by passes that are filling it, or about to use it */
+    uint64_t used;           /* by the table's clock; the least is the next to go */
+    struct stashed *stashed; /* its copy in RAM, while bytes go between the two */
+};
+
+enum { MAX_PROMOTED = 2 };
+
+/* See promotion.h. */
+struct promotion {
+    struct slot *slots[MAX_PROMOTED];
+    int count;
+    bool started;
+    struct errand errand;
 };
 
 struct expert_table {
     const struct mixture *mixture; /* NULL for a block of another kind */
+    struct backend *backend;
+    struct loader *loader;
+    struct shelf *shelf;      /* NULL on the host */
+    size_t first_place;       /* of its experts there */
+    struct devmem *addresses; /* [count], for the kernels */
+
     struct mlp shape;
     size_t expert_bytes;
-    struct devmem *addresses; /* [count], for the kernels */
-    bool lists_all;           /* those are of every expert, and not of some that a pass picked */
+    bool lists_all; /* the addresses are of every expert, and not of some that a pass picked */
 
     struct slot *slots;
     int slot_count, ready_count;
@@ -26,6 +42,9 @@ struct expert_table {
     uint64_t clock;
     struct allocation *slabs; /* which the slots lie in, in order */
     int slab_count;
+
+    struct promotion promotion;
+    uint64_t *missed_at; /* by expert: when the host last had to compute it */
 };
 
 size_t expert_bytes(const struct mixture *mixture);
@@ -36,7 +55,8 @@ static inline int expert_least_slots(const struct mixture *mixture)
     return MIN(mixture->count, 2);
 }
 
-void expert_table_init(struct expert_table *table, const struct mixture *mixture, struct devmem *addresses);
+/* Fill in the first group of fields, and zero the rest. */
+void expert_table_init(struct expert_table *table);
 void expert_table_done(struct expert_table *table, struct account *account); /* accepts a zeroed one */
 
 /* Gives it that many slots, from the least to one for each, keeping the experts last used. Pinned slots may leave it
@@ -46,12 +66,24 @@ MUST_USE int expert_table_resize(struct expert_table *table, struct account *acc
 /* An empty slot, or else the least recently used one with no pin, or NULL. */
 struct slot *expert_table_victim(const struct expert_table *table);
 
+/* Whether an expert that is read from its files is stashed on the way. */
+enum keeping { KEEP_NOT, KEEP_IF_ROOM, KEEP_SURELY };
+
 /* Gives a slot to an expert, and lists what must be brought there. */
-void expert_table_assign(struct expert_table *table, struct slot *slot, int expert, struct transfers *transfers);
+void expert_table_assign(struct expert_table *table, struct slot *slot, int expert, enum keeping keeping,
+                         struct transfers *transfers);
 
 /* Once that has been tried: the slot is ready, or else empty again. */
 void expert_table_settle(struct expert_table *table, struct slot *slot, bool arrived);
 
+/* Holds its copy in RAM, or returns NULL. */
+struct stashed *expert_table_find_stashed(const struct expert_table *table, int expert);
+
+/* Lists the copies to RAM of the experts that would go if it had only that many slots, as far as there is room. The
+ * second is for once those have been tried. */
+void expert_table_stow(struct expert_table *table, int slots, struct transfers *transfers);
+void expert_table_end_stowing(struct expert_table *table, bool arrived);
+
 /* Fills `addresses` with some slots' experts, and NULL for the rest; or with all, which must be ready. */
-void expert_table_list(struct expert_table *table, struct backend *backend, struct slot *const *slots, int count);
-void expert_table_list_all(struct expert_table *table, struct backend *backend);
+void expert_table_list(struct expert_table *table, struct slot *const *slots, int count);
+void expert_table_list_all(struct expert_table *table);

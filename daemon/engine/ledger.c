@@ -2,6 +2,23 @@
 
 #include "base/str.h"
 
+const char *ledger_remedy(const struct ledger *ledger)
+{
+    return backend_is_host(ledger->backend)
+               ? "start moed with a larger --ram-budget"
+               : "close another program that uses the GPU, or start moed with a larger --vram-budget or --device cpu";
+}
+
+static bool take(struct ledger *ledger, uint64_t size)
+{
+    uint64_t used = ledger->used, budget = ledger->budget;
+    do {
+        if (size > budget - MIN(used, budget))
+            return false;
+    } while (!atomic_compare_exchange_weak(&ledger->used, &used, used + size));
+    return true;
+}
+
 int account_charge(struct account *account, uint64_t size, const char *purpose, struct err *err)
 {
     if (size <= account->promised) {
@@ -9,14 +26,13 @@ int account_charge(struct account *account, uint64_t size, const char *purpose, 
         return 0;
     }
     struct ledger *ledger = account->ledger;
-    uint64_t used = atomic_load(&ledger->used);
-    do {
-        if (size > ledger->budget - used)
+    while (!take(ledger, size))
+        if (size > ledger->budget || !ledger->reclaim || !ledger->reclaim(ledger->cache))
             return err_set(err, ERR_OUT_OF_MEMORY,
                            "no room for %s: %s more is needed, with %s of the budget of %s in use; ask for less, "
-                           "unpin any other model, or start moed with a larger --ram-budget",
-                           purpose, size_text(size).text, size_text(used).text, size_text(ledger->budget).text);
-    } while (!atomic_compare_exchange_weak(&ledger->used, &used, used + size));
+                           "unpin any other model, or %s",
+                           purpose, size_text(size).text, size_text(ledger->used).text, size_text(ledger->budget).text,
+                           ledger_remedy(ledger));
     account->used += size;
     return 0;
 }
@@ -45,11 +61,11 @@ int account_allocate(struct account *account, size_t size, const char *purpose, 
     if (account_charge(account, size, purpose, err) < 0)
         return -1;
     struct backend *backend = account->ledger->backend;
-    struct devmem *at = backend->allocate(backend, size);
-    if (!at) {
+    struct devmem *at = size ? backend->allocate(backend, size) : NULL;
+    if (size && !at) {
         account_refund(account, size);
-        return err_set(err, ERR_OUT_OF_MEMORY, "the system refused %s for %s; unload a model or close another program",
-                       size_text(size).text, purpose);
+        return err_set(err, ERR_OUT_OF_MEMORY, "the %s refused %s for %s; unload a model or close another program",
+                       backend_is_host(backend) ? "system" : "GPU", size_text(size).text, purpose);
     }
     *ret = (struct allocation){ at, size };
     return 0;

@@ -8,9 +8,22 @@
 
 struct ledger {
     struct backend *backend;
-    uint64_t budget;
+    _Atomic uint64_t budget; /* a GPU's follows what other programs leave */
     _Atomic uint64_t used;
+
+    /* If it has a cache, this frees a little of that, or returns false. */
+    bool (*reclaim)(void *cache);
+    void *cache;
 };
+
+static inline uint64_t ledger_unused(const struct ledger *ledger)
+{
+    uint64_t used = ledger->used, budget = ledger->budget;
+    return budget - MIN(used, budget);
+}
+
+/* For messages: how to get a larger budget. */
+const char *ledger_remedy(const struct ledger *ledger);
 
 /* One model's share. */
 struct account {
@@ -33,6 +46,7 @@ struct allocation {
     size_t size;
 };
 
+/* A size of 0 gives a zeroed one. */
 MUST_USE int account_allocate(struct account *account, size_t size, const char *purpose, struct allocation *ret,
                               struct err *err);
 void account_release(struct account *account, struct allocation *allocation); /* accepts a zeroed one */

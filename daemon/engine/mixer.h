@@ -2,11 +2,12 @@
  * in this table, and one row in engine.c. */
 #pragma once
 
+#include "engine/assist.h"
 #include "engine/engine.h"
-#include "engine/rounds.h"
 
 struct engine {
     const struct model *model;
+    struct portion portion;
     struct account *account;
     struct backend *backend;
     struct appetite expert_bytes;
@@ -15,6 +16,8 @@ struct engine {
     struct devmem *spare;      /* the end of that */
     float *logits;             /* [vocabulary], on the host */
     _Atomic uint64_t expert_hits, expert_misses;
+    struct engine *front; /* runs the stages before its own, on the host */
+    struct assistant assistant;
 };
 
 struct pass {
@@ -30,10 +33,13 @@ struct pass {
     int rows_done;          /* by a step that takes a few at a time */
     struct rounds rounds;   /* under way if any are left */
     struct choice *choices; /* on the host, for those */
+
+    struct pass *front; /* of the engine's front */
+    bool in_front;
 };
 
 /* The size of a pass's memory. */
-size_t pass_bytes(const struct model *model, int rows);
+size_t pass_bytes(struct portion portion, int rows);
 
 /* One step of a pass. */
 struct turn {
@@ -63,11 +69,10 @@ void turn_add_mlp(struct turn *turn, struct input input, const struct dense *den
 struct state_pool {
     const struct model *model;
     struct account *account;
+    struct account *host;
+    int host_blocks;
     struct slabs slabs[]; /* one for each size in use, then zeroed ones */
 };
-
-/* The pool's slabs for pieces of this size. A block may use one size. */
-struct slabs *state_pool_slabs(struct state_pool *pool, size_t piece_bytes);
 
 /* What a block remembers of one sequence. A NULL state is an empty one. */
 struct memory {
@@ -75,6 +80,10 @@ struct memory {
     const struct block *block;
     void **state;
 };
+
+/* Where it lies, and the slabs there for pieces of this size. A block may use one size. */
+struct backend *memory_backend(const struct memory *memory);
+struct slabs *memory_slabs(const struct memory *memory, size_t piece_bytes);
 
 struct state_kind {
     void (*free)(void *state);

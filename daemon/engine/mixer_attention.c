@@ -14,9 +14,8 @@ struct pages {
 
 static struct slabs *slabs_for(const struct memory *memory)
 {
-    struct state_pool *pool = memory->sequence->pool;
-    const struct backend *backend = pool->account->ledger->backend;
-    return state_pool_slabs(pool, backend->page_bytes(backend, &memory->block->attention.heads));
+    const struct backend *backend = memory_backend(memory);
+    return memory_slabs(memory, backend->page_bytes(backend, &memory->block->attention.heads));
 }
 
 /* The first page that a query at this position looks at. */
@@ -86,7 +85,7 @@ static int fork_pages(const struct memory *memory, int length, void **ret, struc
     if (append_new(pages, slabs, err) < 0)
         return -1;
     int last = pages->count - 1;
-    struct backend *backend = slabs->account->ledger->backend;
+    struct backend *backend = memory_backend(memory);
     backend->copy(backend, pages->addresses[last], parent->addresses[last], slabs->piece_bytes);
     return 0;
 }

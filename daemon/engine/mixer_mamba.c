@@ -19,8 +19,7 @@ static size_t state_bytes(const struct backend *backend, const struct block *blo
 
 static struct piece *take(const struct memory *memory, struct err *err)
 {
-    struct state_pool *pool = memory->sequence->pool;
-    return slabs_take(state_pool_slabs(pool, state_bytes(pool->account->ledger->backend, memory->block)), err);
+    return slabs_take(memory_slabs(memory, state_bytes(memory_backend(memory), memory->block)), err);
 }
 
 static void free_state(void *at)
@@ -62,7 +61,7 @@ static int fork_state(const struct memory *memory, int length, void **ret, struc
                 (struct snapshot){ piece_share(parent->snapshots[i].piece), parent->snapshots[i].position };
     if (!(state->live = take(memory, err)))
         return -1;
-    struct backend *backend = memory->sequence->pool->account->ledger->backend;
+    struct backend *backend = memory_backend(memory);
     backend->copy(backend, state->live->at, from->at, state_bytes(backend, memory->block));
     return 0;
 }

@@ -3,24 +3,29 @@
 
 #include <assert.h>
 
-size_t pass_bytes(const struct model *model, int rows)
+size_t pass_bytes(struct portion portion, int rows)
 {
     size_t carried = 0;
-    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++)
-        carried = MAX(carried, mixer_of(block)->needs(model, block).carried);
-    return rows * (2 * (size_t)model->width + carried) * sizeof(float);
+    EACH_BLOCK (block, portion)
+        carried = MAX(carried, mixer_of(block)->needs(portion.model, block).carried);
+    return portion.first == portion.end ? 0 : rows * (2 * (size_t)portion.model->width + carried) * sizeof(float);
 }
 
 int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err)
 {
-    struct allocation memory;
-    if (account_allocate(engine->account, pass_bytes(engine->model, rows), "a batch", &memory, err) < 0)
+    struct pass *pass = xcalloc(1, sizeof *pass);
+    *pass = (struct pass){ engine, .capacity = rows };
+    if (account_allocate(engine->account, pass_bytes(engine->portion, rows), "a batch", &pass->memory, err) < 0 ||
+        (engine->front && pass_new(engine->front, rows, &pass->front, err) < 0)) {
+        pass_free(pass);
         return -1;
+    }
     size_t stream = (size_t)rows * engine->model->width * sizeof(float);
-    *ret = xcalloc(1, sizeof **ret);
-    **ret = (struct pass){
-        engine, memory, rows, memory.at, devmem_at(memory.at, stream), devmem_at(memory.at, 2 * stream)
-    };
+    if ((pass->x = pass->memory.at)) {
+        pass->normed = devmem_at(pass->x, stream);
+        pass->carried = devmem_at(pass->x, 2 * stream);
+    }
+    *ret = pass;
     return 0;
 }
 
@@ -29,6 +34,7 @@ void pass_free(struct pass *pass)
     if (!pass)
         return;
     pass_leave(pass);
+    pass_free(pass->front);
     account_release(pass->engine->account, &pass->memory);
     free(pass->rounds.errand.transfers.each);
     free(pass->choices);
@@ -37,12 +43,14 @@ void pass_free(struct pass *pass)
 
 bool pass_holds_experts(const struct pass *pass)
 {
-    return pass->rounds.left_count > 0;
+    return pass->rounds.left_count > 0 || (pass->front && pass_holds_experts(pass->front));
 }
 
 void pass_leave(struct pass *pass)
 {
     rounds_end(&pass->rounds);
+    if (pass->front)
+        pass_leave(pass->front);
 }
 
 void pass_begin(struct pass *pass, const struct feed *feeds, int count)
@@ -51,12 +59,17 @@ void pass_begin(struct pass *pass, const struct feed *feeds, int count)
     pass_leave(pass);
     pass->feeds = feeds;
     pass->feed_count = count;
-    pass->rows = pass->block = pass->step = pass->rows_done = 0;
+    pass->rows = pass->step = pass->rows_done = 0;
+    pass->block = portion_first_block(pass->engine->portion);
     for (const struct feed *feed = feeds; feed < feeds + count; feed++) {
         assert(pass->rows + feed->count <= pass->capacity);
         memcpy(tokens + pass->rows, feed->tokens, feed->count * sizeof *tokens);
         pass->rows += feed->count;
         feed->sequence->in_pass = true;
+    }
+    if ((pass->in_front = pass->front != NULL)) {
+        pass_begin(pass->front, feeds, count);
+        return;
     }
     struct engine *engine = pass->engine;
     struct matrix table = weights_matrix(engine->weights, (struct linear){ engine->model->embedding });
@@ -64,9 +77,12 @@ void pass_begin(struct pass *pass, const struct feed *feeds, int count)
     engine->backend->embed(engine->backend, &op);
 }
 
-enum progress pass_advance(struct pass *pass, struct err *err)
+/* Through its own portion. */
+static enum progress take_step(struct pass *pass, struct err *err)
 {
     struct engine *engine = pass->engine;
+    if (pass->block == portion_end_block(engine->portion))
+        return PASS_FINISHED;
     const struct block *block = &engine->model->blocks[pass->block];
     const struct mixer_kind *mixer = mixer_of(block);
     struct input input = { pass->x, pass->rows, engine->spare, weights_norm(engine->weights, block->norm),
@@ -76,9 +92,36 @@ enum progress pass_advance(struct pass *pass, struct err *err)
     if (turn.again || mixer->steps[++pass->step])
         return turn.progress;
     pass->step = 0;
-    if (++pass->block < engine->model->block_count)
-        return PASS_GOING;
+    return ++pass->block < portion_end_block(engine->portion) ? PASS_GOING : PASS_FINISHED;
+}
 
+static enum progress take_step_in_front(struct pass *pass, struct err *err)
+{
+    enum progress progress = take_step(pass->front, err);
+    if (progress != PASS_FINISHED)
+        return progress;
+    struct engine *engine = pass->engine;
+    if (pass->x)
+        engine->backend->upload(engine->backend, pass->x, pass->front->x,
+                                sizeof(float) * pass->rows * engine->model->width);
+    pass->in_front = false;
+    return PASS_GOING;
+}
+
+int pass_check(const struct pass *pass, struct err *err)
+{
+    struct backend *backend = pass->engine->backend;
+    const char *fault = backend->fault ? backend->fault(backend) : NULL;
+    return fault ? err_set(err, ERR_INTERRUPTED, "the GPU failed: %s", fault) : 0;
+}
+
+enum progress pass_advance(struct pass *pass, struct err *err)
+{
+    if (pass_check(pass, err) < 0)
+        return PASS_FAILED;
+    enum progress progress = pass->in_front ? take_step_in_front(pass, err) : take_step(pass, err);
+    if (progress != PASS_FINISHED)
+        return progress;
     for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++) {
         memcpy(feed->sequence->tokens + feed->sequence->length, feed->tokens, feed->count * sizeof *feed->tokens);
         feed->sequence->length += feed->count;
@@ -87,8 +130,14 @@ enum progress pass_advance(struct pass *pass, struct err *err)
     return PASS_FINISHED;
 }
 
+static const struct pass *with_head(const struct pass *pass)
+{
+    return portion_has_head(pass->engine->portion) ? pass : pass->front;
+}
+
 void pass_predict(const struct pass *pass, const int32_t *rows, int count)
 {
+    pass = with_head(pass);
     struct engine *engine = pass->engine;
     const struct model *model = engine->model;
     assert(count <= HEAD_MAX_ROWS && pass->block == model->block_count);
@@ -105,8 +154,23 @@ void pass_predict(const struct pass *pass, const int32_t *rows, int count)
 
 const float *pass_logits(const struct pass *pass, int index)
 {
-    struct engine *engine = pass->engine;
+    struct engine *engine = with_head(pass)->engine;
     size_t size = engine->model->vocabulary * sizeof(float);
     engine->backend->download(engine->backend, engine->logits, devmem_at(engine->scratch.at, index * size), size);
     return engine->logits;
+}
+
+bool pass_draw(const struct pass *pass, const struct draw *draws, int count, int32_t *tokens)
+{
+    struct engine *engine = with_head(pass)->engine;
+    struct backend *backend = engine->backend;
+    bool able = backend->sample;
+    for (int i = 0; i < count; i++)
+        able &= draws[i].tweak_count <= SAMPLE_MAX_TWEAKS;
+    if (!able)
+        return false;
+    backend->sample(backend,
+                    &(struct sample_op){ engine->scratch.at, count, engine->model->vocabulary, draws, engine->spare });
+    backend->download(backend, tokens, engine->spare, count * sizeof *tokens);
+    return true;
 }

@@ -1,5 +1,7 @@
 #include "engine/rounds.h"
 
+#include "engine/promotion.h"
+
 /* A prompt is streamed through an eighth of the slots, twice over, or through MOST_STREAMED. */
 enum { STREAMED_PART = 8, MOST_STREAMED = 4, PATIENCE_MS = 1 };
 
@@ -14,14 +16,13 @@ static struct slot *slot_of(const struct expert_table *table, int expert)
     return table->slot_of[expert] < 0 ? NULL : &table->slots[table->slot_of[expert]];
 }
 
-int rounds_begin(struct rounds *rounds, struct expert_table *table, struct loader *loader, const struct choice *choices,
-                 int rows, bool streaming)
+int rounds_begin(struct rounds *rounds, struct expert_table *table, const struct choice *choices, int rows,
+                 bool streaming)
 {
     int counts[MAX_EXPERTS] = { 0 }, misses = 0;
     for (int i = 0; i < rows * table->mixture->routing.active; i++)
         counts[choices[i].expert]++;
     rounds->table = table;
-    rounds->loader = loader;
     rounds->streaming = streaming;
     rounds->left_count = 0;
     for (int expert = 0; expert < table->mixture->count; expert++) {
@@ -77,19 +78,23 @@ static void start_reads(struct rounds *rounds)
         if (!slot)
             break;
         bool evicts = slot->expert >= 0;
-        expert_table_assign(table, slot, rounds->left[i].expert, &rounds->errand.transfers);
+        expert_table_assign(table, slot, rounds->left[i].expert, rounds->streaming ? KEEP_IF_ROOM : KEEP_SURELY,
+                            &rounds->errand.transfers);
         slot->pins = 1;
         slot->used = evicts ? 0 : 1; /* what is streamed is the next to go, and what has not been used the next after */
         rounds->coming[rounds->coming_count++] = slot;
     }
+    if (rounds->coming_count && table->backend->finish) /* a round that is still queued may read those slots */
+        table->backend->finish(table->backend);
     if (rounds->coming_count)
-        loader_submit(rounds->loader, &rounds->errand);
+        loader_submit(table->loader, &rounds->errand);
 }
 
 int rounds_next(struct rounds *rounds, struct err *err)
 {
     release_present(rounds);
-    if (rounds->coming_count && loader_wait(rounds->loader, &rounds->errand, PATIENCE_MS)) {
+    promotion_poll(rounds->table, 0);
+    if (rounds->coming_count && loader_wait(rounds->table->loader, &rounds->errand, PATIENCE_MS)) {
         settle_coming(rounds);
         if (rounds->errand.fault.code) {
             *err = rounds->errand.fault;
@@ -99,6 +104,8 @@ int rounds_next(struct rounds *rounds, struct err *err)
     take_present(rounds);
     if (!rounds->coming_count)
         start_reads(rounds);
+    if (rounds->left_count && !rounds->present_count && !rounds->coming_count)
+        promotion_poll(rounds->table, PATIENCE_MS);
     return 0;
 }
 
@@ -106,7 +113,7 @@ void rounds_end(struct rounds *rounds)
 {
     release_present(rounds);
     if (rounds->coming_count)
-        loader_cancel(rounds->loader, &rounds->errand);
+        loader_cancel(rounds->table->loader, &rounds->errand);
     settle_coming(rounds);
     rounds->left_count = 0;
 }

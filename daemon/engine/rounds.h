@@ -3,12 +3,10 @@
 #pragma once
 
 #include "engine/expert_table.h"
-#include "engine/loader.h"
 
 /* Zero it to start. */
 struct rounds {
     struct expert_table *table;
-    struct loader *loader;
     bool streaming; /* a prompt, which uses most experts once, and so must not push out those that replies use */
 
     struct demand {
@@ -21,8 +19,8 @@ struct rounds {
 };
 
 /* Returns how many of the choices are of experts that are not there. */
-int rounds_begin(struct rounds *rounds, struct expert_table *table, struct loader *loader, const struct choice *choices,
-                 int rows, bool streaming);
+int rounds_begin(struct rounds *rounds, struct expert_table *table, const struct choice *choices, int rows,
+                 bool streaming);
 
 /* Ends the last round, starts what reads it can, and makes `present` the experts to run now. Those are none if a
  * moment's wait has brought none, and the last if it leaves `left_count` at 0. */

@@ -13,11 +13,18 @@ void state_pool_free(struct state_pool *pool)
     free(pool);
 }
 
+void state_pool_divide(struct state_pool *pool, struct portion front, struct account *host)
+{
+    memset(pool->slabs, 0, pool->model->block_count * sizeof *pool->slabs);
+    pool->host = host;
+    pool->host_blocks = portion_end_block(front);
+}
+
 uint64_t state_pool_bytes(const struct state_pool *pool)
 {
     uint64_t bytes = 0;
     for (int i = 0; i < pool->model->block_count; i++)
-        bytes += pool->slabs[i].bytes;
+        bytes += pool->slabs[i].account == pool->account ? pool->slabs[i].bytes : 0;
     return bytes;
 }
 
@@ -31,13 +38,24 @@ static int pieces_per_slab(size_t piece_bytes)
     return (int)MAX(STATE_SLAB_BYTES / piece_bytes, 1);
 }
 
-struct slabs *state_pool_slabs(struct state_pool *pool, size_t piece_bytes)
+static struct account *account_of(const struct memory *memory)
 {
-    struct slabs *slabs = pool->slabs;
-    while (slabs->piece_bytes && slabs->piece_bytes != piece_bytes)
+    const struct state_pool *pool = memory->sequence->pool;
+    return memory->block - pool->model->blocks < pool->host_blocks ? pool->host : pool->account;
+}
+
+struct backend *memory_backend(const struct memory *memory)
+{
+    return account_of(memory)->ledger->backend;
+}
+
+struct slabs *memory_slabs(const struct memory *memory, size_t piece_bytes)
+{
+    struct slabs *slabs = memory->sequence->pool->slabs;
+    while (slabs->piece_bytes && (slabs->piece_bytes != piece_bytes || slabs->account != account_of(memory)))
         slabs++;
     if (!slabs->piece_bytes)
-        slabs_init(slabs, pool->account, "the context", piece_bytes, pieces_per_slab(piece_bytes));
+        slabs_init(slabs, account_of(memory), "the context", piece_bytes, pieces_per_slab(piece_bytes));
     return slabs;
 }
 
@@ -57,10 +75,10 @@ static struct footprint footprint_of(const struct backend *backend, const struct
     return kind ? kind->footprint(backend, block) : (struct footprint){ 0 };
 }
 
-struct footprint sequence_footprint(const struct model *model, const struct backend *backend)
+struct footprint sequence_footprint(struct portion portion, const struct backend *backend)
 {
     struct footprint total = { 0 };
-    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
+    EACH_BLOCK (block, portion) {
         struct footprint own = footprint_of(backend, block);
         total.per_token += own.per_token;
         total.per_sequence += own.per_sequence;
@@ -68,12 +86,12 @@ struct footprint sequence_footprint(const struct model *model, const struct back
     return total;
 }
 
-uint64_t sequence_least_bytes(const struct model *model, const struct backend *backend, size_t tokens)
+uint64_t sequence_least_bytes(struct portion portion, const struct backend *backend, size_t tokens)
 {
     AUTO_FREE struct {
         uint64_t piece, count;
-    } *sizes = xcalloc(model->block_count + 1, sizeof *sizes);
-    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
+    } *sizes = xcalloc(portion.model->block_count + 1, sizeof *sizes);
+    EACH_BLOCK (block, portion) {
         struct footprint own = footprint_of(backend, block);
         int i = 0;
         while (sizes[i].piece && sizes[i].piece != own.piece)

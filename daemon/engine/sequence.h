@@ -2,8 +2,8 @@
  * description but not its weights. Those of one pool belong to one thread at a time. */
 #pragma once
 
+#include "engine/portion.h"
 #include "engine/slab.h"
-#include "family/model.h"
 
 /* Where a model's sequences get their memory, about this much at a time. */
 struct state_pool;
@@ -13,6 +13,10 @@ enum { STATE_SLAB_BYTES = 2 << 20 };
 struct state_pool *state_pool_new(const struct model *model, struct account *account);
 void state_pool_free(struct state_pool *pool); /* after its sequences; accepts NULL */
 
+/* Has the blocks of this portion, which is a start of the model, kept on the host. For a pool with no sequences. */
+void state_pool_divide(struct state_pool *pool, struct portion front, struct account *host);
+
+/* On its own account. */
 uint64_t state_pool_bytes(const struct state_pool *pool);
 
 /* Whether that is more than one `part` of the budget. */
@@ -24,10 +28,10 @@ struct footprint {
     uint64_t piece; /* of one block: the size of its pages or its state */
 };
 
-struct footprint sequence_footprint(const struct model *model, const struct backend *backend);
+struct footprint sequence_footprint(struct portion portion, const struct backend *backend);
 
 /* The slabs that a sequence of this many tokens cannot do without. */
-uint64_t sequence_least_bytes(const struct model *model, const struct backend *backend, size_t tokens);
+uint64_t sequence_least_bytes(struct portion portion, const struct backend *backend, size_t tokens);
 
 /* Blocks that forget, or fold all positions into one state, cannot be forked just anywhere. Marks are the lengths at
  * which a fork is likely to be wanted, and is kept possible. */

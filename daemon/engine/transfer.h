@@ -1,4 +1,5 @@
-/* transfer.h: brings weights from their files to their places on a device, packing them on the way. */
+/* transfer.h: brings weights from their files to their places on a device, packing them on the way; or
+ * takes packed ones between RAM and a GPU. */
 #pragma once
 
 #include "family/model.h"
@@ -20,7 +21,12 @@ struct transfers {
     size_t count, capacity;
 };
 
-void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to);
+/* `kept` is NULL, or RAM that gets the same bytes. */
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *kept);
+
+enum direction { TO_DEVICE, TO_HOST };
+void transfers_add_copy(struct transfers *transfers, enum direction direction, struct devmem *device, void *host,
+                        size_t size);
 
 /* What running them all will add to a watch's `done`. */
 uint64_t transfers_bytes(const struct transfers *transfers);

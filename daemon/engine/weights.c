@@ -1,5 +1,18 @@
 #include "engine/weights.h"
 
+#include "engine/promotion.h"
+
+static bool portion_uses(struct portion portion, weight_id id)
+{
+    const struct model *model = portion.model;
+    bool of_head = id == model->norm.gain || id == model->head.matrix || id == model->head.bias;
+    if (of_head || id == model->embedding)
+        return (of_head && portion_has_head(portion)) || (id == model->embedding && portion_has(portion, 0));
+    int first = portion_first_block(portion), end = portion_end_block(portion);
+    return first < end && (first == 0 || id >= model->blocks[first - 1].weights_end) &&
+           (end == model->block_count || id < model->blocks[end - 1].weights_end);
+}
+
 static size_t place_bytes(const struct weight *weight)
 {
     return roundup(weight_bytes(weight, weight->source.rows), 64);
@@ -10,20 +23,20 @@ static size_t addresses_bytes(const struct block *block)
     return block->mixer == MIXER_MIXTURE ? roundup(block->mixture.count * sizeof(struct devmem *), 64) : 0;
 }
 
-uint64_t weights_trunk_bytes(const struct model *model)
+uint64_t weights_trunk_bytes(struct portion portion)
 {
     uint64_t bytes = 0;
-    for (weight_id id = 1; id < model->weight_count; id++)
-        bytes += place_bytes(&model->weights[id]);
-    for (int i = 0; i < model->block_count; i++)
-        bytes += addresses_bytes(&model->blocks[i]);
+    for (weight_id id = 1; id < portion.model->weight_count; id++)
+        bytes += portion_uses(portion, id) ? place_bytes(&portion.model->weights[id]) : 0;
+    EACH_BLOCK (block, portion)
+        bytes += addresses_bytes(block);
     return bytes;
 }
 
-struct appetite weights_expert_bytes(const struct model *model)
+struct appetite weights_expert_bytes(struct portion portion)
 {
     struct appetite bytes = { 0 };
-    for (const struct block *block = model->blocks; block < model->blocks + model->block_count; block++) {
+    EACH_BLOCK (block, portion) {
         if (block->mixer == MIXER_MIXTURE) {
             bytes.least += expert_least_slots(&block->mixture) * expert_bytes(&block->mixture);
             bytes.most += block->mixture.count * expert_bytes(&block->mixture);
@@ -32,17 +45,85 @@ struct appetite weights_expert_bytes(const struct model *model)
     return bytes;
 }
 
+/* A shelf has the trunk by weight_id, and then each block's experts. */
+static size_t first_place_of(const struct model *model, const struct block *block)
+{
+    size_t place = model->weight_count;
+    for (const struct block *earlier = model->blocks; earlier < block; earlier++)
+        place += earlier->mixer == MIXER_MIXTURE ? earlier->mixture.count : 0;
+    return place;
+}
+
+size_t weights_shelf_places(const struct model *model)
+{
+    return first_place_of(model, model->blocks + model->block_count);
+}
+
+static struct expert_table *tables_end(const struct weights *weights)
+{
+    return weights->tables + weights->portion.model->block_count;
+}
+
+/* Runs it to its end, and frees its list. */
+static bool run_errand(struct weights *weights, struct errand *errand)
+{
+    if (errand->watch)
+        errand->watch->total += transfers_bytes(&errand->transfers);
+    if (!errand->fault.code) {
+        loader_submit(weights->loader, errand);
+        loader_wait(weights->loader, errand, -1);
+    }
+    free(errand->transfers.each);
+    return !errand->fault.code;
+}
+
+static void stow_experts(struct weights *weights, struct expert_table *table, int slots, struct load_watch *watch)
+{
+    promotion_poll(table, -1);
+    if (!weights->shelf || table->slot_count <= slots)
+        return;
+    struct errand errand = { .watch = watch };
+    table->backend->finish(table->backend);
+    expert_table_stow(table, slots, &errand.transfers);
+    expert_table_end_stowing(table, run_errand(weights, &errand));
+}
+
+static void release_all(struct stashed **stashed, int count, bool filled)
+{
+    for (int i = 0; i < count; i++)
+        stashed_release(stashed[i], filled);
+    free(stashed);
+}
+
+void weights_stow(struct weights *weights, struct load_watch *watch)
+{
+    const struct model *model = weights->portion.model;
+    struct stashed **trunk = xcalloc(model->weight_count, sizeof *trunk);
+    struct errand errand = { .watch = watch };
+    for (weight_id id = 1; id < model->weight_count; id++) {
+        size_t size = place_bytes(&model->weights[id]);
+        if (!weights->places[id] || (trunk[id] = shelf_find(weights->shelf, id)))
+            continue;
+        if ((trunk[id] = shelf_reserve(weights->shelf, id, size, true)))
+            transfers_add_copy(&errand.transfers, TO_HOST, weights->places[id], stashed_bytes(trunk[id]), size);
+    }
+    release_all(trunk, model->weight_count, run_errand(weights, &errand));
+    for (struct expert_table *table = weights->tables; table < tables_end(weights); table++)
+        stow_experts(weights, table, 0, watch);
+}
+
 int weights_resize(struct weights *weights, uint64_t expert_room, struct err *err)
 {
-    struct appetite all = weights_expert_bytes(weights->model);
+    struct appetite all = weights_expert_bytes(weights->portion);
     uint64_t room = MIN(MAX(expert_room, all.least), all.most) - all.least, wanted = all.most - all.least, held = 0;
     int status = 0;
-    for (struct expert_table *table = weights->tables; table < weights->tables + weights->model->block_count; table++) {
+    for (struct expert_table *table = weights->tables; table < tables_end(weights); table++) {
         if (!table->mixture)
             continue;
         /* What one block's rounding leaves over goes to those after it. */
         int least = expert_least_slots(table->mixture), others = table->mixture->count - least;
         int slots = wanted ? (int)(MIN(room, wanted) * others / wanted) : 0;
+        stow_experts(weights, table, least + slots, NULL);
         if (status == 0)
             status = expert_table_resize(table, weights->account, least + slots, err);
         room -= MIN(room, MAX(table->slot_count - least, 0) * table->expert_bytes);
@@ -53,56 +134,69 @@ int weights_resize(struct weights *weights, uint64_t expert_room, struct err *er
     return status;
 }
 
-/* Finds a place for everything, and lists what must be brought there. */
-static int place(struct weights *weights, uint64_t expert_room, struct transfers *transfers, struct err *err)
+/* Finds a place for each of the trunk's weights and tables, and lists what must be brought there. Holds in `stashed`,
+ * by weight_id, those that come from the shelf. */
+static int place_trunk(struct weights *weights, struct stashed **stashed, struct transfers *transfers, struct err *err)
 {
-    const struct model *model = weights->model;
-    if (account_allocate(weights->account, weights_trunk_bytes(model), "the weights", &weights->trunk, err) < 0)
+    const struct model *model = weights->portion.model;
+    if (account_allocate(weights->account, weights_trunk_bytes(weights->portion), "the weights", &weights->trunk, err) <
+        0)
         return -1;
     struct devmem *next = weights->trunk.at;
     for (weight_id id = 1; id < model->weight_count; id++) {
-        transfers_add(transfers, model->weights[id], weights->places[id] = next);
-        next = devmem_at(next, place_bytes(&model->weights[id]));
+        if (!portion_uses(weights->portion, id))
+            continue;
+        size_t size = place_bytes(&model->weights[id]);
+        if ((stashed[id] = shelf_find(weights->shelf, id)))
+            transfers_add_copy(transfers, TO_DEVICE, next, stashed_bytes(stashed[id]), size);
+        else
+            transfers_add(transfers, model->weights[id], next, NULL);
+        weights->places[id] = next;
+        next = devmem_at(next, size);
     }
-    for (int i = 0; i < model->block_count; i++) {
-        if (model->blocks[i].mixer == MIXER_MIXTURE)
-            expert_table_init(&weights->tables[i], &model->blocks[i].mixture, next);
-        next = devmem_at(next, addresses_bytes(&model->blocks[i]));
-    }
-    if (weights_resize(weights, expert_room, err) < 0)
-        return -1;
-
-    bool whole = weights->expert_room == weights_expert_bytes(model).most;
-    for (struct expert_table *table = weights->tables; whole && table < weights->tables + model->block_count; table++) {
-        for (int i = 0; i < table->slot_count; i++) {
-            expert_table_assign(table, &table->slots[i], i, transfers);
-            expert_table_settle(table, &table->slots[i], true); /* or else all of the load fails */
-        }
+    EACH_BLOCK (block, weights->portion) {
+        if (block->mixer != MIXER_MIXTURE)
+            continue;
+        struct expert_table *table = &weights->tables[block - model->blocks];
+        *table = (struct expert_table){ &block->mixture, weights->account->ledger->backend, weights->loader,
+                                        weights->shelf,  first_place_of(model, block),      next };
+        expert_table_init(table);
+        next = devmem_at(next, addresses_bytes(block));
     }
     return 0;
 }
 
-int weights_load(const struct model *model, struct account *account, uint64_t expert_room, struct load_watch *watch,
-                 struct weights **ret, struct err *err)
+static int fill(struct weights *weights, uint64_t expert_room, struct load_watch *watch, struct err *err)
+{
+    int count = weights->portion.model->weight_count;
+    struct stashed **trunk = xcalloc(count, sizeof *trunk);
+    struct errand errand = { .watch = watch };
+    bool whole = place_trunk(weights, trunk, &errand.transfers, &errand.fault) == 0 &&
+                 weights_resize(weights, expert_room, &errand.fault) == 0 &&
+                 weights->expert_room == weights_expert_bytes(weights->portion).most;
+    for (struct expert_table *table = weights->tables; whole && table < tables_end(weights); table++)
+        for (int i = 0; i < table->slot_count; i++)
+            expert_table_assign(table, &table->slots[i], i, KEEP_NOT, &errand.transfers);
+
+    bool arrived = run_errand(weights, &errand);
+    release_all(trunk, count, true);
+    for (struct expert_table *table = weights->tables; whole && table < tables_end(weights); table++)
+        for (int i = 0; i < table->slot_count; i++)
+            expert_table_settle(table, &table->slots[i], arrived);
+    if (!arrived)
+        *err = errand.fault;
+    return arrived ? 0 : -1;
+}
+
+int weights_load(struct portion portion, struct account *account, struct shelf *shelf, uint64_t expert_room,
+                 struct load_watch *watch, struct weights **ret, struct err *err)
 {
     AUTO(weights) *weights = xcalloc(1, sizeof *weights);
-    weights->model = model;
-    weights->account = account;
-    weights->places = xcalloc(model->weight_count, sizeof *weights->places);
-    weights->tables = xcalloc(model->block_count, sizeof *weights->tables);
-
-    struct errand errand = { .watch = watch };
-    if (loader_new(account->ledger->backend, &weights->loader, &errand.fault) == 0 &&
-        place(weights, expert_room, &errand.transfers, &errand.fault) == 0) {
-        watch->total = transfers_bytes(&errand.transfers);
-        loader_submit(weights->loader, &errand);
-        loader_wait(weights->loader, &errand, -1);
-    }
-    free(errand.transfers.each);
-    if (errand.fault.code) {
-        *err = errand.fault;
+    *weights = (struct weights){ portion, account, shelf };
+    weights->places = xcalloc(portion.model->weight_count, sizeof *weights->places);
+    weights->tables = xcalloc(portion.model->block_count, sizeof *weights->tables);
+    if (loader_new(account->ledger->backend, &weights->loader, err) < 0 || fill(weights, expert_room, watch, err) < 0)
         return -1;
-    }
     *ret = TAKE(weights);
     return 0;
 }
@@ -111,9 +205,11 @@ void weights_free(struct weights *weights)
 {
     if (!weights)
         return;
+    for (struct expert_table *table = weights->tables; table < tables_end(weights); table++) {
+        promotion_poll(table, -1);
+        expert_table_done(table, weights->account);
+    }
     loader_free(weights->loader);
-    for (int i = 0; i < weights->model->block_count; i++)
-        expert_table_done(&weights->tables[i], weights->account);
     account_release(weights->account, &weights->trunk);
     free(weights->tables);
     free(weights->places);
@@ -122,7 +218,7 @@ void weights_free(struct weights *weights)
 
 struct matrix weights_matrix(const struct weights *weights, struct linear linear)
 {
-    struct matrix matrix = source_shape(&weights->model->weights[linear.matrix].source);
+    struct matrix matrix = source_shape(&weights->portion.model->weights[linear.matrix].source);
     matrix.panels = weights->places[linear.matrix];
     matrix.bias = weights->places[linear.bias];
     return matrix;

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "engine/expert_table.h"
-#include "engine/loader.h"
+#include "engine/portion.h"
 
 struct weights {
-    const struct model *model;
+    struct portion portion;
     struct account *account;
+    struct shelf *shelf; /* NULL on the host */
     struct loader *loader;
     struct allocation trunk;
-    struct devmem **places;       /* by weight_id */
+    struct devmem **places;       /* by weight_id; NULL for another portion's */
     struct expert_table *tables;  /* by block */
     _Atomic uint64_t expert_room; /* the bytes of their slots */
 };
@@ -19,17 +20,25 @@ struct appetite {
     uint64_t least, most;
 };
 
-uint64_t weights_trunk_bytes(const struct model *model);
-struct appetite weights_expert_bytes(const struct model *model);
+uint64_t weights_trunk_bytes(struct portion portion);
+struct appetite weights_expert_bytes(struct portion portion);
 
-/* Reads and packs the trunk, and the experts too if `expert_room` holds them all. The model and account are borrowed.
- */
-MUST_USE int weights_load(const struct model *model, struct account *account, uint64_t expert_room,
+/* The places that a shelf needs for this model. */
+size_t weights_shelf_places(const struct model *model);
+
+/* Brings the trunk, and the experts too if `expert_room` holds them all: from the shelf, which may be NULL, or else
+ * from their files. The model, the account and the shelf are borrowed. */
+MUST_USE int weights_load(struct portion portion, struct account *account, struct shelf *shelf, uint64_t expert_room,
                           struct load_watch *watch, struct weights **ret, struct err *err);
+
+/* Copies to the shelf all that it has room for, the trunk first. Blocks. */
+void weights_stow(struct weights *weights, struct load_watch *watch);
+
 void weights_free(struct weights *weights); /* accepts NULL */
 DEFINE_AUTO(weights, weights_free);
 
-/* Shares out so many bytes of slots, in the same proportion to each block, as expert_table_resize() can. */
+/* Shares out so many bytes of slots, in the same proportion to each block, as expert_table_resize() can. The experts
+ * that go are stowed. */
 MUST_USE int weights_resize(struct weights *weights, uint64_t expert_room, struct err *err);
 
 /* The description's parts, as the kernels take them. */

@@ -143,5 +143,6 @@ void builder_add_block(struct builder *builder, struct block block)
 {
     struct model *model = builder->model;
     GROW(model->blocks, builder->block_capacity, (size_t)model->block_count + 1);
+    block.weights_end = model->weight_count;
     model->blocks[model->block_count++] = block;
 }

@@ -89,6 +89,7 @@ enum mixer { MIXER_ATTENTION, MIXER_DENSE, MIXER_MIXTURE, MIXER_MAMBA, MIXER_COU
 struct block {
     struct rms_norm norm;
     float scale;
+    weight_id weights_end; /* its own are those below this that no earlier block has, nor the embedding or the head */
     enum mixer mixer;
     union {
         struct attention attention;

@@ -77,12 +77,29 @@ struct predictions {
     int count;
 };
 
+/* Logits leave the device only if one of the jobs needs them. */
 static void flush(const struct pass *pass, struct predictions *waiting)
 {
-    if (waiting->count > 0)
-        pass_predict(pass, waiting->rows, waiting->count);
-    for (int i = 0; i < waiting->count; i++)
-        job_predict(waiting->jobs[i], waiting->positions[i], pass_logits(pass, i));
+    struct draw draws[HEAD_MAX_ROWS];
+    int32_t tokens[HEAD_MAX_ROWS];
+    if (waiting->count == 0)
+        return;
+    pass_predict(pass, waiting->rows, waiting->count);
+    bool drawn = true;
+    for (int i = 0; i < waiting->count && drawn; i++)
+        drawn = job_plan_draw(waiting->jobs[i], &draws[i]);
+    drawn = drawn && pass_draw(pass, draws, waiting->count, tokens);
+
+    for (int i = 0; i < waiting->count; i++) {
+        const float *logits = drawn ? NULL : pass_logits(pass, i);
+        struct err err;
+        if (pass_check(pass, &err) < 0)
+            job_fail(waiting->jobs[i], &err);
+        else if (drawn)
+            job_take_drawn(waiting->jobs[i], tokens[i]);
+        else
+            job_predict(waiting->jobs[i], waiting->positions[i], logits);
+    }
     waiting->count = 0;
 }
 
@@ -120,10 +137,8 @@ bool batch_run(struct batch *batch, uint64_t deadline)
         job->batch = NULL;
         if (progress == PASS_FINISHED)
             job_fed(job);
-        if (progress == PASS_FAILED) {
-            job->fault = err;
-            job->finished = true;
-        }
+        if (progress == PASS_FAILED)
+            job_fail(job, &err);
     }
     batch->count = batch->rows = 0;
     return true;

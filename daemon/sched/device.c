@@ -5,12 +5,15 @@
 #include "base/mem.h"
 #include "base/str.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/cuda/cuda.h"
 #include "kernels/selfcheck.h"
+
+#include <stdio.h>
 
 static bool computes_properly(const char *tier)
 {
     struct backend *tested = cpu_open(tier, 1), *reference = cpu_open("reference", 1);
-    bool agrees = tested && reference && selfcheck_agrees(tested, reference);
+    bool agrees = tested && reference && selfcheck_run(tested, reference) == SELFCHECK_AGREES;
     if (tested)
         tested->close(tested);
     if (reference)
@@ -35,17 +38,30 @@ static const char *choose_tier(const char *wanted, struct err *err)
     return NULL;
 }
 
-int device_open(const struct device_options *options, struct ledger *ret, struct err *err)
+static int find_gpu(const struct device_options *options, struct devices *devices, struct err *err)
 {
-    if (strcmp(options->device, "cuda") == 0)
-        return err_set(err, ERR_UNSUPPORTED, "this moed has no CUDA backend; use --device cpu");
+    struct cuda_excuse excuse = { .text = "the GPU has failed twice; `moe shutdown` lets it try again" };
+    if (strcmp(options->device, "cpu") == 0 ||
+        (options->gpu_faults < MOST_GPU_FAULTS && (devices->vram.backend = cuda_open(&excuse))))
+        return 0;
+    if (strcmp(options->device, "cuda") == 0 && options->gpu_faults == 0)
+        return err_set(err, ERR_UNSUPPORTED, "--device cuda cannot be used: %s", excuse.text);
+    if (excuse.no_card && options->gpu_faults == 0)
+        return 0;
+    snprintf(devices->excuse, sizeof devices->excuse, "%s", excuse.text);
+    log_warning("using the CPU, because %s", excuse.text);
+    return 0;
+}
+
+int device_open(const struct device_options *options, struct devices *ret, struct err *err)
+{
     const char *tier = choose_tier(options->cpu_kernels, err);
     if (!tier)
         return -1;
     int threads = options->threads ? options->threads : cpu_core_count();
-    ret->backend = cpu_open(tier, threads);
-    if (!ret->backend)
+    ret->ram.backend = cpu_open(tier, threads);
+    if (!ret->ram.backend)
         return err_set(err, ERR_OUT_OF_MEMORY, "cannot start %d threads; lower --threads", threads);
-    ret->budget = options->ram_budget ? options->ram_budget : headroom_bytes("") / 10 * 9;
-    return 0;
+    ret->ram.budget = options->ram_budget ? options->ram_budget : headroom_bytes("") / 10 * 9;
+    return find_gpu(options, ret, err);
 }

@@ -75,8 +75,9 @@ bool executor_step(struct executor *executor)
     if (!resized && TAILQ_EMPTY(&rota->waiting) && TAILQ_EMPTY(&rota->started))
         return false;
 
-    if (resized) {
-        runner_resize(resized);
+    if (resized && runner_resize(resized)) {
+        executor_resize(executor, resized, resized->resize);
+    } else if (resized) {
         resized->resizing = false;
         uv_async_send(executor->wake);
     }

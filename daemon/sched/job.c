@@ -98,16 +98,11 @@ static bool add_token(struct job *job, int32_t token)
     return reply_add(job->reply, piece);
 }
 
-static void draw(struct job *job, const float *logits)
+static void take_token(struct job *job, int32_t token)
 {
     struct request *request = job->request;
-    const struct profile *profile = job->runner->profile;
-    int32_t token = sampler_draw(job->sampler, logits);
     tokens_add(&request->outcome.reply, token);
     tokens_add(&job->tokens, token);
-    if (request->logprobs)
-        record_logprobs(&request->outcome, logits, profile->model->vocabulary, token);
-
     int drawn = (int)request->outcome.reply.count;
     if (add_token(job, token))
         finish(job, FINISH_STOP);
@@ -116,6 +111,15 @@ static void draw(struct job *job, const float *logits)
         finish(job, FINISH_LENGTH);
 }
 
+void job_fail(struct job *job, const struct err *err)
+{
+    job->fault = *err;
+    job->finished = true;
+}
+
+static const struct err NOT_FINITE = { ERR_BAD_CHECKPOINT,
+                                       "the model computed NaN or infinity; its weights may be damaged" };
+
 void job_predict(struct job *job, int position, const float *logits)
 {
     struct outcome *outcome = &job->request->outcome;
@@ -123,13 +127,33 @@ void job_predict(struct job *job, int position, const float *logits)
     if (job->finished)
         return;
     if (!logits_are_finite(logits, vocabulary)) {
-        err_write(&job->fault, ERR_BAD_CHECKPOINT, "the model computed NaN or infinity; its weights may be damaged");
-        job->finished = true;
+        job_fail(job, &NOT_FINITE);
     } else if (job->request->kind == REQUEST_SCORE) {
         record_logprobs(outcome, logits, vocabulary, outcome->prompt.ids[position + 1]);
     } else {
-        draw(job, logits);
+        int32_t token = sampler_draw(job->sampler, logits);
+        if (job->request->logprobs)
+            record_logprobs(outcome, logits, vocabulary, token);
+        take_token(job, token);
     }
+}
+
+bool job_plan_draw(struct job *job, struct draw *ret)
+{
+    if (job->finished || job->request->kind != REQUEST_GENERATE || job->request->logprobs)
+        return false;
+    *ret = sampler_plan(job->sampler);
+    return true;
+}
+
+void job_take_drawn(struct job *job, int32_t token)
+{
+    if (token < 0) {
+        job_fail(job, &NOT_FINITE);
+        return;
+    }
+    sampler_accept(job->sampler, token);
+    take_token(job, token);
 }
 
 void job_fed(struct job *job)

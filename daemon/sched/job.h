@@ -50,6 +50,14 @@ bool job_wants(const struct job *job, int position);
 /* Takes logits that it wanted, in order. */
 void job_predict(struct job *job, int position, const float *logits);
 
+/* If a token is all that it wants of the next ones, describes the draw. Its result, as `sample` gives it, then goes to
+ * the second in place of the logits. */
+bool job_plan_draw(struct job *job, struct draw *ret);
+void job_take_drawn(struct job *job, int32_t token);
+
+/* It ends with that error. */
+void job_fail(struct job *job, const struct err *err);
+
 /* After a pass that it was in. */
 void job_fed(struct job *job);
 

@@ -30,6 +30,7 @@ struct outcome {
     int top_count;
     enum finish finish;
     enum quantize quantize; /* of the weights that ran */
+    char *notice;           /* NULL, or what the user should know of where they ran */
     int cached_tokens;
     double load_ms, queue_ms, prefill_ms, decode_ms;
 };
@@ -76,4 +77,5 @@ static inline void outcome_done(struct outcome *outcome)
     buf_done(&outcome->text);
     free(outcome->logprobs);
     free(outcome->top);
+    free(outcome->notice);
 }

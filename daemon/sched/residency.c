@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "sched/room.h"
+#include "sched/tiers.h"
 
 enum { PROGRESS_INTERVAL_MS = 100 };
 
@@ -29,7 +30,14 @@ static void free_contents(struct resident *resident)
         continue;
     state_pool_free(runner->states);
     runner_unload(runner, resident->loaded);
+    shelf_free(resident->shelf);
     profile_free(resident->opened);
+}
+
+static void evict_weights(struct resident *resident)
+{
+    engine_stow(resident->loaded, &resident->watch);
+    runner_unload(&resident->runner, TAKE(resident->loaded));
 }
 
 static void do_chore(uv_work_t *work)
@@ -42,10 +50,9 @@ static void do_chore(uv_work_t *work)
     else if (resident->chore == CHORE_UNPACK)
         status = unpack_profile(resident, &err);
     else if (resident->chore == CHORE_LOAD)
-        status = runner_load(&resident->runner, &resident->weights, resident->grant, &resident->watch,
-                             &resident->loaded, &err);
+        status = runner_load(&resident->runner, &resident->placement, &resident->watch, &resident->loaded, &err);
     else if (resident->chore == CHORE_EVICT)
-        runner_unload(&resident->runner, TAKE(resident->loaded));
+        evict_weights(resident);
     else
         free_contents(resident);
     resident->failure = status < 0 ? err : (struct err){ 0 };
@@ -67,8 +74,16 @@ static void adopt_profile(struct resident *resident)
     state_pool_free(resident->runner.states);
     resident->runner.profile = resident->profile = resident->opened;
     resident->bytes_per_token = model_totals(resident->profile->model).bytes_per_token;
-    resident->appetite = engine_bytes(resident->profile->model);
+    resident->appetite = engine_bytes(resident_portion(resident));
     resident->runner.states = state_pool_new(resident->profile->model, &resident->context);
+}
+
+static void log_loaded(const struct resident *resident)
+{
+    AUTO_FREE char *notice = resident->host_stages ? tiers_notice(resident) : NULL;
+    log_info("loaded %s (%s%s)%s%s", resident->located.name,
+             size_text(resident->weights.used + resident->context.used).text,
+             residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
 }
 
 static void end_chore(uv_work_t *work, int status)
@@ -80,6 +95,7 @@ static void end_chore(uv_work_t *work, int status)
         if (resident->loaded)
             log_info("unloaded %s", resident->located.name);
         account_refund(&resident->context, resident->tokenizer_bytes);
+        account_refund(&resident->host, resident->host.used);
         TAILQ_REMOVE(&resident->residency->residents, resident, link);
         resident->residency->freed++;
         located_done(&resident->located);
@@ -94,8 +110,7 @@ static void end_chore(uv_work_t *work, int status)
     resident->runner.engine = resident->loaded;
     if (resident->loaded) {
         room_supplant_rivals(resident);
-        log_info("loaded %s (%s)", resident->located.name,
-                 size_text(resident->weights.used + resident->context.used).text);
+        log_loaded(resident);
     } else if (resident->failure.code && resident->failure.code != ERR_CANCELLED) {
         give_up(resident, &resident->failure);
     }
@@ -168,7 +183,7 @@ struct resident *residency_join(struct residency *residency, struct located *loc
         resident = xcalloc(1, sizeof *resident);
         resident->residency = residency;
         resident->located = *located;
-        resident->weights.ledger = resident->context.ledger = &residency->ledger;
+        tiers_bind(resident);
         resident->quantize = MAX(quantize, QUANTIZE_NONE);
         resident->keep_alive = DEFAULT_KEEP_ALIVE;
     } else {
@@ -197,7 +212,7 @@ int64_t resident_time_left(const struct resident *resident)
 
 static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
 {
-    uint64_t budget = newcomer->residency->ledger.budget;
+    uint64_t budget = newcomer->residency->ledger->budget;
     AUTO_BUF struct buf advice = { 0 };
     if (fixed)
         buf_format(&advice, ", of which other models that are pinned or loading need %s", size_text(fixed).text);
@@ -206,11 +221,9 @@ static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
         buf_format(&advice, "try --quantize %s, or ", newcomer->quantize == QUANTIZE_Q8 ? "q4" : "q8 or q4");
     struct err err;
     err_write(&err, ERR_OUT_OF_MEMORY,
-              "it needs at least %s, which is %s too much: the budget is %s%sstart moed with a larger --ram-budget if "
-              "the machine has "
-              "the memory",
+              "it needs at least %s, which is %s too much: the budget is %s%s%s if the machine has the memory",
               size_text(needed).text, size_text(needed + fixed - MIN(budget, needed + fixed)).text,
-              size_text(budget).text, advice.at);
+              size_text(budget).text, advice.at, ledger_remedy(newcomer->residency->ledger));
     bool doomed = newcomer->retired || newcomer->runner.cache.count == 0;
     give_up(newcomer, &err);
     newcomer->retired = doomed;
@@ -230,17 +243,22 @@ static void publish(struct resident *resident)
 {
     struct err err;
     uint64_t bytes = tokenizer_bytes(resident->opened->tokenizer);
-    if (account_charge(&resident->context, bytes, "the tokenizer", &err) == 0) {
-        resident->tokenizer_bytes = bytes;
+    bool apart = residency_uses_gpu(resident->residency);
+    if (account_charge(apart ? &resident->host : &resident->context, bytes, "the tokenizer", &err) == 0) {
+        resident->tokenizer_bytes = apart ? 0 : bytes;
         adopt_profile(resident);
         uv_async_send(resident->residency->changed);
         return;
     }
-    const struct model *model = resident->opened->model;
-    uint64_t context = sequence_least_bytes(model, resident->residency->ledger.backend, 1);
-    uint64_t least = bytes + engine_bytes(model).least + context, pinned = room_pinned_beside(resident);
+    if (apart) {
+        give_up(resident, &err);
+        return;
+    }
+    struct portion whole = portion_from(resident->opened->model, 0);
+    uint64_t context = sequence_least_bytes(whole, resident->residency->ledger->backend, 1);
+    uint64_t least = bytes + engine_bytes(whole).least + context, pinned = room_pinned_beside(resident);
     if (!resident->wants_tokenizer && !checkpoint_needs_unpacking(resident->opened->checkpoint) &&
-        least + pinned > resident->residency->ledger.budget)
+        least + pinned > resident->residency->ledger->budget)
         refuse(resident, least, pinned);
     else if (!room_for_pages(resident) && !is_at_work(resident->residency))
         give_up(resident, &err);
@@ -263,7 +281,7 @@ static bool begin_load(struct resident *newcomer, uint64_t grant)
     struct err ignored;
     if (account_promise(&newcomer->weights, grant, &ignored) < 0)
         return false;
-    newcomer->grant = grant;
+    newcomer->placement = tiers_place(newcomer, grant);
     newcomer->watch.done = newcomer->watch.total = 0;
     newcomer->watch.cancelled = false;
     begin_chore(newcomer, CHORE_LOAD);
@@ -276,15 +294,22 @@ static void admit_past(const struct resident *first)
     struct resident *other;
     TAILQ_FOREACH (other, &first->residency->residents, link)
         if (other != first && other->urgent && other->chore == CHORE_NONE && !other->runner.engine &&
-            !checkpoint_needs_unpacking(other->profile->checkpoint) && room_is_free_for(other) &&
-            begin_load(other, other->appetite.most))
+            !checkpoint_needs_unpacking(other->profile->checkpoint) && other->host_stages == 0 &&
+            room_is_free_for(other) && begin_load(other, other->appetite.most))
             return;
 }
 
 /* Loads it, or makes room and waits for that, or refuses it and disturbs nothing. */
 static void admit(struct resident *newcomer)
 {
+    if (!tiers_divide(newcomer, room_pinned_beside(newcomer)))
+        return;
     struct plan plan = room_for_load(newcomer);
+    if (plan.step == PLAN_REFUSE && residency_uses_gpu(newcomer->residency)) { /* more is fixed than what is pinned */
+        if (!tiers_divide(newcomer, plan.fixed))
+            return;
+        plan = room_for_load(newcomer);
+    }
     if (plan.step == PLAN_REFUSE)
         refuse(newcomer, newcomer->tokenizer_bytes + newcomer->appetite.least, plan.fixed);
     else if (plan.step == PLAN_WAIT && newcomer->residency->detained && !room_is_changing(newcomer->residency))
@@ -318,7 +343,7 @@ static void unpack_next(struct residency *residency)
     if (!next)
         return;
     log_info("unpacking %s", next->located.name);
-    next->unpacking = (struct unpacking){ residency->ledger.backend->threads, UNPACK_WINDOW };
+    next->unpacking = (struct unpacking){ residency->ledger->backend->threads, UNPACK_WINDOW };
     begin_chore(next, CHORE_UNPACK);
 }
 
@@ -327,12 +352,16 @@ static void move_memory(struct residency *residency)
     if (room_is_changing(residency))
         return;
     struct resident *next = next_for(residency, CHORE_LOAD);
-    if (next) {
-        admit(next);
-    } else {
+    if (!next)
         stop_draining(residency);
+    struct err err;
+    int ready = next || room_finds_hunger(residency) ? tiers_prepare(residency, next, &err) : 0;
+    if (ready < 0 && next)
+        give_up(next, &err);
+    else if (ready > 0 && next)
+        admit(next);
+    else if (ready > 0)
         room_feed_hungry(residency);
-    }
 }
 
 /* Waiting for a request to end is worth telling of, and waiting for memory to be unmapped is not. */
@@ -350,14 +379,16 @@ static void note_blocked(struct residency *residency)
     }
 }
 
-/* One with no weights is worth keeping for its sequences, or for a tokenizer that was all that was asked for. */
+/* One with no weights is worth keeping for its sequences, for what its shelf has or is about to get, or for a
+ * tokenizer that was all that was asked for. */
 static bool is_stray(const struct resident *resident)
 {
     const struct resident *other;
     TAILQ_FOREACH (other, &resident->residency->residents, link)
         if (residents_are_rivals(resident, other) && other->runner.engine)
             break;
-    bool bare = resident->runner.cache.count == 0;
+    bool bare =
+        resident->runner.cache.count == 0 && !(resident->shelf && resident->loaded) && !shelf_bytes(resident->shelf);
     return !resident->runner.engine && (other || (bare && (resident->evicted || resident->quantize != QUANTIZE_NONE)));
 }
 
@@ -369,6 +400,8 @@ static int64_t tend(struct resident *resident)
             resident->watch.cancelled = resident->unpacking.cancelled = true;
         return PROGRESS_INTERVAL_MS;
     }
+    if (resident->chore == CHORE_EVICT && resident->retired)
+        resident->watch.cancelled = true;
     if (resident->chore != CHORE_NONE)
         return -1;
     bool evicting = resident->draining && resident->holders == 0 && !resident->pinned && resident->runner.engine;
@@ -386,6 +419,7 @@ static int64_t tend(struct resident *resident)
     }
     if (evicting) {
         log_info("evicting the weights of %s", resident->located.name);
+        resident->watch.cancelled = false;
         begin_chore(resident, CHORE_EVICT);
         return -1;
     }
@@ -411,5 +445,6 @@ int64_t residency_tend(struct residency *residency)
         if (wait >= 0 && (soonest < 0 || wait < soonest))
             soonest = wait;
     }
+    tiers_tend(residency);
     return soonest;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sched/executor.h"
+#include "sched/gpu.h"
 #include "store/store.h"
 
 enum chore { CHORE_NONE, CHORE_OPEN, CHORE_UNPACK, CHORE_LOAD, CHORE_RESIZE, CHORE_EVICT, CHORE_FREE };
@@ -14,11 +15,18 @@ struct resident {
     struct account weights; /* and working memory */
     struct account context; /* the tokenizer and the sequences, which outlast those */
 
+    /* With a GPU those two are its, and the tokenizer is not among them. */
+    struct account host; /* that, and the stages that are on the CPU, with their sequences */
+    struct shelf *shelf; /* from its first load there */
+    int host_stages;
+    size_t longest_prompt; /* of the requests that are waiting for its weights */
+
     /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
     struct profile *profile;
     uint64_t stamp; /* of a local model's files when they were opened */
-    uint64_t bytes_per_token, tokenizer_bytes;
-    struct appetite appetite;
+    uint64_t bytes_per_token;
+    uint64_t tokenizer_bytes; /* in `context` */
+    struct appetite appetite; /* for `weights` */
     struct runner runner;
 
     int users;            /* requests that are using it or waiting for it */
@@ -42,7 +50,7 @@ struct resident {
     enum chore chore;
     uv_work_t work;
     struct unpacking unpacking;
-    uint64_t grant; /* the bytes to load with */
+    struct placement placement;
     struct load_watch watch;
     struct profile *opened;
     struct engine *loaded;
@@ -53,13 +61,26 @@ struct residency {
     uv_loop_t *loop;
     uv_async_t *changed; /* signalled when a chore ends */
     struct executor *executor;
-    struct ledger ledger;
+    struct devices devices;
+    struct ledger *ledger; /* the one of those that models are loaded on */
+    struct gpu gpu;
     bool detained; /* the first load in line waits for an older request, so interactive ones cost it little */
     int preparing[PRIORITY_BACKGROUND + 1]; /* requests on workers */
     uint64_t places;                        /* given out */
     uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has let go of its sequence */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
+
+static inline bool residency_uses_gpu(const struct residency *residency)
+{
+    return residency->ledger == &residency->devices.vram;
+}
+
+/* What of it is on that ledger. */
+static inline struct portion resident_portion(const struct resident *resident)
+{
+    return portion_from(resident->profile->model, resident->host_stages);
+}
 
 static inline bool resident_serves(const struct resident *resident, const char *key)
 {

@@ -23,6 +23,11 @@ static void begin_resize(struct resident *resident, struct resize resize)
     executor_resize(resident->residency->executor, &resident->runner, resize);
 }
 
+void room_forget_sequences(struct resident *resident)
+{
+    begin_resize(resident, (struct resize){ UINT64_MAX, UINT64_MAX });
+}
+
 static bool is_moving_memory(const struct residency *residency)
 {
     const struct resident *resident;
@@ -60,6 +65,11 @@ static struct holdings holdings_of(const struct resident *other, enum want want,
 
 static void carry_out(struct resident *other, struct holdings verdict)
 {
+    if (other->shelf && verdict.context.evict && verdict.context.elastic &&
+        !verdict.context.busy) { /* RAM is not short */
+        verdict.context.evict = false;
+        verdict.context.shed = UINT64_MAX;
+    }
     other->draining |= verdict.weights.evict || verdict.context.evict;
     other->retired |= verdict.context.evict && !verdict.context.busy;
     uint64_t room = experts_of(other).room;
@@ -98,7 +108,7 @@ static struct plan claim(struct resident *asker, enum want want, struct appetite
     AUTO_FREE struct holder **contexts = xcalloc(count, sizeof *contexts);
 
     /* Other threads are changing the counts, so the total is that of the ones read here. */
-    uint64_t budget = residency->ledger.budget, used = asker->weights.used + asker->context.used;
+    uint64_t budget = residency->ledger->budget, used = asker->weights.used + asker->context.used;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
         bool replaced = want == WANT_LOAD && residents_are_rivals(asker, other);
         struct holdings holdings = other == asker ? (struct holdings){ 0 } : holdings_of(other, want, replaced);
@@ -124,7 +134,7 @@ static struct plan claim(struct resident *asker, enum want want, struct appetite
 bool room_for_pages(struct resident *asker)
 {
     struct residency *residency = asker->residency;
-    uint64_t bite = MAX(policy_headroom(residency->ledger.budget), 1);
+    uint64_t bite = MAX(policy_headroom(residency->ledger->budget), 1);
     struct appetite more = { 1, 1 }; /* a good bite of experts, but no more whole models than need be */
     struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link) {
@@ -162,8 +172,10 @@ uint64_t room_pinned_beside(const struct resident *resident)
 
 int room_check_prompt(const struct resident *resident, size_t tokens, struct err *err)
 {
-    const struct ledger *ledger = &resident->residency->ledger;
-    uint64_t pages = sequence_least_bytes(resident->profile->model, ledger->backend, tokens);
+    const struct ledger *ledger = resident->residency->ledger;
+    if (residency_uses_gpu(resident->residency) && !resident->runner.engine) /* its load leaves room for the prompt */
+        return 0;
+    uint64_t pages = sequence_least_bytes(resident_portion(resident), ledger->backend, tokens);
     uint64_t own = resident->tokenizer_bytes + resident->appetite.least, pinned = room_pinned_beside(resident);
 
     /* A model that cannot run at all is refused by its load, and one that needs unpacking is smaller than it seems. */
@@ -172,11 +184,11 @@ int room_check_prompt(const struct resident *resident, size_t tokens, struct err
         return 0;
     return err_set(err, ERR_OUT_OF_MEMORY,
                    "no room for the context: a prompt of %zu token%s needs %s, and the model%s %s of the budget of %s; "
-                   "%sstart moed with a larger --ram-budget",
+                   "%s%s",
                    tokens, tokens == 1 ? "" : "s", size_text(pages).text,
                    pinned ? " and those that are pinned leave" : " leaves",
                    size_text(ledger->budget - own - pinned).text, size_text(ledger->budget).text,
-                   tokens > PAGE_POSITIONS ? "shorten it, or " : "");
+                   tokens > PAGE_POSITIONS ? "shorten it, or " : "", ledger_remedy(ledger));
 }
 
 /* Beside a busy model a load needs room for a first sequence too, or the two could leave each other none. */
@@ -186,15 +198,15 @@ static uint64_t context_to_spare(const struct resident *newcomer)
     const struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link)
         if (other->holders > 0)
-            return sequence_footprint(newcomer->profile->model, residency->ledger.backend).per_sequence +
+            return sequence_footprint(resident_portion(newcomer), residency->ledger->backend).per_sequence +
                    STATE_SLAB_BYTES;
     return 0;
 }
 
 bool room_is_free_for(const struct resident *newcomer)
 {
-    const struct ledger *ledger = &newcomer->residency->ledger;
-    return newcomer->appetite.most + context_to_spare(newcomer) <= ledger->budget - ledger->used;
+    const struct ledger *ledger = newcomer->residency->ledger;
+    return newcomer->appetite.most + context_to_spare(newcomer) <= ledger_unused(ledger);
 }
 
 struct plan room_for_load(struct resident *newcomer)
@@ -206,7 +218,8 @@ struct plan room_for_load(struct resident *newcomer)
         plan = claim(newcomer, WANT_LOAD, needed);
     else
         plan.grant -= context;
-    uint64_t alone = plan.fixed + newcomer->tokenizer_bytes + needed.least, budget = newcomer->residency->ledger.budget;
+    uint64_t alone = plan.fixed + newcomer->tokenizer_bytes + needed.least,
+             budget = newcomer->residency->ledger->budget;
     if (plan.step == PLAN_REFUSE && alone <= budget && newcomer->runner.cache.count > 0) { /* its own are in the way */
         begin_resize(newcomer, (struct resize){ UINT64_MAX, alone + resident_state_bytes(newcomer) - budget });
         plan.step = PLAN_WAIT;
@@ -221,18 +234,25 @@ static void feed(struct resident *resident)
     uint64_t missing = experts.bytes.most - experts.room;
     struct plan plan = claim(resident, WANT_EXPERTS, (struct appetite){ 0, missing });
     resident->hungry = plan.step == PLAN_WAIT;
-    if (plan.step == PLAN_GO && plan.grant >= MIN(missing, policy_headroom(resident->residency->ledger.budget)))
+    if (plan.step == PLAN_GO && plan.grant >= MIN(missing, policy_headroom(resident->residency->ledger->budget)))
         begin_resize(resident, (struct resize){ experts.room + plan.grant });
+}
+
+bool room_finds_hunger(struct residency *residency)
+{
+    bool any = false;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        any |= resident->hungry &= resident->holders > 0 && !resident->retired;
+    return any;
 }
 
 void room_feed_hungry(struct residency *residency)
 {
     struct resident *resident;
-    TAILQ_FOREACH (resident, &residency->residents, link) {
-        resident->hungry &= resident->holders > 0 && !resident->retired;
+    TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident->hungry && !is_moving_memory(residency))
             feed(resident);
-    }
 }
 
 bool room_is_changing(struct residency *residency)

@@ -18,11 +18,15 @@ void room_supplant_rivals(struct resident *newcomer);
 /* Whether it could be whole, with nobody giving any up. */
 bool room_is_free_for(const struct resident *newcomer);
 
-/* For more experts of each model that is hungry. */
+/* Whether any model is hungry; and more experts for each that is. */
+bool room_finds_hunger(struct residency *residency);
 void room_feed_hungry(struct residency *residency);
 
 /* For something that found no memory: whether another model is giving some up, if need be because of this call. */
 bool room_for_pages(struct resident *asker);
+
+/* Has it drop all its cached sequences. */
+void room_forget_sequences(struct resident *resident);
 
 /* When the model that would be the first to do that was last used, or UINT64_MAX if there is none. */
 uint64_t room_oldest_use(const struct resident *asker);

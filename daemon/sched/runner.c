@@ -1,10 +1,10 @@
 #include "sched/runner.h"
 
-int runner_load(struct runner *runner, struct account *account, uint64_t room, struct load_watch *watch,
-                struct engine **ret, struct err *err)
+int runner_load(struct runner *runner, const struct placement *placement, struct load_watch *watch, struct engine **ret,
+                struct err *err)
 {
     struct engine *engine = NULL;
-    int status = engine_load(runner->profile->model, account, room, watch, &engine, err);
+    int status = engine_load(runner->profile->model, placement, watch, &engine, err);
     for (enum lane lane = 0; lane < LANE_COUNT && status == 0; lane++)
         status = pass_new(engine, lane_rows(lane), &runner->batches[lane].pass, err);
     if (status < 0)
@@ -21,14 +21,14 @@ void runner_unload(struct runner *runner, struct engine *engine)
     engine_free(engine);
 }
 
-void runner_resize(struct runner *runner)
+bool runner_resize(struct runner *runner)
 {
     uint64_t before = state_pool_bytes(runner->states);
     while (before - state_pool_bytes(runner->states) < runner->resize.forget &&
            prompt_cache_shrink(&runner->cache, UINT64_MAX))
         continue;
-    if (runner->resize.expert_room != UINT64_MAX)
-        engine_resize(runner->engine, runner->resize.expert_room);
+    runner->resize.forget = 0;
+    return runner->resize.expert_room != UINT64_MAX && engine_resize(runner->engine, runner->resize.expert_room);
 }
 
 bool runner_pare_down(struct runner *runner)

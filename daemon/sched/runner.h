@@ -53,13 +53,14 @@ struct runner {
 };
 
 /* As engine_load(), with its passes. The caller sets `engine`, on the thread that reads it. */
-MUST_USE int runner_load(struct runner *runner, struct account *account, uint64_t room, struct load_watch *watch,
+MUST_USE int runner_load(struct runner *runner, const struct placement *placement, struct load_watch *watch,
                          struct engine **ret, struct err *err);
 
 /* Frees the passes and that engine, which may be NULL. The sequences stay. */
 void runner_unload(struct runner *runner, struct engine *engine);
 
-void runner_resize(struct runner *runner);
+/* Returns whether there is more of that to do. */
+bool runner_resize(struct runner *runner);
 
 /* These free a little of its least valuable memory, if they can. The first takes a cached sequence that was last used
  * before that time, or experts if it is not whole anyway. The second takes experts in any case. */

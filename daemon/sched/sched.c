@@ -13,6 +13,9 @@ struct sched {
     uv_async_t wake;
     uv_timer_t timer;
     bool stopping;
+    void (*on_gpu_fault)(void *context, const char *message);
+    void *context;
+    int gpu_faults;
 };
 
 static bool is_detained(const struct tasks *tasks)
@@ -30,8 +33,10 @@ static bool is_detained(const struct tasks *tasks)
 static void move_tasks_on(struct sched *sched)
 {
     struct resident *resident;
-    TAILQ_FOREACH (resident, &sched->residency.residents, link)
+    TAILQ_FOREACH (resident, &sched->residency.residents, link) {
         resident->wants_weights = resident->urgent = resident->wants_tokenizer = false;
+        resident->longest_prompt = 0;
+    }
     sched->residency.detained = is_detained(&sched->tasks);
     bool one_has_finished = false;
     shortage_hold_back(&sched->tasks);
@@ -53,9 +58,20 @@ static void on_timer(uv_timer_t *timer)
     uv_async_send(&CONTAINER_OF(timer, struct sched, timer)->wake);
 }
 
+static void heed_gpu_fault(struct sched *sched)
+{
+    const char *fault = gpu_fault(&sched->residency.gpu);
+    if (!fault || sched->stopping)
+        return;
+    AUTO_FREE char *message = xformat("the GPU failed: %s. moed is starting again%s; ask again", fault,
+                                      sched->gpu_faults + 1 < MOST_GPU_FAULTS ? "" : ", and will use the CPU");
+    sched->on_gpu_fault(sched->context, message);
+}
+
 static void advance(uv_async_t *wake)
 {
     struct sched *sched = CONTAINER_OF(wake, struct sched, wake);
+    heed_gpu_fault(sched);
     for (struct news news; executor_next_news(sched->residency.executor, &news);)
         task_hear(&news);
     move_tasks_on(sched);
@@ -66,7 +82,7 @@ static void advance(uv_async_t *wake)
     else
         uv_timer_stop(&sched->timer);
 
-    if (sched->stopping && TAILQ_EMPTY(&sched->residency.residents)) {
+    if (sched->stopping && TAILQ_EMPTY(&sched->residency.residents) && !sched->residency.gpu.busy) {
         executor_stop(sched->residency.executor);
         uv_close((uv_handle_t *)&sched->wake, NULL);
         uv_close((uv_handle_t *)&sched->timer, NULL);
@@ -76,8 +92,10 @@ static void advance(uv_async_t *wake)
 int sched_open(uv_loop_t *loop, const struct device_options *options, struct sched **ret, struct err *err)
 {
     struct sched *sched = xcalloc(1, sizeof *sched);
-    if (device_open(options, &sched->residency.ledger, err) < 0) {
-        free(sched);
+    *sched = (struct sched){ .on_gpu_fault = options->on_gpu_fault, options->context, options->gpu_faults };
+    struct devices *devices = &sched->residency.devices;
+    if (device_open(options, devices, err) < 0) {
+        sched_close(sched);
         return -1;
     }
     sched->residency.executor = executor_start(&sched->wake);
@@ -85,6 +103,9 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
         sched_close(sched);
         return err_set(err, ERR_OUT_OF_MEMORY, "cannot start a thread");
     }
+    if (devices->vram.backend)
+        gpu_init(&sched->residency.gpu, options, devices, loop, &sched->wake);
+    sched->residency.ledger = devices->vram.backend ? &devices->vram : &devices->ram;
     sched->residency.loop = loop;
     sched->residency.changed = &sched->wake;
     TAILQ_INIT(&sched->residency.residents);
@@ -122,7 +143,12 @@ void sched_close(struct sched *sched)
 {
     if (!sched)
         return;
-    sched->residency.ledger.backend->close(sched->residency.ledger.backend);
+    struct devices *devices = &sched->residency.devices;
+    gpu_done(&sched->residency.gpu);
+    if (devices->vram.backend)
+        devices->vram.backend->close(devices->vram.backend);
+    if (devices->ram.backend)
+        devices->ram.backend->close(devices->ram.backend);
     free(sched);
 }
 
@@ -172,11 +198,16 @@ static const char *state_of(const struct resident *resident)
         return "waiting";
     if (!resident->profile || resident->wants_weights)
         return "loading";
-    return resident->runner.cache.count > 0 ? "cache" : "tokenizer";
+    if (resident->chore == CHORE_EVICT && resident->shelf)
+        return "leaving";
+    return shelf_bytes(resident->shelf) ? "standby" : resident->runner.cache.count > 0 ? "cache" : "tokenizer";
 }
 
 static struct model_status status_of(const struct resident *resident)
 {
+    bool on_gpu = residency_uses_gpu(resident->residency);
+    uint64_t own = resident->weights.used + resident->context.used;
+    int blocks = resident->profile ? resident->profile->model->block_count : 0;
     return (struct model_status){
         .key = resident->located.key,
         .name = resident->located.name,
@@ -184,7 +215,10 @@ static struct model_status status_of(const struct resident *resident)
         .quantize = resident_quantized(resident),
         .pinned = resident->pinned,
         .time_left = resident_time_left(resident),
-        .bytes = resident->weights.used + resident->context.used,
+        .ram_bytes = resident->host.used + shelf_bytes(resident->shelf) + (on_gpu ? 0 : own),
+        .vram_bytes = on_gpu ? own : 0,
+        .blocks = blocks,
+        .gpu_blocks = on_gpu && resident->runner.engine ? blocks - portion_first_block(resident_portion(resident)) : 0,
         .context_bytes = resident_state_bytes(resident),
         .bytes_per_token = resident->profile ? resident->bytes_per_token : 0,
         .requests = resident->users,
@@ -215,7 +249,19 @@ struct model_status sched_model_of(const struct request *request)
     return status_of(request->task->resident);
 }
 
-const struct ledger *sched_ledger(const struct sched *sched)
+int sched_devices(const struct sched *sched, struct device_status ret[MAX_DEVICES])
 {
-    return &sched->residency.ledger;
+    const struct residency *residency = &sched->residency;
+    const struct ledger *ram = &residency->devices.ram, *vram = &residency->devices.vram;
+    int count = 0;
+    if (residency_uses_gpu(residency))
+        ret[count++] =
+            (struct device_status){ vram->backend, vram->budget + residency->gpu.own, vram->used + residency->gpu.own };
+    ret[count++] = (struct device_status){ ram->backend, ram->budget, ram->used };
+    return count;
+}
+
+const char *sched_gpu_excuse(const struct sched *sched)
+{
+    return *sched->residency.devices.excuse ? sched->residency.devices.excuse : NULL;
 }

@@ -34,8 +34,10 @@ struct model_status {
     const char *state; /* as docs/protocol.md lists them */
     enum quantize quantize;
     bool pinned;
-    int64_t time_left;             /* milliseconds until it is unloaded, or -1 */
-    uint64_t bytes, context_bytes; /* all of it, and its sequences */
+    int64_t time_left; /* milliseconds until it is unloaded, or -1 */
+    uint64_t ram_bytes, vram_bytes;
+    uint64_t context_bytes; /* of the second if it is on a GPU, or else of the first: its sequences */
+    int blocks, gpu_blocks;
     uint64_t bytes_per_token;
     int requests;
     struct expert_status experts;
@@ -47,4 +49,15 @@ bool sched_model_at(const struct sched *sched, int index, struct model_status *r
 /* The model of a request, from inside its `done`. */
 struct model_status sched_model_of(const struct request *request);
 
-const struct ledger *sched_ledger(const struct sched *sched);
+struct device_status {
+    struct backend *backend;
+    uint64_t budget, used;
+};
+
+enum { MAX_DEVICES = 2 };
+
+/* Returns how many there are. The first is the one that models are loaded on. */
+int sched_devices(const struct sched *sched, struct device_status ret[MAX_DEVICES]);
+
+/* NULL, or why this machine's GPU is not among them. */
+const char *sched_gpu_excuse(const struct sched *sched);

@@ -6,6 +6,7 @@
 #include "sched/shortage.h"
 
 #include "sched/room.h"
+#include "sched/tiers.h"
 
 /* For this long, a more urgent request may still pass one that is stuck. */
 static const uint64_t YIELDING_NS = 30000000000;
@@ -40,7 +41,7 @@ static bool feed(struct task *task)
     freed &= !task->retried || is_stuck(task); /* or a stream of short requests could keep it trying for ever */
     task->retried = freed;
     task->freed = task->resident->residency->freed;
-    if (!freed && room_for_pages(task->resident))
+    if (!freed && (tiers_relieve(task->resident) || room_for_pages(task->resident)))
         return true;
     if (!freed && is_stuck(task))
         return false;

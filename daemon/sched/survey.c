@@ -55,9 +55,10 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     json_set_integer(summary, "active_parameters", (int64_t)totals.active_parameters);
     json_set_integer(summary, "bytes_per_token", (int64_t)totals.bytes_per_token);
     json_set_integer(summary, "size_bytes", (int64_t)checkpoint_bytes(profile->checkpoint));
-    struct footprint state = sequence_footprint(profile->model, &cpu_tuned_sizes);
-    uint64_t first_slabs = sequence_least_bytes(profile->model, &cpu_tuned_sizes, 1);
-    struct appetite memory = engine_bytes(profile->model);
+    struct portion whole = portion_from(profile->model, 0);
+    struct footprint state = sequence_footprint(whole, &cpu_tuned_sizes);
+    uint64_t first_slabs = sequence_least_bytes(whole, &cpu_tuned_sizes, 1);
+    struct appetite memory = engine_bytes(whole);
     json_set_integer(summary, "memory_bytes", (int64_t)(memory.most + tokenizer_bytes(profile->tokenizer)));
     json_set_integer(summary, "least_memory_bytes", (int64_t)(memory.least + tokenizer_bytes(profile->tokenizer)));
     json_set_integer(summary, "context_bytes_per_token", (int64_t)state.per_token);

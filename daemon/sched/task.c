@@ -4,6 +4,7 @@
 #include "sched/prepare.h"
 #include "sched/residency.h"
 #include "sched/room.h"
+#include "sched/tiers.h"
 
 #include <math.h>
 
@@ -154,6 +155,7 @@ static void run(struct task *task)
         job->runner = &resident->runner;
         job->submitted_at = uv_hrtime();
         request->outcome.quantize = resident_quantized(resident);
+        request->outcome.notice = tiers_notice(resident);
         request->outcome.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6 - request->outcome.queue_ms;
     }
     if (request->kind == REQUEST_LOAD)
@@ -168,6 +170,7 @@ static void await_weights(struct task *task)
     hold(task, false);
     note_blocked(task, resident->blocked || resident->draining || task->held_back);
     resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
+    resident->longest_prompt = MAX(resident->longest_prompt, task->request->outcome.prompt.count);
     resident->urgent |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
     bool just_unpacked = resident->chore == CHORE_NONE && !resident->evicted && !task->blocked_at;
     if ((resident->chore == CHORE_UNPACK || just_unpacked) && resident->unpacking.total)

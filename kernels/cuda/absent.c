@@ -7,7 +7,7 @@
 struct backend *cuda_open(struct cuda_excuse *excuse)
 {
     *excuse = (struct cuda_excuse){ access("/proc/driver/nvidia", F_OK) < 0,
-                                    "this moed was built without CUDA; build it again with nvcc on the PATH" };
+                                    .text = "this moed was built without CUDA; build it again with nvcc on the PATH" };
     return NULL;
 }
 

@@ -126,13 +126,14 @@ static const struct backend table = {
     .submit = submit,
     .finish = finish,
     .fault = fault,
+    .granule = 2 << 20,
 };
 
 __attribute__((format(printf, 3, 4))) static bool refuse(struct cuda_excuse *excuse, bool no_card, const char *fmt, ...)
 {
     va_list arguments;
     va_start(arguments, fmt);
-    excuse->no_card = no_card;
+    *excuse = (struct cuda_excuse){ no_card };
     vsnprintf(excuse->text, sizeof excuse->text, fmt, arguments);
     va_end(arguments);
     return false;
@@ -185,6 +186,7 @@ bool cuda_start(struct backend *backend, struct cuda_excuse *excuse)
         refuse(excuse, false, "the card has too little free memory to start CUDA; close a program that is using it");
     else
         refuse(excuse, false, "CUDA cannot start: %s", cuda->fault.text);
+    excuse->no_memory = cuda->fault.code == cudaErrorMemoryAllocation;
     cuda_stop(backend);
     return false;
 }

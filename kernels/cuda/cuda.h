@@ -6,6 +6,7 @@
 /* Why something could not be done, and the remedy. */
 struct cuda_excuse {
     bool no_card; /* this machine simply has none, which is no news to its user */
+    bool no_memory;
     char text[256];
 };
 

@@ -17,10 +17,10 @@ PATIENCE = 120  # seconds before a test is taken to hang
 
 
 def environment(folder, **extra):
-    """Nothing of the user's: their home, tokens, caches and proxies. The Hub is a closed loopback port."""
+    """Nothing of the user's: their home, tokens, caches, proxies and GPU. The Hub is a closed loopback port."""
     kept = {name: value for name, value in os.environ.items() if name == "PATH" or name.endswith("SAN_OPTIONS")}
     own = {"HOME": folder, "MOE_HOME": folder / "home", "MOE_SOCKET": folder / "moed.sock"}
-    own |= {"HF_ENDPOINT": "http://127.0.0.1:1", "LANG": "C.UTF-8", "TERM": "xterm"}
+    own |= {"HF_ENDPOINT": "http://127.0.0.1:1", "LANG": "C.UTF-8", "TERM": "xterm", "CUDA_VISIBLE_DEVICES": ""}
     return kept | {name: str(value) for name, value in (own | extra).items()}
 
 

@@ -56,7 +56,7 @@ def test_a_dead_daemons_socket_is_replaced_but_no_other_file(start, folder):
         (["--ram-budget", "lots"], 2, "lots"),
         (["run"], 2, "moe"),
         (["--cpu-kernels", "mmx"], 1, "portable"),
-        (["--device", "cuda"], 1, "CUDA"),
+        (["--device", "cuda"], 1, "--device cuda cannot be used"),
         (["--socket", "x" * 200], 1, "MOE_SOCKET"),
     ],
 )

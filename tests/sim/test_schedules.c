@@ -5,6 +5,7 @@
 #include "sched/task.h"
 #include "tests/sim/toy.h"
 #include "tests/sim/world.h"
+#include "tests/unit/first_device.h"
 
 enum { MAX_ASKS = 256, MAX_STEPS = 3000000 };
 
@@ -23,18 +24,19 @@ static struct {
     uint64_t number;
     struct ask asks[MAX_ASKS];
     int count;
-    int pinned; /* the one model that ever is, or -1 */
-    int answers, refusals, recomputed;
+    int pinned;      /* the one model that ever is, or -1 */
+    uint64_t budget; /* the least of those that a model may be held to */
+    int answers, refusals, recomputed, divided, stowed;
 } rig;
 
 static void describe(void)
 {
     print_error("schedule %lu at %lu ms: %lu of %lu KB\n", rig.number, world.now / 1000000,
-                sched_ledger(rig.sched)->used >> 10, toy_device.budget >> 10);
+                first_device(rig.sched).used >> 10, rig.budget >> 10);
     struct model_status model;
     for (int i = 0; sched_model_at(rig.sched, i, &model); i++)
         print_error("  model %s: %s, %lu KB with %lu of context, pinned %d\n", model.key, model.state,
-                    model.bytes >> 10, model.context_bytes >> 10, model.pinned);
+                    (model.vram_bytes ?: model.ram_bytes) >> 10, model.context_bytes >> 10, model.pinned);
     for (const struct ask *ask = rig.asks; ask < rig.asks + rig.count; ask++) {
         const struct task *task = ask->request.task;
         if (ask->open)
@@ -48,13 +50,25 @@ static void describe(void)
 
 #define check(condition, ...) ((condition) ? (void)0 : (describe(), print_error(__VA_ARGS__), fail()))
 
+static uint64_t pinned_beside(const struct ask *ask)
+{
+    return rig.pinned < 0 || rig.pinned == ask->model
+               ? 0
+               : toy_least_bytes(rig.pinned, 0) + (uint64_t)toys[rig.pinned].experts * MB;
+}
+
 /* Whether it might not fit even with nothing else running. */
 static bool is_too_large(const struct ask *ask)
 {
-    uint64_t pinned = rig.pinned < 0 || rig.pinned == ask->model
-                          ? 0
-                          : toy_least_bytes(rig.pinned, 0) + (uint64_t)toys[rig.pinned].experts * MB;
-    return toy_least_bytes(ask->model, ask->prompt_length + ask->request.max_tokens) + pinned > toy_device.budget;
+    return toy_least_bytes(ask->model, ask->prompt_length + ask->request.max_tokens) + pinned_beside(ask) > rig.budget;
+}
+
+/* Likewise, were all of it on the CPU, where it does not give up experts for pages. */
+static bool is_too_large_for_ram(const struct ask *ask, const struct err *err)
+{
+    uint64_t needed = toy_least_bytes(ask->model, ask->prompt_length + ask->request.max_tokens) +
+                      (uint64_t)toys[ask->model].experts * MB;
+    return toy_gpu.total && strstr(err->msg, "--ram-budget") && needed + pinned_beside(ask) > toy_device.budget;
 }
 
 static void check_answer(struct ask *ask)
@@ -80,7 +94,7 @@ static void check_answer(struct ask *ask)
 
 static bool is_injected(const struct err *err)
 {
-    return world.fault_rarity && (strstr(err->msg, "a fault") || strstr(err->msg, "the system refused"));
+    return world.fault_rarity && (strstr(err->msg, "a fault") || strstr(err->msg, " refused "));
 }
 
 static void on_done(struct request *request, const struct err *err)
@@ -92,12 +106,14 @@ static void on_done(struct request *request, const struct err *err)
     ask->code = err ? err->code : ERR_NONE;
     ask->cached = request->outcome.cached_tokens;
     if (err)
-        check(ask->excused || is_injected(err) || (err->code == ERR_OUT_OF_MEMORY && is_too_large(ask)), "%s\n",
-              err->msg);
+        check(ask->excused || is_injected(err) ||
+                  (err->code == ERR_OUT_OF_MEMORY && (is_too_large(ask) || is_too_large_for_ram(ask, err))),
+              "%s\n", err->msg);
     else
         check_answer(ask);
     rig.answers += !err;
     rig.recomputed += !err && request->task->displaced;
+    rig.divided += !err && request->task->resident->host_stages > 0;
     rig.refusals += ask->code == ERR_OUT_OF_MEMORY;
     request_done(request);
 }
@@ -156,21 +172,35 @@ static void cancel(struct ask *ask)
         sched_cancel(&ask->request);
 }
 
-static void begin(uint64_t number, uint64_t budget)
+/* With a GPU, `budget` is its. */
+static void begin_on(bool gpu, uint64_t number, uint64_t budget)
 {
     struct err err;
     world_begin(rig.number = number);
     rig.count = 0;
     rig.pinned = -1;
     toy_device = (struct toy_device){ .row_ns = 100000 };
-    assert_ok(sched_open(NULL, &(struct device_options){ .ram_budget = budget }, &rig.sched, &err), err);
+    toy_gpu = (struct toy_gpu){ gpu ? 2 * budget : 0 };
+    struct device_options options = { "auto", "auto", "auto", .ram_budget = budget, budget };
+    if (gpu)
+        options.ram_budget += world_random(100) * (uint64_t)MB;
+    rig.budget = budget;
+    assert_ok(sched_open(NULL, &options, &rig.sched, &err), err);
+}
+
+static void begin(uint64_t number, uint64_t budget)
+{
+    begin_on(false, number, budget);
 }
 
 static bool step(void)
 {
     bool moved = world_step();
-    const struct ledger *ledger = sched_ledger(rig.sched);
-    check(toy_device.allocated <= ledger->used && ledger->used <= ledger->budget, "the ledger is wrong\n");
+    struct device_status devices[MAX_DEVICES];
+    for (int i = sched_devices(rig.sched, devices); i-- > 0;) {
+        uint64_t allocated = backend_is_host(devices[i].backend) ? toy_device.allocated : toy_gpu.allocated;
+        check(allocated <= devices[i].used && devices[i].used <= devices[i].budget, "the ledger is wrong\n");
+    }
     return moved;
 }
 
@@ -210,7 +240,9 @@ static void end(void)
     settle();
     for (int i = 0; i < rig.count; i++)
         check(!rig.asks[i].open, "request %d has had no response\n", i);
-    check(sched_ledger(rig.sched)->used == 0 && toy_device.allocated == 0, "a leak\n");
+    check(first_device(rig.sched).used == 0 && toy_device.allocated == 0, "a leak\n");
+    check(!toy_gpu.started, "the GPU was left running\n");
+    rig.stowed += toy_gpu.retrieved > 0;
     sched_close(rig.sched);
 }
 
@@ -243,14 +275,17 @@ static void check_sums(void)
     uint64_t bytes = 0;
     struct model_status model;
     for (int i = 0; sched_model_at(rig.sched, i, &model); i++)
-        bytes += model.bytes;
-    check(bytes == sched_ledger(rig.sched)->used, "the models do not add up to the ledger\n");
+        bytes += model.ram_bytes + model.vram_bytes;
+    struct device_status devices[MAX_DEVICES];
+    for (int i = sched_devices(rig.sched, devices); i-- > 0;)
+        bytes -= devices[i].used;
+    check(bytes == 0, "the models do not add up to the ledger\n");
 }
 
 static void run_schedule(uint64_t number)
 {
     uint64_t seed = ~number;
-    begin(number, (6 + random_below(&seed, 50)) * MB);
+    begin_on(number % 3 == 2, number, (6 + random_below(&seed, 50)) * MB);
     for (struct toy *toy = toys; toy < toys + TOY_MODELS; toy++)
         *toy = (struct toy){ 1 + world_random(12), world_random(3) * 50, world_random(3) == 0, world_random(3) * 8 };
     toy_device.row_ns = 10000 << world_random(8);
@@ -283,6 +318,7 @@ TEST(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_a
     for (uint64_t number = first; number < first + count; number++)
         run_schedule(number);
     assert_true(one || (rig.answers > 10 * (int)count && rig.refusals > (int)count / 10 && rig.recomputed > 0));
+    assert_true(one || (rig.divided > (int)count / 10 && rig.stowed > (int)count / 10));
 }
 
 /* Models of 8 MB, and room for that many of them. */
@@ -520,7 +556,7 @@ TEST(what_can_never_fit_evicts_nothing)
         toys[0] = (struct toy){ 8 };
         toys[1] = (struct toy){ kind ? 9 : 40 };
         ms_taken(ask_anew(0, 10, 1));
-        uint64_t full = sched_ledger(rig.sched)->used;
+        uint64_t full = first_device(rig.sched).used;
         end();
         begin(0, full);
         ms_taken(ask_anew(0, 10, 1));

@@ -24,6 +24,17 @@ struct toy_device {
 
 extern struct toy_device toy_device;
 
+/* There is one if it has a `total`. */
+struct toy_gpu {
+    uint64_t total, allocated;
+    bool started;
+    int retrieved;
+};
+
+extern struct toy_gpu toy_gpu;
+
+struct backend *toy_gpu_open(const struct backend *like);
+
 struct located toy_locate(int index);
 
 /* What it needs to run a sequence of that many tokens, at the most. */

@@ -154,14 +154,15 @@ static void experts(struct backend *backend, const struct experts_op *op)
     }
 }
 
-int device_open(const struct device_options *options, struct ledger *ret, struct err *err)
+int device_open(const struct device_options *options, struct devices *ret, struct err *err)
 {
     static struct backend backend = {
         "toy",      "toy", 1,      100000,  close_device, allocate, release, upload, download, copy,   page_bytes,
         scan_bytes, embed, gather, project, attend,       scan,     NULL,    route,  experts,  upload,
     };
     (void)err;
-    ret->backend = &backend;
-    ret->budget = toy_device.budget = options->ram_budget;
+    ret->ram.backend = &backend;
+    ret->ram.budget = toy_device.budget = options->ram_budget;
+    ret->vram.backend = toy_gpu.total ? toy_gpu_open(&backend) : NULL;
     return 0;
 }

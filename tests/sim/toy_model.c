@@ -97,7 +97,7 @@ uint64_t toy_least_bytes(int index, int tokens)
 {
     open_shared();
     struct model *model = describe(&toys[index]);
-    uint64_t weights = engine_bytes(model).least + TOY_MODELS * tokenizer_bytes(shared.tokenizer);
+    uint64_t weights = engine_bytes(portion_from(model, 0)).least + TOY_MODELS * tokenizer_bytes(shared.tokenizer);
     uint64_t pages = howmany(tokens, PAGE_POSITIONS) * (toys[index].window ? 2 : 1) + (toys[index].mamba ? 3 : 0);
     free_model(model);
     return weights + roundup(pages * TOY_PAGE_BYTES, STATE_SLAB_BYTES);
@@ -156,6 +156,9 @@ bool profile_ends_reply(const struct profile *profile, int32_t token)
 struct transfer {
     uint32_t tag;
     struct devmem *to;
+    void *kept;
+    bool copied;
+    enum direction direction;
 };
 
 size_t weight_bytes(const struct weight *weight, int rows)
@@ -163,12 +166,20 @@ size_t weight_bytes(const struct weight *weight, int rows)
     return (size_t)rows * weight->source.cols * sizeof(float);
 }
 
-void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to)
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *kept)
 {
     if (!weight.source.rows)
         return;
     GROW(transfers->each, transfers->capacity, transfers->count + 1);
-    transfers->each[transfers->count++] = (struct transfer){ (uint32_t)weight.source.base, to };
+    transfers->each[transfers->count++] = (struct transfer){ (uint32_t)weight.source.base, to, kept };
+}
+
+void transfers_add_copy(struct transfers *transfers, enum direction direction, struct devmem *device, void *host,
+                        size_t size)
+{
+    (void)size;
+    GROW(transfers->each, transfers->capacity, transfers->count + 1);
+    transfers->each[transfers->count++] = (struct transfer){ 0, device, host, true, direction };
 }
 
 uint64_t transfers_bytes(const struct transfers *transfers)
@@ -184,6 +195,12 @@ int transfers_run(const struct transfers *transfers, size_t index, struct backen
         return err_set(err, ERR_CANCELLED, "cancelled");
     if (world_faults())
         return err_set(err, ERR_BAD_CHECKPOINT, "a fault");
-    backend->upload(backend, transfers->each[index].to, &transfers->each[index].tag, sizeof(uint32_t));
+    const struct transfer *transfer = &transfers->each[index];
+    if (transfer->copied && transfer->direction == TO_HOST)
+        backend->retrieve(backend, transfer->kept, transfer->to, sizeof(uint32_t));
+    else
+        backend->deliver(backend, transfer->to, transfer->copied ? transfer->kept : &transfer->tag, sizeof(uint32_t));
+    if (transfer->kept && !transfer->copied)
+        memcpy(transfer->kept, &transfer->tag, sizeof(uint32_t));
     return 0;
 }

@@ -30,7 +30,9 @@ static void open_rig(struct rig *rig, const char *name)
     *rig =
         (struct rig){ { cpu_open("reference", 1), UINT64_MAX }, { &rig->ledger }, .expected = fixture_json(results) };
     assert_ok(profile_open(files, PROFILE_WHOLE, &rig->profile, &err), err);
-    assert_ok(engine_load(rig->profile->model, &rig->account, 0, &(struct load_watch){ 0 }, &rig->engine, &err), err);
+    assert_ok(engine_load(rig->profile->model, &(struct placement){ &rig->account, 0 }, &(struct load_watch){ 0 },
+                          &rig->engine, &err),
+              err);
     rig->pool = state_pool_new(rig->profile->model, &rig->account);
     for (size_t i = 0; i < TOKENS; i++)
         rig->tokens[i] = json_object_get_int(json_item(json_get(rig->expected, "tokens"), i));

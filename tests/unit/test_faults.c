@@ -3,7 +3,7 @@
 #include "tests/unit/support.h"
 
 #include "api/decode.h"
-#include "sched/sched.h"
+#include "tests/unit/first_device.h"
 
 #include <errno.h>
 #include <math.h>
@@ -75,7 +75,7 @@ static bool scores(void)
 static void unload(void)
 {
     sched_unload(rig.sched, rig.folder);
-    while (sched_ledger(rig.sched)->used > 0)
+    while (first_device(rig.sched).used > 0)
         uv_run(&rig.loop, UV_RUN_ONCE);
 }
 
@@ -88,7 +88,7 @@ static void open_rig(const char *name, uint64_t budget)
     rig.expected = fixture_json(results);
     uv_loop_init(&rig.loop);
     assert_ok(sched_open(&rig.loop, &options, &rig.sched, &err), err);
-    struct backend *backend = sched_ledger(rig.sched)->backend;
+    struct backend *backend = first_device(rig.sched).backend;
     true_allocate = backend->allocate;
     backend->allocate = allocate;
 }
@@ -97,7 +97,7 @@ static void close_rig(void)
 {
     sched_stop(rig.sched);
     uv_run(&rig.loop, UV_RUN_DEFAULT);
-    assert_int_equal(sched_ledger(rig.sched)->used, 0);
+    assert_int_equal(first_device(rig.sched).used, 0);
     sched_close(rig.sched);
     assert_int_equal(uv_loop_close(&rig.loop), 0);
     json_object_put(rig.expected);
@@ -128,7 +128,7 @@ static uint64_t tight_budget(const char *name)
     open_rig(name, 1 << 30);
     assert_true(scores() && sched_model_at(rig.sched, 0, &model));
     close_rig();
-    return model.bytes - (model.experts.bytes.most - model.experts.bytes.least) / 2;
+    return model.ram_bytes - (model.experts.bytes.most - model.experts.bytes.least) / 2;
 }
 
 static void sweep_each_model(atomic_long *left, const char *cause, int least_failures)

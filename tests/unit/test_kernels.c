@@ -402,9 +402,9 @@ static void skip_mlp(struct backend *backend, const struct mlp_op *op)
 static void the_self_check_tells_sound_from_broken(void **state)
 {
     struct backend *backend = ((struct bench *)*state)->backend, *reference = cpu_open("reference", 1);
-    assert_true(selfcheck_agrees(backend, reference));
+    assert_int_equal(selfcheck_run(backend, reference), SELFCHECK_AGREES);
     reference->mlp = skip_mlp;
-    assert_false(selfcheck_agrees(backend, reference));
+    assert_int_equal(selfcheck_run(backend, reference), SELFCHECK_DIFFERS);
     reference->close(reference);
 }
 

@@ -28,7 +28,8 @@ static int set_up(__attribute__((unused)) void **state)
     rig.ledger = (struct ledger){ cpu_open("reference", 1), UINT64_MAX };
     rig.account.ledger = &rig.ledger;
     if (profile_open(files, PROFILE_WHOLE, &rig.profile, &err) < 0 ||
-        engine_load(rig.profile->model, &rig.account, UINT64_MAX, &(struct load_watch){ 0 }, &rig.engine, &err) < 0 ||
+        engine_load(rig.profile->model, &(struct placement){ &rig.account, UINT64_MAX }, &(struct load_watch){ 0 },
+                    &rig.engine, &err) < 0 ||
         pass_new(rig.engine, BATCH_MAX_ROWS, &rig.passes[0], &err) < 0 ||
         pass_new(rig.engine, BATCH_MAX_ROWS, &rig.passes[1], &err) < 0)
         return -1;
@@ -143,18 +144,18 @@ TEST(a_load_that_is_cancelled_or_finds_no_room_gives_everything_back)
     struct engine *engine;
     struct err err;
     uint64_t used = rig.ledger.used;
-    assert_int_equal(engine_load(rig.profile->model, &rig.account, UINT64_MAX,
+    assert_int_equal(engine_load(rig.profile->model, &(struct placement){ &rig.account, UINT64_MAX },
                                  &(struct load_watch){ .cancelled = true }, &engine, &err),
                      -1);
     assert_int_equal(err.code, ERR_CANCELLED);
-    for (rig.ledger.budget = used;
-         engine_load(rig.profile->model, &rig.account, UINT64_MAX, &(struct load_watch){ 0 }, &engine, &err) < 0;
+    for (rig.ledger.budget = used; engine_load(rig.profile->model, &(struct placement){ &rig.account, UINT64_MAX },
+                                               &(struct load_watch){ 0 }, &engine, &err) < 0;
          rig.ledger.budget += 10000) {
         assert_int_equal(err.code, ERR_OUT_OF_MEMORY);
         assert_int_equal(rig.ledger.used, used);
     }
     engine_free(engine);
-    assert_true(rig.ledger.budget - used <= engine_bytes(rig.profile->model).most);
+    assert_true(rig.ledger.budget - used <= engine_bytes(portion_from(rig.profile->model, 0)).most);
     rig.ledger.budget = UINT64_MAX;
 }
 

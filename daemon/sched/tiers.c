@@ -1,0 +1,188 @@
+#include "sched/tiers.h"
+
+#include "base/log.h"
+#include "sched/room.h"
+
+/* Tokens of context: for a reply to the first prompt, and those that a model that is divided anyway leaves room for. */
+enum { REPLY_TOKENS = 256, AMPLE_TOKENS = 4096 };
+
+void tiers_bind(struct resident *resident)
+{
+    struct residency *residency = resident->residency;
+    resident->weights.ledger = resident->context.ledger = residency->ledger;
+    resident->host.ledger = &residency->devices.ram;
+}
+
+static void set_host_stages(struct resident *resident, int stages)
+{
+    const struct model *model = resident->profile->model;
+    resident->host_stages = stages;
+    resident->appetite = engine_bytes(resident_portion(resident));
+    state_pool_divide(resident->runner.states, portion_before(model, stages), &resident->host);
+}
+
+/* Since it was not running, models have nothing but tokenizers and shelves. */
+static void give_up_gpu(struct residency *residency, const struct err *err)
+{
+    snprintf(residency->devices.excuse, sizeof residency->devices.excuse, "%.380s", err->msg);
+    log_warning("using the CPU, because %s", err->msg);
+    residency->ledger = &residency->devices.ram;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        tiers_bind(resident);
+        resident->context.used = resident->tokenizer_bytes = atomic_exchange(&resident->host.used, 0);
+        if (resident->profile && !resident->retired)
+            set_host_stages(resident, 0);
+    }
+}
+
+static bool is_being_freed(const struct residency *residency)
+{
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->chore == CHORE_FREE)
+            break;
+    return resident != NULL;
+}
+
+int tiers_prepare(struct residency *residency, const struct resident *newcomer, struct err *err)
+{
+    if (!residency_uses_gpu(residency))
+        return 1;
+    if (is_being_freed(residency))
+        return 0;
+    int ready = gpu_prepare(&residency->gpu, newcomer ? newcomer->place : 0, err);
+    if (ready >= 0 || residency->gpu.required)
+        return ready;
+    give_up_gpu(residency, err);
+    return 1;
+}
+
+static bool fits(const struct resident *resident, int stages, size_t tokens, uint64_t room)
+{
+    struct portion portion = portion_from(resident->profile->model, stages);
+    tokens = MIN(tokens, (size_t)portion.model->context);
+    return engine_bytes(portion).least + sequence_least_bytes(portion, resident->weights.ledger->backend, tokens) <=
+           room;
+}
+
+/* What nothing but the stash has. */
+static uint64_t host_room(struct residency *residency)
+{
+    return ledger_unused(&residency->devices.ram) + stash_bytes(residency->gpu.stash);
+}
+
+/* Has the least recently used of the other divided models give up its weights, or else its sequences. One that is busy
+ * goes when its requests have ended, and only if the need is `dire`. False if none can. */
+static bool free_host(const struct resident *asker, bool dire)
+{
+    struct resident *other;
+    TAILQ_FOREACH_REVERSE (other, &asker->residency->residents, residents, link) {
+        if (other == asker || other->host_stages == 0 || (other->holders > 0 && !dire))
+            continue;
+        if (other->runner.engine && !other->pinned)
+            return other->draining = true;
+        if (other->runner.cache.count > 0 && other->holders == 0 && other->chore == CHORE_NONE) {
+            room_forget_sequences(other);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool tiers_relieve(struct resident *asker)
+{
+    if (asker->host_stages == 0 || host_room(asker->residency) >= 2 * STATE_SLAB_BYTES || !free_host(asker, false))
+        return false;
+    uv_async_send(asker->residency->changed);
+    return true;
+}
+
+/* For its part on the CPU, with a sequence of that length. */
+static struct appetite front_bytes(const struct resident *resident, size_t tokens)
+{
+    struct portion front = portion_before(resident->profile->model, resident->host_stages);
+    struct appetite bytes = engine_bytes(front);
+    uint64_t context =
+        sequence_least_bytes(front, resident->host.ledger->backend, MIN(tokens, (size_t)front.model->context));
+    return (struct appetite){ bytes.least + context, bytes.most + context };
+}
+
+bool tiers_divide(struct resident *newcomer, uint64_t fixed)
+{
+    struct residency *residency = newcomer->residency;
+    if (!residency_uses_gpu(residency))
+        return true;
+    uint64_t budget = residency->ledger->budget, room = budget - MIN(budget, fixed);
+    size_t tokens = newcomer->longest_prompt + REPLY_TOKENS;
+    int stages = 0;
+    while (!fits(newcomer, stages, stages ? MAX(tokens, AMPLE_TOKENS) : tokens, room))
+        stages++;
+    if (stages != newcomer->host_stages && newcomer->runner.cache.count > 0) { /* they are divided in the old way */
+        room_forget_sequences(newcomer);
+        return false;
+    }
+    if (stages != newcomer->host_stages)
+        set_host_stages(newcomer, stages);
+    struct appetite front = front_bytes(newcomer, tokens);
+    return front.most <= host_room(residency) || !free_host(newcomer, front.least > host_room(residency));
+}
+
+/* If RAM cannot hold all the experts, the CPU's part and the stash share it in proportion. */
+static uint64_t front_room(struct resident *newcomer)
+{
+    struct appetite front = engine_bytes(portion_before(newcomer->profile->model, newcomer->host_stages));
+    uint64_t kept = front_bytes(newcomer, MAX(newcomer->longest_prompt, AMPLE_TOKENS)).least +
+                    policy_headroom(newcomer->host.ledger->budget);
+    uint64_t room = host_room(newcomer->residency);
+    uint64_t own = front.most - front.least, all = own + weights_expert_bytes(resident_portion(newcomer)).most;
+    return front.least + (uint64_t)((double)(room - MIN(room, kept)) * (double)own / (double)MAX(all, 1));
+}
+
+struct placement tiers_place(struct resident *newcomer, uint64_t grant)
+{
+    struct gpu *gpu = &newcomer->residency->gpu;
+    if (!residency_uses_gpu(newcomer->residency))
+        return (struct placement){ &newcomer->weights, grant };
+    if (!newcomer->shelf)
+        newcomer->shelf = shelf_new(gpu->stash, weights_shelf_places(newcomer->profile->model));
+    return (struct placement){
+        .account = &newcomer->weights,
+        .room = grant,
+        .shelf = newcomer->shelf,
+        .host = &newcomer->host,
+        .host_assists = gpu->misses == MISSES_COMPUTED,
+        .host_stages = newcomer->host_stages,
+        .host_room = front_room(newcomer),
+    };
+}
+
+void tiers_tend(struct residency *residency)
+{
+    struct devices *devices = &residency->devices;
+    if (!devices->vram.backend)
+        return;
+    if (TAILQ_EMPTY(&residency->residents)) { /* whatever kept it from starting may have passed */
+        residency->ledger = &devices->vram;
+        *devices->excuse = '\0';
+    }
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->runner.engine || resident->wants_weights || resident->runner.cache.count > 0 ||
+            resident->chore > CHORE_UNPACK)
+            return;
+    gpu_rest(&residency->gpu);
+}
+
+char *tiers_notice(const struct resident *resident)
+{
+    const char *excuse = resident->residency->devices.excuse;
+    if (*excuse)
+        return xformat("This runs on the CPU, because %s.", excuse);
+    int blocks = resident->profile->model->block_count, on_host = portion_first_block(resident_portion(resident));
+    if (resident->host_stages == 0)
+        return NULL;
+    if (on_host == 0)
+        return xformat("The GPU has too little room, so this model's embedding is on the CPU.");
+    return xformat("The GPU has too little room, so %d of this model's %d blocks run on the CPU.", on_host, blocks);
+}

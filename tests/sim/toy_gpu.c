@@ -1,0 +1,90 @@
+/* Stands in for kernels/cuda/ and sched/trial.c, with the toy device's operations over a memory of its own. */
+#include "tests/sim/toy.h"
+
+#include "kernels/cuda/cuda.h"
+#include "sched/trial.h"
+#include "tests/sim/world.h"
+
+struct toy_gpu toy_gpu;
+
+static struct devmem *allocate(struct backend *backend, size_t size)
+{
+    (void)backend;
+    assert_true(toy_gpu.started);
+    if (world_faults())
+        return NULL;
+    toy_gpu.allocated += size;
+    assert_true(toy_gpu.allocated <= toy_gpu.total);
+    return malloc(size);
+}
+
+static void release(struct backend *backend, struct devmem *memory, size_t size)
+{
+    (void)backend;
+    toy_gpu.allocated -= size;
+    free(memory);
+}
+
+static void retrieve(struct backend *backend, void *to, struct devmem *from, size_t size)
+{
+    toy_gpu.retrieved++;
+    backend->download(backend, to, from, size);
+}
+
+static void finish(struct backend *backend)
+{
+    (void)backend;
+    assert_true(toy_gpu.started);
+}
+
+static const char *fault(struct backend *backend)
+{
+    (void)backend;
+    return NULL;
+}
+
+struct backend *toy_gpu_open(const struct backend *like)
+{
+    static struct backend backend;
+    backend = *like;
+    backend.allocate = allocate;
+    backend.release = release;
+    backend.retrieve = retrieve;
+    backend.submit = backend.finish = finish;
+    backend.fault = fault;
+    return &backend;
+}
+
+bool cuda_start(struct backend *backend, struct cuda_excuse *excuse)
+{
+    (void)backend;
+    assert_false(toy_gpu.started);
+    *excuse = (struct cuda_excuse){ .text = "a fault" };
+    return toy_gpu.started = !world.fault_rarity || world_random(4);
+}
+
+void cuda_stop(struct backend *backend)
+{
+    (void)backend;
+    assert_true(toy_gpu.started && toy_gpu.allocated == 0);
+    toy_gpu.started = false;
+}
+
+struct cuda_memory cuda_memory(struct backend *backend)
+{
+    (void)backend;
+    return (struct cuda_memory){ toy_gpu.total, toy_gpu.total - toy_gpu.allocated };
+}
+
+int trial_computes_properly(struct backend *gpu, struct err *err)
+{
+    (void)gpu, (void)err;
+    return 0;
+}
+
+/* A toy's rows are not as wide as its experts, so the host could not compute one. */
+struct miss_rates trial_miss_rates(struct backend *host, struct backend *gpu)
+{
+    (void)host, (void)gpu;
+    return (struct miss_rates){ .copied = 1 };
+}
