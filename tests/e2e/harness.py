@@ -99,12 +99,12 @@ class Client:
 
 
 class Daemon:
-    def __init__(self, folder, *flags, **variables):
+    def __init__(self, folder, *flags, program=BUILD / "moed", **variables):
         self.env = environment(folder, **variables)
         self.home, self.path, self.log = folder / "home", folder / "moed.sock", folder / "moed.log"
         self.clients = []
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen([BUILD / "moed", *flags], env=self.env, stdout=log, stderr=log)
+            self.process = subprocess.Popen([program, *flags], env=self.env, stdout=log, stderr=log)
         self.ended = False
 
     def connect(self):

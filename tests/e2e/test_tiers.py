@@ -1,0 +1,160 @@
+"""Models between VRAM, RAM and the disk, on the emulated GPU."""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+import cli_fixtures
+import emulated
+import pytest
+from emulated import EXPERT_BYTES, EXPERTS, LAYERS, MB, PROMPT, bytes_read, devices, row_of, wide_model
+from harness import Daemon, eventually
+from miniatures import CHECKPOINTS, assert_within, expected
+from test_engine import GREEDY
+
+card, moe = emulated.card, cli_fixtures.moe
+ALL_EXPERTS = LAYERS * EXPERTS * EXPERT_BYTES
+
+
+class Zoo:
+    """Two dense models and a mixture, and the reference kernels to hold results against."""
+
+    def __init__(self, folder):
+        self.a, self.b = wide_model(folder / "a"), wide_model(folder / "b")
+        self.mixture = wide_model(folder / "mixture", EXPERTS)
+        self.daemon = Daemon(folder, "--cpu-kernels", "portable")
+
+    def assert_writes(self, client, model, tokens=8, prompt=PROMPT[:3]):
+        """A router that is tipped moves a few scores, but one wrong expert or weight moves most by tenths."""
+        reply = client.call("complete", model=model, prompt=prompt, max_tokens=tokens, logprobs=True, **GREEDY)
+        wanted = self.daemon.connect().call("score", model=model, prompt=prompt + reply["tokens"])["logprobs"]
+        errors = [abs(a - b) for a, b in zip(reply["logprobs"], wanted[-tokens:], strict=True)]
+        assert statistics.median(errors) < 0.03 and all(error < 3 for error in errors)
+        return reply
+
+
+@pytest.fixture(scope="module")
+def zoo():
+    with tempfile.TemporaryDirectory(prefix="moe-") as name:
+        made = Zoo(Path(name))
+        yield made
+        made.daemon.stop()
+
+
+def test_what_leaves_the_card_comes_back_from_ram(card, zoo, moe):
+    daemon = card.start("--vram-budget", "32M")
+    client = daemon.connect()
+    zoo.assert_writes(client, zoo.a)
+    assert row_of(client, zoo.a)["ram_bytes"] < MB  # there is no copy of what is on the card
+    zoo.assert_writes(client, zoo.b)
+    row = row_of(client, zoo.a)
+    assert row["state"] == "standby" and row["ram_bytes"] > 12e6 and row["vram_bytes"] <= 2 * MB
+    assert "standby" in moe("ps")[0]
+
+    before = bytes_read(daemon)
+    for model in zoo.a, zoo.b, zoo.a:
+        client.call("load", model=model)
+    assert bytes_read(daemon) - before < MB
+    zoo.assert_writes(client, zoo.a)
+    client.call("unload", all=True)
+    eventually(lambda: not any(row["used_bytes"] for row in devices(client).values()))
+
+
+def test_ram_keeps_what_it_has_room_for_and_the_rest_is_read_again(card, zoo):
+    client = card.start("--vram-budget", "32M", "--ram-budget", "16M").connect()
+    for model in zoo.a, zoo.b, zoo.a, zoo.b:
+        zoo.assert_writes(client, model, tokens=3)
+        devices(client)
+    assert 0 < row_of(client, zoo.a)["ram_bytes"] < 8 * MB
+
+
+def test_experts_that_gave_way_return_from_ram_until_the_model_is_whole(card, zoo):
+    daemon = card.start("--vram-budget", "46M", "--expert-misses", "cpu")
+    client = daemon.connect()
+    client.call("load", model=zoo.mixture)
+    client.call("load", model=zoo.a)
+    row = row_of(client, zoo.mixture)
+    assert row["state"] == "ready" and row["ram_bytes"] > ALL_EXPERTS - row["expert_cache_bytes"] > 2 * MB
+
+    client.call("unload", model=zoo.a)
+    before = bytes_read(daemon)
+
+    def misses_nothing():
+        misses = row_of(client, zoo.mixture)["expert_misses"]
+        zoo.assert_writes(client, zoo.mixture)
+        row = row_of(client, zoo.mixture)
+        return row["expert_cache_bytes"] == ALL_EXPERTS and row["expert_misses"] == misses
+
+    eventually(misses_nothing)
+    assert bytes_read(daemon) - before < 2 * MB
+
+
+@pytest.mark.parametrize("ram", ["1G", "14M"])
+@pytest.mark.parametrize("way", ["cpu", "copy"])
+def test_a_model_larger_than_the_card_gives_the_same_results(card, zoo, way, ram):
+    daemon = card.start("--vram-budget", "24M", "--ram-budget", ram, "--expert-misses", way)
+    client, before = daemon.connect(), bytes_read(daemon)
+    zoo.assert_writes(client, zoo.mixture, prompt=PROMPT)
+    beside = [client.send("complete", model=zoo.mixture, prompt=[own], max_tokens=6, **GREEDY) for own in (3, 4, 5)]
+    zoo.assert_writes(client, zoo.mixture, tokens=16)
+    assert all(len(client.wait(request)["tokens"]) == 6 for request in beside)
+    row = row_of(client, zoo.mixture)
+    assert row["expert_cache_bytes"] < ALL_EXPERTS / 2 and row["gpu_blocks"] == row["blocks"]
+    assert row["expert_hits"] > 0 and row["expert_misses"] > LAYERS * EXPERTS
+    assert (bytes_read(daemon) - before < 1.5 * ALL_EXPERTS) == (ram == "1G")  # with room, each is read once
+    devices(client)
+
+
+def test_the_way_with_misses_is_measured_once(card, zoo):
+    daemon = card.start()
+    for _ in range(2):
+        daemon.connect().call("load", model=zoo.a, keep_alive=0)
+        eventually(lambda: devices(daemon.connect())["cuda:0"]["used_bytes"] == 0)
+    assert daemon.log.read_text().count("the CPU computes experts at") == 1
+
+
+def test_a_trunk_that_does_not_fit_is_divided(card, zoo, moe):
+    client = card.start("--vram-budget", "24M").connect()
+    reply, row = zoo.assert_writes(client, zoo.a, prompt=PROMPT), row_of(client, zoo.a)
+    on_gpu, on_cpu = row["gpu_blocks"], row["blocks"] - row["gpu_blocks"]
+    assert on_gpu > 0 and on_cpu > 0 and f"{on_cpu} of this model's 6 blocks run on the CPU" in reply["notice"]
+    assert f"cuda+cpu ({on_gpu}+{on_cpu} blocks)" in moe("ps")[0] and reply["notice"] in moe("load", zoo.a)[1]
+    assert zoo.assert_writes(client, zoo.a, prompt=PROMPT)["usage"]["cached_tokens"] > 30
+
+
+@pytest.mark.parametrize("name", ["nemotron_h", "gpt_oss-mxfp4", "mimo_v2-mxfp4"])
+def test_any_division_matches_transformers(card, name):
+    client, wanted, seen = card.start("--expert-misses", "cpu", MEMORY=16 * MB).connect(), expected(name), set()
+    client.call("load", model=CHECKPOINTS / "qwen3_moe", pin=True)
+    left = devices(client)["cuda:0"]
+    for room in range(0, 6 * MB, MB // 2):
+        card.take(left["budget_bytes"] - left["used_bytes"] - room)
+        blocks = client.call("load", model=CHECKPOINTS / name)["gpu_blocks"]
+        if blocks not in seen:
+            scores = client.call("score", model=CHECKPOINTS / name, prompt=wanted["tokens"][:150])["logprobs"]
+            assert_within(wanted["drift"]["activations"], scores, wanted["logprobs"][:149])
+        seen.add(blocks)
+        client.call("unload", model=CHECKPOINTS / name)
+        eventually(lambda: devices(client)["cuda:0"]["used_bytes"] == left["used_bytes"])
+    assert len(seen) >= 3 and 0 in seen
+
+
+def test_what_other_programs_take_is_heeded(card, zoo):
+    client = card.start(MEMORY=64 * MB).connect()
+    client.call("load", model=zoo.a)
+    card.take(28 * MB)
+    zoo.assert_writes(client, zoo.b)
+    assert row_of(client, zoo.a)["state"] == "standby" and devices(client)["cuda:0"]["budget_bytes"] == 32 * MB
+    card.take(0)
+    client.call("load", model=zoo.a)
+    assert [row["state"] for row in client.call("ps")] == ["ready", "ready"]
+
+
+def test_a_card_that_fills_up_behind_its_back_is_a_clean_error(card, zoo):
+    client = card.start().connect()
+    client.call("load", model=zoo.a)
+    card.take(256 * MB)
+    assert "the GPU refused" in client.refused("out_of_memory", "complete", model=zoo.a, prompt=[1])
+    card.take(0)
+    zoo.assert_writes(client, zoo.a)
+    assert card.events("context") == ["context"]
