@@ -11,7 +11,7 @@ struct attention;
 struct attention *attention_new(struct rig *rig, const struct piece *piece, struct trial trial, int context);
 
 /* Takes a sequence on to a multiple of PAGE_POSITIONS at little cost, with pages that appear in it more than once. */
-void attention_skip(struct attention *attention, int sequence, int position);
+void attention_skip(struct attention *attention, int index, int position);
 
 /* Uploads all that one call needs, with so many new rows for each of the first `count` sequences. */
 void attention_prepare(struct attention *attention, const int *rows, int count);
