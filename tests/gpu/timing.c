@@ -12,24 +12,24 @@
 #include <stdio.h>
 
 struct plan {
-    int prompt_rows, context;
+    int prompt_rows, context, most_turns;
     size_t cycle_bytes; /* several times the largest L2 cache */
     double seconds;     /* for each figure */
     bool shrunk;
 };
 
-static const struct plan FULL = { BATCH_MAX_ROWS, 2048, 512 << 20, 0.05 };
-static const struct plan QUICK = { 10, PAGE_POSITIONS, 1, 0, true };
+static const struct plan FULL = { BATCH_MAX_ROWS, 2048, 512, 512 << 20, 0.05 };
+static const struct plan QUICK = { 10, PAGE_POSITIONS, 2, 1 << 20, 0, true };
 
 struct cost {
     double seconds, bytes, operations, launches;
 };
 
-/* Seconds for a round, of those that follow the two in which its graph is built. The next is queued while one runs. */
+/* Seconds for a round, of those that follow the few in which its graph is built. The next is queued while one runs. */
 static double time_rounds(struct backend *backend, double seconds, void (*give_round)(void *), void *context)
 {
     double each = 0;
-    for (int stage = 0, rounds = 2; stage < 3; stage++) {
+    for (int stage = 0, rounds = 3; stage < 3; stage++) {
         backend->finish(backend);
         double began = seconds_now();
         for (int round = 0; round < rounds; round++) {
@@ -101,6 +101,7 @@ static struct cost measure(struct backend *backend, const struct plan *plan, str
     load->piece = plan->shrunk ? shrunk(piece) : piece;
     load->rows = rows;
     load->context = plan->context;
+    load->most_turns = plan->most_turns;
     load->cycle_bytes = plan->cycle_bytes / (rows > 1 ? 16 : 1); /* a prompt's weights are not what it waits for */
     struct cost cost = { NAN, NAN, NAN, NAN };
     if (workload_prepare(load)) {
@@ -187,7 +188,7 @@ static struct cost count_piece(struct backend *backend, const struct plan *plan,
 
 bool print_launches(struct backend *backend)
 {
-    const struct plan plan = { .context = FULL.context, .cycle_bytes = 1 };
+    const struct plan plan = { .context = FULL.context, .most_turns = 1 };
     printf("For each token that is decoded after %d positions:\n", plan.context);
     for (int i = 0; i < TARGET_COUNT && !backend->fault(backend); i++) {
         struct cost token = { 0 };

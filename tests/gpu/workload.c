@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_TURNS = 512, SEED_BYTES = 1 << 20, MAX_PAGES = 256 };
+enum { SEED_BYTES = 1 << 20, MAX_PAGES = 256 };
 
 static struct devmem *allocate(struct workload *load, size_t size)
 {
@@ -47,7 +47,7 @@ static struct devmem *rows_of(struct workload *load, size_t width)
 
 static void count_turns(struct workload *load)
 {
-    load->turns = (int)fmax(fmin(ceil((double)load->cycle_bytes / load->bytes), MAX_TURNS), 1);
+    load->turns = (int)fmax(fmin(ceil((double)load->cycle_bytes / load->bytes), load->most_turns), 1);
 }
 
 /* A projection's matrices lie as an MLP's do. */

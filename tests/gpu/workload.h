@@ -11,6 +11,7 @@ struct workload {
     struct piece piece;
     int rows, context;  /* the second is the positions before the rows */
     size_t cycle_bytes; /* what all the turns should read between them */
+    int most_turns;
 
     int turns;
     double bytes, operations; /* of one turn: what it must read, and its multiplications and additions */
