@@ -66,6 +66,8 @@ $(BUILD)/emu/moe: $(BUILD)/moe
 	@mkdir -p $(@D)
 	@cp -f $< $@
 
+# The analyzer takes minutes over templates. The others forbid a struct with a method, and a template's name in a macro.
+EMU_CHECKS := --checks='-clang-analyzer-*,-misc-non-private-member-variables-in-classes,-bugprone-macro-parentheses'
 lint: $(patsubst %,$(BUILD)/emu/tidy/%.ok,$(EMU_SOURCES) $(EMU_TRIALS) $(CUDA_KERNELS))
 
 $(BUILD)/emu/tidy/%.ok: % $(BUILD)/emu/obj/%.o .clang-tidy
