@@ -1,4 +1,6 @@
-/* arithmetic.h: what the PTX wrappers compute, as pure functions of the host. A real card is compared with these. */
+/* arithmetic.h: what the PTX wrappers compute, as pure functions of the host. A real card is compared with these.
+ *
+ * They are static, or the linker might give the card a copy from a file that was not optimised. */
 #pragma once
 
 #include <math.h>
@@ -11,7 +13,7 @@ namespace twin
 constexpr int LANES = 32;
 constexpr uint32_t NOT_A_NUMBER = 0x7fff; /* the one that the card makes, in both 16-bit formats */
 
-template <typename To, typename From> inline To bits_as(From from)
+template <typename To, typename From> static inline To bits_as(From from)
 {
     static_assert(sizeof(To) == sizeof(From));
     To to;
@@ -19,13 +21,13 @@ template <typename To, typename From> inline To bits_as(From from)
     return to;
 }
 
-inline float widen_bf16(uint16_t bits)
+static inline float widen_bf16(uint16_t bits)
 {
     return bits_as<float>(uint32_t{ bits } << 16);
 }
 
 /* With no branch, so that loops of it become vector code. */
-inline float widen_f16(uint16_t bits)
+static inline float widen_f16(uint16_t bits)
 {
     uint32_t magnitude = bits & 0x7fffU;
     uint32_t tiny = -uint32_t{ magnitude < 0x400 }, special = -uint32_t{ magnitude >= 0x7c00 };
@@ -34,13 +36,13 @@ inline float widen_f16(uint16_t bits)
     return bits_as<float>((bits & 0x8000U) << 16 | (subnormal & tiny) | (normal & ~tiny));
 }
 
-inline uint32_t round_bf16(float value)
+static inline uint32_t round_bf16(float value)
 {
     uint32_t bits = bits_as<uint32_t>(value);
     return __builtin_isnan(value) ? NOT_A_NUMBER : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-inline uint32_t round_f16(float value)
+static inline uint32_t round_f16(float value)
 {
     uint32_t bits = bits_as<uint32_t>(value), sign = bits >> 16 & 0x8000, magnitude = bits & 0x7fffffff;
     if (__builtin_isnan(value))
@@ -52,31 +54,31 @@ inline uint32_t round_f16(float value)
     return sign | (magnitude - (112U << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
 }
 
-inline uint32_t pack_bf16(float low, float high)
+static inline uint32_t pack_bf16(float low, float high)
 {
     return round_bf16(low) | round_bf16(high) << 16;
 }
 
-inline uint32_t pack_f16(float low, float high)
+static inline uint32_t pack_f16(float low, float high)
 {
     return round_f16(low) | round_f16(high) << 16;
 }
 
 /* Rounding to a float first does harm only if that lands on a tie. Then what it dropped decides, by Knuth's two-sum. */
-__attribute__((noinline)) inline uint32_t settle_tie(double product, double addend, float tie)
+__attribute__((noinline)) static inline uint32_t settle_tie(double product, double addend, float tie)
 {
     double sum = product + addend, part = sum - product;
     double dropped = (sum - tie) + ((product - (sum - part)) + (addend - part));
     return round_bf16(dropped == 0 ? tie : nextafterf(tie, dropped > 0 ? INFINITY : -INFINITY));
 }
 
-inline uint32_t fma_one_bf16(uint16_t a, uint16_t b, uint16_t c)
+static inline uint32_t fma_one_bf16(uint16_t a, uint16_t b, uint16_t c)
 {
     float x = widen_bf16(a), y = widen_bf16(b), z = widen_bf16(c), sum = fmaf(x, y, z);
     return (bits_as<uint32_t>(sum) & 0xffff) == 0x8000 ? settle_tie((double)x * y, z, sum) : round_bf16(sum);
 }
 
-inline uint32_t fma_bf16(uint32_t a, uint32_t b, uint32_t c)
+static inline uint32_t fma_bf16(uint32_t a, uint32_t b, uint32_t c)
 {
     return fma_one_bf16(a, b, c) | fma_one_bf16(a >> 16, b >> 16, c >> 16) << 16;
 }
@@ -91,7 +93,7 @@ struct Fragments {
  *   of a,  row g + 8 (r % 2),   column 2t + h + 8 (r / 2)
  *   of b,  row 2t + h + 8 r,    column g
  * and in c[2 r + h], row g + 8 r, column 2t + h. Sums are rounded at each term, where a card cuts them short. */
-template <float WIDEN(uint16_t)> inline void mma(Fragments &warp)
+template <float WIDEN(uint16_t)> static inline void mma(Fragments &warp)
 {
     typedef float Row __attribute__((vector_size(8 * sizeof(float))));
     float a[LANES * 4][2];
@@ -119,7 +121,7 @@ template <float WIDEN(uint16_t)> inline void mma(Fragments &warp)
 }
 
 /* ldmatrix.x4, where rows[8 m + r] is row r of matrix m. */
-inline void load_matrices(uint32_t (&out)[LANES][4], const uint16_t *const (&rows)[LANES], bool transposed)
+static inline void load_matrices(uint32_t (&out)[LANES][4], const uint16_t *const (&rows)[LANES], bool transposed)
 {
     for (int lane = 0; lane < LANES; lane++) {
         int g = lane / 4, t = lane % 4;

@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 
 #define __global__
 #define __device__
@@ -222,4 +222,4 @@ template <typename T> EMU_INLINE T atomicMin(T *to, std::common_type_t<T> value)
     return old;
 }
 
-// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-reserved-identifier)

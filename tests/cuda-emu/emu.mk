@@ -48,10 +48,11 @@ $(BUILD)/emu/obj/%.cc.o: %.cc $(EMU)/emu.mk
 	@echo "CC $<"
 	@$(CC) $(EMU_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_FLAGS) -MMD -MP -c -o $@ $<
 
+# With line numbers alone, since keeping track of variables through unrolled kernels is slow.
 $(BUILD)/emu/obj/%.cu.o: %.cu $(EMU)/emu.mk
 	@mkdir -p $(@D)
 	@echo "CC $< (emulated)"
-	@$(CC) $(EMU_KERNEL_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_CARD_SANITIZERS) $(EMU_HASTE) -fsanitize=alignment \
+	@$(CC) $(EMU_KERNEL_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_CARD_SANITIZERS) $(EMU_HASTE) -g1 -fsanitize=alignment \
 		-fno-sanitize-recover=alignment -MMD -MP -c -o $@ $<
 
 $(BUILD)/emu/moed: $(BUILD)/obj/daemon/main.o $(EMU_OBJECTS) $(BUILD)/libdaemon.a

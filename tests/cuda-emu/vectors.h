@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-
 /* Of a trivial copy, -fsanitize=alignment checks both sides in gcc and neither in clang. */
 #if defined(__clang__) && !defined(__clang_analyzer__)
 #define EMU_CHECKED_COPIES(name, parameters, ...)                                  \
@@ -45,8 +43,6 @@
     {                                                                                                     \
         return { x, y, z, w };                                                                            \
     }
-
-// NOLINTEND(bugprone-macro-parentheses)
 
 EMU_VECTORS(int, int)
 EMU_VECTORS(uint, unsigned)
