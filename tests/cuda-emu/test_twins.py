@@ -43,7 +43,9 @@ def held(name, matrix):
 def test_mma(name):
     draw = random.Random(1)
     a, b, c = ([draw.randint(1, 200) * draw.choice((-1, 1)) for _ in range(count)] for count in (256, 128, 128))
-    product = [c[m + 16 * n] + sum(a[m + 16 * k] * b[n + 8 * k] for k in range(16)) for n in range(8) for m in range(16)]
+    product = [
+        c[m + 16 * n] + sum(a[m + 16 * k] * b[n + 8 * k] for k in range(16)) for n in range(8) for m in range(16)
+    ]
     factors = held("a", a) + held("b", b)
     halves = pack("e", factors) if name == "mma_f16" else pack("H", [to_bf16(Fraction(value)) for value in factors])
     assert through(name, halves + pack("f", held("c", c)), "f") == held("c", product)
@@ -91,5 +93,7 @@ def test_fma_bf16():
     cases += [(number(0, 0), number(120, 254), number(0, 1)) for _ in range(2000)]
     cases += [(0x3FC0, number(127, 127), number(0, 100)) for _ in range(2000)]
     sums = [Fraction(from_bf16(a)) * Fraction(from_bf16(b)) + Fraction(from_bf16(c)) for a, b, c in cases]
-    pairs = [half for low, high in zip(cases[::2], cases[1::2], strict=True) for i in range(3) for half in (low[i], high[i])]
+    pairs = [
+        half for low, high in zip(cases[::2], cases[1::2], strict=True) for i in range(3) for half in (low[i], high[i])
+    ]
     assert through("fma_bf16", pack("H", pairs), "H") == [to_bf16(exact) if exact else 0 for exact in sums]
