@@ -15,8 +15,10 @@ EMU_CLANG := $(findstring clang,$(CC))
 EMU_ISA := $(if $(shell grep -m 1 -sw avx2 /proc/cpuinfo),-mavx2 -mfma -mf16c -mbmi2)
 EMU_LANGUAGE := -x c++ -std=gnu++17 -fno-exceptions -fno-strict-aliasing -fno-math-errno $(EMU_INCLUDES) -iquote . \
 	$(EMU_ISA) $(filter-out %-prototypes,$(WARNINGS)) -Wno-psabi \
-	$(if $(findstring address,$(SANITIZE)),-DEMU_ADDRESS_SANITIZER) $(if $(findstring thread,$(SANITIZE)),-DEMU_THREAD_SANITIZER)
-EMU_KERNEL_LANGUAGE := $(EMU_LANGUAGE) -include $(EMU)/builtins.h -Wno-unknown-pragmas $(if $(EMU_CLANG),-Wno-pass-failed)
+	$(if $(findstring address,$(SANITIZE)),-DEMU_ADDRESS_SANITIZER) \
+	$(if $(findstring thread,$(SANITIZE)),-DEMU_THREAD_SANITIZER)
+EMU_KERNEL_LANGUAGE := $(EMU_LANGUAGE) -include $(EMU)/builtins.h -Wno-unknown-pragmas \
+	$(if $(EMU_CLANG),-Wno-pass-failed)
 
 # Two of clang's checks need a library that only C++ programs get. And kernels run on one thread, whose fibers would
 # only bewilder ThreadSanitizer.
@@ -28,6 +30,11 @@ EMU_CARD := $(patsubst %,$(BUILD)/emu/obj/$(EMU)/%.cc.o,card copies faults fiber
 EMU_FLAGS = -O0 $(EMU_SANITIZERS)
 $(EMU_CARD): EMU_FLAGS = -O3 -ffp-contract=fast $(EMU_CARD_SANITIZERS)
 $(EMU_TRIALS:%=$(BUILD)/emu/obj/%.o): EMU_HASTE := -O0
+
+# Unrolled and instrumented, one file of kernels takes clang four minutes.
+ifneq ($(and $(EMU_CLANG),$(SANITIZE)),)
+EMU_HASTE := -O1 -fno-inline-functions -mllvm -pragma-unroll-threshold=0
+endif
 
 .PHONY: emu
 emu: ## build build/emu/moed, the daemon on an emulated GPU
