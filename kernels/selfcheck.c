@@ -211,9 +211,12 @@ enum selfcheck selfcheck_run(struct backend *backend, struct backend *reference)
     float got[RESULTS][VALUES] = { { 0 } }, wanted[RESULTS][VALUES] = { { 0 } };
     if (!run_all(backend, got) || !run_all(reference, wanted))
         return SELFCHECK_NO_MEMORY;
-    for (int test = 0; test < RESULTS; test++)
+    for (int test = 0; test < RESULTS; test++) {
+        /* Pages may be F16. A GPU also rounds inputs to BF16, which through a whole layer comes to 0.01 or 0.02. */
+        float slack = !backend_is_host(backend) && (test == LAYER || test == SCAN) ? 0.05f : 0.01f;
         for (int i = 0; i < VALUES; i++)
-            if (!(fabsf(got[test][i] - wanted[test][i]) <= 0.01f)) /* pages may be F16, and inputs BF16; NaN fails */
+            if (!(fabsf(got[test][i] - wanted[test][i]) <= slack)) /* so that NaN fails */
                 return SELFCHECK_DIFFERS;
+    }
     return SELFCHECK_AGREES;
 }

@@ -77,7 +77,6 @@ static void run_expert(const struct assistant *assistant, struct assisted assist
 void assist_run(struct assistant *assistant, struct backend *device, const struct experts_op *op,
                 const struct choice *choices)
 {
-    device->submit(device);
     for (int i = 0; i < assistant->count; i++) {
         run_expert(assistant, assistant->experts[i], device, op, choices);
         stashed_release(assistant->experts[i].weights, true);

@@ -149,6 +149,8 @@ static void run_round(struct turn *turn, struct experts_op op)
         expert_table_list(table, rounds->present, rounds->present_count);
         run_listed(turn, op, table->addresses, !turn->again && !assisted);
     }
+    if ((assisted || turn->again) && engine->backend->submit) /* so that it computes meanwhile */
+        engine->backend->submit(engine->backend);
     if (assisted)
         assist_run(&engine->assistant, engine->backend, &op, turn->pass->choices);
     if (assisted && !turn->again)

@@ -33,9 +33,14 @@ bool state_pool_takes_part(const struct state_pool *pool, int part)
     return state_pool_bytes(pool) > pool->account->ledger->budget / part;
 }
 
-static int pieces_per_slab(size_t piece_bytes)
+/* Where allocations are rounded up, enough that little is lost by it. */
+static int pieces_per_slab(const struct backend *backend, size_t piece_bytes)
 {
-    return (int)MAX(STATE_SLAB_BYTES / piece_bytes, 1);
+    enum { LOST_PART = 16 };
+    size_t count = MAX(STATE_SLAB_BYTES / piece_bytes, 1), granule = MAX(backend->granule, 1);
+    while (-(count * piece_bytes) % granule > count * piece_bytes / LOST_PART)
+        count++;
+    return (int)count;
 }
 
 static struct account *account_of(const struct memory *memory)
@@ -55,7 +60,8 @@ struct slabs *memory_slabs(const struct memory *memory, size_t piece_bytes)
     while (slabs->piece_bytes && (slabs->piece_bytes != piece_bytes || slabs->account != account_of(memory)))
         slabs++;
     if (!slabs->piece_bytes)
-        slabs_init(slabs, account_of(memory), "the context", piece_bytes, pieces_per_slab(piece_bytes));
+        slabs_init(slabs, account_of(memory), "the context", piece_bytes,
+                   pieces_per_slab(memory_backend(memory), piece_bytes));
     return slabs;
 }
 
@@ -101,7 +107,7 @@ uint64_t sequence_least_bytes(struct portion portion, const struct backend *back
     }
     uint64_t bytes = 0;
     for (int i = 0; sizes[i].piece; i++)
-        bytes += roundup(sizes[i].count, pieces_per_slab(sizes[i].piece)) * sizes[i].piece;
+        bytes += roundup(sizes[i].count, pieces_per_slab(backend, sizes[i].piece)) * sizes[i].piece;
     return bytes;
 }
 

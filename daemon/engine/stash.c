@@ -27,6 +27,7 @@ struct stash {
 struct shelf {
     struct stash *stash;
     _Atomic uint64_t bytes;
+    atomic_bool awaited;
     size_t count;
     struct stashed *places[];
 };
@@ -120,6 +121,15 @@ struct stashed *shelf_find(struct shelf *shelf, size_t place)
     return stashed;
 }
 
+/* All that it has becomes the most recent, so that the others' goes first. */
+void shelf_set_awaited(struct shelf *shelf, bool awaited)
+{
+    if (!shelf || atomic_exchange(&shelf->awaited, awaited) || !awaited)
+        return;
+    for (size_t place = 0; place < shelf->count; place++)
+        stashed_release(shelf_find(shelf, place), true);
+}
+
 /* With the lock. Fresh memory is slow to touch, so a victim of the same size leaves its own in *ret. */
 static bool make_room(struct shelf *shelf, size_t size, bool pressing, struct allocation *ret)
 {
@@ -129,7 +139,7 @@ static bool make_room(struct shelf *shelf, size_t size, bool pressing, struct al
         return false;
     while (ledger_unused(ledger) < size || stash->count == MOST_STASHED) {
         struct stashed *victim = TAILQ_FIRST(&stash->idle);
-        if (!victim || (victim->shelf == shelf && !pressing))
+        if (!victim || (victim->shelf == shelf ? !pressing : victim->shelf->awaited))
             return false;
         *ret = forget(victim); // NOLINT(clang-analyzer-unix.Malloc): it has left the list
         if (ret->size == size)

@@ -20,6 +20,9 @@ void shelf_free(struct shelf *shelf); /* when nothing is held; accepts NULL */
 
 uint64_t shelf_bytes(const struct shelf *shelf); /* accepts NULL */
 
+/* Says whether it is about to be loaded from, and so does not give way to other shelves. Accepts NULL. */
+void shelf_set_awaited(struct shelf *shelf, bool awaited);
+
 /* What is held stays. These two accept a NULL shelf. */
 struct stashed;
 

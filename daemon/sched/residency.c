@@ -80,7 +80,7 @@ static void adopt_profile(struct resident *resident)
 
 static void log_loaded(const struct resident *resident)
 {
-    AUTO_FREE char *notice = resident->host_stages ? tiers_notice(resident) : NULL;
+    AUTO_FREE char *notice = residency_uses_gpu(resident->residency) ? tiers_notice(resident) : NULL;
     log_info("loaded %s (%s%s)%s%s", resident->located.name,
              size_text(resident->weights.used + resident->context.used).text,
              residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
@@ -370,7 +370,8 @@ static void note_blocked(struct residency *residency)
     bool slow = false;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        slow |= resident->chore == CHORE_LOAD || (resident->holders > 0 && (resident->draining || resident->retired));
+        slow |= resident->chore == CHORE_LOAD ||
+                (resident->holders > 0 && (resident->draining || resident->retired || resident->outgrown));
     TAILQ_FOREACH (resident, &residency->residents, link) {
         bool blocked = slow && resident->wants_weights && resident->chore == CHORE_NONE;
         if (blocked != resident->blocked)
@@ -404,7 +405,8 @@ static int64_t tend(struct resident *resident)
         resident->watch.cancelled = true;
     if (resident->chore != CHORE_NONE)
         return -1;
-    bool evicting = resident->draining && resident->holders == 0 && !resident->pinned && resident->runner.engine;
+    bool evicting = resident->runner.engine && resident->holders == 0 &&
+                    (resident->outgrown || (resident->draining && !resident->pinned));
     if (evicting) {
         resident->runner.engine = NULL;
         resident->draining = false;
@@ -436,6 +438,9 @@ int64_t residency_tend(struct residency *residency)
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (!resident->retired) /* it stays for its sequences, and its requests have heard of the refusal */
             resident->fault.code = ERR_NONE;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->chore != CHORE_FREE)
+            shelf_set_awaited(resident->shelf, resident->wants_weights);
     unpack_next(residency);
     move_memory(residency);
     note_blocked(residency);

@@ -19,7 +19,8 @@ struct resident {
     struct account host; /* that, and the stages that are on the CPU, with their sequences */
     struct shelf *shelf; /* from its first load there */
     int host_stages;
-    size_t longest_prompt; /* of the requests that are waiting for its weights */
+    size_t tokens_wanted; /* the most, by the requests that are waiting for its weights */
+    bool outgrown;        /* by one of those: it takes no new holders, and is then loaded again with more on the CPU */
 
     /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
     struct profile *profile;

@@ -173,8 +173,6 @@ uint64_t room_pinned_beside(const struct resident *resident)
 int room_check_prompt(const struct resident *resident, size_t tokens, struct err *err)
 {
     const struct ledger *ledger = resident->residency->ledger;
-    if (residency_uses_gpu(resident->residency) && !resident->runner.engine) /* its load leaves room for the prompt */
-        return 0;
     uint64_t pages = sequence_least_bytes(resident_portion(resident), ledger->backend, tokens);
     uint64_t own = resident->tokenizer_bytes + resident->appetite.least, pinned = room_pinned_beside(resident);
 

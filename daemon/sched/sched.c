@@ -35,7 +35,8 @@ static void move_tasks_on(struct sched *sched)
     struct resident *resident;
     TAILQ_FOREACH (resident, &sched->residency.residents, link) {
         resident->wants_weights = resident->urgent = resident->wants_tokenizer = false;
-        resident->longest_prompt = 0;
+        resident->tokens_wanted = 0;
+        resident->outgrown = false;
     }
     sched->residency.detained = is_detained(&sched->tasks);
     bool one_has_finished = false;
@@ -193,7 +194,8 @@ bool sched_unload(struct sched *sched, const char *key)
 static const char *state_of(const struct resident *resident)
 {
     if (resident->runner.engine)
-        return resident->retired || (resident->draining && !resident->pinned) ? "leaving" : "ready";
+        return resident->retired || (resident->draining && !resident->pinned) || resident->outgrown ? "leaving"
+                                                                                                    : "ready";
     if (resident->blocked)
         return "waiting";
     if (!resident->profile || resident->wants_weights)

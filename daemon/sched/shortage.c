@@ -2,7 +2,7 @@
  * 1. has idle models give some up, and then its own model;
  * 2. is stuck until another ends, and meanwhile no younger one begins. A less urgent one is set aside for it, once;
  * 3. gives up its sequence if all are stuck and it is the youngest, to be recomputed when another has finished;
- * 4. fails only if it is stuck and alone. */
+ * 4. fails only if it is stuck and alone, and more of its model cannot move from a GPU to the CPU. */
 #include "sched/shortage.h"
 
 #include "sched/room.h"
@@ -41,7 +41,7 @@ static bool feed(struct task *task)
     freed &= !task->retried || is_stuck(task); /* or a stream of short requests could keep it trying for ever */
     task->retried = freed;
     task->freed = task->resident->residency->freed;
-    if (!freed && (tiers_relieve(task->resident) || room_for_pages(task->resident)))
+    if (!freed && (tiers_free_ram(task->resident) || room_for_pages(task->resident)))
         return true;
     if (!freed && is_stuck(task))
         return false;
@@ -89,7 +89,11 @@ static void resume(struct task *task)
 /* 3. Those that have read nothing lose nothing, so they all go at once. */
 static void break_deadlock(struct task *eldest, struct task *youngest)
 {
-    if (youngest == eldest) { /* 4. */
+    if (youngest == eldest && tiers_is_outgrown(eldest->resident, task_tokens_wanted(eldest))) { /* 4. */
+        set_aside(eldest);
+        return;
+    }
+    if (youngest == eldest) {
         err_prefix(&eldest->ticket.job.fault, "after %d tokens", eldest->fed);
         task_fail(eldest, &eldest->ticket.job.fault);
         task_hand_over(eldest);

@@ -18,7 +18,7 @@ static bool may_have_weights(const struct task *task)
 {
     const struct resident *resident = task->resident;
     bool may_pass = resident->residency->detained && task->request->priority == PRIORITY_INTERACTIVE;
-    return resident->runner.engine && (task->holding || !resident->draining || may_pass);
+    return resident->runner.engine && (task->holding || (!resident->outgrown && (!resident->draining || may_pass)));
 }
 
 /* Weights that are there stay for it while it is being prepared. */
@@ -76,6 +76,12 @@ static void reopen(struct task *task)
     task->stage = AWAITING_PROFILE;
 }
 
+static int check_prompt(const struct resident *resident, size_t tokens, struct err *err)
+{
+    return residency_uses_gpu(resident->residency) ? tiers_check_prompt(resident, tokens, err)
+                                                   : room_check_prompt(resident, tokens, err);
+}
+
 static void prepared(uv_work_t *work, int status)
 {
     (void)status;
@@ -88,7 +94,7 @@ static void prepared(uv_work_t *work, int status)
         task_fail(task, &task->refusal);
     else if (task->stale && !task->fault.code)
         reopen(task);
-    else if (request->kind > REQUEST_LOAD && room_check_prompt(task->resident, request->outcome.prompt.count, &err) < 0)
+    else if (request->kind > REQUEST_LOAD && check_prompt(task->resident, request->outcome.prompt.count, &err) < 0)
         task_fail(task, &err);
     uv_async_send(task->resident->residency->changed);
 }
@@ -114,6 +120,14 @@ static void report(struct task *task, const char *stage, uint64_t done, uint64_t
         task->request->on_progress(task->request, stage, done, total);
     task->reported_stage = stage;
     task->reported = done;
+}
+
+size_t task_tokens_wanted(const struct task *task)
+{
+    enum { SOON = 256 };
+    const struct request *request = task->request;
+    size_t drawn = request->outcome.reply.count, most = request->kind == REQUEST_GENERATE ? request->max_tokens : 0;
+    return MAX(request->outcome.prompt.count + MIN(drawn + SOON, most), 1);
 }
 
 void task_hand_over(struct task *task)
@@ -155,9 +169,10 @@ static void run(struct task *task)
         job->runner = &resident->runner;
         job->submitted_at = uv_hrtime();
         request->outcome.quantize = resident_quantized(resident);
-        request->outcome.notice = tiers_notice(resident);
         request->outcome.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6 - request->outcome.queue_ms;
     }
+    free(request->outcome.notice);
+    request->outcome.notice = tiers_notice(resident);
     if (request->kind == REQUEST_LOAD)
         task->stage = OVER;
     else
@@ -170,7 +185,7 @@ static void await_weights(struct task *task)
     hold(task, false);
     note_blocked(task, resident->blocked || resident->draining || task->held_back);
     resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
-    resident->longest_prompt = MAX(resident->longest_prompt, task->request->outcome.prompt.count);
+    resident->tokens_wanted = MAX(resident->tokens_wanted, task_tokens_wanted(task));
     resident->urgent |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
     bool just_unpacked = resident->chore == CHORE_NONE && !resident->evicted && !task->blocked_at;
     if ((resident->chore == CHORE_UNPACK || just_unpacked) && resident->unpacking.total)
@@ -193,6 +208,11 @@ void task_move_on(struct task *task)
     if (resident->fault.code && task->stage != OVER)
         task_fail(task, &resident->fault);
 
+    if (!task->fault.code && task->stage == AWAITING_WEIGHTS && !task->held_back &&
+        tiers_is_outgrown(resident, task_tokens_wanted(task))) {
+        resident->outgrown = true;
+        hold(task, false);
+    }
     if (task->fault.code) {
         task->stage = OVER;
     } else if (task->stage == AWAITING_PROFILE) {

@@ -52,6 +52,10 @@ void task_fail(struct task *task, const struct err *err);
 /* Takes whatever step it can towards running. */
 void task_move_on(struct task *task);
 
+/* How many tokens of context it is about to need: those that it has, and the start of what is left of its reply. For
+ * one that is prepared, and not running. */
+size_t task_tokens_wanted(const struct task *task);
+
 /* Gives its job to the executor, for the first time or again. */
 void task_hand_over(struct task *task);
 

@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "sched/room.h"
 
-/* Tokens of context: for a reply to the first prompt, and those that a model that is divided anyway leaves room for. */
-enum { REPLY_TOKENS = 256, AMPLE_TOKENS = 4096 };
+/* Tokens of context that a model leaves room for, at the least, if it must be divided anyway. */
+enum { AMPLE_TOKENS = 4096 };
 
 void tiers_bind(struct resident *resident)
 {
@@ -58,12 +58,75 @@ int tiers_prepare(struct residency *residency, const struct resident *newcomer, 
     return 1;
 }
 
-static bool fits(const struct resident *resident, int stages, size_t tokens, uint64_t room)
+/* A portion's engine_bytes() with a sequence of that length. */
+static struct appetite bytes_with(struct portion portion, const struct ledger *ledger, size_t tokens)
 {
-    struct portion portion = portion_from(resident->profile->model, stages);
-    tokens = MIN(tokens, (size_t)portion.model->context);
-    return engine_bytes(portion).least + sequence_least_bytes(portion, resident->weights.ledger->backend, tokens) <=
-           room;
+    struct appetite bytes = engine_bytes(portion);
+    uint64_t context = sequence_least_bytes(portion, ledger->backend, MIN(tokens, (size_t)portion.model->context));
+    return (struct appetite){ bytes.least + context, bytes.most + context };
+}
+
+static struct appetite gpu_bytes(const struct resident *resident, int stages, size_t tokens)
+{
+    return bytes_with(portion_from(resident->profile->model, stages), resident->weights.ledger, tokens);
+}
+
+static struct appetite host_bytes(const struct resident *resident, int stages, size_t tokens)
+{
+    return bytes_with(portion_before(resident->profile->model, stages), resident->host.ledger, tokens);
+}
+
+static uint64_t gpu_room(const struct resident *resident, uint64_t fixed)
+{
+    uint64_t budget = resident->weights.ledger->budget;
+    return budget - MIN(budget, fixed);
+}
+
+/* So that a conversation does not outgrow it again at once. */
+static size_t ample(size_t tokens)
+{
+    return MAX(tokens + tokens / 2, AMPLE_TOKENS);
+}
+
+static int fewest_host_stages(const struct resident *resident, size_t tokens, uint64_t room)
+{
+    int stages = 0;
+    while (gpu_bytes(resident, stages, tokens).least > room)
+        stages++;
+    return stages;
+}
+
+/* An embedding is only looked up, so unless it is the head too it is the first thing to leave a card that is short. */
+static int choose_host_stages(const struct resident *resident, size_t tokens, uint64_t room)
+{
+    const struct model *model = resident->profile->model;
+    if (gpu_bytes(resident, 0, tokens).most <= room)
+        return 0;
+    int fewest = fewest_host_stages(resident, tokens, room);
+    if (fewest <= 1)
+        return MAX(fewest, model->embedding != model->head.matrix);
+    int roomy = fewest_host_stages(resident, ample(tokens), room);
+    return host_bytes(resident, roomy, ample(tokens)).least <= resident->host.ledger->budget / 2 ? roomy : fewest;
+}
+
+bool tiers_is_outgrown(const struct resident *resident, size_t tokens)
+{
+    return residency_uses_gpu(resident->residency) && resident->runner.engine &&
+           gpu_bytes(resident, resident->host_stages, tokens).least > gpu_room(resident, room_pinned_beside(resident));
+}
+
+int tiers_check_prompt(const struct resident *resident, size_t tokens, struct err *err)
+{
+    uint64_t room = gpu_room(resident, room_pinned_beside(resident)), budget = resident->host.ledger->budget;
+    uint64_t needed = host_bytes(resident, fewest_host_stages(resident, tokens, room), tokens).least;
+    if (needed <= budget || checkpoint_needs_unpacking(resident->profile->checkpoint))
+        return 0;
+    return err_set(
+        err, ERR_OUT_OF_MEMORY,
+        "no room: with a prompt of %zu token%s, the model needs the %s that it can have of the GPU and %s of RAM, "
+        "where the budget is %s; %s%s",
+        tokens, tokens == 1 ? "" : "s", size_text(room).text, size_text(needed).text, size_text(budget).text,
+        tokens > PAGE_POSITIONS ? "shorten it, or " : "", ledger_remedy(resident->host.ledger));
 }
 
 /* What nothing but the stash has. */
@@ -90,7 +153,7 @@ static bool free_host(const struct resident *asker, bool dire)
     return false;
 }
 
-bool tiers_relieve(struct resident *asker)
+bool tiers_free_ram(struct resident *asker)
 {
     if (asker->host_stages == 0 || host_room(asker->residency) >= 2 * STATE_SLAB_BYTES || !free_host(asker, false))
         return false;
@@ -98,33 +161,19 @@ bool tiers_relieve(struct resident *asker)
     return true;
 }
 
-/* For its part on the CPU, with a sequence of that length. */
-static struct appetite front_bytes(const struct resident *resident, size_t tokens)
-{
-    struct portion front = portion_before(resident->profile->model, resident->host_stages);
-    struct appetite bytes = engine_bytes(front);
-    uint64_t context =
-        sequence_least_bytes(front, resident->host.ledger->backend, MIN(tokens, (size_t)front.model->context));
-    return (struct appetite){ bytes.least + context, bytes.most + context };
-}
-
 bool tiers_divide(struct resident *newcomer, uint64_t fixed)
 {
     struct residency *residency = newcomer->residency;
     if (!residency_uses_gpu(residency))
         return true;
-    uint64_t budget = residency->ledger->budget, room = budget - MIN(budget, fixed);
-    size_t tokens = newcomer->longest_prompt + REPLY_TOKENS;
-    int stages = 0;
-    while (!fits(newcomer, stages, stages ? MAX(tokens, AMPLE_TOKENS) : tokens, room))
-        stages++;
+    int stages = choose_host_stages(newcomer, newcomer->tokens_wanted, gpu_room(newcomer, fixed));
     if (stages != newcomer->host_stages && newcomer->runner.cache.count > 0) { /* they are divided in the old way */
         room_forget_sequences(newcomer);
         return false;
     }
     if (stages != newcomer->host_stages)
         set_host_stages(newcomer, stages);
-    struct appetite front = front_bytes(newcomer, tokens);
+    struct appetite front = host_bytes(newcomer, stages, newcomer->tokens_wanted);
     return front.most <= host_room(residency) || !free_host(newcomer, front.least > host_room(residency));
 }
 
@@ -132,7 +181,7 @@ bool tiers_divide(struct resident *newcomer, uint64_t fixed)
 static uint64_t front_room(struct resident *newcomer)
 {
     struct appetite front = engine_bytes(portion_before(newcomer->profile->model, newcomer->host_stages));
-    uint64_t kept = front_bytes(newcomer, MAX(newcomer->longest_prompt, AMPLE_TOKENS)).least +
+    uint64_t kept = host_bytes(newcomer, newcomer->host_stages, ample(newcomer->tokens_wanted)).least +
                     policy_headroom(newcomer->host.ledger->budget);
     uint64_t room = host_room(newcomer->residency);
     uint64_t own = front.most - front.least, all = own + weights_expert_bytes(resident_portion(newcomer)).most;
@@ -180,9 +229,7 @@ char *tiers_notice(const struct resident *resident)
     if (*excuse)
         return xformat("This runs on the CPU, because %s.", excuse);
     int blocks = resident->profile->model->block_count, on_host = portion_first_block(resident_portion(resident));
-    if (resident->host_stages == 0)
-        return NULL;
     if (on_host == 0)
-        return xformat("The GPU has too little room, so this model's embedding is on the CPU.");
+        return NULL;
     return xformat("The GPU has too little room, so %d of this model's %d blocks run on the CPU.", on_host, blocks);
 }

@@ -15,8 +15,14 @@ MUST_USE int tiers_prepare(struct residency *residency, const struct resident *n
  * going. */
 bool tiers_divide(struct resident *newcomer, uint64_t fixed);
 
+/* Whether it is loaded, with too much on the GPU for a sequence of this many tokens to fit there. */
+bool tiers_is_outgrown(const struct resident *resident, size_t tokens);
+
+/* Refuses a prompt that would not fit however the model were divided. For a machine with a GPU. */
+MUST_USE int tiers_check_prompt(const struct resident *resident, size_t tokens, struct err *err);
+
 /* For a divided one that found no memory: whether RAM is short, and another model is now giving some up. */
-bool tiers_relieve(struct resident *asker);
+bool tiers_free_ram(struct resident *asker);
 
 /* For its load. */
 struct placement tiers_place(struct resident *newcomer, uint64_t grant);

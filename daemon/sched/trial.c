@@ -14,6 +14,8 @@ int trial_computes_properly(struct backend *gpu, struct err *err)
 {
     struct backend *reference = cpu_open("reference", 1);
     enum selfcheck result = reference ? selfcheck_run(gpu, reference) : SELFCHECK_NO_MEMORY;
+    if (result == SELFCHECK_AGREES)
+        result = selfcheck_run_long(gpu, reference);
     if (reference)
         reference->close(reference);
     if (gpu->fault(gpu))

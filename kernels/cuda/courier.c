@@ -7,7 +7,8 @@ bool courier_start(struct courier *courier, struct fault *fault)
 {
     *courier = (struct courier){ fault, .lock = PTHREAD_MUTEX_INITIALIZER, .vacancy = PTHREAD_COND_INITIALIZER };
     for (struct lane *lane = courier->lanes; lane < courier->lanes + COURIER_LANES; lane++)
-        if (!CALL(fault, cudaStreamCreateWithFlags, &lane->stream, cudaStreamNonBlocking))
+        if (!CALL(fault, cudaStreamCreateWithFlags, &lane->stream, cudaStreamNonBlocking) ||
+            !CALL(fault, cudaEventCreateWithFlags, &lane->arrival, cudaEventBlockingSync | cudaEventDisableTiming))
             return false;
     return CALL(fault, cudaMallocHost, (void **)&courier->buffers, COURIER_BYTES);
 }
@@ -43,7 +44,8 @@ static char *buffer_for(const struct courier *courier, const struct lane *lane, 
 
 static bool arrives(struct courier *courier, const struct lane *lane)
 {
-    return CALL(courier->fault, cudaStreamSynchronize, lane->stream);
+    return CALL(courier->fault, cudaEventRecord, lane->arrival, lane->stream) &&
+           CALL(courier->fault, cudaEventSynchronize, lane->arrival);
 }
 
 void courier_deliver(struct courier *courier, void *to, const void *from, size_t size)

@@ -16,6 +16,7 @@ struct courier {
     pthread_cond_t vacancy;
     struct lane {
         cudaStream_t stream;
+        cudaEvent_t arrival; /* to sleep on, since the CPU may be computing experts */
         bool taken;
     } lanes[COURIER_LANES];
 };

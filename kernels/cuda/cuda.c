@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* An upload up to this size travels among the notes, and needs no wait. */
-enum { LEAST_MAJOR = 8, NOTED_UPLOAD_BYTES = 64 << 10 };
+enum { LEAST_MAJOR = 8, NOTED_UPLOAD_BYTES = 64 << 10, UPLOAD_BLOCKS = 4, MOST_COPY_BLOCKS = 1024 };
 
 static struct devmem *allocate(struct backend *backend, size_t size)
 {
@@ -50,17 +50,26 @@ static bool copy_and_wait(struct backend *backend, void *to, const void *from, s
     return !fault_text(queue->fault);
 }
 
+/* Neighbours share a launch, and it says nothing of where they go, so that a tape with uploads can come again. */
 static void upload(struct backend *backend, struct devmem *to, const void *from, size_t size)
 {
     if (size > NOTED_UPLOAD_BYTES) {
         copy_and_wait(backend, to, from, size, cudaMemcpyHostToDevice);
         return;
     }
-    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT));
-    struct note note = queue_note(queue, size);
-    memcpy(note.host, from, size);
-    if (size > 0)
-        tape_add_copy(&queue->tape, to, note.device, size);
+    struct queue *queue = queue_begin(backend, roundup(sizeof(struct upload) + size, NOTE_ALIGNMENT));
+    if (!queue->list_end) {
+        struct note first = queue_note(queue, sizeof(struct upload *));
+        queue_launch(queue, (struct launch){ &upload_kernel, UPLOAD_BLOCKS },
+                     &(struct upload_arguments){ first.device }, sizeof(struct upload_arguments));
+        queue->list_end = first.host;
+    }
+    struct note note = queue_growing_note(queue, sizeof(struct upload) + size);
+    struct upload *own = note.host;
+    *own = (struct upload){ { (uint8_t *)to, (uint8_t *)note.device + sizeof *own, size } };
+    memcpy(own + 1, from, size);
+    *queue->list_end = note.device;
+    queue->list_end = &own->next;
     queue_end(queue, 0);
 }
 
@@ -72,9 +81,12 @@ static void download(struct backend *backend, void *to, struct devmem *from, siz
 
 static void copy(struct backend *backend, struct devmem *to, struct devmem *from, size_t size)
 {
+    struct copy_arguments p = { (uint8_t *)to, (const uint8_t *)from, size };
+    unsigned blocks = 1;
+    while (blocks < MOST_COPY_BLOCKS && (size_t)blocks * copy_kernel.threads * COPY_PIECE * 4 < size)
+        blocks *= 2;
     struct queue *queue = queue_begin(backend, 0);
-    if (size > 0)
-        tape_add_copy(&queue->tape, to, from, size);
+    queue_launch(queue, (struct launch){ &copy_kernel, blocks }, &p, sizeof p);
     queue_end(queue, 0);
 }
 
@@ -162,6 +174,8 @@ static bool find_card(struct cudaDeviceProp *card, struct cuda_excuse *excuse)
 struct backend *cuda_open(struct cuda_excuse *excuse)
 {
     struct cudaDeviceProp card = { 0 };
+    setenv("CUDA_MODULE_LOADING", "EAGER",
+           0); /* or a kernel's first launch could fail on a card that is full by then */
     if (!find_card(&card, excuse))
         return NULL;
     struct cuda *cuda = calloc(1, sizeof *cuda);

@@ -80,18 +80,19 @@ DEVICE void decode_floats(uint32_t (&a)[PIECES][4], const uint8_t *chunk, int at
     }
 }
 
-/* The values in bytes 0 and 2 of a word. A small float is put in a BF16's places, and then given its exponent's bias.
- * For a table, `table` has each value's two pieces in a word. */
+/* The values in bytes 0 and 2 of a word, or in one `nibble` of those. A small float is put in a BF16's places, and then
+ * given its exponent's bias. For a table, `table` has each value's two pieces in a word. */
 template <int FORMAT, int PIECES>
-DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int zero, const uint32_t *table)
+DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int nibble, int zero, const uint32_t *table)
 {
     constexpr element VALUES = format<FORMAT>::VALUES;
     if constexpr (VALUES == ELEMENT_E4M3) {
         a[0][index] = fma_bf16((word << 8 & BF16_SIGNS) | (word << 4 & 0x07f007f0), 0x7b807b80, BF16_SIGNS);
     } else if constexpr (VALUES == ELEMENT_E2M1) {
-        a[0][index] = fma_bf16((word & 0x000f000f) * 0x1040 & 0x81c081c0, 0x7e807e80, BF16_SIGNS);
+        a[0][index] =
+            fma_bf16((word & 0x000f000f << 4 * nibble) * (0x1040 >> 4 * nibble) & 0x81c081c0, 0x7e807e80, BF16_SIGNS);
     } else if constexpr (VALUES == ELEMENT_TABLE4) {
-        uint32_t low = table[word & 15], high = table[word >> 16 & 15];
+        uint32_t low = table[word >> 4 * nibble & 15], high = table[word >> (16 + 4 * nibble) & 15];
         a[0][index] = __byte_perm(low, high, 0x5410);
         a[1][index] = __byte_perm(low, high, 0x7632);
     } else if constexpr (VALUES == ELEMENT_UINT8) { /* a code in the last byte of 2^23 is added to it */
@@ -99,7 +100,8 @@ DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int 
         a[0][index] = pack_bf16(__uint_as_float(__byte_perm(word, 0x4b000000, 0x7440)) - less,
                                 __uint_as_float(__byte_perm(word, 0x4b000000, 0x7442)) - less);
     } else { /* and likewise to a BF16 of 128 */
-        a[0][index] = fma_bf16((word & 0x00ff00ff) | 0x43004300, BF16_ONES, 0xc300c300 + zero * 0x00010001);
+        a[0][index] = fma_bf16((word >> 4 * nibble & (VALUES == ELEMENT_UINT4 ? 0x000f000f : 0x00ff00ff)) | 0x43004300,
+                               BF16_ONES, 0xc300c300 + zero * 0x00010001);
     }
 }
 
@@ -135,10 +137,9 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
                          : F::BITS == 4            ? read<uint2>(chunk + at + t * PANEL * 4 + 8 * g)
                                                    : read_codes(F::BITS, chunk + at, quad, g);
 #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                uint32_t word = (i % 2 ? rows.y : rows.x) >> (i / 2 * 8 + (F::BITS == 4 ? 4 * half : 0));
-                decode_pair<FORMAT>(step.a[half], i, F::BITS == 4 ? word & 0x000f000f : word, layout.zero, table);
-            }
+            for (int i = 0; i < 4; i++)
+                decode_pair<FORMAT>(step.a[half], i, (i % 2 ? rows.y : rows.x) >> i / 2 * 8, F::BITS == 4 ? half : 0,
+                                    layout.zero, table);
         }
     }
     at += STEP * PANEL * F::BITS / 8;
@@ -185,9 +186,9 @@ template <int FORMAT> DEVICE void accumulate(float (&sums)[4], const step<FORMAT
     }
 }
 
-/* Brings a row of input to the form of b, in which a lane's two quads of a step are together. Returns the thread's part
- * of its sum of squares. */
-template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int cols, uint8_t *to)
+/* Brings a row of input to the form of b, in which a lane's two quads of a step are together, with zeros up to so many
+ * steps. Returns the thread's part of its sum of squares. */
+template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int cols, int steps, uint8_t *to)
 {
     constexpr int AT_ONCE = 4; /* loads under way */
     auto read_quad = [&](const float *values, int col) {
@@ -196,7 +197,7 @@ template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int 
         return make_float4(col < cols ? values[col] : 0, col + 1 < cols ? values[col + 1] : 0,
                            col + 2 < cols ? values[col + 2] : 0, col + 3 < cols ? values[col + 3] : 0);
     };
-    int quads = howmany(cols, STEP) * QUADS;
+    int quads = steps * QUADS;
     float squares = 0;
     for (int first = threadIdx.x; first < quads; first += AT_ONCE * THREADS) {
         float4 xs[AT_ONCE], gains[AT_ONCE];

@@ -8,18 +8,18 @@ enum {
     THIN_INPUT_BYTES = MAX_SHARED_BYTES - THIN_STAGES_AT - THIN_WARPS * THIN_STAGES(4) * MOST_THIN_CHUNK_BYTES,
 };
 
-/* Enough that a processor has blocks to go on with while one starts or ends. */
-enum { BLOCKS_PER_PROCESSOR = 6 };
+/* At the least. A processor holds three at once, and each stages the input for itself, so more are no better. */
+enum { BLOCKS_PER_PROCESSOR = 2 };
 
 static int staged_bytes(int cols)
 {
     return howmany(cols, STEP) * STAGED_STEP_BYTES;
 }
 
-/* An odd number of steps, so that neighbouring tokens are in different banks. */
+/* Whole chunks, and one step more, so that neighbouring tokens are in different banks. */
 static int thin_row_bytes(int cols)
 {
-    return (howmany(cols, STEP) | 1) * STAGED_STEP_BYTES;
+    return (roundup(howmany(cols, STEP), THIN_STEPS(4)) + 1) * STAGED_STEP_BYTES;
 }
 
 struct tiling multiply_tiling(int tokens, int together, int cols)

@@ -9,7 +9,7 @@ DEVICE void stage_input(const product_arguments &p, const share &share, uint8_t 
 {
     for (int index = 0; index < share.count; index++) {
         float own = stage_row<THREADS>(p.rows, token_at(p, share, index) / p.sharers, p.layout.cols,
-                                       input + index * p.row_bytes);
+                                       p.row_bytes / STAGED_STEP_BYTES - 1, input + index * p.row_bytes);
         if (!p.rows.gain)
             continue;
         own = warp_sum(own);
@@ -63,7 +63,7 @@ static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant_
     stage_input(p, share, input, squares);
     __syncthreads();
 
-    /* The lanes of tokens that are not there repeat the last one. */
+    /* The lanes of tokens that are not there repeat the last one. Steps past the end are zeros. */
     const uint8_t *own_input = input + min(g, share.count - 1) * p.row_bytes + 16 * t;
     float sums[4] = {};
     step<FORMAT> step;
@@ -75,8 +75,6 @@ static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant_
         int at = 0;
 #pragma unroll
         for (int index = 0; index < STEPS; index++) {
-            if (col + index * STEP >= end)
-                break;
             uint4 b = read<uint4>(own_input + (col / STEP + index) * STAGED_STEP_BYTES);
             decode_step(step, layout, stages + chunk % STAGES * p.chunk_bytes, at, index, table);
             accumulate(sums, step, b, layout.offsets ? sum_inputs(b) : make_float2(0, 0));

@@ -8,7 +8,8 @@ static constexpr int INPUT_STEP_BYTES = WIDE_TOKENS * STAGED_STEP_BYTES, PIECES 
 
 static __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ stage_arguments p)
 {
-    float squares = stage_row<THREADS>(p.rows, blockIdx.x, p.cols, p.staged + (size_t)blockIdx.x * p.row_bytes);
+    float squares = stage_row<THREADS>(p.rows, blockIdx.x, p.cols, p.row_bytes / STAGED_STEP_BYTES,
+                                       p.staged + (size_t)blockIdx.x * p.row_bytes);
     if (!p.rows.gain)
         return;
     squares = block_sum<THREADS>(squares, reinterpret_cast<float *>(shared_memory()));

@@ -7,27 +7,29 @@
  */
 enum { FIRST_REACH = 256 << 10, AMPLE_REACH = 8 << 20 };
 
-/* Operations fill their notes even after a fault, so there are always sheets: of plain memory if need be. */
-static void make_sheets(struct queue *queue, size_t reach)
+/* Want of memory is a fault only if they are `needed`. Operations fill their notes even after a fault, so then the
+ * sheets are of plain memory. */
+static void widen_sheets(struct queue *queue, size_t reach, bool needed)
 {
-    void *sheets = NULL;
-    queue->reach = reach;
-    if (CALL(queue->fault, cudaMalloc, (void **)&queue->notes, 2 * reach) &&
-        CALL(queue->fault, cudaMallocHost, &sheets, 4 * reach)) {
-        queue->sheets = sheets;
-        return;
+    struct fault *fault = queue->fault;
+    void *notes = NULL, *sheets = NULL;
+    if (!CALL_FOR_ROOM(fault, cudaMalloc, &notes, 2 * reach) ||
+        !CALL_FOR_ROOM(fault, cudaMallocHost, &sheets, 4 * reach)) {
+        if (!needed) {
+            (void)(notes && CALL(fault, cudaFree, notes));
+            return;
+        }
+        fault_check(fault, cudaErrorMemoryAllocation, "making room for notes");
+        if (!(notes = sheets = queue->stand_in = realloc(queue->stand_in, 4 * reach)))
+            abort();
     }
-    queue->sheets = queue->notes = queue->stand_in = realloc(queue->stand_in, 4 * reach);
-    if (!queue->sheets)
-        abort();
-}
-
-static void widen_sheets(struct queue *queue, size_t reach)
-{
-    queue_drain(queue);
-    if (CALL(queue->fault, cudaFree, queue->notes))
-        fault_check(queue->fault, cudaFreeHost(queue->sheets), "cudaFreeHost");
-    make_sheets(queue, reach);
+    if (queue->reach) {
+        queue_drain(queue);
+        (void)(CALL(fault, cudaFree, queue->notes) && CALL(fault, cudaFreeHost, queue->sheets));
+    }
+    queue->notes = notes;
+    queue->sheets = sheets;
+    queue->reach = reach;
 }
 
 bool queue_start(struct cuda *cuda)
@@ -41,7 +43,7 @@ bool queue_start(struct cuda *cuda)
     queue->tape.counts = &cuda->counts;
     struct card *card = &queue->card;
     card->processors = cuda->processors;
-    make_sheets(queue, FIRST_REACH);
+    widen_sheets(queue, FIRST_REACH, true);
     return CALL(fault, cudaStreamCreateWithFlags, &queue->tape.stream, cudaStreamNonBlocking) &&
            CALL(fault, cudaEventCreateWithFlags, &queue->finished[0], cudaEventDisableTiming) &&
            CALL(fault, cudaEventCreateWithFlags, &queue->finished[1], cudaEventDisableTiming) &&
@@ -74,7 +76,8 @@ void queue_send(struct queue *queue)
     struct note all = note_at(queue, -(ptrdiff_t)queue->below);
     size_t size = queue->below + queue->above;
     queue->below = queue->above = queue->work = 0;
-    if (queue->tape.entries == 0)
+    queue->list_end = NULL;
+    if (queue->tape.launches == 0)
         return;
     if (size > 0)
         (void)CALL(queue->fault, cudaMemcpyAsync, all.device, all.host, size, cudaMemcpyHostToDevice, stream);
@@ -98,7 +101,7 @@ struct queue *queue_begin(struct backend *backend, size_t note_bytes)
     if (cramped || !tape_has_room(&queue->tape))
         queue_send(queue);
     if (note_bytes > queue->reach || (cramped && queue->reach < AMPLE_REACH))
-        widen_sheets(queue, MAX(2 * queue->reach, roundup(note_bytes, FIRST_REACH)));
+        widen_sheets(queue, MAX(2 * queue->reach, roundup(note_bytes, FIRST_REACH)), note_bytes > queue->reach);
     return queue;
 }
 
@@ -131,5 +134,6 @@ struct note queue_growing_note(struct queue *queue, size_t size)
 
 void queue_launch(struct queue *queue, struct launch launch, const void *arguments, size_t size)
 {
-    tape_add_launch(&queue->tape, launch, arguments, size);
+    tape_add(&queue->tape, launch, arguments, size);
+    queue->list_end = NULL;
 }

@@ -1,6 +1,7 @@
 /* state.h: the inside of the backend, for cuda.c and queue.c. */
 #pragma once
 
+#include "kernels/cuda/copy.h"
 #include "kernels/cuda/courier.h"
 #include "kernels/cuda/tape.h"
 
@@ -14,7 +15,8 @@ struct queue {
     /* Notes lie on both sides of a middle, so that one copy takes them: the steady ones below and the growing above.
      * The host has two such sheets, and writes on one while the other is in use. */
     char *sheets, *notes, *stand_in;
-    size_t reach, below, above; /* of each side, and what is taken */
+    size_t reach, below, above;     /* of each side, and what is taken */
+    const struct upload **list_end; /* on the sheet, if the last launch is of uploads */
     int sheet;
     cudaEvent_t finished[2]; /* the tape that each sheet was last sent with */
 };

@@ -5,19 +5,12 @@
 #include <string.h>
 
 /* A kernel gets this much shared memory without asking. A tape shorter than the least is not worth a graph. */
-enum { PLAIN_SHARED_BYTES = 48 << 10, OPERATION_BYTES = 16 << 10, LEAST_GRAPH_ENTRIES = 4 };
+enum { PLAIN_SHARED_BYTES = 48 << 10, OPERATION_BYTES = 16 << 10, LEAST_GRAPH_LAUNCHES = 4 };
 
-/* With no kernel, its arguments are a copy. */
 struct entry {
     struct launch launch;
     size_t words;
     uint64_t arguments[];
-};
-
-struct copy {
-    void *to;
-    const void *from;
-    size_t size;
 };
 
 bool tape_has_room(const struct tape *tape)
@@ -35,17 +28,6 @@ static size_t entry_bytes(size_t words)
     return sizeof(struct entry) + words * sizeof(uint64_t);
 }
 
-static void add(struct tape *tape, struct launch launch, const void *arguments, size_t size)
-{
-    size_t words = howmany(size, sizeof(uint64_t));
-    assert(tape->size + entry_bytes(words) <= TAPE_BYTES);
-    struct entry *entry = memset(entry_at(tape, tape->size), 0, entry_bytes(words));
-    *entry = (struct entry){ launch, words };
-    memcpy(entry->arguments, arguments, size);
-    tape->size += entry_bytes(words);
-    tape->entries++;
-}
-
 static void allow_shared_memory(struct tape *tape, const struct kernel *kernel)
 {
     for (int i = 0; i < tape->roomy_count; i++)
@@ -57,28 +39,22 @@ static void allow_shared_memory(struct tape *tape, const struct kernel *kernel)
         tape->roomy[tape->roomy_count++] = kernel;
 }
 
-void tape_add_launch(struct tape *tape, struct launch launch, const void *arguments, size_t size)
+void tape_add(struct tape *tape, struct launch launch, const void *arguments, size_t size)
 {
     if (launch.shared > PLAIN_SHARED_BYTES)
         allow_shared_memory(tape, launch.kernel);
-    add(tape, launch, arguments, size);
+    size_t words = howmany(size, sizeof(uint64_t));
+    assert(tape->size + entry_bytes(words) <= TAPE_BYTES);
+    struct entry *entry = memset(entry_at(tape, tape->size), 0, entry_bytes(words));
+    *entry = (struct entry){ launch, words };
+    memcpy(entry->arguments, arguments, size);
+    tape->size += entry_bytes(words);
     tape->launches++;
-}
-
-void tape_add_copy(struct tape *tape, void *to, const void *from, size_t size)
-{
-    add(tape, (struct launch){ 0 }, &(struct copy){ to, from, size }, sizeof(struct copy));
 }
 
 static bool play_entry(struct tape *tape, struct entry *entry)
 {
     const struct launch *launch = &entry->launch;
-    if (!launch->kernel) {
-        struct copy copy;
-        memcpy(&copy, entry->arguments, sizeof copy);
-        return CALL(tape->fault, cudaMemcpyAsync, copy.to, copy.from, copy.size, cudaMemcpyDeviceToDevice,
-                    tape->stream);
-    }
     dim3 grid = { launch->x, MAX(launch->y, 1), MAX(launch->z, 1) }, block = { launch->kernel->threads, 1, 1 };
     void *arguments[] = { entry->arguments };
     return fault_check(tape->fault,
@@ -146,7 +122,7 @@ static struct graph *recognize(struct tape *tape)
 
 void tape_send(struct tape *tape)
 {
-    struct graph *graph = tape->entries >= LEAST_GRAPH_ENTRIES ? recognize(tape) : NULL;
+    struct graph *graph = tape->launches >= LEAST_GRAPH_LAUNCHES ? recognize(tape) : NULL;
     if (graph && !graph->exec)
         build(tape, graph);
     if (graph && graph->exec)
@@ -154,7 +130,7 @@ void tape_send(struct tape *tape)
     else
         play(tape);
     tape->counts->launches += tape->launches;
-    tape->size = tape->entries = tape->launches = 0;
+    tape->size = tape->launches = 0;
 }
 
 void tape_done(struct tape *tape)

@@ -1,4 +1,4 @@
-/* tape.h: launches and copies, written down so that they can be sent later, and known when they come again. For one
+/* tape.h: launches, written down so that they can be sent later, and known when they come again. For one
  * thread at a time. */
 #pragma once
 
@@ -15,7 +15,7 @@ struct tape {
     cudaStream_t stream;
 
     size_t size;
-    int entries, launches;
+    int launches;
     uint64_t words[TAPE_BYTES / sizeof(uint64_t)];
 
     /* Tapes that have been sent. One gets its graph when it comes for the second time. */
@@ -34,8 +34,7 @@ struct tape {
 /* Whether there is room for the entries of one more operation. */
 bool tape_has_room(const struct tape *tape);
 
-void tape_add_launch(struct tape *tape, struct launch launch, const void *arguments, size_t size);
-void tape_add_copy(struct tape *tape, void *to, const void *from, size_t size); /* within the card */
+void tape_add(struct tape *tape, struct launch launch, const void *arguments, size_t size);
 
 /* Puts it all on the stream, and leaves the tape empty. */
 void tape_send(struct tape *tape);

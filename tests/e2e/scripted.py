@@ -1,6 +1,7 @@
 """A real checkpoint that says what a test wants: each token of the script predicts the next, whatever came before."""
 
 import json
+import math
 import shutil
 import struct
 
@@ -21,7 +22,7 @@ def write_safetensors(path, tensors):
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
-def scripted_model(folder, pieces, loop=False, template=True, context=4096, special=()):
+def scripted_model(folder, pieces, loop=False, template=True, context=4096, special=(), heads=1, head_size=2):
     """Writes a model whose reply is `pieces` (distinct str or bytes, a token each) and then its end token, or with
     `loop` the pieces for ever. A prompt must not end in one of them. `template` may be the source of one, and
     `special` lists more special tokens. Returns the folder's path."""
@@ -46,17 +47,16 @@ def scripted_model(folder, pieces, loop=False, template=True, context=4096, spec
     places = {token: at + 1 for at, token in enumerate(script)}
     follows = [*script, script[0] if loop else end]
     layer = {"input_layernorm": [width], "post_attention_layernorm": [width]}
-    layer |= {
-        f"{name}_proj": [2, width] for name in ("self_attn.q", "self_attn.k", "self_attn.v", "mlp.gate", "mlp.up")
-    }
-    layer |= {f"{name}_proj": [width, 2] for name in ("self_attn.o", "mlp.down")}
-    tensors = {f"model.layers.0.{name}.weight": (shape, [0] * len(shape) * width) for name, shape in layer.items()}
+    layer |= {f"self_attn.{name}_proj": [heads * head_size, width] for name in "qkv"}
+    layer |= {"self_attn.o_proj": [width, heads * head_size], "mlp.down_proj": [width, 2]}
+    layer |= {f"mlp.{name}_proj": [2, width] for name in ("gate", "up")}
+    tensors = {f"model.layers.0.{name}.weight": (shape, [0] * math.prod(shape)) for name, shape in layer.items()}
     embedding = [places.get(token, 0) == at for token in range(size) for at in range(width)]
     head = [50 * (follows[at] == token) for token in range(size) for at in range(width)]
     tensors |= {"model.embed_tokens.weight": ([size, width], embedding), "lm_head.weight": ([size, width], head)}
     write_safetensors(folder / "model.safetensors", tensors | {"model.norm.weight": ([width], [1] * width)})
 
     config = {"model_type": "llama", "hidden_size": width, "intermediate_size": 2, "num_hidden_layers": 1}
-    config |= {"num_attention_heads": 1, "head_dim": 2, "vocab_size": size, "max_position_embeddings": context}
-    (folder / "config.json").write_text(json.dumps(config | {"eos_token_id": end}))
+    config |= {"num_attention_heads": heads, "head_dim": head_size, "vocab_size": size}
+    (folder / "config.json").write_text(json.dumps(config | {"max_position_embeddings": context, "eos_token_id": end}))
     return str(folder)

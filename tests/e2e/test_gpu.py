@@ -32,8 +32,11 @@ def test_every_family_and_format_matches_transformers(card, order):
 @pytest.mark.parametrize("name", ["gpt_oss-mxfp4", "nemotron_h"])
 def test_a_reply_is_one_graph_however_long_it_grows(card, name):
     options = {"prompt": [5, 6, 7], "max_tokens": 280, "temperature": 0.9, "ignore_eos": True, "presence_penalty": 1}
-    assert len(card.start().connect().call("complete", model=CHECKPOINTS / name, **options)["tokens"]) == 280
-    assert card.events("graph") == ["graph"]
+    client = card.start().connect()
+    client.call("load", model=CHECKPOINTS / name)
+    of_self_check = len(card.events("graph"))
+    assert len(client.call("complete", model=CHECKPOINTS / name, **options)["tokens"]) == 280
+    assert len(card.events("graph")) == of_self_check + 1 > 1
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from emulated import EXPERT_BYTES, EXPERTS, LAYERS, MB, PROMPT, bytes_read, devices, row_of, wide_model
 from harness import Daemon, eventually
 from miniatures import CHECKPOINTS, assert_within, expected
+from scripted import scripted_model
 from test_engine import GREEDY
 
 card, moe = emulated.card, cli_fixtures.moe
@@ -158,3 +159,37 @@ def test_a_card_that_fills_up_behind_its_back_is_a_clean_error(card, zoo):
     card.take(0)
     zoo.assert_writes(client, zoo.a)
     assert card.events("context") == ["context"]
+
+
+@pytest.mark.parametrize("growth", ["prompt", "reply"])
+def test_a_context_that_outgrows_the_card_moves_blocks_to_the_cpu(card, folder, growth):
+    """Its pages are 4 kB a token, so a slab holds 512."""
+    model = scripted_model(folder / "model", ["la", "di"], loop=True, heads=16, head_size=64)
+    client = card.start(MEMORY=32 * MB).connect()
+    client.call("load", model=model)
+    unused = devices(client)["cuda:0"]["budget_bytes"] - devices(client)["cuda:0"]["used_bytes"]
+    client.call("unload", all=True)
+    card.take(unused - 3 * MB)
+    assert client.call("load", model=model, pin=True)["gpu_blocks"] == 2
+    prompt, count = (600, 2) if growth == "prompt" else (250, 300)
+    reply = client.call("complete", model=model, prompt=[1] * prompt, max_tokens=count)
+    assert reply["text"] == "ladi" * (count // 2) and "run on the CPU" in reply["notice"]
+    assert row_of(client, model)["gpu_blocks"] < 2 and row_of(client, model)["pinned"]
+
+
+def test_a_prompt_that_fits_nowhere_is_refused_and_moves_nothing(card, folder):
+    model = scripted_model(folder / "model", ["on"], context=1 << 20, heads=16, head_size=64)
+    client = card.start("--vram-budget", "32M", "--ram-budget", "32M").connect()
+    client.call("load", model=model)
+    assert "shorten it" in client.refused("out_of_memory", "complete", model=model, prompt=[1] * 30_000)
+    assert row_of(client, model)["gpu_blocks"] == 2
+
+
+def test_an_eviction_does_not_push_out_what_is_about_to_be_loaded(card, zoo):
+    daemon = card.start("--vram-budget", "32M", "--ram-budget", "26M")  # RAM holds one and a third
+    client = daemon.connect()
+    for model in zoo.a, zoo.b:
+        client.call("load", model=model)
+    before = bytes_read(daemon)
+    client.call("load", model=zoo.a)
+    assert bytes_read(daemon) - before < MB
