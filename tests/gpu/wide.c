@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { PROMPT_ROWS = 130, CONTEXT = 4096 };
+enum { PROMPT_ROWS = 70, CONTEXT = 2048 };
 enum { QUICK_PROMPT_ROWS = 33, QUICK_CONTEXT = 1024, QUICK_VOCABULARY = 8192, QUICK_OUTPUTS = 256 };
 
 /* Targets share some pieces. All are static, so their padding is zero. */
