@@ -22,7 +22,17 @@ NVCC_FLAGS = -std=c++17 -O3 -I. -lineinfo -gencode arch=compute_80,code=compute_
 	$(CUDA_ARCHS:%=-gencode arch=compute_80,code=sm_%) -Xptxas --warn-on-spills,--warn-on-local-memory-usage \
 	$(if $(WERROR),-Werror all-warnings)
 
-$(BUILD)/obj/%.cu.o: %.cu kernels/cuda/cuda.mk
+.PHONY: cuda
+cuda: $(CUDA_OBJECTS) ## compile the CUDA kernels, or fail if there is no nvcc
+	@test -n "$(NVCC)" || { echo "There is no nvcc: install the CUDA toolkit, or name one in NVCC"; exit 1; }
+
+# Its name says how CUDA was last built, so a change rebuilds that.
+CUDA_STAMP := $(BUILD)/cuda-$(firstword $(shell echo $(NVCC) $(CUDA_ARCHS) | cksum)).stamp
+$(CUDA_STAMP):
+	@mkdir -p $(@D) && rm -f $(BUILD)/cuda-*.stamp && touch $@
+$(BUILD)/obj/kernels/cuda/absent.o: $(CUDA_STAMP)
+
+$(BUILD)/obj/%.cu.o: %.cu kernels/cuda/cuda.mk $(CUDA_STAMP)
 	@mkdir -p $(@D)
 	@echo "CU $<"
 	@$(NVCC) $(NVCC_FLAGS) -MMD -MP -MF $(@:.o=.d) -c -o $@ $<
