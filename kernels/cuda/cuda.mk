@@ -26,10 +26,11 @@ NVCC_FLAGS = -std=c++17 -O3 -I. -lineinfo -gencode arch=compute_80,code=compute_
 cuda: $(CUDA_OBJECTS) ## compile the CUDA kernels, or fail if there is no nvcc
 	@test -n "$(NVCC)" || { echo "There is no nvcc: install the CUDA toolkit, or name one in NVCC"; exit 1; }
 
-# Its name says how CUDA was last built, so a change rebuilds that.
-CUDA_STAMP := $(BUILD)/cuda-$(firstword $(shell echo $(NVCC) $(CUDA_ARCHS) | cksum)).stamp
+# This file is rewritten when the choice changes, which rebuilds what depends on that.
+CUDA_STAMP := $(BUILD)/cuda-choice
+$(shell mkdir -p $(BUILD) && echo $(NVCC) $(CUDA_ARCHS) | { cmp -s - $(CUDA_STAMP) || echo $(NVCC) $(CUDA_ARCHS) >$(CUDA_STAMP); })
 $(CUDA_STAMP):
-	@mkdir -p $(@D) && rm -f $(BUILD)/cuda-*.stamp && touch $@
+	@mkdir -p $(@D) && touch $@
 $(BUILD)/obj/kernels/cuda/absent.o: $(CUDA_STAMP)
 
 $(BUILD)/obj/%.cu.o: %.cu kernels/cuda/cuda.mk $(CUDA_STAMP)
