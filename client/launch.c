@@ -61,7 +61,8 @@ static int dial(int *ret)
         return interrupted() ? STATUS_INTERRUPTED : failure("cannot connect to %s: %s", path, strerror(errno));
     }
     struct ucred peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0 || peer.uid != geteuid())
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0 ||
+        (peer.uid != geteuid() && peer.uid != 0)) /* root listens for the system's service */
         return failure("%s is served by another user, who would see your prompts and tokens; set MOE_SOCKET to a path "
                        "of your own",
                        path);
