@@ -2,11 +2,13 @@
 
 #include "base/mem.h"
 #include "base/str.h"
+#include "proto/conf.h"
 #include "proto/paths.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <math.h>
+#include <stdio.h>
 
 enum { MAX_THREADS = 1024 };
 
@@ -22,7 +24,10 @@ const char flags_usage[] = "Usage: moed [OPTIONS]\n"
                            "  --ram-budget SIZE   memory for models, such as 20G (90% of what is available)\n"
                            "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
                            "  --expert-misses HOW auto, cpu or copy: what becomes of experts that the GPU lacks\n"
-                           "  --version, --help\n";
+                           "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
+                           "  --version, --help\n"
+                           "\n"
+                           "Each can also be a `name = value` line in ~/.config/moe/moed.conf.\n";
 
 int flags_parse_size(const char *text, uint64_t *ret, struct err *err)
 {
@@ -61,51 +66,116 @@ static int parse_path(const char *text, char **ret, struct err *err)
     return 0;
 }
 
+/* Seconds, or a number with s, m or h. */
+static int parse_time(const char *text, double *ret, struct err *err)
+{
+    char *rest;
+    double count = strtod(text, &rest);
+    double unit = !*rest || strcmp(rest, "s") == 0 ? 1
+                  : strcmp(rest, "m") == 0         ? 60
+                  : strcmp(rest, "h") == 0         ? 3600
+                                                   : 0;
+    if (strcmp(text, "never") == 0)
+        count = 0;
+    else if (!isdigit((unsigned char)*text) || !unit || !(count * unit >= 0.001 && count * unit < 1e9))
+        return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not a time such as 90s, 10m or 2h, nor never", text);
+    *ret = count * unit;
+    return 0;
+}
+
+/* `words` is a list that ends with NULL, of texts that last. */
+static int parse_word(const char *text, const char *const *words, const char **ret, struct err *err)
+{
+    AUTO_BUF struct buf list = { 0 };
+    for (const char *const *word = words; *word; word++) {
+        buf_format(&list, "%s%s", word == words ? "" : word[1] ? ", " : " or ", *word);
+        if (strcmp(text, *word) == 0) {
+            *ret = *word;
+            return 0;
+        }
+    }
+    return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not %s", text, list.at);
+}
+
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 static int apply(struct flags *flags, int flag, const char *value, struct err *err)
 {
+    struct device_options *device = &flags->device;
     switch (flag) {
     case 's':
         return parse_path(value, &flags->socket, err);
     case 'H':
         return parse_path(value, &flags->home, err);
     case 'd':
-        flags->device.device = value;
-        if (strcmp(value, "auto") != 0 && strcmp(value, "cpu") != 0 && strcmp(value, "cuda") != 0)
-            return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not a device; use auto, cuda or cpu", value);
-        return 0;
+        return parse_word(value, WORDS("auto", "cuda", "cpu"), &device->device, err);
     case 'e':
-        flags->device.expert_misses = value;
-        if (strcmp(value, "auto") != 0 && strcmp(value, "cpu") != 0 && strcmp(value, "copy") != 0)
-            return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not a way; use auto, cpu or copy", value);
-        return 0;
-    case 'V':
-        return flags_parse_size(value, &flags->device.vram_budget, err);
+        return parse_word(value, WORDS("auto", "cpu", "copy"), &device->expert_misses, err);
     case 'k':
-        flags->device.cpu_kernels = value;
-        return 0;
+        return parse_word(value, WORDS("auto", "avx512", "avx2", "portable", "reference"), &device->cpu_kernels, err);
     case 't':
-        return parse_threads(value, &flags->device.threads, err);
+        return parse_threads(value, &device->threads, err);
+    case 'i':
+        return parse_time(value, &flags->idle_seconds, err);
     default:
-        return flags_parse_size(value, &flags->device.ram_budget, err);
+        return flags_parse_size(value, flag == 'V' ? &device->vram_budget : &device->ram_budget, err);
     }
+}
+
+static const struct option known[] = {
+    { "socket", required_argument, NULL, 's' },
+    { "home", required_argument, NULL, 'H' },
+    { "device", required_argument, NULL, 'd' },
+    { "cpu-kernels", required_argument, NULL, 'k' },
+    { "threads", required_argument, NULL, 't' },
+    { "ram-budget", required_argument, NULL, 'r' },
+    { "vram-budget", required_argument, NULL, 'V' },
+    { "expert-misses", required_argument, NULL, 'e' },
+    { "idle-exit", required_argument, NULL, 'i' },
+    { "version", no_argument, NULL, 'v' },
+    { "help", no_argument, NULL, 'h' },
+    { 0 },
+};
+
+/* The two paths are only checked, since the environment comes between the flags and the file: see paths.h. */
+static int apply_setting(struct flags *flags, const char *name, const char *value, struct err *err)
+{
+    AUTO_BUF struct buf names = { 0 };
+    const struct option *option = known;
+    for (; option->has_arg && strcmp(option->name, name) != 0; option++)
+        buf_format(&names, "%s%s", option == known ? "" : ", ", option->name);
+    if (!option->has_arg)
+        return err_set(err, ERR_INVALID_REQUEST, "there is no setting \"%s\"; there are %s", name, names.at);
+    if (option->val != 's' && option->val != 'H')
+        return apply(flags, option->val, value, err) < 0 ? err_wrap(err, "%s", name) : 0;
+    return *value == '/'
+               ? 0
+               : err_set(err, ERR_INVALID_REQUEST, "%s must be a path that starts with / or ~/, with no quotes", name);
+}
+
+static bool take_setting(void *flags, const char *name, const char *value, struct conf_fault *fault)
+{
+    struct err err;
+    if (apply_setting(flags, name, value, &err) < 0)
+        snprintf(fault->text, sizeof fault->text, "%s", err.msg);
+    return !*fault->text;
+}
+
+static int read_conf(struct flags *flags, struct err *err)
+{
+    AUTO_FREE char *path = conf_path();
+    struct conf_fault fault;
+    if (conf_read(path, take_setting, flags, &fault))
+        return 0;
+    return fault.line ? err_set(err, ERR_INVALID_REQUEST, "%s, line %d: %s", path, fault.line, fault.text)
+                      : err_set(err, ERR_IO, "cannot read %s: %s", path, fault.text);
 }
 
 int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
 {
-    static const struct option known[] = {
-        { "socket", required_argument, NULL, 's' },
-        { "home", required_argument, NULL, 'H' },
-        { "device", required_argument, NULL, 'd' },
-        { "cpu-kernels", required_argument, NULL, 'k' },
-        { "threads", required_argument, NULL, 't' },
-        { "ram-budget", required_argument, NULL, 'r' },
-        { "vram-budget", required_argument, NULL, 'V' },
-        { "expert-misses", required_argument, NULL, 'e' },
-        { "version", no_argument, NULL, 'v' },
-        { "help", no_argument, NULL, 'h' },
-        { 0 },
-    };
-    *ret = (struct flags){ .device = { "auto", "auto", "auto" } };
+    *ret = (struct flags){ .device = { "auto", "auto", "auto" }, .idle_seconds = -1 };
+    struct err of_conf = { 0 };
+    int conf_status = read_conf(ret, &of_conf);
     for (int flag, index; (flag = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
         if (flag == '?' || flag == ':')
             return err_set(err, ERR_INVALID_REQUEST, flag == '?' ? "there is no option %s" : "%s needs a value",
@@ -117,6 +187,10 @@ int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
     }
     if (optind < argc)
         return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not an option; commands go to `moe`", argv[optind]);
+    if (conf_status < 0 && !ret->help && !ret->version) {
+        *err = of_conf;
+        return -1;
+    }
     if (!ret->home)
         ret->home = paths_home();
     if (!ret->socket)

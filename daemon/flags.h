@@ -1,4 +1,4 @@
-/* flags.h: moed's command line. */
+/* flags.h: moed's command line, and moed.conf. */
 #pragma once
 
 #include "sched/device.h"
@@ -6,6 +6,7 @@
 struct flags {
     char *socket, *home; /* owned */
     struct device_options device;
+    double idle_seconds; /* negative if it was not given */
     bool help, version;
 };
 

@@ -1,5 +1,7 @@
 #include "proto/paths.h"
 
+#include "proto/conf.h"
+
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,31 +21,41 @@ static const char *setting(const char *variable)
     return value && *value ? value : NULL;
 }
 
+char *paths_in_home(const char *leaf)
+{
+    const char *home = setting("HOME");
+    const struct passwd *user = home ? NULL : getpwuid(getuid());
+    return join(home ? home : user ? user->pw_dir : "", leaf);
+}
+
 char *paths_xdg(const char *variable, const char *fallback, const char *leaf)
 {
     const char *folder = setting(variable);
     if (folder && *folder == '/') /* the XDG specification has a relative one ignored */
         return join(folder, leaf);
 
-    const char *home = setting("HOME");
-    const struct passwd *user = home ? NULL : getpwuid(getuid());
-    char *base = join(home ? home : user ? user->pw_dir : "", fallback), *path = join(base, leaf);
-    free(base);
-    return path;
+    AUTO_FREE char *base = paths_in_home(fallback);
+    return join(base, leaf);
+}
+
+/* A relative path in the file is a fault, which the daemon reports. */
+static char *chosen_path(const char *variable, const char *name)
+{
+    if (setting(variable))
+        return join(setting(variable), "");
+    AUTO_FREE char *path = conf_lookup(name);
+    return path && *path == '/' ? TAKE(path) : NULL;
 }
 
 char *paths_home(void)
 {
-    const char *home = setting("MOE_HOME");
-    return home ? join(home, "") : paths_xdg("XDG_DATA_HOME", ".local/share", "moe");
+    return chosen_path("MOE_HOME", "home") ?: paths_xdg("XDG_DATA_HOME", ".local/share", "moe");
 }
 
 char *paths_socket(const char *home)
 {
-    const char *socket = setting("MOE_SOCKET"), *runtime = setting("XDG_RUNTIME_DIR");
-    if (socket)
-        return join(socket, "");
-    return runtime ? join(runtime, "moe/moed.sock") : join(home, "moed.sock");
+    const char *runtime = setting("XDG_RUNTIME_DIR");
+    return chosen_path("MOE_SOCKET", "socket") ?: runtime ? join(runtime, "moe/moed.sock") : join(home, "moed.sock");
 }
 
 char *paths_socket_link(const char *home)

@@ -55,7 +55,7 @@ def test_a_dead_daemons_socket_is_replaced_but_no_other_file(start, folder):
         (["--threads", "0"], 2, "--threads"),
         (["--ram-budget", "lots"], 2, "lots"),
         (["run"], 2, "moe"),
-        (["--cpu-kernels", "mmx"], 1, "portable"),
+        (["--cpu-kernels", "mmx"], 2, "portable"),
         (["--device", "cuda"], 1, "--device cuda cannot be used"),
         (["--socket", "x" * 200], 1, "MOE_SOCKET"),
     ],

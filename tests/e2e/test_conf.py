@@ -1,0 +1,74 @@
+"""moed.conf, as users save it."""
+
+import subprocess
+
+import cli_fixtures
+import pytest
+from harness import BUILD, environment
+from test_daemon import moed
+
+moe = cli_fixtures.moe
+CLEAN = "# für später\nthreads = 3\n\nram-budget = 5M\n"
+
+
+def write(folder, data):
+    path = folder / ".config/moe/moed.conf"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN,
+        "\ufeffthreads=3\r\nram-budget=5M",
+        "[moed]\n  threads = 9\n\tthreads = 3 ; or so\n  ram-budget : 5M  \n  ",
+        CLEAN.encode("latin-1"),
+    ],
+)
+def test_any_way_of_saving_it_gives_the_same_settings(start, folder, data):
+    write(folder, data)
+    [cpu] = start().connect().call("info")["devices"]
+    assert (cpu["threads"], cpu["budget_bytes"]) == (3, 5 << 20)
+
+
+def test_a_flag_outranks_it(start, folder):
+    write(folder, CLEAN)
+    [cpu] = start("--threads", "2").connect().call("info")["devices"]
+    assert (cpu["threads"], cpu["budget_bytes"]) == (2, 5 << 20)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (CLEAN + "treads = 2\nthreads = 0\n", 'line 5: there is no setting "treads"; there are socket, home,'),
+        ("\n\r\nthreads = 2 # cores\n", 'line 3: threads: "2 # cores" is not a number'),
+        ("device = cpu\n--threads 2\nbad = 1\n", "line 2: this is not `name = value`"),
+        ("device = gpu", 'line 1: device: "gpu" is not auto, cuda or cpu'),
+        ('home = "/data"', "line 1: home must be a path that starts with / or ~/"),
+        ("help = 1", "line 1: there is no setting"),
+        ("idle-exit = soon", "line 1: idle-exit"),
+        ("\nhome = /" + "x" * 5000, "line 2: the line is too long"),
+        (CLEAN.encode("utf-16"), "line 1: this is not UTF-8"),
+    ],
+)
+def test_a_wrong_line_is_named_with_its_number(folder, data, message):
+    path, run = write(folder, data), moed(folder)
+    assert run.returncode == 2 and f"{path}, {message}" in run.stderr
+    assert moed(folder, "--help").returncode == 0
+
+
+def test_the_client_says_why_the_daemon_did_not_start(folder, moe):
+    write(folder, "threads = many")
+    assert "moed.conf, line 1" in moe.error(1, "ps")
+
+
+def test_the_client_finds_the_home_and_socket_that_it_names(folder):
+    write(folder, "home = ~/modèles\nsocket = ~/s\n")
+    variables = {name: value for name, value in environment(folder).items() if not name.startswith("MOE_")}
+    try:
+        subprocess.run([BUILD / "moe", "ps"], env=variables, check=True, capture_output=True)
+        assert (folder / "s").is_socket() and (folder / "modèles/moed.log").exists()
+    finally:
+        subprocess.run([BUILD / "moe", "shutdown"], env=variables, check=True, capture_output=True)
