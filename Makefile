@@ -111,11 +111,16 @@ lint: $(C_SOURCES:%=$(BUILD)/tidy/%.ok) ## check all C with clang-format and cla
 format: ## lay out all C with clang-format
 	@clang-format -i $(FORMATTED)
 
-install: all ## install moed and moe under PREFIX
+UNITS := $(wildcard systemd/*/moed.*)
+installed = $(DESTDIR)$(PREFIX)/$(patsubst systemd/user/%,share/systemd/user/%,$(patsubst systemd/system/%,lib/systemd/system/%,$(1)))
+
+install: all ## install moed, moe and their systemd units under PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/moed $(BUILD)/moe
+	$(foreach unit,$(UNITS),sed 's|@BINDIR@|$(PREFIX)/bin|' $(unit) | install -D -m 644 /dev/stdin "$(call installed,$(unit))" &&) :
+	install -D -m 644 systemd/sysusers.conf "$(call installed,lib/sysusers.d/moe.conf)"
 
 uninstall: ## remove them again; models stay
-	rm -f "$(DESTDIR)$(PREFIX)/bin/moed" "$(DESTDIR)$(PREFIX)/bin/moe"
+	rm -f $(foreach file,bin/moed bin/moe lib/sysusers.d/moe.conf $(UNITS),"$(call installed,$(file))")
 
 clean: ## remove what was built
 	rm -rf $(BUILD)

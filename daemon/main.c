@@ -4,6 +4,8 @@
 #include "flags.h"
 #include "restart.h"
 #include "sched/sched.h"
+#include "service/service.h"
+#include "service/suspend.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -12,36 +14,48 @@
 
 static const int stop_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
+/* Under systemd, whose socket starts it again. */
+enum { IDLE_SECONDS = 600 };
+
 struct daemon {
     struct services services;
     struct server *server;
+    struct service *service;
+    struct suspend *suspend;
     uv_signal_t signals[COUNT(stop_signals)];
     bool stopping, restarting;
     struct restart restart;
 };
 
-/* Each part lets go of the loop once its work has wound down. */
+/* Each part lets go of the loop once its work has wound down. The server has been seen to. */
+static void wind_down(struct daemon *daemon)
+{
+    daemon->stopping = true;
+    service_stop(daemon->service, daemon->restarting);
+    suspend_stop(daemon->suspend);
+    if (daemon->services.sched)
+        sched_stop(daemon->services.sched);
+}
+
 static void shut_down(struct services *services)
 {
     struct daemon *daemon = CONTAINER_OF(services, struct daemon, services);
     daemon->restarting = false;
     if (daemon->stopping)
         return;
-    daemon->stopping = true;
     if (daemon->server)
         server_stop(daemon->server);
-    if (services->sched)
-        sched_stop(services->sched);
+    wind_down(daemon);
 }
 
 static void on_gpu_fault(void *context, const char *message)
 {
     struct daemon *daemon = context;
     log_warning("%s", message);
-    daemon->stopping = daemon->restarting = true;
+    daemon->restarting = true;
     daemon->restart.gpu_faults++;
     daemon->restart.handover = server_hand_over(daemon->server, message);
-    sched_stop(daemon->services.sched);
+    wind_down(daemon);
 }
 
 static void on_signal(uv_signal_t *signal, int number)
@@ -82,26 +96,37 @@ static void log_devices(const struct sched *sched, const char *socket)
                  size_text(devices->budget).text);
 }
 
-static int start(struct daemon *daemon, const struct flags *flags, struct err *err)
+static int start(struct daemon *daemon, struct flags *flags, struct err *err)
 {
     struct services *services = &daemon->services;
-    const struct handover *inherited = restart_inherit(&daemon->restart) ? &daemon->restart.handover : NULL;
+    struct handover *handover = &daemon->restart.handover;
+    int inherits =
+        restart_inherit(&daemon->restart, &flags->socket) ? 1 : service_inherit(handover, &flags->socket, err);
+    daemon->restart.path = flags->socket;
     struct device_options device = flags->device;
     device.gpu_faults = daemon->restart.gpu_faults;
     device.on_gpu_fault = on_gpu_fault;
     device.context = daemon;
-    if (store_open(services->loop, flags->home, &services->store, err) < 0 ||
+    if (inherits < 0 || store_open(services->loop, flags->home, &services->store, err) < 0 ||
         sched_open(services->loop, &device, &services->sched, err) < 0 ||
-        server_open(services, flags->socket, inherited, &daemon->server, err) < 0)
+        server_open(services, flags->socket, inherits ? handover : NULL, &daemon->server, err) < 0)
         return -1;
     log_devices(services->sched, flags->socket);
+    if (sched_has_gpu(services->sched))
+        daemon->suspend = suspend_watch(services->loop, services->sched);
+    bool activated = inherits && handover->lock == NO_LOCK;
+    daemon->service = service_start(services, daemon->server,
+                                    flags->idle_seconds >= 0 ? flags->idle_seconds
+                                    : activated              ? IDLE_SECONDS
+                                                             : 0);
     return 0;
 }
 
-static int serve(const struct flags *flags, char **argv)
+static int serve(struct flags *flags, char **argv)
 {
     uv_loop_t *loop = uv_default_loop();
     struct daemon daemon = { { loop, flags->home, .shut_down = shut_down } };
+    log_open();
     umask(0077);
     allow_many_files();
     watch_signals(&daemon);
@@ -114,6 +139,8 @@ static int serve(const struct flags *flags, char **argv)
     }
     uv_run(loop, UV_RUN_DEFAULT);
 
+    service_free(daemon.service);
+    suspend_free(daemon.suspend);
     server_close(daemon.server);
     store_close(daemon.services.store);
     if (daemon.restarting) { /* with no more calls to a driver that may hang */

@@ -10,7 +10,8 @@ static const char VARIABLE[] = "MOED_RESTART";
 
 void restart_now(const struct restart *restart, char **argv)
 {
-    AUTO_FREE char *text = xformat("%d %d %d", restart->handover.listener, restart->handover.lock, restart->gpu_faults);
+    AUTO_FREE char *text =
+        xformat("%d %d %d %s", restart->handover.listener, restart->handover.lock, restart->gpu_faults, restart->path);
     setenv(VARIABLE, text, 1);
     close_range(3, ~0U, CLOSE_RANGE_CLOEXEC); /* the driver's among them, which hold the dead context */
     fcntl(restart->handover.listener, F_SETFD, 0);
@@ -18,17 +19,20 @@ void restart_now(const struct restart *restart, char **argv)
     execv("/proc/self/exe", argv); /* the same program, even if its file has been replaced */
 }
 
-bool restart_inherit(struct restart *ret)
+bool restart_inherit(struct restart *ret, char **path)
 {
     const char *text = getenv(VARIABLE);
-    struct handover *handover = &ret->handover;
-    bool restarted = text && sscanf(text, "%d %d %d", &handover->listener, &handover->lock, &ret->gpu_faults) == 3 &&
-                     fcntl(handover->listener, F_SETFD, FD_CLOEXEC) == 0 &&
-                     fcntl(handover->lock, F_SETFD, FD_CLOEXEC) == 0;
+    struct restart found = { 0 };
+    int path_at = 0;
+    if (!text ||
+        sscanf(text, "%d %d %d %n", &found.handover.listener, &found.handover.lock, &found.gpu_faults, &path_at) != 3 ||
+        fcntl(found.handover.listener, F_SETFD, FD_CLOEXEC) < 0)
+        return false;
+    fcntl(found.handover.lock, F_SETFD, FD_CLOEXEC);
+    free(*path);
+    *path = xstrdup(text + path_at);
+    *ret = found;
     unsetenv(VARIABLE);
-    if (restarted)
-        prctl(PR_SET_NAME, "moed"); /* and not "exe" */
-    else
-        *ret = (struct restart){ 0 };
-    return restarted;
+    prctl(PR_SET_NAME, "moed"); /* and not "exe" */
+    return true;
 }

@@ -6,11 +6,12 @@
 
 struct restart {
     struct handover handover;
-    int gpu_faults; /* so far */
+    int gpu_faults;   /* so far */
+    const char *path; /* of the socket */
 };
 
 /* Returns only if that failed, with errno set. */
 void restart_now(const struct restart *restart, char **argv);
 
-/* Whether this process was started so. */
-bool restart_inherit(struct restart *ret);
+/* Whether this process was started so. Then it replaces `*path` with a copy of the socket's. */
+bool restart_inherit(struct restart *ret, char **path);

@@ -298,8 +298,8 @@ void connections_accept(struct connections *connections, uv_stream_t *listener)
     LIST_INSERT_HEAD(&connections->each, connection, link);
     if (++connections->count == MAX_CONNECTIONS + 1)
         log_warning("turning clients away: %d are connected, which is the limit", MAX_CONNECTIONS);
-    if (uv_accept(listener, stream) < 0 || connections->count > MAX_CONNECTIONS || !is_owner(connection) ||
-        uv_read_start(stream, lend_buffer, on_read) < 0)
+    if (uv_accept(listener, stream) < 0 || connections->count > MAX_CONNECTIONS ||
+        !(connections->open_to_all || is_owner(connection)) || uv_read_start(stream, lend_buffer, on_read) < 0)
         hang_up(connection);
 }
 

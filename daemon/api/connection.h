@@ -8,12 +8,13 @@
 struct connections {
     struct services *services;
     LIST_HEAD(, connection) each;
+    bool open_to_all; /* who can reach the socket */
     int count;
     uint64_t accepted;
     size_t held; /* the memory of the messages of open calls */
 };
 
-/* Takes the listener's waiting client, if that is the daemon's own user. */
+/* Takes the listener's waiting client, if that is the daemon's own user or it is open to all. */
 void connections_accept(struct connections *connections, uv_stream_t *listener);
 
 /* Tells every open call that it is interrupted, and hangs up. */

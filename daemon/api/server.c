@@ -20,9 +20,16 @@ struct server {
     char *path, *link;
 };
 
-/* Returns a descriptor whose lock says that the path is ours, and so that any socket there is a dead daemon's. */
-static int claim(const char *path, struct err *err)
+static bool is_listening(const struct sockaddr_un *address)
 {
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN;
+}
+
+/* Returns a descriptor whose lock says that the path is ours, and so that any socket there is systemd's or dead. */
+static int claim(const struct sockaddr_un *address, struct err *err)
+{
+    const char *path = address->sun_path;
     AUTO_FREE char *copy = xstrdup(path);
     AUTO_FREE char *lock_path = xformat("%s.lock", path);
     struct stat status;
@@ -38,6 +45,13 @@ static int claim(const char *path, struct err *err)
     if (flock(lock, LOCK_EX | LOCK_NB) < 0) {
         close(lock);
         return err_set(err, ERR_BUSY, "another moed is serving %s; stop it, or choose another --socket", path);
+    }
+    if (exists && is_listening(address)) {
+        close(lock);
+        return err_set(err, ERR_BUSY,
+                       "something is already listening at %s; if it is the service, `systemctl --user stop "
+                       "moed.socket`, or choose another --socket",
+                       path);
     }
     if (exists)
         unlink(path);
@@ -88,8 +102,8 @@ int server_open(struct services *services, const char *path, const struct handov
         return err_set(err, ERR_IO, "the socket's path, %s, is over %zu bytes; set a shorter one in MOE_SOCKET", path,
                        sizeof address.sun_path - 1);
     memcpy(address.sun_path, path, strlen(path) + 1);
-    int lock = inherited ? inherited->lock : claim(path, err);
-    if (lock < 0)
+    int lock = inherited ? inherited->lock : claim(&address, err);
+    if (lock < 0 && !inherited)
         return -1;
     int fd = inherited ? inherited->listener : listen_at(&address, err);
     if (fd < 0) {
@@ -98,7 +112,9 @@ int server_open(struct services *services, const char *path, const struct handov
     }
 
     struct server *server = xcalloc(1, sizeof *server);
-    *server = (struct server){ .connections = { services }, .lock = lock, .path = xstrdup(path) };
+    *server = (struct server){ .connections = { services, .open_to_all = lock == NO_LOCK },
+                               .lock = lock,
+                               .path = xstrdup(path) };
     server->link = paths_socket_link(services->home);
     publish(server);
     uv_pipe_init(services->loop, &server->listener, 0);
@@ -108,10 +124,17 @@ int server_open(struct services *services, const char *path, const struct handov
     return 0;
 }
 
+struct server_use server_use(const struct server *server)
+{
+    return (struct server_use){ server->connections.count, server->connections.accepted };
+}
+
 void server_stop(struct server *server)
 {
-    remove_link(server);
-    unlink(server->path);
+    if (server->lock != NO_LOCK) {
+        remove_link(server);
+        unlink(server->path);
+    }
     uv_close((uv_handle_t *)&server->listener, NULL);
     connections_close(&server->connections, "moed is shutting down");
 }
@@ -120,7 +143,7 @@ struct handover server_hand_over(struct server *server, const char *reason)
 {
     uv_os_fd_t listener = -1;
     uv_fileno((uv_handle_t *)&server->listener, &listener);
-    struct handover handover = { dup(listener), dup(server->lock) };
+    struct handover handover = { dup(listener), server->lock == NO_LOCK ? NO_LOCK : dup(server->lock) };
     uv_close((uv_handle_t *)&server->listener, NULL);
     connections_close(&server->connections, reason);
     return handover;
@@ -130,7 +153,8 @@ void server_close(struct server *server)
 {
     if (!server)
         return;
-    close(server->lock);
+    if (server->lock != NO_LOCK)
+        close(server->lock);
     free(server->path);
     free(server->link);
     free(server);

@@ -1,7 +1,14 @@
-/* log.h: one dated line on stderr, from any thread. Prompts, replies and credentials are never logged. */
+/* log.h: one dated line on stderr, or one entry in the journal if that is where stderr goes. For any thread. Prompts,
+ * replies and credentials are never logged. */
 #pragma once
 
 #include "proto/cc.h"
 
+/* Before there are other threads. */
+void log_open(void);
+
 void log_info(const char *fmt, ...) PRINTF(1, 2);
 void log_warning(const char *fmt, ...) PRINTF(1, 2);
+
+/* What has become of a model. The journal has the first two as the fields MOE_MODEL and MOE_EVENT. */
+void log_model(const char *model, const char *event, const char *fmt, ...) PRINTF(3, 4);

@@ -7,7 +7,8 @@
 struct executor {
     uv_thread_t thread;
     uv_async_t *wake;
-    struct rota rota; /* the thread's own */
+    struct rota rota;            /* the thread's own */
+    _Atomic uint64_t step_began; /* or 0 */
 
     pthread_mutex_t lock;
     pthread_cond_t arrival;
@@ -99,11 +100,21 @@ static bool await_work(struct executor *executor)
     return !stopping;
 }
 
-static void run(void *executor)
+static void run(void *argument)
 {
-    while (await_work(executor))
-        while (executor_step(executor))
-            continue;
+    struct executor *executor = argument;
+    while (await_work(executor)) {
+        do
+            executor->step_began = uv_hrtime();
+        while (executor_step(executor));
+        executor->step_began = 0;
+    }
+}
+
+uint64_t executor_step_ns(const struct executor *executor)
+{
+    uint64_t began = executor->step_began;
+    return began ? uv_hrtime() - began : 0;
 }
 
 struct executor *executor_start(uv_async_t *wake)

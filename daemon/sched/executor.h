@@ -44,6 +44,9 @@ struct executor *executor_start(uv_async_t *wake);
  * False if there was none. */
 bool executor_step(struct executor *executor);
 
+/* How long it has been in its present step, or 0. For any thread. */
+uint64_t executor_step_ns(const struct executor *executor);
+
 /* Once every job has ended. */
 void executor_stop(struct executor *executor);
 

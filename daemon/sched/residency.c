@@ -62,9 +62,10 @@ static void do_chore(uv_work_t *work)
 static void give_up(struct resident *resident, const struct err *err)
 {
     resident->fault = *err;
+    resident->returning = false;
     resident->retired = true;
     err_prefix(&resident->fault, "%s", resident->located.name);
-    log_info("cannot load %s", resident->fault.msg);
+    log_model(resident->located.name, "failed", "cannot load %s", resident->fault.msg);
     uv_async_send(resident->residency->changed);
 }
 
@@ -81,9 +82,9 @@ static void adopt_profile(struct resident *resident)
 static void log_loaded(const struct resident *resident)
 {
     AUTO_FREE char *notice = residency_uses_gpu(resident->residency) ? tiers_notice(resident) : NULL;
-    log_info("loaded %s (%s%s)%s%s", resident->located.name,
-             size_text(resident->weights.used + resident->context.used).text,
-             residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
+    log_model(resident->located.name, "loaded", "loaded %s (%s%s)%s%s", resident->located.name,
+              size_text(resident->weights.used + resident->context.used).text,
+              residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
 }
 
 static void end_chore(uv_work_t *work, int status)
@@ -93,7 +94,7 @@ static void end_chore(uv_work_t *work, int status)
     uv_async_send(resident->residency->changed);
     if (resident->chore == CHORE_FREE) {
         if (resident->loaded)
-            log_info("unloaded %s", resident->located.name);
+            log_model(resident->located.name, "unloaded", "unloaded %s", resident->located.name);
         account_refund(&resident->context, resident->tokenizer_bytes);
         account_refund(&resident->host, resident->host.used);
         TAILQ_REMOVE(&resident->residency->residents, resident, link);
@@ -342,14 +343,14 @@ static void unpack_next(struct residency *residency)
     struct resident *next = next_for(residency, CHORE_UNPACK);
     if (!next)
         return;
-    log_info("unpacking %s", next->located.name);
+    log_model(next->located.name, "unpacking", "unpacking %s", next->located.name);
     next->unpacking = (struct unpacking){ residency->ledger->backend->threads, UNPACK_WINDOW };
     begin_chore(next, CHORE_UNPACK);
 }
 
 static void move_memory(struct residency *residency)
 {
-    if (room_is_changing(residency))
+    if (room_is_changing(residency) || residency->suspended)
         return;
     struct resident *next = next_for(residency, CHORE_LOAD);
     if (!next)
@@ -390,7 +391,8 @@ static bool is_stray(const struct resident *resident)
             break;
     bool bare =
         resident->runner.cache.count == 0 && !(resident->shelf && resident->loaded) && !shelf_bytes(resident->shelf);
-    return !resident->runner.engine && (other || (bare && (resident->evicted || resident->quantize != QUANTIZE_NONE)));
+    return !resident->runner.engine && !resident->returning &&
+           (other || (bare && (resident->evicted || resident->quantize != QUANTIZE_NONE)));
 }
 
 /* Returns as residency_tend() does. */
@@ -401,12 +403,13 @@ static int64_t tend(struct resident *resident)
             resident->watch.cancelled = resident->unpacking.cancelled = true;
         return PROGRESS_INTERVAL_MS;
     }
-    if (resident->chore == CHORE_EVICT && resident->retired)
+    if (resident->chore == CHORE_EVICT && (resident->retired || resident->residency->suspended))
         resident->watch.cancelled = true;
     if (resident->chore != CHORE_NONE)
         return -1;
+    bool suspended = resident->residency->suspended;
     bool evicting = resident->runner.engine && resident->holders == 0 &&
-                    (resident->outgrown || (resident->draining && !resident->pinned));
+                    (resident->outgrown || suspended || (resident->draining && !resident->pinned));
     if (evicting) {
         resident->runner.engine = NULL;
         resident->draining = false;
@@ -420,11 +423,13 @@ static int64_t tend(struct resident *resident)
         return -1;
     }
     if (evicting) {
-        log_info("evicting the weights of %s", resident->located.name);
-        resident->watch.cancelled = false;
+        log_model(resident->located.name, "evicted", "evicting the weights of %s", resident->located.name);
+        resident->watch.cancelled = suspended; /* logind waits only seconds, so nothing is stowed */
         begin_chore(resident, CHORE_EVICT);
         return -1;
     }
+    if (suspended && !resident->runner.engine && resident->runner.cache.count > 0)
+        room_forget_sequences(resident);
     if (!resident->opened && !resident->fault.code)
         begin_chore(resident, CHORE_OPEN);
     else if (!resident->profile && !resident->fault.code)

@@ -41,6 +41,7 @@ struct resident {
     bool evicted;         /* that has happened */
     bool hungry;          /* it has begun a request without room for all its experts */
     bool pinned;
+    bool returning; /* it was loaded and pinned before a suspend, and wants its weights again */
     double keep_alive;
     uint64_t idle_since; /* by uv_hrtime() */
     bool retired;        /* it takes no new users, and goes with the last */
@@ -65,7 +66,8 @@ struct residency {
     struct devices devices;
     struct ledger *ledger; /* the one of those that models are loaded on */
     struct gpu gpu;
-    bool detained; /* the first load in line waits for an older request, so interactive ones cost it little */
+    bool suspended; /* nothing may be on the GPU */
+    bool detained;  /* the first load in line waits for an older request, so interactive ones cost it little */
     int preparing[PRIORITY_BACKGROUND + 1]; /* requests on workers */
     uint64_t places;                        /* given out */
     uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has let go of its sequence */

@@ -34,8 +34,10 @@ static void move_tasks_on(struct sched *sched)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &sched->residency.residents, link) {
-        resident->wants_weights = resident->urgent = resident->wants_tokenizer = false;
-        resident->tokens_wanted = 0;
+        resident->returning &= !resident->retired && (sched->residency.suspended || !resident->runner.engine);
+        resident->wants_weights = resident->returning && !sched->residency.suspended;
+        resident->urgent = resident->wants_tokenizer = false;
+        resident->tokens_wanted = resident->returning;
         resident->outgrown = false;
     }
     sched->residency.detained = is_detained(&sched->tasks);
@@ -266,4 +268,35 @@ int sched_devices(const struct sched *sched, struct device_status ret[MAX_DEVICE
 const char *sched_gpu_excuse(const struct sched *sched)
 {
     return *sched->residency.devices.excuse ? sched->residency.devices.excuse : NULL;
+}
+
+bool sched_has_gpu(const struct sched *sched)
+{
+    return sched->residency.devices.vram.backend != NULL;
+}
+
+void sched_suspend(struct sched *sched, bool suspended)
+{
+    struct residency *residency = &sched->residency;
+    residency->suspended = suspended && residency_uses_gpu(residency);
+    uv_async_send(&sched->wake);
+    if (!residency->suspended)
+        return;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        resident->returning |= resident->pinned && resident->runner.engine;
+    struct task *task;
+    TAILQ_FOREACH (task, &sched->tasks, link)
+        if (task->request->kind >= REQUEST_LOAD)
+            task_fail(task, &(struct err){ ERR_INTERRUPTED, "the machine is being suspended; ask again" });
+}
+
+bool sched_holds_gpu(const struct sched *sched)
+{
+    return sched->residency.gpu.started || sched->residency.gpu.busy;
+}
+
+uint64_t sched_step_ns(const struct sched *sched)
+{
+    return executor_step_ns(sched->residency.executor);
 }

@@ -61,3 +61,15 @@ int sched_devices(const struct sched *sched, struct device_status ret[MAX_DEVICE
 
 /* NULL, or why this machine's GPU is not among them. */
 const char *sched_gpu_excuse(const struct sched *sched);
+
+bool sched_has_gpu(const struct sched *sched);
+
+/* Before a suspend: interrupts what is open on the GPU and takes every model off it; new requests wait. Afterwards:
+ * lets those go on, and loads the pinned models again. With models on the CPU it does nothing. */
+void sched_suspend(struct sched *sched, bool suspended);
+
+/* Whether CUDA has a context. */
+bool sched_holds_gpu(const struct sched *sched);
+
+/* How long the engine has been in its present step, or 0. */
+uint64_t sched_step_ns(const struct sched *sched);

@@ -18,7 +18,8 @@ static bool may_have_weights(const struct task *task)
 {
     const struct resident *resident = task->resident;
     bool may_pass = resident->residency->detained && task->request->priority == PRIORITY_INTERACTIVE;
-    return resident->runner.engine && (task->holding || (!resident->outgrown && (!resident->draining || may_pass)));
+    return resident->runner.engine && !resident->residency->suspended &&
+           (task->holding || (!resident->outgrown && (!resident->draining || may_pass)));
 }
 
 /* Weights that are there stay for it while it is being prepared. */
@@ -184,6 +185,8 @@ static void await_weights(struct task *task)
     struct resident *resident = task->resident;
     hold(task, false);
     note_blocked(task, resident->blocked || resident->draining || task->held_back);
+    if (resident->residency->suspended)
+        return;
     resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
     resident->tokens_wanted = MAX(resident->tokens_wanted, task_tokens_wanted(task));
     resident->urgent |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
@@ -242,8 +245,9 @@ void task_hear(struct news *news)
         }
     } else if (news->standing == STANDING_ASIDE) {
         if (news->fed > 0)
-            log_info("short of memory: a request to %s gives up its %d tokens of context, and will go on later",
-                     task->resident->located.name, news->fed);
+            log_model(task->resident->located.name, "set-aside",
+                      "short of memory: a request to %s gives up its %d tokens of context, and will go on later",
+                      task->resident->located.name, news->fed);
         task->stage = ASIDE;
         task->starved_at = task->starved_at ?: uv_hrtime();
         hold(task, false);

@@ -17,10 +17,11 @@ PATIENCE = 120  # seconds before a test is taken to hang
 
 
 def environment(folder, **extra):
-    """Nothing of the user's: their home, tokens, caches, proxies and GPU. The Hub is a closed loopback port."""
+    """Nothing of the user's: their home, tokens, caches, proxies, GPU and bus. The Hub is a closed loopback port."""
     kept = {name: value for name, value in os.environ.items() if name == "PATH" or name.endswith("SAN_OPTIONS")}
     own = {"HOME": folder, "MOE_HOME": folder / "home", "MOE_SOCKET": folder / "moed.sock"}
     own |= {"HF_ENDPOINT": "http://127.0.0.1:1", "LANG": "C.UTF-8", "TERM": "xterm", "CUDA_VISIBLE_DEVICES": ""}
+    own |= {"DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/bus"}
     return kept | {name: str(value) for name, value in (own | extra).items()}
 
 
@@ -99,12 +100,12 @@ class Client:
 
 
 class Daemon:
-    def __init__(self, folder, *flags, program=BUILD / "moed", **variables):
+    def __init__(self, folder, *flags, program=BUILD / "moed", under=(), **variables):
         self.env = environment(folder, **variables)
         self.home, self.path, self.log = folder / "home", folder / "moed.sock", folder / "moed.log"
         self.clients = []
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen([program, *flags], env=self.env, stdout=log, stderr=log)
+            self.process = subprocess.Popen([*under, program, *flags], env=self.env, stdout=log, stderr=log)
         self.ended = False
 
     def connect(self):

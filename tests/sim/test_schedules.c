@@ -269,6 +269,20 @@ static void unload(int model)
     sched_unload(rig.sched, (char[]){ (char)('0' + model), 0 });
 }
 
+/* A request that comes meanwhile waits. */
+static void suspend(void)
+{
+    bool on_gpu = !backend_is_host(first_device(rig.sched).backend);
+    for (int i = 0; i < rig.count; i++)
+        rig.asks[i].excused |= on_gpu;
+    sched_suspend(rig.sched, true);
+    ask_at_random();
+    while (on_gpu && sched_holds_gpu(rig.sched))
+        check(step(), "the GPU is not released\n");
+    check(!on_gpu || !toy_gpu.started, "the GPU is in use during a suspend\n");
+    sched_suspend(rig.sched, false);
+}
+
 /* At rest, the models that `ps` would show are all that the ledger has. */
 static void check_sums(void)
 {
@@ -298,6 +312,8 @@ static void run_schedule(uint64_t number)
             cancel(&rig.asks[world_random(rig.count)]);
         if (world_random(60) == 0)
             unload(world_random(TOY_MODELS));
+        if (toy_gpu.total && world_random(40) == 0)
+            suspend();
         for (int steps = world_random(pace); steps > 0 && step(); steps--)
             revive_pests();
     }
