@@ -5,7 +5,7 @@
 #include <math.h>
 #include <uv.h>
 
-enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_TOP_LOGPROBS = 64 };
+enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_TOP_LOGPROBS = 64, MAX_CONTEXT_FILES = 1024 };
 
 struct request request_blank(enum request_kind kind)
 {
@@ -27,8 +27,41 @@ static void refuse_unsupported(struct options *options, const char *name)
 
 void decode_unsupported(struct options *options, const char *name)
 {
-    if (options_any(options, name))
+    size_t read_before = options->asked_count;
+    if (options_any(options, name) && options->asked_count > read_before)
         err_write_first(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support the option %s", name);
+}
+
+static bool is_text(struct json_object *value)
+{
+    struct str text = json_str(value);
+    return json_object_is_type(value, json_type_string) && str_valid_utf8(text) == text.size;
+}
+
+static bool is_file(struct json_object *value)
+{
+    struct json_object *name = json_get(value, "filename");
+    return is_text(json_get(value, "text")) && (!name || is_text(name));
+}
+
+static void decode_infill(struct options *options, struct json_object *prompt, struct request *request)
+{
+    struct json_object *suffix = options_any(options, "suffix"), *context = options_list(options, "context");
+    const char *filename = options_text(options, "filename");
+    if (!suffix) {
+        if (context || filename)
+            options_refuse(options, "context and filename need a suffix, which may be empty");
+        return;
+    }
+    if (!is_text(prompt) || !is_text(suffix))
+        options_refuse(options, "to fill a gap, %s must be a string of UTF-8", is_text(suffix) ? "prompt" : "suffix");
+    if (json_length(context) > MAX_CONTEXT_FILES)
+        options_refuse(options, "context has %zu files, and the limit is %d", json_length(context), MAX_CONTEXT_FILES);
+    for (size_t i = 0; i < json_length(context) && !options->fault.code; i++)
+        if (!is_file(json_item(context, i)))
+            options_refuse(options, "context[%zu] must be a map of filename and text, which are strings of UTF-8", i);
+    request->infill = (struct infill_input){ json_str(prompt), json_str(suffix), str_of(filename ?: ""), context };
+    request->priority = PRIORITY_INTERACTIVE;
 }
 
 void decode_prompt(struct options *options, const char *name, int forms, struct request *request)
@@ -36,6 +69,8 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
     static const char *const wanted[] = { "", "a string", "a list of token ids", "a string or a list of token ids" };
     options_require(options, name);
     struct json_object *value = options_any(options, name);
+    if (request->kind == REQUEST_GENERATE)
+        decode_infill(options, value, request);
     if (forms & AS_TEXT && json_object_is_type(value, json_type_string)) {
         request->text = json_str(value);
         return;
@@ -153,9 +188,9 @@ void decode_residency(struct options *options, struct request *request)
 void decode_running(struct options *options, struct request *request)
 {
     static const char *const priorities[] = { "interactive", "normal", "background" };
-    const char *priority = options_text(options, "priority");
+    const char *priority = options_text(options, "priority") ?: priorities[request->priority];
     size_t index = 0;
-    while (index < COUNT(priorities) && strcmp(priorities[index], priority ? priority : "normal") != 0)
+    while (index < COUNT(priorities) && strcmp(priorities[index], priority) != 0)
         index++;
     if (index == COUNT(priorities))
         options_refuse(options, "priority must be interactive, normal or background");

@@ -8,7 +8,8 @@
 struct request request_blank(enum request_kind kind);
 void request_done(struct request *request);
 
-/* The option `name`, which is required: text, a list of token ids, or either. */
+/* The option `name`, which is required: text, a list of token ids, or either. For a reply, also the options that
+ * make it the text before a gap. */
 enum { AS_TEXT = 1, AS_IDS = 2 };
 void decode_prompt(struct options *options, const char *name, int forms, struct request *request);
 
@@ -21,5 +22,5 @@ void decode_sampling(struct options *options, struct request *request);
 void decode_running(struct options *options, struct request *request);
 void decode_residency(struct options *options, struct request *request);
 
-/* Refuses an option of the contract that this daemon cannot honour, rather than calling it unknown. */
+/* Refuses an option of the contract that no decoder has read, rather than calling it unknown. */
 void decode_unsupported(struct options *options, const char *name);

@@ -1,5 +1,7 @@
 #include "sched/prepare.h"
 
+#include "base/mem.h"
+
 #include <math.h>
 
 /* So that a result fits in one message. */
@@ -37,11 +39,36 @@ static int render(const struct profile *profile, struct request *request, const 
     return rendered ? 0 : -1;
 }
 
+static int lay_out_gap(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+                       struct err *err)
+{
+    struct infill_format format;
+    if (!infill_find(profile->tokenizer, &format))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "this model has no fill-in-the-middle markers, so it cannot take a suffix; use one that was "
+                       "trained on code, such as Granite or Qwen2.5-Coder");
+    if (infill_encode(&format, &request->infill, cancelled, &request->outcome.prompt, err) < 0)
+        return -1;
+    tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
+    request->opening = OPENING_GAP;
+
+    size_t capacity = request->stop_count;
+    GROW(request->stops, capacity, request->stop_count + format.unflagged_count);
+    for (size_t i = 0; i < format.unflagged_count && !request->ignore_eos; i++) {
+        struct str spelling = tokenizer_piece(profile->tokenizer, format.unflagged[i]);
+        if (spelling.size > 0 && str_valid_utf8(spelling) == spelling.size)
+            request->stops[request->stop_count++] = spelling;
+    }
+    return 0;
+}
+
 static int make_prompt(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
                        struct err *err)
 {
     if (request->chat.messages)
         return render(profile, request, cancelled, err);
+    if (request->infill.suffix.at)
+        return lay_out_gap(profile, request, cancelled, err);
     if (!request->text.at)
         return 0;
     if (tokenizer_encode(profile->tokenizer, request->text, NULL, cancelled, &request->outcome.prompt, err) < 0)

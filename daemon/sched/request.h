@@ -3,6 +3,7 @@
 
 #include "engine/sampler.h"
 #include "text/dialect.h"
+#include "text/infill.h"
 #include "text/message.h"
 
 enum request_kind {
@@ -44,7 +45,8 @@ struct request {
     /* The prompt is a conversation, or else text, or else the ids already in outcome.prompt. */
     struct chat_input chat;
     struct str text;
-    enum opening opening; /* of a conversation, once it is rendered */
+    struct infill_input infill; /* takes the place of the text, if it has a suffix */
+    enum opening opening;       /* of a conversation, once it is rendered */
 
     /* NaN, or a negative top_k, leaves a value to the checkpoint. */
     struct sampling sampling;

@@ -50,7 +50,7 @@ static inline bool dialect_is_harmony(const struct dialect *dialect)
 void dialect_mend_ends(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
                        struct tokens *ends);
 
-/* What a prompt leaves its reply in the middle of. */
-enum opening { OPENING_NOTHING, OPENING_REASONING, OPENING_ANSWER };
+/* What a prompt leaves its reply in the middle of. A gap in a file ends at any special token. */
+enum opening { OPENING_NOTHING, OPENING_REASONING, OPENING_ANSWER, OPENING_GAP };
 
 enum opening dialect_opening(const struct dialect *dialect, const struct chat_prompt *prompt);

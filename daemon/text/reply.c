@@ -130,11 +130,11 @@ bool reply_add(struct reply *reply, struct str piece)
 
 bool reply_add_special(struct reply *reply, struct str spelling)
 {
-    if (is_stop(reply, spelling))
+    const struct reply_rules *rules = &reply->writer.rules;
+    if (is_stop(reply, spelling) || (rules->opening == OPENING_GAP && !rules->endless))
         reply_finish(reply, false);
     for (enum marker marker = 0; marker < MARKER_COUNT && !is_over(reply); marker++) {
-        if (!(reply->writer.rules.dialect.markers & MARKER_BIT(marker)) ||
-            !str_equal(marker_spelling(marker), spelling))
+        if (!(rules->dialect.markers & MARKER_BIT(marker)) || !str_equal(marker_spelling(marker), spelling))
             continue;
         parse(reply, false);
         if (!is_over(reply) && reply->parser->expects(reply->state) & MARKER_BIT(marker))

@@ -30,7 +30,7 @@ class Model:
     def wait(self, request: int) -> Any:
         while request not in self.responses:
             self.unpacker.feed(self.connection.recv(1 << 16) or sys.exit("moed closed the connection"))
-            self.responses |= {message[1]: message[2:] for message in self.unpacker}
+            self.responses |= {message[1]: message[2:] for message in self.unpacker if message[0] == 1}
         error, result = self.responses.pop(request)
         return sys.exit(error[1]) if error else result
 
