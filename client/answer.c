@@ -87,11 +87,18 @@ static bool only_reasons(const struct json_object *result)
     return *text_at(reply, "reasoning_content") && !*text_at(reply, "content");
 }
 
+/* As it was given for this run, or else as the model's name keeps it. */
+static struct json_object *setting(const struct partner *partner, const char *key)
+{
+    struct json_object *given = member(partner->settings, key);
+    return given ? given : member(member(partner->model, "settings"), key);
+}
+
 /* A script knows of the limits that it set, so it is told of those only if they left it with no answer. */
 static void explain_cut(const struct partner *partner, const struct json_object *result)
 {
     const struct json_object *usage = member(result, "usage"), *settings = partner->settings;
-    struct json_object *context = member(settings, "context_size"), *limit = member(settings, "max_tokens");
+    struct json_object *context = setting(partner, "context_size"), *limit = setting(partner, "max_tokens");
     context = context ? context : member(partner->model, "context_length");
     int64_t written = integer_at(usage, "completion_tokens");
     bool at_limit = limit && written == json_object_get_int64(limit);
@@ -101,7 +108,7 @@ static void explain_cut(const struct partner *partner, const struct json_object 
     else if (only_reasons(result))
         console_note("The model was still reasoning when %s cut it short; raise that%s.", cause,
                      member(settings, "think") ? "" : ", or set think to false");
-    else if (isatty(STDERR_FILENO) && (at_limit || member(settings, "max_time_ms")))
+    else if (isatty(STDERR_FILENO) && (at_limit || setting(partner, "max_time_ms")))
         console_note("The reply was cut short by %s.", cause);
 }
 
@@ -109,7 +116,7 @@ static void explain_cut(const struct partner *partner, const struct json_object 
 static void explain_rounding(const struct partner *partner, const struct json_object *result)
 {
     static char told[32];
-    const char *asked = text_at(partner->settings, "quantize"), *used = text_at(result, "quantize");
+    const char *asked = text_of(setting(partner, "quantize")), *used = text_at(result, "quantize");
     const char *news = *used ? used : asked;
     if (same(asked, used) || same(asked, "none") || same(told, news))
         return;

@@ -3,6 +3,7 @@
 #include "client/console.h"
 #include "client/lookup.h"
 #include "client/place.h"
+#include "client/units.h"
 
 static void show(const struct invocation *call, struct json_object *result, printer *print)
 {
@@ -21,8 +22,7 @@ int report(const struct invocation *call, const char *method, printer *print)
     return status;
 }
 
-/* Joins the lists and adds the numbers. */
-static void add_up(struct json_object *sum, struct json_object *result)
+void report_add(struct json_object *sum, struct json_object *result)
 {
     json_object_object_foreach (result, key, value) {
         struct json_object *so_far = member(sum, key);
@@ -52,7 +52,7 @@ static int call_for(const struct invocation *call, struct rpc *rpc, const char *
     AUTO(json_object) *result = NULL;
     status = name ? lookup_call(rpc, method, name, options, &result) : rpc_call(rpc, method, options, &result);
     if (json_object_is_type(result, json_type_object))
-        add_up(sum, result);
+        report_add(sum, result);
     return status;
 }
 
@@ -80,4 +80,12 @@ void report_names(const char *label, const struct json_object *names)
 {
     for (size_t i = 0; i < length_of(names); i++)
         console_print("%s: %s\n", label, text_of(item_at(names, i)));
+}
+
+void report_removal(const struct json_object *result)
+{
+    report_names("Untagged", member(result, "untagged"));
+    report_names("Deleted", member(result, "deleted"));
+    if (integer_at(result, "freed_bytes") > 0 || length_of(member(result, "untagged")) == 0)
+        console_print("Freed: %s\n", units_bytes(number_at(result, "freed_bytes")).text);
 }

@@ -14,3 +14,9 @@ MUST_USE int report_each(const struct invocation *call, const char *method, cons
 
 /* "label: name", a line for each. */
 void report_names(const char *label, const struct json_object *names);
+
+/* Adds one result to a sum of them: it joins the lists and adds the numbers. */
+void report_add(struct json_object *sum, struct json_object *result);
+
+/* For a result of `remove`. */
+printer report_removal;

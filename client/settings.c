@@ -8,9 +8,11 @@
 
 /* The daemon checks these ranges too. Here they catch a slip before a model is pulled or a turn is lost. */
 const struct flag settings_flags[] = {
-    { "system", FLAG_TEXT, "TEXT", "the system message" },
     { "think", FLAG_SWITCH, NULL, "reason first; --think=false does not" },
     { "reasoning-effort", FLAG_TEXT, "NAME", "how much: none, low, medium or high" },
+    { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
+    { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
+    { "system", FLAG_TEXT, "TEXT", "the system message" },
     { "max-tokens", FLAG_INTEGER, "N", "end the reply after so many tokens", 0, INT32_MAX },
     { "max-time-ms", FLAG_NUMBER, "MS", "end the reply after so long", 0, INFINITY },
     { "temperature", FLAG_NUMBER, "X", "how adventurous to be; 0 is greedy", 0, INFINITY },
@@ -27,13 +29,14 @@ const struct flag settings_flags[] = {
     { "logprobs", FLAG_SWITCH, NULL, "add each token's log-probability to --json" },
     { "top-logprobs", FLAG_INTEGER, "N", "and those of the N likeliest tokens", 0, 64 },
     { "context-size", FLAG_INTEGER, "N", "a lower limit than the model's, in tokens", 1, INT32_MAX - 1 },
-    { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
     { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "shrink floats: q8, q4, q8-trunk, q4-trunk" },
     { "keep-alive", FLAG_DURATION, "TIME", "stay loaded while idle, as 5m; -1 is for ever", -1e9, 1e9 },
     { "pin", FLAG_SWITCH, NULL, "never give way to others; =false unpins" },
-    { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
     { 0 },
 };
+
+/* The first four are for one run alone. */
+const struct flag *const settings_kept_flags = settings_flags + 4;
 
 /* Templates differ in what they heed. Those that look for `thinking` are off without it. */
 static void add_thinking(struct json_object *options, bool think)

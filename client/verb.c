@@ -27,6 +27,12 @@ struct grammar {
     int count;
 };
 
+/* NULL if it takes none. */
+static const struct flag *settings_of(const struct verb *verb)
+{
+    return verb->keeps_settings ? settings_kept_flags : verb->takes_settings ? settings_flags : NULL;
+}
+
 static void grammar_add(struct grammar *grammar, const struct flag *flags, struct json_object *values)
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
@@ -50,8 +56,9 @@ static int refuse_flag(const struct verb *verb, const struct grammar *grammar, c
         spelling_consider(&spelling, grammar->flags[i]->name);
     if (spelling.best)
         return verb_refuse(verb, "%s has no flag %s; did you mean --%s?", verb->name, argument, spelling.best);
-    return verb_refuse(verb, "%s has no flag %s%s", verb->name, argument,
-                       verb->takes_settings ? "; if it is part of the prompt, put -- before it" : "");
+    return verb_refuse(
+        verb, "%s has no flag %s%s", verb->name, argument,
+        verb->most == ANY_NUMBER && verb->takes_settings ? "; if it is part of the prompt, put -- before it" : "");
 }
 
 static int read_flag(const struct grammar *grammar, int code)
@@ -81,8 +88,7 @@ static int read_arguments(struct invocation *call, int argc, char **argv)
     grammar_add(&grammar, help_flag, call->flags);
     if (!call->verb->lacks_json)
         grammar_add(&grammar, json_flag, call->flags);
-    if (call->verb->takes_settings)
-        grammar_add(&grammar, settings_flags, call->settings);
+    grammar_add(&grammar, settings_of(call->verb), call->settings);
 
     const char *bare = NULL; /* the last argument, if it was a switch with no value */
     for (int code, at = optind; (code = next_argument(&grammar, argc, argv)) != -1; at = optind) {
@@ -121,7 +127,8 @@ int verb_invoke(const struct verb *verb, int argc, char **argv)
         return 0;
     }
     if (length_of(operands) < (size_t)verb->least)
-        return verb_refuse(verb, "%s needs %s", verb->name, verb->least == 1 ? "a model" : verb->operands);
+        return verb_refuse(verb, "%s needs %s", verb->name,
+                           verb->least == 1 && strstr(verb->operands, "MODEL") ? "a model" : verb->operands);
     if (length_of(operands) > (size_t)verb->most)
         return verb_refuse(verb, "%s has no use for \"%s\"", verb->name, operand(&call, (size_t)verb->most));
     call.json = is_set(flags, "json");
@@ -145,7 +152,7 @@ void verb_explain(const struct verb *verb)
     if (verb->flags)
         flag_describe(verb->flags, "--", table);
     if (verb->takes_settings)
-        flag_describe(settings_flags, "--", table);
+        flag_describe(settings_of(verb), "--", table);
     if (!verb->lacks_json)
         flag_describe(json_flag, "--", table);
     flag_describe(help_flag, "--", table);

@@ -20,12 +20,16 @@ struct verb {
     const char *summary, *details;
     const struct flag *flags; /* beside --json and --help */
     bool takes_settings, lacks_json;
+    bool keeps_settings; /* it takes only those that a name can keep */
     int (*run)(const struct invocation *call);
 };
 
 extern const struct verb verb_run, verb_pull, verb_load, verb_bench;
-extern const struct verb verb_list, verb_inspect, verb_show, verb_rm, verb_tag, verb_df;
-extern const struct verb verb_ps, verb_unload, verb_status, verb_version, verb_shutdown;
+extern const struct verb verb_list, verb_inspect, verb_show, verb_rm, verb_tag, verb_df, verb_configure, verb_purge;
+extern const struct verb verb_ps, verb_unload, verb_status, verb_version, verb_shutdown, verb_logs, verb_rpc;
+
+/* What `moe load` does, with the flags of another verb. */
+MUST_USE int verb_load_with(const struct invocation *call, const struct json_object *flags);
 
 /* Reads the arguments, of which the first is the verb's name, and runs it. */
 MUST_USE int verb_invoke(const struct verb *verb, int argc, char **argv);

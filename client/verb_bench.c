@@ -61,6 +61,10 @@ static int time_request(const struct bench *bench, int prefill_tokens, int decod
     with_integer(options, "max_tokens", decode_tokens + 1);
     with_integer(options, "temperature", 0);
     with_flag(options, "ignore_eos", true);
+    /* No setting of the name may cut the reply short. */
+    with(options, "stop", json_object_new_array());
+    with_number(options, "max_time_ms", 1e12);
+    with_integer(options, "context_size", integer_at(bench->model, "context_length"));
 
     AUTO(json_object) *result = NULL;
     int status = rpc_call(bench->rpc, "complete", options, &result);

@@ -52,23 +52,27 @@ static char *describe_memory(const struct json_object *model)
 static void print_loaded(const struct json_object *models)
 {
     AUTO(json_object) *table = table_new();
-    table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS", "QUANTIZE", "EXPERTS");
-    bool quantized = false, partial = false;
+    table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS", "CONTEXT", "QUANTIZE", "EXPERTS");
+    bool quantized = false, partial = false, limited = false;
     for (size_t i = 0; i < length_of(models); i++) {
         const struct json_object *model = item_at(models, i);
         AUTO_FREE char *end = until(model);
         AUTO_FREE char *experts = describe_experts(model);
         const char *state = text_at(model, "state");
+        const char *context = text_at(model, "context_size");
         bool weightless = same(state, "tokenizer") || same(state, "cache") || same(state, "standby");
         AUTO_FREE char *memory = describe_memory(model);
         AUTO_FREE char *backend = describe_backend(model);
         table_add(table, text_at(model, "model"), backend, weightless ? state : "completion", end, memory,
-                  text_at(model, "active_requests"), text_at(model, "quantize"), experts);
+                  text_at(model, "active_requests"), *context ? context : "whole", text_at(model, "quantize"), experts);
         partial |= number_at(model, "expert_cache_bytes") < number_at(model, "expert_bytes");
+        limited |= *context != 0;
         quantized |= !same(text_at(model, "quantize"), "none");
     }
     if (!partial)
         table_drop(table, "EXPERTS");
+    if (!limited)
+        table_drop(table, "CONTEXT");
     if (!quantized)
         table_drop(table, "QUANTIZE");
     /* Scripts count on the columns of `docker model ps`. To a person, "completion" beside a chat only misleads. */

@@ -6,14 +6,14 @@
 #include "client/verb.h"
 #include "client/waiting.h"
 
-static int run(const struct invocation *call)
+int verb_load_with(const struct invocation *call, const struct json_object *flags)
 {
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL, *row = NULL;
     int status;
     if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = model_obtain(rpc, name, &model)) || (status = waiting_for_load(rpc, name, call->flags, &row)))
+        (status = model_obtain(rpc, name, &model)) || (status = waiting_for_load(rpc, name, flags, &row)))
         return status;
     if (call->json)
         console_json(row);
@@ -22,6 +22,11 @@ static int run(const struct invocation *call)
                       units_bytes(number_at(row, "ram_bytes") + number_at(row, "vram_bytes")).text,
                       is_set(row, "pinned") ? ", pinned" : "");
     return 0;
+}
+
+static int run(const struct invocation *call)
+{
+    return verb_load_with(call, call->flags);
 }
 
 const struct verb verb_load = {

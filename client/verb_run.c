@@ -34,8 +34,21 @@ static bool can_chat(const struct json_object *model)
     return false;
 }
 
+static int detach(const struct invocation *call)
+{
+    if (length_of(call->operands) > 1)
+        return verb_refuse(call->verb, "--detach only loads the model, so it takes no prompt");
+    for (const struct flag *flag = settings_flags; flag->name; flag++)
+        if (member(call->settings, flag_key(flag).text) && !flag_find(verb_load.flags, flag->name))
+            return verb_refuse(call->verb, "--detach only loads the model, so --%s would be lost; see `moe configure`",
+                               flag->name);
+    return verb_load_with(call, call->settings);
+}
+
 static int run(const struct invocation *call)
 {
+    if (is_set(call->flags, "detach"))
+        return detach(call);
     bool raw = is_set(call->flags, "raw");
     bool chats =
         length_of(call->operands) == 1 && isatty(STDIN_FILENO) && (isatty(STDERR_FILENO) || isatty(STDOUT_FILENO));
@@ -68,6 +81,7 @@ const struct verb verb_run = {
                "after a blank line. With no prompt, a terminal gets a chat.\n",
     .flags =
         (const struct flag[]){
+            { "detach", FLAG_SWITCH, NULL, "load the model, and ask it nothing", .brief = "-d" },
             { "raw", FLAG_SWITCH, NULL, "continue the text, with no chat template" },
             { 0 },
         },

@@ -200,17 +200,9 @@ const struct verb verb_tag = {
     .run = tag,
 };
 
-static void print_removal(const struct json_object *result)
-{
-    report_names("Untagged", member(result, "untagged"));
-    report_names("Deleted", member(result, "deleted"));
-    if (integer_at(result, "freed_bytes") > 0 || length_of(member(result, "untagged")) == 0)
-        console_print("Freed: %s\n", units_bytes(number_at(result, "freed_bytes")).text);
-}
-
 static int rm(const struct invocation *call)
 {
-    return report_each(call, "remove", "partials", print_removal);
+    return report_each(call, "remove", "partials", report_removal);
 }
 
 const struct verb verb_rm = {

@@ -1,6 +1,7 @@
 #include "api/inference.h"
 
 #include "api/decode.h"
+#include "api/settings.h"
 #include "api/status.h"
 #include "base/mem.h"
 
@@ -110,10 +111,12 @@ static void encode_reply(const struct request *request, struct json_object *resu
     json_set_number(timings, "decode_ms", outcome->decode_ms);
 }
 
-static struct json_object *encode(const struct request *request)
+static struct json_object *encode(struct request *request)
 {
     enum request_kind kind = request->kind;
-    struct json_object *result = kind == REQUEST_LOAD ? status_row(sched_model_of(request)) : json_object_new_object();
+    struct json_object *result = kind == REQUEST_LOAD
+                                     ? status_row(call_of(request)->services->store, sched_model_of(request))
+                                     : json_object_new_object();
     if (request->outcome.notice)
         json_set_text(result, "notice", request->outcome.notice);
     if (kind == REQUEST_GENERATE)
@@ -202,6 +205,7 @@ static int submit(struct call *call, const struct request *decoded, struct err *
 
 int inference_load(struct call *call, struct err *err)
 {
+    settings_apply(call, FOR_LOADING);
     struct request request = request_blank(REQUEST_LOAD);
     decode_residency(&call->options, &request);
     return submit(call, &request, err);
@@ -223,6 +227,7 @@ int inference_detokenize(struct call *call, struct err *err)
 
 int inference_render(struct call *call, struct err *err)
 {
+    settings_apply(call, FOR_MESSAGES);
     struct request request = request_blank(REQUEST_RENDER);
     decode_chat(&call->options, &request);
     return submit(call, &request, err);
@@ -230,6 +235,7 @@ int inference_render(struct call *call, struct err *err)
 
 int inference_complete(struct call *call, struct err *err)
 {
+    settings_apply(call, FOR_RUNNING | FOR_SAMPLING);
     struct request request = request_blank(REQUEST_GENERATE);
     decode_prompt(&call->options, "prompt", AS_TEXT | AS_IDS, &request);
     decode_unsupported(&call->options, "suffix");
@@ -241,6 +247,7 @@ int inference_complete(struct call *call, struct err *err)
 
 int inference_chat(struct call *call, struct err *err)
 {
+    settings_apply(call, FOR_RUNNING | FOR_SAMPLING | FOR_MESSAGES);
     struct request request = request_blank(REQUEST_GENERATE);
     decode_chat(&call->options, &request);
     decode_sampling(&call->options, &request);
@@ -250,6 +257,7 @@ int inference_chat(struct call *call, struct err *err)
 
 int inference_score(struct call *call, struct err *err)
 {
+    settings_apply(call, FOR_RUNNING | FOR_MESSAGES);
     struct request request = request_blank(REQUEST_SCORE);
     bool has_messages = options_any(&call->options, "messages"), has_prompt = options_any(&call->options, "prompt");
     if (has_messages == has_prompt)

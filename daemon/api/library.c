@@ -1,5 +1,6 @@
 #include "api/library.h"
 
+#include "api/settings.h"
 #include "checkpoint/zarr.h"
 #include "sched/sched.h"
 #include "sched/survey.h"
@@ -70,12 +71,64 @@ int library_list(struct call *call, struct err *err)
     return options_end(&call->options, err) < 0 ? -1 : store_list(call->services->store, CALLER(call), err);
 }
 
+/* As store_inspect(), with `then` in the place of the answer. */
+static int look_at_model(struct call *call, typeof(on_done) *then, struct err *err)
+{
+    struct store_caller caller = *CALLER(call);
+    caller.done = then;
+    return store_inspect(call->services->store, options_model(&call->options), &caller, err);
+}
+
+static void add_settings(void *context, struct json_object *model, const struct err *err)
+{
+    struct call *call = context;
+    AUTO(json_object) *settings = NULL;
+    struct err gone; /* the name may have been removed during the look */
+    if (!err && store_settings(call->services->store, options_model(&call->options), &settings, &gone) == 0 &&
+        json_object_object_length(settings) > 0)
+        json_set(model, "settings", TAKE(settings));
+    on_done(call, model, err);
+}
+
 int library_inspect(struct call *call, struct err *err)
 {
     if (options_flag(&call->options, "remote", false))
         return start_pull(call, true, err);
-    const char *model = options_model(&call->options);
-    return options_end(&call->options, err) < 0 ? -1 : store_inspect(call->services->store, model, CALLER(call), err);
+    options_model(&call->options);
+    return options_end(&call->options, err) < 0 ? -1 : look_at_model(call, add_settings, err);
+}
+
+static int change_settings(struct call *call, struct err *err)
+{
+    struct options *options = &call->options;
+    struct json_object *all = NULL;
+    if (store_configure(call->services->store, options_model(options), options_map(options, "settings"),
+                        options_flag(options, "reset", false), &all, err) < 0)
+        return -1;
+    call_reply(call, all);
+    return 0;
+}
+
+static void change_if_fitting(void *context, struct json_object *result, const struct err *err)
+{
+    struct call *call = context;
+    AUTO(json_object) *model = result;
+    struct err fault;
+    if (err || settings_check_fit(options_map(&call->options, "settings"), model, &fault) < 0 ||
+        change_settings(call, &fault) < 0)
+        call_fail(call, err ? err : &fault);
+}
+
+int library_configure(struct call *call, struct err *err)
+{
+    options_model(&call->options);
+    struct json_object *changes = options_map(&call->options, "settings");
+    bool reset = options_flag(&call->options, "reset", false);
+    if (options_end(&call->options, err) < 0 || settings_check(changes, err) < 0)
+        return -1;
+    /* A reset needs no look at the model, so it works for a folder that has gone. */
+    bool only_resets = reset && (!changes || json_object_object_length(changes) == 0);
+    return only_resets ? change_settings(call, err) : look_at_model(call, change_if_fitting, err);
 }
 
 int library_remove(struct call *call, struct err *err)

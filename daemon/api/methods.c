@@ -16,6 +16,7 @@ static const struct {
     { "inspect", library_inspect },
     { "remove", library_remove },
     { "tag", library_tag },
+    { "configure", library_configure },
     { "df", library_df },
     { "load", inference_load },
     { "unload", status_unload },

@@ -1,6 +1,15 @@
 #include "api/status.h"
 
-struct json_object *status_row(struct model_status model)
+/* NULL for the model's whole, and for a name that has gone since it was loaded. */
+static struct json_object *context_size_of(struct store *store, const char *name)
+{
+    AUTO(json_object) *settings = NULL;
+    struct err err;
+    return store_settings(store, name, &settings, &err) < 0 ? NULL
+                                                            : json_object_get(json_get(settings, "context_size"));
+}
+
+struct json_object *status_row(struct store *store, struct model_status model)
 {
     struct json_object *row = json_object_new_object();
     json_set_text(row, "model", model.name);
@@ -13,6 +22,7 @@ struct json_object *status_row(struct model_status model)
     json_set_integer(row, "vram_bytes", (int64_t)model.vram_bytes);
     json_set_integer(row, "blocks", model.blocks);
     json_set_integer(row, "gpu_blocks", model.gpu_blocks);
+    json_set(row, "context_size", context_size_of(store, model.name));
     json_set_integer(row, "context_bytes", (int64_t)model.context_bytes);
     json_set_integer(row, "bytes_per_token", (int64_t)model.bytes_per_token);
     json_set_integer(row, "active_requests", model.requests);
@@ -47,7 +57,7 @@ int status_ps(struct call *call, struct err *err)
     struct json_object *rows = json_object_new_array();
     struct model_status model;
     for (int i = 0; sched_model_at(call->services->sched, i, &model); i++)
-        json_object_array_add(rows, status_row(model));
+        json_object_array_add(rows, status_row(call->services->store, model));
     call_reply(call, rows);
     return 0;
 }

@@ -7,7 +7,7 @@
 method_fn status_ps, status_unload;
 
 /* One model, as `ps` lists it. */
-struct json_object *status_row(struct model_status model);
+struct json_object *status_row(struct store *store, struct model_status model);
 
 /* As `info` lists them. */
 struct json_object *status_devices(const struct sched *sched);

@@ -27,7 +27,7 @@ struct visit {
     struct fileset *files;
     char *path, *id;         /* a stored model has no path, */
     struct json_object *row; /* but this */
-    char *tag_key, *tag;
+    char *tag_key, *tag, *settings_from;
     struct json_object *summary;
     int status;
     struct err err;
@@ -54,6 +54,7 @@ static void end_visit(uv_work_t *work, __attribute__((unused)) int status)
     free(visit->id);
     free(visit->tag_key);
     free(visit->tag);
+    free(visit->settings_from);
 }
 
 /* Consumes `files`. The caller fills in the rest, which the worker does not read. */
@@ -142,6 +143,7 @@ static int put_tag(struct store *store, const struct registration *tag, struct j
 static int tag_folder(struct visit *visit, struct json_object **ret, struct err *err)
 {
     struct registration tag = { visit->tag_key, visit->tag, visit->id, visit->summary, visit->path };
+    tag.settings_from = visit->settings_from;
     return put_tag(visit->store, &tag, ret, err);
 }
 
@@ -160,7 +162,9 @@ int store_tag(struct store *store, const char *model, const char *tag, const str
 {
     AUTO_FOUND struct found found = { 0 };
     struct name name;
-    if (parse_tag(tag, &name, err) < 0 || store_find(store, model, &found, err) < 0)
+    AUTO_FREE char *source = NULL;
+    if (parse_tag(tag, &name, err) < 0 || store_find(store, model, &found, err) < 0 ||
+        store_settings_key(store, &found, &source, err) < 0)
         return -1;
     /* OWNER/NAME is looked up as a Hub name, but should not look as if it came from there. */
     bool bare = name.kind == NAME_HUB && strncasecmp(tag, name.repo, strlen(name.repo)) == 0;
@@ -174,10 +178,12 @@ int store_tag(struct store *store, const char *model, const char *tag, const str
         visit->then = tag_folder;
         visit->tag_key = xstrdup(name.usual);
         visit->tag = xstrdup(shown);
+        visit->settings_from = TAKE(source);
         return 0;
     }
     struct json_object *result = NULL;
-    if (put_tag(store, &(struct registration){ name.usual, shown, json_text(found.model, "id", "") }, &result, err) < 0)
+    struct registration named = { name.usual, shown, json_text(found.model, "id", ""), .settings_from = source };
+    if (put_tag(store, &named, &result, err) < 0)
         return -1;
     caller->done(caller->context, result, NULL);
     return 0;

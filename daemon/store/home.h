@@ -45,3 +45,6 @@ MUST_USE int store_files(struct store *store, const struct found *found, struct 
 
 /* Puts files, as registry_files() gives them, into a result of `inspect`. Consumes them. */
 void store_show_files(struct json_object *row, struct json_object *files);
+
+/* The key that its settings are kept under, to be freed. NULL for the id of a model that has no name. */
+MUST_USE int store_settings_key(struct store *store, const struct found *found, char **ret, struct err *err);

@@ -14,6 +14,10 @@ static const char *const STEPS[] = {
     "    size_bytes INTEGER NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (model, name));"
     "CREATE TABLE names (key TEXT PRIMARY KEY COLLATE NOCASE, name TEXT NOT NULL,"
     "    model TEXT NOT NULL REFERENCES models ON DELETE CASCADE)",
+
+    /* The key is a name's, or the id of a folder, which needs no row elsewhere to have settings. */
+    "CREATE TABLE settings (key TEXT PRIMARY KEY COLLATE NOCASE, map TEXT NOT NULL);"
+    "CREATE TRIGGER forget_settings AFTER DELETE ON names BEGIN DELETE FROM settings WHERE key = old.key; END",
 };
 
 struct registry {
@@ -193,10 +197,19 @@ static int put_model(struct registry *registry, const struct registration *new, 
     return 0;
 }
 
+static int inherit_settings(struct registry *registry, const struct registration *new, struct err *err)
+{
+    return query(registry,
+                 "INSERT INTO settings (key, map) SELECT ?1, map FROM settings"
+                 "    WHERE key = ?2 AND NOT EXISTS (SELECT * FROM names WHERE key = ?1)",
+                 WITH(new->key, new->settings_from), NULL, err);
+}
+
 int registry_put(struct registry *registry, const struct registration *registration, struct err *err)
 {
     if (query(registry, "BEGIN", NULL, NULL, err) < 0 ||
         (registration->summary && put_model(registry, registration, err) < 0) ||
+        inherit_settings(registry, registration, err) < 0 ||
         query(registry,
               "INSERT INTO names (key, name, model) VALUES (?1, ?2, ?3)"
               "ON CONFLICT (key) DO UPDATE SET name = ?2, model = ?3",
@@ -216,4 +229,31 @@ int registry_drop_name(struct registry *registry, const char *key, struct err *e
 int registry_drop_model(struct registry *registry, const char *id, struct err *err)
 {
     return query(registry, "DELETE FROM models WHERE id = ?", WITH(id), NULL, err);
+}
+
+int registry_first_key(struct registry *registry, const char *id, char **ret, struct err *err)
+{
+    AUTO(json_object) *rows = NULL;
+    if (query(registry, "SELECT key FROM names WHERE model = ? ORDER BY rowid LIMIT 1", WITH(id), &rows, err) < 0)
+        return -1;
+    *ret = json_length(rows) ? xstrdup(json_text(json_item(rows, 0), "key", "")) : NULL;
+    return 0;
+}
+
+int registry_settings(struct registry *registry, const char *key, struct json_object **ret, struct err *err)
+{
+    AUTO(json_object) *rows = NULL;
+    if (query(registry, "SELECT map FROM settings WHERE key = ?", WITH(key), &rows, err) < 0)
+        return -1;
+    AUTO(json_object) *map = json_tokener_parse(json_text(json_item(rows, 0), "map", "{}"));
+    *ret = json_object_is_type(map, json_type_object) ? TAKE(map) : json_object_new_object();
+    return 0;
+}
+
+int registry_put_settings(struct registry *registry, const char *key, struct json_object *settings, struct err *err)
+{
+    if (json_object_object_length(settings) == 0)
+        return query(registry, "DELETE FROM settings WHERE key = ?", WITH(key), NULL, err);
+    return query(registry, "INSERT OR REPLACE INTO settings (key, map) VALUES (?, ?)",
+                 WITH(key, json_object_to_json_string_ext(settings, JSON_C_TO_STRING_PLAIN)), NULL, err);
 }

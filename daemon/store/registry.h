@@ -36,6 +36,7 @@ struct registration {
     const char *path;            /* of a local folder, or else: */
     const char *revision;
     struct json_object *files; /* as registry_files() gives them */
+    const char *settings_from; /* NULL, or the key whose settings a new name starts with */
 };
 
 /* Adds or refreshes the model, and points the name at it. */
@@ -43,3 +44,11 @@ MUST_USE int registry_put(struct registry *registry, const struct registration *
 
 MUST_USE int registry_drop_name(struct registry *registry, const char *key, struct err *err);
 MUST_USE int registry_drop_model(struct registry *registry, const char *id, struct err *err); /* and its names */
+
+/* The key of a model's oldest name, to be freed, or NULL. */
+MUST_USE int registry_first_key(struct registry *registry, const char *id, char **ret, struct err *err);
+
+/* Settings are one map, which is empty for a key that has none, and for NULL. They go when their name does. */
+MUST_USE int registry_settings(struct registry *registry, const char *key, struct json_object **ret, struct err *err);
+MUST_USE int registry_put_settings(struct registry *registry, const char *key, struct json_object *settings,
+                                   struct err *err);

@@ -24,6 +24,12 @@ struct located {
 MUST_USE int store_locate(struct store *store, const char *name, struct located *ret, struct err *err);
 void located_done(struct located *located);
 
+/* Each gives all the settings of a name, as a map. `changes` may be NULL; a nil in it unsets, and `reset` first unsets
+ * all. The caller has checked them. */
+MUST_USE int store_settings(struct store *store, const char *name, struct json_object **ret, struct err *err);
+MUST_USE int store_configure(struct store *store, const char *name, struct json_object *changes, bool reset,
+                             struct json_object **ret, struct err *err);
+
 typedef int survey_fn(const struct fileset *files, struct json_object **ret, struct err *err);
 
 /* The checks of a model that lie above the store. They are run off the loop; see sched/survey.h. */

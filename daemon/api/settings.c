@@ -1,0 +1,121 @@
+#include "api/settings.h"
+
+#include "api/decode.h"
+#include "store/store.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static const struct {
+    const char *name;
+    int group;
+} SETTINGS[] = {
+    { "context_size", FOR_CONTEXT },
+    { "keep_alive", FOR_LOADING },
+    { "pin", FOR_LOADING },
+    { "quantize", FOR_LOADING },
+    { "system", FOR_MESSAGES },
+    { "max_tokens", FOR_SAMPLING },
+    { "max_time_ms", FOR_SAMPLING },
+    { "temperature", FOR_SAMPLING },
+    { "top_p", FOR_SAMPLING },
+    { "top_k", FOR_SAMPLING },
+    { "min_p", FOR_SAMPLING },
+    { "seed", FOR_SAMPLING },
+    { "stop", FOR_SAMPLING },
+    { "presence_penalty", FOR_SAMPLING },
+    { "frequency_penalty", FOR_SAMPLING },
+    { "repetition_penalty", FOR_SAMPLING },
+    { "logit_bias", FOR_SAMPLING },
+    { "ignore_eos", FOR_SAMPLING },
+    { "logprobs", FOR_SAMPLING },
+    { "top_logprobs", FOR_SAMPLING },
+};
+
+/* 0 if there is no such setting. */
+static int group_of(const char *name)
+{
+    for (size_t i = 0; i < COUNT(SETTINGS); i++)
+        if (strcmp(SETTINGS[i].name, name) == 0)
+            return SETTINGS[i].group;
+    return 0;
+}
+
+static void add_system_message(struct json_object *options, struct json_object *text)
+{
+    struct json_object *given = json_get(options, "messages");
+    const char *role = json_text(json_item(given, 0), "role", "");
+    if (json_length(given) == 0 || strcmp(role, "system") == 0 || strcmp(role, "developer") == 0)
+        return;
+    struct json_object *messages = json_object_new_array(), *system = json_object_new_object();
+    json_set_text(system, "role", "system");
+    json_set(system, "content", json_object_get(text));
+    json_object_array_add(messages, system);
+    for (size_t i = 0; i < json_length(given); i++)
+        json_object_array_add(messages, json_object_get(json_item(given, i)));
+    json_set(options, "messages", messages);
+}
+
+void settings_apply(struct call *call, int groups)
+{
+    struct options *options = &call->options;
+    const char *model = options_model(options);
+    AUTO(json_object) *settings = NULL;
+    struct err err;
+    if (!model)
+        return;
+    if (store_settings(call->services->store, model, &settings, &err) < 0) {
+        if (err.code == ERR_IO) /* a wrong name is reported when the model is looked for, after any wrong option */
+            err_write_first(&options->fault, err.code, "%s", err.msg);
+        return;
+    }
+    json_object_object_foreach (settings, name, value) {
+        int group = group_of(name) & groups;
+        if (group == FOR_MESSAGES)
+            add_system_message(options->map, value);
+        else if (group && !json_get(options->map, name))
+            json_set(options->map, name, json_object_get(value));
+    }
+}
+
+int settings_check(struct json_object *changes, struct err *err)
+{
+    if (!changes)
+        return 0;
+    json_object_object_foreach (changes, name, value) {
+        (void)value;
+        if (strcmp(name, "template") == 0 || strcmp(name, "remote") == 0)
+            return err_set(err, ERR_UNSUPPORTED, "this version of moed does not support the setting %s", name);
+        if (!group_of(name))
+            return err_set(err, ERR_INVALID_REQUEST, "there is no setting \"%.80s\"; see `moe configure --help`", name);
+    }
+    struct options options = { changes };
+    struct request request = request_blank(REQUEST_GENERATE);
+    decode_sampling(&options, &request);
+    decode_running(&options, &request);
+    options_text(&options, "system");
+    request_done(&request);
+    return options_end(&options, err);
+}
+
+int settings_check_fit(struct json_object *changes, struct json_object *model, struct err *err)
+{
+    int64_t context = json_integer(model, "context_length", 0), vocabulary = json_integer(model, "vocabulary", 0);
+    int64_t wanted = json_object_get_int64(json_get(changes, "context_size"));
+    if (wanted > context)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "context_size is %" PRId64 ", but this model's whole context is %" PRId64 " tokens", wanted,
+                       context);
+    struct json_object *biases = json_get(changes, "logit_bias");
+    if (!json_object_is_type(biases, json_type_object))
+        return 0;
+    json_object_object_foreach (biases, token, bias) {
+        if (strtoll(token, NULL, 10) >= vocabulary)
+            return err_set(err, ERR_INVALID_REQUEST,
+                           "logit_bias has the token %.40s, but this model's ids end at %" PRId64, token,
+                           vocabulary - 1);
+        if (!isfinite(json_object_get_double(bias))) /* JSON could not hold it */
+            return err_set(err, ERR_INVALID_REQUEST, "as a setting, logit_bias[\"%.40s\"] must be finite", token);
+    }
+    return 0;
+}
