@@ -14,7 +14,7 @@ CFLAGS ?= -O2 -g
 PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev libjson-c-dev libcurl4-openssl-dev \
 	libpcre2-dev libutf8proc-dev libssl-dev libsqlite3-dev libzstd-dev libedit-dev libcmocka-dev \
 	libinih-dev libsystemd-dev systemd dbus-daemon python3-jeepney \
-	python3 python3-msgpack python3-pytest python3-pexpect
+	python3 python3-msgpack python3-pytest python3-pexpect neovim
 
 # Expanded only when a recipe runs, so that `make deps run` sees what `deps` has just installed.
 MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
