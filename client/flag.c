@@ -57,6 +57,19 @@ static struct json_object *parse_duration(const char *text, double least, double
     return valid ? json_object_new_double(seconds) : NULL;
 }
 
+/* As moed reads its budgets: K, M and G, and KiB and so on, are binary, while KB, MB and GB are decimal. */
+static struct json_object *parse_size(const char *text, double least, double most)
+{
+    static const char units[] = "KMG";
+    char *rest;
+    double size = strtod(text, &rest);
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    rest += unit != NULL;
+    bool decimal = strcasecmp(rest, "B") == 0, binary = !*rest || (unit && strcasecmp(rest, "iB") == 0);
+    size *= pow(decimal ? 1000 : 1024, unit ? (double)(unit - units + 1) : 0);
+    return (decimal || binary) && size >= least && size <= most ? json_object_new_int64((int64_t)size) : NULL;
+}
+
 static struct json_object *parse_integer(const char *text, double least, double most)
 {
     char *rest;
@@ -100,6 +113,8 @@ static struct json_object *parse(const struct flag *flag, const char *text, stru
         return parse_number(text, flag->least, flag->most);
     case FLAG_DURATION:
         return parse_duration(text, flag->least, flag->most);
+    case FLAG_SIZE:
+        return parse_size(text, flag->least, flag->most);
     case FLAG_SEED:
         return parse_integer(text, -INFINITY, INFINITY);
     case FLAG_CHOICE:
@@ -121,6 +136,8 @@ static char *what_it_takes(const struct flag *flag)
         return formatted("true or false");
     case FLAG_DURATION:
         return formatted("up to %.0f seconds, or a time such as 90s, 5m or 2h", flag->most);
+    case FLAG_SIZE:
+        return formatted("from %.0f bytes, or a size such as 500K or 2M", flag->least);
     case FLAG_SEED:
         return formatted("a whole number of up to 64 bits");
     case FLAG_CHOICE:

@@ -8,6 +8,7 @@ enum flag_kind {
     FLAG_INTEGER,  /* from `least` to `most` */
     FLAG_NUMBER,   /* likewise */
     FLAG_DURATION, /* likewise in seconds, which a unit after the number multiplies */
+    FLAG_SIZE,     /* likewise in bytes */
     FLAG_SEED,     /* any 64 bits, signed or not */
     FLAG_TEXT,
     FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
@@ -21,7 +22,7 @@ struct flag {
     enum flag_kind kind;
     const char *placeholder, *help;
     double least, most;
-    const char *brief; /* a switch's short form, such as "-f" */
+    const char *brief; /* a short form, such as "-f" */
 };
 
 struct flag_key {

@@ -25,7 +25,7 @@ struct download {
     double chunk_bytes;
 };
 
-static struct json_object *hub_variables(void)
+struct json_object *model_hub_variables(void)
 {
     struct json_object *variables = json_object_new_object();
     for (size_t i = 0; i < COUNT(HUB_VARIABLES); i++) {
@@ -41,7 +41,7 @@ static struct json_object *hub_variables(void)
 
 static struct json_object *hub_options(const char *name)
 {
-    return with_flag(with(with_text(NULL, "model", name), "env", hub_variables()), "stream", true);
+    return with_flag(with(with_text(NULL, "model", name), "env", model_hub_variables()), "stream", true);
 }
 
 static void track_file(struct download *download, const struct json_object *delta)
@@ -103,12 +103,13 @@ static bool is_hub_name(const char *name)
     return *name != '/' && strchr(name, '/');
 }
 
-int model_pull(struct rpc *rpc, const char *name, struct json_object **ret)
+int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_object **ret)
 {
     if (is_hub_name(name))
         console_note("Pulling %s", name);
     struct download download = { 0 };
-    int status = rpc_try(rpc, "pull", hub_options(name), &(struct listener){ hear, &download }, ret);
+    struct json_object *options = rate ? with_integer(hub_options(name), "limit_rate", rate) : hub_options(name);
+    int status = rpc_try(rpc, "pull", options, &(struct listener){ hear, &download }, ret);
     free(download.file);
     console_clear_status();
     if (download.chunks)
@@ -140,7 +141,7 @@ int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret)
     if (!rpc_refused(rpc, ERR_NOT_FOUND) || !is_hub_name(name))
         return lookup_report(rpc, name, status);
     AUTO(json_object) *pulled = NULL;
-    if ((status = model_pull(rpc, name, &pulled)))
+    if ((status = model_pull(rpc, name, 0, &pulled)))
         return status;
     return rpc_call(rpc, "inspect", with_text(NULL, "model", name), ret);
 }

@@ -3,8 +3,11 @@
 
 #include "client/rpc.h"
 
-/* Pulls it, and shows how that goes. Gives the result of `pull`. */
-MUST_USE int model_pull(struct rpc *rpc, const char *name, struct json_object **ret);
+/* A new map of this process's variables that concern the Hub: the option `env`. */
+MUST_USE struct json_object *model_hub_variables(void);
+
+/* Pulls it, at up to `rate` bytes a second unless that is 0, and shows how that goes. Gives the result of `pull`. */
+MUST_USE int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_object **ret);
 
 /* Gives the result of `inspect` for a model on the Hub. */
 MUST_USE int model_inspect_remote(struct rpc *rpc, const char *name, struct json_object **ret);

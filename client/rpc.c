@@ -94,11 +94,10 @@ static int accept_response(struct rpc *rpc, struct json_object *response, struct
     return error ? STATUS_FAILED : 0;
 }
 
-static int exchange(struct rpc *rpc, const char *method, struct json_object *options, const struct listener *listener,
-                    struct json_object **ret)
+/* To the last request. */
+static int await_response(struct rpc *rpc, const struct listener *listener, struct json_object **ret)
 {
-    free(TAKE(rpc->error));
-    int status = send_request(rpc, method, options);
+    int status = 0;
     while (!status) {
         AUTO(json_object) *message = NULL;
         if ((status = receive(rpc, &message)))
@@ -115,6 +114,14 @@ static int exchange(struct rpc *rpc, const char *method, struct json_object *opt
         }
     }
     return status;
+}
+
+static int exchange(struct rpc *rpc, const char *method, struct json_object *options, const struct listener *listener,
+                    struct json_object **ret)
+{
+    free(TAKE(rpc->error));
+    int status = send_request(rpc, method, options);
+    return status ? status : await_response(rpc, listener, ret);
 }
 
 static int report_loss(int status)
@@ -139,6 +146,12 @@ int rpc_call(struct rpc *rpc, const char *method, struct json_object *options, s
 void rpc_post(struct rpc *rpc, const char *method, struct json_object *options)
 {
     send_request(rpc, method, options);
+}
+
+int rpc_collect(struct rpc *rpc, struct json_object **ret)
+{
+    free(TAKE(rpc->error));
+    return rpc_report(rpc, report_loss(rpc->fd < 0 ? LOST : await_response(rpc, NULL, ret)));
 }
 
 bool rpc_refused(const struct rpc *rpc, enum err_code code)

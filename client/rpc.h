@@ -47,8 +47,9 @@ bool rpc_refused(const struct rpc *rpc, enum err_code code);
 /* Tells the user of the refusal, if there was one. Returns `status`. */
 int rpc_report(const struct rpc *rpc, int status);
 
-/* For a request whose answer is of no interest. */
+/* Sends a request and does not wait. If its answer is of interest, rpc_collect() is the next call. */
 void rpc_post(struct rpc *rpc, const char *method, struct json_object *options);
+MUST_USE int rpc_collect(struct rpc *rpc, struct json_object **ret);
 
 /* Waits until the daemon has gone. */
 MUST_USE int rpc_await_exit(struct rpc *rpc);

@@ -23,7 +23,7 @@ struct grammar {
     const struct flag *flags[MAX_FLAGS];
     struct json_object *values[MAX_FLAGS]; /* the map that each goes into */
     struct option options[MAX_FLAGS + 1];
-    char letters[MAX_FLAGS + 3];
+    char letters[2 * MAX_FLAGS + 3];
     int count;
 };
 
@@ -37,13 +37,15 @@ static void grammar_add(struct grammar *grammar, const struct flag *flags, struc
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
         int at = grammar->count++;
-        assert(at < MAX_FLAGS && (!flag->brief || flag->kind == FLAG_SWITCH));
+        assert(at < MAX_FLAGS);
         grammar->flags[at] = flag;
         grammar->values[at] = values;
         grammar->options[at] = (struct option){ flag->name, flag->placeholder ? required_argument : optional_argument,
                                                 NULL, FIRST_LONG + at };
         if (flag->brief)
             grammar->letters[strlen(grammar->letters)] = flag->brief[1];
+        if (flag->brief && flag->placeholder)
+            grammar->letters[strlen(grammar->letters)] = ':';
     }
 }
 

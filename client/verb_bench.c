@@ -2,6 +2,7 @@
 #include "client/answer.h"
 #include "client/bandwidth.h"
 #include "client/console.h"
+#include "client/crowd.h"
 #include "client/model.h"
 #include "client/place.h"
 #include "client/table.h"
@@ -51,8 +52,8 @@ static int load(const struct bench *bench, const struct json_object *flags, stru
     return status;
 }
 
-/* Random tokens, which the daemon's cache cannot have seen. With no tokens to decode, gives the prefill's rate. */
-static int time_request(const struct bench *bench, int prefill_tokens, int decode_tokens, double *rate)
+/* Random tokens, which the daemon's cache cannot have seen. */
+static struct json_object *new_request(const struct bench *bench, int prefill_tokens, int decode_tokens)
 {
     struct json_object *prompt = json_object_new_array();
     for (int i = 0; i < prefill_tokens; i++)
@@ -64,10 +65,14 @@ static int time_request(const struct bench *bench, int prefill_tokens, int decod
     /* No setting of the name may cut the reply short. */
     with(options, "stop", json_object_new_array());
     with_number(options, "max_time_ms", 1e12);
-    with_integer(options, "context_size", integer_at(bench->model, "context_length"));
+    return with_integer(options, "context_size", integer_at(bench->model, "context_length"));
+}
 
+/* With no tokens to decode, gives the prefill's rate. */
+static int time_request(const struct bench *bench, int prefill_tokens, int decode_tokens, double *rate)
+{
     AUTO(json_object) *result = NULL;
-    int status = rpc_call(bench->rpc, "complete", options, &result);
+    int status = rpc_call(bench->rpc, "complete", new_request(bench, prefill_tokens, decode_tokens), &result);
     *rate = decode_tokens ? answer_decode_rate(result) : answer_prefill_rate(result);
     return status;
 }
@@ -97,6 +102,32 @@ static int time_model(const struct bench *bench, struct json_object *report)
     with_integer(report, "rounds", bench->rounds);
     with(report, "prefill", summarize(bench->prefill_tokens, prefill, bench->rounds));
     with(report, "decode", summarize(bench->decode_tokens, decode, bench->rounds));
+    return status;
+}
+
+static int time_crowd(const struct bench *bench, int clients, struct json_object *summaries)
+{
+    double rates[MAX_ROUNDS] = { 0 };
+    int status = 0;
+    for (int i = 0; i < bench->rounds && !status; i++) {
+        console_status("Round %d of %d: %d at once", i + 1, bench->rounds, clients);
+        AUTO(json_object) *requests = json_object_new_array();
+        for (int j = 0; j < clients; j++)
+            json_object_array_add(requests, new_request(bench, DECODE_PROMPT, bench->decode_tokens));
+        status = crowd_time(requests, &rates[i]);
+    }
+    struct json_object *summary = summarize(clients * (bench->decode_tokens + 1), rates, bench->rounds);
+    json_object_array_add(summaries, with_integer(summary, "clients", clients));
+    return status;
+}
+
+static int time_crowds(const struct bench *bench, const struct json_object *sizes, struct json_object *report)
+{
+    int status = 0;
+    if (sizes)
+        with(report, "concurrency", json_object_new_array());
+    for (size_t i = 0; i < length_of(sizes) && !status; i++)
+        status = time_crowd(bench, json_object_get_int(item_at(sizes, i)), member(report, "concurrency"));
     return status;
 }
 
@@ -137,14 +168,14 @@ static struct json_object *describe_machine(const struct bench *bench)
     return with_integer(report, "threads", integer_at(device, "threads"));
 }
 
-static void add_rate_row(struct json_object *table, const struct json_object *report, const char *stage)
+static void add_rate_row(struct json_object *table, const struct json_object *report, const char *label,
+                         const struct json_object *summary)
 {
-    const struct json_object *summary = member(report, stage);
     AUTO_FREE char *text =
         formatted("%.1f tokens/s (%s tokens; median of %s, from %.1f to %.1f)", number_at(summary, "tokens_per_second"),
                   text_at(summary, "tokens"), text_at(report, "rounds"), number_at(summary, "slowest"),
                   number_at(summary, "fastest"));
-    table_add(table, stage, text);
+    table_add(table, label, text);
 }
 
 static void print_report(const struct json_object *report)
@@ -166,8 +197,13 @@ static void print_report(const struct json_object *report)
         table_add(table, "gpu", text_at(report, "gpu"));
     table_add(table, "cpu", text_at(report, "cpu"));
     table_add(table, "kernels", kernels);
-    add_rate_row(table, report, "prefill");
-    add_rate_row(table, report, "decode");
+    add_rate_row(table, report, "prefill", member(report, "prefill"));
+    add_rate_row(table, report, "decode", member(report, "decode"));
+    for (size_t i = 0; i < length_of(member(report, "concurrency")); i++) {
+        const struct json_object *summary = item_at(member(report, "concurrency"), i);
+        AUTO_FREE char *label = formatted("%s at once", text_at(summary, "clients"));
+        add_rate_row(table, report, label, summary);
+    }
     table_add(table, "decode reads", reads);
     if (!member(report, "gpu"))
         table_add(table, "memory bandwidth", memory);
@@ -178,9 +214,10 @@ static int run(const struct invocation *call)
 {
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
-    AUTO(json_object) *model = NULL;
+    AUTO(json_object) *model = NULL, *crowds = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+    if ((member(call->flags, "concurrency") && (status = crowd_parse(text_at(call->flags, "concurrency"), &crowds))) ||
+        (status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = model_obtain(rpc, name, &model)))
         return status;
 
@@ -188,7 +225,8 @@ static int run(const struct invocation *call)
     struct bench bench = { rpc, name, model };
     AUTO(json_object) *report = describe_machine(&bench);
     if ((status = plan(&bench, call->flags)) || (status = load(&bench, call->flags, report)) ||
-        (status = time_model(&bench, report)) || (status = time_memory(report)))
+        (status = time_model(&bench, report)) || (status = time_crowds(&bench, crowds, report)) ||
+        (status = time_memory(report)))
         return status;
     if (call->json)
         console_json(report);
@@ -208,6 +246,7 @@ const struct verb verb_bench = {
         (const struct flag[]){
             { "prefill-tokens", FLAG_INTEGER, "N", "the length of the prompt (512)", 1, 1 << 20 },
             { "decode-tokens", FLAG_INTEGER, "N", "the length of the reply (64)", 1, 1 << 20 },
+            { "concurrency", FLAG_TEXT, "LIST", "also time so many replies at once, as 1,2,4,8" },
             { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "round floats at load, as `moe run` does" },
             { "rounds", FLAG_INTEGER, "N", "how often to time each (3)", 1, MAX_ROUNDS },
             { 0 },

@@ -21,7 +21,7 @@ static int pull(const struct invocation *call)
     AUTO(json_object) *result = NULL;
     int status;
     if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = model_pull(rpc, name, &result)))
+        (status = model_pull(rpc, name, integer_at(call->flags, "limit_rate"), &result)))
         return status;
     if (call->json)
         console_json(result);
@@ -38,6 +38,11 @@ const struct verb verb_pull = {
     .most = 1,
     .summary = "Download a model from Hugging Face, or its newest revision",
     .details = "A pull that was stopped resumes. A gated model needs HF_TOKEN.\n",
+    .flags =
+        (const struct flag[]){
+            { "limit-rate", FLAG_SIZE, "SIZE", "at most so many bytes a second, as 500K or 2M", 10000, 1e15 },
+            { 0 },
+        },
     .run = pull,
 };
 

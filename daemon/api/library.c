@@ -6,6 +6,8 @@
 #include "sched/survey.h"
 #include "store/store.h"
 
+enum { LEAST_RATE = 10000, USUAL_RESULTS = 32, MAX_RESULTS = 1000, MAX_QUERY_BYTES = 200 };
+
 static void on_delta(void *call, struct json_object *delta)
 {
     call_delta(call, delta);
@@ -47,9 +49,8 @@ static void cancel_pull(void *pull)
     pull_cancel(pull);
 }
 
-static int start_pull(struct call *call, bool looks_only, struct err *err)
+static int start_pull(struct call *call, struct pull_options options, struct err *err)
 {
-    struct pull_options options = { options_model(&call->options), looks_only };
     options.env = options_map(&call->options, "env");
     options.has_env = json_get(call->options.map, "env") != NULL;
     struct pull *pull = NULL;
@@ -63,7 +64,19 @@ static int start_pull(struct call *call, bool looks_only, struct err *err)
 
 int library_pull(struct call *call, struct err *err)
 {
-    return start_pull(call, false, err);
+    struct pull_options options = { options_model(&call->options) };
+    options.rate = (uint64_t)options_integer(&call->options, "limit_rate", 0, LEAST_RATE, INT64_MAX);
+    return start_pull(call, options, err);
+}
+
+int library_search(struct call *call, struct err *err)
+{
+    const char *query = options_text(&call->options, "query");
+    struct pull_options options = { .query = query ? query : "" };
+    options.limit = (int)options_integer(&call->options, "limit", USUAL_RESULTS, 1, MAX_RESULTS);
+    if (strlen(options.query) > MAX_QUERY_BYTES)
+        options_refuse(&call->options, "query must be at most %d bytes", MAX_QUERY_BYTES);
+    return start_pull(call, options, err);
 }
 
 int library_list(struct call *call, struct err *err)
@@ -93,7 +106,7 @@ static void add_settings(void *context, struct json_object *model, const struct 
 int library_inspect(struct call *call, struct err *err)
 {
     if (options_flag(&call->options, "remote", false))
-        return start_pull(call, true, err);
+        return start_pull(call, (struct pull_options){ options_model(&call->options), .looks_only = true }, err);
     options_model(&call->options);
     return options_end(&call->options, err) < 0 ? -1 : look_at_model(call, add_settings, err);
 }

@@ -3,4 +3,5 @@
 
 #include "api/call.h"
 
-method_fn library_pull, library_list, library_inspect, library_remove, library_tag, library_configure, library_df;
+method_fn library_pull, library_search, library_list, library_inspect, library_remove, library_tag, library_configure,
+    library_df;

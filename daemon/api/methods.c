@@ -12,6 +12,7 @@ static const struct {
 } methods[] = {
     { "info", info },
     { "pull", library_pull },
+    { "search", library_search },
     { "list", library_list },
     { "inspect", library_inspect },
     { "remove", library_remove },

@@ -46,6 +46,7 @@ static int list(struct source *source, struct err *err)
     }
     if (http_open(&source->access, &source->hub.http, err) < 0)
         return -1;
+    http_limit(source->hub.http, source->fetch->rate, source->fetch->watch);
     if (hub_list(&source->hub, &source->listing, err) < 0)
         return err->code == ERR_NETWORK ? list_cache(source, err) : -1;
     hubcache_locate(source->access.cache, &source->fetch->name, &source->listing);

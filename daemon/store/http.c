@@ -10,11 +10,19 @@
  * turn to its second server. */
 enum { FIRST_CONNECT_SECONDS = 7, CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_HOPS = 10, BUFFER_BYTES = 256 << 10 };
 
+/* Under a limit: how much of a lull can be made up for, and libcurl's reads in a second, so that lanes take short
+ * turns. */
+enum { BURST_NS = 100000000, READS_A_SECOND = 128 };
+
 struct http {
     const struct access *access;
     char *origin; /* the endpoint's */
     CURLM *multi;
     bool reached;
+
+    uint64_t rate;
+    uint64_t paid_ns; /* when the bytes so far would all have come, at that rate */
+    struct watch *watch;
 };
 
 DEFINE_AUTO(Curl_URL, curl_url_cleanup);
@@ -81,6 +89,22 @@ void http_close(struct http *http)
     free(http);
 }
 
+void http_limit(struct http *http, uint64_t rate, struct watch *watch)
+{
+    http->rate = rate;
+    http->watch = watch;
+}
+
+/* libcurl's own limit is for one transfer, and starts afresh with each range. */
+static int keep_pace(struct http *http, size_t size, struct err *err)
+{
+    if (!http->rate)
+        return 0;
+    uint64_t now = uv_hrtime();
+    http->paid_ns = MAX(http->paid_ns, now - BURST_NS) + size * 1000000000 / http->rate;
+    return watch_sleep(http->watch, (int64_t)(http->paid_ns - now) / 1000000, err);
+}
+
 bool http_has_reached(const struct http *http)
 {
     return http->reached;
@@ -99,7 +123,8 @@ static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t si
     struct http_request *request = context;
     if (request->status != 200 && request->status != 206)
         return size;
-    if (request->take(request, (struct str){ bytes, size }, &request->fault) < 0)
+    if (request->take(request, (struct str){ bytes, size }, &request->fault) < 0 ||
+        keep_pace(request->http, size, &request->fault) < 0)
         return 0;
     request->taken += size;
     return size;
@@ -119,7 +144,8 @@ static void set_route(const struct http *http, CURL *easy, bool secure)
     }
     /* HTTP/2 would put all ranges on one connection, and their point is to have several. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
+                     (long)(http->rate ? MIN(MAX(http->rate / READS_A_SECOND, 1024), BUFFER_BYTES) : BUFFER_BYTES));
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)(http->reached ? CONNECT_SECONDS : FIRST_CONNECT_SECONDS));
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -163,6 +189,7 @@ int http_start(struct http *http, struct http_request *request, const char *url,
 
     char *copy = xstrdup(url); /* a redirect's address belongs to the hop that ends here */
     http_stop(http, request);
+    request->http = http;
     request->url = copy;
     request->at_endpoint = strcasecmp(origin, http->origin) == 0;
     request->origin = TAKE(origin);

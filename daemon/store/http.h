@@ -5,6 +5,7 @@
 
 #include "store/access.h"
 #include "store/headers.h"
+#include "store/watch.h"
 
 #include <curl/curl.h>
 
@@ -27,6 +28,7 @@ struct http_request {
     struct err fault;
     bool transient; /* the fault may pass */
 
+    struct http *http;
     CURL *easy;
     struct curl_slist *sent;
     int hops;
@@ -35,6 +37,10 @@ struct http_request {
 /* `access` is borrowed. */
 MUST_USE int http_open(const struct access *access, struct http **ret, struct err *err);
 void http_close(struct http *http); /* accepts NULL; stop all requests first */
+
+/* From now on all requests together take at most so many bytes a second, or with 0 any. `watch` cuts the waits short.
+ */
+void http_limit(struct http *http, uint64_t rate, struct watch *watch);
 
 /* Whether anything has ever answered. */
 bool http_has_reached(const struct http *http);

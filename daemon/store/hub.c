@@ -134,12 +134,12 @@ static int ask(struct hub *hub, char **url, struct json_object **ret, struct err
     return status;
 }
 
-static void add_escaped(struct buf *url, struct str segment)
+static void add_escaped(struct buf *url, const char *before, struct str segment)
 {
     char *escaped = curl_easy_escape(NULL, segment.at, (int)segment.size);
     if (!escaped)
         abort();
-    buf_format(url, "/%s", escaped);
+    buf_format(url, "%s%s", before, escaped);
     curl_free(escaped);
 }
 
@@ -149,7 +149,7 @@ static int pin(struct hub *hub, struct digest *ret_commit, struct err *err)
     AUTO_BUF struct buf url = { 0 };
     AUTO(json_object) *info = NULL;
     buf_format(&url, "%s/api/models/%s/revision", hub->access->endpoint, name->repo);
-    add_escaped(&url, str_of(name->revision));
+    add_escaped(&url, "/", str_of(name->revision));
     if (ask(hub, &url.at, &info, err) < 0)
         return -1;
     if (!digest_parse(json_str(json_get(info, "sha")), ret_commit))
@@ -174,13 +174,23 @@ int hub_list(struct hub *hub, struct listing *listing, struct err *err)
     return listing_seal(listing, err);
 }
 
+int hub_search(struct hub *hub, const char *query, int limit, struct json_object **ret, struct err *err)
+{
+    AUTO_BUF struct buf url = { 0 };
+    buf_format(&url, "%s/api/models?filter=safetensors&sort=downloads&direction=-1&limit=%d", hub->access->endpoint,
+               limit);
+    if (*query)
+        add_escaped(&url, "&search=", str_of(query));
+    return ask(hub, &url.at, ret, err);
+}
+
 char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct entry *entry)
 {
     struct buf url = { 0 };
     buf_format(&url, "%s/%s/resolve/%s", hub->access->endpoint, hub->name->repo, listing->commit.hex);
     for (const char *at = entry->name; *at; at += *at == '/') {
         struct str segment = { at, strcspn(at, "/") };
-        add_escaped(&url, segment);
+        add_escaped(&url, "/", segment);
         at += segment.size;
     }
     return url.at;

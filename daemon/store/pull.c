@@ -1,9 +1,11 @@
 /* A pull as the loop sees it: it starts a thread, relays its deltas, registers what it fetched, and sweeps up.
- * The thread is the pull's own, since hours of waiting would starve libuv's small pool. */
+ * The thread is the pull's own, since hours of waiting would starve libuv's small pool. A search of the Hub
+ * is run in the same way, and has nothing to register. */
 #include "base/log.h"
 #include "base/mem.h"
 #include "store/access.h"
 #include "store/fetch.h"
+#include "store/finder.h"
 #include "store/sweep.h"
 
 enum { MAX_PULLS = 8 };
@@ -13,8 +15,10 @@ struct pull {
     struct store_caller caller;
     struct watch watch;
     uv_thread_t thread;
-    atomic_bool ended; /* until then, `fetch`, `status` and `err` are the thread's */
+    atomic_bool ended; /* until then, `fetch`, `status`, `err` and `result` are the thread's */
     struct fetch fetch;
+    char *query; /* NULL unless it is a search */
+    int limit;
     int status;
     struct err err;
     struct json_object *result;
@@ -28,6 +32,7 @@ static void pull_free(struct pull *pull)
     json_object_put(pull->fetch.files);
     json_object_put(pull->fetch.summary);
     free(pull->fetch.id);
+    free(pull->query);
     free(pull);
 }
 
@@ -100,6 +105,10 @@ static void on_closed(uv_handle_t *wake)
 {
     struct pull *pull = wake->data;
     pull->store->pulls--;
+    if (pull->query) {
+        on_swept(&pull->sweep, 0);
+        return;
+    }
     if (pull->status == 0 && pull->fetch.looks_only)
         pull->result = describe(&pull->fetch);
     else if (pull->status == 0)
@@ -124,7 +133,9 @@ static void on_wake(uv_async_t *wake)
 static void run(void *context)
 {
     struct pull *pull = context;
-    pull->status = fetch_run(&pull->fetch, &pull->err);
+    pull->status = pull->query ? finder_run(pull->query, pull->limit, pull->fetch.variables, &pull->watch,
+                                            &pull->result, &pull->err)
+                               : fetch_run(&pull->fetch, &pull->err);
     mem_trim(); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
     atomic_store(&pull->ended, true);
     uv_async_send(&pull->watch.wake);
@@ -155,8 +166,11 @@ int store_pull(struct store *store, const struct pull_options *options, const st
     pull->caller = *caller;
     pull->fetch = (struct fetch){ .surveyor = caller->surveyor, .blobs = store->blobs, .watch = &pull->watch };
     pull->fetch.looks_only = options->looks_only;
+    pull->fetch.rate = options->rate;
+    pull->query = options->query ? xstrdup(options->query) : NULL;
+    pull->limit = options->limit;
     uv_mutex_init(&pull->watch.lock);
-    if (read_name(store, options->model, &pull->fetch, err) < 0 ||
+    if ((!pull->query && read_name(store, options->model, &pull->fetch, err) < 0) ||
         access_variables(options->has_env, options->env, &pull->fetch.variables, err) < 0)
         return -1;
     if (store->pulls == MAX_PULLS)

@@ -68,6 +68,11 @@ struct pull_options {
     bool looks_only; /* it answers as store_inspect() would after the pull, and keeps nothing */
     bool has_env;    /* `env` replaces the daemon's variables, even if it is NULL */
     struct json_object *env;
+    uint64_t rate; /* the most bytes a second, or 0 */
+
+    /* With these in the place of `model`, it only searches the Hub. */
+    const char *query;
+    int limit;
 };
 
 /* `done` comes later, never at once. Until then the pull can be cancelled, which keeps what it has fetched. */

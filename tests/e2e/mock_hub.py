@@ -218,7 +218,14 @@ class Hub(Server):
         found = (re.fullmatch(r"/[^/]+/[^/]+/resolve/\w+/(.+)", request.path) for request in self.requests)
         return {unquote(match[1]) for match in found if match}
 
+    def search(self, request):
+        found = [repo.id for key, repo in self.repos.items() if request.query.get("search", "").lower() in key]
+        entries = [{"id": name, "downloads": 1200, "likes": 7, "pipeline_tag": "text-generation"} for name in found]
+        return Reply(200, json.dumps(entries[: int(request.query["limit"])]).encode())
+
     def route(self, request):
+        if request.path == "/api/models":
+            return self.search(request)
         match = re.fullmatch(r"(?:/api/models|/cache)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", request.path)
         repo, verb, revision, path = self.repos.get(match[1].lower()), match[2], unquote(match[3]), unquote(match[4])
         if request.token not in (None, self.TOKEN):

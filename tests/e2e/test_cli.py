@@ -354,7 +354,11 @@ def test_a_pull_uses_the_environment_of_the_command(moe, hub, files):
 def test_bench(moe):
     model = moe.model("hello", context=100)
     assert "room for 99" in moe.error(2, "bench", model, "--prefill-tokens", "100")
-    report = moe.json("bench", model, "--decode-tokens", "8", "--rounds", "2")
+    for wrong in ("0", "1,,2", "65", "2,", "x"):
+        assert "1,2,4,8" in moe.error(2, "bench", model, "--concurrency", wrong)
+    report = moe.json("bench", model, "--decode-tokens", "8", "--rounds", "2", "--concurrency", "1,3")
+    assert [(each["clients"], each["tokens"]) for each in report["concurrency"]] == [(1, 9), (3, 27)]
+    assert all(0 < each["slowest"] <= each["tokens_per_second"] <= each["fastest"] for each in report["concurrency"])
     prefill, decode = report["prefill"], report["decode"]
     assert (prefill["tokens"], decode["tokens"], report["rounds"]) == (99, 8, 2)
     assert all(0 < each["slowest"] <= each["tokens_per_second"] <= each["fastest"] for each in (prefill, decode))

@@ -3,12 +3,14 @@
 import json
 import os
 import signal
+import time
+from itertools import pairwise
 
 import cli_fixtures
 import hub_fixtures
 from cli_fixtures import HELLO, ending
 from harness import PATIENCE, eventually
-from mock_hub import NAME
+from mock_hub import MIB, NAME, Reply, refusal
 
 moe, stand_in = cli_fixtures.moe, cli_fixtures.stand_in
 files, hub = hub_fixtures.files, hub_fixtures.hub
@@ -27,8 +29,8 @@ def test_rpc_prints_deltas_and_then_the_result(moe):
     (only,) = lines(moe("rpc", "chat", "-", piped=saved.encode("utf-8-sig"))[0])
     assert only["result"]["message"] == last["result"]["message"]
     assert lines(moe("rpc", "list")[0]) == [{"result": []}]
-    (refusal,) = lines(moe("rpc", "load", '{"model": "nobody"}', status=1)[0])
-    assert refusal["error"]["code"] == "not_found" and refusal["error"]["message"].startswith("no model")
+    (last,) = lines(moe("rpc", "load", '{"model": "nobody"}', status=1)[0])
+    assert last["error"]["code"] == "not_found" and last["error"]["message"].startswith("no model")
 
 
 def test_rpc_refuses_what_is_not_one_object(moe):
@@ -98,3 +100,75 @@ def test_logs_hands_over_to_journalctl(moe):
     (moe.folder / "journalctl").write_text('#!/bin/sh\necho "$@"\n')
     (moe.folder / "journalctl").chmod(0o755)
     assert moe("logs", "--journal", "-f")[0] == "--user --unit=moed --no-pager --follow\n"
+
+
+def test_a_pull_keeps_to_its_rate_and_can_be_stopped(moe, hub):
+    moe.env["HF_ENDPOINT"] = hub.url
+    for wrong in ("fast", "5", "2X", "-1M", "nan"):
+        assert "500K" in moe.error(2, "pull", NAME, "--limit-rate", wrong)
+    with moe.start("pull", NAME, "--limit-rate", "50KB") as process:
+        eventually(lambda: hub.cdn.requests)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE) == 130
+
+    began = time.monotonic()
+    assert moe("pull", NAME, "--limit-rate", "4M")[0].startswith("Pulled")
+    assert time.monotonic() - began > 3 * MIB / (4 * MIB)  # a lower bound, which a busy machine cannot break
+
+
+def test_search_lists_names_that_can_be_pulled(moe, hub, files):
+    moe.env["HF_ENDPOINT"] = hub.url
+    hub.publish(files, "Acme/Other")
+    assert moe("search", "tiny")[0].split()[4:] == [NAME, "text-generation", "1200", "7"]
+    assert [len(moe.json("search", *flags)) for flags in ([], ["-n", "1"])] == [2, 1]
+    assert moe.json("search", "é &limit=1#") == []
+    asked = {"search": "é &limit=1#", "limit": "32", "filter": "safetensors", "sort": "downloads", "direction": "-1"}
+    assert hub.requests[-1].query == asked
+    moe.env["HF_HUB_OFFLINE"] = "1"
+    assert "HF_HUB_OFFLINE" in moe.error(1, "search")
+
+
+def test_search_trusts_nothing_in_the_answer(moe, hub):
+    moe.env["HF_ENDPOINT"] = hub.url
+    entries = [None, 7, {"id": 7}, *({"id": name} for name in ("a/b; echo", "a/$(b)", "a/b@c", "a/b\n", "../b"))]
+    entries.append({"id": "a/b", "pipeline_tag": "\x1b[2J\nx", "downloads": "many"})
+    hub.tamper = lambda *_: Reply(200, json.dumps(entries).encode())
+    assert moe("search")[0].split()[4:] == ["hf.co/a/b", "␛[2J␊x", "0", "0"]
+    for reply in (Reply(200, b"{}"), Reply(200, b"<html>"), refusal(404)):
+        hub.tamper = lambda *_, reply=reply: reply
+        assert "HF_ENDPOINT" in moe.error(1, "search")
+
+
+def problems(moe):
+    """By the name of their check, but for those that depend on the machine's room."""
+    with moe.start("doctor", "--json") as process:
+        found = {each["check"]: each for each in json.loads(process.communicate()[0]) if not each["ok"]}
+    assert process.returncode == bool(found) and all(each["remedy"] for each in found.values())
+    return {check: each["detail"] for check, each in found.items() if check not in ("disk", "memory")}
+
+
+def test_doctor_works_with_and_without_a_daemon(moe):
+    assert problems(moe) == {} and not moe.home.exists()
+    moe.home.write_text("")
+    moe.socket.write_text("")
+    found = problems(moe)
+    assert "Not a directory" in found["home"] and "not a socket" in found["socket"]
+    moe.home.unlink()
+    moe.socket.unlink()
+
+    moe("ps")
+    assert problems(moe) == {}
+    moe.env["MOE_HOME"] = str(moe.folder)
+    assert list(problems(moe)) == ["home"]
+    moe.env["MOE_SOCKET"] = "x" * 200
+    assert list(problems(moe)) == ["socket"]
+
+
+def test_doctor_reads_the_daemons_troubles(moe, stand_in):
+    cpu = {"name": "cpu", "kernels": "reference", "threads": 1, "budget_bytes": 5_000_000, "used_bytes": 0}
+    stand_in.results["info"] |= {"version": "0.0.1", "devices": [cpu], "gpu_unused": "the driver is too old"}
+    moe.home.mkdir()
+    rows = moe("doctor", status=1)[0].splitlines()
+    found = {row.split()[1]: row + after for row, after in pairwise(rows) if row.startswith("PROBLEM")}
+    assert "0.0.1" in found["version"] and "moe shutdown" in found["version"]
+    assert "ram-budget" in found["memory"] and "cpu-kernels" in found["kernels"] and "too old" in found["gpu"]

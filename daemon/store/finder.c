@@ -1,0 +1,56 @@
+#include "store/finder.h"
+
+#include "base/mem.h"
+#include "store/hub.h"
+
+enum { MAX_TASK_BYTES = 64 };
+
+/* NULL unless its id is a plain ORG/NAME, since users paste these names into a shell. */
+static struct json_object *read_model(struct json_object *entry)
+{
+    const char *id = json_text(entry, "id", ""), *task = json_text(entry, "pipeline_tag", "");
+    AUTO_FREE char *text = xformat("hf.co/%s", id);
+    struct name name;
+    struct err malformed;
+    if (name_parse(text, &name, &malformed) < 0 || name.kind != NAME_HUB || strcmp(name.repo, id) != 0)
+        return NULL;
+    struct json_object *model = json_object_new_object();
+    json_set_text(model, "name", name.usual);
+    json_set(model, "task", json_from_str((struct str){ task, strnlen(task, MAX_TASK_BYTES) }));
+    json_set_integer(model, "downloads", json_integer(entry, "downloads", 0));
+    json_set_integer(model, "likes", json_integer(entry, "likes", 0));
+    return model;
+}
+
+static int find(struct hub *hub, const char *query, int limit, struct json_object **ret, struct err *err)
+{
+    AUTO(json_object) *entries = NULL;
+    if (hub->access->offline)
+        return err_set(err, ERR_NETWORK, "HF_HUB_OFFLINE is set, and a search needs the Hub");
+    if (http_open(hub->access, &hub->http, err) < 0 || hub_search(hub, query, limit, &entries, err) < 0)
+        return -1;
+    if (!json_object_is_type(entries, json_type_array))
+        return err_set(err, ERR_NETWORK, "the Hub's answer is not a list of models; check HF_ENDPOINT");
+    *ret = json_object_new_array();
+    for (size_t i = 0; i < json_length(entries) && json_length(*ret) < (size_t)limit; i++) {
+        struct json_object *model = read_model(json_item(entries, i));
+        if (model)
+            json_object_array_add(*ret, model);
+    }
+    return 0;
+}
+
+int finder_run(const char *query, int limit, struct json_object *variables, struct watch *watch,
+               struct json_object **ret, struct err *err)
+{
+    struct access access = { 0 };
+    struct name none = { 0 };
+    struct hub hub = { .access = &access, .watch = watch, .name = &none };
+    int status = access_read(variables, &access, err) < 0 ? -1 : find(&hub, query, limit, ret, err);
+    http_close(hub.http);
+    access_done(&access);
+    if (status < 0 && err->code == ERR_NOT_FOUND) /* which was worded for a repository */
+        return err_set(err, ERR_NETWORK,
+                       "the Hub refuses to search; check HF_ENDPOINT, since a mirror may not offer it");
+    return status;
+}
