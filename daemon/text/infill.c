@@ -3,8 +3,6 @@
  * and all before it is in the prompt cache. */
 #include "text/infill.h"
 
-#include "base/mem.h"
-
 /* The middle begins after a multiple of this many lines, so that most new lines leave the suffix where it was too. */
 enum { LINES_IN_A_STEP = 8 };
 
@@ -67,12 +65,9 @@ struct layout {
 
 static void add_literal(struct layout *layout, struct str text)
 {
-    if (layout->fault.code || text.size == 0)
-        return;
-    AUTO_FREE uint8_t *literal = xcalloc(text.size, 1);
-    memset(literal, 1, text.size);
     struct err err;
-    if (tokenizer_encode(layout->format->tokenizer, text, literal, layout->cancelled, layout->out, &err) < 0)
+    if (!layout->fault.code &&
+        tokenizer_encode_literal(layout->format->tokenizer, text, layout->cancelled, layout->out, &err) < 0)
         layout->fault = err;
 }
 

@@ -10,6 +10,7 @@
 #include "text/tokenizer/added.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/decoder.h"
+#include "text/tokenizer/memo.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/prefix.h"
 #include "text/tokenizer/pretokenizer.h"
@@ -28,6 +29,7 @@ struct tokenizer {
     struct strings pieces;        /* by id */
     struct strings normalized;    /* the spellings of the tokens that are marked so, which decoding uses too */
     struct tokens normalized_ids; /* theirs, ascending */
+    struct memo *memo;
     size_t bytes;
 };
 
@@ -144,6 +146,7 @@ int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct e
     if (fileset_json(files, "tokenizer.json", true, &root, err) < 0)
         return -1;
     AUTO(tokenizer) *tokenizer = xcalloc(1, sizeof *tokenizer);
+    tokenizer->memo = memo_new();
     int result = load(tokenizer, root, err);
     /* The tree is dozens of times the size of what is kept, in small blocks that the allocator would hold on to. */
     json_object_put(root);
@@ -169,6 +172,7 @@ void tokenizer_free(struct tokenizer *tokenizer)
     strings_done(&tokenizer->pieces);
     strings_done(&tokenizer->normalized);
     free(tokenizer->normalized_ids.ids);
+    memo_free(tokenizer->memo);
     free(tokenizer);
 }
 
@@ -256,6 +260,22 @@ int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const u
         out->count = count;
         return -1;
     }
+    return 0;
+}
+
+int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text, const atomic_bool *cancelled,
+                             struct tokens *out, struct err *err)
+{
+    bool has_room = out->count <= TOKENIZER_MAX_TOKENS;
+    if (text.size == 0 || (has_room && memo_recall(tokenizer->memo, text, out)))
+        return 0;
+    AUTO_FREE uint8_t *literal = xcalloc(text.size, 1);
+    memset(literal, 1, text.size);
+    size_t start = out->count;
+    if (tokenizer_encode(tokenizer, text, literal, cancelled, out, err) < 0)
+        return -1;
+    if (out->count > start)
+        memo_keep(tokenizer->memo, text, out->ids + start, out->count - start);
     return 0;
 }
 

@@ -1,5 +1,5 @@
 /* tokenizer.h: text to token ids and back, as Hugging Face tokenizers does it from a tokenizer.json.
- * Immutable once open, so threads may share one. */
+ * Threads may share one. */
 #pragma once
 
 #include "base/fileset.h"
@@ -29,6 +29,11 @@ DEFINE_AUTO(tokenizer, tokenizer_free);
  * Another thread may stop it through `cancelled`, which may be NULL. */
 MUST_USE int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const uint8_t *literal,
                               const atomic_bool *cancelled, struct tokens *out, struct err *err);
+
+/* The same for a text that is all literal. The last few are remembered, so one that comes again costs next to nothing.
+ */
+MUST_USE int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text, const atomic_bool *cancelled,
+                                      struct tokens *out, struct err *err);
 
 /* Puts in front what the post-processor puts before a sequence (a BOS), unless the tokens begin with it already. */
 void tokenizer_add_prefix(const struct tokenizer *tokenizer, struct tokens *tokens);

@@ -110,6 +110,14 @@ def test_a_reply_ends_where_another_file_would_begin(client, folder, markers):
     assert client.call("complete", model=model, prompt="a")["text"].endswith("BETA")
 
 
+def test_texts_that_come_again_get_their_own_tokens(client, folder):
+    model = coder(folder, GRANITE)
+    for number in [*range(30), 29, 28, 0]:  # more than are remembered
+        suffix = "a line below\n" * 20 + f"{number:02}"
+        expected = ids(client, model, f"<fim_prefix><fim_suffix>{suffix}<fim_middle>")
+        assert_prompt(client, model, expected, prompt="", suffix=suffix)
+
+
 def test_a_keystroke_costs_only_its_own_tokens(client, folder):
     model = coder(folder, GRANITE)
     before, typed = "a line above the cursor\n" * 64, "x = 1\n  y = 2\n"

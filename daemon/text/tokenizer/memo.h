@@ -1,0 +1,15 @@
+/* memo.h: the tokens of the last few texts, for those that an editor sends again at every keystroke. It has a lock. */
+#pragma once
+
+#include "text/tokenizer.h"
+
+struct memo;
+
+struct memo *memo_new(void);
+void memo_free(struct memo *memo); /* accepts NULL */
+
+/* Appends the text's tokens, if it has them. */
+bool memo_recall(struct memo *memo, struct str text, struct tokens *out);
+
+/* Takes copies, in place of those used least recently. A text that is very short or very long is not kept. */
+void memo_keep(struct memo *memo, struct str text, const int32_t *ids, size_t count);
