@@ -25,13 +25,6 @@ static void refuse_unsupported(struct options *options, const char *name)
     err_write_first(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support that %s", name);
 }
 
-void decode_unsupported(struct options *options, const char *name)
-{
-    size_t read_before = options->asked_count;
-    if (options_any(options, name) && options->asked_count > read_before)
-        err_write_first(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support the option %s", name);
-}
-
 static bool is_text(struct json_object *value)
 {
     struct str text = json_str(value);
@@ -44,8 +37,9 @@ static bool is_file(struct json_object *value)
     return is_text(json_get(value, "text")) && (!name || is_text(name));
 }
 
-static void decode_infill(struct options *options, struct json_object *prompt, struct request *request)
+void decode_infill(struct options *options, struct request *request)
 {
+    struct json_object *prompt = options_any(options, "prompt");
     struct json_object *suffix = options_any(options, "suffix"), *context = options_list(options, "context");
     const char *filename = options_text(options, "filename");
     if (!suffix) {
@@ -69,8 +63,6 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
     static const char *const wanted[] = { "", "a string", "a list of token ids", "a string or a list of token ids" };
     options_require(options, name);
     struct json_object *value = options_any(options, name);
-    if (request->kind == REQUEST_GENERATE)
-        decode_infill(options, value, request);
     if (forms & AS_TEXT && json_object_is_type(value, json_type_string)) {
         request->text = json_str(value);
         return;

@@ -8,10 +8,12 @@
 struct request request_blank(enum request_kind kind);
 void request_done(struct request *request);
 
-/* The option `name`, which is required: text, a list of token ids, or either. For a reply, also the options that
- * make it the text before a gap. */
+/* The option `name`, which is required: text, a list of token ids, or either. */
 enum { AS_TEXT = 1, AS_IDS = 2 };
 void decode_prompt(struct options *options, const char *name, int forms, struct request *request);
+
+/* The options that make `prompt` the text before a gap. It goes before decode_running(). */
+void decode_infill(struct options *options, struct request *request);
 
 /* `messages`, which is required, and the options that shape its prompt. */
 void decode_chat(struct options *options, struct request *request);
@@ -21,6 +23,3 @@ void decode_sampling(struct options *options, struct request *request);
 /* What any request that runs the model may say: priority, context_size, and how long the model stays. */
 void decode_running(struct options *options, struct request *request);
 void decode_residency(struct options *options, struct request *request);
-
-/* Refuses an option of the contract that no decoder has read, rather than calling it unknown. */
-void decode_unsupported(struct options *options, const char *name);

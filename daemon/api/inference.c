@@ -238,8 +238,7 @@ int inference_complete(struct call *call, struct err *err)
     settings_apply(call, FOR_RUNNING | FOR_SAMPLING);
     struct request request = request_blank(REQUEST_GENERATE);
     decode_prompt(&call->options, "prompt", AS_TEXT | AS_IDS, &request);
-    decode_unsupported(&call->options, "suffix");
-    decode_unsupported(&call->options, "context");
+    decode_infill(&call->options, &request);
     decode_sampling(&call->options, &request);
     decode_running(&call->options, &request);
     return submit(call, &request, err);

@@ -1,7 +1,9 @@
 #include "sched/job.h"
 
+#include "base/mem.h"
 #include "text/reply.h"
 
+#include <float.h>
 #include <uv.h>
 
 static double ms_between(uint64_t from, uint64_t to)
@@ -95,6 +97,10 @@ static bool add_token(struct job *job, int32_t token)
     bool opens = request->chat.messages && request->outcome.reply.count == 1;
     if (opens && piece.size && piece.at[0] == ' ' && tokenizer_drops_first_space(profile->tokenizer))
         piece = (struct str){ piece.at + 1, piece.size - 1 };
+    if (request->outcome.reply.count == 1) {
+        size_t typed = MIN(request->retyped.size, piece.size);
+        piece = (struct str){ piece.at + typed, piece.size - typed };
+    }
     return reply_add(job->reply, piece);
 }
 
@@ -120,6 +126,25 @@ void job_fail(struct job *job, const struct err *err)
 static const struct err NOT_FINITE = { ERR_BAD_CHECKPOINT,
                                        "the model computed NaN or infinity; its weights may be damaged" };
 
+static bool must_retype(const struct job *job)
+{
+    return job->request->retyped.size > 0 && job->request->outcome.reply.count == 0;
+}
+
+static int32_t draw_retyping(struct job *job, const float *logits, int vocabulary)
+{
+    const struct tokenizer *tokenizer = job->runner->profile->tokenizer;
+    struct str typed = job->request->retyped;
+    AUTO_FREE float *allowed = xcalloc((size_t)vocabulary, sizeof *allowed);
+    for (int32_t token = 0; token < vocabulary; token++) {
+        struct str piece = tokenizer_piece(tokenizer, token);
+        bool fits = piece.size >= typed.size && piece.at[0] == typed.at[0] &&
+                    memcmp(piece.at, typed.at, typed.size) == 0 && !tokenizer_is_special(tokenizer, token);
+        allowed[token] = fits ? logits[token] : -FLT_MAX;
+    }
+    return sampler_draw(job->sampler, allowed);
+}
+
 void job_predict(struct job *job, int position, const float *logits)
 {
     struct outcome *outcome = &job->request->outcome;
@@ -131,7 +156,7 @@ void job_predict(struct job *job, int position, const float *logits)
     } else if (job->request->kind == REQUEST_SCORE) {
         record_logprobs(outcome, logits, vocabulary, outcome->prompt.ids[position + 1]);
     } else {
-        int32_t token = sampler_draw(job->sampler, logits);
+        int32_t token = must_retype(job) ? draw_retyping(job, logits, vocabulary) : sampler_draw(job->sampler, logits);
         if (job->request->logprobs)
             record_logprobs(outcome, logits, vocabulary, token);
         take_token(job, token);
@@ -140,7 +165,7 @@ void job_predict(struct job *job, int position, const float *logits)
 
 bool job_plan_draw(struct job *job, struct draw *ret)
 {
-    if (job->finished || job->request->kind != REQUEST_GENERATE || job->request->logprobs)
+    if (job->finished || job->request->kind != REQUEST_GENERATE || job->request->logprobs || must_retype(job))
         return false;
     *ret = sampler_plan(job->sampler);
     return true;

@@ -52,6 +52,11 @@ static int lay_out_gap(const struct profile *profile, struct request *request, c
     tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
     request->opening = OPENING_GAP;
 
+    /* The cursor is often inside what would be one token, and a model has never seen "ret" go on as "urn". */
+    struct tokens *prompt = &request->outcome.prompt;
+    if (request->max_tokens > 0 && prompt->ids[prompt->count - 1] != format.middle)
+        request->retyped = tokenizer_piece(profile->tokenizer, prompt->ids[--prompt->count]);
+
     size_t capacity = request->stop_count;
     GROW(request->stops, capacity, request->stop_count + format.unflagged_count);
     for (size_t i = 0; i < format.unflagged_count && !request->ignore_eos; i++) {

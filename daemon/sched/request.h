@@ -46,6 +46,7 @@ struct request {
     struct chat_input chat;
     struct str text;
     struct infill_input infill; /* takes the place of the text, if it has a suffix */
+    struct str retyped;         /* a token taken off the prompt's end, with which the reply's first must begin */
     enum opening opening;       /* of a conversation, once it is rendered */
 
     /* NaN, or a negative top_k, leaves a value to the checkpoint. */

@@ -128,6 +128,13 @@ def test_a_keystroke_costs_only_its_own_tokens(client, folder):
         assert usage["prompt_tokens"] - usage["cached_tokens"] <= 3, typed[:count]
 
 
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_token_that_is_half_typed_is_finished(client, folder, temperature):
+    options = {"model": coder(folder, GRANITE, ["QUIT", " NOW"]), "suffix": "", "temperature": temperature}
+    assert client.call("complete", prompt="x = Q", **options)["text"] == "UIT NOW"
+    assert not client.call("complete", prompt="x = Z", max_tokens=1, **options)["text"]
+
+
 def test_wrong_requests_are_refused_by_name(client, folder):
     model = coder(folder, GRANITE)
     for named, options in [
