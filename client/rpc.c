@@ -208,7 +208,7 @@ int rpc_revive(struct rpc *rpc)
     if (rpc->fd >= 0 && !await(rpc->fd, POLLRDHUP, 0))
         return 0;
     if (rpc->info)
-        console_note("moed has stopped; starting it again.");
+        console_note("The connection to moed was lost; connecting again.");
     int status;
     if ((status = greet(rpc, launch_daemon)) || (status = rpc_check_version(rpc))) {
         hang_up(rpc);

@@ -36,7 +36,8 @@ static char *describe_backend(const struct json_object *model)
     if (on_gpu > 0 && on_gpu < blocks)
         return formatted("cuda+cpu (%d+%d blocks)", (int)on_gpu, (int)(blocks - on_gpu));
     bool ready = same(text_at(model, "state"), "ready");
-    return formatted("%s", (ready ? on_gpu : integer_at(model, "vram_bytes")) > 0 ? "cuda" : "cpu");
+    bool standby = same(text_at(model, "state"), "standby");
+    return formatted("%s", standby || (ready ? on_gpu : integer_at(model, "vram_bytes")) > 0 ? "cuda" : "cpu");
 }
 
 static char *describe_memory(const struct json_object *model)

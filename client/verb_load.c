@@ -15,12 +15,13 @@ static int run(const struct invocation *call)
     if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = model_obtain(rpc, name, &model)) || (status = waiting_for_load(rpc, name, call->flags, &row)))
         return status;
+    double ram = number_at(row, "ram_bytes"), vram = number_at(row, "vram_bytes");
+    AUTO_FREE char *size = vram > 0 ? formatted("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text)
+                                    : formatted("%s", units_bytes(ram).text);
     if (call->json)
         console_json(row);
     else
-        console_print("Loaded: %s (%s%s)\n", text_at(row, "model"),
-                      units_bytes(number_at(row, "ram_bytes") + number_at(row, "vram_bytes")).text,
-                      is_set(row, "pinned") ? ", pinned" : "");
+        console_print("Loaded: %s (%s%s)\n", text_at(row, "model"), size, is_set(row, "pinned") ? ", pinned" : "");
     return 0;
 }
 

@@ -48,6 +48,8 @@ static inline int portion_end_block(struct portion portion)
     return portion_first_block(portion_from(portion.model, portion.end));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `block` is declared here
 #define EACH_BLOCK(block, portion)                                                           \
     for (const struct block *block = (portion).model->blocks + portion_first_block(portion); \
          (block) < (portion).model->blocks + portion_end_block(portion); (block)++)
+// NOLINTEND(bugprone-macro-parentheses)

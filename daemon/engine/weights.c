@@ -123,6 +123,8 @@ int weights_resize(struct weights *weights, uint64_t expert_room, struct err *er
         /* What one block's rounding leaves over goes to those after it. */
         int least = expert_least_slots(table->mixture), others = table->mixture->count - least;
         int slots = wanted ? (int)(MIN(room, wanted) * others / wanted) : 0;
+        if (expert_room < weights->expert_room) /* the memory for one to grow would not be free yet */
+            slots = MIN(slots, table->slot_count - least);
         stow_experts(weights, table, least + slots, NULL);
         if (status == 0)
             status = expert_table_resize(table, weights->account, least + slots, err);

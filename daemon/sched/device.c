@@ -55,6 +55,9 @@ static int find_gpu(const struct device_options *options, struct devices *device
 
 int device_open(const struct device_options *options, struct devices *ret, struct err *err)
 {
+    enum { LEAST_VRAM_BUDGET = 8 << 20 };
+    if (options->vram_budget && options->vram_budget < LEAST_VRAM_BUDGET)
+        return err_set(err, ERR_INVALID_REQUEST, "--vram-budget must be 8M or more; --device cpu leaves the GPU alone");
     const char *tier = choose_tier(options->cpu_kernels, err);
     if (!tier)
         return -1;

@@ -15,12 +15,11 @@ static struct backend *backend_of(const struct gpu *gpu)
 
 static void set_budget(struct gpu *gpu, struct cuda_memory memory, uint64_t used)
 {
-    struct ledger *ledger = &gpu->devices->vram;
     uint64_t budget = used + memory.free - MIN(used + memory.free, memory.total / MARGIN_PART);
     if (gpu->limit)
         budget = MIN(budget, gpu->limit - MIN(gpu->limit, memory.own));
     gpu->own = memory.own;
-    ledger->budget = MAX(budget, ledger->used);
+    gpu->devices->vram.budget = budget; /* which may be less than is in use */
 }
 
 void gpu_init(struct gpu *gpu, const struct device_options *options, struct devices *devices, uv_loop_t *loop,
@@ -55,8 +54,12 @@ static int start(struct gpu *gpu, struct err *err)
     struct cuda_excuse excuse;
     if (!cuda_start(backend_of(gpu), &excuse))
         return err_set(err, excuse.no_memory ? ERR_OUT_OF_MEMORY : ERR_UNSUPPORTED, "%s", excuse.text);
-    if (trial_computes_properly(backend_of(gpu), err) < 0 ||
-        account_charge(&gpu->pinned, cuda_memory(backend_of(gpu)).pinned, "the GPU's staging buffers", err) < 0) {
+    uint64_t pinned = cuda_memory(backend_of(gpu)).pinned;
+    int status = trial_computes_properly(backend_of(gpu), err);
+    if (status == 0 && account_charge(&gpu->pinned, pinned, "buffers", err) < 0)
+        status = err_set(err, ERR_OUT_OF_MEMORY, "--ram-budget has no room for CUDA's %s of buffers",
+                         size_text(pinned).text);
+    if (status < 0) {
         cuda_stop(backend_of(gpu));
         return -1;
     }
@@ -96,13 +99,28 @@ static void end_work(uv_work_t *work, int status)
     uv_async_send(gpu->changed);
 }
 
+/* Any other failure may have spoilt CUDA for this process. */
+static bool may_pass(const struct gpu *gpu)
+{
+    return gpu->failure.code == ERR_OUT_OF_MEMORY;
+}
+
+static void forget_failure(struct gpu *gpu)
+{
+    if (may_pass(gpu))
+        gpu->failure.code = ERR_NONE;
+}
+
 int gpu_prepare(struct gpu *gpu, uint64_t purpose, struct err *err)
 {
     if (gpu->busy)
         return 0;
     if (gpu->failure.code) {
-        *err = gpu->failure;
-        gpu->failure.code = ERR_NONE;
+        const char *retry = !may_pass(gpu)  ? "; `moe shutdown` lets it try again"
+                            : gpu->required ? ""
+                                            : "; `moe unload --all` lets it try again";
+        err_write(err, gpu->failure.code, "%s%s", gpu->failure.msg, retry);
+        forget_failure(gpu);
         return -1;
     }
     if (gpu->started && gpu->measured_for == purpose && uv_hrtime() - gpu->measured_at < FRESH_NS)
@@ -117,7 +135,7 @@ void gpu_rest(struct gpu *gpu)
 {
     if (gpu->busy)
         return;
-    gpu->failure.code = ERR_NONE; /* whoever it was started for has gone */
+    forget_failure(gpu); /* whoever it was started for has gone */
     if (!gpu->started || gpu_fault(gpu))
         return;
     gpu->started = false;

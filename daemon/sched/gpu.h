@@ -36,7 +36,7 @@ void gpu_init(struct gpu *gpu, const struct device_options *options, struct devi
 void gpu_done(struct gpu *gpu); /* accepts a zeroed one */
 
 /* 1 if it is running and its budget is up to date for this purpose, a number that differs from one load to the next.
- * Otherwise 0, and `changed` is signalled when to ask again; or -1, once, if it could not be started. */
+ * Otherwise 0, and `changed` is signalled when to ask again; or -1 if it could not be started. */
 MUST_USE int gpu_prepare(struct gpu *gpu, uint64_t purpose, struct err *err);
 
 /* For when no model is on it. */

@@ -141,12 +141,17 @@ enum quantize resident_quantized(const struct resident *resident)
     return effect_of(resident, resident->quantize);
 }
 
+static bool is_on_standby(const struct resident *resident)
+{
+    return resident->shelf && (resident->chore == CHORE_EVICT || shelf_bytes(resident->shelf) > 0);
+}
+
 struct resident *residency_find(const struct residency *residency, const char *key, int quantize)
 {
     struct resident *resident, *found = NULL;
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident_serves(resident, key) &&
-            ((quantize < 0 && (resident->runner.engine || resident->users > 0)) ||
+            ((quantize < 0 && (resident->runner.engine || resident->users > 0 || is_on_standby(resident))) ||
              effect_of(resident, MAX(quantize, QUANTIZE_NONE)) == resident_quantized(resident)) &&
             (!found || resident->runner.engine))
             found = resident;

@@ -6,8 +6,8 @@
 
 enum { MAX_RESIDENTS = 64, DEFAULT_KEEP_ALIVE = 1800 };
 
-/* The one that takes requests for this key and mode, or NULL. A mode of -1 is any that is loaded or in use, or
- * else none. */
+/* The one that takes requests for this key and mode, or NULL. A mode of -1 is any that is loaded, on standby
+ * or in use, or else none. */
 struct resident *residency_find(const struct residency *residency, const char *key, int quantize);
 bool residency_is_busy(const struct residency *residency, const char *key);
 

@@ -257,8 +257,8 @@ int sched_devices(const struct sched *sched, struct device_status ret[MAX_DEVICE
     const struct ledger *ram = &residency->devices.ram, *vram = &residency->devices.vram;
     int count = 0;
     if (residency_uses_gpu(residency))
-        ret[count++] =
-            (struct device_status){ vram->backend, vram->budget + residency->gpu.own, vram->used + residency->gpu.own };
+        ret[count++] = (struct device_status){ vram->backend, MAX(vram->budget, vram->used) + residency->gpu.own,
+                                               vram->used + residency->gpu.own };
     ret[count++] = (struct device_status){ ram->backend, ram->budget, ram->used };
     return count;
 }

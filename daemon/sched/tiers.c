@@ -231,5 +231,7 @@ char *tiers_notice(const struct resident *resident)
     int blocks = resident->profile->model->block_count, on_host = portion_first_block(resident_portion(resident));
     if (on_host == 0)
         return NULL;
-    return xformat("The GPU has too little room, so %d of this model's %d blocks run on the CPU.", on_host, blocks);
+    return xformat("This model runs on the CPU for %d of its %d blocks, since the GPU had too little room when it was "
+                   "loaded. After `moe unload` it is placed afresh.",
+                   on_host, blocks);
 }

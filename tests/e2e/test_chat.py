@@ -167,7 +167,7 @@ def test_the_chat_outlives_an_overflow_and_the_daemon(moe):
     os.kill(daemon, signal.SIGKILL)
     eventually(lambda: "not running" in moe("version")[0])
     shown = enter(terminal, "hi")
-    assert "starting it again" in shown and HELLO in shown
+    assert "connecting again" in shown and HELLO in shown
 
 
 def test_a_base_model_continues_each_message(moe, stand_in):

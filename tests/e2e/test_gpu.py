@@ -107,6 +107,16 @@ def test_a_required_card_that_does_not_start_fails_each_load(card, code, knobs, 
         assert cause in client.refused(code, "load", model=LLAMA)
 
 
+def test_a_fault_in_the_self_check_leaves_the_cpu_and_says_what_cures_it(card):
+    client = card.start().connect()
+    card.fail_soon()
+    for _ in range(2):
+        notice = client.call("load", model=LLAMA)["notice"]
+        assert "failed in its self-check" in notice and "`moe shutdown`" in notice
+        client.call("unload", all=True)
+        eventually(lambda: "cuda:0" in devices(client))
+
+
 def test_a_machine_with_no_card_says_nothing_of_it(card):
     client = card.start(DRIVER=0).connect()
     assert "notice" not in client.call("load", model=LLAMA) and "gpu_unused" not in client.call("info")

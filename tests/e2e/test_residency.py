@@ -61,7 +61,9 @@ def test_a_pinned_model_stays(room_for_two):
 def test_loads_at_once_all_succeed(room_for_two):
     client, *models = room_for_two
     requests = [client.send("load", model=model) for model in models * 4]
-    assert [client.wait(request)["state"] for request in requests] == ["ready"] * 12
+    rows = [client.wait(request) for request in requests]
+    assert all(row["state"] in ("ready", "leaving") for row in rows)  # a later load may have claimed its room already
+    assert [row["model"] for row in rows] == [str(model) for model in models * 4]
 
 
 def test_a_busy_model_finishes_and_more_work_for_it_starves_nobody(start, folder):

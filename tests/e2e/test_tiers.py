@@ -118,7 +118,7 @@ def test_a_trunk_that_does_not_fit_is_divided(card, zoo, moe):
     client = card.start("--vram-budget", "24M").connect()
     reply, row = zoo.assert_writes(client, zoo.a, prompt=PROMPT), row_of(client, zoo.a)
     on_gpu, on_cpu = row["gpu_blocks"], row["blocks"] - row["gpu_blocks"]
-    assert on_gpu > 0 and on_cpu > 0 and f"{on_cpu} of this model's 6 blocks run on the CPU" in reply["notice"]
+    assert on_gpu > 0 and on_cpu > 0 and f"on the CPU for {on_cpu} of its 6 blocks" in reply["notice"]
     assert f"cuda+cpu ({on_gpu}+{on_cpu} blocks)" in moe("ps")[0] and reply["notice"] in moe("load", zoo.a)[1]
     assert zoo.assert_writes(client, zoo.a, prompt=PROMPT)["usage"]["cached_tokens"] > 30
 
@@ -173,7 +173,7 @@ def test_a_context_that_outgrows_the_card_moves_blocks_to_the_cpu(card, folder, 
     assert client.call("load", model=model, pin=True)["gpu_blocks"] == 2
     prompt, count = (600, 2) if growth == "prompt" else (250, 300)
     reply = client.call("complete", model=model, prompt=[1] * prompt, max_tokens=count)
-    assert reply["text"] == "ladi" * (count // 2) and "run on the CPU" in reply["notice"]
+    assert reply["text"] == "ladi" * (count // 2) and "runs on the CPU" in reply["notice"]
     assert row_of(client, model)["gpu_blocks"] < 2 and row_of(client, model)["pinned"]
 
 
@@ -193,3 +193,26 @@ def test_an_eviction_does_not_push_out_what_is_about_to_be_loaded(card, zoo):
     before = bytes_read(daemon)
     client.call("load", model=zoo.a)
     assert bytes_read(daemon) - before < MB
+
+
+def test_a_cache_of_experts_gives_way_to_a_context_at_any_budget(card, folder):
+    model, client = wide_model(folder / "model", 24), card.start("--expert-misses", "copy", MEMORY=32 * MB).connect()
+    for taken in range(4, 9):
+        card.take(taken * MB)
+        assert len(client.call("complete", model=model, prompt=[1], max_tokens=1)["tokens"]) == 1
+        client.call("unload", all=True)
+
+
+def test_a_card_that_others_have_filled_is_shared_out_as_it_is_now(card, zoo):
+    client = card.start(MEMORY=64 * MB).connect()
+    client.call("load", model=zoo.a)
+    card.take(64 * MB - devices(client)["cuda:0"]["used_bytes"] - MB)  # more than the margin allows
+    assert "runs on the CPU" in zoo.assert_writes(client, zoo.b)["notice"]
+    assert devices(client)["cuda:0"]["budget_bytes"] < 24 * MB
+
+
+def test_a_model_comes_back_from_standby_as_it_was_rounded(card, zoo):
+    client = card.start("--vram-budget", "30M").connect()
+    client.call("load", model=zoo.a, quantize="q8")
+    client.call("load", model=zoo.b)
+    assert row_of(client, zoo.a)["state"] == "standby" and client.call("load", model=zoo.a)["quantize"] == "q8"
