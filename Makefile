@@ -39,6 +39,11 @@ else
 FOREIGN := $(wildcard kernels/cpu/tier_avx*.c)
 endif
 ISA_tier_portable := -Wno-psabi
+
+# Unrolled and instrumented, a tier takes clang over a minute.
+ifneq ($(and $(SANITIZE),$(findstring clang,$(CC))),)
+$(BUILD)/obj/kernels/%.o: SANITIZERS += -mllvm -pragma-unroll-threshold=0 -Wno-pass-failed
+endif
 isa = $(ISA_$(basename $(notdir $(1))))
 
 include kernels/cuda/cuda.mk

@@ -16,11 +16,11 @@ struct resident {
     struct account context; /* the tokenizer and the sequences, which outlast those */
 
     /* With a GPU those two are its, and the tokenizer is not among them. */
-    struct account host; /* that, and the stages that are on the CPU, with their sequences */
-    struct shelf *shelf; /* from its first load there */
-    int host_stages;
+    struct account host;  /* that, and the stages that are on the CPU, with their sequences */
+    struct shelf *shelf;  /* from its first load there */
     size_t tokens_wanted; /* the most, by the requests that are waiting for its weights */
     bool outgrown;        /* by one of those: it takes no new holders, and is then loaded again with more on the CPU */
+    int host_stages;
 
     /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
     struct profile *profile;

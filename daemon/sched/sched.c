@@ -222,7 +222,9 @@ static struct model_status status_of(const struct resident *resident)
         .ram_bytes = resident->host.used + shelf_bytes(resident->shelf) + (on_gpu ? 0 : own),
         .vram_bytes = on_gpu ? own : 0,
         .blocks = blocks,
-        .gpu_blocks = on_gpu && resident->runner.engine ? blocks - portion_first_block(resident_portion(resident)) : 0,
+        .gpu_blocks = on_gpu && resident->profile && resident->runner.engine
+                          ? blocks - portion_first_block(resident_portion(resident))
+                          : 0,
         .context_bytes = resident_state_bytes(resident),
         .bytes_per_token = resident->profile ? resident->bytes_per_token : 0,
         .requests = resident->users,
