@@ -1,10 +1,12 @@
 #include "client/flag.h"
 
 #include "client/console.h"
+#include "client/input.h"
 #include "client/table.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 
 struct flag_key flag_key(const struct flag *flag)
@@ -152,10 +154,19 @@ static char *what_it_takes(const struct flag *flag)
     }
 }
 
+static int read_file(const char *path, char **ret)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? failure("cannot read %.200s: %s", path, strerror(errno)) : input_read(fd, path, ret);
+}
+
 int flag_set(const struct flag *flag, const char *prefix, const char *text, struct json_object *values)
 {
     struct flag_key key = flag_key(flag);
-    struct json_object *value = parse(flag, text, member(values, key.text));
+    AUTO_FREE char *content = NULL;
+    if (flag->kind == FLAG_FILE && read_file(text, &content))
+        return STATUS_MISUSED;
+    struct json_object *value = parse(flag, content ?: text, member(values, key.text));
     if (!value) {
         AUTO_FREE char *wanted = what_it_takes(flag);
         return misuse("%s%s takes %s, not \"%.60s\"", prefix, flag->name, wanted, text);

@@ -11,6 +11,7 @@ enum flag_kind {
     FLAG_SIZE,     /* likewise in bytes */
     FLAG_SEED,     /* any 64 bits, signed or not */
     FLAG_TEXT,
+    FLAG_FILE,   /* a path, whose text is the value */
     FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
     FLAG_TEXTS,  /* repeats up to `most` times, each of up to `least` bytes, into a list */
     FLAG_BIASES, /* repeats ID=NUMBER, into a map */

@@ -39,36 +39,36 @@ void input_clean(char *text)
     *out = 0;
 }
 
-static int copy_stdin(FILE *out)
+static int copy_all(int fd, const char *name, FILE *out)
 {
     char chunk[1 << 16];
     for (size_t size = 0; size < WIRE_MAX_BYTES;) {
         if (interrupted())
             return STATUS_INTERRUPTED;
-        if (!await(STDIN_FILENO, POLLIN, -1))
+        if (!await(fd, POLLIN, -1))
             continue;
-        ssize_t got = read(STDIN_FILENO, chunk, sizeof chunk);
+        ssize_t got = read(fd, chunk, sizeof chunk);
         if (got == 0)
             return 0;
         if (got < 0 && errno != EINTR && errno != EAGAIN)
-            return failure("cannot read standard input: %s", strerror(errno));
+            return failure("cannot read %s: %s", name, strerror(errno));
         size += fwrite(chunk, 1, (size_t)MAX(got, 0), out);
     }
-    return failure("standard input has %d MiB or more, which is too much for a prompt", WIRE_MAX_BYTES >> 20);
+    return failure("%s has %d MiB or more, which is too much for a request", name, WIRE_MAX_BYTES >> 20);
 }
 
-int input_read(char **ret)
+int input_read(int fd, const char *name, char **ret)
 {
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *out = allocated(open_memstream(&text, &size));
-    int status = copy_stdin(out);
+    int status = copy_all(fd, name, out);
     fclose(out);
     if (status)
         return status;
     AUTO_FREE char *fault = input_fault(text, size);
     if (fault)
-        return failure("standard input %s", fault);
+        return failure("%s %s", name, fault);
     input_clean(text);
     *ret = TAKE(text);
     return 0;

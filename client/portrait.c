@@ -2,7 +2,7 @@
 
 #include "client/console.h"
 #include "client/model.h"
-#include "client/notation.h"
+#include "client/settings.h"
 #include "client/table.h"
 #include "client/units.h"
 
@@ -69,8 +69,7 @@ void portrait_print(const struct json_object *model)
     add(table, "Context", formatted("%s tokens", text_at(model, "context_length")));
     table_add(table, "Size", units_bytes(number_at(model, "size_bytes")).text);
     add_list(table, "Can do", member(model, "capabilities"));
-    if (member(model, "settings"))
-        table_add(table, "Settings", notation_line(member(model, "settings")));
+    settings_describe(member(model, "settings"), "Setting ", table);
     table_print(table, "");
     if (is_set(model, "needs_unpacking"))
         console_note("Its zarr arrays are unpacked when it first runs. Matrices that prove to be MXFP4 then take about "

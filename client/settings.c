@@ -1,6 +1,8 @@
 #include "client/settings.h"
 
 #include "client/console.h"
+#include "client/notation.h"
+#include "client/table.h"
 #include "proto/names.h"
 
 #include <inttypes.h>
@@ -28,6 +30,7 @@ const struct flag settings_flags[] = {
     { "ignore-eos", FLAG_SWITCH, NULL, "go on past an end token" },
     { "logprobs", FLAG_SWITCH, NULL, "add each token's log-probability to --json" },
     { "top-logprobs", FLAG_INTEGER, "N", "and those of the N likeliest tokens", 0, 64 },
+    { "template", FLAG_FILE, "FILE", "a Jinja chat template in place of the model's" },
     { "context-size", FLAG_INTEGER, "N", "a lower limit than the model's, in tokens", 1, INT32_MAX - 1 },
     { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "shrink floats: q8, q4, q8-trunk, q4-trunk" },
     { "keep-alive", FLAG_DURATION, "TIME", "stay loaded while idle, as 5m; -1 is for ever", -1e9, 1e9 },
@@ -70,6 +73,8 @@ int settings_check(const struct json_object *settings, const struct json_object 
     int64_t context = integer_at(model, "context_length"), vocabulary = integer_at(model, "vocabulary");
     if (plain && member(settings, "system"))
         return misuse("plain completion has no system message; put that text in the prompt");
+    if (plain && member(settings, "template"))
+        return misuse("plain completion has no use for a chat template");
     if (plain && (member(settings, "think") || member(settings, "reasoning_effort")))
         return misuse("plain completion has no chat template, which is what turns thinking on and off");
     if (integer_at(settings, "context_size") > context)
@@ -84,4 +89,23 @@ int settings_check(const struct json_object *settings, const struct json_object 
             return misuse("there is no token %s to bias; this model's ids end at %" PRId64, token, vocabulary - 1);
     }
     return 0;
+}
+
+char *settings_shown(const struct flag *flag, struct json_object *value)
+{
+    if (flag->kind == FLAG_FILE)
+        return formatted("a text of %d bytes", json_object_get_string_len(value));
+    return formatted("%s", notation_line(value));
+}
+
+void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table)
+{
+    for (const struct flag *flag = settings_kept_flags; flag->name; flag++) {
+        struct json_object *value = member(settings, flag_key(flag).text);
+        if (!value)
+            continue;
+        AUTO_FREE char *name = formatted("%s%s", prefix, flag->name);
+        AUTO_FREE char *shown = settings_shown(flag, value);
+        table_add(table, name, shown);
+    }
 }

@@ -14,3 +14,9 @@ MUST_USE int settings_check_output(const struct json_object *settings, bool json
 
 /* Refuses what this model, a result of `inspect`, has no room for. `plain` is completion without a chat template. */
 MUST_USE int settings_check(const struct json_object *settings, const struct json_object *model, bool plain);
+
+/* One setting's value on one line, which the caller frees. */
+MUST_USE char *settings_shown(const struct flag *flag, struct json_object *value);
+
+/* Adds a row to a table for each setting that a name keeps. */
+void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table);

@@ -1,7 +1,6 @@
 #include "client/slash.h"
 
 #include "client/console.h"
-#include "client/notation.h"
 #include "client/settings.h"
 #include "client/spelling.h"
 #include "client/table.h"
@@ -89,10 +88,16 @@ static const char *take_value(struct order *order, const struct flag *flag)
     return size ? value : NULL;
 }
 
+static void show_setting(const struct flag *flag, const char *verb, struct json_object *value)
+{
+    AUTO_FREE char *shown = settings_shown(flag, value);
+    console_note("%s %s %s", flag->name, verb, shown);
+}
+
 static void show_settings(struct json_object *settings)
 {
     json_object_object_foreach (settings, key, value)
-        console_note("%s is %s", flag_find(settings_flags, key)->name, notation_line(value));
+        show_setting(flag_find(settings_flags, key), "is", value);
     console_note("%s at their defaults; /? set lists them.",
                  json_object_object_length(settings) ? "The other options are" : "All options are");
 }
@@ -118,7 +123,7 @@ static void set(struct order *order)
         return;
     struct flag_key key = flag_key(flag);
     with(partner->settings, key.text, json_object_get(member(trial, key.text)));
-    console_note("%s is now %s", flag->name, notation_line(member(trial, key.text)));
+    show_setting(flag, "is now", member(trial, key.text));
 }
 
 static void unset(struct order *order)

@@ -1,7 +1,6 @@
 /* moe configure: shows and changes the settings that a name keeps. */
 #include "client/console.h"
 #include "client/lookup.h"
-#include "client/notation.h"
 #include "client/place.h"
 #include "client/settings.h"
 #include "client/table.h"
@@ -27,11 +26,7 @@ static int gather_changes(const struct invocation *call, struct json_object **re
 static void print_settings(struct json_object *settings)
 {
     AUTO(json_object) *table = table_new();
-    for (const struct flag *flag = settings_kept_flags; flag->name; flag++) {
-        struct json_object *value = member(settings, flag_key(flag).text);
-        if (value)
-            table_add(table, flag->name, notation_line(value));
-    }
+    settings_describe(settings, "", table);
     if (length_of(table) > 0)
         table_print(table, "");
     else

@@ -27,7 +27,7 @@ static int read_options(const struct invocation *call, struct json_object **ret)
     if (!same(operand(call, 1), "-"))
         return parse_options(operand(call, 1), ret);
     AUTO_FREE char *piped = NULL;
-    int status = input_read(&piped);
+    int status = input_read(STDIN_FILENO, "standard input", &piped);
     return status ? status : parse_options(piped, ret);
 }
 

@@ -11,7 +11,7 @@
 static int gather_prompt(const struct invocation *call, char **ret)
 {
     AUTO_FREE char *piped = NULL;
-    int status = isatty(STDIN_FILENO) ? 0 : input_read(&piped);
+    int status = isatty(STDIN_FILENO) ? 0 : input_read(STDIN_FILENO, "standard input", &piped);
     if (status)
         return status;
 
@@ -25,8 +25,10 @@ static int gather_prompt(const struct invocation *call, char **ret)
     return size ? 0 : verb_refuse(call->verb, "the prompt is empty; give one, or chat in a terminal");
 }
 
-static bool can_chat(const struct json_object *model)
+static bool can_chat(const struct json_object *model, const struct json_object *settings)
 {
+    if (member(settings, "template") || member(member(model, "settings"), "template"))
+        return true;
     const struct json_object *capabilities = member(model, "capabilities");
     for (size_t i = 0; i < length_of(capabilities); i++)
         if (same(text_of(item_at(capabilities, i)), "chat"))
@@ -63,7 +65,7 @@ static int run(const struct invocation *call)
         (status = model_obtain(rpc, name, &model)))
         return status;
 
-    struct partner partner = { rpc, name, model, call->settings, raw || !can_chat(model), call->json };
+    struct partner partner = { rpc, name, model, call->settings, raw || !can_chat(model, call->settings), call->json };
     if (partner.plain && !raw)
         console_note("%s has no chat template, so it continues your text instead of answering it.", operand(call, 0));
     if ((status = settings_check(call->settings, model, partner.plain)))

@@ -17,6 +17,7 @@ void request_done(struct request *request)
 {
     free(request->sampling.biases);
     free(request->stops);
+    free(request->ends.ids);
     outcome_done(&request->outcome);
 }
 
@@ -89,6 +90,9 @@ void decode_chat(struct options *options, struct request *request)
         .add_generation_prompt = request->kind != REQUEST_SCORE,
         .now = time(NULL),
     };
+    const char *template = options_text(options, "template");
+    if (template)
+        request->template = str_of(template);
 
     /* Any other value of these two is a promise about the reply, which takes constrained decoding to keep. */
     struct json_object *choice = options_any(options, "tool_choice"), *format = options_map(options, "response_format");

@@ -256,9 +256,9 @@ int inference_chat(struct call *call, struct err *err)
 
 int inference_score(struct call *call, struct err *err)
 {
-    settings_apply(call, FOR_RUNNING | FOR_MESSAGES);
-    struct request request = request_blank(REQUEST_SCORE);
     bool has_messages = options_any(&call->options, "messages"), has_prompt = options_any(&call->options, "prompt");
+    settings_apply(call, has_messages ? FOR_RUNNING | FOR_MESSAGES : FOR_RUNNING);
+    struct request request = request_blank(REQUEST_SCORE);
     if (has_messages == has_prompt)
         options_refuse(&call->options, "give either prompt or messages");
     if (has_messages)

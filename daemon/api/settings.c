@@ -15,6 +15,7 @@ static const struct {
     { "pin", FOR_LOADING },
     { "quantize", FOR_LOADING },
     { "system", FOR_MESSAGES },
+    { "template", FOR_MESSAGES },
     { "max_tokens", FOR_SAMPLING },
     { "max_time_ms", FOR_SAMPLING },
     { "temperature", FOR_SAMPLING },
@@ -71,7 +72,7 @@ void settings_apply(struct call *call, int groups)
     }
     json_object_object_foreach (settings, name, value) {
         int group = group_of(name) & groups;
-        if (group == FOR_MESSAGES)
+        if (group && strcmp(name, "system") == 0)
             add_system_message(options->map, value);
         else if (group && !json_get(options->map, name))
             json_set(options->map, name, json_object_get(value));
@@ -84,7 +85,7 @@ int settings_check(struct json_object *changes, struct err *err)
         return 0;
     json_object_object_foreach (changes, name, value) {
         (void)value;
-        if (strcmp(name, "template") == 0 || strcmp(name, "remote") == 0)
+        if (strcmp(name, "remote") == 0)
             return err_set(err, ERR_UNSUPPORTED, "this version of moed does not support the setting %s", name);
         if (!group_of(name))
             return err_set(err, ERR_INVALID_REQUEST, "there is no setting \"%.80s\"; see `moe configure --help`", name);
@@ -94,8 +95,12 @@ int settings_check(struct json_object *changes, struct err *err)
     decode_sampling(&options, &request);
     decode_running(&options, &request);
     options_text(&options, "system");
+    const char *source = options_text(&options, "template");
     request_done(&request);
-    return options_end(&options, err);
+    AUTO(chat_template) *template = NULL;
+    if (options_end(&options, err) < 0)
+        return -1;
+    return source ? chat_template_replace(NULL, str_of(source), &template, err) : 0;
 }
 
 int settings_check_fit(struct json_object *changes, struct json_object *model, struct err *err)

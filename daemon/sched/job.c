@@ -16,10 +16,10 @@ static int prompt_length(const struct job *job)
     return (int)job->request->outcome.prompt.count;
 }
 
-static struct reply *begin_reply(struct request *request, const struct profile *profile)
+static struct reply *begin_reply(struct request *request)
 {
     struct reply_rules rules = {
-        .dialect = request->chat.messages ? profile->dialect : (struct dialect){ 0 },
+        .dialect = request->dialect,
         .opening = request->opening,
         .tools = request->chat.tools,
         .stops = request->stops,
@@ -43,7 +43,7 @@ void job_start(struct job *job)
     int vocabulary = job->runner->profile->model->vocabulary;
     request->outcome.top_count = MIN(request->top_logprobs, vocabulary);
     job->sampler = sampler_new(&request->sampling, vocabulary, request->outcome.prompt.ids, prompt_length(job));
-    job->reply = begin_reply(request, job->runner->profile);
+    job->reply = begin_reply(request);
 }
 
 int job_skippable(const struct job *job)
@@ -90,7 +90,7 @@ static bool add_token(struct job *job, int32_t token)
     const struct request *request = job->request;
     const struct profile *profile = job->runner->profile;
     struct str piece = tokenizer_piece(profile->tokenizer, token);
-    if (!request->ignore_eos && profile_ends_reply(profile, token))
+    if (!request->ignore_eos && request_ends_at(request, token))
         return true;
     if (tokenizer_is_special(profile->tokenizer, token))
         return reply_add_special(job->reply, piece);

@@ -8,7 +8,7 @@
 enum { MAX_TOP_PAIRS = 500 * 1000 };
 
 /* A model that was never shown its tools would answer as though it had chosen not to call them. */
-static int check_tools_shown(const struct profile *profile, const struct request *request, struct str prompt,
+static int check_tools_shown(const struct chat_template *template, const struct request *request, struct str prompt,
                              struct err *err)
 {
     if (request->kind != REQUEST_GENERATE || json_length(request->chat.tools) == 0)
@@ -16,23 +16,23 @@ static int check_tools_shown(const struct profile *profile, const struct request
     struct chat_input input = request->chat;
     struct chat_prompt without = { 0 };
     input.tools = NULL;
-    bool same = chat_render(profile->template, &input, &without, err) == 0 && str_equal(buf_str(&without.text), prompt);
+    bool same = chat_render(template, &input, &without, err) == 0 && str_equal(buf_str(&without.text), prompt);
     chat_prompt_done(&without);
     return same ? err_set(err, ERR_UNSUPPORTED, "this model's chat template makes no use of tools; leave them out") : 0;
 }
 
-static int render(const struct profile *profile, struct request *request, const atomic_bool *cancelled, struct err *err)
+static int render(const struct profile *profile, const struct chat_template *template, struct request *request,
+                  const atomic_bool *cancelled, struct err *err)
 {
-    if (!profile->template)
-        return err_set(err, ERR_UNSUPPORTED, "this model has no chat template, so it can only complete text");
+    request->dialect = dialect_of(template, profile->tokenizer);
     struct chat_prompt prompt = { 0 };
     request->chat.cancelled = cancelled;
-    bool rendered = chat_render(profile->template, &request->chat, &prompt, err) == 0 &&
-                    check_tools_shown(profile, request, buf_str(&prompt.text), err) == 0 &&
+    bool rendered = chat_render(template, &request->chat, &prompt, err) == 0 &&
+                    check_tools_shown(template, request, buf_str(&prompt.text), err) == 0 &&
                     tokenizer_encode(profile->tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
                                      cancelled, &request->outcome.prompt, err) == 0;
     if (rendered)
-        request->opening = dialect_opening(&profile->dialect, &prompt);
+        request->opening = dialect_opening(&request->dialect, &prompt);
     if (rendered && request->kind == REQUEST_RENDER)
         buf_add(&request->outcome.text, buf_str(&prompt.text));
     chat_prompt_done(&prompt);
@@ -70,8 +70,13 @@ static int lay_out_gap(const struct profile *profile, struct request *request, c
 static int make_prompt(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
                        struct err *err)
 {
+    AUTO(chat_template) *own = NULL;
+    if (request->template.at && chat_template_replace(profile->template, request->template, &own, err) < 0)
+        return -1;
+    request->ends.count = 0; /* it is prepared again if the folder changes */
+    profile_find_ends(profile, own ?: profile->template, &request->ends);
     if (request->chat.messages)
-        return render(profile, request, cancelled, err);
+        return render(profile, own ?: profile->template, request, cancelled, err);
     if (request->infill.suffix.at)
         return lay_out_gap(profile, request, cancelled, err);
     if (!request->text.at)

@@ -2,24 +2,12 @@
 
 #include "family/family.h"
 
-static void find_ends(struct profile *profile)
-{
-    const struct generation *generation = &profile->generation;
-    for (int i = 0; i < generation->end_count; i++)
-        tokens_add(&profile->ends, generation->end_tokens[i]);
-    if (*generation->end_marker)
-        tokens_add(&profile->ends, tokenizer_find(profile->tokenizer, str_of(generation->end_marker)));
-    dialect_mend_ends(profile->template, profile->tokenizer, generation->ends_listed, &profile->ends);
-}
-
 static int open_text(struct profile *profile, const struct fileset *files, struct json_object *config, struct err *err)
 {
     if (generation_read(files, config, &profile->generation, err) < 0 ||
-        tokenizer_open(files, &profile->tokenizer, err) < 0 || chat_template_open(files, &profile->template, err) < 0)
+        tokenizer_open(files, &profile->tokenizer, err) < 0)
         return -1;
-    profile->dialect = dialect_of(profile->template, profile->tokenizer);
-    find_ends(profile);
-    return 0;
+    return chat_template_open(files, &profile->template, err);
 }
 
 int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err)
@@ -70,15 +58,16 @@ void profile_free(struct profile *profile)
         chat_template_free(profile->template);
         tokenizer_free(profile->tokenizer);
         json_object_put(profile->config);
-        free(profile->ends.ids);
     }
     free(profile);
 }
 
-bool profile_ends_reply(const struct profile *profile, int32_t token)
+void profile_find_ends(const struct profile *profile, const struct chat_template *template, struct tokens *ends)
 {
-    for (size_t i = 0; i < profile->ends.count; i++)
-        if (profile->ends.ids[i] == token)
-            return true;
-    return false;
+    const struct generation *generation = &profile->generation;
+    for (int i = 0; i < generation->end_count; i++)
+        tokens_add(ends, generation->end_tokens[i]);
+    if (*generation->end_marker)
+        tokens_add(ends, tokenizer_find(profile->tokenizer, str_of(generation->end_marker)));
+    dialect_mend_ends(template, profile->tokenizer, generation->ends_listed, ends);
 }

@@ -10,10 +10,8 @@ struct profile {
     struct checkpoint *checkpoint;
     struct model *model;
     struct tokenizer *tokenizer;
-    struct chat_template *template; /* NULL for a base model */
+    struct chat_template *template;
     struct generation generation;
-    struct dialect dialect;
-    struct tokens ends;     /* of a reply */
     struct profile *packed; /* the one that this was unpacked from, which owns all but the checkpoint and the model */
 };
 
@@ -31,4 +29,5 @@ MUST_USE int profile_unpack(struct profile *packed, const struct fileset *files,
 void profile_free(struct profile *profile); /* accepts NULL */
 DEFINE_AUTO(profile, profile_free);
 
-bool profile_ends_reply(const struct profile *profile, int32_t token);
+/* Adds the tokens that end a reply, under the model's template or another. */
+void profile_find_ends(const struct profile *profile, const struct chat_template *template, struct tokens *ends);

@@ -44,10 +44,13 @@ struct request {
 
     /* The prompt is a conversation, or else text, or else the ids already in outcome.prompt. */
     struct chat_input chat;
+    struct str template; /* Jinja in place of the model's own, or unset */
     struct str text;
     struct infill_input infill; /* takes the place of the text, if it has a suffix */
     struct str retyped;         /* a token taken off the prompt's end, with which the reply's first must begin */
     enum opening opening;       /* of a conversation, once it is rendered */
+    struct dialect dialect;     /* likewise */
+    struct tokens ends;         /* of the reply, once it is prepared */
 
     /* NaN, or a negative top_k, leaves a value to the checkpoint. */
     struct sampling sampling;
@@ -71,6 +74,14 @@ struct request {
     struct outcome outcome;
     struct task *task; /* the scheduler's */
 };
+
+static inline bool request_ends_at(const struct request *request, int32_t token)
+{
+    for (size_t i = 0; i < request->ends.count; i++)
+        if (request->ends.ids[i] == token)
+            return true;
+    return false;
+}
 
 static inline void outcome_done(struct outcome *outcome)
 {

@@ -66,7 +66,7 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     json_set_integer(summary, "context_length", profile->model->context);
     json_set_integer(summary, "vocabulary", profile->model->vocabulary);
     json_object_array_add(capabilities, json_object_new_string("completion"));
-    if (profile->template)
+    if (chat_template_exists(profile->template))
         json_object_array_add(capabilities, json_object_new_string("chat"));
     json_set(summary, "capabilities", capabilities);
     if (checkpoint_needs_unpacking(profile->checkpoint))

@@ -23,7 +23,7 @@ static bool is_present(const struct variant *variant)
     return variant->parsed || variant->fault.code != ERR_NONE;
 }
 
-static bool has_any(const struct chat_template *template)
+bool chat_template_exists(const struct chat_template *template)
 {
     return is_present(&template->plain) || is_present(&template->tool_use);
 }
@@ -72,9 +72,9 @@ static int load_variants(struct chat_template *template, const struct fileset *f
 {
     load_file(&template->plain, files, "chat_template.jinja");
     load_file(&template->tool_use, files, "additional_chat_templates/tool_use.jinja");
-    if (!has_any(template))
+    if (!chat_template_exists(template))
         load_member(template, config, "tokenizer_config.json");
-    if (has_any(template))
+    if (chat_template_exists(template))
         return 0;
     AUTO(json_object) *processor = NULL;
     if (fileset_json(files, "chat_template.json", false, &processor, err) < 0)
@@ -122,10 +122,27 @@ int chat_template_open(const struct fileset *files, struct chat_template **ret, 
     AUTO(json_object) *config = NULL;
     AUTO(chat_template) *template = xcalloc(1, sizeof *template);
     if (fileset_json(files, "tokenizer_config.json", false, &config, err) < 0 ||
-        load_variants(template, files, config, err) < 0 ||
-        (has_any(template) && load_tokens(template, files, config, err) < 0))
+        load_variants(template, files, config, err) < 0 || load_tokens(template, files, config, err) < 0)
         return -1;
-    *ret = has_any(template) ? TAKE(template) : NULL;
+    *ret = TAKE(template);
+    return 0;
+}
+
+int chat_template_replace(const struct chat_template *published, struct str source, struct chat_template **ret,
+                          struct err *err)
+{
+    AUTO(chat_template) *template = xcalloc(1, sizeof *template);
+    struct err fault;
+    source = str_without_bom(source);
+    if (source.size == 0)
+        return err_set(err, ERR_INVALID_REQUEST, "the template is empty");
+    if (jinja_parse(source, &template->plain.parsed, &fault) < 0)
+        return err_set(err, fault.code == ERR_BAD_CHECKPOINT ? ERR_INVALID_REQUEST : fault.code, "the template: %s",
+                       fault.msg);
+    buf_add(&template->plain.source, source);
+    template->tokens = json_object_new_object();
+    add_tokens(template->tokens, published ? published->tokens : NULL, "");
+    *ret = TAKE(template);
     return 0;
 }
 
@@ -166,6 +183,10 @@ static int render(const struct jinja *parsed, struct json_object *variables, con
 int chat_render(const struct chat_template *template, const struct chat_input *input, struct chat_prompt *ret,
                 struct err *err)
 {
+    if (!chat_template_exists(template))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "this model has no chat template, so it can only complete text; `moe configure --template` "
+                       "gives it one");
     AUTO(json_object) *variables = json_object_new_object();
     json_object_object_foreach (template->tokens, name, token)
         json_set(variables, name, jinja_trusted_string(json_str(token)));

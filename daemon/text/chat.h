@@ -9,9 +9,15 @@
 
 struct chat_template;
 
-/* Finds the template and the special tokens that it may use. *ret is NULL for a model that has no template. One that
- * does not parse still opens, and fails when rendered, since the model can complete text without it. */
+/* Finds the template and the special tokens that it may use. One that is missing or does not parse still opens, and
+ * fails when rendered, since the model can complete text without it. */
 MUST_USE int chat_template_open(const struct fileset *files, struct chat_template **ret, struct err *err);
+bool chat_template_exists(const struct chat_template *template);
+
+/* A user's own, with the special tokens of the model's, which may be NULL. It must parse. */
+MUST_USE int chat_template_replace(const struct chat_template *published, struct str source, struct chat_template **ret,
+                                   struct err *err);
+
 void chat_template_free(struct chat_template *template); /* accepts NULL */
 DEFINE_AUTO(chat_template, chat_template_free);
 

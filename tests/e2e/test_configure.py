@@ -83,6 +83,35 @@ def test_a_system_message_stands_in_for_one_that_is_missing(client, endless):
     assert counted == len(client.call("render", model=endless, messages=french)["tokens"])
 
 
+TEMPLATE = "{% for turn in messages %}\nÉ: {{ turn.content }}\n{% endfor %}\n<think>\n"
+
+
+def test_a_template_replaces_the_models_and_says_how_replies_are_read(client, folder):
+    model = scripted_model(folder / "m", ["hm", "</think>", "yes"])
+    assert client.call("chat", model=model, messages=HI)["message"]["content"] == "hm</think>yes"
+    configure(client, model, template=TEMPLATE)
+    assert client.call("render", model=model, messages=HI)["text"] == "É: hi\n<think>"
+    message = client.call("chat", model=model, messages=HI)["message"]
+    assert (message["reasoning_content"], message["content"]) == ("hm", "yes")
+    assert client.call("render", model=model, messages=HI, template="{{ eos_token }}")["text"] == "<|end|>"
+    assert client.call("score", model=model, prompt="a b")["logprobs"]
+
+
+@pytest.mark.parametrize("saved", [TEMPLATE, "\ufeff" + TEMPLATE, TEMPLATE.replace("\n", "\r\n"), TEMPLATE[:-1]])
+def test_a_template_file_makes_a_base_model_chat(moe, saved):
+    model = moe.model("base", ["hm", "</think>", "yes"], template=False)
+    (moe.folder / "t.jinja").write_bytes(saved.encode())
+    assert moe("run", model, "hi", "--template", "t.jinja")[0] == "yes"
+    assert moe.json("configure", model, "--template", "t.jinja") == {"template": TEMPLATE[:-1]}
+    assert moe("run", model, "hi")[0] == "yes"
+
+
+def test_a_template_file_that_cannot_be_used_is_named(moe):
+    (moe.folder / "wide.jinja").write_bytes(TEMPLATE.encode("utf-16"))
+    assert "wide.jinja is UTF-16" in moe.error(2, "configure", "m", "--template", "wide.jinja")
+    assert "cannot read none.jinja" in moe.error(2, "configure", "m", "--template", "none.jinja")
+
+
 def test_every_load_heeds_the_settings(client):
     model = MODELS / "llama"
     configure(client, model, quantize="q8", keep_alive=-1, pin=True)
@@ -102,7 +131,7 @@ def test_wrong_settings_change_nothing(client, endless):
     for name, value in [*wrong.items(), ("logit_bias", {"1": -math.inf})]:
         settings = {"top_k": 9, name: value}
         assert name in client.refused("invalid_request", "configure", model=endless, settings=settings, reset=True)
-    client.refused("unsupported", "configure", model=endless, settings={"template": "x"})
+    assert "line 2" in client.refused("invalid_request", "configure", model=endless, settings={"template": "\n{% if"})
     client.refused("not_found", "configure", model="nobody", settings={"top_k": 9})
     client.refused("not_found", "configure", model=endless + "x", settings={"top_k": 9})
     assert client.call("configure", model=endless, settings=[]) == before == {"top_k": 5, "seed": (1 << 64) - 1}
@@ -149,7 +178,7 @@ def test_the_verb_sets_shows_and_resets(moe):
     assert "context of 64 tokens is full" in moe("run", "m", "hi")[1]
     heading, row = moe("ps")[0].splitlines()
     assert (heading.split()[-1], row.split()[-1]) == ("CONTEXT", "64")
-    assert '"context_size": 64' in moe("show", "m")[0]
+    assert "Setting context-size 64" in " ".join(moe("show", "m")[0].split())
 
     assert "no setting" in moe.error(2, "configure", "m", "--unset", "think")
     assert "no flag --think" in moe.error(2, "configure", "m", "--think")

@@ -101,8 +101,9 @@ TEST(renders_as_transformers_does)
 
 TEST(finds_the_template_or_none)
 {
-    assert_null(open_file("config.json", "{}"));
-    assert_null(open_file("tokenizer_config.json", "{\"chat_template\": null}"));
+    AUTO(chat_template) *absent = open_file("config.json", "{}");
+    AUTO(chat_template) *null = open_file("tokenizer_config.json", "{\"chat_template\": null}");
+    assert_false(chat_template_exists(absent) || chat_template_exists(null));
     assert_file_gives("chat_template.json", "\xef\xbb\xbf{\"chat_template\": \"a\"}\r\n", WITH(""), "a");
     assert_gives("\xef\xbb\xbf  {% if true %}\r\na\r\n{% endif %}b\r\n", WITH(""), "a\nb");
     assert_gives("  {% if true %}\na\n{% endif %}b", WITH(""), "a\nb");
