@@ -5,6 +5,13 @@
 
 #include <uv.h>
 
+/* Of the replies that models have written since the daemon started, for whatever transport. */
+struct tally {
+    uint64_t finished, cancelled, failed;
+    uint64_t prompt_tokens, cached_tokens, completion_tokens;
+    double prefill_ms, decode_ms;
+};
+
 /* What methods call on. */
 struct services {
     uv_loop_t *loop;
@@ -12,6 +19,8 @@ struct services {
     struct store *store;
     struct sched *sched;
     void (*shut_down)(struct services *services);
+    const char *http_url; /* or NULL */
+    struct tally tally;
 };
 
 struct call {
@@ -26,12 +35,18 @@ struct call {
     void *work;
 
     const struct call_transport *transport;
+
+    /* A transport may set these, and a method may pass them over. With the first, a streamed reply that has logprobs
+     * sends {scores: [[bytes, logprob], ...]} ahead of each token's text: that token, and then the likeliest. With the
+     * second, a reply that is cancelled is answered as far as it got. */
+    bool wants_scores, keeps_partial;
 };
 
 struct call_transport {
     void (*delta)(struct call *call, struct json_object *delta);
     void (*end)(struct call *call, struct json_object *result, const struct err *err);
     void (*cancel)(struct call *call, uint32_t id); /* another call of the same client */
+    void (*accept)(struct call *call);              /* may be NULL */
 };
 
 /* Each call gets exactly one of these two, which frees it. The result is consumed; NULL is nil. */
@@ -44,6 +59,13 @@ static inline void call_reply(struct call *call, struct json_object *result)
 static inline void call_fail(struct call *call, const struct err *err)
 {
     call->transport->end(call, NULL, err);
+}
+
+/* Says that the request was found sound, so that a transport can commit to a stream before the first delta. */
+static inline void call_accept(struct call *call)
+{
+    if (call->transport->accept)
+        call->transport->accept(call);
 }
 
 /* Consumes the delta, and sends it if the client asked for a stream. */

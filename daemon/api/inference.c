@@ -165,8 +165,43 @@ static void on_progress(struct request *request, const char *stage, uint64_t don
     call_of(request)->transport->delta(call_of(request), delta); /* it was asked for, with or without `stream` */
 }
 
+static void on_accepted(struct request *request)
+{
+    call_accept(call_of(request));
+}
+
+static void on_scores(struct request *request, const struct tokenizer *tokenizer, const struct scored *row, int size)
+{
+    if (tokenizer_is_special(tokenizer, row->token)) /* it adds no text */
+        return;
+    struct json_object *pairs = json_object_new_array_ext(size);
+    for (int i = 0; i < size; i++) {
+        struct json_object *pair = json_object_new_array_ext(2);
+        json_object_array_add(pair, json_from_str(tokenizer_piece(tokenizer, row[i].token)));
+        json_object_array_add(pair, json_object_new_double(row[i].score));
+        json_object_array_add(pairs, pair);
+    }
+    send_part(request, "scores", pairs);
+}
+
+static void count_reply(struct tally *tally, const struct outcome *outcome, const struct err *err)
+{
+    ++*(!err ? &tally->finished : err->code == ERR_CANCELLED ? &tally->cancelled : &tally->failed);
+    if (outcome->prefill_ms == 0)
+        return;
+    tally->prompt_tokens += outcome->prompt.count;
+    tally->cached_tokens += (uint64_t)outcome->cached_tokens;
+    tally->completion_tokens += outcome->reply.count;
+    tally->prefill_ms += outcome->prefill_ms;
+    tally->decode_ms += outcome->decode_ms;
+}
+
 static void on_done(struct request *request, const struct err *err)
 {
+    if (err && err->code == ERR_CANCELLED && call_of(request)->keeps_partial)
+        err = NULL;
+    if (request->kind == REQUEST_GENERATE)
+        count_reply(&call_of(request)->services->tally, &request->outcome, err);
     if (err)
         call_fail(call_of(request), err);
     else
@@ -189,6 +224,8 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     request->client = call->client;
     request->on_growth = on_growth;
     request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
+    request->on_accepted = on_accepted;
+    request->on_scores = call->wants_scores && request->kind == REQUEST_GENERATE ? on_scores : NULL;
     request->done = on_done;
 
     const char *name = options_model(&call->options);

@@ -1,5 +1,6 @@
 #include "sched/executor.h"
 
+#include "base/mem.h"
 #include "sched/rota.h"
 
 #include <pthread.h>
@@ -26,6 +27,16 @@ static enum standing standing_of(const struct job *job)
                                            : STANDING_RUNNING;
 }
 
+static void pass_scores_on(const struct outcome *outcome, size_t *row, struct scores *scores)
+{
+    for (; *row < outcome->logprob_count; ++*row) {
+        GROW(scores->at, scores->capacity, scores->count + 1 + outcome->top_count);
+        scores->at[scores->count++] = (struct scored){ outcome->reply.ids[*row], outcome->logprobs[*row] };
+        for (int i = 0; i < outcome->top_count; i++)
+            scores->at[scores->count++] = outcome->top[*row * outcome->top_count + i];
+    }
+}
+
 /* Tells the loop how a job stands, if that has changed, and lets go of it unless it is running. */
 static void post(struct executor *executor, struct job *job)
 {
@@ -44,6 +55,8 @@ static void post(struct executor *executor, struct job *job)
 
     pthread_mutex_lock(&executor->lock);
     message_pass_on(&job->request->outcome.message, &ticket->posted, &ticket->growth);
+    if (job->request->on_scores)
+        pass_scores_on(&job->request->outcome, &ticket->rows_posted, &ticket->scores);
     ticket->fed = fed;
     ticket->standing = standing;
     if (!ticket->has_news)
@@ -165,7 +178,8 @@ bool executor_next_news(struct executor *executor, struct news *ret)
     if (ticket) {
         TAILQ_REMOVE(&executor->news, ticket, news_link);
         size_t calls_before = ticket->posted.calls - ticket->growth.call_count;
-        *ret = (struct news){ ticket, ticket->growth, calls_before, ticket->fed, ticket->standing };
+        *ret = (struct news){ ticket, ticket->growth, calls_before, ticket->fed, ticket->standing, ticket->scores };
+        ticket->scores = (struct scores){ 0 };
         ticket->growth = (struct message){ 0 };
         ticket->has_news = false;
     }

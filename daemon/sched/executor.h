@@ -13,6 +13,12 @@ enum standing {
     STANDING_ENDED,   /* the executor has let go of the ticket and its request */
 };
 
+/* A row for each token: it, and then the likeliest. */
+struct scores {
+    struct scored *at;
+    size_t count, capacity;
+};
+
 /* A job's place in those lists. Fill in the job, and zero the rest. */
 struct ticket {
     struct job job;
@@ -23,6 +29,8 @@ struct ticket {
     enum standing standing;
     struct message growth;
     struct message_mark posted;
+    struct scores scores;
+    size_t rows_posted;
     int fed;
 };
 
@@ -33,6 +41,7 @@ struct news {
     size_t calls_before;   /* in earlier news */
     int fed;               /* tokens through the model so far */
     enum standing standing;
+    struct scores scores; /* if the request has `on_scores`; the caller's to free */
 };
 
 struct executor;

@@ -71,6 +71,11 @@ struct request {
     void (*on_progress)(struct request *request, const char *stage, uint64_t done, uint64_t total); /* may be NULL */
     void (*done)(struct request *request, const struct err *err); /* NULL is success */
 
+    /* So are these, which may be NULL. The first says that the prompt has passed its checks. The second comes before a
+     * growth, for each token that has logprobs: that token, and then the outcome's `top_count` likeliest. */
+    void (*on_accepted)(struct request *request);
+    void (*on_scores)(struct request *request, const struct tokenizer *tokenizer, const struct scored *row, int size);
+
     struct outcome outcome;
     struct task *task; /* the scheduler's */
 };

@@ -97,6 +97,8 @@ static void prepared(uv_work_t *work, int status)
         reopen(task);
     else if (request->kind > REQUEST_LOAD && check_prompt(task->resident, request->outcome.prompt.count, &err) < 0)
         task_fail(task, &err);
+    else if (request->on_accepted && !task->fault.code)
+        request->on_accepted(task->request);
     uv_async_send(task->resident->residency->changed);
 }
 
@@ -227,12 +229,22 @@ void task_move_on(struct task *task)
     }
 }
 
+static void report_scores(struct task *task, const struct scores *scores)
+{
+    struct request *request = task->request;
+    for (size_t at = 0; at < scores->count && !task->fault.code; at += 1 + request->outcome.top_count)
+        request->on_scores(request, task->resident->profile->tokenizer, scores->at + at,
+                           1 + request->outcome.top_count);
+}
+
 void task_hear(struct news *news)
 {
     struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
     size_t prompt = task->request->outcome.prompt.count;
     task->fed = news->fed;
     report(task, "prefill", MIN((size_t)news->fed, prompt), prompt);
+    report_scores(task, &news->scores);
+    free(news->scores.at);
     if (!task->fault.code)
         task->request->on_growth(task->request, &news->growth, news->calls_before);
     message_done(&news->growth);
