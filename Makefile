@@ -12,9 +12,11 @@ SOAK_MINUTES ?= 20
 CFLAGS ?= -O2 -g
 
 PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev libjson-c-dev libcurl4-openssl-dev \
-	libpcre2-dev libutf8proc-dev libssl-dev libsqlite3-dev libzstd-dev libedit-dev libcmocka-dev \
-	libinih-dev libsystemd-dev systemd dbus-daemon python3-jeepney \
-	python3 python3-msgpack python3-pytest python3-pexpect neovim
+	libpcre2-dev libutf8proc-dev libssl-dev libsqlite3-dev libzstd-dev libedit-dev libinih-dev libsystemd-dev
+ifneq ($(filter-out deps all run install deb,$(MAKECMDGOALS))$(filter deps,$(lastword $(MAKECMDGOALS))),)
+PACKAGES += libcmocka-dev python3 python3-msgpack python3-pytest python3-pexpect python3-jeepney \
+	systemd dbus-daemon neovim zsh fish mandoc
+endif
 
 # Expanded only when a recipe runs, so that `make deps run` sees what `deps` has just installed.
 MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
@@ -61,13 +63,13 @@ ARCHIVES := $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 ifeq ($(filter deps clean,$(MAKECMDGOALS)),)
 MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 build = @:
-all: $(BUILD)/moed $(BUILD)/moe
+all: $(BUILD)/moed $(BUILD)/moe $(BUILD)/man/moed.1 $(BUILD)/man/moe.1
 test-programs: all $(UNIT_TESTS) $(BUILD)/tests/sim/test_schedules
 else
 build = @$(MAKE) --no-print-directory -j$(shell nproc) $@
 endif
 
-.PHONY: all deps run test test-programs soak soak-one fuzz fuzzers lint format install uninstall clean help
+.PHONY: all deps run test test-programs soak soak-one fuzz fuzzers lint format install uninstall deb clean help
 .SECONDARY:
 
 all: ## build build/moed and build/moe
@@ -76,7 +78,7 @@ all: ## build build/moed and build/moe
 test-programs:
 	$(build)
 
-deps: ## install the system packages (Debian, Ubuntu)
+deps: ## install the system packages (Debian, Ubuntu); before run, install or deb, not those of the tests
 	@dpkg-query -W -f '$${db:Status-Status}\n' $(PACKAGES) 2>&1 | grep -qvx installed || exit 0; \
 	sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); set -x; $$sudo apt-get update && \
 	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PACKAGES)
@@ -116,16 +118,7 @@ lint: $(C_SOURCES:%=$(BUILD)/tidy/%.ok) ## check all C with clang-format and cla
 format: ## lay out all C with clang-format
 	@clang-format -i $(FORMATTED)
 
-UNITS := $(wildcard systemd/*/moed.*)
-installed = $(DESTDIR)$(PREFIX)/$(patsubst systemd/user/%,share/systemd/user/%,$(patsubst systemd/system/%,lib/systemd/system/%,$(1)))
-
-install: all ## install moed, moe and their systemd units under PREFIX
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/moed $(BUILD)/moe
-	$(foreach unit,$(UNITS),sed 's|@BINDIR@|$(PREFIX)/bin|' $(unit) | install -D -m 644 /dev/stdin "$(call installed,$(unit))" &&) :
-	install -D -m 644 systemd/sysusers.conf "$(call installed,lib/sysusers.d/moe.conf)"
-
-uninstall: ## remove them again; models stay
-	rm -f $(foreach file,bin/moed bin/moe lib/sysusers.d/moe.conf $(UNITS),"$(call installed,$(file))")
+include systemd/install.mk
 
 clean: ## remove what was built
 	rm -rf $(BUILD)

@@ -177,7 +177,7 @@ int flag_set(const struct flag *flag, const char *prefix, const char *text, stru
 
 void flag_describe(const struct flag *flags, const char *prefix, struct json_object *table)
 {
-    for (const struct flag *flag = flags; flag->name; flag++) {
+    for (const struct flag *flag = flags; flag && flag->name; flag++) {
         const char *placeholder = flag->kind == FLAG_CHOICE ? "NAME" : flag->placeholder;
         AUTO_FREE char *usage = formatted("%s%s%s%s%s%s", flag->brief ? flag->brief : "", flag->brief ? ", " : "",
                                           prefix, flag->name, placeholder ? " " : "", placeholder ? placeholder : "");

@@ -1,4 +1,5 @@
 /* moe: finds the verb and runs it. */
+#include "client/complete.h"
 #include "client/console.h"
 #include "client/interrupt.h"
 #include "client/spelling.h"
@@ -19,13 +20,13 @@ static const struct verb verb_help = {
 static const struct verb *const verbs[] = {
     &verb_run,   &verb_pull,   &verb_search,    &verb_list,    &verb_ps,       &verb_inspect, &verb_show,  &verb_rm,
     &verb_purge, &verb_tag,    &verb_configure, &verb_load,    &verb_unload,   &verb_df,      &verb_bench, &verb_status,
-    &verb_logs,  &verb_doctor, &verb_rpc,       &verb_version, &verb_shutdown, &verb_help,
+    &verb_logs,  &verb_doctor, &verb_rpc,       &verb_version, &verb_shutdown, &verb_help,    NULL,
 };
 
 static void explain_all(void)
 {
     AUTO(json_object) *table = table_new();
-    for (size_t i = 0; i < COUNT(verbs); i++)
+    for (size_t i = 0; verbs[i]; i++)
         table_add(table, verbs[i]->name, verbs[i]->summary);
     console_print("Usage: moe VERB [FLAGS] [MODEL] ...\n\n"
                   "Runs language models on this machine, through the daemon moed.\n\n"
@@ -39,12 +40,12 @@ static void explain_all(void)
 /* Says so if there is none. */
 static const struct verb *find_verb(const char *name)
 {
+    const struct verb *verb = verb_named(verbs, name);
+    if (verb)
+        return verb;
     struct spelling spelling = { name };
-    for (size_t i = 0; i < COUNT(verbs); i++) {
-        if (same(name, verbs[i]->name) || (verbs[i]->alias && same(name, verbs[i]->alias)))
-            return verbs[i];
+    for (size_t i = 0; verbs[i]; i++)
         spelling_consider(&spelling, verbs[i]->name);
-    }
     if (*name == '-')
         console_error("a verb comes before flags such as %s; `moe help` lists them", name);
     else if (same(name, "serve"))
@@ -79,6 +80,8 @@ static int dispatch(int argc, char **argv)
         return 0;
     }
     const char *name = argv[1];
+    if (same(name, "__complete"))
+        return complete(verbs, argc - 2, argv + 2);
     const struct verb *verb = same(name, "--help") || same(name, "-h")      ? &verb_help
                               : same(name, "--version") || same(name, "-v") ? &verb_version
                                                                             : find_verb(name);

@@ -33,6 +33,18 @@ static const struct flag *settings_of(const struct verb *verb)
     return verb->keeps_settings ? settings_kept_flags : verb->takes_settings ? settings_flags : NULL;
 }
 
+const struct verb *verb_named(const struct verb *const *verbs, const char *name)
+{
+    while (*verbs && !same(name, (*verbs)->name) && !((*verbs)->alias && same(name, (*verbs)->alias)))
+        verbs++;
+    return *verbs;
+}
+
+struct flag_tables verb_flags(const struct verb *verb)
+{
+    return (struct flag_tables){ { verb->flags, settings_of(verb), verb->lacks_json ? NULL : json_flag, help_flag } };
+}
+
 static void grammar_add(struct grammar *grammar, const struct flag *flags, struct json_object *values)
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
@@ -86,11 +98,9 @@ static int next_argument(const struct grammar *grammar, int argc, char **argv)
 static int read_arguments(struct invocation *call, int argc, char **argv)
 {
     struct grammar grammar = { .letters = "-:" }; /* operands come back in their places, and we word the errors */
-    grammar_add(&grammar, call->verb->flags, call->flags);
-    grammar_add(&grammar, help_flag, call->flags);
-    if (!call->verb->lacks_json)
-        grammar_add(&grammar, json_flag, call->flags);
-    grammar_add(&grammar, settings_of(call->verb), call->settings);
+    struct flag_tables tables = verb_flags(call->verb);
+    for (size_t i = 0; i < COUNT(tables.each); i++)
+        grammar_add(&grammar, tables.each[i], tables.each[i] == settings_of(call->verb) ? call->settings : call->flags);
 
     const char *bare = NULL; /* the last argument, if it was a switch with no value */
     for (int code, at = optind; (code = next_argument(&grammar, argc, argv)) != -1; at = optind) {
@@ -151,13 +161,9 @@ void verb_explain(const struct verb *verb)
         console_print("`moe %s` does the same.\n", verb->alias);
 
     AUTO(json_object) *table = table_new();
-    if (verb->flags)
-        flag_describe(verb->flags, "--", table);
-    if (verb->takes_settings)
-        flag_describe(settings_of(verb), "--", table);
-    if (!verb->lacks_json)
-        flag_describe(json_flag, "--", table);
-    flag_describe(help_flag, "--", table);
+    struct flag_tables tables = verb_flags(verb);
+    for (size_t i = 0; i < COUNT(tables.each); i++)
+        flag_describe(tables.each[i], "--", table);
     console_print("\nFlags:\n");
     table_print(table, "  ");
 }

@@ -29,6 +29,15 @@ extern const struct verb verb_list, verb_inspect, verb_show, verb_rm, verb_tag, 
 extern const struct verb verb_ps, verb_unload, verb_status, verb_version, verb_shutdown, verb_logs, verb_rpc,
     verb_doctor;
 
+/* By its name or alias, in a list that ends with NULL. NULL if there is none. */
+const struct verb *verb_named(const struct verb *const *verbs, const char *name);
+
+/* All that it takes, in the order of its help. Any table may be NULL. */
+struct flag_tables {
+    const struct flag *each[4];
+};
+struct flag_tables verb_flags(const struct verb *verb);
+
 /* What `moe load` does, with the flags of another verb. */
 MUST_USE int verb_load_with(const struct invocation *call, const struct json_object *flags);
 

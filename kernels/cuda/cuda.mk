@@ -1,5 +1,12 @@
 # The CUDA backend, which is built if there is an nvcc. NVCC= leaves it out, and CUDA_ARCHS=90 is a quick build.
 
+# `sudo make install` has another PATH, and must not build again without the GPU.
+CUDA_STAMP := $(BUILD)/cuda-choice
+ifeq ($(MAKECMDGOALS) $(wildcard $(CUDA_STAMP)),install $(CUDA_STAMP))
+NVCC ?= $(filter %nvcc,$(file <$(CUDA_STAMP)))
+CUDA_ARCHS ?= $(filter-out %nvcc,$(file <$(CUDA_STAMP)))
+endif
+
 NVCC ?= $(if $(SANITIZE),,$(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc)))
 CUDA_KERNELS := $(wildcard kernels/cuda/*.cu)
 CUDA_HOST := $(filter-out %/absent.c,$(wildcard kernels/cuda/*.c))
@@ -26,8 +33,7 @@ NVCC_FLAGS = -std=c++17 -O3 -I. -lineinfo -gencode arch=compute_80,code=compute_
 cuda: $(CUDA_OBJECTS) ## compile the CUDA kernels, or fail if there is no nvcc
 	@test -n "$(NVCC)" || { echo "There is no nvcc: install the CUDA toolkit, or name one in NVCC"; exit 1; }
 
-# This file is rewritten when the choice changes, which rebuilds what depends on that.
-CUDA_STAMP := $(BUILD)/cuda-choice
+# The stamp is rewritten when the choice changes, which rebuilds what depends on that.
 $(shell mkdir -p $(BUILD) && echo $(NVCC) $(CUDA_ARCHS) | { cmp -s - $(CUDA_STAMP) || echo $(NVCC) $(CUDA_ARCHS) >$(CUDA_STAMP); })
 $(CUDA_STAMP):
 	@mkdir -p $(@D) && touch $@

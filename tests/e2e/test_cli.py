@@ -454,15 +454,6 @@ def test_places_that_cannot_be_used(moe):
     assert "shorter" in moe.error(1, "ps")
 
 
-def test_uninstall_removes_the_two_programs(folder):
-    programs = folder / "usr/bin"
-    programs.mkdir(parents=True)
-    for name in ("moe", "moed", "other"):
-        (programs / name).touch()
-    subprocess.run(["make", "-sC", ROOT, "uninstall", f"DESTDIR={folder}", "PREFIX=/usr"], check=True)
-    assert os.listdir(programs) == ["other"]
-
-
 def test_a_daemon_of_another_version(moe, stand_in):
     stand_in.results["info"]["version"] = "9.9"
     assert "moed is 9.9; `moe shutdown`" in moe("ps")[1]

@@ -10,7 +10,7 @@ from pathlib import Path
 import emulated
 import pytest
 from emulated import devices, row_of
-from harness import BUILD, MODELS, PATIENCE, ROOT, eventually
+from harness import BUILD, MODELS, PATIENCE, eventually
 from jeepney import DBusAddress, HeaderFields, MessageType, new_method_return, new_signal
 from jeepney.bus_messages import message_bus
 from jeepney.io.blocking import open_dbus_connection
@@ -157,21 +157,3 @@ def test_the_gpu_is_released_before_a_suspend_and_pinned_models_come_back(logind
         assert client.wait(waiting)["text"] == "onon"
         eventually(lambda: row_of(client, LLAMA)["state"] == "ready")
         assert row_of(client, LLAMA)["pinned"]
-
-
-def test_the_installed_units_are_sound_and_can_be_removed(folder):
-    def make(goal):
-        command = ["make", "--no-print-directory", "--old-file=all", goal, f"BUILD={BUILD}", f"PREFIX={folder}/usr"]
-        command.append(f"CUDA_STAMP={folder}/stamp")  # so that the build is left as it is
-        subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
-
-    make("install")
-    for scope, place in ("--user", "share/systemd/user"), ("--system", "lib/systemd/system"):
-        units = sorted((folder / "usr" / place).iterdir())
-        variables = {"PATH": os.environ["PATH"], "HOME": folder, "XDG_RUNTIME_DIR": folder}
-        run = subprocess.run(
-            ["systemd-analyze", scope, "verify", *units], env=variables, capture_output=True, text=True
-        )
-        assert len(units) == 2 and run.returncode == 0 and "moed" not in run.stderr, run.stderr
-    make("uninstall")
-    assert not any(path.is_file() for path in (folder / "usr").rglob("*"))

@@ -1,0 +1,16 @@
+# Tab completion of moe for fish. What to offer is decided by moe itself.
+
+function __moe_complete
+    set -l words (commandline --current-process --cut-at-cursor --tokenize)
+    set -l word (commandline --current-token --cut-at-cursor)
+    set -l lines ($words[1] __complete $words[2..] "$word" 2>/dev/null)
+    switch "$lines[1]"
+        case files
+            __fish_complete_path "$word"
+        case folders
+            __fish_complete_directories "$word"
+    end
+    string join \n -- $lines[2..]
+end
+
+complete --command moe --no-files --arguments '(__moe_complete)'
