@@ -1,5 +1,6 @@
 #include "flags.h"
 
+#include "base/file.h"
 #include "base/mem.h"
 #include "base/str.h"
 #include "proto/conf.h"
@@ -10,24 +11,34 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { MAX_THREADS = 1024 };
+enum { MAX_THREADS = 1024, MAX_KEY_BYTES = 4096, HTTP_TIMEOUT_SECONDS = 60 };
 
-const char flags_usage[] = "Usage: moed [OPTIONS]\n"
-                           "\n"
-                           "Serves language models to `moe` and to editors, over a Unix socket.\n"
-                           "\n"
-                           "  --socket PATH       where to listen (MOE_SOCKET, else $XDG_RUNTIME_DIR/moe/moed.sock)\n"
-                           "  --home DIR          where models are stored (MOE_HOME, else $XDG_DATA_HOME/moe)\n"
-                           "  --device NAME       auto (the default), cuda or cpu\n"
-                           "  --cpu-kernels NAME  auto, avx512, avx2, portable or reference\n"
-                           "  --threads N         threads to compute with (the physical cores)\n"
-                           "  --ram-budget SIZE   memory for models, such as 20G (90% of what is available)\n"
-                           "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
-                           "  --expert-misses HOW cpu or copy, for experts that the GPU lacks (auto: the faster)\n"
-                           "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
-                           "  --version, --help\n"
-                           "\n"
-                           "Each can also be a `name = value` line in ~/.config/moe/moed.conf.\n";
+const char flags_usage[] =
+    "Usage: moed [OPTIONS]\n"
+    "\n"
+    "Serves language models to `moe` and to editors, over a Unix socket.\n"
+    "\n"
+    "  --socket PATH       where to listen (MOE_SOCKET, else $XDG_RUNTIME_DIR/moe/moed.sock)\n"
+    "  --home DIR          where models are stored (MOE_HOME, else $XDG_DATA_HOME/moe)\n"
+    "  --device NAME       auto (the default), cuda or cpu\n"
+    "  --cpu-kernels NAME  auto, avx512, avx2, portable or reference\n"
+    "  --threads N         threads to compute with (the physical cores)\n"
+    "  --ram-budget SIZE   memory for models, such as 20G (90% of what is available)\n"
+    "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
+    "  --expert-misses HOW cpu or copy, for experts that the GPU lacks (auto: the faster)\n"
+    "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
+    "  --version, --help\n"
+    "\n"
+    "  --http [HOST:]PORT           also serve OpenAI's API; HOST is 127.0.0.1 unless given (off)\n"
+    "  --api-key-file PATH          holds a key that HTTP then asks for; needed off loopback\n"
+    "  --api-key KEY                the key itself, for moed.conf: other users can see a flag\n"
+    "  --http-hosts LIST            names of this machine, beyond localhost and IP addresses\n"
+    "  --http-origins LIST          web pages that may use it, such as http://localhost:* (none)\n"
+    "  --http-timeout TIME          for a client to send a request, or to read on (60s)\n"
+    "  --default-model NAME         for a request over HTTP that names none\n"
+    "  --default-infill-model NAME  the same for /infill\n"
+    "\n"
+    "Each can also be a `name = value` line in ~/.config/moe/moed.conf.\n";
 
 int flags_parse_size(const char *text, uint64_t *ret, struct err *err)
 {
@@ -66,6 +77,37 @@ static int parse_path(const char *text, char **ret, struct err *err)
     return 0;
 }
 
+/* An empty one unsets it. */
+static int parse_text(const char *text, char **ret)
+{
+    free(*ret);
+    *ret = *text ? xstrdup(text) : NULL;
+    return 0;
+}
+
+/* The message must not show it. */
+static int parse_key(struct str text, char **ret, struct err *err)
+{
+    for (text = str_without_bom(text); text.size > 0 && isspace((unsigned char)text.at[text.size - 1]);)
+        text.size--;
+    bool printable = text.size > 0;
+    for (size_t i = 0; i < text.size; i++)
+        printable &= text.at[i] > ' ' && text.at[i] <= '~';
+    if (!printable)
+        return err_set(err, ERR_INVALID_REQUEST, "a key is one word of ASCII, as `openssl rand -hex 16` makes");
+    free(*ret);
+    *ret = xstrndup(text.at, text.size);
+    return 0;
+}
+
+static int read_key(const char *path, char **ret, struct err *err)
+{
+    AUTO_BUF struct buf text = { 0 };
+    if (file_read(path, MAX_KEY_BYTES, &text, err) < 0 || parse_key(buf_str(&text), ret, err) < 0)
+        return err_wrap(err, "%s", path);
+    return 0;
+}
+
 /* Seconds, or a number with s, m or h. */
 static int parse_time(const char *text, double *ret, struct err *err)
 {
@@ -99,6 +141,26 @@ static int parse_word(const char *text, const char *const *words, const char **r
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
+static int apply_http(struct http_config *http, int flag, const char *value, struct err *err)
+{
+    switch (flag) {
+    case 'a':
+        return address_parse(value, &http->address, err);
+    case 'K':
+        return parse_key(str_of(value), &http->key, err);
+    case 'F':
+        return read_key(value, &http->key, err);
+    case 'T':
+        return parse_time(value, &http->timeout_seconds, err);
+    case 'n':
+        return parse_text(value, &http->hosts);
+    case 'o':
+        return parse_text(value, &http->origins);
+    default:
+        return parse_text(value, flag == 'm' ? &http->default_model : &http->default_infill_model);
+    }
+}
+
 static int apply(struct flags *flags, int flag, const char *value, struct err *err)
 {
     struct device_options *device = &flags->device;
@@ -117,8 +179,11 @@ static int apply(struct flags *flags, int flag, const char *value, struct err *e
         return parse_threads(value, &device->threads, err);
     case 'i':
         return parse_time(value, &flags->idle_seconds, err);
-    default:
+    case 'r':
+    case 'V':
         return flags_parse_size(value, flag == 'V' ? &device->vram_budget : &device->ram_budget, err);
+    default:
+        return apply_http(&flags->http, flag, value, err);
     }
 }
 
@@ -132,6 +197,14 @@ static const struct option known[] = {
     { "vram-budget", required_argument, NULL, 'V' },
     { "expert-misses", required_argument, NULL, 'e' },
     { "idle-exit", required_argument, NULL, 'i' },
+    { "http", required_argument, NULL, 'a' },
+    { "api-key", required_argument, NULL, 'K' },
+    { "api-key-file", required_argument, NULL, 'F' },
+    { "http-hosts", required_argument, NULL, 'n' },
+    { "http-origins", required_argument, NULL, 'o' },
+    { "http-timeout", required_argument, NULL, 'T' },
+    { "default-model", required_argument, NULL, 'm' },
+    { "default-infill-model", required_argument, NULL, 'M' },
     { "version", no_argument, NULL, 'v' },
     { "help", no_argument, NULL, 'h' },
     { 0 },
@@ -173,7 +246,9 @@ static int read_conf(struct flags *flags, struct err *err)
 
 int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
 {
-    *ret = (struct flags){ .device = { "auto", "auto", "auto" }, .idle_seconds = -1 };
+    *ret = (struct flags){ .device = { "auto", "auto", "auto" },
+                           .http.timeout_seconds = HTTP_TIMEOUT_SECONDS,
+                           .idle_seconds = -1 };
     struct err of_conf = { 0 };
     int conf_status = read_conf(ret, &of_conf);
     for (int flag, index; (flag = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
@@ -202,4 +277,9 @@ void flags_done(struct flags *flags)
 {
     free(flags->socket);
     free(flags->home);
+    free(flags->http.hosts);
+    free(flags->http.origins);
+    free(flags->http.key);
+    free(flags->http.default_model);
+    free(flags->http.default_infill_model);
 }

@@ -1,12 +1,14 @@
 /* flags.h: moed's command line, and moed.conf. */
 #pragma once
 
+#include "api/http/config.h"
 #include "sched/device.h"
 
 struct flags {
     char *socket, *home; /* owned */
     struct device_options device;
-    double idle_seconds; /* negative if it was not given */
+    struct http_config http; /* its texts are owned */
+    double idle_seconds;     /* negative if it was not given */
     bool help, version;
 };
 

@@ -1,5 +1,5 @@
 /* moed: reads the options, builds the parts and runs the loop. */
-#include "api/server.h"
+#include "api/http/httpd.h"
 #include "base/log.h"
 #include "flags.h"
 #include "restart.h"
@@ -20,6 +20,7 @@ enum { IDLE_SECONDS = 600 };
 struct daemon {
     struct services services;
     struct server *server;
+    struct httpd *httpd;
     struct service *service;
     struct suspend *suspend;
     uv_signal_t signals[COUNT(stop_signals)];
@@ -27,7 +28,7 @@ struct daemon {
     struct restart restart;
 };
 
-/* Each part lets go of the loop once its work has wound down. The server has been seen to. */
+/* Each part lets go of the loop once its work has wound down. The servers have been seen to. */
 static void wind_down(struct daemon *daemon)
 {
     daemon->stopping = true;
@@ -45,6 +46,7 @@ static void shut_down(struct services *services)
         return;
     if (daemon->server)
         server_stop(daemon->server);
+    AUTO_CLOSE int listener = httpd_stop(daemon->httpd, "moed is shutting down");
     wind_down(daemon);
 }
 
@@ -55,6 +57,7 @@ static void on_gpu_fault(void *context, const char *message)
     daemon->restarting = true;
     daemon->restart.gpu_faults++;
     daemon->restart.handover = server_hand_over(daemon->server, message);
+    daemon->restart.http = httpd_stop(daemon->httpd, message);
     wind_down(daemon);
 }
 
@@ -99,23 +102,27 @@ static void log_devices(const struct sched *sched, const char *socket)
 static int start(struct daemon *daemon, struct flags *flags, struct err *err)
 {
     struct services *services = &daemon->services;
-    struct handover *handover = &daemon->restart.handover;
-    int inherits =
-        restart_inherit(&daemon->restart, &flags->socket) ? 1 : service_inherit(handover, &flags->socket, err);
-    daemon->restart.path = flags->socket;
+    struct restart *restart = &daemon->restart;
+    *restart = (struct restart){ .handover = { NO_SOCKET }, .http = NO_SOCKET };
+    if (!restart_inherit(restart, &flags->socket) &&
+        service_inherit(&restart->handover, &restart->http, &flags->socket, err) < 0)
+        return -1;
+    const struct handover *inherited = restart->handover.listener == NO_SOCKET ? NULL : &restart->handover;
+    restart->path = flags->socket;
     struct device_options device = flags->device;
-    device.gpu_faults = daemon->restart.gpu_faults;
+    device.gpu_faults = restart->gpu_faults;
     device.on_gpu_fault = on_gpu_fault;
     device.context = daemon;
-    if (inherits < 0 || store_open(services->loop, flags->home, &services->store, err) < 0 ||
+    if (store_open(services->loop, flags->home, &services->store, err) < 0 ||
         sched_open(services->loop, &device, &services->sched, err) < 0 ||
-        server_open(services, flags->socket, inherits ? handover : NULL, &daemon->server, err) < 0)
+        httpd_open(services, &flags->http, restart->http, &daemon->httpd, err) < 0 ||
+        server_open(services, flags->socket, inherited, &daemon->server, err) < 0)
         return -1;
     log_devices(services->sched, flags->socket);
     if (sched_has_gpu(services->sched))
         daemon->suspend = suspend_watch(services->loop, services->sched);
-    bool activated = inherits && handover->lock == NO_LOCK;
-    daemon->service = service_start(services, daemon->server,
+    bool activated = inherited && inherited->lock == NO_LOCK;
+    daemon->service = service_start(services, daemon->server, daemon->httpd,
                                     flags->idle_seconds >= 0 ? flags->idle_seconds
                                     : activated              ? IDLE_SECONDS
                                                              : 0);
@@ -142,6 +149,7 @@ static int serve(struct flags *flags, char **argv)
     service_free(daemon.service);
     suspend_free(daemon.suspend);
     server_close(daemon.server);
+    httpd_close(daemon.httpd);
     store_close(daemon.services.store);
     if (daemon.restarting) { /* with no more calls to a driver that may hang */
         restart_now(&daemon.restart, argv);

@@ -1,4 +1,4 @@
-/* restart.h: a lost CUDA context cannot be cured within a process, so moed executes itself again, keeping its socket.
+/* restart.h: a lost CUDA context cannot be cured within a process, so moed executes itself again, keeping its sockets.
  */
 #pragma once
 
@@ -6,6 +6,7 @@
 
 struct restart {
     struct handover handover;
+    int http;         /* its listening socket, or NO_SOCKET */
     int gpu_faults;   /* so far */
     const char *path; /* of the socket */
 };

@@ -43,6 +43,8 @@ static int info(struct call *call, struct err *err)
     json_set_text(result, "version", MOE_VERSION);
     json_set_integer(result, "pid", getpid());
     json_set_text(result, "home", call->services->home);
+    if (call->services->http_url)
+        json_set_text(result, "http", call->services->http_url);
     json_set(result, "methods", names);
     json_set(result, "devices", status_devices(call->services->sched));
     if (sched_gpu_excuse(call->services->sched))

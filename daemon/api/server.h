@@ -11,7 +11,7 @@ struct handover {
     int listener, lock;
 };
 
-enum { NO_LOCK = -1 };
+enum { NO_LOCK = -1, NO_SOCKET = -1 };
 
 /* A socket that another daemon is serving is `busy`. One that a dead daemon left is replaced. The home, whose
  * lock the caller holds, gets a link to it. `inherited` may be NULL. */

@@ -13,6 +13,7 @@ enum { TICK_MS = 1000, LEAST_TICK_MS = 10, NS_PER_MS = 1000000 };
 struct service {
     struct services *services;
     const struct server *server;
+    const struct httpd *httpd;
     uv_timer_t timer;
     uint64_t watchdog_ms; /* or 0 */
     bool stuck;
@@ -20,21 +21,43 @@ struct service {
     char *status; /* the last that was sent */
 };
 
-int service_inherit(struct handover *ret, char **path, struct err *err)
+static int inherit_rpc(int fd, struct handover *ret, char **path, struct err *err)
 {
-    int count = sd_listen_fds(true);
-    if (count == 0)
-        return 0;
     struct sockaddr_un address = { 0 };
     socklen_t size = sizeof address - 1;
-    if (count != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0 ||
-        getsockname(SD_LISTEN_FDS_START, (struct sockaddr *)&address, &size) < 0 || *address.sun_path != '/')
+    if (ret->listener != NO_SOCKET || sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) <= 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0 || *address.sun_path != '/')
         return err_set(err, ERR_INVALID_REQUEST,
-                       "the socket unit must have one ListenStream=, with a path, and Accept=no");
-    *ret = (struct handover){ SD_LISTEN_FDS_START, NO_LOCK };
+                       "the socket unit must have one ListenStream=, with a path, and Accept=no; one for HTTP needs "
+                       "FileDescriptorName=http");
+    *ret = (struct handover){ fd, NO_LOCK };
     free(*path);
     *path = xstrdup(address.sun_path);
-    return 1;
+    return 0;
+}
+
+static int inherit_http(int fd, int *ret, struct err *err)
+{
+    if (*ret != NO_SOCKET || sd_is_socket_inet(fd, AF_UNSPEC, SOCK_STREAM, true, 0) <= 0)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "the socket unit for HTTP must have one ListenStream=, with a port, and Accept=no");
+    *ret = fd;
+    return 0;
+}
+
+int service_inherit(struct handover *ret, int *ret_http, char **path, struct err *err)
+{
+    AUTO_FREE char **names = NULL;
+    int count = sd_listen_fds_with_names(true, &names), status = 0;
+    if (count < 0)
+        return err_errno(err, -count, "cannot take the sockets that systemd has passed");
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *name = names[i];
+        int fd = SD_LISTEN_FDS_START + i;
+        if (status == 0)
+            status = strcmp(name, "http") == 0 ? inherit_http(fd, ret_http, err) : inherit_rpc(fd, ret, path, err);
+    }
+    return status;
 }
 
 /* Such as "2 models in 14.1 GB, 1 request". */
@@ -79,22 +102,24 @@ static void tick(uv_timer_t *timer)
     if (service->watchdog_ms)
         feed_watchdog(service);
 
-    struct server_use use = server_use(service->server);
-    if (models > 0 || use.clients > 0 || use.accepted != service->accepted)
+    struct server_use rpc = server_use(service->server), http = httpd_use(service->httpd);
+    if (models > 0 || rpc.clients + http.clients > 0 || rpc.accepted + http.accepted != service->accepted)
         service->active_at = uv_now(timer->loop);
-    service->accepted = use.accepted;
+    service->accepted = rpc.accepted + http.accepted;
     if (service->idle_ms && uv_now(timer->loop) - service->active_at >= service->idle_ms) {
         log_info("stopping, after %g s with no client and no model", (double)service->idle_ms / 1000);
         service->services->shut_down(service->services);
     }
 }
 
-struct service *service_start(struct services *services, const struct server *server, double idle_seconds)
+struct service *service_start(struct services *services, const struct server *server, const struct httpd *httpd,
+                              double idle_seconds)
 {
     struct service *service = xcalloc(1, sizeof *service);
     uint64_t watchdog_us = 0, period = TICK_MS;
     uv_update_time(services->loop);
-    *service = (struct service){ services, server, .idle_ms = (uint64_t)(idle_seconds * 1000), uv_now(services->loop) };
+    *service =
+        (struct service){ services, server, httpd, .idle_ms = (uint64_t)(idle_seconds * 1000), uv_now(services->loop) };
     if (sd_watchdog_enabled(false, &watchdog_us) > 0)
         period = MIN(period, (service->watchdog_ms = howmany(watchdog_us, 1000)) / 4);
     if (service->idle_ms)

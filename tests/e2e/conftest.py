@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE, Daemon
+from web import Web
 
 # Tests that were started in the background ignore Ctrl-C and hang-ups, and so would every program that they start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -49,3 +50,22 @@ def daemon(start):
 @pytest.fixture
 def client(daemon):
     return daemon.connect()
+
+
+@pytest.fixture
+def serve(start):
+    """As `start`, for a daemon with HTTP on a free port. It gives a client of that."""
+    webs = []
+
+    def start_web(*flags, **variables):
+        webs.append(Web(start("--http", "0", *flags, **variables)))
+        return webs[-1]
+
+    yield start_web
+    for each in webs:
+        each.close()
+
+
+@pytest.fixture
+def web(serve):
+    return serve()

@@ -1,0 +1,23 @@
+/* body.h: the JSON of requests and responses. */
+#pragma once
+
+#include "base/json.h"
+
+enum { BODY_MAX_BYTES = 32 << 20, BODY_MAX_VALUES = 1 << 20, BODY_MAX_OBJECTS = 1 << 16, BODY_MAX_DEPTH = 60 };
+
+/* Reads an object, if it is within those limits. *ret_cost is roughly the memory that it takes. */
+MUST_USE int body_read(struct str text, struct json_object **ret, size_t *ret_cost, struct err *err);
+
+/* Appends a value on one line. Bytes that are not UTF-8 become U+FFFD. */
+void body_write(struct buf *out, struct json_object *value);
+void body_write_text(struct buf *out, struct str text);
+
+/* A value that is written as this text, which is JSON already. It consumes the text. */
+struct json_object *body_fragment(char *json);
+
+/* Sets a new member, and returns it, borrowed. */
+struct json_object *body_add_object(struct json_object *object, const char *key);
+struct json_object *body_add_array(struct json_object *object, const char *key);
+
+/* Shares a member of one object with another, unless it is null. */
+void body_copy(struct json_object *to, const char *to_key, const struct json_object *from, const char *from_key);

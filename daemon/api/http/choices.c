@@ -1,0 +1,257 @@
+#include "api/http/choices.h"
+
+#include "api/http/body.h"
+#include "api/http/logprobs.h"
+#include "base/mem.h"
+
+#include <inttypes.h>
+
+enum { MAX_LOGPROB_BYTES = 64 << 20 };
+
+struct choice {
+    struct completion *completion;
+    int index;
+    bool accepted, begun;
+    struct logprobs logprobs;
+};
+
+struct completion {
+    struct exchange *exchange;
+    struct plan plan; /* without its trees */
+    char *id;
+    int64_t created;
+    int count, accepted, ended;
+    int64_t prompt_tokens, cached_tokens, completion_tokens;
+    size_t logprob_bytes;
+    struct json_object *finished; /* the choices, if they are not streamed */
+    struct json_object *remarks;  /* what the methods said of how the model ran */
+    struct choice choices[];
+};
+
+static void completion_free(void *state)
+{
+    struct completion *completion = state;
+    for (int i = 0; i < completion->count; i++)
+        logprobs_done(&completion->choices[i].logprobs);
+    json_object_put(completion->finished);
+    json_object_put(completion->remarks);
+    free(completion->id);
+    free(completion);
+}
+
+/* A response or a chunk. Consumes the list. */
+static struct json_object *envelope(const struct completion *completion, struct json_object *choices)
+{
+    const struct plan *plan = &completion->plan;
+    struct json_object *object = json_object_new_object();
+    json_set_text(object, "id", completion->id);
+    json_set_text(object, "object",
+                  !plan->chat    ? "text_completion"
+                  : plan->stream ? "chat.completion.chunk"
+                                 : "chat.completion");
+    json_set_integer(object, "created", completion->created);
+    json_set_text(object, "model", completion->exchange->model);
+    json_set_text(object, "system_fingerprint", "moed-" MOE_VERSION);
+    json_set(object, "choices", choices);
+    if (plan->include_usage)
+        json_set(object, "usage", NULL);
+    json_object_object_foreach (completion->remarks, key, value)
+        json_set(object, key, json_object_get(value));
+    return object;
+}
+
+static struct json_object *with_usage(const struct completion *completion, struct json_object *object)
+{
+    struct json_object *usage = body_add_object(object, "usage");
+    json_set_integer(usage, "prompt_tokens", completion->prompt_tokens);
+    json_set_integer(usage, "completion_tokens", completion->completion_tokens);
+    json_set_integer(usage, "total_tokens", completion->prompt_tokens + completion->completion_tokens);
+    json_set_integer(body_add_object(usage, "prompt_tokens_details"), "cached_tokens", completion->cached_tokens);
+    return object;
+}
+
+/* Consumes `said` and `logprobs`. */
+static struct json_object *encode_choice(const struct choice *choice, struct json_object *said,
+                                         struct json_object *logprobs, const char *finish_reason)
+{
+    const struct plan *plan = &choice->completion->plan;
+    struct json_object *object = json_object_new_object();
+    json_set_integer(object, "index", choice->index);
+    json_set(object, !plan->chat ? "text" : plan->stream ? "delta" : "message", said);
+    json_set(object, "logprobs", logprobs);
+    json_set_text(object, "finish_reason", finish_reason);
+    return object;
+}
+
+static void send_choice(struct completion *completion, struct json_object *encoded)
+{
+    struct json_object *choices = json_object_new_array_ext(1);
+    json_object_array_add(choices, encoded);
+    exchange_send_event(completion->exchange, envelope(completion, choices));
+}
+
+static void send_chunk(struct choice *choice, struct json_object *said, const char *finish_reason)
+{
+    if (choice->completion->plan.chat && !choice->begun) {
+        struct json_object *opening = json_object_new_object();
+        json_set_text(opening, "role", "assistant");
+        json_set_text(opening, "content", "");
+        send_choice(choice->completion, encode_choice(choice, opening, NULL, NULL));
+    }
+    choice->begun = true;
+    send_choice(choice->completion, encode_choice(choice, said, logprobs_take(&choice->logprobs), finish_reason));
+}
+
+/* Of a message or a delta. */
+static void add_parts(const struct plan *plan, struct json_object *to, struct json_object *from)
+{
+    body_copy(to, "content", from, "content");
+    body_copy(to, "reasoning_content", from, "reasoning_content");
+    struct json_object *calls = json_get(from, "tool_calls");
+    for (size_t i = 0; i < json_length(calls); i++)
+        if (!plan->one_call || json_integer(json_item(calls, i), "index", (int64_t)i) == 0)
+            json_object_array_add(json_get(to, "tool_calls") ?: body_add_array(to, "tool_calls"),
+                                  json_object_get(json_item(calls, i)));
+}
+
+static struct json_object *encode_message(const struct plan *plan, struct json_object *given)
+{
+    struct json_object *message = json_object_new_object();
+    json_set_text(message, "role", "assistant");
+    add_parts(plan, message, given);
+    if (json_str(json_get(message, "content")).size == 0)
+        json_set_text(message, "content", json_get(message, "tool_calls") ? NULL : "");
+    json_set(message, "refusal", NULL);
+    return message;
+}
+
+/* Any prompt may yet be refused, until each has been accepted. */
+static void on_accept(void *owner)
+{
+    struct choice *choice = owner;
+    struct completion *completion = choice->completion;
+    completion->accepted += !choice->accepted;
+    choice->accepted = true;
+    if (completion->plan.stream && completion->accepted == completion->count)
+        exchange_allow_stream(completion->exchange);
+}
+
+static void on_delta(void *owner, struct json_object *delta)
+{
+    struct choice *choice = owner;
+    struct completion *completion = choice->completion;
+    on_accept(choice);
+    if (json_get(delta, "scores"))
+        completion->logprob_bytes += logprobs_add(&choice->logprobs, json_get(delta, "scores"));
+    if (!completion->plan.stream) {
+        if (completion->logprob_bytes > MAX_LOGPROB_BYTES)
+            exchange_refuse(completion->exchange,
+                            (struct refusal){ 400, NULL, "The logprobs are over the limit of 64 MiB; stream them" });
+    } else if (completion->plan.chat) {
+        AUTO(json_object) *parts = json_object_new_object();
+        add_parts(&completion->plan, parts, delta);
+        if (json_object_object_length(parts) > 0)
+            send_chunk(choice, TAKE(parts), NULL);
+    } else if (json_get(delta, "text")) {
+        send_chunk(choice, json_object_get(json_get(delta, "text")), NULL);
+    }
+}
+
+static void add_up(const struct choice *choice, struct json_object *result)
+{
+    struct completion *completion = choice->completion;
+    struct json_object *usage = json_get(result, "usage");
+    completion->completion_tokens += json_integer(usage, "completion_tokens", 0);
+    if (choice->index % completion->plan.n == 0) {
+        completion->prompt_tokens += json_integer(usage, "prompt_tokens", 0);
+        completion->cached_tokens += json_integer(usage, "cached_tokens", 0);
+    }
+    body_copy(completion->remarks, "notice", result, "notice");
+    body_copy(completion->remarks, "quantize", result, "quantize");
+}
+
+static void answer(struct completion *completion)
+{
+    struct exchange *exchange = completion->exchange;
+    if (!completion->plan.stream) {
+        exchange_reply_json(exchange, 200, with_usage(completion, envelope(completion, TAKE(completion->finished))));
+        return;
+    }
+    if (completion->plan.include_usage)
+        exchange_send_event(exchange, with_usage(completion, envelope(completion, json_object_new_array())));
+    exchange_end_stream(exchange, "[DONE]");
+}
+
+static void on_end(void *owner, struct json_object *result, const struct err *err)
+{
+    struct choice *choice = owner;
+    struct completion *completion = choice->completion;
+    const struct plan *plan = &completion->plan;
+    if (err) {
+        exchange_fail(completion->exchange, err);
+        return;
+    }
+    on_accept(choice);
+    add_up(choice, result);
+    const char *reason = json_text(result, "finish_reason", "stop");
+    if (plan->stream) {
+        send_chunk(choice, plan->chat ? json_object_new_object() : json_object_new_string(""), reason);
+    } else {
+        struct json_object *said = plan->chat ? encode_message(plan, json_get(result, "message"))
+                                              : json_from_str(json_str(json_get(result, "text")));
+        json_object_array_put_idx(completion->finished, (size_t)choice->index,
+                                  encode_choice(choice, said, logprobs_take(&choice->logprobs), reason));
+    }
+    if (++completion->ended == completion->count)
+        answer(completion);
+}
+
+static struct json_object *copy_of(struct json_object *value)
+{
+    struct json_object *copy = NULL;
+    json_object_deep_copy(value, &copy, NULL);
+    return copy;
+}
+
+/* Workers count references without atomics, so no two choices share a tree. */
+static struct json_object *options_of(const struct plan *plan, int index, bool stream)
+{
+    struct json_object *options = json_object_new_object();
+    json_object_object_foreach (plan->options, key, value)
+        json_set(options, key, index == 0 ? json_object_get(value) : copy_of(value));
+    if (plan->prompts)
+        json_set(options, "prompt", copy_of(json_item(plan->prompts, (size_t)(index / plan->n))));
+    if (index % plan->n > 0 && json_object_is_type(json_get(options, "seed"), json_type_int))
+        json_set_integer(options, "seed", json_integer(options, "seed", 0) ^ (index % plan->n));
+    json_set_flag(options, "stream", stream);
+    return options;
+}
+
+static char *new_id(bool chat)
+{
+    static unsigned count;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return xformat("%s-%016" PRIx64 "%08x", chat ? "chatcmpl" : "cmpl", (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec,
+                   count++);
+}
+
+void choices_start(struct exchange *exchange, const struct plan *plan)
+{
+    int count = plan->n * (plan->prompts ? (int)json_length(plan->prompts) : 1);
+    struct completion *completion = xcalloc(1, sizeof *completion + count * sizeof *completion->choices);
+    *completion = (struct completion){ exchange, *plan, new_id(plan->chat), time(NULL), count };
+    completion->plan.options = completion->plan.prompts = NULL;
+    completion->finished = json_object_new_array();
+    completion->remarks = json_object_new_object();
+    exchange->state = completion;
+    exchange->free_state = completion_free;
+
+    bool scored = json_flag(plan->options, "logprobs", false) || json_integer(plan->options, "top_logprobs", 0) > 0;
+    struct errand_hooks hooks = { on_end, on_delta, on_accept, .wants_scores = scored };
+    for (int i = 0; i < count && !exchange->over; i++) {
+        completion->choices[i] = (struct choice){ completion, i, .logprobs.chat = plan->chat };
+        errand_start(&exchange->errands, plan->chat ? "chat" : "complete", options_of(plan, i, plan->stream || scored),
+                     hooks, &completion->choices[i]);
+    }
+}

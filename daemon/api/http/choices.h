@@ -1,0 +1,15 @@
+/* choices.h: runs the choices of one completion side by side, and answers with them in OpenAI's shapes. */
+#pragma once
+
+#include "api/http/exchange.h"
+
+struct plan {
+    bool chat, stream, include_usage;
+    bool one_call;               /* a reply's other calls of tools are left out */
+    int n;                       /* choices for each prompt */
+    struct json_object *options; /* of the method, but for `prompt` */
+    struct json_object *prompts; /* a list, or NULL for a chat */
+};
+
+/* Borrows the plan, whose owner must let go of its trees in this turn of the loop. Replaces the exchange's state. */
+void choices_start(struct exchange *exchange, const struct plan *plan);

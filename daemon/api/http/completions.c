@@ -1,0 +1,120 @@
+#include "api/http/completions.h"
+
+#include "api/http/body.h"
+#include "api/http/choices.h"
+#include "api/http/fields.h"
+#include "api/http/turns.h"
+#include "base/mem.h"
+#include "store/store.h"
+
+enum { MAX_CHOICES = 128, USUAL_TEXT_TOKENS = 16 };
+
+static void plan_free(struct plan *plan)
+{
+    json_object_put(plan->options);
+    json_object_put(plan->prompts);
+    free(plan);
+}
+
+DEFINE_AUTO(plan, plan_free);
+
+static struct plan *read_plan(struct options *fields, bool chat)
+{
+    struct plan *plan = xcalloc(1, sizeof *plan);
+    plan->chat = chat;
+    plan->stream = options_flag(fields, "stream", false);
+    plan->include_usage = plan->stream && json_flag(options_map(fields, "stream_options"), "include_usage", false);
+    plan->n = (int)options_integer(fields, "n", 1, 1, MAX_CHOICES);
+    plan->options = json_object_new_object();
+    fields_add_sampling(plan->options, fields->map, "max_completion_tokens", "max_tokens");
+    return plan;
+}
+
+/* Once the other fields have been read. */
+static int add_model(struct exchange *exchange, struct plan *plan, struct options *fields, struct err *err)
+{
+    const char *name = options_text(fields, "model");
+    if (fields->fault.code)
+        return err_set(err, fields->fault.code, "%s", fields->fault.msg);
+    if (fields_choose_model(exchange, name, exchange->site->config->default_model, "default-model", err) < 0)
+        return -1;
+    json_set_text(plan->options, "model", exchange->model);
+    return 0;
+}
+
+static void free_waiting_plan(void *plan)
+{
+    plan_free(plan);
+}
+
+/* What else could fail the trial fails the chat as well. */
+static void on_trial_end(void *owner, struct json_object *result, const struct err *err)
+{
+    (void)err;
+    struct exchange *exchange = owner;
+    AUTO(plan) *plan = TAKE(exchange->state);
+    if (!turns_passed(result))
+        json_set(plan->options, "messages", turns_merge(json_get(plan->options, "messages")));
+    choices_start(exchange, plan);
+}
+
+int completions_chat(struct exchange *exchange, const struct query *query, struct err *err)
+{
+    struct options fields = { query->body };
+    AUTO(plan) *plan = read_plan(&fields, true);
+    plan->one_call = !options_flag(&fields, "parallel_tool_calls", true);
+    fields_add_chat(plan->options, &fields);
+    body_copy(plan->options, "messages", query->body, "messages");
+    if (add_model(exchange, plan, &fields, err) < 0)
+        return -1;
+    if (!exchange_hold(exchange, query->cost * plan->n))
+        return 0;
+    if (!turns_unify(json_get(plan->options, "messages"))) {
+        choices_start(exchange, plan);
+        return 0;
+    }
+    exchange->state = TAKE(plan);
+    exchange->free_state = free_waiting_plan;
+    errand_start(&exchange->errands, "render", turns_trial(exchange->model), (struct errand_hooks){ on_trial_end },
+                 exchange);
+    return 0;
+}
+
+/* A prompt is a text or a list of ids, and there may be a list of either. */
+static struct json_object *list_prompts(struct json_object *prompt)
+{
+    struct json_object *first = json_item(prompt, 0);
+    if (json_object_is_type(first, json_type_string) || json_object_is_type(first, json_type_array))
+        return json_object_get(prompt);
+    struct json_object *prompts = json_object_new_array();
+    json_object_array_add(prompts, json_object_get(prompt));
+    return prompts;
+}
+
+/* OpenAI's default, without which a base model would write to the end of its context. */
+static void limit_text(struct exchange *exchange, struct json_object *options)
+{
+    AUTO(json_object) *settings = NULL;
+    struct err ignored;
+    if (!json_get(options, "max_tokens") &&
+        store_settings(exchange->site->services->store, exchange->model, &settings, &ignored) == 0 &&
+        !json_get(settings, "max_tokens"))
+        json_set_integer(options, "max_tokens", USUAL_TEXT_TOKENS);
+}
+
+int completions_text(struct exchange *exchange, const struct query *query, struct err *err)
+{
+    struct options fields = { query->body };
+    AUTO(plan) *plan = read_plan(&fields, false);
+    fields_add_text(plan->options, &fields);
+    plan->prompts = list_prompts(json_get(query->body, "prompt"));
+    size_t count = json_length(plan->prompts) * plan->n;
+    if (count > MAX_CHOICES)
+        options_refuse(&fields, "prompt and n ask for %zu choices, and the limit is %d", count, MAX_CHOICES);
+    if (add_model(exchange, plan, &fields, err) < 0)
+        return -1;
+    limit_text(exchange, plan->options);
+    if (exchange_hold(exchange, query->cost * count))
+        choices_start(exchange, plan);
+    return 0;
+}

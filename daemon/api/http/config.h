@@ -1,0 +1,13 @@
+/* config.h: what the user has said of HTTP. */
+#pragma once
+
+#include "api/http/address.h"
+
+/* Each text is NULL if it was not given. */
+struct http_config {
+    union address address; /* AF_UNSPEC for no HTTP */
+    char *hosts, *origins; /* patterns, with commas between */
+    char *key;
+    char *default_model, *default_infill_model;
+    double timeout_seconds; /* 0 for none */
+};

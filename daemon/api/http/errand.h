@@ -1,0 +1,32 @@
+/* errand.h: the transport by which a request over HTTP calls the same methods as RPC does. */
+#pragma once
+
+#include "api/call.h"
+
+#include <sys/queue.h>
+
+/* The calls that are open for one request. */
+struct errands {
+    struct services *services;
+    uint64_t client;
+    LIST_HEAD(, errand) each;
+};
+
+/* Any of these may come before errand_start() returns. Deltas and results are borrowed. */
+struct errand_hooks {
+    void (*end)(void *owner, struct json_object *result, const struct err *err);
+    void (*delta)(void *owner, struct json_object *delta); /* for one with `stream` */
+    void (*accept)(void *owner);                           /* may be NULL, and may never be called */
+    bool wants_scores, keeps_partial;                      /* see call.h */
+};
+
+/* Consumes the options, which may be NULL. A worker may use them from the loop's next turn on, so by then nothing else
+ * may hold a part of them. */
+void errand_start(struct errands *errands, const char *method, struct json_object *options, struct errand_hooks hooks,
+                  void *owner);
+
+/* Stops them all. Each still ends through its hook. */
+void errands_stop(struct errands *errands);
+
+/* Stops them all, and no hook is called again. */
+void errands_abandon(struct errands *errands);

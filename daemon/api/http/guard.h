@@ -1,0 +1,14 @@
+/* guard.h: who may ask. Any web page can send requests to loopback, so those of a browser are told apart. */
+#pragma once
+
+#include "api/http/config.h"
+#include "api/http/refusal.h"
+
+/* Each is NULL if the request lacks it. */
+struct credentials {
+    const char *host, *origin, *fetch_site, *content_type, *authorization;
+};
+
+/* These give a refusal with the status 0 to a request that may go on. */
+struct refusal guard_check_source(const struct http_config *config, const struct credentials *given);
+struct refusal guard_check_key(const struct http_config *config, const struct credentials *given);

@@ -1,0 +1,176 @@
+#include "api/http/httpd.h"
+
+#include "api/http/intake.h"
+#include "base/log.h"
+#include "base/mem.h"
+
+#include <fcntl.h>
+#include <math.h>
+
+/* A run takes each connection one step, such as the sending of its headers or of one block. */
+enum { LAST_RUNS = 64 };
+
+struct httpd {
+    struct site site;
+    struct MHD_Daemon *daemon;
+    uv_poll_t poll;
+    uv_timer_t timer;
+    char *url;
+};
+
+static void on_timer(uv_timer_t *timer);
+
+static void run(struct httpd *httpd)
+{
+    MHD_run(httpd->daemon);
+    MHD_UNSIGNED_LONG_LONG wait_ms;
+    if (MHD_get_timeout(httpd->daemon, &wait_ms) != MHD_YES)
+        uv_timer_stop(&httpd->timer);
+    else if (wait_ms > 0)
+        uv_timer_start(&httpd->timer, on_timer, wait_ms, 0);
+    else /* libuv would run a timer of 0 again and again, before anything else */
+        uv_async_send(&httpd->site.wake);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    run(CONTAINER_OF(timer, struct httpd, timer));
+}
+
+static void on_wake(uv_async_t *wake)
+{
+    run(CONTAINER_OF(wake, struct httpd, site.wake));
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    run(CONTAINER_OF(poll, struct httpd, poll));
+}
+
+static void on_connection(void *site, struct MHD_Connection *connection, void **peer,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    if (code == MHD_CONNECTION_NOTIFY_STARTED)
+        *peer = peer_new(site, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        peer_release(*peer);
+}
+
+/* It is called for the headers, for each piece of the body, and then until there is a response. */
+static enum MHD_Result on_request(void *site, struct MHD_Connection *connection, const char *path, const char *method,
+                                  const char *version, const char *bytes, size_t *size, void **state)
+{
+    (void)version;
+    struct exchange *exchange = *state;
+    if (!exchange) {
+        struct peer *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+        *state = exchange = exchange_new(site, connection, peer);
+        intake_headers(exchange, method, path);
+        peer->unread = exchange->over;
+        return exchange->over ? exchange_respond(exchange) : MHD_YES;
+    }
+    if (*size > 0) {
+        intake_body(exchange, (struct str){ bytes, *size });
+        *size = 0;
+        return MHD_YES;
+    }
+    if (!exchange->received) {
+        exchange->received = true;
+        peer_expect_request(exchange->peer, false);
+        intake_end(exchange, path);
+    }
+    return exchange_respond(exchange);
+}
+
+static void on_completed(void *site, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode code)
+{
+    (void)site, (void)connection, (void)code;
+    struct exchange *exchange = TAKE(*state);
+    if (!exchange)
+        return;
+    peer_expect_request(exchange->peer, true);
+    exchange_free(exchange);
+}
+
+static struct MHD_Daemon *start_daemon(struct site *site, int listener)
+{
+    fcntl(listener, F_SETFL, O_NONBLOCK);
+    struct MHD_OptionItem options[] = {
+        { MHD_OPTION_LISTEN_SOCKET, listener },
+        { MHD_OPTION_CONNECTION_LIMIT, SITE_MAX_PEERS + SITE_SPARE_PEERS },
+        { MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)ceil(site->config->timeout_seconds) },
+        { MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, site },
+        { MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, site },
+        { MHD_OPTION_END },
+    };
+    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, site, MHD_OPTION_ARRAY,
+                            options, MHD_OPTION_END);
+}
+
+int httpd_open(struct services *services, const struct http_config *config, int listener, struct httpd **ret,
+               struct err *err)
+{
+    union address address = listener == NO_SOCKET ? config->address : address_of(listener);
+    if (address.any.sa_family == AF_UNSPEC)
+        return 0;
+    if (!config->key && !address_is_loopback(&address)) {
+        AUTO_FREE char *url = address_url(&address);
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "other machines could reach %s, so it needs a key; set api-key-file or api-key", url);
+    }
+    if (listener == NO_SOCKET && (listener = address_listen(&address, err)) < 0)
+        return -1;
+
+    AUTO_FREE struct httpd *httpd = xcalloc(1, sizeof *httpd);
+    httpd->site = (struct site){ services, config };
+    httpd->daemon = start_daemon(&httpd->site, listener);
+    if (!httpd->daemon)
+        return err_set(err, ERR_IO, "libmicrohttpd cannot start");
+    address = address_of(listener);
+    services->http_url = httpd->url = address_url(&address);
+    uv_async_init(services->loop, &httpd->site.wake, on_wake);
+    uv_timer_init(services->loop, &httpd->timer);
+    uv_poll_init(services->loop, &httpd->poll, MHD_get_daemon_info(httpd->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+    uv_poll_start(&httpd->poll, UV_READABLE, on_ready);
+    uv_async_send(&httpd->site.wake);
+    log_info("HTTP is at %s%s", httpd->url, config->key ? ", and needs the key" : "");
+    *ret = TAKE(httpd);
+    return 0;
+}
+
+struct server_use httpd_use(const struct httpd *httpd)
+{
+    return httpd ? (struct server_use){ httpd->site.peer_count, httpd->site.accepted } : (struct server_use){ 0 };
+}
+
+int httpd_stop(struct httpd *httpd, const char *reason)
+{
+    if (!httpd)
+        return NO_SOCKET;
+    struct site *site = &httpd->site;
+    int listener = MHD_quiesce_daemon(httpd->daemon);
+    site->stopping = true;
+    struct err err;
+    err_write(&err, ERR_INTERRUPTED, "%s", reason);
+    struct exchange *exchange;
+    LIST_FOREACH (exchange, &site->exchanges, link)
+        exchange_fail(exchange, &err);
+    for (int i = 0; i < LAST_RUNS && !LIST_EMPTY(&site->exchanges); i++)
+        MHD_run(httpd->daemon);
+
+    uv_close((uv_handle_t *)&httpd->poll, NULL);
+    uv_close((uv_handle_t *)&httpd->timer, NULL);
+    uv_close((uv_handle_t *)&site->wake, NULL);
+    MHD_stop_daemon(httpd->daemon);
+    peers_close(site);
+    return listener;
+}
+
+void httpd_close(struct httpd *httpd)
+{
+    if (httpd)
+        free(httpd->url);
+    free(httpd);
+}

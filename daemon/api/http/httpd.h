@@ -1,0 +1,23 @@
+/* httpd.h: the HTTP server, which is libmicrohttpd run from the loop, with no threads. */
+#pragma once
+
+#include "api/http/config.h"
+#include "api/server.h"
+
+struct httpd;
+
+/* Takes over `listener`, or if that is NO_SOCKET listens as the config says. *ret stays NULL if it says nothing. The
+ * config is borrowed. */
+MUST_USE int httpd_open(struct services *services, const struct http_config *config, int listener, struct httpd **ret,
+                        struct err *err);
+
+/* The rest accept NULL. */
+
+struct server_use httpd_use(const struct httpd *httpd);
+
+/* Ends open requests with this reason, and hangs up. Returns the listening socket, where new clients wait until the
+ * caller closes it, or NO_SOCKET. */
+MUST_USE int httpd_stop(struct httpd *httpd, const char *reason);
+
+/* Once the loop has ended. */
+void httpd_close(struct httpd *httpd);

@@ -1,0 +1,8 @@
+/* intake.h: a request's way in, past the guards and the limits to its route. Each step may answer it. */
+#pragma once
+
+#include "api/http/exchange.h"
+
+void intake_headers(struct exchange *exchange, const char *method, const char *path);
+void intake_body(struct exchange *exchange, struct str more);
+void intake_end(struct exchange *exchange, const char *path);

@@ -1,0 +1,121 @@
+#include "api/http/metrics.h"
+
+#include "api/status.h"
+
+#include <inttypes.h>
+
+/* A series for each row of a list, from one of its members. */
+struct column {
+    const char *name, *key, *help;
+};
+
+static const struct column OF_DEVICES[] = {
+    { "device_budget_bytes", "budget_bytes", "Memory that models may use" },
+    { "device_used_bytes", "used_bytes", "Memory that models use" },
+};
+
+static const struct column OF_MODELS[] = {
+    { "model_ram_bytes", "ram_bytes", "RAM that a model holds" },
+    { "model_vram_bytes", "vram_bytes", "Memory of the GPU that a model holds" },
+    { "model_context_bytes", "context_bytes", "Memory of a model's contexts, cached or in use" },
+    { "model_active_requests", "active_requests", "Requests that use a model or wait for it" },
+    { "model_expert_hits_total", "expert_hits", "Choices of an expert that was in memory" },
+    { "model_expert_misses_total", "expert_misses", "Choices of an expert that was not in memory" },
+};
+
+static void declare(struct buf *out, const char *name, const char *help)
+{
+    buf_format(out, "# HELP moed_%s %s.\n# TYPE moed_%s %s\n", name, help, name,
+               ends_with(name, "_total") ? "counter" : "gauge");
+}
+
+static void write_single(struct buf *out, const char *name, const char *help, double value)
+{
+    declare(out, name, help);
+    buf_format(out, "moed_%s %.15g\n", name, value);
+}
+
+/* A folder's name may hold any byte. */
+static void write_label(struct buf *out, struct str text)
+{
+    for (size_t at = 0, valid_to = 0; at < text.size; at++) {
+        if (at >= valid_to)
+            valid_to = at + str_valid_utf8((struct str){ text.at + at, text.size - at });
+        char letter = text.at[at];
+        if (at == valid_to)
+            buf_format(out, "%%%02X", (uint8_t)letter);
+        else if (letter == '\n' || letter == '"' || letter == '\\')
+            buf_format(out, "\\%c", letter == '\n' ? 'n' : letter);
+        else
+            buf_add(out, (struct str){ &letter, 1 });
+    }
+}
+
+/* A model is listed twice while an old copy finishes its requests, and a series must come once. */
+static bool is_repeated(struct json_object *rows, size_t index, const char *key)
+{
+    for (size_t i = 0; i < index; i++)
+        if (json_object_equal(json_get(json_item(rows, i), key), json_get(json_item(rows, index), key)))
+            return true;
+    return false;
+}
+
+static void write_column(struct buf *out, struct column column, struct json_object *rows, const char *label,
+                         const char *label_key)
+{
+    declare(out, column.name, column.help);
+    for (size_t i = 0; i < json_length(rows); i++) {
+        if (is_repeated(rows, i, label_key))
+            continue;
+        buf_format(out, "moed_%s{%s=\"", column.name, label);
+        write_label(out, json_str(json_get(json_item(rows, i), label_key)));
+        buf_format(out, "\"} %" PRId64 "\n", json_integer(json_item(rows, i), column.key, 0));
+    }
+}
+
+static void write_tally(struct buf *out, const struct tally *tally)
+{
+    declare(out, "replies_total", "Replies that were asked of local models, over the socket and HTTP");
+    buf_format(out, "moed_replies_total{outcome=\"finished\"} %" PRIu64 "\n", tally->finished);
+    buf_format(out, "moed_replies_total{outcome=\"cancelled\"} %" PRIu64 "\n", tally->cancelled);
+    buf_format(out, "moed_replies_total{outcome=\"failed\"} %" PRIu64 "\n", tally->failed);
+    write_single(out, "prompt_tokens_total", "Tokens of their prompts, cached or not", (double)tally->prompt_tokens);
+    write_single(out, "cached_tokens_total", "Tokens of their prompts that were cached", (double)tally->cached_tokens);
+    write_single(out, "completion_tokens_total", "Tokens of those replies", (double)tally->completion_tokens);
+    write_single(out, "prefill_seconds_total", "Time that they spent on their prompts", tally->prefill_ms / 1000);
+    write_single(out, "decode_seconds_total", "Time that they spent after their first token", tally->decode_ms / 1000);
+}
+
+static void write_site(struct buf *out, const struct site *site)
+{
+    write_single(out, "http_connections", "Open connections", site->peer_count);
+    declare(out, "http_responses_total", "Responses that have begun, by status");
+    for (int status = 0; status < SITE_STATUSES; status++)
+        if (site->responses[status])
+            buf_format(out, "moed_http_responses_total{code=\"%d\"} %" PRIu64 "\n", status, site->responses[status]);
+}
+
+static void on_ps(void *owner, struct json_object *models, const struct err *err)
+{
+    struct exchange *exchange = owner;
+    if (err) {
+        exchange_fail(exchange, err);
+        return;
+    }
+    struct buf out = { 0 };
+    AUTO(json_object) *devices = status_devices(exchange->site->services->sched);
+    write_tally(&out, &exchange->site->services->tally);
+    for (size_t i = 0; i < COUNT(OF_DEVICES); i++)
+        write_column(&out, OF_DEVICES[i], devices, "device", "name");
+    for (size_t i = 0; i < COUNT(OF_MODELS); i++)
+        write_column(&out, OF_MODELS[i], models, "model", "model");
+    write_site(&out, exchange->site);
+    exchange_reply(exchange, 200, "text/plain; version=0.0.4; charset=utf-8", &out);
+}
+
+int metrics_serve(struct exchange *exchange, const struct query *query, struct err *err)
+{
+    (void)query, (void)err;
+    errand_start(&exchange->errands, "ps", NULL, (struct errand_hooks){ on_ps }, exchange);
+    return 0;
+}

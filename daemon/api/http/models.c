@@ -1,0 +1,68 @@
+#include "api/http/models.h"
+
+#include "api/http/body.h"
+#include "api/http/fields.h"
+#include "store/store.h"
+
+/* `row` is one of `list`. Clients that size their prompts know the context by one of these two keys. */
+static struct json_object *encode_model(struct exchange *exchange, const char *name, struct json_object *row)
+{
+    struct json_object *model = json_object_new_object();
+    json_set_text(model, "id", name);
+    json_set_text(model, "object", "model");
+    json_set_integer(model, "created", json_integer(row, "created", 0));
+    json_set_text(model, "owned_by", "moed");
+
+    AUTO(json_object) *settings = NULL;
+    struct err ignored;
+    body_copy(model, "context_length", row, "context_length");
+    if (store_settings(exchange->site->services->store, name, &settings, &ignored) == 0)
+        body_copy(model, "context_length", settings, "context_size");
+    body_copy(model, "max_model_len", model, "context_length");
+    return model;
+}
+
+static void on_list(void *exchange, struct json_object *rows, const struct err *err)
+{
+    if (err) {
+        exchange_fail(exchange, err);
+        return;
+    }
+    struct json_object *list = json_object_new_object();
+    json_set_text(list, "object", "list");
+    struct json_object *data = body_add_array(list, "data");
+    for (size_t i = 0; i < json_length(rows); i++) {
+        struct json_object *row = json_item(rows, i), *names = json_get(row, "names");
+        for (size_t j = 0; j < json_length(names); j++)
+            json_object_array_add(data, encode_model(exchange, json_str(json_item(names, j)).at, row));
+    }
+    exchange_reply_json(exchange, 200, list);
+}
+
+int models_list(struct exchange *exchange, const struct query *query, struct err *err)
+{
+    (void)query, (void)err;
+    errand_start(&exchange->errands, "list", NULL, (struct errand_hooks){ on_list }, exchange);
+    return 0;
+}
+
+static void on_inspect(void *owner, struct json_object *row, const struct err *err)
+{
+    struct exchange *exchange = owner;
+    if (err)
+        exchange_fail(exchange, err);
+    else
+        exchange_reply_json(exchange, 200, encode_model(exchange, exchange->model, row));
+}
+
+int models_describe(struct exchange *exchange, const struct query *query, struct err *err)
+{
+    if (!*query->rest)
+        return models_list(exchange, query, err);
+    if (fields_choose_model(exchange, query->rest, exchange->site->config->default_model, "default-model", err) < 0)
+        return -1;
+    struct json_object *options = json_object_new_object();
+    json_set_text(options, "model", exchange->model);
+    errand_start(&exchange->errands, "inspect", options, (struct errand_hooks){ on_inspect }, exchange);
+    return 0;
+}

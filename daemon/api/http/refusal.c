@@ -1,0 +1,75 @@
+#include "api/http/refusal.h"
+
+#include "api/http/body.h"
+#include "base/mem.h"
+
+#include <stdio.h>
+
+struct json_object *refusal_body(struct refusal refusal)
+{
+    struct json_object *body = json_object_new_object(), *error = body_add_object(body, "error");
+    json_set_text(error, "message", refusal.message);
+    json_set_text(error, "type",
+                  refusal.status == 429  ? "rate_limit_error"
+                  : refusal.status < 500 ? "invalid_request_error"
+                                         : "server_error");
+    json_set_text(error, "param", refusal.param);
+    json_set_text(error, "code", refusal.code);
+    return body;
+}
+
+static struct refusal translate(const struct err *err)
+{
+    switch (err->code) {
+    case ERR_INVALID_REQUEST:
+        return (struct refusal){ 400 };
+    case ERR_UNSUPPORTED:
+        return (struct refusal){ 400, "unsupported" };
+    case ERR_CONTEXT_OVERFLOW:
+        return (struct refusal){ 400, "context_length_exceeded", .param = "messages" };
+    case ERR_NOT_FOUND:
+        return (struct refusal){ 404, "model_not_found" };
+    case ERR_BUSY:
+        return (struct refusal){ 429, "rate_limit_exceeded" };
+    case ERR_NETWORK:
+    case ERR_UNAUTHORIZED: /* it is moed that another server has turned away */
+        return (struct refusal){ 502, err_code_name(err->code) };
+    case ERR_OUT_OF_MEMORY:
+    case ERR_INTERRUPTED:
+        return (struct refusal){ 503, err_code_name(err->code) };
+    default:
+        return (struct refusal){ 500, err_code_name(err->code) };
+    }
+}
+
+static char *reword_overflow(const char *message)
+{
+    char tokens[16], context[16];
+    if (sscanf(message, "the prompt has %15[0-9] tokens and the context holds %15[0-9]", tokens, context) != 2)
+        return xformat("This model's maximum context length is exceeded: %s", message);
+    return xformat("This model's maximum context length is %s tokens. However, your messages resulted in %s tokens. "
+                   "Please reduce the length of the messages, leaving room for a reply.",
+                   context, tokens);
+}
+
+/* A method's complaint about an option begins with its name. */
+static char *find_param(const char *message)
+{
+    size_t size = strcspn(message, " ");
+    return starts_with(message + size, " must ") ? xstrndup(message, size) : NULL;
+}
+
+struct json_object *refusal_of_err(const struct err *err, const char *model, unsigned *ret_status)
+{
+    struct refusal refusal = translate(err);
+    AUTO_FREE char *param = err->code == ERR_INVALID_REQUEST ? find_param(err->msg) : NULL;
+    AUTO_FREE char *reworded = NULL;
+    if (err->code == ERR_CONTEXT_OVERFLOW)
+        reworded = reword_overflow(err->msg);
+    if (err->code == ERR_NOT_FOUND && model)
+        reworded = xformat("The model `%.300s` does not exist or you do not have access to it: %s", model, err->msg);
+    refusal.message = reworded ?: err->msg;
+    refusal.param = refusal.param ?: param;
+    *ret_status = refusal.status;
+    return refusal_body(refusal);
+}

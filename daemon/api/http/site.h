@@ -1,0 +1,24 @@
+/* site.h: what all requests over HTTP share. For the loop thread, as all of this folder is. */
+#pragma once
+
+#include "api/call.h"
+#include "api/http/config.h"
+
+#include <sys/queue.h>
+
+enum { SITE_MAX_PEERS = 512, SITE_SPARE_PEERS = 64 /* to be told that there are too many */, SITE_STATUSES = 600 };
+
+struct site {
+    struct services *services;
+    const struct http_config *config;
+    uv_async_t wake; /* has libmicrohttpd run soon */
+    bool stopping;
+
+    LIST_HEAD(, peer) peers;
+    int peer_count;
+    uint64_t accepted;
+
+    LIST_HEAD(, exchange) exchanges;
+    size_t held;                       /* the memory of their bodies */
+    uint64_t responses[SITE_STATUSES]; /* how many have had each status */
+};
