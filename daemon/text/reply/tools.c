@@ -7,8 +7,6 @@
 /* References may go in circles. */
 enum { MAX_SCHEMAS_VISITED = 256 };
 
-enum kind { KIND_STRING = 1, KIND_NUMBER = 2, KIND_BOOLEAN = 4, KIND_NULL = 8, KIND_ARRAY = 16, KIND_OBJECT = 32 };
-
 struct json_object *tools_find(const struct json_object *tools, struct str name)
 {
     for (size_t i = 0; i < json_length(tools); i++) {
@@ -25,7 +23,7 @@ struct json_object *tools_parameter(const struct json_object *function, struct s
     return json_get(json_get(json_get(function, "parameters"), "properties"), name);
 }
 
-static unsigned kind_named(struct json_object *type)
+unsigned kind_named(struct json_object *type)
 {
     static const struct {
         const char *name;
@@ -39,7 +37,7 @@ static unsigned kind_named(struct json_object *type)
     return 0;
 }
 
-static unsigned kind_of_value(const struct json_object *value)
+unsigned kind_of_value(const struct json_object *value)
 {
     static const enum kind kinds[] = {
         [json_type_null] = KIND_NULL,     [json_type_boolean] = KIND_BOOLEAN, [json_type_double] = KIND_NUMBER,
@@ -91,9 +89,14 @@ static unsigned kinds_allowed(struct json_object *root, const struct json_object
     return kinds;
 }
 
+unsigned tools_kinds(const struct json_object *function, struct str key)
+{
+    return kinds_allowed(json_get(function, "parameters"), tools_parameter(function, key), &(int){ 0 });
+}
+
 void tools_type_value(const struct json_object *function, struct str key, struct str text, struct buf *out)
 {
-    unsigned allowed = kinds_allowed(json_get(function, "parameters"), tools_parameter(function, key), &(int){ 0 });
+    unsigned allowed = tools_kinds(function, key);
     AUTO_BUF struct buf json = { 0 };
     struct str rest = text;
     bool is_json = loose_json_read(&rest, false, &json) == READ_OK && is_blank(rest);

@@ -11,3 +11,12 @@ struct json_object *tools_parameter(const struct json_object *function, struct s
 
 /* Appends as JSON a value that was written without quotes, so that only its schema tells 50667 from "50667". */
 void tools_type_value(const struct json_object *function, struct str key, struct str text, struct buf *out);
+
+enum kind { KIND_STRING = 1, KIND_NUMBER = 2, KIND_BOOLEAN = 4, KIND_NULL = 8, KIND_ARRAY = 16, KIND_OBJECT = 32 };
+
+/* Of a value of the keyword `type`, or 0; and of any value. */
+unsigned kind_named(struct json_object *type);
+unsigned kind_of_value(const struct json_object *value);
+
+/* The kinds that tools_type_value() takes a parameter to have, or 0 if its schema does not say. */
+unsigned tools_kinds(const struct json_object *function, struct str key);

@@ -1,0 +1,280 @@
+/* A thread is one way of reading the reply so far: a state, with a chain of threads to return to. A position is all the
+ * threads that are alive. Both are numbered as they are met, and each position remembers where each byte leads, so that
+ * trying a token is soon one look-up for each of its bytes. */
+#include "text/grammar/cursor.h"
+
+#include "base/mem.h"
+#include "text/grammar/machine.h"
+#include "text/grammar/table.h"
+#include "text/reply/scan.h"
+
+enum {
+    /* Any more are dropped, which loses some replies but lets no wrong one pass. */
+    MAX_THREADS = 4096,
+    /* For one token. A step is some tens of nanoseconds. */
+    MAX_STEPS = 1000 * 1000,
+    STEPS_FOR_POSITION = 32,
+    /* What has been met is forgotten, between tokens, once it has taken so many. */
+    STEPS_REMEMBERED = 250 * 1000,
+};
+
+enum { NOWHERE, UNKNOWN = -1, NO_CALLER = -1 };
+
+struct thread {
+    int32_t state, count, depth, caller;
+};
+
+struct cursor {
+    const struct grammar *grammar;
+    const struct tokenizer *tokenizer;
+    const struct tokens *ends;
+
+    struct table threads;   /* a value is the last round in which it was met */
+    struct table positions; /* lists of threads. A value says whether the reply is whole */
+    int32_t (*moves)[256];  /* by position and byte */
+    size_t move_capacity;
+    int32_t position;
+    bool begun; /* it has taken more than white space */
+
+    int32_t round;
+    struct tokens met; /* the threads of the position that is being made */
+    size_t steps, steps_before; /* since all was forgotten; of those, before this token */
+    struct tokens allowed;
+};
+
+static struct thread thread_at(const struct table *threads, int32_t number)
+{
+    struct thread thread;
+    memcpy(&thread, table_key(threads, number).at, sizeof thread);
+    return thread;
+}
+
+static bool can_finish(const struct cursor *cursor, struct thread thread)
+{
+    return cursor->grammar->machine.costs[thread.state] <= GRAMMAR_MAX_NESTING - thread.depth;
+}
+
+static bool is_exhausted(const struct cursor *cursor)
+{
+    return cursor->steps - cursor->steps_before > MAX_STEPS;
+}
+
+static void meet(struct cursor *cursor, struct thread thread)
+{
+    cursor->steps++;
+    if (!can_finish(cursor, thread))
+        return;
+    int32_t number = table_add(&cursor->threads, &thread, sizeof thread);
+    if (cursor->threads.entries[number].value != cursor->round)
+        tokens_add(&cursor->met, number);
+    cursor->threads.entries[number].value = cursor->round;
+}
+
+static struct thread moved(struct thread thread, const struct edge *edge)
+{
+    thread.state = edge->to;
+    return thread;
+}
+
+static void call(struct cursor *cursor, struct thread thread, const struct edge *edge)
+{
+    struct thread after = moved(thread, edge);
+    if ((edge->high != UNCOUNTED && after.count++ >= edge->high) || !can_finish(cursor, after))
+        return;
+    int32_t caller = table_add(&cursor->threads, &after, sizeof after);
+    meet(cursor, (struct thread){ edge->low, 0, thread.depth + (edge->kind == EDGE_NEST), caller });
+}
+
+/* Meets all that a thread leads to without taking anything. Returns whether it can also take something. */
+static bool expand(struct cursor *cursor, struct thread thread)
+{
+    bool takes = false;
+    if (thread.state == FINAL && thread.caller != NO_CALLER)
+        meet(cursor, thread_at(&cursor->threads, thread.caller));
+    EACH_EDGE (edge, &cursor->grammar->machine, thread.state) {
+        cursor->steps++;
+        if (edge->kind == EDGE_EMPTY)
+            meet(cursor, moved(thread, edge));
+        else if (edge->kind == EDGE_CALL || edge->kind == EDGE_NEST)
+            call(cursor, thread, edge);
+        else
+            takes = true;
+    }
+    return takes;
+}
+
+/* The position of the threads that have been met. It is NOWHERE if that takes too long. */
+static int32_t settle(struct cursor *cursor)
+{
+    struct tokens *met = &cursor->met;
+    size_t kept = 0;
+    bool whole = false;
+    for (size_t i = 0; i < met->count && kept < MAX_THREADS && !is_exhausted(cursor); i++) {
+        struct thread thread = thread_at(&cursor->threads, met->ids[i]);
+        bool ends = thread.state == FINAL && thread.caller == NO_CALLER;
+        whole |= ends;
+        if (expand(cursor, thread) || ends)
+            met->ids[kept++] = met->ids[i];
+    }
+    met->count = 0;
+    cursor->round++;
+    if (is_exhausted(cursor))
+        return NOWHERE;
+
+    size_t known = cursor->positions.count;
+    int32_t position = table_add(&cursor->positions, met->ids, kept * sizeof *met->ids);
+    if (cursor->positions.count > known) {
+        cursor->steps += STEPS_FOR_POSITION;
+        cursor->positions.entries[position].value = whole;
+        GROW(cursor->moves, cursor->move_capacity, known + 1);
+        memset(cursor->moves[position], UNKNOWN, sizeof *cursor->moves);
+    }
+    return position;
+}
+
+/* Also learns it for the bytes around this one that no edge tells from it. */
+static int32_t learn_move(struct cursor *cursor, int32_t position, uint8_t byte)
+{
+    int32_t low = 0, high = UINT8_MAX;
+    struct numbers threads = table_numbers(&cursor->positions, position);
+    for (size_t i = 0; i < threads.count && !is_exhausted(cursor); i++) {
+        struct thread thread = thread_at(&cursor->threads, threads.at[i]);
+        EACH_EDGE (edge, &cursor->grammar->machine, thread.state) {
+            cursor->steps++;
+            if (edge->kind == EDGE_RANGE && edge_narrow(edge, byte, &low, &high))
+                meet(cursor, moved(thread, edge));
+        }
+    }
+    int32_t next = settle(cursor);
+    while (low <= high && !is_exhausted(cursor))
+        cursor->moves[position][low++] = next;
+    return next;
+}
+
+static int32_t after_special(struct cursor *cursor, int32_t token)
+{
+    struct numbers threads = table_numbers(&cursor->positions, cursor->position);
+    for (size_t i = 0; i < threads.count && !is_exhausted(cursor); i++) {
+        struct thread thread = thread_at(&cursor->threads, threads.at[i]);
+        EACH_EDGE (edge, &cursor->grammar->machine, thread.state)
+            if (edge->kind == EDGE_TOKEN && edge->low == token)
+                meet(cursor, moved(thread, edge));
+    }
+    return settle(cursor);
+}
+
+static int32_t after_bytes(struct cursor *cursor, struct str piece)
+{
+    int32_t position = piece.size > 0 ? cursor->position : NOWHERE;
+    for (size_t i = 0; i < piece.size && position != NOWHERE; i++) {
+        int32_t next = cursor->moves[position][(uint8_t)piece.at[i]];
+        position = next != UNKNOWN ? next : learn_move(cursor, position, (uint8_t)piece.at[i]);
+    }
+    return position;
+}
+
+static bool is_among(const struct tokens *tokens, int32_t token)
+{
+    for (size_t i = 0; i < tokens->count; i++)
+        if (tokens->ids[i] == token)
+            return true;
+    return false;
+}
+
+static int32_t after_token(struct cursor *cursor, int32_t token)
+{
+    if (is_among(cursor->ends, token))
+        return cursor_is_whole(cursor) ? cursor->position : NOWHERE;
+    if (!tokenizer_is_special(cursor->tokenizer, token))
+        return after_bytes(cursor, tokenizer_piece(cursor->tokenizer, token));
+    return is_among(&cursor->grammar->markers, token) ? after_special(cursor, token) : NOWHERE;
+}
+
+static void begin_at(struct cursor *cursor, int32_t rule)
+{
+    meet(cursor, (struct thread){ rule, .caller = NO_CALLER });
+    cursor->position = settle(cursor);
+}
+
+struct cursor *cursor_new(const struct grammar *grammar, const struct tokenizer *tokenizer, const struct tokens *ends)
+{
+    struct cursor *cursor = xcalloc(1, sizeof *cursor);
+    *cursor = (struct cursor){ grammar, tokenizer, ends, .round = 1 };
+    settle(cursor); /* NOWHERE is the position with no threads */
+    begin_at(cursor, START);
+    return cursor;
+}
+
+void cursor_free(struct cursor *cursor)
+{
+    if (!cursor)
+        return;
+    table_done(&cursor->threads);
+    table_done(&cursor->positions);
+    free(cursor->moves);
+    free(cursor->met.ids);
+    free(cursor->allowed.ids);
+    free(cursor);
+}
+
+/* A thread of the old table, with a caller in the new. */
+static struct thread carried_over(struct cursor *cursor, const struct table *old, int32_t number)
+{
+    struct thread thread = thread_at(old, number);
+    if (thread.caller != NO_CALLER) {
+        struct thread caller = carried_over(cursor, old, thread.caller);
+        thread.caller = table_add(&cursor->threads, &caller, sizeof caller);
+    }
+    return thread;
+}
+
+static void forget(struct cursor *cursor)
+{
+    AUTO_TABLE struct table threads = cursor->threads;
+    AUTO_TABLE struct table positions = cursor->positions;
+    cursor->threads = cursor->positions = (struct table){ 0 };
+    free(TAKE(cursor->moves));
+    cursor->move_capacity = cursor->steps = cursor->steps_before = 0;
+    settle(cursor);
+    struct numbers alive = table_numbers(&positions, cursor->position);
+    for (size_t i = 0; i < alive.count; i++)
+        meet(cursor, carried_over(cursor, &threads, alive.at[i]));
+    cursor->position = settle(cursor);
+}
+
+bool cursor_take(struct cursor *cursor, int32_t token)
+{
+    int32_t next = after_token(cursor, token);
+    if (next == NOWHERE)
+        return false;
+    cursor->position = next;
+    cursor->begun |= !is_blank(tokenizer_piece(cursor->tokenizer, token));
+    if (cursor->steps > STEPS_REMEMBERED)
+        forget(cursor);
+    cursor->steps_before = cursor->steps;
+    return true;
+}
+
+int cursor_list(struct cursor *cursor, int32_t count, const struct tokens **ret, struct err *err)
+{
+    if (!cursor->begun && cursor->grammar->answer != START)
+        begin_at(cursor, cursor->grammar->answer);
+    cursor->begun = true;
+    cursor->allowed.count = 0;
+    for (int32_t token = 0; token < count && !is_exhausted(cursor); token++)
+        if (after_token(cursor, token) != NOWHERE)
+            tokens_add(&cursor->allowed, token);
+    if (is_exhausted(cursor))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "the schema has too many alternatives that look alike at this point of the reply; "
+                       "begin each branch of an anyOf with a property that tells it apart");
+    if (cursor->allowed.count == 0 && !cursor_is_whole(cursor))
+        return err_set(err, ERR_UNSUPPORTED, "this model has no token for what the schema needs next");
+    *ret = &cursor->allowed;
+    return 0;
+}
+
+bool cursor_is_whole(const struct cursor *cursor)
+{
+    return cursor->positions.entries[cursor->position].value;
+}

@@ -1,0 +1,176 @@
+#include "base/mem.h"
+#include "text/grammar/layout.h"
+#include "text/grammar/machine.h"
+#include "text/grammar/pattern.h"
+
+/* A short schema can make a large grammar, and thousands of requests can be waiting. */
+enum { MAX_BYTES_IN_ALL = 512 << 20 };
+static atomic_size_t bytes_in_all;
+
+static bool is_strict(const struct json_object *tool)
+{
+    return json_flag(json_get(tool, "function"), "strict", false);
+}
+
+static bool needs_grammar(const struct demand *demand, const struct setting *setting)
+{
+    bool strict = false;
+    for (size_t i = 0; i < json_length(setting->tools); i++)
+        strict |= is_strict(json_item(setting->tools, i));
+    return strict || demand->json || demand->calling != CALLING_AUTO;
+}
+
+static bool calls_with_tags(const struct setting *setting)
+{
+    return json_length(setting->tools) > 0 && layout_has(setting, MARKER_FUNCTION);
+}
+
+/* The spellings that the reply's parser would obey even inside a string. Empty for none. */
+static void write_banned(const struct setting *setting, struct buf *pattern)
+{
+    unsigned spelt = setting->dialect.markers & ~setting->dialect.special;
+    if (calls_with_tags(setting))
+        buf_format(pattern, "|</parameter>|<parameter=|</function>");
+    if (spelt & MARKER_BIT(MARKER_RESPONSE_END))
+        buf_format(pattern, "|</response>");
+    if (spelt & HARMONY_MARKERS)
+        buf_format(pattern, "|<\\|");
+}
+
+static bool is_plain_name(struct str name)
+{
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:/";
+    return name.size > 0 && name.size <= 128 && strspn(name.at, allowed) == name.size;
+}
+
+/* The arguments of a function that has no parameters. */
+static int32_t empty_object(struct compiler *compiler)
+{
+    struct graph *machine = compiler->machine;
+    int32_t rule = graph_state(machine), inside = spell_space(&compiler->speller, graph_text(machine, rule, "{"));
+    graph_link(machine, graph_text(machine, inside, "}"), FINAL);
+    return rule;
+}
+
+static int add_callee(struct compiler *compiler, const struct demand *demand, struct json_object *tool,
+                      struct layout *layout, struct err *err)
+{
+    struct json_object *function = json_get(tool, "function");
+    struct str name = json_str(json_get(function, "name"));
+    if (demand->calling == CALLING_NAMED && !str_equal(name, str_of(demand->function)))
+        return 0;
+    if (!is_plain_name(name))
+        return err_set(err, ERR_INVALID_REQUEST, "a tool's name must be 1 to 128 letters, digits and _-.:/");
+    if (tools_find(layout->setting->tools, name) != function)
+        return err_set(err, ERR_INVALID_REQUEST, "two tools are named %s", name.at);
+
+    bool held = demand->calling != CALLING_AUTO || is_strict(tool), tags = calls_with_tags(layout->setting);
+    struct json_object *schema = held ? json_get(function, "parameters") : NULL;
+    struct callee *callee = &layout->callees[layout->callee_count++];
+    *callee = (struct callee){ name, tags ? FINAL : empty_object(compiler), FINAL };
+    compiler->function = function;
+    if (schema || !held) {
+        callee->arguments = compile_schema(compiler, schema, (struct manner){ tags ? FORM_TAGS : FORM_JSON, KIND_OBJECT });
+        callee->lined = tags ? compile_schema(compiler, schema, (struct manner){ FORM_LINED_TAGS, KIND_OBJECT }) : FINAL;
+    }
+    if (effort_spend(compiler->machine->effort, 4 * json_length(layout->setting->tools)))
+        return 0;
+    *err = compiler->machine->effort->fault;
+    return err_wrap(err, "the parameters of %s", name.at);
+}
+
+static int add_values(struct compiler *compiler, const struct demand *demand, struct layout *layout, struct err *err)
+{
+    if (demand->json && layout->may_answer)
+        layout->value = compile_schema(compiler, demand->schema, (struct manner){ FORM_JSON, demand->schema ? ALL_KINDS : KIND_OBJECT });
+    if (compiler->machine->effort->fault.code) {
+        *err = compiler->machine->effort->fault;
+        return err_wrap(err, "response_format");
+    }
+    for (size_t i = 0; i < json_length(layout->setting->tools); i++)
+        if (add_callee(compiler, demand, json_item(layout->setting->tools, i), layout, err) < 0)
+            return -1;
+    if (!layout->may_answer && layout->callee_count == 0)
+        return err_set(err, ERR_INVALID_REQUEST, "tool_choice asks for a function that is not among the tools");
+    return 0;
+}
+
+static int check_possible(const struct graph *machine, int32_t rule, struct err *err)
+{
+    if (machine->costs[rule] == UNREACHABLE)
+        return err_set(err, ERR_INVALID_REQUEST, "no value can be written that meets this schema; it contradicts itself");
+    if (machine->costs[rule] > GRAMMAR_MAX_NESTING)
+        return err_set(err, ERR_UNSUPPORTED, "every value of this schema is nested over %d deep", GRAMMAR_MAX_NESTING);
+    return 0;
+}
+
+static int check_layout(const struct graph *machine, const struct layout *layout, struct err *err)
+{
+    if (machine->effort->fault.code) {
+        *err = machine->effort->fault;
+        return err_wrap(err, "the schema");
+    }
+    if (check_possible(machine, layout->value, err) < 0)
+        return err_wrap(err, "response_format");
+    for (size_t i = 0; i < layout->callee_count; i++)
+        if (check_possible(machine, layout->callees[i].arguments, err) < 0)
+            return err_wrap(err, "the parameters of %s", layout->callees[i].name.at);
+    return 0;
+}
+
+static int build(struct grammar *grammar, const struct demand *demand, const struct setting *setting, struct err *err)
+{
+    struct graph *machine = &grammar->machine;
+    AUTO_BUF struct buf pattern = { 0 };
+    write_banned(setting, &pattern);
+    AUTO_GRAPH struct graph banned = { 0 };
+    __attribute__((cleanup(compiler_done))) struct compiler compiler;
+    compiler_start(&compiler, machine);
+    if (pattern.size > 0) {
+        banned = pattern_language(machine->effort, str_of(pattern.at + 1));
+        compiler.banned = &banned;
+    }
+
+    AUTO_FREE struct callee *callees = xcalloc(json_length(setting->tools), sizeof *callees);
+    struct layout layout = { &compiler.speller, setting, demand->calling == CALLING_AUTO, .callees = callees,
+                             .one_call = demand->one_call || demand->calling == CALLING_NAMED };
+    if (add_values(&compiler, demand, &layout, err) < 0)
+        return -1;
+    grammar->answer = layout_reply(&layout);
+    graph_seal(machine, BY_NESTING);
+    for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
+        if (setting->dialect.special & MARKER_BIT(marker))
+            tokens_add(&grammar->markers, tokenizer_find(setting->tokenizer, marker_spelling(marker)));
+    return check_layout(machine, &layout, err);
+}
+
+int grammar_compile(const struct demand *demand, const struct setting *setting, struct grammar **ret, struct err *err)
+{
+    if (!needs_grammar(demand, setting)) {
+        *ret = NULL;
+        return 0;
+    }
+    struct effort effort = { .cancelled = setting->cancelled };
+    AUTO(grammar) *grammar = xcalloc(1, sizeof *grammar);
+    grammar->machine = graph_new(&effort);
+    int result = build(grammar, demand, setting, err);
+    grammar->machine.effort = NULL;
+    if (result < 0)
+        return -1;
+    grammar->bytes = grammar->machine.count * sizeof(struct edge) + grammar->machine.states * sizeof(int32_t[2]);
+    if ((bytes_in_all += grammar->bytes) > MAX_BYTES_IN_ALL)
+        return err_set(err, ERR_BUSY, "the schemas of open requests take over %s; wait for some to end",
+                       size_text(MAX_BYTES_IN_ALL).text);
+    *ret = TAKE(grammar);
+    return 0;
+}
+
+void grammar_free(struct grammar *grammar)
+{
+    if (!grammar)
+        return;
+    bytes_in_all -= grammar->bytes;
+    graph_done(&grammar->machine);
+    free(grammar->markers.ids);
+    free(grammar);
+}

@@ -1,0 +1,36 @@
+/* grammar.h: all the replies that keep a request's promises, as a machine over bytes and special tokens.
+ * docs/constraints.md has the rules. Immutable once compiled. */
+#pragma once
+
+#include "text/dialect.h"
+
+/* Of arrays and objects in a value. With a call around it, that is within what the reply's parser reads. */
+enum { GRAMMAR_MAX_NESTING = 32 };
+
+enum calling { CALLING_AUTO, CALLING_REQUIRED, CALLING_NAMED };
+
+/* What a request asks of its reply. All is borrowed, and zeroes ask nothing. */
+struct demand {
+    bool json;                  /* the answer is a JSON value */
+    struct json_object *schema; /* of that; NULL for any object */
+    enum calling calling;
+    const char *function; /* that is named */
+    bool one_call;
+};
+
+/* Where the reply is written. All is borrowed, and the tools have been checked. */
+struct setting {
+    const struct tokenizer *tokenizer;
+    struct dialect dialect;
+    enum opening opening;
+    struct json_object *tools;
+    const atomic_bool *cancelled; /* may be NULL */
+};
+
+struct grammar;
+
+/* *ret is NULL if any reply will do. It takes up to about a second, so it is for a worker. */
+MUST_USE int grammar_compile(const struct demand *demand, const struct setting *setting, struct grammar **ret,
+                             struct err *err);
+void grammar_free(struct grammar *grammar); /* accepts NULL */
+DEFINE_AUTO(grammar, grammar_free);

@@ -1,0 +1,97 @@
+/* graph.h: states and the edges between them. A graph is either a language, whose ranges are of characters, or a
+ * machine, whose ranges are of bytes and whose rules call each other. */
+#pragma once
+
+#include "base/err.h"
+#include "base/str.h"
+
+#include <stdatomic.h>
+
+enum { GRAPH_MAX_EDGES = 500 * 1000, EFFORT_STEPS = 20 * 1000 * 1000 };
+
+/* Of compiling one grammar. The first fault sticks, and all that is built after it is left empty. */
+struct effort {
+    size_t spent;
+    const atomic_bool *cancelled; /* may be NULL */
+    struct err fault;
+};
+
+/* A step is some tens of nanoseconds. Returns whether to go on. */
+bool effort_spend(struct effort *effort, size_t steps);
+
+enum edge_kind {
+    EDGE_EMPTY,
+    EDGE_RANGE, /* takes one from `low` to `high` */
+    EDGE_TOKEN, /* takes the special token `low` */
+    EDGE_CALL,  /* runs the rule that begins at `low`. Unless `high` is UNCOUNTED, it is open only while fewer than so
+                 * many counted calls have been made in this run of its own rule */
+    EDGE_NEST,  /* the same, and a level deeper */
+    EDGE_AT_START, /* these two are only in a pattern that is being read */
+    EDGE_AT_END,
+};
+
+/* Every rule ends at FINAL, which no edge leaves. */
+enum { FINAL, START };
+enum { UNCOUNTED = -1, UNREACHABLE = INT32_MAX };
+
+struct edge {
+    int32_t from, to;
+    enum edge_kind kind;
+    int32_t low, high;
+};
+
+struct graph {
+    struct effort *effort;
+    struct edge *edges;
+    size_t count, capacity;
+    int32_t states;
+
+    /* By state, once it is sealed. */
+    int32_t *firsts; /* where its edges begin */
+    int32_t *costs;  /* the least that it takes to reach FINAL, or UNREACHABLE */
+};
+
+#define AUTO_GRAPH __attribute__((cleanup(graph_done)))
+#define EACH_EDGE(edge, graph, state)                                    \
+    for (const struct edge *edge = (graph)->edges + (graph)->firsts[state], \
+                           *edge##_end = (graph)->edges + (graph)->firsts[(state) + 1]; edge < edge##_end; edge++)
+
+struct graph graph_new(struct effort *effort);
+void graph_done(struct graph *graph);
+
+int32_t graph_state(struct graph *graph);
+void graph_add(struct graph *graph, struct edge edge);
+void graph_link(struct graph *graph, int32_t from, int32_t to);
+
+/* Each of these goes on from a state to a new one, which it returns. */
+int32_t graph_then(struct graph *graph, int32_t from, enum edge_kind kind, int32_t low, int32_t high);
+int32_t graph_call(struct graph *graph, int32_t from, int32_t rule);
+int32_t graph_bytes(struct graph *graph, int32_t from, struct str bytes);
+int32_t graph_text(struct graph *graph, int32_t from, const char *text);
+
+/* The same through a copy of another graph, which has no calls. */
+int32_t graph_embed(struct graph *graph, int32_t from, const struct graph *other);
+
+/* Where the ways from two states meet. */
+int32_t graph_either(struct graph *graph, int32_t one, int32_t other);
+
+enum measure { BY_LENGTH, BY_NESTING };
+
+/* Finds the costs, and drops the edges that cannot lead to FINAL. No more may be added. */
+void graph_seal(struct graph *graph, enum measure measure);
+
+/* Lowers `*high` and raises `*low`, until all between them are inside the edge's range or outside it as `point` is.
+ * Returns whether that is inside. */
+static inline bool edge_narrow(const struct edge *edge, int32_t point, int32_t *low, int32_t *high)
+{
+    if (point < edge->low) {
+        *high = MIN(*high, edge->low - 1);
+    } else if (point > edge->high) {
+        *low = MAX(*low, edge->high + 1);
+    } else {
+        *low = MAX(*low, edge->low);
+        *high = MIN(*high, edge->high);
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,162 @@
+#include "text/grammar/keywords.h"
+
+#include <math.h>
+
+static bool is_map(struct json_object *value)
+{
+    /* Lua spells an empty one as a list. */
+    return json_object_is_type(value, json_type_object) ||
+           (json_object_is_type(value, json_type_array) && json_length(value) == 0);
+}
+
+static bool is_schema(struct json_object *value)
+{
+    return is_map(value) || json_object_is_type(value, json_type_boolean);
+}
+
+static bool is_list(struct json_object *value)
+{
+    return json_object_is_type(value, json_type_array);
+}
+
+static bool is_list_of(struct json_object *value, bool (*is_item)(struct json_object *))
+{
+    for (size_t i = 0; i < json_length(value); i++)
+        if (!is_item(json_item(value, i)))
+            return false;
+    return is_list(value);
+}
+
+static bool is_text(struct json_object *value)
+{
+    return json_object_is_type(value, json_type_string) && str_valid_utf8(json_str(value)) == json_str(value).size;
+}
+
+static bool is_name(struct json_object *value)
+{
+    return is_text(value) && strlen(json_str(value).at) == json_str(value).size;
+}
+
+static bool is_names(struct json_object *value)
+{
+    return is_list_of(value, is_name);
+}
+
+static bool is_schemas(struct json_object *value)
+{
+    return is_list_of(value, is_schema);
+}
+
+static bool is_items(struct json_object *value)
+{
+    return is_schema(value) || is_schemas(value);
+}
+
+static bool is_properties(struct json_object *value)
+{
+    if (!json_object_is_type(value, json_type_object))
+        return is_map(value);
+    json_object_object_foreach (value, name, schema)
+        if (!is_schema(schema) || str_valid_utf8(str_of(name)) < strlen(name))
+            return false;
+    return true;
+}
+
+static bool is_type(struct json_object *value)
+{
+    return kind_named(value) != 0;
+}
+
+static bool is_types(struct json_object *value)
+{
+    return is_type(value) || is_list_of(value, is_type);
+}
+
+static bool is_number(struct json_object *value)
+{
+    return json_is_number(value) && isfinite(json_object_get_double(value));
+}
+
+static bool is_number_or_flag(struct json_object *value)
+{
+    return is_number(value) || json_object_is_type(value, json_type_boolean);
+}
+
+static bool is_count(struct json_object *value)
+{
+    return is_number(value) && value_kind(value) == KIND_NUMBER && value_number(value) >= 0;
+}
+
+static bool is_positive(struct json_object *value)
+{
+    return is_number(value) && value_number(value) > 0;
+}
+
+enum { NUMBERS = KIND_NUMBER | KIND_FRACTION };
+
+static const struct {
+    const char *name;
+    bool (*fits)(struct json_object *value);
+    const char *otherwise;
+    unsigned about;
+} enforced[] = {
+    { "type", is_types, "must be the name of a JSON type, or a list of them" },
+    { "enum", is_list, "must be a list" },
+    { "$ref", is_name, "must be a string" },
+    { "allOf", is_schemas, "must be a list of schemas" },
+    { "anyOf", is_schemas, "must be a list of schemas" },
+    { "oneOf", is_schemas, "must be a list of schemas" },
+    { "properties", is_properties, "must be a map of schemas", KIND_OBJECT },
+    { "required", is_names, "must be a list of strings", KIND_OBJECT },
+    { "additionalProperties", is_schema, "must be a schema", KIND_OBJECT },
+    { "propertyNames", is_schema, "must be a schema", KIND_OBJECT },
+    { "minProperties", is_count, "must be a count", KIND_OBJECT },
+    { "maxProperties", is_count, "must be a count", KIND_OBJECT },
+    { "items", is_items, "must be a schema", KIND_ARRAY },
+    { "prefixItems", is_schemas, "must be a list of schemas", KIND_ARRAY },
+    { "additionalItems", is_schema, "must be a schema", KIND_ARRAY },
+    { "minItems", is_count, "must be a count", KIND_ARRAY },
+    { "maxItems", is_count, "must be a count", KIND_ARRAY },
+    { "minLength", is_count, "must be a count", KIND_STRING },
+    { "maxLength", is_count, "must be a count", KIND_STRING },
+    { "pattern", is_text, "must be a string", KIND_STRING },
+    { "format", is_name, "must be a string", KIND_STRING },
+    { "minimum", is_number, "must be a number", NUMBERS },
+    { "maximum", is_number, "must be a number", NUMBERS },
+    { "exclusiveMinimum", is_number_or_flag, "must be a number", NUMBERS },
+    { "exclusiveMaximum", is_number_or_flag, "must be a number", NUMBERS },
+    { "multipleOf", is_positive, "must be a number above 0", NUMBERS },
+};
+
+static const char *const refused[] = {
+    "not",          "if",           "contains",    "patternProperties", "dependentRequired", "dependentSchemas",
+    "dependencies", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef",
+};
+
+void keywords_check(const struct document *document, struct json_object *schema)
+{
+    if (!is_schema(schema))
+        err_write_first(&document->effort->fault, ERR_INVALID_REQUEST, "a schema must be a map, true or false");
+    for (size_t i = 0; i < COUNT(enforced); i++) {
+        struct json_object *value = json_get(schema, enforced[i].name);
+        bool is_object = json_object_is_type(value, json_type_object);
+        size_t size = is_object ? (size_t)json_object_object_length(value) : json_length(value);
+        if (effort_spend(document->effort, 2 + size + json_str(value).size) && value && !enforced[i].fits(value))
+            schema_refuse(document, schema, ERR_INVALID_REQUEST, enforced[i].name, enforced[i].otherwise);
+    }
+    for (size_t i = 0; i < COUNT(refused); i++)
+        if (json_get(schema, refused[i]))
+            schema_refuse(document, schema, ERR_UNSUPPORTED, refused[i], "cannot be enforced; leave it out");
+    if (json_flag(schema, "uniqueItems", false) && json_integer(schema, "maxItems", 2) > 1)
+        schema_refuse(document, schema, ERR_UNSUPPORTED, "uniqueItems", "cannot be enforced; leave it out");
+    if (schema != document->root && json_get(schema, "$id") && (json_get(schema, "$defs") || json_get(schema, "definitions")))
+        schema_refuse(document, schema, ERR_UNSUPPORTED, "$id", "begins a schema of its own; move its $defs to the root");
+}
+
+unsigned keywords_hint(const struct json_object *schema)
+{
+    unsigned kinds = 0;
+    for (size_t i = 0; i < COUNT(enforced); i++)
+        kinds |= json_get(schema, enforced[i].name) ? enforced[i].about : 0;
+    return kinds;
+}

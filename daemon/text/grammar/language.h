@@ -1,0 +1,20 @@
+/* language.h: regular sets of texts. Each is a graph of Unicode scalar values, from START, sealed by length. */
+#pragma once
+
+#include "text/grammar/graph.h"
+
+enum { LAST_CHARACTER = 0x10ffff };
+
+/* For one that is being built. The first leaves out surrogates, and the second takes valid UTF-8. */
+void language_add_range(struct graph *language, int32_t from, int32_t to, int32_t low, int32_t high);
+void language_add_text(struct graph *language, struct str text);
+
+/* All texts of at least so many characters. */
+struct graph language_of_length(struct effort *effort, int32_t least);
+
+/* These leave in `language` the texts that are in the other, or that are not. */
+void language_keep(struct graph *language, const struct graph *other);
+void language_remove(struct graph *language, const struct graph *other);
+
+/* The text is valid UTF-8. */
+bool language_has(const struct graph *language, struct str text);

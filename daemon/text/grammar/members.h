@@ -1,0 +1,22 @@
+/* members.h: the properties that an object is written with, in their order. */
+#pragma once
+
+#include "text/grammar/schema.h"
+#include "text/grammar/table.h"
+
+enum { MAX_MEMBERS = 2000 };
+
+struct members {
+    struct table names; /* each with its NUL. A value says whether it is required */
+    bool open;          /* others may follow them */
+};
+
+#define AUTO_MEMBERS __attribute__((cleanup(members_done)))
+
+struct members members_of(const struct parts *object);
+void members_done(struct members *members);
+
+static inline const char *members_name(const struct members *members, size_t index)
+{
+    return table_key(&members->names, index).at;
+}

@@ -1,0 +1,306 @@
+#include "text/grammar/schema.h"
+
+#include "base/mem.h"
+#include "text/grammar/formats.h"
+#include "text/grammar/keywords.h"
+#include "text/grammar/pattern.h"
+
+#include <ctype.h>
+#include <math.h>
+
+enum { MAX_STEP = 1000 };
+
+/* Appends the way from `value` to `sought`, if it is in there. */
+static bool find_path(struct json_object *value, const struct json_object *sought, struct buf *path)
+{
+    size_t size = path->size;
+    for (size_t i = 0; i < json_length(value) && value != sought; i++, path->size = size) {
+        buf_format(path, "/%zu", i);
+        if (find_path(json_item(value, i), sought, path))
+            return true;
+    }
+    if (value == sought || !json_object_is_type(value, json_type_object))
+        return value == sought;
+    json_object_object_foreach (value, name, member) {
+        buf_format(path, "/%.*s", (int)str_valid_utf8((struct str){ name, strnlen(name, 60) }), name);
+        if (find_path(member, sought, path))
+            return true;
+        path->size = size;
+    }
+    return false;
+}
+
+/* Puts the keyword and its place before the fault. */
+static void locate(const struct document *document, struct json_object *schema, const char *keyword)
+{
+    AUTO_BUF struct buf path = { 0 };
+    find_path(document->root, schema, &path);
+    struct str shown = { buf_str(&path).at, MIN(path.size, 400) };
+    err_prefix(&document->effort->fault, "\"%s\" at #%.*s", keyword, (int)str_valid_utf8(shown), shown.at);
+}
+
+void schema_refuse(const struct document *document, struct json_object *schema, enum err_code code, const char *keyword,
+                   const char *why)
+{
+    if (document->effort->fault.code)
+        return;
+    err_write(&document->effort->fault, code, "it %s", why);
+    locate(document, schema, keyword);
+}
+
+/* A reference is a URI's fragment, so it may have bytes such as %20. */
+static struct json_object *resolve(const struct document *document, struct json_object *schema)
+{
+    const char *reference = json_text(schema, "$ref", NULL);
+    if (!reference)
+        return NULL;
+    if (strcmp(reference, "#") != 0 && !starts_with(reference, "#/")) {
+        schema_refuse(document, schema, ERR_UNSUPPORTED, "$ref", "must point into this schema, as \"#/$defs/NAME\" does");
+        return NULL;
+    }
+    AUTO_BUF struct buf pointer = { 0 };
+    for (const char *at = reference + 1; *at; at++) {
+        char byte = *at;
+        if (byte == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
+            byte = (char)strtol((char[]){ at[1], at[2], 0 }, NULL, 16);
+            at += 2;
+        }
+        buf_add(&pointer, (struct str){ &byte, 1 });
+    }
+    struct json_object *target = NULL;
+    if (json_pointer_get(document->root, buf_str(&pointer).at, &target) != 0 || !target)
+        schema_refuse(document, schema, ERR_INVALID_REQUEST, "$ref", "points to nothing");
+    return target;
+}
+
+void parts_add(struct parts *parts, struct json_object *schema, int parent)
+{
+    const struct document *document = parts->document;
+    if (!schema)
+        return;
+    for (int above = parent; above >= 0; above = parts->at[above].parent)
+        if (parts->at[above].schema == schema)
+            schema_refuse(document, parts->at[parent].schema, ERR_INVALID_REQUEST, "$ref",
+                          "leads back to itself with no property or item between");
+    for (int i = 0; i < parts->count; i++)
+        if (parts->at[i].schema == schema)
+            return;
+    if (parts->count == MAX_PARTS)
+        err_write_first(&document->effort->fault, ERR_UNSUPPORTED,
+                        "$ref, allOf, anyOf and oneOf put over %d schemas on one value", MAX_PARTS);
+    keywords_check(document, schema);
+    if (document->effort->fault.code)
+        return;
+    int self = parts->count++;
+    parts->at[self] = (struct part_of_schema){ schema, parent };
+    parts_add(parts, resolve(document, schema), self);
+    struct json_object *all = json_get(schema, "allOf");
+    for (size_t i = 0; i < json_length(all) && effort_spend(document->effort, 2); i++)
+        parts_add(parts, json_item(all, i), self);
+}
+
+void parts_add_property(struct parts *parts, const struct parts *object, const char *name)
+{
+    for (int i = 0; i < object->count && effort_spend(parts->document->effort, 4); i++) {
+        struct json_object *schema = object->at[i].schema;
+        struct json_object *declared = name ? json_get(json_get(schema, "properties"), name) : NULL;
+        parts_add(parts, declared ?: json_get(schema, "additionalProperties"), -1);
+    }
+}
+
+struct json_object *parts_with(const struct parts *parts, const char *keyword)
+{
+    for (int i = 0; i < parts->count; i++)
+        if (json_get(parts->at[i].schema, keyword))
+            return parts->at[i].schema;
+    return NULL;
+}
+
+static unsigned kinds_named(struct json_object *type)
+{
+    unsigned kinds = kind_named(type) | (str_equal(json_str(type), str_of("number")) ? KIND_FRACTION : 0);
+    for (size_t i = 0; i < json_length(type); i++)
+        kinds |= kinds_named(json_item(type, i));
+    return kinds;
+}
+
+unsigned parts_kinds(const struct parts *parts)
+{
+    unsigned kinds = ALL_KINDS;
+    for (int i = 0; i < parts->count; i++) {
+        struct json_object *schema = parts->at[i].schema, *type = json_get(schema, "type");
+        if (json_object_is_type(schema, json_type_boolean) && !json_object_get_boolean(schema))
+            return 0;
+        if (effort_spend(parts->document->effort, 2 + 4 * json_length(type)) && type)
+            kinds &= kinds_named(type);
+    }
+    return kinds;
+}
+
+unsigned parts_hint(const struct parts *parts)
+{
+    unsigned kinds = 0;
+    for (int i = 0; i < parts->count && effort_spend(parts->document->effort, 40); i++)
+        kinds |= keywords_hint(parts->at[i].schema);
+    return kinds && !parts_with(parts, "type") ? kinds : ALL_KINDS;
+}
+
+static int32_t count_of(const struct json_object *schema, const char *keyword, int32_t fallback)
+{
+    const struct json_object *count = json_get(schema, keyword);
+    return count ? (int32_t)fminl(value_number(count), INT32_MAX) : fallback;
+}
+
+int32_t parts_least(const struct parts *parts, const char *keyword)
+{
+    int32_t least = 0;
+    for (int i = 0; i < parts->count; i++)
+        least = MAX(least, count_of(parts->at[i].schema, keyword, 0));
+    return least;
+}
+
+int32_t parts_most(const struct parts *parts, const char *keyword)
+{
+    int32_t most = INT32_MAX;
+    for (int i = 0; i < parts->count; i++)
+        most = MIN(most, count_of(parts->at[i].schema, keyword, INT32_MAX));
+    return most;
+}
+
+/* `sign` is 1 for a lower bound and -1 for an upper. In draft 4 the second keyword is a flag on the first. */
+static void tighten(struct bound *bound, int sign, const struct json_object *schema, const char *inclusive,
+                    const char *exclusive)
+{
+    for (int i = 0; i < 2; i++) {
+        const struct json_object *limit = json_get(schema, i ? exclusive : inclusive);
+        if (!json_is_number(limit))
+            continue;
+        struct bound other = { value_number(limit), i || json_flag(schema, exclusive, false) };
+        if (sign * other.value > sign * bound->value || (other.value == bound->value && other.exclusive))
+            *bound = other;
+    }
+}
+
+struct interval parts_interval(const struct parts *parts)
+{
+    struct interval interval = { { -INFINITY }, { INFINITY }, !(parts_kinds(parts) & KIND_FRACTION), 1 };
+    for (int i = 0; i < parts->count; i++) {
+        struct json_object *schema = parts->at[i].schema, *step = json_get(schema, "multipleOf");
+        tighten(&interval.low, 1, schema, "minimum", "exclusiveMinimum");
+        tighten(&interval.high, -1, schema, "maximum", "exclusiveMaximum");
+        if (!step)
+            continue;
+        int32_t common = interval.step;
+        while (common <= MAX_STEP && fmodl(common, value_number(step)) != 0)
+            common += interval.step;
+        if (common > MAX_STEP || value_kind(step) != KIND_NUMBER)
+            schema_refuse(parts->document, schema, ERR_UNSUPPORTED, "multipleOf",
+                          "can be enforced only for a whole number up to 1000");
+        effort_spend(parts->document->effort, common);
+        interval.step = MIN(common, MAX_STEP);
+        interval.whole = true;
+    }
+    return interval;
+}
+
+/* The first pattern is taken as it is, since each one after it must be made deterministic, which can be costly. */
+static void keep_matches(struct graph *strings, const struct document *document, struct json_object *schema,
+                         const char *keyword, struct str pattern)
+{
+    if (pattern.size == 0 || document->effort->fault.code)
+        return;
+    AUTO_GRAPH struct graph matches = pattern_language(document->effort, pattern);
+    if (strings->effort) {
+        language_keep(strings, &matches);
+    } else {
+        *strings = matches;
+        matches = (struct graph){ 0 };
+    }
+    if (document->effort->fault.code)
+        locate(document, schema, keyword);
+}
+
+struct graph parts_strings(const struct parts *parts)
+{
+    const struct document *document = parts->document;
+    struct graph strings = { 0 };
+    for (int i = 0; i < parts->count; i++) {
+        struct json_object *schema = parts->at[i].schema, *pattern = json_get(schema, "pattern");
+        const char *name = json_text(schema, "format", NULL), *format = name ? format_pattern(name) : "";
+        if (!format && !pattern) /* zod has many formats of its own, and spells each out as a pattern */
+            schema_refuse(document, schema, ERR_UNSUPPORTED, "format", "is not one that can be enforced; use a pattern");
+        keep_matches(&strings, document, schema, "pattern", json_str(pattern));
+        keep_matches(&strings, document, schema, "format", str_of(format ?: ""));
+    }
+    int32_t least = parts_least(parts, "minLength");
+    if (!strings.effort)
+        return language_of_length(document->effort, least);
+    if (least > strings.costs[START]) {
+        AUTO_GRAPH struct graph long_enough = language_of_length(document->effort, least);
+        language_keep(&strings, &long_enough);
+    }
+    return strings;
+}
+
+struct choices schema_choices(const struct json_object *schema)
+{
+    struct json_object *only, *list = json_get(schema, "enum");
+    if (json_object_object_get_ex(schema, "const", &only))
+        return (struct choices){ true, 1, .only = only };
+    return (struct choices){ list != NULL, json_length(list), list };
+}
+
+struct choices parts_choices(const struct parts *parts)
+{
+    struct choices choices = { 0 };
+    for (int i = 0; i < parts->count && !choices.given; i++)
+        choices = schema_choices(parts->at[i].schema);
+    return choices;
+}
+
+long double value_number(const struct json_object *value)
+{
+    if (!json_object_is_type(value, json_type_int))
+        return json_object_get_double(value);
+    return json_object_get_int64(value) < 0 ? (long double)json_object_get_int64(value) : json_object_get_uint64(value);
+}
+
+unsigned value_kind(const struct json_object *value)
+{
+    return json_is_number(value) && value_number(value) != floorl(value_number(value)) ? KIND_FRACTION
+                                                                                        : kind_of_value(value);
+}
+
+/* Unlike json_object_equal(), this takes 1 and 1.0 for the same. */
+static bool is_same(struct effort *effort, struct json_object *a, struct json_object *b)
+{
+    if (!effort_spend(effort, 1 + json_str(a).size / 64) || kind_of_value(a) != kind_of_value(b))
+        return false;
+    if (json_is_number(a))
+        return value_number(a) == value_number(b);
+    if (kind_of_value(a) == KIND_ARRAY) {
+        size_t same = 0;
+        while (same < json_length(a) && is_same(effort, json_item(a, same), json_item(b, same)))
+            same++;
+        return same == json_length(a) && same == json_length(b);
+    }
+    if (kind_of_value(a) != KIND_OBJECT)
+        return json_object_equal(a, b);
+    json_object_object_foreach (a, name, member) {
+        struct json_object *other;
+        if (!json_object_object_get_ex(b, name, &other) || !is_same(effort, member, other))
+            return false;
+    }
+    return json_object_object_length(a) == json_object_object_length(b);
+}
+
+bool schema_lists(const struct document *document, const struct json_object *schema, struct json_object *value)
+{
+    struct json_object *only, *list = json_get(schema, "enum");
+    if (json_object_object_get_ex(schema, "const", &only) && !is_same(document->effort, only, value))
+        return false;
+    for (size_t i = 0; i < json_length(list) && !document->effort->fault.code; i++)
+        if (is_same(document->effort, json_item(list, i), value))
+            return true;
+    return !list;
+}

@@ -1,0 +1,75 @@
+/* schema.h: reads what JSON schemas ask of one value, when all of them hold at once. */
+#pragma once
+
+#include "text/grammar/language.h"
+#include "text/grammar/numerals.h"
+#include "text/reply/tools.h"
+
+enum { MAX_PARTS = 64 };
+
+/* A set of types is one of kinds. KIND_NUMBER alone is the integers. */
+enum { KIND_FRACTION = 64, ALL_KINDS = 127 };
+
+struct document {
+    struct json_object *root; /* of references */
+    struct effort *effort;
+};
+
+/* Schemas, and all that their `$ref` and `allOf` bring in. */
+struct parts {
+    const struct document *document;
+    int count;
+    struct part_of_schema {
+        struct json_object *schema;
+        int parent;    /* the part that brought it in, or -1 */
+        size_t chosen; /* the branch of its oneOf that is being written */
+    } at[MAX_PARTS];
+};
+
+/* Each is checked as it is added, so the rest can trust the types of its keywords. NULL adds nothing. */
+void parts_add(struct parts *parts, struct json_object *schema, int parent);
+
+/* Adds what the parts of an object ask of one property, or if `name` is NULL of any that they do not declare. */
+void parts_add_property(struct parts *parts, const struct parts *object, const char *name);
+
+/* The first part that has the keyword, or NULL. */
+struct json_object *parts_with(const struct parts *parts, const char *keyword);
+
+unsigned parts_kinds(const struct parts *parts);
+
+/* The kinds that keywords such as `properties` are about, if no part has a `type`. Else, or if none is, all. */
+unsigned parts_hint(const struct parts *parts);
+
+/* The tightest of a keyword such as minItems, or maxItems. */
+int32_t parts_least(const struct parts *parts, const char *keyword);
+int32_t parts_most(const struct parts *parts, const char *keyword);
+
+struct interval parts_interval(const struct parts *parts);
+
+/* The strings that they allow, maxLength, enum and const apart. */
+struct graph parts_strings(const struct parts *parts);
+
+/* The values of a schema's `const`, or else of its `enum`. */
+struct choices {
+    bool given;
+    size_t count;
+    struct json_object *list, *only;
+};
+
+struct choices schema_choices(const struct json_object *schema);
+struct choices parts_choices(const struct parts *parts); /* the first part's that has any */
+
+static inline struct json_object *choices_at(struct choices choices, size_t index)
+{
+    return choices.list ? json_item(choices.list, index) : choices.only;
+}
+
+/* Whether neither `const` nor `enum` excludes the value. */
+bool schema_lists(const struct document *document, const struct json_object *schema, struct json_object *value);
+
+unsigned value_kind(const struct json_object *value);
+long double value_number(const struct json_object *value);
+
+/* Records a fault that names the keyword and its place. */
+void schema_refuse(const struct document *document, struct json_object *schema, enum err_code code, const char *keyword,
+                   const char *why);
