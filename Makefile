@@ -14,7 +14,7 @@ CFLAGS ?= -O2 -g
 PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev libjson-c-dev libcurl4-openssl-dev \
 	libpcre2-dev libutf8proc-dev libssl-dev libsqlite3-dev libzstd-dev libedit-dev libinih-dev libmicrohttpd-dev libsystemd-dev
 ifneq ($(filter-out deps all run install deb,$(MAKECMDGOALS))$(filter deps,$(lastword $(MAKECMDGOALS))),)
-PACKAGES += libcmocka-dev python3 python3-msgpack python3-pytest python3-pexpect python3-jeepney \
+PACKAGES += libcmocka-dev python3 python3-msgpack python3-pytest python3-pexpect python3-jsonschema python3-jeepney \
 	systemd dbus-daemon neovim zsh fish mandoc
 endif
 

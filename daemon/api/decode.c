@@ -18,12 +18,8 @@ void request_done(struct request *request)
     free(request->sampling.biases);
     free(request->stops);
     free(request->ends.ids);
+    grammar_free(request->grammar);
     outcome_done(&request->outcome);
-}
-
-static void refuse_unsupported(struct options *options, const char *name)
-{
-    err_write_first(&options->fault, ERR_UNSUPPORTED, "this version of moed does not support that %s", name);
 }
 
 static bool is_text(struct json_object *value)
@@ -79,6 +75,35 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
     }
 }
 
+void decode_format(struct options *options, struct request *request)
+{
+    struct json_object *format = options_map(options, "response_format");
+    const char *type = format ? json_text(format, "type", "") : "text";
+    struct json_object *wrapper = json_get(format, "json_schema");
+    request->demand.json = strcmp(type, "text") != 0;
+    request->demand.schema = json_get(wrapper ?: format, "schema"); /* llama.cpp's clients put it beside the type */
+    if (strcmp(type, "json_schema") == 0 && !request->demand.schema && !json_object_is_type(wrapper, json_type_object))
+        options_refuse(options, "response_format of the type json_schema needs json_schema: {name, schema}");
+    else if (request->demand.json && strcmp(type, "json_schema") != 0 && strcmp(type, "json_object") != 0)
+        options_refuse(options, "response_format's type must be text, json_object or json_schema");
+}
+
+static void decode_calling(struct options *options, struct request *request)
+{
+    struct json_object *choice = options_any(options, "tool_choice");
+    struct demand *demand = &request->demand;
+    demand->one_call = !options_flag(options, "parallel_tool_calls", true);
+    demand->function = json_text(json_get(choice, "function"), "name", NULL);
+    if (demand->function && strcmp(json_text(choice, "type", "function"), "function") == 0)
+        demand->calling = CALLING_NAMED;
+    else if (str_equal(json_str(choice), str_of("required")))
+        demand->calling = CALLING_REQUIRED;
+    else if (str_equal(json_str(choice), str_of("none")))
+        request->chat.tools = NULL;
+    else if (choice && !str_equal(json_str(choice), str_of("auto")))
+        options_refuse(options, "tool_choice must be auto, none, required or {type: \"function\", function: {name}}");
+}
+
 void decode_chat(struct options *options, struct request *request)
 {
     options_require(options, "messages");
@@ -93,15 +118,8 @@ void decode_chat(struct options *options, struct request *request)
     const char *template = options_text(options, "template");
     if (template)
         request->template = str_of(template);
-
-    /* Any other value of these two is a promise about the reply, which takes constrained decoding to keep. */
-    struct json_object *choice = options_any(options, "tool_choice"), *format = options_map(options, "response_format");
-    if (str_equal(json_str(choice), str_of("none")))
-        request->chat.tools = NULL;
-    else if (choice && !str_equal(json_str(choice), str_of("auto")))
-        refuse_unsupported(options, "tool_choice; use \"auto\" or \"none\"");
-    if (format && strcmp(json_text(format, "type", ""), "text") != 0)
-        refuse_unsupported(options, "response_format; its type must be \"text\"");
+    decode_calling(options, request);
+    decode_format(options, request);
 }
 
 static void decode_stops(struct options *options, struct request *request)

@@ -15,7 +15,10 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
 /* The options that make `prompt` the text before a gap. It goes before decode_running(). */
 void decode_infill(struct options *options, struct request *request);
 
-/* `messages`, which is required, and the options that shape its prompt. */
+/* `response_format`, for a prompt that is no conversation. */
+void decode_format(struct options *options, struct request *request);
+
+/* `messages`, which is required, and the options that shape its prompt and its reply. */
 void decode_chat(struct options *options, struct request *request);
 
 void decode_sampling(struct options *options, struct request *request);

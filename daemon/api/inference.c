@@ -276,6 +276,7 @@ int inference_complete(struct call *call, struct err *err)
     struct request request = request_blank(REQUEST_GENERATE);
     decode_prompt(&call->options, "prompt", AS_TEXT | AS_IDS, &request);
     decode_infill(&call->options, &request);
+    decode_format(&call->options, &request);
     decode_sampling(&call->options, &request);
     decode_running(&call->options, &request);
     return submit(call, &request, err);

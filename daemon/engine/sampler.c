@@ -115,7 +115,28 @@ int32_t sampler_draw(struct sampler *sampler, const float *logits)
 {
     struct draw draw = sampler_plan(sampler);
     memcpy(sampler->adjusted, logits, sampler->vocabulary * sizeof *logits);
-    int32_t token = draw_token(&draw, sampler->adjusted, sampler->candidates);
-    sampler_accept(sampler, token);
-    return token;
+    return draw_token(&draw, sampler->adjusted, sampler->candidates);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+int32_t sampler_draw_among(struct sampler *sampler, const float *logits, const int32_t *tokens, int count)
+{
+    struct draw draw = sampler_plan(sampler);
+    for (int i = 0; i < count; i++)
+        sampler->adjusted[i] = logits[tokens[i]];
+    int kept = 0;
+    for (int i = 0; i < draw.tweak_count; i++) {
+        struct tweak tweak = sampler->tweaks[i];
+        const int32_t *found = bsearch(&tweak.token, tokens, count, sizeof *tokens, ascending);
+        if (found)
+            sampler->tweaks[kept++] = (struct tweak){ (int32_t)(found - tokens), tweak.damping, tweak.shift };
+    }
+    draw.tweak_count = kept;
+    draw.drawable = count;
+    draw.point = uniform(~(sampler->random + RANDOM_STRIDE));
+    return tokens[draw_token(&draw, sampler->adjusted, sampler->candidates)];
 }

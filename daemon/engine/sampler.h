@@ -26,5 +26,8 @@ void sampler_free(struct sampler *sampler); /* accepts NULL */
 struct draw sampler_plan(struct sampler *sampler);
 void sampler_accept(struct sampler *sampler, int32_t token);
 
-/* Both, on the host. The logits are finite, and are left as they are. */
+/* Makes that draw on the host. The logits are finite, and are left as they are. */
 int32_t sampler_draw(struct sampler *sampler, const float *logits);
+
+/* For when its token was refused: a draw with a lot of its own, as though there were only these, which ascend. */
+int32_t sampler_draw_among(struct sampler *sampler, const float *logits, const int32_t *tokens, int count);

@@ -90,15 +90,23 @@ static void flush(const struct pass *pass, struct predictions *waiting)
         drawn = job_plan_draw(waiting->jobs[i], &draws[i]);
     drawn = drawn && pass_draw(pass, draws, waiting->count, tokens);
 
+    bool restored = false;
     for (int i = 0; i < waiting->count; i++) {
-        const float *logits = drawn ? NULL : pass_logits(pass, i);
+        struct job *job = waiting->jobs[i];
         struct err err;
+        if (drawn && pass_check(pass, &err) == 0 && job_take_drawn(job, tokens[i]))
+            continue;
+        if (drawn && draws[i].tweak_count > 0 && !restored) { /* the device tweaked them in place */
+            pass_predict(pass, waiting->rows, waiting->count);
+            restored = true;
+        }
+        const float *logits = pass_logits(pass, i);
         if (pass_check(pass, &err) < 0)
-            job_fail(waiting->jobs[i], &err);
+            job_fail(job, &err);
         else if (drawn)
-            job_take_drawn(waiting->jobs[i], tokens[i]);
+            job_draw_again(job, logits);
         else
-            job_predict(waiting->jobs[i], waiting->positions[i], logits);
+            job_predict(job, waiting->positions[i], logits);
     }
     waiting->count = 0;
 }

@@ -1,8 +1,10 @@
 #include "sched/job.h"
 
 #include "base/mem.h"
+#include "text/grammar/cursor.h"
 #include "text/reply.h"
 
+#include <assert.h>
 #include <float.h>
 #include <uv.h>
 
@@ -25,6 +27,9 @@ static struct reply *begin_reply(struct request *request)
         .stops = request->stops,
         .stop_count = request->stop_count,
         .endless = request->ignore_eos,
+        .one_call = request->demand.one_call,
+        .constrained = request->grammar != NULL,
+        .formatted = request->demand.json,
     };
     return reply_new(&rules, &request->outcome.message);
 }
@@ -44,6 +49,8 @@ void job_start(struct job *job)
     request->outcome.top_count = MIN(request->top_logprobs, vocabulary);
     job->sampler = sampler_new(&request->sampling, vocabulary, request->outcome.prompt.ids, prompt_length(job));
     job->reply = begin_reply(request);
+    if (request->grammar)
+        job->cursor = cursor_new(request->grammar, job->runner->profile->tokenizer, &request->ends);
 }
 
 int job_skippable(const struct job *job)
@@ -145,6 +152,34 @@ static int32_t draw_retyping(struct job *job, const float *logits, int vocabular
     return sampler_draw(job->sampler, allowed);
 }
 
+/* The logits may be NULL unless it wants logprobs. Returns whether the grammar allowed the token. */
+static bool offer(struct job *job, int32_t token, const float *logits)
+{
+    if (job->cursor && !cursor_take(job->cursor, token))
+        return false;
+    sampler_accept(job->sampler, token);
+    if (job->request->logprobs)
+        record_logprobs(&job->request->outcome, logits, job->runner->profile->model->vocabulary, token);
+    take_token(job, token);
+    return true;
+}
+
+/* A model that knows what is wanted is seldom refused, so the whole vocabulary is tried only then. */
+void job_draw_again(struct job *job, const float *logits)
+{
+    const struct tokens *allowed;
+    struct err err;
+    if (cursor_list(job->cursor, job->runner->profile->model->vocabulary - job->request->sampling.padding, &allowed,
+                    &err) < 0) {
+        job_fail(job, &err);
+    } else if (allowed->count == 0) { /* the value is whole, and the model has no end token */
+        finish(job, FINISH_STOP);
+    } else {
+        bool taken = offer(job, sampler_draw_among(job->sampler, logits, allowed->ids, (int)allowed->count), logits);
+        assert(taken);
+    }
+}
+
 void job_predict(struct job *job, int position, const float *logits)
 {
     struct outcome *outcome = &job->request->outcome;
@@ -157,9 +192,8 @@ void job_predict(struct job *job, int position, const float *logits)
         record_logprobs(outcome, logits, vocabulary, outcome->prompt.ids[position + 1]);
     } else {
         int32_t token = must_retype(job) ? draw_retyping(job, logits, vocabulary) : sampler_draw(job->sampler, logits);
-        if (job->request->logprobs)
-            record_logprobs(outcome, logits, vocabulary, token);
-        take_token(job, token);
+        if (!offer(job, token, logits))
+            job_draw_again(job, logits);
     }
 }
 
@@ -171,14 +205,11 @@ bool job_plan_draw(struct job *job, struct draw *ret)
     return true;
 }
 
-void job_take_drawn(struct job *job, int32_t token)
+bool job_take_drawn(struct job *job, int32_t token)
 {
-    if (token < 0) {
+    if (token < 0)
         job_fail(job, &NOT_FINITE);
-        return;
-    }
-    sampler_accept(job->sampler, token);
-    take_token(job, token);
+    return token < 0 || offer(job, token, NULL);
 }
 
 void job_fed(struct job *job)
@@ -215,6 +246,7 @@ void job_end(struct job *job)
 void job_done(struct job *job)
 {
     reply_free(job->reply);
+    cursor_free(job->cursor);
     sampler_free(job->sampler);
     free(job->tokens.ids);
 }

@@ -18,6 +18,7 @@ struct job {
     struct tokens tokens;      /* the prompt, and then the reply */
     struct sequence *sequence; /* while it is started */
     struct sampler *sampler;
+    struct cursor *cursor; /* if its request has a grammar */
     struct reply *reply;
     uint64_t started_at, prefilled_at;
     struct batch *batch; /* while it is in a pass */
@@ -51,9 +52,10 @@ bool job_wants(const struct job *job, int position);
 void job_predict(struct job *job, int position, const float *logits);
 
 /* If a token is all that it wants of the next ones, describes the draw. Its result, as `sample` gives it, then goes to
- * the second in place of the logits. */
+ * the second in place of the logits. If the grammar refuses that token, it returns false, and the third needs them. */
 bool job_plan_draw(struct job *job, struct draw *ret);
-void job_take_drawn(struct job *job, int32_t token);
+bool job_take_drawn(struct job *job, int32_t token);
+void job_draw_again(struct job *job, const float *logits);
 
 /* It ends with that error. */
 void job_fail(struct job *job, const struct err *err);

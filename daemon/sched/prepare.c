@@ -140,6 +140,22 @@ static void settle_sampling(struct sampling *sampling, const struct generation *
         sampling->top_k = published->top_k > 0 ? (int)published->top_k : 0;
 }
 
+static int compile_grammar(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+                           struct err *err)
+{
+    struct setting setting = { profile->tokenizer, request->dialect, request->opening, request->chat.tools, cancelled };
+    grammar_free(TAKE(request->grammar));
+    if (grammar_compile(&request->demand, &setting, &request->grammar, err) < 0)
+        return -1;
+    if (request->grammar && (request->ignore_eos || request->opening == OPENING_GAP))
+        return err_set(err, ERR_INVALID_REQUEST, "%s cannot go with a response_format, a forced call or a strict tool",
+                       request->ignore_eos ? "ignore_eos" : "suffix");
+    /* One would cut the value short, and the reply would still say that it had finished. */
+    if (request->demand.json || request->demand.calling != CALLING_AUTO)
+        request->stop_count = 0;
+    return 0;
+}
+
 int prepare_request(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
                     struct err *err)
 {
@@ -158,5 +174,7 @@ int prepare_request(const struct profile *profile, struct request *request, cons
         request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
     settle_sampling(&request->sampling, &profile->generation);
     request->sampling.padding = MAX(profile->model->vocabulary - MAX(tokenizer_size(profile->tokenizer), 1), 0);
-    return check_prompt(profile->model, request, err);
+    if (check_prompt(profile->model, request, err) < 0)
+        return -1;
+    return request->kind == REQUEST_GENERATE ? compile_grammar(profile, request, cancelled, err) : 0;
 }

@@ -3,6 +3,7 @@
 
 #include "engine/sampler.h"
 #include "text/dialect.h"
+#include "text/grammar/grammar.h"
 #include "text/infill.h"
 #include "text/message.h"
 
@@ -51,6 +52,9 @@ struct request {
     enum opening opening;       /* of a conversation, once it is rendered */
     struct dialect dialect;     /* likewise */
     struct tokens ends;         /* of the reply, once it is prepared */
+
+    struct demand demand;
+    struct grammar *grammar; /* once it is prepared, if that or a strict tool needs one */
 
     /* NaN, or a negative top_k, leaves a value to the checkpoint. */
     struct sampling sampling;

@@ -45,6 +45,12 @@ static inline bool dialect_is_harmony(const struct dialect *dialect)
     return dialect->markers & HARMONY_MARKERS;
 }
 
+/* Of one that is not harmony. Otherwise a call is JSON in place of the content. */
+static inline bool dialect_marks_calls(const struct dialect *dialect)
+{
+    return dialect->markers & (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_FUNCTION));
+}
+
 /* Mends the list of tokens that end a reply, which configs often leave short. `listed` says whether it is that of a
  * generation_config.json. */
 void dialect_mend_ends(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,

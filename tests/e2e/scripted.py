@@ -22,10 +22,10 @@ def write_safetensors(path, tensors):
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
-def scripted_model(folder, pieces, loop=False, template=True, context=4096, special=(), heads=1, head_size=2):
+def scripted_model(folder, pieces, loop=False, template=True, context=4096, special=(), heads=1, head_size=2, spare=()):
     """Writes a model whose reply is `pieces` (distinct str or bytes, a token each) and then its end token, or with
     `loop` the pieces for ever. A prompt must not end in one of them. `template` may be the source of one, and
-    `special` lists more special tokens. Returns the folder's path."""
+    `special` lists more special tokens and `spare` more ordinary ones. Returns the folder's path."""
     folder.mkdir()
     tokenizer = json.loads((MODELS / "llama/tokenizer.json").read_text())
     vocabulary = tokenizer["model"]["vocab"]
@@ -35,6 +35,8 @@ def scripted_model(folder, pieces, loop=False, template=True, context=4096, spec
         tokenizer["added_tokens"].append(tokenizer["added_tokens"][0] | {"id": vocabulary[marker], "content": marker})
     spelt = ["".join(map(SPELLING.get, piece.encode() if isinstance(piece, str) else piece)) for piece in pieces]
     script = [vocabulary.setdefault(piece, len(vocabulary)) for piece in spelt]
+    for piece in sorted(spare):
+        vocabulary.setdefault("".join(map(SPELLING.get, piece.encode())), len(vocabulary))
     assert len(set(script)) == len(script)
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     if template:

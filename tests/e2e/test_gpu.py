@@ -5,6 +5,7 @@ import subprocess
 import cli_fixtures
 import emulated
 import pytest
+import schemas
 from emulated import devices, row_of
 from harness import BUILD, MODELS, environment, eventually
 from miniatures import CHECKPOINTS, NAMES, assert_within, copy, edit_tensor, expected
@@ -53,6 +54,16 @@ def test_the_card_draws_what_the_host_draws(card, options):
     options = options | {"model": LLAMA, "prompt": [5], "max_tokens": 30, "ignore_eos": True, "seed": 3}
     on_card, on_host = (client.call("complete", logprobs=wanted, **options)["tokens"] for wanted in (False, True))
     assert on_card == on_host and len(set(on_card)) > 5
+
+
+@pytest.mark.parametrize("options", [{}, {"logit_bias": {str(token): 2 for token in range(0, 290, 2)}}])
+def test_a_token_that_a_grammar_refuses_is_drawn_again_as_on_the_host(card, options):
+    client, schema = card.start().connect(), schemas.text(20, minLength=20, pattern="^[a-z]+$")
+    options = options | {"model": LLAMA, "prompt": [5], "temperature": 1.5, "seed": 3}
+    options["response_format"] = schemas.response_format(schema)
+    on_card, on_host = (client.call("complete", logprobs=wanted, **options)["text"] for wanted in (False, True))
+    schemas.check(schema, on_card)
+    assert on_card == on_host
 
 
 def test_nan_is_an_error_and_no_token(card, folder):

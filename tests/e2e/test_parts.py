@@ -147,12 +147,6 @@ def test_ids_without_text_are_never_drawn(client, options):
     assert max(client.call("complete", model=MODELS / "llama", prompt=[300], **options)["tokens"]) < 294
 
 
-def test_a_promise_of_a_call_is_refused(client, folder):
-    model = scripted_model(folder / "model", ["Hi"], template=THINKS)
-    for choice in ("required", {"type": "function", "function": {"name": "forecast"}}):
-        assert "auto" in client.refused("unsupported", "chat", model=model, messages=ASK, tool_choice=choice)
-
-
 @pytest.fixture
 def render(client, folder):
     def rendered(template, messages=ASK, **options):

@@ -14,8 +14,17 @@ static struct sampling plain(double temperature)
     return (struct sampling){ .temperature = temperature, .top_p = 1, .repetition_penalty = 1, .seed = 7 };
 }
 
+static int32_t draw_next(struct sampler *sampler, const float *logits, bool only_even)
+{
+    int32_t token = sampler_draw(sampler, logits);
+    if (only_even && token % 2)
+        token = sampler_draw_among(sampler, logits, (int32_t[]){ 0, 2, 4 }, 3);
+    sampler_accept(sampler, token);
+    return token;
+}
+
 /* `weights` need not add up to 1. */
-static void assert_draws(struct sampling sampling, const double weights[SIZE])
+static void assert_shares(struct sampling sampling, bool only_even, const double weights[SIZE])
 {
     float logits[SIZE];
     double total = 0, shares[SIZE] = { 0 };
@@ -25,11 +34,16 @@ static void assert_draws(struct sampling sampling, const double weights[SIZE])
     }
     struct sampler *sampler = sampler_new(&sampling, SIZE, NULL, 0);
     for (int i = 0; i < DRAWS; i++)
-        shares[sampler_draw(sampler, logits)] += 1.0 / DRAWS;
+        shares[draw_next(sampler, logits, only_even)] += 1.0 / DRAWS;
     sampler_free(sampler);
     for (int i = 0; i < SIZE; i++)
         if (!(fabs(shares[i] - weights[i] / total) <= (weights[i] > 0 ? 0.015 : 0))) /* four standard deviations */
             fail_msg("token %d came %g of the time, not %g", i, shares[i], weights[i] / total);
+}
+
+static void assert_draws(struct sampling sampling, const double weights[SIZE])
+{
+    assert_shares(sampling, false, weights);
 }
 
 TEST(temperature_reshapes_the_chances)
@@ -68,12 +82,27 @@ TEST(a_bias_scales_a_chance_or_bans_a_token)
     assert_draws(sampling, (double[]){ 0.1, 0, 0.4, 0.3, 0.15 });
 }
 
+TEST(drawing_again_gives_the_chances_among_those_allowed)
+{
+    assert_shares(plain(1), true, (double[]){ 0.1, 0, 0.05, 0, 0.15 });
+    assert_shares(plain(0), true, (double[]){ 0, 0, 0, 0, 1 });
+    assert_shares(plain(1e300), true, (double[]){ 1, 0, 1, 0, 1 });
+
+    struct sampling sampling = plain(1);
+    sampling.top_k = 2;
+    assert_shares(sampling, true, (double[]){ 0.1, 0, 0, 0, 0.15 });
+    sampling = plain(1);
+    sampling.biases = (struct scored[]){ { 1, 1e30f }, { 2, logf(8) } };
+    sampling.bias_count = 2;
+    assert_shares(sampling, true, (double[]){ 0.1, 0, 0.4, 0, 0.15 });
+}
+
 static void assert_greedy(struct sampling sampling, const float logits[3], const char *wanted)
 {
     struct sampler *sampler = sampler_new(&sampling, 3, (int32_t[]){ 0 }, 1);
     char got[8] = "";
     for (size_t i = 0; wanted[i]; i++)
-        got[i] = (char)('0' + sampler_draw(sampler, logits));
+        got[i] = (char)('0' + draw_next(sampler, logits, false));
     sampler_free(sampler);
     assert_string_equal(got, wanted);
 }
@@ -117,6 +146,7 @@ int main(void)
         cmocka_unit_test(temperature_reshapes_the_chances),
         cmocka_unit_test(each_filter_cuts_the_tail),
         cmocka_unit_test(a_bias_scales_a_chance_or_bans_a_token),
+        cmocka_unit_test(drawing_again_gives_the_chances_among_those_allowed),
         cmocka_unit_test(penalties_count_the_right_tokens),
         cmocka_unit_test(the_best_come_in_order),
     };

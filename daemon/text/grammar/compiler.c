@@ -68,7 +68,8 @@ static void add_kinds(struct compiler *compiler, const struct parts *parts, stru
 }
 
 /* Takes each branch of each anyOf and oneOf in turn, as one more part. Part i has the places 2i and 2i + 1. */
-static void add_alternatives(struct compiler *compiler, struct parts *parts, int place, struct manner manner, int32_t rule)
+static void add_alternatives(struct compiler *compiler, struct parts *parts, int place, struct manner manner,
+                             int32_t rule)
 {
     struct json_object *branches = NULL;
     for (; place < 2 * parts->count; place++)

@@ -26,7 +26,7 @@ struct compiler {
     const struct graph *banned;         /* texts that no string may be, since they would be taken for tags. Or NULL */
     struct table values;                /* a manner and schemas, to their rule */
     size_t values_made;
-    struct table scalars;               /* what is asked of a string or a number, to its rule */
+    struct table scalars; /* what is asked of a string or a number, to its rule */
 };
 
 void compiler_start(struct compiler *compiler, struct graph *machine);

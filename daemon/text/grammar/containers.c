@@ -184,7 +184,8 @@ static bool add_members(struct object *object, int32_t next, int32_t end, int32_
     int32_t room = most - (int32_t)names->count;
     if (object->members.open && room > 0) {
         int32_t after = add_member(object, next, NULL);
-        graph_add(machine, (struct edge){ after, next, EDGE_CALL, object->separator, most == NO_LIMIT ? UNCOUNTED : room - 1 });
+        graph_add(machine,
+                  (struct edge){ after, next, EDGE_CALL, object->separator, most == NO_LIMIT ? UNCOUNTED : room - 1 });
         graph_link(machine, after, end);
     }
     return needed == 0;
@@ -195,7 +196,8 @@ void compile_object(struct compiler *compiler, const struct parts *parts, enum f
     struct graph *machine = compiler->machine;
     bool json = form == FORM_JSON;
     /* A rule that begins at FINAL takes nothing. */
-    struct object object = { compiler, parts, form, members_of(parts), .separator = json ? compiler->speller.comma : FINAL };
+    struct object object = { compiler, parts, form, members_of(parts),
+                             .separator = json ? compiler->speller.comma : FINAL };
     rivals_exclude(parts, &(struct claim){ KIND_OBJECT, .object = parts, .members = &object.members });
     read_naming(&object);
     int32_t most = parts_most(parts, "maxProperties"), end = graph_state(machine);

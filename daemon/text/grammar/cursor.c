@@ -37,7 +37,7 @@ struct cursor {
     bool begun; /* it has taken more than white space */
 
     int32_t round;
-    struct tokens met; /* the threads of the position that is being made */
+    struct tokens met;          /* the threads of the position that is being made */
     size_t steps, steps_before; /* since all was forgotten; of those, before this token */
     struct tokens allowed;
 };

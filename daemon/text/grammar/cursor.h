@@ -1,4 +1,5 @@
-/* cursor.h: how far one reply has come in its grammar, and which tokens may follow. Whatever it allows can be finished. */
+/* cursor.h: how far one reply has come in its grammar, and which tokens may follow. Whatever it allows can be finished.
+ */
 #pragma once
 
 #include "text/grammar/grammar.h"

@@ -70,8 +70,10 @@ static int add_callee(struct compiler *compiler, const struct demand *demand, st
     *callee = (struct callee){ name, tags ? FINAL : empty_object(compiler), FINAL };
     compiler->function = function;
     if (schema || !held) {
-        callee->arguments = compile_schema(compiler, schema, (struct manner){ tags ? FORM_TAGS : FORM_JSON, KIND_OBJECT });
-        callee->lined = tags ? compile_schema(compiler, schema, (struct manner){ FORM_LINED_TAGS, KIND_OBJECT }) : FINAL;
+        callee->arguments =
+            compile_schema(compiler, schema, (struct manner){ tags ? FORM_TAGS : FORM_JSON, KIND_OBJECT });
+        callee->lined =
+            tags ? compile_schema(compiler, schema, (struct manner){ FORM_LINED_TAGS, KIND_OBJECT }) : FINAL;
     }
     if (effort_spend(compiler->machine->effort, 4 * json_length(layout->setting->tools)))
         return 0;
@@ -82,7 +84,8 @@ static int add_callee(struct compiler *compiler, const struct demand *demand, st
 static int add_values(struct compiler *compiler, const struct demand *demand, struct layout *layout, struct err *err)
 {
     if (demand->json && layout->may_answer)
-        layout->value = compile_schema(compiler, demand->schema, (struct manner){ FORM_JSON, demand->schema ? ALL_KINDS : KIND_OBJECT });
+        layout->value = compile_schema(compiler, demand->schema,
+                                       (struct manner){ FORM_JSON, demand->schema ? ALL_KINDS : KIND_OBJECT });
     if (compiler->machine->effort->fault.code) {
         *err = compiler->machine->effort->fault;
         return err_wrap(err, "response_format");
@@ -98,7 +101,8 @@ static int add_values(struct compiler *compiler, const struct demand *demand, st
 static int check_possible(const struct graph *machine, int32_t rule, struct err *err)
 {
     if (machine->costs[rule] == UNREACHABLE)
-        return err_set(err, ERR_INVALID_REQUEST, "no value can be written that meets this schema; it contradicts itself");
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "no value can be written that meets this schema; it contradicts itself");
     if (machine->costs[rule] > GRAMMAR_MAX_NESTING)
         return err_set(err, ERR_UNSUPPORTED, "every value of this schema is nested over %d deep", GRAMMAR_MAX_NESTING);
     return 0;

@@ -129,8 +129,17 @@ static const struct {
 };
 
 static const char *const refused[] = {
-    "not",          "if",           "contains",    "patternProperties", "dependentRequired", "dependentSchemas",
-    "dependencies", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef",
+    "not",
+    "if",
+    "contains",
+    "patternProperties",
+    "dependentRequired",
+    "dependentSchemas",
+    "dependencies",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+    "$dynamicRef",
+    "$recursiveRef",
 };
 
 void keywords_check(const struct document *document, struct json_object *schema)
@@ -149,8 +158,10 @@ void keywords_check(const struct document *document, struct json_object *schema)
             schema_refuse(document, schema, ERR_UNSUPPORTED, refused[i], "cannot be enforced; leave it out");
     if (json_flag(schema, "uniqueItems", false) && json_integer(schema, "maxItems", 2) > 1)
         schema_refuse(document, schema, ERR_UNSUPPORTED, "uniqueItems", "cannot be enforced; leave it out");
-    if (schema != document->root && json_get(schema, "$id") && (json_get(schema, "$defs") || json_get(schema, "definitions")))
-        schema_refuse(document, schema, ERR_UNSUPPORTED, "$id", "begins a schema of its own; move its $defs to the root");
+    if (schema != document->root && json_get(schema, "$id") &&
+        (json_get(schema, "$defs") || json_get(schema, "definitions")))
+        schema_refuse(document, schema, ERR_UNSUPPORTED, "$id",
+                      "begins a schema of its own; move its $defs to the root");
 }
 
 unsigned keywords_hint(const struct json_object *schema)

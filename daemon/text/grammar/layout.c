@@ -32,7 +32,8 @@ static int32_t add_marker(const struct layout *layout, int32_t from, enum marker
         return graph_state(machine_of(layout));
     if (!(setting->dialect.special & MARKER_BIT(marker)))
         return graph_bytes(machine_of(layout), from, marker_spelling(marker));
-    return graph_then(machine_of(layout), from, EDGE_TOKEN, tokenizer_find(setting->tokenizer, marker_spelling(marker)), 0);
+    return graph_then(machine_of(layout), from, EDGE_TOKEN, tokenizer_find(setting->tokenizer, marker_spelling(marker)),
+                      0);
 }
 
 static int32_t add_bytes_between(struct graph *graph, int32_t from, int32_t low, int32_t high)
@@ -113,18 +114,14 @@ static void allow_another(const struct layout *layout, int32_t end, int32_t sepa
         graph_add(machine_of(layout), (struct edge){ end, first, EDGE_CALL, separator, MAX_CALLS - 1 });
 }
 
-static bool has_call_marker(const struct setting *setting)
-{
-    return layout_has(setting, MARKER_TOOL_CALL) || layout_has(setting, MARKER_FUNCTION);
-}
-
 static int32_t add_calls(const struct layout *layout, int32_t from)
 {
     const struct setting *setting = layout->setting;
-    if (!has_call_marker(setting))
+    if (!dialect_marks_calls(&setting->dialect))
         return add_json_call(layout, either(layout, from, add_marker(layout, from, MARKER_LLAMA_CALL)));
     if (layout_has(setting, MARKER_GRANITE_CALL) && !layout_has(setting, MARKER_FUNCTION)) {
-        int32_t at = either(layout, add_marker(layout, from, MARKER_GRANITE_CALL), add_marker(layout, from, MARKER_TOOL_CALL));
+        int32_t at =
+            either(layout, add_marker(layout, from, MARKER_GRANITE_CALL), add_marker(layout, from, MARKER_TOOL_CALL));
         int32_t first = add_key(layout, add_space(layout, at), "["), end = add_json_call(layout, first);
         allow_another(layout, end, layout->speller->comma, first);
         return add_text(layout, add_space(layout, end), "]");
@@ -149,9 +146,9 @@ static int32_t tags_answer(const struct layout *layout)
         add_end(layout, add_marker(layout, add_space(layout, at), MARKER_RESPONSE_END));
     } else if (layout->may_answer) {
         unsigned wrapper = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
-        int32_t end = add_prose(layout, answer, ~wrapper, !has_call_marker(layout->setting));
+        int32_t end = add_prose(layout, answer, ~wrapper, !dialect_marks_calls(&layout->setting->dialect));
         graph_link(machine, end, FINAL);
-        if (has_call_marker(layout->setting))
+        if (dialect_marks_calls(&layout->setting->dialect))
             calls = end;
     }
     if (layout->callee_count > 0)
@@ -213,7 +210,9 @@ static int32_t harmony_reply(const struct layout *layout)
     int32_t body = graph_state(machine), header = graph_state(machine);
     if (opening == OPENING_NOTHING) {
         graph_link(machine, START, header);
-        graph_link(machine, add_aside(layout, add_marker(layout, add_channel(layout, START, "analysis"), MARKER_MESSAGE)), header);
+        graph_link(machine,
+                   add_aside(layout, add_marker(layout, add_channel(layout, START, "analysis"), MARKER_MESSAGE)),
+                   header);
     } else if (opening == OPENING_ANSWER && layout->may_answer) {
         graph_link(machine, START, body);
     } else {

@@ -5,8 +5,8 @@
 #include "text/grammar/graph.h"
 
 struct grammar {
-    struct graph machine; /* sealed by nesting. A reply runs the rule at START */
-    int32_t answer;       /* a rule for those replies that do not open their reasoning themselves */
+    struct graph machine;  /* sealed by nesting. A reply runs the rule at START */
+    int32_t answer;        /* a rule for those replies that do not open their reasoning themselves */
     struct tokens markers; /* the special tokens that it takes */
     size_t bytes;
 };

@@ -4,7 +4,8 @@ static int32_t *add_name(struct members *members, const struct parts *object, co
 {
     effort_spend(object->document->effort, 4 + strlen(name));
     if (members->names.count > MAX_MEMBERS)
-        err_write_first(&object->document->effort->fault, ERR_UNSUPPORTED, "an object has over %d properties", MAX_MEMBERS);
+        err_write_first(&object->document->effort->fault, ERR_UNSUPPORTED, "an object has over %d properties",
+                        MAX_MEMBERS);
     return table_value(&members->names, name, strlen(name) + 1);
 }
 

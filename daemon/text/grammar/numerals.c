@@ -124,7 +124,8 @@ static void add_magnitudes(struct graph *language, int32_t from, int32_t to, str
         return;
     write_limit(&interval.low, INFINITY, interval.whole, &low, digits);
     write_limit(&interval.high, 0, interval.whole, &high, digits);
-    AUTO_FREE char *syntax = xformat("^(0|[1-9]\\d{0,%d})(\\.\\d{1,%d}){0,%d}$", digits[0] - 1, digits[1], !interval.whole);
+    AUTO_FREE char *syntax =
+        xformat("^(0|[1-9]\\d{0,%d})(\\.\\d{1,%d}){0,%d}$", digits[0] - 1, digits[1], !interval.whole);
     AUTO_GRAPH struct graph numerals = pattern_language(language->effort, str_of(syntax));
     if (interval.low.value > 0 || interval.low.exclusive)
         keep_side(&numerals, buf_str(&low), MORE, interval.low.exclusive);

@@ -19,7 +19,8 @@ struct range {
     int32_t low, high;
 };
 
-struct class {
+struct class
+{
     struct range ranges[MAX_RANGES + 1];
     int count;
 };
@@ -106,9 +107,10 @@ static bool take_named_class(struct reader *reader, struct class *class)
 {
     static const struct range digits[] = { { '0', '9' } };
     static const struct range word[] = { { '0', '9' }, { 'A', 'Z' }, { '_', '_' }, { 'a', 'z' } };
-    static const struct range spaces[] = { { '\t', '\r' },     { ' ', ' ' },       { 0xa0, 0xa0 },     { 0x1680, 0x1680 },
-                                           { 0x2000, 0x200a }, { 0x2028, 0x2029 }, { 0x202f, 0x202f }, { 0x205f, 0x205f },
-                                           { 0x3000, 0x3000 }, { 0xfeff, 0xfeff } };
+    static const struct range spaces[] = { { '\t', '\r' },     { ' ', ' ' },       { 0xa0, 0xa0 },
+                                           { 0x1680, 0x1680 }, { 0x2000, 0x200a }, { 0x2028, 0x2029 },
+                                           { 0x202f, 0x202f }, { 0x205f, 0x205f }, { 0x3000, 0x3000 },
+                                           { 0xfeff, 0xfeff } };
     static const struct {
         const char *name, *opposite;
         const struct range *ranges;
@@ -329,7 +331,8 @@ static struct graph finish(struct graph *draft, int32_t end)
             int32_t next = PHASES * edge->to + (phase | (takes ? BEGUN : 0) | (edge->kind == EDGE_AT_END ? ENDED : 0));
             if (edge->to != FINAL && !copies[next])
                 originals[copies[next] = graph_state(&language)] = next;
-            graph_add(&language, (struct edge){ from, copies[next], takes ? EDGE_RANGE : EDGE_EMPTY, edge->low, edge->high });
+            graph_add(&language,
+                      (struct edge){ from, copies[next], takes ? EDGE_RANGE : EDGE_EMPTY, edge->low, edge->high });
         }
     }
     graph_seal(&language, BY_LENGTH);

@@ -87,7 +87,8 @@ static bool rules_out(const struct parts *rival, const struct claim *claim, int 
         return true;
     for (int i = 0; i < rival->count; i++) {
         struct json_object *schema = rival->at[i].schema;
-        if (choices_rule_out(document, schema, claim) || all_rule_out(document, json_get(schema, "anyOf"), claim, depth) ||
+        if (choices_rule_out(document, schema, claim) ||
+            all_rule_out(document, json_get(schema, "anyOf"), claim, depth) ||
             all_rule_out(document, json_get(schema, "oneOf"), claim, depth))
             return true;
     }

@@ -111,7 +111,8 @@ bool compile_allows(const struct parts *parts, const struct graph *strings, stru
 
 static int32_t add_quoted(struct compiler *compiler, int32_t from, struct str text)
 {
-    if (!effort_spend(compiler->machine->effort, text.size) || str_valid_utf8(text) < text.size || (compiler->banned && language_has(compiler->banned, text)))
+    if (!effort_spend(compiler->machine->effort, text.size) || str_valid_utf8(text) < text.size ||
+        (compiler->banned && language_has(compiler->banned, text)))
         return graph_state(compiler->machine);
     AUTO_BUF struct buf quoted = { 0 };
     json_text_quote(text, &quoted);
@@ -180,7 +181,8 @@ void compile_choices(struct compiler *compiler, const struct parts *parts, struc
             refuse_rules_for_containers(parts, kind, manner.form);
         rivals_exclude(parts, &(struct claim){ kind, true, value });
         bool bare = kind == KIND_STRING && manner.form == FORM_BARE;
-        int32_t end = bare ? spell_choice(&compiler->speller, rule, json_str(value)) : add_literal(compiler, rule, value);
+        int32_t end =
+            bare ? spell_choice(&compiler->speller, rule, json_str(value)) : add_literal(compiler, rule, value);
         graph_link(compiler->machine, end, FINAL);
     }
 }

@@ -55,7 +55,8 @@ static struct json_object *resolve(const struct document *document, struct json_
     if (!reference)
         return NULL;
     if (strcmp(reference, "#") != 0 && !starts_with(reference, "#/")) {
-        schema_refuse(document, schema, ERR_UNSUPPORTED, "$ref", "must point into this schema, as \"#/$defs/NAME\" does");
+        schema_refuse(document, schema, ERR_UNSUPPORTED, "$ref",
+                      "must point into this schema, as \"#/$defs/NAME\" does");
         return NULL;
     }
     AUTO_BUF struct buf pointer = { 0 };
@@ -228,7 +229,8 @@ struct graph parts_strings(const struct parts *parts)
         struct json_object *schema = parts->at[i].schema, *pattern = json_get(schema, "pattern");
         const char *name = json_text(schema, "format", NULL), *format = name ? format_pattern(name) : "";
         if (!format && !pattern) /* zod has many formats of its own, and spells each out as a pattern */
-            schema_refuse(document, schema, ERR_UNSUPPORTED, "format", "is not one that can be enforced; use a pattern");
+            schema_refuse(document, schema, ERR_UNSUPPORTED, "format",
+                          "is not one that can be enforced; use a pattern");
         keep_matches(&strings, document, schema, "pattern", json_str(pattern));
         keep_matches(&strings, document, schema, "format", str_of(format ?: ""));
     }
@@ -268,7 +270,7 @@ long double value_number(const struct json_object *value)
 unsigned value_kind(const struct json_object *value)
 {
     return json_is_number(value) && value_number(value) != floorl(value_number(value)) ? KIND_FRACTION
-                                                                                        : kind_of_value(value);
+                                                                                       : kind_of_value(value);
 }
 
 /* Unlike json_object_equal(), this takes 1 and 1.0 for the same. */

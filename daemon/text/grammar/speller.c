@@ -1,6 +1,7 @@
 #include "text/grammar/speller.h"
 
-/* Enough to indent ten levels by four. Without a limit, a model that has been refused its next word may pad for ever. */
+/* Enough to indent ten levels by four. Without a limit, a model that has been refused its next word may pad for ever.
+ */
 enum { MOST_INDENT = 40 };
 
 void speller_start(struct speller *speller, struct graph *machine)

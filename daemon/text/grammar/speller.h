@@ -8,9 +8,9 @@ enum { NO_LIMIT = INT32_MAX };
 
 struct speller {
     struct graph *machine;
-    struct table ranges;    /* to the rule for one character of each */
-    struct table branches;  /* a state and a byte, to where spell_choice() went from there */
-    int32_t space, comma;   /* rules: a little white space or none, and that after a comma */
+    struct table ranges;   /* to the rule for one character of each */
+    struct table branches; /* a state and a byte, to where spell_choice() went from there */
+    int32_t space, comma;  /* rules: a little white space or none, and that after a comma */
 };
 
 void speller_start(struct speller *speller, struct graph *machine);

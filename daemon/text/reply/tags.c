@@ -54,6 +54,12 @@ static bool has_tools(const struct tags *tags)
 static unsigned tags_expects(const void *state)
 {
     const struct tags *tags = state;
+    const struct reply_rules *rules = &tags->writer->rules;
+    if (rules->constrained && tags->part == PART_REASONING)
+        return MARKER_BIT(MARKER_THINK_END);
+    if (rules->formatted && !tags->fresh)
+        return tags->in_response ? MARKER_BIT(MARKER_RESPONSE_END) : 0;
+
     unsigned markers = has_tools(tags) ? OPENERS : 0;
     if (has_tools(tags) && !(tags->holding && tags->marked))
         markers |= MARKER_BIT(MARKER_FUNCTION);
@@ -196,7 +202,9 @@ static void tags_marker(void *state, enum marker marker)
 static void tags_character(void *state, struct str character)
 {
     struct tags *tags = state;
-    if (!tags->holding && tags->part == PART_CONTENT && tags->fresh && has_tools(tags) && !is_blank(character))
+    const struct reply_rules *rules = &tags->writer->rules;
+    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && dialect_marks_calls(&rules->dialect));
+    if (!tags->holding && tags->part == PART_CONTENT && tags->fresh && may_be_unmarked && !is_blank(character))
         hold(tags, false, str_of(""));
     if (tags->holding)
         add_held(tags, character);

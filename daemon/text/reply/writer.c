@@ -92,8 +92,12 @@ void writer_break(struct writer *writer, enum part part)
 
 void writer_add_calls(struct writer *writer, const struct message *found)
 {
+    struct message kept = *found;
+    if (writer->rules.one_call)
+        kept.call_count = 1;
     if (!writer->over)
-        message_pass_on(found, &(struct message_mark){ 0 }, writer->message);
+        message_pass_on(&kept, &(struct message_mark){ 0 }, writer->message);
+    writer->over |= writer->rules.one_call;
     writer_break(writer, PART_CONTENT);
 }
 
