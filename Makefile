@@ -162,5 +162,5 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $(call libs,$(DAEMON_LIBS) libedit)
 
--include tests/cuda-emu/emu.mk tests/gpu/check.mk
+-include tests/cuda-emu/emu.mk tests/gpu/check.mk tests/clients/clients.mk
 -include $(CUDA_OBJECTS:.o=.d) $(C_SOURCES:%.c=$(BUILD)/obj/%.d)

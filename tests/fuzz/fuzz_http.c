@@ -1,0 +1,44 @@
+/* Any bytes as a request's body, as its headers and path, and as the flag --http. */
+#include "api/http/body.h"
+#include "api/http/guard.h"
+#include "api/http/routes.h"
+#include "api/http/turns.h"
+#include "base/mem.h"
+
+#include <assert.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void read_as_body(struct str text)
+{
+    AUTO(json_object) *body = NULL;
+    size_t cost;
+    struct err err;
+    unsigned status;
+    if (body_read(text, &body, &cost, &err) < 0)
+        body = refusal_of_err(&err, NULL, &status);
+    else if (turns_unify(json_get(body, "messages")))
+        json_set(body, "messages", turns_merge(json_get(body, "messages")));
+    AUTO_BUF struct buf written = { 0 };
+    body_write(&written, body);
+    body_write_text(&written, text);
+    assert(str_valid_utf8(buf_str(&written)) == written.size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    read_as_body((struct str){ (const char *)data, size });
+
+    AUTO_FREE char *text = xstrndup(size ? (const char *)data : "", size);
+    struct http_config config = { .hosts = "desk, *.lan", .origins = "http://localhost:*", .key = "0f3c9a7d51e8" };
+    guard_check_source(&config, &(struct credentials){ .host = text, .fetch_site = text, .content_type = text });
+    guard_check_source(&config, &(struct credentials){ .origin = text });
+    assert(guard_check_key(&config, &(struct credentials){ .authorization = text }).status || strstr(text, config.key));
+
+    const char *rest;
+    routes_find(text, &rest);
+    struct err err;
+    if (address_parse(text, &config.address, &err) == 0)
+        free(address_url(&config.address));
+    return 0;
+}
