@@ -9,8 +9,6 @@
 #include "text/reply/scan.h"
 
 enum {
-    /* Any more are dropped, which loses some replies but lets no wrong one pass. */
-    MAX_THREADS = 4096,
     /* For one token. A step is some tens of nanoseconds. */
     MAX_STEPS = 1000 * 1000,
     STEPS_FOR_POSITION = 32,
@@ -19,6 +17,9 @@ enum {
 };
 
 enum { NOWHERE, UNKNOWN = -1, NO_CALLER = -1 };
+
+/* In place of a state: this stands for two threads to return to, its `count` and its `caller`. */
+enum { FORK = -1 };
 
 struct thread {
     int32_t state, count, depth, caller;
@@ -37,7 +38,9 @@ struct cursor {
     bool begun; /* it has taken more than white space */
 
     int32_t round;
-    struct tokens met;          /* the threads of the position that is being made */
+    struct tokens met;      /* the threads of the position that is being made */
+    struct thread *nested;  /* and those that begin a value, which wait to be joined */
+    size_t nested_count, nested_capacity;
     size_t steps, steps_before; /* since all was forgotten; of those, before this token */
     struct tokens allowed;
 };
@@ -51,7 +54,7 @@ static struct thread thread_at(const struct table *threads, int32_t number)
 
 static bool can_finish(const struct cursor *cursor, struct thread thread)
 {
-    return cursor->grammar->machine.costs[thread.state] <= GRAMMAR_MAX_NESTING - thread.depth;
+    return thread.state == FORK || cursor->grammar->machine.costs[thread.state] <= GRAMMAR_MAX_NESTING - thread.depth;
 }
 
 static bool is_exhausted(const struct cursor *cursor)
@@ -82,15 +85,48 @@ static void call(struct cursor *cursor, struct thread thread, const struct edge 
     if ((edge->high != UNCOUNTED && after.count++ >= edge->high) || !can_finish(cursor, after))
         return;
     int32_t caller = table_add(&cursor->threads, &after, sizeof after);
-    meet(cursor, (struct thread){ edge->low, 0, thread.depth + (edge->kind == EDGE_NEST), caller });
+    if (edge->kind == EDGE_CALL) {
+        meet(cursor, (struct thread){ edge->low, 0, thread.depth, caller });
+        return;
+    }
+    GROW(cursor->nested, cursor->nested_capacity, cursor->nested_count + 1);
+    cursor->nested[cursor->nested_count++] = (struct thread){ edge->low, 0, thread.depth + 1, caller };
+}
+
+static int by_rule(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct thread));
+}
+
+/* Threads that begin the same value become one. Otherwise branches that begin alike, as those of an expression do with
+ * its left side, would multiply at each level. */
+static void join_nested(struct cursor *cursor)
+{
+    struct thread *nested = cursor->nested;
+    size_t count = cursor->nested_count;
+    if (count > 1)
+        qsort(nested, count, sizeof *nested, by_rule);
+    for (size_t i = 0; i < count; i++) {
+        struct thread *next = &nested[i + 1];
+        cursor->steps += 4;
+        if (i + 1 == count || next->state != nested[i].state || next->depth != nested[i].depth)
+            meet(cursor, nested[i]);
+        else
+            next->caller = table_add(&cursor->threads, &(struct thread){ FORK, next->caller, 0, nested[i].caller }, sizeof *next);
+    }
+    cursor->nested_count = 0;
 }
 
 /* Meets all that a thread leads to without taking anything. Returns whether it can also take something. */
 static bool expand(struct cursor *cursor, struct thread thread)
 {
     bool takes = false;
-    if (thread.state == FINAL && thread.caller != NO_CALLER)
+    if (thread.state <= FINAL && thread.caller != NO_CALLER)
         meet(cursor, thread_at(&cursor->threads, thread.caller));
+    if (thread.state == FORK) {
+        meet(cursor, thread_at(&cursor->threads, thread.count));
+        return false;
+    }
     EACH_EDGE (edge, &cursor->grammar->machine, thread.state) {
         cursor->steps++;
         if (edge->kind == EDGE_EMPTY)
@@ -109,14 +145,16 @@ static int32_t settle(struct cursor *cursor)
     struct tokens *met = &cursor->met;
     size_t kept = 0;
     bool whole = false;
-    for (size_t i = 0; i < met->count && kept < MAX_THREADS && !is_exhausted(cursor); i++) {
+    for (size_t i = 0; i < met->count && !is_exhausted(cursor); i++) {
         struct thread thread = thread_at(&cursor->threads, met->ids[i]);
         bool ends = thread.state == FINAL && thread.caller == NO_CALLER;
         whole |= ends;
         if (expand(cursor, thread) || ends)
             met->ids[kept++] = met->ids[i];
+        if (i + 1 == met->count)
+            join_nested(cursor);
     }
-    met->count = 0;
+    met->count = cursor->nested_count = 0;
     cursor->round++;
     if (is_exhausted(cursor))
         return NOWHERE;
@@ -213,19 +251,35 @@ void cursor_free(struct cursor *cursor)
     table_done(&cursor->positions);
     free(cursor->moves);
     free(cursor->met.ids);
+    free(cursor->nested);
     free(cursor->allowed.ids);
     free(cursor);
 }
 
-/* A thread of the old table, with a caller in the new. */
-static struct thread carried_over(struct cursor *cursor, const struct table *old, int32_t number)
+/* Copies the threads that are alive, and all that they return to, which have lower numbers. The value of each in the
+ * old table becomes its new number. */
+static void carry_over(struct table *old, struct numbers alive, struct table *threads)
 {
-    struct thread thread = thread_at(old, number);
-    if (thread.caller != NO_CALLER) {
-        struct thread caller = carried_over(cursor, old, thread.caller);
-        thread.caller = table_add(&cursor->threads, &caller, sizeof caller);
+    enum { NEEDED = -1 };
+    for (size_t i = 0; i < alive.count; i++)
+        old->entries[alive.at[i]].value = NEEDED;
+    for (int32_t i = (int32_t)old->count - 1; i >= 0; i--) {
+        struct thread thread = thread_at(old, i);
+        if (old->entries[i].value == NEEDED && thread.caller != NO_CALLER)
+            old->entries[thread.caller].value = NEEDED;
+        if (old->entries[i].value == NEEDED && thread.state == FORK)
+            old->entries[thread.count].value = NEEDED;
     }
-    return thread;
+    for (int32_t i = 0; i < (int32_t)old->count; i++) {
+        struct thread thread = thread_at(old, i);
+        if (old->entries[i].value != NEEDED)
+            continue;
+        if (thread.caller != NO_CALLER)
+            thread.caller = old->entries[thread.caller].value;
+        if (thread.state == FORK)
+            thread.count = old->entries[thread.count].value;
+        old->entries[i].value = table_add(threads, &thread, sizeof thread);
+    }
 }
 
 static void forget(struct cursor *cursor)
@@ -237,8 +291,9 @@ static void forget(struct cursor *cursor)
     cursor->move_capacity = cursor->steps = cursor->steps_before = 0;
     settle(cursor);
     struct numbers alive = table_numbers(&positions, cursor->position);
+    carry_over(&threads, alive, &cursor->threads);
     for (size_t i = 0; i < alive.count; i++)
-        meet(cursor, carried_over(cursor, &threads, alive.at[i]));
+        meet(cursor, thread_at(&cursor->threads, threads.entries[alive.at[i]].value));
     cursor->position = settle(cursor);
 }
 

@@ -119,7 +119,7 @@ static void add_magnitudes(struct graph *language, int32_t from, int32_t to, str
 {
     AUTO_BUF struct buf low = { 0 };
     AUTO_BUF struct buf high = { 0 };
-    int digits[2] = { MOST_DIGITS, MOST_DIGITS };
+    int digits[2] = { interval.step > 1 ? DBL_DIG : MOST_DIGITS, MOST_DIGITS }; /* rounding would spoil a multiple */
     if (interval.high.value < interval.low.value || isinf(interval.low.value))
         return;
     write_limit(&interval.low, INFINITY, interval.whole, &low, digits);

@@ -1,0 +1,48 @@
+/* The input is a schema. If it compiles, as an answer or as a tool's parameters, a walk through it must be read back as
+ * one value or one call. */
+#include "tests/unit/grammar_trial.h"
+
+#include "base/json.h"
+#include "text/reply.h"
+#include "text/reply/loose_json.h"
+#include "text/reply/scan.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void try_demand(const struct demand *demand, const struct setting *setting, uint64_t seed)
+{
+    AUTO(grammar) *grammar = NULL;
+    AUTO_BUF struct buf text = { 0 };
+    struct err err;
+    if (grammar_compile(demand, setting, &grammar, &err) < 0 || !trial_walk(grammar, &seed, 400, &text))
+        return;
+    assert(str_valid_utf8(buf_str(&text)) == text.size);
+
+    AUTO_MESSAGE struct message message = { 0 };
+    struct reply_rules rules = { setting->dialect, .tools = setting->tools, .constrained = true, .formatted = demand->json };
+    struct reply *reply = reply_new(&rules, &message);
+    reply_add(reply, buf_str(&text));
+    reply_finish(reply, false);
+    reply_free(reply);
+
+    AUTO_BUF struct buf json = { 0 };
+    struct str rest = buf_str(&message.content);
+    bool has_value = loose_json_read(&rest, false, &json) == READ_OK;
+    assert(has_value == demand->json && is_blank(rest) && message.call_count == !demand->json);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO(json_object) *schema = NULL;
+    struct err err;
+    if (json_parse((struct str){ (const char *)data, size }, &schema, &err) < 0)
+        return 0;
+    try_demand(&(struct demand){ .json = true, schema }, &(struct setting){ trial_tokenizer() }, size);
+
+    AUTO(json_object) *tools = json_tokener_parse("[{\"function\": {\"name\": \"f\"}}]");
+    json_set(json_get(json_item(tools, 0), "function"), "parameters", json_object_get(schema));
+    unsigned markers = MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_TOOL_CALL_END);
+    markers |= size % 2 ? MARKER_BIT(MARKER_FUNCTION) : 0;
+    try_demand(&(struct demand){ .calling = CALLING_NAMED, "f" }, &(struct setting){ trial_tokenizer(), { markers }, .tools = tools }, size);
+    return 0;
+}

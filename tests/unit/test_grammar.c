@@ -1,0 +1,268 @@
+/* Patterns are held against PCRE2 and numbers against strtod(). Whole schemas are tested in tests/e2e, against
+ * python3-jsonschema. */
+#include "tests/unit/support.h"
+
+#include "tests/unit/grammar_trial.h"
+
+#include "text/grammar/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <math.h>
+#include <pcre2.h>
+
+static int try_compile(const char *text, struct grammar **ret, struct err *err)
+{
+    AUTO(json_object) *schema = NULL;
+    assert_ok(json_parse(str_of(text), &schema, err), *err);
+    return grammar_compile(&(struct demand){ .json = true, schema }, &(struct setting){ trial_tokenizer() }, ret, err);
+}
+
+static struct grammar *compiled(const char *schema)
+{
+    struct grammar *grammar = NULL;
+    struct err err;
+    assert_ok(try_compile(schema, &grammar, &err), err);
+    return grammar;
+}
+
+/* Both lists are of texts that end at a |. */
+static void assert_verdicts(const char *schema, const char *accepted, const char *refused)
+{
+    AUTO(grammar) *grammar = compiled(schema);
+    for (int wanted = 0; wanted < 2; wanted++) {
+        for (const char *at = wanted ? accepted : refused; *at; at += strcspn(at, "|") + 1) {
+            struct str text = { at, strcspn(at, "|") };
+            if (trial_accepts(grammar, text) != wanted)
+                fail_msg("%s %s %.*s", schema, wanted ? "refuses" : "accepts", STR_ARGS(text));
+        }
+    }
+}
+
+TEST(only_json_passes)
+{
+    assert_verdicts("true", "null|-1.5e-10|0|[]|{ }|[1, [true],\n  {\"\": \"\"}\n]| \"\x7f\"\n|",
+                    "|nul|01|1.|.5|+1|-|1e|NaN|[1,]|[,1]|{\"a\"}|{\"a\":1,}|{a:1}|'a'|[1}|1 2|[] []|[\n\n\n]|");
+}
+
+TEST(a_string_is_made_of_whole_characters)
+{
+    assert_verdicts("{\"minLength\": 1, \"maxLength\": 1}",
+                    "\"é\"|\"\xf4\x8f\xbf\xbf\"|\"\xed\x9f\xbf\"|\"\\n\"|\"\\/\"|\"\\u00E9\"|\"\\ud83d\\udc4b\"|",
+                    "\"\"|\"ab\"|\"\n\"|\"\\x\"|\"\\u00e\"|\"\\ud83d\"|\"\\udc4b\"|\"\\ud83d\\u0041\"|\"\xc3\"|\"\x80\"|"
+                    "\"\xc0\x80\"|\"\xe0\x9f\xbf\"|\"\xed\xa0\x80\"|\"\xf0\x8f\xbf\xbf\"|\"\xf4\x90\x80\x80\"|");
+    assert_verdicts("{\"pattern\": \"^[\\\\u07f0-\\\\u0811]$\"}", "\"\xdf\xb0\"|\"\xe0\xa0\x91\"|\"\\u07FF\"|\"\\u0811\"|",
+                    "\"\xdf\xaf\"|\"\xe0\xa0\x92\"|\"\\u07ef\"|\"\\u0812\"|");
+}
+
+TEST(properties_come_in_order_and_once)
+{
+    const char *properties = "\"properties\": {\"a\": {\"const\": 1}, \"b\": {}, \"c\": false}, \"required\": [\"b\"]";
+    AUTO_FREE char *plain = xformat("{%s}", properties);
+    AUTO_FREE char *open = xformat("{%s, \"additionalProperties\": true}", properties);
+    assert_verdicts(plain, "{\"b\":2}|{\"a\":1,\"b\":2}|", "{}|{\"a\":1}|{\"b\":2,\"a\":1}|{\"b\":2,\"d\":3}|1|");
+    assert_verdicts(open, "{\"b\":2,\"d\":3,\"aa\":4}|", "{\"b\":2,\"a\":2}|{\"b\":2,\"\\u0061\":2}|{\"b\":2,\"c\":2}|");
+}
+
+TEST(an_enum_is_narrowed_by_its_neighbours)
+{
+    assert_verdicts("{\"enum\": [1, 2.0, 7, 0.1, \"a\", \"abc\", null], \"maximum\": 5, \"maxLength\": 2,"
+                    " \"allOf\": [{\"enum\": [2, 7, 0.1, \"a\", \"abc\"]}]}",
+                    "2|0.1|\"a\"|", "1|7|\"abc\"|null|");
+}
+
+TEST(a_date_is_in_the_calendar)
+{
+    AUTO(grammar) *grammar = compiled("{\"format\": \"date\"}");
+    static const int years[] = { 4, 1900, 1996, 2000, 2023, 2100, 2400 };
+    for (size_t i = 0; i < COUNT(years) * 14 * 33; i++) {
+        int year = years[i / (14 * 33)], month = (int)(i / 33 % 14), day = (int)(i % 33);
+        struct tm date = { .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
+        timegm(&date);
+        AUTO_FREE char *text = xformat("\"%04d-%02d-%02d\"", year, month, day);
+        assert_int_equal(trial_accepts(grammar, str_of(text)), date.tm_mon == month - 1 && date.tm_mday == day);
+    }
+}
+
+#define PICK(seed, ...) (((const char *[]){ __VA_ARGS__ })[random_below(seed, COUNT(((const char *[]){ __VA_ARGS__ })))])
+
+static void add_pattern(uint64_t *seed, int depth, struct buf *out)
+{
+    for (size_t count = 1 + random_below(seed, 3); count > 0; count--) {
+        if (random_below(seed, 6) == 0)
+            buf_add(out, str_of(PICK(seed, "^", "$", "|")));
+        if (depth > 0 && random_below(seed, 3) == 0) {
+            buf_add(out, str_of(PICK(seed, "(", "(?:")));
+            add_pattern(seed, depth - 1, out);
+            buf_add(out, str_of(")"));
+        } else {
+            buf_add(out, str_of(PICK(seed, "a", "b", "é", ".", "\\.", "\\x61", "[ab]", "[^a]", "[a-é]", "[\\d.-]", "\\d",
+                                     "\\W", "\\s", "[^\\S]")));
+        }
+        buf_add(out, str_of(PICK(seed, "", "", "", "*", "+", "?", "*?", "{2}", "{0,2}", "{2,}", "{0}")));
+    }
+}
+
+static void compare_with_pcre2(uint64_t *seed, const char *pattern, int verdicts[2])
+{
+    struct effort effort = { 0 };
+    AUTO_GRAPH struct graph language = pattern_language(&effort, str_of(pattern));
+    assert_ok(effort.fault.code ? -1 : 0, effort.fault);
+    uint32_t options = PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_NO_START_OPTIMIZE | PCRE2_NO_AUTO_POSSESS;
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)pattern, strlen(pattern), options, &(int){ 0 }, &(size_t){ 0 }, NULL);
+    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+    assert_non_null(code);
+    for (int i = 0; i < 30; i++) {
+        AUTO_BUF struct buf text = { 0 };
+        for (size_t size = random_below(seed, 6); size > 0; size--)
+            buf_add(&text, str_of(PICK(seed, "a", "a", "b", "é", "1", ".", "-", " ", "\n")));
+        bool found = pcre2_match(code, (PCRE2_SPTR)buf_str(&text).at, text.size, 0, 0, match, NULL) >= 0;
+        if (language_has(&language, buf_str(&text)) != found)
+            fail_msg("/%s/ should give %d for \"%s\"", pattern, found, buf_str(&text).at);
+        verdicts[found]++;
+    }
+    pcre2_match_data_free(match);
+    pcre2_code_free(code);
+}
+
+TEST(patterns_match_as_in_pcre2)
+{
+    uint64_t seed = 1;
+    int verdicts[2] = { 0 };
+    for (int round = 0; round < 1000; round++) {
+        AUTO_BUF struct buf pattern = { 0 };
+        if (round % 4 == 0) {
+            buf_add(&pattern, str_of(PICK(&seed, "^(?=", "^(?!")));
+            add_pattern(&seed, 1, &pattern);
+            buf_add(&pattern, str_of(")"));
+        }
+        buf_add(&pattern, str_of(round % 4 == 1 ? "^(" : "("));
+        add_pattern(&seed, 2, &pattern);
+        buf_add(&pattern, str_of(round % 4 == 1 ? ")$" : ")"));
+        compare_with_pcre2(&seed, pattern.at, verdicts);
+    }
+    assert_true(verdicts[false] > 5000 && verdicts[true] > 5000);
+}
+
+static char *random_numeral(uint64_t *seed, bool whole)
+{
+    const char *before = PICK(seed, "0", "0", "1", "9", "10", "12", "99", "100", "120", "909");
+    const char *after = whole ? "" : PICK(seed, "", "", ".0", ".1", ".10", ".09", ".5", ".55", ".001", ".999");
+    bool zero = strtod(before, NULL) == 0 && strtod(after, NULL) == 0;
+    return xformat("%s%s%s", zero ? "" : PICK(seed, "", "-"), before, after);
+}
+
+struct limits {
+    double low, high;
+    bool above, below; /* whether each is exclusive */
+    int step;          /* 0 unless it is whole */
+};
+
+static bool is_within(struct limits limits, const char *numeral)
+{
+    double value = strtod(numeral, NULL);
+    return (limits.above ? value > limits.low : value >= limits.low) &&
+           (limits.below ? value < limits.high : value <= limits.high) && (!limits.step || fmod(value, limits.step) == 0);
+}
+
+static char *random_limits(uint64_t *seed, struct limits *ret)
+{
+    AUTO_FREE char *low = random_numeral(seed, false);
+    AUTO_FREE char *high = random_numeral(seed, false);
+    bool has_low = random_below(seed, 4), has_high = random_below(seed, 4);
+    *ret = (struct limits){ has_low ? strtod(low, NULL) : -INFINITY, has_high ? strtod(high, NULL) : INFINITY };
+    ret->above = random_below(seed, 2);
+    ret->below = random_below(seed, 2);
+    ret->step = random_below(seed, 2) ? 0 : 1 + (int)random_below(seed, 3);
+    return xformat("{\"type\": \"number\", \"%s\": %s, \"%s\": %s, \"%s\": %d}", ret->above ? "exclusiveMinimum" : "minimum",
+                   has_low ? low : "null", ret->below ? "exclusiveMaximum" : "maximum", has_high ? high : "null",
+                   ret->step ? "multipleOf" : "default", ret->step);
+}
+
+TEST(numbers_keep_their_bounds)
+{
+    uint64_t seed = 1;
+    int verdicts[2] = { 0 };
+    for (int round = 0; round < 400; round++) {
+        struct limits limits;
+        struct err err;
+        AUTO_FREE char *schema = random_limits(&seed, &limits);
+        AUTO(grammar) *grammar = NULL;
+        bool possible = try_compile(schema, &grammar, &err) == 0;
+        for (int i = 0; i < 40; i++) {
+            AUTO_FREE char *numeral = random_numeral(&seed, limits.step);
+            bool accepted = possible && trial_accepts(grammar, str_of(numeral));
+            if (accepted != is_within(limits, numeral))
+                fail_msg("%s gives %d for %s", schema, accepted, numeral);
+            verdicts[accepted]++;
+        }
+        AUTO_BUF struct buf drawn = { 0 };
+        if (possible && !(trial_walk(grammar, &seed, 200, &drawn) && is_within(limits, drawn.at)))
+            fail_msg("%s gave %s", schema, drawn.at);
+    }
+    assert_true(verdicts[false] > 3000 && verdicts[true] > 3000);
+    assert_verdicts("{\"exclusiveMinimum\": 0.1}", "0.1000000000000001|", "0.10000000000000000001|");
+    assert_verdicts("{\"type\": \"integer\", \"maximum\": 9007199254740993}", "9007199254740993|", "9007199254740994|");
+    assert_verdicts("{\"minimum\": 1, \"exclusiveMinimum\": true}", "1.5|", "1|2e-1|");
+}
+
+TEST(a_long_reply_keeps_its_place)
+{
+    AUTO(grammar) *grammar = compiled("{\"items\": {\"maxLength\": 60000}, \"maxItems\": 2}");
+    AUTO_FREE char *fits = xformat("[\"\", \"%60000s\"]", "");
+    AUTO_FREE char *too_long = xformat("[\"\", \"%60001s\"]", "");
+    AUTO_FREE char *too_many = xformat("[\"\", \"%60000s\", \"\"]", "");
+    assert_true(trial_accepts(grammar, str_of(fits)));
+    assert_false(trial_accepts(grammar, str_of(too_long)) || trial_accepts(grammar, str_of(too_many)));
+}
+
+TEST(branches_that_begin_alike_are_told_apart_at_any_depth)
+{
+    AUTO(grammar) *grammar = compiled("{\"anyOf\": [{\"type\": \"string\", \"maxLength\": 60000},"
+        " {\"prefixItems\": [{\"$ref\": \"#\"}, {\"const\": 1}], \"minItems\": 2, \"maxItems\": 2},"
+        " {\"prefixItems\": [{\"$ref\": \"#\"}, {\"const\": 2}], \"minItems\": 2, \"maxItems\": 2}]}");
+    for (int last = 1; last <= 3; last++) {
+        AUTO_BUF struct buf text = { 0 };
+        buf_format(&text, "[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\"%30000s\"", "");
+        for (int level = 1; level <= 30; level++)
+            buf_format(&text, ",%d]", level == 30 ? last : 1 + level % 2);
+        assert_int_equal(trial_accepts(grammar, buf_str(&text)), last < 3);
+    }
+}
+
+TEST(a_token_that_takes_too_long_is_an_error)
+{
+    AUTO(grammar) *grammar = compiled("{\"pattern\": \"^([a-z]?){9000}[acegikmoqsuwy]$\"}");
+    AUTO(cursor) *cursor = trial_cursor(grammar);
+    const struct tokens *allowed;
+    struct err err;
+    assert_true(cursor_take(cursor, '"'));
+    assert_true(cursor_list(cursor, TRIAL_VOCABULARY, &allowed, &err) < 0);
+    assert_non_null(strstr(err.msg, "too many alternatives"));
+}
+
+TEST(a_cancelled_compilation_stops)
+{
+    struct grammar *grammar = NULL;
+    struct err err;
+    struct setting setting = { trial_tokenizer(), .cancelled = &(atomic_bool){ true } };
+    assert_true(grammar_compile(&(struct demand){ .json = true }, &setting, &grammar, &err) < 0);
+    assert_int_equal(err.code, ERR_CANCELLED);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_json_passes),
+        cmocka_unit_test(a_string_is_made_of_whole_characters),
+        cmocka_unit_test(properties_come_in_order_and_once),
+        cmocka_unit_test(an_enum_is_narrowed_by_its_neighbours),
+        cmocka_unit_test(a_date_is_in_the_calendar),
+        cmocka_unit_test(patterns_match_as_in_pcre2),
+        cmocka_unit_test(numbers_keep_their_bounds),
+        cmocka_unit_test(a_long_reply_keeps_its_place),
+        cmocka_unit_test(branches_that_begin_alike_are_told_apart_at_any_depth),
+        cmocka_unit_test(a_token_that_takes_too_long_is_an_error),
+        cmocka_unit_test(a_cancelled_compilation_stops),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
