@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -113,7 +114,7 @@ static void anchor_variable(const char *name)
 }
 
 /* The daemon outlives us, so it keeps nothing of ours: no terminal, working folder, descriptor or signal setting. */
-static int spawn(struct attempt *attempt)
+static int spawn(struct attempt *attempt, char *flag)
 {
     anchor_variable("MOE_HOME");
     anchor_variable("MOE_SOCKET");
@@ -137,7 +138,7 @@ static int spawn(struct attempt *attempt)
 
     AUTO_FREE char *program = find_program();
     attempt->log_start = lseek(attempt->log, 0, SEEK_END);
-    int error = posix_spawnp(&attempt->pid, program, &files, &traits, (char *[]){ program, NULL }, environ);
+    int error = posix_spawnp(&attempt->pid, program, &files, &traits, (char *[]){ program, flag, NULL }, environ);
     posix_spawnattr_destroy(&traits);
     posix_spawn_file_actions_destroy(&files);
     if (error == ENOENT)
@@ -168,12 +169,24 @@ static char *last_words(const struct attempt *attempt)
     return formatted("%.*s", (int)MAX(size, 0), words);
 }
 
+char *launch_check_conf(void)
+{
+    AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
+    struct attempt attempt = { log };
+    if (spawn(&attempt, "--check") != 0)
+        return formatted("moed cannot be run");
+    waitpid(attempt.pid, &attempt.ending, 0);
+    AUTO_FREE char *words = last_words(&attempt);
+    const char *cause = words + (strncmp(words, "moed: ", strlen("moed: ")) == 0 ? strlen("moed: ") : 0);
+    return attempt.ending ? formatted("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
+}
+
 static int start(int log, int *ret)
 {
     for (int pause_ms = FIRST_PAUSE_MS;; pause_ms *= 2) {
         struct attempt attempt = { log };
         int status;
-        if ((status = spawn(&attempt)) || (status = await_socket(&attempt, ret)) || *ret >= 0)
+        if ((status = spawn(&attempt, NULL)) || (status = await_socket(&attempt, ret)) || *ret >= 0)
             return status;
 
         /* A daemon that is shutting down gives up its socket at once, and its locks a little later. */

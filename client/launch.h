@@ -12,5 +12,8 @@ MUST_USE int launch_dial(int *ret);
 /* Gives a connected socket, to a new daemon if need be. */
 MUST_USE int launch_daemon(int *ret);
 
+/* What `moed --check` says is wrong with moed.conf, to be freed, or NULL. */
+MUST_USE char *launch_check_conf(void);
+
 /* Where a daemon that moe started writes. The caller frees it. */
 MUST_USE char *launch_log(void);

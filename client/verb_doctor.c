@@ -6,6 +6,7 @@
 #include "client/table.h"
 #include "client/units.h"
 #include "client/verb.h"
+#include "proto/conf.h"
 #include "proto/paths.h"
 
 #include <errno.h>
@@ -65,6 +66,16 @@ static void check_socket(struct json_object *findings, const struct rpc *rpc)
         note(findings, "socket", REMEDY, "%s cannot be made: %s", path, obstacle);
     else
         note(findings, "socket", NULL, "moed is not running; it will listen at %s", path);
+}
+
+static void check_conf(struct json_object *findings)
+{
+    AUTO_FREE char *fault = launch_check_conf();
+    AUTO_FREE char *path = conf_path();
+    if (fault)
+        note(findings, "conf", "mend that, since moed will not start until you do", "%s", fault);
+    else if (access(path, F_OK) == 0)
+        note(findings, "conf", NULL, "%s", path);
 }
 
 static void check_version(struct json_object *findings, const struct json_object *info)
@@ -158,6 +169,7 @@ static struct json_object *examine(const struct rpc *rpc)
     AUTO_FREE char *usual = paths_home();
     AUTO_FREE char *home = place_absolute(member(info, "home") ? text_at(info, "home") : usual);
     check_socket(findings, rpc);
+    check_conf(findings);
     if (info)
         check_version(findings, info);
     check_home(findings, info, home);

@@ -27,6 +27,7 @@ const char flags_usage[] =
     "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
     "  --expert-misses HOW cpu or copy, for experts that the GPU lacks (auto: the faster)\n"
     "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
+    "  --check             say what is wrong with moed.conf and these flags, and do not start\n"
     "  --version, --help\n"
     "\n"
     "  --http [HOST:]PORT           also serve OpenAI's API; HOST is 127.0.0.1 unless given (off)\n"
@@ -205,6 +206,7 @@ static const struct option known[] = {
     { "http-timeout", required_argument, NULL, 'T' },
     { "default-model", required_argument, NULL, 'm' },
     { "default-infill-model", required_argument, NULL, 'M' },
+    { "check", no_argument, NULL, 'c' },
     { "version", no_argument, NULL, 'v' },
     { "help", no_argument, NULL, 'h' },
     { 0 },
@@ -255,10 +257,11 @@ int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
         if (flag == '?' || flag == ':')
             return err_set(err, ERR_INVALID_REQUEST, flag == '?' ? "there is no option %s" : "%s needs a value",
                            argv[optind - 1]);
-        if (flag == 'h' || flag == 'v')
-            *(flag == 'h' ? &ret->help : &ret->version) = true;
-        else if (apply(ret, flag, optarg, err) < 0)
+        if (!strchr("chv", flag) && apply(ret, flag, optarg, err) < 0)
             return err_wrap(err, "--%s", known[index].name);
+        ret->check |= flag == 'c';
+        ret->help |= flag == 'h';
+        ret->version |= flag == 'v';
     }
     if (optind < argc)
         return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not an option; commands go to `moe`", argv[optind]);

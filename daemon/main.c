@@ -4,6 +4,7 @@
 #include "flags.h"
 #include "restart.h"
 #include "sched/sched.h"
+#include "service/excuse.h"
 #include "service/service.h"
 #include "service/suspend.h"
 
@@ -142,6 +143,7 @@ static int serve(struct flags *flags, char **argv)
     bool started = start(&daemon, flags, &err) == 0;
     if (!started) {
         fprintf(stderr, "moed: %s\n", err.msg);
+        excuse_to_clients(daemon.restart.handover.listener, daemon.restart.http, &err);
         shut_down(&daemon.services);
     }
     uv_run(loop, UV_RUN_DEFAULT);
@@ -159,19 +161,30 @@ static int serve(struct flags *flags, char **argv)
     return started && !daemon.restarting ? 0 : 1;
 }
 
+static int refuse_flags(const struct err *err)
+{
+    struct handover rpc = { NO_SOCKET };
+    int http = NO_SOCKET;
+    AUTO_FREE char *path = NULL;
+    struct err ignored;
+    fprintf(stderr, "moed: %s\nTry `moed --help`.\n", err->msg);
+    if (service_inherit(&rpc, &http, &path, &ignored) == 0)
+        excuse_to_clients(rpc.listener, http, err);
+    return 2;
+}
+
 int main(int argc, char **argv)
 {
     struct flags flags;
     struct err err;
     int status = 0;
     if (flags_parse(argc, argv, &flags, &err) < 0) {
-        fprintf(stderr, "moed: %s\nTry `moed --help`.\n", err.msg);
-        status = 2;
+        status = refuse_flags(&err);
     } else if (flags.help) {
         fputs(flags_usage, stdout);
     } else if (flags.version) {
         puts("moed " MOE_VERSION);
-    } else {
+    } else if (!flags.check) {
         status = serve(&flags, argv);
     }
     flags_done(&flags);

@@ -13,11 +13,16 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+enum { LEAVING_MS = 250 };
+
 struct server {
     uv_pipe_t listener;
     struct connections connections;
     int lock;
     char *path, *link;
+    ino_t inode;
+    uv_fs_event_t watcher;
+    uv_timer_t leaving;
 };
 
 static bool is_listening(const struct sockaddr_un *address)
@@ -88,6 +93,50 @@ static void publish(const struct server *server)
         log_warning("cannot link %s to the socket: %s", server->link, strerror(errno));
 }
 
+static bool has_its_socket(const struct server *server)
+{
+    struct stat status;
+    return lstat(server->path, &status) == 0 && status.st_ino == server->inode;
+}
+
+static void leave_if_unused(uv_timer_t *timer)
+{
+    struct connections *connections = &CONTAINER_OF(timer, struct server, leaving)->connections;
+    if (connections->count == 0 && !connections->services->http_url)
+        connections->services->shut_down(connections->services);
+}
+
+/* A logout empties XDG_RUNTIME_DIR. Nobody could then reach this daemon, and it would keep the next out of the home. */
+static void on_socket_change(uv_fs_event_t *watcher, const char *name, int events, int status)
+{
+    (void)name, (void)events, (void)status;
+    struct server *server = CONTAINER_OF(watcher, struct server, watcher);
+    if (has_its_socket(server))
+        return;
+    log_warning("%s has been removed, so moed will stop once nothing can reach it", server->path);
+    uv_fs_event_stop(watcher);
+    uv_timer_start(&server->leaving, leave_if_unused, 0, LEAVING_MS);
+}
+
+static void watch_socket(struct server *server, uv_loop_t *loop)
+{
+    struct stat status;
+    uv_timer_init(loop, &server->leaving);
+    uv_fs_event_init(loop, &server->watcher);
+    if (server->lock != NO_LOCK && lstat(server->path, &status) == 0) {
+        server->inode = status.st_ino;
+        uv_fs_event_start(&server->watcher, on_socket_change, server->path, 0);
+    }
+}
+
+static void stop_listening(struct server *server, const char *reason)
+{
+    uv_close((uv_handle_t *)&server->listener, NULL);
+    uv_close((uv_handle_t *)&server->watcher, NULL);
+    uv_close((uv_handle_t *)&server->leaving, NULL);
+    connections_close(&server->connections, reason);
+}
+
 static void on_client(uv_stream_t *listener, int status)
 {
     if (status == 0)
@@ -117,6 +166,7 @@ int server_open(struct services *services, const char *path, const struct handov
                                .path = xstrdup(path) };
     server->link = paths_socket_link(services->home);
     publish(server);
+    watch_socket(server, services->loop);
     uv_pipe_init(services->loop, &server->listener, 0);
     uv_pipe_open(&server->listener, fd);
     uv_listen((uv_stream_t *)&server->listener, SOMAXCONN, on_client);
@@ -131,12 +181,11 @@ struct server_use server_use(const struct server *server)
 
 void server_stop(struct server *server)
 {
-    if (server->lock != NO_LOCK) {
+    if (server->lock != NO_LOCK)
         remove_link(server);
+    if (server->lock != NO_LOCK && has_its_socket(server))
         unlink(server->path);
-    }
-    uv_close((uv_handle_t *)&server->listener, NULL);
-    connections_close(&server->connections, "moed is shutting down");
+    stop_listening(server, "moed is shutting down");
 }
 
 struct handover server_hand_over(struct server *server, const char *reason)
@@ -144,8 +193,7 @@ struct handover server_hand_over(struct server *server, const char *reason)
     uv_os_fd_t listener = -1;
     uv_fileno((uv_handle_t *)&server->listener, &listener);
     struct handover handover = { dup(listener), server->lock == NO_LOCK ? NO_LOCK : dup(server->lock) };
-    uv_close((uv_handle_t *)&server->listener, NULL);
-    connections_close(&server->connections, reason);
+    stop_listening(server, reason);
     return handover;
 }
 
