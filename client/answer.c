@@ -103,7 +103,7 @@ static void explain_cut(const struct partner *partner, const struct json_object 
     int64_t written = integer_at(usage, "completion_tokens");
     bool at_limit = limit && written == json_object_get_int64(limit);
     const char *cause = at_limit ? "max-tokens" : "max-time-ms";
-    if (!at_limit && integer_at(usage, "prompt_tokens") + written >= json_object_get_int64(context))
+    if (!at_limit && context && integer_at(usage, "prompt_tokens") + written >= json_object_get_int64(context))
         console_note("The reply was cut short: the context of %s tokens is full.", text_of(context));
     else if (only_reasons(result))
         console_note("The model was still reasoning when %s cut it short; raise that%s.", cause,
@@ -118,7 +118,7 @@ static void explain_rounding(const struct partner *partner, const struct json_ob
     static char told[32];
     const char *asked = text_of(setting(partner, "quantize")), *used = text_at(result, "quantize");
     const char *news = *used ? used : asked;
-    if (same(asked, used) || same(asked, "none") || same(told, news))
+    if (member(result, "remote") || same(asked, used) || same(asked, "none") || same(told, news))
         return;
     snprintf(told, sizeof told, "%s", news);
     if (*used)

@@ -72,8 +72,10 @@ static void offer_values(const struct spot *spot)
                                                                                 : "");
     for (char *rest = choices, *choice; *choices && (choice = strsep(&rest, "|"));)
         offer(spot, "", choice, "");
-    if (same(spot->flag->name, "unset"))
+    if (same(spot->flag->name, "unset")) {
         offer_flags(spot, "", settings_kept_flags);
+        offer_flags(spot, "", settings_remote_flags);
+    }
 }
 
 static const struct flag *find_flag(const struct verb *verb, const char *word)

@@ -50,6 +50,18 @@ static void add_memory(struct json_object *table, const struct json_object *mode
     add(table, "", formatted("%s more for each chat of %.0f tokens", units_bytes(context).text, tokens));
 }
 
+static void add_weights(struct json_object *table, const struct json_object *model)
+{
+    add(table, "Parameters",
+        formatted("%s, of which %s are active", units_count(number_at(model, "parameters")).text,
+                  units_count(number_at(model, "active_parameters")).text));
+    add_encodings(table, model);
+    add(table, "Reads", formatted("%s for each token", units_bytes(number_at(model, "bytes_per_token")).text));
+    add_memory(table, model);
+    add(table, "Context", formatted("%s tokens", text_at(model, "context_length")));
+    table_add(table, "Size", units_bytes(number_at(model, "size_bytes")).text);
+}
+
 void portrait_print(const struct json_object *model)
 {
     AUTO(json_object) *table = table_new();
@@ -60,14 +72,8 @@ void portrait_print(const struct json_object *model)
     if (member(model, "revision"))
         table_add(table, "Revision", text_at(model, "revision"));
     table_add(table, "Family", text_at(model, "architecture"));
-    add(table, "Parameters",
-        formatted("%s, of which %s are active", units_count(number_at(model, "parameters")).text,
-                  units_count(number_at(model, "active_parameters")).text));
-    add_encodings(table, model);
-    add(table, "Reads", formatted("%s for each token", units_bytes(number_at(model, "bytes_per_token")).text));
-    add_memory(table, model);
-    add(table, "Context", formatted("%s tokens", text_at(model, "context_length")));
-    table_add(table, "Size", units_bytes(number_at(model, "size_bytes")).text);
+    if (!is_set(model, "weightless"))
+        add_weights(table, model);
     add_list(table, "Can do", member(model, "capabilities"));
     settings_describe(member(model, "settings"), "Setting ", table);
     table_print(table, "");

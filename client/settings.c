@@ -38,6 +38,13 @@ const struct flag settings_flags[] = {
     { 0 },
 };
 
+const struct flag settings_remote_flags[] = {
+    { "remote", FLAG_TEXT, "URL", "forward it to a server of OpenAI's API" },
+    { "remote-model", FLAG_TEXT, "NAME", "what it is called there (as here)" },
+    { "remote-key", FLAG_FILE, "FILE", "holds that server's API key" },
+    { 0 },
+};
+
 /* The first four are for one run alone. */
 const struct flag *const settings_kept_flags = settings_flags + 4;
 
@@ -77,6 +84,8 @@ int settings_check(const struct json_object *settings, const struct json_object 
         return misuse("plain completion has no use for a chat template");
     if (plain && (member(settings, "think") || member(settings, "reasoning_effort")))
         return misuse("plain completion has no chat template, which is what turns thinking on and off");
+    if (is_set(model, "weightless"))
+        return 0;
     if (integer_at(settings, "context_size") > context)
         return misuse("this model's whole context is %" PRId64 " tokens; give a context size of at most that", context);
 
@@ -93,14 +102,17 @@ int settings_check(const struct json_object *settings, const struct json_object 
 
 char *settings_shown(const struct flag *flag, struct json_object *value)
 {
+    if (flag->kind == FLAG_FILE && json_object_is_type(value, json_type_boolean))
+        return formatted("a secret");
     if (flag->kind == FLAG_FILE)
         return formatted("a text of %d bytes", json_object_get_string_len(value));
     return formatted("%s", notation_line(value));
 }
 
-void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table)
+static void describe(const struct flag *flags, struct json_object *settings, const char *prefix,
+                     struct json_object *table)
 {
-    for (const struct flag *flag = settings_kept_flags; flag->name; flag++) {
+    for (const struct flag *flag = flags; flag->name; flag++) {
         struct json_object *value = member(settings, flag_key(flag).text);
         if (!value)
             continue;
@@ -108,4 +120,10 @@ void settings_describe(struct json_object *settings, const char *prefix, struct 
         AUTO_FREE char *shown = settings_shown(flag, value);
         table_add(table, name, shown);
     }
+}
+
+void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table)
+{
+    describe(settings_kept_flags, settings, prefix, table);
+    describe(settings_remote_flags, settings, prefix, table);
 }

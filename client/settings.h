@@ -20,3 +20,6 @@ MUST_USE char *settings_shown(const struct flag *flag, struct json_object *value
 
 /* Adds a row to a table for each setting that a name keeps. */
 void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table);
+
+/* Those that only `configure` takes. */
+extern const struct flag settings_remote_flags[];

@@ -42,7 +42,8 @@ const struct verb *verb_named(const struct verb *const *verbs, const char *name)
 
 struct flag_tables verb_flags(const struct verb *verb)
 {
-    return (struct flag_tables){ { verb->flags, settings_of(verb), verb->lacks_json ? NULL : json_flag, help_flag } };
+    return (struct flag_tables){ { verb->flags, settings_of(verb), verb->keeps_settings ? settings_remote_flags : NULL,
+                                   verb->lacks_json ? NULL : json_flag, help_flag } };
 }
 
 static void grammar_add(struct grammar *grammar, const struct flag *flags, struct json_object *values)
@@ -99,8 +100,10 @@ static int read_arguments(struct invocation *call, int argc, char **argv)
 {
     struct grammar grammar = { .letters = "-:" }; /* operands come back in their places, and we word the errors */
     struct flag_tables tables = verb_flags(call->verb);
-    for (size_t i = 0; i < COUNT(tables.each); i++)
-        grammar_add(&grammar, tables.each[i], tables.each[i] == settings_of(call->verb) ? call->settings : call->flags);
+    for (size_t i = 0; i < COUNT(tables.each); i++) {
+        bool are_settings = tables.each[i] == settings_of(call->verb) || tables.each[i] == settings_remote_flags;
+        grammar_add(&grammar, tables.each[i], are_settings ? call->settings : call->flags);
+    }
 
     const char *bare = NULL; /* the last argument, if it was a switch with no value */
     for (int code, at = optind; (code = next_argument(&grammar, argc, argv)) != -1; at = optind) {

@@ -34,7 +34,7 @@ const struct verb *verb_named(const struct verb *const *verbs, const char *name)
 
 /* All that it takes, in the order of its help. Any table may be NULL. */
 struct flag_tables {
-    const struct flag *each[4];
+    const struct flag *each[5];
 };
 struct flag_tables verb_flags(const struct verb *verb);
 

@@ -13,7 +13,7 @@ static int gather_changes(const struct invocation *call, struct json_object **re
     const struct json_object *unset = member(call->flags, "unset");
     for (size_t i = 0; i < length_of(unset); i++) {
         const char *name = text_of(item_at(unset, i));
-        const struct flag *flag = flag_find(settings_kept_flags, name);
+        const struct flag *flag = flag_find(settings_kept_flags, name) ?: flag_find(settings_remote_flags, name);
         if (!flag)
             return verb_refuse(call->verb, "there is no setting \"%s\" to unset", name);
         if (member(call->settings, flag_key(flag).text))

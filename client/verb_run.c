@@ -27,7 +27,8 @@ static int gather_prompt(const struct invocation *call, char **ret)
 
 static bool can_chat(const struct json_object *model, const struct json_object *settings)
 {
-    if (member(settings, "template") || member(member(model, "settings"), "template"))
+    const struct json_object *kept = member(model, "settings");
+    if (member(settings, "template") || member(kept, "template") || member(kept, "remote"))
         return true;
     const struct json_object *capabilities = member(model, "capabilities");
     for (size_t i = 0; i < length_of(capabilities); i++)

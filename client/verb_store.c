@@ -54,9 +54,9 @@ static bool is_gone(const struct json_object *model)
 static void add_model_row(struct json_object *table, const char *name, const struct json_object *model)
 {
     AUTO_FREE char *created = formatted("%s ago", units_roughly((double)time(NULL) - number_at(model, "created")).text);
-    table_add(table, name, units_count(number_at(model, "parameters")).text, text_at(model, "quantization"),
-              text_at(model, "architecture"), model_short_id(text_at(model, "id")).text, created,
-              text_at(model, "context_length"),
+    table_add(table, name, is_set(model, "weightless") ? "" : units_count(number_at(model, "parameters")).text,
+              text_at(model, "quantization"), text_at(model, "architecture"), model_short_id(text_at(model, "id")).text,
+              created, text_at(model, "context_length"),
               is_gone(model) ? "folder gone" : units_bytes(number_at(model, "size_bytes")).text);
 }
 

@@ -1,6 +1,7 @@
 #include "api/inference.h"
 
 #include "api/decode.h"
+#include "api/forward.h"
 #include "api/settings.h"
 #include "api/status.h"
 #include "base/mem.h"
@@ -229,6 +230,12 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     request->done = on_done;
 
     const char *name = options_model(&call->options);
+    AUTO(json_object) *remote = settings_of_remote(call);
+    if (remote) {
+        int status = options_end(&call->options, err) < 0 ? -1 : forward_call(call, request, remote, err);
+        request_done(request);
+        return status;
+    }
     struct located model;
     if (options_end(&call->options, err) < 0 || store_locate(call->services->store, name, &model, err) < 0 ||
         sched_submit(call->services->sched, &model, request, err) < 0) {

@@ -99,7 +99,7 @@ static void add_settings(void *context, struct json_object *model, const struct 
     struct err gone; /* the name may have been removed during the look */
     if (!err && store_settings(call->services->store, options_model(&call->options), &settings, &gone) == 0 &&
         json_object_object_length(settings) > 0)
-        json_set(model, "settings", TAKE(settings));
+        json_set(model, "settings", settings_censored(TAKE(settings)));
     on_done(call, model, err);
 }
 
@@ -114,11 +114,14 @@ int library_inspect(struct call *call, struct err *err)
 static int change_settings(struct call *call, struct err *err)
 {
     struct options *options = &call->options;
-    struct json_object *all = NULL;
-    if (store_configure(call->services->store, options_model(options), options_map(options, "settings"),
-                        options_flag(options, "reset", false), &all, err) < 0)
+    const char *model = options_model(options);
+    struct json_object *changes = options_map(options, "settings"), *all = NULL;
+    bool reset = options_flag(options, "reset", false);
+    AUTO(json_object) *before = reset ? NULL : settings_of_remote(call);
+    settings_complete(changes, model, before);
+    if (store_configure(call->services->store, model, changes, reset, &all, err) < 0)
         return -1;
-    call_reply(call, all);
+    call_reply(call, settings_censored(all));
     return 0;
 }
 
@@ -134,10 +137,11 @@ static void change_if_fitting(void *context, struct json_object *result, const s
 
 int library_configure(struct call *call, struct err *err)
 {
-    options_model(&call->options);
+    const char *model = options_model(&call->options);
     struct json_object *changes = options_map(&call->options, "settings");
     bool reset = options_flag(&call->options, "reset", false);
-    if (options_end(&call->options, err) < 0 || settings_check(changes, err) < 0)
+    if (options_end(&call->options, err) < 0 || settings_check(changes, err) < 0 ||
+        (json_get(changes, "remote") && store_reserve_name(call->services->store, model, err) < 0))
         return -1;
     /* A reset needs no look at the model, so it works for a folder that has gone. */
     bool only_resets = reset && (!changes || json_object_object_length(changes) == 0);

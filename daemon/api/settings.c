@@ -1,10 +1,14 @@
 #include "api/settings.h"
 
 #include "api/decode.h"
+#include "remote/relay.h"
 #include "store/store.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+
+enum { MAX_KEY_BYTES = 8192 };
 
 static const struct {
     const char *name;
@@ -16,6 +20,9 @@ static const struct {
     { "quantize", FOR_LOADING },
     { "system", FOR_MESSAGES },
     { "template", FOR_MESSAGES },
+    { "remote", FOR_REMOTE },
+    { "remote_model", FOR_REMOTE },
+    { "remote_key", FOR_REMOTE },
     { "max_tokens", FOR_SAMPLING },
     { "max_time_ms", FOR_SAMPLING },
     { "temperature", FOR_SAMPLING },
@@ -79,14 +86,55 @@ void settings_apply(struct call *call, int groups)
     }
 }
 
+struct json_object *settings_of_remote(struct call *call)
+{
+    const char *model = options_model(&call->options);
+    AUTO(json_object) *settings = NULL;
+    struct err ignored;
+    bool found = model && store_settings(call->services->store, model, &settings, &ignored) == 0;
+    return found && json_get(settings, "remote") ? TAKE(settings) : NULL;
+}
+
+void settings_complete(struct json_object *changes, const char *model, struct json_object *before)
+{
+    struct json_object *remote;
+    if (!json_object_object_get_ex(changes, "remote", &remote))
+        return;
+    if (!json_get(changes, "remote_key") && !json_object_equal(remote, json_get(before, "remote")))
+        json_set(changes, "remote_key", NULL);
+    if (!json_get(changes, "remote_model") && !(remote && json_get(before, "remote_model")))
+        json_set_text(changes, "remote_model",
+                      remote ? model + (starts_with(model, "hf.co/") ? strlen("hf.co/") : 0) : NULL);
+}
+
+struct json_object *settings_censored(struct json_object *settings)
+{
+    if (json_get(settings, "remote_key"))
+        json_set_flag(settings, "remote_key", true);
+    return settings;
+}
+
+static void check_remote(struct options *options)
+{
+    const char *remote = options_text(options, "remote"), *key = options_text(options, "remote_key");
+    AUTO_FREE char *base = NULL;
+    struct err err;
+    options_text(options, "remote_model");
+    if (remote && relay_parse_base(remote, &base, &err) < 0)
+        options_refuse(options, "%s", err.msg);
+    size_t size = 0;
+    while (key && isgraph((unsigned char)key[size]))
+        size++;
+    if (key && (key[size] || size == 0 || size > MAX_KEY_BYTES))
+        options_refuse(options, "remote_key must be one word of up to %d ASCII characters", MAX_KEY_BYTES);
+}
+
 int settings_check(struct json_object *changes, struct err *err)
 {
     if (!changes)
         return 0;
     json_object_object_foreach (changes, name, value) {
         (void)value;
-        if (strcmp(name, "remote") == 0)
-            return err_set(err, ERR_UNSUPPORTED, "this version of moed does not support the setting %s", name);
         if (!group_of(name))
             return err_set(err, ERR_INVALID_REQUEST, "there is no setting \"%.80s\"; see `moe configure --help`", name);
     }
@@ -94,6 +142,7 @@ int settings_check(struct json_object *changes, struct err *err)
     struct request request = request_blank(REQUEST_GENERATE);
     decode_sampling(&options, &request);
     decode_running(&options, &request);
+    check_remote(&options);
     options_text(&options, "system");
     const char *source = options_text(&options, "template");
     request_done(&request);
@@ -106,6 +155,8 @@ int settings_check(struct json_object *changes, struct err *err)
 int settings_check_fit(struct json_object *changes, struct json_object *model, struct err *err)
 {
     int64_t context = json_integer(model, "context_length", 0), vocabulary = json_integer(model, "vocabulary", 0);
+    if (json_flag(model, "weightless", false))
+        return 0;
     int64_t wanted = json_object_get_int64(json_get(changes, "context_size"));
     if (wanted > context)
         return err_set(err, ERR_INVALID_REQUEST,

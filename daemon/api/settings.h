@@ -4,7 +4,14 @@
 #include "api/call.h"
 
 /* The groups of settings, by the methods that have a use for them. */
-enum { FOR_LOADING = 1, FOR_CONTEXT = 2, FOR_SAMPLING = 4, FOR_MESSAGES = 8, FOR_RUNNING = FOR_LOADING | FOR_CONTEXT };
+enum {
+    FOR_LOADING = 1,
+    FOR_CONTEXT = 2,
+    FOR_SAMPLING = 4,
+    FOR_MESSAGES = 8,
+    FOR_REMOTE = 16,
+    FOR_RUNNING = FOR_LOADING | FOR_CONTEXT
+};
 
 /* Adds the settings of the call's `model` to its options, before those are decoded. Faults go to the options. */
 void settings_apply(struct call *call, int groups);
@@ -14,3 +21,13 @@ MUST_USE int settings_check(struct json_object *changes, struct err *err);
 
 /* Checks them against one model, a result of `inspect`. */
 MUST_USE int settings_check_fit(struct json_object *changes, struct json_object *model, struct err *err);
+
+/* All the settings of the call's `model` if it has a remote, and else NULL. */
+struct json_object *settings_of_remote(struct call *call);
+
+/* Adds what follows from a change of `remote` for the name `model`, which has the settings `before`: the name on that
+ * server, if there is none, and an end to a key that was given for another. */
+void settings_complete(struct json_object *changes, const char *model, struct json_object *before);
+
+/* Takes the key's value out of settings that are to be shown, and returns them. */
+struct json_object *settings_censored(struct json_object *settings);

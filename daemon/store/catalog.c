@@ -157,6 +157,28 @@ static int parse_tag(const char *text, struct name *ret, struct err *err)
     return 0;
 }
 
+/* OWNER/NAME is looked up as a Hub name, but should not look as if it came from there. */
+static const char *shown_tag(const char *typed, const struct name *name)
+{
+    bool bare = name->kind == NAME_HUB && strncasecmp(typed, name->repo, strlen(name->repo)) == 0;
+    return bare ? strchr(name->usual, '/') + 1 : name->usual;
+}
+
+int store_reserve_name(struct store *store, const char *text, struct err *err)
+{
+    AUTO_FOUND struct found found = { 0 };
+    struct name name;
+    if (store_find(store, text, &found, err) == 0)
+        return 0;
+    if (err->code == ERR_IO || parse_tag(text, &name, err) < 0)
+        return -1;
+    AUTO_FREE char *id = store_folder_id(name.usual); /* no path is spelt so */
+    AUTO(json_object) *summary = json_tokener_parse("{\"architecture\": \"remote\", \"weightless\": true, "
+                                                    "\"size_bytes\": 0, \"capabilities\": [\"completion\", \"chat\"]}");
+    return registry_put(store->registry, &(struct registration){ name.usual, shown_tag(text, &name), id, summary },
+                        err);
+}
+
 int store_tag(struct store *store, const char *model, const char *tag, const struct store_caller *caller,
               struct err *err)
 {
@@ -166,9 +188,7 @@ int store_tag(struct store *store, const char *model, const char *tag, const str
     if (parse_tag(tag, &name, err) < 0 || store_find(store, model, &found, err) < 0 ||
         store_settings_key(store, &found, &source, err) < 0)
         return -1;
-    /* OWNER/NAME is looked up as a Hub name, but should not look as if it came from there. */
-    bool bare = name.kind == NAME_HUB && strncasecmp(tag, name.repo, strlen(name.repo)) == 0;
-    const char *shown = bare ? strchr(name.usual, '/') + 1 : name.usual;
+    const char *shown = shown_tag(tag, &name);
 
     if (found_folder(&found)) {
         struct fileset *files = NULL;

@@ -35,6 +35,12 @@ MUST_USE int store_find(struct store *store, const char *text, struct found *fou
 /* The path if it is a local folder, and else NULL. */
 const char *found_folder(const struct found *found);
 
+/* Whether it is a name that store_reserve_name() made. */
+static inline bool found_is_weightless(const struct found *found)
+{
+    return json_flag(found->model, "weightless", false);
+}
+
 MUST_USE int store_check_folder(const char *path, struct err *err);
 
 /* A local folder has an id too, made from its path. To be freed. */

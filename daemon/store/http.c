@@ -64,11 +64,25 @@ static void start_library(void)
     curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
+/* Not at start-up: a daemon that never pulls need not hold TLS's tables. */
+static pthread_once_t library_once = PTHREAD_ONCE_INIT;
+
+CURL *http_new_transfer(void)
+{
+    pthread_once(&library_once, start_library);
+    CURL *easy = curl_easy_init();
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "moed/" MOE_VERSION);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* leave a name lookup that hangs to end by itself */
+#endif
+    return easy;
+}
+
 int http_open(const struct access *access, struct http **ret, struct err *err)
 {
-    /* Not at start-up: a daemon that never pulls need not hold TLS's tables. */
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
+    pthread_once(&library_once, start_library);
     AUTO_FREE char *origin = origin_of(access->endpoint);
     if (!origin)
         return err_set(err, ERR_INVALID_REQUEST, "HF_ENDPOINT must be an address that starts with https:// or http://");
@@ -146,13 +160,8 @@ static void set_route(const struct http *http, CURL *easy, bool secure)
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
                      (long)(http->rate ? MIN(MAX(http->rate / READS_A_SECOND, 1024), BUFFER_BYTES) : BUFFER_BYTES));
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)(http->reached ? CONNECT_SECONDS : FIRST_CONNECT_SECONDS));
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
-    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* leave a name lookup that hangs to end by itself */
-#endif
 }
 
 static void set_message(const struct http *http, struct http_request *request)
@@ -168,7 +177,6 @@ static void set_message(const struct http *http, struct http_request *request)
         curl_easy_setopt(easy, CURLOPT_RANGE, range);
     }
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "moed/" MOE_VERSION);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->sent);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, request);
@@ -195,7 +203,7 @@ int http_start(struct http *http, struct http_request *request, const char *url,
     request->origin = TAKE(origin);
     request->status = 0;
     headers_reset(&request->headers);
-    request->easy = curl_easy_init();
+    request->easy = http_new_transfer();
     if (!request->easy)
         return err_set(err, ERR_INTERNAL, "cannot start libcurl");
     set_route(http, request->easy, secure);

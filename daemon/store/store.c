@@ -182,7 +182,12 @@ int store_locate(struct store *store, const char *name, struct located *ret, str
 {
     AUTO_FOUND struct found found = { 0 };
     struct fileset *files = NULL;
-    if (store_find(store, name, &found, err) < 0 || store_files(store, &found, &files, err) < 0)
+    if (store_find(store, name, &found, err) < 0)
+        return -1;
+    if (found_is_weightless(&found))
+        return err_set(err, ERR_NOT_FOUND, "%s has no weights and no server; configure its remote, or remove it",
+                       found.spelling);
+    if (store_files(store, &found, &files, err) < 0)
         return -1;
     const char *folder = found_folder(&found);
     *ret = (struct located){

@@ -30,6 +30,9 @@ MUST_USE int store_settings(struct store *store, const char *name, struct json_o
 MUST_USE int store_configure(struct store *store, const char *name, struct json_object *changes, bool reset,
                              struct json_object **ret, struct err *err);
 
+/* Makes a name that has no weights here, for another server to answer to, unless it stands for something already. */
+MUST_USE int store_reserve_name(struct store *store, const char *name, struct err *err);
+
 typedef int survey_fn(const struct fileset *files, struct json_object **ret, struct err *err);
 
 /* The checks of a model that lie above the store. They are run off the loop; see sched/survey.h. */

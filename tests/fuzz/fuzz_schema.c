@@ -19,7 +19,8 @@ static void try_demand(const struct demand *demand, const struct setting *settin
     assert(str_valid_utf8(buf_str(&text)) == text.size);
 
     AUTO_MESSAGE struct message message = { 0 };
-    struct reply_rules rules = { setting->dialect, .tools = setting->tools, .constrained = true, .formatted = demand->json };
+    struct reply_rules rules = { setting->dialect, .tools = setting->tools, .constrained = true,
+                                 .formatted = demand->json };
     struct reply *reply = reply_new(&rules, &message);
     reply_add(reply, buf_str(&text));
     reply_finish(reply, false);
@@ -43,6 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     json_set(json_get(json_item(tools, 0), "function"), "parameters", json_object_get(schema));
     unsigned markers = MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_TOOL_CALL_END);
     markers |= size % 2 ? MARKER_BIT(MARKER_FUNCTION) : 0;
-    try_demand(&(struct demand){ .calling = CALLING_NAMED, "f" }, &(struct setting){ trial_tokenizer(), { markers }, .tools = tools }, size);
+    try_demand(&(struct demand){ .calling = CALLING_NAMED, "f" },
+               &(struct setting){ trial_tokenizer(), { markers }, .tools = tools }, size);
     return 0;
 }

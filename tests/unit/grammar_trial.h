@@ -17,7 +17,9 @@ static inline const struct tokenizer *trial_tokenizer(void)
     if (tokenizer)
         return tokenizer;
     AUTO_BUF struct buf file = { 0 };
-    buf_format(&file, "{\"decoder\": {\"type\": \"ByteFallback\"}, \"model\": {\"type\": \"BPE\", \"merges\": [], \"vocab\": {");
+    buf_format(
+        &file,
+        "{\"decoder\": {\"type\": \"ByteFallback\"}, \"model\": {\"type\": \"BPE\", \"merges\": [], \"vocab\": {");
     for (int byte = 0; byte < TRIAL_END; byte++)
         buf_format(&file, "\"<0x%02X>\": %d, ", byte, byte);
     buf_format(&file, "\"end\": %d}}}", TRIAL_END);

@@ -46,11 +46,13 @@ TEST(only_json_passes)
 
 TEST(a_string_is_made_of_whole_characters)
 {
-    assert_verdicts("{\"minLength\": 1, \"maxLength\": 1}",
-                    "\"é\"|\"\xf4\x8f\xbf\xbf\"|\"\xed\x9f\xbf\"|\"\\n\"|\"\\/\"|\"\\u00E9\"|\"\\ud83d\\udc4b\"|",
-                    "\"\"|\"ab\"|\"\n\"|\"\\x\"|\"\\u00e\"|\"\\ud83d\"|\"\\udc4b\"|\"\\ud83d\\u0041\"|\"\xc3\"|\"\x80\"|"
-                    "\"\xc0\x80\"|\"\xe0\x9f\xbf\"|\"\xed\xa0\x80\"|\"\xf0\x8f\xbf\xbf\"|\"\xf4\x90\x80\x80\"|");
-    assert_verdicts("{\"pattern\": \"^[\\\\u07f0-\\\\u0811]$\"}", "\"\xdf\xb0\"|\"\xe0\xa0\x91\"|\"\\u07FF\"|\"\\u0811\"|",
+    assert_verdicts(
+        "{\"minLength\": 1, \"maxLength\": 1}",
+        "\"é\"|\"\xf4\x8f\xbf\xbf\"|\"\xed\x9f\xbf\"|\"\\n\"|\"\\/\"|\"\\u00E9\"|\"\\ud83d\\udc4b\"|",
+        "\"\"|\"ab\"|\"\n\"|\"\\x\"|\"\\u00e\"|\"\\ud83d\"|\"\\udc4b\"|\"\\ud83d\\u0041\"|\"\xc3\"|\"\x80\"|"
+        "\"\xc0\x80\"|\"\xe0\x9f\xbf\"|\"\xed\xa0\x80\"|\"\xf0\x8f\xbf\xbf\"|\"\xf4\x90\x80\x80\"|");
+    assert_verdicts("{\"pattern\": \"^[\\\\u07f0-\\\\u0811]$\"}",
+                    "\"\xdf\xb0\"|\"\xe0\xa0\x91\"|\"\\u07FF\"|\"\\u0811\"|",
                     "\"\xdf\xaf\"|\"\xe0\xa0\x92\"|\"\\u07ef\"|\"\\u0812\"|");
 }
 
@@ -60,7 +62,8 @@ TEST(properties_come_in_order_and_once)
     AUTO_FREE char *plain = xformat("{%s}", properties);
     AUTO_FREE char *open = xformat("{%s, \"additionalProperties\": true}", properties);
     assert_verdicts(plain, "{\"b\":2}|{\"a\":1,\"b\":2}|", "{}|{\"a\":1}|{\"b\":2,\"a\":1}|{\"b\":2,\"d\":3}|1|");
-    assert_verdicts(open, "{\"b\":2,\"d\":3,\"aa\":4}|", "{\"b\":2,\"a\":2}|{\"b\":2,\"\\u0061\":2}|{\"b\":2,\"c\":2}|");
+    assert_verdicts(open, "{\"b\":2,\"d\":3,\"aa\":4}|",
+                    "{\"b\":2,\"a\":2}|{\"b\":2,\"\\u0061\":2}|{\"b\":2,\"c\":2}|");
 }
 
 TEST(an_enum_is_narrowed_by_its_neighbours)
@@ -83,7 +86,8 @@ TEST(a_date_is_in_the_calendar)
     }
 }
 
-#define PICK(seed, ...) (((const char *[]){ __VA_ARGS__ })[random_below(seed, COUNT(((const char *[]){ __VA_ARGS__ })))])
+#define PICK(seed, ...) \
+    (((const char *[]){ __VA_ARGS__ })[random_below(seed, COUNT(((const char *[]){ __VA_ARGS__ })))])
 
 static void add_pattern(uint64_t *seed, int depth, struct buf *out)
 {
@@ -95,8 +99,8 @@ static void add_pattern(uint64_t *seed, int depth, struct buf *out)
             add_pattern(seed, depth - 1, out);
             buf_add(out, str_of(")"));
         } else {
-            buf_add(out, str_of(PICK(seed, "a", "b", "é", ".", "\\.", "\\x61", "[ab]", "[^a]", "[a-é]", "[\\d.-]", "\\d",
-                                     "\\W", "\\s", "[^\\S]")));
+            buf_add(out, str_of(PICK(seed, "a", "b", "é", ".", "\\.", "\\x61", "[ab]", "[^a]", "[a-é]", "[\\d.-]",
+                                     "\\d", "\\W", "\\s", "[^\\S]")));
         }
         buf_add(out, str_of(PICK(seed, "", "", "", "*", "+", "?", "*?", "{2}", "{0,2}", "{2,}", "{0}")));
     }
@@ -161,7 +165,8 @@ static bool is_within(struct limits limits, const char *numeral)
 {
     double value = strtod(numeral, NULL);
     return (limits.above ? value > limits.low : value >= limits.low) &&
-           (limits.below ? value < limits.high : value <= limits.high) && (!limits.step || fmod(value, limits.step) == 0);
+           (limits.below ? value < limits.high : value <= limits.high) &&
+           (!limits.step || fmod(value, limits.step) == 0);
 }
 
 static char *random_limits(uint64_t *seed, struct limits *ret)
@@ -173,8 +178,9 @@ static char *random_limits(uint64_t *seed, struct limits *ret)
     ret->above = random_below(seed, 2);
     ret->below = random_below(seed, 2);
     ret->step = random_below(seed, 2) ? 0 : 1 + (int)random_below(seed, 3);
-    return xformat("{\"type\": \"number\", \"%s\": %s, \"%s\": %s, \"%s\": %d}", ret->above ? "exclusiveMinimum" : "minimum",
-                   has_low ? low : "null", ret->below ? "exclusiveMaximum" : "maximum", has_high ? high : "null",
+    return xformat("{\"type\": \"number\", \"%s\": %s, \"%s\": %s, \"%s\": %d}",
+                   ret->above ? "exclusiveMinimum" : "minimum", has_low ? low : "null",
+                   ret->below ? "exclusiveMaximum" : "maximum", has_high ? high : "null",
                    ret->step ? "multipleOf" : "default", ret->step);
 }
 
@@ -217,9 +223,10 @@ TEST(a_long_reply_keeps_its_place)
 
 TEST(branches_that_begin_alike_are_told_apart_at_any_depth)
 {
-    AUTO(grammar) *grammar = compiled("{\"anyOf\": [{\"type\": \"string\", \"maxLength\": 60000},"
-        " {\"prefixItems\": [{\"$ref\": \"#\"}, {\"const\": 1}], \"minItems\": 2, \"maxItems\": 2},"
-        " {\"prefixItems\": [{\"$ref\": \"#\"}, {\"const\": 2}], \"minItems\": 2, \"maxItems\": 2}]}");
+    AUTO(grammar) *grammar =
+        compiled("{\"anyOf\": [{\"type\": \"string\", \"maxLength\": 60000},"
+                 " {\"prefixItems\": [{\"$ref\": \"#\"}, {\"const\": 1}], \"minItems\": 2, \"maxItems\": 2},"
+                 " {\"prefixItems\": [{\"$ref\": \"#\"}, {\"const\": 2}], \"minItems\": 2, \"maxItems\": 2}]}");
     for (int last = 1; last <= 3; last++) {
         AUTO_BUF struct buf text = { 0 };
         buf_format(&text, "[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[\"%30000s\"", "");

@@ -38,8 +38,8 @@ struct cursor {
     bool begun; /* it has taken more than white space */
 
     int32_t round;
-    struct tokens met;      /* the threads of the position that is being made */
-    struct thread *nested;  /* and those that begin a value, which wait to be joined */
+    struct tokens met;     /* the threads of the position that is being made */
+    struct thread *nested; /* and those that begin a value, which wait to be joined */
     size_t nested_count, nested_capacity;
     size_t steps, steps_before; /* since all was forgotten; of those, before this token */
     struct tokens allowed;
@@ -112,7 +112,8 @@ static void join_nested(struct cursor *cursor)
         if (i + 1 == count || next->state != nested[i].state || next->depth != nested[i].depth)
             meet(cursor, nested[i]);
         else
-            next->caller = table_add(&cursor->threads, &(struct thread){ FORK, next->caller, 0, nested[i].caller }, sizeof *next);
+            next->caller =
+                table_add(&cursor->threads, &(struct thread){ FORK, next->caller, 0, nested[i].caller }, sizeof *next);
     }
     cursor->nested_count = 0;
 }

@@ -1,0 +1,235 @@
+#include "api/forward.h"
+
+#include "base/mem.h"
+#include "remote/chunks.h"
+#include "remote/relay.h"
+
+struct forward {
+    struct call *call;
+    struct relay *relay;
+    char *base;
+    bool chat;
+    struct chunks chunks;
+    struct buf refusal; /* the body, if the status is not 200 */
+    struct buf notice;
+    struct err fault;
+    double max_time_ms;
+    bool timed_out;
+    uint64_t sent_ns, first_ns;
+};
+
+static void forward_free(struct forward *forward)
+{
+    chunks_done(&forward->chunks);
+    buf_done(&forward->refusal);
+    buf_done(&forward->notice);
+    free(forward->base);
+    free(forward);
+}
+
+DEFINE_AUTO(forward, forward_free);
+
+static struct json_object *encode_request(struct json_object *options, const struct request *request, const char *model)
+{
+    static const char *const passed[] = { "messages",
+                                          "tools",
+                                          "tool_choice",
+                                          "parallel_tool_calls",
+                                          "response_format",
+                                          "reasoning_effort",
+                                          "chat_template_kwargs",
+                                          "prompt",
+                                          "suffix",
+                                          "temperature",
+                                          "top_p",
+                                          "top_k",
+                                          "min_p",
+                                          "seed",
+                                          "stop",
+                                          "presence_penalty",
+                                          "frequency_penalty",
+                                          "repetition_penalty",
+                                          "logit_bias",
+                                          "ignore_eos" };
+    struct json_object *body = json_object_new_object(), *streaming = json_object_new_object();
+    json_set_text(body, "model", model);
+    for (size_t i = 0; i < COUNT(passed); i++) {
+        struct json_object *value = json_get(options, passed[i]);
+        if (value && !(json_object_is_type(value, json_type_array) && json_length(value) == 0))
+            json_set(body, passed[i], json_object_get(value));
+    }
+    if (json_get(body, "repetition_penalty")) /* as llama.cpp calls it */
+        json_set(body, "repeat_penalty", json_object_get(json_get(body, "repetition_penalty")));
+    if (request->max_tokens < INT_MAX)
+        json_set_integer(body, "max_tokens", request->max_tokens);
+    else if (!request->chat.messages) /* which would otherwise be 16 */
+        json_set(body, "max_tokens", NULL);
+    json_set_flag(body, "stream", true);
+    json_set_flag(streaming, "include_usage", true);
+    json_set(body, "stream_options", streaming);
+    return body;
+}
+
+static void note_unsent(struct json_object *options, struct buf *notice)
+{
+    static const char *const unsent[] = { "template", "context_size", "quantize", "context" };
+    for (size_t i = 0; i < COUNT(unsent); i++)
+        if (json_get(options, unsent[i]))
+            buf_format(notice, "%s%s",
+                       notice->size ? ", " : "Another server answered, which cannot be told: ", unsent[i]);
+    if (notice->size)
+        buf_format(notice, ".");
+}
+
+static struct json_object *encode_calls(const struct chunks *chunks, bool numbered)
+{
+    struct json_object *calls = json_object_new_array();
+    for (size_t i = 0; i < chunks->call_count; i++) {
+        const struct chunked_call *given = &chunks->calls[i];
+        struct json_object *call = json_object_new_object(), *function = json_object_new_object();
+        json_set(call, "id", json_from_str(buf_str(&given->id)));
+        json_set_text(call, "type", "function");
+        json_set(function, "name", json_from_str(buf_str(&given->name)));
+        json_set(function, "arguments", json_from_str(buf_str(&given->arguments)));
+        json_set(call, "function", function);
+        if (numbered)
+            json_set_integer(call, "index", (int64_t)i);
+        json_object_array_add(calls, call);
+    }
+    return calls;
+}
+
+static struct json_object *encode_message(const struct chunks *chunks)
+{
+    struct json_object *message = json_object_new_object();
+    json_set_text(message, "role", "assistant");
+    json_set(message, "content", json_from_str(buf_str(&chunks->content)));
+    if (chunks->reasoning.size > 0)
+        json_set(message, "reasoning_content", json_from_str(buf_str(&chunks->reasoning)));
+    if (chunks->call_count > 0)
+        json_set(message, "tool_calls", encode_calls(chunks, false));
+    return message;
+}
+
+static struct json_object *encode_usage(struct json_object *given)
+{
+    struct json_object *usage = json_object_new_object(), *details = json_get(given, "prompt_tokens_details");
+    json_set_integer(usage, "prompt_tokens", json_integer(given, "prompt_tokens", 0));
+    json_set_integer(usage, "cached_tokens", json_integer(details, "cached_tokens", 0));
+    json_set_integer(usage, "completion_tokens", json_integer(given, "completion_tokens", 0));
+    return usage;
+}
+
+static struct json_object *encode_result(const struct forward *forward)
+{
+    const struct chunks *chunks = &forward->chunks;
+    struct json_object *result = json_object_new_object(), *timings = json_object_new_object();
+    if (forward->chat)
+        json_set(result, "message", encode_message(chunks));
+    else
+        json_set(result, "text", json_from_str(buf_str(&chunks->content)));
+    json_set_text(result, "finish_reason", chunks->finish_reason ?: "length");
+    json_set(result, "usage", encode_usage(chunks->usage));
+    uint64_t now = uv_hrtime(), first = forward->first_ns ?: now;
+    json_set_number(timings, "load_ms", 0);
+    json_set_number(timings, "queue_ms", 0);
+    json_set_number(timings, "prefill_ms", (double)(first - forward->sent_ns) / 1e6);
+    json_set_number(timings, "decode_ms", (double)(now - first) / 1e6);
+    json_set(result, "timings", timings);
+    json_set_text(result, "remote", forward->base);
+    if (forward->notice.size)
+        json_set_text(result, "notice", forward->notice.at);
+    return result;
+}
+
+static void send_part(struct forward *forward, const char *key, struct json_object *value)
+{
+    struct json_object *delta = json_object_new_object();
+    json_set(delta, key, value);
+    call_delta(forward->call, delta);
+}
+
+static void send_growth(struct forward *forward, const char *key, const struct buf *part, size_t before)
+{
+    if (part->size > before)
+        send_part(forward, key, json_from_str((struct str){ part->at + before, part->size - before }));
+}
+
+static void on_bytes(void *context, long status, struct str bytes)
+{
+    struct forward *forward = context;
+    struct chunks *chunks = &forward->chunks;
+    size_t content = chunks->content.size, reasoning = chunks->reasoning.size;
+    if (status != 200)
+        buf_add(&forward->refusal, bytes);
+    bool sound = status == 200 ? chunks_add(chunks, bytes, &forward->fault) == 0 : forward->refusal.size < 1 << 20;
+    if (status == 200 && sound)
+        call_accept(forward->call);
+    send_growth(forward, "reasoning_content", &chunks->reasoning, reasoning);
+    send_growth(forward, forward->chat ? "content" : "text", &chunks->content, content);
+
+    uint64_t now = uv_hrtime();
+    if (!forward->first_ns && chunks->kept > 0)
+        forward->first_ns = now;
+    forward->timed_out = forward->first_ns && !chunks->finish_reason && chunks->call_count == 0 &&
+                         (double)(now - forward->sent_ns) / 1e6 >= forward->max_time_ms;
+    if (!sound || forward->timed_out)
+        relay_cancel(forward->relay);
+}
+
+static int judge(struct forward *forward, long status, const struct err *of_relay, struct err *err)
+{
+    if (forward->fault.code)
+        *err = forward->fault;
+    else if (status && status != 200)
+        chunks_refusal(status, buf_str(&forward->refusal), err);
+    else if (forward->timed_out || (forward->chunks.finish_reason && !(of_relay && of_relay->code == ERR_CANCELLED)))
+        return 0;
+    else if (of_relay)
+        return err_set(err, of_relay->code, "%s", of_relay->msg);
+    else
+        err_write(err, ERR_NETWORK, "its answer is not a whole stream of OpenAI's chunks; check that address");
+    return err_wrap(err, "%s", forward->base);
+}
+
+static void on_end(void *context, long status, const struct err *of_relay)
+{
+    AUTO(forward) *forward = context;
+    struct err err;
+    forward->call->cancel = NULL;
+    if (judge(forward, status, of_relay, &err) < 0) {
+        call_fail(forward->call, &err);
+        return;
+    }
+    if (forward->chunks.call_count > 0)
+        send_part(forward, "tool_calls", encode_calls(&forward->chunks, true));
+    call_reply(forward->call, encode_result(forward));
+}
+
+static void cancel(void *relay)
+{
+    relay_cancel(relay);
+}
+
+int forward_call(struct call *call, const struct request *request, struct json_object *settings, struct err *err)
+{
+    AUTO(forward) *forward = xcalloc(1, sizeof *forward);
+    *forward = (struct forward){ call, .chat = request->chat.messages != NULL, .max_time_ms = request->max_time_ms };
+    if (relay_parse_base(json_text(settings, "remote", ""), &forward->base, err) < 0)
+        return -1;
+    if (request->kind != REQUEST_GENERATE || request->logprobs)
+        return err_set(err, ERR_UNSUPPORTED, "this name is served by %s, so it can only chat and complete%s",
+                       forward->base, request->logprobs ? ", without logprobs" : "");
+
+    note_unsent(call->options.map, &forward->notice);
+    AUTO(json_object) *body = encode_request(call->options.map, request, json_text(settings, "remote_model", ""));
+    const char *json = json_object_to_json_string_ext(body, JSON_C_TO_STRING_NOSLASHESCAPE);
+    AUTO_FREE char *url = xformat("%s%s/completions", forward->base, forward->chat ? "/chat" : "");
+    forward->sent_ns = uv_hrtime();
+    if (relay_start(call->services->loop, url, json_text(settings, "remote_key", NULL), json,
+                    (struct relay_hooks){ on_bytes, on_end, forward }, &forward->relay, err) < 0)
+        return -1;
+    call->cancel = cancel;
+    call->work = TAKE(forward)->relay;
+    return 0;
+}

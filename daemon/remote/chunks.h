@@ -1,0 +1,29 @@
+/* chunks.h: reads another server's stream of OpenAI's chunks, cut anywhere, into a message. */
+#pragma once
+
+#include "base/json.h"
+
+enum { CHUNKS_MAX_BYTES = 16 << 20, CHUNKS_MAX_CALLS = 1024 }; /* the first is of an event, and of a reply */
+
+struct chunked_call {
+    struct buf id, name, arguments;
+};
+
+/* Zero it to start. */
+struct chunks {
+    struct buf content, reasoning;
+    struct chunked_call *calls;
+    size_t call_count, call_capacity;
+    char *finish_reason;
+    struct json_object *usage;
+
+    struct buf line, event; /* so far */
+    size_t kept;            /* bytes */
+};
+
+/* Fails for an event that is an error, or is no chunk. */
+MUST_USE int chunks_add(struct chunks *chunks, struct str bytes, struct err *err);
+void chunks_done(struct chunks *chunks);
+
+/* The error that a body with this status stands for. Returns -1. */
+int chunks_refusal(long status, struct str body, struct err *err);

@@ -1,0 +1,27 @@
+/* relay.h: one POST to another server, whose answer comes back to the loop as it arrives. Each has a thread, since a
+ * TLS handshake would stall the loop. No redirect is followed, so the key goes nowhere else. */
+#pragma once
+
+#include "base/err.h"
+#include "base/str.h"
+
+#include <uv.h>
+
+struct relay;
+
+/* Both are called on the loop, and never from inside a call to the relay. `done` comes once, and then it is freed. */
+struct relay_hooks {
+    void (*take)(void *context, long status, struct str bytes);
+    void (*done)(void *context, long status, const struct err *err); /* NULL if the whole answer came */
+    void *context;
+};
+
+/* The address under which a server has OpenAI's routes, from one as a user types it. To be freed. */
+MUST_USE int relay_parse_base(const char *text, char **ret, struct err *err);
+
+/* Copies its texts. `key` may be NULL. */
+MUST_USE int relay_start(uv_loop_t *loop, const char *url, const char *key, const char *json, struct relay_hooks hooks,
+                         struct relay **ret, struct err *err);
+
+/* Hangs up, which is how such a server is told to stop. Nothing more is taken. */
+void relay_cancel(struct relay *relay);
