@@ -72,3 +72,11 @@ def test_the_client_finds_the_home_and_socket_that_it_names(folder):
         assert (folder / "s").is_socket() and (folder / "modèles/moed.log").exists()
     finally:
         subprocess.run([BUILD / "moe", "shutdown"], env=variables, check=True, capture_output=True)
+
+
+def test_check_and_doctor_name_a_wrong_line_and_start_nothing(folder, moe):
+    path = write(folder, CLEAN)
+    assert moed(folder, "--check").returncode == 0
+    path.write_text("threads = many")
+    assert moed(folder, "--check").returncode == 2
+    assert "moed.conf, line 1" in moe("doctor", status=1)[0] and not moe.home.exists()

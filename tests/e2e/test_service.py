@@ -10,11 +10,12 @@ from pathlib import Path
 import emulated
 import pytest
 from emulated import devices, row_of
-from harness import BUILD, MODELS, PATIENCE, eventually
+from harness import BUILD, MODELS, PATIENCE, Daemon, eventually
 from jeepney import DBusAddress, HeaderFields, MessageType, new_method_return, new_signal
 from jeepney.bus_messages import message_bus
 from jeepney.io.blocking import open_dbus_connection
 from scripted import scripted_model
+from test_conf import write
 from test_daemon import moed
 
 card = emulated.card
@@ -69,6 +70,21 @@ def test_it_leaves_when_it_has_neither_client_nor_model(start, folder, manager):
     assert daemon.process.wait(PATIENCE) == 0
     lines = daemon.log.read_text().splitlines()
     assert "unloaded" in lines[-2] and "no client and no model" in lines[-1]
+
+
+def test_the_client_that_started_it_is_told_why_it_cannot_run(folder):
+    write(folder, "threads = many")
+    daemon = Daemon(folder, under=activator(folder))
+    assert "moed.conf, line 1" in daemon.connect().refused("invalid_request", "info")
+    assert daemon.process.wait(PATIENCE) == 2
+
+
+def test_it_leaves_once_its_socket_and_its_last_client_have_gone(daemon):
+    daemon.path.unlink()
+    eventually(lambda: "has been removed" in daemon.log.read_text())
+    assert daemon.clients[0].call("ps") == []
+    daemon.clients[0].socket.close()
+    assert daemon.process.wait(PATIENCE) == 0
 
 
 def test_the_watchdog_is_fed_unless_the_engine_is_stuck(card, folder, manager):

@@ -103,22 +103,19 @@ static void send_chunk(struct choice *choice, struct json_object *said, const ch
 }
 
 /* Of a message or a delta. */
-static void add_parts(const struct plan *plan, struct json_object *to, struct json_object *from)
+static void add_parts(struct json_object *to, struct json_object *from)
 {
     body_copy(to, "content", from, "content");
     body_copy(to, "reasoning_content", from, "reasoning_content");
-    struct json_object *calls = json_get(from, "tool_calls");
-    for (size_t i = 0; i < json_length(calls); i++)
-        if (!plan->one_call || json_integer(json_item(calls, i), "index", (int64_t)i) == 0)
-            json_object_array_add(json_get(to, "tool_calls") ?: body_add_array(to, "tool_calls"),
-                                  json_object_get(json_item(calls, i)));
+    if (json_length(json_get(from, "tool_calls")) > 0)
+        body_copy(to, "tool_calls", from, "tool_calls");
 }
 
-static struct json_object *encode_message(const struct plan *plan, struct json_object *given)
+static struct json_object *encode_message(struct json_object *given)
 {
     struct json_object *message = json_object_new_object();
     json_set_text(message, "role", "assistant");
-    add_parts(plan, message, given);
+    add_parts(message, given);
     if (json_str(json_get(message, "content")).size == 0)
         json_set_text(message, "content", json_get(message, "tool_calls") ? NULL : "");
     json_set(message, "refusal", NULL);
@@ -149,7 +146,7 @@ static void on_delta(void *owner, struct json_object *delta)
                             (struct refusal){ 400, NULL, "The logprobs are over the limit of 64 MiB; stream them" });
     } else if (completion->plan.chat) {
         AUTO(json_object) *parts = json_object_new_object();
-        add_parts(&completion->plan, parts, delta);
+        add_parts(parts, delta);
         if (json_object_object_length(parts) > 0)
             send_chunk(choice, TAKE(parts), NULL);
     } else if (json_get(delta, "text")) {
@@ -197,7 +194,7 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
     if (plan->stream) {
         send_chunk(choice, plan->chat ? json_object_new_object() : json_object_new_string(""), reason);
     } else {
-        struct json_object *said = plan->chat ? encode_message(plan, json_get(result, "message"))
+        struct json_object *said = plan->chat ? encode_message(json_get(result, "message"))
                                               : json_from_str(json_str(json_get(result, "text")));
         json_object_array_put_idx(completion->finished, (size_t)choice->index,
                                   encode_choice(choice, said, logprobs_take(&choice->logprobs), reason));

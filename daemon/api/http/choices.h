@@ -5,7 +5,6 @@
 
 struct plan {
     bool chat, stream, include_usage;
-    bool one_call;               /* a reply's other calls of tools are left out */
     int n;                       /* choices for each prompt */
     struct json_object *options; /* of the method, but for `prompt` */
     struct json_object *prompts; /* a list, or NULL for a chat */

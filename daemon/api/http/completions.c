@@ -62,7 +62,6 @@ int completions_chat(struct exchange *exchange, const struct query *query, struc
 {
     struct options fields = { query->body };
     AUTO(plan) *plan = read_plan(&fields, true);
-    plan->one_call = !options_flag(&fields, "parallel_tool_calls", true);
     fields_add_chat(plan->options, &fields);
     body_copy(plan->options, "messages", query->body, "messages");
     if (add_model(exchange, plan, &fields, err) < 0)

@@ -75,8 +75,8 @@ static void refuse_unsupported(struct options *fields, const char *name, const c
 
 void fields_add_chat(struct json_object *options, struct options *fields)
 {
-    static const char *const same[] = { "tools",    "tool_choice",  "response_format",     "reasoning_effort",
-                                        "logprobs", "top_logprobs", "chat_template_kwargs" };
+    static const char *const same[] = { "tools",    "tool_choice",  "response_format",      "reasoning_effort",
+                                        "logprobs", "top_logprobs", "chat_template_kwargs", "parallel_tool_calls" };
     pass_on(options, fields->map, same, COUNT(same));
     if (json_length(json_get(fields->map, "functions")) > 0)
         refuse_unsupported(fields, "functions", "use tools");

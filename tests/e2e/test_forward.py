@@ -1,0 +1,194 @@
+"""A name that another server answers for."""
+
+import json
+import queue
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import cli_fixtures
+import pytest
+from harness import MODELS, PATIENCE
+from web import CHAT, HELLO, TEXT
+
+moe = cli_fixtures.moe
+USAGE = {"prompt_tokens": 7, "completion_tokens": 3, "prompt_tokens_details": {"cached_tokens": 2}}
+
+
+def event(data):
+    return f"data: {json.dumps(data, ensure_ascii=False)}\n\n".encode()
+
+
+def delta(**parts):
+    return event({"choices": [{"delta": parts}]})
+
+
+def finish(reason="stop"):
+    return (
+        event({"choices": [{"finish_reason": reason}]}) + event({"choices": [], "usage": USAGE}) + b"data: [DONE]\n\n"
+    )
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        server.asked.append((self.path, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+        self.send_response(server.status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+        try:
+            for piece in server.pieces:
+                self.wfile.write(piece)
+            if server.lingers:
+                self.rfile.read(1)
+        except OSError:
+            pass
+        server.ended.put(True)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def other():
+    """It answers with `status` and `pieces`, and then if it `lingers` waits for the client to hang up."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.asked, server.ended = f"http://127.0.0.1:{server.server_port}/v1", [], queue.Queue()
+        server.status, server.pieces, server.lingers = (
+            200,
+            [delta(content="Grüß"), delta(content=" dich"), finish()],
+            False,
+        )
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def far(client, other):
+    client.call("configure", model="far", settings={"remote": other.url})
+    return client
+
+
+def test_a_chat_goes_with_its_settings_and_comes_back_as_a_local_one_would(far, other):
+    far.call("configure", model="far", settings={"remote_model": "big", "system": "Be brief.", "temperature": 0.25})
+    result = far.wait(
+        request := far.send("chat", model="far", messages=HELLO, stream=True, max_tokens=9, context_size=50)
+    )
+    assert result["message"] == {"role": "assistant", "content": "Grüß dich"} and result["remote"] == other.url
+    assert "".join(part["content"] for part in far.deltas[request]) == "Grüß dich"
+    assert result["usage"] == {"prompt_tokens": 7, "cached_tokens": 2, "completion_tokens": 3}
+    assert "context_size" in result["notice"] and far.call("ps") == []
+    [(path, headers, body)] = other.asked
+    assert path == CHAT and "Authorization" not in headers
+    assert body == {
+        "model": "big",
+        "messages": [{"role": "system", "content": "Be brief."}, *HELLO],
+        "temperature": 0.25,
+        "max_tokens": 9,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+
+
+def test_a_gap_is_filled(far, other):
+    other.pieces = [event({"choices": [{"text": "世"}]}), finish("length")]
+    result = far.call("complete", model="far", prompt="a", suffix="b")
+    assert (result["text"], result["finish_reason"]) == ("世", "length")
+    [(path, _, body)] = other.asked
+    assert (path, body["prompt"], body["suffix"], body["max_tokens"]) == (TEXT, "a", "b", None)
+
+
+def test_calls_that_come_in_pieces_reach_a_client_of_http_whole(web, other):
+    web.rpc.call("configure", model="far", settings={"remote": other.url})
+    other.pieces = [
+        delta(reasoning="Hm."),
+        delta(tool_calls=[{"index": 0, "id": "a", "function": {"name": "f", "arguments": '{"x":'}}]),
+        delta(tool_calls=[{"index": 1, "id": "b", "function": {"name": "g", "arguments": "{}"}}]),
+        delta(tool_calls=[{"index": 0, "function": {"arguments": " 1}"}}]),
+        finish("tool_calls"),
+    ]
+    calls = [
+        {"id": "a", "type": "function", "function": {"name": "f", "arguments": '{"x": 1}'}},
+        {"id": "b", "type": "function", "function": {"name": "g", "arguments": "{}"}},
+    ]
+    [choice] = web.json(CHAT, {"model": "far", "messages": HELLO})["choices"]
+    assert (choice["message"]["tool_calls"], choice["message"]["reasoning_content"]) == (calls, "Hm.")
+    *_, streamed, last = (chunk["choices"][0] for chunk in web.stream(CHAT, {"model": "far", "messages": HELLO}))
+    assert streamed["delta"]["tool_calls"] == [call | {"index": at} for at, call in enumerate(calls)]
+    assert last["finish_reason"] == "tool_calls" and web.json("/v1/models")["data"][0]["id"] == "far"
+
+
+@pytest.mark.parametrize("how", ["cancel", "leave", "shutdown"])
+def test_the_other_server_is_hung_up_on(far, other, daemon, how):
+    other.pieces, other.lingers = [delta(content="One")], True
+    far.wait_for_delta(request := far.send("chat", model="far", messages=HELLO, stream=True))
+    assert other.ended.empty()
+    if how == "cancel":
+        far.send("cancel", id=request)
+        far.wait_for_error("cancelled", request)
+    elif how == "leave":
+        far.socket.close()
+    else:
+        daemon.connect().call("shutdown")
+        far.wait_for_error("interrupted", request)
+        assert daemon.process.wait(PATIENCE) == 0
+    assert other.ended.get(timeout=PATIENCE)
+
+
+@pytest.mark.parametrize(
+    ("status", "pieces", "code", "words"),
+    [
+        (401, [b'{"error": {"message": "who?"}}'], "unauthorized", "who?; check the setting remote-key"),
+        (404, [b"<html>\xff"], "not_found", "remote-model"),
+        (400, [b'{"message": "over the context length"}'], "context_overflow", "over the context length"),
+        (429, [], "busy", "429"),
+        (307, [], "network", "307"),
+        (200, [b"<html>"], "network", "not a whole stream"),
+        (200, [delta(content="Half")], "network", "not a whole stream"),
+        (200, [b"data: {\n\n"], "network", "not JSON"),
+        (200, [delta(content="a"), event({"error": {"message": "it broke"}})], "network", "it broke"),
+        (200, [delta(tool_calls=[{"index": 7}])], "network", "out of order"),
+        (200, [b"x" * (1 << 20)] * 17, "network", "16 MiB"),
+    ],
+)
+def test_its_faults_are_named(far, other, status, pieces, code, words):
+    other.status, other.pieces = status, pieces
+    error = far.refused(code, "chat", model="far", messages=HELLO)
+    assert words in error and other.url in error and len(other.asked) == 1
+
+
+def test_what_cannot_be_forwarded_is_refused(far, other):
+    for method, options in ("tokenize", {"text": "a"}), ("load", {}), ("complete", {"prompt": "a", "logprobs": True}):
+        assert "only chat and complete" in far.refused("unsupported", method, model="far", **options)
+    for address in "host:8000", "file:///x", "http://me:secret@127.0.0.1/v1", other.url + "/chat/completions":
+        far.refused("invalid_request", "configure", model="new", settings={"remote": address})
+    far.refused("invalid_request", "configure", model="far", settings={"remote_key": "a\r\nB: c"})
+    assert [row["names"] for row in far.call("list")] == [["far"]] and not other.asked
+    other.server_close()
+    assert "cannot reach" in far.refused("network", "chat", model="far", messages=HELLO)
+
+
+def test_a_key_is_never_shown_and_does_not_follow_a_new_address(moe, other):
+    (moe.folder / "key").write_bytes(b"\xef\xbb\xbfsesame\r\n")
+    shown = moe("configure", "far", "--remote", other.url.removesuffix("/v1"), "--remote-key", "key")
+    assert moe("run", "far", "Hello")[0] == "Grüß dich"
+    shown += moe("show", "far") + moe("inspect", "far", "--json") + moe("configure", "far", "--json") + moe("list")
+    assert "sesame" not in "".join(shown)
+    moe("configure", "far", "--remote", other.url + "/other")
+    moe("run", "far", "Hello")
+    assert [(path, headers["Authorization"]) for path, headers, _ in other.asked] == [
+        (CHAT, "Bearer sesame"),
+        ("/v1/other/chat/completions", None),
+    ]
+    moe("configure", "far", "--unset", "remote")
+    assert "no weights and no server" in moe.error(1, "run", "far", "Hello")
+    moe("rm", "far")
+    assert moe.json("list") == []
+
+
+def test_a_stored_name_is_local_again_once_that_is_unset(client, other):
+    client.call("tag", model=MODELS / "llama", name="both")
+    client.call("configure", model="both", settings={"remote": other.url})
+    assert client.call("chat", model="both", messages=HELLO)["remote"] == other.url
+    assert client.call("configure", model="both", settings={"remote": None}) == {}
+    assert len(client.call("chat", model="both", messages=HELLO, max_tokens=1)["tokens"]) == 1
