@@ -124,7 +124,7 @@ void model_quantize(struct model *model, enum quantize mode);
 /* Whether that changes anything. */
 bool model_can_quantize(const struct model *model, enum quantize mode);
 
-enum { MAX_LABELS = 24 };
+enum { MAX_LABELS = 40 }; /* more than source_label() has */
 
 struct model_totals {
     uint64_t parameters, active_parameters; /* all, and those that one token uses */

@@ -1,0 +1,37 @@
+/* ggml_types.h: the types that a GGUF file's tensors may have. Each row of a tensor is a whole number of blocks. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The numbers of those that run. */
+enum ggml_number {
+    GGML_F32 = 0,
+    GGML_F16 = 1,
+    GGML_Q4_0 = 2,
+    GGML_Q4_1 = 3,
+    GGML_Q5_0 = 6,
+    GGML_Q5_1 = 7,
+    GGML_Q8_0 = 8,
+    GGML_Q2_K = 10,
+    GGML_Q3_K = 11,
+    GGML_Q4_K = 12,
+    GGML_Q5_K = 13,
+    GGML_Q6_K = 14,
+    GGML_IQ4_NL = 20,
+    GGML_IQ4_XS = 23,
+    GGML_BF16 = 30,
+    GGML_MXFP4 = 39,
+};
+
+struct ggml_type {
+    const char *name; /* "Q4_K": a tensor's dtype */
+    int block_values, block_bytes;
+    bool runs;
+};
+
+/* NULL if ggml has no such type, or has dropped it. */
+const struct ggml_type *ggml_type_numbered(uint32_t number);
+const struct ggml_type *ggml_type_named(const char *name);
+
+uint32_t ggml_type_number(const struct ggml_type *type);
