@@ -52,6 +52,10 @@ static inline float value_at(enum element element, const uint8_t *values, size_t
         return (values[index] & 0x7f) == 0x7f ? NAN : 256 * f16_to_float(half);
     case ELEMENT_E8M0:
         return values[index] == 0xff ? NAN : ldexpf(1, values[index] - 127);
+    case ELEMENT_INT8:
+        return (int8_t)values[index];
+    case ELEMENT_NIBBLES:
+        return (float)(values[index] & 15);
     default:
         memcpy(&half, values + index * sizeof half, sizeof half);
         return element == ELEMENT_F16 ? f16_to_float(half) : (union word){ .bits = (uint32_t)half << 16 }.value;

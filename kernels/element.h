@@ -11,8 +11,9 @@ enum element {
     ELEMENT_BF16,
     ELEMENT_E4M3, /* FP8 with no infinity */
     ELEMENT_E8M0, /* a power of two; for scales only */
-    /* The rest are codes, which the tuned kernels multiply as integers. */
+    /* These are codes, which the tuned kernels multiply as integers. */
     ELEMENT_E2M1,   /* FP4 */
+    ELEMENT_CURVE4, /* an index into CURVE4_VALUES */
     ELEMENT_TABLE4, /* an index into 16 values from -1 to 1 */
     ELEMENT_UINT2,
     ELEMENT_UINT3,
@@ -20,8 +21,15 @@ enum element {
     ELEMENT_UINT5,
     ELEMENT_UINT6,
     ELEMENT_UINT8,
+    /* These are for scales only: whole multiples of a block's. */
+    ELEMENT_INT8,
+    ELEMENT_NIBBLES, /* a scale in the low half of a byte, and its offset in the high half */
     ELEMENT_COUNT,
 };
+
+#define CURVE4_VALUES(X)                                                                                              \
+    X(-127), X(-104), X(-83), X(-65), X(-49), X(-35), X(-22), X(-10), X(1), X(13), X(25), X(38), X(53), X(69), X(89), \
+        X(113)
 
 static inline bool element_is_float(enum element element)
 {
@@ -30,12 +38,12 @@ static inline bool element_is_float(enum element element)
 
 static inline bool element_is_code(enum element element)
 {
-    return element >= ELEMENT_E2M1;
+    return element >= ELEMENT_E2M1 && element <= ELEMENT_UINT8;
 }
 
 static inline int element_bits(enum element element)
 {
-    static const uint8_t bits[ELEMENT_COUNT] = { 32, 16, 16, 8, 8, 4, 4, 2, 3, 4, 5, 6, 8 };
+    static const uint8_t bits[ELEMENT_COUNT] = { 32, 16, 16, 8, 8, 4, 4, 4, 2, 3, 4, 5, 6, 8, 8, 8 };
     return bits[element];
 }
 

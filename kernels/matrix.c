@@ -19,25 +19,40 @@ static unsigned code_at(const uint8_t *planes, int bits, int lane, int col)
 static float value_in_step(struct encoding encoding, const uint8_t *panel, const uint8_t *step, int lane, int col)
 {
     static const float e2m1[16] = { 0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6 };
+    static const float curve4[16] = { CURVE4_VALUES(+) };
     if (encoding.values == ELEMENT_E4M3)
         return element_value(ELEMENT_E4M3, step, (col / 2 * PANEL + lane) * 2 + col % 2);
     unsigned code = code_at(step, element_bits(encoding.values), lane, col);
     if (encoding.values == ELEMENT_TABLE4)
         return element_value(ELEMENT_F32, panel + panel_table_at(encoding), code);
+    if (encoding.values == ELEMENT_CURVE4)
+        return curve4[code];
     return encoding.values == ELEMENT_E2M1 ? e2m1[code] : (float)code - (float)encoding.zero;
+}
+
+static float offset_in_group(struct encoding encoding, const uint8_t *group, int lane)
+{
+    return encoding.scales == ELEMENT_NIBBLES ? (float)(group[lane] >> 4)
+                                              : element_value(encoding.scales, group, PANEL + lane);
 }
 
 static void unpack_quantized(struct encoding encoding, const uint8_t *panel, int cols, int lane, float *out)
 {
     float row_scale = encoding.row_scales ? element_value(ELEMENT_F32, panel, lane) : 1, scale = 1, offset = 0;
+    float block_scale = 1, block_offset = 1;
     for (int first = 0; first < cols; first += STEP) {
         const uint8_t *group = panel + panel_column_at(encoding, first);
         const uint8_t *step =
             panel + panel_column_at(encoding, first + STEP) - element_bytes(encoding.values, STEP * PANEL);
+        if (encoding_has_blocks(encoding) && first % BLOCK == 0) {
+            block_scale = element_value(ELEMENT_F16, group, lane);
+            block_offset = encoding.offsets ? element_value(ELEMENT_F16, group, PANEL + lane) : 0;
+            group += panel_block_bytes(encoding);
+        }
         for (int col = first; col < MIN(first + STEP, cols); col++) {
             if (encoding.group && col % encoding.group == 0) {
-                scale = element_value(encoding.scales, group, lane);
-                offset = encoding.offsets ? element_value(encoding.scales, group, PANEL + lane) : 0;
+                scale = block_scale * element_value(encoding.scales, group, lane);
+                offset = encoding.offsets ? block_offset * offset_in_group(encoding, group, lane) : 0;
                 group += panel_group_bytes(encoding);
             }
             out[col] = row_scale * (scale * value_in_step(encoding, panel, step, lane, col - first) + offset);

@@ -7,8 +7,8 @@
  *   BF16       for each pair of columns, 16 words: the even column in the low half, the odd one in the high half
  *
  * A quantized panel has a head: 16 row scales in F32, then a struct code_table, each if the encoding has one. Steps of
- * 32 columns follow, the last padded with zeros. A step has 16 scales and then 16 offsets for each group that begins in
- * it, and then its values:
+ * 32 columns follow, the last padded with zeros. A step has 16 scales and then 16 offsets in F16 if a block begins in
+ * it, the same in their own element for each group that does, and then its values:
  *
  *   E4M3       for each pair of columns, 16 half-words: the even column in the low byte
  *   codes      planes of 8, 4, 2 and 1 bits, as many as make up the code, the widest first and holding the lowest bits.
@@ -21,15 +21,18 @@
 
 #include <sys/param.h>
 
-enum { PANEL = 16, STEP = 32, QUADS = STEP / 4, MAX_GROUP = 512 };
+enum { PANEL = 16, STEP = 32, QUADS = STEP / 4, MAX_GROUP = 512, BLOCK = 256 };
 
-/* weight = row scale * (group scale * (value - zero) + group offset), with whichever of these it has. */
+/* weight = row scale * (group scale * (value - zero) + group offset), with whichever of these it has. Scales and
+ * offsets that are whole numbers are multiples of those of their BLOCK of columns; such a matrix has no row scales, and
+ * groups of at most a step. */
 struct encoding {
     enum element values;
-    enum element scales; /* of groups and offsets: F32 for any, 8-bit for E2M1 and E4M3, 16-bit for integers */
-    uint16_t group;      /* columns: a power of two from 32 (16 for E2M1 and TABLE4) to MAX_GROUP, or 0 for no groups */
-    uint8_t zero;        /* for unsigned integers */
-    bool offsets;        /* likewise */
+    enum element scales; /* of groups and offsets: F32 for any, 8-bit floats for E2M1 and E4M3, the rest for integers */
+    uint16_t
+        group; /* columns: a power of two up to MAX_GROUP, or 0. 16 is for E2M1, TABLE4, and blocks of 2, 3 or 6 bits */
+    uint8_t zero; /* for unsigned integers */
+    bool offsets; /* likewise */
     bool row_scales;
 };
 
@@ -37,6 +40,17 @@ static inline bool encoding_equal(struct encoding a, struct encoding b)
 {
     return a.values == b.values && a.scales == b.scales && a.group == b.group && a.zero == b.zero &&
            a.offsets == b.offsets && a.row_scales == b.row_scales;
+}
+
+static inline bool encoding_has_blocks(struct encoding encoding)
+{
+    return encoding.scales >= ELEMENT_INT8;
+}
+
+/* Whether groups have offsets that are not packed in with their scales. */
+static inline bool encoding_has_offsets_apart(struct encoding encoding)
+{
+    return encoding.offsets && encoding.scales != ELEMENT_NIBBLES;
 }
 
 /* What TABLE4 codes stand for. For integer kernels, 128 * digits[1] + digits[0] is TABLE_UNIT * (1 + value), rounded.
@@ -72,7 +86,14 @@ static inline size_t panel_table_at(struct encoding encoding)
 /* The size of one group's scales and offsets. */
 static inline size_t panel_group_bytes(struct encoding encoding)
 {
-    return encoding.group ? element_bytes(encoding.scales, encoding.offsets ? 2 * PANEL : PANEL) : 0;
+    return encoding.group ? element_bytes(encoding.scales, encoding_has_offsets_apart(encoding) ? 2 * PANEL : PANEL)
+                          : 0;
+}
+
+/* Likewise of one block's. */
+static inline size_t panel_block_bytes(struct encoding encoding)
+{
+    return encoding_has_blocks(encoding) ? element_bytes(ELEMENT_F16, encoding.offsets ? 2 * PANEL : PANEL) : 0;
 }
 
 /* Where in a panel this column starts: an even one of floats, or else the first of a step. */
@@ -83,7 +104,8 @@ static inline size_t panel_column_at(struct encoding encoding, int col)
         return values;
     size_t head = panel_table_at(encoding) + (encoding.values == ELEMENT_TABLE4 ? sizeof(struct code_table) : 0);
     size_t groups = encoding.group ? (col + encoding.group - 1) >> __builtin_ctz(encoding.group) : 0;
-    return head + groups * panel_group_bytes(encoding) + values;
+    return head + howmany((size_t)col, BLOCK) * panel_block_bytes(encoding) + groups * panel_group_bytes(encoding) +
+           values;
 }
 
 static inline size_t panel_bytes(struct encoding encoding, int cols)
@@ -106,6 +128,8 @@ struct plain {
     void *scales, *offsets; /* one for each group of each row */
     float *row_scales;
     float *table; /* [16] */
+    void *block_scales, *block_offsets;
+    bool spread; /* each code has a byte to itself, and rows are whole steps */
 };
 
 /* Packs it without loss. */

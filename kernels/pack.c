@@ -97,25 +97,30 @@ INLINE quads spread(const char *stream, int bits)
     return (quads)codes;
 }
 
-/* One row's 32 codes into its lane of each plane. */
-INLINE void fill_planes(const char *stream, int bits, char *lane)
+/* A step of four rows into their lanes of each plane. */
+INLINE void fill_planes(quads halves[2][4], int bits, char *lanes)
 {
-    const quads halves[2] = { spread(stream, bits), spread(stream + 2 * bits, bits) };
+    bytes codes[QUADS], pairs_of_rows[4]; /* the first by quad, with a row in each word */
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; half++) {
+        zip((bytes)halves[half][0], (bytes)halves[half][2], 4, pairs_of_rows);
+        zip((bytes)halves[half][1], (bytes)halves[half][3], 4, pairs_of_rows + 2);
+        zip(pairs_of_rows[0], pairs_of_rows[2], 4, codes + 4 * half);
+        zip(pairs_of_rows[1], pairs_of_rows[3], 4, codes + 4 * half + 2);
+    }
     int low = 0;
 #pragma GCC unroll 4
     for (int width = 8; width > 0; width /= 2) {
         if (!(bits & width))
             continue;
-        uint32_t mask = 0x01010101u * ((1u << width) - 1), words[QUADS] = { 0 };
-        quads first = halves[0] >> low & mask, second = halves[1] >> low & mask, both = first | second << 4;
-#pragma GCC unroll 4
-        for (int quad = 0; quad < QUADS / 2; quad++) {
-            words[quad % width] |= (width == 8 ? first : both)[quad] << quad / width * width;
-            words[quad + QUADS / 2] = second[quad];
-        }
 #pragma GCC unroll 8
-        for (int run = 0; run < width; run++, lane += PANEL * sizeof *words)
-            memcpy(lane, &words[run], sizeof *words);
+        for (int run = 0; run < width; run++, lanes += PANEL * sizeof(uint32_t)) {
+            quads words = { 0 };
+#pragma GCC unroll 8
+            for (int quad = run; quad < QUADS; quad += width)
+                words |= ((quads)codes[quad] >> low & 0x01010101u * ((1u << width) - 1)) << (quad - run);
+            memcpy(lanes, &words, sizeof words);
+        }
         low += width;
     }
 }
@@ -142,51 +147,77 @@ static void pack_head(const struct part *part, char *panel)
     memcpy(panel + panel_table_at(part->encoding), &table, sizeof table);
 }
 
-/* Scales, or offsets, of `unit` bytes. */
-INLINE void pack_per_group(const struct part *part, const char *from, size_t unit, char *panel)
+/* Scales, or offsets, of `unit` bytes for each `width` columns. The first go `at` that place in the panel. */
+INLINE void pack_scales(const struct part *part, const char *from, size_t unit, int width, char *at)
 {
     struct encoding encoding = part->encoding;
-    size_t groups = howmany(part->cols, encoding.group);
-    from += part->first * groups * unit;
-    if (encoding.group >= STEP) {
-        size_t first = panel_column_at(encoding, 0), pitch = panel_column_at(encoding, encoding.group) - first;
-        interleave(from, groups * unit, groups * unit, part->rows, unit, panel + first, pitch);
+    size_t count = howmany(part->cols, width), first = panel_column_at(encoding, 0);
+    from += part->first * count * unit;
+    if (width == BLOCK || (width >= STEP && !encoding_has_blocks(encoding))) {
+        interleave(from, count * unit, count * unit, part->rows, unit, at, panel_column_at(encoding, width) - first);
         return;
     }
-    for (int col = 0; col < part->cols; col += encoding.group, from += unit) {
-        char *to = panel + panel_column_at(encoding, col & -STEP) + (col % STEP ? panel_group_bytes(encoding) : 0);
-        interleave(from, groups * unit, unit, part->rows, unit, to, 0);
+    /* These are not evenly spaced, so they are gathered first. */
+    for (size_t done = 0; done < count; done += PANEL) {
+        char gathered[PANEL][PANEL * sizeof(float)];
+        size_t some = MIN(PANEL, count - done);
+        interleave(from + done * unit, count * unit, some * unit, part->rows, unit, gathered[0], sizeof *gathered);
+        for (int i = 0, col = (int)done * width; i < (int)some; i++, col += width) {
+            char *to = at + panel_column_at(encoding, col & -STEP) - first +
+                       (col % STEP ? panel_group_bytes(encoding) : 0) -
+                       (col % BLOCK < STEP ? 0 : panel_block_bytes(encoding));
+            if (part->rows == PANEL)
+                memcpy(to, gathered[i], PANEL * unit);
+            else
+                memcpy(to, gathered[i], part->rows * unit);
+        }
     }
 }
 
 INLINE void pack_groups(const struct part *part, size_t unit, char *panel)
 {
-    pack_per_group(part, part->plain->scales, unit, panel);
-    if (part->encoding.offsets)
-        pack_per_group(part, part->plain->offsets, unit, panel + PANEL * unit);
+    char *at = panel + panel_column_at(part->encoding, 0) + panel_block_bytes(part->encoding);
+    pack_scales(part, part->plain->scales, unit, part->encoding.group, at);
+    if (encoding_has_offsets_apart(part->encoding))
+        pack_scales(part, part->plain->offsets, unit, part->encoding.group, at + PANEL * unit);
 }
 
-INLINE void pack_steps(const struct part *part, int bits, char *panel)
+static void pack_blocks(const struct part *part, char *panel)
 {
-    size_t row_bytes = element_bytes(part->encoding.values, part->cols), size = STEP / 8 * (size_t)bits;
+    char *at = panel + panel_column_at(part->encoding, 0);
+    pack_scales(part, part->plain->block_scales, sizeof(uint16_t), BLOCK, at);
+    if (part->encoding.offsets)
+        pack_scales(part, part->plain->block_offsets, sizeof(uint16_t), BLOCK, at + PANEL * sizeof(uint16_t));
+}
+
+/* Codes of `bits`, which take `stored` each in the plain matrix. */
+INLINE void pack_steps(const struct part *part, int bits, int stored, char *panel)
+{
+    size_t row_bytes = howmany((size_t)part->cols * stored, 8), size = STEP / 8 * (size_t)stored;
     const char *rows = (const char *)part->plain->values + part->first * row_bytes;
     for (int col = 0; col < part->cols; col += STEP) {
         size_t at = col / STEP * size, left = row_bytes - at;
-        char *to = panel + panel_column_at(part->encoding, col + STEP) - PANEL * size;
+        char *to = panel + panel_column_at(part->encoding, col + STEP) - PANEL * STEP / 8 * (size_t)bits;
         if (bits == 8 && part->encoding.values == ELEMENT_E4M3) {
             interleave(rows + at, row_bytes, MIN(size, left), part->rows, 2, to, 2 * (size_t)PANEL);
             continue;
         }
-        if (bits == 4 && part->rows == PANEL && left >= size) {
+        if (stored == 4 && part->rows == PANEL && left >= size) {
             transpose(rows + at, row_bytes, 4, true, to, 4 * (size_t)PANEL);
             continue;
         }
-        for (int row = 0; row < part->rows; row++) {
-            const char *stream = rows + row * row_bytes + at;
-            char end[STEP + 8];
-            if (left < size + 8)
-                stream = memcpy(memset(end, 0, sizeof end), stream, MIN(size, left));
-            fill_planes(stream, bits, to + row * sizeof(uint32_t));
+        for (int first = 0; first < part->rows; first += 4) {
+            quads halves[2][4];
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++) {
+                const char *stream = rows + MIN(first + i, part->rows - 1) * row_bytes + at;
+                char end[STEP + 8];
+                if (left < size + 8 - stored || first + i >= part->rows)
+                    stream = memcpy(memset(end, 0, sizeof end), stream, first + i < part->rows ? MIN(size, left) : 0);
+                halves[0][i] = spread(stream, stored);
+                halves[1][i] = spread(stream + 2 * stored, stored);
+            }
+            fill_planes(halves, bits, to + first * sizeof(uint32_t));
         }
     }
 }
@@ -201,10 +232,17 @@ static void pack_quantized(const struct part *part, char *panel)
         pack_groups(part, 2, panel);
     else if (scale_bits == 32)
         pack_groups(part, 4, panel);
+    if (encoding_has_blocks(part->encoding))
+        pack_blocks(part, panel);
 #pragma GCC unroll 8
-    for (int bits = 2; bits <= 8; bits++)
-        if (bits != 7 && bits == element_bits(part->encoding.values))
-            pack_steps(part, bits, panel);
+    for (int bits = 2; bits <= 8; bits++) {
+        if (bits == 7 || bits != element_bits(part->encoding.values))
+            continue;
+        if (bits < 8 && part->plain->spread)
+            pack_steps(part, bits, 8, panel);
+        else
+            pack_steps(part, bits, bits, panel);
+    }
 }
 
 void encoding_pack(struct encoding encoding, const struct plain *plain, int rows, int cols, void *panels)

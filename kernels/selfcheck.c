@@ -24,6 +24,11 @@ static const struct encoding encodings[] = {
     { ELEMENT_UINT5, ELEMENT_BF16, 64, .offsets = true },
     { ELEMENT_UINT6, ELEMENT_F16, 32, .offsets = true },
     { ELEMENT_UINT8, .zero = 128, .row_scales = true },
+    { ELEMENT_CURVE4, ELEMENT_INT8, 32 },
+    { ELEMENT_UINT2, ELEMENT_NIBBLES, 16, .offsets = true },
+    { ELEMENT_UINT3, ELEMENT_INT8, 16, .zero = 4 },
+    { ELEMENT_UINT4, ELEMENT_INT8, 32, .offsets = true },
+    { ELEMENT_UINT6, ELEMENT_INT8, 16, .zero = 32 },
 };
 
 /* The results: one for each encoding, and these. */
@@ -61,12 +66,15 @@ static void *fill(struct trial *trial, enum element element, int count, void *va
 
 static struct matrix make_matrix(struct trial *trial, struct encoding encoding, struct devmem *panels)
 {
-    float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH],
+    float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH], blocks[WIDTH],
         packed[(WIDTH + PANEL) * WIDTH];
     struct plain plain = { fill(trial, encoding.values, WIDTH * WIDTH, values),
                            fill(trial, encoding.scales, 4 * WIDTH, scales),
                            fill(trial, encoding.scales, 4 * WIDTH, offsets),
-                           fill(trial, ELEMENT_F32, WIDTH, row_scales), row_scales };
+                           fill(trial, ELEMENT_F32, WIDTH, row_scales),
+                           row_scales,
+                           fill(trial, ELEMENT_F16, 2 * WIDTH, blocks),
+                           blocks + WIDTH / 2 };
     encoding_pack(encoding, &plain, WIDTH, WIDTH, packed);
     trial->backend->upload(trial->backend, panels, packed, encoding_packed_bytes(encoding, WIDTH, WIDTH));
     return (struct matrix){ encoding, WIDTH, WIDTH, panels };

@@ -1,5 +1,7 @@
 #include "checkpoint/source.h"
 
+#include "checkpoint/ggml_types.h"
+#include "checkpoint/plain.h"
 #include "checkpoint/quantize.h"
 
 #include <fcntl.h>
@@ -38,6 +40,8 @@ static int recognise(const struct search *search)
         return format_bnb4(search);
     if (element_is_float(tensor_element(values)))
         return format_floats(search);
+    if (ggml_type_named(values->dtype) && ggml_type_named(values->dtype)->runs)
+        return format_ggml(search);
     if (tensor_is(values, "U32"))
         return format_mlx(search);
     if (tensor_is(values, "U8"))
@@ -116,39 +120,11 @@ const char *source_label(const struct source *source)
     return source->storage ? source->storage->label : "";
 }
 
-/* The bytes of one row in each array of a struct plain. */
-struct widths {
-    size_t values, scales, offsets, row_scales;
-};
-
-static struct widths widths_of(struct encoding encoding, int cols)
-{
-    size_t scales = encoding.group ? element_bytes(encoding.scales, howmany(cols, encoding.group)) : 0;
-    return (struct widths){ element_bytes(encoding.values, cols), scales, encoding.offsets ? scales : 0,
-                            encoding.row_scales ? sizeof(float) : 0 };
-}
-
 size_t source_bytes(const struct source *source)
 {
-    struct widths row = widths_of(source->encoding, source->cols);
-    return source->rows * (row.values + row.scales + row.offsets + row.row_scales);
-}
-
-/* Takes one allocation for all of a plain matrix's arrays. */
-static struct plain plain_in(struct room *room, const struct source *source)
-{
-    struct widths row = widths_of(source->encoding, source->cols);
-    size_t rows = roundup((size_t)source->rows, sizeof(float)); /* which keeps each array aligned */
-    char *values = room_for(room, rows * (row.values + row.scales + row.offsets + row.row_scales));
-    char *scales = values + rows * row.values, *offsets = scales + rows * row.scales;
-    return (struct plain){ values, scales, offsets, (float *)(offsets + rows * row.offsets) };
-}
-
-static struct plain plain_from_row(struct plain plain, struct widths row, size_t first)
-{
-    return (struct plain){ (char *)plain.values + first * row.values, (char *)plain.scales + first * row.scales,
-                           (char *)plain.offsets + first * row.offsets,
-                           plain.row_scales + (row.row_scales ? first : 0) };
+    if (source->storage && source->storage->row_bytes)
+        return source->rows * source->storage->row_bytes;
+    return source->rows * plain_row_bytes(plain_widths(source->encoding, source->cols, false));
 }
 
 /* The rows from `first` that one call of the storage's reader can take. */
@@ -159,24 +135,13 @@ static struct rows run_from(const struct source *source, int first)
                           MIN(source->rows - first, source->run - n % source->run), source->step };
 }
 
-static void copy_rows(struct plain to, struct plain from, struct widths row, size_t count)
-{
-    memcpy(to.values, from.values, count * row.values);
-    if (row.scales)
-        memcpy(to.scales, from.scales, count * row.scales);
-    if (row.offsets)
-        memcpy(to.offsets, from.offsets, count * row.offsets);
-    if (row.row_scales)
-        memcpy(to.row_scales, from.row_scales, count * row.row_scales);
-}
-
 static int round_rows(const struct source *source, struct plain to, const char *from, int count,
                       struct staging *staging, struct err *err)
 {
     enum element element = source->storage->encoding.values;
     float *row = room_for(&staging->raw, source->cols * sizeof *row);
     for (int i = 0; i < count; i++, from += element_bytes(element, source->cols)) {
-        struct plain one = plain_from_row(to, widths_of(source->encoding, source->cols), i);
+        struct plain one = plain_from_row(to, plain_widths(source->encoding, source->cols, false), i);
         element_widen(element, from, source->cols, row);
         if (!quantize_row(source->encoding, row, source->cols, &one))
             return tensor_refuse_nan(source->storage->values, err);
@@ -190,15 +155,15 @@ static int read_plain(const struct source *source, struct staging *staging, stru
     if (run_from(source, 0).count == source->rows && !is_rounded(source))
         return storage->read(storage, run_from(source, 0), staging, plain, err);
 
-    struct widths widths = widths_of(source->encoding, source->cols);
-    *plain = plain_in(&staging->gathered, source);
+    struct widths widths = plain_widths(source->encoding, source->cols, storage->row_bytes > 0);
+    *plain = plain_in(&staging->gathered, widths, source->rows);
     for (int first = 0; first < source->rows;) {
         struct rows rows = run_from(source, first);
         struct plain read = { 0 }, to = plain_from_row(*plain, widths, first);
         if (storage->read(storage, rows, staging, &read, err) < 0)
             return -1;
         if (!is_rounded(source))
-            copy_rows(to, read, widths, rows.count);
+            plain_copy_rows(to, read, widths, rows.count);
         else if (round_rows(source, to, read.values, rows.count, staging, err) < 0)
             return -1;
         plain->table = read.table;
@@ -214,7 +179,7 @@ void source_expect(const struct source *source)
     struct rows rows = run_from(source, 0);
     if (storage->transposed || rows.count < source->rows)
         return;
-    uint64_t row_bytes = element_bytes(storage->encoding.values, source->cols);
+    uint64_t row_bytes = storage->row_bytes ?: element_bytes(storage->encoding.values, source->cols);
     uint64_t end = MIN((rows.first + (uint64_t)rows.count * rows.step) * row_bytes, storage->values->size);
     for (uint64_t at = rows.first * row_bytes; at < end; at += PIECE)
         posix_fadvise(storage->values->fd, (off_t)(storage->values->offset + at), (off_t)MIN(end - at, PIECE),

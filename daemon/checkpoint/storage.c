@@ -51,7 +51,7 @@ static int read_columns(const struct reading *r, const struct tensor *tensor, si
 
 /* The tuned kernels would take an 8-bit NaN for a number, and a scale is cheap to look at. Wider values are left to
  * show in the logits. */
-static bool is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales)
+bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales)
 {
     if (element == ELEMENT_E4M3 || element == ELEMENT_E8M0)
         return memchr(bytes, 0xff, size) || (element == ELEMENT_E4M3 && memchr(bytes, 0x7f, size));
@@ -73,7 +73,7 @@ static void *read_part(const struct reading *r, const struct tensor *tensor, enu
         return NULL;
     for (size_t i = 1; i < (size_t)r->rows.count && r->rows.step > 1 && !r->storage->transposed; i++)
         memcpy(into + i * row_bytes, into + i * r->rows.step * row_bytes, row_bytes);
-    if (!is_damaged(element, (uint8_t *)into, r->rows.count * row_bytes, tensor != r->storage->values))
+    if (!storage_is_damaged(element, (uint8_t *)into, r->rows.count * row_bytes, tensor != r->storage->values))
         return into;
     tensor_refuse_nan(tensor, r->err);
     return NULL;

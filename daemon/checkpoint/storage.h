@@ -64,6 +64,7 @@ struct storage {
     const struct tensor *values, *scales, *offsets;
     struct tiles tiles; /* scales that are widened: those of the groups if it is wider than 1, and else the rows' */
     const struct bnb *bnb;
+    size_t row_bytes; /* where scales lie among the values; such rows are read with their codes spread */
 
     /* Fills in `plain` with pointers into the staging. */
     int (*read)(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
@@ -86,6 +87,7 @@ MUST_USE int format_fp4(const struct search *search);
 MUST_USE int format_fp8(const struct search *search);
 MUST_USE int format_bnb4(const struct search *search);
 MUST_USE int format_int8(const struct search *search);
+MUST_USE int format_ggml(const struct search *search);
 
 /* The tensor named as `stem` with a suffix, or NULL. */
 const struct tensor *search_beside(const struct search *search, const char *stem, const char *suffix);
@@ -103,6 +105,9 @@ MUST_USE int search_row_scales(const struct search *search, const struct tensor 
 /* The `read` of every format that keeps each row's values, scales and offsets as the kernels take them. */
 MUST_USE int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
                           struct err *err);
+
+/* Whether some elements hold NaN or infinity. Of values that are not scales, only 8-bit ones are looked at. */
+bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales);
 
 /* Reads some bytes of a tensor. */
 MUST_USE int tensor_read(const struct tensor *tensor, uint64_t offset, size_t size, void *into, struct err *err);

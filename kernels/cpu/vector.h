@@ -51,7 +51,7 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 /* fused(a, b, c)           a * b + c
  * larger(), smaller()      give their second argument if either is NaN
  * widen_f16(halves, out)   each strip of a column
- * load_u8(), load_u16()    one to each lane
+ * load_u8(), load_i8(), load_u16()   one to each lane
  * store_i8()               each lane's low byte
  * look_up(table, codes)    table[code] for each byte; the table has 16
  * multiply_pairs(u, s)     for each two bytes, u[0] * s[0] + u[1] * s[1], unsigned by signed; it must fit
@@ -67,6 +67,7 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define store_f16(to, value) _mm256_storeu_si256((__m256i *)(to), _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT))
 #define widen_f16(halves, strips) (*(strips) = _mm512_cvtph_ps((__m256i)(halves)))
 #define load_u8(from) (words) _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)(from)))
+#define load_i8(from) (ints) _mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)(from)))
 #define load_u16(from) (words) _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)(from)))
 #define store_i8(to, value) _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8((__m512i)(value)))
 #define look_up(table, codes) \
@@ -86,6 +87,7 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define load_f16(from) (floats) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from)))
 #define store_f16(to, value) _mm_storeu_si128((__m128i *)(to), _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT))
 #define load_u8(from) (words) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(from)))
+#define load_i8(from) (ints) _mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)(from)))
 #define load_u16(from) (words) _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)(from)))
 #define look_up(table, codes) \
     (words)                   \
@@ -114,6 +116,7 @@ typedef uint8_t unaligned_bytes __attribute__((vector_size(LANES), aligned(1), m
 typedef uint16_t unsigned_shorts __attribute__((vector_size(LANES * 4)));
 
 #define load_u8(from) __builtin_convertvector(*(const unaligned_bytes *)(from), words)
+#define load_i8(from) ((ints)(load_u8(from) << 24) >> 24)
 #define load_u16(from) __builtin_convertvector(*(const unaligned_halves *)(from), words)
 #define store_i8(to, value) (*(unaligned_bytes *)(to) = __builtin_convertvector(value, unaligned_bytes))
 

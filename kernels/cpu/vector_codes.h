@@ -50,11 +50,13 @@ INLINE struct digits digits_of(enum element codes)
         return (struct digits){ 1, 0, 24, 0.5f, 12 };
     if (codes == ELEMENT_TABLE4)
         return (struct digits){ 2, 128, 127, 1.0f / TABLE_UNIT, TABLE_UNIT };
+    int bits = codes == ELEMENT_CURVE4 ? 8 : element_bits(codes);
+    float zero = codes == ELEMENT_CURVE4 ? 128 : 0;
 #ifndef add_quads
-    if (codes == ELEMENT_UINT8)
-        return (struct digits){ 2, 16, 15, 1 };
+    if (bits == 8)
+        return (struct digits){ 2, 16, 15, 1, zero };
 #endif
-    return (struct digits){ 1, 0, (1 << element_bits(codes)) - 1, 1 };
+    return (struct digits){ 1, 0, (1 << bits) - 1, 1, zero };
 }
 
 /* One quad's codes, a byte each. */
@@ -78,8 +80,14 @@ INLINE words gather_planes(int bits, const char *planes, int quad)
 INLINE words digit_of(enum element codes, words quad, int digit, const struct code_table *table)
 {
     static const uint8_t e2m1[16] = { 12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0 };
+#define WHOLE(value) (128 + (value))
+#define LOW(value) WHOLE(value) % 16
+#define HIGH(value) WHOLE(value) / 16
+    static const uint8_t curve4[][16] = { { CURVE4_VALUES(WHOLE) }, { CURVE4_VALUES(LOW) }, { CURVE4_VALUES(HIGH) } };
     if (codes == ELEMENT_E2M1)
         return look_up(e2m1, quad);
+    if (codes == ELEMENT_CURVE4)
+        return look_up(curve4[digits_of(codes).count - 1 + digit], quad);
     if (codes == ELEMENT_TABLE4)
         return look_up(table->digits[digit], quad);
     return digits_of(codes).count == 1 ? quad : quad >> 4 * digit & 0x0f0f0f0f;
@@ -132,7 +140,25 @@ struct cursor {
     const char *at;
     const struct code_table *table;
     struct group rows[STRIPS];
+    floats offset_units[STRIPS];
 };
+
+/* Sets what a strip's next scales and offsets are multiplied by. */
+INLINE void set_units(enum element codes, struct cursor *cursor, int strip, floats scale, floats offset)
+{
+    scale *= digits_of(codes).unit;
+    cursor->rows[strip] = (struct group){ scale, scale * -(digits_of(codes).zero + (float)cursor->encoding.zero) };
+    cursor->offset_units[strip] = offset;
+}
+
+INLINE void load_block(enum element codes, struct cursor *cursor)
+{
+    UNROLLED
+    for (int s = 0; s < STRIPS; s++)
+        set_units(codes, cursor, s, load_scales(ELEMENT_F16, cursor->at, s),
+                  cursor->encoding.offsets ? load_offsets(ELEMENT_F16, cursor->at, s) : splat(0));
+    cursor->at += panel_block_bytes(cursor->encoding);
+}
 
 INLINE void load_group_of(enum element scales, struct cursor *cursor, struct group *groups)
 {
@@ -140,14 +166,15 @@ INLINE void load_group_of(enum element scales, struct cursor *cursor, struct gro
     for (int s = 0; s < STRIPS; s++) {
         floats scale = load_scales(scales, cursor->at, s);
         groups[s] = (struct group){ scale * cursor->rows[s].scale, scale * cursor->rows[s].shift };
+        if (cursor->encoding.offsets)
+            groups[s].shift = fused(load_offsets(scales, cursor->at, s), cursor->offset_units[s], groups[s].shift);
     }
-    cursor->at += element_bytes(scales, PANEL);
-    if (!cursor->encoding.offsets)
-        return;
-    UNROLLED
-    for (int s = 0; s < STRIPS; s++)
-        groups[s].shift = fused(load_scales(scales, cursor->at, s), cursor->rows[s].scale, groups[s].shift);
-    cursor->at += element_bytes(scales, PANEL);
+    cursor->at += element_bytes(scales, cursor->encoding.offsets && scales != ELEMENT_NIBBLES ? 2 * PANEL : PANEL);
+}
+
+INLINE bool may_have_blocks(enum element codes)
+{
+    return codes == ELEMENT_CURVE4 || (codes > ELEMENT_TABLE4 && codes < ELEMENT_UINT8);
 }
 
 /* Each branch is compiled for one kind of scale, and only for the codes that have that kind. */
@@ -160,8 +187,12 @@ INLINE void load_group(enum element codes, struct cursor *cursor, struct group *
         load_group_of(ELEMENT_E4M3, cursor, groups);
     else if (codes > ELEMENT_TABLE4 && scales == ELEMENT_BF16)
         load_group_of(ELEMENT_BF16, cursor, groups);
-    else if (codes > ELEMENT_TABLE4 && scales == ELEMENT_F16)
+    else if ((codes > ELEMENT_TABLE4 || codes == ELEMENT_CURVE4) && scales == ELEMENT_F16)
         load_group_of(ELEMENT_F16, cursor, groups);
+    else if (may_have_blocks(codes) && scales == ELEMENT_INT8)
+        load_group_of(ELEMENT_INT8, cursor, groups);
+    else if (codes == ELEMENT_UINT2 && scales == ELEMENT_NIBBLES)
+        load_group_of(ELEMENT_NIBBLES, cursor, groups);
     else
         load_group_of(ELEMENT_F32, cursor, groups);
 }
@@ -232,9 +263,9 @@ INLINE void run_walk(enum element codes, int parts, bool alone, const struct wal
     floats sums[STRIPS];
     UNROLLED
     for (int s = 0; s < STRIPS; s++) {
-        floats scale = load_row_scales(encoding, walk->panel, s) * digits_of(codes).unit;
-        groups[0][s] = cursor.rows[s] =
-            (struct group){ scale, scale * -(digits_of(codes).zero + (float)encoding.zero) };
+        floats scale = load_row_scales(encoding, walk->panel, s);
+        set_units(codes, &cursor, s, scale, scale);
+        groups[0][s] = cursor.rows[s];
         sums[s] = load(walk->sums + s * LANES);
     }
 
@@ -244,9 +275,11 @@ INLINE void run_walk(enum element codes, int parts, bool alone, const struct wal
         UNROLLED
         for (size_t line = 0; line <= step_bytes; line += 64)
             __builtin_prefetch(cursor.at + line + CODES_PREFETCH_BYTES);
+        if (may_have_blocks(codes) && encoding_has_blocks(encoding) && col % BLOCK == 0)
+            load_block(codes, &cursor);
         if (encoding.group && !(col & (encoding.group - 1)))
             load_group(codes, &cursor, groups[0]);
-        if (parts == 2 && codes <= ELEMENT_TABLE4 && encoding.group == STEP / 2)
+        if (parts == 2 && codes != ELEMENT_UINT8 && codes != ELEMENT_CURVE4 && encoding.group == STEP / 2)
             load_group(codes, &cursor, groups[1]);
         else
             memcpy(groups[1], groups[0], sizeof groups[1]);
@@ -263,8 +296,10 @@ INLINE void run_walk(enum element codes, int parts, bool alone, const struct wal
 }
 
 /* Two functions for each kind of code and number of parts: for one token, and for several. */
-#define EACH_WALK(X) \
-    X(E2M1, 1) X(E2M1, 2) X(TABLE4, 2) X(UINT2, 1) X(UINT3, 1) X(UINT4, 1) X(UINT5, 1) X(UINT6, 1) X(UINT8, 1)
+#define EACH_WALK(X)                                                                                             \
+    X(E2M1, 1)                                                                                                   \
+    X(E2M1, 2) X(CURVE4, 1) X(TABLE4, 2) X(UINT2, 1) X(UINT2, 2) X(UINT3, 1) X(UINT3, 2) X(UINT4, 1) X(UINT5, 1) \
+        X(UINT6, 1) X(UINT6, 2) X(UINT8, 1)
 #define DEFINE_WALK(e, parts)                                                             \
     static void walk_##e##_##parts(const struct walk *walk)                               \
     {                                                                                     \

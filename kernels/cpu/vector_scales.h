@@ -31,9 +31,21 @@ INLINE floats load_scales(enum element element, const char *at, int strip)
         floats value = (floats)(((bits & 0x7f) << 20) + ((127 - 7) << 23));
         return (floats)((words)smaller(value, fused(value, splat(2), splat(-0x1p-6f))) | (bits & 0x80) << 24);
     }
+    case ELEMENT_INT8:
+        return __builtin_convertvector(load_i8(at + strip * LANES), floats);
+    case ELEMENT_NIBBLES:
+        return __builtin_convertvector((ints)load_u8(at + strip * LANES) & 15, floats);
     default:
         return load(at + strip * sizeof(floats));
     }
+}
+
+/* One strip of the offsets that go with the scales at `at`. */
+INLINE floats load_offsets(enum element element, const char *at, int strip)
+{
+    if (element == ELEMENT_NIBBLES)
+        return __builtin_convertvector((ints)load_u8(at + strip * LANES) >> 4, floats);
+    return load_scales(element, at + element_bytes(element, PANEL), strip);
 }
 
 INLINE floats load_row_scales(struct encoding encoding, const char *panel, int strip)

@@ -21,6 +21,8 @@ DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_
     uint32_t code = (row % 2 ? codes.y : codes.x) >> (col % 4 * 8) & 0xff;
     if (layout.values == ELEMENT_TABLE4)
         return read<float>(panel + layout.table_at + 4 * code);
+    if (layout.values == ELEMENT_CURVE4)
+        return curve4_value(code);
     if (layout.values == ELEMENT_E2M1)
         return __uint_as_float((code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
     return (float)((int)code - layout.zero);
@@ -38,8 +40,11 @@ static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ 
     if (layout.group_bytes) { /* where a step has two groups, their scales are neighbours */
         const uint8_t *group =
             panel + group_at(layout, first) + ((col - first) >> layout.group_shift) * layout.group_bytes;
-        value = read_one(layout.scales, group, row) * value +
-                (layout.offsets ? read_one(layout.scales, group, PANEL + row) : 0);
+        auto own = [&](bool offsets) {
+            float2 pair = read_scales(layout, panel + block_at(layout, first), group, row / 2, offsets);
+            return row % 2 ? pair.y : pair.x;
+        };
+        value = own(false) * value + (layout.offsets ? own(true) : 0);
     }
     if (layout.row_scales)
         value *= read_one(ELEMENT_F32, panel, row);

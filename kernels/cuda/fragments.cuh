@@ -17,13 +17,18 @@ template <int FORMAT> struct format {
                                 : INTEGERS                                          ? VALUES - ELEMENT_UINT2 + 2
                                                                                     : 4;
     static constexpr int PIECES = VALUES == ELEMENT_F32 ? 3 : VALUES == ELEMENT_F16 || VALUES == ELEMENT_TABLE4 ? 2 : 1;
-    static constexpr bool HALF_GROUPS = FORMAT == ELEMENT_E2M1 || FORMAT == ELEMENT_TABLE4; /* may be of 16 */
+    static constexpr bool TABLE = VALUES == ELEMENT_TABLE4 || VALUES == ELEMENT_CURVE4;
+    static constexpr bool BLOCKS = VALUES == ELEMENT_CURVE4 || (INTEGERS && BITS < 8); /* it may have */
+    /* Whether groups may be of 16, and whether such groups may have offsets. */
+    static constexpr bool HALF_GROUPS = FORMAT == ELEMENT_E2M1 || FORMAT == ELEMENT_TABLE4 || BITS < 4 || BITS == 6;
+    static constexpr bool HALF_OFFSETS = BITS == 2;
 
     /* With all that is known beforehand as constants. */
     DEVICE layout narrow(layout layout)
     {
         layout.bits = BITS;
         layout.offsets = INTEGERS && layout.offsets;
+        layout.block_bytes = BLOCKS ? layout.block_bytes : 0;
         if (PLAIN || FORMAT == FORMAT_MXFP4) {
             layout.scales = ELEMENT_E8M0;
             layout.group_shift = 5;
@@ -43,7 +48,7 @@ template <int FORMAT> struct format {
 /* One step of a panel, as a lane holds it. The scales are of its two rows, and last as long as their group. */
 template <int FORMAT> struct step {
     uint32_t a[2][format<FORMAT>::PIECES][4]; /* by half, and the largest piece first */
-    float2 scales[2] = { { 1, 1 }, { 1, 1 } }, offsets = { 0, 0 };
+    float2 scales[2] = { { 1, 1 }, { 1, 1 } }, offsets[2] = {};
 };
 
 static constexpr uint32_t BF16_ONES = 0x3f803f80, BF16_SIGNS = 0x80008000;
@@ -91,10 +96,11 @@ DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int 
     } else if constexpr (VALUES == ELEMENT_E2M1) {
         a[0][index] =
             fma_bf16((word & 0x000f000f << 4 * nibble) * (0x1040 >> 4 * nibble) & 0x81c081c0, 0x7e807e80, BF16_SIGNS);
-    } else if constexpr (VALUES == ELEMENT_TABLE4) {
+    } else if constexpr (format<FORMAT>::TABLE) {
         uint32_t low = table[word >> 4 * nibble & 15], high = table[word >> (16 + 4 * nibble) & 15];
         a[0][index] = __byte_perm(low, high, 0x5410);
-        a[1][index] = __byte_perm(low, high, 0x7632);
+        if constexpr (PIECES > 1)
+            a[1][index] = __byte_perm(low, high, 0x7632);
     } else if constexpr (VALUES == ELEMENT_UINT8) { /* a code in the last byte of 2^23 is added to it */
         float less = 0x1p23f + (float)zero;
         a[0][index] = pack_bf16(__uint_as_float(__byte_perm(word, 0x4b000000, 0x7440)) - less,
@@ -119,12 +125,15 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
 {
     using F = format<FORMAT>;
     int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+    at += index ? 0 : layout.block_bytes;
     if (layout.group_bytes && begins_group(layout, index * STEP)) {
-        step.scales[0] = read_pair(layout.scales, chunk + at, g);
-        if (F::HALF_GROUPS)
-            step.scales[1] = read_pair(layout.scales, chunk + at + header_bytes(layout) - layout.group_bytes, g);
-        if (layout.offsets)
-            step.offsets = read_pair(layout.scales, chunk + at, PANEL / 2 + g);
+#pragma unroll
+        for (int half = 0; half <= F::HALF_GROUPS; half++) {
+            const uint8_t *group = chunk + at + half * (header_bytes(layout) - layout.group_bytes);
+            step.scales[half] = read_scales(layout, chunk, group, g, false);
+            if (layout.offsets && half <= F::HALF_OFFSETS)
+                step.offsets[half] = read_scales(layout, chunk, group, g, true);
+        }
         at += header_bytes(layout);
     }
 #pragma unroll
@@ -145,14 +154,20 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
     at += STEP * PANEL * F::BITS / 8;
 }
 
-/* For offsets: the sums of a step's inputs, laid out as products are. */
-DEVICE float2 sum_inputs(uint4 b)
+/* For offsets: the sums of a step's inputs, or of each half's, laid out as products are. */
+struct input_sums {
+    float of[2][4];
+};
+
+template <int FORMAT> DEVICE input_sums sum_inputs(const layout &layout, uint4 b)
 {
     const uint32_t ones[4] = { BF16_ONES, BF16_ONES, BF16_ONES, BF16_ONES };
-    float c[4] = {};
-    mma_bf16(c, ones, b.x, b.y);
-    mma_bf16(c, ones, b.z, b.w);
-    return make_float2(c[0], c[1]);
+    input_sums sums = {};
+    if (layout.offsets) {
+        mma_bf16(sums.of[0], ones, b.x, b.y);
+        mma_bf16(sums.of[format<FORMAT>::HALF_OFFSETS], ones, b.z, b.w);
+    }
+    return sums;
 }
 
 template <int FORMAT> DEVICE void multiply_half(float (&c)[4], const step<FORMAT> &step, int half, uint4 b)
@@ -163,7 +178,8 @@ template <int FORMAT> DEVICE void multiply_half(float (&c)[4], const step<FORMAT
 }
 
 /* Adds the step times 8 tokens. sums[2 r + j] is of row 2g + r and token 2t + j. */
-template <int FORMAT> DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, float2 input_sums)
+template <int FORMAT>
+DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, const input_sums &inputs)
 {
     using F = format<FORMAT>;
     if constexpr (F::PLAIN) {
@@ -181,8 +197,11 @@ template <int FORMAT> DEVICE void accumulate(float (&sums)[4], const step<FORMAT
                 sums[i] += (i / 2 ? step.scales[half].y : step.scales[half].x) * c[i];
         }
 #pragma unroll
-        for (int i = 0; i < 4 && F::INTEGERS; i++)
-            sums[i] += (i / 2 ? step.offsets.y : step.offsets.x) * (i % 2 ? input_sums.y : input_sums.x);
+        for (int half = 0; half < F::INTEGERS + F::HALF_OFFSETS; half++) {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                sums[i] += (i / 2 ? step.offsets[half].y : step.offsets[half].x) * inputs.of[half][i % 2];
+        }
     }
 }
 

@@ -10,6 +10,7 @@ struct layout {
     int bits;        /* of a value */
     int group_shift; /* log2 of a group's columns; with no groups, of a step's */
     int group_bytes; /* of one's scales and offsets, or 0 */
+    int block_bytes; /* likewise */
     int offsets, row_scales, zero;
     int table_at, head_bytes;
     int cols, bytes;
@@ -25,6 +26,7 @@ static inline struct layout layout_of(struct encoding encoding, int cols)
         element_bits(encoding.values),
         __builtin_ctz(encoding.group ? (int)encoding.group : (int)STEP),
         (int)panel_group_bytes(encoding),
+        (int)panel_block_bytes(encoding),
         encoding.offsets,
         encoding.row_scales,
         encoding.zero,

@@ -77,23 +77,29 @@ DEVICE float2 fetch_biases(const product_arguments &p, const share &share)
 template <int FORMAT> DEVICE void stage_table(const layout &layout, const panel &panel, uint32_t *table)
 {
     int lane = threadIdx.x % WARP;
-    if (FORMAT != ELEMENT_TABLE4 || !panel.bytes || lane >= 16)
+    if (!format<FORMAT>::TABLE || !panel.bytes || lane >= 16)
         return;
-    float value = __ldg(reinterpret_cast<const float *>(panel.bytes + layout.table_at) + lane);
+    float value = FORMAT == ELEMENT_CURVE4
+                      ? curve4_value(lane)
+                      : __ldg(reinterpret_cast<const float *>(panel.bytes + layout.table_at) + lane);
     table[lane] = pack_bf16(value, value - widen_bf16_pair(pack_bf16(value, 0)).x);
 }
 
-/* Has a warp start to copy the chunk at this column. In shared memory it always begins with its group's scales. */
+/* Has a warp start to copy the chunk at this column. In shared memory it always begins with the scales of its block and
+ * its group. */
 template <int FORMAT, int STEPS>
 DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int chunk_bytes, uint8_t *to)
 {
     using F = format<FORMAT>;
-    int header = header_bytes(layout), scales = group_at(layout, col), values = values_at(layout, col) - header;
+    int header = layout.block_bytes + header_bytes(layout), block = block_at(layout, col);
+    int scales = group_at(layout, col) - layout.block_bytes, values = values_at(layout, col) - header;
     int size =
         F::PLAIN || FORMAT == FORMAT_MXFP4 ? STEPS * (layout.group_bytes + STEP * PANEL * F::BITS / 8) : chunk_bytes;
 #pragma unroll
     for (int first = 0; first < size; first += 16 * WARP) {
-        int at = first + 16 * (int)(threadIdx.x % WARP), from = at + (at < header ? scales : values);
+        int at = first + 16 * (int)(threadIdx.x % WARP), from = at + (at < layout.block_bytes ? block
+                                                                      : at < header           ? scales
+                                                                                              : values);
         if (at < size)
             copy_async(to + F::place(at), panel.bytes + min(from, layout.bytes - 16), from < layout.bytes);
     }
@@ -159,7 +165,7 @@ DEVICE void write_products(const product_arguments &p, const share &share, const
 #define FOR_EACH_FORMAT(kernel) {                                                                                 \
     FOR_FORMAT(kernel, ELEMENT, F32),    FOR_FORMAT(kernel, ELEMENT, F16),   FOR_FORMAT(kernel, ELEMENT, BF16),  \
     FOR_FORMAT(kernel, ELEMENT, E4M3),   FOR_FORMAT(kernel, FORMAT, MXFP4),  FOR_FORMAT(kernel, ELEMENT, E2M1),  \
-    FOR_FORMAT(kernel, ELEMENT, TABLE4), FOR_FORMAT(kernel, ELEMENT, UINT2), FOR_FORMAT(kernel, ELEMENT, UINT3), \
-    FOR_FORMAT(kernel, ELEMENT, UINT4),  FOR_FORMAT(kernel, ELEMENT, UINT5), FOR_FORMAT(kernel, ELEMENT, UINT6), \
-    FOR_FORMAT(kernel, ELEMENT, UINT8) }
+    FOR_FORMAT(kernel, ELEMENT, CURVE4), FOR_FORMAT(kernel, ELEMENT, TABLE4), FOR_FORMAT(kernel, ELEMENT, UINT2), \
+    FOR_FORMAT(kernel, ELEMENT, UINT3),  FOR_FORMAT(kernel, ELEMENT, UINT4), FOR_FORMAT(kernel, ELEMENT, UINT5), \
+    FOR_FORMAT(kernel, ELEMENT, UINT6),  FOR_FORMAT(kernel, ELEMENT, UINT8) }
 // clang-format on

@@ -77,7 +77,7 @@ static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant_
         for (int index = 0; index < STEPS; index++) {
             uint4 b = read<uint4>(own_input + (col / STEP + index) * STAGED_STEP_BYTES);
             decode_step(step, layout, stages + chunk % STAGES * p.chunk_bytes, at, index, table);
-            accumulate(sums, step, b, layout.offsets ? sum_inputs(b) : make_float2(0, 0));
+            accumulate(sums, step, b, sum_inputs<FORMAT>(layout, b));
         }
     }
 

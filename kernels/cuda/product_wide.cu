@@ -33,9 +33,9 @@ DEVICE void multiply_step(float (&sums)[2][GROUPS][4], const step<FORMAT> (&step
         if (group % 2 == 0 && 8 * group >= tokens)
             break;
         uint4 b = read<uint4>(inputs + 16 * (group * WARP + threadIdx.x % WARP));
-        float2 input_sums = layout.offsets ? sum_inputs(b) : make_float2(0, 0);
-        accumulate(sums[0][group], steps[0], b, input_sums);
-        accumulate(sums[1][group], steps[1], b, input_sums);
+        input_sums summed = sum_inputs<FORMAT>(layout, b);
+        accumulate(sums[0][group], steps[0], b, summed);
+        accumulate(sums[1][group], steps[1], b, summed);
     }
 }
 

@@ -44,13 +44,16 @@ struct weights weights_new(struct rig *rig, struct matrix shape, bool biased, in
 
 struct label encoding_label(struct encoding encoding)
 {
-    static const char *const names[ELEMENT_COUNT] = { "f32", "f16", "bf16", "e4m3", "e8m0", "e2m1", "table4",
-                                                      "u2",  "u3",  "u4",   "u5",   "u6",   "u8" };
+    static const char *const names[ELEMENT_COUNT] = {
+        "f32", "f16", "bf16", "e4m3", "e8m0", "e2m1", "curve4", "table4",
+        "u2",  "u3",  "u4",   "u5",   "u6",   "u8",   "i8",     "nibbles"
+    };
     struct label label;
     char group[16] = "";
     if (encoding.group)
         snprintf(group, sizeof group, ".%sx%d", names[encoding.scales], encoding.group);
-    snprintf(label.text, sizeof label.text, "%s%s%s", names[encoding.values], group, encoding.row_scales ? ".row" : "");
+    snprintf(label.text, sizeof label.text, "%s%s%s%s", names[encoding.values], group,
+             encoding.zero && encoding.scales == ELEMENT_F16 ? ".zero" : "", encoding.row_scales ? ".row" : "");
     return label;
 }
 

@@ -78,6 +78,17 @@ const struct encoding encodings[ALL_ENCODINGS] = {
     { ELEMENT_UINT8, ELEMENT_F16, 64, .offsets = true },
     { ELEMENT_UINT8, ELEMENT_BF16, 32, .zero = 128 },
     { ELEMENT_UINT8, .zero = 128, .row_scales = true },
+    { ELEMENT_UINT4, ELEMENT_F16, 32, .zero = 8 },
+    { ELEMENT_UINT5, ELEMENT_F16, 32, .zero = 16 },
+    { ELEMENT_UINT8, ELEMENT_F16, 32, .zero = 128 },
+    { ELEMENT_UINT4, ELEMENT_F16, 32, .offsets = true },
+    { ELEMENT_UINT2, ELEMENT_NIBBLES, 16, .offsets = true },
+    { ELEMENT_UINT3, ELEMENT_INT8, 16, .zero = 4 },
+    { ELEMENT_UINT4, ELEMENT_INT8, 32, .offsets = true },
+    { ELEMENT_UINT5, ELEMENT_INT8, 32, .offsets = true },
+    { ELEMENT_UINT6, ELEMENT_INT8, 16, .zero = 32 },
+    { ELEMENT_CURVE4, ELEMENT_F16, 32 },
+    { ELEMENT_CURVE4, ELEMENT_INT8, 32 },
 };
 
 struct drawn {
@@ -107,10 +118,11 @@ static struct drawn draw_float(struct bench *bench, enum element element, int le
 static struct drawn draw_value(struct bench *bench, struct encoding encoding, const float *table, int *ret_size)
 {
     enum element element = encoding.values;
-    *ret_size = element == ELEMENT_E4M3    ? 9
-                : element == ELEMENT_E2M1  ? 3
-                : element > ELEMENT_TABLE4 ? element_bits(element)
-                                           : 0;
+    *ret_size = element == ELEMENT_E4M3     ? 9
+                : element == ELEMENT_E2M1   ? 3
+                : element == ELEMENT_CURVE4 ? 7
+                : element > ELEMENT_TABLE4  ? element_bits(element)
+                                            : 0;
     if (element <= ELEMENT_E2M1)
         return draw_float(bench, element,
                           element == ELEMENT_E4M3   ? -7
@@ -118,6 +130,9 @@ static struct drawn draw_value(struct bench *bench, struct encoding encoding, co
                                                     : -4,
                           *ret_size - 1);
     uint32_t code = random_below(&bench->seed, 1u << element_bits(element));
+    static const int curve4[] = { CURVE4_VALUES(+) };
+    if (element == ELEMENT_CURVE4)
+        return (struct drawn){ code, curve4[code] };
     return (struct drawn){ code, element == ELEMENT_TABLE4 ? table[code] : (double)code - encoding.zero };
 }
 
@@ -130,24 +145,54 @@ static double put(void *row, enum element element, size_t index, struct drawn dr
     return drawn.value;
 }
 
+/* weight = scale * value + offset */
+struct line {
+    double scale, offset;
+};
+
+/* Its groups' multiples are below 2^`size`. */
+static struct line fill_block(struct bench *bench, const struct plain *plain, size_t index, int size, int value_size)
+{
+    int most = -size - value_size - 1;
+    return (struct line){ put(plain->block_scales, ELEMENT_F16, index, draw_float(bench, ELEMENT_F16, most - 1, most)),
+                          put(plain->block_offsets, ELEMENT_F16, index,
+                              draw_float(bench, ELEMENT_F16, -size - 3, -size - 2)) };
+}
+
+static struct line fill_group(struct bench *bench, struct encoding encoding, const struct plain *plain, size_t index,
+                              int size)
+{
+    if (!encoding_has_blocks(encoding))
+        return (struct line){
+            put(plain->scales, encoding.scales, index, draw_float(bench, encoding.scales, -size - 4, -size - 1)),
+            encoding.offsets ? put(plain->offsets, encoding.scales, index, draw_float(bench, encoding.scales, -4, -2))
+                             : 0
+        };
+    int scale = ((uint8_t *)plain->scales)[index] = random_below(&bench->seed, 256);
+    int offset = ((uint8_t *)plain->offsets)[index] = random_below(&bench->seed, 256);
+    if (encoding.scales == ELEMENT_NIBBLES)
+        return (struct line){ scale & 15, scale >> 4 };
+    return (struct line){ (int8_t)scale, encoding.offsets ? (int8_t)offset : 0 };
+}
+
 static void fill_row(struct bench *bench, const struct matrix *matrix, const struct plain *plain, size_t row,
                      float *values)
 {
     struct encoding encoding = matrix->encoding;
     void *codes = (char *)plain->values + row * element_bytes(encoding.values, matrix->cols);
-    double row_scale = 1, scale = 1, offset = 0;
+    double row_scale = 1;
+    struct line block = { 1, 1 }, group = { 1, 0 };
     for (int col = 0, size; col < matrix->cols; col++) {
         double value = put(codes, encoding.values, col, draw_value(bench, encoding, plain->table, &size));
         if (encoding.row_scales && col == 0)
             row_scale = plain->row_scales[row] = ldexpf(plain->row_scales[row], encoding.group ? 0 : -size);
-        if (encoding.group && col % encoding.group == 0) {
-            size_t index = row * howmany(matrix->cols, encoding.group) + col / encoding.group;
-            scale =
-                put(plain->scales, encoding.scales, index, draw_float(bench, encoding.scales, -size - 4, -size - 1));
-            if (encoding.offsets)
-                offset = put(plain->offsets, encoding.scales, index, draw_float(bench, encoding.scales, -4, -2));
-        }
-        values[col] = (float)(row_scale * (scale * value + offset));
+        if (encoding_has_blocks(encoding) && col % BLOCK == 0)
+            block = fill_block(bench, plain, row * howmany(matrix->cols, BLOCK) + col / BLOCK,
+                               encoding.scales == ELEMENT_NIBBLES ? 4 : 7, size);
+        if (encoding.group && col % encoding.group == 0)
+            group = fill_group(bench, encoding, plain,
+                               row * howmany(matrix->cols, encoding.group) + col / encoding.group, size);
+        values[col] = (float)(row_scale * (block.scale * group.scale * value + block.offset * group.offset));
     }
 }
 
@@ -157,8 +202,11 @@ struct known random_matrix(struct bench *bench, struct matrix matrix, bool biase
     size_t rows = matrix.rows, groups = encoding.group ? howmany(matrix.cols, encoding.group) : 0;
     struct plain plain = { buffer(bench, rows, element_bytes(encoding.values, matrix.cols)),
                            buffer(bench, rows, element_bytes(encoding.scales, groups)),
-                           buffer(bench, rows, element_bytes(encoding.scales, groups)), random_floats(bench, rows),
-                           random_floats(bench, 16) };
+                           buffer(bench, rows, element_bytes(encoding.scales, groups)),
+                           random_floats(bench, rows),
+                           random_floats(bench, 16),
+                           buffer(bench, rows * howmany(matrix.cols, BLOCK), 2),
+                           buffer(bench, rows * howmany(matrix.cols, BLOCK), 2) };
     for (int i = 0; i < 16; i++) /* to what the integer kernels hold exactly */
         plain.table[i] = roundf(plain.table[i] * TABLE_UNIT) / TABLE_UNIT;
     float *values = buffer(bench, rows * matrix.cols, sizeof *values);

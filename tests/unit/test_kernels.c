@@ -109,13 +109,14 @@ static void the_largest_codes_and_inputs_do_not_overflow(void **state)
     float x[STEP], table[16], one = 1;
     for (int i = 0; i < STEP; i++)
         x[i] = table[i % 16] = 1;
-    for (enum element element = ELEMENT_E2M1; element < ELEMENT_COUNT; element++) {
+    for (enum element element = ELEMENT_E2M1; element_is_code(element); element++) {
         struct matrix matrix = { { element, ELEMENT_F32, STEP }, 1, STEP };
         matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, 1, STEP), 1);
         void *codes = memset(buffer(bench, STEP, 1), element == ELEMENT_E2M1 ? 0x77 : 0xff, STEP);
         encoding_pack(matrix.encoding, &(struct plain){ codes, &one, .table = table }, 1, STEP, matrix.panels);
         double largest = element == ELEMENT_E2M1     ? e2m1_largest
                          : element == ELEMENT_TABLE4 ? 1
+                         : element == ELEMENT_CURVE4 ? 113
                                                      : exp2(element_bits(element)) - 1;
         assert_near(*multiply(bench, matrix, x, 1) / largest, STEP, 1e-4);
     }
