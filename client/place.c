@@ -3,6 +3,7 @@
 #include "client/console.h"
 #include "client/input.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
@@ -27,13 +28,29 @@ bool place_make_folder(const char *path)
     return true;
 }
 
+static bool is_gguf(const char *name)
+{
+    return fnmatch("*.gguf", name, FNM_CASEFOLD) == 0;
+}
+
+static bool holds_gguf(const char *path)
+{
+    DIR *folder = opendir(path);
+    bool found = false;
+    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
+        found = is_gguf(entry->d_name);
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
 static bool could_be_model(const char *path)
 {
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        return fnmatch("*.gguf", path, FNM_CASEFOLD) == 0;
+        return is_gguf(path);
     AUTO_FREE char *config = formatted("%s/config.json", path);
-    return access(config, F_OK) == 0;
+    return access(config, F_OK) == 0 || holds_gguf(path);
 }
 
 int place_model(const char *typed, enum presence presence, char **ret)
@@ -43,7 +60,7 @@ int place_model(const char *typed, enum presence presence, char **ret)
     bool exists = access(typed, F_OK) == 0;
     bool is_path = strchr("/.~", *typed) || (exists && (strchr(typed, '/') || could_be_model(typed)));
     if (is_path && !exists && presence == MUST_EXIST)
-        return errno == ENOENT ? failure("there is no folder %s; check the path", typed)
+        return errno == ENOENT ? failure("there is no %s %s; check the path", is_gguf(typed) ? "file" : "folder", typed)
                                : failure("cannot reach %s: %s", typed, strerror(errno));
     AUTO_FREE char *name = is_path ? place_absolute(typed) : formatted("%s", typed);
     AUTO_FREE char *fault = input_fault(name, strlen(name));

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/part_name.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +11,8 @@
 
 struct fileset {
     char *folder;              /* or else: */
-    struct json_object *paths; /* name -> path, or {head, size} */
+    struct json_object *paths; /* name -> path, {head, size} or {tree} */
+    char *file;                /* the path of the one in the folder that was chosen */
     char *annex;
 };
 
@@ -18,6 +20,18 @@ struct fileset *fileset_of_folder(const char *folder)
 {
     struct fileset *files = xcalloc(1, sizeof *files);
     files->folder = xstrdup(folder);
+    return files;
+}
+
+struct fileset *fileset_of_path(const char *path)
+{
+    struct fileset *files = fileset_of_folder(path);
+    char *slash = strrchr(files->folder, '/');
+    struct stat status;
+    if (slash && stat(path, &status) == 0 && !S_ISDIR(status.st_mode)) {
+        files->file = xstrdup(path);
+        *slash = 0;
+    }
     return files;
 }
 
@@ -41,6 +55,13 @@ void fileset_add_head(struct fileset *files, const char *name, struct str head, 
     json_set(files->paths, name, file);
 }
 
+void fileset_add_json(struct fileset *files, const char *name, struct json_object *tree)
+{
+    struct json_object *file = json_object_new_object();
+    json_set(file, "tree", tree);
+    json_set(files->paths, name, file);
+}
+
 /* NULL unless the file is elsewhere. */
 static struct json_object *find_head(const struct fileset *files, const char *name, uint64_t *ret_size)
 {
@@ -54,14 +75,44 @@ void fileset_free(struct fileset *files)
     if (!files)
         return;
     free(files->folder);
+    free(files->file);
     json_object_put(files->paths);
     free(files->annex);
     free(files);
 }
 
-const char *fileset_folder(const struct fileset *files)
+const char *fileset_place(const struct fileset *files)
 {
-    return files->folder;
+    return files->file ?: files->folder;
+}
+
+const char *fileset_chosen(const struct fileset *files)
+{
+    return files->file ? basename(files->file) : NULL;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(json_str(*(struct json_object *const *)a).at, json_str(*(struct json_object *const *)b).at);
+}
+
+struct json_object *fileset_names(const struct fileset *files)
+{
+    struct json_object *names = json_object_new_array();
+    DIR *folder = files->folder ? opendir(files->folder) : NULL;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (file_name_is_safe(entry->d_name))
+            json_object_array_add(names, json_object_new_string(entry->d_name));
+    if (folder)
+        closedir(folder);
+    if (files->paths) {
+        json_object_object_foreach (files->paths, name, file) {
+            (void)file;
+            json_object_array_add(names, json_object_new_string(name));
+        }
+    }
+    json_object_array_sort(names, by_name);
+    return names;
 }
 
 const char *fileset_annex(const struct fileset *files)
@@ -75,14 +126,30 @@ void fileset_set_annex(struct fileset *files, const char *path)
     files->annex = path ? xstrdup(path) : NULL;
 }
 
+/* The rest of the folder may be anything, such as downloads under way. */
+static uint64_t stamp_parts(const struct fileset *files)
+{
+    struct part_name part = part_name_parse(fileset_chosen(files));
+    struct file_facts facts = { 0 };
+    for (int number = 1; number <= part.count; number++) {
+        AUTO_FREE char *name = part_name_of(&part, number);
+        if (!fileset_tally(files, name, &facts))
+            break;
+    }
+    return facts.stamp;
+}
+
 uint64_t fileset_stamp(const struct fileset *files)
 {
+    if (files->file)
+        return stamp_parts(files);
     DIR *folder = files->folder ? opendir(files->folder) : NULL;
     uint64_t stamp = 0;
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         const char *name = entry->d_name;
         struct stat status;
-        if ((ends_with(name, ".json") || ends_with(name, ".jinja") || ends_with(name, ".safetensors")) &&
+        if ((ends_with(name, ".json") || ends_with(name, ".jinja") || ends_with(name, ".safetensors") ||
+             part_name_is_gguf(name)) &&
             fstatat(dirfd(folder), name, &status, 0) == 0)
             stamp += status.st_ino + (uint64_t)status.st_size + (uint64_t)status.st_ctim.tv_sec * 1000000000 +
                      (uint64_t)status.st_ctim.tv_nsec;
@@ -158,8 +225,9 @@ int fileset_json(const struct fileset *files, const char *name, bool required, s
     AUTO_FREE char *path = fileset_path(files, name);
     if (path)
         return json_load(path, ret, err) < 0 ? err_wrap(err, "%s", name) : 0;
-    if (required)
+    struct json_object *tree = json_get(json_get(files->paths, name), "tree");
+    if (required && !tree)
         return err_set(err, ERR_BAD_CHECKPOINT, "%s is missing", name);
-    *ret = NULL;
+    *ret = json_object_get(tree);
     return 0;
 }

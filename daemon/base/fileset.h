@@ -6,23 +6,36 @@
 struct fileset;
 
 struct fileset *fileset_of_folder(const char *folder);
+
+/* A folder, or one file and any others of which it is a part (part_name.h). Blocks for a stat(). */
+struct fileset *fileset_of_path(const char *path);
+
 struct fileset *fileset_new(void);
 void fileset_add(struct fileset *files, const char *name, const char *path);
 
 /* Adds a file that is elsewhere, of which only the size and the first bytes are at hand. It has no path. */
 void fileset_add_head(struct fileset *files, const char *name, struct str head, uint64_t size);
 
+/* Adds a file that is only a tree in memory, which it takes over. Only fileset_json() reads it. */
+void fileset_add_json(struct fileset *files, const char *name, struct json_object *tree);
+
 void fileset_free(struct fileset *files); /* accepts NULL */
 DEFINE_AUTO(fileset, fileset_free);
 
-/* NULL unless the files are a folder's. */
-const char *fileset_folder(const struct fileset *files);
+/* The folder or the file that they were made from, or NULL. */
+const char *fileset_place(const struct fileset *files);
+
+/* The name of that file; NULL if it is a folder. */
+const char *fileset_chosen(const struct fileset *files);
+
+/* A sorted array of the names, to be released. Of a folder, those at its top. */
+struct json_object *fileset_names(const struct fileset *files);
 
 /* Where files that are made from these belong (annex.h), or NULL. */
 const char *fileset_annex(const struct fileset *files);
 void fileset_set_annex(struct fileset *files, const char *path); /* which may be NULL */
 
-/* A number that changes whenever one of a folder's model files does. Stored files never change. */
+/* A number that changes whenever one of a local model's files does. Stored files never change. */
 uint64_t fileset_stamp(const struct fileset *files);
 
 /* Where a file is, to be freed; NULL if the model has none of that name, or the name would leave its folder. */

@@ -2,6 +2,7 @@
 
 #include "base/annex.h"
 #include "base/file.h"
+#include "checkpoint/gguf/gguf.h"
 #include "checkpoint/safetensors.h"
 
 #define SINGLE "model.safetensors"
@@ -19,6 +20,7 @@ struct checkpoint {
     int fds[MAX_FILES];
     struct zarr *zarr; /* if that is how it was published */
     uint64_t stamp;    /* zarr_survey()'s */
+    struct gguf_parts *gguf;
 };
 
 /* With an index, only the tensors that it places in this file are taken. */
@@ -116,8 +118,29 @@ static int add_zarr(struct checkpoint *checkpoint, const struct fileset *files, 
     return 0;
 }
 
+static int add_gguf(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
+{
+    struct tensor *tensors;
+    size_t count;
+    if (gguf_parts_open(files, &checkpoint->gguf, err) < 0 || gguf_list(checkpoint->gguf, &tensors, &count, err) < 0)
+        return -1;
+    checkpoint->bytes = checkpoint->gguf->bytes;
+    GROW(checkpoint->tensors, checkpoint->capacity, count);
+    for (size_t i = 0; i < count; i++)
+        checkpoint->tensors[checkpoint->count++] = &tensors[i];
+    return 0;
+}
+
+bool checkpoint_is_gguf(const struct fileset *files)
+{
+    return fileset_chosen(files) || (!fileset_has(files, SINGLE) && !fileset_has(files, INDEX) &&
+                                     !zarr_is_present(files) && gguf_is_present(files));
+}
+
 static int add_tensors(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
 {
+    if (checkpoint_is_gguf(files))
+        return add_gguf(checkpoint, files, err);
     if (fileset_has(files, SINGLE))
         return add_file(checkpoint, files, SINGLE, NULL, err);
     AUTO(json_object) *index = NULL;
@@ -129,7 +152,7 @@ static int add_tensors(struct checkpoint *checkpoint, const struct fileset *file
         return add_zarr(checkpoint, files, err);
     return err_set(err, ERR_BAD_CHECKPOINT,
                    "there is no " SINGLE " or " INDEX
-                   "; moed reads weights as safetensors or as EasyDeL's zarr arrays");
+                   "; moed reads weights as safetensors, as GGUF or as EasyDeL's zarr arrays");
 }
 
 int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err)
@@ -149,6 +172,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
         return;
     drop_files(checkpoint);
     zarr_free(checkpoint->zarr);
+    gguf_parts_free(checkpoint->gguf);
     free(checkpoint->tensors);
     arena_done(&checkpoint->arena);
     free(checkpoint);
@@ -182,7 +206,7 @@ bool checkpoint_is_stale(const struct checkpoint *checkpoint, const struct files
 {
     struct file_facts facts;
     struct err ignored;
-    return checkpoint->zarr && fileset_folder(files) &&
+    return checkpoint->zarr && fileset_place(files) &&
            (zarr_survey(checkpoint->zarr, files, &facts, &ignored) < 0 || facts.stamp != checkpoint->stamp);
 }
 

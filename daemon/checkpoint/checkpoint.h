@@ -7,6 +7,10 @@
 
 struct checkpoint;
 
+/* Whether the model is a GGUF, whose config and tokenizer are inside it (gguf/gguf.h). Other weights in the same folder
+ * come first. */
+bool checkpoint_is_gguf(const struct fileset *files);
+
 /* Reads the headers, and keeps the files open. */
 MUST_USE int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err);
 void checkpoint_free(struct checkpoint *checkpoint); /* accepts NULL */

@@ -5,10 +5,27 @@
 
 #include <math.h>
 
+static int read_unpaired(const struct tensor *tensor, uint64_t offset, size_t size, char *into, struct err *err)
+{
+    uint64_t row_bytes = tensor->size / (uint64_t)tensor->shape[0], run = tensor->paired_rows, half = run / 2;
+    for (size_t done = 0, piece; done < size; done += piece) {
+        uint64_t row = (offset + done) / row_bytes, within = (offset + done) % row_bytes;
+        uint64_t stored = row - row % run + row % half * 2 + row % run / half;
+        piece = MIN(size - done, row_bytes - within);
+        if (file_read_at(tensor->fd, into + done, piece, tensor->offset + stored * row_bytes + within, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int tensor_read(const struct tensor *tensor, uint64_t offset, size_t size, void *into, struct err *err)
 {
-    if (file_read_at(tensor->fd, into, size, tensor->offset + offset, err) < 0)
+    if (tensor->paired_rows ? read_unpaired(tensor, offset, size, into, err) < 0
+                            : file_read_at(tensor->fd, into, size, tensor->offset + offset, err) < 0)
         return err_wrap(err, "%s: tensor %s", tensor->file, tensor->name);
+    float *values = into;
+    for (size_t i = 0; tensor->exponentiated && i < size / sizeof *values; i++)
+        values[i] = logf(-values[i]);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* tensor.h: an array in a file, as a container lists it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { MAX_RANK = 8 };
@@ -12,4 +13,8 @@ struct tensor {
     int64_t shape[MAX_RANK];
     uint64_t offset, size; /* bytes, in the file */
     uint64_t written_at;   /* the file's, when it was listed */
+
+    /* What a converter did to it, which tensor_read() undoes. */
+    int paired_rows;    /* the two halves of each run of so many rows lie interleaved */
+    bool exponentiated; /* it is F32, and holds -exp() of its values */
 };

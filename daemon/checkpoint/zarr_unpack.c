@@ -324,7 +324,7 @@ static int run(const struct zarr *zarr, struct job *job, uint64_t stamp, struct 
     uint64_t bytes;
     if (make_plans(zarr, job, &bytes, err) < 0)
         return -1;
-    AUTO_CLOSE int fd = job->annex_fd = annex_begin(annex, fileset_folder(job->files), err);
+    AUTO_CLOSE int fd = job->annex_fd = annex_begin(annex, fileset_place(job->files), err);
     if (fd < 0)
         return -1;
     uint64_t room = file_free_bytes(annex);

@@ -77,6 +77,20 @@ static double scale_yarn(const struct scaling *scaling)
                      own > 0 && all > 0 ? (own * growth + 1) / (all * growth + 1) : growth + 1);
 }
 
+/* Not a key of transformers': it is how a scaling comes that was stored as its result. */
+static void divide(const struct scaling *scaling)
+{
+    static const char key[] = "frequency_divisors";
+    struct json_object *divisors = json_get(scaling->section, key);
+    for (int i = 0; divisors && i < scaling->size / 2; i++) {
+        double divisor = json_object_get_double(json_item(divisors, i));
+        if (divisor > 0 && (int)json_length(divisors) == scaling->size / 2)
+            slow(scaling, i, divisor, 1);
+        else
+            config_refuse(scaling->builder, key, divisors, "a number above 0 for each pair of a head");
+    }
+}
+
 struct json_object *rope_section(const struct builder *builder)
 {
     return json_get(builder->config, config_key(builder, "rope_scaling", "rope_parameters"));
@@ -100,5 +114,6 @@ struct rope rope_from_section(struct builder *builder, struct json_object *secti
         gain = scale_yarn(&scaling);
     else if (strcmp(type, "default") != 0 && strcmp(type, "dynamic") != 0) /* which starts only past the context */
         builder_fail(builder, ERR_UNSUPPORTED, "config.json: the RoPE type \"%.40s\" is not supported", type);
+    divide(&scaling);
     return (struct rope){ size, (float)gain, scaling.frequencies };
 }

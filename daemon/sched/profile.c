@@ -1,5 +1,6 @@
 #include "sched/profile.h"
 
+#include "checkpoint/gguf/gguf.h"
 #include "family/family.h"
 
 static int open_text(struct profile *profile, const struct fileset *files, struct json_object *config, struct err *err)
@@ -10,12 +11,12 @@ static int open_text(struct profile *profile, const struct fileset *files, struc
     return chat_template_open(files, &profile->template, err);
 }
 
-int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err)
+/* The documents are the config and the tokenizer, as files. */
+static int fill(struct profile *profile, const struct fileset *files, const struct fileset *documents,
+                enum profile_depth depth, struct err *err)
 {
-    AUTO(profile) *profile = xcalloc(1, sizeof *profile);
-
     /* The config alone goes first: an unknown family is the cause of whatever would be wrong with its tensors. */
-    if (fileset_json(files, "config.json", true, &profile->config, err) < 0 ||
+    if (fileset_json(documents, "config.json", true, &profile->config, err) < 0 ||
         family_describe(profile->config, NULL, &profile->model, err) < 0)
         return -1;
     if (depth >= PROFILE_WHOLE) {
@@ -24,7 +25,28 @@ int profile_open(const struct fileset *files, enum profile_depth depth, struct p
             family_describe(profile->config, profile->checkpoint, &profile->model, err) < 0)
             return -1;
     }
-    if (depth >= PROFILE_TEXT && open_text(profile, files, profile->config, err) < 0)
+    return depth >= PROFILE_TEXT ? open_text(profile, documents, profile->config, err) : 0;
+}
+
+static int fill_from_gguf(struct profile *profile, const struct fileset *files, enum profile_depth depth,
+                          struct err *err)
+{
+    struct fileset *documents;
+    if (gguf_documents(files, depth >= PROFILE_TEXT, &documents, err) < 0)
+        return -1;
+    int status = fill(profile, files, documents, depth, err);
+    if (status < 0)
+        gguf_reword(err);
+    fileset_free(documents);
+    mem_trim(); /* the vocabulary's tree is large, and in small blocks */
+    return status;
+}
+
+int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err)
+{
+    AUTO(profile) *profile = xcalloc(1, sizeof *profile);
+    if ((checkpoint_is_gguf(files) ? fill_from_gguf(profile, files, depth, err)
+                                   : fill(profile, files, files, depth, err)) < 0)
         return -1;
     *ret = TAKE(profile);
     return 0;

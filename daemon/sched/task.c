@@ -62,7 +62,7 @@ static void reopen(struct task *task)
 {
     struct resident *old = task->resident;
     struct located located = { xstrdup(old->located.key), xstrdup(old->located.name), true,
-                               fileset_of_folder(old->located.key) };
+                               fileset_of_path(old->located.key) };
     fileset_set_annex(located.files, fileset_annex(old->located.files));
     old->retired = true;
     struct resident *fresh = residency_join(old->residency, &located, (int)old->quantize, &task->fault);

@@ -60,7 +60,7 @@ static void end_visit(uv_work_t *work, __attribute__((unused)) int status)
 /* Consumes `files`. The caller fills in the rest, which the worker does not read. */
 static struct visit *start_visit(struct store *store, struct fileset *files, const struct store_caller *caller)
 {
-    const char *path = fileset_folder(files);
+    const char *path = fileset_place(files);
     struct visit *visit = xcalloc(1, sizeof *visit);
     *visit = (struct visit){ .store = store, .caller = *caller, .files = files };
     visit->path = path ? xstrdup(path) : NULL;

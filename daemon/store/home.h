@@ -41,6 +41,7 @@ static inline bool found_is_weightless(const struct found *found)
     return json_flag(found->model, "weightless", false);
 }
 
+/* Refuses a path that is neither a folder nor a GGUF file. */
 MUST_USE int store_check_folder(const char *path, struct err *err);
 
 /* A local folder has an id too, made from its path. To be freed. */

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/part_name.h"
 #include "store/digest.h"
 #include "store/reserve.h"
 #include "store/unpacked.h"
@@ -74,26 +75,50 @@ char *store_folder_id(const char *path)
     return xformat("sha256:%s", digest_sha256(str_of(path)).hex);
 }
 
+/* Docker and Ollama name their files by a hash. */
+static bool is_gguf(const char *path)
+{
+    if (strcasestr(basename(path), ".gguf"))
+        return true;
+    char magic[4];
+    uint64_t size;
+    struct err ignored;
+    AUTO_CLOSE int fd = file_open(path, &size, &ignored);
+    return fd >= 0 && file_read_at(fd, magic, sizeof magic, 0, &ignored) == 0 &&
+           memcmp(magic, "GGUF", sizeof magic) == 0;
+}
+
 int store_check_folder(const char *path, struct err *err)
 {
     struct stat status;
     if (stat(path, &status) < 0) {
         if (errno == ENOENT || errno == ENOTDIR)
-            return err_set(err, ERR_NOT_FOUND, "there is no folder %s; check the path", path);
+            return err_set(err, ERR_NOT_FOUND, "there is no %s %s; check the path",
+                           part_name_is_gguf(path) ? "file" : "folder", path);
         return err_errno(err, errno, "cannot reach %s", path);
     }
-    if (S_ISDIR(status.st_mode))
+    if (S_ISDIR(status.st_mode) || is_gguf(path))
         return 0;
-    if (strcasestr(basename(path), ".gguf"))
-        return name_refuse_gguf(path, err);
-    return err_set(err, ERR_INVALID_REQUEST, "%s is a file; give the folder that holds the model's config.json", path);
+    return err_set(err, ERR_INVALID_REQUEST,
+                   "%s is a file, and not a GGUF; give the folder that holds the model's config.json", path);
+}
+
+/* A file keeps its name, which tells its other parts: a link in the Hugging Face cache leads to a bare hash. */
+static char *real_place(const char *path)
+{
+    AUTO_FREE char *inside = xformat("%s/", path);
+    char *real = realpath(inside, NULL);
+    if (real || errno != ENOTDIR)
+        return real;
+    const char *name = basename(path);
+    inside[name - path] = 0;
+    AUTO_FREE char *folder = realpath(inside, NULL);
+    return folder ? xformat("%s/%s", folder[1] ? folder : "", name) : NULL;
 }
 
 static int find_path(struct store *store, struct found *found, struct err *err)
 {
-    /* A file keeps its name, which tells its kind: a link in the Hugging Face cache leads to a bare hash. */
-    AUTO_FREE char *inside = xformat("%s/", found->name.usual);
-    AUTO_FREE char *real = realpath(inside, NULL);
+    AUTO_FREE char *real = real_place(found->name.usual);
     if (real)
         snprintf(found->name.usual, sizeof found->name.usual, "%s", real);
     found->spelling = xstrdup(found->name.usual);
@@ -172,7 +197,7 @@ int store_files(struct store *store, const struct found *found, struct fileset *
     if ((folder ? store_check_folder(folder, err) : stored_files(store, id, ret, err)) < 0)
         return -1;
     if (folder)
-        *ret = fileset_of_folder(folder);
+        *ret = fileset_of_path(folder);
     AUTO_FREE char *annex = unpacked_path(store->home, id);
     fileset_set_annex(*ret, annex);
     return 0;

@@ -307,7 +307,7 @@ def test_only_a_model_shadows_a_tag(moe):
     moe.model("other", ["folder"])
     assert moe("run", "other", "hi")[0] == "folder"
     (moe.folder / "file.gguf").touch()
-    assert "unsupported" in moe.error(1, "run", "file.gguf", "hi")
+    assert "not a GGUF" in moe.error(1, "run", "file.gguf", "hi")
 
 
 def test_part_of_a_name_gets_suggestions(moe):

@@ -72,7 +72,7 @@ def test_every_kind_of_name_finds_the_model(client, stored):
 def test_wrong_requests(client, folder, stored):
     (folder / "tiny.gguf").touch()
     assert "moe pull hf.co/no/such" in client.refused("not_found", "inspect", model="no/such")
-    assert "GGUF" in client.refused("unsupported", "load", model=folder / "tiny.gguf")
+    assert "GGUF" in client.refused("bad_checkpoint", "load", model=folder / "tiny.gguf")
     assert "folder" in client.refused("invalid_request", "load", model=MODELS / "granitemoe/config.json")
     client.refused("unsupported", "load", model=NAME + ":Q8_0")
     client.refused("invalid_request", "inspect", model=MODELS / "llama", remote=True)

@@ -4,25 +4,22 @@
 
 #include "text/tokenizer/byte_level.h"
 #include "text/tokenizer/fields.h"
+#include "text/tokenizer/scores.h"
 #include "text/unicode.h"
 
 #include <stdio.h>
 
 enum { NONE = -1, MAX_WORD = 16 << 20 };
 
-struct merge {
-    int32_t left, right, result;
-};
-
 struct bpe {
     const struct vocab *vocab;
     struct merge *merges; /* by rank */
-    uint32_t *slots;      /* an open hash table of rank + 1, by left and right */
+    uint32_t *slots;      /* an open hash table of their places + 1, by left and right */
     size_t merge_count, slot_count;
     int32_t character_ids[BYTE_LEVEL_END]; /* a short cut for the commonest characters */
     int32_t byte_ids[256];                 /* of <0x00> to <0xFF>, with byte_fallback */
     int32_t unknown_id;
-    bool unknown_is_missing, fuse_unknown, ignore_merges;
+    bool unknown_is_missing, fuse_unknown, ignore_merges, has_ties;
 };
 
 struct bpe_link {
@@ -75,12 +72,13 @@ static bool read_halves(struct json_object *entry, struct str *left, struct str 
     return json_length(entry) == 2 && left->size > 0 && right->size > 0;
 }
 
-static int load_merges(struct bpe *bpe, struct json_object *entries, struct err *err)
+static int load_merges(struct bpe *bpe, struct json_object *model, struct err *err)
 {
+    struct json_object *entries;
+    if (field_of_type(model, "merges", json_type_array, &entries, err) < 0)
+        return -1;
     size_t count = json_length(entries);
     bpe->merges = xcalloc(count + 1, sizeof *bpe->merges);
-    bpe->slot_count = 3 * count + 1; /* roomy, since most searches miss */
-    bpe->slots = xcalloc(bpe->slot_count, sizeof *bpe->slots);
 
     AUTO_BUF struct buf joined = { 0 };
     for (size_t i = 0; i < count; i++) {
@@ -94,13 +92,22 @@ static int load_merges(struct bpe *bpe, struct json_object *entries, struct err 
         buf_add(&joined, left);
         buf_add(&joined, right);
         struct merge merge = { vocab_find_in_model(bpe->vocab, left), vocab_find_in_model(bpe->vocab, right),
-                               vocab_find_in_model(bpe->vocab, buf_str(&joined)) };
+                               vocab_find_in_model(bpe->vocab, buf_str(&joined)), (uint32_t)bpe->merge_count };
         if (merge.left == NONE || merge.right == NONE || merge.result == NONE)
             return err_set(err, ERR_BAD_CHECKPOINT, "merges[%zu] needs a token that is not in the vocabulary", i);
         bpe->merges[bpe->merge_count++] = merge;
-        *slot_of(bpe, merge.left, merge.right) = (uint32_t)bpe->merge_count;
     }
     return 0;
+}
+
+static void index_merges(struct bpe *bpe)
+{
+    bpe->slot_count = 3 * bpe->merge_count + 1; /* roomy, since most searches miss */
+    bpe->slots = xcalloc(bpe->slot_count, sizeof *bpe->slots);
+    for (uint32_t i = 0; i < bpe->merge_count; i++) {
+        *slot_of(bpe, bpe->merges[i].left, bpe->merges[i].right) = i + 1;
+        bpe->has_ties |= bpe->merges[i].rank != i;
+    }
 }
 
 static void index_characters(struct bpe *bpe, bool byte_fallback)
@@ -122,15 +129,17 @@ int bpe_load(struct json_object *model, const struct vocab *vocab, struct bpe **
 {
     AUTO(bpe) *bpe = xcalloc(1, sizeof *bpe);
     bpe->vocab = vocab;
-    struct json_object *merges;
+    struct json_object *scores = json_get(model, "scores");
     struct str unknown;
     bool byte_fallback;
     if (field_text(model, "unk_token", "", &unknown, err) < 0 ||
         field_flag(model, "fuse_unk", false, &bpe->fuse_unknown, err) < 0 ||
         field_flag(model, "ignore_merges", false, &bpe->ignore_merges, err) < 0 ||
         field_flag(model, "byte_fallback", false, &byte_fallback, err) < 0 ||
-        field_of_type(model, "merges", json_type_array, &merges, err) < 0 || load_merges(bpe, merges, err) < 0)
+        (scores ? scores_to_merges(vocab, scores, &bpe->merges, &bpe->merge_count, err)
+                : load_merges(bpe, model, err)) < 0)
         return -1;
+    index_merges(bpe);
     bpe->unknown_id = vocab_find_in_model(vocab, unknown);
     /* Files that never need their unk_token do leave it out of the vocabulary, so that is a fault only once used. */
     bpe->unknown_is_missing = unknown.size > 0 && bpe->unknown_id == NONE;
@@ -227,14 +236,21 @@ static uint64_t queue_pop(struct bpe_scratch *scratch)
     return least;
 }
 
-/* Queues the merge of the symbol at `at` with the next one, if there are both and they have one. */
-static void propose(const struct bpe *bpe, struct bpe_scratch *scratch, const int32_t *ids, int32_t at, bool literal)
+/* The merge of the symbol at `at` with the next one, if there are both and they have one. */
+static inline const struct merge *merge_at(const struct bpe *bpe, const struct bpe_scratch *scratch, const int32_t *ids,
+                                           int32_t at, bool literal)
 {
     if (at == NONE || scratch->links[at].next == NONE)
-        return;
+        return NULL;
     uint32_t found = *slot_of(bpe, ids[at], ids[scratch->links[at].next]);
-    if (found && is_usable(bpe, bpe->merges[found - 1].result, literal))
-        queue_push(scratch, (uint64_t)(found - 1) << 32 | (uint32_t)at);
+    return found && is_usable(bpe, bpe->merges[found - 1].result, literal) ? &bpe->merges[found - 1] : NULL;
+}
+
+static void propose(const struct bpe *bpe, struct bpe_scratch *scratch, const int32_t *ids, int32_t at, bool literal)
+{
+    const struct merge *merge = merge_at(bpe, scratch, ids, at, literal);
+    if (merge)
+        queue_push(scratch, (uint64_t)merge->rank << 32 | (uint32_t)at);
 }
 
 /* Works in place, and returns how many symbols are left. */
@@ -248,9 +264,10 @@ static size_t merge_symbols(const struct bpe *bpe, struct bpe_scratch *scratch, 
     }
     while (scratch->queue_size > 0) {
         uint64_t entry = queue_pop(scratch);
-        const struct merge *merge = &bpe->merges[entry >> 32];
+        uint32_t rank = (uint32_t)(entry >> 32);
         int32_t at = (int32_t)(entry & INT32_MAX), next = links[at].next;
-        if (ids[at] != merge->left || next == NONE || ids[next] != merge->right)
+        const struct merge *merge = bpe->has_ties ? merge_at(bpe, scratch, ids, at, literal) : &bpe->merges[rank];
+        if (!merge || merge->rank != rank || ids[at] != merge->left || next == NONE || ids[next] != merge->right)
             continue; /* an earlier merge took one of the two */
         ids[at] = merge->result;
         ids[next] = NONE;

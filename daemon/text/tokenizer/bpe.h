@@ -9,7 +9,7 @@ struct bpe;
 /* Whether the file's "model" is of a kind that bpe_load() reads. Others lay out even their vocabulary differently. */
 MUST_USE int bpe_check_kind(struct json_object *model, struct err *err);
 
-/* Borrows the vocabulary. */
+/* Borrows the vocabulary. In place of "merges" the model may have "scores" (scores.h), which is our own addition. */
 MUST_USE int bpe_load(struct json_object *model, const struct vocab *vocab, struct bpe **ret, struct err *err);
 void bpe_free(struct bpe *bpe); /* accepts NULL */
 DEFINE_AUTO(bpe, bpe_free);

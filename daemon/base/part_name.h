@@ -1,0 +1,19 @@
+/* part_name.h: the names of a split GGUF's files, STEM-00001-of-00003.gguf and so on. */
+#pragma once
+
+#include "base/str.h"
+
+/* It borrows the name. One that is not of that form is the first of one, and all stem. */
+struct part_name {
+    struct str stem;
+    int number, count;  /* from 1 */
+    const char *suffix; /* ".gguf" in the name's own letter case, or empty if it is not split */
+};
+
+struct part_name part_name_parse(const char *name);
+
+/* The name of another of the parts, to be freed. */
+char *part_name_of(const struct part_name *part, int number);
+
+/* Whether it ends in .gguf, in any letter case. */
+bool part_name_is_gguf(const char *name);

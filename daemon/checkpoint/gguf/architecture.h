@@ -1,0 +1,46 @@
+/* architecture.h: llama.cpp's architectures that are families of ours, and the metadata under their names. */
+#pragma once
+
+#include "checkpoint/gguf/parts.h"
+
+/* As bits, so that a table's row can be for several. */
+enum gguf_family {
+    GGUF_LLAMA = 1,
+    GGUF_QWEN2 = 2,
+    GGUF_QWEN3 = 4,
+    GGUF_QWEN3_MOE = 8,
+    GGUF_GRANITE_MOE = 16,
+    GGUF_GPT_OSS = 32,
+    GGUF_MIMO = 64,
+    GGUF_NEMOTRON_H = 128,
+};
+
+/* The first fault sticks, and later calls give harmless values. */
+struct gguf_model {
+    const struct gguf_parts *parts;
+    const char *architecture, *model_type;
+    enum gguf_family family;
+    int layers;     /* that we run */
+    int all_layers; /* with those that predict further tokens, which come last */
+    int heads, key_size, value_size;
+    struct err fault;
+};
+
+#define gguf_fail(model, code, ...) err_write_first(&(model)->fault, code, __VA_ARGS__)
+
+/* It borrows the parts. The message does not name the file. */
+MUST_USE int gguf_model_of(const struct gguf_parts *parts, struct gguf_model *ret, struct err *err);
+
+/* The key is without the architecture's name and the dot. NULL if it is not there. */
+const struct gguf_value *gguf_setting(const struct gguf_model *model, const char *key);
+
+enum { GGUF_REQUIRED = -1 };
+
+/* A whole number from 0, which the file may have once or for each layer. */
+int gguf_layer_size(struct gguf_model *model, const char *key, int layer, int fallback);
+
+/* The one that all layers have, but for those that have 0. */
+int gguf_size(struct gguf_model *model, const char *key, int fallback);
+
+/* Whether there is a tensor blk.LAYER.NAME. */
+bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name);

@@ -1,0 +1,58 @@
+#include "checkpoint/gguf/gguf.h"
+
+#include "checkpoint/gguf/config.h"
+#include "checkpoint/gguf/tensors.h"
+#include "checkpoint/gguf/vocabulary.h"
+
+static int pass_on_fault(const struct gguf_model *model, struct err *err)
+{
+    if (!model->fault.code)
+        return 0;
+    *err = model->fault;
+    return err_wrap(err, "%s", model->parts->name);
+}
+
+int gguf_list(struct gguf_parts *parts, struct tensor **ret, size_t *ret_count, struct err *err)
+{
+    struct gguf_model model;
+    if (gguf_model_of(parts, &model, err) < 0)
+        return err_wrap(err, "%s", parts->name);
+    *ret = gguf_tensors(&model, &parts->arena, ret_count);
+    return pass_on_fault(&model, err);
+}
+
+int gguf_documents(const struct fileset *files, bool with_text, struct fileset **ret, struct err *err)
+{
+    AUTO(gguf_parts) *parts = NULL;
+    struct gguf_model model;
+    if (gguf_parts_open(files, &parts, err) < 0)
+        return -1;
+    if (gguf_model_of(parts, &model, err) < 0)
+        return err_wrap(err, "%s", parts->name);
+
+    AUTO(fileset) *documents = fileset_new();
+    fileset_add_json(documents, "config.json", gguf_config(&model));
+    if (pass_on_fault(&model, err) < 0)
+        return -1;
+    if (with_text) {
+        fileset_add_json(documents, "generation_config.json", gguf_generation_config(&parts->header));
+        if (gguf_add_vocabulary(&parts->header, documents, err) < 0)
+            return err_wrap(err, "%s", parts->name);
+    }
+    *ret = TAKE(documents);
+    return 0;
+}
+
+void gguf_reword(struct err *err)
+{
+    static const char *const documents[] = { "generation_config.json", "tokenizer_config.json", "tokenizer.json",
+                                             "config.json" };
+    for (size_t i = 0; i < COUNT(documents); i++) {
+        const char *found = strstr(err->msg, documents[i]);
+        if (!found)
+            continue;
+        AUTO_FREE char *reworded =
+            xformat("%.*sthe GGUF metadata%s", (int)(found - err->msg), err->msg, found + strlen(documents[i]));
+        err_write(err, err->code, "%s", reworded);
+    }
+}

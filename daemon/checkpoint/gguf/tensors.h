@@ -1,0 +1,8 @@
+/* tensors.h: a GGUF's tensors as they were before the converter: their names, their shapes and the order of rows. */
+#pragma once
+
+#include "checkpoint/gguf/architecture.h"
+
+/* Lists them in the arena. A fault is left in the model: a type that does not run, or a tensor that the family has no
+ * place for. */
+struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count);

@@ -1,0 +1,241 @@
+#include "checkpoint/gguf/vocabulary.h"
+
+#include "checkpoint/gguf/splitters.h"
+
+#define KEY(name) "tokenizer.ggml." name
+
+enum { MAX_TOKENS = 1 << 20, MAX_MERGES = 1 << 21 };
+
+enum token_type { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED, UNUSED };
+
+struct vocabulary {
+    const struct gguf_header *header;
+    const struct splitter *splitter; /* NULL for SentencePiece */
+    struct str *tokens;
+    size_t count;
+};
+
+static bool flag(const struct vocabulary *vocabulary, const char *key, bool fallback)
+{
+    return gguf_number(gguf_find(vocabulary->header, key), 0, fallback) != 0;
+}
+
+/* The id that a key gives, or -1. SentencePiece has usual ones. */
+static int32_t marker_id(const struct vocabulary *vocabulary, const char *key, int usual)
+{
+    double id = gguf_number(gguf_find(vocabulary->header, key), 0, vocabulary->splitter ? -1 : usual);
+    return id >= 0 && id < (double)vocabulary->count ? (int32_t)id : -1;
+}
+
+static void set_marker(const struct vocabulary *vocabulary, const char *key, int usual, struct json_object *object,
+                       const char *name)
+{
+    int32_t id = marker_id(vocabulary, key, usual);
+    if (id >= 0 && str_valid_utf8(vocabulary->tokens[id]) == vocabulary->tokens[id].size)
+        json_set(object, name, json_from_str(vocabulary->tokens[id]));
+}
+
+/* The BOS if one goes before a text, or -1. */
+static int32_t leading_token(const struct vocabulary *vocabulary)
+{
+    bool usual = !vocabulary->splitter || vocabulary->splitter->adds_bos;
+    return flag(vocabulary, KEY("add_bos_token"), usual) ? marker_id(vocabulary, KEY("bos_token_id"), 1) : -1;
+}
+
+static int read_kind(struct vocabulary *vocabulary, struct err *err)
+{
+    struct str kind = gguf_text(gguf_find(vocabulary->header, KEY("model")), "none");
+    struct str name = gguf_text(gguf_find(vocabulary->header, KEY("pre")), "default");
+    if (str_equal(kind, str_of("llama")))
+        return 0;
+    if (!str_equal(kind, str_of("gpt2")))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "its tokenizer is \"%.*s\", and moed reads gpt2 and llama; use the model's safetensors",
+                       (int)MIN(str_valid_utf8(kind), 40), kind.at);
+    if (!(vocabulary->splitter = splitter_named(name)))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "its pre-tokenizer is \"%.*s\", which moed does not know; use the model's safetensors",
+                       (int)MIN(str_valid_utf8(name), 40), name.at);
+    return 0;
+}
+
+/* The converter pads them to the rows of the embedding. Those rows have no text, so they are never drawn. */
+static int read_tokens(struct vocabulary *vocabulary, struct err *err)
+{
+    const struct gguf_value *tokens = gguf_find(vocabulary->header, KEY("tokens"));
+    const struct gguf_value *types = gguf_find(vocabulary->header, KEY("token_type"));
+    size_t count = gguf_string_count(tokens);
+    if (count == 0 || count > MAX_TOKENS)
+        return err_set(err, ERR_BAD_CHECKPOINT, KEY("tokens") " is not a list of 1 to %d strings", MAX_TOKENS);
+    if (types && gguf_number(types, count - 1, -1) < 0)
+        return err_set(err, ERR_BAD_CHECKPOINT, KEY("token_type") " does not have a number for each token");
+    while (count > 1 && gguf_number(types, count - 1, NORMAL) == UNUSED)
+        count--;
+    vocabulary->tokens = xcalloc(count, sizeof *vocabulary->tokens);
+    for (const char *items = tokens->items; vocabulary->count < count;)
+        vocabulary->tokens[vocabulary->count++] = gguf_next_string(&items);
+    return 0;
+}
+
+/* Older converters left these as text, so that a model wrote them out and went on. llama.cpp mends that too. */
+static bool is_turn_marker(struct str token)
+{
+    static const char *const markers[] = { "<|im_start|>", "<|im_end|>",    "<|eot_id|>",     "<|eom_id|>",
+                                           "<|end|>",      "<|endoftext|>", "<|end_of_text|>" };
+    for (size_t i = 0; i < COUNT(markers); i++)
+        if (str_equal(token, str_of(markers[i])))
+            return true;
+    return false;
+}
+
+static struct json_object *added_token(size_t id, const char *spelling, bool special)
+{
+    struct json_object *token = json_object_new_object();
+    json_set_integer(token, "id", (int64_t)id);
+    json_set_text(token, "content", spelling);
+    json_set_flag(token, "special", special);
+    return token;
+}
+
+static void add_tokens(const struct vocabulary *vocabulary, struct json_object *root)
+{
+    const struct gguf_value *types = gguf_find(vocabulary->header, KEY("token_type"));
+    struct json_object *ids = json_object_new_object(), *added = json_object_new_array();
+    for (size_t id = 0; id < vocabulary->count; id++) {
+        struct str token = vocabulary->tokens[id];
+        AUTO_FREE char *spelling = xstrndup(token.at, token.size);
+        double type = gguf_number(types, id, NORMAL);
+        bool special = type == CONTROL || type == UNKNOWN || is_turn_marker(token);
+        /* One that cannot be a key must still take up its id. */
+        if (token.size == 0 || str_valid_utf8(str_of(spelling)) < token.size || json_get(ids, spelling)) {
+            free(spelling);
+            spelling = xformat("[token %zu]", id);
+        } else if (special || type == USER_DEFINED) {
+            json_object_array_add(added, added_token(id, spelling, special));
+        }
+        json_set_integer(ids, spelling, (int64_t)id);
+    }
+    json_set(json_get(root, "model"), "vocab", ids);
+    json_set(root, "added_tokens", added);
+}
+
+static struct json_object *split_stage(const char *regex)
+{
+    struct json_object *stage = json_tokener_parse("{\"type\": \"Split\", \"pattern\": {}}");
+    json_set_text(json_get(stage, "pattern"), "Regex", regex);
+    return stage;
+}
+
+static int add_byte_pairs(const struct vocabulary *vocabulary, struct json_object *root, struct err *err)
+{
+    const struct gguf_value *merges = gguf_find(vocabulary->header, KEY("merges"));
+    size_t count = gguf_string_count(merges);
+    if (count == 0 || count > MAX_MERGES)
+        return err_set(err, ERR_BAD_CHECKPOINT, KEY("merges") " is not a list of 1 to %d strings", MAX_MERGES);
+    struct json_object *model = json_get(root, "model"), *list = json_object_new_array_ext((int)count);
+    for (const char *items = merges->items; count > 0; count--)
+        json_object_array_add(list, json_from_str(gguf_next_string(&items)));
+    json_set(model, "merges", list);
+    json_set_flag(model, "ignore_merges", vocabulary->splitter->whole_words);
+
+    struct json_object *sequence = json_tokener_parse("{\"type\": \"Sequence\", \"pretokenizers\": []}");
+    struct json_object *stages = json_get(sequence, "pretokenizers");
+    for (const char *const *regex = vocabulary->splitter->patterns; *regex; regex++)
+        json_object_array_add(stages, split_stage(*regex));
+    json_object_array_add(
+        stages, json_tokener_parse("{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"use_regex\": false}"));
+    json_set(root, "pre_tokenizer", sequence);
+    json_set(root, "decoder", json_tokener_parse("{\"type\": \"ByteLevel\"}"));
+    if (flag(vocabulary, KEY("normalizer.nfc"), false))
+        json_set(root, "normalizer", json_tokener_parse("{\"type\": \"NFC\"}"));
+    return 0;
+}
+
+static int add_sentence_pieces(const struct vocabulary *vocabulary, struct json_object *root, struct err *err)
+{
+    const struct gguf_value *scores = gguf_find(vocabulary->header, KEY("scores"));
+    if (scores && scores->count < vocabulary->count)
+        return err_set(err, ERR_BAD_CHECKPOINT, KEY("scores") " does not have a number for each token");
+    struct json_object *model = json_get(root, "model"), *list = json_object_new_array_ext((int)vocabulary->count);
+    for (size_t id = 0; id < vocabulary->count; id++)
+        json_object_array_add(list, json_object_new_double(gguf_number(scores, id, 0)));
+    json_set(model, "scores", list);
+    json_set_flag(model, "byte_fallback", true);
+    set_marker(vocabulary, KEY("unknown_token_id"), 0, model, "unk_token");
+
+    bool spaced = flag(vocabulary, KEY("add_space_prefix"), true);
+    AUTO_FREE char *normalizer =
+        xformat("{\"type\": \"Sequence\", \"normalizers\": [{\"type\": \"Prepend\", \"prepend\": \"%s\"},"
+                "{\"type\": \"Replace\", \"pattern\": {\"String\": \" \"}, \"content\": \"▁\"}]}",
+                spaced ? " " : "");
+    AUTO_FREE char *decoder = xformat("{\"type\": \"Sequence\", \"decoders\": ["
+                                      "{\"type\": \"Replace\", \"pattern\": {\"String\": \"▁\"}, \"content\": \" \"},"
+                                      "{\"type\": \"ByteFallback\"}, {\"type\": \"Fuse\"},"
+                                      "{\"type\": \"Strip\", \"content\": \" \", \"start\": %d, \"stop\": 0}]}",
+                                      spaced);
+    json_set(root, "normalizer", json_tokener_parse(normalizer));
+    json_set(root, "decoder", json_tokener_parse(decoder));
+    return 0;
+}
+
+static void add_post_processor(const struct vocabulary *vocabulary, struct json_object *root)
+{
+    if (leading_token(vocabulary) < 0)
+        return;
+    AUTO_FREE char *text = xformat("{\"type\": \"TemplateProcessing\", \"special_tokens\": {\"bos\": {\"ids\": [%d]}},"
+                                   "\"single\": [{\"SpecialToken\": {\"id\": \"bos\"}}, {\"Sequence\": {}}]}",
+                                   leading_token(vocabulary));
+    json_set(root, "post_processor", json_tokener_parse(text));
+}
+
+static bool mentions(struct str text, struct str part)
+{
+    return memmem(text.at, text.size, part.at, part.size) != NULL;
+}
+
+/* llama.cpp puts the BOS before a chat whether or not the template does, so some publishers take it out of theirs. */
+static void add_template(const struct vocabulary *vocabulary, const char *key, const char *name,
+                         struct json_object *list)
+{
+    struct str source = gguf_text(gguf_find(vocabulary->header, key), "");
+    if (source.size == 0)
+        return;
+    AUTO_BUF struct buf whole = { 0 };
+    int32_t bos = leading_token(vocabulary);
+    if (bos >= 0 && !mentions(source, str_of("bos_token")) && !mentions(source, vocabulary->tokens[bos]))
+        buf_add(&whole, str_of("{{ bos_token }}"));
+    buf_add(&whole, source);
+    struct json_object *entry = json_object_new_object();
+    json_set_text(entry, "name", name);
+    json_set(entry, "template", json_from_str(buf_str(&whole)));
+    json_object_array_add(list, entry);
+}
+
+static struct json_object *tokenizer_config(const struct vocabulary *vocabulary)
+{
+    struct json_object *config = json_object_new_object(), *templates = json_object_new_array();
+    set_marker(vocabulary, KEY("unknown_token_id"), 0, config, "unk_token");
+    set_marker(vocabulary, KEY("bos_token_id"), 1, config, "bos_token");
+    set_marker(vocabulary, KEY("eos_token_id"), 2, config, "eos_token");
+    set_marker(vocabulary, KEY("padding_token_id"), -1, config, "pad_token");
+    add_template(vocabulary, "tokenizer.chat_template", "default", templates);
+    add_template(vocabulary, "tokenizer.chat_template.tool_use", "tool_use", templates);
+    json_set(config, "chat_template", templates);
+    return config;
+}
+
+int gguf_add_vocabulary(const struct gguf_header *header, struct fileset *documents, struct err *err)
+{
+    struct vocabulary vocabulary = { header };
+    if (read_kind(&vocabulary, err) < 0 || read_tokens(&vocabulary, err) < 0)
+        return -1;
+    AUTO_FREE struct str *tokens = vocabulary.tokens;
+    AUTO(json_object) *root = json_tokener_parse("{\"model\": {\"type\": \"BPE\"}}");
+    if ((vocabulary.splitter ? add_byte_pairs : add_sentence_pieces)(&vocabulary, root, err) < 0)
+        return -1;
+    add_tokens(&vocabulary, root);
+    add_post_processor(&vocabulary, root);
+    fileset_add_json(documents, "tokenizer.json", TAKE(root));
+    fileset_add_json(documents, "tokenizer_config.json", tokenizer_config(&vocabulary));
+    return 0;
+}
