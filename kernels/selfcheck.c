@@ -66,15 +66,18 @@ static void *fill(struct trial *trial, enum element element, int count, void *va
 
 static struct matrix make_matrix(struct trial *trial, struct encoding encoding, struct devmem *panels)
 {
-    float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH], blocks[WIDTH],
+    uint16_t blocks[2 * WIDTH]; /* small, since their multiples are not */
+    for (int i = 0; i < 2 * WIDTH; i++)
+        blocks[i] = f16_from_float((float)(next_byte(trial) % 9 - 4) / 1024);
+    float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH],
         packed[(WIDTH + PANEL) * WIDTH];
     struct plain plain = { fill(trial, encoding.values, WIDTH * WIDTH, values),
                            fill(trial, encoding.scales, 4 * WIDTH, scales),
                            fill(trial, encoding.scales, 4 * WIDTH, offsets),
                            fill(trial, ELEMENT_F32, WIDTH, row_scales),
                            row_scales,
-                           fill(trial, ELEMENT_F16, 2 * WIDTH, blocks),
-                           blocks + WIDTH / 2 };
+                           blocks,
+                           blocks + WIDTH };
     encoding_pack(encoding, &plain, WIDTH, WIDTH, packed);
     trial->backend->upload(trial->backend, panels, packed, encoding_packed_bytes(encoding, WIDTH, WIDTH));
     return (struct matrix){ encoding, WIDTH, WIDTH, panels };

@@ -296,10 +296,11 @@ INLINE void run_walk(enum element codes, int parts, bool alone, const struct wal
 }
 
 /* Two functions for each kind of code and number of parts: for one token, and for several. */
-#define EACH_WALK(X)                                                                                             \
-    X(E2M1, 1)                                                                                                   \
-    X(E2M1, 2) X(CURVE4, 1) X(TABLE4, 2) X(UINT2, 1) X(UINT2, 2) X(UINT3, 1) X(UINT3, 2) X(UINT4, 1) X(UINT5, 1) \
-        X(UINT6, 1) X(UINT6, 2) X(UINT8, 1)
+#define EACH_WALK(X)                                                                                              \
+    X(E2M1, 1)                                                                                                    \
+    X(E2M1, 2)                                                                                                    \
+    X(CURVE4, 1) X(TABLE4, 2) X(UINT2, 1) X(UINT2, 2) X(UINT3, 1) X(UINT3, 2) X(UINT4, 1) X(UINT5, 1) X(UINT6, 1) \
+        X(UINT6, 2) X(UINT8, 1)
 #define DEFINE_WALK(e, parts)                                                             \
     static void walk_##e##_##parts(const struct walk *walk)                               \
     {                                                                                     \

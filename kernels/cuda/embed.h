@@ -11,7 +11,6 @@ struct embed_arguments {
     float *out;
     struct layout layout;
     float scale;
-    int unused;
 };
 
 struct gather_arguments {

@@ -85,7 +85,7 @@ struct product_arguments {
     enum gating gating;
     struct activation activation;
     float scale;
-    int add, unused;
+    int add;
 };
 
 /* A block for each row. */
