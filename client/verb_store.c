@@ -37,7 +37,8 @@ const struct verb verb_pull = {
     .least = 1,
     .most = 1,
     .summary = "Download a model from Hugging Face, or its newest revision",
-    .details = "A pull that was stopped resumes. A gated model needs HF_TOKEN.\n",
+    .details = "A pull that was stopped resumes. A gated model needs HF_TOKEN.\n"
+               "hf.co/ORG/NAME:Q4_K_M picks one quantization of a GGUF repository.\n",
     .flags =
         (const struct flag[]){
             { "limit-rate", FLAG_SIZE, "SIZE", "at most so many bytes a second, as 500K or 2M", 10000, 1e15 },

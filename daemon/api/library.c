@@ -1,6 +1,7 @@
 #include "api/library.h"
 
 #include "api/settings.h"
+#include "checkpoint/gguf/header.h"
 #include "checkpoint/zarr.h"
 #include "sched/sched.h"
 #include "sched/survey.h"
@@ -37,8 +38,8 @@ static struct surveyor surveyor_of(const struct call *call)
     uint64_t budget = 0;
     for (int i = sched_devices(call->services->sched, devices); i-- > 0;)
         budget += devices[i].budget;
-    return (
-        struct surveyor){ survey_config, survey_metadata, survey_model, zarr_list_layouts, zarr_list_chunks, budget };
+    return (struct surveyor){ survey_config,    survey_metadata,     survey_model, zarr_list_layouts,
+                              zarr_list_chunks, gguf_header_measure, budget };
 }
 
 /* The store copies what it needs of this. */

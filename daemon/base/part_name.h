@@ -17,3 +17,6 @@ char *part_name_of(const struct part_name *part, int number);
 
 /* Whether it ends in .gguf, in any letter case. */
 bool part_name_is_gguf(const char *name);
+
+/* Whether it is surely not a model, but what publishers put beside one, or the hidden file that macOS leaves. */
+bool part_name_is_accessory(const char *name);

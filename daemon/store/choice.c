@@ -1,7 +1,5 @@
 #include "store/choice.h"
 
-#include "store/name.h"
-
 #include <fnmatch.h>
 
 #define SINGLE "model.safetensors"
@@ -34,6 +32,11 @@ static struct entry *find_start(const struct listing *listing)
     return start;
 }
 
+bool choice_has_original(const struct listing *listing)
+{
+    return find_start(listing) && listing_find(listing, CHOICE_CONFIG);
+}
+
 bool choice_is_zarr(const struct listing *listing)
 {
     return !starts_with(find_start(listing)->name, SINGLE);
@@ -43,7 +46,8 @@ static int check_kind(const struct listing *listing, struct err *err)
 {
     bool weights = find_start(listing) != NULL;
     if (!weights && lists(listing, "*.gguf"))
-        return name_refuse_gguf("it holds GGUF files", err);
+        return err_set(err, ERR_UNSUPPORTED,
+                       "its GGUF files are projectors, importance matrices or drafts, and none is a whole model");
     if (!listing_find(listing, CHOICE_CONFIG))
         return err_set(err, ERR_UNSUPPORTED, "it has no " CHOICE_CONFIG ", so it is not a whole model");
     if (!weights)

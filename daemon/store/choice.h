@@ -6,6 +6,9 @@
 
 #define CHOICE_CONFIG "config.json"
 
+/* Whether it has a config and weights in safetensors or zarr. */
+bool choice_has_original(const struct listing *listing);
+
 /* Refuses a repository in which no model could be found. Afterwards it is known to have CHOICE_CONFIG. */
 MUST_USE int choose_metadata(struct listing *listing, struct err *err);
 

@@ -1,24 +1,33 @@
 #include "store/fetch.h"
 
 #include "store/choice.h"
+#include "store/choice_gguf.h"
 #include "store/download.h"
 #include "store/gather.h"
 #include "store/hubcache.h"
+#include "store/outline.h"
 
 enum { SPARE_BYTES = 16 << 20 }; /* left for the registry and the log */
 
 /* Where there are many small files, their round trips take longer than their bytes. */
 enum { SMALL_BYTES = 4 << 20, MANY_FILES = 8 };
 
-enum { MAX_HEADERS = 256 << 20 }; /* of all shards together */
-
 struct source {
     struct fetch *fetch;
     struct access access;
     struct hub hub;
     struct listing listing;
-    bool cache_only;
+    bool cache_only, is_gguf;
 };
+
+static bool lists_stored_model(const struct source *source)
+{
+    const struct fetch *fetch = source->fetch;
+    for (size_t i = 0; i < json_length(fetch->stored_files); i++)
+        if (!listing_find(&source->listing, json_text(json_item(fetch->stored_files, i), "name", "")))
+            return false;
+    return strcmp(fetch->stored_commit.hex, source->listing.commit.hex) == 0;
+}
 
 /* `err` holds the reason why the Hub is not to be had. */
 static int list_cache(struct source *source, struct err *err)
@@ -27,9 +36,9 @@ static int list_cache(struct source *source, struct err *err)
     struct err absent;
     listing_done(&source->listing);
     int status = hubcache_list(source->access.cache, &fetch->name, &source->listing, &absent);
-    /* Which of two commits is the newer cannot be told here, and a name must not move back. */
-    if (fetch->stored_commit.hex[0] &&
-        (status < 0 || strcmp(fetch->stored_commit.hex, source->listing.commit.hex) != 0))
+    /* Which of two commits is the newer cannot be told here, and a name must not move back. Nor may it move to
+     * whichever quantization the cache happens to have. */
+    if (fetch->stored_commit.hex[0] && (status < 0 || !lists_stored_model(source)))
         return err_set(err, err->code, "%s; the stored model is unchanged, and runs without a network", err->msg);
     if (status < 0)
         return source->access.offline ? err_set(err, err->code, "%s, and %s", err->msg, absent.msg) : -1;
@@ -244,27 +253,23 @@ static int choose_weights(struct source *source, struct err *err)
     return claim_all(source, ENTRY_WEIGHTS, err);
 }
 
-struct outline {
-    struct fileset *files;
-    uint64_t header_bytes;
-};
-
-static int keep_header(void *context, const struct entry *entry, struct str bytes, struct err *err)
+/* A reader advises a new download, which would only bring the same bytes. */
+static int blame_publisher(struct err *err)
 {
-    struct outline *outline = context;
-    if ((outline->header_bytes += bytes.size) > MAX_HEADERS)
-        return err_set(err, ERR_UNSUPPORTED, "the shards' headers come to over %s", size_text(MAX_HEADERS).text);
-    fileset_add_head(outline->files, entry->name, bytes, entry->size);
-    return 0;
+    char *remedy = strstr(err->msg, "; download ") ?: strstr(err->msg, "; run `git lfs");
+    if (err->code != ERR_BAD_CHECKPOINT || !remedy)
+        return -1;
+    *remedy = 0;
+    return err_set(err, err->code, "%s; it was uploaded so: tell its publisher, or take another", err->msg);
 }
 
 /* Checks and describes the whole model, from no more of its weights than their headers. */
 static int preview(struct source *source, struct json_object **ret, struct err *err)
 {
     AUTO(fileset) *files = chosen_files(source);
-    struct outline outline = { files };
-    struct gathering headers = { .headers_only = true, .deliver = keep_header, .context = &outline };
-    bool is_zarr = choice_is_zarr(&source->listing);
+    const struct surveyor *surveyor = &source->fetch->surveyor;
+    struct gathering headers = { 0 };
+    bool is_zarr = !source->is_gguf && choice_is_zarr(&source->listing);
     for (size_t i = 0; i < source->listing.count; i++) {
         const struct entry *entry = &source->listing.entries[i];
         if (entry->role != ENTRY_WEIGHTS || blobs_has(source->fetch->blobs, entry->digest.hex, entry->size))
@@ -276,21 +281,36 @@ static int preview(struct source *source, struct json_object **ret, struct err *
         else
             gathering_add(&headers, entry);
     }
-    int status = headers.count ? gather(&source->hub, &source->listing, &headers, err) : 0;
+    int status = outline_gather(&source->hub, &source->listing, headers, source->is_gguf ? surveyor->gguf_header : NULL,
+                                files, err);
     free(headers.entries);
-    return status < 0 ? -1 : source->fetch->surveyor.model(files, ret, err);
+    if (status < 0)
+        return -1;
+    if (surveyor->model(files, ret, err) < 0)
+        return source->is_gguf && headers.count ? blame_publisher(err) : -1;
+    return 0;
+}
+
+static int check_weights(struct source *source, struct json_object **ret_summary, struct err *err)
+{
+    bool downloads = false, adds = false;
+    for (size_t i = 0; i < source->listing.count; i++) {
+        const struct entry *entry = &source->listing.entries[i];
+        downloads |= entry->role == ENTRY_WEIGHTS && must_download(source, entry);
+        adds |= entry->role == ENTRY_WEIGHTS && !blobs_has(source->fetch->blobs, entry->digest.hex, entry->size);
+    }
+    /* Not even a GGUF's family is known yet, and nobody should make room for a model that cannot run. */
+    if (source->is_gguf)
+        return adds && preview(source, ret_summary, err) < 0 ? -1 : check_space(source, ENTRY_WEIGHTS, err);
+    return check_space(source, ENTRY_WEIGHTS, err) < 0 || (downloads && preview(source, ret_summary, err) < 0) ? -1 : 0;
 }
 
 /* Too little memory is no reason to refuse, since the budget can be raised. */
 static int check_before_downloading(struct source *source, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    bool downloads = false;
-    for (size_t i = 0; i < source->listing.count; i++)
-        downloads |=
-            source->listing.entries[i].role == ENTRY_WEIGHTS && must_download(source, &source->listing.entries[i]);
     AUTO(json_object) *summary = NULL;
-    if (check_space(source, ENTRY_WEIGHTS, err) < 0 || (downloads && preview(source, &summary, err) < 0))
+    if (check_weights(source, &summary, err) < 0)
         return -1;
     uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->surveyor.memory_budget;
     uint64_t least = (uint64_t)json_integer(summary, "least_memory_bytes", 0);
@@ -341,12 +361,37 @@ static void describe(const struct listing *listing, struct fetch *fetch)
     fetch->commit = listing->commit;
 }
 
+/* The Hub hides a gated repository's hashes, and says what to do about it only when a file is asked for. */
+static int claim_gguf(struct source *source, struct err *err)
+{
+    if (claim_all(source, ENTRY_WEIGHTS, err) == 0)
+        return 0;
+    AUTO(json_object) *summary = NULL;
+    struct err refusal;
+    if (err->code == ERR_UNAUTHORIZED && preview(source, &summary, &refusal) < 0)
+        *err = refusal;
+    return -1;
+}
+
+/* Chooses and claims all of the model's files, and fetches those that are not weights. */
+static int choose_files(struct source *source, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    const char *stored = json_text(json_item(fetch->stored_files, 0), "name", "");
+    int chosen = choose_gguf(&source->listing, &fetch->name, stored, fetch->watch, err);
+    source->is_gguf = chosen > 0;
+    if (chosen != 0)
+        return chosen < 0 ? -1 : claim_gguf(source, err);
+    if (choose_metadata(&source->listing, err) < 0 || fetch_config(source, err) < 0 || fetch_metadata(source, err) < 0)
+        return -1;
+    return choose_weights(source, err);
+}
+
 static int fetch_from(struct source *source, struct err *err)
 {
     if (access_read(source->fetch->variables, &source->access, err) < 0 || list(source, err) < 0)
         return -1;
-    if (choose_metadata(&source->listing, err) < 0 || fetch_config(source, err) < 0 ||
-        fetch_metadata(source, err) < 0 || choose_weights(source, err) < 0 ||
+    if (choose_files(source, err) < 0 ||
         (source->fetch->looks_only ? preview(source, &source->fetch->summary, err) : fetch_weights(source, err)) < 0)
         return source->cache_only ? err_wrap(err, "from the Hugging Face cache") : -1;
     describe(&source->listing, source->fetch);

@@ -10,9 +10,10 @@
 struct fetch {
     struct name name; /* it takes on the repository's own letter case */
     struct json_object *variables;
-    struct digest stored_commit; /* what the name stands for now; empty if it is new */
-    bool looks_only;             /* it describes the model, and fetches no weights */
-    uint64_t rate;               /* the most bytes a second, or 0 */
+    struct digest stored_commit;      /* what the name stands for now; empty if it is new */
+    struct json_object *stored_files; /* and the files of that, as the registry gives them */
+    bool looks_only;                  /* it describes the model, and fetches no weights */
+    uint64_t rate;                    /* the most bytes a second, or 0 */
     struct surveyor surveyor;
     struct blobs *blobs; /* in which the fetch is the owner of its claims */
     struct watch *watch;

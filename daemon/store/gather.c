@@ -2,16 +2,14 @@
  * attempt, and the next goes on from the bytes that have come. */
 #include "store/gather.h"
 
-#include <endian.h>
-
-/* The first bytes give a header's length, or show what else the file is. */
-enum { LANES = 6, FIRST_BYTES = 32, MAX_HEADER = 100 * 1000 * 1000 };
+enum { LANES = 6 };
 
 struct lane {
     struct http_request request; /* idle while it has no address */
     const struct entry *entry;   /* NULL between two */
-    bool header_only;
+    const struct gathering *gathering;
     struct buf bytes;
+    uint64_t wanted; /* as far as is known by now */
 };
 
 struct run {
@@ -29,21 +27,17 @@ void gathering_add(struct gathering *gathering, const struct entry *entry)
     gathering->entries[gathering->count++] = entry;
 }
 
-/* As far as is known by now. A length that cannot be right is left for the header's reader to report. */
-static uint64_t wanted(const struct lane *lane)
+static void measure(struct lane *lane)
 {
-    uint64_t size = lane->entry->size, length = 0;
-    if (!lane->header_only || size <= FIRST_BYTES)
-        return size;
-    if (lane->bytes.size >= sizeof length)
-        memcpy(&length, lane->bytes.at, sizeof length);
-    length = le64toh(length);
-    return length > MIN(MAX_HEADER, size - sizeof length) ? FIRST_BYTES : MAX(length + sizeof length, FIRST_BYTES);
+    const struct gathering *gathering = lane->gathering;
+    lane->wanted = lane->entry->size;
+    if (gathering->measure)
+        lane->wanted = gathering->measure(gathering->context, lane->entry, buf_str(&lane->bytes));
 }
 
 static bool is_complete(const struct lane *lane)
 {
-    return lane->bytes.size >= wanted(lane);
+    return lane->bytes.size >= lane->wanted;
 }
 
 static int take_bytes(struct http_request *request, struct str bytes, struct err *err)
@@ -54,9 +48,11 @@ static int take_bytes(struct http_request *request, struct str bytes, struct err
         return -1;
     while (!is_complete(lane) && lane->bytes.size < at + bytes.size) {
         size_t have = lane->bytes.size;
-        buf_add(&lane->bytes, (struct str){ bytes.at + (have - at), MIN(wanted(lane), at + bytes.size) - have });
+        buf_add(&lane->bytes, (struct str){ bytes.at + (have - at), MIN(lane->wanted, at + bytes.size) - have });
+        if (is_complete(lane))
+            measure(lane);
     }
-    if (at + bytes.size > wanted(lane)) /* it is sending the whole file. end_lane() sees that all is well */
+    if (at + bytes.size > lane->wanted) /* it is sending the whole file. end_lane() sees that all is well */
         return err_set(err, ERR_NETWORK, "%s ignored a range", request->origin);
     return 0;
 }
@@ -72,9 +68,10 @@ static int tend_lane(struct run *run, struct lane *lane, struct err *err)
         lane->entry = run->next < gathering->count ? gathering->entries[run->next++] : NULL;
         if (!lane->entry)
             return 0;
+        measure(lane);
     }
     AUTO_FREE char *url = hub_file_url(run->hub, run->listing, lane->entry);
-    lane->request = (struct http_request){ lane->bytes.size, wanted(lane), take_bytes };
+    lane->request = (struct http_request){ lane->bytes.size, lane->wanted, take_bytes };
     return http_start(run->hub->http, &lane->request, url, err);
 }
 
@@ -118,7 +115,7 @@ int gather(const struct hub *hub, const struct listing *listing, const struct ga
 {
     struct run run = { hub, listing, gathering, .retry.asked_ms = -1 };
     for (int i = 0; i < LANES; i++)
-        run.lanes[i].header_only = gathering->headers_only;
+        run.lanes[i].gathering = gathering;
     int status;
     do {
         status = attempt(&run, err);

@@ -1,5 +1,5 @@
 /* gather.h: fetches many small things from the Hub into memory, several at a time: whole files, or the headers of
- * safetensors files. Nothing here is verified. */
+ * weights. Nothing here is verified. */
 #pragma once
 
 #include "store/hub.h"
@@ -8,7 +8,10 @@
 struct gathering {
     const struct entry **entries;
     size_t count, capacity;
-    bool headers_only;
+
+    /* NULL for whole files. Otherwise how many of an entry's bytes are wanted, judging by its first, which may be none.
+     * It is asked again when so many have come, until it wants no more. */
+    uint64_t (*measure)(void *context, const struct entry *entry, struct str start);
 
     /* Gets each entry's bytes once they are all there, in any order. */
     int (*deliver)(void *context, const struct entry *entry, struct str bytes, struct err *err);

@@ -48,39 +48,43 @@ static bool take_label(const char **at, struct name *name)
     return label.size > 0;
 }
 
-static bool take_revision(const char **at, size_t size, struct name *name)
+/* A revision or a file's path, which an address may have escaped. */
+static bool take_path(const char **at, size_t size, char *ret, int longest)
 {
     int length = 0;
     char *text = size ? curl_easy_unescape(NULL, *at, (int)size, &length) : NULL;
-    bool valid = text && length <= NAME_MAX_REVISION && strspn(text, WORD_LETTERS "/+") == (size_t)length &&
-                 file_name_is_safe(text);
-    if (valid && strcasecmp(text, "main") != 0)
-        snprintf(name->revision, sizeof name->revision, "%s", text);
+    bool valid =
+        text && length <= longest && strspn(text, WORD_LETTERS "/+") == (size_t)length && file_name_is_safe(text);
+    if (valid)
+        memcpy(ret, text, (size_t)length + 1);
     curl_free(text);
     *at += size;
     return valid;
 }
 
+static bool take_revision(const char **at, size_t size, struct name *name)
+{
+    bool valid = take_path(at, size, name->revision, NAME_MAX_REVISION);
+    if (strcasecmp(name->revision, "main") == 0)
+        snprintf(name->revision, sizeof name->revision, "main");
+    return valid;
+}
+
+/* In a repository it may also be the path of a GGUF file. */
+static bool take_hub_label(const char **at, struct name *name)
+{
+    struct str rest = { *at, strcspn(*at, "@") };
+    if (has_suffix(rest, ".gguf") && skip(at, ":"))
+        return take_path(at, rest.size - 1, name->label, NAME_MAX_LABEL);
+    return take_label(at, name);
+}
+
 static int refuse(const char *text, struct err *err)
 {
-    return err_set(err, ERR_INVALID_REQUEST,
-                   "\"%.300s\" is not a model name; give hf.co/ORG/NAME[@REVISION], a tag, an id or an absolute path",
-                   text);
-}
-
-int name_refuse_gguf(const char *name, struct err *err)
-{
-    return err_set(err, ERR_UNSUPPORTED, "%.300s: GGUF is not supported yet; use the model's safetensors repository",
-                   name);
-}
-
-int name_refuse_label(const struct name *name, struct err *err)
-{
-    if (!name->label[0])
-        return 0;
-    return err_set(err, ERR_UNSUPPORTED,
-                   "%s: \":%s\" picks a GGUF file, and GGUF is not supported yet; a revision is written @REVISION",
-                   name->usual, name->label);
+    return err_set(
+        err, ERR_INVALID_REQUEST,
+        "\"%.300s\" is not a model name; give hf.co/ORG/NAME[:QUANT][@REVISION], a tag, an id or an absolute path",
+        text);
 }
 
 /* What a browser's address has after the repository: a folder's or a file's page, and a query. */
@@ -99,13 +103,19 @@ static int parse_page(const char *text, const char *at, struct name *name, struc
         return refuse(text, err);
     skip(&at, "/");
     struct str inside = { at, strcspn(at, "?#") };
+    if (file && has_suffix(inside, ".gguf"))
+        return take_path(&at, inside.size, name->label, NAME_MAX_LABEL) ? 0 : refuse(text, err);
     if (has_suffix(inside, ".gguf"))
-        return name_refuse_gguf(text, err);
+        return err_set(err, ERR_INVALID_REQUEST, "%.300s: a file is named after a colon, as hf.co/ORG/NAME:FILE.gguf",
+                       text);
     if (inside.size == 0 || (file && !memchr(inside.at, '/', inside.size)))
         return 0;
     if (!folder && !file)
         return refuse(text, err);
-    return err_set(err, ERR_UNSUPPORTED, "%.300s: a model in a subfolder of a repository cannot be pulled", text);
+    return err_set(err, ERR_UNSUPPORTED,
+                   "%.300s: a model in a subfolder of a repository cannot be pulled, unless it is a GGUF: for that, "
+                   "give hf.co/ORG/NAME:QUANT",
+                   text);
 }
 
 static int parse_hub(const char *text, struct name *name, struct err *err)
@@ -117,7 +127,7 @@ static int parse_hub(const char *text, struct name *name, struct err *err)
     struct str model = skip(&at, "/") ? take_word(&at) : str_of("");
     if (scheme && has_suffix(model, ".git")) /* the address to clone */
         model.size -= strlen(".git");
-    if ((scheme && !host) || !owner.size || !model.size || has_suffix(model, ".git") || !take_label(&at, name))
+    if ((scheme && !host) || !owner.size || !model.size || has_suffix(model, ".git") || !take_hub_label(&at, name))
         return refuse(text, err);
 
     snprintf(name->revision, sizeof name->revision, "main");
@@ -193,4 +203,13 @@ void name_adopt_case(struct name *name, const char *repo)
     size_t size = strlen(repo);
     memcpy(name->repo, repo, size);
     memcpy(strchr(name->usual, '/') + 1, repo, size);
+}
+
+bool name_adopt_label(struct name *name, struct str label)
+{
+    if (!label.size || strlen(name->label) != label.size || strncasecmp(name->label, label.at, label.size) != 0)
+        return false;
+    memcpy(name->label, label.at, label.size);
+    memcpy(strchr(name->usual, ':') + 1, label.at, label.size);
+    return true;
 }

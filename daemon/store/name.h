@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/err.h"
+#include "base/str.h"
 
 #include <limits.h>
 
@@ -11,13 +12,13 @@ enum name_kind {
     NAME_PATH,
 };
 
-enum { NAME_MAX_WORD = 96, NAME_MAX_REVISION = 128 };
+enum { NAME_MAX_WORD = 96, NAME_MAX_LABEL = 255, NAME_MAX_REVISION = 128 };
 
 struct name {
     enum name_kind kind;
     char usual[PATH_MAX]; /* all spellings of a name have the same, but for letter case */
     char repo[2 * NAME_MAX_WORD + 2];
-    char label[NAME_MAX_WORD + 1];        /* what follows the colon, if anything but "latest" does */
+    char label[NAME_MAX_LABEL + 1];       /* what follows the colon, if anything but "latest" does */
     char revision[NAME_MAX_REVISION + 1]; /* "main" unless one is given */
     char id[72];                          /* "sha256:" and lower-case digits, if a word could be the start of an id */
 };
@@ -28,8 +29,5 @@ MUST_USE int name_parse(const char *text, struct name *ret, struct err *err);
 /* Respells a Hub name's repository as `repo`, if they differ in letter case alone. */
 void name_adopt_case(struct name *name, const char *repo);
 
-/* Fails if a Hub name has a :QUANT, which no pull can serve. */
-MUST_USE int name_refuse_label(const struct name *name, struct err *err);
-
-/* The one wording for all that has to do with GGUF. */
-MUST_USE int name_refuse_gguf(const char *name, struct err *err);
+/* The same for its label, and returns whether that was so. */
+bool name_adopt_label(struct name *name, struct str label);

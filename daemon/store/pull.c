@@ -29,6 +29,7 @@ static void pull_free(struct pull *pull)
 {
     uv_mutex_destroy(&pull->watch.lock);
     json_object_put(pull->fetch.variables);
+    json_object_put(pull->fetch.stored_files);
     json_object_put(pull->fetch.files);
     json_object_put(pull->fetch.summary);
     free(pull->fetch.id);
@@ -150,7 +151,7 @@ static int read_name(struct store *store, const char *text, struct fetch *fetch,
     int status = store_find(store, text, &found, err);
     if (fetch->name.kind == NAME_HUB) {
         digest_parse(json_str(json_get(found.model, "revision")), &fetch->stored_commit);
-        return name_refuse_label(&fetch->name, err);
+        return registry_files(store->registry, json_text(found.model, "id", ""), &fetch->stored_files, err);
     }
     if (status < 0 || (found_folder(&found) && store_check_folder(found_folder(&found), err) < 0))
         return -1;

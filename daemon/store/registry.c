@@ -147,6 +147,19 @@ int registry_name(struct registry *registry, const char *key, struct json_object
     return 0;
 }
 
+int registry_variants(struct registry *registry, const char *key, char **ret, struct err *err)
+{
+    AUTO(json_object) *rows = NULL;
+    if (query(registry,
+              "SELECT group_concat(name, ' or ') AS names FROM (SELECT name FROM names"
+              "    WHERE substr(key, 1, length(?1) + 1) COLLATE NOCASE IN (?1, ?1 || ':', ?1 || '@')"
+              "    ORDER BY key LIMIT 4)",
+              WITH(key), &rows, err) < 0)
+        return -1;
+    *ret = xstrdup(json_text(json_item(rows, 0), "names", ""));
+    return 0;
+}
+
 int registry_files(struct registry *registry, const char *id, struct json_object **ret, struct err *err)
 {
     return query(registry, "SELECT name, size_bytes, digest FROM files WHERE model = ? ORDER BY name", WITH(id), ret,

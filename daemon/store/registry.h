@@ -21,7 +21,10 @@ MUST_USE int registry_model(struct registry *registry, const char *id, struct js
 /* {name, id}, or NULL. A key is a name's usual spelling in any letter case; `name` is how to show it. */
 MUST_USE int registry_name(struct registry *registry, const char *key, struct json_object **ret, struct err *err);
 
-/* [{name, size_bytes, digest}] */
+/* A few of the names that are this key, alone or with a label or a revision, as "A or B", to be freed. */
+MUST_USE int registry_variants(struct registry *registry, const char *key, char **ret, struct err *err);
+
+/* [{name, size_bytes, digest}], by name. */
 MUST_USE int registry_files(struct registry *registry, const char *id, struct json_object **ret, struct err *err);
 
 /* {digest: size} for every file of every model. */

@@ -143,6 +143,16 @@ static int find_id(struct store *store, struct found *found, struct err *err)
     return 0;
 }
 
+static int refuse_unstored(struct store *store, const struct name *name, struct err *err)
+{
+    AUTO_FREE char *key = xformat("hf.co/%s", name->repo);
+    AUTO_FREE char *others = NULL;
+    if (registry_variants(store->registry, key, &others, err) < 0)
+        return -1;
+    return err_set(err, ERR_NOT_FOUND, "%s is not stored; run `moe pull %s`%s%s", name->usual, name->usual,
+                   *others ? ", or use " : "", others);
+}
+
 int store_find(struct store *store, const char *text, struct found *found, struct err *err)
 {
     const struct name *name = &found->name;
@@ -161,9 +171,7 @@ int store_find(struct store *store, const char *text, struct found *found, struc
     }
     if (name->kind == NAME_WORD)
         return find_id(store, found, err);
-    if (name_refuse_label(name, err) < 0)
-        return -1;
-    return err_set(err, ERR_NOT_FOUND, "%s is not stored; run `moe pull %s`", name->usual, name->usual);
+    return refuse_unstored(store, name, err);
 }
 
 const char *found_folder(const struct found *found)

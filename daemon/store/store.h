@@ -35,12 +35,16 @@ MUST_USE int store_reserve_name(struct store *store, const char *name, struct er
 
 typedef int survey_fn(const struct fileset *files, struct json_object **ret, struct err *err);
 
+/* See gguf_header_measure(). */
+typedef int measure_fn(struct str start, uint64_t file_size, uint64_t *ret_size, struct err *err);
+
 /* The checks of a model that lie above the store. They are run off the loop; see sched/survey.h. */
 struct surveyor {
     int (*config)(const struct fileset *files, struct err *err);
     int (*metadata)(const struct fileset *files, struct err *err);
     survey_fn *model;
     survey_fn *zarr_layouts, *zarr_chunks; /* see checkpoint/zarr.h */
+    measure_fn *gguf_header;
     uint64_t memory_budget;
 };
 

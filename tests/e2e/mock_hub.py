@@ -66,8 +66,9 @@ def write_cache(cache_folder, repo, files, links=True):
         part.mkdir(parents=True, exist_ok=True)
     (folder / "refs/main").write_text(snapshot.name)
     for path, data in files.items():
+        (snapshot / path).parent.mkdir(exist_ok=True)
         if links:
-            (snapshot / path).symlink_to(f"../../blobs/{digest(path, data)}")
+            (snapshot / path).symlink_to("../" * path.count("/") + f"../../blobs/{digest(path, data)}")
         (snapshot / path).write_bytes(data)
     return snapshot
 

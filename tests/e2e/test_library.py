@@ -74,7 +74,7 @@ def test_wrong_requests(client, folder, stored):
     assert "moe pull hf.co/no/such" in client.refused("not_found", "inspect", model="no/such")
     assert "GGUF" in client.refused("bad_checkpoint", "load", model=folder / "tiny.gguf")
     assert "folder" in client.refused("invalid_request", "load", model=MODELS / "granitemoe/config.json")
-    client.refused("unsupported", "load", model=NAME + ":Q8_0")
+    assert client.refused("not_found", "load", model=NAME + ":Q8_0").endswith("or use " + NAME)
     client.refused("invalid_request", "inspect", model=MODELS / "llama", remote=True)
     client.refused("not_found", "load", model=folder / "absent")
     client.refused("not_found", "remove", model="nothing")

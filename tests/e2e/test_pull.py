@@ -129,7 +129,7 @@ def test_a_pull_replaces_a_blob_that_was_lost(client, daemon, files):
     [
         ("acme/tinny", "not_found", "no such repository, or it is private"),
         ("acme/tiny@nope", "not_found", 'no revision "nope"'),
-        ("acme/tiny:Q4_K_M", "unsupported", "GGUF"),
+        ("acme/tiny:Q4_K_M", "not_found", "no GGUF model"),
         ("ollama://tiny", "unsupported", "reserved"),
         ("acme/ti ny", "invalid_request", "not a model name"),
         ("tiny", "not_found", "hf.co/ORG/NAME"),
@@ -148,7 +148,7 @@ def test_what_cannot_run_is_refused_before_its_weights(client, daemon, hub, file
     cases = [
         (files | {"config.json": json.dumps(config).encode()}, "unsupported", "bert"),
         (files | {"tokenizer.json": b"{"}, "bad_checkpoint", "tokenizer.json"),
-        ({"tiny.Q4_0.gguf": b"GGUF"}, "unsupported", "GGUF"),
+        ({"mmproj-F16.gguf": b"GGUF"}, "unsupported", "projectors"),
         ({"adapter_model.safetensors": b"x"}, "unsupported", "config.json"),
         (bare | {"pytorch_model.bin": b"x"}, "unsupported", "pickles"),
         ({path: data for path, data in sharded.items() if path != shard}, "bad_checkpoint", shard),

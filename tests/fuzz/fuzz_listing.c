@@ -1,8 +1,23 @@
 /* A page of the Hub's list of files, and the choice among them. */
 #include "base/file.h"
 #include "store/choice.h"
+#include "store/quants.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The label that is offered for the default picks no other. */
+static void pick_gguf(const struct listing *listing)
+{
+    AUTO_QUANTS struct quants quants = quants_list(listing);
+    const struct quant *usual = NULL, *again = NULL;
+    struct err err;
+    if (quants_pick(&quants, "", &usual, &err) < 0)
+        return;
+    struct str shown = quants_label(&quants, usual);
+    AUTO_FREE char *label = xstrndup(shown.at, shown.size);
+    if (quants_pick(&quants, label, &again, &err) == 0 && again != usual)
+        abort();
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -10,9 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct listing listing = { 0 };
     struct err err;
     if (json_parse((struct str){ (const char *)data, size }, &page, &err) == 0 &&
-        listing_add_page(&listing, page, &err) == 0 && listing_seal(&listing, &err) == 0 &&
-        choose_metadata(&listing, &err) == 0) {
-        for (struct entry *entry = listing.entries; entry < listing.entries + listing.count; entry++)
+        listing_add_page(&listing, page, &err) == 0 && listing_seal(&listing, &err) == 0) {
+        pick_gguf(&listing);
+        bool chosen = choose_metadata(&listing, &err) == 0;
+        for (struct entry *entry = listing.entries; chosen && entry < listing.entries + listing.count; entry++)
             if (!file_name_is_safe(entry->name) || strchr(entry->digest.hex, '/') ||
                 listing_find(&listing, entry->name) != entry)
                 abort();

@@ -28,6 +28,9 @@ TEST(spellings_have_one_usual_form)
         { "https://huggingface.co/a/b/tree/refs/pr/7", "hf.co/a/b@refs/pr/7" },
         { "https://huggingface.co/a/b/blob/dev/config.json?download=true", "hf.co/a/b@dev" },
         { "a/b:Q4_K_M@refs/pr/7", "hf.co/a/b:Q4_K_M@refs/pr/7" },
+        { "https://huggingface.co/a/b/resolve/main/b.Q4_0.GGUF?download=true", "hf.co/a/b:b.Q4_0.GGUF" },
+        { "https://huggingface.co/a/b/blob/v2/Q8_0/b%2B-Q8_0.gguf", "hf.co/a/b:Q8_0/b+-Q8_0.gguf@v2" },
+        { "a/b:Q8_0/b.gguf@MAIN", "hf.co/a/b:Q8_0/b.gguf" },
         { "coder:latest", "coder" },
         { "coder:v2", "coder:v2" },
         { "//models/./a b//", "/models/a b" },
@@ -77,6 +80,9 @@ TEST(malformed_names_are_refused)
         "a/b.git",
         "a/caf\xc3\xa9",
         "a/b:",
+        "a/b:../c.gguf",
+        "a/b:c d.gguf",
+        "hf.co/a/b/c.gguf",
         "a/b@",
         "a/b@../c",
         "a/b@x%00",
@@ -103,15 +109,15 @@ TEST(other_sources_are_unsupported)
 {
     assert_refused("oci://a/b", ERR_UNSUPPORTED);
     assert_refused("Ollama://a", ERR_UNSUPPORTED);
-    assert_refused("https://huggingface.co/a/b/resolve/main/b.Q4_0.GGUF?download=true", ERR_UNSUPPORTED);
     assert_refused("https://huggingface.co/a/b/tree/main/4bit", ERR_UNSUPPORTED);
 }
 
 /* For any text that is a name: its usual form is a name with the same usual form, and letter case changes nothing. */
 TEST(the_usual_form_is_a_fixed_point)
 {
-    static const char *const pieces[] = { "hf.co/", "https://", "a/b", "a/b",    "Org",  "/",   "/",    "-",
-                                          ".",      ":",        "@",   "/tree/", "main", "%2F", "ab12", ":latest" };
+    static const char *const pieces[] = { "hf.co/", "https://", "a/b",  "a/b",     "Org",   "/",
+                                          "/",      "-",        ".",    ":",       "@",     "/tree/",
+                                          "main",   "%2F",      "ab12", ":latest", "c.gguf" };
     uint64_t seed = 1;
     int accepted = 0;
     for (int round = 0; round < 50000; round++) {
