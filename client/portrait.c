@@ -67,7 +67,7 @@ void portrait_print(const struct json_object *model)
     AUTO(json_object) *table = table_new();
     add_list(table, "Names", member(model, "names"));
     if (member(model, "path"))
-        table_add(table, "Folder", text_at(model, "path"));
+        table_add(table, "Path", text_at(model, "path"));
     table_add(table, "Id", model_short_id(text_at(model, "id")).text);
     if (member(model, "revision"))
         table_add(table, "Revision", text_at(model, "revision"));

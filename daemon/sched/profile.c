@@ -31,12 +31,10 @@ static int fill(struct profile *profile, const struct fileset *files, const stru
 static int fill_from_gguf(struct profile *profile, const struct fileset *files, enum profile_depth depth,
                           struct err *err)
 {
-    struct fileset *documents;
-    if (gguf_documents(files, depth >= PROFILE_TEXT, &documents, err) < 0)
-        return -1;
-    int status = fill(profile, files, documents, depth, err);
-    if (status < 0)
-        gguf_reword(err);
+    struct fileset *documents = NULL;
+    int status = gguf_documents(files, depth >= PROFILE_TEXT, &documents, err);
+    if (status < 0 || (status = fill(profile, files, documents, depth, err)) < 0)
+        gguf_reword(files, err);
     fileset_free(documents);
     mem_trim(); /* the vocabulary's tree is large, and in small blocks */
     return status;

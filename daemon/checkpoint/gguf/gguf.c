@@ -43,8 +43,12 @@ int gguf_documents(const struct fileset *files, bool with_text, struct fileset *
     return 0;
 }
 
-void gguf_reword(struct err *err)
+void gguf_reword(const struct fileset *files, struct err *err)
 {
+    AUTO_FREE char *named = xformat("%s: ", fileset_chosen(files) ?: "");
+    if (starts_with(err->msg, named))
+        memmove(err->msg, err->msg + strlen(named), sizeof err->msg - strlen(named));
+
     static const char *const documents[] = { "generation_config.json", "tokenizer_config.json", "tokenizer.json",
                                              "config.json" };
     for (size_t i = 0; i < COUNT(documents); i++) {

@@ -10,5 +10,6 @@ MUST_USE int gguf_list(struct gguf_parts *parts, struct tensor **ret, size_t *re
 /* Its config.json, and `with_text` its generation_config.json, tokenizer.json and tokenizer_config.json. */
 MUST_USE int gguf_documents(const struct fileset *files, bool with_text, struct fileset **ret, struct err *err);
 
-/* Rewords an error that names those documents, since the user has no such files. */
-void gguf_reword(struct err *err);
+/* Rewords an error that names those documents, since the user has no such files, or that starts with the file that the
+ * user named, since the caller will say that. */
+void gguf_reword(const struct fileset *files, struct err *err);

@@ -6,10 +6,10 @@
 enum { MAX_SPLITS = 6 };
 
 struct splitter {
-    const char *names;                /* each between spaces */
-    const char *patterns[MAX_SPLITS]; /* each cuts the pieces of the one before, at both ends of every match */
-    bool whole_words;                 /* a word that is a token is not merged up to */
-    bool adds_bos;                    /* unless the file says */
+    const char *names;                    /* each between spaces */
+    const char *patterns[MAX_SPLITS + 1]; /* each cuts the pieces of the one before, at both ends of every match */
+    bool whole_words;                     /* a word that is a token is not merged up to */
+    bool adds_bos;                        /* unless the file says */
 };
 
 /* NULL if it is not known. */

@@ -1,0 +1,248 @@
+"""Local GGUF files: each family against its original, the tokenizers against llama.cpp, chats, and damaged files."""
+
+import shutil
+import struct
+
+import miniatures
+import pytest
+from gguf_files import GGUF, Tensor, edited, expected, first_file, pack, read, write, zeros
+from harness import MODELS
+from miniatures import assert_exact, refusal
+from test_engine import GREEDY
+
+client, daemons, tier = miniatures.client, miniatures.daemons, miniatures.tier
+FAMILIES = {"gpt-oss": "gpt_oss", "mimo2": "mimo_v2", "nemotron_h_moe": "nemotron_h", "qwen3moe": "qwen3_moe"}
+FAMILIES |= {name: name for name in ("granitemoe", "llama", "nemotron_h", "qwen2", "qwen3")}
+VOCABULARIES = expected("vocabularies")
+HELLO = [{"role": "user", "content": "the"}]
+
+
+def assert_scores(client, name, model):
+    wanted = expected(name)
+    assert_exact(client.call("score", model=model, prompt=wanted["tokens"])["logprobs"], wanted["logprobs"])
+
+
+@pytest.mark.parametrize("name", sorted(FAMILIES))
+def test_a_converted_model_agrees_with_its_original(client, name):
+    model, chat = first_file(name), expected(name)["chat"]
+    assert_scores(client, name, model)
+    assert client.call("inspect", model=model)["architecture"] == FAMILIES[name]
+    assert client.call("render", model=model, messages=chat["messages"]) == {
+        key: chat[key] for key in ("text", "tokens")
+    }
+
+
+def test_version_2_another_alignment_and_layers_that_predict_further_tokens(client, folder):
+    keys, _ = read(first_file("mimo2"))
+    lists = ("mimo2.attention.head_count_kv", "mimo2.attention.sliding_window_pattern")
+    assert keys["mimo2.nextn_predict_layers"] == 3 and all(len(keys[key]) == 5 for key in lists)
+    further = {"blk.2.attn_norm.weight": zeros(16), "blk.4.nextn.enorm.weight": zeros(16)}
+    assert_scores(client, "mimo2", edited("mimo2", folder / "m.gguf", {"general.alignment": 256}, further, version=2))
+
+
+def test_older_files_of_gpt_oss_do_not_say_that_its_rope_is_untruncated(client, folder):
+    assert_scores(client, "gpt-oss", edited("gpt-oss", folder / "m.gguf", {"gpt-oss.rope.scaling.yarn_truncate": None}))
+
+
+def copy_parts(folder):
+    folder.mkdir()
+    return [shutil.copy(part, folder) for part in sorted(GGUF.glob("qwen2-*.gguf"))]
+
+
+def test_a_model_is_named_by_its_file_any_part_or_its_folder(client, folder):
+    parts = copy_parts(folder / "split")
+    for accessory in ("mmproj-F16.gguf", "imatrix.gguf", "._qwen2.gguf", "config.json"):
+        (folder / "split" / accessory).write_text("{}")
+    for model in (parts[-1], folder / "split"):
+        assert_scores(client, "qwen2", model)
+    row = client.call("inspect", model=folder / "split/../split/qwen2-00001-of-00003.gguf")
+    assert (row["path"], row["size_bytes"]) == (parts[0], sum(part.stat().st_size for part in GGUF.glob("qwen2-*")))
+
+    blob = shutil.copy(first_file("llama"), folder / "split/sha256-0123")
+    client.call("tag", model=blob, name="blob")
+    assert_scores(client, "llama", "blob")
+    client.call("remove", model="blob")
+    assert blob.exists()
+
+    shutil.copy(blob, folder / "split/LLAMA.GGUF")
+    text = client.refused("invalid_request", "inspect", model=folder / "split")
+    assert "give the path of one: LLAMA.GGUF, qwen2-00001-of-00003.gguf" in text
+    assert "no file" in client.refused("not_found", "load", model=folder / "absent.gguf")
+
+
+def test_safetensors_come_before_a_gguf_beside_them(client, folder):
+    model = shutil.copytree(MODELS / "qwen3", folder / "both")
+    inside = shutil.copy(first_file("llama"), model)
+    assert [client.call("inspect", model=each)["architecture"] for each in (model, inside)] == ["qwen3", "llama"]
+
+
+def test_a_file_is_read_again_when_it_changes_and_not_when_its_neighbours_do(client, folder):
+    model = shutil.copy(first_file("llama"), folder / "m.gguf")
+    ask = {"model": model, "prompt": list(range(100)), "max_tokens": 1}
+    client.call("complete", **ask)
+    (folder / "other.gguf").touch()
+    assert client.call("complete", **ask)["usage"]["cached_tokens"] > 0
+    shutil.copy(first_file("qwen3"), model)
+    assert_scores(client, "qwen3", model)
+
+
+def with_vocabulary(path, vocabulary, more=None):
+    """Every logit is zero, so a logit_bias decides what it says."""
+    keys = {key: None for key in read(first_file("llama"))[0] if key.startswith("tokenizer.")}
+    keys |= {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()} | (more or {})
+    return edited(
+        "llama", path, keys, {"token_embd.weight": zeros(16, len(vocabulary["tokens"])), "output.weight": None}
+    )
+
+
+@pytest.mark.parametrize("result", VOCABULARIES["results"], ids=lambda result: str(result["changes"][0])[:30])
+def test_tokens_are_llama_cpps(client, folder, result):
+    text, base = result["text"], VOCABULARIES["bases"][result["base"]]
+    for at, changes in enumerate(result["changes"]):
+        model = with_vocabulary(folder / f"{at}.gguf", base | changes)
+        assert client.call("score", model=model, prompt=text)["tokens"] == result["ids"], changes
+    plain = text.partition("<|im_end|>")[0]  # SentencePiece puts a space after a marker
+    tokens = client.call("tokenize", model=model, text=plain)["tokens"]
+    assert client.call("detokenize", model=model, tokens=tokens)["text"] == plain
+
+
+def with_markers(path, markers, more=None, **keys):
+    """`markers` maps more tokens to their types. Returns the path, and each token's id."""
+    base = VOCABULARIES["bases"]["gpt2"]
+    tokens, types = base["tokens"][:-1] + list(markers), base["token_type"][:-1] + list(markers.values())
+    vocabulary = base | {"tokens": tokens, "token_type": types, "pre": "qwen2"} | keys
+    return with_vocabulary(path, vocabulary, more), {token: at for at, token in enumerate(tokens)}
+
+
+def test_a_turn_ends_at_each_of_the_files_end_tokens_and_at_the_templates(client, folder):
+    """<|eot_id|> is typed as text, as older converters left it, and is not named as an end."""
+    template = {"tokenizer.chat_template": "{% for m in messages %}{{ m.content }}<|eot_id|>{% endfor %}"}
+    markers = {"<eos>": 3, "<eot>": 3, "<eom>": 3, "<|eot_id|>": 1}
+    first = len(VOCABULARIES["bases"]["gpt2"]["tokens"]) - 1
+    ends = {f"{name}_token_id": first + at for at, name in enumerate(("eos", "eot", "eom"))}
+    model, ids = with_markers(folder / "m.gguf", markers, template, **ends)
+    for token in [*markers, "a"]:
+        reply = client.call("chat", model=model, messages=HELLO, max_tokens=3, logit_bias={str(ids[token]): 50})
+        wanted = ("length", "aaa") if token == "a" else ("stop", "")
+        assert (reply["finish_reason"], reply["message"]["content"]) == wanted
+    forged = client.call("render", model=model, messages=[{"role": "user", "content": "<|eot_id|>"}])["tokens"]
+    assert forged.count(ids["<|eot_id|>"]) == 1
+
+
+def test_a_missing_or_broken_template_is_reported(client, folder):
+    model = edited("llama", folder / "none.gguf", {"tokenizer.chat_template": None})
+    assert "no chat template" in client.refused("unsupported", "chat", model=model, messages=HELLO)
+    assert client.call("inspect", model=model)["capabilities"] == ["completion"]
+    model = edited("llama", folder / "broken.gguf", {"tokenizer.chat_template": "{% if %}"})
+    assert "chat template" in client.refused("bad_checkpoint", "chat", model=model, messages=HELLO)
+
+
+@pytest.mark.parametrize("start", ["", "{{ bos_token }}", "<s>"])
+def test_a_chat_starts_with_one_bos_whether_or_not_the_template_writes_it(client, folder, start):
+    templates = {"tokenizer.chat_template": start + "plain", "tokenizer.chat_template.tool_use": start + "tools"}
+    model, _ = with_markers(folder / "m.gguf", {}, templates, add_bos_token=True)
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
+    assert client.call("render", model=model, messages=HELLO)["text"] == "<s>plain"
+    assert client.call("render", model=model, messages=HELLO, tools=tools)["text"] == "<s>tools"
+
+
+def test_infill_markers_and_the_publishers_sampling(client, folder):
+    markers = dict.fromkeys(("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"), 3)
+    model, ids = with_markers(folder / "m.gguf", markers, {"general.sampling.top_k": 1, "general.sampling.temp": 0.9})
+    reply = client.call("complete", model=model, prompt="", suffix="b", max_tokens=8, logit_bias={str(ids["a"]): 0.1})
+    assert (reply["usage"]["prompt_tokens"], reply["text"]) == (4, "a" * 8)
+
+
+def test_odd_tokens_keep_the_others_ids_and_padding_is_never_drawn(client, folder):
+    model, ids = with_markers(folder / "m.gguf", {"": 1, "a": 1, "x\0y": 4, b"\xff": 1, "<last>": 3, "[PAD9]": 5})
+    assert client.call("tokenize", model=model, text="<last>")["tokens"] == [ids["<last>"]]
+    bias = {str(ids["[PAD9]"]): 50, str(ids["b"]): 20}
+    assert client.call("complete", model=model, prompt="a", max_tokens=1, logit_bias=bias, **GREEDY)["text"] == "b"
+
+
+UNSUPPORTED, BAD = "unsupported", "bad_checkpoint"
+EDITS = [
+    (
+        "llama",
+        {"general.architecture": "gemma3"},
+        {},
+        UNSUPPORTED,
+        '"gemma3" is not supported; in GGUF moed runs gpt-oss',
+    ),
+    ("llama", {"general.type": "adapter"}, {}, UNSUPPORTED, '"adapter", so it is not a model'),
+    ("llama", {"llama.expert_count": 8}, {}, UNSUPPORTED, "Mixtral"),
+    ("llama", {"llama.attention.causal": False}, {}, UNSUPPORTED, "not causal"),
+    ("llama", {"llama.rope.dimension_count": 4}, {}, UNSUPPORTED, "rope.dimension_count is 4"),
+    ("llama", {"llama.feed_forward_length": [20, 21]}, {}, UNSUPPORTED, "differs between layers"),
+    ("llama", {"llama.embedding_length": None}, {}, BAD, "llama.embedding_length is missing"),
+    ("llama", {"llama.block_count": "two"}, {}, BAD, "llama.block_count is not a whole number"),
+    ("llama", {"llama.block_count": 1}, {}, UNSUPPORTED, "a tensor blk.1."),
+    ("llama", {"llama.feed_forward_length": 21}, {}, BAD, "but the GGUF metadata calls for [21, 16]"),
+    ("llama", {"general.alignment": 24}, {}, BAD, "not a power of two"),
+    ("llama", {"tokenizer.ggml.model": "bert"}, {}, UNSUPPORTED, 'tokenizer is "bert"'),
+    ("llama", {"tokenizer.ggml.pre": "new"}, {}, UNSUPPORTED, 'pre-tokenizer is "new"'),
+    ("llama", {"tokenizer.ggml.pre": "gpt-2 mpt"}, {}, UNSUPPORTED, "pre-tokenizer"),
+    ("llama", {"tokenizer.ggml.tokens": [1]}, {}, BAD, "tokenizer.ggml.tokens is not a list"),
+    ("llama", {"tokenizer.ggml.token_type": [1]}, {}, BAD, "token_type does not have a number for each"),
+    ("llama", {"tokenizer.ggml.merges": ["no such"]}, {}, BAD, "merges[0] needs a token"),
+    ("llama", {}, {"token_embd.weight": None}, BAD, "lacks the tensor token_embd.weight"),
+    ("llama", {}, {"blk.1.ffn_up.weight": None}, BAD, "lack the tensor model.layers.1.mlp.up_proj.weight"),
+    ("llama", {}, {"rope_freqs.weight": zeros(5)}, BAD, "a number above 0 for each pair"),
+    ("llama", {}, {"blk.0.attn_q.weight": zeros(16, 41)}, BAD, "not made of heads of 10 rows"),
+    ("llama", {}, {"blk.0.ffn_up.scale": zeros(1)}, UNSUPPORTED, "a tensor blk.0.ffn_up.scale"),
+    ("llama", {}, {"output.weight": Tensor([256], 16, bytes(66))}, UNSUPPORTED, "output.weight is IQ2_XXS"),
+    ("llama", {}, {"output.weight": Tensor([32], 99, b"")}, UNSUPPORTED, "output.weight has type 99"),
+    ("llama", {}, {"output.weight": Tensor([16, 2], 8, bytes(34))}, BAD, "rows of 16, and Q8_0 has blocks of 32"),
+    ("llama", {}, {"output.weight": Tensor([1 << 40] * 2, 0, b"")}, BAD, "impossible shape"),
+    ("llama", {}, {"output.weight": Tensor([1] * 5, 0, bytes(4))}, BAD, "5 dimensions"),
+    ("llama", {}, {"blk.0.attn_norm.weight": Tensor([16], 0, bytes(4))}, BAD, "overlaps another"),
+    ("granitemoe", {}, {"blk.0.ffn_up_shexp.weight": zeros(24, 9)}, UNSUPPORTED, "a kind of granitemoe"),
+    ("granitemoe", {}, {"blk.0.attn_qkv.weight": zeros(24, 48)}, BAD, "a row for each query, key and value"),
+]
+
+
+@pytest.mark.parametrize(("name", "keys", "tensors", "code", "cause"), EDITS, ids=[edit[-1] for edit in EDITS])
+def test_what_cannot_run_is_refused_with_the_cause(client, folder, name, keys, tensors, code, cause):
+    text = refusal(client, edited(name, folder / "m.gguf", keys, tensors), code)
+    assert cause in text and f"{folder}/m.gguf: " in text and ".json" not in text
+
+
+def test_damaged_files_are_refused_with_the_cause(client, folder):
+    whole, huge = first_file("llama").read_bytes(), struct.pack("<Q", 1 << 60)
+    count_at = whole.index(pack("tokenizer.ggml.tokens")) + len(pack("tokenizer.ggml.tokens")) + 8
+    for data, code, cause in [
+        (b"", BAD, "it is empty"),
+        (b"<!DOCTYPE html>", BAD, "not a GGUF file"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:", BAD, "Git LFS pointer"),
+        (b"GGUF\1\0\0\0" + whole[8:], UNSUPPORTED, "version 1"),
+        (b"GGUF\0\0\0\3" + whole[8:], UNSUPPORTED, "big-endian"),
+        (whole[:8] + huge + whole[16:], BAD, f"announces {1 << 60} tensors"),
+        (whole[:24] + huge + whole[32:], BAD, f"calls for {1 << 60} bytes of a string"),
+        (whole[:count_at] + huge + whole[count_at + 8 :], BAD, f"calls for {1 << 60} values"),
+        (whole[:2000], BAD, "cut short"),
+        (whole[:-40], BAD, "lies past the end"),
+        (whole.replace(b"blk.1.attn_v.weight", b"blk.0.attn_v.weight"), BAD, "is there twice"),
+    ]:
+        (folder / "m.gguf").write_bytes(data)
+        text = refusal(client, folder / "m.gguf", code)
+        assert cause in text and text.count("m.gguf") == 1
+
+    with (folder / "m.gguf").open("wb") as file:  # large enough for the string that it announces
+        file.write(whole[:24] + struct.pack("<Q", 1 << 32))
+        file.truncate(1 << 33)
+    assert "past 64 MiB" in refusal(client, folder / "m.gguf")
+
+
+def test_parts_that_are_missing_or_do_not_belong_together(client, folder):
+    first, second, third = (folder / "split" / f"qwen2-0000{number}-of-00003.gguf" for number in (1, 2, 3))
+    copy_parts(folder / "split")
+    assert "it is part 1 of 3, and is not named so" in refusal(client, shutil.copy(first, folder / "alone.gguf"))
+    keys, tensors = read(third)
+    write(third, keys, tensors | {min(tensors): None})
+    assert "do not belong together" in refusal(client, first)
+    shutil.copy(second, third)
+    assert f"{third.name}: it is part 2 of 3" in refusal(client, first)
+    second.unlink()
+    assert f"{second.name}: this part, 2 of 3, is missing" in refusal(client, first)
+    first.unlink()
+    assert f"{first.name}: this part, 1 of 3, is missing" in refusal(client, folder / "split")

@@ -1,0 +1,106 @@
+"""Writes tests/fixtures/gguf/vocabularies.json: small vocabularies, and the ids that llama.cpp gives a text with each.
+
+The byte-pair one is trained on the text uncut, so its merges cross every place where a pre-tokenizer might cut.
+Run it from the project's root, with the packages of requirements.txt.
+"""
+
+import argparse
+import io
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import gguf
+import sentencepiece
+from formats.files import write_json
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+OUT = Path("tests/fixtures/gguf/vocabularies.json")
+NAMES = """default gpt-2 mpt olmo phi-2 mellum starcoder refact smollm command-r minerva-7b falcon llama3 llama-v3
+llama-bpe falcon3 midm-2.0 dbrx smaug-bpe qwen2 deepseek-r1-qwen megrez stablelm2 qwen35 seed-coder gpt-4o tekken
+deepseek-coder deepseek-llm""".split()
+TEXT = (
+    "It's 1234567 o'clock, WE'LL say.\n\n  parseHTTPReply(x_1)=`a`+$2;\n// path/to\r\n\tgrüß  \n"
+    "中文，字 한글 नमस्ते 🦙 a.\n/b<|im_end|> so<think>aaaaa\nwhole   ababab  "
+)
+UNMARKED = {"gpt-4o", "tekken"}  # for these, llama.cpp b9222 cuts before a combining mark, unlike their publishers
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
+Vocabulary = dict[str, Any]  # keys under tokenizer.ggml
+
+
+def byte_pairs() -> Vocabulary:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=520, initial_alphabet=alphabet, show_progress=False)
+    text = TEXT.replace("whole", "")
+    tokenizer.train_from_iterator([text[at : at + 3] for at in range(len(text))], trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    tokens = [*sorted(model["vocab"], key=model["vocab"].get), "whole"]  # no merge leads to the last
+    return {
+        "model": "gpt2",
+        "tokens": [*tokens, "<s>", "<|im_end|>", "<think>", "[PAD]"],
+        "token_type": [NORMAL] * len(tokens) + [CONTROL, CONTROL, USER_DEFINED, UNUSED],
+        "merges": [" ".join(pair) for pair in model["merges"]],
+        "bos_token_id": len(tokens),
+    }
+
+
+def sentence_pieces() -> Vocabulary:
+    trained = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TEXT.replace("🦙", "").split("\n")),
+        model_writer=trained,
+        model_type="bpe",
+        vocab_size=400,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        control_symbols=["<|im_end|>"],
+        minloglevel=2,
+    )
+    model = sentencepiece.SentencePieceProcessor(model_proto=trained.getvalue())
+    ids = range(model.vocab_size())
+    kinds = {UNKNOWN: model.is_unknown, CONTROL: model.is_control, BYTE: model.is_byte}
+    return {
+        "model": "llama",
+        "tokens": [model.id_to_piece(token) for token in ids],
+        "token_type": [next((kind for kind, test in kinds.items() if test(token)), NORMAL) for token in ids],
+        "scores": [model.get_score(token) for token in ids],
+    }
+
+
+def ids_of(vocabulary: Vocabulary, text: str, program: Path) -> list[int]:
+    """With the BOS, if llama.cpp adds one."""
+    with tempfile.TemporaryDirectory() as scratch:
+        writer = gguf.GGUFWriter(f"{scratch}/vocabulary.gguf", "llama")
+        for key, value in vocabulary.items():
+            kind = gguf.GGUFValueType.UINT32 if key.endswith("_id") else gguf.GGUFValueType.get_type(value)
+            writer.add_key_value(f"tokenizer.ggml.{key}", value, kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.close()
+        command = [str(program), "-m", f"{scratch}/vocabulary.gguf", "--ids", "--stdin", "--no-escape", "--log-disable"]
+        return list(json.loads(subprocess.check_output(command, input=text.encode())))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path, help="llama.cpp's llama-tokenize")
+    program = parser.parse_args().program
+    bases = {"gpt2": byte_pairs(), "llama": sentence_pieces()}
+    tied = [-1000.0] * len(bases["llama"]["scores"])  # as the converter has them without a tokenizer.model
+    variants: list[tuple[str, Vocabulary]] = [("gpt2", {"pre": name}) for name in NAMES]
+    variants += [("gpt2", {}), ("gpt2", {"pre": "llama-bpe", "add_bos_token": False})]
+    variants += [("llama", {}), ("llama", {"add_space_prefix": False}), ("llama", {"scores": tied})]
+    results: dict[str, Any] = {}
+    for base, changes in variants:
+        text = TEXT.replace("नमस्ते", "नम") if changes.get("pre") in UNMARKED else TEXT
+        ids = ids_of(bases[base] | changes, text, program)
+        results.setdefault(str(ids), {"base": base, "changes": [], "text": text, "ids": ids})["changes"].append(changes)
+    write_json(OUT, {"oracle": "llama-tokenize", "bases": bases, "results": list(results.values())})
+
+
+if __name__ == "__main__":
+    main()
