@@ -54,14 +54,14 @@ static void hide_twins(struct quants *quants)
 
 struct quants quants_list(const struct listing *listing)
 {
-    const struct entry *end = listing->entries + listing->count;
     bool has_sure_model = false;
-    for (const struct entry *entry = listing->entries; entry < end && !has_sure_model; entry++)
-        has_sure_model = quant_name_kind(entry->name) == QUANT_MODEL;
+    for (size_t i = 0; i < listing->count && !has_sure_model; i++)
+        has_sure_model = quant_name_kind(listing->entries[i].name) == QUANT_MODEL;
 
     struct quants quants = { 0 };
     AUTO(json_object) *places = json_object_new_object();
-    for (const struct entry *entry = listing->entries; entry < end; entry++) {
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct entry *entry = &listing->entries[i];
         enum quant_kind kind = quant_name_kind(entry->name);
         if (kind == QUANT_OTHER)
             continue;

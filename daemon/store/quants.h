@@ -13,7 +13,7 @@ struct quant {
     bool hidden; /* only the name of one of its files picks it */
 };
 
-/* The smallest comes first. */
+/* The smallest comes first. The functions that pick and name them need at least one. */
 struct quants {
     struct quant *each;
     size_t count, capacity;

@@ -149,6 +149,7 @@ def test_what_cannot_run_is_refused_before_its_weights(client, daemon, hub, file
         (files | {"config.json": json.dumps(config).encode()}, "unsupported", "bert"),
         (files | {"tokenizer.json": b"{"}, "bad_checkpoint", "tokenizer.json"),
         ({"mmproj-F16.gguf": b"GGUF"}, "unsupported", "projectors"),
+        ({}, "unsupported", "config.json"),
         ({"adapter_model.safetensors": b"x"}, "unsupported", "config.json"),
         (bare | {"pytorch_model.bin": b"x"}, "unsupported", "pickles"),
         ({path: data for path, data in sharded.items() if path != shard}, "bad_checkpoint", shard),

@@ -11,7 +11,7 @@ static void pick_gguf(const struct listing *listing)
     AUTO_QUANTS struct quants quants = quants_list(listing);
     const struct quant *usual = NULL, *again = NULL;
     struct err err;
-    if (quants_pick(&quants, "", &usual, &err) < 0)
+    if (quants.count == 0 || quants_pick(&quants, "", &usual, &err) < 0)
         return;
     struct str shown = quants_label(&quants, usual);
     AUTO_FREE char *label = xstrndup(shown.at, shown.size);
