@@ -21,14 +21,9 @@ struct rounded {
 
 _Static_assert(sizeof(struct rounded) == 48, "spare_bytes() makes room for these");
 
-enum { ROUNDED_TOKENS = 32 };
-
 /* One for each thread. */
 struct workspace {
-    union {
-        alignas(64) float inputs[SHARE_QUERIES][LINE_STRIDE];
-        struct rounded rounded[ROUNDED_TOKENS][LINE / STEP];
-    };
+    alignas(64) float inputs[SHARE_QUERIES][LINE_STRIDE];
     float scores[SHARE_QUERIES][LINE_STRIDE];
     float sums[SHARE_TOKENS][LINE_STRIDE];
 };

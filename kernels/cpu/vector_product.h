@@ -1,48 +1,49 @@
-/* vector_product.h: a share of a product, from its inputs to its activation, for whichever tier includes it.
- *
- * It goes along the columns a line at a time, so that a few tokens' inputs stay in L1 and the weights that all tokens
- * use in L2. A lone token needs neither, and reads each panel from end to end. */
+/* vector_product.h: a share of a product, from its inputs to its activation, for whichever tier includes it. */
 #pragma once
 
 #include "kernels/cpu/vector_codes.h"
 #include "kernels/cpu/vector_floats.h"
 
-/* One line of a few tokens. */
-static void add_line(const struct product *product, const struct matrix *matrix, struct range rows, struct range cols,
-                     struct range tokens, float *sums, struct workspace *space)
+static void sum_up_codes(const struct product *product, const struct matrix *matrix, struct range rows,
+                         struct range tokens, float *sums)
 {
-    if (!element_is_code(matrix->encoding.values)) {
-        for (int t = 0; t < tokens.count; t++)
-            memcpy(space->inputs[t], product_input(product, tokens.first + t) + cols.first, cols.count * sizeof(float));
-        multiply_lines(matrix, rows, cols, space->inputs[0], tokens.count, sums, cols.first > 0);
-        return;
-    }
+    const struct rounded *x[SHARE_TOKENS + CODE_TOKENS];
     for (int t = 0; t < tokens.count; t++)
-        memcpy(space->rounded[t], product_rounded(product, tokens.first + t) + cols.first / STEP,
-               howmany(cols.count, STEP) * sizeof(struct rounded));
-    multiply_codes(matrix, rows, cols, space->rounded[0], tokens.count, sums);
+        x[t] = product_rounded(product, tokens.first + t);
+    for (int t = 0; t < CODE_TOKENS; t++)
+        x[tokens.count + t] = x[t];
+    multiply_codes(matrix, rows, x, tokens.count, sums);
+}
+
+/* It goes along the columns a line at a time, so that a few tokens' inputs stay in L1 and the weights that all tokens
+ * use in L2. */
+static void sum_up_floats(const struct product *product, const struct matrix *matrix, struct range rows,
+                          struct range tokens, int at, struct workspace *space)
+{
+    int parts = howmany(tokens.count, TILE_TOKENS);
+    for (int col = 0; col < matrix->cols; col += LINE) {
+        struct range cols = { col, MIN(LINE, matrix->cols - col) };
+        for (int i = 0; i < parts; i++) {
+            int first = tokens.count * i / parts, count = tokens.count * (i + 1) / parts - first;
+            for (int t = 0; t < count; t++)
+                memcpy(space->inputs[t], product_input(product, tokens.first + first + t) + col,
+                       cols.count * sizeof(float));
+            multiply_lines(matrix, rows, cols, space->inputs[0], count, space->sums[first] + at, col > 0);
+        }
+    }
 }
 
 /* Leaves each token's sums in its line of the workspace, from `at`. */
 static void sum_up(const struct product *product, const struct matrix *matrix, struct range rows, struct range tokens,
                    int at, struct workspace *space)
 {
-    bool codes = element_is_code(matrix->encoding.values);
-    struct range all = { 0, matrix->cols };
-    if (tokens.count == 1 && codes) {
-        multiply_codes(matrix, rows, all, product_rounded(product, tokens.first), 1, space->sums[0] + at);
-    } else if (tokens.count == 1) {
-        multiply_lines(matrix, rows, all, product_input(product, tokens.first), 1, space->sums[0] + at, false);
-    } else {
-        int parts = howmany(tokens.count, codes ? ROUNDED_TOKENS : TILE_TOKENS);
-        for (int col = 0; col < all.count; col += LINE) {
-            for (int i = 0; i < parts; i++) {
-                int first = tokens.count * i / parts, end = tokens.count * (i + 1) / parts;
-                add_line(product, matrix, rows, (struct range){ col, MIN(LINE, all.count - col) },
-                         (struct range){ tokens.first + first, end - first }, space->sums[first] + at, space);
-            }
-        }
-    }
+    if (element_is_code(matrix->encoding.values))
+        sum_up_codes(product, matrix, rows, tokens, space->sums[0] + at);
+    else if (tokens.count > 1)
+        sum_up_floats(product, matrix, rows, tokens, at, space);
+    else /* a lone token reads each panel from end to end */
+        multiply_lines(matrix, rows, (struct range){ 0, matrix->cols }, product_input(product, tokens.first), 1,
+                       space->sums[0] + at, false);
 }
 
 INLINE floats biased(const struct matrix *matrix, const float *sums, int row, int count)
