@@ -40,21 +40,32 @@ static void weigh(struct query *query, struct range line, float *scores, float *
     query->total += sum_of_lanes(totals);
 }
 
-static void attend_line(const struct queries *queries, struct query *each, int count, struct range line,
+static struct page_head page_at(const struct queries *queries, int position)
+{
+    return page_head((struct encoding){ ELEMENT_F16 }, queries->heads, queries->pages[position / PAGE_POSITIONS],
+                     queries->key_head);
+}
+
+/* Pages lie apart, so each product prefetches the next one's matrix. `more` says that another line follows. */
+static void attend_line(const struct queries *queries, struct query *each, int count, struct range line, bool more,
                         struct workspace *space)
 {
     struct page_head pages[LINE / PAGE_POSITIONS];
-    for (int at = 0, i = 0; at < line.count; at += PAGE_POSITIONS, i++) {
-        pages[i] = page_head((struct encoding){ ELEMENT_F16 }, queries->heads,
-                             queries->pages[line.first / PAGE_POSITIONS + i], queries->key_head);
+    int last = (line.count - 1) / PAGE_POSITIONS;
+    for (int i = 0; i <= last; i++)
+        pages[i] = page_at(queries, line.first + i * PAGE_POSITIONS);
+    for (int at = 0, i = 0; i <= last; at += PAGE_POSITIONS, i++) {
         struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->key_size };
-        multiply_lines(&pages[i].keys, keys, size, space->inputs[0], count, space->scores[0] + at, false);
+        multiply_lines(&pages[i].keys, keys, size, space->inputs[0], count, space->scores[0] + at, false,
+                       i < last ? pages[i + 1].keys.panels : pages[0].values.panels);
     }
     for (int i = 0; i < count; i++)
         weigh(&each[i], line, space->scores[i], space->sums[i], queries->heads->value_size);
-    for (int at = 0, i = 0; at < line.count; at += PAGE_POSITIONS, i++) {
+    const struct devmem *after = more ? page_at(queries, line.first + LINE).keys.panels : NULL;
+    for (int at = 0, i = 0; i <= last; at += PAGE_POSITIONS, i++) {
         struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->value_size };
-        multiply_lines(&pages[i].values, size, keys, space->scores[0] + at, count, space->sums[0], true);
+        multiply_lines(&pages[i].values, size, keys, space->scores[0] + at, count, space->sums[0], true,
+                       i < last ? pages[i + 1].values.panels : after);
     }
 }
 
@@ -73,7 +84,7 @@ static void attend_tile(const struct queries *queries, struct query *each, int c
         }
     }
     for (int at = first / PAGE_POSITIONS * PAGE_POSITIONS; at < end; at += LINE)
-        attend_line(queries, each, count, (struct range){ at, MIN(LINE, end - at) }, space);
+        attend_line(queries, each, count, (struct range){ at, MIN(LINE, end - at) }, at + LINE < end, space);
     for (int i = 0; i < count; i++)
         memcpy(each[i].out, space->sums[i], value_size * sizeof(float));
 }

@@ -15,6 +15,7 @@ struct tile {
     const char *streams[4 / STRIPS];
     float *sums[4];
     const float *x;
+    ptrdiff_t ahead; /* how far from what it reads it prefetches */
     int cols;
     bool resume; /* the sums hold earlier columns' */
 };
@@ -79,7 +80,7 @@ INLINE void run_tile(enum element element, int tokens, const struct tile *tile)
         UNROLLED
         for (int s = 0; s < strips / STRIPS; s++)
             for (size_t line = 0; line < turn * column_bytes(element); line += 64)
-                __builtin_prefetch(tile->streams[s] + col * column_bytes(element) + line + PREFETCH_BYTES);
+                __builtin_prefetch(tile->streams[s] + col * column_bytes(element) + line + tile->ahead);
         UNROLLED
         for (size_t i = 0; i < turn; i++)
             add_column(element, strips, tokens, tile, col + i / 2 * 2, i % 2, sums);
@@ -132,9 +133,9 @@ INLINE void aim_stream(struct tile *tile, int stream, struct encoding encoding, 
 }
 
 /* sums[t][r] = (or +=) matrix[rows.first + r][cols] . x[t], for up to TILE_TOKENS lines. `cols` starts at a line.
- * Sums are written for whole panels. */
+ * Sums are written for whole panels. `next` may be the panels of a like matrix, to be prefetched in step with this. */
 static void multiply_lines(const struct matrix *matrix, struct range rows, struct range cols, const float *x,
-                           int tokens, float *sums, bool resume)
+                           int tokens, float *sums, bool resume, const struct devmem *next)
 {
     struct encoding encoding = matrix->encoding;
     size_t size = panel_bytes(encoding, matrix->cols);
@@ -145,6 +146,7 @@ static void multiply_lines(const struct matrix *matrix, struct range rows, struc
      * next. A stream that has run out reads with the first, and keeps no sums. */
     int streams = strips_for(tokens) / STRIPS, panels = howmany(rows.count, PANEL), run = howmany(panels, streams);
     struct tile tile;
+    tile.ahead = next ? (ptrdiff_t)((uintptr_t)next - (uintptr_t)matrix->panels) : PREFETCH_BYTES;
     for (int step = 0; step < run; step++) {
         for (int col = 0; col < cols.count; col += stretch) {
             for (int i = 0, panel = step; i < streams; i++, panel += run)

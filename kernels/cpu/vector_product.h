@@ -28,7 +28,7 @@ static void sum_up_floats(const struct product *product, const struct matrix *ma
             for (int t = 0; t < count; t++)
                 memcpy(space->inputs[t], product_input(product, tokens.first + first + t) + col,
                        cols.count * sizeof(float));
-            multiply_lines(matrix, rows, cols, space->inputs[0], count, space->sums[first] + at, col > 0);
+            multiply_lines(matrix, rows, cols, space->inputs[0], count, space->sums[first] + at, col > 0, NULL);
         }
     }
 }
@@ -43,7 +43,7 @@ static void sum_up(const struct product *product, const struct matrix *matrix, s
         sum_up_floats(product, matrix, rows, tokens, at, space);
     else /* a lone token reads each panel from end to end */
         multiply_lines(matrix, rows, (struct range){ 0, matrix->cols }, product_input(product, tokens.first), 1,
-                       space->sums[0] + at, false);
+                       space->sums[0] + at, false, NULL);
 }
 
 INLINE floats biased(const struct matrix *matrix, const float *sums, int row, int count)
