@@ -119,9 +119,8 @@ int complete(const struct verb *const *verbs, int count, char **words)
     bool at_flag = spot.verb && !spot.flag && !spot.flags_ended && *word == '-';
     bool at_operand = spot.verb && !spot.flag && !at_flag;
     bool at_model = at_operand && wants(&spot, "MODEL");
-    console_print("%s\n", spot.flag && spot.flag->kind == FLAG_FILE   ? "files"
-                          : at_model && *word && strchr("./~", *word) ? "folders"
-                                                                      : "nothing");
+    bool at_path = (spot.flag && spot.flag->kind == FLAG_FILE) || (at_model && *word && strchr("./~", *word));
+    console_print("%s\n", at_path ? "files" : "nothing");
     if (spot.flag)
         offer_values(&spot);
     struct flag_tables tables = at_flag ? verb_flags(spot.verb) : (struct flag_tables){ 0 };

@@ -4,6 +4,6 @@
 
 #include "client/verb.h"
 
-/* Prints `files`, `folders` or `nothing`, for what the shell should offer as well. Then comes a line for each way to
+/* Prints `files` or `nothing`, for what the shell should offer as well. Then comes a line for each way to
  * finish the last word, with a tab before its description. `verbs` ends with NULL. */
 MUST_USE int complete(const struct verb *const *verbs, int count, char **words);

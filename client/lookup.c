@@ -52,7 +52,7 @@ int lookup_report(struct rpc *rpc, const char *name, int status)
     if (rpc_try(rpc, "list", NULL, NULL, &models) || lookup_exact(models, name))
         return status;
     if (access(name, F_OK) == 0)
-        console_error("./%s is no model either: that would be a folder with a config.json", name);
+        console_error("./%s is no model either: that would be a GGUF file, or a folder with a config.json", name);
     lookup_narrow(models, name);
     suggest(models);
     return status;

@@ -12,10 +12,9 @@ _moe() {
             COMPREPLY+=("${choice:${#kept}}")
         done
     } < <("${1/#\~/$HOME}" __complete "${words[@]:1}" 2>/dev/null)
-    case $also in
-    files) compopt -o default ;;
-    folders) compopt -o dirnames ;;
-    esac
+    if [[ $also == files ]]; then
+        compopt -o default
+    fi
 }
 
 complete -F _moe moe

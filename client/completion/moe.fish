@@ -4,11 +4,8 @@ function __moe_complete
     set -l words (commandline --current-process --cut-at-cursor --tokenize)
     set -l word (commandline --current-token --cut-at-cursor)
     set -l lines ($words[1] __complete $words[2..] "$word" 2>/dev/null)
-    switch "$lines[1]"
-        case files
-            __fish_complete_path "$word"
-        case folders
-            __fish_complete_directories "$word"
+    if test "$lines[1]" = files
+        __fish_complete_path "$word"
     end
     string join \n -- $lines[2..]
 end

@@ -6,6 +6,5 @@ lines=("${(@f)$(${~words[1]} __complete "${(@Q)words[2,CURRENT-1]}" "$PREFIX" 2>
 choices=(${${${lines[2,-1]//:/\\:}%$'\t'}/$'\t'/:})
 case $lines[1] in
 files) compset -P '--*='; _files ;;
-folders) _files -/ ;;
 *) _describe moe choices -M 'm:{a-zA-Z}={A-Za-z}' ;;
 esac

@@ -20,7 +20,7 @@ WINDOW = 512
 SEPARATOR = "\n__ggml_vocab_test__\n"
 
 
-def output_of(*command: str | int | Path) -> str:
+def output_of(*command: object) -> str:
     return subprocess.run(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=True
     ).stdout.decode(errors="replace")

@@ -32,11 +32,15 @@ def test_a_converted_model_agrees_with_its_original(client, name):
     }
 
 
-def test_version_2_another_alignment_and_layers_that_predict_further_tokens(client, folder):
+def test_version_2_another_alignment_and_tensors_that_are_not_needed(client, folder):
     keys, _ = read(first_file("mimo2"))
     lists = ("mimo2.attention.head_count_kv", "mimo2.attention.sliding_window_pattern")
     assert keys["mimo2.nextn_predict_layers"] == 3 and all(len(keys[key]) == 5 for key in lists)
-    further = {"blk.2.attn_norm.weight": zeros(16), "blk.4.nextn.enorm.weight": zeros(16)}
+    further = {
+        "blk.0.attn_k.k_scale": zeros(1),
+        "blk.2.attn_norm.weight": zeros(16),
+        "blk.4.nextn.enorm.weight": zeros(16),
+    }
     assert_scores(client, "mimo2", edited("mimo2", folder / "m.gguf", {"general.alignment": 256}, further, version=2))
 
 
@@ -144,6 +148,8 @@ def test_a_chat_starts_with_one_bos_whether_or_not_the_template_writes_it(client
     tools = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
     assert client.call("render", model=model, messages=HELLO)["text"] == "<s>plain"
     assert client.call("render", model=model, messages=HELLO, tools=tools)["text"] == "<s>tools"
+    unasked, _ = with_markers(folder / "unasked.gguf", {}, templates, pre="pixtral")
+    assert client.call("render", model=unasked, messages=HELLO)["text"] == ("<s>plain" if start else "plain")
 
 
 def test_infill_markers_and_the_publishers_sampling(client, folder):

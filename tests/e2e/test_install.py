@@ -97,7 +97,7 @@ def test_what_tab_offers(moe):
     assert offered("run", "chatty", "") == offered("run", "--system", "") == offered("what", "") == ("nothing", [])
     assert offered("rm", "chatty", "co") == ("nothing", ["coder:small"])
     assert offered("stop", "") == ("nothing", ["chatty"])
-    assert offered("run", "./") == ("folders", [])
+    assert offered("run", "./") == ("files", [])
     assert offered("config", "--template", "") == ("files", [])
     assert offered("config", "--unset", "top-") == ("nothing", ["top-k", "top-p", "top-logprobs"])
     assert offered("run", "--quantize=q4") == ("nothing", ["--quantize=q4", "--quantize=q4-trunk"])

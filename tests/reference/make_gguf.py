@@ -107,7 +107,7 @@ def write(case: Case, source: Path, converter: Path) -> None:
     oracle.write_random(source, case.family, common | {"eos_token_id": write_tokenizer(source)} | case.config, False)
     tokens = oracle.TOKENS[:SCORED]
     scores = oracle.scores(oracle.load(read_config(source), read_tensors(source)), tokens)
-    expected = {"oracle": f"transformers {transformers.__version__}, F32", "tokens": tokens}
+    expected: Config = {"oracle": f"transformers {transformers.__version__}, F32", "tokens": tokens}
     expected["logprobs"] = [round(score, 5) for score in scores.tolist()]
 
     respell(case, source)

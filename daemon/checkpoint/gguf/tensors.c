@@ -168,6 +168,13 @@ static int layer_of(const struct gguf_model *model, const char *whole, const cha
     return *end == '.' && layer < model->all_layers ? (int)layer : -1;
 }
 
+/* RoPE's divisors are in the config, and scales for activations and for an FP8 cache are not needed. */
+static bool is_passed_over(const char *name)
+{
+    return strcmp(name, "rope_freqs.weight") == 0 || ends_with(name, ".input_scale") || ends_with(name, ".k_scale") ||
+           ends_with(name, ".v_scale");
+}
+
 struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count)
 {
     const struct gguf_parts *parts = model->parts;
@@ -175,7 +182,7 @@ struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_
     for (const struct tensor *tensor = parts->tensors; tensor < parts->tensors + parts->count; tensor++) {
         const char *name = "";
         int layer = layer_of(model, tensor->name, &name);
-        if (layer >= model->layers || strcmp(tensor->name, "rope_freqs.weight") == 0) /* which is in the config */
+        if (layer >= model->layers || is_passed_over(tensor->name))
             continue;
         if (layer < 0)
             add(&listing, *tensor, rename_outside_layers(model->family, tensor->name));

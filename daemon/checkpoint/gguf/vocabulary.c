@@ -193,7 +193,8 @@ static bool mentions(struct str text, struct str part)
     return memmem(text.at, text.size, part.at, part.size) != NULL;
 }
 
-/* llama.cpp puts the BOS before a chat whether or not the template does, so some publishers take it out of theirs. */
+/* llama.cpp puts the BOS before a chat whether or not the template does, so some publishers take it out of theirs.
+ * Where the file does not ask for one, the template knows best. */
 static void add_template(const struct vocabulary *vocabulary, const char *key, const char *name,
                          struct json_object *list)
 {
@@ -201,7 +202,7 @@ static void add_template(const struct vocabulary *vocabulary, const char *key, c
     if (source.size == 0)
         return;
     AUTO_BUF struct buf whole = { 0 };
-    int32_t bos = leading_token(vocabulary);
+    int32_t bos = flag(vocabulary, KEY("add_bos_token"), false) ? leading_token(vocabulary) : -1;
     if (bos >= 0 && !mentions(source, str_of("bos_token")) && !mentions(source, vocabulary->tokens[bos]))
         buf_add(&whole, str_of("{{ bos_token }}"));
     buf_add(&whole, source);
