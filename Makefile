@@ -69,7 +69,7 @@ else
 build = @$(MAKE) --no-print-directory -j$(shell nproc) $@
 endif
 
-.PHONY: all deps run test test-programs soak soak-one fuzz fuzzers lint format install uninstall deb clean help
+.PHONY: all deps run test test-programs bench soak soak-one fuzz fuzzers lint format install uninstall deb clean help
 .SECONDARY:
 
 all: ## build build/moed and build/moe
@@ -92,6 +92,9 @@ PYTEST = MOE_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS=suppressions=$(abspath tests
 
 test: test-programs ## run the unit and end-to-end tests
 	$(PYTEST) tests $(PYTEST_FLAGS)
+
+bench: all ## time the GGUF FILES against the llama-bench of LLAMA and of IK; BENCH_FLAGS=--help has more
+	$(PYTHON) tests/bench/peers.py --moed $(BUILD)/moed $(LLAMA:%=--llama %) $(IK:%=--ik %) $(BENCH_FLAGS) $(FILES)
 
 soak: ## crowd three daemons at once for SOAK_MINUTES: a plain one, and two with sanitizers (needs clang)
 	$(MAKE) BUILD=$(BUILD)/asan CC=clang SANITIZE=address,undefined soak-one & address=$$!; \

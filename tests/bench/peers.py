@@ -1,0 +1,190 @@
+"""Times moed in turn with llama.cpp and ik_llama.cpp on the same GGUF files, and prints medians and ratios.
+
+The first round tries each of a peer's settings, and later rounds only those that won something. The peers' other
+programs must lie beside their llama-bench. Needs only msgpack.
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rpc import Model, served
+
+PROMPT, REPLY, DEPTH, STREAMS, STREAM_PROMPT = 512, 64, 8192, 8, 128
+DRAWN = {"temperature": 5, "top_k": 40, "ignore_eos": True}  # so that tokens spread over the experts, as the peers' do
+
+Rates = dict[str, float]  # more is better
+Runs = dict[tuple[str, str], Callable[[], Rates]]  # by engine and setting
+
+
+def prompt(length: int) -> list[int]:
+    return random.choices(range(100, 20000), k=length)
+
+
+def seconds(model: Model, prompts: list[list[int]], reply: int) -> float:
+    began = time.perf_counter()
+    for request in [model.ask("complete", prompt=each, max_tokens=reply, **DRAWN) for each in prompts]:
+        model.wait(request)
+    return time.perf_counter() - began
+
+
+@dataclass
+class Trial:
+    """One file. Each public method is a kind of work."""
+
+    args: argparse.Namespace
+    file: Path
+
+    @contextmanager
+    def _own(self) -> Iterator[Model]:
+        flags = ["--device", "cpu", "--threads", str(self.args.threads), "--cpu-kernels", self.args.cpu_kernels]
+        with served([str(self.args.moed), *flags], self.file) as model:
+            yield model
+
+    def _peer(self, bench: Path, program: str, flags: str) -> list[Any]:
+        """The rows of JSON that it prints."""
+        command = [str(bench.with_name(program)), "-m", str(self.file), "-t", str(self.args.threads), *flags.split()]
+        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        if program == "llama-bench":
+            return list(json.loads(output[output.index("[\n") :]))
+        return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+    def _runs(self, own: Callable[[], Rates], theirs: Callable[[Path, str], Rates], llama: str, ik: str) -> Runs:
+        """The last two are each peer's settings, with commas between."""
+        runs: Runs = {("moed", ""): own}
+        for name, bench, settings in ("llama.cpp", self.args.llama, llama), ("ik_llama.cpp", self.args.ik, ik):
+            if bench and settings:
+                runs |= {(name, setting): partial(theirs, bench, setting) for setting in settings.split(", ")}
+        return runs
+
+    def _bench(self, bench: Path, flags: str) -> Rates:
+        prefill, decode = self._peer(bench, "llama-bench", f"{flags} -p {PROMPT} -n {REPLY} -r 1 -o json")
+        return {"prefill": prefill["avg_ts"], "decode": decode["avg_ts"]}
+
+    def _after(self, depth: int) -> Rates:
+        with self._own() as model:
+            before = prompt(depth)
+            seconds(model, [before or prompt(PROMPT)], 1)
+            prefill = PROMPT / seconds(model, [before + prompt(PROMPT)], 1)
+            return {"prefill": prefill, "decode": REPLY / seconds(model, [before + prompt(1)], REPLY)}
+
+    def short(self) -> Runs:
+        ik = "-fa 0, -fa 1, -fa 0 -rtr 1, -fa 1 -rtr 1"
+        return self._runs(partial(self._after, 0), self._bench, "-fa 0, -fa 1", ik)
+
+    def deep(self) -> Runs:
+        def theirs(bench: Path, setting: str) -> Rates:
+            if bench == self.args.llama:
+                return self._bench(bench, f"{setting} -d {DEPTH} --no-warmup")
+            flags = f"{setting} -c {DEPTH + PROMPT} -ub {PROMPT} -n 16 --output-format jsonl"
+            last = self._peer(bench, "llama-sweep-bench", flags)[-1]
+            return {"prefill": last["speed_pp"], "decode": last["speed_tg"]}
+
+        return self._runs(partial(self._after, DEPTH), theirs, "-fa 0, -fa 1", "-fa on, -fa on -rtr")
+
+    def streams(self) -> Runs:
+        def own() -> Rates:
+            with self._own() as model:
+                prompts = [prompt(STREAM_PROMPT) for _ in range(STREAMS)]
+                seconds(model, prompts, 0)
+                return {"decode": STREAMS * REPLY / seconds(model, prompts, REPLY)}
+
+        def theirs(bench: Path, setting: str) -> Rates:
+            flags = f"{setting} -c 4096 -npp {STREAM_PROMPT} -ntg {REPLY} -npl {STREAMS} --output-format jsonl"
+            return {"decode": self._peer(bench, "llama-batched-bench", flags)[0]["speed_tg"]}
+
+        return self._runs(own, theirs, "-fa off, -fa on", "")
+
+    def start(self) -> Runs:
+        """From no process to the first token, with the file cached. llama.cpp repacks unasked."""
+
+        def own() -> Rates:
+            began = time.perf_counter()
+            with self._own() as model:
+                seconds(model, [prompt(1)], 1)
+                return {"starts a minute": 60 / (time.perf_counter() - began)}
+
+        def theirs(bench: Path, setting: str) -> Rates:
+            began = time.perf_counter()
+            self._peer(bench, "llama-bench", f"{setting} -p 0 -n 1 -r 1 -o json")
+            return {"starts a minute": 60 / (time.perf_counter() - began)}
+
+        return self._runs(own, theirs, "--no-warmup", "-w 0 -rtr 1")
+
+
+def ceiling(trial: Trial) -> float:
+    """The decode rate that the memory's bandwidth allows, by `moe bench`."""
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"MOE_HOME": home, "MOE_SOCKET": f"{home}/moed.sock"}
+        moe = partial(subprocess.run, env=environment, check=True, stdout=subprocess.PIPE)
+        with subprocess.Popen([trial.args.moed, "--threads", str(trial.args.threads)], env=environment) as daemon:
+            try:
+                while not Path(environment["MOE_SOCKET"]).exists() and daemon.poll() is None:
+                    time.sleep(0.05)
+                brief = ["--json", "--rounds", "1", "--prefill-tokens", "1", "--decode-tokens", "2"]
+                report = json.loads(moe([trial.args.moed.with_name("moe"), "bench", *brief, trial.file]).stdout)
+            finally:
+                daemon.terminate()
+    print(f"{report['cpu']}, {report['kernels']}: memory gives {report['memory_bytes_per_second'] / 1e9:.1f} GB/s")
+    return float(report["memory_bytes_per_second"] / report["bytes_per_token"])
+
+
+def race(runs: Runs, rounds: int) -> dict[str, dict[str, tuple[float, str]]]:
+    """For each measure and engine, its best median and the setting that gave it."""
+    samples: dict[tuple[str, str], list[Rates]] = {}
+    best: dict[str, dict[str, tuple[float, str]]] = {}
+    for _ in range(rounds):
+        for key, run in runs.items():
+            samples.setdefault(key, []).append(run())
+        best = {measure: {} for measure in samples["moed", ""][0]}
+        for measure, engines in best.items():
+            for name, setting in runs:
+                median = statistics.median(rates[measure] for rates in samples[name, setting])
+                engines[name] = max(engines.get(name, (0, "")), (median, setting))
+        winners = {(name, setting) for engines in best.values() for name, (_, setting) in engines.items()}
+        runs = {key: run for key, run in runs.items() if key in winners}
+    return best
+
+
+def report(trial: Trial, work: str) -> None:
+    limit = ceiling(trial) if work == "short" else 0
+    for measure, engines in race(getattr(trial, work)(), trial.args.rounds).items():
+        cells = [
+            f"{name} {rate:.1f}" + (f" ({setting})" if setting else "") for name, (rate, setting) in engines.items()
+        ]
+        own, *others = (rate for rate, _ in engines.values())
+        cells += [f"{own / max(others):.2f} times the best peer"] if others else []
+        cells += [f"{own / limit:.0%} of the memory's {limit:.1f}"] if limit and measure == "decode" else []
+        print(f"{trial.file.name}, {work}, {measure}: {'; '.join(cells)}", flush=True)
+
+
+def main() -> None:
+    works = [name for name in vars(Trial) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--llama", type=Path, help="llama.cpp's llama-bench")
+    parser.add_argument("--ik", type=Path, help="ik_llama.cpp's")
+    parser.add_argument("--work", action="append", choices=works, help="may be repeated (default: short)")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--moed", type=Path, default=Path("build/moed"))
+    parser.add_argument("--cpu-kernels", default="auto")
+    args = parser.parse_args()
+    for file in args.files:
+        for work in args.work or ["short"]:
+            report(Trial(args, file), work)
+
+
+if __name__ == "__main__":
+    main()
