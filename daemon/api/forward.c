@@ -4,6 +4,8 @@
 #include "remote/chunks.h"
 #include "remote/relay.h"
 
+#include <inttypes.h>
+
 struct forward {
     struct call *call;
     struct relay *relay;
@@ -60,6 +62,8 @@ static struct json_object *encode_request(struct json_object *options, const str
     }
     if (json_get(body, "repetition_penalty")) /* as llama.cpp calls it */
         json_set(body, "repeat_penalty", json_object_get(json_get(body, "repetition_penalty")));
+    if (request->sampling.top_k == 0) /* SGLang refuses that way of saying none */
+        json_set_integer(body, "top_k", -1);
     if (request->max_tokens < INT_MAX)
         json_set_integer(body, "max_tokens", request->max_tokens);
     else if (!request->chat.messages) /* which would otherwise be 16 */
@@ -79,6 +83,18 @@ static void note_unsent(struct json_object *options, struct buf *notice)
                        notice->size ? ", " : "Another server answered, which cannot be told: ", unsent[i]);
     if (notice->size)
         buf_format(notice, ".");
+}
+
+/* Gives calls what a local model's would have. */
+static void complete_calls(struct forward *forward)
+{
+    for (size_t i = 0; i < forward->chunks.call_count; i++) {
+        struct chunked_call *call = &forward->chunks.calls[i];
+        if (call->id.size == 0)
+            buf_format(&call->id, "call_%016" PRIx64 "%08zx", forward->sent_ns, i);
+        if (call->arguments.size == 0)
+            buf_add(&call->arguments, str_of("{}"));
+    }
 }
 
 static struct json_object *encode_calls(const struct chunks *chunks, bool numbered)
@@ -128,7 +144,9 @@ static struct json_object *encode_result(const struct forward *forward)
         json_set(result, "message", encode_message(chunks));
     else
         json_set(result, "text", json_from_str(buf_str(&chunks->content)));
-    json_set_text(result, "finish_reason", chunks->finish_reason ?: "length");
+    const char *reason = chunks->finish_reason ?: "length";
+    json_set_text(result, "finish_reason",
+                  chunks->call_count > 0 && strcmp(reason, "stop") == 0 ? "tool_calls" : reason);
     json_set(result, "usage", encode_usage(chunks->usage));
     uint64_t now = uv_hrtime(), first = forward->first_ns ?: now;
     json_set_number(timings, "load_ms", 0);
@@ -163,8 +181,6 @@ static void on_bytes(void *context, long status, struct str bytes)
     if (status != 200)
         buf_add(&forward->refusal, bytes);
     bool sound = status == 200 ? chunks_add(chunks, bytes, &forward->fault) == 0 : forward->refusal.size < 1 << 20;
-    if (status == 200 && sound)
-        call_accept(forward->call);
     send_growth(forward, "reasoning_content", &chunks->reasoning, reasoning);
     send_growth(forward, forward->chat ? "content" : "text", &chunks->content, content);
 
@@ -201,6 +217,7 @@ static void on_end(void *context, long status, const struct err *of_relay)
         call_fail(forward->call, &err);
         return;
     }
+    complete_calls(forward);
     if (forward->chunks.call_count > 0)
         send_part(forward, "tool_calls", encode_calls(&forward->chunks, true));
     call_reply(forward->call, encode_result(forward));
@@ -231,5 +248,6 @@ int forward_call(struct call *call, const struct request *request, struct json_o
         return -1;
     call->cancel = cancel;
     call->work = TAKE(forward)->relay;
+    call_accept(call); /* that server may say nothing until its prefill has ended */
     return 0;
 }

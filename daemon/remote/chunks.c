@@ -12,8 +12,9 @@ static enum err_code code_of(long status, const char *message)
         return ERR_BUSY;
     if (status < 400 || status >= 500 || status == 404)
         return status == 404 ? ERR_NOT_FOUND : ERR_NETWORK;
-    return strstr(message, "context length") || strstr(message, "context size") ? ERR_CONTEXT_OVERFLOW
-                                                                                : ERR_INVALID_REQUEST;
+    bool overflows =
+        strstr(message, "context length") || strstr(message, "context size") || strstr(message, "model length");
+    return overflows ? ERR_CONTEXT_OVERFLOW : ERR_INVALID_REQUEST;
 }
 
 /* Servers have {error: {message}}, {error: text}, {message} and {detail}. */
@@ -41,18 +42,33 @@ static void keep(struct chunks *chunks, struct buf *part, struct json_object *te
     chunks->kept += json_str(text).size;
 }
 
-/* A call comes in pieces, which share an index. Some servers send each whole, and number none. */
+/* The call that a piece goes on with, or NULL if it begins one. Pieces should share the index of their call, but some
+ * servers number none, give all the same number, or give the place of the tool in the request. */
+static struct chunked_call *find_call(const struct chunks *chunks, struct json_object *piece)
+{
+    bool numbered = json_get(piece, "index"), named = *json_text(json_get(piece, "function"), "name", "");
+    struct str id = json_str(json_get(piece, "id"));
+    for (size_t i = chunks->call_count; i-- > 0;) {
+        struct chunked_call *call = &chunks->calls[i];
+        if (numbered && call->index != json_integer(piece, "index", 0))
+            continue;
+        bool other = id.size > 0 && call->id.size > 0 ? !str_equal(id, buf_str(&call->id)) : !numbered;
+        return named && other ? NULL : call;
+    }
+    return NULL;
+}
+
 static int add_call(struct chunks *chunks, struct json_object *piece, struct err *err)
 {
-    int64_t count = (int64_t)chunks->call_count, index = json_integer(piece, "index", count);
-    if (index < 0 || index > count || index >= CHUNKS_MAX_CALLS)
-        return err_set(err, ERR_NETWORK, "its tool calls are out of order, or over %d", CHUNKS_MAX_CALLS);
-    if (index == count) {
-        GROW(chunks->calls, chunks->call_capacity, chunks->call_count + 1);
-        chunks->calls[chunks->call_count++] = (struct chunked_call){ 0 };
-    }
-    struct chunked_call *call = &chunks->calls[index];
     struct json_object *function = json_get(piece, "function");
+    struct chunked_call *call = find_call(chunks, piece);
+    if (!call) {
+        if (!(json_get(piece, "id") || json_get(function, "name")) || chunks->call_count == CHUNKS_MAX_CALLS)
+            return err_set(err, ERR_NETWORK, "its tool calls are out of order, or over %d", CHUNKS_MAX_CALLS);
+        GROW(chunks->calls, chunks->call_capacity, chunks->call_count + 1);
+        call = &chunks->calls[chunks->call_count++];
+        *call = (struct chunked_call){ json_integer(piece, "index", 0) };
+    }
     if (call->id.size == 0)
         keep(chunks, &call->id, json_get(piece, "id"));
     if (!str_equal(buf_str(&call->name), json_str(json_get(function, "name"))))
@@ -80,8 +96,11 @@ static int add_event(struct chunks *chunks, struct str event, struct err *err)
     for (size_t i = 0; i < json_length(json_get(delta, "tool_calls")); i++)
         if (add_call(chunks, json_item(json_get(delta, "tool_calls"), i), err) < 0)
             return -1;
-    if (!chunks->finish_reason && *json_text(choice, "finish_reason", ""))
-        chunks->finish_reason = xstrdup(json_text(choice, "finish_reason", ""));
+    const char *reason = json_text(choice, "finish_reason", "");
+    if (strcmp(reason, "abort") == 0 || strcmp(reason, "error") == 0) /* vLLM and SGLang then end as if all were well */
+        return err_set(err, ERR_INTERRUPTED, "it broke off its reply with \"%s\"; ask again", reason);
+    if (!chunks->finish_reason && *reason)
+        chunks->finish_reason = xstrdup(reason);
     return 0;
 }
 

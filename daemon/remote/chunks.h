@@ -6,6 +6,7 @@
 enum { CHUNKS_MAX_BYTES = 16 << 20, CHUNKS_MAX_CALLS = 1024 }; /* the first is of an event, and of a reply */
 
 struct chunked_call {
+    int64_t index; /* as that server numbers it */
     struct buf id, name, arguments;
 };
 

@@ -118,6 +118,34 @@ def test_calls_that_come_in_pieces_reach_a_client_of_http_whole(web, other):
     assert last["finish_reason"] == "tool_calls" and web.json("/v1/models")["data"][0]["id"] == "far"
 
 
+@pytest.mark.parametrize("indexes", [(0, 0), (3, 1), (-1, -1), (None, None)])
+def test_calls_are_told_apart_however_they_are_numbered(far, other, indexes):
+    other.pieces = []
+    for index, call in zip(indexes, "ab", strict=True):
+        other.pieces += [
+            delta(tool_calls=[{"index": index, "id": call, "function": {"name": "f", "arguments": '{"x":'}}]),
+            delta(tool_calls=[{"index": index, "function": {"arguments": f'"{call}"}}'}}]),
+        ]
+    other.pieces += [delta(tool_calls=[{"function": {"name": "g"}}] * 2), finish("stop")]
+    result = far.call("chat", model="far", messages=HELLO)
+    calls = result["message"]["tool_calls"]
+    wanted = [("f", '{"x":"a"}'), ("f", '{"x":"b"}'), ("g", "{}"), ("g", "{}")]
+    assert [(call["function"]["name"], call["function"]["arguments"]) for call in calls] == wanted
+    ids = [call["id"] for call in calls]
+    assert ids[:2] == ["a", "b"] and len(set(ids) - {""}) == 4 and result["finish_reason"] == "tool_calls"
+
+
+def test_a_stream_is_kept_alive_while_the_other_server_is_silent(web, other):
+    web.rpc.call("configure", model="far", settings={"remote": other.url})
+    other.pieces, other.lingers = [], True
+    with web.open(CHAT, {"model": "far", "messages": HELLO, "stream": True, "top_k": -1}) as response:
+        assert response.readline() == b": keep-alive\n"
+    web.close()
+    assert other.ended.get(timeout=PATIENCE) and other.asked[0][2]["top_k"] == -1
+    other.status, other.lingers = 400, False
+    assert web.refused(400, CHAT, {"model": "far", "messages": HELLO, "stream": True})
+
+
 @pytest.mark.parametrize("how", ["cancel", "leave", "shutdown"])
 def test_the_other_server_is_hung_up_on(far, other, daemon, how):
     other.pieces, other.lingers = [delta(content="One")], True
@@ -141,7 +169,10 @@ def test_the_other_server_is_hung_up_on(far, other, daemon, how):
         (401, [b'{"error": {"message": "who?"}}'], "unauthorized", "who?; check the setting remote-key"),
         (404, [b"<html>\xff"], "not_found", "remote-model"),
         (400, [b'{"message": "over the context length"}'], "context_overflow", "over the context length"),
+        (400, [b'{"message": "over the maximum model length"}'], "context_overflow", "model length"),
         (429, [], "busy", "429"),
+        (200, [delta(content="Half"), finish("abort")], "interrupted", "abort"),
+        (200, [delta(content="Half"), finish("error")], "interrupted", "error"),
         (307, [], "network", "307"),
         (200, [b"<html>"], "network", "not a whole stream"),
         (200, [delta(content="Half")], "network", "not a whole stream"),
