@@ -78,9 +78,11 @@ static int parse_path(const char *text, char **ret, struct err *err)
     return 0;
 }
 
-/* An empty one unsets it. */
-static int parse_text(const char *text, char **ret)
+/* An empty one unsets it. The words of a comment would be taken for more of a list. */
+static int parse_text(const char *text, char **ret, struct err *err)
 {
+    if (strchr(text, '#') && *text != '/')
+        return err_set(err, ERR_INVALID_REQUEST, "a comment needs a line to itself");
     free(*ret);
     *ret = *text ? xstrdup(text) : NULL;
     return 0;
@@ -154,11 +156,11 @@ static int apply_http(struct http_config *http, int flag, const char *value, str
     case 'T':
         return parse_time(value, &http->timeout_seconds, err);
     case 'n':
-        return parse_text(value, &http->hosts);
+        return parse_text(value, &http->hosts, err);
     case 'o':
-        return parse_text(value, &http->origins);
+        return parse_text(value, &http->origins, err);
     default:
-        return parse_text(value, flag == 'm' ? &http->default_model : &http->default_infill_model);
+        return parse_text(value, flag == 'm' ? &http->default_model : &http->default_infill_model, err);
     }
 }
 

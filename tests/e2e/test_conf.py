@@ -44,6 +44,7 @@ def test_a_flag_outranks_it(start, folder):
     [
         (CLEAN + "treads = 2\nthreads = 0\n", 'line 5: there is no setting "treads"; there are socket, home,'),
         ("\n\r\nthreads = 2 # cores\n", 'line 3: threads: "2 # cores" is not a number'),
+        ("http-origins = app://mine # never *", "line 1: http-origins: a comment needs a line to itself"),
         ("device = cpu\n--threads 2\nbad = 1\n", "line 2: this is not `name = value`"),
         ("device = gpu", 'line 1: device: "gpu" is not auto, cuda or cpu'),
         ('home = "/data"', "line 1: home must be a path that starts with / or ~/"),
