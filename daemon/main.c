@@ -122,10 +122,11 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
     log_devices(services->sched, flags->socket);
     if (sched_has_gpu(services->sched))
         daemon->suspend = suspend_watch(services->loop, services->sched);
-    bool activated = inherited && inherited->lock == NO_LOCK;
+    /* A port that moed has opened itself would close with it, and no request there could start it again. */
+    bool revivable = inherited && inherited->lock == NO_LOCK && flags->http.address.any.sa_family == AF_UNSPEC;
     daemon->service = service_start(services, daemon->server, daemon->httpd,
                                     flags->idle_seconds >= 0 ? flags->idle_seconds
-                                    : activated              ? IDLE_SECONDS
+                                    : revivable              ? IDLE_SECONDS
                                                              : 0);
     return 0;
 }

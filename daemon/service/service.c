@@ -122,8 +122,10 @@ struct service *service_start(struct services *services, const struct server *se
         (struct service){ services, server, httpd, .idle_ms = (uint64_t)(idle_seconds * 1000), uv_now(services->loop) };
     if (sd_watchdog_enabled(false, &watchdog_us) > 0)
         period = MIN(period, (service->watchdog_ms = howmany(watchdog_us, 1000)) / 4);
-    if (service->idle_ms)
+    if (service->idle_ms) {
         period = MIN(period, service->idle_ms);
+        log_info("moed will stop once it has been idle for %g s", idle_seconds);
+    }
 
     uv_timer_init(services->loop, &service->timer);
     if (sd_notify(false, "READY=1") > 0 || service->idle_ms)

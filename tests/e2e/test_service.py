@@ -72,6 +72,13 @@ def test_it_leaves_when_it_has_neither_client_nor_model(start, folder, manager):
     assert "unloaded" in lines[-2] and "no client and no model" in lines[-1]
 
 
+@pytest.mark.parametrize(("http", "leaves"), [("off", True), ("0", False)])
+def test_it_stays_for_a_port_that_systemd_does_not_hold(start, folder, http, leaves):
+    daemon = start("--http", http, under=activator(folder))
+    daemon.connect().call("ps")
+    assert ("will stop once it has been idle for 600 s" in daemon.log.read_text()) == leaves
+
+
 def test_the_client_that_started_it_is_told_why_it_cannot_run(folder):
     write(folder, "threads = many")
     daemon = Daemon(folder, under=activator(folder))
