@@ -132,6 +132,12 @@ CASES = [
         {"title": "Emma", "subtitle": None, "year": 1815},
     ),
     Case(
+        "a song",
+        record(title=text(20), year={"anyOf": [{"anyOf": [{"not": {}}, INTEGER]}, NULL]})
+        | {"additionalProperties": {"not": {}}},
+        {"title": "Help!", "year": 1965},
+    ),
+    Case(
         "the weather",
         record(
             celsius=NUMBER | {"exclusiveMinimum": -273.15, "exclusiveMaximum": 60.5},

@@ -140,6 +140,7 @@ REFUSED = [
     (INTEGER | {"minimum": 1.2, "maximum": 1.8}, "invalid_request", "contradicts"),
     (text(3, pattern="^a{4}"), "invalid_request", "contradicts"),
     (array(NULL, minItems=2, maxItems=1), "invalid_request", "contradicts"),
+    (STRING | {"not": {}}, "invalid_request", "contradicts"),
     (STRING | {"enum": [1]}, "invalid_request", "contradicts"),
     (record() | {"required": ["a"]}, "invalid_request", "contradicts"),
 ]

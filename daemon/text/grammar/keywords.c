@@ -129,18 +129,19 @@ static const struct {
 };
 
 static const char *const refused[] = {
-    "not",
-    "if",
-    "contains",
-    "patternProperties",
-    "dependentRequired",
-    "dependentSchemas",
-    "dependencies",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-    "$dynamicRef",
-    "$recursiveRef",
+    "if",           "contains",         "patternProperties",     "dependentRequired", "dependentSchemas",
+    "dependencies", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef",       "$recursiveRef",
 };
+
+bool keywords_forbid_all(const struct json_object *schema)
+{
+    if (json_object_is_type(schema, json_type_boolean))
+        return !json_object_get_boolean(schema);
+    struct json_object *other = json_get(schema, "not");
+    if (json_object_is_type(other, json_type_object))
+        return json_object_object_length(other) == 0;
+    return is_map(other) || json_flag(schema, "not", false);
+}
 
 void keywords_check(const struct document *document, struct json_object *schema)
 {
@@ -156,6 +157,8 @@ void keywords_check(const struct document *document, struct json_object *schema)
     for (size_t i = 0; i < COUNT(refused); i++)
         if (json_get(schema, refused[i]))
             schema_refuse(document, schema, ERR_UNSUPPORTED, refused[i], "cannot be enforced; leave it out");
+    if (json_get(schema, "not") && !keywords_forbid_all(schema))
+        schema_refuse(document, schema, ERR_UNSUPPORTED, "not", "cannot be enforced; leave it out");
     if (json_flag(schema, "uniqueItems", false) && json_integer(schema, "maxItems", 2) > 1)
         schema_refuse(document, schema, ERR_UNSUPPORTED, "uniqueItems", "cannot be enforced; leave it out");
     if (schema != document->root && json_get(schema, "$id") &&

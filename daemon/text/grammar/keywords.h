@@ -8,3 +8,6 @@ void keywords_check(const struct document *document, struct json_object *schema)
 
 /* The kinds that its keywords are about. */
 unsigned keywords_hint(const struct json_object *schema);
+
+/* Whether it is `false`, or `{not: {}}` as zod spells that. */
+bool keywords_forbid_all(const struct json_object *schema);

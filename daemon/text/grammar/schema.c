@@ -130,7 +130,7 @@ unsigned parts_kinds(const struct parts *parts)
     unsigned kinds = ALL_KINDS;
     for (int i = 0; i < parts->count; i++) {
         struct json_object *schema = parts->at[i].schema, *type = json_get(schema, "type");
-        if (json_object_is_type(schema, json_type_boolean) && !json_object_get_boolean(schema))
+        if (keywords_forbid_all(schema))
             return 0;
         if (effort_spend(parts->document->effort, 2 + 4 * json_length(type)) && type)
             kinds &= kinds_named(type);
