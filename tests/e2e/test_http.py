@@ -5,6 +5,7 @@ import socket
 
 import pytest
 from harness import MODELS, eventually
+from schemas import response_format
 from scripted import scripted_model
 from test_daemon import FOREVER
 from test_engine import GREEDY, assert_close, expected
@@ -132,6 +133,23 @@ def test_texts_come_for_each_prompt_and_choice(web, says):
     web.rpc.call("configure", model="m", settings={"max_tokens": 3})
     chunks = web.stream(TEXT, body | {"prompt": ["a", "b"]})
     assert [joined(chunks, "text", index) for index in range(4)] == ["ononon"] * 4
+
+
+def test_a_schema_holds_for_a_chat_and_for_a_text(web, says):
+    body = says(["on"], loop=True) | {"messages": HELLO, "prompt": "a", "max_tokens": 200}
+    body |= {"response_format": response_format({"const": 7})}
+    assert json.loads(web.json(CHAT, body)["choices"][0]["message"]["content"]) == 7
+    assert json.loads(web.json(TEXT, body)["choices"][0]["text"]) == 7
+    body |= {"response_format": response_format({"uniqueItems": True}), "stream": True}
+    assert all("uniqueItems" in web.refused(400, path, body)["message"] for path in (CHAT, TEXT))
+
+
+def test_a_configured_context_holds(web, says):
+    body = says(["on"], loop=True) | {"messages": [{"role": "user", "content": "x." * 50}], "prompt": [1] * 50}
+    web.rpc.call("configure", model="m", settings={"context_size": 24})
+    assert all("is 24 tokens" in web.refused(400, path, body)["message"] for path in (CHAT, TEXT))
+    assert web.json(TEXT, body | {"prompt": [1] * 20})["usage"]["completion_tokens"] == 4
+    assert [row["context_size"] for row in web.rpc.call("ps")] == [24]
 
 
 def test_choices_with_one_seed_differ_and_repeat(web):

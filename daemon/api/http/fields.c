@@ -93,6 +93,7 @@ void fields_add_text(struct json_object *options, struct options *fields)
         json_set_flag(options, "logprobs", true);
         json_set_integer(options, "top_logprobs", options_integer(fields, "logprobs", 0, 0, 64));
     }
+    body_copy(options, "response_format", fields->map, "response_format");
     if (!is_empty_text(json_get(fields->map, "suffix")))
         body_copy(options, "suffix", fields->map, "suffix");
     if (options_flag(fields, "echo", false))
