@@ -146,10 +146,9 @@ void profile_free(struct profile *profile)
     free(profile);
 }
 
-bool profile_ends_reply(const struct profile *profile, int32_t token)
+void profile_find_ends(const struct profile *profile, const struct chat_template *template, struct tokens *ends)
 {
-    (void)profile, (void)token;
-    return false;
+    (void)profile, (void)template, (void)ends;
 }
 
 /* All that is brought of a matrix is its tag. */
