@@ -162,7 +162,7 @@ int grammar_compile(const struct demand *demand, const struct setting *setting, 
     if (result < 0)
         return -1;
     grammar->bytes = grammar->machine.count * sizeof(struct edge) + grammar->machine.states * sizeof(int32_t[2]);
-    if ((bytes_in_all += grammar->bytes) > MAX_BYTES_IN_ALL)
+    if (atomic_fetch_add(&bytes_in_all, grammar->bytes) + grammar->bytes > MAX_BYTES_IN_ALL)
         return err_set(err, ERR_BUSY, "the schemas of open requests take over %s; wait for some to end",
                        size_text(MAX_BYTES_IN_ALL).text);
     *ret = TAKE(grammar);
