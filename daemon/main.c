@@ -109,7 +109,6 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
         service_inherit(&restart->handover, &restart->http, &flags->socket, err) < 0)
         return -1;
     const struct handover *inherited = restart->handover.listener == NO_SOCKET ? NULL : &restart->handover;
-    restart->path = flags->socket;
     struct device_options device = flags->device;
     device.gpu_faults = restart->gpu_faults;
     device.on_gpu_fault = on_gpu_fault;
@@ -149,6 +148,8 @@ static int serve(struct flags *flags, char **argv)
     }
     uv_run(loop, UV_RUN_DEFAULT);
 
+    AUTO_FREE char *path = daemon.restarting ? xstrdup(server_path(daemon.server)) : NULL;
+    daemon.restart.path = path;
     service_free(daemon.service);
     suspend_free(daemon.suspend);
     server_close(daemon.server);

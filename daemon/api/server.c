@@ -16,7 +16,7 @@
 enum { LEAVING_MS = 250 };
 
 struct server {
-    uv_pipe_t listener;
+    uv_pipe_t *listener;
     struct connections connections;
     int lock;
     char *path, *link;
@@ -24,6 +24,16 @@ struct server {
     uv_fs_event_t watcher;
     uv_timer_t leaving;
 };
+
+static int spell_address(const char *path, struct sockaddr_un *ret, struct err *err)
+{
+    if (strlen(path) >= sizeof ret->sun_path)
+        return err_set(err, ERR_IO, "the socket's path, %s, is over %zu bytes; set a shorter one in MOE_SOCKET", path,
+                       sizeof ret->sun_path - 1);
+    *ret = (struct sockaddr_un){ AF_UNIX };
+    memcpy(ret->sun_path, path, strlen(path) + 1);
+    return 0;
+}
 
 static bool is_listening(const struct sockaddr_un *address)
 {
@@ -99,10 +109,52 @@ static bool has_its_socket(const struct server *server)
     return lstat(server->path, &status) == 0 && status.st_ino == server->inode;
 }
 
+static void on_client(uv_stream_t *listener, int status)
+{
+    if (status == 0)
+        connections_accept(listener->data, listener);
+}
+
+static void on_listener_closed(uv_handle_t *listener)
+{
+    free(listener);
+}
+
+static void start_listening(struct server *server, const char *path, int fd)
+{
+    struct stat status;
+    server->path = xstrdup(path);
+    server->inode = lstat(path, &status) == 0 ? status.st_ino : 0;
+    publish(server);
+    server->listener = xcalloc(1, sizeof *server->listener);
+    uv_pipe_init(server->connections.services->loop, server->listener, 0);
+    server->listener->data = &server->connections;
+    uv_pipe_open(server->listener, fd);
+    uv_listen((uv_stream_t *)server->listener, SOMAXCONN, on_client);
+}
+
+/* The home's lock makes that path ours, and its link leads clients there. */
+static void move_home(struct server *server)
+{
+    AUTO_FREE char *path = xformat("%s/spare.sock", server->connections.services->home);
+    struct sockaddr_un address;
+    struct err err;
+    unlink(path);
+    int fd = spell_address(path, &address, &err) < 0 ? -1 : listen_at(&address, &err);
+    if (fd < 0) {
+        log_warning("%s has been removed, and only HTTP is left: %s", server->path, err.msg);
+        return;
+    }
+    log_warning("%s has been removed, so moed now listens at %s", server->path, path);
+    uv_close((uv_handle_t *)server->listener, on_listener_closed);
+    free(server->path);
+    start_listening(server, path, fd);
+}
+
 static void leave_if_unused(uv_timer_t *timer)
 {
     struct connections *connections = &CONTAINER_OF(timer, struct server, leaving)->connections;
-    if (connections->count == 0 && !connections->services->http_url)
+    if (connections->count == 0)
         connections->services->shut_down(connections->services);
 }
 
@@ -113,44 +165,37 @@ static void on_socket_change(uv_fs_event_t *watcher, const char *name, int event
     struct server *server = CONTAINER_OF(watcher, struct server, watcher);
     if (has_its_socket(server))
         return;
-    log_warning("%s has been removed, so moed will stop once nothing can reach it", server->path);
     uv_fs_event_stop(watcher);
+    if (server->connections.services->http_url) {
+        move_home(server);
+        return;
+    }
+    log_warning("%s has been removed, so moed will stop once nothing can reach it", server->path);
     uv_timer_start(&server->leaving, leave_if_unused, 0, LEAVING_MS);
 }
 
 static void watch_socket(struct server *server, uv_loop_t *loop)
 {
-    struct stat status;
     uv_timer_init(loop, &server->leaving);
     uv_fs_event_init(loop, &server->watcher);
-    if (server->lock != NO_LOCK && lstat(server->path, &status) == 0) {
-        server->inode = status.st_ino;
+    if (server->lock != NO_LOCK)
         uv_fs_event_start(&server->watcher, on_socket_change, server->path, 0);
-    }
 }
 
 static void stop_listening(struct server *server, const char *reason)
 {
-    uv_close((uv_handle_t *)&server->listener, NULL);
+    uv_close((uv_handle_t *)TAKE(server->listener), on_listener_closed);
     uv_close((uv_handle_t *)&server->watcher, NULL);
     uv_close((uv_handle_t *)&server->leaving, NULL);
     connections_close(&server->connections, reason);
 }
 
-static void on_client(uv_stream_t *listener, int status)
-{
-    if (status == 0)
-        connections_accept(&CONTAINER_OF(listener, struct server, listener)->connections, listener);
-}
-
 int server_open(struct services *services, const char *path, const struct handover *inherited, struct server **ret,
                 struct err *err)
 {
-    struct sockaddr_un address = { AF_UNIX };
-    if (strlen(path) >= sizeof address.sun_path)
-        return err_set(err, ERR_IO, "the socket's path, %s, is over %zu bytes; set a shorter one in MOE_SOCKET", path,
-                       sizeof address.sun_path - 1);
-    memcpy(address.sun_path, path, strlen(path) + 1);
+    struct sockaddr_un address;
+    if (spell_address(path, &address, err) < 0)
+        return -1;
     int lock = inherited ? inherited->lock : claim(&address, err);
     if (lock < 0 && !inherited)
         return -1;
@@ -161,15 +206,10 @@ int server_open(struct services *services, const char *path, const struct handov
     }
 
     struct server *server = xcalloc(1, sizeof *server);
-    *server = (struct server){ .connections = { services, .open_to_all = lock == NO_LOCK },
-                               .lock = lock,
-                               .path = xstrdup(path) };
+    *server = (struct server){ .connections = { services, .open_to_all = lock == NO_LOCK }, .lock = lock };
     server->link = paths_socket_link(services->home);
-    publish(server);
+    start_listening(server, path, fd);
     watch_socket(server, services->loop);
-    uv_pipe_init(services->loop, &server->listener, 0);
-    uv_pipe_open(&server->listener, fd);
-    uv_listen((uv_stream_t *)&server->listener, SOMAXCONN, on_client);
     *ret = server;
     return 0;
 }
@@ -177,6 +217,11 @@ int server_open(struct services *services, const char *path, const struct handov
 struct server_use server_use(const struct server *server)
 {
     return (struct server_use){ server->connections.count, server->connections.accepted };
+}
+
+const char *server_path(const struct server *server)
+{
+    return server->path;
 }
 
 void server_stop(struct server *server)
@@ -191,7 +236,7 @@ void server_stop(struct server *server)
 struct handover server_hand_over(struct server *server, const char *reason)
 {
     uv_os_fd_t listener = -1;
-    uv_fileno((uv_handle_t *)&server->listener, &listener);
+    uv_fileno((uv_handle_t *)server->listener, &listener);
     struct handover handover = { dup(listener), server->lock == NO_LOCK ? NO_LOCK : dup(server->lock) };
     stop_listening(server, reason);
     return handover;

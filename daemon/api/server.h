@@ -25,6 +25,9 @@ struct server_use {
 
 struct server_use server_use(const struct server *server);
 
+/* Where it listens now. Valid until server_close(). */
+const char *server_path(const struct server *server);
+
 /* Removes the socket and its link, unless it is systemd's, and hangs up on every client. */
 void server_stop(struct server *server);
 

@@ -3,6 +3,7 @@
 import json
 import socket
 
+import cli_fixtures
 import emulated
 import pytest
 import test_service
@@ -13,7 +14,7 @@ from test_daemon import FOREVER, moed
 from test_service import activator
 from web import CHAT, HELLO, TEXT, Web, events_of
 
-card, manager = emulated.card, test_service.manager
+card, manager, moe = emulated.card, test_service.manager, cli_fixtures.moe
 LLAMA, MB = MODELS / "llama", 1 << 20
 PREFLIGHT = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,x-own"}
 
@@ -177,6 +178,18 @@ def test_systemd_passes_it_a_socket_and_its_clients_keep_the_daemon(start, folde
     assert "STOPPING=1" not in manager.hear(0.6) and web.json("/health", connection=connection)
     web.close()
     assert web.daemon.process.wait(PATIENCE) == 0
+
+
+def test_moe_still_finds_it_after_a_logout(serve, moe):
+    web = serve()
+    web.name(LLAMA)
+    del moe.env["MOE_SOCKET"]
+    moe.env["XDG_RUNTIME_DIR"] = str(moe.folder / "next")
+    web.daemon.path.unlink()
+    eventually(lambda: (web.daemon.home / "socket").exists())
+    assert [row["names"] for row in moe.json("list")] == [["m"]] and web.json("/health")
+    moe("shutdown")
+    assert web.daemon.process.wait(PATIENCE) == 0 and not list(web.daemon.home.glob("*sock*"))
 
 
 def test_it_outlasts_a_lost_context(card):
