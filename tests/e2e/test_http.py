@@ -163,6 +163,8 @@ def test_choices_with_one_seed_differ_and_repeat(web):
     }
     first, second = ([each["message"]["content"] for each in web.json(CHAT, body)["choices"]] for _ in range(2))
     assert first == second and len(set(first)) == 3
+    web.rpc.call("configure", model="m", settings={"seed": body.pop("seed")})
+    assert [each["message"]["content"] for each in web.json(CHAT, body)["choices"]] == first
 
 
 def test_a_texts_logprobs_are_those_of_transformers(serve):

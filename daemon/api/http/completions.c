@@ -30,6 +30,20 @@ static struct plan *read_plan(struct options *fields, bool chat)
     return plan;
 }
 
+/* The method would apply a name's settings, but too late for these two: each choice's seed is made from the first, and
+ * the second outranks OpenAI's default, without which a base model would write to the end of its context. */
+static void add_defaults(struct exchange *exchange, struct plan *plan)
+{
+    AUTO(json_object) *settings = NULL;
+    struct err ignored;
+    if (store_settings(exchange->site->services->store, exchange->model, &settings, &ignored) < 0)
+        return;
+    if (!json_get(plan->options, "seed"))
+        body_copy(plan->options, "seed", settings, "seed");
+    if (!plan->chat && !json_get(plan->options, "max_tokens") && !json_get(settings, "max_tokens"))
+        json_set_integer(plan->options, "max_tokens", USUAL_TEXT_TOKENS);
+}
+
 /* Once the other fields have been read. */
 static int add_model(struct exchange *exchange, struct plan *plan, struct options *fields, struct err *err)
 {
@@ -39,6 +53,7 @@ static int add_model(struct exchange *exchange, struct plan *plan, struct option
     if (fields_choose_model(exchange, name, exchange->site->config->default_model, "default-model", err) < 0)
         return -1;
     json_set_text(plan->options, "model", exchange->model);
+    add_defaults(exchange, plan);
     return 0;
 }
 
@@ -90,17 +105,6 @@ static struct json_object *list_prompts(struct json_object *prompt)
     return prompts;
 }
 
-/* OpenAI's default, without which a base model would write to the end of its context. */
-static void limit_text(struct exchange *exchange, struct json_object *options)
-{
-    AUTO(json_object) *settings = NULL;
-    struct err ignored;
-    if (!json_get(options, "max_tokens") &&
-        store_settings(exchange->site->services->store, exchange->model, &settings, &ignored) == 0 &&
-        !json_get(settings, "max_tokens"))
-        json_set_integer(options, "max_tokens", USUAL_TEXT_TOKENS);
-}
-
 int completions_text(struct exchange *exchange, const struct query *query, struct err *err)
 {
     struct options fields = { query->body };
@@ -112,7 +116,6 @@ int completions_text(struct exchange *exchange, const struct query *query, struc
         options_refuse(&fields, "prompt and n ask for %zu choices, and the limit is %d", count, MAX_CHOICES);
     if (add_model(exchange, plan, &fields, err) < 0)
         return -1;
-    limit_text(exchange, plan->options);
     if (exchange_hold(exchange, query->cost * count))
         choices_start(exchange, plan);
     return 0;
