@@ -63,6 +63,7 @@ PETS = {
     "Dog": record("kind", kind={"const": "dog", "default": "dog"}, lives=INTEGER),
 }
 SUM = {"anyOf": [INTEGER, record(left=ref("Sum"), right=ref("Sum"))]}
+SIDE = INTEGER | {"format": "int32", "enum": [1, 2]}
 POINT = {"type": "array", "items": [NUMBER, NUMBER], "additionalItems": False, "minItems": 2}
 
 CASES = [
@@ -133,9 +134,9 @@ CASES = [
     ),
     Case(
         "a song",
-        record(title=text(20), year={"anyOf": [{"anyOf": [{"not": {}}, INTEGER]}, NULL]})
+        record(side=SIDE, year={"anyOf": [{"anyOf": [{"not": {}}, INTEGER]}, NULL]})
         | {"additionalProperties": {"not": {}}},
-        {"title": "Help!", "year": 1965},
+        {"side": 1, "year": 1965},
     ),
     Case(
         "the weather",

@@ -228,7 +228,9 @@ struct graph parts_strings(const struct parts *parts)
     for (int i = 0; i < parts->count; i++) {
         struct json_object *schema = parts->at[i].schema, *pattern = json_get(schema, "pattern");
         const char *name = json_text(schema, "format", NULL), *format = name ? format_pattern(name) : "";
-        if (!format && !pattern) /* zod has many formats of its own, and spells each out as a pattern */
+        /* zod has many formats of its own, and spells each out as a pattern. Those such as int32 are not for strings.
+         */
+        if (!format && !pattern && parts_kinds(parts) & KIND_STRING)
             schema_refuse(document, schema, ERR_UNSUPPORTED, "format",
                           "is not one that can be enforced; use a pattern");
         keep_matches(&strings, document, schema, "pattern", json_str(pattern));
