@@ -276,6 +276,8 @@ def test_a_picked_model_is_remembered_and_checked(client, launch, folder):
     assert re.search("OK:? completion: coder", health(nvim))
     nvim.setup(completion_model="talker")
     assert re.search("ERROR:? completion: talker: unsupported", health(nvim))
+    client.call("configure", model="talker", settings={"remote": "http://127.0.0.1:0"})
+    assert len(re.findall(r"OK:? \w+: talker, which is forwarded", health(nvim))) == 2
 
 
 def test_the_daemon_is_started_or_its_absence_explained(launch, folder):

@@ -40,6 +40,11 @@ local function check_model(role)
   if not model then
     return report("warn", ("no model is chosen for %s"):format(role), advice)
   end
+  local _, row = call("inspect", { model = model })
+  local remote = type(row) == "table" and row.settings and row.settings.remote
+  if remote then -- it cannot be probed without running it
+    return report("ok", ("%s: %s, which is forwarded to %s"):format(role, model, remote))
+  end
   local failure = PROBES[role](model)
   if failure then
     report("error", ("%s: %s: %s"):format(role, model, failure), advice)
