@@ -48,6 +48,15 @@ def test_a_dead_daemons_socket_is_replaced_but_no_other_file(start, folder):
     assert (folder / "moed.sock").read_text() == "precious"
 
 
+def test_a_home_that_cannot_be_written_is_named(folder):
+    (folder / "locked/lock").mkdir(parents=True)  # which stops root too, as no mode would
+    (folder / "file").write_text("precious")
+    for home in folder / "locked", folder / "file", folder / "file/home":
+        run = moed(folder, "--home", home)
+        assert run.returncode == 1 and str(folder / home.relative_to(folder).parts[0]) in run.stderr
+    assert (folder / "file").read_text() == "precious"
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "named"),
     [
