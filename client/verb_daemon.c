@@ -119,6 +119,8 @@ static void print_status(const struct json_object *info)
     table_add(table, "version", text_at(info, "version"));
     table_add(table, "process", text_at(info, "pid"));
     table_add(table, "socket", text_at(info, "socket"));
+    if (member(info, "http"))
+        table_add(table, "http", text_at(info, "http"));
     table_add(table, "home", text_at(info, "home"));
     for (size_t i = 0; i < length_of(member(info, "devices")); i++) {
         const struct json_object *device = item_at(member(info, "devices"), i);

@@ -27,6 +27,17 @@ static char *stop(struct reading *reading, const char *cause)
     return NULL;
 }
 
+/* A line may end with LF, CRLF or CR, and each comes as LF. */
+static int next_byte(FILE *file)
+{
+    int byte = getc(file);
+    if (byte != '\r')
+        return byte;
+    if ((byte = getc(file)) != '\n')
+        ungetc(byte, file);
+    return '\n';
+}
+
 /* inih would cut a long line short, and take an indented one for more of the last value. */
 static char *next_line(char *out, int room, void *context)
 {
@@ -35,7 +46,7 @@ static char *next_line(char *out, int room, void *context)
         return NULL;
     int size = 0, byte = 0;
     reading->line++;
-    while (byte != '\n' && (byte = getc(reading->file)) != EOF) {
+    while (byte != '\n' && (byte = next_byte(reading->file)) != EOF) {
         if (byte == 0)
             return stop(reading, "this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
         if (size + 2 >= room)

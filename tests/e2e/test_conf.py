@@ -25,12 +25,19 @@ def write(folder, data):
         "\ufeffthreads=3\r\nram-budget=5M",
         "[moed]\n  threads = 9\n\tthreads = 3 ; or so\n  ram-budget : 5M  \n  ",
         CLEAN.encode("latin-1"),
+        CLEAN.replace("\n", "\r"),
     ],
 )
 def test_any_way_of_saving_it_gives_the_same_settings(start, folder, data):
     write(folder, data)
     [cpu] = start().connect().call("info")["devices"]
     assert (cpu["threads"], cpu["budget_bytes"]) == (3, 5 << 20)
+
+
+def test_status_gives_the_address_of_http(moe):
+    write(moe.folder, "http = 0")
+    moe("ps")
+    assert ["http", moe.ask_daemon("info")["http"]] in map(str.split, moe("status")[0].splitlines())
 
 
 def test_a_flag_outranks_it(start, folder):
