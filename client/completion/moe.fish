@@ -6,7 +6,9 @@ function __moe_complete
     set -l lines ($words[1] __complete $words[2..] "$word" 2>/dev/null)
     switch "$lines[1]"
         case files
-            __fish_complete_path "$word"
+            set -l flag (string match --regex -- '^--[^=]*=' "$word")
+            set -l path (string replace --regex -- '^--[^=]*=' '' "$word")
+            string join \n -- "$flag"(__fish_complete_path "$path")
         case folders
             __fish_complete_directories "$word"
     end

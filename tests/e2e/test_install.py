@@ -123,6 +123,7 @@ def test_tab_in_a_shell(moe, prefix, shell):
     terminal.sendline(setup.format(prefix))
     for typed, answer in [
         ("moe ru\t--quantize=no\tcoder:\t--template own\thi", cli_fixtures.HELLO),
+        ("moe run coder:small --template=own\t--max-tokens 1 -v hi", "tokens/s"),
         ("moe confi\tcod\t--temper\t0.25", "temperature +0.25"),
         ("moe ta\t./wei\t other", "Tagged"),
     ]:
