@@ -234,6 +234,7 @@ def test_wrong_requests_are_named(web, says):
         ({"messages": [{"role": "user", "content": 1}], "stream": True}, "messages[0].content"),
         ({"n": 129}, "n"),
         ({"model": 5}, "model"),
+        ({"model": ""}, "model"),
         ({"stream": "yes"}, "stream"),
     ]:
         error = web.refused(400, CHAT, body | change)

@@ -9,7 +9,7 @@ int fields_choose_model(struct exchange *exchange, const char *name, const char 
     if (!name || !*name)
         name = fallback;
     if (!name)
-        return err_set(err, ERR_INVALID_REQUEST, "you must provide a model parameter, or set %s in moed.conf", setting);
+        return err_set(err, ERR_INVALID_REQUEST, "model must be given, or %s set in moed.conf", setting);
     exchange->model = xstrdup(name);
     if (*name == '/' && !(fallback && strcmp(name, fallback) == 0))
         return err_set(err, ERR_NOT_FOUND, "a path is not opened over HTTP; give it a name with `moe tag PATH NAME`");
