@@ -119,7 +119,7 @@ int complete(const struct verb *const *verbs, int count, char **words)
     bool at_flag = spot.verb && !spot.flag && !spot.flags_ended && *word == '-';
     bool at_operand = spot.verb && !spot.flag && !at_flag;
     bool at_model = at_operand && wants(&spot, "MODEL");
-    console_print("%s\n", spot.flag && spot.flag->kind == FLAG_FILE   ? "files"
+    console_print("%s\n", spot.flag && flag_takes_path(spot.flag)     ? "files"
                           : at_model && *word && strchr("./~", *word) ? "folders"
                                                                       : "nothing");
     if (spot.flag)

@@ -18,6 +18,11 @@ struct flag_key flag_key(const struct flag *flag)
     return key;
 }
 
+bool flag_takes_path(const struct flag *flag)
+{
+    return flag->kind == FLAG_FILE || flag->kind == FLAG_SECRET;
+}
+
 const struct flag *flag_find(const struct flag *flags, const char *name)
 {
     for (const struct flag *flag = flags; flag->name; flag++)
@@ -39,6 +44,14 @@ static struct json_object *parse_switch(const char *text)
 {
     bool on = !text || is_among(text, "true|on|yes|1");
     return on || is_among(text, "false|off|no|0") ? json_object_new_boolean(on) : NULL;
+}
+
+static struct json_object *parse_secret(const char *text)
+{
+    size_t size = strlen(text);
+    while (size > 0 && isspace((unsigned char)text[size - 1]))
+        size--;
+    return json_object_new_string_len(text, (int)size);
 }
 
 static struct json_object *parse_number(const char *text, double least, double most)
@@ -119,6 +132,8 @@ static struct json_object *parse(const struct flag *flag, const char *text, stru
         return parse_size(text, flag->least, flag->most);
     case FLAG_SEED:
         return parse_integer(text, -INFINITY, INFINITY);
+    case FLAG_SECRET:
+        return parse_secret(text);
     case FLAG_CHOICE:
         return is_among(text, flag->placeholder) ? json_object_new_string(text) : NULL;
     case FLAG_TEXTS:
@@ -164,7 +179,7 @@ int flag_set(const struct flag *flag, const char *prefix, const char *text, stru
 {
     struct flag_key key = flag_key(flag);
     AUTO_FREE char *content = NULL;
-    if (flag->kind == FLAG_FILE && read_file(text, &content))
+    if (flag_takes_path(flag) && read_file(text, &content))
         return STATUS_MISUSED;
     struct json_object *value = parse(flag, content ?: text, member(values, key.text));
     if (!value) {

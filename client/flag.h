@@ -12,6 +12,7 @@ enum flag_kind {
     FLAG_SEED,     /* any 64 bits, signed or not */
     FLAG_TEXT,
     FLAG_FILE,   /* a path, whose text is the value */
+    FLAG_SECRET, /* likewise, up to the white space at its end. The daemon shows it only as true */
     FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
     FLAG_TEXTS,  /* repeats up to `most` times, each of up to `least` bytes, into a list */
     FLAG_BIASES, /* repeats ID=NUMBER, into a map */
@@ -30,6 +31,8 @@ struct flag_key {
     char text[32];
 };
 struct flag_key flag_key(const struct flag *flag);
+
+bool flag_takes_path(const struct flag *flag);
 
 /* By name or by key. NULL if there is none. */
 const struct flag *flag_find(const struct flag *flags, const char *name);

@@ -41,7 +41,7 @@ const struct flag settings_flags[] = {
 const struct flag settings_remote_flags[] = {
     { "remote", FLAG_TEXT, "URL", "forward it to a server of OpenAI's API" },
     { "remote-model", FLAG_TEXT, "NAME", "what it is called there (as here)" },
-    { "remote-key", FLAG_FILE, "FILE", "holds that server's API key" },
+    { "remote-key", FLAG_SECRET, "FILE", "holds that server's API key" },
     { 0 },
 };
 
@@ -102,7 +102,7 @@ int settings_check(const struct json_object *settings, const struct json_object 
 
 char *settings_shown(const struct flag *flag, struct json_object *value)
 {
-    if (flag->kind == FLAG_FILE && json_object_is_type(value, json_type_boolean))
+    if (flag->kind == FLAG_SECRET)
         return formatted("a secret");
     if (flag->kind == FLAG_FILE)
         return formatted("a text of %d bytes", json_object_get_string_len(value));

@@ -200,7 +200,7 @@ def test_what_cannot_be_forwarded_is_refused(far, other):
 
 
 def test_a_key_is_never_shown_and_does_not_follow_a_new_address(moe, other):
-    (moe.folder / "key").write_bytes(b"\xef\xbb\xbfsesame\r\n")
+    (moe.folder / "key").write_bytes(b"\xef\xbb\xbfsesame \r\n\r\n")
     shown = moe("configure", "far", "--remote", other.url.removesuffix("/v1"), "--remote-key", "key")
     assert moe("run", "far", "Hello")[0] == "Grüß dich"
     shown += moe("show", "far") + moe("inspect", "far", "--json") + moe("configure", "far", "--json") + moe("list")
