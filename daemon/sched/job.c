@@ -158,7 +158,7 @@ static bool offer(struct job *job, int32_t token, const float *logits)
     if (job->cursor && !cursor_take(job->cursor, token))
         return false;
     sampler_accept(job->sampler, token);
-    if (job->request->logprobs)
+    if (job->request->logprobs && logits)
         record_logprobs(&job->request->outcome, logits, job->runner->profile->model->vocabulary, token);
     take_token(job, token);
     return true;

@@ -251,7 +251,8 @@ TEST(a_cancelled_compilation_stops)
 {
     struct grammar *grammar = NULL;
     struct err err;
-    struct setting setting = { trial_tokenizer(), .cancelled = &(atomic_bool){ true } };
+    atomic_bool cancelled = true;
+    struct setting setting = { trial_tokenizer(), .cancelled = &cancelled };
     assert_true(grammar_compile(&(struct demand){ .json = true }, &setting, &grammar, &err) < 0);
     assert_int_equal(err.code, ERR_CANCELLED);
 }

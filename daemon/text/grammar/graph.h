@@ -52,10 +52,12 @@ struct graph {
 };
 
 #define AUTO_GRAPH __attribute__((cleanup(graph_done)))
+// NOLINTBEGIN(bugprone-macro-parentheses): `edge` is declared here
 #define EACH_EDGE(edge, graph, state)                                                   \
     for (const struct edge *edge = (graph)->edges + (graph)->firsts[state],             \
                            *edge##_end = (graph)->edges + (graph)->firsts[(state) + 1]; \
          edge < edge##_end; edge++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct graph graph_new(struct effort *effort);
 void graph_done(struct graph *graph);
