@@ -178,6 +178,7 @@ def test_white_space_is_bounded(client, folder):
     reply = client.call("complete", response_format=response_format(ANSWER), **options)
     check(ANSWER, reply["text"])
     assert reply["finish_reason"] == "stop" and 10 < sum(map(str.isspace, reply["text"])) < 200
+    assert reply["text"].lstrip("\n").startswith("{")
 
 
 AWKWARD = record(

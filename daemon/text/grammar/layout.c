@@ -19,6 +19,12 @@ static int32_t add_space(const struct layout *layout, int32_t from)
     return spell_space(layout->speller, from);
 }
 
+/* Before an answer or a call. A model that wants to begin with a word would fill any indentation first. */
+static int32_t add_gap(const struct layout *layout, int32_t from)
+{
+    return graph_call(machine_of(layout), from, layout->speller->gap);
+}
+
 static int32_t either(const struct layout *layout, int32_t one, int32_t other)
 {
     return graph_either(machine_of(layout), one, other);
@@ -67,7 +73,7 @@ static int32_t add_prose(const struct layout *layout, int32_t from, unsigned mar
 
 static int32_t add_value(const struct layout *layout, int32_t from)
 {
-    return graph_call(machine_of(layout), add_space(layout, from), layout->value);
+    return graph_call(machine_of(layout), add_gap(layout, from), layout->value);
 }
 
 /* A model often has the last bracket and a newline in one token. */
@@ -139,10 +145,10 @@ static int32_t add_calls(const struct layout *layout, int32_t from)
 static int32_t tags_answer(const struct layout *layout)
 {
     struct graph *machine = machine_of(layout);
-    int32_t answer = graph_state(machine), calls = add_space(layout, answer);
+    int32_t answer = graph_state(machine), calls = add_gap(layout, answer);
     if (layout->may_answer && layout->value) {
         add_end(layout, add_value(layout, answer));
-        int32_t at = add_value(layout, add_marker(layout, add_space(layout, answer), MARKER_RESPONSE));
+        int32_t at = add_value(layout, add_marker(layout, add_gap(layout, answer), MARKER_RESPONSE));
         add_end(layout, add_marker(layout, add_space(layout, at), MARKER_RESPONSE_END));
     } else if (layout->may_answer) {
         unsigned wrapper = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
@@ -161,7 +167,7 @@ static int32_t tags_reply(const struct layout *layout)
     struct graph *machine = machine_of(layout);
     bool opened = layout->setting->opening == OPENING_REASONING;
     int32_t answer = tags_answer(layout);
-    int32_t at = opened ? START : add_marker(layout, add_space(layout, START), MARKER_THINK);
+    int32_t at = opened ? START : add_marker(layout, add_gap(layout, START), MARKER_THINK);
     at = add_prose(layout, at, MARKER_BIT(MARKER_THINK_END), false);
     graph_link(machine, add_marker(layout, at, MARKER_THINK_END), answer);
     if (opened)

@@ -4,22 +4,28 @@
  */
 enum { MOST_INDENT = 40 };
 
-void speller_start(struct speller *speller, struct graph *machine)
+static int32_t space_rule(struct graph *machine, int most_indent)
 {
-    *speller = (struct speller){ machine };
-    speller->space = graph_state(machine);
-    graph_link(machine, speller->space, FINAL);
-    graph_link(machine, graph_text(machine, speller->space, " "), FINAL);
-    int32_t at = graph_text(machine, speller->space, "\n");
+    int32_t rule = graph_state(machine);
+    graph_link(machine, rule, FINAL);
+    graph_link(machine, graph_text(machine, rule, " "), FINAL);
+    int32_t at = graph_text(machine, rule, "\n");
     at = graph_either(machine, at, graph_text(machine, at, "\n"));
-    for (int i = 0; i < MOST_INDENT; i++) {
+    for (int i = 0; i < most_indent; i++) {
         int32_t next = graph_text(machine, at, " ");
         graph_add(machine, (struct edge){ at, next, EDGE_RANGE, '\t', '\t' });
         graph_link(machine, at, FINAL);
         at = next;
     }
     graph_link(machine, at, FINAL);
+    return rule;
+}
 
+void speller_start(struct speller *speller, struct graph *machine)
+{
+    *speller = (struct speller){ machine };
+    speller->space = space_rule(machine, MOST_INDENT);
+    speller->gap = space_rule(machine, 0);
     speller->comma = graph_state(machine);
     graph_link(machine, spell_space(speller, graph_text(machine, speller->comma, ",")), FINAL);
 }

@@ -11,6 +11,7 @@ struct speller {
     struct table ranges;   /* to the rule for one character of each */
     struct table branches; /* a state and a byte, to where spell_choice() went from there */
     int32_t space, comma;  /* rules: a little white space or none, and that after a comma */
+    int32_t gap;           /* a rule too: such space, but with no indentation */
 };
 
 void speller_start(struct speller *speller, struct graph *machine);
