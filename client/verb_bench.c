@@ -220,6 +220,8 @@ static int run(const struct invocation *call)
         (status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = model_obtain(rpc, name, &model)))
         return status;
+    if (is_set(model, "weightless"))
+        return failure("%s has no weights on this machine, so there is nothing to measure", name);
 
     srand48(time(NULL) ^ (long)getpid() << 16);
     struct bench bench = { rpc, name, model };

@@ -205,6 +205,7 @@ def test_a_key_is_never_shown_and_does_not_follow_a_new_address(moe, other):
     assert moe("run", "far", "Hello")[0] == "Grüß dich"
     shown += moe("show", "far") + moe("inspect", "far", "--json") + moe("configure", "far", "--json") + moe("list")
     assert "sesame" not in "".join(shown)
+    assert "far has no weights on this machine" in moe.error(1, "bench", "far")
     moe("configure", "far", "--remote", other.url + "/other")
     moe("run", "far", "Hello")
     assert [(path, headers["Authorization"]) for path, headers, _ in other.asked] == [
