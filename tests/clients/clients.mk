@@ -3,6 +3,7 @@ CLIENT_openai := openai==3.76.1 pytest msgpack
 CLIENT_llm := llm==0.36
 CLIENT_aider := aider-chat==0.86.2
 CLIENTS_VENVS ?= $(BUILD)/clients
+PACKAGES += $(if $(filter client-check,$(MAKECMDGOALS)),python3-venv)
 
 .PHONY: client-check
 client-check: all $(patsubst %,$(CLIENTS_VENVS)/%/installed,openai llm aider) ## try openai, llm and aider on Granite (needs a network)
