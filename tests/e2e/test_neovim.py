@@ -105,6 +105,14 @@ def test_a_suggestion_is_shown_typed_along_and_accepted_in_parts(nvim, folder):
     assert nvim.said() == []
 
 
+def test_a_suggestion_ends_at_an_empty_line(nvim, client, folder):
+    nvim.setup(completion_model=scripted_model(folder / "coder", [*CODE, "\n\nDELTA"], special=MARKERS))
+    nvim.type("i")
+    nvim.until(lambda: nvim.shown().endswith("GAMMA") and busy(client) == 0)
+    nvim.type("<M-l>")
+    nvim.until(lambda: nvim.text() == "".join(CODE))
+
+
 def test_leaving_insert_mode_frees_the_model(nvim, client, folder):
     model = scripted_model(folder / "coder", ["ALPHA"], special=MARKERS, **ENDLESS)
     nvim.setup(completion_model=model, completion={"max_tokens": 1 << 20})

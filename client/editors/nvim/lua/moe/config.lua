@@ -10,7 +10,7 @@ local config = {
     lines_before = 128,
     lines_after = 32,
     other_files = 2,
-    completion = { max_tokens = 64, temperature = 0 },
+    completion = { max_tokens = 64, temperature = 0, stop = "\n\n" },
     chat = {},
   },
 }
