@@ -45,6 +45,14 @@ char *launch_log(void)
     return formatted("%s/moed.log", home);
 }
 
+/* Root makes the socket of the system's service. Its peer is root until moed has started, and then moed's account. */
+static bool is_trusted(uid_t peer, const char *path)
+{
+    enum { FIRST_HUMAN_UID = 1000 };
+    struct stat file;
+    return peer == geteuid() || peer == 0 || (peer < FIRST_HUMAN_UID && stat(path, &file) == 0 && file.st_uid == 0);
+}
+
 static int dial(int *ret)
 {
     AUTO_FREE char *path = launch_socket();
@@ -59,11 +67,13 @@ static int dial(int *ret)
     if (fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof address) < 0) {
         if (errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED)
             return 0;
+        if (errno == EACCES)
+            return failure("cannot connect to %s: %s; for the system's service, join the group moe and log in again",
+                           path, strerror(errno));
         return interrupted() ? STATUS_INTERRUPTED : failure("cannot connect to %s: %s", path, strerror(errno));
     }
     struct ucred peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0 ||
-        (peer.uid != geteuid() && peer.uid != 0)) /* root listens for the system's service */
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0 || !is_trusted(peer.uid, path))
         return failure("%s is served by another user, who would see your prompts and tokens; set MOE_SOCKET to a path "
                        "of your own",
                        path);

@@ -470,3 +470,11 @@ def test_the_socket_of_another_user_is_sent_nothing(moe):
         assert "another user" in moe.error(1, "pull", NAME)
         with server.accept()[0] as connection:
             assert connection.recv(1) == b""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can listen as another user")
+def test_a_system_account_is_trusted_on_a_socket_that_root_made(moe, stand_in):
+    subprocess.run(["true"], preexec_fn=lambda: (os.setuid(999), stand_in.socket.listen()), check=True)
+    moe("ps")
+    os.chown(moe.socket, 999, -1)
+    assert "another user" in moe.error(1, "ps")
