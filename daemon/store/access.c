@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 enum { MAX_VALUE = 16 << 10 };
 
@@ -95,11 +96,12 @@ static int read_token(struct json_object *variables, const char *hf_home, struct
             return -1;
     AUTO_FREE char *path = path_of(variables, "HF_TOKEN_PATH", hf_home, "token");
     AUTO_BUF struct buf text = { 0 };
-    if (access->token || !path)
+    struct stat status;
+    if (access->token || !path || stat(path, &status) < 0) /* the system's service cannot look into a user's home */
         return 0;
     if (file_read(path, MAX_VALUE, &text, err) == 0)
         return set_token(access, buf_str(&text), path, err);
-    return err->code == ERR_NOT_FOUND ? 0 : err_set(err, ERR_UNAUTHORIZED, "the token file %s: %s", path, err->msg);
+    return err_set(err, ERR_UNAUTHORIZED, "the token file %s: %s", path, err->msg);
 }
 
 int access_read(struct json_object *variables, struct access *ret, struct err *err)

@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("MOE_BUILD", ROOT / "build"))
 MODELS = ROOT / "tests/fixtures/models"
 PATIENCE = 120  # seconds before a test is taken to hang
+# What a program runs under if the modes of files are to stop it, even as root.
+HEEDING_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else ["env"]
 
 
 def environment(folder, **extra):

@@ -12,7 +12,7 @@ import cli_fixtures
 import hub_fixtures
 import pytest
 from cli_fixtures import CONTROLS, HELLO, ending
-from harness import BUILD, MODELS, PATIENCE, ROOT, eventually
+from harness import BUILD, HEEDING_MODES, MODELS, PATIENCE, ROOT, eventually
 from mock_hub import NAME, WEIGHTS
 
 moe, stand_in = cli_fixtures.moe, cli_fixtures.stand_in
@@ -452,6 +452,11 @@ def test_places_that_cannot_be_used(moe):
     assert "set MOE_HOME" in moe.error(1, "ps")
     moe.env["MOE_SOCKET"] = "x" * 120
     assert "shorter" in moe.error(1, "ps")
+
+
+def test_a_socket_that_is_closed_to_us_names_the_group(moe, stand_in):
+    moe.socket.chmod(0)
+    assert "join the group moe" in moe.error(1, *HEEDING_MODES[1:], BUILD / "moe", "ps", program=HEEDING_MODES[0])
 
 
 def test_a_daemon_of_another_version(moe, stand_in):

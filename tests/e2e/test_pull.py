@@ -7,7 +7,7 @@ import subprocess
 
 import hub_fixtures
 import pytest
-from harness import eventually
+from harness import HEEDING_MODES, eventually
 from hub_fixtures import STALL, blobs, leftovers, notices, progress, runs, stalled_pull
 from mock_hub import (
     MIB,
@@ -229,6 +229,12 @@ def test_where_a_token_comes_from(start, folder, hub):
         env[variable] = value
         client.refused("unauthorized" if token else "not_found", "pull", model="no/such", env=env)
         assert hub.requests[-1].token == token
+
+
+def test_a_home_that_the_daemon_cannot_enter_has_no_token_and_no_cache(start, folder, hub, files):
+    (folder / "ann").mkdir(mode=0)
+    daemon = start(under=HEEDING_MODES)
+    assert_pulls(daemon.connect(), daemon, files, env={"HF_ENDPOINT": hub.url, "HOME": folder / "ann"})
 
 
 def test_wrong_variables(client, hub):
