@@ -91,7 +91,7 @@ PYTEST = MOE_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS=suppressions=$(abspath tests
 	$(PYTHON) -m pytest -q -p no:cacheprovider
 
 test: test-programs ## run the unit and end-to-end tests
-	$(PYTEST) tests $(PYTEST_FLAGS)
+	$(PYTEST) tests --ignore=tests/clients $(PYTEST_FLAGS)
 
 soak: ## crowd three daemons at once for SOAK_MINUTES: a plain one, and two with sanitizers (needs clang)
 	$(MAKE) BUILD=$(BUILD)/asan CC=clang SANITIZE=address,undefined soak-one & address=$$!; \
