@@ -83,6 +83,16 @@ def test_the_package_names_its_libraries_and_runs_unpacked(moe, folder):
     assert moe("run", moe.model("m"), "hi", program=folder / "root/usr/bin/moe")[0] == cli_fixtures.HELLO
 
 
+def test_a_purge_leaves_no_link_to_a_unit_that_is_gone(folder):
+    wants = folder / "etc/systemd/system/sockets.target.wants"
+    wants.mkdir(parents=True)
+    (wants / "moed.socket").symlink_to(folder / "gone")
+    (wants / "moed-http.socket").symlink_to(ROOT / "systemd/system/moed-http.socket")
+    (folder / "rm").symlink_to("/bin/rm")  # the one program that it can find
+    output(ROOT / "systemd/deb/postrm", "purge", env={"DPKG_ROOT": folder, "PATH": folder})
+    assert [link.name for link in wants.iterdir()] == ["moed-http.socket"]
+
+
 def test_what_tab_offers(moe):
     def offered(*words):
         also, *lines = moe("__complete", *words)[0].splitlines()
