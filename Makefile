@@ -91,7 +91,7 @@ PYTEST = MOE_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS=suppressions=$(abspath tests
 	$(PYTHON) -m pytest -q -p no:cacheprovider
 
 test: test-programs ## run the unit and end-to-end tests
-	$(PYTEST) tests $(PYTEST_FLAGS)
+	$(PYTEST) tests --ignore=tests/clients $(PYTEST_FLAGS)
 
 bench: all ## time the GGUF FILES against the llama-bench of LLAMA and of IK; BENCH_FLAGS=--help has more
 	$(PYTHON) tests/bench/peers.py --moed $(BUILD)/moed $(LLAMA:%=--llama %) $(IK:%=--ik %) $(BENCH_FLAGS) $(FILES)

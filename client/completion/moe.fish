@@ -5,7 +5,9 @@ function __moe_complete
     set -l word (commandline --current-token --cut-at-cursor)
     set -l lines ($words[1] __complete $words[2..] "$word" 2>/dev/null)
     if test "$lines[1]" = files
-        __fish_complete_path "$word"
+        set -l flag (string match --regex -- '^--[^=]*=' "$word")
+        set -l path (string replace --regex -- '^--[^=]*=' '' "$word")
+        string join \n -- "$flag"(__fish_complete_path "$path")
     end
     string join \n -- $lines[2..]
 end

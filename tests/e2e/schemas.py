@@ -63,6 +63,7 @@ PETS = {
     "Dog": record("kind", kind={"const": "dog", "default": "dog"}, lives=INTEGER),
 }
 SUM = {"anyOf": [INTEGER, record(left=ref("Sum"), right=ref("Sum"))]}
+SIDE = INTEGER | {"format": "int32", "enum": [1, 2]}
 POINT = {"type": "array", "items": [NUMBER, NUMBER], "additionalItems": False, "minItems": 2}
 
 CASES = [
@@ -130,6 +131,12 @@ CASES = [
         "a book that has no subtitle",
         record(title=text(30), subtitle={"type": ["string", "null"], "maxLength": 20}, year={"anyOf": [INTEGER, NULL]}),
         {"title": "Emma", "subtitle": None, "year": 1815},
+    ),
+    Case(
+        "a song",
+        record(side=SIDE, year={"anyOf": [{"anyOf": [{"not": {}}, INTEGER]}, NULL]})
+        | {"additionalProperties": {"not": {}}},
+        {"side": 1, "year": 1965},
     ),
     Case(
         "the weather",

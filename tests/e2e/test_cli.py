@@ -12,7 +12,7 @@ import cli_fixtures
 import hub_fixtures
 import pytest
 from cli_fixtures import CONTROLS, HELLO, ending
-from harness import BUILD, MODELS, PATIENCE, ROOT, eventually
+from harness import BUILD, HEEDING_MODES, MODELS, PATIENCE, ROOT, eventually
 from mock_hub import NAME, WEIGHTS
 
 moe, stand_in = cli_fixtures.moe, cli_fixtures.stand_in
@@ -454,6 +454,11 @@ def test_places_that_cannot_be_used(moe):
     assert "shorter" in moe.error(1, "ps")
 
 
+def test_a_socket_that_is_closed_to_us_names_the_group(moe, stand_in):
+    moe.socket.chmod(0)
+    assert "join the group moe" in moe.error(1, *HEEDING_MODES[1:], BUILD / "moe", "ps", program=HEEDING_MODES[0])
+
+
 def test_a_daemon_of_another_version(moe, stand_in):
     stand_in.results["info"]["version"] = "9.9"
     assert "moed is 9.9; `moe shutdown`" in moe("ps")[1]
@@ -470,3 +475,11 @@ def test_the_socket_of_another_user_is_sent_nothing(moe):
         assert "another user" in moe.error(1, "pull", NAME)
         with server.accept()[0] as connection:
             assert connection.recv(1) == b""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can listen as another user")
+def test_a_system_account_is_trusted_on_a_socket_that_root_made(moe, stand_in):
+    subprocess.run(["true"], preexec_fn=lambda: (os.setuid(999), stand_in.socket.listen()), check=True)
+    moe("ps")
+    os.chown(moe.socket, 999, -1)
+    assert "another user" in moe.error(1, "ps")

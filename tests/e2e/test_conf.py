@@ -25,12 +25,19 @@ def write(folder, data):
         "\ufeffthreads=3\r\nram-budget=5M",
         "[moed]\n  threads = 9\n\tthreads = 3 ; or so\n  ram-budget : 5M  \n  ",
         CLEAN.encode("latin-1"),
+        CLEAN.replace("\n", "\r"),
     ],
 )
 def test_any_way_of_saving_it_gives_the_same_settings(start, folder, data):
     write(folder, data)
     [cpu] = start().connect().call("info")["devices"]
     assert (cpu["threads"], cpu["budget_bytes"]) == (3, 5 << 20)
+
+
+def test_status_gives_the_address_of_http(moe):
+    write(moe.folder, "http = 0")
+    moe("ps")
+    assert ["http", moe.ask_daemon("info")["http"]] in map(str.split, moe("status")[0].splitlines())
 
 
 def test_a_flag_outranks_it(start, folder):
@@ -44,6 +51,7 @@ def test_a_flag_outranks_it(start, folder):
     [
         (CLEAN + "treads = 2\nthreads = 0\n", 'line 5: there is no setting "treads"; there are socket, home,'),
         ("\n\r\nthreads = 2 # cores\n", 'line 3: threads: "2 # cores" is not a number'),
+        ("http-origins = app://mine # never *", "line 1: http-origins: a comment needs a line to itself"),
         ("device = cpu\n--threads 2\nbad = 1\n", "line 2: this is not `name = value`"),
         ("device = gpu", 'line 1: device: "gpu" is not auto, cuda or cpu'),
         ('home = "/data"', "line 1: home must be a path that starts with / or ~/"),

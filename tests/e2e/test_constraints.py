@@ -140,6 +140,7 @@ REFUSED = [
     (INTEGER | {"minimum": 1.2, "maximum": 1.8}, "invalid_request", "contradicts"),
     (text(3, pattern="^a{4}"), "invalid_request", "contradicts"),
     (array(NULL, minItems=2, maxItems=1), "invalid_request", "contradicts"),
+    (STRING | {"not": {}}, "invalid_request", "contradicts"),
     (STRING | {"enum": [1]}, "invalid_request", "contradicts"),
     (record() | {"required": ["a"]}, "invalid_request", "contradicts"),
 ]
@@ -177,6 +178,7 @@ def test_white_space_is_bounded(client, folder):
     reply = client.call("complete", response_format=response_format(ANSWER), **options)
     check(ANSWER, reply["text"])
     assert reply["finish_reason"] == "stop" and 10 < sum(map(str.isspace, reply["text"])) < 200
+    assert reply["text"].lstrip("\n").startswith("{")
 
 
 AWKWARD = record(

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 from harness import MODELS, eventually
+from schemas import response_format
 from scripted import scripted_model
 from test_daemon import FOREVER
 from test_engine import GREEDY, assert_close, expected
@@ -134,6 +135,23 @@ def test_texts_come_for_each_prompt_and_choice(web, says):
     assert [joined(chunks, "text", index) for index in range(4)] == ["ononon"] * 4
 
 
+def test_a_schema_holds_for_a_chat_and_for_a_text(web, says):
+    body = says(["on"], loop=True) | {"messages": HELLO, "prompt": "a", "max_tokens": 200}
+    body |= {"response_format": response_format({"const": 7})}
+    assert json.loads(web.json(CHAT, body)["choices"][0]["message"]["content"]) == 7
+    assert json.loads(web.json(TEXT, body)["choices"][0]["text"]) == 7
+    body |= {"response_format": response_format({"uniqueItems": True}), "stream": True}
+    assert all("uniqueItems" in web.refused(400, path, body)["message"] for path in (CHAT, TEXT))
+
+
+def test_a_configured_context_holds(web, says):
+    body = says(["on"], loop=True) | {"messages": [{"role": "user", "content": "x." * 50}], "prompt": [1] * 50}
+    web.rpc.call("configure", model="m", settings={"context_size": 24})
+    assert all("is 24 tokens" in web.refused(400, path, body)["message"] for path in (CHAT, TEXT))
+    assert web.json(TEXT, body | {"prompt": [1] * 20})["usage"]["completion_tokens"] == 4
+    assert [row["context_size"] for row in web.rpc.call("ps")] == [24]
+
+
 def test_choices_with_one_seed_differ_and_repeat(web):
     body = {
         "model": web.name(MODELS / "llama"),
@@ -145,6 +163,8 @@ def test_choices_with_one_seed_differ_and_repeat(web):
     }
     first, second = ([each["message"]["content"] for each in web.json(CHAT, body)["choices"]] for _ in range(2))
     assert first == second and len(set(first)) == 3
+    web.rpc.call("configure", model="m", settings={"seed": body.pop("seed")})
+    assert [each["message"]["content"] for each in web.json(CHAT, body)["choices"]] == first
 
 
 def test_a_texts_logprobs_are_those_of_transformers(serve):
@@ -214,6 +234,7 @@ def test_wrong_requests_are_named(web, says):
         ({"messages": [{"role": "user", "content": 1}], "stream": True}, "messages[0].content"),
         ({"n": 129}, "n"),
         ({"model": 5}, "model"),
+        ({"model": ""}, "model"),
         ({"stream": "yes"}, "stream"),
     ]:
         error = web.refused(400, CHAT, body | change)

@@ -105,6 +105,14 @@ def test_a_suggestion_is_shown_typed_along_and_accepted_in_parts(nvim, folder):
     assert nvim.said() == []
 
 
+def test_a_suggestion_ends_at_an_empty_line(nvim, client, folder):
+    nvim.setup(completion_model=scripted_model(folder / "coder", [*CODE, "\n\nDELTA"], special=MARKERS))
+    nvim.type("i")
+    nvim.until(lambda: nvim.shown().endswith("GAMMA") and busy(client) == 0)
+    nvim.type("<M-l>")
+    nvim.until(lambda: nvim.text() == "".join(CODE))
+
+
 def test_leaving_insert_mode_frees_the_model(nvim, client, folder):
     model = scripted_model(folder / "coder", ["ALPHA"], special=MARKERS, **ENDLESS)
     nvim.setup(completion_model=model, completion={"max_tokens": 1 << 20})
@@ -276,6 +284,8 @@ def test_a_picked_model_is_remembered_and_checked(client, launch, folder):
     assert re.search("OK:? completion: coder", health(nvim))
     nvim.setup(completion_model="talker")
     assert re.search("ERROR:? completion: talker: unsupported", health(nvim))
+    client.call("configure", model="talker", settings={"remote": "http://127.0.0.1:0"})
+    assert len(re.findall(r"OK:? \w+: talker, which is forwarded", health(nvim))) == 2
 
 
 def test_the_daemon_is_started_or_its_absence_explained(launch, folder):

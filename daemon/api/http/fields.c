@@ -9,7 +9,7 @@ int fields_choose_model(struct exchange *exchange, const char *name, const char 
     if (!name || !*name)
         name = fallback;
     if (!name)
-        return err_set(err, ERR_INVALID_REQUEST, "you must provide a model parameter, or set %s in moed.conf", setting);
+        return err_set(err, ERR_INVALID_REQUEST, "model must be given, or %s set in moed.conf", setting);
     exchange->model = xstrdup(name);
     if (*name == '/' && !(fallback && strcmp(name, fallback) == 0))
         return err_set(err, ERR_NOT_FOUND, "a path is not opened over HTTP; give it a name with `moe tag PATH NAME`");
@@ -93,6 +93,7 @@ void fields_add_text(struct json_object *options, struct options *fields)
         json_set_flag(options, "logprobs", true);
         json_set_integer(options, "top_logprobs", options_integer(fields, "logprobs", 0, 0, 64));
     }
+    body_copy(options, "response_format", fields->map, "response_format");
     if (!is_empty_text(json_get(fields->map, "suffix")))
         body_copy(options, "suffix", fields->map, "suffix");
     if (options_flag(fields, "echo", false))

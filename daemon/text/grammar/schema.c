@@ -130,7 +130,7 @@ unsigned parts_kinds(const struct parts *parts)
     unsigned kinds = ALL_KINDS;
     for (int i = 0; i < parts->count; i++) {
         struct json_object *schema = parts->at[i].schema, *type = json_get(schema, "type");
-        if (json_object_is_type(schema, json_type_boolean) && !json_object_get_boolean(schema))
+        if (keywords_forbid_all(schema))
             return 0;
         if (effort_spend(parts->document->effort, 2 + 4 * json_length(type)) && type)
             kinds &= kinds_named(type);
@@ -228,7 +228,9 @@ struct graph parts_strings(const struct parts *parts)
     for (int i = 0; i < parts->count; i++) {
         struct json_object *schema = parts->at[i].schema, *pattern = json_get(schema, "pattern");
         const char *name = json_text(schema, "format", NULL), *format = name ? format_pattern(name) : "";
-        if (!format && !pattern) /* zod has many formats of its own, and spells each out as a pattern */
+        /* zod has many formats of its own, and spells each out as a pattern. Those such as int32 are not for strings.
+         */
+        if (!format && !pattern && parts_kinds(parts) & KIND_STRING)
             schema_refuse(document, schema, ERR_UNSUPPORTED, "format",
                           "is not one that can be enforced; use a pattern");
         keep_matches(&strings, document, schema, "pattern", json_str(pattern));
