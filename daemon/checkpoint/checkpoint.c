@@ -124,6 +124,7 @@ static int add_gguf(struct checkpoint *checkpoint, const struct fileset *files, 
     size_t count;
     if (gguf_parts_open(files, &checkpoint->gguf, err) < 0 || gguf_list(checkpoint->gguf, &tensors, &count, err) < 0)
         return -1;
+    gguf_parts_drop_metadata(checkpoint->gguf);
     checkpoint->bytes = checkpoint->gguf->bytes;
     GROW(checkpoint->tensors, checkpoint->capacity, count);
     for (size_t i = 0; i < count; i++)

@@ -179,14 +179,19 @@ int gguf_parts_open(const struct fileset *files, struct gguf_parts **ret, struct
     return 0;
 }
 
+void gguf_parts_drop_metadata(struct gguf_parts *parts)
+{
+    gguf_header_done(&parts->header);
+    free(TAKE(parts->header_bytes));
+}
+
 void gguf_parts_free(struct gguf_parts *parts)
 {
     if (!parts)
         return;
     while (parts->file_count)
         close(parts->fds[--parts->file_count]);
-    gguf_header_done(&parts->header);
-    free(parts->header_bytes);
+    gguf_parts_drop_metadata(parts);
     free(parts->tensors);
     arena_done(&parts->arena);
     free(parts);

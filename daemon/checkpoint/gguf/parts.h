@@ -21,7 +21,8 @@ bool gguf_is_present(const struct fileset *files);
 
 /* Refuses files that hold several models. Messages name the file. */
 MUST_USE int gguf_parts_open(const struct fileset *files, struct gguf_parts **ret, struct err *err);
-void gguf_parts_free(struct gguf_parts *parts); /* accepts NULL */
+void gguf_parts_drop_metadata(struct gguf_parts *parts); /* which is megabytes; the tensors stay */
+void gguf_parts_free(struct gguf_parts *parts);          /* accepts NULL */
 DEFINE_AUTO(gguf_parts, gguf_parts_free);
 
 /* Borrowed, or NULL. */

@@ -11,10 +11,11 @@
 #define SPACES "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 #define UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
 #define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
-#define HAN_AND_HANGUL "[\\u0800-\\u9fa5\\uac00-\\ud7ff]+" /* and, by a slip of DeepSeek's, all below Han */
-#define NOT_IN_DEEPSEEK_LLM                                /* its list of letters with case lacks these */ \
-    "(?![\\u0560-\\u0588\\u10c7-\\u10ff\\u1c80-\\u1c88\\u2d00-\\u2d2d\\ua790-\\ua7fa\\uab30-\\uab68"       \
-    "\\x{10570}-\\x{105bc}\\x{16e40}-\\x{1df1e}])"
+#define HAN_AND_HANGUL "[\\u0800-\\u9fa5\\uac00-\\ud7ff]+" /* and, in DeepSeek's, most scripts below Han */
+/* DeepSeek lists the letters that have case, and leaves these out. */
+static const char CASED_WORD[] =
+    "\\s?(?:(?![\\u0560-\\u0588\\u10c7-\\u10ff\\u1c80-\\u1c88\\u2d00-\\u2d2d\\ua790-\\ua7fa\\uab30-\\uab68"
+    "\\x{10570}-\\x{105bc}\\x{16e40}-\\x{1df1e}])[\\p{Lu}\\p{Ll}\\p{Lt}])+";
 
 #define GPT4(digits) CONTRACTION "|" LEAD "\\p{L}+|" digits "|" SYMBOLS "[\\r\\n]*|" SPACES
 #define BY_CASE(ending, digits) \
@@ -34,9 +35,8 @@ static const struct splitter splitters[] = {
     { " tekken pixtral ", { BY_CASE("", "\\p{N}") }, .whole_words = true, .adds_bos = true },
     { " deepseek-coder ", { "[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", HAN_AND_HANGUL, "\\p{N}" } },
     { " deepseek-llm ",
-      { "[\\r\\n]", "\\s?(?:" NOT_IN_DEEPSEEK_LLM "[\\p{Lu}\\p{Ll}\\p{Lt}])+",
-        "\\s?[!-/:-~\\uff01-\\uff0f\\uff1a-\\uff5e\\u2018-\\u201f\\u3000-\\u3002]+", "\\s+$", HAN_AND_HANGUL,
-        "\\p{N}+" } },
+      { "[\\r\\n]", CASED_WORD, "\\s?[!-/:-~\\uff01-\\uff0f\\uff1a-\\uff5e\\u2018-\\u201f\\u3000-\\u3002]+", "\\s+$",
+        HAN_AND_HANGUL, "\\p{N}+" } },
 };
 
 const struct splitter *splitter_named(struct str name)

@@ -18,47 +18,45 @@ enum module { LAYER, ATTENTION, FEED_FORWARD };
 
 /* A name that ends in a dot stands for the weight, and for the bias in the families that heed one. */
 static const struct renaming {
-    int families;
-    const char *from;
+    const char *from, *to;
     enum module module;
-    const char *to;
-    int biased;
+    int families, biased;
 } renamings[] = {
-    { DECODERS, "attn_norm.", LAYER, "input_layernorm." },
-    { DECODERS & ~GGUF_GPT_OSS, "ffn_norm.", LAYER, "post_attention_layernorm." },
-    { GGUF_GPT_OSS, "post_attention_norm.", LAYER, "post_attention_layernorm." },
-    { GGUF_NEMOTRON_H, "attn_norm.", LAYER, "norm." },
+    { "attn_norm.", "input_layernorm.", LAYER, DECODERS },
+    { "ffn_norm.", "post_attention_layernorm.", LAYER, DECODERS & ~GGUF_GPT_OSS },
+    { "post_attention_norm.", "post_attention_layernorm.", LAYER, GGUF_GPT_OSS },
+    { "attn_norm.", "norm.", LAYER, GGUF_NEMOTRON_H },
 
-    { ALL, "attn_q.", ATTENTION, "q_proj.", ALL },
-    { ALL, "attn_k.", ATTENTION, "k_proj.", ALL },
-    { ALL, "attn_v.", ATTENTION, "v_proj.", ALL },
-    { ALL, "attn_output.", ATTENTION, "o_proj.", ~(GGUF_QWEN2 | GGUF_MIMO) },
-    { QWEN3, "attn_q_norm.", ATTENTION, "q_norm." },
-    { QWEN3, "attn_k_norm.", ATTENTION, "k_norm." },
-    { GGUF_GPT_OSS | GGUF_MIMO, "attn_sinks.weight", ATTENTION, "sinks" },
+    { "attn_q.", "q_proj.", ATTENTION, ALL, ALL },
+    { "attn_k.", "k_proj.", ATTENTION, ALL, ALL },
+    { "attn_v.", "v_proj.", ATTENTION, ALL, ALL },
+    { "attn_output.", "o_proj.", ATTENTION, ALL, ~(GGUF_QWEN2 | GGUF_MIMO) },
+    { "attn_q_norm.", "q_norm.", ATTENTION, QWEN3 },
+    { "attn_k_norm.", "k_norm.", ATTENTION, QWEN3 },
+    { "attn_sinks.weight", "sinks", ATTENTION, GGUF_GPT_OSS | GGUF_MIMO },
 
-    { DENSE & DECODERS, "ffn_gate.", FEED_FORWARD, "gate_proj.", GGUF_LLAMA },
-    { DENSE, "ffn_up.", FEED_FORWARD, "up_proj.", GGUF_LLAMA | GGUF_NEMOTRON_H },
-    { DENSE, "ffn_down.", FEED_FORWARD, "down_proj.", GGUF_LLAMA | GGUF_NEMOTRON_H },
+    { "ffn_gate.", "gate_proj.", FEED_FORWARD, DENSE &DECODERS, GGUF_LLAMA },
+    { "ffn_up.", "up_proj.", FEED_FORWARD, DENSE, GGUF_LLAMA | GGUF_NEMOTRON_H },
+    { "ffn_down.", "down_proj.", FEED_FORWARD, DENSE, GGUF_LLAMA | GGUF_NEMOTRON_H },
 
-    { GGUF_GRANITE_MOE | GGUF_GPT_OSS, "ffn_gate_inp.", FEED_FORWARD, "router.", GGUF_GPT_OSS },
-    { SPARSE, "ffn_gate_inp.", FEED_FORWARD, "gate." },
-    { GGUF_MIMO | GGUF_NEMOTRON_H, "exp_probs_b.bias", FEED_FORWARD, "gate.e_score_correction_bias" },
-    { SPARSE & DECODERS, "ffn_gate_exps.", FEED_FORWARD, "experts.gate_proj.", GGUF_GPT_OSS },
-    { SPARSE, "ffn_up_exps.", FEED_FORWARD, "experts.up_proj.", GGUF_GPT_OSS },
-    { SPARSE, "ffn_down_exps.", FEED_FORWARD, "experts.down_proj.", GGUF_GPT_OSS },
-    { GGUF_NEMOTRON_H, "ffn_up_shexp.", FEED_FORWARD, "shared_experts.up_proj." },
-    { GGUF_NEMOTRON_H, "ffn_down_shexp.", FEED_FORWARD, "shared_experts.down_proj." },
-    { GGUF_NEMOTRON_H, "ffn_latent_down.", FEED_FORWARD, "fc1_latent_proj." },
-    { GGUF_NEMOTRON_H, "ffn_latent_up.", FEED_FORWARD, "fc2_latent_proj." },
+    { "ffn_gate_inp.", "router.", FEED_FORWARD, GGUF_GRANITE_MOE | GGUF_GPT_OSS, GGUF_GPT_OSS },
+    { "ffn_gate_inp.", "gate.", FEED_FORWARD, SPARSE },
+    { "exp_probs_b.bias", "gate.e_score_correction_bias", FEED_FORWARD, GGUF_MIMO | GGUF_NEMOTRON_H },
+    { "ffn_gate_exps.", "experts.gate_proj.", FEED_FORWARD, SPARSE &DECODERS, GGUF_GPT_OSS },
+    { "ffn_up_exps.", "experts.up_proj.", FEED_FORWARD, SPARSE, GGUF_GPT_OSS },
+    { "ffn_down_exps.", "experts.down_proj.", FEED_FORWARD, SPARSE, GGUF_GPT_OSS },
+    { "ffn_up_shexp.", "shared_experts.up_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
+    { "ffn_down_shexp.", "shared_experts.down_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
+    { "ffn_latent_down.", "fc1_latent_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
+    { "ffn_latent_up.", "fc2_latent_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
 
-    { GGUF_NEMOTRON_H, "ssm_in.", ATTENTION, "in_proj.", ALL },
-    { GGUF_NEMOTRON_H, "ssm_out.", ATTENTION, "out_proj.", ALL },
-    { GGUF_NEMOTRON_H, "ssm_conv1d.", ATTENTION, "conv1d.", ALL },
-    { GGUF_NEMOTRON_H, "ssm_norm.", ATTENTION, "norm." },
-    { GGUF_NEMOTRON_H, "ssm_dt.bias", ATTENTION, "dt_bias" },
-    { GGUF_NEMOTRON_H, "ssm_a", ATTENTION, "A_log" },
-    { GGUF_NEMOTRON_H, "ssm_d", ATTENTION, "D" },
+    { "ssm_in.", "in_proj.", ATTENTION, GGUF_NEMOTRON_H, ALL },
+    { "ssm_out.", "out_proj.", ATTENTION, GGUF_NEMOTRON_H, ALL },
+    { "ssm_conv1d.", "conv1d.", ATTENTION, GGUF_NEMOTRON_H, ALL },
+    { "ssm_norm.", "norm.", ATTENTION, GGUF_NEMOTRON_H },
+    { "ssm_dt.bias", "dt_bias", ATTENTION, GGUF_NEMOTRON_H },
+    { "ssm_a", "A_log", ATTENTION, GGUF_NEMOTRON_H },
+    { "ssm_d", "D", ATTENTION, GGUF_NEMOTRON_H },
 };
 
 struct listing {
