@@ -5,17 +5,17 @@
 #include "client/rpc.h"
 #include "client/verb.h"
 
+/* Not JSON_TOKENER_STRICT, with which json-c 0.18 refuses every character beyond ASCII. */
 static int parse_options(const char *text, struct json_object **ret)
 {
     struct json_tokener *tokener = allocated(json_tokener_new_ex(WIRE_MAX_DEPTH - 2)); /* the message takes two */
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     *ret = json_tokener_parse_ex(tokener, text, (int)strlen(text) + 1);
     enum json_tokener_error error = json_tokener_get_error(tokener);
     size_t end = json_tokener_get_parse_end(tokener);
     json_tokener_free(tokener);
     if (error != json_tokener_success)
         return misuse("the options are not JSON: %s at byte %zu", json_tokener_error_desc(error), end);
-    if (!json_object_is_type(*ret, json_type_object))
+    if (end < strlen(text) || !json_object_is_type(*ret, json_type_object))
         return misuse("the options must be one JSON object, such as {\"model\": \"NAME\"}");
     return 0;
 }
