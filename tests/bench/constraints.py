@@ -1,5 +1,5 @@
-"""Draws 200 samples over 20 schemas, validates each, and compares the decode rate with that of free replies to the same
-prompts, of the same lengths. Needs msgpack and jsonschema.
+"""Draws 10 samples for each of 21 schemas, validates each, and compares the decode rate with that of free replies
+to the same prompts, of the same lengths. Needs msgpack and jsonschema.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def rate(replies: list[Any]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("model", type=Path, help="a checkpoint's folder")
     parser.add_argument("--samples", type=int, default=10, help="for each schema")
     parser.add_argument("--timed", type=int, default=1, help="how many of those run alone, to be timed")
     parser.add_argument("--blind", action="store_true", help="keep the schema out of the prompt: more is refused")

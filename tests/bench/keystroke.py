@@ -41,7 +41,7 @@ def type_into(model: Model, lines: list[str], line: int, keystrokes: int) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("model", type=Path, help="a checkpoint's folder")
     parser.add_argument("--source", type=Path, default=SOURCE)
     parser.add_argument("--line", type=int, default=256, help="how many lines are above the cursor")
     parser.add_argument("--keystrokes", type=int, default=100)
