@@ -42,7 +42,7 @@ const struct verb verb_search = {
     .operands = "[TEXT]",
     .most = 1,
     .summary = "Find models on Hugging Face",
-    .details = "Those in safetensors whose name holds TEXT, the most downloaded first.\n",
+    .details = "Those in safetensors or GGUF whose name holds TEXT, the most downloaded first.\n",
     .flags = (const struct flag[]){ { "limit", FLAG_INTEGER, "N", "show at most so many (32)", 1, 1000, "-n" }, { 0 } },
     .run = run,
 };

@@ -174,10 +174,11 @@ int hub_list(struct hub *hub, struct listing *listing, struct err *err)
     return listing_seal(listing, err);
 }
 
-int hub_search(struct hub *hub, const char *query, int limit, struct json_object **ret, struct err *err)
+int hub_search(struct hub *hub, const char *format, const char *query, int limit, struct json_object **ret,
+               struct err *err)
 {
     AUTO_BUF struct buf url = { 0 };
-    buf_format(&url, "%s/api/models?filter=safetensors&sort=downloads&direction=-1&limit=%d", hub->access->endpoint,
+    buf_format(&url, "%s/api/models?filter=%s&sort=downloads&direction=-1&limit=%d", hub->access->endpoint, format,
                limit);
     if (*query)
         add_escaped(&url, "&search=", str_of(query));

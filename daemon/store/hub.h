@@ -16,8 +16,9 @@ struct hub {
 /* Pins the name's revision to a commit and lists its files. The name takes on the Hub's letter case. */
 MUST_USE int hub_list(struct hub *hub, struct listing *listing, struct err *err);
 
-/* The first page of the models in safetensors whose name holds `query`, as the Hub gives it. */
-MUST_USE int hub_search(struct hub *hub, const char *query, int limit, struct json_object **ret, struct err *err);
+/* The first page of the models in a format, such as "gguf", whose name holds `query`, as the Hub gives it. */
+MUST_USE int hub_search(struct hub *hub, const char *format, const char *query, int limit, struct json_object **ret,
+                        struct err *err);
 
 /* To be freed. */
 char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct entry *entry);

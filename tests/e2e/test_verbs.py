@@ -122,10 +122,22 @@ def test_search_lists_names_that_can_be_pulled(moe, hub, files):
     assert moe("search", "tiny")[0].split()[4:] == [NAME, "text-generation", "1200", "7"]
     assert [len(moe.json("search", *flags)) for flags in ([], ["-n", "1"])] == [2, 1]
     assert moe.json("search", "é &limit=1#") == []
-    asked = {"search": "é &limit=1#", "limit": "32", "filter": "safetensors", "sort": "downloads", "direction": "-1"}
-    assert hub.requests[-1].query == asked
+    asked = {"search": "é &limit=1#", "limit": "32", "sort": "downloads", "direction": "-1"}
+    assert [each.query for each in hub.requests[-2:]] == [asked | {"filter": kind} for kind in ("safetensors", "gguf")]
     moe.env["HF_HUB_OFFLINE"] = "1"
     assert "HF_HUB_OFFLINE" in moe.error(1, "search")
+
+
+def test_search_ranks_safetensors_and_gguf_together(moe, hub):
+    moe.env["HF_ENDPOINT"] = hub.url
+    downloads = {"safetensors": {"a/both": 5, "a/plain": 3, "a/rare": 1}, "gguf": {"a/gguf": 9, "a/both": 5}}
+
+    def answer(request, *_):
+        entries = [{"id": name, "downloads": count} for name, count in downloads[request.query["filter"]].items()]
+        return Reply(200, json.dumps(entries).encode())
+
+    hub.tamper = answer
+    assert [row["name"] for row in moe.json("search", "-n", "3")] == ["hf.co/a/gguf", "hf.co/a/both", "hf.co/a/plain"]
 
 
 def test_search_trusts_nothing_in_the_answer(moe, hub):
