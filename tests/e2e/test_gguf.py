@@ -74,6 +74,14 @@ def test_a_model_is_named_by_its_file_any_part_or_its_folder(client, folder):
     assert "no file" in client.refused("not_found", "load", model=folder / "absent.gguf")
 
 
+def test_parts_that_are_links_to_blobs_as_in_the_hugging_face_cache(client, folder):
+    (folder / "snapshot").mkdir()
+    for number, part in enumerate(sorted(GGUF.glob("qwen2-*.gguf"))):
+        (folder / "snapshot" / part.name).symlink_to(shutil.copy(part, folder / f"blob{number}"))
+    for model in (folder / "snapshot" / part.name, folder / "snapshot"):
+        assert_scores(client, "qwen2", model)
+
+
 def test_safetensors_come_before_a_gguf_beside_them(client, folder):
     model = shutil.copytree(MODELS / "qwen3", folder / "both")
     inside = shutil.copy(first_file("llama"), model)
@@ -121,10 +129,10 @@ def with_markers(path, markers, more=None, **keys):
 def test_a_turn_ends_at_each_of_the_files_end_tokens_and_at_the_templates(client, folder):
     """<|eot_id|> is typed as text, as older converters left it, and is not named as an end."""
     template = {"tokenizer.chat_template": "{% for m in messages %}{{ m.content }}<|eot_id|>{% endfor %}"}
-    markers = {"<eos>": 3, "<eot>": 3, "<eom>": 3, "<|eot_id|>": 1}
+    markers = {"<eos>": 3, "<eot>": 3, "<eom>": 3, "<listed>": 3, "<|eot_id|>": 1}
     first = len(VOCABULARIES["bases"]["gpt2"]["tokens"]) - 1
     ends = {f"{name}_token_id": first + at for at, name in enumerate(("eos", "eot", "eom"))}
-    model, ids = with_markers(folder / "m.gguf", markers, template, **ends)
+    model, ids = with_markers(folder / "m.gguf", markers, template, **ends, eos_token_ids=[first, first + 3])
     for token in [*markers, "a"]:
         reply = client.call("chat", model=model, messages=HELLO, max_tokens=3, logit_bias={str(ids[token]): 50})
         wanted = ("length", "aaa") if token == "a" else ("stop", "")
@@ -175,6 +183,7 @@ EDITS = [
         UNSUPPORTED,
         '"gemma3" is not supported; in GGUF moed runs gpt-oss',
     ),
+    ("gpt-oss", {"general.architecture": "gptoss"}, {}, UNSUPPORTED, "in Ollama's own layout"),
     ("llama", {"general.type": "adapter"}, {}, UNSUPPORTED, '"adapter", so it is not a model'),
     ("llama", {"llama.expert_count": 8}, {}, UNSUPPORTED, "Mixtral"),
     ("llama", {"llama.attention.causal": False}, {}, UNSUPPORTED, "not causal"),

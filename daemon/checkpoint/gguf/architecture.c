@@ -28,6 +28,12 @@ static const struct architecture *find_architecture(const struct gguf_header *he
                   (int)MIN(str_valid_utf8(type), 40), type.at);
         return NULL;
     }
+    if (str_equal(name, str_of("gptoss"))) {
+        err_write(err, ERR_UNSUPPORTED,
+                  "it is gpt-oss in Ollama's own layout, which moed does not read; use hf.co/ggml-org/gpt-oss-20b-GGUF "
+                  "or another file for llama.cpp");
+        return NULL;
+    }
     AUTO_BUF struct buf known = { 0 };
     for (size_t i = 0; i < COUNT(architectures); i++) {
         if (str_equal(name, str_of(architectures[i].name)))

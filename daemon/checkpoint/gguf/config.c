@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { ALL = ~0, MAX_DIVISORS = 1024 };
+enum { ALL = ~0, MAX_DIVISORS = 1024, MAX_LISTED_ENDS = 8 };
 enum { SIGMOID_ROUTED = GGUF_MIMO | GGUF_NEMOTRON_H };
 
 /* Values that only change their key. */
@@ -172,16 +172,19 @@ static void add_nemotron_h(struct gguf_model *model, struct json_object *config)
     json_set_flag(config, "norm_topk_prob", gguf_number(gguf_setting(model, "expert_weights_norm"), 0, 0) != 0);
 }
 
-/* Not generation_config.json's, which would be taken for the whole list. */
+/* Not generation_config.json's, which would be taken for the whole list. The last key is of Ollama's converter. */
 static struct json_object *end_tokens(const struct gguf_header *header)
 {
     static const char *const keys[] = { "tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
-                                        "tokenizer.ggml.eom_token_id" };
+                                        "tokenizer.ggml.eom_token_id", "tokenizer.ggml.eos_token_ids" };
     struct json_object *ids = json_object_new_array();
     for (size_t i = 0; i < COUNT(keys); i++) {
-        double id = gguf_number(gguf_find(header, keys[i]), 0, -1);
-        if (id >= 0 && id <= INT32_MAX)
-            json_object_array_add(ids, json_object_new_int((int32_t)id));
+        const struct gguf_value *value = gguf_find(header, keys[i]);
+        for (size_t at = 0; at < MAX_LISTED_ENDS; at++) {
+            double id = gguf_number(value, at, -1);
+            if (id >= 0 && id <= INT32_MAX)
+                json_object_array_add(ids, json_object_new_int((int32_t)id));
+        }
     }
     return ids;
 }

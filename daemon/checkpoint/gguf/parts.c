@@ -8,14 +8,6 @@
 
 enum { MAX_PARTS = 1024, MAX_SHOWN = 8 };
 
-/* Publishers put these beside a model. macOS leaves hidden files of the same names. */
-static bool is_accessory(const char *name)
-{
-    const char *base = basename(name);
-    return *base == '.' || strcasestr(base, "mmproj") || strncasecmp(base, "imatrix", strlen("imatrix")) == 0 ||
-           strcasestr(base, ".imatrix.");
-}
-
 static void add_model(struct json_object *models, const char *name)
 {
     struct part_name part = part_name_parse(name);
@@ -34,7 +26,7 @@ static struct json_object *list_models(const struct fileset *files)
     AUTO(json_object) *names = fileset_names(files);
     for (size_t i = 0; i < json_length(names); i++) {
         const char *name = json_str(json_item(names, i)).at;
-        if (part_name_is_gguf(name) && !is_accessory(name))
+        if (part_name_is_gguf(name) && !part_name_is_accessory(name))
             add_model(models, name);
     }
     return models;
