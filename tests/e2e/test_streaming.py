@@ -1,13 +1,16 @@
 """Models that are larger than the budget, alone and beside others."""
 
+import itertools
 import math
 import os
 import random
 import shutil
+import struct
 import tempfile
 from pathlib import Path
 
 import pytest
+from gguf_files import F32, Tensor, edited, first_file, read
 from harness import MODELS, RpcError, eventually
 from miniatures import CHECKPOINTS, edit_json, read_tensors, write_tensors
 from test_residency import used
@@ -16,10 +19,31 @@ EXPERTS, WIDTH, MB = 32, 1024, 1 << 20
 OPTIONS = {"temperature": 0, "ignore_eos": True, "logprobs": True}
 
 
+def large_gguf(path):
+    """Types take turns, so that they differ within an expert and between layers. Even the routers are quantized."""
+    generator, hidden = random.Random(1), 256
+    types = itertools.cycle([(12, 144), (14, 210), (10, 84), (8, 8 * 34), (23, 136), (11, 110), (13, 176)])
+    small = bytes(byte & 0x8F for byte in range(256))  # as an F16, wherever a block has its scales
+    tensors = {}
+    for name, tensor in read(first_file("qwen3moe"))[1].items():
+        shape = [{16: hidden, 32: 2 * hidden, 8: 128, 11: WIDTH, 4: EXPERTS}.get(size, size) for size in tensor.shape]
+        if len(shape) == 1:
+            tensors[name] = Tensor(shape, F32, struct.pack("<f", 1) * shape[0])
+        else:
+            kind, size = next(types)  # in bytes, of 256 values
+            tensors[name] = Tensor(shape, kind, generator.randbytes(math.prod(shape) // 256 * size).translate(small))
+    sizes = {"embedding_length": hidden, "expert_feed_forward_length": WIDTH, "expert_count": EXPERTS}
+    sizes |= {"attention.key_length": 128, "attention.value_length": 128}
+    return edited("qwen3moe", path, {f"qwen3moe.{key}": size for key, size in sizes.items()}, tensors)
+
+
 @pytest.fixture(scope="module")
-def large():
-    """A fixture with more and wider experts, which make it 13 MB."""
+def large(request):
+    """A fixture with more and wider experts, which make it 13 MB; or else a GGUF."""
     with tempfile.TemporaryDirectory(prefix="moe-") as folder:
+        if getattr(request, "param", None) == "gguf":
+            yield large_gguf(Path(folder) / "large.gguf")
+            return
         model, generator = shutil.copytree(CHECKPOINTS / "qwen3_moe", Path(folder) / "large"), random.Random(1)
         tensors = read_tensors(model / "model.safetensors")
         shapes = {"experts.gate_up_proj": [2 * WIDTH, 64], "experts.down_proj": [64, WIDTH], "mlp.gate.weight": [64]}
@@ -63,6 +87,7 @@ def row_of(client, model):
 
 
 @pytest.mark.parametrize("part", [0, 0.3])
+@pytest.mark.parametrize("large", ["safetensors", "gguf"], indirect=True)
 def test_the_answer_has_the_same_bits_with_any_budget(start, tight, large, part):
     daemon = start()
     wanted = answer(daemon.connect(), large)
