@@ -52,9 +52,12 @@ class Trial:
         with served([str(self.args.moed), *flags], self.file) as model:
             yield model
 
+    def _command(self, program: Path, flags: str) -> list[str]:
+        return [str(program), "-m", str(self.file), "-t", str(self.args.threads), *flags.split()]
+
     def _peer(self, bench: Path, program: str, flags: str) -> list[Any]:
         """The rows of JSON that it prints."""
-        command = [str(bench.with_name(program)), "-m", str(self.file), "-t", str(self.args.threads), *flags.split()]
+        command = self._command(bench.with_name(program), flags)
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         if program == "llama-bench":
             return list(json.loads(output[output.index("[\n") :]))
@@ -116,9 +119,11 @@ class Trial:
                 return {"starts a minute": 60 / (time.perf_counter() - began)}
 
         def theirs(bench: Path, setting: str) -> Rates:
-            began = time.perf_counter()
-            self._peer(bench, "llama-bench", f"{setting} -p 0 -n 1 -r 1 -o json")
-            return {"starts a minute": 60 / (time.perf_counter() - began)}
+            """Its exit is not timed, just as ours is not."""
+            command, began = self._command(bench, f"{setting} -p 0 -n 1 -r 1 -o json"), time.perf_counter()
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as peer:
+                (took,) = (time.perf_counter() - began for line in peer.stdout or () if b'"avg_ts"' in line)
+            return {"starts a minute": 60 / took}
 
         return self._runs(own, theirs, "--no-warmup", "-w 0 -rtr 1")
 
