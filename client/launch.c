@@ -68,7 +68,7 @@ static int dial(int *ret)
         if (errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED)
             return 0;
         if (errno == EACCES)
-            return failure("cannot connect to %s: %s; for the system's service, join the group moe and log in again",
+            return failure("cannot connect to %s: %s; for the system's service, join the group moed and log in again",
                            path, strerror(errno));
         return interrupted() ? STATUS_INTERRUPTED : failure("cannot connect to %s: %s", path, strerror(errno));
     }

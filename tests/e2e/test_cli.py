@@ -456,7 +456,7 @@ def test_places_that_cannot_be_used(moe):
 
 def test_a_socket_that_is_closed_to_us_names_the_group(moe, stand_in):
     moe.socket.chmod(0)
-    assert "join the group moe" in moe.error(1, *HEEDING_MODES[1:], BUILD / "moe", "ps", program=HEEDING_MODES[0])
+    assert "join the group moed" in moe.error(1, *HEEDING_MODES[1:], BUILD / "moe", "ps", program=HEEDING_MODES[0])
 
 
 def test_a_daemon_of_another_version(moe, stand_in):
