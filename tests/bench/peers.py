@@ -1,7 +1,12 @@
 """Times moed in turn with llama.cpp and ik_llama.cpp on the same GGUF files, and prints medians and ratios.
 
 The first round tries each of a peer's settings, and later rounds only those that won something. The peers' other
-programs must lie beside their llama-bench. Needs only msgpack.
+programs must lie beside their llama-bench. Needs only msgpack. The kinds of work are:
+
+  short    a prompt of 512 tokens, and a reply of 64
+  deep     the same after 8,192 tokens
+  streams  eight replies at once
+  start    from no process to the first token
 """
 
 import argparse
@@ -169,17 +174,25 @@ def report(trial: Trial, work: str) -> None:
         print(f"{trial.file.name}, {work}, {measure}: {'; '.join(cells)}", flush=True)
 
 
+def existing(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return Path(text).absolute()
+
+
 def main() -> None:
     works = [name for name in vars(Trial) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", type=Path, nargs="+")
-    parser.add_argument("--llama", type=Path, help="llama.cpp's llama-bench")
-    parser.add_argument("--ik", type=Path, help="ik_llama.cpp's")
+    parser.add_argument("files", type=existing, nargs="+", help="GGUF files, which `make bench` takes as FILES")
+    parser.add_argument("--llama", type=existing, help="the path of llama.cpp's llama-bench (LLAMA)")
+    parser.add_argument("--ik", type=existing, help="the path of ik_llama.cpp's (IK)")
     parser.add_argument("--work", action="append", choices=works, help="may be repeated (default: short)")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--moed", type=Path, default=Path("build/moed"))
-    parser.add_argument("--cpu-kernels", default="auto")
+    parser.add_argument("--rounds", type=int, default=3, help="timings behind each median (default: %(default)s)")
+    parser.add_argument(
+        "--threads", type=int, default=len(os.sched_getaffinity(0)), help="for each (default: %(default)s)"
+    )
+    parser.add_argument("--moed", type=existing, default="build/moed", help="(default: %(default)s)")
+    parser.add_argument("--cpu-kernels", default="auto", help="moed's (default: %(default)s)")
     args = parser.parse_args()
     for file in args.files:
         for work in args.work or ["short"]:
