@@ -62,8 +62,34 @@ static void grammar_add(struct grammar *grammar, const struct flag *flags, struc
     }
 }
 
+/* What to do in place of one of llama.cpp's flags, or NULL. */
+static const char *advice_for(const char *argument)
+{
+    static const struct {
+        const char *brief, *whole, *advice;
+    } habits[] = {
+        { "-m", "--model", "give the model with no flag" },
+        { "-hf", "--hf-repo", "give the model as hf.co/ORG/NAME:QUANT, with no flag" },
+        { "-p", "--prompt", "give the prompt after the model" },
+        { "-n", "--n-predict", "use --max-tokens" },
+        { "-c", "--ctx-size", "use --context-size" },
+        { "-sys", "--system-prompt", "use --system" },
+        { "-t", "--threads", "start moed with --threads" },
+        { "-ngl", "--n-gpu-layers", "moed fills the GPU unasked" },
+    };
+    for (size_t i = 0; i < COUNT(habits); i++)
+        if (same(argument, habits[i].brief) || same(argument, habits[i].whole))
+            return habits[i].advice;
+    return NULL;
+}
+
 static int refuse_flag(const struct verb *verb, const struct grammar *grammar, const char *argument)
 {
+    bool takes_prompt = verb->most == ANY_NUMBER && verb->takes_settings;
+    const char *advice = takes_prompt ? advice_for(argument) : NULL;
+    if (advice)
+        return verb_refuse(verb, "%s has no flag %s; %s, or if it is part of the prompt, put -- before it", verb->name,
+                           argument, advice);
     const char *name = argument + strspn(argument, "-");
     AUTO_FREE char *typed = formatted("%.*s", (int)strcspn(name, "="), name);
     struct spelling spelling = { typed };
@@ -71,9 +97,8 @@ static int refuse_flag(const struct verb *verb, const struct grammar *grammar, c
         spelling_consider(&spelling, grammar->flags[i]->name);
     if (spelling.best)
         return verb_refuse(verb, "%s has no flag %s; did you mean --%s?", verb->name, argument, spelling.best);
-    return verb_refuse(
-        verb, "%s has no flag %s%s", verb->name, argument,
-        verb->most == ANY_NUMBER && verb->takes_settings ? "; if it is part of the prompt, put -- before it" : "");
+    return verb_refuse(verb, "%s has no flag %s%s", verb->name, argument,
+                       takes_prompt ? "; if it is part of the prompt, put -- before it" : "");
 }
 
 static int read_flag(const struct grammar *grammar, int code)

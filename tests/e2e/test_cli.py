@@ -52,6 +52,8 @@ def fake_daemon(moe, script):
         (["run", "m", "hi", "--temprature", "1"], "did you mean --temperature"),
         (["run", "m", "hi", "--max_tokens=1"], "did you mean --max-tokens"),
         (["run", "m", "-x", "squared"], "put -- before it"),
+        (["run", "-m", "m.gguf"], "give the model with no flag"),
+        (["run", "m", "--ctx-size", "512"], "use --context-size"),
         (["run", "m", "hi", "--keep-alive", "5d"], "seconds, or a time such as 90s, 5m"),
         (["run", "m", "hi", "--keep-alive", "m"], "seconds"),
         (["run", "m", "hi", "--logprobs"], "--json"),
