@@ -1,6 +1,7 @@
 #include "client/lookup.h"
 
 #include "client/console.h"
+#include "client/place.h"
 
 enum { MAX_SUGGESTIONS = 5 };
 
@@ -53,6 +54,8 @@ int lookup_report(struct rpc *rpc, const char *name, int status)
         return status;
     if (access(name, F_OK) == 0)
         console_error("./%s is no model either: that would be a GGUF file, or a folder with a config.json", name);
+    else if (place_is_gguf(name))
+        console_error("there is no file ./%s either; check the path", name);
     lookup_narrow(models, name);
     suggest(models);
     return status;

@@ -28,7 +28,7 @@ bool place_make_folder(const char *path)
     return true;
 }
 
-static bool is_gguf(const char *name)
+bool place_is_gguf(const char *name)
 {
     return fnmatch("*.gguf", name, FNM_CASEFOLD) == 0;
 }
@@ -38,9 +38,21 @@ static bool holds_gguf(const char *path)
     DIR *folder = opendir(path);
     bool found = false;
     for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
-        found = is_gguf(entry->d_name);
+        found = place_is_gguf(entry->d_name);
     if (folder)
         closedir(folder);
+    return found;
+}
+
+/* Docker and Ollama name their files by a hash. */
+static bool starts_as_gguf(const char *path)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    char magic[4];
+    bool found = fread(magic, sizeof magic, 1, file) == 1 && memcmp(magic, "GGUF", sizeof magic) == 0;
+    fclose(file);
     return found;
 }
 
@@ -48,9 +60,16 @@ static bool could_be_model(const char *path)
 {
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        return is_gguf(path);
+        return place_is_gguf(path) || starts_as_gguf(path);
     AUTO_FREE char *config = formatted("%s/config.json", path);
     return access(config, F_OK) == 0 || holds_gguf(path);
+}
+
+/* models/typo.gguf has the form of a repository's name, and should not be sent to the Hub as one. */
+static bool is_gguf_in_folder(const char *typed)
+{
+    AUTO_FREE char *folder = formatted("%.*s/", (int)strcspn(typed, "/"), typed);
+    return place_is_gguf(typed) && strchr(typed, '/') && !strchr(typed, ':') && access(folder, F_OK) == 0;
 }
 
 int place_model(const char *typed, enum presence presence, char **ret)
@@ -58,10 +77,12 @@ int place_model(const char *typed, enum presence presence, char **ret)
     if (!*typed)
         return misuse("the model's name is empty");
     bool exists = access(typed, F_OK) == 0;
-    bool is_path = strchr("/.~", *typed) || (exists && (strchr(typed, '/') || could_be_model(typed)));
+    bool is_path =
+        strchr("/.~", *typed) || (exists ? strchr(typed, '/') || could_be_model(typed) : is_gguf_in_folder(typed));
     if (is_path && !exists && presence == MUST_EXIST)
-        return errno == ENOENT ? failure("there is no %s %s; check the path", is_gguf(typed) ? "file" : "folder", typed)
-                               : failure("cannot reach %s: %s", typed, strerror(errno));
+        return errno == ENOENT
+                   ? failure("there is no %s %s; check the path", place_is_gguf(typed) ? "file" : "folder", typed)
+                   : failure("cannot reach %s: %s", typed, strerror(errno));
     AUTO_FREE char *name = is_path ? place_absolute(typed) : formatted("%s", typed);
     AUTO_FREE char *fault = input_fault(name, strlen(name));
     if (fault)

@@ -14,3 +14,6 @@ enum presence { MUST_EXIST, MAY_BE_GONE };
 /* A model as it was typed, spelt for the wire: a path that exists wins over a name, but one with no slash only if it
  * could be a model. */
 MUST_USE int place_model(const char *typed, enum presence presence, char **ret);
+
+/* Whether it ends in .gguf, in any letter case. */
+bool place_is_gguf(const char *name);

@@ -55,10 +55,11 @@ static bool is_gone(const struct json_object *model)
 static void add_model_row(struct json_object *table, const char *name, const struct json_object *model)
 {
     AUTO_FREE char *created = formatted("%s ago", units_roughly((double)time(NULL) - number_at(model, "created")).text);
+    const char *gone = place_is_gguf(text_at(model, "path")) ? "file gone" : "folder gone";
     table_add(table, name, is_set(model, "weightless") ? "" : units_count(number_at(model, "parameters")).text,
               text_at(model, "quantization"), text_at(model, "architecture"), model_short_id(text_at(model, "id")).text,
               created, text_at(model, "context_length"),
-              is_gone(model) ? "folder gone" : units_bytes(number_at(model, "size_bytes")).text);
+              is_gone(model) ? gone : units_bytes(number_at(model, "size_bytes")).text);
 }
 
 static int by_first_cell(const void *a, const void *b)
@@ -202,7 +203,7 @@ const struct verb verb_tag = {
     .operands = "MODEL NAME",
     .least = 2,
     .most = 2,
-    .summary = "Give a model, or a folder, another name",
+    .summary = "Give a model, a folder or a GGUF file another name",
     .run = tag,
 };
 
@@ -216,8 +217,8 @@ const struct verb verb_rm = {
     .operands = "MODEL...",
     .most = ANY_NUMBER,
     .summary = "Remove models",
-    .details = "A model's files go with its last name. A folder of yours is never deleted,\n"
-               "but moed's unpacked copy of it is.\n",
+    .details = "A model's files go with its last name. A folder or GGUF file of yours is never\n"
+               "deleted, but moed's unpacked copy of a folder is.\n",
     .flags =
         (const struct flag[]){
             { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .brief = "-f" },

@@ -55,7 +55,8 @@ static int remove_model(struct store *store, const char *model, bool force, cons
     AUTO_FREE char *id = folder ? store_folder_id(folder) : xstrdup(json_text(found.model, "id", ""));
     AUTO_FREE char *annex = unpacked_path(store->home, id);
     if (!found.model && access(annex, F_OK) < 0)
-        return err_set(err, ERR_NOT_FOUND, "%s has no tag to remove, and a folder is never deleted", found.spelling);
+        return err_set(err, ERR_NOT_FOUND, "%s has no tag to remove, and your own files are never deleted",
+                       found.spelling);
 
     struct json_object *names = json_get(found.model, "names");
     if (json_length(names) > 1 && found.by_name)

@@ -116,11 +116,23 @@ static char *real_place(const char *path)
     return folder ? xformat("%s/%s", folder[1] ? folder : "", name) : NULL;
 }
 
+/* The parts of a split GGUF are one model, which goes by the first of them. */
+static char *usual_place(const char *path)
+{
+    AUTO_FREE char *real = real_place(path);
+    if (!real)
+        return NULL;
+    struct part_name part = part_name_parse(real);
+    AUTO_FREE char *first = part_name_of(&part, 1);
+    struct stat status;
+    return stat(first, &status) == 0 && S_ISREG(status.st_mode) ? TAKE(first) : TAKE(real);
+}
+
 static int find_path(struct store *store, struct found *found, struct err *err)
 {
-    AUTO_FREE char *real = real_place(found->name.usual);
-    if (real)
-        snprintf(found->name.usual, sizeof found->name.usual, "%s", real);
+    AUTO_FREE char *place = usual_place(found->name.usual);
+    if (place)
+        snprintf(found->name.usual, sizeof found->name.usual, "%s", place);
     found->spelling = xstrdup(found->name.usual);
     AUTO_FREE char *id = store_folder_id(found->name.usual);
     return registry_model(store->registry, id, &found->model, err);

@@ -2,13 +2,17 @@
 
 import shutil
 import struct
+from pathlib import Path
 
+import cli_fixtures
 import miniatures
 import pytest
 from gguf_files import GGUF, Tensor, edited, expected, first_file, pack, read, write, zeros
 from harness import MODELS
 from miniatures import assert_exact, refusal
 from test_engine import GREEDY
+
+moe = cli_fixtures.moe
 
 client, daemons, tier = miniatures.client, miniatures.daemons, miniatures.tier
 FAMILIES = {"gpt-oss": "gpt_oss", "mimo2": "mimo_v2", "nemotron_h_moe": "nemotron_h", "qwen3moe": "qwen3_moe"}
@@ -72,6 +76,36 @@ def test_a_model_is_named_by_its_file_any_part_or_its_folder(client, folder):
     text = client.refused("invalid_request", "inspect", model=folder / "split")
     assert "give the path of one: LLAMA.GGUF, qwen2-00001-of-00003.gguf" in text
     assert "no file" in client.refused("not_found", "load", model=folder / "absent.gguf")
+
+
+def test_every_part_is_the_same_model(client, folder):
+    first, second, third = map(Path, copy_parts(folder / "split"))
+    tagged = client.call("tag", model=second, name="split")["id"]
+    assert {client.call("inspect", model=part)["id"] for part in (first, second, third)} == {tagged}
+    client.call("configure", model=third, settings={"context_size": 64})
+    assert client.call("inspect", model=first)["settings"] == {"context_size": 64}
+    for model in ("split", first, third):
+        client.call("load", model=model)
+    assert len(client.call("ps")) == 1
+    client.call("unload", model=second)
+    first.unlink()
+    assert f"{first.name}: this part, 1 of 3, is missing" in refusal(client, third)
+
+
+def test_moe_tells_files_from_names(moe):
+    (moe.folder / "models").mkdir()
+    assert "there is no file models/typo.gguf" in moe.error(1, "show", "models/typo.gguf")
+    assert "hf.co/acme/tiny.gguf is not stored" in moe.error(1, "show", "acme/tiny.gguf")
+    assert "hf.co/models/tiny:m.gguf is not stored" in moe.error(1, "show", "models/tiny:m.gguf")
+    assert "there is no file ./typo.gguf either" in moe.error(1, "show", "typo.gguf")
+    blob = shutil.copy(first_file("llama"), moe.folder / "sha256-0123")
+    assert moe.json("inspect", blob.name)["path"] == str(blob)
+    assert "your own files are never deleted" in moe.error(1, "rm", blob.name)
+
+    model = blob.rename(moe.folder / "m.gguf")
+    moe("tag", model.name, "mine")
+    model.unlink()
+    assert moe("list")[0].rstrip().endswith("file gone")
 
 
 def test_safetensors_come_before_a_gguf_beside_them(client, folder):
@@ -243,6 +277,8 @@ def test_parts_that_are_missing_or_do_not_belong_together(client, folder):
     first, second, third = (folder / "split" / f"qwen2-0000{number}-of-00003.gguf" for number in (1, 2, 3))
     copy_parts(folder / "split")
     assert "it is part 1 of 3, and is not named so" in refusal(client, shutil.copy(first, folder / "alone.gguf"))
+    merged = shutil.copy(first_file("llama"), folder / "merged-00001-of-00002.gguf")
+    assert "a whole model, and is named as a part; take -00001-of-00002 out" in refusal(client, merged)
     keys, tensors = read(third)
     write(third, keys, tensors | {min(tensors): None})
     assert "do not belong together" in refusal(client, first)

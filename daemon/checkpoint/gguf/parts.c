@@ -88,6 +88,10 @@ static int check_place(const struct gguf_header *header, int number, int count, 
     double of = MAX(gguf_number(gguf_find(header, "split.count"), 0, 1), 1); /* a merged file has 0 */
     if (own == number && of == count)
         return 0;
+    if (own == 1 && of == 1)
+        return err_set(err, ERR_BAD_CHECKPOINT,
+                       "it is a whole model, and is named as a part; take -%05d-of-%05d out of its name", number,
+                       count);
     return err_set(err, ERR_BAD_CHECKPOINT,
                    "it is part %g of %g, and is not named so; give the parts their names, NAME-%05g-of-%05g.gguf and "
                    "so on",
