@@ -124,7 +124,7 @@ def main() -> None:
     models.add_argument("programs", type=Path, help="the folder of llama-tokenize and llama-perplexity")
     models.add_argument("text", type=Path)
     models.add_argument("files", type=Path, nargs="+")
-    models.add_argument("--windows", type=int, default=4, help=f"of {WINDOW} tokens (default: 4)")
+    models.add_argument("--windows", type=int, default=8, help=f"of {WINDOW} tokens (default: 8)")
     models.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     if args.check == "models":
