@@ -6,7 +6,7 @@
 
 #include "kernels/cpu/vector_opened.h"
 
-enum { CODES_PREFETCH_BYTES = 2048, CACHED_INPUT_BYTES = 256 << 10 };
+enum { CODES_PREFETCH_BYTES = 1024, CACHED_INPUT_BYTES = 256 << 10 };
 
 /* Each quad is used as soon as it is read, and those that share a word are taken together, which leaves little to keep
  * in registers. */
@@ -33,25 +33,40 @@ INLINE void stream_step(enum element codes, int parts, int tokens, const struct 
     }
 }
 
-/* A whole panel. `tokens` too is a constant. */
-INLINE void run_stream(enum element codes, int parts, int tokens, const struct matrix *matrix, const char *panel,
-                       const struct rounded *const *rows, float *out)
+/* Whole panels: STREAM_TOKENS / tokens of them, since memory gives more to two streams than to one. */
+struct streams {
+    const struct matrix *matrix;
+    const struct rounded *const *x;
+    const char *panels[2];
+    float *sums[2];
+};
+
+/* `tokens` too is a constant. */
+INLINE void run_streams(enum element codes, int parts, int tokens, const struct streams *streams)
 {
-    struct cursor cursor;
-    start_cursor(codes, &cursor, matrix->encoding, panel, 0);
-    const struct rounded *x[2] = { rows[0], rows[1] };
-    floats sums[2][STRIPS] = { 0 };
     const size_t step_bytes = element_bytes(codes, STEP * PANEL);
-    for (int col = 0, cols = matrix->cols; col < cols; col += STEP, x[0]++, x[1]++, cursor.at += step_bytes) {
+    const struct rounded *x[2] = { streams->x[0], streams->x[1] };
+    struct cursor cursors[2];
+    floats sums[2][2][STRIPS] = { 0 };
+    int count = STREAM_TOKENS / tokens;
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        start_cursor(codes, &cursors[i], streams->matrix->encoding, streams->panels[i], 0);
+    for (int col = 0, cols = streams->matrix->cols; col < cols; col += STEP, x[0]++, x[1]++) {
         UNROLLED
-        for (size_t line = 0; line <= step_bytes; line += 64)
-            __builtin_prefetch(cursor.at + line + CODES_PREFETCH_BYTES);
-        enter_step(codes, parts, &cursor, col);
-        stream_step(codes, parts, tokens, &cursor, x, sums);
+        for (int i = 0; i < count; i++) {
+            struct cursor *cursor = &cursors[i];
+            UNROLLED
+            for (size_t line = 0; line <= step_bytes; line += 64)
+                __builtin_prefetch(cursor->at + line + CODES_PREFETCH_BYTES);
+            enter_step(codes, parts, cursor, col);
+            stream_step(codes, parts, tokens, cursor, x, sums[i]);
+            cursor->at += step_bytes;
+        }
     }
     UNROLLED
-    for (int i = 0; i < tokens * STRIPS; i++)
-        store(out + i / STRIPS * LINE_STRIDE + i % STRIPS * LANES, sums[i / STRIPS][i % STRIPS]);
+    for (int i = 0; i < count * tokens; i++)
+        memcpy(streams->sums[i / tokens] + i % tokens * LINE_STRIDE, sums[i / tokens][i % tokens], sizeof **sums);
 }
 
 /* Each kind of code, the parts of its step, and the tile that it takes. */
@@ -62,15 +77,13 @@ INLINE void run_stream(enum element codes, int parts, int tokens, const struct m
     X(UINT5, 1, UINT5) X(UINT6, 1, UINT6) X(UINT6, 2, UINT6)  X(UINT8, 1, UINT8)
 // clang-format on
 
-typedef void stream_fn(const struct matrix *matrix, const char *panel, const struct rounded *const *x, float *out);
 typedef void open_fn(const struct matrix *matrix, const char *panel, struct range cols, struct opened *steps);
 
-#define DEFINE_STREAM(e, parts, tokens)                                                         \
-    static void stream_##e##_##parts##_##tokens(const struct matrix *matrix, const char *panel, \
-                                                const struct rounded *const *x, float *out)     \
-    {                                                                                           \
-        if ((tokens) <= STREAM_TOKENS)                                                          \
-            run_stream(ELEMENT_##e, parts, tokens, matrix, panel, x, out);                      \
+#define DEFINE_STREAM(e, parts, tokens)                                        \
+    static void stream_##e##_##parts##_##tokens(const struct streams *streams) \
+    {                                                                          \
+        if ((tokens) <= STREAM_TOKENS)                                         \
+            run_streams(ELEMENT_##e, parts, tokens, streams);                  \
     }
 #define DEFINE_CODE(e, parts, like)                                                                   \
     DEFINE_STREAM(e, parts, 1)                                                                        \
@@ -88,7 +101,7 @@ typedef void open_fn(const struct matrix *matrix, const char *panel, struct rang
 EACH_CODE(DEFINE_CODE)
 
 static const struct code_kernels {
-    stream_fn *streams[2];
+    void (*stream[2])(const struct streams *streams); /* by the count of tokens */
     open_fn *open;
     void (*tile)(const struct code_tile *tile, int tokens);
 } code_kernels[ELEMENT_COUNT][2] = { EACH_CODE(LIST_CODE) };
@@ -129,8 +142,13 @@ static void multiply_codes(const struct matrix *matrix, struct range rows, const
     const char *start = (const char *)matrix->panels + rows.first / PANEL * size;
     int panels = howmany(rows.count, PANEL);
     if (tokens <= STREAM_TOKENS) {
-        for (int i = 0; i < panels; i++)
-            kernels_for(matrix)->streams[tokens - 1](matrix, start + i * size, x, sums + i * PANEL);
+        for (int i = 0, run = howmany(panels, STREAM_TOKENS / tokens); i < run; i++) {
+            int other = run + i < panels ? run + i : i; /* an odd one is its own partner */
+            struct streams streams = {
+                matrix, x, { start + i * size, start + other * size }, { sums + i * PANEL, sums + other * PANEL }
+            };
+            kernels_for(matrix)->stream[tokens - 1](&streams);
+        }
         return;
     }
     for (int t = 0; t < tokens; t++)
