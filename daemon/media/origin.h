@@ -1,0 +1,18 @@
+/* origin.h: the bytes of a file that a request carries or points to. It never reads a local path. */
+#pragma once
+
+#include "base/err.h"
+#include "base/str.h"
+
+#include <stdatomic.h>
+
+enum { ORIGIN_MAX_BYTES = 256 << 20 };
+
+/* Which addresses an http or https URL may lead to. */
+enum reach { REACH_PUBLIC, REACH_ANY, REACH_NONE };
+
+/* These fill a zeroed buffer. The first takes a data, http or https URL, and blocks unless it is cancelled. The second
+ * takes base64, or else the file itself. */
+MUST_USE int origin_of_url(struct str url, enum reach reach, const atomic_bool *cancelled, struct buf *ret,
+                           struct err *err);
+MUST_USE int origin_of_data(struct str data, struct buf *ret, struct err *err);

@@ -1,0 +1,23 @@
+/* video.h: a video's frames, through ffmpeg. Both calls block, unless they are cancelled. */
+#pragma once
+
+#include "media/picture.h"
+
+#include <stdatomic.h>
+
+struct video {
+    struct str file; /* borrowed */
+    struct extent extent; /* as it is shown */
+    int frames;
+    double rate; /* frames a second */
+    bool has_sound;
+};
+
+MUST_USE int video_probe(struct str file, const atomic_bool *cancelled, struct video *ret, struct err *err);
+
+/* The frame is borrowed for the call. `place` counts from 0 along the indexes. */
+typedef void frame_fn(void *context, int place, const struct picture *frame);
+
+/* Hands over the frames with these indexes, which ascend strictly. */
+MUST_USE int video_read(const struct video *video, const int *indexes, int count, frame_fn *take, void *context,
+                        const atomic_bool *cancelled, struct err *err);
