@@ -44,30 +44,32 @@ static inline size_t spare_bytes(int cols)
     return howmany((size_t)cols, STEP) * 64;
 }
 
-/* out[i] = scale * table[tokens[i]] */
+/* out[i] = scale * weights[i] * table[tokens[i]], or out[i] += that. */
 struct embed_op {
     struct matrix table;
     const int32_t *tokens;
     int rows;
     float scale;
     struct devmem *out;
+    const float *weights; /* NULL for ones */
+    bool add;
 };
 
-/* out[i] = x[picks[i]] */
+/* out[i] = x[picks[i]], or out[i] += that. */
 struct gather_op {
     struct devmem *x, *out;
     const int32_t *picks;
     int rows, width;
+    bool add;
 };
 
-/* For each matrix, out = scale * (matrix x + bias), or out += that. */
-struct project_op {
-    struct input input;
-    int count;
-    struct matrix matrices[3];
-    struct devmem *outs[3];
-    float scale;
-    bool add;
+/* out = norm(x) + bias, which may be in place. A LayerNorm is `centred`: each row first loses its mean. */
+struct normalize_op {
+    struct devmem *x, *out;
+    int rows, width;
+    struct norm norm;
+    struct devmem *bias; /* F32 [width], or NULL */
+    bool centred;
 };
 
 enum activation_kind {
@@ -75,6 +77,7 @@ enum activation_kind {
     ACTIVATION_SWIGLU,  /* gate * sigmoid(gate) * up */
     ACTIVATION_CLAMPED, /* gate * sigmoid(slope * gate) * (up + 1), with gate <= limit and |up| <= limit */
     ACTIVATION_RELU2,   /* max(up, 0)^2, with no gate */
+    ACTIVATION_GELU,    /* up * (1 + erf(up / sqrt(2))) / 2, with no gate */
 };
 
 struct activation {
@@ -86,6 +89,17 @@ static inline bool activation_is_gated(struct activation activation)
 {
     return activation.kind == ACTIVATION_SWIGLU || activation.kind == ACTIVATION_CLAMPED;
 }
+
+/* For each matrix, out = scale * activation(matrix x + bias), or out += that. */
+struct project_op {
+    struct input input;
+    int count;
+    struct matrix matrices[3];
+    struct devmem *outs[3];
+    float scale;
+    bool add;
+    struct activation activation; /* one with no gate */
+};
 
 /* down activation(gate x, up x) */
 struct mlp {
@@ -165,9 +179,17 @@ struct heads {
 struct span {
     int rows, position;
     struct devmem *const *pages; /* by position / PAGE_POSITIONS; those before the window are not looked at */
+    int length;                  /* of the whole sequence, for queries that see ahead */
 };
 
-/* Normalises each head of q and k, rotates them, stores k and v in the pages, and attends causally. Overwrites q, k. */
+/* Where a patch is in its picture. */
+struct spot {
+    int32_t row, column;
+};
+
+/* Normalises each head of q and k, rotates them, stores k and v in the pages, and attends. Overwrites q and k. With no
+ * q it only stores, and with no k it only attends, so that a whole sequence can be stored before any of it sees ahead.
+ */
 struct attend_op {
     struct heads heads;
     struct devmem *q, *k, *v, *out;
@@ -178,8 +200,12 @@ struct attend_op {
     int rotary;
     float rotary_gain;
     float scale;          /* of the scores */
-    int window;           /* the keys that a query sees, its own included; 0 for all */
+    int window;           /* the keys that a query sees up to its own, and with that; 0 for all */
     struct devmem *sinks; /* F32 [queries], or NULL: for each head, one more score, which has no value */
+    int ahead;            /* the keys that it sees after its own; INT_MAX for all */
+
+    /* NULL, or one for each row. Then the first half of the frequencies turn by its row, and the rest by its column. */
+    const struct spot *spots;
 };
 
 /* A Mamba-2 mixer has `heads` of `size` channels. Each channel has `states` values, and each group of heads shares the
@@ -250,6 +276,7 @@ struct backend {
 
     void (*embed)(struct backend *backend, const struct embed_op *op);
     void (*gather)(struct backend *backend, const struct gather_op *op);
+    void (*normalize)(struct backend *backend, const struct normalize_op *op);
     void (*project)(struct backend *backend, const struct project_op *op);
     void (*attend)(struct backend *backend, const struct attend_op *op);
     void (*scan)(struct backend *backend, const struct scan_op *op);

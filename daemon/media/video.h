@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 struct video {
-    struct str file; /* borrowed */
+    struct str file;      /* borrowed */
     struct extent extent; /* as it is shown */
     int frames;
     double rate; /* frames a second */

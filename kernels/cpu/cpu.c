@@ -154,6 +154,7 @@ struct backend *cpu_open(const char *tier_name, int threads)
         .scan_bytes = cpu_scan_bytes,
         .embed = cpu_embed,
         .gather = cpu_gather,
+        .normalize = cpu_normalize,
         .project = cpu_project,
         .attend = cpu_attend,
         .scan = cpu_scan,

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { KEYS_PER_PART = 512 };
+enum { KEYS_PER_PART = LINE, MOST_ROWS_SPLIT = 64 };
 
 struct job {
     struct cpu *cpu;
@@ -47,15 +47,16 @@ static void admit_row(struct cpu *cpu, const void *context, int row)
     struct rotation rotation;
     rotation.pairs = op->rotary / 2;
     for (int i = 0; i < rotation.pairs; i++) {
-        float angle = (float)position * op->frequencies[i]; /* rounded to F32, as it was in training */
+        int place = !op->spots ? position : i < rotation.pairs / 2 ? op->spots[row].row : op->spots[row].column;
+        float angle = (float)place * op->frequencies[i]; /* rounded to F32, as it was in training */
         rotation.cosines[i] = op->rotary_gain * cosf(angle);
         rotation.sines[i] = op->rotary_gain * sinf(angle);
     }
-    for (size_t at = (size_t)row * heads->queries; at < (size_t)(row + 1) * heads->queries; at++)
+    for (size_t at = (size_t)row * heads->queries; op->q && at < (size_t)(row + 1) * heads->queries; at++)
         turn_head(job, (float *)op->q + at * heads->key_size, &op->q_norm, &rotation);
 
     struct devmem *page = op->spans[job->span_of[row]].pages[position / PAGE_POSITIONS];
-    for (int head = 0; head < heads->keys; head++) {
+    for (int head = 0; op->k && head < heads->keys; head++) {
         size_t at = (size_t)row * heads->keys + head;
         float *k = (float *)op->k + at * heads->key_size, *v = (float *)op->v + at * heads->value_size;
         struct page_head stored = page_head(cpu->tier->page_encoding, heads, page, head);
@@ -64,14 +65,36 @@ static void admit_row(struct cpu *cpu, const void *context, int row)
     }
 }
 
-/* The keys that a row sees, in one part of them. Parts meet at pages. */
+static struct range keys_of(const struct job *job, int row)
+{
+    const struct attend_op *op = job->op;
+    int end = position_of(job, row) + 1, first = op->window ? MAX(end - op->window, 0) : 0;
+    if (op->ahead)
+        end += MIN(op->ahead, op->spans[job->span_of[row]].length - end);
+    return (struct range){ first, end - first };
+}
+
+/* How keys are cut depends on those keys alone, so a row's result is the same whichever others are split with it. */
+static int part_size(struct range keys)
+{
+    int size = KEYS_PER_PART;
+    while (keys.count > size * MAX_KEY_PARTS)
+        size *= 2;
+    return size;
+}
+
+static int parts_of(struct range keys)
+{
+    return MAX(keys.count / part_size(keys), 1);
+}
+
 static struct range keys_in_part(const struct job *job, int row, int part)
 {
-    int end = position_of(job, row) + 1, first = job->op->window ? MAX(end - job->op->window, 0) : 0;
-    int size = roundup(howmany(end - first, job->parts), PAGE_POSITIONS),
-        base = first / PAGE_POSITIONS * PAGE_POSITIONS;
-    int from = MAX(first, base + part * size), to = part + 1 == job->parts ? end : MIN(end, base + (part + 1) * size);
-    return (struct range){ from, MAX(to - from, 0) };
+    struct range keys = keys_of(job, row);
+    int parts = job->parts > 1 ? parts_of(keys) : 1, size = part_size(keys), base = keys.first / size * size;
+    int from = MAX(keys.first, base + part * size);
+    int to = part + 1 == parts ? keys.first + keys.count : base + (part + 1) * size;
+    return (struct range){ from, part < parts ? to - from : 0 };
 }
 
 /* A peak, a total and a sum of values. `query` counts heads across the batch. */
@@ -158,18 +181,19 @@ void cpu_attend(struct backend *backend, const struct attend_op *op)
 {
     struct cpu *cpu = cpu_of(backend);
     struct job job = { cpu, op, .group = op->heads.queries / op->heads.keys };
-    int longest = 0;
     for (int i = 0; i < op->span_count; i++) {
         job.first_rows[i] = job.rows;
         for (int row = 0; row < op->spans[i].rows; row++)
             job.span_of[job.rows++] = i;
-        longest = MAX(longest, op->spans[i].position + op->spans[i].rows);
     }
-    int queries = job.rows * op->heads.queries, keys = op->window ? MIN(op->window, longest) : longest;
+    cpu_each_row(cpu, job.rows, admit_row, &job);
+    int queries = op->q ? job.rows * op->heads.queries : 0;
     if (queries == 0)
         return;
-    job.parts = MAX(MIN(MIN(keys / KEYS_PER_PART, MAX_KEY_PARTS), MAX_PARTIALS / queries), 1);
-    cpu_each_row(cpu, job.rows, admit_row, &job);
+    for (int row = 0; row < job.rows; row++)
+        job.parts = MAX(job.parts, parts_of(keys_of(&job, row)));
+    if (job.rows > MOST_ROWS_SPLIT || (size_t)queries * job.parts * (2 + op->heads.value_size) > PARTIAL_FLOATS)
+        job.parts = 1;
 
     cpu->first_items[0] = 0;
     for (int i = 0; i < op->span_count; i++)

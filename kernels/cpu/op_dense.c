@@ -1,6 +1,7 @@
-/* Embeddings, projections and MLPs, and the sharing out of products that experts use too. */
+/* Embeddings, norms, projections and MLPs, and the sharing out of products that experts use too. */
 #include "kernels/cpu/ops.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { ROWS_PER_ITEM = 8 };
@@ -99,12 +100,21 @@ void cpu_multiply(struct cpu *cpu, int count)
 
 static void embed_row(struct cpu *cpu, const void *context, int row)
 {
-    (void)cpu;
     const struct embed_op *op = context;
-    float *out = (float *)op->out + (size_t)row * op->table.cols;
-    encoding_unpack_row(op->table.encoding, op->table.panels, op->table.cols, op->tokens[row], out);
-    for (int i = 0; i < op->table.cols; i++)
-        out[i] *= op->scale;
+    int width = op->table.cols;
+    float *out = (float *)op->out + (size_t)row * width, scale = op->weights ? op->scale * op->weights[row] : op->scale;
+    if (!op->add) {
+        encoding_unpack_row(op->table.encoding, op->table.panels, width, op->tokens[row], out);
+        for (int i = 0; i < width; i++)
+            out[i] *= scale;
+        return;
+    }
+    float *found = calloc(width, sizeof *found);
+    if (!found)
+        abort();
+    encoding_unpack_row(op->table.encoding, op->table.panels, width, op->tokens[row], found);
+    cpu->tier->accumulate(out, found, scale, width);
+    free(found);
 }
 
 void cpu_embed(struct backend *backend, const struct embed_op *op)
@@ -114,10 +124,38 @@ void cpu_embed(struct backend *backend, const struct embed_op *op)
 
 void cpu_gather(struct backend *backend, const struct gather_op *op)
 {
-    (void)backend;
-    size_t size = op->width * sizeof(float);
-    for (int i = 0; i < op->rows; i++)
-        memcpy(devmem_at(op->out, i * size), devmem_at(op->x, op->picks[i] * size), size);
+    size_t width = op->width;
+    for (int i = 0; i < op->rows; i++) {
+        float *to = (float *)op->out + i * width, *from = (float *)op->x + op->picks[i] * width;
+        if (op->add)
+            cpu_of(backend)->tier->accumulate(to, from, 1, op->width);
+        else
+            memcpy(to, from, width * sizeof *to);
+    }
+}
+
+static void normalize_row(struct cpu *cpu, const void *context, int row)
+{
+    const struct normalize_op *op = context;
+    const float *x = (const float *)op->x + (size_t)row * op->width;
+    float *out = (float *)op->out + (size_t)row * op->width;
+    if (op->centred) {
+        double sum = 0;
+        for (int i = 0; i < op->width; i++)
+            sum += x[i];
+        float mean = (float)(sum / op->width);
+        for (int i = 0; i < op->width; i++)
+            out[i] = x[i] - mean;
+        x = out;
+    }
+    cpu->tier->norm(out, x, (const float *)op->norm.gain, op->width, op->norm.epsilon);
+    if (op->bias)
+        cpu->tier->accumulate(out, (const float *)op->bias, 1, op->width);
+}
+
+void cpu_normalize(struct backend *backend, const struct normalize_op *op)
+{
+    cpu_each_row(cpu_of(backend), op->rows, normalize_row, op);
 }
 
 void cpu_project(struct backend *backend, const struct project_op *op)
@@ -126,6 +164,7 @@ void cpu_project(struct backend *backend, const struct project_op *op)
     struct operand in = cpu_prepare(cpu, &op->input, op->matrices, op->count);
     for (int i = 0; i < op->count; i++)
         cpu->products[i] = (struct product){ .matrix = op->matrices[i],
+                                             .activation = op->activation,
                                              .in = in,
                                              .y = (float *)op->outs[i],
                                              .tokens = op->input.rows,

@@ -5,7 +5,7 @@
 #include "kernels/cpu/tier.h"
 
 /* A batch with few queries splits their keys between threads, and merges the parts. */
-enum { MAX_KEY_PARTS = 16, MAX_PARTIALS = 2048 };
+enum { MAX_KEY_PARTS = 16, PARTIAL_FLOATS = 9 << 18 };
 
 struct cpu {
     struct backend backend;
@@ -17,7 +17,7 @@ struct cpu {
     struct product products[MAX_EXPERTS];
     int first_items[MAX_EXPERTS + 1]; /* of each product, or of each span */
     int32_t picks[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS], slots[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS];
-    float partials[MAX_PARTIALS * (2 + HEAD_MAX_SIZE)];
+    float partials[PARTIAL_FLOATS];
 };
 
 static inline struct cpu *cpu_of(struct backend *backend)
@@ -47,6 +47,7 @@ void cpu_multiply(struct cpu *cpu, int count);
 
 void cpu_embed(struct backend *backend, const struct embed_op *op);
 void cpu_gather(struct backend *backend, const struct gather_op *op);
+void cpu_normalize(struct backend *backend, const struct normalize_op *op);
 void cpu_project(struct backend *backend, const struct project_op *op);
 void cpu_mlp(struct backend *backend, const struct mlp_op *op);
 void cpu_route(struct backend *backend, const struct route_op *op);

@@ -46,6 +46,8 @@ static float activate(struct activation activation, float gate, float up)
         return gate * sigmoid(activation.slope * gate) * (up + 1);
     case ACTIVATION_RELU2:
         return up < 0 ? 0 : up * up;
+    case ACTIVATION_GELU:
+        return up * erfcf(-up * (float)M_SQRT1_2) / 2;
     default:
         return up;
     }

@@ -61,7 +61,7 @@ static void attend_line(const struct queries *queries, struct query *each, int c
     }
     for (int i = 0; i < count; i++)
         weigh(&each[i], line, space->scores[i], space->sums[i], queries->heads->value_size);
-    const struct devmem *after = more ? page_at(queries, line.first + LINE).keys.panels : NULL;
+    const struct devmem *after = more ? page_at(queries, line.first + line.count).keys.panels : NULL;
     for (int at = 0, i = 0; i <= last; at += PAGE_POSITIONS, i++) {
         struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->value_size };
         multiply_lines(&pages[i].values, size, keys, space->scores[0] + at, count, space->sums[0], true,
@@ -83,8 +83,11 @@ static void attend_tile(const struct queries *queries, struct query *each, int c
             end = MAX(end, each[i].keys.first + each[i].keys.count);
         }
     }
-    for (int at = first / PAGE_POSITIONS * PAGE_POSITIONS; at < end; at += LINE)
-        attend_line(queries, each, count, (struct range){ at, MIN(LINE, end - at) }, at + LINE < end, space);
+    /* Lines end at multiples of their size, so a query's bits do not depend on its neighbours' keys. */
+    for (int at = first / PAGE_POSITIONS * PAGE_POSITIONS, next; at < end; at = next) {
+        next = MIN(roundup(at + 1, LINE), end);
+        attend_line(queries, each, count, (struct range){ at, next - at }, next < end, space);
+    }
     for (int i = 0; i < count; i++)
         memcpy(each[i].out, space->sums[i], value_size * sizeof(float));
 }

@@ -51,6 +51,18 @@ INLINE floats biased(const struct matrix *matrix, const float *sums, int row, in
     return matrix->bias ? load(sums) + load_some((const float *)matrix->bias + row, count) : load(sums);
 }
 
+/* The normal distribution's tail is by Abramowitz and Stegun's 7.1.26, to within 1e-7. */
+INLINE floats gelu(floats x)
+{
+    floats z = larger(-x, x) * 0.707106781f, t = 1 / fused(z, splat(0.3275911f), splat(1));
+    floats series = fused(splat(1.061405429f), t, splat(-1.453152027f));
+    series = fused(series, t, splat(1.421413741f));
+    series = fused(series, t, splat(-0.284496736f));
+    series = fused(series, t, splat(0.254829592f));
+    floats tail = series * t * exponential(-z * z) * 0.5f;
+    return x * select_lanes(x < 0, tail, 1 - tail);
+}
+
 INLINE floats activate(struct activation activation, floats gate, floats up)
 {
     floats limit = splat(activation.limit);
@@ -61,6 +73,8 @@ INLINE floats activate(struct activation activation, floats gate, floats up)
         return swish(smaller(limit, gate), activation.slope) * (smaller(limit, larger(-limit, up)) + 1);
     case ACTIVATION_RELU2:
         return larger(splat(0), up) * up;
+    case ACTIVATION_GELU:
+        return gelu(up);
     default:
         return up;
     }

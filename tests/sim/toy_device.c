@@ -157,8 +157,8 @@ static void experts(struct backend *backend, const struct experts_op *op)
 int device_open(const struct device_options *options, struct devices *ret, struct err *err)
 {
     static struct backend backend = {
-        "toy",      "toy", 1,      100000,  close_device, allocate, release, upload, download, copy,   page_bytes,
-        scan_bytes, embed, gather, project, attend,       scan,     NULL,    route,  experts,  upload,
+        "toy",      "toy", 1,      100000, close_device, allocate, release, upload, download, copy,    page_bytes,
+        scan_bytes, embed, gather, NULL,   project,      attend,   scan,    NULL,   route,    experts, upload,
     };
     (void)err;
     ret->ram.backend = &backend;
