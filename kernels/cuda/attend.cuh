@@ -12,7 +12,8 @@ static constexpr float NO_PEAK = -FLT_MAX;
 
 /* What a tile of queries sees. */
 struct sight {
-    int first, end; /* positions */
+    int first, end;               /* positions */
+    int common_first, common_end; /* those that all of its queries see */
     int first_page, end_page;
     int split_pages, splits; /* those that have any pages */
 };
@@ -21,8 +22,11 @@ DEVICE sight sight_of(const attend_arguments &a, const attend_span &span, int fi
 {
     sight seen;
     int last_query = MIN(first_query + a.tile_queries, span.queries) - 1;
-    seen.first = MAX(span.position + first_query / a.group + 1 - a.window, 0);
-    seen.end = span.position + last_query / a.group + 1;
+    int earliest = span.position + first_query / a.group, latest = span.position + last_query / a.group;
+    seen.first = MAX(earliest + 1 - a.window, 0);
+    seen.end = MIN(latest + 1 + a.ahead, span.end);
+    seen.common_first = latest + 1 - a.window;
+    seen.common_end = MIN(earliest + 1 + a.ahead, span.end);
     seen.first_page = seen.first / PAGE_POSITIONS;
     seen.end_page = howmany(seen.end, PAGE_POSITIONS);
     int pages = seen.end_page - seen.first_page;
@@ -44,7 +48,7 @@ DEVICE size_t place_of(const attend_arguments &a, const attend_span &span, int k
 
 DEVICE float *part_at(const attend_arguments &a, const attend_span &span, int key_head, int query, int split)
 {
-    int index = (((int)span.first_part + query) * a.heads.keys + key_head) * a.splits + split;
+    int index = ((span.first_part + query) * a.heads.keys + key_head) * a.splits + split;
     return a.parts + index * (PART_HEAD + a.heads.value_size);
 }
 

@@ -18,11 +18,13 @@ struct page_layout {
 /* Where a row of the batch belongs. */
 struct admit_row {
     uint16_t *page;
-    int64_t position;
+    int64_t slot;     /* in the page */
+    struct spot spot; /* by which it is rotated; in a text both are its position */
 };
 
 /* Normalises and rotates. Keys and values go to their pages, and each query becomes F16 at the start of its own place.
- * A warp takes a head, of the queries, keys and values in turn. Blocks: x for those, y for rows. */
+ * A warp takes a head, of the queries, keys and values in turn. Blocks: x for those, y for rows. `heads` counts none of
+ * a kind that is not given. */
 struct admit_arguments {
     float *q;
     const float *k, *v;
@@ -44,12 +46,16 @@ struct attend_span {
     int first_page, position;
     int first_row; /* in the batch */
     int queries;
-    int64_t first_part; /* the queries of the launch's earlier spans */
+    int first_part; /* the queries of the launch's earlier spans */
+    int end;        /* of the positions that it sees */
 };
 
 /* The pages that a tile sees are split among blocks, as many as get SPLIT_PAGES each. If that is more than one, each
  * leaves a part for each query: its highest score, the total of its weights, and the weighted sum of its values. */
 enum { SPLIT_PAGES = 4, PART_HEAD = 2 };
+
+/* More than any sequence has, and little enough to be added to a position. */
+enum { MOST_AHEAD = 1 << 29 };
 
 struct attend_arguments {
     const uint32_t *q;
@@ -63,7 +69,9 @@ struct attend_arguments {
     int tile_queries, splits;
     int slices;  /* into which values are cut, if they are longer than the kernel's */
     int window;  /* never 0 */
+    int ahead;   /* up to MOST_AHEAD */
     float scale; /* which makes scores powers of two */
+    int unused;
 };
 
 /* Blocks: x for tiles and their splits, y for key heads and their slices, z for spans. */
@@ -74,7 +82,7 @@ struct attend_kernel {
 };
 
 /* By the size of their keys, and then for few queries and for many. */
-enum { ATTEND_SIZES = 5, FEW_QUERIES = 16, MANY_QUERIES = 64 };
+enum { ATTEND_SIZES = 6, FEW_QUERIES = 16, MANY_QUERIES = 64 };
 extern const struct attend_kernel attend_kernels[ATTEND_SIZES][2];
 
 /* Joins parts, with a thread for each number of the output. Blocks: x for those, y for key heads, z for spans. */

@@ -57,8 +57,8 @@ DEVICE head_job job_for(const admit_arguments &a, admit_row row, int head)
     bool is_key = head < all.keys;
     head -= is_key ? 0 : all.keys;
     size_t at = (size_t)blockIdx.y * all.keys + head;
-    int pitch = is_key ? a.layout.key_pitch : a.layout.value_pitch, slot = (int)row.position % PAGE_POSITIONS;
-    uint32_t *to = (uint32_t *)(row.page + head * a.layout.head_pitch + slot * pitch);
+    int pitch = is_key ? a.layout.key_pitch : a.layout.value_pitch;
+    uint32_t *to = (uint32_t *)(row.page + head * a.layout.head_pitch + (int)row.slot * pitch);
     if (is_key)
         return { a.k + at * all.key_size, a.k_gain, a.k_epsilon, all.key_size, a.pairs, to, pitch / 2 };
     return { a.v + at * all.value_size, nullptr, 0, all.value_size, 0, to + a.layout.values_at / 2, pitch / 2 };
@@ -105,8 +105,9 @@ static __global__ void __launch_bounds__(THREADS) admit(admit_arguments a)
     head_job job = job_for(a, row, blockIdx.x * ADMIT_WARPS + warp);
     if (job.size)
         load_head(job, head, lane);
+    int place = thread < a.pairs / 2 ? row.spot.row : row.spot.column;
     if (thread < a.pairs) /* the angle is rounded to F32, as it was in training */
-        rotations[thread] = rotation_by((float)(int)row.position * frequency, a.rotary_gain);
+        rotations[thread] = rotation_by((float)place * frequency, a.rotary_gain);
     __syncthreads();
 
     for (int word = lane; word < job.words; word += WARP)

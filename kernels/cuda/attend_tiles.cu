@@ -44,7 +44,7 @@ template <int PITCH>
 DEVICE void copy_rows(uint16_t (*to)[PITCH], const uint16_t *from, int from_pitch, int size, const sight &seen,
                       int page)
 {
-    constexpr int CHUNKS = PITCH / CHUNK_HALVES - 1, ACROSS = MIN(CHUNKS, 8), DOWN = THREADS / ACROSS;
+    constexpr int CHUNKS = PITCH / CHUNK_HALVES - 1, ACROSS = MIN(CHUNKS & -CHUNKS, 8), DOWN = THREADS / ACROSS;
 #pragma unroll 1 /* or every address is kept in registers from page to page */
     for (int row = threadIdx.x / ACROSS; row < PAGE_POSITIONS; row += DOWN) {
         int position = page * PAGE_POSITIONS + row;
@@ -112,13 +112,15 @@ DEVICE void score(const attend_arguments &a, const tile &work, int query, uint32
         scores[i / 4][i % 4] *= a.scale;
 }
 
-/* Hides the keys after each query, and those before its window. */
-template <int EIGHTS> DEVICE void mask(float (&scores)[EIGHTS][4], const int (&positions)[2], int first_key, int window)
+/* Hides the keys that are too far after each query or before it, and those from `end` on. */
+template <int EIGHTS>
+DEVICE void mask(const attend_arguments &a, float (&scores)[EIGHTS][4], const int (&positions)[2], int first_key,
+                 int end)
 {
 #pragma unroll
     for (int i = 0; i < 4 * EIGHTS; i++) {
         int key = first_key + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
-        if ((unsigned)(positions[i / 2 % 2] - key) >= (unsigned)window)
+        if ((unsigned)(positions[i / 2 % 2] + a.ahead - key) >= (unsigned)a.window + a.ahead || key >= end)
             scores[i / 4][i % 4] = -INFINITY;
     }
 }
@@ -188,7 +190,7 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
         fetch_page(a, work, stages[i], addresses[i], first + i);
 
     const int positions[2] = { work.span.position + query / a.group, work.span.position + (query + 8) / a.group };
-    int earliest = work.span.position + work.first_query / a.group, own = sharer * T::WARP_KEYS;
+    int own = sharer * T::WARP_KEYS;
     bool has_queries = query - query % WARP_QUERIES < work.span.queries;
     for (int i = 0; i < count; i++) {
         typename T::stage &stage = stages[i % T::STAGES];
@@ -199,8 +201,8 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
         if (has_queries && first_key < seen.end && last_key >= seen.first) {
             float scores[T::WARP_KEYS / 8][4] = {};
             score<T>(a, work, query, q, stage.keys + own, scores);
-            if (last_key > earliest || seen.end - first_key > a.window)
-                mask(scores, positions, first_key, a.window);
+            if (first_key < seen.common_first || last_key >= seen.common_end)
+                mask(a, scores, positions, first_key, seen.end);
             weigh(state, scores);
             add_values(state, scores, stage.values + own);
         }
@@ -302,6 +304,7 @@ template <int QUERIES, int K, int V, int STAGES> static attend_kernel variant(co
 const struct attend_kernel attend_kernels[ATTEND_SIZES][2] = {
     { variant<FEW_QUERIES, 32, 32, 4>("attend_few_32"), variant<MANY_QUERIES, 32, 32, 2>("attend_many_32") },
     { variant<FEW_QUERIES, 64, 64, 4>("attend_few_64"), variant<MANY_QUERIES, 64, 64, 2>("attend_many_64") },
+    { variant<FEW_QUERIES, 128, 128, 2>("attend_few_128"), variant<MANY_QUERIES, 80, 80, 2>("attend_many_80") },
     { variant<FEW_QUERIES, 128, 128, 2>("attend_few_128"), variant<MANY_QUERIES, 128, 128, 2>("attend_many_128") },
     { variant<FEW_QUERIES, 192, 128, 2>("attend_few_192"), variant<MANY_QUERIES, 192, 128, 2>("attend_many_192") },
     { variant<FEW_QUERIES, 512, 128, 1>("attend_few_512"), variant<FEW_QUERIES, 512, 128, 1>("attend_few_512") },

@@ -126,6 +126,7 @@ static const struct backend table = {
     .scan_bytes = cuda_scan_bytes,
     .embed = cuda_embed,
     .gather = cuda_gather,
+    .normalize = cuda_normalize,
     .project = cuda_project,
     .attend = cuda_attend,
     .scan = cuda_scan,

@@ -28,6 +28,11 @@ DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_
     return (float)((int)code - layout.zero);
 }
 
+DEVICE void put(float *to, float value, bool add)
+{
+    *to = add ? *to + value : value;
+}
+
 static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ embed_arguments p)
 {
     const layout &layout = p.layout;
@@ -48,14 +53,15 @@ static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ 
     }
     if (layout.row_scales)
         value *= read_one(ELEMENT_F32, panel, row);
-    p.out[(size_t)blockIdx.y * layout.cols + col] = value * p.scale;
+    put(p.out + (size_t)blockIdx.y * layout.cols + col, value * (p.weights ? p.scale * p.weights[blockIdx.y] : p.scale),
+        p.add);
 }
 
 static __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ gather_arguments p)
 {
     int col = blockIdx.x * THREADS + threadIdx.x;
     if (col < p.width)
-        p.out[(size_t)blockIdx.y * p.width + col] = p.x[(size_t)p.picks[blockIdx.y] * p.width + col];
+        put(p.out + (size_t)blockIdx.y * p.width + col, p.x[(size_t)p.picks[blockIdx.y] * p.width + col], p.add);
 }
 
 const struct kernel embed_kernel = { "embed", KERNEL_ENTRY(embed), THREADS };

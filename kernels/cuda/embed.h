@@ -11,13 +11,15 @@ struct embed_arguments {
     float *out;
     struct layout layout;
     float scale;
+    const float *weights; /* or NULL */
+    int add, unused;
 };
 
 struct gather_arguments {
     const float *x;
     const int32_t *picks;
     float *out;
-    int width, unused;
+    int width, add;
 };
 
 extern const struct kernel embed_kernel, gather_kernel;

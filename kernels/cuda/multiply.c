@@ -125,6 +125,7 @@ uint64_t multiply_each(struct queue *queue, const struct tiling *tiling, const s
     struct product_arguments p = begin(queue, tiling, &op->input, op->matrices[0].cols);
     p.scale = op->scale;
     p.add = op->add;
+    p.activation = op->activation;
     uint64_t work = 0;
     for (const struct matrix *matrix = op->matrices, *end = matrix + op->count; matrix < end; matrix++) {
         p.parts[p.part_count++] = part_of(tiling, matrix, op->outs[matrix - op->matrices]);

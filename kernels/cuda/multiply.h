@@ -21,7 +21,7 @@ struct tiling {
  * tokens in order. */
 struct tiling multiply_tiling(int tokens, int together, int cols);
 
-/* ys[i] = scale * matrices[i] x, or ys[i] += that. Returns the multiply-adds, as does the next. */
+/* ys[i] = scale * activation(matrices[i] x), or ys[i] += that. Returns the multiply-adds, as does the next. */
 uint64_t multiply_each(struct queue *queue, const struct tiling *tiling, const struct project_op *op);
 
 /* y = scale * mlp(x), or y += that. For experts, the MLP's addresses are offsets from MULTIPLY_ORIGIN. */

@@ -26,6 +26,24 @@ static int window_of(const struct attend_op *op)
     return op->window ?: INT_MAX;
 }
 
+static int ahead_of(const struct attend_op *op)
+{
+    return MIN(op->ahead, MOST_AHEAD);
+}
+
+/* The most keys that a query sees. */
+static int reach_of(const struct attend_op *op)
+{
+    return (int)MIN((int64_t)window_of(op) + ahead_of(op), INT_MAX);
+}
+
+/* Of the positions that a span sees. */
+static int end_of(const struct attend_op *op, const struct span *span)
+{
+    int end = span->position + span->rows;
+    return op->ahead ? MIN(end + ahead_of(op), span->length) : end;
+}
+
 static int first_page_of(const struct attend_op *op, const struct span *span)
 {
     return MAX(span->position + 1 - window_of(op), 0) / PAGE_POSITIONS;
@@ -33,7 +51,7 @@ static int first_page_of(const struct attend_op *op, const struct span *span)
 
 static size_t page_list_bytes(const struct attend_op *op, const struct span *span)
 {
-    return (howmany(span->position + span->rows, PAGE_POSITIONS) - first_page_of(op, span)) * sizeof *span->pages;
+    return (howmany(end_of(op, span), PAGE_POSITIONS) - first_page_of(op, span)) * sizeof *span->pages;
 }
 
 static int queries_of(const struct attend_op *op, const struct span *span)
@@ -44,10 +62,12 @@ static int queries_of(const struct attend_op *op, const struct span *span)
 static void admit(struct queue *queue, const struct attend_op *op, int rows)
 {
     struct note places = queue_note(queue, rows * sizeof(struct admit_row));
-    struct admit_row *row = places.host;
+    struct admit_row *noted = places.host;
+    int row = 0;
     for (const struct span *span = op->spans; span < op->spans + op->span_count; span++)
-        for (int position = span->position; position < span->position + span->rows; position++)
-            *row++ = (struct admit_row){ (uint16_t *)span->pages[position / PAGE_POSITIONS], position };
+        for (int at = span->position; at < span->position + span->rows; at++, row++)
+            noted[row] = (struct admit_row){ (uint16_t *)span->pages[at / PAGE_POSITIONS], at % PAGE_POSITIONS,
+                                             op->spots ? op->spots[row] : (struct spot){ at, at } };
 
     struct admit_arguments arguments = {
         .q = (float *)op->q,
@@ -56,19 +76,17 @@ static void admit(struct queue *queue, const struct attend_op *op, int rows)
         .rows = places.device,
         .q_gain = (const float *)op->q_norm.gain,
         .k_gain = (const float *)op->k_norm.gain,
-        .heads = op->heads,
+        .heads = { op->q ? op->heads.queries : 0, op->k ? op->heads.keys : 0, op->heads.key_size,
+                   op->heads.value_size },
         .layout = layout_of(&op->heads),
         .q_epsilon = op->q_norm.epsilon,
         .k_epsilon = op->k_norm.epsilon,
         .rotary_gain = op->rotary_gain,
         .pairs = op->rotary / 2,
     };
-    if (arguments.pairs) {
-        struct note frequencies = queue_note(queue, arguments.pairs * sizeof(float));
-        memcpy(frequencies.host, op->frequencies, arguments.pairs * sizeof(float));
-        arguments.frequencies = frequencies.device;
-    }
-    unsigned blocks = howmany(op->heads.queries + 2 * op->heads.keys, ADMIT_WARPS);
+    if (arguments.pairs)
+        arguments.frequencies = queue_note_of(queue, op->frequencies, arguments.pairs * sizeof(float));
+    unsigned blocks = howmany(arguments.heads.queries + 2 * arguments.heads.keys, ADMIT_WARPS);
     queue_launch(queue, (struct launch){ &attend_admit, blocks, rows, 1, ADMIT_SHARED_BYTES }, &arguments,
                  sizeof arguments);
 }
@@ -114,7 +132,8 @@ static const struct attend_span *note_spans(struct queue *queue, const struct at
         int first_page = first_page_of(op, span), queries = queries_of(op, span);
         struct note pages = queue_growing_note(queue, page_list_bytes(op, span));
         memcpy(pages.host, span->pages + first_page, page_list_bytes(op, span));
-        *noted++ = (struct attend_span){ pages.device, first_page, span->position, row, queries, part };
+        *noted++ =
+            (struct attend_span){ pages.device, first_page, span->position, row, queries, part, end_of(op, span) };
         part += queries;
     }
     return note.device;
@@ -126,7 +145,7 @@ static int count_splits(const struct card *card, const struct attend_op *op, con
     size_t split_bytes = (size_t)crowd->queries * op->heads.keys * (PART_HEAD + op->heads.value_size) * sizeof(float);
     int splits = MIN(BLOCKS_PER_PROCESSOR * card->processors / (crowd->tiles * op->heads.keys * slices), MAX_SPLITS);
     splits = MIN(splits, (int)(WORKSPACE_BYTES / split_bytes));
-    splits = MIN(splits, window_of(op) / (SPLIT_PAGES * PAGE_POSITIONS) + 1);
+    splits = MIN(splits, reach_of(op) / (SPLIT_PAGES * PAGE_POSITIONS) + 1);
     return MAX(splits, 1);
 }
 
@@ -150,6 +169,7 @@ static void attend_crowd(struct queue *queue, const struct attend_op *op, struct
         .splits = splits,
         .slices = slices,
         .window = window_of(op),
+        .ahead = ahead_of(op),
         .scale = op->scale * (float)M_LOG2E,
     };
     struct launch tiles = { &kernel->kernel, howmany(crowd.most_queries, kernel->tile_queries) * splits,
@@ -169,16 +189,20 @@ void cuda_attend(struct backend *backend, const struct attend_op *op)
     size_t note_bytes = roundup(op->rotary / 2 * sizeof(float), NOTE_ALIGNMENT);
     for (const struct span *span = op->spans; span < op->spans + op->span_count; span++) {
         rows += span->rows;
-        keys += (uint64_t)span->rows * MIN(span->position + span->rows, window_of(op));
-        note_bytes += roundup(page_list_bytes(op, span), NOTE_ALIGNMENT) +
-                      roundup(sizeof(struct attend_span) + span->rows * sizeof(struct admit_row), NOTE_ALIGNMENT);
+        note_bytes += roundup(sizeof(struct attend_span) + span->rows * sizeof(struct admit_row), NOTE_ALIGNMENT);
+        if (!op->q)
+            continue;
+        keys += (uint64_t)span->rows * MIN(end_of(op, span), reach_of(op));
+        note_bytes += roundup(page_list_bytes(op, span), NOTE_ALIGNMENT);
     }
     if (rows == 0)
         return;
 
     struct queue *queue = queue_begin(backend, note_bytes);
     admit(queue, op, rows);
-    attend_crowd(queue, op, gather_crowd(op, true));
-    attend_crowd(queue, op, gather_crowd(op, false));
+    if (op->q) {
+        attend_crowd(queue, op, gather_crowd(op, true));
+        attend_crowd(queue, op, gather_crowd(op, false));
+    }
     queue_end(queue, keys * op->heads.queries * (op->heads.key_size + op->heads.value_size));
 }

@@ -1,25 +1,21 @@
-/* Embeddings, projections and MLPs. */
+/* Embeddings, norms, projections and MLPs. */
 #include "kernels/cuda/embed.h"
 #include "kernels/cuda/multiply.h"
+#include "kernels/cuda/normalize.h"
 #include "kernels/cuda/ops.h"
-
-#include <string.h>
-
-/* Begins an operation whose one note is a number for each row. */
-static struct queue *begin_with_list(struct backend *backend, const int32_t *numbers, int rows, const int32_t **ret)
-{
-    struct queue *queue = queue_begin(backend, roundup(rows * sizeof *numbers, NOTE_ALIGNMENT));
-    struct note note = queue_note(queue, rows * sizeof *numbers);
-    memcpy(note.host, numbers, rows * sizeof *numbers);
-    *ret = note.device;
-    return queue;
-}
 
 void cuda_embed(struct backend *backend, const struct embed_op *op)
 {
-    struct embed_arguments p = { (const uint8_t *)op->table.panels, .out = (float *)op->out,
-                                 layout_of(op->table.encoding, op->table.cols), op->scale };
-    struct queue *queue = begin_with_list(backend, op->tokens, op->rows, &p.tokens);
+    size_t size = op->rows * sizeof *op->tokens, weight_size = op->weights ? op->rows * sizeof *op->weights : 0;
+    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT) + roundup(weight_size, NOTE_ALIGNMENT));
+    struct embed_arguments p = { (const uint8_t *)op->table.panels,
+                                 queue_note_of(queue, op->tokens, size),
+                                 (float *)op->out,
+                                 layout_of(op->table.encoding, op->table.cols),
+                                 op->scale,
+                                 .add = op->add };
+    if (op->weights)
+        p.weights = queue_note_of(queue, op->weights, weight_size);
     queue_launch(queue, (struct launch){ &embed_kernel, howmany(op->table.cols, embed_kernel.threads), op->rows }, &p,
                  sizeof p);
     queue_end(queue, 0);
@@ -27,10 +23,28 @@ void cuda_embed(struct backend *backend, const struct embed_op *op)
 
 void cuda_gather(struct backend *backend, const struct gather_op *op)
 {
-    struct gather_arguments p = { (const float *)op->x, .out = (float *)op->out, op->width };
-    struct queue *queue = begin_with_list(backend, op->picks, op->rows, &p.picks);
+    size_t size = op->rows * sizeof *op->picks;
+    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT));
+    struct gather_arguments p = { (const float *)op->x, queue_note_of(queue, op->picks, size), (float *)op->out,
+                                  op->width, op->add };
     queue_launch(queue, (struct launch){ &gather_kernel, howmany(op->width, gather_kernel.threads), op->rows }, &p,
                  sizeof p);
+    queue_end(queue, 0);
+}
+
+void cuda_normalize(struct backend *backend, const struct normalize_op *op)
+{
+    struct normalize_arguments p = {
+        .x = (const float *)op->x,
+        .gain = (const float *)op->norm.gain,
+        .bias = (const float *)op->bias,
+        .out = (float *)op->out,
+        .width = op->width,
+        .centred = op->centred,
+        .epsilon = op->norm.epsilon,
+    };
+    struct queue *queue = queue_begin(backend, 0);
+    queue_launch(queue, (struct launch){ &normalize_kernel, op->rows, .shared = NORMALIZE_SHARED_BYTES }, &p, sizeof p);
     queue_end(queue, 0);
 }
 

@@ -4,6 +4,8 @@
 #include "kernels/cuda/fragments.cuh"
 #include "kernels/cuda/warp.cuh"
 
+#include <math.h>
+
 /* A block's tokens, of which there may be none, and its panels. */
 struct share {
     uintptr_t base;
@@ -122,6 +124,8 @@ DEVICE float activate(const activation &activation, float gate, float up)
         return up;
     if (activation.kind == ACTIVATION_RELU2)
         return up < 0 ? 0 : up * up;
+    if (activation.kind == ACTIVATION_GELU)
+        return up * (1 + erff(up * (float)M_SQRT1_2)) / 2;
     float slope = 1;
     if (activation.kind == ACTIVATION_CLAMPED) {
         gate = gate > activation.limit ? activation.limit : gate;

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The first holds the page tables of some 40,000 tokens. The second is as far as it grows to keep a step in one piece.
  */
@@ -130,6 +131,13 @@ struct note queue_growing_note(struct queue *queue, size_t size)
     queue->above += roundup(size, NOTE_ALIGNMENT);
     assert(queue->above <= queue->reach);
     return note;
+}
+
+const void *queue_note_of(struct queue *queue, const void *bytes, size_t size)
+{
+    struct note note = queue_note(queue, size);
+    memcpy(note.host, bytes, size);
+    return note.device;
 }
 
 void queue_launch(struct queue *queue, struct launch launch, const void *arguments, size_t size)

@@ -38,6 +38,9 @@ enum { NOTE_ALIGNMENT = 16 };
 struct note queue_note(struct queue *queue, size_t size);
 struct note queue_growing_note(struct queue *queue, size_t size);
 
+/* A steady note that is a copy of these bytes. Returns its address on the card. */
+const void *queue_note_of(struct queue *queue, const void *bytes, size_t size);
+
 struct launch {
     const struct kernel *kernel;
     unsigned x, y, z; /* blocks; 0 for y or z is 1 */
