@@ -5,12 +5,14 @@
 #include <math.h>
 #include <string.h>
 
-enum { KEYS_PER_PART = LINE, MOST_ROWS_SPLIT = 64 };
+/* A batch of up to ROWS_ALWAYS_SPLIT gives each row the bits that it would have alone. */
+enum { KEYS_PER_PART = LINE, ROWS_ALWAYS_SPLIT = 16, MOST_ROWS_SPLIT = 64 };
 
 struct job {
     struct cpu *cpu;
     const struct attend_op *op;
     int rows, group;
+    int most_parts;                 /* for heads of this shape */
     int parts;                      /* into which each query's keys are split */
     int first_rows[BATCH_MAX_ROWS]; /* of each span */
     int span_of[BATCH_MAX_ROWS];    /* each row */
@@ -75,23 +77,23 @@ static struct range keys_of(const struct job *job, int row)
 }
 
 /* How keys are cut depends on those keys alone, so a row's result is the same whichever others are split with it. */
-static int part_size(struct range keys)
+static int part_size(const struct job *job, struct range keys)
 {
     int size = KEYS_PER_PART;
-    while (keys.count > size * MAX_KEY_PARTS)
+    while (keys.count > size * job->most_parts)
         size *= 2;
     return size;
 }
 
-static int parts_of(struct range keys)
+static int parts_of(const struct job *job, struct range keys)
 {
-    return MAX(keys.count / part_size(keys), 1);
+    return MAX(keys.count / part_size(job, keys), 1);
 }
 
 static struct range keys_in_part(const struct job *job, int row, int part)
 {
     struct range keys = keys_of(job, row);
-    int parts = job->parts > 1 ? parts_of(keys) : 1, size = part_size(keys), base = keys.first / size * size;
+    int parts = job->parts > 1 ? parts_of(job, keys) : 1, size = part_size(job, keys), base = keys.first / size * size;
     int from = MAX(keys.first, base + part * size);
     int to = part + 1 == parts ? keys.first + keys.count : base + (part + 1) * size;
     return (struct range){ from, part < parts ? to - from : 0 };
@@ -190,9 +192,11 @@ void cpu_attend(struct backend *backend, const struct attend_op *op)
     int queries = op->q ? job.rows * op->heads.queries : 0;
     if (queries == 0)
         return;
+    int fitting = PARTIAL_FLOATS / (op->heads.queries * (2 + op->heads.value_size)); /* parts of rows */
+    job.most_parts = MAX(MIN(fitting / ROWS_ALWAYS_SPLIT, MAX_KEY_PARTS), 1);
     for (int row = 0; row < job.rows; row++)
-        job.parts = MAX(job.parts, parts_of(keys_of(&job, row)));
-    if (job.rows > MOST_ROWS_SPLIT || (size_t)queries * job.parts * (2 + op->heads.value_size) > PARTIAL_FLOATS)
+        job.parts = MAX(job.parts, parts_of(&job, keys_of(&job, row)));
+    if (job.rows > MOST_ROWS_SPLIT || job.rows * job.parts > fitting)
         job.parts = 1;
 
     cpu->first_items[0] = 0;

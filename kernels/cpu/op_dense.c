@@ -140,15 +140,18 @@ static void normalize_row(struct cpu *cpu, const void *context, int row)
     const float *x = (const float *)op->x + (size_t)row * op->width;
     float *out = (float *)op->out + (size_t)row * op->width;
     if (op->centred) {
-        double sum = 0;
+        double mean = 0; /* which may dwarf the deviations */
         for (int i = 0; i < op->width; i++)
-            sum += x[i];
-        float mean = (float)(sum / op->width);
+            mean += x[i];
+        mean /= op->width;
         for (int i = 0; i < op->width; i++)
-            out[i] = x[i] - mean;
+            out[i] = (float)(x[i] - mean);
         x = out;
     }
-    cpu->tier->norm(out, x, (const float *)op->norm.gain, op->width, op->norm.epsilon);
+    if (op->norm.gain)
+        cpu->tier->norm(out, x, (const float *)op->norm.gain, op->width, op->norm.epsilon);
+    else
+        memmove(out, x, op->width * sizeof *out);
     if (op->bias)
         cpu->tier->accumulate(out, (const float *)op->bias, 1, op->width);
 }
