@@ -3,7 +3,7 @@
 
 #include "tests/gpu/operands.h"
 
-enum { TALKERS = 3 };
+enum { TALKERS = 3, CROWD = 40 };
 
 static const struct piece BLOCKS[] = {
     { "least", .heads = { 1, 1, 2, 1 } },
@@ -58,13 +58,13 @@ static void many_sequences_case(struct rig *rig, const struct piece *piece)
 {
     if (!case_begin(rig, "attend/%s/many", piece->name))
         return;
-    struct attention *attention = attention_new(rig, piece, (struct trial){ 3 * SEQUENCES }, 11 * PAGE_POSITIONS);
-    attention_skip(attention, SEQUENCES / 2, 10 * PAGE_POSITIONS);
+    struct attention *attention = attention_new(rig, piece, (struct trial){ 3 * CROWD }, 11 * PAGE_POSITIONS);
+    attention_skip(attention, CROWD / 2, 10 * PAGE_POSITIONS);
     for (int most = 3; most > 0; most -= 2) {
-        int rows[SEQUENCES];
-        for (int i = 0; i < SEQUENCES; i++)
+        int rows[CROWD];
+        for (int i = 0; i < CROWD; i++)
             rows[i] = 1 + (int)random_below(&rig->bench.seed, most);
-        attention_prepare(attention, rows, SEQUENCES);
+        attention_prepare(attention, rows, CROWD);
         attention_give(attention);
         attention_expect(attention);
     }

@@ -10,10 +10,10 @@
 static const double SCORE_DEVIATION = 2.5;
 static const float ROTARY_GAIN = 1.1f;
 
-enum { DISTINCT_PAGES = 6 };
+enum { DISTINCT_PAGES = 6, PICTURE_SIDE = 200 };
 
 struct sequence {
-    int position;
+    int position, length;
     struct devmem **pages[SIDES];
 };
 
@@ -21,6 +21,8 @@ struct attention {
     struct rig *rig;
     struct piece piece;
     bool poisoned;
+    enum pass pass;
+    struct spot spots[BATCH_MAX_ROWS];
     struct attend_op ops[SIDES];
     struct span spans[SIDES][SEQUENCES];
     struct twin q, k, v, out; /* a call's rows are the last of each, so that an overrun leaves them */
@@ -56,7 +58,9 @@ struct attention *attention_new(struct rig *rig, const struct piece *piece, stru
                                                    .rotary_gain = ROTARY_GAIN,
                                                    .scale = (float)(3 * SCORE_DEVIATION / sqrt(heads.key_size)),
                                                    .window = piece->window,
-                                                   .sinks = sinks.on[side] };
+                                                   .sinks = sinks.on[side],
+                                                   .ahead = piece->ahead,
+                                                   .spots = piece->spotted ? attention->spots : NULL };
     return attention;
 }
 
@@ -72,7 +76,7 @@ static void turn_pages(struct attention *attention, struct sequence *sequence, i
         for (int page = 0; window && page < (sequence->position + 1 - window) / PAGE_POSITIONS; page++)
             sequence->pages[side][page] = NULL;
     }
-    for (int page = howmany(sequence->position, PAGE_POSITIONS);
+    for (int page = howmany(sequence->length, PAGE_POSITIONS);
          page < howmany(sequence->position + rows, PAGE_POSITIONS); page++) {
         struct twin twin = twin_opaque(rig, sizes);
         for (int side = 0; side < SIDES; side++)
@@ -104,14 +108,20 @@ static void prepare(struct attention *attention, struct sequence *sequences, con
     for (int i = 0; i < count; i++) {
         if (!rows[i])
             continue;
-        turn_pages(attention, &sequences[i], rows[i], window);
+        turn_pages(attention, &sequences[i], rows[i], attention->pass == STORING ? 0 : window);
+        sequences[i].length = MAX(sequences[i].length, sequences[i].position + rows[i]);
         for (int side = 0; side < SIDES; side++)
             attention->spans[side][span_count] =
-                (struct span){ rows[i], sequences[i].position, sequences[i].pages[side] };
+                (struct span){ rows[i], sequences[i].position, sequences[i].pages[side], sequences[i].length };
         span_count++;
         sequences[i].position += rows[i];
         attention->rows += rows[i];
-        attention->longest = MAX(attention->longest, sequences[i].position);
+        attention->longest = MAX(attention->longest, sequences[i].length);
+    }
+    uint64_t *seed = &attention->rig->bench.seed;
+    for (int row = 0; row < attention->rows && attention->piece.spotted; row++) {
+        attention->spots[row].row = (int32_t)random_below(seed, PICTURE_SIDE);
+        attention->spots[row].column = (int32_t)random_below(seed, PICTURE_SIDE);
     }
 
     struct heads heads = attention->piece.heads;
@@ -122,10 +132,10 @@ static void prepare(struct attention *attention, struct sequence *sequences, con
     twin_erase(attention->rig, out);
     for (int side = 0; side < SIDES; side++) {
         struct attend_op *op = &attention->ops[side];
-        op->q = q.on[side];
-        op->k = k.on[side];
-        op->v = v.on[side];
-        op->out = out.on[side];
+        op->q = attention->pass == STORING ? NULL : q.on[side];
+        op->k = attention->pass == ATTENDING ? NULL : k.on[side];
+        op->v = op->k ? v.on[side] : NULL;
+        op->out = op->q ? out.on[side] : NULL;
         op->spans = attention->spans[side];
         op->span_count = span_count;
         op->window = window;
@@ -165,7 +175,17 @@ void attention_skip(struct attention *attention, int index, int position)
             for (int side = 0; side < SIDES; side++)
                 sequence->pages[side][page] = filler.pages[side][0];
     }
-    sequence->position = position;
+    sequence->position = sequence->length = position;
+}
+
+void attention_set_pass(struct attention *attention, enum pass pass)
+{
+    attention->pass = pass;
+}
+
+void attention_rewind(struct attention *attention, int index, int position)
+{
+    attention->sequences[index].position = position;
 }
 
 /* The root of the sum of a query's squared probabilities, by which independent errors of its keys shrink. Values are

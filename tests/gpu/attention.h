@@ -3,7 +3,7 @@
 
 #include "tests/gpu/checks.h"
 
-enum { SEQUENCES = 40 };
+enum { SEQUENCES = 128 };
 
 struct attention;
 
@@ -16,6 +16,13 @@ void attention_skip(struct attention *attention, int index, int position);
 /* Uploads all that one call needs, with so many new rows for each of the first `count` sequences. */
 void attention_prepare(struct attention *attention, const int *rows, int count);
 void attention_give(struct attention *attention);
+
+/* From now on calls only store, or only attend, or do both as at first. */
+enum pass { STORING_AND_ATTENDING, STORING, ATTENDING };
+void attention_set_pass(struct attention *attention, enum pass pass);
+
+/* Takes a sequence back among the positions that it has stored, for calls that only attend. */
+void attention_rewind(struct attention *attention, int index, int position);
 
 /* Compares the results of the last call. */
 void attention_expect(struct attention *attention);

@@ -32,5 +32,7 @@ void small_experts_cases(struct rig *rig);
 void small_attend_cases(struct rig *rig);
 void small_scan_cases(struct rig *rig);
 void small_sample_cases(struct rig *rig);
+void small_tower_cases(struct rig *rig);
 void queue_cases(struct rig *rig);
 void wide_cases(struct rig *rig, bool quick);
+void wide_tower_cases(struct rig *rig, bool quick);

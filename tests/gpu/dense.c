@@ -22,14 +22,15 @@ void check_embed(struct rig *rig, const struct piece *piece, struct trial trial)
     struct weights table = weights_new(rig, piece->matrices[0], false, FEW_PANELS);
     const int32_t *tokens = random_picks(&rig->bench, trial.rows, table.shape.rows);
     size_t count = (size_t)trial.rows * table.shape.cols;
-    struct twin out = twin_blank(rig, count * sizeof(float), trial.skewed);
+    const float *weights = piece->weighted ? random_floats(&rig->bench, trial.rows) : NULL;
+    struct twin out = outputs_new(rig, trial, table.shape.cols, piece->add);
     for (int side = 0; side < SIDES; side++)
-        rig->backends[side]->embed(rig->backends[side],
-                                   &(struct embed_op){ table.on[side], tokens, trial.rows, SCALE, out.on[side] });
+        rig->backends[side]->embed(rig->backends[side], &(struct embed_op){ table.on[side], tokens, trial.rows, SCALE,
+                                                                            out.on[side], weights, piece->add });
 
     float *slacks = buffer(&rig->bench, count, sizeof *slacks);
     for (size_t i = 0; i < count; i++)
-        slacks[i] = 4 * FLT_EPSILON * table.largest; /* three products and a sum */
+        slacks[i] = 4 * FLT_EPSILON * (table.largest + (float)piece->add); /* three products and a sum */
     expect_twins(rig, "out", out, table.shape.cols, slacks);
 }
 
@@ -38,25 +39,24 @@ void check_gather(struct rig *rig, const struct piece *piece, struct trial trial
     int sources = MIN(2 * trial.rows + 1, BATCH_MAX_ROWS);
     size_t count = (size_t)sources * piece->width;
     struct twin x = twin_of(rig, random_floats(&rig->bench, count), count * sizeof(float), trial.skewed);
-    struct twin out = twin_blank(rig, sizeof(float) * trial.rows * piece->width, trial.skewed);
+    struct twin out = outputs_new(rig, trial, piece->width, piece->add);
     const int32_t *picks = random_picks(&rig->bench, trial.rows, sources);
     for (int side = 0; side < SIDES; side++)
-        rig->backends[side]->gather(rig->backends[side],
-                                    &(struct gather_op){ x.on[side], out.on[side], picks, trial.rows, piece->width });
+        rig->backends[side]->gather(rig->backends[side], &(struct gather_op){ x.on[side], out.on[side], picks,
+                                                                              trial.rows, piece->width, piece->add });
     expect_twins(rig, "out", out, piece->width, NULL);
 }
 
-/* With an activation the weights are an MLP's, and without they are one matrix. */
-static void expect_products(struct rig *rig, const struct rows *rows, const struct weights *weights,
-                            const struct activation *activation, struct twin out, bool add)
+/* The weights are an MLP's, or one matrix. */
+static void expect_products(struct rig *rig, const struct rows *rows, const struct weights *weights, bool is_mlp,
+                            struct activation activation, struct twin out, bool add)
 {
-    size_t width = weights[activation ? DOWN : 0].shape.rows;
+    size_t width = weights[is_mlp ? DOWN : 0].shape.rows;
     float *slacks = buffer(&rig->bench, out.size, 1);
     for (int row = 0; row < rows->on[SUBJECT].rows; row++) {
         size_t kept = rig->bench.buffer_count;
         const struct estimate *input = estimate_input(rig, rows, row);
-        const struct estimate *sums =
-            activation ? estimate_mlp(rig, weights, *activation, input) : estimate_product(rig, weights, input);
+        const struct estimate *sums = (is_mlp ? estimate_mlp : estimate_activated)(rig, weights, activation, input);
         for (size_t i = 0; i < width; i++)
             slacks[row * width + i] = estimate_slack(sums[i], SCALE, add);
         clear_after(&rig->bench, kept);
@@ -77,7 +77,7 @@ void check_project(struct rig *rig, const struct piece *piece, struct trial tria
         outs[i] = outputs_new(rig, trial, piece->matrices[i].rows, piece->add);
     }
     for (int side = 0; side < SIDES; side++) {
-        struct project_op op = { rows.on[side], count, .scale = SCALE, .add = piece->add };
+        struct project_op op = { rows.on[side], count, .scale = SCALE, .add = piece->add, piece->activation };
         for (int i = 0; i < count; i++) {
             op.matrices[i] = weights[i].on[side];
             op.outs[i] = outs[i].on[side];
@@ -85,7 +85,7 @@ void check_project(struct rig *rig, const struct piece *piece, struct trial tria
         rig->backends[side]->project(rig->backends[side], &op);
     }
     for (int i = 0; i < count; i++)
-        expect_products(rig, &rows, &weights[i], NULL, outs[i], piece->add);
+        expect_products(rig, &rows, &weights[i], false, piece->activation, outs[i], piece->add);
 }
 
 void check_mlp(struct rig *rig, const struct piece *piece, struct trial trial)
@@ -103,7 +103,7 @@ void check_mlp(struct rig *rig, const struct piece *piece, struct trial trial)
         rig->backends[side]->mlp(rig->backends[side],
                                  &(struct mlp_op){ rows.on[side], mlp, SCALE, hidden.on[side], out.on[side] });
     }
-    expect_products(rig, &rows, weights, &shape.activation, out, true);
+    expect_products(rig, &rows, weights, true, shape.activation, out, true);
 }
 
 static void lookup_cases(struct rig *rig)
@@ -239,7 +239,7 @@ void small_dense_cases(struct rig *rig)
                      1 + (i + many) % 3);
     for (size_t i = 0; i < COUNT(ROW_COUNTS); i++)
         mlp_case(rig, "mixed", ROW_COUNTS[i], NULL, i % 4);
-    for (enum activation_kind kind = ACTIVATION_NONE; kind <= ACTIVATION_RELU2; kind++)
+    for (enum activation_kind kind = ACTIVATION_NONE; kind <= ACTIVATION_GELU; kind++)
         for (int count = 2; count < 40; count += 33)
             mlp_case(rig, "nan", count, &encodings[2 * kind], kind);
     long_mlp_case(rig, 1, 40010);

@@ -93,6 +93,7 @@ static void small_cases(struct rig *rig)
     small_attend_cases(rig);
     small_scan_cases(rig);
     small_sample_cases(rig);
+    small_tower_cases(rig);
     queue_cases(rig);
 }
 

@@ -146,6 +146,6 @@ struct piece random_mlp(struct bench *bench, const struct encoding *encoding, en
 
 const char *activation_name(enum activation_kind kind)
 {
-    static const char *const names[] = { "plain", "swiglu", "clamped", "relu2" };
+    static const char *const names[] = { "plain", "swiglu", "clamped", "relu2", "gelu" };
     return names[kind];
 }

@@ -16,6 +16,7 @@ struct piece {
     struct matrix matrices[3]; /* one that is not used has no rows */
     bool normed;               /* its input, or for attention each head */
     bool biased, add;
+    bool weighted; /* an embedding's rows */
     struct activation activation;
 
     struct routing routing;
@@ -23,8 +24,8 @@ struct piece {
     int experts;
 
     struct heads heads;
-    int rotary, window;
-    bool sinks;
+    int rotary, window, ahead;
+    bool sinks, spotted;
 
     struct scan_shape scan;
     int width; /* of what is gathered or sampled */

@@ -126,6 +126,39 @@ static void stretches_case(struct rig *rig, const struct piece *piece)
     case_end(rig);
 }
 
+/* Drafted tokens are checked in one call that leaves a state after each, and must get the bits that they would alone.
+ */
+static void drafts_case(struct rig *rig, const struct piece *piece)
+{
+    enum { ROWS = 16 };
+    if (!case_begin(rig, "scan/%s/drafts", piece->name))
+        return;
+    struct backend *backend = rig->backends[SUBJECT];
+    struct mixer mixer = mixer_new(rig, piece, (struct trial){ 0 });
+    struct scan_op op = mixer.ops[SUBJECT];
+    size_t width = scan_width(&op.shape), stride = width + scan_convolved(&op.shape) + op.shape.heads;
+    struct stretch stretches[ROWS];
+    for (int i = 0; i < ROWS; i++)
+        stretches[i] = (struct stretch){ 1, i ? stretches[i - 1].to : NULL, mixer.states[i % STATES].on[SUBJECT] };
+
+    const float *values = random_floats(&rig->bench, ROWS * stride), *results[2];
+    for (int together = 0; together < 2; together++) {
+        struct twin x = twin_of(rig, values, ROWS * stride * sizeof(float), false);
+        struct twin out = twin_blank(rig, ROWS * width * sizeof(float), false);
+        op.stretch_count = together ? ROWS : 1;
+        for (int row = 0; row < ROWS; row += op.stretch_count) {
+            op.x = devmem_at(x.on[SUBJECT], row * stride * sizeof(float));
+            op.out = devmem_at(out.on[SUBJECT], row * width * sizeof(float));
+            op.stretches = stretches + row;
+            backend->scan(backend, &op);
+        }
+        results[together] = twin_download(rig, out, SUBJECT);
+    }
+    for (size_t i = 0; i < ROWS * width; i++)
+        expect_near(rig, "out", i / width, i % width, results[1][i], results[0][i], 0);
+    case_end(rig);
+}
+
 static void prompt_case(struct rig *rig, const struct piece *piece, struct trial trial)
 {
     if (!case_begin(rig, "scan/%s/%d%s", piece->name, trial.rows, trial.poisoned ? "-nan" : ""))
@@ -147,6 +180,7 @@ void small_scan_cases(struct rig *rig)
     };
     for (size_t i = 0; i < COUNT(mixers); i++) {
         stretches_case(rig, &mixers[i]);
+        drafts_case(rig, &mixers[i]);
         prompt_case(rig, &mixers[i], (struct trial){ i == 1 ? BATCH_MAX_ROWS : 67 });
     }
     prompt_case(rig, &mixers[2], (struct trial){ 9, .poisoned = true });

@@ -91,6 +91,8 @@ static double activate(struct activation activation, double gate, double up)
         return gate / (1 + exp(-activation.slope * gate)) * (fmax(fmin(up, activation.limit), -activation.limit) + 1);
     case ACTIVATION_RELU2:
         return up < 0 ? 0 : up * up;
+    case ACTIVATION_GELU:
+        return up * (1 + erf(up * M_SQRT1_2)) / 2;
     default:
         return up;
     }
@@ -106,6 +108,8 @@ static double variance_of_hidden(struct activation activation, double gate, doub
         by_up = fmax(by_up, fabs(activate(activation, gate, up + side * sqrt(up_variance)) - value));
     }
     double rounding = square(0x1p-8 * value) / 3; /* spread evenly over half a unit of BF16 either way */
+    if (activation.kind == ACTIVATION_GELU)       /* whose sum cancels far below zero */
+        rounding += square(FLT_EPSILON * up);
     return (square(by_gate) + square(by_up)) / square(DEVIATIONS) + rounding;
 }
 
@@ -118,6 +122,15 @@ static struct estimate estimate_hidden(struct activation activation, struct esti
         hidden.variance = fmax(hidden.variance, variance_of_hidden(activation, g, u, gate.variance, up.variance));
     }
     return hidden;
+}
+
+struct estimate *estimate_activated(struct rig *rig, const struct weights *weights, struct activation activation,
+                                    const struct estimate *input)
+{
+    struct estimate *out = estimate_product(rig, weights, input);
+    for (int i = 0; i < weights->shape.rows && activation.kind != ACTIVATION_NONE; i++)
+        out[i] = estimate_hidden(activation, (struct estimate){ 0 }, out[i]);
+    return out;
 }
 
 struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], struct activation activation,

@@ -77,4 +77,5 @@ void wide_cases(struct rig *rig, bool quick)
                 wide_case(rig, target->name, piece, quick ? QUICK_PROMPT_ROWS : PROMPT_ROWS, quick);
         }
     }
+    wide_tower_cases(rig, quick);
 }

@@ -1,26 +1,31 @@
 /* Attention on every tier. */
 #include "tests/unit/bench.h"
 
+#include <limits.h>
 #include <math.h>
 
 /* One sequence: every position's queries, keys and values, before and after the norm and the rotation. */
 struct history {
     int length;
     float *q, *k, *v, *turned_q, *turned_k;
-    struct devmem *pages[32];
+    struct spot *spots; /* or NULL */
+    struct devmem **pages;
 };
 
-static float *turned(struct bench *bench, const struct attend_op *op, const float *plain, int length, int heads,
-                     struct norm norm)
+static float *turned(struct bench *bench, const struct attend_op *op, const struct history *history, const float *plain,
+                     int heads, struct norm norm)
 {
-    int size = op->heads.key_size, pairs = op->rotary / 2;
+    int size = op->heads.key_size, pairs = op->rotary / 2, length = history->length;
     float *all = copy_of(bench, plain, (size_t)length * heads * size);
     for (int at = 0; at < length * heads; at++) {
         float *head = all + (size_t)at * size;
         if (norm.gain)
             normalize(head, (const float *)norm.gain, size, norm.epsilon);
         for (int i = 0, position = at / heads; i < pairs; i++) {
-            double angle = (float)position * op->frequencies[i], a = head[i], b = head[i + pairs];
+            int place = position;
+            if (history->spots)
+                place = i < pairs / 2 ? history->spots[position].row : history->spots[position].column;
+            double angle = (float)place * op->frequencies[i], a = head[i], b = head[i + pairs];
             head[i] = (float)(op->rotary_gain * (a * cos(angle) - b * sin(angle)));
             head[i + pairs] = (float)(op->rotary_gain * (b * cos(angle) + a * sin(angle)));
         }
@@ -28,15 +33,19 @@ static float *turned(struct bench *bench, const struct attend_op *op, const floa
     return all;
 }
 
-static struct history random_history(struct bench *bench, const struct attend_op *op, int length)
+/* It is a picture if it has `columns`. */
+static struct history random_history(struct bench *bench, const struct attend_op *op, int length, int columns)
 {
     const struct heads *heads = &op->heads;
-    struct history history = { length };
+    struct history history = { length, .spots = columns ? buffer(bench, length, sizeof(struct spot)) : NULL };
+    for (int i = 0; columns && i < length; i++)
+        history.spots[i] = (struct spot){ i / columns, i % columns };
     history.q = random_floats(bench, (size_t)length * heads->queries * heads->key_size);
     history.k = random_floats(bench, (size_t)length * heads->keys * heads->key_size);
     history.v = random_floats(bench, (size_t)length * heads->keys * heads->value_size);
-    history.turned_q = turned(bench, op, history.q, length, heads->queries, op->q_norm);
-    history.turned_k = turned(bench, op, history.k, length, heads->keys, op->k_norm);
+    history.turned_q = turned(bench, op, &history, history.q, heads->queries, op->q_norm);
+    history.turned_k = turned(bench, op, &history, history.k, heads->keys, op->k_norm);
+    history.pages = buffer(bench, howmany(length, PAGE_POSITIONS), sizeof *history.pages);
     for (int i = 0; i < howmany(length, PAGE_POSITIONS); i++)
         history.pages[i] = buffer(bench, bench->backend->page_bytes(bench->backend, heads), 1);
     return history;
@@ -48,7 +57,8 @@ static void assert_attended(const struct attend_op *op, const struct history *hi
     const struct heads *heads = &op->heads;
     const float *q = history->turned_q + ((size_t)position * heads->queries + head) * heads->key_size;
     double total = op->sinks ? exp((double)((const float *)op->sinks)[head]) : 0, sums[HEAD_MAX_SIZE] = { 0 };
-    for (int at = position; at >= 0 && (!op->window || at > position - op->window); at--) {
+    for (int at = position + MIN(op->ahead, history->length - 1 - position);
+         at >= 0 && (!op->window || at > position - op->window); at--) {
         size_t index = (size_t)at * heads->keys + head / (heads->queries / heads->keys);
         double score = 0;
         for (int i = 0; i < heads->key_size; i++)
@@ -62,33 +72,62 @@ static void assert_attended(const struct attend_op *op, const struct history *hi
         assert_near(out[i], sums[i] / total, slack);
 }
 
-/* Runs a span of each history in one batch, and checks each span's first and last rows. */
-static void attend_spans(struct bench *bench, struct attend_op op, const struct history *histories,
-                         const struct span *spans)
+static bool is_reference(const struct bench *bench)
+{
+    return strcmp(bench->backend->kernels, "reference") == 0;
+}
+
+/* F16 pages round keys and values to one part in 2,000. */
+static double slack_of(const struct bench *bench)
+{
+    return is_reference(bench) ? 1e-5 : 1.5e-3;
+}
+
+enum { STORE = 1, ATTEND = 2 };
+
+/* Runs a span of each history in one batch, and returns the output. */
+static const float *run_spans(struct bench *bench, struct attend_op op, const struct history *histories,
+                              const struct span *spans, int count, int work)
 {
     size_t q = (size_t)op.heads.queries * op.heads.key_size, k = (size_t)op.heads.keys * op.heads.key_size;
-    size_t v = (size_t)op.heads.keys * op.heads.value_size, rows = (size_t)spans[0].rows + spans[1].rows;
+    size_t v = (size_t)op.heads.keys * op.heads.value_size, rows = 0;
+    for (int i = 0; i < count; i++)
+        rows += spans[i].rows;
+    float *qs = buffer(bench, rows * q, 4), *ks = buffer(bench, rows * k, 4), *vs = buffer(bench, rows * v, 4);
+    struct spot *spots = histories->spots ? buffer(bench, rows, sizeof *spots) : NULL;
+    for (int i = 0, row = 0; i < count; row += spans[i++].rows) {
+        memcpy(qs + row * q, histories[i].q + spans[i].position * q, spans[i].rows * q * 4);
+        memcpy(ks + row * k, histories[i].k + spans[i].position * k, spans[i].rows * k * 4);
+        memcpy(vs + row * v, histories[i].v + spans[i].position * v, spans[i].rows * v * 4);
+        if (spots)
+            memcpy(spots + row, histories[i].spots + spans[i].position, spans[i].rows * sizeof *spots);
+    }
     op.spans = spans;
-    op.span_count = 2;
-    op.q = buffer(bench, rows * q, 4);
-    op.k = buffer(bench, rows * k, 4);
-    op.v = buffer(bench, rows * v, 4);
-    op.out = buffer(bench, rows * op.heads.queries * op.heads.value_size, 4);
-    for (size_t i = 0, row = 0; i < 2; row += spans[i++].rows) {
-        memcpy((float *)op.q + row * q, histories[i].q + spans[i].position * q, spans[i].rows * q * 4);
-        memcpy((float *)op.k + row * k, histories[i].k + spans[i].position * k, spans[i].rows * k * 4);
-        memcpy((float *)op.v + row * v, histories[i].v + spans[i].position * v, spans[i].rows * v * 4);
+    op.span_count = count;
+    op.spots = spots;
+    if (work & STORE) {
+        op.k = on_device(ks);
+        op.v = on_device(vs);
+    }
+    if (work & ATTEND) {
+        op.q = on_device(qs);
+        op.out = buffer(bench, rows * op.heads.queries * op.heads.value_size, 4);
     }
     bench->backend->attend(bench->backend, &op);
+    return (const float *)op.out;
+}
 
-    /* F16 pages round keys and values to one part in 2,000. */
-    double slack = strcmp(bench->backend->kernels, "reference") == 0 ? 1e-5 : 1.5e-3;
-    for (int i = 0, first = 0; i < 2; first += spans[i++].rows)
+/* Checks each span's first and last rows. */
+static void attend_spans(struct bench *bench, struct attend_op op, const struct history *histories,
+                         const struct span *spans, int count, int work)
+{
+    const float *out = run_spans(bench, op, histories, spans, count, work);
+    for (int i = 0, first = 0; i < count; first += spans[i++].rows)
         for (int row = 0; row < spans[i].rows; row += row < 14 ? 1 : MAX(spans[i].rows - 1 - row, 1))
             for (int head = 0; head < op.heads.queries; head++)
-                assert_attended(
-                    &op, &histories[i], spans[i].position + row, head,
-                    (float *)op.out + ((size_t)(first + row) * op.heads.queries + head) * op.heads.value_size, slack);
+                assert_attended(&op, &histories[i], spans[i].position + row, head,
+                                out + ((size_t)(first + row) * op.heads.queries + head) * op.heads.value_size,
+                                slack_of(bench));
 }
 
 static void attend(void **state)
@@ -113,20 +152,138 @@ static void attend(void **state)
         }
         if (c % 3 != 2)
             op.sinks = on_device(random_floats(bench, op.heads.queries));
-        struct history histories[] = { random_history(bench, &op, cases[c].length), random_history(bench, &op, 200) };
+        struct history histories[] = { random_history(bench, &op, cases[c].length, 0),
+                                       random_history(bench, &op, 200, 0) };
         struct span spans[] = { { .pages = histories[0].pages }, { .rows = 1, .pages = histories[1].pages } };
         for (; spans[0].position < cases[c].length; spans[0].position += spans[0].rows, spans[1].position++) {
             int rows = ONE_OF(bench, 1, 1, 2, 13, cases[c].length / 6);
             spans[0].rows = MIN(rows, cases[c].length - spans[0].position);
-            attend_spans(bench, op, histories, spans);
+            attend_spans(bench, op, histories, spans, 2, STORE | ATTEND);
         }
     }
+}
+
+static struct history stored_history(struct bench *bench, const struct attend_op *op, int length, int columns)
+{
+    struct history history = random_history(bench, op, length, columns);
+    size_t kept = bench->buffer_count;
+    for (int at = 0; at < length; at += BATCH_MAX_ROWS, clear_after(bench, kept))
+        run_spans(bench, *op, &history, &(struct span){ MIN(BATCH_MAX_ROWS, length - at), at, history.pages }, 1,
+                  STORE);
+    return history;
+}
+
+static void a_stored_sequence_sees_ahead(void **state)
+{
+    struct bench *bench = *state;
+    static const struct {
+        struct heads heads;
+        int rotary, window, ahead, length, columns;
+    } cases[] = {
+        { { 2, 2, 80, 80 }, 80, 0, INT_MAX, 135, 9 }, { { 4, 1, 64, 64 }, 64, 65, 64, 203, 7 },
+        { { 3, 1, 10, 21 }, 6, 0, 1, 65, 5 },         { { 1, 1, 8, 8 }, 8, 1, INT_MAX, 1101, 0 },
+        { { 2, 1, 8, 20 }, 8, 0, INT_MAX, 1601, 40 }, { { 1, 1, 8, 8 }, 4, 600, 599, 1700, 0 },
+    };
+    for (size_t c = 0; c < COUNT(cases); c++, clear(bench)) {
+        struct attend_op op = { cases[c].heads,
+                                .frequencies = random_floats(bench, 40),
+                                .rotary = cases[c].rotary,
+                                .rotary_gain = 1,
+                                .scale = 4 / sqrtf((float)cases[c].heads.key_size),
+                                .window = cases[c].window,
+                                .ahead = cases[c].ahead };
+        if (c % 2) {
+            op.q_norm = op.k_norm = (struct norm){ on_device(random_floats(bench, op.heads.key_size)), 0.1f };
+            op.sinks = on_device(random_floats(bench, op.heads.queries));
+        }
+        int length = cases[c].length, columns = cases[c].columns;
+        struct history histories[] = { stored_history(bench, &op, length, columns),
+                                       stored_history(bench, &op, 3, columns) };
+        struct span spans[] = { { 0, 0, histories[0].pages, length }, { 3, 0, histories[1].pages, 3 } };
+        for (; spans[0].position < length; spans[0].position += spans[0].rows) {
+            int rows = ONE_OF(bench, 1, 13, length / 4);
+            spans[0].rows = MIN(rows, length - spans[0].position);
+            attend_spans(bench, op, histories, spans, 2, ATTEND);
+        }
+    }
+}
+
+static void short_sequences_see_all_of_themselves(void **state)
+{
+    struct bench *bench = *state;
+    enum { ROWS = 4, SPANS = BATCH_MAX_ROWS / ROWS };
+    struct attend_op op = { { 2, 2, 16, 16 }, .frequencies = random_floats(bench, 8),
+                            .rotary = 16,     .rotary_gain = 1,
+                            .scale = 1,       .ahead = INT_MAX };
+    struct history histories[SPANS];
+    struct span spans[SPANS];
+    for (int i = 0; i < SPANS; i++) {
+        histories[i] = random_history(bench, &op, ROWS, 0);
+        spans[i] = (struct span){ ROWS, 0, histories[i].pages, ROWS };
+    }
+    attend_spans(bench, op, histories, spans, SPANS, STORE | ATTEND);
+    clear(bench);
+}
+
+/* Compares every `stride`th row of the spans, which are all of one stored history, with the same row alone. */
+static void assert_same_alone(struct bench *bench, const struct attend_op *op, const struct history *history,
+                              const struct span *spans, int count, int stride)
+{
+    size_t width = (size_t)op->heads.queries * op->heads.value_size, kept = bench->buffer_count;
+    const float *together = run_spans(bench, *op, (struct history[]){ *history, *history }, spans, count, ATTEND);
+    for (const struct span *span = spans; span < spans + count; together += span++->rows * width) {
+        for (int row = 0; row < span->rows; row += stride) {
+            const float *alone =
+                run_spans(bench, *op, history, &(struct span){ 1, span->position + row, span->pages }, 1, ATTEND);
+            assert_memory_equal(together + row * width, alone, width * sizeof *alone);
+            assert_attended(op, history, span->position + row, 0, alone, slack_of(bench));
+        }
+    }
+    clear_after(bench, kept);
+}
+
+/* The edges are where lines end, and where keys are cut into more parts or larger ones. */
+static void a_row_has_the_same_bits_among_sixteen(void **state)
+{
+    struct bench *bench = *state;
+    static const int edges[] = { 64, 512, 1024, 1536, 8192, 16384 }, windows[] = { 0, 5, 128, 1030, 8200 };
+    struct attend_op op = { { 2, 1, 4, 5 }, .scale = 2, .sinks = on_device(random_floats(bench, 2)) };
+    struct history history = stored_history(bench, &op, 16400, 0);
+    for (size_t w = 0; w < COUNT(windows); w++) {
+        op.window = windows[w];
+        for (size_t e = 0; e < COUNT(edges); e++) {
+            struct span spans[] = { { 16, edges[e] - 9, history.pages },
+                                    { 1, edges[(e + 3) % COUNT(edges)], history.pages } };
+            assert_same_alone(bench, &op, &history, spans, 1, 1);
+            spans[0] = (struct span){ 3, edges[e] - 2, history.pages };
+            assert_same_alone(bench, &op, &history, spans, 2, 1);
+        }
+        /* Here it is the window's start that crosses the end of a line. */
+        assert_same_alone(bench, &op, &history, &(struct span){ 16, op.window + 504, history.pages }, 1, 1);
+    }
+    clear(bench);
+}
+
+/* So many that there is no room to cut the keys of sixteen rows in two. */
+static void a_row_of_many_heads_has_the_same_bits_among_sixteen(void **state)
+{
+    struct bench *bench = *state;
+    if (is_reference(bench)) /* which would take seconds */
+        return;
+    struct attend_op op = { { 288, 1, 2, 256 }, .scale = 2 };
+    struct history history = stored_history(bench, &op, 1040, 0);
+    assert_same_alone(bench, &op, &history, &(struct span){ 16, 1024, history.pages }, 1, 15);
+    clear(bench);
 }
 
 int main(void)
 {
     struct CMUnitTest tests[] = {
         cmocka_unit_test(attend),
+        cmocka_unit_test(a_stored_sequence_sees_ahead),
+        cmocka_unit_test(short_sequences_see_all_of_themselves),
+        cmocka_unit_test(a_row_has_the_same_bits_among_sixteen),
+        cmocka_unit_test(a_row_of_many_heads_has_the_same_bits_among_sixteen),
     };
     return run_on_each_tier(tests, COUNT(tests));
 }

@@ -37,6 +37,11 @@ static double slack_for(int terms)
     return 4.0 * FLT_EPSILON * (terms + 4);
 }
 
+static double gelu(double x)
+{
+    return x * (1 + erf(x / sqrt(2))) / 2;
+}
+
 static void project(void **state)
 {
     struct bench *bench = *state;
@@ -44,8 +49,11 @@ static void project(void **state)
         int tokens = round < 84 ? round % 14 + 1 : ONE_OF(bench, 37, 265, BATCH_MAX_ROWS);
         int cols = ONE_OF(bench, 1, 2, 15, 64, 77, 512, 513, 1030);
         const float *x;
-        struct project_op op = { random_input(bench, tokens, cols, &x), ONE_OF(bench, 1, 3), .scale = 0.5f,
-                                 .add = ONE_OF(bench, 0, 1) };
+        struct project_op op = { random_input(bench, tokens, cols, &x),
+                                 ONE_OF(bench, 1, 3),
+                                 .scale = 0.5f,
+                                 .add = ONE_OF(bench, 0, 1),
+                                 { round % 3 ? ACTIVATION_NONE : ACTIVATION_GELU } };
         struct known known[3];
         const float *before[3];
         for (int i = 0; i < 3; i++) {
@@ -58,11 +66,11 @@ static void project(void **state)
         }
         bench->backend->project(bench->backend, &op);
         for (int i = 0; i < MIN(op.count, 3); i++)
-            for (int at = 0, rows = known[i].matrix.rows; at < tokens * rows; at++)
+            for (int at = 0, rows = known[i].matrix.rows; at < tokens * rows; at++) {
+                double sum = row_times(&known[i], at % rows, x + (size_t)(at / rows) * cols);
                 assert_near(((float *)op.outs[i])[at],
-                            0.5 * row_times(&known[i], at % rows, x + (size_t)(at / rows) * cols) +
-                                (op.add ? before[i][at] : 0),
-                            slack_for(cols));
+                            0.5 * (round % 3 ? sum : gelu(sum)) + (op.add ? before[i][at] : 0), slack_for(cols));
+            }
     }
 }
 
@@ -168,6 +176,91 @@ static void embed_and_gather(void **state)
     }
 }
 
+static void embed_and_gather_can_add(void **state)
+{
+    struct bench *bench = *state;
+    enum { ROWS = 19, WIDTH = 37, TOKENS = 50 };
+    int32_t tokens[ROWS], picks[ROWS];
+    for (int i = 0; i < ROWS; i++) {
+        tokens[i] = (int32_t)random_below(&bench->seed, TOKENS);
+        picks[i] = (int32_t)random_below(&bench->seed, ROWS);
+    }
+    for (int i = 0; i < ALL_ENCODINGS; i++, clear(bench)) {
+        struct known table = random_matrix(bench, (struct matrix){ encodings[i], TOKENS, WIDTH }, false);
+        const float *before = random_floats(bench, ROWS * WIDTH), *weights = i % 3 ? random_floats(bench, ROWS) : NULL;
+        float *rows = copy_of(bench, before, ROWS * WIDTH), *picked = copy_of(bench, before, ROWS * WIDTH);
+        bool add = i % 2;
+        bench->backend->embed(bench->backend,
+                              &(struct embed_op){ table.matrix, tokens, ROWS, 0.7f, on_device(rows), weights, add });
+        bench->backend->gather(bench->backend,
+                               &(struct gather_op){ on_device(rows), on_device(picked), picks, ROWS, WIDTH, true });
+        for (int at = 0; at < ROWS * WIDTH; at++) {
+            int row = at / WIDTH, col = at % WIDTH;
+            double found = 0.7 * (weights ? weights[row] : 1) * table.values[tokens[row] * WIDTH + col];
+            assert_near(rows[at], found + (add ? before[at] : 0), slack_for(0));
+            assert_near(picked[at], before[at] + rows[picks[row] * WIDTH + col], 0);
+        }
+    }
+}
+
+static void assert_normalized(const struct normalize_op *op, const float *x, const float *out)
+{
+    const float *gain = (const float *)op->norm.gain, *bias = (const float *)op->bias;
+    double sum = 0, squares = 0;
+    for (int i = 0; op->centred && i < op->width; i++)
+        sum += x[i];
+    double mean = sum / op->width;
+    for (int i = 0; i < op->width; i++)
+        squares += (x[i] - mean) * (x[i] - mean);
+    double scale = 1 / sqrt(squares / op->width + op->norm.epsilon);
+    for (int i = 0; i < op->width; i++) {
+        double wanted = (x[i] - mean) * (gain ? scale * gain[i] : 1) + (bias ? bias[i] : 0);
+        assert_near(out[i], wanted, slack_for((int)sqrt(op->width)) * (fabs(wanted) + 1));
+    }
+}
+
+/* Every other row lies around a mean that F32 holds only to 0.03. */
+static void norms(void **state)
+{
+    struct bench *bench = *state;
+    static const int shapes[][2] = { { 2, 1 }, { BATCH_MAX_ROWS, 7 }, { 9, 33 }, { 3, 1280 }, { 2, 32768 } };
+    for (size_t round = 0; round < 16 * COUNT(shapes); round++, clear(bench)) {
+        int rows = shapes[round / 16][0], width = shapes[round / 16][1];
+        size_t count = (size_t)rows * width;
+        float *x = random_floats(bench, count);
+        for (size_t i = 0; i < count; i++)
+            x[i] += i / width % 2 ? 4e5f : 0;
+        struct normalize_op op = { on_device(copy_of(bench, x, count)), .rows = rows, width, .centred = round & 1 };
+        op.out = round & 2 ? op.x : buffer(bench, count, 4);
+        op.norm = (struct norm){ round & 4 ? on_device(random_floats(bench, width)) : NULL, 0.01f };
+        op.bias = round & 8 ? on_device(random_floats(bench, width)) : NULL;
+        bench->backend->normalize(bench->backend, &op);
+        for (size_t at = 0; at < count; at += width)
+            assert_normalized(&op, x + at, (const float *)op.out + at);
+    }
+}
+
+/* Closely enough to tell it from the form with tanh, and far out on both sides. */
+static void gelu_is_the_form_with_erf(void **state)
+{
+    struct bench *bench = *state;
+    enum { POINTS = BATCH_MAX_ROWS };
+    float *x = buffer(bench, POINTS, 4), *y = buffer(bench, POINTS, 4), one = 1;
+    for (int i = 0; i < POINTS; i++)
+        x[i] = (float)(2 * i - POINTS) / 64;
+    memcpy(x, (float[]){ NAN, -4e5f, 4e5f, -1e30f, 1e30f }, 5 * sizeof *x);
+    struct matrix matrix = { { ELEMENT_F32 }, 1, 1 };
+    matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, 1, 1), 1);
+    encoding_pack(matrix.encoding, &(struct plain){ &one }, 1, 1, matrix.panels);
+    bench->backend->project(
+        bench->backend,
+        &(struct project_op){
+            { on_device(x), POINTS }, 1, { matrix }, { on_device(y) }, 1, .activation = { ACTIVATION_GELU } });
+    assert_true(isnan(y[0]));
+    for (int i = 1; i < POINTS; i++)
+        assert_near(y[i], gelu(x[i]), 4 * FLT_EPSILON * (fabs(gelu(x[i])) + 1));
+}
+
 struct known_mlp {
     struct known gate, up, down;
     struct activation activation;
@@ -179,7 +272,8 @@ static struct mlp mlp_shape(struct bench *bench, int inner, int outer, bool quan
     struct mlp mlp = { shape(bench, inner, outer),
                        shape(bench, inner, outer),
                        shape(bench, outer, inner),
-                       { ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2), 1.702f, 0.75f },
+                       { ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2, ACTIVATION_GELU),
+                         1.702f, 0.75f },
                        ONE_OF(bench, 0, 1) };
     struct matrix *matrices[] = { &mlp.gate, &mlp.up, &mlp.down };
     for (size_t i = 0; quantized && i < COUNT(matrices); i++)
@@ -204,6 +298,8 @@ static double hidden_value(const struct known_mlp *mlp, int row, const float *x)
     double up = row_times(&mlp->up, row, x), limit = mlp->activation.limit;
     if (mlp->activation.kind == ACTIVATION_RELU2)
         return up > 0 ? up * up : 0;
+    if (mlp->activation.kind == ACTIVATION_GELU)
+        return gelu(up);
     double gate = row_times(&mlp->gate, row, x);
     if (mlp->activation.kind == ACTIVATION_SWIGLU)
         return gate / (1 + exp(-gate)) * up;
@@ -418,6 +514,9 @@ int main(void)
         cmocka_unit_test(rounding_an_input_costs_half_a_unit_and_hides_no_nan),
         cmocka_unit_test(a_row_has_the_same_bits_in_any_batch),
         cmocka_unit_test(embed_and_gather),
+        cmocka_unit_test(embed_and_gather_can_add),
+        cmocka_unit_test(norms),
+        cmocka_unit_test(gelu_is_the_form_with_erf),
         cmocka_unit_test(mlp),
         cmocka_unit_test(route),
         cmocka_unit_test(experts),
