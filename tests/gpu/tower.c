@@ -172,6 +172,6 @@ void wide_tower_cases(struct rig *rig, bool quick)
     gelu_cases(rig, "towers", quick ? 33 : 70, 1280, quick ? 270 : 5120);
     for (const struct piece *block = blocks; block < blocks + COUNT(blocks); block++)
         whole_case(rig, "towers", block, rows, 540);
-    whole_case(rig, "towers", &blocks[0], quick ? 1 : 33, 32767);
+    whole_case(rig, "towers", &blocks[0], quick ? 1 : 33, quick ? 4095 : 32767);
     short_case(rig, "towers", &blocks[1], quick ? 16 : SEQUENCES, 4);
 }
