@@ -32,7 +32,7 @@ static const struct encoding encodings[] = {
 };
 
 /* The results: one for each encoding, and these. */
-enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MIXTURE, DRAWS, RESULTS };
+enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MIXTURE, TOWER, DRAWS, RESULTS };
 
 struct trial {
     struct backend *backend;
@@ -177,6 +177,39 @@ static void run_mixture(struct trial *trial)
     }
 }
 
+/* LayerNorm, GELU, and a picture that is stored and then sees ahead. */
+static void run_tower(struct trial *trial, float *x)
+{
+    struct backend *backend = trial->backend;
+    struct devmem **at = trial->at;
+    struct matrix w = make_matrix(trial, encodings[2], at[WEIGHTS]);
+    backend->upload(backend, at[X], fill(trial, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
+    backend->normalize(backend,
+                       &(struct normalize_op){ at[X], at[X], ROWS, WIDTH, { at[GAIN], 1e-6f }, at[GAIN], true });
+    backend->project(backend, &(struct project_op){ { at[X], ROWS, at[SPARE] },
+                                                    3,
+                                                    { w, w, w },
+                                                    { at[Q], at[K], at[V] },
+                                                    1,
+                                                    .activation = { ACTIVATION_GELU } });
+
+    static const float frequencies[] = { 1, 0.5f };
+    struct spot spots[ROWS];
+    for (int i = 0; i < ROWS; i++)
+        spots[i] = (struct spot){ i / 6, i % 6 };
+    struct span span = { ROWS, 0, &at[PAGE], ROWS };
+    struct attend_op op = {
+        { 1, 1, WIDTH, WIDTH }, .k = at[K],     at[V],      .spans = &span, 1, .frequencies = frequencies, .rotary = 4,
+        .rotary_gain = 1,       .scale = 0.03f, .ahead = 5, .spots = spots
+    };
+    backend->attend(backend, &op);
+    op.k = op.v = NULL;
+    op.q = at[Q];
+    op.out = at[ATTENDED];
+    backend->attend(backend, &op);
+    backend->download(backend, x, at[ATTENDED], VALUES * sizeof *x);
+}
+
 /* A backend with no `sample` draws as its callers do. */
 static void run_draws(struct trial *trial, float *results)
 {
@@ -212,6 +245,7 @@ static bool run_all(struct backend *backend, float results[RESULTS][VALUES])
     backend->download(backend, results[SCAN], trial.at[Q], sizeof *results);
     run_mixture(&trial);
     backend->download(backend, results[MIXTURE], trial.at[Q], sizeof *results);
+    run_tower(&trial, results[TOWER]);
     run_draws(&trial, results[DRAWS]);
     backend->release(backend, trial.at[0], SLOTS * SLOT);
     return true;
@@ -224,7 +258,7 @@ enum selfcheck selfcheck_run(struct backend *backend, struct backend *reference)
         return SELFCHECK_NO_MEMORY;
     for (int test = 0; test < RESULTS; test++) {
         /* Pages may be F16. A GPU also rounds inputs to BF16, which through a whole layer comes to 0.01 or 0.02. */
-        float slack = !backend_is_host(backend) && (test == LAYER || test == SCAN) ? 0.05f : 0.01f;
+        float slack = !backend_is_host(backend) && (test == LAYER || test == SCAN || test == TOWER) ? 0.05f : 0.01f;
         for (int i = 0; i < VALUES; i++)
             if (!(fabsf(got[test][i] - wanted[test][i]) <= slack)) /* so that NaN fails */
                 return SELFCHECK_DIFFERS;
