@@ -20,12 +20,12 @@ struct piece {
     struct activation activation;
 
     struct routing routing;
-    bool favoured;
     int experts;
+    bool favoured;
 
+    bool sinks, spotted;
     struct heads heads;
     int rotary, window, ahead;
-    bool sinks, spotted;
 
     struct scan_shape scan;
     int width; /* of what is gathered or sampled */
