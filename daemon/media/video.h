@@ -5,14 +5,18 @@
 
 #include <stdatomic.h>
 
+enum { VIDEO_MAX_PIXELS = 8192 * 4608, VIDEO_MAX_FRAMES = 500000, VIDEO_MAX_INDEXES = 3600 };
+
 struct video {
     struct str file;      /* borrowed */
     struct extent extent; /* as it is shown */
     int frames;
     double rate; /* frames a second */
     bool has_sound;
+    struct orientation orientation; /* which `extent` and the frames already allow for */
 };
 
+/* Decodes all frames to count them, since neither headers nor packets tell how many can be shown. */
 MUST_USE int video_probe(struct str file, const atomic_bool *cancelled, struct video *ret, struct err *err);
 
 /* The frame is borrowed for the call. `place` counts from 0 along the indexes. */
