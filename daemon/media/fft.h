@@ -1,0 +1,16 @@
+/* fft.h: the discrete Fourier transform, of any size. Its cost is the size times the sum of the size's prime factors.
+ */
+#pragma once
+
+#include "proto/cc.h"
+
+#include <complex.h>
+
+struct fft;
+
+struct fft *fft_new(int size);
+void fft_free(struct fft *fft);
+DEFINE_AUTO(fft, fft_free);
+
+/* The result is borrowed until the next call. */
+const double complex *fft_run(struct fft *fft, const double *samples);
