@@ -1,0 +1,161 @@
+#include "media/web.h"
+
+#include "base/mem.h"
+#include "media/cancel.h"
+#include "media/payload.h"
+
+#include <curl/curl.h>
+#include <pthread.h>
+
+enum { CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_REDIRECTS = 10 };
+
+struct visit {
+    const struct web_rules *rules;
+    struct buf *body;
+    CURL *easy;
+    bool barred; /* an address was not allowed */
+    struct err fault;
+};
+
+DEFINE_AUTO(Curl_URL, curl_url_cleanup);
+
+static void start_library(void)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+/* What is judged is what is connected to, so neither a redirect nor a name that changes its address gets round it. */
+static curl_socket_t on_socket(void *context, __attribute__((unused)) curlsocktype purpose, struct curl_sockaddr *to)
+{
+    struct visit *visit = context;
+    if (!visit->rules->allows || visit->rules->allows(&to->addr))
+        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    visit->barred = true;
+    return CURL_SOCKET_BAD;
+}
+
+static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t size, void *context)
+{
+    struct visit *visit = context;
+    return payload_add(visit->body, (struct str){ bytes, size }, visit->rules->max_bytes, &visit->fault) < 0 ? 0 : size;
+}
+
+static void set_route(const struct visit *visit)
+{
+    CURL *easy = visit->easy;
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https"); /* which binds redirects too */
+#else
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
+    curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_socket);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, visit);
+    if (visit->rules->allows)
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    const char *certificates = getenv("CURL_CA_BUNDLE") ?: getenv("SSL_CERT_FILE");
+    if (certificates && *certificates)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, certificates);
+}
+
+static void set_limits(const struct visit *visit)
+{
+    CURL *easy = visit->easy;
+    curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)visit->rules->max_bytes);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, visit->rules->max_ms);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* leave a name lookup that hangs to end by itself */
+#endif
+}
+
+static void set_message(const struct visit *visit, const char *url)
+{
+    CURL *easy = visit->easy;
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "moed/" MOE_VERSION);
+    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, ""); /* all that libcurl has */
+    curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, visit);
+}
+
+static CURLcode transfer(struct visit *visit, const atomic_bool *cancelled)
+{
+    CURLM *multi = curl_multi_init();
+    int running = 1;
+    curl_multi_add_handle(multi, visit->easy);
+    while (cancel_check(cancelled, &visit->fault) == 0 && curl_multi_perform(multi, &running) == CURLM_OK && running)
+        curl_multi_poll(multi, NULL, 0, CANCEL_POLL_MS, NULL);
+    const CURLMsg *message = curl_multi_info_read(multi, &running);
+    CURLcode code = message ? message->data.result : CURLE_FAILED_INIT;
+    curl_multi_remove_handle(multi, visit->easy);
+    curl_multi_cleanup(multi);
+    return code;
+}
+
+/* Of the latest hop, to be freed. */
+static char *host_of(CURL *easy)
+{
+    AUTO(Curl_URL) *parts = curl_url();
+    char *url = NULL, *host = NULL;
+    curl_easy_getinfo(easy, CURLINFO_EFFECTIVE_URL, &url);
+    if (curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK)
+        curl_url_get(parts, CURLUPART_HOST, &host, 0);
+    char *copy = xstrndup(host ?: "the server", 255);
+    curl_free(host);
+    return copy;
+}
+
+static int judge(const struct visit *visit, CURLcode code, struct err *err)
+{
+    AUTO_FREE char *host = host_of(visit->easy);
+    long status = 0;
+    curl_easy_getinfo(visit->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (visit->fault.code) {
+        *err = visit->fault;
+        return -1;
+    }
+    if (code == CURLE_OK && status / 100 == 2)
+        return 0;
+    if (code == CURLE_OK || code == CURLE_HTTP_RETURNED_ERROR)
+        return err_set(err, ERR_NETWORK, "%s answered with HTTP %ld; check the URL, or send the file itself", host,
+                       status);
+    if (code == CURLE_COULDNT_CONNECT && visit->barred)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "%s is not at a public address; send the file itself, or allow it with `media-urls = any` in "
+                       "moed.conf",
+                       host);
+    if (code == CURLE_FILESIZE_EXCEEDED)
+        return payload_refuse_size(visit->rules->max_bytes, err);
+    if (code == CURLE_URL_MALFORMAT && status == 0)
+        return err_set(err, ERR_INVALID_REQUEST, "the URL is malformed; check it, and percent-encode any spaces");
+    if (code == CURLE_UNSUPPORTED_PROTOCOL && status / 100 == 3)
+        return err_set(err, ERR_NETWORK, "the URL redirects to one that is not of HTTP; send the file itself");
+    bool unreached =
+        code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT;
+    return err_set(
+        err, ERR_NETWORK, "cannot fetch from %s (%s); check the URL and the network, or send the file itself%s", host,
+        curl_easy_strerror(code),
+        unreached && visit->rules->allows ? ". A proxy is used only with `media-urls = any` in moed.conf" : "");
+}
+
+int web_get(const char *url, const struct web_rules *rules, const atomic_bool *cancelled, struct buf *body,
+            struct err *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    struct visit visit = { rules, body, curl_easy_init() };
+    if (!visit.easy)
+        return err_set(err, ERR_INTERNAL, "cannot start libcurl");
+    set_route(&visit);
+    set_limits(&visit);
+    set_message(&visit, url);
+    int status = judge(&visit, transfer(&visit, cancelled), err);
+    curl_easy_cleanup(visit.easy);
+    return status;
+}
