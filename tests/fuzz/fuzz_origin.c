@@ -1,0 +1,17 @@
+/* No data or data URL gives more bytes than it has, and a URL gives what the same data does. Nothing is fetched. */
+#include "media/origin.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct str text = { (const char *)data, size };
+    AUTO_BUF struct buf of_data = { 0 };
+    AUTO_BUF struct buf of_url = { 0 };
+    struct err err;
+    if (origin_of_data(text, &of_data, &err) == 0 && (of_data.size == 0 || of_data.size > size))
+        abort();
+    if (origin_of_url(text, REACH_NONE, NULL, &of_url, &err) == 0 && !str_equal(buf_str(&of_url), buf_str(&of_data)))
+        abort();
+    return 0;
+}
