@@ -18,8 +18,7 @@
 
 enum { THREADS = 4, MAX_ARGUMENTS = 64, NS_PER_MS = 1000000 };
 
-/* None of these opens another file, as playlists, concat and image sequences do. mov could, but not unless it is asked.
- */
+/* None of these opens another file, as playlists, concat and image sequences do. mov does only if asked. */
 #define DEMUXERS "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,aac,ac3,eac3,aiff,amr,au,caf,flac,mp3,w64,wav,wv"
 
 struct child {
@@ -144,8 +143,7 @@ static int await(struct child *child, int fd, int ms, struct err *err)
     return ready > 0;
 }
 
-/* The first line, without the "[mov @ 0x55d0c8]" or the input's name before it. It may quote the file, so only ASCII.
- */
+/* The first line, without the "[mov @ 0x55d0c8]" or the input's name before it. Only ASCII is kept. */
 static const char *first_complaint(char *text)
 {
     text[strcspn(text, "\n")] = 0;

@@ -1,5 +1,4 @@
-/* fft.h: the discrete Fourier transform, of any size. Its cost is the size times the sum of the size's prime factors.
- */
+/* fft.h: the discrete Fourier transform, of any size. It costs the size times the sum of its prime factors. */
 #pragma once
 
 #include "proto/cc.h"

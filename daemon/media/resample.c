@@ -22,7 +22,7 @@ struct resampler {
 
 static int gcd(int a, int b)
 {
-    return b ? gcd(b, a % b) : a;
+    return a % b ? gcd(b, a % b) : b;
 }
 
 /* `distance` is in old samples, and `cutoff` in halves of the old rate. */

@@ -1,7 +1,5 @@
 /* Each row of the result is a blend of whole rows, which is then resampled along its length. Positions are rounded to
- * F32 where torch rounds them (ATen's UpSampleKernel.cpp): across a photograph that moves a value by a tenth of a
- * level.
- */
+ * F32 where torch rounds them (ATen's UpSampleKernel.cpp): across a photograph that can be a tenth of a level. */
 #include "media/picture.h"
 
 #include "base/mem.h"

@@ -23,8 +23,7 @@ struct json_object *media_expected(const char *part);
 /* Compares every `stride`th value with an array of numbers. NaN fails. */
 void assert_close(const char *name, const float *got, size_t stride, struct json_object *wanted, double slack);
 
-/* A copy with a few bytes changed and perhaps its end lost, with no spare byte for an over-read to hide in. Free `at`.
- */
+/* A copy with a few bytes changed and perhaps its end lost, in memory of just that size. Free `at`. */
 struct str media_spoil(struct str file, uint64_t *seed);
 
 /* Runs a function, and fails if anything is written to stdout or stderr meanwhile. */

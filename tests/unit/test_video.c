@@ -3,6 +3,7 @@
 #include "media/child.h"
 #include "media/ffprobe.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -30,8 +31,10 @@ static void check_greys(void *context, int place, const struct picture *frame)
     assert_int_equal(place, viewing->seen++);
     int width = frame->extent.width, height = frame->extent.height;
     float greys[4];
-    for (int i = 0; i < 4; i++)
-        greys[i] = frame->rgb[((i / 2 * 2 + 1) * height / 4 * width + (i % 2 * 2 + 1) * width / 4) * 3 + 1];
+    for (int i = 0; i < 4; i++) {
+        int x = (i % 2 * 2 + 1) * width / 4, y = (i / 2 * 2 + 1) * height / 4;
+        greys[i] = frame->rgb[(y * width + x) * 3 + 1];
+    }
     assert_close("grey", greys, 1, json_item(viewing->greys, viewing->indexes[place]), 3);
 }
 
@@ -210,6 +213,9 @@ TEST(a_spoilt_answer_is_refused_or_within_bounds)
     int taken = 0;
     for (int round = 0; round < 5000; round++) {
         struct str spoilt = media_spoil(answer, &seed);
+        for (char *at = (char *)spoilt.at; at < spoilt.at + spoilt.size; at++)
+            if (isdigit((uint8_t)*at) && random_below(&seed, 8) == 0)
+                *at = (char)('0' + random_below(&seed, 10));
         struct str streams = { spoilt.at, MIN(spoilt.size, (size_t)(strrchr(answer.at, '}') + 1 - answer.at)) };
         struct video video = { 0 };
         struct err err;
