@@ -147,9 +147,9 @@ class MiMo(Oracle):
     MISTAKES = [*mimo_towers.MISTAKES, "the next frames taken", "the track's rows restart with each pair"]
     DRAFT_MISTAKES = [*Oracle.DRAFT_MISTAKES, "layers chained", "layer 0 at every depth", "window one wider"]
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, towers: type[Towers] = Towers) -> None:
         super().__init__(folder)
-        stored, self.towers = read_tensors(folder / "model"), Towers(folder / "model")
+        stored, self.towers = read_tensors(folder / "model"), towers(folder / "model")
         self.stages, self.limits = self.towers.stages, self.config["processor_config"]
         self.weights = self.towers.weights | {name: x.float() for name, x in stored.items() if ".mtp." in name}
         self.shards = json.loads((folder / "model/model.safetensors.index.json").read_text())["metadata"]["tp_size"]

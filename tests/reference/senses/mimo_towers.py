@@ -12,9 +12,9 @@ import transformers
 from formats.files import Config, Tensors, read_config, read_tensors
 from torch import Tensor
 from torchvision.transforms.functional import normalize
-from transformers import image_utils
 from transformers.models.qwen2_5_vl.modeling_qwen2_5_vl import apply_rotary_pos_emb_vision
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
+from transformers.utils.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from transformers.vision_utils import get_vision_position_ids
 
 from .common import Shapes, part
@@ -152,7 +152,7 @@ class Towers:
         """Of an image or a pair of frames, resized to between so many pixels; and the grid's height and width."""
         side, mean, deviation = self.colours["patch_size"], self.colours["image_mean"], self.colours["image_std"]
         if self.mistake == "ImageNet's mean and deviation":
-            mean, deviation = image_utils.IMAGENET_DEFAULT_MEAN, image_utils.IMAGENET_DEFAULT_STD
+            mean, deviation = IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
         if self.mistake == "frames of a pair swapped":
             frames = frames.flip(0)
         assert min(frames.shape[2:]) >= 2 * side
@@ -178,7 +178,7 @@ class Towers:
             order = by_column if kind == 1 and self.mistake != "type 1 blocks in row order" else slice(None)
             sinks = None if self.mistake == "no vision sinks" else self.weights.get(f"{at}.attn.sinks")
             qkv = self.linear(f"{at}.attn.qkv", self.rms_norm(f"{at}.norm1", x[order]))
-            q, k, v = qkv.unflatten(1, (-1, HEAD)).split(heads, 1)
+            q, k, v = torch.split(qkv.view(len(x), -1, HEAD), heads, 1)
             x[order] += self.linear(
                 f"{at}.attn.proj", self.attend(*rotated(q, k, angles[order]), v, reach, reach, sinks)
             )
