@@ -25,6 +25,7 @@ DTYPES: dict[str, Any] = {
     "F8_E4M3": ml_dtypes.float8_e4m3fn,
     "U8": np.uint8,
     "U32": np.uint32,
+    "I64": np.int64,
 }
 FP8_DEVIATION = 90.0
 rng = np.random.default_rng(1)
@@ -99,3 +100,12 @@ def bias(name: str, *shape: int, dtype: str = "BF16") -> Tensor:
 def mxfp4_exponent(inputs: int, gain: float) -> int:
     """The power of two by which uniform E2M1 codes make a matrix of about this gain."""
     return round(math.log2(gain / math.sqrt(inputs) / E2M1.std()))
+
+
+def dense(shapes: dict[str, Shape]) -> Iterator[Tensor]:
+    """BF16 matrices, biases and norms, as the shapes and names suggest. No matrix is QUIET, so that all show."""
+    for name, shape in shapes.items():
+        if len(shape) > 1:
+            yield normal("BF16", 1 / math.sqrt(math.prod(shape[1:]))).tensor(name, *shape)
+        else:
+            yield bias(name, *shape) if name.endswith("bias") else norm(name, shape[0])
