@@ -26,6 +26,7 @@ const char flags_usage[] =
     "  --ram-budget SIZE   memory for models, such as 20G (90% of what is available)\n"
     "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
     "  --expert-misses HOW cpu or copy, for experts that the GPU lacks (auto: the faster)\n"
+    "  --media-urls WHICH  addresses that media may be fetched from: public (the default), any or none\n"
     "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
     "  --check             say what is wrong with moed.conf and these flags, and do not start\n"
     "  --version, --help\n"
@@ -174,6 +175,8 @@ static int apply(struct flags *flags, int flag, const char *value, struct err *e
         return parse_path(value, &flags->home, err);
     case 'd':
         return parse_word(value, WORDS("auto", "cuda", "cpu"), &device->device, err);
+    case 'U':
+        return parse_word(value, WORDS("public", "any", "none"), &device->media_urls, err);
     case 'e':
         return parse_word(value, WORDS("auto", "cpu", "copy"), &device->expert_misses, err);
     case 'k':
@@ -198,6 +201,7 @@ static const struct option known[] = {
     { "threads", required_argument, NULL, 't' },
     { "ram-budget", required_argument, NULL, 'r' },
     { "vram-budget", required_argument, NULL, 'V' },
+    { "media-urls", required_argument, NULL, 'U' },
     { "expert-misses", required_argument, NULL, 'e' },
     { "idle-exit", required_argument, NULL, 'i' },
     { "http", required_argument, NULL, 'a' },
@@ -250,7 +254,7 @@ static int read_conf(struct flags *flags, struct err *err)
 
 int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
 {
-    *ret = (struct flags){ .device = { "auto", "auto", "auto" },
+    *ret = (struct flags){ .device = { "auto", "auto", "auto", "public" },
                            .http.timeout_seconds = HTTP_TIMEOUT_SECONDS,
                            .idle_seconds = -1 };
     struct err of_conf = { 0 };

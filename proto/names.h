@@ -39,6 +39,22 @@ static inline const char *quantize_name(enum quantize mode)
     return names[mode];
 }
 
+enum medium { MEDIUM_IMAGE, MEDIUM_VIDEO, MEDIUM_SOUND, MEDIUM_COUNT };
+
+/* As a model's capability. */
+static inline const char *medium_name(enum medium medium)
+{
+    static const char *const names[MEDIUM_COUNT] = { "image", "video", "audio" };
+    return names[medium];
+}
+
+/* The type of a content part, and the key of its value. */
+static inline const char *medium_part(enum medium medium)
+{
+    static const char *const names[MEDIUM_COUNT] = { "image_url", "video_url", "input_audio" };
+    return names[medium];
+}
+
 /* As it is spelt on the wire. */
 static inline const char *err_code_name(enum err_code code)
 {

@@ -1,6 +1,7 @@
 #include "api/decode.h"
 
 #include "base/mem.h"
+#include "engine/sequence.h"
 
 #include <math.h>
 #include <uv.h>
@@ -19,6 +20,7 @@ void request_done(struct request *request)
     free(request->stops);
     free(request->ends.ids);
     grammar_free(request->grammar);
+    attachments_done(&request->attachments);
     outcome_done(&request->outcome);
 }
 
@@ -166,6 +168,20 @@ static uint64_t decode_seed(struct options *options)
     return (uint64_t)options_integer(options, "seed", (int64_t)uv_hrtime(), INT64_MIN, INT64_MAX);
 }
 
+/* The index of an option's value among these words, which end with NULL. */
+static int decode_word(struct options *options, const char *name, const char *const *words, int fallback)
+{
+    const char *given = options_text(options, name) ?: words[fallback];
+    AUTO_BUF struct buf all = { 0 };
+    for (int i = 0; words[i]; i++) {
+        if (strcmp(words[i], given) == 0)
+            return i;
+        buf_format(&all, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
+    }
+    options_refuse(options, "%s must be %s", name, all.at);
+    return fallback;
+}
+
 void decode_sampling(struct options *options, struct request *request)
 {
     struct sampling *sampling = &request->sampling;
@@ -184,6 +200,9 @@ void decode_sampling(struct options *options, struct request *request)
     request->ignore_eos = options_flag(options, "ignore_eos", false);
     request->top_logprobs = (int)options_integer(options, "top_logprobs", 0, 0, MAX_TOP_LOGPROBS);
     request->logprobs = options_flag(options, "logprobs", false) || request->top_logprobs > 0;
+    request->draft =
+        decode_word(options, "draft", (const char *[]){ "auto", "off", "lookup", "mtp", NULL }, DRAFT_AUTO);
+    request->draft_tokens = (int)options_integer(options, "draft_tokens", 0, 0, MAX_GUESSES);
 }
 
 void decode_residency(struct options *options, struct request *request)
@@ -201,14 +220,8 @@ void decode_residency(struct options *options, struct request *request)
 
 void decode_running(struct options *options, struct request *request)
 {
-    static const char *const priorities[] = { "interactive", "normal", "background" };
-    const char *priority = options_text(options, "priority") ?: priorities[request->priority];
-    size_t index = 0;
-    while (index < COUNT(priorities) && strcmp(priorities[index], priority) != 0)
-        index++;
-    if (index == COUNT(priorities))
-        options_refuse(options, "priority must be interactive, normal or background");
-    request->priority = (enum priority)index;
+    static const char *const priorities[] = { "interactive", "normal", "background", NULL };
+    request->priority = decode_word(options, "priority", priorities, request->priority);
     request->context_size = (int)options_integer(options, "context_size", INT_MAX, 1, INT_MAX - 1);
     decode_residency(options, request);
 }

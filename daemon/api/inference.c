@@ -108,8 +108,11 @@ static void encode_reply(const struct request *request, struct json_object *resu
     json_set_integer(usage, "completion_tokens", (int64_t)outcome->reply.count);
     json_set_number(timings, "load_ms", outcome->load_ms);
     json_set_number(timings, "queue_ms", outcome->queue_ms);
+    json_set_number(timings, "encode_ms", outcome->encode_ms);
     json_set_number(timings, "prefill_ms", outcome->prefill_ms);
     json_set_number(timings, "decode_ms", outcome->decode_ms);
+    json_set_integer(timings, "drafted_tokens", outcome->drafted_tokens);
+    json_set_integer(timings, "accepted_tokens", outcome->accepted_tokens);
 }
 
 static struct json_object *encode(struct request *request)

@@ -38,6 +38,8 @@ static const struct {
     { "ignore_eos", FOR_SAMPLING },
     { "logprobs", FOR_SAMPLING },
     { "top_logprobs", FOR_SAMPLING },
+    { "draft", FOR_SAMPLING },
+    { "draft_tokens", FOR_SAMPLING },
 };
 
 /* 0 if there is no such setting. */

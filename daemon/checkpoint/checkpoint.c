@@ -156,15 +156,20 @@ static int add_tensors(struct checkpoint *checkpoint, const struct fileset *file
                    "; moed reads weights as safetensors, as GGUF or as EasyDeL's zarr arrays");
 }
 
-int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err)
+int checkpoint_open_file(const struct fileset *files, const char *name, struct checkpoint **ret, struct err *err)
 {
     AUTO(checkpoint) *checkpoint = xcalloc(1, sizeof *checkpoint);
     GROW(checkpoint->tensors, checkpoint->capacity, 1);
-    if (add_tensors(checkpoint, files, err) < 0)
+    if ((name ? add_file(checkpoint, files, name, NULL, err) : add_tensors(checkpoint, files, err)) < 0)
         return -1;
     qsort(checkpoint->tensors, checkpoint->count, sizeof *checkpoint->tensors, by_name);
     *ret = TAKE(checkpoint);
     return 0;
+}
+
+int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err)
+{
+    return checkpoint_open_file(files, NULL, ret, err);
 }
 
 void checkpoint_free(struct checkpoint *checkpoint)

@@ -13,6 +13,8 @@ bool checkpoint_is_gguf(const struct fileset *files);
 
 /* Reads the headers, and keeps the files open. */
 MUST_USE int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err);
+MUST_USE int checkpoint_open_file(const struct fileset *files, const char *name, struct checkpoint **ret,
+                                  struct err *err);  /* of safetensors */
 void checkpoint_free(struct checkpoint *checkpoint); /* accepts NULL */
 DEFINE_AUTO(checkpoint, checkpoint_free);
 

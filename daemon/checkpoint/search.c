@@ -57,6 +57,8 @@ bool search_fits(const struct search *search, const struct tensor *tensor, int64
 {
     struct shape has = squeezed(tensor->shape, tensor->rank),
                  wanted = squeezed(wanted_shape(search->storage, rows, width).sizes, 3);
+    while (search->sought->flattened && has.rank > 2) /* their product is bounded by the file's size */
+        has.rank--, has.sizes[has.rank - 1] *= has.sizes[has.rank], has.sizes[has.rank] = 0;
     return has.rank == wanted.rank && memcmp(has.sizes, wanted.sizes, sizeof has.sizes) == 0;
 }
 

@@ -11,6 +11,7 @@ struct sought {
     const char *module; /* its tensor is module.weight, module_blocks, or the module itself */
     int matrices, rows, cols;
     bool vector;          /* it must be of floats */
+    bool flattened;       /* its columns may be several dimensions */
     bool bare_transposed; /* a tensor with the module's own name is [cols][rows] */
     /* For block FP8. Shards are equal runs of rows that were each cut into blocks on their own. */
     int block[2]; /* rows and columns */

@@ -44,8 +44,8 @@ struct appetite engine_bytes(struct portion portion)
     return (struct appetite){ fixed_bytes(portion) + experts.least, fixed_bytes(portion) + experts.most };
 }
 
-static int load_portion(struct portion portion, const struct placement *placement, struct load_watch *watch,
-                        struct engine **ret, struct err *err)
+int engine_begin(struct portion portion, const struct placement *placement, struct load_watch *watch,
+                 struct engine **ret, struct err *err)
 {
     struct account *account = placement->account;
     struct engine *engine = *ret = xcalloc(1, sizeof *engine);
@@ -57,7 +57,13 @@ static int load_portion(struct portion portion, const struct placement *placemen
         return -1;
     if (engine->scratch.at)
         engine->spare = devmem_at(engine->scratch.at, engine->scratch.size - spare_size(portion));
-    return weights_load(portion, account, placement->shelf, expert_room, watch, &engine->weights, err);
+    return weights_begin(portion, account, placement->shelf, expert_room, watch, &engine->weights, err);
+}
+
+static int load_portion(struct portion portion, const struct placement *placement, struct load_watch *watch,
+                        struct engine **ret, struct err *err)
+{
+    return engine_begin(portion, placement, watch, ret, err) < 0 ? -1 : weights_await((*ret)->weights, -1, err);
 }
 
 int engine_load(const struct model *model, const struct placement *placement, struct load_watch *watch,
@@ -110,4 +116,10 @@ bool engine_resize(struct engine *engine, uint64_t room)
     struct err ignored; /* it keeps what there was, which is enough to run */
     return weights_resize(weights, MAX(room, step), &ignored) == 0 && weights->expert_room < before &&
            weights->expert_room > room && step > room;
+}
+
+int engine_check(const struct engine *engine, struct err *err)
+{
+    const char *fault = engine->backend->fault ? engine->backend->fault(engine->backend) : NULL;
+    return fault ? err_set(err, ERR_INTERRUPTED, "the GPU failed: %s", fault) : 0;
 }

@@ -49,11 +49,15 @@ struct expert_status engine_experts(const struct engine *engine);
  * takes time it may stop short, and returns whether to call it again. */
 bool engine_resize(struct engine *engine, uint64_t room);
 
+/* Fails if the device has, and then what was last read from it means nothing. */
+MUST_USE int engine_check(const struct engine *engine, struct err *err);
+
 /* One sequence's rows of a batch, for which room has been reserved. */
 struct feed {
     struct sequence *sequence;
     const int32_t *tokens;
     int count;
+    const float *const *rows; /* for each token that is negative, what takes the place of its embedding */
 };
 
 /* A cursor that takes a batch through the blocks, with a residual stream of its own. Between any two steps it may wait
@@ -87,8 +91,5 @@ void pass_predict(const struct pass *pass, const int32_t *rows, int count);
 /* The logits for one of those rows. Ask before the engine does anything else. Valid until the next call. */
 const float *pass_logits(const struct pass *pass, int index);
 
-/* Instead of that: has the device make a draw for each of those rows, as `sample` does. False if it cannot. */
-bool pass_draw(const struct pass *pass, const struct draw *draws, int count, int32_t *tokens);
-
-/* Fails if the device has, and then what those two gave means nothing. */
-MUST_USE int pass_check(const struct pass *pass, struct err *err);
+/* Instead of that: has the device make a draw for some of those rows, as `sample` does. False if it cannot. */
+bool pass_draw(const struct pass *pass, int first, const struct draw *draws, int count, int32_t *tokens);

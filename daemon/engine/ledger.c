@@ -33,13 +33,15 @@ int account_charge(struct account *account, uint64_t size, const char *purpose, 
                            "unpin any other model, or %s",
                            purpose, size_text(size).text, size_text(ledger->used).text, size_text(ledger->budget).text,
                            ledger_remedy(ledger));
-    account->used += size;
+    for (; account; account = account->whole)
+        account->used += size;
     return 0;
 }
 
 void account_refund(struct account *account, uint64_t size)
 {
-    account->used -= size;
+    for (struct account *each = account; each; each = each->whole)
+        each->used -= size;
     account->ledger->used -= size;
 }
 

@@ -30,6 +30,7 @@ struct account {
     struct ledger *ledger;
     _Atomic uint64_t used;
     _Atomic uint64_t promised; /* of that, to a load that has not allocated it yet */
+    struct account *whole;     /* NULL, or one that counts all this too */
 };
 
 /* Counts memory that was allocated some other way. Past the budget it is out_of_memory, and nothing is counted. */

@@ -20,6 +20,10 @@ struct engine {
     struct assistant assistant;
 };
 
+/* Leaves its weights to be awaited. Free it even after a failure. */
+MUST_USE int engine_begin(struct portion portion, const struct placement *placement, struct load_watch *watch,
+                          struct engine **ret, struct err *err);
+
 struct pass {
     struct engine *engine;
     struct allocation memory;
@@ -37,6 +41,10 @@ struct pass {
     struct pass *front; /* of the engine's front */
     bool in_front;
 };
+
+/* Runs the head, after that norm, on rows that it may overwrite. The logits are left in the scratch. */
+void engine_predict(struct engine *engine, struct devmem *x, int rows, struct norm norm);
+const float *engine_logits(struct engine *engine, int index);
 
 /* The size of a pass's memory. */
 size_t pass_bytes(struct portion portion, int rows);
@@ -96,6 +104,11 @@ struct state_kind {
     int (*reserve)(const struct memory *memory, int count, struct err *err);
 
     struct footprint (*footprint)(const struct backend *backend, const struct block *block);
+
+    /* NULL if what lies past a sequence's length is simply overwritten. The first takes it to just after so many of its
+     * guesses, and the second frees what it has for guesses. */
+    void (*keep_guesses)(void *state, int count);
+    void (*relax)(void *state);
 };
 
 /* For each row of a batch. */

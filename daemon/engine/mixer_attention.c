@@ -169,28 +169,14 @@ static void run(struct turn *turn)
         in.matrices[i] = weights_matrix(weights, linears[i]);
         in.outs[i] = turn_scratch(turn, in.matrices[i].rows);
     }
-    struct devmem *attended = turn_scratch(turn, (size_t)attention->heads.queries * attention->heads.value_size);
-
-    struct attend_op attend = {
-        .heads = attention->heads,
-        .q = in.outs[0],
-        .k = in.outs[1],
-        .v = in.outs[2],
-        .out = attended,
-        .spans = spans,
-        .span_count = span_count,
-        .q_norm = weights_norm(weights, attention->q_norm),
-        .k_norm = weights_norm(weights, attention->k_norm),
-        .frequencies = attention->rope.frequencies,
-        .rotary = attention->rope.size,
-        .rotary_gain = attention->rope.gain,
-        .scale = attention->scale,
-        .window = attention->window,
-        .sinks = weights->places[attention->sinks],
-    };
+    struct attend_op attend = weights_attend_op(weights, attention);
+    attend.q = in.outs[0], attend.k = in.outs[1], attend.v = in.outs[2];
+    attend.out = turn_scratch(turn, (size_t)attention->heads.queries * attention->heads.value_size);
+    attend.spans = spans;
+    attend.span_count = span_count;
     backend->project(backend, &in);
     backend->attend(backend, &attend);
-    turn_add(turn, attended, attention->out);
+    turn_add(turn, attend.out, attention->out);
 }
 
 static const struct state_kind paged = { free_pages, reusable, fork_pages, reserve, footprint };

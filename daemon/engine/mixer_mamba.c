@@ -1,5 +1,6 @@
 /* Mamba-2. A pass changes its state in place, and that cannot be wound back, so a sequence can be forked only at its
- * end or at a mark, where a copy is kept. A copy never changes, so forks share it. */
+ * end or at a mark, where a copy is kept. A copy never changes, so forks share it. Each guess has a state of its own.
+ */
 #include "engine/mixer.h"
 
 #include <assert.h>
@@ -10,6 +11,7 @@ struct recurrent {
         struct piece *piece;
         int position; /* it is filled by the pass that gets there */
     } snapshots[MARK_COUNT];
+    struct piece *guessed[MAX_GUESSES];
 };
 
 static size_t state_bytes(const struct backend *backend, const struct block *block)
@@ -22,9 +24,27 @@ static struct piece *take(const struct memory *memory, struct err *err)
     return slabs_take(memory_slabs(memory, state_bytes(memory_backend(memory), memory->block)), err);
 }
 
+static void keep_guesses(void *at, int count)
+{
+    struct recurrent *state = at;
+    if (count == 0)
+        return;
+    struct piece *before = state->live;
+    state->live = state->guessed[count - 1];
+    state->guessed[count - 1] = before;
+}
+
+static void relax(void *at)
+{
+    struct recurrent *state = at;
+    for (int i = 0; i < MAX_GUESSES; i++)
+        piece_drop(TAKE(state->guessed[i]));
+}
+
 static void free_state(void *at)
 {
     struct recurrent *state = at;
+    relax(state);
     piece_drop(state->live);
     for (int i = 0; i < MARK_COUNT; i++)
         piece_drop(state->snapshots[i].piece);
@@ -85,6 +105,9 @@ static int reserve(const struct memory *memory, int count, struct err *err)
         if (wanted && !snapshot->piece)
             return -1;
     }
+    for (int i = 0; i < memory->sequence->guesses; i++)
+        if (!state->guessed[i] && !(state->guessed[i] = take(memory, err)))
+            return -1;
     return state->live || (state->live = take(memory, err)) ? 0 : -1;
 }
 
@@ -105,7 +128,7 @@ static struct needs needs(const struct model *model, const struct block *block)
     return (struct needs){ (size_t)input_width(shape) + scan_width(shape), spare_bytes(scan_width(shape)) };
 }
 
-/* Cuts a feed at each snapshot that it passes. Returns how many stretches that makes. */
+/* Cuts a feed at each snapshot that it passes, and at each guess. Returns how many stretches that makes. */
 static int cut(const struct feed *feed, const struct recurrent *state, struct stretch *stretches)
 {
     _Static_assert(MARK_COUNT == 2, "they are sorted by one comparison");
@@ -119,7 +142,10 @@ static int cut(const struct feed *feed, const struct recurrent *state, struct st
         from = snapshot->piece->at;
         at = snapshot->position;
     }
-    stretches[count++] = (struct stretch){ feed->sequence->length + feed->count - at, from, state->live->at };
+    int guesses = feed->sequence->guesses;
+    stretches[count++] = (struct stretch){ feed->sequence->length + feed->count - guesses - at, from, state->live->at };
+    for (int i = 0; i < guesses; i++, count++)
+        stretches[count] = (struct stretch){ 1, stretches[count - 1].to, state->guessed[i]->at };
     return count;
 }
 
@@ -149,5 +175,7 @@ static void run(struct turn *turn)
     turn_add(turn, op.out, mamba->out);
 }
 
-static const struct state_kind recurrent = { free_state, reusable, fork_state, reserve, footprint };
+static const struct state_kind recurrent = {
+    free_state, reusable, fork_state, reserve, footprint, keep_guesses, relax
+};
 const struct mixer_kind mixer_mamba = { needs, { run }, &recurrent };

@@ -53,28 +53,55 @@ void pass_leave(struct pass *pass)
         pass_leave(pass->front);
 }
 
+/* Uploads those that lie together at once. */
+static void upload_given_rows(const struct pass *pass, const struct feed *feed, int first_row)
+{
+    struct backend *backend = pass->engine->backend;
+    size_t width = pass->engine->model->width;
+    for (int i = 0, count; i < feed->count; i += count) {
+        count = 1;
+        if (feed->tokens[i] >= 0)
+            continue;
+        while (i + count < feed->count && feed->tokens[i + count] < 0 &&
+               feed->rows[i + count] == feed->rows[i] + count * width)
+            count++;
+        backend->upload(backend, devmem_at(pass->x, (first_row + i) * width * sizeof(float)), feed->rows[i],
+                        count * width * sizeof(float));
+    }
+}
+
+static void embed(const struct pass *pass)
+{
+    struct engine *engine = pass->engine;
+    int32_t tokens[BATCH_MAX_ROWS];
+    int row = 0;
+    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++)
+        for (int i = 0; i < feed->count; i++)
+            tokens[row++] = MAX(feed->tokens[i], 0);
+    struct matrix table = weights_matrix(engine->weights, (struct linear){ engine->model->embedding });
+    struct embed_op op = { table, tokens, pass->rows, engine->model->embedding_scale, pass->x };
+    engine->backend->embed(engine->backend, &op);
+    row = 0;
+    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; row += feed++->count)
+        upload_given_rows(pass, feed, row);
+}
+
 void pass_begin(struct pass *pass, const struct feed *feeds, int count)
 {
-    int32_t tokens[BATCH_MAX_ROWS];
     pass_leave(pass);
     pass->feeds = feeds;
     pass->feed_count = count;
     pass->rows = pass->step = pass->rows_done = 0;
     pass->block = portion_first_block(pass->engine->portion);
     for (const struct feed *feed = feeds; feed < feeds + count; feed++) {
-        assert(pass->rows + feed->count <= pass->capacity);
-        memcpy(tokens + pass->rows, feed->tokens, feed->count * sizeof *tokens);
         pass->rows += feed->count;
         feed->sequence->in_pass = true;
     }
-    if ((pass->in_front = pass->front != NULL)) {
+    assert(pass->rows <= pass->capacity);
+    if ((pass->in_front = pass->front != NULL))
         pass_begin(pass->front, feeds, count);
-        return;
-    }
-    struct engine *engine = pass->engine;
-    struct matrix table = weights_matrix(engine->weights, (struct linear){ engine->model->embedding });
-    struct embed_op op = { table, tokens, pass->rows, engine->model->embedding_scale, pass->x };
-    engine->backend->embed(engine->backend, &op);
+    else if (pass->engine->model->embedding)
+        embed(pass);
 }
 
 /* Through its own portion. */
@@ -108,16 +135,9 @@ static enum progress take_step_in_front(struct pass *pass, struct err *err)
     return PASS_GOING;
 }
 
-int pass_check(const struct pass *pass, struct err *err)
-{
-    struct backend *backend = pass->engine->backend;
-    const char *fault = backend->fault ? backend->fault(backend) : NULL;
-    return fault ? err_set(err, ERR_INTERRUPTED, "the GPU failed: %s", fault) : 0;
-}
-
 enum progress pass_advance(struct pass *pass, struct err *err)
 {
-    if (pass_check(pass, err) < 0)
+    if (engine_check(pass->engine, err) < 0)
         return PASS_FAILED;
     enum progress progress = pass->in_front ? take_step_in_front(pass, err) : take_step(pass, err);
     if (progress != PASS_FINISHED)
@@ -135,32 +155,46 @@ static const struct pass *with_head(const struct pass *pass)
     return portion_has_head(pass->engine->portion) ? pass : pass->front;
 }
 
+void engine_predict(struct engine *engine, struct devmem *x, int rows, struct norm norm)
+{
+    struct project_op head = {
+        .input = { x, rows, engine->spare, norm, x },
+        .count = 1,
+        .matrices = { weights_matrix(engine->weights, engine->model->head) },
+        .outs = { engine->scratch.at },
+        .scale = engine->model->logit_scale,
+    };
+    engine->backend->project(engine->backend, &head);
+}
+
+static struct devmem *logits_at(const struct engine *engine, size_t index)
+{
+    return devmem_at(engine->scratch.at, index * engine->model->vocabulary * sizeof(float));
+}
+
+const float *engine_logits(struct engine *engine, int index)
+{
+    engine->backend->download(engine->backend, engine->logits, logits_at(engine, index),
+                              engine->model->vocabulary * sizeof(float));
+    return engine->logits;
+}
+
 void pass_predict(const struct pass *pass, const int32_t *rows, int count)
 {
     pass = with_head(pass);
     struct engine *engine = pass->engine;
     const struct model *model = engine->model;
     assert(count <= HEAD_MAX_ROWS && pass->block == model->block_count);
-    struct project_op head = {
-        .input = { pass->normed, count, engine->spare, weights_norm(engine->weights, model->norm), pass->normed },
-        .count = 1,
-        .matrices = { weights_matrix(engine->weights, model->head) },
-        .outs = { engine->scratch.at },
-        .scale = model->logit_scale,
-    };
     engine->backend->gather(engine->backend, &(struct gather_op){ pass->x, pass->normed, rows, count, model->width });
-    engine->backend->project(engine->backend, &head);
+    engine_predict(engine, pass->normed, count, weights_norm(engine->weights, model->norm));
 }
 
 const float *pass_logits(const struct pass *pass, int index)
 {
-    struct engine *engine = with_head(pass)->engine;
-    size_t size = engine->model->vocabulary * sizeof(float);
-    engine->backend->download(engine->backend, engine->logits, devmem_at(engine->scratch.at, index * size), size);
-    return engine->logits;
+    return engine_logits(with_head(pass)->engine, index);
 }
 
-bool pass_draw(const struct pass *pass, const struct draw *draws, int count, int32_t *tokens)
+bool pass_draw(const struct pass *pass, int first, const struct draw *draws, int count, int32_t *tokens)
 {
     struct engine *engine = with_head(pass)->engine;
     struct backend *backend = engine->backend;
@@ -169,8 +203,8 @@ bool pass_draw(const struct pass *pass, const struct draw *draws, int count, int
         able &= draws[i].tweak_count <= SAMPLE_MAX_TWEAKS;
     if (!able)
         return false;
-    backend->sample(backend,
-                    &(struct sample_op){ engine->scratch.at, count, engine->model->vocabulary, draws, engine->spare });
+    backend->sample(backend, &(struct sample_op){ logits_at(engine, first), count, engine->model->vocabulary, draws,
+                                                  engine->spare });
     backend->download(backend, tokens, engine->spare, count * sizeof *tokens);
     return true;
 }

@@ -139,6 +139,8 @@ int common_start(const int32_t *a, const int32_t *b, int most)
         length += LEAP;
     while (length < most && a[length] == b[length])
         length++;
+    while (length > 0 && length < most && a[length] < 0 && a[length - 1] < 0)
+        length--;
     return length;
 }
 
@@ -194,4 +196,34 @@ int sequence_reserve(struct sequence *sequence, int count, struct err *err)
             return -1;
     }
     return 0;
+}
+
+bool sequence_guess(struct sequence *sequence, int guesses)
+{
+    for (const int *mark = sequence->marks; mark < sequence->marks + MARK_COUNT; mark++)
+        if (*mark > sequence->length)
+            return false;
+    struct err ignored;
+    sequence->guesses = guesses;
+    if (sequence_reserve(sequence, 1 + guesses, &ignored) == 0)
+        return true;
+    sequence_relax(sequence);
+    return false;
+}
+
+void sequence_rewind(struct sequence *sequence, int length)
+{
+    for (int i = 0; i < sequence->pool->model->block_count; i++)
+        if (sequence->states[i] && kind_at(sequence, i)->keep_guesses)
+            kind_at(sequence, i)->keep_guesses(sequence->states[i], sequence->guesses - (sequence->length - length));
+    sequence->length = length;
+    sequence->guesses = 0;
+}
+
+void sequence_relax(struct sequence *sequence)
+{
+    for (int i = 0; i < sequence->pool->model->block_count; i++)
+        if (sequence->states[i] && kind_at(sequence, i)->relax)
+            kind_at(sequence, i)->relax(sequence->states[i]);
+    sequence->guesses = 0;
 }

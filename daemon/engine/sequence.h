@@ -43,18 +43,19 @@ enum mark {
 
 struct sequence {
     struct state_pool *pool;
-    int32_t *tokens;
+    int32_t *tokens; /* a row of a picture or a sound has a negative one, made from that file's digest */
     int length;
     size_t capacity;
     int marks[MARK_COUNT]; /* 0 for none. One that is set must be beyond its length */
     bool in_pass;          /* one that is waiting, or was left */
+    int guesses;           /* so many at the end of its next feed may be taken back */
     void **states;         /* by block, each of its mixer's own kind */
 };
 
 struct sequence *sequence_new(struct state_pool *pool);
 void sequence_free(struct sequence *sequence); /* accepts NULL */
 
-/* How many tokens at their start the two have in common, up to `most`. */
+/* How many tokens at their start the two have in common, up to `most`. Of two different files they have none. */
 int common_start(const int32_t *a, const int32_t *b, int most);
 
 /* The longest start of `tokens` from which this sequence can be forked. */
@@ -69,3 +70,14 @@ bool sequence_unmark(struct sequence *sequence);
 
 /* Makes room for `count` more tokens. After a failure it may be tried again. */
 MUST_USE int sequence_reserve(struct sequence *sequence, int count, struct err *err);
+
+enum { MAX_GUESSES = 15 };
+
+/* Makes room for one token and then so many guesses, if it can without anything else giving way. */
+bool sequence_guess(struct sequence *sequence, int guesses);
+
+/* Straight after a pass: takes back its last tokens. Unless all its blocks are attention, they must be guesses. */
+void sequence_rewind(struct sequence *sequence, int length);
+
+/* Frees the memory that it keeps for later guesses. */
+void sequence_relax(struct sequence *sequence);

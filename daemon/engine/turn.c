@@ -37,10 +37,7 @@ void turn_add_mlp(struct turn *turn, struct input input, const struct dense *den
     struct engine *engine = turn->pass->engine;
     struct mlp_op op = {
         .input = input,
-        .mlp.gate = weights_matrix(engine->weights, dense->gate),
-        .mlp.up = weights_matrix(engine->weights, dense->up),
-        .mlp.down = weights_matrix(engine->weights, dense->down),
-        .mlp.activation = dense->activation,
+        .mlp = weights_mlp(engine->weights, dense),
         .scale = turn->block->scale,
         .hidden = turn_scratch(turn, dense->width),
         .out = turn->input.x,

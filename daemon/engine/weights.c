@@ -9,7 +9,7 @@ static bool portion_uses(struct portion portion, weight_id id)
     if (of_head || id == model->embedding)
         return (of_head && portion_has_head(portion)) || (id == model->embedding && portion_has(portion, 0));
     int first = portion_first_block(portion), end = portion_end_block(portion);
-    return first < end && (first == 0 || id >= model->blocks[first - 1].weights_end) &&
+    return (first < end || model->block_count == 0) && (first == 0 || id >= model->blocks[first - 1].weights_end) &&
            (end == model->block_count || id < model->blocks[end - 1].weights_end);
 }
 
@@ -168,45 +168,72 @@ static int place_trunk(struct weights *weights, struct stashed **stashed, struct
     return 0;
 }
 
-static int fill(struct weights *weights, uint64_t expert_room, struct load_watch *watch, struct err *err)
-{
-    int count = weights->portion.model->weight_count;
-    struct stashed **trunk = xcalloc(count, sizeof *trunk);
-    struct errand errand = { .watch = watch };
-    bool whole = place_trunk(weights, trunk, &errand.transfers, &errand.fault) == 0 &&
-                 weights_resize(weights, expert_room, &errand.fault) == 0 &&
-                 weights->expert_room == weights_expert_bytes(weights->portion).most;
-    for (struct expert_table *table = weights->tables; whole && table < tables_end(weights); table++)
-        for (int i = 0; i < table->slot_count; i++)
-            expert_table_assign(table, &table->slots[i], i, KEEP_NOT, &errand.transfers);
+struct arrival {
+    struct errand errand;
+    struct stashed **trunk;
+    bool whole;
+};
 
-    bool arrived = run_errand(weights, &errand);
-    release_all(trunk, count, true);
-    for (struct expert_table *table = weights->tables; whole && table < tables_end(weights); table++)
+static void end_arrival(struct weights *weights, bool arrived)
+{
+    AUTO_FREE struct arrival *arrival = TAKE(weights->arrival);
+    free(arrival->errand.transfers.each);
+    release_all(arrival->trunk, weights->portion.model->weight_count, true);
+    for (struct expert_table *table = weights->tables; arrival->whole && table < tables_end(weights); table++)
         for (int i = 0; i < table->slot_count; i++)
             expert_table_settle(table, &table->slots[i], arrived);
-    if (!arrived)
-        *err = errand.fault;
-    return arrived ? 0 : -1;
 }
 
-int weights_load(struct portion portion, struct account *account, struct shelf *shelf, uint64_t expert_room,
-                 struct load_watch *watch, struct weights **ret, struct err *err)
+int weights_begin(struct portion portion, struct account *account, struct shelf *shelf, uint64_t expert_room,
+                  struct load_watch *watch, struct weights **ret, struct err *err)
 {
     AUTO(weights) *weights = xcalloc(1, sizeof *weights);
     *weights = (struct weights){ portion, account, shelf };
     weights->places = xcalloc(portion.model->weight_count, sizeof *weights->places);
     weights->tables = xcalloc(portion.model->block_count, sizeof *weights->tables);
-    if (loader_new(account->ledger->backend, &weights->loader, err) < 0 || fill(weights, expert_room, watch, err) < 0)
+    if (loader_new(account->ledger->backend, &weights->loader, err) < 0)
         return -1;
+
+    struct arrival *arrival = weights->arrival = xcalloc(1, sizeof *arrival);
+    struct transfers *transfers = &arrival->errand.transfers;
+    arrival->trunk = xcalloc(portion.model->weight_count, sizeof *arrival->trunk);
+    if (place_trunk(weights, arrival->trunk, transfers, err) < 0 || weights_resize(weights, expert_room, err) < 0) {
+        end_arrival(weights, false);
+        return -1;
+    }
+    arrival->whole = weights->expert_room == weights_expert_bytes(portion).most;
+    for (struct expert_table *table = weights->tables; arrival->whole && table < tables_end(weights); table++)
+        for (int i = 0; i < table->slot_count; i++)
+            expert_table_assign(table, &table->slots[i], i, KEEP_NOT, transfers);
+    if ((arrival->errand.watch = watch))
+        watch->total += transfers_bytes(transfers);
+    loader_submit(weights->loader, &arrival->errand);
     *ret = TAKE(weights);
     return 0;
+}
+
+int weights_await(struct weights *weights, int ms, struct err *err)
+{
+    if (!weights->arrival)
+        return 1;
+    struct errand *errand = &weights->arrival->errand;
+    if (!loader_wait(weights->loader, errand, ms))
+        return 0;
+    bool arrived = !errand->fault.code;
+    if (!arrived)
+        *err = errand->fault;
+    end_arrival(weights, arrived);
+    return arrived ? 1 : -1;
 }
 
 void weights_free(struct weights *weights)
 {
     if (!weights)
         return;
+    if (weights->arrival) {
+        loader_cancel(weights->loader, &weights->arrival->errand);
+        end_arrival(weights, false);
+    }
     for (struct expert_table *table = weights->tables; table < tables_end(weights); table++) {
         promotion_poll(table, -1);
         expert_table_done(table, weights->account);
@@ -229,4 +256,25 @@ struct matrix weights_matrix(const struct weights *weights, struct linear linear
 struct norm weights_norm(const struct weights *weights, struct rms_norm norm)
 {
     return (struct norm){ weights->places[norm.gain], norm.epsilon };
+}
+
+struct mlp weights_mlp(const struct weights *weights, const struct dense *dense)
+{
+    return (struct mlp){ weights_matrix(weights, dense->gate), weights_matrix(weights, dense->up),
+                         weights_matrix(weights, dense->down), dense->activation };
+}
+
+struct attend_op weights_attend_op(const struct weights *weights, const struct attention *attention)
+{
+    return (struct attend_op){
+        .heads = attention->heads,
+        .q_norm = weights_norm(weights, attention->q_norm),
+        .k_norm = weights_norm(weights, attention->k_norm),
+        .frequencies = attention->rope.frequencies,
+        .rotary = attention->rope.size,
+        .rotary_gain = attention->rope.gain,
+        .scale = attention->scale,
+        .window = attention->window,
+        .sinks = weights->places[attention->sinks],
+    };
 }

@@ -146,3 +146,22 @@ void builder_add_block(struct builder *builder, struct block block)
     block.weights_end = model->weight_count;
     model->blocks[model->block_count++] = block;
 }
+
+struct builder builder_beside(const struct builder *builder)
+{
+    const struct model *own = builder->model;
+    struct builder other = { xcalloc(1, sizeof *own), builder->config, builder->checkpoint };
+    *other.model = (struct model){ own->family, own->width, .context = own->context };
+    memcpy(other.block, builder->block, sizeof other.block);
+    builder_add(&other, (struct weight){ 0 });
+    return other;
+}
+
+bool builder_add_drafter(struct builder *builder, struct builder *drafter)
+{
+    if (drafter->fault.code)
+        model_free(drafter->model);
+    else
+        builder->model->drafters[builder->model->drafter_count++] = drafter->model;
+    return !drafter->fault.code;
+}

@@ -20,6 +20,12 @@ struct builder {
     struct err fault;
 };
 
+/* A builder for another model from the same files, which is as wide. */
+struct builder builder_beside(const struct builder *builder);
+
+/* Gives the first's model the second's as a drafter. It is passed over if it has a fault, since nothing needs it. */
+bool builder_add_drafter(struct builder *builder, struct builder *drafter);
+
 #define builder_fail(builder, code, ...) err_write_first(&(builder)->fault, code, __VA_ARGS__)
 
 /* Values of config.json. Null counts as absent. */

@@ -68,8 +68,9 @@ void decoder_dense(struct builder *builder, const struct decoder *decoder, int l
 {
     (void)layer;
     block->mixer = MIXER_DENSE;
-    block->dense = parts_dense(builder, "", config_size(builder, "intermediate_size", REQUIRED, MAX_WIDTH),
-                               (struct activation){ ACTIVATION_SWIGLU }, decoder->mlp_bias);
+    block->dense =
+        parts_mlp(builder, "", builder->model->width, config_size(builder, "intermediate_size", REQUIRED, MAX_WIDTH),
+                  (struct activation){ ACTIVATION_SWIGLU }, decoder->mlp_bias);
 }
 
 static void add_block(struct builder *builder, const struct decoder *decoder, int layer, const char *norm,

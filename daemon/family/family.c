@@ -1,19 +1,20 @@
 #include "family/family.h"
 
-#include "family/builder.h"
+#include "family/tower_builder.h"
 
 static const struct family {
     const char *model_type;
     void (*describe)(struct builder *builder);
+    sense_fn *senses[SENSE_COUNT];
 } families[] = {
     { "gpt_oss", describe_gpt_oss },
     { "granitemoe", describe_granitemoe },
     { "llama", describe_llama },
-    { "mimo_v2", describe_mimo },
+    { "mimo_v2", describe_mimo, { describe_mimo_sight, describe_mimo_hearing } },
     { "mimo_v2_flash", describe_mimo },
     { "nemotron_h", describe_nemotron_h },
-    { "nemotron_h_omni", describe_nemotron_h_omni },
-    { "NemotronH_Nano_Omni_Reasoning_V3", describe_nemotron_h_omni },
+    { "nemotron_h_omni", describe_nemotron_h_omni, { describe_nemotron_h_sight } },
+    { "NemotronH_Nano_Omni_Reasoning_V3", describe_nemotron_h_omni, { describe_nemotron_h_sight } },
     { "qwen2", describe_qwen2 },
     { "qwen3", describe_qwen3 },
     { "qwen3_moe", describe_qwen3_moe },
@@ -81,4 +82,18 @@ int family_describe(struct json_object *config, const struct checkpoint *checkpo
     }
     *ret = TAKE(model);
     return 0;
+}
+
+struct perception *family_perceive(struct json_object *config, const struct fileset *files,
+                                   const struct checkpoint *checkpoint, struct model *model)
+{
+    struct perception *perception = xcalloc(1, sizeof *perception);
+    struct builder trunk = { model, config, checkpoint };
+    const struct family *family = find_family(config, &trunk.fault);
+    read_quantization(&trunk);
+    for (enum sense sense = 0; family && sense < SENSE_COUNT; sense++)
+        if (family->senses[sense])
+            tower_describe((struct tower_builder){ builder_beside(&trunk), files, perception }, sense,
+                           family->senses[sense]);
+    return perception;
 }

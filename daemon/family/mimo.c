@@ -85,9 +85,8 @@ static void find_qkv(struct builder *builder, const struct decoder *decoder, str
     attention->v = builder_matrix(builder, v, decoder->qkv_bias);
 }
 
-static void attend(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+static void fill_attention(struct builder *builder, const struct decoder *decoder, bool sliding, struct block *block)
 {
-    bool sliding = slides(builder, layer);
     struct attention *attention = &block->attention;
     block->mixer = MIXER_ATTENTION;
     attention->heads = decoder->attention.heads;
@@ -113,6 +112,11 @@ static void attend(struct builder *builder, const struct decoder *decoder, int l
     block->scale = config_positive(builder, "attention_value_scale", absent ? 0.707 : 1);
 }
 
+static void attend(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+{
+    fill_attention(builder, decoder, slides(builder, layer), block);
+}
+
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
     if (!decoder_layer_is(builder, "mlp_layer_types", layer, "sparse", "dense",
@@ -129,6 +133,25 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
         builder_fail(builder, ERR_UNSUPPORTED, "config.json: n_shared_experts is not supported for this family");
 }
 
+/* Each is a sliding layer with a dense MLP. */
+static bool add_drafter(struct builder *trunk, const struct decoder *decoder, int index)
+{
+    struct builder own = builder_beside(trunk), *builder = &own;
+    int width = builder->model->width;
+    builder_enter(builder, "model.mtp.layers.%d.", index);
+    parts_joint(builder, decoder->epsilon);
+    builder->model->norm = builder_norm(builder, "final_layernorm", width, decoder->epsilon);
+    struct block first = { builder_norm(builder, "input_layernorm", width, decoder->epsilon) };
+    struct block second = { builder_norm(builder, "pre_mlp_layernorm", width, decoder->epsilon), 1 };
+    builder_enter(builder, "model.mtp.layers.%d.self_attn.", index);
+    fill_attention(builder, decoder, true, &first);
+    builder_add_block(builder, first);
+    builder_enter(builder, "model.mtp.layers.%d.mlp.", index);
+    decoder_dense(builder, decoder, 0, &second);
+    builder_add_block(builder, second);
+    return builder_add_drafter(trunk, builder);
+}
+
 void describe_mimo(struct builder *builder)
 {
     struct fallbacks fallbacks = { 131072, { .key_size = 192, .value_size = 128 } };
@@ -138,4 +161,6 @@ void describe_mimo(struct builder *builder)
     decoder.attend = attend;
     decoder.feed_forward = feed_forward;
     decoder_build(builder, &decoder);
+    for (int i = 0; builder->checkpoint && i < MAX_DRAFTERS && add_drafter(builder, &decoder, i); i++)
+        continue;
 }

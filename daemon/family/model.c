@@ -6,6 +6,8 @@ void model_free(struct model *model)
 {
     if (!model)
         return;
+    for (int i = 0; i < model->drafter_count; i++)
+        model_free(model->drafters[i]);
     free(model->blocks);
     free(model->weights);
     arena_done(&model->arena);
@@ -42,6 +44,8 @@ bool model_can_quantize(const struct model *model, enum quantize mode)
 void model_quantize(struct model *model, enum quantize mode)
 {
     struct encoding encoding = mode == QUANTIZE_Q8 || mode == QUANTIZE_Q8_TRUNK ? encoding_q8 : encoding_q4;
+    for (int i = 0; i < model->drafter_count; i++)
+        model_quantize(model->drafters[i], mode);
     for (weight_id id = 1; id < model->weight_count && mode != QUANTIZE_NONE; id++)
         if (can_round(&model->weights[id]))
             model->weights[id].source.encoding = encoding;

@@ -99,6 +99,18 @@ struct block {
     };
 };
 
+/* Multi-token prediction. A drafter is a small model that borrows the embedding and the head of its trunk, and begins
+ *
+ *   x = join(token_norm(embedding[token]), state_norm(the trunk's last norm(x)))
+ *
+ * The first takes the token after each position, the second the one after that, and so on. */
+struct joint {
+    struct rms_norm token_norm, state_norm;
+    struct linear join;
+};
+
+enum { MAX_DRAFTERS = 4 };
+
 struct model {
     const char *family;
     int width, vocabulary, context;
@@ -109,6 +121,11 @@ struct model {
     struct rms_norm norm;
     struct linear head; /* its matrix may be the embedding */
     float logit_scale;
+
+    struct model *drafters[MAX_DRAFTERS];
+    int drafter_count;
+    bool drafts_chain;  /* its one drafter goes on from its own output */
+    struct joint joint; /* of a drafter */
 
     struct weight *weights;
     int weight_count;

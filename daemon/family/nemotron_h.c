@@ -75,8 +75,8 @@ static void add_attention(struct builder *builder, struct block *block)
 static struct dense read_mlp(struct builder *builder, const char *within, const char *width_key)
 {
     config_expect(builder, "mlp_hidden_act", (const char *[]){ "relu2", NULL });
-    return parts_dense(builder, within, config_size(builder, width_key, REQUIRED, MAX_WIDTH), relu2,
-                       config_flag(builder, "mlp_bias", false));
+    return parts_mlp(builder, within, builder->model->width, config_size(builder, width_key, REQUIRED, MAX_WIDTH),
+                     relu2, config_flag(builder, "mlp_bias", false));
 }
 
 static void add_dense(struct builder *builder, struct block *block)
@@ -127,16 +127,47 @@ static void add_mixer(struct builder *builder, const char *key, struct str name,
                  (int)MIN(name.size, 40), name.at);
 }
 
-static void describe_within(struct builder *builder, const char *root)
+/* Adds the layers that one of two keys lists, from under `stack`. Returns how many there are. */
+static int add_layers(struct builder *builder, const char *list_key, const char *pattern_key, const char *root,
+                      const char *stack)
 {
-    parts_read_sizes(builder, 4096);
-    const char *key = config_key(builder, "layers_block_type", "hybrid_override_pattern");
+    const char *key = config_key(builder, list_key, pattern_key);
     struct json_object *plan = json_get(builder->config, key);
     struct str letters = json_str(plan);
     size_t layers = letters.size + json_length(plan);
     if (layers < 1 || layers > MAX_LAYERS)
         config_refuse(builder, key, plan, "from 1 to 1024 layers");
+    for (size_t layer = 0; layer < layers && !builder->fault.code; layer++) {
+        builder_enter(builder, "%s%s.layers.%zu.", root, stack, layer);
+        struct block block = { builder_norm(builder, "norm", builder->model->width, read_epsilon(builder)), 1 };
+        builder_enter(builder, "%s%s.layers.%zu.mixer.", root, stack, layer);
+        add_mixer(builder, key, letters.size ? (struct str){ letters.at + layer, 1 } : json_str(json_item(plan, layer)),
+                  &block);
+        builder_add_block(builder, block);
+    }
+    builder_enter(builder, "%s%s.layers.%zu.", root, stack, layers);
+    parts_refuse_extra_layer(builder, "norm", key, (int)layers);
+    return (int)layers;
+}
 
+static void add_drafter(struct builder *trunk, const char *root)
+{
+    struct builder own = builder_beside(trunk), *builder = &own;
+    struct model *model = builder->model;
+    builder_enter(builder, "%smtp.layers.0.", root);
+    parts_joint(builder, read_epsilon(builder));
+    int layers = add_layers(builder, "mtp_layers_block_type", "mtp_hybrid_override_pattern", root, "mtp");
+    builder_enter(builder, "%smtp.layers.%d.", root, layers - 1);
+    model->norm = builder_norm(builder, "final_layernorm", model->width, read_epsilon(builder));
+    for (int i = 0; i < model->block_count; i++)
+        if (model->blocks[i].mixer == MIXER_MAMBA)
+            builder_fail(builder, ERR_UNSUPPORTED, "a drafter must be able to take back any token");
+    trunk->model->drafts_chain = builder_add_drafter(trunk, builder);
+}
+
+static void describe_within(struct builder *builder, const char *root)
+{
+    parts_read_sizes(builder, 4096);
     builder_enter(builder, "%s", root);
     const char *trunk = builder_has(builder, "model.norm_f") ? "model" : "backbone";
     builder_enter(builder, "%s%s.", root, trunk);
@@ -144,17 +175,9 @@ static void describe_within(struct builder *builder, const char *root)
     AUTO_FREE char *norm = xformat("%snorm_f", builder->prefix);
     AUTO_FREE char *head = xformat("%slm_head", root);
     parts_ends(builder, embedding, norm, head, read_epsilon(builder));
-
-    for (size_t layer = 0; layer < layers && !builder->fault.code; layer++) {
-        builder_enter(builder, "%s%s.layers.%zu.", root, trunk, layer);
-        struct block block = { builder_norm(builder, "norm", builder->model->width, read_epsilon(builder)), 1 };
-        builder_enter(builder, "%s%s.layers.%zu.mixer.", root, trunk, layer);
-        add_mixer(builder, key, letters.size ? (struct str){ letters.at + layer, 1 } : json_str(json_item(plan, layer)),
-                  &block);
-        builder_add_block(builder, block);
-    }
-    builder_enter(builder, "%s%s.layers.%zu.", root, trunk, layers);
-    parts_refuse_extra_layer(builder, "norm", key, (int)layers);
+    add_layers(builder, "layers_block_type", "hybrid_override_pattern", root, trunk);
+    if (builder->checkpoint)
+        add_drafter(builder, root);
 }
 
 void describe_nemotron_h(struct builder *builder)

@@ -25,6 +25,14 @@ void parts_ends(struct builder *builder, const char *embedding, const char *norm
         model->head = builder_linear(builder, head, model->vocabulary, model->width, false);
 }
 
+void parts_joint(struct builder *builder, float epsilon)
+{
+    struct model *model = builder->model;
+    model->joint.token_norm = builder_norm(builder, "enorm", model->width, epsilon);
+    model->joint.state_norm = builder_norm(builder, "hnorm", model->width, epsilon);
+    model->joint.join = builder_linear(builder, "eh_proj", model->width, 2 * model->width, false);
+}
+
 void parts_refuse_extra_layer(struct builder *builder, const char *module, const char *key, int layers)
 {
     if (builder_has(builder, module))
@@ -78,10 +86,9 @@ static struct linear linear_within(struct builder *builder, const char *within, 
     return builder_linear(builder, module, rows, cols, biased);
 }
 
-struct dense parts_dense(struct builder *builder, const char *within, int width, struct activation activation,
-                         bool biased)
+struct dense parts_mlp(struct builder *builder, const char *within, int outer, int width, struct activation activation,
+                       bool biased)
 {
-    int outer = builder->model->width;
     struct dense dense = { width, activation };
     if (activation_is_gated(activation))
         dense.gate = linear_within(builder, within, "gate_proj", width, outer, biased);

@@ -10,6 +10,9 @@ void parts_read_sizes(struct builder *builder, int context);
 /* The embedding, the last norm and the head, by their whole names. */
 void parts_ends(struct builder *builder, const char *embedding, const char *norm, const char *head, float epsilon);
 
+/* A drafter's enorm, hnorm and eh_proj. */
+void parts_joint(struct builder *builder, float epsilon);
+
 /* Refuses weights that have this module, which is of a layer past the last that the config's key gives. */
 void parts_refuse_extra_layer(struct builder *builder, const char *module, const char *key, int layers);
 
@@ -21,8 +24,8 @@ struct heads parts_read_heads(struct builder *builder, const char *prefix, struc
 void parts_attention(struct builder *builder, struct attention *attention, bool qkv_bias, bool out_bias);
 
 /* Its matrices are named `within` followed by gate_proj, up_proj and down_proj. */
-struct dense parts_dense(struct builder *builder, const char *within, int width, struct activation activation,
-                         bool biased);
+struct dense parts_mlp(struct builder *builder, const char *within, int outer, int width, struct activation activation,
+                       bool biased);
 
 /* A mixture with no weights yet, whose experts are gated and as wide outside as the model, and whose router is a
  * normalised softmax. */

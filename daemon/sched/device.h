@@ -8,7 +8,7 @@ enum { MOST_GPU_FAULTS = 2 };
 
 /* Zero, or "auto", leaves a choice to the machine. */
 struct device_options {
-    const char *device, *cpu_kernels, *expert_misses;
+    const char *device, *cpu_kernels, *expert_misses, *media_urls;
     int threads;
     uint64_t ram_budget, vram_budget;
 

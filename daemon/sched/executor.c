@@ -58,6 +58,7 @@ static void post(struct executor *executor, struct job *job)
     if (job->request->on_scores)
         pass_scores_on(&job->request->outcome, &ticket->rows_posted, &ticket->scores);
     ticket->fed = fed;
+    ticket->encoded = job->encoded;
     ticket->standing = standing;
     if (!ticket->has_news)
         TAILQ_INSERT_TAIL(&executor->news, ticket, news_link);
@@ -178,7 +179,8 @@ bool executor_next_news(struct executor *executor, struct news *ret)
     if (ticket) {
         TAILQ_REMOVE(&executor->news, ticket, news_link);
         size_t calls_before = ticket->posted.calls - ticket->growth.call_count;
-        *ret = (struct news){ ticket, ticket->growth, calls_before, ticket->fed, ticket->standing, ticket->scores };
+        *ret = (struct news){ ticket,           ticket->growth, calls_before,   ticket->fed,
+                              ticket->standing, ticket->scores, ticket->encoded };
         ticket->scores = (struct scores){ 0 };
         ticket->growth = (struct message){ 0 };
         ticket->has_news = false;

@@ -32,6 +32,7 @@ struct ticket {
     struct scores scores;
     size_t rows_posted;
     int fed;
+    struct count encoded;
 };
 
 /* All that has happened to a job since its last news. */
@@ -42,6 +43,7 @@ struct news {
     int fed;               /* tokens through the model so far */
     enum standing standing;
     struct scores scores; /* if the request has `on_scores`; the caller's to free */
+    struct count encoded;
 };
 
 struct executor;

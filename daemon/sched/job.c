@@ -34,15 +34,29 @@ static struct reply *begin_reply(struct request *request)
     return reply_new(&rules, &request->outcome.message);
 }
 
+void job_lay_out(struct job *job)
+{
+    struct request *request = job->request;
+    struct tokens *prompt = &request->outcome.prompt;
+    if (request->attachments.count) {
+        job->rows = xcalloc(prompt->count, sizeof *job->rows);
+        attachments_place(&request->attachments, job->runner->profile, prompt, &job->tokens, job->rows);
+    }
+    while (job->tokens.count < prompt->count)
+        tokens_add(&job->tokens, prompt->ids[job->tokens.count]);
+    job->encoded = (struct count){ 0 };
+    job->laid_out_at = uv_hrtime();
+}
+
 void job_start(struct job *job)
 {
     struct request *request = job->request;
-    if (job->tokens.count > 0)
+    if (job->started_at)
         return;
     job->started_at = uv_hrtime();
     request->outcome.queue_ms += ms_between(job->submitted_at, job->started_at);
-    for (int i = 0; i < prompt_length(job); i++)
-        tokens_add(&job->tokens, request->outcome.prompt.ids[i]);
+    if (request->attachments.count == 0)
+        job_lay_out(job);
     if (request->kind != REQUEST_GENERATE)
         return;
     int vocabulary = job->runner->profile->model->vocabulary;
@@ -53,6 +67,20 @@ void job_start(struct job *job)
         job->cursor = cursor_new(request->grammar, job->runner->profile->tokenizer, &request->ends);
 }
 
+bool job_find_memory(struct job *job, const struct err *err)
+{
+    if (err->code != ERR_OUT_OF_MEMORY) {
+        job_fail(job, err);
+        return false;
+    }
+    if (runner_give_way(job->runner, job->last_resort ? UINT64_MAX : job->expendable_before) ||
+        (job->last_resort && (runner_pare_down(job->runner) || sequence_unmark(job->sequence))))
+        return true;
+    job->fault = *err;
+    job->starved = true;
+    return false;
+}
+
 int job_skippable(const struct job *job)
 {
     return (int)(job->request->kind == REQUEST_SCORE ? job->request->outcome.logprob_count : job->tokens.count - 1);
@@ -61,7 +89,8 @@ int job_skippable(const struct job *job)
 struct feed job_feed(const struct job *job)
 {
     int fed = job->sequence->length;
-    return (struct feed){ job->sequence, job->tokens.ids + fed, (int)job->tokens.count - fed };
+    return (struct feed){ job->sequence, job->tokens.ids + fed, (int)job->tokens.count - fed,
+                          job->rows && fed < prompt_length(job) ? job->rows + fed : NULL };
 }
 
 bool job_wants(const struct job *job, int position)
@@ -226,6 +255,10 @@ void job_fed(struct job *job)
 void job_set_aside(struct job *job)
 {
     job->was_set_aside = true;
+    if (job->runner->extras.followed == job)
+        job->runner->extras.followed = NULL;
+    if (job->sequence)
+        sequence_relax(job->sequence);
     if (job->sequence && job->sequence->length > 0 && !job->fault.code)
         prompt_cache_keep(&job->runner->cache, TAKE(job->sequence), uv_hrtime());
     sequence_free(TAKE(job->sequence));
@@ -235,7 +268,7 @@ void job_end(struct job *job)
 {
     struct outcome *outcome = &job->request->outcome;
     if (job->prefilled_at) {
-        outcome->prefill_ms = ms_between(job->started_at, job->prefilled_at);
+        outcome->prefill_ms = ms_between(job->laid_out_at, job->prefilled_at);
         outcome->decode_ms = ms_between(job->prefilled_at, uv_hrtime());
     }
     if (job->reply)
@@ -248,5 +281,7 @@ void job_done(struct job *job)
     reply_free(job->reply);
     cursor_free(job->cursor);
     sampler_free(job->sampler);
+    lookup_free(job->drafting.lookup);
+    free(job->rows);
     free(job->tokens.ids);
 }

@@ -2,8 +2,22 @@
  * On the executor's thread. */
 #pragma once
 
+#include "sched/lookup.h"
 #include "sched/request.h"
 #include "sched/runner.h"
+
+struct count {
+    int done, total;
+};
+
+/* See drafts.h. */
+struct drafting {
+    struct lookup *lookup;
+    float pass_ns, mtp_ns; /* that a pass of one row takes, and a drafter's guess; 0 until measured */
+    float mtp_odds[MAX_DRAFTERS];
+    bool by_mtp; /* were its last guesses */
+    int rest, rests_until;
+};
 
 struct job {
     /* Set by whoever submits it; the rest starts as zero. */
@@ -15,12 +29,15 @@ struct job {
     bool last_resort;           /* no other model can free any memory */
     atomic_bool yielding;       /* it is to give up its sequence */
 
-    struct tokens tokens;      /* the prompt, and then the reply */
+    struct tokens tokens;      /* the prompt, and then the reply; none until its media are encoded */
+    const float **rows;        /* of those, by position */
+    struct count encoded;      /* of those rows, while it is at that */
     struct sequence *sequence; /* while it is started */
     struct sampler *sampler;
     struct cursor *cursor; /* if its request has a grammar */
     struct reply *reply;
-    uint64_t started_at, prefilled_at;
+    struct drafting drafting;
+    uint64_t started_at, laid_out_at, prefilled_at;
     struct batch *batch; /* while it is in a pass */
     bool was_set_aside;
     bool advanced; /* since its last news */
@@ -38,6 +55,17 @@ TAILQ_HEAD(jobs, job);
 
 /* Makes all but its sequence, unless it has been started before. */
 void job_start(struct job *job);
+
+/* Gives it its tokens, which that has done unless it has media. */
+void job_lay_out(struct job *job);
+
+static inline bool job_is_encoding(const struct job *job)
+{
+    return job->tokens.count == 0;
+}
+
+/* For when it has just failed so: has its model give up some memory, or else starves, or ends if that was not why. */
+bool job_find_memory(struct job *job, const struct err *err);
 
 /* How many of its tokens could come from another sequence. Logits are not kept, so any that it wants must be run. */
 int job_skippable(const struct job *job);

@@ -21,22 +21,35 @@ static int check_tools_shown(const struct chat_template *template, const struct 
     return same ? err_set(err, ERR_UNSUPPORTED, "this model's chat template makes no use of tools; leave them out") : 0;
 }
 
-static int render(const struct profile *profile, const struct chat_template *template, struct request *request,
-                  const atomic_bool *cancelled, struct err *err)
+static int render_with(const struct gathering *gathering, const struct chat_template *template,
+                       const struct parts *media, struct request *request, struct chat_prompt *prompt, struct err *err)
 {
-    request->dialect = dialect_of(template, profile->tokenizer);
+    const struct profile *profile = gathering->profile;
+    struct attachments *attachments = &request->attachments;
+    if (attachments_check(profile->perception, media, err) < 0 ||
+        chat_render(template, &request->chat, prompt, err) < 0 ||
+        check_tools_shown(template, request, buf_str(&prompt->text), err) < 0 ||
+        (media->count && attachments_gather(attachments, gathering, media, prompt, err) < 0) ||
+        tokenizer_encode(profile->tokenizer, buf_str(&prompt->text), (const uint8_t *)prompt->literal.at,
+                         gathering->cancelled, &request->outcome.prompt, err) < 0)
+        return -1;
+    request->opening = dialect_opening(&request->dialect, prompt);
+    if (request->kind == REQUEST_RENDER)
+        buf_add(&request->outcome.text, buf_str(&prompt->text));
+    return media->count ? attachments_adopt(attachments, profile->tokenizer, &request->outcome.prompt, err) : 0;
+}
+
+static int render(const struct gathering *gathering, const struct chat_template *template, struct request *request,
+                  struct err *err)
+{
+    request->dialect = dialect_of(template, gathering->profile->tokenizer);
+    request->chat.cancelled = gathering->cancelled;
     struct chat_prompt prompt = { 0 };
-    request->chat.cancelled = cancelled;
-    bool rendered = chat_render(template, &request->chat, &prompt, err) == 0 &&
-                    check_tools_shown(template, request, buf_str(&prompt.text), err) == 0 &&
-                    tokenizer_encode(profile->tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
-                                     cancelled, &request->outcome.prompt, err) == 0;
-    if (rendered)
-        request->opening = dialect_opening(&request->dialect, &prompt);
-    if (rendered && request->kind == REQUEST_RENDER)
-        buf_add(&request->outcome.text, buf_str(&prompt.text));
+    struct parts media = conversation_find_media(request->chat.messages);
+    int status = render_with(gathering, template, &media, request, &prompt, err);
     chat_prompt_done(&prompt);
-    return rendered ? 0 : -1;
+    free(media.each);
+    return status;
 }
 
 static int lay_out_gap(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
@@ -67,16 +80,17 @@ static int lay_out_gap(const struct profile *profile, struct request *request, c
     return 0;
 }
 
-static int make_prompt(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
-                       struct err *err)
+static int make_prompt(const struct gathering *gathering, struct request *request, struct err *err)
 {
+    const struct profile *profile = gathering->profile;
+    const atomic_bool *cancelled = gathering->cancelled;
     AUTO(chat_template) *own = NULL;
     if (request->template.at && chat_template_replace(profile->template, request->template, &own, err) < 0)
         return -1;
     request->ends.count = 0; /* it is prepared again if the folder changes */
     profile_find_ends(profile, own ?: profile->template, &request->ends);
     if (request->chat.messages)
-        return render(profile, own ?: profile->template, request, cancelled, err);
+        return render(gathering, own ?: profile->template, request, err);
     if (request->infill.suffix.at)
         return lay_out_gap(profile, request, cancelled, err);
     if (!request->text.at)
@@ -156,11 +170,12 @@ static int compile_grammar(const struct profile *profile, struct request *reques
     return 0;
 }
 
-int prepare_request(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
-                    struct err *err)
+int prepare_request(struct gathering gathering, struct request *request, struct err *err)
 {
+    const struct profile *profile = gathering.profile;
+    gathering.most_rows = MIN(request->context_size, profile->model->context);
     struct outcome *outcome = &request->outcome;
-    if (make_prompt(profile, request, cancelled, err) < 0)
+    if (make_prompt(&gathering, request, err) < 0)
         return -1;
     if (request->kind == REQUEST_DETOKENIZE) {
         int vocabulary = MAX(profile->model->vocabulary, tokenizer_size(profile->tokenizer));
@@ -174,7 +189,9 @@ int prepare_request(const struct profile *profile, struct request *request, cons
         request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
     settle_sampling(&request->sampling, &profile->generation);
     request->sampling.padding = MAX(profile->model->vocabulary - MAX(tokenizer_size(profile->tokenizer), 1), 0);
+    if (request->draft == DRAFT_MTP && profile->model->drafter_count == 0)
+        return err_set(err, ERR_UNSUPPORTED, "this model has no MTP heads to draft with; leave `draft` at auto");
     if (check_prompt(profile->model, request, err) < 0)
         return -1;
-    return request->kind == REQUEST_GENERATE ? compile_grammar(profile, request, cancelled, err) : 0;
+    return request->kind == REQUEST_GENERATE ? compile_grammar(profile, request, gathering.cancelled, err) : 0;
 }

@@ -5,6 +5,6 @@
 #include "sched/request.h"
 
 /* Answers a request for the tokenizer alone. For any other, makes its prompt into ids, checks it against the model, and
- * fills in the sampling that it left open. Slow for long text, so run it on a worker. */
-MUST_USE int prepare_request(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
-                             struct err *err);
+ * fills in the sampling that it left open. Slow for long text, so run it on a worker; and with media it waits for the
+ * network and for ffmpeg. */
+MUST_USE int prepare_request(struct gathering gathering, struct request *request, struct err *err);

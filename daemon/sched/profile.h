@@ -2,13 +2,14 @@
 #pragma once
 
 #include "family/generation.h"
-#include "family/model.h"
+#include "family/tower.h"
 #include "text/dialect.h"
 
 struct profile {
     struct json_object *config;
     struct checkpoint *checkpoint;
     struct model *model;
+    struct perception *perception;
     struct tokenizer *tokenizer;
     struct chat_template *template;
     struct generation generation;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/sampler.h"
+#include "sched/attachments.h"
 #include "text/dialect.h"
 #include "text/grammar/grammar.h"
 #include "text/infill.h"
@@ -20,6 +21,9 @@ enum request_kind {
 
 enum priority { PRIORITY_INTERACTIVE, PRIORITY_NORMAL, PRIORITY_BACKGROUND };
 
+/* Where guesses at a reply's next tokens come from. */
+enum draft { DRAFT_AUTO, DRAFT_OFF, DRAFT_LOOKUP, DRAFT_MTP };
+
 enum finish { FINISH_STOP, FINISH_LENGTH };
 
 struct outcome {
@@ -33,8 +37,8 @@ struct outcome {
     enum finish finish;
     enum quantize quantize; /* of the weights that ran */
     char *notice;           /* NULL, or what the user should know of where they ran */
-    int cached_tokens;
-    double load_ms, queue_ms, prefill_ms, decode_ms;
+    int cached_tokens, drafted_tokens, accepted_tokens;
+    double load_ms, queue_ms, encode_ms, prefill_ms, decode_ms;
 };
 
 /* Its maker owns it and all that it points to, and leaves it alone from sched_submit() until `done`. */
@@ -52,6 +56,7 @@ struct request {
     enum opening opening;       /* of a conversation, once it is rendered */
     struct dialect dialect;     /* likewise */
     struct tokens ends;         /* of the reply, once it is prepared */
+    struct attachments attachments;
 
     struct demand demand;
     struct grammar *grammar; /* once it is prepared, if that or a strict tool needs one */
@@ -64,6 +69,8 @@ struct request {
     double max_time_ms;
     bool ignore_eos, logprobs;
     int top_logprobs;
+    enum draft draft;
+    int draft_tokens; /* to check in each pass, or 0 for as many as pay */
 
     /* These stay with the model. */
     double keep_alive; /* seconds; negative is for ever, NaN no change */

@@ -26,7 +26,7 @@ static int unpack_profile(struct resident *resident, struct err *err)
 static void free_contents(struct resident *resident)
 {
     struct runner *runner = &resident->runner;
-    while (prompt_cache_shrink(&runner->cache, UINT64_MAX))
+    while (prompt_cache_shrink(&runner->cache, UINT64_MAX) || percepts_shrink(&runner->percepts))
         continue;
     state_pool_free(runner->states);
     runner_unload(runner, resident->loaded);

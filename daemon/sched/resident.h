@@ -69,6 +69,8 @@ struct residency {
     bool suspended; /* nothing may be on the GPU */
     bool detained;  /* the first load in line waits for an older request, so interactive ones cost it little */
     int preparing[PRIORITY_BACKGROUND + 1]; /* requests on workers */
+    int gathering;                          /* and on threads of their own */
+    enum reach reach;                       /* of their URLs */
     uint64_t places;                        /* given out */
     uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has let go of its sequence */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
@@ -92,7 +94,8 @@ static inline bool resident_serves(const struct resident *resident, const char *
 
 static inline uint64_t resident_state_bytes(const struct resident *resident)
 {
-    return resident->context.used - resident->tokenizer_bytes;
+    uint64_t used = resident->context.used;
+    return used - MIN(used, resident->tokenizer_bytes + resident->runner.extras.account.used);
 }
 
 /* The same model, quantized in another way. Only one of the two will stay. */

@@ -151,7 +151,7 @@ static void fill(struct rota *rota, struct batch *batch, uint64_t now)
 static void unblock(struct runner *runner, const struct batch *waiting)
 {
     for (struct batch *other = runner->batches; other < runner->batches + LANE_COUNT; other++)
-        if (other != waiting && other->count > 0 && pass_holds_experts(other->pass))
+        if (other != waiting && other->count > 0 && other->pass && pass_holds_experts(other->pass))
             batch_run(other, 0);
 }
 

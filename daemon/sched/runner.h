@@ -2,15 +2,18 @@
  * executor's for as long as any of its jobs is. */
 #pragma once
 
-#include "engine/engine.h"
+#include "sched/extras.h"
+#include "sched/percept.h"
 #include "sched/profile.h"
 #include "sched/prompt_cache.h"
+#include "sched/wager.h"
 
 /* A model has a pass for each of these, so that none waits for the end of another's. */
 enum lane {
     LANE_URGENT, /* interactive requests */
     LANE_BRIEF,  /* replies, and prompts of a few tokens */
     LANE_PROMPTS,
+    LANE_MEDIA, /* which has a climb instead; see encoding.h */
     LANE_COUNT,
 };
 
@@ -26,7 +29,10 @@ struct batch {
     struct pass *pass;
     struct job *jobs[BATCH_MAX_JOBS];
     struct feed feeds[BATCH_MAX_JOBS];
-    int count, rows; /* zero between passes */
+    int count, rows;  /* zero between passes */
+    uint64_t pass_ns; /* so far */
+    struct climb *climb;
+    struct percept *percept; /* that it is for */
 
     /* The rota's. */
     uint64_t spent;      /* of the device's time */
@@ -36,15 +42,19 @@ struct batch {
 /* Memory to give up or take. */
 struct resize {
     uint64_t expert_room; /* to have, or UINT64_MAX for no change */
-    uint64_t forget;      /* bytes of cached sequences to free */
+    uint64_t forget;      /* bytes of extras, cached sequences and percepts to free */
 };
 
 struct runner {
     const struct profile *profile;
     struct state_pool *states;
     struct prompt_cache cache;
+    struct percepts percepts;
+    struct account *ram; /* for those */
     struct engine *engine;
+    struct extras extras;
     struct batch batches[LANE_COUNT];
+    struct tariff tariff;
 
     /* The executor makes that change when asked, and has the runner until `resizing` is clear. */
     struct resize resize;
@@ -56,13 +66,13 @@ struct runner {
 MUST_USE int runner_load(struct runner *runner, const struct placement *placement, struct load_watch *watch,
                          struct engine **ret, struct err *err);
 
-/* Frees the passes and that engine, which may be NULL. The sequences stay. */
+/* Frees the passes, the extras and that engine, which may be NULL. The sequences stay. */
 void runner_unload(struct runner *runner, struct engine *engine);
 
 /* Returns whether there is more of that to do. */
 bool runner_resize(struct runner *runner);
 
-/* These free a little of its least valuable memory, if they can. The first takes a cached sequence that was last used
- * before that time, or experts if it is not whole anyway. The second takes experts in any case. */
+/* These free a little of its least valuable memory, if they can. The first takes an extra, a cached sequence that was
+ * last used before that time, a percept, or experts if it is not whole anyway. The second takes experts in any case. */
 bool runner_give_way(struct runner *runner, uint64_t expendable_before);
 bool runner_pare_down(struct runner *runner);

@@ -109,6 +109,10 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
     if (devices->vram.backend)
         gpu_init(&sched->residency.gpu, options, devices, loop, &sched->wake);
     sched->residency.ledger = devices->vram.backend ? &devices->vram : &devices->ram;
+    const char *urls = options->media_urls ?: "public";
+    sched->residency.reach = strcmp(urls, "any") == 0    ? REACH_ANY
+                             : strcmp(urls, "none") == 0 ? REACH_NONE
+                                                         : REACH_PUBLIC;
     sched->residency.loop = loop;
     sched->residency.changed = &sched->wake;
     TAILQ_INIT(&sched->residency.residents);

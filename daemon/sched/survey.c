@@ -68,6 +68,11 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     json_object_array_add(capabilities, json_object_new_string("completion"));
     if (chat_template_exists(profile->template))
         json_object_array_add(capabilities, json_object_new_string("chat"));
+    for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++)
+        if (senses_markers(&profile->perception->senses, medium))
+            json_object_array_add(capabilities, json_object_new_string(medium_name(medium)));
+    if (profile->model->drafter_count)
+        json_object_array_add(capabilities, json_object_new_string("mtp"));
     json_set(summary, "capabilities", capabilities);
     if (checkpoint_needs_unpacking(profile->checkpoint))
         json_set_flag(summary, "needs_unpacking", true);

@@ -34,6 +34,9 @@ struct task *task_new(struct resident *resident, struct request *request)
     task->request = request;
     task->resident = resident;
     task->submitted_at = uv_hrtime();
+    struct parts media = conversation_find_media(request->chat.messages);
+    task->has_media = media.count > 0;
+    free(media.each);
     hold_early(task);
     return task;
 }
@@ -48,12 +51,14 @@ void task_fail(struct task *task, const struct err *err)
 static void prepare(uv_work_t *work)
 {
     struct task *task = CONTAINER_OF(work, struct task, work);
-    const struct resident *resident = task->resident;
+    struct resident *resident = task->resident;
     const struct fileset *files = resident->located.files;
     task->stale = !task->reopened &&
                   (fileset_stamp(files) != resident->stamp || checkpoint_is_stale(task->profile->checkpoint, files));
     struct err err;
-    if (!task->stale && prepare_request(task->profile, task->request, &task->ticket.job.cancelled, &err) < 0)
+    struct gathering gathering = { task->profile, &resident->runner.percepts, resident->residency->reach,
+                                   .cancelled = &task->ticket.job.cancelled };
+    if (!task->stale && prepare_request(gathering, task->request, &err) < 0)
         task->refusal = err;
 }
 
@@ -83,13 +88,19 @@ static int check_prompt(const struct resident *resident, size_t tokens, struct e
                                                    : room_check_prompt(resident, tokens, err);
 }
 
+static int *count_of_preparing(const struct task *task)
+{
+    struct residency *residency = task->resident->residency;
+    return task->has_media ? &residency->gathering : &residency->preparing[task->request->priority];
+}
+
 static void prepared(uv_work_t *work, int status)
 {
     (void)status;
     struct task *task = CONTAINER_OF(work, struct task, work);
     const struct request *request = task->request;
     struct err err;
-    task->resident->residency->preparing[request->priority]--;
+    --*count_of_preparing(task);
     task->stage = request->kind < REQUEST_LOAD ? OVER : AWAITING_WEIGHTS;
     if (task->refusal.code)
         task_fail(task, &task->refusal);
@@ -102,27 +113,44 @@ static void prepared(uv_work_t *work, int status)
     uv_async_send(task->resident->residency->changed);
 }
 
-/* libuv has four workers, which also load and free models, so one is kept from the lesser requests. */
-static void await_profile(struct task *task)
-{
-    static const int most[] = { [PRIORITY_INTERACTIVE] = 2, [PRIORITY_NORMAL] = 2, [PRIORITY_BACKGROUND] = 1 };
-    struct resident *resident = task->resident;
-    int *preparing = &resident->residency->preparing[task->request->priority];
-    resident->wants_tokenizer |= task->request->kind < REQUEST_LOAD;
-    if (!resident->profile || *preparing == most[task->request->priority])
-        return;
-    ++*preparing;
-    task->stage = PREPARING;
-    task->profile = resident->profile;
-    uv_queue_work(resident->residency->loop, &task->work, prepare, prepared);
-}
-
 static void report(struct task *task, const char *stage, uint64_t done, uint64_t total)
 {
     if (task->request->on_progress && !task->fault.code && (stage != task->reported_stage || done != task->reported))
         task->request->on_progress(task->request, stage, done, total);
     task->reported_stage = stage;
     task->reported = done;
+}
+
+static void prepare_alone(void *argument)
+{
+    struct task *task = argument;
+    prepare(&task->work);
+    task->thread_ended = true;
+    uv_async_send(task->resident->residency->changed);
+}
+
+/* libuv has four workers, which also load and free models, so one is kept from the lesser requests, and all from those
+ * that may wait for a download. */
+static void await_profile(struct task *task)
+{
+    enum { MOST_GATHERING = 4 };
+    static const int most[] = { [PRIORITY_INTERACTIVE] = 2, [PRIORITY_NORMAL] = 2, [PRIORITY_BACKGROUND] = 1 };
+    struct resident *resident = task->resident;
+    int *preparing = count_of_preparing(task);
+    resident->wants_tokenizer |= task->request->kind < REQUEST_LOAD;
+    if (!resident->profile || *preparing == (task->has_media ? MOST_GATHERING : most[task->request->priority]))
+        return;
+    ++*preparing;
+    task->stage = PREPARING;
+    task->profile = resident->profile;
+    if (!task->has_media) {
+        uv_queue_work(resident->residency->loop, &task->work, prepare, prepared);
+    } else if (uv_thread_create(&task->thread, prepare_alone, task) < 0) {
+        err_write(&task->refusal, ERR_BUSY, "the system refused a thread; try again later");
+        prepared(&task->work, 0);
+    } else {
+        report(task, "media", 0, 0);
+    }
 }
 
 size_t task_tokens_wanted(const struct task *task)
@@ -203,6 +231,10 @@ static void await_weights(struct task *task)
 
 void task_move_on(struct task *task)
 {
+    if (atomic_exchange(&task->thread_ended, false)) {
+        uv_thread_join(&task->thread);
+        prepared(&task->work, 0);
+    }
     struct resident *resident = task->resident;
     if (task->stage <= PREPARING)
         hold_early(task);
@@ -242,7 +274,10 @@ void task_hear(struct news *news)
     struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
     size_t prompt = task->request->outcome.prompt.count;
     task->fed = news->fed;
-    report(task, "prefill", MIN((size_t)news->fed, prompt), prompt);
+    if (news->encoded.total)
+        report(task, "encode", news->encoded.done, news->encoded.total);
+    else
+        report(task, "prefill", MIN((size_t)news->fed, prompt), prompt);
     report_scores(task, &news->scores);
     free(news->scores.at);
     if (!task->fault.code)

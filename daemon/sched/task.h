@@ -36,6 +36,9 @@ struct task {
     uint64_t blocked_at; /* since when it has been waiting for others' memory, or 0 */
 
     uv_work_t work;
+    bool has_media; /* then the work is done by a thread of its own */
+    uv_thread_t thread;
+    atomic_bool thread_ended;
     const struct profile *profile; /* the resident's, when the work was queued */
     bool stale, reopened;          /* a local model's files have changed; it has followed such a change already */
     struct err refusal;

@@ -11,6 +11,8 @@ void tiers_bind(struct resident *resident)
     struct residency *residency = resident->residency;
     resident->weights.ledger = resident->context.ledger = residency->ledger;
     resident->host.ledger = &residency->devices.ram;
+    resident->runner.extras.account = (struct account){ residency->ledger, .whole = &resident->context };
+    resident->runner.ram = residency_uses_gpu(residency) ? &resident->host : &resident->context;
 }
 
 static void set_host_stages(struct resident *resident, int stages)

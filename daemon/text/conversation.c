@@ -1,5 +1,6 @@
 #include "text/conversation.h"
 
+#include "base/mem.h"
 #include "text/jinja/jinja.h"
 
 enum { MAX_DEPTH = 100 };
@@ -67,8 +68,56 @@ static bool is_utf8(struct str text)
     return str_valid_utf8(text) == text.size;
 }
 
+/* MEDIUM_COUNT for anything but a part that is one. */
+static enum medium medium_of(const struct json_object *part)
+{
+    enum medium medium = 0;
+    while (medium < MEDIUM_COUNT && strcmp(json_text(part, "type", ""), medium_part(medium)) != 0)
+        medium++;
+    return medium;
+}
+
+/* Some clients give a URL with no map around it. */
+static bool read_part(const struct json_object *given, struct part *part)
+{
+    if ((part->medium = medium_of(given)) == MEDIUM_COUNT)
+        return false;
+    struct json_object *value = json_get(given, medium_part(part->medium));
+    struct json_object *url = is_string(value) ? value : json_get(value, "url"), *data = json_get(value, "data");
+    if (is_string(url) == is_string(data))
+        return false;
+    *(is_string(url) ? &part->url : &part->data) = json_str(is_string(url) ? url : data);
+    return true;
+}
+
+struct parts conversation_find_media(const struct json_object *messages)
+{
+    struct parts parts = { 0 };
+    for (size_t message = 0; message < json_length(messages); message++) {
+        const struct json_object *content = json_get(json_item(messages, message), "content");
+        for (size_t index = 0; index < json_length(content); index++) {
+            struct part part = { .message = message, index };
+            if (!read_part(json_item(content, index), &part))
+                continue;
+            GROW(parts.each, parts.capacity, parts.count + 1);
+            parts.each[parts.count++] = part;
+        }
+    }
+    return parts;
+}
+
+static bool is_in_content(const struct place *place)
+{
+    const struct place *list = place->parent, *message = list ? list->parent : NULL;
+    return message && list->key && strcmp(list->key, "content") == 0 && message->parent && !message->parent->parent &&
+           strcmp(message->parent->key, "messages") == 0;
+}
+
+/* A medium may be bytes, and never reaches the template. */
 static int check_text(struct json_object *value, const struct place *place, int depth, struct err *err)
 {
+    if (is_in_content(place) && medium_of(value) < MEDIUM_COUNT)
+        return 0;
     if (depth > MAX_DEPTH)
         return invalid(err, place, "is nested too deeply");
     if (!is_utf8(json_str(value)))
@@ -183,24 +232,33 @@ static int convert_call(struct json_object *call, const struct place *place, str
     return 0;
 }
 
-static int add_part(struct buf *text, const struct json_object *part, const struct place *place, struct err *err)
+/* Adds it to `parts` as templates know it, and any text to `text`. */
+static int add_part(struct json_object *parts, struct buf *text, const struct json_object *given,
+                    const struct place *place, struct err *err)
 {
-    if (!is_map(part))
+    if (!is_map(given))
         return invalid(err, place, "must be a map");
-    if (check_string(part, "type", true, place, err) < 0)
+    if (check_string(given, "type", true, place, err) < 0)
         return -1;
-    const char *type = json_text(part, "type", "");
-    if (strcmp(type, "image_url") == 0 || strcmp(type, "video_url") == 0 || strcmp(type, "input_audio") == 0)
-        return refuse(err, ERR_UNSUPPORTED, place, "is an image, a video or a sound, and only text is supported");
+    const char *type = json_text(given, "type", "");
+    struct json_object *part = json_object_new_object();
+    json_object_array_add(parts, part);
+    enum medium medium = medium_of(given);
+    json_set_text(part, "type", medium < MEDIUM_COUNT ? medium_name(medium) : "text");
+    if (medium < MEDIUM_COUNT)
+        return read_part(given, &(struct part){ 0 })
+                   ? 0
+                   : invalid(err, MEMBER(place, type), "must be a map with either a url or data");
     if (strcmp(type, "text") != 0 && strcmp(type, "refusal") != 0)
-        return invalid(err, MEMBER(place, "type"), "must be \"text\"");
-    if (check_string(part, type, true, place, err) < 0)
+        return invalid(err, MEMBER(place, "type"), "must be text, image_url, video_url or input_audio");
+    if (check_string(given, type, true, place, err) < 0)
         return -1;
-    buf_add(text, json_str(json_get(part, type)));
+    json_set(part, "text", json_object_get(json_get(given, type)));
+    buf_add(text, json_str(json_get(given, type)));
     return 0;
 }
 
-/* Most templates take only a string, and those that take parts put nothing between them. */
+/* Most templates take only a string, and those that take parts put nothing between texts. */
 static int convert_content(struct json_object *message, const struct place *place, struct err *err)
 {
     struct json_object *content = json_get(message, "content");
@@ -209,10 +267,14 @@ static int convert_content(struct json_object *message, const struct place *plac
     if (!is_list(content))
         return invalid(err, place, "must be a string or a list of parts");
     AUTO_BUF struct buf text = { 0 };
-    for (size_t i = 0; i < json_length(content); i++)
-        if (add_part(&text, json_item(content, i), ITEM(place, i), err) < 0)
+    AUTO(json_object) *parts = json_object_new_array();
+    bool media = false;
+    for (size_t i = 0; i < json_length(content); i++) {
+        if (add_part(parts, &text, json_item(content, i), ITEM(place, i), err) < 0)
             return -1;
-    json_set(message, "content", json_from_str(buf_str(&text)));
+        media |= medium_of(json_item(content, i)) < MEDIUM_COUNT;
+    }
+    json_set(message, "content", media ? TAKE(parts) : json_from_str(buf_str(&text)));
     return 0;
 }
 

@@ -9,3 +9,18 @@ MUST_USE int conversation_add_variables(const struct chat_input *input, struct j
 
 /* Gives the empty string to each message in those variables that has no content. Returns whether there was one. */
 bool conversation_fill_content(struct json_object *variables);
+
+/* An image, a video or a sound in a message. It borrows from that. */
+struct part {
+    enum medium medium;
+    struct str url, data; /* one is set */
+    size_t message, index;
+};
+
+struct parts {
+    struct part *each;
+    size_t count, capacity;
+};
+
+/* Those that are well formed, in order. Free `each`. */
+struct parts conversation_find_media(const struct json_object *messages);

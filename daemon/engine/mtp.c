@@ -1,0 +1,208 @@
+/* The trunk's states wait in a queue, so a drafter catches up and guesses in one pass, or else when the queue is full.
+ */
+#include "engine/mtp.h"
+
+#include "engine/mixer.h"
+
+enum { QUEUE_ROWS = SHORT_PASS_ROWS, PLACES = QUEUE_ROWS + MAX_DRAFTERS };
+
+struct drafter {
+    struct engine *engine;
+    struct pass *pass;
+    struct state_pool *pool;
+    struct sequence *sequence;
+};
+
+struct mtp {
+    struct engine *trunk;
+    struct account *account;
+    struct drafter drafters[MAX_DRAFTERS];
+    int count;
+    struct allocation memory;
+    struct devmem *states, *halves, *pairs; /* [PLACES], and two of [2 * QUEUE_ROWS] rows */
+    int32_t next[PLACES];
+    int first, end; /* the positions in the queue. Past them may be guesses */
+};
+
+bool mtp_suits(const struct engine *trunk)
+{
+    return trunk->model->drafter_count > 0 && !trunk->front && trunk->weights->expert_room == trunk->expert_bytes.most;
+}
+
+static size_t rows_bytes(const struct model *model, int rows)
+{
+    return (size_t)rows * model->width * sizeof(float);
+}
+
+uint64_t mtp_bytes(const struct model *model)
+{
+    uint64_t bytes = rows_bytes(model, PLACES + 4 * QUEUE_ROWS);
+    for (int i = 0; i < model->drafter_count; i++)
+        bytes += engine_bytes(portion_from(model->drafters[i], 0)).most + STATE_SLAB_BYTES;
+    return bytes;
+}
+
+int mtp_begin(struct engine *trunk, struct account *account, struct mtp **ret, struct err *err)
+{
+    const struct model *model = trunk->model;
+    AUTO(mtp) *mtp = xcalloc(1, sizeof *mtp);
+    *mtp = (struct mtp){ trunk, account, .count = model->drafter_count };
+    if (account_allocate(account, rows_bytes(model, PLACES + 4 * QUEUE_ROWS), "drafts", &mtp->memory, err) < 0)
+        return -1;
+    mtp->halves = mtp->memory.at;
+    mtp->pairs = devmem_at(mtp->halves, rows_bytes(model, 2 * QUEUE_ROWS));
+    mtp->states = devmem_at(mtp->pairs, rows_bytes(model, 2 * QUEUE_ROWS));
+    for (int i = 0; i < mtp->count; i++) {
+        struct drafter *drafter = &mtp->drafters[i];
+        struct placement whole = { account, UINT64_MAX };
+        if (engine_begin(portion_from(model->drafters[i], 0), &whole, NULL, &drafter->engine, err) < 0 ||
+            pass_new(drafter->engine, QUEUE_ROWS, &drafter->pass, err) < 0)
+            return -1;
+        drafter->pool = state_pool_new(model->drafters[i], account);
+        drafter->sequence = sequence_new(drafter->pool);
+    }
+    *ret = TAKE(mtp);
+    return 0;
+}
+
+int mtp_await(struct mtp *mtp, int ms, struct err *err)
+{
+    int status = 1;
+    for (int i = 0; i < mtp->count && status > 0; i++)
+        status = weights_await(mtp->drafters[i].engine->weights, ms, err);
+    return status;
+}
+
+void mtp_free(struct mtp *mtp)
+{
+    if (!mtp)
+        return;
+    for (struct drafter *drafter = mtp->drafters; drafter < mtp->drafters + mtp->count; drafter++) {
+        sequence_free(drafter->sequence);
+        state_pool_free(drafter->pool);
+        pass_free(drafter->pass);
+        engine_free(drafter->engine);
+    }
+    account_release(mtp->account, &mtp->memory);
+    free(mtp);
+}
+
+void mtp_forget(struct mtp *mtp)
+{
+    for (struct drafter *drafter = mtp->drafters; mtp->end && drafter < mtp->drafters + mtp->count; drafter++) {
+        sequence_free(drafter->sequence);
+        drafter->sequence = sequence_new(drafter->pool);
+    }
+    mtp->first = mtp->end = 0;
+}
+
+static struct devmem *state_at(const struct mtp *mtp, int position)
+{
+    return devmem_at(mtp->states, rows_bytes(mtp->trunk->model, position - mtp->first));
+}
+
+static void normalize(const struct engine *engine, struct rms_norm norm, struct devmem *x, int rows, struct devmem *out)
+{
+    struct normalize_op op = { x, out, rows, engine->model->width, weights_norm(engine->weights, norm) };
+    engine->backend->normalize(engine->backend, &op);
+}
+
+static void join(const struct mtp *mtp, const struct drafter *drafter, const struct feed *feed)
+{
+    const struct engine *trunk = mtp->trunk, *own = drafter->engine;
+    const struct joint *joint = &own->model->joint;
+    struct backend *backend = own->backend;
+    int rows = feed->count;
+    struct matrix table = weights_matrix(trunk->weights, (struct linear){ trunk->model->embedding });
+    backend->embed(backend,
+                   &(struct embed_op){ table, feed->tokens, rows, trunk->model->embedding_scale, mtp->halves });
+    normalize(own, joint->token_norm, mtp->halves, rows, mtp->halves);
+    normalize(own, joint->state_norm, state_at(mtp, feed->sequence->length), rows,
+              devmem_at(mtp->halves, rows_bytes(own->model, rows)));
+
+    int32_t picks[2 * QUEUE_ROWS];
+    for (int i = 0; i < 2 * rows; i++)
+        picks[i] = i / 2 + i % 2 * rows;
+    backend->gather(backend, &(struct gather_op){ mtp->halves, mtp->pairs, picks, 2 * rows, own->model->width });
+    struct project_op op = {
+        { mtp->pairs, rows, own->spare }, 1, { weights_matrix(own->weights, joint->join) }, { drafter->pass->x }, 1
+    };
+    backend->project(backend, &op);
+}
+
+/* Takes a drafter on to that position. */
+static bool run(struct mtp *mtp, int index, int end)
+{
+    struct drafter *drafter = &mtp->drafters[index];
+    int from = drafter->sequence->length;
+    struct feed feed = { drafter->sequence, mtp->next + from - mtp->first + index, end - from };
+    struct err ignored; /* the trunk's next pass will tell of a device that has failed */
+    if (feed.count <= 0)
+        return true;
+    if (sequence_reserve(feed.sequence, feed.count, &ignored) < 0)
+        return false;
+    join(mtp, drafter, &feed);
+    pass_begin(drafter->pass, &feed, 1);
+    enum progress progress = PASS_GOING;
+    while (progress <= PASS_WAITING)
+        progress = pass_advance(drafter->pass, &ignored);
+    return progress == PASS_FINISHED;
+}
+
+/* Where a drafter's tokens stop being certain. */
+static int settled(const struct mtp *mtp, int index)
+{
+    return MAX(mtp->end - index, 0);
+}
+
+static void drain(struct mtp *mtp)
+{
+    for (int i = 0; i < mtp->count; i++) {
+        if (!run(mtp, i, settled(mtp, i))) {
+            mtp_forget(mtp);
+            return;
+        }
+    }
+    int first = settled(mtp, mtp->count - 1), left = mtp->end - first;
+    struct backend *backend = mtp->trunk->backend;
+    if (left > 0)
+        backend->copy(backend, mtp->states, state_at(mtp, first), rows_bytes(mtp->trunk->model, left));
+    memmove(mtp->next, mtp->next + first - mtp->first, left * sizeof *mtp->next);
+    mtp->first = first;
+}
+
+void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, const int32_t *next)
+{
+    const struct model *model = mtp->trunk->model;
+    for (int i = 0; i < mtp->count; i++) {
+        struct sequence *sequence = mtp->drafters[i].sequence;
+        sequence_rewind(sequence, MIN(sequence->length, settled(mtp, i)));
+    }
+    for (int done = 0, rows; done < count; done += rows) {
+        if (mtp->end - mtp->first == QUEUE_ROWS)
+            drain(mtp);
+        rows = MIN(count - done, QUEUE_ROWS - (mtp->end - mtp->first));
+        normalize(mtp->trunk, model->norm, devmem_at(pass->x, rows_bytes(model, first + done)), rows,
+                  state_at(mtp, mtp->end));
+        memcpy(mtp->next + mtp->end - mtp->first, next + done, rows * sizeof *next);
+        mtp->end += rows;
+    }
+}
+
+const float *mtp_predict(struct mtp *mtp, const int32_t *guesses, int count)
+{
+    bool chain = mtp->trunk->model->drafts_chain;
+    int index = chain ? 0 : count, end = chain ? mtp->end + count : mtp->end;
+    if (count > 0)
+        mtp->next[mtp->end - mtp->first + count - 1] = guesses[count - 1];
+    if (!run(mtp, index, end)) {
+        mtp_forget(mtp);
+        return NULL;
+    }
+    const struct drafter *drafter = &mtp->drafters[index];
+    const struct model *model = drafter->engine->model;
+    struct devmem *last = devmem_at(drafter->pass->x, rows_bytes(model, drafter->pass->rows - 1));
+    normalize(drafter->engine, model->norm, last, 1, state_at(mtp, end));
+    engine_predict(mtp->trunk, state_at(mtp, end), 1, (struct norm){ 0 });
+    return engine_logits(mtp->trunk, 0);
+}

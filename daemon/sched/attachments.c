@@ -1,0 +1,206 @@
+#include "sched/attachments.h"
+
+void attachments_done(struct attachments *attachments)
+{
+    for (size_t i = 0; i < attachments->count; i++)
+        percept_release(attachments->percepts[i]);
+    free(attachments->percepts);
+    free(attachments->skeleton.ids);
+    *attachments = (struct attachments){ 0 };
+}
+
+static int name_part(const struct part *part, struct err *err)
+{
+    return err_wrap(err, "messages[%zu].content[%zu]", part->message, part->index);
+}
+
+static int check_sense(const struct perception *perception, const struct part *part, struct err *err)
+{
+    static const char *const things[] = { "images", "video", "sound" };
+    const struct err *fault = &perception->faults[part->medium == MEDIUM_SOUND ? SENSE_HEARING : SENSE_SIGHT];
+    if (senses_markers(&perception->senses, part->medium))
+        return 0;
+    if (fault->code)
+        return err_set(err, fault->code, "this copy of the model cannot take %s: %s", things[part->medium], fault->msg);
+    return err_set(err, ERR_UNSUPPORTED,
+                   "this model cannot take %s; use one with \"%s\" among its capabilities in `moe show`",
+                   things[part->medium], medium_name(part->medium));
+}
+
+/* Where the template itself next wrote that, or else the text's size. */
+static size_t find_written(const struct chat_prompt *prompt, size_t from, const char *marker)
+{
+    size_t size = strlen(marker);
+    for (const char *at; (at = memmem(prompt->text.at + from, prompt->text.size - from, marker, size)); from++) {
+        from = (size_t)(at - prompt->text.at);
+        size_t written = 0;
+        while (written < size && !prompt->literal.at[from + written])
+            written++;
+        if (written == size)
+            return from;
+    }
+    return prompt->text.size;
+}
+
+struct gap {
+    const struct part *part;
+    size_t at, size;
+};
+
+static int by_place(const void *a, const void *b)
+{
+    size_t first = ((const struct gap *)a)->at, second = ((const struct gap *)b)->at;
+    return (first > second) - (first < second);
+}
+
+/* A template may put a message's pictures before its sounds, but keeps those of one kind in order. */
+static int find_gaps(const struct perception *perception, const struct chat_prompt *prompt, const struct parts *parts,
+                     struct gap *gaps, struct err *err)
+{
+    size_t next[MEDIUM_COUNT] = { 0 };
+    for (size_t i = 0; i < parts->count; i++) {
+        const struct part *part = &parts->each[i];
+        const char *placeholder = senses_markers(&perception->senses, part->medium)->placeholder;
+        gaps[i] = (struct gap){ part, find_written(prompt, next[part->medium], placeholder), strlen(placeholder) };
+        next[part->medium] = gaps[i].at + gaps[i].size;
+        if (gaps[i].at == prompt->text.size)
+            return err_set(
+                err, ERR_INVALID_REQUEST,
+                "the chat template left out some %s; send it in a user's message whose text does not hold %s",
+                medium_name(part->medium), placeholder);
+    }
+    qsort(gaps, parts->count, sizeof *gaps, by_place);
+    return 0;
+}
+
+static int perceive(const struct gathering *gathering, const struct part *part, int most_rows, struct percept **ret,
+                    struct err *err)
+{
+    AUTO_BUF struct buf file = { 0 };
+    if ((part->url.at ? origin_of_url(part->url, gathering->reach, gathering->cancelled, &file, err)
+                      : origin_of_data(part->data, &file, err)) < 0)
+        return -1;
+    *ret = percept_new(part->medium, buf_str(&file));
+    struct intake intake = { gathering->profile->perception->senses, MAX(most_rows, 0), gathering->cancelled };
+    if (*gathering->cancelled)
+        return err_set(err, ERR_CANCELLED, "the request was cancelled");
+    return percepts_recall(gathering->known, ret)
+               ? 0
+               : stimulus_make(&intake, part->medium, buf_str(&file), &(*ret)->stimulus, err);
+}
+
+static void copy_text(struct chat_prompt *to, const struct chat_prompt *from, size_t begin, size_t end)
+{
+    buf_add(&to->text, (struct str){ from->text.at + begin, end - begin });
+    buf_add(&to->literal, (struct str){ from->literal.at + begin, end - begin });
+}
+
+static void spell_out(const struct attachments *attachments, const struct gap *gaps, struct chat_prompt *prompt)
+{
+    struct chat_prompt spelt = { 0 };
+    size_t copied = 0;
+    for (size_t i = 0; i < attachments->count; i++) {
+        struct str text = buf_str(&attachments->percepts[i]->stimulus.text);
+        AUTO_FREE char *trusted = xcalloc(text.size, 1);
+        copy_text(&spelt, prompt, copied, gaps[i].at);
+        buf_add(&spelt.text, text);
+        buf_add(&spelt.literal, (struct str){ trusted, text.size });
+        copied = gaps[i].at + gaps[i].size;
+    }
+    copy_text(&spelt, prompt, copied, prompt->text.size);
+    chat_prompt_done(prompt);
+    *prompt = spelt;
+}
+
+int attachments_gather(struct attachments *attachments, const struct gathering *gathering, const struct parts *parts,
+                       struct chat_prompt *prompt, struct err *err)
+{
+    AUTO_FREE struct gap *gaps = xcalloc(parts->count, sizeof *gaps);
+    if (find_gaps(gathering->profile->perception, prompt, parts, gaps, err) < 0)
+        return -1;
+    attachments->percepts = xcalloc(parts->count, sizeof *attachments->percepts);
+    attachments->count = parts->count;
+    int room = gathering->most_rows;
+    for (size_t i = 0; i < parts->count; i++) {
+        if (perceive(gathering, gaps[i].part, room, &attachments->percepts[i], err) < 0)
+            return name_part(gaps[i].part, err);
+        room -= attachments->percepts[i]->stimulus.kept;
+    }
+    spell_out(attachments, gaps, prompt);
+    return 0;
+}
+
+int attachments_check(const struct perception *perception, const struct parts *parts, struct err *err)
+{
+    if (parts->count > MAX_ATTACHMENTS)
+        return err_set(err, ERR_INVALID_REQUEST, "the messages have %zu images, videos and sounds, and the limit is %d",
+                       parts->count, MAX_ATTACHMENTS);
+    for (size_t i = 0; i < parts->count; i++)
+        if (check_sense(perception, &parts->each[i], err) < 0)
+            return name_part(&parts->each[i], err);
+    return 0;
+}
+
+/* A walk along the skeleton, which stops at each run's pad. */
+struct walk {
+    const struct attachments *attachments;
+    const struct tokenizer *tokenizer;
+    size_t percept, run, at;
+};
+
+/* Adds the text's tokens up to the next pad to `out`, and gives that pad's run. NULL at the skeleton's end. */
+static const struct run *walk_on(struct walk *walk, struct tokens *out, int32_t *ret_pad)
+{
+    const struct attachments *attachments = walk->attachments;
+    if (walk->percept < attachments->count && walk->run == attachments->percepts[walk->percept]->stimulus.run_count)
+        walk->percept++, walk->run = 0;
+    const struct run *run =
+        walk->percept < attachments->count ? &attachments->percepts[walk->percept]->stimulus.runs[walk->run++] : NULL;
+    *ret_pad = run ? tokenizer_find(walk->tokenizer, str_of(run->pad)) : -1;
+    while (walk->at < attachments->skeleton.count) {
+        int32_t token = attachments->skeleton.ids[walk->at++];
+        if (token == *ret_pad)
+            return run;
+        tokens_add(out, token);
+    }
+    return NULL;
+}
+
+int attachments_adopt(struct attachments *attachments, const struct tokenizer *tokenizer, struct tokens *prompt,
+                      struct err *err)
+{
+    attachments->skeleton = *prompt;
+    *prompt = (struct tokens){ 0 };
+    struct walk walk = { attachments, tokenizer };
+    int32_t pad;
+    for (const struct run *run; (run = walk_on(&walk, prompt, &pad)) && prompt->count <= TOKENIZER_MAX_TOKENS;) {
+        if (!tokenizer_is_special(tokenizer, pad)) /* or a user's text could make one */
+            break;
+        for (int i = 0; i < run->count; i++)
+            tokens_add(prompt, pad);
+    }
+    if (prompt->count > TOKENIZER_MAX_TOKENS)
+        return err_set(err, ERR_CONTEXT_OVERFLOW, "the prompt has more than %d tokens; shorten it",
+                       TOKENIZER_MAX_TOKENS);
+    if (walk.percept < attachments->count)
+        return err_set(err, ERR_BAD_CHECKPOINT, "tokenizer.json lacks the special token %s",
+                       attachments->percepts[walk.percept]->stimulus.runs[walk.run - 1].pad);
+    return 0;
+}
+
+void attachments_place(const struct attachments *attachments, const struct profile *profile, struct tokens *prompt,
+                       struct tokens *tokens, const float **rows)
+{
+    struct walk walk = { attachments, profile->tokenizer };
+    int32_t pad;
+    for (const struct run *run; (run = walk_on(&walk, tokens, &pad));) {
+        const struct percept *percept = attachments->percepts[walk.percept];
+        for (int row = run->first; row < run->first + run->count; row++) {
+            rows[tokens->count] = percept->rows + (size_t)row * profile->model->width;
+            prompt->ids[tokens->count] = pad;
+            tokens_add(tokens, percept_token(percept, row));
+        }
+    }
+    for (size_t i = 0; i < tokens->count; i++)
+        prompt->ids[i] = rows[i] ? prompt->ids[i] : tokens->ids[i];
+}

@@ -1,0 +1,44 @@
+/* attachments.h: the media of one request, and their places in its prompt. */
+#pragma once
+
+#include "media/origin.h"
+#include "sched/percept.h"
+#include "sched/profile.h"
+#include "text/conversation.h"
+
+enum { MAX_ATTACHMENTS = 256 };
+
+/* Zero it to start. */
+struct attachments {
+    struct percept **percepts; /* in the order of the prompt */
+    size_t count;
+    struct tokens skeleton; /* the prompt, with one pad for each run */
+};
+
+void attachments_done(struct attachments *attachments); /* leaves it zeroed */
+
+/* Refuses media that the model cannot take. */
+MUST_USE int attachments_check(const struct perception *perception, const struct parts *parts, struct err *err);
+
+/* All is borrowed. */
+struct gathering {
+    const struct profile *profile;
+    struct percepts *known;
+    enum reach reach;
+    int most_rows;
+    const atomic_bool *cancelled;
+};
+
+/* Gets those media, decodes any that are not known, and spells each out in the place where the template put it. Blocks,
+ * maybe for long. */
+MUST_USE int attachments_gather(struct attachments *attachments, const struct gathering *gathering,
+                                const struct parts *parts, struct chat_prompt *prompt, struct err *err);
+
+/* Takes the tokens of that prompt, and repeats each pad for each row. */
+MUST_USE int attachments_adopt(struct attachments *attachments, const struct tokenizer *tokenizer,
+                               struct tokens *prompt, struct err *err);
+
+/* Once all are whole: writes the prompt again, since pruning moves rows between runs. Fills `tokens` as a sequence has
+ * them, and `rows` as a feed does; both start zeroed. */
+void attachments_place(const struct attachments *attachments, const struct profile *profile, struct tokens *prompt,
+                       struct tokens *tokens, const float **rows);
