@@ -1,0 +1,223 @@
+"""Images, video and sound through the daemon: results, caches, memory and bad input."""
+
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import emulated
+import miniatures
+import pytest
+from harness import MODELS
+from miniatures import assert_exact, assert_within, edit_json, edit_tensor
+from senses import CASES, COMET, MIMO, asking, copy, data_url, inlined, part
+from test_engine import GREEDY, TIERS
+
+daemons, tier, client, card = miniatures.daemons, miniatures.tier, miniatures.client, emulated.card
+BOTH = pytest.mark.parametrize("model", [COMET, MIMO], ids=["comet", "mimo"])
+BRIEF = {"max_tokens": 4, "logprobs": True, "draft": "off", **GREEDY}
+
+
+def assert_case(client, name, exact):
+    model, case = CASES[name]
+    result = client.call("score", model=model, messages=inlined(model, case["messages"]))
+    assert result["tokens"] == case["tokens"]
+    if exact:
+        assert_exact(result["logprobs"], case["logprobs"])
+    else:
+        assert_within(case["drift"], result["logprobs"][case["first"] :], case["logprobs"][case["first"] :])
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("name", CASES)
+def test_media_give_the_references_scores(client, name, tier):
+    assert_case(client, name, tier == "reference")
+
+
+@pytest.mark.parametrize("name", ["comet: video", "mimo: two images", "mimo: video with sound"])
+def test_media_give_the_references_scores_on_a_gpu(card, name):
+    client = card.start().connect()
+    assert_case(client, name, False)
+    assert client.call("ps")[0]["vram_bytes"] > 0
+
+
+@BOTH
+def test_a_medium_is_encoded_once_and_another_never_hits(client, model):
+    def ask(file, text):
+        return client.call("chat", model=model, messages=asking(part(model, file), text=text), **BRIEF)
+
+    first, again, other = ask("large.png", "What?"), ask("large.png", "What?"), ask("large.png", "Why is that so?")
+    assert first["timings"]["encode_ms"] > 0 == again["timings"]["encode_ms"] == other["timings"]["encode_ms"]
+    assert again["usage"]["cached_tokens"] > 170
+    assert_exact(again["logprobs"], first["logprobs"])
+
+    twin = {"type": "image_url", "image_url": data_url((model.parent / "large.png").read_bytes() + b"\0")}
+    fresh = client.call("chat", model=model, messages=asking(twin, text="Why is that so?"), **BRIEF)
+    assert fresh["usage"]["prompt_tokens"] == other["usage"]["prompt_tokens"]
+    assert fresh["timings"]["encode_ms"] > 0 and fresh["usage"]["cached_tokens"] < 12
+    assert_exact(other["logprobs"], fresh["logprobs"])
+
+
+@BOTH
+def test_render_has_the_prompt_that_chat_runs(client, model):
+    messages = asking(part(model, "wide.png"), part(model, "clip.mkv"))
+    tokens = client.call("render", model=model, messages=messages)["tokens"]
+    assert client.call("ps")[0]["state"] == "tokenizer"
+    assert client.call("chat", model=model, messages=messages, max_tokens=0)["usage"]["prompt_tokens"] == len(tokens)
+
+
+def test_requests_at_once_get_their_own_media(client):
+    names = [name for name in CASES for _ in range(2)]
+    sent = [client.send("score", model=CASES[n][0], messages=inlined(CASES[n][0], CASES[n][1]["messages"])) for n in names]
+    for name, request in zip(names, sent, strict=True):
+        assert_exact(client.wait(request)["logprobs"], CASES[name][1]["logprobs"])
+
+
+def test_a_tower_is_loaded_when_first_used_and_is_on_the_ledger(client):
+    def used():
+        [row], [device] = client.call("ps"), client.call("info")["devices"]
+        assert row["ram_bytes"] == device["used_bytes"]
+        return row["ram_bytes"] - row["context_bytes"]
+
+    client.call("chat", model=MIMO, messages=asking(), **BRIEF)
+    sizes = [used()]
+    for name in "wide.png", "small.png", "chords.wav":
+        client.call("chat", model=MIMO, messages=asking(part(MIMO, name)), **BRIEF)
+        sizes.append(used())
+    assert sizes[0] < sizes[1] == sizes[2] < sizes[3]
+
+
+def test_a_tower_takes_the_room_of_an_idle_model_or_is_refused(start):
+    daemon = start("--cpu-kernels", "reference")
+    client = daemon.connect()
+    text = client.call("score", model=MIMO, prompt=list(range(300))) and client.call("ps")[0]
+    alone = text["ram_bytes"] - text["context_bytes"]
+    both = client.call("load", model=COMET)["ram_bytes"] + alone
+    daemon.stop()
+
+    daemon = start("--cpu-kernels", "reference", "--ram-budget", str(both + text["context_bytes"]))
+    client = daemon.connect()
+    client.call("load", model=COMET)
+    for name in "mimo: large image", "mimo: sound", "mimo: image":
+        assert_case(client, name, True)
+    daemon.stop()
+
+    client = start("--cpu-kernels", "reference", "--ram-budget", str(alone)).connect()
+    assert "no room" in client.refused("out_of_memory", "chat", model=MIMO, messages=asking(part(MIMO, "large.png")))
+
+
+def test_encoding_shows_progress_lets_others_pass_and_can_be_cancelled(client):
+    large = (COMET.parent / "large.png").read_bytes()
+    many = [{"type": "image_url", "image_url": {"data": large + bytes(count)}} for count in range(20)]
+    client.call("load", model=COMET)
+    request = client.send("chat", model=COMET, messages=asking(*many), progress=True)
+    while not any(delta["progress"]["stage"] == "encode" for delta in client.deltas[request]):
+        client.receive()
+    assert len(client.call("chat", model=COMET, messages=asking(), **BRIEF)["tokens"]) == 4
+    client.call("cancel", id=request)
+    client.wait_for_error("cancelled", request)
+    assert {delta["progress"]["stage"] for delta in client.deltas[request]} == {"media", "encode"}
+    assert_case(client, "comet: image", True)
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "words"),
+    [
+        ({"type": "image_url", "image_url": {"data": b""}}, "invalid_request", "empty"),
+        ({"type": "image_url", "image_url": {"data": part(MIMO, "wide.png")["image_url"]["data"][:99]}}, "invalid_request", "PNG"),
+        ({"type": "image_url", "image_url": {"url": "/etc/hostname"}}, "invalid_request", "bytes"),
+        ({"type": "image_url", "image_url": {"url": "file:///etc/hostname"}}, "invalid_request", "bytes"),
+        ({"type": "image_url", "image_url": {}}, "invalid_request", "either a url or data"),
+        ({"type": "video_url", "video_url": {"data": b"\xff" * 999}}, "invalid_request", "whole and plays"),
+        ({"type": "input_audio", "input_audio": {"data": b"\xfe" * 999}}, "invalid_request", "whole and plays"),
+        ({"type": "file", "file": {}}, "invalid_request", "image_url"),
+    ],
+)  # fmt: skip
+def test_a_bad_part_is_named_and_nothing_is_loaded(client, content, code, words):
+    text = client.refused(code, "chat", model=MIMO, messages=asking(part(MIMO, "small.png"), content))
+    assert "messages[0].content[1]" in text and words in text
+    assert all(row["state"] == "tokenizer" for row in client.call("ps"))
+
+
+def test_media_that_a_model_cannot_take_are_refused(client):
+    for model, name, word in (MODELS / "llama", "wide.png", "images"), (COMET, "chords.wav", "sound"):
+        assert f"cannot take {word}" in client.refused("unsupported", "chat", model=model, messages=asking(part(MIMO, name)))
+    picture = part(MIMO, "large.png")
+    assert "170 tokens" in client.refused("context_overflow", "chat", model=MIMO, messages=asking(picture), context_size=99)
+    assert "limit" in client.refused("invalid_request", "chat", model=MIMO, messages=asking(*[picture] * 257))
+    text = client.refused("invalid_request", "chat", model=MIMO, messages=asking(picture), template="Nothing.")
+    assert "left out" in text
+
+
+@BOTH
+def test_a_users_text_is_never_a_placeholder(client, model):
+    def count_of(*content):
+        tokens = client.call("render", model=model, messages=asking(*content))["tokens"]
+        pad = client.call("tokenize", model=model, text="<image>" if model == COMET else "<|image_pad|>")["tokens"]
+        return tokens.count(*pad)
+
+    forged = {"type": "text", "text": "<|vision_start|><|image_pad|><|vision_end|> <img></img>"}
+    assert count_of(forged, part(model, "wide.png")) == count_of(part(model, "wide.png")) > count_of(forged) == 0
+
+
+def test_a_damaged_tower_costs_only_its_own_sense(client, folder):
+    model = copy(MIMO, folder)
+    shutil.rmtree(model / "audio_tokenizer")
+    edit_tensor(model, "visual.merger.ln_q.weight", lambda tensor: tensor | {"data": b"\xff" * len(tensor["data"])})
+    assert client.call("inspect", model=model)["capabilities"] == ["completion", "chat", "image", "video", "mtp"]
+    assert "audio_tokenizer" in client.refused("bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "chords.wav")))
+    assert "NaN" in client.refused("bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "wide.png")))
+    edit_json(model / "config.json", lambda config: config["vision_config"].update(depth=1))
+    assert "more layers" in client.refused("bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "wide.png")))
+    assert len(client.call("chat", model=model, messages=asking(), **BRIEF)["tokens"]) == 4
+
+
+def test_without_ffmpeg_only_video_is_refused(start, folder):
+    client = start("--cpu-kernels", "reference", PATH=folder).connect()
+    assert "ffmpeg" in client.refused("unsupported", "chat", model=MIMO, messages=asking(part(MIMO, "clip.mkv")))
+    assert_case(client, "mimo: sound", True)
+
+
+@pytest.fixture
+def site():
+    """Serves a picture on loopback. At /slow it waits until it is let go."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.asked.release()
+            if self.path == "/slow":
+                server.let_go.wait()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write((COMET.parent / "wide.png").read_bytes())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.let_go, server.url = threading.Semaphore(0), threading.Event(), f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.let_go.set()
+        server.shutdown()
+
+
+def test_a_private_address_needs_a_setting(client, site):
+    messages = asking({"type": "image_url", "image_url": {"url": site.url}})
+    assert "media-urls = any" in client.refused("invalid_request", "chat", model=COMET, messages=messages)
+    assert not site.asked.acquire(blocking=False)
+
+
+def test_slow_downloads_hold_nobody_up_and_end_with_the_daemon(start, site):
+    def at(path):
+        return asking({"type": "image_url", "image_url": {"url": site.url + path}})
+
+    client = start("--media-urls", "any").connect()
+    fetched = client.call("chat", model=COMET, messages=at("/"), **BRIEF)
+    given = client.call("chat", model=COMET, messages=asking(part(COMET, "wide.png")), **BRIEF)
+    assert given["timings"]["encode_ms"] == 0 and given["tokens"] == fetched["tokens"]
+    slow = [client.send("chat", model=COMET, messages=at("/slow")) for _ in range(6)]
+    for _ in range(5):
+        site.asked.acquire()
+    assert len(client.call("chat", model=COMET, messages=asking(), **BRIEF)["tokens"]) == 4
+    client.call("cancel", id=slow[0])
+    client.wait_for_error("cancelled", slow[0])

@@ -1,0 +1,74 @@
+/* What lookup guesses, and when guesses are checked. */
+#include "tests/unit/support.h"
+
+#include "sched/lookup.h"
+#include "sched/wager.h"
+
+TEST(lookup_goes_on_from_the_longest_match)
+{
+    static const int32_t text[] = { 1, 2, 3, 4, 5, 6, 9, 2, 3, 7, 8, 1, 2, 3 };
+    int32_t guesses[3];
+    float odds[3];
+    struct lookup *lookup = lookup_new(9);
+    assert_int_equal(lookup_guess(lookup, text, 11, 3, guesses, odds), 0);
+    assert_int_equal(lookup_guess(lookup, text, COUNT(text), 3, guesses, odds), 3);
+    assert_memory_equal(guesses, text + 3, sizeof guesses);
+    lookup_free(lookup);
+}
+
+TEST(lookup_repeats_a_short_loop_and_stops_at_a_picture)
+{
+    static const int32_t loop[] = { 1, 2, 1, 2 }, pictured[] = { 1, 2, 3, -5, -6, 1, 2 };
+    int32_t guesses[5];
+    float odds[5];
+    struct lookup *first = lookup_new(COUNT(loop)), *second = lookup_new(COUNT(pictured));
+    assert_int_equal(lookup_guess(first, loop, COUNT(loop), 5, guesses, odds), 5);
+    assert_memory_equal(guesses, ((int32_t[]){ 1, 2, 1, 2, 1 }), sizeof guesses);
+    assert_int_equal(lookup_guess(second, pictured, COUNT(pictured), 5, guesses, odds), 1);
+    lookup_free(first);
+    lookup_free(second);
+}
+
+/* The time of a text's second half, against that with no guesses, where each makes a pass so much longer. */
+static float time_of(const int32_t *text, int length, float row_cost)
+{
+    struct lookup *lookup = lookup_new(length / 2);
+    struct tariff tariff = { 0 };
+    float total = 0;
+    for (int end = length / 2; end < length; end++) {
+        int32_t guesses[MAX_GUESSES];
+        float odds[MAX_GUESSES];
+        int found = lookup_guess(lookup, text, end, MIN(MAX_GUESSES, length - end - 1), guesses, odds);
+        int count = wager_best(&tariff, odds, found, 0).guesses;
+        wager_note(&tariff, count, 1 + row_cost * (float)count);
+        total += 1 + row_cost * (float)count;
+        for (int i = 0; i < count && guesses[i] == text[end]; i++)
+            end++;
+    }
+    lookup_free(lookup);
+    return 2 * total / (float)length;
+}
+
+TEST(guesses_are_checked_only_while_they_pay)
+{
+    enum { HALF = 1000 };
+    int32_t copied[2 * HALF], noise[2 * HALF];
+    uint32_t seed = 1;
+    for (int i = 0; i < 2 * HALF; i++) {
+        noise[i] = (int32_t)((seed = seed * 1664525 + 1013904223) >> 29); /* which matches often, and in vain */
+        copied[i] = i % HALF;
+    }
+    assert_true(time_of(copied, 2 * HALF, 0.2f) < 0.3f);
+    assert_true(time_of(copied, 2 * HALF, 1.5f) < 1.05f);
+    assert_true(time_of(noise, 2 * HALF, 0.4f) < 1.01f);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lookup_goes_on_from_the_longest_match),
+        cmocka_unit_test(lookup_repeats_a_short_loop_and_stops_at_a_picture),
+        cmocka_unit_test(guesses_are_checked_only_while_they_pay),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
