@@ -139,11 +139,9 @@ static uint64_t stamp_parts(const struct fileset *files)
     return facts.stamp;
 }
 
-uint64_t fileset_stamp(const struct fileset *files)
+static uint64_t stamp_folder(const char *path)
 {
-    if (files->file)
-        return stamp_parts(files);
-    DIR *folder = files->folder ? opendir(files->folder) : NULL;
+    DIR *folder = opendir(path);
     uint64_t stamp = 0;
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         const char *name = entry->d_name;
@@ -157,6 +155,16 @@ uint64_t fileset_stamp(const struct fileset *files)
     if (folder)
         closedir(folder);
     return stamp;
+}
+
+uint64_t fileset_stamp(const struct fileset *files)
+{
+    if (files->file)
+        return stamp_parts(files);
+    if (!files->folder)
+        return 0;
+    AUTO_FREE char *codec = xformat("%s/audio_tokenizer", files->folder);
+    return stamp_folder(files->folder) + stamp_folder(codec);
 }
 
 char *fileset_path(const struct fileset *files, const char *name)

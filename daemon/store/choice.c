@@ -14,6 +14,17 @@ static const char *const METADATA[] = {
     "chat_template.jinja", "special_tokens_map.json", "chat_template.json", "additional_chat_templates/*.jinja",
 };
 
+/* Each is wanted by a config that has that section. */
+static const struct {
+    const char *section, *name;
+    enum entry_role role;
+} SENSES[] = {
+    { "vision_config", "preprocessor_config.json", ENTRY_METADATA },
+    { "vision_config", "video_preprocessor_config.json", ENTRY_METADATA },
+    { "audio_config", "audio_tokenizer/" CHOICE_CONFIG, ENTRY_METADATA },
+    { "audio_config", "audio_tokenizer/" SINGLE, ENTRY_WEIGHTS },
+};
+
 static bool lists(const struct listing *listing, const char *pattern)
 {
     for (size_t i = 0; i < listing->count; i++)
@@ -76,6 +87,19 @@ int choose_metadata(struct listing *listing, struct err *err)
                 return -1;
     struct entry *start = find_start(listing);
     return strcmp(start->name, SINGLE) == 0 ? 0 : assign(start, ENTRY_METADATA, err);
+}
+
+int choose_senses(struct listing *listing, const struct fileset *files, struct err *err)
+{
+    AUTO(json_object) *config = NULL;
+    if (fileset_json(files, CHOICE_CONFIG, true, &config, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(SENSES); i++) {
+        struct entry *entry = listing_find(listing, SENSES[i].name);
+        if (entry && json_get(config, SENSES[i].section) && assign(entry, SENSES[i].role, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int choose_named(struct listing *listing, struct json_object *names, enum entry_role role, struct err *err)

@@ -12,6 +12,9 @@ bool choice_has_original(const struct listing *listing);
 /* Refuses a repository in which no model could be found. Afterwards it is known to have CHOICE_CONFIG. */
 MUST_USE int choose_metadata(struct listing *listing, struct err *err);
 
+/* What a model needs to see and hear, if the config in `files` says that it does. */
+MUST_USE int choose_senses(struct listing *listing, const struct fileset *files, struct err *err);
+
 /* Whether the weights are zarr arrays. Their files are chosen by name, and else choose_shards() applies. */
 bool choice_is_zarr(const struct listing *listing);
 

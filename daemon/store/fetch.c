@@ -213,7 +213,9 @@ static int fetch_config(struct source *source, struct err *err)
         return err->code == ERR_UNAUTHORIZED ? -1 : err_wrap(err, "%s", config->name);
     AUTO(fileset) *files = fileset_new();
     add_path(files, source->fetch->blobs, config);
-    return source->fetch->surveyor.config(files, err);
+    if (source->fetch->surveyor.config(files, err) < 0)
+        return -1;
+    return choice_is_zarr(&source->listing) ? 0 : choose_senses(&source->listing, files, err);
 }
 
 static int obtain_metadata(struct source *source, struct err *err)
