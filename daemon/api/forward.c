@@ -1,5 +1,6 @@
 #include "api/forward.h"
 
+#include "api/parcels.h"
 #include "base/mem.h"
 #include "remote/chunks.h"
 #include "remote/relay.h"
@@ -10,6 +11,7 @@ struct forward {
     struct call *call;
     struct relay *relay;
     char *base;
+    struct json_object *request; /* it shares the call's options */
     bool chat;
     struct chunks chunks;
     struct buf refusal; /* the body, if the status is not 200 */
@@ -25,6 +27,7 @@ static void forward_free(struct forward *forward)
     chunks_done(&forward->chunks);
     buf_done(&forward->refusal);
     buf_done(&forward->notice);
+    json_object_put(forward->request);
     free(forward->base);
     free(forward);
 }
@@ -74,9 +77,21 @@ static struct json_object *encode_request(struct json_object *options, const str
     return body;
 }
 
+/* Off the loop, since media make it large. It works on a copy, as references are counted without atomics. */
+static int compose(void *context, struct buf *json, struct err *err)
+{
+    const struct forward *forward = context;
+    AUTO(json_object) *body = NULL;
+    json_object_deep_copy(forward->request, &body, NULL);
+    if (parcels_wrap(json_get(body, "messages"), err) < 0)
+        return -1;
+    buf_add(json, str_of(json_object_to_json_string_ext(body, JSON_C_TO_STRING_NOSLASHESCAPE)));
+    return 0;
+}
+
 static void note_unsent(struct json_object *options, struct buf *notice)
 {
-    static const char *const unsent[] = { "template", "context_size", "quantize", "context" };
+    static const char *const unsent[] = { "template", "context_size", "quantize", "context", "draft", "draft_tokens" };
     for (size_t i = 0; i < COUNT(unsent); i++)
         if (json_get(options, unsent[i]))
             buf_format(notice, "%s%s",
@@ -151,8 +166,11 @@ static struct json_object *encode_result(const struct forward *forward)
     uint64_t now = uv_hrtime(), first = forward->first_ns ?: now;
     json_set_number(timings, "load_ms", 0);
     json_set_number(timings, "queue_ms", 0);
+    json_set_number(timings, "encode_ms", 0);
     json_set_number(timings, "prefill_ms", (double)(first - forward->sent_ns) / 1e6);
     json_set_number(timings, "decode_ms", (double)(now - first) / 1e6);
+    json_set_integer(timings, "drafted_tokens", 0);
+    json_set_integer(timings, "accepted_tokens", 0);
     json_set(result, "timings", timings);
     json_set_text(result, "remote", forward->base);
     if (forward->notice.size)
@@ -239,12 +257,11 @@ int forward_call(struct call *call, const struct request *request, struct json_o
                        forward->base, request->logprobs ? ", without logprobs" : "");
 
     note_unsent(call->options.map, &forward->notice);
-    AUTO(json_object) *body = encode_request(call->options.map, request, json_text(settings, "remote_model", ""));
-    const char *json = json_object_to_json_string_ext(body, JSON_C_TO_STRING_NOSLASHESCAPE);
+    forward->request = encode_request(call->options.map, request, json_text(settings, "remote_model", ""));
     AUTO_FREE char *url = xformat("%s%s/completions", forward->base, forward->chat ? "/chat" : "");
     forward->sent_ns = uv_hrtime();
-    if (relay_start(call->services->loop, url, json_text(settings, "remote_key", NULL), json,
-                    (struct relay_hooks){ on_bytes, on_end, forward }, &forward->relay, err) < 0)
+    if (relay_start(call->services->loop, url, json_text(settings, "remote_key", NULL),
+                    (struct relay_hooks){ compose, on_bytes, on_end, forward }, &forward->relay, err) < 0)
         return -1;
     call->cancel = cancel;
     call->work = TAKE(forward)->relay;

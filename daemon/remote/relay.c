@@ -9,7 +9,8 @@ struct relay {
     uv_async_t wake;
     uv_thread_t thread;
     struct relay_hooks hooks;
-    char *url, *json;
+    char *url;
+    struct buf json;
     struct curl_slist *headers;
     atomic_bool cancelled;
     struct err fault; /* the thread's, until it has ended */
@@ -67,7 +68,7 @@ static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t si
 static void describe_request(struct relay *relay, CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_URL, relay->url);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, relay->json);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, relay->json.at);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, relay->headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, relay);
@@ -98,7 +99,9 @@ static void run(void *context)
     relay->easy = easy;
     relay->multi = multi;
     uv_mutex_unlock(&relay->lock);
-    CURLcode code = easy && multi ? transfer(relay) : CURLE_FAILED_INIT;
+    CURLcode code = CURLE_OK;
+    if (relay->hooks.compose(relay->hooks.context, &relay->json, &relay->fault) == 0)
+        code = easy && multi ? transfer(relay) : CURLE_FAILED_INIT;
 
     uv_mutex_lock(&relay->lock);
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &relay->status);
@@ -126,7 +129,7 @@ static void on_closed(uv_handle_t *wake)
     uv_mutex_destroy(&relay->lock);
     curl_slist_free_all(relay->headers);
     free(relay->url);
-    free(relay->json);
+    buf_done(&relay->json);
 }
 
 static void on_wake(uv_async_t *wake)
@@ -146,8 +149,8 @@ static void on_wake(uv_async_t *wake)
     }
 }
 
-int relay_start(uv_loop_t *loop, const char *url, const char *key, const char *json, struct relay_hooks hooks,
-                struct relay **ret, struct err *err)
+int relay_start(uv_loop_t *loop, const char *url, const char *key, struct relay_hooks hooks, struct relay **ret,
+                struct err *err)
 {
     if (relay_count == MAX_RELAYS)
         return err_set(err, ERR_BUSY, "%d requests are with other servers, which is the limit", MAX_RELAYS);
@@ -160,7 +163,6 @@ int relay_start(uv_loop_t *loop, const char *url, const char *key, const char *j
     relay->wake.data = relay;
     relay->hooks = hooks;
     relay->url = xstrdup(url);
-    relay->json = xstrdup(json);
     AUTO_FREE char *bearer = xformat("Authorization:%s%s", key ? " Bearer " : "", key ?: ""); /* empty is none */
     const char *const headers[] = { "Content-Type: application/json", "Accept: text/event-stream", "Expect:", bearer };
     for (size_t i = 0; i < COUNT(headers); i++)

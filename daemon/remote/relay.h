@@ -9,8 +9,10 @@
 
 struct relay;
 
-/* Both are called on the loop, and never from inside a call to the relay. `done` comes once, and then it is freed. */
+/* `compose` writes the body, on the relay's thread. The others are called later, on the loop, and never from inside a
+ * call to the relay. `done` comes once, and then it is freed. */
 struct relay_hooks {
+    int (*compose)(void *context, struct buf *json, struct err *err);
     void (*take)(void *context, long status, struct str bytes);
     void (*done)(void *context, long status, const struct err *err); /* NULL if the whole answer came */
     void *context;
@@ -20,7 +22,7 @@ struct relay_hooks {
 MUST_USE int relay_parse_base(const char *text, char **ret, struct err *err);
 
 /* Copies its texts. `key` may be NULL. */
-MUST_USE int relay_start(uv_loop_t *loop, const char *url, const char *key, const char *json, struct relay_hooks hooks,
+MUST_USE int relay_start(uv_loop_t *loop, const char *url, const char *key, struct relay_hooks hooks,
                          struct relay **ret, struct err *err);
 
 /* Hangs up, which is how such a server is told to stop. Nothing more is taken. */

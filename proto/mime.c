@@ -1,0 +1,39 @@
+#include "proto/mime.h"
+
+/* The first that matches counts. A question mark stands for any byte. */
+static const struct {
+    const char *start, *type;
+} TYPES[] = {
+    { "\xff\xd8\xff", "image/jpeg" },
+    { "\x89PNG", "image/png" },
+    { "RIFF????WEBP", "image/webp" },
+    { "GIF8", "image/gif" },
+    { "????ftyphei", "image/heic" },
+    { "????ftypmif1", "image/heif" },
+    { "????ftypavi", "image/avif" },
+    { "RIFF????WAVE", "audio/wav" },
+    { "fLaC", "audio/flac" },
+    { "OggS", "audio/ogg" },
+    { "FORM????AIF", "audio/aiff" },
+    { "ID3", "audio/mp3" },
+    { "\xff\xfb", "audio/mp3" },
+    { "\xff\xf3", "audio/mp3" },
+    { "\xff\xe3", "audio/mp3" },
+    { "????ftypM4A", "audio/m4a" },
+    { "????ftyp", "video/mp4" },
+    { "RIFF????AVI ", "video/avi" },
+    { "\x1a\x45\xdf\xa3", "video/webm" },
+};
+
+const char *mime_of(const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < COUNT(TYPES); i++) {
+        const char *start = TYPES[i].start;
+        size_t at = 0;
+        while (start[at] && at < size && (start[at] == '?' || start[at] == bytes[at]))
+            at++;
+        if (!start[at])
+            return TYPES[i].type;
+    }
+    return NULL;
+}

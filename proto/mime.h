@@ -1,0 +1,7 @@
+/* mime.h: the type of a common media file, by its first bytes. Whether it can be decoded is for the daemon to say. */
+#pragma once
+
+#include "proto/cc.h"
+
+/* Such as "image/png", or NULL. It starts with a medium's name, and a sound's ends in OpenAI's word for its format. */
+const char *mime_of(const char *bytes, size_t size);
