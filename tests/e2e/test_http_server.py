@@ -119,8 +119,8 @@ def test_a_body_that_is_wrong_or_too_much_is_refused(web):
         (b'{"a":[' + b"{}," * 70_000 + b"0]}", "65,536 objects"),
     ]:
         assert cause in web.refused(400, CHAT, body)["message"]
-    assert "32 MiB" in web.refused(413, CHAT, b" " * 33 * MB)["message"]
-    assert web.refused(413, CHAT, iter([b" " * MB] * 33))  # in chunks, with no length
+    assert "64 MiB" in web.refused(413, CHAT, b" " * 65 * MB)["message"]
+    assert web.refused(413, CHAT, iter([b" " * MB] * 65))  # in chunks, with no length
     assert web.refused(413, CHAT, b"", {"Content-Length": str(1 << 40)})
     assert "256 MiB" in web.refused(413, TEXT, {"model": "m", "prompt": "x" * 3 * MB, "n": 128})["message"]
     text = json.dumps({"model": web.name(LLAMA), "prompt": "it's /* \\\" " + "[" * 99, "max_tokens": 1}).encode()

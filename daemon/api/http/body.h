@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-enum { BODY_MAX_BYTES = 32 << 20, BODY_MAX_VALUES = 1 << 20, BODY_MAX_OBJECTS = 1 << 16, BODY_MAX_DEPTH = 60 };
+enum { BODY_MAX_BYTES = 64 << 20, BODY_MAX_VALUES = 1 << 20, BODY_MAX_OBJECTS = 1 << 16, BODY_MAX_DEPTH = 60 };
 
 /* Reads an object, if it is within those limits. *ret_cost is roughly the memory that it takes. */
 MUST_USE int body_read(struct str text, struct json_object **ret, size_t *ret_cost, struct err *err);

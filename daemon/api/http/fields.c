@@ -53,7 +53,9 @@ void fields_add_sampling(struct json_object *options, const struct json_object *
                                         "frequency_penalty",
                                         "ignore_eos",
                                         "max_time_ms",
-                                        "repetition_penalty" };
+                                        "repetition_penalty",
+                                        "draft",
+                                        "draft_tokens" };
     pass_on(options, body, same, COUNT(same));
     add_stops(options, json_get(body, "stop"));
     body_copy(options, "max_tokens", body, json_get(body, limit) ? limit : other_limit);

@@ -112,6 +112,8 @@ static struct json_object *encode_response(const struct gap *gap, struct json_ob
     json_set_integer(timings, "cache_n", cached);
     add_timings(timings, "prompt", prompt - cached, json_get(times, "prefill_ms"));
     add_timings(timings, "predicted", predicted, json_get(times, "decode_ms"));
+    body_copy(timings, "draft_n", times, "drafted_tokens");
+    body_copy(timings, "draft_n_accepted", times, "accepted_tokens");
     return response;
 }
 

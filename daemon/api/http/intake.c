@@ -5,7 +5,23 @@
 #include "api/http/routes.h"
 #include "base/mem.h"
 
-static const struct refusal TOO_LARGE = { 413, "request_too_large", "The body is over the limit of 32 MiB" };
+static const struct refusal TOO_LARGE = {
+    413, "request_too_large",
+    "The body is over the limit of 64 MiB, which holds 48 MiB of files; send fewer or smaller ones, or links to them"
+};
+
+/* A larger body would hold up the loop for more than a few milliseconds. */
+enum { QUICK_BYTES = 1 << 20 };
+
+/* A body on its way to its route. */
+struct reading {
+    uv_work_t work;
+    struct exchange *exchange; /* NULL once that has gone */
+    const struct route *route;
+    struct buf text;
+    struct query query;
+    struct err fault;
+};
 
 static bool is_refused(struct exchange *exchange, struct refusal refusal)
 {
@@ -69,17 +85,52 @@ void intake_body(struct exchange *exchange, struct str more)
         buf_add(&exchange->body, more);
 }
 
+static void read_body(uv_work_t *work)
+{
+    struct reading *reading = CONTAINER_OF(work, struct reading, work);
+    struct query *query = &reading->query;
+    struct err err;
+    if (reading->route->method == ROUTE_POST &&
+        body_read(buf_str(&reading->text), &query->body, &query->cost, &err) < 0)
+        reading->fault = err;
+}
+
+static void serve(uv_work_t *work, __attribute__((unused)) int status)
+{
+    AUTO_FREE struct reading *reading = CONTAINER_OF(work, struct reading, work);
+    struct exchange *exchange = reading->exchange;
+    struct query *query = &reading->query;
+    buf_done(&reading->text);
+    if (exchange)
+        exchange->state = NULL;
+    if (exchange && !exchange->over &&
+        (reading->fault.code ||
+         (exchange_hold(exchange, query->cost) && reading->route->serve(exchange, query, &reading->fault) < 0)))
+        exchange_fail(exchange, &reading->fault);
+    json_object_put(query->body);
+}
+
+static void abandon(void *state)
+{
+    struct reading *reading = state;
+    reading->exchange = NULL;
+    uv_cancel((uv_req_t *)&reading->work);
+}
+
 void intake_end(struct exchange *exchange, const char *path)
 {
-    AUTO_BUF struct buf text = exchange->body;
-    exchange->body = (struct buf){ 0 };
     if (exchange->over)
         return;
-    struct query query = { 0 };
-    const struct route *route = routes_find(path, &query.rest);
-    struct err err;
-    if ((route->method == ROUTE_POST && body_read(buf_str(&text), &query.body, &query.cost, &err) < 0) ||
-        (exchange_hold(exchange, query.cost) && route->serve(exchange, &query, &err) < 0))
-        exchange_fail(exchange, &err);
-    json_object_put(query.body);
+    struct reading *reading = xcalloc(1, sizeof *reading);
+    *reading = (struct reading){ .exchange = exchange, .text = exchange->body };
+    exchange->body = (struct buf){ 0 };
+    reading->route = routes_find(path, &reading->query.rest);
+    if (reading->route->method == ROUTE_POST && reading->text.size > QUICK_BYTES) {
+        exchange->state = reading;
+        exchange->free_state = abandon;
+        uv_queue_work(exchange->site->services->loop, &reading->work, read_body, serve);
+    } else {
+        read_body(&reading->work);
+        serve(&reading->work, 0);
+    }
 }

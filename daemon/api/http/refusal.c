@@ -52,7 +52,15 @@ static char *reword_overflow(const char *message)
                    context, tokens);
 }
 
-/* A method's complaint about an option begins with its name. */
+/* A method's complaint about a medium begins with the place of its part. */
+static char *find_part(const char *message)
+{
+    int size = 0;
+    sscanf(message, "messages[%*[0-9]].content[%*[0-9]]:%n", &size);
+    return size ? xstrndup(message, (size_t)size - 1) : NULL;
+}
+
+/* One about an option begins with its name. */
 static char *find_param(const char *message)
 {
     size_t size = strcspn(message, " ");
@@ -62,7 +70,11 @@ static char *find_param(const char *message)
 struct json_object *refusal_of_err(const struct err *err, const char *model, unsigned *ret_status)
 {
     struct refusal refusal = translate(err);
-    AUTO_FREE char *param = err->code == ERR_INVALID_REQUEST ? find_param(err->msg) : NULL;
+    AUTO_FREE char *param = find_part(err->msg);
+    if (param && err->code == ERR_NETWORK) /* the link is the caller's, and clients would retry a 502 */
+        refusal = (struct refusal){ 400, "invalid_image_url" };
+    if (!param && err->code == ERR_INVALID_REQUEST)
+        param = find_param(err->msg);
     AUTO_FREE char *reworded = NULL;
     if (err->code == ERR_CONTEXT_OVERFLOW)
         reworded = reword_overflow(err->msg);
