@@ -15,24 +15,26 @@ static struct json_object *message(const char *role, struct json_object *content
     return with(with_text(NULL, "role", role), "content", content);
 }
 
-static struct json_object *messages_for(struct json_object *system, struct json_object *history, const char *prompt)
+static struct json_object *messages_for(struct json_object *system, struct json_object *history,
+                                        struct json_object *prompt)
 {
     struct json_object *messages = json_object_new_array();
     if (system)
         json_object_array_add(messages, message("system", json_object_get(system)));
     for (size_t i = 0; i < length_of(history); i++)
         json_object_array_add(messages, json_object_get(item_at(history, i)));
-    json_object_array_add(messages, message("user", json_object_new_string(prompt)));
+    json_object_array_add(messages, message("user", json_object_get(prompt)));
     return messages;
 }
 
-static struct json_object *request_for(const struct partner *partner, struct json_object *history, const char *prompt)
+static struct json_object *request_for(const struct partner *partner, struct json_object *history,
+                                       struct json_object *prompt)
 {
     struct json_object *options = with_text(settings_options(partner->settings), "model", partner->name);
     with_flag(options, "stream", !partner->json);
     with_flag(options, "progress", console_is_screen(STDERR_FILENO));
     if (partner->plain)
-        return with_text(options, "prompt", prompt);
+        return with(options, "prompt", json_object_get(prompt));
     return with(options, "messages", messages_for(member(partner->settings, "system"), history, prompt));
 }
 
@@ -72,13 +74,17 @@ double answer_decode_rate(const struct json_object *result)
 static void show_figures(const struct json_object *result)
 {
     const struct json_object *usage = member(result, "usage"), *timings = member(result, "timings");
-    console_note(
-        "waited: %.2f s to load, %.2f s in the queue\n"
-        "prompt: %s tokens (%s cached) in %.2f s, %.1f tokens/s\n"
-        "reply:  %s tokens in %.2f s, %.1f tokens/s",
-        number_at(timings, "load_ms") / 1000, number_at(timings, "queue_ms") / 1000, text_at(usage, "prompt_tokens"),
-        text_at(usage, "cached_tokens"), number_at(timings, "prefill_ms") / 1000, answer_prefill_rate(result),
-        text_at(usage, "completion_tokens"), number_at(timings, "decode_ms") / 1000, answer_decode_rate(result));
+    console_note("waited: %.2f s to load, %.2f s in the queue", number_at(timings, "load_ms") / 1000,
+                 number_at(timings, "queue_ms") / 1000);
+    if (number_at(timings, "encode_ms") > 0)
+        console_note("media:  encoded in %.2f s", number_at(timings, "encode_ms") / 1000);
+    console_note("prompt: %s tokens (%s cached) in %.2f s, %.1f tokens/s", text_at(usage, "prompt_tokens"),
+                 text_at(usage, "cached_tokens"), number_at(timings, "prefill_ms") / 1000, answer_prefill_rate(result));
+    console_note("reply:  %s tokens in %.2f s, %.1f tokens/s", text_at(usage, "completion_tokens"),
+                 number_at(timings, "decode_ms") / 1000, answer_decode_rate(result));
+    if (integer_at(timings, "drafted_tokens") > 0)
+        console_note("drafts: %s of %s tokens accepted", text_at(timings, "accepted_tokens"),
+                     text_at(timings, "drafted_tokens"));
 }
 
 static bool only_reasons(const struct json_object *result)
@@ -127,7 +133,7 @@ static void explain_rounding(const struct partner *partner, const struct json_ob
         console_note("--quantize %s changed nothing, since those weights are quantized already.", asked);
 }
 
-int answer(const struct partner *partner, struct json_object *history, const char *prompt)
+int answer(const struct partner *partner, struct json_object *history, struct json_object *prompt)
 {
     struct stream stream = { partner->plain ? "text" : "content", waiting_begin() };
     AUTO(json_object) *result = NULL;
@@ -150,7 +156,7 @@ int answer(const struct partner *partner, struct json_object *history, const cha
     if (is_set(partner->settings, "verbose"))
         show_figures(result);
     if (history && !partner->plain) {
-        json_object_array_add(history, message("user", json_object_new_string(prompt)));
+        json_object_array_add(history, message("user", json_object_get(prompt)));
         json_object_array_add(history, json_object_get(member(result, "message")));
     }
     return 0;

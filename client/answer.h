@@ -13,9 +13,9 @@ struct partner {
     bool json;
 };
 
-/* Answers `prompt`. A whole answer is added to `history`, a list of messages or NULL, together with the prompt.
- * After a refusal, the caller calls rpc_report(). */
-MUST_USE int answer(const struct partner *partner, struct json_object *history, const char *prompt);
+/* Answers `prompt`, which is a message's content. A whole answer is added to `history`, a list of messages or NULL,
+ * together with the prompt. After a refusal, the caller calls rpc_report(). */
+MUST_USE int answer(const struct partner *partner, struct json_object *history, struct json_object *prompt);
 
 /* Tokens a second, from the result of `complete` or `chat`. 0 if there were none to time. */
 double answer_prefill_rate(const struct json_object *result);

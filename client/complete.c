@@ -119,7 +119,9 @@ int complete(const struct verb *const *verbs, int count, char **words)
     bool at_flag = spot.verb && !spot.flag && !spot.flags_ended && *word == '-';
     bool at_operand = spot.verb && !spot.flag && !at_flag;
     bool at_model = at_operand && wants(&spot, "MODEL");
-    bool at_path = (spot.flag && flag_takes_path(spot.flag)) || (at_model && *word && strchr("./~", *word));
+    bool may_be_path = at_model || (at_operand && spot.verb == &verb_run);
+    bool at_path = spot.flag ? flag_takes_path(spot.flag) || same(spot.flag->name, "attach")
+                             : may_be_path && *word && strchr("./~", *word);
     console_print("%s\n", at_path ? "files" : "nothing");
     if (spot.flag)
         offer_values(&spot);

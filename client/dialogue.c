@@ -62,20 +62,28 @@ static enum entry read_message(struct editor *editor, char **typed)
     return entry;
 }
 
-static void take_turn(const struct partner *partner, struct json_object *history, const char *prompt)
+static int send_letter(const struct partner *partner, const struct letter *letter)
 {
-    struct rpc *rpc = partner->rpc;
-    int status = rpc_revive(rpc);
-    if (!status)
-        status = rpc_report(rpc, answer(partner, history, prompt));
+    AUTO(json_object) *prompt = letter_content(letter);
+    int status = rpc_revive(partner->rpc);
+    return status ? status : rpc_report(partner->rpc, answer(partner, letter->history, prompt));
+}
+
+static void take_turn(const struct partner *partner, struct letter *letter, const char *text)
+{
+    bool had_media = letter->has_media;
+    int unread = letter_add_typed(letter, partner, text), status = unread ?: send_letter(partner, letter);
+    letter_clear(letter);
     interrupt_forget();
 
     if (status == STATUS_INTERRUPTED)
         console_note("Stopped. That turn is forgotten.");
-    else if (rpc_refused(rpc, ERR_CONTEXT_OVERFLOW) && length_of(history) > 0)
+    else if (!unread && rpc_refused(partner->rpc, ERR_CONTEXT_OVERFLOW) && length_of(letter->history) > 0)
         console_note("That turn is forgotten. Send something shorter, or start afresh with /clear.");
     else if (status)
         console_note("That turn is forgotten. The up arrow brings your message back.");
+    if (status && had_media)
+        console_note("So is what was attached beforehand; /attach adds it again.");
     console_note("%s", "");
 }
 
@@ -89,10 +97,10 @@ static void load_meanwhile(const struct partner *partner)
     rpc_post(partner->rpc, "load", options);
 }
 
-int dialogue_hold(const struct partner *partner)
+int dialogue_hold(const struct partner *partner, struct letter *letter)
 {
     load_meanwhile(partner);
-    AUTO(json_object) *history = json_object_new_array();
+    AUTO(json_object) *history = letter->history = json_object_new_array();
     AUTO(editor) *editor = editor_open();
     console_note("Send a message. /? shows help, and /bye or Ctrl-D leaves.");
     for (bool goes_on = true; goes_on && !console_is_broken();) {
@@ -104,9 +112,10 @@ int dialogue_hold(const struct partner *partner)
         editor_remember(editor, typed);
         AUTO_FREE char *text = unquoted(typed);
         if (slash_is_command(typed))
-            goes_on = slash_obey(partner, history, text);
+            goes_on = slash_obey(partner, letter, text);
         else if (!is_blank(text))
-            take_turn(partner, history, text);
+            take_turn(partner, letter, text);
     }
+    letter->history = NULL;
     return 0;
 }

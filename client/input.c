@@ -54,16 +54,25 @@ static int copy_all(int fd, const char *name, FILE *out)
             return failure("cannot read %s: %s", name, strerror(errno));
         size += fwrite(chunk, 1, (size_t)MAX(got, 0), out);
     }
-    return failure("%s has %d MiB or more, which is too much for a request", name, WIRE_MAX_BYTES >> 20);
+    return failure("%s has %d MiB or more, which is too much for a request; shorten it", name, WIRE_MAX_BYTES >> 20);
+}
+
+int input_read_bytes(int fd, const char *name, char **ret, size_t *ret_size)
+{
+    AUTO_FREE char *bytes = NULL;
+    FILE *out = allocated(open_memstream(&bytes, ret_size));
+    int status = copy_all(fd, name, out);
+    fclose(out);
+    if (!status)
+        *ret = TAKE(bytes);
+    return status;
 }
 
 int input_read(int fd, const char *name, char **ret)
 {
     AUTO_FREE char *text = NULL;
     size_t size;
-    FILE *out = allocated(open_memstream(&text, &size));
-    int status = copy_all(fd, name, out);
-    fclose(out);
+    int status = input_read_bytes(fd, name, &text, &size);
     if (status)
         return status;
     AUTO_FREE char *fault = input_fault(text, size);

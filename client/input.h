@@ -9,5 +9,8 @@ MUST_USE char *input_fault(const char *text, size_t size);
 /* Takes away what editors differ in: a byte-order mark, the CR of each CRLF, and the final newline. */
 void input_clean(char *text);
 
-/* All that is left of a file, checked and cleaned. Messages call it `name`. */
+/* All that is left of a file, with a NUL after it. Messages call it `name`. */
+MUST_USE int input_read_bytes(int fd, const char *name, char **ret, size_t *ret_size);
+
+/* The same as text, checked and cleaned. */
 MUST_USE int input_read(int fd, const char *name, char **ret);

@@ -146,6 +146,15 @@ int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret)
     return rpc_call(rpc, "inspect", with_text(NULL, "model", name), ret);
 }
 
+bool model_can(const struct json_object *model, const char *capability)
+{
+    const struct json_object *capabilities = member(model, "capabilities");
+    for (size_t i = 0; i < length_of(capabilities); i++)
+        if (same(text_of(item_at(capabilities, i)), capability))
+            return true;
+    return false;
+}
+
 struct short_id model_short_id(const char *id)
 {
     const char *colon = strchr(id, ':');

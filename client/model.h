@@ -15,6 +15,9 @@ MUST_USE int model_inspect_remote(struct rpc *rpc, const char *name, struct json
 /* Gives the result of `inspect`, after a pull if the model is missing. */
 MUST_USE int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret);
 
+/* Whether a result of `inspect` lists that capability. */
+bool model_can(const struct json_object *model, const char *capability);
+
 /* The first 12 digits of the `id` in a result. */
 struct short_id {
     char text[13];

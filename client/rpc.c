@@ -35,7 +35,8 @@ static int transmit(struct rpc *rpc, msgpack_sbuffer *message)
 {
     AUTO_FREE char *bytes = message->data;
     if (message->size > WIRE_MAX_BYTES)
-        return failure("the request is over the daemon's limit of %d MiB; shorten it", WIRE_MAX_BYTES >> 20);
+        return failure("the request is over the daemon's limit of %d MiB; shorten it, or attach less",
+                       WIRE_MAX_BYTES >> 20);
     for (size_t at = 0; at < message->size;) {
         ssize_t sent = send(rpc->fd, bytes + at, message->size - at, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (sent < 0 && (errno != EAGAIN || (!await(rpc->fd, POLLOUT, -1) && interrupted()))) {

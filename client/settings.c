@@ -30,6 +30,8 @@ const struct flag settings_flags[] = {
     { "ignore-eos", FLAG_SWITCH, NULL, "go on past an end token" },
     { "logprobs", FLAG_SWITCH, NULL, "add each token's log-probability to --json" },
     { "top-logprobs", FLAG_INTEGER, "N", "and those of the N likeliest tokens", 0, 64 },
+    { "draft", FLAG_CHOICE, "auto|off|lookup|mtp", "guess tokens ahead: auto, off, lookup or mtp" },
+    { "draft-tokens", FLAG_INTEGER, "N", "how many at a time; 0 is as many as pay", 0, 15 },
     { "template", FLAG_FILE, "FILE", "a Jinja chat template in place of the model's" },
     { "context-size", FLAG_INTEGER, "N", "a lower limit than the model's, in tokens", 1, INT32_MAX - 1 },
     { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "shrink floats: q8, q4, q8-trunk, q4-trunk" },

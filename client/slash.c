@@ -1,6 +1,7 @@
 #include "client/slash.h"
 
 #include "client/console.h"
+#include "client/interrupt.h"
 #include "client/settings.h"
 #include "client/spelling.h"
 #include "client/table.h"
@@ -11,7 +12,7 @@ static const char SPACE[] = " \t\n";
 
 struct order {
     const struct partner *partner;
-    struct json_object *history;
+    struct letter *letter;
     char *rest; /* what follows the words that have been taken */
 };
 
@@ -135,9 +136,21 @@ static void unset(struct order *order)
     console_note("%s is back to its default", flag->name);
 }
 
+static void attach(struct order *order)
+{
+    if (!*order->rest)
+        console_error("give a path or a URL, as in /attach photo.jpg");
+    else if (order->partner->plain)
+        console_error("plain completion takes only text, since media need a chat template");
+    else if (letter_attach(order->letter, order->rest) == 0)
+        console_note("It goes with your next message.");
+    interrupt_forget();
+}
+
 static void clear(struct order *order)
 {
-    json_object_array_del_idx(order->history, 0, length_of(order->history));
+    json_object_array_del_idx(order->letter->history, 0, length_of(order->letter->history));
+    letter_clear(order->letter);
     console_note("The conversation is forgotten.");
 }
 
@@ -149,6 +162,7 @@ static const struct command {
 } commands[] = {
     { { "/set" }, "/set [OPTION VALUE]", "set an option, such as system; or show those set", set },
     { { "/unset" }, "/unset OPTION", "go back to its default", unset },
+    { { "/attach" }, "/attach FILE", "add a file or a URL to the next message", attach },
     { { "/clear" }, "/clear", "forget the conversation, and keep the options", clear },
     { { "/help", "/?" }, "/help, /? [set]", "show this help, or list the options", help },
     { { "/bye", "/exit", "/quit" }, "/bye, /exit, /quit", "leave, as Ctrl-D does", NULL },
@@ -167,6 +181,7 @@ static void describe_commands(struct json_object *table)
     for (size_t i = 0; i < COUNT(commands); i++)
         table_add(table, commands[i].usage, commands[i].summary);
     table_add(table, "\"\"\"", "begin and end a message of several lines");
+    table_add(table, "Drop or name a file", "attach an image, a video or a sound");
     table_add(table, "Space, then /", "send a message that starts with a slash");
     table_add(table, "Ctrl-C", "stop a reply and forget that turn; clear the line");
     table_add(table, "Up, Down, Ctrl-R", "bring back or search earlier lines");
@@ -192,13 +207,13 @@ bool slash_is_command(const char *text)
     return !*text || strchr(SPACE, *text);
 }
 
-bool slash_obey(const struct partner *partner, struct json_object *history, const char *text)
+bool slash_obey(const struct partner *partner, struct letter *letter, const char *text)
 {
     size_t size = strlen(text);
     while (size > 0 && strchr(SPACE, text[size - 1]))
         size--;
     AUTO_FREE char *words = formatted("%.*s", (int)size, text);
-    struct order order = { partner, history, words };
+    struct order order = { partner, letter, words };
     const char *name = take_word(&order);
 
     struct spelling spelling = { name };

@@ -62,6 +62,7 @@ static struct json_object *new_request(const struct bench *bench, int prefill_to
     with_integer(options, "max_tokens", decode_tokens + 1);
     with_integer(options, "temperature", 0);
     with_flag(options, "ignore_eos", true);
+    with_text(options, "draft", "off"); /* a reply to noise repeats itself, and would be guessed */
     /* No setting of the name may cut the reply short. */
     with(options, "stop", json_object_new_array());
     with_number(options, "max_time_ms", 1e12);

@@ -19,25 +19,36 @@ void waiting_tell_notice(const struct json_object *holder)
     console_note("%s", told);
 }
 
+static void hear_progress(struct waiting *waiting, const struct json_object *progress)
+{
+    static const struct stage {
+        const char *name, *doing;
+        bool in_bytes;
+    } stages[] = {
+        { "media", "Reading the attachments" },
+        { "memory", "Waiting for memory that other requests are using" },
+        { "unpack", "Unpacking the model", true },
+        { "load", "Loading the model", true },
+        { "encode", "Encoding the attachments" },
+        { "prefill", "Reading the prompt" },
+    }, *const last = stages + COUNT(stages) - 1;
+    const struct stage *stage = stages;
+    while (stage < last && !same(text_at(progress, "stage"), stage->name))
+        stage++;
+    double done = number_at(progress, "done"), total = number_at(progress, "total");
+    if (waiting->doing != stage->doing || total != waiting->meter.total)
+        waiting->meter = (struct meter){ total, stage->in_bytes };
+    meter_update(&waiting->meter, done, seconds_now());
+    waiting->doing = stage == last && done >= total ? "Writing the reply" : stage->doing;
+}
+
 void waiting_hear(struct waiting *waiting, const struct json_object *delta)
 {
-    struct meter *meter = &waiting->meter;
+    const struct meter *meter = &waiting->meter;
     const struct json_object *progress = member(delta, "progress");
     waiting_tell_notice(progress);
-    if (progress && same(text_at(progress, "stage"), "memory")) {
-        *meter = (struct meter){ 0 };
-        waiting->doing = "Waiting for memory that other requests are using";
-    } else if (progress) {
-        bool unpacking = same(text_at(progress, "stage"), "unpack");
-        bool loading = unpacking || same(text_at(progress, "stage"), "load");
-        double total = number_at(progress, "total");
-        if (loading != meter->in_bytes || total != meter->total)
-            *meter = (struct meter){ total, .in_bytes = loading };
-        meter_update(meter, number_at(progress, "done"), seconds_now());
-        waiting->doing = unpacking ? "Unpacking the model" : loading ? "Loading the model" : "Reading the prompt";
-        if (meter->latest.done >= total && !loading)
-            waiting->doing = "Writing the reply";
-    }
+    if (progress)
+        hear_progress(waiting, progress);
     if (seconds_now() - waiting->since < UNNOTICED_SECONDS)
         return;
     AUTO_FREE char *bar =

@@ -62,7 +62,7 @@ static const char *fault_in(const struct wire_reader *reader, uint8_t marker, st
     if (marker == 0xc1 || (reader->depth == 0 && !array))
         return "this is not msgpack-RPC: a message is an array";
     if (reader->scanned - reader->start + header.size + header.payload > WIRE_MAX_BYTES)
-        return "the message is over the limit of 64 MiB";
+        return "the message is over the limit of 64 MiB; send fewer or smaller files, or links to them";
     if (reader->values + header.children > WIRE_MAX_VALUES)
         return "the message is over the limit of 2,097,152 values";
     if (reader->maps + is_map(marker) > WIRE_MAX_MAPS)
@@ -234,6 +234,22 @@ static void pack_word(msgpack_packer *packer, const char *word)
     pack_text(packer, word, strlen(word));
 }
 
+/* Its address marks a string as bytes. */
+static char binary;
+
+struct json_object *wire_bytes(const char *bytes, size_t size)
+{
+    struct json_object *value = json_object_new_string_len(bytes, (int)size);
+    json_object_set_userdata(value, &binary, NULL);
+    return value;
+}
+
+static void pack_bytes(msgpack_packer *packer, const char *bytes, size_t size)
+{
+    msgpack_pack_bin(packer, size);
+    msgpack_pack_bin_body(packer, bytes, size);
+}
+
 static void pack_json(msgpack_packer *packer, struct json_object *value)
 {
     switch (json_object_get_type(value)) {
@@ -253,7 +269,8 @@ static void pack_json(msgpack_packer *packer, struct json_object *value)
         msgpack_pack_double(packer, json_object_get_double(value));
         break;
     case json_type_string:
-        pack_text(packer, json_object_get_string(value), (size_t)json_object_get_string_len(value));
+        (json_object_get_userdata(value) == &binary ? pack_bytes : pack_text)(
+            packer, json_object_get_string(value), (size_t)json_object_get_string_len(value));
         break;
     case json_type_array:
         msgpack_pack_array(packer, json_object_array_length(value));

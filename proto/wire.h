@@ -34,6 +34,9 @@ MUST_USE int wire_next(struct wire_reader *reader, struct json_object **ret, con
 /* After a failure: the msgid of the request at fault, or 0 if it had none. */
 uint32_t wire_failed_id(const struct wire_reader *reader);
 
+/* A string that is sent as bin, whatever it holds. */
+struct json_object *wire_bytes(const char *bytes, size_t size);
+
 /* These append one message, and borrow their arguments. Bytes that are not UTF-8 are sent as U+FFFD. */
 void wire_put_request(msgpack_sbuffer *out, uint32_t id, const char *method, struct json_object *options);
 void wire_put_result(msgpack_sbuffer *out, uint32_t id, struct json_object *result);

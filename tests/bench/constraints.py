@@ -28,7 +28,7 @@ def sample(model: Model, case: Case, args: argparse.Namespace) -> tuple[list[Any
     """All the replies; and those that ran alone, each with its free twin. The rest run together, to save time."""
     question = f"Describe {case.subject} as one short line of JSON."
     question += "" if args.blind else f" Follow this schema: {json.dumps(case.schema)}"
-    free = {"messages": [{"role": "user", "content": question}]}
+    free = {"messages": [{"role": "user", "content": question}], "draft": "off"}
     held = free | {"response_format": response_format(case.schema), "max_tokens": 1000}
     pairs = []
     for seed in range(args.timed):

@@ -35,7 +35,7 @@ def converse(model: Model) -> list[dict[str, Any]]:
             prompt = model.call("render", messages=messages)["tokens"]
             cached = model.call("complete", prompt=prompt[:-1], max_tokens=0)["usage"]["cached_tokens"]
             before = model.row()
-            reply = model.call("chat", messages=messages, max_tokens=REPLY, temperature=0)
+            reply = model.call("chat", messages=messages, max_tokens=REPLY, temperature=0, draft="off")
             counts = {name: model.row()[f"expert_{name}"] - before[f"expert_{name}"] for name in ("hits", "misses")}
             messages.append(reply["message"])
             turn = {"prompt": prompt, "cached": cached, "reply": reply["tokens"], "ms": reply["timings"]["decode_ms"]}
@@ -88,7 +88,7 @@ def disk_rate(folder: Path) -> float:
 
 
 def rate(moed: list[str], folder: Path, bandwidth: float, count: int) -> None:
-    options = {"temperature": 1, "ignore_eos": True}
+    options = {"temperature": 1, "ignore_eos": True, "draft": "off"}
     with served(moed, folder) as model:
         prompt = random.choices(range(250), k=128)
         cold = model.call("complete", prompt=prompt, max_tokens=8, **options)

@@ -12,7 +12,7 @@ from pathlib import Path
 from rpc import Model, served
 
 LONG, REPEATED, BRIEF = 16000, 4000, 32
-PLAIN = {"temperature": 1, "ignore_eos": True}
+PLAIN = {"temperature": 1, "ignore_eos": True, "draft": "off"}
 
 
 def prompt(length: int) -> list[int]:

@@ -30,6 +30,7 @@ static struct json_object *decode(struct rpc *rpc, const char *folder, struct js
 {
     struct json_object *options = with(with_text(NULL, "model", folder), "prompt", json_object_get(prompt));
     with_integer(with_integer(options, "max_tokens", REPLY_TOKENS), "temperature", 0);
+    with_text(options, "draft", "off");
     return call(rpc, "complete", with_flag(with_flag(options, "ignore_eos", true), "logprobs", true));
 }
 
