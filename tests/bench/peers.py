@@ -27,7 +27,8 @@ from typing import Any
 from rpc import Model, served
 
 PROMPT, REPLY, DEPTH, STREAMS, STREAM_PROMPT = 512, 64, 8192, 8, 128
-DRAWN = {"temperature": 5, "top_k": 40, "ignore_eos": True}  # so that tokens spread over the experts, as the peers' do
+# Tokens spread over the experts, as the peers' do, and each takes a pass.
+DRAWN = {"temperature": 5, "top_k": 40, "ignore_eos": True, "draft": "off"}
 
 Rates = dict[str, float]  # more is better
 Runs = dict[tuple[str, str], Callable[[], Rates]]  # by engine and setting
@@ -63,10 +64,11 @@ class Trial:
     def _peer(self, bench: Path, program: str, flags: str) -> list[Any]:
         """The rows of JSON that it prints."""
         command = self._command(bench.with_name(program), flags)
-        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        with tempfile.TemporaryDirectory() as folder:  # for its log
+            done = subprocess.run(command, check=True, capture_output=True, text=True, errors="replace", cwd=folder)
         if program == "llama-bench":
-            return list(json.loads(output[output.index("[\n") :]))
-        return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+            return list(json.loads(done.stdout[done.stdout.index("[\n") :]))
+        return [json.loads(line) for line in (done.stdout + done.stderr).splitlines() if line.startswith('{"')]
 
     def _runs(self, own: Callable[[], Rates], theirs: Callable[[Path, str], Rates], llama: str, ik: str) -> Runs:
         """The last two are each peer's settings, with commas between."""
