@@ -24,18 +24,38 @@ static struct sheet *next_sheet(const struct percept *percept)
     return &percept->stimulus.sheets[percept->sheets_done];
 }
 
-static int set_out(struct batch *batch, const struct job *job, struct percept *percept, struct err *err)
+static int set_out(struct batch *batch, const struct job *job, struct account *account, struct err *err)
 {
+    struct percept *percept = batch->percept;
     struct runner *runner = job->runner;
     const struct sheet *sheet = next_sheet(percept);
     const struct tower *tower = tower_for(job, sheet);
     struct weights **weights = &runner->extras.towers[sheet->sense];
-    if (!*weights &&
-        weights_begin(portion_from(tower->parts, 0), &runner->extras.account, NULL, 0, NULL, weights, err) < 0)
+    if (!*weights && weights_begin(portion_from(tower->parts, 0), account, NULL, 0, NULL, weights, err) < 0)
         return err_wrap(err, "the %s tower", sheet->sense == SENSE_SIGHT ? "vision" : "audio");
     if (percept_reserve(percept, runner->ram, runner->profile->model->width, err) < 0)
         return -1;
     return climb_new(tower, *weights, sheet, &batch->climb, err);
+}
+
+/* A tower that cannot be had on a GPU even as a last resort goes to the host, and stays there. */
+static bool find_room(struct batch *batch, struct job *job, struct weights **weights)
+{
+    struct runner *runner = job->runner;
+    struct account *account = *weights ? (*weights)->account : &runner->extras.account;
+    struct err err;
+    while (set_out(batch, job, account, &err) < 0) {
+        if (job_find_memory(job, &err))
+            continue;
+        if (!job->starved || !job->last_resort || account->ledger == runner->ram->ledger)
+            return false;
+        weights_free(TAKE(*weights));
+        account = runner->ram;
+        job->starved = false;
+        job->fault.code = ERR_NONE;
+    }
+    job->request->outcome.tower_on_host |= account->ledger != runner->extras.account.ledger;
+    return true;
 }
 
 /* In rows, of which those of the sheet under way count by the layers that they have been through. */
@@ -63,15 +83,11 @@ void encoding_fill(struct batch *batch, struct job *job, const struct jobs *star
         reuse_catch_up(job, started);
         return;
     }
-    bool *in_use = &job->runner->extras.in_use[next_sheet(percept)->sense];
-    *in_use = true;
-    struct err err;
-    while (set_out(batch, job, percept, &err) < 0) {
-        if (!job_find_memory(job, &err)) {
-            *in_use = false;
-            return;
-        }
-    }
+    struct extras *extras = &job->runner->extras;
+    enum sense sense = next_sheet(percept)->sense;
+    extras->in_use[sense] = true;
+    if (!(extras->in_use[sense] = find_room(batch, job, &extras->towers[sense])))
+        return;
     job->batch = batch;
     batch->jobs[batch->count++] = job;
 }
@@ -100,7 +116,7 @@ static int take_rows(const struct batch *batch, struct job *job, struct err *err
 /* Returns whether it has reached the top. */
 static bool climb_until(const struct batch *batch, struct job *job, uint64_t deadline)
 {
-    struct backend *backend = job->runner->extras.account.ledger->backend;
+    struct backend *backend = job->runner->extras.towers[next_sheet(batch->percept)->sense]->account->ledger->backend;
     while (climb_advance(batch->climb)) {
         if (backend->submit) /* which keeps the host from running far ahead, so that its clock means something */
             backend->submit(backend);

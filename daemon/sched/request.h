@@ -37,6 +37,7 @@ struct outcome {
     enum finish finish;
     enum quantize quantize; /* of the weights that ran */
     char *notice;           /* NULL, or what the user should know of where they ran */
+    bool tower_on_host;     /* in spite of a GPU */
     int cached_tokens, drafted_tokens, accepted_tokens;
     double load_ms, queue_ms, encode_ms, prefill_ms, decode_ms;
 };

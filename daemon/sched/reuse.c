@@ -50,10 +50,20 @@ static struct match search(const struct job *job, const struct jobs *started)
     return match;
 }
 
+/* Where the last picture or sound ends, since another question about it would part there. */
+static int media_end(const struct match *match)
+{
+    int end = match->count;
+    while (end > 0 && match->tokens[end - 1] >= 0)
+        end--;
+    return end;
+}
+
 static void set_marks(const struct match *match, struct sequence *sequence)
 {
-    if (match->common >= sequence->length + WORTH_SHARING)
-        sequence->marks[MARK_SHARED] = match->common;
+    int shared = match->common >= sequence->length + WORTH_SHARING ? match->common : media_end(match);
+    if (shared >= sequence->length + WORTH_SHARING)
+        sequence->marks[MARK_SHARED] = shared;
     /* A short prompt is cheap to read again after a rewriting, so it is marked for an exact repeat. */
     int turn = match->count < WORTH_SHARING ? match->count : match->count - REWRITTEN;
     if (turn > sequence->length)

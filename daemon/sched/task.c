@@ -269,6 +269,15 @@ static void report_scores(struct task *task, const struct scores *scores)
                            1 + request->outcome.top_count);
 }
 
+static void note_tower(struct outcome *outcome)
+{
+    if (!outcome->tower_on_host)
+        return;
+    AUTO_FREE char *before = outcome->notice;
+    outcome->notice = xformat("%s%sThe GPU has no room for the model's tower, so the CPU encoded the media.",
+                              before ?: "", before ? " " : "");
+}
+
 void task_hear(struct news *news)
 {
     struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
@@ -301,6 +310,7 @@ void task_hear(struct news *news)
         task->resident->residency->freed++;
     } else if (news->standing == STANDING_ENDED) {
         task->stage = OVER;
+        note_tower(&task->request->outcome);
         if (task->ticket.job.fault.code)
             task_fail(task, &task->ticket.job.fault);
     }

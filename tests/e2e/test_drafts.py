@@ -21,7 +21,9 @@ def assert_unchanged(client, drafting, **options):
     for each in {"draft": "off"}, drafting:
         client.call("unload", all=True)
         reply = client.call("complete", prompt=PROMPT, max_tokens=100, logprobs=True, **each, **options)
-        later = client.call("complete", prompt=PROMPT + reply["tokens"], max_tokens=3, logprobs=True, draft="off", **options)
+        later = client.call(
+            "complete", prompt=PROMPT + reply["tokens"], max_tokens=3, logprobs=True, draft="off", **options
+        )
         assert later["usage"]["cached_tokens"] == len(PROMPT) + 99
         replies.append([reply["tokens"], reply["logprobs"], later["logprobs"]])
     assert replies[0] == replies[1]
@@ -56,6 +58,7 @@ def test_mtp_leaves_a_reply_as_it_was(client, folder, model):
 def test_drafts_are_checked_on_a_gpu(card, folder, draft):
     client, options = card.start().connect(), {"model": with_few_words(COMET, folder), "prompt": PROMPT[:9]}
     options |= {"max_tokens": 24, "temperature": 0.1, "seed": 1, "ignore_eos": True, "presence_penalty": 0.1}
+    options |= FEW_WORDS | {"temperature": 5} if draft == "lookup" else {}
     plain = client.call("complete", draft="off", **options)
     reply = client.call("complete", draft=draft, draft_tokens=2, **options)
     assert reply["tokens"] == plain["tokens"]
@@ -97,7 +100,9 @@ def test_drafters_that_cannot_be_had_are_refused_only_if_asked_for(start):
     daemon = start()
     client, options = daemon.connect(), {"prompt": PROMPT, "max_tokens": 9, **GREEDY}
     assert "MTP" in client.refused("unsupported", "complete", model=MODELS / "llama", draft="mtp", **options)
-    assert "auto, off, lookup or mtp" in client.refused("invalid_request", "complete", model=MIMO, draft="on", **options)
+    assert "auto, off, lookup or mtp" in client.refused(
+        "invalid_request", "complete", model=MIMO, draft="on", **options
+    )
     client.call("complete", model=MIMO, draft="off", **options)
     size = client.call("ps")[0]["ram_bytes"]
     daemon.stop()

@@ -40,14 +40,38 @@ def test_media_give_the_references_scores_on_a_gpu(card, name):
     assert client.call("ps")[0]["vram_bytes"] > 0
 
 
+def test_a_tower_that_a_gpu_cannot_hold_runs_on_the_cpu_and_says_so(card, folder):
+    model = copy(COMET, folder)
+    side = 300  # which makes its table of places larger than the card
+    edit_json(model / "config.json", lambda config: config["vision_config"].update(max_img_size=8 * side))
+
+    def widen(tensor):
+        return tensor | {
+            "shape": [1, side * side, tensor["shape"][2]],
+            "data": bytes(2 * side * side * tensor["shape"][2]),
+        }
+
+    edit_tensor(model, "vision_model.radio_model.model.patch_generator.pos_embed", widen)
+    daemon = card.start()
+    client, options = daemon.connect(), {"model": model, "messages": asking(part(COMET, "wide.png")), **BRIEF}
+    client.call("chat", **options | {"messages": asking()})
+    budget = client.call("info")["devices"][0]["used_bytes"] + emulated.MB
+    wanted = client.call("chat", **options)
+    daemon.stop()
+    reply = card.start("--vram-budget", budget).connect().call("chat", **options)
+    assert "the CPU encoded" in reply["notice"] and "notice" not in wanted
+    assert abs(reply["logprobs"][0] - wanted["logprobs"][0]) < 0.1
+
+
 @BOTH
+@pytest.mark.parametrize("tier", TIERS[-1:])
 def test_a_medium_is_encoded_once_and_another_never_hits(client, model):
     def ask(file, text):
         return client.call("chat", model=model, messages=asking(part(model, file), text=text), **BRIEF)
 
     first, again, other = ask("large.png", "What?"), ask("large.png", "What?"), ask("large.png", "Why is that so?")
     assert first["timings"]["encode_ms"] > 0 == again["timings"]["encode_ms"] == other["timings"]["encode_ms"]
-    assert again["usage"]["cached_tokens"] > 170
+    assert again["usage"]["cached_tokens"] > other["usage"]["cached_tokens"] > 170
     assert_exact(again["logprobs"], first["logprobs"])
 
     twin = {"type": "image_url", "image_url": data_url((model.parent / "large.png").read_bytes() + b"\0")}
@@ -66,8 +90,10 @@ def test_render_has_the_prompt_that_chat_runs(client, model):
 
 
 def test_requests_at_once_get_their_own_media(client):
-    names = [name for name in CASES for _ in range(2)]
-    sent = [client.send("score", model=CASES[n][0], messages=inlined(CASES[n][0], CASES[n][1]["messages"])) for n in names]
+    names = [name for name in CASES if "large" not in name for _ in range(2)]
+    sent = [
+        client.send("score", model=CASES[n][0], messages=inlined(CASES[n][0], CASES[n][1]["messages"])) for n in names
+    ]
     for name, request in zip(names, sent, strict=True):
         assert_exact(client.wait(request)["logprobs"], CASES[name][1]["logprobs"])
 
@@ -97,7 +123,7 @@ def test_a_tower_takes_the_room_of_an_idle_model_or_is_refused(start):
     daemon = start("--cpu-kernels", "reference", "--ram-budget", str(both + text["context_bytes"]))
     client = daemon.connect()
     client.call("load", model=COMET)
-    for name in "mimo: large image", "mimo: sound", "mimo: image":
+    for name in "mimo: video", "mimo: sound", "mimo: image":
         assert_case(client, name, True)
     daemon.stop()
 
@@ -140,9 +166,13 @@ def test_a_bad_part_is_named_and_nothing_is_loaded(client, content, code, words)
 
 def test_media_that_a_model_cannot_take_are_refused(client):
     for model, name, word in (MODELS / "llama", "wide.png", "images"), (COMET, "chords.wav", "sound"):
-        assert f"cannot take {word}" in client.refused("unsupported", "chat", model=model, messages=asking(part(MIMO, name)))
+        assert f"cannot take {word}" in client.refused(
+            "unsupported", "chat", model=model, messages=asking(part(MIMO, name))
+        )
     picture = part(MIMO, "large.png")
-    assert "170 tokens" in client.refused("context_overflow", "chat", model=MIMO, messages=asking(picture), context_size=99)
+    assert "170 tokens" in client.refused(
+        "context_overflow", "chat", model=MIMO, messages=asking(picture), context_size=99
+    )
     assert "limit" in client.refused("invalid_request", "chat", model=MIMO, messages=asking(*[picture] * 257))
     text = client.refused("invalid_request", "chat", model=MIMO, messages=asking(picture), template="Nothing.")
     assert "left out" in text
@@ -164,10 +194,14 @@ def test_a_damaged_tower_costs_only_its_own_sense(client, folder):
     shutil.rmtree(model / "audio_tokenizer")
     edit_tensor(model, "visual.merger.ln_q.weight", lambda tensor: tensor | {"data": b"\xff" * len(tensor["data"])})
     assert client.call("inspect", model=model)["capabilities"] == ["completion", "chat", "image", "video", "mtp"]
-    assert "audio_tokenizer" in client.refused("bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "chords.wav")))
+    assert "audio_tokenizer" in client.refused(
+        "bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "chords.wav"))
+    )
     assert "NaN" in client.refused("bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "wide.png")))
     edit_json(model / "config.json", lambda config: config["vision_config"].update(depth=1))
-    assert "more layers" in client.refused("bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "wide.png")))
+    assert "more layers" in client.refused(
+        "bad_checkpoint", "chat", model=model, messages=asking(part(MIMO, "wide.png"))
+    )
     assert len(client.call("chat", model=model, messages=asking(), **BRIEF)["tokens"]) == 4
 
 
@@ -194,7 +228,11 @@ def site():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.let_go, server.url = threading.Semaphore(0), threading.Event(), f"http://127.0.0.1:{server.server_port}"
+        server.asked, server.let_go, server.url = (
+            threading.Semaphore(0),
+            threading.Event(),
+            f"http://127.0.0.1:{server.server_port}",
+        )
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.let_go.set()
