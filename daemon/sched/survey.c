@@ -54,7 +54,9 @@ int survey_model(const struct fileset *files, struct json_object **ret, struct e
     json_set_integer(summary, "parameters", (int64_t)totals.parameters);
     json_set_integer(summary, "active_parameters", (int64_t)totals.active_parameters);
     json_set_integer(summary, "bytes_per_token", (int64_t)totals.bytes_per_token);
-    json_set_integer(summary, "size_bytes", (int64_t)checkpoint_bytes(profile->checkpoint));
+    const struct checkpoint *codec = profile->perception->codec;
+    json_set_integer(summary, "size_bytes",
+                     (int64_t)(checkpoint_bytes(profile->checkpoint) + (codec ? checkpoint_bytes(codec) : 0)));
     struct portion whole = portion_from(profile->model, 0);
     struct footprint state = sequence_footprint(whole, &cpu_tuned_sizes);
     uint64_t first_slabs = sequence_least_bytes(whole, &cpu_tuned_sizes, 1);

@@ -14,6 +14,7 @@ from test_engine import GREEDY, TIERS
 
 daemons, tier, client, card = miniatures.daemons, miniatures.tier, miniatures.client, emulated.card
 BOTH = pytest.mark.parametrize("model", [COMET, MIMO], ids=["comet", "mimo"])
+PNG = (MIMO.parent / "wide.png").read_bytes()
 BRIEF = {"max_tokens": 4, "logprobs": True, "draft": "off", **GREEDY}
 
 
@@ -149,7 +150,7 @@ def test_encoding_shows_progress_lets_others_pass_and_can_be_cancelled(client):
     ("content", "code", "words"),
     [
         ({"type": "image_url", "image_url": {"data": b""}}, "invalid_request", "empty"),
-        ({"type": "image_url", "image_url": {"data": part(MIMO, "wide.png")["image_url"]["data"][:99]}}, "invalid_request", "PNG"),
+        ({"type": "image_url", "image_url": {"data": PNG[:99]}}, "invalid_request", "PNG"),
         ({"type": "image_url", "image_url": {"url": "/etc/hostname"}}, "invalid_request", "bytes"),
         ({"type": "image_url", "image_url": {"url": "file:///etc/hostname"}}, "invalid_request", "bytes"),
         ({"type": "image_url", "image_url": {}}, "invalid_request", "either a url or data"),
