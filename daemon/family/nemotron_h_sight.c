@@ -101,7 +101,8 @@ static void add_block(struct tower_builder *tower, int index, int width, float e
 {
     struct builder *builder = &tower->base;
     int count = config_size(builder, "num_attention_heads", 16, MAX_HEADS), size = width / count;
-    int inner = (int)fmin(width * config_positive_in(builder, builder->config, "mlp_ratio", 4), MAX_TOWER_WIDTH);
+    int inner =
+        (int)fmin(fmax(width * config_positive_in(builder, builder->config, "mlp_ratio", 4), 1), MAX_TOWER_WIDTH);
     if (size < 2 || size > HEAD_MAX_SIZE)
         config_refuse(builder, "num_attention_heads", json_get(builder->config, "num_attention_heads"), "a fit");
     builder_enter(builder, RADIO "blocks.%d.", index);

@@ -14,12 +14,23 @@ static int name_part(const struct part *part, struct err *err)
     return err_wrap(err, "messages[%zu].content[%zu]", part->message, part->index);
 }
 
-static int check_sense(const struct perception *perception, const struct part *part, struct err *err)
+static int check_markers(const struct tokenizer *tokenizer, const struct markers *markers, struct err *err)
 {
+    const char *all[] = { markers->open, markers->pad, markers->close };
+    for (size_t i = 0; i < COUNT(all); i++)
+        if (tokenizer_find(tokenizer, str_of(all[i])) < 0)
+            return err_set(err, ERR_BAD_CHECKPOINT, "tokenizer.json lacks the token %s", all[i]);
+    return 0;
+}
+
+static int check_sense(const struct profile *profile, const struct part *part, struct err *err)
+{
+    const struct perception *perception = profile->perception;
     static const char *const things[] = { "images", "video", "sound" };
     const struct err *fault = &perception->faults[part->medium == MEDIUM_SOUND ? SENSE_HEARING : SENSE_SIGHT];
-    if (senses_markers(&perception->senses, part->medium))
-        return 0;
+    const struct markers *markers = senses_markers(&perception->senses, part->medium);
+    if (markers)
+        return check_markers(profile->tokenizer, markers, err);
     if (fault->code)
         return err_set(err, fault->code, "this copy of the model cannot take %s: %s", things[part->medium], fault->msg);
     return err_set(err, ERR_UNSUPPORTED,
@@ -130,13 +141,13 @@ int attachments_gather(struct attachments *attachments, const struct gathering *
     return 0;
 }
 
-int attachments_check(const struct perception *perception, const struct parts *parts, struct err *err)
+int attachments_check(const struct profile *profile, const struct parts *parts, struct err *err)
 {
     if (parts->count > MAX_ATTACHMENTS)
         return err_set(err, ERR_INVALID_REQUEST, "the messages have %zu images, videos and sounds, and the limit is %d",
                        parts->count, MAX_ATTACHMENTS);
     for (size_t i = 0; i < parts->count; i++)
-        if (check_sense(perception, &parts->each[i], err) < 0)
+        if (check_sense(profile, &parts->each[i], err) < 0)
             return name_part(&parts->each[i], err);
     return 0;
 }
@@ -186,6 +197,14 @@ int attachments_adopt(struct attachments *attachments, const struct tokenizer *t
         return err_set(err, ERR_BAD_CHECKPOINT, "tokenizer.json lacks the special token %s",
                        attachments->percepts[walk.percept]->stimulus.runs[walk.run - 1].pad);
     return 0;
+}
+
+struct percept *attachments_next(struct attachments *attachments, struct percepts *known)
+{
+    for (size_t i = 0; i < attachments->count; i++)
+        if (!percept_is_whole(attachments->percepts[i]) && !percepts_recall(known, &attachments->percepts[i]))
+            return attachments->percepts[i];
+    return NULL;
 }
 
 void attachments_place(const struct attachments *attachments, const struct profile *profile, struct tokens *prompt,

@@ -18,7 +18,7 @@ struct attachments {
 void attachments_done(struct attachments *attachments); /* leaves it zeroed */
 
 /* Refuses media that the model cannot take. */
-MUST_USE int attachments_check(const struct perception *perception, const struct parts *parts, struct err *err);
+MUST_USE int attachments_check(const struct profile *profile, const struct parts *parts, struct err *err);
 
 /* All is borrowed. */
 struct gathering {
@@ -37,6 +37,9 @@ MUST_USE int attachments_gather(struct attachments *attachments, const struct ga
 /* Takes the tokens of that prompt, and repeats each pad for each row. */
 MUST_USE int attachments_adopt(struct attachments *attachments, const struct tokenizer *tokenizer,
                                struct tokens *prompt, struct err *err);
+
+/* The first that is not whole, or NULL. It takes any that other requests have made meanwhile. */
+struct percept *attachments_next(struct attachments *attachments, struct percepts *known);
 
 /* Once all are whole: writes the prompt again, since pruning moves rows between runs. Fills `tokens` as a sequence has
  * them, and `rows` as a feed does; both start zeroed. */

@@ -1,8 +1,8 @@
 #include "sched/batch.h"
 
 #include "sched/drafts.h"
-#include "sched/encoding.h"
 #include "sched/reuse.h"
+#include "sched/sensing.h"
 
 #include <uv.h>
 
@@ -13,7 +13,7 @@ struct batch *batch_of(const struct job *job)
 {
     if (job->batch)
         return job->batch;
-    enum lane lane = job_is_encoding(job)                             ? LANE_MEDIA
+    enum lane lane = job_is_sensing(job)                              ? LANE_MEDIA
                      : job->request->priority == PRIORITY_INTERACTIVE ? LANE_URGENT
                      : job_feed(job).count <= BRIEF_TOKENS            ? LANE_BRIEF
                                                                       : LANE_PROMPTS;
@@ -44,7 +44,7 @@ static bool may_join(const struct batch *batch, const struct job *job, int rows)
 void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started)
 {
     if (!batch->pass) {
-        encoding_fill(batch, jobs[0], started);
+        sensing_fill(batch, jobs[0], started);
         return;
     }
     int rows = lane_rows((enum lane)(batch - jobs[0]->runner->batches));
@@ -62,8 +62,8 @@ void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, cons
     }
     if (batch->count == 0)
         return;
-    drafts_add(batch);
     batch->pass_ns = 0;
+    drafts_add(batch);
     pass_begin(batch->pass, batch->feeds, batch->count);
 }
 
@@ -163,7 +163,7 @@ static void predict(const struct batch *batch)
 bool batch_run(struct batch *batch, uint64_t deadline)
 {
     if (!batch->pass)
-        return encoding_run(batch, deadline);
+        return sensing_run(batch, deadline);
     enum progress progress = PASS_GOING;
     struct err err;
     uint64_t began = uv_hrtime();

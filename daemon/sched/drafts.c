@@ -34,8 +34,9 @@ bool drafts_get_ready(struct job *job)
     struct extras *extras = &job->runner->extras;
     bool insists = job->request->draft == DRAFT_MTP;
     if (extras->mtp_ready || !may_use(job, DRAFT_MTP) || job->runner->profile->model->drafter_count == 0 ||
-        (extras->mtp_damaged && !insists))
+        (!insists && (extras->mtp_damaged || (!extras->mtp && job->drafting.asked_for_mtp))))
         return true;
+    job->drafting.asked_for_mtp = true;
     struct err err;
     int status = !extras->mtp && begin_mtp(job->runner, &err) < 0 ? -1 : mtp_await(extras->mtp, insists, &err);
     extras->mtp_ready = status > 0;
@@ -97,7 +98,8 @@ void drafts_add(struct batch *batch)
     struct drafting *own = &job->drafting;
     const struct request *request = job->request;
     int length = (int)job->tokens.count, drawn = (int)request->outcome.reply.count;
-    int most = MIN(MIN(request->max_tokens - drawn, request->context_size - length) - 1, MAX_GUESSES);
+    int most = MIN(MIN(request->max_tokens - drawn, request->context_size - length) - 1,
+                   own->too_many ? own->too_many / 2 : MAX_GUESSES);
     if (batch->count > 1 || batch->rows > 1 || drawn == 0 || most < 1 || !(own->pass_ns || request->draft_tokens))
         return;
 
@@ -113,8 +115,12 @@ void drafts_add(struct batch *batch)
     int count = by_mtp ? ask_mtp(job, other.guesses, guesses) : wager.guesses;
     own->by_mtp = by_mtp;
     batch->feeds[0] = job_feed(job);
+    uint64_t began = uv_hrtime();
     if (count > 0 && sequence_guess(job->sequence, count))
         batch->rows = batch->feeds[0].count += count;
+    else if (count > 0)
+        own->too_many = count;
+    batch->pass_ns += uv_hrtime() - began;
 }
 
 static void take_back(struct job *job, uint64_t ns)
@@ -170,6 +176,8 @@ void drafts_settle(struct batch *batch, uint64_t ns)
         } else if (batch->rows == 1) {
             average(&job->drafting.pass_ns, (float)ns);
             wager_note(&job->runner->tariff, 0, 1);
+        } else if (batch->count > 1) {
+            sequence_relax(job->sequence);
         }
         show_mtp(batch, job, first);
     }

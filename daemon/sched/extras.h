@@ -10,7 +10,7 @@ struct extras {
     struct account account; /* a part of the context's */
 
     struct weights *towers[SENSE_COUNT];
-    bool in_use[SENSE_COUNT];
+    atomic_bool in_use[SENSE_COUNT]; /* any thread may look */
 
     struct mtp *mtp;
     bool mtp_ready, mtp_damaged;

@@ -55,7 +55,7 @@ void job_start(struct job *job)
         return;
     job->started_at = uv_hrtime();
     request->outcome.queue_ms += ms_between(job->submitted_at, job->started_at);
-    if (request->attachments.count == 0)
+    if (!attachments_next(&request->attachments, &job->runner->percepts))
         job_lay_out(job);
     if (request->kind != REQUEST_GENERATE)
         return;

@@ -17,6 +17,8 @@ struct drafting {
     float mtp_odds[MAX_DRAFTERS];
     bool by_mtp; /* were its last guesses */
     int rest, rests_until;
+    bool asked_for_mtp;
+    int too_many; /* guesses, for which there was no memory; or 0 */
 };
 
 struct job {
@@ -56,10 +58,10 @@ TAILQ_HEAD(jobs, job);
 /* Makes all but its sequence, unless it has been started before. */
 void job_start(struct job *job);
 
-/* Gives it its tokens, which that has done unless it has media. */
+/* Gives it its tokens, which that has done unless some of its media are yet to be encoded. */
 void job_lay_out(struct job *job);
 
-static inline bool job_is_encoding(const struct job *job)
+static inline bool job_is_sensing(const struct job *job)
 {
     return job->tokens.count == 0;
 }

@@ -45,6 +45,15 @@ int percept_reserve(struct percept *percept, struct account *account, int width,
     return err_set(err, ERR_OUT_OF_MEMORY, "the system refused %s for encoded media", size_text(percept->bytes).text);
 }
 
+void percept_prune(struct percept *percept, size_t width)
+{
+    stimulus_prune(&percept->stimulus, percept->rows, width);
+    size_t bytes = percept->stimulus.kept * width * sizeof *percept->rows;
+    percept->rows = xreallocarray(percept->rows, bytes, 1);
+    account_refund(percept->account, percept->bytes - bytes);
+    percept->bytes = bytes;
+}
+
 /* These two need the lock. */
 
 static struct percept *take_out(struct percepts *percepts, int index)

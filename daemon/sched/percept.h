@@ -30,6 +30,9 @@ static inline bool percept_is_whole(const struct percept *percept)
 /* Gives it memory for its rows, if it has none. */
 MUST_USE int percept_reserve(struct percept *percept, struct account *account, int width, struct err *err);
 
+/* For one that has just become whole. It gives back the memory of the rows that go. */
+void percept_prune(struct percept *percept, size_t width);
+
 /* What stands for that row in a sequence. It is negative. */
 static inline int32_t percept_token(const struct percept *percept, int row)
 {

@@ -26,8 +26,7 @@ static int render_with(const struct gathering *gathering, const struct chat_temp
 {
     const struct profile *profile = gathering->profile;
     struct attachments *attachments = &request->attachments;
-    if (attachments_check(profile->perception, media, err) < 0 ||
-        chat_render(template, &request->chat, prompt, err) < 0 ||
+    if (attachments_check(profile, media, err) < 0 || chat_render(template, &request->chat, prompt, err) < 0 ||
         check_tools_shown(template, request, buf_str(&prompt->text), err) < 0 ||
         (media->count && attachments_gather(attachments, gathering, media, prompt, err) < 0) ||
         tokenizer_encode(profile->tokenizer, buf_str(&prompt->text), (const uint8_t *)prompt->literal.at,

@@ -39,7 +39,7 @@ static struct match search(const struct job *job, const struct jobs *started)
         consider(&match, cache->kept[i].sequence);
     struct job *other;
     TAILQ_FOREACH (other, started, link) {
-        if (other == job || other->runner != job->runner || !other->sequence || job_is_encoding(other))
+        if (other == job || other->runner != job->runner || !other->sequence || job_is_sensing(other))
             continue;
         consider(&match, other->sequence);
         int common = shared_by(job, other);
@@ -88,9 +88,9 @@ static struct sequence *fork_match(const struct job *job, const struct match *ma
 void reuse_catch_up(struct job *job, const struct jobs *started)
 {
     int had = job->sequence ? job->sequence->length : 0, least = had ? had + WORTH_SHARING : 1;
-    if (job_is_encoding(job) && !job->sequence)
+    if (job_is_sensing(job) && !job->sequence)
         job->sequence = sequence_new(job->runner->states);
-    if (job_is_encoding(job) || (job->sequence && job_skippable(job) < least))
+    if (job_is_sensing(job) || (job->sequence && job_skippable(job) < least))
         return;
     struct match match = search(job, started);
     struct sequence *fork = match.length >= least ? fork_match(job, &match) : NULL;

@@ -41,9 +41,10 @@ static bool is_moving_memory(const struct residency *residency)
  * for its own. */
 enum want { WANT_LOAD, WANT_EXPERTS, WANT_PAGES };
 
-/* To the policy a model is two holders, so that its weights go before its sequences, which are dearer to get back. */
+/* To the policy a model is three holders, so that its extras go before its weights, and those before its sequences,
+ * which are dearer to get back. */
 struct holdings {
-    struct holder weights, context;
+    struct holder weights, context, extras;
 };
 
 static struct holdings holdings_of(const struct resident *other, enum want want, bool replaced)
@@ -55,12 +56,22 @@ static struct holdings holdings_of(const struct resident *other, enum want want,
     weights.pinned = stays || (other->pinned && !unwanted);
     weights.leaving = going || (other->draining && !weights.pinned);
 
+    const struct extras *own = &other->runner.extras;
+    struct holder extras = { own->account.used, .pinned = true, .elastic = true, .leaving = going };
+    bool idle = other->chore == CHORE_NONE && !own->in_use[SENSE_SIGHT] && !own->in_use[SENSE_HEARING];
+    extras.spare = idle ? extras.used : 0;
+    extras.leaving |= weights.leaving;
+    if (!idle && !weights.pinned) { /* they go with the weights, if those must */
+        weights.used += extras.used;
+        extras.used = 0;
+    }
+
     /* A busy model's sequences may all be in use. A load can have them when it has drained, and pages can try. */
-    struct holder context = { other->context.used, .busy = busy, .leaving = going };
+    struct holder context = { other->tokenizer_bytes + resident_state_bytes(other), .busy = busy, .leaving = going };
     context.elastic = other->runner.cache.count > 0 && other->chore == CHORE_NONE && (!busy || want == WANT_PAGES);
     context.spare = context.elastic ? context.used - other->tokenizer_bytes : 0;
     context.pinned = busy ? want != WANT_LOAD : other->users > 0 || other->pinned;
-    return (struct holdings){ weights, context };
+    return (struct holdings){ weights, context, extras };
 }
 
 static void carry_out(struct resident *other, struct holdings verdict)
@@ -73,6 +84,8 @@ static void carry_out(struct resident *other, struct holdings verdict)
     other->draining |= verdict.weights.evict || verdict.context.evict;
     other->retired |= verdict.context.evict && !verdict.context.busy;
     uint64_t room = experts_of(other).room;
+    if (verdict.extras.shed)
+        verdict.context.shed = MIN(verdict.context.shed, UINT64_MAX - verdict.extras.used) + verdict.extras.shed;
     if (verdict.weights.shed || verdict.context.shed)
         begin_resize(other, (struct resize){ verdict.weights.shed ? room - MIN(verdict.weights.shed, room) : UINT64_MAX,
                                              verdict.context.shed });
@@ -90,7 +103,8 @@ void room_supplant_rivals(struct resident *newcomer)
     }
 }
 
-/* The line-up has two places for each model, and then one more for each: a small context is the last to go. */
+/* After the extras, the line-up has two places for each model, and then one more for each: a small context is the last
+ * to go. */
 static struct holder *place_of_context(struct holder *holders, int count, int index, uint64_t used, uint64_t budget)
 {
     return &holders[used < policy_headroom(budget) ? 2 * count + index : 2 * index + 1];
@@ -104,7 +118,8 @@ static struct plan claim(struct resident *asker, enum want want, struct appetite
     int count = 0, index = 0;
     TAILQ_FOREACH (other, &residency->residents, link)
         count++;
-    AUTO_FREE struct holder *holders = xcalloc(3 * (size_t)count, sizeof *holders);
+    AUTO_FREE struct holder *extras = xcalloc(4 * (size_t)count, sizeof *extras);
+    struct holder *holders = extras + count;
     AUTO_FREE struct holder **contexts = xcalloc(count, sizeof *contexts);
 
     /* Other threads are changing the counts, so the total is that of the ones read here. */
@@ -112,20 +127,21 @@ static struct plan claim(struct resident *asker, enum want want, struct appetite
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
         bool replaced = want == WANT_LOAD && residents_are_rivals(asker, other);
         struct holdings holdings = other == asker ? (struct holdings){ 0 } : holdings_of(other, want, replaced);
-        used += holdings.weights.used + holdings.context.used;
+        used += holdings.weights.used + holdings.context.used + holdings.extras.used;
+        extras[index] = holdings.extras;
         holders[2 * (size_t)index] = holdings.weights;
         contexts[index] = place_of_context(holders, count, index, holdings.context.used, budget);
         *contexts[index++] = holdings.context;
     }
     uint64_t unused = want == WANT_PAGES ? 0 : budget - MIN(used, budget);
-    struct plan plan = policy_plan(budget, unused, more, holders, 3 * count);
+    struct plan plan = policy_plan(budget, unused, more, extras, 4 * count);
     if (plan.step == PLAN_REFUSE)
         return plan;
     if (want == WANT_LOAD && plan.step == PLAN_WAIT)
         room_supplant_rivals(asker);
     index = 0;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
-        carry_out(other, (struct holdings){ holders[2 * (size_t)index], *contexts[index] });
+        carry_out(other, (struct holdings){ holders[2 * (size_t)index], *contexts[index], extras[index] });
         index++;
     }
     return plan;

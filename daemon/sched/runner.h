@@ -13,7 +13,7 @@ enum lane {
     LANE_URGENT, /* interactive requests */
     LANE_BRIEF,  /* replies, and prompts of a few tokens */
     LANE_PROMPTS,
-    LANE_MEDIA, /* which has a climb instead; see encoding.h */
+    LANE_MEDIA, /* which has a climb instead; see sensing.h */
     LANE_COUNT,
 };
 

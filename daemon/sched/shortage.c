@@ -19,7 +19,7 @@ static bool is_stuck(const struct task *task)
 /* It still counts while it tries again. */
 static bool holds_others_back(const struct task *task)
 {
-    bool trying = task->stage == RUNNING && task->ticket.job.last_resort && task->fed <= task->starved_fed;
+    bool trying = task->stage == RUNNING && task->ticket.job.last_resort && task_work_done(task) <= task->starved_after;
     return trying || is_stuck(task) || task->stage == ASIDE;
 }
 

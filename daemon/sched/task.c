@@ -22,10 +22,10 @@ static bool may_have_weights(const struct task *task)
            (task->holding || (!resident->outgrown && (!resident->draining || may_pass)));
 }
 
-/* Weights that are there stay for it while it is being prepared. */
+/* Weights that are there stay for it while it is being prepared, unless that may take minutes. */
 static void hold_early(struct task *task)
 {
-    hold(task, task->request->kind >= REQUEST_LOAD && may_have_weights(task));
+    hold(task, task->request->kind >= REQUEST_LOAD && !task->has_media && may_have_weights(task));
 }
 
 struct task *task_new(struct resident *resident, struct request *request)
@@ -182,13 +182,18 @@ static void note_blocked(struct task *task, bool blocked)
     task->blocked_at = blocked ? now : 0;
 }
 
+static void note_hunger(struct resident *resident)
+{
+    struct expert_status experts = engine_experts(resident->runner.engine);
+    resident->hungry = experts.room < experts.bytes.most;
+}
+
 static void run(struct task *task)
 {
     struct request *request = task->request;
     struct resident *resident = task->resident;
     struct job *job = &task->ticket.job;
-    struct expert_status experts = engine_experts(resident->runner.engine);
-    resident->hungry = experts.room < experts.bytes.most;
+    note_hunger(resident);
     hold(task, true);
     note_blocked(task, false);
     if (!job->request) {
@@ -282,7 +287,10 @@ void task_hear(struct news *news)
 {
     struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
     size_t prompt = task->request->outcome.prompt.count;
+    if (task->has_media && task->fed == 0 && news->fed > 0) /* its tower may have taken the room of some experts */
+        note_hunger(task->resident);
     task->fed = news->fed;
+    task->encoded = MAX(task->encoded, news->encoded.done);
     if (news->encoded.total)
         report(task, "encode", news->encoded.done, news->encoded.total);
     else
@@ -294,9 +302,9 @@ void task_hear(struct news *news)
     message_done(&news->growth);
     if (news->standing == STANDING_STARVED) {
         task->stage = STARVED;
-        if (!task->starved_at || news->fed > task->starved_fed) { /* a new shortage, with new remedies */
+        if (!task->starved_at || task_work_done(task) > task->starved_after) { /* a new shortage, with new remedies */
             task->starved_at = uv_hrtime();
-            task->starved_fed = news->fed;
+            task->starved_after = task_work_done(task);
             task->ticket.job.last_resort = task->retried = false;
         }
     } else if (news->standing == STANDING_ASIDE) {

@@ -24,12 +24,13 @@ struct task {
     struct err fault; /* the first thing that went wrong, or why it was stopped */
     uint64_t submitted_at;
     uint64_t starved_at; /* when it first was, having got this far */
-    int starved_fed;
-    bool retried;   /* since room was last sought for it */
-    bool displaced; /* it has been set aside for a more urgent one */
-    uint64_t freed; /* the residency's count when it last went to the executor, or sought room */
+    int starved_after;   /* that much work */
+    bool retried;        /* since room was last sought for it */
+    bool displaced;      /* it has been set aside for a more urgent one */
+    uint64_t freed;      /* the residency's count when it last went to the executor, or sought room */
     struct ticket ticket;
-    int fed; /* by its last news */
+    int fed;     /* by its last news */
+    int encoded; /* rows of media, likewise */
 
     const char *reported_stage; /* the last progress */
     uint64_t reported;
@@ -45,6 +46,11 @@ struct task {
 };
 
 TAILQ_HEAD(tasks, task);
+
+static inline int task_work_done(const struct task *task)
+{
+    return task->encoded + task->fed;
+}
 
 /* For a resident that it has joined. */
 struct task *task_new(struct resident *resident, struct request *request);

@@ -39,7 +39,7 @@ def compare(model: Model, name: str, questions: list[str], most: int, rounds: in
     kept, made = (sum(pair["auto"]["timings"][f"{key}_tokens"] for pair in pairs) for key in ("accepted", "drafted"))
     print(
         f"{name}: {statistics.median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f}). "
-        f"The last round gave {tokens} tokens at {1000 * tokens / drafted:.1f} a second, and kept {kept} of {made} guesses",
+        f"Last round: {tokens} tokens, {1000 * tokens / drafted:.1f} a second, {kept} of {made} guesses kept",
         flush=True,
     )
 

@@ -1,6 +1,6 @@
 """Times moed in turn with llama.cpp and ik_llama.cpp on the same GGUF files, and prints medians and ratios.
 
-The first round tries each of a peer's settings, and later rounds only those that won something. The peers' other
+The first round tries each of a peer's settings, and later rounds only those near its best. The peers' other
 programs must lie beside their llama-bench. Needs only msgpack. The kinds of work are:
 
   short    a prompt of 512 tokens, and a reply of 64
@@ -17,8 +17,8 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from typing import Any
 from rpc import Model, served
 
 PROMPT, REPLY, DEPTH, STREAMS, STREAM_PROMPT = 512, 64, 8192, 8, 128
+NEAR = 0.85
 # Tokens spread over the experts, as the peers' do, and each takes a pass.
 DRAWN = {"temperature": 5, "top_k": 40, "ignore_eos": True, "draft": "off"}
 
@@ -52,14 +53,15 @@ class Trial:
     args: argparse.Namespace
     file: Path
 
-    @contextmanager
-    def _own(self) -> Iterator[Model]:
+    def _moed(self) -> list[str]:
         flags = ["--device", "cpu", "--threads", str(self.args.threads), "--cpu-kernels", self.args.cpu_kernels]
-        with served([str(self.args.moed), *flags], self.file) as model:
-            yield model
+        return [str(self.args.moed), *flags]
+
+    def _own(self) -> AbstractContextManager[Model]:
+        return served(self._moed(), self.file)
 
     def _command(self, program: Path, flags: str) -> list[str]:
-        return [str(program), "-m", str(self.file), "-t", str(self.args.threads), *flags.split()]
+        return [str(program), "-m", str(self.file), "-t", str(self.args.threads), "-ngl", "0", *flags.split()]
 
     def _peer(self, bench: Path, program: str, flags: str) -> list[Any]:
         """The rows of JSON that it prints."""
@@ -140,7 +142,7 @@ def ceiling(trial: Trial) -> float:
     with tempfile.TemporaryDirectory() as home:
         environment = os.environ | {"MOE_HOME": home, "MOE_SOCKET": f"{home}/moed.sock"}
         moe = partial(subprocess.run, env=environment, check=True, stdout=subprocess.PIPE)
-        with subprocess.Popen([trial.args.moed, "--threads", str(trial.args.threads)], env=environment) as daemon:
+        with subprocess.Popen(trial._moed(), env=environment) as daemon:
             try:
                 while not Path(environment["MOE_SOCKET"]).exists() and daemon.poll() is None:
                     time.sleep(0.05)
@@ -160,12 +162,10 @@ def race(runs: Runs, rounds: int) -> dict[str, dict[str, tuple[float, str]]]:
         for key, run in runs.items():
             samples.setdefault(key, []).append(run())
         best = {measure: {} for measure in samples["moed", ""][0]}
-        for measure, engines in best.items():
-            for name, setting in runs:
-                median = statistics.median(rates[measure] for rates in samples[name, setting])
-                engines[name] = max(engines.get(name, (0, "")), (median, setting))
-        winners = {(name, setting) for engines in best.values() for name, (_, setting) in engines.items()}
-        runs = {key: run for key, run in runs.items() if key in winners}
+        medians = {(m, key): statistics.median(rates[m] for rates in samples[key]) for m in best for key in runs}
+        for (measure, (name, setting)), median in medians.items():
+            best[measure][name] = max(best[measure].get(name, (0, "")), (median, setting))
+        runs = {key: runs[key] for (m, key), median in medians.items() if median >= NEAR * best[m][key[0]][0]}
     return best
 
 
@@ -179,6 +179,11 @@ def report(trial: Trial, work: str) -> None:
         cells += [f"{own / max(others):.2f} times the best peer"] if others else []
         cells += [f"{own / limit:.0%} of the memory's {limit:.1f}"] if limit and measure == "decode" else []
         print(f"{trial.file.name}, {work}, {measure}: {'; '.join(cells)}", flush=True)
+
+
+def physical_cores() -> int:
+    siblings = (Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/core_cpus_list") for cpu in os.sched_getaffinity(0))
+    return len({path.read_text() for path in siblings})
 
 
 def existing(text: str) -> Path:
@@ -195,9 +200,7 @@ def main() -> None:
     parser.add_argument("--ik", type=existing, help="the path of ik_llama.cpp's (IK)")
     parser.add_argument("--work", action="append", choices=works, help="may be repeated (default: short)")
     parser.add_argument("--rounds", type=int, default=3, help="timings behind each median (default: %(default)s)")
-    parser.add_argument(
-        "--threads", type=int, default=len(os.sched_getaffinity(0)), help="for each (default: %(default)s)"
-    )
+    parser.add_argument("--threads", type=int, default=physical_cores(), help="for each (default: %(default)s)")
     parser.add_argument("--moed", type=existing, default="build/moed", help="(default: %(default)s)")
     parser.add_argument("--cpu-kernels", default="auto", help="moed's (default: %(default)s)")
     args = parser.parse_args()

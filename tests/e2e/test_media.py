@@ -132,6 +132,25 @@ def test_a_tower_takes_the_room_of_an_idle_model_or_is_refused(start):
     assert "no room" in client.refused("out_of_memory", "chat", model=MIMO, messages=asking(part(MIMO, "large.png")))
 
 
+def test_towers_and_heads_give_way_before_the_weights_of_a_pinned_model(start):
+    def use_all(client):
+        client.call("chat", model=MIMO, messages=asking(part(MIMO, "small.png")), pin=True, **BRIEF | {"draft": "mtp"})
+        return client.call("ps")[0]
+
+    daemon = start()
+    client = daemon.connect()
+    other = client.call("load", model=COMET)["ram_bytes"]
+    full = use_all(client)
+    daemon.stop()
+
+    client = start("--ram-budget", str(full["ram_bytes"] + other - 1)).connect()
+    assert use_all(client)["ram_bytes"] + other > client.call("info")["devices"][0]["budget_bytes"]
+    client.call("load", model=COMET)
+    rows = client.call("ps")
+    assert all(row["expert_cache_bytes"] == row["expert_bytes"] > 0 for row in rows)
+    assert rows[1]["context_bytes"] == full["context_bytes"]
+
+
 def test_encoding_shows_progress_lets_others_pass_and_can_be_cancelled(client):
     large = (COMET.parent / "large.png").read_bytes()
     many = [{"type": "image_url", "image_url": {"data": large + bytes(count)}} for count in range(20)]

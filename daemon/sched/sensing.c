@@ -1,4 +1,4 @@
-#include "sched/encoding.h"
+#include "sched/sensing.h"
 
 #include "sched/reuse.h"
 
@@ -7,16 +7,6 @@
 static const struct tower *tower_for(const struct job *job, const struct sheet *sheet)
 {
     return &job->runner->profile->perception->towers[sheet->sense];
-}
-
-/* The first that is not whole, or NULL. Another request may have made it meanwhile. */
-static struct percept *next_percept(const struct job *job)
-{
-    const struct attachments *attachments = &job->request->attachments;
-    for (struct percept **at = attachments->percepts; at < attachments->percepts + attachments->count; at++)
-        if (!percept_is_whole(*at) && !percepts_recall(&job->runner->percepts, at))
-            return *at;
-    return NULL;
 }
 
 static struct sheet *next_sheet(const struct percept *percept)
@@ -33,8 +23,6 @@ static int set_out(struct batch *batch, const struct job *job, struct account *a
     struct weights **weights = &runner->extras.towers[sheet->sense];
     if (!*weights && weights_begin(portion_from(tower->parts, 0), account, NULL, 0, NULL, weights, err) < 0)
         return err_wrap(err, "the %s tower", sheet->sense == SENSE_SIGHT ? "vision" : "audio");
-    if (percept_reserve(percept, runner->ram, runner->profile->model->width, err) < 0)
-        return -1;
     return climb_new(tower, *weights, sheet, &batch->climb, err);
 }
 
@@ -44,6 +32,9 @@ static bool find_room(struct batch *batch, struct job *job, struct weights **wei
     struct runner *runner = job->runner;
     struct account *account = *weights ? (*weights)->account : &runner->extras.account;
     struct err err;
+    while (percept_reserve(batch->percept, runner->ram, runner->profile->model->width, &err) < 0)
+        if (!job_find_memory(job, &err))
+            return false;
     while (set_out(batch, job, account, &err) < 0) {
         if (job_find_memory(job, &err))
             continue;
@@ -74,9 +65,9 @@ static void count_progress(struct job *job, const struct batch *batch)
     job->advanced = true;
 }
 
-void encoding_fill(struct batch *batch, struct job *job, const struct jobs *started)
+void sensing_fill(struct batch *batch, struct job *job, const struct jobs *started)
 {
-    struct percept *percept = batch->percept = next_percept(job);
+    struct percept *percept = batch->percept = attachments_next(&job->request->attachments, &job->runner->percepts);
     if (!percept) {
         job_lay_out(job);
         sequence_free(TAKE(job->sequence));
@@ -107,7 +98,7 @@ static int take_rows(const struct batch *batch, struct job *job, struct err *err
     percept->rows_done += sheet->rows;
     percept->sheets_done++;
     if (percept_is_whole(percept) && percept->stimulus.pruned)
-        stimulus_prune(&percept->stimulus, percept->rows, width);
+        percept_prune(percept, width);
     if (percept_is_whole(percept))
         percepts_keep(&job->runner->percepts, percept);
     return 0;
@@ -126,7 +117,7 @@ static bool climb_until(const struct batch *batch, struct job *job, uint64_t dea
     return true;
 }
 
-bool encoding_run(struct batch *batch, uint64_t deadline)
+bool sensing_run(struct batch *batch, uint64_t deadline)
 {
     if (batch->count == 0)
         return true;
