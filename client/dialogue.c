@@ -83,7 +83,7 @@ static void take_turn(const struct partner *partner, struct letter *letter, cons
     else if (status)
         console_note("That turn is forgotten. The up arrow brings your message back.");
     if (status && had_media)
-        console_note("So is what was attached beforehand; /attach adds it again.");
+        console_note("Use /attach again for the files that were to go with it.");
     console_note("%s", "");
 }
 

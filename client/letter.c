@@ -72,7 +72,8 @@ static int attach_bytes(struct letter *letter, const char *name, enum medium med
 {
     if (check_size(letter, name, (double)size))
         return STATUS_FAILED;
-    add_part(letter, medium_part(medium), with(NULL, "data", wire_bytes(bytes, size)));
+    add_part(letter, medium_part(medium),
+             with(with_text(NULL, "filename", basename(name)), "data", wire_bytes(bytes, size)));
     console_note("Attached %s (%s, %s).", name, medium_name(medium), units_bytes((double)size).text);
     return 0;
 }

@@ -13,8 +13,8 @@ static const char SPACE[] = " \t\n", PUNCTUATION[] = ".,;:?!)]'\"";
 /* Pictures that the daemon cannot decode are here too, since its refusal says what to do. */
 static const char *const EXTENSIONS[MEDIUM_COUNT] = {
     [MEDIUM_IMAGE] = " jpg jpeg png webp heic heif avif bmp tif tiff ",
-    [MEDIUM_VIDEO] = " mp4 m4v mov mkv webm avi mpg mpeg ogv gif ",
-    [MEDIUM_SOUND] = " wav mp3 flac ogg oga opus m4a aac aif aiff ",
+    [MEDIUM_VIDEO] = " mp4 m4v mov mkv webm avi mpg mpeg mts m2ts 3gp flv wmv ogv gif ",
+    [MEDIUM_SOUND] = " wav mp3 flac ogg oga opus m4a aac aif aiff weba wma ",
 };
 
 static bool begins(const char *text, const char *prefix)

@@ -40,6 +40,7 @@ static int wrap(struct json_object *given, const struct part *part, struct err *
         json_set(map, "url", json_object_get(json_get(given, key)));
         json_set(given, key, map);
     }
+    json_object_object_del(json_get(given, key), "filename");
     if (!part->url.at || strncasecmp(part->url.at, "data:", strlen("data:")) == 0)
         return put_file(json_get(given, key), part, err);
     if (part->medium == MEDIUM_SOUND) { /* OpenAI has no part for a link to one; this is that of vLLM and SGLang */

@@ -128,7 +128,7 @@ static void open_codec(struct tower_builder *tower, struct hearing *hearing, str
     builder->checkpoint = tower->perception->codec;
     add_codec(tower, hearing, books, book_count);
     if (builder->fault.code)
-        err_prefix(&builder->fault, CODEC);
+        err_prefix(&builder->fault, "in " CODEC);
     builder->config = config;
     builder->checkpoint = checkpoint;
 }

@@ -217,6 +217,8 @@ int child_run(const struct command *command, int input, const atomic_bool *cance
     for (;;) {
         char piece[4096];
         ssize_t size = child_read(child, piece, sizeof piece, err);
+        if (size == 0 && command->complained)
+            *command->complained = read(child->complaints, piece, 1) > 0;
         if (size <= 0)
             return (int)size;
         if (ret->size + size > limit)

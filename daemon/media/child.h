@@ -14,6 +14,7 @@ struct command {
     const char *program;        /* on PATH */
     const char *before, *after; /* arguments around the input, with spaces between them and none in them */
     int patience_ms;            /* 0 for CHILD_MAX_SECONDS */
+    bool *complained;           /* NULL, or where child_run() says whether one that ended well met errors */
 };
 
 struct child;

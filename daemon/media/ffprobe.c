@@ -68,6 +68,7 @@ int ffprobe_read_streams(struct str answer, struct video *video, struct err *err
     if (!chosen)
         return err_set(err, ERR_INVALID_REQUEST, "the file has no video track; %s",
                        video->has_sound ? "send it as audio" : "check that it plays");
+    video->has_picture = true;
     return read_picture_stream(chosen, video, err);
 }
 

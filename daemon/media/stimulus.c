@@ -1,6 +1,7 @@
 #include "media/stimulus.h"
 
 #include "base/mem.h"
+#include "media/kind.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -28,6 +29,7 @@ void stimulus_done(struct stimulus *stimulus)
     free(stimulus->sheets);
     free(stimulus->runs);
     buf_done(&stimulus->text);
+    buf_done(&stimulus->remarks);
 }
 
 static int no_memory(struct err *err)
@@ -224,29 +226,60 @@ static int add_frames(const struct intake *intake, const struct video *video, co
     return video_read(video, indexes, count, take_frame, easel, intake->cancelled, err);
 }
 
-static int add_video(const struct intake *intake, struct str file, struct stimulus *stimulus, struct err *err)
+static int add_video(const struct intake *intake, const struct video *video, struct stimulus *stimulus, struct err *err)
 {
-    struct video video;
-    if (video_probe(file, intake->cancelled, &video, err) < 0)
-        return -1;
     struct easel easel = { intake->senses.sight };
-    int indexes[SIGHT_MAX_FRAMES], count = easel.sight->sample(easel.sight, &video, indexes);
-    int status = add_frames(intake, &video, indexes, count, &easel, stimulus, err);
+    int indexes[SIGHT_MAX_FRAMES], count = easel.sight->sample(easel.sight, video, indexes);
+    int status = add_frames(intake, video, indexes, count, &easel, stimulus, err);
     free(easel.pixels);
-    if (status < 0 || (video.has_sound && intake->senses.hearing && add_sound(intake, file, stimulus, err) < 0))
+    if (status < 0 || (video->has_sound && intake->senses.hearing && add_sound(intake, video->file, stimulus, err) < 0))
         return -1;
-    lay_out_video(&intake->senses, &video, indexes, count, stimulus);
+    lay_out_video(&intake->senses, video, indexes, count, stimulus);
     stimulus->pruned = easel.sight->pruning > 0;
+    if (video->damaged)
+        buf_format(&stimulus->remarks,
+                   " A video is damaged or cut short; the model gets the %.1f s that could be read.",
+                   video->frames / video->rate);
+    if (video->has_sound && !intake->senses.hearing)
+        buf_format(&stimulus->remarks, " This model cannot hear a video's sound.");
     return 0;
 }
 
-int stimulus_make(const struct intake *intake, enum medium medium, struct str file, struct stimulus *ret,
+/* Names and stated types are often wrong. Only one who asks for a sound gets just that of a video. */
+static enum medium medium_of(struct str file, enum medium stated)
+{
+    struct kind kind = kind_of(file);
+    switch (kind.reader) {
+    case READER_JPEG:
+    case READER_PNG:
+    case READER_WEBP:
+        return MEDIUM_IMAGE;
+    case READER_MPG123:
+        return MEDIUM_SOUND;
+    case READER_SNDFILE: /* Ogg may hold a video */
+        return stated == MEDIUM_IMAGE ? MEDIUM_SOUND : stated;
+    default:
+        return stated == MEDIUM_IMAGE && kind.reader == READER_FFMPEG && kind.name ? MEDIUM_VIDEO : stated;
+    }
+}
+
+int stimulus_make(const struct intake *intake, enum medium stated, struct str file, struct stimulus *ret,
                   struct err *err)
 {
-    if (medium == MEDIUM_IMAGE)
+    struct video video = { 0 };
+    ret->medium = medium_of(file, stated);
+    if (ret->medium == MEDIUM_VIDEO && video_probe(file, intake->cancelled, &video, err) < 0) {
+        if (!video.has_sound || video.has_picture)
+            return -1;
+        ret->medium = MEDIUM_SOUND;
+    }
+    if (!senses_markers(&intake->senses, ret->medium))
+        return err_set(err, ERR_UNSUPPORTED, "the file is really %s, which this model cannot take",
+                       medium_name(ret->medium));
+    if (ret->medium == MEDIUM_IMAGE)
         return add_picture(intake, file, ret, err);
-    if (medium == MEDIUM_VIDEO)
-        return add_video(intake, file, ret, err);
+    if (ret->medium == MEDIUM_VIDEO)
+        return add_video(intake, &video, ret, err);
     if (add_sound(intake, file, ret, err) < 0)
         return -1;
     add_run(ret, &intake->senses.hearing->markers, 0, ret->rows);

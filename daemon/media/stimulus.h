@@ -22,6 +22,8 @@ struct run {
 };
 
 struct stimulus {
+    enum medium medium; /* that the file turned out to be */
+    struct buf remarks; /* sentences on what the model does not get, each after a space */
     struct sheet *sheets;
     struct run *runs;
     size_t sheet_count, sheet_capacity, run_count, run_capacity;
@@ -32,13 +34,13 @@ struct stimulus {
 };
 
 struct intake {
-    struct senses senses; /* with the one that the medium needs */
+    struct senses senses; /* with the one that the stated medium needs */
     int most_rows;        /* more is a context_overflow */
     const atomic_bool *cancelled;
 };
 
 /* Fills a zeroed one, to be ended even after a failure. Blocks. */
-MUST_USE int stimulus_make(const struct intake *intake, enum medium medium, struct str file, struct stimulus *ret,
+MUST_USE int stimulus_make(const struct intake *intake, enum medium stated, struct str file, struct stimulus *ret,
                            struct err *err);
 void stimulus_done(struct stimulus *stimulus);
 

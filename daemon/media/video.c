@@ -9,22 +9,21 @@ enum { STREAMS_BYTES = 1 << 20, FRAMES_BYTES = VIDEO_MAX_FRAMES * 64 };
 
 int video_probe(struct str file, const atomic_bool *cancelled, struct video *ret, struct err *err)
 {
+    *ret = (struct video){ file };
     enum reader reader = kind_of(file).reader;
     if (reader != READER_FFMPEG && reader != READER_SNDFILE) /* Ogg may hold either */
         return kind_refuse(file, "a video, such as MP4, WebM or Matroska", err);
 
-    struct video video = { file };
     AUTO_CLOSE int input = child_input(file, err);
     AUTO_BUF struct buf streams = { 0 };
     AUTO_BUF struct buf frames = { 0 };
     const struct command describe = { "ffprobe", .after = FFPROBE_STREAMS },
-                         count = { "ffprobe", .after = FFPROBE_FRAMES };
+                         count = { "ffprobe", .after = FFPROBE_FRAMES, .complained = &ret->damaged };
     if (input < 0 || child_run(&describe, input, cancelled, STREAMS_BYTES, &streams, err) < 0 ||
-        ffprobe_read_streams(buf_str(&streams), &video, err) < 0 ||
+        ffprobe_read_streams(buf_str(&streams), ret, err) < 0 ||
         child_run(&count, input, cancelled, FRAMES_BYTES, &frames, err) < 0 ||
-        ffprobe_read_frames(buf_str(&frames), &video, err) < 0)
+        ffprobe_read_frames(buf_str(&frames), ret, err) < 0)
         return -1;
-    *ret = video;
     return 0;
 }
 

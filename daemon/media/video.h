@@ -12,11 +12,13 @@ struct video {
     struct extent extent; /* as it is shown */
     int frames;
     double rate; /* frames a second */
-    bool has_sound;
+    bool has_sound, has_picture;
     struct orientation orientation; /* which `extent` and the frames already allow for */
+    bool damaged;                   /* or cut short, so some frames may be missing */
 };
 
-/* Decodes all frames to count them, since neither headers nor packets tell how many can be shown. */
+/* Decodes all frames to count them, since neither headers nor packets tell how many can be shown. Even after a failure,
+ * `ret` tells of a sound that came with no picture. */
 MUST_USE int video_probe(struct str file, const atomic_bool *cancelled, struct video *ret, struct err *err);
 
 /* The frame is borrowed for the call. `place` counts from 0 along the indexes. */

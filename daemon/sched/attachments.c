@@ -11,6 +11,9 @@ void attachments_done(struct attachments *attachments)
 
 static int name_part(const struct part *part, struct err *err)
 {
+    struct str name = { part->filename.at, MIN(part->filename.size, NAME_MAX) };
+    if ((name.size = str_valid_utf8(name)))
+        err_prefix(err, "%.*s", STR_ARGS(name));
     return err_wrap(err, "messages[%zu].content[%zu]", part->message, part->index);
 }
 
@@ -54,7 +57,7 @@ static size_t find_written(const struct chat_prompt *prompt, size_t from, const 
 }
 
 struct gap {
-    const struct part *part;
+    struct percept *percept;
     size_t at, size;
 };
 
@@ -65,23 +68,21 @@ static int by_place(const void *a, const void *b)
 }
 
 /* A template may put a message's pictures before its sounds, but keeps those of one kind in order. */
-static int find_gaps(const struct perception *perception, const struct chat_prompt *prompt, const struct parts *parts,
-                     struct gap *gaps, struct err *err)
+static bool find_gaps(const struct attachments *attachments, const struct senses *senses,
+                      const struct chat_prompt *prompt, struct gap *gaps)
 {
     size_t next[MEDIUM_COUNT] = { 0 };
-    for (size_t i = 0; i < parts->count; i++) {
-        const struct part *part = &parts->each[i];
-        const char *placeholder = senses_markers(&perception->senses, part->medium)->placeholder;
-        gaps[i] = (struct gap){ part, find_written(prompt, next[part->medium], placeholder), strlen(placeholder) };
-        next[part->medium] = gaps[i].at + gaps[i].size;
+    for (size_t i = 0; i < attachments->count; i++) {
+        enum medium medium = attachments->percepts[i]->stimulus.medium;
+        const char *placeholder = senses_markers(senses, medium)->placeholder;
+        gaps[i] = (struct gap){ attachments->percepts[i], find_written(prompt, next[medium], placeholder),
+                                strlen(placeholder) };
+        next[medium] = gaps[i].at + gaps[i].size;
         if (gaps[i].at == prompt->text.size)
-            return err_set(
-                err, ERR_INVALID_REQUEST,
-                "the chat template left out some %s; send it in a user's message whose text does not hold %s",
-                medium_name(part->medium), placeholder);
+            return false;
     }
-    qsort(gaps, parts->count, sizeof *gaps, by_place);
-    return 0;
+    qsort(gaps, attachments->count, sizeof *gaps, by_place);
+    return true;
 }
 
 static int perceive(const struct gathering *gathering, const struct part *part, int most_rows, struct percept **ret,
@@ -106,12 +107,16 @@ static void copy_text(struct chat_prompt *to, const struct chat_prompt *from, si
     buf_add(&to->literal, (struct str){ from->literal.at + begin, end - begin });
 }
 
-static void spell_out(const struct attachments *attachments, const struct gap *gaps, struct chat_prompt *prompt)
+bool attachments_spell(struct attachments *attachments, const struct senses *senses, struct chat_prompt *prompt)
 {
+    AUTO_FREE struct gap *gaps = xcalloc(attachments->count, sizeof *gaps);
+    if (!find_gaps(attachments, senses, prompt, gaps))
+        return false;
     struct chat_prompt spelt = { 0 };
     size_t copied = 0;
     for (size_t i = 0; i < attachments->count; i++) {
-        struct str text = buf_str(&attachments->percepts[i]->stimulus.text);
+        attachments->percepts[i] = gaps[i].percept;
+        struct str text = buf_str(&gaps[i].percept->stimulus.text);
         AUTO_FREE char *trusted = xcalloc(text.size, 1);
         copy_text(&spelt, prompt, copied, gaps[i].at);
         buf_add(&spelt.text, text);
@@ -121,34 +126,31 @@ static void spell_out(const struct attachments *attachments, const struct gap *g
     copy_text(&spelt, prompt, copied, prompt->text.size);
     chat_prompt_done(prompt);
     *prompt = spelt;
+    return true;
 }
 
-int attachments_gather(struct attachments *attachments, const struct gathering *gathering, const struct parts *parts,
-                       struct chat_prompt *prompt, struct err *err)
-{
-    AUTO_FREE struct gap *gaps = xcalloc(parts->count, sizeof *gaps);
-    if (find_gaps(gathering->profile->perception, prompt, parts, gaps, err) < 0)
-        return -1;
-    attachments->percepts = xcalloc(parts->count, sizeof *attachments->percepts);
-    attachments->count = parts->count;
-    int room = gathering->most_rows;
-    for (size_t i = 0; i < parts->count; i++) {
-        if (perceive(gathering, gaps[i].part, room, &attachments->percepts[i], err) < 0)
-            return name_part(gaps[i].part, err);
-        room -= attachments->percepts[i]->stimulus.kept;
-    }
-    spell_out(attachments, gaps, prompt);
-    return 0;
-}
-
-int attachments_check(const struct profile *profile, const struct parts *parts, struct err *err)
+int attachments_gather(struct attachments *attachments, const struct gathering *gathering, struct parts *parts,
+                       struct buf *remarks, struct err *err)
 {
     if (parts->count > MAX_ATTACHMENTS)
         return err_set(err, ERR_INVALID_REQUEST, "the messages have %zu images, videos and sounds, and the limit is %d",
                        parts->count, MAX_ATTACHMENTS);
-    for (size_t i = 0; i < parts->count; i++)
-        if (check_sense(profile, &parts->each[i], err) < 0)
-            return name_part(&parts->each[i], err);
+    for (const struct part *part = parts->each; part < parts->each + parts->count; part++)
+        if (check_sense(gathering->profile, part, err) < 0)
+            return name_part(part, err);
+
+    attachments->percepts = xcalloc(parts->count, sizeof *attachments->percepts);
+    int room = gathering->most_rows;
+    for (struct part *part = parts->each; part < parts->each + parts->count; part++) {
+        struct percept **percept = &attachments->percepts[attachments->count++];
+        if (perceive(gathering, part, room, percept, err) < 0)
+            return name_part(part, err);
+        const struct stimulus *stimulus = &(*percept)->stimulus;
+        part->medium = stimulus->medium;
+        room -= stimulus->kept;
+        if (!strstr(buf_str(remarks).at, buf_str(&stimulus->remarks).at))
+            buf_add(remarks, buf_str(&stimulus->remarks));
+    }
     return 0;
 }
 

@@ -17,9 +17,6 @@ struct attachments {
 
 void attachments_done(struct attachments *attachments); /* leaves it zeroed */
 
-/* Refuses media that the model cannot take. */
-MUST_USE int attachments_check(const struct profile *profile, const struct parts *parts, struct err *err);
-
 /* All is borrowed. */
 struct gathering {
     const struct profile *profile;
@@ -29,10 +26,14 @@ struct gathering {
     const atomic_bool *cancelled;
 };
 
-/* Gets those media, decodes any that are not known, and spells each out in the place where the template put it. Blocks,
- * maybe for long. */
-MUST_USE int attachments_gather(struct attachments *attachments, const struct gathering *gathering,
-                                const struct parts *parts, struct chat_prompt *prompt, struct err *err);
+/* Gets those media, and decodes any that are not known, or refuses them. It sets each part's medium to what its file
+ * is, and adds any remarks. Blocks, maybe for long. */
+MUST_USE int attachments_gather(struct attachments *attachments, const struct gathering *gathering, struct parts *parts,
+                                struct buf *remarks, struct err *err);
+
+/* Spells each out in the place where the template put it. If one has none, it changes nothing and returns false. */
+MUST_USE bool attachments_spell(struct attachments *attachments, const struct senses *senses,
+                                struct chat_prompt *prompt);
 
 /* Takes the tokens of that prompt, and repeats each pad for each row. */
 MUST_USE int attachments_adopt(struct attachments *attachments, const struct tokenizer *tokenizer,

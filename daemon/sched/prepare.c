@@ -8,12 +8,11 @@
 enum { MAX_TOP_PAIRS = 500 * 1000 };
 
 /* A model that was never shown its tools would answer as though it had chosen not to call them. */
-static int check_tools_shown(const struct chat_template *template, const struct request *request, struct str prompt,
+static int check_tools_shown(const struct chat_template *template, struct chat_input input, struct str prompt,
                              struct err *err)
 {
-    if (request->kind != REQUEST_GENERATE || json_length(request->chat.tools) == 0)
+    if (json_length(input.tools) == 0)
         return 0;
-    struct chat_input input = request->chat;
     struct chat_prompt without = { 0 };
     input.tools = NULL;
     bool same = chat_render(template, &input, &without, err) == 0 && str_equal(buf_str(&without.text), prompt);
@@ -21,34 +20,57 @@ static int check_tools_shown(const struct chat_template *template, const struct 
     return same ? err_set(err, ERR_UNSUPPORTED, "this model's chat template makes no use of tools; leave them out") : 0;
 }
 
-static int render_with(const struct gathering *gathering, const struct chat_template *template,
-                       const struct parts *media, struct request *request, struct chat_prompt *prompt, struct err *err)
+static int write_prompt(const struct chat_template *template, const struct request *request, const struct parts *media,
+                        struct chat_prompt *prompt, struct err *err)
 {
-    const struct profile *profile = gathering->profile;
-    struct attachments *attachments = &request->attachments;
-    if (attachments_check(profile, media, err) < 0 || chat_render(template, &request->chat, prompt, err) < 0 ||
-        check_tools_shown(template, request, buf_str(&prompt->text), err) < 0 ||
-        (media->count && attachments_gather(attachments, gathering, media, prompt, err) < 0) ||
-        tokenizer_encode(profile->tokenizer, buf_str(&prompt->text), (const uint8_t *)prompt->literal.at,
-                         gathering->cancelled, &request->outcome.prompt, err) < 0)
+    struct chat_input input = request->chat;
+    input.media = media->count ? media : NULL;
+    chat_prompt_done(prompt);
+    if (chat_render(template, &input, prompt, err) < 0)
         return -1;
-    request->opening = dialect_opening(&request->dialect, prompt);
-    if (request->kind == REQUEST_RENDER)
-        buf_add(&request->outcome.text, buf_str(&prompt->text));
-    return media->count ? attachments_adopt(attachments, profile->tokenizer, &request->outcome.prompt, err) : 0;
+    return request->kind == REQUEST_GENERATE ? check_tools_shown(template, input, buf_str(&prompt->text), err) : 0;
+}
+
+/* Comet's template writes no placeholder for a message whose text spells one. To us that stays text, so the template is
+ * then handed ours. */
+static int write_with_media(const struct gathering *gathering, const struct chat_template *template,
+                            struct request *request, struct parts *media, struct chat_prompt *prompt, struct err *err)
+{
+    const struct senses *senses = &gathering->profile->perception->senses;
+    if (attachments_gather(&request->attachments, gathering, media, &request->outcome.remarks, err) < 0)
+        return -1;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (write_prompt(template, request, media, prompt, err) < 0)
+            return -1;
+        if (attachments_spell(&request->attachments, senses, prompt))
+            return 0;
+        for (struct part *part = media->each; part < media->each + media->count; part++)
+            part->spelling = senses_markers(senses, part->medium)->placeholder;
+    }
+    return err_set(err, ERR_INVALID_REQUEST, "the chat template left out some media; send them in a user's message");
 }
 
 static int render(const struct gathering *gathering, const struct chat_template *template, struct request *request,
                   struct err *err)
 {
-    request->dialect = dialect_of(template, gathering->profile->tokenizer);
+    const struct tokenizer *tokenizer = gathering->profile->tokenizer;
+    struct tokens *tokens = &request->outcome.prompt;
+    request->dialect = dialect_of(template, tokenizer);
     request->chat.cancelled = gathering->cancelled;
     struct chat_prompt prompt = { 0 };
     struct parts media = conversation_find_media(request->chat.messages);
-    int status = render_with(gathering, template, &media, request, &prompt, err);
+    bool rendered = (media.count ? write_with_media(gathering, template, request, &media, &prompt, err)
+                                 : write_prompt(template, request, &media, &prompt, err)) == 0 &&
+                    tokenizer_encode(tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
+                                     gathering->cancelled, tokens, err) == 0 &&
+                    (media.count == 0 || attachments_adopt(&request->attachments, tokenizer, tokens, err) == 0);
+    if (rendered)
+        request->opening = dialect_opening(&request->dialect, &prompt);
+    if (rendered && request->kind == REQUEST_RENDER)
+        buf_add(&request->outcome.text, buf_str(&prompt.text));
     chat_prompt_done(&prompt);
     free(media.each);
-    return status;
+    return rendered ? 0 : -1;
 }
 
 static int lay_out_gap(const struct profile *profile, struct request *request, const atomic_bool *cancelled,

@@ -37,7 +37,7 @@ struct outcome {
     enum finish finish;
     enum quantize quantize; /* of the weights that ran */
     char *notice;           /* NULL, or what the user should know of where they ran */
-    bool tower_on_host;     /* in spite of a GPU */
+    struct buf remarks;     /* on its media, each after a space. They join the notice at the end */
     int cached_tokens, drafted_tokens, accepted_tokens;
     double load_ms, queue_ms, encode_ms, prefill_ms, decode_ms;
 };
@@ -109,4 +109,5 @@ static inline void outcome_done(struct outcome *outcome)
     free(outcome->logprobs);
     free(outcome->top);
     free(outcome->notice);
+    buf_done(&outcome->remarks);
 }

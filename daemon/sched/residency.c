@@ -82,6 +82,11 @@ static void adopt_profile(struct resident *resident)
 static void log_loaded(const struct resident *resident)
 {
     AUTO_FREE char *notice = residency_uses_gpu(resident->residency) ? tiers_notice(resident) : NULL;
+    const struct perception *perception = resident->profile->perception;
+    for (enum sense sense = 0; perception && sense < SENSE_COUNT; sense++)
+        if (perception->faults[sense].code)
+            log_warning("%s cannot %s: %s", resident->located.name, sense == SENSE_SIGHT ? "see" : "hear",
+                        perception->faults[sense].msg);
     log_model(resident->located.name, "loaded", "loaded %s (%s%s)%s%s", resident->located.name,
               size_text(resident->weights.used + resident->context.used).text,
               residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");

@@ -45,7 +45,10 @@ static bool find_room(struct batch *batch, struct job *job, struct weights **wei
         job->starved = false;
         job->fault.code = ERR_NONE;
     }
-    job->request->outcome.tower_on_host |= account->ledger != runner->extras.account.ledger;
+    static const char remark[] = " The GPU has no room for the model's tower, so the CPU encoded the media.";
+    struct buf *remarks = &job->request->outcome.remarks;
+    if (account->ledger != runner->extras.account.ledger && !strstr(buf_str(remarks).at, remark))
+        buf_add(remarks, str_of(remark));
     return true;
 }
 

@@ -274,15 +274,6 @@ static void report_scores(struct task *task, const struct scores *scores)
                            1 + request->outcome.top_count);
 }
 
-static void note_tower(struct outcome *outcome)
-{
-    if (!outcome->tower_on_host)
-        return;
-    AUTO_FREE char *before = outcome->notice;
-    outcome->notice = xformat("%s%sThe GPU has no room for the model's tower, so the CPU encoded the media.",
-                              before ?: "", before ? " " : "");
-}
-
 void task_hear(struct news *news)
 {
     struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
@@ -318,10 +309,17 @@ void task_hear(struct news *news)
         task->resident->residency->freed++;
     } else if (news->standing == STANDING_ENDED) {
         task->stage = OVER;
-        note_tower(&task->request->outcome);
         if (task->ticket.job.fault.code)
             task_fail(task, &task->ticket.job.fault);
     }
+}
+
+static void add_remarks(struct outcome *outcome)
+{
+    if (outcome->remarks.size == 0)
+        return;
+    AUTO_FREE char *before = outcome->notice;
+    outcome->notice = before ? xformat("%s%s", before, outcome->remarks.at) : xstrdup(outcome->remarks.at + 1);
 }
 
 void task_end(struct task *task)
@@ -331,6 +329,7 @@ void task_end(struct task *task)
     hold(task, false);
     resident_leave(task->resident);
     uv_async_send(residency->changed);
+    add_remarks(&task->request->outcome);
     task->request->done(task->request, task->fault.code ? &task->fault : NULL);
     job_done(&task->ticket.job);
     free(task);

@@ -38,6 +38,7 @@ struct chat_input {
     bool add_generation_prompt;
     time_t now;
     const atomic_bool *cancelled; /* another thread may stop the rendering */
+    const struct parts *media;    /* NULL, or what the messages' media have turned out to be */
 };
 
 struct chat_prompt {

@@ -86,6 +86,7 @@ static bool read_part(const struct json_object *given, struct part *part)
     struct json_object *url = is_string(value) ? value : json_get(value, "url"), *data = json_get(value, "data");
     if (is_string(url) == is_string(data))
         return false;
+    part->filename = json_str(json_get(value, "filename"));
     *(is_string(url) ? &part->url : &part->data) = json_str(is_string(url) ? url : data);
     return true;
 }
@@ -309,6 +310,9 @@ static int convert_message(struct json_object *given, const struct place *place,
 {
     AUTO(json_object) *message = copy_map(given, false); /* transformers drops null members */
     struct json_object *calls = NULL;
+    if (json_length(json_get(message, "images")) > 0) /* Ollama's */
+        return refuse(err, ERR_UNSUPPORTED, MEMBER(place, "images"),
+                      "is not taken; put image_url parts in the content");
     if (check_string(message, "role", true, place, err) < 0 || check_string(message, "name", false, place, err) < 0 ||
         check_string(message, "tool_call_id", false, place, err) < 0 ||
         convert_content(message, MEMBER(place, "content"), err) < 0 || convert_reasoning(message, place, err) < 0 ||
@@ -351,6 +355,16 @@ static int add_extras(struct json_object *variables, struct json_object *extras,
     return 0;
 }
 
+static void correct_media(struct json_object *messages, const struct parts *media)
+{
+    for (const struct part *part = media->each; part < media->each + media->count; part++) {
+        struct json_object *shown = json_item(json_get(json_item(messages, part->message), "content"), part->index);
+        json_set_text(shown, "type", part->spelling ? "text" : medium_name(part->medium));
+        if (part->spelling)
+            json_set(shown, "text", jinja_trusted_string(str_of(part->spelling)));
+    }
+}
+
 int conversation_add_variables(const struct chat_input *input, struct json_object *variables, struct err *err)
 {
     if (!input->messages || is_empty_list(input->messages))
@@ -361,6 +375,8 @@ int conversation_add_variables(const struct chat_input *input, struct json_objec
         add_list(variables, "tools", input->tools, convert_tool, err) < 0 ||
         add_extras(variables, input->variables, err) < 0)
         return -1;
+    if (input->media)
+        correct_media(json_get(variables, "messages"), input->media);
     if (!input->reasoning_effort)
         return 0;
     json_set_text(variables, "reasoning_effort", input->reasoning_effort);

@@ -15,6 +15,8 @@ struct part {
     enum medium medium;
     struct str url, data; /* one is set */
     size_t message, index;
+    struct str filename;
+    const char *spelling; /* NULL, or text of the template's own that it is to be shown as */
 };
 
 struct parts {

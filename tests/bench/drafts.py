@@ -23,10 +23,12 @@ def rewriting(file: Path) -> str:
 
 
 def compare(model: Model, name: str, questions: list[str], most: int, rounds: int) -> None:
-    def reply(question: str, draft: str) -> Any:
+    def reply(question: str, draft: str, most: int = most) -> Any:
         messages = [{"role": "user", "content": question}]
         return model.call("chat", messages=messages, temperature=0, max_tokens=most, draft=draft)
 
+    for question in questions:  # a long prompt's last row can differ in its last bits when it is read alone
+        reply(question, "off", 0)
     ratios = []
     for turn in range(rounds):
         order = ["off", "auto"] if turn % 2 else ["auto", "off"]
