@@ -41,7 +41,7 @@ def sparse(path, size):
     os.truncate(path, size)
 
 
-def said(stand_in):
+def contents(stand_in):
     """Without the files' names, which are for errors."""
 
     def nameless(value):
@@ -77,19 +77,19 @@ def test_a_named_file_reaches_a_real_model(moe):
 def test_parts_keep_their_places_and_piped_text_stays_text(moe, seer):
     moe("run", "m", "Is a.png in b.mkv?", "it's é.png", "--attach", "nameless", "--attach", LINK, piped=b"c.wav\n")
     link = given("input_audio", url=LINK)
-    assert said(seer) == [[SOUND, link, text("Is "), IMAGE, text(" in "), VIDEO, text("? "), IMAGE, text("\n\nc.wav")]]
+    assert contents(seer) == [[SOUND, link, text("Is "), IMAGE, text(" in "), VIDEO, text("? "), IMAGE, text("\n\nc.wav")]]
     assert "Attached standard input" in moe("run", "m", "What?", piped=PNG)[1]
-    assert said(seer) == [[IMAGE, text("What?")]]
+    assert contents(seer) == [[IMAGE, text("What?")]]
     moe("run", "m", piped=WAV)
-    assert said(seer) == [[SOUND]]
+    assert contents(seer) == [[SOUND]]
     moe("run", "m", piped=b"ID3 is a tag")
-    assert said(seer) == ["ID3 is a tag"]
+    assert contents(seer) == ["ID3 is a tag"]
 
 
 def test_a_name_that_is_not_attached_is_sent_as_text_with_the_reason(moe, seer):
     def reason(prompt):
         err = moe("run", "m", prompt)[1]
-        assert said(seer) == [prompt] and "Attached" not in err
+        assert contents(seer) == [prompt] and "Attached" not in err
         return err
 
     (moe.folder / "folder.png").mkdir()
@@ -102,7 +102,7 @@ def test_a_name_that_is_not_attached_is_sent_as_text_with_the_reason(moe, seer):
     seer.results["inspect"]["settings"] = {"remote": "http://127.0.0.1:1"}
     assert "another server" in reason("a.png")
     moe("run", "m", "--attach", "a.png")
-    assert said(seer) == [[IMAGE]]
+    assert contents(seer) == [[IMAGE]]
 
 
 def test_a_file_that_cannot_be_sent_stops_the_run(moe, seer):
@@ -133,11 +133,11 @@ def test_files_are_dropped_into_a_chat_and_stay_in_it(moe, seer):
         (here / "it's é.png").as_uri() + "\r\n",
     ):
         assert "Attached" in enter(terminal, pasted(dropped))
-        assert said(seer)[-1] == [IMAGE]
+        assert contents(seer)[-1] == [IMAGE]
     enter(terminal, "/set system a.png")
     (here / "it's é.png").unlink()
     enter(terminal, "And c.wav?")
-    assert said(seer) == ["a.png", *[[IMAGE], "Indeed."] * 5, [text("And "), SOUND, text("?")]]
+    assert contents(seer) == ["a.png", *[[IMAGE], "Indeed."] * 5, [text("And "), SOUND, text("?")]]
 
 
 def test_attach_adds_to_the_next_message_alone(moe, seer):
@@ -146,11 +146,11 @@ def test_attach_adds_to_the_next_message_alone(moe, seer):
     assert "No such file" in enter(terminal, "/attach typo.png") and "give a path" in enter(terminal, "/attach")
     enter(terminal, "one")
     enter(terminal, "two")
-    assert said(seer) == [[IMAGE, VIDEO, text("one")], "Indeed.", "two"]
+    assert contents(seer) == [[IMAGE, VIDEO, text("one")], "Indeed.", "two"]
     enter(terminal, "/attach a.png")
     enter(terminal, "/clear")
     enter(terminal, "three")
-    assert said(seer) == ["three"]
+    assert contents(seer) == ["three"]
 
     sparse(moe.folder / "most.png", 64 * MIB - 100)
     enter(terminal, "a.png")
@@ -158,7 +158,7 @@ def test_attach_adds_to_the_next_message_alone(moe, seer):
     said = " ".join(enter(terminal, "most.png").split())
     assert "/clear" in said and "/attach adds it again" in said
     enter(terminal, "four")
-    assert said(seer) == ["three", "Indeed.", [IMAGE], "Indeed.", "four"]
+    assert contents(seer) == ["three", "Indeed.", [IMAGE], "Indeed.", "four"]
 
 
 @pytest.mark.parametrize(("stage", "count", "words"), [("media", 0, "Reading the att"), ("encode", 9, "Encoding the")])
