@@ -39,7 +39,7 @@ static int no_memory(struct err *err)
 
 static int add_sheet(struct stimulus *stimulus, struct sheet sheet, struct err *err)
 {
-    bool within = (held_bytes += sheet_bytes(&sheet)) <= STIMULUS_MAX_BYTES;
+    bool within = atomic_fetch_add(&held_bytes, sheet_bytes(&sheet)) + sheet_bytes(&sheet) <= STIMULUS_MAX_BYTES;
     if (!within || !(sheet.values = malloc(sheet_bytes(&sheet)))) {
         held_bytes -= sheet_bytes(&sheet);
         return within

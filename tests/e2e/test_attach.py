@@ -156,7 +156,7 @@ def test_attach_adds_to_the_next_message_alone(moe, seer):
     enter(terminal, "a.png")
     enter(terminal, "/attach c.wav")
     said = " ".join(enter(terminal, "most.png").split())
-    assert "/clear" in said and "/attach adds it again" in said
+    assert "/clear" in said and "/attach again" in said
     enter(terminal, "four")
     assert contents(seer) == ["three", "Indeed.", [IMAGE], "Indeed.", "four"]
 

@@ -178,7 +178,8 @@ TEST(names_the_place_of_a_fault)
         { SAYING("null"), "messages[1].content must be a string or a list of parts" },
         { SAYING("['a']"), "messages[1].content[0] must be a map" },
         { SAYING("[{'type': 'text'}]"), "messages[1].content[0].text must be a string" },
-        { SAYING("[{'type': 'txt'}]"), "messages[1].content[0].type must be \"text\"" },
+        { SAYING("[{'type': 'txt'}]"),
+          "messages[1].content[0].type must be text, image_url, video_url or input_audio" },
         { SAYING("'\xc3'"), "messages[1].content is not valid UTF-8" },
         { SAYING("'a', 'thinking': 1"), "messages[1].thinking must be a string" },
         { SAYING("'a', 'tool_calls': {}"), "messages[1].tool_calls must be a list" },
@@ -201,7 +202,7 @@ TEST(names_the_place_of_a_fault)
         assert_gives("a", cases[i][0], wanted);
     }
     assert_gives("a", SAYING("[{'type': 'image_url'}]"),
-                 "unsupported: messages[1].content[0] is an image, a video or a sound, and only text is supported");
+                 "invalid_request: messages[1].content[0].image_url must be a map with either a url or data");
     assert_gives("a", WITH("'tools': [{'type': 'web_search'}]"), "unsupported: tools[0].type can only be \"function\"");
 }
 
