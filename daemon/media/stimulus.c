@@ -200,7 +200,7 @@ static void lay_out_video(const struct senses *senses, const struct video *video
         sight->label(&stimulus->text, video, indexes, first, count);
         add_run(stimulus, &sight->moving, first / 2 * each, MIN(each, left));
         left -= MIN(each, left);
-        if (heard == 0)
+        if (!hearing || heard == 0)
             continue;
         int last = indexes[count - 1], step = count > 1 ? indexes[1] - indexes[0] : video->frames;
         double until = (first + 2 < count ? indexes[first + 2] : last + step) / video->rate;

@@ -80,8 +80,10 @@ void sensing_fill(struct batch *batch, struct job *job, const struct jobs *start
     struct extras *extras = &job->runner->extras;
     enum sense sense = next_sheet(percept)->sense;
     extras->in_use[sense] = true;
-    if (!(extras->in_use[sense] = find_room(batch, job, &extras->towers[sense])))
+    if (!find_room(batch, job, &extras->towers[sense])) {
+        extras->in_use[sense] = false;
         return;
+    }
     job->batch = batch;
     batch->jobs[batch->count++] = job;
 }

@@ -77,7 +77,9 @@ def test_a_named_file_reaches_a_real_model(moe):
 def test_parts_keep_their_places_and_piped_text_stays_text(moe, seer):
     moe("run", "m", "Is a.png in b.mkv?", "it's é.png", "--attach", "nameless", "--attach", LINK, piped=b"c.wav\n")
     link = given("input_audio", url=LINK)
-    assert contents(seer) == [[SOUND, link, text("Is "), IMAGE, text(" in "), VIDEO, text("? "), IMAGE, text("\n\nc.wav")]]
+    assert contents(seer) == [
+        [SOUND, link, text("Is "), IMAGE, text(" in "), VIDEO, text("? "), IMAGE, text("\n\nc.wav")]
+    ]
     assert "Attached standard input" in moe("run", "m", "What?", piped=PNG)[1]
     assert contents(seer) == [[IMAGE, text("What?")]]
     moe("run", "m", piped=WAV)

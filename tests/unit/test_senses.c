@@ -78,7 +78,8 @@ static struct buf take_in(enum medium medium, const char *name)
 {
     AUTO_FREE char *path = xformat(FOLDER "%s/%s", rig.family, name);
     AUTO_BUF struct buf file = { 0 };
-    struct intake intake = { rig.profile->perception->senses, INT_MAX, &(atomic_bool){ false } };
+    static atomic_bool cancelled;
+    struct intake intake = { rig.profile->perception->senses, INT_MAX, &cancelled };
     struct err err;
     assert_ok(file_read(path, 1 << 20, &file, &err), err);
     assert_ok(stimulus_make(&intake, medium, buf_str(&file), &rig.stimulus, &err), err);
