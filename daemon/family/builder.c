@@ -154,6 +154,7 @@ struct builder builder_beside(const struct builder *builder)
     *other.model = (struct model){ own->family, own->width, .context = own->context };
     memcpy(other.block, builder->block, sizeof other.block);
     builder_add(&other, (struct weight){ 0 });
+    GROW(other.model->blocks, other.block_capacity, 1); /* a tower's parts have none, and those are still walked */
     return other;
 }
 

@@ -60,7 +60,7 @@ static void assert_stage(const char *name, struct buf got)
 {
     size_t count;
     AUTO_FREE float *wanted = read_stage(name, &count);
-    const float *values = (const float *)got.at;
+    const float *values = (const float *)buf_str(&got).at;
     assert_int_equal(got.size, count * sizeof *wanted);
     for (size_t i = 0; i < count; i++)
         if (!(fabsf(values[i] - wanted[i]) <= 2e-4f * fmaxf(1, fabsf(wanted[i]))))
