@@ -135,7 +135,7 @@ static bool run(struct mtp *mtp, int index, int end)
 {
     struct drafter *drafter = &mtp->drafters[index];
     int from = drafter->sequence->length;
-    struct feed feed = { drafter->sequence, mtp->next + from - mtp->first + index, end - from };
+    struct feed feed = { drafter->sequence, &mtp->next[from - mtp->first + index], end - from };
     struct err ignored; /* the trunk's next pass will tell of a device that has failed */
     if (feed.count <= 0)
         return true;
@@ -167,7 +167,7 @@ static void drain(struct mtp *mtp)
     struct backend *backend = mtp->trunk->backend;
     if (left > 0)
         backend->copy(backend, mtp->states, state_at(mtp, first), rows_bytes(mtp->trunk->model, left));
-    memmove(mtp->next, mtp->next + first - mtp->first, left * sizeof *mtp->next);
+    memmove(mtp->next, &mtp->next[first - mtp->first], left * sizeof *mtp->next);
     mtp->first = first;
 }
 
@@ -184,7 +184,7 @@ void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, 
         rows = MIN(count - done, QUEUE_ROWS - (mtp->end - mtp->first));
         normalize(mtp->trunk, model->norm, devmem_at(pass->x, rows_bytes(model, first + done)), rows,
                   state_at(mtp, mtp->end));
-        memcpy(mtp->next + mtp->end - mtp->first, next + done, rows * sizeof *next);
+        memcpy(&mtp->next[mtp->end - mtp->first], next + done, rows * sizeof *next);
         mtp->end += rows;
     }
 }
