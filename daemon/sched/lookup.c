@@ -12,7 +12,7 @@ enum { HASH_BITS = 12, TRIED = 64, SURE = 24 };
 static const struct {
     int length;
     float odds;
-} grades[] = { { 2, 0.2f }, { 3, 0.3f }, { 4, 0.45f }, { 6, 0.6f }, { 10, 0.75f }, { SURE, 0.9f } };
+} grades[] = { { 2, 0.1f }, { 3, 0.2f }, { 4, 0.3f }, { 6, 0.45f }, { 10, 0.7f }, { SURE, 0.9f } };
 
 struct lookup {
     int latest[1 << HASH_BITS], *earlier; /* chains of places, which end with 0 */

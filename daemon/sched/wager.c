@@ -5,7 +5,7 @@
 /* Few, so that each is soon measured, and a GPU has few graphs. */
 static const int sizes[] = { 1, 2, 3, 5, 7, 11, MAX_GUESSES };
 
-static const float WORTH_IT = 1.1f;
+static const float WORTH_IT = 1.2f;
 
 /* One that has not been tried is taken to be cheap, but no cheaper than a smaller one. */
 struct wager wager_best(const struct tariff *tariff, const float *odds, int most, float making)
