@@ -132,9 +132,9 @@ def test_a_tower_takes_the_room_of_an_idle_model_or_is_refused(start):
     assert "no room" in client.refused("out_of_memory", "chat", model=MIMO, messages=asking(part(MIMO, "large.png")))
 
 
-def test_towers_and_heads_give_way_before_the_weights_of_a_pinned_model(start):
+def test_towers_and_heads_give_way_before_any_expert(start):
     def use_all(client):
-        client.call("chat", model=MIMO, messages=asking(part(MIMO, "small.png")), pin=True, **BRIEF | {"draft": "mtp"})
+        client.call("chat", model=MIMO, messages=asking(part(MIMO, "small.png")), **BRIEF | {"draft": "mtp"})
         return client.call("ps")[0]
 
     daemon = start()
@@ -149,6 +149,7 @@ def test_towers_and_heads_give_way_before_the_weights_of_a_pinned_model(start):
     rows = client.call("ps")
     assert all(row["expert_cache_bytes"] == row["expert_bytes"] > 0 for row in rows)
     assert rows[1]["context_bytes"] == full["context_bytes"]
+    assert rows[1]["ram_bytes"] < full["ram_bytes"]
 
 
 def test_encoding_shows_progress_lets_others_pass_and_can_be_cancelled(client):
