@@ -4,12 +4,12 @@
 #include "client/interrupt.h"
 #include "client/place.h"
 #include "proto/paths.h"
+#include "proto/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -137,20 +137,9 @@ static int spawn(struct attempt *attempt, char *flag)
     posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
     posix_spawn_file_actions_addchdir_np(&files, "/");
 
-    sigset_t all, none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawnattr_t traits;
-    posix_spawnattr_init(&traits);
-    posix_spawnattr_setsigdefault(&traits, &all);
-    posix_spawnattr_setsigmask(&traits, &none);
-    posix_spawnattr_setflags(&traits, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-
     AUTO_FREE char *program = find_program();
     attempt->log_start = lseek(attempt->log, 0, SEEK_END);
-    int error = posix_spawnp(&attempt->pid, program, &files, &traits, (char *[]){ program, flag, NULL }, environ);
-    posix_spawnattr_destroy(&traits);
-    posix_spawn_file_actions_destroy(&files);
+    int error = spawn_apart((char *[]){ program, flag, NULL }, environ, &files, &attempt->pid);
     if (error == ENOENT)
         return failure("cannot start the daemon: there is no moed beside moe or on PATH; install both");
     return error ? failure("cannot start %s: %s", program, strerror(error)) : 0;

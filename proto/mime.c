@@ -25,15 +25,18 @@ static const struct {
     { "\x1a\x45\xdf\xa3", "video/webm" },
 };
 
+bool mime_begins(const char *bytes, size_t size, const char *start)
+{
+    for (size_t i = 0; start[i]; i++)
+        if (i == size || (start[i] != '?' && start[i] != bytes[i]))
+            return false;
+    return true;
+}
+
 const char *mime_of(const char *bytes, size_t size)
 {
-    for (size_t i = 0; i < COUNT(TYPES); i++) {
-        const char *start = TYPES[i].start;
-        size_t at = 0;
-        while (start[at] && at < size && (start[at] == '?' || start[at] == bytes[at]))
-            at++;
-        if (!start[at])
+    for (size_t i = 0; i < COUNT(TYPES); i++)
+        if (mime_begins(bytes, size, TYPES[i].start))
             return TYPES[i].type;
-    }
     return NULL;
 }

@@ -3,5 +3,8 @@
 
 #include "proto/cc.h"
 
+/* Whether the bytes begin so. A question mark stands for any byte. */
+bool mime_begins(const char *bytes, size_t size, const char *start);
+
 /* Such as "image/png", or NULL. It starts with a medium's name, and a sound's ends in OpenAI's word for its format. */
 const char *mime_of(const char *bytes, size_t size);

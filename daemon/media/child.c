@@ -4,13 +4,13 @@
 #include "base/mem.h"
 #include "media/cancel.h"
 #include "media/video.h"
+#include "proto/spawn.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -40,7 +40,7 @@ int child_input(struct str file, struct err *err)
     return err_wrap(err, "cannot hold the file for ffmpeg");
 }
 
-/* Returns an errno. `streams` become its descriptors 0 to 2. */
+/* Returns an errno. `streams` become its descriptors 0 to 2. It heeds SIGPIPE, which ends it if it outlives us. */
 static int spawn(char **arguments, const int streams[3], pid_t *ret)
 {
     posix_spawn_file_actions_t files;
@@ -49,23 +49,10 @@ static int spawn(char **arguments, const int streams[3], pid_t *ret)
         posix_spawn_file_actions_adddup2(&files, streams[fd], fd);
     posix_spawn_file_actions_addclosefrom_np(&files, 3);
 
-    /* We ignore SIGPIPE, which is what ends a child that outlives us. */
-    sigset_t all, none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawnattr_t traits;
-    posix_spawnattr_init(&traits);
-    posix_spawnattr_setsigdefault(&traits, &all);
-    posix_spawnattr_setsigmask(&traits, &none);
-    posix_spawnattr_setflags(&traits, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-
     const char *libraries = getenv("LD_LIBRARY_PATH");
     AUTO_FREE char *path = xformat("PATH=%s", getenv("PATH") ?: "/usr/bin:/bin");
     AUTO_FREE char *library_path = libraries ? xformat("LD_LIBRARY_PATH=%s", libraries) : NULL;
-    int error = posix_spawnp(ret, arguments[0], &files, &traits, arguments, (char *[]){ path, library_path, NULL });
-    posix_spawnattr_destroy(&traits);
-    posix_spawn_file_actions_destroy(&files);
-    return error;
+    return spawn_apart(arguments, (char *[]){ path, library_path, NULL }, &files, ret);
 }
 
 /* If memory runs out, the kernel would otherwise pick the daemon, which is larger. */

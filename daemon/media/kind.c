@@ -1,5 +1,7 @@
 #include "media/kind.h"
 
+#include "proto/mime.h"
+
 enum { HEAD_BYTES = 1024, WAV_TAG_MP3 = 0x55 };
 
 /* The first that matches counts. A question mark stands for any byte. */
@@ -31,19 +33,11 @@ static const struct {
     { "\x1a\x45\xdf\xa3", { "a Matroska or WebM file", READER_FFMPEG } },
 };
 
-static bool matches(struct str file, const char *start)
-{
-    for (size_t i = 0; start[i]; i++)
-        if (i == file.size || (start[i] != '?' && start[i] != file.at[i]))
-            return false;
-    return true;
-}
-
 /* A frame of MPEG audio, bare or in a WAV. Its layer is 0 only in AAC, and text in UTF-16 starts with FF FE. */
 static bool is_mp3(struct str head)
 {
     const uint8_t *at = (const uint8_t *)head.at;
-    if (!matches(head, "RIFF????WAVE"))
+    if (!mime_begins(head.at, head.size, "RIFF????WAVE"))
         return head.size >= 2 && at[0] == 0xff && at[1] >= 0xe0 && at[1] < 0xfe && (at[1] & 6);
     const uint8_t *format = memmem(at, head.size, "fmt ", 4);
     return format && at + head.size - format >= 10 && format[8] == WAV_TAG_MP3 && format[9] == 0;
@@ -68,7 +62,7 @@ struct kind kind_of(struct str file)
     if (is_mp3(head))
         return (struct kind){ "an MP3 file", READER_MPG123 };
     for (size_t i = 0; i < COUNT(MAGICS); i++)
-        if (matches(head, MAGICS[i].start))
+        if (mime_begins(head.at, head.size, MAGICS[i].start))
             return MAGICS[i].kind;
     const char *markup = name_of_markup(str_without_bom(head));
     return (struct kind){ markup, markup ? READER_NONE : READER_FFMPEG };

@@ -1,6 +1,7 @@
 #include "media/stimulus.h"
 
 #include "base/mem.h"
+#include "media/cancel.h"
 #include "media/kind.h"
 
 #include <math.h>
@@ -153,9 +154,7 @@ static int add_segments(const struct intake *intake, const struct sound *sound, 
         int count = MIN(hearing->segment, frames - first);
         struct sheet sheet = { SENSE_HEARING, count, hearing->mel.bands,
                                .rows = howmany(count, hearing->frames_per_row) };
-        if (*intake->cancelled)
-            return err_set(err, ERR_CANCELLED, "the request was cancelled");
-        if (add_sheet(stimulus, sheet, err) < 0)
+        if (cancel_check(intake->cancelled, err) < 0 || add_sheet(stimulus, sheet, err) < 0)
             return -1;
         mel_measure(&hearing->mel, sound, first, count, stimulus->sheets[stimulus->sheet_count - 1].values);
     }

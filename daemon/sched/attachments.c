@@ -1,5 +1,7 @@
 #include "sched/attachments.h"
 
+#include "media/cancel.h"
+
 void attachments_done(struct attachments *attachments)
 {
     for (size_t i = 0; i < attachments->count; i++)
@@ -94,8 +96,8 @@ static int perceive(const struct gathering *gathering, const struct part *part, 
         return -1;
     *ret = percept_new(part->medium, buf_str(&file));
     struct intake intake = { gathering->profile->perception->senses, MAX(most_rows, 0), gathering->cancelled };
-    if (*gathering->cancelled)
-        return err_set(err, ERR_CANCELLED, "the request was cancelled");
+    if (cancel_check(gathering->cancelled, err) < 0)
+        return -1;
     return percepts_recall(gathering->known, ret)
                ? 0
                : stimulus_make(&intake, part->medium, buf_str(&file), &(*ret)->stimulus, err);
