@@ -28,7 +28,7 @@ struct job {
     uint64_t submitted_at; /* by uv_hrtime(), as all times are */
     atomic_bool cancelled;
     uint64_t expendable_before; /* its model's cached sequences from before this time may go for it */
-    bool last_resort;           /* no other model can free any memory */
+    bool last_resort;           /* no other model can free any memory, or none that lasts until its turn */
     atomic_bool yielding;       /* it is to give up its sequence */
 
     struct tokens tokens;      /* the prompt, and then the reply; none until its media are encoded */

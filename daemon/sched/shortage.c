@@ -1,5 +1,5 @@
 /* A task that finds no memory for its context
- * 1. has idle models give some up, and then its own model;
+ * 1. has idle models give some up, and then its own model. That has a time limit, since others may take what is freed;
  * 2. is stuck until another ends, and meanwhile no younger one begins. A less urgent one is set aside for it, once;
  * 3. gives up its sequence if all are stuck and it is the youngest, to be recomputed when another has finished;
  * 4. fails only if it is stuck and alone, and more of its model cannot move from a GPU to the CPU. */
@@ -8,8 +8,12 @@
 #include "sched/room.h"
 #include "sched/tiers.h"
 
-/* For this long, a more urgent request may still pass one that is stuck. */
-static const uint64_t YIELDING_NS = 30000000000;
+/* Until it has been short for this long, a more urgent request may still pass it. */
+static bool is_patient(const struct task *task)
+{
+    static const uint64_t PATIENCE_NS = 30000000000;
+    return uv_hrtime() - task->starved_at < PATIENCE_NS;
+}
 
 static bool is_stuck(const struct task *task)
 {
@@ -30,7 +34,7 @@ void shortage_hold_back(const struct tasks *tasks)
     TAILQ_FOREACH (task, tasks, link) {
         task->held_back = (int)task->request->priority >= bar;
         if (holds_others_back(task))
-            bar = MIN(bar, uv_hrtime() - task->starved_at < YIELDING_NS ? (int)task->request->priority : 0);
+            bar = MIN(bar, is_patient(task) ? (int)task->request->priority : 0);
     }
 }
 
@@ -45,7 +49,7 @@ static bool feed(struct task *task)
         return true;
     if (!freed && is_stuck(task))
         return false;
-    task->ticket.job.last_resort |= !freed;
+    task->ticket.job.last_resort |= !freed || !is_patient(task);
     task_hand_over(task);
     return true;
 }

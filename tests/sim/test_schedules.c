@@ -1,5 +1,5 @@
 /* The real scheduler among toy models: thousands of random schedules, and a few that are set up by hand.
- * SCHEDULES=N runs more of the first, and SCHEDULE=N just that one. */
+ * SCHEDULES=N runs more of the first, and SCHEDULE=N just that one, or those from it. */
 #include "api/decode.h"
 #include "sched/sched.h"
 #include "sched/task.h"
@@ -246,11 +246,12 @@ static void end(void)
     sched_close(rig.sched);
 }
 
+/* No call has two draws among its arguments, whose order is the compiler's: a schedule is the same in every build. */
 static void ask_at_random(void)
 {
     int length = 1 + world_random(world_random(3) ? 200 : 1500), model = world_random(TOY_MODELS);
-    struct ask *ask = draft(next_ask(), model, world_random(3), world_random(2 * length), length,
-                            world_random(world_random(8) ? 10 : 200));
+    int story = world_random(3), shared = world_random(2 * length);
+    struct ask *ask = draft(next_ask(), model, story, shared, length, world_random(world_random(8) ? 10 : 200));
     ask->request.priority = (enum priority)world_random(3);
     ask->request.client = world_random(4);
     ask->request.kind = world_random(6) ? REQUEST_GENERATE : REQUEST_DETOKENIZE + (world_random(3) ?: -1) + 1;
@@ -300,8 +301,12 @@ static void run_schedule(uint64_t number)
 {
     uint64_t seed = ~number;
     begin_on(number % 3 == 2, number, (6 + random_below(&seed, 50)) * MB);
-    for (struct toy *toy = toys; toy < toys + TOY_MODELS; toy++)
-        *toy = (struct toy){ 1 + world_random(12), world_random(3) * 50, world_random(3) == 0, world_random(3) * 8 };
+    for (struct toy *toy = toys; toy < toys + TOY_MODELS; toy++) {
+        toy->trunk_mb = 1 + world_random(12);
+        toy->window = world_random(3) * 50;
+        toy->mamba = world_random(3) == 0;
+        toy->experts = world_random(3) * 8;
+    }
     toy_device.row_ns = 10000 << world_random(8);
     world.fault_rarity = world_random(5) ? 0 : 100;
     rig.pinned = world_random(4) ? -1 : 0;
@@ -330,7 +335,7 @@ static void run_schedule(uint64_t number)
 TEST(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_and_rightly)
 {
     const char *one = getenv("SCHEDULE"), *many = getenv("SCHEDULES");
-    uint64_t first = one ? strtoull(one, NULL, 10) : 0, count = one ? 1 : many ? strtoull(many, NULL, 10) : 2000;
+    uint64_t first = one ? strtoull(one, NULL, 10) : 0, count = many ? strtoull(many, NULL, 10) : one ? 1 : 2000;
     for (uint64_t number = first; number < first + count; number++)
         run_schedule(number);
     assert_true(one || (rig.answers > 10 * (int)count && rig.refusals > (int)count / 10 && rig.recomputed > 0));
@@ -400,6 +405,18 @@ TEST(background_work_goes_on_under_endless_interactive_work)
         ask_for(0, 10, 50 + i, PRIORITY_INTERACTIVE, 1)->pest = true;
     ms_taken(ask_for(1, 100, 3, PRIORITY_BACKGROUND, 2));
     end();
+}
+
+TEST(what_is_freed_for_background_work_does_not_go_to_endless_interactive_work_for_ever)
+{
+    for (int trial = 0; trial < 8; trial++) {
+        begin(trial, (16 + trial) * (uint64_t)MB);
+        toys[0] = toys[1] = (struct toy){ 1 };
+        ask_for(0, 90, 120, PRIORITY_INTERACTIVE, 1)->pest = true;
+        ask_for(0, 70, 97, PRIORITY_INTERACTIVE, 1)->pest = true;
+        assert_in_range(ms_taken(ask_for(1, 1200, 1, PRIORITY_BACKGROUND, 2)), 0, 120000);
+        end();
+    }
 }
 
 TEST(loads_of_one_model_merge_and_a_loading_model_is_no_victim)
@@ -592,6 +609,7 @@ int main(void)
         cmocka_unit_test(a_client_with_many_requests_does_not_hold_up_one_with_few),
         cmocka_unit_test(two_models_get_equal_time_however_many_requests_each_has),
         cmocka_unit_test(background_work_goes_on_under_endless_interactive_work),
+        cmocka_unit_test(what_is_freed_for_background_work_does_not_go_to_endless_interactive_work_for_ever),
         cmocka_unit_test(loads_of_one_model_merge_and_a_loading_model_is_no_victim),
         cmocka_unit_test(what_is_cancelled_in_the_queue_loads_nothing_and_evicts_nothing),
         cmocka_unit_test(an_exact_repeat_is_cached_however_full_the_ledger_is),
