@@ -217,9 +217,14 @@ static void revive_pests(void)
     }
 }
 
+/* Beside endless urgent work a request gets only a token in each overdue turn, which is slow but is not starving. */
 static void wait_for(const struct ask *ask)
 {
-    for (int steps = 0; ask->open; steps++) {
+    for (int steps = 0, furthest = 0; ask->open; steps++) {
+        if (ask->request.task->fed > furthest) {
+            furthest = ask->request.task->fed;
+            steps = 0;
+        }
         check(step(), "request %td waits, and nothing is being done\n", ask - rig.asks);
         check(steps < MAX_STEPS, "request %td starves\n", ask - rig.asks);
         revive_pests();
