@@ -85,6 +85,14 @@ def test_a_web_page_cannot_drive_it(web):
         assert web.json("/health", headers={"Host": host})
 
 
+def test_the_log_names_the_first_origins_that_are_refused(serve):
+    web = serve()
+    for i in range(25):
+        assert web.refused(403, "/health", headers={"Origin": f"app://{i}"})
+    logged = [line for line in web.daemon.log.read_text().splitlines() if "http-origins" in line]
+    assert len(logged) == 20 and "Origin app://0:" in logged[0]
+
+
 def test_the_user_can_allow_hosts_and_pages(serve):
     web = serve("--http-hosts", "desk, *.lan", "--http-origins", "http://localhost:*,app://a", "--api-key", "k")
     assert web.json("/health", headers={"Host": "desk:80"}) and web.json("/health", headers={"Host": "a.lan"})

@@ -3,6 +3,7 @@
 #include "api/http/body.h"
 #include "api/http/guard.h"
 #include "api/http/routes.h"
+#include "base/log.h"
 #include "base/mem.h"
 
 static const struct refusal TOO_LARGE = {
@@ -47,6 +48,17 @@ static bool takes_method(const struct route *route, const char *method)
                                        : strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
 }
 
+/* A browser hides the refusal from its page, and the user may not know what an extension or an app sends. Any page can
+ * ask again and again, so only the first few are told of. */
+static void log_refused_origin(struct site *site, const char *origin, struct refusal refusal)
+{
+    enum { MOST_LOGGED = 20 };
+    if (origin && refusal.status && site->origins_logged < MOST_LOGGED) {
+        site->origins_logged++;
+        log_warning("refused an HTTP request with the Origin %.200s: %s", origin, refusal.message);
+    }
+}
+
 void intake_headers(struct exchange *exchange, const char *method, const char *path)
 {
     const struct http_config *config = exchange->site->config;
@@ -57,7 +69,9 @@ void intake_headers(struct exchange *exchange, const char *method, const char *p
         .content_type = exchange_header(exchange, "Content-Type"),
         .authorization = exchange_header(exchange, "Authorization"),
     };
-    if (is_refused(exchange, guard_check_source(config, &given)))
+    struct refusal of_source = guard_check_source(config, &given);
+    log_refused_origin(exchange->site, given.origin, of_source);
+    if (is_refused(exchange, of_source))
         return;
     exchange->cross_origin = given.origin != NULL;
 

@@ -13,6 +13,7 @@ struct site {
     const struct http_config *config;
     uv_async_t wake; /* has libmicrohttpd run soon */
     bool stopping;
+    int origins_logged;
 
     LIST_HEAD(, peer) peers;
     int peer_count;
