@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
+import ssl
 import struct
+import subprocess
 import threading
 from dataclasses import dataclass, field
 from functools import cache
@@ -106,6 +108,18 @@ def ranged(request, data):
         return Reply(200, data)
     first, end = request.range.start, request.range.stop
     return Reply(206, data[first:end], {"Content-Range": f"bytes {first}-{end - 1}/{len(data)}"})
+
+
+def self_signed(folder):
+    """A certificate for loopback, and the TLS of a server that has it."""
+    pem = folder / "loopback.pem"
+    options = (
+        "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    return pem, tls
 
 
 class Handler(BaseHTTPRequestHandler):

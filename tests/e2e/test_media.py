@@ -9,6 +9,7 @@ import miniatures
 import pytest
 from harness import MODELS
 from miniatures import assert_exact, assert_within, edit_json, edit_tensor
+from mock_hub import Reply, Server, self_signed
 from senses import CASES, COMET, MIMO, asking, copy, data_url, inlined, part
 from test_engine import GREEDY, TIERS
 
@@ -306,6 +307,20 @@ def test_a_private_address_needs_a_setting(client, site):
     messages = asking({"type": "image_url", "image_url": {"url": site.url}})
     assert "media-urls = any" in client.refused("invalid_request", "chat", model=COMET, messages=messages)
     assert not site.asked.acquire(blocking=False)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+def test_https_is_verified(start, folder):
+    pem, tls = self_signed(folder)
+    with Server(lambda _: Reply(200, (COMET.parent / "wide.png").read_bytes()), tls) as secure:
+        linked = asking({"type": "image_url", "image_url": {"url": secure.url}})
+        wary = start("--media-urls", "any")
+        assert "certificate" in wary.connect().refused("network", "chat", model=COMET, messages=linked)
+        wary.stop()
+        client = start("--media-urls", "any", CURL_CA_BUNDLE=pem).connect()
+        fetched = client.call("chat", model=COMET, messages=linked, **BRIEF)
+        given = client.call("chat", model=COMET, messages=asking(part(COMET, "wide.png")), **BRIEF)
+        assert given["timings"]["encode_ms"] == 0 and given["tokens"] == fetched["tokens"]
 
 
 def test_slow_downloads_hold_nobody_up_and_end_with_the_daemon(start, site):

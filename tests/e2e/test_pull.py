@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import ssl
-import subprocess
 
 import hub_fixtures
 import pytest
@@ -20,6 +18,7 @@ from mock_hub import (
     model_files,
     redirect,
     refusal,
+    self_signed,
     sha256,
     with_padding,
     write_cache,
@@ -276,13 +275,7 @@ def test_a_proxy(start, hub, files):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
 def test_tls_is_verified_and_never_dropped(client, daemon, folder, hub, files):
-    pem = folder / "hub.pem"
-    options = (
-        "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(pem)
+    pem, tls = self_signed(folder)
     with Hub(tls) as secure:
         secure.publish(files)
         env = {"HF_ENDPOINT": secure.url}
