@@ -1,19 +1,20 @@
 /* vector_floats.h: matrices of floats, FP8 included, times rows of F32, for whichever tier includes it.
  *
- * A tile keeps the sums of two or four strips for a few tokens in registers while it walks along the columns. Each sum
+ * A tile keeps the sums of a few strips for a few tokens in registers while it walks along the columns. Each sum
  * takes its columns in order, so every shape of tile gives the same bits. */
 #pragma once
 
 #include "kernels/cpu/tier.h"
+#include "kernels/cpu/vector_fp8.h"
 #include "kernels/cpu/vector_scales.h"
 
-enum { PREFETCH_BYTES = 1024 };
+enum { PREFETCH_BYTES = 1024, MOST_STRIPS = 8 };
 
 /* What a tile reads and writes. Inputs and sums are lines of a workspace, one to a token. */
 struct tile {
-    floats scales[4]; /* of FP8 */
-    const char *streams[4 / STRIPS];
-    float *sums[4];
+    floats scales[MOST_STRIPS]; /* of FP8 */
+    const char *streams[MOST_STRIPS / STRIPS];
+    float *sums[MOST_STRIPS];
     const float *x;
     ptrdiff_t ahead; /* how far from what it reads it prefetches */
     int cols;
@@ -36,38 +37,50 @@ INLINE floats load_column(enum element element, const char *at, int odd, int str
     return element == ELEMENT_F16 ? load_f16(at) : load(at);
 }
 
-INLINE void add_column(enum element element, int strips, int tokens, const struct tile *tile, size_t col, int odd,
-                       floats sums[4][TILE_TOKENS])
+/* What one function of a tile is for. It is a constant wherever that is inlined. */
+struct form {
+    enum element element;
+    int tokens;
+    bool shifted; /* see vector_fp8.h */
+};
+
+/* Shifting is so quick that it takes more sums to hide the latency of their additions. */
+INLINE int strips_for(struct form form)
 {
-    floats weights[4];
+    return form.shifted ? MOST_STRIPS : form.tokens <= THIN_TOKENS ? 4 : 2;
+}
+
+INLINE void add_column(struct form form, const struct tile *tile, size_t col, int odd,
+                       floats sums[MOST_STRIPS][TILE_TOKENS])
+{
+    enum element element = form.element;
+    int strips = strips_for(form);
+    floats weights[MOST_STRIPS];
     UNROLLED
     for (int s = 0; s < strips; s++) {
         const char *at = tile->streams[s / STRIPS] + col * column_bytes(element);
         if (element != ELEMENT_E4M3)
             weights[s] = load_column(element, at, odd, s % STRIPS);
+        else if (s % STRIPS == 0 && form.shifted)
+            shift_e4m3(at, odd, weights + s);
         else if (s % STRIPS == 0)
             widen_e4m3(at, odd, weights + s);
     }
     UNROLLED
-    for (int t = 0; t < tokens; t++) {
-        floats x = splat(tile->x[t * LINE_STRIDE + col + odd]);
+    for (int t = 0; t < form.tokens; t++) {
+        floats x = splat(tile->x[t * LINE_STRIDE + col + odd]) * (form.shifted ? SHIFTED_INPUT_FACTOR : 1);
         UNROLLED
         for (int s = 0; s < strips; s++)
             sums[s][t] = fused(weights[s], x, sums[s][t]);
     }
 }
 
-INLINE int strips_for(int tokens)
+INLINE void run_tile(struct form form, const struct tile *tile)
 {
-    return tokens <= THIN_TOKENS ? 4 : 2;
-}
-
-/* `element` and `tokens` are constants wherever this is inlined. */
-INLINE void run_tile(enum element element, int tokens, const struct tile *tile)
-{
-    int strips = strips_for(tokens);
+    enum element element = form.element;
+    int strips = strips_for(form), tokens = form.tokens;
     bool scaled = element == ELEMENT_E4M3;
-    floats sums[4][TILE_TOKENS];
+    floats sums[MOST_STRIPS][TILE_TOKENS];
     UNROLLED
     for (int s = 0; s < strips; s++) {
         UNROLLED
@@ -83,20 +96,22 @@ INLINE void run_tile(enum element element, int tokens, const struct tile *tile)
                 __builtin_prefetch(tile->streams[s] + col * column_bytes(element) + line + tile->ahead);
         UNROLLED
         for (size_t i = 0; i < turn; i++)
-            add_column(element, strips, tokens, tile, col + i / 2 * 2, i % 2, sums);
+            add_column(form, tile, col + i / 2 * 2, i % 2, sums);
     }
     for (; col < (size_t)tile->cols; col++)
-        add_column(element, strips, tokens, tile, col / 2 * 2, col % 2, sums);
+        add_column(form, tile, col / 2 * 2, col % 2, sums);
 
     UNROLLED
     for (int s = 0; s < strips; s++) {
         if (!tile->sums[s])
             continue;
+        if (form.shifted && s % STRIPS == 0)
+            interleave_rows(&sums[s][0], &sums[s + 1][0]);
         UNROLLED
         for (int t = 0; t < tokens; t++) {
             float *to = tile->sums[s] + t * LINE_STRIDE;
-            store(to,
-                  scaled ? (floats)fused(sums[s][t], tile->scales[s], tile->resume ? load(to) : splat(0)) : sums[s][t]);
+            floats sum = sums[s][t] * (form.shifted ? SHIFTED_SUM_FACTOR : 1);
+            store(to, scaled ? (floats)fused(sum, tile->scales[s], tile->resume ? load(to) : splat(0)) : sum);
         }
     }
 }
@@ -109,15 +124,20 @@ INLINE void run_tile(enum element element, int tokens, const struct tile *tile)
     X(e, 1) X(e, 2) X(e, 3) X(e, 4) X(e, 5) X(e, 6) X(e, 7) X(e, 8) X(e, 9) X(e, 10) X(e, 11) X(e, 12)
 #endif
 #define EACH_TILE(X) EACH_COUNT(X, F32) EACH_COUNT(X, F16) EACH_COUNT(X, BF16) EACH_COUNT(X, E4M3)
-#define DEFINE_TILE(e, tokens)                               \
-    static void tile_##e##_##tokens(const struct tile *tile) \
-    {                                                        \
-        run_tile(ELEMENT_##e, tokens, tile);                 \
+#define DEFINE_TILE(e, tokens)                                \
+    static void tile_##e##_##tokens(const struct tile *tile)  \
+    {                                                         \
+        run_tile((struct form){ ELEMENT_##e, tokens }, tile); \
     }
 #define LIST_TILE(e, tokens) [ELEMENT_##e][tokens] = tile_##e##_##tokens,
 
 EACH_TILE(DEFINE_TILE)
 static void (*const tiles[ELEMENT_E4M3 + 1][TILE_TOKENS + 1])(const struct tile *) = { EACH_TILE(LIST_TILE) };
+
+static void tile_shifted(const struct tile *tile)
+{
+    run_tile((struct form){ ELEMENT_E4M3, 1, true }, tile);
+}
 
 /* Points one stream of a tile at a column of a panel, which for FP8 is the first of a group. */
 INLINE void aim_stream(struct tile *tile, int stream, struct encoding encoding, const char *panel, int col, float *sums)
@@ -140,11 +160,12 @@ static void multiply_lines(const struct matrix *matrix, struct range rows, struc
     struct encoding encoding = matrix->encoding;
     size_t size = panel_bytes(encoding, matrix->cols);
     const char *start = (const char *)matrix->panels + rows.first / PANEL * size;
+    struct form form = { encoding.values, tokens, encoding.values == ELEMENT_E4M3 && tokens == 1 && shifting_pays() };
     int stretch = encoding.values != ELEMENT_E4M3 ? cols.count : encoding.group ? encoding.group : LINE;
 
     /* The panels are dealt into as many runs as a tile has streams, so that each stream reads on from one tile to the
      * next. A stream that has run out reads with the first, and keeps no sums. */
-    int streams = strips_for(tokens) / STRIPS, panels = howmany(rows.count, PANEL), run = howmany(panels, streams);
+    int streams = strips_for(form) / STRIPS, panels = howmany(rows.count, PANEL), run = howmany(panels, streams);
     struct tile tile;
     tile.ahead = next ? (ptrdiff_t)((uintptr_t)next - (uintptr_t)matrix->panels) : PREFETCH_BYTES;
     for (int step = 0; step < run; step++) {
@@ -155,7 +176,7 @@ static void multiply_lines(const struct matrix *matrix, struct range rows, struc
             tile.x = x + col;
             tile.cols = MIN(stretch, cols.count - col);
             tile.resume = resume || col > 0;
-            tiles[encoding.values][tokens](&tile);
+            (form.shifted ? tile_shifted : tiles[encoding.values][tokens])(&tile);
         }
     }
 }

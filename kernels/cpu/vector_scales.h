@@ -1,19 +1,7 @@
-/* vector_scales.h: a strip's scales and FP8 values as floats, for whichever tier includes it. */
+/* vector_scales.h: a strip's scales as floats, for whichever tier includes it. */
 #pragma once
 
 #include "kernels/cpu/vector.h"
-
-typedef uint16_t unsigned_column __attribute__((vector_size(sizeof(column)), aligned(1), may_alias));
-
-/* E4M3 with a zero bit put before its exponent is an F16, subnormals included, that is smaller by this factor. */
-enum { E4M3_FACTOR = 256 };
-
-/* The high or low bytes of a column, over E4M3_FACTOR. */
-INLINE void widen_e4m3(const char *at, bool high, floats *strips)
-{
-    unsigned_column pairs = *(const unsigned_column *)at;
-    widen_f16((column)(high ? pairs : pairs << 8) >> 1 & (int16_t)0xbf80, strips);
-}
 
 /* One strip of 16 scales. The least E8M0, which would be subnormal, counts as zero. */
 INLINE floats load_scales(enum element element, const char *at, int strip)

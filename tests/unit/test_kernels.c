@@ -491,6 +491,32 @@ static void every_f16_is_read_exactly(void **state)
     assert_int_equal(f16_from_float(-1e9f), 0xfbff);
 }
 
+static void every_fp8_is_read_exactly_with_inputs_large_or_small(void **state)
+{
+    struct bench *bench = *state;
+    enum { ALL = 256 };
+    const struct encoding fp8 = { ELEMENT_E4M3, .row_scales = true };
+    uint8_t *bits = buffer(bench, ALL, 2); /* in both columns of a pair */
+    float *ones = buffer(bench, ALL, 4);
+    for (size_t i = 0; i < ALL; i++) {
+        bits[2 * i] = bits[2 * i + 1] = (i & 0x7f) == 0x7f ? 0 : i; /* NaN is refused at load */
+        ones[i] = 1;
+    }
+    struct matrix matrix = { fp8, ALL, 2, buffer(bench, encoding_packed_bytes(fp8, ALL, 2), 1) };
+    encoding_pack(fp8, &(struct plain){ bits, .row_scales = ones }, ALL, 2, matrix.panels);
+    for (int power = -50; power <= 50; power += 50) {
+        const float x[] = { ldexpf(1, power), ldexpf(2, power), 0, 0 };
+        for (int tokens = 1; tokens <= 2; tokens++) {
+            const float *out = multiply(bench, matrix, x, tokens);
+            for (size_t i = 0; i < ALL; i++) {
+                int exponent = bits[2 * i] >> 3 & 15, fraction = bits[2 * i] & 7;
+                double size = ldexp(fraction + (exponent ? 8 : 0), MAX(exponent, 1) - 10 + power);
+                assert_near(out[i], 3 * (i >> 7 ? -size : size), 0);
+            }
+        }
+    }
+}
+
 static void skip_mlp(struct backend *backend, const struct mlp_op *op)
 {
     (void)backend, (void)op;
@@ -522,6 +548,7 @@ int main(void)
         cmocka_unit_test(experts),
         cmocka_unit_test(nan_scores_still_choose_real_experts),
         cmocka_unit_test(every_f16_is_read_exactly),
+        cmocka_unit_test(every_fp8_is_read_exactly_with_inputs_large_or_small),
         cmocka_unit_test(the_self_check_tells_sound_from_broken),
     };
     return run_on_each_tier(tests, COUNT(tests));
