@@ -96,7 +96,7 @@ test: test-programs ## run the unit and end-to-end tests
 	$(PYTEST) tests --ignore=tests/clients $(PYTEST_FLAGS)
 
 bench: all ## time the GGUF FILES against the llama-bench of LLAMA and of IK; BENCH_FLAGS=--help has more
-	$(PYTHON) tests/bench/peers.py --moed $(BUILD)/moed $(LLAMA:%=--llama %) $(IK:%=--ik %) $(BENCH_FLAGS) $(FILES)
+	$(PYTHON) tests/bench/peers.py --moed $(BUILD)/moed $(if $(LLAMA),--llama $(LLAMA)) $(if $(IK),--ik $(IK)) $(BENCH_FLAGS) $(FILES)
 
 soak: ## crowd three daemons at once for SOAK_MINUTES: a plain one, and two with sanitizers (needs clang)
 	$(MAKE) BUILD=$(BUILD)/asan CC=clang SANITIZE=address,undefined soak-one & address=$$!; \

@@ -1,5 +1,6 @@
 """Draws docs/performance.svg from the table of peers in docs/performance.md. Run it from the project's root."""
 
+import argparse
 from html import escape
 from itertools import takewhile
 from pathlib import Path
@@ -30,6 +31,7 @@ def draw_row(row: dict[str, str], y: int) -> list[str]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     rows = read_table(Path("docs/performance.md").read_text())
     height = TOP + GROUP * len(rows)
     shapes = [f'<rect width="{WIDTH}" height="{height}" fill="white"/>']

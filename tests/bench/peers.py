@@ -1,11 +1,11 @@
 """Times moed in turn with llama.cpp and ik_llama.cpp on the same GGUF files, and prints medians and ratios.
 
-The first round tries each of a peer's settings, and later rounds only those near its best. The peers' other
-programs must lie beside their llama-bench. Needs only msgpack. The kinds of work are:
+The first round tries each of a peer's settings, and later rounds only those near its best. Each median is followed by
+the slowest and fastest round. Needs only msgpack. The kinds of work are:
 
   short    a prompt of 512 tokens, and a reply of 64
-  deep     the same after 8,192 tokens
-  streams  eight replies at once
+  deep     the same after 8,192 tokens, which is slow; ik_llama.cpp needs llama-sweep-bench beside its llama-bench
+  streams  eight replies at once, against llama.cpp alone, which needs llama-batched-bench there
   start    from no process to the first token
 """
 
@@ -15,6 +15,7 @@ import os
 import random
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -35,6 +36,19 @@ Rates = dict[str, float]  # more is better
 Runs = dict[tuple[str, str], Callable[[], Rates]]  # by engine and setting
 
 
+@dataclass
+class Result:
+    setting: str
+    rates: list[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.rates)
+
+    def __str__(self) -> str:
+        return f"{self.median:7.1f}  ({min(self.rates):.1f} to {max(self.rates):.1f})  {self.setting}".rstrip()
+
+
 def prompt(length: int) -> list[int]:
     return random.choices(range(100, 20000), k=length)
 
@@ -53,22 +67,19 @@ class Trial:
     args: argparse.Namespace
     file: Path
 
-    def _moed(self) -> list[str]:
-        flags = ["--device", "cpu", "--threads", str(self.args.threads), "--cpu-kernels", self.args.cpu_kernels]
-        return [str(self.args.moed), *flags]
-
     def _own(self) -> AbstractContextManager[Model]:
-        return served(self._moed(), self.file)
+        flags = ["--device", "cpu", "--threads", str(self.args.threads), "--cpu-kernels", self.args.cpu_kernels]
+        return served([str(self.args.moed), *flags], self.file)
 
     def _command(self, program: Path, flags: str) -> list[str]:
         return [str(program), "-m", str(self.file), "-t", str(self.args.threads), "-ngl", "0", *flags.split()]
 
-    def _peer(self, bench: Path, program: str, flags: str) -> list[Any]:
-        """The rows of JSON that it prints."""
-        command = self._command(bench.with_name(program), flags)
+    def _peer(self, bench: Path, flags: str, sibling: str = "") -> list[Any]:
+        """The rows of JSON that it prints, or that another of its programs does."""
+        command = self._command(bench.with_name(sibling or bench.name), flags)
         with tempfile.TemporaryDirectory() as folder:  # for its log
             done = subprocess.run(command, check=True, capture_output=True, text=True, errors="replace", cwd=folder)
-        if program == "llama-bench":
+        if not sibling:
             return list(json.loads(done.stdout[done.stdout.index("[\n") :]))
         return [json.loads(line) for line in (done.stdout + done.stderr).splitlines() if line.startswith('{"')]
 
@@ -81,7 +92,7 @@ class Trial:
         return runs
 
     def _bench(self, bench: Path, flags: str) -> Rates:
-        prefill, decode = self._peer(bench, "llama-bench", f"{flags} -p {PROMPT} -n {REPLY} -r 1 -o json")
+        prefill, decode = self._peer(bench, f"{flags} -p {PROMPT} -n {REPLY} -r 1 -o json")
         return {"prefill": prefill["avg_ts"], "decode": decode["avg_ts"]}
 
     def _after(self, depth: int) -> Rates:
@@ -100,7 +111,7 @@ class Trial:
             if bench == self.args.llama:
                 return self._bench(bench, f"{setting} -d {DEPTH} --no-warmup")
             flags = f"{setting} -c {DEPTH + PROMPT} -ub {PROMPT} -n 16 --output-format jsonl"
-            last = self._peer(bench, "llama-sweep-bench", flags)[-1]
+            last = self._peer(bench, flags, "llama-sweep-bench")[-1]
             return {"prefill": last["speed_pp"], "decode": last["speed_tg"]}
 
         return self._runs(partial(self._after, DEPTH), theirs, "-fa 0, -fa 1", "-fa on, -fa on -rtr")
@@ -114,7 +125,7 @@ class Trial:
 
         def theirs(bench: Path, setting: str) -> Rates:
             flags = f"{setting} -c 4096 -npp {STREAM_PROMPT} -ntg {REPLY} -npl {STREAMS} --output-format jsonl"
-            return {"decode": self._peer(bench, "llama-batched-bench", flags)[0]["speed_tg"]}
+            return {"decode": self._peer(bench, flags, "llama-batched-bench")[0]["speed_tg"]}
 
         return self._runs(own, theirs, "-fa off, -fa on", "")
 
@@ -125,60 +136,58 @@ class Trial:
             began = time.perf_counter()
             with self._own() as model:
                 seconds(model, [prompt(1)], 1)
-                return {"starts a minute": 60 / (time.perf_counter() - began)}
+                return {"starts": 60 / (time.perf_counter() - began)}
 
         def theirs(bench: Path, setting: str) -> Rates:
             """Its exit is not timed, just as ours is not."""
             command, began = self._command(bench, f"{setting} -p 0 -n 1 -r 1 -o json"), time.perf_counter()
             with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as peer:
-                (took,) = (time.perf_counter() - began for line in peer.stdout or () if b'"avg_ts"' in line)
-            return {"starts a minute": 60 / took}
+                took = [time.perf_counter() - began for line in peer.stdout or () if b'"avg_ts"' in line]
+            if not took:
+                raise subprocess.CalledProcessError(peer.returncode, command)
+            return {"starts": 60 / took[0]}
 
         return self._runs(own, theirs, "--no-warmup", "-w 0 -rtr 1")
 
 
 def ceiling(trial: Trial) -> float:
     """The decode rate that the memory's bandwidth allows, by `moe bench`."""
-    with tempfile.TemporaryDirectory() as home:
-        environment = os.environ | {"MOE_HOME": home, "MOE_SOCKET": f"{home}/moed.sock"}
-        moe = partial(subprocess.run, env=environment, check=True, stdout=subprocess.PIPE)
-        with subprocess.Popen(trial._moed(), env=environment) as daemon:
-            try:
-                while not Path(environment["MOE_SOCKET"]).exists() and daemon.poll() is None:
-                    time.sleep(0.05)
-                brief = ["--json", "--rounds", "1", "--prefill-tokens", "1", "--decode-tokens", "2"]
-                report = json.loads(moe([trial.args.moed.with_name("moe"), "bench", *brief, trial.file]).stdout)
-            finally:
-                daemon.terminate()
+    with trial._own() as model:
+        brief = ["--json", "--rounds", "1", "--prefill-tokens", "1", "--decode-tokens", "2"]
+        command = [trial.args.moed.with_name("moe"), "bench", *brief, trial.file]
+        environment = os.environ | {"MOE_SOCKET": model.connection.getpeername()}
+        report = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
     print(f"{report['cpu']}, {report['kernels']}: memory gives {report['memory_bytes_per_second'] / 1e9:.1f} GB/s")
     return float(report["memory_bytes_per_second"] / report["bytes_per_token"])
 
 
-def race(runs: Runs, rounds: int) -> dict[str, dict[str, tuple[float, str]]]:
-    """For each measure and engine, its best median and the setting that gave it."""
+def race(runs: Runs, rounds: int) -> dict[str, dict[str, Result]]:
+    """For each measure and engine, the result of the setting with the best median."""
     samples: dict[tuple[str, str], list[Rates]] = {}
-    best: dict[str, dict[str, tuple[float, str]]] = {}
-    for _ in range(rounds):
+    best: dict[str, dict[str, Result]] = {}
+    for number in range(rounds):
         for key, run in runs.items():
+            print(f"round {number + 1} of {rounds}:", *key, file=sys.stderr)
             samples.setdefault(key, []).append(run())
         best = {measure: {} for measure in samples["moed", ""][0]}
-        medians = {(m, key): statistics.median(rates[m] for rates in samples[key]) for m in best for key in runs}
-        for (measure, (name, setting)), median in medians.items():
-            best[measure][name] = max(best[measure].get(name, (0, "")), (median, setting))
-        runs = {key: runs[key] for (m, key), median in medians.items() if median >= NEAR * best[m][key[0]][0]}
+        results = {(m, key): Result(key[1], [rates[m] for rates in samples[key]]) for m in best for key in runs}
+        for (measure, (name, _)), result in results.items():
+            best[measure][name] = max(best[measure].get(name, result), result, key=lambda each: each.median)
+        runs = {key: runs[key] for (m, key), each in results.items() if each.median >= NEAR * best[m][key[0]].median}
     return best
 
 
 def report(trial: Trial, work: str) -> None:
     limit = ceiling(trial) if work == "short" else 0
-    for measure, engines in race(getattr(trial, work)(), trial.args.rounds).items():
-        cells = [
-            f"{name} {rate:.1f}" + (f" ({setting})" if setting else "") for name, (rate, setting) in engines.items()
-        ]
-        own, *others = (rate for rate, _ in engines.values())
-        cells += [f"{own / max(others):.2f} times the best peer"] if others else []
-        cells += [f"{own / limit:.0%} of the memory's {limit:.1f}"] if limit and measure == "decode" else []
-        print(f"{trial.file.name}, {work}, {measure}: {'; '.join(cells)}", flush=True)
+    for measure, results in race(getattr(trial, work)(), trial.args.rounds).items():
+        print(f"{trial.file.name}, {work}:", "starts a minute" if work == "start" else f"{measure}, tokens a second")
+        for name, result in results.items():
+            print(f"  {name:13}{result}")
+        if limit and measure == "decode":
+            print(f"  {'ceiling':13}{limit:7.1f}  at the bandwidth above, which may have changed since")
+        own = results.pop("moed").median
+        rival = max(results, key=lambda name: results[name].median, default=None)
+        print(f"  {own / results[rival].median:.2f} times {rival}" if rival else "  no peer was timed", flush=True)
 
 
 def physical_cores() -> int:
@@ -192,15 +201,32 @@ def existing(text: str) -> Path:
     return Path(text).absolute()
 
 
+def peer(is_ik: bool, text: str) -> Path:
+    """Both programs have one name, and ik_llama.cpp's at the other's settings would be slower than it can be."""
+    usage = subprocess.run([existing(text), "--help"], check=False, capture_output=True, text=True).stdout
+    if "--n-gen" not in usage:
+        raise argparse.ArgumentTypeError(f"{text} is not a llama-bench")
+    if ("--run-time-repack" in usage) != is_ik:
+        owner, variable = ("llama.cpp", "LLAMA") if is_ik else ("ik_llama.cpp", "IK")
+        raise argparse.ArgumentTypeError(f"{text} is {owner}'s; give it as {variable}")
+    return existing(text)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be 1 or more")
+    return int(text)
+
+
 def main() -> None:
     works = [name for name in vars(Trial) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", type=existing, nargs="+", help="GGUF files, which `make bench` takes as FILES")
-    parser.add_argument("--llama", type=existing, help="the path of llama.cpp's llama-bench (LLAMA)")
-    parser.add_argument("--ik", type=existing, help="the path of ik_llama.cpp's (IK)")
+    parser.add_argument("--llama", type=partial(peer, False), help="the path of llama.cpp's llama-bench (LLAMA)")
+    parser.add_argument("--ik", type=partial(peer, True), help="the path of ik_llama.cpp's (IK)")
     parser.add_argument("--work", action="append", choices=works, help="may be repeated (default: short)")
-    parser.add_argument("--rounds", type=int, default=3, help="timings behind each median (default: %(default)s)")
-    parser.add_argument("--threads", type=int, default=physical_cores(), help="for each (default: %(default)s)")
+    parser.add_argument("--rounds", type=positive, default=3, help="timings behind each median (default: %(default)s)")
+    parser.add_argument("--threads", type=positive, default=physical_cores(), help="for each (default: %(default)s)")
     parser.add_argument("--moed", type=existing, default="build/moed", help="(default: %(default)s)")
     parser.add_argument("--cpu-kernels", default="auto", help="moed's (default: %(default)s)")
     args = parser.parse_args()
@@ -210,4 +236,11 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except subprocess.CalledProcessError as failure:
+        sys.exit(f"{(failure.stderr or '')[-2000:]}this failed: {' '.join(map(str, failure.cmd))}")
+    except OSError as failure:
+        sys.exit(f"{failure}; --help says what is needed")

@@ -48,9 +48,10 @@ class Model:
 
 @contextmanager
 def served(moed: list[str], folder: Path) -> Iterator[Model]:
+    """Of the daemon's log only the warnings are shown, or all of it if the daemon fails."""
     with tempfile.TemporaryDirectory() as home, socket.socket(socket.AF_UNIX) as connection:
-        path = f"{home}/moed.sock"
-        with subprocess.Popen([*moed, "--home", home, "--socket", path]) as daemon:
+        path, log = f"{home}/moed.sock", Path(home, "log")
+        with log.open("w") as to, subprocess.Popen([*moed, "--home", home, "--socket", path], stderr=to) as daemon:
             try:
                 while connection.connect_ex(path):
                     if daemon.poll() is not None:
@@ -59,3 +60,5 @@ def served(moed: list[str], folder: Path) -> Iterator[Model]:
                 yield Model(connection, folder, daemon.pid)
             finally:
                 daemon.terminate()
+                failed = daemon.wait() != 0
+                sys.stderr.writelines(line for line in log.read_text().splitlines(True) if failed or "warning:" in line)
