@@ -47,6 +47,9 @@ ISA_tier_portable := -Wno-psabi
 # Unrolled and instrumented, a tier takes clang over a minute.
 ifneq ($(and $(SANITIZE),$(findstring clang,$(CC))),)
 $(BUILD)/obj/kernels/%.o: SANITIZERS += -mllvm -pragma-unroll-threshold=0 -Wno-pass-failed
+ifeq ($(shell grep -m 1 -sw avx512vl /proc/cpuinfo),) # and these could not run here
+$(BUILD)/obj/kernels/cpu/tier_avx512.o $(BUILD)/obj/kernels/cpu/tier_avx512_vnni.o: SANITIZERS += -fno-sanitize=all -O1
+endif
 endif
 isa = $(ISA_$(basename $(notdir $(1))))
 
@@ -107,7 +110,7 @@ soak-one: all
 	SOAK_SECONDS=$$((60 * $(SOAK_MINUTES))) $(PYTEST) -s tests/e2e/test_soak.py
 
 fuzz: ## fuzz each parser for FUZZ_SECONDS (needs clang)
-	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g' SANITIZE=fuzzer-no-link,address,undefined fuzzers
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g1' SANITIZE=fuzzer-no-link,address,undefined fuzzers
 	set -e; for name in $(notdir $(FUZZERS)); do \
 		corpus=$(BUILD)/fuzz/corpus/$$name; mkdir -p $$corpus; echo $$name; \
 		$(BUILD)/fuzz/tests/fuzz/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$$corpus- \
