@@ -2,7 +2,6 @@
 
 import shutil
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import emulated
 import miniatures
@@ -279,28 +278,15 @@ def test_without_ffmpeg_only_video_is_refused(start, folder):
 def site():
     """Serves a picture on loopback. At /slow it waits until it is let go."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.asked.release()
-            if self.path == "/slow":
-                server.let_go.wait()
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write((COMET.parent / "wide.png").read_bytes())
+    def answer(request):
+        server.asked.release()
+        if request.target == "/slow":
+            server.released.wait()
+        return Reply(200, (COMET.parent / "wide.png").read_bytes())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.let_go, server.url = (
-            threading.Semaphore(0),
-            threading.Event(),
-            f"http://127.0.0.1:{server.server_port}",
-        )
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with Server(answer) as server:
+        server.asked = threading.Semaphore(0)
         yield server
-        server.let_go.set()
-        server.shutdown()
 
 
 def test_a_private_address_needs_a_setting(client, site):
