@@ -65,8 +65,11 @@ static int list(struct source *source, struct err *err)
 static int claim(struct source *source, struct entry *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    if (!entry->digest.hex[0] && !source->cache_only)
+    if (!entry->digest.hex[0] && !source->cache_only) {
+        if (hub_check_token(&source->hub, err) < 0)
+            return -1;
         return err_set(err, ERR_UNAUTHORIZED, "the Hub gives no hash for it, as when access has not been granted");
+    }
     if (!entry->digest.hex[0] && hubcache_identify(entry, fetch->watch, err) < 0)
         return -1;
     blobs_claim(fetch->blobs, fetch, entry->digest.hex);

@@ -19,6 +19,7 @@ struct http {
     char *origin; /* the endpoint's */
     CURLM *multi;
     bool reached;
+    char *token_refusal;
 
     uint64_t rate;
     uint64_t paid_ns; /* when the bytes so far would all have come, at that rate */
@@ -100,6 +101,7 @@ void http_close(struct http *http)
         return;
     curl_multi_cleanup(http->multi);
     free(http->origin);
+    free(http->token_refusal);
     free(http);
 }
 
@@ -122,6 +124,17 @@ static int keep_pace(struct http *http, size_t size, struct err *err)
 bool http_has_reached(const struct http *http)
 {
     return http->reached;
+}
+
+void http_drop_token(struct http *http, const char *reason)
+{
+    free(http->token_refusal);
+    http->token_refusal = xstrdup(reason);
+}
+
+const char *http_token_refusal(const struct http *http)
+{
+    return http->token_refusal;
 }
 
 static size_t on_header(char *line, __attribute__((unused)) size_t one, size_t size, void *context)
@@ -164,15 +177,23 @@ static void set_route(const struct http *http, CURL *easy, bool secure)
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
 }
 
+/* Whether the address is a Hub's, which redirects to the file. A mirror or a renamed repository leads to another. */
+static bool is_resolver(const char *url)
+{
+    return memmem(url, strcspn(url, "?"), "/resolve/", strlen("/resolve/")) != NULL;
+}
+
 static void set_message(const struct http *http, struct http_request *request)
 {
     CURL *easy = request->easy;
     request->sent = curl_slist_append(NULL, "Accept-Encoding: identity");
-    if (request->at_endpoint && http->access->token) {
+    request->sent_token = request->at_endpoint && http->access->token && !http->token_refusal;
+    request->sent_range = request->end && !(request->resolves_whole_file && is_resolver(request->url));
+    if (request->sent_token) {
         AUTO_FREE char *line = xformat("Authorization: Bearer %s", http->access->token);
         request->sent = curl_slist_append(request->sent, line);
     }
-    if (request->end) {
+    if (request->sent_range) {
         AUTO_FREE char *range = xformat("%" PRIu64 "-%" PRIu64, request->first, request->end - 1);
         curl_easy_setopt(easy, CURLOPT_RANGE, range);
     }

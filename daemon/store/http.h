@@ -16,10 +16,11 @@ struct http_request {
     uint64_t first, end; /* the range to ask for, unless `end` is 0 */
     /* Gets the body of a 200 or 206 piece by piece, and no other. It may fail the request. */
     int (*take)(struct http_request *request, struct str bytes, struct err *err);
+    bool resolves_whole_file; /* a /resolve/ address is asked without the range, and only later hops with it */
 
     /* Of the latest hop. */
     char *url, *origin;
-    bool at_endpoint;
+    bool at_endpoint, sent_token, sent_range;
     long status;
     struct headers headers;
     uint64_t taken; /* bytes */
@@ -47,6 +48,10 @@ void http_limit(struct http *http, uint64_t rate, struct watch *watch);
 
 /* Whether anything has ever answered. */
 bool http_has_reached(const struct http *http);
+
+/* Sends the token no more, and keeps the Hub's reason for refusing it. http_token_refusal() is NULL until then. */
+void http_drop_token(struct http *http, const char *reason);
+const char *http_token_refusal(const struct http *http);
 
 /* The request must stay where it is until http_stop(), which every one needs, ended or not, even if this fails. */
 MUST_USE int http_start(struct http *http, struct http_request *request, const char *url, struct err *err);

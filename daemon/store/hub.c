@@ -10,16 +10,38 @@ enum {
     MAX_PAGES = 4000,
 };
 
+int hub_check_token(const struct hub *hub, struct err *err)
+{
+    const char *reason = http_token_refusal(hub->http);
+    if (!reason)
+        return 0;
+    return err_set(err, ERR_UNAUTHORIZED,
+                   "the Hub does not accept the token in %s (%s), and gives no access without one; renew the token, "
+                   "as with `hf auth login`",
+                   hub->access->token_source, reason);
+}
+
+/* The Hub refuses an expired or revoked token even for a public repository, so the next try goes without it. */
+static int drop_token(const struct hub *hub, const struct http_request *request, struct retry *retry, struct err *err)
+{
+    const char *reason = *request->headers.error_message ? request->headers.error_message : "HTTP 401";
+    http_drop_token(hub->http, reason);
+    watch_notice(hub->watch, "The Hub does not accept the token in %s (%s). Going on without it",
+                 hub->access->token_source, reason);
+    *retry = (struct retry){ .worthwhile = true };
+    return hub_check_token(hub, err);
+}
+
 static int refuse_access(const struct hub *hub, const struct http_request *request, struct err *err)
 {
+    if (hub_check_token(hub, err) < 0)
+        return -1;
     const char *source = hub->access->token_source, *message = request->headers.error_message;
     AUTO_FREE char *remedy =
         source ? xformat("the token in %s must have access", source) : xstrdup("set HF_TOKEN or run `hf auth login`");
     if (strcmp(request->headers.error_code, "GatedRepo") == 0)
         return err_set(err, ERR_UNAUTHORIZED, "the repository is gated: ask for access at %s/%s, and then %s",
                        request->origin, hub->name->repo, remedy);
-    if (request->status == 401 && source && starts_with(message, "Invalid credentials"))
-        return err_set(err, ERR_UNAUTHORIZED, "the Hub does not accept the token in %s; renew it or remove it", source);
     if (request->status != 403)
         return err_set(err, ERR_NOT_FOUND,
                        "no such repository, or it is private; check the spelling, and for a private one %s", remedy);
@@ -41,7 +63,7 @@ static int refuse_status(const struct hub *hub, const struct http_request *reque
         return refuse_access(hub, request, err);
     if (status == 429)
         return err_set(err, ERR_NETWORK, "%s is limiting the rate of requests%s", request->origin,
-                       hub->access->token ? "" : " (less so with HF_TOKEN set)");
+                       request->sent_token ? "" : " (less so with a valid HF_TOKEN)");
     return err_set(err, ERR_NETWORK, "%s answered with HTTP %ld%s%s", request->origin, status, *message ? ": " : "",
                    message);
 }
@@ -58,6 +80,8 @@ int hub_judge(const struct hub *hub, const struct http_request *request, struct 
     }
     if (status == 200 || status == 206)
         return 0;
+    if (status == 401 && request->sent_token)
+        return drop_token(hub, request, retry, err);
     bool spent = status == 429 && headers->quota_reset >= 0;
     int64_t seconds = spent ? headers->quota_reset : headers->retry_after;
     retry->worthwhile = (status == 408 || status == 429 || status >= 500) && seconds <= LONGEST_ASKED_SECONDS;

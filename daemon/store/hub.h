@@ -27,6 +27,10 @@ char *hub_file_url(const struct hub *hub, const struct listing *listing, const s
 MUST_USE int hub_place_bytes(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret,
                              struct err *err);
 
+/* For a repository that is closed to a request without a token. If that is because the Hub refused the token, this
+ * fails with the Hub's reason. */
+MUST_USE int hub_check_token(const struct hub *hub, struct err *err);
+
 /* One job's failures in a row. Zero it to start. */
 struct retry {
     int failures;

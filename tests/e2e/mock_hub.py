@@ -106,7 +106,9 @@ class Request:
 def ranged(request, data):
     if request.range is None:
         return Reply(200, data)
-    first, end = request.range.start, request.range.stop
+    first, end = request.range.start, min(request.range.stop, len(data))
+    if first >= end:
+        return Reply(416, headers={"Content-Range": f"bytes */{len(data)}"})
     return Reply(206, data[first:end], {"Content-Range": f"bytes {first}-{end - 1}/{len(data)}"})
 
 
@@ -205,7 +207,8 @@ class Repo:
 
 
 class Hub(Server):
-    TOKEN = "hf_right"
+    TOKEN, EXPIRED = "hf_right", "hf_expired"
+    EXPIRY = 'User Access Token "laptop" is expired'
     PAGE = 3
 
     def __init__(self, tls=None):
@@ -214,6 +217,10 @@ class Hub(Server):
         self.peeks = Server(self.serve_signed, tls)  # stands in for the CDN when only a header is asked for
         self.repos, self.blobs = {}, {}
         self.signature = 0  # raise it to make the CDN's addresses lapse
+        # Which ranges a signed address serves. "asked": the one that /resolve was asked with, or any if it had none,
+        # as the Xet bridge has been seen to do. "exact": only that one, even if it was none. "any": all.
+        self.signs_for = "asked"
+        self.resolves_left = 3000  # the Hub's documented quota for five minutes, without a token
         self.edit_listing = lambda entries: None
 
     def __exit__(self, *_):
@@ -233,18 +240,26 @@ class Hub(Server):
         found = (re.fullmatch(r"/[^/]+/[^/]+/resolve/\w+/(.+)", request.path) for request in self.requests)
         return {unquote(match[1]) for match in found if match}
 
+    def resolves(self, path):
+        """How many times /resolve has been asked for that file, but for its header."""
+        asked = sum("/resolve/" in request.path and request.path.endswith(path) for request in self.requests)
+        return asked - len(self.peeks.requests)
+
     def search(self, request):
         found = [repo.id for key, repo in self.repos.items() if request.query.get("search", "").lower() in key]
         entries = [{"id": name, "downloads": 1200, "likes": 7, "pipeline_tag": "text-generation"} for name in found]
         return Reply(200, json.dumps(entries[: int(request.query["limit"])]).encode())
 
     def route(self, request):
-        if request.path == "/api/models":
-            return self.search(request)
-        match = re.fullmatch(r"(?:/api/models|/cache)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", request.path)
-        repo, verb, revision, path = self.repos.get(match[1].lower()), match[2], unquote(match[3]), unquote(match[4])
+        if request.token == self.EXPIRED:
+            return refusal(401, message=self.EXPIRY)
         if request.token not in (None, self.TOKEN):
             return refusal(401, message="Invalid credentials in Authorization header")
+        if request.path == "/api/models":
+            return self.search(request)
+        target = re.sub(r"^/api/resolve-cache/models(/[^/]+/[^/]+)", r"\1/resolve", request.path)
+        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/(\w+)/([^/]+)/?(.*)", target)
+        repo, verb, revision, path = self.repos.get(match[1].lower()), match[2], unquote(match[3]), unquote(match[4])
         if not repo or (repo.guard == "private" and not request.token):
             return (
                 refusal(404, "RepoNotFound") if request.token else refusal(401, message="Invalid username or password.")
@@ -276,18 +291,29 @@ class Hub(Server):
         return reply
 
     def resolve(self, request, path, files):
+        cached = request.path.startswith("/api/resolve-cache/")
+        with self.lock:
+            self.resolves_left -= not cached
+        if self.resolves_left < 0:
+            return Reply(429, headers={"RateLimit": '"resolvers";r=0;t=299'})
         if path not in files:
             return refusal(404, "EntryNotFound")
         if is_lfs(path):
             peek = path.endswith(".safetensors") and request.range and request.range.stop <= header_size(files[path])
             cdn = self.peeks if peek else self.cdn
-            return redirect(302, f"{cdn.url}/{sha256(files[path])}?signature=secret{self.signature}")
+            query = f"signature=secret{self.signature}&range={quote(request.headers.get('Range', 'none'))}"
+            return redirect(302, f"{cdn.url}/{sha256(files[path])}?{query}")
         etag = f'"{git_hash(files[path])}"'
-        if not request.path.startswith("/cache/"):
-            return redirect(307, f"/cache{request.path}?etag={quote(etag)}")
+        if not cached:
+            place = request.path.replace("/resolve/", "/", 1)
+            return redirect(307, f"/api/resolve-cache/models{place}?etag={quote(etag)}")
         return ranged(request, files[path]) if request.query.get("etag") == etag else refusal(400)
 
     def serve_signed(self, request):
         if request.query.get("signature") != f"secret{self.signature}":
             return refusal(403)
+        signed = request.query["range"]
+        is_open = self.signs_for == "any" or (self.signs_for == "asked" and signed == "none")
+        if not is_open and signed != request.headers.get("Range", "none"):
+            return Reply(403, b"Auth failed: invalid range")
         return ranged(request, self.blobs[request.path[1:]])

@@ -16,6 +16,7 @@ from mock_hub import (
     Server,
     digest,
     model_files,
+    ranged,
     redirect,
     refusal,
     self_signed,
@@ -212,7 +213,7 @@ def test_where_a_token_comes_from(start, folder, hub):
     for path in (".cache/huggingface/token", "xdg/huggingface/token", "hf/token", "named"):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(f" {path}\r\n")
-    text = client.refused("unauthorized", "pull", model=NAME)
+    text = client.refused("unauthorized", "pull", model="no/such")
     assert "HF_TOKEN" in text and "own" not in text
 
     env = {"HF_ENDPOINT": hub.url}
@@ -227,8 +228,38 @@ def test_where_a_token_comes_from(start, folder, hub):
         ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "True", None),
     ]:
         env[variable] = value
+        hub.requests.clear()
         client.refused("unauthorized" if token else "not_found", "pull", model="no/such", env=env)
-        assert hub.requests[-1].token == token
+        assert hub.requests[0].token == token
+
+
+@pytest.mark.parametrize("token, reason", [(Hub.EXPIRED, Hub.EXPIRY), ("hf_revoked", "Invalid credentials")])
+def test_a_public_model_comes_without_a_token_that_the_hub_refuses(client, daemon, hub, files, token, reason):
+    env = {"HF_ENDPOINT": hub.url, "HF_TOKEN": token}
+    told = notices(client, assert_pulls(client, daemon, files, env=env))
+    assert told.count(reason) == 1 and "HF_TOKEN" in told and token not in told
+    assert [request.token for request in hub.requests if request.token] == [token]
+    assert client.call("inspect", model=NAME, remote=True, env=env)["names"] == [NAME]
+    assert [row["name"] for row in client.call("search", env=env)] == [NAME]
+
+
+def test_a_token_that_expires_during_a_pull(client, daemon, hub, files):
+    def expire(request, _):
+        return refusal(401, message=hub.EXPIRY) if request.token and request.path.endswith(WEIGHTS) else None
+
+    hub.tamper = expire
+    request = assert_pulls(client, daemon, files, env={"HF_ENDPOINT": hub.url, "HF_TOKEN": hub.TOKEN})
+    assert hub.EXPIRY in notices(client, request)
+
+
+@pytest.mark.parametrize("guard", ["gated", "private"])
+@pytest.mark.parametrize("stored", [False, True])
+def test_an_expired_token_is_the_reason_that_a_guarded_model_is_refused(client, hub, files, guard, stored):
+    if stored:
+        client.call("pull", model=NAME)
+    hub.publish(files, guard=guard)
+    text = client.refused("unauthorized", "pull", model=NAME, env={"HF_ENDPOINT": hub.url, "HF_TOKEN": hub.EXPIRED})
+    assert hub.EXPIRY in text and "hf auth login" in text and "spelling" not in text
 
 
 def test_a_home_that_the_daemon_cannot_enter_has_no_token_and_no_cache(start, folder, hub, files):
@@ -299,6 +330,37 @@ def test_ranges_are_bounded_and_parallel_and_share_one_address(client, daemon, h
     assert blobs(daemon) == as_blobs(files)
     assert all(len(request.range) <= MIB for request in hub.cdn.requests)
     assert sum(request.path.endswith(WEIGHTS) for request in hub.requests) == 1 + len(hub.peeks.requests)
+
+
+@pytest.mark.parametrize("signs_for, resolves, refusals", [("any", 1, 0), ("asked", 1, 0), ("exact", 6, 1)])
+def test_all_connections_are_used_however_addresses_are_signed(client, hub, signs_for, resolves, refusals):
+    def stall(request, reply):
+        statuses.append(reply.status)
+        reply.stall_at = 1 if reply.status == 206 else None
+
+    statuses, hub.signs_for, hub.cdn.tamper = [], signs_for, stall
+    request = client.send("pull", model=NAME)
+    eventually(lambda: len(statuses) >= 5 + refusals)
+    assert statuses == [403] * refusals + [206] * 5  # the five ranges of the weights are all under way at once
+    hub.cdn.release()
+    client.wait(request)
+    assert hub.resolves(WEIGHTS) == resolves
+
+
+def test_a_mirror_that_redirects_to_the_hub_is_asked_once_for_a_file(client, daemon, hub, files):
+    with Server(lambda request: redirect(308, hub.url + request.target)) as mirror:
+        assert_pulls(client, daemon, files, env={"HF_ENDPOINT": mirror.url})
+    assert (hub.resolves(WEIGHTS), len(hub.cdn.requests)) == (1, 5)
+
+
+def test_a_mirror_that_serves_files_itself_is_asked_for_what_is_missing(client, daemon, hub, files):
+    client.call("cancel", id=stalled_pull(client, hub))
+    hub.requests.clear()
+    hub.tamper = lambda request, _: ranged(request, files[WEIGHTS]) if request.path.endswith(WEIGHTS) else None
+    assert_pulls(client, daemon, files)
+    asked = [request.range for request in hub.requests if request.path.endswith(WEIGHTS)]
+    assert asked.count(None) == 1
+    assert sum(len(each) for each in asked if each and each.start >= STALL) == len(files[WEIGHTS]) - STALL
 
 
 def test_a_flipped_byte_is_caught_and_dropped(client, daemon, hub, files):
