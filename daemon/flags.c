@@ -79,11 +79,13 @@ static int parse_path(const char *text, char **ret, struct err *err)
     return 0;
 }
 
-/* An empty one unsets it. The words of a comment would be taken for more of a list. */
+/* An empty text unsets it. A comment or a quote that was left in the text would be taken for part of a name. */
 static int parse_text(const char *text, char **ret, struct err *err)
 {
     if (strchr(text, '#') && *text != '/')
-        return err_set(err, ERR_INVALID_REQUEST, "a comment needs a line to itself");
+        return err_set(err, ERR_INVALID_REQUEST, "a comment needs a value and a space before it, or a line to itself");
+    if (*text == '"' || *text == '\'')
+        return err_set(err, ERR_INVALID_REQUEST, "leave out the quotes");
     free(*ret);
     *ret = *text ? xstrdup(text) : NULL;
     return 0;

@@ -58,12 +58,36 @@ static char *next_line(char *out, int room, void *context)
     return ferror(reading->file) ? stop(reading, strerror(errno)) : size ? out : NULL;
 }
 
+/* inih takes " ;" for the start of a comment, but not " #". The value has no space at its start. */
+static size_t length_before_comment(const char *value)
+{
+    size_t length = 0;
+    while (value[length]) {
+        size_t blanks = strspn(value + length, " \t");
+        if (blanks > 0 && value[length + blanks] == '#')
+            break;
+        length += MAX(blanks, 1);
+    }
+    return length;
+}
+
+/* To be freed. */
+static char *expand_home(const char *value, size_t length)
+{
+    AUTO_FREE char *text = strndup(value, length);
+    return strncmp(text, "~/", 2) == 0 ? paths_in_home(text + 2) : TAKE(text);
+}
+
 static int on_setting(void *context, const char *section, const char *name, const char *value)
 {
     (void)section;
     struct reading *reading = context;
-    AUTO_FREE char *expanded = strncmp(value, "~/", 2) == 0 ? paths_in_home(value + 2) : NULL;
-    if (!reading->take(reading->context, name, expanded ?: value, reading->fault))
+    AUTO_FREE char *whole = expand_home(value, strlen(value));
+    AUTO_FREE char *uncommented = expand_home(value, length_before_comment(value));
+    if (*whole == '/' && strcmp(whole, uncommented) != 0 && access(whole, F_OK) == 0)
+        stop(reading, "\" #\" starts a comment, but a file or folder has this whole value as its path; rename that, so "
+                      "that it is clear which is meant");
+    else if (!reading->take(reading->context, name, uncommented, reading->fault))
         reading->fault->line = reading->line;
     return true;
 }

@@ -25,6 +25,7 @@ def write(folder, data):
         "\ufeffthreads=3\r\nram-budget=5M",
         "[moed]\n  threads = 9\n\tthreads = 3 ; or so\n  ram-budget : 5M  \n  ",
         CLEAN.encode("latin-1"),
+        "threads = 3 # or so\nram-budget = 5M\t#little ; really",
         CLEAN.replace("\n", "\r"),
     ],
 )
@@ -50,8 +51,9 @@ def test_a_flag_outranks_it(start, folder):
     ("data", "message"),
     [
         (CLEAN + "treads = 2\nthreads = 0\n", 'line 5: there is no setting "treads"; there are socket, home,'),
-        ("\n\r\nthreads = 2 # cores\n", 'line 3: threads: "2 # cores" is not a number'),
-        ("http-origins = app://mine # never *", "line 1: http-origins: a comment needs a line to itself"),
+        ("\n\r\nthreads = 2# cores\n", 'line 3: threads: "2# cores" is not a number'),
+        ("http-origins = app://mine# never *", "line 1: http-origins: a comment needs a value and a space"),
+        ('default-model = "granite"', "line 1: default-model: leave out the quotes"),
         ("device = cpu\n--threads 2\nbad = 1\n", "line 2: this is not `name = value`"),
         ("device = gpu", 'line 1: device: "gpu" is not auto, cuda or cpu'),
         ('home = "/data"', "line 1: home must be a path that starts with / or ~/"),
@@ -73,13 +75,27 @@ def test_the_client_says_why_the_daemon_did_not_start(folder, moe):
 
 
 def test_the_client_finds_the_home_and_socket_that_it_names(folder):
-    write(folder, "home = ~/modèles\nsocket = ~/s\n")
+    write(folder, "home = ~/modèles # big disk\nsocket = ~/s\n")
     variables = {name: value for name, value in environment(folder).items() if not name.startswith("MOE_")}
     try:
         subprocess.run([BUILD / "moe", "ps"], env=variables, check=True, capture_output=True)
         assert (folder / "s").is_socket() and (folder / "modèles/moed.log").exists()
     finally:
         subprocess.run([BUILD / "moe", "shutdown"], env=variables, check=True, capture_output=True)
+
+
+def test_a_home_that_has_a_comment_in_its_name_is_not_left_behind(folder):
+    (folder / "models # big disk").mkdir()
+    write(folder, "home = ~/models # big disk")
+    run = moed(folder, "--check")
+    assert run.returncode == 2 and "line 1" in run.stderr and "rename that" in run.stderr
+
+
+def test_a_comment_allows_no_origin(serve, folder):
+    write(folder, "http-origins = app://mine # never *")
+    web = serve()
+    assert web.json("/health", headers={"Origin": "app://mine"})
+    assert web.refused(403, "/health", headers={"Origin": "app://other"})
 
 
 def test_check_and_doctor_name_a_wrong_line_and_start_nothing(folder, moe):
