@@ -5,6 +5,7 @@
 #include "client/spelling.h"
 #include "client/table.h"
 #include "client/verb.h"
+#include "proto/spawn.h"
 
 static int help(const struct invocation *call);
 
@@ -90,6 +91,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    spawn_reserve_standard_fds();
     console_open();
     interrupt_catch();
     return console_close(dispatch(argc, argv));

@@ -2,6 +2,7 @@
 #include "api/http/httpd.h"
 #include "base/log.h"
 #include "flags.h"
+#include "proto/spawn.h"
 #include "restart.h"
 #include "sched/sched.h"
 #include "service/excuse.h"
@@ -180,6 +181,7 @@ int main(int argc, char **argv)
     struct flags flags;
     struct err err;
     int status = 0;
+    spawn_reserve_standard_fds();
     if (flags_parse(argc, argv, &flags, &err) < 0) {
         status = refuse_flags(&err);
     } else if (flags.help) {

@@ -1,6 +1,8 @@
 #include "proto/spawn.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 int spawn_apart(char *const *arguments, char *const *variables, posix_spawn_file_actions_t *files, pid_t *ret)
 {
@@ -16,4 +18,11 @@ int spawn_apart(char *const *arguments, char *const *variables, posix_spawn_file
     posix_spawnattr_destroy(&traits);
     posix_spawn_file_actions_destroy(files);
     return error;
+}
+
+void spawn_reserve_standard_fds(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY); /* which takes the lowest free number */
 }
