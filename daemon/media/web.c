@@ -3,9 +3,7 @@
 #include "base/mem.h"
 #include "media/cancel.h"
 #include "media/payload.h"
-
-#include <curl/curl.h>
-#include <pthread.h>
+#include "net/http_client.h"
 
 enum { CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_REDIRECTS = 10 };
 
@@ -18,11 +16,6 @@ struct visit {
 };
 
 DEFINE_AUTO(Curl_URL, curl_url_cleanup);
-
-static void start_library(void)
-{
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-}
 
 /* What is judged is what is connected to, so neither a redirect nor a name that changes its address gets round it. */
 static curl_socket_t on_socket(void *context, __attribute__((unused)) curlsocktype purpose, struct curl_sockaddr *to)
@@ -54,9 +47,7 @@ static void set_route(const struct visit *visit)
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, visit);
     if (visit->rules->allows)
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    const char *certificates = getenv("CURL_CA_BUNDLE") ?: getenv("SSL_CERT_FILE");
-    if (certificates && *certificates)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, certificates);
+    http_client_trust_environment(easy);
 }
 
 static void set_limits(const struct visit *visit)
@@ -65,19 +56,13 @@ static void set_limits(const struct visit *visit)
     curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)visit->rules->max_bytes);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, visit->rules->max_ms);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
-    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* leave a name lookup that hangs to end by itself */
-#endif
 }
 
 static void set_message(const struct visit *visit, const char *url)
 {
     CURL *easy = visit->easy;
     curl_easy_setopt(easy, CURLOPT_URL, url);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "moed/" MOE_VERSION);
     curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, ""); /* all that libcurl has */
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
@@ -87,15 +72,9 @@ static void set_message(const struct visit *visit, const char *url)
 static CURLcode transfer(struct visit *visit, const atomic_bool *cancelled)
 {
     CURLM *multi = curl_multi_init();
-    int running = 1;
-    curl_multi_add_handle(multi, visit->easy);
-    while (cancel_check(cancelled, &visit->fault) == 0 && curl_multi_perform(multi, &running) == CURLM_OK && running)
-        curl_multi_poll(multi, NULL, 0, CANCEL_POLL_MS, NULL);
-    const CURLMsg *message = curl_multi_info_read(multi, &running);
-    CURLcode code = message ? message->data.result : CURLE_FAILED_INIT;
-    curl_multi_remove_handle(multi, visit->easy);
+    CURLcode code = http_client_run(multi, visit->easy, cancelled, CANCEL_POLL_MS);
     curl_multi_cleanup(multi);
-    return code;
+    return cancel_check(cancelled, &visit->fault) < 0 ? CURLE_ABORTED_BY_CALLBACK : code;
 }
 
 /* Of the latest hop, to be freed. */
@@ -147,9 +126,7 @@ static int judge(const struct visit *visit, CURLcode code, struct err *err)
 int web_get(const char *url, const struct web_rules *rules, const atomic_bool *cancelled, struct buf *body,
             struct err *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
-    struct visit visit = { rules, body, curl_easy_init() };
+    struct visit visit = { rules, body, http_client_new() };
     if (!visit.easy)
         return err_set(err, ERR_INTERNAL, "cannot start libcurl");
     set_route(&visit);

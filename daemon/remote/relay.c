@@ -1,7 +1,7 @@
 #include "remote/relay.h"
 
 #include "base/mem.h"
-#include "store/http.h"
+#include "net/http_client.h"
 
 enum { MAX_RELAYS = 256, CONNECT_SECONDS = 15, SILENT_SECONDS = 1800, MAX_WAITING_BYTES = 64 << 20 };
 
@@ -75,25 +75,19 @@ static void describe_request(struct relay *relay, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
+    http_client_trust_environment(easy);
 }
 
 static CURLcode transfer(struct relay *relay)
 {
-    int running = 1;
     describe_request(relay, relay->easy);
-    curl_multi_add_handle(relay->multi, relay->easy);
-    while (!atomic_load(&relay->cancelled) && curl_multi_perform(relay->multi, &running) == CURLM_OK && running)
-        curl_multi_poll(relay->multi, NULL, 0, 1000, NULL);
-    const CURLMsg *message = curl_multi_info_read(relay->multi, &running);
-    CURLcode code = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
-    curl_multi_remove_handle(relay->multi, relay->easy);
-    return code;
+    return http_client_run(relay->multi, relay->easy, &relay->cancelled, 1000);
 }
 
 static void run(void *context)
 {
     struct relay *relay = context;
-    CURL *easy = http_new_transfer();
+    CURL *easy = http_client_new();
     CURLM *multi = curl_multi_init();
     uv_mutex_lock(&relay->lock);
     relay->easy = easy;

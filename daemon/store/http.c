@@ -1,9 +1,9 @@
 #include "store/http.h"
 
 #include "base/mem.h"
+#include "net/http_client.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <strings.h>
 
 /* Until something has answered, the network is likelier to be dead than slow. Still, a resolver takes 5 seconds to
@@ -60,30 +60,9 @@ char *http_resolve(const char *base, const char *reference)
     return url_part(parts, CURLUPART_URL, 0);
 }
 
-static void start_library(void)
-{
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-}
-
-/* Not at start-up: a daemon that never pulls need not hold TLS's tables. */
-static pthread_once_t library_once = PTHREAD_ONCE_INIT;
-
-CURL *http_new_transfer(void)
-{
-    pthread_once(&library_once, start_library);
-    CURL *easy = curl_easy_init();
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "moed/" MOE_VERSION);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
-    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* leave a name lookup that hangs to end by itself */
-#endif
-    return easy;
-}
-
 int http_open(const struct access *access, struct http **ret, struct err *err)
 {
-    pthread_once(&library_once, start_library);
+    http_client_init();
     AUTO_FREE char *origin = origin_of(access->endpoint);
     if (!origin)
         return err_set(err, ERR_INVALID_REQUEST, "HF_ENDPOINT must be an address that starts with https:// or http://");
@@ -224,7 +203,7 @@ int http_start(struct http *http, struct http_request *request, const char *url,
     request->origin = TAKE(origin);
     request->status = 0;
     headers_reset(&request->headers);
-    request->easy = http_new_transfer();
+    request->easy = http_client_new();
     if (!request->easy)
         return err_set(err, ERR_INTERNAL, "cannot start libcurl");
     set_route(http, request->easy, secure);

@@ -35,9 +35,6 @@ struct http_request {
     int hops;
 };
 
-/* A handle with what every transfer of ours has, or NULL. For any thread. */
-CURL *http_new_transfer(void);
-
 /* `access` is borrowed. */
 MUST_USE int http_open(const struct access *access, struct http **ret, struct err *err);
 void http_close(struct http *http); /* accepts NULL; stop all requests first */
