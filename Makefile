@@ -16,7 +16,7 @@ PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev
 	libturbojpeg0-dev libpng-dev libwebp-dev libsndfile1-dev libmpg123-dev
 ifneq ($(filter-out deps all run install deb,$(MAKECMDGOALS))$(filter deps,$(lastword $(MAKECMDGOALS))),)
 PACKAGES += libcmocka-dev python3 python3-msgpack python3-pytest python3-pexpect python3-jsonschema python3-jeepney \
-	systemd dbus-daemon neovim zsh fish mandoc ffmpeg
+	systemd dbus-daemon neovim zsh fish mandoc ffmpeg iproute2
 endif
 
 # Expanded only when a recipe runs, so that `make deps run` sees what `deps` has just installed.

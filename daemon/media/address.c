@@ -54,22 +54,59 @@ static const struct prefix *find(const uint8_t *address, const struct prefix *pr
     return NULL;
 }
 
-static bool is_public_4(const uint8_t *address)
+static const uint8_t *bytes_of(const struct sockaddr *address)
 {
-    return !find(address, SPECIAL_4, COUNT(SPECIAL_4));
+    return address->sa_family == AF_INET ? (const uint8_t *)&((const struct sockaddr_in *)address)->sin_addr
+                                         : ((const struct sockaddr_in6 *)address)->sin6_addr.s6_addr;
 }
 
-static bool is_public_6(const uint8_t *address)
+/* An IPv6 network is a /64 at the least, even where DHCPv6 has given this machine its address as a /128. */
+static bool is_on_own_network(const uint8_t *address, int family, const struct ifaddrs *interfaces)
 {
+    size_t size = family == AF_INET ? 4 : 16, network_size = family == AF_INET ? 4 : 8;
+    for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
+        if (!each->ifa_addr || each->ifa_addr->sa_family != family || !each->ifa_netmask)
+            continue;
+        const uint8_t *own = bytes_of(each->ifa_addr), *mask = bytes_of(each->ifa_netmask);
+        size_t same = 0;
+        while (same < network_size && ((address[same] ^ own[same]) & mask[same]) == 0)
+            same++;
+        const struct sockaddr *peer = each->ifa_dstaddr; /* the far end of a tunnel, or else a broadcast address */
+        if (same == network_size || (peer && peer->sa_family == family && memcmp(bytes_of(peer), address, size) == 0))
+            return true;
+    }
+    return false;
+}
+
+static bool is_public_4(const uint8_t *address, const struct ifaddrs *interfaces)
+{
+    return !find(address, SPECIAL_4, COUNT(SPECIAL_4)) && !is_on_own_network(address, AF_INET, interfaces);
+}
+
+static bool is_public_6(const uint8_t *address, const struct ifaddrs *interfaces)
+{
+    bool global = find(address, &GLOBAL_6, 1);
+    if (global && is_on_own_network(address, AF_INET6, interfaces))
+        return false;
     const struct prefix *wrapper = find(address, WRAPPERS, COUNT(WRAPPERS));
     if (wrapper)
-        return is_public_4(address + wrapper->bits / 8);
-    return find(address, &GLOBAL_6, 1) && !find(address, SPECIAL_6, COUNT(SPECIAL_6));
+        return is_public_4(address + wrapper->bits / 8, interfaces);
+    return global && !find(address, SPECIAL_6, COUNT(SPECIAL_6));
+}
+
+bool address_is_public_beside(const struct sockaddr *address, const struct ifaddrs *interfaces)
+{
+    if (address->sa_family == AF_INET)
+        return is_public_4(bytes_of(address), interfaces);
+    return address->sa_family == AF_INET6 && is_public_6(bytes_of(address), interfaces);
 }
 
 bool address_is_public(const struct sockaddr *address)
 {
-    if (address->sa_family == AF_INET)
-        return is_public_4((const uint8_t *)&((const struct sockaddr_in *)address)->sin_addr);
-    return address->sa_family == AF_INET6 && is_public_6(((const struct sockaddr_in6 *)address)->sin6_addr.s6_addr);
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) < 0)
+        return false;
+    bool is_public = address_is_public_beside(address, interfaces);
+    freeifaddrs(interfaces);
+    return is_public;
 }

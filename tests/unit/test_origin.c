@@ -9,22 +9,49 @@
 #include <openssl/evp.h>
 #include <pthread.h>
 
-static bool is_public(const char *text)
+static struct sockaddr *parse(const char *text, struct sockaddr_storage *ret)
 {
-    struct sockaddr_in four = { AF_INET };
-    struct sockaddr_in6 six = { AF_INET6 };
-    if (inet_pton(AF_INET, text, &four.sin_addr) == 1)
-        return address_is_public((struct sockaddr *)&four);
-    assert_int_equal(inet_pton(AF_INET6, text, &six.sin6_addr), 1);
-    return address_is_public((struct sockaddr *)&six);
+    *ret = (struct sockaddr_storage){ strchr(text, ':') ? AF_INET6 : AF_INET };
+    void *bytes = ret->ss_family == AF_INET ? (void *)&((struct sockaddr_in *)ret)->sin_addr
+                                            : (void *)&((struct sockaddr_in6 *)ret)->sin6_addr;
+    assert_int_equal(inet_pton(ret->ss_family, text, bytes), 1);
+    return (struct sockaddr *)ret;
+}
+
+static void assert_each_beside(const struct ifaddrs *interfaces, const char *addresses, bool wanted)
+{
+    AUTO_FREE char *copy = xstrdup(addresses);
+    struct sockaddr_storage address;
+    for (char *rest = copy, *text; (text = strsep(&rest, " "));)
+        if (address_is_public_beside(parse(text, &address), interfaces) != wanted)
+            fail_msg("%s", text);
 }
 
 static void assert_each(const char *addresses, bool wanted)
 {
-    AUTO_FREE char *copy = xstrdup(addresses);
-    for (char *rest = copy, *text; (text = strsep(&rest, " "));)
-        if (is_public(text) != wanted)
-            fail_msg("%s", text);
+    assert_each_beside(NULL, addresses, wanted);
+}
+
+TEST(the_networks_of_this_machine_are_not_public)
+{
+    static const char ONE_HOST[] = "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff";
+    static const char *const given[][3] = {
+        { "2a00:1:2:3::5", ONE_HOST },   { "2a00:9:0:100::1", "ffff:ffff:ffff:ff00::" }, { "::1", ONE_HOST },
+        { "11.1.2.3", "255.255.254.0" }, { "12.0.0.1", "255.255.255.255", "13.0.0.1" },
+    };
+    struct sockaddr_storage addresses[COUNT(given)][3];
+    struct ifaddrs interfaces[COUNT(given) + 1] = { 0 }; /* the last has no address */
+    for (size_t i = 0; i < COUNT(given); i++) {
+        interfaces[i] = (struct ifaddrs){ .ifa_next = &interfaces[i + 1],
+                                          .ifa_addr = parse(given[i][0], &addresses[i][0]),
+                                          .ifa_netmask = parse(given[i][1], &addresses[i][1]) };
+        interfaces[i].ifa_dstaddr = given[i][2] ? parse(given[i][2], &addresses[i][2]) : NULL;
+    }
+    assert_each_beside(interfaces,
+                       "2a00:1:2:3::5 2a00:1:2:3:ffff::9 2a00:9:0:1ff::2 11.1.2.0 11.1.3.255 ::ffff:11.1.2.9 "
+                       "64:ff9b::11.1.2.9 12.0.0.1 13.0.0.1",
+                       false);
+    assert_each_beside(interfaces, "2a00:1:2:4::5 2a00:9:0:200::1 11.1.1.255 11.1.4.0 ::ffff:11.1.4.0 12.0.0.2", true);
 }
 
 TEST(addresses_are_told_apart_at_the_edges_of_each_range)
@@ -289,6 +316,7 @@ TEST(a_silent_server_is_left_on_a_cancel_or_in_time)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_networks_of_this_machine_are_not_public),
         cmocka_unit_test(addresses_are_told_apart_at_the_edges_of_each_range),
         cmocka_unit_test(data_is_taken_in_all_its_forms),
         cmocka_unit_test(any_bytes_come_back_however_they_are_written),
