@@ -28,6 +28,7 @@ struct call {
     struct options options; /* live until the call is answered; `stream` has been read */
     bool stream;
     uint64_t client; /* numbers its connection */
+    uint64_t tenant; /* whose caches it may use; see caller.h */
 
     /* A method that answers later may set these. cancel(work) runs at most once: on `cancel`, when the client leaves,
      * and at shutdown. The client has had its answer by then, but the method must still end the call as usual. */

@@ -1,5 +1,6 @@
 #include "api/connection.h"
 
+#include "api/caller.h"
 #include "api/methods.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -14,7 +15,7 @@ struct connection {
     uv_shutdown_t shutdown;
     LIST_ENTRY(connection) link;
     struct connections *all;
-    uint64_t number;
+    uint64_t number, tenant;
     struct wire_reader reader;
     LIST_HEAD(, rpc_call) calls; /* those that are owed an answer */
     int call_count;
@@ -228,8 +229,11 @@ static void handle(struct connection *connection, struct json_object **owned, co
         return;
     }
     struct rpc_call *rpc = xcalloc(1, sizeof *rpc);
-    rpc->call =
-        (struct call){ connection->all->services, { options }, .client = connection->number, .transport = &transport };
+    rpc->call = (struct call){ connection->all->services,
+                               { options },
+                               .client = connection->number,
+                               .tenant = connection->tenant,
+                               .transport = &transport };
     rpc->connection = connection;
     rpc->id = (uint32_t)id;
     rpc->silent = silent;
@@ -278,28 +282,25 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
     }
 }
 
-/* The socket's mode already keeps others out, on the file systems that honour it. */
-static bool is_owner(struct connection *connection)
+void connections_add(struct connections *connections, int fd)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    uv_os_fd_t fd;
-    return uv_fileno((uv_handle_t *)&connection->pipe, &fd) == 0 &&
-           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && (peer.uid == geteuid() || peer.uid == 0);
-}
-
-void connections_accept(struct connections *connections, uv_stream_t *listener)
-{
+    /* The socket's mode already keeps other users out, but only on the file systems that honour it. */
+    struct caller caller = caller_of_unix_socket(fd);
+    if (!caller.is_owner && !(connections->open_to_all && caller.is_local)) {
+        close(fd);
+        return;
+    }
     struct connection *connection = xcalloc(1, sizeof *connection);
-    uv_stream_t *stream = (uv_stream_t *)&connection->pipe;
     connection->all = connections;
     connection->number = ++connections->accepted;
-    uv_pipe_init(listener->loop, &connection->pipe, 0);
+    connection->tenant = caller.tenant;
+    uv_pipe_init(connections->services->loop, &connection->pipe, 0);
+    uv_pipe_open(&connection->pipe, fd);
     LIST_INSERT_HEAD(&connections->each, connection, link);
     if (++connections->count == MAX_CONNECTIONS + 1)
         log_warning("turning clients away: %d are connected, which is the limit", MAX_CONNECTIONS);
-    if (uv_accept(listener, stream) < 0 || connections->count > MAX_CONNECTIONS ||
-        !(connections->open_to_all || is_owner(connection)) || uv_read_start(stream, lend_buffer, on_read) < 0)
+    if (connections->count > MAX_CONNECTIONS ||
+        uv_read_start((uv_stream_t *)&connection->pipe, lend_buffer, on_read) < 0)
         hang_up(connection);
 }
 

@@ -14,8 +14,8 @@ struct connections {
     size_t held; /* the memory of the messages of open calls */
 };
 
-/* Takes the listener's waiting client, if that is the daemon's own user or it is open to all. */
-void connections_accept(struct connections *connections, uv_stream_t *listener);
+/* Takes a client's socket, and serves it if the client is the daemon's own user or root, or `open_to_all` is set. */
+void connections_add(struct connections *connections, int fd);
 
 /* Tells every open call that it is interrupted, and hangs up. */
 void connections_close(struct connections *connections, const char *reason);

@@ -226,6 +226,7 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     *pending = (struct pending){ *decoded, call };
     struct request *request = &pending->request;
     request->client = call->client;
+    request->tenant = call->tenant;
     request->on_growth = on_growth;
     request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
     request->on_accepted = on_accepted;

@@ -1,6 +1,7 @@
 #include "api/server.h"
 
 #include "api/connection.h"
+#include "api/listener.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/mem.h"
@@ -16,7 +17,7 @@
 enum { LEAVING_MS = 250 };
 
 struct server {
-    uv_pipe_t *listener;
+    struct listener *listener;
     struct connections connections;
     int lock;
     char *path, *link;
@@ -109,15 +110,10 @@ static bool has_its_socket(const struct server *server)
     return lstat(server->path, &status) == 0 && status.st_ino == server->inode;
 }
 
-static void on_client(uv_stream_t *listener, int status)
+static void on_client(void *connections, int fd, const struct sockaddr *address, socklen_t size)
 {
-    if (status == 0)
-        connections_accept(listener->data, listener);
-}
-
-static void on_listener_closed(uv_handle_t *listener)
-{
-    free(listener);
+    (void)address, (void)size;
+    connections_add(connections, fd);
 }
 
 static void start_listening(struct server *server, const char *path, int fd)
@@ -126,11 +122,9 @@ static void start_listening(struct server *server, const char *path, int fd)
     server->path = xstrdup(path);
     server->inode = lstat(path, &status) == 0 ? status.st_ino : 0;
     publish(server);
-    server->listener = xcalloc(1, sizeof *server->listener);
-    uv_pipe_init(server->connections.services->loop, server->listener, 0);
-    server->listener->data = &server->connections;
-    uv_pipe_open(server->listener, fd);
-    uv_listen((uv_stream_t *)server->listener, SOMAXCONN, on_client);
+    server->listener =
+        listener_start(server->connections.services->loop, fd,
+                       (struct listener_hooks){ .on_client = on_client, .context = &server->connections });
 }
 
 /* The home's lock makes that path ours, and its link leads clients there. */
@@ -146,7 +140,7 @@ static void move_home(struct server *server)
         return;
     }
     log_warning("%s has been removed, so moed now listens at %s", server->path, path);
-    uv_close((uv_handle_t *)server->listener, on_listener_closed);
+    close(listener_stop(server->listener));
     free(server->path);
     start_listening(server, path, fd);
 }
@@ -182,12 +176,13 @@ static void watch_socket(struct server *server, uv_loop_t *loop)
         uv_fs_event_start(&server->watcher, on_socket_change, server->path, 0);
 }
 
-static void stop_listening(struct server *server, const char *reason)
+/* Returns the listening socket, which is still open. */
+static int stop_listening(struct server *server, const char *reason)
 {
-    uv_close((uv_handle_t *)TAKE(server->listener), on_listener_closed);
     uv_close((uv_handle_t *)&server->watcher, NULL);
     uv_close((uv_handle_t *)&server->leaving, NULL);
     connections_close(&server->connections, reason);
+    return listener_stop(TAKE(server->listener));
 }
 
 int server_open(struct services *services, const char *path, const struct handover *inherited, struct server **ret,
@@ -230,16 +225,12 @@ void server_stop(struct server *server)
         remove_link(server);
     if (server->lock != NO_LOCK && has_its_socket(server))
         unlink(server->path);
-    stop_listening(server, "moed is shutting down");
+    close(stop_listening(server, "moed is shutting down"));
 }
 
 struct handover server_hand_over(struct server *server, const char *reason)
 {
-    uv_os_fd_t listener = -1;
-    uv_fileno((uv_handle_t *)server->listener, &listener);
-    struct handover handover = { dup(listener), server->lock == NO_LOCK ? NO_LOCK : dup(server->lock) };
-    stop_listening(server, reason);
-    return handover;
+    return (struct handover){ stop_listening(server, reason), server->lock == NO_LOCK ? NO_LOCK : dup(server->lock) };
 }
 
 void server_close(struct server *server)

@@ -94,7 +94,7 @@ static int perceive(const struct gathering *gathering, const struct part *part, 
     if ((part->url.at ? origin_of_url(part->url, gathering->reach, gathering->cancelled, &file, err)
                       : origin_of_data(part->data, &file, err)) < 0)
         return -1;
-    *ret = percept_new(part->medium, buf_str(&file));
+    *ret = percept_new(part->medium, buf_str(&file), gathering->tenant);
     struct intake intake = { gathering->profile->perception->senses, MAX(most_rows, 0), gathering->cancelled };
     if (cancel_check(gathering->cancelled, err) < 0)
         return -1;

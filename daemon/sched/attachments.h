@@ -23,6 +23,7 @@ struct gathering {
     struct percepts *known;
     enum reach reach;
     int most_rows;
+    uint64_t tenant;
     const atomic_bool *cancelled;
 };
 

@@ -260,7 +260,7 @@ void job_set_aside(struct job *job)
     if (job->sequence)
         sequence_relax(job->sequence);
     if (job->sequence && job->sequence->length > 0 && !job->fault.code)
-        prompt_cache_keep(&job->runner->cache, TAKE(job->sequence), uv_hrtime());
+        prompt_cache_keep(&job->runner->cache, TAKE(job->sequence), job->request->tenant, uv_hrtime());
     sequence_free(TAKE(job->sequence));
 }
 

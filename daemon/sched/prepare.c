@@ -195,6 +195,7 @@ int prepare_request(struct gathering gathering, struct request *request, struct 
 {
     const struct profile *profile = gathering.profile;
     gathering.most_rows = MIN(request->context_size, profile->model->context);
+    gathering.tenant = request->infill.tenant = request->tenant;
     struct outcome *outcome = &request->outcome;
     if (make_prompt(&gathering, request, err) < 0)
         return -1;

@@ -21,16 +21,16 @@ static void put_first(struct prompt_cache *cache, int index, struct kept kept)
 }
 
 /* An earlier turn of the same conversation goes. If it alone can repeat its prompt it stays, as the first to go. */
-void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t now)
+void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
 {
     struct kept outgrown[PROMPT_CACHE_MOST];
     int count = 0, outgrown_count = 0;
     for (int i = 0; i < cache->count; i++) {
         struct sequence *old = cache->kept[i].sequence;
-        if (!covers(sequence, old, old->length))
+        if (cache->kept[i].tenant != tenant || !covers(sequence, old, old->length))
             cache->kept[count++] = cache->kept[i];
         else if (!covers(sequence, old, MIN(old->marks[MARK_TURN], old->length)))
-            outgrown[outgrown_count++] = (struct kept){ old, 0 };
+            outgrown[outgrown_count++] = (struct kept){ old, tenant, 0 };
         else
             sequence_free(old);
     }
@@ -38,14 +38,14 @@ void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, ui
     cache->count = count + outgrown_count;
     while (is_full(cache, sequence->pool))
         prompt_cache_shrink(cache, UINT64_MAX);
-    put_first(cache, cache->count++, (struct kept){ sequence, now });
+    put_first(cache, cache->count++, (struct kept){ sequence, tenant, now });
 }
 
 void prompt_cache_touch(struct prompt_cache *cache, const struct sequence *sequence, uint64_t now)
 {
     for (int i = 0; i < cache->count; i++)
         if (cache->kept[i].sequence == sequence)
-            put_first(cache, i, (struct kept){ cache->kept[i].sequence, now });
+            put_first(cache, i, (struct kept){ cache->kept[i].sequence, cache->kept[i].tenant, now });
 }
 
 bool prompt_cache_shrink(struct prompt_cache *cache, uint64_t before)

@@ -11,13 +11,14 @@ enum { PROMPT_CACHE_FEW = 8, PROMPT_CACHE_MOST = 64 };
 struct prompt_cache {
     struct kept {
         struct sequence *sequence;
+        uint64_t tenant;       /* of the request that made the sequence */
         uint64_t used_at;      /* by uv_hrtime() */
     } kept[PROMPT_CACHE_MOST]; /* the newest first */
     atomic_int count;          /* any thread may read it */
 };
 
 /* Takes the sequence. */
-void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t now);
+void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now);
 
 /* Makes it the newest, if it is there. */
 void prompt_cache_touch(struct prompt_cache *cache, const struct sequence *sequence, uint64_t now);

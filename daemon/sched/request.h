@@ -47,6 +47,7 @@ struct request {
     enum request_kind kind;
     enum priority priority;
     uint64_t client; /* the same for requests that came by one connection, which take their turns as one */
+    uint64_t tenant; /* who is asking. Only requests of the same tenant share a cached prompt or encoded media */
 
     /* The prompt is a conversation, or else text, or else the ids already in outcome.prompt. */
     struct chat_input chat;

@@ -25,6 +25,11 @@ static void consider(struct match *match, const struct sequence *sequence)
     }
 }
 
+static bool may_share(const struct job *job, const struct job *other)
+{
+    return job->runner == other->runner && job->request->tenant == other->request->tenant;
+}
+
 static int shared_by(const struct job *job, const struct job *other)
 {
     return common_start(job->tokens.ids, other->tokens.ids, MIN(job_skippable(job), (int)other->tokens.count));
@@ -36,10 +41,11 @@ static struct match search(const struct job *job, const struct jobs *started)
     struct match match = { job->tokens.ids, job_skippable(job) };
     const struct prompt_cache *cache = &job->runner->cache;
     for (int i = 0; i < cache->count; i++)
-        consider(&match, cache->kept[i].sequence);
+        if (cache->kept[i].tenant == job->request->tenant)
+            consider(&match, cache->kept[i].sequence);
     struct job *other;
     TAILQ_FOREACH (other, started, link) {
-        if (other == job || other->runner != job->runner || !other->sequence || job_is_sensing(other))
+        if (other == job || !may_share(job, other) || !other->sequence || job_is_sensing(other))
             continue;
         consider(&match, other->sequence);
         int common = shared_by(job, other);
@@ -106,5 +112,5 @@ void reuse_catch_up(struct job *job, const struct jobs *started)
 bool reuse_should_follow(const struct job *job, const struct job *leader)
 {
     int ahead = MAX(job->sequence->length, leader->sequence->length) + WORTH_SHARING;
-    return job_skippable(job) >= ahead && shared_by(job, leader) >= ahead;
+    return may_share(job, leader) && job_skippable(job) >= ahead && shared_by(job, leader) >= ahead;
 }

@@ -1,5 +1,5 @@
-/* reuse.h: sparing a job the tokens that its model has already read, or is reading, for another. On the executor's
- * thread. */
+/* reuse.h: sparing a job the tokens that its model has already read, or is reading, for another of the same tenant.
+ * On the executor's thread. */
 #pragma once
 
 #include "sched/job.h"

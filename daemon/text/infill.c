@@ -59,6 +59,7 @@ bool infill_find(const struct tokenizer *tokenizer, struct infill_format *ret)
 struct layout {
     const struct infill_format *format;
     const atomic_bool *cancelled;
+    uint64_t tenant;
     struct tokens *out;
     struct err fault;
 };
@@ -66,8 +67,8 @@ struct layout {
 static void add_literal(struct layout *layout, struct str text)
 {
     struct err err;
-    if (!layout->fault.code &&
-        tokenizer_encode_literal(layout->format->tokenizer, text, layout->cancelled, layout->out, &err) < 0)
+    if (!layout->fault.code && tokenizer_encode_literal(layout->format->tokenizer, text, layout->tenant,
+                                                        layout->cancelled, layout->out, &err) < 0)
         layout->fault = err;
 }
 
@@ -169,7 +170,7 @@ static size_t start_of_middle(struct str prefix)
 int infill_encode(const struct infill_format *format, const struct infill_input *input, const atomic_bool *cancelled,
                   struct tokens *out, struct err *err)
 {
-    struct layout layout = { format, cancelled, out };
+    struct layout layout = { format, cancelled, input->tenant, out };
     struct str prefix = str_without_bom(input->prefix);
     size_t cut = start_of_middle(prefix);
     if (format->suffix_first)

@@ -10,6 +10,7 @@ struct infill_input {
     struct str prefix, suffix;
     struct str filename;         /* may be empty */
     struct json_object *context; /* NULL, or other files as [{filename, text}] */
+    uint64_t tenant;             /* as tokenizer_encode_literal() takes it */
 };
 
 enum { INFILL_MAX_MARKERS = 8 };

@@ -263,11 +263,11 @@ int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const u
     return 0;
 }
 
-int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text, const atomic_bool *cancelled,
-                             struct tokens *out, struct err *err)
+int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text, uint64_t tenant,
+                             const atomic_bool *cancelled, struct tokens *out, struct err *err)
 {
     bool has_room = out->count <= TOKENIZER_MAX_TOKENS;
-    if (text.size == 0 || (has_room && memo_recall(tokenizer->memo, text, out)))
+    if (text.size == 0 || (has_room && memo_recall(tokenizer->memo, tenant, text, out)))
         return 0;
     AUTO_FREE uint8_t *literal = xcalloc(text.size, 1);
     memset(literal, 1, text.size);
@@ -275,7 +275,7 @@ int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text,
     if (tokenizer_encode(tokenizer, text, literal, cancelled, out, err) < 0)
         return -1;
     if (out->count > start)
-        memo_keep(tokenizer->memo, text, out->ids + start, out->count - start);
+        memo_keep(tokenizer->memo, tenant, text, out->ids + start, out->count - start);
     return 0;
 }
 

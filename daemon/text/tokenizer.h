@@ -30,10 +30,10 @@ DEFINE_AUTO(tokenizer, tokenizer_free);
 MUST_USE int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const uint8_t *literal,
                               const atomic_bool *cancelled, struct tokens *out, struct err *err);
 
-/* The same for a text that is all literal. The last few are remembered, so one that comes again costs next to nothing.
- */
-MUST_USE int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text, const atomic_bool *cancelled,
-                                      struct tokens *out, struct err *err);
+/* The same for a text that is all literal. The last few are remembered, so one that comes again from the same
+ * tenant (the user who is asking) costs next to nothing. */
+MUST_USE int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text, uint64_t tenant,
+                                      const atomic_bool *cancelled, struct tokens *out, struct err *err);
 
 /* Puts in front what the post-processor puts before a sequence (a BOS), unless the tokens begin with it already. */
 void tokenizer_add_prefix(const struct tokenizer *tokenizer, struct tokens *tokens);

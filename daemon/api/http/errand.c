@@ -42,6 +42,7 @@ void errand_start(struct errands *errands, const char *method, struct json_objec
 {
     struct errand *errand = xcalloc(1, sizeof *errand);
     errand->call = (struct call){ errands->services, { options }, .client = errands->client, .transport = &transport };
+    errand->call.tenant = errands->tenant;
     errand->call.wants_scores = hooks.wants_scores;
     errand->call.keeps_partial = hooks.keeps_partial;
     errand->hooks = hooks;

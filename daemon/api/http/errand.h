@@ -8,7 +8,7 @@
 /* The calls that are open for one request. */
 struct errands {
     struct services *services;
-    uint64_t client;
+    uint64_t client, tenant; /* as a call has them */
     LIST_HEAD(, errand) each;
 };
 

@@ -12,7 +12,9 @@ enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20, MAX_BYTES = 256 << 20, MA
 struct exchange *exchange_new(struct site *site, struct MHD_Connection *connection, struct peer *peer)
 {
     struct exchange *exchange = xcalloc(1, sizeof *exchange);
-    *exchange = (struct exchange){ site, { site->services, peer->number }, .connection = connection, .peer = peer };
+    *exchange = (struct exchange){
+        site, { site->services, peer->number, peer->caller.tenant }, .connection = connection, .peer = peer
+    };
     LIST_INSERT_HEAD(&site->exchanges, exchange, link);
     uv_timer_init(site->services->loop, &exchange->pulse);
     return exchange;

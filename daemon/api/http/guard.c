@@ -51,6 +51,10 @@ struct refusal guard_check_source(const struct http_config *config, const struct
 struct refusal guard_check_key(const struct http_config *config, const struct credentials *given)
 {
     static const char SCHEME[] = "Bearer ";
+    if (!config->key && !given->from_owner)
+        return (struct refusal){ 401, "invalid_api_key",
+                                 "With no API key set, moed serves only the user who runs it. To serve others, set "
+                                 "api-key-file in its moed.conf, and send that key as `Authorization: Bearer KEY`" };
     if (!config->key)
         return (struct refusal){ 0 };
     if (!given->authorization || strncasecmp(given->authorization, SCHEME, strlen(SCHEME)) != 0)

@@ -4,9 +4,9 @@
 #include "api/http/config.h"
 #include "api/http/refusal.h"
 
-/* Each is NULL if the request lacks it. */
 struct credentials {
-    const char *host, *origin, *fetch_site, *content_type, *authorization;
+    const char *host, *origin, *fetch_site, *content_type, *authorization; /* each is NULL if the request lacks it */
+    bool from_owner; /* the connection belongs to the daemon's own user, or to root */
 };
 
 /* These give a refusal with the status 0 to a request that may go on. */

@@ -1,18 +1,21 @@
 #include "api/http/httpd.h"
 
 #include "api/http/intake.h"
+#include "api/listener.h"
 #include "base/log.h"
 #include "base/mem.h"
 
-#include <fcntl.h>
 #include <math.h>
 
 /* A run takes each connection one step, such as the sending of its headers or of one block. */
 enum { LAST_RUNS = 64 };
 
+enum { MAX_CONNECTIONS = SITE_MAX_PEERS + SITE_SPARE_PEERS };
+
 struct httpd {
     struct site site;
     struct MHD_Daemon *daemon;
+    struct listener *listener;
     uv_poll_t poll;
     uv_timer_t timer;
     char *url;
@@ -94,19 +97,31 @@ static void on_completed(void *site, struct MHD_Connection *connection, void **s
     exchange_free(exchange);
 }
 
-static struct MHD_Daemon *start_daemon(struct site *site, int listener)
+static void on_client(void *context, int fd, const struct sockaddr *address, socklen_t size)
 {
-    fcntl(listener, F_SETFL, O_NONBLOCK);
+    struct httpd *httpd = context;
+    MHD_add_connection(httpd->daemon, fd, address, size); /* which closes the socket if it fails */
+    uv_async_send(&httpd->site.wake);
+}
+
+static bool is_full(void *context)
+{
+    struct httpd *httpd = context;
+    return MHD_get_daemon_info(httpd->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections >= MAX_CONNECTIONS;
+}
+
+/* libmicrohttpd is not given the listening socket, on which it would spin when the process is out of descriptors. */
+static struct MHD_Daemon *start_daemon(struct site *site)
+{
     struct MHD_OptionItem options[] = {
-        { MHD_OPTION_LISTEN_SOCKET, listener },
-        { MHD_OPTION_CONNECTION_LIMIT, SITE_MAX_PEERS + SITE_SPARE_PEERS },
+        { MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS },
         { MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)ceil(site->config->timeout_seconds) },
         { MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, site },
         { MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, site },
         { MHD_OPTION_END },
     };
-    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, site, MHD_OPTION_ARRAY,
-                            options, MHD_OPTION_END);
+    return MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+                            on_request, site, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
 int httpd_open(struct services *services, const struct http_config *config, int listener, struct httpd **ret,
@@ -125,7 +140,7 @@ int httpd_open(struct services *services, const struct http_config *config, int 
 
     AUTO_FREE struct httpd *httpd = xcalloc(1, sizeof *httpd);
     httpd->site = (struct site){ services, config };
-    httpd->daemon = start_daemon(&httpd->site, listener);
+    httpd->daemon = start_daemon(&httpd->site);
     if (!httpd->daemon)
         return err_set(err, ERR_IO, "libmicrohttpd cannot start");
     address = address_of(listener);
@@ -134,8 +149,8 @@ int httpd_open(struct services *services, const struct http_config *config, int 
     uv_timer_init(services->loop, &httpd->timer);
     uv_poll_init(services->loop, &httpd->poll, MHD_get_daemon_info(httpd->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_poll_start(&httpd->poll, UV_READABLE, on_ready);
-    uv_async_send(&httpd->site.wake);
-    log_info("HTTP is at %s%s", httpd->url, config->key ? ", and needs the key" : "");
+    httpd->listener = listener_start(services->loop, listener, (struct listener_hooks){ on_client, is_full, httpd });
+    log_info("HTTP is at %s%s", httpd->url, config->key ? ", and needs the key" : ", for this user alone");
     *ret = TAKE(httpd);
     return 0;
 }
@@ -150,7 +165,7 @@ int httpd_stop(struct httpd *httpd, const char *reason)
     if (!httpd)
         return NO_SOCKET;
     struct site *site = &httpd->site;
-    int listener = MHD_quiesce_daemon(httpd->daemon);
+    int listener = listener_stop(httpd->listener);
     site->stopping = true;
     struct err err;
     err_write(&err, ERR_INTERRUPTED, "%s", reason);

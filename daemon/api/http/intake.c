@@ -68,6 +68,7 @@ void intake_headers(struct exchange *exchange, const char *method, const char *p
         .fetch_site = exchange_header(exchange, "Sec-Fetch-Site"),
         .content_type = exchange_header(exchange, "Content-Type"),
         .authorization = exchange_header(exchange, "Authorization"),
+        .from_owner = exchange->peer->caller.is_owner,
     };
     struct refusal of_source = guard_check_source(config, &given);
     log_refused_origin(exchange->site, given.origin, of_source);

@@ -2,6 +2,7 @@
  * socket on bytes that it has not read, which resets it before a client that is still sending has seen its error. */
 #pragma once
 
+#include "api/caller.h"
 #include "api/http/site.h"
 
 struct peer {
@@ -12,6 +13,7 @@ struct peer {
     bool surplus;    /* it came when there were too many */
     bool unread;     /* it was answered before its body had come */
     bool lingering;  /* libmicrohttpd is done with it, and `fd` is ours */
+    struct caller caller;
     uv_timer_t deadline;
     uv_poll_t drain;
 };

@@ -9,7 +9,7 @@ enum { ENTRIES = 24, LEAST_BYTES = 256, MOST_BYTES = 64 << 10 };
 struct entry {
     struct buf text;
     struct tokens tokens;
-    uint64_t used_at;
+    uint64_t tenant, used_at;
 };
 
 struct memo {
@@ -47,12 +47,12 @@ static void append(struct tokens *tokens, const int32_t *ids, size_t count)
         tokens_add(tokens, ids[i]);
 }
 
-bool memo_recall(struct memo *memo, struct str text, struct tokens *out)
+bool memo_recall(struct memo *memo, uint64_t tenant, struct str text, struct tokens *out)
 {
     bool found = false;
     pthread_mutex_lock(&memo->lock);
     for (struct entry *entry = memo->entries; entry < memo->entries + ENTRIES && !found; entry++) {
-        found = str_equal(buf_str(&entry->text), text);
+        found = entry->tenant == tenant && str_equal(buf_str(&entry->text), text);
         if (found) {
             append(out, entry->tokens.ids, entry->tokens.count);
             entry->used_at = ++memo->clock;
@@ -62,7 +62,7 @@ bool memo_recall(struct memo *memo, struct str text, struct tokens *out)
     return found;
 }
 
-void memo_keep(struct memo *memo, struct str text, const int32_t *ids, size_t count)
+void memo_keep(struct memo *memo, uint64_t tenant, struct str text, const int32_t *ids, size_t count)
 {
     if (text.size < LEAST_BYTES || text.size > MOST_BYTES || count > MOST_BYTES)
         return;
@@ -72,7 +72,7 @@ void memo_keep(struct memo *memo, struct str text, const int32_t *ids, size_t co
         if (entry->used_at < oldest->used_at)
             oldest = entry;
     entry_done(oldest);
-    *oldest = (struct entry){ .used_at = ++memo->clock };
+    *oldest = (struct entry){ .tenant = tenant, .used_at = ++memo->clock };
     buf_add(&oldest->text, text);
     append(&oldest->tokens, ids, count);
     pthread_mutex_unlock(&memo->lock);

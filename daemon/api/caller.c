@@ -1,0 +1,93 @@
+#include "api/caller.h"
+
+#include "proto/cc.h"
+
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+enum { LOOPBACK_INTERFACE = 1 }; /* its index in every network namespace */
+
+static const uint64_t NOT_A_UID = UINT64_C(1) << 63;
+
+static struct caller local_caller(uid_t uid)
+{
+    return (struct caller){ .is_local = true, .is_owner = uid == geteuid() || uid == 0, .tenant = uid };
+}
+
+struct caller caller_of_unix_socket(int fd)
+{
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) < 0)
+        return (struct caller){ .tenant = NOT_A_UID };
+    return local_caller(peer.uid);
+}
+
+static void copy_endpoint(const struct sockaddr_storage *from, __be32 address[4], __be16 *port)
+{
+    const struct sockaddr_in *four = (const struct sockaddr_in *)from;
+    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)from;
+    if (from->ss_family == AF_INET) {
+        address[0] = four->sin_addr.s_addr;
+        *port = four->sin_port;
+    } else {
+        memcpy(address, &six->sin6_addr, sizeof six->sin6_addr);
+        *port = six->sin6_port;
+    }
+}
+
+/* Describes the client's own socket: its source is our peer, and its destination is our end. */
+static struct inet_diag_req_v2 describe_client_socket(int fd)
+{
+    struct sockaddr_storage ours = { 0 }, theirs = { 0 };
+    getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){ sizeof ours });
+    getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){ sizeof theirs });
+    struct inet_diag_req_v2 wanted = {
+        .sdiag_family = theirs.ss_family,
+        .sdiag_protocol = IPPROTO_TCP,
+        .id = { .idiag_if = LOOPBACK_INTERFACE, .idiag_cookie = { INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE } },
+    };
+    copy_endpoint(&theirs, wanted.id.idiag_src, &wanted.id.idiag_sport);
+    copy_endpoint(&ours, wanted.id.idiag_dst, &wanted.id.idiag_dport);
+    return wanted;
+}
+
+/* Asks sock_diag(7), which has answered by the time that send() returns. False if the socket is not on this machine. */
+static bool find_socket(const struct inet_diag_req_v2 *wanted, struct inet_diag_msg *ret)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } query = { { .nlmsg_len = sizeof query, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST },
+                *wanted };
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+    } answer;
+    AUTO_CLOSE int netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
+    if (netlink < 0 || send(netlink, &query, sizeof query, 0) < 0 ||
+        recv(netlink, &answer, sizeof answer, 0) != (ssize_t)sizeof answer ||
+        answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
+        return false;
+    *ret = answer.body;
+    return true;
+}
+
+struct caller caller_of_tcp_socket(int fd)
+{
+    struct inet_diag_req_v2 wanted = describe_client_socket(fd);
+    struct inet_diag_msg found;
+
+    /* A socket that its client has closed has no inode, and may be reported as root's. Where no connection matches, the
+     * kernel offers whatever listens on the client's port. Neither names the caller. */
+    if (find_socket(&wanted, &found) && found.idiag_inode != 0 && found.idiag_state != TCP_LISTEN)
+        return local_caller(found.idiag_uid);
+
+    uint64_t digest[SHA256_DIGEST_LENGTH / sizeof(uint64_t)];
+    SHA256((const uint8_t *)wanted.id.idiag_src, sizeof wanted.id.idiag_src, (uint8_t *)digest);
+    return (struct caller){ .tenant = digest[0] | NOT_A_UID };
+}
