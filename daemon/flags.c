@@ -23,7 +23,7 @@ const char flags_usage[] =
     "  --device NAME       auto (the default), cuda or cpu\n"
     "  --cpu-kernels NAME  auto, avx512, avx2, portable or reference\n"
     "  --threads N         threads to compute with (the physical cores)\n"
-    "  --ram-budget SIZE   memory for models, such as 20G (90% of what is available)\n"
+    "  --ram-budget SIZE   memory for models, such as 20G (most of what other programs leave)\n"
     "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
     "  --expert-misses HOW cpu or copy, for experts that the GPU lacks (auto: the faster)\n"
     "  --media-urls WHICH  addresses that media may be fetched from: public (the default), any or none\n"

@@ -89,7 +89,7 @@ static void allow_many_files(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-static void log_devices(const struct sched *sched, const char *socket)
+static void log_devices(struct sched *sched, const char *socket)
 {
     struct device_status devices[MAX_DEVICES];
     int count = sched_devices(sched, devices);

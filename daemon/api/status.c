@@ -33,7 +33,7 @@ struct json_object *status_row(struct store *store, struct model_status model)
     return row;
 }
 
-struct json_object *status_devices(const struct sched *sched)
+struct json_object *status_devices(struct sched *sched)
 {
     struct device_status each[MAX_DEVICES];
     struct json_object *devices = json_object_new_array();

@@ -10,4 +10,4 @@ method_fn status_ps, status_unload;
 struct json_object *status_row(struct store *store, struct model_status model);
 
 /* As `info` lists them. */
-struct json_object *status_devices(const struct sched *sched);
+struct json_object *status_devices(struct sched *sched);

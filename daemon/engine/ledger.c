@@ -4,6 +4,8 @@
 
 const char *ledger_remedy(const struct ledger *ledger)
 {
+    if (ledger->follows_system)
+        return "close other programs (the budget is what they leave), or set --ram-budget";
     return backend_is_host(ledger->backend)
                ? "start moed with a larger --ram-budget"
                : "close another program that uses the GPU, or start moed with a larger --vram-budget or --device cpu";

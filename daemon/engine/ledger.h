@@ -8,8 +8,9 @@
 
 struct ledger {
     struct backend *backend;
-    _Atomic uint64_t budget; /* a GPU's follows what other programs leave */
+    _Atomic uint64_t budget; /* a GPU's follows what other programs leave, so it can fall below `used` */
     _Atomic uint64_t used;
+    bool follows_system; /* RAM's budget does so too, since the user has set none */
 
     /* If it has a cache, this frees a little of that, or returns false. */
     bool (*reclaim)(void *cache);

@@ -1,6 +1,5 @@
 #include "sched/device.h"
 
-#include "base/headroom.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/str.h"
@@ -65,6 +64,7 @@ int device_open(const struct device_options *options, struct devices *ret, struc
     ret->ram.backend = cpu_open(tier, threads);
     if (!ret->ram.backend)
         return err_set(err, ERR_OUT_OF_MEMORY, "cannot start %d threads; lower --threads", threads);
-    ret->ram.budget = options->ram_budget ? options->ram_budget : headroom_bytes("") / 10 * 9;
+    ret->ram.budget = options->ram_budget;
+    ret->ram.follows_system = options->ram_budget == 0;
     return find_gpu(options, ret, err);
 }

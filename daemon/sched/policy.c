@@ -50,7 +50,7 @@ struct plan policy_plan(uint64_t budget, uint64_t unused, struct appetite more, 
         plan.fixed += fixed;
         *(holder->leaving ? &coming : &movable) += holder->used - fixed;
     }
-    uint64_t possible = coming + movable;
+    uint64_t possible = plan.possible = coming + movable;
     if (possible < more.least)
         return plan;
 

@@ -19,8 +19,9 @@ struct holder {
 
 struct plan {
     enum { PLAN_REFUSE, PLAN_WAIT, PLAN_GO } step;
-    uint64_t grant; /* to go with: from the least to the most */
-    uint64_t fixed; /* what the holders will not give up */
+    uint64_t grant;    /* to go with: from the least to the most */
+    uint64_t fixed;    /* what the holders will not give up */
+    uint64_t possible; /* what would be unused if they gave up all else */
 };
 
 /* Left free beside a model that cannot be whole, so that not every new page of context costs it an expert. */

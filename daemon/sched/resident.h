@@ -73,6 +73,7 @@ struct residency {
     enum reach reach;                       /* of their URLs */
     uint64_t places;                        /* given out */
     uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has let go of its sequence */
+    uint64_t reclaimed_at;                     /* when RAM was last given back to the system, by uv_hrtime(); or 0 */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
 

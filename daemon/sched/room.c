@@ -110,10 +110,9 @@ static struct holder *place_of_context(struct holder *holders, int count, int in
     return &holders[used < policy_headroom(budget) ? 2 * count + index : 2 * index + 1];
 }
 
-/* Plans for `asker` to get more memory, and has the others start giving it up. */
-static struct plan claim(struct resident *asker, enum want want, struct appetite more)
+/* Plans for `asker` to get more memory, and has the others start giving it up. An asker of NULL is the system. */
+static struct plan claim_for(struct residency *residency, struct resident *asker, enum want want, struct appetite more)
 {
-    struct residency *residency = asker->residency;
     struct resident *other;
     int count = 0, index = 0;
     TAILQ_FOREACH (other, &residency->residents, link)
@@ -123,7 +122,7 @@ static struct plan claim(struct resident *asker, enum want want, struct appetite
     AUTO_FREE struct holder **contexts = xcalloc(count, sizeof *contexts);
 
     /* Other threads are changing the counts, so the total is that of the ones read here. */
-    uint64_t budget = residency->ledger->budget, used = asker->weights.used + asker->context.used;
+    uint64_t budget = residency->ledger->budget, used = asker ? asker->weights.used + asker->context.used : 0;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
         bool replaced = want == WANT_LOAD && residents_are_rivals(asker, other);
         struct holdings holdings = other == asker ? (struct holdings){ 0 } : holdings_of(other, want, replaced);
@@ -145,6 +144,32 @@ static struct plan claim(struct resident *asker, enum want want, struct appetite
         index++;
     }
     return plan;
+}
+
+static struct plan claim(struct resident *asker, enum want want, struct appetite more)
+{
+    return claim_for(asker->residency, asker, want, more);
+}
+
+bool room_release(struct residency *residency, uint64_t bytes)
+{
+    struct plan plan = claim_for(residency, NULL, WANT_PAGES, (struct appetite){ bytes, bytes });
+    if (plan.step == PLAN_REFUSE && plan.possible > 0)
+        plan = claim_for(residency, NULL, WANT_PAGES, (struct appetite){ plan.possible, plan.possible });
+    return plan.step == PLAN_WAIT;
+}
+
+bool room_shed_experts(struct residency *residency, uint64_t bytes)
+{
+    struct resident *resident;
+    TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link) {
+        uint64_t spare = spare_of(resident);
+        if (spare > 0 && resident->chore == CHORE_NONE) {
+            begin_resize(resident, (struct resize){ .expert_room = experts_of(resident).room - MIN(bytes, spare) });
+            return true;
+        }
+    }
+    return false;
 }
 
 bool room_for_pages(struct resident *asker)

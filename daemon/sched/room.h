@@ -25,6 +25,13 @@ void room_feed_hungry(struct residency *residency);
 /* For something that found no memory: whether another model is giving some up, if need be because of this call. */
 bool room_for_pages(struct resident *asker);
 
+/* For the system: has models give up that many bytes as they would to one another, or all that they can. False if none
+ * can give up any. */
+bool room_release(struct residency *residency, uint64_t bytes);
+
+/* The same, from the experts of the least recently used model that has some to spare, even if it is pinned or busy. */
+bool room_shed_experts(struct residency *residency, uint64_t bytes);
+
 /* Has it drop all its cached sequences. */
 void room_forget_sequences(struct resident *resident);
 

@@ -1,6 +1,8 @@
 /* Every event just records what happened and wakes advance(), which alone moves requests on and calls their owners. */
 #include "sched/sched.h"
 
+#include "sched/ram_budget.h"
+#include "sched/reclaim.h"
 #include "sched/residency.h"
 #include "sched/shortage.h"
 
@@ -8,6 +10,7 @@ enum { MAX_TASKS = 4096 };
 
 struct sched {
     struct residency residency;
+    struct ram_budget ram_budget;
     struct tasks tasks; /* by age */
     int task_count;
     uv_async_t wake;
@@ -71,6 +74,19 @@ static void heed_gpu_fault(struct sched *sched)
     sched->on_gpu_fault(sched->context, message);
 }
 
+/* Returns the milliseconds until it should be called again, or -1. */
+static int64_t follow_system_memory(struct sched *sched)
+{
+    bool holds_models = !TAILQ_EMPTY(&sched->residency.residents);
+    ram_budget_watch(&sched->ram_budget, holds_models);
+    if (!holds_models)
+        return -1;
+    uint64_t excess = ram_budget_poll(&sched->ram_budget);
+    if (excess > 0 && reclaim_ram(&sched->residency, excess))
+        ram_budget_stay_alert(&sched->ram_budget);
+    return ram_budget_next_poll(&sched->ram_budget, sched->task_count > 0);
+}
+
 static void advance(uv_async_t *wake)
 {
     struct sched *sched = CONTAINER_OF(wake, struct sched, wake);
@@ -79,7 +95,9 @@ static void advance(uv_async_t *wake)
         task_hear(&news);
     move_tasks_on(sched);
 
-    int64_t wait = residency_tend(&sched->residency);
+    int64_t wait = residency_tend(&sched->residency), poll = follow_system_memory(sched);
+    if (poll >= 0 && (wait < 0 || poll < wait))
+        wait = poll;
     if (wait >= 0)
         uv_timer_start(&sched->timer, on_timer, (uint64_t)wait, 0);
     else
@@ -113,6 +131,8 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
     sched->residency.reach = strcmp(urls, "any") == 0    ? REACH_ANY
                              : strcmp(urls, "none") == 0 ? REACH_NONE
                                                          : REACH_PUBLIC;
+    sched->ram_budget = (struct ram_budget){ &devices->ram, loop, &sched->wake };
+    ram_budget_measure(&sched->ram_budget);
     sched->residency.loop = loop;
     sched->residency.changed = &sched->wake;
     TAILQ_INIT(&sched->residency.residents);
@@ -168,6 +188,8 @@ int sched_submit(struct sched *sched, struct located *model, struct request *req
     struct resident *resident = residency_join(&sched->residency, model, request->quantize, err);
     if (!resident)
         return -1;
+    if (!resident->runner.engine)
+        ram_budget_measure(&sched->ram_budget);
     request->task = task_new(resident, request);
     TAILQ_INSERT_TAIL(&sched->tasks, request->task, link);
     sched->task_count++;
@@ -259,8 +281,9 @@ struct model_status sched_model_of(const struct request *request)
     return status_of(request->task->resident);
 }
 
-int sched_devices(const struct sched *sched, struct device_status ret[MAX_DEVICES])
+int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES])
 {
+    ram_budget_measure(&sched->ram_budget);
     const struct residency *residency = &sched->residency;
     const struct ledger *ram = &residency->devices.ram, *vram = &residency->devices.vram;
     int count = 0;

@@ -56,8 +56,8 @@ struct device_status {
 
 enum { MAX_DEVICES = 2 };
 
-/* Returns how many there are. The first is the one that models are loaded on. */
-int sched_devices(const struct sched *sched, struct device_status ret[MAX_DEVICES]);
+/* Measures RAM afresh, and returns how many there are. The first is the one that models are loaded on. */
+int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES]);
 
 /* NULL, or why this machine's GPU is not among them. */
 const char *sched_gpu_excuse(const struct sched *sched);

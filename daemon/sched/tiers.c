@@ -139,10 +139,10 @@ static uint64_t host_room(struct residency *residency)
 
 /* Has the least recently used of the other divided models give up its weights, or else its sequences. One that is busy
  * goes when its requests have ended, and only if the need is `dire`. False if none can. */
-static bool free_host(const struct resident *asker, bool dire)
+static bool free_host(struct residency *residency, const struct resident *asker, bool dire)
 {
     struct resident *other;
-    TAILQ_FOREACH_REVERSE (other, &asker->residency->residents, residents, link) {
+    TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
         if (other == asker || other->host_stages == 0 || (other->holders > 0 && !dire))
             continue;
         if (other->runner.engine && !other->pinned)
@@ -157,10 +157,16 @@ static bool free_host(const struct resident *asker, bool dire)
 
 bool tiers_free_ram(struct resident *asker)
 {
-    if (asker->host_stages == 0 || host_room(asker->residency) >= 2 * STATE_SLAB_BYTES || !free_host(asker, false))
+    if (asker->host_stages == 0 || host_room(asker->residency) >= 2 * STATE_SLAB_BYTES ||
+        !free_host(asker->residency, asker, false))
         return false;
     uv_async_send(asker->residency->changed);
     return true;
+}
+
+bool tiers_free_idle_ram(struct residency *residency)
+{
+    return free_host(residency, NULL, false);
 }
 
 bool tiers_divide(struct resident *newcomer, uint64_t fixed)
@@ -176,7 +182,7 @@ bool tiers_divide(struct resident *newcomer, uint64_t fixed)
     if (stages != newcomer->host_stages)
         set_host_stages(newcomer, stages);
     struct appetite front = host_bytes(newcomer, stages, newcomer->tokens_wanted);
-    return front.most <= host_room(residency) || !free_host(newcomer, front.least > host_room(residency));
+    return front.most <= host_room(residency) || !free_host(residency, newcomer, front.least > host_room(residency));
 }
 
 /* If RAM cannot hold all the experts, the CPU's part and the stash share it in proportion. */

@@ -24,6 +24,9 @@ MUST_USE int tiers_check_prompt(const struct resident *resident, size_t tokens, 
 /* For a divided one that found no memory: whether RAM is short, and another model is now giving some up. */
 bool tiers_free_ram(struct resident *asker);
 
+/* For the system: has an idle model that runs partly on the CPU give up its RAM. False if there is none. */
+bool tiers_free_idle_ram(struct residency *residency);
+
 /* For its load. */
 struct placement tiers_place(struct resident *newcomer, uint64_t grant);
 

@@ -1,4 +1,4 @@
-"""The daemon on a machine that is short of descriptors, starts it oddly, or has networks and certificates of its own."""
+"""The daemon on a machine that is short of descriptors, starts it oddly, or has its own networks and certificates."""
 
 import os
 import resource

@@ -24,8 +24,9 @@ static struct {
     uint64_t number;
     struct ask asks[MAX_ASKS];
     int count;
-    int pinned;      /* the one model that ever is, or -1 */
-    uint64_t budget; /* the least of those that a model may be held to */
+    int pinned;          /* the one model that ever is, or -1 */
+    uint64_t budget;     /* the least of those that a model may be held to */
+    bool follows_system; /* it has no RAM budget of its own */
     int answers, refusals, recomputed, divided, stowed;
 } rig;
 
@@ -68,7 +69,8 @@ static bool is_too_large_for_ram(const struct ask *ask, const struct err *err)
 {
     uint64_t needed = toy_least_bytes(ask->model, ask->prompt_length + ask->request.max_tokens) +
                       (uint64_t)toys[ask->model].experts * MB;
-    return toy_gpu.total && strstr(err->msg, "--ram-budget") && needed + pinned_beside(ask) > toy_device.budget;
+    return toy_gpu.total && strstr(err->msg, "--ram-budget") &&
+           needed + pinned_beside(ask) > (rig.follows_system ? rig.budget : toy_device.budget);
 }
 
 static void check_answer(struct ask *ask)
@@ -172,8 +174,14 @@ static void cancel(struct ask *ask)
         sched_cancel(&ask->request);
 }
 
-/* With a GPU, `budget` is its. */
-static void begin_on(bool gpu, uint64_t number, uint64_t budget)
+static void leave_to_moed(uint64_t bytes)
+{
+    toy_system_leave(bytes);
+    rig.budget = MIN(rig.budget, bytes - MIN(bytes, MAX(bytes / 10, toy_system.total / 32)));
+}
+
+/* With a GPU, `budget` is its. Otherwise, with `follows_system`, it is the machine's memory. */
+static void begin_on(bool gpu, bool follows_system, uint64_t number, uint64_t budget)
 {
     struct err err;
     world_begin(rig.number = number);
@@ -185,17 +193,24 @@ static void begin_on(bool gpu, uint64_t number, uint64_t budget)
     if (gpu)
         options.ram_budget += world_random(100) * (uint64_t)MB;
     rig.budget = budget;
+    if ((rig.follows_system = follows_system)) {
+        toy_system = (struct toy_system){ .total = options.ram_budget, .left = options.ram_budget };
+        options.ram_budget = 0;
+        leave_to_moed(toy_system.total);
+    }
     assert_ok(sched_open(NULL, &options, &rig.sched, &err), err);
 }
 
 static void begin(uint64_t number, uint64_t budget)
 {
-    begin_on(false, number, budget);
+    begin_on(false, false, number, budget);
 }
 
 static bool step(void)
 {
     bool moved = world_step();
+    if (rig.follows_system) /* to ask for the figures would measure them */
+        return moved;
     struct device_status devices[MAX_DEVICES];
     for (int i = sched_devices(rig.sched, devices); i-- > 0;) {
         uint64_t allocated = backend_is_host(devices[i].backend) ? toy_device.allocated : toy_gpu.allocated;
@@ -235,6 +250,14 @@ static void settle(void)
 {
     for (int steps = 0; step(); steps++)
         check(steps < MAX_STEPS, "it never comes to rest\n");
+}
+
+static void idle_for_ms(int ms)
+{
+    for (; ms > 0; ms -= 10) {
+        settle();
+        world.now += 10000000;
+    }
 }
 
 static void end(void)
@@ -302,10 +325,21 @@ static void check_sums(void)
     check(bytes == 0, "the models do not add up to the ledger\n");
 }
 
+/* Once other programs have taken memory, all that may stay beyond what they leave is the least of a pinned model. */
+static void check_memory_is_given_back(void)
+{
+    idle_for_ms(1000);
+    leave_to_moed(toy_system.left / (2 + world_random(4)));
+    idle_for_ms(1000);
+    uint64_t pinned = rig.pinned < 0 ? 0 : toy_least_bytes(rig.pinned, 0);
+    uint64_t on_gpu = toy_gpu.total ? MB : 0; /* tokenizers, and CUDA's buffers */
+    check(toy_device.allocated <= MAX(toy_system.left, pinned + on_gpu), "memory is not given back\n");
+}
+
 static void run_schedule(uint64_t number)
 {
     uint64_t seed = ~number;
-    begin_on(number % 3 == 2, number, (6 + random_below(&seed, 50)) * MB);
+    begin_on(number % 3 == 2, number % 5 == 4, number, (6 + random_below(&seed, 50)) * MB);
     for (struct toy *toy = toys; toy < toys + TOY_MODELS; toy++) {
         toy->trunk_mb = 1 + world_random(12);
         toy->window = world_random(3) * 50;
@@ -324,6 +358,8 @@ static void run_schedule(uint64_t number)
             unload(world_random(TOY_MODELS));
         if (toy_gpu.total && world_random(40) == 0)
             suspend();
+        if (rig.follows_system && world_random(8) == 0)
+            leave_to_moed(toy_system.total / 4 * (1 + world_random(4)));
         for (int steps = world_random(pace); steps > 0 && step(); steps--)
             revive_pests();
     }
@@ -333,6 +369,8 @@ static void run_schedule(uint64_t number)
                 wait_for(&rig.asks[i]);
         settle();
         check_sums();
+        if (rig.follows_system)
+            check_memory_is_given_back();
     }
     end();
 }
@@ -607,6 +645,79 @@ TEST(what_can_never_fit_evicts_nothing)
     }
 }
 
+static void begin_on_machine_of(uint64_t bytes)
+{
+    begin_on(false, true, 0, bytes);
+    for (struct toy *toy = toys; toy < toys + TOY_MODELS; toy++)
+        *toy = (struct toy){ 20 };
+}
+
+static struct model_status status_at(int index)
+{
+    struct model_status model;
+    assert_true(sched_model_at(rig.sched, index, &model));
+    return model;
+}
+
+TEST(the_budget_is_what_other_programs_leave_when_a_model_is_asked_for)
+{
+    begin_on_machine_of(100 * MB);
+    leave_to_moed(15 * MB);
+    struct ask *refused = ask_anew(0, 10, 1);
+    wait_for(refused);
+    assert_int_equal(refused->code, ERR_OUT_OF_MEMORY);
+    assert_int_equal(world.loads, 0);
+    leave_to_moed(100 * MB);
+    ms_taken(ask_anew(0, 10, 1));
+    end();
+}
+
+TEST(an_idle_daemon_measures_nothing_until_the_kernel_calls_and_then_gives_up_the_oldest_model)
+{
+    begin_on_machine_of(100 * MB);
+    for (int model = 0; model < 3; model++)
+        ms_taken(ask_anew(model, 10, 1));
+    idle_for_ms(100);
+    int readings = toy_system.readings;
+    idle_for_ms(60000);
+    assert_int_equal(toy_system.readings, readings);
+
+    leave_to_moed(65 * MB);
+    idle_for_ms(100);
+    assert_string_equal(status_at(0).state, "ready");
+    assert_string_equal(status_at(1).state, "ready");
+    assert_string_equal(status_at(2).state, "cache");
+    idle_for_ms(5000);
+    readings = toy_system.readings;
+    idle_for_ms(60000);
+    assert_int_equal(toy_system.readings, readings);
+    end();
+}
+
+TEST(a_busy_or_pinned_model_gives_the_system_its_cold_experts_and_later_takes_them_back)
+{
+    for (int pinned = 0; pinned < 2; pinned++) {
+        begin_on_machine_of(100 * MB);
+        toys[0] = (struct toy){ 1, .experts = 60 };
+        struct ask *first = draft(next_ask(), 0, 0, 0, 10, pinned ? 1 : 1500);
+        first->request.pin = pinned;
+        submit(first);
+        pinned ? settle() : run_for_ms(20);
+        toy_system.left = 41 * MB; /* a busy daemon needs no notice */
+        if (pinned)
+            leave_to_moed(40 * MB);
+        ms_taken(first);
+        idle_for_ms(pinned ? 100 : 0);
+        assert_string_equal(status_at(0).state, "ready");
+        assert_in_range(toy_device.allocated / MB, 20, 40); /* a slab has 15 experts */
+        leave_to_moed(100 * MB);
+        idle_for_ms(5000);
+        ms_taken(ask_anew(0, 10, 50));
+        assert_int_equal(status_at(0).experts.room, status_at(0).experts.bytes.most);
+        end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -626,6 +737,9 @@ int main(void)
         cmocka_unit_test(a_small_cache_outlasts_other_models_weights_and_a_refusal),
         cmocka_unit_test(a_whole_model_sheds_no_more_experts_than_is_needed),
         cmocka_unit_test(what_can_never_fit_evicts_nothing),
+        cmocka_unit_test(the_budget_is_what_other_programs_leave_when_a_model_is_asked_for),
+        cmocka_unit_test(an_idle_daemon_measures_nothing_until_the_kernel_calls_and_then_gives_up_the_oldest_model),
+        cmocka_unit_test(a_busy_or_pinned_model_gives_the_system_its_cold_experts_and_later_takes_them_back),
         cmocka_unit_test(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_and_rightly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -35,6 +35,17 @@ extern struct toy_gpu toy_gpu;
 
 struct backend *toy_gpu_open(const struct backend *like);
 
+/* The machine, for a daemon that has no --ram-budget. */
+struct toy_system {
+    uint64_t total, left; /* the second is what other programs leave */
+    int readings;
+};
+
+extern struct toy_system toy_system;
+
+/* Changes what other programs leave. The kernel gives notice only of a fall. */
+void toy_system_leave(uint64_t bytes);
+
 struct located toy_locate(int index);
 
 /* What it needs to run a sequence of that many tokens, at the most. */

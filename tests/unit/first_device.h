@@ -2,7 +2,7 @@
 
 #include "sched/sched.h"
 
-static inline struct device_status first_device(const struct sched *sched)
+static inline struct device_status first_device(struct sched *sched)
 {
     struct device_status devices[MAX_DEVICES];
     sched_devices(sched, devices);
