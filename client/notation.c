@@ -1,26 +1,17 @@
 #include "client/notation.h"
 
-#include <float.h>
+#include "proto/number.h"
+
 #include <math.h>
 
 enum { STYLE = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE };
 
 /* json-c always takes 17 digits, which makes 0.69999999999999996 of 0.7. */
-static char *spelt(double number)
-{
-    char text[32];
-    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, number);
-        if (strtod(text, NULL) == number)
-            break;
-    }
-    return formatted("%s%s", text, strpbrk(text, ".e") ? "" : ".0"); /* so that it stays a float */
-}
-
 static struct json_object *shortened(struct json_object *value)
 {
     if (json_object_is_type(value, json_type_double) && isfinite(json_object_get_double(value)))
-        json_object_set_serializer(value, json_object_userdata_to_json_string, spelt(json_object_get_double(value)),
+        json_object_set_serializer(value, json_object_userdata_to_json_string,
+                                   formatted("%s", number_shortest(json_object_get_double(value)).text),
                                    json_object_free_userdata);
     for (size_t i = 0; i < length_of(value); i++)
         shortened(item_at(value, i));

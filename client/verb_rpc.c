@@ -4,18 +4,17 @@
 #include "client/notation.h"
 #include "client/rpc.h"
 #include "client/verb.h"
+#include "proto/number.h"
 
-/* Not JSON_TOKENER_STRICT, with which json-c 0.18 refuses every character beyond ASCII. */
 static int parse_options(const char *text, struct json_object **ret)
 {
-    struct json_tokener *tokener = allocated(json_tokener_new_ex(WIRE_MAX_DEPTH - 2)); /* the message takes two */
-    *ret = json_tokener_parse_ex(tokener, text, (int)strlen(text) + 1);
-    enum json_tokener_error error = json_tokener_get_error(tokener);
-    size_t end = json_tokener_get_parse_end(tokener);
-    json_tokener_free(tokener);
-    if (error != json_tokener_success)
-        return misuse("the options are not JSON: %s at byte %zu", json_tokener_error_desc(error), end);
-    if (end < strlen(text) || !json_object_is_type(*ret, json_type_object))
+    size_t offset, size = strlen(text);
+    if (size > INT_MAX / 2)
+        return misuse("the options are far over the limit of 64 MiB; send fewer or smaller files");
+    const char *fault = number_parse_json(text, size, WIRE_MAX_DEPTH - 2, ret, &offset); /* the message takes two */
+    if (fault)
+        return misuse("the options are not JSON: %s at byte %zu", fault, offset);
+    if (!json_object_is_type(*ret, json_type_object))
         return misuse("the options must be one JSON object, such as {\"model\": \"NAME\"}");
     return 0;
 }

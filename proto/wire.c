@@ -2,6 +2,8 @@
  * header at a time as its bytes arrive, and handed to the library only when it is whole. */
 #include "proto/wire.h"
 
+#include "proto/number.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -104,6 +106,18 @@ static int scan(struct wire_reader *reader, const char **problem)
 
 static struct json_object *to_json(const msgpack_object *value, const char **problem);
 
+static struct json_object *extension_to_json(const msgpack_object_ext *extension, const char **problem)
+{
+    AUTO_FREE char *text = strndup(extension->size ? extension->ptr : "", extension->size);
+    struct json_object *number = NULL;
+    if (!text)
+        abort();
+    if (extension->type != WIRE_EXT_NUMBER || !decimal_parse(text, &(struct decimal){ 0 }) ||
+        strlen(text) < extension->size || number_parse_json(text, extension->size, 1, &number, &(size_t){ 0 }))
+        *problem = "the only msgpack extension type is 1, which holds the text of a JSON number";
+    return number;
+}
+
 static struct json_object *map_to_json(const msgpack_object_map *map, const char **problem)
 {
     struct json_object *object = json_object_new_object();
@@ -131,7 +145,7 @@ static struct json_object *to_json(const msgpack_object *value, const char **pro
         return json_object_new_int64(value->via.i64);
     case MSGPACK_OBJECT_FLOAT32:
     case MSGPACK_OBJECT_FLOAT64:
-        return json_object_new_double(value->via.f64);
+        return number_new_double(value->via.f64);
     case MSGPACK_OBJECT_STR:
         return json_object_new_string_len(value->via.str.size ? value->via.str.ptr : "", (int)value->via.str.size);
     case MSGPACK_OBJECT_BIN:
@@ -145,8 +159,7 @@ static struct json_object *to_json(const msgpack_object *value, const char **pro
         return array;
     }
     default:
-        *problem = "msgpack extension types are not used";
-        return NULL;
+        return extension_to_json(&value->via.ext, problem);
     }
 }
 
@@ -250,7 +263,19 @@ static void pack_bytes(msgpack_packer *packer, const char *bytes, size_t size)
     msgpack_pack_bin_body(packer, bytes, size);
 }
 
-static void pack_json(msgpack_packer *packer, struct json_object *value)
+static void pack_double(msgpack_packer *packer, struct json_object *value, bool exact)
+{
+    const char *digits = exact ? number_digits(value) : NULL;
+    if (digits) {
+        msgpack_pack_ext(packer, strlen(digits), WIRE_EXT_NUMBER);
+        msgpack_pack_ext_body(packer, digits, strlen(digits));
+    } else {
+        msgpack_pack_double(packer, json_object_get_double(value));
+    }
+}
+
+/* `exact` allows WIRE_EXT_NUMBER, which a client need not be able to read. */
+static void pack_json(msgpack_packer *packer, struct json_object *value, bool exact)
 {
     switch (json_object_get_type(value)) {
     case json_type_null:
@@ -266,7 +291,7 @@ static void pack_json(msgpack_packer *packer, struct json_object *value)
             msgpack_pack_uint64(packer, json_object_get_uint64(value));
         break;
     case json_type_double:
-        msgpack_pack_double(packer, json_object_get_double(value));
+        pack_double(packer, value, exact);
         break;
     case json_type_string:
         (json_object_get_userdata(value) == &binary ? pack_bytes : pack_text)(
@@ -275,13 +300,13 @@ static void pack_json(msgpack_packer *packer, struct json_object *value)
     case json_type_array:
         msgpack_pack_array(packer, json_object_array_length(value));
         for (size_t i = 0; i < json_object_array_length(value); i++)
-            pack_json(packer, json_object_array_get_idx(value, i));
+            pack_json(packer, json_object_array_get_idx(value, i), exact);
         break;
     case json_type_object:
         msgpack_pack_map(packer, (size_t)json_object_object_length(value));
         json_object_object_foreach (value, key, member) {
             pack_word(packer, key);
-            pack_json(packer, member);
+            pack_json(packer, member, exact);
         }
         break;
     }
@@ -303,7 +328,7 @@ void wire_put_request(msgpack_sbuffer *out, uint32_t id, const char *method, str
     pack_word(&packer, method);
     msgpack_pack_array(&packer, options != NULL);
     if (options)
-        pack_json(&packer, options);
+        pack_json(&packer, options, true);
 }
 
 void wire_put_result(msgpack_sbuffer *out, uint32_t id, struct json_object *result)
@@ -311,7 +336,7 @@ void wire_put_result(msgpack_sbuffer *out, uint32_t id, struct json_object *resu
     msgpack_packer packer = begin(out, WIRE_RESPONSE);
     msgpack_pack_uint32(&packer, id);
     msgpack_pack_nil(&packer);
-    pack_json(&packer, result);
+    pack_json(&packer, result, false);
 }
 
 void wire_put_error(msgpack_sbuffer *out, uint32_t id, const char *code, const char *message)
@@ -334,7 +359,7 @@ void wire_put_delta(msgpack_sbuffer *out, uint32_t id, struct json_object *delta
     pack_word(&packer, "delta");
     msgpack_pack_array(&packer, 2);
     msgpack_pack_uint32(&packer, id);
-    pack_json(&packer, delta);
+    pack_json(&packer, delta, false);
 }
 
 void wire_put_cancel(msgpack_sbuffer *out, uint32_t id)

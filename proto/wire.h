@@ -8,6 +8,10 @@
 
 enum { WIRE_REQUEST, WIRE_RESPONSE, WIRE_NOTIFICATION };
 
+/* The extension type whose data is the text of a JSON number, for one that msgpack cannot hold. Only requests have it.
+ */
+enum { WIRE_EXT_NUMBER = 1 };
+
 /* The limits of one message. The depth is msgpack-c's own. */
 enum { WIRE_MAX_BYTES = 64 << 20, WIRE_MAX_VALUES = 1 << 21, WIRE_MAX_MAPS = 1 << 16, WIRE_MAX_DEPTH = 32 };
 

@@ -64,8 +64,8 @@ int64_t options_integer(struct options *options, const char *name, int64_t fallb
     if (!value)
         return fallback;
     int64_t number = json_object_get_int64(value);
-    bool whole =
-        json_is_number(value) && json_object_get_double(value) == (double)number; /* JavaScript has only floats */
+    /* JavaScript has only floats. */
+    bool whole = json_is_number(value) && json_object_get_double(value) == (double)number && !number_digits(value);
     if (whole && number >= least && number <= most)
         return number;
     options_refuse(options, "%s must be a whole number from %" PRId64 " to %" PRId64, name, least, most);

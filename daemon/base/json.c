@@ -22,18 +22,10 @@ int json_parse(struct str text, struct json_object **ret, struct err *err)
         return err_set(err, ERR_BAD_CHECKPOINT, "line %zu is not UTF-8; save it in that encoding",
                        line_at(text, valid));
 
-    /* Not JSON_TOKENER_STRICT, with which json-c 0.18 refuses every character beyond ASCII. */
-    struct json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
-    AUTO(json_object) *value = json_tokener_parse_ex(tokener, text.size ? text.at : "", (int)text.size);
-    size_t end = json_tokener_get_parse_end(tokener);
-    if (json_tokener_get_error(tokener) == json_tokener_continue) /* a bare number ends only at a NUL */
-        value = json_tokener_parse_ex(tokener, "", 1);
-    enum json_tokener_error fault = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
-    if (fault != json_tokener_success || end < text.size)
-        return err_set(err, ERR_BAD_CHECKPOINT, "not valid JSON at line %zu: %s", line_at(text, end),
-                       fault == json_tokener_success ? "text follows the value" : json_tokener_error_desc(fault));
-    *ret = TAKE(value);
+    size_t offset;
+    const char *fault = number_parse_json(text.at, text.size, MAX_DEPTH, ret, &offset);
+    if (fault)
+        return err_set(err, ERR_BAD_CHECKPOINT, "not valid JSON at line %zu: %s", line_at(text, offset), fault);
     return 0;
 }
 

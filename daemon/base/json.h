@@ -4,9 +4,10 @@
 
 #include "base/err.h"
 #include "base/str.h"
+#include "proto/number.h"
 #include "proto/wire.h"
 
-/* JSON in UTF-8. A byte-order mark, comments and trailing commas are let pass.
+/* JSON in UTF-8. A byte-order mark, comments and trailing commas are let pass, and numbers keep their digits.
  * A fault is a bad_checkpoint that gives its line. */
 MUST_USE int json_parse(struct str text, struct json_object **ret, struct err *err);
 

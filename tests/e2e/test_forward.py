@@ -31,7 +31,8 @@ def finish(reason="stop"):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
-        server.asked.append((self.path, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+        server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+        server.asked.append((self.path, self.headers, json.loads(server.bodies[-1])))
         self.send_response(server.status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
@@ -53,6 +54,7 @@ def other():
     """It answers with `status` and `pieces`, and then if it `lingers` waits for the client to hang up."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.asked, server.ended = f"http://127.0.0.1:{server.server_port}/v1", [], queue.Queue()
+        server.bodies = []
         server.status, server.pieces, server.lingers = (
             200,
             [delta(content="Grüß"), delta(content=" dich"), finish()],

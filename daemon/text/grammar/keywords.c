@@ -72,9 +72,11 @@ static bool is_types(struct json_object *value)
     return is_type(value) || is_list_of(value, is_type);
 }
 
+/* Within the range of a double, since a bound is written out with no exponent. */
 static bool is_number(struct json_object *value)
 {
-    return json_is_number(value) && isfinite(json_object_get_double(value));
+    double real = json_object_get_double(value);
+    return json_is_number(value) && isfinite(real) && (real != 0 || !number_digits(value));
 }
 
 static bool is_number_or_flag(struct json_object *value)
@@ -84,12 +86,12 @@ static bool is_number_or_flag(struct json_object *value)
 
 static bool is_count(struct json_object *value)
 {
-    return is_number(value) && value_kind(value) == KIND_NUMBER && value_number(value) >= 0;
+    return is_number(value) && value_kind(value) == KIND_NUMBER && value_number(value).value >= 0;
 }
 
 static bool is_positive(struct json_object *value)
 {
-    return is_number(value) && value_number(value) > 0;
+    return is_number(value) && value_number(value).value > 0;
 }
 
 enum { NUMBERS = KIND_NUMBER | KIND_FRACTION };
@@ -151,9 +153,11 @@ void keywords_check(const struct document *document, struct json_object *schema)
         struct json_object *value = json_get(schema, enforced[i].name);
         bool is_object = json_object_is_type(value, json_type_object);
         size_t size = is_object ? (size_t)json_object_object_length(value) : json_length(value);
-        if (effort_spend(document->effort, 2 + size + json_str(value).size) && value && !enforced[i].fits(value))
+        if (effort_spend(document->effort, 2 + size + json_str(value).size + value_digit_steps(value)) && value &&
+            !enforced[i].fits(value))
             schema_refuse(document, schema, ERR_INVALID_REQUEST, enforced[i].name, enforced[i].otherwise);
     }
+    effort_spend(document->effort, value_digit_steps(json_get(schema, "const")));
     for (size_t i = 0; i < COUNT(refused); i++)
         if (json_get(schema, refused[i]))
             schema_refuse(document, schema, ERR_UNSUPPORTED, refused[i], "cannot be enforced; leave it out");

@@ -1,6 +1,7 @@
 #include "text/grammar/numerals.h"
 
 #include "base/mem.h"
+#include "proto/number.h"
 #include "text/grammar/pattern.h"
 
 #include <float.h>
@@ -12,25 +13,76 @@ enum { MOST_DIGITS = 20 };
 
 enum order { LESS, EQUAL, MORE, ORDERS };
 
-bool interval_has(const struct interval *interval, long double value)
+/* Of a finite number. It may borrow from `room`. */
+static struct decimal decimal_of(struct number number, struct number_text *room)
 {
-    struct bound low = interval->low, high = interval->high;
-    return (low.exclusive ? value > low.value : value >= low.value) &&
-           (high.exclusive ? value < high.value : value <= high.value) &&
-           (!interval->whole || fmodl(value, interval->step) == 0);
+    struct decimal decimal;
+    if (fabsl(number.value) < 0x1p64L && number.value == floorl(number.value))
+        snprintf(room->text, sizeof room->text, "%.0Lf", fabsl(number.value));
+    else if (!number.digits)
+        *room = number_shortest(fabs((double)number.value));
+    decimal_parse(number.digits ?: room->text, &decimal);
+    decimal.sign *= signbit(number.value) ? -1 : 1;
+    return decimal;
 }
 
-void numeral_write(long double value, struct buf *out)
+int number_compare(struct number a, struct number b)
 {
-    if (value == floorl(value)) {
-        buf_format(out, "%.0Lf", value);
-        return;
+    struct number_text rooms[2];
+    if ((!a.digits && !b.digits) || !isfinite(a.value) || !isfinite(b.value))
+        return a.value == b.value ? 0 : a.value < b.value ? -1 : 1;
+    struct decimal first = decimal_of(a, &rooms[0]), second = decimal_of(b, &rooms[1]);
+    return decimal_compare(&first, &second);
+}
+
+bool number_is_whole(struct number number)
+{
+    struct decimal decimal;
+    if (!number.digits)
+        return number.value == floorl(number.value);
+    return decimal_parse(number.digits, &decimal) && decimal_last_power(&decimal) >= 0;
+}
+
+static bool is_multiple(struct number number, int32_t step)
+{
+    struct decimal decimal;
+    if (!number.digits || !decimal_parse(number.digits, &decimal))
+        return fmodl(number.value, step) == 0;
+    int32_t rest = 0;
+    for (int64_t power = decimal.exponent; power >= 0; power--)
+        rest = (10 * rest + decimal_digit(&decimal, power)) % step;
+    return rest == 0 && decimal_last_power(&decimal) >= 0;
+}
+
+bool interval_has(const struct interval *interval, struct number number)
+{
+    return isfinite(number.value) && number_compare(number, interval->low.number) >= interval->low.exclusive &&
+           number_compare(interval->high.number, number) >= interval->high.exclusive &&
+           (!interval->whole || is_multiple(number, interval->step));
+}
+
+/* Appends a number's magnitude, with no exponent. */
+static void write_magnitude(struct number number, struct buf *out)
+{
+    struct number_text room;
+    struct decimal decimal = decimal_of(number, &room);
+    for (int64_t power = MAX(decimal.exponent, 0); power >= MIN(decimal_last_power(&decimal), 0); power--) {
+        if (power == -1)
+            buf_add(out, str_of("."));
+        buf_add(out, (struct str){ &"0123456789"[decimal_digit(&decimal, power)], 1 });
     }
-    char text[32];
-    int precision = 0;
-    while (snprintf(text, sizeof text, "%.*e", precision, (double)value) > 0 && strtod(text, NULL) != (double)value)
-        precision++;
-    buf_format(out, "%.*f", precision - (int)strtol(strchr(text, 'e') + 1, NULL, 10), (double)value);
+}
+
+/* A large double keeps its exponent: written out, it would be read as an integer that differs from it. */
+void numeral_write(struct number number, struct buf *out)
+{
+    buf_add(out, str_of(signbit(number.value) ? "-" : ""));
+    if (number.digits)
+        buf_add(out, str_of(number.digits));
+    else if (fabsl(number.value) >= 0x1p64L)
+        buf_add(out, str_of(number_shortest(fabs((double)number.value)).text));
+    else
+        write_magnitude(number, out);
 }
 
 static void add_by_order(struct graph *language, int32_t from, const int32_t to[ORDERS], char digit)
@@ -102,15 +154,17 @@ static void keep_multiples(struct graph *numerals, int32_t step)
     language_keep(numerals, &kept);
 }
 
-/* Of a bound that is not negative. Digits just beyond one would be read as the bound itself, so it is moved inwards. */
+/* Of a bound that is not negative. Digits just beyond a double would be read as that double, so an exclusive bound that
+ * is one is moved inwards. */
 static void write_limit(struct bound *bound, double inwards, bool whole, struct buf *out, int digits[2])
 {
-    if (isinf(bound->value))
+    long double value = bound->number.value;
+    if (isinf(value))
         return;
-    if (bound->exclusive && bound->value != 0 && !whole)
-        *bound = (struct bound){ fmin(nextafter((double)bound->value, inwards), DBL_MAX) };
-    numeral_write(fabsl(bound->value), out);
-    int before = (int)strcspn(out->at, ".");
+    if (bound->exclusive && value != 0 && !whole && !bound->number.digits)
+        *bound = (struct bound){ { fmin(nextafter((double)value, inwards), DBL_MAX) } };
+    write_magnitude(bound->number, out);
+    int before = (int)strcspn(buf_str(out).at, ".");
     digits[0] = MAX(digits[0], before + 1);
     digits[1] = MAX(digits[1], (int)out->size - before);
 }
@@ -120,14 +174,14 @@ static void add_magnitudes(struct graph *language, int32_t from, int32_t to, str
     AUTO_BUF struct buf low = { 0 };
     AUTO_BUF struct buf high = { 0 };
     int digits[2] = { interval.step > 1 ? DBL_DIG : MOST_DIGITS, MOST_DIGITS }; /* rounding would spoil a multiple */
-    if (interval.high.value < interval.low.value || isinf(interval.low.value))
+    if (number_compare(interval.high.number, interval.low.number) < 0 || isinf(interval.low.number.value))
         return;
     write_limit(&interval.low, INFINITY, interval.whole, &low, digits);
     write_limit(&interval.high, 0, interval.whole, &high, digits);
     AUTO_FREE char *syntax =
         xformat("^(0|[1-9]\\d{0,%d})(\\.\\d{1,%d}){0,%d}$", digits[0] - 1, digits[1], !interval.whole);
     AUTO_GRAPH struct graph numerals = pattern_language(language->effort, str_of(syntax));
-    if (interval.low.value > 0 || interval.low.exclusive)
+    if (interval.low.number.value > 0 || interval.low.exclusive)
         keep_side(&numerals, buf_str(&low), MORE, interval.low.exclusive);
     if (high.size > 0)
         keep_side(&numerals, buf_str(&high), LESS, interval.high.exclusive);
@@ -138,19 +192,25 @@ static void add_magnitudes(struct graph *language, int32_t from, int32_t to, str
 
 static bool is_sign(struct bound bound)
 {
-    return bound.value == 0 || isinf(bound.value);
+    return bound.number.value == 0 || isinf(bound.number.value);
+}
+
+static struct bound negated(struct bound bound)
+{
+    bound.number.value = -bound.number.value;
+    return bound;
 }
 
 struct graph numerals_language(struct effort *effort, const struct interval *interval)
 {
     struct graph language = graph_new(effort);
     struct interval positive = *interval, negative = *interval;
-    if (positive.low.value < 0)
+    if (positive.low.number.value < 0)
         positive.low = (struct bound){ 0 };
-    negative.high = (struct bound){ -interval->low.value, interval->low.exclusive };
-    negative.low = (struct bound){ -interval->high.value, interval->high.exclusive };
-    if (negative.low.value <= 0)
-        negative.low = (struct bound){ 0, true };
+    negative.high = negated(interval->low);
+    negative.low = negated(interval->high);
+    if (negative.low.number.value <= 0)
+        negative.low = (struct bound){ .exclusive = true };
 
     int32_t end = graph_state(&language);
     add_magnitudes(&language, START, end, positive);

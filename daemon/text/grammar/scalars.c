@@ -70,12 +70,18 @@ void compile_string(struct compiler *compiler, const struct parts *parts, struct
     add_call(compiler, rule, *string);
 }
 
+static void describe_bound(struct bound bound, struct buf *out)
+{
+    buf_format(out, " %La %d %s", bound.number.value, bound.exclusive, bound.number.digits ?: "");
+}
+
 void compile_number(struct compiler *compiler, const struct parts *parts, int32_t rule)
 {
     struct interval interval = parts_interval(parts);
     AUTO_BUF struct buf description = { 0 };
-    buf_format(&description, "number %La %d %La %d %d %d", interval.low.value, interval.low.exclusive,
-               interval.high.value, interval.high.exclusive, interval.whole, interval.step);
+    buf_format(&description, "number %d %d", interval.whole, interval.step);
+    describe_bound(interval.low, &description);
+    describe_bound(interval.high, &description);
     int32_t *number = scalar_rule(compiler, &description);
     if (!*number) {
         AUTO_GRAPH struct graph numerals = numerals_language(compiler->machine->effort, &interval);
@@ -142,7 +148,8 @@ static int32_t add_container(struct compiler *compiler, int32_t from, struct jso
 static int32_t add_literal(struct compiler *compiler, int32_t from, struct json_object *value)
 {
     unsigned kind = kind_of_value(value);
-    if (!effort_spend(compiler->machine->effort, 8) || (kind == KIND_NUMBER && !isfinite(value_number(value))))
+    if (!effort_spend(compiler->machine->effort, 8 + value_digit_steps(value)) ||
+        (kind == KIND_NUMBER && !isfinite(value_number(value).value)))
         return graph_state(compiler->machine);
     if (kind & (KIND_ARRAY | KIND_OBJECT))
         return add_container(compiler, from, value);
@@ -170,7 +177,8 @@ void compile_choices(struct compiler *compiler, const struct parts *parts, struc
     struct choices choices = parts_choices(parts);
     struct interval interval = parts_interval(parts);
     AUTO_GRAPH struct graph strings = compile_strings(compiler, parts, manner);
-    for (size_t i = 0; i < choices.count && effort_spend(compiler->machine->effort, 4); i++) {
+    size_t steps = 4 + strlen(interval.low.number.digits ?: "") + strlen(interval.high.number.digits ?: "");
+    for (size_t i = 0; i < choices.count && effort_spend(compiler->machine->effort, steps); i++) {
         struct json_object *value = choices_at(choices, i);
         unsigned kind = value_kind(value);
         if (!(kind & manner.kinds) || !is_listed(parts, value, choices.list) ||

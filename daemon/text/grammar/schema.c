@@ -148,8 +148,8 @@ unsigned parts_hint(const struct parts *parts)
 
 static int32_t count_of(const struct json_object *schema, const char *keyword, int32_t fallback)
 {
-    const struct json_object *count = json_get(schema, keyword);
-    return count ? (int32_t)fminl(value_number(count), INT32_MAX) : fallback;
+    struct json_object *count = json_get(schema, keyword);
+    return count ? (int32_t)fminl(value_number(count).value, INT32_MAX) : fallback;
 }
 
 int32_t parts_least(const struct parts *parts, const char *keyword)
@@ -173,18 +173,19 @@ static void tighten(struct bound *bound, int sign, const struct json_object *sch
                     const char *exclusive)
 {
     for (int i = 0; i < 2; i++) {
-        const struct json_object *limit = json_get(schema, i ? exclusive : inclusive);
+        struct json_object *limit = json_get(schema, i ? exclusive : inclusive);
         if (!json_is_number(limit))
             continue;
         struct bound other = { value_number(limit), i || json_flag(schema, exclusive, false) };
-        if (sign * other.value > sign * bound->value || (other.value == bound->value && other.exclusive))
+        int order = sign * number_compare(other.number, bound->number);
+        if (order > 0 || (order == 0 && other.exclusive))
             *bound = other;
     }
 }
 
 struct interval parts_interval(const struct parts *parts)
 {
-    struct interval interval = { { -INFINITY }, { INFINITY }, !(parts_kinds(parts) & KIND_FRACTION), 1 };
+    struct interval interval = { { { -INFINITY } }, { { INFINITY } }, !(parts_kinds(parts) & KIND_FRACTION), 1 };
     for (int i = 0; i < parts->count; i++) {
         struct json_object *schema = parts->at[i].schema, *step = json_get(schema, "multipleOf");
         tighten(&interval.low, 1, schema, "minimum", "exclusiveMinimum");
@@ -192,7 +193,7 @@ struct interval parts_interval(const struct parts *parts)
         if (!step)
             continue;
         int32_t common = interval.step;
-        while (common <= MAX_STEP && fmodl(common, value_number(step)) != 0)
+        while (common <= MAX_STEP && fmodl(common, value_number(step).value) != 0)
             common += interval.step;
         if (common > MAX_STEP || value_kind(step) != KIND_NUMBER)
             schema_refuse(parts->document, schema, ERR_UNSUPPORTED, "multipleOf",
@@ -262,17 +263,29 @@ struct choices parts_choices(const struct parts *parts)
     return choices;
 }
 
-long double value_number(const struct json_object *value)
+struct number value_number(struct json_object *value)
 {
+    const char *digits = number_digits(value);
+    if (digits)
+        return (struct number){ strtold(digits, NULL), digits + (*digits == '-') };
     if (!json_object_is_type(value, json_type_int))
-        return json_object_get_double(value);
-    return json_object_get_int64(value) < 0 ? (long double)json_object_get_int64(value) : json_object_get_uint64(value);
+        return (struct number){ json_object_get_double(value) };
+    int64_t integer = json_object_get_int64(value);
+    return (struct number){ integer < 0 ? (long double)integer : json_object_get_uint64(value) };
 }
 
-unsigned value_kind(const struct json_object *value)
+size_t value_digit_steps(struct json_object *value)
 {
-    return json_is_number(value) && value_number(value) != floorl(value_number(value)) ? KIND_FRACTION
-                                                                                       : kind_of_value(value);
+    const char *digits = number_digits(value);
+    size_t steps = digits ? 4 * strlen(digits) : 0;
+    for (size_t i = 0; i < json_length(value); i++)
+        steps += json_is_number(json_item(value, i)) ? value_digit_steps(json_item(value, i)) : 0;
+    return steps;
+}
+
+unsigned value_kind(struct json_object *value)
+{
+    return json_is_number(value) && !number_is_whole(value_number(value)) ? KIND_FRACTION : kind_of_value(value);
 }
 
 /* Unlike json_object_equal(), this takes 1 and 1.0 for the same. */
@@ -281,7 +294,8 @@ static bool is_same(struct effort *effort, struct json_object *a, struct json_ob
     if (!effort_spend(effort, 1 + json_str(a).size / 64) || kind_of_value(a) != kind_of_value(b))
         return false;
     if (json_is_number(a))
-        return value_number(a) == value_number(b);
+        return effort_spend(effort, value_digit_steps(a) + value_digit_steps(b)) &&
+               number_compare(value_number(a), value_number(b)) == 0;
     if (kind_of_value(a) == KIND_ARRAY) {
         size_t same = 0;
         while (same < json_length(a) && is_same(effort, json_item(a, same), json_item(b, same)))

@@ -67,8 +67,11 @@ static inline struct json_object *choices_at(struct choices choices, size_t inde
 /* Whether neither `const` nor `enum` excludes the value. */
 bool schema_lists(const struct document *document, const struct json_object *schema, struct json_object *value);
 
-unsigned value_kind(const struct json_object *value);
-long double value_number(const struct json_object *value);
+unsigned value_kind(struct json_object *value);
+struct number value_number(struct json_object *value);
+
+/* The steps to charge for reading a number, or a list's numbers, beyond the usual: it may have any count of digits. */
+size_t value_digit_steps(struct json_object *value);
 
 /* Records a fault that names the keyword and its place. */
 void schema_refuse(const struct document *document, struct json_object *schema, enum err_code code, const char *keyword,

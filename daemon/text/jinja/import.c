@@ -26,6 +26,17 @@ struct json_object *jinja_trusted_string(struct str text)
     return jinja_partly_trusted_string(text, 0, text.size);
 }
 
+bool jinja_trusted_span(struct json_object *value, size_t *ret_begin, size_t *ret_end)
+{
+    const struct trusted_span *span =
+        json_object_is_type(value, json_type_string) ? json_object_get_userdata(value) : NULL;
+    if (span) {
+        *ret_begin = span->begin;
+        *ret_end = span->end;
+    }
+    return span != NULL;
+}
+
 static struct text import_string(struct run *run, struct json_object *json, bool literal)
 {
     const struct trusted_span *span = json_object_get_userdata(json);
@@ -62,7 +73,7 @@ static struct value import_array(struct run *run, struct json_object *json, bool
 static struct value import_object(struct run *run, struct json_object *json, bool literal)
 {
     size_t count = (size_t)json_object_object_length(json);
-    struct dict dict = { list_new(run, count), list_new(run, count) };
+    struct dict dict = { list_new(run, count), list_new(run, count), .imported = true };
     json_object_object_foreach (json, key, member) {
         list_add(run, &dict.keys, value_string(text_borrow(str_of(key), literal)));
         list_add(run, &dict.values, import_json(run, member, literal));
@@ -84,7 +95,7 @@ struct value import_json(struct run *run, struct json_object *json, bool literal
         value = import_integer(run, json);
         break;
     case json_type_double:
-        value = value_float(json_object_get_double(json));
+        value = (struct value){ VALUE_FLOAT, .real = json_object_get_double(json), .digits = number_digits(json) };
         break;
     case json_type_string:
         value = value_string(import_string(run, json, literal));

@@ -16,6 +16,9 @@ enum {
     JINJA_MAX_NESTING = 100,             /* of blocks and brackets in the source */
     JINJA_MAX_DEPTH = 1000,              /* of blocks, operators, macros and data while rendering */
     JINJA_MAX_STEPS = 100 * 1000 * 1000, /* of some 20 ns: a node of the tree, an item of a list, a few bytes of text */
+    JINJA_STEPS_PER_PAIR = 10, /* more, since templates look through a conversation once for each of its messages */
+    JINJA_MAX_PAIR_STEPS = 900 * 1000 * 1000, /* the most that pairs add */
+    JINJA_PROBE_STEPS = 10 * 1000 * 1000,
     JINJA_MAX_MEMORY = 512 * 1000 * 1000,
     JINJA_MAX_OUTPUT = 64 * 1000 * 1000,
 };
@@ -30,8 +33,14 @@ DEFINE_AUTO(jinja, jinja_free);
 struct json_object *jinja_trusted_string(struct str text);
 /* One of which only the bytes from `begin` to before `end` do. */
 struct json_object *jinja_partly_trusted_string(struct str text, size_t begin, size_t end);
+/* Whether a value was made by one of those two, and then which of its bytes count so. */
+bool jinja_trusted_span(struct json_object *value, size_t *ret_begin, size_t *ret_end);
 
 /* `variables` is an object whose strings are valid UTF-8. Fills two empty bufs of one size: a byte of `ret_literal` is
  * non-zero where that of the text came from a literal string. `cancelled`, if given, is watched. */
 MUST_USE int jinja_render(const struct jinja *template, struct json_object *variables, time_t now,
                           const atomic_bool *cancelled, struct buf *ret_text, struct buf *ret_literal, struct err *err);
+
+/* As jinja_render(), for a small trial of what a template does. It stops at JINJA_PROBE_STEPS, and only says whether it
+ * succeeded. */
+MUST_USE bool jinja_probe(const struct jinja *template, struct json_object *variables, struct buf *ret_text);

@@ -89,7 +89,7 @@ static struct value arithmetic(struct run *run, enum op op, struct value left, s
         run_fail(run, "division by zero");
     if (value_is_integer(left) && value_is_integer(right) && op != OP_DIVIDE && (op != OP_POWER || right.integer >= 0))
         return value_int(integer_arithmetic(run, op, left.integer, right.integer));
-    if ((left.kind == VALUE_FLOAT && left.digits) || (right.kind == VALUE_FLOAT && right.digits))
+    if (value_is_wide_integer(left) || value_is_wide_integer(right))
         operator_overflow(run);
     return value_float(real_arithmetic(run, op, value_as_real(run, left), value_as_real(run, right)));
 }

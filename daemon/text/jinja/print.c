@@ -65,6 +65,12 @@ static void print_integer(struct printer *printer, int64_t integer)
     put(printer, spelling.text);
 }
 
+static void print_digits(struct printer *printer, const char *digits)
+{
+    run_charge(printer->run, strlen(digits) / COPIED_PER_STEP);
+    put(printer, digits);
+}
+
 static bool needs_escape(const struct printer *printer, int32_t point, char quote)
 {
     if (point < 0x7f)
@@ -179,7 +185,7 @@ static void print_value(struct printer *printer, struct value value)
     else if (value.kind == VALUE_INT)
         print_integer(printer, value.integer);
     else if (value.kind == VALUE_FLOAT && value.digits)
-        put(printer, value.digits);
+        print_digits(printer, value.digits);
     else if (value.kind == VALUE_FLOAT)
         print_float(printer, value.real);
     else if (value.kind == VALUE_STRING)

@@ -53,6 +53,8 @@ static struct value to_int(struct run *run, const struct call *call)
     struct value number = number_of(run, call->subject);
     if (value_is_integer(number))
         return value_int(number.integer);
+    if (value_is_wide_integer(number))
+        return number;
     if (number.kind != VALUE_FLOAT || !isfinite(number.real))
         return call->argument[0].kind == VALUE_ABSENT ? value_int(0) : call->argument[0];
     if (fabs(number.real) >= 0x1p63)

@@ -33,6 +33,8 @@ struct list {
 /* In order of insertion. A template's dicts are small, so a look-up is a search. */
 struct dict {
     struct list keys, values;
+    bool imported;                  /* from JSON, so nothing inside it ever changes */
+    const struct node *failed_test; /* the last test of a search (search.h) that this imported dict failed */
 };
 
 struct value {
@@ -42,7 +44,7 @@ struct value {
         int64_t integer;    /* bool, int */
         struct {
             double real;
-            const char *digits; /* NULL, or the integer beyond int64_t that this float stands in for */
+            const char *digits; /* NULL, or the text of the number that this float only comes near */
         };
         struct text text;
         struct list list; /* list, tuple, range, view */
@@ -106,6 +108,12 @@ struct value value_dict(struct run *run, enum value_kind kind, struct dict dict)
 static inline bool value_is_integer(struct value value)
 {
     return value.kind == VALUE_BOOL || value.kind == VALUE_INT;
+}
+
+/* An integer beyond int64_t, for which a float stands in. */
+static inline bool value_is_wide_integer(struct value value)
+{
+    return value.kind == VALUE_FLOAT && value.digits && !strpbrk(value.digits, ".eE");
 }
 
 static inline bool value_is_number(struct value value)
