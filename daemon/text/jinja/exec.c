@@ -2,6 +2,7 @@
 #include "text/jinja/loop.h"
 #include "text/jinja/print.h"
 #include "text/jinja/scope.h"
+#include "text/jinja/search.h"
 
 enum flow { FLOW_ON, FLOW_BREAK, FLOW_CONTINUE };
 
@@ -28,7 +29,10 @@ static enum flow exec_if(struct run *run, const struct node *node)
 
 static enum flow exec_for(struct run *run, const struct node *node)
 {
-    struct loop *loop = loop_start(run, node, value_items(run, eval(run, node->value)));
+    struct list items = value_items(run, eval(run, node->value));
+    if (search_run(run, node, items))
+        return FLOW_ON;
+    struct loop *loop = loop_start(run, node, items);
     enum flow flow = FLOW_ON;
     bool completed_a_turn = false; /* Jinja runs the `else` even after turns that were cut short */
     for (size_t index = 0; flow != FLOW_BREAK && loop_reaches(run, loop, index); index++) {

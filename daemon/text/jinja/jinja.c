@@ -32,7 +32,7 @@ int jinja_parse(struct str source, struct jinja **ret, struct err *err)
     if (str_valid_utf8(source) < source.size)
         return err_set(err, ERR_BAD_CHECKPOINT, "it is not UTF-8; save it in that encoding");
 
-    struct run run = { .fault = ERR_BAD_CHECKPOINT, .max_depth = JINJA_MAX_NESTING };
+    struct run run = { .fault = ERR_BAD_CHECKPOINT, .max_depth = JINJA_MAX_NESTING, .max_steps = JINJA_MAX_STEPS };
     struct parse_job job = { .source = source };
     if (run_guarded(&run, parse, &job, err) < 0) {
         run_done(&run);
@@ -56,10 +56,17 @@ static void render(struct run *run, void *argument)
     exec_template(run, job->body, *import_json(run, job->variables, true).dict);
 }
 
+static size_t step_limit(struct json_object *variables)
+{
+    size_t count = json_length(json_get(variables, "messages"));
+    return JINJA_MAX_STEPS + MIN(JINJA_STEPS_PER_PAIR * count * count, JINJA_MAX_PAIR_STEPS);
+}
+
 int jinja_render(const struct jinja *template, struct json_object *variables, time_t now, const atomic_bool *cancelled,
                  struct buf *ret_text, struct buf *ret_literal, struct err *err)
 {
     struct run run = { .fault = ERR_INVALID_REQUEST, .max_depth = JINJA_MAX_DEPTH, .now = now, .cancelled = cancelled };
+    run.max_steps = step_limit(variables);
     int result = run_guarded(&run, render, &(struct render_job){ template->body, variables }, err);
     if (result == 0) {
         *ret_text = run.output;
@@ -68,4 +75,15 @@ int jinja_render(const struct jinja *template, struct json_object *variables, ti
     }
     run_done(&run);
     return result;
+}
+
+bool jinja_probe(const struct jinja *template, struct json_object *variables, struct buf *ret_text)
+{
+    struct run run = { .fault = ERR_INVALID_REQUEST, .max_depth = JINJA_MAX_DEPTH, .max_steps = JINJA_PROBE_STEPS };
+    struct err ignored;
+    bool rendered = run_guarded(&run, render, &(struct render_job){ template->body, variables }, &ignored) == 0;
+    if (rendered)
+        buf_add(ret_text, buf_str(&run.output));
+    run_done(&run);
+    return rendered;
 }

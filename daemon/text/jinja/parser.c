@@ -240,6 +240,10 @@ static struct node *parse_statements(struct parser *parser)
 {
     struct node *first = NULL, **end = &first;
     while (parser->token.kind != TOKEN_END) {
+        if (parser->token.kind == TOKEN_DATA && parser->token.text.size == 0) { /* white space that a tag has taken */
+            parser_take(parser);
+            continue;
+        }
         bool is_block = parser_accept(parser, "{%");
         if (is_block && sees_end_of_body(parser))
             break;

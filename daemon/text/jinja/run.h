@@ -12,7 +12,7 @@
 struct run {
     struct arena arena;
     struct json_object *parsed; /* an array of the trees that values point into, or NULL */
-    size_t memory, steps;
+    size_t memory, steps, max_steps;
     int depth, max_depth;
 
     int line;
@@ -47,8 +47,8 @@ enum { COPIED_PER_STEP = 32, SCANNED_PER_STEP = 4 };
 static inline void run_charge(struct run *run, size_t steps)
 {
     run->steps += steps;
-    if (run->steps > JINJA_MAX_STEPS)
-        run_fail(run, "it takes more than the limit of %d steps", JINJA_MAX_STEPS);
+    if (run->steps > run->max_steps)
+        run_fail(run, "it takes more than the limit of %zu steps", run->max_steps);
 }
 
 /* These bracket each recursive call, which bounds the stack. */
