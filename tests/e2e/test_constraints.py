@@ -28,6 +28,7 @@ from test_parts import (
 
 CLOSERS = ['"', "]", "}", ",", "@", "<|end|>"]
 ANSWER = record(rain=BOOLEAN)
+ZIP = "<parameter=zip>50667</parameter>"
 RAIN = '{"rain": true}'
 
 
@@ -267,6 +268,19 @@ def test_reasoning_comes_before_the_value(client, folder, dialect, pieces):
         tokenizer = folder / "model/tokenizer.json"
         tokenizer.write_text(tokenizer.read_text().replace('"<|end|>"', '"<|return|>"'))
     assert chat(client, model, response_format=response_format(ANSWER), stop="rain") == ("Hm.", RAIN, [], "stop")
+
+
+@pytest.mark.parametrize(
+    ("template", "pieces"),
+    [
+        (THINKS, ["<tool_call>", json.dumps({"name": "forecast", "arguments": {"days": 3, "zip": "50667"}})]),
+        (XML, ["</think><tool_call><function=forecast>", "<parameter=days>3</parameter>", ZIP + "</function>"]),
+    ],
+    ids=["json", "xml"],
+)
+def test_a_forced_call_keeps_arguments_that_come_in_another_order(client, folder, template, pieces):
+    model = scripted_model(folder / "model", [*pieces, "</tool_call>"], template=template)
+    assert chat(client, model, tools=TOOLS, tool_choice="required", max_tokens=9)[2] == [FORECAST]
 
 
 def test_a_model_is_not_driven_to_reason(client, folder):

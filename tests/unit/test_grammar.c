@@ -4,6 +4,7 @@
 
 #include "tests/unit/grammar_trial.h"
 
+#include "text/grammar/machine.h"
 #include "text/grammar/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -14,7 +15,8 @@ static int try_compile(const char *text, struct grammar **ret, struct err *err)
 {
     AUTO(json_object) *schema = NULL;
     assert_ok(json_parse(str_of(text), &schema, err), *err);
-    return grammar_compile(&(struct demand){ .json = true, schema }, &(struct setting){ trial_tokenizer() }, ret, err);
+    return grammar_compile(&(struct demand){ .json = true, schema }, &(struct setting){ trial_tokenizer() }, ret,
+                           err);
 }
 
 static struct grammar *compiled(const char *schema)
@@ -56,14 +58,120 @@ TEST(a_string_is_made_of_whole_characters)
                     "\"\xdf\xaf\"|\"\xe0\xa0\x92\"|\"\\u07ef\"|\"\\u0812\"|");
 }
 
-TEST(properties_come_in_order_and_once)
+TEST(properties_come_once_and_an_optional_one_may_come_late)
 {
     const char *properties = "\"properties\": {\"a\": {\"const\": 1}, \"b\": {}, \"c\": false}, \"required\": [\"b\"]";
     AUTO_FREE char *plain = xformat("{%s}", properties);
     AUTO_FREE char *open = xformat("{%s, \"additionalProperties\": true}", properties);
-    assert_verdicts(plain, "{\"b\":2}|{\"a\":1,\"b\":2}|", "{}|{\"a\":1}|{\"b\":2,\"a\":1}|{\"b\":2,\"d\":3}|1|");
+    assert_verdicts(plain, "{\"b\":2}|{\"a\":1,\"b\":2}|{\"b\":2,\"a\":1}|",
+                    "{}|{\"a\":1}|{\"a\":1,\"b\":2,\"a\":1}|{\"b\":2,\"b\":2}|{\"b\":2,\"d\":3}|1|");
     assert_verdicts(open, "{\"b\":2,\"d\":3,\"aa\":4}|",
                     "{\"b\":2,\"a\":2}|{\"b\":2,\"\\u0061\":2}|{\"b\":2,\"c\":2}|");
+}
+
+/* A forced call of the function f, in JSON or in tags. */
+static struct grammar *compiled_call(const char *schema, bool tags)
+{
+    AUTO_FREE char *text = xformat("[{\"function\": {\"name\": \"f\", \"parameters\": %s}}]", schema);
+    AUTO(json_object) *tools = json_tokener_parse(text);
+    struct setting setting = { trial_tokenizer(), { tags ? MARKER_BIT(MARKER_FUNCTION) : 0 }, .tools = tools };
+    struct grammar *grammar = NULL;
+    struct err err;
+    assert_ok(grammar_compile(&(struct demand){ .calling = CALLING_NAMED, "f" }, &setting, &grammar, &err), err);
+    return grammar;
+}
+
+TEST(only_an_answers_required_properties_keep_their_order)
+{
+    static const char *const names[] = { "a", "ab", "abc", "b" };
+    const char *schema =
+        "{\"properties\": {\"a\": {}, \"ab\": {}, \"abc\": {}, \"b\": {}}, \"required\": [\"b\", \"ab\"]}";
+    AUTO(grammar) *answer = compiled(schema), *json_call = compiled_call(schema, false);
+    AUTO(grammar) *tagged_call = compiled_call(schema, true);
+    for (int code = 1; code < 2 << 10; code++) { /* two bits for each of up to five names, under a leading 1 */
+        AUTO_BUF struct buf members = { 0 };
+        AUTO_BUF struct buf tags = { 0 };
+        int places[4] = { 0 }, count = 0, rest = code;
+        bool repeats = false;
+        for (; rest >= 4; rest /= 4) {
+            buf_format(&members, "%s\"%s\": 1", count ? ", " : "", names[rest % 4]);
+            buf_format(&tags, "<parameter=%s>1</parameter>", names[rest % 4]);
+            repeats |= places[rest % 4] > 0;
+            places[rest % 4] = ++count;
+        }
+        bool valid = !repeats && places[1] && places[3];
+        AUTO_FREE char *object = xformat("{%s}", buf_str(&members).at);
+        AUTO_FREE char *call = xformat("{\"name\": \"f\", \"arguments\": %s}", object);
+        AUTO_FREE char *tagged = xformat("<function=f>%s</function>", buf_str(&tags).at);
+        assert_int_equal(trial_accepts(answer, str_of(object)), valid && places[1] < places[3]);
+        assert_int_equal(trial_accepts(json_call, str_of(call)), valid);
+        assert_int_equal(trial_accepts(tagged_call, str_of(tagged)), valid);
+    }
+}
+
+/* trial_walk() asserts it. Properties run out, or cannot be written, or would be nested too deep. */
+TEST(no_order_of_properties_meets_a_dead_end)
+{
+    static const char *const schemas[] = {
+        "{\"properties\": {\"a\": {\"const\": 1}, \"ab\": false, \"abc\": {\"const\": 1}}, \"minProperties\": 1}",
+        ("{\"properties\": {\"a\": {\"const\": 1}, \"b\": {\"const\": 1}}, \"required\": [\"b\"], \"maxProperties\": 3,"
+         " \"additionalProperties\": {\"const\": 1}, \"propertyNames\": {\"maxLength\": 1}}"),
+        ("{\"properties\": {\"a\": {\"$ref\": \"#\"}, \"aa\": {\"$ref\": \"#\"}, \"ab\": {\"$ref\": \"#\"},"
+         " \"z\": {\"items\": {\"const\": 1}, \"minItems\": 1}}, \"required\": [\"z\"]}"),
+    };
+    uint64_t seed = 1;
+    for (size_t i = 0; i < 3 * COUNT(schemas); i++) {
+        AUTO(grammar) *grammar = i % 3 ? compiled_call(schemas[i / 3], i % 3 == 2) : compiled(schemas[i / 3]);
+        for (int walk = 0; walk < 10; walk++) {
+            AUTO_BUF struct buf text = { 0 };
+            trial_walk(grammar, &seed, 1000, &text);
+        }
+    }
+    AUTO(grammar) *deep = compiled(schemas[2]);
+    AUTO(cursor) *cursor = trial_cursor(deep);
+    int depth = 0;
+    while (cursor_take(cursor, '{') && cursor_take(cursor, '"') && cursor_take(cursor, 'a'))
+        depth += cursor_take(cursor, '"') && cursor_take(cursor, ':');
+    assert_int_equal(depth, GRAMMAR_MAX_NESTING - 2); /* the innermost still needs z, and an item in that */
+    assert_true(cursor_take(cursor, 'z'));
+}
+
+TEST(two_thousand_properties_come_in_any_order)
+{
+    AUTO_BUF struct buf properties = { 0 };
+    AUTO_BUF struct buf members = { 0 };
+    for (int i = 0; i < 2000; i++) {
+        buf_format(&properties, "%s\"property_%d\": {\"type\": \"integer\"}", i ? ", " : "", i);
+        buf_format(&members, "%s\"property_%d\": 1", i ? ", " : "", i * 777 % 2000);
+    }
+    AUTO_FREE char *schema = xformat("{\"properties\": {%s}, \"required\": [\"property_9\"]}", properties.at);
+    AUTO(grammar) *grammar = compiled_call(schema, false);
+    assert_true(grammar->machine.count < 2000 * 12);
+    for (int repeated = 0; repeated < 2; repeated++) {
+        AUTO_FREE char *call =
+            xformat("{\"name\": \"f\", \"arguments\": {%s%s}}", members.at, repeated ? ", \"property_0\": 1" : "");
+        assert_int_equal(trial_accepts(grammar, str_of(call)), !repeated);
+    }
+}
+
+TEST(numbers_keep_their_digits)
+{
+    assert_verdicts("{\"const\": 25000000000000000000}", "25000000000000000000|", "18446744073709551615|");
+    assert_verdicts("{\"enum\": [-9223372036854775809, 0.12345678901234567890123, 1e30]}",
+                    "-9223372036854775809|0.12345678901234567890123|1e+30|",
+                    "-9223372036854775808|0.12345678901234568|");
+    assert_verdicts(
+        "{\"type\": \"integer\", \"exclusiveMinimum\": 25000000000000000000001, \"maximum\": 25000000000000000000003}",
+        "25000000000000000000002|25000000000000000000003|", "25000000000000000000001|25000000000000000000004|");
+    assert_verdicts("{\"minimum\": -0.1000000000000000000002, \"exclusiveMaximum\": -1.000000000000000000001e-1}",
+                    "-0.1000000000000000000002|-0.10000000000000000000015|",
+                    "-0.1|-0.1000000000000000000001|-0.1000000000000000000003|");
+    assert_verdicts(
+        "{\"enum\": [30000000000000000000000, 30000000000000000000001, 30000000000000000000003], \"multipleOf\": 3,"
+        " \"allOf\": [{\"enum\": [30000000000000000000001, 3.0000000000000000000003e22]}]}",
+        "30000000000000000000003|", "30000000000000000000000|30000000000000000000001|");
+    assert_verdicts("{\"type\": \"integer\", \"enum\": [1.00000000000000000000001, 2]}", "2|",
+                    "1|1.00000000000000000000001|");
 }
 
 TEST(an_enum_is_narrowed_by_its_neighbours)
@@ -262,7 +370,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_json_passes),
         cmocka_unit_test(a_string_is_made_of_whole_characters),
-        cmocka_unit_test(properties_come_in_order_and_once),
+        cmocka_unit_test(properties_come_once_and_an_optional_one_may_come_late),
+        cmocka_unit_test(only_an_answers_required_properties_keep_their_order),
+        cmocka_unit_test(no_order_of_properties_meets_a_dead_end),
+        cmocka_unit_test(two_thousand_properties_come_in_any_order),
+        cmocka_unit_test(numbers_keep_their_digits),
         cmocka_unit_test(an_enum_is_narrowed_by_its_neighbours),
         cmocka_unit_test(a_date_is_in_the_calendar),
         cmocka_unit_test(patterns_match_as_in_pcre2),

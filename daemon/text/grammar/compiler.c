@@ -6,9 +6,9 @@ struct wish {
     struct json_object *schemas[MAX_PARTS];
 };
 
-void compiler_start(struct compiler *compiler, struct graph *machine)
+void compiler_start(struct compiler *compiler, struct graph *machine, struct properties *properties)
 {
-    *compiler = (struct compiler){ .machine = machine, .document.effort = machine->effort };
+    *compiler = (struct compiler){ .machine = machine, .properties = properties, .document.effort = machine->effort };
     speller_start(&compiler->speller, machine);
 }
 

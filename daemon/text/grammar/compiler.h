@@ -2,6 +2,7 @@
  * is made once, so that references may go in circles. */
 #pragma once
 
+#include "text/grammar/properties.h"
 #include "text/grammar/rivals.h"
 #include "text/grammar/speller.h"
 
@@ -21,6 +22,7 @@ struct manner {
 struct compiler {
     struct speller speller;
     struct graph *machine;
+    struct properties *properties;
     struct document document;
     const struct json_object *function; /* whose arguments these are, or NULL */
     const struct graph *banned;         /* texts that no string may be, since they would be taken for tags. Or NULL */
@@ -29,7 +31,7 @@ struct compiler {
     struct table scalars; /* what is asked of a string or a number, to its rule */
 };
 
-void compiler_start(struct compiler *compiler, struct graph *machine);
+void compiler_start(struct compiler *compiler, struct graph *machine, struct properties *properties);
 void compiler_done(struct compiler *compiler);
 
 /* The rule for a whole schema, which is borrowed and may be NULL. */

@@ -1,4 +1,5 @@
 /* Arrays and objects. A minimum is spelt out item by item, and a maximum is kept by counting the commas after that. */
+#include "base/mem.h"
 #include "text/grammar/compiler.h"
 #include "text/grammar/pattern.h"
 #include "text/reply/loose_json.h"
@@ -110,28 +111,13 @@ static int32_t other_names(struct object *object)
                           object->form == FORM_JSON);
 }
 
-/* NULL names any that is not declared. */
-static int32_t add_name(struct object *object, int32_t from, const char *name)
-{
-    struct graph *machine = object->compiler->machine;
-    if (object->form != FORM_JSON)
-        from = graph_text(machine, from, "<parameter=");
-    if (!name)
-        return graph_call(machine, from, other_names(object));
-    if (object->form != FORM_JSON)
-        return graph_text(machine, from, name);
-    AUTO_BUF struct buf quoted = { 0 };
-    json_text_quote(str_of(name), &quoted);
-    return graph_bytes(machine, from, buf_str(&quoted));
-}
-
-static int32_t add_member(struct object *object, int32_t from, const char *name)
+/* From the end of a property's name to the end of its value. NULL names any that is not declared. */
+static int32_t add_value(struct object *object, int32_t at, const char *name)
 {
     struct compiler *compiler = object->compiler;
     struct graph *machine = compiler->machine;
     struct parts value = { object->parts->document };
     parts_add_property(&value, object->parts, name);
-    int32_t at = add_name(object, from, name);
     if (object->form == FORM_JSON)
         return nest(machine, spell_space(&compiler->speller, graph_text(machine, at, ":")),
                     compile_value(compiler, &value, PLAIN));
@@ -141,7 +127,7 @@ static int32_t add_member(struct object *object, int32_t from, const char *name)
     unsigned kinds = read_as & KIND_STRING ? read_as | (read_as & KIND_NUMBER ? KIND_FRACTION : 0) : ALL_KINDS;
     bool lined = object->form == FORM_LINED_TAGS;
     effort_spend(machine->effort, 200);
-    at = nest(machine, graph_text(machine, at, lined ? ">\n" : ">"),
+    at = nest(machine, graph_text(machine, at, lined ? "\n" : ""),
               compile_value(compiler, &value, (struct manner){ FORM_BARE, kinds, read_as }));
     return graph_text(machine, at, lined ? "\n</parameter>\n" : "</parameter>");
 }
@@ -163,32 +149,115 @@ static bool needs_a_member(const struct object *object, int32_t most)
     return least > 0;
 }
 
-/* `next` is where a member may begin, and `end` where the last has ended. Returns whether all are optional. */
-static bool add_members(struct object *object, int32_t next, int32_t end, int32_t most)
+/* A declared property, as the reply spells its name. No spelling is the start of another. */
+struct key {
+    struct buf spelling;
+    struct property property;
+};
+
+static int by_spelling(const void *a, const void *b)
+{
+    return strcmp(((const struct key *)a)->spelling.at, ((const struct key *)b)->spelling.at);
+}
+
+/* Adds the value of each declared property, which leads to `end`, and fills `keys` with those that can be named. *start
+ * is moved past edges that need each required value to be possible. Returns the number of keys. */
+static size_t add_values(struct object *object, int32_t *start, int32_t end, struct key *keys)
 {
     struct graph *machine = object->compiler->machine;
     const struct table *names = &object->members.names;
-    size_t needed = names->count;
-    while (needed > 0 && !names->entries[needed - 1].value)
-        needed--;
+    size_t count = 0;
+    int32_t previous = -1;
     for (size_t i = 0; i < names->count && !machine->effort->fault.code; i++) {
         const char *name = members_name(&object->members, i);
-        int32_t after = may_be_named(object, name) ? add_member(object, next, name) : graph_state(machine);
-        int32_t following = graph_call(machine, after, object->separator);
-        if (i + 1 >= needed)
-            graph_link(machine, after, end);
-        if (!names->entries[i].value)
-            graph_link(machine, next, following);
-        next = following;
+        struct property property = { (int32_t)i, -1, graph_state(machine), names->entries[i].value };
+        if (property.required)
+            *start = graph_then(machine, *start, EDGE_NEEDS, property.state, 0);
+        if (property.required && !object->compiler->function) { /* OpenAI promises that order, but not in a call */
+            property.previous = previous;
+            previous = property.bit;
+        }
+        if (!may_be_named(object, name))
+            continue;
+        graph_link(machine, add_value(object, property.state, name), end);
+        keys[count].property = property;
+        if (object->form == FORM_JSON)
+            json_text_quote(str_of(name), &keys[count++].spelling);
+        else
+            buf_format(&keys[count++].spelling, "<parameter=%s>", name);
     }
-    int32_t room = most - (int32_t)names->count;
-    if (object->members.open && room > 0) {
-        int32_t after = add_member(object, next, NULL);
-        graph_add(machine,
-                  (struct edge){ after, next, EDGE_CALL, object->separator, most == NO_LIMIT ? UNCOUNTED : room - 1 });
-        graph_link(machine, after, end);
+    return count;
+}
+
+/* Sorted keys from `low` to `high`, which agree in `depth` bytes and have come to the state `at` by those. */
+struct branch {
+    int32_t at, low, high;
+    size_t depth;
+};
+
+/* Spells sorted keys as a trie from `root`. A branch is taken only while one of its properties may come, so that a name
+ * is never begun that cannot be ended. `first` is the first key's place in the grammar's list of properties. */
+static void add_trie(struct graph *machine, int32_t root, const struct key *keys, int32_t count, int32_t first)
+{
+    AUTO_FREE struct branch *pending = xcalloc((size_t)count, sizeof *pending); /* their ranges never overlap */
+    pending[0] = (struct branch){ root, 0, count - 1 };
+    for (size_t left = 1; left > 0 && !machine->effort->fault.code;) {
+        struct branch branch = pending[--left];
+        const struct key *key = &keys[branch.low];
+        if (branch.depth == key->spelling.size) {
+            graph_add(machine, (struct edge){ branch.at, key->property.state, EDGE_MARK, first + branch.low });
+            continue;
+        }
+        for (int32_t low = branch.low, high; low <= branch.high; low = high + 1) {
+            const char *byte = &keys[low].spelling.at[branch.depth];
+            for (high = low; high < branch.high && keys[high + 1].spelling.at[branch.depth] == *byte;)
+                high++;
+            effort_spend(machine->effort, (size_t)(high - low) / 8);
+            int32_t at = graph_bytes(machine, branch.at, (struct str){ byte, 1 });
+            if (high - low < branch.high - branch.low)
+                at = graph_then(machine, at, EDGE_IF_ANY, first + low, first + high);
+            pending[left++] = (struct branch){ at, low, high, branch.depth + 1 };
+        }
     }
-    return needed == 0;
+}
+
+/* The states of an object between its properties. */
+struct joints {
+    int32_t open, end; /* before the first, and after any */
+};
+
+/* Adds the keys to the grammar's properties, and the ways from the joints to their values. Consumes their spellings. */
+static void add_keys(struct object *object, struct joints joints, struct key *keys, size_t count)
+{
+    struct graph *machine = object->compiler->machine;
+    struct properties *properties = object->compiler->properties;
+    int32_t first = (int32_t)properties->count, last = first + (int32_t)count - 1;
+    if (count == 0)
+        return;
+    qsort(keys, count, sizeof *keys, by_spelling);
+    int32_t root = graph_then(machine, joints.open, EDGE_IF_ANY, first, last);
+    int32_t more = graph_then(machine, joints.end, EDGE_IF_ANY, first, last);
+    graph_add(machine, (struct edge){ more, root, EDGE_CALL, object->separator, UNCOUNTED });
+    add_trie(machine, root, keys, (int32_t)count, first);
+    GROW(properties->at, properties->capacity, properties->count + count);
+    for (size_t i = 0; i < count; i++) {
+        properties->at[properties->count++] = keys[i].property;
+        buf_done(&keys[i].spelling);
+    }
+}
+
+/* Properties that are not declared, as many as maxProperties leaves room for. */
+static void add_others(struct object *object, struct joints joints, int32_t most)
+{
+    struct graph *machine = object->compiler->machine;
+    int32_t room = most == NO_LIMIT ? UNCOUNTED : most - (int32_t)object->members.names.count;
+    if (!object->members.open || (most != NO_LIMIT && room <= 0))
+        return;
+    bool json = object->form == FORM_JSON;
+    int32_t start = graph_then(machine, joints.open, EDGE_CALL, FINAL, room);
+    graph_add(machine, (struct edge){ joints.end, start, EDGE_CALL, object->separator, room });
+    int32_t at = graph_call(machine, graph_text(machine, start, json ? "" : "<parameter="), other_names(object));
+    graph_link(machine, add_value(object, graph_text(machine, at, json ? "" : ">"), NULL), joints.end);
 }
 
 void compile_object(struct compiler *compiler, const struct parts *parts, enum form form, int32_t rule)
@@ -203,10 +272,17 @@ void compile_object(struct compiler *compiler, const struct parts *parts, enum f
     int32_t most = parts_most(parts, "maxProperties"), end = graph_state(machine);
     bool needs_one = needs_a_member(&object, most);
 
-    int32_t open = json ? spell_space(&compiler->speller, graph_text(machine, rule, "{")) : rule;
-    int32_t close = json ? spell_space(&compiler->speller, end) : end;
-    if (add_members(&object, graph_then(machine, open, EDGE_EMPTY, 0, 0), end, most) && !needs_one)
-        close = graph_either(machine, close, open);
+    AUTO_FREE struct key *keys = xcalloc(object.members.names.count, sizeof *keys);
+    int32_t start = graph_then(machine, rule, EDGE_EMPTY, 0, 0), first = (int32_t)compiler->properties->count;
+    size_t count = add_values(&object, &start, end, keys);
+    struct joints joints = { json ? spell_space(&compiler->speller, graph_text(machine, start, "{")) : start, end };
+    add_keys(&object, joints, keys, count);
+    add_others(&object, joints, most);
+
+    int32_t last = first + (int32_t)count - 1, close = graph_then(machine, end, EDGE_IF_WHOLE, first, last);
+    close = json ? spell_space(&compiler->speller, close) : close;
+    if (!needs_one)
+        close = graph_either(machine, close, graph_then(machine, joints.open, EDGE_IF_WHOLE, first, last));
     graph_link(machine, graph_text(machine, close, json ? "}" : ""), FINAL);
     members_done(&object.members);
     graph_done(&object.names);

@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "text/grammar/machine.h"
+#include "text/grammar/members.h"
 #include "text/grammar/table.h"
 #include "text/reply/scan.h"
 
@@ -12,6 +13,7 @@ enum {
     /* For one token. A step is some tens of nanoseconds. */
     MAX_STEPS = 1000 * 1000,
     STEPS_FOR_POSITION = 32,
+    PROPERTIES_PER_STEP = 16,
     /* What has been met is forgotten, between tokens, once it has taken so many. */
     STEPS_REMEMBERED = 250 * 1000,
 };
@@ -23,6 +25,7 @@ enum { FORK = -1 };
 
 struct thread {
     int32_t state, count, depth, caller;
+    int32_t written; /* the number of the set of properties that this run of its rule has had */
 };
 
 struct cursor {
@@ -32,6 +35,7 @@ struct cursor {
 
     struct table threads;   /* a value is the last round in which it was met */
     struct table positions; /* lists of threads. A value says whether the reply is whole */
+    struct table sets;      /* of properties. The first is the empty one */
     int32_t (*moves)[256];  /* by position and byte */
     size_t move_capacity;
     int32_t position;
@@ -93,6 +97,43 @@ static void call(struct cursor *cursor, struct thread thread, const struct edge 
     cursor->nested[cursor->nested_count++] = (struct thread){ edge->low, 0, thread.depth + 1, caller };
 }
 
+static bool any_may_come(struct cursor *cursor, struct thread thread, const struct edge *edge)
+{
+    struct str written = table_key(&cursor->sets, thread.written);
+    int32_t i = edge->low;
+    for (; i <= edge->high; i++) {
+        const struct property *property = &cursor->grammar->properties.at[i];
+        thread.state = property->state;
+        if (property_may_follow(property, written) && can_finish(cursor, thread))
+            break;
+    }
+    cursor->steps += (i - edge->low) / PROPERTIES_PER_STEP;
+    return i <= edge->high;
+}
+
+static bool has_all_required(struct cursor *cursor, struct thread thread, const struct edge *edge)
+{
+    struct str written = table_key(&cursor->sets, thread.written);
+    const struct property *properties = cursor->grammar->properties.at;
+    int32_t i = edge->low;
+    while (i <= edge->high && (!properties[i].required || properties_has(written, properties[i].bit)))
+        i++;
+    cursor->steps += (i - edge->low) / PROPERTIES_PER_STEP;
+    return i > edge->high;
+}
+
+static void mark_written(struct cursor *cursor, struct thread thread, const struct edge *edge)
+{
+    struct str before = table_key(&cursor->sets, thread.written);
+    size_t bit = (size_t)cursor->grammar->properties.at[edge->low].bit;
+    uint8_t set[MAX_MEMBERS / 8 + 1] = { 0 };
+    memcpy(set, before.at, before.size);
+    set[bit / 8] |= 1u << bit % 8;
+    cursor->steps += 4 + before.size / PROPERTIES_PER_STEP;
+    thread.written = table_add(&cursor->sets, set, MAX(before.size, bit / 8 + 1));
+    meet(cursor, moved(thread, edge));
+}
+
 static int by_rule(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct thread));
@@ -130,12 +171,15 @@ static bool expand(struct cursor *cursor, struct thread thread)
     }
     EACH_EDGE (edge, &cursor->grammar->machine, thread.state) {
         cursor->steps++;
-        if (edge->kind == EDGE_EMPTY)
-            meet(cursor, moved(thread, edge));
+        if (edge->kind == EDGE_RANGE || edge->kind == EDGE_TOKEN)
+            takes = true;
         else if (edge->kind == EDGE_CALL || edge->kind == EDGE_NEST)
             call(cursor, thread, edge);
-        else
-            takes = true;
+        else if (edge->kind == EDGE_MARK)
+            mark_written(cursor, thread, edge);
+        else if ((edge->kind != EDGE_IF_ANY || any_may_come(cursor, thread, edge)) &&
+                 (edge->kind != EDGE_IF_WHOLE || has_all_required(cursor, thread, edge)))
+            meet(cursor, moved(thread, edge));
     }
     return takes;
 }
@@ -229,6 +273,13 @@ static int32_t after_token(struct cursor *cursor, int32_t token)
     return is_among(&cursor->grammar->markers, token) ? after_special(cursor, token) : NOWHERE;
 }
 
+/* Gives the number 0 to the empty set, and to NOWHERE, which is the position with no threads. */
+static void start_tables(struct cursor *cursor)
+{
+    table_add(&cursor->sets, "", 0);
+    settle(cursor);
+}
+
 static void begin_at(struct cursor *cursor, int32_t rule)
 {
     meet(cursor, (struct thread){ rule, .caller = NO_CALLER });
@@ -239,7 +290,7 @@ struct cursor *cursor_new(const struct grammar *grammar, const struct tokenizer 
 {
     struct cursor *cursor = xcalloc(1, sizeof *cursor);
     *cursor = (struct cursor){ grammar, tokenizer, ends, .round = 1 };
-    settle(cursor); /* NOWHERE is the position with no threads */
+    start_tables(cursor);
     begin_at(cursor, START);
     return cursor;
 }
@@ -250,6 +301,7 @@ void cursor_free(struct cursor *cursor)
         return;
     table_done(&cursor->threads);
     table_done(&cursor->positions);
+    table_done(&cursor->sets);
     free(cursor->moves);
     free(cursor->met.ids);
     free(cursor->nested);
@@ -259,7 +311,7 @@ void cursor_free(struct cursor *cursor)
 
 /* Copies the threads that are alive, and all that they return to, which have lower numbers. The value of each in the
  * old table becomes its new number. */
-static void carry_over(struct table *old, struct numbers alive, struct table *threads)
+static void carry_over(struct table *old, const struct table *old_sets, struct numbers alive, struct cursor *cursor)
 {
     enum { NEEDED = -1 };
     for (size_t i = 0; i < alive.count; i++)
@@ -279,7 +331,9 @@ static void carry_over(struct table *old, struct numbers alive, struct table *th
             thread.caller = old->entries[thread.caller].value;
         if (thread.state == FORK)
             thread.count = old->entries[thread.count].value;
-        old->entries[i].value = table_add(threads, &thread, sizeof thread);
+        struct str written = table_key(old_sets, thread.written);
+        thread.written = table_add(&cursor->sets, written.at, written.size);
+        old->entries[i].value = table_add(&cursor->threads, &thread, sizeof thread);
     }
 }
 
@@ -287,12 +341,13 @@ static void forget(struct cursor *cursor)
 {
     AUTO_TABLE struct table threads = cursor->threads;
     AUTO_TABLE struct table positions = cursor->positions;
-    cursor->threads = cursor->positions = (struct table){ 0 };
+    AUTO_TABLE struct table sets = cursor->sets;
+    cursor->threads = cursor->positions = cursor->sets = (struct table){ 0 };
     free(TAKE(cursor->moves));
     cursor->move_capacity = cursor->steps = cursor->steps_before = 0;
-    settle(cursor);
+    start_tables(cursor);
     struct numbers alive = table_numbers(&positions, cursor->position);
-    carry_over(&threads, alive, &cursor->threads);
+    carry_over(&threads, &sets, alive, cursor);
     for (size_t i = 0; i < alive.count; i++)
         meet(cursor, thread_at(&cursor->threads, threads.entries[alive.at[i]].value));
     cursor->position = settle(cursor);
@@ -304,7 +359,7 @@ bool cursor_take(struct cursor *cursor, int32_t token)
     if (next == NOWHERE)
         return false;
     cursor->position = next;
-    cursor->begun |= !is_blank(tokenizer_piece(cursor->tokenizer, token));
+    cursor->begun |= cursor->grammar->plain_text || !is_blank(tokenizer_piece(cursor->tokenizer, token));
     if (cursor->steps > STEPS_REMEMBERED)
         forget(cursor);
     cursor->steps_before = cursor->steps;

@@ -129,7 +129,7 @@ static int build(struct grammar *grammar, const struct demand *demand, const str
     write_banned(setting, &pattern);
     AUTO_GRAPH struct graph banned = { 0 };
     __attribute__((cleanup(compiler_done))) struct compiler compiler;
-    compiler_start(&compiler, machine);
+    compiler_start(&compiler, machine, &grammar->properties);
     if (pattern.size > 0) {
         banned = pattern_language(machine->effort, str_of(pattern.at + 1));
         compiler.banned = &banned;
@@ -176,5 +176,6 @@ void grammar_free(struct grammar *grammar)
     bytes_in_all -= grammar->bytes;
     graph_done(&grammar->machine);
     free(grammar->markers.ids);
+    free(grammar->properties.at);
     free(grammar);
 }

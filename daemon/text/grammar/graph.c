@@ -96,14 +96,15 @@ int32_t graph_either(struct graph *graph, int32_t one, int32_t other)
     return to;
 }
 
-static bool is_call(const struct edge *edge)
+/* Whether the edge's cost depends on that of the state `low`. */
+static bool has_rule(const struct edge *edge)
 {
-    return edge->kind == EDGE_CALL || edge->kind == EDGE_NEST;
+    return edge->kind == EDGE_CALL || edge->kind == EDGE_NEST || edge->kind == EDGE_NEEDS;
 }
 
 static int32_t cost_through(const struct graph *graph, const struct edge *edge, enum measure measure)
 {
-    int32_t after = graph->costs[edge->to], inside = is_call(edge) ? graph->costs[edge->low] : 0;
+    int32_t after = graph->costs[edge->to], inside = has_rule(edge) ? graph->costs[edge->low] : 0;
     if (after == UNREACHABLE || inside == UNREACHABLE)
         return UNREACHABLE;
     return measure == BY_LENGTH ? after + (edge->kind == EDGE_RANGE) : MAX(after, inside + (edge->kind == EDGE_NEST));
@@ -117,7 +118,7 @@ static void find_costs(struct graph *graph, enum measure measure)
     AUTO_FREE int32_t *nexts = xcalloc(2 * graph->count + 2, sizeof *nexts);
     for (int32_t item = 2; item < 2 * (int32_t)graph->count + 2; item++) {
         const struct edge *edge = &graph->edges[item / 2 - 1];
-        if (item % 2 && !is_call(edge))
+        if (item % 2 && !has_rule(edge))
             continue;
         int32_t *head = &heads[item % 2 ? edge->low : edge->to];
         nexts[item] = *head;

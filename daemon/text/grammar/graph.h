@@ -26,6 +26,11 @@ enum edge_kind {
     EDGE_CALL,  /* runs the rule that begins at `low`. Unless `high` is UNCOUNTED, it is open only while fewer than so
                  * many counted calls have been made in this run of its own rule */
     EDGE_NEST,  /* the same, and a level deeper */
+    /* These four take nothing. They keep each property of an object to one appearance: see properties.h. */
+    EDGE_NEEDS,    /* leads on only if the state `low` can be finished from. It counts in the costs alone */
+    EDGE_IF_ANY,   /* is open while one of the properties from `low` to `high` may come */
+    EDGE_IF_WHOLE, /* is open once those of them that are required have come */
+    EDGE_MARK,     /* notes that the property `low` has come, in this run of its rule */
     EDGE_AT_START, /* these two are only in a pattern that is being read */
     EDGE_AT_END,
 };

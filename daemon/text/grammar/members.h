@@ -8,7 +8,7 @@ enum { MAX_MEMBERS = 2000 };
 
 struct members {
     struct table names; /* each with its NUL. A value says whether it is required */
-    bool open;          /* others may follow them */
+    bool open;          /* others may come too */
 };
 
 #define AUTO_MEMBERS __attribute__((cleanup(members_done)))

@@ -1,0 +1,30 @@
+/* properties.h: which of an object's declared properties may come next. States cannot remember which have been written,
+ * since that would take one for each subset. So a thread of the cursor carries the set, and edges ask about it. */
+#pragma once
+
+#include "base/str.h"
+
+/* An object's properties are neighbours in the grammar's list, sorted by their spellings. Those that begin alike are
+ * therefore a range, which one edge can name. */
+struct property {
+    int32_t bit;      /* in a set: its place in the schema */
+    int32_t previous; /* the bit of a property that must come before it, or -1 */
+    int32_t state;    /* that follows its name */
+    bool required;
+};
+
+struct properties {
+    struct property *at;
+    size_t count, capacity;
+};
+
+/* A set is a bitmap with no zero bytes at its end. */
+static inline bool properties_has(struct str set, int32_t bit)
+{
+    return (size_t)bit / 8 < set.size && set.at[bit / 8] >> bit % 8 & 1;
+}
+
+static inline bool property_may_follow(const struct property *property, struct str set)
+{
+    return !properties_has(set, property->bit) && (property->previous < 0 || properties_has(set, property->previous));
+}
