@@ -7,6 +7,7 @@
 #include <uv.h>
 
 enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_TOP_LOGPROBS = 64, MAX_CONTEXT_FILES = 1024 };
+enum { MAX_STOP_TOKENS = 64 };
 
 struct request request_blank(enum request_kind kind)
 {
@@ -18,7 +19,9 @@ void request_done(struct request *request)
 {
     free(request->sampling.biases);
     free(request->stops);
+    free(request->stop_tokens.ids);
     free(request->ends.ids);
+    json_object_put(request->text_schema);
     grammar_free(request->grammar);
     attachments_done(&request->attachments);
     outcome_done(&request->outcome);
@@ -57,37 +60,92 @@ void decode_infill(struct options *options, struct request *request)
     request->priority = PRIORITY_INTERACTIVE;
 }
 
+static void decode_ids(struct options *options, const char *name, struct json_object *list, struct tokens *out)
+{
+    for (size_t i = 0; i < json_length(list) && !options->fault.code; i++) {
+        struct json_object *item = json_item(list, i);
+        int64_t id = json_object_is_type(item, json_type_int) ? json_object_get_int64(item) : -1;
+        if (id < 0 || id > INT32_MAX)
+            options_refuse(options, "%s[%zu] is not a token id", name, i);
+        tokens_add(out, (int32_t)id);
+    }
+}
+
 void decode_prompt(struct options *options, const char *name, int forms, struct request *request)
 {
     static const char *const wanted[] = { "", "a string", "a list of token ids", "a string or a list of token ids" };
     options_require(options, name);
     struct json_object *value = options_any(options, name);
+    if (forms == (AS_TEXT | AS_IDS))
+        request->no_special_tokens = !options_flag(options, "add_special_tokens", true);
     if (forms & AS_TEXT && json_object_is_type(value, json_type_string)) {
         request->text = json_str(value);
         return;
     }
     if (!(forms & AS_IDS && json_object_is_type(value, json_type_array)))
         options_refuse(options, "%s must be %s", name, wanted[forms]);
-    for (size_t i = 0; i < json_length(value) && !options->fault.code; i++) {
-        struct json_object *item = json_item(value, i);
-        int64_t id = json_object_is_type(item, json_type_int) ? json_object_get_int64(item) : -1;
-        if (id < 0 || id > INT32_MAX)
-            options_refuse(options, "%s[%zu] is not a token id", name, i);
-        tokens_add(&request->outcome.prompt, (int32_t)id);
-    }
+    decode_ids(options, name, value, &request->outcome.prompt);
+}
+
+/* OpenAI has it in json_schema.schema. Clients of llama.cpp put it beside the type, those of vLLM may call it
+ * json_schema again, and some leave out the wrapper. */
+static struct json_object *find_schema(struct json_object *format)
+{
+    static const char *const keywords[] = { "type", "properties", "items", "enum", "const",
+                                            "$ref", "anyOf",      "oneOf", "allOf" };
+    struct json_object *wrapper = json_get(format, "json_schema");
+    struct json_object *schema = json_get(wrapper, "schema") ?: json_get(wrapper, "json_schema") ?: json_get(format, "schema");
+    for (size_t i = 0; i < COUNT(keywords) && !schema; i++)
+        if (json_object_object_get_ex(wrapper, keywords[i], NULL))
+            schema = wrapper;
+    return schema;
+}
+
+static struct json_object *schema_of_regex(struct options *options, struct json_object *regex)
+{
+    if (!is_text(regex))
+        options_refuse(options, "response_format must have a regex that is a string");
+    AUTO_BUF struct buf pattern = { 0 };
+    buf_add(&pattern, str_of("^(?:"));
+    buf_add(&pattern, json_str(regex));
+    buf_add(&pattern, str_of(")$"));
+    struct json_object *schema = json_object_new_object();
+    json_set(schema, "pattern", json_from_str(buf_str(&pattern)));
+    return schema;
+}
+
+static struct json_object *schema_of_choice(struct options *options, struct json_object *choices)
+{
+    size_t texts = 0;
+    while (is_text(json_item(choices, texts)))
+        texts++;
+    if (texts == 0 || texts < json_length(choices))
+        options_refuse(options, "response_format must have a choice that is a list of one string or more");
+    struct json_object *schema = json_object_new_object();
+    json_set(schema, "enum", json_object_get(choices));
+    return schema;
 }
 
 void decode_format(struct options *options, struct request *request)
 {
     struct json_object *format = options_map(options, "response_format");
     const char *type = format ? json_text(format, "type", "") : "text";
-    struct json_object *wrapper = json_get(format, "json_schema");
-    request->demand.json = strcmp(type, "text") != 0;
-    request->demand.schema = json_get(wrapper ?: format, "schema"); /* llama.cpp's clients put it beside the type */
-    if (strcmp(type, "json_schema") == 0 && !request->demand.schema && !json_object_is_type(wrapper, json_type_object))
-        options_refuse(options, "response_format of the type json_schema needs json_schema: {name, schema}");
-    else if (request->demand.json && strcmp(type, "json_schema") != 0 && strcmp(type, "json_object") != 0)
-        options_refuse(options, "response_format's type must be text, json_object or json_schema");
+    struct demand *demand = &request->demand;
+    demand->schema = find_schema(format);
+    demand->formatted = strcmp(type, "text") != 0;
+    if (strcmp(type, "regex") == 0)
+        request->text_schema = schema_of_regex(options, json_get(format, "regex"));
+    else if (strcmp(type, "choice") == 0)
+        request->text_schema = schema_of_choice(options, json_get(format, "choice"));
+    else if (strcmp(type, "json_schema") == 0 && !demand->schema)
+        options_refuse(
+            options, "response_format must have json_schema: {name, schema}; for any object, use the type json_object");
+    else if (demand->formatted && strcmp(type, "json_schema") != 0 && strcmp(type, "json_object") != 0)
+        options_refuse(options, "response_format must have the type text, json_object, json_schema, regex or choice");
+    demand->plain_text = request->text_schema != NULL;
+    if (demand->schema && (demand->plain_text || !demand->formatted))
+        options_refuse(options, "response_format must have the type json_schema, since it has a schema");
+    demand->schema = request->text_schema ?: demand->schema;
 }
 
 static void decode_calling(struct options *options, struct request *request)
@@ -106,17 +164,35 @@ static void decode_calling(struct options *options, struct request *request)
         options_refuse(options, "tool_choice must be auto, none, required or {type: \"function\", function: {name}}");
 }
 
+static enum continuation decode_continuation(struct options *options)
+{
+    struct json_object *value = options_any(options, "continue_final_message");
+    if (!value || json_object_is_type(value, json_type_boolean))
+        return json_object_get_boolean(value) ? CONTINUE_CONTENT : CONTINUE_NONE;
+    if (str_equal(json_str(value), str_of("reasoning_content")))
+        return CONTINUE_REASONING;
+    if (!str_equal(json_str(value), str_of("content")))
+        options_refuse(options, "continue_final_message must be true, false, \"content\" or \"reasoning_content\"");
+    return CONTINUE_CONTENT;
+}
+
 void decode_chat(struct options *options, struct request *request)
 {
     options_require(options, "messages");
+    enum continuation continuation = decode_continuation(options);
     request->chat = (struct chat_input){
         .messages = options_list(options, "messages"),
         .tools = options_list(options, "tools"),
+        .documents = options_list(options, "documents"),
         .variables = options_map(options, "chat_template_kwargs"),
         .reasoning_effort = options_text(options, "reasoning_effort"),
-        .add_generation_prompt = request->kind != REQUEST_SCORE,
+        .add_generation_prompt =
+            options_flag(options, "add_generation_prompt", request->kind != REQUEST_SCORE && !continuation),
+        .continuation = continuation,
         .now = time(NULL),
     };
+    if (continuation && request->chat.add_generation_prompt)
+        options_refuse(options, "add_generation_prompt must be false with continue_final_message");
     const char *template = options_text(options, "template");
     if (template)
         request->template = str_of(template);
@@ -140,6 +216,15 @@ static void decode_stops(struct options *options, struct request *request)
             options_refuse(options, "stop must be a string, or a list of strings, of 1 to %d bytes of UTF-8",
                            MAX_STOP_BYTES);
     }
+}
+
+static void decode_stop_tokens(struct options *options, struct request *request)
+{
+    struct json_object *list = options_list(options, "stop_token_ids");
+    if (json_length(list) > MAX_STOP_TOKENS)
+        options_refuse(options, "stop_token_ids has %zu tokens, and the limit is %d", json_length(list),
+                       MAX_STOP_TOKENS);
+    decode_ids(options, "stop_token_ids", list, &request->stop_tokens);
 }
 
 static void decode_biases(struct options *options, struct sampling *sampling)
@@ -195,6 +280,7 @@ void decode_sampling(struct options *options, struct request *request)
     sampling->seed = decode_seed(options);
     decode_biases(options, sampling);
     decode_stops(options, request);
+    decode_stop_tokens(options, request);
     request->max_tokens = (int)options_integer(options, "max_tokens", INT_MAX, 0, INT_MAX);
     request->max_time_ms = options_number(options, "max_time_ms", INFINITY, 0, INFINITY);
     request->ignore_eos = options_flag(options, "ignore_eos", false);

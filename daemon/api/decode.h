@@ -8,7 +8,8 @@
 struct request request_blank(enum request_kind kind);
 void request_done(struct request *request);
 
-/* The option `name`, which is required: text, a list of token ids, or either. */
+/* The option `name`, which is required: text, a list of token ids, or either. Either is a prompt to run, and has
+ * `add_special_tokens` too. */
 enum { AS_TEXT = 1, AS_IDS = 2 };
 void decode_prompt(struct options *options, const char *name, int forms, struct request *request);
 

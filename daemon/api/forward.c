@@ -1,6 +1,7 @@
 #include "api/forward.h"
 
 #include "api/parcels.h"
+#include "api/remote_request.h"
 #include "base/mem.h"
 #include "remote/chunks.h"
 #include "remote/relay.h"
@@ -34,49 +35,6 @@ static void forward_free(struct forward *forward)
 
 DEFINE_AUTO(forward, forward_free);
 
-static struct json_object *encode_request(struct json_object *options, const struct request *request, const char *model)
-{
-    static const char *const passed[] = { "messages",
-                                          "tools",
-                                          "tool_choice",
-                                          "parallel_tool_calls",
-                                          "response_format",
-                                          "reasoning_effort",
-                                          "chat_template_kwargs",
-                                          "prompt",
-                                          "suffix",
-                                          "temperature",
-                                          "top_p",
-                                          "top_k",
-                                          "min_p",
-                                          "seed",
-                                          "stop",
-                                          "presence_penalty",
-                                          "frequency_penalty",
-                                          "repetition_penalty",
-                                          "logit_bias",
-                                          "ignore_eos" };
-    struct json_object *body = json_object_new_object(), *streaming = json_object_new_object();
-    json_set_text(body, "model", model);
-    for (size_t i = 0; i < COUNT(passed); i++) {
-        struct json_object *value = json_get(options, passed[i]);
-        if (value && !(json_object_is_type(value, json_type_array) && json_length(value) == 0))
-            json_set(body, passed[i], json_object_get(value));
-    }
-    if (json_get(body, "repetition_penalty")) /* as llama.cpp calls it */
-        json_set(body, "repeat_penalty", json_object_get(json_get(body, "repetition_penalty")));
-    if (request->sampling.top_k == 0) /* SGLang refuses that way of saying none */
-        json_set_integer(body, "top_k", -1);
-    if (request->max_tokens < INT_MAX)
-        json_set_integer(body, "max_tokens", request->max_tokens);
-    else if (!request->chat.messages) /* which would otherwise be 16 */
-        json_set(body, "max_tokens", NULL);
-    json_set_flag(body, "stream", true);
-    json_set_flag(streaming, "include_usage", true);
-    json_set(body, "stream_options", streaming);
-    return body;
-}
-
 /* Off the loop, since media make it large. It works on a copy, as references are counted without atomics. */
 static int compose(void *context, struct buf *json, struct err *err)
 {
@@ -91,7 +49,7 @@ static int compose(void *context, struct buf *json, struct err *err)
 
 static void note_unsent(struct json_object *options, struct buf *notice)
 {
-    static const char *const unsent[] = { "template", "context_size", "quantize", "context", "draft", "draft_tokens" };
+    static const char *const unsent[] = { "context_size", "quantize", "draft", "draft_tokens" };
     for (size_t i = 0; i < COUNT(unsent); i++)
         if (json_get(options, unsent[i]))
             buf_format(notice, "%s%s",
@@ -257,7 +215,9 @@ int forward_call(struct call *call, const struct request *request, struct json_o
                        forward->base, request->logprobs ? ", without logprobs" : "");
 
     note_unsent(call->options.map, &forward->notice);
-    forward->request = encode_request(call->options.map, request, json_text(settings, "remote_model", ""));
+    if (remote_request_encode(call->options.map, request, json_text(settings, "remote_model", ""), &forward->request,
+                              err) < 0)
+        return -1;
     AUTO_FREE char *url = xformat("%s%s/completions", forward->base, forward->chat ? "/chat" : "");
     forward->sent_ns = uv_hrtime();
     if (relay_start(call->services->loop, url, json_text(settings, "remote_key", NULL),

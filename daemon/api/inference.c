@@ -6,6 +6,8 @@
 #include "api/status.h"
 #include "base/mem.h"
 
+#include <openssl/sha.h>
+
 struct pending {
     struct request request;
     struct call *call;
@@ -219,6 +221,18 @@ static void cancel(void *request)
     sched_cancel(request);
 }
 
+/* Requests with a salt share caches only with those of the same tenant that have the same salt. The digest keeps a
+ * caller from choosing a salt that gives another's tenant. */
+static uint64_t salt_tenant(uint64_t tenant, const char *salt)
+{
+    if (!salt || !*salt)
+        return tenant;
+    uint64_t input[1 + SHA256_DIGEST_LENGTH / sizeof(uint64_t)] = { tenant }, digest[COUNT(input) - 1];
+    SHA256((const uint8_t *)salt, strlen(salt), (uint8_t *)(input + 1));
+    SHA256((const uint8_t *)input, sizeof input, (uint8_t *)digest);
+    return digest[0] | 1ull << 63; /* above any user's id */
+}
+
 /* Reads the options that all these methods share, and hands over the request. */
 static int submit(struct call *call, const struct request *decoded, struct err *err)
 {
@@ -226,7 +240,7 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     *pending = (struct pending){ *decoded, call };
     struct request *request = &pending->request;
     request->client = call->client;
-    request->tenant = call->tenant;
+    request->tenant = salt_tenant(call->tenant, options_text(&call->options, "cache_salt"));
     request->on_growth = on_growth;
     request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
     request->on_accepted = on_accepted;

@@ -26,10 +26,11 @@ static struct reply *begin_reply(struct request *request)
         .tools = request->chat.tools,
         .stops = request->stops,
         .stop_count = request->stop_count,
+        .continues = request->continues,
         .endless = request->ignore_eos,
         .one_call = request->demand.one_call,
         .constrained = request->grammar != NULL,
-        .formatted = request->demand.json,
+        .formatted = request->demand.formatted,
     };
     return reply_new(&rules, &request->outcome.message);
 }
@@ -126,11 +127,11 @@ static bool add_token(struct job *job, int32_t token)
     const struct request *request = job->request;
     const struct profile *profile = job->runner->profile;
     struct str piece = tokenizer_piece(profile->tokenizer, token);
-    if (!request->ignore_eos && request_ends_at(request, token))
+    if (request_ends_at(request, token))
         return true;
     if (tokenizer_is_special(profile->tokenizer, token))
         return reply_add_special(job->reply, piece);
-    bool opens = request->chat.messages && request->outcome.reply.count == 1;
+    bool opens = request->chat.messages && !request->continues && request->outcome.reply.count == 1;
     if (opens && piece.size && piece.at[0] == ' ' && tokenizer_drops_first_space(profile->tokenizer))
         piece = (struct str){ piece.at + 1, piece.size - 1 };
     if (request->outcome.reply.count == 1) {

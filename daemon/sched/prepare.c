@@ -66,6 +66,7 @@ static int render(const struct gathering *gathering, const struct chat_template 
                     (media.count == 0 || attachments_adopt(&request->attachments, tokenizer, tokens, err) == 0);
     if (rendered)
         request->opening = dialect_opening(&request->dialect, &prompt);
+    request->continues = prompt.continued != CONTINUED_NOTHING;
     if (rendered && request->kind == REQUEST_RENDER)
         buf_add(&request->outcome.text, buf_str(&prompt.text));
     chat_prompt_done(&prompt);
@@ -83,7 +84,8 @@ static int lay_out_gap(const struct profile *profile, struct request *request, c
                        "trained on code, such as Granite or Qwen2.5-Coder");
     if (infill_encode(&format, &request->infill, cancelled, &request->outcome.prompt, err) < 0)
         return -1;
-    tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
+    if (!request->no_special_tokens)
+        tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
     request->opening = OPENING_GAP;
 
     /* The cursor is often inside what would be one token, and a model has never seen "ret" go on as "urn". */
@@ -109,7 +111,10 @@ static int make_prompt(const struct gathering *gathering, struct request *reques
     if (request->template.at && chat_template_replace(profile->template, request->template, &own, err) < 0)
         return -1;
     request->ends.count = 0; /* it is prepared again if the folder changes */
-    profile_find_ends(profile, own ?: profile->template, &request->ends);
+    if (!request->ignore_eos)
+        profile_find_ends(profile, own ?: profile->template, &request->ends);
+    for (size_t i = 0; i < request->stop_tokens.count; i++)
+        tokens_add(&request->ends, request->stop_tokens.ids[i]);
     if (request->chat.messages)
         return render(gathering, own ?: profile->template, request, err);
     if (request->infill.suffix.at)
@@ -118,7 +123,7 @@ static int make_prompt(const struct gathering *gathering, struct request *reques
         return 0;
     if (tokenizer_encode(profile->tokenizer, request->text, NULL, cancelled, &request->outcome.prompt, err) < 0)
         return -1;
-    if (request->kind != REQUEST_TOKENIZE)
+    if (request->kind != REQUEST_TOKENIZE && !request->no_special_tokens)
         tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
     return 0;
 }
@@ -155,6 +160,8 @@ static int check_prompt(const struct model *model, struct request *request, stru
     for (size_t i = 0; i < request->sampling.bias_count; i++)
         if (check_id(request->sampling.biases[i].token, model->vocabulary, "logit_bias", err) < 0)
             return -1;
+    if (check_ids(&request->stop_tokens, model->vocabulary, "stop_token_ids", err) < 0)
+        return -1;
     return check_ids(prompt, model->vocabulary, "the prompt", err);
 }
 
@@ -182,11 +189,18 @@ static int compile_grammar(const struct profile *profile, struct request *reques
     grammar_free(TAKE(request->grammar));
     if (grammar_compile(&request->demand, &setting, &request->grammar, err) < 0)
         return -1;
-    if (request->grammar && (request->ignore_eos || request->opening == OPENING_GAP))
-        return err_set(err, ERR_INVALID_REQUEST, "%s cannot go with a response_format, a forced call or a strict tool",
-                       request->ignore_eos ? "ignore_eos" : "suffix");
+    bool forced = request->demand.formatted || request->demand.calling != CALLING_AUTO;
+    if (request->grammar && request->opening == OPENING_GAP)
+        return err_set(err, ERR_INVALID_REQUEST, "response_format cannot go with a suffix; leave one out");
+    if (request->grammar && request->ignore_eos)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "ignore_eos cannot go with a response_format, a forced call or a strict tool");
+    if (forced && request->continues && request->opening == OPENING_ANSWER)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "continue_final_message cannot go with a response_format or a forced call, unless only "
+                       "reasoning is continued; leave one out");
     /* One would cut the value short, and the reply would still say that it had finished. */
-    if (request->demand.json || request->demand.calling != CALLING_AUTO)
+    if (forced)
         request->stop_count = 0;
     return 0;
 }

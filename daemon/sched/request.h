@@ -53,20 +53,24 @@ struct request {
     struct chat_input chat;
     struct str template; /* Jinja in place of the model's own, or unset */
     struct str text;
+    bool no_special_tokens;     /* the text does not get the tokenizer's BOS */
     struct infill_input infill; /* takes the place of the text, if it has a suffix */
     struct str retyped;         /* a token taken off the prompt's end, with which the reply's first must begin */
     enum opening opening;       /* of a conversation, once it is rendered */
+    bool continues;             /* likewise: it ends inside the text of its last message */
     struct dialect dialect;     /* likewise */
     struct tokens ends;         /* of the reply, once it is prepared */
     struct attachments attachments;
 
     struct demand demand;
-    struct grammar *grammar; /* once it is prepared, if that or a strict tool needs one */
+    struct json_object *text_schema; /* NULL, or the schema that was made for a regex or a choice */
+    struct grammar *grammar;         /* once it is prepared, if that or a strict tool needs one */
 
     /* NaN, or a negative top_k, leaves a value to the checkpoint. */
     struct sampling sampling;
     struct str *stops;
     size_t stop_count;
+    struct tokens stop_tokens;
     int max_tokens, context_size; /* INT_MAX for no limit but the model's */
     double max_time_ms;
     bool ignore_eos, logprobs;

@@ -1,7 +1,7 @@
 #include "text/adapt.h"
 
-#include "text/jinja/jinja.h"
 #include "text/message.h"
+#include "text/probe.h"
 
 static bool has_role(const struct json_object *message, const char *role)
 {
@@ -94,8 +94,16 @@ static void add_json(struct buf *out, struct json_object *value)
     }
 }
 
-/* Granite's templates know no tool_calls: a call is content, after a marker, which that of 3.0 writes for a role. */
-static void write_calls_as_content(struct json_object *message, bool has_role_for_it)
+static void add_text_part(struct json_object *parts, struct json_object *text)
+{
+    struct json_object *part = json_object_new_object();
+    json_set_text(part, "type", "text");
+    json_set(part, "text", text);
+    json_object_array_add(parts, part);
+}
+
+/* For a template that knows no tool_calls: they follow the content as JSON, after a marker that may be empty. */
+static void write_calls_as_content(struct json_object *message, const char *marker)
 {
     AUTO(json_object) *list = json_object_new_array();
     struct json_object *calls = json_get(message, "tool_calls");
@@ -106,15 +114,36 @@ static void write_calls_as_content(struct json_object *message, bool has_role_fo
         json_object_array_add(list, call);
     }
     AUTO_BUF struct buf text = { 0 };
-    if (has_role_for_it)
-        set_role(message, "assistant_tool_call");
-    else
-        buf_add(&text, json_str(json_get(message, "content")));
+    struct json_object *content = json_get(message, "content");
+    buf_add(&text, json_str(content));
+    if (!*marker && text.size > 0)
+        buf_add(&text, str_of("\n"));
     size_t marker_at = text.size;
-    buf_add(&text, str_of(has_role_for_it ? "" : "<|tool_call|>"));
-    size_t marker_end = text.size;
+    buf_add(&text, str_of(marker));
     add_json(&text, list);
-    json_set(message, "content", jinja_partly_trusted_string(buf_str(&text), marker_at, marker_end));
+    struct json_object *written = jinja_partly_trusted_string(buf_str(&text), marker_at, marker_at + strlen(marker));
+    if (json_length(content) > 0)
+        add_text_part(content, written);
+    else
+        json_set(message, "content", written);
+}
+
+/* For a template that shows a message's calls or its content: the content becomes a message of its own, before them. */
+static void give_content_a_turn(struct json_object *variables)
+{
+    struct json_object *messages = json_get(variables, "messages"), *out = json_object_new_array();
+    for (size_t i = 0; i < json_length(messages); i++) {
+        struct json_object *message = json_item(messages, i), *content = json_get(message, "content");
+        if (json_get(message, "tool_calls") && (json_str(content).size > 0 || json_length(content) > 0)) {
+            struct json_object *turn = json_object_new_object();
+            set_role(turn, "assistant");
+            json_set(turn, "content", json_object_get(content));
+            json_object_array_add(out, turn);
+            json_set_text(message, "content", "");
+        }
+        json_object_array_add(out, json_object_get(message));
+    }
+    json_set(variables, "messages", out);
 }
 
 /* The index of the result of a call, among the messages from `first` to before `end`: by its id, else by its place. */
@@ -165,24 +194,185 @@ static void give_each_call_a_turn(struct json_object *variables)
     json_set(variables, "messages", out);
 }
 
-int adapt_variables(const struct chat_template *template, struct json_object *variables, struct err *err)
+/* The contents of the messages from `first` to before `end`, with blank lines between. */
+static struct json_object *join_contents(struct json_object *messages, size_t first, size_t end)
 {
+    AUTO(json_object) *parts = json_object_new_array();
+    AUTO_BUF struct buf text = { 0 };
+    size_t trusted_from = 0, trusted_to = 0;
+    bool media = false;
+    for (size_t i = first; i < end; i++) {
+        struct json_object *content = json_get(json_item(messages, i), "content");
+        if (i > first) {
+            add_text_part(parts, json_object_new_string("\n\n"));
+            buf_add(&text, str_of("\n\n"));
+        }
+        for (size_t j = 0; j < json_length(content); j++)
+            json_object_array_add(parts, json_object_get(json_item(content, j)));
+        if (json_length(content) == 0)
+            add_text_part(parts, json_object_get(content));
+        media |= json_length(content) > 0;
+        if (jinja_trusted_span(content, &trusted_from, &trusted_to)) /* the tag of a continuation */
+            trusted_from += text.size, trusted_to += text.size;
+        buf_add(&text, json_str(content));
+    }
+    return media ? TAKE(parts) : jinja_partly_trusted_string(buf_str(&text), trusted_from, trusted_to);
+}
+
+/* Makes one message of each run of those with this role, or if `leading` only of the run that the conversation opens
+ * with. */
+static void join_runs(struct json_object *variables, const char *role, bool leading)
+{
+    struct json_object *messages = json_get(variables, "messages"), *out = json_object_new_array();
+    for (size_t first = 0, end; first < json_length(messages); first = end) {
+        struct json_object *message = json_item(messages, first);
+        bool joins = has_role(message, role) && (first == 0 || !leading);
+        for (end = first + 1; joins && has_role(json_item(messages, end), role);)
+            end++;
+        if (end > first + 1)
+            json_set(message, "content", join_contents(messages, first, end));
+        json_object_array_add(out, json_object_get(message));
+    }
+    json_set(variables, "messages", out);
+}
+
+static bool any_has_role(struct json_object *variables, size_t first, const char *role)
+{
+    struct json_object *messages = json_get(variables, "messages");
+    for (size_t i = first; i < json_length(messages); i++)
+        if (has_role(json_item(messages, i), role))
+            return true;
+    return false;
+}
+
+/* Of the messages from `first` to before `end`. Returns whether any had the role. */
+static bool replace_role(struct json_object *variables, size_t first, size_t end, const char *role, const char *other)
+{
+    struct json_object *messages = json_get(variables, "messages");
+    bool replaced = false;
+    for (size_t i = first; i < MIN(end, json_length(messages)); i++) {
+        if (has_role(json_item(messages, i), role)) {
+            set_role(json_item(messages, i), other);
+            replaced = true;
+        }
+    }
+    return replaced;
+}
+
+/* A template that prints any role as it comes would show `developer` to a model that has never seen that word there. */
+static void adapt_developer(const struct chat_template *template, const struct probe *probe)
+{
+    if (!any_has_role(probe->variables, 0, "developer"))
+        return;
+    bool known = chat_template_mentions(template, "'developer'") || chat_template_mentions(template, "\"developer\"");
+    if (!known || !probe_takes_first(probe, "developer") || !probe_takes_later(probe, "developer"))
+        replace_role(probe->variables, 0, SIZE_MAX, "developer", "system");
+}
+
+/* A system message that the template does not take where it stands becomes a user's. Returns whether any did. */
+static bool adapt_system(const struct probe *probe)
+{
+    struct json_object *variables = probe->variables;
+    bool changed = false;
+    if (any_has_role(variables, 1, "system") && !probe_takes_later(probe, "system")) {
+        join_runs(variables, "system", true);
+        changed = replace_role(variables, 1, SIZE_MAX, "system", "user");
+    }
+    if (has_role(json_item(json_get(variables, "messages"), 0), "system") && !probe_takes_first(probe, "system"))
+        changed |= replace_role(variables, 0, 1, "system", "user");
+    return changed;
+}
+
+/* Refuses a message whose role is not OpenAI's, unless the template shows it. Each such role costs a trial. */
+static int check_roles(const struct probe *probe, struct err *err)
+{
+    enum { USUAL_ROLES = 5, MAX_OTHER_ROLES = 8 };
+    const char *shown[USUAL_ROLES + MAX_OTHER_ROLES] = { "system", "developer", "user", "assistant", "tool" };
+    struct json_object *messages = json_get(probe->variables, "messages");
+    for (size_t i = 0, count = USUAL_ROLES; i < json_length(messages); i++) {
+        struct str role = json_str(json_get(json_item(messages, i), "role"));
+        size_t known = 0;
+        while (known < count && !str_equal(role, str_of(shown[known])))
+            known++;
+        if (known < count)
+            continue;
+        if (count == COUNT(shown))
+            return err_set(err, ERR_INVALID_REQUEST, "messages[%zu].role is over the limit of %d roles of your own", i,
+                           MAX_OTHER_ROLES);
+        if (strlen(role.at) < role.size || !(i == 0 ? probe_takes_first : probe_shows_later)(probe, role.at))
+            return err_set(err, ERR_INVALID_REQUEST,
+                           "messages[%zu].role must be system, developer, user, assistant or tool, since this model's "
+                           "chat template leaves out any other",
+                           i);
+        shown[count++] = role.at;
+    }
+    return 0;
+}
+
+static bool has_calls(struct json_object *variables)
+{
+    struct json_object *messages = json_get(variables, "messages");
+    for (size_t i = 0; i < json_length(messages); i++)
+        if (json_get(json_item(messages, i), "tool_calls"))
+            return true;
+    return any_has_role(variables, 0, "tool");
+}
+
+/* Returns whether the result of a call became a user's message. */
+static bool adapt_calls(const struct chat_template *template, const struct probe *probe)
+{
+    struct json_object *variables = probe->variables;
     bool harmony = chat_template_is_harmony(template);
     bool granite = chat_template_mentions(template, "<|tool_call|>") && !chat_template_mentions(template, "tool_calls");
-    bool own_roles = granite && chat_template_mentions(template, "assistant_tool_call");
+    bool own_roles = granite && chat_template_mentions(template, "assistant_tool_call"); /* Granite 3.0 */
+    struct omissions omits = granite ? (struct omissions){ true, own_roles } : probe_call(probe);
+    if (omits.content_beside_call && !harmony)
+        give_content_a_turn(variables);
     struct json_object *messages = json_get(variables, "messages");
     for (size_t i = 0; i < json_length(messages); i++) {
         struct json_object *message = json_item(messages, i);
-        if (harmony && json_get(message, "tool_calls"))
+        if (!json_get(message, "tool_calls"))
+            continue;
+        if (harmony)
             fold_content_into_thinking(message);
-        if (granite && json_get(message, "tool_calls"))
-            write_calls_as_content(message, own_roles);
-        if (own_roles && has_role(message, "tool"))
-            set_role(message, "tool_response");
+        if (omits.call)
+            write_calls_as_content(message, granite && !own_roles ? "<|tool_call|>" : "");
+        if (own_roles)
+            set_role(message, "assistant_tool_call");
     }
-    if (harmony)
-        fill_descriptions(json_get(variables, "tools"));
+    if (own_roles)
+        replace_role(variables, 0, SIZE_MAX, "tool", "tool_response");
     if (chat_template_mentions(template, "tool_calls[0]"))
         give_each_call_a_turn(variables);
-    return adapt_effort(template, variables, err);
+    return omits.result && replace_role(variables, 0, SIZE_MAX, "tool", "user");
+}
+
+int adapt_variables(const struct chat_template *template, const struct jinja *parsed, struct json_object *variables,
+                    struct err *err)
+{
+    const struct probe probe = { parsed, variables };
+    if (chat_template_is_harmony(template))
+        fill_descriptions(json_get(variables, "tools"));
+    if (adapt_effort(template, variables, err) < 0 || check_roles(&probe, err) < 0)
+        return -1;
+    adapt_developer(template, &probe);
+    bool more_users = adapt_system(&probe);
+    if (has_calls(variables))
+        more_users |= adapt_calls(template, &probe);
+    if (more_users && !probe_takes_users_in_a_row(&probe))
+        join_runs(variables, "user", false);
+    return 0;
+}
+
+struct json_object *adapt_for_remote(struct json_object *messages)
+{
+    struct json_object *out = json_object_new_array();
+    for (size_t i = 0; i < json_length(messages); i++) {
+        struct json_object *given = json_item(messages, i);
+        bool developer = has_role(given, "developer");
+        json_object_array_add(out, developer ? shallow_copy(given) : json_object_get(given));
+        if (developer)
+            json_set_text(json_item(out, i), "role", "system");
+    }
+    return out;
 }

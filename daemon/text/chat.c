@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "text/adapt.h"
+#include "text/continuation.h"
 #include "text/conversation.h"
 #include "text/jinja/jinja.h"
 
@@ -190,8 +191,13 @@ int chat_render(const struct chat_template *template, const struct chat_input *i
     AUTO(json_object) *variables = json_object_new_object();
     json_object_object_foreach (template->tokens, name, token)
         json_set(variables, name, jinja_trusted_string(json_str(token)));
-    if (conversation_add_variables(input, variables, err) < 0 || adapt_variables(template, variables, err) < 0)
+    ret->continued = CONTINUED_NOTHING;
+    if (conversation_add_variables(input, variables, err) < 0 ||
+        (input->continuation && continuation_tag(variables, input->continuation, &ret->continued, err) < 0))
         return -1;
+    if (json_length(input->documents) > 0 && !chat_template_mentions(template, "documents"))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "documents cannot be shown by this model's chat template; put their text in a message");
 
     bool for_tools = json_length(input->tools) > 0 && is_present(&template->tool_use);
     const struct variant *variant = for_tools ? &template->tool_use : &template->plain;
@@ -199,7 +205,10 @@ int chat_render(const struct chat_template *template, const struct chat_input *i
         return err_set(err, ERR_INVALID_REQUEST, "the model's only chat template is for requests with tools");
     if (!variant->parsed)
         return err_set(err, variant->fault.code, "%s", variant->fault.msg);
-    return render(variant->parsed, variables, input, ret, err);
+    if (adapt_variables(template, variant->parsed, variables, err) < 0 ||
+        render(variant->parsed, variables, input, ret, err) < 0)
+        return -1;
+    return input->continuation ? continuation_cut(ret, err) : 0;
 }
 
 void chat_prompt_done(struct chat_prompt *prompt)

@@ -30,12 +30,19 @@ static inline bool chat_template_is_harmony(const struct chat_template *template
     return chat_template_mentions(template, "<|channel|>");
 }
 
+/* The part of the last message that the reply is asked to go on with. A message with no content has its reasoning. */
+enum continuation { CONTINUE_NONE, CONTINUE_CONTENT, CONTINUE_REASONING };
+
+/* The part that the prompt then leaves begun. It is nothing, too, if that part was blank. */
+enum continued { CONTINUED_NOTHING, CONTINUED_CONTENT, CONTINUED_REASONING };
+
 /* All borrowed, and only `messages` is required. `messages` and `tools` have OpenAI's shapes, and are checked here. */
 struct chat_input {
-    struct json_object *messages, *tools;
+    struct json_object *messages, *tools, *documents;
     struct json_object *variables; /* chat_template_kwargs */
     const char *reasoning_effort;
     bool add_generation_prompt;
+    enum continuation continuation;
     time_t now;
     const atomic_bool *cancelled; /* another thread may stop the rendering */
     const struct parts *media;    /* NULL, or what the messages' media have turned out to be */
@@ -44,6 +51,7 @@ struct chat_input {
 struct chat_prompt {
     struct buf text;
     struct buf literal; /* a byte for each of the text's: non-zero where it came from the request, not the template */
+    enum continued continued;
 };
 
 /* Fills a zeroed prompt. A conversation that is malformed, or that the template refuses, is an invalid_request. */

@@ -200,6 +200,11 @@ static int convert_tool(struct json_object *tool, const struct place *place, str
     if (check_function(tool, place, err) < 0 ||
         check_string(json_get(tool, "function"), "description", false, inner, err) < 0)
         return -1;
+    if (json_flag(tool, "defer_loading", false) || json_flag(json_get(tool, "function"), "defer_loading", false))
+        return refuse(err, ERR_UNSUPPORTED, MEMBER(place, "defer_loading"), "is not supported; leave it out");
+    struct json_object *strict = json_get(json_get(tool, "function"), "strict");
+    if (strict && !json_object_is_type(strict, json_type_boolean))
+        return invalid(err, MEMBER(inner, "strict"), "must be true or false");
     struct json_object *schema = json_get(json_get(tool, "function"), "parameters");
     if (schema && !is_map(schema) && !is_empty_list(schema))
         return invalid(err, MEMBER(inner, "parameters"), "must be a map");
@@ -296,6 +301,26 @@ static int convert_reasoning(struct json_object *message, const struct place *pl
     return 0;
 }
 
+/* No template knows OpenAI's `refusal`, which is what the assistant said in place of content. */
+static void show_refusal(struct json_object *message)
+{
+    struct json_object *content = json_get(message, "content");
+    struct str refusal = json_str(json_get(message, "refusal"));
+    if (refusal.size == 0)
+        return;
+    if (is_list(content)) {
+        struct json_object *part = json_object_new_object();
+        json_set_text(part, "type", "text");
+        json_set(part, "text", json_from_str(refusal));
+        json_object_array_add(content, part);
+        return;
+    }
+    AUTO_BUF struct buf text = { 0 };
+    buf_add(&text, json_str(content));
+    buf_add(&text, refusal);
+    json_set(message, "content", json_from_str(buf_str(&text)));
+}
+
 /* Templates spell markers as '<|' + role + '|>', so a role that a marker may be named for must not be literal. */
 static void trust_standard_role(struct json_object *message)
 {
@@ -313,7 +338,12 @@ static int convert_message(struct json_object *given, const struct place *place,
     if (json_length(json_get(message, "images")) > 0) /* Ollama's */
         return refuse(err, ERR_UNSUPPORTED, MEMBER(place, "images"),
                       "is not taken; put image_url parts in the content");
-    if (check_string(message, "role", true, place, err) < 0 || check_string(message, "name", false, place, err) < 0 ||
+    if (json_get(message, "function_call"))
+        return refuse(err, ERR_UNSUPPORTED, MEMBER(place, "function_call"), "is not supported; use tool_calls");
+    if (json_get(message, "audio"))
+        return refuse(err, ERR_UNSUPPORTED, MEMBER(place, "audio"), "is not supported; send its transcript as content");
+    if (check_string(message, "refusal", false, place, err) < 0 ||
+        check_string(message, "role", true, place, err) < 0 || check_string(message, "name", false, place, err) < 0 ||
         check_string(message, "tool_call_id", false, place, err) < 0 ||
         convert_content(message, MEMBER(place, "content"), err) < 0 || convert_reasoning(message, place, err) < 0 ||
         convert_list(json_get(message, "tool_calls"), MEMBER(place, "tool_calls"), convert_call, &calls, err) < 0)
@@ -322,8 +352,16 @@ static int convert_message(struct json_object *given, const struct place *place,
         json_set(message, "tool_calls", calls);
     else
         json_object_object_del(message, "tool_calls");
+    show_refusal(message);
     trust_standard_role(message);
     *ret = TAKE(message);
+    return 0;
+}
+
+static int share_item(struct json_object *item, const struct place *place, struct json_object **ret, struct err *err)
+{
+    (void)place, (void)err;
+    *ret = json_object_get(item);
     return 0;
 }
 
@@ -348,7 +386,8 @@ static int add_extras(struct json_object *variables, struct json_object *extras,
     if (check_text(extras, place, 0, err) < 0)
         return -1;
     json_object_object_foreach (extras, key, member) {
-        if (strcmp(key, "messages") == 0 || strcmp(key, "tools") == 0)
+        if (strcmp(key, "messages") == 0 || strcmp(key, "tools") == 0 ||
+            (strcmp(key, "continue_final_message") == 0 && json_object_get_boolean(member)))
             return invalid(err, MEMBER(place, key), "cannot be set; it is an option of its own");
         json_set(variables, key, json_object_get(member));
     }
@@ -369,10 +408,10 @@ int conversation_add_variables(const struct chat_input *input, struct json_objec
 {
     if (!input->messages || is_empty_list(input->messages))
         return invalid(err, MEMBER(NULL, "messages"), "must hold at least one message");
-    json_set(variables, "documents", NULL);
     json_set_flag(variables, "add_generation_prompt", input->add_generation_prompt);
     if (add_list(variables, "messages", input->messages, convert_message, err) < 0 ||
         add_list(variables, "tools", input->tools, convert_tool, err) < 0 ||
+        add_list(variables, "documents", input->documents, share_item, err) < 0 ||
         add_extras(variables, input->variables, err) < 0)
         return -1;
     if (input->media)

@@ -106,6 +106,11 @@ static bool prompt_ends_with(const struct chat_prompt *prompt, const char *endin
 
 enum opening dialect_opening(const struct dialect *dialect, const struct chat_prompt *prompt)
 {
+    if (prompt->continued == CONTINUED_REASONING &&
+        (dialect_is_harmony(dialect) || dialect->markers & MARKER_BIT(MARKER_THINK)))
+        return OPENING_REASONING;
+    if (prompt->continued)
+        return OPENING_ANSWER;
     if (!dialect_is_harmony(dialect))
         return prompt_ends_with(prompt, spellings[MARKER_THINK]) ? OPENING_REASONING : OPENING_NOTHING;
     if (prompt_ends_with(prompt, "<|channel|>analysis<|message|>"))

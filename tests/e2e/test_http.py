@@ -213,8 +213,8 @@ def test_what_clients_send_is_taken_or_passed_over(web, says):
     ("template", "wanted"),
     [
         (SHOWS_ALL, "system:A;system:B;user:Q;system:C;"),
-        (FIRST_ONLY, "system:A\n\nB\n\nC;user:Q;"),
-        (REFUSES, "system:A\n\nB\n\nC;user:Q;"),
+        (FIRST_ONLY, "system:A\n\nB;user:Q;user:C;"),
+        (REFUSES, "system:A\n\nB;user:Q;user:C;"),
     ],
 )
 def test_no_instruction_is_lost_whatever_the_template(web, says, template, wanted):

@@ -1,8 +1,8 @@
 /* Any bytes as a request's body, as its headers and path, and as the flag --http. */
 #include "api/http/body.h"
+#include "api/http/fields.h"
 #include "api/http/guard.h"
 #include "api/http/routes.h"
-#include "api/http/turns.h"
 #include "base/mem.h"
 
 #include <assert.h>
@@ -17,8 +17,12 @@ static void read_as_body(struct str text)
     unsigned status;
     if (body_read(text, &body, &cost, &err) < 0)
         body = refusal_of_err(&err, NULL, &status);
-    else if (turns_unify(json_get(body, "messages")))
-        json_set(body, "messages", turns_merge(json_get(body, "messages")));
+    for (int route = FIELDS_CHAT; route <= FIELDS_INFILL; route *= 2) {
+        struct options fields = { body };
+        AUTO(json_object) *options = json_object_new_object();
+        AUTO(json_object) *sources = fields_translate(&fields, route, options);
+        fields_blame(sources, &fields.fault);
+    }
     AUTO_BUF struct buf written = { 0 };
     body_write(&written, body);
     body_write_text(&written, text);

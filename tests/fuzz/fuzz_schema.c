@@ -20,7 +20,7 @@ static void try_demand(const struct demand *demand, const struct setting *settin
 
     AUTO_MESSAGE struct message message = { 0 };
     struct reply_rules rules = { setting->dialect, .tools = setting->tools, .constrained = true,
-                                 .formatted = demand->json };
+                                 .formatted = demand->formatted };
     struct reply *reply = reply_new(&rules, &message);
     reply_add(reply, buf_str(&text));
     reply_finish(reply, false);
@@ -29,7 +29,7 @@ static void try_demand(const struct demand *demand, const struct setting *settin
     AUTO_BUF struct buf json = { 0 };
     struct str rest = buf_str(&message.content);
     bool has_value = loose_json_read(&rest, false, &json) == READ_OK;
-    assert(has_value == demand->json && is_blank(rest) && message.call_count == !demand->json);
+    assert(has_value == demand->formatted && is_blank(rest) && message.call_count == !demand->formatted);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct err err;
     if (json_parse((struct str){ (const char *)data, size }, &schema, &err) < 0)
         return 0;
-    try_demand(&(struct demand){ .json = true, schema }, &(struct setting){ trial_tokenizer() }, size);
+    try_demand(&(struct demand){ .formatted = true, schema }, &(struct setting){ trial_tokenizer() }, size);
 
     AUTO(json_object) *tools = json_tokener_parse("[{\"function\": {\"name\": \"f\"}}]");
     json_set(json_get(json_item(tools, 0), "function"), "parameters", json_object_get(schema));

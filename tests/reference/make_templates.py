@@ -57,6 +57,7 @@ HISTORY: list[Json] = [
     {"role": "assistant", "content": "Yes.", "thinking": "Tell.", "tool_calls": None},
     {"role": "critic", "content": "", "reasoning": "Hm."},
 ]
+BEGUN: Json = {"role": "assistant", "content": "It is the "}
 PLAIN: list[Json] = [{"messages": [USER]}]
 
 
@@ -81,7 +82,16 @@ MODELS: list[tuple[Json, list[Json]]] = [
             {"messages": [USER], "add_generation_prompt": True, "reasoning_effort": "low"},
             {"messages": [USER], "add_generation_prompt": True, "variables": {"mood": [1], "documents": [{"a": "b"}]}},
             {"messages": [USER], "variables": {"bos_token": "<own>"}},
+            {"messages": [USER, BEGUN], "continue_final_message": True},
+            {
+                "messages": [USER, BEGUN | {"content": "", "reasoning_content": "So "}],
+                "continue_final_message": "reasoning_content",
+            },
         ],
+    ),
+    (
+        config(chat_template="{% for m in messages %}[{{ m.content | trim }}]{% endfor %}"),
+        [{"messages": [USER | {"content": "CONTINUE_FINAL_MESSAGE_TAG "}, BEGUN], "continue_final_message": True}],
     ),
     ({"chat_template.jinja": "file\r\n{{ 1 }}\r\n", **config(chat_template="config")}, PLAIN),
     (config(chat_template=NAMED), [*PLAIN, {"messages": [USER], "tools": [TOOL]}]),

@@ -15,7 +15,7 @@ static int try_compile(const char *text, struct grammar **ret, struct err *err)
 {
     AUTO(json_object) *schema = NULL;
     assert_ok(json_parse(str_of(text), &schema, err), *err);
-    return grammar_compile(&(struct demand){ .json = true, schema }, &(struct setting){ trial_tokenizer() }, ret,
+    return grammar_compile(&(struct demand){ .formatted = true, schema }, &(struct setting){ trial_tokenizer() }, ret,
                            err);
 }
 
@@ -361,7 +361,7 @@ TEST(a_cancelled_compilation_stops)
     struct err err;
     atomic_bool cancelled = true;
     struct setting setting = { trial_tokenizer(), .cancelled = &cancelled };
-    assert_true(grammar_compile(&(struct demand){ .json = true }, &setting, &grammar, &err) < 0);
+    assert_true(grammar_compile(&(struct demand){ .formatted = true }, &setting, &grammar, &err) < 0);
     assert_int_equal(err.code, ERR_CANCELLED);
 }
 

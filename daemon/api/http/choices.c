@@ -1,6 +1,7 @@
 #include "api/http/choices.h"
 
 #include "api/http/body.h"
+#include "api/http/fields.h"
 #include "api/http/logprobs.h"
 #include "base/mem.h"
 
@@ -17,7 +18,7 @@ struct choice {
 
 struct completion {
     struct exchange *exchange;
-    struct plan plan; /* without its trees */
+    struct plan plan; /* of its trees, it has only the sources */
     char *id;
     int64_t created;
     int count, accepted, ended;
@@ -35,6 +36,7 @@ static void completion_free(void *state)
         logprobs_done(&completion->choices[i].logprobs);
     json_object_put(completion->finished);
     json_object_put(completion->remarks);
+    json_object_put(completion->plan.sources);
     free(completion->id);
     free(completion);
 }
@@ -103,19 +105,20 @@ static void send_chunk(struct choice *choice, struct json_object *said, const ch
 }
 
 /* Of a message or a delta. */
-static void add_parts(struct json_object *to, struct json_object *from)
+static void add_parts(const struct plan *plan, struct json_object *to, struct json_object *from)
 {
     body_copy(to, "content", from, "content");
-    body_copy(to, "reasoning_content", from, "reasoning_content");
+    if (plan->include_reasoning)
+        body_copy(to, "reasoning_content", from, "reasoning_content");
     if (json_length(json_get(from, "tool_calls")) > 0)
         body_copy(to, "tool_calls", from, "tool_calls");
 }
 
-static struct json_object *encode_message(struct json_object *given)
+static struct json_object *encode_message(const struct plan *plan, struct json_object *given)
 {
     struct json_object *message = json_object_new_object();
     json_set_text(message, "role", "assistant");
-    add_parts(message, given);
+    add_parts(plan, message, given);
     if (json_str(json_get(message, "content")).size == 0)
         json_set_text(message, "content", json_get(message, "tool_calls") ? NULL : "");
     json_set(message, "refusal", NULL);
@@ -146,7 +149,7 @@ static void on_delta(void *owner, struct json_object *delta)
                             (struct refusal){ 400, NULL, "The logprobs are over the limit of 64 MiB; stream them" });
     } else if (completion->plan.chat) {
         AUTO(json_object) *parts = json_object_new_object();
-        add_parts(parts, delta);
+        add_parts(&completion->plan, parts, delta);
         if (json_object_object_length(parts) > 0)
             send_chunk(choice, TAKE(parts), NULL);
     } else if (json_get(delta, "text")) {
@@ -185,7 +188,8 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
     struct completion *completion = choice->completion;
     const struct plan *plan = &completion->plan;
     if (err) {
-        exchange_fail(completion->exchange, err);
+        struct err blamed = fields_blame(plan->sources, err);
+        exchange_fail(completion->exchange, &blamed);
         return;
     }
     on_accept(choice);
@@ -194,7 +198,7 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
     if (plan->stream) {
         send_chunk(choice, plan->chat ? json_object_new_object() : json_object_new_string(""), reason);
     } else {
-        struct json_object *said = plan->chat ? encode_message(json_get(result, "message"))
+        struct json_object *said = plan->chat ? encode_message(plan, json_get(result, "message"))
                                               : json_from_str(json_str(json_get(result, "text")));
         json_object_array_put_idx(completion->finished, (size_t)choice->index,
                                   encode_choice(choice, said, logprobs_take(&choice->logprobs), reason));
@@ -210,6 +214,14 @@ static struct json_object *copy_of(struct json_object *value)
     return copy;
 }
 
+/* A seed that is none is left for the method to refuse, as it will that of the first choice. */
+static struct json_object *vary_seed(struct json_object *seed, int choice)
+{
+    if (json_object_get_int64(seed) < 0)
+        return json_object_new_int64(json_object_get_int64(seed) ^ choice);
+    return json_object_new_uint64(json_object_get_uint64(seed) ^ (uint64_t)choice);
+}
+
 /* Workers count references without atomics, so no two choices share a tree. */
 static struct json_object *options_of(const struct plan *plan, int index, bool stream)
 {
@@ -218,8 +230,8 @@ static struct json_object *options_of(const struct plan *plan, int index, bool s
         json_set(options, key, index == 0 ? json_object_get(value) : copy_of(value));
     if (plan->prompts)
         json_set(options, "prompt", copy_of(json_item(plan->prompts, (size_t)(index / plan->n))));
-    if (index % plan->n > 0 && json_object_is_type(json_get(options, "seed"), json_type_int))
-        json_set_integer(options, "seed", json_integer(options, "seed", 0) ^ (index % plan->n));
+    if (index % plan->n > 0 && json_is_number(json_get(options, "seed")))
+        json_set(options, "seed", vary_seed(json_get(options, "seed"), index % plan->n));
     json_set_flag(options, "stream", stream);
     return options;
 }
@@ -239,12 +251,14 @@ void choices_start(struct exchange *exchange, const struct plan *plan)
     struct completion *completion = xcalloc(1, sizeof *completion + count * sizeof *completion->choices);
     *completion = (struct completion){ exchange, *plan, new_id(plan->chat), time(NULL), count };
     completion->plan.options = completion->plan.prompts = NULL;
+    json_object_get(completion->plan.sources);
     completion->finished = json_object_new_array();
     completion->remarks = json_object_new_object();
     exchange->state = completion;
     exchange->free_state = completion_free;
 
-    bool scored = json_flag(plan->options, "logprobs", false) || json_integer(plan->options, "top_logprobs", 0) > 0;
+    bool scored = json_flag(plan->options, "logprobs", false) ||
+                  json_object_get_double(json_get(plan->options, "top_logprobs")) > 0;
     struct errand_hooks hooks = { on_end, on_delta, on_accept, .wants_scores = scored };
     for (int i = 0; i < count && !exchange->over; i++) {
         completion->choices[i] = (struct choice){ completion, i, .logprobs.chat = plan->chat };

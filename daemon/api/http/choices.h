@@ -4,10 +4,11 @@
 #include "api/http/exchange.h"
 
 struct plan {
-    bool chat, stream, include_usage;
+    bool chat, stream, include_usage, include_reasoning;
     int n;                       /* choices for each prompt */
     struct json_object *options; /* of the method, but for `prompt` */
     struct json_object *prompts; /* a list, or NULL for a chat */
+    struct json_object *sources; /* as fields_translate() gives */
 };
 
 /* Borrows the plan, whose owner must let go of its trees in this turn of the loop. Replaces the exchange's state. */

@@ -3,7 +3,6 @@
 #include "api/http/body.h"
 #include "api/http/choices.h"
 #include "api/http/fields.h"
-#include "api/http/turns.h"
 #include "base/mem.h"
 #include "store/store.h"
 
@@ -13,6 +12,7 @@ static void plan_free(struct plan *plan)
 {
     json_object_put(plan->options);
     json_object_put(plan->prompts);
+    json_object_put(plan->sources);
     free(plan);
 }
 
@@ -23,10 +23,20 @@ static struct plan *read_plan(struct options *fields, bool chat)
     struct plan *plan = xcalloc(1, sizeof *plan);
     plan->chat = chat;
     plan->stream = options_flag(fields, "stream", false);
-    plan->include_usage = plan->stream && json_flag(options_map(fields, "stream_options"), "include_usage", false);
-    plan->n = (int)options_integer(fields, "n", 1, 1, MAX_CHOICES);
+    struct options streaming = { options_map(fields, "stream_options") };
+    plan->include_usage = options_flag(&streaming, "include_usage", false) && plan->stream;
+    if (streaming.fault.code)
+        options_refuse(fields, "stream_options.%s", streaming.fault.msg);
     plan->options = json_object_new_object();
-    fields_add_sampling(plan->options, fields->map, "max_completion_tokens", "max_tokens");
+    plan->sources = fields_translate(fields, chat ? FIELDS_CHAT : FIELDS_TEXT, plan->options);
+
+    struct options own = { plan->options };
+    plan->n = (int)options_integer(&own, "n", 1, 1, MAX_CHOICES);
+    plan->include_reasoning = options_flag(&own, "include_reasoning", true);
+    json_object_object_del(plan->options, "n");
+    json_object_object_del(plan->options, "include_reasoning");
+    if (own.fault.code && !fields->fault.code)
+        fields->fault = fields_blame(plan->sources, &own.fault);
     return plan;
 }
 
@@ -57,40 +67,14 @@ static int add_model(struct exchange *exchange, struct plan *plan, struct option
     return 0;
 }
 
-static void free_waiting_plan(void *plan)
-{
-    plan_free(plan);
-}
-
-/* What else could fail the trial fails the chat as well. */
-static void on_trial_end(void *owner, struct json_object *result, const struct err *err)
-{
-    (void)err;
-    struct exchange *exchange = owner;
-    AUTO(plan) *plan = TAKE(exchange->state);
-    if (!turns_passed(result))
-        json_set(plan->options, "messages", turns_merge(json_get(plan->options, "messages")));
-    choices_start(exchange, plan);
-}
-
 int completions_chat(struct exchange *exchange, const struct query *query, struct err *err)
 {
     struct options fields = { query->body };
     AUTO(plan) *plan = read_plan(&fields, true);
-    fields_add_chat(plan->options, &fields);
-    body_copy(plan->options, "messages", query->body, "messages");
     if (add_model(exchange, plan, &fields, err) < 0)
         return -1;
-    if (!exchange_hold(exchange, query->cost * plan->n))
-        return 0;
-    if (!turns_unify(json_get(plan->options, "messages"))) {
+    if (exchange_hold(exchange, query->cost * plan->n))
         choices_start(exchange, plan);
-        return 0;
-    }
-    exchange->state = TAKE(plan);
-    exchange->free_state = free_waiting_plan;
-    errand_start(&exchange->errands, "render", turns_trial(exchange->model), (struct errand_hooks){ on_trial_end },
-                 exchange);
     return 0;
 }
 
@@ -109,7 +93,6 @@ int completions_text(struct exchange *exchange, const struct query *query, struc
 {
     struct options fields = { query->body };
     AUTO(plan) *plan = read_plan(&fields, false);
-    fields_add_text(plan->options, &fields);
     plan->prompts = list_prompts(json_get(query->body, "prompt"));
     size_t count = json_length(plan->prompts) * plan->n;
     if (count > MAX_CHOICES)

@@ -1,5 +1,6 @@
-/* fields.h: from the fields of a body to the options of a method, which checks them. Only those that are named here
- * get through, so a client's own are passed over, and none can pin or requantize a model. */
+/* fields.h: from the fields of a body to the options of a method, which checks them. One table has each field of
+ * OpenAI, llama-server and vLLM that could change an answer, and obeys or refuses it. No other field gets through, so a
+ * client's own are ignored, and none can pin or requantize a model. */
 #pragma once
 
 #include "api/http/exchange.h"
@@ -9,10 +10,12 @@
 MUST_USE int fields_choose_model(struct exchange *exchange, const char *name, const char *fallback, const char *setting,
                                  struct err *err);
 
-/* Adds the options for sampling. The limit on the reply is the first of these fields that is there. */
-void fields_add_sampling(struct json_object *options, const struct json_object *body, const char *limit,
-                         const char *other_limit);
+enum { FIELDS_CHAT = 1, FIELDS_TEXT = 2, FIELDS_INFILL = 4 };
 
-/* Each adds the options of its method but for the model, the prompt and sampling. Faults go to the fields. */
-void fields_add_chat(struct json_object *options, struct options *fields);
-void fields_add_text(struct json_object *options, struct options *fields);
+/* Adds to `options` what the fields ask on one of those routes, but for the model, a text's prompt and `stream`. It
+ * also adds `n` and `include_reasoning`, which the route must take out. Faults go to the fields. Returns a map from
+ * each option to the name of the field that it came from. */
+struct json_object *fields_translate(struct options *fields, int route, struct json_object *options);
+
+/* A method's error, but where it begins with the name of an option, with that of the client's field. */
+struct err fields_blame(const struct json_object *sources, const struct err *err);

@@ -11,7 +11,8 @@ enum { MAX_RESPONSE_FIELDS = 256 };
 
 struct gap {
     struct exchange *exchange;
-    struct json_object *wanted; /* NULL, or the paths of the response's fields */
+    struct json_object *wanted;  /* NULL, or the paths of the response's fields */
+    struct json_object *sources; /* as fields_translate() gives */
     bool stream;
     size_t indent;     /* a line with less ends the text */
     double most_ms;    /* so does the end of a line, this long after the first token; 0 for never */
@@ -26,6 +27,7 @@ static void gap_free(void *state)
 {
     struct gap *gap = state;
     json_object_put(gap->wanted);
+    json_object_put(gap->sources);
     buf_done(&gap->text);
     free(gap);
 }
@@ -137,7 +139,8 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
 {
     struct gap *gap = owner;
     if (err && !gap->cut) {
-        exchange_fail(gap->exchange, err);
+        struct err blamed = fields_blame(gap->sources, err);
+        exchange_fail(gap->exchange, &blamed);
     } else if (gap->stream) {
         exchange_send_event(gap->exchange, pick_fields(encode_response(gap, result), gap->wanted));
         exchange_end_stream(gap->exchange, NULL);
@@ -154,7 +157,7 @@ static struct str read_text(struct options *fields, const char *name)
     return json_str(value);
 }
 
-static struct json_object *read_options(struct options *fields)
+static struct json_object *read_options(struct options *fields, struct json_object **ret_sources)
 {
     struct json_object *options = json_object_new_object();
     AUTO_BUF struct buf before = { 0 };
@@ -164,9 +167,7 @@ static struct json_object *read_options(struct options *fields)
     buf_add(&before, read_text(fields, "prompt"));
     json_set(options, "prompt", json_from_str(buf_str(&before)));
     json_set(options, "suffix", json_from_str(read_text(fields, "input_suffix")));
-    if (json_length(options_list(fields, "input_extra")) > 0)
-        body_copy(options, "context", fields->map, "input_extra");
-    fields_add_sampling(options, fields->map, "n_predict", "max_tokens");
+    *ret_sources = fields_translate(fields, FIELDS_INFILL, options);
     if (json_integer(options, "max_tokens", 1) == 0) /* it fills the cache, and nobody waits for it */
         json_set_text(options, "priority", "background");
     json_set_flag(options, "stream", true);
@@ -176,10 +177,10 @@ static struct json_object *read_options(struct options *fields)
 int infill_serve(struct exchange *exchange, const struct query *query, struct err *err)
 {
     struct options fields = { query->body };
-    AUTO(json_object) *options = read_options(&fields);
     struct gap *gap = exchange->state = xcalloc(1, sizeof *gap);
     exchange->free_state = gap_free;
     gap->exchange = exchange;
+    AUTO(json_object) *options = read_options(&fields, &gap->sources);
     gap->wanted = json_object_get(options_list(&fields, "response_fields"));
     gap->stream = options_flag(&fields, "stream", false);
     gap->indent = (size_t)MAX(options_number(&fields, "n_indent", 0, -1, INT_MAX), 0);

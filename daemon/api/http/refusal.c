@@ -60,11 +60,17 @@ static char *find_part(const char *message)
     return size ? xstrndup(message, (size_t)size - 1) : NULL;
 }
 
-/* One about an option begins with its name. */
+/* One about an option begins with its name, and then a verb or a colon. */
 static char *find_param(const char *message)
 {
-    size_t size = strcspn(message, " ");
-    return starts_with(message + size, " must ") ? xstrndup(message, size) : NULL;
+    static const char *const sequels[] = { " must ", " is ", " has ", " can ", " cannot ", ": " };
+    size_t size = strspn(message, "abcdefghijklmnopqrstuvwxyz0123456789_.[]");
+    if (size == 0 || starts_with(message, "it ") || starts_with(message, "there ") || starts_with(message, "this "))
+        return NULL;
+    for (size_t i = 0; i < COUNT(sequels); i++)
+        if (starts_with(message + size, sequels[i]))
+            return xstrndup(message, size);
+    return NULL;
 }
 
 struct json_object *refusal_of_err(const struct err *err, const char *model, unsigned *ret_status)
@@ -73,7 +79,7 @@ struct json_object *refusal_of_err(const struct err *err, const char *model, uns
     AUTO_FREE char *param = find_part(err->msg);
     if (param && err->code == ERR_NETWORK) /* the link is the caller's, and clients would retry a 502 */
         refusal = (struct refusal){ 400, "invalid_image_url" };
-    if (!param && err->code == ERR_INVALID_REQUEST)
+    if (!param && (err->code == ERR_INVALID_REQUEST || err->code == ERR_UNSUPPORTED))
         param = find_param(err->msg);
     AUTO_FREE char *reworded = NULL;
     if (err->code == ERR_CONTEXT_OVERFLOW)

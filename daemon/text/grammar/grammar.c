@@ -17,7 +17,7 @@ static bool needs_grammar(const struct demand *demand, const struct setting *set
     bool strict = false;
     for (size_t i = 0; i < json_length(setting->tools); i++)
         strict |= is_strict(json_item(setting->tools, i));
-    return strict || demand->json || demand->calling != CALLING_AUTO;
+    return strict || demand->formatted || demand->calling != CALLING_AUTO;
 }
 
 static bool calls_with_tags(const struct setting *setting)
@@ -83,9 +83,10 @@ static int add_callee(struct compiler *compiler, const struct demand *demand, st
 
 static int add_values(struct compiler *compiler, const struct demand *demand, struct layout *layout, struct err *err)
 {
-    if (demand->json && layout->may_answer)
-        layout->value = compile_schema(compiler, demand->schema,
-                                       (struct manner){ FORM_JSON, demand->schema ? ALL_KINDS : KIND_OBJECT });
+    struct manner json = { FORM_JSON, demand->schema ? ALL_KINDS : KIND_OBJECT };
+    struct manner text = { FORM_BARE, KIND_STRING, KIND_STRING };
+    if (demand->formatted && layout->may_answer)
+        layout->value = compile_schema(compiler, demand->schema, demand->plain_text ? text : json);
     if (compiler->machine->effort->fault.code) {
         *err = compiler->machine->effort->fault;
         return err_wrap(err, "response_format");
@@ -138,6 +139,7 @@ static int build(struct grammar *grammar, const struct demand *demand, const str
     AUTO_FREE struct callee *callees = xcalloc(json_length(setting->tools), sizeof *callees);
     struct layout layout = { &compiler.speller, setting, demand->calling == CALLING_AUTO, .callees = callees,
                              .one_call = demand->one_call || demand->calling == CALLING_NAMED };
+    layout.plain_text = grammar->plain_text = demand->plain_text && layout.may_answer;
     if (add_values(&compiler, demand, &layout, err) < 0)
         return -1;
     grammar->answer = layout_reply(&layout);
@@ -161,7 +163,8 @@ int grammar_compile(const struct demand *demand, const struct setting *setting, 
     grammar->machine.effort = NULL;
     if (result < 0)
         return -1;
-    grammar->bytes = grammar->machine.count * sizeof(struct edge) + grammar->machine.states * sizeof(int32_t[2]);
+    grammar->bytes = grammar->machine.count * sizeof(struct edge) + grammar->machine.states * sizeof(int32_t[2]) +
+                     grammar->properties.capacity * sizeof(struct property);
     if (atomic_fetch_add(&bytes_in_all, grammar->bytes) + grammar->bytes > MAX_BYTES_IN_ALL)
         return err_set(err, ERR_BUSY, "the schemas of open requests take over %s; wait for some to end",
                        size_text(MAX_BYTES_IN_ALL).text);

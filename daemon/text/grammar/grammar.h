@@ -11,8 +11,9 @@ enum calling { CALLING_AUTO, CALLING_REQUIRED, CALLING_NAMED };
 
 /* What a request asks of its reply. All is borrowed, and zeroes ask nothing. */
 struct demand {
-    bool json;                  /* the answer is a JSON value */
+    bool formatted;             /* the answer is one value */
     struct json_object *schema; /* of that; NULL for any object */
+    bool plain_text;            /* the value is a string, written with no quotes and no white space around it */
     enum calling calling;
     const char *function; /* that is named */
     bool one_call;

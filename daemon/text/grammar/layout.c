@@ -22,7 +22,7 @@ static int32_t add_space(const struct layout *layout, int32_t from)
 /* Before an answer or a call. A model that wants to begin with a word would fill any indentation first. */
 static int32_t add_gap(const struct layout *layout, int32_t from)
 {
-    return graph_call(machine_of(layout), from, layout->speller->gap);
+    return layout->plain_text ? from : graph_call(machine_of(layout), from, layout->speller->gap);
 }
 
 static int32_t either(const struct layout *layout, int32_t one, int32_t other)
@@ -79,7 +79,7 @@ static int32_t add_value(const struct layout *layout, int32_t from)
 /* A model often has the last bracket and a newline in one token. */
 static void add_end(const struct layout *layout, int32_t from)
 {
-    int32_t line = add_text(layout, from, "\n");
+    int32_t line = layout->plain_text ? graph_state(machine_of(layout)) : add_text(layout, from, "\n");
     graph_link(machine_of(layout), either(layout, from, either(layout, line, add_text(layout, line, "\n"))), FINAL);
 }
 
@@ -149,7 +149,7 @@ static int32_t tags_answer(const struct layout *layout)
     if (layout->may_answer && layout->value) {
         add_end(layout, add_value(layout, answer));
         int32_t at = add_value(layout, add_marker(layout, add_gap(layout, answer), MARKER_RESPONSE));
-        add_end(layout, add_marker(layout, add_space(layout, at), MARKER_RESPONSE_END));
+        add_end(layout, add_marker(layout, layout->plain_text ? at : add_space(layout, at), MARKER_RESPONSE_END));
     } else if (layout->may_answer) {
         unsigned wrapper = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
         int32_t end = add_prose(layout, answer, ~wrapper, !dialect_marks_calls(&layout->setting->dialect));
@@ -167,9 +167,15 @@ static int32_t tags_reply(const struct layout *layout)
     struct graph *machine = machine_of(layout);
     bool opened = layout->setting->opening == OPENING_REASONING;
     int32_t answer = tags_answer(layout);
+    if (layout->setting->opening == OPENING_ANSWER) {
+        graph_link(machine, START, answer);
+        return START;
+    }
     int32_t at = opened ? START : add_marker(layout, add_gap(layout, START), MARKER_THINK);
     at = add_prose(layout, at, MARKER_BIT(MARKER_THINK_END), false);
-    graph_link(machine, add_marker(layout, at, MARKER_THINK_END), answer);
+    at = add_marker(layout, at, MARKER_THINK_END);
+    /* The parser drops white space after the reasoning, so it may come before plain text too. */
+    graph_link(machine, layout->plain_text ? graph_call(machine, at, layout->speller->gap) : at, answer);
     if (opened)
         return START;
     graph_link(machine, START, answer);

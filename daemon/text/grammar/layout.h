@@ -19,6 +19,7 @@ struct layout {
     struct callee *callees;
     size_t callee_count;
     bool one_call;
+    bool plain_text; /* the value is text, so white space around it would change it */
 };
 
 static inline bool layout_has(const struct setting *setting, enum marker marker)

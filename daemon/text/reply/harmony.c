@@ -53,8 +53,10 @@ static void *harmony_start(struct writer *writer)
     struct harmony *harmony = xcalloc(1, sizeof *harmony);
     harmony->writer = writer;
     begin_header(harmony, false);
-    if (writer->rules.opening != OPENING_NOTHING)
-        begin_text(harmony, writer->rules.opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT);
+    if (writer->rules.opening != OPENING_NOTHING) {
+        harmony->place = IN_TEXT;
+        harmony->part = writer->rules.opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT;
+    }
     return harmony;
 }
 

@@ -33,7 +33,8 @@ struct tags {
 static void *tags_start(struct writer *writer)
 {
     struct tags *tags = xcalloc(1, sizeof *tags);
-    *tags = (struct tags){ writer, writer->rules.opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT, true };
+    *tags = (struct tags){ writer, writer->rules.opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT,
+                           !writer->rules.continues };
     return tags;
 }
 

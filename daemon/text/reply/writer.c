@@ -7,6 +7,9 @@ void writer_start(struct writer *writer, const struct reply_rules *rules, struct
 {
     *writer = (struct writer){ *rules, message, .filter = stop_filter_new(rules->stops, rules->stop_count) };
     writer_break(writer, PART_REASONING);
+    if (rules->continues) /* white space at its start is then part of the text */
+        writer->parts[rules->opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT] =
+            (struct part_state){ .begun = true };
 }
 
 void writer_done(struct writer *writer)

@@ -1,0 +1,114 @@
+#include "api/remote_request.h"
+
+#include "text/adapt.h"
+
+/* These have the same names and values in OpenAI's API, or else in vLLM's. */
+static const char *const PASSED[] = {
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "reasoning_effort",
+    "chat_template_kwargs",
+    "documents",
+    "add_generation_prompt",
+    "continue_final_message",
+    "prompt",
+    "suffix",
+    "add_special_tokens",
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
+    "seed",
+    "stop",
+    "stop_token_ids",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+    "logit_bias",
+    "ignore_eos",
+    "cache_salt",
+};
+
+/* In OpenAI's shape, since a server would pass over a schema that stood anywhere else. */
+static struct json_object *encode_format(struct json_object *given, struct json_object *schema)
+{
+    struct json_object *wrapper = json_get(given, "json_schema");
+    if (!schema || (json_get(wrapper, "schema") == schema && strcmp(json_text(given, "type", ""), "json_schema") == 0 &&
+                    json_get(wrapper, "name")))
+        return json_object_get(given);
+    struct json_object *format = json_object_new_object(), *inner = json_object_new_object();
+    json_set_text(inner, "name", json_text(wrapper, "name", "response"));
+    if (json_flag(wrapper, "strict", false))
+        json_set_flag(inner, "strict", true);
+    json_set(inner, "schema", json_object_get(schema));
+    json_set_text(format, "type", "json_schema");
+    json_set(format, "json_schema", inner);
+    return format;
+}
+
+static void add_file(struct buf *prompt, struct str name, struct str text)
+{
+    if (name.size > 0)
+        buf_format(prompt, "# %.*s\n", STR_ARGS(name));
+    buf_add(prompt, text);
+}
+
+/* OpenAI's API has no field for other files. They go before the prompt, as for a model with no marker for a file's
+ * name. */
+static struct json_object *encode_infill_prompt(const struct infill_input *infill)
+{
+    AUTO_BUF struct buf prompt = { 0 };
+    for (size_t i = 0; i < json_length(infill->context); i++) {
+        struct json_object *file = json_item(infill->context, i);
+        add_file(&prompt, json_str(json_get(file, "filename")), json_str(json_get(file, "text")));
+        if (prompt.size > 0 && prompt.at[prompt.size - 1] != '\n')
+            buf_add(&prompt, str_of("\n"));
+    }
+    add_file(&prompt, infill->filename, infill->prefix);
+    return json_from_str(buf_str(&prompt));
+}
+
+static struct json_object *encode_body(struct json_object *options, const struct request *request, const char *model)
+{
+    struct json_object *body = json_object_new_object(), *streaming = json_object_new_object();
+    json_set_text(body, "model", model);
+    for (size_t i = 0; i < COUNT(PASSED); i++) {
+        struct json_object *value = json_get(options, PASSED[i]);
+        if (value && !(json_object_is_type(value, json_type_array) && json_length(value) == 0))
+            json_set(body, PASSED[i], json_object_get(value));
+    }
+    if (request->chat.messages)
+        json_set(body, "messages", adapt_for_remote(request->chat.messages));
+    if (request->chat.continuation) /* vLLM refuses it beside its own default for this */
+        json_set_flag(body, "add_generation_prompt", false);
+    if (request->demand.formatted)
+        json_set(body, "response_format", encode_format(json_get(options, "response_format"), request->demand.schema));
+    if (request->infill.suffix.at)
+        json_set(body, "prompt", encode_infill_prompt(&request->infill));
+    if (json_get(body, "repetition_penalty")) /* as llama.cpp calls it */
+        json_set(body, "repeat_penalty", json_object_get(json_get(body, "repetition_penalty")));
+    if (request->sampling.top_k == 0) /* SGLang refuses that way of saying none */
+        json_set_integer(body, "top_k", -1);
+    if (request->max_tokens < INT_MAX)
+        json_set_integer(body, "max_tokens", request->max_tokens);
+    else if (!request->chat.messages) /* which would otherwise be 16 */
+        json_set(body, "max_tokens", NULL);
+    json_set_flag(body, "stream", true);
+    json_set_flag(streaming, "include_usage", true);
+    json_set(body, "stream_options", streaming);
+    return body;
+}
+
+int remote_request_encode(struct json_object *options, const struct request *request, const char *model,
+                          struct json_object **ret, struct err *err)
+{
+    if (request->template.at)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "template cannot be sent to a remote server; leave it out, or unset it with `moe configure`");
+    if (request->demand.plain_text)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "response_format cannot be a regex or a choice for a remote server; use a JSON schema");
+    *ret = encode_body(options, request, model);
+    return 0;
+}

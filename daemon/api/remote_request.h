@@ -1,0 +1,10 @@
+/* remote_request.h: a request as the body that another server of OpenAI's API is sent. */
+#pragma once
+
+#include "base/json.h"
+#include "sched/request.h"
+
+/* `request` was decoded from `options`, and *ret shares parts of those. An option that would change the answer, and
+ * that such a server cannot be told, is `unsupported`. */
+MUST_USE int remote_request_encode(struct json_object *options, const struct request *request, const char *model,
+                                   struct json_object **ret, struct err *err);

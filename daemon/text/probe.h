@@ -1,0 +1,26 @@
+/* probe.h: finds out what a chat template shows of a conversation, by rendering small ones. */
+#pragma once
+
+#include "text/jinja/jinja.h"
+
+/* Both are borrowed. A trial has the request's own variables, but for its messages. */
+struct probe {
+    const struct jinja *template;
+    struct json_object *variables;
+};
+
+/* Each of these is true unless the template drops, moves or refuses such a message. All are true of a template that
+ * does not show even a plain conversation, since nothing can be learnt from that one. */
+bool probe_takes_first(const struct probe *probe, const char *role);
+bool probe_takes_later(const struct probe *probe, const char *role);
+bool probe_takes_users_in_a_row(const struct probe *probe);
+
+/* Whether it shows a later message of this role anywhere. A template that refuses one says so itself, and counts. */
+bool probe_shows_later(const struct probe *probe, const char *role);
+
+/* What a template silently leaves out of a tool call and its result. One that refuses them leaves out nothing. */
+struct omissions {
+    bool call, content_beside_call, result;
+};
+
+struct omissions probe_call(const struct probe *probe);

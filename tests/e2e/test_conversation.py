@@ -1,0 +1,148 @@
+"""No message is dropped or moved, whatever the template; and the last one can be continued."""
+
+import json
+
+import pytest
+from harness import MODELS
+from schemas import response_format
+from scripted import scripted_model
+from test_parts import ASK, HARMONY_MARKERS, THINKS, TOOLS, calling, result_of
+from web import CHAT
+
+TURN = "{{ m.role }}:{{ m.content }};"
+EACH = "{% for m in messages %}" + TURN + "{% endfor %}"
+FIRST_SYSTEM = "{% for m in messages if m.role != 'system' or m == messages[0] %}" + TURN + "{% endfor %}"
+NO_SYSTEM = "{% for m in messages if m.role != 'system' %}" + TURN + "{% endfor %}"
+HOISTS = "{% for m in messages if m.role == 'system' %}" + TURN + "{% endfor %}" + NO_SYSTEM
+ALTERNATES = "{% for m in messages %}{{ raise_exception('no') if (m.role == 'user') != loop.index is odd }}" + TURN
+ALTERNATES += "{% endfor %}"
+THREE_ROLES = "{% for m in messages if m.role in ['system', 'user', 'assistant'] %}" + TURN + "{% endfor %}"
+CALL_OR_CONTENT = "{% for m in messages %}{% if m.tool_calls %}call:{{ m.tool_calls[0].function.name }};{% else %}"
+CALL_OR_CONTENT += TURN + "{% endif %}{% endfor %}"
+
+
+def turns(text):
+    return [dict(zip(("role", "content"), turn.split(":"), strict=True)) for turn in text.split()]
+
+
+def rendered(client, template, messages, **options):
+    return client.call("render", model=MODELS / "llama", template=template, messages=messages, **options)["text"]
+
+
+@pytest.mark.parametrize(
+    ("template", "wanted"),
+    [
+        (EACH, "system:A;system:B;user:Q;assistant:R;system:C;user:S;"),
+        ("{# 'developer' #}" + EACH, "system:A;developer:B;user:Q;assistant:R;developer:C;user:S;"),
+        (FIRST_SYSTEM, "system:A\n\nB;user:Q;assistant:R;user:C;user:S;"),
+        (HOISTS, "system:A\n\nB;user:Q;assistant:R;user:C;user:S;"),
+        (NO_SYSTEM, "user:A\n\nB;user:Q;assistant:R;user:C;user:S;"),
+        (ALTERNATES, "user:A\n\nB\n\nQ;assistant:R;user:C\n\nS;"),
+    ],
+    ids=["each", "developer", "first", "hoists", "none", "alternates"],
+)
+def test_an_instruction_stays_where_it_stands(client, template, wanted):
+    assert rendered(client, template, turns("system:A developer:B user:Q assistant:R developer:C user:S")) == wanted
+
+
+def test_a_later_instruction_keeps_the_cached_prefix(web, folder):
+    body = {"model": web.name(scripted_model(folder / "model", ["on"], template=FIRST_SYSTEM)), "max_tokens": 0}
+    before = turns("system:A user:" + "Q." * 100)
+    first = web.json(CHAT, body | {"messages": before})["usage"]
+    second = web.json(CHAT, body | {"messages": before + turns("assistant:R system:C user:S")})["usage"]
+    assert second["prompt_tokens_details"]["cached_tokens"] == first["prompt_tokens"]
+
+
+def test_calls_results_and_refusals_reach_a_template_that_would_drop_them(client):
+    messages = [*ASK, calling("1", content="Wait."), result_of("1"), {"role": "assistant", "refusal": "No."}]
+    call = json.dumps([{"name": "forecast", "arguments": {"zip": "1"}}])
+    assert (
+        rendered(client, THREE_ROLES, messages) == f"user:Rain?;assistant:Wait.\n{call};user:rain in 1;assistant:No.;"
+    )
+    wanted = "user:Rain?;assistant:Wait.;call:forecast;tool:rain in 1;assistant:No.;"
+    assert rendered(client, CALL_OR_CONTENT, messages) == wanted
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "named"),
+    [
+        ({"messages": turns("user:Q function:R")}, "invalid_request", "messages[1].role"),
+        ({"messages": [ASK[0] | {"function_call": {"name": "f"}}]}, "unsupported", "messages[0].function_call"),
+        ({"messages": [ASK[0] | {"audio": {"id": "a"}}]}, "unsupported", "messages[0].audio"),
+        ({"messages": ASK, "tools": [TOOLS[0] | {"defer_loading": True}]}, "unsupported", "tools[0].defer_loading"),
+        ({"messages": ASK, "documents": [{"text": "a"}]}, "unsupported", "documents"),
+    ],
+)
+def test_what_cannot_be_shown_is_refused(client, options, code, named):
+    assert named in client.refused(code, "render", model=MODELS / "llama", template=THREE_ROLES, **options)
+
+
+# Like gpt-oss's, it looks through the rest of the conversation for each call.
+LOOKS_AHEAD = """{% for m in messages %}{% if m.tool_calls %}{% set answer = namespace(found=false) %}
+{%- for later in messages[loop.index:] %}
+    {%- if later.role == 'assistant' and 'tool_calls' not in later %}
+    {%- set answer.found = true %}
+{%- endif %}{% endfor %}{{ 'c' if answer.found else 'C' }}{% endif %}{% endfor %}"""
+
+
+def test_a_long_history_of_calls_renders(client):
+    pair = [calling("1"), result_of("1")]
+    messages = [*ASK, *pair * 9000, *turns("assistant:R user:S"), *pair * 9]
+    assert rendered(client, LOOKS_AHEAD, messages) == "c" * 9000 + "C" * 9
+
+
+def test_the_limit_on_steps_grows_with_the_conversation(client):
+    endless = "{% set text = 'a' * 1000000 %}{% for i in range(100000) %}{{ 'b' in text }}{% endfor %}"
+    error = client.refused("invalid_request", "render", model=MODELS / "llama", template=endless, messages=ASK * 1000)
+    assert "limit of 110000000 steps" in error
+
+
+HARMONY = """{% for m in messages %}{% if m.thinking %}<|start|>assistant<|channel|>analysis<|message|>{{ m.thinking }}
+{{- '<|end|>' }}{% endif %}<|start|>{{ m.role }}<|channel|>final<|message|>{{ m.content }}<|return|>{% endfor %}"""
+REASONS = (
+    "{% for m in messages %}<|{{ m.role }}|><think>{{ m.reasoning_content }}</think>{{ m.content }}<|end|>{% endfor %}"
+)
+
+
+@pytest.mark.parametrize(
+    ("template", "begun", "pieces", "ending", "wanted"),
+    [
+        (EACH, {"content": "It is the"}, [" capital"], "assistant:It is the", ("", " capital")),
+        (REASONS, {"content": "A tag:"}, ["\n<think>", "!!"], "</think>A tag:", ("", "\n<think>!!")),
+        (REASONS, {"reasoning_content": "Let"}, [" me", "</think>\nYes"], "<think>Let", (" me", "Yes")),
+        (THINKS, {"content": "<think>Let"}, [" me", "</think>Yes"], "|><think>Let", (" me", "Yes")),
+        (HARMONY, {"content": "It is the"}, [" capital"], "final<|message|>It is the", ("", " capital")),
+        (
+            HARMONY,
+            {"thinking": "Let"},
+            [" me", "<|channel|>", "final", "<|message|>", "Yes"],
+            "is<|message|>Let",
+            (" me", "Yes"),
+        ),
+    ],
+    ids=["plain", "content", "reasoning", "tag", "final", "analysis"],
+)
+def test_the_last_message_is_continued(web, folder, template, begun, pieces, ending, wanted):
+    model = web.name(scripted_model(folder / "model", pieces, template=template, special=HARMONY_MARKERS))
+    body = {"model": model, "messages": [*ASK, {"role": "assistant"} | begun], "continue_final_message": True}
+    over_http = web.json(CHAT, body | {"max_tokens": len(pieces)})["choices"][0]["message"]
+    assert (over_http.get("reasoning_content", ""), over_http["content"]) == wanted
+    assert over_http.items() >= web.rpc.call("chat", max_tokens=len(pieces), **body)["message"].items()
+    assert web.rpc.call("render", **body)["text"].endswith(ending)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"add_generation_prompt": True},
+        {"continue_final_message": 1},
+        {"messages": [*ASK, calling("1", content="Wait.")]},
+        {"messages": [*ASK, {"role": "assistant", "reasoning_content": "Hm."}]},
+        {"response_format": response_format({"const": 1})},
+        {"template": "{{ messages[0].content }}", "messages": turns("user:CONTINUE_FINAL_MESSAGE_TAG assistant:It")},
+    ],
+)
+def test_what_cannot_be_continued_is_refused(client, change):
+    options = {"model": MODELS / "llama", "template": EACH, "messages": turns("user:Q assistant:It")}
+    error = client.refused("invalid_request", "chat", **options | {"continue_final_message": True} | change)
+    assert "continue_final_message" in error and "no option" not in error
