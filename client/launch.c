@@ -168,16 +168,26 @@ static char *last_words(const struct attempt *attempt)
     return formatted("%.*s", (int)MAX(size, 0), words);
 }
 
-char *launch_check_conf(void)
+static char *run_check(char *flag)
 {
     AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
     struct attempt attempt = { log };
-    if (spawn(&attempt, "--check") != 0)
+    if (spawn(&attempt, flag) != 0)
         return formatted("moed cannot be run");
     waitpid(attempt.pid, &attempt.ending, 0);
     AUTO_FREE char *words = last_words(&attempt);
     const char *cause = words + (strncmp(words, "moed: ", strlen("moed: ")) == 0 ? strlen("moed: ") : 0);
     return attempt.ending ? formatted("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
+}
+
+char *launch_check_conf(void)
+{
+    return run_check("--check");
+}
+
+char *launch_check_registry(void)
+{
+    return run_check("--check-registry");
 }
 
 static int start(int log, int *ret)

@@ -15,5 +15,8 @@ MUST_USE int launch_daemon(int *ret);
 /* What `moed --check` says is wrong with moed.conf, to be freed, or NULL. */
 MUST_USE char *launch_check_conf(void);
 
+/* The same for the home's registry. */
+MUST_USE char *launch_check_registry(void);
+
 /* Where a daemon that moe started writes. The caller frees it. */
 MUST_USE char *launch_log(void);

@@ -23,6 +23,15 @@ static void add_list(struct json_object *table, const char *label, const struct 
         table_add(table, i ? "" : label, text_of(item_at(items, i)));
 }
 
+static void add_names(struct json_object *table, const struct json_object *model)
+{
+    const struct json_object *names = member(model, "names");
+    for (size_t i = 0; i < length_of(names); i++) {
+        const char *name = text_of(item_at(names, i)), *remote = text_at(member(model, "remotes"), name);
+        add(table, i ? "" : "Names", *remote ? formatted("%s (remote: %s)", name, remote) : formatted("%s", name));
+    }
+}
+
 static void add_encodings(struct json_object *table, const struct json_object *model)
 {
     const struct json_object *encodings = member(model, "encodings");
@@ -65,7 +74,7 @@ static void add_weights(struct json_object *table, const struct json_object *mod
 void portrait_print(const struct json_object *model)
 {
     AUTO(json_object) *table = table_new();
-    add_list(table, "Names", member(model, "names"));
+    add_names(table, model);
     if (member(model, "path"))
         table_add(table, "Path", text_at(model, "path"));
     table_add(table, "Id", model_short_id(text_at(model, "id")).text);

@@ -1,6 +1,8 @@
-/* moe doctor: looks for what would keep models from running well. It starts nothing and changes nothing. */
+/* moe doctor: looks for what would keep models from running well. Without --verify, it starts nothing and changes
+ * nothing. */
 #include "client/console.h"
 #include "client/launch.h"
+#include "client/meter.h"
 #include "client/place.h"
 #include "client/rpc.h"
 #include "client/table.h"
@@ -13,9 +15,12 @@
 #include <libgen.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 
 /* With less disk or memory than this, only the smallest models fit. */
 static const double LITTLE_BYTES = 1e9;
+
+enum { MOST_FAULTS = 20 }; /* damaged files that get a finding each */
 
 /* A finding with a remedy is a problem. */
 static PRINTF(4, 5) void note(struct json_object *findings, const char *check, const char *remedy, const char *fmt, ...)
@@ -68,7 +73,8 @@ static void check_socket(struct json_object *findings, const struct rpc *rpc)
         note(findings, "socket", NULL, "moed is not running; it will listen at %s", path);
 }
 
-static void check_conf(struct json_object *findings)
+/* Returns whether moed can be run with it. */
+static bool check_conf(struct json_object *findings)
 {
     AUTO_FREE char *fault = launch_check_conf();
     AUTO_FREE char *path = conf_path();
@@ -76,6 +82,7 @@ static void check_conf(struct json_object *findings)
         note(findings, "conf", "mend that, since moed will not start until you do", "%s", fault);
     else if (access(path, F_OK) == 0)
         note(findings, "conf", NULL, "%s", path);
+    return !fault;
 }
 
 static void check_version(struct json_object *findings, const struct json_object *info)
@@ -162,6 +169,82 @@ static void check_devices(struct json_object *findings, const struct json_object
         note(findings, "gpu", NULL, "none was found, or asked for");
 }
 
+static void check_stopped_registry(struct json_object *findings)
+{
+    AUTO_FREE char *fault = launch_check_registry();
+    if (fault)
+        note(findings, "registry", "run `moe list`: moed rebuilds it as it starts, and deletes no weights", "%s",
+             fault);
+}
+
+/* This and note_files() take the result of `check`. */
+static void note_registry(struct json_object *findings, const struct json_object *result)
+{
+    const struct json_object *rebuilt = member(result, "rebuilt");
+    if (member(result, "registry_fault"))
+        note(findings, "registry", "run `moe shutdown`: the next moed rebuilds it, and deletes no weights", "%s",
+             text_at(result, "registry_fault"));
+    else if (rebuilt)
+        note(findings, "registry", NULL, "rebuilt from the manifests %s ago, on finding that registry.db %s",
+             units_roughly((double)time(NULL) - number_at(rebuilt, "time")).text, text_at(rebuilt, "cause"));
+    else
+        note(findings, "registry", NULL, "passes its integrity check");
+}
+
+static void note_files(struct json_object *findings, const struct json_object *result, bool hashed)
+{
+    static const char REPAIR[] = "`moe pull` of the model's name on the Hub repairs it";
+    const struct json_object *faults = member(result, "faults");
+    for (size_t i = 0; i < MIN(length_of(faults), MOST_FAULTS); i++) {
+        const struct json_object *fault = item_at(faults, i);
+        note(findings, "models", REPAIR, "%s of %s is %s", text_at(fault, "file"), text_at(fault, "model"),
+             text_at(fault, "fault"));
+    }
+    if (length_of(faults) > MOST_FAULTS)
+        note(findings, "models", REPAIR, "%zu more files are damaged or missing", length_of(faults) - MOST_FAULTS);
+    else if (length_of(faults) == 0 && hashed)
+        note(findings, "models", NULL, "all files (%s) match their hashes",
+             units_bytes(number_at(result, "verified_bytes")).text);
+    else if (length_of(faults) == 0)
+        note(findings, "models", NULL, "no file is missing; --verify hashes them all");
+    if (integer_at(result, "unlisted_bytes") > 0)
+        note(findings, "blobs", "pull their models again, which reuses them, or run `moe rm --unlisted`",
+             "%s of stored files belong to no model", units_bytes(number_at(result, "unlisted_bytes")).text);
+}
+
+static bool draw_progress(void *context, struct json_object *delta)
+{
+    struct meter *meter = context;
+    if (delta)
+        meter->total = number_at(delta, "total_bytes");
+    if (meter->total == 0)
+        return true;
+    meter_update(meter, delta ? number_at(delta, "done_bytes") : meter->latest.done, seconds_now());
+    AUTO_FREE char *line = meter_line(meter, "Verifying", console_width(STDERR_FILENO));
+    console_status("%s", line);
+    return true;
+}
+
+/* Fails only if it is interrupted. */
+static int check_store(struct json_object *findings, struct rpc *rpc, bool hashes)
+{
+    AUTO(json_object) *result = NULL;
+    struct meter meter = { .in_bytes = true };
+    int status = rpc_try(rpc, "check", with_flag(with_flag(NULL, "verify", hashes), "stream", true),
+                         &(struct listener){ draw_progress, &meter }, &result);
+    console_clear_status();
+    if (status == STATUS_INTERRUPTED)
+        return status;
+    if (status) {
+        note(findings, "registry", "run `moe shutdown`, and see `moe logs` if it happens again",
+             "moed cannot check its store: %s", rpc->error ?: "the connection was lost");
+        return 0;
+    }
+    note_registry(findings, result);
+    note_files(findings, result, hashes);
+    return 0;
+}
+
 /* `rpc` is NULL if the socket could not be used. */
 static struct json_object *examine(const struct rpc *rpc)
 {
@@ -169,11 +252,13 @@ static struct json_object *examine(const struct rpc *rpc)
     AUTO_FREE char *usual = paths_home();
     AUTO_FREE char *home = place_absolute(member(info, "home") ? text_at(info, "home") : usual);
     check_socket(findings, rpc);
-    check_conf(findings);
+    bool conf_is_sound = check_conf(findings);
     if (info)
         check_version(findings, info);
     check_home(findings, info, home);
     check_disk(findings, home);
+    if (!info && conf_is_sound)
+        check_stopped_registry(findings);
     if (info)
         check_devices(findings, info);
     else
@@ -200,6 +285,10 @@ static int run(const struct invocation *call)
     if (rpc_open_existing(&rpc) == STATUS_INTERRUPTED)
         return STATUS_INTERRUPTED;
     AUTO(json_object) *findings = examine(rpc);
+    bool hashes = is_set(call->flags, "verify");
+    int status = hashes && rpc && !rpc->info ? rpc_revive(rpc) : 0;
+    if (status == STATUS_INTERRUPTED || (!status && rpc && rpc->info && check_store(findings, rpc, hashes)))
+        return STATUS_INTERRUPTED;
     if (call->json)
         console_json(findings);
     else
@@ -209,12 +298,17 @@ static int run(const struct invocation *call)
     for (size_t i = 0; i < length_of(findings); i++)
         if (!is_set(item_at(findings, i), "ok"))
             return STATUS_FAILED;
-    return 0;
+    return status;
 }
 
 const struct verb verb_doctor = {
     .name = "doctor",
     .summary = "Look for problems with the setup, and say how to mend them",
     .details = "The exit status is 1 if there is one.\n",
+    .flags =
+        (const struct flag[]){
+            { "verify", FLAG_SWITCH, NULL, "also hash every stored file, which starts the daemon" },
+            { 0 },
+        },
     .run = run,
 };

@@ -42,7 +42,7 @@ static int run(const struct invocation *call)
         status = remove_into(rpc, with_flag(options, "force", true), sum);
     }
     if (!status)
-        status = remove_into(rpc, with_flag(NULL, "partials", true), sum);
+        status = remove_into(rpc, with_flag(with_flag(NULL, "partials", true), "unlisted", true), sum);
     if (call->json)
         console_json(sum);
     else
@@ -53,7 +53,8 @@ static int run(const struct invocation *call)
 const struct verb verb_purge = {
     .name = "purge",
     .summary = "Remove every model",
-    .details = "Also those in use, and unfinished downloads. A folder only loses its tags.\n",
+    .details =
+        "Also those in use, unfinished downloads, and files that no model lists.\nA folder only loses its tags.\n",
     .flags = (const struct flag[]){ { "force", FLAG_SWITCH, NULL, "do not ask first", .brief = "-f" }, { 0 } },
     .run = run,
 };

@@ -56,10 +56,11 @@ static void add_model_row(struct json_object *table, const char *name, const str
 {
     AUTO_FREE char *created = formatted("%s ago", units_roughly((double)time(NULL) - number_at(model, "created")).text);
     const char *gone = place_is_gguf(text_at(model, "path")) ? "file gone" : "folder gone";
+    const char *remote = text_at(member(model, "remotes"), name);
     table_add(table, name, is_set(model, "weightless") ? "" : units_count(number_at(model, "parameters")).text,
-              text_at(model, "quantization"), text_at(model, "architecture"), model_short_id(text_at(model, "id")).text,
-              created, text_at(model, "context_length"),
-              is_gone(model) ? gone : units_bytes(number_at(model, "size_bytes")).text);
+              text_at(model, "quantization"), *remote ? "remote" : text_at(model, "architecture"),
+              model_short_id(text_at(model, "id")).text, created, text_at(model, "context_length"),
+              is_gone(model) ? gone : units_bytes(number_at(model, "size_bytes")).text, *remote ? remote : NULL);
 }
 
 static int by_first_cell(const void *a, const void *b)
@@ -71,20 +72,24 @@ static int by_first_cell(const void *a, const void *b)
 static void print_models(const struct json_object *models)
 {
     AUTO(json_object) *rows = table_new();
+    bool any_remote = false;
     for (size_t i = 0; i < length_of(models); i++) {
         const struct json_object *model = item_at(models, i), *names = member(model, "names");
         if (length_of(names) == 0)
             add_model_row(rows, "<none>", model);
         for (size_t j = 0; j < length_of(names); j++)
             add_model_row(rows, text_of(item_at(names, j)), model);
+        any_remote |= member(model, "remotes") != NULL;
     }
     json_object_array_sort(rows, by_first_cell);
 
     AUTO(json_object) *table = table_new();
     table_add(table, "MODEL NAME", "PARAMETERS", "QUANTIZATION", "ARCHITECTURE", "MODEL ID", "CREATED", "CONTEXT",
-              "SIZE");
+              "SIZE", "REMOTE");
     for (size_t i = 0; i < length_of(rows); i++)
         json_object_array_add(table, json_object_get(item_at(rows, i)));
+    if (!any_remote)
+        table_drop(table, "REMOTE");
     table_fit(table, "CREATED", "ARCHITECTURE", "MODEL ID", "QUANTIZATION", "CONTEXT", "PARAMETERS", "SIZE");
     table_print(table, "");
 }
@@ -174,8 +179,17 @@ const struct verb verb_show = {
 static void note_takeover(const struct json_object *models_before, const struct json_object *tagged)
 {
     const struct json_object *loser = lookup_exact(models_before, text_at(tagged, "name"));
-    if (loser && !same(text_at(loser, "id"), text_at(tagged, "id")))
-        console_note("Took the name %s from %s, whose files are kept.", text_at(tagged, "name"),
+    const char *name = text_at(tagged, "name"), *was_remote = NULL;
+    if (member(loser, "remotes")) {
+        json_object_object_foreach (member(loser, "remotes"), each, address)
+            was_remote = strcasecmp(each, name) == 0 ? text_of(address) : was_remote;
+    }
+    if (member(tagged, "remote"))
+        console_note("%s is remote: its prompts go to %s.", name, text_at(tagged, "remote"));
+    else if (was_remote)
+        console_note("%s is no longer remote, and its prompts do not go to %s.", name, was_remote);
+    if (loser && !is_set(loser, "weightless") && !same(text_at(loser, "id"), text_at(tagged, "id")))
+        console_note("Took the name %s from %s, whose files are kept.", name,
                      member(loser, "path") ? text_at(loser, "path") : model_short_id(text_at(loser, "id")).text);
 }
 
@@ -209,7 +223,7 @@ const struct verb verb_tag = {
 
 static int rm(const struct invocation *call)
 {
-    return report_each(call, "remove", "partials", report_removal);
+    return report_each(call, "remove", is_set(call->flags, "unlisted") ? "unlisted" : "partials", report_removal);
 }
 
 const struct verb verb_rm = {
@@ -223,6 +237,7 @@ const struct verb verb_rm = {
         (const struct flag[]){
             { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .brief = "-f" },
             { "partials", FLAG_SWITCH, NULL, "remove unfinished downloads and stale copies instead" },
+            { "unlisted", FLAG_SWITCH, NULL, "remove stored files that no model lists instead" },
             { 0 },
         },
     .run = rm,
@@ -264,6 +279,8 @@ static void print_usage(const struct json_object *usage)
     table_add(table, "Unfinished downloads", units_bytes(number_at(usage, "partial_bytes")).text);
     if (length_of(member(usage, "unpacked")))
         table_add(table, "Unpacked copies", units_bytes(number_at(usage, "unpacked_bytes")).text);
+    if (member(usage, "unlisted_bytes"))
+        table_add(table, "Files that no model lists", units_bytes(number_at(usage, "unlisted_bytes")).text);
     if (member(usage, "free_bytes"))
         table_add(table, "Free on the disk", units_bytes(number_at(usage, "free_bytes")).text);
     table_print(table, "");

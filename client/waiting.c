@@ -27,6 +27,7 @@ static void hear_progress(struct waiting *waiting, const struct json_object *pro
     } stages[] = {
         { "media", "Reading the attachments" },
         { "memory", "Waiting for memory that other requests are using" },
+        { "verify", "Verifying the model's files", true },
         { "unpack", "Unpacking the model", true },
         { "load", "Loading the model", true },
         { "encode", "Encoding the attachments" },

@@ -29,6 +29,7 @@ const char flags_usage[] =
     "  --media-urls WHICH  addresses that media may be fetched from: public (the default), any or none\n"
     "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
     "  --check             say what is wrong with moed.conf and these flags, and do not start\n"
+    "  --check-registry    say whether the home's registry.db is damaged, and do not start\n"
     "  --version, --help\n"
     "\n"
     "  --http [HOST:]PORT           also serve OpenAI's API; HOST is 127.0.0.1 unless given (off)\n"
@@ -215,6 +216,7 @@ static const struct option known[] = {
     { "default-model", required_argument, NULL, 'm' },
     { "default-infill-model", required_argument, NULL, 'M' },
     { "check", no_argument, NULL, 'c' },
+    { "check-registry", no_argument, NULL, 'R' },
     { "version", no_argument, NULL, 'v' },
     { "help", no_argument, NULL, 'h' },
     { 0 },
@@ -265,9 +267,10 @@ int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
         if (flag == '?' || flag == ':')
             return err_set(err, ERR_INVALID_REQUEST, flag == '?' ? "there is no option %s" : "%s needs a value",
                            argv[optind - 1]);
-        if (!strchr("chv", flag) && apply(ret, flag, optarg, err) < 0)
+        if (!strchr("cRhv", flag) && apply(ret, flag, optarg, err) < 0)
             return err_wrap(err, "--%s", known[index].name);
         ret->check |= flag == 'c';
+        ret->check_registry |= flag == 'R';
         ret->help |= flag == 'h';
         ret->version |= flag == 'v';
     }

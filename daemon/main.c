@@ -188,7 +188,10 @@ int main(int argc, char **argv)
         fputs(flags_usage, stdout);
     } else if (flags.version) {
         puts("moed " MOE_VERSION);
-    } else if (!flags.check) {
+    } else if (flags.check_registry && store_check_registry(flags.home, &err) < 0) {
+        fprintf(stderr, "moed: %s\n", err.msg);
+        status = 1;
+    } else if (!flags.check && !flags.check_registry) {
         status = serve(&flags, argv);
     }
     flags_done(&flags);

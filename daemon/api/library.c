@@ -86,11 +86,11 @@ int library_list(struct call *call, struct err *err)
 }
 
 /* As store_inspect(), with `then` in the place of the answer. */
-static int look_at_model(struct call *call, typeof(on_done) *then, struct err *err)
+static int look_at_model(struct call *call, bool brief, typeof(on_done) *then, struct err *err)
 {
     struct store_caller caller = *CALLER(call);
     caller.done = then;
-    return store_inspect(call->services->store, options_model(&call->options), &caller, err);
+    return store_inspect(call->services->store, options_model(&call->options), brief, &caller, err);
 }
 
 static void add_settings(void *context, struct json_object *model, const struct err *err)
@@ -109,7 +109,7 @@ int library_inspect(struct call *call, struct err *err)
     if (options_flag(&call->options, "remote", false))
         return start_pull(call, (struct pull_options){ options_model(&call->options), .looks_only = true }, err);
     options_model(&call->options);
-    return options_end(&call->options, err) < 0 ? -1 : look_at_model(call, add_settings, err);
+    return options_end(&call->options, err) < 0 ? -1 : look_at_model(call, false, add_settings, err);
 }
 
 static int change_settings(struct call *call, struct err *err)
@@ -146,7 +146,7 @@ int library_configure(struct call *call, struct err *err)
         return -1;
     /* A reset needs no look at the model, so it works for a folder that has gone. */
     bool only_resets = reset && (!changes || json_object_object_length(changes) == 0);
-    return only_resets ? change_settings(call, err) : look_at_model(call, change_if_fitting, err);
+    return only_resets ? change_settings(call, err) : look_at_model(call, true, change_if_fitting, err);
 }
 
 int library_remove(struct call *call, struct err *err)
@@ -154,13 +154,14 @@ int library_remove(struct call *call, struct err *err)
     const char *model = options_text(&call->options, "model");
     bool force = options_flag(&call->options, "force", false);
     bool partials = options_flag(&call->options, "partials", false);
-    if (partials == (model != NULL))
-        options_refuse(&call->options, "give either \"model\" or \"partials\"");
+    bool unlisted = options_flag(&call->options, "unlisted", false);
+    if ((partials || unlisted) == (model != NULL))
+        options_refuse(&call->options, "give either \"model\", or \"partials\" or \"unlisted\"");
     if (options_end(&call->options, err) < 0)
         return -1;
     if (model)
         return store_remove(call->services->store, model, force, CALLER(call), err);
-    store_remove_partials(call->services->store, CALLER(call));
+    store_remove_leftovers(call->services->store, partials, unlisted, CALLER(call));
     return 0;
 }
 
@@ -175,4 +176,21 @@ int library_tag(struct call *call, struct err *err)
 int library_df(struct call *call, struct err *err)
 {
     return options_end(&call->options, err) < 0 ? -1 : store_usage(call->services->store, CALLER(call), err);
+}
+
+static void cancel_check(void *check)
+{
+    check_cancel(check);
+}
+
+int library_check(struct call *call, struct err *err)
+{
+    bool hashes = options_flag(&call->options, "verify", false);
+    struct check *check = NULL;
+    if (options_end(&call->options, err) < 0 ||
+        store_check(call->services->store, hashes, CALLER(call), &check, err) < 0)
+        return -1;
+    call->cancel = cancel_check;
+    call->work = check;
+    return 0;
 }

@@ -19,6 +19,7 @@ static const struct {
     { "tag", library_tag },
     { "configure", library_configure },
     { "df", library_df },
+    { "check", library_check },
     { "load", inference_load },
     { "unload", status_unload },
     { "ps", status_ps },

@@ -80,6 +80,25 @@ bool annex_is_finished(const char *path)
     return access(index, F_OK) == 0;
 }
 
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+bool annex_is_unchanged(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    struct stat index, status;
+    bool unchanged = fstatat(dirfd(folder), ANNEX_INDEX, &index, 0) == 0;
+    for (const struct dirent *entry; unchanged && (entry = readdir(folder));)
+        unchanged = fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
+                    (S_ISDIR(status.st_mode) || !is_later(status.st_mtim, index.st_mtim));
+    closedir(folder);
+    return unchanged;
+}
+
 uint64_t annex_bytes(const char *path)
 {
     return visit(path, false);

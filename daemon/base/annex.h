@@ -19,6 +19,9 @@ MUST_USE int annex_finish(int fd, struct str index, struct err *err);
 
 bool annex_is_finished(const char *path);
 
+/* Whether it is finished, and none of its files has been written to since. */
+bool annex_is_unchanged(const char *path);
+
 /* Both are 0 if there is no such annex. Deleting gives the bytes that it frees. */
 uint64_t annex_bytes(const char *path);
 uint64_t annex_delete(const char *path);

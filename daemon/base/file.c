@@ -4,8 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 
 int file_open(const char *path, uint64_t *ret_size, struct err *err)
 {
@@ -45,10 +45,36 @@ int file_write_at(int fd, struct str bytes, uint64_t offset, struct err *err)
     return 0;
 }
 
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t file_stamp(const struct stat *status)
+{
+    const uint64_t parts[] = { status->st_ino, (uint64_t)status->st_size, nanoseconds(status->st_mtim),
+                               nanoseconds(status->st_ctim) };
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < COUNT(parts); i++)
+        stamp = (stamp ^ parts[i]) * 0x9e3779b97f4a7c15;
+    return stamp;
+}
+
+void file_await_new_timestamp(const struct stat *status)
+{
+    /* Two ticks of the slowest kernel clock; or FAT's step, where the file system keeps whole seconds. */
+    const uint64_t step = status->st_ctim.tv_nsec ? 20000000 : 2000000000;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t age = nanoseconds(now) - nanoseconds(status->st_ctim); /* huge for a time in the future */
+    if (age < step)
+        nanosleep(&(struct timespec){ (time_t)((step - age) / 1000000000), (long)((step - age) % 1000000000) }, NULL);
+}
+
 uint64_t file_written_at(int fd)
 {
     struct stat status;
-    return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+    return fstat(fd, &status) < 0 ? 0 : nanoseconds(status.st_mtim);
 }
 
 uint64_t file_free_bytes(const char *path)

@@ -4,6 +4,8 @@
 #include "base/err.h"
 #include "base/str.h"
 
+#include <sys/stat.h>
+
 /* Returns a descriptor to read. Refuses what is not a regular file, since a pipe or a device could block for ever. */
 MUST_USE int file_open(const char *path, uint64_t *ret_size, struct err *err);
 
@@ -29,3 +31,10 @@ bool file_name_is_safe(const char *name);
 
 /* In nanoseconds; 0 if it cannot be told. */
 uint64_t file_written_at(int fd);
+
+/* A number that changes when the file is written to or replaced. */
+uint64_t file_stamp(const struct stat *status);
+
+/* Timestamps move in steps, so a second write within one step leaves no trace. If the file has only just changed, this
+ * sleeps until that step is over: what is read from then on is covered by its status. */
+void file_await_new_timestamp(const struct stat *status);

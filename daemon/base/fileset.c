@@ -14,6 +14,13 @@ struct fileset {
     struct json_object *paths; /* name -> path, {head, size} or {tree} */
     char *file;                /* the path of the one in the folder that was chosen */
     char *annex;
+    struct tracked *tracked; /* NULL until tracking has begun */
+};
+
+struct tracked {
+    bool active;
+    struct json_object *stamps; /* path -> stamp_of() it */
+    char *gguf_names;           /* gguf_names_of() the folder, or NULL if it was never listed */
 };
 
 struct fileset *fileset_of_folder(const char *folder)
@@ -70,10 +77,31 @@ static struct json_object *find_head(const struct fileset *files, const char *na
     return json_get(file, "head");
 }
 
+struct fileset *fileset_copy(const struct fileset *files)
+{
+    struct fileset *copy = files->folder ? fileset_of_path(fileset_place(files)) : fileset_new();
+    if (files->paths) {
+        json_object_object_foreach (files->paths, name, path)
+            fileset_add(copy, name, json_str(path).at);
+    }
+    fileset_set_annex(copy, files->annex);
+    return copy;
+}
+
+static void tracked_free(struct tracked *tracked)
+{
+    if (!tracked)
+        return;
+    json_object_put(tracked->stamps);
+    free(tracked->gguf_names);
+    free(tracked);
+}
+
 void fileset_free(struct fileset *files)
 {
     if (!files)
         return;
+    tracked_free(files->tracked);
     free(files->folder);
     free(files->file);
     json_object_put(files->paths);
@@ -96,7 +124,7 @@ static int by_name(const void *a, const void *b)
     return strcmp(json_str(*(struct json_object *const *)a).at, json_str(*(struct json_object *const *)b).at);
 }
 
-struct json_object *fileset_names(const struct fileset *files)
+static struct json_object *list_names(const struct fileset *files)
 {
     struct json_object *names = json_object_new_array();
     DIR *folder = files->folder ? opendir(files->folder) : NULL;
@@ -115,6 +143,30 @@ struct json_object *fileset_names(const struct fileset *files)
     return names;
 }
 
+/* The other names are left out, since they may be anything, such as downloads under way. */
+static char *gguf_names_of(struct json_object *names)
+{
+    struct buf text = { 0 };
+    buf_add(&text, str_of(""));
+    for (size_t i = 0; i < json_length(names); i++)
+        if (part_name_is_gguf(json_str(json_item(names, i)).at))
+            buf_format(&text, "%s/", json_str(json_item(names, i)).at);
+    return text.at;
+}
+
+static bool is_tracking(const struct fileset *files)
+{
+    return files->tracked && files->tracked->active;
+}
+
+struct json_object *fileset_names(const struct fileset *files)
+{
+    struct json_object *names = list_names(files);
+    if (is_tracking(files) && files->folder && !files->tracked->gguf_names)
+        files->tracked->gguf_names = gguf_names_of(names);
+    return names;
+}
+
 const char *fileset_annex(const struct fileset *files)
 {
     return files->annex;
@@ -126,51 +178,57 @@ void fileset_set_annex(struct fileset *files, const char *path)
     files->annex = path ? xstrdup(path) : NULL;
 }
 
-/* The rest of the folder may be anything, such as downloads under way. */
-static uint64_t stamp_parts(const struct fileset *files)
+/* Of the file that a link leads to, or else of the link itself. 0 if there is neither. */
+static int64_t stamp_of(const char *path, struct stat *status)
 {
-    struct part_name part = part_name_parse(fileset_chosen(files));
-    struct file_facts facts = { 0 };
-    for (int number = 1; number <= part.count; number++) {
-        AUTO_FREE char *name = part_name_of(&part, number);
-        if (!fileset_tally(files, name, &facts))
-            break;
-    }
-    return facts.stamp;
+    return stat(path, status) == 0 || lstat(path, status) == 0 ? (int64_t)file_stamp(status) : 0;
 }
 
-static uint64_t stamp_folder(const char *path)
+static void track(const struct fileset *files, const char *path)
 {
-    DIR *folder = opendir(path);
-    uint64_t stamp = 0;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        const char *name = entry->d_name;
-        struct stat status;
-        if ((ends_with(name, ".json") || ends_with(name, ".jinja") || ends_with(name, ".safetensors") ||
-             part_name_is_gguf(name)) &&
-            fstatat(dirfd(folder), name, &status, 0) == 0)
-            stamp += status.st_ino + (uint64_t)status.st_size + (uint64_t)status.st_ctim.tv_sec * 1000000000 +
-                     (uint64_t)status.st_ctim.tv_nsec;
-    }
-    if (folder)
-        closedir(folder);
-    return stamp;
+    if (!is_tracking(files) || json_get(files->tracked->stamps, path))
+        return;
+    struct stat status;
+    int64_t stamp = stamp_of(path, &status);
+    json_set_integer(files->tracked->stamps, path, stamp);
+    if (stamp)
+        file_await_new_timestamp(&status);
 }
 
-uint64_t fileset_stamp(const struct fileset *files)
+void fileset_begin_tracking(struct fileset *files)
 {
-    if (files->file)
-        return stamp_parts(files);
-    if (!files->folder)
-        return 0;
-    AUTO_FREE char *codec = xformat("%s/audio_tokenizer", files->folder);
-    return stamp_folder(files->folder) + stamp_folder(codec);
+    tracked_free(files->tracked);
+    files->tracked = xcalloc(1, sizeof *files->tracked);
+    *files->tracked = (struct tracked){ true, json_object_new_object() };
+}
+
+void fileset_end_tracking(struct fileset *files)
+{
+    files->tracked->active = false;
+}
+
+bool fileset_has_changed(const struct fileset *files)
+{
+    if (!files->tracked)
+        return false;
+    struct stat status;
+    json_object_object_foreach (files->tracked->stamps, path, stamp) {
+        if (stamp_of(path, &status) != json_object_get_int64(stamp))
+            return true;
+    }
+    if (!files->tracked->gguf_names)
+        return false;
+    AUTO(json_object) *names = list_names(files);
+    AUTO_FREE char *gguf_names = gguf_names_of(names);
+    return strcmp(gguf_names, files->tracked->gguf_names) != 0;
 }
 
 char *fileset_path(const struct fileset *files, const char *name)
 {
     if (!files->folder) {
         const char *path = json_text(files->paths, name, NULL);
+        if (path)
+            track(files, path);
         return path ? xstrdup(path) : NULL;
     }
     if (!file_name_is_safe(name))
@@ -178,6 +236,7 @@ char *fileset_path(const struct fileset *files, const char *name)
     /* A file that is there but cannot be reached counts, so that opening it gives the true cause. */
     AUTO_FREE char *path = xformat("%s/%s", files->folder, name);
     struct stat status;
+    track(files, path);
     return lstat(path, &status) == 0 || errno == EACCES ? TAKE(path) : NULL;
 }
 

@@ -19,6 +19,9 @@ void fileset_add_head(struct fileset *files, const char *name, struct str head, 
 /* Adds a file that is only a tree in memory, which it takes over. Only fileset_json() reads it. */
 void fileset_add_json(struct fileset *files, const char *name, struct json_object *tree);
 
+/* A new set of the same place or the same paths, and the same annex, with nothing tracked. */
+struct fileset *fileset_copy(const struct fileset *files);
+
 void fileset_free(struct fileset *files); /* accepts NULL */
 DEFINE_AUTO(fileset, fileset_free);
 
@@ -35,8 +38,13 @@ struct json_object *fileset_names(const struct fileset *files);
 const char *fileset_annex(const struct fileset *files);
 void fileset_set_annex(struct fileset *files, const char *path); /* which may be NULL */
 
-/* A number that changes whenever one of a local model's files does. Stored files never change. */
-uint64_t fileset_stamp(const struct fileset *files);
+/* Between these two, which are for one thread, every file that is looked for is noted as it is then, even if it is
+ * absent. So is the list of a folder's GGUF files, if that is asked for. */
+void fileset_begin_tracking(struct fileset *files);
+void fileset_end_tracking(struct fileset *files);
+
+/* Whether any of those has since been changed, added or removed. It blocks, and is for any thread. */
+bool fileset_has_changed(const struct fileset *files);
 
 /* Where a file is, to be freed; NULL if the model has none of that name, or the name would leave its folder. */
 char *fileset_path(const struct fileset *files, const char *name);

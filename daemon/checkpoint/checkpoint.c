@@ -94,8 +94,8 @@ static bool add_unpacked(struct checkpoint *checkpoint, const char *annex)
     AUTO(fileset) *copy = fileset_of_folder(annex);
     AUTO(json_object) *index = NULL;
     struct err ignored;
-    if (fileset_json(copy, ANNEX_INDEX, true, &index, &ignored) == 0 && zarr_unpacked_from(index, checkpoint->stamp) &&
-        add_shards(checkpoint, copy, index, &ignored) == 0)
+    if (annex_is_unchanged(annex) && fileset_json(copy, ANNEX_INDEX, true, &index, &ignored) == 0 &&
+        zarr_unpacked_from(index, checkpoint->stamp) && add_shards(checkpoint, copy, index, &ignored) == 0)
         return true;
     drop_files(checkpoint);
     return false;
@@ -206,14 +206,6 @@ int checkpoint_unpack(const struct fileset *files, struct unpacking *unpacking, 
         return err_set(err, ERR_INTERRUPTED, "its files changed while they were unpacked; try again");
     *ret = TAKE(checkpoint);
     return 0;
-}
-
-bool checkpoint_is_stale(const struct checkpoint *checkpoint, const struct fileset *files)
-{
-    struct file_facts facts;
-    struct err ignored;
-    return checkpoint->zarr && fileset_place(files) &&
-           (zarr_survey(checkpoint->zarr, files, &facts, &ignored) < 0 || facts.stamp != checkpoint->stamp);
 }
 
 const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name)

@@ -25,9 +25,6 @@ bool checkpoint_needs_unpacking(const struct checkpoint *checkpoint);
 MUST_USE int checkpoint_unpack(const struct fileset *files, struct unpacking *unpacking, struct checkpoint **ret,
                                struct err *err);
 
-/* Whether a folder's zarr arrays have changed since, which fileset_stamp() does not show. */
-bool checkpoint_is_stale(const struct checkpoint *checkpoint, const struct fileset *files);
-
 /* Borrowed, or NULL. */
 const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);
 

@@ -8,8 +8,11 @@ enum { PROGRESS_INTERVAL_MS = 100 };
 
 static int open_profile(struct resident *resident, struct err *err)
 {
-    resident->stamp = fileset_stamp(resident->located.files);
-    if (profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err) < 0)
+    fileset_begin_tracking(resident->located.files);
+    int status = located_verify(&resident->located, &resident->verifying, err)
+                     ?: profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err);
+    fileset_end_tracking(resident->located.files);
+    if (status < 0)
         return -1;
     model_quantize(resident->opened->model, resident->quantize);
     return 0;
@@ -413,6 +416,9 @@ static int64_t tend(struct resident *resident)
             resident->watch.cancelled = resident->unpacking.cancelled = true;
         return PROGRESS_INTERVAL_MS;
     }
+    resident->verifying.cancelled = resident->users == 0;
+    if (resident->chore == CHORE_OPEN && resident->located.blobs) /* its files may be being hashed */
+        return PROGRESS_INTERVAL_MS;
     if (resident->chore == CHORE_EVICT && (resident->retired || resident->residency->suspended))
         resident->watch.cancelled = true;
     if (resident->chore != CHORE_NONE)
@@ -440,9 +446,11 @@ static int64_t tend(struct resident *resident)
     }
     if (suspended && !resident->runner.engine && resident->runner.cache.count > 0)
         room_forget_sequences(resident);
-    if (!resident->opened && !resident->fault.code)
+    if (!resident->opened && !resident->fault.code) {
         begin_chore(resident, CHORE_OPEN);
-    else if (!resident->profile && !resident->fault.code)
+        return resident->located.blobs ? PROGRESS_INTERVAL_MS : -1;
+    }
+    if (!resident->profile && !resident->fault.code)
         publish(resident);
     return resident_time_left(resident);
 }

@@ -24,7 +24,6 @@ struct resident {
 
     /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
     struct profile *profile;
-    uint64_t stamp; /* of a local model's files when they were opened */
     uint64_t bytes_per_token;
     uint64_t tokenizer_bytes; /* in `context` */
     struct appetite appetite; /* for `weights` */
@@ -51,6 +50,7 @@ struct resident {
     /* What a worker is doing for it, and the result. */
     enum chore chore;
     uv_work_t work;
+    struct verifying verifying;
     struct unpacking unpacking;
     struct placement placement;
     struct load_watch watch;

@@ -52,9 +52,7 @@ static void prepare(uv_work_t *work)
 {
     struct task *task = CONTAINER_OF(work, struct task, work);
     struct resident *resident = task->resident;
-    const struct fileset *files = resident->located.files;
-    task->stale = !task->reopened &&
-                  (fileset_stamp(files) != resident->stamp || checkpoint_is_stale(task->profile->checkpoint, files));
+    task->stale = !task->reopened && fileset_has_changed(resident->located.files);
     struct err err;
     struct gathering gathering = { task->profile, &resident->runner.percepts, resident->residency->reach,
                                    .cancelled = &task->ticket.job.cancelled };
@@ -62,13 +60,11 @@ static void prepare(uv_work_t *work)
         task->refusal = err;
 }
 
-/* Moves to a fresh copy of a local model whose files have changed. Requests under way finish on the old one. */
+/* Moves to a fresh copy of a model whose files have changed. Requests under way finish on the old one. */
 static void reopen(struct task *task)
 {
     struct resident *old = task->resident;
-    struct located located = { xstrdup(old->located.key), xstrdup(old->located.name), true,
-                               fileset_of_path(old->located.key) };
-    fileset_set_annex(located.files, fileset_annex(old->located.files));
+    struct located located = located_copy(&old->located);
     old->retired = true;
     struct resident *fresh = residency_join(old->residency, &located, (int)old->quantize, &task->fault);
     if (!fresh)
@@ -138,6 +134,8 @@ static void await_profile(struct task *task)
     struct resident *resident = task->resident;
     int *preparing = count_of_preparing(task);
     resident->wants_tokenizer |= task->request->kind < REQUEST_LOAD;
+    if (resident->chore == CHORE_OPEN && resident->verifying.total)
+        report(task, "verify", resident->verifying.done, resident->verifying.total);
     if (!resident->profile || *preparing == (task->has_media ? MOST_GATHERING : most[task->request->priority]))
         return;
     ++*preparing;

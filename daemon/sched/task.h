@@ -41,7 +41,7 @@ struct task {
     uv_thread_t thread;
     atomic_bool thread_ended;
     const struct profile *profile; /* the resident's, when the work was queued */
-    bool stale, reopened;          /* a local model's files have changed; it has followed such a change already */
+    bool stale, reopened;          /* its model's files have changed; it has followed such a change already */
     struct err refusal;
 };
 

@@ -12,7 +12,7 @@ enum { SHOWN_ID = 12 }; /* digits */
 int store_list(struct store *store, const struct store_caller *caller, struct err *err)
 {
     struct json_object *models = NULL;
-    if (registry_models(store->registry, "", &models, err) < 0)
+    if (registry_models(store->registry, &models, err) < 0)
         return -1;
     caller->done(caller->context, models, NULL);
     return 0;
@@ -27,7 +27,9 @@ struct visit {
     struct fileset *files;
     char *path, *id;         /* a stored model has no path, */
     struct json_object *row; /* but this */
-    char *tag_key, *tag, *settings_from;
+    char *tag_key, *tag;
+    struct json_object *settings; /* of the tag's source */
+    bool brief;
     struct json_object *summary;
     int status;
     struct err err;
@@ -54,7 +56,7 @@ static void end_visit(uv_work_t *work, __attribute__((unused)) int status)
     free(visit->id);
     free(visit->tag_key);
     free(visit->tag);
-    free(visit->settings_from);
+    json_object_put(visit->settings);
 }
 
 /* Consumes `files`. The caller fills in the rest, which the worker does not read. */
@@ -74,9 +76,10 @@ static int describe_folder(struct visit *visit, struct json_object **ret, struct
     AUTO(json_object) *tagged = NULL;
     if (registry_model(visit->store->registry, visit->id, &tagged, err) < 0)
         return -1;
+    json_set_text(visit->summary, "id", visit->id);
+    if (!visit->brief && registry_add_names(visit->store->registry, visit->summary, err) < 0)
+        return -1;
     struct json_object *row = *ret = TAKE(visit->summary);
-    json_set_text(row, "id", visit->id);
-    json_set(row, "names", tagged ? json_object_get(json_get(tagged, "names")) : json_object_new_array());
     json_set_text(row, "path", visit->path);
     if (tagged)
         json_set_integer(row, "created", json_integer(tagged, "created", 0));
@@ -105,21 +108,27 @@ void store_show_files(struct json_object *row, struct json_object *files)
     json_set(row, "files", files);
 }
 
-int store_inspect(struct store *store, const char *model, const struct store_caller *caller, struct err *err)
+int store_inspect(struct store *store, const char *model, bool brief, const struct store_caller *caller,
+                  struct err *err)
 {
     AUTO_FOUND struct found found = { 0 };
     AUTO(fileset) *files = NULL;
     if (store_find(store, model, &found, err) < 0 || store_files(store, &found, &files, err) < 0)
         return -1;
     if (found_folder(&found)) {
-        start_visit(store, TAKE(files), caller)->then = describe_folder;
+        struct visit *visit = start_visit(store, TAKE(files), caller);
+        visit->then = describe_folder;
+        visit->brief = brief;
         return 0;
     }
 
     struct json_object *listed = NULL;
-    if (registry_files(store->registry, json_text(found.model, "id", ""), &listed, err) < 0)
-        return -1;
-    store_show_files(found.model, listed);
+    if (!brief) {
+        if (registry_add_names(store->registry, found.model, err) < 0 ||
+            registry_files(store->registry, json_text(found.model, "id", ""), &listed, err) < 0)
+            return -1;
+        store_show_files(found.model, listed);
+    }
     if (!annex_is_finished(fileset_annex(files))) {
         caller->done(caller->context, TAKE(found.model), NULL);
         return 0;
@@ -137,13 +146,15 @@ static int put_tag(struct store *store, const struct registration *tag, struct j
     *ret = json_object_new_object();
     json_set_text(*ret, "id", tag->id);
     json_set_text(*ret, "name", tag->name);
+    if (json_get(tag->settings, "remote"))
+        json_set_text(*ret, "remote", json_text(tag->settings, "remote", ""));
     return 0;
 }
 
 static int tag_folder(struct visit *visit, struct json_object **ret, struct err *err)
 {
     struct registration tag = { visit->tag_key, visit->tag, visit->id, visit->summary, visit->path };
-    tag.settings_from = visit->settings_from;
+    tag.settings = visit->settings;
     return put_tag(visit->store, &tag, ret, err);
 }
 
@@ -169,7 +180,7 @@ int store_reserve_name(struct store *store, const char *text, struct err *err)
     AUTO_FOUND struct found found = { 0 };
     struct name name;
     if (store_find(store, text, &found, err) == 0)
-        return 0;
+        return found.by_name ? 0 : store_refuse_remote(&found, err);
     if (err->code == ERR_IO || parse_tag(text, &name, err) < 0)
         return -1;
     AUTO_FREE char *id = store_folder_id(name.usual); /* no path is spelt so */
@@ -184,9 +195,9 @@ int store_tag(struct store *store, const char *model, const char *tag, const str
 {
     AUTO_FOUND struct found found = { 0 };
     struct name name;
-    AUTO_FREE char *source = NULL;
+    AUTO(json_object) *settings = NULL;
     if (parse_tag(tag, &name, err) < 0 || store_find(store, model, &found, err) < 0 ||
-        store_settings_key(store, &found, &source, err) < 0)
+        store_settings_of(store, &found, &settings, err) < 0)
         return -1;
     const char *shown = shown_tag(tag, &name);
 
@@ -198,11 +209,11 @@ int store_tag(struct store *store, const char *model, const char *tag, const str
         visit->then = tag_folder;
         visit->tag_key = xstrdup(name.usual);
         visit->tag = xstrdup(shown);
-        visit->settings_from = TAKE(source);
+        visit->settings = TAKE(settings);
         return 0;
     }
     struct json_object *result = NULL;
-    struct registration named = { name.usual, shown, json_text(found.model, "id", ""), .settings_from = source };
+    struct registration named = { name.usual, shown, json_text(found.model, "id", ""), .settings = settings };
     if (put_tag(store, &named, &result, err) < 0)
         return -1;
     caller->done(caller->context, result, NULL);

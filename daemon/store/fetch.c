@@ -6,6 +6,9 @@
 #include "store/gather.h"
 #include "store/hubcache.h"
 #include "store/outline.h"
+#include "store/verify.h"
+
+#include <errno.h>
 
 enum { SPARE_BYTES = 16 << 20 }; /* left for the registry and the log */
 
@@ -62,6 +65,38 @@ static int list(struct source *source, struct err *err)
     return 0;
 }
 
+struct hashing {
+    struct watch *watch;
+    const struct entry *entry;
+    uint64_t done;
+};
+
+static int advance_hashing(void *context, uint64_t bytes, struct err *err)
+{
+    struct hashing *hashing = context;
+    watch_progress(hashing->watch, hashing->entry->name, hashing->done, hashing->entry->size);
+    hashing->done += bytes;
+    return watch_check(hashing->watch, err);
+}
+
+/* Deletes the entry's blob if it is damaged, so that it is fetched like any other that is missing. */
+static int discard_if_damaged(const struct fetch *fetch, const struct entry *entry, struct err *err)
+{
+    const char *digest = entry->digest.hex;
+    int state = verify_recall(fetch->blobs, digest, NULL);
+    if (state == BLOB_UNVERIFIED) {
+        struct hashing hashing = { fetch->watch, entry };
+        state = verify_blob(fetch->blobs, digest, (struct verify_observer){ advance_hashing, &hashing }, err);
+        if (state == BLOB_INTACT)
+            watch_finished(fetch->watch, entry->name, entry->size);
+    }
+    if (state != BLOB_DAMAGED)
+        return MIN(state, 0);
+    AUTO_FREE char *path = blobs_path(fetch->blobs, digest, BLOB_WHOLE);
+    watch_notice(fetch->watch, "The stored %s is damaged, and is replaced", entry->name);
+    return unlink(path) < 0 && errno != ENOENT ? err_errno(err, errno, "cannot delete %s", path) : 0;
+}
+
 static int claim(struct source *source, struct entry *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
@@ -73,7 +108,7 @@ static int claim(struct source *source, struct entry *entry, struct err *err)
     if (!entry->digest.hex[0] && hubcache_identify(entry, fetch->watch, err) < 0)
         return -1;
     blobs_claim(fetch->blobs, fetch, entry->digest.hex);
-    return 0;
+    return fetch->looks_only && entry->role == ENTRY_WEIGHTS ? 0 : discard_if_damaged(fetch, entry, err);
 }
 
 static int fill(struct source *source, const struct entry *entry, struct partial *partial, struct err *err)
@@ -277,7 +312,7 @@ static int preview(struct source *source, struct json_object **ret, struct err *
     bool is_zarr = !source->is_gguf && choice_is_zarr(&source->listing);
     for (size_t i = 0; i < source->listing.count; i++) {
         const struct entry *entry = &source->listing.entries[i];
-        if (entry->role != ENTRY_WEIGHTS || blobs_has(source->fetch->blobs, entry->digest.hex, entry->size))
+        if (entry->role != ENTRY_WEIGHTS || verify_recall(source->fetch->blobs, entry->digest.hex, NULL) == BLOB_INTACT)
             continue;
         if (source->cache_only)
             fileset_add(files, entry->name, entry->cached);

@@ -14,7 +14,7 @@ struct store {
     int lock_fd;
     struct registry *registry;
     struct blobs *blobs;
-    int pulls;
+    int pulls, checks;           /* how many are running */
     STAILQ_HEAD(, sweep) sweeps; /* the first is running */
 };
 
@@ -22,7 +22,7 @@ struct store {
 struct found {
     struct name name;          /* a folder's is its real path */
     char *spelling;            /* the usual one, as it was stored */
-    struct json_object *model; /* the registry's; NULL for a folder that has no tag */
+    struct json_object *model; /* the registry's, without names; NULL for a folder that has no tag */
     bool by_name;              /* and not by id or path */
 };
 
@@ -53,5 +53,9 @@ MUST_USE int store_files(struct store *store, const struct found *found, struct 
 /* Puts files, as registry_files() gives them, into a result of `inspect`. Consumes them. */
 void store_show_files(struct json_object *row, struct json_object *files);
 
-/* The key that its settings are kept under, to be freed. NULL for the id of a model that has no name. */
-MUST_USE int store_settings_key(struct store *store, const struct found *found, char **ret, struct err *err);
+/* Its settings. Those of a remote server count only for a name, since an id or a path does not show as remote. */
+MUST_USE int store_settings_of(struct store *store, const struct found *found, struct json_object **ret,
+                               struct err *err);
+
+/* Refuses to give an id or a path a remote server. */
+MUST_USE int store_refuse_remote(const struct found *found, struct err *err);

@@ -151,13 +151,15 @@ int hubcache_adopt(const struct entry *entry, const struct blobs *blobs, struct 
     AUTO_CLOSE int fd = entry->cached ? file_open(entry->cached, &size, err) : -1;
     if (fd < 0 || size != entry->size)
         return 0;
-    if (hubcache_can_link(entry, blobs)) {
+    struct stat status;
+    if (hubcache_can_link(entry, blobs) && fstat(fd, &status) == 0) {
         struct digest found;
+        file_await_new_timestamp(&status);
         if (hash(entry, fd, strlen(entry->digest.hex), watch, &found, err) < 0)
             return -1;
         if (strcmp(found.hex, entry->digest.hex) != 0)
             return 0;
-        if (partial_link(partial, entry->cached))
+        if (partial_link(partial, entry->cached, &status))
             return 1;
     }
     if (copy(fd, partial, err) == 0)

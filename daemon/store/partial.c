@@ -1,6 +1,7 @@
 #include "store/partial.h"
 
 #include "base/file.h"
+#include "store/verify.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -230,13 +231,25 @@ int partial_finish(struct partial *partial, struct err *err)
     AUTO_FREE char *to = blobs_path(partial->blobs, digest, BLOB_WHOLE);
     if (ftruncate(partial->fd, (off_t)partial->entry->size) < 0 || fdatasync(partial->fd) < 0 || rename(from, to) < 0)
         return err_errno(err, errno, "cannot store it");
+    struct stat status;
+    if (fstat(partial->fd, &status) == 0)
+        verify_note_intact(partial->blobs, digest, &status);
     return 0;
 }
 
-bool partial_link(struct partial *partial, const char *path)
+bool partial_link(struct partial *partial, const char *path, const struct stat *hashed)
 {
-    AUTO_FREE char *to = blobs_path(partial->blobs, partial->entry->digest.hex, BLOB_WHOLE);
-    return linkat(AT_FDCWD, path, AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0;
+    const char *digest = partial->entry->digest.hex;
+    AUTO_FREE char *to = blobs_path(partial->blobs, digest, BLOB_WHOLE);
+    struct stat before, linked;
+    if (stat(path, &before) < 0 || file_stamp(&before) != file_stamp(hashed) ||
+        linkat(AT_FDCWD, path, AT_FDCWD, to, AT_SYMLINK_FOLLOW) < 0)
+        return false;
+    /* The link itself moves the change time, so only the modification time can show a write in between. */
+    if (stat(to, &linked) == 0 && linked.st_ino == hashed->st_ino && linked.st_mtim.tv_sec == hashed->st_mtim.tv_sec &&
+        linked.st_mtim.tv_nsec == hashed->st_mtim.tv_nsec)
+        verify_note_intact(partial->blobs, digest, &linked);
+    return true;
 }
 
 struct json_object *partial_describe(const struct blobs *blobs, const char *digest)

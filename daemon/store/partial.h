@@ -7,6 +7,8 @@
 #include "store/listing.h"
 #include "store/watch.h"
 
+#include <sys/stat.h>
+
 struct partial;
 
 /* Waits for any other pull that has the same file open, and passes on its progress meanwhile. Gives NULL if the blob
@@ -35,8 +37,9 @@ MUST_USE int partial_tend(struct partial *partial, struct err *err);
 /* Makes a blob of the complete file. If its hash is wrong it is emptied instead, and that is a bad_checkpoint. */
 MUST_USE int partial_finish(struct partial *partial, struct err *err);
 
-/* Makes the blob a hard link to a file that the caller has verified, if the file system allows. */
-bool partial_link(struct partial *partial, const char *path);
+/* Makes the blob a hard link to a file that the caller has verified, if the file system allows, and if the file is as
+ * it was before it was hashed. */
+bool partial_link(struct partial *partial, const char *path, const struct stat *hashed);
 
 /* {model, file, done_bytes, total_bytes}, or NULL unless there is a record of weights: no others are worth keeping. */
 struct json_object *partial_describe(const struct blobs *blobs, const char *digest);

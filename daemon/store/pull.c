@@ -39,6 +39,13 @@ static void pull_free(struct pull *pull)
 
 DEFINE_AUTO(pull, pull_free);
 
+static void send_notice(const struct pull *pull, const char *text)
+{
+    struct json_object *delta = json_object_new_object();
+    json_set_text(delta, "notice", text);
+    pull->caller.delta(pull->caller.context, delta);
+}
+
 /* The model that the name has left goes too, unless it has other names or is in the middle of an answer. */
 static int retire(struct pull *pull, const char *id, struct err *err)
 {
@@ -46,8 +53,9 @@ static int retire(struct pull *pull, const char *id, struct err *err)
     AUTO(json_object) *model = NULL;
     if (registry_model(pull->store->registry, id, &model, err) < 0)
         return -1;
-    if (json_length(json_get(model, "names")) > 0)
-        return 0;
+    int names = registry_count_names(pull->store->registry, id, err);
+    if (!model || names != 0)
+        return MIN(names, 0);
     const char *key = json_text(model, "path", id);
     if (!caller->is_busy(caller->context, key)) {
         caller->unload(caller->context, key);
@@ -55,9 +63,7 @@ static int retire(struct pull *pull, const char *id, struct err *err)
     }
     AUTO_FREE char *text =
         xformat("the previous revision is in use, so it is kept; `moe rm %.12s` removes it", strchr(id, ':') + 1);
-    struct json_object *delta = json_object_new_object();
-    json_set_text(delta, "notice", text);
-    caller->delta(caller->context, delta);
+    send_notice(pull, text);
     return 0;
 }
 
@@ -69,9 +75,16 @@ static int enter(struct pull *pull, struct err *err)
         name, name, fetch->id, fetch->summary, .revision = fetch->commit.hex, .files = fetch->files
     };
     AUTO(json_object) *before = NULL;
+    AUTO(json_object) *settings = NULL;
     if (watch_check(&pull->watch, err) < 0 || registry_name(pull->store->registry, name, &before, err) < 0 ||
+        registry_settings(pull->store->registry, name, &settings, err) < 0 ||
         registry_put(pull->store->registry, &registration, err) < 0)
         return -1;
+    if (json_get(settings, "remote")) {
+        AUTO_FREE char *text =
+            xformat("%s now runs on this machine, and no longer at %s", name, json_text(settings, "remote", ""));
+        send_notice(pull, text);
+    }
     const char *old_id = json_text(before, "id", "");
     bool same = strcmp(old_id, fetch->id) == 0;
     if (before && !same && retire(pull, old_id, err) < 0)

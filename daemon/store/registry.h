@@ -1,22 +1,34 @@
 /* registry.h: which models a home holds, their files and their names, in SQLite. For the loop thread.
- * Each change is one transaction. Rows come as JSON, which the caller owns. */
+ * Each change is one transaction, and is copied to the manifests, from which a damaged database is rebuilt whenever
+ * that is noticed (recovery.h). Rows come as JSON, which the caller owns. */
 #pragma once
 
 #include "base/json.h"
 
 struct registry;
 
-MUST_USE int registry_open(const char *path, struct registry **ret, struct err *err);
+MUST_USE int registry_open(const char *home, struct registry **ret, struct err *err);
 void registry_close(struct registry *registry); /* accepts NULL */
 DEFINE_AUTO(registry, registry_close);
 
 /* A commit does not wait for the disk, since the loop must not. This does wait, on any thread. */
 void registry_flush(const struct registry *registry);
 
-/* A model is {id, names, created, revision or path, and the members of its summary}. These give the models whose id
- * starts with `prefix`, newest first, and the model with exactly that id or else NULL. */
-MUST_USE int registry_models(struct registry *registry, const char *prefix, struct json_object **ret, struct err *err);
+/* {time, cause} of the last time that the database was rebuilt, or NULL. */
+MUST_USE int registry_last_rebuild(struct registry *registry, struct json_object **ret, struct err *err);
+
+/* A model is {id, created, revision or path, and the members of its summary}. These give all models with their names,
+ * newest first; at most two whose id starts with `prefix`; and the model with exactly that id, or else NULL. */
+MUST_USE int registry_models(struct registry *registry, struct json_object **ret, struct err *err);
+MUST_USE int registry_models_by_prefix(struct registry *registry, const char *prefix, struct json_object **ret,
+                                       struct err *err);
 MUST_USE int registry_model(struct registry *registry, const char *id, struct json_object **ret, struct err *err);
+
+/* Gives a model `names`, and `remotes` as {name: address} if another server answers for any of those. */
+MUST_USE int registry_add_names(struct registry *registry, struct json_object *model, struct err *err);
+
+/* Returns how many names a model has, counting no further than 2. */
+MUST_USE int registry_count_names(struct registry *registry, const char *id, struct err *err);
 
 /* {name, id}, or NULL. A key is a name's usual spelling in any letter case; `name` is how to show it. */
 MUST_USE int registry_name(struct registry *registry, const char *key, struct json_object **ret, struct err *err);
@@ -30,6 +42,18 @@ MUST_USE int registry_files(struct registry *registry, const char *id, struct js
 /* {digest: size} for every file of every model. */
 MUST_USE int registry_blobs(struct registry *registry, struct json_object **ret, struct err *err);
 
+/* The size of a blob that a model lists, or else -1. */
+MUST_USE int registry_blob_size(struct registry *registry, const char *digest, int64_t *ret, struct err *err);
+
+/* [{id, model, file}] for each model that lists the blob. `model` is its oldest name, or else the id again. */
+MUST_USE int registry_blob_users(struct registry *registry, const char *digest, struct json_object **ret,
+                                 struct err *err);
+
+/* The garbage is the blobs that only removed models listed, as [{digest}]. Each stays in it until it is cleared,
+ * or a model lists it again. */
+MUST_USE int registry_garbage(struct registry *registry, struct json_object **ret, struct err *err);
+MUST_USE int registry_clear_garbage(struct registry *registry, struct json_object *digests, struct err *err);
+
 /* {id: one of its names, or else the id again} for every model. */
 MUST_USE int registry_ids(struct registry *registry, struct json_object **ret, struct err *err);
 
@@ -38,11 +62,13 @@ struct registration {
     struct json_object *summary; /* NULL names a model that is there already */
     const char *path;            /* of a local folder, or else: */
     const char *revision;
-    struct json_object *files; /* as registry_files() gives them */
-    const char *settings_from; /* NULL, or the key whose settings a new name starts with */
+    struct json_object *files;    /* as registry_files() gives them */
+    struct json_object *settings; /* NULL, or those of the tag's source */
 };
 
-/* Adds or refreshes the model, and points the name at it. */
+/* Adds or refreshes the model, and points the name at it. A new name takes all of `settings`. One that was there keeps
+ * its own, but for those of a remote server, which always come from `settings`. A model that has no weights goes when
+ * its last name leaves it. */
 MUST_USE int registry_put(struct registry *registry, const struct registration *registration, struct err *err);
 
 MUST_USE int registry_drop_name(struct registry *registry, const char *key, struct err *err);
@@ -55,3 +81,6 @@ MUST_USE int registry_first_key(struct registry *registry, const char *id, char 
 MUST_USE int registry_settings(struct registry *registry, const char *key, struct json_object **ret, struct err *err);
 MUST_USE int registry_put_settings(struct registry *registry, const char *key, struct json_object *settings,
                                    struct err *err);
+
+/* {name: settings} for every name that has any. */
+MUST_USE int registry_all_settings(struct registry *registry, struct json_object **ret, struct err *err);

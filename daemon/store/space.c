@@ -58,9 +58,12 @@ static int remove_model(struct store *store, const char *model, bool force, cons
         return err_set(err, ERR_NOT_FOUND, "%s has no tag to remove, and your own files are never deleted",
                        found.spelling);
 
-    struct json_object *names = json_get(found.model, "names");
-    if (json_length(names) > 1 && found.by_name)
+    int count = registry_count_names(store->registry, id, err);
+    if (count > 1 && found.by_name)
         return remove_name(store, &found, caller, err);
+    if (count < 0 || (found.model && registry_add_names(store->registry, found.model, err) < 0))
+        return -1;
+    struct json_object *names = json_get(found.model, "names");
     if (json_length(names) > 1 && !force)
         return err_set(err, ERR_INVALID_REQUEST, "%s has %zu names; remove them one by one, or all with --force",
                        found.spelling, json_length(names));
@@ -85,9 +88,10 @@ int store_remove(struct store *store, const char *model, bool force, const struc
                                                                    : -1;
 }
 
-void store_remove_partials(struct store *store, const struct store_caller *caller)
+void store_remove_leftovers(struct store *store, bool partials, bool unlisted, const struct store_caller *caller)
 {
-    sweep_and_answer(store, json_object_new_array(), NULL, (struct sweep){ .drop_partials = true }, caller);
+    struct sweep sweep = { .drop_partials = partials, .drop_unlisted = unlisted };
+    sweep_and_answer(store, json_object_new_array(), NULL, sweep, caller);
 }
 
 struct usage {
@@ -98,10 +102,24 @@ struct usage {
     struct json_object *listed, *ids, *result;
 };
 
+static void add_unlisted(struct usage *usage)
+{
+    AUTO(json_object) *unlisted = blobs_unlisted(usage->blobs, usage->listed);
+    int64_t bytes = 0;
+    json_object_object_foreach (unlisted, digest, size) {
+        (void)digest;
+        bytes += json_object_get_int64(size);
+    }
+    if (bytes)
+        json_set_integer(usage->result, "unlisted_bytes", bytes);
+}
+
 static void measure(uv_work_t *work)
 {
     struct usage *usage = CONTAINER_OF(work, struct usage, work);
-    AUTO(json_object) *present = blobs_list(usage->blobs);
+    AUTO(json_object) *present = json_object_new_object();
+    blobs_list(usage->blobs, BLOB_WHOLE, present);
+    blobs_list(usage->blobs, BLOB_PARTIAL, present);
     struct json_object *partials = json_object_new_array();
     int64_t models_bytes = 0, partial_bytes = 0;
     json_object_object_foreach (present, digest, nothing) {
@@ -118,6 +136,7 @@ static void measure(uv_work_t *work)
     json_set_integer(usage->result, "models_bytes", models_bytes);
     json_set_integer(usage->result, "partial_bytes", partial_bytes);
     json_set(usage->result, "partials", partials);
+    add_unlisted(usage);
     struct json_object *unpacked = unpacked_list(usage->home, usage->ids);
     int64_t unpacked_bytes = 0;
     for (size_t i = 0; i < json_length(unpacked); i++)
@@ -141,7 +160,7 @@ int store_usage(struct store *store, const struct store_caller *caller, struct e
     AUTO(json_object) *models = NULL;
     AUTO(json_object) *ids = NULL;
     struct json_object *listed = NULL;
-    if (registry_models(store->registry, "", &models, err) < 0 || registry_ids(store->registry, &ids, err) < 0 ||
+    if (registry_models(store->registry, &models, err) < 0 || registry_ids(store->registry, &ids, err) < 0 ||
         registry_blobs(store->registry, &listed, err) < 0)
         return -1;
     int64_t stored = 0;

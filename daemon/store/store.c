@@ -32,11 +32,10 @@ static int lock_home(struct store *store, struct err *err)
 
 static int open_registry(struct store *store, struct err *err)
 {
-    AUTO_FREE char *path = xformat("%s/registry.db", store->home);
-    int status = registry_open(path, &store->registry, err);
+    int status = registry_open(store->home, &store->registry, err);
     /* While it opens, SQLite reports a full disk as any other fault. */
     if (status < 0 && err->code != ERR_UNSUPPORTED && reserve_spend(store->home))
-        return registry_open(path, &store->registry, err);
+        return registry_open(store->home, &store->registry, err);
     if (status == 0)
         reserve_hold(store->home);
     return status;
@@ -141,15 +140,15 @@ static int find_path(struct store *store, struct found *found, struct err *err)
 static int find_id(struct store *store, struct found *found, struct err *err)
 {
     AUTO(json_object) *models = NULL;
-    if (found->name.id[0] && registry_models(store->registry, found->name.id, &models, err) < 0)
+    if (found->name.id[0] && registry_models_by_prefix(store->registry, found->name.id, &models, err) < 0)
         return -1;
     if (json_length(models) == 0)
         return err_set(err, ERR_NOT_FOUND,
                        "no model has the tag or id \"%s\"; see `moe list`, or give a Hub model as hf.co/ORG/NAME",
                        found->name.usual);
     if (json_length(models) > 1)
-        return err_set(err, ERR_INVALID_REQUEST, "%zu models have an id that starts with %s; give more of it",
-                       json_length(models), found->name.usual);
+        return err_set(err, ERR_INVALID_REQUEST, "several models have an id that starts with %s; give more of it",
+                       found->name.usual);
     found->model = json_object_get(json_item(models, 0));
     found->spelling = xstrdup(json_text(found->model, "id", ""));
     return 0;
@@ -229,6 +228,10 @@ int store_locate(struct store *store, const char *name, struct located *ret, str
     struct fileset *files = NULL;
     if (store_find(store, name, &found, err) < 0)
         return -1;
+    if (found_is_weightless(&found) && !found.by_name)
+        return err_set(err, ERR_NOT_FOUND,
+                       "%s has no weights, and an id never reaches a remote server; give its name from `moe list`",
+                       name);
     if (found_is_weightless(&found))
         return err_set(err, ERR_NOT_FOUND, "%s has no weights and no server; configure its remote, or remove it",
                        found.spelling);
@@ -238,16 +241,8 @@ int store_locate(struct store *store, const char *name, struct located *ret, str
     *ret = (struct located){
         .key = xstrdup(folder ? folder : json_text(found.model, "id", "")),
         .name = TAKE(found.spelling),
-        .local = folder != NULL,
+        .blobs = folder ? NULL : store->blobs,
         .files = files,
     };
     return 0;
-}
-
-void located_done(struct located *located)
-{
-    free(located->key);
-    free(located->name);
-    fileset_free(located->files);
-    *located = (struct located){ 0 };
 }

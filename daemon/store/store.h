@@ -3,6 +3,7 @@
 
 #include "base/fileset.h"
 
+#include <stdatomic.h>
 #include <uv.h>
 
 struct store;
@@ -14,15 +15,25 @@ MUST_USE int store_open(uv_loop_t *loop, const char *home, struct store **ret, s
 void store_close(struct store *store);
 
 struct located {
-    char *key;             /* the same for every name of one model: its id, or a local folder's path */
-    char *name;            /* the name that was asked for, in its usual spelling */
-    bool local;            /* the files are the user's, and may change or go */
-    struct fileset *files; /* of a local folder, not yet looked at */
+    char *key;                 /* the same for every name of one model: its id, or a local folder's path */
+    char *name;                /* the name that was asked for, in its usual spelling */
+    const struct blobs *blobs; /* NULL if the files are the user's own */
+    struct fileset *files;     /* of a local folder, not yet looked at */
 };
 
 /* Resolves any spelling of a name to a stored or local model, with no network; any other is `not_found`. */
 MUST_USE int store_locate(struct store *store, const char *name, struct located *ret, struct err *err);
+struct located located_copy(const struct located *located);
 void located_done(struct located *located);
+
+struct verifying {
+    _Atomic uint64_t done, total; /* bytes to hash */
+    atomic_bool cancelled;
+};
+
+/* Hashes those of a stored model's files that may have changed since they were last hashed, and fails if any is damaged
+ * or missing. It blocks, and is for a worker. */
+MUST_USE int located_verify(const struct located *located, struct verifying *verifying, struct err *err);
 
 /* Each gives all the settings of a name, as a map. `changes` may be NULL; a nil in it unsets, and `reset` first unsets
  * all. The caller has checked them. */
@@ -30,7 +41,11 @@ MUST_USE int store_settings(struct store *store, const char *name, struct json_o
 MUST_USE int store_configure(struct store *store, const char *name, struct json_object *changes, bool reset,
                              struct json_object **ret, struct err *err);
 
-/* Makes a name that has no weights here, for another server to answer to, unless it stands for something already. */
+/* Gives {name: settings} for every name that has any. */
+MUST_USE int store_all_settings(struct store *store, struct json_object **ret, struct err *err);
+
+/* Makes a name that has no weights here, for another server to answer to, unless there is such a name already. An id
+ * or a path is refused. */
 MUST_USE int store_reserve_name(struct store *store, const char *name, struct err *err);
 
 typedef int survey_fn(const struct fileset *files, struct json_object **ret, struct err *err);
@@ -60,13 +75,26 @@ struct store_caller {
 };
 
 MUST_USE int store_list(struct store *store, const struct store_caller *caller, struct err *err);
-MUST_USE int store_inspect(struct store *store, const char *model, const struct store_caller *caller, struct err *err);
+/* If `brief`, the result may lack the model's names and files, which can be many. */
+MUST_USE int store_inspect(struct store *store, const char *model, bool brief, const struct store_caller *caller,
+                           struct err *err);
 MUST_USE int store_tag(struct store *store, const char *model, const char *tag, const struct store_caller *caller,
                        struct err *err);
 MUST_USE int store_remove(struct store *store, const char *model, bool force, const struct store_caller *caller,
                           struct err *err);
-void store_remove_partials(struct store *store, const struct store_caller *caller);
+void store_remove_leftovers(struct store *store, bool partials, bool unlisted, const struct store_caller *caller);
 MUST_USE int store_usage(struct store *store, const struct store_caller *caller, struct err *err);
+
+struct check;
+
+/* Checks the registry, and that every model's files are there and not known to be damaged. With `hashes` it hashes them
+ * all. `done` comes later, never at once, and until then the check can be cancelled. */
+MUST_USE int store_check(struct store *store, bool hashes, const struct store_caller *caller, struct check **ret,
+                         struct err *err);
+void check_cancel(struct check *check);
+
+/* Fails if the registry of a home, which need not be open, is missing, corrupt or out of date. It changes nothing. */
+MUST_USE int store_check_registry(const char *home, struct err *err);
 
 struct pull;
 

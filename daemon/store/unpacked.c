@@ -12,8 +12,7 @@ char *unpacked_path(const char *home, const char *id)
     return xformat("%s/unpacked/%s", home, id + strcspn(id, ":") + 1);
 }
 
-/* {id: path} */
-static struct json_object *present(const char *home)
+struct json_object *unpacked_ids(const char *home)
 {
     struct json_object *annexes = json_object_new_object();
     AUTO_FREE char *parent = xformat("%s/unpacked", home);
@@ -23,42 +22,43 @@ static struct json_object *present(const char *home)
         if (!digest_parse(str_of(entry->d_name), &digest))
             continue;
         AUTO_FREE char *id = xformat("sha256:%s", digest.hex);
-        AUTO_FREE char *path = unpacked_path(home, id);
-        json_set_text(annexes, id, path);
+        json_set(annexes, id, NULL);
     }
     if (folder)
         closedir(folder);
     return annexes;
 }
 
-static bool is_orphan(const char *id, const char *path, struct json_object *models)
+static bool is_orphan(const char *path, bool has_model)
 {
     if (!annex_is_finished(path))
         return false;
     AUTO_FREE char *source = annex_source(path);
-    return source ? access(source, F_OK) < 0 && errno == ENOENT : !json_get(models, id);
+    return source ? access(source, F_OK) < 0 && errno == ENOENT : !has_model;
 }
 
-uint64_t unpacked_sweep(const char *home, struct json_object *models)
+uint64_t unpacked_sweep(const char *home, struct json_object *ids)
 {
-    AUTO(json_object) *annexes = present(home);
     uint64_t freed = 0;
-    json_object_object_foreach (annexes, id, value) {
-        const char *path = json_str(value).at;
-        freed += is_orphan(id, path, models) ? annex_delete(path) : annex_delete_abandoned(path);
+    json_object_object_foreach (ids, id, has_model) {
+        AUTO_FREE char *path = unpacked_path(home, id);
+        freed +=
+            is_orphan(path, json_object_get_boolean(has_model)) ? annex_delete(path) : annex_delete_abandoned(path);
     }
     return freed;
 }
 
 struct json_object *unpacked_list(const char *home, struct json_object *models)
 {
-    AUTO(json_object) *annexes = present(home);
+    AUTO(json_object) *ids = unpacked_ids(home);
     struct json_object *rows = json_object_new_array();
-    json_object_object_foreach (annexes, id, path) {
-        AUTO_FREE char *source = annex_source(json_str(path).at);
+    json_object_object_foreach (ids, id, nothing) {
+        (void)nothing;
+        AUTO_FREE char *path = unpacked_path(home, id);
+        AUTO_FREE char *source = annex_source(path);
         struct json_object *row = json_object_new_object();
         json_set_text(row, "model", source ? source : json_text(models, id, id));
-        json_set_integer(row, "size_bytes", (int64_t)annex_bytes(json_str(path).at));
+        json_set_integer(row, "size_bytes", (int64_t)annex_bytes(path));
         json_object_array_add(rows, row);
     }
     return rows;

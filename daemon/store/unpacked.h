@@ -7,10 +7,12 @@
 /* To be freed. */
 char *unpacked_path(const char *home, const char *id);
 
-/* These take the registry's models as {id: what to call it}. */
+/* The ids that have one, as an object's keys. */
+struct json_object *unpacked_ids(const char *home);
 
-/* Deletes what was left unfinished, or has lost its model or folder. Returns the bytes that this frees. */
-uint64_t unpacked_sweep(const char *home, struct json_object *models);
+/* Deletes those that were left unfinished, or have lost their model or folder. `ids` is {id: whether the registry has
+ * that model}. Returns the bytes that this frees. */
+uint64_t unpacked_sweep(const char *home, struct json_object *ids);
 
-/* [{model, size_bytes}] */
+/* [{model, size_bytes}]. `models` is {id: what to call it}. */
 struct json_object *unpacked_list(const char *home, struct json_object *models);

@@ -63,7 +63,7 @@ void watch_notice(struct watch *watch, const char *fmt, ...)
 
 int watch_check(struct watch *watch, struct err *err)
 {
-    return atomic_load(&watch->cancelled) ? err_set(err, ERR_CANCELLED, "the pull was cancelled") : 0;
+    return atomic_load(&watch->cancelled) ? err_set(err, ERR_CANCELLED, "the request was cancelled") : 0;
 }
 
 int watch_sleep(struct watch *watch, int64_t ms, struct err *err)

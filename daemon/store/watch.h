@@ -1,4 +1,4 @@
-/* watch.h: all that passes between a pull's thread and the loop while it runs: deltas one way, and a wish to stop the
+/* watch.h: all that passes between the loop and the thread of a pull or a check: deltas one way, and a wish to stop the
  * other. */
 #pragma once
 

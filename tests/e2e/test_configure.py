@@ -162,8 +162,10 @@ def test_a_registry_of_the_first_format_opens_whole(start, daemon, client, endle
     before = client.call("list"), client.call("inspect", model="mine")
     daemon.stop()
     with closing(sqlite3.connect(daemon.home / "registry.db")) as db:
+        db.executescript("DROP TABLE garbage; DROP TABLE state; DROP INDEX names_by_model; DROP INDEX files_by_digest")
         db.executescript("DROP TRIGGER forget_settings; DROP TABLE settings; PRAGMA user_version = 1")
         assert {*db.execute("SELECT DISTINCT tbl_name FROM sqlite_master")} == {("models",), ("files",), ("names",)}
+    shutil.rmtree(daemon.home / "manifests")
     client = start().connect()
     assert (client.call("list"), client.call("inspect", model="mine")) == before
     assert configure(client, "mine", top_k=1) == {"top_k": 1}

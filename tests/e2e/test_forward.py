@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import cli_fixtures
 import pytest
 from harness import MODELS, PATIENCE
+from hub_fixtures import notices
+from mock_hub import NAME, Hub, model_files
 from web import CHAT, HELLO, TEXT
 
 moe = cli_fixtures.moe
@@ -226,3 +228,63 @@ def test_a_stored_name_is_local_again_once_that_is_unset(client, other):
     assert client.call("chat", model="both", messages=HELLO)["remote"] == other.url
     assert client.call("configure", model="both", settings={"remote": None}) == {}
     assert len(client.call("chat", model="both", messages=HELLO, max_tokens=1)["tokens"]) == 1
+
+
+def goes_out(client, other, model):
+    """Whether a prompt to that model reaches the other server. It must be answered either way."""
+    before = len(other.asked)
+    client.call("chat", model=model, messages=HELLO, max_tokens=1)
+    return len(other.asked) > before
+
+
+def test_a_tag_over_a_remote_name_makes_it_local(far, other):
+    far.call("configure", model="far", settings={"remote_key": "sesame", "top_k": 3})
+    tagged = far.call("tag", model=MODELS / "llama", name="far")
+    assert not any(goes_out(far, other, model) for model in ("far", tagged["id"], tagged["id"][7:11], MODELS / "llama"))
+    assert far.call("configure", model="far") == {"top_k": 3}
+    assert [(row["names"], row.get("remotes")) for row in far.call("list")] == [(["far"], None)]
+
+
+def test_a_pull_over_a_remote_name_makes_it_local(client, other):
+    client.call("configure", model=NAME, settings={"remote": other.url})
+    with Hub() as hub:
+        hub.publish(model_files("llama"))
+        client.wait(request := client.send("pull", model=NAME, stream=True, env={"HF_ENDPOINT": hub.url}))
+    assert not goes_out(client, other, NAME) and other.url in notices(client, request)
+
+
+def test_an_id_or_a_path_is_never_remote(far, other):
+    local = far.call("tag", model=MODELS / "llama", name="both")["id"]
+    far.call("configure", model="both", settings={"remote": other.url, "top_k": 3})
+    assert goes_out(far, other, "both")
+    for model in (local, local[7:11], MODELS / "llama"):
+        assert not goes_out(far, other, model)
+        assert "only a name" in far.refused("invalid_request", "configure", model=model, settings={"remote": other.url})
+    assert far.call("configure", model=local) == far.call("inspect", model=local)["settings"] == {"top_k": 3}
+    far.call("tag", model=local, name="copy")
+    assert not goes_out(far, other, "copy")
+    weightless = far.call("inspect", model="far")["id"]
+    assert "give its name" in far.refused("not_found", "chat", model=weightless[7:11], messages=HELLO)
+
+
+def test_every_name_that_is_remote_shows_so(web, moe, other):
+    rpc = web.rpc
+    rpc.call("configure", model="far", settings={"remote": other.url})
+    for name in ("here", "both", "taken"):
+        rpc.call("tag", model=MODELS / "llama", name=name)
+    rpc.call("configure", model="both", settings={"remote": other.url})
+    assert other.url in moe("tag", "both", "copy")[1]
+    rpc.call("tag", model="far", name="taken")
+
+    listed = {line.split()[0]: line for line in moe("list")[0].splitlines()[1:]}
+    served = {model["id"]: model for model in web.json("/v1/models")["data"]}
+    assert set(listed) == set(served) == {"far", "here", "both", "copy", "taken"}
+    for name in listed:
+        remote = name != "here"
+        assert goes_out(rpc, other, name) == remote
+        assert (other.url in listed[name], "remote" in listed[name]) == (remote, remote)
+        assert (f"{name} (remote: {other.url})" in moe("show", name)[0]) == remote
+        assert web.json(f"/v1/models/{name}") == served[name]
+        assert (served[name]["owned_by"], served[name].get("remote")) == (
+            ("remote", other.url) if remote else ("moed", None)
+        )

@@ -1,6 +1,7 @@
 """Checkpoints as EasyDeL saves them: unpacked once, from a folder or the Hub."""
 
 import json
+import os
 import shutil
 import struct
 
@@ -145,6 +146,12 @@ def test_a_changed_chunk_or_a_damaged_copy_is_unpacked_again(client, daemon, mod
     shard.write_bytes(shard.read_bytes()[:-1])
     assert scores(client, model) == first
     assert len(copies(daemon)) == count
+
+    client.call("unload", all=True)
+    whole = shard.read_bytes()
+    shard.write_bytes(whole[:-64] + b"\x55" * 64)
+    os.utime(shard, ns=(0, max(copies(daemon).values()) + 1))  # later than the index, even within a tick of the clock
+    assert scores(client, model) == first and shard.read_bytes() == whole
 
 
 def test_damage_names_the_file_and_the_tensor(client, daemon, folder, model):

@@ -59,7 +59,7 @@ static bool scores(void)
     request.done = on_done;
     for (size_t i = 0; i < TOKENS; i++)
         tokens_add(&request.outcome.prompt, json_object_get_int(json_item(json_get(rig.expected, "tokens"), i)));
-    struct located located = { xstrdup(rig.folder), xstrdup("model"), true, fileset_of_folder(rig.folder) };
+    struct located located = { xstrdup(rig.folder), xstrdup("model"), NULL, fileset_of_folder(rig.folder) };
     struct err err;
     assert_ok(sched_submit(rig.sched, &located, &request, &err), err);
     for (rig.answered = false; !rig.answered;)

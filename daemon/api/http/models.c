@@ -4,28 +4,31 @@
 #include "api/http/fields.h"
 #include "store/store.h"
 
-/* `row` is one of `list`. Clients that size their prompts know the context by one of these two keys. */
-static struct json_object *encode_model(struct exchange *exchange, const char *name, struct json_object *row)
+/* `row` is one of `list`, and `settings` are the name's, or NULL. Clients that size their prompts know the context by
+ * one of two keys. */
+static struct json_object *encode_model(const char *name, struct json_object *row, struct json_object *settings)
 {
+    bool is_remote = json_get(settings, "remote") != NULL;
     struct json_object *model = json_object_new_object();
     json_set_text(model, "id", name);
     json_set_text(model, "object", "model");
     json_set_integer(model, "created", json_integer(row, "created", 0));
-    json_set_text(model, "owned_by", "moed");
-
-    AUTO(json_object) *settings = NULL;
-    struct err ignored;
-    body_copy(model, "context_length", row, "context_length");
-    if (store_settings(exchange->site->services->store, name, &settings, &ignored) == 0)
-        body_copy(model, "context_length", settings, "context_size");
+    json_set_text(model, "owned_by", is_remote ? "remote" : "moed");
+    body_copy(model, "remote", settings, "remote");
+    if (!is_remote)
+        body_copy(model, "context_length", row, "context_length");
+    body_copy(model, "context_length", settings, "context_size");
     body_copy(model, "max_model_len", model, "context_length");
     return model;
 }
 
-static void on_list(void *exchange, struct json_object *rows, const struct err *err)
+static void on_list(void *owner, struct json_object *rows, const struct err *err)
 {
-    if (err) {
-        exchange_fail(exchange, err);
+    struct exchange *exchange = owner;
+    AUTO(json_object) *settings = NULL;
+    struct err fault;
+    if (err || store_all_settings(exchange->site->services->store, &settings, &fault) < 0) {
+        exchange_fail(exchange, err ?: &fault);
         return;
     }
     struct json_object *list = json_object_new_object();
@@ -33,8 +36,10 @@ static void on_list(void *exchange, struct json_object *rows, const struct err *
     struct json_object *data = body_add_array(list, "data");
     for (size_t i = 0; i < json_length(rows); i++) {
         struct json_object *row = json_item(rows, i), *names = json_get(row, "names");
-        for (size_t j = 0; j < json_length(names); j++)
-            json_object_array_add(data, encode_model(exchange, json_str(json_item(names, j)).at, row));
+        for (size_t j = 0; j < json_length(names); j++) {
+            const char *name = json_str(json_item(names, j)).at;
+            json_object_array_add(data, encode_model(name, row, json_get(settings, name)));
+        }
     }
     exchange_reply_json(exchange, 200, list);
 }
@@ -52,7 +57,7 @@ static void on_inspect(void *owner, struct json_object *row, const struct err *e
     if (err)
         exchange_fail(exchange, err);
     else
-        exchange_reply_json(exchange, 200, encode_model(exchange, exchange->model, row));
+        exchange_reply_json(exchange, 200, encode_model(exchange->model, row, json_get(row, "settings")));
 }
 
 int models_describe(struct exchange *exchange, const struct query *query, struct err *err)

@@ -1,0 +1,191 @@
+/* Checking a home: its registry, and the blobs of every model. A check has a thread of its own, since hashing a whole
+ * store would keep one of libuv's few workers for hours. */
+#include "base/mem.h"
+#include "store/home.h"
+#include "store/recovery.h"
+#include "store/verify.h"
+#include "store/watch.h"
+
+enum { MAX_CHECKS = 4 };
+
+struct check {
+    struct store *store;
+    struct store_caller caller;
+    struct watch watch;
+    uv_thread_t thread;
+    bool hashes;
+    atomic_bool ended; /* until then, the rest is the thread's */
+
+    struct json_object *listed;   /* {digest: size} */
+    struct json_object *faults;   /* {digest: "missing" or "damaged"} */
+    struct json_object *unlisted; /* {digest: size} */
+    uint64_t done, total;         /* bytes to hash */
+    struct err registry_fault;
+    int status;
+    struct err err;
+};
+
+static void check_free(struct check *check)
+{
+    uv_mutex_destroy(&check->watch.lock);
+    json_object_put(check->listed);
+    json_object_put(check->faults);
+    json_object_put(check->unlisted);
+    free(check);
+}
+
+DEFINE_AUTO(check, check_free);
+
+static int advance(void *context, uint64_t bytes, struct err *err)
+{
+    struct check *check = context;
+    check->done += bytes;
+    watch_progress(&check->watch, "blobs", check->done, check->total);
+    return watch_check(&check->watch, err);
+}
+
+static int check_blob(struct check *check, const char *digest, uint64_t size, struct err *err)
+{
+    const struct blobs *blobs = check->store->blobs;
+    uint64_t found = size;
+    int state = verify_recall(blobs, digest, &found);
+    if (check->hashes)
+        state = verify_blob(blobs, digest, (struct verify_observer){ advance, check }, err);
+    if (state < 0)
+        return -1;
+    if (state == BLOB_MISSING || state == BLOB_DAMAGED || found != size)
+        json_set_text(check->faults, digest, state == BLOB_MISSING ? "missing" : "damaged");
+    return watch_check(&check->watch, err);
+}
+
+static int check_blobs(struct check *check, struct err *err)
+{
+    json_object_object_foreach (check->listed, each, bytes) {
+        (void)each;
+        check->total += check->hashes ? json_object_get_uint64(bytes) : 0;
+    }
+    json_object_object_foreach (check->listed, digest, size) {
+        if (check_blob(check, digest, json_object_get_uint64(size), err) < 0)
+            return -1;
+    }
+    check->unlisted = blobs_unlisted(check->store->blobs, check->listed);
+    return 0;
+}
+
+static void run(void *context)
+{
+    struct check *check = context;
+    struct err fault;
+    if (recovery_check(check->store->home, &fault) < 0)
+        check->registry_fault = fault;
+    check->status = check_blobs(check, &check->err);
+    atomic_store(&check->ended, true);
+    uv_async_send(&check->watch.wake);
+}
+
+/* This and add_unlisted() ask the registry again, since models may have come and gone during the check. A damaged
+ * model is unloaded, so that its next request meets the verdict. */
+static int add_faults(const struct check *check, struct json_object *result, struct err *err)
+{
+    struct json_object *rows = json_object_new_array();
+    json_set(result, "faults", rows);
+    json_object_object_foreach (check->faults, digest, fault) {
+        AUTO(json_object) *users = NULL;
+        if (registry_blob_users(check->store->registry, digest, &users, err) < 0)
+            return -1;
+        for (size_t i = 0; i < json_length(users); i++) {
+            struct json_object *row = json_item(users, i);
+            json_set(row, "fault", json_object_get(fault));
+            json_object_array_add(rows, json_object_get(row));
+            if (check->hashes)
+                check->caller.unload(check->caller.context, json_text(row, "id", ""));
+        }
+    }
+    return 0;
+}
+
+static int add_unlisted(const struct check *check, struct json_object *result, struct err *err)
+{
+    int64_t bytes = 0;
+    json_object_object_foreach (check->unlisted, digest, size) {
+        int64_t listed;
+        if (registry_blob_size(check->store->registry, digest, &listed, err) < 0)
+            return -1;
+        bytes += listed < 0 ? json_object_get_int64(size) : 0;
+    }
+    json_set_integer(result, "unlisted_bytes", bytes);
+    return 0;
+}
+
+static int describe(const struct check *check, struct json_object **ret, struct err *err)
+{
+    AUTO(json_object) *result = json_object_new_object();
+    struct json_object *rebuild = NULL;
+    if (add_faults(check, result, err) < 0 || add_unlisted(check, result, err) < 0 ||
+        registry_last_rebuild(check->store->registry, &rebuild, err) < 0)
+        return -1;
+    json_set_integer(result, "verified_bytes", (int64_t)check->done);
+    if (rebuild)
+        json_set(result, "rebuilt", rebuild);
+    if (check->registry_fault.code)
+        json_set_text(result, "registry_fault", check->registry_fault.msg);
+    *ret = TAKE(result);
+    return 0;
+}
+
+static void on_closed(uv_handle_t *wake)
+{
+    AUTO(check) *check = wake->data;
+    struct json_object *result = NULL;
+    check->store->checks--;
+    bool failed = check->status < 0 || describe(check, &result, &check->err) < 0;
+    check->caller.done(check->caller.context, result, failed ? &check->err : NULL);
+}
+
+static void on_wake(uv_async_t *wake)
+{
+    struct check *check = wake->data;
+    bool ended = atomic_load(&check->ended); /* read first, so that no delta can be left behind */
+    AUTO(json_object) *deltas = watch_take(&check->watch);
+    for (size_t i = 0; i < json_length(deltas); i++)
+        check->caller.delta(check->caller.context, json_object_get(json_item(deltas, i)));
+    if (ended) {
+        uv_thread_join(&check->thread);
+        uv_close((uv_handle_t *)wake, on_closed);
+    }
+}
+
+int store_check(struct store *store, bool hashes, const struct store_caller *caller, struct check **ret,
+                struct err *err)
+{
+    if (store->checks == MAX_CHECKS)
+        return err_set(err, ERR_BUSY, "%d checks are running, which is the limit; try again when one ends", MAX_CHECKS);
+    AUTO(check) *check = xcalloc(1, sizeof *check);
+    *check = (struct check){ store, *caller, .hashes = hashes, .faults = json_object_new_object() };
+    uv_mutex_init(&check->watch.lock);
+    if (registry_blobs(store->registry, &check->listed, err) < 0)
+        return -1;
+    int code = uv_async_init(store->loop, &check->watch.wake, on_wake);
+    if (code < 0)
+        return err_errno(err, -code, "cannot start a check");
+
+    check->watch.wake.data = check;
+    store->checks++;
+    code = uv_thread_create(&check->thread, run, check);
+    if (code < 0) {
+        check->status = err_errno(&check->err, -code, "cannot start a check");
+        uv_close((uv_handle_t *)&check->watch.wake, on_closed);
+    }
+    *ret = TAKE(check);
+    return 0;
+}
+
+void check_cancel(struct check *check)
+{
+    atomic_store(&check->watch.cancelled, true);
+}
+
+int store_check_registry(const char *home, struct err *err)
+{
+    return recovery_check(home, err);
+}

@@ -1,0 +1,27 @@
+/* verify.h: whether a blob still holds what its digest says. Any thread may call these, and all of them block.
+ *
+ * A blob can change after it is stored, above all through a hard link in the Hugging Face cache. So the result of
+ * hashing it is kept in verified/DIGEST, with its size and times. While those are the same, it is not hashed again. */
+#pragma once
+
+#include "store/blobs.h"
+
+#include <sys/stat.h>
+
+enum blob_state { BLOB_MISSING, BLOB_UNVERIFIED, BLOB_INTACT, BLOB_DAMAGED };
+
+/* What is known without hashing. `ret_size` may be NULL. */
+enum blob_state verify_recall(const struct blobs *blobs, const char *digest, uint64_t *ret_size);
+
+/* Notes that the file with this status, which has just become the blob, matches the digest. */
+void verify_note_intact(const struct blobs *blobs, const char *digest, const struct stat *status);
+
+/* Hears of each slice of `bytes` that has been hashed, and stops the hashing by failing. */
+struct verify_observer {
+    int (*advance)(void *context, uint64_t bytes, struct err *err);
+    void *context;
+};
+
+/* Hashes the blob, whatever is known of it. Returns its state, which is not BLOB_UNVERIFIED, or -1. */
+MUST_USE int verify_blob(const struct blobs *blobs, const char *digest, struct verify_observer observer,
+                         struct err *err);
