@@ -32,13 +32,16 @@ static int lock_home(struct store *store, struct err *err)
 
 static int open_registry(struct store *store, struct err *err)
 {
-    int status = registry_open(store->home, &store->registry, err);
-    /* While it opens, SQLite reports a full disk as any other fault. */
-    if (status < 0 && err->code != ERR_UNSUPPORTED && reserve_spend(store->home))
-        return registry_open(store->home, &store->registry, err);
-    if (status == 0)
+    if (registry_open(store->home, &store->registry, err) == 0) {
         reserve_hold(store->home);
-    return status;
+        return 0;
+    }
+    /* While it opens, SQLite reports a full disk as any other fault. */
+    if (err->code == ERR_UNSUPPORTED || !reserve_spend(store->home) ||
+        registry_open(store->home, &store->registry, err) < 0)
+        return -1;
+    reserve_hold_part(store->home);
+    return 0;
 }
 
 int store_open(uv_loop_t *loop, const char *home, struct store **ret, struct err *err)

@@ -306,3 +306,13 @@ def test_hashing_shows_progress_and_can_be_cancelled(client, daemon, files, meth
     client.call("cancel", id=request)
     client.wait_for_error("cancelled", request)
     eventually(lambda: client.call("ps") == [])
+
+
+def test_the_doctor_starts_a_daemon_to_verify_and_stops_at_ctrl_c(client, daemon, moe, files):
+    client.call("pull", model=NAME)
+    daemon.stop()
+    os.truncate(daemon.home / "blobs" / sha256(files[WEIGHTS]), 1 << 40)
+    terminal = moe.terminal("doctor", "--verify")
+    terminal.expect("Verifying")
+    terminal.sendintr()
+    assert cli_fixtures.ending(terminal) == 130
