@@ -215,6 +215,14 @@ const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const 
     return found ? *found : NULL;
 }
 
+const struct tensor *checkpoint_find_prefixed(const struct checkpoint *checkpoint, const char *prefix)
+{
+    for (size_t i = 0; i < checkpoint->count; i++)
+        if (starts_with(checkpoint->tensors[i]->name, prefix))
+            return checkpoint->tensors[i];
+    return NULL;
+}
+
 int64_t checkpoint_tensor_shards(const struct checkpoint *checkpoint)
 {
     return checkpoint->shards;

@@ -28,6 +28,9 @@ MUST_USE int checkpoint_unpack(const struct fileset *files, struct unpacking *un
 /* Borrowed, or NULL. */
 const struct tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);
 
+/* The first tensor whose name starts so, or NULL. Borrowed. */
+const struct tensor *checkpoint_find_prefixed(const struct checkpoint *checkpoint, const char *prefix);
+
 /* How many tensor-parallel shards its fused tensors were stacked from, or 0 if the index does not say. */
 int64_t checkpoint_tensor_shards(const struct checkpoint *checkpoint);
 

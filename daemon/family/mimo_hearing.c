@@ -186,7 +186,7 @@ static void add_local(struct tower_builder *tower, int width, int group)
 void describe_mimo_hearing(struct tower_builder *tower)
 {
     struct builder *builder = &tower->base;
-    if (!(builder->config = json_get(builder->config, "audio_config")))
+    if (!tower_enter_section(builder, "audio_config", "audio_encoder."))
         return;
     int group = config_size(builder, "group_size", 4, MOST_JOINED);
     int width = config_size(builder, "input_local_dim", REQUIRED, MAX_TOWER_WIDTH / MOST_JOINED);

@@ -157,7 +157,7 @@ void describe_mimo_sight(struct tower_builder *tower)
 {
     struct builder *builder = &tower->base;
     struct json_object *top = builder->config, *vision = json_get(top, "vision_config");
-    if (!(builder->config = vision))
+    if (!tower_enter_section(builder, "vision_config", "visual."))
         return;
     config_expect(builder, "hidden_act", (const char *[]){ "silu", NULL });
     int patch = config_size(builder, "patch_size", 16, MAX_PATCH);

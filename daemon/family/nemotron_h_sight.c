@@ -7,7 +7,32 @@
 /* NVIDIA's recipe, since a checkpoint does not say how to sample. */
 enum { FRAME_RATE = 2, MOST_FRAMES = 256 };
 
-#define RADIO "vision_model.radio_model.model."
+/* The tower's tensors are published under RADIO's own names, and under those of transformers' modules, which ModelOpt's
+ * exports keep. Exports rename the tower, its attention and the projector independently, so each is looked for. */
+static const struct tower_names {
+    const char *embeddings, *patches, *video_patches, *positions, *class_tokens, *blocks;
+} tower_names[] = {
+    { "vision_model.radio_model.model.patch_generator.", "embedder", "video_embedder", "pos_embed", "cls_token.token",
+      "vision_model.radio_model.model.blocks" },
+    { "vision_model.embeddings.", "patch_projection", "video_patch_projection", "position_embedding",
+      "cls_register_token", "vision_model.encoder.layer" },
+};
+
+/* These are for q, k and v as three matrices. RADIO's own attn.qkv is one. */
+static const struct attention_names {
+    const char *q, *k, *v, *out;
+} attention_names[] = {
+    { "attention.attention.query", "attention.attention.key", "attention.attention.value", "attention.output.dense" },
+    { "attention.q_proj", "attention.k_proj", "attention.v_proj", "attention.o_proj" },
+};
+
+static const struct projector_names {
+    const char *norm, *up, *down;
+} projector_names[] = {
+    { "mlp1.0", "mlp1.1", "mlp1.3" },
+    { "vision_projector.mlp1.norm", "vision_projector.mlp1.linear1", "vision_projector.mlp1.linear2" },
+    { "multi_modal_projector.layer_norm", "multi_modal_projector.linear_1", "multi_modal_projector.linear_2" },
+};
 
 static int make_even(int side, int other, double most)
 {
@@ -97,7 +122,38 @@ static struct sight read_sight(struct tower_builder *tower, struct json_object *
     return sight;
 }
 
-static void add_block(struct tower_builder *tower, int index, int width, float epsilon)
+static const struct tower_names *find_tower_names(struct builder *builder)
+{
+    for (size_t i = 0; i < COUNT(tower_names); i++)
+        if (checkpoint_find_prefixed(builder->checkpoint, tower_names[i].blocks))
+            return &tower_names[i];
+    const struct tensor *other = checkpoint_find_prefixed(builder->checkpoint, "vision_model.");
+    if (other)
+        builder_fail(builder, ERR_UNSUPPORTED,
+                     "the tower has tensors such as %.100s, and moed reads %s.N or %s.N; use the publisher's weights",
+                     other->name, tower_names[0].blocks, tower_names[1].blocks);
+    return tower_names;
+}
+
+static struct attention read_attention(struct builder *builder, int width, struct heads heads)
+{
+    for (const struct attention_names *names = attention_names; names < attention_names + COUNT(attention_names);
+         names++) {
+        if (!builder_has(builder, names->q) && !builder_has(builder, names->out))
+            continue;
+        int rows = heads.queries * heads.key_size;
+        struct attention attention = { heads, .rope.gain = 1, .scale = 1 / sqrtf((float)heads.key_size) };
+        attention.q = builder_linear(builder, names->q, rows, width, true);
+        attention.k = builder_linear(builder, names->k, rows, width, true);
+        attention.v = builder_linear(builder, names->v, rows, width, true);
+        attention.out = builder_linear(builder, names->out, width, rows, true);
+        return attention;
+    }
+    return tower_fused_attention(builder, "attn.qkv", "attn.proj", width, heads);
+}
+
+/* Adds the block that the builder's prefix names. LayerScale is transformers' lambda1, and timm's gamma. */
+static void add_block(struct tower_builder *tower, int width, float epsilon)
 {
     struct builder *builder = &tower->base;
     int count = config_size(builder, "num_attention_heads", 16, MAX_HEADS), size = width / count;
@@ -105,53 +161,61 @@ static void add_block(struct tower_builder *tower, int index, int width, float e
         (int)fmin(fmax(width * config_positive_in(builder, builder->config, "mlp_ratio", 4), 1), MAX_TOWER_WIDTH);
     if (size < 2 || size > HEAD_MAX_SIZE)
         config_refuse(builder, "num_attention_heads", json_get(builder->config, "num_attention_heads"), "a fit");
-    builder_enter(builder, RADIO "blocks.%d.", index);
+    float scale = config_positive(builder, "layerscale_value", 1);
     struct layer layer = { LAYER_ATTENTION, tower_norm(builder, "norm1", width, epsilon, true), .ahead = INT_MAX };
-    layer.attention =
-        tower_fused_attention(builder, "attn.qkv", "attn.proj", width, (struct heads){ count, count, size, size });
+    layer.attention = read_attention(builder, width, (struct heads){ count, count, size, size });
+    tower_scale_outputs(builder, layer.attention.out, builder_either(builder, "layer_scale1.lambda1", "ls1.gamma"),
+                        scale);
     tower_add(tower, layer);
 
     layer = (struct layer){ LAYER_MLP, tower_norm(builder, "norm2", width, epsilon, true),
                             .dense = { inner, { ACTIVATION_GELU } } };
     layer.dense.up = builder_linear(builder, "mlp.fc1", inner, width, true);
     layer.dense.down = builder_linear(builder, "mlp.fc2", width, inner, true);
+    tower_scale_outputs(builder, layer.dense.down, builder_either(builder, "layer_scale2.lambda1", "ls2.gamma"), scale);
     tower_add(tower, layer);
 }
 
 /* Attention has no order, so the class and register rows can come last. Returns how many they are. */
-static int add_embeddings(struct tower_builder *tower, int width, int patch)
+static int add_embeddings(struct tower_builder *tower, const struct tower_names *names, int width, int patch)
 {
     struct builder *builder = &tower->base;
-    builder_enter(builder, RADIO "patch_generator.");
+    builder_enter(builder, "%s", names->embeddings);
     struct layer layer = { LAYER_PROJECT,
-                           .dense.up = builder_linear(builder, "embedder", width, 3 * patch * patch, false) };
-    layer.paired_up = builder_linear(builder, "video_embedder", width, 6 * patch * patch, false);
+                           .dense.up = builder_linear(builder, names->patches, width, 3 * patch * patch, false) };
+    layer.paired_up = builder_linear(builder, names->video_patches, width, 6 * patch * patch, false);
     tower_add(tower, layer);
 
     int side = MAX(config_size(builder, "max_img_size", 2048, 1024 * patch) / patch, 1);
     tower_add(tower, (struct layer){ LAYER_PLACES, .count = side,
-                                     builder_linear(builder, "pos_embed", side * side, width, false).matrix });
+                                     builder_linear(builder, names->positions, side * side, width, false).matrix });
     int extra = config_size(builder, "num_cls_tokens", 3, 64) +
                 (int)MIN(MAX(json_integer(builder->config, "num_registers", 7), 0), 64);
     tower_add(tower, (struct layer){ LAYER_APPEND, .count = extra,
-                                     builder_linear(builder, "cls_token.token", extra, width, false).matrix });
+                                     builder_linear(builder, names->class_tokens, extra, width, false).matrix });
     return extra;
 }
 
 static void add_projector(struct tower_builder *tower, int width, float epsilon)
 {
-    static const char final_norm[] = "vision_projector.vision_final_layernorm";
     struct builder *builder = &tower->base;
     builder->prefix[0] = 0;
+    const struct projector_names *names = projector_names;
+    for (size_t i = 1; i < COUNT(projector_names); i++)
+        if (builder_has(builder, projector_names[i].up))
+            names = &projector_names[i];
+    const char *final_norm =
+        builder_either(builder, "vision_projector.vision_final_layernorm", "vision_final_layernorm");
     if (builder_has(builder, final_norm))
         tower_add(tower, (struct layer){ LAYER_NORM, tower_norm(builder, final_norm, width, epsilon, true) });
     tower_add(tower, (struct layer){ LAYER_JOIN, .count = UNIT_PATCHES });
-    tower_add(tower, (struct layer){ LAYER_NORM, tower_norm(builder, "mlp1.0", UNIT_PATCHES * width, 1e-5f, false) });
+    tower_add(tower,
+              (struct layer){ LAYER_NORM, tower_norm(builder, names->norm, UNIT_PATCHES * width, 1e-5f, false) });
 
     struct dense dense = { config_size(builder, "projector_hidden_size", REQUIRED, MAX_TOWER_WIDTH),
                            { ACTIVATION_RELU2 } };
-    dense.up = builder_linear(builder, "mlp1.1", dense.width, UNIT_PATCHES * width, false);
-    dense.down = builder_linear(builder, "mlp1.3", builder->model->width, dense.width, false);
+    dense.up = builder_linear(builder, names->up, dense.width, UNIT_PATCHES * width, false);
+    dense.down = builder_linear(builder, names->down, builder->model->width, dense.width, false);
     tower_add(tower, (struct layer){ LAYER_PROJECT, .dense = dense });
 }
 
@@ -160,7 +224,7 @@ void describe_nemotron_h_sight(struct tower_builder *tower)
     struct builder *builder = &tower->base;
     struct json_object *top = builder->config;
     config_expect(builder, "ps_version", (const char *[]){ "v2", NULL });
-    if (!(builder->config = json_get(top, "vision_config")))
+    if (!tower_enter_section(builder, "vision_config", "vision_model."))
         return;
     config_expect(builder, "hidden_act", (const char *[]){ "gelu", NULL });
     int width = config_size(builder, "hidden_size", 1280, MAX_TOWER_WIDTH / UNIT_PATCHES);
@@ -170,10 +234,13 @@ void describe_nemotron_h_sight(struct tower_builder *tower)
     *sight = read_sight(tower, top, config_size(builder, "patch_size", 16, MAX_PATCH));
     tower->perception->senses.sight = sight;
 
-    int extra = add_embeddings(tower, width, sight->patch);
-    for (int i = 0; i < depth && !builder->fault.code; i++)
-        add_block(tower, i, width, epsilon);
-    builder_enter(builder, RADIO "blocks.%d.", depth);
+    const struct tower_names *names = find_tower_names(builder);
+    int extra = add_embeddings(tower, names, width, sight->patch);
+    for (int i = 0; i < depth && !builder->fault.code; i++) {
+        builder_enter(builder, "%s.%d.", names->blocks, i);
+        add_block(tower, width, epsilon);
+    }
+    builder_enter(builder, "%s.%d.", names->blocks, depth);
     parts_refuse_extra_layer(builder, "norm1", "num_hidden_layers", depth);
     tower_add(tower, (struct layer){ LAYER_DROP, .count = extra });
     builder->config = top;

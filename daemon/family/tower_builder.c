@@ -1,5 +1,7 @@
 #include "family/tower_builder.h"
 
+#include "checkpoint/row_factors.h"
+
 #include <math.h>
 
 static void tower_done(struct tower *tower)
@@ -31,6 +33,20 @@ void tower_describe(struct tower_builder builder, enum sense sense, sense_fn *de
         perception->faults[sense] = builder.base.fault;
         tower_done(builder.tower);
     }
+}
+
+bool tower_enter_section(struct builder *builder, const char *section, const char *prefix)
+{
+    const struct tensor *tensor = checkpoint_find_prefixed(builder->checkpoint, prefix);
+    builder->config = json_get(builder->config, section);
+    if (!builder->config && tensor)
+        builder_fail(builder, ERR_BAD_CHECKPOINT,
+                     "the weights have the tensor %.120s, but config.json has no %s to describe it; use the "
+                     "publisher's config.json",
+                     tensor->name, section);
+    else if (builder->config && checkpoint_needs_unpacking(builder->checkpoint))
+        builder_fail(builder, ERR_UNSUPPORTED, "moed reads no tower from zarr arrays; use the model's safetensors");
+    return builder->config && !builder->fault.code;
 }
 
 void tower_add(struct tower_builder *builder, struct layer layer)
@@ -67,6 +83,20 @@ struct attention tower_fused_attention(struct builder *builder, const char *qkv,
     }
     attention.out = builder_linear(builder, out, width, sizes[0], true);
     return attention;
+}
+
+/* Factors of 1, which published towers have, leave the matrix in its own narrower type. */
+void tower_scale_outputs(struct builder *builder, struct linear linear, const char *vector, float constant)
+{
+    struct model *model = builder->model;
+    struct source *matrix = &model->weights[linear.matrix].source, *bias = &model->weights[linear.bias].source;
+    struct source factors = { 0 };
+    if (builder_has(builder, vector))
+        factors = builder_source(builder, (struct sought){ vector, 1, matrix->rows, 1, .vector = true });
+    if (builder->fault.code || (factors.storage ? source_is_ones(&factors) : constant == 1))
+        return;
+    *matrix = source_times_rows(*matrix, factors, constant, &model->arena);
+    *bias = source_times_rows(*bias, factors, constant, &model->arena);
 }
 
 static void read_triple(struct builder *builder, struct json_object *section, const char *key, double least,

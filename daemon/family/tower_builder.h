@@ -22,6 +22,10 @@ sense_fn describe_nemotron_h_sight, describe_mimo_sight, describe_mimo_hearing;
 /* Sets the perception's member for that sense only if nothing was wrong. */
 void tower_describe(struct tower_builder builder, enum sense sense, sense_fn *describe);
 
+/* Makes a section of config.json the builder's config. Returns false if there is none, which is a fault if the weights
+ * have tensors whose names start with `prefix`. */
+bool tower_enter_section(struct builder *builder, const char *section, const char *prefix);
+
 void tower_add(struct tower_builder *builder, struct layer layer);
 
 /* A LayerNorm if it is `biased`. */
@@ -33,6 +37,9 @@ struct linear tower_kernel(struct builder *builder, const char *module, int rows
 /* Attention whose q, k and v are one biased matrix, all of each in turn. */
 struct attention tower_fused_attention(struct builder *builder, const char *qkv, const char *out, int width,
                                        struct heads heads);
+
+/* Multiplies each output of a biased linear by the vector of that name, or by `constant` if the weights have none. */
+void tower_scale_outputs(struct builder *builder, struct linear linear, const char *vector, float constant);
 
 /* Reads the keys for a mean and a deviation of each colour. */
 void tower_read_colours(struct builder *builder, struct json_object *section, const char *mean, const char *deviation,

@@ -24,9 +24,7 @@ static int fill(struct profile *profile, const struct fileset *files, const stru
         if (checkpoint_open(files, &profile->checkpoint, err) < 0 ||
             family_describe(profile->config, profile->checkpoint, &profile->model, err) < 0)
             return -1;
-        profile->perception = checkpoint_needs_unpacking(profile->checkpoint)
-                                  ? xcalloc(1, sizeof *profile->perception)
-                                  : family_perceive(profile->config, documents, profile->checkpoint, profile->model);
+        profile->perception = family_perceive(profile->config, documents, profile->checkpoint, profile->model);
     }
     return depth >= PROFILE_TEXT ? open_text(profile, documents, profile->config, err) : 0;
 }
