@@ -90,12 +90,20 @@ static bool find_gaps(const struct attachments *attachments, const struct senses
 static int perceive(const struct gathering *gathering, const struct part *part, int most_rows, struct percept **ret,
                     struct err *err)
 {
+    if (part->fps < 0)
+        return err_set(err, ERR_INVALID_REQUEST, "fps must be a number above 0");
     AUTO_BUF struct buf file = { 0 };
     if ((part->url.at ? origin_of_url(part->url, gathering->reach, gathering->cancelled, &file, err)
                       : origin_of_data(part->data, &file, err)) < 0)
         return -1;
-    *ret = percept_new(part->medium, buf_str(&file), gathering->tenant);
+    *ret = percept_new(part->medium, part->fps, buf_str(&file), gathering->tenant);
     struct intake intake = { gathering->profile->perception->senses, MAX(most_rows, 0), gathering->cancelled };
+    struct sight sight;
+    if (part->fps && intake.senses.sight) {
+        sight = *intake.senses.sight;
+        sight.frame_rate = part->fps;
+        intake.senses.sight = &sight;
+    }
     if (cancel_check(gathering->cancelled, err) < 0)
         return -1;
     return percepts_recall(gathering->known, ret)

@@ -10,12 +10,13 @@ enum { KEPT_PART = 16 };
 /* For the lists of all models. It is never held for long. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-struct percept *percept_new(enum medium medium, struct str file, uint64_t tenant)
+struct percept *percept_new(enum medium medium, double fps, struct str file, uint64_t tenant)
 {
     struct percept *percept = xcalloc(1, sizeof *percept);
     _Static_assert(sizeof percept->digest == SHA256_DIGEST_LENGTH, "it is one");
-    uint64_t key[2 + SHA256_DIGEST_LENGTH / sizeof(uint64_t)] = { tenant, medium }; /* a file can be video and sound */
-    SHA256((const uint8_t *)file.at, file.size, (uint8_t *)(key + 2));
+    uint64_t key[3 + SHA256_DIGEST_LENGTH / sizeof(uint64_t)] = { tenant, medium }; /* a file can be video and sound */
+    memcpy(key + 2, &fps, sizeof fps);
+    SHA256((const uint8_t *)file.at, file.size, (uint8_t *)(key + 3));
     SHA256((const uint8_t *)key, sizeof key, (uint8_t *)percept->digest);
     percept->holders = 1;
     return percept;

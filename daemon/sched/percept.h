@@ -18,8 +18,8 @@ struct percept {
     atomic_int holders;
 };
 
-/* With one holder, and nothing but a digest, which is of all three arguments. */
-struct percept *percept_new(enum medium medium, struct str file, uint64_t tenant);
+/* With one holder, and nothing but a digest, which is of all four arguments. */
+struct percept *percept_new(enum medium medium, double fps, struct str file, uint64_t tenant);
 void percept_release(struct percept *percept); /* accepts NULL */
 
 static inline bool percept_is_whole(const struct percept *percept)

@@ -86,6 +86,9 @@ static bool read_part(const struct json_object *given, struct part *part)
     struct json_object *url = is_string(value) ? value : json_get(value, "url"), *data = json_get(value, "data");
     if (is_string(url) == is_string(data))
         return false;
+    struct json_object *fps = json_get(value, "fps") ?: json_get(given, "fps");
+    if (fps)
+        part->fps = json_is_number(fps) && json_object_get_double(fps) > 0 ? json_object_get_double(fps) : -1;
     part->filename = json_str(json_get(value, "filename"));
     *(is_string(url) ? &part->url : &part->data) = json_str(is_string(url) ? url : data);
     return true;

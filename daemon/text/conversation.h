@@ -16,6 +16,7 @@ struct part {
     struct str url, data; /* one is set */
     size_t message, index;
     struct str filename;
+    double fps; /* the frames to take from each second of a video; 0 if it is not given, and -1 if it is unusable */
     const char *spelling; /* NULL, or text of the template's own that it is to be shown as */
 };
 

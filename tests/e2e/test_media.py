@@ -241,6 +241,21 @@ def test_a_file_is_what_its_bytes_say(client, name, stated):
     assert len({str(client.call("render", model=MIMO, messages=asking(each))) for each in (wrong, right)}) == 1
 
 
+def test_fps_sets_the_frames_that_are_taken_from_a_video(client):
+    def frames(inside=None, beside=None):
+        video = part(COMET, "clip.mkv")  # of 35 frames at 6 a second
+        video["video_url"]["fps"], video["fps"] = inside, beside
+        client.call("chat", model=COMET, messages=asking(video), max_tokens=0)  # which keeps what the tower made of it
+        return client.call("render", model=COMET, messages=asking(video))["text"].count(" sampled at ")
+
+    assert [frames(), frames(inside=1), frames(beside=0.5), frames(inside=1e300)] == [11, 5, 2, 35]
+    for wrong in 0, -1, "2":
+        messages = asking(part(COMET, "clip.mkv") | {"fps": wrong})
+        assert "fps must be a number above 0" in client.refused(
+            "invalid_request", "chat", model=COMET, messages=messages
+        )
+
+
 def test_what_a_model_misses_of_a_video_is_told(client):
     def notice(model, data):
         messages = asking({"type": "video_url", "video_url": {"data": data}})
