@@ -216,8 +216,11 @@ static int encode_word(void *context, struct str word, struct err *err)
 static int encode_words(struct encoder *encoder, struct passage passage, struct err *err)
 {
     encoder->literal = passage_origin(passage) & FROM_LITERAL;
-    return pretokenizer_run(encoder->tokenizer->pretokenizer, passage.text, passage.origins[0] & FROM_START,
-                            encoder->matcher, encode_word, encoder, err);
+    size_t first_size = 0;
+    while (first_size < passage.text.size && passage.origins[first_size] & FROM_START)
+        first_size++;
+    return pretokenizer_run(encoder->tokenizer->pretokenizer, passage.text, first_size, encoder->matcher, encode_word,
+                            encoder, err);
 }
 
 /* Steps 2 and 3. */

@@ -1,15 +1,5 @@
 #include "text/unicode.h"
 
-#include <utf8proc.h>
-
-int32_t unicode_next(struct str text, size_t *at)
-{
-    const uint8_t *bytes = (const uint8_t *)text.at + *at;
-    int32_t point = bytes[0];
-    *at += point < 0x80 ? 1 : (size_t)utf8proc_iterate(bytes, (ssize_t)(text.size - *at), &point);
-    return point;
-}
-
 int32_t unicode_previous(struct str text, size_t *at)
 {
     do
@@ -21,15 +11,59 @@ int32_t unicode_previous(struct str text, size_t *at)
 
 void unicode_add(struct buf *out, int32_t point)
 {
-    uint8_t bytes[4];
-    buf_add(out, (struct str){ (const char *)bytes, (size_t)utf8proc_encode_char(point, bytes) });
+    char bytes[4];
+    buf_add(out, (struct str){ bytes, unicode_encode(point, bytes) });
+}
+
+static uint16_t value_in(const uint32_t *runs, size_t count, int32_t point)
+{
+    uint32_t highest = (uint32_t)point << UNICODE_VALUE_BITS | UNICODE_VALUE_MASK;
+    for (; count > 1; count -= count / 2)
+        runs += runs[count / 2] <= highest ? count / 2 : 0;
+    return *runs & UNICODE_VALUE_MASK;
+}
+
+uint16_t unicode_normalization_of(int32_t point)
+{
+    return value_in(unicode_normalization, unicode_normalization_count, point);
+}
+
+struct str unicode_next_line(struct str *table)
+{
+    struct str line = { table->at, 0 };
+    while (line.at[line.size] != '\n')
+        line.size++;
+    *table = (struct str){ table->at + line.size + 1, table->size - line.size - 1 };
+    return line;
+}
+
+/* A binary search over bytes, each probe backing up to the start of its line. UTF-8 sorts as its code points do. */
+struct str unicode_look_up(struct str table, const int32_t *key, size_t count)
+{
+    char bytes[8];
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += unicode_encode(key[i], bytes + size);
+    for (size_t low = 0, high = table.size; low < high;) {
+        size_t start = (low + high) / 2, same = 0;
+        while (start > low && table.at[start - 1] != '\n')
+            start--;
+        struct str line = unicode_next_line(&(struct str){ table.at + start, table.size - start });
+        while (same < size && same < line.size && line.at[same] == bytes[same])
+            same++;
+        if (same == size)
+            return (struct str){ line.at + size, line.size - size };
+        if ((uint8_t)line.at[same] < (uint8_t)bytes[same])
+            low = start + line.size + 1;
+        else
+            high = start;
+    }
+    return str_of("");
 }
 
 static bool is_space(int32_t point)
 {
-    utf8proc_category_t category = utf8proc_category(point);
-    return (point >= '\t' && point <= '\r') || point == 0x85 ||
-           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+    return value_in(unicode_classes, unicode_classes_count, point) & UNICODE_SPACE;
 }
 
 size_t unicode_skip_spaces(struct str text, size_t at)
@@ -48,13 +82,7 @@ size_t unicode_skip_spaces_back(struct str text, size_t at, size_t limit)
 
 bool unicode_is_word(int32_t point)
 {
-    utf8proc_category_t category = utf8proc_category(point);
-    bool joiner = point == 0x200c || point == 0x200d;
-    bool enclosed_letter = (point >= 0x24b6 && point <= 0x24e9) || (point >= 0x1f130 && point <= 0x1f149) ||
-                           (point >= 0x1f150 && point <= 0x1f169) || (point >= 0x1f170 && point <= 0x1f189);
-    /* From Lu to Nl lie the letters, the marks and the digits. */
-    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) || category == UTF8PROC_CATEGORY_PC ||
-           joiner || enclosed_letter;
+    return value_in(unicode_classes, unicode_classes_count, point) & UNICODE_WORD;
 }
 
 /* How many of the bytes are the start of one character, or 0 (the Unicode Standard, table 3-7). */

@@ -1,16 +1,15 @@
 """Writes tests/fixtures/splits.json: where the `tokenizers` library cuts a large mixed text, for each family's pattern.
 
 The text is some megabytes, so the file holds its recipe, which tests/unit/test_splits.c follows too, and a checksum of
-the words of each of its pages. Run it with `tokenizers` installed, on Python 3.11: that knows the characters of Unicode
-14, as every PCRE2 that moed supports does.
+the words of each of its pages. Run it with `tokenizers` installed.
 """
 
 import itertools
-import unicodedata
 from collections.abc import Iterator
 
 import tokenizers
 from make_tokenizers import CONTRACTION, O200K, OUTPUT, QWEN2, build, byte_level, checksum, layout, split_bytes, stage
+from make_unicode_tables import EVERY, without
 
 PAGES, DRAWS_PER_PAGE, POINTS_PER_PAGE = 48, 8000, 4096
 
@@ -41,8 +40,8 @@ SETTING = ["a", "B", "", "c ", "1", "!", "\n"]
 
 def assigned_ranges() -> list[int]:
     """The first and the last of each run, but for private use."""
-    assert unicodedata.unidata_version == "14.0.0"
-    runs = itertools.groupby(range(0x110000), lambda point: unicodedata.category(chr(point)) not in ("Cn", "Cs", "Co"))
+    known = set(map(ord, without(r"[\p{Cn}\p{Co}]+", EVERY)))
+    runs = itertools.groupby(range(0x110000), lambda point: point in known)
     return [end for assigned, run in runs if assigned for points in [list(run)] for end in (points[0], points[-1])]
 
 

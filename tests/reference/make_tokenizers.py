@@ -48,7 +48,7 @@ O200K = (
 PATTERNS = r"""
     \s+ \S+ [\S\n]+ \w+ [\w]+ \W+ [^\W_]+ \d+ \D+ \p{Han}+ \p{^L}+ \P{Lu}+ [\p{L}&&[^\p{Han}]]+ [^a-z&&[b-y]]+
     [^(\s|[.,!])]+ []a-]+ \d{1,2}+ \d{2}? \d{,2} \d{2,}? \d++ a{x ^. .$ \A. .\z a(?i)b|c (?<=a)b|(?<!\d)\d a*
-    \u706f|\x41|\x{53f0}|\v|\. (a|b)+
+    \u706f|\x41|\x{53f0}|\v|\. (a|b)+ (?i:[^a]) (?i:\p{Lu}) (?i:[a-c&&[^B]]) (?i:a(?-i:b)|ⓐ) (?i:[^\W_\d]) [a&&b]?.
 """.split()
 PATTERN_TEXT = "aB aC ab_a{x ]-, 12345 ²Ⅷ٣ e\u0301ⓐ\u200d\u180e\u3000\x0b灯台、の!\n\nA.\n"
 
@@ -231,6 +231,40 @@ def make_normalizers(model: Json) -> list[Json]:
     return [{"part": part, "text": NORMALIZER_TEXT, "normalized": normalize(part)} for part in parts]
 
 
+def make_first_pieces(model: Json) -> list[Json]:
+    """Metaspace's `first` marks each piece that starts with something that the text's first character became."""
+    each, insert = split("."), stage("Replace", pattern={"Regex": "^"}, content="c")
+    cases: list[tuple[Json | None, list[Json], str]] = [
+        (stage("NFKC"), [each], "ﬁx"),
+        (stage("NFKD"), [stage("WhitespaceSplit")], "´a b"),
+        (stage("NFD"), [each], "é\u0323a"),
+        (stage("NFD"), [each], "\u0301\u0323a"),
+        (stage("NFC"), [each], "é\u0323a"),
+        (stage("NFC"), [each], "\u0344\u0323a"),
+        (stage("NFD"), [each], "한a"),
+        (stage("Lowercase"), [each], "İa"),
+        (stage("Prepend", prepend="ab"), [each], "cd"),
+        (replace("a", "bc"), [each], "aa"),
+        (replace("ab", "c"), [each], "abd"),
+        (
+            stage("Sequence", normalizers=[replace("a", ""), insert]),
+            [],
+            "ab",
+        ),
+        (None, [byte_level(use_regex=False), each], "灯a"),
+        (None, [byte_level(add_prefix_space=True), each], "ab"),
+        (None, [metaspace("always", False), each], "ab"),
+        (None, [split("a", "Removed")], "ab"),
+    ]
+
+    def case(normalizer: Json | None, before: list[Json], text: str) -> Json:
+        stages = stage("Sequence", pretokenizers=[*before, metaspace("first", False)])
+        file = {"normalizer": normalizer, "pre_tokenizer": stages}
+        return {"file": file, "text": text, "ids": encode(build(file, model | {"byte_fallback": True}), text)}
+
+    return [case(*each_case) for each_case in cases]
+
+
 def layout(value: object, depth: int) -> str:
     """JSON with a line for each member down to `depth`, so that a change shows in a diff as the case that changed."""
     if depth > 0 and isinstance(value, dict):
@@ -253,6 +287,7 @@ def main() -> None:
         },
         "pretokenizers": make_pretokenizers(trained["few"]),
         "normalizers": make_normalizers(trained["few"]),
+        "first_pieces": make_first_pieces(trained["fallback"]),
     }
     OUTPUT.write_text(layout(fixture, 2) + "\n", encoding="utf-8")
 

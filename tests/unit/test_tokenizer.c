@@ -103,6 +103,21 @@ TEST(ids_and_text_are_the_references)
     }
 }
 
+TEST(metaspace_marks_the_pieces_that_the_reference_takes_for_the_first)
+{
+    struct json_object *cases = json_get(fixture, "first_pieces");
+    assert_true(json_length(cases) > 0);
+    for (size_t i = 0; i < json_length(cases); i++) {
+        struct json_object *item = json_item(cases, i);
+        AUTO(json_object) *file = file_of("mistral");
+        json_object_object_foreach (json_get(item, "file"), key, part)
+            json_set(file, key, json_object_get(part));
+        AUTO(tokenizer) *tokenizer = open_file(file);
+        AUTO_TOKENS struct tokens tokens = encode(tokenizer, json_str(json_get(item, "text")));
+        assert_ids(json_object_to_json_string(item), &tokens, json_get(item, "ids"));
+    }
+}
+
 TEST(broken_characters_decode_as_in_the_reference)
 {
     json_object_object_foreach (json_get(fixture, "variants"), name, variant) {
@@ -328,6 +343,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ids_and_text_are_the_references),
+        cmocka_unit_test(metaspace_marks_the_pieces_that_the_reference_takes_for_the_first),
         cmocka_unit_test(broken_characters_decode_as_in_the_reference),
         cmocka_unit_test(long_runs_give_the_references_ids),
         cmocka_unit_test(a_prompt_gets_exactly_one_bos),

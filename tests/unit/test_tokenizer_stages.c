@@ -18,7 +18,7 @@ static int cut(struct json_object *part, struct str text, struct json_object *wo
         return -1;
     struct budget budget = budget_for(text.size);
     struct matcher *matcher = matcher_new(&budget);
-    int result = pretokenizer_run(pretokenizer, text, true, matcher, collect, words, err);
+    int result = pretokenizer_run(pretokenizer, text, 1, matcher, collect, words, err);
     matcher_free(matcher);
     return result;
 }
@@ -106,8 +106,9 @@ TEST(replacements_cannot_fill_the_memory)
 TEST(a_pattern_that_is_not_understood_is_refused)
 {
     static const char *const malformed[] = { "(a", "a)", "[a", "[b-a]", "*a", "a\\", "\\x{41", "\\u12" };
-    static const char *const unsupported[] = { "(a)\\1", "\\h",  "\\bx",    "[[:alpha:]]", "(?m:.)",   "\\p{Nothing}",
-                                               "\\xe9",  "\\pL", "a{9999}", "(*ACCEPT)",   "\\x{d800}" };
+    static const char *const unsupported[] = { "(a)\\1",       "\\h",     "\\bx",   "[[:alpha:]]", "(?m:.)",
+                                               "\\p{Nothing}", "\\xe9",   "\\pL",   "a{9999}",     "(*ACCEPT)",
+                                               "\\x{d800}",    "(?i:Ss)", "(?i:ß)", "(?i)[a-ÿ]" };
     struct err err;
     for (size_t i = 0; i < COUNT(malformed); i++)
         if (count_words(malformed[i], str_of("a"), &err) >= 0 || err.code != ERR_BAD_CHECKPOINT)

@@ -14,8 +14,8 @@
 #define HAN_AND_HANGUL "[\\u0800-\\u9fa5\\uac00-\\ud7ff]+" /* and, in DeepSeek's, most scripts below Han */
 /* DeepSeek lists the letters that have case, and leaves these out. */
 static const char CASED_WORD[] =
-    "\\s?(?:(?![\\u0560-\\u0588\\u10c7-\\u10ff\\u1c80-\\u1c88\\u2d00-\\u2d2d\\ua790-\\ua7fa\\uab30-\\uab68"
-    "\\x{10570}-\\x{105bc}\\x{16e40}-\\x{1df1e}])[\\p{Lu}\\p{Ll}\\p{Lt}])+";
+    "\\s?(?:(?![\\u0560-\\u0588\\u10c7-\\u10ff\\u1c80-\\u1c8a\\u2d00-\\u2d2d\\ua790-\\ua7fa\\uab30-\\uab68"
+    "\\x{10570}-\\x{105bc}\\x{10d50}-\\x{10d85}\\x{16e40}-\\x{1df2a}])[\\p{Lu}\\p{Ll}\\p{Lt}])+";
 
 #define GPT4(digits) CONTRACTION "|" LEAD "\\p{L}+|" digits "|" SYMBOLS "[\\r\\n]*|" SPACES
 #define BY_CASE(ending, digits) \

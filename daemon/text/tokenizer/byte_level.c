@@ -3,8 +3,6 @@
 #include "base/mem.h"
 #include "text/unicode.h"
 
-#include <utf8proc.h>
-
 /* A byte that is visible in Latin-1 is that character. The 68 others are numbered in order from U+0100. */
 enum { CONTROLS = 0x100, DELETE = CONTROLS + 0x21, SOFT_HYPHEN = BYTE_LEVEL_END - 1 };
 
@@ -28,10 +26,12 @@ static uint8_t byte_of(int32_t point)
 void byte_level_encode(struct str bytes, struct buf *out)
 {
     /* Every byte of every prompt comes this way, so room is made once: no character takes more than two bytes. */
-    uint8_t *at = (uint8_t *)GROW(out->at, out->capacity, out->size + 2 * bytes.size + 1);
+    char *at = GROW(out->at, out->capacity, out->size + 2 * bytes.size + 1);
+    size_t size = out->size;
     for (size_t i = 0; i < bytes.size; i++)
-        out->size += (size_t)utf8proc_encode_char(character_of((uint8_t)bytes.at[i]), at + out->size);
-    at[out->size] = 0;
+        size += unicode_encode(character_of((uint8_t)bytes.at[i]), at + size);
+    at[size] = 0;
+    out->size = size;
 }
 
 void byte_level_decode(struct str text, struct buf *out)

@@ -1,18 +1,19 @@
-/* utf8proc has the tables. Its own driver would lose the origins, and takes quadratic time to sort a run of marks. */
 #include "text/tokenizer/normal_form.h"
 
 #include "base/mem.h"
 #include "text/unicode.h"
 
-#include <utf8proc.h>
-
-enum { MAX_DECOMPOSITION = 18, FIRST_MARK = 0x300, HANGUL_NO_FINAL = 0x11a7 };
+/* Hangul syllables are made of a leading consonant, a vowel and maybe a trailing consonant, by arithmetic (the Unicode
+ * Standard, section 3.12). Trailing consonant 0 stands for none. */
+enum { FIRST_SYLLABLE = 0xac00, FIRST_LEAD = 0x1100, FIRST_VOWEL = 0x1161, FIRST_TRAIL = 0x11a7 };
+enum { LEADS = 19, VOWELS = 21, TRAILS = 28, SYLLABLES = LEADS * VOWELS * TRAILS };
 
 struct character {
     int32_t point;
-    uint32_t place;    /* in its cluster, to keep the sort stable */
-    uint8_t combining; /* the canonical combining class; 0 for a starter */
+    uint32_t place;      /* in its cluster, to keep the sort stable */
+    uint16_t properties; /* its value in unicode_normalization */
     uint8_t origin;
+    uint8_t replaces; /* how many characters of the input: none for the later parts of a decomposition */
 };
 
 /* A starter and the marks that follow it. */
@@ -20,24 +21,47 @@ struct cluster {
     struct character *at;
     size_t count, capacity;
     bool composes;
+    struct passage in;
+    size_t replaced; /* bytes of the input that what has been written stands for */
     struct draft *out;
 };
+
+static int combining_class(const struct character *character)
+{
+    return character->properties & UNICODE_COMBINING_MASK;
+}
 
 static int compare_characters(const void *first, const void *second)
 {
     const struct character *a = first, *b = second;
-    return a->combining != b->combining ? a->combining - b->combining : (int)a->place - (int)b->place;
+    return combining_class(a) - combining_class(b) ?: (int)a->place - (int)b->place;
+}
+
+static bool is_among(int32_t point, int32_t first, int count)
+{
+    return point >= first && point < first + count;
+}
+
+/* The character that two compose into, or 0. */
+static int32_t compose(int32_t first, int32_t second)
+{
+    if (is_among(first, FIRST_LEAD, LEADS) && is_among(second, FIRST_VOWEL, VOWELS))
+        return FIRST_SYLLABLE + ((first - FIRST_LEAD) * VOWELS + second - FIRST_VOWEL) * TRAILS;
+    if (is_among(first, FIRST_SYLLABLE, SYLLABLES) && is_among(second, FIRST_TRAIL + 1, TRAILS - 1))
+        return (first - FIRST_SYLLABLE) % TRAILS == 0 ? first + second - FIRST_TRAIL : 0;
+    struct str composed = unicode_look_up(UNICODE_TEXT(unicode_compositions), (int32_t[]){ first, second }, 2);
+    return composed.size > 0 ? unicode_next(composed, &(size_t){ 0 }) : 0;
 }
 
 static bool absorb(struct character *starter, struct character next)
 {
-    int32_t pair[] = { starter->point, next.point };
-    /* Some versions of utf8proc take the vowel just before the final consonants for one of them, and drop it. */
-    if (starter->combining != 0 || next.point < FIRST_MARK || next.point == HANGUL_NO_FINAL ||
-        utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE | UTF8PROC_STABLE) != 1)
+    bool possible = combining_class(starter) == 0 && next.properties & UNICODE_COMBINES_BACK;
+    int32_t composed = possible ? compose(starter->point, next.point) : 0;
+    if (!composed)
         return false;
-    starter->point = pair[0];
+    starter->point = composed;
     starter->origin |= next.origin;
+    starter->replaces += next.replaces;
     return true;
 }
 
@@ -47,29 +71,34 @@ static void settle(struct cluster *cluster)
     if (cluster->count < 2)
         return;
     struct character *at = cluster->at;
-    qsort(at, cluster->count, sizeof *at, compare_characters);
+    if (cluster->count > 2 || compare_characters(&at[0], &at[1]) > 0)
+        qsort(at, cluster->count, sizeof *at, compare_characters);
     if (!cluster->composes)
         return;
     size_t kept = 1;
     for (size_t i = 1; i < cluster->count; i++)
-        if (at[kept - 1].combining == at[i].combining || !absorb(&at[0], at[i]))
+        if (combining_class(&at[kept - 1]) == combining_class(&at[i]) || !absorb(&at[0], at[i]))
             at[kept++] = at[i];
     cluster->count = kept;
 }
 
+/* FROM_LITERAL moves with a character. FROM_START stays in place, because the reference aligns its output with its
+ * input by counting characters: each with the first that it replaces, or else with the last that was replaced. */
 static void flush(struct cluster *cluster)
 {
-    for (size_t i = 0; i < cluster->count; i++) {
-        unicode_add(&cluster->out->text, cluster->at[i].point);
-        draft_attribute(cluster->out, cluster->at[i].origin);
+    for (const struct character *each = cluster->at; each && each < cluster->at + cluster->count; each++) {
+        size_t aligned = each->replaces ? cluster->replaced : MAX(cluster->replaced, 1) - 1;
+        for (int i = 0; i < each->replaces; i++)
+            unicode_next(cluster->in.text, &cluster->replaced);
+        unicode_add(&cluster->out->text, each->point);
+        draft_attribute(cluster->out, (each->origin & FROM_LITERAL) | (cluster->in.origins[aligned] & FROM_START));
     }
     cluster->count = 0;
 }
 
-static void add(struct cluster *cluster, int32_t point, uint8_t origin)
+static void add(struct cluster *cluster, struct character next)
 {
-    struct character next = { point, 0, (uint8_t)utf8proc_get_property(point)->combining_class, origin };
-    if (next.combining == 0) {
+    if (combining_class(&next) == 0) {
         settle(cluster);
         if (cluster->composes && cluster->count == 1 && absorb(&cluster->at[0], next))
             return;
@@ -80,28 +109,70 @@ static void add(struct cluster *cluster, int32_t point, uint8_t origin)
     cluster->at[cluster->count++] = next;
 }
 
+static void add_part(struct cluster *cluster, int32_t point, uint8_t origin, bool first)
+{
+    add(cluster, (struct character){ point, 0, unicode_normalization_of(point), origin, first });
+}
+
+static void add_decomposed(struct cluster *cluster, struct character whole, bool compatibility)
+{
+    if (is_among(whole.point, FIRST_SYLLABLE, SYLLABLES)) {
+        int32_t index = whole.point - FIRST_SYLLABLE;
+        add_part(cluster, FIRST_LEAD + index / TRAILS / VOWELS, whole.origin, true);
+        add_part(cluster, FIRST_VOWEL + index / TRAILS % VOWELS, whole.origin, false);
+        if (index % TRAILS)
+            add_part(cluster, FIRST_TRAIL + index % TRAILS, whole.origin, false);
+        return;
+    }
+    compatibility = compatibility && whole.properties & UNICODE_COMPATIBILITY;
+    if (!compatibility && !(whole.properties & UNICODE_CANONICAL)) {
+        add(cluster, whole);
+        return;
+    }
+    struct str table = compatibility ? UNICODE_TEXT(unicode_compatibility) : UNICODE_TEXT(unicode_canonical);
+    struct str parts = unicode_look_up(table, &whole.point, 1);
+    for (size_t at = 0; at < parts.size;) {
+        bool first = at == 0;
+        add_part(cluster, unicode_next(parts, &at), whole.origin, first);
+    }
+}
+
+/* Writes what the cluster holds, and then the input up to `end` as it is. */
+static void copy_until(struct cluster *cluster, size_t end)
+{
+    settle(cluster);
+    flush(cluster);
+    draft_copy(cluster->out, passage_slice(cluster->in, cluster->replaced, end));
+    cluster->replaced = end;
+}
+
+/* A character is stable if the form leaves it alone and nothing before it can combine or change places with it. Of a
+ * run of stable characters only the last can change, so the others are copied. */
 void normal_form_write(enum normal_form form, struct passage passage, struct draft *out)
 {
-    utf8proc_option_t options = UTF8PROC_DECOMPOSE | (form == FORM_NFKC || form == FORM_NFKD ? UTF8PROC_COMPAT : 0);
-    struct cluster cluster = { .composes = form == FORM_NFC || form == FORM_NFKC, .out = out };
-    struct str text = passage.text;
-    for (size_t at = 0; at < text.size;) {
-        /* Of a run of ASCII only the last character can change. */
-        size_t end = at;
-        while (end + 1 < text.size && !((text.at[end] | text.at[end + 1]) & 0x80))
-            end++;
-        if (end > at) {
-            settle(&cluster);
-            flush(&cluster);
-            draft_copy(out, passage_slice(passage, at, end));
+    bool composes = form == FORM_NFC || form == FORM_NFKC, compatibility = form == FORM_NFKC || form == FORM_NFKD;
+    int unstable = UNICODE_COMBINING_MASK | (compatibility ? UNICODE_COMPATIBILITY : 0) |
+                   (composes ? UNICODE_EXCLUDED | UNICODE_COMBINES_BACK : UNICODE_CANONICAL);
+    struct cluster cluster = { .composes = composes, .in = passage, .out = out };
+    struct character previous = { 0 };
+    size_t previous_start = 0, taken = 0; /* the input before `taken` has been written, or is in the cluster */
+    for (size_t at = 0; at < passage.text.size;) {
+        size_t start = at;
+        int32_t point = unicode_next(passage.text, &at);
+        uint16_t properties = point < 0x80 ? 0 : unicode_normalization_of(point);
+        struct character next = { point, 0, properties, passage.origins[start], 1 };
+        if (properties & unstable) {
+            if (taken < start) {
+                if (taken < previous_start)
+                    copy_until(&cluster, previous_start);
+                add_decomposed(&cluster, previous, compatibility);
+            }
+            add_decomposed(&cluster, next, compatibility);
+            taken = at;
         }
-        at = end;
-        int32_t parts[MAX_DECOMPOSITION];
-        ssize_t count = utf8proc_decompose_char(unicode_next(text, &at), parts, MAX_DECOMPOSITION, options, NULL);
-        for (ssize_t i = 0; i < MIN(count, MAX_DECOMPOSITION); i++)
-            add(&cluster, parts[i], passage.origins[end]);
+        previous = next;
+        previous_start = start;
     }
-    settle(&cluster);
-    flush(&cluster);
+    copy_until(&cluster, passage.text.size);
     free(cluster.at);
 }

@@ -4,8 +4,6 @@
 #include "text/tokenizer/normal_form.h"
 #include "text/unicode.h"
 
-#include <utf8proc.h>
-
 /* The first four kinds are the normal forms. */
 enum kind { LOWERCASE = FORM_NFKD + 1, PREPEND, REPLACE, STRIP };
 static const char *const kind_names[] = {
@@ -82,20 +80,21 @@ size_t normalizer_bytes(const struct normalizer *normalizer)
 
 static void lowercase(struct passage passage, struct draft *out)
 {
-    enum { DOTTED_CAPITAL_I = 0x130, DOT_ABOVE = 0x307 }; /* the one letter that becomes two characters */
     for (size_t at = 0; at < passage.text.size;) {
         int32_t point = unicode_next(passage.text, &at);
-        unicode_add(&out->text, utf8proc_tolower(point));
-        if (point == DOTTED_CAPITAL_I)
-            unicode_add(&out->text, DOT_ABOVE);
+        if (point >= 0x80 && unicode_normalization_of(point) & UNICODE_LOWERS)
+            buf_add(&out->text, unicode_look_up(UNICODE_TEXT(unicode_lower), &point, 1));
+        else
+            unicode_add(&out->text, point >= 'A' && point <= 'Z' ? point - 'A' + 'a' : point);
         draft_attribute(out, passage.origins[at - 1]);
     }
 }
 
-static int replace(const struct step *step, struct passage passage, struct draft *out, struct matcher *matcher,
-                   struct err *err)
+/* `start` is FROM_START if the passage began the whole text before any step ran. */
+static int replace(const struct step *step, struct passage passage, uint8_t start, struct draft *out,
+                   struct matcher *matcher, struct err *err)
 {
-    struct pattern_scan scan = { step->pattern, passage.text };
+    AUTO_PATTERN_SCAN struct pattern_scan scan = { step->pattern, passage.text };
     size_t copied = 0;
     int found;
     while ((found = pattern_next(&scan, matcher, err)) > 0) {
@@ -103,9 +102,10 @@ static int replace(const struct step *step, struct passage passage, struct draft
             return -1;
         draft_copy(out, passage_slice(passage, copied, scan.start));
         buf_add(&out->text, buf_str(&step->content));
-        /* The reference aligns a replacement with the last character that it replaces. */
+        /* The reference aligns a replacement with the last character that it replaces or follows, or else with the
+         * start. */
         uint8_t literal = passage_origin(passage_slice(passage, scan.start, scan.end)) & FROM_LITERAL;
-        draft_attribute(out, passage.origins[MAX(scan.end, 1) - 1] | literal);
+        draft_attribute(out, (scan.end > 0 ? passage.origins[scan.end - 1] : passage.origins[0] | start) | literal);
         copied = scan.end;
     }
     draft_copy(out, passage_slice(passage, copied, passage.text.size));
@@ -119,12 +119,12 @@ static struct passage strip(const struct step *step, struct passage passage)
     return passage_slice(passage, start, step->right ? unicode_skip_spaces_back(text, text.size, start) : text.size);
 }
 
-static int run_step(const struct step *step, struct passage passage, struct draft *out, struct matcher *matcher,
-                    struct err *err)
+static int run_step(const struct step *step, struct passage passage, uint8_t start, struct draft *out,
+                    struct matcher *matcher, struct err *err)
 {
     switch (step->kind) {
     case REPLACE:
-        return replace(step, passage, out, matcher, err);
+        return replace(step, passage, start, out, matcher, err);
     case LOWERCASE:
         lowercase(passage, out);
         break;
@@ -145,10 +145,11 @@ static int run_step(const struct step *step, struct passage passage, struct draf
 int normalizer_run(const struct normalizer *normalizer, struct passage *passage, struct draft drafts[2],
                    struct matcher *matcher, struct err *err)
 {
+    uint8_t start = passage->text.size > 0 ? passage->origins[0] & FROM_START : 0;
     for (size_t i = 0; i < normalizer->count && passage->text.size > 0; i++) {
         struct draft *out = &drafts[i % 2];
         out->text.size = out->origins.size = 0;
-        if (run_step(&normalizer->steps[i], *passage, out, matcher, err) < 0)
+        if (run_step(&normalizer->steps[i], *passage, start, out, matcher, err) < 0)
             return -1;
         *passage = draft_passage(out);
     }

@@ -1,56 +1,39 @@
 #include "text/tokenizer/oniguruma.h"
 
+#include "base/mem.h"
 #include "text/unicode.h"
 
 #include <ctype.h>
-
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 
 enum { MAX_DEPTH = 32, MAX_REPEAT = 1000 };
 
 #define CALLOUT "(?C)"
 
-/* PCRE2's own \s has U+180E too, and its \w has other numbers and no marks. */
-#define SPACE "\\t-\\r\\x{85}\\p{Z}"
-#define WORD                                                                                         \
-    "\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\\x{24b6}-\\x{24e9}\\x{1f130}-\\x{1f149}\\x{1f150}-\\x{1f169}" \
-    "\\x{1f170}-\\x{1f189}"
-#define LATIN1_NUMBERS "\\xb2\\xb3\\xb9\\xbc-\\xbe" /* in Oniguruma's \w too, but only outside brackets */
-
-/* From PCRE2 10.40 on, a bare script name means its script extensions. */
-#define SCRIPT (PCRE2_MAJOR > 10 || PCRE2_MINOR >= 40 ? "sc=" : "")
-
 struct parser {
     struct str pattern;
     size_t at;
     int depth;
+    bool ignores_case;
+    int32_t literals[3]; /* the last characters of a run of literals that ignore case, the latest last; 0 before it */
+    struct translation *translation;
     struct err *err;
 };
 
-/* The union of what fits between one pair of PCRE2's brackets and of what does not. */
-struct set {
-    struct buf members;
-    struct buf others; /* patterns for one character, each after a '|' */
-};
-
-#define AUTO_SET __attribute__((cleanup(set_done)))
-
-static void set_done(struct set *set)
+void translation_done(struct translation *translation)
 {
-    buf_done(&set->members);
-    buf_done(&set->others);
+    for (size_t i = 0; i < translation->count; i++)
+        char_set_done(&translation->sets[i]);
+    free(translation->sets);
+    buf_done(&translation->source);
 }
 
-/* Writes a pattern for one character of the set. */
-static void write_set(const struct set *set, struct buf *out)
+/* Writes a pattern for one character of the set, which it takes over. */
+static void write_set(struct translation *translation, struct char_set *set, struct buf *out)
 {
-    if (set->others.size == 0)
-        buf_format(out, "[%s]", set->members.at);
-    else if (set->members.size == 0)
-        buf_format(out, "(?>%s)", set->others.at + 1);
-    else
-        buf_format(out, "(?>[%s]%s)", set->members.at, set->others.at);
+    GROW(translation->sets, translation->capacity, translation->count + 1);
+    translation->sets[translation->count++] = *set;
+    *set = (struct char_set){ 0 };
+    buf_add(out, str_of(TRANSLATION_SET));
 }
 
 static bool at_end(const struct parser *p)
@@ -118,62 +101,77 @@ static int32_t parse_character(struct parser *p)
         return controls[name - names];
     if (point == 'u' || (point == 'x' && takes(p, "{"))) {
         int32_t number = point == 'u' ? take_number(p, 16, 4, 4) : take_number(p, 16, 1, 7);
-        return number >= 0 && (point == 'u' || takes(p, "}")) ? number : malformed(p);
+        if (number < 0 || (point == 'x' && !takes(p, "}")))
+            return malformed(p);
+        bool is_character = number < UNICODE_END && (number < 0xd800 || number > 0xdfff);
+        return is_character ? number : unsupported(p, start, (int)(p->at - start));
     }
     int32_t byte = point == 'x' ? take_number(p, 16, 1, 2) : -1;
     return byte >= 0 && byte < 0x80 ? byte : unsupported(p, start, 2); /* higher ones are bytes of UTF-8 */
 }
 
 /* What follows \p{ or \P{: a general category or a script. */
-static int parse_property(struct parser *p, bool negated, struct set *set)
+static int parse_property(struct parser *p, struct char_set *set)
 {
-    negated ^= takes(p, "^");
+    bool negated = takes(p, "^");
     size_t start = p->at;
     while (isalpha(peek(p)) || peek(p) == '_')
         p->at++;
     struct str name = { p->pattern.at + start, p->at - start };
-    if (name.size == 0 || !takes(p, "}"))
+    if (!takes(p, "}") || !char_set_add_property(set, name))
         return unsupported(p, start, (int)name.size + 1);
-    bool category = name.size <= 2 && strchr("CLMNPSZ", name.at[0]);
-    buf_format(&set->members, "\\%c{%s%.*s}", negated ? 'P' : 'p', category ? "" : SCRIPT, STR_ARGS(name));
-    return 1;
+    if (negated)
+        char_set_invert(set);
+    return 0;
+}
+
+/* Outside brackets, Oniguruma's \w also has the superscripts and fractions of Latin-1. */
+static void add_word(struct char_set *set, bool in_brackets)
+{
+    char_set_add_class(set, UNICODE_ONIGURUMA_WORD);
+    if (in_brackets)
+        return;
+    char_set_add_range(set, 0xb2, 0xb3);
+    char_set_add_range(set, 0xb9, 0xb9);
+    char_set_add_range(set, 0xbc, 0xbe);
 }
 
 /* Adds \s, \p{L} or the like to the set. Returns 0 if something else comes next. */
-static int parse_shorthand(struct parser *p, bool in_brackets, struct set *set)
+static int parse_shorthand(struct parser *p, bool in_brackets, struct char_set *set)
 {
-    const char *word = in_brackets ? WORD : WORD LATIN1_NUMBERS;
-    if (takes(p, "\\p{"))
-        return parse_property(p, false, set);
-    if (takes(p, "\\P{"))
-        return parse_property(p, true, set);
-
-    if (takes(p, "\\d"))
-        buf_add(&set->members, str_of("\\p{Nd}"));
-    else if (takes(p, "\\D"))
-        buf_add(&set->members, str_of("\\P{Nd}"));
-    else if (takes(p, "\\s"))
-        buf_add(&set->members, str_of(SPACE));
-    else if (takes(p, "\\S"))
-        buf_add(&set->others, str_of("|[^" SPACE "]"));
-    else if (takes(p, "\\w"))
-        buf_add(&set->members, str_of(word));
-    else if (takes(p, "\\W"))
-        buf_format(&set->others, "|[^%s]", word);
-    else
+    AUTO_CHAR_SET struct char_set named = { 0 };
+    size_t start = p->at;
+    if (takes(p, "\\p{") || takes(p, "\\P{")) {
+        if (parse_property(p, &named) < 0)
+            return -1;
+    } else if (takes(p, "\\s") || takes(p, "\\S")) {
+        char_set_add_class(&named, UNICODE_SPACE);
+    } else if (takes(p, "\\w") || takes(p, "\\W")) {
+        add_word(&named, in_brackets);
+    } else if (!(takes(p, "\\d") || takes(p, "\\D")) || !char_set_add_property(&named, str_of("Nd"))) {
         return 0;
+    }
+    if (isupper((uint8_t)p->pattern.at[start + 1]))
+        char_set_invert(&named);
+    char_set_add(set, &named);
     return 1;
 }
 
-static int parse_class(struct parser *p, struct buf *out);
+static int parse_members(struct parser *p, struct char_set *set);
 
-static int parse_member(struct parser *p, struct set *set)
+static int parse_member(struct parser *p, struct char_set *set)
 {
     if (sees(p, "[:"))
         return unsupported(p, p->at, 2);
     if (takes(p, "[")) {
-        buf_add(&set->others, str_of("|"));
-        return parse_class(p, &set->others);
+        AUTO_CHAR_SET struct char_set nested = { 0 };
+        bool negated = takes(p, "^");
+        if (parse_members(p, &nested) < 0)
+            return -1;
+        if (negated)
+            char_set_invert(&nested);
+        char_set_add(set, &nested);
+        return 0;
     }
     int shorthand = parse_shorthand(p, true, set);
     if (shorthand != 0)
@@ -185,40 +183,92 @@ static int parse_member(struct parser *p, struct set *set)
         return -1;
     if (high < low)
         return malformed(p);
-    buf_format(&set->members, low == high ? "\\x{%x}" : "\\x{%x}-\\x{%x}", low, high);
+    char_set_add_range(set, low, high);
     return 0;
 }
 
-/* What follows '['. PCRE2 has neither nested classes nor &&, so those become alternatives and lookaheads. */
-static int parse_class(struct parser *p, struct buf *out)
+/* What follows '[' or "[^", into an empty set. */
+static int parse_members(struct parser *p, struct char_set *set)
 {
     if (++p->depth > MAX_DEPTH)
         return unsupported(p, p->at - 1, 1);
-    bool negated = takes(p, "^");
-    AUTO_BUF struct buf conditions = { 0 };
-    AUTO_SET struct set set = { 0 };
-    for (;;) {
+    char_set_invert(set);
+    do {
+        AUTO_CHAR_SET struct char_set operand = { 0 };
         do {
-            if (parse_member(p, &set) < 0)
+            if (parse_member(p, &operand) < 0)
                 return -1;
         } while (!sees(p, "]") && !sees(p, "&&"));
-        if (takes(p, "]"))
-            break;
-        p->at += strlen("&&");
-        buf_add(&conditions, str_of("(?="));
-        write_set(&set, &conditions);
-        buf_add(&conditions, str_of(")"));
-        set_done(&set);
-    }
+        char_set_intersect(set, &operand);
+    } while (takes(p, "&&"));
+    p->at += strlen("]");
     p->depth--;
+    return 0;
+}
 
-    if (conditions.size == 0 && set.others.size == 0) {
-        buf_format(out, "[%s%s]", negated ? "^" : "", set.members.at);
-        return 0;
+/* Whether the latest literals spell a case folding. */
+static bool literals_spell(const struct parser *p, struct str folding)
+{
+    size_t at = folding.size;
+    for (size_t i = COUNT(p->literals); i-- > 0 && at > 0;) {
+        int32_t wanted = unicode_previous(folding, &at);
+        AUTO_CHAR_SET struct char_set cases = { 0 };
+        char_set_add_range(&cases, wanted, wanted);
+        char_set_add_other_cases(&cases);
+        if (!char_set_has(&cases, p->literals[i]))
+            return false;
     }
-    buf_format(out, "%s%s", negated ? "(?:(?!" : "(?:", buf_str(&conditions).at);
-    write_set(&set, out);
-    buf_add(out, str_of(negated ? ")\\p{Any})" : ")"));
+    return true;
+}
+
+/* Where case is ignored, Oniguruma lets "ß" match "ss" and the other way round, which a set cannot do. */
+static int refuse_long_folds(const struct parser *p, const struct char_set *set, size_t start)
+{
+    for (struct str table = UNICODE_TEXT(unicode_long_folds); table.size > 0;) {
+        struct str line = unicode_next_line(&table);
+        size_t at = 0;
+        if (char_set_has(set, unicode_next(line, &at)) ||
+            (p->literals[1] && literals_spell(p, (struct str){ line.at + at, line.size - at })))
+            return err_set(p->err, ERR_UNSUPPORTED,
+                           "at byte %zu the pattern ignores the case of letters that match another number of letters, "
+                           "as \"ss\" matches \"ß\", which is not supported",
+                           start);
+    }
+    return 0;
+}
+
+/* What follows '['. Case is ignored before the class is negated. */
+static int parse_class(struct parser *p, struct buf *out)
+{
+    AUTO_CHAR_SET struct char_set set = { 0 };
+    size_t start = p->at - 1;
+    bool negated = takes(p, "^");
+    if (parse_members(p, &set) < 0 || (p->ignores_case && !negated && refuse_long_folds(p, &set, start) < 0))
+        return -1;
+    if (p->ignores_case)
+        char_set_add_other_cases(&set);
+    if (negated)
+        char_set_invert(&set);
+    write_set(p->translation, &set, out);
+    return 0;
+}
+
+/* `before` holds the two literals that came just before this one, or zeros. */
+static int parse_literal(struct parser *p, const int32_t *before, struct buf *out)
+{
+    AUTO_CHAR_SET struct char_set set = { 0 };
+    size_t start = p->at;
+    int32_t point = parse_character(p);
+    if (point < 0)
+        return -1;
+    char_set_add_range(&set, point, point);
+    if (p->ignores_case) {
+        memcpy(p->literals, (int32_t[]){ before[0], before[1], point }, sizeof p->literals);
+        if (refuse_long_folds(p, &set, start) < 0)
+            return -1;
+        char_set_add_other_cases(&set);
+    }
+    write_set(p->translation, &set, out);
     return 0;
 }
 
@@ -236,9 +286,13 @@ static int parse_group(struct parser *p, struct buf *out)
     bool bare = !kind && takes(p, "?i)");
     if ((!kind && !bare) || ++p->depth > MAX_DEPTH)
         return unsupported(p, start, 3);
-    buf_format(out, "(%s", bare ? "?i:" : kind);
+    bool ignored_case = p->ignores_case, sets_case = bare || strchr(kind, 'i');
+    if (sets_case)
+        p->ignores_case = bare || !strchr(kind, '-');
+    buf_format(out, "(%s", sets_case ? "?:" : kind);
     if (parse_alternatives(p, out) < 0)
         return -1;
+    p->ignores_case = ignored_case;
     p->depth--;
     buf_add(out, str_of(")"));
     return bare || takes(p, ")") ? 0 : malformed(p);
@@ -247,6 +301,8 @@ static int parse_group(struct parser *p, struct buf *out)
 static int parse_atom(struct parser *p, struct buf *out)
 {
     static const char *const alike[] = { ".", "^", "$", "\\A", "\\z", "\\Z" };
+    int32_t before[] = { p->literals[1], p->literals[2] };
+    memset(p->literals, 0, sizeof p->literals);
     for (size_t i = 0; i < COUNT(alike); i++)
         if (takes(p, alike[i])) {
             buf_add(out, str_of(alike[i]));
@@ -259,17 +315,11 @@ static int parse_atom(struct parser *p, struct buf *out)
     if (sees(p, "*") || sees(p, "+") || sees(p, "?"))
         return malformed(p);
 
-    AUTO_SET struct set set = { 0 };
+    AUTO_CHAR_SET struct char_set set = { 0 };
     int shorthand = parse_shorthand(p, false, &set);
-    int32_t point = shorthand == 0 ? parse_character(p) : 0;
-    if (shorthand < 0 || point < 0)
-        return -1;
-    if (shorthand == 0)
-        buf_format(out, "\\x{%x}", point);
-    else if (set.others.size > 0)
-        buf_add(out, str_of(set.others.at + 1)); /* a group would cost stack each time that it repeats */
-    else
-        write_set(&set, out);
+    if (shorthand <= 0)
+        return shorthand < 0 ? -1 : parse_literal(p, before, out);
+    write_set(p->translation, &set, out);
     return 0;
 }
 
@@ -327,18 +377,29 @@ static int parse_term(struct parser *p, struct buf *out)
 static int parse_alternatives(struct parser *p, struct buf *out)
 {
     while (!at_end(p) && !sees(p, ")")) {
-        if (takes(p, "|")) /* choices multiply only in groups, so the outermost are spared the callout's cost */
+        if (takes(p, "|")) {
+            /* Choices multiply only in groups, so the outermost are spared the callout's cost. */
             buf_add(out, str_of(p->depth > 0 ? "|" CALLOUT : "|"));
-        else if (parse_term(p, out) < 0)
+            memset(p->literals, 0, sizeof p->literals);
+        } else if (parse_term(p, out) < 0) {
             return -1;
+        }
     }
     return 0;
 }
 
-int oniguruma_translate(struct str pattern, struct buf *out, struct err *err)
+int oniguruma_translate(struct str pattern, struct translation *out, struct err *err)
 {
-    struct parser parser = { .pattern = pattern, .err = err };
-    if (parse_alternatives(&parser, out) < 0)
+    struct parser parser = { .pattern = pattern, .translation = out, .err = err };
+    if (parse_alternatives(&parser, &out->source) < 0)
         return -1;
     return at_end(&parser) ? 0 : malformed(&parser);
+}
+
+void translation_of_class(enum unicode_class flag, bool repeated, struct translation *out)
+{
+    struct char_set set = { 0 };
+    char_set_add_class(&set, flag);
+    write_set(out, &set, &out->source);
+    buf_add(&out->source, str_of(repeated ? "+" CALLOUT : ""));
 }

@@ -1,6 +1,7 @@
 #include "text/tokenizer/pattern.h"
 
 #include "base/mem.h"
+#include "text/tokenizer/alphabet.h"
 #include "text/tokenizer/fields.h"
 #include "text/tokenizer/oniguruma.h"
 #include "text/unicode.h"
@@ -12,6 +13,7 @@ enum { MAX_SOURCE = 8192, MAX_STACK = 512 << 20 };
 
 struct pattern {
     pcre2_code *code;
+    struct alphabet alphabet; /* empty for a fixed string, which is matched against the text itself */
 };
 
 struct matcher {
@@ -44,10 +46,35 @@ static int compile(struct str source, struct pattern **ret, struct err *err)
     return 0;
 }
 
+static int compile_translation(const struct translation *translation, struct pattern **ret, struct err *err)
+{
+    struct alphabet alphabet = alphabet_of(translation->sets, translation->count);
+    AUTO_BUF struct buf source = { 0 };
+    for (size_t at = 0, set = 0; at < translation->source.size; at++) {
+        if (translation->source.at[at] == *TRANSLATION_SET)
+            alphabet_write_set(&alphabet, &translation->sets[set++], &source);
+        else
+            buf_add(&source, (struct str){ translation->source.at + at, 1 });
+    }
+    if (compile(buf_str(&source), ret, err) < 0) {
+        alphabet_done(&alphabet);
+        return -1;
+    }
+    (*ret)->alphabet = alphabet;
+    return 0;
+}
+
 int pattern_of_regex(struct str regex, struct pattern **ret, struct err *err)
 {
-    AUTO_BUF struct buf source = { 0 };
-    return oniguruma_translate(regex, &source, err) < 0 ? -1 : compile(buf_str(&source), ret, err);
+    AUTO_TRANSLATION struct translation translation = { 0 };
+    return oniguruma_translate(regex, &translation, err) < 0 ? -1 : compile_translation(&translation, ret, err);
+}
+
+int pattern_of_class(enum unicode_class flag, bool repeated, struct pattern **ret, struct err *err)
+{
+    AUTO_TRANSLATION struct translation translation = { 0 };
+    translation_of_class(flag, repeated, &translation);
+    return compile_translation(&translation, ret, err);
 }
 
 int pattern_of_text(struct str text, struct pattern **ret, struct err *err)
@@ -72,19 +99,21 @@ int pattern_load(struct json_object *stage, struct pattern **ret, struct err *er
 
 void pattern_free(struct pattern *pattern)
 {
-    if (pattern)
-        pcre2_code_free(pattern->code);
+    if (!pattern)
+        return;
+    pcre2_code_free(pattern->code);
+    alphabet_done(&pattern->alphabet);
     free(pattern);
 }
 
 size_t pattern_bytes(const struct pattern *pattern)
 {
+    if (!pattern)
+        return 0;
     size_t compiled = 0, native = 0;
-    if (pattern) {
-        pcre2_pattern_info(pattern->code, PCRE2_INFO_SIZE, &compiled);
-        pcre2_pattern_info(pattern->code, PCRE2_INFO_JITSIZE, &native);
-    }
-    return compiled + native;
+    pcre2_pattern_info(pattern->code, PCRE2_INFO_SIZE, &compiled);
+    pcre2_pattern_info(pattern->code, PCRE2_INFO_JITSIZE, &native);
+    return compiled + native + alphabet_bytes(&pattern->alphabet);
 }
 
 /* PCRE2's own limit starts afresh at each position and does not see the bytes that a repeat runs over, so it cannot
@@ -124,17 +153,18 @@ struct budget *matcher_budget(const struct matcher *matcher)
     return matcher->budget;
 }
 
-static int search(const struct pattern_scan *scan, size_t from, struct matcher *matcher, struct err *err)
+static int search(const struct pattern *pattern, struct str subject, size_t from, struct matcher *matcher,
+                  struct err *err)
 {
     matcher->position = from;
-    int result = pcre2_match(scan->pattern->code, (PCRE2_SPTR)scan->text.at, scan->text.size, from, PCRE2_NO_UTF_CHECK,
+    int result = pcre2_match(pattern->code, (PCRE2_SPTR)subject.at, subject.size, from, PCRE2_NO_UTF_CHECK,
                              matcher->match, matcher->context);
     if (result == PCRE2_ERROR_JIT_STACKLIMIT && !matcher->stack) {
         /* Only the pages that a match touches are ever backed by memory. */
         matcher->stack = pcre2_jit_stack_create(1 << 20, MAX_STACK, NULL);
         pcre2_jit_stack_assign(matcher->context, NULL, matcher->stack);
         if (matcher->stack)
-            return search(scan, from, matcher, err);
+            return search(pattern, subject, from, matcher, err);
     }
     if (budget_search(matcher->budget, 1, err) < 0)
         return -1;
@@ -143,19 +173,43 @@ static int search(const struct pattern_scan *scan, size_t from, struct matcher *
     return result >= 0;
 }
 
+static bool is_ascii(struct str text)
+{
+    size_t at = 0;
+    while (at < text.size && (uint8_t)text.at[at] < 0x80)
+        at++;
+    return at == text.size;
+}
+
+/* Moves the scan's end on to an offset in what is searched, and returns it as an offset in the text. */
+static size_t advance(struct pattern_scan *scan, size_t offset)
+{
+    size_t end = scan->symbols.size > 0 ? scan->end : offset;
+    for (size_t at = scan->symbols_end; at < MIN(offset, scan->symbols.size); at += unicode_size(scan->symbols.at[at]))
+        end += unicode_size(scan->text.at[end]);
+    scan->symbols_end = offset;
+    return scan->end = end;
+}
+
 int pattern_next(struct pattern_scan *scan, struct matcher *matcher, struct err *err)
 {
-    for (size_t from = scan->end;; unicode_next(scan->text, &from)) {
-        int found = search(scan, from, matcher, err);
+    const struct pattern *pattern = scan->pattern;
+    if (!scan->matched && scan->symbols.size == 0 && pattern->alphabet.count > 0 && !is_ascii(scan->text))
+        alphabet_write_text(&pattern->alphabet, scan->text, &scan->symbols);
+    struct str subject = scan->symbols.size > 0 ? buf_str(&scan->symbols) : scan->text;
+    for (size_t from = scan->symbols_end;; unicode_next(subject, &from)) {
+        int found = search(pattern, subject, from, matcher, err);
         if (found <= 0)
             return found;
         const size_t *bounds = pcre2_get_ovector_pointer(matcher->match);
         /* As in the reference, an empty match right after another does not count. */
-        if (!scan->matched || bounds[1] > scan->end) {
-            *scan = (struct pattern_scan){ scan->pattern, scan->text, bounds[0], bounds[1], .matched = true };
+        if (!scan->matched || bounds[1] > scan->symbols_end) {
+            scan->start = advance(scan, bounds[0]);
+            advance(scan, bounds[1]);
+            scan->matched = true;
             return 1;
         }
-        if (from == scan->text.size)
+        if (from == subject.size)
             return 0;
     }
 }

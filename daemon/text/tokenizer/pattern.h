@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "text/tokenizer/budget.h"
+#include "text/unicode_tables.h"
 
 struct pattern;
 
@@ -10,6 +11,10 @@ struct pattern;
 MUST_USE int pattern_of_regex(struct str regex, struct pattern **ret, struct err *err);
 MUST_USE int pattern_of_text(struct str text, struct pattern **ret, struct err *err);
 MUST_USE int pattern_load(struct json_object *stage, struct pattern **ret, struct err *err);
+
+/* For one character that has the flag, or with `repeated` for a run of them. */
+MUST_USE int pattern_of_class(enum unicode_class flag, bool repeated, struct pattern **ret, struct err *err);
+
 void pattern_free(struct pattern *pattern);          /* accepts NULL */
 size_t pattern_bytes(const struct pattern *pattern); /* accepts NULL */
 
@@ -26,7 +31,16 @@ struct pattern_scan {
     struct str text;
     size_t start, end; /* of the latest match */
     bool matched;
+    struct buf symbols; /* the text in the pattern's alphabet; empty if that is the text itself */
+    size_t symbols_end; /* of the latest match, in what is searched */
 };
+
+#define AUTO_PATTERN_SCAN __attribute__((cleanup(pattern_scan_done)))
+
+static inline void pattern_scan_done(struct pattern_scan *scan)
+{
+    buf_done(&scan->symbols);
+}
 
 /* Returns 1 with the next match, which may be empty, or 0 after the last. */
 MUST_USE int pattern_next(struct pattern_scan *scan, struct matcher *matcher, struct err *err);

@@ -8,8 +8,6 @@
 #include "text/tokenizer/strings.h"
 
 #define GPT2_WORDS "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
-#define PUNCTUATION_MARK "[!-/:-@\\[-`{-~\\p{P}]"
-#define WORDS_AND_SYMBOLS "[\\w\\u200c\\u200d]+|[^\\w\\u200c\\u200d\\s]+" /* Rust's \w has the joiners too */
 
 enum { MAX_STEPS = 3 * MAX_STAGES };
 
@@ -94,13 +92,15 @@ static int load_stage(struct pretokenizer *pretokenizer, struct json_object *sta
     case SPLIT:
         return pattern_load(stage, add_cut(pretokenizer, behavior, invert), err);
     case DIGITS:
-        return pattern_of_regex(str_of(individual ? "\\p{N}" : "\\p{N}+"), add_cut(pretokenizer, ISOLATED, false), err);
+        return pattern_of_class(UNICODE_NUMERIC, !individual, add_cut(pretokenizer, ISOLATED, false), err);
     case PUNCTUATION:
-        return pattern_of_regex(str_of(PUNCTUATION_MARK), add_cut(pretokenizer, behavior, false), err);
+        return pattern_of_class(UNICODE_PUNCTUATION, false, add_cut(pretokenizer, behavior, false), err);
     case WHITESPACE:
-        return pattern_of_regex(str_of(WORDS_AND_SYMBOLS), add_cut(pretokenizer, REMOVED, true), err);
+        if (pattern_of_class(UNICODE_SPACE, true, add_cut(pretokenizer, REMOVED, false), err) < 0)
+            return -1;
+        return pattern_of_class(UNICODE_WORD, true, add_cut(pretokenizer, ISOLATED, false), err);
     case WHITESPACE_SPLIT:
-        return pattern_of_regex(str_of("\\s+"), add_cut(pretokenizer, REMOVED, false), err);
+        return pattern_of_class(UNICODE_SPACE, true, add_cut(pretokenizer, REMOVED, false), err);
     default:
         return -1;
     }
@@ -142,14 +142,14 @@ struct run {
     struct err *err;
 };
 
-static int run_from(const struct run *run, const struct step *step, struct str text, bool first);
+static int run_from(const struct run *run, const struct step *step, struct str text, size_t first_size);
 
 /* A text is a row of spans, each a match or what lies between two. Neighbours may join into one piece. */
 struct cutter {
     const struct run *run;
     const struct step *step;
     struct str text;
-    bool first;
+    size_t first_size; /* as pretokenizer_run() takes it */
     size_t start, end; /* of the piece so far */
     bool delimiter;    /* whether its last span is one */
 };
@@ -168,7 +168,8 @@ static int end_piece(struct cutter *cutter)
     if (cutter->step->behavior == REMOVED && cutter->delimiter)
         return 0;
     struct str piece = { cutter->text.at + start, cutter->end - start };
-    return run_from(cutter->run, cutter->step + 1, piece, cutter->first && start == 0);
+    return run_from(cutter->run, cutter->step + 1, piece,
+                    MIN(cutter->first_size, cutter->end) - MIN(cutter->first_size, start));
 }
 
 static int add_span(struct cutter *cutter, size_t end, bool matched)
@@ -183,10 +184,10 @@ static int add_span(struct cutter *cutter, size_t end, bool matched)
     return 0;
 }
 
-static int cut(const struct run *run, const struct step *step, struct str text, bool first)
+static int cut(const struct run *run, const struct step *step, struct str text, size_t first_size)
 {
-    struct cutter cutter = { run, step, text, first };
-    struct pattern_scan scan = { step->pattern, text };
+    struct cutter cutter = { run, step, text, first_size };
+    AUTO_PATTERN_SCAN struct pattern_scan scan = { step->pattern, text };
     int found;
     while ((found = pattern_next(&scan, run->matcher, run->err)) > 0)
         if (add_span(&cutter, scan.start, false) < 0 || add_span(&cutter, scan.end, true) < 0)
@@ -194,37 +195,48 @@ static int cut(const struct run *run, const struct step *step, struct str text, 
     return found < 0 || add_span(&cutter, text.size, false) < 0 ? -1 : end_piece(&cutter);
 }
 
-static void mark_spaces(const struct step *step, struct str text, bool first, struct buf *out)
+static void add_prefix(const struct step *step, struct str text, bool first, struct buf *out)
 {
     struct str mark = { step->mark, step->mark_size };
     bool marked = text.at[0] == ' ' || str_equal((struct str){ text.at, MIN(text.size, mark.size) }, mark);
     if (!marked && (step->prepend == PREPEND_ALWAYS || (step->prepend == PREPEND_FIRST && first)))
         buf_add(out, mark);
-    buf_add_replacing(out, text, str_of(" "), mark);
 }
 
-static int run_from(const struct run *run, const struct step *step, struct str text, bool first)
+static void respell(const struct step *step, struct str text, struct buf *out)
+{
+    if (step->kind == MARK_SPACES)
+        buf_add_replacing(out, text, str_of(" "), (struct str){ step->mark, step->mark_size });
+    else
+        byte_level_encode(text, out);
+}
+
+static int run_from(const struct run *run, const struct step *step, struct str text, size_t first_size)
 {
     if (text.size == 0)
         return 0;
     if (step == run->end)
         return run->sink(run->context, text, run->err);
     if (step->kind == CUT)
-        return cut(run, step, text, first);
+        return cut(run, step, text, first_size);
 
     AUTO_BUF struct buf respelt = { 0 };
     if (step->kind == MARK_SPACES)
-        mark_spaces(step, text, first, &respelt);
-    else
-        byte_level_encode(text, &respelt);
+        add_prefix(step, text, first_size > 0, &respelt);
+    size_t respelt_first_size = 0;
+    if (first_size > 0) {
+        respell(step, (struct str){ text.at, first_size }, &respelt);
+        respelt_first_size = respelt.size;
+    }
+    respell(step, (struct str){ text.at + first_size, text.size - first_size }, &respelt);
     if (budget_rewrite(matcher_budget(run->matcher), text.size, respelt.size, run->err) < 0)
         return -1;
-    return run_from(run, step + 1, buf_str(&respelt), first);
+    return run_from(run, step + 1, buf_str(&respelt), respelt_first_size);
 }
 
-int pretokenizer_run(const struct pretokenizer *pretokenizer, struct str text, bool first, struct matcher *matcher,
-                     word_sink *sink, void *context, struct err *err)
+int pretokenizer_run(const struct pretokenizer *pretokenizer, struct str text, size_t first_size,
+                     struct matcher *matcher, word_sink *sink, void *context, struct err *err)
 {
     struct run run = { pretokenizer->steps + pretokenizer->count, matcher, sink, context, err };
-    return run_from(&run, pretokenizer->steps, text, first);
+    return run_from(&run, pretokenizer->steps, text, first_size);
 }

@@ -14,6 +14,7 @@ size_t pretokenizer_bytes(const struct pretokenizer *pretokenizer);
 /* Gets each word in turn, which is not empty and lasts only for the call. */
 typedef int word_sink(void *context, struct str word, struct err *err);
 
-/* `first` says whether this text is the start of the whole one. */
-MUST_USE int pretokenizer_run(const struct pretokenizer *pretokenizer, struct str text, bool first,
+/* The first `first_size` bytes are what became of the whole text's first character. To Metaspace, every piece that
+ * starts among them is the first. */
+MUST_USE int pretokenizer_run(const struct pretokenizer *pretokenizer, struct str text, size_t first_size,
                               struct matcher *matcher, word_sink *sink, void *context, struct err *err);
