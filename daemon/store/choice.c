@@ -12,6 +12,7 @@ enum { MAX_METADATA = 256 << 20 };
 static const char *const METADATA[] = {
     CHOICE_CONFIG,         "generation_config.json",  "tokenizer.json",     "tokenizer_config.json",
     "chat_template.jinja", "special_tokens_map.json", "chat_template.json", "additional_chat_templates/*.jinja",
+    "added_tokens.json",
 };
 
 /* Each is wanted by a config that has that section. */

@@ -9,6 +9,7 @@
 
 #include "text/tokenizer/added.h"
 #include "text/tokenizer/bpe.h"
+#include "text/tokenizer/config_tokens.h"
 #include "text/tokenizer/decoder.h"
 #include "text/tokenizer/memo.h"
 #include "text/tokenizer/normalizer.h"
@@ -140,6 +141,17 @@ static int load(struct tokenizer *tokenizer, struct json_object *root, struct er
     return 0;
 }
 
+/* A tokenizer that was made from a GGUF says that it is complete: there a token's type alone decides what it is. */
+static int add_config_tokens(const struct fileset *files, struct json_object *root, struct err *err)
+{
+    if (!json_get(root, "added_tokens"))
+        json_set(root, "added_tokens", json_object_new_array());
+    struct json_object *added = json_get(root, "added_tokens");
+    if (json_flag(root, "added_tokens_complete", false) || !json_object_is_type(added, json_type_array))
+        return 0;
+    return config_tokens_append(files, added, err);
+}
+
 int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct err *err)
 {
     struct json_object *root;
@@ -147,12 +159,14 @@ int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct e
         return -1;
     AUTO(tokenizer) *tokenizer = xcalloc(1, sizeof *tokenizer);
     tokenizer->memo = memo_new();
-    int result = load(tokenizer, root, err);
+    int result = add_config_tokens(files, root, err);
+    if (result == 0 && load(tokenizer, root, err) < 0)
+        result = err_wrap(err, "tokenizer.json");
     /* The tree is dozens of times the size of what is kept, in small blocks that the allocator would hold on to. */
     json_object_put(root);
     mem_trim();
     if (result < 0)
-        return err_wrap(err, "tokenizer.json");
+        return -1;
     *ret = TAKE(tokenizer);
     return 0;
 }

@@ -19,7 +19,8 @@ void tokens_add(struct tokens *tokens, int32_t id);
 
 struct tokenizer;
 
-/* Reads tokenizer.json; errors name it. What is valid there but not implemented is `unsupported`, never ignored. */
+/* Reads tokenizer.json, and the tokens that the files beside it add; errors name the file. What is valid there but not
+ * implemented is `unsupported`, never ignored. */
 MUST_USE int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct err *err);
 void tokenizer_free(struct tokenizer *tokenizer); /* accepts NULL */
 DEFINE_AUTO(tokenizer, tokenizer_free);

@@ -265,8 +265,8 @@ def test_a_proper_call_is_left_as_it_is(client, folder, dialect, pieces, reasoni
 def test_reasoning_comes_before_the_value(client, folder, dialect, pieces):
     model = scripted_model(folder / "model", pieces, template=DIALECTS[dialect][0])
     if dialect == "harmony":  # a script cannot have a token twice, so its markers are spelt, and it ends at <|return|>
-        tokenizer = folder / "model/tokenizer.json"
-        tokenizer.write_text(tokenizer.read_text().replace('"<|end|>"', '"<|return|>"'))
+        for path in (folder / "model").glob("tokenizer*.json"):
+            path.write_text(path.read_text().replace('"<|end|>"', '"<|return|>"'))
     assert chat(client, model, response_format=response_format(ANSWER), stop="rain") == ("Hm.", RAIN, [], "stop")
 
 

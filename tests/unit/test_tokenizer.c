@@ -168,6 +168,49 @@ TEST(without_a_prefix_only_the_templates_bos_is_there)
     assert_decodes_to(tokenizer, &tokens, str_of("<s>the"));
 }
 
+/* Opens the tokenizer.json of a fixture with other files beside it. */
+static int open_beside(struct json_object *others, struct tokenizer **ret, struct err *err)
+{
+    AUTO(fileset) *files = fileset_new();
+    fileset_add(files, "tokenizer.json", "tests/fixtures/models/llama/tokenizer.json");
+    json_object_object_foreach (others, name, content)
+        fileset_add_json(files, name, json_object_get(content));
+    return tokenizer_open(files, ret, err);
+}
+
+/* See tests/reference/make_added_tokens.py. */
+TEST(the_files_beside_a_tokenizer_add_tokens_as_in_transformers)
+{
+    AUTO(json_object) *expected = fixture_json("added_tokens.json");
+    struct str text = json_str(json_get(expected, "text"));
+    json_object_object_foreach (json_get(expected, "cases"), name, item) {
+        AUTO(tokenizer) *tokenizer = NULL;
+        struct err err;
+        assert_ok(open_beside(json_get(item, "files"), &tokenizer, &err), err);
+        AUTO_TOKENS struct tokens tokens = encode(tokenizer, text);
+        AUTO_TOKENS struct tokens literal = encode_part(tokenizer, text, 0, text.size);
+        assert_ids(name, &tokens, json_get(item, "ids"));
+        assert_ids(name, &literal, json_get(item, "literal_ids"));
+        assert_decodes_to(tokenizer, &tokens, json_str(json_get(item, "decoded")));
+        tokenizer_add_prefix(tokenizer, &tokens);
+        assert_ids(name, &tokens, json_get(item, "prompt_ids"));
+    }
+}
+
+TEST(a_faulty_token_beside_a_tokenizer_is_blamed_on_its_file)
+{
+    static const char *const decoders[] = { "[]", "{'9': null}", "{'9': {'content': 5}}",
+                                            "{'9': {'content': 'a', 'lstrip': 1}}" };
+    for (size_t i = 0; i < COUNT(decoders); i++) {
+        AUTO_FREE char *source = xformat("{'tokenizer_config.json': {'added_tokens_decoder': %s}}", decoders[i]);
+        AUTO(json_object) *others = json_tokener_parse(source);
+        AUTO(tokenizer) *tokenizer = NULL;
+        struct err err;
+        assert_int_equal(open_beside(others, &tokenizer, &err), -1);
+        assert_true(starts_with(err.msg, "tokenizer_config.json: ") && strstr(err.msg, "added_tokens_decoder"));
+    }
+}
+
 TEST(a_marker_in_a_message_stays_text)
 {
     /* In "added" the marker is looked for after lowercasing, which also changes the length of what precedes it. */
@@ -348,6 +391,8 @@ int main(void)
         cmocka_unit_test(long_runs_give_the_references_ids),
         cmocka_unit_test(a_prompt_gets_exactly_one_bos),
         cmocka_unit_test(without_a_prefix_only_the_templates_bos_is_there),
+        cmocka_unit_test(the_files_beside_a_tokenizer_add_tokens_as_in_transformers),
+        cmocka_unit_test(a_faulty_token_beside_a_tokenizer_is_blamed_on_its_file),
         cmocka_unit_test(a_marker_in_a_message_stays_text),
         cmocka_unit_test(a_message_cannot_hide_the_marker_after_it),
         cmocka_unit_test(the_model_cannot_make_a_marker_of_literal_text),

@@ -117,6 +117,7 @@ static void add_tokens(const struct vocabulary *vocabulary, struct json_object *
     }
     json_set(json_get(root, "model"), "vocab", ids);
     json_set(root, "added_tokens", added);
+    json_set_flag(root, "added_tokens_complete", true);
 }
 
 static struct json_object *split_stage(const char *regex)

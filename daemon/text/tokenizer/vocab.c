@@ -97,6 +97,9 @@ static int load_added_token(struct vocab *vocab, struct json_object *token, stru
             return -1;
         flags |= set ? options[i].flag : 0;
     }
+    /* Some configs make the likes of "!" their pad_token. A message cannot be spelt without it, nor a reply. */
+    if (content.size == 1 && id < vocab->model_size)
+        flags &= ~TOKEN_SPECIAL;
     vocab->flags[id] = flags;
     return 0;
 }
