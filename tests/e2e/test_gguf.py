@@ -160,6 +160,29 @@ def with_markers(path, markers, more=None, **keys):
     return with_vocabulary(path, vocabulary, more), {token: at for at, token in enumerate(tokens)}
 
 
+@pytest.mark.parametrize(
+    ("keys", "composed"),
+    [
+        ({"pre": "qwen2"}, True),
+        ({"pre": "qwen35"}, True),
+        ({"pre": "qwen2", "normalizer.nfc": False}, False),
+        ({"pre": "llama3"}, False),
+        ({"pre": "llama3", "normalizer.nfc": True}, True),
+    ],
+)
+def test_text_is_put_in_nfc_where_the_publishers_tokenizer_does_that(client, folder, keys, composed):
+    model, _ = with_markers(folder / "m.gguf", {}, **keys)
+    tokens = client.call("tokenize", model=model, text="gru\u0308ß")["tokens"]
+    assert client.call("detokenize", model=model, tokens=tokens)["text"].endswith("grüß" if composed else "gru\u0308ß")
+
+
+def test_deepseeks_words_have_only_the_letters_that_it_lists(client, folder):
+    """It lists Deseret, and not Garay. Both start with the byte that is spelt ð."""
+    model, ids = with_markers(folder / "m.gguf", {"©ð": 1}, pre="deepseek-llm", merges=["© ð"])  # é ends with ©
+    assert ids["©ð"] in client.call("tokenize", model=model, text="é\U00010400")["tokens"]
+    assert ids["©ð"] not in client.call("tokenize", model=model, text="é\U00010d50")["tokens"]
+
+
 def test_a_turn_ends_at_each_of_the_files_end_tokens_and_at_the_templates(client, folder):
     """<|eot_id|> is typed as text, as older converters left it, and is not named as an end."""
     template = {"tokenizer.chat_template": "{% for m in messages %}{{ m.content }}<|eot_id|>{% endfor %}"}

@@ -10,6 +10,7 @@ struct splitter {
     const char *patterns[MAX_SPLITS + 1]; /* each cuts the pieces of the one before, at both ends of every match */
     bool whole_words;                     /* a word that is a token is not merged up to */
     bool adds_bos;                        /* unless the file says */
+    bool nfc;                             /* its publisher puts text in NFC, which the converter does not record */
 };
 
 /* NULL if it is not known. */

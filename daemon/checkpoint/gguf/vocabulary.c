@@ -147,7 +147,7 @@ static int add_byte_pairs(const struct vocabulary *vocabulary, struct json_objec
         stages, json_tokener_parse("{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"use_regex\": false}"));
     json_set(root, "pre_tokenizer", sequence);
     json_set(root, "decoder", json_tokener_parse("{\"type\": \"ByteLevel\"}"));
-    if (flag(vocabulary, KEY("normalizer.nfc"), false))
+    if (flag(vocabulary, KEY("normalizer.nfc"), vocabulary->splitter->nfc))
         json_set(root, "normalizer", json_tokener_parse("{\"type\": \"NFC\"}"));
     return 0;
 }
