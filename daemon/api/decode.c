@@ -274,8 +274,8 @@ void decode_sampling(struct options *options, struct request *request)
     sampling->top_p = options_number(options, "top_p", NAN, 0, 1);
     sampling->min_p = options_number(options, "min_p", NAN, 0, 1);
     sampling->top_k = (int)options_integer(options, "top_k", -1, 0, INT_MAX);
-    sampling->presence_penalty = options_number(options, "presence_penalty", 0, -100, 100);
-    sampling->frequency_penalty = options_number(options, "frequency_penalty", 0, -100, 100);
+    sampling->presence_penalty = options_number(options, "presence_penalty", NAN, -100, 100);
+    sampling->frequency_penalty = options_number(options, "frequency_penalty", NAN, -100, 100);
     sampling->repetition_penalty = options_number(options, "repetition_penalty", NAN, 0.01, 100);
     sampling->seed = decode_seed(options);
     decode_biases(options, sampling);

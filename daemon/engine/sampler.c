@@ -6,11 +6,14 @@
 #include <math.h>
 #include <string.h>
 
+/* Far below any logit, and still finite when it is divided by a temperature. */
+static const double SUPPRESSING_BIAS = -1e30;
+
 /* A token that is biased, or has been seen. */
 struct known {
     int32_t token;
-    bool seen;
-    int uses; /* in the reply */
+    size_t seen_at; /* the length of the text just after its last use; 0 if it has none */
+    int uses;       /* in the reply */
     double bias;
 };
 
@@ -18,6 +21,7 @@ struct sampler {
     const struct sampling *sampling;
     int vocabulary;
     uint64_t random;
+    size_t length;   /* of the prompt and the reply so far */
     float *adjusted; /* [vocabulary], as are the next two */
     struct scored *candidates;
     int32_t *places; /* 1 more than a token's index in `known`, or 0 */
@@ -39,14 +43,17 @@ static struct known *know(struct sampler *sampler, int32_t token)
 struct sampler *sampler_new(const struct sampling *sampling, int vocabulary, const int32_t *prompt, size_t count)
 {
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
-    *sampler = (struct sampler){ sampling, vocabulary, sampling->seed };
+    *sampler = (struct sampler){ sampling, vocabulary, sampling->seed, count };
     sampler->adjusted = xcalloc(vocabulary, sizeof *sampler->adjusted);
     sampler->candidates = xcalloc(vocabulary, sizeof *sampler->candidates);
     sampler->places = xcalloc(vocabulary, sizeof *sampler->places);
     for (size_t i = 0; i < count && sampling->repetition_penalty != 1; i++)
-        know(sampler, prompt[i])->seen = true;
+        know(sampler, prompt[i])->seen_at = i + 1;
     for (size_t i = 0; i < sampling->bias_count; i++)
         know(sampler, sampling->biases[i].token)->bias += sampling->biases[i].score;
+    for (size_t i = 0; i < sampling->suppressed_count; i++)
+        if (sampling->suppressed[i] < vocabulary)
+            know(sampler, sampling->suppressed[i])->bias = SUPPRESSING_BIAS;
     return sampler;
 }
 
@@ -86,7 +93,9 @@ struct draw sampler_plan(struct sampler *sampler)
     for (size_t i = 0; i < sampler->known_count; i++) {
         const struct known *known = &sampler->known[i];
         double penalty = known->uses ? sampling->presence_penalty + known->uses * sampling->frequency_penalty : 0;
-        struct tweak tweak = { known->token, known->seen ? bounded(sampling->repetition_penalty, FLT_MIN) : 1,
+        size_t window = sampling->repetition_window ? (size_t)sampling->repetition_window : SIZE_MAX;
+        bool repeats = known->seen_at && sampler->length - known->seen_at < window;
+        struct tweak tweak = { known->token, repeats ? bounded(sampling->repetition_penalty, FLT_MIN) : 1,
                                bounded(known->bias - penalty, -FLT_MAX) };
         if (tweak.damping != 1 || tweak.shift != 0)
             sampler->tweaks[count++] = tweak;
@@ -106,7 +115,7 @@ struct draw sampler_plan(struct sampler *sampler)
 void sampler_accept(struct sampler *sampler, int32_t token)
 {
     struct known *known = know(sampler, token);
-    known->seen = true;
+    known->seen_at = ++sampler->length;
     known->uses++;
     sampler->random += RANDOM_STRIDE;
 }

@@ -10,15 +10,18 @@ struct sampling {
     int top_k;                                  /* 0 is all */
     double presence_penalty, frequency_penalty; /* on the tokens of the reply, as OpenAI's */
     double repetition_penalty;                  /* on those of the prompt too, as transformers' */
+    int repetition_window;                      /* the last tokens that repetition_penalty applies to; 0 for all */
     uint64_t seed;
     struct scored *biases; /* borrowed */
     size_t bias_count;
+    const int32_t *suppressed; /* tokens that are never drawn, which may lie beyond the vocabulary; borrowed */
+    size_t suppressed_count;
     int padding; /* so many of the highest ids have no text, and are never drawn */
 };
 
 struct sampler;
 
-/* The sampling is borrowed. Its tokens and the prompt's are all below `vocabulary`. */
+/* The sampling is borrowed. Its biased tokens and the prompt's are all below `vocabulary`. */
 struct sampler *sampler_new(const struct sampling *sampling, int vocabulary, const int32_t *prompt, size_t count);
 void sampler_free(struct sampler *sampler); /* accepts NULL */
 

@@ -36,4 +36,6 @@ void describe_gpt_oss(struct builder *builder)
     decoder.attend = attend;
     decoder.feed_forward = feed_forward;
     decoder_build(builder, &decoder);
+    /* OpenAI asks for these in the gpt-oss repository's README, and its checkpoints state none. */
+    builder->model->advice = (struct sampling_advice){ .temperature = 1, .top_p = 1 };
 }

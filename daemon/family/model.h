@@ -9,6 +9,7 @@
 
 #include "base/mem.h"
 #include "checkpoint/source.h"
+#include "family/generation.h"
 #include "kernels/backend.h"
 #include "proto/names.h"
 
@@ -121,6 +122,7 @@ struct model {
     struct rms_norm norm;
     struct linear head; /* its matrix may be the embedding */
     float logit_scale;
+    struct sampling_advice advice;
 
     struct model *drafters[MAX_DRAFTERS];
     int drafter_count;

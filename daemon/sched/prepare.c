@@ -177,9 +177,25 @@ static void settle_sampling(struct sampling *sampling, const struct generation *
     sampling->temperature = first_set(sampling->temperature, published->temperature, 0.7);
     sampling->top_p = first_set(sampling->top_p, published->top_p, 1);
     sampling->min_p = first_set(sampling->min_p, published->min_p, cut ? 0 : 0.05);
+    sampling->presence_penalty = first_set(sampling->presence_penalty, published->presence_penalty, 0);
+    sampling->frequency_penalty = first_set(sampling->frequency_penalty, published->frequency_penalty, 0);
+    if (isnan(sampling->repetition_penalty))
+        sampling->repetition_window = published->repetition_window;
+    sampling->suppressed = published->suppressed;
+    sampling->suppressed_count = published->suppressed_count;
     sampling->repetition_penalty = first_set(sampling->repetition_penalty, published->repetition_penalty, 1);
     if (sampling->top_k < 0)
         sampling->top_k = published->top_k > 0 ? (int)published->top_k : 0;
+}
+
+/* The publisher's stop strings end a reply as its end tokens do, beside any that the request has. */
+static void add_published_stops(struct request *request, const struct generation *published)
+{
+    size_t capacity = request->stop_count;
+    for (size_t i = 0; i < published->stop_count && !request->ignore_eos; i++) {
+        GROW(request->stops, capacity, request->stop_count + 1);
+        request->stops[request->stop_count++] = published->stops[i];
+    }
 }
 
 static int compile_grammar(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
@@ -224,6 +240,7 @@ int prepare_request(struct gathering gathering, struct request *request, struct 
     if (request->top_logprobs)
         request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
     settle_sampling(&request->sampling, &profile->generation);
+    add_published_stops(request, &profile->generation);
     request->sampling.padding = MAX(profile->model->vocabulary - MAX(tokenizer_size(profile->tokenizer), 1), 0);
     if (request->draft == DRAFT_MTP && profile->model->drafter_count == 0)
         return err_set(err, ERR_UNSUPPORTED, "this model has no MTP heads to draft with; leave `draft` at auto");

@@ -5,7 +5,7 @@
 
 static int open_text(struct profile *profile, const struct fileset *files, struct json_object *config, struct err *err)
 {
-    if (generation_read(files, config, &profile->generation, err) < 0 ||
+    if (generation_read(files, config, profile->model->advice, &profile->generation, err) < 0 ||
         tokenizer_open(files, &profile->tokenizer, err) < 0)
         return -1;
     return chat_template_open(files, &profile->template, err);
@@ -77,6 +77,7 @@ void profile_free(struct profile *profile)
         profile_free(profile->packed);
     } else {
         perception_free(profile->perception);
+        generation_done(&profile->generation);
         chat_template_free(profile->template);
         tokenizer_free(profile->tokenizer);
         json_object_put(profile->config);

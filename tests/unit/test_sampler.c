@@ -117,6 +117,8 @@ TEST(penalties_count_the_right_tokens)
     assert_greedy(frequency, (float[]){ 4, 3, 1 }, "001010");
     assert_greedy(repetition, (float[]){ 4, 3, 2.5f }, "1200"); /* the prompt's token counts from the start */
     assert_greedy(repetition, (float[]){ -1, -1.5f, -9 }, "100");
+    repetition.repetition_window = 1;
+    assert_greedy(repetition, (float[]){ 4, 3, 2.5f }, "1010");
 }
 
 TEST(the_best_come_in_order)

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { ALL = ~0, MAX_DIVISORS = 1024, MAX_LISTED_ENDS = 8 };
+enum { ALL = ~0, MAX_DIVISORS = 1024, MAX_LISTED_ENDS = 8, MAX_SUPPRESSED = 1 << 20 };
 enum { SIGMOID_ROUTED = GGUF_MIMO | GGUF_NEMOTRON_H };
 
 /* Values that only change their key. */
@@ -232,8 +232,17 @@ struct json_object *gguf_generation_config(const struct gguf_header *header)
         { "general.sampling.top_p", "top_p" },
         { "general.sampling.min_p", "min_p" },
         { "general.sampling.penalty_repeat", "repetition_penalty" },
+        { "general.sampling.penalty_last_n", "penalty_last_n" },
     };
-    struct json_object *config = json_object_new_object();
+    struct json_object *config = json_object_new_object(), *suppressed = json_object_new_array();
+    const struct gguf_value *ids = gguf_find(header, "tokenizer.ggml.suppress_tokens");
+    for (size_t i = 0; ids && i < MIN(ids->count, MAX_SUPPRESSED); i++) {
+        double id = gguf_number(ids, i, -1);
+        if (id >= 0 && id <= INT32_MAX)
+            json_object_array_add(suppressed, json_object_new_int((int32_t)id));
+    }
+    json_set(config, "suppress_tokens", suppressed);
+    json_set_integer(config, "penalty_last_n", 64); /* llama.cpp's default, which a file's penalty is meant for */
     for (size_t i = 0; i < COUNT(keys); i++)
         if (gguf_find(header, keys[i][0]))
             json_set_number(config, keys[i][1], gguf_number(gguf_find(header, keys[i][0]), 0, NAN));
