@@ -415,7 +415,7 @@ def test_cron_and_a_login_reach_the_same_daemon(moe, starter):
         moe.env = second | {"MOE_SOCKET": str(moe.socket)}
         moe("status", status=1)
         moe.env = second
-        assert moe("ls")[1] == "" and moe.json("status") == status
+        assert moe("ls")[1] == "" and moe.json("status") | {"devices": None} == status | {"devices": None}  # RAM moves
         assert moe.json("shutdown") == {"stopped": True} and not (moe.home / "socket").is_symlink()
     finally:
         moe.env = first
