@@ -108,13 +108,14 @@ static struct json_object *to_json(const msgpack_object *value, const char **pro
 
 static struct json_object *extension_to_json(const msgpack_object_ext *extension, const char **problem)
 {
-    AUTO_FREE char *text = strndup(extension->size ? extension->ptr : "", extension->size);
+    char *text = strndup(extension->size ? extension->ptr : "", extension->size);
     struct json_object *number = NULL;
     if (!text)
         abort();
     if (extension->type != WIRE_EXT_NUMBER || !decimal_parse(text, &(struct decimal){ 0 }) ||
         strlen(text) < extension->size || number_parse_json(text, extension->size, 1, &number, &(size_t){ 0 }))
         *problem = "the only msgpack extension type is 1, which holds the text of a JSON number";
+    free(text);
     return number;
 }
 

@@ -240,18 +240,17 @@ static void check_best_of(struct translation *translation, struct json_object *v
 
 /* Options that a sampler of llama-server stands for, and the values that turn them off. */
 static const struct {
-    const char *sampler, *other_name;
-    char letter;
-    const char *option;
+    const char *sampler, *other_name, *option;
     int off;
+    char letter;
 } SAMPLERS[] = {
-    { "penalties", "penalty", 'e', "repetition_penalty", 1 },
-    { "penalties", "penalty", 'e', "presence_penalty", 0 },
-    { "penalties", "penalty", 'e', "frequency_penalty", 0 },
-    { "top_k", "top-k", 'k', "top_k", 0 },
-    { "top_p", "top-p", 'p', "top_p", 1 },
-    { "min_p", "min-p", 'm', "min_p", 0 },
-    { "temperature", "temp", 't', "temperature", 1 },
+    { "penalties", "penalty", "repetition_penalty", 1, 'e' },
+    { "penalties", "penalty", "presence_penalty", 0, 'e' },
+    { "penalties", "penalty", "frequency_penalty", 0, 'e' },
+    { "top_k", "top-k", "top_k", 0, 'k' },
+    { "top_p", "top-p", "top_p", 1, 'p' },
+    { "min_p", "min-p", "min_p", 0, 'm' },
+    { "temperature", "temp", "temperature", 1, 't' },
 };
 enum { PENALTY_COUNT = 3, SAMPLER_MIN_P = 5, SAMPLER_TEMPERATURE = 6 };
 
@@ -445,6 +444,14 @@ static const struct field FIELDS[] = {
     { "return_prompt_text", CHAT, .neutral = OFF, .remedy = "the socket's method `render` gives it" },
 };
 
+bool fields_has(struct str name)
+{
+    for (size_t i = 0; i < COUNT(FIELDS); i++)
+        if (str_equal(name, str_of(FIELDS[i].name)))
+            return true;
+    return false;
+}
+
 /* A misspelt member would leave the reply unconstrained. */
 static void check_structured_outputs(struct translation *translation, struct json_object *value)
 {
@@ -454,10 +461,7 @@ static void check_structured_outputs(struct translation *translation, struct jso
     }
     json_object_object_foreach (value, key, member) {
         AUTO_FREE char *name = xformat("structured_outputs.%.60s", key);
-        size_t i = 0;
-        while (i < COUNT(FIELDS) && strcmp(FIELDS[i].name, name) != 0)
-            i++;
-        if (member && i == COUNT(FIELDS) && *key != '_') /* vLLM's own client sends its private ones too */
+        if (member && !fields_has(str_of(name)) && *key != '_') /* vLLM's class has private members too */
             demand_form(translation, "a map with json, regex, choice or json_object");
     }
 }

@@ -17,5 +17,8 @@ enum { FIELDS_CHAT = 1, FIELDS_TEXT = 2, FIELDS_INFILL = 4 };
  * each option to the name of the field that it came from. */
 struct json_object *fields_translate(struct options *fields, int route, struct json_object *options);
 
+/* Whether the table has a field of this name, on any route. */
+bool fields_has(struct str name);
+
 /* A method's error, but where it begins with the name of an option, with that of the client's field. */
 struct err fields_blame(const struct json_object *sources, const struct err *err);

@@ -1,6 +1,7 @@
 #include "api/http/refusal.h"
 
 #include "api/http/body.h"
+#include "api/http/fields.h"
 #include "base/mem.h"
 
 #include <stdio.h>
@@ -60,17 +61,12 @@ static char *find_part(const char *message)
     return size ? xstrndup(message, (size_t)size - 1) : NULL;
 }
 
-/* One about an option begins with its name, and then a verb or a colon. */
+/* One about an option begins with its name, or with a place inside it. */
 static char *find_param(const char *message)
 {
-    static const char *const sequels[] = { " must ", " is ", " has ", " can ", " cannot ", ": " };
-    size_t size = strspn(message, "abcdefghijklmnopqrstuvwxyz0123456789_.[]");
-    if (size == 0 || starts_with(message, "it ") || starts_with(message, "there ") || starts_with(message, "this "))
-        return NULL;
-    for (size_t i = 0; i < COUNT(sequels); i++)
-        if (starts_with(message + size, sequels[i]))
-            return xstrndup(message, size);
-    return NULL;
+    size_t size = strcspn(message, " :");
+    bool named = starts_with(message + size, " must ") || fields_has((struct str){ message, strcspn(message, " :[") });
+    return named ? xstrndup(message, size) : NULL;
 }
 
 struct json_object *refusal_of_err(const struct err *err, const char *model, unsigned *ret_status)
