@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/http/config.h"
-#include "sched/device.h"
+#include "residency/device.h"
 
 struct flags {
     char *socket, *home; /* owned */

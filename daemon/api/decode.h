@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/options.h"
-#include "sched/request.h"
+#include "request/request.h"
 
 /* A request with nothing asked for. It borrows from the options that are decoded into it. */
 struct request request_blank(enum request_kind kind);

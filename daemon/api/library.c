@@ -3,8 +3,8 @@
 #include "api/settings.h"
 #include "checkpoint/gguf/header.h"
 #include "checkpoint/zarr.h"
+#include "engine/inspect.h"
 #include "sched/sched.h"
-#include "sched/survey.h"
 #include "store/store.h"
 
 enum { LEAST_RATE = 10000, USUAL_RESULTS = 32, MAX_RESULTS = 1000, MAX_QUERY_BYTES = 200 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "sched/request.h"
+#include "request/request.h"
 
 /* `request` was decoded from `options`, and *ret shares parts of those. An option that would change the answer, and
  * that such a server cannot be told, is `unsupported`. */

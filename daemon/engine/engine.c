@@ -1,4 +1,4 @@
-#include "engine/mixer.h"
+#include "engine/layers/mixer.h"
 
 const struct mixer_kind *mixer_of(const struct block *block)
 {

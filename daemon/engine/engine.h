@@ -2,8 +2,8 @@
  * at a time. */
 #pragma once
 
+#include "engine/memory/weights.h"
 #include "engine/sequence.h"
-#include "engine/weights.h"
 
 struct engine;
 

@@ -2,7 +2,7 @@
  */
 #include "engine/mtp.h"
 
-#include "engine/mixer.h"
+#include "engine/layers/mixer.h"
 
 enum { QUEUE_ROWS = SHORT_PASS_ROWS, PLACES = QUEUE_ROWS + MAX_DRAFTERS };
 

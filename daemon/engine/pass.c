@@ -1,5 +1,5 @@
 /* The one forward pass. It knows blocks and mixers, and no family. */
-#include "engine/mixer.h"
+#include "engine/layers/mixer.h"
 
 #include <assert.h>
 

@@ -1,4 +1,4 @@
-#include "engine/mixer.h"
+#include "engine/layers/mixer.h"
 
 struct state_pool *state_pool_new(const struct model *model, struct account *account)
 {

@@ -2,8 +2,8 @@
  * description but not its weights. Those of one pool belong to one thread at a time. */
 #pragma once
 
-#include "engine/portion.h"
-#include "engine/slab.h"
+#include "engine/layer_range.h"
+#include "engine/memory/slab.h"
 
 /* Where a model's sequences get their memory, about this much at a time. */
 struct state_pool;

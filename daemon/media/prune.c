@@ -1,5 +1,5 @@
 /* Drops the rows of a video that differ least from the same place in the pair of frames before. */
-#include "media/stimulus.h"
+#include "media/mm_input.h"
 
 #include "base/mem.h"
 

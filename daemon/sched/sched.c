@@ -1,10 +1,10 @@
 /* Every event just records what happened and wakes advance(), which alone moves requests on and calls their owners. */
 #include "sched/sched.h"
 
-#include "sched/ram_budget.h"
-#include "sched/reclaim.h"
-#include "sched/residency.h"
-#include "sched/shortage.h"
+#include "residency/ram_budget.h"
+#include "residency/reclaim.h"
+#include "residency/residency.h"
+#include "sched/preempt.h"
 
 enum { MAX_TASKS = 4096 };
 

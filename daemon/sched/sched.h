@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "sched/device.h"
-#include "sched/request.h"
+#include "request/request.h"
+#include "residency/device.h"
 #include "store/store.h"
 
 struct sched;

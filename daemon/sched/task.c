@@ -1,10 +1,10 @@
 #include "sched/task.h"
 
 #include "base/log.h"
-#include "sched/prepare.h"
-#include "sched/residency.h"
-#include "sched/room.h"
-#include "sched/tiers.h"
+#include "request/prepare.h"
+#include "residency/evict.h"
+#include "residency/placement.h"
+#include "residency/residency.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
  * the weights, and runs on the executor. For the loop thread. */
 #pragma once
 
-#include "sched/resident.h"
+#include "residency/resident.h"
 
 enum stage {
     AWAITING_PROFILE,

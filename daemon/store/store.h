@@ -53,7 +53,7 @@ typedef int survey_fn(const struct fileset *files, struct json_object **ret, str
 /* See gguf_header_measure(). */
 typedef int measure_fn(struct str start, uint64_t file_size, uint64_t *ret_size, struct err *err);
 
-/* The checks of a model that lie above the store. They are run off the loop; see sched/survey.h. */
+/* The checks of a model that lie above the store. They are run off the loop; see engine/inspect.h. */
 struct surveyor {
     int (*config)(const struct fileset *files, struct err *err);
     int (*metadata)(const struct fileset *files, struct err *err);

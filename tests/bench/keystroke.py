@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rpc import Model, served
 
-SOURCE = Path(__file__).resolve().parents[2] / "daemon/sched/residency.c"
+SOURCE = Path(__file__).resolve().parents[2] / "daemon/residency/residency.c"
 
 
 def report(name: str, values: list[float]) -> None:

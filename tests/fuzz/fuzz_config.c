@@ -1,5 +1,5 @@
 /* Any text, as config.json. */
-#include "family/family.h"
+#include "models/family.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "checkpoint/gguf/header.h"
-#include "sched/profile.h"
+#include "models/model_info.h"
 
 #include <assert.h>
 #include <sys/mman.h>

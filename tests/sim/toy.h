@@ -2,7 +2,7 @@
  * of what its pages, states and experts hold, so any mix-up of those gives a wrong one. */
 #pragma once
 
-#include "sched/profile.h"
+#include "models/model_info.h"
 #include "store/store.h"
 
 enum { TOY_VOCABULARY = 61, TOY_MODELS = 4, TOY_PAGE_BYTES = 256 << 10, MB = 1 << 20 };

@@ -1,7 +1,7 @@
-/* Stands in for sched/device.c. A row of any activation is one cell. */
+/* Stands in for residency/device.c. A row of any activation is one cell. */
 #include "tests/sim/toy.h"
 
-#include "sched/device.h"
+#include "residency/device.h"
 #include "tests/sim/world.h"
 
 struct cell {

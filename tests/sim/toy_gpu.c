@@ -1,8 +1,9 @@
-/* Stands in for kernels/cuda/ and sched/trial.c, with the toy device's operations over a memory of its own. */
+/* Stands in for kernels/cuda/ and residency/device_probe.c, with the toy device's operations over a memory of its own.
+ */
 #include "tests/sim/toy.h"
 
 #include "kernels/cuda/cuda.h"
-#include "sched/trial.h"
+#include "residency/device_probe.h"
 #include "tests/sim/world.h"
 
 struct toy_gpu toy_gpu;

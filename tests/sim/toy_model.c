@@ -1,4 +1,4 @@
-/* Stands in for sched/profile.c and engine/transfer.c. */
+/* Stands in for models/model_info.c and engine/memory/transfer.c. */
 #include "tests/sim/toy.h"
 
 #include "engine/engine.h"

@@ -1,7 +1,7 @@
 #include "tests/sim/world.h"
 
-#include "engine/loader.h"
-#include "sched/executor.h"
+#include "engine/memory/loader.h"
+#include "executor/executor.h"
 
 enum { MAX_WORKS = 256 };
 

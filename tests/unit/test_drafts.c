@@ -1,8 +1,8 @@
 /* What lookup guesses, and when guesses are checked. */
 #include "tests/unit/support.h"
 
-#include "sched/lookup.h"
-#include "sched/wager.h"
+#include "executor/spec/draft_len.h"
+#include "executor/spec/ngram.h"
 
 TEST(lookup_goes_on_from_the_longest_match)
 {

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/part_name.h"
-#include "sched/survey.h"
+#include "engine/inspect.h"
 
 static const char *const NAMES[] = { "llama", "granitemoe", "gpt-oss", "nemotron_h_moe", "mimo2" };
 

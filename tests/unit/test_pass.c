@@ -4,7 +4,7 @@
 #include "engine/engine.h"
 #include "engine/sampler.h"
 #include "kernels/cpu/cpu.h"
-#include "sched/profile.h"
+#include "models/model_info.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* The plans for memory, on cases worked out by hand and on thousands of random machines. */
 #include "tests/unit/support.h"
 
-#include "sched/policy.h"
+#include "residency/policy.h"
 
 TEST(only_the_least_recently_used_leaves_and_what_cannot_fit_disturbs_nothing)
 {

@@ -2,10 +2,10 @@
 #include "tests/unit/support.h"
 
 #include "base/file.h"
-#include "engine/climb.h"
+#include "engine/encoder/encoder_pass.h"
 #include "engine/mtp.h"
 #include "kernels/cpu/cpu.h"
-#include "sched/profile.h"
+#include "models/model_info.h"
 
 #include <math.h>
 

@@ -1,0 +1,88 @@
+/* A tower's attention. Where rows see past their own step, a first sweep stores every key and a second attends. */
+#include "engine/encoder/layer.h"
+
+static bool sweeps_twice(const struct layer *layer)
+{
+    return layer->ahead && !layer->count;
+}
+
+static struct layer_plan plan(const struct climb *climb, const struct layer *layer, struct table in)
+{
+    const struct heads *heads = &layer->attention.heads;
+    uint64_t size = heads->key_size + heads->value_size;
+    int64_t seen = MIN(layer->count ?: in.rows, (int64_t)(layer->attention.window ?: INT_MAX) + layer->ahead);
+    int pages = layer->count ? MIN(in.rows, BATCH_MAX_ROWS) / layer->count : howmany(in.rows, PAGE_POSITIONS);
+    return (struct layer_plan){
+        .out = in,
+        .sweeps = sweeps_twice(layer),
+        .scratch = in.width + (heads->queries + heads->keys) * size,
+        .widest = MAX(in.width, heads->queries * heads->value_size),
+        .work = heads->queries * size * (in.width + seen),
+        .pages = pages * roundup(climb->backend->page_bytes(climb->backend, heads), 64),
+    };
+}
+
+/* Makes what the sweep needs of q, k and v. */
+static void project_heads(struct rung *rung, struct attend_op *attend)
+{
+    const struct climb *climb = rung->climb;
+    const struct attention *attention = &rung->layer->attention;
+    const struct linear linears[] = { attention->q, attention->k, attention->v };
+    struct devmem **outs[] = { &attend->q, &attend->k, &attend->v };
+    struct project_op op = { rung_input(rung, rung_normalize(rung, rung_scratch(rung, climb->table.width))),
+                             .scale = 1 };
+    for (int i = 0; i < 3; i++) {
+        if (sweeps_twice(rung->layer) && (i == 0) != (climb->sweep == 1))
+            continue;
+        op.matrices[op.count] = weights_matrix(climb->weights, linears[i]);
+        *outs[i] = op.outs[op.count] = rung_scratch(rung, op.matrices[op.count].rows);
+        op.count++;
+    }
+    climb->backend->project(climb->backend, &op);
+}
+
+/* A group is a sequence of its own, in one page. */
+static int list_spans(const struct rung *rung, struct devmem *const *pages, struct span *spans)
+{
+    int group = rung->layer->count;
+    for (int i = 0; group && i < rung->rows / group; i++)
+        spans[i] = (struct span){ group, 0, pages + i, group };
+    if (!group)
+        *spans = (struct span){ rung->rows, rung->first, pages, rung->climb->table.rows };
+    return group ? rung->rows / group : 1;
+}
+
+static void run(struct rung *rung)
+{
+    const struct climb *climb = rung->climb;
+    const struct layer *layer = rung->layer;
+    const struct attention *attention = &layer->attention;
+    struct backend *backend = climb->backend;
+    size_t page_bytes = roundup(backend->page_bytes(backend, &attention->heads), 64);
+    size_t page_count = plan(climb, layer, climb->table).pages / page_bytes;
+    AUTO_FREE struct devmem **pages = xcalloc(page_count, sizeof *pages);
+    for (size_t i = 0; i < page_count; i++)
+        pages[i] = devmem_at(climb->pages, i * page_bytes);
+    struct spot spots[BATCH_MAX_ROWS];
+    for (int i = 0; layer->turns_by_spot && i < rung->rows; i++) {
+        struct extent at = patch_place(climb->sheet->grid, rung->first + i, climb->by_columns);
+        spots[i] = (struct spot){ at.height, at.width };
+    }
+
+    struct span spans[BATCH_MAX_ROWS];
+    struct attend_op attend = weights_attend_op(climb->weights, attention);
+    attend.spans = spans;
+    attend.span_count = list_spans(rung, pages, spans);
+    attend.ahead = layer->ahead;
+    attend.spots = layer->turns_by_spot ? spots : NULL;
+    attend.out = rung_scratch(rung, (size_t)attention->heads.queries * attention->heads.value_size);
+    project_heads(rung, &attend);
+    backend->attend(backend, &attend);
+    struct project_op add = {
+        rung_input(rung, attend.out), 1, { weights_matrix(climb->weights, attention->out) }, { rung->x }, 1, .add = true
+    };
+    if (attend.q)
+        backend->project(backend, &add);
+}
+
+const struct layer_kind_ops layer_attention = { plan, run };

@@ -1,0 +1,15 @@
+/* An MLP. */
+#include "engine/layers/mixer.h"
+
+static struct needs needs(const struct model *model, const struct block *block)
+{
+    (void)model;
+    return (struct needs){ block->dense.width, spare_bytes(block->dense.width) };
+}
+
+static void run(struct turn *turn)
+{
+    turn_add_mlp(turn, turn->input, &turn->block->dense);
+}
+
+const struct mixer_kind mixer_dense = { needs, { run } };

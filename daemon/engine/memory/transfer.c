@@ -1,0 +1,126 @@
+#include "engine/memory/transfer.h"
+
+#include "base/file.h"
+
+/* A chunk stays in cache from being read to being uploaded. A thread takes many in a row, so that the disk sees long
+ * reads and no two threads wait on one fresh huge page. */
+enum { CHUNK_BYTES = 256 << 10, TRANSFER_BYTES = 8 << 20 };
+
+/* So that several threads copy one expert. */
+enum { COPY_BYTES = 2 << 20 };
+
+struct transfer {
+    struct weight weight;
+    struct devmem *to;
+    char *kept;
+    size_t copied; /* if not 0, there is no weight, and so many bytes go between those two */
+    enum direction direction;
+};
+
+size_t weight_bytes(const struct weight *weight, int rows)
+{
+    const struct source *source = &weight->source;
+    return weight->vector ? (size_t)rows * source->cols * sizeof(float)
+                          : encoding_packed_bytes(source->encoding, rows, source->cols);
+}
+
+/* Whole panels. */
+static int rows_within(const struct weight *weight, size_t bytes)
+{
+    return (int)MAX(bytes / weight_bytes(weight, PANEL), 1) * PANEL;
+}
+
+static struct transfer part_of(struct transfer whole, int first, int rows)
+{
+    struct source *source = &whole.weight.source;
+    size_t before = weight_bytes(&whole.weight, first);
+    whole.to = devmem_at(whole.to, before);
+    whole.kept = whole.kept ? whole.kept + before : NULL;
+    *source = source_rows(*source, first, MIN(rows, source->rows - first));
+    return whole;
+}
+
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *kept)
+{
+    if (!weight.source.rows)
+        return;
+    int step = rows_within(&weight, TRANSFER_BYTES);
+    for (int row = 0; row < weight.source.rows; row += step) {
+        GROW(transfers->each, transfers->capacity, transfers->count + 1);
+        transfers->each[transfers->count++] = part_of((struct transfer){ weight, to, kept }, row, step);
+    }
+}
+
+void transfers_add_copy(struct transfers *transfers, enum direction direction, struct devmem *device, void *host,
+                        size_t size)
+{
+    for (size_t at = 0; at < size; at += COPY_BYTES) {
+        GROW(transfers->each, transfers->capacity, transfers->count + 1);
+        transfers->each[transfers->count++] =
+            (struct transfer){ .to = devmem_at(device, at), (char *)host + at, MIN(size - at, COPY_BYTES), direction };
+    }
+}
+
+static int move_chunk(struct backend *backend, struct transfer chunk, struct staging *staging, struct err *err)
+{
+    const struct source *source = &chunk.weight.source;
+    const void *result = chunk.weight.vector ? source_widen(source, staging, err) : source_pack(source, staging, err);
+    if (!result)
+        return -1;
+    size_t size = weight_bytes(&chunk.weight, source->rows);
+    if (chunk.weight.vital && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
+        return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
+                             "it is all zeros, so the file was probably not downloaded to its end");
+    backend->deliver(backend, chunk.to, result, size);
+    if (chunk.kept)
+        memcpy(chunk.kept, result, size);
+    return 0;
+}
+
+uint64_t transfers_bytes(const struct transfers *transfers)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < transfers->count; i++)
+        total += transfers->each[i].copied ?: source_bytes(&transfers->each[i].weight.source);
+    return total;
+}
+
+static int heed(const struct load_watch *watch, struct err *err)
+{
+    return watch && watch->cancelled ? err_set(err, ERR_CANCELLED, "the load was cancelled") : 0;
+}
+
+static int run_copy(const struct transfer *copy, struct backend *backend, struct load_watch *watch, struct err *err)
+{
+    if (heed(watch, err) < 0)
+        return -1;
+    if (copy->direction == TO_DEVICE)
+        backend->deliver(backend, copy->to, copy->kept, copy->copied);
+    else
+        backend->retrieve(backend, copy->kept, copy->to, copy->copied);
+    if (watch)
+        watch->done += copy->copied;
+    return 0;
+}
+
+int transfers_run(const struct transfers *transfers, size_t index, struct backend *backend, struct staging *staging,
+                  struct load_watch *watch, struct err *err)
+{
+    struct transfer transfer = transfers->each[index];
+    if (transfer.copied)
+        return run_copy(&transfer, backend, watch, err);
+    source_expect(&transfer.weight.source);
+    /* A transposed matrix costs a read for each column of a chunk, however short that is. */
+    int step = rows_within(&transfer.weight, transfer.weight.source.storage->transposed ? TRANSFER_BYTES : CHUNK_BYTES);
+    for (int row = 0; row < transfer.weight.source.rows; row += step) {
+        struct transfer chunk = part_of(transfer, row, step);
+        if (heed(watch, err) < 0 || move_chunk(backend, chunk, staging, err) < 0)
+            return -1;
+        if (watch)
+            watch->done += source_bytes(&chunk.weight.source);
+    }
+    const struct tensor *tensor = transfer.weight.source.storage->values;
+    if (file_written_at(tensor->fd) != tensor->written_at)
+        return tensor_refuse(tensor, err, ERR_BAD_CHECKPOINT, "the file was changed while it was in use; ask again");
+    return 0;
+}

@@ -1,0 +1,192 @@
+#include "executor/batch.h"
+
+#include "executor/encode.h"
+#include "executor/prefix_match.h"
+#include "executor/spec/spec.h"
+
+#include <uv.h>
+
+/* A prompt of up to this many tokens is read among the replies. */
+enum { BRIEF_TOKENS = SHORT_PASS_ROWS / 2 };
+
+struct batch *batch_of(const struct job *job)
+{
+    if (job->batch)
+        return job->batch;
+    enum lane lane = job_is_sensing(job)                              ? LANE_MEDIA
+                     : job->request->priority == PRIORITY_INTERACTIVE ? LANE_URGENT
+                     : job_feed(job).count <= BRIEF_TOKENS            ? LANE_BRIEF
+                                                                      : LANE_PROMPTS;
+    return &job->runner->batches[lane];
+}
+
+static bool find_room(struct job *job, int count)
+{
+    struct err err;
+    while (sequence_reserve(job->sequence, count, &err) < 0)
+        if (!job_find_memory(job, &err))
+            return false;
+    return true;
+}
+
+/* A pass takes as long as all its rows, so no job's is lengthened by a part of a long prompt or by a lesser one. */
+static bool may_join(const struct batch *batch, const struct job *job, int rows)
+{
+    int count = job_feed(job).count;
+    if (batch->count == BATCH_MAX_JOBS || count > rows - batch->rows)
+        return false;
+    for (int i = 0; i < batch->count && count > 1; i++)
+        if (job->request->priority > batch->jobs[i]->request->priority || reuse_should_follow(job, batch->jobs[i]))
+            return false;
+    return true;
+}
+
+void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started)
+{
+    if (!batch->pass) {
+        sensing_fill(batch, jobs[0], started);
+        return;
+    }
+    int rows = lane_rows((enum lane)(batch - jobs[0]->runner->batches));
+    for (size_t i = 0; i < count && batch->rows < rows; i++) {
+        reuse_catch_up(jobs[i], started);
+        struct feed feed = job_feed(jobs[i]);
+        feed.count = MIN(feed.count, rows);
+        if ((batch->count > 0 && !may_join(batch, jobs[i], rows)) || !drafts_get_ready(jobs[i]) ||
+            !find_room(jobs[i], feed.count))
+            continue;
+        jobs[i]->batch = batch;
+        batch->jobs[batch->count] = jobs[i];
+        batch->feeds[batch->count++] = feed;
+        batch->rows += feed.count;
+    }
+    if (batch->count == 0)
+        return;
+    batch->pass_ns = 0;
+    drafts_add(batch);
+    pass_begin(batch->pass, batch->feeds, batch->count);
+}
+
+static bool abandoned(const struct batch *batch)
+{
+    for (int i = 0; i < batch->count; i++)
+        if (!batch->jobs[i]->cancelled)
+            return false;
+    return true;
+}
+
+/* Rows that wait for the head, which takes several at a time. */
+struct predictions {
+    int32_t rows[HEAD_MAX_ROWS];
+    struct job *jobs[HEAD_MAX_ROWS];
+    int positions[HEAD_MAX_ROWS];
+    int count;
+};
+
+/* For some of those whose logits have been made, of distinct jobs. Logits leave the device only if one needs them. */
+static void draw(const struct pass *pass, const struct predictions *waiting, int first, int count)
+{
+    struct draw draws[HEAD_MAX_ROWS];
+    int32_t tokens[HEAD_MAX_ROWS];
+    bool drawn = count > 0;
+    for (int i = 0; i < count && drawn; i++)
+        drawn = job_plan_draw(waiting->jobs[first + i], &draws[i]);
+    drawn = drawn && pass_draw(pass, first, draws, count, tokens);
+
+    bool restored = false;
+    for (int i = 0; i < count; i++) {
+        struct job *job = waiting->jobs[first + i];
+        const struct engine *engine = job->runner->engine;
+        struct err err;
+        if (drawn && engine_check(engine, &err) == 0 && job_take_drawn(job, tokens[i]))
+            continue;
+        if (drawn && draws[i].tweak_count > 0 && !restored) { /* the device tweaked them in place */
+            pass_predict(pass, waiting->rows, waiting->count);
+            restored = true;
+        }
+        const float *logits = pass_logits(pass, first + i);
+        if (engine_check(engine, &err) < 0)
+            job_fail(job, &err);
+        else if (drawn)
+            job_draw_again(job, logits);
+        else
+            job_predict(job, waiting->positions[first + i], logits);
+    }
+}
+
+static void flush(const struct pass *pass, struct predictions *waiting)
+{
+    if (waiting->count == 0)
+        return;
+    pass_predict(pass, waiting->rows, waiting->count);
+    draw(pass, waiting, 0, waiting->count);
+    waiting->count = 0;
+}
+
+/* A row counts for as long as the draws have been the guesses before it. */
+static void check_guesses(const struct batch *batch)
+{
+    _Static_assert((int)MAX_GUESSES < HEAD_MAX_ROWS, "the head takes them all at once");
+    struct job *job = batch->jobs[0];
+    struct predictions all = { .count = batch->rows };
+    for (int i = 0; i < all.count; i++) {
+        all.rows[i] = i;
+        all.jobs[i] = job;
+        all.positions[i] = job->sequence->length - all.count + i;
+    }
+    pass_predict(batch->pass, all.rows, all.count);
+    for (int i = 0; i < all.count && !job->finished; i++) {
+        if (job->tokens.ids[all.positions[i]] != job->sequence->tokens[all.positions[i]])
+            break;
+        draw(batch->pass, &all, i, 1);
+    }
+}
+
+static void predict(const struct batch *batch)
+{
+    struct predictions waiting = { 0 };
+    for (int i = 0, row = 0; i < batch->count; i++) {
+        int end = batch->feeds[i].sequence->length;
+        for (int position = end - batch->feeds[i].count; position < end; position++, row++) {
+            if (!job_wants(batch->jobs[i], position))
+                continue;
+            waiting.rows[waiting.count] = row;
+            waiting.jobs[waiting.count] = batch->jobs[i];
+            waiting.positions[waiting.count++] = position;
+            if (waiting.count == HEAD_MAX_ROWS)
+                flush(batch->pass, &waiting);
+        }
+    }
+    flush(batch->pass, &waiting);
+}
+
+bool batch_run(struct batch *batch, uint64_t deadline)
+{
+    if (!batch->pass)
+        return sensing_run(batch, deadline);
+    enum progress progress = PASS_GOING;
+    struct err err;
+    uint64_t began = uv_hrtime();
+    while (!abandoned(batch) && (progress = pass_advance(batch->pass, &err)) <= PASS_WAITING) {
+        if (progress == PASS_WAITING || uv_hrtime() >= deadline) {
+            batch->pass_ns += uv_hrtime() - began;
+            return progress != PASS_WAITING;
+        }
+    }
+    if (progress == PASS_FINISHED) {
+        (batch->feeds->sequence->guesses ? check_guesses : predict)(batch);
+        drafts_settle(batch, batch->pass_ns + uv_hrtime() - began);
+    } else if (batch->count > 0) {
+        pass_leave(batch->pass);
+    }
+    for (int i = 0; i < batch->count; i++) {
+        struct job *job = batch->jobs[i];
+        job->batch = NULL;
+        if (progress == PASS_FINISHED)
+            job_fed(job);
+        if (progress == PASS_FAILED)
+            job_fail(job, &err);
+    }
+    batch->count = batch->rows = 0;
+    return true;
+}

@@ -1,0 +1,58 @@
+#include "executor/prefix_cache.h"
+
+enum { LITTLE_PART = 8 };
+
+/* Whether `new` offers nearly as much of the first `length` tokens of `old`. A template may have rewritten the last. */
+static bool covers(const struct sequence *new, const struct sequence *old, int length)
+{
+    return sequence_reusable(new, old->tokens, length) >= length - MIN(length / 8, PAGE_POSITIONS);
+}
+
+static bool is_full(const struct prompt_cache *cache, const struct state_pool *pool)
+{
+    return cache->count >= (state_pool_takes_part(pool, LITTLE_PART) ? PROMPT_CACHE_FEW : PROMPT_CACHE_MOST);
+}
+
+/* Over the one at `index`. */
+static void put_first(struct prompt_cache *cache, int index, struct kept kept)
+{
+    memmove(cache->kept + 1, cache->kept, index * sizeof *cache->kept);
+    cache->kept[0] = kept;
+}
+
+/* An earlier turn of the same conversation goes. If it alone can repeat its prompt it stays, as the first to go. */
+void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
+{
+    struct kept outgrown[PROMPT_CACHE_MOST];
+    int count = 0, outgrown_count = 0;
+    for (int i = 0; i < cache->count; i++) {
+        struct sequence *old = cache->kept[i].sequence;
+        if (cache->kept[i].tenant != tenant || !covers(sequence, old, old->length))
+            cache->kept[count++] = cache->kept[i];
+        else if (!covers(sequence, old, MIN(old->marks[MARK_TURN], old->length)))
+            outgrown[outgrown_count++] = (struct kept){ old, tenant, 0 };
+        else
+            sequence_free(old);
+    }
+    memcpy(cache->kept + count, outgrown, outgrown_count * sizeof *outgrown);
+    cache->count = count + outgrown_count;
+    while (is_full(cache, sequence->pool))
+        prompt_cache_shrink(cache, UINT64_MAX);
+    put_first(cache, cache->count++, (struct kept){ sequence, tenant, now });
+}
+
+void prompt_cache_touch(struct prompt_cache *cache, const struct sequence *sequence, uint64_t now)
+{
+    for (int i = 0; i < cache->count; i++)
+        if (cache->kept[i].sequence == sequence)
+            put_first(cache, i, (struct kept){ cache->kept[i].sequence, cache->kept[i].tenant, now });
+}
+
+bool prompt_cache_shrink(struct prompt_cache *cache, uint64_t before)
+{
+    if (cache->count == 0 || cache->kept[cache->count - 1].used_at >= before)
+        return false;
+    sequence_free(cache->kept[cache->count - 1].sequence);
+    cache->count--;
+    return true;
+}

@@ -1,0 +1,116 @@
+#include "executor/prefix_match.h"
+
+#include <uv.h>
+
+/* In tokens: those that open a reply, such as "<think>\n"; and the least shared start that is worth any trouble. */
+enum { REWRITTEN = 4, WORTH_SHARING = 32 };
+
+/* The best sequence so far to fork a prompt from. */
+struct match {
+    const int32_t *tokens;
+    int count;
+    const struct sequence *sequence;
+    int length;
+    int common; /* the longest start that any has, or will have, in common with the prompt, forkable or not */
+};
+
+static void consider(struct match *match, const struct sequence *sequence)
+{
+    int common = common_start(sequence->tokens, match->tokens, MIN(match->count, sequence->length));
+    int length = common > match->length ? sequence_reusable(sequence, match->tokens, common) : 0;
+    match->common = MAX(match->common, common);
+    if (length > match->length) {
+        match->sequence = sequence;
+        match->length = length;
+    }
+}
+
+static bool may_share(const struct job *job, const struct job *other)
+{
+    return job->runner == other->runner && job->request->tenant == other->request->tenant;
+}
+
+static int shared_by(const struct job *job, const struct job *other)
+{
+    return common_start(job->tokens.ids, other->tokens.ids, MIN(job_skippable(job), (int)other->tokens.count));
+}
+
+/* Also has those that are yet to read the start that they share keep a fork possible there. */
+static struct match search(const struct job *job, const struct jobs *started)
+{
+    struct match match = { job->tokens.ids, job_skippable(job) };
+    const struct prompt_cache *cache = &job->runner->cache;
+    for (int i = 0; i < cache->count; i++)
+        if (cache->kept[i].tenant == job->request->tenant)
+            consider(&match, cache->kept[i].sequence);
+    struct job *other;
+    TAILQ_FOREACH (other, started, link) {
+        if (other == job || !may_share(job, other) || !other->sequence || job_is_sensing(other))
+            continue;
+        consider(&match, other->sequence);
+        int common = shared_by(job, other);
+        match.common = MAX(match.common, common);
+        if (common >= other->sequence->length + WORTH_SHARING && !other->sequence->marks[MARK_SHARED])
+            other->sequence->marks[MARK_SHARED] = common;
+    }
+    return match;
+}
+
+/* Where the last picture or sound ends, since another question about it would part there. */
+static int media_end(const struct match *match)
+{
+    int end = match->count;
+    while (end > 0 && match->tokens[end - 1] >= 0)
+        end--;
+    return end;
+}
+
+static void set_marks(const struct match *match, struct sequence *sequence)
+{
+    int shared = match->common >= sequence->length + WORTH_SHARING ? match->common : media_end(match);
+    if (shared >= sequence->length + WORTH_SHARING)
+        sequence->marks[MARK_SHARED] = shared;
+    /* A short prompt is cheap to read again after a rewriting, so it is marked for an exact repeat. */
+    int turn = match->count < WORTH_SHARING ? match->count : match->count - REWRITTEN;
+    if (turn > sequence->length)
+        sequence->marks[MARK_TURN] = turn;
+}
+
+/* NULL if there is no memory for it, and none to be had without the loop. */
+static struct sequence *fork_match(const struct job *job, const struct match *match)
+{
+    uint64_t now = uv_hrtime();
+    bool alone = job->last_resort || job->expendable_before == UINT64_MAX;
+    prompt_cache_touch(&job->runner->cache, match->sequence, now);
+    struct err ignored;
+    struct sequence *fork;
+    while (!(fork = sequence_fork(match->sequence, match->length, &ignored)) &&
+           (runner_give_way(job->runner, alone ? now : MIN(now, job->expendable_before)) ||
+            (alone && runner_pare_down(job->runner))))
+        continue;
+    return fork;
+}
+
+void reuse_catch_up(struct job *job, const struct jobs *started)
+{
+    int had = job->sequence ? job->sequence->length : 0, least = had ? had + WORTH_SHARING : 1;
+    if (job_is_sensing(job) && !job->sequence)
+        job->sequence = sequence_new(job->runner->states);
+    if (job_is_sensing(job) || (job->sequence && job_skippable(job) < least))
+        return;
+    struct match match = search(job, started);
+    struct sequence *fork = match.length >= least ? fork_match(job, &match) : NULL;
+    if (!fork && job->sequence)
+        return;
+    sequence_free(job->sequence);
+    job->sequence = fork ?: sequence_new(job->runner->states);
+    set_marks(&match, job->sequence);
+    if (!job->was_set_aside)
+        job->request->outcome.cached_tokens += job->sequence->length - had;
+}
+
+bool reuse_should_follow(const struct job *job, const struct job *leader)
+{
+    int ahead = MAX(job->sequence->length, leader->sequence->length) + WORTH_SHARING;
+    return may_share(job, leader) && job_skippable(job) >= ahead && shared_by(job, leader) >= ahead;
+}

@@ -1,0 +1,77 @@
+/* mm_config.h: how a model wants pictures, video and sound to be cut up, and written into its prompt. Its family fills
+ * these in. */
+#pragma once
+
+#include "media/sound.h"
+#include "media/video.h"
+
+enum sense { SENSE_SIGHT, SENSE_HEARING, SENSE_COUNT };
+
+/* A square of so many patches a side becomes one row of the prompt. */
+enum { UNIT_SIDE = 2, UNIT_PATCHES = UNIT_SIDE * UNIT_SIDE };
+
+/* The column and row of a patch, where they are listed unit by unit. */
+static inline struct extent patch_place(struct extent grid, int index, bool by_columns)
+{
+    int unit = index / UNIT_PATCHES, line = (by_columns ? grid.height : grid.width) / UNIT_SIDE;
+    int across = by_columns ? unit / line : unit % line, down = by_columns ? unit % line : unit / line;
+    return (struct extent){ UNIT_SIDE * across + index % UNIT_SIDE, UNIT_SIDE * down + index / UNIT_SIDE % UNIT_SIDE };
+}
+
+/* Of one picture, and of all the frames that are taken from one video. */
+enum { SIGHT_MAX_PATCHES = 1 << 17, SIGHT_MAX_FRAMES = 3600, SIGHT_MAX_VIDEO_PIXELS = 1 << 26 };
+
+/* The template writes a `placeholder`. That becomes runs of rows, each `open`, a `pad` for each row, and `close`. */
+struct markers {
+    const char *placeholder, *open, *pad, *close;
+};
+
+/* Frames go through a tower in pairs. */
+struct sight {
+    int patch;          /* pixels a side */
+    bool pairs_stills;  /* a picture is two equal frames */
+    bool channel_first; /* a patch is [channel][frame][y][x], and not [frame][channel][y][x] */
+    float mean[3], deviation[3];
+    enum filter filter;
+    struct markers still, moving;
+    const char *video_open, *video_close;
+
+    /* For the functions below: areas in patches, and the frames to take. */
+    struct area {
+        double least, most;
+    } still_area, frame_area;
+    double video_area, frame_rate;
+    int least_frames, most_frames;
+
+    /* The size in patches for a picture, or for each of so many frames: whole units, or nothing if it is too narrow. */
+    struct extent (*fit)(const struct sight *sight, struct extent pixels, int frames);
+
+    /* Lists the frames to take, which ascend strictly, and returns how many. */
+    int (*sample)(const struct sight *sight, const struct video *video, int *indexes);
+
+    /* What goes before the pair that starts at `first`, of `count` that were taken. */
+    void (*label)(struct buf *text, const struct video *video, const int *indexes, int first, int count);
+
+    double pruning; /* the part of a video's rows that is dropped, as most like those of the pair before */
+};
+
+struct hearing {
+    struct mel mel;
+    int segment;        /* frames that go through the tower at once: a multiple of the next */
+    int frames_per_row; /* of the prompt */
+    struct markers markers;
+};
+
+/* NULL for a sense that it lacks. */
+struct senses {
+    const struct sight *sight;
+    const struct hearing *hearing;
+};
+
+/* NULL if it cannot take that medium. */
+static inline const struct markers *senses_markers(const struct senses *senses, enum medium medium)
+{
+    if (medium == MEDIUM_SOUND)
+        return senses->hearing ? &senses->hearing->markers : NULL;
+    return !senses->sight ? NULL : medium == MEDIUM_IMAGE ? &senses->sight->still : &senses->sight->moving;
+}

@@ -1,0 +1,166 @@
+/* MiMo-V2: full and sliding layers with heads and rotations of their own, keys wider than values, and DeepSeek's
+ * router. Xiaomi's configs have flat keys, with `swa_` before a sliding layer's; transformers' have lists and sections.
+ */
+#include "models/decoder.h"
+
+#include "models/rope.h"
+
+#include <math.h>
+
+static bool slides(struct builder *builder, int layer)
+{
+    bool usual = layer != 0 && (layer + 1) % 6 != 0;
+    return decoder_slides(builder, layer, decoder_layer_is(builder, "hybrid_layer_pattern", layer, "1", "0", usual));
+}
+
+static struct rope read_rope(struct builder *builder, bool sliding, int head_size)
+{
+    struct json_object *all = rope_section(builder);
+    struct json_object *section = json_get(all, sliding ? "sliding_attention" : "full_attention")
+                                      ?: sliding ? NULL
+                                                 : all;
+    double theta =
+        config_positive_in(builder, builder->config, sliding ? "swa_rope_theta" : "rope_theta", sliding ? 1e4 : 5e6);
+    static const char key[] = "partial_rotary_factor";
+    double part = config_positive_in(builder, section, key, config_positive_in(builder, builder->config, key, 0.334));
+    int size = (int)(head_size * fmin(part, 1));
+    if (part > 1 || size % 2)
+        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s (%g) must take an even part of a head", key, part);
+    return rope_from_section(builder, section, size, theta, builder->model->context);
+}
+
+/* Xiaomi stacks the shards of a tensor-parallel run, each with its own queries, keys and values, and quantized alone.
+ */
+static int stated_shards(struct builder *builder, const struct heads *heads)
+{
+    int64_t shards = config_size(builder, "tp_size", 0, MAX_HEADS) ?: checkpoint_tensor_shards(builder->checkpoint);
+    if (shards == 0 || (shards > 0 && heads->keys % shards == 0))
+        return (int)shards;
+    builder_fail(builder, ERR_BAD_CHECKPOINT, "the tp_size of config.json or of the index must divide the %d key heads",
+                 heads->keys);
+    return 1;
+}
+
+static void split_qkv(struct builder *builder, const struct decoder *decoder, struct attention *attention)
+{
+    const struct heads *heads = &attention->heads;
+    int stated = stated_shards(builder, heads), usual = decoder->attention.heads.keys;
+    int shards = stated ?: heads->keys % usual ? 1 : usual;
+    const int sizes[] = { heads->queries * heads->key_size, heads->keys * heads->key_size,
+                          heads->keys * heads->value_size };
+    int rows = sizes[0] + sizes[1] + sizes[2];
+    struct source matrix =
+        builder_source(builder, (struct sought){ "qkv_proj", 1, rows, builder->model->width, .shards = shards });
+    if (!stated && matrix.storage && !matrix.storage->tiles.shards) /* only blocks of FP8 have a shape that tells */
+        builder_fail(
+            builder, ERR_BAD_CHECKPOINT,
+            "%s: nothing tells the order of the rows of tensor %s; put \"tp_size\": %d in config.json if they are in "
+            "Xiaomi's shards, or 1 if they are all of q, then k, then v",
+            matrix.storage->values->file, matrix.storage->values->name, usual);
+    struct source bias = decoder->qkv_bias ? builder_bias(builder, "qkv_proj", 1, rows) : (struct source){ 0 };
+    struct linear *linears[] = { &attention->q, &attention->k, &attention->v };
+    for (int i = 0, first = 0; i < 3; first += sizes[i++] / shards) {
+        linears[i]->matrix =
+            builder_add(builder, (struct weight){ source_shards(matrix, shards, first, sizes[i] / shards) });
+        if (decoder->qkv_bias)
+            linears[i]->bias = builder_add(
+                builder, (struct weight){ source_shards(bias, shards, first, sizes[i] / shards), .vector = true });
+    }
+}
+
+/* V2-Flash has the same shards, with q, k and v taken apart after quantizing: where a shard's keys end inside a block,
+ * its first values have the keys' last scales. */
+static void find_qkv(struct builder *builder, const struct decoder *decoder, struct attention *attention)
+{
+    const struct heads *heads = &attention->heads;
+    int width = builder->model->width, shards = decoder->attention.heads.keys;
+    struct sought k = {
+        "k_proj",           1, heads->keys * heads->key_size, width, .shards = heads->keys % shards ? 1 : shards,
+        .maybe_whole = true
+    };
+    struct sought v = { "v_proj", 1, heads->keys * heads->value_size, width };
+    attention->q = builder_linear(builder, "q_proj", heads->queries * heads->key_size, width, decoder->qkv_bias);
+    attention->k = builder_matrix(builder, k, decoder->qkv_bias);
+    v.follows = builder->model->weights[attention->k.matrix].source.storage;
+    attention->v = builder_matrix(builder, v, decoder->qkv_bias);
+}
+
+static void fill_attention(struct builder *builder, const struct decoder *decoder, bool sliding, struct block *block)
+{
+    struct attention *attention = &block->attention;
+    block->mixer = MIXER_ATTENTION;
+    attention->heads = decoder->attention.heads;
+    if (sliding) {
+        attention->heads.keys = MIN(2 * attention->heads.keys, attention->heads.queries);
+        attention->heads = parts_read_heads(builder, "swa_", attention->heads);
+        attention->window =
+            config_size(builder, config_key(builder, "sliding_window", "sliding_window_size"), 128, MAX_CONTEXT);
+    }
+    attention->rope = read_rope(builder, sliding, attention->heads.key_size);
+    attention->scale = 1 / sqrtf((float)attention->heads.key_size);
+    if (builder_has(builder, "qkv_proj"))
+        split_qkv(builder, decoder, attention);
+    else
+        find_qkv(builder, decoder, attention);
+    parts_attention(builder, attention, decoder->qkv_bias, false);
+    if (config_flag(builder, sliding ? "add_swa_attention_sink_bias" : "add_full_attention_sink_bias", sliding))
+        attention->sinks = builder_vector(builder, builder_either(builder, "attention_sink_bias", "sinks"),
+                                          attention->heads.queries, 1);
+
+    /* Attention is linear in its values, so their scale can wait until the end. Null is none. */
+    bool absent = !json_object_object_get_ex(builder->config, "attention_value_scale", NULL);
+    block->scale = config_positive(builder, "attention_value_scale", absent ? 0.707 : 1);
+}
+
+static void attend(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+{
+    fill_attention(builder, decoder, slides(builder, layer), block);
+}
+
+static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+{
+    if (!decoder_layer_is(builder, "mlp_layer_types", layer, "sparse", "dense",
+                          decoder_layer_is(builder, "moe_layer_freq", layer, "1", "0", layer > 0))) {
+        decoder_dense(builder, decoder, layer, block);
+        return;
+    }
+    const char *count_key = config_key(builder, "n_routed_experts", "num_local_experts");
+    block->mixer = MIXER_MIXTURE;
+    block->mixture = parts_read_mixture(builder, count_key, "moe_intermediate_size", 256, 8);
+    parts_experts(builder, &block->mixture, false);
+    parts_sigmoid_router(builder, &block->mixture);
+    if (json_integer(builder->config, "n_shared_experts", 0))
+        builder_fail(builder, ERR_UNSUPPORTED, "config.json: n_shared_experts is not supported for this family");
+}
+
+/* Each is a sliding layer with a dense MLP. */
+static bool add_drafter(struct builder *trunk, const struct decoder *decoder, int index)
+{
+    struct builder own = builder_beside(trunk), *builder = &own;
+    int width = builder->model->width;
+    builder_enter(builder, "model.mtp.layers.%d.", index);
+    parts_joint(builder, decoder->epsilon);
+    builder->model->norm = builder_norm(builder, "final_layernorm", width, decoder->epsilon);
+    struct block first = { builder_norm(builder, "input_layernorm", width, decoder->epsilon) };
+    struct block second = { builder_norm(builder, "pre_mlp_layernorm", width, decoder->epsilon), 1 };
+    builder_enter(builder, "model.mtp.layers.%d.self_attn.", index);
+    fill_attention(builder, decoder, true, &first);
+    builder_add_block(builder, first);
+    builder_enter(builder, "model.mtp.layers.%d.mlp.", index);
+    decoder_dense(builder, decoder, 0, &second);
+    builder_add_block(builder, second);
+    return builder_add_drafter(trunk, builder);
+}
+
+void describe_mimo(struct builder *builder)
+{
+    struct fallbacks fallbacks = { 131072, { .key_size = 192, .value_size = 128 } };
+    fallbacks.epsilon = config_positive(builder, "layernorm_epsilon", 1e-5);
+    struct decoder decoder = decoder_read(builder, fallbacks);
+    config_expect(builder, "scoring_func", (const char *[]){ "sigmoid", NULL });
+    decoder.attend = attend;
+    decoder.feed_forward = feed_forward;
+    decoder_build(builder, &decoder);
+    for (int i = 0; builder->checkpoint && i < MAX_DRAFTERS && add_drafter(builder, &decoder, i); i++)
+        continue;
+}

@@ -1,0 +1,187 @@
+/* What MiMo sees with: Qwen2.5-VL's patches, and a tower whose windows run along rows or columns. The sizes and the
+ * frames are those of SGLang's processor. */
+#include "models/rope.h"
+#include "models/tower_builder.h"
+
+#include <math.h>
+
+enum { MOST_ASPECT = 200 };
+
+static const float EPSILON = 1e-6f;
+
+static struct extent fit(const struct sight *sight, struct extent pixels, int frames)
+{
+    double unit = UNIT_SIDE * sight->patch, patch = sight->patch * sight->patch;
+    struct area area = frames ? sight->frame_area : sight->still_area;
+    if (frames)
+        area.most = fmax(area.least, fmin(area.most, floor(sight->video_area * patch / frames) / patch));
+    double height = pixels.height, width = pixels.width, shorter = fmin(height, width);
+    if (shorter < unit)
+        height = rint(height * (unit / shorter)), width = rint(width * (unit / shorter));
+    if (fmax(height, width) > MOST_ASPECT * fmin(height, width))
+        return (struct extent){ 0 };
+
+    double rows = rint(height / unit), columns = rint(width / unit);
+    if (rows * columns * UNIT_PATCHES > area.most) {
+        double factor = sqrt(height * width / (area.most * patch));
+        rows = floor(height / factor / unit), columns = floor(width / factor / unit);
+    } else if (rows * columns * UNIT_PATCHES < area.least) {
+        double factor = sqrt(area.least * patch / (height * width));
+        rows = ceil(height * factor / unit), columns = ceil(width * factor / unit);
+    }
+    return (struct extent){ UNIT_SIDE * (int)columns, UNIT_SIDE * (int)rows };
+}
+
+static int sample(const struct sight *sight, const struct video *video, int *indexes)
+{
+    double wanted = fmax(video->frames / video->rate * sight->frame_rate, sight->least_frames);
+    int count = MAX((int)fmin(wanted, MIN(sight->most_frames, video->frames)) / 2 * 2, 1);
+    double step = (double)(video->frames - 1) / MAX(count - 1, 1);
+    for (int i = 0; i < count; i++)
+        indexes[i] = i > 0 && i == count - 1 ? video->frames - 1 : (int)(i * step);
+    return count;
+}
+
+static void label(struct buf *text, const struct video *video, const int *indexes, int first, int count)
+{
+    (void)count;
+    double seconds = floor(indexes[first] / video->rate);
+    buf_format(text, "%02.0f:%02.0f", floor(seconds / 60), fmod(seconds, 60));
+}
+
+static double read_area(struct builder *builder, const char *key, double fallback, int patch, double most)
+{
+    return fmin(config_positive_in(builder, builder->config, key, fallback) / (patch * patch), most);
+}
+
+/* Only the colours are preprocessor_config.json's, whose other values are for Qwen's processor. */
+static struct sight read_sight(struct tower_builder *tower, int patch)
+{
+    struct builder *builder = &tower->base;
+    struct sight sight = {
+        .patch = patch,
+        .pairs_stills = true,
+        .channel_first = true,
+        .filter = FILTER_BILINEAR,
+        .still = { "<|vision_start|><|image_pad|><|vision_end|>", "<|vision_start|>", "<|image_pad|>",
+                   "<|vision_end|>" },
+        .moving = { "<|vision_start|><|video_pad|><|vision_end|>", "<|vision_start|>", "<|video_pad|>",
+                    "<|vision_end|>" },
+        .video_open = "<|mimo_video_start|>",
+        .video_close = "<|mimo_video_end|>",
+        .fit = fit,
+        .sample = sample,
+        .label = label,
+    };
+    AUTO(json_object) *colours = tower_read_file(tower, "preprocessor_config.json");
+    tower_read_colours(builder, colours, "image_mean", "image_std", &sight);
+    sight.still_area.least = read_area(builder, "image_min_pixels", 8192, patch, SIGHT_MAX_PATCHES);
+    sight.still_area.most = read_area(builder, "image_max_pixels", 1 << 23, patch, SIGHT_MAX_PATCHES);
+    sight.frame_area.least = read_area(builder, "video_min_pixels", 8192, patch, SIGHT_MAX_PATCHES);
+    sight.frame_area.most = read_area(builder, "video_max_pixels", 1 << 23, patch, SIGHT_MAX_PATCHES);
+    sight.video_area = 2 * read_area(builder, "video_total_max_pixels", 1 << 28, patch, /* which counts a pair once */
+                                     SIGHT_MAX_VIDEO_PIXELS / 2.0 / (patch * patch));
+    sight.frame_rate = config_positive(builder, "fps", 1);
+    sight.least_frames = config_size(builder, "min_frames", 8, SIGHT_MAX_FRAMES);
+    sight.most_frames = MIN(config_size(builder, "max_frames", SIGHT_MAX_FRAMES, INT_MAX), SIGHT_MAX_FRAMES);
+    return sight;
+}
+
+/* The same frequencies for a patch's row and for its column. */
+static struct rope read_rope(struct builder *builder, int size)
+{
+    struct rope half = rope_from_section(builder, NULL, size / 2, 10000, 1);
+    float *frequencies = arena_alloc(&builder->model->arena, size / 2, sizeof *frequencies);
+    for (int i = 0; i < size / 2; i++)
+        frequencies[i] = half.frequencies[i % (size / 4)];
+    return (struct rope){ size, 1, frequencies };
+}
+
+static struct heads read_heads(struct builder *builder)
+{
+    int queries = config_size(builder, "num_heads", REQUIRED, MAX_HEADS);
+    int keys = config_size(builder, "num_key_value_heads", queries, queries);
+    int size = config_size(builder, "qk_channels", 64, HEAD_MAX_SIZE);
+    if (queries % keys || size % 4)
+        builder_fail(builder, ERR_BAD_CHECKPOINT,
+                     "config.json: num_key_value_heads must divide num_heads, and 4 must divide qk_channels");
+    return (struct heads){ queries, keys, roundup(size, 4), roundup(size, 4) };
+}
+
+static bool sees_all(struct builder *builder, int index)
+{
+    struct json_object *list = json_get(builder->config, "fullatt_block_indexes");
+    for (size_t i = 0; i < json_length(list); i++)
+        if (json_object_get_int64(json_item(list, i)) == index)
+            return true;
+    return false;
+}
+
+static void add_block(struct tower_builder *tower, int index, int width)
+{
+    struct builder *builder = &tower->base;
+    builder_enter(builder, "visual.blocks.%d.", index);
+    struct layer layer = { LAYER_ATTENTION, tower_norm(builder, "norm1", width, EPSILON, false), .ahead = INT_MAX,
+                           .turns_by_spot = true };
+    layer.attention = tower_fused_attention(builder, "attn.qkv", "attn.proj", width, read_heads(builder));
+    layer.attention.rope = read_rope(builder, layer.attention.heads.key_size);
+    if (!sees_all(builder, index)) {
+        layer.ahead = config_size(builder, "visual_token_window_size", REQUIRED, SIGHT_MAX_PATCHES);
+        layer.attention.window = layer.ahead + 1;
+        if (config_flag(builder, "use_sink", false))
+            layer.attention.sinks = builder_vector(builder, "attn.sinks", layer.attention.heads.queries, 1);
+    }
+    tower_add(tower, layer);
+
+    layer = (struct layer){ LAYER_MLP, tower_norm(builder, "norm2", width, EPSILON, false) };
+    layer.dense =
+        parts_mlp(builder, "mlp.", width, config_size(builder, "intermediate_size", REQUIRED, MAX_TOWER_WIDTH),
+                  (struct activation){ ACTIVATION_SWIGLU }, true);
+    tower_add(tower, layer);
+}
+
+static void add_merger(struct tower_builder *tower, int width)
+{
+    struct builder *builder = &tower->base;
+    builder_enter(builder, "visual.merger.");
+    tower_add(tower, (struct layer){ LAYER_NORM, tower_norm(builder, "ln_q", width, EPSILON, false) });
+    tower_add(tower, (struct layer){ LAYER_JOIN, .count = UNIT_PATCHES });
+    struct dense dense = { UNIT_PATCHES * width, { ACTIVATION_GELU } };
+    dense.up = builder_linear(builder, "mlp.0", dense.width, dense.width, builder_has(builder, "mlp.0.bias"));
+    dense.down =
+        builder_linear(builder, "mlp.2", builder->model->width, dense.width, builder_has(builder, "mlp.2.bias"));
+    tower_add(tower, (struct layer){ LAYER_PROJECT, .dense = dense });
+}
+
+void describe_mimo_sight(struct tower_builder *tower)
+{
+    struct builder *builder = &tower->base;
+    struct json_object *top = builder->config, *vision = json_get(top, "vision_config");
+    if (!tower_enter_section(builder, "vision_config", "visual."))
+        return;
+    config_expect(builder, "hidden_act", (const char *[]){ "silu", NULL });
+    int patch = config_size(builder, "patch_size", 16, MAX_PATCH);
+    int width = config_size(builder, "hidden_size", REQUIRED, MAX_TOWER_WIDTH / UNIT_PATCHES);
+    int depth = config_size(builder, "depth", REQUIRED, MAX_LAYERS);
+    struct sight *sight = arena_alloc(&builder->model->arena, 1, sizeof *sight);
+    builder->config = json_get(top, "processor_config");
+    *sight = read_sight(tower, patch);
+    tower->perception->senses.sight = sight;
+    builder->config = vision;
+
+    struct linear embed = tower_kernel(builder, "visual.patch_embed.proj", width, 6 * patch * patch, false);
+    tower_add(tower, (struct layer){ LAYER_PROJECT, .dense.up = embed });
+    struct json_object *kinds = json_get(vision, "vit_window_attn_types");
+    bool by_columns = false;
+    for (int i = 0; i <= depth && !builder->fault.code; i++) {
+        if (by_columns != (i < depth && json_object_get_int64(json_item(kinds, i)) == 1)) {
+            tower_add(tower, (struct layer){ LAYER_TRANSPOSE });
+            by_columns = !by_columns;
+        }
+        if (i < depth)
+            add_block(tower, i, width);
+    }
+    builder_enter(builder, "visual.blocks.%d.", depth);
+    parts_refuse_extra_layer(builder, "norm1", "depth", depth);
+    add_merger(tower, width);
+}

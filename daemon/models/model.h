@@ -1,0 +1,158 @@
+/* model.h: a model as data. Whatever its family, it is an embedding, a list of residual blocks and a head:
+ *
+ *   x = embedding_scale * embedding[token]
+ *   x += block.scale * mixer(norm(x))      for each block
+ *   logits = logit_scale * head(norm(x))
+ *
+ * Immutable once described, so threads may share one. */
+#pragma once
+
+#include "base/mem.h"
+#include "checkpoint/source.h"
+#include "kernels/backend.h"
+#include "models/generation.h"
+#include "proto/names.h"
+
+/* An index into the model's `weights`. Zero is none. */
+typedef int weight_id;
+
+/* A part of the trunk, which is all but the experts. */
+struct weight {
+    struct source source;
+    bool vector; /* kept as plain F32, and not packed */
+    bool vital;  /* it cannot be all zeros, as the end of an unfinished download is */
+    bool exact;  /* not to be quantized at load */
+};
+
+struct linear {
+    weight_id matrix, bias;
+};
+
+struct rms_norm {
+    weight_id gain;
+    float epsilon;
+};
+
+struct rope {
+    int size; /* of the part of a head that turns */
+    float gain;
+    const float *frequencies; /* [size / 2] */
+};
+
+struct attention {
+    struct heads heads;
+    struct linear q, k, v, out;
+    struct rms_norm q_norm, k_norm; /* of each head */
+    weight_id sinks;
+    struct rope rope;
+    float scale; /* of the scores */
+    int window;  /* 0 for none */
+};
+
+struct dense {
+    int width;
+    struct activation activation;
+    struct linear gate, up, down;
+};
+
+enum { GATE, UP, DOWN, EXPERT_MATRICES };
+
+/* What a model does not have has no rows. */
+struct expert {
+    struct source matrices[EXPERT_MATRICES], biases[EXPERT_MATRICES];
+};
+
+/* latent_out(sum of weight * expert(latent_in x)) + shared(x), with whichever of these it has. */
+struct mixture {
+    int count, width;
+    int outer; /* the width of what an expert takes and gives */
+    struct activation activation;
+    bool biased;
+    struct expert *experts; /* [count], all encoded alike */
+    struct routing routing;
+    struct linear router;
+    weight_id favour;
+    struct linear latent_in, latent_out;
+    struct dense shared;
+};
+
+/* Mamba-2. */
+struct mamba {
+    struct scan_shape shape;
+    struct linear in, out;
+    weight_id kernel, kernel_bias, log_rate, skip, step_bias;
+    float least_step, most_step;
+    struct rms_norm norm;
+};
+
+enum mixer { MIXER_ATTENTION, MIXER_DENSE, MIXER_MIXTURE, MIXER_MAMBA, MIXER_COUNT };
+
+struct block {
+    struct rms_norm norm;
+    float scale;
+    weight_id weights_end; /* its own are those below this that no earlier block has, nor the embedding or the head */
+    enum mixer mixer;
+    union {
+        struct attention attention;
+        struct dense dense;
+        struct mixture mixture;
+        struct mamba mamba;
+    };
+};
+
+/* Multi-token prediction. A drafter is a small model that borrows the embedding and the head of its trunk, and begins
+ *
+ *   x = join(token_norm(embedding[token]), state_norm(the trunk's last norm(x)))
+ *
+ * The first takes the token after each position, the second the one after that, and so on. */
+struct joint {
+    struct rms_norm token_norm, state_norm;
+    struct linear join;
+};
+
+enum { MAX_DRAFTERS = 4 };
+
+struct model {
+    const char *family;
+    int width, vocabulary, context;
+    weight_id embedding;
+    float embedding_scale;
+    struct block *blocks;
+    int block_count;
+    struct rms_norm norm;
+    struct linear head; /* its matrix may be the embedding */
+    float logit_scale;
+    struct sampling_advice advice;
+
+    struct model *drafters[MAX_DRAFTERS];
+    int drafter_count;
+    bool drafts_chain;  /* its one drafter goes on from its own output */
+    struct joint joint; /* of a drafter */
+
+    struct weight *weights;
+    int weight_count;
+    struct arena arena;
+};
+
+void model_free(struct model *model); /* accepts NULL */
+DEFINE_AUTO(model, model_free);
+
+/* Has the matrices that are floats rounded as they are loaded, routers excepted. Call it before the model is shared. */
+void model_quantize(struct model *model, enum quantize mode);
+
+/* Whether that changes anything. */
+bool model_can_quantize(const struct model *model, enum quantize mode);
+
+enum { MAX_LABELS = 40 }; /* more than source_label() has */
+
+struct model_totals {
+    uint64_t parameters, active_parameters; /* all, and those that one token uses */
+    uint64_t bytes_per_token;               /* of weights read to decode one */
+    struct share {
+        const char *label;
+        uint64_t parameters, bytes;
+    } encodings[MAX_LABELS]; /* the one with most parameters first */
+    int encoding_count;
+};
+
+struct model_totals model_totals(const struct model *model);

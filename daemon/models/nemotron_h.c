@@ -1,0 +1,198 @@
+/* Nemotron-H: each layer is one block of Mamba-2, attention with no rotation, an MLP or a mixture. The Omni models hold
+ * one under `language_model`. */
+#include "models/parts.h"
+
+#include <math.h>
+
+enum { MAX_STATES = 1024, MAX_SCAN_HEADS = 4096 };
+
+static const struct activation relu2 = { ACTIVATION_RELU2 };
+
+static float read_epsilon(struct builder *builder)
+{
+    return config_positive(builder, "layer_norm_epsilon", 1e-5);
+}
+
+/* JSON has no infinity, so transformers writes {"__float__": "Infinity"}. */
+static float step_limit(struct builder *builder, size_t index, float fallback)
+{
+    struct json_object *limits = json_get(builder->config, "time_step_limit"), *item = json_item(limits, index);
+    if (!limits)
+        return fallback;
+    double limit =
+        json_is_number(item) ? json_object_get_double(item) : strtod(json_text(item, "__float__", "NaN"), NULL);
+    if (!(limit >= 0))
+        config_refuse(builder, "time_step_limit", limits, "two numbers from 0");
+    return (float)limit;
+}
+
+static struct scan_shape read_scan_shape(struct builder *builder)
+{
+    struct scan_shape shape;
+    shape.heads = config_size(builder, "mamba_num_heads", 128, MAX_SCAN_HEADS);
+    shape.size = config_size(builder, "mamba_head_dim", 64, MAX_WIDTH / shape.heads);
+    shape.groups = config_size(builder, config_key(builder, "n_groups", "mamba_n_groups"), 8, shape.heads);
+    shape.states = config_size(builder, "ssm_state_size", 128, MAX_STATES);
+    shape.taps = config_size(builder, config_key(builder, "conv_kernel", "mamba_d_conv"), 4, SCAN_MAX_TAPS);
+    if (shape.heads % shape.groups)
+        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: n_groups (%d) must divide mamba_num_heads (%d)",
+                     shape.groups, shape.heads);
+    return shape;
+}
+
+static void add_mamba(struct builder *builder, struct block *block)
+{
+    struct mamba *mamba = &block->mamba;
+    block->mixer = MIXER_MAMBA;
+    config_expect(builder, "mamba_hidden_act", (const char *[]){ "silu", "swish", NULL });
+    mamba->shape = read_scan_shape(builder);
+    mamba->least_step = step_limit(builder, 0, 0);
+    mamba->most_step = step_limit(builder, 1, INFINITY);
+
+    int heads = mamba->shape.heads, width = scan_width(&mamba->shape), convolved = scan_convolved(&mamba->shape);
+    bool biased = config_flag(builder, "use_bias", false) || builder_has(builder, "in_proj.bias");
+    mamba->in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->width, biased);
+    mamba->out = builder_linear(builder, "out_proj", builder->model->width, width, biased);
+    mamba->kernel = builder_vector(builder, "conv1d.weight", convolved, mamba->shape.taps);
+    if (config_flag(builder, config_key(builder, "use_conv_bias", "mamba_conv_bias"), true))
+        mamba->kernel_bias = builder_vector(builder, "conv1d.bias", convolved, 1);
+    mamba->log_rate = builder_vector(builder, "A_log", heads, 1);
+    mamba->skip = builder_vector(builder, "D", heads, 1);
+    mamba->step_bias = builder_vector(builder, "dt_bias", heads, 1);
+    mamba->norm = builder_norm(builder, "norm", width, read_epsilon(builder));
+}
+
+static void add_attention(struct builder *builder, struct block *block)
+{
+    block->mixer = MIXER_ATTENTION;
+    block->attention.heads = parts_read_heads(builder, "", (struct heads){ .keys = 8, .key_size = 128 });
+    block->attention.scale = 1 / sqrtf((float)block->attention.heads.key_size);
+    block->attention.rope.gain = 1;
+    bool biased = builder_has(builder, "q_proj.bias"); /* mlx-lm heeds attention_bias, and transformers does not */
+    parts_attention(builder, &block->attention, biased, biased);
+}
+
+static struct dense read_mlp(struct builder *builder, const char *within, const char *width_key)
+{
+    config_expect(builder, "mlp_hidden_act", (const char *[]){ "relu2", NULL });
+    return parts_mlp(builder, within, builder->model->width, config_size(builder, width_key, REQUIRED, MAX_WIDTH),
+                     relu2, config_flag(builder, "mlp_bias", false));
+}
+
+static void add_dense(struct builder *builder, struct block *block)
+{
+    block->mixer = MIXER_DENSE;
+    block->dense = read_mlp(builder, "", "intermediate_size");
+}
+
+static void add_mixture(struct builder *builder, struct block *block)
+{
+    struct mixture *mixture = &block->mixture;
+    block->mixer = MIXER_MIXTURE;
+    *mixture = parts_read_mixture(builder, "n_routed_experts", "moe_intermediate_size", 8, 2);
+    mixture->activation = relu2;
+    int width = builder->model->width, latent = config_size(builder, "moe_latent_size", 0, MAX_WIDTH);
+    if (latent) {
+        bool biased = config_flag(builder, "mlp_bias", false);
+        mixture->outer = latent;
+        mixture->latent_in = builder_linear(builder, "fc1_latent_proj", latent, width, biased);
+        mixture->latent_out = builder_linear(builder, "fc2_latent_proj", width, latent, biased);
+    }
+    parts_experts(builder, mixture, false);
+    parts_sigmoid_router(builder, mixture);
+    mixture->shared = read_mlp(builder, "shared_experts.", "moe_shared_expert_intermediate_size");
+}
+
+static const struct kind {
+    const char *names[3]; /* in hybrid_override_pattern, and then in layers_block_type */
+    void (*add)(struct builder *builder, struct block *block);
+} kinds[] = {
+    { { "M", "mamba", "linear_attention" }, add_mamba },
+    { { "*", "attention", "full_attention" }, add_attention },
+    { { "-", "mlp", "mlp" }, add_dense },
+    { { "E", "moe", "moe" }, add_mixture },
+};
+
+static void add_mixer(struct builder *builder, const char *key, struct str name, struct block *block)
+{
+    for (const struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++) {
+        for (size_t i = 0; i < COUNT(kind->names); i++) {
+            if (str_equal(name, str_of(kind->names[i]))) {
+                kind->add(builder, block);
+                return;
+            }
+        }
+    }
+    builder_fail(builder, ERR_UNSUPPORTED, "config.json: %s has a layer \"%.*s\", which is not supported", key,
+                 (int)MIN(name.size, 40), name.at);
+}
+
+/* Adds the layers that one of two keys lists, from under `stack`. Returns how many there are. */
+static int add_layers(struct builder *builder, const char *list_key, const char *pattern_key, const char *root,
+                      const char *stack)
+{
+    const char *key = config_key(builder, list_key, pattern_key);
+    struct json_object *plan = json_get(builder->config, key);
+    struct str letters = json_str(plan);
+    size_t layers = letters.size + json_length(plan);
+    if (layers < 1 || layers > MAX_LAYERS)
+        config_refuse(builder, key, plan, "from 1 to 1024 layers");
+    for (size_t layer = 0; layer < layers && !builder->fault.code; layer++) {
+        builder_enter(builder, "%s%s.layers.%zu.", root, stack, layer);
+        struct block block = { builder_norm(builder, "norm", builder->model->width, read_epsilon(builder)), 1 };
+        builder_enter(builder, "%s%s.layers.%zu.mixer.", root, stack, layer);
+        add_mixer(builder, key, letters.size ? (struct str){ letters.at + layer, 1 } : json_str(json_item(plan, layer)),
+                  &block);
+        builder_add_block(builder, block);
+    }
+    builder_enter(builder, "%s%s.layers.%zu.", root, stack, layers);
+    parts_refuse_extra_layer(builder, "norm", key, (int)layers);
+    return (int)layers;
+}
+
+static void add_drafter(struct builder *trunk, const char *root)
+{
+    struct builder own = builder_beside(trunk), *builder = &own;
+    struct model *model = builder->model;
+    builder_enter(builder, "%smtp.layers.0.", root);
+    parts_joint(builder, read_epsilon(builder));
+    int layers = add_layers(builder, "mtp_layers_block_type", "mtp_hybrid_override_pattern", root, "mtp");
+    builder_enter(builder, "%smtp.layers.%d.", root, layers - 1);
+    model->norm = builder_norm(builder, "final_layernorm", model->width, read_epsilon(builder));
+    for (int i = 0; i < model->block_count; i++)
+        if (model->blocks[i].mixer == MIXER_MAMBA)
+            builder_fail(builder, ERR_UNSUPPORTED, "a drafter must be able to take back any token");
+    trunk->model->drafts_chain = builder_add_drafter(trunk, builder);
+}
+
+static void describe_within(struct builder *builder, const char *root)
+{
+    parts_read_sizes(builder, 4096);
+    builder_enter(builder, "%s", root);
+    const char *trunk = builder_has(builder, "model.norm_f") ? "model" : "backbone";
+    builder_enter(builder, "%s%s.", root, trunk);
+    AUTO_FREE char *embedding = xformat("%s%s", builder->prefix, builder_either(builder, "embeddings", "embedding"));
+    AUTO_FREE char *norm = xformat("%snorm_f", builder->prefix);
+    AUTO_FREE char *head = xformat("%slm_head", root);
+    parts_ends(builder, embedding, norm, head, read_epsilon(builder));
+    add_layers(builder, "layers_block_type", "hybrid_override_pattern", root, trunk);
+    if (builder->checkpoint)
+        add_drafter(builder, root);
+}
+
+void describe_nemotron_h(struct builder *builder)
+{
+    describe_within(builder, "");
+}
+
+void describe_nemotron_h_omni(struct builder *builder)
+{
+    const char *key = config_key(builder, "llm_config", "text_config");
+    struct json_object *inner = json_get(builder->config, key);
+    if (!json_object_is_type(inner, json_type_object)) {
+        config_refuse(builder, key, inner, "an object");
+        return;
+    }
+    builder->config = inner;
+    describe_within(builder, "language_model.");
+}

@@ -1,0 +1,132 @@
+#include "models/parts.h"
+
+void parts_read_sizes(struct builder *builder, int context)
+{
+    struct model *model = builder->model;
+    model->width = config_size(builder, "hidden_size", REQUIRED, MAX_WIDTH);
+    model->vocabulary = config_size(builder, "vocab_size", REQUIRED, MAX_VOCABULARY);
+    model->context = config_size(builder, "max_position_embeddings", context, MAX_CONTEXT);
+}
+
+void parts_ends(struct builder *builder, const char *embedding, const char *norm, const char *head, float epsilon)
+{
+    struct model *model = builder->model;
+    builder->prefix[0] = 0;
+    /* As in transformers, a tied model may store either tensor, and one that stores both is not tied after all. */
+    bool has_head = builder_has(builder, head);
+    bool tied = config_flag(builder, "tie_word_embeddings", false) && !(has_head && builder_has(builder, embedding));
+    model->embedding =
+        builder_linear(builder, tied && has_head ? head : embedding, model->vocabulary, model->width, false).matrix;
+    model->norm = builder_norm(builder, norm, model->width, epsilon);
+    model->weights[model->norm.gain].vital = true;
+    if (tied)
+        model->head.matrix = model->embedding;
+    else
+        model->head = builder_linear(builder, head, model->vocabulary, model->width, false);
+}
+
+void parts_joint(struct builder *builder, float epsilon)
+{
+    struct model *model = builder->model;
+    model->joint.token_norm = builder_norm(builder, "enorm", model->width, epsilon);
+    model->joint.state_norm = builder_norm(builder, "hnorm", model->width, epsilon);
+    model->joint.join = builder_linear(builder, "eh_proj", model->width, 2 * model->width, false);
+}
+
+void parts_refuse_extra_layer(struct builder *builder, const char *module, const char *key, int layers)
+{
+    if (builder_has(builder, module))
+        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s gives %d, but the weights have more layers", key,
+                     layers);
+}
+
+static int prefixed_size(struct builder *builder, const char *prefix, const char *name, int fallback, int most)
+{
+    AUTO_FREE char *key = xformat("%s%s", prefix, name);
+    return config_size(builder, key, fallback, most);
+}
+
+struct heads parts_read_heads(struct builder *builder, const char *prefix, struct heads fallback)
+{
+    int queries = prefixed_size(builder, prefix, "num_attention_heads", fallback.queries ?: REQUIRED, MAX_HEADS);
+    int keys = prefixed_size(builder, prefix, "num_key_value_heads", fallback.keys ?: queries, queries);
+    int size =
+        prefixed_size(builder, prefix, "head_dim", fallback.key_size ?: builder->model->width / queries, MAX_WIDTH);
+    if (queries % keys)
+        builder_fail(builder, ERR_BAD_CHECKPOINT,
+                     "config.json: %snum_key_value_heads (%d) must divide %snum_attention_heads (%d)", prefix, keys,
+                     prefix, queries);
+    if (size < 2 || size % 2 || size > HEAD_MAX_SIZE) {
+        builder_fail(builder, ERR_BAD_CHECKPOINT,
+                     "config.json: the size of a head (%shead_dim) is %d, and must be even and at most %d", prefix,
+                     size, HEAD_MAX_SIZE);
+        size = 2;
+    }
+    int value_size =
+        fallback.value_size ? prefixed_size(builder, prefix, "v_head_dim", fallback.value_size, HEAD_MAX_SIZE) : size;
+    return (struct heads){ queries, keys, size, value_size };
+}
+
+void parts_attention(struct builder *builder, struct attention *attention, bool qkv_bias, bool out_bias)
+{
+    struct heads heads = attention->heads;
+    int width = builder->model->width;
+    if (!attention->q.matrix) {
+        attention->q = builder_linear(builder, "q_proj", heads.queries * heads.key_size, width, qkv_bias);
+        attention->k = builder_linear(builder, "k_proj", heads.keys * heads.key_size, width, qkv_bias);
+        attention->v = builder_linear(builder, "v_proj", heads.keys * heads.value_size, width, qkv_bias);
+    }
+    attention->out = builder_linear(builder, "o_proj", width, heads.queries * heads.value_size, out_bias);
+}
+
+static struct linear linear_within(struct builder *builder, const char *within, const char *name, int rows, int cols,
+                                   bool biased)
+{
+    AUTO_FREE char *module = xformat("%s%s", within, name);
+    return builder_linear(builder, module, rows, cols, biased);
+}
+
+struct dense parts_mlp(struct builder *builder, const char *within, int outer, int width, struct activation activation,
+                       bool biased)
+{
+    struct dense dense = { width, activation };
+    if (activation_is_gated(activation))
+        dense.gate = linear_within(builder, within, "gate_proj", width, outer, biased);
+    dense.up = linear_within(builder, within, "up_proj", width, outer, biased);
+    dense.down = linear_within(builder, within, "down_proj", outer, width, biased);
+    return dense;
+}
+
+struct mixture parts_read_mixture(struct builder *builder, const char *count_key, const char *width_key, int count,
+                                  int active)
+{
+    struct mixture mixture = { .outer = builder->model->width, .activation = { ACTIVATION_SWIGLU } };
+    mixture.count = config_size(builder, count_key, count, MAX_EXPERTS);
+    mixture.width = config_size(builder, width_key, REQUIRED, MAX_WIDTH);
+    int most = MIN(mixture.count, MAX_ACTIVE_EXPERTS);
+    mixture.routing = (struct routing){ config_size(builder, "num_experts_per_tok", MIN(active, most), most),
+                                        .normalize = true, .scale = 1 };
+    return mixture;
+}
+
+void parts_router(struct builder *builder, struct mixture *mixture, const char *module, bool biased)
+{
+    mixture->router = builder_linear(builder, module, mixture->count, builder->model->width, biased);
+    builder->model->weights[mixture->router.matrix].exact = true; /* it is small, and its errors change the experts */
+}
+
+void parts_sigmoid_router(struct builder *builder, struct mixture *mixture)
+{
+    struct routing *routing = &mixture->routing;
+    routing->sigmoid = true;
+    routing->normalize = config_flag(builder, "norm_topk_prob", true);
+    routing->scale = config_positive(builder, "routed_scaling_factor", 1);
+    routing->groups = config_size(builder, "n_group", 1, MAX(mixture->count / 2, 1));
+    routing->open_groups = config_size(builder, "topk_group", 1, routing->groups);
+    if (mixture->count % routing->groups || mixture->count / routing->groups * routing->open_groups < routing->active)
+        builder_fail(builder, ERR_BAD_CHECKPOINT,
+                     "config.json: n_group (%d) must divide the experts, and topk_group (%d) of them hold enough",
+                     routing->groups, routing->open_groups);
+    parts_router(builder, mixture, "gate", false);
+    mixture->favour = builder_vector(builder, "gate.e_score_correction_bias", mixture->count, 1);
+}

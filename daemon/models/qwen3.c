@@ -1,0 +1,43 @@
+/* Qwen3: Llama with a norm on each head's query and key, and in its MoE a mixture in most layers or all. */
+#include "models/decoder.h"
+
+void describe_qwen3(struct builder *builder)
+{
+    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768, { .key_size = 128 } });
+    decoder.head_norms = true;
+    decoder_read_window(builder, &decoder);
+    decoder_build(builder, &decoder);
+}
+
+static bool is_dense(struct builder *builder, int layer)
+{
+    struct json_object *listed = json_get(builder->config, "mlp_only_layers");
+    for (size_t i = 0; i < MIN(json_length(listed), MAX_LAYERS); i++)
+        if (json_object_get_int64(json_item(listed, i)) == layer)
+            return true;
+    return (layer + 1) % config_size(builder, "decoder_sparse_step", 1, MAX_LAYERS) != 0;
+}
+
+static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+{
+    if (is_dense(builder, layer)) {
+        decoder_dense(builder, decoder, layer, block);
+        return;
+    }
+    const char *count_key = config_key(builder, "num_experts", "num_local_experts");
+    block->mixer = MIXER_MIXTURE;
+    block->mixture = parts_read_mixture(builder, count_key, "moe_intermediate_size", 128, 8);
+    block->mixture.routing.normalize = config_flag(builder, "norm_topk_prob", false);
+    parts_experts(builder, &block->mixture, false);
+    parts_router(builder, &block->mixture, "gate", false);
+}
+
+void describe_qwen3_moe(struct builder *builder)
+{
+    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768 });
+    decoder.head_norms = true;
+    decoder.feed_forward = feed_forward;
+    decoder_read_window(builder, &decoder);
+    decoder.first_sliding = 0;
+    decoder_build(builder, &decoder);
+}

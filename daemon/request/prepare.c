@@ -1,0 +1,250 @@
+#include "request/prepare.h"
+
+#include "base/mem.h"
+
+#include <math.h>
+
+/* So that a result fits in one message. */
+enum { MAX_TOP_PAIRS = 500 * 1000 };
+
+/* A model that was never shown its tools would answer as though it had chosen not to call them. */
+static int check_tools_shown(const struct chat_template *template, struct chat_input input, struct str prompt,
+                             struct err *err)
+{
+    if (json_length(input.tools) == 0)
+        return 0;
+    struct chat_prompt without = { 0 };
+    input.tools = NULL;
+    bool same = chat_render(template, &input, &without, err) == 0 && str_equal(buf_str(&without.text), prompt);
+    chat_prompt_done(&without);
+    return same ? err_set(err, ERR_UNSUPPORTED, "this model's chat template makes no use of tools; leave them out") : 0;
+}
+
+static int write_prompt(const struct chat_template *template, const struct request *request, const struct parts *media,
+                        struct chat_prompt *prompt, struct err *err)
+{
+    struct chat_input input = request->chat;
+    input.media = media->count ? media : NULL;
+    chat_prompt_done(prompt);
+    if (chat_render(template, &input, prompt, err) < 0)
+        return -1;
+    return request->kind == REQUEST_GENERATE ? check_tools_shown(template, input, buf_str(&prompt->text), err) : 0;
+}
+
+/* Comet's template writes no placeholder for a message whose text spells one. To us that stays text, so the template is
+ * then handed ours. */
+static int write_with_media(const struct gathering *gathering, const struct chat_template *template,
+                            struct request *request, struct parts *media, struct chat_prompt *prompt, struct err *err)
+{
+    const struct senses *senses = &gathering->profile->perception->senses;
+    if (attachments_gather(&request->attachments, gathering, media, &request->outcome.remarks, err) < 0)
+        return -1;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (write_prompt(template, request, media, prompt, err) < 0)
+            return -1;
+        if (attachments_spell(&request->attachments, senses, prompt))
+            return 0;
+        for (struct part *part = media->each; part < media->each + media->count; part++)
+            part->spelling = senses_markers(senses, part->medium)->placeholder;
+    }
+    return err_set(err, ERR_INVALID_REQUEST, "the chat template left out some media; send them in a user's message");
+}
+
+static int render(const struct gathering *gathering, const struct chat_template *template, struct request *request,
+                  struct err *err)
+{
+    const struct tokenizer *tokenizer = gathering->profile->tokenizer;
+    struct tokens *tokens = &request->outcome.prompt;
+    request->dialect = dialect_of(template, tokenizer);
+    request->chat.cancelled = gathering->cancelled;
+    struct chat_prompt prompt = { 0 };
+    struct parts media = conversation_find_media(request->chat.messages);
+    bool rendered = (media.count ? write_with_media(gathering, template, request, &media, &prompt, err)
+                                 : write_prompt(template, request, &media, &prompt, err)) == 0 &&
+                    tokenizer_encode(tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
+                                     gathering->cancelled, tokens, err) == 0 &&
+                    (media.count == 0 || attachments_adopt(&request->attachments, tokenizer, tokens, err) == 0);
+    if (rendered)
+        request->opening = dialect_opening(&request->dialect, &prompt);
+    request->continues = prompt.continued != CONTINUED_NOTHING;
+    if (rendered && request->kind == REQUEST_RENDER)
+        buf_add(&request->outcome.text, buf_str(&prompt.text));
+    chat_prompt_done(&prompt);
+    free(media.each);
+    return rendered ? 0 : -1;
+}
+
+static int lay_out_gap(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+                       struct err *err)
+{
+    struct infill_format format;
+    if (!infill_find(profile->tokenizer, &format))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "this model has no fill-in-the-middle markers, so it cannot take a suffix; use one that was "
+                       "trained on code, such as Granite or Qwen2.5-Coder");
+    if (infill_encode(&format, &request->infill, cancelled, &request->outcome.prompt, err) < 0)
+        return -1;
+    if (!request->no_special_tokens)
+        tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
+    request->opening = OPENING_GAP;
+
+    /* The cursor is often inside what would be one token, and a model has never seen "ret" go on as "urn". */
+    struct tokens *prompt = &request->outcome.prompt;
+    if (request->max_tokens > 0 && prompt->ids[prompt->count - 1] != format.middle)
+        request->retyped = tokenizer_piece(profile->tokenizer, prompt->ids[--prompt->count]);
+
+    size_t capacity = request->stop_count;
+    GROW(request->stops, capacity, request->stop_count + format.unflagged_count);
+    for (size_t i = 0; i < format.unflagged_count && !request->ignore_eos; i++) {
+        struct str spelling = tokenizer_piece(profile->tokenizer, format.unflagged[i]);
+        if (spelling.size > 0 && str_valid_utf8(spelling) == spelling.size)
+            request->stops[request->stop_count++] = spelling;
+    }
+    return 0;
+}
+
+static int make_prompt(const struct gathering *gathering, struct request *request, struct err *err)
+{
+    const struct profile *profile = gathering->profile;
+    const atomic_bool *cancelled = gathering->cancelled;
+    AUTO(chat_template) *own = NULL;
+    if (request->template.at && chat_template_replace(profile->template, request->template, &own, err) < 0)
+        return -1;
+    request->ends.count = 0; /* it is prepared again if the folder changes */
+    if (!request->ignore_eos)
+        profile_find_ends(profile, own ?: profile->template, &request->ends);
+    for (size_t i = 0; i < request->stop_tokens.count; i++)
+        tokens_add(&request->ends, request->stop_tokens.ids[i]);
+    if (request->chat.messages)
+        return render(gathering, own ?: profile->template, request, err);
+    if (request->infill.suffix.at)
+        return lay_out_gap(profile, request, cancelled, err);
+    if (!request->text.at)
+        return 0;
+    if (tokenizer_encode(profile->tokenizer, request->text, NULL, cancelled, &request->outcome.prompt, err) < 0)
+        return -1;
+    if (request->kind != REQUEST_TOKENIZE && !request->no_special_tokens)
+        tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
+    return 0;
+}
+
+static int check_id(int32_t id, int vocabulary, const char *place, struct err *err)
+{
+    if (id >= 0 && id < vocabulary)
+        return 0;
+    return err_set(err, ERR_INVALID_REQUEST, "%s has the token %d, but this model's ids go from 0 to %d", place, id,
+                   vocabulary - 1);
+}
+
+static int check_ids(const struct tokens *tokens, int vocabulary, const char *place, struct err *err)
+{
+    for (size_t i = 0; i < tokens->count; i++)
+        if (check_id(tokens->ids[i], vocabulary, place, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_prompt(const struct model *model, struct request *request, struct err *err)
+{
+    const struct tokens *prompt = &request->outcome.prompt;
+    bool replies = request->kind == REQUEST_GENERATE;
+    if (prompt->count == 0)
+        return err_set(err, ERR_INVALID_REQUEST, "the prompt is empty, and this model has no token to begin with");
+    if (request->context_size != INT_MAX && request->context_size > model->context)
+        return err_set(err, ERR_INVALID_REQUEST, "context_size is %d, but this model's whole context is %d tokens",
+                       request->context_size, model->context);
+    request->context_size = MIN(request->context_size, model->context);
+    if (prompt->count + replies > (size_t)request->context_size)
+        return err_set(err, ERR_CONTEXT_OVERFLOW, "the prompt has %zu tokens and the context holds %d%s; shorten it",
+                       prompt->count, request->context_size, replies ? ", reply included" : "");
+    for (size_t i = 0; i < request->sampling.bias_count; i++)
+        if (check_id(request->sampling.biases[i].token, model->vocabulary, "logit_bias", err) < 0)
+            return -1;
+    if (check_ids(&request->stop_tokens, model->vocabulary, "stop_token_ids", err) < 0)
+        return -1;
+    return check_ids(prompt, model->vocabulary, "the prompt", err);
+}
+
+static double first_set(double asked, double published, double fallback)
+{
+    return !isnan(asked) ? asked : !isnan(published) ? published : fallback;
+}
+
+static void settle_sampling(struct sampling *sampling, const struct generation *published)
+{
+    /* A publisher who chose how to cut the tail of unlikely tokens gets just that. */
+    bool cut = !isnan(published->top_k) || !isnan(published->top_p);
+    sampling->temperature = first_set(sampling->temperature, published->temperature, 0.7);
+    sampling->top_p = first_set(sampling->top_p, published->top_p, 1);
+    sampling->min_p = first_set(sampling->min_p, published->min_p, cut ? 0 : 0.05);
+    sampling->presence_penalty = first_set(sampling->presence_penalty, published->presence_penalty, 0);
+    sampling->frequency_penalty = first_set(sampling->frequency_penalty, published->frequency_penalty, 0);
+    if (isnan(sampling->repetition_penalty))
+        sampling->repetition_window = published->repetition_window;
+    sampling->suppressed = published->suppressed;
+    sampling->suppressed_count = published->suppressed_count;
+    sampling->repetition_penalty = first_set(sampling->repetition_penalty, published->repetition_penalty, 1);
+    if (sampling->top_k < 0)
+        sampling->top_k = published->top_k > 0 ? (int)published->top_k : 0;
+}
+
+/* The publisher's stop strings end a reply as its end tokens do, beside any that the request has. */
+static void add_published_stops(struct request *request, const struct generation *published)
+{
+    size_t capacity = request->stop_count;
+    for (size_t i = 0; i < published->stop_count && !request->ignore_eos; i++) {
+        GROW(request->stops, capacity, request->stop_count + 1);
+        request->stops[request->stop_count++] = published->stops[i];
+    }
+}
+
+static int compile_grammar(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+                           struct err *err)
+{
+    struct setting setting = { profile->tokenizer, request->dialect, request->opening, request->chat.tools, cancelled };
+    grammar_free(TAKE(request->grammar));
+    if (grammar_compile(&request->demand, &setting, &request->grammar, err) < 0)
+        return -1;
+    bool forced = request->demand.formatted || request->demand.calling != CALLING_AUTO;
+    if (request->grammar && request->opening == OPENING_GAP)
+        return err_set(err, ERR_INVALID_REQUEST, "response_format cannot go with a suffix; leave one out");
+    if (request->grammar && request->ignore_eos)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "ignore_eos cannot go with a response_format, a forced call or a strict tool");
+    if (forced && request->continues && request->opening == OPENING_ANSWER)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "continue_final_message cannot go with a response_format or a forced call, unless only "
+                       "reasoning is continued; leave one out");
+    /* One would cut the value short, and the reply would still say that it had finished. */
+    if (forced)
+        request->stop_count = 0;
+    return 0;
+}
+
+int prepare_request(struct gathering gathering, struct request *request, struct err *err)
+{
+    const struct profile *profile = gathering.profile;
+    gathering.most_rows = MIN(request->context_size, profile->model->context);
+    gathering.tenant = request->infill.tenant = request->tenant;
+    struct outcome *outcome = &request->outcome;
+    if (make_prompt(&gathering, request, err) < 0)
+        return -1;
+    if (request->kind == REQUEST_DETOKENIZE) {
+        int vocabulary = MAX(profile->model->vocabulary, tokenizer_size(profile->tokenizer));
+        if (check_ids(&outcome->prompt, vocabulary, "tokens", err) < 0)
+            return -1;
+        tokenizer_decode(profile->tokenizer, outcome->prompt.ids, outcome->prompt.count, &outcome->text);
+    }
+    if (request->kind < REQUEST_SCORE)
+        return 0;
+    if (request->top_logprobs)
+        request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
+    settle_sampling(&request->sampling, &profile->generation);
+    add_published_stops(request, &profile->generation);
+    request->sampling.padding = MAX(profile->model->vocabulary - MAX(tokenizer_size(profile->tokenizer), 1), 0);
+    if (request->draft == DRAFT_MTP && profile->model->drafter_count == 0)
+        return err_set(err, ERR_UNSUPPORTED, "this model has no MTP heads to draft with; leave `draft` at auto");
+    if (check_prompt(profile->model, request, err) < 0)
+        return -1;
+    return request->kind == REQUEST_GENERATE ? compile_grammar(profile, request, gathering.cancelled, err) : 0;
+}

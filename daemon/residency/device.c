@@ -1,0 +1,70 @@
+#include "residency/device.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/str.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/cuda/cuda.h"
+#include "kernels/selfcheck.h"
+
+#include <stdio.h>
+
+static bool computes_properly(const char *tier)
+{
+    struct backend *tested = cpu_open(tier, 1), *reference = cpu_open("reference", 1);
+    bool agrees = tested && reference && selfcheck_run(tested, reference) == SELFCHECK_AGREES;
+    if (tested)
+        tested->close(tested);
+    if (reference)
+        reference->close(reference);
+    return agrees;
+}
+
+static const char *choose_tier(const char *wanted, struct err *err)
+{
+    AUTO_BUF struct buf usable = { 0 };
+    const char *tier;
+    for (int i = 0; (tier = cpu_tier_name(i)); i++) {
+        buf_format(&usable, ", %s", tier);
+        if (strcmp(wanted, "auto") != 0 && strcmp(wanted, tier) != 0)
+            continue;
+        if (computes_properly(tier))
+            return tier;
+        log_warning("the %s kernels failed their self-check on this machine, and will not be used", tier);
+    }
+    err_write(err, ERR_UNSUPPORTED, "--cpu-kernels %s cannot be used here; this processor has auto%s", wanted,
+              usable.at);
+    return NULL;
+}
+
+static int find_gpu(const struct device_options *options, struct devices *devices, struct err *err)
+{
+    struct cuda_excuse excuse = { .text = "the GPU has failed twice; `moe shutdown` lets it try again" };
+    if (strcmp(options->device, "cpu") == 0 ||
+        (options->gpu_faults < MOST_GPU_FAULTS && (devices->vram.backend = cuda_open(&excuse))))
+        return 0;
+    if (strcmp(options->device, "cuda") == 0 && options->gpu_faults == 0)
+        return err_set(err, ERR_UNSUPPORTED, "--device cuda cannot be used: %s", excuse.text);
+    if (excuse.no_card && options->gpu_faults == 0)
+        return 0;
+    snprintf(devices->excuse, sizeof devices->excuse, "%s", excuse.text);
+    log_warning("using the CPU, because %s", excuse.text);
+    return 0;
+}
+
+int device_open(const struct device_options *options, struct devices *ret, struct err *err)
+{
+    enum { LEAST_VRAM_BUDGET = 8 << 20 };
+    if (options->vram_budget && options->vram_budget < LEAST_VRAM_BUDGET)
+        return err_set(err, ERR_INVALID_REQUEST, "--vram-budget must be 8M or more; --device cpu leaves the GPU alone");
+    const char *tier = choose_tier(options->cpu_kernels, err);
+    if (!tier)
+        return -1;
+    int threads = options->threads ? options->threads : cpu_core_count();
+    ret->ram.backend = cpu_open(tier, threads);
+    if (!ret->ram.backend)
+        return err_set(err, ERR_OUT_OF_MEMORY, "cannot start %d threads; lower --threads", threads);
+    ret->ram.budget = options->ram_budget;
+    ret->ram.follows_system = options->ram_budget == 0;
+    return find_gpu(options, ret, err);
+}

@@ -1,0 +1,84 @@
+#include "residency/device_probe.h"
+
+#include "engine/memory/loader.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/selfcheck.h"
+
+#include <math.h>
+#include <uv.h>
+
+/* An MXFP4 matrix of 71 MB, which few caches hold. The better of two tries counts. */
+enum { ROWS = 32768, COLS = 4096, TRIES = 2, LANDING_BYTES = 2 << 20 };
+
+int trial_computes_properly(struct backend *gpu, struct err *err)
+{
+    struct backend *reference = cpu_open("reference", 1);
+    enum selfcheck result = reference ? selfcheck_run(gpu, reference) : SELFCHECK_NO_MEMORY;
+    if (result == SELFCHECK_AGREES)
+        result = selfcheck_run_long(gpu, reference);
+    if (reference)
+        reference->close(reference);
+    if (gpu->fault(gpu))
+        return err_set(err, ERR_UNSUPPORTED, "the %s failed in its self-check: %s", gpu->kernels, gpu->fault(gpu));
+    if (result == SELFCHECK_NO_MEMORY)
+        return err_set(err, ERR_OUT_OF_MEMORY, "the %s has no free memory; close a program that is using it",
+                       gpu->kernels);
+    if (result == SELFCHECK_DIFFERS)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "the %s gave wrong results in its self-check; please report this, with the driver's version",
+                       gpu->kernels);
+    return 0;
+}
+
+static double rate_since(uint64_t began, size_t bytes)
+{
+    return 1e9 * (double)bytes / (double)MAX(uv_hrtime() - began, 1);
+}
+
+static double time_computing(struct backend *host, struct matrix matrix, size_t size)
+{
+    AUTO_FREE float *x = xcalloc(COLS, sizeof *x);
+    AUTO_FREE float *y = xcalloc(ROWS, sizeof *y);
+    struct devmem *spare = devmem_at(matrix.panels, size);
+    uint64_t began = uv_hrtime();
+    host->project(host,
+                  &(struct project_op){ { (struct devmem *)x, 1, spare }, 1, { matrix }, { (struct devmem *)y }, 1 });
+    return rate_since(began, size);
+}
+
+/* All of it lands in one place. */
+static double time_copying(struct loader *loader, struct devmem *landing, char *bytes, size_t size)
+{
+    struct errand errand = { 0 };
+    for (size_t at = 0; at < size; at += LANDING_BYTES)
+        transfers_add_copy(&errand.transfers, TO_DEVICE, landing, bytes + at, MIN(size - at, LANDING_BYTES));
+    uint64_t began = uv_hrtime();
+    loader_submit(loader, &errand);
+    loader_wait(loader, &errand, -1);
+    free(errand.transfers.each);
+    return rate_since(began, size);
+}
+
+struct miss_rates trial_miss_rates(struct backend *host, struct backend *gpu)
+{
+    struct matrix matrix = { { ELEMENT_E2M1, ELEMENT_E8M0, 32 }, ROWS, COLS };
+    size_t size = encoding_packed_bytes(matrix.encoding, ROWS, COLS);
+    struct devmem *landing = gpu->allocate(gpu, LANDING_BYTES);
+    struct miss_rates rates = { 0 };
+    struct loader *loader = NULL;
+    struct err ignored;
+    matrix.panels = host->allocate(host, size + spare_bytes(COLS));
+    if (landing && matrix.panels && loader_new(gpu, &loader, &ignored) == 0) {
+        memset(matrix.panels, 127, size);
+        for (int i = 0; i < TRIES; i++) {
+            rates.computed = fmax(rates.computed, time_computing(host, matrix, size));
+            rates.copied = fmax(rates.copied, time_copying(loader, landing, (char *)matrix.panels, size));
+        }
+    }
+    loader_free(loader);
+    if (matrix.panels)
+        host->release(host, matrix.panels, size + spare_bytes(COLS));
+    if (landing)
+        gpu->release(gpu, landing, LANDING_BYTES);
+    return rates;
+}

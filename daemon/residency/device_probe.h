@@ -1,0 +1,16 @@
+/* device_probe.h: what is found out about a GPU when it is first started. These block, and need both backends idle. */
+#pragma once
+
+#include "base/err.h"
+#include "kernels/backend.h"
+
+/* Runs the self-check on it. */
+MUST_USE int trial_computes_properly(struct backend *gpu, struct err *err);
+
+/* Bytes a second at which a missed expert gets from RAM through the host's kernels, and to the GPU. Zero if there was
+ * no memory to try. */
+struct miss_rates {
+    double computed, copied;
+};
+
+struct miss_rates trial_miss_rates(struct backend *host, struct backend *gpu);

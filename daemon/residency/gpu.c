@@ -1,0 +1,149 @@
+#include "residency/gpu.h"
+
+#include "base/log.h"
+#include "base/str.h"
+#include "residency/device_probe.h"
+
+/* This part of the card is left for the desktop, for graphs and for the driver's rounding. */
+enum { MARGIN_PART = 16 };
+static const uint64_t FRESH_NS = 1000000000;
+
+static struct backend *backend_of(const struct gpu *gpu)
+{
+    return gpu->devices->vram.backend;
+}
+
+static void set_budget(struct gpu *gpu, struct cuda_memory memory, uint64_t used)
+{
+    uint64_t budget = used + memory.free - MIN(used + memory.free, memory.total / MARGIN_PART);
+    if (gpu->limit)
+        budget = MIN(budget, gpu->limit - MIN(gpu->limit, memory.own));
+    gpu->own = memory.own;
+    gpu->devices->vram.budget = budget; /* which may be less than is in use */
+}
+
+void gpu_init(struct gpu *gpu, const struct device_options *options, struct devices *devices, uv_loop_t *loop,
+              uv_async_t *changed)
+{
+    *gpu = (struct gpu){
+        devices, loop, changed, stash_new(&devices->ram), options->vram_budget, .pinned = { &devices->ram }
+    };
+    gpu->required = strcmp(options->device, "cuda") == 0;
+    gpu->misses = strcmp(options->expert_misses, "cpu") == 0    ? MISSES_COMPUTED
+                  : strcmp(options->expert_misses, "copy") == 0 ? MISSES_COPIED
+                                                                : MISSES_UNDECIDED;
+    set_budget(gpu, cuda_memory(backend_of(gpu)), 0);
+}
+
+void gpu_done(struct gpu *gpu)
+{
+    stash_free(gpu->stash);
+}
+
+static void decide_misses(struct gpu *gpu)
+{
+    struct miss_rates rates = trial_miss_rates(gpu->devices->ram.backend, backend_of(gpu));
+    gpu->misses = rates.computed > rates.copied ? MISSES_COMPUTED : MISSES_COPIED;
+    log_info("the CPU computes experts at %s/s and they are copied to the GPU at %s/s, so any that it lacks will be %s",
+             size_text((uint64_t)rates.computed).text, size_text((uint64_t)rates.copied).text,
+             gpu->misses == MISSES_COMPUTED ? "computed" : "copied");
+}
+
+static int start(struct gpu *gpu, struct err *err)
+{
+    struct cuda_excuse excuse;
+    if (!cuda_start(backend_of(gpu), &excuse))
+        return err_set(err, excuse.no_memory ? ERR_OUT_OF_MEMORY : ERR_UNSUPPORTED, "%s", excuse.text);
+    uint64_t pinned = cuda_memory(backend_of(gpu)).pinned;
+    int status = trial_computes_properly(backend_of(gpu), err);
+    if (status == 0 && account_charge(&gpu->pinned, pinned, "buffers", err) < 0)
+        status = err_set(err, ERR_OUT_OF_MEMORY, "--ram-budget has no room for CUDA's %s of buffers",
+                         size_text(pinned).text);
+    if (status < 0) {
+        cuda_stop(backend_of(gpu));
+        return -1;
+    }
+    log_info("started CUDA on the %s", backend_of(gpu)->kernels);
+    if (gpu->misses == MISSES_UNDECIDED)
+        decide_misses(gpu);
+    return 0;
+}
+
+static void measure(uv_work_t *work)
+{
+    struct gpu *gpu = CONTAINER_OF(work, struct gpu, work);
+    gpu->running = gpu->running || start(gpu, &gpu->failure) == 0;
+    gpu->memory = cuda_memory(backend_of(gpu));
+    gpu->used = gpu->devices->vram.used;
+}
+
+static void stop(uv_work_t *work)
+{
+    struct gpu *gpu = CONTAINER_OF(work, struct gpu, work);
+    cuda_stop(backend_of(gpu));
+    account_refund(&gpu->pinned, gpu->pinned.used);
+    log_info("stopped CUDA");
+    gpu->running = false;
+    gpu->memory = cuda_memory(backend_of(gpu));
+    gpu->used = 0;
+}
+
+static void end_work(uv_work_t *work, int status)
+{
+    (void)status;
+    struct gpu *gpu = CONTAINER_OF(work, struct gpu, work);
+    gpu->busy = false;
+    gpu->started = gpu->running;
+    gpu->measured_at = uv_hrtime();
+    set_budget(gpu, gpu->memory, gpu->used);
+    uv_async_send(gpu->changed);
+}
+
+/* Any other failure may have spoilt CUDA for this process. */
+static bool may_pass(const struct gpu *gpu)
+{
+    return gpu->failure.code == ERR_OUT_OF_MEMORY;
+}
+
+static void forget_failure(struct gpu *gpu)
+{
+    if (may_pass(gpu))
+        gpu->failure.code = ERR_NONE;
+}
+
+int gpu_prepare(struct gpu *gpu, uint64_t purpose, struct err *err)
+{
+    if (gpu->busy)
+        return 0;
+    if (gpu->failure.code) {
+        const char *retry = !may_pass(gpu)  ? "; `moe shutdown` lets it try again"
+                            : gpu->required ? ""
+                                            : "; `moe unload --all` lets it try again";
+        err_write(err, gpu->failure.code, "%s%s", gpu->failure.msg, retry);
+        forget_failure(gpu);
+        return -1;
+    }
+    if (gpu->started && gpu->measured_for == purpose && uv_hrtime() - gpu->measured_at < FRESH_NS)
+        return 1;
+    gpu->measured_for = purpose;
+    gpu->busy = true;
+    uv_queue_work(gpu->loop, &gpu->work, measure, end_work);
+    return 0;
+}
+
+void gpu_rest(struct gpu *gpu)
+{
+    if (gpu->busy)
+        return;
+    forget_failure(gpu); /* whoever it was started for has gone */
+    if (!gpu->started || gpu_fault(gpu))
+        return;
+    gpu->started = false;
+    gpu->busy = true;
+    uv_queue_work(gpu->loop, &gpu->work, stop, end_work);
+}
+
+const char *gpu_fault(const struct gpu *gpu)
+{
+    return gpu->started ? backend_of(gpu)->fault(backend_of(gpu)) : NULL;
+}

@@ -1,0 +1,86 @@
+#include "residency/ram_budget.h"
+
+#include "base/log.h"
+#include "base/memory_pressure.h"
+#include "base/system_memory.h"
+#include "residency/policy.h"
+
+enum { NS_PER_MS = 1000000 };
+
+/* The kernel may send only one notice in two seconds, so moed goes on measuring for longer than that. */
+static const uint64_t ALERT_NS = 3000ull * NS_PER_MS;
+
+/* What is left to the system: a tenth of what moed could have, and no less than a 32nd of all, up to 1 GiB. */
+static uint64_t margin_of(uint64_t capacity, uint64_t total)
+{
+    return MIN(capacity, MAX(capacity / 10, MIN(total / 32, UINT64_C(1) << 30)));
+}
+
+void ram_budget_measure(struct ram_budget *budget)
+{
+    struct ledger *ledger = budget->ledger;
+    if (!ledger->follows_system)
+        return;
+    /* The ledger also counts room that has not been filled yet, and the process also has memory that is on no ledger.
+     * Only what both count is memory that the system has already given to models. */
+    struct system_memory system = system_memory_read("");
+    uint64_t used = ledger->used, capacity = system.available + MIN(system.own, used);
+    uint64_t margin = margin_of(capacity, system.total);
+    ledger->budget = capacity - margin;
+    budget->ceiling = capacity - margin + margin / 4;
+}
+
+/* The time that another program would need to use up the room below the ceiling, at about 4 GB/s. */
+static uint64_t next_measurement(const struct ram_budget *budget)
+{
+    enum { BYTES_PER_NS = 4, SHORTEST_NS = 20 * NS_PER_MS, LONGEST_NS = 1000 * NS_PER_MS };
+    uint64_t used = budget->ledger->used, room = budget->ceiling - MIN(used, budget->ceiling);
+    return budget->polled_at + MIN(MAX(room / BYTES_PER_NS, SHORTEST_NS), LONGEST_NS);
+}
+
+uint64_t ram_budget_poll(struct ram_budget *budget)
+{
+    const struct ledger *ledger = budget->ledger;
+    if (!ledger->follows_system || uv_hrtime() < next_measurement(budget))
+        return 0;
+    budget->polled_at = uv_hrtime();
+    ram_budget_measure(budget);
+    uint64_t used = ledger->used;
+    return used > budget->ceiling ? used - ledger->budget + policy_headroom(ledger->budget) : 0;
+}
+
+int64_t ram_budget_next_poll(const struct ram_budget *budget, bool busy)
+{
+    uint64_t now = uv_hrtime(), due = next_measurement(budget);
+    if (!budget->ledger->follows_system || !(busy || now < budget->alert_until))
+        return -1;
+    return (int64_t)((due - MIN(now, due)) / NS_PER_MS) + 1;
+}
+
+void ram_budget_stay_alert(struct ram_budget *budget)
+{
+    budget->alert_until = uv_hrtime() + ALERT_NS;
+}
+
+/* Notices can come by the thousand. While the alert lasts, a timer is already running. */
+static void on_notice(void *context)
+{
+    struct ram_budget *budget = context;
+    if (uv_hrtime() >= budget->alert_until) {
+        budget->polled_at = 0;
+        uv_async_send(budget->wake);
+    }
+    ram_budget_stay_alert(budget);
+}
+
+void ram_budget_watch(struct ram_budget *budget, bool wanted)
+{
+    if (!budget->ledger->follows_system || wanted == budget->watching)
+        return;
+    budget->watching = wanted;
+    memory_pressure_stop(budget->pressure);
+    budget->pressure = wanted ? memory_pressure_watch(budget->loop, on_notice, budget) : NULL;
+    if (wanted && !budget->pressure)
+        log_warning("this kernel does not tell moed of memory pressure, so an idle model gives way only at the next "
+                    "request, or when its keep_alive ends");
+}

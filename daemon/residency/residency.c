@@ -1,0 +1,478 @@
+#include "residency/residency.h"
+
+#include "base/log.h"
+#include "residency/evict.h"
+#include "residency/placement.h"
+
+enum { PROGRESS_INTERVAL_MS = 100 };
+
+static int open_profile(struct resident *resident, struct err *err)
+{
+    fileset_begin_tracking(resident->located.files);
+    int status = located_verify(&resident->located, &resident->verifying, err)
+                     ?: profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err);
+    fileset_end_tracking(resident->located.files);
+    if (status < 0)
+        return -1;
+    model_quantize(resident->opened->model, resident->quantize);
+    return 0;
+}
+
+static int unpack_profile(struct resident *resident, struct err *err)
+{
+    if (profile_unpack(resident->opened, resident->located.files, &resident->unpacking, &resident->opened, err) < 0)
+        return -1;
+    model_quantize(resident->opened->model, resident->quantize);
+    return 0;
+}
+
+static void free_contents(struct resident *resident)
+{
+    struct runner *runner = &resident->runner;
+    while (prompt_cache_shrink(&runner->cache, UINT64_MAX) || percepts_shrink(&runner->percepts))
+        continue;
+    state_pool_free(runner->states);
+    runner_unload(runner, resident->loaded);
+    shelf_free(resident->shelf);
+    profile_free(resident->opened);
+}
+
+static void evict_weights(struct resident *resident)
+{
+    engine_stow(resident->loaded, &resident->watch);
+    runner_unload(&resident->runner, TAKE(resident->loaded));
+}
+
+static void do_chore(uv_work_t *work)
+{
+    struct resident *resident = CONTAINER_OF(work, struct resident, work);
+    struct err err;
+    int status = 0;
+    if (resident->chore == CHORE_OPEN)
+        status = open_profile(resident, &err);
+    else if (resident->chore == CHORE_UNPACK)
+        status = unpack_profile(resident, &err);
+    else if (resident->chore == CHORE_LOAD)
+        status = runner_load(&resident->runner, &resident->placement, &resident->watch, &resident->loaded, &err);
+    else if (resident->chore == CHORE_EVICT)
+        evict_weights(resident);
+    else
+        free_contents(resident);
+    resident->failure = status < 0 ? err : (struct err){ 0 };
+    mem_trim(); /* parse trees and staging buffers are large, and gone */
+}
+
+static void give_up(struct resident *resident, const struct err *err)
+{
+    resident->fault = *err;
+    resident->returning = false;
+    resident->retired = true;
+    err_prefix(&resident->fault, "%s", resident->located.name);
+    log_model(resident->located.name, "failed", "cannot load %s", resident->fault.msg);
+    uv_async_send(resident->residency->changed);
+}
+
+/* No sequence exists yet, so the pool is empty. */
+static void adopt_profile(struct resident *resident)
+{
+    state_pool_free(resident->runner.states);
+    resident->runner.profile = resident->profile = resident->opened;
+    resident->bytes_per_token = model_totals(resident->profile->model).bytes_per_token;
+    resident->appetite = engine_bytes(resident_portion(resident));
+    resident->runner.states = state_pool_new(resident->profile->model, &resident->context);
+}
+
+static void log_loaded(const struct resident *resident)
+{
+    AUTO_FREE char *notice = residency_uses_gpu(resident->residency) ? tiers_notice(resident) : NULL;
+    const struct perception *perception = resident->profile->perception;
+    for (enum sense sense = 0; perception && sense < SENSE_COUNT; sense++)
+        if (perception->faults[sense].code)
+            log_warning("%s cannot %s: %s", resident->located.name, sense == SENSE_SIGHT ? "see" : "hear",
+                        perception->faults[sense].msg);
+    log_model(resident->located.name, "loaded", "loaded %s (%s%s)%s%s", resident->located.name,
+              size_text(resident->weights.used + resident->context.used).text,
+              residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
+}
+
+static void end_chore(uv_work_t *work, int status)
+{
+    (void)status;
+    struct resident *resident = CONTAINER_OF(work, struct resident, work);
+    uv_async_send(resident->residency->changed);
+    if (resident->chore == CHORE_FREE) {
+        if (resident->loaded)
+            log_model(resident->located.name, "unloaded", "unloaded %s", resident->located.name);
+        account_refund(&resident->context, resident->tokenizer_bytes);
+        account_refund(&resident->host, resident->host.used);
+        TAILQ_REMOVE(&resident->residency->residents, resident, link);
+        resident->residency->freed++;
+        located_done(&resident->located);
+        free(resident);
+        return;
+    }
+    account_end_promise(&resident->weights);
+    resident->residency->freed++;
+    if (resident->chore == CHORE_UNPACK)
+        adopt_profile(resident);
+    resident->chore = CHORE_NONE;
+    resident->runner.engine = resident->loaded;
+    if (resident->loaded) {
+        room_supplant_rivals(resident);
+        log_loaded(resident);
+    } else if (resident->failure.code && resident->failure.code != ERR_CANCELLED) {
+        give_up(resident, &resident->failure);
+    }
+}
+
+static void begin_chore(struct resident *resident, enum chore chore)
+{
+    resident->chore = chore;
+    uv_queue_work(resident->residency->loop, &resident->work, do_chore, end_chore);
+}
+
+static struct resident *least_recently_used(const struct residency *residency)
+{
+    struct resident *resident;
+    TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link)
+        if (!resident->retired && !resident->pinned && resident->users == 0)
+            break;
+    return resident;
+}
+
+static enum quantize effect_of(const struct resident *resident, enum quantize mode)
+{
+    return !resident->profile || model_can_quantize(resident->profile->model, mode) ? mode : QUANTIZE_NONE;
+}
+
+enum quantize resident_quantized(const struct resident *resident)
+{
+    return effect_of(resident, resident->quantize);
+}
+
+static bool is_on_standby(const struct resident *resident)
+{
+    return resident->shelf && (resident->chore == CHORE_EVICT || shelf_bytes(resident->shelf) > 0);
+}
+
+struct resident *residency_find(const struct residency *residency, const char *key, int quantize)
+{
+    struct resident *resident, *found = NULL;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident_serves(resident, key) &&
+            ((quantize < 0 && (resident->runner.engine || resident->users > 0 || is_on_standby(resident))) ||
+             effect_of(resident, MAX(quantize, QUANTIZE_NONE)) == resident_quantized(resident)) &&
+            (!found || resident->runner.engine))
+            found = resident;
+    return found;
+}
+
+bool residency_is_busy(const struct residency *residency, const char *key)
+{
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident_serves(resident, key) && resident->users > 0)
+            break;
+    return resident != NULL;
+}
+
+static bool has_vacancy(const struct residency *residency)
+{
+    int count = 0;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        count += !resident->retired;
+    if (count >= MAX_RESIDENTS && (resident = least_recently_used(residency)))
+        resident->retired = true;
+    return count < MAX_RESIDENTS || resident;
+}
+
+struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err)
+{
+    struct resident *resident = residency_find(residency, located->key, quantize);
+    if (resident) {
+        TAILQ_REMOVE(&residency->residents, resident, link);
+        located_done(located);
+    } else if (has_vacancy(residency)) {
+        resident = xcalloc(1, sizeof *resident);
+        resident->residency = residency;
+        resident->located = *located;
+        tiers_bind(resident);
+        resident->quantize = MAX(quantize, QUANTIZE_NONE);
+        resident->keep_alive = DEFAULT_KEEP_ALIVE;
+    } else {
+        located_done(located);
+        err_write(err, ERR_BUSY, "%d models are in use or pinned, which is the limit; unload one", MAX_RESIDENTS);
+        return NULL;
+    }
+    TAILQ_INSERT_HEAD(&residency->residents, resident, link);
+    resident->users++;
+    return resident;
+}
+
+void resident_leave(struct resident *resident)
+{
+    resident->users--;
+    resident->idle_since = uv_hrtime();
+}
+
+int64_t resident_time_left(const struct resident *resident)
+{
+    if (resident->users > 0 || resident->pinned || resident->keep_alive < 0)
+        return -1;
+    int64_t idle = (int64_t)(uv_hrtime() - resident->idle_since) / 1000000;
+    return MAX((int64_t)(resident->keep_alive * 1000) - idle, 0);
+}
+
+static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
+{
+    uint64_t budget = newcomer->residency->ledger->budget;
+    AUTO_BUF struct buf advice = { 0 };
+    if (fixed)
+        buf_format(&advice, ", of which other models that are pinned or loading need %s", size_text(fixed).text);
+    buf_format(&advice, "; %s", needed <= budget ? "unpin or unload one of those, or " : "");
+    if (newcomer->quantize != QUANTIZE_Q4 && model_can_quantize(newcomer->opened->model, QUANTIZE_Q4))
+        buf_format(&advice, "try --quantize %s, or ", newcomer->quantize == QUANTIZE_Q8 ? "q4" : "q8 or q4");
+    struct err err;
+    err_write(&err, ERR_OUT_OF_MEMORY,
+              "it needs at least %s, which is %s too much: the budget is %s%s%s if the machine has the memory",
+              size_text(needed).text, size_text(needed + fixed - MIN(budget, needed + fixed)).text,
+              size_text(budget).text, advice.at, ledger_remedy(newcomer->residency->ledger));
+    bool doomed = newcomer->retired || newcomer->runner.cache.count == 0;
+    give_up(newcomer, &err);
+    newcomer->retired = doomed;
+}
+
+static bool is_at_work(const struct residency *residency)
+{
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->holders > 0 || resident->chore == CHORE_LOAD)
+            break;
+    return resident != NULL;
+}
+
+/* Lets requests use a profile that has been opened, once its tokenizer is on the ledger. */
+static void publish(struct resident *resident)
+{
+    struct err err;
+    uint64_t bytes = tokenizer_bytes(resident->opened->tokenizer);
+    bool apart = residency_uses_gpu(resident->residency);
+    if (account_charge(apart ? &resident->host : &resident->context, bytes, "the tokenizer", &err) == 0) {
+        resident->tokenizer_bytes = apart ? 0 : bytes;
+        adopt_profile(resident);
+        uv_async_send(resident->residency->changed);
+        return;
+    }
+    if (apart) {
+        give_up(resident, &err);
+        return;
+    }
+    struct portion whole = portion_from(resident->opened->model, 0);
+    uint64_t context = sequence_least_bytes(whole, resident->residency->ledger->backend, 1);
+    uint64_t least = bytes + engine_bytes(whole).least + context, pinned = room_pinned_beside(resident);
+    if (!resident->wants_tokenizer && !checkpoint_needs_unpacking(resident->opened->checkpoint) &&
+        least + pinned > resident->residency->ledger->budget)
+        refuse(resident, least, pinned);
+    else if (!room_for_pages(resident) && !is_at_work(resident->residency))
+        give_up(resident, &err);
+}
+
+/* For when the load that they were making room for has begun, or is no longer wanted. */
+static void stop_draining(struct residency *residency)
+{
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        if (resident->draining && (resident->holders > 0 || resident->pinned)) {
+            resident->draining = false;
+            uv_async_send(residency->changed);
+        }
+    }
+}
+
+static bool begin_load(struct resident *newcomer, uint64_t grant)
+{
+    struct err ignored;
+    if (account_promise(&newcomer->weights, grant, &ignored) < 0)
+        return false;
+    newcomer->placement = tiers_place(newcomer, grant);
+    newcomer->watch.done = newcomer->watch.total = 0;
+    newcomer->watch.cancelled = false;
+    begin_chore(newcomer, CHORE_LOAD);
+    return true;
+}
+
+/* While the first in line is detained, an interactive request may load a model that needs nobody's room. */
+static void admit_past(const struct resident *first)
+{
+    struct resident *other;
+    TAILQ_FOREACH (other, &first->residency->residents, link)
+        if (other != first && other->urgent && other->chore == CHORE_NONE && !other->runner.engine &&
+            !checkpoint_needs_unpacking(other->profile->checkpoint) && other->host_stages == 0 &&
+            room_is_free_for(other) && begin_load(other, other->appetite.most))
+            return;
+}
+
+/* Loads it, or makes room and waits for that, or refuses it and disturbs nothing. */
+static void admit(struct resident *newcomer)
+{
+    if (!tiers_divide(newcomer, room_pinned_beside(newcomer)))
+        return;
+    struct plan plan = room_for_load(newcomer);
+    if (plan.step == PLAN_REFUSE && residency_uses_gpu(newcomer->residency)) { /* more is fixed than what is pinned */
+        if (!tiers_divide(newcomer, plan.fixed))
+            return;
+        plan = room_for_load(newcomer);
+    }
+    if (plan.step == PLAN_REFUSE)
+        refuse(newcomer, newcomer->tokenizer_bytes + newcomer->appetite.least, plan.fixed);
+    else if (plan.step == PLAN_WAIT && newcomer->residency->detained && !room_is_changing(newcomer->residency))
+        admit_past(newcomer);
+    else if (plan.step == PLAN_GO && begin_load(newcomer, plan.grant))
+        stop_draining(newcomer->residency);
+    else if (plan.step == PLAN_GO) /* a context has just grown, so plan again */
+        uv_async_send(newcomer->residency->changed);
+}
+
+/* The one that has waited longest for that step towards its weights, unless another is at it. */
+static struct resident *next_for(struct residency *residency, enum chore chore)
+{
+    struct resident *resident, *next = NULL;
+    TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link) {
+        if (resident->chore == chore)
+            return NULL;
+        resident->place = !resident->wants_weights ? 0 : resident->place ?: ++residency->places;
+        if (resident->wants_weights && !resident->runner.engine && !resident->fault.code &&
+            checkpoint_needs_unpacking(resident->profile->checkpoint) == (chore == CHORE_UNPACK) &&
+            (!next || resident->place < next->place))
+            next = resident;
+    }
+    return next;
+}
+
+/* One at a time, which bounds the memory that it takes. What a model needs is known only afterwards. */
+static void unpack_next(struct residency *residency)
+{
+    struct resident *next = next_for(residency, CHORE_UNPACK);
+    if (!next)
+        return;
+    log_model(next->located.name, "unpacking", "unpacking %s", next->located.name);
+    next->unpacking = (struct unpacking){ residency->ledger->backend->threads, UNPACK_WINDOW };
+    begin_chore(next, CHORE_UNPACK);
+}
+
+static void move_memory(struct residency *residency)
+{
+    if (room_is_changing(residency) || residency->suspended)
+        return;
+    struct resident *next = next_for(residency, CHORE_LOAD);
+    if (!next)
+        stop_draining(residency);
+    struct err err;
+    int ready = next || room_finds_hunger(residency) ? tiers_prepare(residency, next, &err) : 0;
+    if (ready < 0 && next)
+        give_up(next, &err);
+    else if (ready > 0 && next)
+        admit(next);
+    else if (ready > 0)
+        room_feed_hungry(residency);
+}
+
+/* Waiting for a request to end is worth telling of, and waiting for memory to be unmapped is not. */
+static void note_blocked(struct residency *residency)
+{
+    bool slow = false;
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        slow |= resident->chore == CHORE_LOAD ||
+                (resident->holders > 0 && (resident->draining || resident->retired || resident->outgrown));
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        bool blocked = slow && resident->wants_weights && resident->chore == CHORE_NONE;
+        if (blocked != resident->blocked)
+            uv_async_send(residency->changed);
+        resident->blocked = blocked;
+    }
+}
+
+/* One with no weights is worth keeping for its sequences, for what its shelf has or is about to get, or for a
+ * tokenizer that was all that was asked for. */
+static bool is_stray(const struct resident *resident)
+{
+    const struct resident *other;
+    TAILQ_FOREACH (other, &resident->residency->residents, link)
+        if (residents_are_rivals(resident, other) && other->runner.engine)
+            break;
+    bool bare =
+        resident->runner.cache.count == 0 && !(resident->shelf && resident->loaded) && !shelf_bytes(resident->shelf);
+    return !resident->runner.engine && !resident->returning &&
+           (other || (bare && (resident->evicted || resident->quantize != QUANTIZE_NONE)));
+}
+
+/* Returns as residency_tend() does. */
+static int64_t tend(struct resident *resident)
+{
+    if (resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK) {
+        if (!resident->wants_weights)
+            resident->watch.cancelled = resident->unpacking.cancelled = true;
+        return PROGRESS_INTERVAL_MS;
+    }
+    resident->verifying.cancelled = resident->users == 0;
+    if (resident->chore == CHORE_OPEN && resident->located.blobs) /* its files may be being hashed */
+        return PROGRESS_INTERVAL_MS;
+    if (resident->chore == CHORE_EVICT && (resident->retired || resident->residency->suspended))
+        resident->watch.cancelled = true;
+    if (resident->chore != CHORE_NONE)
+        return -1;
+    bool suspended = resident->residency->suspended;
+    bool evicting = resident->runner.engine && resident->holders == 0 &&
+                    (resident->outgrown || suspended || (resident->draining && !resident->pinned));
+    if (evicting) {
+        resident->runner.engine = NULL;
+        resident->draining = false;
+        resident->evicted = true;
+    }
+    if (resident->users == 0 &&
+        (resident->retired || !resident->profile || is_stray(resident) || resident_time_left(resident) == 0)) {
+        resident->retired = true;
+        resident->runner.engine = NULL;
+        begin_chore(resident, CHORE_FREE);
+        return -1;
+    }
+    if (evicting) {
+        log_model(resident->located.name, "evicted", "evicting the weights of %s", resident->located.name);
+        resident->watch.cancelled = suspended; /* logind waits only seconds, so nothing is stowed */
+        begin_chore(resident, CHORE_EVICT);
+        return -1;
+    }
+    if (suspended && !resident->runner.engine && resident->runner.cache.count > 0)
+        room_forget_sequences(resident);
+    if (!resident->opened && !resident->fault.code) {
+        begin_chore(resident, CHORE_OPEN);
+        return resident->located.blobs ? PROGRESS_INTERVAL_MS : -1;
+    }
+    if (!resident->profile && !resident->fault.code)
+        publish(resident);
+    return resident_time_left(resident);
+}
+
+int64_t residency_tend(struct residency *residency)
+{
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (!resident->retired) /* it stays for its sequences, and its requests have heard of the refusal */
+            resident->fault.code = ERR_NONE;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->chore != CHORE_FREE)
+            shelf_set_awaited(resident->shelf, resident->wants_weights);
+    unpack_next(residency);
+    move_memory(residency);
+    note_blocked(residency);
+    int64_t soonest = -1;
+    TAILQ_FOREACH (resident, &residency->residents, link) {
+        int64_t wait = tend(resident);
+        if (wait >= 0 && (soonest < 0 || wait < soonest))
+            soonest = wait;
+    }
+    tiers_tend(residency);
+    return soonest;
+}
