@@ -24,7 +24,7 @@ void request_done(struct request *request)
     json_object_put(request->text_schema);
     grammar_free(request->grammar);
     attachments_done(&request->attachments);
-    outcome_done(&request->outcome);
+    request_result_done(&request->result);
 }
 
 static bool is_text(struct json_object *value)
@@ -84,7 +84,7 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
     }
     if (!(forms & AS_IDS && json_object_is_type(value, json_type_array)))
         options_refuse(options, "%s must be %s", name, wanted[forms]);
-    decode_ids(options, name, value, &request->outcome.prompt);
+    decode_ids(options, name, value, &request->result.prompt);
 }
 
 /* OpenAI has it in json_schema.schema. Clients of llama.cpp put it beside the type, those of vLLM may call it
@@ -288,7 +288,7 @@ void decode_sampling(struct options *options, struct request *request)
     request->logprobs = options_flag(options, "logprobs", false) || request->top_logprobs > 0;
     request->draft =
         decode_word(options, "draft", (const char *[]){ "auto", "off", "lookup", "mtp", NULL }, DRAFT_AUTO);
-    request->draft_tokens = (int)options_integer(options, "draft_tokens", 0, 0, MAX_GUESSES);
+    request->draft_tokens = (int)options_integer(options, "draft_tokens", 0, 0, MAX_DRAFT_TOKENS);
 }
 
 void decode_residency(struct options *options, struct request *request)

@@ -26,7 +26,7 @@ static struct json_object *encode_tokens(const struct tokens *tokens)
     return list;
 }
 
-static struct json_object *encode_logprobs(const struct outcome *outcome)
+static struct json_object *encode_logprobs(const struct request_result *outcome)
 {
     struct json_object *list = json_object_new_array();
     for (size_t i = 0; i < outcome->logprob_count; i++)
@@ -34,7 +34,7 @@ static struct json_object *encode_logprobs(const struct outcome *outcome)
     return list;
 }
 
-static struct json_object *encode_top_logprobs(const struct outcome *outcome)
+static struct json_object *encode_top_logprobs(const struct request_result *outcome)
 {
     struct json_object *list = json_object_new_array();
     const struct scored *next = outcome->top;
@@ -83,14 +83,14 @@ static void encode_message(const struct message *message, struct json_object *ma
         json_set(map, "tool_calls", encode_calls(message));
 }
 
-static const char *finish_reason(const struct outcome *outcome)
+static const char *finish_reason(const struct request_result *outcome)
 {
     return outcome->finish == FINISH_LENGTH ? "length" : outcome->message.call_count > 0 ? "tool_calls" : "stop";
 }
 
 static void encode_reply(const struct request *request, struct json_object *result)
 {
-    const struct outcome *outcome = &request->outcome;
+    const struct request_result *outcome = &request->result;
     if (request->chat.messages)
         encode_message(&outcome->message, new_member(result, "message"));
     else
@@ -123,16 +123,16 @@ static struct json_object *encode(struct request *request)
     struct json_object *result = kind == REQUEST_LOAD
                                      ? status_row(call_of(request)->services->store, sched_model_of(request))
                                      : json_object_new_object();
-    if (request->outcome.notice)
-        json_set_text(result, "notice", request->outcome.notice);
+    if (request->result.notice)
+        json_set_text(result, "notice", request->result.notice);
     if (kind == REQUEST_GENERATE)
         encode_reply(request, result);
     if (kind == REQUEST_DETOKENIZE || kind == REQUEST_RENDER)
-        json_set(result, "text", json_from_str(buf_str(&request->outcome.text)));
+        json_set(result, "text", json_from_str(buf_str(&request->result.text)));
     if (kind == REQUEST_TOKENIZE || kind == REQUEST_RENDER || kind == REQUEST_SCORE)
-        json_set(result, "tokens", encode_tokens(&request->outcome.prompt));
+        json_set(result, "tokens", encode_tokens(&request->result.prompt));
     if (kind == REQUEST_SCORE)
-        json_set(result, "logprobs", encode_logprobs(&request->outcome));
+        json_set(result, "logprobs", encode_logprobs(&request->result));
     return result;
 }
 
@@ -143,18 +143,18 @@ static void send_part(struct request *request, const char *key, struct json_obje
     call_delta(call_of(request), delta);
 }
 
-static void on_growth(struct request *request, const struct message *growth, size_t calls_before)
+static void on_delta(struct request *request, const struct message *delta, size_t calls_before)
 {
     if (!call_of(request)->stream)
         return;
-    if (growth->reasoning.size > 0)
-        send_part(request, "reasoning_content", json_from_str(buf_str(&growth->reasoning)));
-    if (growth->content.size > 0)
-        send_part(request, request->chat.messages ? "content" : "text", json_from_str(buf_str(&growth->content)));
-    if (growth->call_count == 0)
+    if (delta->reasoning.size > 0)
+        send_part(request, "reasoning_content", json_from_str(buf_str(&delta->reasoning)));
+    if (delta->content.size > 0)
+        send_part(request, request->chat.messages ? "content" : "text", json_from_str(buf_str(&delta->content)));
+    if (delta->call_count == 0)
         return;
-    struct json_object *calls = encode_calls(growth);
-    for (size_t i = 0; i < growth->call_count; i++)
+    struct json_object *calls = encode_calls(delta);
+    for (size_t i = 0; i < delta->call_count; i++)
         json_set_integer(json_item(calls, i), "index", (int64_t)(calls_before + i));
     send_part(request, "tool_calls", calls);
 }
@@ -166,8 +166,8 @@ static void on_progress(struct request *request, const char *stage, uint64_t don
     json_set_text(progress, "stage", stage);
     json_set_integer(progress, "done", (int64_t)done);
     json_set_integer(progress, "total", (int64_t)total);
-    if (request->outcome.notice)
-        json_set_text(progress, "notice", request->outcome.notice);
+    if (request->result.notice)
+        json_set_text(progress, "notice", request->result.notice);
     call_of(request)->transport->delta(call_of(request), delta); /* it was asked for, with or without `stream` */
 }
 
@@ -190,7 +190,7 @@ static void on_scores(struct request *request, const struct tokenizer *tokenizer
     send_part(request, "scores", pairs);
 }
 
-static void count_reply(struct tally *tally, const struct outcome *outcome, const struct err *err)
+static void count_reply(struct tally *tally, const struct request_result *outcome, const struct err *err)
 {
     ++*(!err ? &tally->finished : err->code == ERR_CANCELLED ? &tally->cancelled : &tally->failed);
     if (outcome->prefill_ms == 0)
@@ -207,7 +207,7 @@ static void on_done(struct request *request, const struct err *err)
     if (err && err->code == ERR_CANCELLED && call_of(request)->keeps_partial)
         err = NULL;
     if (request->kind == REQUEST_GENERATE)
-        count_reply(&call_of(request)->services->tally, &request->outcome, err);
+        count_reply(&call_of(request)->services->tally, &request->result, err);
     if (err)
         call_fail(call_of(request), err);
     else
@@ -241,7 +241,7 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     struct request *request = &pending->request;
     request->client = call->client;
     request->tenant = salt_tenant(call->tenant, options_text(&call->options, "cache_salt"));
-    request->on_growth = on_growth;
+    request->on_delta = on_delta;
     request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
     request->on_accepted = on_accepted;
     request->on_scores = call->wants_scores && request->kind == REQUEST_GENERATE ? on_scores : NULL;

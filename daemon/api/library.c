@@ -32,18 +32,18 @@ static void unload(void *call, const char *key)
     sched_unload(((struct call *)call)->services->sched, key);
 }
 
-static struct surveyor surveyor_of(const struct call *call)
+static struct inspector inspector_of(const struct call *call)
 {
     struct device_status devices[MAX_DEVICES];
     uint64_t budget = 0;
     for (int i = sched_devices(call->services->sched, devices); i-- > 0;)
-        budget += devices[i].budget;
-    return (struct surveyor){ survey_config,    survey_metadata,     survey_model, zarr_list_layouts,
-                              zarr_list_chunks, gguf_header_measure, budget };
+        budget += devices[i].limit;
+    return (struct inspector){ inspect_config,   inspect_metadata,    inspect_model, zarr_list_layouts,
+                               zarr_list_chunks, gguf_header_measure, budget };
 }
 
 /* The store copies what it needs of this. */
-#define CALLER(call) (&(struct store_caller){ call, on_delta, on_done, is_busy, unload, surveyor_of(call) })
+#define CALLER(call) (&(struct store_caller){ call, on_delta, on_done, is_busy, unload, inspector_of(call) })
 
 static void cancel_pull(void *pull)
 {

@@ -48,8 +48,8 @@ static int info(struct call *call, struct err *err)
         json_set_text(result, "http", call->services->http_url);
     json_set(result, "methods", names);
     json_set(result, "devices", status_devices(call->services->sched));
-    if (sched_gpu_excuse(call->services->sched))
-        json_set_text(result, "gpu_unused", sched_gpu_excuse(call->services->sched));
+    if (sched_gpu_unavailable_reason(call->services->sched))
+        json_set_text(result, "gpu_unused", sched_gpu_unavailable_reason(call->services->sched));
     call_reply(call, result);
     return 0;
 }

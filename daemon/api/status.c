@@ -28,7 +28,7 @@ struct json_object *status_row(struct store *store, struct model_status model)
     json_set_integer(row, "active_requests", model.requests);
     json_set_integer(row, "expert_hits", (int64_t)model.experts.hits);
     json_set_integer(row, "expert_misses", (int64_t)model.experts.misses);
-    json_set_integer(row, "expert_bytes", (int64_t)model.experts.bytes.most);
+    json_set_integer(row, "expert_bytes", (int64_t)model.experts.bytes.max);
     json_set_integer(row, "expert_cache_bytes", (int64_t)model.experts.room);
     return row;
 }
@@ -40,7 +40,7 @@ struct json_object *status_devices(struct sched *sched)
     for (int i = 0, count = sched_devices(sched, each); i < count; i++) {
         struct json_object *device = json_object_new_object();
         json_set_text(device, "name", each[i].backend->device);
-        json_set_integer(device, "budget_bytes", (int64_t)each[i].budget);
+        json_set_integer(device, "budget_bytes", (int64_t)each[i].limit);
         json_set_integer(device, "used_bytes", (int64_t)each[i].used);
         json_set_text(device, "kernels", each[i].backend->kernels);
         if (backend_is_host(each[i].backend))

@@ -11,7 +11,7 @@ enum { SHORT_PASS_ROWS = 64, HALF_PASS_ROWS = BATCH_MAX_ROWS / 2 };
 
 /* The memory that engine_load() and a full, a half and a short pass can take: with the fewest experts, and with all.
  * Sequences take more. */
-struct appetite engine_bytes(struct portion portion);
+struct mem_range engine_bytes(struct layer_range range);
 
 /* Where a model goes. All that it points to is borrowed. */
 struct placement {
@@ -19,27 +19,27 @@ struct placement {
     uint64_t room; /* of engine_bytes(), that it may take there */
 
     /* The rest is for a GPU. */
-    struct shelf *shelf;
+    struct offloaded_model *offloaded;
     struct account *host;
-    bool host_assists;
-    int host_stages; /* so many of the first run on the host */
-    uint64_t host_room;
+    bool misses_on_cpu;
+    int cpu_stages; /* so many of the first run on the host */
+    uint64_t host_capacity;
 };
 
 /* Blocks while it reads the weights. The model is borrowed. */
-MUST_USE int engine_load(const struct model *model, const struct placement *placement, struct load_watch *watch,
+MUST_USE int engine_load(const struct model *model, const struct placement *placement, struct load_progress *progress,
                          struct engine **ret, struct err *err);
 
 /* Before it is freed, for it to be loaded again from its shelf. Blocks. */
-void engine_stow(struct engine *engine, struct load_watch *watch);
+void engine_offload(struct engine *engine, struct load_progress *progress);
 
 void engine_free(struct engine *engine); /* after its passes; accepts NULL */
 DEFINE_AUTO(engine, engine_free);
 
 struct expert_status {
-    uint64_t room;         /* the bytes that it has for experts */
-    struct appetite bytes; /* and could have */
-    uint64_t hits, misses; /* of rows' choices */
+    uint64_t room;          /* the bytes that it has for experts */
+    struct mem_range bytes; /* and could have */
+    uint64_t hits, misses;  /* of rows' choices */
 };
 
 /* Of its device. Any thread may ask. */
@@ -53,7 +53,7 @@ bool engine_resize(struct engine *engine, uint64_t room);
 MUST_USE int engine_check(const struct engine *engine, struct err *err);
 
 /* One sequence's rows of a batch, for which room has been reserved. */
-struct feed {
+struct batch_entry {
     struct sequence *sequence;
     const int32_t *tokens;
     int count;
@@ -69,13 +69,13 @@ MUST_USE int pass_new(struct engine *engine, int rows, struct pass **ret, struct
 void pass_free(struct pass *pass); /* accepts NULL */
 
 /* Starts it on a new batch. Feeds are borrowed, and of distinct sequences. */
-void pass_begin(struct pass *pass, const struct feed *feeds, int count);
+void pass_begin(struct pass *pass, const struct batch_entry *entries, int count);
 
-enum progress { PASS_GOING, PASS_WAITING, PASS_FAILED, PASS_FINISHED };
+enum pass_status { PASS_GOING, PASS_WAITING, PASS_FAILED, PASS_FINISHED };
 
 /* Runs one step: a block, or a part of one that is long. It waits for the disk only a moment. After the last step it
  * adds the tokens to their sequences. One that has failed must be left. */
-enum progress pass_advance(struct pass *pass, struct err *err);
+enum pass_status pass_advance(struct pass *pass, struct err *err);
 
 /* Whether it is amid a block's experts, and so keeps slots that another pass may be waiting for. */
 bool pass_holds_experts(const struct pass *pass);

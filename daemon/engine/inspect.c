@@ -4,25 +4,25 @@
 #include "kernels/cpu/cpu.h"
 #include "models/model_info.h"
 
-int survey_config(const struct fileset *files, struct err *err)
+int inspect_config(const struct fileset *files, struct err *err)
 {
-    AUTO(profile) *profile = NULL;
-    return profile_open(files, PROFILE_CONFIG, &profile, err);
+    AUTO(model_info) *info = NULL;
+    return model_info_open(files, MODEL_INFO_CONFIG, &info, err);
 }
 
-int survey_metadata(const struct fileset *files, struct err *err)
+int inspect_metadata(const struct fileset *files, struct err *err)
 {
-    AUTO(profile) *profile = NULL;
-    return profile_open(files, PROFILE_TEXT, &profile, err);
+    AUTO(model_info) *info = NULL;
+    return model_info_open(files, MODEL_INFO_TEXT, &info, err);
 }
 
 /* The encodings that matter, as "MXFP4+BF16". */
 static char *name_mix(const struct model_totals *totals)
 {
-    enum { MOST = 3, LEAST_PART = 100 };
+    enum { MAX = 3, MIN_PART = 100 };
     struct buf mix = { 0 };
-    for (int i = 0; i < MIN(totals->encoding_count, MOST); i++)
-        if (totals->encodings[i].parameters >= totals->parameters / LEAST_PART)
+    for (int i = 0; i < MIN(totals->encoding_count, MAX); i++)
+        if (totals->encodings[i].parameters >= totals->parameters / MIN_PART)
             buf_format(&mix, "%s%s", i ? "+" : "", totals->encodings[i].label);
     return mix.at;
 }
@@ -40,43 +40,43 @@ static struct json_object *list_encodings(const struct model_totals *totals)
     return list;
 }
 
-int survey_model(const struct fileset *files, struct json_object **ret, struct err *err)
+int inspect_model(const struct fileset *files, struct json_object **ret, struct err *err)
 {
-    AUTO(profile) *profile = NULL;
-    if (profile_open(files, PROFILE_WHOLE, &profile, err) < 0)
+    AUTO(model_info) *info = NULL;
+    if (model_info_open(files, MODEL_INFO_WHOLE, &info, err) < 0)
         return -1;
-    struct model_totals totals = model_totals(profile->model);
+    struct model_totals totals = model_totals(info->model);
     struct json_object *summary = json_object_new_object(), *capabilities = json_object_new_array();
-    json_set_text(summary, "architecture", profile->model->family);
+    json_set_text(summary, "architecture", info->model->family);
     AUTO_FREE char *mix = name_mix(&totals);
     json_set_text(summary, "quantization", mix);
     json_set(summary, "encodings", list_encodings(&totals));
     json_set_integer(summary, "parameters", (int64_t)totals.parameters);
     json_set_integer(summary, "active_parameters", (int64_t)totals.active_parameters);
     json_set_integer(summary, "bytes_per_token", (int64_t)totals.bytes_per_token);
-    const struct checkpoint *codec = profile->perception->codec;
+    const struct checkpoint *codec = info->multimodal->codec;
     json_set_integer(summary, "size_bytes",
-                     (int64_t)(checkpoint_bytes(profile->checkpoint) + (codec ? checkpoint_bytes(codec) : 0)));
-    struct portion whole = portion_from(profile->model, 0);
+                     (int64_t)(checkpoint_bytes(info->checkpoint) + (codec ? checkpoint_bytes(codec) : 0)));
+    struct layer_range whole = layer_range_from(info->model, 0);
     struct footprint state = sequence_footprint(whole, &cpu_tuned_sizes);
-    uint64_t first_slabs = sequence_least_bytes(whole, &cpu_tuned_sizes, 1);
-    struct appetite memory = engine_bytes(whole);
-    json_set_integer(summary, "memory_bytes", (int64_t)(memory.most + tokenizer_bytes(profile->tokenizer)));
-    json_set_integer(summary, "least_memory_bytes", (int64_t)(memory.least + tokenizer_bytes(profile->tokenizer)));
+    uint64_t first_slabs = sequence_min_bytes(whole, &cpu_tuned_sizes, 1);
+    struct mem_range memory = engine_bytes(whole);
+    json_set_integer(summary, "memory_bytes", (int64_t)(memory.max + tokenizer_bytes(info->tokenizer)));
+    json_set_integer(summary, "least_memory_bytes", (int64_t)(memory.min + tokenizer_bytes(info->tokenizer)));
     json_set_integer(summary, "context_bytes_per_token", (int64_t)state.per_token);
     json_set_integer(summary, "sequence_bytes", (int64_t)MAX(state.per_sequence, first_slabs));
-    json_set_integer(summary, "context_length", profile->model->context);
-    json_set_integer(summary, "vocabulary", profile->model->vocabulary);
+    json_set_integer(summary, "context_length", info->model->context);
+    json_set_integer(summary, "vocabulary", info->model->vocabulary);
     json_object_array_add(capabilities, json_object_new_string("completion"));
-    if (chat_template_exists(profile->template))
+    if (chat_template_exists(info->template))
         json_object_array_add(capabilities, json_object_new_string("chat"));
     for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++)
-        if (senses_markers(&profile->perception->senses, medium))
+        if (mm_config_markers(&info->multimodal->mm_config, medium))
             json_object_array_add(capabilities, json_object_new_string(medium_name(medium)));
-    if (profile->model->drafter_count)
+    if (info->model->drafter_count)
         json_object_array_add(capabilities, json_object_new_string("mtp"));
     json_set(summary, "capabilities", capabilities);
-    if (checkpoint_needs_unpacking(profile->checkpoint))
+    if (checkpoint_needs_unpacking(info->checkpoint))
         json_set_flag(summary, "needs_unpacking", true);
     *ret = summary;
     return 0;

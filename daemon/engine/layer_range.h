@@ -5,7 +5,7 @@
 
 #include "models/model.h"
 
-struct portion {
+struct layer_range {
     const struct model *model;
     int first, end; /* stages */
 };
@@ -17,40 +17,40 @@ static inline int stage_count(const struct model *model)
 
 /* All from that stage on, and all before it. */
 
-static inline struct portion portion_from(const struct model *model, int stage)
+static inline struct layer_range layer_range_from(const struct model *model, int stage)
 {
-    return (struct portion){ model, stage, stage_count(model) };
+    return (struct layer_range){ model, stage, stage_count(model) };
 }
 
-static inline struct portion portion_before(const struct model *model, int stage)
+static inline struct layer_range layer_range_before(const struct model *model, int stage)
 {
-    return (struct portion){ model, 0, stage };
+    return (struct layer_range){ model, 0, stage };
 }
 
-static inline bool portion_has(struct portion portion, int stage)
+static inline bool layer_range_has(struct layer_range range, int stage)
 {
-    return stage >= portion.first && stage < portion.end;
+    return stage >= range.first && stage < range.end;
 }
 
-static inline bool portion_has_head(struct portion portion)
+static inline bool layer_range_has_head(struct layer_range range)
 {
-    return portion_has(portion, stage_count(portion.model) - 1);
+    return layer_range_has(range, stage_count(range.model) - 1);
 }
 
 /* Its blocks are from the first of these up to the second. */
 
-static inline int portion_first_block(struct portion portion)
+static inline int layer_range_first_block(struct layer_range range)
 {
-    return MIN(MAX(portion.first - 1, 0), portion.model->block_count);
+    return MIN(MAX(range.first - 1, 0), range.model->block_count);
 }
 
-static inline int portion_end_block(struct portion portion)
+static inline int layer_range_end_block(struct layer_range range)
 {
-    return portion_first_block(portion_from(portion.model, portion.end));
+    return layer_range_first_block(layer_range_from(range.model, range.end));
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `block` is declared here
-#define EACH_BLOCK(block, portion)                                                           \
-    for (const struct block *block = (portion).model->blocks + portion_first_block(portion); \
-         (block) < (portion).model->blocks + portion_end_block(portion); (block)++)
+#define EACH_BLOCK(block, range)                                                             \
+    for (const struct block *block = (range).model->blocks + layer_range_first_block(range); \
+         (block) < (range).model->blocks + layer_range_end_block(range); (block)++)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -26,7 +26,8 @@ struct mtp {
 
 bool mtp_suits(const struct engine *trunk)
 {
-    return trunk->model->drafter_count > 0 && !trunk->front && trunk->weights->expert_room == trunk->expert_bytes.most;
+    return trunk->model->drafter_count > 0 && !trunk->cpu_part &&
+           trunk->weights->expert_capacity == trunk->expert_bytes.max;
 }
 
 static size_t rows_bytes(const struct model *model, int rows)
@@ -38,7 +39,7 @@ uint64_t mtp_bytes(const struct model *model)
 {
     uint64_t bytes = rows_bytes(model, PLACES + 4 * QUEUE_ROWS);
     for (int i = 0; i < model->drafter_count; i++)
-        bytes += engine_bytes(portion_from(model->drafters[i], 0)).most + STATE_SLAB_BYTES;
+        bytes += engine_bytes(layer_range_from(model->drafters[i], 0)).max + STATE_SLAB_BYTES;
     return bytes;
 }
 
@@ -55,7 +56,7 @@ int mtp_begin(struct engine *trunk, struct account *account, struct mtp **ret, s
     for (int i = 0; i < mtp->count; i++) {
         struct drafter *drafter = &mtp->drafters[i];
         struct placement whole = { account, UINT64_MAX };
-        if (engine_begin(portion_from(model->drafters[i], 0), &whole, NULL, &drafter->engine, err) < 0 ||
+        if (engine_begin(layer_range_from(model->drafters[i], 0), &whole, NULL, &drafter->engine, err) < 0 ||
             pass_new(drafter->engine, QUEUE_ROWS, &drafter->pass, err) < 0)
             return -1;
         drafter->pool = state_pool_new(model->drafters[i], account);
@@ -107,17 +108,17 @@ static void normalize(const struct engine *engine, struct rms_norm norm, struct 
     engine->backend->normalize(engine->backend, &op);
 }
 
-static void join(const struct mtp *mtp, const struct drafter *drafter, const struct feed *feed)
+static void join(const struct mtp *mtp, const struct drafter *drafter, const struct batch_entry *entry)
 {
     const struct engine *trunk = mtp->trunk, *own = drafter->engine;
     const struct joint *joint = &own->model->joint;
     struct backend *backend = own->backend;
-    int rows = feed->count;
+    int rows = entry->count;
     struct matrix table = weights_matrix(trunk->weights, (struct linear){ trunk->model->embedding });
     backend->embed(backend,
-                   &(struct embed_op){ table, feed->tokens, rows, trunk->model->embedding_scale, mtp->halves });
+                   &(struct embed_op){ table, entry->tokens, rows, trunk->model->embedding_scale, mtp->halves });
     normalize(own, joint->token_norm, mtp->halves, rows, mtp->halves);
-    normalize(own, joint->state_norm, state_at(mtp, feed->sequence->length), rows,
+    normalize(own, joint->state_norm, state_at(mtp, entry->sequence->length), rows,
               devmem_at(mtp->halves, rows_bytes(own->model, rows)));
 
     int32_t picks[2 * QUEUE_ROWS];
@@ -135,18 +136,18 @@ static bool run(struct mtp *mtp, int index, int end)
 {
     struct drafter *drafter = &mtp->drafters[index];
     int from = drafter->sequence->length;
-    struct feed feed = { drafter->sequence, &mtp->next[from - mtp->first + index], end - from };
+    struct batch_entry entry = { drafter->sequence, &mtp->next[from - mtp->first + index], end - from };
     struct err ignored; /* the trunk's next pass will tell of a device that has failed */
-    if (feed.count <= 0)
+    if (entry.count <= 0)
         return true;
-    if (sequence_reserve(feed.sequence, feed.count, &ignored) < 0)
+    if (sequence_reserve(entry.sequence, entry.count, &ignored) < 0)
         return false;
-    join(mtp, drafter, &feed);
-    pass_begin(drafter->pass, &feed, 1);
-    enum progress progress = PASS_GOING;
-    while (progress <= PASS_WAITING)
-        progress = pass_advance(drafter->pass, &ignored);
-    return progress == PASS_FINISHED;
+    join(mtp, drafter, &entry);
+    pass_begin(drafter->pass, &entry, 1);
+    enum pass_status status = PASS_GOING;
+    while (status <= PASS_WAITING)
+        status = pass_advance(drafter->pass, &ignored);
+    return status == PASS_FINISHED;
 }
 
 /* Where a drafter's tokens stop being certain. */
@@ -189,12 +190,12 @@ void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, 
     }
 }
 
-const float *mtp_predict(struct mtp *mtp, const int32_t *guesses, int count)
+const float *mtp_predict(struct mtp *mtp, const int32_t *drafts, int count)
 {
     bool chain = mtp->trunk->model->drafts_chain;
     int index = chain ? 0 : count, end = chain ? mtp->end + count : mtp->end;
     if (count > 0)
-        mtp->next[mtp->end - mtp->first + count - 1] = guesses[count - 1];
+        mtp->next[mtp->end - mtp->first + count - 1] = drafts[count - 1];
     if (!run(mtp, index, end)) {
         mtp_forget(mtp);
         return NULL;

@@ -32,4 +32,4 @@ void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, 
 
 /* The logits of the token after the last of those and `count` guesses, or NULL if there is no memory. Ask for each
  * count in turn from 0, after being shown a position. Valid until the engine does anything else. */
-const float *mtp_predict(struct mtp *mtp, const int32_t *guesses, int count);
+const float *mtp_predict(struct mtp *mtp, const int32_t *drafts, int count);

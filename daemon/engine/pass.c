@@ -3,20 +3,20 @@
 
 #include <assert.h>
 
-size_t pass_bytes(struct portion portion, int rows)
+size_t pass_bytes(struct layer_range range, int rows)
 {
     size_t carried = 0;
-    EACH_BLOCK (block, portion)
-        carried = MAX(carried, mixer_of(block)->needs(portion.model, block).carried);
-    return portion.first == portion.end ? 0 : rows * (2 * (size_t)portion.model->width + carried) * sizeof(float);
+    EACH_BLOCK (block, range)
+        carried = MAX(carried, mixer_of(block)->needs(range.model, block).carried);
+    return range.first == range.end ? 0 : rows * (2 * (size_t)range.model->width + carried) * sizeof(float);
 }
 
 int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err)
 {
     struct pass *pass = xcalloc(1, sizeof *pass);
     *pass = (struct pass){ engine, .capacity = rows };
-    if (account_allocate(engine->account, pass_bytes(engine->portion, rows), "a batch", &pass->memory, err) < 0 ||
-        (engine->front && pass_new(engine->front, rows, &pass->front, err) < 0)) {
+    if (account_allocate(engine->account, pass_bytes(engine->range, rows), "a batch", &pass->memory, err) < 0 ||
+        (engine->cpu_part && pass_new(engine->cpu_part, rows, &pass->cpu_part, err) < 0)) {
         pass_free(pass);
         return -1;
     }
@@ -34,38 +34,38 @@ void pass_free(struct pass *pass)
     if (!pass)
         return;
     pass_leave(pass);
-    pass_free(pass->front);
+    pass_free(pass->cpu_part);
     account_release(pass->engine->account, &pass->memory);
-    free(pass->rounds.errand.transfers.each);
+    free(pass->stream.load.transfers.each);
     free(pass->choices);
     free(pass);
 }
 
 bool pass_holds_experts(const struct pass *pass)
 {
-    return pass->rounds.left_count > 0 || (pass->front && pass_holds_experts(pass->front));
+    return pass->stream.pending_count > 0 || (pass->cpu_part && pass_holds_experts(pass->cpu_part));
 }
 
 void pass_leave(struct pass *pass)
 {
-    rounds_end(&pass->rounds);
-    if (pass->front)
-        pass_leave(pass->front);
+    expert_stream_end(&pass->stream);
+    if (pass->cpu_part)
+        pass_leave(pass->cpu_part);
 }
 
 /* Uploads those that lie together at once. */
-static void upload_given_rows(const struct pass *pass, const struct feed *feed, int first_row)
+static void upload_given_rows(const struct pass *pass, const struct batch_entry *entry, int first_row)
 {
     struct backend *backend = pass->engine->backend;
     size_t width = pass->engine->model->width;
-    for (int i = 0, count; i < feed->count; i += count) {
+    for (int i = 0, count; i < entry->count; i += count) {
         count = 1;
-        if (feed->tokens[i] >= 0)
+        if (entry->tokens[i] >= 0)
             continue;
-        while (i + count < feed->count && feed->tokens[i + count] < 0 &&
-               feed->rows[i + count] == feed->rows[i] + count * width)
+        while (i + count < entry->count && entry->tokens[i + count] < 0 &&
+               entry->rows[i + count] == entry->rows[i] + count * width)
             count++;
-        backend->upload(backend, devmem_at(pass->x, (first_row + i) * width * sizeof(float)), feed->rows[i],
+        backend->upload(backend, devmem_at(pass->x, (first_row + i) * width * sizeof(float)), entry->rows[i],
                         count * width * sizeof(float));
     }
 }
@@ -75,84 +75,85 @@ static void embed(const struct pass *pass)
     struct engine *engine = pass->engine;
     int32_t tokens[BATCH_MAX_ROWS];
     int row = 0;
-    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++)
-        for (int i = 0; i < feed->count; i++)
-            tokens[row++] = MAX(feed->tokens[i], 0);
+    for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count; entry++)
+        for (int i = 0; i < entry->count; i++)
+            tokens[row++] = MAX(entry->tokens[i], 0);
     struct matrix table = weights_matrix(engine->weights, (struct linear){ engine->model->embedding });
     struct embed_op op = { table, tokens, pass->rows, engine->model->embedding_scale, pass->x };
     engine->backend->embed(engine->backend, &op);
     row = 0;
-    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; row += feed++->count)
-        upload_given_rows(pass, feed, row);
+    for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count;
+         row += entry++->count)
+        upload_given_rows(pass, entry, row);
 }
 
-void pass_begin(struct pass *pass, const struct feed *feeds, int count)
+void pass_begin(struct pass *pass, const struct batch_entry *entries, int count)
 {
     pass_leave(pass);
-    pass->feeds = feeds;
-    pass->feed_count = count;
+    pass->entries = entries;
+    pass->entry_count = count;
     pass->rows = pass->step = pass->rows_done = 0;
-    pass->block = portion_first_block(pass->engine->portion);
-    for (const struct feed *feed = feeds; feed < feeds + count; feed++) {
-        pass->rows += feed->count;
-        feed->sequence->in_pass = true;
+    pass->block = layer_range_first_block(pass->engine->range);
+    for (const struct batch_entry *entry = entries; entry < entries + count; entry++) {
+        pass->rows += entry->count;
+        entry->sequence->in_pass = true;
     }
     assert(pass->rows <= pass->capacity);
-    if ((pass->in_front = pass->front != NULL))
-        pass_begin(pass->front, feeds, count);
+    if ((pass->in_cpu_part = pass->cpu_part != NULL))
+        pass_begin(pass->cpu_part, entries, count);
     else if (pass->engine->model->embedding)
         embed(pass);
 }
 
 /* Through its own portion. */
-static enum progress take_step(struct pass *pass, struct err *err)
+static enum pass_status take_step(struct pass *pass, struct err *err)
 {
     struct engine *engine = pass->engine;
-    if (pass->block == portion_end_block(engine->portion))
+    if (pass->block == layer_range_end_block(engine->range))
         return PASS_FINISHED;
     const struct block *block = &engine->model->blocks[pass->block];
     const struct mixer_kind *mixer = mixer_of(block);
     struct input input = { pass->x, pass->rows, engine->spare, weights_norm(engine->weights, block->norm),
                            pass->normed };
-    struct turn turn = { pass, block, input, engine->scratch.at, err };
-    mixer->steps[pass->step](&turn);
-    if (turn.again || mixer->steps[++pass->step])
-        return turn.progress;
+    struct layer_ctx ctx = { pass, block, input, engine->scratch.at, err };
+    mixer->steps[pass->step](&ctx);
+    if (ctx.again || mixer->steps[++pass->step])
+        return ctx.status;
     pass->step = 0;
-    return ++pass->block < portion_end_block(engine->portion) ? PASS_GOING : PASS_FINISHED;
+    return ++pass->block < layer_range_end_block(engine->range) ? PASS_GOING : PASS_FINISHED;
 }
 
-static enum progress take_step_in_front(struct pass *pass, struct err *err)
+static enum pass_status take_step_on_cpu(struct pass *pass, struct err *err)
 {
-    enum progress progress = take_step(pass->front, err);
-    if (progress != PASS_FINISHED)
-        return progress;
+    enum pass_status status = take_step(pass->cpu_part, err);
+    if (status != PASS_FINISHED)
+        return status;
     struct engine *engine = pass->engine;
     if (pass->x)
-        engine->backend->upload(engine->backend, pass->x, pass->front->x,
+        engine->backend->upload(engine->backend, pass->x, pass->cpu_part->x,
                                 sizeof(float) * pass->rows * engine->model->width);
-    pass->in_front = false;
+    pass->in_cpu_part = false;
     return PASS_GOING;
 }
 
-enum progress pass_advance(struct pass *pass, struct err *err)
+enum pass_status pass_advance(struct pass *pass, struct err *err)
 {
     if (engine_check(pass->engine, err) < 0)
         return PASS_FAILED;
-    enum progress progress = pass->in_front ? take_step_in_front(pass, err) : take_step(pass, err);
-    if (progress != PASS_FINISHED)
-        return progress;
-    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++) {
-        memcpy(feed->sequence->tokens + feed->sequence->length, feed->tokens, feed->count * sizeof *feed->tokens);
-        feed->sequence->length += feed->count;
-        feed->sequence->in_pass = false;
+    enum pass_status status = pass->in_cpu_part ? take_step_on_cpu(pass, err) : take_step(pass, err);
+    if (status != PASS_FINISHED)
+        return status;
+    for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count; entry++) {
+        memcpy(entry->sequence->tokens + entry->sequence->length, entry->tokens, entry->count * sizeof *entry->tokens);
+        entry->sequence->length += entry->count;
+        entry->sequence->in_pass = false;
     }
     return PASS_FINISHED;
 }
 
 static const struct pass *with_head(const struct pass *pass)
 {
-    return portion_has_head(pass->engine->portion) ? pass : pass->front;
+    return layer_range_has_head(pass->engine->range) ? pass : pass->cpu_part;
 }
 
 void engine_predict(struct engine *engine, struct devmem *x, int rows, struct norm norm)

@@ -80,9 +80,9 @@ static double uniform(uint64_t z)
     return (double)((z ^ z >> 31) >> 11) * 0x1p-53;
 }
 
-static float bounded(double value, double least)
+static float bounded(double value, double min)
 {
-    return (float)fmin(fmax(value, least), FLT_MAX);
+    return (float)fmin(fmax(value, min), FLT_MAX);
 }
 
 struct draw sampler_plan(struct sampler *sampler)

@@ -13,11 +13,11 @@ void state_pool_free(struct state_pool *pool)
     free(pool);
 }
 
-void state_pool_divide(struct state_pool *pool, struct portion front, struct account *host)
+void state_pool_split(struct state_pool *pool, struct layer_range cpu_part, struct account *host)
 {
     memset(pool->slabs, 0, pool->model->block_count * sizeof *pool->slabs);
     pool->host = host;
-    pool->host_blocks = portion_end_block(front);
+    pool->cpu_blocks = layer_range_end_block(cpu_part);
 }
 
 uint64_t state_pool_bytes(const struct state_pool *pool)
@@ -30,38 +30,38 @@ uint64_t state_pool_bytes(const struct state_pool *pool)
 
 bool state_pool_takes_part(const struct state_pool *pool, int part)
 {
-    return state_pool_bytes(pool) > pool->account->ledger->budget / part;
+    return state_pool_bytes(pool) > pool->account->budget->limit / part;
 }
 
 /* Where allocations are rounded up, enough that little is lost by it. */
-static int pieces_per_slab(const struct backend *backend, size_t piece_bytes)
+static int pages_per_slab(const struct backend *backend, size_t page_bytes)
 {
     enum { LOST_PART = 16 };
-    size_t count = MAX(STATE_SLAB_BYTES / piece_bytes, 1), granule = MAX(backend->granule, 1);
-    while (-(count * piece_bytes) % granule > count * piece_bytes / LOST_PART)
+    size_t count = MAX(STATE_SLAB_BYTES / page_bytes, 1), granule = MAX(backend->granule, 1);
+    while (-(count * page_bytes) % granule > count * page_bytes / LOST_PART)
         count++;
     return (int)count;
 }
 
-static struct account *account_of(const struct memory *memory)
+static struct account *account_of(const struct layer_state *layer)
 {
-    const struct state_pool *pool = memory->sequence->pool;
-    return memory->block - pool->model->blocks < pool->host_blocks ? pool->host : pool->account;
+    const struct state_pool *pool = layer->sequence->pool;
+    return layer->block - pool->model->blocks < pool->cpu_blocks ? pool->host : pool->account;
 }
 
-struct backend *memory_backend(const struct memory *memory)
+struct backend *layer_state_backend(const struct layer_state *layer)
 {
-    return account_of(memory)->ledger->backend;
+    return account_of(layer)->budget->backend;
 }
 
-struct slabs *memory_slabs(const struct memory *memory, size_t piece_bytes)
+struct slabs *layer_state_slabs(const struct layer_state *layer, size_t page_bytes)
 {
-    struct slabs *slabs = memory->sequence->pool->slabs;
-    while (slabs->piece_bytes && (slabs->piece_bytes != piece_bytes || slabs->account != account_of(memory)))
+    struct slabs *slabs = layer->sequence->pool->slabs;
+    while (slabs->page_bytes && (slabs->page_bytes != page_bytes || slabs->account != account_of(layer)))
         slabs++;
-    if (!slabs->piece_bytes)
-        slabs_init(slabs, account_of(memory), "the context", piece_bytes,
-                   pieces_per_slab(memory_backend(memory), piece_bytes));
+    if (!slabs->page_bytes)
+        slabs_init(slabs, account_of(layer), "the context", page_bytes,
+                   pages_per_slab(layer_state_backend(layer), page_bytes));
     return slabs;
 }
 
@@ -70,9 +70,9 @@ static const struct state_kind *kind_at(const struct sequence *sequence, int ind
     return mixer_of(&sequence->pool->model->blocks[index])->state;
 }
 
-static struct memory memory_at(const struct sequence *sequence, int index)
+static struct layer_state layer_state_at(const struct sequence *sequence, int index)
 {
-    return (struct memory){ sequence, &sequence->pool->model->blocks[index], &sequence->states[index] };
+    return (struct layer_state){ sequence, &sequence->pool->model->blocks[index], &sequence->states[index] };
 }
 
 static struct footprint footprint_of(const struct backend *backend, const struct block *block)
@@ -81,10 +81,10 @@ static struct footprint footprint_of(const struct backend *backend, const struct
     return kind ? kind->footprint(backend, block) : (struct footprint){ 0 };
 }
 
-struct footprint sequence_footprint(struct portion portion, const struct backend *backend)
+struct footprint sequence_footprint(struct layer_range range, const struct backend *backend)
 {
     struct footprint total = { 0 };
-    EACH_BLOCK (block, portion) {
+    EACH_BLOCK (block, range) {
         struct footprint own = footprint_of(backend, block);
         total.per_token += own.per_token;
         total.per_sequence += own.per_sequence;
@@ -92,22 +92,22 @@ struct footprint sequence_footprint(struct portion portion, const struct backend
     return total;
 }
 
-uint64_t sequence_least_bytes(struct portion portion, const struct backend *backend, size_t tokens)
+uint64_t sequence_min_bytes(struct layer_range range, const struct backend *backend, size_t tokens)
 {
     AUTO_FREE struct {
-        uint64_t piece, count;
-    } *sizes = xcalloc(portion.model->block_count + 1, sizeof *sizes);
-    EACH_BLOCK (block, portion) {
+        uint64_t page, count;
+    } *sizes = xcalloc(range.model->block_count + 1, sizeof *sizes);
+    EACH_BLOCK (block, range) {
         struct footprint own = footprint_of(backend, block);
         int i = 0;
-        while (sizes[i].piece && sizes[i].piece != own.piece)
+        while (sizes[i].page && sizes[i].page != own.page)
             i++;
-        sizes[i].piece = own.piece;
-        sizes[i].count += own.per_token ? howmany(tokens, PAGE_POSITIONS) : own.piece > 0;
+        sizes[i].page = own.page;
+        sizes[i].count += own.per_token ? howmany(tokens, PAGE_POSITIONS) : own.page > 0;
     }
     uint64_t bytes = 0;
-    for (int i = 0; sizes[i].piece; i++)
-        bytes += roundup(sizes[i].count, pieces_per_slab(backend, sizes[i].piece)) * sizes[i].piece;
+    for (int i = 0; sizes[i].page; i++)
+        bytes += roundup(sizes[i].count, pages_per_slab(backend, sizes[i].page)) * sizes[i].page;
     return bytes;
 }
 
@@ -131,28 +131,28 @@ void sequence_free(struct sequence *sequence)
     free(sequence);
 }
 
-int common_start(const int32_t *a, const int32_t *b, int most)
+int common_prefix(const int32_t *a, const int32_t *b, int max)
 {
     enum { LEAP = 256 };
     int length = 0;
-    while (length + LEAP <= most && memcmp(a + length, b + length, LEAP * sizeof *a) == 0)
+    while (length + LEAP <= max && memcmp(a + length, b + length, LEAP * sizeof *a) == 0)
         length += LEAP;
-    while (length < most && a[length] == b[length])
+    while (length < max && a[length] == b[length])
         length++;
-    while (length > 0 && length < most && a[length] < 0 && a[length - 1] < 0)
+    while (length > 0 && length < max && a[length] < 0 && a[length - 1] < 0)
         length--;
     return length;
 }
 
 int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count)
 {
-    int length = common_start(sequence->tokens, tokens, MIN(count, sequence->length));
+    int length = common_prefix(sequence->tokens, tokens, MIN(count, sequence->length));
     for (int agreed = -1; agreed != length;) { /* until it suits every block */
         agreed = length;
         for (int i = 0; i < sequence->pool->model->block_count && length > 0; i++) {
-            struct memory memory = memory_at(sequence, i);
-            if (*memory.state)
-                length = kind_at(sequence, i)->reusable(&memory, length);
+            struct layer_state layer = layer_state_at(sequence, i);
+            if (*layer.state)
+                length = kind_at(sequence, i)->reusable(&layer, length);
         }
     }
     return length;
@@ -162,8 +162,8 @@ struct sequence *sequence_fork(const struct sequence *sequence, int length, stru
 {
     struct sequence *fork = sequence_new(sequence->pool);
     for (int i = 0; i < sequence->pool->model->block_count; i++) {
-        struct memory memory = memory_at(sequence, i);
-        if (*memory.state && kind_at(sequence, i)->fork(&memory, length, &fork->states[i], err) < 0) {
+        struct layer_state layer = layer_state_at(sequence, i);
+        if (*layer.state && kind_at(sequence, i)->fork(&layer, length, &fork->states[i], err) < 0) {
             sequence_free(fork);
             return NULL;
         }
@@ -171,17 +171,18 @@ struct sequence *sequence_fork(const struct sequence *sequence, int length, stru
     GROW(fork->tokens, fork->capacity, (size_t)length);
     memcpy(fork->tokens, sequence->tokens, length * sizeof *fork->tokens);
     fork->length = length;
-    for (int i = 0; i < MARK_COUNT; i++)
-        fork->marks[i] = sequence->marks[i] <= length ? sequence->marks[i] : 0;
+    for (int i = 0; i < SNAPSHOT_COUNT; i++)
+        fork->snapshot_positions[i] = sequence->snapshot_positions[i] <= length ? sequence->snapshot_positions[i] : 0;
     return fork;
 }
 
-bool sequence_unmark(struct sequence *sequence)
+bool sequence_drop_future_snapshots(struct sequence *sequence)
 {
     bool any = false;
-    for (int *mark = sequence->marks; mark < sequence->marks + MARK_COUNT; mark++) {
-        any |= *mark > sequence->length;
-        *mark = *mark > sequence->length ? 0 : *mark;
+    for (int *position = sequence->snapshot_positions; position < sequence->snapshot_positions + SNAPSHOT_COUNT;
+         position++) {
+        any |= *position > sequence->length;
+        *position = *position > sequence->length ? 0 : *position;
     }
     return any;
 }
@@ -191,39 +192,40 @@ int sequence_reserve(struct sequence *sequence, int count, struct err *err)
     GROW(sequence->tokens, sequence->capacity, (size_t)sequence->length + count);
     for (int i = 0; i < sequence->pool->model->block_count; i++) {
         const struct state_kind *kind = kind_at(sequence, i);
-        struct memory memory = memory_at(sequence, i);
-        if (kind && kind->reserve(&memory, count, err) < 0)
+        struct layer_state layer = layer_state_at(sequence, i);
+        if (kind && kind->reserve(&layer, count, err) < 0)
             return -1;
     }
     return 0;
 }
 
-bool sequence_guess(struct sequence *sequence, int guesses)
+bool sequence_reserve_drafts(struct sequence *sequence, int drafts)
 {
-    for (const int *mark = sequence->marks; mark < sequence->marks + MARK_COUNT; mark++)
-        if (*mark > sequence->length)
+    for (const int *position = sequence->snapshot_positions; position < sequence->snapshot_positions + SNAPSHOT_COUNT;
+         position++)
+        if (*position > sequence->length)
             return false;
     struct err ignored;
-    sequence->guesses = guesses;
-    if (sequence_reserve(sequence, 1 + guesses, &ignored) == 0)
+    sequence->drafts = drafts;
+    if (sequence_reserve(sequence, 1 + drafts, &ignored) == 0)
         return true;
-    sequence_relax(sequence);
+    sequence_free_draft_state(sequence);
     return false;
 }
 
 void sequence_rewind(struct sequence *sequence, int length)
 {
     for (int i = 0; i < sequence->pool->model->block_count; i++)
-        if (sequence->states[i] && kind_at(sequence, i)->keep_guesses)
-            kind_at(sequence, i)->keep_guesses(sequence->states[i], sequence->guesses - (sequence->length - length));
+        if (sequence->states[i] && kind_at(sequence, i)->accept_drafts)
+            kind_at(sequence, i)->accept_drafts(sequence->states[i], sequence->drafts - (sequence->length - length));
     sequence->length = length;
-    sequence->guesses = 0;
+    sequence->drafts = 0;
 }
 
-void sequence_relax(struct sequence *sequence)
+void sequence_free_draft_state(struct sequence *sequence)
 {
     for (int i = 0; i < sequence->pool->model->block_count; i++)
-        if (sequence->states[i] && kind_at(sequence, i)->relax)
-            kind_at(sequence, i)->relax(sequence->states[i]);
-    sequence->guesses = 0;
+        if (sequence->states[i] && kind_at(sequence, i)->free_draft_state)
+            kind_at(sequence, i)->free_draft_state(sequence->states[i]);
+    sequence->drafts = 0;
 }

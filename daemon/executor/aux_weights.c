@@ -1,21 +1,21 @@
 #include "executor/aux_weights.h"
 
-void extras_drop_mtp(struct extras *extras)
+void aux_weights_drop_mtp(struct aux_weights *aux)
 {
-    mtp_free(TAKE(extras->mtp));
-    extras->mtp_ready = false;
-    extras->followed = NULL;
+    mtp_free(TAKE(aux->mtp));
+    aux->mtp_ready = false;
+    aux->followed = NULL;
 }
 
-bool extras_shrink(struct extras *extras)
+bool aux_weights_shrink(struct aux_weights *aux)
 {
-    if (extras->mtp) {
-        extras_drop_mtp(extras);
+    if (aux->mtp) {
+        aux_weights_drop_mtp(aux);
         return true;
     }
-    for (int i = 0; i < SENSE_COUNT; i++) {
-        if (extras->towers[i] && !extras->in_use[i]) {
-            weights_free(TAKE(extras->towers[i]));
+    for (int i = 0; i < MODALITY_COUNT; i++) {
+        if (aux->towers[i] && !aux->in_use[i]) {
+            weights_free(TAKE(aux->towers[i]));
             return true;
         }
     }

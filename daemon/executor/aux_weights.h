@@ -6,11 +6,11 @@
 #include "engine/mtp.h"
 
 /* Zero it, and set the account. */
-struct extras {
+struct aux_weights {
     struct account account; /* a part of the context's */
 
-    struct weights *towers[SENSE_COUNT];
-    atomic_bool in_use[SENSE_COUNT]; /* any thread may look */
+    struct weights *towers[MODALITY_COUNT];
+    atomic_bool in_use[MODALITY_COUNT]; /* any thread may look */
 
     struct mtp *mtp;
     bool mtp_ready, mtp_damaged;
@@ -18,7 +18,7 @@ struct extras {
     int followed_to;
 };
 
-void extras_drop_mtp(struct extras *extras);
+void aux_weights_drop_mtp(struct aux_weights *aux);
 
 /* Frees one that is not in use, if there is one. */
-bool extras_shrink(struct extras *extras);
+bool aux_weights_shrink(struct aux_weights *aux);

@@ -7,17 +7,17 @@
 #include <uv.h>
 
 /* A prompt of up to this many tokens is read among the replies. */
-enum { BRIEF_TOKENS = SHORT_PASS_ROWS / 2 };
+enum { SHORT_PROMPT_TOKENS = SHORT_PASS_ROWS / 2 };
 
 struct batch *batch_of(const struct job *job)
 {
     if (job->batch)
         return job->batch;
-    enum lane lane = job_is_sensing(job)                              ? LANE_MEDIA
-                     : job->request->priority == PRIORITY_INTERACTIVE ? LANE_URGENT
-                     : job_feed(job).count <= BRIEF_TOKENS            ? LANE_BRIEF
-                                                                      : LANE_PROMPTS;
-    return &job->runner->batches[lane];
+    enum batch_class kind = job_is_encoding(job)                                ? BATCH_ENCODE
+                            : job->request->priority == PRIORITY_INTERACTIVE    ? BATCH_INTERACTIVE
+                            : job_batch_entry(job).count <= SHORT_PROMPT_TOKENS ? BATCH_DECODE
+                                                                                : BATCH_PREFILL;
+    return &job->runner->batches[kind];
 }
 
 static bool find_room(struct job *job, int count)
@@ -32,11 +32,11 @@ static bool find_room(struct job *job, int count)
 /* A pass takes as long as all its rows, so no job's is lengthened by a part of a long prompt or by a lesser one. */
 static bool may_join(const struct batch *batch, const struct job *job, int rows)
 {
-    int count = job_feed(job).count;
+    int count = job_batch_entry(job).count;
     if (batch->count == BATCH_MAX_JOBS || count > rows - batch->rows)
         return false;
     for (int i = 0; i < batch->count && count > 1; i++)
-        if (job->request->priority > batch->jobs[i]->request->priority || reuse_should_follow(job, batch->jobs[i]))
+        if (job->request->priority > batch->jobs[i]->request->priority || prefix_match_should_wait(job, batch->jobs[i]))
             return false;
     return true;
 }
@@ -44,27 +44,27 @@ static bool may_join(const struct batch *batch, const struct job *job, int rows)
 void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started)
 {
     if (!batch->pass) {
-        sensing_fill(batch, jobs[0], started);
+        encode_fill(batch, jobs[0], started);
         return;
     }
-    int rows = lane_rows((enum lane)(batch - jobs[0]->runner->batches));
+    int rows = batch_class_rows((enum batch_class)(batch - jobs[0]->runner->batches));
     for (size_t i = 0; i < count && batch->rows < rows; i++) {
-        reuse_catch_up(jobs[i], started);
-        struct feed feed = job_feed(jobs[i]);
-        feed.count = MIN(feed.count, rows);
-        if ((batch->count > 0 && !may_join(batch, jobs[i], rows)) || !drafts_get_ready(jobs[i]) ||
-            !find_room(jobs[i], feed.count))
+        prefix_match_catch_up(jobs[i], started);
+        struct batch_entry entry = job_batch_entry(jobs[i]);
+        entry.count = MIN(entry.count, rows);
+        if ((batch->count > 0 && !may_join(batch, jobs[i], rows)) || !spec_prepare(jobs[i]) ||
+            !find_room(jobs[i], entry.count))
             continue;
         jobs[i]->batch = batch;
         batch->jobs[batch->count] = jobs[i];
-        batch->feeds[batch->count++] = feed;
-        batch->rows += feed.count;
+        batch->entries[batch->count++] = entry;
+        batch->rows += entry.count;
     }
     if (batch->count == 0)
         return;
     batch->pass_ns = 0;
-    drafts_add(batch);
-    pass_begin(batch->pass, batch->feeds, batch->count);
+    spec_add_drafts(batch);
+    pass_begin(batch->pass, batch->entries, batch->count);
 }
 
 static bool abandoned(const struct batch *batch)
@@ -124,9 +124,9 @@ static void flush(const struct pass *pass, struct predictions *waiting)
 }
 
 /* A row counts for as long as the draws have been the guesses before it. */
-static void check_guesses(const struct batch *batch)
+static void verify_drafts(const struct batch *batch)
 {
-    _Static_assert((int)MAX_GUESSES < HEAD_MAX_ROWS, "the head takes them all at once");
+    _Static_assert((int)MAX_DRAFT_TOKENS < HEAD_MAX_ROWS, "the head takes them all at once");
     struct job *job = batch->jobs[0];
     struct predictions all = { .count = batch->rows };
     for (int i = 0; i < all.count; i++) {
@@ -146,8 +146,8 @@ static void predict(const struct batch *batch)
 {
     struct predictions waiting = { 0 };
     for (int i = 0, row = 0; i < batch->count; i++) {
-        int end = batch->feeds[i].sequence->length;
-        for (int position = end - batch->feeds[i].count; position < end; position++, row++) {
+        int end = batch->entries[i].sequence->length;
+        for (int position = end - batch->entries[i].count; position < end; position++, row++) {
             if (!job_wants(batch->jobs[i], position))
                 continue;
             waiting.rows[waiting.count] = row;
@@ -163,28 +163,28 @@ static void predict(const struct batch *batch)
 bool batch_run(struct batch *batch, uint64_t deadline)
 {
     if (!batch->pass)
-        return sensing_run(batch, deadline);
-    enum progress progress = PASS_GOING;
+        return encode_run(batch, deadline);
+    enum pass_status status = PASS_GOING;
     struct err err;
     uint64_t began = uv_hrtime();
-    while (!abandoned(batch) && (progress = pass_advance(batch->pass, &err)) <= PASS_WAITING) {
-        if (progress == PASS_WAITING || uv_hrtime() >= deadline) {
+    while (!abandoned(batch) && (status = pass_advance(batch->pass, &err)) <= PASS_WAITING) {
+        if (status == PASS_WAITING || uv_hrtime() >= deadline) {
             batch->pass_ns += uv_hrtime() - began;
-            return progress != PASS_WAITING;
+            return status != PASS_WAITING;
         }
     }
-    if (progress == PASS_FINISHED) {
-        (batch->feeds->sequence->guesses ? check_guesses : predict)(batch);
-        drafts_settle(batch, batch->pass_ns + uv_hrtime() - began);
+    if (status == PASS_FINISHED) {
+        (batch->entries->sequence->drafts ? verify_drafts : predict)(batch);
+        spec_after_pass(batch, batch->pass_ns + uv_hrtime() - began);
     } else if (batch->count > 0) {
         pass_leave(batch->pass);
     }
     for (int i = 0; i < batch->count; i++) {
         struct job *job = batch->jobs[i];
         job->batch = NULL;
-        if (progress == PASS_FINISHED)
-            job_fed(job);
-        if (progress == PASS_FAILED)
+        if (status == PASS_FINISHED)
+            job_after_pass(job);
+        if (status == PASS_FAILED)
             job_fail(job, &err);
     }
     batch->count = batch->rows = 0;

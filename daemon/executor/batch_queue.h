@@ -4,20 +4,20 @@
 
 #include "executor/job.h"
 
-struct rota {
+struct batch_queue {
     struct jobs waiting, started; /* each by age */
     bool changed;                 /* since it last looked for jobs to start */
     uint64_t spent;               /* by the last batch, before its turn */
-    uint64_t useful_turns;
-    struct job **lineup;
-    size_t lineup_capacity;
+    uint64_t useful_slices;
+    struct job **order;
+    size_t order_capacity;
 };
 
-void rota_init(struct rota *rota);
-void rota_done(struct rota *rota);
+void batch_queue_init(struct batch_queue *queue);
+void batch_queue_done(struct batch_queue *queue);
 
-void rota_add(struct rota *rota, struct job *job);
-void rota_remove(struct rota *rota, struct job *job); /* one that is in no pass */
+void batch_queue_add(struct batch_queue *queue, struct job *job);
+void batch_queue_remove(struct batch_queue *queue, struct job *job); /* one that is in no pass */
 
 /* Gives one batch a turn of some tens of milliseconds, if any has work. */
-void rota_turn(struct rota *rota);
+void batch_queue_run_slice(struct batch_queue *queue);

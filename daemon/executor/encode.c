@@ -4,41 +4,41 @@
 
 #include <uv.h>
 
-static const struct tower *tower_for(const struct job *job, const struct sheet *sheet)
+static const struct tower *tower_for(const struct job *job, const struct mm_chunk *chunk)
 {
-    return &job->runner->profile->perception->towers[sheet->sense];
+    return &job->runner->info->multimodal->towers[chunk->modality];
 }
 
-static struct sheet *next_sheet(const struct percept *percept)
+static struct mm_chunk *next_chunk(const struct mm_embedding *embedding)
 {
-    return &percept->stimulus.sheets[percept->sheets_done];
+    return &embedding->mm_input.chunks[embedding->chunks_done];
 }
 
-static int set_out(struct batch *batch, const struct job *job, struct account *account, struct err *err)
+static int begin_encoder_pass(struct batch *batch, const struct job *job, struct account *account, struct err *err)
 {
-    struct percept *percept = batch->percept;
+    struct mm_embedding *embedding = batch->embedding;
     struct runner *runner = job->runner;
-    const struct sheet *sheet = next_sheet(percept);
-    const struct tower *tower = tower_for(job, sheet);
-    struct weights **weights = &runner->extras.towers[sheet->sense];
-    if (!*weights && weights_begin(portion_from(tower->parts, 0), account, NULL, 0, NULL, weights, err) < 0)
-        return err_wrap(err, "the %s tower", sheet->sense == SENSE_SIGHT ? "vision" : "audio");
-    return climb_new(tower, *weights, sheet, &batch->climb, err);
+    const struct mm_chunk *chunk = next_chunk(embedding);
+    const struct tower *tower = tower_for(job, chunk);
+    struct weights **weights = &runner->aux.towers[chunk->modality];
+    if (!*weights && weights_begin(layer_range_from(tower->parts, 0), account, NULL, 0, NULL, weights, err) < 0)
+        return err_wrap(err, "the %s tower", chunk->modality == MODALITY_VISION ? "vision" : "audio");
+    return encoder_pass_new(tower, *weights, chunk, &batch->encoder, err);
 }
 
 /* A tower that cannot be had on a GPU even as a last resort goes to the host, and stays there. */
 static bool find_room(struct batch *batch, struct job *job, struct weights **weights)
 {
     struct runner *runner = job->runner;
-    struct account *account = *weights ? (*weights)->account : &runner->extras.account;
+    struct account *account = *weights ? (*weights)->account : &runner->aux.account;
     struct err err;
-    while (percept_reserve(batch->percept, runner->ram, runner->profile->model->width, &err) < 0)
+    while (mm_embedding_reserve(batch->embedding, runner->ram, runner->info->model->width, &err) < 0)
         if (!job_find_memory(job, &err))
             return false;
-    while (set_out(batch, job, account, &err) < 0) {
+    while (begin_encoder_pass(batch, job, account, &err) < 0) {
         if (job_find_memory(job, &err))
             continue;
-        if (!job->starved || !job->last_resort || account->ledger == runner->ram->ledger)
+        if (!job->starved || !job->last_resort || account->budget == runner->ram->budget)
             return false;
         weights_free(TAKE(*weights));
         account = runner->ram;
@@ -46,9 +46,9 @@ static bool find_room(struct batch *batch, struct job *job, struct weights **wei
         job->fault.code = ERR_NONE;
     }
     static const char remark[] = " The GPU has no room for the model's tower, so the CPU encoded the media.";
-    struct buf *remarks = &job->request->outcome.remarks;
-    if (account->ledger != runner->extras.account.ledger && !strstr(buf_str(remarks).at, remark))
-        buf_add(remarks, str_of(remark));
+    struct buf *warnings = &job->request->result.warnings;
+    if (account->budget != runner->aux.account.budget && !strstr(buf_str(warnings).at, remark))
+        buf_add(warnings, str_of(remark));
     return true;
 }
 
@@ -58,30 +58,32 @@ static void count_progress(struct job *job, const struct batch *batch)
     const struct attachments *attachments = &job->request->attachments;
     job->encoded = (struct count){ 0 };
     for (size_t i = 0; i < attachments->count; i++) {
-        job->encoded.done += attachments->percepts[i]->rows_done;
-        job->encoded.total += attachments->percepts[i]->stimulus.rows;
+        job->encoded.done += attachments->embeddings[i]->rows_done;
+        job->encoded.total += attachments->embeddings[i]->mm_input.rows;
     }
-    if (batch->climb) {
-        const struct sheet *sheet = next_sheet(batch->percept);
-        job->encoded.done += sheet->rows * climb_height(batch->climb) / tower_for(job, sheet)->layer_count;
+    if (batch->encoder) {
+        const struct mm_chunk *chunk = next_chunk(batch->embedding);
+        job->encoded.done +=
+            chunk->rows * encoder_pass_layers_done(batch->encoder) / tower_for(job, chunk)->layer_count;
     }
     job->advanced = true;
 }
 
-void sensing_fill(struct batch *batch, struct job *job, const struct jobs *started)
+void encode_fill(struct batch *batch, struct job *job, const struct jobs *started)
 {
-    struct percept *percept = batch->percept = attachments_next(&job->request->attachments, &job->runner->percepts);
-    if (!percept) {
-        job_lay_out(job);
+    struct mm_embedding *embedding = batch->embedding =
+        attachments_next(&job->request->attachments, &job->runner->encoder_cache);
+    if (!embedding) {
+        job_build_tokens(job);
         sequence_free(TAKE(job->sequence));
-        reuse_catch_up(job, started);
+        prefix_match_catch_up(job, started);
         return;
     }
-    struct extras *extras = &job->runner->extras;
-    enum sense sense = next_sheet(percept)->sense;
-    extras->in_use[sense] = true;
-    if (!find_room(batch, job, &extras->towers[sense])) {
-        extras->in_use[sense] = false;
+    struct aux_weights *aux = &job->runner->aux;
+    enum modality modality = next_chunk(embedding)->modality;
+    aux->in_use[modality] = true;
+    if (!find_room(batch, job, &aux->towers[modality])) {
+        aux->in_use[modality] = false;
         return;
     }
     job->batch = batch;
@@ -90,30 +92,30 @@ void sensing_fill(struct batch *batch, struct job *job, const struct jobs *start
 
 static int take_rows(const struct batch *batch, struct job *job, struct err *err)
 {
-    struct percept *percept = batch->percept;
-    struct sheet *sheet = next_sheet(percept);
-    size_t width = job->runner->profile->model->width;
-    float *rows = percept->rows + percept->rows_done * width;
-    climb_read(batch->climb, rows);
+    struct mm_embedding *embedding = batch->embedding;
+    struct mm_chunk *chunk = next_chunk(embedding);
+    size_t width = job->runner->info->model->width;
+    float *rows = embedding->rows + embedding->rows_done * width;
+    encoder_pass_read(batch->encoder, rows);
     if (engine_check(job->runner->engine, err) < 0)
         return -1;
-    if (!logits_are_finite(rows, (int)(sheet->rows * width)))
+    if (!logits_are_finite(rows, (int)(chunk->rows * width)))
         return err_set(err, ERR_BAD_CHECKPOINT, "a tower computed NaN or infinity; its weights may be damaged");
-    sheet_drop_values(sheet);
-    percept->rows_done += sheet->rows;
-    percept->sheets_done++;
-    if (percept_is_whole(percept) && percept->stimulus.pruned)
-        percept_prune(percept, width);
-    if (percept_is_whole(percept))
-        percepts_keep(&job->runner->percepts, percept);
+    mm_chunk_drop_values(chunk);
+    embedding->rows_done += chunk->rows;
+    embedding->chunks_done++;
+    if (mm_embedding_is_whole(embedding) && embedding->mm_input.pruned)
+        mm_embedding_prune(embedding, width);
+    if (mm_embedding_is_whole(embedding))
+        encoder_cache_keep(&job->runner->encoder_cache, embedding);
     return 0;
 }
 
 /* Returns whether it has reached the top. */
-static bool climb_until(const struct batch *batch, struct job *job, uint64_t deadline)
+static bool encode_until(const struct batch *batch, struct job *job, uint64_t deadline)
 {
-    struct backend *backend = job->runner->extras.towers[next_sheet(batch->percept)->sense]->account->ledger->backend;
-    while (climb_advance(batch->climb)) {
+    struct backend *backend = job->runner->aux.towers[next_chunk(batch->embedding)->modality]->account->budget->backend;
+    while (encoder_pass_advance(batch->encoder)) {
         if (backend->submit) /* which keeps the host from running far ahead, so that its clock means something */
             backend->submit(backend);
         if (uv_hrtime() >= deadline)
@@ -122,30 +124,30 @@ static bool climb_until(const struct batch *batch, struct job *job, uint64_t dea
     return true;
 }
 
-bool sensing_run(struct batch *batch, uint64_t deadline)
+bool encode_run(struct batch *batch, uint64_t deadline)
 {
     if (batch->count == 0)
         return true;
     struct job *job = batch->jobs[0];
-    struct extras *extras = &job->runner->extras;
-    struct outcome *outcome = &job->request->outcome;
-    enum sense sense = next_sheet(batch->percept)->sense;
+    struct aux_weights *aux = &job->runner->aux;
+    struct request_result *result = &job->request->result;
+    enum modality modality = next_chunk(batch->embedding)->modality;
     struct err err;
     uint64_t began = uv_hrtime();
-    int loaded = weights_await(extras->towers[sense], 1, &err);
+    int loaded = weights_await(aux->towers[modality], 1, &err);
     bool ended = loaded < 0 || job->cancelled;
-    if (loaded > 0 && !ended && (ended = climb_until(batch, job, deadline)) && take_rows(batch, job, &err) < 0)
+    if (loaded > 0 && !ended && (ended = encode_until(batch, job, deadline)) && take_rows(batch, job, &err) < 0)
         job_fail(job, &err);
-    *(loaded ? &outcome->encode_ms : &outcome->load_ms) += (double)(uv_hrtime() - began) / 1e6;
+    *(loaded ? &result->encode_ms : &result->load_ms) += (double)(uv_hrtime() - began) / 1e6;
     if (ended) {
-        climb_free(TAKE(batch->climb));
-        extras->in_use[sense] = false;
+        encoder_pass_free(TAKE(batch->encoder));
+        aux->in_use[modality] = false;
         job->batch = NULL;
-        job->fed_at = uv_hrtime();
+        job->served_at = uv_hrtime();
         batch->count = 0;
     }
     if (loaded < 0) {
-        weights_free(TAKE(extras->towers[sense]));
+        weights_free(TAKE(aux->towers[modality]));
         job_fail(job, &err);
     }
     count_progress(job, batch);

@@ -5,5 +5,5 @@
 #include "executor/job.h"
 
 /* As batch_fill() and batch_run(). */
-void sensing_fill(struct batch *batch, struct job *job, const struct jobs *started);
-bool sensing_run(struct batch *batch, uint64_t deadline);
+void encode_fill(struct batch *batch, struct job *job, const struct jobs *started);
+bool encode_run(struct batch *batch, uint64_t deadline);

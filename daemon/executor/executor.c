@@ -8,61 +8,61 @@
 struct executor {
     uv_thread_t thread;
     uv_async_t *wake;
-    struct rota rota;            /* the thread's own */
+    struct batch_queue queue;    /* the thread's own */
     _Atomic uint64_t step_began; /* or 0 */
 
     pthread_mutex_t lock;
     pthread_cond_t arrival;
     struct jobs inbox;
-    TAILQ_HEAD(, ticket) news;
+    TAILQ_HEAD(, job_slot) output;
     TAILQ_HEAD(, runner) resizes;
     bool stopping;
 };
 
-static enum standing standing_of(const struct job *job)
+static enum job_state state_of(const struct job *job)
 {
-    return job->finished || job->cancelled ? STANDING_ENDED
-           : job->yielding                 ? STANDING_ASIDE
-           : job->starved                  ? STANDING_STARVED
-                                           : STANDING_RUNNING;
+    return job->finished || job->cancelled ? JOB_ENDED
+           : job->yielding                 ? JOB_PREEMPTED
+           : job->starved                  ? JOB_OUT_OF_MEMORY
+                                           : JOB_RUNNING;
 }
 
-static void pass_scores_on(const struct outcome *outcome, size_t *row, struct scores *scores)
+static void pass_scores_on(const struct request_result *result, size_t *row, struct scores *scores)
 {
-    for (; *row < outcome->logprob_count; ++*row) {
-        GROW(scores->at, scores->capacity, scores->count + 1 + outcome->top_count);
-        scores->at[scores->count++] = (struct scored){ outcome->reply.ids[*row], outcome->logprobs[*row] };
-        for (int i = 0; i < outcome->top_count; i++)
-            scores->at[scores->count++] = outcome->top[*row * outcome->top_count + i];
+    for (; *row < result->logprob_count; ++*row) {
+        GROW(scores->at, scores->capacity, scores->count + 1 + result->top_count);
+        scores->at[scores->count++] = (struct scored){ result->reply.ids[*row], result->logprobs[*row] };
+        for (int i = 0; i < result->top_count; i++)
+            scores->at[scores->count++] = result->top[*row * result->top_count + i];
     }
 }
 
 /* Tells the loop how a job stands, if that has changed, and lets go of it unless it is running. */
 static void post(struct executor *executor, struct job *job)
 {
-    struct ticket *ticket = CONTAINER_OF(job, struct ticket, job);
-    enum standing standing = job->batch ? STANDING_RUNNING : standing_of(job);
-    if (standing == STANDING_RUNNING && !job->advanced)
+    struct job_slot *slot = CONTAINER_OF(job, struct job_slot, job);
+    enum job_state state = job->batch ? JOB_RUNNING : state_of(job);
+    if (state == JOB_RUNNING && !job->advanced)
         return;
     job->advanced = false;
-    int fed = job->sequence ? job->sequence->length : 0;
-    if (standing != STANDING_RUNNING)
-        rota_remove(&executor->rota, job);
-    if (standing == STANDING_ASIDE)
-        job_set_aside(job);
-    if (standing == STANDING_ENDED)
+    int computed = job->sequence ? job->sequence->length : 0;
+    if (state != JOB_RUNNING)
+        batch_queue_remove(&executor->queue, job);
+    if (state == JOB_PREEMPTED)
+        job_release_sequence(job);
+    if (state == JOB_ENDED)
         job_end(job);
 
     pthread_mutex_lock(&executor->lock);
-    message_pass_on(&job->request->outcome.message, &ticket->posted, &ticket->growth);
+    message_pass_on(&job->request->result.message, &slot->posted, &slot->delta);
     if (job->request->on_scores)
-        pass_scores_on(&job->request->outcome, &ticket->rows_posted, &ticket->scores);
-    ticket->fed = fed;
-    ticket->encoded = job->encoded;
-    ticket->standing = standing;
-    if (!ticket->has_news)
-        TAILQ_INSERT_TAIL(&executor->news, ticket, news_link);
-    ticket->has_news = true;
+        pass_scores_on(&job->request->result, &slot->rows_posted, &slot->scores);
+    slot->computed = computed;
+    slot->encoded = job->encoded;
+    slot->state = state;
+    if (!slot->has_output)
+        TAILQ_INSERT_TAIL(&executor->output, slot, output_link);
+    slot->has_output = true;
     pthread_mutex_unlock(&executor->lock);
     uv_async_send(executor->wake);
 }
@@ -77,17 +77,17 @@ static void post_all(struct executor *executor, const struct jobs *jobs)
 
 bool executor_step(struct executor *executor)
 {
-    struct rota *rota = &executor->rota;
+    struct batch_queue *queue = &executor->queue;
     pthread_mutex_lock(&executor->lock);
     for (struct job *job; (job = TAILQ_FIRST(&executor->inbox));) {
         TAILQ_REMOVE(&executor->inbox, job, link);
-        rota_add(rota, job);
+        batch_queue_add(queue, job);
     }
     struct runner *resized = TAILQ_FIRST(&executor->resizes);
     if (resized)
         TAILQ_REMOVE(&executor->resizes, resized, resize_link);
     pthread_mutex_unlock(&executor->lock);
-    if (!resized && TAILQ_EMPTY(&rota->waiting) && TAILQ_EMPTY(&rota->started))
+    if (!resized && TAILQ_EMPTY(&queue->waiting) && TAILQ_EMPTY(&queue->started))
         return false;
 
     if (resized && runner_resize(resized)) {
@@ -96,10 +96,10 @@ bool executor_step(struct executor *executor)
         resized->resizing = false;
         uv_async_send(executor->wake);
     }
-    post_all(executor, &rota->waiting);
-    post_all(executor, &rota->started);
-    rota_turn(rota);
-    post_all(executor, &rota->started);
+    post_all(executor, &queue->waiting);
+    post_all(executor, &queue->started);
+    batch_queue_run_slice(queue);
+    post_all(executor, &queue->started);
     return true;
 }
 
@@ -136,9 +136,9 @@ struct executor *executor_start(uv_async_t *wake)
     AUTO_FREE struct executor *executor = xcalloc(1, sizeof *executor);
     *executor =
         (struct executor){ .wake = wake, .lock = PTHREAD_MUTEX_INITIALIZER, .arrival = PTHREAD_COND_INITIALIZER };
-    rota_init(&executor->rota);
+    batch_queue_init(&executor->queue);
     TAILQ_INIT(&executor->inbox);
-    TAILQ_INIT(&executor->news);
+    TAILQ_INIT(&executor->output);
     TAILQ_INIT(&executor->resizes);
     return uv_thread_create(&executor->thread, run, executor) == 0 ? TAKE(executor) : NULL;
 }
@@ -150,14 +150,14 @@ void executor_stop(struct executor *executor)
     pthread_mutex_unlock(&executor->lock);
     pthread_cond_signal(&executor->arrival);
     uv_thread_join(&executor->thread);
-    rota_done(&executor->rota);
+    batch_queue_done(&executor->queue);
     free(executor);
 }
 
-void executor_submit(struct executor *executor, struct ticket *ticket)
+void executor_submit(struct executor *executor, struct job_slot *slot)
 {
     pthread_mutex_lock(&executor->lock);
-    TAILQ_INSERT_TAIL(&executor->inbox, &ticket->job, link);
+    TAILQ_INSERT_TAIL(&executor->inbox, &slot->job, link);
     pthread_mutex_unlock(&executor->lock);
     pthread_cond_signal(&executor->arrival);
 }
@@ -172,19 +172,19 @@ void executor_resize(struct executor *executor, struct runner *runner, struct re
     pthread_cond_signal(&executor->arrival);
 }
 
-bool executor_next_news(struct executor *executor, struct news *ret)
+bool executor_next_output(struct executor *executor, struct job_output *ret)
 {
     pthread_mutex_lock(&executor->lock);
-    struct ticket *ticket = TAILQ_FIRST(&executor->news);
-    if (ticket) {
-        TAILQ_REMOVE(&executor->news, ticket, news_link);
-        size_t calls_before = ticket->posted.calls - ticket->growth.call_count;
-        *ret = (struct news){ ticket,           ticket->growth, calls_before,   ticket->fed,
-                              ticket->standing, ticket->scores, ticket->encoded };
-        ticket->scores = (struct scores){ 0 };
-        ticket->growth = (struct message){ 0 };
-        ticket->has_news = false;
+    struct job_slot *slot = TAILQ_FIRST(&executor->output);
+    if (slot) {
+        TAILQ_REMOVE(&executor->output, slot, output_link);
+        size_t calls_before = slot->posted.calls - slot->delta.call_count;
+        *ret = (struct job_output){ slot,        slot->delta,  calls_before, slot->computed,
+                                    slot->state, slot->scores, slot->encoded };
+        slot->scores = (struct scores){ 0 };
+        slot->delta = (struct message){ 0 };
+        slot->has_output = false;
     }
     pthread_mutex_unlock(&executor->lock);
-    return ticket != NULL;
+    return slot != NULL;
 }

@@ -6,11 +6,11 @@
 
 #include <uv.h>
 
-enum standing {
-    STANDING_RUNNING,
-    STANDING_STARVED, /* handed back for want of memory. Submit it again, if only cancelled, to end it */
-    STANDING_ASIDE,   /* it has yielded its sequence, and may be submitted again or not */
-    STANDING_ENDED,   /* the executor has let go of the ticket and its request */
+enum job_state {
+    JOB_RUNNING,
+    JOB_OUT_OF_MEMORY, /* handed back for want of memory. Submit it again, if only cancelled, to end it */
+    JOB_PREEMPTED,     /* it has yielded its sequence, and may be submitted again or not */
+    JOB_ENDED,         /* the executor has let go of the ticket and its request */
 };
 
 /* A row for each token: it, and then the likeliest. */
@@ -20,28 +20,28 @@ struct scores {
 };
 
 /* A job's place in those lists. Fill in the job, and zero the rest. */
-struct ticket {
+struct job_slot {
     struct job job;
 
     /* Under the executor's lock. */
-    TAILQ_ENTRY(ticket) news_link;
-    bool has_news;
-    enum standing standing;
-    struct message growth;
+    TAILQ_ENTRY(job_slot) output_link;
+    bool has_output;
+    enum job_state state;
+    struct message delta;
     struct message_mark posted;
     struct scores scores;
     size_t rows_posted;
-    int fed;
+    int computed;
     struct count encoded;
 };
 
 /* All that has happened to a job since its last news. */
-struct news {
-    struct ticket *ticket;
-    struct message growth; /* more of the reply; the caller's to free */
-    size_t calls_before;   /* in earlier news */
-    int fed;               /* tokens through the model so far */
-    enum standing standing;
+struct job_output {
+    struct job_slot *slot;
+    struct message delta; /* more of the reply; the caller's to free */
+    size_t calls_before;  /* in earlier news */
+    int computed;         /* tokens through the model so far */
+    enum job_state state;
     struct scores scores; /* if the request has `on_scores`; the caller's to free */
     struct count encoded;
 };
@@ -61,10 +61,10 @@ uint64_t executor_step_ns(const struct executor *executor);
 /* Once every job has ended. */
 void executor_stop(struct executor *executor);
 
-void executor_submit(struct executor *executor, struct ticket *ticket);
+void executor_submit(struct executor *executor, struct job_slot *slot);
 
 /* False when there is no more. */
-bool executor_next_news(struct executor *executor, struct news *ret);
+bool executor_next_output(struct executor *executor, struct job_output *ret);
 
 /* Has the change made between two turns. It wakes the loop when that is done. */
 void executor_resize(struct executor *executor, struct runner *runner, struct resize resize);

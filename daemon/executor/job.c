@@ -15,7 +15,7 @@ static double ms_between(uint64_t from, uint64_t to)
 
 static int prompt_length(const struct job *job)
 {
-    return (int)job->request->outcome.prompt.count;
+    return (int)job->request->result.prompt.count;
 }
 
 static struct reply *begin_reply(struct request *request)
@@ -32,21 +32,21 @@ static struct reply *begin_reply(struct request *request)
         .constrained = request->grammar != NULL,
         .formatted = request->demand.formatted,
     };
-    return reply_new(&rules, &request->outcome.message);
+    return reply_new(&rules, &request->result.message);
 }
 
-void job_lay_out(struct job *job)
+void job_build_tokens(struct job *job)
 {
     struct request *request = job->request;
-    struct tokens *prompt = &request->outcome.prompt;
+    struct tokens *prompt = &request->result.prompt;
     if (request->attachments.count) {
         job->rows = xcalloc(prompt->count, sizeof *job->rows);
-        attachments_place(&request->attachments, job->runner->profile, prompt, &job->tokens, job->rows);
+        attachments_place(&request->attachments, job->runner->info, prompt, &job->tokens, job->rows);
     }
     while (job->tokens.count < prompt->count)
         tokens_add(&job->tokens, prompt->ids[job->tokens.count]);
     job->encoded = (struct count){ 0 };
-    job->laid_out_at = uv_hrtime();
+    job->tokens_built_at = uv_hrtime();
 }
 
 void job_start(struct job *job)
@@ -55,17 +55,17 @@ void job_start(struct job *job)
     if (job->started_at)
         return;
     job->started_at = uv_hrtime();
-    request->outcome.queue_ms += ms_between(job->submitted_at, job->started_at);
-    if (!attachments_next(&request->attachments, &job->runner->percepts))
-        job_lay_out(job);
+    request->result.queue_ms += ms_between(job->submitted_at, job->started_at);
+    if (!attachments_next(&request->attachments, &job->runner->encoder_cache))
+        job_build_tokens(job);
     if (request->kind != REQUEST_GENERATE)
         return;
-    int vocabulary = job->runner->profile->model->vocabulary;
-    request->outcome.top_count = MIN(request->top_logprobs, vocabulary);
-    job->sampler = sampler_new(&request->sampling, vocabulary, request->outcome.prompt.ids, prompt_length(job));
+    int vocabulary = job->runner->info->model->vocabulary;
+    request->result.top_count = MIN(request->top_logprobs, vocabulary);
+    job->sampler = sampler_new(&request->sampling, vocabulary, request->result.prompt.ids, prompt_length(job));
     job->reply = begin_reply(request);
     if (request->grammar)
-        job->cursor = cursor_new(request->grammar, job->runner->profile->tokenizer, &request->ends);
+        job->cursor = cursor_new(request->grammar, job->runner->info->tokenizer, &request->ends);
 }
 
 bool job_find_memory(struct job *job, const struct err *err)
@@ -74,8 +74,8 @@ bool job_find_memory(struct job *job, const struct err *err)
         job_fail(job, err);
         return false;
     }
-    if (runner_give_way(job->runner, job->last_resort ? UINT64_MAX : job->expendable_before) ||
-        (job->last_resort && (runner_pare_down(job->runner) || sequence_unmark(job->sequence))))
+    if (runner_free_some(job->runner, job->last_resort ? UINT64_MAX : job->expendable_before) ||
+        (job->last_resort && (runner_shrink_experts(job->runner) || sequence_drop_future_snapshots(job->sequence))))
         return true;
     job->fault = *err;
     job->starved = true;
@@ -84,14 +84,14 @@ bool job_find_memory(struct job *job, const struct err *err)
 
 int job_skippable(const struct job *job)
 {
-    return (int)(job->request->kind == REQUEST_SCORE ? job->request->outcome.logprob_count : job->tokens.count - 1);
+    return (int)(job->request->kind == REQUEST_SCORE ? job->request->result.logprob_count : job->tokens.count - 1);
 }
 
-struct feed job_feed(const struct job *job)
+struct batch_entry job_batch_entry(const struct job *job)
 {
-    int fed = job->sequence->length;
-    return (struct feed){ job->sequence, job->tokens.ids + fed, (int)job->tokens.count - fed,
-                          job->rows && fed < prompt_length(job) ? job->rows + fed : NULL };
+    int computed = job->sequence->length;
+    return (struct batch_entry){ job->sequence, job->tokens.ids + computed, (int)job->tokens.count - computed,
+                                 job->rows && computed < prompt_length(job) ? job->rows + computed : NULL };
 }
 
 bool job_wants(const struct job *job, int position)
@@ -101,23 +101,23 @@ bool job_wants(const struct job *job, int position)
     return position == job_skippable(job) && job->request->max_tokens > 0;
 }
 
-static void record_logprobs(struct outcome *outcome, const float *logits, int vocabulary, int32_t token)
+static void record_logprobs(struct request_result *result, const float *logits, int vocabulary, int32_t token)
 {
     float normalizer = logits_normalizer(logits, vocabulary);
-    size_t index = outcome->logprob_count++;
-    GROW(outcome->logprobs, outcome->logprob_capacity, index + 1);
-    outcome->logprobs[index] = logits[token] - normalizer;
+    size_t index = result->logprob_count++;
+    GROW(result->logprobs, result->logprob_capacity, index + 1);
+    result->logprobs[index] = logits[token] - normalizer;
 
-    GROW(outcome->top, outcome->top_capacity, (index + 1) * outcome->top_count);
-    struct scored *top = outcome->top + index * outcome->top_count;
-    logits_best(logits, vocabulary, outcome->top_count, top);
-    for (int i = 0; i < outcome->top_count; i++)
+    GROW(result->top, result->top_capacity, (index + 1) * result->top_count);
+    struct scored *top = result->top + index * result->top_count;
+    logits_best(logits, vocabulary, result->top_count, top);
+    for (int i = 0; i < result->top_count; i++)
         top[i].score -= normalizer;
 }
 
 static void finish(struct job *job, enum finish reason)
 {
-    job->request->outcome.finish = reason;
+    job->request->result.finish = reason;
     job->finished = true;
 }
 
@@ -125,17 +125,17 @@ static void finish(struct job *job, enum finish reason)
 static bool add_token(struct job *job, int32_t token)
 {
     const struct request *request = job->request;
-    const struct profile *profile = job->runner->profile;
-    struct str piece = tokenizer_piece(profile->tokenizer, token);
+    const struct model_info *info = job->runner->info;
+    struct str piece = tokenizer_piece(info->tokenizer, token);
     if (request_ends_at(request, token))
         return true;
-    if (tokenizer_is_special(profile->tokenizer, token))
+    if (tokenizer_is_special(info->tokenizer, token))
         return reply_add_special(job->reply, piece);
-    bool opens = request->chat.messages && !request->continues && request->outcome.reply.count == 1;
-    if (opens && piece.size && piece.at[0] == ' ' && tokenizer_drops_first_space(profile->tokenizer))
+    bool opens = request->chat.messages && !request->continues && request->result.reply.count == 1;
+    if (opens && piece.size && piece.at[0] == ' ' && tokenizer_drops_first_space(info->tokenizer))
         piece = (struct str){ piece.at + 1, piece.size - 1 };
-    if (request->outcome.reply.count == 1) {
-        size_t typed = MIN(request->retyped.size, piece.size);
+    if (request->result.reply.count == 1) {
+        size_t typed = MIN(request->token_healing.size, piece.size);
         piece = (struct str){ piece.at + typed, piece.size - typed };
     }
     return reply_add(job->reply, piece);
@@ -144,9 +144,9 @@ static bool add_token(struct job *job, int32_t token)
 static void take_token(struct job *job, int32_t token)
 {
     struct request *request = job->request;
-    tokens_add(&request->outcome.reply, token);
+    tokens_add(&request->result.reply, token);
     tokens_add(&job->tokens, token);
-    int drawn = (int)request->outcome.reply.count;
+    int drawn = (int)request->result.reply.count;
     if (add_token(job, token))
         finish(job, FINISH_STOP);
     else if (drawn == request->max_tokens || prompt_length(job) + drawn == request->context_size ||
@@ -163,15 +163,15 @@ void job_fail(struct job *job, const struct err *err)
 static const struct err NOT_FINITE = { ERR_BAD_CHECKPOINT,
                                        "the model computed NaN or infinity; its weights may be damaged" };
 
-static bool must_retype(const struct job *job)
+static bool must_heal_token(const struct job *job)
 {
-    return job->request->retyped.size > 0 && job->request->outcome.reply.count == 0;
+    return job->request->token_healing.size > 0 && job->request->result.reply.count == 0;
 }
 
-static int32_t draw_retyping(struct job *job, const float *logits, int vocabulary)
+static int32_t draw_healing_token(struct job *job, const float *logits, int vocabulary)
 {
-    const struct tokenizer *tokenizer = job->runner->profile->tokenizer;
-    struct str typed = job->request->retyped;
+    const struct tokenizer *tokenizer = job->runner->info->tokenizer;
+    struct str typed = job->request->token_healing;
     AUTO_FREE float *allowed = xcalloc((size_t)vocabulary, sizeof *allowed);
     for (int32_t token = 0; token < vocabulary; token++) {
         struct str piece = tokenizer_piece(tokenizer, token);
@@ -189,7 +189,7 @@ static bool offer(struct job *job, int32_t token, const float *logits)
         return false;
     sampler_accept(job->sampler, token);
     if (job->request->logprobs && logits)
-        record_logprobs(&job->request->outcome, logits, job->runner->profile->model->vocabulary, token);
+        record_logprobs(&job->request->result, logits, job->runner->info->model->vocabulary, token);
     take_token(job, token);
     return true;
 }
@@ -199,7 +199,7 @@ void job_draw_again(struct job *job, const float *logits)
 {
     const struct tokens *allowed;
     struct err err;
-    if (cursor_list(job->cursor, job->runner->profile->model->vocabulary - job->request->sampling.padding, &allowed,
+    if (cursor_list(job->cursor, job->runner->info->model->vocabulary - job->request->sampling.padding, &allowed,
                     &err) < 0) {
         job_fail(job, &err);
     } else if (allowed->count == 0) { /* the value is whole, and the model has no end token */
@@ -212,16 +212,17 @@ void job_draw_again(struct job *job, const float *logits)
 
 void job_predict(struct job *job, int position, const float *logits)
 {
-    struct outcome *outcome = &job->request->outcome;
-    int vocabulary = job->runner->profile->model->vocabulary;
+    struct request_result *result = &job->request->result;
+    int vocabulary = job->runner->info->model->vocabulary;
     if (job->finished)
         return;
     if (!logits_are_finite(logits, vocabulary)) {
         job_fail(job, &NOT_FINITE);
     } else if (job->request->kind == REQUEST_SCORE) {
-        record_logprobs(outcome, logits, vocabulary, outcome->prompt.ids[position + 1]);
+        record_logprobs(result, logits, vocabulary, result->prompt.ids[position + 1]);
     } else {
-        int32_t token = must_retype(job) ? draw_retyping(job, logits, vocabulary) : sampler_draw(job->sampler, logits);
+        int32_t token =
+            must_heal_token(job) ? draw_healing_token(job, logits, vocabulary) : sampler_draw(job->sampler, logits);
         if (!offer(job, token, logits))
             job_draw_again(job, logits);
     }
@@ -229,7 +230,7 @@ void job_predict(struct job *job, int position, const float *logits)
 
 bool job_plan_draw(struct job *job, struct draw *ret)
 {
-    if (job->finished || job->request->kind != REQUEST_GENERATE || job->request->logprobs || must_retype(job))
+    if (job->finished || job->request->kind != REQUEST_GENERATE || job->request->logprobs || must_heal_token(job))
         return false;
     *ret = sampler_plan(job->sampler);
     return true;
@@ -242,39 +243,39 @@ bool job_take_drawn(struct job *job, int32_t token)
     return token < 0 || offer(job, token, NULL);
 }
 
-void job_fed(struct job *job)
+void job_after_pass(struct job *job)
 {
-    job->fed_at = uv_hrtime();
+    job->served_at = uv_hrtime();
     job->advanced = true;
     if (job->sequence->length < prompt_length(job) || job->prefilled_at)
         return;
-    job->prefilled_at = job->fed_at;
+    job->prefilled_at = job->served_at;
     if (job->request->kind == REQUEST_SCORE || job->request->max_tokens == 0)
         finish(job, FINISH_LENGTH);
 }
 
-void job_set_aside(struct job *job)
+void job_release_sequence(struct job *job)
 {
-    job->was_set_aside = true;
-    if (job->runner->extras.followed == job)
-        job->runner->extras.followed = NULL;
+    job->was_preempted = true;
+    if (job->runner->aux.followed == job)
+        job->runner->aux.followed = NULL;
     if (job->sequence)
-        sequence_relax(job->sequence);
+        sequence_free_draft_state(job->sequence);
     if (job->sequence && job->sequence->length > 0 && !job->fault.code)
-        prompt_cache_keep(&job->runner->cache, TAKE(job->sequence), job->request->tenant, uv_hrtime());
+        prefix_cache_keep(&job->runner->cache, TAKE(job->sequence), job->request->tenant, uv_hrtime());
     sequence_free(TAKE(job->sequence));
 }
 
 void job_end(struct job *job)
 {
-    struct outcome *outcome = &job->request->outcome;
+    struct request_result *result = &job->request->result;
     if (job->prefilled_at) {
-        outcome->prefill_ms = ms_between(job->laid_out_at, job->prefilled_at);
-        outcome->decode_ms = ms_between(job->prefilled_at, uv_hrtime());
+        result->prefill_ms = ms_between(job->tokens_built_at, job->prefilled_at);
+        result->decode_ms = ms_between(job->prefilled_at, uv_hrtime());
     }
     if (job->reply)
-        reply_finish(job->reply, outcome->finish == FINISH_LENGTH);
-    job_set_aside(job);
+        reply_finish(job->reply, result->finish == FINISH_LENGTH);
+    job_release_sequence(job);
 }
 
 void job_done(struct job *job)
@@ -282,7 +283,7 @@ void job_done(struct job *job)
     reply_free(job->reply);
     cursor_free(job->cursor);
     sampler_free(job->sampler);
-    lookup_free(job->drafting.lookup);
+    ngram_free(job->spec.ngram);
     free(job->rows);
     free(job->tokens.ids);
 }

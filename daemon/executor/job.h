@@ -11,10 +11,10 @@ struct count {
 };
 
 /* See drafts.h. */
-struct drafting {
-    struct lookup *lookup;
+struct spec_state {
+    struct ngram *ngram;
     float pass_ns, mtp_ns; /* that a pass of one row takes, and a drafter's guess; 0 until measured */
-    float mtp_odds[MAX_DRAFTERS];
+    float mtp_acceptance[MAX_DRAFTERS];
     bool by_mtp; /* were its last guesses */
     int rest, rests_until;
     bool asked_for_mtp;
@@ -38,10 +38,10 @@ struct job {
     struct sampler *sampler;
     struct cursor *cursor; /* if its request has a grammar */
     struct reply *reply;
-    struct drafting drafting;
-    uint64_t started_at, laid_out_at, prefilled_at;
+    struct spec_state spec;
+    uint64_t started_at, tokens_built_at, prefilled_at;
     struct batch *batch; /* while it is in a pass */
-    bool was_set_aside;
+    bool was_preempted;
     bool advanced; /* since its last news */
     bool finished;
     bool starved;     /* it cannot go on until memory is freed */
@@ -49,7 +49,8 @@ struct job {
 
     /* The rota's. */
     TAILQ_ENTRY(job) link;
-    uint64_t turn_at, fed_at, client_fed_at; /* when its batch last ran; when it, or its client, last left a pass */
+    uint64_t ran_at, served_at,
+        client_served_at; /* when its batch last ran; when it, or its client, last left a pass */
     int urgency;
 };
 
@@ -59,9 +60,9 @@ TAILQ_HEAD(jobs, job);
 void job_start(struct job *job);
 
 /* Gives it its tokens, which that has done unless some of its media are yet to be encoded. */
-void job_lay_out(struct job *job);
+void job_build_tokens(struct job *job);
 
-static inline bool job_is_sensing(const struct job *job)
+static inline bool job_is_encoding(const struct job *job)
 {
     return job->tokens.count == 0;
 }
@@ -73,7 +74,7 @@ bool job_find_memory(struct job *job, const struct err *err);
 int job_skippable(const struct job *job);
 
 /* All the tokens that it could feed now: the rest of the prompt, or the last one drawn. */
-struct feed job_feed(const struct job *job);
+struct batch_entry job_batch_entry(const struct job *job);
 
 /* Whether it wants the logits that follow the token at this position. */
 bool job_wants(const struct job *job, int position);
@@ -91,10 +92,10 @@ void job_draw_again(struct job *job, const float *logits);
 void job_fail(struct job *job, const struct err *err);
 
 /* After a pass that it was in. */
-void job_fed(struct job *job);
+void job_after_pass(struct job *job);
 
 /* Gives up its sequence to the prompt cache. If it is started again, it takes what is left there and reads the rest. */
-void job_set_aside(struct job *job);
+void job_release_sequence(struct job *job);
 
 /* Completes the outcome, and gives up the sequence. It need not have started or finished. */
 void job_end(struct job *job);

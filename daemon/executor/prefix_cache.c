@@ -8,28 +8,28 @@ static bool covers(const struct sequence *new, const struct sequence *old, int l
     return sequence_reusable(new, old->tokens, length) >= length - MIN(length / 8, PAGE_POSITIONS);
 }
 
-static bool is_full(const struct prompt_cache *cache, const struct state_pool *pool)
+static bool is_full(const struct prefix_cache *cache, const struct state_pool *pool)
 {
-    return cache->count >= (state_pool_takes_part(pool, LITTLE_PART) ? PROMPT_CACHE_FEW : PROMPT_CACHE_MOST);
+    return cache->count >= (state_pool_takes_part(pool, LITTLE_PART) ? PREFIX_CACHE_FEW : PREFIX_CACHE_MAX);
 }
 
 /* Over the one at `index`. */
-static void put_first(struct prompt_cache *cache, int index, struct kept kept)
+static void put_first(struct prefix_cache *cache, int index, struct kept kept)
 {
     memmove(cache->kept + 1, cache->kept, index * sizeof *cache->kept);
     cache->kept[0] = kept;
 }
 
 /* An earlier turn of the same conversation goes. If it alone can repeat its prompt it stays, as the first to go. */
-void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
+void prefix_cache_keep(struct prefix_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
 {
-    struct kept outgrown[PROMPT_CACHE_MOST];
+    struct kept outgrown[PREFIX_CACHE_MAX];
     int count = 0, outgrown_count = 0;
     for (int i = 0; i < cache->count; i++) {
         struct sequence *old = cache->kept[i].sequence;
         if (cache->kept[i].tenant != tenant || !covers(sequence, old, old->length))
             cache->kept[count++] = cache->kept[i];
-        else if (!covers(sequence, old, MIN(old->marks[MARK_TURN], old->length)))
+        else if (!covers(sequence, old, MIN(old->snapshot_positions[SNAPSHOT_PROMPT_END], old->length)))
             outgrown[outgrown_count++] = (struct kept){ old, tenant, 0 };
         else
             sequence_free(old);
@@ -37,18 +37,18 @@ void prompt_cache_keep(struct prompt_cache *cache, struct sequence *sequence, ui
     memcpy(cache->kept + count, outgrown, outgrown_count * sizeof *outgrown);
     cache->count = count + outgrown_count;
     while (is_full(cache, sequence->pool))
-        prompt_cache_shrink(cache, UINT64_MAX);
+        prefix_cache_shrink(cache, UINT64_MAX);
     put_first(cache, cache->count++, (struct kept){ sequence, tenant, now });
 }
 
-void prompt_cache_touch(struct prompt_cache *cache, const struct sequence *sequence, uint64_t now)
+void prefix_cache_touch(struct prefix_cache *cache, const struct sequence *sequence, uint64_t now)
 {
     for (int i = 0; i < cache->count; i++)
         if (cache->kept[i].sequence == sequence)
             put_first(cache, i, (struct kept){ cache->kept[i].sequence, cache->kept[i].tenant, now });
 }
 
-bool prompt_cache_shrink(struct prompt_cache *cache, uint64_t before)
+bool prefix_cache_shrink(struct prefix_cache *cache, uint64_t before)
 {
     if (cache->count == 0 || cache->kept[cache->count - 1].used_at >= before)
         return false;

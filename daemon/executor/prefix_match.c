@@ -16,7 +16,7 @@ struct match {
 
 static void consider(struct match *match, const struct sequence *sequence)
 {
-    int common = common_start(sequence->tokens, match->tokens, MIN(match->count, sequence->length));
+    int common = common_prefix(sequence->tokens, match->tokens, MIN(match->count, sequence->length));
     int length = common > match->length ? sequence_reusable(sequence, match->tokens, common) : 0;
     match->common = MAX(match->common, common);
     if (length > match->length) {
@@ -32,26 +32,27 @@ static bool may_share(const struct job *job, const struct job *other)
 
 static int shared_by(const struct job *job, const struct job *other)
 {
-    return common_start(job->tokens.ids, other->tokens.ids, MIN(job_skippable(job), (int)other->tokens.count));
+    return common_prefix(job->tokens.ids, other->tokens.ids, MIN(job_skippable(job), (int)other->tokens.count));
 }
 
 /* Also has those that are yet to read the start that they share keep a fork possible there. */
 static struct match search(const struct job *job, const struct jobs *started)
 {
     struct match match = { job->tokens.ids, job_skippable(job) };
-    const struct prompt_cache *cache = &job->runner->cache;
+    const struct prefix_cache *cache = &job->runner->cache;
     for (int i = 0; i < cache->count; i++)
         if (cache->kept[i].tenant == job->request->tenant)
             consider(&match, cache->kept[i].sequence);
     struct job *other;
     TAILQ_FOREACH (other, started, link) {
-        if (other == job || !may_share(job, other) || !other->sequence || job_is_sensing(other))
+        if (other == job || !may_share(job, other) || !other->sequence || job_is_encoding(other))
             continue;
         consider(&match, other->sequence);
         int common = shared_by(job, other);
         match.common = MAX(match.common, common);
-        if (common >= other->sequence->length + WORTH_SHARING && !other->sequence->marks[MARK_SHARED])
-            other->sequence->marks[MARK_SHARED] = common;
+        if (common >= other->sequence->length + WORTH_SHARING &&
+            !other->sequence->snapshot_positions[SNAPSHOT_SHARED_PREFIX])
+            other->sequence->snapshot_positions[SNAPSHOT_SHARED_PREFIX] = common;
     }
     return match;
 }
@@ -65,15 +66,15 @@ static int media_end(const struct match *match)
     return end;
 }
 
-static void set_marks(const struct match *match, struct sequence *sequence)
+static void set_snapshot_positions(const struct match *match, struct sequence *sequence)
 {
     int shared = match->common >= sequence->length + WORTH_SHARING ? match->common : media_end(match);
     if (shared >= sequence->length + WORTH_SHARING)
-        sequence->marks[MARK_SHARED] = shared;
+        sequence->snapshot_positions[SNAPSHOT_SHARED_PREFIX] = shared;
     /* A short prompt is cheap to read again after a rewriting, so it is marked for an exact repeat. */
     int turn = match->count < WORTH_SHARING ? match->count : match->count - REWRITTEN;
     if (turn > sequence->length)
-        sequence->marks[MARK_TURN] = turn;
+        sequence->snapshot_positions[SNAPSHOT_PROMPT_END] = turn;
 }
 
 /* NULL if there is no memory for it, and none to be had without the loop. */
@@ -81,35 +82,35 @@ static struct sequence *fork_match(const struct job *job, const struct match *ma
 {
     uint64_t now = uv_hrtime();
     bool alone = job->last_resort || job->expendable_before == UINT64_MAX;
-    prompt_cache_touch(&job->runner->cache, match->sequence, now);
+    prefix_cache_touch(&job->runner->cache, match->sequence, now);
     struct err ignored;
     struct sequence *fork;
     while (!(fork = sequence_fork(match->sequence, match->length, &ignored)) &&
-           (runner_give_way(job->runner, alone ? now : MIN(now, job->expendable_before)) ||
-            (alone && runner_pare_down(job->runner))))
+           (runner_free_some(job->runner, alone ? now : MIN(now, job->expendable_before)) ||
+            (alone && runner_shrink_experts(job->runner))))
         continue;
     return fork;
 }
 
-void reuse_catch_up(struct job *job, const struct jobs *started)
+void prefix_match_catch_up(struct job *job, const struct jobs *started)
 {
-    int had = job->sequence ? job->sequence->length : 0, least = had ? had + WORTH_SHARING : 1;
-    if (job_is_sensing(job) && !job->sequence)
+    int had = job->sequence ? job->sequence->length : 0, min = had ? had + WORTH_SHARING : 1;
+    if (job_is_encoding(job) && !job->sequence)
         job->sequence = sequence_new(job->runner->states);
-    if (job_is_sensing(job) || (job->sequence && job_skippable(job) < least))
+    if (job_is_encoding(job) || (job->sequence && job_skippable(job) < min))
         return;
     struct match match = search(job, started);
-    struct sequence *fork = match.length >= least ? fork_match(job, &match) : NULL;
+    struct sequence *fork = match.length >= min ? fork_match(job, &match) : NULL;
     if (!fork && job->sequence)
         return;
     sequence_free(job->sequence);
     job->sequence = fork ?: sequence_new(job->runner->states);
-    set_marks(&match, job->sequence);
-    if (!job->was_set_aside)
-        job->request->outcome.cached_tokens += job->sequence->length - had;
+    set_snapshot_positions(&match, job->sequence);
+    if (!job->was_preempted)
+        job->request->result.cached_tokens += job->sequence->length - had;
 }
 
-bool reuse_should_follow(const struct job *job, const struct job *leader)
+bool prefix_match_should_wait(const struct job *job, const struct job *leader)
 {
     int ahead = MAX(job->sequence->length, leader->sequence->length) + WORTH_SHARING;
     return may_share(job, leader) && job_skippable(job) >= ahead && shared_by(job, leader) >= ahead;

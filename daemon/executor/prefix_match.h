@@ -6,7 +6,7 @@
 
 /* Gives the job a sequence if it has none, or a longer one if the prompt cache or one of the `started` offers much
  * more than it has. */
-void reuse_catch_up(struct job *job, const struct jobs *started);
+void prefix_match_catch_up(struct job *job, const struct jobs *started);
 
 /* Whether the leader is about to read enough of this job's next tokens to be worth waiting for. */
-bool reuse_should_follow(const struct job *job, const struct job *leader);
+bool prefix_match_should_wait(const struct job *job, const struct job *leader);

@@ -1,12 +1,12 @@
 #include "executor/runner.h"
 
-int runner_load(struct runner *runner, const struct placement *placement, struct load_watch *watch, struct engine **ret,
-                struct err *err)
+int runner_load(struct runner *runner, const struct placement *placement, struct load_progress *progress,
+                struct engine **ret, struct err *err)
 {
     struct engine *engine = NULL;
-    int status = engine_load(runner->profile->model, placement, watch, &engine, err);
-    for (enum lane lane = 0; lane < LANE_MEDIA && status == 0; lane++)
-        status = pass_new(engine, lane_rows(lane), &runner->batches[lane].pass, err);
+    int status = engine_load(runner->info->model, placement, progress, &engine, err);
+    for (enum batch_class kind = 0; kind < BATCH_ENCODE && status == 0; kind++)
+        status = pass_new(engine, batch_class_rows(kind), &runner->batches[kind].pass, err);
     if (status < 0)
         runner_unload(runner, engine);
     else
@@ -16,28 +16,29 @@ int runner_load(struct runner *runner, const struct placement *placement, struct
 
 void runner_unload(struct runner *runner, struct engine *engine)
 {
-    while (extras_shrink(&runner->extras))
+    while (aux_weights_shrink(&runner->aux))
         continue;
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-        pass_free(TAKE(runner->batches[lane].pass));
+    for (enum batch_class kind = 0; kind < BATCH_CLASS_COUNT; kind++)
+        pass_free(TAKE(runner->batches[kind].pass));
     engine_free(engine);
 }
 
 bool runner_resize(struct runner *runner)
 {
-    const struct account *context = runner->extras.account.whole;
+    const struct account *context = runner->aux.account.whole;
     uint64_t before = context->used;
     while (before - context->used < runner->resize.forget &&
-           (extras_shrink(&runner->extras) || prompt_cache_shrink(&runner->cache, UINT64_MAX) ||
-            percepts_shrink(&runner->percepts)))
+           (aux_weights_shrink(&runner->aux) || prefix_cache_shrink(&runner->cache, UINT64_MAX) ||
+            encoder_cache_shrink(&runner->encoder_cache)))
         continue;
-    if (runner->resize.expert_room != UINT64_MAX) /* they are for a model that is whole */
-        extras_drop_mtp(&runner->extras);
+    if (runner->resize.expert_capacity != UINT64_MAX) /* they are for a model that is whole */
+        aux_weights_drop_mtp(&runner->aux);
     runner->resize.forget = 0;
-    return runner->resize.expert_room != UINT64_MAX && engine_resize(runner->engine, runner->resize.expert_room);
+    return runner->resize.expert_capacity != UINT64_MAX &&
+           engine_resize(runner->engine, runner->resize.expert_capacity);
 }
 
-bool runner_pare_down(struct runner *runner)
+bool runner_shrink_experts(struct runner *runner)
 {
     enum { PART = 32 };
     struct engine *engine = runner->engine;
@@ -46,15 +47,15 @@ bool runner_pare_down(struct runner *runner)
     return engine_experts(engine).room < room;
 }
 
-bool runner_give_way(struct runner *runner, uint64_t expendable_before)
+bool runner_free_some(struct runner *runner, uint64_t expendable_before)
 {
     enum { CACHE_PART = 4 }; /* of the experts' room, that sequences may take from them */
-    if (extras_shrink(&runner->extras))
+    if (aux_weights_shrink(&runner->aux))
         return true;
     struct expert_status experts = engine_experts(runner->engine);
-    bool elastic = experts.room < experts.bytes.most;
-    if (elastic && state_pool_bytes(runner->states) < experts.room / CACHE_PART && runner_pare_down(runner))
+    bool partial = experts.room < experts.bytes.max;
+    if (partial && state_pool_bytes(runner->states) < experts.room / CACHE_PART && runner_shrink_experts(runner))
         return true;
-    return prompt_cache_shrink(&runner->cache, expendable_before) ||
-           (expendable_before == UINT64_MAX && percepts_shrink(&runner->percepts));
+    return prefix_cache_shrink(&runner->cache, expendable_before) ||
+           (expendable_before == UINT64_MAX && encoder_cache_shrink(&runner->encoder_cache));
 }

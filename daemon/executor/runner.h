@@ -9,17 +9,17 @@
 #include "request/encoder_cache.h"
 
 /* A model has a pass for each of these, so that none waits for the end of another's. */
-enum lane {
-    LANE_URGENT, /* interactive requests */
-    LANE_BRIEF,  /* replies, and prompts of a few tokens */
-    LANE_PROMPTS,
-    LANE_MEDIA, /* which has a climb instead; see sensing.h */
-    LANE_COUNT,
+enum batch_class {
+    BATCH_INTERACTIVE, /* interactive requests */
+    BATCH_DECODE,      /* replies, and prompts of a few tokens */
+    BATCH_PREFILL,
+    BATCH_ENCODE, /* which has a climb instead; see sensing.h */
+    BATCH_CLASS_COUNT,
 };
 
-static inline int lane_rows(enum lane lane)
+static inline int batch_class_rows(enum batch_class kind)
 {
-    return lane == LANE_BRIEF ? SHORT_PASS_ROWS : lane == LANE_URGENT ? HALF_PASS_ROWS : BATCH_MAX_ROWS;
+    return kind == BATCH_DECODE ? SHORT_PASS_ROWS : kind == BATCH_INTERACTIVE ? HALF_PASS_ROWS : BATCH_MAX_ROWS;
 }
 
 enum { BATCH_MAX_JOBS = SHORT_PASS_ROWS };
@@ -28,11 +28,11 @@ enum { BATCH_MAX_JOBS = SHORT_PASS_ROWS };
 struct batch {
     struct pass *pass;
     struct job *jobs[BATCH_MAX_JOBS];
-    struct feed feeds[BATCH_MAX_JOBS];
+    struct batch_entry entries[BATCH_MAX_JOBS];
     int count, rows;  /* zero between passes */
     uint64_t pass_ns; /* so far */
-    struct climb *climb;
-    struct percept *percept; /* that it is for */
+    struct encoder_pass *encoder;
+    struct mm_embedding *embedding; /* that it is for */
 
     /* The rota's. */
     uint64_t spent;      /* of the device's time */
@@ -41,20 +41,20 @@ struct batch {
 
 /* Memory to give up or take. */
 struct resize {
-    uint64_t expert_room; /* to have, or UINT64_MAX for no change */
-    uint64_t forget;      /* bytes of extras, cached sequences and percepts to free */
+    uint64_t expert_capacity; /* to have, or UINT64_MAX for no change */
+    uint64_t forget;          /* bytes of extras, cached sequences and percepts to free */
 };
 
 struct runner {
-    const struct profile *profile;
+    const struct model_info *info;
     struct state_pool *states;
-    struct prompt_cache cache;
-    struct percepts percepts;
+    struct prefix_cache cache;
+    struct encoder_cache encoder_cache;
     struct account *ram; /* for those */
     struct engine *engine;
-    struct extras extras;
-    struct batch batches[LANE_COUNT];
-    struct tariff tariff;
+    struct aux_weights aux;
+    struct batch batches[BATCH_CLASS_COUNT];
+    struct verify_costs verify_costs;
 
     /* The executor makes that change when asked, and has the runner until `resizing` is clear. */
     struct resize resize;
@@ -63,7 +63,7 @@ struct runner {
 };
 
 /* As engine_load(), with its passes. The caller sets `engine`, on the thread that reads it. */
-MUST_USE int runner_load(struct runner *runner, const struct placement *placement, struct load_watch *watch,
+MUST_USE int runner_load(struct runner *runner, const struct placement *placement, struct load_progress *progress,
                          struct engine **ret, struct err *err);
 
 /* Frees the passes, the extras and that engine, which may be NULL. The sequences stay. */
@@ -74,5 +74,5 @@ bool runner_resize(struct runner *runner);
 
 /* These free a little of its least valuable memory, if they can. The first takes an extra, a cached sequence that was
  * last used before that time, a percept, or experts if it is not whole anyway. The second takes experts in any case. */
-bool runner_give_way(struct runner *runner, uint64_t expendable_before);
-bool runner_pare_down(struct runner *runner);
+bool runner_free_some(struct runner *runner, uint64_t expendable_before);
+bool runner_shrink_experts(struct runner *runner);

@@ -5,7 +5,7 @@
 #include "media/sound.h"
 #include "media/video.h"
 
-enum sense { SENSE_SIGHT, SENSE_HEARING, SENSE_COUNT };
+enum modality { MODALITY_VISION, MODALITY_AUDIO, MODALITY_COUNT };
 
 /* A square of so many patches a side becomes one row of the prompt. */
 enum { UNIT_SIDE = 2, UNIT_PATCHES = UNIT_SIDE * UNIT_SIDE };
@@ -19,7 +19,7 @@ static inline struct extent patch_place(struct extent grid, int index, bool by_c
 }
 
 /* Of one picture, and of all the frames that are taken from one video. */
-enum { SIGHT_MAX_PATCHES = 1 << 17, SIGHT_MAX_FRAMES = 3600, SIGHT_MAX_VIDEO_PIXELS = 1 << 26 };
+enum { VISION_MAX_PATCHES = 1 << 17, VISION_MAX_FRAMES = 3600, VISION_MAX_VIDEO_PIXELS = 1 << 26 };
 
 /* The template writes a `placeholder`. That becomes runs of rows, each `open`, a `pad` for each row, and `close`. */
 struct markers {
@@ -27,7 +27,7 @@ struct markers {
 };
 
 /* Frames go through a tower in pairs. */
-struct sight {
+struct vision {
     int patch;          /* pixels a side */
     bool pairs_stills;  /* a picture is two equal frames */
     bool channel_first; /* a patch is [channel][frame][y][x], and not [frame][channel][y][x] */
@@ -44,10 +44,10 @@ struct sight {
     int least_frames, most_frames;
 
     /* The size in patches for a picture, or for each of so many frames: whole units, or nothing if it is too narrow. */
-    struct extent (*fit)(const struct sight *sight, struct extent pixels, int frames);
+    struct extent (*fit)(const struct vision *vision, struct extent pixels, int frames);
 
     /* Lists the frames to take, which ascend strictly, and returns how many. */
-    int (*sample)(const struct sight *sight, const struct video *video, int *indexes);
+    int (*sample)(const struct vision *vision, const struct video *video, int *indexes);
 
     /* What goes before the pair that starts at `first`, of `count` that were taken. */
     void (*label)(struct buf *text, const struct video *video, const int *indexes, int first, int count);
@@ -55,7 +55,7 @@ struct sight {
     double pruning; /* the part of a video's rows that is dropped, as most like those of the pair before */
 };
 
-struct hearing {
+struct audio {
     struct mel mel;
     int segment;        /* frames that go through the tower at once: a multiple of the next */
     int frames_per_row; /* of the prompt */
@@ -63,15 +63,15 @@ struct hearing {
 };
 
 /* NULL for a sense that it lacks. */
-struct senses {
-    const struct sight *sight;
-    const struct hearing *hearing;
+struct mm_config {
+    const struct vision *vision;
+    const struct audio *audio;
 };
 
 /* NULL if it cannot take that medium. */
-static inline const struct markers *senses_markers(const struct senses *senses, enum medium medium)
+static inline const struct markers *mm_config_markers(const struct mm_config *mm_config, enum medium medium)
 {
     if (medium == MEDIUM_SOUND)
-        return senses->hearing ? &senses->hearing->markers : NULL;
-    return !senses->sight ? NULL : medium == MEDIUM_IMAGE ? &senses->sight->still : &senses->sight->moving;
+        return mm_config->audio ? &mm_config->audio->markers : NULL;
+    return !mm_config->vision ? NULL : medium == MEDIUM_IMAGE ? &mm_config->vision->still : &mm_config->vision->moving;
 }

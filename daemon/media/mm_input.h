@@ -4,11 +4,11 @@
 #include "media/mm_config.h"
 
 /* The most that the sheets of all requests take at once. */
-#define STIMULUS_MAX_BYTES (UINT64_C(4) << 30)
+#define MM_INPUT_MAX_BYTES (UINT64_C(4) << 30)
 
 /* What goes through a tower at once: a picture, a pair of frames, or a segment of sound. */
-struct sheet {
-    enum sense sense;
+struct mm_chunk {
+    enum modality modality;
     int count, width;
     float *values;      /* [count][width]: frames of a spectrogram, or patches, unit by unit in rows */
     struct extent grid; /* of those */
@@ -21,30 +21,30 @@ struct run {
     int first, count;
 };
 
-struct stimulus {
-    enum medium medium; /* that the file turned out to be */
-    struct buf remarks; /* sentences on what the model does not get, each after a space */
-    struct sheet *sheets;
+struct mm_input {
+    enum medium medium;  /* that the file turned out to be */
+    struct buf warnings; /* sentences on what the model does not get, each after a space */
+    struct mm_chunk *chunks;
     struct run *runs;
-    size_t sheet_count, sheet_capacity, run_count, run_capacity;
+    size_t chunk_count, chunk_capacity, run_count, run_capacity;
     struct buf text; /* for its placeholder, with one pad for each run */
     int rows;
     int kept;    /* of those, in runs */
     bool pruned; /* the rows themselves will choose those. Until then the first runs have them */
 };
 
-struct intake {
-    struct senses senses; /* with the one that the stated medium needs */
-    int most_rows;        /* more is a context_overflow */
+struct mm_options {
+    struct mm_config mm_config; /* with the one that the stated medium needs */
+    int max_rows;               /* more is a context_overflow */
     const atomic_bool *cancelled;
 };
 
 /* Fills a zeroed one, to be ended even after a failure. Blocks. */
-MUST_USE int stimulus_make(const struct intake *intake, enum medium stated, struct str file, struct stimulus *ret,
+MUST_USE int mm_input_make(const struct mm_options *intake, enum medium stated, struct str file, struct mm_input *ret,
                            struct err *err);
-void stimulus_done(struct stimulus *stimulus);
+void mm_input_done(struct mm_input *mm_input);
 
-void sheet_drop_values(struct sheet *sheet);
+void mm_chunk_drop_values(struct mm_chunk *chunk);
 
 /* Takes the output of all its sheets, and moves the rows that are kept to the front. */
-void stimulus_prune(struct stimulus *stimulus, float *rows, size_t width);
+void mm_input_prune(struct mm_input *mm_input, float *rows, size_t width);

@@ -47,14 +47,14 @@ static int add_data_url(struct str url, struct buf *file, struct err *err)
     return status;
 }
 
-static int add_from_web(struct str url, enum reach reach, const atomic_bool *cancelled, struct buf *file,
+static int add_from_web(struct str url, enum url_policy url_policy, const atomic_bool *cancelled, struct buf *file,
                         struct err *err)
 {
     if (!begins(url, "http://") && !begins(url, "https://"))
         return err_set(err, ERR_INVALID_REQUEST,
                        "the URL must start with data:, http:// or https://; the daemon reads no local file for a "
                        "client, so the client must send the bytes, as data:TYPE;base64,BYTES");
-    if (reach == REACH_NONE)
+    if (url_policy == URLS_NONE)
         return err_set(
             err, ERR_INVALID_REQUEST,
             "no URL is fetched, since moed.conf has `media-urls = none`; send the file itself, as a data URL");
@@ -62,7 +62,7 @@ static int add_from_web(struct str url, enum reach reach, const atomic_bool *can
         return err_set(err, ERR_INVALID_REQUEST, "the URL is over %d bytes long or holds a NUL; check it",
                        MAX_URL_BYTES);
     AUTO_FREE char *text = xstrndup(url.at, url.size);
-    const struct web_rules rules = { reach == REACH_ANY ? NULL : address_is_public, ORIGIN_MAX_BYTES,
+    const struct web_rules rules = { url_policy == URLS_ANY ? NULL : address_is_public, ORIGIN_MAX_BYTES,
                                      FETCH_SECONDS * 1000L };
     return web_get(text, &rules, cancelled, file, err);
 }
@@ -76,9 +76,11 @@ static int conclude(int status, struct buf *file, struct err *err)
     return status < 0 ? -1 : err_set(err, ERR_INVALID_REQUEST, "the file is empty; check what was sent");
 }
 
-int origin_of_url(struct str url, enum reach reach, const atomic_bool *cancelled, struct buf *ret, struct err *err)
+int origin_of_url(struct str url, enum url_policy url_policy, const atomic_bool *cancelled, struct buf *ret,
+                  struct err *err)
 {
-    int status = begins(url, "data:") ? add_data_url(url, ret, err) : add_from_web(url, reach, cancelled, ret, err);
+    int status =
+        begins(url, "data:") ? add_data_url(url, ret, err) : add_from_web(url, url_policy, cancelled, ret, err);
     return conclude(status, ret, err);
 }
 

@@ -32,21 +32,21 @@ static int most_novel_first(const void *a, const void *b)
     return (first < second) - (first > second) ?: by_row(a, b);
 }
 
-void stimulus_prune(struct stimulus *stimulus, float *rows, size_t width)
+void mm_input_prune(struct mm_input *mm_input, float *rows, size_t width)
 {
-    int each = stimulus->sheets->rows;
-    AUTO_FREE struct novelty *ranks = xcalloc(stimulus->rows, sizeof *ranks);
-    for (int row = 0; row < stimulus->rows; row++)
+    int each = mm_input->chunks->rows;
+    AUTO_FREE struct novelty *ranks = xcalloc(mm_input->rows, sizeof *ranks);
+    for (int row = 0; row < mm_input->rows; row++)
         ranks[row] = (struct novelty){ row < each ? INFINITY
                                                   : difference(rows + row * width, rows + (row - each) * width, width),
                                        row };
-    qsort(ranks, stimulus->rows, sizeof *ranks, most_novel_first);
-    qsort(ranks, stimulus->kept, sizeof *ranks, by_row);
+    qsort(ranks, mm_input->rows, sizeof *ranks, most_novel_first);
+    qsort(ranks, mm_input->kept, sizeof *ranks, by_row);
 
     int next = 0;
-    for (int pair = 0; pair < (int)stimulus->run_count; pair++) {
-        struct run *run = &stimulus->runs[pair];
-        for (run->first = next; next < stimulus->kept && ranks[next].row / each == pair; next++)
+    for (int pair = 0; pair < (int)mm_input->run_count; pair++) {
+        struct run *run = &mm_input->runs[pair];
+        for (run->first = next; next < mm_input->kept && ranks[next].row / each == pair; next++)
             memmove(rows + next * width, rows + ranks[next].row * width, width * sizeof *rows);
         run->count = next - run->first;
     }

@@ -5,16 +5,16 @@
 static const struct family {
     const char *model_type;
     void (*describe)(struct builder *builder);
-    sense_fn *senses[SENSE_COUNT];
+    sense_fn *mm_config[MODALITY_COUNT];
 } families[] = {
     { "gpt_oss", describe_gpt_oss },
     { "granitemoe", describe_granitemoe },
     { "llama", describe_llama },
-    { "mimo_v2", describe_mimo, { describe_mimo_sight, describe_mimo_hearing } },
+    { "mimo_v2", describe_mimo, { describe_mimo_vision, describe_mimo_audio } },
     { "mimo_v2_flash", describe_mimo },
     { "nemotron_h", describe_nemotron_h },
-    { "nemotron_h_omni", describe_nemotron_h_omni, { describe_nemotron_h_sight } },
-    { "NemotronH_Nano_Omni_Reasoning_V3", describe_nemotron_h_omni, { describe_nemotron_h_sight } },
+    { "nemotron_h_omni", describe_nemotron_h_omni, { describe_nemotron_h_vision } },
+    { "NemotronH_Nano_Omni_Reasoning_V3", describe_nemotron_h_omni, { describe_nemotron_h_vision } },
     { "qwen2", describe_qwen2 },
     { "qwen3", describe_qwen3 },
     { "qwen3_moe", describe_qwen3_moe },
@@ -84,16 +84,16 @@ int family_describe(struct json_object *config, const struct checkpoint *checkpo
     return 0;
 }
 
-struct perception *family_perceive(struct json_object *config, const struct fileset *files,
-                                   const struct checkpoint *checkpoint, struct model *model)
+struct multimodal *family_describe_multimodal(struct json_object *config, const struct fileset *files,
+                                              const struct checkpoint *checkpoint, struct model *model)
 {
-    struct perception *perception = xcalloc(1, sizeof *perception);
+    struct multimodal *multimodal = xcalloc(1, sizeof *multimodal);
     struct builder trunk = { model, config, checkpoint };
     const struct family *family = find_family(config, &trunk.fault);
     read_quantization(&trunk);
-    for (enum sense sense = 0; family && sense < SENSE_COUNT; sense++)
-        if (family->senses[sense])
-            tower_describe((struct tower_builder){ builder_beside(&trunk), files, perception }, sense,
-                           family->senses[sense]);
-    return perception;
+    for (enum modality modality = 0; family && modality < MODALITY_COUNT; modality++)
+        if (family->mm_config[modality])
+            tower_describe((struct tower_builder){ builder_beside(&trunk), files, multimodal }, modality,
+                           family->mm_config[modality]);
+    return multimodal;
 }

@@ -9,5 +9,5 @@ MUST_USE int family_describe(struct json_object *config, const struct checkpoint
                              struct err *err);
 
 /* The towers of a model that has been described. What is wrong with one costs it only that sense. */
-struct perception *family_perceive(struct json_object *config, const struct fileset *files,
-                                   const struct checkpoint *checkpoint, struct model *model);
+struct multimodal *family_describe_multimodal(struct json_object *config, const struct fileset *files,
+                                              const struct checkpoint *checkpoint, struct model *model);

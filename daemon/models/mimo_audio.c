@@ -74,22 +74,22 @@ static void add_codec_layer(struct tower_builder *tower, int index, int width)
 }
 
 /* Up to its codes, whose entries it fills in. */
-static void add_codec(struct tower_builder *tower, struct hearing *hearing, struct codebook *books, int book_count)
+static void add_codec(struct tower_builder *tower, struct audio *audio, struct codebook *books, int book_count)
 {
     struct builder *builder = &tower->base;
     config_expect(builder, "activation_function", (const char *[]){ "gelu", NULL });
     config_expect(builder, "ln_type", (const char *[]){ "LayerNorm", NULL });
     if (!config_flag(builder, "encoder_causal", true) || config_flag(builder, "scale_embedding", false))
         builder_fail(builder, ERR_UNSUPPORTED, "config.json: the encoder must be causal, and not scale its embedding");
-    hearing->mel = read_mel(builder);
+    audio->mel = read_mel(builder);
     int width = config_size(builder, "d_model", REQUIRED, MAX_TOWER_WIDTH / MOST_JOINED);
     int depth = config_size(builder, "encoder_layers", REQUIRED, MAX_LAYERS);
     int skipped = config_size(builder, "encoder_skip_layer_id", 0, depth);
     int stride = config_size(builder, "stride_size", 2, MOST_JOINED),
         pool = config_size(builder, "avg_pooler", 2, MOST_JOINED);
-    hearing->frames_per_row *= stride * pool;
+    audio->frames_per_row *= stride * pool;
 
-    add_convolution(tower, "encoder.conv1", width, hearing->mel.bands, (struct layer){ .taps = 3, 1, 1 });
+    add_convolution(tower, "encoder.conv1", width, audio->mel.bands, (struct layer){ .taps = 3, 1, 1 });
     add_convolution(tower, "encoder.conv2", width, width, (struct layer){ .taps = 3, stride, 1 });
     for (int i = 0; i < depth && !builder->fault.code; i++) {
         add_codec_layer(tower, i, width);
@@ -113,7 +113,7 @@ static void add_codec(struct tower_builder *tower, struct hearing *hearing, stru
     }
 }
 
-static void open_codec(struct tower_builder *tower, struct hearing *hearing, struct codebook *books, int book_count)
+static void open_codec(struct tower_builder *tower, struct audio *audio, struct codebook *books, int book_count)
 {
     struct builder *builder = &tower->base;
     struct json_object *config = builder->config;
@@ -122,11 +122,11 @@ static void open_codec(struct tower_builder *tower, struct hearing *hearing, str
     if (!own)
         builder_fail(builder, ERR_BAD_CHECKPOINT, "the folder " CODEC " is missing; download it");
     if (builder->fault.code ||
-        checkpoint_open_file(tower->files, CODEC "model.safetensors", &tower->perception->codec, &builder->fault) < 0)
+        checkpoint_open_file(tower->files, CODEC "model.safetensors", &tower->multimodal->codec, &builder->fault) < 0)
         return;
     builder->config = own;
-    builder->checkpoint = tower->perception->codec;
-    add_codec(tower, hearing, books, book_count);
+    builder->checkpoint = tower->multimodal->codec;
+    add_codec(tower, audio, books, book_count);
     if (builder->fault.code)
         err_prefix(&builder->fault, "in " CODEC);
     builder->config = config;
@@ -183,7 +183,7 @@ static void add_local(struct tower_builder *tower, int width, int group)
     tower_add(tower, (struct layer){ LAYER_PROJECT, .dense = dense });
 }
 
-void describe_mimo_hearing(struct tower_builder *tower)
+void describe_mimo_audio(struct tower_builder *tower)
 {
     struct builder *builder = &tower->base;
     if (!tower_enter_section(builder, "audio_config", "audio_encoder."))
@@ -192,20 +192,20 @@ void describe_mimo_hearing(struct tower_builder *tower)
     int width = config_size(builder, "input_local_dim", REQUIRED, MAX_TOWER_WIDTH / MOST_JOINED);
     int book_count = config_size(builder, "audio_channels", REQUIRED, MAX_BOOKS);
     struct codebook *books = arena_alloc(&builder->model->arena, book_count, sizeof *books);
-    struct hearing *hearing = arena_alloc(&builder->model->arena, 1, sizeof *hearing);
-    *hearing = (struct hearing){
+    struct audio *audio = arena_alloc(&builder->model->arena, 1, sizeof *audio);
+    *audio = (struct audio){
         .segment = config_size(builder, "audio_segment_size", 6000, MAX_SEGMENT),
         .frames_per_row = group,
         .markers = { "<|mimo_audio_start|><|audio_pad|><|mimo_audio_end|>", "<|mimo_audio_start|>", "<|audio_pad|>",
                      "<|mimo_audio_end|>" },
     };
-    tower->perception->senses.hearing = hearing;
+    tower->multimodal->mm_config.audio = audio;
 
-    open_codec(tower, hearing, books, book_count);
-    if (MOST_JOINED % group || hearing->segment % hearing->frames_per_row)
+    open_codec(tower, audio, books, book_count);
+    if (MOST_JOINED % group || audio->segment % audio->frames_per_row)
         builder_fail(builder, ERR_UNSUPPORTED,
                      "config.json: group_size must divide %d, and %d must divide audio_segment_size", MOST_JOINED,
-                     hearing->frames_per_row);
+                     audio->frames_per_row);
     find_meanings(builder, books, book_count, width);
     tower_add(tower, (struct layer){ LAYER_CODES, .count = group, .books = books, book_count });
     add_local(tower, width, group);

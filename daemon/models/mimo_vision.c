@@ -9,12 +9,12 @@ enum { MOST_ASPECT = 200 };
 
 static const float EPSILON = 1e-6f;
 
-static struct extent fit(const struct sight *sight, struct extent pixels, int frames)
+static struct extent fit(const struct vision *vision, struct extent pixels, int frames)
 {
-    double unit = UNIT_SIDE * sight->patch, patch = sight->patch * sight->patch;
-    struct area area = frames ? sight->frame_area : sight->still_area;
+    double unit = UNIT_SIDE * vision->patch, patch = vision->patch * vision->patch;
+    struct area area = frames ? vision->frame_area : vision->still_area;
     if (frames)
-        area.most = fmax(area.least, fmin(area.most, floor(sight->video_area * patch / frames) / patch));
+        area.most = fmax(area.least, fmin(area.most, floor(vision->video_area * patch / frames) / patch));
     double height = pixels.height, width = pixels.width, shorter = fmin(height, width);
     if (shorter < unit)
         height = rint(height * (unit / shorter)), width = rint(width * (unit / shorter));
@@ -32,10 +32,10 @@ static struct extent fit(const struct sight *sight, struct extent pixels, int fr
     return (struct extent){ UNIT_SIDE * (int)columns, UNIT_SIDE * (int)rows };
 }
 
-static int sample(const struct sight *sight, const struct video *video, int *indexes)
+static int sample(const struct vision *vision, const struct video *video, int *indexes)
 {
-    double wanted = fmax(video->frames / video->rate * sight->frame_rate, sight->least_frames);
-    int count = MAX((int)fmin(wanted, MIN(sight->most_frames, video->frames)) / 2 * 2, 1);
+    double wanted = fmax(video->frames / video->rate * vision->frame_rate, vision->least_frames);
+    int count = MAX((int)fmin(wanted, MIN(vision->most_frames, video->frames)) / 2 * 2, 1);
     double step = (double)(video->frames - 1) / MAX(count - 1, 1);
     for (int i = 0; i < count; i++)
         indexes[i] = i > 0 && i == count - 1 ? video->frames - 1 : (int)(i * step);
@@ -55,10 +55,10 @@ static double read_area(struct builder *builder, const char *key, double fallbac
 }
 
 /* Only the colours are preprocessor_config.json's, whose other values are for Qwen's processor. */
-static struct sight read_sight(struct tower_builder *tower, int patch)
+static struct vision read_vision(struct tower_builder *tower, int patch)
 {
     struct builder *builder = &tower->base;
-    struct sight sight = {
+    struct vision vision = {
         .patch = patch,
         .pairs_stills = true,
         .channel_first = true,
@@ -74,17 +74,17 @@ static struct sight read_sight(struct tower_builder *tower, int patch)
         .label = label,
     };
     AUTO(json_object) *colours = tower_read_file(tower, "preprocessor_config.json");
-    tower_read_colours(builder, colours, "image_mean", "image_std", &sight);
-    sight.still_area.least = read_area(builder, "image_min_pixels", 8192, patch, SIGHT_MAX_PATCHES);
-    sight.still_area.most = read_area(builder, "image_max_pixels", 1 << 23, patch, SIGHT_MAX_PATCHES);
-    sight.frame_area.least = read_area(builder, "video_min_pixels", 8192, patch, SIGHT_MAX_PATCHES);
-    sight.frame_area.most = read_area(builder, "video_max_pixels", 1 << 23, patch, SIGHT_MAX_PATCHES);
-    sight.video_area = 2 * read_area(builder, "video_total_max_pixels", 1 << 28, patch, /* which counts a pair once */
-                                     SIGHT_MAX_VIDEO_PIXELS / 2.0 / (patch * patch));
-    sight.frame_rate = config_positive(builder, "fps", 1);
-    sight.least_frames = config_size(builder, "min_frames", 8, SIGHT_MAX_FRAMES);
-    sight.most_frames = MIN(config_size(builder, "max_frames", SIGHT_MAX_FRAMES, INT_MAX), SIGHT_MAX_FRAMES);
-    return sight;
+    tower_read_colours(builder, colours, "image_mean", "image_std", &vision);
+    vision.still_area.least = read_area(builder, "image_min_pixels", 8192, patch, VISION_MAX_PATCHES);
+    vision.still_area.most = read_area(builder, "image_max_pixels", 1 << 23, patch, VISION_MAX_PATCHES);
+    vision.frame_area.least = read_area(builder, "video_min_pixels", 8192, patch, VISION_MAX_PATCHES);
+    vision.frame_area.most = read_area(builder, "video_max_pixels", 1 << 23, patch, VISION_MAX_PATCHES);
+    vision.video_area = 2 * read_area(builder, "video_total_max_pixels", 1 << 28, patch, /* which counts a pair once */
+                                      VISION_MAX_VIDEO_PIXELS / 2.0 / (patch * patch));
+    vision.frame_rate = config_positive(builder, "fps", 1);
+    vision.least_frames = config_size(builder, "min_frames", 8, VISION_MAX_FRAMES);
+    vision.most_frames = MIN(config_size(builder, "max_frames", VISION_MAX_FRAMES, INT_MAX), VISION_MAX_FRAMES);
+    return vision;
 }
 
 /* The same frequencies for a patch's row and for its column. */
@@ -126,7 +126,7 @@ static void add_block(struct tower_builder *tower, int index, int width)
     layer.attention = tower_fused_attention(builder, "attn.qkv", "attn.proj", width, read_heads(builder));
     layer.attention.rope = read_rope(builder, layer.attention.heads.key_size);
     if (!sees_all(builder, index)) {
-        layer.ahead = config_size(builder, "visual_token_window_size", REQUIRED, SIGHT_MAX_PATCHES);
+        layer.ahead = config_size(builder, "visual_token_window_size", REQUIRED, VISION_MAX_PATCHES);
         layer.attention.window = layer.ahead + 1;
         if (config_flag(builder, "use_sink", false))
             layer.attention.sinks = builder_vector(builder, "attn.sinks", layer.attention.heads.queries, 1);
@@ -153,25 +153,25 @@ static void add_merger(struct tower_builder *tower, int width)
     tower_add(tower, (struct layer){ LAYER_PROJECT, .dense = dense });
 }
 
-void describe_mimo_sight(struct tower_builder *tower)
+void describe_mimo_vision(struct tower_builder *tower)
 {
     struct builder *builder = &tower->base;
-    struct json_object *top = builder->config, *vision = json_get(top, "vision_config");
+    struct json_object *top = builder->config, *vision_config = json_get(top, "vision_config");
     if (!tower_enter_section(builder, "vision_config", "visual."))
         return;
     config_expect(builder, "hidden_act", (const char *[]){ "silu", NULL });
     int patch = config_size(builder, "patch_size", 16, MAX_PATCH);
     int width = config_size(builder, "hidden_size", REQUIRED, MAX_TOWER_WIDTH / UNIT_PATCHES);
     int depth = config_size(builder, "depth", REQUIRED, MAX_LAYERS);
-    struct sight *sight = arena_alloc(&builder->model->arena, 1, sizeof *sight);
+    struct vision *vision = arena_alloc(&builder->model->arena, 1, sizeof *vision);
     builder->config = json_get(top, "processor_config");
-    *sight = read_sight(tower, patch);
-    tower->perception->senses.sight = sight;
-    builder->config = vision;
+    *vision = read_vision(tower, patch);
+    tower->multimodal->mm_config.vision = vision;
+    builder->config = vision_config;
 
     struct linear embed = tower_kernel(builder, "visual.patch_embed.proj", width, 6 * patch * patch, false);
     tower_add(tower, (struct layer){ LAYER_PROJECT, .dense.up = embed });
-    struct json_object *kinds = json_get(vision, "vit_window_attn_types");
+    struct json_object *kinds = json_get(vision_config, "vit_window_attn_types");
     bool by_columns = false;
     for (int i = 0; i <= depth && !builder->fault.code; i++) {
         if (by_columns != (i < depth && json_object_get_int64(json_item(kinds, i)) == 1)) {

@@ -5,30 +5,32 @@
 #include "models/tower.h"
 #include "text/dialect.h"
 
-struct profile {
+struct model_info {
     struct json_object *config;
     struct checkpoint *checkpoint;
     struct model *model;
-    struct perception *perception;
+    struct multimodal *multimodal;
     struct tokenizer *tokenizer;
     struct chat_template *template;
     struct generation generation;
-    struct profile *packed; /* the one that this was unpacked from, which owns all but the checkpoint and the model */
+    struct model_info
+        *packed; /* the one that this was unpacked from, which owns all but the checkpoint and the model */
 };
 
 /* How much to read. Each depth takes in those before it. */
-enum profile_depth { PROFILE_CONFIG, PROFILE_TEXT, PROFILE_WHOLE };
+enum model_info_depth { MODEL_INFO_CONFIG, MODEL_INFO_TEXT, MODEL_INFO_WHOLE };
 
 /* Blocks. */
-MUST_USE int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err);
+MUST_USE int model_info_open(const struct fileset *files, enum model_info_depth depth, struct model_info **ret,
+                             struct err *err);
 
 /* For a checkpoint that needs unpacking: does that, and gives the profile to load. It takes over `packed`, which stays
  * valid. Blocks. */
-MUST_USE int profile_unpack(struct profile *packed, const struct fileset *files, struct unpacking *unpacking,
-                            struct profile **ret, struct err *err);
+MUST_USE int model_info_unpack(struct model_info *packed, const struct fileset *files, struct unpacking *unpacking,
+                               struct model_info **ret, struct err *err);
 
-void profile_free(struct profile *profile); /* accepts NULL */
-DEFINE_AUTO(profile, profile_free);
+void model_info_free(struct model_info *info); /* accepts NULL */
+DEFINE_AUTO(model_info, model_info_free);
 
 /* Adds the tokens that end a reply, under the model's template or another. */
-void profile_find_ends(const struct profile *profile, const struct chat_template *template, struct tokens *ends);
+void model_info_find_ends(const struct model_info *info, const struct chat_template *template, struct tokens *ends);

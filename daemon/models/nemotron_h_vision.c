@@ -39,11 +39,11 @@ static int make_even(int side, int other, double most)
     return side % 2 == 0 ? side : (double)(side + 1) * other <= most ? side + 1 : MAX(2, side - 1);
 }
 
-static struct extent fit_still(const struct sight *sight, struct extent pixels)
+static struct extent fit_still(const struct vision *vision, struct extent pixels)
 {
-    struct area area = sight->still_area;
-    double height = rint((double)pixels.height / sight->patch + 0.5);
-    double width = rint((double)pixels.width / sight->patch + 0.5);
+    struct area area = vision->still_area;
+    double height = rint((double)pixels.height / vision->patch + 0.5);
+    double width = rint((double)pixels.width / vision->patch + 0.5);
     double factor = fmin(sqrt(area.most / (height * width)), 1);
     height = floor(factor * height), width = floor(factor * width);
     if (height * width == 0)
@@ -56,21 +56,21 @@ static struct extent fit_still(const struct sight *sight, struct extent pixels)
     return (struct extent){ make_even((int)width, rows, area.most), rows };
 }
 
-static struct extent fit(const struct sight *sight, struct extent pixels, int frames)
+static struct extent fit(const struct vision *vision, struct extent pixels, int frames)
 {
     if (!frames)
-        return fit_still(sight, pixels);
-    double aspect = (double)pixels.width / pixels.height, most = sight->frame_area.most;
+        return fit_still(vision, pixels);
+    double aspect = (double)pixels.width / pixels.height, most = vision->frame_area.most;
     int height = (int)fmax(1, rint(sqrt(most / aspect))), width = (int)fmax(1, rint(sqrt(most * aspect)));
     if ((double)roundup(width, 2) * roundup(height, 2) <= most)
         return (struct extent){ roundup(width, 2), roundup(height, 2) };
     return (struct extent){ MAX(2, width / 2 * 2), MAX(2, height / 2 * 2) };
 }
 
-static int sample(const struct sight *sight, const struct video *video, int *indexes)
+static int sample(const struct vision *vision, const struct video *video, int *indexes)
 {
-    int most = MIN(video->frames, sight->most_frames);
-    int count = (int)fmax(fmin(video->frames / video->rate * sight->frame_rate, most), 1);
+    int most = MIN(video->frames, vision->most_frames);
+    int count = (int)fmax(fmin(video->frames / video->rate * vision->frame_rate, most), 1);
     for (int i = 0; i < count; i++)
         indexes[i] = (int)((int64_t)i * video->frames / count);
     return count;
@@ -87,12 +87,12 @@ static void label(struct buf *text, const struct video *video, const int *indexe
     buf_add(text, str_of(": "));
 }
 
-static struct sight read_sight(struct tower_builder *tower, struct json_object *top, int patch)
+static struct vision read_vision(struct tower_builder *tower, struct json_object *top, int patch)
 {
     struct builder *builder = &tower->base;
     AUTO(json_object) *still = tower_read_file(tower, "preprocessor_config.json");
     AUTO(json_object) *moving = tower_read_file(tower, "video_preprocessor_config.json");
-    struct sight sight = {
+    struct vision vision = {
         .patch = patch,
         .filter = FILTER_BICUBIC_ANTIALIASED,
         .still = { "<image>", "<img>", "<image>", "</img>" },
@@ -106,20 +106,20 @@ static struct sight read_sight(struct tower_builder *tower, struct json_object *
         .label = label,
         .pruning = json_object_get_double(json_get(top, "video_pruning_rate")),
     };
-    if (!(sight.pruning >= 0 && sight.pruning < 1))
+    if (!(vision.pruning >= 0 && vision.pruning < 1))
         config_refuse(builder, "video_pruning_rate", json_get(top, "video_pruning_rate"), "from 0, and below 1");
-    tower_read_colours(builder, json_get(still, "norm_mean") ? still : top, "norm_mean", "norm_std", &sight);
+    tower_read_colours(builder, json_get(still, "norm_mean") ? still : top, "norm_mean", "norm_std", &vision);
 
-    struct json_object *vision = builder->config;
-    builder->config = json_get(still, "min_num_patches") ? still : json_get(vision, "args");
+    struct json_object *vision_config = builder->config;
+    builder->config = json_get(still, "min_num_patches") ? still : json_get(vision_config, "args");
     if (!json_get(builder->config, "min_num_patches"))
         builder_fail(builder, ERR_UNSUPPORTED, "it cuts pictures into tiles of one size, which is not supported");
-    sight.still_area.least = config_size(builder, "min_num_patches", REQUIRED, SIGHT_MAX_PATCHES);
-    sight.still_area.most = config_size(builder, "max_num_patches", REQUIRED, SIGHT_MAX_PATCHES);
+    vision.still_area.least = config_size(builder, "min_num_patches", REQUIRED, VISION_MAX_PATCHES);
+    vision.still_area.most = config_size(builder, "max_num_patches", REQUIRED, VISION_MAX_PATCHES);
     builder->config = json_get(moving, "video_target_num_patches") ? moving : still;
-    sight.frame_area.most = config_size(builder, "video_target_num_patches", 1024, SIGHT_MAX_PATCHES);
-    builder->config = vision;
-    return sight;
+    vision.frame_area.most = config_size(builder, "video_target_num_patches", 1024, VISION_MAX_PATCHES);
+    builder->config = vision_config;
+    return vision;
 }
 
 static const struct tower_names *find_tower_names(struct builder *builder)
@@ -219,7 +219,7 @@ static void add_projector(struct tower_builder *tower, int width, float epsilon)
     tower_add(tower, (struct layer){ LAYER_PROJECT, .dense = dense });
 }
 
-void describe_nemotron_h_sight(struct tower_builder *tower)
+void describe_nemotron_h_vision(struct tower_builder *tower)
 {
     struct builder *builder = &tower->base;
     struct json_object *top = builder->config;
@@ -230,12 +230,12 @@ void describe_nemotron_h_sight(struct tower_builder *tower)
     int width = config_size(builder, "hidden_size", 1280, MAX_TOWER_WIDTH / UNIT_PATCHES);
     int depth = config_size(builder, "num_hidden_layers", 32, MAX_LAYERS);
     float epsilon = config_positive(builder, "layer_norm_eps", 1e-6);
-    struct sight *sight = arena_alloc(&builder->model->arena, 1, sizeof *sight);
-    *sight = read_sight(tower, top, config_size(builder, "patch_size", 16, MAX_PATCH));
-    tower->perception->senses.sight = sight;
+    struct vision *vision = arena_alloc(&builder->model->arena, 1, sizeof *vision);
+    *vision = read_vision(tower, top, config_size(builder, "patch_size", 16, MAX_PATCH));
+    tower->multimodal->mm_config.vision = vision;
 
     const struct tower_names *names = find_tower_names(builder);
-    int extra = add_embeddings(tower, names, width, sight->patch);
+    int extra = add_embeddings(tower, names, width, vision->patch);
     for (int i = 0; i < depth && !builder->fault.code; i++) {
         builder_enter(builder, "%s.%d.", names->blocks, i);
         add_block(tower, width, epsilon);

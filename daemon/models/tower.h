@@ -57,11 +57,11 @@ struct tower {
     int layer_count;
 };
 
-struct perception {
-    struct senses senses;
-    struct tower towers[SENSE_COUNT];
-    struct err faults[SENSE_COUNT]; /* why it lacks a sense that its config promises */
-    struct checkpoint *codec;       /* weights from outside the model's own */
+struct multimodal {
+    struct mm_config mm_config;
+    struct tower towers[MODALITY_COUNT];
+    struct err faults[MODALITY_COUNT]; /* why it lacks a sense that its config promises */
+    struct checkpoint *codec;          /* weights from outside the model's own */
 };
 
-void perception_free(struct perception *perception); /* accepts NULL */
+void multimodal_free(struct multimodal *multimodal); /* accepts NULL */

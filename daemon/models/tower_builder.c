@@ -11,26 +11,26 @@ static void tower_done(struct tower *tower)
     *tower = (struct tower){ 0 };
 }
 
-void perception_free(struct perception *perception)
+void multimodal_free(struct multimodal *multimodal)
 {
-    if (!perception)
+    if (!multimodal)
         return;
-    for (int i = 0; i < SENSE_COUNT; i++)
-        tower_done(&perception->towers[i]);
-    checkpoint_free(perception->codec);
-    free(perception);
+    for (int i = 0; i < MODALITY_COUNT; i++)
+        tower_done(&multimodal->towers[i]);
+    checkpoint_free(multimodal->codec);
+    free(multimodal);
 }
 
-void tower_describe(struct tower_builder builder, enum sense sense, sense_fn *describe)
+void tower_describe(struct tower_builder builder, enum modality modality, sense_fn *describe)
 {
-    struct perception *perception = builder.perception;
-    struct senses before = perception->senses;
-    builder.tower = &perception->towers[sense];
+    struct multimodal *multimodal = builder.multimodal;
+    struct mm_config before = multimodal->mm_config;
+    builder.tower = &multimodal->towers[modality];
     builder.tower->parts = builder.base.model;
     describe(&builder);
     if (builder.base.fault.code) {
-        perception->senses = before;
-        perception->faults[sense] = builder.base.fault;
+        multimodal->mm_config = before;
+        multimodal->faults[modality] = builder.base.fault;
         tower_done(builder.tower);
     }
 }
@@ -113,10 +113,10 @@ static void read_triple(struct builder *builder, struct json_object *section, co
 }
 
 void tower_read_colours(struct builder *builder, struct json_object *section, const char *mean, const char *deviation,
-                        struct sight *sight)
+                        struct vision *vision)
 {
-    read_triple(builder, section, mean, 0, sight->mean);
-    read_triple(builder, section, deviation, 1e-3, sight->deviation);
+    read_triple(builder, section, mean, 0, vision->mean);
+    read_triple(builder, section, deviation, 1e-3, vision->deviation);
 }
 
 struct json_object *tower_read_file(struct tower_builder *builder, const char *name)

@@ -10,17 +10,17 @@ enum { MAX_TOWER_WIDTH = 1 << 15, MAX_PATCH = 64 };
 struct tower_builder {
     struct builder base; /* its model's width is the trunk's */
     const struct fileset *files;
-    struct perception *perception;
+    struct multimodal *multimodal;
     struct tower *tower;
     size_t layer_capacity;
 };
 
-/* Describes one sense, if the config has it, and sets its member of the perception's `senses`. */
+/* Describes one sense, if the config has it, and sets its member of the perception's `mm_config`. */
 typedef void sense_fn(struct tower_builder *builder);
-sense_fn describe_nemotron_h_sight, describe_mimo_sight, describe_mimo_hearing;
+sense_fn describe_nemotron_h_vision, describe_mimo_vision, describe_mimo_audio;
 
 /* Sets the perception's member for that sense only if nothing was wrong. */
-void tower_describe(struct tower_builder builder, enum sense sense, sense_fn *describe);
+void tower_describe(struct tower_builder builder, enum modality modality, sense_fn *describe);
 
 /* Makes a section of config.json the builder's config. Returns false if there is none, which is a fault if the weights
  * have tensors whose names start with `prefix`. */
@@ -43,7 +43,7 @@ void tower_scale_outputs(struct builder *builder, struct linear linear, const ch
 
 /* Reads the keys for a mean and a deviation of each colour. */
 void tower_read_colours(struct builder *builder, struct json_object *section, const char *mean, const char *deviation,
-                        struct sight *sight);
+                        struct vision *vision);
 
 /* A JSON file of the model's, to be released; NULL if it is absent, or after a fault. */
 struct json_object *tower_read_file(struct tower_builder *builder, const char *name);

@@ -5,8 +5,8 @@
 void attachments_done(struct attachments *attachments)
 {
     for (size_t i = 0; i < attachments->count; i++)
-        percept_release(attachments->percepts[i]);
-    free(attachments->percepts);
+        mm_embedding_release(attachments->embeddings[i]);
+    free(attachments->embeddings);
     free(attachments->skeleton.ids);
     *attachments = (struct attachments){ 0 };
 }
@@ -28,14 +28,14 @@ static int check_markers(const struct tokenizer *tokenizer, const struct markers
     return 0;
 }
 
-static int check_sense(const struct profile *profile, const struct part *part, struct err *err)
+static int check_modality(const struct model_info *info, const struct part *part, struct err *err)
 {
-    const struct perception *perception = profile->perception;
+    const struct multimodal *multimodal = info->multimodal;
     static const char *const things[] = { "images", "video", "sound" };
-    const struct err *fault = &perception->faults[part->medium == MEDIUM_SOUND ? SENSE_HEARING : SENSE_SIGHT];
-    const struct markers *markers = senses_markers(&perception->senses, part->medium);
+    const struct err *fault = &multimodal->faults[part->medium == MEDIUM_SOUND ? MODALITY_AUDIO : MODALITY_VISION];
+    const struct markers *markers = mm_config_markers(&multimodal->mm_config, part->medium);
     if (markers)
-        return check_markers(profile->tokenizer, markers, err);
+        return check_markers(info->tokenizer, markers, err);
     if (fault->code)
         return err_set(err, fault->code, "this copy of the model cannot take %s: %s", things[part->medium], fault->msg);
     return err_set(err, ERR_UNSUPPORTED,
@@ -59,7 +59,7 @@ static size_t find_written(const struct chat_prompt *prompt, size_t from, const 
 }
 
 struct gap {
-    struct percept *percept;
+    struct mm_embedding *embedding;
     size_t at, size;
 };
 
@@ -70,14 +70,14 @@ static int by_place(const void *a, const void *b)
 }
 
 /* A template may put a message's pictures before its sounds, but keeps those of one kind in order. */
-static bool find_gaps(const struct attachments *attachments, const struct senses *senses,
+static bool find_gaps(const struct attachments *attachments, const struct mm_config *mm_config,
                       const struct chat_prompt *prompt, struct gap *gaps)
 {
     size_t next[MEDIUM_COUNT] = { 0 };
     for (size_t i = 0; i < attachments->count; i++) {
-        enum medium medium = attachments->percepts[i]->stimulus.medium;
-        const char *placeholder = senses_markers(senses, medium)->placeholder;
-        gaps[i] = (struct gap){ attachments->percepts[i], find_written(prompt, next[medium], placeholder),
+        enum medium medium = attachments->embeddings[i]->mm_input.medium;
+        const char *placeholder = mm_config_markers(mm_config, medium)->placeholder;
+        gaps[i] = (struct gap){ attachments->embeddings[i], find_written(prompt, next[medium], placeholder),
                                 strlen(placeholder) };
         next[medium] = gaps[i].at + gaps[i].size;
         if (gaps[i].at == prompt->text.size)
@@ -87,28 +87,28 @@ static bool find_gaps(const struct attachments *attachments, const struct senses
     return true;
 }
 
-static int perceive(const struct gathering *gathering, const struct part *part, int most_rows, struct percept **ret,
-                    struct err *err)
+static int load_part(const struct mm_context *mm_context, const struct part *part, int max_rows,
+                     struct mm_embedding **ret, struct err *err)
 {
     if (part->fps < 0)
         return err_set(err, ERR_INVALID_REQUEST, "fps must be a number above 0");
     AUTO_BUF struct buf file = { 0 };
-    if ((part->url.at ? origin_of_url(part->url, gathering->reach, gathering->cancelled, &file, err)
+    if ((part->url.at ? origin_of_url(part->url, mm_context->url_policy, mm_context->cancelled, &file, err)
                       : origin_of_data(part->data, &file, err)) < 0)
         return -1;
-    *ret = percept_new(part->medium, part->fps, buf_str(&file), gathering->tenant);
-    struct intake intake = { gathering->profile->perception->senses, MAX(most_rows, 0), gathering->cancelled };
-    struct sight sight;
-    if (part->fps && intake.senses.sight) {
-        sight = *intake.senses.sight;
-        sight.frame_rate = part->fps;
-        intake.senses.sight = &sight;
+    *ret = mm_embedding_new(part->medium, part->fps, buf_str(&file), mm_context->tenant);
+    struct mm_options intake = { mm_context->info->multimodal->mm_config, MAX(max_rows, 0), mm_context->cancelled };
+    struct vision vision;
+    if (part->fps && intake.mm_config.vision) {
+        vision = *intake.mm_config.vision;
+        vision.frame_rate = part->fps;
+        intake.mm_config.vision = &vision;
     }
-    if (cancel_check(gathering->cancelled, err) < 0)
+    if (cancel_check(mm_context->cancelled, err) < 0)
         return -1;
-    return percepts_recall(gathering->known, ret)
+    return encoder_cache_find(mm_context->encoder_cache, ret)
                ? 0
-               : stimulus_make(&intake, part->medium, buf_str(&file), &(*ret)->stimulus, err);
+               : mm_input_make(&intake, part->medium, buf_str(&file), &(*ret)->mm_input, err);
 }
 
 static void copy_text(struct chat_prompt *to, const struct chat_prompt *from, size_t begin, size_t end)
@@ -117,16 +117,16 @@ static void copy_text(struct chat_prompt *to, const struct chat_prompt *from, si
     buf_add(&to->literal, (struct str){ from->literal.at + begin, end - begin });
 }
 
-bool attachments_spell(struct attachments *attachments, const struct senses *senses, struct chat_prompt *prompt)
+bool attachments_spell(struct attachments *attachments, const struct mm_config *mm_config, struct chat_prompt *prompt)
 {
     AUTO_FREE struct gap *gaps = xcalloc(attachments->count, sizeof *gaps);
-    if (!find_gaps(attachments, senses, prompt, gaps))
+    if (!find_gaps(attachments, mm_config, prompt, gaps))
         return false;
     struct chat_prompt spelt = { 0 };
     size_t copied = 0;
     for (size_t i = 0; i < attachments->count; i++) {
-        attachments->percepts[i] = gaps[i].percept;
-        struct str text = buf_str(&gaps[i].percept->stimulus.text);
+        attachments->embeddings[i] = gaps[i].embedding;
+        struct str text = buf_str(&gaps[i].embedding->mm_input.text);
         AUTO_FREE char *trusted = xcalloc(text.size, 1);
         copy_text(&spelt, prompt, copied, gaps[i].at);
         buf_add(&spelt.text, text);
@@ -139,27 +139,27 @@ bool attachments_spell(struct attachments *attachments, const struct senses *sen
     return true;
 }
 
-int attachments_gather(struct attachments *attachments, const struct gathering *gathering, struct parts *parts,
-                       struct buf *remarks, struct err *err)
+int attachments_gather(struct attachments *attachments, const struct mm_context *mm_context, struct parts *parts,
+                       struct buf *warnings, struct err *err)
 {
     if (parts->count > MAX_ATTACHMENTS)
         return err_set(err, ERR_INVALID_REQUEST, "the messages have %zu images, videos and sounds, and the limit is %d",
                        parts->count, MAX_ATTACHMENTS);
     for (const struct part *part = parts->each; part < parts->each + parts->count; part++)
-        if (check_sense(gathering->profile, part, err) < 0)
+        if (check_modality(mm_context->info, part, err) < 0)
             return name_part(part, err);
 
-    attachments->percepts = xcalloc(parts->count, sizeof *attachments->percepts);
-    int room = gathering->most_rows;
+    attachments->embeddings = xcalloc(parts->count, sizeof *attachments->embeddings);
+    int room = mm_context->max_rows;
     for (struct part *part = parts->each; part < parts->each + parts->count; part++) {
-        struct percept **percept = &attachments->percepts[attachments->count++];
-        if (perceive(gathering, part, room, percept, err) < 0)
+        struct mm_embedding **embedding = &attachments->embeddings[attachments->count++];
+        if (load_part(mm_context, part, room, embedding, err) < 0)
             return name_part(part, err);
-        const struct stimulus *stimulus = &(*percept)->stimulus;
-        part->medium = stimulus->medium;
-        room -= stimulus->kept;
-        if (!strstr(buf_str(remarks).at, buf_str(&stimulus->remarks).at))
-            buf_add(remarks, buf_str(&stimulus->remarks));
+        const struct mm_input *mm_input = &(*embedding)->mm_input;
+        part->medium = mm_input->medium;
+        room -= mm_input->kept;
+        if (!strstr(buf_str(warnings).at, buf_str(&mm_input->warnings).at))
+            buf_add(warnings, buf_str(&mm_input->warnings));
     }
     return 0;
 }
@@ -168,17 +168,19 @@ int attachments_gather(struct attachments *attachments, const struct gathering *
 struct walk {
     const struct attachments *attachments;
     const struct tokenizer *tokenizer;
-    size_t percept, run, at;
+    size_t embedding, run, at;
 };
 
 /* Adds the text's tokens up to the next pad to `out`, and gives that pad's run. NULL at the skeleton's end. */
 static const struct run *walk_on(struct walk *walk, struct tokens *out, int32_t *ret_pad)
 {
     const struct attachments *attachments = walk->attachments;
-    if (walk->percept < attachments->count && walk->run == attachments->percepts[walk->percept]->stimulus.run_count)
-        walk->percept++, walk->run = 0;
-    const struct run *run =
-        walk->percept < attachments->count ? &attachments->percepts[walk->percept]->stimulus.runs[walk->run++] : NULL;
+    if (walk->embedding < attachments->count &&
+        walk->run == attachments->embeddings[walk->embedding]->mm_input.run_count)
+        walk->embedding++, walk->run = 0;
+    const struct run *run = walk->embedding < attachments->count
+                                ? &attachments->embeddings[walk->embedding]->mm_input.runs[walk->run++]
+                                : NULL;
     *ret_pad = run ? tokenizer_find(walk->tokenizer, str_of(run->pad)) : -1;
     while (walk->at < attachments->skeleton.count) {
         int32_t token = attachments->skeleton.ids[walk->at++];
@@ -205,31 +207,32 @@ int attachments_adopt(struct attachments *attachments, const struct tokenizer *t
     if (prompt->count > TOKENIZER_MAX_TOKENS)
         return err_set(err, ERR_CONTEXT_OVERFLOW, "the prompt has more than %d tokens; shorten it",
                        TOKENIZER_MAX_TOKENS);
-    if (walk.percept < attachments->count)
+    if (walk.embedding < attachments->count)
         return err_set(err, ERR_BAD_CHECKPOINT, "tokenizer.json lacks the special token %s",
-                       attachments->percepts[walk.percept]->stimulus.runs[walk.run - 1].pad);
+                       attachments->embeddings[walk.embedding]->mm_input.runs[walk.run - 1].pad);
     return 0;
 }
 
-struct percept *attachments_next(struct attachments *attachments, struct percepts *known)
+struct mm_embedding *attachments_next(struct attachments *attachments, struct encoder_cache *encoder_cache)
 {
     for (size_t i = 0; i < attachments->count; i++)
-        if (!percept_is_whole(attachments->percepts[i]) && !percepts_recall(known, &attachments->percepts[i]))
-            return attachments->percepts[i];
+        if (!mm_embedding_is_whole(attachments->embeddings[i]) &&
+            !encoder_cache_find(encoder_cache, &attachments->embeddings[i]))
+            return attachments->embeddings[i];
     return NULL;
 }
 
-void attachments_place(const struct attachments *attachments, const struct profile *profile, struct tokens *prompt,
+void attachments_place(const struct attachments *attachments, const struct model_info *info, struct tokens *prompt,
                        struct tokens *tokens, const float **rows)
 {
-    struct walk walk = { attachments, profile->tokenizer };
+    struct walk walk = { attachments, info->tokenizer };
     int32_t pad;
     for (const struct run *run; (run = walk_on(&walk, tokens, &pad));) {
-        const struct percept *percept = attachments->percepts[walk.percept];
+        const struct mm_embedding *embedding = attachments->embeddings[walk.embedding];
         for (int row = run->first; row < run->first + run->count; row++) {
-            rows[tokens->count] = percept->rows + (size_t)row * profile->model->width;
+            rows[tokens->count] = embedding->rows + (size_t)row * info->model->width;
             prompt->ids[tokens->count] = pad;
-            tokens_add(tokens, percept_token(percept, row));
+            tokens_add(tokens, mm_embedding_token(embedding, row));
         }
     }
     for (size_t i = 0; i < tokens->count; i++)

@@ -7,10 +7,10 @@
 
 enum { DIGEST_WORDS = 8 };
 
-struct percept {
+struct mm_embedding {
     uint32_t digest[DIGEST_WORDS];
-    struct stimulus stimulus;
-    size_t sheets_done;
+    struct mm_input mm_input;
+    size_t chunks_done;
     int rows_done;
     float *rows; /* [stimulus.rows][the model's width], or NULL */
     size_t bytes;
@@ -19,39 +19,39 @@ struct percept {
 };
 
 /* With one holder, and nothing but a digest, which is of all four arguments. */
-struct percept *percept_new(enum medium medium, double fps, struct str file, uint64_t tenant);
-void percept_release(struct percept *percept); /* accepts NULL */
+struct mm_embedding *mm_embedding_new(enum medium medium, double fps, struct str file, uint64_t tenant);
+void mm_embedding_release(struct mm_embedding *embedding); /* accepts NULL */
 
-static inline bool percept_is_whole(const struct percept *percept)
+static inline bool mm_embedding_is_whole(const struct mm_embedding *embedding)
 {
-    return percept->sheets_done == percept->stimulus.sheet_count;
+    return embedding->chunks_done == embedding->mm_input.chunk_count;
 }
 
 /* Gives it memory for its rows, if it has none. */
-MUST_USE int percept_reserve(struct percept *percept, struct account *account, int width, struct err *err);
+MUST_USE int mm_embedding_reserve(struct mm_embedding *embedding, struct account *account, int width, struct err *err);
 
 /* For one that has just become whole. It gives back the memory of the rows that go. */
-void percept_prune(struct percept *percept, size_t width);
+void mm_embedding_prune(struct mm_embedding *embedding, size_t width);
 
 /* What stands for that row in a sequence. It is negative. */
-static inline int32_t percept_token(const struct percept *percept, int row)
+static inline int32_t mm_embedding_token(const struct mm_embedding *embedding, int row)
 {
-    return -1 - (int32_t)(percept->digest[row % DIGEST_WORDS] >> 1);
+    return -1 - (int32_t)(embedding->digest[row % DIGEST_WORDS] >> 1);
 }
 
-enum { MOST_PERCEPTS = 256 };
+enum { MAX_CACHED_EMBEDDINGS = 256 };
 
 /* Zero it to start. */
-struct percepts {
-    struct percept *kept[MOST_PERCEPTS]; /* the newest first */
+struct encoder_cache {
+    struct mm_embedding *kept[MAX_CACHED_EMBEDDINGS]; /* the newest first */
     int count;
 };
 
 /* If a whole one with the same digest is kept, puts that in its place. */
-bool percepts_recall(struct percepts *percepts, struct percept **percept);
+bool encoder_cache_find(struct encoder_cache *encoder_cache, struct mm_embedding **embedding);
 
 /* Keeps a whole one, and older ones as far as they fit in a part of the budget. */
-void percepts_keep(struct percepts *percepts, struct percept *percept);
+void encoder_cache_keep(struct encoder_cache *encoder_cache, struct mm_embedding *embedding);
 
 /* Frees the oldest that no request holds, if there is one. */
-bool percepts_shrink(struct percepts *percepts);
+bool encoder_cache_shrink(struct encoder_cache *encoder_cache);

@@ -33,98 +33,98 @@ static int write_prompt(const struct chat_template *template, const struct reque
 
 /* Comet's template writes no placeholder for a message whose text spells one. To us that stays text, so the template is
  * then handed ours. */
-static int write_with_media(const struct gathering *gathering, const struct chat_template *template,
+static int write_with_media(const struct mm_context *mm_context, const struct chat_template *template,
                             struct request *request, struct parts *media, struct chat_prompt *prompt, struct err *err)
 {
-    const struct senses *senses = &gathering->profile->perception->senses;
-    if (attachments_gather(&request->attachments, gathering, media, &request->outcome.remarks, err) < 0)
+    const struct mm_config *mm_config = &mm_context->info->multimodal->mm_config;
+    if (attachments_gather(&request->attachments, mm_context, media, &request->result.warnings, err) < 0)
         return -1;
     for (int attempt = 0; attempt < 2; attempt++) {
         if (write_prompt(template, request, media, prompt, err) < 0)
             return -1;
-        if (attachments_spell(&request->attachments, senses, prompt))
+        if (attachments_spell(&request->attachments, mm_config, prompt))
             return 0;
         for (struct part *part = media->each; part < media->each + media->count; part++)
-            part->spelling = senses_markers(senses, part->medium)->placeholder;
+            part->spelling = mm_config_markers(mm_config, part->medium)->placeholder;
     }
     return err_set(err, ERR_INVALID_REQUEST, "the chat template left out some media; send them in a user's message");
 }
 
-static int render(const struct gathering *gathering, const struct chat_template *template, struct request *request,
+static int render(const struct mm_context *mm_context, const struct chat_template *template, struct request *request,
                   struct err *err)
 {
-    const struct tokenizer *tokenizer = gathering->profile->tokenizer;
-    struct tokens *tokens = &request->outcome.prompt;
+    const struct tokenizer *tokenizer = mm_context->info->tokenizer;
+    struct tokens *tokens = &request->result.prompt;
     request->dialect = dialect_of(template, tokenizer);
-    request->chat.cancelled = gathering->cancelled;
+    request->chat.cancelled = mm_context->cancelled;
     struct chat_prompt prompt = { 0 };
     struct parts media = conversation_find_media(request->chat.messages);
-    bool rendered = (media.count ? write_with_media(gathering, template, request, &media, &prompt, err)
+    bool rendered = (media.count ? write_with_media(mm_context, template, request, &media, &prompt, err)
                                  : write_prompt(template, request, &media, &prompt, err)) == 0 &&
                     tokenizer_encode(tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
-                                     gathering->cancelled, tokens, err) == 0 &&
+                                     mm_context->cancelled, tokens, err) == 0 &&
                     (media.count == 0 || attachments_adopt(&request->attachments, tokenizer, tokens, err) == 0);
     if (rendered)
         request->opening = dialect_opening(&request->dialect, &prompt);
     request->continues = prompt.continued != CONTINUED_NOTHING;
     if (rendered && request->kind == REQUEST_RENDER)
-        buf_add(&request->outcome.text, buf_str(&prompt.text));
+        buf_add(&request->result.text, buf_str(&prompt.text));
     chat_prompt_done(&prompt);
     free(media.each);
     return rendered ? 0 : -1;
 }
 
-static int lay_out_gap(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+static int lay_out_gap(const struct model_info *info, struct request *request, const atomic_bool *cancelled,
                        struct err *err)
 {
     struct infill_format format;
-    if (!infill_find(profile->tokenizer, &format))
+    if (!infill_find(info->tokenizer, &format))
         return err_set(err, ERR_UNSUPPORTED,
                        "this model has no fill-in-the-middle markers, so it cannot take a suffix; use one that was "
                        "trained on code, such as Granite or Qwen2.5-Coder");
-    if (infill_encode(&format, &request->infill, cancelled, &request->outcome.prompt, err) < 0)
+    if (infill_encode(&format, &request->infill, cancelled, &request->result.prompt, err) < 0)
         return -1;
     if (!request->no_special_tokens)
-        tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
+        tokenizer_add_prefix(info->tokenizer, &request->result.prompt);
     request->opening = OPENING_GAP;
 
     /* The cursor is often inside what would be one token, and a model has never seen "ret" go on as "urn". */
-    struct tokens *prompt = &request->outcome.prompt;
+    struct tokens *prompt = &request->result.prompt;
     if (request->max_tokens > 0 && prompt->ids[prompt->count - 1] != format.middle)
-        request->retyped = tokenizer_piece(profile->tokenizer, prompt->ids[--prompt->count]);
+        request->token_healing = tokenizer_piece(info->tokenizer, prompt->ids[--prompt->count]);
 
     size_t capacity = request->stop_count;
     GROW(request->stops, capacity, request->stop_count + format.unflagged_count);
     for (size_t i = 0; i < format.unflagged_count && !request->ignore_eos; i++) {
-        struct str spelling = tokenizer_piece(profile->tokenizer, format.unflagged[i]);
+        struct str spelling = tokenizer_piece(info->tokenizer, format.unflagged[i]);
         if (spelling.size > 0 && str_valid_utf8(spelling) == spelling.size)
             request->stops[request->stop_count++] = spelling;
     }
     return 0;
 }
 
-static int make_prompt(const struct gathering *gathering, struct request *request, struct err *err)
+static int make_prompt(const struct mm_context *mm_context, struct request *request, struct err *err)
 {
-    const struct profile *profile = gathering->profile;
-    const atomic_bool *cancelled = gathering->cancelled;
+    const struct model_info *info = mm_context->info;
+    const atomic_bool *cancelled = mm_context->cancelled;
     AUTO(chat_template) *own = NULL;
-    if (request->template.at && chat_template_replace(profile->template, request->template, &own, err) < 0)
+    if (request->template.at && chat_template_replace(info->template, request->template, &own, err) < 0)
         return -1;
     request->ends.count = 0; /* it is prepared again if the folder changes */
     if (!request->ignore_eos)
-        profile_find_ends(profile, own ?: profile->template, &request->ends);
+        model_info_find_ends(info, own ?: info->template, &request->ends);
     for (size_t i = 0; i < request->stop_tokens.count; i++)
         tokens_add(&request->ends, request->stop_tokens.ids[i]);
     if (request->chat.messages)
-        return render(gathering, own ?: profile->template, request, err);
+        return render(mm_context, own ?: info->template, request, err);
     if (request->infill.suffix.at)
-        return lay_out_gap(profile, request, cancelled, err);
+        return lay_out_gap(info, request, cancelled, err);
     if (!request->text.at)
         return 0;
-    if (tokenizer_encode(profile->tokenizer, request->text, NULL, cancelled, &request->outcome.prompt, err) < 0)
+    if (tokenizer_encode(info->tokenizer, request->text, NULL, cancelled, &request->result.prompt, err) < 0)
         return -1;
     if (request->kind != REQUEST_TOKENIZE && !request->no_special_tokens)
-        tokenizer_add_prefix(profile->tokenizer, &request->outcome.prompt);
+        tokenizer_add_prefix(info->tokenizer, &request->result.prompt);
     return 0;
 }
 
@@ -146,7 +146,7 @@ static int check_ids(const struct tokens *tokens, int vocabulary, const char *pl
 
 static int check_prompt(const struct model *model, struct request *request, struct err *err)
 {
-    const struct tokens *prompt = &request->outcome.prompt;
+    const struct tokens *prompt = &request->result.prompt;
     bool replies = request->kind == REQUEST_GENERATE;
     if (prompt->count == 0)
         return err_set(err, ERR_INVALID_REQUEST, "the prompt is empty, and this model has no token to begin with");
@@ -198,10 +198,10 @@ static void add_published_stops(struct request *request, const struct generation
     }
 }
 
-static int compile_grammar(const struct profile *profile, struct request *request, const atomic_bool *cancelled,
+static int compile_grammar(const struct model_info *info, struct request *request, const atomic_bool *cancelled,
                            struct err *err)
 {
-    struct setting setting = { profile->tokenizer, request->dialect, request->opening, request->chat.tools, cancelled };
+    struct setting setting = { info->tokenizer, request->dialect, request->opening, request->chat.tools, cancelled };
     grammar_free(TAKE(request->grammar));
     if (grammar_compile(&request->demand, &setting, &request->grammar, err) < 0)
         return -1;
@@ -221,30 +221,30 @@ static int compile_grammar(const struct profile *profile, struct request *reques
     return 0;
 }
 
-int prepare_request(struct gathering gathering, struct request *request, struct err *err)
+int prepare_request(struct mm_context mm_context, struct request *request, struct err *err)
 {
-    const struct profile *profile = gathering.profile;
-    gathering.most_rows = MIN(request->context_size, profile->model->context);
-    gathering.tenant = request->infill.tenant = request->tenant;
-    struct outcome *outcome = &request->outcome;
-    if (make_prompt(&gathering, request, err) < 0)
+    const struct model_info *info = mm_context.info;
+    mm_context.max_rows = MIN(request->context_size, info->model->context);
+    mm_context.tenant = request->infill.tenant = request->tenant;
+    struct request_result *result = &request->result;
+    if (make_prompt(&mm_context, request, err) < 0)
         return -1;
     if (request->kind == REQUEST_DETOKENIZE) {
-        int vocabulary = MAX(profile->model->vocabulary, tokenizer_size(profile->tokenizer));
-        if (check_ids(&outcome->prompt, vocabulary, "tokens", err) < 0)
+        int vocabulary = MAX(info->model->vocabulary, tokenizer_size(info->tokenizer));
+        if (check_ids(&result->prompt, vocabulary, "tokens", err) < 0)
             return -1;
-        tokenizer_decode(profile->tokenizer, outcome->prompt.ids, outcome->prompt.count, &outcome->text);
+        tokenizer_decode(info->tokenizer, result->prompt.ids, result->prompt.count, &result->text);
     }
     if (request->kind < REQUEST_SCORE)
         return 0;
     if (request->top_logprobs)
         request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
-    settle_sampling(&request->sampling, &profile->generation);
-    add_published_stops(request, &profile->generation);
-    request->sampling.padding = MAX(profile->model->vocabulary - MAX(tokenizer_size(profile->tokenizer), 1), 0);
-    if (request->draft == DRAFT_MTP && profile->model->drafter_count == 0)
+    settle_sampling(&request->sampling, &info->generation);
+    add_published_stops(request, &info->generation);
+    request->sampling.padding = MAX(info->model->vocabulary - MAX(tokenizer_size(info->tokenizer), 1), 0);
+    if (request->draft == DRAFT_MTP && info->model->drafter_count == 0)
         return err_set(err, ERR_UNSUPPORTED, "this model has no MTP heads to draft with; leave `draft` at auto");
-    if (check_prompt(profile->model, request, err) < 0)
+    if (check_prompt(info->model, request, err) < 0)
         return -1;
-    return request->kind == REQUEST_GENERATE ? compile_grammar(profile, request, gathering.cancelled, err) : 0;
+    return request->kind == REQUEST_GENERATE ? compile_grammar(info, request, mm_context.cancelled, err) : 0;
 }

@@ -26,7 +26,7 @@ enum draft { DRAFT_AUTO, DRAFT_OFF, DRAFT_LOOKUP, DRAFT_MTP };
 
 enum finish { FINISH_STOP, FINISH_LENGTH };
 
-struct outcome {
+struct request_result {
     struct tokens prompt, reply;
     struct message message; /* the reply. That to a prompt which is no conversation is all content */
     struct buf text;        /* rendered or detokenized */
@@ -37,7 +37,7 @@ struct outcome {
     enum finish finish;
     enum quantize quantize; /* of the weights that ran */
     char *notice;           /* NULL, or what the user should know of where they ran */
-    struct buf remarks;     /* on its media, each after a space. They join the notice at the end */
+    struct buf warnings;    /* on its media, each after a space. They join the notice at the end */
     int cached_tokens, drafted_tokens, accepted_tokens;
     double load_ms, queue_ms, encode_ms, prefill_ms, decode_ms;
 };
@@ -55,7 +55,7 @@ struct request {
     struct str text;
     bool no_special_tokens;     /* the text does not get the tokenizer's BOS */
     struct infill_input infill; /* takes the place of the text, if it has a suffix */
-    struct str retyped;         /* a token taken off the prompt's end, with which the reply's first must begin */
+    struct str token_healing;   /* a token taken off the prompt's end, with which the reply's first must begin */
     enum opening opening;       /* of a conversation, once it is rendered */
     bool continues;             /* likewise: it ends inside the text of its last message */
     struct dialect dialect;     /* likewise */
@@ -84,7 +84,7 @@ struct request {
     int quantize;      /* an enum quantize, or -1 for the model as it is loaded, or else as published */
 
     /* Called on the loop thread, and never from inside a call to the scheduler. */
-    void (*on_growth)(struct request *request, const struct message *growth, size_t calls_before);
+    void (*on_delta)(struct request *request, const struct message *delta, size_t calls_before);
     void (*on_progress)(struct request *request, const char *stage, uint64_t done, uint64_t total); /* may be NULL */
     void (*done)(struct request *request, const struct err *err); /* NULL is success */
 
@@ -93,7 +93,7 @@ struct request {
     void (*on_accepted)(struct request *request);
     void (*on_scores)(struct request *request, const struct tokenizer *tokenizer, const struct scored *row, int size);
 
-    struct outcome outcome;
+    struct request_result result;
     struct task *task; /* the scheduler's */
 };
 
@@ -105,14 +105,14 @@ static inline bool request_ends_at(const struct request *request, int32_t token)
     return false;
 }
 
-static inline void outcome_done(struct outcome *outcome)
+static inline void request_result_done(struct request_result *result)
 {
-    free(outcome->prompt.ids);
-    free(outcome->reply.ids);
-    message_done(&outcome->message);
-    buf_done(&outcome->text);
-    free(outcome->logprobs);
-    free(outcome->top);
-    free(outcome->notice);
-    buf_done(&outcome->remarks);
+    free(result->prompt.ids);
+    free(result->reply.ids);
+    message_done(&result->message);
+    buf_done(&result->text);
+    free(result->logprobs);
+    free(result->top);
+    free(result->notice);
+    buf_done(&result->warnings);
 }

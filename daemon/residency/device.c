@@ -39,23 +39,23 @@ static const char *choose_tier(const char *wanted, struct err *err)
 
 static int find_gpu(const struct device_options *options, struct devices *devices, struct err *err)
 {
-    struct cuda_excuse excuse = { .text = "the GPU has failed twice; `moe shutdown` lets it try again" };
+    struct cuda_excuse unavailable_reason = { .text = "the GPU has failed twice; `moe shutdown` lets it try again" };
     if (strcmp(options->device, "cpu") == 0 ||
-        (options->gpu_faults < MOST_GPU_FAULTS && (devices->vram.backend = cuda_open(&excuse))))
+        (options->gpu_faults < MAX_GPU_FAULTS && (devices->vram.backend = cuda_open(&unavailable_reason))))
         return 0;
     if (strcmp(options->device, "cuda") == 0 && options->gpu_faults == 0)
-        return err_set(err, ERR_UNSUPPORTED, "--device cuda cannot be used: %s", excuse.text);
-    if (excuse.no_card && options->gpu_faults == 0)
+        return err_set(err, ERR_UNSUPPORTED, "--device cuda cannot be used: %s", unavailable_reason.text);
+    if (unavailable_reason.no_card && options->gpu_faults == 0)
         return 0;
-    snprintf(devices->excuse, sizeof devices->excuse, "%s", excuse.text);
-    log_warning("using the CPU, because %s", excuse.text);
+    snprintf(devices->unavailable_reason, sizeof devices->unavailable_reason, "%s", unavailable_reason.text);
+    log_warning("using the CPU, because %s", unavailable_reason.text);
     return 0;
 }
 
 int device_open(const struct device_options *options, struct devices *ret, struct err *err)
 {
-    enum { LEAST_VRAM_BUDGET = 8 << 20 };
-    if (options->vram_budget && options->vram_budget < LEAST_VRAM_BUDGET)
+    enum { MIN_VRAM_BUDGET = 8 << 20 };
+    if (options->vram_budget && options->vram_budget < MIN_VRAM_BUDGET)
         return err_set(err, ERR_INVALID_REQUEST, "--vram-budget must be 8M or more; --device cpu leaves the GPU alone");
     const char *tier = choose_tier(options->cpu_kernels, err);
     if (!tier)
@@ -64,7 +64,7 @@ int device_open(const struct device_options *options, struct devices *ret, struc
     ret->ram.backend = cpu_open(tier, threads);
     if (!ret->ram.backend)
         return err_set(err, ERR_OUT_OF_MEMORY, "cannot start %d threads; lower --threads", threads);
-    ret->ram.budget = options->ram_budget;
+    ret->ram.limit = options->ram_budget;
     ret->ram.follows_system = options->ram_budget == 0;
     return find_gpu(options, ret, err);
 }

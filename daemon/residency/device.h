@@ -4,7 +4,7 @@
 #include "engine/memory/budget.h"
 
 /* After so many, the GPU is left alone. */
-enum { MOST_GPU_FAULTS = 2 };
+enum { MAX_GPU_FAULTS = 2 };
 
 /* Zero, or "auto", leaves a choice to the machine. */
 struct device_options {
@@ -20,9 +20,9 @@ struct device_options {
 };
 
 struct devices {
-    struct ledger ram;
-    struct ledger vram; /* with no backend if there is no GPU to use; see gpu.h for its budget */
-    char excuse[384];   /* why a GPU is not being used, or "" if that is no news */
+    struct memory_budget ram;
+    struct memory_budget vram;    /* with no backend if there is no GPU to use; see gpu.h for its budget */
+    char unavailable_reason[384]; /* why a GPU is not being used, or "" if that is no news */
 };
 
 /* Fills in a zeroed one. Close its backends when done, even after a failure. */

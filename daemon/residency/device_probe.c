@@ -10,7 +10,7 @@
 /* An MXFP4 matrix of 71 MB, which few caches hold. The better of two tries counts. */
 enum { ROWS = 32768, COLS = 4096, TRIES = 2, LANDING_BYTES = 2 << 20 };
 
-int trial_computes_properly(struct backend *gpu, struct err *err)
+int device_probe_selfcheck(struct backend *gpu, struct err *err)
 {
     struct backend *reference = cpu_open("reference", 1);
     enum selfcheck result = reference ? selfcheck_run(gpu, reference) : SELFCHECK_NO_MEMORY;
@@ -49,17 +49,17 @@ static double time_computing(struct backend *host, struct matrix matrix, size_t 
 /* All of it lands in one place. */
 static double time_copying(struct loader *loader, struct devmem *landing, char *bytes, size_t size)
 {
-    struct errand errand = { 0 };
+    struct load_batch load = { 0 };
     for (size_t at = 0; at < size; at += LANDING_BYTES)
-        transfers_add_copy(&errand.transfers, TO_DEVICE, landing, bytes + at, MIN(size - at, LANDING_BYTES));
+        transfers_add_copy(&load.transfers, TO_DEVICE, landing, bytes + at, MIN(size - at, LANDING_BYTES));
     uint64_t began = uv_hrtime();
-    loader_submit(loader, &errand);
-    loader_wait(loader, &errand, -1);
-    free(errand.transfers.each);
+    loader_submit(loader, &load);
+    loader_wait(loader, &load, -1);
+    free(load.transfers.each);
     return rate_since(began, size);
 }
 
-struct miss_rates trial_miss_rates(struct backend *host, struct backend *gpu)
+struct miss_rates device_probe_miss_rates(struct backend *host, struct backend *gpu)
 {
     struct matrix matrix = { { ELEMENT_E2M1, ELEMENT_E8M0, 32 }, ROWS, COLS };
     size_t size = encoding_packed_bytes(matrix.encoding, ROWS, COLS);

@@ -5,7 +5,7 @@
 #include "kernels/backend.h"
 
 /* Runs the self-check on it. */
-MUST_USE int trial_computes_properly(struct backend *gpu, struct err *err);
+MUST_USE int device_probe_selfcheck(struct backend *gpu, struct err *err);
 
 /* Bytes a second at which a missed expert gets from RAM through the host's kernels, and to the GPU. Zero if there was
  * no memory to try. */
@@ -13,4 +13,4 @@ struct miss_rates {
     double computed, copied;
 };
 
-struct miss_rates trial_miss_rates(struct backend *host, struct backend *gpu);
+struct miss_rates device_probe_miss_rates(struct backend *host, struct backend *gpu);

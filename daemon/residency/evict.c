@@ -8,13 +8,13 @@ static struct expert_status experts_of(const struct resident *resident)
 static uint64_t spare_of(const struct resident *resident)
 {
     struct expert_status experts = experts_of(resident);
-    return experts.room - experts.bytes.least;
+    return experts.room - experts.bytes.min;
 }
 
-static bool is_elastic(const struct resident *resident)
+static bool is_partial(const struct resident *resident)
 {
     struct expert_status experts = experts_of(resident);
-    return experts.room < experts.bytes.most;
+    return experts.room < experts.bytes.max;
 }
 
 static void begin_resize(struct resident *resident, struct resize resize)
@@ -23,7 +23,7 @@ static void begin_resize(struct resident *resident, struct resize resize)
     executor_resize(resident->residency->executor, &resident->runner, resize);
 }
 
-void room_forget_sequences(struct resident *resident)
+void evict_prefix_cache(struct resident *resident)
 {
     begin_resize(resident, (struct resize){ UINT64_MAX, UINT64_MAX });
 }
@@ -43,59 +43,60 @@ enum want { WANT_LOAD, WANT_EXPERTS, WANT_PAGES };
 
 /* To the policy a model is three holders, so that its extras go before its weights, and those before its sequences,
  * which are dearer to get back. */
-struct holdings {
-    struct holder weights, context, extras;
+struct candidates {
+    struct candidate weights, context, aux;
 };
 
-static struct holdings holdings_of(const struct resident *other, enum want want, bool replaced)
+static struct candidates candidates_of(const struct resident *other, enum want want, bool replaced)
 {
     bool busy = other->holders > 0, stays = (busy && want != WANT_LOAD) || other->chore == CHORE_LOAD;
     bool unwanted = other->retired || replaced, going = unwanted && !stays && other->users == other->holders;
-    struct holder weights = { other->weights.used, .busy = busy, .elastic = is_elastic(other) };
+    struct candidate weights = { other->weights.used, .busy = busy, .partial = is_partial(other) };
     weights.spare = MIN(spare_of(other), weights.used);
     weights.pinned = stays || (other->pinned && !unwanted);
     weights.leaving = going || (other->draining && !weights.pinned);
 
-    const struct extras *own = &other->runner.extras;
-    struct holder extras = { own->account.used, .pinned = true, .elastic = true, .leaving = going };
-    bool idle = other->chore == CHORE_NONE && !own->in_use[SENSE_SIGHT] && !own->in_use[SENSE_HEARING];
-    extras.spare = idle ? extras.used : 0;
-    extras.leaving |= weights.leaving;
+    const struct aux_weights *own = &other->runner.aux;
+    struct candidate aux = { own->account.used, .pinned = true, .partial = true, .leaving = going };
+    bool idle = other->chore == CHORE_NONE && !own->in_use[MODALITY_VISION] && !own->in_use[MODALITY_AUDIO];
+    aux.spare = idle ? aux.used : 0;
+    aux.leaving |= weights.leaving;
     if (!idle && !weights.pinned) { /* they go with the weights, if those must */
-        weights.used += extras.used;
-        extras.used = 0;
+        weights.used += aux.used;
+        aux.used = 0;
     }
 
     /* A busy model's sequences may all be in use. A load can have them when it has drained, and pages can try. */
-    struct holder context = { other->tokenizer_bytes + resident_state_bytes(other), .busy = busy, .leaving = going };
-    context.elastic = other->runner.cache.count > 0 && other->chore == CHORE_NONE && (!busy || want == WANT_PAGES);
-    context.spare = context.elastic ? context.used - other->tokenizer_bytes : 0;
+    struct candidate context = { other->tokenizer_bytes + resident_state_bytes(other), .busy = busy, .leaving = going };
+    context.partial = other->runner.cache.count > 0 && other->chore == CHORE_NONE && (!busy || want == WANT_PAGES);
+    context.spare = context.partial ? context.used - other->tokenizer_bytes : 0;
     context.pinned = busy ? want != WANT_LOAD : other->users > 0 || other->pinned;
-    return (struct holdings){ weights, context, extras };
+    return (struct candidates){ weights, context, aux };
 }
 
-static void carry_out(struct resident *other, struct holdings verdict)
+static void carry_out(struct resident *other, struct candidates verdict)
 {
-    if (other->shelf && verdict.context.evict && verdict.context.elastic &&
+    if (other->offloaded && verdict.context.evict && verdict.context.partial &&
         !verdict.context.busy) { /* RAM is not short */
         verdict.context.evict = false;
-        verdict.context.shed = UINT64_MAX;
+        verdict.context.reclaim = UINT64_MAX;
     }
     other->draining |= verdict.weights.evict || verdict.context.evict;
     other->retired |= verdict.context.evict && !verdict.context.busy;
     uint64_t room = experts_of(other).room;
-    if (verdict.extras.shed)
-        verdict.context.shed = MIN(verdict.context.shed, UINT64_MAX - verdict.extras.used) + verdict.extras.shed;
-    if (verdict.weights.shed || verdict.context.shed)
-        begin_resize(other, (struct resize){ verdict.weights.shed ? room - MIN(verdict.weights.shed, room) : UINT64_MAX,
-                                             verdict.context.shed });
+    if (verdict.aux.reclaim)
+        verdict.context.reclaim = MIN(verdict.context.reclaim, UINT64_MAX - verdict.aux.used) + verdict.aux.reclaim;
+    if (verdict.weights.reclaim || verdict.context.reclaim)
+        begin_resize(other,
+                     (struct resize){ verdict.weights.reclaim ? room - MIN(verdict.weights.reclaim, room) : UINT64_MAX,
+                                      verdict.context.reclaim });
 }
 
-void room_supplant_rivals(struct resident *newcomer)
+void evict_other_variants(struct resident *newcomer)
 {
     struct resident *other;
     TAILQ_FOREACH (other, &newcomer->residency->residents, link) {
-        if (residents_are_rivals(newcomer, other) && (other->runner.engine || !newcomer->runner.engine)) {
+        if (residents_are_variants(newcomer, other) && (other->runner.engine || !newcomer->runner.engine)) {
             newcomer->pinned |= other->pinned;
             newcomer->keep_alive = other->keep_alive;
             other->retired = true;
@@ -105,84 +106,86 @@ void room_supplant_rivals(struct resident *newcomer)
 
 /* After the extras, the line-up has two places for each model, and then one more for each: a small context is the last
  * to go. */
-static struct holder *place_of_context(struct holder *holders, int count, int index, uint64_t used, uint64_t budget)
+static struct candidate *place_of_context(struct candidate *holders, int count, int index, uint64_t used,
+                                          uint64_t limit)
 {
-    return &holders[used < policy_headroom(budget) ? 2 * count + index : 2 * index + 1];
+    return &holders[used < budget_headroom(limit) ? 2 * count + index : 2 * index + 1];
 }
 
 /* Plans for `asker` to get more memory, and has the others start giving it up. An asker of NULL is the system. */
-static struct plan claim_for(struct residency *residency, struct resident *asker, enum want want, struct appetite more)
+static struct evict_plan claim_for(struct residency *residency, struct resident *asker, enum want want,
+                                   struct mem_range more)
 {
     struct resident *other;
     int count = 0, index = 0;
     TAILQ_FOREACH (other, &residency->residents, link)
         count++;
-    AUTO_FREE struct holder *extras = xcalloc(4 * (size_t)count, sizeof *extras);
-    struct holder *holders = extras + count;
-    AUTO_FREE struct holder **contexts = xcalloc(count, sizeof *contexts);
+    AUTO_FREE struct candidate *aux = xcalloc(4 * (size_t)count, sizeof *aux);
+    struct candidate *holders = aux + count;
+    AUTO_FREE struct candidate **contexts = xcalloc(count, sizeof *contexts);
 
     /* Other threads are changing the counts, so the total is that of the ones read here. */
-    uint64_t budget = residency->ledger->budget, used = asker ? asker->weights.used + asker->context.used : 0;
+    uint64_t limit = residency->budget->limit, used = asker ? asker->weights.used + asker->context.used : 0;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
-        bool replaced = want == WANT_LOAD && residents_are_rivals(asker, other);
-        struct holdings holdings = other == asker ? (struct holdings){ 0 } : holdings_of(other, want, replaced);
-        used += holdings.weights.used + holdings.context.used + holdings.extras.used;
-        extras[index] = holdings.extras;
-        holders[2 * (size_t)index] = holdings.weights;
-        contexts[index] = place_of_context(holders, count, index, holdings.context.used, budget);
-        *contexts[index++] = holdings.context;
+        bool replaced = want == WANT_LOAD && residents_are_variants(asker, other);
+        struct candidates candidates = other == asker ? (struct candidates){ 0 } : candidates_of(other, want, replaced);
+        used += candidates.weights.used + candidates.context.used + candidates.aux.used;
+        aux[index] = candidates.aux;
+        holders[2 * (size_t)index] = candidates.weights;
+        contexts[index] = place_of_context(holders, count, index, candidates.context.used, limit);
+        *contexts[index++] = candidates.context;
     }
-    uint64_t unused = want == WANT_PAGES ? 0 : budget - MIN(used, budget);
-    struct plan plan = policy_plan(budget, unused, more, extras, 4 * count);
+    uint64_t unused = want == WANT_PAGES ? 0 : limit - MIN(used, limit);
+    struct evict_plan plan = policy_plan(limit, unused, more, aux, 4 * count);
     if (plan.step == PLAN_REFUSE)
         return plan;
     if (want == WANT_LOAD && plan.step == PLAN_WAIT)
-        room_supplant_rivals(asker);
+        evict_other_variants(asker);
     index = 0;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
-        carry_out(other, (struct holdings){ holders[2 * (size_t)index], *contexts[index], extras[index] });
+        carry_out(other, (struct candidates){ holders[2 * (size_t)index], *contexts[index], aux[index] });
         index++;
     }
     return plan;
 }
 
-static struct plan claim(struct resident *asker, enum want want, struct appetite more)
+static struct evict_plan claim(struct resident *asker, enum want want, struct mem_range more)
 {
     return claim_for(asker->residency, asker, want, more);
 }
 
-bool room_release(struct residency *residency, uint64_t bytes)
+bool evict_for_system(struct residency *residency, uint64_t bytes)
 {
-    struct plan plan = claim_for(residency, NULL, WANT_PAGES, (struct appetite){ bytes, bytes });
+    struct evict_plan plan = claim_for(residency, NULL, WANT_PAGES, (struct mem_range){ bytes, bytes });
     if (plan.step == PLAN_REFUSE && plan.possible > 0)
-        plan = claim_for(residency, NULL, WANT_PAGES, (struct appetite){ plan.possible, plan.possible });
+        plan = claim_for(residency, NULL, WANT_PAGES, (struct mem_range){ plan.possible, plan.possible });
     return plan.step == PLAN_WAIT;
 }
 
-bool room_shed_experts(struct residency *residency, uint64_t bytes)
+bool evict_cold_experts(struct residency *residency, uint64_t bytes)
 {
     struct resident *resident;
     TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link) {
         uint64_t spare = spare_of(resident);
         if (spare > 0 && resident->chore == CHORE_NONE) {
-            begin_resize(resident, (struct resize){ .expert_room = experts_of(resident).room - MIN(bytes, spare) });
+            begin_resize(resident, (struct resize){ .expert_capacity = experts_of(resident).room - MIN(bytes, spare) });
             return true;
         }
     }
     return false;
 }
 
-bool room_for_pages(struct resident *asker)
+bool evict_for_pages(struct resident *asker)
 {
     struct residency *residency = asker->residency;
-    uint64_t bite = MAX(policy_headroom(residency->ledger->budget), 1);
-    struct appetite more = { 1, 1 }; /* a good bite of experts, but no more whole models than need be */
+    uint64_t bite = MAX(budget_headroom(residency->budget->limit), 1);
+    struct mem_range more = { 1, 1 }; /* a good bite of experts, but no more whole models than need be */
     struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link) {
         if (other->chore == CHORE_RESIZE || other->chore == CHORE_EVICT || other->chore == CHORE_FREE)
             return true;
-        if (other != asker && more.most == 1 && spare_of(other) >= bite)
-            more.most = bite;
+        if (other != asker && more.max == 1 && spare_of(other) >= bite)
+            more.max = bite;
     }
     if (claim(asker, WANT_PAGES, more).step == PLAN_REFUSE)
         return false;
@@ -190,7 +193,7 @@ bool room_for_pages(struct resident *asker)
     return true;
 }
 
-uint64_t room_oldest_use(const struct resident *asker)
+uint64_t evict_oldest_use(const struct resident *asker)
 {
     uint64_t oldest = UINT64_MAX;
     const struct resident *other;
@@ -200,34 +203,34 @@ uint64_t room_oldest_use(const struct resident *asker)
     return oldest;
 }
 
-uint64_t room_pinned_beside(const struct resident *resident)
+uint64_t evict_pinned_bytes(const struct resident *resident)
 {
     uint64_t pinned = 0;
     const struct resident *other;
     TAILQ_FOREACH (other, &resident->residency->residents, link)
         if (other != resident && other->pinned && other->runner.engine && !other->retired &&
-            !residents_are_rivals(resident, other))
-            pinned += other->tokenizer_bytes + (is_elastic(other) ? other->appetite.least : other->appetite.most);
+            !residents_are_variants(resident, other))
+            pinned += other->tokenizer_bytes + (is_partial(other) ? other->mem_range.min : other->mem_range.max);
     return pinned;
 }
 
-int room_check_prompt(const struct resident *resident, size_t tokens, struct err *err)
+int evict_check_prompt(const struct resident *resident, size_t tokens, struct err *err)
 {
-    const struct ledger *ledger = resident->residency->ledger;
-    uint64_t pages = sequence_least_bytes(resident_portion(resident), ledger->backend, tokens);
-    uint64_t own = resident->tokenizer_bytes + resident->appetite.least, pinned = room_pinned_beside(resident);
+    const struct memory_budget *budget = resident->residency->budget;
+    uint64_t pages = sequence_min_bytes(resident_layer_range(resident), budget->backend, tokens);
+    uint64_t own = resident->tokenizer_bytes + resident->mem_range.min, pinned = evict_pinned_bytes(resident);
 
     /* A model that cannot run at all is refused by its load, and one that needs unpacking is smaller than it seems. */
-    if (own + pinned + pages <= ledger->budget || own + pinned > ledger->budget ||
-        checkpoint_needs_unpacking(resident->profile->checkpoint))
+    if (own + pinned + pages <= budget->limit || own + pinned > budget->limit ||
+        checkpoint_needs_unpacking(resident->info->checkpoint))
         return 0;
     return err_set(err, ERR_OUT_OF_MEMORY,
                    "no room for the context: a prompt of %zu token%s needs %s, and the model%s %s of the budget of %s; "
                    "%s%s",
                    tokens, tokens == 1 ? "" : "s", size_text(pages).text,
                    pinned ? " and those that are pinned leave" : " leaves",
-                   size_text(ledger->budget - own - pinned).text, size_text(ledger->budget).text,
-                   tokens > PAGE_POSITIONS ? "shorten it, or " : "", ledger_remedy(ledger));
+                   size_text(budget->limit - own - pinned).text, size_text(budget->limit).text,
+                   tokens > PAGE_POSITIONS ? "shorten it, or " : "", budget_remedy(budget));
 }
 
 /* Beside a busy model a load needs room for a first sequence too, or the two could leave each other none. */
@@ -237,64 +240,64 @@ static uint64_t context_to_spare(const struct resident *newcomer)
     const struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link)
         if (other->holders > 0)
-            return sequence_footprint(resident_portion(newcomer), residency->ledger->backend).per_sequence +
+            return sequence_footprint(resident_layer_range(newcomer), residency->budget->backend).per_sequence +
                    STATE_SLAB_BYTES;
     return 0;
 }
 
-bool room_is_free_for(const struct resident *newcomer)
+bool evict_is_needless(const struct resident *newcomer)
 {
-    const struct ledger *ledger = newcomer->residency->ledger;
-    return newcomer->appetite.most + context_to_spare(newcomer) <= ledger_unused(ledger);
+    const struct memory_budget *budget = newcomer->residency->budget;
+    return newcomer->mem_range.max + context_to_spare(newcomer) <= budget_unused(budget);
 }
 
-struct plan room_for_load(struct resident *newcomer)
+struct evict_plan evict_for_load(struct resident *newcomer)
 {
-    struct appetite needed = newcomer->appetite;
+    struct mem_range needed = newcomer->mem_range;
     uint64_t context = context_to_spare(newcomer);
-    struct plan plan = claim(newcomer, WANT_LOAD, (struct appetite){ needed.least + context, needed.most + context });
+    struct evict_plan plan =
+        claim(newcomer, WANT_LOAD, (struct mem_range){ needed.min + context, needed.max + context });
     if (plan.step == PLAN_REFUSE && context)
         plan = claim(newcomer, WANT_LOAD, needed);
     else
-        plan.grant -= context;
-    uint64_t alone = plan.fixed + newcomer->tokenizer_bytes + needed.least,
-             budget = newcomer->residency->ledger->budget;
-    if (plan.step == PLAN_REFUSE && alone <= budget && newcomer->runner.cache.count > 0) { /* its own are in the way */
-        begin_resize(newcomer, (struct resize){ UINT64_MAX, alone + resident_state_bytes(newcomer) - budget });
+        plan.granted -= context;
+    uint64_t alone = plan.fixed + newcomer->tokenizer_bytes + needed.min, limit = newcomer->residency->budget->limit;
+    if (plan.step == PLAN_REFUSE && alone <= limit && newcomer->runner.cache.count > 0) { /* its own are in the way */
+        begin_resize(newcomer, (struct resize){ UINT64_MAX, alone + resident_state_bytes(newcomer) - limit });
         plan.step = PLAN_WAIT;
     }
     return plan;
 }
 
 /* Finds it more room for experts, if there is enough to be worth having. Its requests do not wait for that. */
-static void feed(struct resident *resident)
+static void grow_expert_cache(struct resident *resident)
 {
     struct expert_status experts = experts_of(resident);
-    uint64_t missing = experts.bytes.most - experts.room;
-    struct plan plan = claim(resident, WANT_EXPERTS, (struct appetite){ 0, missing });
-    resident->hungry = plan.step == PLAN_WAIT;
-    if (plan.step == PLAN_GO && plan.grant >= MIN(missing, policy_headroom(resident->residency->ledger->budget)))
-        begin_resize(resident, (struct resize){ experts.room + plan.grant });
+    uint64_t missing = experts.bytes.max - experts.room;
+    struct evict_plan plan = claim(resident, WANT_EXPERTS, (struct mem_range){ 0, missing });
+    resident->wants_experts = plan.step == PLAN_WAIT;
+    if (plan.step == PLAN_GO && plan.granted >= MIN(missing, budget_headroom(resident->residency->budget->limit)))
+        begin_resize(resident, (struct resize){ experts.room + plan.granted });
 }
 
-bool room_finds_hunger(struct residency *residency)
+bool evict_anyone_wants_experts(struct residency *residency)
 {
     bool any = false;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        any |= resident->hungry &= resident->holders > 0 && !resident->retired;
+        any |= resident->wants_experts &= resident->holders > 0 && !resident->retired;
     return any;
 }
 
-void room_feed_hungry(struct residency *residency)
+void evict_for_experts(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->hungry && !is_moving_memory(residency))
-            feed(resident);
+        if (resident->wants_experts && !is_moving_memory(residency))
+            grow_expert_cache(resident);
 }
 
-bool room_is_changing(struct residency *residency)
+bool evict_is_moving_memory(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link) {

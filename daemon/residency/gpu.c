@@ -15,18 +15,18 @@ static struct backend *backend_of(const struct gpu *gpu)
 
 static void set_budget(struct gpu *gpu, struct cuda_memory memory, uint64_t used)
 {
-    uint64_t budget = used + memory.free - MIN(used + memory.free, memory.total / MARGIN_PART);
+    uint64_t limit = used + memory.free - MIN(used + memory.free, memory.total / MARGIN_PART);
     if (gpu->limit)
-        budget = MIN(budget, gpu->limit - MIN(gpu->limit, memory.own));
+        limit = MIN(limit, gpu->limit - MIN(gpu->limit, memory.own));
     gpu->own = memory.own;
-    gpu->devices->vram.budget = budget; /* which may be less than is in use */
+    gpu->devices->vram.limit = limit; /* which may be less than is in use */
 }
 
 void gpu_init(struct gpu *gpu, const struct device_options *options, struct devices *devices, uv_loop_t *loop,
               uv_async_t *changed)
 {
     *gpu = (struct gpu){
-        devices, loop, changed, stash_new(&devices->ram), options->vram_budget, .pinned = { &devices->ram }
+        devices, loop, changed, host_cache_new(&devices->ram), options->vram_budget, .pinned = { &devices->ram }
     };
     gpu->required = strcmp(options->device, "cuda") == 0;
     gpu->misses = strcmp(options->expert_misses, "cpu") == 0    ? MISSES_COMPUTED
@@ -37,12 +37,12 @@ void gpu_init(struct gpu *gpu, const struct device_options *options, struct devi
 
 void gpu_done(struct gpu *gpu)
 {
-    stash_free(gpu->stash);
+    host_cache_free(gpu->host_cache);
 }
 
 static void decide_misses(struct gpu *gpu)
 {
-    struct miss_rates rates = trial_miss_rates(gpu->devices->ram.backend, backend_of(gpu));
+    struct miss_rates rates = device_probe_miss_rates(gpu->devices->ram.backend, backend_of(gpu));
     gpu->misses = rates.computed > rates.copied ? MISSES_COMPUTED : MISSES_COPIED;
     log_info("the CPU computes experts at %s/s and they are copied to the GPU at %s/s, so any that it lacks will be %s",
              size_text((uint64_t)rates.computed).text, size_text((uint64_t)rates.copied).text,
@@ -55,7 +55,7 @@ static int start(struct gpu *gpu, struct err *err)
     if (!cuda_start(backend_of(gpu), &excuse))
         return err_set(err, excuse.no_memory ? ERR_OUT_OF_MEMORY : ERR_UNSUPPORTED, "%s", excuse.text);
     uint64_t pinned = cuda_memory(backend_of(gpu)).pinned;
-    int status = trial_computes_properly(backend_of(gpu), err);
+    int status = device_probe_selfcheck(backend_of(gpu), err);
     if (status == 0 && account_charge(&gpu->pinned, pinned, "buffers", err) < 0)
         status = err_set(err, ERR_OUT_OF_MEMORY, "--ram-budget has no room for CUDA's %s of buffers",
                          size_text(pinned).text);

@@ -12,7 +12,7 @@ struct gpu {
     struct devices *devices;
     uv_loop_t *loop;
     uv_async_t *changed;
-    struct stash *stash;
+    struct host_cache *host_cache;
     uint64_t limit; /* --vram-budget, or 0 */
     bool required;  /* by --device cuda */
     enum { MISSES_UNDECIDED, MISSES_COMPUTED, MISSES_COPIED } misses;

@@ -10,61 +10,64 @@ static uint64_t excess(uint64_t bytes, uint64_t over)
 
 /* These three return what there will be, given that there will be `coming` already. */
 
-static uint64_t take_from_idle(struct holder *holder, uint64_t coming, uint64_t wanted)
+static uint64_t take_from_idle(struct candidate *candidate, uint64_t coming, uint64_t wanted)
 {
     uint64_t lack = excess(wanted, coming);
-    if (holder->busy || holder->leaving || (holder->pinned && !holder->elastic))
+    if (candidate->busy || candidate->leaving || (candidate->pinned && !candidate->partial))
         return coming;
-    holder->evict = lack > holder->spare && !holder->pinned && holder->used > 0;
-    holder->shed = holder->evict ? 0 : MIN(lack, holder->spare);
-    return coming + (holder->evict ? holder->used : holder->shed);
+    candidate->evict = lack > candidate->spare && !candidate->pinned && candidate->used > 0;
+    candidate->reclaim = candidate->evict ? 0 : MIN(lack, candidate->spare);
+    return coming + (candidate->evict ? candidate->used : candidate->reclaim);
 }
 
 /* Beyond what is needed to run at all, two that are busy end up even. */
-static uint64_t take_from_elastic(struct holder *holder, uint64_t coming, struct appetite wanted, uint64_t own)
+static uint64_t take_from_partial(struct candidate *candidate, uint64_t coming, struct mem_range wanted, uint64_t own)
 {
-    if (!holder->busy || holder->leaving || !holder->elastic)
+    if (!candidate->busy || candidate->leaving || !candidate->partial)
         return coming;
-    uint64_t even = MIN(excess(wanted.most, coming), excess(holder->used, own + coming) / 2);
-    holder->shed = MIN(MAX(excess(wanted.least, coming), even), holder->spare);
-    return coming + holder->shed;
+    uint64_t even = MIN(excess(wanted.max, coming), excess(candidate->used, own + coming) / 2);
+    candidate->reclaim = MIN(MAX(excess(wanted.min, coming), even), candidate->spare);
+    return coming + candidate->reclaim;
 }
 
-static uint64_t take_from_busy(struct holder *holder, uint64_t coming, uint64_t least)
+static uint64_t take_from_busy(struct candidate *candidate, uint64_t coming, uint64_t min)
 {
-    if (!holder->busy || holder->leaving || holder->pinned || coming >= least)
+    if (!candidate->busy || candidate->leaving || candidate->pinned || coming >= min)
         return coming;
-    coming += holder->used - holder->shed;
-    holder->evict = true;
-    holder->shed = 0;
+    coming += candidate->used - candidate->reclaim;
+    candidate->evict = true;
+    candidate->reclaim = 0;
     return coming;
 }
 
-struct plan policy_plan(uint64_t budget, uint64_t unused, struct appetite more, struct holder *holders, int count)
+struct evict_plan policy_plan(uint64_t limit, uint64_t unused, struct mem_range more, struct candidate *holders,
+                              int count)
 {
-    struct plan plan = { PLAN_REFUSE };
-    uint64_t own = excess(budget, unused), coming = unused, movable = 0;
-    for (struct holder *holder = holders; holder < holders + count; holder++) {
-        uint64_t fixed = holder->pinned && !holder->leaving ? holder->used - (holder->elastic ? holder->spare : 0) : 0;
-        own = excess(own, holder->used);
+    struct evict_plan plan = { PLAN_REFUSE };
+    uint64_t own = excess(limit, unused), coming = unused, movable = 0;
+    for (struct candidate *candidate = holders; candidate < holders + count; candidate++) {
+        uint64_t fixed = candidate->pinned && !candidate->leaving
+                             ? candidate->used - (candidate->partial ? candidate->spare : 0)
+                             : 0;
+        own = excess(own, candidate->used);
         plan.fixed += fixed;
-        *(holder->leaving ? &coming : &movable) += holder->used - fixed;
+        *(candidate->leaving ? &coming : &movable) += candidate->used - fixed;
     }
     uint64_t possible = plan.possible = coming + movable;
-    if (possible < more.least)
+    if (possible < more.min)
         return plan;
 
-    struct appetite wanted = more;
-    if (possible < more.most)
-        wanted.most = MAX(more.least, possible - MIN(movable, budget / LEFT_TO_OTHERS));
+    struct mem_range wanted = more;
+    if (possible < more.max)
+        wanted.max = MAX(more.min, possible - MIN(movable, limit / LEFT_TO_OTHERS));
     for (int i = 0; i < count; i++)
-        coming = take_from_idle(&holders[i], coming, wanted.most);
+        coming = take_from_idle(&holders[i], coming, wanted.max);
     for (int i = 0; i < count; i++)
-        coming = take_from_elastic(&holders[i], coming, wanted, own);
+        coming = take_from_partial(&holders[i], coming, wanted, own);
     for (int i = 0; i < count; i++)
-        coming = take_from_busy(&holders[i], coming, more.least);
+        coming = take_from_busy(&holders[i], coming, more.min);
 
-    plan.step = unused < MIN(coming, wanted.most) ? PLAN_WAIT : PLAN_GO;
-    plan.grant = unused >= more.most ? more.most : MAX(more.least, excess(unused, policy_headroom(budget)));
+    plan.step = unused < MIN(coming, wanted.max) ? PLAN_WAIT : PLAN_GO;
+    plan.granted = unused >= more.max ? more.max : MAX(more.min, excess(unused, budget_headroom(limit)));
     return plan;
 }

@@ -16,71 +16,71 @@ static uint64_t margin_of(uint64_t capacity, uint64_t total)
     return MIN(capacity, MAX(capacity / 10, MIN(total / 32, UINT64_C(1) << 30)));
 }
 
-void ram_budget_measure(struct ram_budget *budget)
+void ram_budget_measure(struct ram_budget *tracker)
 {
-    struct ledger *ledger = budget->ledger;
-    if (!ledger->follows_system)
+    struct memory_budget *budget = tracker->budget;
+    if (!budget->follows_system)
         return;
     /* The ledger also counts room that has not been filled yet, and the process also has memory that is on no ledger.
      * Only what both count is memory that the system has already given to models. */
     struct system_memory system = system_memory_read("");
-    uint64_t used = ledger->used, capacity = system.available + MIN(system.own, used);
+    uint64_t used = budget->used, capacity = system.available + MIN(system.own, used);
     uint64_t margin = margin_of(capacity, system.total);
-    ledger->budget = capacity - margin;
-    budget->ceiling = capacity - margin + margin / 4;
+    budget->limit = capacity - margin;
+    tracker->ceiling = capacity - margin + margin / 4;
 }
 
 /* The time that another program would need to use up the room below the ceiling, at about 4 GB/s. */
-static uint64_t next_measurement(const struct ram_budget *budget)
+static uint64_t next_measurement(const struct ram_budget *tracker)
 {
     enum { BYTES_PER_NS = 4, SHORTEST_NS = 20 * NS_PER_MS, LONGEST_NS = 1000 * NS_PER_MS };
-    uint64_t used = budget->ledger->used, room = budget->ceiling - MIN(used, budget->ceiling);
-    return budget->polled_at + MIN(MAX(room / BYTES_PER_NS, SHORTEST_NS), LONGEST_NS);
+    uint64_t used = tracker->budget->used, room = tracker->ceiling - MIN(used, tracker->ceiling);
+    return tracker->polled_at + MIN(MAX(room / BYTES_PER_NS, SHORTEST_NS), LONGEST_NS);
 }
 
-uint64_t ram_budget_poll(struct ram_budget *budget)
+uint64_t ram_budget_poll(struct ram_budget *tracker)
 {
-    const struct ledger *ledger = budget->ledger;
-    if (!ledger->follows_system || uv_hrtime() < next_measurement(budget))
+    const struct memory_budget *budget = tracker->budget;
+    if (!budget->follows_system || uv_hrtime() < next_measurement(tracker))
         return 0;
-    budget->polled_at = uv_hrtime();
-    ram_budget_measure(budget);
-    uint64_t used = ledger->used;
-    return used > budget->ceiling ? used - ledger->budget + policy_headroom(ledger->budget) : 0;
+    tracker->polled_at = uv_hrtime();
+    ram_budget_measure(tracker);
+    uint64_t used = budget->used;
+    return used > tracker->ceiling ? used - budget->limit + budget_headroom(budget->limit) : 0;
 }
 
-int64_t ram_budget_next_poll(const struct ram_budget *budget, bool busy)
+int64_t ram_budget_next_poll(const struct ram_budget *tracker, bool busy)
 {
-    uint64_t now = uv_hrtime(), due = next_measurement(budget);
-    if (!budget->ledger->follows_system || !(busy || now < budget->alert_until))
+    uint64_t now = uv_hrtime(), due = next_measurement(tracker);
+    if (!tracker->budget->follows_system || !(busy || now < tracker->alert_until))
         return -1;
     return (int64_t)((due - MIN(now, due)) / NS_PER_MS) + 1;
 }
 
-void ram_budget_stay_alert(struct ram_budget *budget)
+void ram_budget_stay_alert(struct ram_budget *tracker)
 {
-    budget->alert_until = uv_hrtime() + ALERT_NS;
+    tracker->alert_until = uv_hrtime() + ALERT_NS;
 }
 
 /* Notices can come by the thousand. While the alert lasts, a timer is already running. */
 static void on_notice(void *context)
 {
-    struct ram_budget *budget = context;
-    if (uv_hrtime() >= budget->alert_until) {
-        budget->polled_at = 0;
-        uv_async_send(budget->wake);
+    struct ram_budget *tracker = context;
+    if (uv_hrtime() >= tracker->alert_until) {
+        tracker->polled_at = 0;
+        uv_async_send(tracker->wake);
     }
-    ram_budget_stay_alert(budget);
+    ram_budget_stay_alert(tracker);
 }
 
-void ram_budget_watch(struct ram_budget *budget, bool wanted)
+void ram_budget_watch(struct ram_budget *tracker, bool wanted)
 {
-    if (!budget->ledger->follows_system || wanted == budget->watching)
+    if (!tracker->budget->follows_system || wanted == tracker->watching)
         return;
-    budget->watching = wanted;
-    memory_pressure_stop(budget->pressure);
-    budget->pressure = wanted ? memory_pressure_watch(budget->loop, on_notice, budget) : NULL;
-    if (wanted && !budget->pressure)
+    tracker->watching = wanted;
+    memory_pressure_stop(tracker->pressure);
+    tracker->pressure = wanted ? memory_pressure_watch(tracker->loop, on_notice, tracker) : NULL;
+    if (wanted && !tracker->pressure)
         log_warning("this kernel does not tell moed of memory pressure, so an idle model gives way only at the next "
                     "request, or when its keep_alive ends");
 }

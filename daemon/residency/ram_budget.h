@@ -9,7 +9,7 @@
 
 /* Set the first three fields, and zero the rest. */
 struct ram_budget {
-    struct ledger *ledger; /* whose budget it sets, if that `follows_system` */
+    struct memory_budget *budget; /* whose budget it sets, if that `follows_system` */
     uv_loop_t *loop;
     uv_async_t *wake; /* signalled at a notice from the kernel */
 
@@ -21,16 +21,16 @@ struct ram_budget {
 };
 
 /* Sets the budget from what the system has now. It may then be less than is in use. */
-void ram_budget_measure(struct ram_budget *budget);
+void ram_budget_measure(struct ram_budget *tracker);
 
 /* Measures if that is due. Returns the bytes that should be freed, which are 0 between measurements. */
-uint64_t ram_budget_poll(struct ram_budget *budget);
+uint64_t ram_budget_poll(struct ram_budget *tracker);
 
 /* Milliseconds until ram_budget_poll() should be called, or -1. `busy` says that requests are open. */
-int64_t ram_budget_next_poll(const struct ram_budget *budget, bool busy);
+int64_t ram_budget_next_poll(const struct ram_budget *tracker, bool busy);
 
 /* Has it go on measuring for a few seconds, with or without requests. */
-void ram_budget_stay_alert(struct ram_budget *budget);
+void ram_budget_stay_alert(struct ram_budget *tracker);
 
 /* Starts or stops listening for the kernel's notices, which are of use only while the daemon holds a model. */
-void ram_budget_watch(struct ram_budget *budget, bool wanted);
+void ram_budget_watch(struct ram_budget *tracker, bool wanted);

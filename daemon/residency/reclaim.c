@@ -14,7 +14,7 @@ static bool is_freeing(const struct residency *residency)
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident->chore == CHORE_RESIZE || resident->chore == CHORE_FREE ||
-            (resident->chore == CHORE_EVICT && !resident->shelf))
+            (resident->chore == CHORE_EVICT && !resident->offloaded))
             return true;
     return false;
 }
@@ -24,15 +24,15 @@ static bool cancel_load(struct residency *residency)
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident->chore == CHORE_LOAD)
-            return resident->watch.cancelled = true;
+            return resident->progress.cancelled = true;
     return false;
 }
 
 /* Unmapping holds up the loop, so only so much goes at a time. */
-static bool drop_copies(struct ledger *ram, uint64_t bytes)
+static bool drop_copies(struct memory_budget *ram, uint64_t bytes)
 {
-    enum { MOST_BYTES = 512 << 20 };
-    uint64_t before = ram->used, target = before - MIN(before, MIN(bytes, MOST_BYTES));
+    enum { MAX_BYTES = 512 << 20 };
+    uint64_t before = ram->used, target = before - MIN(before, MIN(bytes, MAX_BYTES));
     bool dropped = false;
     while (ram->used > target && ram->reclaim(ram->cache))
         dropped = true;
@@ -51,12 +51,12 @@ static void log_shortage(struct residency *residency)
 
 bool reclaim_ram(struct residency *residency, uint64_t bytes)
 {
-    struct ledger *ram = &residency->devices.ram;
+    struct memory_budget *ram = &residency->devices.ram;
     if (is_freeing(residency))
         return true;
-    bool freeing = residency_uses_gpu(residency) ? drop_copies(ram, bytes) || tiers_free_idle_ram(residency)
-                                                 : room_release(residency, bytes) ||
-                                                       room_shed_experts(residency, bytes) || cancel_load(residency);
+    bool freeing = residency_uses_gpu(residency) ? drop_copies(ram, bytes) || placement_free_idle_ram(residency)
+                                                 : evict_for_system(residency, bytes) ||
+                                                       evict_cold_experts(residency, bytes) || cancel_load(residency);
     if (freeing) {
         log_shortage(residency);
         uv_async_send(residency->changed);

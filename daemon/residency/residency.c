@@ -6,11 +6,11 @@
 
 enum { PROGRESS_INTERVAL_MS = 100 };
 
-static int open_profile(struct resident *resident, struct err *err)
+static int open_info(struct resident *resident, struct err *err)
 {
     fileset_begin_tracking(resident->located.files);
     int status = located_verify(&resident->located, &resident->verifying, err)
-                     ?: profile_open(resident->located.files, PROFILE_WHOLE, &resident->opened, err);
+                     ?: model_info_open(resident->located.files, MODEL_INFO_WHOLE, &resident->opened, err);
     fileset_end_tracking(resident->located.files);
     if (status < 0)
         return -1;
@@ -18,9 +18,9 @@ static int open_profile(struct resident *resident, struct err *err)
     return 0;
 }
 
-static int unpack_profile(struct resident *resident, struct err *err)
+static int unpack_info(struct resident *resident, struct err *err)
 {
-    if (profile_unpack(resident->opened, resident->located.files, &resident->unpacking, &resident->opened, err) < 0)
+    if (model_info_unpack(resident->opened, resident->located.files, &resident->unpacking, &resident->opened, err) < 0)
         return -1;
     model_quantize(resident->opened->model, resident->quantize);
     return 0;
@@ -29,17 +29,17 @@ static int unpack_profile(struct resident *resident, struct err *err)
 static void free_contents(struct resident *resident)
 {
     struct runner *runner = &resident->runner;
-    while (prompt_cache_shrink(&runner->cache, UINT64_MAX) || percepts_shrink(&runner->percepts))
+    while (prefix_cache_shrink(&runner->cache, UINT64_MAX) || encoder_cache_shrink(&runner->encoder_cache))
         continue;
     state_pool_free(runner->states);
     runner_unload(runner, resident->loaded);
-    shelf_free(resident->shelf);
-    profile_free(resident->opened);
+    offloaded_model_free(resident->offloaded);
+    model_info_free(resident->opened);
 }
 
 static void evict_weights(struct resident *resident)
 {
-    engine_stow(resident->loaded, &resident->watch);
+    engine_offload(resident->loaded, &resident->progress);
     runner_unload(&resident->runner, TAKE(resident->loaded));
 }
 
@@ -49,11 +49,11 @@ static void do_chore(uv_work_t *work)
     struct err err;
     int status = 0;
     if (resident->chore == CHORE_OPEN)
-        status = open_profile(resident, &err);
+        status = open_info(resident, &err);
     else if (resident->chore == CHORE_UNPACK)
-        status = unpack_profile(resident, &err);
+        status = unpack_info(resident, &err);
     else if (resident->chore == CHORE_LOAD)
-        status = runner_load(&resident->runner, &resident->placement, &resident->watch, &resident->loaded, &err);
+        status = runner_load(&resident->runner, &resident->placement, &resident->progress, &resident->loaded, &err);
     else if (resident->chore == CHORE_EVICT)
         evict_weights(resident);
     else
@@ -65,7 +65,7 @@ static void do_chore(uv_work_t *work)
 static void give_up(struct resident *resident, const struct err *err)
 {
     resident->fault = *err;
-    resident->returning = false;
+    resident->reload_on_resume = false;
     resident->retired = true;
     err_prefix(&resident->fault, "%s", resident->located.name);
     log_model(resident->located.name, "failed", "cannot load %s", resident->fault.msg);
@@ -73,23 +73,23 @@ static void give_up(struct resident *resident, const struct err *err)
 }
 
 /* No sequence exists yet, so the pool is empty. */
-static void adopt_profile(struct resident *resident)
+static void adopt_info(struct resident *resident)
 {
     state_pool_free(resident->runner.states);
-    resident->runner.profile = resident->profile = resident->opened;
-    resident->bytes_per_token = model_totals(resident->profile->model).bytes_per_token;
-    resident->appetite = engine_bytes(resident_portion(resident));
-    resident->runner.states = state_pool_new(resident->profile->model, &resident->context);
+    resident->runner.info = resident->info = resident->opened;
+    resident->bytes_per_token = model_totals(resident->info->model).bytes_per_token;
+    resident->mem_range = engine_bytes(resident_layer_range(resident));
+    resident->runner.states = state_pool_new(resident->info->model, &resident->context);
 }
 
 static void log_loaded(const struct resident *resident)
 {
-    AUTO_FREE char *notice = residency_uses_gpu(resident->residency) ? tiers_notice(resident) : NULL;
-    const struct perception *perception = resident->profile->perception;
-    for (enum sense sense = 0; perception && sense < SENSE_COUNT; sense++)
-        if (perception->faults[sense].code)
-            log_warning("%s cannot %s: %s", resident->located.name, sense == SENSE_SIGHT ? "see" : "hear",
-                        perception->faults[sense].msg);
+    AUTO_FREE char *notice = residency_uses_gpu(resident->residency) ? placement_notice(resident) : NULL;
+    const struct multimodal *multimodal = resident->info->multimodal;
+    for (enum modality modality = 0; multimodal && modality < MODALITY_COUNT; modality++)
+        if (multimodal->faults[modality].code)
+            log_warning("%s cannot %s: %s", resident->located.name, modality == MODALITY_VISION ? "see" : "hear",
+                        multimodal->faults[modality].msg);
     log_model(resident->located.name, "loaded", "loaded %s (%s%s)%s%s", resident->located.name,
               size_text(resident->weights.used + resident->context.used).text,
               residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
@@ -111,14 +111,14 @@ static void end_chore(uv_work_t *work, int status)
         free(resident);
         return;
     }
-    account_end_promise(&resident->weights);
+    account_release_reserved(&resident->weights);
     resident->residency->freed++;
     if (resident->chore == CHORE_UNPACK)
-        adopt_profile(resident);
+        adopt_info(resident);
     resident->chore = CHORE_NONE;
     resident->runner.engine = resident->loaded;
     if (resident->loaded) {
-        room_supplant_rivals(resident);
+        evict_other_variants(resident);
         log_loaded(resident);
     } else if (resident->failure.code && resident->failure.code != ERR_CANCELLED) {
         give_up(resident, &resident->failure);
@@ -142,7 +142,7 @@ static struct resident *least_recently_used(const struct residency *residency)
 
 static enum quantize effect_of(const struct resident *resident, enum quantize mode)
 {
-    return !resident->profile || model_can_quantize(resident->profile->model, mode) ? mode : QUANTIZE_NONE;
+    return !resident->info || model_can_quantize(resident->info->model, mode) ? mode : QUANTIZE_NONE;
 }
 
 enum quantize resident_quantized(const struct resident *resident)
@@ -152,7 +152,7 @@ enum quantize resident_quantized(const struct resident *resident)
 
 static bool is_on_standby(const struct resident *resident)
 {
-    return resident->shelf && (resident->chore == CHORE_EVICT || shelf_bytes(resident->shelf) > 0);
+    return resident->offloaded && (resident->chore == CHORE_EVICT || offloaded_model_bytes(resident->offloaded) > 0);
 }
 
 struct resident *residency_find(const struct residency *residency, const char *key, int quantize)
@@ -197,7 +197,7 @@ struct resident *residency_join(struct residency *residency, struct located *loc
         resident = xcalloc(1, sizeof *resident);
         resident->residency = residency;
         resident->located = *located;
-        tiers_bind(resident);
+        placement_bind(resident);
         resident->quantize = MAX(quantize, QUANTIZE_NONE);
         resident->keep_alive = DEFAULT_KEEP_ALIVE;
     } else {
@@ -226,18 +226,18 @@ int64_t resident_time_left(const struct resident *resident)
 
 static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
 {
-    uint64_t budget = newcomer->residency->ledger->budget;
+    uint64_t limit = newcomer->residency->budget->limit;
     AUTO_BUF struct buf advice = { 0 };
     if (fixed)
         buf_format(&advice, ", of which other models that are pinned or loading need %s", size_text(fixed).text);
-    buf_format(&advice, "; %s", needed <= budget ? "unpin or unload one of those, or " : "");
+    buf_format(&advice, "; %s", needed <= limit ? "unpin or unload one of those, or " : "");
     if (newcomer->quantize != QUANTIZE_Q4 && model_can_quantize(newcomer->opened->model, QUANTIZE_Q4))
         buf_format(&advice, "try --quantize %s, or ", newcomer->quantize == QUANTIZE_Q8 ? "q4" : "q8 or q4");
     struct err err;
     err_write(&err, ERR_OUT_OF_MEMORY,
               "it needs at least %s, which is %s too much: the budget is %s%s%s if the machine has the memory",
-              size_text(needed).text, size_text(needed + fixed - MIN(budget, needed + fixed)).text,
-              size_text(budget).text, advice.at, ledger_remedy(newcomer->residency->ledger));
+              size_text(needed).text, size_text(needed + fixed - MIN(limit, needed + fixed)).text,
+              size_text(limit).text, advice.at, budget_remedy(newcomer->residency->budget));
     bool doomed = newcomer->retired || newcomer->runner.cache.count == 0;
     give_up(newcomer, &err);
     newcomer->retired = doomed;
@@ -260,7 +260,7 @@ static void publish(struct resident *resident)
     bool apart = residency_uses_gpu(resident->residency);
     if (account_charge(apart ? &resident->host : &resident->context, bytes, "the tokenizer", &err) == 0) {
         resident->tokenizer_bytes = apart ? 0 : bytes;
-        adopt_profile(resident);
+        adopt_info(resident);
         uv_async_send(resident->residency->changed);
         return;
     }
@@ -268,13 +268,13 @@ static void publish(struct resident *resident)
         give_up(resident, &err);
         return;
     }
-    struct portion whole = portion_from(resident->opened->model, 0);
-    uint64_t context = sequence_least_bytes(whole, resident->residency->ledger->backend, 1);
-    uint64_t least = bytes + engine_bytes(whole).least + context, pinned = room_pinned_beside(resident);
+    struct layer_range whole = layer_range_from(resident->opened->model, 0);
+    uint64_t context = sequence_min_bytes(whole, resident->residency->budget->backend, 1);
+    uint64_t min = bytes + engine_bytes(whole).min + context, pinned = evict_pinned_bytes(resident);
     if (!resident->wants_tokenizer && !checkpoint_needs_unpacking(resident->opened->checkpoint) &&
-        least + pinned > resident->residency->ledger->budget)
-        refuse(resident, least, pinned);
-    else if (!room_for_pages(resident) && !is_at_work(resident->residency))
+        min + pinned > resident->residency->budget->limit)
+        refuse(resident, min, pinned);
+    else if (!evict_for_pages(resident) && !is_at_work(resident->residency))
         give_up(resident, &err);
 }
 
@@ -290,14 +290,14 @@ static void stop_draining(struct residency *residency)
     }
 }
 
-static bool begin_load(struct resident *newcomer, uint64_t grant)
+static bool begin_load(struct resident *newcomer, uint64_t granted)
 {
     struct err ignored;
-    if (account_promise(&newcomer->weights, grant, &ignored) < 0)
+    if (account_reserve(&newcomer->weights, granted, &ignored) < 0)
         return false;
-    newcomer->placement = tiers_place(newcomer, grant);
-    newcomer->watch.done = newcomer->watch.total = 0;
-    newcomer->watch.cancelled = false;
+    newcomer->placement = placement_for_load(newcomer, granted);
+    newcomer->progress.done = newcomer->progress.total = 0;
+    newcomer->progress.cancelled = false;
     begin_chore(newcomer, CHORE_LOAD);
     return true;
 }
@@ -307,28 +307,29 @@ static void admit_past(const struct resident *first)
 {
     struct resident *other;
     TAILQ_FOREACH (other, &first->residency->residents, link)
-        if (other != first && other->urgent && other->chore == CHORE_NONE && !other->runner.engine &&
-            !checkpoint_needs_unpacking(other->profile->checkpoint) && other->host_stages == 0 &&
-            room_is_free_for(other) && begin_load(other, other->appetite.most))
+        if (other != first && other->interactive_waiting && other->chore == CHORE_NONE && !other->runner.engine &&
+            !checkpoint_needs_unpacking(other->info->checkpoint) && other->cpu_stages == 0 &&
+            evict_is_needless(other) && begin_load(other, other->mem_range.max))
             return;
 }
 
 /* Loads it, or makes room and waits for that, or refuses it and disturbs nothing. */
 static void admit(struct resident *newcomer)
 {
-    if (!tiers_divide(newcomer, room_pinned_beside(newcomer)))
+    if (!placement_split(newcomer, evict_pinned_bytes(newcomer)))
         return;
-    struct plan plan = room_for_load(newcomer);
+    struct evict_plan plan = evict_for_load(newcomer);
     if (plan.step == PLAN_REFUSE && residency_uses_gpu(newcomer->residency)) { /* more is fixed than what is pinned */
-        if (!tiers_divide(newcomer, plan.fixed))
+        if (!placement_split(newcomer, plan.fixed))
             return;
-        plan = room_for_load(newcomer);
+        plan = evict_for_load(newcomer);
     }
     if (plan.step == PLAN_REFUSE)
-        refuse(newcomer, newcomer->tokenizer_bytes + newcomer->appetite.least, plan.fixed);
-    else if (plan.step == PLAN_WAIT && newcomer->residency->detained && !room_is_changing(newcomer->residency))
+        refuse(newcomer, newcomer->tokenizer_bytes + newcomer->mem_range.min, plan.fixed);
+    else if (plan.step == PLAN_WAIT && newcomer->residency->load_blocked &&
+             !evict_is_moving_memory(newcomer->residency))
         admit_past(newcomer);
-    else if (plan.step == PLAN_GO && begin_load(newcomer, plan.grant))
+    else if (plan.step == PLAN_GO && begin_load(newcomer, plan.granted))
         stop_draining(newcomer->residency);
     else if (plan.step == PLAN_GO) /* a context has just grown, so plan again */
         uv_async_send(newcomer->residency->changed);
@@ -343,7 +344,7 @@ static struct resident *next_for(struct residency *residency, enum chore chore)
             return NULL;
         resident->place = !resident->wants_weights ? 0 : resident->place ?: ++residency->places;
         if (resident->wants_weights && !resident->runner.engine && !resident->fault.code &&
-            checkpoint_needs_unpacking(resident->profile->checkpoint) == (chore == CHORE_UNPACK) &&
+            checkpoint_needs_unpacking(resident->info->checkpoint) == (chore == CHORE_UNPACK) &&
             (!next || resident->place < next->place))
             next = resident;
     }
@@ -357,25 +358,25 @@ static void unpack_next(struct residency *residency)
     if (!next)
         return;
     log_model(next->located.name, "unpacking", "unpacking %s", next->located.name);
-    next->unpacking = (struct unpacking){ residency->ledger->backend->threads, UNPACK_WINDOW };
+    next->unpacking = (struct unpacking){ residency->budget->backend->threads, UNPACK_WINDOW };
     begin_chore(next, CHORE_UNPACK);
 }
 
 static void move_memory(struct residency *residency)
 {
-    if (room_is_changing(residency) || residency->suspended)
+    if (evict_is_moving_memory(residency) || residency->suspended)
         return;
     struct resident *next = next_for(residency, CHORE_LOAD);
     if (!next)
         stop_draining(residency);
     struct err err;
-    int ready = next || room_finds_hunger(residency) ? tiers_prepare(residency, next, &err) : 0;
+    int ready = next || evict_anyone_wants_experts(residency) ? placement_prepare(residency, next, &err) : 0;
     if (ready < 0 && next)
         give_up(next, &err);
     else if (ready > 0 && next)
         admit(next);
     else if (ready > 0)
-        room_feed_hungry(residency);
+        evict_for_experts(residency);
 }
 
 /* Waiting for a request to end is worth telling of, and waiting for memory to be unmapped is not. */
@@ -400,27 +401,27 @@ static bool is_stray(const struct resident *resident)
 {
     const struct resident *other;
     TAILQ_FOREACH (other, &resident->residency->residents, link)
-        if (residents_are_rivals(resident, other) && other->runner.engine)
+        if (residents_are_variants(resident, other) && other->runner.engine)
             break;
-    bool bare =
-        resident->runner.cache.count == 0 && !(resident->shelf && resident->loaded) && !shelf_bytes(resident->shelf);
-    return !resident->runner.engine && !resident->returning &&
+    bool bare = resident->runner.cache.count == 0 && !(resident->offloaded && resident->loaded) &&
+                !offloaded_model_bytes(resident->offloaded);
+    return !resident->runner.engine && !resident->reload_on_resume &&
            (other || (bare && (resident->evicted || resident->quantize != QUANTIZE_NONE)));
 }
 
-/* Returns as residency_tend() does. */
-static int64_t tend(struct resident *resident)
+/* Returns as residency_update() does. */
+static int64_t update(struct resident *resident)
 {
     if (resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK) {
         if (!resident->wants_weights)
-            resident->watch.cancelled = resident->unpacking.cancelled = true;
+            resident->progress.cancelled = resident->unpacking.cancelled = true;
         return PROGRESS_INTERVAL_MS;
     }
     resident->verifying.cancelled = resident->users == 0;
     if (resident->chore == CHORE_OPEN && resident->located.blobs) /* its files may be being hashed */
         return PROGRESS_INTERVAL_MS;
     if (resident->chore == CHORE_EVICT && (resident->retired || resident->residency->suspended))
-        resident->watch.cancelled = true;
+        resident->progress.cancelled = true;
     if (resident->chore != CHORE_NONE)
         return -1;
     bool suspended = resident->residency->suspended;
@@ -432,7 +433,7 @@ static int64_t tend(struct resident *resident)
         resident->evicted = true;
     }
     if (resident->users == 0 &&
-        (resident->retired || !resident->profile || is_stray(resident) || resident_time_left(resident) == 0)) {
+        (resident->retired || !resident->info || is_stray(resident) || resident_time_left(resident) == 0)) {
         resident->retired = true;
         resident->runner.engine = NULL;
         begin_chore(resident, CHORE_FREE);
@@ -440,22 +441,22 @@ static int64_t tend(struct resident *resident)
     }
     if (evicting) {
         log_model(resident->located.name, "evicted", "evicting the weights of %s", resident->located.name);
-        resident->watch.cancelled = suspended; /* logind waits only seconds, so nothing is stowed */
+        resident->progress.cancelled = suspended; /* logind waits only seconds, so nothing is stowed */
         begin_chore(resident, CHORE_EVICT);
         return -1;
     }
     if (suspended && !resident->runner.engine && resident->runner.cache.count > 0)
-        room_forget_sequences(resident);
+        evict_prefix_cache(resident);
     if (!resident->opened && !resident->fault.code) {
         begin_chore(resident, CHORE_OPEN);
         return resident->located.blobs ? PROGRESS_INTERVAL_MS : -1;
     }
-    if (!resident->profile && !resident->fault.code)
+    if (!resident->info && !resident->fault.code)
         publish(resident);
     return resident_time_left(resident);
 }
 
-int64_t residency_tend(struct residency *residency)
+int64_t residency_update(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
@@ -463,16 +464,16 @@ int64_t residency_tend(struct residency *residency)
             resident->fault.code = ERR_NONE;
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident->chore != CHORE_FREE)
-            shelf_set_awaited(resident->shelf, resident->wants_weights);
+            offloaded_model_set_load_pending(resident->offloaded, resident->wants_weights);
     unpack_next(residency);
     move_memory(residency);
     note_blocked(residency);
     int64_t soonest = -1;
     TAILQ_FOREACH (resident, &residency->residents, link) {
-        int64_t wait = tend(resident);
+        int64_t wait = update(resident);
         if (wait >= 0 && (soonest < 0 || wait < soonest))
             soonest = wait;
     }
-    tiers_tend(residency);
+    placement_update(residency);
     return soonest;
 }

@@ -21,7 +21,7 @@ enum quantize resident_quantized(const struct resident *resident);
 void resident_leave(struct resident *resident);
 
 /* Starts whatever chores are due. Returns the milliseconds until it should be called again, or -1. */
-int64_t residency_tend(struct residency *residency);
+int64_t residency_update(struct residency *residency);
 
 /* Milliseconds until an idle model is unloaded, or -1 if nothing is counting down. */
 int64_t resident_time_left(const struct resident *resident);

@@ -4,5 +4,5 @@
 #include "sched/task.h"
 
 /* The tasks are by age. Call the first before they move on, and the second after. */
-void shortage_hold_back(const struct tasks *tasks);
-void shortage_relieve(const struct tasks *tasks, bool one_has_finished);
+void preempt_hold_back(const struct tasks *tasks);
+void preempt_resolve(const struct tasks *tasks, bool one_has_finished);

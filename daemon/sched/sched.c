@@ -21,42 +21,42 @@ struct sched {
     int gpu_faults;
 };
 
-static bool is_detained(const struct tasks *tasks)
+static bool is_load_blocked(const struct tasks *tasks)
 {
     const struct task *task;
     TAILQ_FOREACH (task, tasks, link) {
         if (task->holding && task->resident->draining)
             return true;
-        if (task->stage == AWAITING_WEIGHTS && !task->holding)
+        if (task->stage == TASK_AWAITING_WEIGHTS && !task->holding)
             break;
     }
     return false;
 }
 
-static void move_tasks_on(struct sched *sched)
+static void advance_tasks(struct sched *sched)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &sched->residency.residents, link) {
-        resident->returning &= !resident->retired && (sched->residency.suspended || !resident->runner.engine);
-        resident->wants_weights = resident->returning && !sched->residency.suspended;
-        resident->urgent = resident->wants_tokenizer = false;
-        resident->tokens_wanted = resident->returning;
+        resident->reload_on_resume &= !resident->retired && (sched->residency.suspended || !resident->runner.engine);
+        resident->wants_weights = resident->reload_on_resume && !sched->residency.suspended;
+        resident->interactive_waiting = resident->wants_tokenizer = false;
+        resident->tokens_wanted = resident->reload_on_resume;
         resident->outgrown = false;
     }
-    sched->residency.detained = is_detained(&sched->tasks);
+    sched->residency.load_blocked = is_load_blocked(&sched->tasks);
     bool one_has_finished = false;
-    shortage_hold_back(&sched->tasks);
+    preempt_hold_back(&sched->tasks);
     for (struct task *task = TAILQ_FIRST(&sched->tasks), *next; task; task = next) {
         next = TAILQ_NEXT(task, link);
-        task_move_on(task);
-        if (task->stage != OVER)
+        task_advance(task);
+        if (task->stage != TASK_ENDED)
             continue;
-        one_has_finished |= task->fed > 0;
+        one_has_finished |= task->computed > 0;
         TAILQ_REMOVE(&sched->tasks, task, link);
         sched->task_count--;
         task_end(task);
     }
-    shortage_relieve(&sched->tasks, one_has_finished);
+    preempt_resolve(&sched->tasks, one_has_finished);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -70,7 +70,7 @@ static void heed_gpu_fault(struct sched *sched)
     if (!fault || sched->stopping)
         return;
     AUTO_FREE char *message = xformat("the GPU failed: %s. moed is starting again%s; ask again", fault,
-                                      sched->gpu_faults + 1 < MOST_GPU_FAULTS ? "" : ", and will use the CPU");
+                                      sched->gpu_faults + 1 < MAX_GPU_FAULTS ? "" : ", and will use the CPU");
     sched->on_gpu_fault(sched->context, message);
 }
 
@@ -91,11 +91,11 @@ static void advance(uv_async_t *wake)
 {
     struct sched *sched = CONTAINER_OF(wake, struct sched, wake);
     heed_gpu_fault(sched);
-    for (struct news news; executor_next_news(sched->residency.executor, &news);)
-        task_hear(&news);
-    move_tasks_on(sched);
+    for (struct job_output output; executor_next_output(sched->residency.executor, &output);)
+        task_take_output(&output);
+    advance_tasks(sched);
 
-    int64_t wait = residency_tend(&sched->residency), poll = follow_system_memory(sched);
+    int64_t wait = residency_update(&sched->residency), poll = follow_system_memory(sched);
     if (poll >= 0 && (wait < 0 || poll < wait))
         wait = poll;
     if (wait >= 0)
@@ -126,11 +126,11 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
     }
     if (devices->vram.backend)
         gpu_init(&sched->residency.gpu, options, devices, loop, &sched->wake);
-    sched->residency.ledger = devices->vram.backend ? &devices->vram : &devices->ram;
+    sched->residency.budget = devices->vram.backend ? &devices->vram : &devices->ram;
     const char *urls = options->media_urls ?: "public";
-    sched->residency.reach = strcmp(urls, "any") == 0    ? REACH_ANY
-                             : strcmp(urls, "none") == 0 ? REACH_NONE
-                                                         : REACH_PUBLIC;
+    sched->residency.url_policy = strcmp(urls, "any") == 0    ? URLS_ANY
+                                  : strcmp(urls, "none") == 0 ? URLS_NONE
+                                                              : URLS_PUBLIC;
     sched->ram_budget = (struct ram_budget){ &devices->ram, loop, &sched->wake };
     ram_budget_measure(&sched->ram_budget);
     sched->residency.loop = loop;
@@ -226,18 +226,20 @@ static const char *state_of(const struct resident *resident)
                                                                                                     : "ready";
     if (resident->blocked)
         return "waiting";
-    if (!resident->profile || resident->wants_weights)
+    if (!resident->info || resident->wants_weights)
         return "loading";
-    if (resident->chore == CHORE_EVICT && resident->shelf)
+    if (resident->chore == CHORE_EVICT && resident->offloaded)
         return "leaving";
-    return shelf_bytes(resident->shelf) ? "standby" : resident->runner.cache.count > 0 ? "cache" : "tokenizer";
+    return offloaded_model_bytes(resident->offloaded) ? "standby"
+           : resident->runner.cache.count > 0         ? "cache"
+                                                      : "tokenizer";
 }
 
 static struct model_status status_of(const struct resident *resident)
 {
     bool on_gpu = residency_uses_gpu(resident->residency);
     uint64_t own = resident->weights.used + resident->context.used;
-    int blocks = resident->profile ? resident->profile->model->block_count : 0;
+    int blocks = resident->info ? resident->info->model->block_count : 0;
     return (struct model_status){
         .key = resident->located.key,
         .name = resident->located.name,
@@ -245,14 +247,14 @@ static struct model_status status_of(const struct resident *resident)
         .quantize = resident_quantized(resident),
         .pinned = resident->pinned,
         .time_left = resident_time_left(resident),
-        .ram_bytes = resident->host.used + shelf_bytes(resident->shelf) + (on_gpu ? 0 : own),
+        .ram_bytes = resident->host.used + offloaded_model_bytes(resident->offloaded) + (on_gpu ? 0 : own),
         .vram_bytes = on_gpu ? own : 0,
         .blocks = blocks,
-        .gpu_blocks = on_gpu && resident->profile && resident->runner.engine
-                          ? blocks - portion_first_block(resident_portion(resident))
+        .gpu_blocks = on_gpu && resident->info && resident->runner.engine
+                          ? blocks - layer_range_first_block(resident_layer_range(resident))
                           : 0,
         .context_bytes = resident_state_bytes(resident),
-        .bytes_per_token = resident->profile ? resident->bytes_per_token : 0,
+        .bytes_per_token = resident->info ? resident->bytes_per_token : 0,
         .requests = resident->users,
         .experts = resident->runner.engine ? engine_experts(resident->runner.engine) : (struct expert_status){ 0 },
     };
@@ -285,18 +287,18 @@ int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES])
 {
     ram_budget_measure(&sched->ram_budget);
     const struct residency *residency = &sched->residency;
-    const struct ledger *ram = &residency->devices.ram, *vram = &residency->devices.vram;
+    const struct memory_budget *ram = &residency->devices.ram, *vram = &residency->devices.vram;
     int count = 0;
     if (residency_uses_gpu(residency))
-        ret[count++] = (struct device_status){ vram->backend, MAX(vram->budget, vram->used) + residency->gpu.own,
+        ret[count++] = (struct device_status){ vram->backend, MAX(vram->limit, vram->used) + residency->gpu.own,
                                                vram->used + residency->gpu.own };
-    ret[count++] = (struct device_status){ ram->backend, ram->budget, ram->used };
+    ret[count++] = (struct device_status){ ram->backend, ram->limit, ram->used };
     return count;
 }
 
-const char *sched_gpu_excuse(const struct sched *sched)
+const char *sched_gpu_unavailable_reason(const struct sched *sched)
 {
-    return *sched->residency.devices.excuse ? sched->residency.devices.excuse : NULL;
+    return *sched->residency.devices.unavailable_reason ? sched->residency.devices.unavailable_reason : NULL;
 }
 
 bool sched_has_gpu(const struct sched *sched)
@@ -313,7 +315,7 @@ void sched_suspend(struct sched *sched, bool suspended)
         return;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        resident->returning |= resident->pinned && resident->runner.engine;
+        resident->reload_on_resume |= resident->pinned && resident->runner.engine;
     struct task *task;
     TAILQ_FOREACH (task, &sched->tasks, link)
         if (task->request->kind >= REQUEST_LOAD)

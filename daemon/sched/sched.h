@@ -51,7 +51,7 @@ struct model_status sched_model_of(const struct request *request);
 
 struct device_status {
     struct backend *backend;
-    uint64_t budget, used;
+    uint64_t limit, used;
 };
 
 enum { MAX_DEVICES = 2 };
@@ -60,7 +60,7 @@ enum { MAX_DEVICES = 2 };
 int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES]);
 
 /* NULL, or why this machine's GPU is not among them. */
-const char *sched_gpu_excuse(const struct sched *sched);
+const char *sched_gpu_unavailable_reason(const struct sched *sched);
 
 bool sched_has_gpu(const struct sched *sched);
 

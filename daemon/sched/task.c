@@ -17,7 +17,7 @@ static void hold(struct task *task, bool holding)
 static bool may_have_weights(const struct task *task)
 {
     const struct resident *resident = task->resident;
-    bool may_pass = resident->residency->detained && task->request->priority == PRIORITY_INTERACTIVE;
+    bool may_pass = resident->residency->load_blocked && task->request->priority == PRIORITY_INTERACTIVE;
     return resident->runner.engine && !resident->residency->suspended &&
            (task->holding || (!resident->outgrown && (!resident->draining || may_pass)));
 }
@@ -45,7 +45,7 @@ void task_fail(struct task *task, const struct err *err)
 {
     if (!task->fault.code)
         task->fault = *err;
-    task->ticket.job.cancelled = true;
+    task->slot.job.cancelled = true;
 }
 
 static void prepare(uv_work_t *work)
@@ -54,9 +54,9 @@ static void prepare(uv_work_t *work)
     struct resident *resident = task->resident;
     task->stale = !task->reopened && fileset_has_changed(resident->located.files);
     struct err err;
-    struct gathering gathering = { task->profile, &resident->runner.percepts, resident->residency->reach,
-                                   .cancelled = &task->ticket.job.cancelled };
-    if (!task->stale && prepare_request(gathering, task->request, &err) < 0)
+    struct mm_context mm_context = { task->info, &resident->runner.encoder_cache, resident->residency->url_policy,
+                                     .cancelled = &task->slot.job.cancelled };
+    if (!task->stale && prepare_request(mm_context, task->request, &err) < 0)
         task->refusal = err;
 }
 
@@ -75,19 +75,19 @@ static void reopen(struct task *task)
     resident_leave(old);
     task->resident = fresh;
     task->reopened = true;
-    task->stage = AWAITING_PROFILE;
+    task->stage = TASK_AWAITING_INFO;
 }
 
 static int check_prompt(const struct resident *resident, size_t tokens, struct err *err)
 {
-    return residency_uses_gpu(resident->residency) ? tiers_check_prompt(resident, tokens, err)
-                                                   : room_check_prompt(resident, tokens, err);
+    return residency_uses_gpu(resident->residency) ? placement_check_prompt(resident, tokens, err)
+                                                   : evict_check_prompt(resident, tokens, err);
 }
 
 static int *count_of_preparing(const struct task *task)
 {
     struct residency *residency = task->resident->residency;
-    return task->has_media ? &residency->gathering : &residency->preparing[task->request->priority];
+    return task->has_media ? &residency->fetching_media : &residency->preparing[task->request->priority];
 }
 
 static void prepared(uv_work_t *work, int status)
@@ -97,12 +97,12 @@ static void prepared(uv_work_t *work, int status)
     const struct request *request = task->request;
     struct err err;
     --*count_of_preparing(task);
-    task->stage = request->kind < REQUEST_LOAD ? OVER : AWAITING_WEIGHTS;
+    task->stage = request->kind < REQUEST_LOAD ? TASK_ENDED : TASK_AWAITING_WEIGHTS;
     if (task->refusal.code)
         task_fail(task, &task->refusal);
     else if (task->stale && !task->fault.code)
         reopen(task);
-    else if (request->kind > REQUEST_LOAD && check_prompt(task->resident, request->outcome.prompt.count, &err) < 0)
+    else if (request->kind > REQUEST_LOAD && check_prompt(task->resident, request->result.prompt.count, &err) < 0)
         task_fail(task, &err);
     else if (request->on_accepted && !task->fault.code)
         request->on_accepted(task->request);
@@ -127,20 +127,20 @@ static void prepare_alone(void *argument)
 
 /* libuv has four workers, which also load and free models, so one is kept from the lesser requests, and all from those
  * that may wait for a download. */
-static void await_profile(struct task *task)
+static void await_info(struct task *task)
 {
-    enum { MOST_GATHERING = 4 };
-    static const int most[] = { [PRIORITY_INTERACTIVE] = 2, [PRIORITY_NORMAL] = 2, [PRIORITY_BACKGROUND] = 1 };
+    enum { MAX_FETCHING = 4 };
+    static const int max[] = { [PRIORITY_INTERACTIVE] = 2, [PRIORITY_NORMAL] = 2, [PRIORITY_BACKGROUND] = 1 };
     struct resident *resident = task->resident;
     int *preparing = count_of_preparing(task);
     resident->wants_tokenizer |= task->request->kind < REQUEST_LOAD;
     if (resident->chore == CHORE_OPEN && resident->verifying.total)
         report(task, "verify", resident->verifying.done, resident->verifying.total);
-    if (!resident->profile || *preparing == (task->has_media ? MOST_GATHERING : most[task->request->priority]))
+    if (!resident->info || *preparing == (task->has_media ? MAX_FETCHING : max[task->request->priority]))
         return;
     ++*preparing;
-    task->stage = PREPARING;
-    task->profile = resident->profile;
+    task->stage = TASK_PREPARING;
+    task->info = resident->info;
     if (!task->has_media) {
         uv_queue_work(resident->residency->loop, &task->work, prepare, prepared);
     } else if (uv_thread_create(&task->thread, prepare_alone, task) < 0) {
@@ -155,20 +155,20 @@ size_t task_tokens_wanted(const struct task *task)
 {
     enum { SOON = 256 };
     const struct request *request = task->request;
-    size_t drawn = request->outcome.reply.count, most = request->kind == REQUEST_GENERATE ? request->max_tokens : 0;
-    return MAX(request->outcome.prompt.count + MIN(drawn + SOON, most), 1);
+    size_t drawn = request->result.reply.count, max = request->kind == REQUEST_GENERATE ? request->max_tokens : 0;
+    return MAX(request->result.prompt.count + MIN(drawn + SOON, max), 1);
 }
 
-void task_hand_over(struct task *task)
+void task_submit_job(struct task *task)
 {
     struct residency *residency = task->resident->residency;
-    struct job *job = &task->ticket.job;
-    task->stage = RUNNING;
+    struct job *job = &task->slot.job;
+    task->stage = TASK_RUNNING;
     task->freed = residency->freed;
     job->starved = false;
     job->fault.code = ERR_NONE;
-    job->expendable_before = room_oldest_use(task->resident);
-    executor_submit(residency->executor, &task->ticket);
+    job->expendable_before = evict_oldest_use(task->resident);
+    executor_submit(residency->executor, &task->slot);
 }
 
 /* That wait is the queue's, and not the load's. */
@@ -176,22 +176,22 @@ static void note_blocked(struct task *task, bool blocked)
 {
     uint64_t now = uv_hrtime();
     if (task->blocked_at)
-        task->request->outcome.queue_ms += (double)(now - task->blocked_at) / 1e6;
+        task->request->result.queue_ms += (double)(now - task->blocked_at) / 1e6;
     task->blocked_at = blocked ? now : 0;
 }
 
-static void note_hunger(struct resident *resident)
+static void note_missing_experts(struct resident *resident)
 {
     struct expert_status experts = engine_experts(resident->runner.engine);
-    resident->hungry = experts.room < experts.bytes.most;
+    resident->wants_experts = experts.room < experts.bytes.max;
 }
 
 static void run(struct task *task)
 {
     struct request *request = task->request;
     struct resident *resident = task->resident;
-    struct job *job = &task->ticket.job;
-    note_hunger(resident);
+    struct job *job = &task->slot.job;
+    note_missing_experts(resident);
     hold(task, true);
     note_blocked(task, false);
     if (!job->request) {
@@ -202,15 +202,15 @@ static void run(struct task *task)
         job->request = request;
         job->runner = &resident->runner;
         job->submitted_at = uv_hrtime();
-        request->outcome.quantize = resident_quantized(resident);
-        request->outcome.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6 - request->outcome.queue_ms;
+        request->result.quantize = resident_quantized(resident);
+        request->result.load_ms = (double)(job->submitted_at - task->submitted_at) / 1e6 - request->result.queue_ms;
     }
-    free(request->outcome.notice);
-    request->outcome.notice = tiers_notice(resident);
+    free(request->result.notice);
+    request->result.notice = placement_notice(resident);
     if (request->kind == REQUEST_LOAD)
-        task->stage = OVER;
+        task->stage = TASK_ENDED;
     else
-        task_hand_over(task);
+        task_submit_job(task);
 }
 
 static void await_weights(struct task *task)
@@ -222,44 +222,44 @@ static void await_weights(struct task *task)
         return;
     resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
     resident->tokens_wanted = MAX(resident->tokens_wanted, task_tokens_wanted(task));
-    resident->urgent |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
+    resident->interactive_waiting |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
     bool just_unpacked = resident->chore == CHORE_NONE && !resident->evicted && !task->blocked_at;
     if ((resident->chore == CHORE_UNPACK || just_unpacked) && resident->unpacking.total)
         report(task, "unpack", resident->unpacking.done, resident->unpacking.total);
-    else if (resident->chore == CHORE_LOAD && resident->watch.total)
-        report(task, "load", resident->watch.done, resident->watch.total);
+    else if (resident->chore == CHORE_LOAD && resident->progress.total)
+        report(task, "load", resident->progress.done, resident->progress.total);
     else if (task->blocked_at)
         report(task, "memory", 0, 0);
 }
 
-void task_move_on(struct task *task)
+void task_advance(struct task *task)
 {
     if (atomic_exchange(&task->thread_ended, false)) {
         uv_thread_join(&task->thread);
         prepared(&task->work, 0);
     }
     struct resident *resident = task->resident;
-    if (task->stage <= PREPARING)
+    if (task->stage <= TASK_PREPARING)
         hold_early(task);
-    if (task->stage == STARVED && task->fault.code)
-        task_hand_over(task);
-    if (task->stage == PREPARING || task->stage == RUNNING || task->stage == STARVED)
+    if (task->stage == TASK_OUT_OF_MEMORY && task->fault.code)
+        task_submit_job(task);
+    if (task->stage == TASK_PREPARING || task->stage == TASK_RUNNING || task->stage == TASK_OUT_OF_MEMORY)
         return;
-    if (resident->fault.code && task->stage != OVER)
+    if (resident->fault.code && task->stage != TASK_ENDED)
         task_fail(task, &resident->fault);
 
-    if (!task->fault.code && task->stage == AWAITING_WEIGHTS && !task->held_back &&
-        tiers_is_outgrown(resident, task_tokens_wanted(task))) {
+    if (!task->fault.code && task->stage == TASK_AWAITING_WEIGHTS && !task->held_back &&
+        placement_is_outgrown(resident, task_tokens_wanted(task))) {
         resident->outgrown = true;
         hold(task, false);
     }
     if (task->fault.code) {
-        task->stage = OVER;
-    } else if (task->stage == AWAITING_PROFILE) {
-        await_profile(task);
-    } else if (task->stage == AWAITING_WEIGHTS && may_have_weights(task) && !task->held_back) {
+        task->stage = TASK_ENDED;
+    } else if (task->stage == TASK_AWAITING_INFO) {
+        await_info(task);
+    } else if (task->stage == TASK_AWAITING_WEIGHTS && may_have_weights(task) && !task->held_back) {
         run(task);
-    } else if (task->stage == AWAITING_WEIGHTS) {
+    } else if (task->stage == TASK_AWAITING_WEIGHTS) {
         await_weights(task);
     }
 }
@@ -267,68 +267,69 @@ void task_move_on(struct task *task)
 static void report_scores(struct task *task, const struct scores *scores)
 {
     struct request *request = task->request;
-    for (size_t at = 0; at < scores->count && !task->fault.code; at += 1 + request->outcome.top_count)
-        request->on_scores(request, task->resident->profile->tokenizer, scores->at + at,
-                           1 + request->outcome.top_count);
+    for (size_t at = 0; at < scores->count && !task->fault.code; at += 1 + request->result.top_count)
+        request->on_scores(request, task->resident->info->tokenizer, scores->at + at, 1 + request->result.top_count);
 }
 
-void task_hear(struct news *news)
+void task_take_output(struct job_output *output)
 {
-    struct task *task = CONTAINER_OF(news->ticket, struct task, ticket);
-    size_t prompt = task->request->outcome.prompt.count;
-    if (task->has_media && task->fed == 0 && news->fed > 0) /* its tower may have taken the room of some experts */
-        note_hunger(task->resident);
-    task->fed = news->fed;
-    task->encoded = MAX(task->encoded, news->encoded.done);
-    if (news->encoded.total)
-        report(task, "encode", news->encoded.done, news->encoded.total);
+    struct task *task = CONTAINER_OF(output->slot, struct task, slot);
+    size_t prompt = task->request->result.prompt.count;
+    if (task->has_media && task->computed == 0 &&
+        output->computed > 0) /* its tower may have taken the room of some experts */
+        note_missing_experts(task->resident);
+    task->computed = output->computed;
+    task->encoded = MAX(task->encoded, output->encoded.done);
+    if (output->encoded.total)
+        report(task, "encode", output->encoded.done, output->encoded.total);
     else
-        report(task, "prefill", MIN((size_t)news->fed, prompt), prompt);
-    report_scores(task, &news->scores);
-    free(news->scores.at);
+        report(task, "prefill", MIN((size_t)output->computed, prompt), prompt);
+    report_scores(task, &output->scores);
+    free(output->scores.at);
     if (!task->fault.code)
-        task->request->on_growth(task->request, &news->growth, news->calls_before);
-    message_done(&news->growth);
-    if (news->standing == STANDING_STARVED) {
-        task->stage = STARVED;
-        if (!task->starved_at || task_work_done(task) > task->starved_after) { /* a new shortage, with new remedies */
-            task->starved_at = uv_hrtime();
-            task->starved_after = task_work_done(task);
-            task->ticket.job.last_resort = task->retried = false;
+        task->request->on_delta(task->request, &output->delta, output->calls_before);
+    message_done(&output->delta);
+    if (output->state == JOB_OUT_OF_MEMORY) {
+        task->stage = TASK_OUT_OF_MEMORY;
+        if (!task->out_of_memory_at ||
+            task_work_done(task) > task->out_of_memory_after) { /* a new shortage, with new remedies */
+            task->out_of_memory_at = uv_hrtime();
+            task->out_of_memory_after = task_work_done(task);
+            task->slot.job.last_resort = task->retried = false;
         }
-    } else if (news->standing == STANDING_ASIDE) {
-        if (news->fed > 0)
+    } else if (output->state == JOB_PREEMPTED) {
+        if (output->computed > 0)
             log_model(task->resident->located.name, "set-aside",
                       "short of memory: a request to %s gives up its %d tokens of context, and will go on later",
-                      task->resident->located.name, news->fed);
-        task->stage = ASIDE;
-        task->starved_at = task->starved_at ?: uv_hrtime();
+                      task->resident->located.name, output->computed);
+        task->stage = TASK_PREEMPTED;
+        task->out_of_memory_at = task->out_of_memory_at ?: uv_hrtime();
         hold(task, false);
         task->resident->residency->freed++;
-    } else if (news->standing == STANDING_ENDED) {
-        task->stage = OVER;
-        if (task->ticket.job.fault.code)
-            task_fail(task, &task->ticket.job.fault);
+    } else if (output->state == JOB_ENDED) {
+        task->stage = TASK_ENDED;
+        if (task->slot.job.fault.code)
+            task_fail(task, &task->slot.job.fault);
     }
 }
 
-static void add_remarks(struct outcome *outcome)
+static void add_warnings(struct request_result *result)
 {
-    if (outcome->remarks.size == 0)
+    if (result->warnings.size == 0)
         return;
-    AUTO_FREE char *before = outcome->notice;
-    outcome->notice = before ? xformat("%s%s", before, outcome->remarks.at) : xstrdup(outcome->remarks.at + 1);
+    AUTO_FREE char *before = result->notice;
+    result->notice = before ? xformat("%s%s", before, result->warnings.at) : xstrdup(result->warnings.at + 1);
 }
 
 void task_end(struct task *task)
 {
     struct residency *residency = task->resident->residency;
-    residency->freed += task->ticket.job.started_at != 0;
+    residency->freed += task->slot.job.started_at != 0;
     hold(task, false);
     resident_leave(task->resident);
     uv_async_send(residency->changed);
-    add_remarks(&task->request->outcome);
+    add_warnings(&task->request->result);
     task->request->done(task->request, task->fault.code ? &task->fault : NULL);
-    job_done(&task->ticket.job);
+    job_done(&task->slot.job);
     free(task);
 }

@@ -71,7 +71,7 @@ static char *describe(const struct sched *sched, int *ret_models)
         requests += model.requests;
     }
     *ret_models = models;
-    const char *excuse = sched_gpu_excuse(sched) ? "; the GPU is not used (see `moe status`)" : "";
+    const char *excuse = sched_gpu_unavailable_reason(sched) ? "; the GPU is not used (see `moe status`)" : "";
     if (models == 0)
         return xformat("No model is loaded%s", excuse);
     return xformat("%d model%s in %s, %d request%s%s", models, models == 1 ? "" : "s", size_text(bytes).text, requests,

@@ -39,7 +39,7 @@ static void survey(uv_work_t *work)
 {
     struct visit *visit = CONTAINER_OF(work, struct visit, work);
     /* A stored model keeps the summary that it has, so that it can be inspected even with files lost. */
-    if (visit->caller.surveyor.model(visit->files, &visit->summary, &visit->err) < 0 && visit->path)
+    if (visit->caller.inspector.model(visit->files, &visit->summary, &visit->err) < 0 && visit->path)
         visit->status = err_wrap(&visit->err, "%s", visit->path);
 }
 

@@ -251,7 +251,7 @@ static int fetch_config(struct source *source, struct err *err)
         return err->code == ERR_UNAUTHORIZED ? -1 : err_wrap(err, "%s", config->name);
     AUTO(fileset) *files = fileset_new();
     add_path(files, source->fetch->blobs, config);
-    if (source->fetch->surveyor.config(files, err) < 0)
+    if (source->fetch->inspector.config(files, err) < 0)
         return -1;
     return choice_is_zarr(&source->listing) ? 0 : choose_senses(&source->listing, files, err);
 }
@@ -268,7 +268,7 @@ static int fetch_metadata(struct source *source, struct err *err)
     if (obtain_metadata(source, err) < 0)
         return -1;
     AUTO(fileset) *files = chosen_files(source);
-    return source->fetch->surveyor.metadata(files, err);
+    return source->fetch->inspector.metadata(files, err);
 }
 
 /* Chooses the files that those chosen so far call for. */
@@ -281,13 +281,14 @@ static int choose_next(struct source *source, survey_fn *list_names, enum entry_
 
 static int choose_weights(struct source *source, struct err *err)
 {
-    const struct surveyor *surveyor = &source->fetch->surveyor;
+    const struct inspector *inspector = &source->fetch->inspector;
     AUTO(fileset) *files = chosen_files(source);
     if (!choice_is_zarr(&source->listing)) {
         if (choose_shards(&source->listing, files, err) < 0)
             return -1;
-    } else if (choose_next(source, surveyor->zarr_layouts, ENTRY_METADATA, err) < 0 ||
-               obtain_metadata(source, err) < 0 || choose_next(source, surveyor->zarr_chunks, ENTRY_WEIGHTS, err) < 0) {
+    } else if (choose_next(source, inspector->zarr_layouts, ENTRY_METADATA, err) < 0 ||
+               obtain_metadata(source, err) < 0 ||
+               choose_next(source, inspector->zarr_chunks, ENTRY_WEIGHTS, err) < 0) {
         return -1;
     }
     return claim_all(source, ENTRY_WEIGHTS, err);
@@ -307,7 +308,7 @@ static int blame_publisher(struct err *err)
 static int preview(struct source *source, struct json_object **ret, struct err *err)
 {
     AUTO(fileset) *files = chosen_files(source);
-    const struct surveyor *surveyor = &source->fetch->surveyor;
+    const struct inspector *inspector = &source->fetch->inspector;
     struct gathering headers = { 0 };
     bool is_zarr = !source->is_gguf && choice_is_zarr(&source->listing);
     for (size_t i = 0; i < source->listing.count; i++) {
@@ -321,12 +322,12 @@ static int preview(struct source *source, struct json_object **ret, struct err *
         else
             gathering_add(&headers, entry);
     }
-    int status = outline_gather(&source->hub, &source->listing, headers, source->is_gguf ? surveyor->gguf_header : NULL,
-                                files, err);
+    int status = outline_gather(&source->hub, &source->listing, headers,
+                                source->is_gguf ? inspector->gguf_header : NULL, files, err);
     free(headers.entries);
     if (status < 0)
         return -1;
-    if (surveyor->model(files, ret, err) < 0)
+    if (inspector->model(files, ret, err) < 0)
         return source->is_gguf && headers.count ? blame_publisher(err) : -1;
     return 0;
 }
@@ -352,7 +353,7 @@ static int check_before_downloading(struct source *source, struct err *err)
     AUTO(json_object) *summary = NULL;
     if (check_weights(source, &summary, err) < 0)
         return -1;
-    uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->surveyor.memory_budget;
+    uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->inspector.memory_budget;
     uint64_t least = (uint64_t)json_integer(summary, "least_memory_bytes", 0);
     if (json_flag(summary, "needs_unpacking", false))
         watch_notice(fetch->watch,
@@ -375,7 +376,7 @@ static int fetch_weights(struct source *source, struct err *err)
         return -1;
     blobs_flush(source->fetch->blobs);
     AUTO(fileset) *files = chosen_files(source);
-    return source->fetch->surveyor.model(files, &source->fetch->summary, err);
+    return source->fetch->inspector.model(files, &source->fetch->summary, err);
 }
 
 /* The id covers the chosen files and nothing else, so a commit that only edits the README gives the same model. */

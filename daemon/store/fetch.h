@@ -14,7 +14,7 @@ struct fetch {
     struct json_object *stored_files; /* and the files of that, as the registry gives them */
     bool looks_only;                  /* it describes the model, and fetches no weights */
     uint64_t rate;                    /* the most bytes a second, or 0 */
-    struct surveyor surveyor;
+    struct inspector inspector;
     struct blobs *blobs; /* in which the fetch is the owner of its claims */
     struct watch *watch;
 

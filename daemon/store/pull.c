@@ -178,7 +178,7 @@ int store_pull(struct store *store, const struct pull_options *options, const st
     AUTO(pull) *pull = xcalloc(1, sizeof *pull);
     pull->store = store;
     pull->caller = *caller;
-    pull->fetch = (struct fetch){ .surveyor = caller->surveyor, .blobs = store->blobs, .watch = &pull->watch };
+    pull->fetch = (struct fetch){ .inspector = caller->inspector, .blobs = store->blobs, .watch = &pull->watch };
     pull->fetch.looks_only = options->looks_only;
     pull->fetch.rate = options->rate;
     pull->query = options->query ? xstrdup(options->query) : NULL;

@@ -54,7 +54,7 @@ typedef int survey_fn(const struct fileset *files, struct json_object **ret, str
 typedef int measure_fn(struct str start, uint64_t file_size, uint64_t *ret_size, struct err *err);
 
 /* The checks of a model that lie above the store. They are run off the loop; see engine/inspect.h. */
-struct surveyor {
+struct inspector {
     int (*config)(const struct fileset *files, struct err *err);
     int (*metadata)(const struct fileset *files, struct err *err);
     survey_fn *model;
@@ -71,7 +71,7 @@ struct store_caller {
     void (*done)(void *context, struct json_object *result, const struct err *err);
     bool (*is_busy)(void *context, const char *key);
     void (*unload)(void *context, const char *key);
-    struct surveyor surveyor;
+    struct inspector inspector;
 };
 
 MUST_USE int store_list(struct store *store, const struct store_caller *caller, struct err *err);

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct err err;
     if (origin_of_data(text, &of_data, &err) == 0 && (of_data.size == 0 || of_data.size > size))
         abort();
-    if (origin_of_url(text, REACH_NONE, NULL, &of_url, &err) == 0 && !str_equal(buf_str(&of_url), buf_str(&of_data)))
+    if (origin_of_url(text, URLS_NONE, NULL, &of_url, &err) == 0 && !str_equal(buf_str(&of_url), buf_str(&of_data)))
         abort();
     return 0;
 }

@@ -55,9 +55,9 @@ static inline bool try_gguf(struct str file)
     AUTO(fileset) *files = fileset_new();
     fileset_add(files, "model.gguf", path);
 
-    AUTO(profile) *profile = NULL;
+    AUTO(model_info) *profile = NULL;
     struct err err;
-    if (profile_open(files, PROFILE_WHOLE, &profile, &err) < 0) {
+    if (model_info_open(files, MODEL_INFO_WHOLE, &profile, &err) < 0) {
         assert(err.code == ERR_BAD_CHECKPOINT || err.code == ERR_UNSUPPORTED);
         return false;
     }

@@ -44,8 +44,8 @@ static void describe(void)
             print_error("  request %td from %lu ms: model %d, priority %d, stage %d, fed %d of %d+%d, holding %d, "
                         "held back %d, last resort %d\n",
                         ask - rig.asks, ask->asked_at / 1000000, ask->model, ask->request.priority, task->stage,
-                        task->fed, ask->prompt_length, ask->request.max_tokens, task->holding, task->held_back,
-                        task->ticket.job.last_resort);
+                        task->computed, ask->prompt_length, ask->request.max_tokens, task->holding, task->held_back,
+                        task->slot.job.last_resort);
     }
 }
 
@@ -75,22 +75,22 @@ static bool is_too_large_for_ram(const struct ask *ask, const struct err *err)
 
 static void check_answer(struct ask *ask)
 {
-    struct outcome *outcome = &ask->request.outcome;
+    struct request_result *result = &ask->request.result;
     if (ask->request.kind == REQUEST_SCORE) {
-        check((int)outcome->logprob_count == ask->prompt_length - 1, "a wrong count of scores\n");
+        check((int)result->logprob_count == ask->prompt_length - 1, "a wrong count of scores\n");
         for (int i = 1; i < ask->prompt_length; i++) {
-            bool likely = toy_next(&toys[ask->model], outcome->prompt.ids, i) == outcome->prompt.ids[i];
-            check((outcome->logprobs[i - 1] > -1) == likely, "score %d is wrong\n", i);
+            bool likely = toy_next(&toys[ask->model], result->prompt.ids, i) == result->prompt.ids[i];
+            check((result->logprobs[i - 1] > -1) == likely, "score %d is wrong\n", i);
         }
     }
     if (ask->request.kind != REQUEST_GENERATE)
         return;
-    check((int)outcome->reply.count == ask->request.max_tokens, "a wrong length\n");
-    check(outcome->cached_tokens < ask->prompt_length, "more was cached than could be\n");
-    for (size_t i = 0; i < outcome->reply.count; i++) {
-        int32_t wanted = toy_next(&toys[ask->model], outcome->prompt.ids, (int)outcome->prompt.count);
-        check(outcome->reply.ids[i] == wanted, "token %zu is wrong\n", i);
-        tokens_add(&outcome->prompt, wanted);
+    check((int)result->reply.count == ask->request.max_tokens, "a wrong length\n");
+    check(result->cached_tokens < ask->prompt_length, "more was cached than could be\n");
+    for (size_t i = 0; i < result->reply.count; i++) {
+        int32_t wanted = toy_next(&toys[ask->model], result->prompt.ids, (int)result->prompt.count);
+        check(result->reply.ids[i] == wanted, "token %zu is wrong\n", i);
+        tokens_add(&result->prompt, wanted);
     }
 }
 
@@ -106,7 +106,7 @@ static void on_done(struct request *request, const struct err *err)
     ask->open = false;
     ask->ended_at = world.now;
     ask->code = err ? err->code : ERR_NONE;
-    ask->cached = request->outcome.cached_tokens;
+    ask->cached = request->result.cached_tokens;
     if (err)
         check(ask->excused || is_injected(err) ||
                   (err->code == ERR_OUT_OF_MEMORY && (is_too_large(ask) || is_too_large_for_ram(ask, err))),
@@ -114,15 +114,15 @@ static void on_done(struct request *request, const struct err *err)
     else
         check_answer(ask);
     rig.answers += !err;
-    rig.recomputed += !err && request->task->displaced;
-    rig.divided += !err && request->task->resident->host_stages > 0;
+    rig.recomputed += !err && request->task->preempted_for_priority;
+    rig.divided += !err && request->task->resident->cpu_stages > 0;
     rig.refusals += ask->code == ERR_OUT_OF_MEMORY;
     request_done(request);
 }
 
-static void on_growth(struct request *request, const struct message *growth, size_t calls_before)
+static void on_delta(struct request *request, const struct message *delta, size_t calls_before)
 {
-    (void)growth, (void)calls_before;
+    (void)delta, (void)calls_before;
     check(CONTAINER_OF(request, struct ask, request)->open, "news after the response\n");
 }
 
@@ -134,11 +134,11 @@ static struct ask *draft(struct ask *ask, int model, int story, int shared, int 
     ask->request.max_time_ms = 1e30;
     ask->request.ignore_eos = true;
     ask->request.sampling.repetition_penalty = ask->request.sampling.top_p = 1;
-    ask->request.on_growth = on_growth;
+    ask->request.on_delta = on_delta;
     ask->request.done = on_done;
     uint64_t seed = story;
     for (int i = 0; i < length; i++)
-        tokens_add(&ask->request.outcome.prompt,
+        tokens_add(&ask->request.result.prompt,
                    (int32_t)random_below(i < shared ? &seed : &world.seed, TOY_VOCABULARY));
     return ask;
 }
@@ -214,7 +214,7 @@ static bool step(void)
     struct device_status devices[MAX_DEVICES];
     for (int i = sched_devices(rig.sched, devices); i-- > 0;) {
         uint64_t allocated = backend_is_host(devices[i].backend) ? toy_device.allocated : toy_gpu.allocated;
-        check(allocated <= devices[i].used && devices[i].used <= devices[i].budget, "the ledger is wrong\n");
+        check(allocated <= devices[i].used && devices[i].used <= devices[i].limit, "the ledger is wrong\n");
     }
     return moved;
 }
@@ -236,8 +236,8 @@ static void revive_pests(void)
 static void wait_for(const struct ask *ask)
 {
     for (int steps = 0, furthest = 0; ask->open; steps++) {
-        if (ask->request.task->fed > furthest) {
-            furthest = ask->request.task->fed;
+        if (ask->request.task->computed > furthest) {
+            furthest = ask->request.task->computed;
             steps = 0;
         }
         check(step(), "request %td waits, and nothing is being done\n", ask - rig.asks);
@@ -523,7 +523,7 @@ TEST(an_earlier_turn_can_be_repeated_after_a_later_one)
     begin(0, 200 * MB);
     toys[0] = (struct toy){ 1, 50 };
     struct ask *first = ask_anew(0, 500, 400), *later = draft(next_ask(), 0, 1, 500, 500, 1);
-    for (struct tokens *prompt = &later->request.outcome.prompt; later->prompt_length < 1000; later->prompt_length++)
+    for (struct tokens *prompt = &later->request.result.prompt; later->prompt_length < 1000; later->prompt_length++)
         tokens_add(prompt, toy_next(&toys[0], prompt->ids, (int)prompt->count));
     ms_taken(first);
     ms_taken(submit(later));
@@ -713,7 +713,7 @@ TEST(a_busy_or_pinned_model_gives_the_system_its_cold_experts_and_later_takes_th
         leave_to_moed(100 * MB);
         idle_for_ms(5000);
         ms_taken(ask_anew(0, 10, 50));
-        assert_int_equal(status_at(0).experts.room, status_at(0).experts.bytes.most);
+        assert_int_equal(status_at(0).experts.room, status_at(0).experts.bytes.max);
         end();
     }
 }

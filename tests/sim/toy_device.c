@@ -162,7 +162,7 @@ int device_open(const struct device_options *options, struct devices *ret, struc
     };
     (void)err;
     ret->ram.backend = &backend;
-    ret->ram.budget = options->ram_budget;
+    ret->ram.limit = options->ram_budget;
     ret->ram.follows_system = options->ram_budget == 0;
     toy_device.budget = options->ram_budget ?: toy_system.total;
     ret->vram.backend = toy_gpu.total ? toy_gpu_open(&backend) : NULL;

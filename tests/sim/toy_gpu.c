@@ -77,14 +77,14 @@ struct cuda_memory cuda_memory(struct backend *backend)
     return (struct cuda_memory){ toy_gpu.total, toy_gpu.total - toy_gpu.allocated };
 }
 
-int trial_computes_properly(struct backend *gpu, struct err *err)
+int device_probe_selfcheck(struct backend *gpu, struct err *err)
 {
     (void)gpu, (void)err;
     return 0;
 }
 
 /* A toy's rows are not as wide as its experts, so the host could not compute one. */
-struct miss_rates trial_miss_rates(struct backend *host, struct backend *gpu)
+struct miss_rates device_probe_miss_rates(struct backend *host, struct backend *gpu)
 {
     (void)host, (void)gpu;
     return (struct miss_rates){ .copied = 1 };

@@ -97,7 +97,7 @@ uint64_t toy_least_bytes(int index, int tokens)
 {
     open_shared();
     struct model *model = describe(&toys[index]);
-    uint64_t weights = engine_bytes(portion_from(model, 0)).least + TOY_MODELS * tokenizer_bytes(shared.tokenizer);
+    uint64_t weights = engine_bytes(layer_range_from(model, 0)).min + TOY_MODELS * tokenizer_bytes(shared.tokenizer);
     uint64_t pages = howmany(tokens, PAGE_POSITIONS) * (toys[index].window ? 2 : 1) + (toys[index].mamba ? 3 : 0);
     free_model(model);
     return weights + roundup(pages * TOY_PAGE_BYTES, STATE_SLAB_BYTES);
@@ -115,7 +115,7 @@ int32_t toy_next(const struct toy *toy, const int32_t *tokens, int count)
     return (int32_t)((sum + (toy->mamba ? state : 0)) % TOY_VOCABULARY);
 }
 
-int profile_open(const struct fileset *files, enum profile_depth depth, struct profile **ret, struct err *err)
+int model_info_open(const struct fileset *files, enum model_info_depth depth, struct model_info **ret, struct err *err)
 {
     (void)depth;
     open_shared();
@@ -125,30 +125,30 @@ int profile_open(const struct fileset *files, enum profile_depth depth, struct p
     while (located[at % MAX_LOCATED].files != files)
         at--;
     *ret = xcalloc(1, sizeof **ret);
-    **ret = (struct profile){ .checkpoint = shared.checkpoint,
-                              .model = describe(&toys[located[at % MAX_LOCATED].index]),
-                              .tokenizer = shared.tokenizer,
-                              .generation = { NAN, NAN, NAN, NAN, NAN } };
+    **ret = (struct model_info){ .checkpoint = shared.checkpoint,
+                                 .model = describe(&toys[located[at % MAX_LOCATED].index]),
+                                 .tokenizer = shared.tokenizer,
+                                 .generation = { NAN, NAN, NAN, NAN, NAN } };
     return 0;
 }
 
-int profile_unpack(struct profile *packed, const struct fileset *files, struct unpacking *unpacking,
-                   struct profile **ret, struct err *err)
+int model_info_unpack(struct model_info *packed, const struct fileset *files, struct unpacking *unpacking,
+                      struct model_info **ret, struct err *err)
 {
     (void)packed, (void)files, (void)unpacking, (void)ret;
     return err_set(err, ERR_INTERNAL, "no toy is packed");
 }
 
-void profile_free(struct profile *profile)
+void model_info_free(struct model_info *info)
 {
-    if (profile)
-        free_model(profile->model);
-    free(profile);
+    if (info)
+        free_model(info->model);
+    free(info);
 }
 
-void profile_find_ends(const struct profile *profile, const struct chat_template *template, struct tokens *ends)
+void model_info_find_ends(const struct model_info *info, const struct chat_template *template, struct tokens *ends)
 {
-    (void)profile, (void)template, (void)ends;
+    (void)info, (void)template, (void)ends;
 }
 
 /* All that is brought of a matrix is its tag. */
@@ -187,10 +187,10 @@ uint64_t transfers_bytes(const struct transfers *transfers)
 }
 
 int transfers_run(const struct transfers *transfers, size_t index, struct backend *backend, struct staging *staging,
-                  struct load_watch *watch, struct err *err)
+                  struct load_progress *progress, struct err *err)
 {
     (void)staging;
-    if (watch && watch->cancelled)
+    if (progress && progress->cancelled)
         return err_set(err, ERR_CANCELLED, "cancelled");
     if (world_faults())
         return err_set(err, ERR_BAD_CHECKPOINT, "a fault");

@@ -169,27 +169,27 @@ void loader_free(struct loader *loader)
     free(loader);
 }
 
-void loader_submit(struct loader *loader, struct errand *errand)
+void loader_submit(struct loader *loader, struct load_batch *load)
 {
     (void)loader;
-    errand->ended = 0;
-    errand->fault.code = ERR_NONE;
+    load->ended = 0;
+    load->fault.code = ERR_NONE;
 }
 
-bool loader_wait(struct loader *loader, struct errand *errand, int ms)
+bool loader_wait(struct loader *loader, struct load_batch *load, int ms)
 {
     if (ms >= 0 && world_random(4) == 0) {
         world.now += ms * UINT64_C(1000000);
         return false;
     }
-    for (; errand->ended < errand->transfers.count && !errand->fault.code; errand->ended++)
-        if (transfers_run(&errand->transfers, errand->ended, loader->backend, NULL, errand->watch, &errand->fault) < 0)
+    for (; load->ended < load->transfers.count && !load->fault.code; load->ended++)
+        if (transfers_run(&load->transfers, load->ended, loader->backend, NULL, load->progress, &load->fault) < 0)
             break;
     return true;
 }
 
-void loader_cancel(struct loader *loader, struct errand *errand)
+void loader_cancel(struct loader *loader, struct load_batch *load)
 {
     (void)loader;
-    errand->fault.code = ERR_CANCELLED;
+    load->fault.code = ERR_CANCELLED;
 }

@@ -7,45 +7,45 @@
 TEST(lookup_goes_on_from_the_longest_match)
 {
     static const int32_t text[] = { 1, 2, 3, 4, 5, 6, 9, 2, 3, 7, 8, 1, 2, 3 };
-    int32_t guesses[3];
-    float odds[3];
-    struct lookup *lookup = lookup_new(9);
-    assert_int_equal(lookup_guess(lookup, text, 11, 3, guesses, odds), 0);
-    assert_int_equal(lookup_guess(lookup, text, COUNT(text), 3, guesses, odds), 3);
-    assert_memory_equal(guesses, text + 3, sizeof guesses);
-    lookup_free(lookup);
+    int32_t drafts[3];
+    float acceptance[3];
+    struct ngram *ngram = ngram_new(9);
+    assert_int_equal(ngram_propose(ngram, text, 11, 3, drafts, acceptance), 0);
+    assert_int_equal(ngram_propose(ngram, text, COUNT(text), 3, drafts, acceptance), 3);
+    assert_memory_equal(drafts, text + 3, sizeof drafts);
+    ngram_free(ngram);
 }
 
 TEST(lookup_repeats_a_short_loop_and_stops_at_a_picture)
 {
     static const int32_t loop[] = { 1, 2, 1, 2 }, pictured[] = { 1, 2, 3, -5, -6, 1, 2 };
-    int32_t guesses[5];
-    float odds[5];
-    struct lookup *first = lookup_new(COUNT(loop)), *second = lookup_new(COUNT(pictured));
-    assert_int_equal(lookup_guess(first, loop, COUNT(loop), 5, guesses, odds), 5);
-    assert_memory_equal(guesses, ((int32_t[]){ 1, 2, 1, 2, 1 }), sizeof guesses);
-    assert_int_equal(lookup_guess(second, pictured, COUNT(pictured), 5, guesses, odds), 1);
-    lookup_free(first);
-    lookup_free(second);
+    int32_t drafts[5];
+    float acceptance[5];
+    struct ngram *first = ngram_new(COUNT(loop)), *second = ngram_new(COUNT(pictured));
+    assert_int_equal(ngram_propose(first, loop, COUNT(loop), 5, drafts, acceptance), 5);
+    assert_memory_equal(drafts, ((int32_t[]){ 1, 2, 1, 2, 1 }), sizeof drafts);
+    assert_int_equal(ngram_propose(second, pictured, COUNT(pictured), 5, drafts, acceptance), 1);
+    ngram_free(first);
+    ngram_free(second);
 }
 
 /* The time of a text's second half, against that with no guesses, where each makes a pass so much longer. */
 static float time_of(const int32_t *text, int length, float row_cost)
 {
-    struct lookup *lookup = lookup_new(length / 2);
-    struct tariff tariff = { 0 };
+    struct ngram *ngram = ngram_new(length / 2);
+    struct verify_costs verify_costs = { 0 };
     float total = 0;
     for (int end = length / 2; end < length; end++) {
-        int32_t guesses[MAX_GUESSES];
-        float odds[MAX_GUESSES];
-        int found = lookup_guess(lookup, text, end, MIN(MAX_GUESSES, length - end - 1), guesses, odds);
-        int count = wager_best(&tariff, odds, found, 0).guesses;
-        wager_note(&tariff, count, 1 + row_cost * (float)count);
+        int32_t drafts[MAX_DRAFT_TOKENS];
+        float acceptance[MAX_DRAFT_TOKENS];
+        int found = ngram_propose(ngram, text, end, MIN(MAX_DRAFT_TOKENS, length - end - 1), drafts, acceptance);
+        int count = draft_len_choose(&verify_costs, acceptance, found, 0).drafts;
+        draft_len_record(&verify_costs, count, 1 + row_cost * (float)count);
         total += 1 + row_cost * (float)count;
-        for (int i = 0; i < count && guesses[i] == text[end]; i++)
+        for (int i = 0; i < count && drafts[i] == text[end]; i++)
             end++;
     }
-    lookup_free(lookup);
+    ngram_free(ngram);
     return 2 * total / (float)length;
 }
 

@@ -12,9 +12,9 @@
 enum { TOKENS = 120 };
 
 struct rig {
-    struct ledger ledger;
+    struct memory_budget budget;
     struct account account;
-    struct profile *profile;
+    struct model_info *info;
     struct engine *engine;
     struct state_pool *pool;
     struct json_object *expected;
@@ -28,12 +28,12 @@ static void open_rig(struct rig *rig, const char *name)
     AUTO(fileset) *files = fileset_of_folder(folder);
     struct err err;
     *rig =
-        (struct rig){ { cpu_open("reference", 1), UINT64_MAX }, { &rig->ledger }, .expected = fixture_json(results) };
-    assert_ok(profile_open(files, PROFILE_WHOLE, &rig->profile, &err), err);
-    assert_ok(engine_load(rig->profile->model, &(struct placement){ &rig->account, 0 }, &(struct load_watch){ 0 },
+        (struct rig){ { cpu_open("reference", 1), UINT64_MAX }, { &rig->budget }, .expected = fixture_json(results) };
+    assert_ok(model_info_open(files, MODEL_INFO_WHOLE, &rig->info, &err), err);
+    assert_ok(engine_load(rig->info->model, &(struct placement){ &rig->account, 0 }, &(struct load_progress){ 0 },
                           &rig->engine, &err),
               err);
-    rig->pool = state_pool_new(rig->profile->model, &rig->account);
+    rig->pool = state_pool_new(rig->info->model, &rig->account);
     for (size_t i = 0; i < TOKENS; i++)
         rig->tokens[i] = json_object_get_int(json_item(json_get(rig->expected, "tokens"), i));
 }
@@ -42,52 +42,52 @@ static void close_rig(struct rig *rig)
 {
     state_pool_free(rig->pool);
     engine_free(rig->engine);
-    assert_int_equal(rig->ledger.used, 0);
-    profile_free(rig->profile);
+    assert_int_equal(rig->budget.used, 0);
+    model_info_free(rig->info);
     json_object_put(rig->expected);
-    rig->ledger.backend->close(rig->ledger.backend);
+    rig->budget.backend->close(rig->budget.backend);
 }
 
 /* A pass that works through the tokens again and again. */
 struct reader {
     struct pass *pass;
-    struct feed feed;
+    struct batch_entry entry;
     int finished;
 };
 
 static void begin(struct rig *rig, struct reader *reader, int count, bool afresh)
 {
     struct err err;
-    struct sequence *sequence = reader->feed.sequence;
+    struct sequence *sequence = reader->entry.sequence;
     if (!reader->pass)
         assert_ok(pass_new(rig->engine, BATCH_MAX_ROWS, &reader->pass, &err), err);
     if (afresh || sequence->length + count >= TOKENS) {
         sequence_free(sequence);
         sequence = sequence_new(rig->pool);
     }
-    reader->feed = (struct feed){ sequence, rig->tokens + sequence->length, count };
+    reader->entry = (struct batch_entry){ sequence, rig->tokens + sequence->length, count };
     assert_ok(sequence_reserve(sequence, count, &err), err);
-    pass_begin(reader->pass, &reader->feed, 1);
+    pass_begin(reader->pass, &reader->entry, 1);
 }
 
-static enum progress advance(struct rig *rig, struct reader *reader, struct err *err)
+static enum pass_status advance(struct rig *rig, struct reader *reader, struct err *err)
 {
-    enum progress progress = pass_advance(reader->pass, err);
-    if (progress != PASS_FINISHED)
-        return progress;
-    int length = reader->feed.sequence->length;
-    pass_predict(reader->pass, &(int32_t){ reader->feed.count - 1 }, 1);
+    enum pass_status status = pass_advance(reader->pass, err);
+    if (status != PASS_FINISHED)
+        return status;
+    int length = reader->entry.sequence->length;
+    pass_predict(reader->pass, &(int32_t){ reader->entry.count - 1 }, 1);
     const float *logits = pass_logits(reader->pass, 0);
-    double got = logits[rig->tokens[length]] - logits_normalizer(logits, rig->profile->model->vocabulary);
+    double got = logits[rig->tokens[length]] - logits_normalizer(logits, rig->info->model->vocabulary);
     assert_true(fabs(got - json_object_get_double(json_item(json_get(rig->expected, "logprobs"), length - 1))) < 2e-4);
     reader->finished++;
-    return progress;
+    return status;
 }
 
 static void end(struct reader *reader)
 {
     pass_free(reader->pass);
-    sequence_free(reader->feed.sequence);
+    sequence_free(reader->entry.sequence);
 }
 
 TEST(passes_share_any_number_of_slots_in_any_order)
@@ -106,14 +106,14 @@ TEST(passes_share_any_number_of_slots_in_any_order)
             struct reader *reader = &readers[random_below(&seed, COUNT(readers))];
             size_t event = random_below(&seed, 60);
             if (event < 3) { /* at times with too little on the ledger to grow */
-                rig.ledger.budget = event ? UINT64_MAX : rig.ledger.used;
-                engine_resize(rig.engine, random_below(&seed, engine_experts(rig.engine).bytes.most * 5 / 4));
-                rig.ledger.budget = UINT64_MAX;
+                rig.budget.limit = event ? UINT64_MAX : rig.budget.used;
+                engine_resize(rig.engine, random_below(&seed, engine_experts(rig.engine).bytes.max * 5 / 4));
+                rig.budget.limit = UINT64_MAX;
             }
-            enum progress progress = advance(&rig, reader, &err);
-            assert_int_not_equal(progress, PASS_FAILED);
-            if (progress == PASS_FINISHED || event == 3)
-                begin(&rig, reader, random_below(&seed, 3) ? 1 : 20, progress != PASS_FINISHED);
+            enum pass_status status = advance(&rig, reader, &err);
+            assert_int_not_equal(status, PASS_FAILED);
+            if (status == PASS_FINISHED || event == 3)
+                begin(&rig, reader, random_below(&seed, 3) ? 1 : 20, status != PASS_FINISHED);
         }
         assert_true(engine_experts(rig.engine).hits > 0 && engine_experts(rig.engine).misses > 0);
         for (size_t j = 0; j < COUNT(readers); j++)
@@ -122,13 +122,13 @@ TEST(passes_share_any_number_of_slots_in_any_order)
     }
 }
 
-static enum progress run(struct rig *rig, struct reader *reader, int count, bool afresh, struct err *err)
+static enum pass_status run(struct rig *rig, struct reader *reader, int count, bool afresh, struct err *err)
 {
-    enum progress progress;
+    enum pass_status status;
     begin(rig, reader, count, afresh);
-    while ((progress = advance(rig, reader, err)) <= PASS_WAITING)
+    while ((status = advance(rig, reader, err)) <= PASS_WAITING)
         continue;
-    return progress;
+    return status;
 }
 
 TEST(a_read_that_fails_leaves_no_half_expert_behind)
@@ -140,7 +140,7 @@ TEST(a_read_that_fails_leaves_no_half_expert_behind)
     int failures = 0;
     for (int expert = 0; expert < 9; expert++) {
         AUTO_FREE char *name = xformat("backbone.layers.1.mixer.experts.%d.down_proj.weight", expert);
-        struct tensor *tensor = (struct tensor *)checkpoint_find(rig.profile->checkpoint, name);
+        struct tensor *tensor = (struct tensor *)checkpoint_find(rig.info->checkpoint, name);
         engine_resize(rig.engine, 0);
         engine_resize(rig.engine, UINT64_MAX);
         tensor->offset += 1 << 30;
@@ -162,7 +162,7 @@ TEST(what_was_last_used_outlasts_a_shrinking)
     struct reader reader = { 0 };
     struct err err;
     open_rig(&rig, "nemotron_h"); /* one mixture, with 3 of 9 experts for a token */
-    uint64_t all = engine_experts(rig.engine).bytes.most;
+    uint64_t all = engine_experts(rig.engine).bytes.max;
     engine_resize(rig.engine, all / 9 * 3);
     engine_resize(rig.engine, all / 9 * 8);
     run(&rig, &reader, 100, true, &err);

@@ -38,9 +38,9 @@ static struct {
     struct err fault;
 } rig;
 
-static void on_growth(struct request *request, const struct message *growth, size_t calls_before)
+static void on_delta(struct request *request, const struct message *delta, size_t calls_before)
 {
-    (void)request, (void)growth, (void)calls_before;
+    (void)request, (void)delta, (void)calls_before;
 }
 
 static void on_done(struct request *request, const struct err *err)
@@ -55,10 +55,10 @@ static bool scores(void)
 {
     struct request request = request_blank(REQUEST_SCORE);
     request.priority = PRIORITY_INTERACTIVE; /* which allocates a pass too */
-    request.on_growth = on_growth;
+    request.on_delta = on_delta;
     request.done = on_done;
     for (size_t i = 0; i < TOKENS; i++)
-        tokens_add(&request.outcome.prompt, json_object_get_int(json_item(json_get(rig.expected, "tokens"), i)));
+        tokens_add(&request.result.prompt, json_object_get_int(json_item(json_get(rig.expected, "tokens"), i)));
     struct located located = { xstrdup(rig.folder), xstrdup("model"), NULL, fileset_of_folder(rig.folder) };
     struct err err;
     assert_ok(sched_submit(rig.sched, &located, &request, &err), err);
@@ -66,7 +66,7 @@ static bool scores(void)
         uv_run(&rig.loop, UV_RUN_ONCE);
     for (size_t i = 0; i + 1 < TOKENS && !rig.fault.code; i++) {
         double wanted = json_object_get_double(json_item(json_get(rig.expected, "logprobs"), i));
-        assert_true(fabs(request.outcome.logprobs[i] - wanted) < 2e-4);
+        assert_true(fabs(request.result.logprobs[i] - wanted) < 2e-4);
     }
     request_done(&request);
     return !rig.fault.code;
@@ -128,7 +128,7 @@ static uint64_t tight_budget(const char *name)
     open_rig(name, 1 << 30);
     assert_true(scores() && sched_model_at(rig.sched, 0, &model));
     close_rig();
-    return model.ram_bytes - (model.experts.bytes.most - model.experts.bytes.least) / 2;
+    return model.ram_bytes - (model.experts.bytes.max - model.experts.bytes.min) / 2;
 }
 
 static void sweep_each_model(atomic_long *left, const char *cause, int least_failures)

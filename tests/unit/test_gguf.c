@@ -31,7 +31,7 @@ TEST(a_header_alone_describes_the_model_and_less_of_it_asks_for_more)
     AUTO(fileset) *files = fileset_new();
     AUTO(json_object) *summary = NULL;
     fileset_add_head(files, "BF16/model.gguf", (struct str){ file.at, size }, file.size);
-    assert_ok(survey_model(files, &summary, &err), err);
+    assert_ok(inspect_model(files, &summary, &err), err);
     assert_string_equal(json_text(summary, "architecture", ""), "llama");
     assert_int_equal(json_integer(summary, "size_bytes", 0), file.size);
 }

@@ -79,10 +79,10 @@ static void assert_data(struct str data, struct str wanted)
         fail_msg("%.*s gives %s", STR_ARGS(data), file.at);
 }
 
-static int try_url(const char *url, enum reach reach, struct err *err)
+static int try_url(const char *url, enum url_policy url_policy, struct err *err)
 {
     AUTO_BUF struct buf file = { 0 };
-    int status = origin_of_url(str_of(url), reach, NULL, &file, err);
+    int status = origin_of_url(str_of(url), url_policy, NULL, &file, err);
     assert_string_equal(buf_str(&file).at, status < 0 ? "" : "hello");
     return status;
 }
@@ -98,13 +98,13 @@ TEST(data_is_taken_in_all_its_forms)
     assert_data(str_of("abcde"), BYTES("abcde"));
 
     struct err err;
-    assert_ok(try_url("data:,hello", REACH_NONE, &err), err);
-    assert_refused(try_url("data:image/png;base64", REACH_NONE, &err), err, ERR_INVALID_REQUEST, "no comma");
-    assert_refused(try_url("data:;base64,", REACH_NONE, &err), err, ERR_INVALID_REQUEST, "empty");
+    assert_ok(try_url("data:,hello", URLS_NONE, &err), err);
+    assert_refused(try_url("data:image/png;base64", URLS_NONE, &err), err, ERR_INVALID_REQUEST, "no comma");
+    assert_refused(try_url("data:;base64,", URLS_NONE, &err), err, ERR_INVALID_REQUEST, "empty");
     static const char *const bad[] = { "data:;base64,a",
                                        "data:;base64,aGk=aGk=", "data:;base64,aGk==", "data:;base64,a*b" };
     for (size_t i = 0; i < COUNT(bad); i++)
-        assert_refused(try_url(bad[i], REACH_NONE, &err), err, ERR_INVALID_REQUEST, "not base64");
+        assert_refused(try_url(bad[i], URLS_NONE, &err), err, ERR_INVALID_REQUEST, "not base64");
 }
 
 TEST(any_bytes_come_back_however_they_are_written)
@@ -137,9 +137,9 @@ TEST(local_files_are_never_read)
     AUTO_FREE char *path = realpath("tests/fixtures/media/turn6.png", NULL);
     AUTO_FREE char *url = xformat("file://%s", path);
     struct err err;
-    assert_refused(try_url(url, REACH_ANY, &err), err, ERR_INVALID_REQUEST, "client must send the bytes");
-    assert_refused(try_url(path, REACH_ANY, &err), err, ERR_INVALID_REQUEST, "client must send the bytes");
-    assert_refused(try_url("", REACH_ANY, &err), err, ERR_INVALID_REQUEST, "client must send the bytes");
+    assert_refused(try_url(url, URLS_ANY, &err), err, ERR_INVALID_REQUEST, "client must send the bytes");
+    assert_refused(try_url(path, URLS_ANY, &err), err, ERR_INVALID_REQUEST, "client must send the bytes");
+    assert_refused(try_url("", URLS_ANY, &err), err, ERR_INVALID_REQUEST, "client must send the bytes");
 }
 
 /* It gives every request the same answer. With none it says nothing, and sets `cancelled`. */
@@ -218,7 +218,7 @@ TEST(a_url_is_fetched_with_no_credentials)
     AUTO(server) *first = redirect_to(last->url);
     struct err err;
     setenv("HF_TOKEN", "secret", true);
-    assert_ok(try_url(first->url, REACH_ANY, &err), err);
+    assert_ok(try_url(first->url, URLS_ANY, &err), err);
     assert_false(first->saw_secret || last->saw_secret);
 }
 
@@ -227,9 +227,9 @@ TEST(loopback_is_reached_only_if_any_address_may_be)
     AUTO(server) *server = server_start(HELLO);
     AUTO_FREE char *as_number = xformat("HTTP://2130706433:%d/", server->port);
     struct err err;
-    assert_refused(try_url(server->url, REACH_PUBLIC, &err), err, ERR_INVALID_REQUEST, "`media-urls = any`");
-    assert_refused(try_url(as_number, REACH_PUBLIC, &err), err, ERR_INVALID_REQUEST, "not at a public address");
-    assert_refused(try_url(server->url, REACH_NONE, &err), err, ERR_INVALID_REQUEST, "`media-urls = none`");
+    assert_refused(try_url(server->url, URLS_PUBLIC, &err), err, ERR_INVALID_REQUEST, "`media-urls = any`");
+    assert_refused(try_url(as_number, URLS_PUBLIC, &err), err, ERR_INVALID_REQUEST, "not at a public address");
+    assert_refused(try_url(server->url, URLS_NONE, &err), err, ERR_INVALID_REQUEST, "`media-urls = none`");
     assert_int_equal(server->visits, 0);
 }
 
@@ -261,7 +261,7 @@ TEST(a_proxy_is_used_only_where_there_is_no_rule)
     setenv("http_proxy", url, true);
     allowed_port = proxy->port;
     int ruled = try_get(server, (struct web_rules){ is_allowed, 100 }, NULL, &err);
-    int unruled = try_url(server->url, REACH_ANY, &err);
+    int unruled = try_url(server->url, URLS_ANY, &err);
     unsetenv("http_proxy");
     assert_true(ruled < 0 && unruled == 0);
     assert_int_equal(proxy->visits, 1);
@@ -275,9 +275,9 @@ TEST(redirects_are_bounded_and_stay_with_http)
     AUTO(server) *astray = redirect_to(url);
     AUTO(server) *circle = redirect_to("/again");
     struct err err;
-    assert_refused(try_url(astray->url, REACH_ANY, &err), err, ERR_NETWORK, "not of HTTP");
+    assert_refused(try_url(astray->url, URLS_ANY, &err), err, ERR_NETWORK, "not of HTTP");
     assert_int_equal(other->visits, 0);
-    assert_refused(try_url(circle->url, REACH_ANY, &err), err, ERR_NETWORK, "redirects");
+    assert_refused(try_url(circle->url, URLS_ANY, &err), err, ERR_NETWORK, "redirects");
     assert_int_equal(circle->visits, 11);
 }
 
@@ -286,8 +286,8 @@ TEST(a_bad_answer_is_refused_without_showing_the_query)
     AUTO(server) *absent = server_start(BYTES("HTTP/1.0 404 Not Found\r\n\r\nhello"));
     AUTO(server) *cut = server_start(BYTES("HTTP/1.0 200 OK\r\nContent-Length: 9\r\n\r\nhello"));
     struct err err;
-    assert_refused(try_url(absent->url, REACH_ANY, &err), err, ERR_NETWORK, "127.0.0.1 answered with HTTP 404");
-    assert_refused(try_url(cut->url, REACH_ANY, &err), err, ERR_NETWORK, "cannot fetch from 127.0.0.1 (");
+    assert_refused(try_url(absent->url, URLS_ANY, &err), err, ERR_NETWORK, "127.0.0.1 answered with HTTP 404");
+    assert_refused(try_url(cut->url, URLS_ANY, &err), err, ERR_NETWORK, "cannot fetch from 127.0.0.1 (");
     assert_null(strstr(err.msg, "secret"));
 }
 
@@ -298,7 +298,7 @@ TEST(the_size_is_bounded_as_stated_and_as_inflated)
         server_start(BYTES("HTTP/1.0 200 OK\r\nContent-Encoding: "
                            "deflate\r\n\r\n\x78\x9c\x63\x60\x18\x05\xa3\x60\x14\x0c\x77\x00\x00\x03\xe8\x00\x01"));
     struct err err;
-    assert_refused(try_url(boast->url, REACH_ANY, &err), err, ERR_INVALID_REQUEST, "over 268 MB");
+    assert_refused(try_url(boast->url, URLS_ANY, &err), err, ERR_INVALID_REQUEST, "over 268 MB");
     assert_ok(try_get(zeros, (struct web_rules){ .max_bytes = 1000 }, NULL, &err), err);
     assert_refused(try_get(zeros, (struct web_rules){ .max_bytes = 999 }, NULL, &err), err, ERR_INVALID_REQUEST,
                    "over 999 B");

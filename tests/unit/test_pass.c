@@ -11,9 +11,9 @@
 enum { TOKENS = 200 };
 
 static struct {
-    struct ledger ledger;
+    struct memory_budget budget;
     struct account account;
-    struct profile *profile;
+    struct model_info *info;
     struct engine *engine;
     struct state_pool *pool;
     struct pass *passes[2];
@@ -25,15 +25,15 @@ static int set_up(__attribute__((unused)) void **state)
 {
     AUTO(fileset) *files = fileset_of_folder("tests/fixtures/models/granitemoe");
     struct err err;
-    rig.ledger = (struct ledger){ cpu_open("reference", 1), UINT64_MAX };
-    rig.account.ledger = &rig.ledger;
-    if (profile_open(files, PROFILE_WHOLE, &rig.profile, &err) < 0 ||
-        engine_load(rig.profile->model, &(struct placement){ &rig.account, UINT64_MAX }, &(struct load_watch){ 0 },
+    rig.budget = (struct memory_budget){ cpu_open("reference", 1), UINT64_MAX };
+    rig.account.budget = &rig.budget;
+    if (model_info_open(files, MODEL_INFO_WHOLE, &rig.info, &err) < 0 ||
+        engine_load(rig.info->model, &(struct placement){ &rig.account, UINT64_MAX }, &(struct load_progress){ 0 },
                     &rig.engine, &err) < 0 ||
         pass_new(rig.engine, BATCH_MAX_ROWS, &rig.passes[0], &err) < 0 ||
         pass_new(rig.engine, BATCH_MAX_ROWS, &rig.passes[1], &err) < 0)
         return -1;
-    rig.pool = state_pool_new(rig.profile->model, &rig.account);
+    rig.pool = state_pool_new(rig.info->model, &rig.account);
     rig.expected = fixture_json("models/granitemoe.json");
     for (size_t i = 0; i < TOKENS; i++)
         rig.tokens[i] = json_object_get_int(json_item(json_get(rig.expected, "tokens"), i));
@@ -46,66 +46,67 @@ static int tear_down(__attribute__((unused)) void **state)
     pass_free(rig.passes[1]);
     state_pool_free(rig.pool);
     engine_free(rig.engine);
-    profile_free(rig.profile);
+    model_info_free(rig.info);
     json_object_put(rig.expected);
-    rig.ledger.backend->close(rig.ledger.backend);
+    rig.budget.backend->close(rig.budget.backend);
     return 0;
 }
 
-static void begin(struct pass *pass, struct feed *feed)
+static void begin(struct pass *pass, struct batch_entry *entry)
 {
     struct err err;
-    assert_ok(sequence_reserve(feed->sequence, feed->count, &err), err);
-    pass_begin(pass, feed, 1);
+    assert_ok(sequence_reserve(entry->sequence, entry->count, &err), err);
+    pass_begin(pass, entry, 1);
 }
 
 static bool advance(struct pass *pass)
 {
     struct err err;
-    enum progress progress = pass_advance(pass, &err);
-    assert_int_not_equal(progress, PASS_FAILED);
-    return progress == PASS_FINISHED;
+    enum pass_status status = pass_advance(pass, &err);
+    assert_int_not_equal(status, PASS_FAILED);
+    return status == PASS_FINISHED;
 }
 
-static void assert_predicts(const struct pass *pass, const struct feed *feed)
+static void assert_predicts(const struct pass *pass, const struct batch_entry *entry)
 {
-    int length = feed->sequence->length;
-    pass_predict(pass, &(int32_t){ feed->count - 1 }, 1);
+    int length = entry->sequence->length;
+    pass_predict(pass, &(int32_t){ entry->count - 1 }, 1);
     const float *logits = pass_logits(pass, 0);
-    double got = logits[rig.tokens[length]] - logits_normalizer(logits, rig.profile->model->vocabulary);
+    double got = logits[rig.tokens[length]] - logits_normalizer(logits, rig.info->model->vocabulary);
     assert_true(fabs(got - json_object_get_double(json_item(json_get(rig.expected, "logprobs"), length - 1))) < 2e-4);
 }
 
 TEST(two_passes_can_take_turns_at_every_step)
 {
-    struct feed feeds[] = { { sequence_new(rig.pool), rig.tokens, 150 }, { sequence_new(rig.pool), rig.tokens, 9 } };
-    begin(rig.passes[0], &feeds[0]);
+    struct batch_entry entries[] = { { sequence_new(rig.pool), rig.tokens, 150 },
+                                     { sequence_new(rig.pool), rig.tokens, 9 } };
+    begin(rig.passes[0], &entries[0]);
     assert_false(advance(rig.passes[0])); /* out of step, so that neither could live off the other's values */
-    begin(rig.passes[1], &feeds[1]);
+    begin(rig.passes[1], &entries[1]);
     for (int turn = 0, running = 2; running > 0; turn = !turn) {
-        if (feeds[turn].sequence->length == 0 && advance(rig.passes[turn])) {
-            assert_predicts(rig.passes[turn], &feeds[turn]);
+        if (entries[turn].sequence->length == 0 && advance(rig.passes[turn])) {
+            assert_predicts(rig.passes[turn], &entries[turn]);
             running--;
         }
     }
-    sequence_free(feeds[0].sequence);
-    sequence_free(feeds[1].sequence);
+    sequence_free(entries[0].sequence);
+    sequence_free(entries[1].sequence);
 }
 
-static void finish(struct feed *feed)
+static void finish(struct batch_entry *entry)
 {
-    begin(rig.passes[0], feed);
+    begin(rig.passes[0], entry);
     while (!advance(rig.passes[0]))
         continue;
-    assert_predicts(rig.passes[0], feed);
+    assert_predicts(rig.passes[0], entry);
 }
 
 TEST(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing)
 {
-    uint64_t used = rig.ledger.used;
+    uint64_t used = rig.budget.used;
     struct sequence *first = sequence_new(rig.pool);
-    finish(&(struct feed){ first, rig.tokens, 70 });
-    struct feed astray = { first, rig.tokens, 100 };
+    finish(&(struct batch_entry){ first, rig.tokens, 70 });
+    struct batch_entry astray = { first, rig.tokens, 100 };
     begin(rig.passes[0], &astray);
     assert_false(advance(rig.passes[0]));
 
@@ -113,29 +114,29 @@ TEST(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing)
     assert_int_equal(sequence_reusable(first, rig.tokens, TOKENS), 70);
     struct sequence *fork = sequence_fork(first, 70, &err);
     sequence_free(first);
-    finish(&(struct feed){ fork, rig.tokens + 70, 20 });
+    finish(&(struct batch_entry){ fork, rig.tokens + 70, 20 });
     sequence_free(fork);
-    assert_int_equal(rig.ledger.used, used);
+    assert_int_equal(rig.budget.used, used);
 }
 
 TEST(attention_over_many_keys_is_cut_into_steps)
 {
-    uint64_t stride = rig.ledger.backend->stride;
+    uint64_t stride = rig.budget.backend->stride;
     int steps[2] = { 0 };
     for (int cut = 0; cut < 2; cut++) {
-        struct feed feeds[] = { { sequence_new(rig.pool), rig.tokens + 5, 21 },
-                                { sequence_new(rig.pool), rig.tokens, 150 } };
+        struct batch_entry entries[] = { { sequence_new(rig.pool), rig.tokens + 5, 21 },
+                                         { sequence_new(rig.pool), rig.tokens, 150 } };
         struct err err;
-        rig.ledger.backend->stride = cut ? 1 : stride;
-        for (size_t i = 0; i < COUNT(feeds); i++)
-            assert_ok(sequence_reserve(feeds[i].sequence, feeds[i].count, &err), err);
-        for (pass_begin(rig.passes[0], feeds, 2); !advance(rig.passes[0]);)
+        rig.budget.backend->stride = cut ? 1 : stride;
+        for (size_t i = 0; i < COUNT(entries); i++)
+            assert_ok(sequence_reserve(entries[i].sequence, entries[i].count, &err), err);
+        for (pass_begin(rig.passes[0], entries, 2); !advance(rig.passes[0]);)
             steps[cut]++;
-        assert_predicts(rig.passes[0], &(struct feed){ feeds[1].sequence, NULL, 21 + 150 });
-        sequence_free(feeds[0].sequence);
-        sequence_free(feeds[1].sequence);
+        assert_predicts(rig.passes[0], &(struct batch_entry){ entries[1].sequence, NULL, 21 + 150 });
+        sequence_free(entries[0].sequence);
+        sequence_free(entries[1].sequence);
     }
-    rig.ledger.backend->stride = stride;
+    rig.budget.backend->stride = stride;
     assert_true(steps[1] >= steps[0] + 10);
 }
 
@@ -143,20 +144,20 @@ TEST(a_load_that_is_cancelled_or_finds_no_room_gives_everything_back)
 {
     struct engine *engine;
     struct err err;
-    uint64_t used = rig.ledger.used;
-    assert_int_equal(engine_load(rig.profile->model, &(struct placement){ &rig.account, UINT64_MAX },
-                                 &(struct load_watch){ .cancelled = true }, &engine, &err),
+    uint64_t used = rig.budget.used;
+    assert_int_equal(engine_load(rig.info->model, &(struct placement){ &rig.account, UINT64_MAX },
+                                 &(struct load_progress){ .cancelled = true }, &engine, &err),
                      -1);
     assert_int_equal(err.code, ERR_CANCELLED);
-    for (rig.ledger.budget = used; engine_load(rig.profile->model, &(struct placement){ &rig.account, UINT64_MAX },
-                                               &(struct load_watch){ 0 }, &engine, &err) < 0;
-         rig.ledger.budget += 10000) {
+    for (rig.budget.limit = used; engine_load(rig.info->model, &(struct placement){ &rig.account, UINT64_MAX },
+                                              &(struct load_progress){ 0 }, &engine, &err) < 0;
+         rig.budget.limit += 10000) {
         assert_int_equal(err.code, ERR_OUT_OF_MEMORY);
-        assert_int_equal(rig.ledger.used, used);
+        assert_int_equal(rig.budget.used, used);
     }
     engine_free(engine);
-    assert_true(rig.ledger.budget - used <= engine_bytes(portion_from(rig.profile->model, 0)).most);
-    rig.ledger.budget = UINT64_MAX;
+    assert_true(rig.budget.limit - used <= engine_bytes(layer_range_from(rig.info->model, 0)).max);
+    rig.budget.limit = UINT64_MAX;
 }
 
 int main(void)

@@ -13,32 +13,32 @@
 
 static struct {
     const char *family;
-    struct ledger ledger;
+    struct memory_budget budget;
     struct account account;
-    struct profile *profile;
+    struct model_info *info;
     struct checkpoint *stages;
-    struct stimulus stimulus;
+    struct mm_input mm_input;
 } rig;
 
 static int set_up(void **state)
 {
-    rig = (typeof(rig)){ *state, { cpu_open("reference", 2), UINT64_MAX }, { &rig.ledger } };
+    rig = (typeof(rig)){ *state, { cpu_open("reference", 2), UINT64_MAX }, { &rig.budget } };
     AUTO_FREE char *path = xformat(FOLDER "%s", rig.family);
     AUTO_FREE char *model = xformat("%s/model", path);
     AUTO(fileset) *files = fileset_of_folder(model);
     AUTO(fileset) *beside = fileset_of_folder(path);
     struct err err;
-    assert_ok(profile_open(files, PROFILE_WHOLE, &rig.profile, &err), err);
+    assert_ok(model_info_open(files, MODEL_INFO_WHOLE, &rig.info, &err), err);
     assert_ok(checkpoint_open_file(beside, "stages.safetensors", &rig.stages, &err), err);
     return 0;
 }
 
 static int tear_down(__attribute__((unused)) void **state)
 {
-    stimulus_done(&rig.stimulus);
+    mm_input_done(&rig.mm_input);
     checkpoint_free(rig.stages);
-    profile_free(rig.profile);
-    rig.ledger.backend->close(rig.ledger.backend);
+    model_info_free(rig.info);
+    rig.budget.backend->close(rig.budget.backend);
     return rig.account.used != 0;
 }
 
@@ -79,38 +79,38 @@ static struct buf take_in(enum medium medium, const char *name)
     AUTO_FREE char *path = xformat(FOLDER "%s/%s", rig.family, name);
     AUTO_BUF struct buf file = { 0 };
     static atomic_bool cancelled;
-    struct intake intake = { rig.profile->perception->senses, INT_MAX, &cancelled };
+    struct mm_options intake = { rig.info->multimodal->mm_config, INT_MAX, &cancelled };
     struct err err;
     assert_ok(file_read(path, 1 << 20, &file, &err), err);
-    assert_ok(stimulus_make(&intake, medium, buf_str(&file), &rig.stimulus, &err), err);
+    assert_ok(mm_input_make(&intake, medium, buf_str(&file), &rig.mm_input, &err), err);
     struct buf all = { 0 };
-    for (const struct sheet *sheet = rig.stimulus.sheets; sheet < rig.stimulus.sheets + rig.stimulus.sheet_count;
-         sheet++)
-        add_floats(&all, sheet->values, (size_t)sheet->count * sheet->width);
+    for (const struct mm_chunk *chunk = rig.mm_input.chunks; chunk < rig.mm_input.chunks + rig.mm_input.chunk_count;
+         chunk++)
+        add_floats(&all, chunk->values, (size_t)chunk->count * chunk->width);
     return all;
 }
 
 /* What all its sheets are just before the last layer of that kind, or else at the top. */
-static struct buf climb_to(enum layer_kind kind, int earlier)
+static struct buf encoder_pass_to(enum layer_kind kind, int earlier)
 {
-    struct tower tower = rig.profile->perception->towers[rig.stimulus.sheets->sense];
+    struct tower tower = rig.info->multimodal->towers[rig.mm_input.chunks->modality];
     while (kind < LAYER_KINDS && tower.layers[--tower.layer_count].kind != kind)
         continue;
     tower.layer_count -= earlier;
     AUTO(weights) *weights = NULL;
     struct err err;
-    assert_ok(weights_begin(portion_from(tower.parts, 0), &rig.account, NULL, 0, NULL, &weights, &err), err);
+    assert_ok(weights_begin(layer_range_from(tower.parts, 0), &rig.account, NULL, 0, NULL, &weights, &err), err);
     assert_ok(weights_await(weights, -1, &err), err);
 
     struct buf all = { 0 };
-    for (size_t i = 0; i < rig.stimulus.sheet_count; i++) {
-        struct climb *climb;
-        assert_ok(climb_new(&tower, weights, &rig.stimulus.sheets[i], &climb, &err), err);
-        while (climb_advance(climb))
+    for (size_t i = 0; i < rig.mm_input.chunk_count; i++) {
+        struct encoder_pass *encoder;
+        assert_ok(encoder_pass_new(&tower, weights, &rig.mm_input.chunks[i], &encoder, &err), err);
+        while (encoder_pass_advance(encoder))
             continue;
         static float rows[1 << 16];
-        add_floats(&all, rows, climb_read(climb, rows));
-        climb_free(climb);
+        add_floats(&all, rows, encoder_pass_read(encoder, rows));
+        encoder_pass_free(encoder);
     }
     return all;
 }
@@ -118,25 +118,25 @@ static struct buf climb_to(enum layer_kind kind, int earlier)
 TEST(a_picture_is_right_at_each_stage)
 {
     assert_stage("image.patches", take_in(MEDIUM_IMAGE, "wide.png"));
-    assert_stage("image.tower", climb_to(LAYER_JOIN, 1));
-    assert_stage("image.rows", climb_to(LAYER_KINDS, 0));
+    assert_stage("image.tower", encoder_pass_to(LAYER_JOIN, 1));
+    assert_stage("image.rows", encoder_pass_to(LAYER_KINDS, 0));
 }
 
 TEST(a_video_keeps_the_right_rows)
 {
     free(take_in(MEDIUM_VIDEO, "clip.mkv").at);
-    struct buf rows = climb_to(LAYER_KINDS, 0);
-    if (rig.stimulus.pruned)
-        stimulus_prune(&rig.stimulus, (float *)rows.at, rig.profile->model->width);
-    rows.size = sizeof(float) * rig.stimulus.kept * rig.profile->model->width;
+    struct buf rows = encoder_pass_to(LAYER_KINDS, 0);
+    if (rig.mm_input.pruned)
+        mm_input_prune(&rig.mm_input, (float *)rows.at, rig.info->model->width);
+    rows.size = sizeof(float) * rig.mm_input.kept * rig.info->model->width;
     assert_stage("video.rows", rows);
 }
 
 TEST(a_sound_is_right_at_each_stage)
 {
     assert_stage("sound.mel", take_in(MEDIUM_SOUND, "chords.wav"));
-    assert_stage("sound.features", climb_to(LAYER_CODES, 0));
-    assert_stage("sound.rows", climb_to(LAYER_KINDS, 0));
+    assert_stage("sound.features", encoder_pass_to(LAYER_CODES, 0));
+    assert_stage("sound.rows", encoder_pass_to(LAYER_KINDS, 0));
 }
 
 struct fitting {
@@ -161,31 +161,31 @@ TEST(pictures_take_the_published_sizes)
         { { 0 } },
     };
     bool is_comet = strcmp(rig.family, "comet") == 0;
-    struct sight sight = *rig.profile->perception->senses.sight;
-    sight.patch = 16;
-    sight.still_area = is_comet ? (struct area){ 1024, 13312 } : (struct area){ 32, 32768 };
-    sight.frame_area.most = 1024;
+    struct vision vision = *rig.info->multimodal->mm_config.vision;
+    vision.patch = 16;
+    vision.still_area = is_comet ? (struct area){ 1024, 13312 } : (struct area){ 32, 32768 };
+    vision.frame_area.most = 1024;
     for (const struct fitting *each = is_comet ? comet : mimo; each->pixels.width; each++) {
-        struct extent got = sight.fit(&sight, each->pixels, each->frames);
+        struct extent got = vision.fit(&vision, each->pixels, each->frames);
         assert_int_equal(got.width, each->patches.width);
         assert_int_equal(got.height, each->patches.height);
     }
 }
 
-static void run(struct pass *pass, struct feed feed)
+static void run(struct pass *pass, struct batch_entry entry)
 {
     struct err err;
-    assert_ok(sequence_reserve(feed.sequence, feed.count, &err), err);
-    pass_begin(pass, &feed, 1);
-    for (enum progress progress; (progress = pass_advance(pass, &err)) != PASS_FINISHED;)
-        assert_int_not_equal(progress, PASS_FAILED);
+    assert_ok(sequence_reserve(entry.sequence, entry.count, &err), err);
+    pass_begin(pass, &entry, 1);
+    for (enum pass_status status; (status = pass_advance(pass, &err)) != PASS_FINISHED;)
+        assert_int_not_equal(status, PASS_FAILED);
 }
 
 /* The prompt overflows their queue, and each step leaves guesses to be taken back. */
 TEST(drafters_give_the_right_logits_at_each_depth)
 {
     enum { PROMPT = 73, STEPS = 4, DEPTH = 3 };
-    const struct model *model = rig.profile->model;
+    const struct model *model = rig.info->model;
     size_t count;
     AUTO_FREE int32_t *tokens = read_stage("mtp.tokens", &count);
     AUTO(engine) *engine = NULL;
@@ -204,7 +204,7 @@ TEST(drafters_give_the_right_logits_at_each_depth)
     struct buf logits[DEPTH] = { 0 };
     for (int end = PROMPT; end < PROMPT + STEPS; end++) {
         int first = sequence->length;
-        run(pass, (struct feed){ sequence, tokens + first, end - first });
+        run(pass, (struct batch_entry){ sequence, tokens + first, end - first });
         mtp_follow(mtp, pass, 0, end - first, tokens + first + 1);
         for (int depth = 0; depth < DEPTH; depth++)
             add_floats(&logits[depth], mtp_predict(mtp, tokens + end + 1, depth), model->vocabulary);

@@ -6,7 +6,7 @@ static bool sweeps_twice(const struct layer *layer)
     return layer->ahead && !layer->count;
 }
 
-static struct layer_plan plan(const struct climb *climb, const struct layer *layer, struct table in)
+static struct layer_plan plan(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
     const struct heads *heads = &layer->attention.heads;
     uint64_t size = heads->key_size + heads->value_size;
@@ -18,71 +18,75 @@ static struct layer_plan plan(const struct climb *climb, const struct layer *lay
         .scratch = in.width + (heads->queries + heads->keys) * size,
         .widest = MAX(in.width, heads->queries * heads->value_size),
         .work = heads->queries * size * (in.width + seen),
-        .pages = pages * roundup(climb->backend->page_bytes(climb->backend, heads), 64),
+        .pages = pages * roundup(encoder->backend->page_bytes(encoder->backend, heads), 64),
     };
 }
 
 /* Makes what the sweep needs of q, k and v. */
-static void project_heads(struct rung *rung, struct attend_op *attend)
+static void project_heads(struct encoder_step *step, struct attend_op *attend)
 {
-    const struct climb *climb = rung->climb;
-    const struct attention *attention = &rung->layer->attention;
+    const struct encoder_pass *encoder = step->encoder;
+    const struct attention *attention = &step->layer->attention;
     const struct linear linears[] = { attention->q, attention->k, attention->v };
     struct devmem **outs[] = { &attend->q, &attend->k, &attend->v };
-    struct project_op op = { rung_input(rung, rung_normalize(rung, rung_scratch(rung, climb->table.width))),
+    struct project_op op = { encoder_step_input(
+                                 step, encoder_step_normalize(step, encoder_step_scratch(step, encoder->table.width))),
                              .scale = 1 };
     for (int i = 0; i < 3; i++) {
-        if (sweeps_twice(rung->layer) && (i == 0) != (climb->sweep == 1))
+        if (sweeps_twice(step->layer) && (i == 0) != (encoder->sweep == 1))
             continue;
-        op.matrices[op.count] = weights_matrix(climb->weights, linears[i]);
-        *outs[i] = op.outs[op.count] = rung_scratch(rung, op.matrices[op.count].rows);
+        op.matrices[op.count] = weights_matrix(encoder->weights, linears[i]);
+        *outs[i] = op.outs[op.count] = encoder_step_scratch(step, op.matrices[op.count].rows);
         op.count++;
     }
-    climb->backend->project(climb->backend, &op);
+    encoder->backend->project(encoder->backend, &op);
 }
 
 /* A group is a sequence of its own, in one page. */
-static int list_spans(const struct rung *rung, struct devmem *const *pages, struct span *spans)
+static int list_spans(const struct encoder_step *step, struct devmem *const *pages, struct span *spans)
 {
-    int group = rung->layer->count;
-    for (int i = 0; group && i < rung->rows / group; i++)
+    int group = step->layer->count;
+    for (int i = 0; group && i < step->rows / group; i++)
         spans[i] = (struct span){ group, 0, pages + i, group };
     if (!group)
-        *spans = (struct span){ rung->rows, rung->first, pages, rung->climb->table.rows };
-    return group ? rung->rows / group : 1;
+        *spans = (struct span){ step->rows, step->first, pages, step->encoder->table.rows };
+    return group ? step->rows / group : 1;
 }
 
-static void run(struct rung *rung)
+static void run(struct encoder_step *step)
 {
-    const struct climb *climb = rung->climb;
-    const struct layer *layer = rung->layer;
+    const struct encoder_pass *encoder = step->encoder;
+    const struct layer *layer = step->layer;
     const struct attention *attention = &layer->attention;
-    struct backend *backend = climb->backend;
+    struct backend *backend = encoder->backend;
     size_t page_bytes = roundup(backend->page_bytes(backend, &attention->heads), 64);
-    size_t page_count = plan(climb, layer, climb->table).pages / page_bytes;
+    size_t page_count = plan(encoder, layer, encoder->table).pages / page_bytes;
     AUTO_FREE struct devmem **pages = xcalloc(page_count, sizeof *pages);
     for (size_t i = 0; i < page_count; i++)
-        pages[i] = devmem_at(climb->pages, i * page_bytes);
+        pages[i] = devmem_at(encoder->pages, i * page_bytes);
     struct spot spots[BATCH_MAX_ROWS];
-    for (int i = 0; layer->turns_by_spot && i < rung->rows; i++) {
-        struct extent at = patch_place(climb->sheet->grid, rung->first + i, climb->by_columns);
+    for (int i = 0; layer->turns_by_spot && i < step->rows; i++) {
+        struct extent at = patch_place(encoder->chunk->grid, step->first + i, encoder->by_columns);
         spots[i] = (struct spot){ at.height, at.width };
     }
 
     struct span spans[BATCH_MAX_ROWS];
-    struct attend_op attend = weights_attend_op(climb->weights, attention);
+    struct attend_op attend = weights_attend_op(encoder->weights, attention);
     attend.spans = spans;
-    attend.span_count = list_spans(rung, pages, spans);
+    attend.span_count = list_spans(step, pages, spans);
     attend.ahead = layer->ahead;
     attend.spots = layer->turns_by_spot ? spots : NULL;
-    attend.out = rung_scratch(rung, (size_t)attention->heads.queries * attention->heads.value_size);
-    project_heads(rung, &attend);
+    attend.out = encoder_step_scratch(step, (size_t)attention->heads.queries * attention->heads.value_size);
+    project_heads(step, &attend);
     backend->attend(backend, &attend);
-    struct project_op add = {
-        rung_input(rung, attend.out), 1, { weights_matrix(climb->weights, attention->out) }, { rung->x }, 1, .add = true
-    };
+    struct project_op add = { encoder_step_input(step, attend.out),
+                              1,
+                              { weights_matrix(encoder->weights, attention->out) },
+                              { step->x },
+                              1,
+                              .add = true };
     if (attend.q)
         backend->project(backend, &add);
 }
 
-const struct layer_kind_ops layer_attention = { plan, run };
+const struct layer_kind_ops encoder_layer_attention = { plan, run };

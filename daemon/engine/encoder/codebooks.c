@@ -2,30 +2,30 @@
  * products and the host chooses. */
 #include "engine/encoder/layer.h"
 
-static struct matrix table_of(const struct climb *climb, weight_id id)
+static struct matrix table_of(const struct encoder_pass *encoder, weight_id id)
 {
-    return weights_matrix(climb->weights, (struct linear){ id });
+    return weights_matrix(encoder->weights, (struct linear){ id });
 }
 
-static struct layer_plan plan(const struct climb *climb, const struct layer *layer, struct table in)
+static struct layer_plan plan(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
-    int most = 0, all = 0;
+    int max = 0, all = 0;
     for (const struct codebook *book = layer->books; book < layer->books + layer->book_count; book++) {
-        most = MAX(most, table_of(climb, book->entries).rows);
-        all += table_of(climb, book->entries).rows;
+        max = MAX(max, table_of(encoder, book->entries).rows);
+        all += table_of(encoder, book->entries).rows;
     }
-    struct table out = { roundup(in.rows, layer->count), table_of(climb, layer->books->meanings).cols };
-    return (struct layer_plan){ out, true, .scratch = in.width + most, in.width, (uint64_t)all * in.width };
+    struct table out = { roundup(in.rows, layer->count), table_of(encoder, layer->books->meanings).cols };
+    return (struct layer_plan){ out, true, .scratch = in.width + max, in.width, (uint64_t)all * in.width };
 }
 
 /* Through `rest`, which has room for the rung's rows. */
-static void measure_book(const struct rung *rung, struct matrix book, struct devmem *rest, float *halves)
+static void measure_book(const struct encoder_step *step, struct matrix book, struct devmem *rest, float *halves)
 {
-    struct backend *backend = rung->climb->backend;
-    AUTO_FREE float *entries = xcalloc((size_t)rung->rows * book.cols, sizeof *entries);
+    struct backend *backend = step->encoder->backend;
+    AUTO_FREE float *entries = xcalloc((size_t)step->rows * book.cols, sizeof *entries);
     int32_t numbers[BATCH_MAX_ROWS];
-    for (int first = 0; first < book.rows; first += rung->rows) {
-        int count = MIN(rung->rows, book.rows - first);
+    for (int first = 0; first < book.rows; first += step->rows) {
+        int count = MIN(step->rows, book.rows - first);
         for (int i = 0; i < count; i++)
             numbers[i] = first + i;
         backend->embed(backend, &(struct embed_op){ book, numbers, count, 1, rest });
@@ -39,27 +39,28 @@ static void measure_book(const struct rung *rung, struct matrix book, struct dev
     }
 }
 
-static void measure_books(const struct rung *rung, struct devmem *rest)
+static void measure_books(const struct encoder_step *step, struct devmem *rest)
 {
-    struct climb *climb = rung->climb;
+    struct encoder_pass *encoder = step->encoder;
     size_t count = 0;
-    for (int i = 0; i < rung->layer->book_count; i++) {
-        struct matrix book = table_of(climb, rung->layer->books[i].entries);
-        climb->halves = xreallocarray(climb->halves, count + book.rows, sizeof *climb->halves);
-        measure_book(rung, book, rest, climb->halves + count);
+    for (int i = 0; i < step->layer->book_count; i++) {
+        struct matrix book = table_of(encoder, step->layer->books[i].entries);
+        encoder->halves = xreallocarray(encoder->halves, count + book.rows, sizeof *encoder->halves);
+        measure_book(step, book, rest, encoder->halves + count);
         count += book.rows;
     }
 }
 
-static void choose(struct rung rung, weight_id entries, const float *halves, struct devmem *rest, int32_t *codes)
+static void choose(struct encoder_step step, weight_id entries, const float *halves, struct devmem *rest,
+                   int32_t *codes)
 {
-    struct backend *backend = rung.climb->backend;
-    size_t size = table_of(rung.climb, entries).rows;
-    struct devmem *products = rung_scratch(&rung, size);
-    AUTO_FREE float *scores = xcalloc(rung.rows * size, sizeof *scores);
-    rung_project(&rung, rest, (struct linear){ entries }, (struct activation){ 0 }, products);
-    backend->download(backend, scores, products, rung.rows * size * sizeof *scores);
-    for (int row = 0; row < rung.rows; row++) {
+    struct backend *backend = step.encoder->backend;
+    size_t size = table_of(step.encoder, entries).rows;
+    struct devmem *products = encoder_step_scratch(&step, size);
+    AUTO_FREE float *scores = xcalloc(step.rows * size, sizeof *scores);
+    encoder_step_project(&step, rest, (struct linear){ entries }, (struct activation){ 0 }, products);
+    backend->download(backend, scores, products, step.rows * size * sizeof *scores);
+    for (int row = 0; row < step.rows; row++) {
         const float *own = scores + row * size;
         codes[row] = 0;
         for (int32_t code = 1; code < (int32_t)size; code++)
@@ -68,27 +69,27 @@ static void choose(struct rung rung, weight_id entries, const float *halves, str
     }
 }
 
-static void run(struct rung *rung)
+static void run(struct encoder_step *step)
 {
-    const struct climb *climb = rung->climb;
-    struct backend *backend = climb->backend;
-    struct devmem *rest = rung_scratch(rung, climb->table.width);
-    if (rung->first == 0)
-        measure_books(rung, rest);
+    const struct encoder_pass *encoder = step->encoder;
+    struct backend *backend = encoder->backend;
+    struct devmem *rest = encoder_step_scratch(step, encoder->table.width);
+    if (step->first == 0)
+        measure_books(step, rest);
     int32_t numbers[BATCH_MAX_ROWS];
-    for (int i = 0; i < rung->rows; i++)
-        numbers[i] = MIN(rung->first + i, climb->table.rows - 1);
-    backend->gather(backend, &(struct gather_op){ climb->x, rest, numbers, rung->rows, climb->table.width });
+    for (int i = 0; i < step->rows; i++)
+        numbers[i] = MIN(step->first + i, encoder->table.rows - 1);
+    backend->gather(backend, &(struct gather_op){ encoder->x, rest, numbers, step->rows, encoder->table.width });
 
-    const float *halves = climb->halves;
-    for (int i = 0; i < rung->layer->book_count; i++) {
-        struct codebook book = rung->layer->books[i];
-        struct matrix entries = table_of(climb, book.entries), meanings = table_of(climb, book.meanings);
-        choose(*rung, book.entries, halves, rest, numbers);
-        backend->embed(backend, &(struct embed_op){ entries, numbers, rung->rows, -1, rest, .add = true });
-        backend->embed(backend, &(struct embed_op){ meanings, numbers, rung->rows, 1, rung->out, .add = i > 0 });
+    const float *halves = encoder->halves;
+    for (int i = 0; i < step->layer->book_count; i++) {
+        struct codebook book = step->layer->books[i];
+        struct matrix entries = table_of(encoder, book.entries), meanings = table_of(encoder, book.meanings);
+        choose(*step, book.entries, halves, rest, numbers);
+        backend->embed(backend, &(struct embed_op){ entries, numbers, step->rows, -1, rest, .add = true });
+        backend->embed(backend, &(struct embed_op){ meanings, numbers, step->rows, 1, step->out, .add = i > 0 });
         halves += entries.rows;
     }
 }
 
-const struct layer_kind_ops layer_codes = { plan, run };
+const struct layer_kind_ops encoder_layer_codes = { plan, run };

@@ -1,16 +1,18 @@
 #include "engine/encoder/layer.h"
 
 /* A step's rows are a multiple of the first number, which every group divides. */
-enum { ROW_GROUP = 16, LEAST_ROWS = 3 * ROW_GROUP };
+enum { ROW_GROUP = 16, MIN_ROWS = 3 * ROW_GROUP };
 
 static const struct layer_kind_ops *ops_of(const struct layer *layer)
 {
     static const struct layer_kind_ops *const kinds[LAYER_KINDS] = {
-        [LAYER_PROJECT] = &layer_project,     [LAYER_CONVOLVE] = &layer_convolve, [LAYER_NORM] = &layer_norm,
-        [LAYER_ATTENTION] = &layer_attention, [LAYER_MLP] = &layer_mlp,           [LAYER_PLACES] = &layer_places,
-        [LAYER_APPEND] = &layer_append,       [LAYER_DROP] = &layer_drop,         [LAYER_JOIN] = &layer_join,
-        [LAYER_TRANSPOSE] = &layer_transpose, [LAYER_KEEP] = &layer_keep,         [LAYER_RECALL] = &layer_recall,
-        [LAYER_CODES] = &layer_codes,
+        [LAYER_PROJECT] = &encoder_layer_project, [LAYER_CONVOLVE] = &encoder_layer_convolve,
+        [LAYER_NORM] = &encoder_layer_norm,       [LAYER_ATTENTION] = &encoder_layer_attention,
+        [LAYER_MLP] = &encoder_layer_mlp,         [LAYER_PLACES] = &encoder_layer_positions,
+        [LAYER_APPEND] = &encoder_layer_append,   [LAYER_DROP] = &encoder_layer_drop,
+        [LAYER_JOIN] = &encoder_layer_join,       [LAYER_TRANSPOSE] = &encoder_layer_transpose,
+        [LAYER_KEEP] = &encoder_layer_keep,       [LAYER_RECALL] = &encoder_layer_recall,
+        [LAYER_CODES] = &encoder_layer_codes,
     };
     return kinds[layer->kind];
 }
@@ -21,141 +23,140 @@ static size_t table_bytes(struct table table)
 }
 
 /* Steps of about a stride, and of about one size. */
-static int step_rows(const struct climb *climb, const struct layer_plan *plan)
+static int step_rows(const struct encoder_pass *encoder, const struct layer_plan *plan)
 {
-    uint64_t most = MIN(MAX(climb->backend->stride / MAX(plan->work, 1), LEAST_ROWS), BATCH_MAX_ROWS);
-    int steps = howmany(plan->out.rows, (int)most / ROW_GROUP * ROW_GROUP);
+    uint64_t max = MIN(MAX(encoder->backend->stride / MAX(plan->work, 1), MIN_ROWS), BATCH_MAX_ROWS);
+    int steps = howmany(plan->out.rows, (int)max / ROW_GROUP * ROW_GROUP);
     return roundup(howmany(plan->out.rows, steps), ROW_GROUP);
 }
 
-static int allocate(struct climb *climb, struct err *err)
+static int allocate(struct encoder_pass *encoder, struct err *err)
 {
-    struct table table = climb->table;
+    struct table table = encoder->table;
     size_t tables = table_bytes(table), kept = 0, scratch = 0, spare = 0, pages = 0;
-    for (const struct layer *layer = climb->tower->layers; layer < climb->tower->layers + climb->tower->layer_count;
-         layer++) {
-        struct layer_plan plan = ops_of(layer)->plan(climb, layer, table);
-        size_t rows = step_rows(climb, &plan);
+    for (const struct layer *layer = encoder->tower->layers;
+         layer < encoder->tower->layers + encoder->tower->layer_count; layer++) {
+        struct layer_plan plan = ops_of(layer)->plan(encoder, layer, table);
+        size_t rows = step_rows(encoder, &plan);
         table = plan.out;
         tables = MAX(tables, table_bytes(table));
         kept = layer->kind == LAYER_KEEP ? table_bytes(table) : kept;
-        scratch = MAX(scratch, rows * plan.scratch * sizeof(float) + (size_t)MAX_RUNG_PARTS * 64);
+        scratch = MAX(scratch, rows * plan.scratch * sizeof(float) + (size_t)MAX_STEP_SCRATCH_PARTS * 64);
         spare = MAX(spare, rows * spare_bytes(plan.widest));
         pages = MAX(pages, plan.pages);
     }
-    struct devmem **places[] = {
-        &climb->x, &climb->other, &climb->kept, &climb->scratch, &climb->spare, &climb->pages
-    };
+    struct devmem **places[] = { &encoder->x,       &encoder->other, &encoder->kept,
+                                 &encoder->scratch, &encoder->spare, &encoder->pages };
     size_t sizes[] = { tables, tables, kept, scratch, spare, pages }, total = 0;
     for (size_t i = 0; i < COUNT(sizes); i++)
         total += roundup(sizes[i], 64);
-    if (account_allocate(climb->weights->account, total, "a tower's work", &climb->memory, err) < 0)
+    if (account_allocate(encoder->weights->account, total, "a tower's work", &encoder->memory, err) < 0)
         return -1;
     for (size_t i = 0, at = 0; i < COUNT(sizes); at += roundup(sizes[i], 64), i++)
-        *places[i] = devmem_at(climb->memory.at, at);
+        *places[i] = devmem_at(encoder->memory.at, at);
     return 0;
 }
 
-int climb_new(const struct tower *tower, struct weights *weights, const struct sheet *sheet, struct climb **ret,
-              struct err *err)
+int encoder_pass_new(const struct tower *tower, struct weights *weights, const struct mm_chunk *chunk,
+                     struct encoder_pass **ret, struct err *err)
 {
-    AUTO_FREE struct climb *climb = xcalloc(1, sizeof *climb);
-    *climb = (struct climb){ tower, weights, weights->account->ledger->backend, sheet,
-                             .table = { sheet->count, sheet->width } };
-    if (allocate(climb, err) < 0)
+    AUTO_FREE struct encoder_pass *encoder = xcalloc(1, sizeof *encoder);
+    *encoder = (struct encoder_pass){ tower, weights, weights->account->budget->backend, chunk,
+                                      .table = { chunk->count, chunk->width } };
+    if (allocate(encoder, err) < 0)
         return -1;
-    climb->backend->upload(climb->backend, climb->x, sheet->values, table_bytes(climb->table));
-    *ret = TAKE(climb);
+    encoder->backend->upload(encoder->backend, encoder->x, chunk->values, table_bytes(encoder->table));
+    *ret = TAKE(encoder);
     return 0;
 }
 
-void climb_free(struct climb *climb)
+void encoder_pass_free(struct encoder_pass *encoder)
 {
-    if (!climb)
+    if (!encoder)
         return;
-    account_release(climb->weights->account, &climb->memory);
-    free(climb->halves);
-    free(climb);
+    account_release(encoder->weights->account, &encoder->memory);
+    free(encoder->halves);
+    free(encoder);
 }
 
 /* Returns whether that ended the layer. */
-static bool take_step(struct climb *climb, const struct layer *layer, const struct layer_plan *plan)
+static bool take_step(struct encoder_pass *encoder, const struct layer *layer, const struct layer_plan *plan)
 {
-    int first = climb->rows_done, rows = MIN(step_rows(climb, plan), plan->out.rows - first);
-    struct rung rung = { climb,
-                         layer,
-                         first,
-                         rows,
-                         rows_at(climb->x, MIN(first, climb->table.rows), climb->table.width),
-                         rows_at(plan->moves ? climb->other : climb->x, first, plan->out.width),
-                         climb->scratch };
-    ops_of(layer)->run(&rung);
-    climb->rows_done = (first + rows) % plan->out.rows;
-    return climb->rows_done == 0 && ++climb->sweep > plan->sweeps;
+    int first = encoder->rows_done, rows = MIN(step_rows(encoder, plan), plan->out.rows - first);
+    struct encoder_step step = { encoder,
+                                 layer,
+                                 first,
+                                 rows,
+                                 rows_at(encoder->x, MIN(first, encoder->table.rows), encoder->table.width),
+                                 rows_at(plan->moves ? encoder->other : encoder->x, first, plan->out.width),
+                                 encoder->scratch };
+    ops_of(layer)->run(&step);
+    encoder->rows_done = (first + rows) % plan->out.rows;
+    return encoder->rows_done == 0 && ++encoder->sweep > plan->sweeps;
 }
 
-bool climb_advance(struct climb *climb)
+bool encoder_pass_advance(struct encoder_pass *encoder)
 {
-    const struct layer *layer = &climb->tower->layers[climb->layer];
-    struct layer_plan plan = ops_of(layer)->plan(climb, layer, climb->table);
-    if (ops_of(layer)->run && !take_step(climb, layer, &plan))
+    const struct layer *layer = &encoder->tower->layers[encoder->layer];
+    struct layer_plan plan = ops_of(layer)->plan(encoder, layer, encoder->table);
+    if (ops_of(layer)->run && !take_step(encoder, layer, &plan))
         return true;
     if (plan.moves) {
-        struct devmem *made = climb->other;
-        climb->other = climb->x;
-        climb->x = made;
+        struct devmem *made = encoder->other;
+        encoder->other = encoder->x;
+        encoder->x = made;
     }
-    climb->table = plan.out;
-    climb->by_columns ^= layer->kind == LAYER_TRANSPOSE;
-    climb->sweep = 0;
-    return ++climb->layer < climb->tower->layer_count;
+    encoder->table = plan.out;
+    encoder->by_columns ^= layer->kind == LAYER_TRANSPOSE;
+    encoder->sweep = 0;
+    return ++encoder->layer < encoder->tower->layer_count;
 }
 
-int climb_height(const struct climb *climb)
+int encoder_pass_layers_done(const struct encoder_pass *encoder)
 {
-    return climb->layer;
+    return encoder->layer;
 }
 
-size_t climb_read(const struct climb *climb, float *out)
+size_t encoder_pass_read(const struct encoder_pass *encoder, float *out)
 {
-    climb->backend->download(climb->backend, out, climb->x, table_bytes(climb->table));
-    return table_bytes(climb->table) / sizeof *out;
+    encoder->backend->download(encoder->backend, out, encoder->x, table_bytes(encoder->table));
+    return table_bytes(encoder->table) / sizeof *out;
 }
 
-struct devmem *rung_scratch(struct rung *rung, size_t floats)
+struct devmem *encoder_step_scratch(struct encoder_step *step, size_t floats)
 {
-    struct devmem *taken = rung->scratch;
-    rung->scratch = devmem_at(taken, roundup(rung->rows * floats * sizeof(float), 64));
+    struct devmem *taken = step->scratch;
+    step->scratch = devmem_at(taken, roundup(step->rows * floats * sizeof(float), 64));
     return taken;
 }
 
-struct input rung_input(const struct rung *rung, struct devmem *x)
+struct input encoder_step_input(const struct encoder_step *step, struct devmem *x)
 {
-    return (struct input){ x, rung->rows, rung->climb->spare };
+    return (struct input){ x, step->rows, step->encoder->spare };
 }
 
-struct devmem *rung_normalize(const struct rung *rung, struct devmem *out)
+struct devmem *encoder_step_normalize(const struct encoder_step *step, struct devmem *out)
 {
-    const struct climb *climb = rung->climb;
-    struct tower_norm norm = rung->layer->norm;
+    const struct encoder_pass *encoder = step->encoder;
+    struct tower_norm norm = step->layer->norm;
     struct normalize_op op = {
-        .x = rung->x,
+        .x = step->x,
         .out = out,
-        .rows = rung->rows,
-        .width = climb->table.width,
-        .norm = weights_norm(climb->weights, norm.rms),
-        .bias = climb->weights->places[norm.bias],
+        .rows = step->rows,
+        .width = encoder->table.width,
+        .norm = weights_norm(encoder->weights, norm.rms),
+        .bias = encoder->weights->places[norm.bias],
         .centred = norm.bias,
     };
-    climb->backend->normalize(climb->backend, &op);
+    encoder->backend->normalize(encoder->backend, &op);
     return out;
 }
 
-void rung_project(const struct rung *rung, struct devmem *x, struct linear linear, struct activation activation,
-                  struct devmem *out)
+void encoder_step_project(const struct encoder_step *step, struct devmem *x, struct linear linear,
+                          struct activation activation, struct devmem *out)
 {
-    const struct climb *climb = rung->climb;
-    struct project_op op = { rung_input(rung, x),     1, { weights_matrix(climb->weights, linear) }, { out }, 1,
+    const struct encoder_pass *encoder = step->encoder;
+    struct project_op op = { encoder_step_input(step, x), 1, { weights_matrix(encoder->weights, linear) }, { out }, 1,
                              .activation = activation };
-    climb->backend->project(climb->backend, &op);
+    encoder->backend->project(encoder->backend, &op);
 }

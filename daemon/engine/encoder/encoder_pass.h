@@ -6,18 +6,18 @@
 #include "media/mm_input.h"
 #include "models/tower.h"
 
-struct climb;
+struct encoder_pass;
 
 /* `weights` are those of the tower's parts, and need not have come until the first step. All is borrowed. */
-MUST_USE int climb_new(const struct tower *tower, struct weights *weights, const struct sheet *sheet,
-                       struct climb **ret, struct err *err);
-void climb_free(struct climb *climb); /* accepts NULL */
+MUST_USE int encoder_pass_new(const struct tower *tower, struct weights *weights, const struct mm_chunk *chunk,
+                              struct encoder_pass **ret, struct err *err);
+void encoder_pass_free(struct encoder_pass *encoder); /* accepts NULL */
 
 /* Runs some rows through a layer. False once the last has been run. */
-bool climb_advance(struct climb *climb);
+bool encoder_pass_advance(struct encoder_pass *encoder);
 
 /* How many layers it has been through. */
-int climb_height(const struct climb *climb);
+int encoder_pass_layers_done(const struct encoder_pass *encoder);
 
 /* Copies out what they have made, and returns how many floats that is. */
-size_t climb_read(const struct climb *climb, float *out);
+size_t encoder_pass_read(const struct encoder_pass *encoder, float *out);

@@ -18,11 +18,11 @@ struct layer_plan {
     size_t pages;   /* bytes */
 };
 
-struct climb {
+struct encoder_pass {
     const struct tower *tower;
     struct weights *weights;
     struct backend *backend;
-    const struct sheet *sheet;
+    const struct mm_chunk *chunk;
     struct allocation memory;
     struct devmem *x, *other, *kept, *scratch, *spare, *pages;
 
@@ -33,8 +33,8 @@ struct climb {
 };
 
 /* Some of the rows of a layer's output. */
-struct rung {
-    struct climb *climb;
+struct encoder_step {
+    struct encoder_pass *encoder;
     const struct layer *layer;
     int first, rows;
     struct devmem *x, *out; /* those rows in the input, if it has as many, and in the output */
@@ -46,22 +46,23 @@ static inline struct devmem *rows_at(struct devmem *x, int row, int width)
     return devmem_at(x, (size_t)row * width * sizeof(float));
 }
 
-/* Takes `floats` for each of its rows, up to MAX_RUNG_PARTS times. */
-struct devmem *rung_scratch(struct rung *rung, size_t floats);
-enum { MAX_RUNG_PARTS = 8 };
+/* Takes `floats` for each of its rows, up to MAX_STEP_SCRATCH_PARTS times. */
+struct devmem *encoder_step_scratch(struct encoder_step *step, size_t floats);
+enum { MAX_STEP_SCRATCH_PARTS = 8 };
 
-struct input rung_input(const struct rung *rung, struct devmem *x);
+struct input encoder_step_input(const struct encoder_step *step, struct devmem *x);
 
 /* The layer's norm of its rows. Returns `out`. */
-struct devmem *rung_normalize(const struct rung *rung, struct devmem *out);
+struct devmem *encoder_step_normalize(const struct encoder_step *step, struct devmem *out);
 
-void rung_project(const struct rung *rung, struct devmem *x, struct linear linear, struct activation activation,
-                  struct devmem *out);
+void encoder_step_project(const struct encoder_step *step, struct devmem *x, struct linear linear,
+                          struct activation activation, struct devmem *out);
 
 struct layer_kind_ops {
-    struct layer_plan (*plan)(const struct climb *climb, const struct layer *layer, struct table in);
-    void (*run)(struct rung *rung); /* NULL if it only changes the shape */
+    struct layer_plan (*plan)(const struct encoder_pass *encoder, const struct layer *layer, struct table in);
+    void (*run)(struct encoder_step *step); /* NULL if it only changes the shape */
 };
 
-extern const struct layer_kind_ops layer_project, layer_convolve, layer_norm, layer_mlp, layer_attention, layer_places,
-    layer_append, layer_drop, layer_join, layer_transpose, layer_keep, layer_recall, layer_codes;
+extern const struct layer_kind_ops encoder_layer_project, encoder_layer_convolve, encoder_layer_norm, encoder_layer_mlp,
+    encoder_layer_attention, encoder_layer_positions, encoder_layer_append, encoder_layer_drop, encoder_layer_join,
+    encoder_layer_transpose, encoder_layer_keep, encoder_layer_recall, encoder_layer_codes;

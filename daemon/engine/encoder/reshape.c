@@ -3,23 +3,23 @@
 
 #include <math.h>
 
-static struct layer_plan plan_in_place(const struct climb *climb, const struct layer *layer, struct table in)
+static struct layer_plan plan_in_place(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
-    (void)climb;
+    (void)encoder;
     if (layer->kind == LAYER_JOIN)
         return (struct layer_plan){ { in.rows / layer->count, in.width * layer->count } };
     in.rows += layer->kind == LAYER_APPEND ? layer->count : layer->kind == LAYER_DROP ? -layer->count : 0;
     return (struct layer_plan){ in, .moves = layer->kind == LAYER_TRANSPOSE };
 }
 
-static void normalize(struct rung *rung)
+static void normalize(struct encoder_step *step)
 {
-    rung_normalize(rung, rung->x);
+    encoder_step_normalize(step, step->x);
 }
 
-static struct embed_op look_up(const struct rung *rung, const int32_t *entries, int rows, struct devmem *out)
+static struct embed_op look_up(const struct encoder_step *step, const int32_t *entries, int rows, struct devmem *out)
 {
-    struct matrix table = weights_matrix(rung->climb->weights, (struct linear){ rung->layer->table });
+    struct matrix table = weights_matrix(step->encoder->weights, (struct linear){ step->layer->table });
     return (struct embed_op){ table, entries, rows, 1, out };
 }
 
@@ -31,69 +31,71 @@ static int neighbour(int at, int size, int side, bool later, float *weight)
     return MIN((int)place + later, side - 1);
 }
 
-static void add_places(struct rung *rung)
+static void add_places(struct encoder_step *step)
 {
-    struct extent grid = rung->climb->sheet->grid;
-    int side = rung->layer->count, size = MAX(grid.width, grid.height);
+    struct extent grid = step->encoder->chunk->grid;
+    int side = step->layer->count, size = MAX(grid.width, grid.height);
     int32_t entries[BATCH_MAX_ROWS];
     float weights[BATCH_MAX_ROWS];
     for (int corner = 0; corner < 4; corner++) {
-        for (int i = 0; i < rung->rows; i++) {
-            struct extent at = patch_place(grid, rung->first + i, false);
+        for (int i = 0; i < step->rows; i++) {
+            struct extent at = patch_place(grid, step->first + i, false);
             weights[i] = 1;
             entries[i] = neighbour(at.height, size, side, corner / 2, &weights[i]) * side;
             entries[i] += neighbour(at.width, size, side, corner % 2, &weights[i]);
         }
-        struct embed_op op = look_up(rung, entries, rung->rows, rung->x);
+        struct embed_op op = look_up(step, entries, step->rows, step->x);
         op.weights = weights;
         op.add = true;
-        rung->climb->backend->embed(rung->climb->backend, &op);
+        step->encoder->backend->embed(step->encoder->backend, &op);
     }
 }
 
-static void append(struct rung *rung)
+static void append(struct encoder_step *step)
 {
-    const struct climb *climb = rung->climb;
-    int first = MAX(rung->first, climb->table.rows), count = rung->first + rung->rows - first;
+    const struct encoder_pass *encoder = step->encoder;
+    int first = MAX(step->first, encoder->table.rows), count = step->first + step->rows - first;
     int32_t entries[BATCH_MAX_ROWS];
     for (int i = 0; i < count; i++)
-        entries[i] = first + i - climb->table.rows;
-    struct embed_op op = look_up(rung, entries, count, rows_at(climb->x, first, climb->table.width));
+        entries[i] = first + i - encoder->table.rows;
+    struct embed_op op = look_up(step, entries, count, rows_at(encoder->x, first, encoder->table.width));
     if (count > 0)
-        climb->backend->embed(climb->backend, &op);
+        encoder->backend->embed(encoder->backend, &op);
 }
 
-static void transpose(struct rung *rung)
+static void transpose(struct encoder_step *step)
 {
-    const struct climb *climb = rung->climb;
-    struct extent grid = climb->sheet->grid;
-    int line = (climb->by_columns ? grid.width : grid.height) / UNIT_SIDE; /* in the new order */
-    int lines = climb->table.rows / UNIT_PATCHES / line;
+    const struct encoder_pass *encoder = step->encoder;
+    struct extent grid = encoder->chunk->grid;
+    int line = (encoder->by_columns ? grid.width : grid.height) / UNIT_SIDE; /* in the new order */
+    int lines = encoder->table.rows / UNIT_PATCHES / line;
     int32_t picks[BATCH_MAX_ROWS];
-    for (int i = 0, row = rung->first; i < rung->rows; i++, row++) {
+    for (int i = 0, row = step->first; i < step->rows; i++, row++) {
         int unit = row / UNIT_PATCHES;
         picks[i] = (unit % line * lines + unit / line) * UNIT_PATCHES + row % UNIT_PATCHES;
     }
-    climb->backend->gather(climb->backend,
-                           &(struct gather_op){ climb->x, rung->out, picks, rung->rows, climb->table.width });
+    encoder->backend->gather(encoder->backend,
+                             &(struct gather_op){ encoder->x, step->out, picks, step->rows, encoder->table.width });
 }
 
-static void keep_or_recall(struct rung *rung)
+static void keep_or_recall(struct encoder_step *step)
 {
-    const struct climb *climb = rung->climb;
-    bool recall = rung->layer->kind == LAYER_RECALL;
-    struct devmem *kept = rows_at(climb->kept, rung->first, climb->table.width);
+    const struct encoder_pass *encoder = step->encoder;
+    bool recall = step->layer->kind == LAYER_RECALL;
+    struct devmem *kept = rows_at(encoder->kept, step->first, encoder->table.width);
     int32_t picks[BATCH_MAX_ROWS];
-    for (int i = 0; i < rung->rows; i++)
+    for (int i = 0; i < step->rows; i++)
         picks[i] = i;
     struct gather_op op = {
-        recall ? kept : rung->x, recall ? rung->x : kept, picks, rung->rows, climb->table.width, recall
+        recall ? kept : step->x, recall ? step->x : kept, picks, step->rows, encoder->table.width, recall
     };
-    climb->backend->gather(climb->backend, &op);
+    encoder->backend->gather(encoder->backend, &op);
 }
 
-const struct layer_kind_ops layer_norm = { plan_in_place, normalize }, layer_places = { plan_in_place, add_places },
-                            layer_append = { plan_in_place, append }, layer_drop = { plan_in_place },
-                            layer_join = { plan_in_place }, layer_transpose = { plan_in_place, transpose },
-                            layer_keep = { plan_in_place, keep_or_recall },
-                            layer_recall = { plan_in_place, keep_or_recall };
+const struct layer_kind_ops encoder_layer_norm = { plan_in_place, normalize },
+                            encoder_layer_positions = { plan_in_place, add_places },
+                            encoder_layer_append = { plan_in_place, append }, encoder_layer_drop = { plan_in_place },
+                            encoder_layer_join = { plan_in_place },
+                            encoder_layer_transpose = { plan_in_place, transpose },
+                            encoder_layer_keep = { plan_in_place, keep_or_recall },
+                            encoder_layer_recall = { plan_in_place, keep_or_recall };

@@ -1,46 +1,46 @@
 /* What the mixers' steps have in common. */
 #include "engine/layers/mixer.h"
 
-struct devmem *turn_scratch(struct turn *turn, size_t floats)
+struct devmem *layer_scratch(struct layer_ctx *ctx, size_t floats)
 {
-    struct devmem *taken = turn->scratch;
-    turn->scratch = devmem_at(taken, roundup(turn->input.rows * floats * sizeof(float), 64));
+    struct devmem *taken = ctx->scratch;
+    ctx->scratch = devmem_at(taken, roundup(ctx->input.rows * floats * sizeof(float), 64));
     return taken;
 }
 
-struct input turn_input(const struct turn *turn, struct devmem *x)
+struct input layer_input(const struct layer_ctx *ctx, struct devmem *x)
 {
-    return (struct input){ x, turn->input.rows, turn->input.spare };
+    return (struct input){ x, ctx->input.rows, ctx->input.spare };
 }
 
-struct devmem *turn_project(struct turn *turn, struct input input, struct linear linear)
+struct devmem *layer_project(struct layer_ctx *ctx, struct input input, struct linear linear)
 {
-    struct engine *engine = turn->pass->engine;
+    struct engine *engine = ctx->pass->engine;
     struct matrix matrix = weights_matrix(engine->weights, linear);
-    struct devmem *out = turn_scratch(turn, matrix.rows);
+    struct devmem *out = layer_scratch(ctx, matrix.rows);
     engine->backend->project(engine->backend, &(struct project_op){ input, 1, { matrix }, { out }, .scale = 1 });
     return out;
 }
 
-void turn_add(const struct turn *turn, struct devmem *x, struct linear linear)
+void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear linear)
 {
-    struct engine *engine = turn->pass->engine;
+    struct engine *engine = ctx->pass->engine;
     struct project_op op = {
-        turn_input(turn, x), 1,          { weights_matrix(engine->weights, linear) }, { turn->input.x },
-        turn->block->scale,  .add = true
+        layer_input(ctx, x), 1,          { weights_matrix(engine->weights, linear) }, { ctx->input.x },
+        ctx->block->scale,   .add = true
     };
     engine->backend->project(engine->backend, &op);
 }
 
-void turn_add_mlp(struct turn *turn, struct input input, const struct dense *dense)
+void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct dense *dense)
 {
-    struct engine *engine = turn->pass->engine;
+    struct engine *engine = ctx->pass->engine;
     struct mlp_op op = {
         .input = input,
         .mlp = weights_mlp(engine->weights, dense),
-        .scale = turn->block->scale,
-        .hidden = turn_scratch(turn, dense->width),
-        .out = turn->input.x,
+        .scale = ctx->block->scale,
+        .hidden = layer_scratch(ctx, dense->width),
+        .out = ctx->input.x,
     };
     engine->backend->mlp(engine->backend, &op);
 }

@@ -5,13 +5,13 @@
 
 #include <assert.h>
 
-struct recurrent {
-    struct piece *live;
+struct recurrent_state {
+    struct page *live;
     struct snapshot {
-        struct piece *piece;
+        struct page *page;
         int position; /* it is filled by the pass that gets there */
-    } snapshots[MARK_COUNT];
-    struct piece *guessed[MAX_GUESSES];
+    } snapshots[SNAPSHOT_COUNT];
+    struct page *draft_states[MAX_DRAFT_TOKENS];
 };
 
 static size_t state_bytes(const struct backend *backend, const struct block *block)
@@ -19,70 +19,70 @@ static size_t state_bytes(const struct backend *backend, const struct block *blo
     return backend->scan_bytes(backend, &block->mamba.shape);
 }
 
-static struct piece *take(const struct memory *memory, struct err *err)
+static struct page *take(const struct layer_state *layer, struct err *err)
 {
-    return slabs_take(memory_slabs(memory, state_bytes(memory_backend(memory), memory->block)), err);
+    return slabs_take(layer_state_slabs(layer, state_bytes(layer_state_backend(layer), layer->block)), err);
 }
 
-static void keep_guesses(void *at, int count)
+static void accept_drafts(void *at, int count)
 {
-    struct recurrent *state = at;
+    struct recurrent_state *state = at;
     if (count == 0)
         return;
-    struct piece *before = state->live;
-    state->live = state->guessed[count - 1];
-    state->guessed[count - 1] = before;
+    struct page *before = state->live;
+    state->live = state->draft_states[count - 1];
+    state->draft_states[count - 1] = before;
 }
 
-static void relax(void *at)
+static void free_draft_state(void *at)
 {
-    struct recurrent *state = at;
-    for (int i = 0; i < MAX_GUESSES; i++)
-        piece_drop(TAKE(state->guessed[i]));
+    struct recurrent_state *state = at;
+    for (int i = 0; i < MAX_DRAFT_TOKENS; i++)
+        page_unref(TAKE(state->draft_states[i]));
 }
 
 static void free_state(void *at)
 {
-    struct recurrent *state = at;
-    relax(state);
-    piece_drop(state->live);
-    for (int i = 0; i < MARK_COUNT; i++)
-        piece_drop(state->snapshots[i].piece);
+    struct recurrent_state *state = at;
+    free_draft_state(state);
+    page_unref(state->live);
+    for (int i = 0; i < SNAPSHOT_COUNT; i++)
+        page_unref(state->snapshots[i].page);
     free(state);
 }
 
 /* The latest state that is whole, from at most `length` positions. */
-static struct snapshot latest(const struct memory *memory, int length)
+static struct snapshot latest(const struct layer_state *layer, int length)
 {
-    const struct recurrent *state = *memory->state;
-    if (length == memory->sequence->length && !memory->sequence->in_pass)
+    const struct recurrent_state *state = *layer->state;
+    if (length == layer->sequence->length && !layer->sequence->in_pass)
         return (struct snapshot){ state->live, length };
     struct snapshot best = { 0 };
-    for (const struct snapshot *own = state->snapshots; own < state->snapshots + MARK_COUNT; own++)
-        if (own->piece && own->position <= length && own->position > best.position)
+    for (const struct snapshot *own = state->snapshots; own < state->snapshots + SNAPSHOT_COUNT; own++)
+        if (own->page && own->position <= length && own->position > best.position)
             best = *own;
     return best;
 }
 
-static int reusable(const struct memory *memory, int length)
+static int reusable(const struct layer_state *layer, int length)
 {
-    return latest(memory, length).position;
+    return latest(layer, length).position;
 }
 
-static int fork_state(const struct memory *memory, int length, void **ret, struct err *err)
+static int fork_state(const struct layer_state *layer, int length, void **ret, struct err *err)
 {
-    const struct recurrent *parent = *memory->state;
-    const struct piece *from = latest(memory, length).piece;
+    const struct recurrent_state *parent = *layer->state;
+    const struct page *from = latest(layer, length).page;
     assert(from);
-    struct recurrent *state = *ret = xcalloc(1, sizeof *state);
-    for (int i = 0; i < MARK_COUNT; i++)
-        if (parent->snapshots[i].piece && parent->snapshots[i].position <= length)
+    struct recurrent_state *state = *ret = xcalloc(1, sizeof *state);
+    for (int i = 0; i < SNAPSHOT_COUNT; i++)
+        if (parent->snapshots[i].page && parent->snapshots[i].position <= length)
             state->snapshots[i] =
-                (struct snapshot){ piece_share(parent->snapshots[i].piece), parent->snapshots[i].position };
-    if (!(state->live = take(memory, err)))
+                (struct snapshot){ page_ref(parent->snapshots[i].page), parent->snapshots[i].position };
+    if (!(state->live = take(layer, err)))
         return -1;
-    struct backend *backend = memory_backend(memory);
-    backend->copy(backend, state->live->at, from->at, state_bytes(backend, memory->block));
+    struct backend *backend = layer_state_backend(layer);
+    backend->copy(backend, state->live->at, from->at, state_bytes(backend, layer->block));
     return 0;
 }
 
@@ -91,29 +91,29 @@ static bool passes(const struct sequence *sequence, int count, int position)
     return position > sequence->length && position <= sequence->length + count;
 }
 
-static int reserve(const struct memory *memory, int count, struct err *err)
+static int reserve(const struct layer_state *layer, int count, struct err *err)
 {
-    struct recurrent *state = *memory->state = *memory->state ?: xcalloc(1, sizeof *state);
-    for (int i = 0; i < MARK_COUNT; i++) {
+    struct recurrent_state *state = *layer->state = *layer->state ?: xcalloc(1, sizeof *state);
+    for (int i = 0; i < SNAPSHOT_COUNT; i++) {
         struct snapshot *snapshot = &state->snapshots[i];
-        int mark = memory->sequence->marks[i];
-        bool wanted = passes(memory->sequence, count, mark);
-        if (wanted || snapshot->position > memory->sequence->length) { /* the second: from a try that failed */
-            piece_drop(snapshot->piece);
-            *snapshot = wanted ? (struct snapshot){ take(memory, err), mark } : (struct snapshot){ 0 };
+        int position = layer->sequence->snapshot_positions[i];
+        bool wanted = passes(layer->sequence, count, position);
+        if (wanted || snapshot->position > layer->sequence->length) { /* the second: from a try that failed */
+            page_unref(snapshot->page);
+            *snapshot = wanted ? (struct snapshot){ take(layer, err), position } : (struct snapshot){ 0 };
         }
-        if (wanted && !snapshot->piece)
+        if (wanted && !snapshot->page)
             return -1;
     }
-    for (int i = 0; i < memory->sequence->guesses; i++)
-        if (!state->guessed[i] && !(state->guessed[i] = take(memory, err)))
+    for (int i = 0; i < layer->sequence->drafts; i++)
+        if (!state->draft_states[i] && !(state->draft_states[i] = take(layer, err)))
             return -1;
-    return state->live || (state->live = take(memory, err)) ? 0 : -1;
+    return state->live || (state->live = take(layer, err)) ? 0 : -1;
 }
 
 static struct footprint footprint(const struct backend *backend, const struct block *block)
 {
-    return (struct footprint){ 0, (1 + MARK_COUNT) * state_bytes(backend, block), state_bytes(backend, block) };
+    return (struct footprint){ 0, (1 + SNAPSHOT_COUNT) * state_bytes(backend, block), state_bytes(backend, block) };
 }
 
 static int input_width(const struct scan_shape *shape)
@@ -129,32 +129,33 @@ static struct needs needs(const struct model *model, const struct block *block)
 }
 
 /* Cuts a feed at each snapshot that it passes, and at each guess. Returns how many stretches that makes. */
-static int cut(const struct feed *feed, const struct recurrent *state, struct stretch *stretches)
+static int cut(const struct batch_entry *entry, const struct recurrent_state *state, struct stretch *stretches)
 {
-    _Static_assert(MARK_COUNT == 2, "they are sorted by one comparison");
-    int count = 0, at = feed->sequence->length, first = state->snapshots[1].position < state->snapshots[0].position;
+    _Static_assert(SNAPSHOT_COUNT == 2, "they are sorted by one comparison");
+    int count = 0, at = entry->sequence->length, first = state->snapshots[1].position < state->snapshots[0].position;
     struct devmem *from = at ? state->live->at : NULL;
-    for (int i = 0; i < MARK_COUNT; i++) {
+    for (int i = 0; i < SNAPSHOT_COUNT; i++) {
         const struct snapshot *snapshot = &state->snapshots[first ^ i];
-        if (!passes(feed->sequence, feed->count, snapshot->position))
+        if (!passes(entry->sequence, entry->count, snapshot->position))
             continue;
-        stretches[count++] = (struct stretch){ snapshot->position - at, from, snapshot->piece->at };
-        from = snapshot->piece->at;
+        stretches[count++] = (struct stretch){ snapshot->position - at, from, snapshot->page->at };
+        from = snapshot->page->at;
         at = snapshot->position;
     }
-    int guesses = feed->sequence->guesses;
-    stretches[count++] = (struct stretch){ feed->sequence->length + feed->count - guesses - at, from, state->live->at };
-    for (int i = 0; i < guesses; i++, count++)
-        stretches[count] = (struct stretch){ 1, stretches[count - 1].to, state->guessed[i]->at };
+    int drafts = entry->sequence->drafts;
+    stretches[count++] =
+        (struct stretch){ entry->sequence->length + entry->count - drafts - at, from, state->live->at };
+    for (int i = 0; i < drafts; i++, count++)
+        stretches[count] = (struct stretch){ 1, stretches[count - 1].to, state->draft_states[i]->at };
     return count;
 }
 
-static void run(struct turn *turn)
+static void run(struct layer_ctx *ctx)
 {
-    const struct pass *pass = turn->pass;
+    const struct pass *pass = ctx->pass;
     const struct weights *weights = pass->engine->weights;
-    const struct mamba *mamba = &turn->block->mamba;
-    struct stretch stretches[BATCH_MAX_ROWS * (1 + MARK_COUNT)];
+    const struct mamba *mamba = &ctx->block->mamba;
+    struct stretch stretches[BATCH_MAX_ROWS * (1 + SNAPSHOT_COUNT)];
     struct scan_op op = {
         .shape = mamba->shape,
         .stretches = stretches,
@@ -167,15 +168,14 @@ static void run(struct turn *turn)
         .most_step = mamba->most_step,
         .norm = weights_norm(weights, mamba->norm),
     };
-    for (const struct feed *feed = pass->feeds; feed < pass->feeds + pass->feed_count; feed++)
-        op.stretch_count += cut(feed, feed->sequence->states[pass->block], stretches + op.stretch_count);
-    op.x = turn_project(turn, turn->input, mamba->in);
-    op.out = turn_scratch(turn, scan_width(&mamba->shape));
+    for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count; entry++)
+        op.stretch_count += cut(entry, entry->sequence->states[pass->block], stretches + op.stretch_count);
+    op.x = layer_project(ctx, ctx->input, mamba->in);
+    op.out = layer_scratch(ctx, scan_width(&mamba->shape));
     pass->engine->backend->scan(pass->engine->backend, &op);
-    turn_add(turn, op.out, mamba->out);
+    layer_add(ctx, op.out, mamba->out);
 }
 
-static const struct state_kind recurrent = {
-    free_state, reusable, fork_state, reserve, footprint, keep_guesses, relax
-};
+static const struct state_kind recurrent = { free_state, reusable,      fork_state,      reserve,
+                                             footprint,  accept_drafts, free_draft_state };
 const struct mixer_kind mixer_mamba = { needs, { run }, &recurrent };

@@ -7,9 +7,9 @@ static struct needs needs(const struct model *model, const struct block *block)
     return (struct needs){ block->dense.width, spare_bytes(block->dense.width) };
 }
 
-static void run(struct turn *turn)
+static void run(struct layer_ctx *ctx)
 {
-    turn_add_mlp(turn, turn->input, &turn->block->dense);
+    layer_add_mlp(ctx, ctx->input, &ctx->block->dense);
 }
 
 const struct mixer_kind mixer_dense = { needs, { run } };

@@ -20,10 +20,10 @@ static size_t carried_before(const struct mixture *mixture, int part)
     return floats;
 }
 
-static struct devmem *carried(const struct turn *turn, int part)
+static struct devmem *carried(const struct layer_ctx *ctx, int part)
 {
-    return devmem_at(turn->pass->carried,
-                     turn->pass->capacity * sizeof(float) * carried_before(&turn->block->mixture, part));
+    return devmem_at(ctx->pass->carried,
+                     ctx->pass->capacity * sizeof(float) * carried_before(&ctx->block->mixture, part));
 }
 
 static struct needs needs(const struct model *model, const struct block *block)
@@ -38,139 +38,140 @@ static struct needs needs(const struct model *model, const struct block *block)
     };
 }
 
-static struct expert_table *table_of(const struct turn *turn)
+static struct expert_cache *cache_of(const struct layer_ctx *ctx)
 {
-    return &turn->pass->engine->weights->tables[turn->pass->block];
+    return &ctx->pass->engine->weights->expert_caches[ctx->pass->block];
 }
 
-static void route(struct turn *turn)
+static void route(struct layer_ctx *ctx)
 {
-    struct engine *engine = turn->pass->engine;
-    const struct mixture *mixture = &turn->block->mixture;
+    struct engine *engine = ctx->pass->engine;
+    const struct mixture *mixture = &ctx->block->mixture;
     struct route_op op = {
-        .input = turn->input,
+        .input = ctx->input,
         .router = weights_matrix(engine->weights, mixture->router),
         .routing = mixture->routing,
         .favour = engine->weights->places[mixture->favour],
-        .scores = turn_scratch(turn, mixture->count),
-        .choices = carried(turn, CHOICES),
+        .scores = layer_scratch(ctx, mixture->count),
+        .choices = carried(ctx, CHOICES),
     };
     engine->backend->route(engine->backend, &op);
 }
 
-static void run_trunk(struct turn *turn)
+static void run_trunk(struct layer_ctx *ctx)
 {
-    struct engine *engine = turn->pass->engine;
-    const struct mixture *mixture = &turn->block->mixture;
-    struct input input = turn_input(turn, turn->input.normed);
+    struct engine *engine = ctx->pass->engine;
+    const struct mixture *mixture = &ctx->block->mixture;
+    struct input input = layer_input(ctx, ctx->input.normed);
     if (mixture->shared.width)
-        turn_add_mlp(turn, input, &mixture->shared);
+        layer_add_mlp(ctx, input, &mixture->shared);
     struct project_op op = {
-        input, 1, { weights_matrix(engine->weights, mixture->latent_in) }, { carried(turn, LATENT_IN) }, 1
+        input, 1, { weights_matrix(engine->weights, mixture->latent_in) }, { carried(ctx, LATENT_IN) }, 1
     };
     if (mixture->latent_in.matrix)
         engine->backend->project(engine->backend, &op);
 }
 
 /* With no table and no `out`. */
-static struct experts_op describe_experts(struct turn *turn)
+static struct experts_op describe_experts(struct layer_ctx *ctx)
 {
-    const struct mixture *mixture = &turn->block->mixture;
+    const struct mixture *mixture = &ctx->block->mixture;
     bool latent = mixture->latent_in.matrix;
     return (struct experts_op){
-        .input = turn_input(turn, latent ? carried(turn, LATENT_IN) : turn->input.normed),
+        .input = layer_input(ctx, latent ? carried(ctx, LATENT_IN) : ctx->input.normed),
         .experts = mixture->count,
         .active = mixture->routing.active,
-        .shape = table_of(turn)->shape,
-        .choices = carried(turn, CHOICES),
-        .scale = latent ? 1 : turn->block->scale,
+        .shape = cache_of(ctx)->shape,
+        .choices = carried(ctx, CHOICES),
+        .scale = latent ? 1 : ctx->block->scale,
         .add = !latent,
-        .hidden = turn_scratch(turn, (size_t)mixture->routing.active * mixture->width),
-        .results = carried(turn, RESULTS),
+        .hidden = layer_scratch(ctx, (size_t)mixture->routing.active * mixture->width),
+        .results = carried(ctx, RESULTS),
     };
 }
 
 /* Runs the experts that are listed at `addresses`, if any, and sums all results if they are the last. */
-static void run_listed(struct turn *turn, struct experts_op op, struct devmem *addresses, bool last)
+static void run_listed(struct layer_ctx *ctx, struct experts_op op, struct devmem *addresses, bool last)
 {
-    struct backend *backend = turn->pass->engine->backend;
-    const struct mixture *mixture = &turn->block->mixture;
+    struct backend *backend = ctx->pass->engine->backend;
+    const struct mixture *mixture = &ctx->block->mixture;
     bool latent = mixture->latent_in.matrix;
     op.table = addresses;
     if (last)
-        op.out = latent ? carried(turn, LATENT_OUT) : turn->input.x;
+        op.out = latent ? carried(ctx, LATENT_OUT) : ctx->input.x;
     backend->experts(backend, &op);
     if (latent && last)
-        turn_add(turn, op.out, mixture->latent_out);
+        layer_add(ctx, op.out, mixture->latent_out);
 }
 
-static void begin_rounds(struct turn *turn, const struct experts_op *op)
+static void begin_stream(struct layer_ctx *ctx, const struct experts_op *op)
 {
-    struct pass *pass = turn->pass;
+    struct pass *pass = ctx->pass;
     struct engine *engine = pass->engine;
     int choices = op->input.rows * op->active;
     if (!pass->choices)
         pass->choices = xcalloc((size_t)pass->capacity * MAX_ACTIVE_EXPERTS, sizeof *pass->choices);
     engine->backend->download(engine->backend, pass->choices, op->choices, choices * sizeof *pass->choices);
-    bool prompt = pass->rows - pass->feed_count >= PROMPT_ROWS;
-    int misses = rounds_begin(&pass->rounds, table_of(turn), pass->choices, pass->rows, prompt);
+    bool prompt = pass->rows - pass->entry_count >= PROMPT_ROWS;
+    int misses = expert_stream_begin(&pass->stream, cache_of(ctx), pass->choices, pass->rows, prompt);
     engine->expert_hits += choices - misses;
     engine->expert_misses += misses;
-    assist_take(&engine->assistant, &pass->rounds, engine->backend, op);
+    cpu_experts_take(&engine->cpu_experts, &pass->stream, engine->backend, op);
 }
 
 /* For the first round, when the device has just been waited for, and what the round needs is pinned. */
-static void promote(struct expert_table *table, const struct assistant *assistant)
+static void prefetch_missed(struct expert_cache *cache, const struct cpu_experts *cpu_experts)
 {
-    for (int i = 0; i < assistant->count; i++)
-        promotion_consider(table, assistant->experts[i].expert);
-    if (table->shelf)
-        promotion_complete(table);
-    promotion_start(table);
+    for (int i = 0; i < cpu_experts->count; i++)
+        expert_prefetch_consider(cache, cpu_experts->experts[i].expert);
+    if (cache->offloaded)
+        expert_prefetch_complete(cache);
+    expert_prefetch_start(cache);
 }
 
-static void run_round(struct turn *turn, struct experts_op op)
+static void run_round(struct layer_ctx *ctx, struct experts_op op)
 {
-    struct engine *engine = turn->pass->engine;
-    struct expert_table *table = table_of(turn);
-    struct rounds *rounds = &turn->pass->rounds;
-    bool first = !rounds->left_count;
+    struct engine *engine = ctx->pass->engine;
+    struct expert_cache *cache = cache_of(ctx);
+    struct expert_stream *stream = &ctx->pass->stream;
+    bool first = !stream->pending_count;
     if (first)
-        begin_rounds(turn, &op);
-    bool assisted = engine->assistant.count > 0, failed = rounds_next(rounds, turn->err) < 0; /* never the first */
-    turn->progress = failed ? PASS_FAILED : rounds->present_count || assisted ? PASS_GOING : PASS_WAITING;
-    turn->again = rounds->left_count > 0;
+        begin_stream(ctx, &op);
+    bool on_cpu = engine->cpu_experts.count > 0,
+         failed = expert_stream_next(stream, ctx->err) < 0; /* never the first */
+    ctx->status = failed ? PASS_FAILED : stream->runnable_count || on_cpu ? PASS_GOING : PASS_WAITING;
+    ctx->again = stream->pending_count > 0;
     if (first)
-        promote(table, &engine->assistant);
-    if (turn->progress != PASS_GOING)
+        prefetch_missed(cache, &engine->cpu_experts);
+    if (ctx->status != PASS_GOING)
         return;
 
-    if (rounds->present_count) {
-        expert_table_list(table, rounds->present, rounds->present_count);
-        run_listed(turn, op, table->addresses, !turn->again && !assisted);
+    if (stream->runnable_count) {
+        expert_cache_list(cache, stream->runnable, stream->runnable_count);
+        run_listed(ctx, op, cache->addresses, !ctx->again && !on_cpu);
     }
-    if ((assisted || turn->again) && engine->backend->submit) /* so that it computes meanwhile */
+    if ((on_cpu || ctx->again) && engine->backend->submit) /* so that it computes meanwhile */
         engine->backend->submit(engine->backend);
-    if (assisted)
-        assist_run(&engine->assistant, engine->backend, &op, turn->pass->choices);
-    if (assisted && !turn->again)
-        run_listed(turn, op, NULL, true);
-    if (!turn->again)
-        rounds_end(rounds);
+    if (on_cpu)
+        cpu_experts_run(&engine->cpu_experts, engine->backend, &op, ctx->pass->choices);
+    if (on_cpu && !ctx->again)
+        run_listed(ctx, op, NULL, true);
+    if (!ctx->again)
+        expert_stream_end(stream);
 }
 
-static void run_experts(struct turn *turn)
+static void run_experts(struct layer_ctx *ctx)
 {
-    struct expert_table *table = table_of(turn);
-    struct experts_op op = describe_experts(turn);
-    promotion_poll(table, 0);
-    if (turn->pass->rounds.left_count || table->ready_count < table->mixture->count) {
-        run_round(turn, op);
+    struct expert_cache *cache = cache_of(ctx);
+    struct experts_op op = describe_experts(ctx);
+    expert_prefetch_poll(cache, 0);
+    if (ctx->pass->stream.pending_count || cache->ready_count < cache->mixture->count) {
+        run_round(ctx, op);
         return;
     }
-    expert_table_list_all(table);
-    run_listed(turn, op, table->addresses, true);
-    turn->pass->engine->expert_hits += op.input.rows * op.active;
+    expert_cache_list_all(cache);
+    run_listed(ctx, op, cache->addresses, true);
+    ctx->pass->engine->expert_hits += op.input.rows * op.active;
 }
 
 const struct mixer_kind mixer_mixture = { needs, { route, run_trunk, run_experts } };

@@ -2,39 +2,39 @@
 
 #include "base/str.h"
 
-const char *ledger_remedy(const struct ledger *ledger)
+const char *budget_remedy(const struct memory_budget *budget)
 {
-    if (ledger->follows_system)
+    if (budget->follows_system)
         return "close other programs (the budget is what they leave), or set --ram-budget";
-    return backend_is_host(ledger->backend)
+    return backend_is_host(budget->backend)
                ? "start moed with a larger --ram-budget"
                : "close another program that uses the GPU, or start moed with a larger --vram-budget or --device cpu";
 }
 
-static bool take(struct ledger *ledger, uint64_t size)
+static bool take(struct memory_budget *budget, uint64_t size)
 {
-    uint64_t used = ledger->used, budget = ledger->budget;
+    uint64_t used = budget->used, limit = budget->limit;
     do {
-        if (size > budget - MIN(used, budget))
+        if (size > limit - MIN(used, limit))
             return false;
-    } while (!atomic_compare_exchange_weak(&ledger->used, &used, used + size));
+    } while (!atomic_compare_exchange_weak(&budget->used, &used, used + size));
     return true;
 }
 
 int account_charge(struct account *account, uint64_t size, const char *purpose, struct err *err)
 {
-    if (size <= account->promised) {
-        account->promised -= size;
+    if (size <= account->reserved) {
+        account->reserved -= size;
         return 0;
     }
-    struct ledger *ledger = account->ledger;
-    while (!take(ledger, size))
-        if (size > ledger->budget || !ledger->reclaim || !ledger->reclaim(ledger->cache))
+    struct memory_budget *budget = account->budget;
+    while (!take(budget, size))
+        if (size > budget->limit || !budget->reclaim || !budget->reclaim(budget->cache))
             return err_set(err, ERR_OUT_OF_MEMORY,
                            "no room for %s: %s more is needed, with %s of the budget of %s in use; ask for less, "
                            "unpin any other model, or %s",
-                           purpose, size_text(size).text, size_text(ledger->used).text, size_text(ledger->budget).text,
-                           ledger_remedy(ledger));
+                           purpose, size_text(size).text, size_text(budget->used).text, size_text(budget->limit).text,
+                           budget_remedy(budget));
     for (; account; account = account->whole)
         account->used += size;
     return 0;
@@ -44,27 +44,27 @@ void account_refund(struct account *account, uint64_t size)
 {
     for (struct account *each = account; each; each = each->whole)
         each->used -= size;
-    account->ledger->used -= size;
+    account->budget->used -= size;
 }
 
-int account_promise(struct account *account, uint64_t size, struct err *err)
+int account_reserve(struct account *account, uint64_t size, struct err *err)
 {
     if (account_charge(account, size, "the weights", err) < 0)
         return -1;
-    account->promised = size;
+    account->reserved = size;
     return 0;
 }
 
-void account_end_promise(struct account *account)
+void account_release_reserved(struct account *account)
 {
-    account_refund(account, atomic_exchange(&account->promised, 0));
+    account_refund(account, atomic_exchange(&account->reserved, 0));
 }
 
 int account_allocate(struct account *account, size_t size, const char *purpose, struct allocation *ret, struct err *err)
 {
     if (account_charge(account, size, purpose, err) < 0)
         return -1;
-    struct backend *backend = account->ledger->backend;
+    struct backend *backend = account->budget->backend;
     struct devmem *at = size ? backend->allocate(backend, size) : NULL;
     if (size && !at) {
         account_refund(account, size);
@@ -79,7 +79,7 @@ void account_release(struct account *account, struct allocation *allocation)
 {
     if (!allocation->at)
         return;
-    struct backend *backend = account->ledger->backend;
+    struct backend *backend = account->budget->backend;
     backend->release(backend, allocation->at, allocation->size);
     account_refund(account, allocation->size);
     *allocation = (struct allocation){ 0 };

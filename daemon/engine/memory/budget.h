@@ -6,9 +6,9 @@
 
 #include <stdatomic.h>
 
-struct ledger {
+struct memory_budget {
     struct backend *backend;
-    _Atomic uint64_t budget; /* a GPU's follows what other programs leave, so it can fall below `used` */
+    _Atomic uint64_t limit; /* a GPU's follows what other programs leave, so it can fall below `used` */
     _Atomic uint64_t used;
     bool follows_system; /* RAM's budget does so too, since the user has set none */
 
@@ -17,20 +17,20 @@ struct ledger {
     void *cache;
 };
 
-static inline uint64_t ledger_unused(const struct ledger *ledger)
+static inline uint64_t budget_unused(const struct memory_budget *budget)
 {
-    uint64_t used = ledger->used, budget = ledger->budget;
-    return budget - MIN(used, budget);
+    uint64_t used = budget->used, limit = budget->limit;
+    return limit - MIN(used, limit);
 }
 
 /* For messages: how to get a larger budget. */
-const char *ledger_remedy(const struct ledger *ledger);
+const char *budget_remedy(const struct memory_budget *budget);
 
 /* One model's share. */
 struct account {
-    struct ledger *ledger;
+    struct memory_budget *budget;
     _Atomic uint64_t used;
-    _Atomic uint64_t promised; /* of that, to a load that has not allocated it yet */
+    _Atomic uint64_t reserved; /* of that, to a load that has not allocated it yet */
     struct account *whole;     /* NULL, or one that counts all this too */
 };
 
@@ -39,8 +39,8 @@ MUST_USE int account_charge(struct account *account, uint64_t size, const char *
 void account_refund(struct account *account, uint64_t size);
 
 /* Charges now for what one thread will soon allocate, so that nobody else takes it. The second refunds what is left. */
-MUST_USE int account_promise(struct account *account, uint64_t size, struct err *err);
-void account_end_promise(struct account *account);
+MUST_USE int account_reserve(struct account *account, uint64_t size, struct err *err);
+void account_release_reserved(struct account *account);
 
 /* Zero it to start. */
 struct allocation {

@@ -1,62 +1,63 @@
 #include "engine/memory/cpu_experts.h"
 
 /* The assistant's memory: a batch's input, and one expert's rows on their way. */
-struct bench {
+struct scratch_layout {
     size_t batch, x, hidden, out, spare, end;
 };
 
-static struct bench bench_for(size_t outer, size_t width)
+static struct scratch_layout scratch_layout_for(size_t outer, size_t width)
 {
-    struct bench at = { 0 };
-    at.x = roundup(ASSIST_BATCH_ROWS * outer * sizeof(float), 64);
-    at.hidden = at.x + roundup(ASSIST_EXPERT_ROWS * outer * sizeof(float), 64);
-    at.out = at.hidden + roundup(ASSIST_EXPERT_ROWS * width * sizeof(float), 64);
+    struct scratch_layout at = { 0 };
+    at.x = roundup(CPU_EXPERTS_MAX_BATCH * outer * sizeof(float), 64);
+    at.hidden = at.x + roundup(CPU_EXPERT_MAX_ROWS * outer * sizeof(float), 64);
+    at.out = at.hidden + roundup(CPU_EXPERT_MAX_ROWS * width * sizeof(float), 64);
     at.spare = at.out + at.hidden - at.x;
-    at.end = at.spare + ASSIST_EXPERT_ROWS * spare_bytes((int)MAX(outer, width));
+    at.end = at.spare + CPU_EXPERT_MAX_ROWS * spare_bytes((int)MAX(outer, width));
     return at;
 }
 
-size_t assist_bytes(struct portion portion)
+size_t cpu_experts_bytes(struct layer_range range)
 {
     size_t bytes = 0;
-    EACH_BLOCK (block, portion)
+    EACH_BLOCK (block, range)
         if (block->mixer == MIXER_MIXTURE)
-            bytes = MAX(bytes, bench_for(block->mixture.outer, block->mixture.width).end);
+            bytes = MAX(bytes, scratch_layout_for(block->mixture.outer, block->mixture.width).end);
     return bytes;
 }
 
-void assist_take(struct assistant *assistant, struct rounds *rounds, struct backend *device,
-                 const struct experts_op *op)
+void cpu_experts_take(struct cpu_experts *cpu_experts, struct expert_stream *stream, struct backend *device,
+                      const struct experts_op *op)
 {
-    if (!assistant->account || rounds->streaming || op->input.rows > ASSIST_BATCH_ROWS)
+    if (!cpu_experts->account || stream->is_prefill || op->input.rows > CPU_EXPERTS_MAX_BATCH)
         return;
-    struct expert_table *table = rounds->table;
+    struct expert_cache *cache = stream->cache;
     int kept = 0;
-    for (int i = 0; i < rounds->left_count; i++) {
-        struct demand demand = rounds->left[i];
-        int slot = table->slot_of[demand.expert];
-        bool missing = (slot < 0 || !table->slots[slot].ready) && demand.rows <= ASSIST_EXPERT_ROWS;
-        struct stashed *weights = missing ? expert_table_find_stashed(table, demand.expert) : NULL;
+    for (int i = 0; i < stream->pending_count; i++) {
+        struct needed_expert needed_expert = stream->pending[i];
+        int slot = cache->slot_of[needed_expert.expert];
+        bool missing = (slot < 0 || !cache->slots[slot].ready) && needed_expert.rows <= CPU_EXPERT_MAX_ROWS;
+        struct host_copy *weights = missing ? expert_cache_find_host_copy(cache, needed_expert.expert) : NULL;
         if (weights)
-            assistant->experts[assistant->count++] = (struct assisted){ demand.expert, weights };
+            cpu_experts->experts[cpu_experts->count++] = (struct cpu_expert){ needed_expert.expert, weights };
         else
-            rounds->left[kept++] = demand;
+            stream->pending[kept++] = needed_expert;
     }
-    rounds->left_count = kept;
-    if (assistant->count)
-        device->download(device, assistant->memory.at, op->input.x, sizeof(float) * op->input.rows * op->shape.up.cols);
+    stream->pending_count = kept;
+    if (cpu_experts->count)
+        device->download(device, cpu_experts->memory.at, op->input.x,
+                         sizeof(float) * op->input.rows * op->shape.up.cols);
 }
 
-static void run_expert(const struct assistant *assistant, struct assisted assisted, struct backend *device,
+static void run_expert(const struct cpu_experts *cpu_experts, struct cpu_expert cpu_expert, struct backend *device,
                        const struct experts_op *op, const struct choice *choices)
 {
-    struct backend *host = assistant->account->ledger->backend;
-    struct devmem *memory = assistant->memory.at;
-    struct bench at = bench_for(op->shape.up.cols, op->shape.up.rows);
+    struct backend *host = cpu_experts->account->budget->backend;
+    struct devmem *memory = cpu_experts->memory.at;
+    struct scratch_layout at = scratch_layout_for(op->shape.up.cols, op->shape.up.rows);
     size_t row_bytes = op->shape.up.cols * sizeof(float);
-    int own[ASSIST_EXPERT_ROWS], count = 0;
-    for (int i = 0; i < op->input.rows * op->active && count < ASSIST_EXPERT_ROWS; i++) {
-        if (choices[i].expert != assisted.expert)
+    int own[CPU_EXPERT_MAX_ROWS], count = 0;
+    for (int i = 0; i < op->input.rows * op->active && count < CPU_EXPERT_MAX_ROWS; i++) {
+        if (choices[i].expert != cpu_expert.expert)
             continue;
         memcpy(devmem_at(memory, at.x + count * row_bytes), devmem_at(memory, i / op->active * row_bytes), row_bytes);
         own[count++] = i;
@@ -67,19 +68,19 @@ static void run_expert(const struct assistant *assistant, struct assisted assist
                           1,
                           devmem_at(memory, at.hidden),
                           memset(devmem_at(memory, at.out), 0, count * row_bytes) };
-    mlp_place(&mlp.mlp, stashed_bytes(assisted.weights));
+    mlp_place(&mlp.mlp, host_copy_bytes(cpu_expert.weights));
     host->mlp(host, &mlp);
     for (int i = 0; i < count; i++)
         device->upload(device, devmem_at(op->results, own[i] * row_bytes), devmem_at(mlp.out, i * row_bytes),
                        row_bytes);
 }
 
-void assist_run(struct assistant *assistant, struct backend *device, const struct experts_op *op,
-                const struct choice *choices)
+void cpu_experts_run(struct cpu_experts *cpu_experts, struct backend *device, const struct experts_op *op,
+                     const struct choice *choices)
 {
-    for (int i = 0; i < assistant->count; i++) {
-        run_expert(assistant, assistant->experts[i], device, op, choices);
-        stashed_release(assistant->experts[i].weights, true);
+    for (int i = 0; i < cpu_experts->count; i++) {
+        run_expert(cpu_experts, cpu_experts->experts[i], device, op, choices);
+        host_copy_release(cpu_experts->experts[i].weights, true);
     }
-    assistant->count = 0;
+    cpu_experts->count = 0;
 }

@@ -5,26 +5,26 @@
 #include "engine/memory/expert_stream.h"
 
 /* An expert with more rows, or a batch, is worth copying for. */
-enum { ASSIST_EXPERT_ROWS = 8, ASSIST_BATCH_ROWS = 80 };
+enum { CPU_EXPERT_MAX_ROWS = 8, CPU_EXPERTS_MAX_BATCH = 80 };
 
-struct assistant {
+struct cpu_experts {
     struct account *account;  /* the host's; NULL if it does not assist */
-    struct allocation memory; /* of assist_bytes() */
+    struct allocation memory; /* of cpu_experts_bytes() */
 
-    /* From assist_take() to assist_run(). */
-    struct assisted {
+    /* From cpu_experts_take() to cpu_experts_run(). */
+    struct cpu_expert {
         int expert;
-        struct stashed *weights;
+        struct host_copy *weights;
     } experts[MAX_EXPERTS];
     int count;
 };
 
-size_t assist_bytes(struct portion portion);
+size_t cpu_experts_bytes(struct layer_range range);
 
 /* Takes what it can off rounds that have just begun, and if there is any, fetches the experts' input. */
-void assist_take(struct assistant *assistant, struct rounds *rounds, struct backend *device,
-                 const struct experts_op *op);
+void cpu_experts_take(struct cpu_experts *cpu_experts, struct expert_stream *stream, struct backend *device,
+                      const struct experts_op *op);
 
 /* Computes those and uploads their results. `choices` are the operation's, on the host. */
-void assist_run(struct assistant *assistant, struct backend *device, const struct experts_op *op,
-                const struct choice *choices);
+void cpu_experts_run(struct cpu_experts *cpu_experts, struct backend *device, const struct experts_op *op,
+                     const struct choice *choices);

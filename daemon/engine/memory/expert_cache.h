@@ -7,30 +7,30 @@
 
 struct slot {
     struct devmem *at;
-    int expert;              /* or -1 */
-    bool ready;              /* and not still being read */
-    int pins;                /* by passes that are filling it, or about to use it */
-    uint64_t used;           /* by the table's clock; the least is the next to go */
-    struct stashed *stashed; /* its copy in RAM, while bytes go between the two */
+    int expert;                  /* or -1 */
+    bool ready;                  /* and not still being read */
+    int pins;                    /* by passes that are filling it, or about to use it */
+    uint64_t used;               /* by the table's clock; the least is the next to go */
+    struct host_copy *host_copy; /* its copy in RAM, while bytes go between the two */
 };
 
-enum { MAX_PROMOTED = 2 };
+enum { MAX_PREFETCHED = 2 };
 
 /* See promotion.h. */
-struct promotion {
-    struct slot *slots[MAX_PROMOTED];
+struct expert_prefetch {
+    struct slot *slots[MAX_PREFETCHED];
     int count;
     bool started;
-    struct errand errand;
+    struct load_batch load;
 };
 
-struct expert_table {
+struct expert_cache {
     const struct mixture *mixture; /* NULL for a block of another kind */
     struct backend *backend;
     struct loader *loader;
-    struct shelf *shelf;      /* NULL on the host */
-    size_t first_place;       /* of its experts there */
-    struct devmem *addresses; /* [count], for the kernels */
+    struct offloaded_model *offloaded; /* NULL on the host */
+    size_t first_place;                /* of its experts there */
+    struct devmem *addresses;          /* [count], for the kernels */
 
     struct mlp shape;
     size_t expert_bytes;
@@ -43,47 +43,47 @@ struct expert_table {
     struct allocation *slabs; /* which the slots lie in, in order */
     int slab_count;
 
-    struct promotion promotion;
+    struct expert_prefetch prefetch;
     uint64_t *missed_at; /* by expert: when the host last had to compute it */
 };
 
 size_t expert_bytes(const struct mixture *mixture);
 
 /* With fewer slots, one expert could not be read while another is used. */
-static inline int expert_least_slots(const struct mixture *mixture)
+static inline int expert_min_slots(const struct mixture *mixture)
 {
     return MIN(mixture->count, 2);
 }
 
 /* Fill in the first group of fields, and zero the rest. */
-void expert_table_init(struct expert_table *table);
-void expert_table_done(struct expert_table *table, struct account *account); /* accepts a zeroed one */
+void expert_cache_init(struct expert_cache *cache);
+void expert_cache_done(struct expert_cache *cache, struct account *account); /* accepts a zeroed one */
 
 /* Gives it that many slots, from the least to one for each, keeping the experts last used. Pinned slots may leave it
  * with more, and an error or the size of its slabs with fewer, though never under the least once it has had those. */
-MUST_USE int expert_table_resize(struct expert_table *table, struct account *account, int slots, struct err *err);
+MUST_USE int expert_cache_resize(struct expert_cache *cache, struct account *account, int slots, struct err *err);
 
 /* An empty slot, or else the least recently used one with no pin, or NULL. */
-struct slot *expert_table_victim(const struct expert_table *table);
+struct slot *expert_cache_victim(const struct expert_cache *cache);
 
 /* Whether an expert that is read from its files is stashed on the way. */
-enum keeping { KEEP_NOT, KEEP_IF_ROOM, KEEP_SURELY };
+enum copy_policy { COPY_NEVER, COPY_IF_ROOM, COPY_ALWAYS };
 
 /* Gives a slot to an expert, and lists what must be brought there. */
-void expert_table_assign(struct expert_table *table, struct slot *slot, int expert, enum keeping keeping,
+void expert_cache_assign(struct expert_cache *cache, struct slot *slot, int expert, enum copy_policy copy_policy,
                          struct transfers *transfers);
 
 /* Once that has been tried: the slot is ready, or else empty again. */
-void expert_table_settle(struct expert_table *table, struct slot *slot, bool arrived);
+void expert_cache_settle(struct expert_cache *cache, struct slot *slot, bool arrived);
 
 /* Holds its copy in RAM, or returns NULL. */
-struct stashed *expert_table_find_stashed(const struct expert_table *table, int expert);
+struct host_copy *expert_cache_find_host_copy(const struct expert_cache *cache, int expert);
 
 /* Lists the copies to RAM of the experts that would go if it had only that many slots, as far as there is room. The
  * second is for once those have been tried. */
-void expert_table_stow(struct expert_table *table, int slots, struct transfers *transfers);
-void expert_table_end_stowing(struct expert_table *table, bool arrived);
+void expert_cache_offload(struct expert_cache *cache, int slots, struct transfers *transfers);
+void expert_cache_end_offload(struct expert_cache *cache, bool arrived);
 
 /* Fills `addresses` with some slots' experts, and NULL for the rest; or with all, which must be ready. */
-void expert_table_list(struct expert_table *table, struct slot *const *slots, int count);
-void expert_table_list_all(struct expert_table *table);
+void expert_cache_list(struct expert_cache *cache, struct slot *const *slots, int count);
+void expert_cache_list_all(struct expert_cache *cache);

@@ -1,57 +1,57 @@
 #include "engine/memory/expert_prefetch.h"
 
-static bool has_vacancy(const struct promotion *promotion)
+static bool has_vacancy(const struct expert_prefetch *prefetch)
 {
-    return !promotion->started && promotion->count < MAX_PROMOTED;
+    return !prefetch->started && prefetch->count < MAX_PREFETCHED;
 }
 
-static void pick(struct expert_table *table, struct slot *slot, int expert)
+static void pick(struct expert_cache *cache, struct slot *slot, int expert)
 {
-    struct promotion *promotion = &table->promotion;
-    if (promotion->count == 0)
-        promotion->errand.transfers.count = 0;
-    expert_table_assign(table, slot, expert, KEEP_NOT, &promotion->errand.transfers);
+    struct expert_prefetch *prefetch = &cache->prefetch;
+    if (prefetch->count == 0)
+        prefetch->load.transfers.count = 0;
+    expert_cache_assign(cache, slot, expert, COPY_NEVER, &prefetch->load.transfers);
     slot->pins = 1;
-    slot->used = table->missed_at[expert];
-    promotion->slots[promotion->count++] = slot;
+    slot->used = cache->missed_at[expert];
+    prefetch->slots[prefetch->count++] = slot;
 }
 
 /* An expert takes a slot if it has been wanted twice since that one's was. */
-void promotion_consider(struct expert_table *table, int expert)
+void expert_prefetch_consider(struct expert_cache *cache, int expert)
 {
-    uint64_t before = table->missed_at[expert];
-    table->missed_at[expert] = 1 + ++table->clock;
+    uint64_t before = cache->missed_at[expert];
+    cache->missed_at[expert] = 1 + ++cache->clock;
     struct slot *victim =
-        has_vacancy(&table->promotion) && table->slot_of[expert] < 0 ? expert_table_victim(table) : NULL;
+        has_vacancy(&cache->prefetch) && cache->slot_of[expert] < 0 ? expert_cache_victim(cache) : NULL;
     if (victim && (victim->expert < 0 || victim->used < before))
-        pick(table, victim, expert);
+        pick(cache, victim, expert);
 }
 
-void promotion_complete(struct expert_table *table)
+void expert_prefetch_complete(struct expert_cache *cache)
 {
-    int count = table->mixture->count;
-    for (int expert = 0; expert < count && table->slot_count == count && has_vacancy(&table->promotion); expert++)
-        if (table->slot_of[expert] < 0)
-            pick(table, expert_table_victim(table), expert);
+    int count = cache->mixture->count;
+    for (int expert = 0; expert < count && cache->slot_count == count && has_vacancy(&cache->prefetch); expert++)
+        if (cache->slot_of[expert] < 0)
+            pick(cache, expert_cache_victim(cache), expert);
 }
 
-void promotion_start(struct expert_table *table)
+void expert_prefetch_start(struct expert_cache *cache)
 {
-    struct promotion *promotion = &table->promotion;
-    if (promotion->count > 0 && !promotion->started)
-        loader_submit(table->loader, &promotion->errand);
-    promotion->started = promotion->count > 0;
+    struct expert_prefetch *prefetch = &cache->prefetch;
+    if (prefetch->count > 0 && !prefetch->started)
+        loader_submit(cache->loader, &prefetch->load);
+    prefetch->started = prefetch->count > 0;
 }
 
-void promotion_poll(struct expert_table *table, int ms)
+void expert_prefetch_poll(struct expert_cache *cache, int ms)
 {
-    struct promotion *promotion = &table->promotion;
-    if (!promotion->started || !loader_wait(table->loader, &promotion->errand, ms))
+    struct expert_prefetch *prefetch = &cache->prefetch;
+    if (!prefetch->started || !loader_wait(cache->loader, &prefetch->load, ms))
         return;
-    while (promotion->count) {
-        struct slot *slot = promotion->slots[--promotion->count];
+    while (prefetch->count) {
+        struct slot *slot = prefetch->slots[--prefetch->count];
         slot->pins--;
-        expert_table_settle(table, slot, !promotion->errand.fault.code);
+        expert_cache_settle(cache, slot, !prefetch->load.fault.code);
     }
-    promotion->started = false;
+    prefetch->started = false;
 }

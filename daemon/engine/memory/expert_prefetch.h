@@ -5,14 +5,14 @@
 #include "engine/memory/expert_cache.h"
 
 /* Notes a miss that the host will serve, and may start to bring that expert. The device must have nothing queued. */
-void promotion_consider(struct expert_table *table, int expert);
+void expert_prefetch_consider(struct expert_cache *cache, int expert);
 
 /* If there is a slot for each expert, picks some that are missing. Likewise. */
-void promotion_complete(struct expert_table *table);
+void expert_prefetch_complete(struct expert_cache *cache);
 
 /* Sends off what those two have picked. */
-void promotion_start(struct expert_table *table);
+void expert_prefetch_start(struct expert_cache *cache);
 
 /* Settles them if they have arrived, after waiting up to so many milliseconds, or for ever if that is negative. One
  * that failed is left to the pass that next needs it, which can say why. */
-void promotion_poll(struct expert_table *table, int ms);
+void expert_prefetch_poll(struct expert_cache *cache, int ms);

@@ -2,118 +2,118 @@
 
 #include "engine/memory/expert_prefetch.h"
 
-/* A prompt is streamed through an eighth of the slots, twice over, or through MOST_STREAMED. */
-enum { STREAMED_PART = 8, MOST_STREAMED = 4, PATIENCE_MS = 1 };
+/* A prompt is streamed through an eighth of the slots, twice over, or through MAX_STREAMED. */
+enum { STREAMED_PART = 8, MAX_STREAMED = 4, PATIENCE_MS = 1 };
 
 static int most_rows_first(const void *a, const void *b)
 {
-    const struct demand *first = a, *second = b;
+    const struct needed_expert *first = a, *second = b;
     return second->rows - first->rows ?: first->expert - second->expert;
 }
 
-static struct slot *slot_of(const struct expert_table *table, int expert)
+static struct slot *slot_of(const struct expert_cache *cache, int expert)
 {
-    return table->slot_of[expert] < 0 ? NULL : &table->slots[table->slot_of[expert]];
+    return cache->slot_of[expert] < 0 ? NULL : &cache->slots[cache->slot_of[expert]];
 }
 
-int rounds_begin(struct rounds *rounds, struct expert_table *table, const struct choice *choices, int rows,
-                 bool streaming)
+int expert_stream_begin(struct expert_stream *stream, struct expert_cache *cache, const struct choice *choices,
+                        int rows, bool is_prefill)
 {
     int counts[MAX_EXPERTS] = { 0 }, misses = 0;
-    for (int i = 0; i < rows * table->mixture->routing.active; i++)
+    for (int i = 0; i < rows * cache->mixture->routing.active; i++)
         counts[choices[i].expert]++;
-    rounds->table = table;
-    rounds->streaming = streaming;
-    rounds->left_count = 0;
-    for (int expert = 0; expert < table->mixture->count; expert++) {
+    stream->cache = cache;
+    stream->is_prefill = is_prefill;
+    stream->pending_count = 0;
+    for (int expert = 0; expert < cache->mixture->count; expert++) {
         if (counts[expert])
-            rounds->left[rounds->left_count++] = (struct demand){ expert, counts[expert] };
-        misses += slot_of(table, expert) ? 0 : counts[expert];
+            stream->pending[stream->pending_count++] = (struct needed_expert){ expert, counts[expert] };
+        misses += slot_of(cache, expert) ? 0 : counts[expert];
     }
     /* So that a prompt leaves its favourites in the empty slots. */
-    qsort(rounds->left, rounds->left_count, sizeof *rounds->left, most_rows_first);
+    qsort(stream->pending, stream->pending_count, sizeof *stream->pending, most_rows_first);
     return misses;
 }
 
-static void release_present(struct rounds *rounds)
+static void release_runnable(struct expert_stream *stream)
 {
-    while (rounds->present_count)
-        rounds->present[--rounds->present_count]->pins--;
+    while (stream->runnable_count)
+        stream->runnable[--stream->runnable_count]->pins--;
 }
 
-static void settle_coming(struct rounds *rounds)
+static void settle_loading(struct expert_stream *stream)
 {
-    while (rounds->coming_count) {
-        struct slot *slot = rounds->coming[--rounds->coming_count];
+    while (stream->loading_count) {
+        struct slot *slot = stream->loading[--stream->loading_count];
         slot->pins--;
-        expert_table_settle(rounds->table, slot, !rounds->errand.fault.code);
+        expert_cache_settle(stream->cache, slot, !stream->load.fault.code);
     }
 }
 
-static void take_present(struct rounds *rounds)
+static void take_runnable(struct expert_stream *stream)
 {
     int kept = 0;
-    for (int i = 0; i < rounds->left_count; i++) {
-        struct slot *slot = slot_of(rounds->table, rounds->left[i].expert);
+    for (int i = 0; i < stream->pending_count; i++) {
+        struct slot *slot = slot_of(stream->cache, stream->pending[i].expert);
         if (!slot || !slot->ready) {
-            rounds->left[kept++] = rounds->left[i];
+            stream->pending[kept++] = stream->pending[i];
             continue;
         }
         slot->pins++;
-        slot->used = rounds->streaming ? slot->used : 1 + ++rounds->table->clock;
-        rounds->present[rounds->present_count++] = slot;
+        slot->used = stream->is_prefill ? slot->used : 1 + ++stream->cache->clock;
+        stream->runnable[stream->runnable_count++] = slot;
     }
-    rounds->left_count = kept;
+    stream->pending_count = kept;
 }
 
-static void start_reads(struct rounds *rounds)
+static void start_reads(struct expert_stream *stream)
 {
-    struct expert_table *table = rounds->table;
-    int most = rounds->streaming ? MIN(MAX(table->slot_count / STREAMED_PART, 1), MOST_STREAMED) : MAX_EXPERTS;
-    rounds->errand.transfers.count = 0;
-    for (int i = 0; i < rounds->left_count && rounds->coming_count < most; i++) {
-        if (slot_of(table, rounds->left[i].expert)) /* another pass is reading it */
+    struct expert_cache *cache = stream->cache;
+    int max = stream->is_prefill ? MIN(MAX(cache->slot_count / STREAMED_PART, 1), MAX_STREAMED) : MAX_EXPERTS;
+    stream->load.transfers.count = 0;
+    for (int i = 0; i < stream->pending_count && stream->loading_count < max; i++) {
+        if (slot_of(cache, stream->pending[i].expert)) /* another pass is reading it */
             continue;
-        struct slot *slot = expert_table_victim(table);
+        struct slot *slot = expert_cache_victim(cache);
         if (!slot)
             break;
         bool evicts = slot->expert >= 0;
-        expert_table_assign(table, slot, rounds->left[i].expert, rounds->streaming ? KEEP_IF_ROOM : KEEP_SURELY,
-                            &rounds->errand.transfers);
+        expert_cache_assign(cache, slot, stream->pending[i].expert, stream->is_prefill ? COPY_IF_ROOM : COPY_ALWAYS,
+                            &stream->load.transfers);
         slot->pins = 1;
         slot->used = evicts ? 0 : 1; /* what is streamed is the next to go, and what has not been used the next after */
-        rounds->coming[rounds->coming_count++] = slot;
+        stream->loading[stream->loading_count++] = slot;
     }
-    if (rounds->coming_count && table->backend->finish) /* a round that is still queued may read those slots */
-        table->backend->finish(table->backend);
-    if (rounds->coming_count)
-        loader_submit(table->loader, &rounds->errand);
+    if (stream->loading_count && cache->backend->finish) /* a round that is still queued may read those slots */
+        cache->backend->finish(cache->backend);
+    if (stream->loading_count)
+        loader_submit(cache->loader, &stream->load);
 }
 
-int rounds_next(struct rounds *rounds, struct err *err)
+int expert_stream_next(struct expert_stream *stream, struct err *err)
 {
-    release_present(rounds);
-    promotion_poll(rounds->table, 0);
-    if (rounds->coming_count && loader_wait(rounds->table->loader, &rounds->errand, PATIENCE_MS)) {
-        settle_coming(rounds);
-        if (rounds->errand.fault.code) {
-            *err = rounds->errand.fault;
+    release_runnable(stream);
+    expert_prefetch_poll(stream->cache, 0);
+    if (stream->loading_count && loader_wait(stream->cache->loader, &stream->load, PATIENCE_MS)) {
+        settle_loading(stream);
+        if (stream->load.fault.code) {
+            *err = stream->load.fault;
             return -1;
         }
     }
-    take_present(rounds);
-    if (!rounds->coming_count)
-        start_reads(rounds);
-    if (rounds->left_count && !rounds->present_count && !rounds->coming_count)
-        promotion_poll(rounds->table, PATIENCE_MS);
+    take_runnable(stream);
+    if (!stream->loading_count)
+        start_reads(stream);
+    if (stream->pending_count && !stream->runnable_count && !stream->loading_count)
+        expert_prefetch_poll(stream->cache, PATIENCE_MS);
     return 0;
 }
 
-void rounds_end(struct rounds *rounds)
+void expert_stream_end(struct expert_stream *stream)
 {
-    release_present(rounds);
-    if (rounds->coming_count)
-        loader_cancel(rounds->table->loader, &rounds->errand);
-    settle_coming(rounds);
-    rounds->left_count = 0;
+    release_runnable(stream);
+    if (stream->loading_count)
+        loader_cancel(stream->cache->loader, &stream->load);
+    settle_loading(stream);
+    stream->pending_count = 0;
 }

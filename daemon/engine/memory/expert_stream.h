@@ -6,26 +6,26 @@
 #include "engine/memory/expert_cache.h"
 
 /* Zero it to start. */
-struct rounds {
-    struct expert_table *table;
-    bool streaming; /* a prompt, which uses most experts once, and so must not push out those that replies use */
+struct expert_stream {
+    struct expert_cache *cache;
+    bool is_prefill; /* a prompt, which uses most experts once, and so must not push out those that replies use */
 
-    struct demand {
+    struct needed_expert {
         int expert, rows;
-    } left[MAX_EXPERTS]; /* not yet run */
-    int left_count;
-    struct slot *coming[MAX_EXPERTS], *present[MAX_EXPERTS]; /* pinned: being read; to be run in this round */
-    int coming_count, present_count;
-    struct errand errand;
+    } pending[MAX_EXPERTS]; /* not yet run */
+    int pending_count;
+    struct slot *loading[MAX_EXPERTS], *runnable[MAX_EXPERTS]; /* pinned: being read; to be run in this round */
+    int loading_count, runnable_count;
+    struct load_batch load;
 };
 
 /* Returns how many of the choices are of experts that are not there. */
-int rounds_begin(struct rounds *rounds, struct expert_table *table, const struct choice *choices, int rows,
-                 bool streaming);
+int expert_stream_begin(struct expert_stream *stream, struct expert_cache *cache, const struct choice *choices,
+                        int rows, bool is_prefill);
 
-/* Ends the last round, starts what reads it can, and makes `present` the experts to run now. Those are none if a
- * moment's wait has brought none, and the last if it leaves `left_count` at 0. */
-MUST_USE int rounds_next(struct rounds *rounds, struct err *err);
+/* Ends the last round, starts what reads it can, and makes `runnable` the experts to run now. Those are none if a
+ * moment's wait has brought none, and the last if it leaves `pending_count` at 0. */
+MUST_USE int expert_stream_next(struct expert_stream *stream, struct err *err);
 
 /* Lets go of all slots, whether or not the rounds are over. */
-void rounds_end(struct rounds *rounds);
+void expert_stream_end(struct expert_stream *stream);

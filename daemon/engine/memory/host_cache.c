@@ -6,188 +6,191 @@
 #include <sys/queue.h>
 
 /* Each is a mapping, of which Linux allows a process 65,530. */
-enum { MOST_STASHED = 40000 };
+enum { MAX_HOST_COPIES = 40000 };
 
-struct stashed {
-    TAILQ_ENTRY(stashed) link; /* while it is not held */
-    struct shelf *shelf;
+struct host_copy {
+    TAILQ_ENTRY(host_copy) link; /* while it is not held */
+    struct offloaded_model *offloaded;
     size_t place;
     struct allocation memory;
     int holds;
     bool filled;
 };
 
-struct stash {
+struct host_cache {
     struct account account;
     pthread_mutex_t lock;
-    TAILQ_HEAD(, stashed) idle; /* the least recently used first */
+    TAILQ_HEAD(, host_copy) idle; /* the least recently used first */
     int count;
 };
 
-struct shelf {
-    struct stash *stash;
+struct offloaded_model {
+    struct host_cache *host_cache;
     _Atomic uint64_t bytes;
-    atomic_bool awaited;
+    atomic_bool load_pending;
     size_t count;
-    struct stashed *places[];
+    struct host_copy *places[];
 };
 
 /* With the lock. Returns its memory. */
-static struct allocation forget(struct stashed *stashed)
+static struct allocation forget(struct host_copy *host_copy)
 {
-    struct allocation memory = stashed->memory;
-    struct shelf *shelf = stashed->shelf;
-    if (!stashed->holds)
-        TAILQ_REMOVE(&shelf->stash->idle, stashed, link);
-    shelf->places[stashed->place] = NULL;
-    shelf->bytes -= stashed->filled ? memory.size : 0;
-    shelf->stash->count--;
-    free(stashed);
+    struct allocation memory = host_copy->memory;
+    struct offloaded_model *offloaded = host_copy->offloaded;
+    if (!host_copy->holds)
+        TAILQ_REMOVE(&offloaded->host_cache->idle, host_copy, link);
+    offloaded->places[host_copy->place] = NULL;
+    offloaded->bytes -= host_copy->filled ? memory.size : 0;
+    offloaded->host_cache->count--;
+    free(host_copy);
     return memory;
 }
 
-static void discard(struct stash *stash, struct stashed *stashed)
+static void discard(struct host_cache *host_cache, struct host_copy *host_copy)
 {
-    struct allocation memory = forget(stashed);
-    account_release(&stash->account, &memory);
+    struct allocation memory = forget(host_copy);
+    account_release(&host_cache->account, &memory);
 }
 
 static bool give_back(void *context)
 {
-    struct stash *stash = context;
-    pthread_mutex_lock(&stash->lock);
-    bool any = !TAILQ_EMPTY(&stash->idle);
+    struct host_cache *host_cache = context;
+    pthread_mutex_lock(&host_cache->lock);
+    bool any = !TAILQ_EMPTY(&host_cache->idle);
     if (any)
-        discard(stash, TAILQ_FIRST(&stash->idle));
-    pthread_mutex_unlock(&stash->lock);
+        discard(host_cache, TAILQ_FIRST(&host_cache->idle));
+    pthread_mutex_unlock(&host_cache->lock);
     return any;
 }
 
-struct stash *stash_new(struct ledger *ledger)
+struct host_cache *host_cache_new(struct memory_budget *budget)
 {
-    struct stash *stash = xcalloc(1, sizeof *stash);
-    *stash = (struct stash){ { ledger }, PTHREAD_MUTEX_INITIALIZER };
-    TAILQ_INIT(&stash->idle);
-    ledger->reclaim = give_back;
-    ledger->cache = stash;
-    return stash;
+    struct host_cache *host_cache = xcalloc(1, sizeof *host_cache);
+    *host_cache = (struct host_cache){ { budget }, PTHREAD_MUTEX_INITIALIZER };
+    TAILQ_INIT(&host_cache->idle);
+    budget->reclaim = give_back;
+    budget->cache = host_cache;
+    return host_cache;
 }
 
-void stash_free(struct stash *stash)
+void host_cache_free(struct host_cache *host_cache)
 {
-    if (stash)
-        stash->account.ledger->reclaim = NULL;
-    free(stash);
+    if (host_cache)
+        host_cache->account.budget->reclaim = NULL;
+    free(host_cache);
 }
 
-uint64_t stash_bytes(const struct stash *stash)
+uint64_t host_cache_bytes(const struct host_cache *host_cache)
 {
-    return stash->account.used;
+    return host_cache->account.used;
 }
 
-struct shelf *shelf_new(struct stash *stash, size_t count)
+struct offloaded_model *offloaded_model_new(struct host_cache *host_cache, size_t count)
 {
-    struct shelf *shelf = xcalloc(1, sizeof *shelf + count * sizeof *shelf->places);
-    shelf->stash = stash;
-    shelf->count = count;
-    return shelf;
+    struct offloaded_model *offloaded = xcalloc(1, sizeof *offloaded + count * sizeof *offloaded->places);
+    offloaded->host_cache = host_cache;
+    offloaded->count = count;
+    return offloaded;
 }
 
-void shelf_free(struct shelf *shelf)
+void offloaded_model_free(struct offloaded_model *offloaded)
 {
-    for (size_t place = 0; shelf && place < shelf->count; place++) {
-        pthread_mutex_lock(&shelf->stash->lock);
-        if (shelf->places[place])
-            discard(shelf->stash, shelf->places[place]);
-        pthread_mutex_unlock(&shelf->stash->lock);
+    for (size_t place = 0; offloaded && place < offloaded->count; place++) {
+        pthread_mutex_lock(&offloaded->host_cache->lock);
+        if (offloaded->places[place])
+            discard(offloaded->host_cache, offloaded->places[place]);
+        pthread_mutex_unlock(&offloaded->host_cache->lock);
     }
-    free(shelf);
+    free(offloaded);
 }
 
-uint64_t shelf_bytes(const struct shelf *shelf)
+uint64_t offloaded_model_bytes(const struct offloaded_model *offloaded)
 {
-    return shelf ? shelf->bytes : 0;
+    return offloaded ? offloaded->bytes : 0;
 }
 
-struct stashed *shelf_find(struct shelf *shelf, size_t place)
+struct host_copy *offloaded_model_find(struct offloaded_model *offloaded, size_t place)
 {
-    if (!shelf)
+    if (!offloaded)
         return NULL;
-    pthread_mutex_lock(&shelf->stash->lock);
-    struct stashed *stashed = shelf->places[place] && shelf->places[place]->filled ? shelf->places[place] : NULL;
-    if (stashed && stashed->holds++ == 0)
-        TAILQ_REMOVE(&shelf->stash->idle, stashed, link);
-    pthread_mutex_unlock(&shelf->stash->lock);
-    return stashed;
+    pthread_mutex_lock(&offloaded->host_cache->lock);
+    struct host_copy *host_copy =
+        offloaded->places[place] && offloaded->places[place]->filled ? offloaded->places[place] : NULL;
+    if (host_copy && host_copy->holds++ == 0)
+        TAILQ_REMOVE(&offloaded->host_cache->idle, host_copy, link);
+    pthread_mutex_unlock(&offloaded->host_cache->lock);
+    return host_copy;
 }
 
 /* All that it has becomes the most recent, so that the others' goes first. */
-void shelf_set_awaited(struct shelf *shelf, bool awaited)
+void offloaded_model_set_load_pending(struct offloaded_model *offloaded, bool load_pending)
 {
-    if (!shelf || atomic_exchange(&shelf->awaited, awaited) || !awaited)
+    if (!offloaded || atomic_exchange(&offloaded->load_pending, load_pending) || !load_pending)
         return;
-    for (size_t place = 0; place < shelf->count; place++)
-        stashed_release(shelf_find(shelf, place), true);
+    for (size_t place = 0; place < offloaded->count; place++)
+        host_copy_release(offloaded_model_find(offloaded, place), true);
 }
 
 /* With the lock. Fresh memory is slow to touch, so a victim of the same size leaves its own in *ret. */
-static bool make_room(struct shelf *shelf, size_t size, bool pressing, struct allocation *ret)
+static bool make_room(struct offloaded_model *offloaded, size_t size, bool may_evict_own, struct allocation *ret)
 {
-    struct stash *stash = shelf->stash;
-    struct ledger *ledger = stash->account.ledger;
-    if (size > ledger->budget)
+    struct host_cache *host_cache = offloaded->host_cache;
+    struct memory_budget *budget = host_cache->account.budget;
+    if (size > budget->limit)
         return false;
-    while (ledger_unused(ledger) < size || stash->count == MOST_STASHED) {
-        struct stashed *victim = TAILQ_FIRST(&stash->idle);
-        if (!victim || (victim->shelf == shelf ? !pressing : victim->shelf->awaited))
+    while (budget_unused(budget) < size || host_cache->count == MAX_HOST_COPIES) {
+        struct host_copy *victim = TAILQ_FIRST(&host_cache->idle);
+        if (!victim || (victim->offloaded == offloaded ? !may_evict_own : victim->offloaded->load_pending))
             return false;
         *ret = forget(victim); // NOLINT(clang-analyzer-unix.Malloc): it has left the list
         if (ret->size == size)
             return true;
-        account_release(&stash->account, ret);
+        account_release(&host_cache->account, ret);
     }
     return true;
 }
 
-struct stashed *shelf_reserve(struct shelf *shelf, size_t place, size_t size, bool pressing)
+struct host_copy *offloaded_model_reserve(struct offloaded_model *offloaded, size_t place, size_t size,
+                                          bool may_evict_own)
 {
-    if (!shelf)
+    if (!offloaded)
         return NULL;
-    struct stash *stash = shelf->stash;
-    struct stashed *stashed = NULL;
+    struct host_cache *host_cache = offloaded->host_cache;
+    struct host_copy *host_copy = NULL;
     struct allocation memory = { 0 };
-    pthread_mutex_lock(&stash->lock);
-    if (!shelf->places[place] && make_room(shelf, size, pressing, &memory)) {
-        stashed = shelf->places[place] = xcalloc(1, sizeof *stashed);
-        *stashed = (struct stashed){ .shelf = shelf, place, memory, .holds = 1 };
-        stash->count++;
+    pthread_mutex_lock(&host_cache->lock);
+    if (!offloaded->places[place] && make_room(offloaded, size, may_evict_own, &memory)) {
+        host_copy = offloaded->places[place] = xcalloc(1, sizeof *host_copy);
+        *host_copy = (struct host_copy){ .offloaded = offloaded, place, memory, .holds = 1 };
+        host_cache->count++;
     }
-    pthread_mutex_unlock(&stash->lock);
+    pthread_mutex_unlock(&host_cache->lock);
 
     struct err ignored;
-    if (stashed && !memory.at && account_allocate(&stash->account, size, "weights", &stashed->memory, &ignored) < 0)
-        stashed_release(TAKE(stashed), false);
-    return stashed;
+    if (host_copy && !memory.at &&
+        account_allocate(&host_cache->account, size, "weights", &host_copy->memory, &ignored) < 0)
+        host_copy_release(TAKE(host_copy), false);
+    return host_copy;
 }
 
-void *stashed_bytes(const struct stashed *stashed)
+void *host_copy_bytes(const struct host_copy *host_copy)
 {
-    return stashed ? stashed->memory.at : NULL;
+    return host_copy ? host_copy->memory.at : NULL;
 }
 
-void stashed_release(struct stashed *stashed, bool filled)
+void host_copy_release(struct host_copy *host_copy, bool filled)
 {
-    if (!stashed)
+    if (!host_copy)
         return;
-    struct stash *stash = stashed->shelf->stash;
-    pthread_mutex_lock(&stash->lock);
-    if (filled && !stashed->filled) {
-        stashed->filled = true;
-        stashed->shelf->bytes += stashed->memory.size;
+    struct host_cache *host_cache = host_copy->offloaded->host_cache;
+    pthread_mutex_lock(&host_cache->lock);
+    if (filled && !host_copy->filled) {
+        host_copy->filled = true;
+        host_copy->offloaded->bytes += host_copy->memory.size;
     }
-    if (!stashed->filled)
-        discard(stash, stashed);
-    else if (--stashed->holds == 0)
-        TAILQ_INSERT_TAIL(&stash->idle, stashed, link);
-    pthread_mutex_unlock(&stash->lock);
+    if (!host_copy->filled)
+        discard(host_cache, host_copy);
+    else if (--host_copy->holds == 0)
+        TAILQ_INSERT_TAIL(&host_cache->idle, host_copy, link);
+    pthread_mutex_unlock(&host_cache->lock);
 }

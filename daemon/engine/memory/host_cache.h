@@ -4,36 +4,37 @@
 
 #include "engine/memory/budget.h"
 
-struct stash;
+struct host_cache;
 
 /* The ledger is the host's, and takes memory back from the stash from now on. */
-struct stash *stash_new(struct ledger *ledger);
-void stash_free(struct stash *stash); /* after its shelves; accepts NULL */
+struct host_cache *host_cache_new(struct memory_budget *budget);
+void host_cache_free(struct host_cache *host_cache); /* after its shelves; accepts NULL */
 
-uint64_t stash_bytes(const struct stash *stash);
+uint64_t host_cache_bytes(const struct host_cache *host_cache);
 
 /* One model's part, with places numbered from 0 to `count` - 1. */
-struct shelf;
+struct offloaded_model;
 
-struct shelf *shelf_new(struct stash *stash, size_t count);
-void shelf_free(struct shelf *shelf); /* when nothing is held; accepts NULL */
+struct offloaded_model *offloaded_model_new(struct host_cache *host_cache, size_t count);
+void offloaded_model_free(struct offloaded_model *offloaded); /* when nothing is held; accepts NULL */
 
-uint64_t shelf_bytes(const struct shelf *shelf); /* accepts NULL */
+uint64_t offloaded_model_bytes(const struct offloaded_model *offloaded); /* accepts NULL */
 
 /* Says whether it is about to be loaded from, and so does not give way to other shelves. Accepts NULL. */
-void shelf_set_awaited(struct shelf *shelf, bool awaited);
+void offloaded_model_set_load_pending(struct offloaded_model *offloaded, bool load_pending);
 
 /* What is held stays. These two accept a NULL shelf. */
-struct stashed;
+struct host_copy;
 
 /* Holds what is at that place, or returns NULL. */
-struct stashed *shelf_find(struct shelf *shelf, size_t place);
+struct host_copy *offloaded_model_find(struct offloaded_model *offloaded, size_t place);
 
 /* Holds memory for the caller to fill. NULL if the place is taken, or there is no room; the shelf's own give way only
- * if it is `pressing`. */
-struct stashed *shelf_reserve(struct shelf *shelf, size_t place, size_t size, bool pressing);
+ * if it is `may_evict_own`. */
+struct host_copy *offloaded_model_reserve(struct offloaded_model *offloaded, size_t place, size_t size,
+                                          bool may_evict_own);
 
-void *stashed_bytes(const struct stashed *stashed); /* NULL for NULL */
+void *host_copy_bytes(const struct host_copy *host_copy); /* NULL for NULL */
 
-/* `filled` matters only after shelf_reserve(). Accepts NULL. */
-void stashed_release(struct stashed *stashed, bool filled);
+/* `filled` matters only after offloaded_model_reserve(). Accepts NULL. */
+void host_copy_release(struct host_copy *host_copy, bool filled);

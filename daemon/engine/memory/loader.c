@@ -3,49 +3,49 @@
 #include <uv.h>
 
 /* Even a small machine needs several reads under way to keep a disk busy. */
-enum { LEAST_THREADS = 4, MOST_THREADS = 8, IDLE_MS = 1000, NS_PER_MS = 1000000 };
+enum { MIN_THREADS = 4, MAX_THREADS = 8, IDLE_MS = 1000, NS_PER_MS = 1000000 };
 
 struct loader {
     struct backend *backend;
-    uv_thread_t threads[MOST_THREADS];
+    uv_thread_t threads[MAX_THREADS];
     int thread_count;
 
     uv_mutex_t lock;
     uv_cond_t arrival, ending;
-    TAILQ_HEAD(, errand) errands; /* those with transfers that have not begun */
+    TAILQ_HEAD(, load_batch) queue; /* those with transfers that have not begun */
     bool stopping;
 };
 
 /* With the lock. */
-static void drop_rest(struct loader *loader, struct errand *errand, const struct err *err)
+static void drop_rest(struct loader *loader, struct load_batch *load, const struct err *err)
 {
-    size_t rest = errand->transfers.count - errand->begun;
+    size_t rest = load->transfers.count - load->begun;
     if (rest)
-        TAILQ_REMOVE(&loader->errands, errand, link);
-    errand->begun += rest;
-    errand->ended += rest;
-    if (!errand->fault.code)
-        errand->fault = *err;
+        TAILQ_REMOVE(&loader->queue, load, link);
+    load->begun += rest;
+    load->ended += rest;
+    if (!load->fault.code)
+        load->fault = *err;
 }
 
 /* With the lock, which it lets go of meanwhile. Errands take turns, so that a small one does not wait for a large one.
  */
 static void run_next(struct loader *loader, struct staging *staging)
 {
-    struct errand *errand = TAILQ_FIRST(&loader->errands);
-    size_t index = errand->begun++;
-    TAILQ_REMOVE(&loader->errands, errand, link);
-    if (errand->begun < errand->transfers.count)
-        TAILQ_INSERT_TAIL(&loader->errands, errand, link);
+    struct load_batch *load = TAILQ_FIRST(&loader->queue);
+    size_t index = load->begun++;
+    TAILQ_REMOVE(&loader->queue, load, link);
+    if (load->begun < load->transfers.count)
+        TAILQ_INSERT_TAIL(&loader->queue, load, link);
     uv_mutex_unlock(&loader->lock);
 
     struct err err;
-    int status = transfers_run(&errand->transfers, index, loader->backend, staging, errand->watch, &err);
+    int status = transfers_run(&load->transfers, index, loader->backend, staging, load->progress, &err);
 
     uv_mutex_lock(&loader->lock);
     if (status < 0)
-        drop_rest(loader, errand, &err);
-    if (++errand->ended == errand->transfers.count)
+        drop_rest(loader, load, &err);
+    if (++load->ended == load->transfers.count)
         uv_cond_broadcast(&loader->ending);
 }
 
@@ -55,7 +55,7 @@ static void work(void *argument)
     struct staging staging = { 0 };
     uv_mutex_lock(&loader->lock);
     for (bool used = false; !loader->stopping;) {
-        if (!TAILQ_EMPTY(&loader->errands)) {
+        if (!TAILQ_EMPTY(&loader->queue)) {
             run_next(loader, &staging);
             used = true;
         } else if (!used) {
@@ -73,10 +73,10 @@ int loader_new(struct backend *backend, struct loader **ret, struct err *err)
 {
     struct loader *loader = xcalloc(1, sizeof *loader);
     loader->backend = backend;
-    TAILQ_INIT(&loader->errands);
+    TAILQ_INIT(&loader->queue);
     if (uv_mutex_init(&loader->lock) || uv_cond_init(&loader->arrival) || uv_cond_init(&loader->ending))
         abort(); /* as for a small allocation */
-    while (loader->thread_count < MIN(MAX(backend->threads, LEAST_THREADS), MOST_THREADS) &&
+    while (loader->thread_count < MIN(MAX(backend->threads, MIN_THREADS), MAX_THREADS) &&
            uv_thread_create(&loader->threads[loader->thread_count], work, loader) == 0)
         loader->thread_count++;
     if (loader->thread_count == 0) {
@@ -103,33 +103,33 @@ void loader_free(struct loader *loader)
     free(loader);
 }
 
-void loader_submit(struct loader *loader, struct errand *errand)
+void loader_submit(struct loader *loader, struct load_batch *load)
 {
-    errand->begun = errand->ended = 0;
-    errand->fault.code = ERR_NONE;
+    load->begun = load->ended = 0;
+    load->fault.code = ERR_NONE;
     uv_mutex_lock(&loader->lock);
-    if (errand->transfers.count)
-        TAILQ_INSERT_TAIL(&loader->errands, errand, link);
+    if (load->transfers.count)
+        TAILQ_INSERT_TAIL(&loader->queue, load, link);
     uv_cond_broadcast(&loader->arrival);
     uv_mutex_unlock(&loader->lock);
 }
 
-bool loader_wait(struct loader *loader, struct errand *errand, int ms)
+bool loader_wait(struct loader *loader, struct load_batch *load, int ms)
 {
     uv_mutex_lock(&loader->lock);
-    while (ms < 0 && errand->ended < errand->transfers.count)
+    while (ms < 0 && load->ended < load->transfers.count)
         uv_cond_wait(&loader->ending, &loader->lock);
-    if (ms > 0 && errand->ended < errand->transfers.count)
+    if (ms > 0 && load->ended < load->transfers.count)
         uv_cond_timedwait(&loader->ending, &loader->lock, (uint64_t)ms * NS_PER_MS);
-    bool ended = errand->ended == errand->transfers.count;
+    bool ended = load->ended == load->transfers.count;
     uv_mutex_unlock(&loader->lock);
     return ended;
 }
 
-void loader_cancel(struct loader *loader, struct errand *errand)
+void loader_cancel(struct loader *loader, struct load_batch *load)
 {
     uv_mutex_lock(&loader->lock);
-    drop_rest(loader, errand, &(struct err){ ERR_CANCELLED, "the load was cancelled" });
+    drop_rest(loader, load, &(struct err){ ERR_CANCELLED, "the load was cancelled" });
     uv_mutex_unlock(&loader->lock);
-    loader_wait(loader, errand, -1);
+    loader_wait(loader, load, -1);
 }

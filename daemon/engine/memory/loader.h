@@ -7,13 +7,13 @@
 #include <sys/queue.h>
 
 /* Transfers that are awaited together. Zero it to start; it can be used again once it has ended. */
-struct errand {
+struct load_batch {
     struct transfers transfers;
-    struct load_watch *watch; /* may be NULL */
-    struct err fault;         /* of the first that failed, after which the rest are dropped */
+    struct load_progress *progress; /* may be NULL */
+    struct err fault;               /* of the first that failed, after which the rest are dropped */
 
     /* The loader's. */
-    TAILQ_ENTRY(errand) link;
+    TAILQ_ENTRY(load_batch) link;
     size_t begun, ended;
 };
 
@@ -22,10 +22,10 @@ struct loader;
 MUST_USE int loader_new(struct backend *backend, struct loader **ret, struct err *err);
 void loader_free(struct loader *loader); /* after its errands have ended; accepts NULL */
 
-void loader_submit(struct loader *loader, struct errand *errand);
+void loader_submit(struct loader *loader, struct load_batch *load);
 
 /* Whether it has ended, after waiting for that up to so many milliseconds, or for ever if that is negative. */
-bool loader_wait(struct loader *loader, struct errand *errand, int ms);
+bool loader_wait(struct loader *loader, struct load_batch *load, int ms);
 
 /* Ends it as `cancelled`, which takes as long as the transfers under way do. */
-void loader_cancel(struct loader *loader, struct errand *errand);
+void loader_cancel(struct loader *loader, struct load_batch *load);

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 /* Shared by counting references. */
-struct piece {
+struct page {
     struct devmem *at;
     struct slab *slab;
     int references;
@@ -16,22 +16,22 @@ struct piece {
 struct slabs {
     struct account *account;
     const char *purpose;
-    size_t piece_bytes;
+    size_t page_bytes;
     int per_slab;
     LIST_HEAD(, slab) with_room;
     uint64_t bytes; /* of all that it has */
 };
 
 /* A slab holds `per_slab` pieces. There is nothing to undo once every piece has been dropped. */
-void slabs_init(struct slabs *slabs, struct account *account, const char *purpose, size_t piece_bytes, int per_slab);
+void slabs_init(struct slabs *slabs, struct account *account, const char *purpose, size_t page_bytes, int per_slab);
 
 /* NULL if there is no memory. */
-struct piece *slabs_take(struct slabs *slabs, struct err *err);
+struct page *slabs_take(struct slabs *slabs, struct err *err);
 
-static inline struct piece *piece_share(struct piece *piece)
+static inline struct page *page_ref(struct page *page)
 {
-    piece->references++;
-    return piece;
+    page->references++;
+    return page;
 }
 
-void piece_drop(struct piece *piece); /* accepts NULL */
+void page_unref(struct page *page); /* accepts NULL */

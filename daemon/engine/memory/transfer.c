@@ -12,7 +12,7 @@ enum { COPY_BYTES = 2 << 20 };
 struct transfer {
     struct weight weight;
     struct devmem *to;
-    char *kept;
+    char *host;
     size_t copied; /* if not 0, there is no weight, and so many bytes go between those two */
     enum direction direction;
 };
@@ -35,19 +35,19 @@ static struct transfer part_of(struct transfer whole, int first, int rows)
     struct source *source = &whole.weight.source;
     size_t before = weight_bytes(&whole.weight, first);
     whole.to = devmem_at(whole.to, before);
-    whole.kept = whole.kept ? whole.kept + before : NULL;
+    whole.host = whole.host ? whole.host + before : NULL;
     *source = source_rows(*source, first, MIN(rows, source->rows - first));
     return whole;
 }
 
-void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *kept)
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *host)
 {
     if (!weight.source.rows)
         return;
     int step = rows_within(&weight, TRANSFER_BYTES);
     for (int row = 0; row < weight.source.rows; row += step) {
         GROW(transfers->each, transfers->capacity, transfers->count + 1);
-        transfers->each[transfers->count++] = part_of((struct transfer){ weight, to, kept }, row, step);
+        transfers->each[transfers->count++] = part_of((struct transfer){ weight, to, host }, row, step);
     }
 }
 
@@ -72,8 +72,8 @@ static int move_chunk(struct backend *backend, struct transfer chunk, struct sta
         return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
                              "it is all zeros, so the file was probably not downloaded to its end");
     backend->deliver(backend, chunk.to, result, size);
-    if (chunk.kept)
-        memcpy(chunk.kept, result, size);
+    if (chunk.host)
+        memcpy(chunk.host, result, size);
     return 0;
 }
 
@@ -85,39 +85,40 @@ uint64_t transfers_bytes(const struct transfers *transfers)
     return total;
 }
 
-static int heed(const struct load_watch *watch, struct err *err)
+static int check_cancelled(const struct load_progress *progress, struct err *err)
 {
-    return watch && watch->cancelled ? err_set(err, ERR_CANCELLED, "the load was cancelled") : 0;
+    return progress && progress->cancelled ? err_set(err, ERR_CANCELLED, "the load was cancelled") : 0;
 }
 
-static int run_copy(const struct transfer *copy, struct backend *backend, struct load_watch *watch, struct err *err)
+static int run_copy(const struct transfer *copy, struct backend *backend, struct load_progress *progress,
+                    struct err *err)
 {
-    if (heed(watch, err) < 0)
+    if (check_cancelled(progress, err) < 0)
         return -1;
     if (copy->direction == TO_DEVICE)
-        backend->deliver(backend, copy->to, copy->kept, copy->copied);
+        backend->deliver(backend, copy->to, copy->host, copy->copied);
     else
-        backend->retrieve(backend, copy->kept, copy->to, copy->copied);
-    if (watch)
-        watch->done += copy->copied;
+        backend->retrieve(backend, copy->host, copy->to, copy->copied);
+    if (progress)
+        progress->done += copy->copied;
     return 0;
 }
 
 int transfers_run(const struct transfers *transfers, size_t index, struct backend *backend, struct staging *staging,
-                  struct load_watch *watch, struct err *err)
+                  struct load_progress *progress, struct err *err)
 {
     struct transfer transfer = transfers->each[index];
     if (transfer.copied)
-        return run_copy(&transfer, backend, watch, err);
+        return run_copy(&transfer, backend, progress, err);
     source_expect(&transfer.weight.source);
     /* A transposed matrix costs a read for each column of a chunk, however short that is. */
     int step = rows_within(&transfer.weight, transfer.weight.source.storage->transposed ? TRANSFER_BYTES : CHUNK_BYTES);
     for (int row = 0; row < transfer.weight.source.rows; row += step) {
         struct transfer chunk = part_of(transfer, row, step);
-        if (heed(watch, err) < 0 || move_chunk(backend, chunk, staging, err) < 0)
+        if (check_cancelled(progress, err) < 0 || move_chunk(backend, chunk, staging, err) < 0)
             return -1;
-        if (watch)
-            watch->done += source_bytes(&chunk.weight.source);
+        if (progress)
+            progress->done += source_bytes(&chunk.weight.source);
     }
     const struct tensor *tensor = transfer.weight.source.storage->values;
     if (file_written_at(tensor->fd) != tensor->written_at)

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 /* How another thread follows a load, and stops it. */
-struct load_watch {
+struct load_progress {
     _Atomic uint64_t done, total; /* bytes */
     atomic_bool cancelled;
 };
@@ -21,8 +21,8 @@ struct transfers {
     size_t count, capacity;
 };
 
-/* `kept` is NULL, or RAM that gets the same bytes. */
-void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *kept);
+/* `host` is NULL, or RAM that gets the same bytes. */
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *host);
 
 enum direction { TO_DEVICE, TO_HOST };
 void transfers_add_copy(struct transfers *transfers, enum direction direction, struct devmem *device, void *host,
@@ -33,4 +33,4 @@ uint64_t transfers_bytes(const struct transfers *transfers);
 
 /* Runs one of them, and blocks. The watch may be NULL. */
 MUST_USE int transfers_run(const struct transfers *transfers, size_t index, struct backend *backend,
-                           struct staging *staging, struct load_watch *watch, struct err *err);
+                           struct staging *staging, struct load_progress *progress, struct err *err);

@@ -2,13 +2,13 @@
 
 #include "engine/memory/expert_prefetch.h"
 
-static bool portion_uses(struct portion portion, weight_id id)
+static bool layer_range_uses(struct layer_range range, weight_id id)
 {
-    const struct model *model = portion.model;
+    const struct model *model = range.model;
     bool of_head = id == model->norm.gain || id == model->head.matrix || id == model->head.bias;
     if (of_head || id == model->embedding)
-        return (of_head && portion_has_head(portion)) || (id == model->embedding && portion_has(portion, 0));
-    int first = portion_first_block(portion), end = portion_end_block(portion);
+        return (of_head && layer_range_has_head(range)) || (id == model->embedding && layer_range_has(range, 0));
+    int first = layer_range_first_block(range), end = layer_range_end_block(range);
     return (first < end || model->block_count == 0) && (first == 0 || id >= model->blocks[first - 1].weights_end) &&
            (end == model->block_count || id < model->blocks[end - 1].weights_end);
 }
@@ -23,23 +23,23 @@ static size_t addresses_bytes(const struct block *block)
     return block->mixer == MIXER_MIXTURE ? roundup(block->mixture.count * sizeof(struct devmem *), 64) : 0;
 }
 
-uint64_t weights_trunk_bytes(struct portion portion)
+uint64_t weights_trunk_bytes(struct layer_range range)
 {
     uint64_t bytes = 0;
-    for (weight_id id = 1; id < portion.model->weight_count; id++)
-        bytes += portion_uses(portion, id) ? place_bytes(&portion.model->weights[id]) : 0;
-    EACH_BLOCK (block, portion)
+    for (weight_id id = 1; id < range.model->weight_count; id++)
+        bytes += layer_range_uses(range, id) ? place_bytes(&range.model->weights[id]) : 0;
+    EACH_BLOCK (block, range)
         bytes += addresses_bytes(block);
     return bytes;
 }
 
-struct appetite weights_expert_bytes(struct portion portion)
+struct mem_range weights_expert_bytes(struct layer_range range)
 {
-    struct appetite bytes = { 0 };
-    EACH_BLOCK (block, portion) {
+    struct mem_range bytes = { 0 };
+    EACH_BLOCK (block, range) {
         if (block->mixer == MIXER_MIXTURE) {
-            bytes.least += expert_least_slots(&block->mixture) * expert_bytes(&block->mixture);
-            bytes.most += block->mixture.count * expert_bytes(&block->mixture);
+            bytes.min += expert_min_slots(&block->mixture) * expert_bytes(&block->mixture);
+            bytes.max += block->mixture.count * expert_bytes(&block->mixture);
         }
     }
     return bytes;
@@ -54,175 +54,180 @@ static size_t first_place_of(const struct model *model, const struct block *bloc
     return place;
 }
 
-size_t weights_shelf_places(const struct model *model)
+size_t weights_offload_slots(const struct model *model)
 {
     return first_place_of(model, model->blocks + model->block_count);
 }
 
-static struct expert_table *tables_end(const struct weights *weights)
+static struct expert_cache *caches_end(const struct weights *weights)
 {
-    return weights->tables + weights->portion.model->block_count;
+    return weights->expert_caches + weights->range.model->block_count;
 }
 
 /* Runs it to its end, and frees its list. */
-static bool run_errand(struct weights *weights, struct errand *errand)
+static bool run_load_batch(struct weights *weights, struct load_batch *load)
 {
-    if (errand->watch)
-        errand->watch->total += transfers_bytes(&errand->transfers);
-    if (!errand->fault.code) {
-        loader_submit(weights->loader, errand);
-        loader_wait(weights->loader, errand, -1);
+    if (load->progress)
+        load->progress->total += transfers_bytes(&load->transfers);
+    if (!load->fault.code) {
+        loader_submit(weights->loader, load);
+        loader_wait(weights->loader, load, -1);
     }
-    free(errand->transfers.each);
-    return !errand->fault.code;
+    free(load->transfers.each);
+    return !load->fault.code;
 }
 
-static void stow_experts(struct weights *weights, struct expert_table *table, int slots, struct load_watch *watch)
+static void offload_experts(struct weights *weights, struct expert_cache *cache, int slots,
+                            struct load_progress *progress)
 {
-    promotion_poll(table, -1);
-    if (!weights->shelf || table->slot_count <= slots)
+    expert_prefetch_poll(cache, -1);
+    if (!weights->offloaded || cache->slot_count <= slots)
         return;
-    struct errand errand = { .watch = watch };
-    table->backend->finish(table->backend);
-    expert_table_stow(table, slots, &errand.transfers);
-    expert_table_end_stowing(table, run_errand(weights, &errand));
+    struct load_batch load = { .progress = progress };
+    cache->backend->finish(cache->backend);
+    expert_cache_offload(cache, slots, &load.transfers);
+    expert_cache_end_offload(cache, run_load_batch(weights, &load));
 }
 
-static void release_all(struct stashed **stashed, int count, bool filled)
+static void release_all(struct host_copy **host_copy, int count, bool filled)
 {
     for (int i = 0; i < count; i++)
-        stashed_release(stashed[i], filled);
-    free(stashed);
+        host_copy_release(host_copy[i], filled);
+    free(host_copy);
 }
 
-void weights_stow(struct weights *weights, struct load_watch *watch)
+void weights_offload(struct weights *weights, struct load_progress *progress)
 {
-    const struct model *model = weights->portion.model;
-    struct stashed **trunk = xcalloc(model->weight_count, sizeof *trunk);
-    struct errand errand = { .watch = watch };
+    const struct model *model = weights->range.model;
+    struct host_copy **trunk = xcalloc(model->weight_count, sizeof *trunk);
+    struct load_batch load = { .progress = progress };
     for (weight_id id = 1; id < model->weight_count; id++) {
         size_t size = place_bytes(&model->weights[id]);
-        if (!weights->places[id] || (trunk[id] = shelf_find(weights->shelf, id)))
+        if (!weights->places[id] || (trunk[id] = offloaded_model_find(weights->offloaded, id)))
             continue;
-        if ((trunk[id] = shelf_reserve(weights->shelf, id, size, true)))
-            transfers_add_copy(&errand.transfers, TO_HOST, weights->places[id], stashed_bytes(trunk[id]), size);
+        if ((trunk[id] = offloaded_model_reserve(weights->offloaded, id, size, true)))
+            transfers_add_copy(&load.transfers, TO_HOST, weights->places[id], host_copy_bytes(trunk[id]), size);
     }
-    release_all(trunk, model->weight_count, run_errand(weights, &errand));
-    for (struct expert_table *table = weights->tables; table < tables_end(weights); table++)
-        stow_experts(weights, table, 0, watch);
+    release_all(trunk, model->weight_count, run_load_batch(weights, &load));
+    for (struct expert_cache *cache = weights->expert_caches; cache < caches_end(weights); cache++)
+        offload_experts(weights, cache, 0, progress);
 }
 
-int weights_resize(struct weights *weights, uint64_t expert_room, struct err *err)
+int weights_resize(struct weights *weights, uint64_t expert_capacity, struct err *err)
 {
-    struct appetite all = weights_expert_bytes(weights->portion);
-    uint64_t room = MIN(MAX(expert_room, all.least), all.most) - all.least, wanted = all.most - all.least, held = 0;
+    struct mem_range all = weights_expert_bytes(weights->range);
+    uint64_t room = MIN(MAX(expert_capacity, all.min), all.max) - all.min, wanted = all.max - all.min, held = 0;
     int status = 0;
-    for (struct expert_table *table = weights->tables; table < tables_end(weights); table++) {
-        if (!table->mixture)
+    for (struct expert_cache *cache = weights->expert_caches; cache < caches_end(weights); cache++) {
+        if (!cache->mixture)
             continue;
         /* What one block's rounding leaves over goes to those after it. */
-        int least = expert_least_slots(table->mixture), others = table->mixture->count - least;
+        int min = expert_min_slots(cache->mixture), others = cache->mixture->count - min;
         int slots = wanted ? (int)(MIN(room, wanted) * others / wanted) : 0;
-        if (expert_room < weights->expert_room) /* the memory for one to grow would not be free yet */
-            slots = MIN(slots, table->slot_count - least);
-        stow_experts(weights, table, least + slots, NULL);
+        if (expert_capacity < weights->expert_capacity) /* the memory for one to grow would not be free yet */
+            slots = MIN(slots, cache->slot_count - min);
+        offload_experts(weights, cache, min + slots, NULL);
         if (status == 0)
-            status = expert_table_resize(table, weights->account, least + slots, err);
-        room -= MIN(room, MAX(table->slot_count - least, 0) * table->expert_bytes);
-        wanted -= others * table->expert_bytes;
-        held += table->slot_count * table->expert_bytes;
+            status = expert_cache_resize(cache, weights->account, min + slots, err);
+        room -= MIN(room, MAX(cache->slot_count - min, 0) * cache->expert_bytes);
+        wanted -= others * cache->expert_bytes;
+        held += cache->slot_count * cache->expert_bytes;
     }
-    weights->expert_room = held;
+    weights->expert_capacity = held;
     return status;
 }
 
-/* Finds a place for each of the trunk's weights and tables, and lists what must be brought there. Holds in `stashed`,
+/* Finds a place for each of the trunk's weights and tables, and lists what must be brought there. Holds in `host_copy`,
  * by weight_id, those that come from the shelf. */
-static int place_trunk(struct weights *weights, struct stashed **stashed, struct transfers *transfers, struct err *err)
+static int place_trunk(struct weights *weights, struct host_copy **host_copy, struct transfers *transfers,
+                       struct err *err)
 {
-    const struct model *model = weights->portion.model;
-    if (account_allocate(weights->account, weights_trunk_bytes(weights->portion), "the weights", &weights->trunk, err) <
+    const struct model *model = weights->range.model;
+    if (account_allocate(weights->account, weights_trunk_bytes(weights->range), "the weights", &weights->trunk, err) <
         0)
         return -1;
     struct devmem *next = weights->trunk.at;
     for (weight_id id = 1; id < model->weight_count; id++) {
-        if (!portion_uses(weights->portion, id))
+        if (!layer_range_uses(weights->range, id))
             continue;
         size_t size = place_bytes(&model->weights[id]);
-        if ((stashed[id] = shelf_find(weights->shelf, id)))
-            transfers_add_copy(transfers, TO_DEVICE, next, stashed_bytes(stashed[id]), size);
+        if ((host_copy[id] = offloaded_model_find(weights->offloaded, id)))
+            transfers_add_copy(transfers, TO_DEVICE, next, host_copy_bytes(host_copy[id]), size);
         else
             transfers_add(transfers, model->weights[id], next, NULL);
         weights->places[id] = next;
         next = devmem_at(next, size);
     }
-    EACH_BLOCK (block, weights->portion) {
+    EACH_BLOCK (block, weights->range) {
         if (block->mixer != MIXER_MIXTURE)
             continue;
-        struct expert_table *table = &weights->tables[block - model->blocks];
-        *table = (struct expert_table){ &block->mixture, weights->account->ledger->backend, weights->loader,
-                                        weights->shelf,  first_place_of(model, block),      next };
-        expert_table_init(table);
+        struct expert_cache *cache = &weights->expert_caches[block - model->blocks];
+        *cache = (struct expert_cache){ &block->mixture,    weights->account->budget->backend, weights->loader,
+                                        weights->offloaded, first_place_of(model, block),      next };
+        expert_cache_init(cache);
         next = devmem_at(next, addresses_bytes(block));
     }
     return 0;
 }
 
-struct arrival {
-    struct errand errand;
-    struct stashed **trunk;
+struct initial_load {
+    struct load_batch load;
+    struct host_copy **trunk;
     bool whole;
 };
 
-static void end_arrival(struct weights *weights, bool arrived)
+static void end_initial_load(struct weights *weights, bool arrived)
 {
-    AUTO_FREE struct arrival *arrival = TAKE(weights->arrival);
-    free(arrival->errand.transfers.each);
-    release_all(arrival->trunk, weights->portion.model->weight_count, true);
-    for (struct expert_table *table = weights->tables; arrival->whole && table < tables_end(weights); table++)
-        for (int i = 0; i < table->slot_count; i++)
-            expert_table_settle(table, &table->slots[i], arrived);
+    AUTO_FREE struct initial_load *initial_load = TAKE(weights->initial_load);
+    free(initial_load->load.transfers.each);
+    release_all(initial_load->trunk, weights->range.model->weight_count, true);
+    for (struct expert_cache *cache = weights->expert_caches; initial_load->whole && cache < caches_end(weights);
+         cache++)
+        for (int i = 0; i < cache->slot_count; i++)
+            expert_cache_settle(cache, &cache->slots[i], arrived);
 }
 
-int weights_begin(struct portion portion, struct account *account, struct shelf *shelf, uint64_t expert_room,
-                  struct load_watch *watch, struct weights **ret, struct err *err)
+int weights_begin(struct layer_range range, struct account *account, struct offloaded_model *offloaded,
+                  uint64_t expert_capacity, struct load_progress *progress, struct weights **ret, struct err *err)
 {
     AUTO(weights) *weights = xcalloc(1, sizeof *weights);
-    *weights = (struct weights){ portion, account, shelf };
-    weights->places = xcalloc(portion.model->weight_count, sizeof *weights->places);
-    weights->tables = xcalloc(portion.model->block_count, sizeof *weights->tables);
-    if (loader_new(account->ledger->backend, &weights->loader, err) < 0)
+    *weights = (struct weights){ range, account, offloaded };
+    weights->places = xcalloc(range.model->weight_count, sizeof *weights->places);
+    weights->expert_caches = xcalloc(range.model->block_count, sizeof *weights->expert_caches);
+    if (loader_new(account->budget->backend, &weights->loader, err) < 0)
         return -1;
 
-    struct arrival *arrival = weights->arrival = xcalloc(1, sizeof *arrival);
-    struct transfers *transfers = &arrival->errand.transfers;
-    arrival->trunk = xcalloc(portion.model->weight_count, sizeof *arrival->trunk);
-    if (place_trunk(weights, arrival->trunk, transfers, err) < 0 || weights_resize(weights, expert_room, err) < 0) {
-        end_arrival(weights, false);
+    struct initial_load *initial_load = weights->initial_load = xcalloc(1, sizeof *initial_load);
+    struct transfers *transfers = &initial_load->load.transfers;
+    initial_load->trunk = xcalloc(range.model->weight_count, sizeof *initial_load->trunk);
+    if (place_trunk(weights, initial_load->trunk, transfers, err) < 0 ||
+        weights_resize(weights, expert_capacity, err) < 0) {
+        end_initial_load(weights, false);
         return -1;
     }
-    arrival->whole = weights->expert_room == weights_expert_bytes(portion).most;
-    for (struct expert_table *table = weights->tables; arrival->whole && table < tables_end(weights); table++)
-        for (int i = 0; i < table->slot_count; i++)
-            expert_table_assign(table, &table->slots[i], i, KEEP_NOT, transfers);
-    if ((arrival->errand.watch = watch))
-        watch->total += transfers_bytes(transfers);
-    loader_submit(weights->loader, &arrival->errand);
+    initial_load->whole = weights->expert_capacity == weights_expert_bytes(range).max;
+    for (struct expert_cache *cache = weights->expert_caches; initial_load->whole && cache < caches_end(weights);
+         cache++)
+        for (int i = 0; i < cache->slot_count; i++)
+            expert_cache_assign(cache, &cache->slots[i], i, COPY_NEVER, transfers);
+    if ((initial_load->load.progress = progress))
+        progress->total += transfers_bytes(transfers);
+    loader_submit(weights->loader, &initial_load->load);
     *ret = TAKE(weights);
     return 0;
 }
 
 int weights_await(struct weights *weights, int ms, struct err *err)
 {
-    if (!weights->arrival)
+    if (!weights->initial_load)
         return 1;
-    struct errand *errand = &weights->arrival->errand;
-    if (!loader_wait(weights->loader, errand, ms))
+    struct load_batch *load = &weights->initial_load->load;
+    if (!loader_wait(weights->loader, load, ms))
         return 0;
-    bool arrived = !errand->fault.code;
+    bool arrived = !load->fault.code;
     if (!arrived)
-        *err = errand->fault;
-    end_arrival(weights, arrived);
+        *err = load->fault;
+    end_initial_load(weights, arrived);
     return arrived ? 1 : -1;
 }
 
@@ -230,24 +235,24 @@ void weights_free(struct weights *weights)
 {
     if (!weights)
         return;
-    if (weights->arrival) {
-        loader_cancel(weights->loader, &weights->arrival->errand);
-        end_arrival(weights, false);
+    if (weights->initial_load) {
+        loader_cancel(weights->loader, &weights->initial_load->load);
+        end_initial_load(weights, false);
     }
-    for (struct expert_table *table = weights->tables; table < tables_end(weights); table++) {
-        promotion_poll(table, -1);
-        expert_table_done(table, weights->account);
+    for (struct expert_cache *cache = weights->expert_caches; cache < caches_end(weights); cache++) {
+        expert_prefetch_poll(cache, -1);
+        expert_cache_done(cache, weights->account);
     }
     loader_free(weights->loader);
     account_release(weights->account, &weights->trunk);
-    free(weights->tables);
+    free(weights->expert_caches);
     free(weights->places);
     free(weights);
 }
 
 struct matrix weights_matrix(const struct weights *weights, struct linear linear)
 {
-    struct matrix matrix = source_shape(&weights->portion.model->weights[linear.matrix].source);
+    struct matrix matrix = source_shape(&weights->range.model->weights[linear.matrix].source);
     matrix.panels = weights->places[linear.matrix];
     matrix.bias = weights->places[linear.bias];
     return matrix;

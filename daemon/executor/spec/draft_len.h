@@ -5,20 +5,21 @@
 #include "engine/sequence.h"
 
 /* Zero it to start. */
-struct tariff {
+struct verify_costs {
     struct cost {
         float extra; /* beyond that of the row that is no guess */
         int seen;
-    } costs[MAX_GUESSES + 1]; /* by the guesses in a pass */
+    } costs[MAX_DRAFT_TOKENS + 1]; /* by the guesses in a pass */
 };
 
-struct wager {
-    int guesses;
+struct draft_len {
+    int drafts;
     float gain; /* the tokens that it should give in the time of one */
 };
 
 /* Each guess has its odds, given those before it, and takes `making` to make. It is for none unless some clearly pay.
  */
-struct wager wager_best(const struct tariff *tariff, const float *odds, int most, float making);
+struct draft_len draft_len_choose(const struct verify_costs *verify_costs, const float *acceptance, int max,
+                                  float making);
 
-void wager_note(struct tariff *tariff, int guesses, float time);
+void draft_len_record(struct verify_costs *verify_costs, int drafts, float time);

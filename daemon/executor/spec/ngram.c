@@ -11,87 +11,87 @@ enum { HASH_BITS = 12, TRIED = 64, SURE = 24 };
 /* Odds are kept by the length of the match, and start low. */
 static const struct {
     int length;
-    float odds;
+    float acceptance;
 } grades[] = { { 2, 0.1f }, { 3, 0.2f }, { 4, 0.3f }, { 6, 0.45f }, { 10, 0.7f }, { SURE, 0.9f } };
 
-struct lookup {
+struct ngram {
     int latest[1 << HASH_BITS], *earlier; /* chains of places, which end with 0 */
     size_t capacity;
     int given, length;
     int source, matched; /* the place of the next guess, and the tokens before it that are the text's last */
-    float odds[COUNT(grades)];
+    float acceptance[COUNT(grades)];
 };
 
-struct lookup *lookup_new(int given)
+struct ngram *ngram_new(int given)
 {
-    struct lookup *lookup = xcalloc(1, sizeof *lookup);
-    lookup->given = given;
+    struct ngram *ngram = xcalloc(1, sizeof *ngram);
+    ngram->given = given;
     for (size_t i = 0; i < COUNT(grades); i++)
-        lookup->odds[i] = grades[i].odds;
-    return lookup;
+        ngram->acceptance[i] = grades[i].acceptance;
+    return ngram;
 }
 
-void lookup_free(struct lookup *lookup)
+void ngram_free(struct ngram *ngram)
 {
-    if (lookup)
-        free(lookup->earlier);
-    free(lookup);
+    if (ngram)
+        free(ngram->earlier);
+    free(ngram);
 }
 
-static float *odds_after(struct lookup *lookup, int matched)
+static float *acceptance_after(struct ngram *ngram, int matched)
 {
     size_t grade = COUNT(grades) - 1;
     while (grades[grade].length > matched)
         grade--;
-    return &lookup->odds[grade];
+    return &ngram->acceptance[grade];
 }
 
 /* Of equal matches, a rewrite goes on from the one nearest to where it left off. */
-static void search(struct lookup *lookup, const int32_t *text)
+static void search(struct ngram *ngram, const int32_t *text)
 {
-    int end = lookup->length, left_off = lookup->source ?: end, tried = 0;
-    for (int place = lookup->earlier[end]; place && tried < TRIED; place = lookup->earlier[place], tried++) {
+    int end = ngram->length, left_off = ngram->source ?: end, tried = 0;
+    for (int place = ngram->earlier[end]; place && tried < TRIED; place = ngram->earlier[place], tried++) {
         int matched = 0;
         while (matched < MIN(place, SURE) && text[place - matched - 1] == text[end - matched - 1])
             matched++;
-        bool nearer = abs(place - left_off) < abs(lookup->source - left_off);
-        if (matched >= grades->length && (matched > lookup->matched || (matched == lookup->matched && nearer))) {
-            lookup->source = place;
-            lookup->matched = matched;
+        bool nearer = abs(place - left_off) < abs(ngram->source - left_off);
+        if (matched >= grades->length && (matched > ngram->matched || (matched == ngram->matched && nearer))) {
+            ngram->source = place;
+            ngram->matched = matched;
         }
     }
 }
 
-static void take_next(struct lookup *lookup, const int32_t *text)
+static void take_next(struct ngram *ngram, const int32_t *text)
 {
     enum { MEMORY = 16 }; /* guesses */
-    int end = ++lookup->length;
-    if (lookup->matched) {
-        bool right = text[lookup->source++] == text[end - 1];
-        float *odds = odds_after(lookup, lookup->matched);
-        *odds += ((float)right - *odds) / MEMORY;
-        lookup->matched = right ? lookup->matched + 1 : 0;
+    int end = ++ngram->length;
+    if (ngram->matched) {
+        bool right = text[ngram->source++] == text[end - 1];
+        float *acceptance = acceptance_after(ngram, ngram->matched);
+        *acceptance += ((float)right - *acceptance) / MEMORY;
+        ngram->matched = right ? ngram->matched + 1 : 0;
     }
     if (end < 2)
         return;
     uint32_t hash = ((uint32_t)text[end - 2] * 0x9e3779b1 + (uint32_t)text[end - 1]) * 0x85ebca6b;
-    int *latest = &lookup->latest[hash >> (32 - HASH_BITS)];
-    lookup->earlier[end] = *latest;
+    int *latest = &ngram->latest[hash >> (32 - HASH_BITS)];
+    ngram->earlier[end] = *latest;
     *latest = end;
-    if (end >= lookup->given && lookup->matched < SURE)
-        search(lookup, text);
+    if (end >= ngram->given && ngram->matched < SURE)
+        search(ngram, text);
 }
 
-int lookup_guess(struct lookup *lookup, const int32_t *text, int length, int most, int32_t *guesses, float *odds)
+int ngram_propose(struct ngram *ngram, const int32_t *text, int length, int max, int32_t *drafts, float *acceptance)
 {
-    GROW(lookup->earlier, lookup->capacity, (size_t)length + 1);
-    while (lookup->length < length)
-        take_next(lookup, text);
+    GROW(ngram->earlier, ngram->capacity, (size_t)length + 1);
+    while (ngram->length < length)
+        take_next(ngram, text);
     int count = 0;
-    for (int place = lookup->source; lookup->matched && count < most; place++, count++) {
-        guesses[count] = place < length ? text[place] : guesses[place - length];
-        odds[count] = *odds_after(lookup, lookup->matched + count);
-        if (guesses[count] < 0)
+    for (int place = ngram->source; ngram->matched && count < max; place++, count++) {
+        drafts[count] = place < length ? text[place] : drafts[place - length];
+        acceptance[count] = *acceptance_after(ngram, ngram->matched + count);
+        if (drafts[count] < 0)
             break;
     }
     return count;

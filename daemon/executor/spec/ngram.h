@@ -6,12 +6,12 @@
 
 #include <stdint.h>
 
-struct lookup;
+struct ngram;
 
 /* For a text of which so many tokens are given, and not to be guessed. */
-struct lookup *lookup_new(int given);
-void lookup_free(struct lookup *lookup); /* accepts NULL */
+struct ngram *ngram_new(int given);
+void ngram_free(struct ngram *ngram); /* accepts NULL */
 
-/* The text is the same each time, or longer. Gives up to `most` tokens, each with the odds that it is right if those
+/* The text is the same each time, or longer. Gives up to `max` tokens, each with the odds that it is right if those
  * before it are. None is negative. */
-int lookup_guess(struct lookup *lookup, const int32_t *text, int length, int most, int32_t *guesses, float *odds);
+int ngram_propose(struct ngram *ngram, const int32_t *text, int length, int max, int32_t *drafts, float *acceptance);

@@ -7,10 +7,10 @@
 
 /* Starts loading the model's drafters, if the job could use them. False while it insists on them and they are not
  * there, or if it has failed. */
-bool drafts_get_ready(struct job *job);
+bool spec_prepare(struct job *job);
 
 /* For a batch that is about to begin. It may lengthen the feed. */
-void drafts_add(struct batch *batch);
+void spec_add_drafts(struct batch *batch);
 
 /* Once its rows have been drawn from. It took that long. */
-void drafts_settle(struct batch *batch, uint64_t ns);
+void spec_after_pass(struct batch *batch, uint64_t ns);
