@@ -11,7 +11,7 @@ const struct mixer_kind *mixer_of(const struct block *block)
     return kinds[block->mixer];
 }
 
-/* On a GPU, the experts that one call may stow: some 50 ms of copying. */
+/* The most bytes of experts that one engine_resize() offloads from a GPU, which take about 50 ms to copy. */
 enum { OFFLOADED_AT_ONCE = 256 << 20 };
 
 static size_t spare_size(struct layer_range range)
@@ -76,7 +76,7 @@ int engine_load(const struct model *model, const struct placement *placement, st
         load_range(layer_range_before(model, placement->cpu_stages), &cpu_part, progress, &engine->cpu_part, err) < 0)
         return -1;
     struct cpu_experts *cpu_experts = &engine->cpu_experts;
-    struct err ignored; /* without room for that, misses are copied */
+    struct err ignored; /* with no RAM for this scratch, missed experts are copied to the GPU instead */
     if (placement->misses_on_cpu && account_allocate(placement->host, cpu_experts_bytes(engine->range), "experts",
                                                      &cpu_experts->memory, &ignored) == 0)
         cpu_experts->account = placement->host;
@@ -112,7 +112,7 @@ bool engine_resize(struct engine *engine, uint64_t room)
 {
     struct weights *weights = engine->weights;
     uint64_t before = weights->expert_capacity, step = weights->offloaded ? before - MIN(before, OFFLOADED_AT_ONCE) : 0;
-    struct err ignored; /* it keeps what there was, which is enough to run */
+    struct err ignored; /* a failure to grow leaves the old slots, which are enough to run */
     return weights_resize(weights, MAX(room, step), &ignored) == 0 && weights->expert_capacity < before &&
            weights->expert_capacity > room && step > room;
 }

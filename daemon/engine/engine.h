@@ -9,87 +9,90 @@ struct engine;
 
 enum { SHORT_PASS_ROWS = 64, HALF_PASS_ROWS = BATCH_MAX_ROWS / 2 };
 
-/* The memory that engine_load() and a full, a half and a short pass can take: with the fewest experts, and with all.
- * Sequences take more. */
+/* The memory that a loaded engine takes with a full, a half and a short pass: `min` with the fewest experts, and `max`
+ * with all. Sequences are not counted. */
 struct mem_range engine_bytes(struct layer_range range);
 
-/* Where a model goes. All that it points to is borrowed. */
+/* Where a model is to be loaded. Every pointer is borrowed. */
 struct placement {
     struct account *account;
-    uint64_t room; /* of engine_bytes(), that it may take there */
+    uint64_t room; /* the bytes that the engine may take, within engine_bytes() */
 
     /* The rest is for a GPU. */
     struct offloaded_model *offloaded;
     struct account *host;
     bool misses_on_cpu;
-    int cpu_stages; /* so many of the first run on the host */
+    int cpu_stages; /* this many of the model's first stages run on the CPU */
     uint64_t host_capacity;
 };
 
-/* Blocks while it reads the weights. The model is borrowed. */
+/* Loads a model, and blocks while it reads the weights. The model is borrowed. */
 MUST_USE int engine_load(const struct model *model, const struct placement *placement, struct load_progress *progress,
                          struct engine **ret, struct err *err);
 
-/* Before it is freed, for it to be loaded again from its shelf. Blocks. */
+/* Copies a GPU's weights to the host cache before the engine is freed, so that the next load is quick. Blocks. */
 void engine_offload(struct engine *engine, struct load_progress *progress);
 
-void engine_free(struct engine *engine); /* after its passes; accepts NULL */
+void engine_free(struct engine *engine); /* free its passes first; accepts NULL */
 DEFINE_AUTO(engine, engine_free);
 
 struct expert_status {
-    uint64_t room;          /* the bytes that it has for experts */
-    struct mem_range bytes; /* and could have */
-    uint64_t hits, misses;  /* of rows' choices */
+    uint64_t room;          /* the bytes of the expert slots now */
+    struct mem_range bytes; /* the least and the most that `room` can be */
+    uint64_t hits, misses;  /* how often a token's chosen expert was, or was not, in memory */
 };
 
-/* Of its device. Any thread may ask. */
+/* Describes the experts on the engine's own device. Any thread may ask. */
 struct expert_status engine_experts(const struct engine *engine);
 
-/* Changes the room for experts, as far as the ledger and passes under way allow. Those last used stay. Since stowing
- * takes time it may stop short, and returns whether to call it again. */
+/* Resizes the expert caches to `room` bytes, as far as the budget and the passes under way allow. The most recently
+ * used experts stay. Offloading takes time, so this may stop short: it returns whether to call it again. */
 bool engine_resize(struct engine *engine, uint64_t room);
 
-/* Fails if the device has, and then what was last read from it means nothing. */
+/* Fails if the device has failed. Whatever was last downloaded is then garbage. */
 MUST_USE int engine_check(const struct engine *engine, struct err *err);
 
-/* One sequence's rows of a batch, for which room has been reserved. */
+/* One sequence's rows in a batch. sequence_reserve() must have made room for them. */
 struct batch_entry {
     struct sequence *sequence;
     const int32_t *tokens;
     int count;
-    const float *const *rows; /* for each token that is negative, what takes the place of its embedding */
+    const float *const *rows; /* media embeddings: rows[i] is used in place of a negative tokens[i] */
 };
 
-/* A cursor that takes a batch through the blocks, with a residual stream of its own. Between any two steps it may wait
- * while other passes run, or be left, after which its sequences can be forked or freed but not fed. */
+/* A forward pass: a resumable cursor that takes one batch through the blocks, with a residual stream of its own.
+ * Between any two steps it may wait while other passes run. It may also be abandoned, and its sequences can then be
+ * forked or freed but not extended. */
 struct pass;
 
-/* For batches of up to `rows`: a multiple of 16, to BATCH_MAX_ROWS. */
+/* `rows` is the largest batch: a multiple of 16, up to BATCH_MAX_ROWS. */
 MUST_USE int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err);
 void pass_free(struct pass *pass); /* accepts NULL */
 
-/* Starts it on a new batch. Feeds are borrowed, and of distinct sequences. */
+/* Starts the pass on a new batch. The entries are borrowed, and each has a different sequence. */
 void pass_begin(struct pass *pass, const struct batch_entry *entries, int count);
 
 enum pass_status { PASS_GOING, PASS_WAITING, PASS_FAILED, PASS_FINISHED };
 
-/* Runs one step: a block, or a part of one that is long. It waits for the disk only a moment. After the last step it
- * adds the tokens to their sequences. One that has failed must be left. */
+/* Runs one step, which is a block or a part of a long one, and waits for the disk only briefly. The last step appends
+ * the tokens to their sequences. After PASS_FAILED, call pass_leave(). */
 enum pass_status pass_advance(struct pass *pass, struct err *err);
 
-/* Whether it is amid a block's experts, and so keeps slots that another pass may be waiting for. */
+/* Whether the pass has pinned expert slots, which another pass may be waiting for. */
 bool pass_holds_experts(const struct pass *pass);
 
-/* Lets go of those. */
+/* Abandons the pass, and unpins its expert slots. */
 void pass_leave(struct pass *pass);
 
 enum { HEAD_MAX_ROWS = 24 };
 
-/* Runs the head on some rows of a finished pass. */
+/* Runs the LM head on the listed rows of a finished pass. */
 void pass_predict(const struct pass *pass, const int32_t *rows, int count);
 
-/* The logits for one of those rows. Ask before the engine does anything else. Valid until the next call. */
+/* The logits of rows[index] of the last pass_predict(). Ask before the engine does anything else. They are valid until
+ * the next call. */
 const float *pass_logits(const struct pass *pass, int index);
 
-/* Instead of that: has the device make a draw for some of those rows, as `sample` does. False if it cannot. */
+/* Samples on the device from `count` rows of the last pass_predict(), so that no logits are downloaded. False if the
+ * backend cannot. */
 bool pass_draw(const struct pass *pass, int first, const struct draw *draws, int count, int32_t *tokens);

@@ -1,13 +1,12 @@
-/* layer_range.h: the part of a model that is on one device. A model's stages are its embedding, each block, and its
- * head.
- */
+/* layer_range.h: the part of a model that is on one device, as a range of stages. The stages are the embedding, each
+ * block, and the LM head. */
 #pragma once
 
 #include "models/model.h"
 
 struct layer_range {
     const struct model *model;
-    int first, end; /* stages */
+    int first, end; /* the first stage, and one past the last */
 };
 
 static inline int stage_count(const struct model *model)
@@ -15,7 +14,7 @@ static inline int stage_count(const struct model *model)
     return model->block_count + 2;
 }
 
-/* All from that stage on, and all before it. */
+/* The stages from `stage` on; and below, the stages before it. */
 
 static inline struct layer_range layer_range_from(const struct model *model, int stage)
 {
@@ -37,7 +36,7 @@ static inline bool layer_range_has_head(struct layer_range range)
     return layer_range_has(range, stage_count(range.model) - 1);
 }
 
-/* Its blocks are from the first of these up to the second. */
+/* The range's first block; and below, one past its last. */
 
 static inline int layer_range_first_block(struct layer_range range)
 {

@@ -1,5 +1,5 @@
-/* The trunk's states wait in a queue, so a drafter catches up and guesses in one pass, or else when the queue is full.
- */
+/* The main model's hidden states wait in a queue. A head catches up on them in the same pass that drafts a token, or
+ * earlier if the queue is full. */
 #include "engine/mtp.h"
 
 #include "engine/layers/mixer.h"
@@ -19,9 +19,9 @@ struct mtp {
     struct drafter drafters[MAX_DRAFTERS];
     int count;
     struct allocation memory;
-    struct devmem *states, *halves, *pairs; /* [PLACES], and two of [2 * QUEUE_ROWS] rows */
+    struct devmem *states, *halves, *pairs; /* `states` has PLACES rows, and the others 2 * QUEUE_ROWS each */
     int32_t next[PLACES];
-    int first, end; /* the positions in the queue. Past them may be guesses */
+    int first, end; /* the range of positions in the queue; draft tokens may follow `end` */
 };
 
 bool mtp_suits(const struct engine *trunk)
@@ -131,13 +131,13 @@ static void join(const struct mtp *mtp, const struct drafter *drafter, const str
     backend->project(backend, &op);
 }
 
-/* Takes a drafter on to that position. */
+/* Runs the head at `index` up to position `end`. */
 static bool run(struct mtp *mtp, int index, int end)
 {
     struct drafter *drafter = &mtp->drafters[index];
     int from = drafter->sequence->length;
     struct batch_entry entry = { drafter->sequence, &mtp->next[from - mtp->first + index], end - from };
-    struct err ignored; /* the trunk's next pass will tell of a device that has failed */
+    struct err ignored; /* the main model's next pass reports a device that has failed */
     if (entry.count <= 0)
         return true;
     if (sequence_reserve(entry.sequence, entry.count, &ignored) < 0)
@@ -150,7 +150,7 @@ static bool run(struct mtp *mtp, int index, int end)
     return status == PASS_FINISHED;
 }
 
-/* Where a drafter's tokens stop being certain. */
+/* The position from which the inputs of the head at `index` depend on draft tokens. */
 static int settled(const struct mtp *mtp, int index)
 {
     return MAX(mtp->end - index, 0);

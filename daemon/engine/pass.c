@@ -53,7 +53,7 @@ void pass_leave(struct pass *pass)
         pass_leave(pass->cpu_part);
 }
 
-/* Uploads those that lie together at once. */
+/* Uploads the entry's media embeddings. Rows that are adjacent in host memory go in one upload. */
 static void upload_given_rows(const struct pass *pass, const struct batch_entry *entry, int first_row)
 {
     struct backend *backend = pass->engine->backend;
@@ -105,7 +105,7 @@ void pass_begin(struct pass *pass, const struct batch_entry *entries, int count)
         embed(pass);
 }
 
-/* Through its own portion. */
+/* Takes one step within the layer range of the pass's own engine. */
 static enum pass_status take_step(struct pass *pass, struct err *err)
 {
     struct engine *engine = pass->engine;

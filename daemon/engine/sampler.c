@@ -9,11 +9,11 @@
 /* Far below any logit, and still finite when it is divided by a temperature. */
 static const double SUPPRESSING_BIAS = -1e30;
 
-/* A token that is biased, or has been seen. */
+/* A token that has a logit bias, or has occurred in the prompt or the reply. */
 struct known {
     int32_t token;
     size_t seen_at; /* the length of the text just after its last use; 0 if it has none */
-    int uses;       /* in the reply */
+    int uses;       /* how often it has occurred in the reply */
     double bias;
 };
 

@@ -33,7 +33,7 @@ bool state_pool_takes_part(const struct state_pool *pool, int part)
     return state_pool_bytes(pool) > pool->account->budget->limit / part;
 }
 
-/* Where allocations are rounded up, enough that little is lost by it. */
+/* Where the backend rounds allocations up, a slab gets more pages until little is lost to the rounding. */
 static int pages_per_slab(const struct backend *backend, size_t page_bytes)
 {
     enum { LOST_PART = 16 };
@@ -147,7 +147,7 @@ int common_prefix(const int32_t *a, const int32_t *b, int max)
 int sequence_reusable(const struct sequence *sequence, const int32_t *tokens, int count)
 {
     int length = common_prefix(sequence->tokens, tokens, MIN(count, sequence->length));
-    for (int agreed = -1; agreed != length;) { /* until it suits every block */
+    for (int agreed = -1; agreed != length;) { /* repeat until every block can fork at this length */
         agreed = length;
         for (int i = 0; i < sequence->pool->model->block_count && length > 0; i++) {
             struct layer_state layer = layer_state_at(sequence, i);

@@ -6,7 +6,7 @@
 
 #include <uv.h>
 
-/* A prompt of up to this many tokens is read among the replies. */
+/* A prompt of up to this many tokens joins the decode batch. */
 enum { SHORT_PROMPT_TOKENS = SHORT_PASS_ROWS / 2 };
 
 struct batch *batch_of(const struct job *job)
@@ -29,7 +29,8 @@ static bool find_room(struct job *job, int count)
     return true;
 }
 
-/* A pass takes as long as all its rows, so no job's is lengthened by a part of a long prompt or by a lesser one. */
+/* A pass takes as long as all its rows together. So a prompt does not join if it does not fit whole, if it would slow
+ * down a more urgent job, or if it can soon reuse another's prefix. */
 static bool may_join(const struct batch *batch, const struct job *job, int rows)
 {
     int count = job_batch_entry(job).count;
@@ -75,7 +76,7 @@ static bool abandoned(const struct batch *batch)
     return true;
 }
 
-/* Rows that wait for the head, which takes several at a time. */
+/* Rows that wait for the LM head, which takes several at a time. */
 struct predictions {
     int32_t rows[HEAD_MAX_ROWS];
     struct job *jobs[HEAD_MAX_ROWS];
@@ -83,7 +84,8 @@ struct predictions {
     int count;
 };
 
-/* For some of those whose logits have been made, of distinct jobs. Logits leave the device only if one needs them. */
+/* Gives jobs the results of `count` rows that have been through the LM head, each of a different job. Logits are
+ * downloaded only if some job needs them. */
 static void draw(const struct pass *pass, const struct predictions *waiting, int first, int count)
 {
     struct draw draws[HEAD_MAX_ROWS];
@@ -100,7 +102,7 @@ static void draw(const struct pass *pass, const struct predictions *waiting, int
         struct err err;
         if (drawn && engine_check(engine, &err) == 0 && job_take_drawn(job, tokens[i]))
             continue;
-        if (drawn && draws[i].tweak_count > 0 && !restored) { /* the device tweaked them in place */
+        if (drawn && draws[i].tweak_count > 0 && !restored) { /* the device has adjusted the logits in place */
             pass_predict(pass, waiting->rows, waiting->count);
             restored = true;
         }
@@ -123,7 +125,7 @@ static void flush(const struct pass *pass, struct predictions *waiting)
     waiting->count = 0;
 }
 
-/* A row counts for as long as the draws have been the guesses before it. */
+/* Samples from each row in turn, and stops at the first draft token that differs from what was sampled. */
 static void verify_drafts(const struct batch *batch)
 {
     _Static_assert((int)MAX_DRAFT_TOKENS < HEAD_MAX_ROWS, "the head takes them all at once");

@@ -1,4 +1,4 @@
-/* batch.h: one pass of one model, for as many of its jobs as fit. On the executor's thread. */
+/* batch.h: one forward pass of one model, for as many of its jobs as fit. For the executor's thread. */
 #pragma once
 
 #include "executor/job.h"
@@ -6,9 +6,10 @@
 /* The batch that a started job is in, or is waiting for. */
 struct batch *batch_of(const struct job *job);
 
-/* Fills an empty batch from jobs that are waiting for it, in their order. Each first catches up with the `started`. */
+/* Fills an empty batch from `jobs`, in their order. Each first takes any longer prefix that the `started` jobs
+ * offer. */
 void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started);
 
-/* Runs the pass until it ends, or all in it are cancelled, which empties the batch; or else until the deadline. False
- * if it stopped to wait for the disk. */
+/* Runs the pass until the deadline. The batch is emptied if the pass ends, or if all its jobs are cancelled. False if
+ * it stopped to wait for the disk. */
 bool batch_run(struct batch *batch, uint64_t deadline);

@@ -1,7 +1,9 @@
-/* 1. A model runs so many jobs at once. A vacancy goes to the most urgent, and then to the client that has fewest.
- * 2. The device goes to the batch with the most urgent job, and equals get equal time.
- * 3. In a batch the most urgent are first, and then the client, and its job, that has gone longest without.
- * Whatever has been passed over for too long is urgent. */
+/* The rules are:
+ * 1. A model runs a limited number of jobs at once. A vacancy goes to the most urgent job, and among those to the
+ * client that has fewest running.
+ * 2. The device goes to the batch that has the most urgent job, and equally urgent batches get equal time.
+ * 3. Within a batch the most urgent jobs come first, then the client that has waited longest, then its job that has.
+ * A job that has been passed over for too long becomes the most urgent, so none starves. */
 #include "executor/batch_queue.h"
 
 #include "executor/batch.h"
@@ -9,10 +11,10 @@
 
 #include <uv.h>
 
-/* For one model and priority. A client that has none running may start one beyond the first number. */
+/* Running jobs for one model and priority. A client that has none running may start one beyond AT_ONCE. */
 enum { AT_ONCE = 16, MAX_AT_ONCE = 64 };
 
-/* A turn ends with its pass, or at the first step to end after TIME_SLICE_NS. */
+/* A time slice ends with its pass, or with the first step to end after TIME_SLICE_NS. */
 static const uint64_t TIME_SLICE_NS = 20000000, OVERDUE_NS = 3000000000;
 
 void batch_queue_init(struct batch_queue *queue)
@@ -50,7 +52,7 @@ static bool are_peers(const struct job *a, const struct job *b)
     return a->runner == b->runner && a->request->priority == b->request->priority;
 }
 
-/* 1. */
+/* Rule 1. */
 static struct job *next_to_start(const struct batch_queue *queue)
 {
     struct job *job, *other, *best = NULL;
@@ -97,7 +99,7 @@ static bool is_stalled(const struct batch_queue *queue, const struct batch *batc
     return batch->stalled_at == queue->useful_slices;
 }
 
-/* 2. One that is waiting for the disk lets its equals have a turn before it looks again. */
+/* Rule 2. A batch that is waiting for the disk lets equally urgent ones run before it looks again. */
 static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
 {
     struct batch *best = NULL;
@@ -105,7 +107,7 @@ static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
     struct job *job;
     TAILQ_FOREACH (job, &queue->started, link) {
         struct batch *batch = batch_of(job);
-        batch->spent = MAX(batch->spent, queue->spent); /* it saves up no time while it is idle */
+        batch->spent = MAX(batch->spent, queue->spent); /* an idle batch saves up no time */
         int own = urgency(job, now - job->ran_at);
         if (!best || (own - best_urgency ?: is_stalled(queue, batch) - is_stalled(queue, best)
                                              ?: compare(batch->spent, best->spent)) < 0) {
@@ -116,7 +118,7 @@ static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
     return best;
 }
 
-/* 3. */
+/* Rule 3. */
 static int first_in_batch(const void *a, const void *b)
 {
     const struct job *first = *(struct job *const *)a, *second = *(struct job *const *)b;
@@ -126,7 +128,7 @@ static int first_in_batch(const void *a, const void *b)
 
 static void fill(struct batch_queue *queue, struct batch *batch, uint64_t now)
 {
-    enum { PASSES = 10 }; /* one may take seconds, so a job is overdue only after many times that long */
+    enum { PASSES = 10 }; /* a pass may take seconds, so the wait for a place in one is allowed this much longer */
     size_t count = 0;
     struct job *job;
     TAILQ_FOREACH (job, &queue->started, link) {
@@ -147,7 +149,7 @@ static void fill(struct batch_queue *queue, struct batch *batch, uint64_t now)
     batch_fill(batch, queue->order, count, &queue->started);
 }
 
-/* A pass that waits may be waiting for slots that a lesser one holds, so that one goes on until it lets go. */
+/* A waiting pass may need expert slots that a less urgent one has pinned, so that one runs until it unpins them. */
 static void unblock(struct runner *runner, const struct batch *waiting)
 {
     for (struct batch *other = runner->batches; other < runner->batches + BATCH_CLASS_COUNT; other++)

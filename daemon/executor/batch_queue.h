@@ -1,13 +1,13 @@
-/* batch_queue.h: whose turn it is on a device: which jobs start, which batch runs next, and who is first in it. On the
- * executor's thread. */
+/* batch_queue.h: shares a device's time. It decides which jobs start, which batch runs next, and which jobs are in that
+ * batch. For the executor's thread. */
 #pragma once
 
 #include "executor/job.h"
 
 struct batch_queue {
-    struct jobs waiting, started; /* each by age */
-    bool changed;                 /* since it last looked for jobs to start */
-    uint64_t spent;               /* by the last batch, before its turn */
+    struct jobs waiting, started; /* the oldest first */
+    bool changed;                 /* a job has come or gone since the last search for jobs to start */
+    uint64_t spent;               /* the `spent` of the batch that ran last, from before its slice */
     uint64_t useful_slices;
     struct job **order;
     size_t order_capacity;
@@ -17,7 +17,7 @@ void batch_queue_init(struct batch_queue *queue);
 void batch_queue_done(struct batch_queue *queue);
 
 void batch_queue_add(struct batch_queue *queue, struct job *job);
-void batch_queue_remove(struct batch_queue *queue, struct job *job); /* one that is in no pass */
+void batch_queue_remove(struct batch_queue *queue, struct job *job); /* the job must not be in a pass */
 
-/* Gives one batch a turn of some tens of milliseconds, if any has work. */
+/* Runs one batch for a time slice of about 20 ms, if any has work. */
 void batch_queue_run_slice(struct batch_queue *queue);

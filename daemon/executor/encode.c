@@ -26,7 +26,8 @@ static int begin_encoder_pass(struct batch *batch, const struct job *job, struct
     return encoder_pass_new(tower, *weights, chunk, &batch->encoder, err);
 }
 
-/* A tower that cannot be had on a GPU even as a last resort goes to the host, and stays there. */
+/* Allocates all that the next chunk needs. An encoder that does not fit a GPU even as a last resort goes to the CPU,
+ * and stays there. */
 static bool find_room(struct batch *batch, struct job *job, struct weights **weights)
 {
     struct runner *runner = job->runner;
@@ -52,7 +53,7 @@ static bool find_room(struct batch *batch, struct job *job, struct weights **wei
     return true;
 }
 
-/* In rows, of which those of the sheet under way count by the layers that they have been through. */
+/* Progress is in output rows. Those of the chunk under way count in proportion to the layers that it has passed. */
 static void count_progress(struct job *job, const struct batch *batch)
 {
     const struct attachments *attachments = &job->request->attachments;
@@ -111,12 +112,12 @@ static int take_rows(const struct batch *batch, struct job *job, struct err *err
     return 0;
 }
 
-/* Returns whether it has reached the top. */
+/* Returns whether the chunk has been through the last layer. */
 static bool encode_until(const struct batch *batch, struct job *job, uint64_t deadline)
 {
     struct backend *backend = job->runner->aux.towers[next_chunk(batch->embedding)->modality]->account->budget->backend;
     while (encoder_pass_advance(batch->encoder)) {
-        if (backend->submit) /* which keeps the host from running far ahead, so that its clock means something */
+        if (backend->submit) /* this keeps the host from running far ahead of a GPU, so that its clock is of use */
             backend->submit(backend);
         if (uv_hrtime() >= deadline)
             return false;

@@ -1,9 +1,9 @@
-/* encode.h: the batch of a model's media lane, which is one sheet of one job on its way through a tower. A job comes
- * back to it until all its media are rows, and only then has a prompt. On the executor's thread. */
+/* encode.h: the batch of class BATCH_ENCODE, which takes one chunk of one job's media through an encoder. A job returns
+ * to it until all its media are encoded, and only then has its prompt. For the executor's thread. */
 #pragma once
 
 #include "executor/job.h"
 
-/* As batch_fill() and batch_run(). */
+/* These are batch_fill() and batch_run() for that batch. */
 void encode_fill(struct batch *batch, struct job *job, const struct jobs *started);
 bool encode_run(struct batch *batch, uint64_t deadline);

@@ -8,8 +8,8 @@
 struct executor {
     uv_thread_t thread;
     uv_async_t *wake;
-    struct batch_queue queue;    /* the thread's own */
-    _Atomic uint64_t step_began; /* or 0 */
+    struct batch_queue queue;    /* used by the executor's thread alone */
+    _Atomic uint64_t step_began; /* by uv_hrtime(), or 0 while it sleeps */
 
     pthread_mutex_t lock;
     pthread_cond_t arrival;
@@ -37,7 +37,7 @@ static void pass_scores_on(const struct request_result *result, size_t *row, str
     }
 }
 
-/* Tells the loop how a job stands, if that has changed, and lets go of it unless it is running. */
+/* Posts a job's output for the loop, if there is any. A job that is no longer running leaves the queue. */
 static void post(struct executor *executor, struct job *job)
 {
     struct job_slot *slot = CONTAINER_OF(job, struct job_slot, job);

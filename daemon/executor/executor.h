@@ -1,5 +1,5 @@
-/* executor.h: the thread that gives a device its work. Jobs go in and news of them comes out, and those lists
- * are all that it shares with the loop. */
+/* executor.h: the thread that runs the models. Jobs go in and their outputs come out, and those two lists are all that
+ * it shares with the loop. */
 #pragma once
 
 #include "executor/job.h"
@@ -13,17 +13,17 @@ enum job_state {
     JOB_ENDED,         /* the executor has let go of the ticket and its request */
 };
 
-/* A row for each token: it, and then the likeliest. */
+/* Log-probabilities, in a row for each token: first that token, and then the likeliest ones. */
 struct scores {
     struct scored *at;
     size_t count, capacity;
 };
 
-/* A job's place in those lists. Fill in the job, and zero the rest. */
+/* A job with the output that the loop has not collected yet. Fill in the job, and zero the rest. */
 struct job_slot {
     struct job job;
 
-    /* Under the executor's lock. */
+    /* These are guarded by the executor's lock. */
     TAILQ_ENTRY(job_slot) output_link;
     bool has_output;
     enum job_state state;
@@ -35,36 +35,36 @@ struct job_slot {
     struct count encoded;
 };
 
-/* All that has happened to a job since its last news. */
+/* All that has happened to a job since its last output. */
 struct job_output {
     struct job_slot *slot;
-    struct message delta; /* more of the reply; the caller's to free */
-    size_t calls_before;  /* in earlier news */
-    int computed;         /* tokens through the model so far */
+    struct message delta; /* what the reply has grown by; the caller frees it */
+    size_t calls_before;  /* tool calls in earlier outputs */
+    int computed;         /* the tokens that have been through the model so far */
     enum job_state state;
-    struct scores scores; /* if the request has `on_scores`; the caller's to free */
+    struct scores scores; /* only if the request has `on_scores`; the caller frees it */
     struct count encoded;
 };
 
 struct executor;
 
-/* Signals `wake` whenever there is news. NULL if the thread cannot be started. */
+/* The executor signals `wake` whenever it has output. NULL if the thread cannot be started. */
 struct executor *executor_start(uv_async_t *wake);
 
-/* What its thread does again and again while there is work: takes in what has come, gives one turn and posts the news.
- * False if there was none. */
+/* One iteration of the thread's loop: takes in new jobs, runs one time slice and posts the outputs. False if there was
+ * no work. */
 bool executor_step(struct executor *executor);
 
-/* How long it has been in its present step, or 0. For any thread. */
+/* How long the executor has been in its present step, or 0. For any thread. */
 uint64_t executor_step_ns(const struct executor *executor);
 
-/* Once every job has ended. */
+/* Joins the thread and frees the executor. Every job must have ended. */
 void executor_stop(struct executor *executor);
 
 void executor_submit(struct executor *executor, struct job_slot *slot);
 
-/* False when there is no more. */
+/* Takes the next job's output. False when there is no more. */
 bool executor_next_output(struct executor *executor, struct job_output *ret);
 
-/* Has the change made between two turns. It wakes the loop when that is done. */
+/* Has the runner resized between two time slices. The executor wakes the loop when that is done. */
 void executor_resize(struct executor *executor, struct runner *runner, struct resize resize);

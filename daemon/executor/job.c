@@ -121,7 +121,7 @@ static void finish(struct job *job, enum finish reason)
     job->finished = true;
 }
 
-/* Returns whether that ended the reply. */
+/* Returns whether the token ended the reply. */
 static bool add_token(struct job *job, int32_t token)
 {
     const struct request *request = job->request;
@@ -182,7 +182,7 @@ static int32_t draw_healing_token(struct job *job, const float *logits, int voca
     return sampler_draw(job->sampler, allowed);
 }
 
-/* The logits may be NULL unless it wants logprobs. Returns whether the grammar allowed the token. */
+/* Appends the token if the grammar allows it, and returns whether it did. `logits` is needed only for logprobs. */
 static bool offer(struct job *job, int32_t token, const float *logits)
 {
     if (job->cursor && !cursor_take(job->cursor, token))
@@ -194,7 +194,7 @@ static bool offer(struct job *job, int32_t token, const float *logits)
     return true;
 }
 
-/* A model that knows what is wanted is seldom refused, so the whole vocabulary is tried only then. */
+/* A model that knows what is wanted is seldom refused a token, so the grammar tries the whole vocabulary only then. */
 void job_draw_again(struct job *job, const float *logits)
 {
     const struct tokens *allowed;
@@ -202,7 +202,7 @@ void job_draw_again(struct job *job, const float *logits)
     if (cursor_list(job->cursor, job->runner->info->model->vocabulary - job->request->sampling.padding, &allowed,
                     &err) < 0) {
         job_fail(job, &err);
-    } else if (allowed->count == 0) { /* the value is whole, and the model has no end token */
+    } else if (allowed->count == 0) { /* the JSON value is complete, and the model has no end token */
         finish(job, FINISH_STOP);
     } else {
         bool taken = offer(job, sampler_draw_among(job->sampler, logits, allowed->ids, (int)allowed->count), logits);

@@ -2,7 +2,8 @@
 
 enum { LITTLE_PART = 8 };
 
-/* Whether `new` offers nearly as much of the first `length` tokens of `old`. A template may have rewritten the last. */
+/* Whether `new` can be forked at nearly all of the first `length` tokens of `old`. The last few may differ, since
+ * templates rewrite them. */
 static bool covers(const struct sequence *new, const struct sequence *old, int length)
 {
     return sequence_reusable(new, old->tokens, length) >= length - MIN(length / 8, PAGE_POSITIONS);
@@ -13,14 +14,15 @@ static bool is_full(const struct prefix_cache *cache, const struct state_pool *p
     return cache->count >= (state_pool_takes_part(pool, LITTLE_PART) ? PREFIX_CACHE_FEW : PREFIX_CACHE_MAX);
 }
 
-/* Over the one at `index`. */
+/* Puts `kept` at the front of the list, in place of the entry at `index`. */
 static void put_first(struct prefix_cache *cache, int index, struct kept kept)
 {
     memmove(cache->kept + 1, cache->kept, index * sizeof *cache->kept);
     cache->kept[0] = kept;
 }
 
-/* An earlier turn of the same conversation goes. If it alone can repeat its prompt it stays, as the first to go. */
+/* The new sequence replaces an earlier turn of the same conversation. If only that earlier one could serve a repeat of
+ * its own prompt, it stays, as the next to be evicted. */
 void prefix_cache_keep(struct prefix_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
 {
     struct kept outgrown[PREFIX_CACHE_MAX];

@@ -2,7 +2,8 @@
 
 #include <uv.h>
 
-/* In tokens: those that open a reply, such as "<think>\n"; and the least shared start that is worth any trouble. */
+/* Templates may rewrite the last REWRITTEN tokens of a prompt, which open the reply. A shared prefix of fewer than
+ * WORTH_SHARING tokens is not worth a fork. */
 enum { REWRITTEN = 4, WORTH_SHARING = 32 };
 
 /* The best sequence so far to fork a prompt from. */
@@ -11,7 +12,7 @@ struct match {
     int count;
     const struct sequence *sequence;
     int length;
-    int common; /* the longest start that any has, or will have, in common with the prompt, forkable or not */
+    int common; /* the longest prefix that any sequence shares with the prompt, or soon will, forkable or not */
 };
 
 static void consider(struct match *match, const struct sequence *sequence)
@@ -35,7 +36,8 @@ static int shared_by(const struct job *job, const struct job *other)
     return common_prefix(job->tokens.ids, other->tokens.ids, MIN(job_skippable(job), (int)other->tokens.count));
 }
 
-/* Also has those that are yet to read the start that they share keep a fork possible there. */
+/* Finds the best match. A running job that has not yet reached the end of the prefix that it shares is told to keep a
+ * snapshot there. */
 static struct match search(const struct job *job, const struct jobs *started)
 {
     struct match match = { job->tokens.ids, job_skippable(job) };
@@ -57,7 +59,7 @@ static struct match search(const struct job *job, const struct jobs *started)
     return match;
 }
 
-/* Where the last picture or sound ends, since another question about it would part there. */
+/* Where the last image or sound ends. Another question about the same file would diverge there. */
 static int media_end(const struct match *match)
 {
     int end = match->count;
@@ -71,13 +73,13 @@ static void set_snapshot_positions(const struct match *match, struct sequence *s
     int shared = match->common >= sequence->length + WORTH_SHARING ? match->common : media_end(match);
     if (shared >= sequence->length + WORTH_SHARING)
         sequence->snapshot_positions[SNAPSHOT_SHARED_PREFIX] = shared;
-    /* A short prompt is cheap to read again after a rewriting, so it is marked for an exact repeat. */
+    /* A short prompt is cheap to recompute after a rewrite, so its snapshot serves an exact repeat instead. */
     int turn = match->count < WORTH_SHARING ? match->count : match->count - REWRITTEN;
     if (turn > sequence->length)
         sequence->snapshot_positions[SNAPSHOT_PROMPT_END] = turn;
 }
 
-/* NULL if there is no memory for it, and none to be had without the loop. */
+/* NULL if there is no memory for the fork, and the job's own model can free none. */
 static struct sequence *fork_match(const struct job *job, const struct match *match)
 {
     uint64_t now = uv_hrtime();

@@ -1,12 +1,12 @@
-/* prefix_match.h: sparing a job the tokens that its model has already read, or is reading, for another of the same
- * tenant. On the executor's thread. */
+/* prefix_match.h: lets a job reuse the prefix that its model has computed, or is computing, for another job of the same
+ * tenant. For the executor's thread. */
 #pragma once
 
 #include "executor/job.h"
 
-/* Gives the job a sequence if it has none, or a longer one if the prompt cache or one of the `started` offers much
- * more than it has. */
+/* Gives the job a sequence if it has none. Gives it a longer one if the prefix cache, or one of the `started` jobs,
+ * offers much more than it has. */
 void prefix_match_catch_up(struct job *job, const struct jobs *started);
 
-/* Whether the leader is about to read enough of this job's next tokens to be worth waiting for. */
+/* Whether `leader` is about to compute so many of this job's next tokens that the job should wait and reuse them. */
 bool prefix_match_should_wait(const struct job *job, const struct job *leader);

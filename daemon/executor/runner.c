@@ -31,7 +31,7 @@ bool runner_resize(struct runner *runner)
            (aux_weights_shrink(&runner->aux) || prefix_cache_shrink(&runner->cache, UINT64_MAX) ||
             encoder_cache_shrink(&runner->encoder_cache)))
         continue;
-    if (runner->resize.expert_capacity != UINT64_MAX) /* they are for a model that is whole */
+    if (runner->resize.expert_capacity != UINT64_MAX) /* MTP heads need every expert in memory */
         aux_weights_drop_mtp(&runner->aux);
     runner->resize.forget = 0;
     return runner->resize.expert_capacity != UINT64_MAX &&
@@ -49,7 +49,7 @@ bool runner_shrink_experts(struct runner *runner)
 
 bool runner_free_some(struct runner *runner, uint64_t expendable_before)
 {
-    enum { CACHE_PART = 4 }; /* of the experts' room, that sequences may take from them */
+    enum { CACHE_PART = 4 }; /* sequences may take memory from experts until they have this part of the experts' own */
     if (aux_weights_shrink(&runner->aux))
         return true;
     struct expert_status experts = engine_experts(runner->engine);

@@ -1,5 +1,5 @@
-/* runner.h: a model as the executor sees it: its sequences and, while it is loaded, its weights and passes. It is the
- * executor's for as long as any of its jobs is. */
+/* runner.h: a model as the executor sees it: its sequences and, while it is loaded, its weights and passes. It belongs
+ * to the executor's thread for as long as any of its jobs does. */
 #pragma once
 
 #include "executor/aux_weights.h"
@@ -8,12 +8,12 @@
 #include "models/model_info.h"
 #include "request/encoder_cache.h"
 
-/* A model has a pass for each of these, so that none waits for the end of another's. */
+/* A model has one batch of each class, with a pass of its own, so that none waits for another to end. */
 enum batch_class {
     BATCH_INTERACTIVE, /* interactive requests */
     BATCH_DECODE,      /* replies, and prompts of a few tokens */
     BATCH_PREFILL,
-    BATCH_ENCODE, /* which has a climb instead; see sensing.h */
+    BATCH_ENCODE, /* media, with an encoder pass in place of a forward pass; see encode.h */
     BATCH_CLASS_COUNT,
 };
 
@@ -24,25 +24,25 @@ static inline int batch_class_rows(enum batch_class kind)
 
 enum { BATCH_MAX_JOBS = SHORT_PASS_ROWS };
 
-/* A pass, and who is in it. */
+/* A pass, and the jobs in it. */
 struct batch {
     struct pass *pass;
     struct job *jobs[BATCH_MAX_JOBS];
     struct batch_entry entries[BATCH_MAX_JOBS];
     int count, rows;  /* zero between passes */
-    uint64_t pass_ns; /* so far */
+    uint64_t pass_ns; /* the time that the pass has taken so far */
     struct encoder_pass *encoder;
-    struct mm_embedding *embedding; /* that it is for */
+    struct mm_embedding *embedding; /* what the encoder pass is computing */
 
-    /* The rota's. */
-    uint64_t spent;      /* of the device's time */
-    uint64_t stalled_at; /* the count of useful turns when it last had to wait for the disk */
+    /* These belong to the batch queue. */
+    uint64_t spent;      /* the device time that it has had */
+    uint64_t stalled_at; /* the queue's `useful_slices` when it last had to wait for the disk */
 };
 
-/* Memory to give up or take. */
+/* A change to a runner's memory. */
 struct resize {
-    uint64_t expert_capacity; /* to have, or UINT64_MAX for no change */
-    uint64_t forget;          /* bytes of extras, cached sequences and percepts to free */
+    uint64_t expert_capacity; /* the bytes of expert slots to have, or UINT64_MAX for no change */
+    uint64_t forget;          /* the bytes of aux weights, cached sequences and cached embeddings to free */
 };
 
 struct runner {
@@ -50,29 +50,30 @@ struct runner {
     struct state_pool *states;
     struct prefix_cache cache;
     struct encoder_cache encoder_cache;
-    struct account *ram; /* for those */
+    struct account *ram; /* the account in RAM for media embeddings */
     struct engine *engine;
     struct aux_weights aux;
     struct batch batches[BATCH_CLASS_COUNT];
     struct verify_costs verify_costs;
 
-    /* The executor makes that change when asked, and has the runner until `resizing` is clear. */
+    /* Set by executor_resize(). The runner belongs to the executor until `resizing` is clear. */
     struct resize resize;
     atomic_bool resizing;
     TAILQ_ENTRY(runner) resize_link;
 };
 
-/* As engine_load(), with its passes. The caller sets `engine`, on the thread that reads it. */
+/* Calls engine_load(), and creates the passes. The caller sets `engine`, on the thread that reads it. */
 MUST_USE int runner_load(struct runner *runner, const struct placement *placement, struct load_progress *progress,
                          struct engine **ret, struct err *err);
 
-/* Frees the passes, the extras and that engine, which may be NULL. The sequences stay. */
+/* Frees the passes, the aux weights and `engine`, which may be NULL. The sequences stay. */
 void runner_unload(struct runner *runner, struct engine *engine);
 
-/* Returns whether there is more of that to do. */
+/* Carries out `resize`, or a part of it. Returns whether there is more to do. */
 bool runner_resize(struct runner *runner);
 
-/* These free a little of its least valuable memory, if they can. The first takes an extra, a cached sequence that was
- * last used before that time, a percept, or experts if it is not whole anyway. The second takes experts in any case. */
+/* Each frees a little memory, and returns false if it cannot. runner_free_some() takes the least valuable: aux weights,
+ * a cached sequence last used before `expendable_before`, a cached embedding, or experts if some are missing anyway.
+ * runner_shrink_experts() takes experts in any case. */
 bool runner_free_some(struct runner *runner, uint64_t expendable_before);
 bool runner_shrink_experts(struct runner *runner);

@@ -11,7 +11,7 @@ static int open_text(struct model_info *info, const struct fileset *files, struc
     return chat_template_open(files, &info->template, err);
 }
 
-/* The documents are the config and the tokenizer, as files. */
+/* `documents` has the config and the tokenizer. For a GGUF those are made from its header. */
 static int fill(struct model_info *info, const struct fileset *files, const struct fileset *documents,
                 enum model_info_depth depth, struct err *err)
 {
@@ -37,7 +37,7 @@ static int fill_from_gguf(struct model_info *info, const struct fileset *files, 
     if (status < 0 || (status = fill(info, files, documents, depth, err)) < 0)
         gguf_reword(files, err);
     fileset_free(documents);
-    mem_trim(); /* the vocabulary's tree is large, and in small blocks */
+    mem_trim(); /* the vocabulary's JSON tree was large, and in small blocks */
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* model_info.h: all that a checkpoint holds but the values of its weights. Immutable once open. */
+/* model_info.h: all that a checkpoint holds except the values of its weights. Immutable once open. */
 #pragma once
 
 #include "models/generation.h"
@@ -14,18 +14,18 @@ struct model_info {
     struct chat_template *template;
     struct generation generation;
     struct model_info
-        *packed; /* the one that this was unpacked from, which owns all but the checkpoint and the model */
+        *packed; /* NULL, or the info from before unpacking, which owns all but the checkpoint and the model */
 };
 
-/* How much to read. Each depth takes in those before it. */
+/* How much to read. Each depth includes those before it. */
 enum model_info_depth { MODEL_INFO_CONFIG, MODEL_INFO_TEXT, MODEL_INFO_WHOLE };
 
 /* Blocks. */
 MUST_USE int model_info_open(const struct fileset *files, enum model_info_depth depth, struct model_info **ret,
                              struct err *err);
 
-/* For a checkpoint that needs unpacking: does that, and gives the profile to load. It takes over `packed`, which stays
- * valid. Blocks. */
+/* Unpacks a checkpoint that needs it, and gives the info to load from. That takes over `packed`, which stays valid.
+ * Blocks. */
 MUST_USE int model_info_unpack(struct model_info *packed, const struct fileset *files, struct unpacking *unpacking,
                                struct model_info **ret, struct err *err);
 

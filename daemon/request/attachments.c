@@ -43,7 +43,7 @@ static int check_modality(const struct model_info *info, const struct part *part
                    things[part->medium], medium_name(part->medium));
 }
 
-/* Where the template itself next wrote that, or else the text's size. */
+/* The next place where the template itself wrote `marker`, and not the user's text; or else the text's size. */
 static size_t find_written(const struct chat_prompt *prompt, size_t from, const char *marker)
 {
     size_t size = strlen(marker);
@@ -69,7 +69,8 @@ static int by_place(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* A template may put a message's pictures before its sounds, but keeps those of one kind in order. */
+/* Finds each file's placeholder. A template may put a message's images before its sounds, but keeps those of one kind
+ * in order. */
 static bool find_gaps(const struct attachments *attachments, const struct mm_config *mm_config,
                       const struct chat_prompt *prompt, struct gap *gaps)
 {
@@ -164,14 +165,14 @@ int attachments_gather(struct attachments *attachments, const struct mm_context 
     return 0;
 }
 
-/* A walk along the skeleton, which stops at each run's pad. */
+/* An iterator over the skeleton, which stops at each run's pad token. */
 struct walk {
     const struct attachments *attachments;
     const struct tokenizer *tokenizer;
     size_t embedding, run, at;
 };
 
-/* Adds the text's tokens up to the next pad to `out`, and gives that pad's run. NULL at the skeleton's end. */
+/* Adds the tokens before the next pad token to `out`, and returns that pad's run. NULL at the skeleton's end. */
 static const struct run *walk_on(struct walk *walk, struct tokens *out, int32_t *ret_pad)
 {
     const struct attachments *attachments = walk->attachments;
@@ -199,7 +200,7 @@ int attachments_adopt(struct attachments *attachments, const struct tokenizer *t
     struct walk walk = { attachments, tokenizer };
     int32_t pad;
     for (const struct run *run; (run = walk_on(&walk, prompt, &pad)) && prompt->count <= TOKENIZER_MAX_TOKENS;) {
-        if (!tokenizer_is_special(tokenizer, pad)) /* or a user's text could make one */
+        if (!tokenizer_is_special(tokenizer, pad)) /* otherwise a user's text could spell a pad */
             break;
         for (int i = 0; i < run->count; i++)
             tokens_add(prompt, pad);

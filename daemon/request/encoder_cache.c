@@ -7,7 +7,7 @@
 
 enum { KEPT_PART = 16 };
 
-/* For the lists of all models. It is never held for long. */
+/* Guards the caches of all models. It is never held for long. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct mm_embedding *mm_embedding_new(enum medium medium, double fps, struct str file, uint64_t tenant)
@@ -56,7 +56,7 @@ void mm_embedding_prune(struct mm_embedding *embedding, size_t width)
     embedding->bytes = bytes;
 }
 
-/* These two need the lock. */
+/* Call these two with the lock held. */
 
 static struct mm_embedding *take_out(struct encoder_cache *encoder_cache, int index)
 {

@@ -21,50 +21,50 @@ enum request_kind {
 
 enum priority { PRIORITY_INTERACTIVE, PRIORITY_NORMAL, PRIORITY_BACKGROUND };
 
-/* Where guesses at a reply's next tokens come from. */
+/* Where the draft tokens of speculative decoding come from. */
 enum draft { DRAFT_AUTO, DRAFT_OFF, DRAFT_LOOKUP, DRAFT_MTP };
 
 enum finish { FINISH_STOP, FINISH_LENGTH };
 
 struct request_result {
     struct tokens prompt, reply;
-    struct message message; /* the reply. That to a prompt which is no conversation is all content */
+    struct message message; /* the reply; that of a plain completion is all content */
     struct buf text;        /* rendered or detokenized */
-    float *logprobs;        /* of each token of the reply, or of each of a scored prompt's but the first */
+    float *logprobs;        /* of each token of the reply, or of each token of a scored prompt but the first */
     struct scored *top;     /* `top_count` for each token of the reply */
     size_t logprob_count, logprob_capacity, top_capacity;
     int top_count;
     enum finish finish;
-    enum quantize quantize; /* of the weights that ran */
-    char *notice;           /* NULL, or what the user should know of where they ran */
-    struct buf warnings;    /* on its media, each after a space. They join the notice at the end */
+    enum quantize quantize; /* how the weights that ran were quantized at load */
+    char *notice;           /* NULL, or what the user should know about where the model ran */
+    struct buf warnings;    /* about the media, each after a space; they join the notice at the end */
     int cached_tokens, drafted_tokens, accepted_tokens;
     double load_ms, queue_ms, encode_ms, prefill_ms, decode_ms;
 };
 
-/* Its maker owns it and all that it points to, and leaves it alone from sched_submit() until `done`. */
+/* The caller owns the request and all that it points to, and leaves it alone from sched_submit() until `done`. */
 struct request {
     enum request_kind kind;
     enum priority priority;
-    uint64_t client; /* the same for requests that came by one connection, which take their turns as one */
+    uint64_t client; /* numbers the connection, whose requests count as one for fairness */
     uint64_t tenant; /* who is asking. Only requests of the same tenant share a cached prompt or encoded media */
 
-    /* The prompt is a conversation, or else text, or else the ids already in outcome.prompt. */
+    /* The prompt is a conversation, or else text, or else the ids already in result.prompt. */
     struct chat_input chat;
     struct str template; /* Jinja in place of the model's own, or unset */
     struct str text;
     bool no_special_tokens;     /* the text does not get the tokenizer's BOS */
     struct infill_input infill; /* takes the place of the text, if it has a suffix */
-    struct str token_healing;   /* a token taken off the prompt's end, with which the reply's first must begin */
+    struct str token_healing;   /* a token taken off the prompt's end; the reply must begin with its text */
     enum opening opening;       /* of a conversation, once it is rendered */
-    bool continues;             /* likewise: it ends inside the text of its last message */
-    struct dialect dialect;     /* likewise */
-    struct tokens ends;         /* of the reply, once it is prepared */
+    bool continues;             /* the rendered conversation ends inside the text of its last message */
+    struct dialect dialect;     /* set along with `opening` */
+    struct tokens ends;         /* the tokens that end the reply, once the request is prepared */
     struct attachments attachments;
 
     struct demand demand;
     struct json_object *text_schema; /* NULL, or the schema that was made for a regex or a choice */
-    struct grammar *grammar;         /* once it is prepared, if that or a strict tool needs one */
+    struct grammar *grammar;         /* once the request is prepared, if a constraint or a strict tool needs one */
 
     /* NaN, or a negative top_k, leaves a value to the checkpoint. */
     struct sampling sampling;
@@ -76,9 +76,9 @@ struct request {
     bool ignore_eos, logprobs;
     int top_logprobs;
     enum draft draft;
-    int draft_tokens; /* to check in each pass, or 0 for as many as pay */
+    int draft_tokens; /* to verify in each pass, or 0 to choose by what pays */
 
-    /* These stay with the model. */
+    /* These stay with the model after the request. */
     double keep_alive; /* seconds; negative is for ever, NaN no change */
     int pin;           /* 0, 1, or -1 for no change */
     int quantize;      /* an enum quantize, or -1 for the model as it is loaded, or else as published */
@@ -88,13 +88,14 @@ struct request {
     void (*on_progress)(struct request *request, const char *stage, uint64_t done, uint64_t total); /* may be NULL */
     void (*done)(struct request *request, const struct err *err); /* NULL is success */
 
-    /* So are these, which may be NULL. The first says that the prompt has passed its checks. The second comes before a
-     * growth, for each token that has logprobs: that token, and then the outcome's `top_count` likeliest. */
+    /* These are called in the same way, and may be NULL. on_accepted says that the prompt has passed its checks.
+     * on_scores comes before a delta, once for each token that has logprobs, with that token and then the `top_count`
+     * likeliest. */
     void (*on_accepted)(struct request *request);
     void (*on_scores)(struct request *request, const struct tokenizer *tokenizer, const struct scored *row, int size);
 
     struct request_result result;
-    struct task *task; /* the scheduler's */
+    struct task *task; /* belongs to the scheduler */
 };
 
 static inline bool request_ends_at(const struct request *request, int32_t token)

@@ -3,7 +3,7 @@
 
 #include "engine/memory/budget.h"
 
-/* After so many, the GPU is left alone. */
+/* After this many faults, the GPU is left alone. */
 enum { MAX_GPU_FAULTS = 2 };
 
 /* Zero, or "auto", leaves a choice to the machine. */
@@ -12,7 +12,7 @@ struct device_options {
     int threads;
     uint64_t ram_budget, vram_budget;
 
-    int gpu_faults; /* that have made this daemon start again */
+    int gpu_faults; /* the faults that have made this daemon restart so far */
 
     /* Called on the loop when the GPU has failed for good, with a message for the open requests. */
     void (*on_gpu_fault)(void *context, const char *message);
@@ -21,9 +21,9 @@ struct device_options {
 
 struct devices {
     struct memory_budget ram;
-    struct memory_budget vram;    /* with no backend if there is no GPU to use; see gpu.h for its budget */
-    char unavailable_reason[384]; /* why a GPU is not being used, or "" if that is no news */
+    struct memory_budget vram;    /* has no backend if there is no GPU to use; gpu.h sets its limit */
+    char unavailable_reason[384]; /* why the machine's GPU is not used, or "" if there is none to explain */
 };
 
-/* Fills in a zeroed one. Close its backends when done, even after a failure. */
+/* Fills in zeroed devices. Close their backends when done, even after a failure. */
 MUST_USE int device_open(const struct device_options *options, struct devices *ret, struct err *err);

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <uv.h>
 
-/* An MXFP4 matrix of 71 MB, which few caches hold. The better of two tries counts. */
+/* The probe is an MXFP4 matrix of 71 MB, which few CPU caches hold. The better of two tries counts. */
 enum { ROWS = 32768, COLS = 4096, TRIES = 2, LANDING_BYTES = 2 << 20 };
 
 int device_probe_selfcheck(struct backend *gpu, struct err *err)
@@ -46,7 +46,7 @@ static double time_computing(struct backend *host, struct matrix matrix, size_t 
     return rate_since(began, size);
 }
 
-/* All of it lands in one place. */
+/* Every piece is uploaded to the same small buffer. */
 static double time_copying(struct loader *loader, struct devmem *landing, char *bytes, size_t size)
 {
     struct load_batch load = { 0 };

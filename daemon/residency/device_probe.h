@@ -1,14 +1,15 @@
-/* device_probe.h: what is found out about a GPU when it is first started. These block, and need both backends idle. */
+/* device_probe.h: what is measured on a GPU when it is first started. These functions block, and need both backends
+ * idle. */
 #pragma once
 
 #include "base/err.h"
 #include "kernels/backend.h"
 
-/* Runs the self-check on it. */
+/* Checks the GPU's kernels against the reference. */
 MUST_USE int device_probe_selfcheck(struct backend *gpu, struct err *err);
 
-/* Bytes a second at which a missed expert gets from RAM through the host's kernels, and to the GPU. Zero if there was
- * no memory to try. */
+/* The two ways to serve a missed expert that is in RAM, in bytes a second: computed by the CPU, or copied to the GPU.
+ * Both are zero if there was no memory to measure them. */
 struct miss_rates {
     double computed, copied;
 };

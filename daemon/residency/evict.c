@@ -37,12 +37,12 @@ static bool is_moving_memory(const struct residency *residency)
     return resident != NULL;
 }
 
-/* What kind of thing wants memory. Only a load waits for other models' requests to end, since nothing can be waiting
- * for its own. */
+/* What the memory is wanted for. Only a load may wait for other models' requests to end, since none of those can be
+ * waiting for the load. */
 enum want { WANT_LOAD, WANT_EXPERTS, WANT_PAGES };
 
-/* To the policy a model is three holders, so that its extras go before its weights, and those before its sequences,
- * which are dearer to get back. */
+/* The policy sees a model as three candidates, so that its aux weights go before its weights, and those before its
+ * sequences, which cost most to get back. */
 struct candidates {
     struct candidate weights, context, aux;
 };
@@ -61,12 +61,13 @@ static struct candidates candidates_of(const struct resident *other, enum want w
     bool idle = other->chore == CHORE_NONE && !own->in_use[MODALITY_VISION] && !own->in_use[MODALITY_AUDIO];
     aux.spare = idle ? aux.used : 0;
     aux.leaving |= weights.leaving;
-    if (!idle && !weights.pinned) { /* they go with the weights, if those must */
+    if (!idle && !weights.pinned) { /* aux weights that are in use go only with the weights */
         weights.used += aux.used;
         aux.used = 0;
     }
 
-    /* A busy model's sequences may all be in use. A load can have them when it has drained, and pages can try. */
+    /* A busy model's sequences may all be in use. A load can have them once the model has drained, and a request for
+     * pages can try for the cached ones. */
     struct candidate context = { other->tokenizer_bytes + resident_state_bytes(other), .busy = busy, .leaving = going };
     context.partial = other->runner.cache.count > 0 && other->chore == CHORE_NONE && (!busy || want == WANT_PAGES);
     context.spare = context.partial ? context.used - other->tokenizer_bytes : 0;
@@ -77,7 +78,7 @@ static struct candidates candidates_of(const struct resident *other, enum want w
 static void carry_out(struct resident *other, struct candidates verdict)
 {
     if (other->offloaded && verdict.context.evict && verdict.context.partial &&
-        !verdict.context.busy) { /* RAM is not short */
+        !verdict.context.busy) { /* only VRAM is short, so the copy in RAM stays */
         verdict.context.evict = false;
         verdict.context.reclaim = UINT64_MAX;
     }
@@ -104,15 +105,15 @@ void evict_other_variants(struct resident *newcomer)
     }
 }
 
-/* After the extras, the line-up has two places for each model, and then one more for each: a small context is the last
- * to go. */
+/* The candidates are in order of eviction: all aux weights, then each model's weights and context, and last the
+ * contexts that are small. */
 static struct candidate *place_of_context(struct candidate *holders, int count, int index, uint64_t used,
                                           uint64_t limit)
 {
     return &holders[used < budget_headroom(limit) ? 2 * count + index : 2 * index + 1];
 }
 
-/* Plans for `asker` to get more memory, and has the others start giving it up. An asker of NULL is the system. */
+/* Plans for `asker` to get more memory, and has the other models start giving it up. An asker of NULL is the system. */
 static struct evict_plan claim_for(struct residency *residency, struct resident *asker, enum want want,
                                    struct mem_range more)
 {
@@ -124,7 +125,7 @@ static struct evict_plan claim_for(struct residency *residency, struct resident 
     struct candidate *holders = aux + count;
     AUTO_FREE struct candidate **contexts = xcalloc(count, sizeof *contexts);
 
-    /* Other threads are changing the counts, so the total is that of the ones read here. */
+    /* Other threads are changing the accounts, so `used` is the sum of the very values that the candidates get. */
     uint64_t limit = residency->budget->limit, used = asker ? asker->weights.used + asker->context.used : 0;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
         bool replaced = want == WANT_LOAD && residents_are_variants(asker, other);
@@ -179,7 +180,7 @@ bool evict_for_pages(struct resident *asker)
 {
     struct residency *residency = asker->residency;
     uint64_t bite = MAX(budget_headroom(residency->budget->limit), 1);
-    struct mem_range more = { 1, 1 }; /* a good bite of experts, but no more whole models than need be */
+    struct mem_range more = { 1, 1 }; /* a good many experts, but no more whole models than need be */
     struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link) {
         if (other->chore == CHORE_RESIZE || other->chore == CHORE_EVICT || other->chore == CHORE_FREE)
@@ -233,7 +234,7 @@ int evict_check_prompt(const struct resident *resident, size_t tokens, struct er
                    tokens > PAGE_POSITIONS ? "shorten it, or " : "", budget_remedy(budget));
 }
 
-/* Beside a busy model a load needs room for a first sequence too, or the two could leave each other none. */
+/* Beside a busy model, a load needs room for a first sequence too, or the two could leave each other none. */
 static uint64_t context_to_spare(const struct resident *newcomer)
 {
     const struct residency *residency = newcomer->residency;
@@ -262,14 +263,15 @@ struct evict_plan evict_for_load(struct resident *newcomer)
     else
         plan.granted -= context;
     uint64_t alone = plan.fixed + newcomer->tokenizer_bytes + needed.min, limit = newcomer->residency->budget->limit;
-    if (plan.step == PLAN_REFUSE && alone <= limit && newcomer->runner.cache.count > 0) { /* its own are in the way */
+    if (plan.step == PLAN_REFUSE && alone <= limit &&
+        newcomer->runner.cache.count > 0) { /* its own cached sequences are in the way */
         begin_resize(newcomer, (struct resize){ UINT64_MAX, alone + resident_state_bytes(newcomer) - limit });
         plan.step = PLAN_WAIT;
     }
     return plan;
 }
 
-/* Finds it more room for experts, if there is enough to be worth having. Its requests do not wait for that. */
+/* Finds a model more room for experts, if there is enough to be worth having. Its requests do not wait for that. */
 static void grow_expert_cache(struct resident *resident)
 {
     struct expert_status experts = experts_of(resident);

@@ -19,7 +19,7 @@ static void set_budget(struct gpu *gpu, struct cuda_memory memory, uint64_t used
     if (gpu->limit)
         limit = MIN(limit, gpu->limit - MIN(gpu->limit, memory.own));
     gpu->own = memory.own;
-    gpu->devices->vram.limit = limit; /* which may be less than is in use */
+    gpu->devices->vram.limit = limit; /* this may be less than is in use */
 }
 
 void gpu_init(struct gpu *gpu, const struct device_options *options, struct devices *devices, uv_loop_t *loop,
@@ -99,7 +99,7 @@ static void end_work(uv_work_t *work, int status)
     uv_async_send(gpu->changed);
 }
 
-/* Any other failure may have spoilt CUDA for this process. */
+/* A lack of memory may pass. Any other failure may have spoilt CUDA for this process. */
 static bool may_pass(const struct gpu *gpu)
 {
     return gpu->failure.code == ERR_OUT_OF_MEMORY;
@@ -135,7 +135,7 @@ void gpu_rest(struct gpu *gpu)
 {
     if (gpu->busy)
         return;
-    forget_failure(gpu); /* whoever it was started for has gone */
+    forget_failure(gpu); /* the request that the GPU was started for has gone */
     if (!gpu->started || gpu_fault(gpu))
         return;
     gpu->started = false;

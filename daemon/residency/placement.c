@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "residency/evict.h"
 
-/* Tokens of context that a model leaves room for, at the least, if it must be divided anyway. */
+/* A model that must be split anyway leaves room for at least this many tokens of context. */
 enum { AMPLE_TOKENS = 4096 };
 
 void placement_bind(struct resident *resident)
@@ -23,7 +23,7 @@ static void set_cpu_stages(struct resident *resident, int stages)
     state_pool_split(resident->runner.states, layer_range_before(model, stages), &resident->host);
 }
 
-/* Since it was not running, models have nothing but tokenizers and shelves. */
+/* The GPU was not running, so models hold nothing but tokenizers and copies in the host cache. */
 static void give_up_gpu(struct residency *residency, const struct err *err)
 {
     snprintf(residency->devices.unavailable_reason, sizeof residency->devices.unavailable_reason, "%.380s", err->msg);
@@ -60,7 +60,7 @@ int placement_prepare(struct residency *residency, const struct resident *newcom
     return 1;
 }
 
-/* A portion's engine_bytes() with a sequence of that length. */
+/* The range's engine_bytes(), with a sequence of that many tokens. */
 static struct mem_range bytes_with(struct layer_range range, const struct memory_budget *budget, size_t tokens)
 {
     struct mem_range bytes = engine_bytes(range);
@@ -84,7 +84,7 @@ static uint64_t gpu_room(const struct resident *resident, uint64_t fixed)
     return limit - MIN(limit, fixed);
 }
 
-/* So that a conversation does not outgrow it again at once. */
+/* Adds a margin, so that a conversation does not outgrow a new split at once. */
 static size_t ample(size_t tokens)
 {
     return MAX(tokens + tokens / 2, AMPLE_TOKENS);
@@ -98,7 +98,8 @@ static int fewest_cpu_stages(const struct resident *resident, size_t tokens, uin
     return stages;
 }
 
-/* An embedding is only looked up, so unless it is the head too it is the first thing to leave a card that is short. */
+/* An embedding table is only looked up. Unless it is the LM head too, it is the first thing to leave a card that is
+ * short. */
 static int choose_cpu_stages(const struct resident *resident, size_t tokens, uint64_t room)
 {
     const struct model *model = resident->info->model;
@@ -131,14 +132,14 @@ int placement_check_prompt(const struct resident *resident, size_t tokens, struc
         tokens > PAGE_POSITIONS ? "shorten it, or " : "", budget_remedy(resident->host.budget));
 }
 
-/* What nothing but the stash has. */
+/* The RAM that is unused, or that only the host cache holds. */
 static uint64_t host_capacity(struct residency *residency)
 {
     return budget_unused(&residency->devices.ram) + host_cache_bytes(residency->gpu.host_cache);
 }
 
-/* Has the least recently used of the other divided models give up its weights, or else its sequences. One that is busy
- * goes when its requests have ended, and only if the need is `dire`. False if none can. */
+/* Has the least recently used of the other split models give up its weights, or else its sequences. A busy one is taken
+ * only if the need is `dire`, and goes when its requests have ended. False if none can. */
 static bool free_host(struct residency *residency, const struct resident *asker, bool dire)
 {
     struct resident *other;
@@ -175,7 +176,8 @@ bool placement_split(struct resident *newcomer, uint64_t fixed)
     if (!residency_uses_gpu(residency))
         return true;
     int stages = choose_cpu_stages(newcomer, newcomer->tokens_wanted, gpu_room(newcomer, fixed));
-    if (stages != newcomer->cpu_stages && newcomer->runner.cache.count > 0) { /* they are divided in the old way */
+    if (stages != newcomer->cpu_stages &&
+        newcomer->runner.cache.count > 0) { /* the cached sequences have the old split */
         evict_prefix_cache(newcomer);
         return false;
     }
@@ -186,7 +188,7 @@ bool placement_split(struct resident *newcomer, uint64_t fixed)
            !free_host(residency, newcomer, cpu_part.min > host_capacity(residency));
 }
 
-/* If RAM cannot hold all the experts, the CPU's part and the stash share it in proportion. */
+/* If RAM cannot hold all the experts, the CPU's part and the host cache share it in proportion. */
 static uint64_t cpu_part_capacity(struct resident *newcomer)
 {
     struct mem_range cpu_part = engine_bytes(layer_range_before(newcomer->info->model, newcomer->cpu_stages));
@@ -220,7 +222,7 @@ void placement_update(struct residency *residency)
     struct devices *devices = &residency->devices;
     if (!devices->vram.backend)
         return;
-    if (TAILQ_EMPTY(&residency->residents)) { /* whatever kept it from starting may have passed */
+    if (TAILQ_EMPTY(&residency->residents)) { /* whatever kept the GPU from starting may have passed */
         residency->budget = &devices->vram;
         *devices->unavailable_reason = '\0';
     }

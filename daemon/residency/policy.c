@@ -1,6 +1,7 @@
 #include "residency/policy.h"
 
-/* A model that cannot be whole gains little from the last of the memory, so it leaves this part to the others. */
+/* A model that cannot fit whole gains little from the last of the memory, so it leaves this part of the budget to the
+ * others. */
 enum { LEFT_TO_OTHERS = 4 };
 
 static uint64_t excess(uint64_t bytes, uint64_t over)
@@ -8,7 +9,7 @@ static uint64_t excess(uint64_t bytes, uint64_t over)
     return bytes - MIN(bytes, over);
 }
 
-/* These three return what there will be, given that there will be `coming` already. */
+/* Each of the next three functions returns how much memory will be free, given that `coming` will be already. */
 
 static uint64_t take_from_idle(struct candidate *candidate, uint64_t coming, uint64_t wanted)
 {
@@ -20,7 +21,7 @@ static uint64_t take_from_idle(struct candidate *candidate, uint64_t coming, uin
     return coming + (candidate->evict ? candidate->used : candidate->reclaim);
 }
 
-/* Beyond what is needed to run at all, two that are busy end up even. */
+/* Beyond what the asker needs to run at all, two busy models end up with equal shares. */
 static uint64_t take_from_partial(struct candidate *candidate, uint64_t coming, struct mem_range wanted, uint64_t own)
 {
     if (!candidate->busy || candidate->leaving || !candidate->partial)

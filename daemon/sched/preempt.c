@@ -1,14 +1,15 @@
-/* A task that finds no memory for its context
- * 1. has idle models give some up, and then its own model. That has a time limit, since others may take what is freed;
- * 2. is stuck until another ends, and meanwhile no younger one begins. A less urgent one is set aside for it, once;
- * 3. gives up its sequence if all are stuck and it is the youngest, to be recomputed when another has finished;
- * 4. fails only if it is stuck and alone, and more of its model cannot move from a GPU to the CPU. */
+/* When a task finds no memory for its context:
+ * 1. Idle models give some up, and then its own model. The first has a time limit, since others may take what is freed.
+ * 2. It is stuck until another task ends, and meanwhile no younger one begins. A less urgent task is preempted for it,
+ * but each only once.
+ * 3. If all tasks are stuck, the youngest is preempted, and is recomputed when another has finished.
+ * 4. It fails only if it is stuck and alone, and no more of its model can move from a GPU to the CPU. */
 #include "sched/preempt.h"
 
 #include "residency/evict.h"
 #include "residency/placement.h"
 
-/* Until it has been short for this long, a more urgent request may still pass it. */
+/* Until a task has been short of memory for this long, a more urgent one may still pass it. */
 static bool is_patient(const struct task *task)
 {
     static const uint64_t PATIENCE_NS = 30000000000;
@@ -20,7 +21,7 @@ static bool is_stuck(const struct task *task)
     return task->stage == TASK_OUT_OF_MEMORY && task->slot.job.last_resort;
 }
 
-/* It still counts while it tries again. */
+/* A stuck task goes on holding others back while it tries again. */
 static bool holds_others_back(const struct task *task)
 {
     bool trying =
@@ -39,11 +40,12 @@ void preempt_hold_back(const struct tasks *tasks)
     }
 }
 
-/* 1. False if nothing is being done for it, and nothing can be. */
+/* Step 1. False if nothing is being done for the task, and nothing can be. */
 static bool seek_memory(struct task *task)
 {
     bool freed = task->freed != task->resident->residency->freed;
-    freed &= !task->retried || is_stuck(task); /* or a stream of short requests could keep it trying for ever */
+    freed &=
+        !task->retried || is_stuck(task); /* otherwise a stream of short requests could keep it retrying for ever */
     task->retried = freed;
     task->freed = task->resident->residency->freed;
     if (!freed && (placement_free_ram(task->resident) || evict_for_pages(task->resident)))
@@ -61,7 +63,7 @@ static void set_aside(struct task *task)
     task_submit_job(task);
 }
 
-/* 2. The least urgent, and of those the youngest. */
+/* Step 2. The victim is the least urgent task, and of those the youngest. */
 static void preempt_for(const struct task *stuck, const struct tasks *tasks)
 {
     struct task *task, *victim = NULL;
@@ -91,10 +93,10 @@ static void resume(struct task *task)
     uv_async_send(task->resident->residency->changed);
 }
 
-/* 3. Those that have read nothing lose nothing, so they all go at once. */
+/* Step 3. Tasks that have computed nothing lose nothing, so they are all preempted at once. */
 static void break_deadlock(struct task *eldest, struct task *youngest)
 {
-    if (youngest == eldest && placement_is_outgrown(eldest->resident, task_tokens_wanted(eldest))) { /* 4. */
+    if (youngest == eldest && placement_is_outgrown(eldest->resident, task_tokens_wanted(eldest))) { /* Step 4. */
         set_aside(eldest);
         return;
     }

@@ -1,4 +1,5 @@
-/* Every event just records what happened and wakes advance(), which alone moves requests on and calls their owners. */
+/* Every event only records what happened and wakes advance(), which alone moves requests on and calls back their
+ * owners. */
 #include "sched/sched.h"
 
 #include "residency/ram_budget.h"
@@ -11,7 +12,7 @@ enum { MAX_TASKS = 4096 };
 struct sched {
     struct residency residency;
     struct ram_budget ram_budget;
-    struct tasks tasks; /* by age */
+    struct tasks tasks; /* the oldest first */
     int task_count;
     uv_async_t wake;
     uv_timer_t timer;
@@ -143,7 +144,7 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
     return 0;
 }
 
-/* Every copy of the model with this key, or every model. */
+/* Unloads every variant of the model with this key, or with NULL every model, and interrupts their requests. */
 static void retire(struct sched *sched, const char *key, const char *reason)
 {
     struct resident *resident;
@@ -260,7 +261,7 @@ static struct model_status status_of(const struct resident *resident)
     };
 }
 
-/* One that has been replaced is still shown while it finishes its requests. */
+/* A model that has been replaced is still listed while it finishes its requests. */
 static bool is_listed(const struct resident *resident)
 {
     return !resident->retired || (resident->holders > 0 && !resident->dismissed);

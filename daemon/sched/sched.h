@@ -1,4 +1,5 @@
-/* sched.h: which models are loaded, and whose turn it is. For the loop thread. */
+/* sched.h: the scheduler, which takes requests from every transport, and has their models loaded and run. For the loop
+ * thread. */
 #pragma once
 
 #include "engine/engine.h"
@@ -10,10 +11,10 @@ struct sched;
 
 MUST_USE int sched_open(uv_loop_t *loop, const struct device_options *options, struct sched **ret, struct err *err);
 
-/* Interrupts every request and unloads every model, after which it holds the loop open no longer. */
+/* Interrupts every request and unloads every model. The scheduler then stops holding the loop open. */
 void sched_stop(struct sched *sched);
 
-/* Once the loop has ended. Accepts NULL. */
+/* Call this once the loop has ended. Accepts NULL. */
 void sched_close(struct sched *sched);
 
 /* Consumes `model`. Unless this fails, the request's `done` is called later, exactly once. */
@@ -28,7 +29,7 @@ bool sched_is_busy(const struct sched *sched, const char *key);
 /* Unloads that model if it is loaded, and returns whether it was. Its open requests end as `interrupted`. */
 bool sched_unload(struct sched *sched, const char *key);
 
-/* A model in memory. The strings are valid until the loop's next turn. */
+/* A model in memory. The strings are valid until the loop's next iteration. */
 struct model_status {
     const char *key, *name;
     const char *state; /* as docs/protocol.md lists them */
@@ -36,14 +37,14 @@ struct model_status {
     bool pinned;
     int64_t time_left; /* milliseconds until it is unloaded, or -1 */
     uint64_t ram_bytes, vram_bytes;
-    uint64_t context_bytes; /* of the second if it is on a GPU, or else of the first: its sequences */
+    uint64_t context_bytes; /* the part of vram_bytes, or with no GPU of ram_bytes, that is sequences */
     int blocks, gpu_blocks;
     uint64_t bytes_per_token;
     int requests;
     struct expert_status experts;
 };
 
-/* The one at `index`, counting from the most recently used. False past the last. */
+/* The model at `index`, counting from the most recently used. False past the last. */
 bool sched_model_at(const struct sched *sched, int index, struct model_status *ret);
 
 /* The model of a request, from inside its `done`. */
@@ -56,16 +57,16 @@ struct device_status {
 
 enum { MAX_DEVICES = 2 };
 
-/* Measures RAM afresh, and returns how many there are. The first is the one that models are loaded on. */
+/* Measures RAM afresh, and returns the number of devices. Models are loaded on the first. */
 int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES]);
 
-/* NULL, or why this machine's GPU is not among them. */
+/* NULL, or why this machine's GPU is not among the devices. */
 const char *sched_gpu_unavailable_reason(const struct sched *sched);
 
 bool sched_has_gpu(const struct sched *sched);
 
-/* Before a suspend: interrupts what is open on the GPU and takes every model off it; new requests wait. Afterwards:
- * lets those go on, and loads the pinned models again. With models on the CPU it does nothing. */
+/* Before a suspend, interrupts the requests on the GPU and takes every model off it; new requests wait. After it, lets
+ * those go on, and loads the pinned models again. With models on the CPU it does nothing. */
 void sched_suspend(struct sched *sched, bool suspended);
 
 /* Whether CUDA has a context. */

@@ -22,7 +22,7 @@ static bool may_have_weights(const struct task *task)
            (task->holding || (!resident->outgrown && (!resident->draining || may_pass)));
 }
 
-/* Weights that are there stay for it while it is being prepared, unless that may take minutes. */
+/* A task holds weights that are already loaded while it is prepared, unless it has media, which may take minutes. */
 static void hold_early(struct task *task)
 {
     hold(task, task->request->kind >= REQUEST_LOAD && !task->has_media && may_have_weights(task));
@@ -125,8 +125,8 @@ static void prepare_alone(void *argument)
     uv_async_send(task->resident->residency->changed);
 }
 
-/* libuv has four workers, which also load and free models, so one is kept from the lesser requests, and all from those
- * that may wait for a download. */
+/* libuv has four workers, which also load and free models. So normal and background requests leave one free, and a
+ * request that may wait for a download gets a thread of its own. */
 static void await_info(struct task *task)
 {
     enum { MAX_FETCHING = 4 };
@@ -171,7 +171,7 @@ void task_submit_job(struct task *task)
     executor_submit(residency->executor, &task->slot);
 }
 
-/* That wait is the queue's, and not the load's. */
+/* Time spent waiting for other models' memory counts as queue_ms, and not as load_ms. */
 static void note_blocked(struct task *task, bool blocked)
 {
     uint64_t now = uv_hrtime();
@@ -276,7 +276,7 @@ void task_take_output(struct job_output *output)
     struct task *task = CONTAINER_OF(output->slot, struct task, slot);
     size_t prompt = task->request->result.prompt.count;
     if (task->has_media && task->computed == 0 &&
-        output->computed > 0) /* its tower may have taken the room of some experts */
+        output->computed > 0) /* its encoder may have taken the room of some experts */
         note_missing_experts(task->resident);
     task->computed = output->computed;
     task->encoded = MAX(task->encoded, output->encoded.done);
@@ -292,7 +292,7 @@ void task_take_output(struct job_output *output)
     if (output->state == JOB_OUT_OF_MEMORY) {
         task->stage = TASK_OUT_OF_MEMORY;
         if (!task->out_of_memory_at ||
-            task_work_done(task) > task->out_of_memory_after) { /* a new shortage, with new remedies */
+            task_work_done(task) > task->out_of_memory_after) { /* a new shortage, so every remedy is tried again */
             task->out_of_memory_at = uv_hrtime();
             task->out_of_memory_after = task_work_done(task);
             task->slot.job.last_resort = task->retried = false;

@@ -1,4 +1,4 @@
-/* task.h: one request's way through the scheduler. It waits for its model's profile, is prepared on a worker, waits for
+/* task.h: one request's way through the scheduler. It waits for its model's info, is prepared on a worker, waits for
  * the weights, and runs on the executor. For the loop thread. */
 #pragma once
 
@@ -9,8 +9,8 @@ enum stage {
     TASK_PREPARING,
     TASK_AWAITING_WEIGHTS,
     TASK_RUNNING,
-    TASK_OUT_OF_MEMORY, /* it has a sequence, and no memory to go on with */
-    TASK_PREEMPTED,     /* it has given up its sequence to an older or more urgent one that was starved */
+    TASK_OUT_OF_MEMORY, /* it has a sequence, but no memory to go on with */
+    TASK_PREEMPTED,     /* it has given up its sequence for an older or more urgent task, and will be recomputed */
     TASK_ENDED,
 };
 
@@ -19,25 +19,25 @@ struct task {
     struct request *request;
     struct resident *resident;
     enum stage stage;
-    bool holding;     /* its model's weights, which stay until it lets go */
-    bool held_back;   /* from running, and from asking for weights, by a shortage */
+    bool holding;     /* it keeps its model's weights from being evicted */
+    bool held_back;   /* it may not run or ask for weights, since an older task is short of memory */
     struct err fault; /* the first thing that went wrong, or why it was stopped */
     uint64_t submitted_at;
-    uint64_t out_of_memory_at;   /* when it first was, having got this far */
-    int out_of_memory_after;     /* that much work */
-    bool retried;                /* since room was last sought for it */
-    bool preempted_for_priority; /* it has been set aside for a more urgent one */
-    uint64_t freed;              /* the residency's count when it last went to the executor, or sought room */
+    uint64_t out_of_memory_at;   /* when the present shortage began */
+    int out_of_memory_after;     /* task_work_done() at that time */
+    bool retried;                /* it has been retried since memory was last sought for it */
+    bool preempted_for_priority; /* it has been preempted for a more urgent task, which happens only once */
+    uint64_t freed;              /* the residency's `freed` when the task last went to the executor, or sought memory */
     struct job_slot slot;
-    int computed; /* by its last news */
-    int encoded;  /* rows of media, likewise */
+    int computed; /* tokens through the model, by its last output */
+    int encoded;  /* rows of media encoded, by its last output */
 
-    const char *reported_stage; /* the last progress */
+    const char *reported_stage; /* the last progress that was reported */
     uint64_t reported;
-    uint64_t blocked_at; /* since when it has been waiting for others' memory, or 0 */
+    uint64_t blocked_at; /* since when it has been waiting for other models' memory, or 0 */
 
     uv_work_t work;
-    bool has_media; /* then the work is done by a thread of its own */
+    bool has_media; /* it is then prepared on a thread of its own */
     uv_thread_t thread;
     atomic_bool thread_ended;
     const struct model_info *info; /* the resident's, when the work was queued */
@@ -52,23 +52,23 @@ static inline int task_work_done(const struct task *task)
     return task->encoded + task->computed;
 }
 
-/* For a resident that it has joined. */
+/* The caller has already joined `resident` for it. */
 struct task *task_new(struct resident *resident, struct request *request);
 
-/* It will be over soon, with that error unless it has one. */
+/* Has the task end soon with that error, unless it has an earlier one. */
 void task_fail(struct task *task, const struct err *err);
 
-/* Takes whatever step it can towards running. */
+/* Takes whatever step towards running is possible now. */
 void task_advance(struct task *task);
 
-/* How many tokens of context it is about to need: those that it has, and the start of what is left of its reply. For
- * one that is prepared, and not running. */
+/* The tokens of context that the task is about to need: those that it has, and the next few of its reply. The task must
+ * be prepared, and not running. */
 size_t task_tokens_wanted(const struct task *task);
 
-/* Gives its job to the executor, for the first time or again. */
+/* Gives the task's job to the executor, for the first time or again. */
 void task_submit_job(struct task *task);
 
 void task_take_output(struct job_output *output);
 
-/* Once it is over: tells its owner, and frees it. */
+/* Calls back the owner of a task that has ended, and frees the task. */
 void task_end(struct task *task);

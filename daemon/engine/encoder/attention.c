@@ -1,4 +1,5 @@
-/* A tower's attention. Where rows see past their own step, a first sweep stores every key and a second attends. */
+/* An encoder's attention. Where a row attends to rows beyond its own step, a first sweep stores every key and a second
+ * attends. */
 #include "engine/encoder/layer.h"
 
 static bool sweeps_twice(const struct layer *layer)
@@ -22,7 +23,7 @@ static struct layer_plan plan(const struct encoder_pass *encoder, const struct l
     };
 }
 
-/* Makes what the sweep needs of q, k and v. */
+/* Projects whichever of q, k and v this sweep needs. */
 static void project_heads(struct encoder_step *step, struct attend_op *attend)
 {
     const struct encoder_pass *encoder = step->encoder;
@@ -42,7 +43,7 @@ static void project_heads(struct encoder_step *step, struct attend_op *attend)
     encoder->backend->project(encoder->backend, &op);
 }
 
-/* A group is a sequence of its own, in one page. */
+/* Each group of rows that attend only to one another is a sequence of its own, in one page. */
 static int list_spans(const struct encoder_step *step, struct devmem *const *pages, struct span *spans)
 {
     int group = step->layer->count;

@@ -1,5 +1,5 @@
-/* A residual vector quantizer. The entry nearest to a row r has the highest r . e - e . e / 2, so the device makes the
- * products and the host chooses. */
+/* A residual vector quantizer. The entry e nearest to a row r has the highest r . e - e . e / 2, so the device computes
+ * the dot products and the host chooses. */
 #include "engine/encoder/layer.h"
 
 static struct matrix table_of(const struct encoder_pass *encoder, weight_id id)
@@ -18,7 +18,7 @@ static struct layer_plan plan(const struct encoder_pass *encoder, const struct l
     return (struct layer_plan){ out, true, .scratch = in.width + max, in.width, (uint64_t)all * in.width };
 }
 
-/* Through `rest`, which has room for the rung's rows. */
+/* Computes e . e / 2 for each entry of a codebook, by way of `rest`, which has room for the step's rows. */
 static void measure_book(const struct encoder_step *step, struct matrix book, struct devmem *rest, float *halves)
 {
     struct backend *backend = step->encoder->backend;

@@ -1,6 +1,6 @@
 #include "engine/encoder/layer.h"
 
-/* A step's rows are a multiple of the first number, which every group divides. */
+/* A step's rows are a multiple of ROW_GROUP, which the size of every attention group divides. */
 enum { ROW_GROUP = 16, MIN_ROWS = 3 * ROW_GROUP };
 
 static const struct layer_kind_ops *ops_of(const struct layer *layer)
@@ -22,7 +22,7 @@ static size_t table_bytes(struct table table)
     return (size_t)table.rows * table.width * sizeof(float);
 }
 
-/* Steps of about a stride, and of about one size. */
+/* Cuts a layer into steps of about equal size, each within the backend's time slice. */
 static int step_rows(const struct encoder_pass *encoder, const struct layer_plan *plan)
 {
     uint64_t max = MIN(MAX(encoder->backend->stride / MAX(plan->work, 1), MIN_ROWS), BATCH_MAX_ROWS);
@@ -79,7 +79,7 @@ void encoder_pass_free(struct encoder_pass *encoder)
     free(encoder);
 }
 
-/* Returns whether that ended the layer. */
+/* Returns whether this step ended the layer. */
 static bool take_step(struct encoder_pass *encoder, const struct layer *layer, const struct layer_plan *plan)
 {
     int first = encoder->rows_done, rows = MIN(step_rows(encoder, plan), plan->out.rows - first);

@@ -1,4 +1,4 @@
-/* The layers of a tower that take each row, or a few neighbours, through matrices. */
+/* The encoder layers that multiply each row, or a few neighbouring rows, by matrices. */
 #include "engine/encoder/layer.h"
 
 static uint64_t size_of(const struct encoder_pass *encoder, struct linear linear)
@@ -41,7 +41,7 @@ static struct layer_plan plan_convolve(const struct encoder_pass *encoder, const
                                 work_of(encoder, &layer->dense) };
 }
 
-/* The host lays the taps side by side, with zeros past either end. */
+/* The host lays each row's taps side by side (im2col), with zeros past either end. */
 static void convolve(struct encoder_step *step)
 {
     const struct layer *layer = step->layer;

@@ -1,4 +1,4 @@
-/* The layers of a tower that only scale, add or move rows. */
+/* The encoder layers that only scale, add or move rows. */
 #include "engine/encoder/layer.h"
 
 #include <math.h>
@@ -23,7 +23,8 @@ static struct embed_op look_up(const struct encoder_step *step, const int32_t *e
     return (struct embed_op){ table, entries, rows, 1, out };
 }
 
-/* One of the two nearest of `side` places, and its weight, when they are stretched over `size`. */
+/* Bilinear interpolation along one axis: one of the two nearest of `side` positions when they are stretched over
+ * `size`, and its weight. */
 static int neighbour(int at, int size, int side, bool later, float *weight)
 {
     float place = fmaxf(((float)at + 0.5f) * ((float)side / (float)size) - 0.5f, 0), part = place - floorf(place);
@@ -67,7 +68,7 @@ static void transpose(struct encoder_step *step)
 {
     const struct encoder_pass *encoder = step->encoder;
     struct extent grid = encoder->chunk->grid;
-    int line = (encoder->by_columns ? grid.width : grid.height) / UNIT_SIDE; /* in the new order */
+    int line = (encoder->by_columns ? grid.width : grid.height) / UNIT_SIDE; /* units in a line of the new order */
     int lines = encoder->table.rows / UNIT_PATCHES / line;
     int32_t picks[BATCH_MAX_ROWS];
     for (int i = 0, row = step->first; i < step->rows; i++, row++) {

@@ -1,4 +1,4 @@
-/* An MLP. */
+/* A dense MLP. */
 #include "engine/layers/mixer.h"
 
 static struct needs needs(const struct model *model, const struct block *block)

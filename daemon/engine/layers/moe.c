@@ -1,13 +1,14 @@
-/* A mixture of experts. While all of a block's are in memory the choices stay on the device. Otherwise they are run in
- * rounds, each expert into its own results, which are summed at the end: so the bits do not depend on what was there,
- * unless the host computes some for a GPU. */
+/* A mixture of experts. While all of a block's experts are in memory, the router's choices stay on the device.
+ * Otherwise the experts run in rounds (see expert_stream.h). Each writes its own results, which are summed at the end,
+ * so the output is the same to the bit whichever experts were cached. The exception is a GPU whose misses are computed
+ * on the CPU. */
 #include "engine/layers/mixer.h"
 #include "engine/memory/expert_prefetch.h"
 
-/* What the steps leave for one another, in floats for each row. */
+/* The parts of the pass's `carried` buffer, which one step of the block leaves for the next. */
 enum { CHOICES, RESULTS, LATENT_IN, LATENT_OUT, PARTS };
 
-/* A batch with this many rows, beyond one for each sequence, is taken for a prompt. */
+/* A batch with this many rows more than it has sequences counts as a prefill. */
 enum { PROMPT_ROWS = 16 };
 
 static size_t carried_before(const struct mixture *mixture, int part)
@@ -72,7 +73,7 @@ static void run_trunk(struct layer_ctx *ctx)
         engine->backend->project(engine->backend, &op);
 }
 
-/* With no table and no `out`. */
+/* Leaves `table` and `out` for run_listed() to set. */
 static struct experts_op describe_experts(struct layer_ctx *ctx)
 {
     const struct mixture *mixture = &ctx->block->mixture;
@@ -90,7 +91,7 @@ static struct experts_op describe_experts(struct layer_ctx *ctx)
     };
 }
 
-/* Runs the experts that are listed at `addresses`, if any, and sums all results if they are the last. */
+/* Runs the experts that `addresses` lists, which may be NULL. If they are the `last`, also sums all the results. */
 static void run_listed(struct layer_ctx *ctx, struct experts_op op, struct devmem *addresses, bool last)
 {
     struct backend *backend = ctx->pass->engine->backend;
@@ -119,7 +120,7 @@ static void begin_stream(struct layer_ctx *ctx, const struct experts_op *op)
     cpu_experts_take(&engine->cpu_experts, &pass->stream, engine->backend, op);
 }
 
-/* For the first round, when the device has just been waited for, and what the round needs is pinned. */
+/* Call this in the first round only, when the device is idle and the experts that the round needs are pinned. */
 static void prefetch_missed(struct expert_cache *cache, const struct cpu_experts *cpu_experts)
 {
     for (int i = 0; i < cpu_experts->count; i++)
@@ -138,7 +139,7 @@ static void run_round(struct layer_ctx *ctx, struct experts_op op)
     if (first)
         begin_stream(ctx, &op);
     bool on_cpu = engine->cpu_experts.count > 0,
-         failed = expert_stream_next(stream, ctx->err) < 0; /* never the first */
+         failed = expert_stream_next(stream, ctx->err) < 0; /* the first round never fails */
     ctx->status = failed ? PASS_FAILED : stream->runnable_count || on_cpu ? PASS_GOING : PASS_WAITING;
     ctx->again = stream->pending_count > 0;
     if (first)
@@ -150,7 +151,7 @@ static void run_round(struct layer_ctx *ctx, struct experts_op op)
         expert_cache_list(cache, stream->runnable, stream->runnable_count);
         run_listed(ctx, op, cache->addresses, !ctx->again && !on_cpu);
     }
-    if ((on_cpu || ctx->again) && engine->backend->submit) /* so that it computes meanwhile */
+    if ((on_cpu || ctx->again) && engine->backend->submit) /* the GPU computes while the host works or waits */
         engine->backend->submit(engine->backend);
     if (on_cpu)
         cpu_experts_run(&engine->cpu_experts, engine->backend, &op, ctx->pass->choices);

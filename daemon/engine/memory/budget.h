@@ -1,4 +1,4 @@
-/* budget.h: a device's memory, counted against a budget and charged to a model. Any thread may allocate. */
+/* budget.h: a device's memory budget, and the accounts through which models draw on it. Any thread may allocate. */
 #pragma once
 
 #include "base/err.h"
@@ -8,11 +8,11 @@
 
 struct memory_budget {
     struct backend *backend;
-    _Atomic uint64_t limit; /* a GPU's follows what other programs leave, so it can fall below `used` */
+    _Atomic uint64_t limit; /* on a GPU it follows what other programs leave, so it can fall below `used` */
     _Atomic uint64_t used;
-    bool follows_system; /* RAM's budget does so too, since the user has set none */
+    bool follows_system; /* RAM's limit does so too, since the user has set none */
 
-    /* If it has a cache, this frees a little of that, or returns false. */
+    /* NULL, or a function that frees a little of `cache` and returns false once that is empty. */
     bool (*reclaim)(void *cache);
     void *cache;
 };
@@ -23,32 +23,34 @@ static inline uint64_t budget_unused(const struct memory_budget *budget)
     return limit - MIN(used, limit);
 }
 
-/* For messages: how to get a larger budget. */
+/* The advice on how to get a larger budget, for error messages. */
 const char *budget_remedy(const struct memory_budget *budget);
 
-/* One model's share. */
+/* What one model, or one part of a model, has taken from a budget. */
 struct account {
     struct memory_budget *budget;
     _Atomic uint64_t used;
-    _Atomic uint64_t reserved; /* of that, to a load that has not allocated it yet */
-    struct account *whole;     /* NULL, or one that counts all this too */
+    _Atomic uint64_t reserved; /* the part of `used` that a load has reserved and not yet allocated */
+    struct account *whole;     /* NULL, or a parent account that counts these bytes too */
 };
 
-/* Counts memory that was allocated some other way. Past the budget it is out_of_memory, and nothing is counted. */
+/* Counts memory that was not allocated by account_allocate(). Past the limit it fails with out_of_memory, and counts
+ * nothing. */
 MUST_USE int account_charge(struct account *account, uint64_t size, const char *purpose, struct err *err);
 void account_refund(struct account *account, uint64_t size);
 
-/* Charges now for what one thread will soon allocate, so that nobody else takes it. The second refunds what is left. */
+/* Charges now for what one thread will soon allocate, so that nobody else takes the memory. account_release_reserved()
+ * refunds whatever was not allocated. */
 MUST_USE int account_reserve(struct account *account, uint64_t size, struct err *err);
 void account_release_reserved(struct account *account);
 
-/* Zero it to start. */
+/* Device memory that has been charged to an account. A zeroed one is empty. */
 struct allocation {
     struct devmem *at;
     size_t size;
 };
 
-/* A size of 0 gives a zeroed one. */
+/* A size of 0 gives an empty allocation. */
 MUST_USE int account_allocate(struct account *account, size_t size, const char *purpose, struct allocation *ret,
                               struct err *err);
-void account_release(struct account *account, struct allocation *allocation); /* accepts a zeroed one */
+void account_release(struct account *account, struct allocation *allocation); /* accepts an empty allocation */

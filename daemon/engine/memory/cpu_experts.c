@@ -1,6 +1,6 @@
 #include "engine/memory/cpu_experts.h"
 
-/* The assistant's memory: a batch's input, and one expert's rows on their way. */
+/* Offsets into the scratch, which holds the batch's input and then one expert's input, hidden and output rows. */
 struct scratch_layout {
     size_t batch, x, hidden, out, spare, end;
 };

@@ -1,10 +1,10 @@
 #include "engine/memory/expert_cache.h"
 
-/* Large enough to be nearly all huge pages, and small enough to give back one at a time. A table that is short of room
- * changes size often, so it has more. */
+/* A slab is large enough to be nearly all huge pages, and small enough to give back by itself. A cache that cannot hold
+ * every expert is resized often, so it is cut into more slabs. */
 enum { SLAB_BYTES = 32 << 20, WHOLE_SLABS = 4, CACHE_SLABS = 32 };
 
-/* Where allocations are rounded up, a slab is large enough to lose little by that. */
+/* Where the backend rounds allocations up, a slab has at least this many granules, so that little is lost. */
 enum { MIN_GRANULES = 32 };
 
 static struct mlp shape_of(const struct mixture *mixture)
@@ -76,7 +76,7 @@ struct host_copy *expert_cache_find_host_copy(const struct expert_cache *cache, 
     return offloaded_model_find(cache->offloaded, cache->first_place + expert);
 }
 
-/* A part of an expert lies as far into its copy as into its slot. */
+/* An expert's matrix has the same offset in its host copy as in its slot. */
 static void add_part(struct transfers *transfers, const struct slot *slot, struct weight weight, struct devmem *to)
 {
     char *kept = host_copy_bytes(slot->host_copy);
@@ -112,7 +112,7 @@ void expert_cache_settle(struct expert_cache *cache, struct slot *slot, bool arr
     cache->ready_count += slot->ready = arrived;
 }
 
-/* Moves the expert of a slot that is going over a colder one, if there is one. */
+/* Empties a slot that is about to be freed, and moves its expert into the slot of a colder one if there is any. */
 static void keep_if_warmer(struct expert_cache *cache, struct slot *slot)
 {
     struct slot old = *slot, *victim = expert_cache_victim(cache);
@@ -153,7 +153,7 @@ int expert_cache_resize(struct expert_cache *cache, struct account *account, int
     while (cache->slot_count > slots && drop_last_slab(cache, account))
         slots = MIN(slots, cache->slot_count);
     int per_slab = slots_per_slab(cache, slots);
-    while (cache->slot_count < slots) { /* the first slab holds just the least, so it is never dropped */
+    while (cache->slot_count < slots) { /* the first slab has just the minimum of slots, so it is never dropped */
         int max = cache->slab_count ? per_slab : expert_min_slots(cache->mixture);
         int count = MIN(max, slots - cache->slot_count);
         struct allocation *slab = &cache->slabs[cache->slab_count];
@@ -166,7 +166,7 @@ int expert_cache_resize(struct expert_cache *cache, struct account *account, int
     return 0;
 }
 
-/* As keep_if_warmer() has them go. */
+/* Sorts slots in the order that keep_if_warmer() would give up their experts. */
 static int first_to_go(const void *a, const void *b)
 {
     const struct slot *first = *(struct slot *const *)a, *second = *(struct slot *const *)b;
@@ -186,7 +186,8 @@ void expert_cache_offload(struct expert_cache *cache, int slots, struct transfer
         struct slot *slot = order[going];
         if (!slot->ready)
             continue;
-        host_copy_release(expert_cache_find_host_copy(cache, slot->expert), true); /* which makes it recent */
+        host_copy_release(expert_cache_find_host_copy(cache, slot->expert),
+                          true); /* marks an existing copy as recently used */
         slot->host_copy =
             offloaded_model_reserve(cache->offloaded, cache->first_place + slot->expert, cache->expert_bytes, false);
         if (slot->host_copy)

@@ -16,7 +16,7 @@ static void pick(struct expert_cache *cache, struct slot *slot, int expert)
     prefetch->slots[prefetch->count++] = slot;
 }
 
-/* An expert takes a slot if it has been wanted twice since that one's was. */
+/* A missed expert evicts another only if it has been wanted twice since the other was last used. */
 void expert_prefetch_consider(struct expert_cache *cache, int expert)
 {
     uint64_t before = cache->missed_at[expert];

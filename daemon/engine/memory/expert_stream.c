@@ -2,7 +2,7 @@
 
 #include "engine/memory/expert_prefetch.h"
 
-/* A prompt is streamed through an eighth of the slots, twice over, or through MAX_STREAMED. */
+/* A prefill loads into an eighth of the slots at a time, and at most MAX_STREAMED, while it runs as many others. */
 enum { STREAMED_PART = 8, MAX_STREAMED = 4, PATIENCE_MS = 1 };
 
 static int most_rows_first(const void *a, const void *b)
@@ -30,7 +30,7 @@ int expert_stream_begin(struct expert_stream *stream, struct expert_cache *cache
             stream->pending[stream->pending_count++] = (struct needed_expert){ expert, counts[expert] };
         misses += slot_of(cache, expert) ? 0 : counts[expert];
     }
-    /* So that a prompt leaves its favourites in the empty slots. */
+    /* The most used experts are loaded first, so they get any empty slots and stay cached. */
     qsort(stream->pending, stream->pending_count, sizeof *stream->pending, most_rows_first);
     return misses;
 }
@@ -72,7 +72,7 @@ static void start_reads(struct expert_stream *stream)
     int max = stream->is_prefill ? MIN(MAX(cache->slot_count / STREAMED_PART, 1), MAX_STREAMED) : MAX_EXPERTS;
     stream->load.transfers.count = 0;
     for (int i = 0; i < stream->pending_count && stream->loading_count < max; i++) {
-        if (slot_of(cache, stream->pending[i].expert)) /* another pass is reading it */
+        if (slot_of(cache, stream->pending[i].expert)) /* another pass is loading this expert */
             continue;
         struct slot *slot = expert_cache_victim(cache);
         if (!slot)
@@ -81,10 +81,11 @@ static void start_reads(struct expert_stream *stream)
         expert_cache_assign(cache, slot, stream->pending[i].expert, stream->is_prefill ? COPY_IF_ROOM : COPY_ALWAYS,
                             &stream->load.transfers);
         slot->pins = 1;
-        slot->used = evicts ? 0 : 1; /* what is streamed is the next to go, and what has not been used the next after */
+        slot->used = evicts ? 0 : 1; /* a slot that evicted an expert is reused first, and a never-used one next */
         stream->loading[stream->loading_count++] = slot;
     }
-    if (stream->loading_count && cache->backend->finish) /* a round that is still queued may read those slots */
+    if (stream->loading_count &&
+        cache->backend->finish) /* an earlier round that is still queued may read those slots */
         cache->backend->finish(cache->backend);
     if (stream->loading_count)
         loader_submit(cache->loader, &stream->load);

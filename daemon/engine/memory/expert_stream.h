@@ -1,5 +1,5 @@
-/* expert_stream.h: a pass's way through the experts that it has chosen in one block, when some are not in memory. Each
- * round runs those that are there while the next ones are read, so any number of experts get through any number of
+/* expert_stream.h: runs the experts that a pass has chosen in one block, when some are not in memory. Each round runs
+ * the experts that are cached while the next ones are loaded, so any number of experts gets through any number of
  * slots. */
 #pragma once
 
@@ -8,24 +8,25 @@
 /* Zero it to start. */
 struct expert_stream {
     struct expert_cache *cache;
-    bool is_prefill; /* a prompt, which uses most experts once, and so must not push out those that replies use */
+    bool is_prefill; /* a prefill uses most experts once, so it must not evict those that decoding uses */
 
     struct needed_expert {
         int expert, rows;
-    } pending[MAX_EXPERTS]; /* not yet run */
+    } pending[MAX_EXPERTS]; /* the experts that have not run yet */
     int pending_count;
-    struct slot *loading[MAX_EXPERTS], *runnable[MAX_EXPERTS]; /* pinned: being read; to be run in this round */
+    struct slot *loading[MAX_EXPERTS],
+        *runnable[MAX_EXPERTS]; /* pinned slots: being filled, and to run in this round */
     int loading_count, runnable_count;
     struct load_batch load;
 };
 
-/* Returns how many of the choices are of experts that are not there. */
+/* Returns how many of the choices are cache misses. */
 int expert_stream_begin(struct expert_stream *stream, struct expert_cache *cache, const struct choice *choices,
                         int rows, bool is_prefill);
 
-/* Ends the last round, starts what reads it can, and makes `runnable` the experts to run now. Those are none if a
- * moment's wait has brought none, and the last if it leaves `pending_count` at 0. */
+/* Ends the last round, starts what loads it can, and fills `runnable` for the next round. `runnable` is empty if
+ * nothing has arrived after a brief wait. The round is the last if `pending_count` is then 0. */
 MUST_USE int expert_stream_next(struct expert_stream *stream, struct err *err);
 
-/* Lets go of all slots, whether or not the rounds are over. */
+/* Unpins every slot and cancels any load, whether or not all the experts have run. */
 void expert_stream_end(struct expert_stream *stream);

@@ -5,11 +5,11 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-/* Each is a mapping, of which Linux allows a process 65,530. */
+/* Each copy is a memory mapping, and Linux allows a process 65,530 of those. */
 enum { MAX_HOST_COPIES = 40000 };
 
 struct host_copy {
-    TAILQ_ENTRY(host_copy) link; /* while it is not held */
+    TAILQ_ENTRY(host_copy) link; /* in the cache's `idle` list, unless it is held */
     struct offloaded_model *offloaded;
     size_t place;
     struct allocation memory;
@@ -32,7 +32,7 @@ struct offloaded_model {
     struct host_copy *places[];
 };
 
-/* With the lock. Returns its memory. */
+/* Removes a copy from the cache, and returns its memory. Call it with the lock held. */
 static struct allocation forget(struct host_copy *host_copy)
 {
     struct allocation memory = host_copy->memory;
@@ -122,7 +122,7 @@ struct host_copy *offloaded_model_find(struct offloaded_model *offloaded, size_t
     return host_copy;
 }
 
-/* All that it has becomes the most recent, so that the others' goes first. */
+/* Marks all of the model's copies as recently used, so that other models' are evicted first. */
 void offloaded_model_set_load_pending(struct offloaded_model *offloaded, bool load_pending)
 {
     if (!offloaded || atomic_exchange(&offloaded->load_pending, load_pending) || !load_pending)
@@ -131,7 +131,8 @@ void offloaded_model_set_load_pending(struct offloaded_model *offloaded, bool lo
         host_copy_release(offloaded_model_find(offloaded, place), true);
 }
 
-/* With the lock. Fresh memory is slow to touch, so a victim of the same size leaves its own in *ret. */
+/* Evicts until `size` bytes fit. Fresh memory is slow to touch, so a victim of that size leaves its memory in *ret.
+ * Call it with the lock held. */
 static bool make_room(struct offloaded_model *offloaded, size_t size, bool may_evict_own, struct allocation *ret)
 {
     struct host_cache *host_cache = offloaded->host_cache;

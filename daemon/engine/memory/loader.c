@@ -12,11 +12,11 @@ struct loader {
 
     uv_mutex_t lock;
     uv_cond_t arrival, ending;
-    TAILQ_HEAD(, load_batch) queue; /* those with transfers that have not begun */
+    TAILQ_HEAD(, load_batch) queue; /* the batches that have transfers not yet begun */
     bool stopping;
 };
 
-/* With the lock. */
+/* Fails the batch, and drops its transfers that have not begun. Call it with the lock held. */
 static void drop_rest(struct loader *loader, struct load_batch *load, const struct err *err)
 {
     size_t rest = load->transfers.count - load->begun;
@@ -28,8 +28,8 @@ static void drop_rest(struct loader *loader, struct load_batch *load, const stru
         load->fault = *err;
 }
 
-/* With the lock, which it lets go of meanwhile. Errands take turns, so that a small one does not wait for a large one.
- */
+/* Runs one transfer. Call it with the lock held, which it releases meanwhile. Batches take turns, so a small one does
+ * not wait for a large one. */
 static void run_next(struct loader *loader, struct staging *staging)
 {
     struct load_batch *load = TAILQ_FIRST(&loader->queue);
@@ -75,7 +75,7 @@ int loader_new(struct backend *backend, struct loader **ret, struct err *err)
     loader->backend = backend;
     TAILQ_INIT(&loader->queue);
     if (uv_mutex_init(&loader->lock) || uv_cond_init(&loader->arrival) || uv_cond_init(&loader->ending))
-        abort(); /* as for a small allocation */
+        abort(); /* as a failed small allocation does */
     while (loader->thread_count < MIN(MAX(backend->threads, MIN_THREADS), MAX_THREADS) &&
            uv_thread_create(&loader->threads[loader->thread_count], work, loader) == 0)
         loader->thread_count++;

@@ -2,18 +2,18 @@
 
 #include "base/file.h"
 
-/* A chunk stays in cache from being read to being uploaded. A thread takes many in a row, so that the disk sees long
- * reads and no two threads wait on one fresh huge page. */
+/* A chunk is small enough to stay in the CPU's cache from its read to its upload. A transfer is many chunks in a row,
+ * so that the disk sees long reads and no two threads wait on one fresh huge page. */
 enum { CHUNK_BYTES = 256 << 10, TRANSFER_BYTES = 8 << 20 };
 
-/* So that several threads copy one expert. */
+/* A copy is cut to this size, so that several threads share one expert. */
 enum { COPY_BYTES = 2 << 20 };
 
 struct transfer {
     struct weight weight;
     struct devmem *to;
     char *host;
-    size_t copied; /* if not 0, there is no weight, and so many bytes go between those two */
+    size_t copied; /* if not 0, this is a plain copy of so many bytes between `to` and `host` */
     enum direction direction;
 };
 
@@ -24,7 +24,7 @@ size_t weight_bytes(const struct weight *weight, int rows)
                           : encoding_packed_bytes(source->encoding, rows, source->cols);
 }
 
-/* Whole panels. */
+/* How many rows fit in `bytes`, in whole panels and at least one. */
 static int rows_within(const struct weight *weight, size_t bytes)
 {
     return (int)MAX(bytes / weight_bytes(weight, PANEL), 1) * PANEL;

@@ -45,7 +45,7 @@ struct mem_range weights_expert_bytes(struct layer_range range)
     return bytes;
 }
 
-/* A shelf has the trunk by weight_id, and then each block's experts. */
+/* In the host cache the trunk's weights have the first places, by weight_id, and each block's experts follow. */
 static size_t first_place_of(const struct model *model, const struct block *block)
 {
     size_t place = model->weight_count;
@@ -64,7 +64,7 @@ static struct expert_cache *caches_end(const struct weights *weights)
     return weights->expert_caches + weights->range.model->block_count;
 }
 
-/* Runs it to its end, and frees its list. */
+/* Runs the batch to its end, and frees its transfers. Returns whether all succeeded. */
 static bool run_load_batch(struct weights *weights, struct load_batch *load)
 {
     if (load->progress)
@@ -121,10 +121,11 @@ int weights_resize(struct weights *weights, uint64_t expert_capacity, struct err
     for (struct expert_cache *cache = weights->expert_caches; cache < caches_end(weights); cache++) {
         if (!cache->mixture)
             continue;
-        /* What one block's rounding leaves over goes to those after it. */
+        /* The bytes that one block cannot use, as less than a slot, go to the blocks after it. */
         int min = expert_min_slots(cache->mixture), others = cache->mixture->count - min;
         int slots = wanted ? (int)(MIN(room, wanted) * others / wanted) : 0;
-        if (expert_capacity < weights->expert_capacity) /* the memory for one to grow would not be free yet */
+        if (expert_capacity <
+            weights->expert_capacity) /* no block grows during a shrink, since the memory is not free yet */
             slots = MIN(slots, cache->slot_count - min);
         offload_experts(weights, cache, min + slots, NULL);
         if (status == 0)
@@ -137,8 +138,8 @@ int weights_resize(struct weights *weights, uint64_t expert_capacity, struct err
     return status;
 }
 
-/* Finds a place for each of the trunk's weights and tables, and lists what must be brought there. Holds in `host_copy`,
- * by weight_id, those that come from the shelf. */
+/* Lays out the trunk and the experts' address tables, and adds the transfers that fill them. Weights that come from the
+ * host cache are held in `host_copy`, by weight_id. */
 static int place_trunk(struct weights *weights, struct host_copy **host_copy, struct transfers *transfers,
                        struct err *err)
 {

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-/* Few, so that each is soon measured, and a GPU has few graphs. */
+/* The draft lengths to choose from. There are few, so that each is soon measured and a GPU has few graphs. */
 static const int sizes[] = { 1, 2, 3, 5, 7, 11, MAX_DRAFT_TOKENS };
 
 static const float WORTH_IT = 1.2f;
 
-/* One that has not been tried is taken to be cheap, but no cheaper than a smaller one. */
+/* A length that has not been measured is assumed to be cheap, but no cheaper than a shorter one. */
 struct draft_len draft_len_choose(const struct verify_costs *verify_costs, const float *acceptance, int max,
                                   float making)
 {
@@ -27,10 +27,10 @@ struct draft_len draft_len_choose(const struct verify_costs *verify_costs, const
     return best;
 }
 
-/* A cost is measured only while it pays, so one that was timed at a busy moment must fade. */
+/* A length is measured only while it is chosen, so a cost that was measured at a busy moment must fade. */
 void draft_len_record(struct verify_costs *verify_costs, int drafts, float time)
 {
-    enum { MEMORY = 8, FADING = 2000 }; /* passes */
+    enum { MEMORY = 8, FADING = 2000 }; /* in passes */
     for (struct cost *cost = verify_costs->costs; cost <= verify_costs->costs + MAX_DRAFT_TOKENS; cost++)
         cost->extra -= cost->extra / FADING;
     struct cost *cost = &verify_costs->costs[drafts];

@@ -1,5 +1,5 @@
-/* draft_len.h: how many guesses are worth checking, by what passes have been seen to cost. It knows nothing but
- * numbers. Times are in passes of one row. */
+/* draft_len.h: chooses how many draft tokens to verify, from the measured cost of a pass. Times are in units of a pass
+ * of one row. */
 #pragma once
 
 #include "engine/sequence.h"
@@ -7,18 +7,18 @@
 /* Zero it to start. */
 struct verify_costs {
     struct cost {
-        float extra; /* beyond that of the row that is no guess */
+        float extra; /* the time beyond that of a one-row pass */
         int seen;
-    } costs[MAX_DRAFT_TOKENS + 1]; /* by the guesses in a pass */
+    } costs[MAX_DRAFT_TOKENS + 1]; /* by the number of draft tokens in the pass */
 };
 
 struct draft_len {
     int drafts;
-    float gain; /* the tokens that it should give in the time of one */
+    float gain; /* the expected speed-up */
 };
 
-/* Each guess has its odds, given those before it, and takes `making` to make. It is for none unless some clearly pay.
- */
+/* acceptance[i] is the probability that draft token i is accepted if those before it are, and each takes `making` to
+ * draft. The choice is no drafts unless some clearly pay. */
 struct draft_len draft_len_choose(const struct verify_costs *verify_costs, const float *acceptance, int max,
                                   float making);
 

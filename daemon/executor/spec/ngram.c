@@ -5,20 +5,21 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Places are found by their last two tokens, and only the latest are tried. A match this long is not improved on. */
+/* Earlier positions are indexed by the two tokens before them, and only the latest TRIED are compared. A match of SURE
+ * tokens ends the search. */
 enum { HASH_BITS = 12, TRIED = 64, SURE = 24 };
 
-/* Odds are kept by the length of the match, and start low. */
+/* The acceptance rate is tracked for each of these match lengths, and starts from a low estimate. */
 static const struct {
     int length;
     float acceptance;
 } grades[] = { { 2, 0.1f }, { 3, 0.2f }, { 4, 0.3f }, { 6, 0.45f }, { 10, 0.7f }, { SURE, 0.9f } };
 
 struct ngram {
-    int latest[1 << HASH_BITS], *earlier; /* chains of places, which end with 0 */
+    int latest[1 << HASH_BITS], *earlier; /* hash chains of positions, which end with 0 */
     size_t capacity;
     int given, length;
-    int source, matched; /* the place of the next guess, and the tokens before it that are the text's last */
+    int source, matched; /* where the next draft token is copied from, and the length of the match that ends there */
     float acceptance[COUNT(grades)];
 };
 
@@ -46,7 +47,7 @@ static float *acceptance_after(struct ngram *ngram, int matched)
     return &ngram->acceptance[grade];
 }
 
-/* Of equal matches, a rewrite goes on from the one nearest to where it left off. */
+/* Among equal matches this takes the one nearest to the last source, which is where a rewrite would go on. */
 static void search(struct ngram *ngram, const int32_t *text)
 {
     int end = ngram->length, left_off = ngram->source ?: end, tried = 0;
@@ -64,7 +65,7 @@ static void search(struct ngram *ngram, const int32_t *text)
 
 static void take_next(struct ngram *ngram, const int32_t *text)
 {
-    enum { MEMORY = 16 }; /* guesses */
+    enum { MEMORY = 16 }; /* in draft tokens */
     int end = ++ngram->length;
     if (ngram->matched) {
         bool right = text[ngram->source++] == text[end - 1];

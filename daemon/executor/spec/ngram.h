@@ -1,5 +1,5 @@
-/* ngram.h: guessing a text's next tokens from where its last ones came before. It scores every guess that it could
- * have made, asked for or not, so it knows its odds at no cost. */
+/* ngram.h: prompt-lookup drafting, which proposes the tokens that followed an earlier occurrence of the text's last
+ * ones. It scores every draft that it could have made, used or not, so it knows its acceptance rate at no cost. */
 #pragma once
 
 #include "proto/cc.h"
@@ -8,10 +8,10 @@
 
 struct ngram;
 
-/* For a text of which so many tokens are given, and not to be guessed. */
+/* `given` is the length of the prompt, whose tokens are indexed but never predicted. */
 struct ngram *ngram_new(int given);
 void ngram_free(struct ngram *ngram); /* accepts NULL */
 
-/* The text is the same each time, or longer. Gives up to `max` tokens, each with the odds that it is right if those
- * before it are. None is negative. */
+/* `text` is the same as in the last call, or longer. Returns up to `max` draft tokens, none of them negative, each with
+ * the probability that it is accepted if those before it are. */
 int ngram_propose(struct ngram *ngram, const int32_t *text, int length, int max, int32_t *drafts, float *acceptance);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <uv.h>
 
-/* In tokens: the end of a prompt that drafters are shown, and how long they rest when they have not paid. */
+/* In tokens: how much of the prompt's end the MTP heads see, and how long they rest when they have not paid. */
 enum { SHOWN = 256, MIN_REST = 32, MAX_REST = 1024 };
 
 static const float FIRST_ACCEPTANCE = 0.7f;
@@ -87,7 +87,7 @@ static int ask_mtp(struct job *job, int max, int32_t *drafts)
         struct scored best;
         logits_best(logits, vocabulary, 1, &best);
         drafts[count] = best.token;
-        if (job->spec.by_mtp) /* or else it had catching up to do */
+        if (job->spec.by_mtp) /* otherwise the time includes catching up */
             average(&job->spec.mtp_ns, (float)(uv_hrtime() - began));
     }
     return max;
@@ -143,7 +143,7 @@ static void reject_drafts(struct job *job, uint64_t ns)
         sequence_free_draft_state(sequence);
 }
 
-/* The drafters stay with one reply for as long as it has its passes to itself. */
+/* The MTP heads follow one reply for as long as it has its passes to itself. */
 static void follow_with_mtp(const struct batch *batch, struct job *job, int first)
 {
     struct aux_weights *aux = &job->runner->aux;
