@@ -2,7 +2,7 @@
  * earlier if the queue is full. */
 #include "engine/mtp.h"
 
-#include "engine/layers/mixer.h"
+#include "engine/internal.h"
 
 enum { QUEUE_ROWS = SHORT_PASS_ROWS, PLACES = QUEUE_ROWS + MAX_DRAFTERS };
 

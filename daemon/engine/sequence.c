@@ -1,5 +1,13 @@
 #include "engine/layers/mixer.h"
 
+struct state_pool {
+    const struct model *model;
+    struct account *account;
+    struct account *host; /* for the first `cpu_blocks` blocks */
+    int cpu_blocks;
+    struct slabs slabs[]; /* one for each account and page size in use, and then zeroed ones */
+};
+
 struct state_pool *state_pool_new(const struct model *model, struct account *account)
 {
     struct state_pool *pool = xcalloc(1, sizeof *pool + model->block_count * sizeof *pool->slabs);
@@ -43,26 +51,21 @@ static int pages_per_slab(const struct backend *backend, size_t page_bytes)
     return (int)count;
 }
 
-static struct account *account_of(const struct layer_state *layer)
+struct page *layer_state_take_page(const struct layer_state *layer, struct err *err)
 {
-    const struct state_pool *pool = layer->sequence->pool;
-    return layer->block - pool->model->blocks < pool->cpu_blocks ? pool->host : pool->account;
-}
-
-struct backend *layer_state_backend(const struct layer_state *layer)
-{
-    return account_of(layer)->budget->backend;
-}
-
-struct slabs *layer_state_slabs(const struct layer_state *layer, size_t page_bytes)
-{
+    size_t bytes = layer->shape.page_bytes;
     struct slabs *slabs = layer->sequence->pool->slabs;
-    while (slabs->page_bytes && (slabs->page_bytes != page_bytes || slabs->account != account_of(layer)))
+    while (slabs->page_bytes && (slabs->page_bytes != bytes || slabs->account != layer->account))
         slabs++;
     if (!slabs->page_bytes)
-        slabs_init(slabs, account_of(layer), "the context", page_bytes,
-                   pages_per_slab(layer_state_backend(layer), page_bytes));
-    return slabs;
+        slabs_init(slabs, layer->account, "the context", bytes, pages_per_slab(layer->account->budget->backend, bytes));
+    return slabs_take(slabs, err);
+}
+
+void layer_state_copy_page(const struct layer_state *layer, const struct page *to, const struct page *from)
+{
+    struct backend *backend = layer->account->budget->backend;
+    backend->copy(backend, to->at, from->at, layer->shape.page_bytes);
 }
 
 static const struct state_kind *kind_at(const struct sequence *sequence, int index)
@@ -72,13 +75,22 @@ static const struct state_kind *kind_at(const struct sequence *sequence, int ind
 
 static struct layer_state layer_state_at(const struct sequence *sequence, int index)
 {
-    return (struct layer_state){ sequence, &sequence->pool->model->blocks[index], &sequence->states[index] };
+    const struct state_pool *pool = sequence->pool;
+    const struct block *block = &pool->model->blocks[index];
+    struct layer_state layer = {
+        .sequence = sequence,
+        .account = index < pool->cpu_blocks ? pool->host : pool->account,
+        .state = &sequence->states[index],
+    };
+    if (mixer_of(block)->state)
+        layer.shape = mixer_of(block)->state_shape(layer.account->budget->backend, block);
+    return layer;
 }
 
 static struct footprint footprint_of(const struct backend *backend, const struct block *block)
 {
     const struct state_kind *kind = mixer_of(block)->state;
-    return kind ? kind->footprint(backend, block) : (struct footprint){ 0 };
+    return kind ? kind->footprint(mixer_of(block)->state_shape(backend, block)) : (struct footprint){ 0 };
 }
 
 struct footprint sequence_footprint(struct layer_range range, const struct backend *backend)

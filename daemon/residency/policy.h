@@ -24,12 +24,6 @@ struct evict_plan {
     uint64_t possible; /* what would be free if they gave up all else */
 };
 
-/* Left free beside a model that cannot be whole, so that not every new page of context costs it an expert. */
-static inline uint64_t budget_headroom(uint64_t limit)
-{
-    return limit / 32;
-}
-
 /* `more` is what the asker wants beyond what it has. The candidates are in order, the least recently used first. Their
  * verdicts count only with PLAN_WAIT. */
 struct evict_plan policy_plan(uint64_t limit, uint64_t unused, struct mem_range more, struct candidate *holders,

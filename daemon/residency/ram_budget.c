@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/memory_pressure.h"
 #include "base/system_memory.h"
-#include "residency/policy.h"
 
 enum { NS_PER_MS = 1000000 };
 

@@ -1,4 +1,4 @@
-/* What the mixers' steps have in common. */
+/* The helpers that mixer.h declares for the steps of a block. */
 #include "engine/layers/mixer.h"
 
 struct devmem *layer_scratch(struct layer_ctx *ctx, size_t floats)
@@ -26,8 +26,12 @@ void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear line
 {
     struct engine *engine = ctx->pass->engine;
     struct project_op op = {
-        layer_input(ctx, x), 1,          { weights_matrix(engine->weights, linear) }, { ctx->input.x },
-        ctx->block->scale,   .add = true
+        .input = layer_input(ctx, x),
+        .count = 1,
+        .matrices = { weights_matrix(engine->weights, linear) },
+        .outs = { ctx->input.x },
+        .scale = ctx->block->scale,
+        .add = true,
     };
     engine->backend->project(engine->backend, &op);
 }

@@ -12,4 +12,4 @@ static void run(struct layer_ctx *ctx)
     layer_add_mlp(ctx, ctx->input, &ctx->block->dense);
 }
 
-const struct mixer_kind mixer_dense = { needs, { run } };
+const struct mixer_kind mixer_dense = { .needs = needs, .steps = { run } };

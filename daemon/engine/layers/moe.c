@@ -175,4 +175,4 @@ static void run_experts(struct layer_ctx *ctx)
     ctx->pass->engine->expert_hits += op.input.rows * op.active;
 }
 
-const struct mixer_kind mixer_mixture = { needs, { route, run_trunk, run_experts } };
+const struct mixer_kind mixer_mixture = { .needs = needs, .steps = { route, run_trunk, run_experts } };

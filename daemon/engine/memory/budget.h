@@ -23,6 +23,12 @@ static inline uint64_t budget_unused(const struct memory_budget *budget)
     return limit - MIN(used, limit);
 }
 
+/* What is left free beside a model that does not fit whole, so that not every new KV page costs it an expert. */
+static inline uint64_t budget_headroom(uint64_t limit)
+{
+    return limit / 32;
+}
+
 /* The advice on how to get a larger budget, for error messages. */
 const char *budget_remedy(const struct memory_budget *budget);
 

@@ -1,7 +1,5 @@
 #include "executor/spec/spec.h"
 
-#include "residency/policy.h"
-
 #include <math.h>
 #include <uv.h>
 

@@ -1,0 +1,49 @@
+/* internal.h: the insides of an engine and of a pass, for this folder and its layers. */
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/memory/cpu_experts.h"
+
+struct engine {
+    const struct model *model;
+    struct layer_range range;
+    struct account *account;
+    struct backend *backend;
+    struct mem_range expert_bytes;
+    struct weights *weights;
+    struct allocation scratch; /* for whichever step is running, or for the LM head */
+    struct devmem *spare;      /* the end of `scratch`, where the backend converts a matmul's input */
+    float *logits;             /* [vocabulary], on the host */
+    _Atomic uint64_t expert_hits, expert_misses;
+    struct engine *cpu_part; /* NULL, or the engine that runs the stages before `range` on the CPU */
+    struct cpu_experts cpu_experts;
+};
+
+/* Starts a load that weights_await() completes. Free the engine even after a failure. */
+MUST_USE int engine_begin(struct layer_range range, const struct placement *placement, struct load_progress *progress,
+                          struct engine **ret, struct err *err);
+
+struct pass {
+    struct engine *engine;
+    struct allocation memory;
+    int capacity;              /* in rows */
+    struct devmem *x, *normed; /* [capacity][width]: the residual stream, and the block's normalised input */
+    struct devmem *carried;    /* what one step of a block leaves for the next, beside `normed` */
+
+    const struct batch_entry *entries;
+    int entry_count, rows;
+    int block, step;             /* where the next call of pass_advance() begins */
+    int rows_done;               /* by a step that takes only some rows at a time */
+    struct expert_stream stream; /* under way while it has pending experts */
+    struct choice *choices;      /* the router's, downloaded for the stream */
+
+    struct pass *cpu_part; /* the pass of the engine's `cpu_part` */
+    bool in_cpu_part;
+};
+
+/* Applies `norm` and the LM head to rows that it may overwrite. The logits are left in the scratch. */
+void engine_predict(struct engine *engine, struct devmem *x, int rows, struct norm norm);
+const float *engine_logits(struct engine *engine, int index);
+
+/* The device memory of a pass with that capacity. */
+size_t pass_bytes(struct layer_range range, int rows);
