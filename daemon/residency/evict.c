@@ -19,7 +19,7 @@ static bool is_partial(const struct resident *resident)
 
 static void begin_resize(struct resident *resident, struct resize resize)
 {
-    resident->chore = CHORE_RESIZE;
+    resident_transition(resident, ON_RESIZE);
     executor_resize(resident->residency->executor, &resident->runner, resize);
 }
 
@@ -32,7 +32,7 @@ static bool is_moving_memory(const struct residency *residency)
 {
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->chore == CHORE_RESIZE || resident->chore == CHORE_LOAD || resident->chore == CHORE_EVICT)
+        if (resident->resizing || resident->state == RESIDENT_LOADING || resident->state == RESIDENT_EVICTING)
             break;
     return resident != NULL;
 }
@@ -49,16 +49,17 @@ struct candidates {
 
 static struct candidates candidates_of(const struct resident *other, enum want want, bool replaced)
 {
-    bool busy = other->holders > 0, stays = (busy && want != WANT_LOAD) || other->chore == CHORE_LOAD;
-    bool unwanted = other->retired || replaced, going = unwanted && !stays && other->users == other->holders;
+    bool busy = other->holders > 0, stays = (busy && want != WANT_LOAD) || other->state == RESIDENT_LOADING;
+    bool unwanted = resident_is_retired(other) || replaced,
+         going = unwanted && !stays && other->users == other->holders;
     struct candidate weights = { other->weights.used, .busy = busy, .partial = is_partial(other) };
     weights.spare = MIN(spare_of(other), weights.used);
     weights.pinned = stays || (other->pinned && !unwanted);
-    weights.leaving = going || (other->draining && !weights.pinned);
+    weights.leaving = going || (other->state == RESIDENT_DRAINING && !weights.pinned);
 
     const struct aux_weights *own = &other->runner.aux;
     struct candidate aux = { own->account.used, .pinned = true, .partial = true, .leaving = going };
-    bool idle = other->chore == CHORE_NONE && !own->in_use[MODALITY_VISION] && !own->in_use[MODALITY_AUDIO];
+    bool idle = !resident_is_changing(other) && !own->in_use[MODALITY_VISION] && !own->in_use[MODALITY_AUDIO];
     aux.spare = idle ? aux.used : 0;
     aux.leaving |= weights.leaving;
     if (!idle && !weights.pinned) { /* aux weights that are in use go only with the weights */
@@ -69,7 +70,7 @@ static struct candidates candidates_of(const struct resident *other, enum want w
     /* A busy model's sequences may all be in use. A load can have them once the model has drained, and a request for
      * pages can try for the cached ones. */
     struct candidate context = { other->tokenizer_bytes + resident_state_bytes(other), .busy = busy, .leaving = going };
-    context.partial = other->runner.cache.count > 0 && other->chore == CHORE_NONE && (!busy || want == WANT_PAGES);
+    context.partial = other->runner.cache.count > 0 && !resident_is_changing(other) && (!busy || want == WANT_PAGES);
     context.spare = context.partial ? context.used - other->tokenizer_bytes : 0;
     context.pinned = busy ? want != WANT_LOAD : other->users > 0 || other->pinned;
     return (struct candidates){ weights, context, aux };
@@ -82,8 +83,10 @@ static void carry_out(struct resident *other, struct candidates verdict)
         verdict.context.evict = false;
         verdict.context.reclaim = UINT64_MAX;
     }
-    other->draining |= verdict.weights.evict || verdict.context.evict;
-    other->retired |= verdict.context.evict && !verdict.context.busy;
+    if (verdict.weights.evict || verdict.context.evict)
+        resident_transition(other, ON_DRAIN);
+    if (verdict.context.evict && !verdict.context.busy)
+        resident_transition(other, ON_RETIRE);
     uint64_t room = experts_of(other).room;
     if (verdict.aux.reclaim)
         verdict.context.reclaim = MIN(verdict.context.reclaim, UINT64_MAX - verdict.aux.used) + verdict.aux.reclaim;
@@ -100,7 +103,7 @@ void evict_other_variants(struct resident *newcomer)
         if (residents_are_variants(newcomer, other) && (other->runner.engine || !newcomer->runner.engine)) {
             newcomer->pinned |= other->pinned;
             newcomer->keep_alive = other->keep_alive;
-            other->retired = true;
+            resident_transition(other, ON_RETIRE);
         }
     }
 }
@@ -168,7 +171,7 @@ bool evict_cold_experts(struct residency *residency, uint64_t bytes)
     struct resident *resident;
     TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link) {
         uint64_t spare = spare_of(resident);
-        if (spare > 0 && resident->chore == CHORE_NONE) {
+        if (spare > 0 && !resident_is_changing(resident)) {
             begin_resize(resident, (struct resize){ .expert_capacity = experts_of(resident).room - MIN(bytes, spare) });
             return true;
         }
@@ -183,7 +186,7 @@ bool evict_for_pages(struct resident *asker)
     struct mem_range more = { 1, 1 }; /* a good many experts, but no more whole models than need be */
     struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link) {
-        if (other->chore == CHORE_RESIZE || other->chore == CHORE_EVICT || other->chore == CHORE_FREE)
+        if (other->resizing || other->state == RESIDENT_EVICTING || other->state == RESIDENT_FREEING)
             return true;
         if (other != asker && more.max == 1 && spare_of(other) >= bite)
             more.max = bite;
@@ -209,7 +212,7 @@ uint64_t evict_pinned_bytes(const struct resident *resident)
     uint64_t pinned = 0;
     const struct resident *other;
     TAILQ_FOREACH (other, &resident->residency->residents, link)
-        if (other != resident && other->pinned && other->runner.engine && !other->retired &&
+        if (other != resident && other->pinned && other->runner.engine && !resident_is_retired(other) &&
             !residents_are_variants(resident, other))
             pinned += other->tokenizer_bytes + (is_partial(other) ? other->mem_range.min : other->mem_range.max);
     return pinned;
@@ -287,7 +290,7 @@ bool evict_anyone_wants_experts(struct residency *residency)
     bool any = false;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        any |= resident->wants_experts &= resident->holders > 0 && !resident->retired;
+        any |= resident->wants_experts &= resident->holders > 0 && !resident_is_retired(resident);
     return any;
 }
 
@@ -303,8 +306,8 @@ bool evict_is_moving_memory(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link) {
-        if (resident->chore == CHORE_RESIZE && !resident->runner.resizing) {
-            resident->chore = CHORE_NONE;
+        if (resident->resizing && !resident->runner.resizing) {
+            resident_transition(resident, ON_RESIZE_DONE);
             residency->freed++;
             uv_async_send(residency->changed);
         }

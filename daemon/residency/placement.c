@@ -33,7 +33,7 @@ static void give_up_gpu(struct residency *residency, const struct err *err)
     TAILQ_FOREACH (resident, &residency->residents, link) {
         placement_bind(resident);
         resident->context.used = resident->tokenizer_bytes = atomic_exchange(&resident->host.used, 0);
-        if (resident->info && !resident->retired)
+        if (resident->info && !resident_is_retired(resident))
             set_cpu_stages(resident, 0);
     }
 }
@@ -42,7 +42,7 @@ static bool is_being_freed(const struct residency *residency)
 {
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->chore == CHORE_FREE)
+        if (resident->state == RESIDENT_FREEING)
             break;
     return resident != NULL;
 }
@@ -146,9 +146,11 @@ static bool free_host(struct residency *residency, const struct resident *asker,
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
         if (other == asker || other->cpu_stages == 0 || (other->holders > 0 && !dire))
             continue;
-        if (other->runner.engine && !other->pinned)
-            return other->draining = true;
-        if (other->runner.cache.count > 0 && other->holders == 0 && other->chore == CHORE_NONE) {
+        if (other->runner.engine && !other->pinned) {
+            resident_transition(other, ON_DRAIN);
+            return true;
+        }
+        if (other->runner.cache.count > 0 && other->holders == 0 && !resident_is_changing(other)) {
             evict_prefix_cache(other);
             return true;
         }
@@ -175,7 +177,7 @@ bool placement_split(struct resident *newcomer, uint64_t fixed)
     struct residency *residency = newcomer->residency;
     if (!residency_uses_gpu(residency))
         return true;
-    int stages = choose_cpu_stages(newcomer, newcomer->tokens_wanted, gpu_room(newcomer, fixed));
+    int stages = choose_cpu_stages(newcomer, newcomer->demand.tokens_wanted, gpu_room(newcomer, fixed));
     if (stages != newcomer->cpu_stages &&
         newcomer->runner.cache.count > 0) { /* the cached sequences have the old split */
         evict_prefix_cache(newcomer);
@@ -183,7 +185,7 @@ bool placement_split(struct resident *newcomer, uint64_t fixed)
     }
     if (stages != newcomer->cpu_stages)
         set_cpu_stages(newcomer, stages);
-    struct mem_range cpu_part = host_bytes(newcomer, stages, newcomer->tokens_wanted);
+    struct mem_range cpu_part = host_bytes(newcomer, stages, newcomer->demand.tokens_wanted);
     return cpu_part.max <= host_capacity(residency) ||
            !free_host(residency, newcomer, cpu_part.min > host_capacity(residency));
 }
@@ -192,7 +194,7 @@ bool placement_split(struct resident *newcomer, uint64_t fixed)
 static uint64_t cpu_part_capacity(struct resident *newcomer)
 {
     struct mem_range cpu_part = engine_bytes(layer_range_before(newcomer->info->model, newcomer->cpu_stages));
-    uint64_t kept = host_bytes(newcomer, newcomer->cpu_stages, ample(newcomer->tokens_wanted)).min +
+    uint64_t kept = host_bytes(newcomer, newcomer->cpu_stages, ample(newcomer->demand.tokens_wanted)).min +
                     budget_headroom(newcomer->host.budget->limit);
     uint64_t room = host_capacity(newcomer->residency);
     uint64_t own = cpu_part.max - cpu_part.min, all = own + weights_expert_bytes(resident_layer_range(newcomer)).max;
@@ -228,8 +230,9 @@ void placement_update(struct residency *residency)
     }
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->runner.engine || resident->wants_weights || resident->runner.cache.count > 0 ||
-            resident->chore > CHORE_UNPACK)
+        if (resident->runner.engine || resident->demand.wants_weights || resident->runner.cache.count > 0 ||
+            (resident_is_changing(resident) && resident->state != RESIDENT_OPENING &&
+             resident->state != RESIDENT_UNPACKING))
             return;
     gpu_rest(&residency->gpu);
 }

@@ -13,8 +13,8 @@ static bool is_freeing(const struct residency *residency)
 {
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->chore == CHORE_RESIZE || resident->chore == CHORE_FREE ||
-            (resident->chore == CHORE_EVICT && !resident->offloaded))
+        if (resident->resizing || resident->state == RESIDENT_FREEING ||
+            (resident->state == RESIDENT_EVICTING && !resident->offloaded))
             return true;
     return false;
 }
@@ -23,7 +23,7 @@ static bool cancel_load(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->chore == CHORE_LOAD)
+        if (resident->state == RESIDENT_LOADING)
             return resident->progress.cancelled = true;
     return false;
 }

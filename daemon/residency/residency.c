@@ -43,36 +43,42 @@ static void evict_weights(struct resident *resident)
     runner_unload(&resident->runner, TAKE(resident->loaded));
 }
 
-static void do_chore(uv_work_t *work)
+static void do_work(uv_work_t *work)
 {
     struct resident *resident = CONTAINER_OF(work, struct resident, work);
     struct err err;
     int status = 0;
-    if (resident->chore == CHORE_OPEN)
+    if (resident->state == RESIDENT_OPENING)
         status = open_info(resident, &err);
-    else if (resident->chore == CHORE_UNPACK)
+    else if (resident->state == RESIDENT_UNPACKING)
         status = unpack_info(resident, &err);
-    else if (resident->chore == CHORE_LOAD)
+    else if (resident->state == RESIDENT_LOADING)
         status = runner_load(&resident->runner, &resident->placement, &resident->progress, &resident->loaded, &err);
-    else if (resident->chore == CHORE_EVICT)
+    else if (resident->state == RESIDENT_EVICTING)
         evict_weights(resident);
     else
         free_contents(resident);
     resident->failure = status < 0 ? err : (struct err){ 0 };
-    mem_trim(); /* parse trees and staging buffers are large, and gone */
+    mem_trim(); /* parse trees and staging buffers were large, and have been freed */
 }
 
-static void give_up(struct resident *resident, const struct err *err)
+/* The requests that are waiting for the model fail with this error. */
+static void fail_requests(struct resident *resident, const struct err *err)
 {
+    resident_transition(resident, ON_REFUSE);
     resident->fault = *err;
-    resident->reload_on_resume = false;
-    resident->retired = true;
     err_prefix(&resident->fault, "%s", resident->located.name);
     log_model(resident->located.name, "failed", "cannot load %s", resident->fault.msg);
     uv_async_send(resident->residency->changed);
 }
 
-/* No sequence exists yet, so the pool is empty. */
+static void give_up(struct resident *resident, const struct err *err)
+{
+    fail_requests(resident, err);
+    resident_transition(resident, ON_RETIRE);
+}
+
+/* Takes on the info that a worker has read. No sequence exists yet, so any old pool is empty. */
 static void adopt_info(struct resident *resident)
 {
     state_pool_free(resident->runner.states);
@@ -95,12 +101,12 @@ static void log_loaded(const struct resident *resident)
               residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
 }
 
-static void end_chore(uv_work_t *work, int status)
+static void end_work(uv_work_t *work, int status)
 {
     (void)status;
     struct resident *resident = CONTAINER_OF(work, struct resident, work);
     uv_async_send(resident->residency->changed);
-    if (resident->chore == CHORE_FREE) {
+    if (resident->state == RESIDENT_FREEING) {
         if (resident->loaded)
             log_model(resident->located.name, "unloaded", "unloaded %s", resident->located.name);
         account_refund(&resident->context, resident->tokenizer_bytes);
@@ -113,10 +119,9 @@ static void end_chore(uv_work_t *work, int status)
     }
     account_release_reserved(&resident->weights);
     resident->residency->freed++;
-    if (resident->chore == CHORE_UNPACK)
+    if (resident->state == RESIDENT_UNPACKING)
         adopt_info(resident);
-    resident->chore = CHORE_NONE;
-    resident->runner.engine = resident->loaded;
+    resident_transition(resident, ON_WORK_DONE);
     if (resident->loaded) {
         evict_other_variants(resident);
         log_loaded(resident);
@@ -125,17 +130,17 @@ static void end_chore(uv_work_t *work, int status)
     }
 }
 
-static void begin_chore(struct resident *resident, enum chore chore)
+static void begin_work(struct resident *resident, enum resident_event event)
 {
-    resident->chore = chore;
-    uv_queue_work(resident->residency->loop, &resident->work, do_chore, end_chore);
+    resident_transition(resident, event);
+    uv_queue_work(resident->residency->loop, &resident->work, do_work, end_work);
 }
 
 static struct resident *least_recently_used(const struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link)
-        if (!resident->retired && !resident->pinned && resident->users == 0)
+        if (!resident_is_retired(resident) && !resident->pinned && resident->users == 0)
             break;
     return resident;
 }
@@ -152,7 +157,8 @@ enum quantize resident_quantized(const struct resident *resident)
 
 static bool is_on_standby(const struct resident *resident)
 {
-    return resident->offloaded && (resident->chore == CHORE_EVICT || offloaded_model_bytes(resident->offloaded) > 0);
+    return resident->offloaded &&
+           (resident->state == RESIDENT_EVICTING || offloaded_model_bytes(resident->offloaded) > 0);
 }
 
 struct resident *residency_find(const struct residency *residency, const char *key, int quantize)
@@ -181,9 +187,9 @@ static bool has_vacancy(const struct residency *residency)
     int count = 0;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        count += !resident->retired;
+        count += !resident_is_retired(resident);
     if (count >= MAX_RESIDENTS && (resident = least_recently_used(residency)))
-        resident->retired = true;
+        resident_transition(resident, ON_RETIRE);
     return count < MAX_RESIDENTS || resident;
 }
 
@@ -238,21 +244,21 @@ static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
               "it needs at least %s, which is %s too much: the budget is %s%s%s if the machine has the memory",
               size_text(needed).text, size_text(needed + fixed - MIN(limit, needed + fixed)).text,
               size_text(limit).text, advice.at, budget_remedy(newcomer->residency->budget));
-    bool doomed = newcomer->retired || newcomer->runner.cache.count == 0;
-    give_up(newcomer, &err);
-    newcomer->retired = doomed;
+    fail_requests(newcomer, &err);
+    if (newcomer->runner.cache.count == 0) /* otherwise it stays, for its prefix cache */
+        resident_transition(newcomer, ON_RETIRE);
 }
 
 static bool is_at_work(const struct residency *residency)
 {
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->holders > 0 || resident->chore == CHORE_LOAD)
+        if (resident->holders > 0 || resident->state == RESIDENT_LOADING)
             break;
     return resident != NULL;
 }
 
-/* Lets requests use a profile that has been opened, once its tokenizer is on the ledger. */
+/* Lets requests use a model that has been opened, once its tokenizer has been charged to the budget. */
 static void publish(struct resident *resident)
 {
     struct err err;
@@ -260,6 +266,7 @@ static void publish(struct resident *resident)
     bool apart = residency_uses_gpu(resident->residency);
     if (account_charge(apart ? &resident->host : &resident->context, bytes, "the tokenizer", &err) == 0) {
         resident->tokenizer_bytes = apart ? 0 : bytes;
+        resident_transition(resident, ON_PUBLISH);
         adopt_info(resident);
         uv_async_send(resident->residency->changed);
         return;
@@ -271,20 +278,20 @@ static void publish(struct resident *resident)
     struct layer_range whole = layer_range_from(resident->opened->model, 0);
     uint64_t context = sequence_min_bytes(whole, resident->residency->budget->backend, 1);
     uint64_t min = bytes + engine_bytes(whole).min + context, pinned = evict_pinned_bytes(resident);
-    if (!resident->wants_tokenizer && !checkpoint_needs_unpacking(resident->opened->checkpoint) &&
+    if (!resident->demand.wants_tokenizer && !checkpoint_needs_unpacking(resident->opened->checkpoint) &&
         min + pinned > resident->residency->budget->limit)
         refuse(resident, min, pinned);
     else if (!evict_for_pages(resident) && !is_at_work(resident->residency))
         give_up(resident, &err);
 }
 
-/* For when the load that they were making room for has begun, or is no longer wanted. */
+/* Lets busy and pinned models stay, once the load that they were draining for has begun or is no longer wanted. */
 static void stop_draining(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link) {
-        if (resident->draining && (resident->holders > 0 || resident->pinned)) {
-            resident->draining = false;
+        if (resident->state == RESIDENT_DRAINING && (resident->holders > 0 || resident->pinned)) {
+            resident_transition(resident, ON_KEEP);
             uv_async_send(residency->changed);
         }
     }
@@ -298,28 +305,29 @@ static bool begin_load(struct resident *newcomer, uint64_t granted)
     newcomer->placement = placement_for_load(newcomer, granted);
     newcomer->progress.done = newcomer->progress.total = 0;
     newcomer->progress.cancelled = false;
-    begin_chore(newcomer, CHORE_LOAD);
+    begin_work(newcomer, ON_LOAD);
     return true;
 }
 
-/* While the first in line is detained, an interactive request may load a model that needs nobody's room. */
+/* While the first load in line is blocked, an interactive request may load a model that needs nobody's room. */
 static void admit_past(const struct resident *first)
 {
     struct resident *other;
     TAILQ_FOREACH (other, &first->residency->residents, link)
-        if (other != first && other->interactive_waiting && other->chore == CHORE_NONE && !other->runner.engine &&
-            !checkpoint_needs_unpacking(other->info->checkpoint) && other->cpu_stages == 0 &&
+        if (other != first && other->demand.interactive_waiting && !resident_is_changing(other) &&
+            !other->runner.engine && !checkpoint_needs_unpacking(other->info->checkpoint) && other->cpu_stages == 0 &&
             evict_is_needless(other) && begin_load(other, other->mem_range.max))
             return;
 }
 
-/* Loads it, or makes room and waits for that, or refuses it and disturbs nothing. */
+/* Starts the model's load; or starts evicting for it; or refuses it, and then evicts nothing. */
 static void admit(struct resident *newcomer)
 {
     if (!placement_split(newcomer, evict_pinned_bytes(newcomer)))
         return;
     struct evict_plan plan = evict_for_load(newcomer);
-    if (plan.step == PLAN_REFUSE && residency_uses_gpu(newcomer->residency)) { /* more is fixed than what is pinned */
+    if (plan.step == PLAN_REFUSE &&
+        residency_uses_gpu(newcomer->residency)) { /* so less of the GPU is to be had than the pinned models leave */
         if (!placement_split(newcomer, plan.fixed))
             return;
         plan = evict_for_load(newcomer);
@@ -335,38 +343,39 @@ static void admit(struct resident *newcomer)
         uv_async_send(newcomer->residency->changed);
 }
 
-/* The one that has waited longest for that step towards its weights, unless another is at it. */
-static struct resident *next_for(struct residency *residency, enum chore chore)
+/* The model that has waited longest to be unpacked, or to be loaded. NULL while another is at that step. */
+static struct resident *next_for(struct residency *residency, enum resident_state step)
 {
     struct resident *resident, *next = NULL;
     TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link) {
-        if (resident->chore == chore)
+        if (resident->state == step)
             return NULL;
-        resident->place = !resident->wants_weights ? 0 : resident->place ?: ++residency->places;
-        if (resident->wants_weights && !resident->runner.engine && !resident->fault.code &&
-            checkpoint_needs_unpacking(resident->info->checkpoint) == (chore == CHORE_UNPACK) &&
+        resident->place = !resident->demand.wants_weights ? 0 : resident->place ?: ++residency->places;
+        if (resident->demand.wants_weights && !resident->runner.engine && !resident->fault.code &&
+            checkpoint_needs_unpacking(resident->info->checkpoint) == (step == RESIDENT_UNPACKING) &&
             (!next || resident->place < next->place))
             next = resident;
     }
     return next;
 }
 
-/* One at a time, which bounds the memory that it takes. What a model needs is known only afterwards. */
+/* Models are unpacked one at a time, which bounds the memory that this takes. A model's size is known only afterwards.
+ */
 static void unpack_next(struct residency *residency)
 {
-    struct resident *next = next_for(residency, CHORE_UNPACK);
+    struct resident *next = next_for(residency, RESIDENT_UNPACKING);
     if (!next)
         return;
     log_model(next->located.name, "unpacking", "unpacking %s", next->located.name);
     next->unpacking = (struct unpacking){ residency->budget->backend->threads, UNPACK_WINDOW };
-    begin_chore(next, CHORE_UNPACK);
+    begin_work(next, ON_UNPACK);
 }
 
 static void move_memory(struct residency *residency)
 {
     if (evict_is_moving_memory(residency) || residency->suspended)
         return;
-    struct resident *next = next_for(residency, CHORE_LOAD);
+    struct resident *next = next_for(residency, RESIDENT_LOADING);
     if (!next)
         stop_draining(residency);
     struct err err;
@@ -379,25 +388,26 @@ static void move_memory(struct residency *residency)
         evict_for_experts(residency);
 }
 
-/* Waiting for a request to end is worth telling of, and waiting for memory to be unmapped is not. */
+/* A load counts as blocked while it waits for a request or another load, but not for memory to be unmapped. */
 static void note_blocked(struct residency *residency)
 {
     bool slow = false;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        slow |= resident->chore == CHORE_LOAD ||
-                (resident->holders > 0 && (resident->draining || resident->retired || resident->outgrown));
+        slow |= resident->state == RESIDENT_LOADING ||
+                (resident->holders > 0 &&
+                 (resident->state == RESIDENT_DRAINING || resident_is_retired(resident) || resident->demand.outgrown));
     TAILQ_FOREACH (resident, &residency->residents, link) {
-        bool blocked = slow && resident->wants_weights && resident->chore == CHORE_NONE;
+        bool blocked = slow && resident->demand.wants_weights && !resident_is_changing(resident);
         if (blocked != resident->blocked)
             uv_async_send(residency->changed);
         resident->blocked = blocked;
     }
 }
 
-/* One with no weights is worth keeping for its sequences, for what its shelf has or is about to get, or for a
- * tokenizer that was all that was asked for. */
-static bool is_stray(const struct resident *resident)
+/* Whether a model has nothing worth keeping. One with no weights is kept for its prefix cache, for what the host cache
+ * has or is about to get, or if its tokenizer was all that was asked for. */
+static bool is_stray(const struct resident *resident, bool evicting)
 {
     const struct resident *other;
     TAILQ_FOREACH (other, &resident->residency->residents, link)
@@ -405,53 +415,48 @@ static bool is_stray(const struct resident *resident)
             break;
     bool bare = resident->runner.cache.count == 0 && !(resident->offloaded && resident->loaded) &&
                 !offloaded_model_bytes(resident->offloaded);
-    return !resident->runner.engine && !resident->reload_on_resume &&
-           (other || (bare && (resident->evicted || resident->quantize != QUANTIZE_NONE)));
+    bool evicted = evicting || resident->state == RESIDENT_EVICTED;
+    return (evicting || !resident->runner.engine) && !resident->reload_on_resume &&
+           (other || (bare && (evicted || resident->quantize != QUANTIZE_NONE)));
 }
 
-/* Returns as residency_update() does. */
+/* Starts whatever is due for one model. Returns as residency_update() does. */
 static int64_t update(struct resident *resident)
 {
-    if (resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK) {
-        if (!resident->wants_weights)
+    if (resident->state == RESIDENT_LOADING || resident->state == RESIDENT_UNPACKING) {
+        if (!resident->demand.wants_weights)
             resident->progress.cancelled = resident->unpacking.cancelled = true;
         return PROGRESS_INTERVAL_MS;
     }
     resident->verifying.cancelled = resident->users == 0;
-    if (resident->chore == CHORE_OPEN && resident->located.blobs) /* its files may be being hashed */
+    if (resident->state == RESIDENT_OPENING && resident->located.blobs) /* its files may be being hashed */
         return PROGRESS_INTERVAL_MS;
-    if (resident->chore == CHORE_EVICT && (resident->retired || resident->residency->suspended))
+    if (resident->state == RESIDENT_EVICTING && (resident_is_retired(resident) || resident->residency->suspended))
         resident->progress.cancelled = true;
-    if (resident->chore != CHORE_NONE)
+    if (resident_is_changing(resident))
         return -1;
     bool suspended = resident->residency->suspended;
-    bool evicting = resident->runner.engine && resident->holders == 0 &&
-                    (resident->outgrown || suspended || (resident->draining && !resident->pinned));
-    if (evicting) {
-        resident->runner.engine = NULL;
-        resident->draining = false;
-        resident->evicted = true;
-    }
-    if (resident->users == 0 &&
-        (resident->retired || !resident->info || is_stray(resident) || resident_time_left(resident) == 0)) {
-        resident->retired = true;
-        resident->runner.engine = NULL;
-        begin_chore(resident, CHORE_FREE);
+    bool evicting =
+        resident->runner.engine && resident->holders == 0 &&
+        (resident->demand.outgrown || suspended || (resident->state == RESIDENT_DRAINING && !resident->pinned));
+    if (resident->users == 0 && (resident_is_retired(resident) || !resident->info || is_stray(resident, evicting) ||
+                                 resident_time_left(resident) == 0)) {
+        begin_work(resident, ON_FREE);
         return -1;
     }
     if (evicting) {
         log_model(resident->located.name, "evicted", "evicting the weights of %s", resident->located.name);
-        resident->progress.cancelled = suspended; /* logind waits only seconds, so nothing is stowed */
-        begin_chore(resident, CHORE_EVICT);
+        resident->progress.cancelled = suspended; /* logind waits only seconds, so nothing is offloaded */
+        begin_work(resident, ON_EVICT);
         return -1;
     }
     if (suspended && !resident->runner.engine && resident->runner.cache.count > 0)
         evict_prefix_cache(resident);
-    if (!resident->opened && !resident->fault.code) {
-        begin_chore(resident, CHORE_OPEN);
+    if (resident->state == RESIDENT_NEW && !resident->fault.code) {
+        begin_work(resident, ON_OPEN);
         return resident->located.blobs ? PROGRESS_INTERVAL_MS : -1;
     }
-    if (!resident->info && !resident->fault.code)
+    if (resident->state == RESIDENT_OPENED && !resident->fault.code)
         publish(resident);
     return resident_time_left(resident);
 }
@@ -460,11 +465,11 @@ int64_t residency_update(struct residency *residency)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (!resident->retired) /* it stays for its sequences, and its requests have heard of the refusal */
+        if (!resident_is_retired(resident)) /* it was refused but stays, and its requests have failed by now */
             resident->fault.code = ERR_NONE;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->chore != CHORE_FREE)
-            offloaded_model_set_load_pending(resident->offloaded, resident->wants_weights);
+        if (resident->state != RESIDENT_FREEING)
+            offloaded_model_set_load_pending(resident->offloaded, resident->demand.wants_weights);
     unpack_next(residency);
     move_memory(residency);
     note_blocked(residency);

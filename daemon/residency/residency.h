@@ -1,4 +1,4 @@
-/* residency.h: which models are in memory. It opens, loads and frees them on workers, and makes room through room.h.
+/* residency.h: which models are in memory. It opens, loads and frees them on workers, and makes room through evict.h.
  * For the loop thread. */
 #pragma once
 
@@ -6,21 +6,21 @@
 
 enum { MAX_RESIDENTS = 64, DEFAULT_KEEP_ALIVE = 1800 };
 
-/* The one that takes requests for this key and mode, or NULL. A mode of -1 is any that is loaded, on standby
- * or in use, or else none. */
+/* The resident that takes requests for this key and mode of quantizing, or NULL. A mode of -1 matches any that is
+ * loaded, on standby or in use, and otherwise QUANTIZE_NONE. */
 struct resident *residency_find(const struct residency *residency, const char *key, int quantize);
 bool residency_is_busy(const struct residency *residency, const char *key);
 
-/* Becomes a user of that one, or of a new one, which replaces any in another mode once it is sure to fit. Consumes
- * `located`. NULL if there are too many, and none is idle. */
+/* Adds a user to that resident, or to a new one, which replaces any in another mode once it is sure to fit. Consumes
+ * `located`. NULL if there are too many residents, and none is idle. */
 struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err);
 
-/* Its mode, or none if that changes nothing. */
+/* The resident's mode of quantizing, or QUANTIZE_NONE if that mode changes nothing in this model. */
 enum quantize resident_quantized(const struct resident *resident);
 
 void resident_leave(struct resident *resident);
 
-/* Starts whatever chores are due. Returns the milliseconds until it should be called again, or -1. */
+/* Starts whatever work is due. Returns the milliseconds until it should be called again, or -1. */
 int64_t residency_update(struct residency *residency);
 
 /* Milliseconds until an idle model is unloaded, or -1 if nothing is counting down. */

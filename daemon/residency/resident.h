@@ -5,50 +5,98 @@
 #include "residency/gpu.h"
 #include "store/store.h"
 
-enum chore { CHORE_NONE, CHORE_OPEN, CHORE_UNPACK, CHORE_LOAD, CHORE_RESIZE, CHORE_EVICT, CHORE_FREE };
+/* Where a model is in its life. The states that end in -ING, but for DRAINING, have an operation on a worker.
+ * docs/architecture.md has the diagram. */
+enum resident_state {
+    RESIDENT_NEW,
+    RESIDENT_OPENING,  /* its config, tokenizer and tensor headers are being read */
+    RESIDENT_OPENED,   /* its tokenizer is waiting for room in the budget */
+    RESIDENT_UNLOADED, /* requests can use its tokenizer; it has never had weights */
+    RESIDENT_UNPACKING,
+    RESIDENT_LOADING,
+    RESIDENT_READY,
+    RESIDENT_DRAINING, /* no new request may hold its weights, which unless it is pinned go when the last lets go */
+    RESIDENT_EVICTING,
+    RESIDENT_EVICTED, /* its weights are freed; its tokenizer and prefix cache remain */
+    RESIDENT_FREEING,
+};
+
+/* Whether a model takes new requests. In any state it can be retired, and it is then freed with its last request. */
+enum resident_service {
+    RESIDENT_SERVING,
+    RESIDENT_RETIRED, /* its open requests may finish */
+    RESIDENT_ABORTED, /* its open requests have been interrupted */
+};
+
+enum resident_event {
+    /* These start an operation on a worker. */
+    ON_OPEN,
+    ON_UNPACK,
+    ON_LOAD,
+    ON_EVICT,
+    ON_FREE,
+
+    ON_WORK_DONE, /* that operation has ended, well or not */
+    ON_PUBLISH,   /* the tokenizer has been charged to the budget */
+    ON_DRAIN,     /* another model needs the memory */
+    ON_KEEP,      /* the other model no longer does */
+    ON_RESIZE,    /* the executor is to change the size of its caches */
+    ON_RESIZE_DONE,
+    ON_SUSPEND, /* the machine is about to sleep */
+    ON_REFUSE,  /* it could not be loaded */
+    ON_RETIRE,
+    ON_ABORT,
+};
+
+/* What a model's requests want of it. The scheduler works this out afresh each time that it wakes. */
+struct resident_demand {
+    bool wants_weights;       /* a request is waiting for the weights */
+    bool interactive_waiting; /* an interactive request is waiting for the weights */
+    bool wants_tokenizer;     /* a request is waiting that needs only the tokenizer */
+    bool outgrown;            /* a request needs a longer context than fits the GPU, so the model must be split anew */
+    size_t tokens_wanted;     /* the longest context among the requests that are waiting for the weights */
+};
 
 struct resident {
     TAILQ_ENTRY(resident) link;
     struct residency *residency;
     struct located located;
     enum quantize quantize;
-    struct account weights; /* and working memory */
-    struct account context; /* the tokenizer and the sequences, which outlast those */
 
-    /* With a GPU those two are its, and the tokenizer is not among them. */
-    struct account host;               /* that, and the stages that are on the CPU, with their sequences */
-    struct offloaded_model *offloaded; /* from its first load there */
-    size_t tokens_wanted;              /* the most, by the requests that are waiting for its weights */
-    bool outgrown; /* by one of those: it takes no new holders, and is then loaded again with more on the CPU */
+    /* Only resident.c writes these. */
+    enum resident_state state, state_before_load;
+    enum resident_service service;
+    bool resizing;         /* the executor has its runner, to change the size of its caches */
+    bool reload_on_resume; /* it was loaded and pinned when the machine went to sleep */
+
+    /* These two accounts are on the device that models are loaded on. */
+    struct account weights; /* the weights and the working memory */
+    struct account context; /* the sequences, the aux weights, and with no GPU the tokenizer */
+
+    /* These are for a model on a GPU. */
+    struct account host;               /* in RAM: the tokenizer, and the CPU's stages with their sequences */
+    struct offloaded_model *offloaded; /* NULL until its first load */
     int cpu_stages;
 
-    /* Each appears when its chore is done, and stays valid until the end. Unpacking gives another profile. */
+    /* These are set by ON_PUBLISH, and again after unpacking. */
     struct model_info *info;
     uint64_t bytes_per_token;
-    uint64_t tokenizer_bytes;   /* in `context` */
-    struct mem_range mem_range; /* for `weights` */
-    struct runner runner;
+    uint64_t tokenizer_bytes;   /* the part of `context` that is the tokenizer */
+    struct mem_range mem_range; /* of `weights` */
+    struct runner runner;       /* has an engine just while the state is READY or DRAINING */
 
-    int users;                /* requests that are using it or waiting for it */
-    int holders;              /* those that its weights must stay for */
-    bool wants_weights;       /* one of the others is waiting for them */
-    bool interactive_waiting; /* and is interactive */
-    bool wants_tokenizer;     /* one is waiting that needs no more */
-    uint64_t place;           /* in the line for that, or 0 */
-    bool blocked;             /* its load waits for other models */
-    bool draining;            /* it takes no new holders, and unless it is pinned its weights go with the last */
-    bool evicted;             /* that has happened */
-    bool wants_experts;       /* it has begun a request without room for all its experts */
+    int users;   /* the requests that are using the model or waiting for it */
+    int holders; /* the requests that keep its weights from being evicted */
+    struct resident_demand demand;
+    uint64_t place;     /* in the line of models that wait to be loaded, or 0 */
+    bool blocked;       /* its load is waiting for other models' requests */
+    bool wants_experts; /* a request has begun on it while some experts had no slot */
     bool pinned;
-    bool reload_on_resume; /* it was loaded and pinned before a suspend, and wants its weights again */
     double keep_alive;
     uint64_t idle_since; /* by uv_hrtime() */
-    bool retired;        /* it takes no new users, and goes with the last */
-    bool dismissed;      /* and those have been interrupted */
     struct err fault;    /* why it could not be opened or loaded */
 
-    /* What a worker is doing for it, and the result. */
-    enum chore chore;
+    /* The operation on a worker, and its results. */
     uv_work_t work;
     struct verifying verifying;
     struct unpacking unpacking;
@@ -59,20 +107,40 @@ struct resident {
     struct err failure;
 };
 
+/* The one function that changes a resident's state. */
+void resident_transition(struct resident *resident, enum resident_event event);
+
+/* Clears the demand, for the requests to state again. */
+void resident_reset_demand(struct resident *resident);
+
+/* Whether a worker or the executor is changing what the model has in memory. */
+bool resident_is_changing(const struct resident *resident);
+
+/* The state as `ps` shows it. docs/protocol.md lists the words. */
+const char *resident_state_name(const struct resident *resident);
+
+static inline bool resident_is_retired(const struct resident *resident)
+{
+    return resident->service != RESIDENT_SERVING;
+}
+
 struct residency {
     uv_loop_t *loop;
-    uv_async_t *changed; /* signalled when a chore ends */
+    uv_async_t *changed; /* wakes the scheduler */
     struct executor *executor;
     struct devices devices;
-    struct memory_budget *budget; /* the one of those that models are loaded on */
+    struct memory_budget *budget; /* of the device that models are loaded on */
     struct gpu gpu;
-    bool suspended;    /* nothing may be on the GPU */
-    bool load_blocked; /* the first load in line waits for an older request, so interactive ones cost it little */
-    int preparing[PRIORITY_BACKGROUND + 1]; /* requests on workers */
-    int fetching_media;                     /* and on threads of their own */
-    enum url_policy url_policy;             /* of their URLs */
-    uint64_t places;                        /* given out */
-    uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has let go of its sequence */
+    bool suspended; /* the machine is going to sleep, so nothing may be on the GPU */
+
+    /* The first load in line is waiting for an older request, so letting interactive ones pass delays it little. */
+    bool load_blocked;
+
+    int preparing[PRIORITY_BACKGROUND + 1]; /* requests on workers, by priority */
+    int fetching_media;                     /* requests on threads of their own */
+    enum url_policy url_policy;
+    uint64_t places; /* the last `place` that was given out */
+    uint64_t freed;  /* counts the times that a model has gone or shrunk, or a request has released its sequence */
     uint64_t reclaimed_at;                     /* when RAM was last given back to the system, by uv_hrtime(); or 0 */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
@@ -82,7 +150,7 @@ static inline bool residency_uses_gpu(const struct residency *residency)
     return residency->budget == &residency->devices.vram;
 }
 
-/* What of it is on that ledger. */
+/* The part of the model that is on the device that models are loaded on. */
 static inline struct layer_range resident_layer_range(const struct resident *resident)
 {
     return layer_range_from(resident->info->model, resident->cpu_stages);
@@ -90,7 +158,7 @@ static inline struct layer_range resident_layer_range(const struct resident *res
 
 static inline bool resident_serves(const struct resident *resident, const char *key)
 {
-    return !resident->retired && strcmp(resident->located.key, key) == 0;
+    return !resident_is_retired(resident) && strcmp(resident->located.key, key) == 0;
 }
 
 static inline uint64_t resident_state_bytes(const struct resident *resident)
@@ -99,8 +167,8 @@ static inline uint64_t resident_state_bytes(const struct resident *resident)
     return used - MIN(used, resident->tokenizer_bytes + resident->runner.aux.account.used);
 }
 
-/* The same model, quantized in another way. Only one of the two will stay. */
+/* Whether the two are the same model, quantized in different ways. Only one of them will stay. */
 static inline bool residents_are_variants(const struct resident *a, const struct resident *b)
 {
-    return a != b && !a->retired && resident_serves(b, a->located.key);
+    return a != b && !resident_is_retired(a) && resident_serves(b, a->located.key);
 }

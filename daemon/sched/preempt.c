@@ -123,7 +123,7 @@ void preempt_resolve(const struct tasks *tasks, bool one_has_finished)
             eldest = eldest ?: task;
             youngest = task;
         } else {
-            working |= task->holding || task->resident->chore == CHORE_LOAD;
+            working |= task->holding || task->resident->state == RESIDENT_LOADING;
         }
         coming |= !aside && task->stage == TASK_AWAITING_WEIGHTS && !task->held_back;
         if (!aside && task->stage == TASK_PREEMPTED)

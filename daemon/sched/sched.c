@@ -26,7 +26,7 @@ static bool is_load_blocked(const struct tasks *tasks)
 {
     const struct task *task;
     TAILQ_FOREACH (task, tasks, link) {
-        if (task->holding && task->resident->draining)
+        if (task->holding && task->resident->state == RESIDENT_DRAINING)
             return true;
         if (task->stage == TASK_AWAITING_WEIGHTS && !task->holding)
             break;
@@ -37,13 +37,8 @@ static bool is_load_blocked(const struct tasks *tasks)
 static void advance_tasks(struct sched *sched)
 {
     struct resident *resident;
-    TAILQ_FOREACH (resident, &sched->residency.residents, link) {
-        resident->reload_on_resume &= !resident->retired && (sched->residency.suspended || !resident->runner.engine);
-        resident->wants_weights = resident->reload_on_resume && !sched->residency.suspended;
-        resident->interactive_waiting = resident->wants_tokenizer = false;
-        resident->tokens_wanted = resident->reload_on_resume;
-        resident->outgrown = false;
-    }
+    TAILQ_FOREACH (resident, &sched->residency.residents, link)
+        resident_reset_demand(resident);
     sched->residency.load_blocked = is_load_blocked(&sched->tasks);
     bool one_has_finished = false;
     preempt_hold_back(&sched->tasks);
@@ -150,7 +145,7 @@ static void retire(struct sched *sched, const char *key, const char *reason)
     struct resident *resident;
     TAILQ_FOREACH (resident, &sched->residency.residents, link)
         if (!key || strcmp(resident->located.key, key) == 0)
-            resident->retired = resident->dismissed = true;
+            resident_transition(resident, ON_ABORT);
 
     struct err err;
     err_write(&err, ERR_INTERRUPTED, "%s", reason);
@@ -220,22 +215,6 @@ bool sched_unload(struct sched *sched, const char *key)
     return loaded;
 }
 
-static const char *state_of(const struct resident *resident)
-{
-    if (resident->runner.engine)
-        return resident->retired || (resident->draining && !resident->pinned) || resident->outgrown ? "leaving"
-                                                                                                    : "ready";
-    if (resident->blocked)
-        return "waiting";
-    if (!resident->info || resident->wants_weights)
-        return "loading";
-    if (resident->chore == CHORE_EVICT && resident->offloaded)
-        return "leaving";
-    return offloaded_model_bytes(resident->offloaded) ? "standby"
-           : resident->runner.cache.count > 0         ? "cache"
-                                                      : "tokenizer";
-}
-
 static struct model_status status_of(const struct resident *resident)
 {
     bool on_gpu = residency_uses_gpu(resident->residency);
@@ -244,7 +223,7 @@ static struct model_status status_of(const struct resident *resident)
     return (struct model_status){
         .key = resident->located.key,
         .name = resident->located.name,
-        .state = state_of(resident),
+        .state = resident_state_name(resident),
         .quantize = resident_quantized(resident),
         .pinned = resident->pinned,
         .time_left = resident_time_left(resident),
@@ -264,7 +243,7 @@ static struct model_status status_of(const struct resident *resident)
 /* A model that has been replaced is still listed while it finishes its requests. */
 static bool is_listed(const struct resident *resident)
 {
-    return !resident->retired || (resident->holders > 0 && !resident->dismissed);
+    return resident->service == RESIDENT_SERVING || (resident->service == RESIDENT_RETIRED && resident->holders > 0);
 }
 
 bool sched_model_at(const struct sched *sched, int index, struct model_status *ret)
@@ -316,7 +295,7 @@ void sched_suspend(struct sched *sched, bool suspended)
         return;
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
-        resident->reload_on_resume |= resident->pinned && resident->runner.engine;
+        resident_transition(resident, ON_SUSPEND);
     struct task *task;
     TAILQ_FOREACH (task, &sched->tasks, link)
         if (task->request->kind >= REQUEST_LOAD)

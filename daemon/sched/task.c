@@ -19,7 +19,7 @@ static bool may_have_weights(const struct task *task)
     const struct resident *resident = task->resident;
     bool may_pass = resident->residency->load_blocked && task->request->priority == PRIORITY_INTERACTIVE;
     return resident->runner.engine && !resident->residency->suspended &&
-           (task->holding || (!resident->outgrown && (!resident->draining || may_pass)));
+           (task->holding || (!resident->demand.outgrown && (resident->state != RESIDENT_DRAINING || may_pass)));
 }
 
 /* A task holds weights that are already loaded while it is prepared, unless it has media, which may take minutes. */
@@ -65,7 +65,7 @@ static void reopen(struct task *task)
 {
     struct resident *old = task->resident;
     struct located located = located_copy(&old->located);
-    old->retired = true;
+    resident_transition(old, ON_RETIRE);
     struct resident *fresh = residency_join(old->residency, &located, (int)old->quantize, &task->fault);
     if (!fresh)
         return;
@@ -133,8 +133,8 @@ static void await_info(struct task *task)
     static const int max[] = { [PRIORITY_INTERACTIVE] = 2, [PRIORITY_NORMAL] = 2, [PRIORITY_BACKGROUND] = 1 };
     struct resident *resident = task->resident;
     int *preparing = count_of_preparing(task);
-    resident->wants_tokenizer |= task->request->kind < REQUEST_LOAD;
-    if (resident->chore == CHORE_OPEN && resident->verifying.total)
+    resident->demand.wants_tokenizer |= task->request->kind < REQUEST_LOAD;
+    if (resident->state == RESIDENT_OPENING && resident->verifying.total)
         report(task, "verify", resident->verifying.done, resident->verifying.total);
     if (!resident->info || *preparing == (task->has_media ? MAX_FETCHING : max[task->request->priority]))
         return;
@@ -217,16 +217,17 @@ static void await_weights(struct task *task)
 {
     struct resident *resident = task->resident;
     hold(task, false);
-    note_blocked(task, resident->blocked || resident->draining || task->held_back);
+    note_blocked(task, resident->blocked || resident->state == RESIDENT_DRAINING || task->held_back);
     if (resident->residency->suspended)
         return;
-    resident->wants_weights |= !task->held_back || resident->chore == CHORE_LOAD || resident->chore == CHORE_UNPACK;
-    resident->tokens_wanted = MAX(resident->tokens_wanted, task_tokens_wanted(task));
-    resident->interactive_waiting |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
-    bool just_unpacked = resident->chore == CHORE_NONE && !resident->evicted && !task->blocked_at;
-    if ((resident->chore == CHORE_UNPACK || just_unpacked) && resident->unpacking.total)
+    resident->demand.wants_weights |=
+        !task->held_back || resident->state == RESIDENT_LOADING || resident->state == RESIDENT_UNPACKING;
+    resident->demand.tokens_wanted = MAX(resident->demand.tokens_wanted, task_tokens_wanted(task));
+    resident->demand.interactive_waiting |= !task->held_back && task->request->priority == PRIORITY_INTERACTIVE;
+    bool just_unpacked = resident->state == RESIDENT_UNLOADED && !task->blocked_at;
+    if ((resident->state == RESIDENT_UNPACKING || just_unpacked) && resident->unpacking.total)
         report(task, "unpack", resident->unpacking.done, resident->unpacking.total);
-    else if (resident->chore == CHORE_LOAD && resident->progress.total)
+    else if (resident->state == RESIDENT_LOADING && resident->progress.total)
         report(task, "load", resident->progress.done, resident->progress.total);
     else if (task->blocked_at)
         report(task, "memory", 0, 0);
@@ -250,7 +251,7 @@ void task_advance(struct task *task)
 
     if (!task->fault.code && task->stage == TASK_AWAITING_WEIGHTS && !task->held_back &&
         placement_is_outgrown(resident, task_tokens_wanted(task))) {
-        resident->outgrown = true;
+        resident->demand.outgrown = true;
         hold(task, false);
     }
     if (task->fault.code) {
