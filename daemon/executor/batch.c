@@ -137,7 +137,7 @@ static void verify_drafts(const struct batch *batch)
         all.positions[i] = job->sequence->length - all.count + i;
     }
     pass_predict(batch->pass, all.rows, all.count);
-    for (int i = 0; i < all.count && !job->finished; i++) {
+    for (int i = 0; i < all.count && job->state != JOB_ENDED; i++) {
         if (job->tokens.ids[all.positions[i]] != job->sequence->tokens[all.positions[i]])
             break;
         draw(batch->pass, &all, i, 1);

@@ -56,17 +56,19 @@ static bool are_peers(const struct job *a, const struct job *b)
 static struct job *next_to_start(const struct batch_queue *queue)
 {
     struct job *job, *other, *best = NULL;
-    int fewest = 0;
+    int best_own = 0;
     TAILQ_FOREACH (job, &queue->waiting, link) {
         int peers = 0, own = 0;
         TAILQ_FOREACH (other, &queue->started, link) {
             peers += are_peers(job, other);
             own += are_peers(job, other) && job->request->client == other->request->client;
         }
-        if (peers < (own ? AT_ONCE : MAX_AT_ONCE) &&
-            (!best || ((int)job->request->priority - (int)best->request->priority ?: own - fewest) < 0)) {
+        if (peers >= (own ? AT_ONCE : MAX_AT_ONCE))
+            continue;
+        if (!best || job->request->priority < best->request->priority ||
+            (job->request->priority == best->request->priority && own < best_own)) {
             best = job;
-            fewest = own;
+            best_own = own;
         }
     }
     return best;
@@ -99,7 +101,15 @@ static bool is_stalled(const struct batch_queue *queue, const struct batch *batc
     return batch->stalled_at == queue->useful_slices;
 }
 
-/* Rule 2. A batch that is waiting for the disk lets equally urgent ones run before it looks again. */
+/* Of two equally urgent batches, one that is waiting for the disk lets the other run before it looks again. */
+static bool goes_before(const struct batch_queue *queue, const struct batch *batch, const struct batch *other)
+{
+    if (is_stalled(queue, batch) != is_stalled(queue, other))
+        return is_stalled(queue, other);
+    return batch->spent < other->spent;
+}
+
+/* Rule 2. */
 static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
 {
     struct batch *best = NULL;
@@ -109,8 +119,7 @@ static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
         struct batch *batch = batch_of(job);
         batch->spent = MAX(batch->spent, queue->spent); /* an idle batch saves up no time */
         int own = urgency(job, now - job->ran_at);
-        if (!best || (own - best_urgency ?: is_stalled(queue, batch) - is_stalled(queue, best)
-                                             ?: compare(batch->spent, best->spent)) < 0) {
+        if (!best || own < best_urgency || (own == best_urgency && goes_before(queue, batch, best))) {
             best = batch;
             best_urgency = own;
         }
@@ -122,8 +131,11 @@ static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
 static int first_in_batch(const void *a, const void *b)
 {
     const struct job *first = *(struct job *const *)a, *second = *(struct job *const *)b;
-    return first->urgency - second->urgency
-               ?: compare(first->client_served_at, second->client_served_at) ?: compare(first->served_at, second->served_at);
+    if (first->urgency != second->urgency)
+        return first->urgency - second->urgency;
+    if (first->client_served_at != second->client_served_at)
+        return compare(first->client_served_at, second->client_served_at);
+    return compare(first->served_at, second->served_at);
 }
 
 static void fill(struct batch_queue *queue, struct batch *batch, uint64_t now)

@@ -39,11 +39,11 @@ static bool find_room(struct batch *batch, struct job *job, struct weights **wei
     while (begin_encoder_pass(batch, job, account, &err) < 0) {
         if (job_find_memory(job, &err))
             continue;
-        if (!job->starved || !job->last_resort || account->budget == runner->ram->budget)
+        if (job->state != JOB_OUT_OF_MEMORY || !job->last_resort || account->budget == runner->ram->budget)
             return false;
         weights_free(TAKE(*weights));
         account = runner->ram;
-        job->starved = false;
+        job_transition(job, ON_JOB_RETRY);
         job->fault.code = ERR_NONE;
     }
     static const char remark[] = " The GPU has no room for the model's tower, so the CPU encoded the media.";

@@ -19,14 +19,6 @@ struct executor {
     bool stopping;
 };
 
-static enum job_state state_of(const struct job *job)
-{
-    return job->finished || job->cancelled ? JOB_ENDED
-           : job->yielding                 ? JOB_PREEMPTED
-           : job->starved                  ? JOB_OUT_OF_MEMORY
-                                           : JOB_RUNNING;
-}
-
 static void pass_scores_on(const struct request_result *result, size_t *row, struct scores *scores)
 {
     for (; *row < result->logprob_count; ++*row) {
@@ -41,7 +33,9 @@ static void pass_scores_on(const struct request_result *result, size_t *row, str
 static void post(struct executor *executor, struct job *job)
 {
     struct job_slot *slot = CONTAINER_OF(job, struct job_slot, job);
-    enum job_state state = job->batch ? JOB_RUNNING : state_of(job);
+    if (job->cancelled && !job->batch)
+        job_transition(job, ON_JOB_END);
+    enum job_state state = job->batch ? JOB_RUNNING : job->state;
     if (state == JOB_RUNNING && !job->advanced)
         return;
     job->advanced = false;
@@ -178,9 +172,15 @@ bool executor_next_output(struct executor *executor, struct job_output *ret)
     struct job_slot *slot = TAILQ_FIRST(&executor->output);
     if (slot) {
         TAILQ_REMOVE(&executor->output, slot, output_link);
-        size_t calls_before = slot->posted.calls - slot->delta.call_count;
-        *ret = (struct job_output){ slot,        slot->delta,  calls_before, slot->computed,
-                                    slot->state, slot->scores, slot->encoded };
+        *ret = (struct job_output){
+            .slot = slot,
+            .delta = slot->delta,
+            .calls_before = slot->posted.calls - slot->delta.call_count,
+            .computed = slot->computed,
+            .state = slot->state,
+            .scores = slot->scores,
+            .encoded = slot->encoded,
+        };
         slot->scores = (struct scores){ 0 };
         slot->delta = (struct message){ 0 };
         slot->has_output = false;

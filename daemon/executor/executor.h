@@ -6,13 +6,6 @@
 
 #include <uv.h>
 
-enum job_state {
-    JOB_RUNNING,
-    JOB_OUT_OF_MEMORY, /* handed back for want of memory. Submit it again, if only cancelled, to end it */
-    JOB_PREEMPTED,     /* it has yielded its sequence, and may be submitted again or not */
-    JOB_ENDED,         /* the executor has let go of the ticket and its request */
-};
-
 /* Log-probabilities, in a row for each token: first that token, and then the likeliest ones. */
 struct scores {
     struct scored *at;

@@ -18,6 +18,29 @@ static int prompt_length(const struct job *job)
     return (int)job->request->result.prompt.count;
 }
 
+static enum job_state state_after(enum job_state state, enum job_event event)
+{
+    switch (event) {
+    case ON_JOB_NO_MEMORY:
+        return MAX(state, JOB_OUT_OF_MEMORY);
+    case ON_JOB_RETRY:
+        return state == JOB_OUT_OF_MEMORY ? JOB_RUNNING : state;
+    case ON_JOB_PREEMPT:
+        return MAX(state, JOB_PREEMPTED);
+    case ON_JOB_RESUME:
+        return state == JOB_PREEMPTED ? JOB_RUNNING : state;
+    default:
+        return JOB_ENDED;
+    }
+}
+
+void job_transition(struct job *job, enum job_event event)
+{
+    enum job_state state = job->state;
+    while (!atomic_compare_exchange_weak(&job->state, &state, state_after(state, event)))
+        continue;
+}
+
 static struct reply *begin_reply(struct request *request)
 {
     struct reply_rules rules = {
@@ -78,7 +101,7 @@ bool job_find_memory(struct job *job, const struct err *err)
         (job->last_resort && (runner_shrink_experts(job->runner) || sequence_drop_future_snapshots(job->sequence))))
         return true;
     job->fault = *err;
-    job->starved = true;
+    job_transition(job, ON_JOB_NO_MEMORY);
     return false;
 }
 
@@ -118,7 +141,7 @@ static void record_logprobs(struct request_result *result, const float *logits, 
 static void finish(struct job *job, enum finish reason)
 {
     job->request->result.finish = reason;
-    job->finished = true;
+    job_transition(job, ON_JOB_END);
 }
 
 /* Returns whether the token ended the reply. */
@@ -157,7 +180,7 @@ static void take_token(struct job *job, int32_t token)
 void job_fail(struct job *job, const struct err *err)
 {
     job->fault = *err;
-    job->finished = true;
+    job_transition(job, ON_JOB_END);
 }
 
 static const struct err NOT_FINITE = { ERR_BAD_CHECKPOINT,
@@ -214,7 +237,7 @@ void job_predict(struct job *job, int position, const float *logits)
 {
     struct request_result *result = &job->request->result;
     int vocabulary = job->runner->info->model->vocabulary;
-    if (job->finished)
+    if (job->state == JOB_ENDED)
         return;
     if (!logits_are_finite(logits, vocabulary)) {
         job_fail(job, &NOT_FINITE);
@@ -230,7 +253,8 @@ void job_predict(struct job *job, int position, const float *logits)
 
 bool job_plan_draw(struct job *job, struct draw *ret)
 {
-    if (job->finished || job->request->kind != REQUEST_GENERATE || job->request->logprobs || must_heal_token(job))
+    if (job->state == JOB_ENDED || job->request->kind != REQUEST_GENERATE || job->request->logprobs ||
+        must_heal_token(job))
         return false;
     *ret = sampler_plan(job->sampler);
     return true;

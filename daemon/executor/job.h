@@ -21,6 +21,23 @@ struct spec_state {
     int too_many; /* a number of draft tokens for which there was no memory, or 0 */
 };
 
+/* A job runs only while it is JOB_RUNNING. In any other state the executor hands it back once its pass has ended. Each
+ * state outranks those before it. */
+enum job_state {
+    JOB_RUNNING,
+    JOB_OUT_OF_MEMORY, /* it keeps its sequence. Submit it again, even if only to have it cancelled */
+    JOB_PREEMPTED,     /* it gives up its sequence, and may be submitted again or not */
+    JOB_ENDED,
+};
+
+enum job_event {
+    ON_JOB_NO_MEMORY,
+    ON_JOB_RETRY, /* there may be memory now */
+    ON_JOB_PREEMPT,
+    ON_JOB_RESUME,
+    ON_JOB_END,
+};
+
 struct job {
     /* Whoever submits the job sets these, and zeroes the rest. */
     struct request *request;
@@ -30,8 +47,8 @@ struct job {
     uint64_t
         expendable_before; /* its model's cached sequences that were last used before this time may be evicted for it */
     bool last_resort;      /* no other model can free memory for it, so its own gives up whatever it can */
-    atomic_bool yielding;  /* it is to give up its sequence */
 
+    _Atomic enum job_state state;
     struct tokens tokens;      /* the prompt and then the reply; empty until its media are encoded */
     const float **rows;        /* by position: a media embedding, or NULL */
     struct count encoded;      /* rows of media, while they are being encoded */
@@ -43,9 +60,7 @@ struct job {
     uint64_t started_at, tokens_built_at, prefilled_at;
     struct batch *batch; /* NULL unless the job is in a pass */
     bool was_preempted;
-    bool advanced; /* it has made progress since its last output */
-    bool finished;
-    bool starved;     /* it cannot go on until memory is freed */
+    bool advanced;    /* it has made progress since its last output */
     struct err fault; /* why it ran out of memory, or failed */
 
     /* These belong to the batch queue. */
@@ -56,6 +71,9 @@ struct job {
 };
 
 TAILQ_HEAD(jobs, job);
+
+/* The one function that changes a job's state. The loop may preempt a job while the executor has it. */
+void job_transition(struct job *job, enum job_event event);
 
 /* Creates all that the job needs but its sequence. Does nothing if it has been started before. */
 void job_start(struct job *job);

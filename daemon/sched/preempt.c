@@ -18,15 +18,15 @@ static bool is_patient(const struct task *task)
 
 static bool is_stuck(const struct task *task)
 {
-    return task->stage == TASK_OUT_OF_MEMORY && task->slot.job.last_resort;
+    return task->state == TASK_OUT_OF_MEMORY && task->slot.job.last_resort;
 }
 
 /* A stuck task goes on holding others back while it tries again. */
 static bool holds_others_back(const struct task *task)
 {
     bool trying =
-        task->stage == TASK_RUNNING && task->slot.job.last_resort && task_work_done(task) <= task->out_of_memory_after;
-    return trying || is_stuck(task) || task->stage == TASK_PREEMPTED;
+        task->state == TASK_RUNNING && task->slot.job.last_resort && task_work_done(task) <= task->out_of_memory_after;
+    return trying || is_stuck(task) || task->state == TASK_PREEMPTED;
 }
 
 void preempt_hold_back(const struct tasks *tasks)
@@ -44,23 +44,16 @@ void preempt_hold_back(const struct tasks *tasks)
 static bool seek_memory(struct task *task)
 {
     bool freed = task->freed != task->resident->residency->freed;
-    freed &=
-        !task->retried || is_stuck(task); /* otherwise a stream of short requests could keep it retrying for ever */
+    /* It retries only once for what others have freed, or a stream of short requests could keep it at that for ever. */
+    freed &= !task->retried || is_stuck(task);
     task->retried = freed;
     task->freed = task->resident->residency->freed;
     if (!freed && (placement_free_ram(task->resident) || evict_for_pages(task->resident)))
         return true;
     if (!freed && is_stuck(task))
         return false;
-    task->slot.job.last_resort |= !freed || !is_patient(task);
-    task_submit_job(task);
+    task_retry(task, !freed || !is_patient(task));
     return true;
-}
-
-static void set_aside(struct task *task)
-{
-    task->slot.job.yielding = true;
-    task_submit_job(task);
 }
 
 /* Step 2. The victim is the least urgent task, and of those the youngest. */
@@ -68,9 +61,9 @@ static void preempt_for(const struct task *stuck, const struct tasks *tasks)
 {
     struct task *task, *victim = NULL;
     TAILQ_FOREACH (task, tasks, link) {
-        if (task->stage != TASK_RUNNING && task->stage != TASK_OUT_OF_MEMORY)
+        if (task->state != TASK_RUNNING && task->state != TASK_OUT_OF_MEMORY)
             continue;
-        if (task->slot.job.yielding)
+        if (task->slot.job.state == JOB_PREEMPTED)
             return;
         if (!task->preempted_for_priority && task->request->priority > stuck->request->priority &&
             (!victim || task->request->priority >= victim->request->priority))
@@ -79,58 +72,47 @@ static void preempt_for(const struct task *stuck, const struct tasks *tasks)
     if (!victim)
         return;
     victim->preempted_for_priority = true;
-    victim->slot.job.yielding = true;
-    if (victim->stage == TASK_OUT_OF_MEMORY)
-        task_submit_job(victim);
-}
-
-static void resume(struct task *task)
-{
-    struct job *job = &task->slot.job;
-    job->yielding = false;
-    job->last_resort = false;
-    task->stage = TASK_AWAITING_WEIGHTS;
-    uv_async_send(task->resident->residency->changed);
+    task_preempt(victim);
 }
 
 /* Step 3. Tasks that have computed nothing lose nothing, so they are all preempted at once. */
 static void break_deadlock(struct task *eldest, struct task *youngest)
 {
     if (youngest == eldest && placement_is_outgrown(eldest->resident, task_tokens_wanted(eldest))) { /* Step 4. */
-        set_aside(eldest);
+        task_preempt(eldest);
         return;
     }
     if (youngest == eldest) {
         err_prefix(&eldest->slot.job.fault, "after %d tokens", eldest->computed);
         task_fail(eldest, &eldest->slot.job.fault);
-        task_submit_job(eldest);
+        task_retry(eldest, false);
         return;
     }
     for (struct task *task = TAILQ_NEXT(eldest, link); task; task = TAILQ_NEXT(task, link))
-        if (task->stage == TASK_OUT_OF_MEMORY && (task == youngest || task->computed == 0))
-            set_aside(task);
+        if (task->state == TASK_OUT_OF_MEMORY && (task == youngest || task->computed == 0))
+            task_preempt(task);
 }
 
 void preempt_resolve(const struct tasks *tasks, bool one_has_finished)
 {
-    struct task *task, *eldest = NULL, *youngest = NULL, *aside = NULL;
+    struct task *task, *eldest = NULL, *youngest = NULL, *preempted = NULL;
     TAILQ_FOREACH (task, tasks, link)
         if (is_stuck(task) && task->freed == task->resident->residency->freed)
             preempt_for(task, tasks);
     bool working = false, coming = false;
     TAILQ_FOREACH (task, tasks, link) {
-        if (task->stage == TASK_OUT_OF_MEMORY && !seek_memory(task)) {
+        if (task->state == TASK_OUT_OF_MEMORY && !seek_memory(task)) {
             eldest = eldest ?: task;
             youngest = task;
         } else {
             working |= task->holding || task->resident->state == RESIDENT_LOADING;
         }
-        coming |= !aside && task->stage == TASK_AWAITING_WEIGHTS && !task->held_back;
-        if (!aside && task->stage == TASK_PREEMPTED)
-            aside = task;
+        coming |= !preempted && task->state == TASK_AWAITING_WEIGHTS && !task->held_back;
+        if (!preempted && task->state == TASK_PREEMPTED)
+            preempted = task;
     }
     if (eldest && !working)
         break_deadlock(eldest, youngest);
-    if (aside && !eldest && (one_has_finished || !(working || coming)))
-        resume(aside);
+    if (preempted && !eldest && (one_has_finished || !(working || coming)))
+        task_resume(preempted);
 }

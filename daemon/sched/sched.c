@@ -28,7 +28,7 @@ static bool is_load_blocked(const struct tasks *tasks)
     TAILQ_FOREACH (task, tasks, link) {
         if (task->holding && task->resident->state == RESIDENT_DRAINING)
             return true;
-        if (task->stage == TASK_AWAITING_WEIGHTS && !task->holding)
+        if (task->state == TASK_AWAITING_WEIGHTS && !task->holding)
             break;
     }
     return false;
@@ -45,7 +45,7 @@ static void advance_tasks(struct sched *sched)
     for (struct task *task = TAILQ_FIRST(&sched->tasks), *next; task; task = next) {
         next = TAILQ_NEXT(task, link);
         task_advance(task);
-        if (task->stage != TASK_ENDED)
+        if (task->state != TASK_ENDED)
             continue;
         one_has_finished |= task->computed > 0;
         TAILQ_REMOVE(&sched->tasks, task, link);

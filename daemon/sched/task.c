@@ -75,7 +75,7 @@ static void reopen(struct task *task)
     resident_leave(old);
     task->resident = fresh;
     task->reopened = true;
-    task->stage = TASK_AWAITING_INFO;
+    task->state = TASK_AWAITING_INFO;
 }
 
 static int check_prompt(const struct resident *resident, size_t tokens, struct err *err)
@@ -97,7 +97,7 @@ static void prepared(uv_work_t *work, int status)
     const struct request *request = task->request;
     struct err err;
     --*count_of_preparing(task);
-    task->stage = request->kind < REQUEST_LOAD ? TASK_ENDED : TASK_AWAITING_WEIGHTS;
+    task->state = request->kind < REQUEST_LOAD ? TASK_ENDED : TASK_AWAITING_WEIGHTS;
     if (task->refusal.code)
         task_fail(task, &task->refusal);
     else if (task->stale && !task->fault.code)
@@ -139,7 +139,7 @@ static void await_info(struct task *task)
     if (!resident->info || *preparing == (task->has_media ? MAX_FETCHING : max[task->request->priority]))
         return;
     ++*preparing;
-    task->stage = TASK_PREPARING;
+    task->state = TASK_PREPARING;
     task->info = resident->info;
     if (!task->has_media) {
         uv_queue_work(resident->residency->loop, &task->work, prepare, prepared);
@@ -159,16 +159,37 @@ size_t task_tokens_wanted(const struct task *task)
     return MAX(request->result.prompt.count + MIN(drawn + SOON, max), 1);
 }
 
-void task_submit_job(struct task *task)
+static void submit_job(struct task *task)
 {
     struct residency *residency = task->resident->residency;
     struct job *job = &task->slot.job;
-    task->stage = TASK_RUNNING;
+    task->state = TASK_RUNNING;
     task->freed = residency->freed;
-    job->starved = false;
+    job_transition(job, ON_JOB_RETRY);
     job->fault.code = ERR_NONE;
     job->expendable_before = evict_oldest_use(task->resident);
     executor_submit(residency->executor, &task->slot);
+}
+
+void task_retry(struct task *task, bool last_resort)
+{
+    task->slot.job.last_resort |= last_resort;
+    submit_job(task);
+}
+
+void task_preempt(struct task *task)
+{
+    job_transition(&task->slot.job, ON_JOB_PREEMPT);
+    if (task->state == TASK_OUT_OF_MEMORY)
+        submit_job(task);
+}
+
+void task_resume(struct task *task)
+{
+    job_transition(&task->slot.job, ON_JOB_RESUME);
+    task->slot.job.last_resort = false;
+    task->state = TASK_AWAITING_WEIGHTS;
+    uv_async_send(task->resident->residency->changed);
 }
 
 /* Time spent waiting for other models' memory counts as queue_ms, and not as load_ms. */
@@ -208,9 +229,9 @@ static void run(struct task *task)
     free(request->result.notice);
     request->result.notice = placement_notice(resident);
     if (request->kind == REQUEST_LOAD)
-        task->stage = TASK_ENDED;
+        task->state = TASK_ENDED;
     else
-        task_submit_job(task);
+        submit_job(task);
 }
 
 static void await_weights(struct task *task)
@@ -240,27 +261,27 @@ void task_advance(struct task *task)
         prepared(&task->work, 0);
     }
     struct resident *resident = task->resident;
-    if (task->stage <= TASK_PREPARING)
+    if (task->state <= TASK_PREPARING)
         hold_early(task);
-    if (task->stage == TASK_OUT_OF_MEMORY && task->fault.code)
-        task_submit_job(task);
-    if (task->stage == TASK_PREPARING || task->stage == TASK_RUNNING || task->stage == TASK_OUT_OF_MEMORY)
+    if (task->state == TASK_OUT_OF_MEMORY && task->fault.code)
+        submit_job(task);
+    if (task->state == TASK_PREPARING || task->state == TASK_RUNNING || task->state == TASK_OUT_OF_MEMORY)
         return;
-    if (resident->fault.code && task->stage != TASK_ENDED)
+    if (resident->fault.code && task->state != TASK_ENDED)
         task_fail(task, &resident->fault);
 
-    if (!task->fault.code && task->stage == TASK_AWAITING_WEIGHTS && !task->held_back &&
+    if (!task->fault.code && task->state == TASK_AWAITING_WEIGHTS && !task->held_back &&
         placement_is_outgrown(resident, task_tokens_wanted(task))) {
         resident->demand.outgrown = true;
         hold(task, false);
     }
     if (task->fault.code) {
-        task->stage = TASK_ENDED;
-    } else if (task->stage == TASK_AWAITING_INFO) {
+        task->state = TASK_ENDED;
+    } else if (task->state == TASK_AWAITING_INFO) {
         await_info(task);
-    } else if (task->stage == TASK_AWAITING_WEIGHTS && may_have_weights(task) && !task->held_back) {
+    } else if (task->state == TASK_AWAITING_WEIGHTS && may_have_weights(task) && !task->held_back) {
         run(task);
-    } else if (task->stage == TASK_AWAITING_WEIGHTS) {
+    } else if (task->state == TASK_AWAITING_WEIGHTS) {
         await_weights(task);
     }
 }
@@ -291,7 +312,7 @@ void task_take_output(struct job_output *output)
         task->request->on_delta(task->request, &output->delta, output->calls_before);
     message_done(&output->delta);
     if (output->state == JOB_OUT_OF_MEMORY) {
-        task->stage = TASK_OUT_OF_MEMORY;
+        task->state = TASK_OUT_OF_MEMORY;
         if (!task->out_of_memory_at ||
             task_work_done(task) > task->out_of_memory_after) { /* a new shortage, so every remedy is tried again */
             task->out_of_memory_at = uv_hrtime();
@@ -303,12 +324,12 @@ void task_take_output(struct job_output *output)
             log_model(task->resident->located.name, "set-aside",
                       "short of memory: a request to %s gives up its %d tokens of context, and will go on later",
                       task->resident->located.name, output->computed);
-        task->stage = TASK_PREEMPTED;
+        task->state = TASK_PREEMPTED;
         task->out_of_memory_at = task->out_of_memory_at ?: uv_hrtime();
         hold(task, false);
         task->resident->residency->freed++;
     } else if (output->state == JOB_ENDED) {
-        task->stage = TASK_ENDED;
+        task->state = TASK_ENDED;
         if (task->slot.job.fault.code)
             task_fail(task, &task->slot.job.fault);
     }

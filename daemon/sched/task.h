@@ -4,7 +4,7 @@
 
 #include "residency/resident.h"
 
-enum stage {
+enum task_state {
     TASK_AWAITING_INFO,
     TASK_PREPARING,
     TASK_AWAITING_WEIGHTS,
@@ -18,10 +18,10 @@ struct task {
     TAILQ_ENTRY(task) link;
     struct request *request;
     struct resident *resident;
-    enum stage stage;
-    bool holding;     /* it keeps its model's weights from being evicted */
-    bool held_back;   /* it may not run or ask for weights, since an older task is short of memory */
-    struct err fault; /* the first thing that went wrong, or why it was stopped */
+    enum task_state state; /* only task.c writes it */
+    bool holding;          /* it keeps its model's weights from being evicted */
+    bool held_back;        /* it may not run or ask for weights, since an older task is short of memory */
+    struct err fault;      /* the first thing that went wrong, or why it was stopped */
     uint64_t submitted_at;
     uint64_t out_of_memory_at;   /* when the present shortage began */
     int out_of_memory_after;     /* task_work_done() at that time */
@@ -65,8 +65,15 @@ void task_advance(struct task *task);
  * be prepared, and not running. */
 size_t task_tokens_wanted(const struct task *task);
 
-/* Gives the task's job to the executor, for the first time or again. */
-void task_submit_job(struct task *task);
+/* Gives the job of a task that ran out of memory back to the executor. From the first `last_resort` on, its own model
+ * gives up whatever it can. */
+void task_retry(struct task *task, bool last_resort);
+
+/* Has a running task, or one that is out of memory, give up its sequence. */
+void task_preempt(struct task *task);
+
+/* Lets a preempted task go on. */
+void task_resume(struct task *task);
 
 void task_take_output(struct job_output *output);
 

@@ -43,7 +43,7 @@ static void describe(void)
         if (ask->open)
             print_error("  request %td from %lu ms: model %d, priority %d, stage %d, fed %d of %d+%d, holding %d, "
                         "held back %d, last resort %d\n",
-                        ask - rig.asks, ask->asked_at / 1000000, ask->model, ask->request.priority, task->stage,
+                        ask - rig.asks, ask->asked_at / 1000000, ask->model, ask->request.priority, task->state,
                         task->computed, ask->prompt_length, ask->request.max_tokens, task->holding, task->held_back,
                         task->slot.job.last_resort);
     }
