@@ -34,24 +34,24 @@ LANGUAGE = -std=gnu11 -D_GNU_SOURCE -iquote . -iquote daemon $(WARNINGS) \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I $(DAEMON_LIBS) libedit)) $(CUDA_INCLUDES)
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -Wl,--as-needed -o $@ $^
 
-# A tier of CPU kernels is one file with its own instruction set.
+# The CPU kernels of each instruction set are one file, with its own flags.
 ifeq ($(shell uname -m),x86_64)
-ISA_tier_avx2 := -mavx2 -mfma -mf16c
-ISA_tier_avx512 := $(ISA_tier_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
-ISA_tier_avx512_vnni := $(ISA_tier_avx512) -mavx512vnni
+FLAGS_isa_avx2 := -mavx2 -mfma -mf16c
+FLAGS_isa_avx512 := $(FLAGS_isa_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+FLAGS_isa_avx512_vnni := $(FLAGS_isa_avx512) -mavx512vnni
 else
-FOREIGN := $(wildcard kernels/cpu/tier_avx*.c)
+FOREIGN := $(wildcard kernels/cpu/isa_avx*.c)
 endif
-ISA_tier_portable := -Wno-psabi
+FLAGS_isa_portable := -Wno-psabi
 
-# Unrolled and instrumented, a tier takes clang over a minute.
+# Unrolled and instrumented, one such file takes clang over a minute.
 ifneq ($(and $(SANITIZE),$(findstring clang,$(CC))),)
 $(BUILD)/obj/kernels/%.o: SANITIZERS += -mllvm -pragma-unroll-threshold=0 -Wno-pass-failed
 ifeq ($(shell grep -m 1 -sw avx512vl /proc/cpuinfo),) # and these could not run here
-$(BUILD)/obj/kernels/cpu/tier_avx512.o $(BUILD)/obj/kernels/cpu/tier_avx512_vnni.o: SANITIZERS += -fno-sanitize=all -O1
+$(BUILD)/obj/kernels/cpu/isa_avx512.o $(BUILD)/obj/kernels/cpu/isa_avx512_vnni.o: SANITIZERS += -fno-sanitize=all -O1
 endif
 endif
-isa = $(ISA_$(basename $(notdir $(1))))
+isa = $(FLAGS_$(basename $(notdir $(1))))
 
 include kernels/cuda/cuda.mk
 

@@ -6,8 +6,8 @@
  * come from any. */
 #pragma once
 
-#include "kernels/draw.h"
 #include "kernels/matrix.h"
+#include "kernels/sample.h"
 
 /* Every backend takes shapes up to these. */
 enum {

@@ -1,7 +1,7 @@
 /* sampler.h: the sampling state of one reply: its random stream, and the tokens that are penalised. */
 #pragma once
 
-#include "kernels/draw.h"
+#include "kernels/sample.h"
 #include "proto/cc.h"
 
 struct sampling {

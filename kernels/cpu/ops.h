@@ -1,8 +1,8 @@
 /* ops.h: the CPU backend's operations, which cut the work into shares for a tier's kernels and the pool's threads. */
 #pragma once
 
+#include "kernels/cpu/isa.h"
 #include "kernels/cpu/pool.h"
-#include "kernels/cpu/tier.h"
 
 /* A batch with few queries splits their keys between threads, and merges the parts. */
 enum { MAX_KEY_PARTS = 16, PARTIAL_FLOATS = 9 << 18 };

@@ -1,6 +1,6 @@
 /* The card, its context and its memory, and the backend's table. */
 #include "kernels/cuda/ops.h"
-#include "kernels/cuda/state.h"
+#include "kernels/cuda/runtime/state.h"
 
 #include <stdarg.h>
 #include <stdio.h>

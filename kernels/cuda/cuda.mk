@@ -8,8 +8,8 @@ CUDA_ARCHS ?= $(filter-out %nvcc,$(file <$(CUDA_STAMP)))
 endif
 
 NVCC ?= $(if $(SANITIZE),,$(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc)))
-CUDA_KERNELS := $(wildcard kernels/cuda/*.cu)
-CUDA_HOST := $(filter-out %/absent.c,$(wildcard kernels/cuda/*.c))
+CUDA_KERNELS := $(wildcard kernels/cuda/*/*.cu)
+CUDA_HOST := $(filter-out %/absent.c,$(wildcard kernels/cuda/*.c kernels/cuda/*/*.c))
 
 ifeq ($(NVCC),)
 CUDA_UNUSED := $(CUDA_HOST)

@@ -1,7 +1,7 @@
 /* ops.h: the CUDA backend's operations, which choose kernels and grids. */
 #pragma once
 
-#include "kernels/cuda/queue.h"
+#include "kernels/cuda/runtime/queue.h"
 
 void cuda_embed(struct backend *backend, const struct embed_op *op);
 void cuda_gather(struct backend *backend, const struct gather_op *op);

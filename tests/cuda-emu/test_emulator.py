@@ -109,7 +109,7 @@ def test_many_threads():
 def test_every_wrapper_agrees_with_its_arithmetic(order):
     done = run("wrappers", order=order)
     assert verdict(done) == "ok", done.stdout
-    wrappers = re.findall(r"DEVICE \w+ (\w+)\(", (ROOT / "kernels/cuda/ptx.cuh").read_text())
+    wrappers = re.findall(r"DEVICE \w+ (\w+)\(", (ROOT / "kernels/cuda/runtime/ptx.cuh").read_text())
     assert set(wrappers) - set(re.findall(r"\w+", done.stdout)) == {"shared_address"}
 
 

@@ -1,6 +1,6 @@
 #include "tests/gpu/bandwidth.h"
 
-#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/runtime/ptx.cuh"
 
 static constexpr int THREADS = 256, LOADS = READ_BLOCK_BYTES / (THREADS * sizeof(uint4));
 

@@ -1,7 +1,7 @@
 /* bandwidth.h: a kernel that does nothing but read, as the measure of those that should do little else. */
 #pragma once
 
-#include "kernels/cuda/kernel.h"
+#include "kernels/cuda/runtime/kernel.h"
 
 BEGIN_ARGUMENTS
 

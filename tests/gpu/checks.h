@@ -1,7 +1,7 @@
 /* checks.h: the groups of cases. Each has a small set, and a way to check any piece within a case that has begun. */
 #pragma once
 
-#include "tests/gpu/piece.h"
+#include "tests/gpu/op_spec.h"
 #include "tests/gpu/rig.h"
 
 /* The rows that a piece is given. */

@@ -2,7 +2,7 @@
  * of tests/bench/synthetic, and the last is gpt-oss-20b as OpenAI publishes it. */
 #pragma once
 
-#include "tests/gpu/piece.h"
+#include "tests/gpu/op_spec.h"
 
 enum { TARGET_COUNT = 6, MAX_PIECES = 16 };
 

@@ -6,7 +6,7 @@
 #include "tests/gpu/workload.h"
 
 #include "kernels/cuda/cuda.h"
-#include "kernels/cuda/queue.h"
+#include "kernels/cuda/runtime/queue.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * copies of its weights, pages or state, and takes them in turn, so that none is found in a cache. */
 #pragma once
 
-#include "tests/gpu/piece.h"
+#include "tests/gpu/op_spec.h"
 #include "tests/unit/specimens.h"
 
 struct workload {

@@ -1,7 +1,7 @@
 /* wrappers.cu: each lane gives random words to a wrapper, and the host works out what it should get back. */
 #include "tests/gpu/wrappers.h"
 
-#include "kernels/cuda/warp.cuh"
+#include "kernels/cuda/runtime/warp.cuh"
 #include "tests/cuda-emu/arithmetic.h"
 
 #include <cuda_runtime_api.h>

@@ -3,7 +3,7 @@
  * A trial ends by printing "ok", "wrong" for a wrong result, or the number of the first error that a call gave. */
 #pragma once
 
-#include "kernels/cuda/warp.cuh"
+#include "kernels/cuda/runtime/warp.cuh"
 
 #include <cuda_runtime_api.h>
 #include <vector>

@@ -1,0 +1,139 @@
+/* isa.h: the arithmetic of the CPU backend, one thread's share at a time. Each instruction set fills this table. */
+#pragma once
+
+#include "kernels/backend.h"
+
+#include <stdalign.h>
+#include <sys/param.h>
+
+/* The most that one call is given. */
+enum { SHARE_ROWS = 256, SHARE_TOKENS = 264, SHARE_QUERIES = 12 };
+
+/* Working rows have one stride, known when compiling, which is off a power of two so that they use all cache sets. */
+enum { LINE = 512, LINE_STRIDE = LINE + 16 };
+
+/* One step of an input, rounded to bytes for a product with codes. */
+struct rounded {
+    int8_t values[STEP];
+    float scale;
+    float sum, half_sums[2]; /* of scale * values */
+};
+
+_Static_assert(sizeof(struct rounded) == 48, "spare_bytes() makes room for these");
+
+/* One for each thread. */
+struct workspace {
+    alignas(64) float inputs[SHARE_QUERIES][LINE_STRIDE];
+    float scores[SHARE_QUERIES][LINE_STRIDE];
+    float sums[SHARE_TOKENS][LINE_STRIDE];
+};
+
+/* Rows of an input, and the same rounded if the tier and a matrix call for that. */
+struct operand {
+    const float *x;
+    const struct rounded *rounded;
+};
+
+/* y[t] = scale * activation(gate x[t] + its bias, matrix x[t] + its bias); or y[t] += that. */
+struct product {
+    struct matrix matrix, gate;
+    struct activation activation;
+    struct operand in;
+    const int32_t *picks; /* if set, token t reads row picks[t] of the input */
+    float *y;
+    int tokens;
+    float scale;
+    bool add;
+};
+
+static inline size_t product_row(const struct product *product, int token)
+{
+    return product->picks ? product->picks[token] : token;
+}
+
+static inline const float *product_input(const struct product *product, int token)
+{
+    return product->in.x + product_row(product, token) * product->matrix.cols;
+}
+
+static inline const struct rounded *product_rounded(const struct product *product, int token)
+{
+    return product->in.rounded + product_row(product, token) * howmany(product->matrix.cols, STEP);
+}
+
+struct range {
+    int first, count;
+};
+
+/* Queries that share one head of one sequence's keys. */
+struct queries {
+    const struct heads *heads;
+    struct devmem *const *pages;
+    int key_head, count;
+    float scale;
+    struct query {
+        const float *q;
+        struct range keys; /* the positions to attend to, maybe none */
+        float *out;        /* gets the sum of e^(score - peak) * value */
+        float peak, total; /* get the highest score, and the sum of e^(score - peak) */
+    } each[SHARE_QUERIES];
+};
+
+/* One token through one head of a scan. The state is an F32 matrix, with a row for each channel. */
+struct recurrence {
+    float *state;
+    int size, states;
+    float decay, step, skip;
+    const float *x, *b, *c;
+    float *y; /* state = decay * state + step * x b, and then y = state c + skip * x */
+};
+
+struct tier {
+    const char *name;
+    struct encoding page_encoding;
+
+    /* Rounds one row for products with codes. NULL in a tier that takes it as it is. */
+    void (*round)(struct rounded *out, const float *x, int size);
+
+    /* Some rows, starting at a panel, for some tokens. The bits of a result do not depend on how the work is cut. */
+    void (*multiply)(const struct product *product, struct range rows, struct range tokens, struct workspace *space);
+    void (*attend)(struct queries *queries, struct workspace *space);
+    void (*recur)(const struct recurrence *recurrence);
+    void (*silu)(float *x, int size);
+    void (*norm)(float *out, const float *x, const float *gain, int size, float epsilon);
+    void (*accumulate)(float *sum, const float *x, float scale, int size);
+
+    /* Writes one position of one head into its page. */
+    void (*remember)(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v);
+};
+
+extern const struct tier tier_reference, tier_portable, tier_avx2, tier_avx512, tier_avx512_vnni;
+
+/* A page holds two packed matrices for each head: its keys, one to a row, and its values, one to a column. Attention
+ * is then two ordinary products. */
+static inline size_t page_head_bytes(struct encoding encoding, const struct heads *heads)
+{
+    return encoding_packed_bytes(encoding, PAGE_POSITIONS, heads->key_size) +
+           encoding_packed_bytes(encoding, heads->value_size, PAGE_POSITIONS);
+}
+
+struct page_head {
+    struct matrix keys, values;
+};
+
+static inline struct page_head page_head(struct encoding encoding, const struct heads *heads, struct devmem *page,
+                                         int head)
+{
+    struct devmem *keys = devmem_at(page, head * page_head_bytes(encoding, heads));
+    struct devmem *values = devmem_at(keys, encoding_packed_bytes(encoding, PAGE_POSITIONS, heads->key_size));
+    return (struct page_head){ { encoding, PAGE_POSITIONS, heads->key_size, keys },
+                               { encoding, heads->value_size, PAGE_POSITIONS, values } };
+}
+
+/* The index of an element in an F32 or F16 matrix. */
+static inline size_t element_at(const struct matrix *matrix, int row, int col)
+{
+    return ((size_t)(row / PANEL) * roundup(matrix->cols, matrix->encoding.values == ELEMENT_F16 ? 2 : 1) + col) *
+               PANEL +
+           row % PANEL;
+}

@@ -1,0 +1,5 @@
+/* The tuned kernels for AVX2 with FMA and F16C. */
+#define VECTOR_AVX2
+#include "kernels/cpu/simd/kernels.h"
+
+const struct tier tier_avx2 = VECTOR_TIER("avx2");

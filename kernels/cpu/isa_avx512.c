@@ -1,0 +1,5 @@
+/* The tuned kernels for AVX-512 F, BW, DQ and VL. */
+#define VECTOR_AVX512
+#include "kernels/cpu/simd/kernels.h"
+
+const struct tier tier_avx512 = VECTOR_TIER("avx512");

@@ -1,0 +1,6 @@
+/* The AVX-512 kernels, for the processors that can also multiply four bytes at a time. */
+#define VECTOR_AVX512
+#define VECTOR_VNNI
+#include "kernels/cpu/simd/kernels.h"
+
+const struct tier tier_avx512_vnni = VECTOR_TIER("avx512");

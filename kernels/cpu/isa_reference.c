@@ -1,0 +1,143 @@
+/* The plain F32 kernels that every other tier is held against. Written to be believed, not to be fast. */
+#include "kernels/cpu/isa.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct encoding paged = { ELEMENT_F32 };
+
+static float dot(const float *a, const float *b, int size)
+{
+    float sums[4] = { 0 }; /* four chains round less than one */
+    int i = 0;
+    for (; i + 4 <= size; i += 4)
+        for (int j = 0; j < 4; j++)
+            sums[j] += a[i + j] * b[i + j];
+    for (; i < size; i++)
+        sums[0] += a[i] * b[i];
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+/* out[t] = one row of the matrix times each token's input, plus its bias. */
+static void multiply_row(const struct product *product, const struct matrix *matrix, int row, struct range tokens,
+                         float *weights, float *out)
+{
+    encoding_unpack_row(matrix->encoding, matrix->panels, matrix->cols, row, weights);
+    float bias = matrix->bias ? ((const float *)matrix->bias)[row] : 0;
+    for (int t = 0; t < tokens.count; t++)
+        out[t] = dot(weights, product_input(product, tokens.first + t), matrix->cols) + bias;
+}
+
+static float sigmoid(float x)
+{
+    return 1 / (1 + expf(-x));
+}
+
+/* The comparisons let NaN through. */
+static float activate(struct activation activation, float gate, float up)
+{
+    switch (activation.kind) {
+    case ACTIVATION_SWIGLU:
+        return gate * sigmoid(gate) * up;
+    case ACTIVATION_CLAMPED:
+        gate = gate > activation.limit ? activation.limit : gate;
+        up = fabsf(up) > activation.limit ? copysignf(activation.limit, up) : up;
+        return gate * sigmoid(activation.slope * gate) * (up + 1);
+    case ACTIVATION_RELU2:
+        return up < 0 ? 0 : up * up;
+    case ACTIVATION_GELU:
+        return up * erfcf(-up * (float)M_SQRT1_2) / 2;
+    default:
+        return up;
+    }
+}
+
+static void multiply(const struct product *product, struct range rows, struct range tokens, struct workspace *space)
+{
+    float *weights = calloc(product->matrix.cols, sizeof *weights), *values = space->sums[0], *gates = space->sums[1];
+    if (!weights)
+        abort();
+    for (int row = rows.first; row < rows.first + rows.count; row++) {
+        multiply_row(product, &product->matrix, row, tokens, weights, values);
+        if (product->gate.rows)
+            multiply_row(product, &product->gate, row, tokens, weights, gates);
+        for (int t = 0; t < tokens.count; t++) {
+            float *y = &product->y[(size_t)(tokens.first + t) * product->matrix.rows + row];
+            *y = (product->add ? *y : 0) + product->scale * activate(product->activation, gates[t], values[t]);
+        }
+    }
+    free(weights);
+}
+
+static float score(const struct queries *queries, const struct query *query, int position, float *key)
+{
+    struct page_head head =
+        page_head(paged, queries->heads, queries->pages[position / PAGE_POSITIONS], queries->key_head);
+    encoding_unpack_row(paged, head.keys.panels, head.keys.cols, position % PAGE_POSITIONS, key);
+    return queries->scale * dot(query->q, key, head.keys.cols);
+}
+
+static void attend(struct queries *queries, struct workspace *space)
+{
+    for (struct query *query = queries->each; query < queries->each + queries->count; query++) {
+        int end = query->keys.first + query->keys.count;
+        query->peak = -INFINITY;
+        for (int at = query->keys.first; at < end; at++)
+            query->peak = fmaxf(query->peak, score(queries, query, at, space->inputs[0]));
+
+        query->total = 0;
+        memset(query->out, 0, queries->heads->value_size * sizeof *query->out);
+        for (int at = query->keys.first; at < end; at++) {
+            float weight = expf(score(queries, query, at, space->inputs[0]) - query->peak);
+            struct matrix values =
+                page_head(paged, queries->heads, queries->pages[at / PAGE_POSITIONS], queries->key_head).values;
+            query->total += weight;
+            for (int i = 0; i < values.rows; i++)
+                query->out[i] += weight * ((const float *)values.panels)[element_at(&values, i, at % PAGE_POSITIONS)];
+        }
+    }
+}
+
+static void recur(const struct recurrence *r)
+{
+    struct matrix shape = { paged, r->size, r->states };
+    for (int row = 0; row < r->size; row++) {
+        r->y[row] = r->skip * r->x[row];
+        for (int col = 0; col < r->states; col++) {
+            float *state = &r->state[element_at(&shape, row, col)];
+            *state = r->decay * *state + r->step * r->x[row] * r->b[col];
+            r->y[row] += *state * r->c[col];
+        }
+    }
+}
+
+static void silu(float *x, int size)
+{
+    for (int i = 0; i < size; i++)
+        x[i] *= sigmoid(x[i]);
+}
+
+static void norm(float *out, const float *x, const float *gain, int size, float epsilon)
+{
+    float scale = 1 / sqrtf(dot(x, x, size) / (float)size + epsilon);
+    for (int i = 0; i < size; i++)
+        out[i] = x[i] * scale * gain[i];
+}
+
+static void accumulate(float *sum, const float *x, float scale, int size)
+{
+    for (int i = 0; i < size; i++)
+        sum[i] += scale * x[i];
+}
+
+static void remember(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v)
+{
+    for (int i = 0; i < keys->cols; i++)
+        ((float *)keys->panels)[element_at(keys, slot, i)] = k[i];
+    for (int i = 0; i < values->rows; i++)
+        ((float *)values->panels)[element_at(values, i, slot)] = v[i];
+}
+
+const struct tier tier_reference = { "reference", { ELEMENT_F32 }, NULL,    multiply, attend, recur, silu,
+                                     norm,        accumulate,      remember };

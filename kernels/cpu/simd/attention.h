@@ -1,0 +1,118 @@
+/* attention.h: tiled attention over F16 pages, for whichever tier includes it. A few queries take a line of keys
+ * at a time, and keep a running peak so that no more scores than that are ever held. */
+#pragma once
+
+#include "kernels/cpu/simd/matmul_floats.h"
+
+#include <math.h>
+
+/* Turns a line of scores, for the positions `line`, into weights. Rescales the query's sum if its peak has risen. */
+static void weigh(struct query *query, struct range line, float *scores, float *sum, int value_size)
+{
+    int size = roundup(line.count, LANES);
+    int first = MIN(MAX(query->keys.first - line.first, 0), size);
+    int end = MIN(MAX(query->keys.first + query->keys.count - line.first, 0), size);
+    if (first >= end) {
+        memset(scores, 0, size * sizeof *scores);
+        return;
+    }
+    for (int i = 0; i < first; i++)
+        scores[i] = -INFINITY;
+    for (int i = end; i < size; i++)
+        scores[i] = -INFINITY;
+
+    floats peaks = splat(query->peak), totals = splat(0);
+    for (int i = 0; i < size; i += LANES)
+        peaks = larger(load(scores + i), peaks);
+    float peak = largest_lane(peaks);
+    for (int i = 0; i < size; i += LANES) {
+        floats weights = exponential(load(scores + i) - peak);
+        store(scores + i, weights);
+        totals += weights;
+    }
+    if (peak > query->peak && query->total > 0) {
+        float decay = expf(query->peak - peak);
+        query->total *= decay;
+        for (int i = 0; i < value_size; i += LANES)
+            store(sum + i, load(sum + i) * decay);
+    }
+    query->peak = peak;
+    query->total += sum_of_lanes(totals);
+}
+
+static struct page_head page_at(const struct queries *queries, int position)
+{
+    return page_head((struct encoding){ ELEMENT_F16 }, queries->heads, queries->pages[position / PAGE_POSITIONS],
+                     queries->key_head);
+}
+
+/* Pages lie apart, so each product prefetches the next one's matrix. `more` says that another line follows. */
+static void attend_line(const struct queries *queries, struct query *each, int count, struct range line, bool more,
+                        struct workspace *space)
+{
+    struct page_head pages[LINE / PAGE_POSITIONS];
+    int last = (line.count - 1) / PAGE_POSITIONS;
+    for (int i = 0; i <= last; i++)
+        pages[i] = page_at(queries, line.first + i * PAGE_POSITIONS);
+    for (int at = 0, i = 0; i <= last; at += PAGE_POSITIONS, i++) {
+        struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->key_size };
+        multiply_lines(&pages[i].keys, keys, size, space->inputs[0], count, space->scores[0] + at, false,
+                       i < last ? pages[i + 1].keys.panels : pages[0].values.panels);
+    }
+    for (int i = 0; i < count; i++)
+        weigh(&each[i], line, space->scores[i], space->sums[i], queries->heads->value_size);
+    const struct devmem *after = more ? page_at(queries, line.first + line.count).keys.panels : NULL;
+    for (int at = 0, i = 0; i <= last; at += PAGE_POSITIONS, i++) {
+        struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->value_size };
+        multiply_lines(&pages[i].values, size, keys, space->scores[0] + at, count, space->sums[0], true,
+                       i < last ? pages[i + 1].values.panels : after);
+    }
+}
+
+static void attend_tile(const struct queries *queries, struct query *each, int count, struct workspace *space)
+{
+    int key_size = queries->heads->key_size, value_size = queries->heads->value_size, first = INT32_MAX, end = 0;
+    for (int i = 0; i < count; i++) {
+        for (int j = 0; j < key_size; j += LANES)
+            store(space->inputs[i] + j, load_some(each[i].q + j, key_size - j) * queries->scale);
+        memset(space->sums[i], 0, roundup(value_size, PANEL) * sizeof(float));
+        each[i].peak = -INFINITY;
+        each[i].total = 0;
+        if (each[i].keys.count > 0) {
+            first = MIN(first, each[i].keys.first);
+            end = MAX(end, each[i].keys.first + each[i].keys.count);
+        }
+    }
+    /* Lines end at multiples of their size, so a query's bits do not depend on its neighbours' keys. */
+    for (int at = first / PAGE_POSITIONS * PAGE_POSITIONS, next; at < end; at = next) {
+        next = MIN(roundup(at + 1, LINE), end);
+        attend_line(queries, each, count, (struct range){ at, next - at }, next < end, space);
+    }
+    for (int i = 0; i < count; i++)
+        memcpy(each[i].out, space->sums[i], value_size * sizeof(float));
+}
+
+static void attend(struct queries *queries, struct workspace *space)
+{
+    for (int first = 0; first < queries->count; first += TILE_TOKENS)
+        attend_tile(queries, queries->each + first, MIN(TILE_TOKENS, queries->count - first), space);
+}
+
+INLINE floats within_f16(floats value)
+{
+    return smaller(splat(65504), larger(splat(-65504), value));
+}
+
+static void remember(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v)
+{
+    uint16_t *key = (uint16_t *)keys->panels + element_at(keys, slot, 0);
+    for (int i = 0; i < keys->cols; i += LANES) {
+        uint16_t halves[LANES];
+        store_f16(halves, within_f16(load_some(k + i, keys->cols - i)));
+        for (int j = 0; j < MIN(LANES, keys->cols - i); j++)
+            key[(i + j) * PANEL] = halves[j];
+    }
+    for (int i = 0; i < values->rows; i += LANES)
+        store_f16((uint16_t *)values->panels + element_at(values, i, slot),
+                  within_f16(load_some(v + i, values->rows - i)));
+}

@@ -1,0 +1,103 @@
+/* cursor.h: reading a panel of codes a step at a time, for whichever tier includes it. `codes` and `parts` are
+ * constants wherever these are inlined. */
+#pragma once
+
+#include "kernels/cpu/simd/limbs.h"
+#include "kernels/cpu/simd/scales.h"
+
+/* What a panel's groups are relative to, and where the next one is. */
+struct cursor {
+    struct encoding encoding;
+    const char *at;
+    const struct code_table *table;
+    struct group rows[STRIPS];
+    floats offset_units[STRIPS];
+    struct group groups[2][STRIPS]; /* of each part of the step */
+};
+
+/* Sets what a strip's next scales and offsets are multiplied by. */
+INLINE void set_units(enum element codes, struct cursor *cursor, int strip, floats scale, floats offset)
+{
+    scale *= digits_of(codes).unit;
+    cursor->rows[strip] = (struct group){ scale, scale * -(digits_of(codes).zero + (float)cursor->encoding.zero) };
+    cursor->offset_units[strip] = offset;
+}
+
+INLINE void load_block(enum element codes, struct cursor *cursor)
+{
+    UNROLLED
+    for (int s = 0; s < STRIPS; s++)
+        set_units(codes, cursor, s, load_scales(ELEMENT_F16, cursor->at, s),
+                  cursor->encoding.offsets ? load_offsets(ELEMENT_F16, cursor->at, s) : splat(0));
+    cursor->at += panel_block_bytes(cursor->encoding);
+}
+
+INLINE void load_group_of(enum element scales, struct cursor *cursor, struct group *groups)
+{
+    UNROLLED
+    for (int s = 0; s < STRIPS; s++) {
+        floats scale = load_scales(scales, cursor->at, s);
+        groups[s] = (struct group){ scale * cursor->rows[s].scale, scale * cursor->rows[s].shift };
+        if (cursor->encoding.offsets)
+            groups[s].shift = fused(load_offsets(scales, cursor->at, s), cursor->offset_units[s], groups[s].shift);
+    }
+    cursor->at += element_bytes(scales, cursor->encoding.offsets && scales != ELEMENT_NIBBLES ? 2 * PANEL : PANEL);
+}
+
+INLINE bool may_have_blocks(enum element codes)
+{
+    return codes == ELEMENT_CURVE4 || (codes > ELEMENT_TABLE4 && codes < ELEMENT_UINT8);
+}
+
+/* Each branch is compiled for one kind of scale, and only for the codes that have that kind. */
+INLINE void load_group(enum element codes, struct cursor *cursor, struct group *groups)
+{
+    enum element scales = cursor->encoding.scales;
+    if (codes == ELEMENT_E2M1 && scales == ELEMENT_E8M0)
+        load_group_of(ELEMENT_E8M0, cursor, groups);
+    else if (codes == ELEMENT_E2M1 && scales == ELEMENT_E4M3)
+        load_group_of(ELEMENT_E4M3, cursor, groups);
+    else if (codes > ELEMENT_TABLE4 && scales == ELEMENT_BF16)
+        load_group_of(ELEMENT_BF16, cursor, groups);
+    else if ((codes > ELEMENT_TABLE4 || codes == ELEMENT_CURVE4) && scales == ELEMENT_F16)
+        load_group_of(ELEMENT_F16, cursor, groups);
+    else if (may_have_blocks(codes) && scales == ELEMENT_INT8)
+        load_group_of(ELEMENT_INT8, cursor, groups);
+    else if (codes == ELEMENT_UINT2 && scales == ELEMENT_NIBBLES)
+        load_group_of(ELEMENT_NIBBLES, cursor, groups);
+    else
+        load_group_of(ELEMENT_F32, cursor, groups);
+}
+
+/* At a column that starts a line. */
+INLINE void start_cursor(enum element codes, struct cursor *cursor, struct encoding encoding, const char *panel,
+                         int col)
+{
+    encoding.offsets &= codes > ELEMENT_TABLE4; /* which says to the compiler that the others have none */
+    cursor->encoding = encoding;
+    cursor->at = panel + panel_column_at(encoding, col);
+    cursor->table = (const struct code_table *)(panel + panel_table_at(encoding));
+    UNROLLED
+    for (int s = 0; s < STRIPS; s++) {
+        floats scale = load_row_scales(encoding, panel, s);
+        set_units(codes, cursor, s, scale, scale);
+        cursor->groups[0][s] = cursor->rows[s];
+    }
+}
+
+/* Moves past the scales of the step at this column. It has two parts if it has two groups. */
+INLINE void enter_step(enum element codes, int parts, struct cursor *cursor, int col)
+{
+    if (may_have_blocks(codes) && encoding_has_blocks(cursor->encoding) && col % BLOCK == 0)
+        load_block(codes, cursor);
+    if (cursor->encoding.group && !(col & (cursor->encoding.group - 1)))
+        load_group(codes, cursor, cursor->groups[0]);
+    if (parts == 2)
+        load_group(codes, cursor, cursor->groups[1]);
+}
+
+INLINE words read_digit(enum element codes, const struct cursor *cursor, int strip, int quad, int digit)
+{
+    words bytes = gather_planes(element_bits(codes), cursor->at + strip * sizeof(words), quad);
+    return digit_of(codes, bytes, digit, cursor->table);
+}

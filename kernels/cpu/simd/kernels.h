@@ -1,0 +1,51 @@
+/* kernels.h: all the tuned kernels, and the table of them. A tier's file chooses a body of vector.h and includes
+ * this. */
+#pragma once
+
+#include "kernels/cpu/simd/attention.h"
+#include "kernels/cpu/simd/matmul.h"
+
+static void recur(const struct recurrence *r)
+{
+    for (int row = 0; row < r->size; row += LANES) {
+        float *state = r->state + (size_t)row / PANEL * PANEL * r->states + row % PANEL;
+        floats x = load_some(r->x + row, r->size - row), input = x * r->step, decay = splat(r->decay);
+        floats sums[2] = { x * r->skip }; /* in turn, so that one need not wait for the other */
+        for (int col = 0; col < r->states; col++, state += PANEL) {
+            floats value = fused(load(state), decay, input * r->b[col]), sum = sums[0];
+            store(state, value);
+            sums[0] = sums[1];
+            sums[1] = fused(value, splat(r->c[col]), sum);
+        }
+        store_some(r->y + row, sums[0] + sums[1], r->size - row);
+    }
+}
+
+static void silu(float *x, int size)
+{
+    for (int i = 0; i < size; i += LANES)
+        store_some(x + i, swish(load_some(x + i, size - i), 1), size - i);
+}
+
+static void norm(float *out, const float *x, const float *gain, int size, float epsilon)
+{
+    floats squares = splat(0);
+    for (int i = 0; i < size; i += LANES) {
+        floats value = load_some(x + i, size - i);
+        squares = fused(value, value, squares);
+    }
+    float scale = 1 / sqrtf(sum_of_lanes(squares) / (float)size + epsilon);
+    for (int i = 0; i < size; i += LANES)
+        store_some(out + i, load_some(x + i, size - i) * scale * load_some(gain + i, size - i), size - i);
+}
+
+static void accumulate(float *sum, const float *x, float scale, int size)
+{
+    for (int i = 0; i < size; i += LANES)
+        store_some(sum + i, fused(load_some(x + i, size - i), splat(scale), load_some(sum + i, size - i)), size - i);
+}
+
+#define VECTOR_TIER(name)                                                                           \
+    {                                                                                               \
+        name, { ELEMENT_F16 }, round_row, multiply, attend, recur, silu, norm, accumulate, remember \
+    }

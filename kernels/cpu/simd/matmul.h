@@ -1,0 +1,102 @@
+/* matmul.h: a share of a product, from its inputs to its activation, for whichever tier includes it. */
+#pragma once
+
+#include "kernels/cpu/simd/matmul_codes.h"
+#include "kernels/cpu/simd/matmul_floats.h"
+
+static void sum_up_codes(const struct product *product, const struct matrix *matrix, struct range rows,
+                         struct range tokens, float *sums)
+{
+    const struct rounded *x[SHARE_TOKENS + CODE_TOKENS];
+    for (int t = 0; t < tokens.count; t++)
+        x[t] = product_rounded(product, tokens.first + t);
+    for (int t = 0; t < CODE_TOKENS; t++)
+        x[tokens.count + t] = x[t];
+    multiply_codes(matrix, rows, x, tokens.count, sums);
+}
+
+/* It goes along the columns a line at a time, so that a few tokens' inputs stay in L1 and the weights that all tokens
+ * use in L2. */
+static void sum_up_floats(const struct product *product, const struct matrix *matrix, struct range rows,
+                          struct range tokens, int at, struct workspace *space)
+{
+    int parts = howmany(tokens.count, TILE_TOKENS);
+    for (int col = 0; col < matrix->cols; col += LINE) {
+        struct range cols = { col, MIN(LINE, matrix->cols - col) };
+        for (int i = 0; i < parts; i++) {
+            int first = tokens.count * i / parts, count = tokens.count * (i + 1) / parts - first;
+            for (int t = 0; t < count; t++)
+                memcpy(space->inputs[t], product_input(product, tokens.first + first + t) + col,
+                       cols.count * sizeof(float));
+            multiply_lines(matrix, rows, cols, space->inputs[0], count, space->sums[first] + at, col > 0, NULL);
+        }
+    }
+}
+
+/* Leaves each token's sums in its line of the workspace, from `at`. */
+static void sum_up(const struct product *product, const struct matrix *matrix, struct range rows, struct range tokens,
+                   int at, struct workspace *space)
+{
+    if (element_is_code(matrix->encoding.values))
+        sum_up_codes(product, matrix, rows, tokens, space->sums[0] + at);
+    else if (tokens.count > 1)
+        sum_up_floats(product, matrix, rows, tokens, at, space);
+    else /* a lone token reads each panel from end to end */
+        multiply_lines(matrix, rows, (struct range){ 0, matrix->cols }, product_input(product, tokens.first), 1,
+                       space->sums[0] + at, false, NULL);
+}
+
+INLINE floats biased(const struct matrix *matrix, const float *sums, int row, int count)
+{
+    return matrix->bias ? load(sums) + load_some((const float *)matrix->bias + row, count) : load(sums);
+}
+
+/* The normal distribution's tail is by Abramowitz and Stegun's 7.1.26, to within 1e-7. */
+INLINE floats gelu(floats x)
+{
+    floats z = larger(-x, x) * 0.707106781f, t = 1 / fused(z, splat(0.3275911f), splat(1));
+    floats series = fused(splat(1.061405429f), t, splat(-1.453152027f));
+    series = fused(series, t, splat(1.421413741f));
+    series = fused(series, t, splat(-0.284496736f));
+    series = fused(series, t, splat(0.254829592f));
+    floats tail = series * t * exponential(-z * z) * 0.5f;
+    return x * select_lanes(x < 0, tail, 1 - tail);
+}
+
+INLINE floats activate(struct activation activation, floats gate, floats up)
+{
+    floats limit = splat(activation.limit);
+    switch (activation.kind) {
+    case ACTIVATION_SWIGLU:
+        return swish(gate, 1) * up;
+    case ACTIVATION_CLAMPED:
+        return swish(smaller(limit, gate), activation.slope) * (smaller(limit, larger(-limit, up)) + 1);
+    case ACTIVATION_RELU2:
+        return larger(splat(0), up) * up;
+    case ACTIVATION_GELU:
+        return gelu(up);
+    default:
+        return up;
+    }
+}
+
+static void finish_token(const struct product *product, struct range rows, int token, const float *sums)
+{
+    float *y = product->y + (size_t)token * product->matrix.rows + rows.first;
+    for (int r = 0; r < rows.count; r += LANES) {
+        int left = rows.count - r;
+        floats gate =
+            product->gate.rows ? biased(&product->gate, sums + SHARE_ROWS + r, rows.first + r, left) : splat(0);
+        floats value = activate(product->activation, gate, biased(&product->matrix, sums + r, rows.first + r, left));
+        store_some(y + r, fused(value, splat(product->scale), product->add ? load_some(y + r, left) : splat(0)), left);
+    }
+}
+
+static void multiply(const struct product *product, struct range rows, struct range tokens, struct workspace *space)
+{
+    sum_up(product, &product->matrix, rows, tokens, 0, space);
+    if (product->gate.rows)
+        sum_up(product, &product->gate, rows, tokens, SHARE_ROWS, space);
+    for (int t = 0; t < tokens.count; t++)
+        finish_token(product, rows, tokens.first + t, space->sums[t]);
+}

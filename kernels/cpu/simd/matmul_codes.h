@@ -1,0 +1,171 @@
+/* matmul_codes.h: matrices of codes times rows rounded to bytes, for whichever tier includes it.
+ *
+ * A token or two are bound by memory, and are multiplied as the codes stream in. More go through vector_opened.h, which
+ * gives the same bits. */
+#pragma once
+
+#include "kernels/cpu/simd/unpacked_tile.h"
+
+enum { CODES_PREFETCH_BYTES = 1024, CACHED_INPUT_BYTES = 256 << 10 };
+
+/* Each quad is used as soon as it is read, and those that share a word are taken together, which leaves little to keep
+ * in registers. */
+INLINE void stream_step(enum element codes, int parts, int tokens, const struct cursor *cursor,
+                        const struct rounded *const *x, floats sums[][STRIPS])
+{
+    struct tally tallies[2][2][2][STRIPS] = { 0 }; /* by part, token and digit */
+    int quads = QUADS / parts;
+    UNROLLED
+    for (int i = 0; i < QUADS; i++) {
+        int quad = codes == ELEMENT_UINT8 ? i : i / 2 + i % 2 * (QUADS / 2);
+        UNROLLED
+        for (int j = 0; j < STRIPS * digits_of(codes).count * tokens; j++) {
+            int t = j % tokens, digit = j / tokens % digits_of(codes).count, s = j / tokens / digits_of(codes).count;
+            add_quad(codes, &tallies[quad / quads][t][digit][s], digit, read_digit(codes, cursor, s, quad, digit),
+                     spread_quad(x[t], quad), parts == 1 ? i : quad % quads, quads);
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < parts * tokens * STRIPS; i++) {
+        int s = i % STRIPS, t = i / STRIPS % tokens, part = i / STRIPS / tokens;
+        tallies[part][t][0][s].whole += tallies[part][t][1][s].whole;
+        sums[t][s] = add_tally(sums[t][s], tallies[part][t][0][s], cursor->groups[part][s], x[t], parts, part);
+    }
+}
+
+/* Whole panels: STREAM_TOKENS / tokens of them, since memory gives more to two streams than to one. */
+struct streams {
+    const struct matrix *matrix;
+    const struct rounded *const *x;
+    const char *panels[2];
+    float *sums[2];
+};
+
+/* `tokens` too is a constant. */
+INLINE void run_streams(enum element codes, int parts, int tokens, const struct streams *streams)
+{
+    const size_t step_bytes = element_bytes(codes, STEP * PANEL);
+    const struct rounded *x[2] = { streams->x[0], streams->x[1] };
+    struct cursor cursors[2];
+    floats sums[2][2][STRIPS] = { 0 };
+    int count = STREAM_TOKENS / tokens;
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        start_cursor(codes, &cursors[i], streams->matrix->encoding, streams->panels[i], 0);
+    for (int col = 0, cols = streams->matrix->cols; col < cols; col += STEP, x[0]++, x[1]++) {
+        UNROLLED
+        for (int i = 0; i < count; i++) {
+            struct cursor *cursor = &cursors[i];
+            UNROLLED
+            for (size_t line = 0; line <= step_bytes; line += 64)
+                __builtin_prefetch(cursor->at + line + CODES_PREFETCH_BYTES);
+            enter_step(codes, parts, cursor, col);
+            stream_step(codes, parts, tokens, cursor, x, sums[i]);
+            cursor->at += step_bytes;
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < count * tokens; i++)
+        memcpy(streams->sums[i / tokens] + i % tokens * LINE_STRIDE, sums[i / tokens][i % tokens], sizeof **sums);
+}
+
+/* Each kind of code, the parts of its step, and the tile that it takes. */
+// clang-format off
+#define EACH_CODE(X)                                                                                   \
+    X(E2M1, 1, UINT5)  X(E2M1, 2, UINT5)  X(CURVE4, 1, UINT8) X(TABLE4, 1, TABLE4) X(TABLE4, 2, TABLE4) \
+    X(UINT2, 1, UINT4) X(UINT2, 2, UINT5) X(UINT3, 1, UINT4)  X(UINT3, 2, UINT5)   X(UINT4, 1, UINT4)   \
+    X(UINT5, 1, UINT5) X(UINT6, 1, UINT6) X(UINT6, 2, UINT6)  X(UINT8, 1, UINT8)
+// clang-format on
+
+typedef void open_fn(const struct matrix *matrix, const char *panel, struct range cols, struct opened *steps);
+
+#define DEFINE_STREAM(e, parts, tokens)                                        \
+    static void stream_##e##_##parts##_##tokens(const struct streams *streams) \
+    {                                                                          \
+        if ((tokens) <= STREAM_TOKENS)                                         \
+            run_streams(ELEMENT_##e, parts, tokens, streams);                  \
+    }
+#define DEFINE_CODE(e, parts, like)                                                                   \
+    DEFINE_STREAM(e, parts, 1)                                                                        \
+    DEFINE_STREAM(e, parts, 2)                                                                        \
+    static void open_##e##_##parts(const struct matrix *matrix, const char *panel, struct range cols, \
+                                   struct opened *steps)                                              \
+    {                                                                                                 \
+        run_opening(ELEMENT_##e, parts, matrix, panel, cols, steps);                                  \
+    }
+#define LIST_CODE(e, parts, like)                                                        \
+    [ELEMENT_##e][(parts)-1] = { { stream_##e##_##parts##_1, stream_##e##_##parts##_2 }, \
+                                 open_##e##_##parts,                                     \
+                                 code_tile_##like##_##parts },
+
+EACH_CODE(DEFINE_CODE)
+
+static const struct code_kernels {
+    void (*stream[2])(const struct streams *streams); /* by the count of tokens */
+    open_fn *open;
+    void (*tile)(const struct code_tile *tile, int tokens);
+} code_kernels[ELEMENT_COUNT][2] = { EACH_CODE(LIST_CODE) };
+
+INLINE const struct code_kernels *kernels_for(const struct matrix *matrix)
+{
+    return &code_kernels[matrix->encoding.values][matrix->encoding.group == STEP / 2];
+}
+
+/* One line of one panel, for all tokens. Its first tiles prefetch the line that comes `next`. */
+static void multiply_line(const struct matrix *matrix, const char *panel, struct range cols, const char *next,
+                          const struct rounded *const *x, int tokens, float *sums)
+{
+    struct opened opened[LINE / STEP];
+    kernels_for(matrix)->open(matrix, panel, cols, opened);
+
+    int steps = howmany(cols.count, STEP), count = howmany(tokens, CODE_TOKENS);
+    int size = (int)panel_column_at(matrix->encoding, LINE), each = roundup(howmany(size, steps * count), 64);
+    for (int i = 0, first = 0; i < count; i++) {
+        int some = MIN(CODE_TOKENS, tokens - first), fetched = i * steps * each;
+        struct code_tile tile = { opened,
+                                  steps,
+                                  x + first,
+                                  cols.first / STEP,
+                                  sums + first * LINE_STRIDE,
+                                  next + fetched,
+                                  fetched < size ? each : 0 };
+        kernels_for(matrix)->tile(&tile, some);
+        first += some;
+    }
+}
+
+/* sums[t][r] = matrix[rows.first + r] . x[t]. The list of inputs must go on for CODE_TOKENS more, to be prefetched. */
+static void multiply_codes(const struct matrix *matrix, struct range rows, const struct rounded *const *x, int tokens,
+                           float *sums)
+{
+    size_t size = panel_bytes(matrix->encoding, matrix->cols);
+    const char *start = (const char *)matrix->panels + rows.first / PANEL * size;
+    int panels = howmany(rows.count, PANEL);
+    if (tokens <= STREAM_TOKENS) {
+        for (int i = 0, run = howmany(panels, STREAM_TOKENS / tokens); i < run; i++) {
+            int other = run + i < panels ? run + i : i; /* an odd one is its own partner */
+            struct streams streams = {
+                matrix, x, { start + i * size, start + other * size }, { sums + i * PANEL, sums + other * PANEL }
+            };
+            kernels_for(matrix)->stream[tokens - 1](&streams);
+        }
+        return;
+    }
+    for (int t = 0; t < tokens; t++)
+        memset(sums + t * LINE_STRIDE, 0, sizeof *sums * panels * PANEL);
+
+    /* Every panel takes a stretch of columns whose inputs stay in L2, before any takes the next. */
+    int stretch = LINE * MAX(CACHED_INPUT_BYTES / (tokens * (int)sizeof(struct rounded[LINE / STEP])), 1);
+    for (int first = 0; first < matrix->cols; first += stretch) {
+        int end = MIN(first + stretch, matrix->cols);
+        for (int i = 0; i < panels; i++) {
+            for (int col = first; col < end; col += LINE) {
+                const char *panel = start + i * size;
+                const char *next = col + LINE < end ? panel + panel_column_at(matrix->encoding, col + LINE)
+                                                    : panel + size + panel_column_at(matrix->encoding, first);
+                multiply_line(matrix, panel, (struct range){ col, MIN(LINE, end - col) }, next, x, tokens,
+                              sums + i * PANEL);
+            }
+        }
+    }
+}

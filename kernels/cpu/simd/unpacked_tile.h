@@ -1,0 +1,102 @@
+/* unpacked_tile.h: codes times many tokens, for whichever tier includes it. A line of a panel is opened into digits and
+ * floats, which stay in L1 while the tokens pass in tiles. */
+#pragma once
+
+#include "kernels/cpu/simd/cursor.h"
+
+/* One step of a panel, ready to be multiplied. */
+struct opened {
+    struct group groups[2][STRIPS];
+    words digits[2][QUADS][STRIPS];
+};
+
+INLINE void run_opening(enum element codes, int parts, const struct matrix *matrix, const char *panel,
+                        struct range cols, struct opened *step)
+{
+    struct cursor cursor;
+    start_cursor(codes, &cursor, matrix->encoding, panel, cols.first);
+    for (int col = 0; col < cols.count; col += STEP, step++, cursor.at += element_bytes(codes, STEP * PANEL)) {
+        enter_step(codes, parts, &cursor, col);
+        UNROLLED
+        for (int i = 0; i < parts * STRIPS; i++)
+            step->groups[i / STRIPS][i % STRIPS] = cursor.groups[i / STRIPS][i % STRIPS];
+        UNROLLED
+        for (int i = 0; i < QUADS * STRIPS; i++) {
+            int quad = i / 2 % (QUADS / 2) + i % 2 * (QUADS / 2), s = i / QUADS;
+            UNROLLED
+            for (int digit = 0; digit < digits_of(codes).count; digit++)
+                step->digits[digit][quad][s] = read_digit(codes, &cursor, s, quad, digit);
+        }
+    }
+}
+
+/* An opened line and a few tokens. Meanwhile it asks the cache for the next tokens, and for some weights. */
+struct code_tile {
+    const struct opened *opened;
+    int steps;
+    const struct rounded *const *x; /* whole rows: its tokens', and then the next tile's */
+    int first_step;
+    float *sums; /* lines of a workspace */
+    const char *ahead;
+    int bytes_ahead; /* for each step */
+};
+
+/* The sums stay in memory, which leaves the registers to the tallies. */
+INLINE void add_part(enum element codes, int parts, int part, int tokens, const struct opened *step,
+                     const struct rounded *const *x, float *sums)
+{
+    struct tally tallies[CODE_TOKENS][STRIPS] = { 0 };
+    int quads = QUADS / parts;
+    UNROLLED
+    for (int i = 0; i < quads * digits_of(codes).count; i++) {
+        int digit = i / quads, quad = part * quads + i % quads;
+        if (i % quads == 0)
+            FORGET_LOADS();
+        UNROLLED
+        for (int j = 0; j < tokens * STRIPS; j++)
+            add_quad(codes, &tallies[j / STRIPS][j % STRIPS], digit, step->digits[digit][quad][j % STRIPS],
+                     spread_quad(x[j / STRIPS], quad), i % quads, quads);
+    }
+    UNROLLED
+    for (int j = 0; j < tokens * STRIPS; j++) {
+        int t = j / STRIPS, s = j % STRIPS;
+        float *sum = sums + t * LINE_STRIDE + s * LANES;
+        store(sum, add_tally(load(sum), tallies[t][s], step->groups[part][s], x[t], parts, part));
+    }
+}
+
+INLINE void run_code_tile(enum element codes, int parts, int tokens, struct code_tile tile)
+{
+    const struct rounded *x[CODE_TOKENS];
+    ptrdiff_t next[CODE_TOKENS];
+    UNROLLED
+    for (int t = 0; t < tokens; t++) {
+        x[t] = tile.x[t] + tile.first_step;
+        next[t] = tile.x[tokens + t] - tile.x[t];
+    }
+    for (const struct opened *step = tile.opened; step < tile.opened + tile.steps; step++) {
+        for (const char *enough = tile.ahead + tile.bytes_ahead; tile.ahead < enough; tile.ahead += 64)
+            __builtin_prefetch(tile.ahead, 0, 2);
+        UNROLLED
+        for (int part = 0; part < parts; part++)
+            add_part(codes, parts, part, tokens, step, x, tile.sums);
+        UNROLLED
+        for (int t = 0; t < tokens; t++) {
+            __builtin_prefetch(x[t] + next[t]);
+            x[t]++;
+        }
+    }
+}
+
+/* Tiles differ only in how many products fit in a short, so each serves any codes whose digits are no larger. */
+#define EACH_CODE_TILE(X) \
+    X(UINT4, 1) X(UINT5, 1) X(UINT5, 2) X(UINT6, 1) X(UINT6, 2) X(UINT8, 1) X(TABLE4, 1) X(TABLE4, 2)
+#define DEFINE_CODE_TILE(e, parts)                                                \
+    static void code_tile_##e##_##parts(const struct code_tile *tile, int tokens) \
+    {                                                                             \
+        UNROLLED                                                                  \
+        for (int count = 1; count <= CODE_TOKENS; count++)                        \
+            if (count == tokens)                                                  \
+                run_code_tile(ELEMENT_##e, parts, count, *tile);                  \
+    }
+EACH_CODE_TILE(DEFINE_CODE_TILE)

@@ -1,5 +1,0 @@
-/* The tuned kernels for AVX2 with FMA and F16C. */
-#define VECTOR_AVX2
-#include "kernels/cpu/vector_tier.h"
-
-const struct tier tier_avx2 = VECTOR_TIER("avx2");

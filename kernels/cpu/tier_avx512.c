@@ -1,5 +1,0 @@
-/* The tuned kernels for AVX-512 F, BW, DQ and VL. */
-#define VECTOR_AVX512
-#include "kernels/cpu/vector_tier.h"
-
-const struct tier tier_avx512 = VECTOR_TIER("avx512");

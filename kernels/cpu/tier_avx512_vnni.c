@@ -1,6 +1,0 @@
-/* The AVX-512 kernels, for the processors that can also multiply four bytes at a time. */
-#define VECTOR_AVX512
-#define VECTOR_VNNI
-#include "kernels/cpu/vector_tier.h"
-
-const struct tier tier_avx512_vnni = VECTOR_TIER("avx512");

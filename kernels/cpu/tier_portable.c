@@ -1,4 +1,0 @@
-/* The tuned kernels in portable C. They have AVX-512's shapes, so a machine without it can test those. */
-#include "kernels/cpu/vector_tier.h"
-
-const struct tier tier_portable = VECTOR_TIER("portable");

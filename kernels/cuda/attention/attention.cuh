@@ -1,0 +1,85 @@
+/* attention.cuh: what the kernel that makes parts of a softmax must agree on with the one that joins them. */
+#pragma once
+
+#include "kernels/cuda/attention/attention.h"
+#include "kernels/cuda/runtime/warp.cuh"
+
+#include <float.h>
+#include <math.h>
+
+/* The peak of no scores. It is finite so that it can be taken from itself. */
+static constexpr float NO_PEAK = -FLT_MAX;
+
+/* What a tile of queries sees. */
+struct sight {
+    int first, end;               /* positions */
+    int common_first, common_end; /* those that all of its queries see */
+    int first_page, end_page;
+    int split_pages, splits; /* those that have any pages */
+};
+
+DEVICE sight sight_of(const attend_arguments &a, const attend_span &span, int first_query)
+{
+    sight seen;
+    int last_query = MIN(first_query + a.tile_queries, span.queries) - 1;
+    int earliest = span.position + first_query / a.group, latest = span.position + last_query / a.group;
+    seen.first = MAX(earliest + 1 - a.window, 0);
+    seen.end = MIN(latest + 1 + a.ahead, span.end);
+    seen.common_first = latest + 1 - a.window;
+    seen.common_end = MIN(earliest + 1 + a.ahead, span.end);
+    seen.first_page = seen.first / PAGE_POSITIONS;
+    seen.end_page = howmany(seen.end, PAGE_POSITIONS);
+    int pages = seen.end_page - seen.first_page;
+    seen.split_pages = MAX(howmany(pages, a.splits), (int)SPLIT_PAGES);
+    seen.splits = howmany(pages, seen.split_pages);
+    return seen;
+}
+
+DEVICE int head_of(const attend_arguments &a, int key_head, int query)
+{
+    return key_head * a.group + query % a.group;
+}
+
+/* Counts heads across the batch. */
+DEVICE size_t place_of(const attend_arguments &a, const attend_span &span, int key_head, int query)
+{
+    return (size_t)(span.first_row + query / a.group) * a.heads.queries + head_of(a, key_head, query);
+}
+
+DEVICE float *part_at(const attend_arguments &a, const attend_span &span, int key_head, int query, int split)
+{
+    int index = ((span.first_part + query) * a.heads.keys + key_head) * a.splits + split;
+    return a.parts + index * (PART_HEAD + a.heads.value_size);
+}
+
+/* A part, as far as it concerns one number of the output. */
+struct part {
+    float peak, total, sum;
+};
+
+template <int COUNT> DEVICE part join(const part (&parts)[COUNT])
+{
+    part whole = { NO_PEAK, 0, 0 };
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        whole.peak = fmaxf(whole.peak, parts[i].peak);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        float weight = exp2f(parts[i].peak - whole.peak);
+        whole.total += weight * parts[i].total;
+        whole.sum += weight * parts[i].sum;
+    }
+    return whole;
+}
+
+/* As a power of two, like the scores. */
+DEVICE float sink_of(const attend_arguments &a, int key_head, int query)
+{
+    return a.sinks ? __ldg(a.sinks + head_of(a, key_head, query)) * (float)M_LOG2E : -INFINITY;
+}
+
+/* What turns a sum into an output. The total is at least 1, and one that has overflowed gives 0. */
+DEVICE float share_of(part whole, float sink)
+{
+    return __fdividef(1, whole.total + exp2f(sink - whole.peak));
+}

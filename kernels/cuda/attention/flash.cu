@@ -1,0 +1,311 @@
+/* Attention of a tile of queries to a run of pages, with a running softmax (Dao, "FlashAttention-2").
+ *
+ * A warp has 16 queries, as the rows of its products. With many queries each warp has its own and takes whole pages.
+ * With few, all have the same and each takes a quarter of every page. */
+#include "kernels/cuda/attention/attention.cuh"
+
+static constexpr int WARPS = 4, THREADS = WARPS * WARP, WARP_QUERIES = 16;
+
+template <int TILE_QUERIES, int KEY_SIZE, int VALUE_SIZE, int PAGES_IN_FLIGHT> struct tiling {
+    static constexpr int QUERIES = TILE_QUERIES, K = KEY_SIZE, V = VALUE_SIZE, STAGES = PAGES_IN_FLIGHT;
+    static constexpr int SHARERS = WARPS * WARP_QUERIES / QUERIES; /* warps that have the same queries */
+    static constexpr int WARP_KEYS = PAGE_POSITIONS / SHARERS;
+    static constexpr int HELD = K <= 192 ? K : 128; /* of a query, in registers; a longer one is read piece by piece */
+
+    /* An odd number of chunks in a row puts any eight rows in different banks. */
+    struct stage {
+        uint16_t keys[PAGE_POSITIONS][K + CHUNK_HALVES], values[PAGE_POSITIONS][V + CHUNK_HALVES];
+    };
+
+    /* This takes the place of the stages at the end. */
+    struct results {
+        float sums[SHARERS][QUERIES][V + 8], peaks[SHARERS][QUERIES], totals[SHARERS][QUERIES];
+    };
+
+    static constexpr unsigned SHARED = STAGES * sizeof(stage);
+    static_assert(sizeof(results) <= SHARED && SHARED <= MAX_SHARED_BYTES, "it must fit");
+};
+
+/* A block's work. */
+struct tile {
+    attend_span span;
+    sight seen;
+    int first_query, key_head, first_value, split;
+};
+
+/* A lane's share of the softmax of two queries, 8 apart. Totals are summed across lanes only at the end. */
+template <class T> struct softmax {
+    float peaks[2], totals[2], sums[T::V / 8][4];
+};
+
+/* Copies `size` halves of each of a page's positions. Zeros stand for the rest, and for positions that are not seen,
+ * where there may be anything. */
+template <int PITCH>
+DEVICE void copy_rows(uint16_t (*to)[PITCH], const uint16_t *from, int from_pitch, int size, const sight &seen,
+                      int page)
+{
+    constexpr int CHUNKS = PITCH / CHUNK_HALVES - 1, ACROSS = MIN(CHUNKS & -CHUNKS, 8), DOWN = THREADS / ACROSS;
+#pragma unroll 1 /* or every address is kept in registers from page to page */
+    for (int row = threadIdx.x / ACROSS; row < PAGE_POSITIONS; row += DOWN) {
+        int position = page * PAGE_POSITIONS + row;
+        bool is_seen = position >= seen.first && position < seen.end;
+#pragma unroll
+        for (int j = 0; j < CHUNKS / ACROSS; j++) {
+            int at = (j * ACROSS + threadIdx.x % ACROSS) * CHUNK_HALVES;
+            copy_async(&to[row][at], from + row * from_pitch + (at < size ? at : 0), is_seen && at < size);
+        }
+    }
+}
+
+/* Always makes a group, so that groups can be counted. */
+template <class Stage>
+DEVICE void fetch_page(const attend_arguments &a, const tile &work, Stage &stage, const uint16_t *address, int page)
+{
+    if (address) {
+        const page_layout &layout = a.layout;
+        const uint16_t *head = address + work.key_head * layout.head_pitch;
+        copy_rows(stage.keys, head, layout.key_pitch, layout.key_pitch, work.seen, page);
+        copy_rows(stage.values, head + layout.values_at + work.first_value, layout.value_pitch,
+                  layout.value_pitch - work.first_value, work.seen, page);
+    }
+    copies_commit();
+}
+
+/* `query` is the first of the lane's two, and `from` is where to start in them. */
+template <int STEPS>
+DEVICE void load_queries(const attend_arguments &a, const tile &work, int query, int from, uint32_t (&q)[STEPS][4])
+{
+#pragma unroll
+    for (int half = 0; half < 2; half++, query += 8) {
+        bool is_real = query < work.span.queries;
+        const uint32_t *words = a.q + place_of(a, work.span, work.key_head, is_real ? query : 0) * a.heads.key_size;
+#pragma unroll
+        for (int i = 0; i < 2 * STEPS; i++) {
+            int word = from / 2 + 4 * i + threadIdx.x % 4;
+            q[i / 2][i % 2 * 2 + half] = is_real && 2 * word < a.heads.key_size ? __ldg(words + word) : 0;
+        }
+    }
+}
+
+template <class T>
+DEVICE void score(const attend_arguments &a, const tile &work, int query, uint32_t (&q)[T::HELD / 16][4],
+                  const uint16_t (*keys)[T::K + CHUNK_HALVES], float (&scores)[T::WARP_KEYS / 8][4])
+{
+    int lane = threadIdx.x % WARP;
+#pragma unroll 1
+    for (int from = 0; from < T::K; from += T::HELD) {
+        if (T::HELD < T::K)
+            load_queries(a, work, query, from, q);
+#pragma unroll
+        for (int step = 0; step < T::HELD / 16; step++) {
+#pragma unroll
+            for (int i = 0; i < T::WARP_KEYS / 16; i++) {
+                uint32_t b[4];
+                load_matrices(b, &keys[16 * i + lane / 16 * 8 + lane % 8][from + 16 * step + lane / 8 % 2 * 8]);
+                mma_f16(scores[2 * i], q[step], b[0], b[1]);
+                mma_f16(scores[2 * i + 1], q[step], b[2], b[3]);
+            }
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < T::WARP_KEYS / 2; i++)
+        scores[i / 4][i % 4] *= a.scale;
+}
+
+/* Hides the keys that are too far after each query or before it, and those from `end` on. */
+template <int EIGHTS>
+DEVICE void mask(const attend_arguments &a, float (&scores)[EIGHTS][4], const int (&positions)[2], int first_key,
+                 int end)
+{
+#pragma unroll
+    for (int i = 0; i < 4 * EIGHTS; i++) {
+        int key = first_key + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
+        if ((unsigned)(positions[i / 2 % 2] + a.ahead - key) >= (unsigned)a.window + a.ahead || key >= end)
+            scores[i / 4][i % 4] = -INFINITY;
+    }
+}
+
+/* Turns scores into weights, and brings what has been summed so far to the same peak. */
+template <class T> DEVICE void weigh(softmax<T> &state, float (&scores)[T::WARP_KEYS / 8][4])
+{
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        float peak = state.peaks[half];
+#pragma unroll
+        for (int i = 0; i < T::WARP_KEYS / 4; i++)
+            peak = fmaxf(peak, scores[i / 2][2 * half + i % 2]);
+        peak = warp_max<4>(peak);
+
+        float fade = exp2f(state.peaks[half] - peak);
+        state.peaks[half] = peak;
+        state.totals[half] *= fade;
+#pragma unroll
+        for (int i = 0; i < T::V / 4; i++)
+            state.sums[i / 2][2 * half + i % 2] *= fade;
+#pragma unroll
+        for (int i = 0; i < T::WARP_KEYS / 4; i++) {
+            float &weight = scores[i / 2][2 * half + i % 2];
+            weight = exp2f(weight - peak);
+            state.totals[half] += weight;
+        }
+    }
+}
+
+template <class T>
+DEVICE void add_values(softmax<T> &state, const float (&weights)[T::WARP_KEYS / 8][4],
+                       const uint16_t (*values)[T::V + CHUNK_HALVES])
+{
+    int lane = threadIdx.x % WARP;
+#pragma unroll
+    for (int step = 0; step < T::WARP_KEYS / 16; step++) {
+        const float(&early)[4] = weights[2 * step], (&late)[4] = weights[2 * step + 1];
+        const uint32_t packed[4] = { pack_f16(early[0], early[1]), pack_f16(early[2], early[3]),
+                                     pack_f16(late[0], late[1]), pack_f16(late[2], late[3]) };
+#pragma unroll
+        for (int i = 0; i < T::V / 16; i++) {
+            uint32_t b[4];
+            load_matrices_transposed(b, &values[16 * step + lane % 16][16 * i + lane / 16 * 8]);
+            mma_f16(state.sums[2 * i], packed, b[0], b[1]);
+            mma_f16(state.sums[2 * i + 1], packed, b[2], b[3]);
+        }
+    }
+}
+
+/* `query` counts within the tile, and `sharer` says which of each page's keys are this warp's. */
+template <class T>
+DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, int sharer, softmax<T> &state)
+{
+    typename T::stage *stages = (typename T::stage *)shared_memory();
+    const sight &seen = work.seen;
+    int first = seen.first_page + work.split * seen.split_pages, count = MIN(seen.split_pages, seen.end_page - first);
+    const uint16_t *const *pages = work.span.pages + (first - work.span.first_page), *addresses[T::STAGES];
+#pragma unroll
+    for (int i = 0; i < T::STAGES; i++)
+        addresses[i] = i < count ? pages[i] : nullptr;
+    uint32_t q[T::HELD / 16][4];
+    query += work.first_query;
+    load_queries(a, work, query, 0, q);
+#pragma unroll
+    for (int i = 0; i < T::STAGES; i++)
+        fetch_page(a, work, stages[i], addresses[i], first + i);
+
+    const int positions[2] = { work.span.position + query / a.group, work.span.position + (query + 8) / a.group };
+    int own = sharer * T::WARP_KEYS;
+    bool has_queries = query - query % WARP_QUERIES < work.span.queries;
+    for (int i = 0; i < count; i++) {
+        typename T::stage &stage = stages[i % T::STAGES];
+        const uint16_t *next = i + T::STAGES < count ? pages[i + T::STAGES] : nullptr;
+        int first_key = (first + i) * PAGE_POSITIONS + own, last_key = first_key + T::WARP_KEYS - 1;
+        copies_wait<T::STAGES - 1>();
+        __syncthreads();
+        if (has_queries && first_key < seen.end && last_key >= seen.first) {
+            float scores[T::WARP_KEYS / 8][4] = {};
+            score<T>(a, work, query, q, stage.keys + own, scores);
+            if (first_key < seen.common_first || last_key >= seen.common_end)
+                mask(a, scores, positions, first_key, seen.end);
+            weigh(state, scores);
+            add_values(state, scores, stage.values + own);
+        }
+        __syncthreads();
+        fetch_page(a, work, stage, next, first + i + T::STAGES);
+    }
+}
+
+template <class T> DEVICE void leave_results(const softmax<T> &state, int query, int sharer)
+{
+    typename T::results &results = *(typename T::results *)shared_memory();
+#pragma unroll
+    for (int half = 0; half < 2; half++, query += 8) {
+        float total = warp_sum<4>(state.totals[half]);
+        if (threadIdx.x % 4 == 0) {
+            results.peaks[sharer][query] = state.peaks[half];
+            results.totals[sharer][query] = total;
+        }
+#pragma unroll
+        for (int i = 0; i < T::V / 8; i++)
+            *(float2 *)&results.sums[sharer][query][8 * i + threadIdx.x % 4 * 2] =
+                make_float2(state.sums[i][2 * half], state.sums[i][2 * half + 1]);
+    }
+}
+
+/* Eight threads take a query, and write 32 bytes of it at a time. */
+static constexpr int WRITERS = 8;
+
+/* Joins the warps' results, into the output or into the block's part of it. */
+template <class T> DEVICE void write_query(const attend_arguments &a, const tile &work, int index, float sink)
+{
+    const typename T::results &results = *(typename T::results *)shared_memory();
+    int query = work.first_query + index;
+    bool is_whole = work.seen.splits == 1;
+    float *to = is_whole ? a.out + place_of(a, work.span, work.key_head, query) * a.heads.value_size
+                         : part_at(a, work.span, work.key_head, query, work.split) + PART_HEAD;
+    part parts[T::SHARERS];
+#pragma unroll
+    for (int i = 0; i < T::SHARERS; i++)
+        parts[i] = { results.peaks[i][index], results.totals[i][index], 0 };
+    part whole = join(parts);
+    float share = is_whole ? share_of(whole, sink) : 1;
+    if (!is_whole && work.first_value == 0 && threadIdx.x % WRITERS == 0) {
+        to[-2] = whole.peak;
+        to[-1] = whole.total;
+    }
+
+#pragma unroll
+    for (int run = 0; run < T::V / WRITERS; run++) {
+        int at = run * WRITERS + threadIdx.x % WRITERS;
+#pragma unroll
+        for (int i = 0; i < T::SHARERS; i++)
+            parts[i].sum = results.sums[i][index][at];
+        float sum = join(parts).sum;
+        if (work.first_value + at < a.heads.value_size)
+            to[work.first_value + at] = sum * share;
+    }
+}
+
+template <class T> static __global__ void __launch_bounds__(THREADS) attend(attend_arguments a)
+{
+    tile work;
+    work.span = a.spans[blockIdx.z];
+    work.first_query = (gridDim.x - 1 - blockIdx.x) / a.splits * T::QUERIES; /* the longest go first */
+    work.split = blockIdx.x % a.splits;
+    work.key_head = blockIdx.y / a.slices;
+    work.first_value = blockIdx.y % a.slices * T::V;
+    if (work.first_query >= work.span.queries)
+        return;
+    work.seen = sight_of(a, work.span, work.first_query);
+    if (work.split >= work.seen.splits)
+        return;
+
+    /* This is asked for now, so that a step of decoding does not end with a wait for memory. */
+    int index = threadIdx.x / WRITERS;
+    float sink = sink_of(a, work.key_head, work.first_query + index);
+
+    int warp = threadIdx.x / WARP, sharer = warp % T::SHARERS;
+    int query = warp / T::SHARERS * WARP_QUERIES + threadIdx.x % WARP / 4;
+    softmax<T> state = { { NO_PEAK, NO_PEAK }, {}, {} };
+    walk_pages(a, work, query, sharer, state);
+    leave_results(state, query, sharer);
+    __syncthreads();
+
+    for (int end = MIN(T::QUERIES, work.span.queries - work.first_query); index < end;) {
+        write_query<T>(a, work, index, sink);
+        index += THREADS / WRITERS;
+        if (index < end)
+            sink = sink_of(a, work.key_head, work.first_query + index);
+    }
+}
+
+template <int QUERIES, int K, int V, int STAGES> static attend_kernel variant(const char *name)
+{
+    using T = tiling<QUERIES, K, V, STAGES>;
+    return { { name, KERNEL_ENTRY(attend<T>), THREADS }, QUERIES, K, V, T::SHARED };
+}
+
+const struct attend_kernel attend_kernels[ATTEND_SIZES][2] = {
+    { variant<FEW_QUERIES, 32, 32, 4>("attend_few_32"), variant<MANY_QUERIES, 32, 32, 2>("attend_many_32") },
+    { variant<FEW_QUERIES, 64, 64, 4>("attend_few_64"), variant<MANY_QUERIES, 64, 64, 2>("attend_many_64") },
+    { variant<FEW_QUERIES, 128, 128, 2>("attend_few_128"), variant<MANY_QUERIES, 80, 80, 2>("attend_many_80") },
+    { variant<FEW_QUERIES, 128, 128, 2>("attend_few_128"), variant<MANY_QUERIES, 128, 128, 2>("attend_many_128") },
+    { variant<FEW_QUERIES, 192, 128, 2>("attend_few_192"), variant<MANY_QUERIES, 192, 128, 2>("attend_many_192") },
+    { variant<FEW_QUERIES, 512, 128, 1>("attend_few_512"), variant<FEW_QUERIES, 512, 128, 1>("attend_few_512") },
+};

@@ -1,0 +1,118 @@
+/* Attention's first round: normalises and rotates the new rows, and rounds them to F16. */
+#include "kernels/cuda/attention/attention.h"
+#include "kernels/cuda/runtime/warp.cuh"
+
+#include <math.h>
+
+static constexpr int THREADS = ADMIT_WARPS * WARP;
+static_assert(THREADS >= HEAD_MAX_SIZE / 2, "each rotated pair has a thread");
+
+/* Takes off whole turns. The first product is exact inside the fma, and the second is what F32 lacks of 2 pi. */
+DEVICE float unwind(float angle)
+{
+    constexpr float TURN = (float)(2 * M_PI), REST = (float)(2 * M_PI - TURN);
+    float turns = rintf(angle * (1 / TURN));
+    return fmaf(turns, -REST, fmaf(turns, -TURN, angle));
+}
+
+/* The cosine and sine times a gain, by their series, since CUDA's own need a stack for large angles. */
+DEVICE float2 rotation_by(float angle, float gain)
+{
+    float x = unwind(unwind(angle)); /* millions of turns can be miscounted by one */
+    float cosine = 1, sine = 1;
+#pragma unroll
+    for (int n = 18; n > 0; n -= 2) {
+        cosine = 1 - cosine * (x * x * (1.0f / (float)(n * (n - 1))));
+        sine = 1 - sine * (x * x * (1.0f / (float)(n * (n + 1))));
+    }
+    return make_float2(gain * cosine, gain * sine * x);
+}
+
+/* The comparison lets NaN through. */
+DEVICE float saturate(float x)
+{
+    return fabsf(x) > 65504 ? copysignf(65504, x) : x;
+}
+
+struct head_job {
+    const float *from, *gain;
+    float epsilon;
+    int size, pairs;
+    uint32_t *to;
+    int words;
+};
+
+/* Past the last head there is a job of no size. */
+DEVICE head_job job_for(const admit_arguments &a, admit_row row, int head)
+{
+    const heads &all = a.heads;
+    if (head < all.queries) {
+        float *q = a.q + ((size_t)blockIdx.y * all.queries + head) * all.key_size;
+        return { q, a.q_gain, a.q_epsilon, all.key_size, a.pairs, (uint32_t *)q, howmany(all.key_size, 2) };
+    }
+    head -= all.queries;
+    if (head >= 2 * all.keys)
+        return {};
+
+    bool is_key = head < all.keys;
+    head -= is_key ? 0 : all.keys;
+    size_t at = (size_t)blockIdx.y * all.keys + head;
+    int pitch = is_key ? a.layout.key_pitch : a.layout.value_pitch;
+    uint32_t *to = (uint32_t *)(row.page + head * a.layout.head_pitch + (int)row.slot * pitch);
+    if (is_key)
+        return { a.k + at * all.key_size, a.k_gain, a.k_epsilon, all.key_size, a.pairs, to, pitch / 2 };
+    return { a.v + at * all.value_size, nullptr, 0, all.value_size, 0, to + a.layout.values_at / 2, pitch / 2 };
+}
+
+/* The loops are unrolled so that all the loads wait for memory together. */
+DEVICE void load_head(const head_job &job, float *head, int lane)
+{
+    constexpr int EACH = HEAD_MAX_SIZE / WARP;
+    float x[EACH], gains[EACH], squares = 0;
+#pragma unroll
+    for (int i = 0, at = lane; i < EACH; i++, at += WARP) {
+        x[i] = at < job.size ? job.from[at] : 0;
+        gains[i] = at < job.size && job.gain ? job.gain[at] : 1;
+    }
+#pragma unroll
+    for (int i = 0; i < EACH; i++)
+        squares += x[i] * x[i];
+    float scale = job.gain ? rsqrtf(__fdividef(warp_sum(squares), (float)job.size) + job.epsilon) : 1;
+#pragma unroll
+    for (int i = 0, at = lane; i < EACH; i++, at += WARP)
+        if (at < job.size)
+            head[at] = x[i] * scale * gains[i];
+}
+
+DEVICE float turned(const head_job &job, const float *head, const float2 *rotations, int at)
+{
+    if (at < job.pairs)
+        return head[at] * rotations[at].x - head[at + job.pairs] * rotations[at].y;
+    int pair = at - job.pairs;
+    if (pair < job.pairs)
+        return head[at] * rotations[pair].x + head[pair] * rotations[pair].y;
+    return at < job.size ? head[at] : 0;
+}
+
+static __global__ void __launch_bounds__(THREADS) admit(admit_arguments a)
+{
+    int thread = threadIdx.x, warp = thread / WARP, lane = thread % WARP;
+    float2 *rotations = (float2 *)shared_memory();
+    float *head = (float *)shared_memory() + (1 + warp) * HEAD_MAX_SIZE;
+
+    admit_row row = a.rows[blockIdx.y];
+    float frequency = thread < a.pairs ? a.frequencies[thread] : 0;
+    head_job job = job_for(a, row, blockIdx.x * ADMIT_WARPS + warp);
+    if (job.size)
+        load_head(job, head, lane);
+    int place = thread < a.pairs / 2 ? row.spot.row : row.spot.column;
+    if (thread < a.pairs) /* the angle is rounded to F32, as it was in training */
+        rotations[thread] = rotation_by((float)place * frequency, a.rotary_gain);
+    __syncthreads();
+
+    for (int word = lane; word < job.words; word += WARP)
+        job.to[word] = pack_f16(saturate(turned(job, head, rotations, 2 * word)),
+                                saturate(turned(job, head, rotations, 2 * word + 1)));
+}
+
+const struct kernel attend_admit = { "attend_admit", KERNEL_ENTRY(admit), THREADS };

@@ -1,0 +1,161 @@
+#include "kernels/cuda/matmul/dispatch.h"
+
+/* The thin kernel reads the weights again for each tile, so it pays for only a few. Its input may take the shared
+ * memory that the largest stages leave. */
+enum {
+    MOST_THIN_TOKENS = 4 * THIN_TOKENS,
+    MOST_THIN_CHUNK_BYTES = 1536,
+    THIN_INPUT_BYTES = MAX_SHARED_BYTES - THIN_STAGES_AT - THIN_WARPS * THIN_STAGES(4) * MOST_THIN_CHUNK_BYTES,
+};
+
+/* At the least. A processor holds three at once, and each stages the input for itself, so more are no better. */
+enum { BLOCKS_PER_PROCESSOR = 2 };
+
+static int staged_bytes(int cols)
+{
+    return howmany(cols, STEP) * STAGED_STEP_BYTES;
+}
+
+/* Whole chunks, and one step more, so that neighbouring tokens are in different banks. */
+static int thin_row_bytes(int cols)
+{
+    return (roundup(howmany(cols, STEP), THIN_STEPS(4)) + 1) * STAGED_STEP_BYTES;
+}
+
+struct tiling multiply_tiling(int tokens, int together, int cols)
+{
+    int fitting = MIN(THIN_INPUT_BYTES / thin_row_bytes(cols), THIN_TOKENS);
+    bool wide = together * THIN_TOKENS > fitting * MOST_THIN_TOKENS;
+    int tile = wide ? WIDE_TOKENS : MIN(fitting, together);
+    return (struct tiling){ wide, tokens, tile, howmany(tokens, tile) };
+}
+
+static int format_of(struct encoding encoding)
+{
+    return encoding_equal(encoding, (struct encoding){ ELEMENT_E2M1, ELEMENT_E8M0, 32 }) ? FORMAT_MXFP4
+                                                                                         : (int)encoding.values;
+}
+
+/* The arguments that do not depend on the matrices. For the wide kernel it has the input staged. */
+static struct product_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input,
+                                      int cols)
+{
+    uintptr_t addresses = (uintptr_t)input->x | (uintptr_t)input->norm.gain | cols * sizeof(float);
+    struct product_arguments p = {
+        .rows = { (const float *)input->x, (const float *)input->norm.gain, input->norm.epsilon, addresses % 16 == 0 },
+        .table = tiling->table,
+        .choices = tiling->choices,
+        .tiles = tiling->tiles,
+        .picks = tiling->picks,
+        .tokens = tiling->tokens,
+        .tile_tokens = tiling->tile_tokens,
+        .sharers = tiling->tokens / input->rows,
+        .row_bytes = tiling->wide ? staged_bytes(cols) : thin_row_bytes(cols),
+        .scale = 1,
+    };
+    if (tiling->wide) {
+        struct stage_arguments stage = { p.rows, (uint8_t *)input->spare,
+                                         input->norm.gain ? queue_card(queue)->workspace : NULL, cols, p.row_bytes };
+        queue_launch(queue, (struct launch){ &stage_kernel, input->rows, .shared = WIDE_WARPS * sizeof(float) }, &stage,
+                     sizeof stage);
+        p.staged = stage.staged;
+        p.factors = stage.factors;
+    }
+    return p;
+}
+
+static struct part part_of(const struct tiling *tiling, const struct matrix *matrix, struct devmem *y)
+{
+    uintptr_t origin = tiling->table ? (uintptr_t)MULTIPLY_ORIGIN : 0;
+    return (struct part){ (uintptr_t)matrix->panels - origin, matrix->bias ? (uintptr_t)matrix->bias - origin : 0,
+                          (float *)y, matrix->rows };
+}
+
+/* Returns how many there are. */
+static int number_blocks(struct product_arguments *p)
+{
+    int rows = p->block_panels * PANEL / (p->gating == GATING_PAIRED ? 2 : 1), blocks = 0;
+    for (int i = 0; i < p->part_count; i++) {
+        p->parts[i].first_block = blocks;
+        blocks += howmany(p->parts[i].rows, rows);
+    }
+    return blocks;
+}
+
+/* Warps share a panel for as long as that brings blocks that are needed, and each still has a chunk. */
+static int number_thin_blocks(struct product_arguments *p, int wanted, int chunks)
+{
+    int blocks, least = p->gating == GATING_PAIRED ? 2 : 1;
+    p->block_panels = THIN_WARPS;
+    while ((blocks = number_blocks(p)) < wanted && p->block_panels > least &&
+           2 * THIN_WARPS / p->block_panels <= chunks)
+        p->block_panels /= 2;
+    return blocks;
+}
+
+static void launch(struct queue *queue, const struct tiling *tiling, struct product_arguments p,
+                   const struct matrix *like)
+{
+    p.layout = layout_of(like->encoding, like->cols);
+    int bits = p.layout.bits, steps = tiling->wide ? WIDE_STEPS(bits) : THIN_STEPS(bits);
+    p.chunk_bytes = (int)panel_column_at(like->encoding, steps * STEP) - p.layout.head_bytes;
+    struct launch launch = { &(tiling->wide ? wide_kernels : thin_kernels)[format_of(like->encoding)],
+                             tiling->tile_count };
+    if (tiling->wide) {
+        p.block_panels = WIDE_PANELS;
+        launch.y = number_blocks(&p);
+        int stage_bytes = steps * WIDE_TOKENS * STAGED_STEP_BYTES + WIDE_PANELS * p.chunk_bytes;
+        launch.shared = WIDE_STAGES_AT + MAX(WIDE_STAGES * stage_bytes, WIDE_SUM_BYTES);
+    } else {
+        int wanted = howmany(BLOCKS_PER_PROCESSOR * queue_card(queue)->processors, tiling->tile_count);
+        launch.y = number_thin_blocks(&p, wanted, howmany(like->cols, steps * STEP));
+        launch.shared = THIN_STAGES_AT + THIN_WARPS * THIN_STAGES(bits) * p.chunk_bytes + p.tile_tokens * p.row_bytes;
+    }
+    queue_launch(queue, launch, &p, sizeof p);
+}
+
+static uint64_t work_of(const struct tiling *tiling, const struct matrix *matrix)
+{
+    return (uint64_t)tiling->tokens * matrix->rows * matrix->cols;
+}
+
+/* Neighbours of one encoding share a launch. */
+uint64_t multiply_each(struct queue *queue, const struct tiling *tiling, const struct project_op *op)
+{
+    struct product_arguments p = begin(queue, tiling, &op->input, op->matrices[0].cols);
+    p.scale = op->scale;
+    p.add = op->add;
+    p.activation = op->activation;
+    uint64_t work = 0;
+    for (const struct matrix *matrix = op->matrices, *end = matrix + op->count; matrix < end; matrix++) {
+        p.parts[p.part_count++] = part_of(tiling, matrix, op->outs[matrix - op->matrices]);
+        work += work_of(tiling, matrix);
+        if (matrix + 1 < end && encoding_equal(matrix[0].encoding, matrix[1].encoding))
+            continue;
+        launch(queue, tiling, p, matrix);
+        p.part_count = 0;
+    }
+    return work;
+}
+
+uint64_t multiply_mlp(struct queue *queue, const struct tiling *tiling, const struct mlp_op *op, bool add)
+{
+    const struct matrix *up = &op->mlp.up, *gate = &op->mlp.gate, *last = up;
+    struct product_arguments p = begin(queue, tiling, &op->input, up->cols);
+    p.parts[p.part_count++] = part_of(tiling, up, op->hidden);
+    if (gate->rows && encoding_equal(gate->encoding, up->encoding)) {
+        p.parts[1] = part_of(tiling, gate, NULL);
+        p.gating = GATING_PAIRED;
+    } else if (gate->rows) {
+        launch(queue, tiling, p, up);
+        p.parts[0] = part_of(tiling, last = gate, op->hidden);
+        p.gating = GATING_LATE;
+    }
+    p.activation = op->mlp.activation;
+    launch(queue, tiling, p, last);
+
+    struct project_op down = {
+        { op->hidden, tiling->tokens, op->input.spare }, 1, { op->mlp.down }, { op->out }, op->scale, add
+    };
+    return work_of(tiling, up) + work_of(tiling, gate) + multiply_each(queue, tiling, &down);
+}

@@ -1,0 +1,244 @@
+/* fragments.cuh: from a panel's bytes to an mma.
+ *
+ * Which rows and columns a fragment's places stand for is ours to choose. Lane 4 g + t takes rows 2g and 2g + 1, whose
+ * words are neighbours, and in half h of a step the columns of quad 4h + t: 0 and 2 as one pair, and 1 and 3 as the
+ * other, since one mask takes those from a word. */
+#pragma once
+
+#include "kernels/cuda/matmul/layout.cuh"
+#include "kernels/cuda/matmul/matmul.h"
+
+template <int FORMAT> struct format {
+    static constexpr element VALUES = FORMAT == FORMAT_MXFP4 ? ELEMENT_E2M1 : (element)FORMAT;
+    static constexpr bool PLAIN = VALUES <= ELEMENT_BF16, INTEGERS = VALUES >= ELEMENT_UINT2;
+    static constexpr int BITS = VALUES == ELEMENT_F32                               ? 32
+                                : PLAIN                                             ? 16
+                                : VALUES == ELEMENT_E4M3 || VALUES == ELEMENT_UINT8 ? 8
+                                : INTEGERS                                          ? VALUES - ELEMENT_UINT2 + 2
+                                                                                    : 4;
+    static constexpr int PIECES = VALUES == ELEMENT_F32 ? 3 : VALUES == ELEMENT_F16 || VALUES == ELEMENT_TABLE4 ? 2 : 1;
+    static constexpr bool TABLE = VALUES == ELEMENT_TABLE4 || VALUES == ELEMENT_CURVE4;
+    static constexpr bool BLOCKS = VALUES == ELEMENT_CURVE4 || (INTEGERS && BITS < 8); /* it may have */
+    /* Whether groups may be of 16, and whether such groups may have offsets. */
+    static constexpr bool HALF_GROUPS = FORMAT == ELEMENT_E2M1 || FORMAT == ELEMENT_TABLE4 || BITS < 4 || BITS == 6;
+    static constexpr bool HALF_OFFSETS = BITS == 2;
+
+    /* With all that is known beforehand as constants. */
+    DEVICE layout narrow(layout layout)
+    {
+        layout.bits = BITS;
+        layout.offsets = INTEGERS && layout.offsets;
+        layout.block_bytes = BLOCKS ? layout.block_bytes : 0;
+        if (PLAIN || FORMAT == FORMAT_MXFP4) {
+            layout.scales = ELEMENT_E8M0;
+            layout.group_shift = 5;
+            layout.group_bytes = PLAIN ? 0 : PANEL;
+            layout.row_scales = layout.head_bytes = 0;
+        }
+        return layout;
+    }
+
+    /* Where a chunk's byte goes in shared memory. A quad of floats is 128 bytes on from the last, in the same banks. */
+    DEVICE int place(int offset)
+    {
+        return PLAIN ? offset ^ (offset >> 2 & 0x60) : offset;
+    }
+};
+
+/* One step of a panel, as a lane holds it. The scales are of its two rows, and last as long as their group. */
+template <int FORMAT> struct step {
+    uint32_t a[2][format<FORMAT>::PIECES][4]; /* by half, and the largest piece first */
+    float2 scales[2] = { { 1, 1 }, { 1, 1 } }, offsets[2] = {};
+};
+
+static constexpr uint32_t BF16_ONES = 0x3f803f80, BF16_SIGNS = 0x80008000;
+
+/* Two floats as sums of BF16. */
+template <int PIECES> DEVICE void split(uint32_t (&a)[PIECES][4], int index, float low, float high)
+{
+#pragma unroll
+    for (int piece = 0; piece < PIECES; piece++) {
+        float2 taken = widen_bf16_pair(a[piece][index] = pack_bf16(low, high));
+        low -= taken.x;
+        high -= taken.y;
+    }
+}
+
+template <int FORMAT, int PIECES>
+DEVICE void decode_floats(uint32_t (&a)[PIECES][4], const uint8_t *chunk, int at, int g)
+{
+    using F = format<FORMAT>;
+#pragma unroll
+    for (int odd = 0; odd < 2; odd++) {
+        if constexpr (F::VALUES == ELEMENT_BF16) {
+            uint2 first = read<uint2>(chunk + F::place(at + 8 * g));
+            uint2 second = read<uint2>(chunk + F::place(at + 4 * PANEL + 8 * g));
+            a[0][2 * odd] = __byte_perm(first.x, second.x, odd ? 0x7632 : 0x5410);
+            a[0][2 * odd + 1] = __byte_perm(first.y, second.y, odd ? 0x7632 : 0x5410);
+        } else {
+            constexpr int PAIR = F::BITS / 4, COLUMN = PANEL * F::BITS / 8;
+            float2 first = read_pair(F::VALUES, chunk + F::place(at + odd * COLUMN + g * PAIR), 0);
+            float2 second = read_pair(F::VALUES, chunk + F::place(at + (odd + 2) * COLUMN + g * PAIR), 0);
+            split(a, 2 * odd, first.x, second.x);
+            split(a, 2 * odd + 1, first.y, second.y);
+        }
+    }
+}
+
+/* The values in bytes 0 and 2 of a word, or in one `nibble` of those. A small float is put in a BF16's places, and then
+ * given its exponent's bias. For a table, `table` has each value's two pieces in a word. */
+template <int FORMAT, int PIECES>
+DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int nibble, int zero, const uint32_t *table)
+{
+    constexpr element VALUES = format<FORMAT>::VALUES;
+    if constexpr (VALUES == ELEMENT_E4M3) {
+        a[0][index] = fma_bf16((word << 8 & BF16_SIGNS) | (word << 4 & 0x07f007f0), 0x7b807b80, BF16_SIGNS);
+    } else if constexpr (VALUES == ELEMENT_E2M1) {
+        a[0][index] =
+            fma_bf16((word & 0x000f000f << 4 * nibble) * (0x1040 >> 4 * nibble) & 0x81c081c0, 0x7e807e80, BF16_SIGNS);
+    } else if constexpr (format<FORMAT>::TABLE) {
+        uint32_t low = table[word >> 4 * nibble & 15], high = table[word >> (16 + 4 * nibble) & 15];
+        a[0][index] = __byte_perm(low, high, 0x5410);
+        if constexpr (PIECES > 1)
+            a[1][index] = __byte_perm(low, high, 0x7632);
+    } else if constexpr (VALUES == ELEMENT_UINT8) { /* a code in the last byte of 2^23 is added to it */
+        float less = 0x1p23f + (float)zero;
+        a[0][index] = pack_bf16(__uint_as_float(__byte_perm(word, 0x4b000000, 0x7440)) - less,
+                                __uint_as_float(__byte_perm(word, 0x4b000000, 0x7442)) - less);
+    } else { /* and likewise to a BF16 of 128 */
+        a[0][index] = fma_bf16((word >> 4 * nibble & (VALUES == ELEMENT_UINT4 ? 0x000f000f : 0x00ff00ff)) | 0x43004300,
+                               BF16_ONES, 0xc300c300 + zero * 0x00010001);
+    }
+}
+
+DEVICE uint2 read_e4m3(const uint8_t *values, int quad, int g)
+{
+    uint32_t first = read<uint32_t>(values + quad * 4 * PANEL + 4 * g);
+    uint32_t second = read<uint32_t>(values + quad * 4 * PANEL + 2 * PANEL + 4 * g);
+    return make_uint2(__byte_perm(first, second, 0x5410), __byte_perm(first, second, 0x7632));
+}
+
+/* Decodes the step at `at` in a chunk, which is its `index`th, and moves `at` on. */
+template <int FORMAT>
+DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t *chunk, int &at, int index,
+                        const uint32_t *table)
+{
+    using F = format<FORMAT>;
+    int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+    at += index ? 0 : layout.block_bytes;
+    if (layout.group_bytes && begins_group(layout, index * STEP)) {
+#pragma unroll
+        for (int half = 0; half <= F::HALF_GROUPS; half++) {
+            const uint8_t *group = chunk + at + half * (header_bytes(layout) - layout.group_bytes);
+            step.scales[half] = read_scales(layout, chunk, group, g, false);
+            if (layout.offsets && half <= F::HALF_OFFSETS)
+                step.offsets[half] = read_scales(layout, chunk, group, g, true);
+        }
+        at += header_bytes(layout);
+    }
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        int quad = 4 * half + t;
+        if constexpr (F::PLAIN) {
+            decode_floats<FORMAT>(step.a[half], chunk, at + quad * 4 * PANEL * F::BITS / 8, g);
+        } else {
+            uint2 rows = F::VALUES == ELEMENT_E4M3 ? read_e4m3(chunk + at, quad, g)
+                         : F::BITS == 4            ? read<uint2>(chunk + at + t * PANEL * 4 + 8 * g)
+                                                   : read_codes(F::BITS, chunk + at, quad, g);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                decode_pair<FORMAT>(step.a[half], i, (i % 2 ? rows.y : rows.x) >> i / 2 * 8, F::BITS == 4 ? half : 0,
+                                    layout.zero, table);
+        }
+    }
+    at += STEP * PANEL * F::BITS / 8;
+}
+
+/* For offsets: the sums of a step's inputs, or of each half's, laid out as products are. */
+struct input_sums {
+    float of[2][4];
+};
+
+template <int FORMAT> DEVICE input_sums sum_inputs(const layout &layout, uint4 b)
+{
+    const uint32_t ones[4] = { BF16_ONES, BF16_ONES, BF16_ONES, BF16_ONES };
+    input_sums sums = {};
+    if (layout.offsets) {
+        mma_bf16(sums.of[0], ones, b.x, b.y);
+        mma_bf16(sums.of[format<FORMAT>::HALF_OFFSETS], ones, b.z, b.w);
+    }
+    return sums;
+}
+
+template <int FORMAT> DEVICE void multiply_half(float (&c)[4], const step<FORMAT> &step, int half, uint4 b)
+{
+#pragma unroll
+    for (int piece = format<FORMAT>::PIECES - 1; piece >= 0; piece--)
+        mma_bf16(c, step.a[half][piece], half ? b.z : b.x, half ? b.w : b.y);
+}
+
+/* Adds the step times 8 tokens. sums[2 r + j] is of row 2g + r and token 2t + j. */
+template <int FORMAT>
+DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, const input_sums &inputs)
+{
+    using F = format<FORMAT>;
+    if constexpr (F::PLAIN) {
+        multiply_half(sums, step, 0, b);
+        multiply_half(sums, step, 1, b);
+    } else {
+#pragma unroll
+        for (int half = 0; half < 2; half += F::HALF_GROUPS ? 1 : 2) {
+            float c[4] = {};
+            multiply_half(c, step, half, b);
+            if (!F::HALF_GROUPS)
+                multiply_half(c, step, 1, b);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                sums[i] += (i / 2 ? step.scales[half].y : step.scales[half].x) * c[i];
+        }
+#pragma unroll
+        for (int half = 0; half < F::INTEGERS + F::HALF_OFFSETS; half++) {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                sums[i] += (i / 2 ? step.offsets[half].y : step.offsets[half].x) * inputs.of[half][i % 2];
+        }
+    }
+}
+
+/* Brings a row of input to the form of b, in which a lane's two quads of a step are together, with zeros up to so many
+ * steps. Returns the thread's part of its sum of squares. */
+template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int cols, int steps, uint8_t *to)
+{
+    constexpr int AT_ONCE = 4; /* loads under way */
+    auto read_quad = [&](const float *values, int col) {
+        if (rows.aligned)
+            return col < cols ? __ldg(reinterpret_cast<const float4 *>(values + col)) : make_float4(0, 0, 0, 0);
+        return make_float4(col < cols ? values[col] : 0, col + 1 < cols ? values[col + 1] : 0,
+                           col + 2 < cols ? values[col + 2] : 0, col + 3 < cols ? values[col + 3] : 0);
+    };
+    int quads = steps * QUADS;
+    float squares = 0;
+    for (int first = threadIdx.x; first < quads; first += AT_ONCE * THREADS) {
+        float4 xs[AT_ONCE], gains[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            xs[i] = read_quad(rows.x + row * cols, 4 * (first + i * THREADS));
+            gains[i] = rows.gain ? read_quad(rows.gain, 4 * (first + i * THREADS)) : make_float4(1, 1, 1, 1);
+        }
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            float4 x = xs[i], gain = gains[i];
+            int quad = first + i * THREADS;
+            squares += x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
+            if (quad < quads)
+                *reinterpret_cast<uint2 *>(to + quad / QUADS * STAGED_STEP_BYTES + quad % 4 * 16 + quad / 4 % 2 * 8) =
+                    make_uint2(pack_bf16(x.x * gain.x, x.z * gain.z), pack_bf16(x.y * gain.y, x.w * gain.w));
+        }
+    }
+    return squares;
+}
+
+DEVICE float norm_factor(const rows &rows, float squares, int cols)
+{
+    return rsqrtf(squares / (float)cols + rows.epsilon);
+}

@@ -1,0 +1,90 @@
+/* A product with a few tokens, fused with their norm. Each warp has a pipeline of its own, which it starts before the
+ * block turns to the input, so the weights are never waited for twice. */
+#include "kernels/cuda/matmul/matmul.cuh"
+
+static constexpr int THREADS = THIN_WARPS * WARP;
+
+/* `squares` is [token][warp]. */
+DEVICE void stage_input(const product_arguments &p, const share &share, uint8_t *input, float *squares)
+{
+    for (int index = 0; index < share.count; index++) {
+        float own = stage_row<THREADS>(p.rows, token_at(p, share, index) / p.sharers, p.layout.cols,
+                                       p.row_bytes / STAGED_STEP_BYTES - 1, input + index * p.row_bytes);
+        if (!p.rows.gain)
+            continue;
+        own = warp_sum(own);
+        if (threadIdx.x % WARP == 0)
+            squares[index * THIN_WARPS + threadIdx.x / WARP] = own;
+    }
+}
+
+DEVICE float factor_of(const product_arguments &p, const float *squares, int index)
+{
+    if (!p.rows.gain)
+        return 1;
+    float sum = 0;
+#pragma unroll
+    for (int warp = 0; warp < THIN_WARPS; warp++)
+        sum += squares[index * THIN_WARPS + warp];
+    return norm_factor(p.rows, sum, p.layout.cols);
+}
+
+template <int FORMAT>
+static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant__ product_arguments p)
+{
+    using F = format<FORMAT>;
+    constexpr int STEPS = THIN_STEPS(F::BITS), STAGES = THIN_STAGES(F::BITS);
+    const layout layout = F::narrow(p.layout);
+    const share share = find_share(p);
+    if (share.count == 0)
+        return;
+    int warp = threadIdx.x / WARP, g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+    int splits = THIN_WARPS / p.block_panels, split = warp & (splits - 1);
+    const panel panel = find_panel(p, layout, share, warp / splits);
+
+    uint8_t *shared = shared_memory(), *stages = shared + THIN_STAGES_AT + warp * STAGES * p.chunk_bytes;
+    uint8_t *input = shared + THIN_STAGES_AT + THIN_WARPS * STAGES * p.chunk_bytes;
+    float *all_sums = reinterpret_cast<float *>(shared), *squares = reinterpret_cast<float *>(shared + THIN_SQUARES_AT);
+    uint32_t *table = reinterpret_cast<uint32_t *>(shared + THIN_TABLES_AT + warp * TABLE_BYTES);
+
+    /* The warps of a panel take its chunks in turn. */
+    int first = split * STEPS * STEP, stride = splits * STEPS * STEP, end = panel.bytes ? layout.cols : 0;
+    auto fetch = [&](unsigned chunk) {
+        int col = first + (int)chunk * stride;
+        if (col < end)
+            fetch_chunk<FORMAT, STEPS>(layout, panel, col, p.chunk_bytes, stages + chunk % STAGES * p.chunk_bytes);
+        copies_commit();
+    };
+#pragma unroll 1
+    for (int chunk = 0; chunk < STAGES - 1; chunk++)
+        fetch(chunk);
+    float2 biases = fetch_biases(p, share);
+    stage_table<FORMAT>(layout, panel, table);
+    stage_input(p, share, input, squares);
+    __syncthreads();
+
+    /* The lanes of tokens that are not there repeat the last one. Steps past the end are zeros. */
+    const uint8_t *own_input = input + min(g, share.count - 1) * p.row_bytes + 16 * t;
+    float sums[4] = {};
+    step<FORMAT> step;
+    unsigned chunk = 0;
+    for (int col = first; col < end; col += stride, chunk++) {
+        copies_wait<STAGES - 2>();
+        __syncwarp();
+        fetch(chunk + STAGES - 1);
+        int at = 0;
+#pragma unroll
+        for (int index = 0; index < STEPS; index++) {
+            uint4 b = read<uint4>(own_input + (col / STEP + index) * STAGED_STEP_BYTES);
+            decode_step(step, layout, stages + chunk % STAGES * p.chunk_bytes, at, index, table);
+            accumulate(sums, step, b, sum_inputs<FORMAT>(layout, b));
+        }
+    }
+
+    put_sums(all_sums + warp * THIN_TOKENS * PANEL, sums, panel.scale);
+    __syncthreads();
+    write_products<THREADS, THIN_TOKENS>(p, share, all_sums, splits, biases,
+                                         [&](int index, int) { return factor_of(p, squares, index); });
+}
+
+const struct kernel thin_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(thin);

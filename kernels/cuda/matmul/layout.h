@@ -1,0 +1,39 @@
+/* layout.h: what matrix.h says of a panel, worked out for the kernels. */
+#pragma once
+
+#include "kernels/cuda/runtime/kernel.h"
+
+BEGIN_ARGUMENTS
+
+struct layout {
+    enum element values, scales;
+    int bits;        /* of a value */
+    int group_shift; /* log2 of a group's columns; with no groups, of a step's */
+    int group_bytes; /* of one's scales and offsets, or 0 */
+    int block_bytes; /* likewise */
+    int offsets, row_scales, zero;
+    int table_at, head_bytes;
+    int cols, bytes;
+};
+
+END_ARGUMENTS
+
+static inline struct layout layout_of(struct encoding encoding, int cols)
+{
+    struct layout layout = {
+        encoding.values,
+        encoding.scales,
+        element_bits(encoding.values),
+        __builtin_ctz(encoding.group ? (int)encoding.group : (int)STEP),
+        (int)panel_group_bytes(encoding),
+        (int)panel_block_bytes(encoding),
+        encoding.offsets,
+        encoding.row_scales,
+        encoding.zero,
+        (int)panel_table_at(encoding),
+        (int)panel_column_at(encoding, 0),
+        cols,
+        (int)panel_bytes(encoding, cols),
+    };
+    return layout;
+}

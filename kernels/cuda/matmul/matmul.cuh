@@ -1,0 +1,175 @@
+/* matmul.cuh: what the thin and the wide kernel share: finding a block's work, fetching chunks, and the ending. */
+#pragma once
+
+#include "kernels/cuda/matmul/fragments.cuh"
+#include "kernels/cuda/runtime/warp.cuh"
+
+#include <math.h>
+
+/* A block's tokens, of which there may be none, and its panels. */
+struct share {
+    uintptr_t base;
+    int first, count;
+    int part, first_panel;
+};
+
+DEVICE share find_share(const product_arguments &p)
+{
+    share share = { 0, (int)blockIdx.x * p.tile_tokens };
+    share.count = min(p.tile_tokens, p.tokens - share.first);
+    if (p.tiles) {
+        tile tile = p.tiles[blockIdx.x];
+        share = { tile.count ? p.table[tile.expert] : 0, tile.first, tile.count };
+    } else if (p.table) {
+        share.base = p.table[p.choices[blockIdx.x].expert];
+        share.count = share.base != 0;
+    }
+    while (share.part + 1 < p.part_count && (int)blockIdx.y >= p.parts[share.part + 1].first_block)
+        share.part++;
+    share.first_panel =
+        ((int)blockIdx.y - p.parts[share.part].first_block) * (p.block_panels >> (p.gating == GATING_PAIRED));
+    return share;
+}
+
+DEVICE int token_at(const product_arguments &p, const share &share, int index)
+{
+    return p.picks ? p.picks[share.first + index] : share.first + index;
+}
+
+template <typename T> DEVICE const T *locate(const share &share, uintptr_t offset)
+{
+    return reinterpret_cast<const T *>(share.base + offset); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* One of a block's panels, as a lane sees it. With a gate, that has the odd slots. */
+struct panel {
+    const uint8_t *bytes; /* NULL past the matrix's end */
+    float2 scale;         /* of the lane's rows */
+};
+
+DEVICE panel find_panel(const product_arguments &p, const layout &layout, const share &share, int slot)
+{
+    bool paired = p.gating == GATING_PAIRED;
+    const part &part = p.parts[paired ? slot % 2 : share.part];
+    int index = share.first_panel + (slot >> paired);
+    if (index * PANEL >= part.rows)
+        return { nullptr, { 1, 1 } };
+    const uint8_t *bytes = locate<uint8_t>(share, part.panels) + (size_t)index * layout.bytes;
+    return { bytes, layout.row_scales ? __ldg(reinterpret_cast<const float2 *>(bytes) + threadIdx.x % WARP / 4)
+                                      : make_float2(1, 1) };
+}
+
+/* The row that a thread writes at the end, counted within the block. */
+DEVICE int own_row(const product_arguments &p)
+{
+    return threadIdx.x & ((p.block_panels >> (p.gating == GATING_PAIRED)) * PANEL - 1);
+}
+
+/* That row's bias, and its gate's. */
+DEVICE float2 fetch_biases(const product_arguments &p, const share &share)
+{
+    int row = share.first_panel * PANEL + own_row(p);
+    auto bias_in = [&](const part &part) {
+        return part.bias && row < part.rows ? __ldg(locate<float>(share, part.bias) + row) : 0;
+    };
+    return make_float2(bias_in(p.parts[share.part]), p.gating == GATING_PAIRED ? bias_in(p.parts[1]) : 0);
+}
+
+/* Puts each value of the panel's table, if it has one, in shared memory as two pieces. By a warp, before a barrier. */
+template <int FORMAT> DEVICE void stage_table(const layout &layout, const panel &panel, uint32_t *table)
+{
+    int lane = threadIdx.x % WARP;
+    if (!format<FORMAT>::TABLE || !panel.bytes || lane >= 16)
+        return;
+    float value = FORMAT == ELEMENT_CURVE4
+                      ? curve4_value(lane)
+                      : __ldg(reinterpret_cast<const float *>(panel.bytes + layout.table_at) + lane);
+    table[lane] = pack_bf16(value, value - widen_bf16_pair(pack_bf16(value, 0)).x);
+}
+
+/* Has a warp start to copy the chunk at this column. In shared memory it always begins with the scales of its block and
+ * its group. */
+template <int FORMAT, int STEPS>
+DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int chunk_bytes, uint8_t *to)
+{
+    using F = format<FORMAT>;
+    int header = layout.block_bytes + header_bytes(layout), block = block_at(layout, col);
+    int scales = group_at(layout, col) - layout.block_bytes, values = values_at(layout, col) - header;
+    int size =
+        F::PLAIN || FORMAT == FORMAT_MXFP4 ? STEPS * (layout.group_bytes + STEP * PANEL * F::BITS / 8) : chunk_bytes;
+#pragma unroll
+    for (int first = 0; first < size; first += 16 * WARP) {
+        int at = first + 16 * (int)(threadIdx.x % WARP), from = at + (at < layout.block_bytes ? block
+                                                                      : at < header           ? scales
+                                                                                              : values);
+        if (at < size)
+            copy_async(to + F::place(at), panel.bytes + min(from, layout.bytes - 16), from < layout.bytes);
+    }
+}
+
+/* Writes a lane's sums for 8 tokens to `out`, which is [token][row]. */
+DEVICE void put_sums(float *out, const float (&sums)[4], float2 scale)
+{
+    int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+#pragma unroll
+    for (int j = 0; j < 2; j++)
+        reinterpret_cast<float2 *>(out + (2 * t + j) * PANEL)[g] =
+            make_float2(sums[j] * scale.x, sums[2 + j] * scale.y);
+}
+
+/* The comparisons let NaN through. */
+DEVICE float activate(const activation &activation, float gate, float up)
+{
+    if (activation.kind == ACTIVATION_NONE)
+        return up;
+    if (activation.kind == ACTIVATION_RELU2)
+        return up < 0 ? 0 : up * up;
+    if (activation.kind == ACTIVATION_GELU)
+        return up * (1 + erff(up * (float)M_SQRT1_2)) / 2;
+    float slope = 1;
+    if (activation.kind == ACTIVATION_CLAMPED) {
+        gate = gate > activation.limit ? activation.limit : gate;
+        up = (fabsf(up) > activation.limit ? copysignf(activation.limit, up) : up) + 1;
+        slope = activation.slope;
+    }
+    return __fdividef(gate, 1 + __expf(-slope * gate)) * up;
+}
+
+/* `sums` is [slot][split][TOKENS][PANEL]. Adds up the splits in order, and writes the block's share of y. The norm's
+ * factor comes from factor_of(index in the tile, token). */
+template <int THREADS, int TOKENS, typename Factor>
+DEVICE void write_products(const product_arguments &p, const share &share, const float *sums, int splits, float2 biases,
+                           Factor factor_of)
+{
+    bool paired = p.gating == GATING_PAIRED, late = p.gating == GATING_LATE;
+    const part &part = p.parts[share.part];
+    int rows = (p.block_panels >> paired) * PANEL, own = own_row(p), row = share.first_panel * PANEL + own;
+    if (row >= part.rows)
+        return;
+#pragma unroll 1
+    for (int index = threadIdx.x / rows; index < share.count; index += THREADS / rows) {
+        int token = token_at(p, share, index);
+        const float *from = sums + ((own / PANEL << paired) * splits * TOKENS + index) * PANEL + own % PANEL;
+        float *y = part.y + (size_t)token * part.rows + row, before = p.add || late ? *y : 0;
+        float factor = factor_of(index, token), value = 0, gate = 0;
+#pragma unroll 1
+        for (int split = 0; split < splits; split++) {
+            value += from[split * TOKENS * PANEL];
+            gate += paired ? from[(splits + split) * TOKENS * PANEL] : 0;
+        }
+        value = value * factor + biases.x;
+        gate = gate * factor + biases.y;
+        *y = (p.add ? before : 0) + p.scale * activate(p.activation, late ? value : gate, late ? before : value);
+    }
+}
+
+/* A table of one kernel for each format, in their order. */
+// clang-format off
+#define FOR_FORMAT(kernel, prefix, name) { #kernel " " #name, KERNEL_ENTRY(kernel<prefix##_##name>), THREADS }
+#define FOR_EACH_FORMAT(kernel) {                                                                                 \
+    FOR_FORMAT(kernel, ELEMENT, F32),    FOR_FORMAT(kernel, ELEMENT, F16),   FOR_FORMAT(kernel, ELEMENT, BF16),  \
+    FOR_FORMAT(kernel, ELEMENT, E4M3),   FOR_FORMAT(kernel, FORMAT, MXFP4),  FOR_FORMAT(kernel, ELEMENT, E2M1),  \
+    FOR_FORMAT(kernel, ELEMENT, CURVE4), FOR_FORMAT(kernel, ELEMENT, TABLE4), FOR_FORMAT(kernel, ELEMENT, UINT2), \
+    FOR_FORMAT(kernel, ELEMENT, UINT3),  FOR_FORMAT(kernel, ELEMENT, UINT4), FOR_FORMAT(kernel, ELEMENT, UINT5), \
+    FOR_FORMAT(kernel, ELEMENT, UINT6),  FOR_FORMAT(kernel, ELEMENT, UINT8) }
+// clang-format on

@@ -1,0 +1,63 @@
+/* Embeddings, norms, projections and MLPs. */
+#include "kernels/cuda/matmul/dispatch.h"
+#include "kernels/cuda/ops.h"
+#include "kernels/cuda/rows/embed.h"
+#include "kernels/cuda/rows/normalize.h"
+
+void cuda_embed(struct backend *backend, const struct embed_op *op)
+{
+    size_t size = op->rows * sizeof *op->tokens, weight_size = op->weights ? op->rows * sizeof *op->weights : 0;
+    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT) + roundup(weight_size, NOTE_ALIGNMENT));
+    struct embed_arguments p = { (const uint8_t *)op->table.panels,
+                                 queue_note_of(queue, op->tokens, size),
+                                 (float *)op->out,
+                                 layout_of(op->table.encoding, op->table.cols),
+                                 op->scale,
+                                 .add = op->add };
+    if (op->weights)
+        p.weights = queue_note_of(queue, op->weights, weight_size);
+    queue_launch(queue, (struct launch){ &embed_kernel, howmany(op->table.cols, embed_kernel.threads), op->rows }, &p,
+                 sizeof p);
+    queue_end(queue, 0);
+}
+
+void cuda_gather(struct backend *backend, const struct gather_op *op)
+{
+    size_t size = op->rows * sizeof *op->picks;
+    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT));
+    struct gather_arguments p = { (const float *)op->x, queue_note_of(queue, op->picks, size), (float *)op->out,
+                                  op->width, op->add };
+    queue_launch(queue, (struct launch){ &gather_kernel, howmany(op->width, gather_kernel.threads), op->rows }, &p,
+                 sizeof p);
+    queue_end(queue, 0);
+}
+
+void cuda_normalize(struct backend *backend, const struct normalize_op *op)
+{
+    struct normalize_arguments p = {
+        .x = (const float *)op->x,
+        .gain = (const float *)op->norm.gain,
+        .bias = (const float *)op->bias,
+        .out = (float *)op->out,
+        .width = op->width,
+        .centred = op->centred,
+        .epsilon = op->norm.epsilon,
+    };
+    struct queue *queue = queue_begin(backend, 0);
+    queue_launch(queue, (struct launch){ &normalize_kernel, op->rows, .shared = NORMALIZE_SHARED_BYTES }, &p, sizeof p);
+    queue_end(queue, 0);
+}
+
+void cuda_project(struct backend *backend, const struct project_op *op)
+{
+    struct tiling tiling = multiply_tiling(op->input.rows, op->input.rows, op->matrices[0].cols);
+    struct queue *queue = queue_begin(backend, 0);
+    queue_end(queue, multiply_each(queue, &tiling, op));
+}
+
+void cuda_mlp(struct backend *backend, const struct mlp_op *op)
+{
+    struct tiling tiling = multiply_tiling(op->input.rows, op->input.rows, MAX(op->mlp.up.cols, op->mlp.down.cols));
+    struct queue *queue = queue_begin(backend, 0);
+    queue_end(queue, multiply_mlp(queue, &tiling, op, true));
+}

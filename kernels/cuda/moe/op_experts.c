@@ -1,0 +1,89 @@
+/* Choosing experts and running them, with the choices never leaving the card. */
+#include "kernels/cuda/matmul/dispatch.h"
+#include "kernels/cuda/moe/experts.h"
+#include "kernels/cuda/moe/route.h"
+#include "kernels/cuda/ops.h"
+
+enum { MOST_CHOICES = BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS };
+
+/* In the workspace. */
+struct groups {
+    char multiplying[MULTIPLY_WORKSPACE_BYTES];
+    int picks[MOST_CHOICES];
+    struct tile tiles[MOST_CHOICES];
+};
+
+_Static_assert(sizeof(struct groups) <= WORKSPACE_BYTES, "the workspace is too small");
+
+void cuda_route(struct backend *backend, const struct route_op *op)
+{
+    cuda_project(backend, &(struct project_op){ op->input, 1, { op->router }, { op->scores }, .scale = 1 });
+    struct route_arguments p = {
+        .scores = (const float *)op->scores,
+        .favour = (const float *)op->favour,
+        .choices = (struct choice *)op->choices,
+        .x = (const float *)op->input.x,
+        .gain = (const float *)op->input.norm.gain,
+        .normed = (float *)op->input.normed,
+        .width = op->router.cols,
+        .epsilon = op->input.norm.epsilon,
+        .experts = op->router.rows,
+        .active = op->routing.active,
+        .groups = op->routing.groups,
+        .open_groups = op->routing.open_groups,
+        .sigmoid = op->routing.sigmoid,
+        .normalize = op->routing.normalize,
+        .scale = op->routing.scale,
+    };
+    struct queue *queue = queue_begin(backend, 0);
+    queue_launch(queue, (struct launch){ &route_kernel, op->input.rows, p.gain ? 2 : 1, .shared = ROUTE_WORDS * 4 }, &p,
+                 sizeof p);
+    queue_end(queue, 0);
+}
+
+/* Tiles have room for twice an expert's mean share, since shares are uneven. The grid is for the worst case. With one
+ * row nothing needs sorting. */
+static struct tiling tile_choices(struct queue *queue, const struct experts_op *op)
+{
+    int rows = op->input.rows, choices = rows * op->active;
+    int together = MIN(rows, 2 * howmany(choices, op->experts));
+    struct tiling tiling = multiply_tiling(choices, together, MAX(op->shape.up.cols, op->shape.down.cols));
+    tiling.table = (const uintptr_t *)op->table;
+    tiling.choices = (const struct choice *)op->choices;
+    if (tiling.tile_tokens == 1)
+        return tiling;
+
+    struct groups *groups = queue_card(queue)->workspace;
+    int used = MIN(choices, op->experts);
+    tiling.tile_count = used + (choices - used) / tiling.tile_tokens;
+    tiling.tiles = groups->tiles;
+    tiling.picks = groups->picks;
+    struct group_arguments p = { tiling.table, tiling.choices, groups->tiles,      groups->picks,
+                                 op->experts,  choices,        tiling.tile_tokens, tiling.tile_count };
+    queue_launch(queue, (struct launch){ &group_kernel, 1, .shared = op->experts * sizeof(int) }, &p, sizeof p);
+    return tiling;
+}
+
+void cuda_experts(struct backend *backend, const struct experts_op *op)
+{
+    struct queue *queue = queue_begin(backend, 0);
+    uint64_t work = 0;
+    if (op->table) {
+        struct tiling tiling = tile_choices(queue, op);
+        struct mlp_op each = { op->input, op->shape, 1, op->hidden, op->results };
+        mlp_place(&each.mlp, MULTIPLY_ORIGIN);
+        work = multiply_mlp(queue, &tiling, &each, false);
+    }
+    struct combine_arguments p = { (const struct choice *)op->choices,
+                                   (const float *)op->results,
+                                   (float *)op->out,
+                                   op->shape.down.rows,
+                                   op->active,
+                                   op->add,
+                                   op->scale };
+    if (op->out)
+        queue_launch(queue,
+                     (struct launch){ &combine_kernel, howmany(p.width, combine_kernel.threads), op->input.rows }, &p,
+                     sizeof p);
+    queue_end(queue, work);
+}

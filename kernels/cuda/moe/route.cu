@@ -1,0 +1,107 @@
+/* One warp chooses for a row, by repeated maxima over integer keys that are in the order of the merits. */
+#include "kernels/cuda/moe/route.h"
+#include "kernels/cuda/runtime/warp.cuh"
+
+static constexpr int THREADS = 256;
+
+/* NaN is the worst, but can be chosen. */
+static constexpr uint32_t TAKEN = 0, WORST = 1;
+
+DEVICE uint32_t key_of(float merit)
+{
+    uint32_t bits = __float_as_uint(merit + 0.0f); /* so that -0 ties with 0 */
+    return merit != merit ? WORST : bits >> 31 ? ~bits : bits | 0x80000000;
+}
+
+DEVICE float merit_of(uint32_t key)
+{
+    return __uint_as_float(key >> 31 ? key & 0x7fffffff : ~key);
+}
+
+/* The first of the highest keys, which is then taken. Key i is read and written by lane i % 32 alone. */
+DEVICE int take_best(uint32_t *keys, int count)
+{
+    uint32_t best = TAKEN, where = 0;
+    for (int i = threadIdx.x; i < count; i += WARP) {
+        where = keys[i] > best ? i : where;
+        best = max(best, keys[i]);
+    }
+    where = __reduce_min_sync(ALL_LANES, best == __reduce_max_sync(ALL_LANES, best) ? where : ~0u);
+    if (where % WARP == threadIdx.x)
+        keys[where] = TAKEN;
+    return (int)where;
+}
+
+DEVICE void close_groups(const route_arguments &p, uint32_t *keys, uint32_t *group_keys)
+{
+    int size = p.experts / p.groups;
+    __syncwarp();
+    for (int group = threadIdx.x; group < p.groups; group += WARP) {
+        uint32_t first = WORST, second = WORST;
+        for (int i = group * size; i < (group + 1) * size; i++) {
+            second = max(second, min(first, keys[i]));
+            first = max(first, keys[i]);
+        }
+        group_keys[group] = key_of(merit_of(first) + merit_of(second));
+    }
+    for (int i = 0; i < p.open_groups; i++)
+        take_best(group_keys, p.groups);
+    __syncwarp();
+    for (int i = threadIdx.x; i < p.experts; i += WARP)
+        if (group_keys[i / size] != TAKEN)
+            keys[i] = key_of(-INFINITY);
+}
+
+DEVICE float sigmoid(float x)
+{
+    return 1 / (1 + expf(-x));
+}
+
+DEVICE void choose(const route_arguments &p)
+{
+    uint32_t *keys = reinterpret_cast<uint32_t *>(shared_memory()), *group_keys = keys + MAX_EXPERTS;
+    uint32_t *chosen = group_keys + MAX_EXPERTS / 2;
+    const float *scores = p.scores + (size_t)blockIdx.x * p.experts;
+    for (int i = threadIdx.x; i < p.experts; i += WARP)
+        keys[i] = key_of(p.sigmoid ? sigmoid(scores[i]) + (p.favour ? p.favour[i] : 0) : scores[i]);
+    if (p.sigmoid && p.open_groups < p.groups)
+        close_groups(p, keys, group_keys);
+    for (int i = 0; i < p.active; i++) {
+        int expert = take_best(keys, p.experts);
+        if (threadIdx.x == 0)
+            chosen[i] = expert;
+    }
+    __syncwarp();
+
+    float peak = scores[chosen[0]], total = 0;
+    auto weight_of = [&](uint32_t expert) { return p.sigmoid ? sigmoid(scores[expert]) : expf(scores[expert] - peak); };
+    for (int i = threadIdx.x; i < (p.normalize ? p.active : p.experts); i += WARP)
+        total += weight_of(p.normalize ? chosen[i] : i);
+    total = p.normalize ? warp_sum(total) + 1e-20f : p.sigmoid ? 1 : warp_sum(total);
+    for (int i = threadIdx.x; i < p.active; i += WARP)
+        p.choices[blockIdx.x * p.active + i] = { (int32_t)chosen[i], weight_of(chosen[i]) / total * p.scale };
+}
+
+DEVICE void normalize(const route_arguments &p)
+{
+    const float *x = p.x + (size_t)blockIdx.x * p.width;
+    float squares = 0;
+#pragma unroll 4
+    for (int i = threadIdx.x; i < p.width; i += THREADS)
+        squares += __ldg(x + i) * __ldg(x + i);
+    squares = block_sum<THREADS>(squares, reinterpret_cast<float *>(shared_memory()));
+    float factor = rsqrtf(squares / (float)p.width + p.epsilon);
+#pragma unroll 4
+    for (int i = threadIdx.x; i < p.width; i += THREADS)
+        p.normed[(size_t)blockIdx.x * p.width + i] = __ldg(x + i) * factor * __ldg(p.gain + i);
+}
+
+static __global__ void __launch_bounds__(THREADS) route(const __grid_constant__ route_arguments p)
+{
+    if (blockIdx.y)
+        normalize(p);
+    else if (threadIdx.x < WARP)
+        choose(p);
+}
+
+const struct kernel route_kernel = { "route", KERNEL_ENTRY(route), THREADS };

@@ -1,0 +1,68 @@
+#include "kernels/cuda/matmul/layout.cuh"
+#include "kernels/cuda/rows/embed.h"
+
+static constexpr int THREADS = 128;
+
+/* Of a row's elements of that kind. */
+DEVICE float read_one(element element, const uint8_t *values, int index)
+{
+    float2 pair = read_pair(element, values, index / 2);
+    return index % 2 ? pair.y : pair.x;
+}
+
+/* `col` counts from the start of the step. */
+DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_t *step, int row, int col)
+{
+    if (layout.values == ELEMENT_F32 || layout.values == ELEMENT_F16)
+        return read_one(layout.values, step, col * PANEL + row);
+    if (layout.values == ELEMENT_BF16 || layout.values == ELEMENT_E4M3)
+        return read_one(layout.values, step, (col / 2 * PANEL + row) * 2 + col % 2);
+    uint2 codes = read_codes(layout.bits, step, col / 4, row / 2);
+    uint32_t code = (row % 2 ? codes.y : codes.x) >> (col % 4 * 8) & 0xff;
+    if (layout.values == ELEMENT_TABLE4)
+        return read<float>(panel + layout.table_at + 4 * code);
+    if (layout.values == ELEMENT_CURVE4)
+        return curve4_value(code);
+    if (layout.values == ELEMENT_E2M1)
+        return __uint_as_float((code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
+    return (float)((int)code - layout.zero);
+}
+
+DEVICE void put(float *to, float value, bool add)
+{
+    *to = add ? *to + value : value;
+}
+
+static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ embed_arguments p)
+{
+    const layout &layout = p.layout;
+    int col = blockIdx.x * THREADS + threadIdx.x, token = p.tokens[blockIdx.y], row = token % PANEL,
+        first = col & -STEP;
+    if (col >= layout.cols)
+        return;
+    const uint8_t *panel = p.panels + (size_t)(token / PANEL) * layout.bytes;
+    float value = read_value(layout, panel, panel + values_at(layout, first), row, col - first);
+    if (layout.group_bytes) { /* where a step has two groups, their scales are neighbours */
+        const uint8_t *group =
+            panel + group_at(layout, first) + ((col - first) >> layout.group_shift) * layout.group_bytes;
+        auto own = [&](bool offsets) {
+            float2 pair = read_scales(layout, panel + block_at(layout, first), group, row / 2, offsets);
+            return row % 2 ? pair.y : pair.x;
+        };
+        value = own(false) * value + (layout.offsets ? own(true) : 0);
+    }
+    if (layout.row_scales)
+        value *= read_one(ELEMENT_F32, panel, row);
+    put(p.out + (size_t)blockIdx.y * layout.cols + col, value * (p.weights ? p.scale * p.weights[blockIdx.y] : p.scale),
+        p.add);
+}
+
+static __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ gather_arguments p)
+{
+    int col = blockIdx.x * THREADS + threadIdx.x;
+    if (col < p.width)
+        put(p.out + (size_t)blockIdx.y * p.width + col, p.x[(size_t)p.picks[blockIdx.y] * p.width + col], p.add);
+}
+
+const struct kernel embed_kernel = { "embed", KERNEL_ENTRY(embed), THREADS };
+const struct kernel gather_kernel = { "gather", KERNEL_ENTRY(gather), THREADS };

@@ -1,0 +1,35 @@
+/* RMS normalisation and LayerNorm. A thread keeps to its own columns, so a row can be rewritten in place. */
+#include "kernels/cuda/rows/normalize.h"
+#include "kernels/cuda/runtime/warp.cuh"
+
+static constexpr int THREADS = NORMALIZE_WARPS * WARP;
+
+/* Each pass has its own part of shared memory. */
+template <class Term> DEVICE float mean_of(const float *x, int width, int pass, Term term)
+{
+    float sum = 0;
+#pragma unroll 4
+    for (int col = threadIdx.x; col < width; col += THREADS)
+        sum += term(x[col]);
+    return block_sum<THREADS>(sum, (float *)shared_memory() + pass * NORMALIZE_WARPS) / (float)width;
+}
+
+/* The mean may dwarf the deviations, so it is taken off in two parts: the second is what F32 lacks of the first. */
+static __global__ void __launch_bounds__(THREADS) normalize(const __grid_constant__ normalize_arguments p)
+{
+    const float *x = p.x + (size_t)blockIdx.x * p.width;
+    float *out = p.out + (size_t)blockIdx.x * p.width, mean = 0, rest = 0, scale = 1;
+    auto centre = [&](float value) { return value - mean - rest; };
+    auto square = [&](float value) { return centre(value) * centre(value); };
+    if (p.centred) {
+        mean = mean_of(x, p.width, 0, centre);
+        rest = mean_of(x, p.width, 1, centre);
+    }
+    if (p.gain)
+        scale = rsqrtf(mean_of(x, p.width, 2, square) + p.epsilon);
+#pragma unroll 4
+    for (int col = threadIdx.x; col < p.width; col += THREADS)
+        out[col] = centre(x[col]) * scale * (p.gain ? __ldg(p.gain + col) : 1) + (p.bias ? __ldg(p.bias + col) : 0);
+}
+
+const struct kernel normalize_kernel = { "normalize", KERNEL_ENTRY(normalize), THREADS };

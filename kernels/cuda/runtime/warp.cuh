@@ -1,0 +1,38 @@
+/* warp.cuh: sums and maxima across a warp or a block. Every thread takes part, and gets the result. */
+#pragma once
+
+#include "kernels/cuda/runtime/kernel.h"
+#include "kernels/cuda/runtime/ptx.cuh"
+
+static constexpr unsigned ALL_LANES = 0xffffffff;
+
+/* Over each run of LANES. */
+template <int LANES = WARP> DEVICE float warp_sum(float value)
+{
+#pragma unroll
+    for (int apart = LANES / 2; apart > 0; apart /= 2)
+        value += __shfl_xor_sync(ALL_LANES, value, apart);
+    return value;
+}
+
+template <int LANES = WARP> DEVICE float warp_max(float value)
+{
+#pragma unroll
+    for (int apart = LANES / 2; apart > 0; apart /= 2)
+        value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, apart));
+    return value;
+}
+
+/* `partials` is shared memory, a float for each warp, that is not written again before another barrier. */
+template <int THREADS> DEVICE float block_sum(float value, float *partials)
+{
+    value = warp_sum(value);
+    if (threadIdx.x % WARP == 0)
+        partials[threadIdx.x / WARP] = value;
+    __syncthreads();
+    float sum = 0;
+#pragma unroll
+    for (int warp = 0; warp < THREADS / WARP; warp++)
+        sum += partials[warp];
+    return sum;
+}

@@ -1,0 +1,238 @@
+/* Sampling's second round. top_k and top_p each come down to a lowest rank, which is found by narrowing histograms and
+ * not by sorting. Masses are whole numbers, so their sums do not depend on the order of the threads. */
+#include "kernels/cuda/sample/sample.cuh"
+
+/* A thread has one section, one bin of a histogram, or one token of a sweep. */
+static constexpr int THREADS = MAX_SECTIONS, WARPS = THREADS / WARP;
+static_assert(THREADS == SWEEP, "the last step takes a sweep at a time");
+
+static constexpr int MASS_BITS = 63 - TOKEN_BITS; /* the best token's mass is 2 to this */
+
+/* A search goes down to the horizon in this many bands, so that it seldom has to read the long tail. */
+static constexpr int BANDS = 10;
+
+struct board {
+    uint64_t bests[THREADS], masses[THREADS];                /* of sections */
+    uint32_t counts[THREADS], lows[THREADS], highs[THREADS]; /* of bins; 64-bit atomics here would be loops */
+    uint64_t of_warps[WARPS], rest;
+    int finder;
+};
+
+struct lottery {
+    const float *logits;
+    int sections, section_size, drawable;
+    uint64_t best;
+    float peak, coldness, band;
+};
+
+DEVICE board &the_board()
+{
+    return *(board *)shared_memory();
+}
+
+/* A thread's amount, those of the threads before it, and those of all. */
+struct running {
+    uint64_t own, before, total;
+};
+
+DEVICE uint64_t warp_running(uint64_t amount)
+{
+#pragma unroll
+    for (int apart = 1; apart < WARP; apart *= 2) {
+        uint64_t earlier = __shfl_up_sync(ALL_LANES, amount, apart);
+        amount += (int)threadIdx.x % WARP >= apart ? earlier : 0;
+    }
+    return amount;
+}
+
+DEVICE running block_running(uint64_t amount)
+{
+    board &shared = the_board();
+    running sums = { amount, warp_running(amount) - amount, 0 };
+    if (threadIdx.x % WARP == WARP - 1)
+        shared.of_warps[threadIdx.x / WARP] = sums.before + amount;
+    __syncthreads();
+#pragma unroll
+    for (int warp = 0; warp < WARPS; warp++) {
+        sums.before += warp < (int)threadIdx.x / WARP ? shared.of_warps[warp] : 0;
+        sums.total += shared.of_warps[warp];
+    }
+    __syncthreads();
+    return sums;
+}
+
+/* The thread whose amount takes the sum to `target`, which is from 1 to the total. What was lacking before it becomes
+ * the target. */
+DEVICE int find_thread(const running &sums, uint64_t &target)
+{
+    board &shared = the_board();
+    if (sums.before < target && target <= sums.before + sums.own) {
+        shared.finder = threadIdx.x;
+        shared.rest = target - sums.before;
+    }
+    __syncthreads();
+    target = shared.rest;
+    return shared.finder;
+}
+
+/* The lowest rank that is less than `gap` below the peak, or at the peak. */
+DEVICE uint64_t rank_within(const lottery &lots, double gap)
+{
+    float edge = fmaxf((float)(lots.peak - gap), -FLT_MAX);
+    bool is_out = edge < lots.peak && (double)lots.peak - edge >= gap;
+    return rank_of(edge, LAST_TOKEN) + ((uint64_t)is_out << TOKEN_BITS);
+}
+
+/* Halves cannot overflow. The shift does what a conversion would, which is slow for 64 bits on most cards. */
+DEVICE uint64_t mass_of(const lottery &lots, float logit, float least = 0)
+{
+    float weight = expf((0.5f * logit - 0.5f * lots.peak) * lots.coldness);
+    uint32_t bits = __float_as_uint(weight), digits = (bits & 0x7fffff) | 0x800000, down = 127 - (bits >> 23);
+    uint64_t mass = (uint64_t)digits << (MASS_BITS - 23) >> MIN(down, (uint32_t)MASS_BITS);
+    return weight >= least ? mass : 0;
+}
+
+/* Calls `visit` with a lane's share of a section's logits and ranks, from `low` up. */
+template <class Visit> DEVICE void visit_section(const lottery &lots, int section, uint64_t low, Visit visit)
+{
+    int first = section * lots.section_size;
+    sweep(lots.logits, first, MIN(first + lots.section_size, lots.drawable), [&](float logit, int token) {
+        uint64_t rank = rank_of(logit, token);
+        if (rank >= low)
+            visit(logit, rank);
+    });
+}
+
+/* Gives each thread its section's mass, of the ranks from `low` up whose weights reach `least`. */
+DEVICE running weigh_sections(const lottery &lots, uint64_t low, float least)
+{
+    board &shared = the_board();
+    for (int section = threadIdx.x / WARP; section < lots.sections; section += WARPS) {
+        if (shared.bests[section] < low)
+            continue;
+        uint64_t mass = 0;
+        visit_section(lots, section, low, [&](float logit, uint64_t) { mass += mass_of(lots, logit, least); });
+        mass = warp_running(mass);
+        if (threadIdx.x % WARP == WARP - 1)
+            shared.masses[section] = mass;
+    }
+    __syncthreads();
+    return block_running(shared.bests[threadIdx.x] < low ? 0 : shared.masses[threadIdx.x]);
+}
+
+/* Gives each thread the count or the mass of a bin of 2 to the `shift` ranks, going down from `high` to `low`. */
+DEVICE running fill_bins(const lottery &lots, uint64_t low, uint64_t high, int shift, bool by_mass)
+{
+    board &shared = the_board();
+    int own = threadIdx.x;
+    shared.counts[own] = shared.lows[own] = shared.highs[own] = 0;
+    __syncthreads();
+    for (int section = threadIdx.x / WARP; section < lots.sections; section += WARPS) {
+        if (shared.bests[section] < low)
+            continue;
+        visit_section(lots, section, low, [&](float logit, uint64_t rank) {
+            if (rank > high)
+                return;
+            int bin = (int)((high - rank) >> shift);
+            atomicAdd(&shared.counts[bin], 1u);
+            if (by_mass) {
+                uint64_t mass = mass_of(lots, logit);
+                mass += atomicAdd(&shared.lows[bin], (uint32_t)mass); /* for the carry */
+                atomicAdd(&shared.highs[bin], (uint32_t)(mass >> 32));
+            }
+        });
+    }
+    __syncthreads();
+    return block_running(by_mass ? (uint64_t)shared.highs[own] << 32 | shared.lows[own] : shared.counts[own]);
+}
+
+/* The rank down to which the best tokens must be taken for their count or mass to reach `target`, or `bottom`. */
+DEVICE uint64_t find_cut(const lottery &lots, uint64_t bottom, uint64_t target, bool by_mass)
+{
+    uint64_t high = lots.best, low = high + 1;
+    for (int band = 1;;) {
+        for (; low > high; band++)
+            low = band < BANDS ? MAX(rank_of(lots.peak - (float)band * lots.band, LAST_TOKEN), bottom) : bottom;
+        int shift = 0;
+        while ((high - low) >> shift >= THREADS)
+            shift++;
+        running bins = fill_bins(lots, low, high, shift, by_mass);
+        if (bins.total < target) {
+            if (low == bottom)
+                return bottom;
+            target -= bins.total;
+            high = low - 1;
+            continue;
+        }
+
+        int bin = find_thread(bins, target);
+        high -= (uint64_t)bin << shift;
+        low = high - MIN(high - low, ((uint64_t)1 << shift) - 1);
+        bool is_alone = the_board().counts[bin] == 1;
+        __syncthreads();
+        if (is_alone)
+            return low;
+    }
+}
+
+/* `wanted` of a total, as a target. */
+DEVICE uint64_t target_in(uint64_t total, uint64_t wanted)
+{
+    return MIN(MAX(wanted, (uint64_t)1), total);
+}
+
+DEVICE int32_t draw_lot(const lottery &lots, uint64_t low, float least, double point)
+{
+    running sums = weigh_sections(lots, low, least);
+    uint64_t target = target_in(sums.total, (uint64_t)(point * (double)sums.total) + 1);
+    int first = find_thread(sums, target) * lots.section_size;
+    for (int end = first + lots.section_size; first < end; first += THREADS, target -= sums.total) {
+        int token = first + threadIdx.x;
+        bool is_in = token < lots.drawable && rank_of(lots.logits[token], token) >= low;
+        sums = block_running(is_in ? mass_of(lots, lots.logits[token], least) : 0);
+        if (target <= sums.total)
+            return first + find_thread(sums, target);
+    }
+    return token_of(lots.best); /* not reached, since these are the masses that made up the section's */
+}
+
+DEVICE int32_t draw_among(const sample_arguments &a, const sample_draw &draw, uint64_t best)
+{
+    lottery lots = { a.logits + blockIdx.x * a.vocabulary,
+                     a.sections,
+                     a.section_size,
+                     draw.drawable,
+                     best,
+                     logit_of(best),
+                     draw.coldness,
+                     (float)draw.horizon / BANDS };
+    uint64_t low = rank_within(lots, draw.horizon), likely = rank_within(lots, draw.min_p_gap);
+    if (draw.top_k)
+        low = find_cut(lots, low, draw.top_k, false);
+    likely = MAX(likely, low);
+    if (draw.top_p < 1) {
+        uint64_t total = weigh_sections(lots, low, 0).total;
+        likely = find_cut(lots, likely, target_in(total, (uint64_t)ceil(draw.top_p * (double)total)), true);
+    }
+    return draw_lot(lots, likely, draw.min_p, draw.point);
+}
+
+static __global__ void __launch_bounds__(THREADS) choose(sample_arguments a)
+{
+    board &shared = the_board();
+    sample_draw draw = a.draws[blockIdx.x];
+    uint64_t best = (int)threadIdx.x < a.sections ? a.bests[blockIdx.x * a.sections + threadIdx.x] : 0;
+    shared.bests[threadIdx.x] = best;
+    best = warp_best(best);
+    if (threadIdx.x % WARP == 0)
+        shared.of_warps[threadIdx.x / WARP] = best;
+    __syncthreads();
+    best = warp_best(shared.of_warps[threadIdx.x % WARPS]);
+
+    int32_t token = best == NOT_FINITE ? -1 : draw.greedy ? token_of(best) : draw_among(a, draw, best);
+    if (threadIdx.x == 0)
+        a.tokens[blockIdx.x] = token;
+}
+
+const struct kernel sample_choose = { "sample_choose", KERNEL_ENTRY(choose), THREADS };
+const unsigned sample_choose_shared = sizeof(board);

@@ -1,0 +1,183 @@
+/* Mamba-2's recurrence, and its gate, for one bundle of channels.
+ *
+ * A lane keeps 16 states of two channels in registers. A warp has the same states of the whole bundle, so it reads B
+ * and C as broadcasts, and the warps' shares of an output meet in shared memory. If a channel has more states than the
+ * block holds, the rows are gone through again for each slab of them. */
+#include "kernels/cuda/ssm/scan.cuh"
+
+static constexpr int WARPS = 8, THREADS = WARPS * WARP, WARP_STATES = 16, SLAB = WARPS * WARP_STATES;
+static_assert(THREADS == 2 * SLAB, "a thread fetches one number of B or C from each row");
+
+/* Rows come in rounds, and one is fetched while the one before it is worked on. Each warp looks after one row's
+ * channels, on their way in and out. */
+static constexpr int ROUND = WARPS;
+
+struct alignas(16) drive {
+    float inputs[2], decays[2];
+};
+
+struct board {
+    float4 vectors[ROUND][2][SLAB / 4]; /* B and C */
+    drive drives[ROUND][WARP];
+    float2 shares[ROUND][WARPS][WARP];
+};
+
+/* A lane's channels are a warp apart. Those past the end of the bundle repeat its first, and are not written. */
+struct bundle {
+    int group, first, count;
+    int offsets[2], heads[2];
+    float log_rates[2], skips[2];
+};
+
+/* A thread's share of a round. */
+struct fetched {
+    float vector[ROUND];
+    float x[2], steps[2], gates[2];
+};
+
+DEVICE bundle find_bundle(const scan_arguments &a)
+{
+    int in_group = howmany(a.group_width, BUNDLE), group = blockIdx.x / in_group, at = blockIdx.x % in_group * BUNDLE;
+    bundle own = { group, group * a.group_width + at, MIN(a.group_width - at, (int)BUNDLE), {}, {}, {}, {} };
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        int offset = i * WARP + threadIdx.x % WARP;
+        own.offsets[i] = offset < own.count ? offset : 0;
+        own.heads[i] = (own.first + own.offsets[i]) / a.shape.size;
+        own.log_rates[i] = a.log_rate[own.heads[i]];
+        own.skips[i] = a.skip[own.heads[i]];
+    }
+    return own;
+}
+
+DEVICE bool has_channel(const bundle &own, int i)
+{
+    return i * WARP + (int)threadIdx.x % WARP < own.count;
+}
+
+DEVICE fetched fetch_round(const scan_arguments &a, const bundle &own, int slab, int first_row, int rows)
+{
+    fetched got = {};
+    int state = slab + threadIdx.x % SLAB, warp = threadIdx.x / WARP;
+    int column = 2 * a.width + (threadIdx.x / SLAB * a.shape.groups + own.group) * a.shape.states + state;
+#pragma unroll
+    for (int row = 0; row < ROUND; row++)
+        if (row < rows && state < a.shape.states)
+            got.vector[row] = __ldg(a.x + (size_t)(first_row + row) * a.stride + column);
+    if (warp < rows) {
+        const float *row = a.x + (size_t)(first_row + warp) * a.stride;
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            got.gates[i] = __ldg(row + own.first + own.offsets[i]);
+            got.x[i] = __ldg(row + a.width + own.first + own.offsets[i]);
+            got.steps[i] = __ldg(row + a.width + a.convolved + own.heads[i]);
+        }
+    }
+    return got;
+}
+
+DEVICE void post_round(board &shared, const bundle &own, const fetched &got)
+{
+#pragma unroll
+    for (int row = 0; row < ROUND; row++)
+        ((float *)shared.vectors[row])[threadIdx.x] = got.vector[row];
+    drive made;
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        made.inputs[i] = got.steps[i] * got.x[i];
+        made.decays[i] = expf(-expf(own.log_rates[i]) * got.steps[i]);
+    }
+    shared.drives[threadIdx.x / WARP][threadIdx.x % WARP] = made;
+}
+
+DEVICE void advance(board &shared, int row, float (&states)[WARP_STATES][2])
+{
+    int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    drive by = shared.drives[row][lane];
+    float y[2] = {};
+#pragma unroll
+    for (int quad = 0; quad < WARP_STATES / 4; quad++) {
+        int at = warp * (WARP_STATES / 4) + quad;
+        float4 b = shared.vectors[row][0][at], c = shared.vectors[row][1][at];
+        const float writes[4] = { b.x, b.y, b.z, b.w }, reads[4] = { c.x, c.y, c.z, c.w };
+#pragma unroll
+        for (int j = 0; j < 4; j++) {
+#pragma unroll
+            for (int i = 0; i < 2; i++) {
+                float &state = states[4 * quad + j][i];
+                state = by.decays[i] * state + by.inputs[i] * writes[j];
+                y[i] += state * reads[j];
+            }
+        }
+    }
+    shared.shares[row][warp][lane] = make_float2(y[0], y[1]);
+}
+
+DEVICE void write_row(const scan_arguments &a, const board &shared, const bundle &own, const fetched &got, int slab,
+                      int first_row)
+{
+    int row = threadIdx.x / WARP;
+    float y[2] = {}, *out = a.out + (size_t)(first_row + row) * a.width + own.first;
+#pragma unroll
+    for (int warp = 0; warp < WARPS; warp++) {
+        if (slab + warp * WARP_STATES < a.shape.states) {
+            float2 share = shared.shares[row][warp][threadIdx.x % WARP];
+            y[0] += share.x;
+            y[1] += share.y;
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        if (has_channel(own, i)) {
+            float gate = silu(got.gates[i]);
+            out[own.offsets[i]] = y[i] * gate + (slab ? out[own.offsets[i]] : own.skips[i] * got.x[i] * gate);
+        }
+    }
+}
+
+DEVICE void run_stretch(const scan_arguments &a, const bundle &own, const scan_stretch &stretch, int slab)
+{
+    board &shared = *(board *)shared_memory();
+    int warp = threadIdx.x / WARP, first_state = slab + warp * WARP_STATES, own_states = a.shape.states - first_state;
+    size_t start = (size_t)own.first * a.shape.states + first_state * own.count + threadIdx.x % WARP;
+    fetched next = fetch_round(a, own, slab, stretch.first_row, stretch.rows);
+    float states[WARP_STATES][2];
+#pragma unroll
+    for (int j = 0; j < WARP_STATES; j++)
+#pragma unroll
+        for (int i = 0; i < 2; i++)
+            states[j][i] = stretch.from && j < own_states && has_channel(own, i)
+                               ? stretch.from[start + j * own.count + i * WARP]
+                               : 0;
+
+    for (int first = stretch.first_row, left = stretch.rows; left > 0; first += ROUND, left -= ROUND) {
+        fetched got = next;
+        post_round(shared, own, got);
+        __syncthreads();
+        next = fetch_round(a, own, slab, first + ROUND, left - ROUND);
+        for (int row = 0; row < MIN(left, ROUND) && own_states > 0; row++)
+            advance(shared, row, states);
+        __syncthreads();
+        if (warp < left)
+            write_row(a, shared, own, got, slab, first);
+    }
+
+#pragma unroll
+    for (int j = 0; j < WARP_STATES; j++)
+#pragma unroll
+        for (int i = 0; i < 2; i++)
+            if (j < own_states && has_channel(own, i))
+                stretch.to[start + j * own.count + i * WARP] = states[j][i];
+}
+
+static __global__ void __launch_bounds__(THREADS) recur(scan_arguments a)
+{
+    bundle own = find_bundle(a);
+    for_chain(a, [&](const scan_stretch &stretch) {
+        for (int slab = 0; slab < a.shape.states; slab += SLAB)
+            run_stretch(a, own, stretch, slab);
+    });
+}
+
+const struct kernel scan_recur = { "scan_recur", KERNEL_ENTRY(recur), THREADS };
+const unsigned scan_recur_shared = sizeof(board);

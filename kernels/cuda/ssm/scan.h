@@ -1,0 +1,43 @@
+/* scan.h: Mamba-2's kernels.
+ *
+ * The channels of each group are cut into bundles. A state is each bundle's matrix, [states][channels], and then the
+ * convolution's last inputs, [taps - 1][convolved], all in F32. */
+#pragma once
+
+#include "kernels/cuda/runtime/kernel.h"
+
+BEGIN_ARGUMENTS
+
+/* Stretches that have a state in common make a chain, which one block takes in order. A thread has the same numbers of
+ * every state, so it reads only what it wrote itself. */
+struct scan_stretch {
+    const float *from;
+    float *to;
+    int first_row, rows;
+    int64_t chain; /* how many stretches, if this is the first of them, and otherwise 0 */
+};
+
+struct scan_arguments {
+    float *x, *out;
+    const struct scan_stretch *stretches;
+    const float *kernel, *kernel_bias, *log_rate, *skip, *step_bias, *gain;
+    struct scan_shape shape;
+    int width, convolved, stride; /* the last, of a row of x */
+    int group_width;
+    float least_step, most_step, epsilon;
+};
+
+/* These convolve in place, and make the time steps, with a thread for each column. Blocks: x for those, y for
+ * stretches. */
+enum { FEW_TAPS = 4 };
+extern const struct kernel scan_convolve_few, scan_convolve_many;
+
+/* The recurrence and the gate. Blocks: x for the bundles of each group in turn, y for stretches. */
+enum { BUNDLE = 2 * WARP };
+extern const struct kernel scan_recur;
+extern const unsigned scan_recur_shared;
+
+/* Blocks: x for groups, y for rows. It needs a float of shared memory for each warp. */
+extern const struct kernel scan_normalize;
+
+END_ARGUMENTS
