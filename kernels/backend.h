@@ -2,8 +2,8 @@
  *
  * Activations are F32, row-major and unpadded. Operations take effect in the order given and may only be queued, so a
  * result is seen through `download` alone. An operation's description, and any host array that it points to, is
- * borrowed for the call. One thread gives operations; `allocate`, `release`, `deliver`, `retrieve` and `finish` may
- * come from any. */
+ * borrowed for the call. One thread gives operations; `allocate`, `release`, `upload_weights`, `download_weights` and
+ * `finish` may come from any. */
 #pragma once
 
 #include "kernels/matrix.h"
@@ -12,12 +12,12 @@
 /* Every backend takes shapes up to these. */
 enum {
     BATCH_MAX_ROWS = 512,
-    HEAD_MAX_SIZE = 512,
+    MAX_HEAD_DIM = 512,
     MAX_HEADS = 512,
     MAX_EXPERTS = 1024,
     MAX_ACTIVE_EXPERTS = 64,
     SCAN_MAX_TAPS = 16,
-    SAMPLE_MAX_TWEAKS = 8192,
+    SAMPLE_MAX_ADJUSTS = 8192,
 };
 
 /* Positions in one page of an attention block's keys and values. */
@@ -33,13 +33,13 @@ struct norm {
 struct input {
     struct devmem *x;
     int rows;
-    struct devmem *spare; /* scratch: spare_bytes() for each row of the largest input, hidden ones included */
+    struct devmem *workspace; /* scratch: workspace_bytes() for each row of the largest input, hidden ones included */
     struct norm norm;
     struct devmem *normed;
 };
 
 /* Room for a backend to put one row of an input into the form that its kernels take. */
-static inline size_t spare_bytes(int cols)
+static inline size_t workspace_bytes(int cols)
 {
     return howmany((size_t)cols, STEP) * 64;
 }
@@ -63,13 +63,13 @@ struct gather_op {
     bool add;
 };
 
-/* out = norm(x) + bias, which may be in place. A LayerNorm is `centred`: each row first loses its mean. */
+/* out = norm(x) + bias, which may be in place. A LayerNorm is `centered`: each row first loses its mean. */
 struct normalize_op {
     struct devmem *x, *out;
     int rows, width;
     struct norm norm;
     struct devmem *bias; /* F32 [width], or NULL */
-    bool centred;
+    bool centered;
 };
 
 enum activation_kind {
@@ -91,7 +91,7 @@ static inline bool activation_is_gated(struct activation activation)
 }
 
 /* For each matrix, out = scale * activation(matrix x + bias), or out += that. */
-struct project_op {
+struct matmul_op {
     struct input input;
     int count;
     struct matrix matrices[3];
@@ -140,7 +140,7 @@ struct routing {
     int active;              /* experts for each row */
     bool sigmoid;            /* an expert's weight is that of its score, and not its share of a softmax over all */
     bool normalize;          /* the chosen weights are divided by their sum */
-    int groups, open_groups; /* experts come from the best few of equal groups, by the sum of each one's best two */
+    int groups, topk_groups; /* experts come from the best few of equal groups, by the sum of each one's best two */
     float scale;             /* of the weights, at the end */
 };
 
@@ -150,9 +150,9 @@ struct route_op {
     struct input input;
     struct matrix router;
     struct routing routing;
-    struct devmem *favour;  /* F32 [experts], or NULL: added to sigmoid weights for the choosing alone */
-    struct devmem *scores;  /* scratch [rows][experts] */
-    struct devmem *choices; /* struct choice [rows][active] */
+    struct devmem *score_bias; /* F32 [experts], or NULL: added to sigmoid weights for the choosing alone */
+    struct devmem *scores;     /* scratch [rows][experts] */
+    struct devmem *choices;    /* struct choice [rows][active] */
 };
 
 /* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. It can be done in several calls
@@ -171,8 +171,8 @@ struct experts_op {
 };
 
 struct heads {
-    int queries, keys; /* how many of each; query head h uses key head h / (queries / keys) */
-    int key_size, value_size;
+    int n_heads, n_kv_heads; /* how many of each; query head h uses key head h / (queries / keys) */
+    int head_dim, v_head_dim;
 };
 
 /* Consecutive positions of one sequence, which are consecutive rows of the batch. */
@@ -183,7 +183,7 @@ struct span {
 };
 
 /* Where a patch is in its picture. */
-struct spot {
+struct pos2d {
     int32_t row, column;
 };
 
@@ -202,10 +202,10 @@ struct attend_op {
     float scale;          /* of the scores */
     int window;           /* the keys that a query sees up to its own, and with that; 0 for all */
     struct devmem *sinks; /* F32 [queries], or NULL: for each head, one more score, which has no value */
-    int ahead;            /* the keys that it sees after its own; INT_MAX for all */
+    int lookahead;        /* the keys that it sees after its own; INT_MAX for all */
 
     /* NULL, or one for each row. Then the first half of the frequencies turn by its row, and the rest by its column. */
-    const struct spot *spots;
+    const struct pos2d *pos2d;
 };
 
 /* A Mamba-2 mixer has `heads` of `size` channels. Each channel has `states` values, and each group of heads shares the
@@ -228,7 +228,7 @@ static inline int scan_convolved(const struct scan_shape *shape)
 
 /* Consecutive rows that take one sequence's state on. `from` may be `to`, an earlier stretch's `to`, or NULL for zeros.
  */
-struct stretch {
+struct segment {
     int rows;
     struct devmem *from, *to;
 };
@@ -238,28 +238,28 @@ struct scan_op {
     struct scan_shape shape;
     struct devmem *x;   /* each row is the gate, what is to be convolved, and a time step for each head; overwritten */
     struct devmem *out; /* [rows][width] */
-    const struct stretch *stretches;
-    int stretch_count;
-    struct devmem *kernel, *kernel_bias;        /* F32 [convolved][taps], and [convolved] or NULL */
-    struct devmem *log_rate, *skip, *step_bias; /* F32 [heads]: A_log, D and dt_bias */
-    float least_step, most_step;
+    const struct segment *segments;
+    int segment_count;
+    struct devmem *kernel, *kernel_bias; /* F32 [convolved][taps], and [convolved] or NULL */
+    struct devmem *A_log, *D, *dt_bias;  /* F32 [heads]: A_log, D and dt_bias */
+    float dt_min, dt_max;
     struct norm norm;
 };
 
-/* tokens[i] = draw_token(logits[i], draws[i]), or -1 if those are not all finite. It may overwrite the logits of rows
+/* tokens[i] = sample_token(logits[i], draws[i]), or -1 if those are not all finite. It may overwrite the logits of rows
  * that have tweaks. */
 struct sample_op {
     struct devmem *logits; /* [rows][vocabulary] */
     int rows, vocabulary;
-    const struct draw *draws; /* each with up to SAMPLE_MAX_TWEAKS */
-    struct devmem *tokens;    /* int32_t [rows] */
+    const struct sample_params *row_params; /* each with up to SAMPLE_MAX_ADJUSTS */
+    struct devmem *tokens;                  /* int32_t [rows] */
 };
 
 struct backend {
     const char *device;  /* "cpu", "cuda:0" */
     const char *kernels; /* "avx512", "NVIDIA H100 (sm_90)" */
     int threads;
-    uint64_t stride; /* multiply-adds that take it some 30 ms: a step that can be cut is cut to this */
+    uint64_t slice_macs; /* multiply-adds that take it some 30 ms: a step that can be cut is cut to this */
 
     void (*close)(struct backend *backend);
 
@@ -277,7 +277,7 @@ struct backend {
     void (*embed)(struct backend *backend, const struct embed_op *op);
     void (*gather)(struct backend *backend, const struct gather_op *op);
     void (*normalize)(struct backend *backend, const struct normalize_op *op);
-    void (*project)(struct backend *backend, const struct project_op *op);
+    void (*matmul)(struct backend *backend, const struct matmul_op *op);
     void (*attend)(struct backend *backend, const struct attend_op *op);
     void (*scan)(struct backend *backend, const struct scan_op *op);
     void (*mlp)(struct backend *backend, const struct mlp_op *op);
@@ -285,14 +285,14 @@ struct backend {
     void (*experts)(struct backend *backend, const struct experts_op *op);
 
     /* An upload of weights, which may overtake operations that are queued, and is complete when it returns. */
-    void (*deliver)(struct backend *backend, struct devmem *to, const void *from, size_t size);
+    void (*upload_weights)(struct backend *backend, struct devmem *to, const void *from, size_t size);
 
     /* The rest are NULL for a device that does each operation as it is given, in the host's own memory. */
 
     void (*sample)(struct backend *backend, const struct sample_op *op);
 
-    /* A download of weights, on the same terms as `deliver`. */
-    void (*retrieve)(struct backend *backend, void *to, struct devmem *from, size_t size);
+    /* A download of weights, on the same terms as `upload_weights`. */
+    void (*download_weights)(struct backend *backend, void *to, struct devmem *from, size_t size);
 
     /* These start what is queued, and the second waits for it. */
     void (*submit)(struct backend *backend);
@@ -306,5 +306,5 @@ struct backend {
 
 static inline bool backend_is_host(const struct backend *backend)
 {
-    return !backend->retrieve;
+    return !backend->download_weights;
 }

@@ -13,7 +13,7 @@ enum element {
     ELEMENT_E8M0, /* a power of two; for scales only */
     /* These are codes, which the tuned kernels multiply as integers. */
     ELEMENT_E2M1,   /* FP4 */
-    ELEMENT_CURVE4, /* an index into CURVE4_VALUES */
+    ELEMENT_IQ4_NL, /* an index into IQ4_NL_VALUES */
     ELEMENT_TABLE4, /* an index into 16 values from -1 to 1 */
     ELEMENT_UINT2,
     ELEMENT_UINT3,
@@ -27,7 +27,7 @@ enum element {
     ELEMENT_COUNT,
 };
 
-#define CURVE4_VALUES(X)                                                                                              \
+#define IQ4_NL_VALUES(X)                                                                                              \
     X(-127), X(-104), X(-83), X(-65), X(-49), X(-35), X(-22), X(-10), X(1), X(13), X(25), X(38), X(53), X(69), X(89), \
         X(113)
 

@@ -19,14 +19,14 @@ static unsigned code_at(const uint8_t *planes, int bits, int lane, int col)
 static float value_in_step(struct encoding encoding, const uint8_t *panel, const uint8_t *step, int lane, int col)
 {
     static const float e2m1[16] = { 0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6 };
-    static const float curve4[16] = { CURVE4_VALUES(+) };
+    static const float iq4_nl[16] = { IQ4_NL_VALUES(+) };
     if (encoding.values == ELEMENT_E4M3)
         return element_value(ELEMENT_E4M3, step, (col / 2 * PANEL + lane) * 2 + col % 2);
     unsigned code = code_at(step, element_bits(encoding.values), lane, col);
     if (encoding.values == ELEMENT_TABLE4)
         return element_value(ELEMENT_F32, panel + panel_table_at(encoding), code);
-    if (encoding.values == ELEMENT_CURVE4)
-        return curve4[code];
+    if (encoding.values == ELEMENT_IQ4_NL)
+        return iq4_nl[code];
     return encoding.values == ELEMENT_E2M1 ? e2m1[code] : (float)code - (float)encoding.zero;
 }
 

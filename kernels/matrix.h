@@ -57,7 +57,7 @@ static inline bool encoding_has_offsets_apart(struct encoding encoding)
  */
 struct code_table {
     float values[16];
-    uint8_t digits[2][16];
+    uint8_t limbs[2][16];
 };
 
 enum { TABLE_UNIT = 42 * 192 }; /* bitsandbytes' FP4 values are whole 192nds */
@@ -123,7 +123,7 @@ static inline size_t encoding_packed_bytes(struct encoding encoding, int rows, i
 /* The rest work on host memory. */
 
 /* A matrix before packing, row by row. Each row of values starts at a byte, and goes from the lowest bit up. */
-struct plain {
+struct unpacked {
     void *values;
     void *scales, *offsets; /* one for each group of each row */
     float *row_scales;
@@ -133,7 +133,7 @@ struct plain {
 };
 
 /* Packs it without loss. */
-void encoding_pack(struct encoding encoding, const struct plain *plain, int rows, int cols, void *panels);
+void encoding_pack(struct encoding encoding, const struct unpacked *unpacked, int rows, int cols, void *panels);
 
 /* One row of packed panels as F32: the definition of the layout, which the reference kernels use. */
 void encoding_unpack_row(struct encoding encoding, const void *panels, int cols, int row, float *out);

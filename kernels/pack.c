@@ -42,7 +42,7 @@ INLINE bytes fold(bytes stream)
 }
 
 /* Transposes 16 bytes of each of a panel's rows, a square of units at a time. Each column is `pitch` after the last. */
-INLINE void transpose(const char *plain, size_t row_bytes, size_t unit, bool folding, char *to, size_t pitch)
+INLINE void transpose(const char *unpacked, size_t row_bytes, size_t unit, bool folding, char *to, size_t pitch)
 {
     size_t side = sizeof(bytes) / unit;
 #pragma GCC unroll 4
@@ -51,7 +51,7 @@ INLINE void transpose(const char *plain, size_t row_bytes, size_t unit, bool fol
         int stage = 0;
 #pragma GCC unroll 16
         for (size_t i = 0; i < side; i++) {
-            memcpy(&square[0][i], plain + (first + i) * row_bytes, sizeof(bytes));
+            memcpy(&square[0][i], unpacked + (first + i) * row_bytes, sizeof(bytes));
             square[0][i] = folding ? fold(square[0][i]) : square[0][i];
         }
 #pragma GCC unroll 4
@@ -67,18 +67,19 @@ INLINE void transpose(const char *plain, size_t row_bytes, size_t unit, bool fol
 }
 
 /* The same for `size` bytes of any number of rows. */
-INLINE void interleave(const char *plain, size_t row_bytes, size_t size, int rows, size_t unit, char *to, size_t pitch)
+INLINE void interleave(const char *unpacked, size_t row_bytes, size_t size, int rows, size_t unit, char *to,
+                       size_t pitch)
 {
     size_t at = 0;
     for (; rows == PANEL && at + sizeof(bytes) <= size; at += sizeof(bytes), to += sizeof(bytes) / unit * pitch)
-        transpose(plain + at, row_bytes, unit, false, to, pitch);
+        transpose(unpacked + at, row_bytes, unit, false, to, pitch);
     for (; at + unit <= size; at += unit, to += pitch) {
 #pragma GCC unroll 16
         for (int row = 0; row < rows; row++)
-            memcpy(to + row * unit, plain + row * row_bytes + at, unit);
+            memcpy(to + row * unit, unpacked + row * row_bytes + at, unit);
     }
     for (int row = 0; row < rows && at < size; row++)
-        memcpy(to + row * unit, plain + row * row_bytes + at, size - at);
+        memcpy(to + row * unit, unpacked + row * row_bytes + at, size - at);
 }
 
 /* Sixteen codes, from a stream of bits to a byte each. Reads up to six bytes past them. */
@@ -128,21 +129,21 @@ INLINE void fill_planes(quads halves[2][4], int bits, char *lanes)
 /* Up to 16 rows of a plain matrix. */
 struct part {
     struct encoding encoding;
-    const struct plain *plain;
+    const struct unpacked *unpacked;
     int first, rows, cols;
 };
 
 static void pack_head(const struct part *part, char *panel)
 {
     if (part->encoding.row_scales)
-        memcpy(panel, part->plain->row_scales + part->first, part->rows * sizeof(float));
+        memcpy(panel, part->unpacked->row_scales + part->first, part->rows * sizeof(float));
     if (part->encoding.values != ELEMENT_TABLE4)
         return;
     struct code_table table;
     for (int i = 0; i < 16; i++) {
-        long whole = lrintf(TABLE_UNIT * (1 + (table.values[i] = part->plain->table[i])));
-        table.digits[0][i] = (uint8_t)(whole % 128);
-        table.digits[1][i] = (uint8_t)(whole / 128);
+        long whole = lrintf(TABLE_UNIT * (1 + (table.values[i] = part->unpacked->table[i])));
+        table.limbs[0][i] = (uint8_t)(whole % 128);
+        table.limbs[1][i] = (uint8_t)(whole / 128);
     }
     memcpy(panel + panel_table_at(part->encoding), &table, sizeof table);
 }
@@ -177,24 +178,24 @@ INLINE void pack_scales(const struct part *part, const char *from, size_t unit, 
 INLINE void pack_groups(const struct part *part, size_t unit, char *panel)
 {
     char *at = panel + panel_column_at(part->encoding, 0) + panel_block_bytes(part->encoding);
-    pack_scales(part, part->plain->scales, unit, part->encoding.group, at);
+    pack_scales(part, part->unpacked->scales, unit, part->encoding.group, at);
     if (encoding_has_offsets_apart(part->encoding))
-        pack_scales(part, part->plain->offsets, unit, part->encoding.group, at + PANEL * unit);
+        pack_scales(part, part->unpacked->offsets, unit, part->encoding.group, at + PANEL * unit);
 }
 
 static void pack_blocks(const struct part *part, char *panel)
 {
     char *at = panel + panel_column_at(part->encoding, 0);
-    pack_scales(part, part->plain->block_scales, sizeof(uint16_t), BLOCK, at);
+    pack_scales(part, part->unpacked->block_scales, sizeof(uint16_t), BLOCK, at);
     if (part->encoding.offsets)
-        pack_scales(part, part->plain->block_offsets, sizeof(uint16_t), BLOCK, at + PANEL * sizeof(uint16_t));
+        pack_scales(part, part->unpacked->block_offsets, sizeof(uint16_t), BLOCK, at + PANEL * sizeof(uint16_t));
 }
 
 /* Codes of `bits`, which take `stored` each in the plain matrix. */
 INLINE void pack_steps(const struct part *part, int bits, int stored, char *panel)
 {
     size_t row_bytes = howmany((size_t)part->cols * stored, 8), size = STEP / 8 * (size_t)stored;
-    const char *rows = (const char *)part->plain->values + part->first * row_bytes;
+    const char *rows = (const char *)part->unpacked->values + part->first * row_bytes;
     for (int col = 0; col < part->cols; col += STEP) {
         size_t at = col / STEP * size, left = row_bytes - at;
         char *to = panel + panel_column_at(part->encoding, col + STEP) - PANEL * STEP / 8 * (size_t)bits;
@@ -238,19 +239,19 @@ static void pack_quantized(const struct part *part, char *panel)
     for (int bits = 2; bits <= 8; bits++) {
         if (bits == 7 || bits != element_bits(part->encoding.values))
             continue;
-        if (bits < 8 && part->plain->spread)
+        if (bits < 8 && part->unpacked->spread)
             pack_steps(part, bits, 8, panel);
         else
             pack_steps(part, bits, bits, panel);
     }
 }
 
-void encoding_pack(struct encoding encoding, const struct plain *plain, int rows, int cols, void *panels)
+void encoding_pack(struct encoding encoding, const struct unpacked *unpacked, int rows, int cols, void *panels)
 {
     size_t row_bytes = element_bytes(encoding.values, cols), size = panel_bytes(encoding, cols);
     for (int first = 0; first < rows; first += PANEL) {
-        struct part part = { encoding, plain, first, MIN(PANEL, rows - first), cols };
-        const char *from = (const char *)plain->values + first * row_bytes;
+        struct part part = { encoding, unpacked, first, MIN(PANEL, rows - first), cols };
+        const char *from = (const char *)unpacked->values + first * row_bytes;
         char *panel = (char *)panels + first / PANEL * size;
         size_t padded = part.rows < PANEL || cols % STEP ? size : 64; /* or else only its end can be left over */
         memset(panel + size - padded, 0, padded);

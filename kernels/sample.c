@@ -37,13 +37,13 @@ float logits_normalizer(const float *logits, int count)
     float peak = highest(logits, count);
     double total = 0;
     for (int i = 0; i < count; i++)
-        if (logits[i] - peak > DRAW_NEGLIGIBLE)
+        if (logits[i] - peak > SAMPLE_NEGLIGIBLE)
             total += expf(logits[i] - peak);
     return peak + (float)log(total);
 }
 
 /* In a heap with the worst on top, puts `item` at or below `at`. */
-static void sink(struct scored *heap, int size, int at, struct scored item)
+static void sift_down(struct scored *heap, int size, int at, struct scored item)
 {
     for (int child; (child = 2 * at + 1) < size; at = child) {
         child += child + 1 < size && beats(heap[child], heap[child + 1]);
@@ -58,10 +58,10 @@ int logits_best(const float *logits, int count, int wanted, struct scored *out)
 {
     int size = MIN(wanted, count);
     for (int i = size - 1; i >= 0; i--)
-        sink(out, size, i, (struct scored){ i, logits[i] });
+        sift_down(out, size, i, (struct scored){ i, logits[i] });
     for (int i = size; i < count && size > 0; i++)
         if (logits[i] > out[0].score)
-            sink(out, size, 0, (struct scored){ i, logits[i] });
+            sift_down(out, size, 0, (struct scored){ i, logits[i] });
     qsort(out, size, sizeof *out, best_first);
     return size;
 }
@@ -72,17 +72,18 @@ static int lowest_token_first(const void *a, const void *b)
 }
 
 /* Fills the candidates with probabilities relative to the best token's, which is 1, and returns how many there are. */
-static int weigh(const struct draw *draw, const float *logits, struct scored *candidates, double *ret_total)
+static int softmax_candidates(const struct sample_params *params, const float *logits, struct scored *candidates,
+                              double *ret_total)
 {
-    int count = draw->drawable, kept = 0;
-    if (draw->top_k)
-        count = logits_best(logits, count, draw->top_k, candidates);
-    double peak = draw->top_k ? candidates[0].score : highest(logits, count);
+    int count = params->valid_tokens, kept = 0;
+    if (params->top_k)
+        count = logits_best(logits, count, params->top_k, candidates);
+    double peak = params->top_k ? candidates[0].score : highest(logits, count);
     *ret_total = 0;
     for (int i = 0; i < count; i++) {
-        int32_t token = draw->top_k ? candidates[i].token : i;
-        double exponent = (logits[token] - peak) / draw->temperature;
-        if (exponent > DRAW_NEGLIGIBLE) {
+        int32_t token = params->top_k ? candidates[i].token : i;
+        double exponent = (logits[token] - peak) / params->temperature;
+        if (exponent > SAMPLE_NEGLIGIBLE) {
             candidates[kept] = (struct scored){ token, expf((float)exponent) };
             *ret_total += candidates[kept++].score;
         }
@@ -91,46 +92,46 @@ static int weigh(const struct draw *draw, const float *logits, struct scored *ca
 }
 
 /* Keeps the fewest best candidates that make up top_p of the total, and of those the ones that reach min_p. */
-static int narrow(const struct draw *draw, struct scored *candidates, int count, double total)
+static int apply_top_p_min_p(const struct sample_params *params, struct scored *candidates, int count, double total)
 {
     /* Those below the second bound cannot together make up 1 - top_p, so they need not be sorted. */
-    double least = fmin(fmax(draw->min_p, (1 - draw->top_p) * total / count), 1);
+    double least = fmin(fmax(params->min_p, (1 - params->top_p) * total / count), 1);
     int kept = 0;
     for (int i = 0; i < count; i++)
         if (candidates[i].score >= least)
             candidates[kept++] = candidates[i];
-    if (draw->top_p >= 1)
+    if (params->top_p >= 1)
         return kept;
 
     qsort(candidates, kept, sizeof *candidates, best_first);
     int nucleus = 1;
-    for (double mass = candidates[0].score; nucleus < kept && mass < draw->top_p * total; nucleus++)
+    for (double mass = candidates[0].score; nucleus < kept && mass < params->top_p * total; nucleus++)
         mass += candidates[nucleus].score;
     return nucleus;
 }
 
-int32_t draw_token(const struct draw *draw, float *logits, struct scored *candidates)
+int32_t sample_token(const struct sample_params *params, float *logits, struct scored *candidates)
 {
-    for (int i = 0; i < draw->tweak_count; i++) {
-        const struct tweak *tweak = &draw->tweaks[i];
-        double logit = logits[tweak->token];
-        logit = (logit > 0 ? logit / tweak->damping : logit * tweak->damping) + tweak->shift;
-        logits[tweak->token] = (float)fmin(fmax(logit, -FLT_MAX), FLT_MAX);
+    for (int i = 0; i < params->adjust_count; i++) {
+        const struct logit_adjust *adjust = &params->adjusts[i];
+        double logit = logits[adjust->token];
+        logit = (logit > 0 ? logit / adjust->penalty : logit * adjust->penalty) + adjust->shift;
+        logits[adjust->token] = (float)fmin(fmax(logit, -FLT_MAX), FLT_MAX);
     }
-    if (draw->temperature == 0) {
-        logits_best(logits, draw->drawable, 1, candidates);
+    if (params->temperature == 0) {
+        logits_best(logits, params->valid_tokens, 1, candidates);
         return candidates[0].token;
     }
 
     double total, mass = 0;
-    int count = weigh(draw, logits, candidates, &total), chosen = 0;
-    count = narrow(draw, candidates, count, total);
-    if (draw->top_k || draw->top_p < 1)
+    int count = softmax_candidates(params, logits, candidates, &total), chosen = 0;
+    count = apply_top_p_min_p(params, candidates, count, total);
+    if (params->top_k || params->top_p < 1)
         qsort(candidates, count, sizeof *candidates, lowest_token_first);
     for (int i = 0; i < count; i++)
         mass += candidates[i].score;
-    double point = draw->point * mass;
-    while (chosen + 1 < count && (point -= candidates[chosen].score) >= 0)
+    double quantile = params->quantile * mass;
+    while (chosen + 1 < count && (quantile -= candidates[chosen].score) >= 0)
         chosen++;
     return candidates[chosen].token;
 }

@@ -11,27 +11,27 @@ struct scored {
     float score;
 };
 
-/* A logit is divided by `damping` if it is positive and otherwise multiplied, then shifted, and kept finite. */
-struct tweak {
+/* A logit is divided by `penalty` if it is positive and otherwise multiplied, then shifted, and kept finite. */
+struct logit_adjust {
     int32_t token;
-    float damping, shift;
+    float penalty, shift;
 };
 
 /* A token this far below the best, in nats, is one draw in 10^13: not worth an exponential. */
-enum { DRAW_NEGLIGIBLE = -30 };
+enum { SAMPLE_NEGLIGIBLE = -30 };
 
-struct draw {
+struct sample_params {
     double temperature; /* 0 is greedy */
     double top_p, min_p;
-    double point; /* from 0 up to 1: where the lot falls, with what is left laid out in the order of the tokens */
-    int top_k;    /* 0 is all. On a tie the lower token is the better */
-    int drawable; /* tokens from this one up are never drawn */
-    const struct tweak *tweaks; /* of distinct tokens */
-    int tweak_count;
+    double quantile;  /* from 0 up to 1: where the lot falls, with what is left laid out in the order of the tokens */
+    int top_k;        /* 0 is all. On a tie the lower token is the better */
+    int valid_tokens; /* tokens from this one up are never drawn */
+    const struct logit_adjust *adjusts; /* of distinct tokens */
+    int adjust_count;
 };
 
 /* The logits are finite, and are tweaked in place. `candidates` is scratch for as many. */
-int32_t draw_token(const struct draw *draw, float *logits, struct scored *candidates);
+int32_t sample_token(const struct sample_params *params, float *logits, struct scored *candidates);
 
 bool logits_are_finite(const float *logits, int count);
 

@@ -7,7 +7,7 @@
 enum { ROWS = 34, WIDTH = 40, VALUES = ROWS * WIDTH, SLOT = 32 << 10 };
 
 /* The pieces of one allocation, SLOT bytes each. */
-enum { X, NORMED, SPARE, Q, K, V, ATTENDED, GAIN, PAGE, STATE, CHOICES, TABLE, WEIGHTS, SLOTS = WEIGHTS + 3 };
+enum { X, NORMED, WORKSPACE, Q, K, V, ATTENDED, GAIN, PAGE, STATE, CHOICES, TABLE, WEIGHTS, SLOTS = WEIGHTS + 3 };
 
 /* The floats, and then enough to use every kernel and every kind of scale. */
 static const struct encoding encodings[] = {
@@ -24,7 +24,7 @@ static const struct encoding encodings[] = {
     { ELEMENT_UINT5, ELEMENT_BF16, 64, .offsets = true },
     { ELEMENT_UINT6, ELEMENT_F16, 32, .offsets = true },
     { ELEMENT_UINT8, .zero = 128, .row_scales = true },
-    { ELEMENT_CURVE4, ELEMENT_INT8, 32 },
+    { ELEMENT_IQ4_NL, ELEMENT_INT8, 32 },
     { ELEMENT_UINT2, ELEMENT_NIBBLES, 16, .offsets = true },
     { ELEMENT_UINT3, ELEMENT_INT8, 16, .zero = 4 },
     { ELEMENT_UINT4, ELEMENT_INT8, 32, .offsets = true },
@@ -32,7 +32,7 @@ static const struct encoding encodings[] = {
 };
 
 /* The results: one for each encoding, and these. */
-enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MIXTURE, TOWER, DRAWS, RESULTS };
+enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MIXTURE, TOWER, SAMPLING, RESULTS };
 
 struct trial {
     struct backend *backend;
@@ -71,20 +71,20 @@ static struct matrix make_matrix(struct trial *trial, struct encoding encoding, 
         blocks[i] = f16_from_float((float)(next_byte(trial) % 9 - 4) / 1024);
     float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH],
         packed[(WIDTH + PANEL) * WIDTH];
-    struct plain plain = { fill(trial, encoding.values, WIDTH * WIDTH, values),
-                           fill(trial, encoding.scales, 4 * WIDTH, scales),
-                           fill(trial, encoding.scales, 4 * WIDTH, offsets),
-                           fill(trial, ELEMENT_F32, WIDTH, row_scales),
-                           row_scales,
-                           blocks,
-                           blocks + WIDTH };
+    struct unpacked plain = { fill(trial, encoding.values, WIDTH * WIDTH, values),
+                              fill(trial, encoding.scales, 4 * WIDTH, scales),
+                              fill(trial, encoding.scales, 4 * WIDTH, offsets),
+                              fill(trial, ELEMENT_F32, WIDTH, row_scales),
+                              row_scales,
+                              blocks,
+                              blocks + WIDTH };
     encoding_pack(encoding, &plain, WIDTH, WIDTH, packed);
     trial->backend->upload(trial->backend, panels, packed, encoding_packed_bytes(encoding, WIDTH, WIDTH));
     return (struct matrix){ encoding, WIDTH, WIDTH, panels };
 }
 
 /* Each encoding's product with whole numbers that peak at 127, which lose nothing by being rounded to bytes. */
-static void run_products(struct trial *trial, float results[ENCODINGS][VALUES])
+static void run_matmuls(struct trial *trial, float results[ENCODINGS][VALUES])
 {
     struct backend *backend = trial->backend;
     struct devmem **at = trial->at;
@@ -94,8 +94,8 @@ static void run_products(struct trial *trial, float results[ENCODINGS][VALUES])
     backend->upload(backend, at[X], x, sizeof x);
     for (int i = 0; i < ENCODINGS; i++) {
         struct matrix w = make_matrix(trial, encodings[i], at[WEIGHTS]);
-        backend->project(backend, &(struct project_op){ { at[X], ROWS, at[SPARE] }, 1, { w }, { at[Q] }, 1 });
-        backend->project(backend, &(struct project_op){ { at[X], 1, at[SPARE] }, 1, { w }, { at[Q] }, 1, true });
+        backend->matmul(backend, &(struct matmul_op){ { at[X], ROWS, at[WORKSPACE] }, 1, { w }, { at[Q] }, 1 });
+        backend->matmul(backend, &(struct matmul_op){ { at[X], 1, at[WORKSPACE] }, 1, { w }, { at[Q] }, 1, true });
         backend->download(backend, results[i], at[Q], sizeof x);
     }
 }
@@ -114,9 +114,9 @@ static void run_layer(struct trial *trial, float *x)
     struct norm norm = { at[GAIN], 1e-6f };
     for (int position = 0, rows = ROWS - 1; position < ROWS; position += rows, rows = 1) {
         struct devmem *rest = devmem_at(at[X], sizeof *x * position * WIDTH);
-        struct input input = { rest, rows, at[SPARE], norm, at[NORMED] };
+        struct input input = { rest, rows, at[WORKSPACE], norm, at[NORMED] };
         struct span span = { rows, position, &at[PAGE] };
-        backend->project(backend, &(struct project_op){ input, 3, { w[0], w[1], w[2] }, { at[Q], at[K], at[V] }, 1 });
+        backend->matmul(backend, &(struct matmul_op){ input, 3, { w[0], w[1], w[2] }, { at[Q], at[K], at[V] }, 1 });
         backend->attend(backend, &(struct attend_op){ { 1, 1, WIDTH, WIDTH },
                                                       .q = at[Q],
                                                       at[K],
@@ -140,11 +140,11 @@ static void run_scan(struct trial *trial)
     struct scan_op op = { { .heads = 2, .size = 6, .groups = 1, .states = 7, .taps = 4 },
                           at[X],
                           at[Q],
-                          &(struct stretch){ ROWS, NULL, at[STATE] },
+                          &(struct segment){ ROWS, NULL, at[STATE] },
                           1,
-                          .most_step = 1,
+                          .dt_max = 1,
                           .norm = { at[GAIN], 0.1f } };
-    op.kernel = op.log_rate = op.skip = op.step_bias = at[GAIN];
+    op.kernel = op.A_log = op.D = op.dt_bias = at[GAIN];
     trial->backend->scan(trial->backend, &op);
 }
 
@@ -168,7 +168,7 @@ static void run_mixture(struct trial *trial)
     backend->upload(backend, at[TABLE], table, sizeof table);
     backend->embed(backend, &(struct embed_op){ router, tokens, ROWS, 0.5f, at[X] });
     for (int rows = ROWS; rows > 0; rows -= ROWS - 1) {
-        struct input input = { at[X], rows, at[SPARE] };
+        struct input input = { at[X], rows, at[WORKSPACE] };
         backend->route(backend,
                        &(struct route_op){
                            input, router, { .active = 2, .normalize = true, .scale = 1 }, NULL, at[K], at[CHOICES] });
@@ -186,22 +186,29 @@ static void run_tower(struct trial *trial, float *x)
     backend->upload(backend, at[X], fill(trial, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
     backend->normalize(backend,
                        &(struct normalize_op){ at[X], at[X], ROWS, WIDTH, { at[GAIN], 1e-6f }, at[GAIN], true });
-    backend->project(backend, &(struct project_op){ { at[X], ROWS, at[SPARE] },
-                                                    3,
-                                                    { w, w, w },
-                                                    { at[Q], at[K], at[V] },
-                                                    1,
-                                                    .activation = { ACTIVATION_GELU } });
+    backend->matmul(backend, &(struct matmul_op){ { at[X], ROWS, at[WORKSPACE] },
+                                                  3,
+                                                  { w, w, w },
+                                                  { at[Q], at[K], at[V] },
+                                                  1,
+                                                  .activation = { ACTIVATION_GELU } });
 
     static const float frequencies[] = { 1, 0.5f };
-    struct spot spots[ROWS];
+    struct pos2d pos2d[ROWS];
     for (int i = 0; i < ROWS; i++)
-        spots[i] = (struct spot){ i / 6, i % 6 };
+        pos2d[i] = (struct pos2d){ i / 6, i % 6 };
     struct span span = { ROWS, 0, &at[PAGE], ROWS };
-    struct attend_op op = {
-        { 1, 1, WIDTH, WIDTH }, .k = at[K],     at[V],      .spans = &span, 1, .frequencies = frequencies, .rotary = 4,
-        .rotary_gain = 1,       .scale = 0.03f, .ahead = 5, .spots = spots
-    };
+    struct attend_op op = { { 1, 1, WIDTH, WIDTH },
+                            .k = at[K],
+                            at[V],
+                            .spans = &span,
+                            1,
+                            .frequencies = frequencies,
+                            .rotary = 4,
+                            .rotary_gain = 1,
+                            .scale = 0.03f,
+                            .lookahead = 5,
+                            .pos2d = pos2d };
     backend->attend(backend, &op);
     op.k = op.v = NULL;
     op.q = at[Q];
@@ -211,12 +218,12 @@ static void run_tower(struct trial *trial, float *x)
 }
 
 /* A backend with no `sample` draws as its callers do. */
-static void run_draws(struct trial *trial, float *results)
+static void run_sampling(struct trial *trial, float *results)
 {
     enum { COUNT = 3, VOCABULARY = VALUES / COUNT };
-    static const struct draw draws[COUNT] = { { 0, 1, 0, 0, 0, VOCABULARY },
-                                              { 1, 1, 0, 0.4, 0, VOCABULARY },
-                                              { 0.5, 0.8, 0.1, 0.7, 50, VOCABULARY } };
+    static const struct sample_params row_params[COUNT] = { { 0, 1, 0, 0, 0, VOCABULARY },
+                                                            { 1, 1, 0, 0.4, 0, VOCABULARY },
+                                                            { 0.5, 0.8, 0.1, 0.7, 50, VOCABULARY } };
     struct backend *backend = trial->backend;
     float logits[VALUES];
     struct scored candidates[VOCABULARY];
@@ -224,11 +231,12 @@ static void run_draws(struct trial *trial, float *results)
     fill(trial, ELEMENT_F32, VALUES, logits);
     if (backend->sample) {
         backend->upload(backend, trial->at[X], logits, sizeof logits);
-        backend->sample(backend, &(struct sample_op){ trial->at[X], COUNT, VOCABULARY, draws, trial->at[Q] });
+        backend->sample(backend, &(struct sample_op){ trial->at[X], COUNT, VOCABULARY, row_params, trial->at[Q] });
         backend->download(backend, tokens, trial->at[Q], sizeof tokens);
     }
     for (int i = 0; i < COUNT; i++)
-        results[i] = (float)(backend->sample ? tokens[i] : draw_token(&draws[i], logits + i * VOCABULARY, candidates));
+        results[i] =
+            (float)(backend->sample ? tokens[i] : sample_token(&row_params[i], logits + i * VOCABULARY, candidates));
 }
 
 static bool run_all(struct backend *backend, float results[RESULTS][VALUES])
@@ -238,7 +246,7 @@ static bool run_all(struct backend *backend, float results[RESULTS][VALUES])
         return false;
     for (int i = 1; i < SLOTS; i++)
         trial.at[i] = devmem_at(trial.at[0], i * SLOT);
-    run_products(&trial, results);
+    run_matmuls(&trial, results);
     run_layer(&trial, results[LAYER]);
     backend->download(backend, results[LAYER], trial.at[X], sizeof *results);
     run_scan(&trial);
@@ -246,7 +254,7 @@ static bool run_all(struct backend *backend, float results[RESULTS][VALUES])
     run_mixture(&trial);
     backend->download(backend, results[MIXTURE], trial.at[Q], sizeof *results);
     run_tower(&trial, results[TOWER]);
-    run_draws(&trial, results[DRAWS]);
+    run_sampling(&trial, results[SAMPLING]);
     backend->release(backend, trial.at[0], SLOTS * SLOT);
     return true;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 /* The pieces of one allocation, and then the pages. */
-enum { X, SPARE, WEIGHTS, Q, K, OUT, PIECES };
+enum { X, WORKSPACE, WEIGHTS, Q, K, OUT, PIECES };
 enum { ALL_BYTES = PIECES * PIECE + POSITIONS / PAGE_POSITIONS * PAGE, RESULTS = 16 << 10 };
 
 struct trial {
@@ -30,22 +30,24 @@ static void keep_results(struct trial *trial, size_t count)
 }
 
 /* The third time round, the launches are a graph that is replayed. */
-static void run_products(struct trial *trial, struct encoding encoding)
+static void run_matmuls(struct trial *trial, struct encoding encoding)
 {
     struct devmem **at = trial->at;
-    struct project_op op = { { at[X], 0, at[SPARE] }, 1, { { encoding, PANEL, COLS, at[WEIGHTS] } }, { at[OUT] }, 1 };
+    struct matmul_op op = {
+        { at[X], 0, at[WORKSPACE] }, 1, { { encoding, PANEL, COLS, at[WEIGHTS] } }, { at[OUT] }, 1
+    };
     for (int round = 0; round < 3; round++) {
         for (int i = 0; i < 3; i++) {
             op.input.rows = i || round == 0 ? 1 + i : ROWS;
             op.add = i > 0;
-            trial->backend->project(trial->backend, &op);
+            trial->backend->matmul(trial->backend, &op);
         }
         keep_results(trial, (round ? ROWS : 1) * PANEL);
     }
 }
 
 /* The pages are filled with a window of one, which costs the reference little. */
-static void run_attention(struct trial *trial, int key_size)
+static void run_attention(struct trial *trial, int head_dim)
 {
     struct backend *backend = trial->backend;
     struct devmem **at = trial->at, *pages[POSITIONS / PAGE_POSITIONS];
@@ -56,15 +58,15 @@ static void run_attention(struct trial *trial, int key_size)
                                   { 9, POSITIONS - 10, pages },
                                   { 1, POSITIONS - 1, pages } };
     struct attend_op op = {
-        { 1, 1, key_size, MIN(key_size, 128) }, at[Q], at[K], at[X], at[OUT], .span_count = 1, .scale = 1
+        { 1, 1, head_dim, MIN(head_dim, 128) }, at[Q], at[K], at[X], at[OUT], .span_count = 1, .scale = 1
     };
     for (op.spans = spans; op.spans < spans + 4; op.spans++) {
         op.window = op.spans->rows > 9;
-        backend->copy(backend, at[Q], devmem_at(at[X], 64), sizeof(float) * op.spans->rows * key_size);
-        backend->copy(backend, at[K], devmem_at(at[X], 4096), sizeof(float) * op.spans->rows * key_size);
+        backend->copy(backend, at[Q], devmem_at(at[X], 64), sizeof(float) * op.spans->rows * head_dim);
+        backend->copy(backend, at[K], devmem_at(at[X], 4096), sizeof(float) * op.spans->rows * head_dim);
         backend->attend(backend, &op);
         if (!op.window)
-            keep_results(trial, (size_t)op.spans->rows * op.heads.value_size);
+            keep_results(trial, (size_t)op.spans->rows * op.heads.v_head_dim);
     }
 }
 
@@ -74,12 +76,12 @@ static void upload_data(const struct trial *trial, void *scratch, bool scaled)
     uint32_t seed = 1;
     for (size_t i = 0; i < PIECE / sizeof(float); i++)
         ((float *)scratch)[i] = (float)((int)((seed = seed * 1664525 + 1013904223) >> 24) % 9 - 4) / 8;
-    trial->backend->deliver(trial->backend, trial->at[X], scratch, PIECE);
+    trial->backend->upload_weights(trial->backend, trial->at[X], scratch, PIECE);
     for (size_t i = 0; i < sizeof(uint16_t) * PANEL * COLS; i++) {
         uint8_t byte = (seed = seed * 1664525 + 1013904223) >> 24;
         ((uint8_t *)scratch)[i] = scaled ? 0x78 + byte % 8 : i % 2 ? 0x3e : byte & 0xf0;
     }
-    trial->backend->deliver(trial->backend, trial->at[WEIGHTS], scratch, sizeof(uint16_t) * PANEL * COLS);
+    trial->backend->upload_weights(trial->backend, trial->at[WEIGHTS], scratch, sizeof(uint16_t) * PANEL * COLS);
 }
 
 static bool run_all(struct backend *backend, float *results, void *scratch)
@@ -90,11 +92,11 @@ static bool run_all(struct backend *backend, float *results, void *scratch)
     for (int i = 1; i <= PIECES; i++)
         trial.at[i] = devmem_at(trial.at[0], (size_t)i * PIECE);
     upload_data(&trial, scratch, false);
-    run_products(&trial, (struct encoding){ ELEMENT_BF16 });
+    run_matmuls(&trial, (struct encoding){ ELEMENT_BF16 });
     upload_data(&trial, scratch, true);
-    run_products(&trial, (struct encoding){ ELEMENT_E2M1, ELEMENT_E8M0, 32 });
-    for (int key_size = 64; key_size <= LARGEST_HEAD; key_size += 64)
-        run_attention(&trial, key_size);
+    run_matmuls(&trial, (struct encoding){ ELEMENT_E2M1, ELEMENT_E8M0, 32 });
+    for (int head_dim = 64; head_dim <= LARGEST_HEAD; head_dim += 64)
+        run_attention(&trial, head_dim);
     backend->release(backend, trial.at[0], ALL_BYTES);
     return true;
 }

@@ -84,7 +84,7 @@ static const float *read_scales(const struct storage *storage, uint64_t first, s
     return scales;
 }
 
-static int read_codes(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
+static int read_codes(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
                       struct err *err)
 {
     size_t cols = storage->cols, block = storage->bnb->block, group = storage->encoding.group;
@@ -172,7 +172,7 @@ int format_bnb4(const struct search *search)
     return 0;
 }
 
-static int read_int8(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
+static int read_int8(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
                      struct err *err)
 {
     const struct tensor *tiling = storage->bnb->tiling;

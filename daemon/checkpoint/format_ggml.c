@@ -175,8 +175,8 @@ static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
     X(Q4_K,   take_q4_k,   ELEMENT_UINT4,  ELEMENT_INT8,    32, .offsets = true) \
     X(Q5_K,   take_q5_k,   ELEMENT_UINT5,  ELEMENT_INT8,    32, .offsets = true) \
     X(Q6_K,   take_q6_k,   ELEMENT_UINT6,  ELEMENT_INT8,    16, .zero = 32)      \
-    X(IQ4_NL, take_q4_0,   ELEMENT_CURVE4, ELEMENT_F16,     32)                  \
-    X(IQ4_XS, take_iq4_xs, ELEMENT_CURVE4, ELEMENT_INT8,    32)                  \
+    X(IQ4_NL, take_q4_0,   ELEMENT_IQ4_NL, ELEMENT_F16,     32)                  \
+    X(IQ4_XS, take_iq4_xs, ELEMENT_IQ4_NL, ELEMENT_INT8,    32)                  \
     X(MXFP4,  take_mxfp4,  ELEMENT_E2M1,   ELEMENT_E8M0,    32)
 // clang-format on
 
@@ -195,7 +195,7 @@ static const struct {
     void (*take_row)(struct sink to, const uint8_t *row, size_t size, int block_bytes);
 } kinds[] = { EACH_TYPE(LIST_TYPE) };
 
-static bool is_damaged(struct encoding encoding, const struct plain *plain, struct widths row, size_t rows)
+static bool is_damaged(struct encoding encoding, const struct unpacked *plain, struct widths row, size_t rows)
 {
     if (encoding_has_blocks(encoding))
         return storage_is_damaged(ELEMENT_F16, plain->block_scales, rows * row.block_scales, true) ||
@@ -204,7 +204,7 @@ static bool is_damaged(struct encoding encoding, const struct plain *plain, stru
            (row.offsets && storage_is_damaged(encoding.scales, plain->offsets, rows * row.offsets, true));
 }
 
-static int read_rows(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
+static int read_rows(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
                      struct err *err)
 {
     const struct ggml_type *type = ggml_type_named(storage->values->dtype);
@@ -216,7 +216,7 @@ static int read_rows(const struct storage *storage, struct rows rows, struct sta
     struct widths widths = plain_widths(storage->encoding, storage->cols, true);
     *plain = plain_in(&staging->values, widths, rows.count);
     for (int i = 0; i < rows.count; i++) {
-        struct plain row = plain_from_row(*plain, widths, i);
+        struct unpacked row = plain_from_row(*plain, widths, i);
         struct sink to = { row.values, row.scales, row.offsets, row.block_scales, row.block_offsets };
         kinds[ggml_type_number(type)].take_row(to, stored + i * pitch, storage->row_bytes, type->block_bytes);
     }

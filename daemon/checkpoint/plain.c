@@ -18,18 +18,18 @@ size_t plain_row_bytes(struct widths row)
     return row.values + row.scales + row.offsets + row.row_scales + row.block_scales + row.block_offsets;
 }
 
-struct plain plain_in(struct room *room, struct widths row, size_t rows)
+struct unpacked plain_in(struct room *room, struct widths row, size_t rows)
 {
     rows = roundup(rows, sizeof(float)); /* which keeps each array aligned */
     char *values = room_for(room, rows * plain_row_bytes(row)), *scales = values + rows * row.values;
     char *offsets = scales + rows * row.scales, *row_scales = offsets + rows * row.offsets;
     char *blocks = row_scales + rows * row.row_scales;
-    return (struct plain){
+    return (struct unpacked){
         values, scales, offsets, (float *)row_scales, NULL, blocks, blocks + rows * row.block_scales, row.spread
     };
 }
 
-struct plain plain_from_row(struct plain plain, struct widths row, size_t first)
+struct unpacked plain_from_row(struct unpacked plain, struct widths row, size_t first)
 {
     plain.values = (char *)plain.values + first * row.values;
     plain.scales = (char *)plain.scales + first * row.scales;
@@ -46,7 +46,7 @@ static void copy(void *to, const void *from, size_t size)
         memcpy(to, from, size);
 }
 
-void plain_copy_rows(struct plain to, struct plain from, struct widths row, size_t count)
+void plain_copy_rows(struct unpacked to, struct unpacked from, struct widths row, size_t count)
 {
     copy(to.values, from.values, count * row.values);
     copy(to.scales, from.scales, count * row.scales);

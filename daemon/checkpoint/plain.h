@@ -13,7 +13,7 @@ struct widths plain_widths(struct encoding encoding, int cols, bool spread);
 size_t plain_row_bytes(struct widths row);
 
 /* Takes one allocation for all of the arrays. */
-struct plain plain_in(struct room *room, struct widths row, size_t rows);
+struct unpacked plain_in(struct room *room, struct widths row, size_t rows);
 
-struct plain plain_from_row(struct plain plain, struct widths row, size_t first);
-void plain_copy_rows(struct plain to, struct plain from, struct widths row, size_t count);
+struct unpacked plain_from_row(struct unpacked plain, struct widths row, size_t first);
+void plain_copy_rows(struct unpacked to, struct unpacked from, struct widths row, size_t count);

@@ -56,7 +56,7 @@ static struct line round_to_nibbles(const float *values, int count, float low, f
     return line;
 }
 
-bool quantize_row(struct encoding encoding, const float *values, int cols, const struct plain *to)
+bool quantize_row(struct encoding encoding, const float *values, int cols, const struct unpacked *to)
 {
     uint16_t *scales = to->scales, *offsets = to->offsets;
     for (int col = 0; col < cols; col += STEP, values += STEP) {

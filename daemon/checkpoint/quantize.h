@@ -7,4 +7,4 @@
 extern const struct encoding encoding_q8, encoding_q4;
 
 /* Rounds one row into the arrays of `to`. False if a value is not finite. */
-bool quantize_row(struct encoding encoding, const float *values, int cols, const struct plain *to);
+bool quantize_row(struct encoding encoding, const float *values, int cols, const struct unpacked *to);

@@ -26,8 +26,8 @@ static int read_row(const struct product *product, int row, struct staging *stag
     return 0;
 }
 
-static int read_product(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
-                        struct err *err)
+static int read_product(const struct storage *storage, struct rows rows, struct staging *staging,
+                        struct unpacked *plain, struct err *err)
 {
     const struct product *product = CONTAINER_OF(storage, struct product, storage);
     AUTO_STAGING struct staging own = { 0 };

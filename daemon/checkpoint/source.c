@@ -135,13 +135,13 @@ static struct rows run_from(const struct source *source, int first)
                           MIN(source->rows - first, source->run - n % source->run), source->step };
 }
 
-static int round_rows(const struct source *source, struct plain to, const char *from, int count,
+static int round_rows(const struct source *source, struct unpacked to, const char *from, int count,
                       struct staging *staging, struct err *err)
 {
     enum element element = source->storage->encoding.values;
     float *row = room_for(&staging->raw, source->cols * sizeof *row);
     for (int i = 0; i < count; i++, from += element_bytes(element, source->cols)) {
-        struct plain one = plain_from_row(to, plain_widths(source->encoding, source->cols, false), i);
+        struct unpacked one = plain_from_row(to, plain_widths(source->encoding, source->cols, false), i);
         element_widen(element, from, source->cols, row);
         if (!quantize_row(source->encoding, row, source->cols, &one))
             return tensor_refuse_nan(source->storage->values, err);
@@ -149,7 +149,7 @@ static int round_rows(const struct source *source, struct plain to, const char *
     return 0;
 }
 
-static int read_plain(const struct source *source, struct staging *staging, struct plain *plain, struct err *err)
+static int read_plain(const struct source *source, struct staging *staging, struct unpacked *plain, struct err *err)
 {
     const struct storage *storage = source->storage;
     if (run_from(source, 0).count == source->rows && !is_rounded(source))
@@ -159,7 +159,7 @@ static int read_plain(const struct source *source, struct staging *staging, stru
     *plain = plain_in(&staging->gathered, widths, source->rows);
     for (int first = 0; first < source->rows;) {
         struct rows rows = run_from(source, first);
-        struct plain read = { 0 }, to = plain_from_row(*plain, widths, first);
+        struct unpacked read = { 0 }, to = plain_from_row(*plain, widths, first);
         if (storage->read(storage, rows, staging, &read, err) < 0)
             return -1;
         if (!is_rounded(source))
@@ -188,7 +188,7 @@ void source_expect(const struct source *source)
 
 const void *source_pack(const struct source *source, struct staging *staging, struct err *err)
 {
-    struct plain plain = { 0 };
+    struct unpacked plain = { 0 };
     if (read_plain(source, staging, &plain, err) < 0)
         return NULL;
     void *panels = room_for(&staging->result, encoding_packed_bytes(source->encoding, source->rows, source->cols));
@@ -198,7 +198,7 @@ const void *source_pack(const struct source *source, struct staging *staging, st
 
 const float *source_widen(const struct source *source, struct staging *staging, struct err *err)
 {
-    struct plain plain = { 0 };
+    struct unpacked plain = { 0 };
     if (read_plain(source, staging, &plain, err) < 0)
         return NULL;
     size_t count = (size_t)source->rows * source->cols;

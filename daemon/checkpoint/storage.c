@@ -135,7 +135,7 @@ static float *read_tiles(const struct reading *r, struct room *room)
     return scales;
 }
 
-int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
+int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
                  struct err *err)
 {
     const struct reading r = { storage, rows, staging, err };

@@ -68,7 +68,7 @@ struct storage {
     size_t row_bytes; /* where scales lie among the values; such rows are read with their codes spread */
 
     /* Fills in `plain` with pointers into the staging. */
-    int (*read)(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
+    int (*read)(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
                 struct err *err);
 };
 
@@ -104,8 +104,8 @@ MUST_USE int search_expect(const struct search *search, const struct tensor *ten
 MUST_USE int search_row_scales(const struct search *search, const struct tensor *tensor, float factor);
 
 /* The `read` of every format that keeps each row's values, scales and offsets as the kernels take them. */
-MUST_USE int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct plain *plain,
-                          struct err *err);
+MUST_USE int storage_read(const struct storage *storage, struct rows rows, struct staging *staging,
+                          struct unpacked *plain, struct err *err);
 
 /* Whether some elements hold NaN or infinity. Of values that are not scales, only 8-bit ones are looked at. */
 bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales);

@@ -14,11 +14,11 @@ const struct mixer_kind *mixer_of(const struct block *block)
 /* The most bytes of experts that one engine_resize() offloads from a GPU, which take about 50 ms to copy. */
 enum { OFFLOADED_AT_ONCE = 256 << 20 };
 
-static size_t spare_size(struct layer_range range)
+static size_t workspace_size(struct layer_range range)
 {
-    size_t bytes = spare_bytes(range.model->width);
+    size_t bytes = workspace_bytes(range.model->width);
     EACH_BLOCK (block, range)
-        bytes = MAX(bytes, mixer_of(block)->needs(range.model, block).spare);
+        bytes = MAX(bytes, mixer_of(block)->needs(range.model, block).workspace);
     return BATCH_MAX_ROWS * bytes;
 }
 
@@ -29,7 +29,7 @@ static size_t scratch_bytes(struct layer_range range)
     size_t floats = layer_range_has_head(range) ? (size_t)HEAD_MAX_ROWS * range.model->vocabulary : 0;
     EACH_BLOCK (block, range)
         floats = MAX(floats, BATCH_MAX_ROWS * mixer_of(block)->needs(range.model, block).scratch);
-    return roundup(floats * sizeof(float), 64) + (size_t)MAX_SCRATCH_PARTS * 64 + spare_size(range);
+    return roundup(floats * sizeof(float), 64) + (size_t)MAX_SCRATCH_PARTS * 64 + workspace_size(range);
 }
 
 static uint64_t fixed_bytes(struct layer_range range)
@@ -55,7 +55,7 @@ int engine_begin(struct layer_range range, const struct placement *placement, st
     if (account_allocate(account, scratch_bytes(range), "working memory", &engine->scratch, err) < 0)
         return -1;
     if (engine->scratch.at)
-        engine->spare = devmem_at(engine->scratch.at, engine->scratch.size - spare_size(range));
+        engine->workspace = devmem_at(engine->scratch.at, engine->scratch.size - workspace_size(range));
     return weights_begin(range, account, placement->offloaded, expert_capacity, progress, &engine->weights, err);
 }
 

@@ -95,4 +95,5 @@ const float *pass_logits(const struct pass *pass, int index);
 
 /* Samples on the device from `count` rows of the last pass_predict(), so that no logits are downloaded. False if the
  * backend cannot. */
-bool pass_draw(const struct pass *pass, int first, const struct draw *draws, int count, int32_t *tokens);
+bool pass_sample(const struct pass *pass, int first, const struct sample_params *row_params, int count,
+                 int32_t *tokens);

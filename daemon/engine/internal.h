@@ -12,7 +12,7 @@ struct engine {
     struct mem_range expert_bytes;
     struct weights *weights;
     struct allocation scratch; /* for whichever step is running, or for the LM head */
-    struct devmem *spare;      /* the end of `scratch`, where the backend converts a matmul's input */
+    struct devmem *workspace;  /* the end of `scratch`, where the backend converts a matmul's input */
     float *logits;             /* [vocabulary], on the host */
     _Atomic uint64_t expert_hits, expert_misses;
     struct engine *cpu_part; /* NULL, or the engine that runs the stages before `range` on the CPU */

@@ -125,10 +125,10 @@ static void join(const struct mtp *mtp, const struct drafter *drafter, const str
     for (int i = 0; i < 2 * rows; i++)
         picks[i] = i / 2 + i % 2 * rows;
     backend->gather(backend, &(struct gather_op){ mtp->halves, mtp->pairs, picks, 2 * rows, own->model->width });
-    struct project_op op = {
-        { mtp->pairs, rows, own->spare }, 1, { weights_matrix(own->weights, joint->join) }, { drafter->pass->x }, 1
+    struct matmul_op op = {
+        { mtp->pairs, rows, own->workspace }, 1, { weights_matrix(own->weights, joint->join) }, { drafter->pass->x }, 1
     };
-    backend->project(backend, &op);
+    backend->matmul(backend, &op);
 }
 
 /* Runs the head at `index` up to position `end`. */

@@ -113,7 +113,7 @@ static enum pass_status take_step(struct pass *pass, struct err *err)
         return PASS_FINISHED;
     const struct block *block = &engine->model->blocks[pass->block];
     const struct mixer_kind *mixer = mixer_of(block);
-    struct input input = { pass->x, pass->rows, engine->spare, weights_norm(engine->weights, block->norm),
+    struct input input = { pass->x, pass->rows, engine->workspace, weights_norm(engine->weights, block->norm),
                            pass->normed };
     struct layer_ctx ctx = { pass, block, input, engine->scratch.at, err };
     mixer->steps[pass->step](&ctx);
@@ -158,14 +158,14 @@ static const struct pass *with_head(const struct pass *pass)
 
 void engine_predict(struct engine *engine, struct devmem *x, int rows, struct norm norm)
 {
-    struct project_op head = {
-        .input = { x, rows, engine->spare, norm, x },
+    struct matmul_op head = {
+        .input = { x, rows, engine->workspace, norm, x },
         .count = 1,
         .matrices = { weights_matrix(engine->weights, engine->model->head) },
         .outs = { engine->scratch.at },
         .scale = engine->model->logit_scale,
     };
-    engine->backend->project(engine->backend, &head);
+    engine->backend->matmul(engine->backend, &head);
 }
 
 static struct devmem *logits_at(const struct engine *engine, size_t index)
@@ -195,17 +195,17 @@ const float *pass_logits(const struct pass *pass, int index)
     return engine_logits(with_head(pass)->engine, index);
 }
 
-bool pass_draw(const struct pass *pass, int first, const struct draw *draws, int count, int32_t *tokens)
+bool pass_sample(const struct pass *pass, int first, const struct sample_params *row_params, int count, int32_t *tokens)
 {
     struct engine *engine = with_head(pass)->engine;
     struct backend *backend = engine->backend;
     bool able = backend->sample;
     for (int i = 0; i < count; i++)
-        able &= draws[i].tweak_count <= SAMPLE_MAX_TWEAKS;
+        able &= row_params[i].adjust_count <= SAMPLE_MAX_ADJUSTS;
     if (!able)
         return false;
-    backend->sample(backend, &(struct sample_op){ logits_at(engine, first), count, engine->model->vocabulary, draws,
-                                                  engine->spare });
-    backend->download(backend, tokens, engine->spare, count * sizeof *tokens);
+    backend->sample(backend, &(struct sample_op){ logits_at(engine, first), count, engine->model->vocabulary,
+                                                  row_params, engine->workspace });
+    backend->download(backend, tokens, engine->workspace, count * sizeof *tokens);
     return true;
 }

@@ -103,7 +103,7 @@ static struct footprint footprint(struct state_shape shape)
     return (struct footprint){ .per_sequence = (1 + SNAPSHOT_COUNT) * shape.page_bytes, .page = shape.page_bytes };
 }
 
-int recurrent_state_cut(const struct recurrent_state *state, const struct batch_entry *entry, struct stretch *stretches)
+int recurrent_state_cut(const struct recurrent_state *state, const struct batch_entry *entry, struct segment *segments)
 {
     _Static_assert(SNAPSHOT_COUNT == 2, "they are sorted by one comparison");
     int count = 0, at = entry->sequence->length, first = state->snapshots[1].position < state->snapshots[0].position;
@@ -112,15 +112,14 @@ int recurrent_state_cut(const struct recurrent_state *state, const struct batch_
         const struct snapshot *snapshot = &state->snapshots[first ^ i];
         if (!passes(entry->sequence, entry->count, snapshot->position))
             continue;
-        stretches[count++] = (struct stretch){ snapshot->position - at, from, snapshot->page->at };
+        segments[count++] = (struct segment){ snapshot->position - at, from, snapshot->page->at };
         from = snapshot->page->at;
         at = snapshot->position;
     }
     int drafts = entry->sequence->drafts;
-    stretches[count++] =
-        (struct stretch){ entry->sequence->length + entry->count - drafts - at, from, state->live->at };
+    segments[count++] = (struct segment){ entry->sequence->length + entry->count - drafts - at, from, state->live->at };
     for (int i = 0; i < drafts; i++, count++)
-        stretches[count] = (struct stretch){ 1, stretches[count - 1].to, state->draft_states[i]->at };
+        segments[count] = (struct segment){ 1, segments[count - 1].to, state->draft_states[i]->at };
     return count;
 }
 

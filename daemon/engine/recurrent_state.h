@@ -12,8 +12,7 @@ extern const struct state_kind recurrent_state_kind;
 
 /* Cuts a batch entry's rows at each snapshot that they pass, and at each draft token, so that each of those states is
  * written. Returns how many pieces that makes. */
-int recurrent_state_cut(const struct recurrent_state *state, const struct batch_entry *entry,
-                        struct stretch *stretches);
+int recurrent_state_cut(const struct recurrent_state *state, const struct batch_entry *entry, struct segment *segments);
 
 /* The most pieces that a whole batch is cut into. */
-enum { MAX_BATCH_STRETCHES = BATCH_MAX_ROWS * (1 + SNAPSHOT_COUNT) };
+enum { MAX_BATCH_SEGMENTS = BATCH_MAX_ROWS * (1 + SNAPSHOT_COUNT) };

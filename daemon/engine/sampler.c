@@ -26,8 +26,8 @@ struct sampler {
     struct scored *candidates;
     int32_t *places; /* 1 more than a token's index in `known`, or 0 */
     struct known *known;
-    struct tweak *tweaks;
-    size_t known_count, known_capacity, tweak_capacity;
+    struct logit_adjust *adjusts;
+    size_t known_count, known_capacity, adjust_capacity;
 };
 
 static struct known *know(struct sampler *sampler, int32_t token)
@@ -65,7 +65,7 @@ void sampler_free(struct sampler *sampler)
     free(sampler->candidates);
     free(sampler->places);
     free(sampler->known);
-    free(sampler->tweaks);
+    free(sampler->adjusts);
     free(sampler);
 }
 
@@ -85,30 +85,30 @@ static float bounded(double value, double min)
     return (float)fmin(fmax(value, min), FLT_MAX);
 }
 
-struct draw sampler_plan(struct sampler *sampler)
+struct sample_params sampler_plan(struct sampler *sampler)
 {
     const struct sampling *sampling = sampler->sampling;
-    GROW(sampler->tweaks, sampler->tweak_capacity, sampler->known_count);
+    GROW(sampler->adjusts, sampler->adjust_capacity, sampler->known_count);
     int count = 0;
     for (size_t i = 0; i < sampler->known_count; i++) {
         const struct known *known = &sampler->known[i];
         double penalty = known->uses ? sampling->presence_penalty + known->uses * sampling->frequency_penalty : 0;
         size_t window = sampling->repetition_window ? (size_t)sampling->repetition_window : SIZE_MAX;
         bool repeats = known->seen_at && sampler->length - known->seen_at < window;
-        struct tweak tweak = { known->token, repeats ? bounded(sampling->repetition_penalty, FLT_MIN) : 1,
-                               bounded(known->bias - penalty, -FLT_MAX) };
-        if (tweak.damping != 1 || tweak.shift != 0)
-            sampler->tweaks[count++] = tweak;
+        struct logit_adjust adjust = { known->token, repeats ? bounded(sampling->repetition_penalty, FLT_MIN) : 1,
+                                       bounded(known->bias - penalty, -FLT_MAX) };
+        if (adjust.penalty != 1 || adjust.shift != 0)
+            sampler->adjusts[count++] = adjust;
     }
-    return (struct draw){
+    return (struct sample_params){
         .temperature = sampling->temperature,
         .top_p = sampling->top_p,
         .min_p = sampling->min_p,
-        .point = uniform(sampler->random + RANDOM_STRIDE),
+        .quantile = uniform(sampler->random + RANDOM_STRIDE),
         .top_k = sampling->top_k,
-        .drawable = sampler->vocabulary - sampling->padding,
-        .tweaks = sampler->tweaks,
-        .tweak_count = count,
+        .valid_tokens = sampler->vocabulary - sampling->padding,
+        .adjusts = sampler->adjusts,
+        .adjust_count = count,
     };
 }
 
@@ -120,11 +120,11 @@ void sampler_accept(struct sampler *sampler, int32_t token)
     sampler->random += RANDOM_STRIDE;
 }
 
-int32_t sampler_draw(struct sampler *sampler, const float *logits)
+int32_t sampler_sample(struct sampler *sampler, const float *logits)
 {
-    struct draw draw = sampler_plan(sampler);
+    struct sample_params params = sampler_plan(sampler);
     memcpy(sampler->adjusted, logits, sampler->vocabulary * sizeof *logits);
-    return draw_token(&draw, sampler->adjusted, sampler->candidates);
+    return sample_token(&params, sampler->adjusted, sampler->candidates);
 }
 
 static int ascending(const void *a, const void *b)
@@ -132,20 +132,20 @@ static int ascending(const void *a, const void *b)
     return *(const int32_t *)a - *(const int32_t *)b;
 }
 
-int32_t sampler_draw_among(struct sampler *sampler, const float *logits, const int32_t *tokens, int count)
+int32_t sampler_sample_among(struct sampler *sampler, const float *logits, const int32_t *tokens, int count)
 {
-    struct draw draw = sampler_plan(sampler);
+    struct sample_params params = sampler_plan(sampler);
     for (int i = 0; i < count; i++)
         sampler->adjusted[i] = logits[tokens[i]];
     int kept = 0;
-    for (int i = 0; i < draw.tweak_count; i++) {
-        struct tweak tweak = sampler->tweaks[i];
-        const int32_t *found = bsearch(&tweak.token, tokens, count, sizeof *tokens, ascending);
+    for (int i = 0; i < params.adjust_count; i++) {
+        struct logit_adjust adjust = sampler->adjusts[i];
+        const int32_t *found = bsearch(&adjust.token, tokens, count, sizeof *tokens, ascending);
         if (found)
-            sampler->tweaks[kept++] = (struct tweak){ (int32_t)(found - tokens), tweak.damping, tweak.shift };
+            sampler->adjusts[kept++] = (struct logit_adjust){ (int32_t)(found - tokens), adjust.penalty, adjust.shift };
     }
-    draw.tweak_count = kept;
-    draw.drawable = count;
-    draw.point = uniform(~(sampler->random + RANDOM_STRIDE));
-    return tokens[draw_token(&draw, sampler->adjusted, sampler->candidates)];
+    params.adjust_count = kept;
+    params.valid_tokens = count;
+    params.quantile = uniform(~(sampler->random + RANDOM_STRIDE));
+    return tokens[sample_token(&params, sampler->adjusted, sampler->candidates)];
 }

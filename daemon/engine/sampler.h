@@ -27,12 +27,12 @@ void sampler_free(struct sampler *sampler); /* accepts NULL */
 
 /* Describes the next sample, for a device to take. The description stays valid, and the same, until
  * sampler_accept(). */
-struct draw sampler_plan(struct sampler *sampler);
+struct sample_params sampler_plan(struct sampler *sampler);
 void sampler_accept(struct sampler *sampler, int32_t token);
 
 /* Takes the next sample on the host. The logits must be finite, and are not changed. */
-int32_t sampler_draw(struct sampler *sampler, const float *logits);
+int32_t sampler_sample(struct sampler *sampler, const float *logits);
 
 /* Samples again after a grammar has refused the token, with a fresh random number and among `tokens` alone, which
  * ascend. */
-int32_t sampler_draw_among(struct sampler *sampler, const float *logits, const int32_t *tokens, int count);
+int32_t sampler_sample_among(struct sampler *sampler, const float *logits, const int32_t *tokens, int count);

@@ -86,31 +86,31 @@ struct predictions {
 
 /* Gives jobs the results of `count` rows that have been through the LM head, each of a different job. Logits are
  * downloaded only if some job needs them. */
-static void draw(const struct pass *pass, const struct predictions *waiting, int first, int count)
+static void sample_rows(const struct pass *pass, const struct predictions *waiting, int first, int count)
 {
-    struct draw draws[HEAD_MAX_ROWS];
+    struct sample_params row_params[HEAD_MAX_ROWS];
     int32_t tokens[HEAD_MAX_ROWS];
-    bool drawn = count > 0;
-    for (int i = 0; i < count && drawn; i++)
-        drawn = job_plan_draw(waiting->jobs[first + i], &draws[i]);
-    drawn = drawn && pass_draw(pass, first, draws, count, tokens);
+    bool sampled = count > 0;
+    for (int i = 0; i < count && sampled; i++)
+        sampled = job_plan_sample(waiting->jobs[first + i], &row_params[i]);
+    sampled = sampled && pass_sample(pass, first, row_params, count, tokens);
 
     bool restored = false;
     for (int i = 0; i < count; i++) {
         struct job *job = waiting->jobs[first + i];
         const struct engine *engine = job->runner->engine;
         struct err err;
-        if (drawn && engine_check(engine, &err) == 0 && job_take_drawn(job, tokens[i]))
+        if (sampled && engine_check(engine, &err) == 0 && job_take_sampled(job, tokens[i]))
             continue;
-        if (drawn && draws[i].tweak_count > 0 && !restored) { /* the device has adjusted the logits in place */
+        if (sampled && row_params[i].adjust_count > 0 && !restored) { /* the device has adjusted the logits in place */
             pass_predict(pass, waiting->rows, waiting->count);
             restored = true;
         }
         const float *logits = pass_logits(pass, first + i);
         if (engine_check(engine, &err) < 0)
             job_fail(job, &err);
-        else if (drawn)
-            job_draw_again(job, logits);
+        else if (sampled)
+            job_resample(job, logits);
         else
             job_predict(job, waiting->positions[first + i], logits);
     }
@@ -121,7 +121,7 @@ static void flush(const struct pass *pass, struct predictions *waiting)
     if (waiting->count == 0)
         return;
     pass_predict(pass, waiting->rows, waiting->count);
-    draw(pass, waiting, 0, waiting->count);
+    sample_rows(pass, waiting, 0, waiting->count);
     waiting->count = 0;
 }
 
@@ -140,7 +140,7 @@ static void verify_drafts(const struct batch *batch)
     for (int i = 0; i < all.count && job->state != JOB_ENDED; i++) {
         if (job->tokens.ids[all.positions[i]] != job->sequence->tokens[all.positions[i]])
             break;
-        draw(batch->pass, &all, i, 1);
+        sample_rows(batch->pass, &all, i, 1);
     }
 }
 

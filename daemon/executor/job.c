@@ -169,10 +169,10 @@ static void take_token(struct job *job, int32_t token)
     struct request *request = job->request;
     tokens_add(&request->result.reply, token);
     tokens_add(&job->tokens, token);
-    int drawn = (int)request->result.reply.count;
+    int sampled = (int)request->result.reply.count;
     if (add_token(job, token))
         finish(job, FINISH_STOP);
-    else if (drawn == request->max_tokens || prompt_length(job) + drawn == request->context_size ||
+    else if (sampled == request->max_tokens || prompt_length(job) + sampled == request->context_size ||
              ms_between(job->started_at, uv_hrtime()) >= request->max_time_ms)
         finish(job, FINISH_LENGTH);
 }
@@ -191,7 +191,7 @@ static bool must_heal_token(const struct job *job)
     return job->request->token_healing.size > 0 && job->request->result.reply.count == 0;
 }
 
-static int32_t draw_healing_token(struct job *job, const float *logits, int vocabulary)
+static int32_t sample_healing_token(struct job *job, const float *logits, int vocabulary)
 {
     const struct tokenizer *tokenizer = job->runner->info->tokenizer;
     struct str typed = job->request->token_healing;
@@ -202,7 +202,7 @@ static int32_t draw_healing_token(struct job *job, const float *logits, int voca
                     memcmp(piece.at, typed.at, typed.size) == 0 && !tokenizer_is_special(tokenizer, token);
         allowed[token] = fits ? logits[token] : -FLT_MAX;
     }
-    return sampler_draw(job->sampler, allowed);
+    return sampler_sample(job->sampler, allowed);
 }
 
 /* Appends the token if the grammar allows it, and returns whether it did. `logits` is needed only for logprobs. */
@@ -218,7 +218,7 @@ static bool offer(struct job *job, int32_t token, const float *logits)
 }
 
 /* A model that knows what is wanted is seldom refused a token, so the grammar tries the whole vocabulary only then. */
-void job_draw_again(struct job *job, const float *logits)
+void job_resample(struct job *job, const float *logits)
 {
     const struct tokens *allowed;
     struct err err;
@@ -228,7 +228,7 @@ void job_draw_again(struct job *job, const float *logits)
     } else if (allowed->count == 0) { /* the JSON value is complete, and the model has no end token */
         finish(job, FINISH_STOP);
     } else {
-        bool taken = offer(job, sampler_draw_among(job->sampler, logits, allowed->ids, (int)allowed->count), logits);
+        bool taken = offer(job, sampler_sample_among(job->sampler, logits, allowed->ids, (int)allowed->count), logits);
         assert(taken);
     }
 }
@@ -245,13 +245,13 @@ void job_predict(struct job *job, int position, const float *logits)
         record_logprobs(result, logits, vocabulary, result->prompt.ids[position + 1]);
     } else {
         int32_t token =
-            must_heal_token(job) ? draw_healing_token(job, logits, vocabulary) : sampler_draw(job->sampler, logits);
+            must_heal_token(job) ? sample_healing_token(job, logits, vocabulary) : sampler_sample(job->sampler, logits);
         if (!offer(job, token, logits))
-            job_draw_again(job, logits);
+            job_resample(job, logits);
     }
 }
 
-bool job_plan_draw(struct job *job, struct draw *ret)
+bool job_plan_sample(struct job *job, struct sample_params *ret)
 {
     if (job->state == JOB_ENDED || job->request->kind != REQUEST_GENERATE || job->request->logprobs ||
         must_heal_token(job))
@@ -260,7 +260,7 @@ bool job_plan_draw(struct job *job, struct draw *ret)
     return true;
 }
 
-bool job_take_drawn(struct job *job, int32_t token)
+bool job_take_sampled(struct job *job, int32_t token)
 {
     if (token < 0)
         job_fail(job, &NOT_FINITE);

@@ -103,12 +103,12 @@ bool job_wants(const struct job *job, int position);
 /* Gives the job logits that it wanted. Positions come in order. */
 void job_predict(struct job *job, int position, const float *logits);
 
-/* Sampling on the device. job_plan_draw() describes the sample, or returns false if the job needs the logits
- * themselves. job_take_drawn() takes the device's token, and returns false if the grammar refuses it. job_draw_again()
+/* Sampling on the device. job_plan_sample() describes the sample, or returns false if the job needs the logits
+ * themselves. job_take_sampled() takes the device's token, and returns false if the grammar refuses it. job_resample()
  * then samples on the host among the allowed tokens. */
-bool job_plan_draw(struct job *job, struct draw *ret);
-bool job_take_drawn(struct job *job, int32_t token);
-void job_draw_again(struct job *job, const float *logits);
+bool job_plan_sample(struct job *job, struct sample_params *ret);
+bool job_take_sampled(struct job *job, int32_t token);
+void job_resample(struct job *job, const float *logits);
 
 /* Ends the job with that error. */
 void job_fail(struct job *job, const struct err *err);

@@ -17,9 +17,9 @@ struct decoder decoder_read(struct builder *builder, struct fallbacks fallbacks)
     struct attention *attention = &decoder.attention;
     double theta = config_positive_in(builder, builder->config, "rope_theta", fallbacks.theta ?: 10000);
     attention->heads = parts_read_heads(builder, "", fallbacks.heads);
-    attention->rope = rope_from_section(builder, rope_section(builder) ?: fallbacks.rope, attention->heads.key_size,
+    attention->rope = rope_from_section(builder, rope_section(builder) ?: fallbacks.rope, attention->heads.head_dim,
                                         theta, fallbacks.trained ?: builder->model->context);
-    attention->scale = 1 / sqrtf((float)attention->heads.key_size);
+    attention->scale = 1 / sqrtf((float)attention->heads.head_dim);
     return decoder;
 }
 
@@ -59,8 +59,8 @@ void decoder_attention(struct builder *builder, const struct decoder *decoder, i
         attention->window = 0;
     parts_attention(builder, attention, decoder->qkv_bias, decoder->out_bias);
     if (decoder->head_norms) {
-        attention->q_norm = builder_norm(builder, "q_norm", attention->heads.key_size, decoder->epsilon);
-        attention->k_norm = builder_norm(builder, "k_norm", attention->heads.key_size, decoder->epsilon);
+        attention->q_norm = builder_norm(builder, "q_norm", attention->heads.head_dim, decoder->epsilon);
+        attention->k_norm = builder_norm(builder, "k_norm", attention->heads.head_dim, decoder->epsilon);
     }
 }
 

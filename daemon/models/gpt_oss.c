@@ -7,7 +7,7 @@ static void attend(struct builder *builder, const struct decoder *decoder, int l
     struct decoder own = *decoder;
     own.first_sliding = layer % 2 ? MAX_LAYERS : 0;
     decoder_attention(builder, &own, layer, block);
-    block->attention.sinks = builder_vector(builder, "sinks", block->attention.heads.queries, 1);
+    block->attention.sinks = builder_vector(builder, "sinks", block->attention.heads.n_heads, 1);
 }
 
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
@@ -30,7 +30,7 @@ void describe_gpt_oss(struct builder *builder)
     AUTO(json_object) *yarn = json_tokener_parse("{\"rope_type\": \"yarn\", \"factor\": 32, \"truncate\": false}");
     struct decoder decoder = decoder_read(
         builder,
-        (struct fallbacks){ 131072, { .key_size = 64 }, .epsilon = 1e-5, .theta = 150000, yarn, .trained = 4096 });
+        (struct fallbacks){ 131072, { .head_dim = 64 }, .epsilon = 1e-5, .theta = 150000, yarn, .trained = 4096 });
     decoder.qkv_bias = decoder.out_bias = config_flag(builder, "attention_bias", true);
     decoder.attention.window = config_size(builder, "sliding_window", 128, MAX_CONTEXT);
     decoder.attend = attend;

@@ -34,20 +34,20 @@ static struct rope read_rope(struct builder *builder, bool sliding, int head_siz
 static int stated_shards(struct builder *builder, const struct heads *heads)
 {
     int64_t shards = config_size(builder, "tp_size", 0, MAX_HEADS) ?: checkpoint_tensor_shards(builder->checkpoint);
-    if (shards == 0 || (shards > 0 && heads->keys % shards == 0))
+    if (shards == 0 || (shards > 0 && heads->n_kv_heads % shards == 0))
         return (int)shards;
     builder_fail(builder, ERR_BAD_CHECKPOINT, "the tp_size of config.json or of the index must divide the %d key heads",
-                 heads->keys);
+                 heads->n_kv_heads);
     return 1;
 }
 
 static void split_qkv(struct builder *builder, const struct decoder *decoder, struct attention *attention)
 {
     const struct heads *heads = &attention->heads;
-    int stated = stated_shards(builder, heads), usual = decoder->attention.heads.keys;
-    int shards = stated ?: heads->keys % usual ? 1 : usual;
-    const int sizes[] = { heads->queries * heads->key_size, heads->keys * heads->key_size,
-                          heads->keys * heads->value_size };
+    int stated = stated_shards(builder, heads), usual = decoder->attention.heads.n_kv_heads;
+    int shards = stated ?: heads->n_kv_heads % usual ? 1 : usual;
+    const int sizes[] = { heads->n_heads * heads->head_dim, heads->n_kv_heads * heads->head_dim,
+                          heads->n_kv_heads * heads->v_head_dim };
     int rows = sizes[0] + sizes[1] + sizes[2];
     struct source matrix =
         builder_source(builder, (struct sought){ "qkv_proj", 1, rows, builder->model->width, .shards = shards });
@@ -73,13 +73,15 @@ static void split_qkv(struct builder *builder, const struct decoder *decoder, st
 static void find_qkv(struct builder *builder, const struct decoder *decoder, struct attention *attention)
 {
     const struct heads *heads = &attention->heads;
-    int width = builder->model->width, shards = decoder->attention.heads.keys;
-    struct sought k = {
-        "k_proj",           1, heads->keys * heads->key_size, width, .shards = heads->keys % shards ? 1 : shards,
-        .maybe_whole = true
-    };
-    struct sought v = { "v_proj", 1, heads->keys * heads->value_size, width };
-    attention->q = builder_linear(builder, "q_proj", heads->queries * heads->key_size, width, decoder->qkv_bias);
+    int width = builder->model->width, shards = decoder->attention.heads.n_kv_heads;
+    struct sought k = { "k_proj",
+                        1,
+                        heads->n_kv_heads * heads->head_dim,
+                        width,
+                        .shards = heads->n_kv_heads % shards ? 1 : shards,
+                        .maybe_whole = true };
+    struct sought v = { "v_proj", 1, heads->n_kv_heads * heads->v_head_dim, width };
+    attention->q = builder_linear(builder, "q_proj", heads->n_heads * heads->head_dim, width, decoder->qkv_bias);
     attention->k = builder_matrix(builder, k, decoder->qkv_bias);
     v.follows = builder->model->weights[attention->k.matrix].source.storage;
     attention->v = builder_matrix(builder, v, decoder->qkv_bias);
@@ -91,13 +93,13 @@ static void fill_attention(struct builder *builder, const struct decoder *decode
     block->mixer = MIXER_ATTENTION;
     attention->heads = decoder->attention.heads;
     if (sliding) {
-        attention->heads.keys = MIN(2 * attention->heads.keys, attention->heads.queries);
+        attention->heads.n_kv_heads = MIN(2 * attention->heads.n_kv_heads, attention->heads.n_heads);
         attention->heads = parts_read_heads(builder, "swa_", attention->heads);
         attention->window =
             config_size(builder, config_key(builder, "sliding_window", "sliding_window_size"), 128, MAX_CONTEXT);
     }
-    attention->rope = read_rope(builder, sliding, attention->heads.key_size);
-    attention->scale = 1 / sqrtf((float)attention->heads.key_size);
+    attention->rope = read_rope(builder, sliding, attention->heads.head_dim);
+    attention->scale = 1 / sqrtf((float)attention->heads.head_dim);
     if (builder_has(builder, "qkv_proj"))
         split_qkv(builder, decoder, attention);
     else
@@ -105,7 +107,7 @@ static void fill_attention(struct builder *builder, const struct decoder *decode
     parts_attention(builder, attention, decoder->qkv_bias, false);
     if (config_flag(builder, sliding ? "add_swa_attention_sink_bias" : "add_full_attention_sink_bias", sliding))
         attention->sinks = builder_vector(builder, builder_either(builder, "attention_sink_bias", "sinks"),
-                                          attention->heads.queries, 1);
+                                          attention->heads.n_heads, 1);
 
     /* Attention is linear in its values, so their scale can wait until the end. Null is none. */
     bool absent = !json_object_object_get_ex(builder->config, "attention_value_scale", NULL);
@@ -154,7 +156,7 @@ static bool add_drafter(struct builder *trunk, const struct decoder *decoder, in
 
 void describe_mimo(struct builder *builder)
 {
-    struct fallbacks fallbacks = { 131072, { .key_size = 192, .value_size = 128 } };
+    struct fallbacks fallbacks = { 131072, { .head_dim = 192, .v_head_dim = 128 } };
     fallbacks.epsilon = config_positive(builder, "layernorm_epsilon", 1e-5);
     struct decoder decoder = decoder_read(builder, fallbacks);
     config_expect(builder, "scoring_func", (const char *[]){ "sigmoid", NULL });

@@ -32,7 +32,7 @@ static struct mel read_mel(struct builder *builder)
 static struct attention read_attention(struct builder *builder, int width, const char *heads_key)
 {
     int count = config_size(builder, heads_key, REQUIRED, MAX_HEADS), size = width / count;
-    if (size < 2 || size % 2 || size > HEAD_MAX_SIZE) {
+    if (size < 2 || size % 2 || size > MAX_HEAD_DIM) {
         config_refuse(builder, heads_key, json_get(builder->config, heads_key), "such that heads have an even size");
         size = 2;
     }
@@ -154,7 +154,7 @@ static void add_local_layer(struct tower_builder *tower, int index, int width, i
     struct builder *builder = &tower->base;
     builder_enter(builder, "audio_encoder.input_local_transformer.layers.%d.", index);
     struct layer layer = { LAYER_ATTENTION, tower_norm(builder, "input_layernorm", width, LOCAL_EPSILON, false), group,
-                           .ahead = config_flag(builder, "input_full_attention", true) ? INT_MAX : 0 };
+                           .lookahead = config_flag(builder, "input_full_attention", true) ? INT_MAX : 0 };
     layer.attention = read_attention(builder, width, "input_local_attn_heads");
     layer.attention.out = builder_linear(builder, "self_attn.o_proj", width, width, false);
     tower_add(tower, layer);

@@ -101,7 +101,7 @@ static struct heads read_heads(struct builder *builder)
 {
     int queries = config_size(builder, "num_heads", REQUIRED, MAX_HEADS);
     int keys = config_size(builder, "num_key_value_heads", queries, queries);
-    int size = config_size(builder, "qk_channels", 64, HEAD_MAX_SIZE);
+    int size = config_size(builder, "qk_channels", 64, MAX_HEAD_DIM);
     if (queries % keys || size % 4)
         builder_fail(builder, ERR_BAD_CHECKPOINT,
                      "config.json: num_key_value_heads must divide num_heads, and 4 must divide qk_channels");
@@ -121,15 +121,15 @@ static void add_block(struct tower_builder *tower, int index, int width)
 {
     struct builder *builder = &tower->base;
     builder_enter(builder, "visual.blocks.%d.", index);
-    struct layer layer = { LAYER_ATTENTION, tower_norm(builder, "norm1", width, EPSILON, false), .ahead = INT_MAX,
-                           .turns_by_spot = true };
+    struct layer layer = { LAYER_ATTENTION, tower_norm(builder, "norm1", width, EPSILON, false), .lookahead = INT_MAX,
+                           .rope_2d = true };
     layer.attention = tower_fused_attention(builder, "attn.qkv", "attn.proj", width, read_heads(builder));
-    layer.attention.rope = read_rope(builder, layer.attention.heads.key_size);
+    layer.attention.rope = read_rope(builder, layer.attention.heads.head_dim);
     if (!sees_all(builder, index)) {
-        layer.ahead = config_size(builder, "visual_token_window_size", REQUIRED, VISION_MAX_PATCHES);
-        layer.attention.window = layer.ahead + 1;
+        layer.lookahead = config_size(builder, "visual_token_window_size", REQUIRED, VISION_MAX_PATCHES);
+        layer.attention.window = layer.lookahead + 1;
         if (config_flag(builder, "use_sink", false))
-            layer.attention.sinks = builder_vector(builder, "attn.sinks", layer.attention.heads.queries, 1);
+            layer.attention.sinks = builder_vector(builder, "attn.sinks", layer.attention.heads.n_heads, 1);
     }
     tower_add(tower, layer);
 

@@ -71,7 +71,7 @@ struct mixture {
     struct expert *experts; /* [count], all encoded alike */
     struct routing routing;
     struct linear router;
-    weight_id favour;
+    weight_id score_bias;
     struct linear latent_in, latent_out;
     struct dense shared;
 };
@@ -80,8 +80,8 @@ struct mixture {
 struct mamba {
     struct scan_shape shape;
     struct linear in, out;
-    weight_id kernel, kernel_bias, log_rate, skip, step_bias;
-    float least_step, most_step;
+    weight_id kernel, kernel_bias, A_log, D, dt_bias;
+    float dt_min, dt_max;
     struct rms_norm norm;
 };
 

@@ -46,8 +46,8 @@ static void add_mamba(struct builder *builder, struct block *block)
     block->mixer = MIXER_MAMBA;
     config_expect(builder, "mamba_hidden_act", (const char *[]){ "silu", "swish", NULL });
     mamba->shape = read_scan_shape(builder);
-    mamba->least_step = step_limit(builder, 0, 0);
-    mamba->most_step = step_limit(builder, 1, INFINITY);
+    mamba->dt_min = step_limit(builder, 0, 0);
+    mamba->dt_max = step_limit(builder, 1, INFINITY);
 
     int heads = mamba->shape.heads, width = scan_width(&mamba->shape), convolved = scan_convolved(&mamba->shape);
     bool biased = config_flag(builder, "use_bias", false) || builder_has(builder, "in_proj.bias");
@@ -56,17 +56,17 @@ static void add_mamba(struct builder *builder, struct block *block)
     mamba->kernel = builder_vector(builder, "conv1d.weight", convolved, mamba->shape.taps);
     if (config_flag(builder, config_key(builder, "use_conv_bias", "mamba_conv_bias"), true))
         mamba->kernel_bias = builder_vector(builder, "conv1d.bias", convolved, 1);
-    mamba->log_rate = builder_vector(builder, "A_log", heads, 1);
-    mamba->skip = builder_vector(builder, "D", heads, 1);
-    mamba->step_bias = builder_vector(builder, "dt_bias", heads, 1);
+    mamba->A_log = builder_vector(builder, "A_log", heads, 1);
+    mamba->D = builder_vector(builder, "D", heads, 1);
+    mamba->dt_bias = builder_vector(builder, "dt_bias", heads, 1);
     mamba->norm = builder_norm(builder, "norm", width, read_epsilon(builder));
 }
 
 static void add_attention(struct builder *builder, struct block *block)
 {
     block->mixer = MIXER_ATTENTION;
-    block->attention.heads = parts_read_heads(builder, "", (struct heads){ .keys = 8, .key_size = 128 });
-    block->attention.scale = 1 / sqrtf((float)block->attention.heads.key_size);
+    block->attention.heads = parts_read_heads(builder, "", (struct heads){ .n_kv_heads = 8, .head_dim = 128 });
+    block->attention.scale = 1 / sqrtf((float)block->attention.heads.head_dim);
     block->attention.rope.gain = 1;
     bool biased = builder_has(builder, "q_proj.bias"); /* mlx-lm heeds attention_bias, and transformers does not */
     parts_attention(builder, &block->attention, biased, biased);

@@ -141,8 +141,8 @@ static struct attention read_attention(struct builder *builder, int width, struc
          names++) {
         if (!builder_has(builder, names->q) && !builder_has(builder, names->out))
             continue;
-        int rows = heads.queries * heads.key_size;
-        struct attention attention = { heads, .rope.gain = 1, .scale = 1 / sqrtf((float)heads.key_size) };
+        int rows = heads.n_heads * heads.head_dim;
+        struct attention attention = { heads, .rope.gain = 1, .scale = 1 / sqrtf((float)heads.head_dim) };
         attention.q = builder_linear(builder, names->q, rows, width, true);
         attention.k = builder_linear(builder, names->k, rows, width, true);
         attention.v = builder_linear(builder, names->v, rows, width, true);
@@ -159,10 +159,10 @@ static void add_block(struct tower_builder *tower, int width, float epsilon)
     int count = config_size(builder, "num_attention_heads", 16, MAX_HEADS), size = width / count;
     int inner =
         (int)fmin(fmax(width * config_positive_in(builder, builder->config, "mlp_ratio", 4), 1), MAX_TOWER_WIDTH);
-    if (size < 2 || size > HEAD_MAX_SIZE)
+    if (size < 2 || size > MAX_HEAD_DIM)
         config_refuse(builder, "num_attention_heads", json_get(builder->config, "num_attention_heads"), "a fit");
     float scale = config_positive(builder, "layerscale_value", 1);
-    struct layer layer = { LAYER_ATTENTION, tower_norm(builder, "norm1", width, epsilon, true), .ahead = INT_MAX };
+    struct layer layer = { LAYER_ATTENTION, tower_norm(builder, "norm1", width, epsilon, true), .lookahead = INT_MAX };
     layer.attention = read_attention(builder, width, (struct heads){ count, count, size, size });
     tower_scale_outputs(builder, layer.attention.out, builder_either(builder, "layer_scale1.lambda1", "ls1.gamma"),
                         scale);

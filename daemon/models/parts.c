@@ -48,23 +48,23 @@ static int prefixed_size(struct builder *builder, const char *prefix, const char
 
 struct heads parts_read_heads(struct builder *builder, const char *prefix, struct heads fallback)
 {
-    int queries = prefixed_size(builder, prefix, "num_attention_heads", fallback.queries ?: REQUIRED, MAX_HEADS);
-    int keys = prefixed_size(builder, prefix, "num_key_value_heads", fallback.keys ?: queries, queries);
+    int queries = prefixed_size(builder, prefix, "num_attention_heads", fallback.n_heads ?: REQUIRED, MAX_HEADS);
+    int keys = prefixed_size(builder, prefix, "num_key_value_heads", fallback.n_kv_heads ?: queries, queries);
     int size =
-        prefixed_size(builder, prefix, "head_dim", fallback.key_size ?: builder->model->width / queries, MAX_WIDTH);
+        prefixed_size(builder, prefix, "head_dim", fallback.head_dim ?: builder->model->width / queries, MAX_WIDTH);
     if (queries % keys)
         builder_fail(builder, ERR_BAD_CHECKPOINT,
                      "config.json: %snum_key_value_heads (%d) must divide %snum_attention_heads (%d)", prefix, keys,
                      prefix, queries);
-    if (size < 2 || size % 2 || size > HEAD_MAX_SIZE) {
+    if (size < 2 || size % 2 || size > MAX_HEAD_DIM) {
         builder_fail(builder, ERR_BAD_CHECKPOINT,
                      "config.json: the size of a head (%shead_dim) is %d, and must be even and at most %d", prefix,
-                     size, HEAD_MAX_SIZE);
+                     size, MAX_HEAD_DIM);
         size = 2;
     }
-    int value_size =
-        fallback.value_size ? prefixed_size(builder, prefix, "v_head_dim", fallback.value_size, HEAD_MAX_SIZE) : size;
-    return (struct heads){ queries, keys, size, value_size };
+    int v_head_dim =
+        fallback.v_head_dim ? prefixed_size(builder, prefix, "v_head_dim", fallback.v_head_dim, MAX_HEAD_DIM) : size;
+    return (struct heads){ queries, keys, size, v_head_dim };
 }
 
 void parts_attention(struct builder *builder, struct attention *attention, bool qkv_bias, bool out_bias)
@@ -72,11 +72,11 @@ void parts_attention(struct builder *builder, struct attention *attention, bool 
     struct heads heads = attention->heads;
     int width = builder->model->width;
     if (!attention->q.matrix) {
-        attention->q = builder_linear(builder, "q_proj", heads.queries * heads.key_size, width, qkv_bias);
-        attention->k = builder_linear(builder, "k_proj", heads.keys * heads.key_size, width, qkv_bias);
-        attention->v = builder_linear(builder, "v_proj", heads.keys * heads.value_size, width, qkv_bias);
+        attention->q = builder_linear(builder, "q_proj", heads.n_heads * heads.head_dim, width, qkv_bias);
+        attention->k = builder_linear(builder, "k_proj", heads.n_kv_heads * heads.head_dim, width, qkv_bias);
+        attention->v = builder_linear(builder, "v_proj", heads.n_kv_heads * heads.v_head_dim, width, qkv_bias);
     }
-    attention->out = builder_linear(builder, "o_proj", width, heads.queries * heads.value_size, out_bias);
+    attention->out = builder_linear(builder, "o_proj", width, heads.n_heads * heads.v_head_dim, out_bias);
 }
 
 static struct linear linear_within(struct builder *builder, const char *within, const char *name, int rows, int cols,
@@ -122,11 +122,11 @@ void parts_sigmoid_router(struct builder *builder, struct mixture *mixture)
     routing->normalize = config_flag(builder, "norm_topk_prob", true);
     routing->scale = config_positive(builder, "routed_scaling_factor", 1);
     routing->groups = config_size(builder, "n_group", 1, MAX(mixture->count / 2, 1));
-    routing->open_groups = config_size(builder, "topk_group", 1, routing->groups);
-    if (mixture->count % routing->groups || mixture->count / routing->groups * routing->open_groups < routing->active)
+    routing->topk_groups = config_size(builder, "topk_group", 1, routing->groups);
+    if (mixture->count % routing->groups || mixture->count / routing->groups * routing->topk_groups < routing->active)
         builder_fail(builder, ERR_BAD_CHECKPOINT,
                      "config.json: n_group (%d) must divide the experts, and topk_group (%d) of them hold enough",
-                     routing->groups, routing->open_groups);
+                     routing->groups, routing->topk_groups);
     parts_router(builder, mixture, "gate", false);
-    mixture->favour = builder_vector(builder, "gate.e_score_correction_bias", mixture->count, 1);
+    mixture->score_bias = builder_vector(builder, "gate.e_score_correction_bias", mixture->count, 1);
 }

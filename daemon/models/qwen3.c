@@ -3,7 +3,7 @@
 
 void describe_qwen3(struct builder *builder)
 {
-    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768, { .key_size = 128 } });
+    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768, { .head_dim = 128 } });
     decoder.head_norms = true;
     decoder_read_window(builder, &decoder);
     decoder_build(builder, &decoder);

@@ -44,8 +44,8 @@ struct layer {
     int taps, stride, padding;
 
     struct attention attention; /* within each `count` rows, if that is set */
-    int ahead;
-    bool turns_by_spot;
+    int lookahead;
+    bool rope_2d;
 
     const struct codebook *books;
     int book_count;

@@ -71,8 +71,9 @@ struct linear tower_kernel(struct builder *builder, const char *module, int rows
 struct attention tower_fused_attention(struct builder *builder, const char *qkv, const char *out, int width,
                                        struct heads heads)
 {
-    struct attention attention = { heads, .rope.gain = 1, .scale = 1 / sqrtf((float)heads.key_size) };
-    const int sizes[] = { heads.queries * heads.key_size, heads.keys * heads.key_size, heads.keys * heads.key_size };
+    struct attention attention = { heads, .rope.gain = 1, .scale = 1 / sqrtf((float)heads.head_dim) };
+    const int sizes[] = { heads.n_heads * heads.head_dim, heads.n_kv_heads * heads.head_dim,
+                          heads.n_kv_heads * heads.head_dim };
     int rows = sizes[0] + sizes[1] + sizes[2];
     struct source matrix = builder_source(builder, (struct sought){ qkv, 1, rows, width });
     struct source bias = builder_bias(builder, qkv, 1, rows);

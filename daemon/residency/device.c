@@ -9,9 +9,9 @@
 
 #include <stdio.h>
 
-static bool computes_properly(const char *tier)
+static bool computes_properly(const char *isa)
 {
-    struct backend *tested = cpu_open(tier, 1), *reference = cpu_open("reference", 1);
+    struct backend *tested = cpu_open(isa, 1), *reference = cpu_open("reference", 1);
     bool agrees = tested && reference && selfcheck_run(tested, reference) == SELFCHECK_AGREES;
     if (tested)
         tested->close(tested);
@@ -20,17 +20,17 @@ static bool computes_properly(const char *tier)
     return agrees;
 }
 
-static const char *choose_tier(const char *wanted, struct err *err)
+static const char *choose_isa(const char *wanted, struct err *err)
 {
     AUTO_BUF struct buf usable = { 0 };
-    const char *tier;
-    for (int i = 0; (tier = cpu_tier_name(i)); i++) {
-        buf_format(&usable, ", %s", tier);
-        if (strcmp(wanted, "auto") != 0 && strcmp(wanted, tier) != 0)
+    const char *isa;
+    for (int i = 0; (isa = cpu_isa_name(i)); i++) {
+        buf_format(&usable, ", %s", isa);
+        if (strcmp(wanted, "auto") != 0 && strcmp(wanted, isa) != 0)
             continue;
-        if (computes_properly(tier))
-            return tier;
-        log_warning("the %s kernels failed their self-check on this machine, and will not be used", tier);
+        if (computes_properly(isa))
+            return isa;
+        log_warning("the %s kernels failed their self-check on this machine, and will not be used", isa);
     }
     err_write(err, ERR_UNSUPPORTED, "--cpu-kernels %s cannot be used here; this processor has auto%s", wanted,
               usable.at);
@@ -39,13 +39,13 @@ static const char *choose_tier(const char *wanted, struct err *err)
 
 static int find_gpu(const struct device_options *options, struct devices *devices, struct err *err)
 {
-    struct cuda_excuse unavailable_reason = { .text = "the GPU has failed twice; `moe shutdown` lets it try again" };
+    struct backend_error unavailable_reason = { .text = "the GPU has failed twice; `moe shutdown` lets it try again" };
     if (strcmp(options->device, "cpu") == 0 ||
         (options->gpu_faults < MAX_GPU_FAULTS && (devices->vram.backend = cuda_open(&unavailable_reason))))
         return 0;
     if (strcmp(options->device, "cuda") == 0 && options->gpu_faults == 0)
         return err_set(err, ERR_UNSUPPORTED, "--device cuda cannot be used: %s", unavailable_reason.text);
-    if (unavailable_reason.no_card && options->gpu_faults == 0)
+    if (unavailable_reason.no_device && options->gpu_faults == 0)
         return 0;
     snprintf(devices->unavailable_reason, sizeof devices->unavailable_reason, "%s", unavailable_reason.text);
     log_warning("using the CPU, because %s", unavailable_reason.text);
@@ -57,11 +57,11 @@ int device_open(const struct device_options *options, struct devices *ret, struc
     enum { MIN_VRAM_BUDGET = 8 << 20 };
     if (options->vram_budget && options->vram_budget < MIN_VRAM_BUDGET)
         return err_set(err, ERR_INVALID_REQUEST, "--vram-budget must be 8M or more; --device cpu leaves the GPU alone");
-    const char *tier = choose_tier(options->cpu_kernels, err);
-    if (!tier)
+    const char *isa = choose_isa(options->cpu_kernels, err);
+    if (!isa)
         return -1;
     int threads = options->threads ? options->threads : cpu_core_count();
-    ret->ram.backend = cpu_open(tier, threads);
+    ret->ram.backend = cpu_open(isa, threads);
     if (!ret->ram.backend)
         return err_set(err, ERR_OUT_OF_MEMORY, "cannot start %d threads; lower --threads", threads);
     ret->ram.limit = options->ram_budget;

@@ -39,10 +39,10 @@ static double time_computing(struct backend *host, struct matrix matrix, size_t 
 {
     AUTO_FREE float *x = xcalloc(COLS, sizeof *x);
     AUTO_FREE float *y = xcalloc(ROWS, sizeof *y);
-    struct devmem *spare = devmem_at(matrix.panels, size);
+    struct devmem *workspace = devmem_at(matrix.panels, size);
     uint64_t began = uv_hrtime();
-    host->project(host,
-                  &(struct project_op){ { (struct devmem *)x, 1, spare }, 1, { matrix }, { (struct devmem *)y }, 1 });
+    host->matmul(host,
+                 &(struct matmul_op){ { (struct devmem *)x, 1, workspace }, 1, { matrix }, { (struct devmem *)y }, 1 });
     return rate_since(began, size);
 }
 
@@ -67,7 +67,7 @@ struct miss_rates device_probe_miss_rates(struct backend *host, struct backend *
     struct miss_rates rates = { 0 };
     struct loader *loader = NULL;
     struct err ignored;
-    matrix.panels = host->allocate(host, size + spare_bytes(COLS));
+    matrix.panels = host->allocate(host, size + workspace_bytes(COLS));
     if (landing && matrix.panels && loader_new(gpu, &loader, &ignored) == 0) {
         memset(matrix.panels, 127, size);
         for (int i = 0; i < TRIES; i++) {
@@ -77,7 +77,7 @@ struct miss_rates device_probe_miss_rates(struct backend *host, struct backend *
     }
     loader_free(loader);
     if (matrix.panels)
-        host->release(host, matrix.panels, size + spare_bytes(COLS));
+        host->release(host, matrix.panels, size + workspace_bytes(COLS));
     if (landing)
         gpu->release(gpu, landing, LANDING_BYTES);
     return rates;

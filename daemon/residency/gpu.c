@@ -13,7 +13,7 @@ static struct backend *backend_of(const struct gpu *gpu)
     return gpu->devices->vram.backend;
 }
 
-static void set_budget(struct gpu *gpu, struct cuda_memory memory, uint64_t used)
+static void set_budget(struct gpu *gpu, struct backend_memory memory, uint64_t used)
 {
     uint64_t limit = used + memory.free - MIN(used + memory.free, memory.total / MARGIN_PART);
     if (gpu->limit)
@@ -51,9 +51,9 @@ static void decide_misses(struct gpu *gpu)
 
 static int start(struct gpu *gpu, struct err *err)
 {
-    struct cuda_excuse excuse;
-    if (!cuda_start(backend_of(gpu), &excuse))
-        return err_set(err, excuse.no_memory ? ERR_OUT_OF_MEMORY : ERR_UNSUPPORTED, "%s", excuse.text);
+    struct backend_error error;
+    if (!cuda_start(backend_of(gpu), &error))
+        return err_set(err, error.no_memory ? ERR_OUT_OF_MEMORY : ERR_UNSUPPORTED, "%s", error.text);
     uint64_t pinned = cuda_memory(backend_of(gpu)).pinned;
     int status = device_probe_selfcheck(backend_of(gpu), err);
     if (status == 0 && account_charge(&gpu->pinned, pinned, "buffers", err) < 0)

@@ -24,7 +24,7 @@ struct gpu {
 
     /* These belong to the worker while `busy` is set. */
     uv_work_t work;
-    struct cuda_memory memory;
+    struct backend_memory memory;
     uint64_t used; /* the budget's `used` when `memory` was read */
     bool running;
     struct err failure;

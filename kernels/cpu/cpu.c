@@ -12,27 +12,27 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
-static const struct tier *tier_at(int index)
+static const struct isa *isa_at(int index)
 {
-    const struct tier *tiers[4];
+    const struct isa *isas[4];
     int count = 0;
 #ifdef __x86_64__
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); /* all of these have F16C too */
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        tiers[count++] = __builtin_cpu_supports("avx512vnni") ? &tier_avx512_vnni : &tier_avx512;
+        isas[count++] = __builtin_cpu_supports("avx512vnni") ? &isa_avx512_vnni : &isa_avx512;
     if (avx2)
-        tiers[count++] = &tier_avx2;
+        isas[count++] = &isa_avx2;
 #endif
-    tiers[count++] = &tier_portable;
-    tiers[count++] = &tier_reference;
-    return index < count ? tiers[index] : NULL;
+    isas[count++] = &isa_portable;
+    isas[count++] = &isa_reference;
+    return index < count ? isas[index] : NULL;
 }
 
-const char *cpu_tier_name(int index)
+const char *cpu_isa_name(int index)
 {
-    const struct tier *tier = tier_at(index);
-    return tier ? tier->name : NULL;
+    const struct isa *isa = isa_at(index);
+    return isa ? isa->name : NULL;
 }
 
 /* The lowest-numbered hardware thread of a core stands for the core. */
@@ -108,20 +108,20 @@ static void copy(struct backend *backend, struct devmem *to, struct devmem *from
 
 static size_t page_bytes(const struct backend *backend, const struct heads *heads)
 {
-    return heads->keys * page_head_bytes(((const struct cpu *)backend)->tier->page_encoding, heads);
+    return heads->n_kv_heads * page_head_bytes(((const struct cpu *)backend)->isa->page_encoding, heads);
 }
 
 static size_t tuned_page_bytes(const struct backend *backend, const struct heads *heads)
 {
     (void)backend;
-    return heads->keys * page_head_bytes(tier_portable.page_encoding, heads);
+    return heads->n_kv_heads * page_head_bytes(isa_portable.page_encoding, heads);
 }
 
 const struct backend cpu_tuned_sizes = { .page_bytes = tuned_page_bytes, .scan_bytes = cpu_scan_bytes };
 
 static size_t own_bytes(int threads)
 {
-    return roundup(sizeof(struct cpu), 64) + threads * sizeof(struct workspace);
+    return roundup(sizeof(struct cpu), 64) + threads * sizeof(struct thread_scratch);
 }
 
 static void close_cpu(struct backend *backend)
@@ -130,20 +130,20 @@ static void close_cpu(struct backend *backend)
     munmap(backend, own_bytes(backend->threads));
 }
 
-struct backend *cpu_open(const char *tier_name, int threads)
+struct backend *cpu_open(const char *isa_name, int threads)
 {
-    const struct tier *tier;
-    for (int i = 0; (tier = tier_at(i)) && strcmp(tier->name, tier_name) != 0;)
+    const struct isa *isa;
+    for (int i = 0; (isa = isa_at(i)) && strcmp(isa->name, isa_name) != 0;)
         i++;
-    struct cpu *cpu = tier ? map(own_bytes(threads)) : NULL;
+    struct cpu *cpu = isa ? map(own_bytes(threads)) : NULL;
     if (!cpu)
         return NULL;
     madvise(cpu, own_bytes(threads), MADV_NOHUGEPAGE); /* it is used sparsely, and an idle daemon should be small */
     cpu->backend = (struct backend){
         .device = "cpu",
-        .kernels = tier->name,
+        .kernels = isa->name,
         .threads = threads,
-        .stride = threads * UINT64_C(1000000000),
+        .slice_macs = threads * UINT64_C(1000000000),
         .close = close_cpu,
         .allocate = allocate,
         .release = release,
@@ -155,16 +155,16 @@ struct backend *cpu_open(const char *tier_name, int threads)
         .embed = cpu_embed,
         .gather = cpu_gather,
         .normalize = cpu_normalize,
-        .project = cpu_project,
+        .matmul = cpu_matmul,
         .attend = cpu_attend,
         .scan = cpu_scan,
         .mlp = cpu_mlp,
         .route = cpu_route,
         .experts = cpu_experts,
-        .deliver = upload,
+        .upload_weights = upload,
     };
-    cpu->tier = tier;
-    cpu->spaces = (struct workspace *)((char *)cpu + own_bytes(0));
+    cpu->isa = isa;
+    cpu->scratch = (struct thread_scratch *)((char *)cpu + own_bytes(0));
     cpu->pool = pool_new(threads);
     if (!cpu->pool) {
         close_cpu(&cpu->backend);

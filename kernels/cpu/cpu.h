@@ -4,10 +4,10 @@
 #include "kernels/backend.h"
 
 /* The names of the tiers of kernels that this processor can run, best first, and then NULL. */
-const char *cpu_tier_name(int index);
+const char *cpu_isa_name(int index);
 
 /* NULL if that tier is not among them, or the threads cannot be started. */
-struct backend *cpu_open(const char *tier, int threads);
+struct backend *cpu_open(const char *isa, int threads);
 
 /* The physical cores that this process may use. */
 int cpu_core_count(void);

@@ -7,35 +7,35 @@
 #include <sys/param.h>
 
 /* The most that one call is given. */
-enum { SHARE_ROWS = 256, SHARE_TOKENS = 264, SHARE_QUERIES = 12 };
+enum { ITEM_ROWS = 256, ITEM_TOKENS = 264, ITEM_QUERIES = 12 };
 
 /* Working rows have one stride, known when compiling, which is off a power of two so that they use all cache sets. */
 enum { LINE = 512, LINE_STRIDE = LINE + 16 };
 
 /* One step of an input, rounded to bytes for a product with codes. */
-struct rounded {
+struct q8_block {
     int8_t values[STEP];
     float scale;
     float sum, half_sums[2]; /* of scale * values */
 };
 
-_Static_assert(sizeof(struct rounded) == 48, "spare_bytes() makes room for these");
+_Static_assert(sizeof(struct q8_block) == 48, "spare_bytes() makes room for these");
 
 /* One for each thread. */
-struct workspace {
-    alignas(64) float inputs[SHARE_QUERIES][LINE_STRIDE];
-    float scores[SHARE_QUERIES][LINE_STRIDE];
-    float sums[SHARE_TOKENS][LINE_STRIDE];
+struct thread_scratch {
+    alignas(64) float inputs[ITEM_QUERIES][LINE_STRIDE];
+    float scores[ITEM_QUERIES][LINE_STRIDE];
+    float sums[ITEM_TOKENS][LINE_STRIDE];
 };
 
 /* Rows of an input, and the same rounded if the tier and a matrix call for that. */
 struct operand {
     const float *x;
-    const struct rounded *rounded;
+    const struct q8_block *q8;
 };
 
 /* y[t] = scale * activation(gate x[t] + its bias, matrix x[t] + its bias); or y[t] += that. */
-struct product {
+struct matmul {
     struct matrix matrix, gate;
     struct activation activation;
     struct operand in;
@@ -46,19 +46,19 @@ struct product {
     bool add;
 };
 
-static inline size_t product_row(const struct product *product, int token)
+static inline size_t matmul_row(const struct matmul *matmul, int token)
 {
-    return product->picks ? product->picks[token] : token;
+    return matmul->picks ? matmul->picks[token] : token;
 }
 
-static inline const float *product_input(const struct product *product, int token)
+static inline const float *matmul_input(const struct matmul *matmul, int token)
 {
-    return product->in.x + product_row(product, token) * product->matrix.cols;
+    return matmul->in.x + matmul_row(matmul, token) * matmul->matrix.cols;
 }
 
-static inline const struct rounded *product_rounded(const struct product *product, int token)
+static inline const struct q8_block *matmul_q8(const struct matmul *matmul, int token)
 {
-    return product->in.rounded + product_row(product, token) * howmany(product->matrix.cols, STEP);
+    return matmul->in.q8 + matmul_row(matmul, token) * howmany(matmul->matrix.cols, STEP);
 }
 
 struct range {
@@ -69,52 +69,53 @@ struct range {
 struct queries {
     const struct heads *heads;
     struct devmem *const *pages;
-    int key_head, count;
+    int kv_head, count;
     float scale;
     struct query {
         const float *q;
         struct range keys; /* the positions to attend to, maybe none */
         float *out;        /* gets the sum of e^(score - peak) * value */
         float peak, total; /* get the highest score, and the sum of e^(score - peak) */
-    } each[SHARE_QUERIES];
+    } each[ITEM_QUERIES];
 };
 
 /* One token through one head of a scan. The state is an F32 matrix, with a row for each channel. */
 struct recurrence {
     float *state;
     int size, states;
-    float decay, step, skip;
+    float decay, step, D;
     const float *x, *b, *c;
     float *y; /* state = decay * state + step * x b, and then y = state c + skip * x */
 };
 
-struct tier {
+struct isa {
     const char *name;
     struct encoding page_encoding;
 
     /* Rounds one row for products with codes. NULL in a tier that takes it as it is. */
-    void (*round)(struct rounded *out, const float *x, int size);
+    void (*quantize)(struct q8_block *out, const float *x, int size);
 
     /* Some rows, starting at a panel, for some tokens. The bits of a result do not depend on how the work is cut. */
-    void (*multiply)(const struct product *product, struct range rows, struct range tokens, struct workspace *space);
-    void (*attend)(struct queries *queries, struct workspace *space);
-    void (*recur)(const struct recurrence *recurrence);
+    void (*run_matmul)(const struct matmul *matmul, struct range rows, struct range tokens,
+                       struct thread_scratch *scratch);
+    void (*attend)(struct queries *queries, struct thread_scratch *scratch);
+    void (*scan_step)(const struct recurrence *recurrence);
     void (*silu)(float *x, int size);
     void (*norm)(float *out, const float *x, const float *gain, int size, float epsilon);
     void (*accumulate)(float *sum, const float *x, float scale, int size);
 
     /* Writes one position of one head into its page. */
-    void (*remember)(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v);
+    void (*store_kv)(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v);
 };
 
-extern const struct tier tier_reference, tier_portable, tier_avx2, tier_avx512, tier_avx512_vnni;
+extern const struct isa isa_reference, isa_portable, isa_avx2, isa_avx512, isa_avx512_vnni;
 
 /* A page holds two packed matrices for each head: its keys, one to a row, and its values, one to a column. Attention
  * is then two ordinary products. */
 static inline size_t page_head_bytes(struct encoding encoding, const struct heads *heads)
 {
-    return encoding_packed_bytes(encoding, PAGE_POSITIONS, heads->key_size) +
-           encoding_packed_bytes(encoding, heads->value_size, PAGE_POSITIONS);
+    return encoding_packed_bytes(encoding, PAGE_POSITIONS, heads->head_dim) +
+           encoding_packed_bytes(encoding, heads->v_head_dim, PAGE_POSITIONS);
 }
 
 struct page_head {
@@ -125,9 +126,9 @@ static inline struct page_head page_head(struct encoding encoding, const struct 
                                          int head)
 {
     struct devmem *keys = devmem_at(page, head * page_head_bytes(encoding, heads));
-    struct devmem *values = devmem_at(keys, encoding_packed_bytes(encoding, PAGE_POSITIONS, heads->key_size));
-    return (struct page_head){ { encoding, PAGE_POSITIONS, heads->key_size, keys },
-                               { encoding, heads->value_size, PAGE_POSITIONS, values } };
+    struct devmem *values = devmem_at(keys, encoding_packed_bytes(encoding, PAGE_POSITIONS, heads->head_dim));
+    return (struct page_head){ { encoding, PAGE_POSITIONS, heads->head_dim, keys },
+                               { encoding, heads->v_head_dim, PAGE_POSITIONS, values } };
 }
 
 /* The index of an element in an F32 or F16 matrix. */

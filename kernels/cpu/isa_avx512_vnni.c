@@ -3,4 +3,4 @@
 #define VECTOR_VNNI
 #include "kernels/cpu/simd/kernels.h"
 
-const struct tier tier_avx512_vnni = VECTOR_TIER("avx512");
+const struct isa isa_avx512_vnni = VECTOR_ISA("avx512");

@@ -20,13 +20,13 @@ static float dot(const float *a, const float *b, int size)
 }
 
 /* out[t] = one row of the matrix times each token's input, plus its bias. */
-static void multiply_row(const struct product *product, const struct matrix *matrix, int row, struct range tokens,
+static void multiply_row(const struct matmul *matmul, const struct matrix *matrix, int row, struct range tokens,
                          float *weights, float *out)
 {
     encoding_unpack_row(matrix->encoding, matrix->panels, matrix->cols, row, weights);
     float bias = matrix->bias ? ((const float *)matrix->bias)[row] : 0;
     for (int t = 0; t < tokens.count; t++)
-        out[t] = dot(weights, product_input(product, tokens.first + t), matrix->cols) + bias;
+        out[t] = dot(weights, matmul_input(matmul, tokens.first + t), matrix->cols) + bias;
 }
 
 static float sigmoid(float x)
@@ -53,18 +53,20 @@ static float activate(struct activation activation, float gate, float up)
     }
 }
 
-static void multiply(const struct product *product, struct range rows, struct range tokens, struct workspace *space)
+static void run_matmul(const struct matmul *matmul, struct range rows, struct range tokens,
+                       struct thread_scratch *scratch)
 {
-    float *weights = calloc(product->matrix.cols, sizeof *weights), *values = space->sums[0], *gates = space->sums[1];
+    float *weights = calloc(matmul->matrix.cols, sizeof *weights), *values = scratch->sums[0],
+          *gates = scratch->sums[1];
     if (!weights)
         abort();
     for (int row = rows.first; row < rows.first + rows.count; row++) {
-        multiply_row(product, &product->matrix, row, tokens, weights, values);
-        if (product->gate.rows)
-            multiply_row(product, &product->gate, row, tokens, weights, gates);
+        multiply_row(matmul, &matmul->matrix, row, tokens, weights, values);
+        if (matmul->gate.rows)
+            multiply_row(matmul, &matmul->gate, row, tokens, weights, gates);
         for (int t = 0; t < tokens.count; t++) {
-            float *y = &product->y[(size_t)(tokens.first + t) * product->matrix.rows + row];
-            *y = (product->add ? *y : 0) + product->scale * activate(product->activation, gates[t], values[t]);
+            float *y = &matmul->y[(size_t)(tokens.first + t) * matmul->matrix.rows + row];
+            *y = (matmul->add ? *y : 0) + matmul->scale * activate(matmul->activation, gates[t], values[t]);
         }
     }
     free(weights);
@@ -73,25 +75,25 @@ static void multiply(const struct product *product, struct range rows, struct ra
 static float score(const struct queries *queries, const struct query *query, int position, float *key)
 {
     struct page_head head =
-        page_head(paged, queries->heads, queries->pages[position / PAGE_POSITIONS], queries->key_head);
+        page_head(paged, queries->heads, queries->pages[position / PAGE_POSITIONS], queries->kv_head);
     encoding_unpack_row(paged, head.keys.panels, head.keys.cols, position % PAGE_POSITIONS, key);
     return queries->scale * dot(query->q, key, head.keys.cols);
 }
 
-static void attend(struct queries *queries, struct workspace *space)
+static void attend(struct queries *queries, struct thread_scratch *scratch)
 {
     for (struct query *query = queries->each; query < queries->each + queries->count; query++) {
         int end = query->keys.first + query->keys.count;
         query->peak = -INFINITY;
         for (int at = query->keys.first; at < end; at++)
-            query->peak = fmaxf(query->peak, score(queries, query, at, space->inputs[0]));
+            query->peak = fmaxf(query->peak, score(queries, query, at, scratch->inputs[0]));
 
         query->total = 0;
-        memset(query->out, 0, queries->heads->value_size * sizeof *query->out);
+        memset(query->out, 0, queries->heads->v_head_dim * sizeof *query->out);
         for (int at = query->keys.first; at < end; at++) {
-            float weight = expf(score(queries, query, at, space->inputs[0]) - query->peak);
+            float weight = expf(score(queries, query, at, scratch->inputs[0]) - query->peak);
             struct matrix values =
-                page_head(paged, queries->heads, queries->pages[at / PAGE_POSITIONS], queries->key_head).values;
+                page_head(paged, queries->heads, queries->pages[at / PAGE_POSITIONS], queries->kv_head).values;
             query->total += weight;
             for (int i = 0; i < values.rows; i++)
                 query->out[i] += weight * ((const float *)values.panels)[element_at(&values, i, at % PAGE_POSITIONS)];
@@ -99,11 +101,11 @@ static void attend(struct queries *queries, struct workspace *space)
     }
 }
 
-static void recur(const struct recurrence *r)
+static void scan_step(const struct recurrence *r)
 {
     struct matrix shape = { paged, r->size, r->states };
     for (int row = 0; row < r->size; row++) {
-        r->y[row] = r->skip * r->x[row];
+        r->y[row] = r->D * r->x[row];
         for (int col = 0; col < r->states; col++) {
             float *state = &r->state[element_at(&shape, row, col)];
             *state = r->decay * *state + r->step * r->x[row] * r->b[col];
@@ -131,7 +133,7 @@ static void accumulate(float *sum, const float *x, float scale, int size)
         sum[i] += scale * x[i];
 }
 
-static void remember(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v)
+static void store_kv(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v)
 {
     for (int i = 0; i < keys->cols; i++)
         ((float *)keys->panels)[element_at(keys, slot, i)] = k[i];
@@ -139,5 +141,5 @@ static void remember(const struct matrix *keys, const struct matrix *values, int
         ((float *)values->panels)[element_at(values, i, slot)] = v[i];
 }
 
-const struct tier tier_reference = { "reference", { ELEMENT_F32 }, NULL,    multiply, attend, recur, silu,
-                                     norm,        accumulate,      remember };
+const struct isa isa_reference = { "reference", { ELEMENT_F32 }, NULL,    run_matmul, attend, scan_step, silu,
+                                   norm,        accumulate,      store_kv };

@@ -6,13 +6,13 @@
 #include <string.h>
 
 /* A batch of up to ROWS_ALWAYS_SPLIT gives each row the bits that it would have alone. */
-enum { KEYS_PER_PART = LINE, ROWS_ALWAYS_SPLIT = 16, MOST_ROWS_SPLIT = 64 };
+enum { KEYS_PER_PART = LINE, ROWS_ALWAYS_SPLIT = 16, MAX_ROWS_SPLIT = 64 };
 
 struct job {
     struct cpu *cpu;
     const struct attend_op *op;
     int rows, group;
-    int most_parts;                 /* for heads of this shape */
+    int max_parts;                  /* for heads of this shape */
     int parts;                      /* into which each query's keys are split */
     int first_rows[BATCH_MAX_ROWS]; /* of each span */
     int span_of[BATCH_MAX_ROWS];    /* each row */
@@ -25,13 +25,13 @@ static int position_of(const struct job *job, int row)
 
 struct rotation {
     int pairs;
-    float cosines[HEAD_MAX_SIZE / 2], sines[HEAD_MAX_SIZE / 2];
+    float cosines[MAX_HEAD_DIM / 2], sines[MAX_HEAD_DIM / 2];
 };
 
-static void turn_head(const struct job *job, float *head, const struct norm *norm, const struct rotation *rotation)
+static void rope_head(const struct job *job, float *head, const struct norm *norm, const struct rotation *rotation)
 {
     if (norm->gain)
-        job->cpu->tier->norm(head, head, (const float *)norm->gain, job->op->heads.key_size, norm->epsilon);
+        job->cpu->isa->norm(head, head, (const float *)norm->gain, job->op->heads.head_dim, norm->epsilon);
     for (int i = 0; i < rotation->pairs; i++) {
         float a = head[i], b = head[i + rotation->pairs];
         head[i] = a * rotation->cosines[i] - b * rotation->sines[i];
@@ -39,7 +39,7 @@ static void turn_head(const struct job *job, float *head, const struct norm *nor
     }
 }
 
-static void admit_row(struct cpu *cpu, const void *context, int row)
+static void rope_kv_store_row(struct cpu *cpu, const void *context, int row)
 {
     const struct job *job = context;
     const struct attend_op *op = job->op;
@@ -49,21 +49,21 @@ static void admit_row(struct cpu *cpu, const void *context, int row)
     struct rotation rotation;
     rotation.pairs = op->rotary / 2;
     for (int i = 0; i < rotation.pairs; i++) {
-        int place = !op->spots ? position : i < rotation.pairs / 2 ? op->spots[row].row : op->spots[row].column;
+        int place = !op->pos2d ? position : i < rotation.pairs / 2 ? op->pos2d[row].row : op->pos2d[row].column;
         float angle = (float)place * op->frequencies[i]; /* rounded to F32, as it was in training */
         rotation.cosines[i] = op->rotary_gain * cosf(angle);
         rotation.sines[i] = op->rotary_gain * sinf(angle);
     }
-    for (size_t at = (size_t)row * heads->queries; op->q && at < (size_t)(row + 1) * heads->queries; at++)
-        turn_head(job, (float *)op->q + at * heads->key_size, &op->q_norm, &rotation);
+    for (size_t at = (size_t)row * heads->n_heads; op->q && at < (size_t)(row + 1) * heads->n_heads; at++)
+        rope_head(job, (float *)op->q + at * heads->head_dim, &op->q_norm, &rotation);
 
     struct devmem *page = op->spans[job->span_of[row]].pages[position / PAGE_POSITIONS];
-    for (int head = 0; op->k && head < heads->keys; head++) {
-        size_t at = (size_t)row * heads->keys + head;
-        float *k = (float *)op->k + at * heads->key_size, *v = (float *)op->v + at * heads->value_size;
-        struct page_head stored = page_head(cpu->tier->page_encoding, heads, page, head);
-        turn_head(job, k, &op->k_norm, &rotation);
-        cpu->tier->remember(&stored.keys, &stored.values, position % PAGE_POSITIONS, k, v);
+    for (int head = 0; op->k && head < heads->n_kv_heads; head++) {
+        size_t at = (size_t)row * heads->n_kv_heads + head;
+        float *k = (float *)op->k + at * heads->head_dim, *v = (float *)op->v + at * heads->v_head_dim;
+        struct page_head stored = page_head(cpu->isa->page_encoding, heads, page, head);
+        rope_head(job, k, &op->k_norm, &rotation);
+        cpu->isa->store_kv(&stored.keys, &stored.values, position % PAGE_POSITIONS, k, v);
     }
 }
 
@@ -71,8 +71,8 @@ static struct range keys_of(const struct job *job, int row)
 {
     const struct attend_op *op = job->op;
     int end = position_of(job, row) + 1, first = op->window ? MAX(end - op->window, 0) : 0;
-    if (op->ahead)
-        end += MIN(op->ahead, op->spans[job->span_of[row]].length - end);
+    if (op->lookahead)
+        end += MIN(op->lookahead, op->spans[job->span_of[row]].length - end);
     return (struct range){ first, end - first };
 }
 
@@ -80,7 +80,7 @@ static struct range keys_of(const struct job *job, int row)
 static int part_size(const struct job *job, struct range keys)
 {
     int size = KEYS_PER_PART;
-    while (keys.count > size * job->most_parts)
+    while (keys.count > size * job->max_parts)
         size *= 2;
     return size;
 }
@@ -102,12 +102,12 @@ static struct range keys_in_part(const struct job *job, int row, int part)
 /* A peak, a total and a sum of values. `query` counts heads across the batch. */
 static float *partial(const struct job *job, size_t query, int part)
 {
-    return job->cpu->partials + (query * job->parts + part) * (2 + job->op->heads.value_size);
+    return job->cpu->partials + (query * job->parts + part) * (2 + job->op->heads.v_head_dim);
 }
 
 static float *output(const struct job *job, size_t query)
 {
-    return (float *)job->op->out + query * job->op->heads.value_size;
+    return (float *)job->op->out + query * job->op->heads.v_head_dim;
 }
 
 /* Divides a query's sum of values by its total, in which any sink takes its share. */
@@ -115,18 +115,18 @@ static void finish(const struct job *job, size_t query, float peak, float total)
 {
     const struct attend_op *op = job->op;
     if (op->sinks)
-        total += expf(((const float *)op->sinks)[query % op->heads.queries] - peak);
+        total += expf(((const float *)op->sinks)[query % op->heads.n_heads] - peak);
     float *out = output(job, query), share = 1 / total;
-    for (int i = 0; i < op->heads.value_size; i++)
+    for (int i = 0; i < op->heads.v_head_dim; i++)
         out[i] *= share;
 }
 
 static int tiles_of(const struct job *job, const struct span *span)
 {
-    return howmany(span->rows * job->group, SHARE_QUERIES);
+    return howmany(span->rows * job->group, ITEM_QUERIES);
 }
 
-static void attend_share(void *context, int item, int thread)
+static void attend_item(void *context, int item, int thread)
 {
     const struct job *job = context;
     const struct attend_op *op = job->op;
@@ -137,19 +137,19 @@ static void attend_share(void *context, int item, int thread)
 
     /* A head's tiles follow one another, while its keys are in cache, and the longest go first. */
     int tiles = tiles_of(job, span), part = item % job->parts, tile = tiles - 1 - item / job->parts % tiles;
-    int first = tile * SHARE_QUERIES;
-    struct queries queries = { &op->heads, span->pages, .key_head = item / job->parts / tiles,
-                               .count = MIN(SHARE_QUERIES, span->rows * job->group - first), .scale = op->scale };
-    size_t numbers[SHARE_QUERIES] = { 0 };
+    int first = tile * ITEM_QUERIES;
+    struct queries queries = { &op->heads, span->pages, .kv_head = item / job->parts / tiles,
+                               .count = MIN(ITEM_QUERIES, span->rows * job->group - first), .scale = op->scale };
+    size_t numbers[ITEM_QUERIES] = { 0 };
     for (int i = 0; i < queries.count; i++) {
         int row = job->first_rows[index] + (first + i) / job->group;
         size_t query = numbers[i] =
-            (size_t)row * op->heads.queries + queries.key_head * job->group + (first + i) % job->group;
+            (size_t)row * op->heads.n_heads + queries.kv_head * job->group + (first + i) % job->group;
         queries.each[i] =
-            (struct query){ (const float *)op->q + query * op->heads.key_size, keys_in_part(job, row, part),
+            (struct query){ (const float *)op->q + query * op->heads.head_dim, keys_in_part(job, row, part),
                             job->parts > 1 ? partial(job, query, part) + 2 : output(job, query) };
     }
-    cpu->tier->attend(&queries, &cpu->spaces[thread]);
+    cpu->isa->attend(&queries, &cpu->scratch[thread]);
 
     for (int i = 0; i < queries.count; i++) {
         const struct query *query = &queries.each[i];
@@ -165,7 +165,7 @@ static void attend_share(void *context, int item, int thread)
 static void merge_query(struct cpu *cpu, const void *context, int query)
 {
     const struct job *job = context;
-    int size = job->op->heads.value_size;
+    int size = job->op->heads.v_head_dim;
     float *out = output(job, query), peak = -INFINITY, total = 0;
     for (int part = 0; part < job->parts; part++)
         peak = fmaxf(peak, partial(job, query, part)[0]);
@@ -174,7 +174,7 @@ static void merge_query(struct cpu *cpu, const void *context, int query)
         const float *from = partial(job, query, part);
         float weight = expf(from[0] - peak);
         total += weight * from[1];
-        cpu->tier->accumulate(out, from + 2, weight, size);
+        cpu->isa->accumulate(out, from + 2, weight, size);
     }
     finish(job, query, peak, total);
 }
@@ -182,27 +182,28 @@ static void merge_query(struct cpu *cpu, const void *context, int query)
 void cpu_attend(struct backend *backend, const struct attend_op *op)
 {
     struct cpu *cpu = cpu_of(backend);
-    struct job job = { cpu, op, .group = op->heads.queries / op->heads.keys };
+    struct job job = { cpu, op, .group = op->heads.n_heads / op->heads.n_kv_heads };
     for (int i = 0; i < op->span_count; i++) {
         job.first_rows[i] = job.rows;
         for (int row = 0; row < op->spans[i].rows; row++)
             job.span_of[job.rows++] = i;
     }
-    cpu_each_row(cpu, job.rows, admit_row, &job);
-    int queries = op->q ? job.rows * op->heads.queries : 0;
+    cpu_each_row(cpu, job.rows, rope_kv_store_row, &job);
+    int queries = op->q ? job.rows * op->heads.n_heads : 0;
     if (queries == 0)
         return;
-    int fitting = PARTIAL_FLOATS / (op->heads.queries * (2 + op->heads.value_size)); /* parts of rows */
-    job.most_parts = MAX(MIN(fitting / ROWS_ALWAYS_SPLIT, MAX_KEY_PARTS), 1);
+    int fitting = PARTIAL_FLOATS / (op->heads.n_heads * (2 + op->heads.v_head_dim)); /* parts of rows */
+    job.max_parts = MAX(MIN(fitting / ROWS_ALWAYS_SPLIT, MAX_KEY_PARTS), 1);
     for (int row = 0; row < job.rows; row++)
         job.parts = MAX(job.parts, parts_of(&job, keys_of(&job, row)));
-    if (job.rows > MOST_ROWS_SPLIT || job.rows * job.parts > fitting)
+    if (job.rows > MAX_ROWS_SPLIT || job.rows * job.parts > fitting)
         job.parts = 1;
 
     cpu->first_items[0] = 0;
     for (int i = 0; i < op->span_count; i++)
-        cpu->first_items[i + 1] = cpu->first_items[i] + op->heads.keys * tiles_of(&job, &op->spans[i]) * job.parts;
-    pool_run(cpu->pool, attend_share, &job, cpu->first_items[op->span_count]);
+        cpu->first_items[i + 1] =
+            cpu->first_items[i] + op->heads.n_kv_heads * tiles_of(&job, &op->spans[i]) * job.parts;
+    pool_run(cpu->pool, attend_item, &job, cpu->first_items[op->span_count]);
     if (job.parts > 1)
         cpu_each_row(cpu, queries, merge_query, &job);
 }

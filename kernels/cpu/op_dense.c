@@ -30,7 +30,7 @@ struct input_job {
     const struct input *input;
     int width;
     float *x;
-    struct rounded *rounded;
+    struct q8_block *q8;
 };
 
 static void prepare_row(struct cpu *cpu, const void *context, int row)
@@ -39,63 +39,62 @@ static void prepare_row(struct cpu *cpu, const void *context, int row)
     const struct norm *norm = &job->input->norm;
     size_t at = (size_t)row * job->width;
     if (norm->gain)
-        cpu->tier->norm(job->x + at, (const float *)job->input->x + at, (const float *)norm->gain, job->width,
-                        norm->epsilon);
-    if (job->rounded)
-        cpu->tier->round(job->rounded + (size_t)row * howmany(job->width, STEP), job->x + at, job->width);
+        cpu->isa->norm(job->x + at, (const float *)job->input->x + at, (const float *)norm->gain, job->width,
+                       norm->epsilon);
+    if (job->q8)
+        cpu->isa->quantize(job->q8 + (size_t)row * howmany(job->width, STEP), job->x + at, job->width);
 }
 
 struct operand cpu_prepare(struct cpu *cpu, const struct input *input, const struct matrix *matrices, int count)
 {
     struct input_job job = { input, matrices[0].cols, (float *)(input->norm.gain ? input->normed : input->x) };
-    for (int i = 0; i < count && cpu->tier->round; i++)
+    for (int i = 0; i < count && cpu->isa->quantize; i++)
         if (element_is_code(matrices[i].encoding.values))
-            job.rounded = (struct rounded *)input->spare;
-    if (input->norm.gain || job.rounded)
+            job.q8 = (struct q8_block *)input->workspace;
+    if (input->norm.gain || job.q8)
         cpu_each_row(cpu, input->rows, prepare_row, &job);
-    return (struct operand){ job.x, job.rounded };
+    return (struct operand){ job.x, job.q8 };
 }
 
-struct product_job {
+struct matmul_job {
     struct cpu *cpu;
     int count;
-    int share_rows;
+    int item_rows;
 };
 
-static void run_share(void *context, int item, int thread)
+static void run_item(void *context, int item, int thread)
 {
-    const struct product_job *job = context;
+    const struct matmul_job *job = context;
     struct cpu *cpu = job->cpu;
     int index = cpu_run_of(cpu, job->count, item);
-    const struct product *product = &cpu->products[index];
+    const struct matmul *matmul = &cpu->matmuls[index];
     item -= cpu->first_items[index];
 
-    int cuts = howmany(product->tokens, SHARE_TOKENS), cut = item % cuts, row = item / cuts * job->share_rows;
-    int token = product->tokens * cut / cuts;
-    cpu->tier->multiply(product, (struct range){ row, MIN(job->share_rows, product->matrix.rows - row) },
-                        (struct range){ token, product->tokens * (cut + 1) / cuts - token }, &cpu->spaces[thread]);
+    int cuts = howmany(matmul->tokens, ITEM_TOKENS), cut = item % cuts, row = item / cuts * job->item_rows;
+    int token = matmul->tokens * cut / cuts;
+    cpu->isa->run_matmul(matmul, (struct range){ row, MIN(job->item_rows, matmul->matrix.rows - row) },
+                         (struct range){ token, matmul->tokens * (cut + 1) / cuts - token }, &cpu->scratch[thread]);
 }
 
-static int number_shares(const struct product_job *job)
+static int number_items(const struct matmul_job *job)
 {
     int *first = job->cpu->first_items;
     first[0] = 0;
     for (int i = 0; i < job->count; i++) {
-        const struct product *product = &job->cpu->products[i];
-        first[i + 1] =
-            first[i] + howmany(product->matrix.rows, job->share_rows) * howmany(product->tokens, SHARE_TOKENS);
+        const struct matmul *matmul = &job->cpu->matmuls[i];
+        first[i + 1] = first[i] + howmany(matmul->matrix.rows, job->item_rows) * howmany(matmul->tokens, ITEM_TOKENS);
     }
     return first[job->count];
 }
 
-void cpu_multiply(struct cpu *cpu, int count)
+void cpu_run_matmuls(struct cpu *cpu, int count)
 {
     /* Large shares read their inputs less often; several for each thread even out the finish. */
-    struct product_job job = { cpu, count, cpu->products[0].gate.rows ? SHARE_ROWS / 2 : SHARE_ROWS };
+    struct matmul_job job = { cpu, count, cpu->matmuls[0].gate.rows ? ITEM_ROWS / 2 : ITEM_ROWS };
     int items;
-    while ((items = number_shares(&job)) < 4 * cpu->backend.threads && job.share_rows > 4 * PANEL)
-        job.share_rows /= 2;
-    pool_run(cpu->pool, run_share, &job, items);
+    while ((items = number_items(&job)) < 4 * cpu->backend.threads && job.item_rows > 4 * PANEL)
+        job.item_rows /= 2;
+    pool_run(cpu->pool, run_item, &job, items);
 }
 
 static void embed_row(struct cpu *cpu, const void *context, int row)
@@ -113,7 +112,7 @@ static void embed_row(struct cpu *cpu, const void *context, int row)
     if (!found)
         abort();
     encoding_unpack_row(op->table.encoding, op->table.panels, width, op->tokens[row], found);
-    cpu->tier->accumulate(out, found, scale, width);
+    cpu->isa->accumulate(out, found, scale, width);
     free(found);
 }
 
@@ -128,7 +127,7 @@ void cpu_gather(struct backend *backend, const struct gather_op *op)
     for (int i = 0; i < op->rows; i++) {
         float *to = (float *)op->out + i * width, *from = (float *)op->x + op->picks[i] * width;
         if (op->add)
-            cpu_of(backend)->tier->accumulate(to, from, 1, op->width);
+            cpu_of(backend)->isa->accumulate(to, from, 1, op->width);
         else
             memcpy(to, from, width * sizeof *to);
     }
@@ -139,7 +138,7 @@ static void normalize_row(struct cpu *cpu, const void *context, int row)
     const struct normalize_op *op = context;
     const float *x = (const float *)op->x + (size_t)row * op->width;
     float *out = (float *)op->out + (size_t)row * op->width;
-    if (op->centred) {
+    if (op->centered) {
         double mean = 0; /* which may dwarf the deviations */
         for (int i = 0; i < op->width; i++)
             mean += x[i];
@@ -149,11 +148,11 @@ static void normalize_row(struct cpu *cpu, const void *context, int row)
         x = out;
     }
     if (op->norm.gain)
-        cpu->tier->norm(out, x, (const float *)op->norm.gain, op->width, op->norm.epsilon);
+        cpu->isa->norm(out, x, (const float *)op->norm.gain, op->width, op->norm.epsilon);
     else
         memmove(out, x, op->width * sizeof *out);
     if (op->bias)
-        cpu->tier->accumulate(out, (const float *)op->bias, 1, op->width);
+        cpu->isa->accumulate(out, (const float *)op->bias, 1, op->width);
 }
 
 void cpu_normalize(struct backend *backend, const struct normalize_op *op)
@@ -161,35 +160,35 @@ void cpu_normalize(struct backend *backend, const struct normalize_op *op)
     cpu_each_row(cpu_of(backend), op->rows, normalize_row, op);
 }
 
-void cpu_project(struct backend *backend, const struct project_op *op)
+void cpu_matmul(struct backend *backend, const struct matmul_op *op)
 {
     struct cpu *cpu = cpu_of(backend);
     struct operand in = cpu_prepare(cpu, &op->input, op->matrices, op->count);
     for (int i = 0; i < op->count; i++)
-        cpu->products[i] = (struct product){ .matrix = op->matrices[i],
-                                             .activation = op->activation,
-                                             .in = in,
-                                             .y = (float *)op->outs[i],
-                                             .tokens = op->input.rows,
-                                             .scale = op->scale,
-                                             .add = op->add };
-    cpu_multiply(cpu, op->count);
+        cpu->matmuls[i] = (struct matmul){ .matrix = op->matrices[i],
+                                           .activation = op->activation,
+                                           .in = in,
+                                           .y = (float *)op->outs[i],
+                                           .tokens = op->input.rows,
+                                           .scale = op->scale,
+                                           .add = op->add };
+    cpu_run_matmuls(cpu, op->count);
 }
 
 void cpu_mlp(struct backend *backend, const struct mlp_op *op)
 {
     struct cpu *cpu = cpu_of(backend);
     struct operand in = cpu_prepare(cpu, &op->input, (struct matrix[]){ op->mlp.up, op->mlp.gate }, 2);
-    cpu->products[0] = (struct product){ .matrix = op->mlp.up,
-                                         .gate = op->mlp.gate,
-                                         .activation = op->mlp.activation,
-                                         .in = in,
-                                         .y = (float *)op->hidden,
-                                         .tokens = op->input.rows,
-                                         .scale = 1 };
-    cpu_multiply(cpu, 1);
-    cpu_project(
+    cpu->matmuls[0] = (struct matmul){ .matrix = op->mlp.up,
+                                       .gate = op->mlp.gate,
+                                       .activation = op->mlp.activation,
+                                       .in = in,
+                                       .y = (float *)op->hidden,
+                                       .tokens = op->input.rows,
+                                       .scale = 1 };
+    cpu_run_matmuls(cpu, 1);
+    cpu_matmul(
         backend,
-        &(struct project_op){
-            { op->hidden, op->input.rows, op->input.spare }, 1, { op->mlp.down }, { op->out }, op->scale, true });
+        &(struct matmul_op){
+            { op->hidden, op->input.rows, op->input.workspace }, 1, { op->mlp.down }, { op->out }, op->scale, true });
 }

@@ -23,7 +23,7 @@ static void group(struct cpu *cpu, const struct experts_op *op, int *starts)
 static void multiply_all(struct cpu *cpu, const struct experts_op *op, const int *starts, bool down)
 {
     struct devmem *const *table = (struct devmem *const *)op->table;
-    struct input from_hidden = { op->hidden, 0, op->input.spare };
+    struct input from_hidden = { op->hidden, 0, op->input.workspace };
     for (int expert = 0; expert < op->experts; expert++)
         from_hidden.rows += table[expert] ? starts[expert + 1] - starts[expert] : 0;
     struct operand in = down ? cpu_prepare(cpu, &from_hidden, &op->shape.down, 1)
@@ -38,15 +38,15 @@ static void multiply_all(struct cpu *cpu, const struct experts_op *op, const int
         struct mlp mlp = op->shape;
         mlp_place(&mlp, table[expert]);
         float *hidden = (float *)op->hidden + row * mlp.up.rows, *results = (float *)op->results + slot * mlp.down.rows;
-        struct operand own = { hidden, in.rounded ? in.rounded + row * howmany(mlp.down.cols, STEP) : NULL };
+        struct operand own = { hidden, in.q8 ? in.q8 + row * howmany(mlp.down.cols, STEP) : NULL };
         if (down)
-            cpu->products[count++] = (struct product){ mlp.down, .in = own, .y = results, tokens, 1 };
+            cpu->matmuls[count++] = (struct matmul){ mlp.down, .in = own, .y = results, tokens, 1 };
         else
-            cpu->products[count++] =
-                (struct product){ mlp.up, mlp.gate, mlp.activation, in, cpu->picks + slot, hidden, tokens, 1 };
+            cpu->matmuls[count++] =
+                (struct matmul){ mlp.up, mlp.gate, mlp.activation, in, cpu->picks + slot, hidden, tokens, 1 };
         row += tokens;
     }
-    cpu_multiply(cpu, count);
+    cpu_run_matmuls(cpu, count);
 }
 
 static void combine(struct cpu *cpu, const void *context, int row)
@@ -56,8 +56,8 @@ static void combine(struct cpu *cpu, const void *context, int row)
     if (!op->add)
         memset((float *)op->out + row * width, 0, width * sizeof(float));
     for (int i = row * op->active; i < (row + 1) * op->active; i++)
-        cpu->tier->accumulate((float *)op->out + row * width, (const float *)op->results + cpu->slots[i] * width,
-                              op->scale * ((const struct choice *)op->choices)[i].weight, (int)width);
+        cpu->isa->accumulate((float *)op->out + row * width, (const float *)op->results + cpu->slots[i] * width,
+                             op->scale * ((const struct choice *)op->choices)[i].weight, (int)width);
 }
 
 void cpu_experts(struct backend *backend, const struct experts_op *op)

@@ -16,34 +16,34 @@ static void find_best(const float *values, int count, int wanted, struct choice 
     }
 }
 
-static void close_groups(const struct routing *routing, float *merits, int experts)
+static void mask_groups(const struct routing *routing, float *biased_scores, int experts)
 {
     int size = experts / routing->groups;
     float sums[MAX_EXPERTS / 2] = { 0 };
     struct choice ranked[MAX_EXPERTS / 2] = { { 0 } };
     for (int group = 0; group < routing->groups; group++) {
         struct choice two[2] = { { 0 } };
-        find_best(merits + group * size, size, 2, two);
+        find_best(biased_scores + group * size, size, 2, two);
         sums[group] = two[0].weight + two[1].weight;
     }
     find_best(sums, routing->groups, routing->groups, ranked);
-    for (int rank = routing->open_groups; rank < routing->groups; rank++)
+    for (int rank = routing->topk_groups; rank < routing->groups; rank++)
         for (int i = 0; i < size; i++)
-            merits[ranked[rank].expert * size + i] = -INFINITY;
+            biased_scores[ranked[rank].expert * size + i] = -INFINITY;
 }
 
 /* These two return what the chosen weights are to be divided by, if that is not their sum. */
 
 static float choose_by_sigmoid(const struct route_op *op, float *scores, struct choice *best)
 {
-    float merits[MAX_EXPERTS] = { 0 };
+    float biased_scores[MAX_EXPERTS] = { 0 };
     for (int i = 0; i < op->router.rows; i++) {
         scores[i] = 1 / (1 + expf(-scores[i]));
-        merits[i] = scores[i] + (op->favour ? ((const float *)op->favour)[i] : 0);
+        biased_scores[i] = scores[i] + (op->score_bias ? ((const float *)op->score_bias)[i] : 0);
     }
-    if (op->routing.open_groups < op->routing.groups)
-        close_groups(&op->routing, merits, op->router.rows);
-    find_best(merits, op->router.rows, op->routing.active, best);
+    if (op->routing.topk_groups < op->routing.groups)
+        mask_groups(&op->routing, biased_scores, op->router.rows);
+    find_best(biased_scores, op->router.rows, op->routing.active, best);
     for (int i = 0; i < op->routing.active; i++)
         best[i].weight = scores[best[i].expert];
     return 1;
@@ -79,6 +79,6 @@ static void choose(struct cpu *cpu, const void *context, int row)
 
 void cpu_route(struct backend *backend, const struct route_op *op)
 {
-    cpu_project(backend, &(struct project_op){ op->input, 1, { op->router }, { op->scores }, .scale = 1 });
+    cpu_matmul(backend, &(struct matmul_op){ op->input, 1, { op->router }, { op->scores }, .scale = 1 });
     cpu_each_row(cpu_of(backend), op->input.rows, choose, op);
 }

@@ -27,13 +27,13 @@ size_t cpu_scan_bytes(const struct backend *backend, const struct scan_shape *sh
 }
 
 /* A part of the state that a stretch is to leave, made ready to be changed in place. */
-static float *take_over(const struct stretch *stretch, size_t first, size_t count)
+static float *inherit_state(const struct segment *segment, size_t first, size_t count)
 {
-    float *to = (float *)stretch->to + first;
-    if (!stretch->from)
+    float *to = (float *)segment->to + first;
+    if (!segment->from)
         memset(to, 0, count * sizeof *to);
-    else if (stretch->from != stretch->to)
-        memcpy(to, (const float *)stretch->from + first, count * sizeof *to);
+    else if (segment->from != segment->to)
+        memcpy(to, (const float *)segment->from + first, count * sizeof *to);
     return to;
 }
 
@@ -53,7 +53,7 @@ static void convolve_row(const struct job *job, struct range channels, float *hi
         }
         x[i] = sum;
     }
-    job->cpu->tier->silu(x, channels.count);
+    job->cpu->isa->silu(x, channels.count);
 }
 
 static void convolve(void *context, int item, int thread)
@@ -65,19 +65,19 @@ static void convolve(void *context, int item, int thread)
     struct range channels = { first, MIN(CHANNELS_PER_ITEM, job->convolved - first) };
     float *x = (float *)op->x + job->width + first;
     size_t start = op->shape.heads * head_floats(&op->shape) + first;
-    for (const struct stretch *stretch = op->stretches; stretch < op->stretches + op->stretch_count; stretch++) {
-        float *history = (float *)stretch->to + start;
+    for (const struct segment *segment = op->segments; segment < op->segments + op->segment_count; segment++) {
+        float *history = (float *)segment->to + start;
         for (int tap = 0; tap < op->shape.taps - 1; tap++)
-            take_over(stretch, start + (size_t)tap * job->convolved, channels.count);
-        for (int row = 0; row < stretch->rows; row++, x += job->stride)
+            inherit_state(segment, start + (size_t)tap * job->convolved, channels.count);
+        for (int row = 0; row < segment->rows; row++, x += job->stride)
             convolve_row(job, channels, history, x);
     }
 }
 
 static float time_step(const struct scan_op *op, int head, float raw)
 {
-    float x = raw + ((const float *)op->step_bias)[head], step = x > 20 ? x : log1pf(expf(x));
-    return step < op->least_step ? op->least_step : step > op->most_step ? op->most_step : step;
+    float x = raw + ((const float *)op->dt_bias)[head], step = x > 20 ? x : log1pf(expf(x));
+    return step < op->dt_min ? op->dt_min : step > op->dt_max ? op->dt_max : step;
 }
 
 static void run_head(void *context, int head, int thread)
@@ -86,20 +86,20 @@ static void run_head(void *context, int head, int thread)
     const struct job *job = context;
     const struct scan_op *op = job->op;
     const struct scan_shape *shape = &op->shape;
-    float rate = -expf(((const float *)op->log_rate)[head]), *y = (float *)op->out + head * shape->size;
+    float rate = -expf(((const float *)op->A_log)[head]), *y = (float *)op->out + head * shape->size;
     const float *x = (const float *)op->x + job->width;
     int group = head / (shape->heads / shape->groups);
-    struct recurrence r = { .size = shape->size, .states = shape->states, .skip = ((const float *)op->skip)[head] };
-    for (const struct stretch *stretch = op->stretches; stretch < op->stretches + op->stretch_count; stretch++) {
-        r.state = take_over(stretch, head * head_floats(shape), head_floats(shape));
-        for (int row = 0; row < stretch->rows; row++, x += job->stride, y += job->width) {
+    struct recurrence r = { .size = shape->size, .states = shape->states, .D = ((const float *)op->D)[head] };
+    for (const struct segment *segment = op->segments; segment < op->segments + op->segment_count; segment++) {
+        r.state = inherit_state(segment, head * head_floats(shape), head_floats(shape));
+        for (int row = 0; row < segment->rows; row++, x += job->stride, y += job->width) {
             r.step = time_step(op, head, x[job->convolved + head]);
             r.decay = expf(rate * r.step);
             r.x = x + head * shape->size;
             r.b = x + job->width + group * shape->states;
             r.c = r.b + shape->groups * shape->states;
             r.y = y;
-            job->cpu->tier->recur(&r);
+            job->cpu->isa->scan_step(&r);
         }
     }
 }
@@ -109,11 +109,11 @@ static void gate_row(struct cpu *cpu, const void *context, int row)
     const struct job *job = context;
     const struct scan_op *op = job->op;
     float *gate = (float *)op->x + row * job->stride, *y = (float *)op->out + (size_t)row * job->width;
-    cpu->tier->silu(gate, job->width);
+    cpu->isa->silu(gate, job->width);
     for (int i = 0; i < job->width; i++)
         y[i] *= gate[i];
     for (int at = 0, size = job->width / op->shape.groups; at < job->width; at += size)
-        cpu->tier->norm(y + at, y + at, (const float *)op->norm.gain + at, size, op->norm.epsilon);
+        cpu->isa->norm(y + at, y + at, (const float *)op->norm.gain + at, size, op->norm.epsilon);
 }
 
 void cpu_scan(struct backend *backend, const struct scan_op *op)
@@ -122,8 +122,8 @@ void cpu_scan(struct backend *backend, const struct scan_op *op)
     struct job job = { cpu, op, scan_width(&op->shape), scan_convolved(&op->shape) };
     job.stride = (size_t)job.width + job.convolved + op->shape.heads;
     int rows = 0;
-    for (int i = 0; i < op->stretch_count; i++)
-        rows += op->stretches[i].rows;
+    for (int i = 0; i < op->segment_count; i++)
+        rows += op->segments[i].rows;
     pool_run(cpu->pool, convolve, &job, howmany(job.convolved, CHANNELS_PER_ITEM));
     pool_run(cpu->pool, run_head, &job, op->shape.heads);
     cpu_each_row(cpu, rows, gate_row, &job);

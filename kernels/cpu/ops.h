@@ -9,12 +9,12 @@ enum { MAX_KEY_PARTS = 16, PARTIAL_FLOATS = 9 << 18 };
 
 struct cpu {
     struct backend backend;
-    const struct tier *tier;
+    const struct isa *isa;
     struct pool *pool;
-    struct workspace *spaces; /* one for each thread */
+    struct thread_scratch *scratch; /* one for each thread */
 
     /* For the operation under way. Only what a model uses is ever touched, and so resident. */
-    struct product products[MAX_EXPERTS];
+    struct matmul matmuls[MAX_EXPERTS];
     int first_items[MAX_EXPERTS + 1]; /* of each product, or of each span */
     int32_t picks[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS], slots[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS];
     float partials[PARTIAL_FLOATS];
@@ -42,13 +42,13 @@ void cpu_each_row(struct cpu *cpu, int rows, void (*fn)(struct cpu *, const void
 /* Normalises the input if it asks for that, and rounds it if one of the matrices that it is for needs that. */
 struct operand cpu_prepare(struct cpu *cpu, const struct input *input, const struct matrix *matrices, int count);
 
-/* Runs the first `count` of `products` together. */
-void cpu_multiply(struct cpu *cpu, int count);
+/* Runs the first `count` of `matmuls` together. */
+void cpu_run_matmuls(struct cpu *cpu, int count);
 
 void cpu_embed(struct backend *backend, const struct embed_op *op);
 void cpu_gather(struct backend *backend, const struct gather_op *op);
 void cpu_normalize(struct backend *backend, const struct normalize_op *op);
-void cpu_project(struct backend *backend, const struct project_op *op);
+void cpu_matmul(struct backend *backend, const struct matmul_op *op);
 void cpu_mlp(struct backend *backend, const struct mlp_op *op);
 void cpu_route(struct backend *backend, const struct route_op *op);
 void cpu_experts(struct backend *backend, const struct experts_op *op);

@@ -76,7 +76,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static void rouse(struct pool *pool, bool stopping)
+static void wake_all(struct pool *pool, bool stopping)
 {
     pthread_mutex_lock(&pool->lock);
     pool->stopping = stopping;
@@ -105,7 +105,7 @@ void pool_free(struct pool *pool)
 {
     if (!pool)
         return;
-    rouse(pool, true);
+    wake_all(pool, true);
     for (int i = 0; i < pool->started; i++)
         pthread_join(pool->threads[i], NULL);
     pthread_cond_destroy(&pool->wake);
@@ -125,7 +125,7 @@ void pool_run(struct pool *pool, pool_fn *fn, void *context, int items)
     atomic_store(&pool->unfinished, items);
     atomic_store(&pool->unclaimed, items);
     if (atomic_load(&pool->sleepers) > 0)
-        rouse(pool, false);
+        wake_all(pool, false);
     work(pool, 0);
     for (unsigned waited = 0; atomic_load(&pool->unfinished) > 0; waited++)
         relax(waited);

@@ -4,16 +4,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct backend *cuda_open(struct cuda_excuse *excuse)
+struct backend *cuda_open(struct backend_error *error)
 {
-    *excuse = (struct cuda_excuse){ access("/proc/driver/nvidia", F_OK) < 0,
-                                    .text = "this moed was built without CUDA; build it again with nvcc on the PATH" };
+    *error = (struct backend_error){ access("/proc/driver/nvidia", F_OK) < 0,
+                                     .text = "this moed was built without CUDA; build it again with nvcc on the PATH" };
     return NULL;
 }
 
-bool cuda_start(struct backend *backend, struct cuda_excuse *excuse)
+bool cuda_start(struct backend *backend, struct backend_error *error)
 {
-    (void)backend, (void)excuse;
+    (void)backend, (void)error;
     abort();
 }
 
@@ -23,7 +23,7 @@ void cuda_stop(struct backend *backend)
     abort();
 }
 
-struct cuda_memory cuda_memory(struct backend *backend)
+struct backend_memory cuda_memory(struct backend *backend)
 {
     (void)backend;
     abort();

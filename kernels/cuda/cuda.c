@@ -8,12 +8,12 @@
 #include <string.h>
 
 /* An upload up to this size travels among the notes, and needs no wait. */
-enum { LEAST_MAJOR = 8, NOTED_UPLOAD_BYTES = 64 << 10, UPLOAD_BLOCKS = 4, MOST_COPY_BLOCKS = 1024 };
+enum { MIN_MAJOR = 8, INLINE_UPLOAD_BYTES = 64 << 10, UPLOAD_BLOCKS = 4, MAX_COPY_BLOCKS = 1024 };
 
 static struct devmem *allocate(struct backend *backend, size_t size)
 {
     void *memory;
-    return CALL_FOR_ROOM(&cuda_of(backend)->fault, cudaMalloc, &memory, size) ? memory : NULL;
+    return CALL_ALLOC(&cuda_of(backend)->fault, cudaMalloc, &memory, size) ? memory : NULL;
 }
 
 static void submit(struct backend *backend)
@@ -44,7 +44,7 @@ static bool copy_and_wait(struct backend *backend, void *to, const void *from, s
 {
     struct queue *queue = queue_begin(backend, 0);
     queue_send(queue);
-    (void)CALL(queue->fault, cudaMemcpyAsync, to, from, size, kind, queue->tape.stream);
+    (void)CALL(queue->fault, cudaMemcpyAsync, to, from, size, kind, queue->launch_list.stream);
     queue_drain(queue);
     queue_end(queue, 0);
     return !fault_text(queue->fault);
@@ -53,22 +53,22 @@ static bool copy_and_wait(struct backend *backend, void *to, const void *from, s
 /* Neighbours share a launch, and it says nothing of where they go, so that a tape with uploads can come again. */
 static void upload(struct backend *backend, struct devmem *to, const void *from, size_t size)
 {
-    if (size > NOTED_UPLOAD_BYTES) {
+    if (size > INLINE_UPLOAD_BYTES) {
         copy_and_wait(backend, to, from, size, cudaMemcpyHostToDevice);
         return;
     }
-    struct queue *queue = queue_begin(backend, roundup(sizeof(struct upload) + size, NOTE_ALIGNMENT));
+    struct queue *queue = queue_begin(backend, roundup(sizeof(struct upload) + size, INPUT_ALIGNMENT));
     if (!queue->list_end) {
-        struct note first = queue_note(queue, sizeof(struct upload *));
+        struct graph_input first = queue_input(queue, sizeof(struct upload *));
         queue_launch(queue, (struct launch){ &upload_kernel, UPLOAD_BLOCKS },
                      &(struct upload_arguments){ first.device }, sizeof(struct upload_arguments));
         queue->list_end = first.host;
     }
-    struct note note = queue_growing_note(queue, sizeof(struct upload) + size);
-    struct upload *own = note.host;
-    *own = (struct upload){ { (uint8_t *)to, (uint8_t *)note.device + sizeof *own, size } };
+    struct graph_input graph_input = queue_growing_input(queue, sizeof(struct upload) + size);
+    struct upload *own = graph_input.host;
+    *own = (struct upload){ { (uint8_t *)to, (uint8_t *)graph_input.device + sizeof *own, size } };
     memcpy(own + 1, from, size);
-    *queue->list_end = note.device;
+    *queue->list_end = graph_input.device;
     queue->list_end = &own->next;
     queue_end(queue, 0);
 }
@@ -83,21 +83,21 @@ static void copy(struct backend *backend, struct devmem *to, struct devmem *from
 {
     struct copy_arguments p = { (uint8_t *)to, (const uint8_t *)from, size };
     unsigned blocks = 1;
-    while (blocks < MOST_COPY_BLOCKS && (size_t)blocks * copy_kernel.threads * COPY_PIECE * 4 < size)
+    while (blocks < MAX_COPY_BLOCKS && (size_t)blocks * copy_kernel.threads * COPY_PIECE * 4 < size)
         blocks *= 2;
     struct queue *queue = queue_begin(backend, 0);
     queue_launch(queue, (struct launch){ &copy_kernel, blocks }, &p, sizeof p);
     queue_end(queue, 0);
 }
 
-static void deliver(struct backend *backend, struct devmem *to, const void *from, size_t size)
+static void upload_weights(struct backend *backend, struct devmem *to, const void *from, size_t size)
 {
-    courier_deliver(&cuda_of(backend)->courier, to, from, size);
+    staging_upload(&cuda_of(backend)->staging, to, from, size);
 }
 
-static void retrieve(struct backend *backend, void *to, struct devmem *from, size_t size)
+static void download_weights(struct backend *backend, void *to, struct devmem *from, size_t size)
 {
-    courier_retrieve(&cuda_of(backend)->courier, to, from, size);
+    staging_download(&cuda_of(backend)->staging, to, from, size);
 }
 
 static const char *fault(struct backend *backend)
@@ -114,8 +114,8 @@ static void close_cuda(struct backend *backend)
 
 static const struct backend table = {
     .device = "cuda:0",
-    .threads = COURIER_LANES,
-    .stride = CUDA_STRIDE,
+    .threads = STAGING_CHANNELS,
+    .slice_macs = CUDA_SLICE_MACS,
     .close = close_cuda,
     .allocate = allocate,
     .release = release,
@@ -127,81 +127,82 @@ static const struct backend table = {
     .embed = cuda_embed,
     .gather = cuda_gather,
     .normalize = cuda_normalize,
-    .project = cuda_project,
+    .matmul = cuda_matmul,
     .attend = cuda_attend,
     .scan = cuda_scan,
     .mlp = cuda_mlp,
     .route = cuda_route,
     .experts = cuda_experts,
-    .deliver = deliver,
+    .upload_weights = upload_weights,
     .sample = cuda_sample,
-    .retrieve = retrieve,
+    .download_weights = download_weights,
     .submit = submit,
     .finish = finish,
     .fault = fault,
     .granule = 2 << 20,
 };
 
-__attribute__((format(printf, 3, 4))) static bool refuse(struct cuda_excuse *excuse, bool no_card, const char *fmt, ...)
+__attribute__((format(printf, 3, 4))) static bool refuse(struct backend_error *error, bool no_device, const char *fmt,
+                                                         ...)
 {
     va_list arguments;
     va_start(arguments, fmt);
-    *excuse = (struct cuda_excuse){ no_card };
-    vsnprintf(excuse->text, sizeof excuse->text, fmt, arguments);
+    *error = (struct backend_error){ no_device };
+    vsnprintf(error->text, sizeof error->text, fmt, arguments);
     va_end(arguments);
     return false;
 }
 
 /* A version is 1000 * major + 10 * minor, and any driver of the runtime's major version will do. */
-static bool find_card(struct cudaDeviceProp *card, struct cuda_excuse *excuse)
+static bool find_device(struct cudaDeviceProp *device, struct backend_error *error)
 {
     int version = 0, count = 0;
     if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
-        return refuse(excuse, true, "no NVIDIA driver is installed");
+        return refuse(error, true, "no NVIDIA driver is installed");
     if (version / 1000 < CUDART_VERSION / 1000)
-        return refuse(excuse, false, "the NVIDIA driver is for CUDA %d.%d, and this moed needs %d.0; update the driver",
+        return refuse(error, false, "the NVIDIA driver is for CUDA %d.%d, and this moed needs %d.0; update the driver",
                       version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
     cudaError_t code = cudaGetDeviceCount(&count);
     if (code == cudaErrorNoDevice || (code == cudaSuccess && count == 0))
-        return refuse(excuse, true, "the NVIDIA driver shows no card");
-    if (code != cudaSuccess || (code = cudaGetDeviceProperties(card, 0)) != cudaSuccess)
-        return refuse(excuse, false, "CUDA cannot start: %s; see whether nvidia-smi works", cudaGetErrorString(code));
-    if (card->major < LEAST_MAJOR)
-        return refuse(excuse, false, "the %.80s is sm_%d%d, and moed needs sm_80 or later", card->name, card->major,
-                      card->minor);
+        return refuse(error, true, "the NVIDIA driver shows no card");
+    if (code != cudaSuccess || (code = cudaGetDeviceProperties(device, 0)) != cudaSuccess)
+        return refuse(error, false, "CUDA cannot start: %s; see whether nvidia-smi works", cudaGetErrorString(code));
+    if (device->major < MIN_MAJOR)
+        return refuse(error, false, "the %.80s is sm_%d%d, and moed needs sm_80 or later", device->name, device->major,
+                      device->minor);
     return true;
 }
 
-struct backend *cuda_open(struct cuda_excuse *excuse)
+struct backend *cuda_open(struct backend_error *error)
 {
-    struct cudaDeviceProp card = { 0 };
+    struct cudaDeviceProp device = { 0 };
     setenv("CUDA_MODULE_LOADING", "EAGER",
            0); /* or a kernel's first launch could fail on a card that is full by then */
-    if (!find_card(&card, excuse))
+    if (!find_device(&device, error))
         return NULL;
     struct cuda *cuda = calloc(1, sizeof *cuda);
     if (!cuda)
         abort();
     cuda->backend = table;
     cuda->backend.kernels = cuda->name;
-    snprintf(cuda->name, sizeof cuda->name, "%s (sm_%d%d)", card.name, card.major, card.minor);
-    cuda->total = card.totalGlobalMem;
-    cuda->processors = card.multiProcessorCount;
+    snprintf(cuda->name, sizeof cuda->name, "%s (sm_%d%d)", device.name, device.major, device.minor);
+    cuda->total = device.totalGlobalMem;
+    cuda->sm_count = device.multiProcessorCount;
     return &cuda->backend;
 }
 
-bool cuda_start(struct backend *backend, struct cuda_excuse *excuse)
+bool cuda_start(struct backend *backend, struct backend_error *error)
 {
     struct cuda *cuda = cuda_of(backend);
     (void)CALL(&cuda->fault, cudaSetDevice, 0);
     cuda->started = true;
-    if (queue_start(cuda) && courier_start(&cuda->courier, &cuda->fault))
+    if (queue_start(cuda) && staging_pool_start(&cuda->staging, &cuda->fault))
         return true;
     if (cuda->fault.code == cudaErrorMemoryAllocation)
-        refuse(excuse, false, "the card has too little free memory to start CUDA; close a program that is using it");
+        refuse(error, false, "the card has too little free memory to start CUDA; close a program that is using it");
     else
-        refuse(excuse, false, "CUDA cannot start: %s", cuda->fault.text);
-    excuse->no_memory = cuda->fault.code == cudaErrorMemoryAllocation;
+        refuse(error, false, "CUDA cannot start: %s", cuda->fault.text);
+    error->no_memory = cuda->fault.code == cudaErrorMemoryAllocation;
     cuda_stop(backend);
     return false;
 }
@@ -217,16 +218,16 @@ void cuda_stop(struct backend *backend)
     cuda->fault.claimed = false;
 }
 
-struct cuda_memory cuda_memory(struct backend *backend)
+struct backend_memory cuda_memory(struct backend *backend)
 {
     struct cuda *cuda = cuda_of(backend);
     if (!cuda->started)
-        return (struct cuda_memory){ cuda->total, cuda->total };
+        return (struct backend_memory){ cuda->total, cuda->total };
     size_t available = 0, total = 0;
     struct queue *queue = queue_begin(backend, 0);
     (void)CALL(&cuda->fault, cudaMemGetInfo, &available, &total);
-    struct cuda_memory memory = { cuda->total, available, queue_card_bytes(queue),
-                                  queue_pinned_bytes(queue) + COURIER_BYTES };
+    struct backend_memory memory = { cuda->total, available, queue_device_bytes(queue),
+                                     queue_pinned_bytes(queue) + STAGING_BYTES };
     queue_end(queue, 0);
     return memory;
 }

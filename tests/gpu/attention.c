@@ -19,48 +19,48 @@ struct sequence {
 
 struct attention {
     struct rig *rig;
-    struct piece piece;
+    struct op_spec spec;
     bool poisoned;
     enum pass pass;
-    struct spot spots[BATCH_MAX_ROWS];
+    struct pos2d pos2d[BATCH_MAX_ROWS];
     struct attend_op ops[SIDES];
     struct span spans[SIDES][SEQUENCES];
-    struct twin q, k, v, out; /* a call's rows are the last of each, so that an overrun leaves them */
+    struct buffer_pair q, k, v, out; /* a call's rows are the last of each, so that an overrun leaves them */
     struct sequence sequences[SEQUENCES];
     int page_count;    /* that a sequence has room for */
     int rows, longest; /* of the last call */
 };
 
-struct attention *attention_new(struct rig *rig, const struct piece *piece, struct trial trial, int context)
+struct attention *attention_new(struct rig *rig, const struct op_spec *spec, struct case_params test, int context)
 {
-    struct heads heads = piece->heads;
-    size_t size = trial.rows * sizeof(float);
+    struct heads heads = spec->heads;
+    size_t size = test.rows * sizeof(float);
     struct attention *attention = buffer(&rig->bench, 1, sizeof *attention);
-    *attention = (struct attention){ rig, *piece, trial.poisoned, .page_count = howmany(context, PAGE_POSITIONS) };
-    attention->q = twin_blank(rig, size * heads.queries * heads.key_size, trial.skewed);
-    attention->k = twin_blank(rig, size * heads.keys * heads.key_size, trial.skewed);
-    attention->v = twin_blank(rig, size * heads.keys * heads.value_size, trial.skewed);
-    attention->out = twin_blank(rig, size * heads.queries * heads.value_size, trial.skewed);
-    rig->nan_is_due = trial.poisoned;
+    *attention = (struct attention){ rig, *spec, test.poisoned, .page_count = howmany(context, PAGE_POSITIONS) };
+    attention->q = pair_blank(rig, size * heads.n_heads * heads.head_dim, test.skewed);
+    attention->k = pair_blank(rig, size * heads.n_kv_heads * heads.head_dim, test.skewed);
+    attention->v = pair_blank(rig, size * heads.n_kv_heads * heads.v_head_dim, test.skewed);
+    attention->out = pair_blank(rig, size * heads.n_heads * heads.v_head_dim, test.skewed);
+    rig->nan_is_due = test.poisoned;
 
-    float *frequencies = buffer(&rig->bench, piece->rotary / 2, sizeof *frequencies);
-    for (int i = 0; i < piece->rotary / 2; i++)
-        frequencies[i] = powf(1e4f, -2.0f * (float)i / (float)piece->rotary);
-    struct twin none = { 0 }, sinks = piece->sinks ? twin_random(rig, heads.queries) : none;
-    struct twin q_gain = piece->normed ? twin_random(rig, heads.key_size) : none;
-    struct twin k_gain = piece->normed ? twin_random(rig, heads.key_size) : none;
+    float *frequencies = buffer(&rig->bench, spec->rotary / 2, sizeof *frequencies);
+    for (int i = 0; i < spec->rotary / 2; i++)
+        frequencies[i] = powf(1e4f, -2.0f * (float)i / (float)spec->rotary);
+    struct buffer_pair none = { 0 }, sinks = spec->sinks ? pair_random(rig, heads.n_heads) : none;
+    struct buffer_pair q_gain = spec->normed ? pair_random(rig, heads.head_dim) : none;
+    struct buffer_pair k_gain = spec->normed ? pair_random(rig, heads.head_dim) : none;
     for (int side = 0; side < SIDES; side++) /* an element's mean square is 1/3, normalised or not */
         attention->ops[side] = (struct attend_op){ .heads = heads,
                                                    .q_norm = { q_gain.on[side], 0.01f },
                                                    .k_norm = { k_gain.on[side], 0.03f },
                                                    .frequencies = frequencies,
-                                                   .rotary = piece->rotary,
+                                                   .rotary = spec->rotary,
                                                    .rotary_gain = ROTARY_GAIN,
-                                                   .scale = (float)(3 * SCORE_DEVIATION / sqrt(heads.key_size)),
-                                                   .window = piece->window,
+                                                   .scale = (float)(3 * SCORE_DEVIATION / sqrt(heads.head_dim)),
+                                                   .window = spec->window,
                                                    .sinks = sinks.on[side],
-                                                   .ahead = piece->ahead,
-                                                   .spots = piece->spotted ? attention->spots : NULL };
+                                                   .lookahead = spec->lookahead,
+                                                   .pos2d = spec->has_pos2d ? attention->pos2d : NULL };
     return attention;
 }
 
@@ -70,7 +70,7 @@ static void turn_pages(struct attention *attention, struct sequence *sequence, i
     struct rig *rig = attention->rig;
     size_t sizes[SIDES], table_size = attention->page_count * sizeof(struct devmem *);
     for (int side = 0; side < SIDES; side++) {
-        sizes[side] = rig->backends[side]->page_bytes(rig->backends[side], &attention->piece.heads);
+        sizes[side] = rig->backends[side]->page_bytes(rig->backends[side], &attention->spec.heads);
         if (!sequence->pages[side])
             sequence->pages[side] = memset(buffer(&rig->bench, table_size, 1), 0, table_size);
         for (int page = 0; window && page < (sequence->position + 1 - window) / PAGE_POSITIONS; page++)
@@ -78,28 +78,29 @@ static void turn_pages(struct attention *attention, struct sequence *sequence, i
     }
     for (int page = howmany(sequence->length, PAGE_POSITIONS);
          page < howmany(sequence->position + rows, PAGE_POSITIONS); page++) {
-        struct twin twin = twin_opaque(rig, sizes);
+        struct buffer_pair pair = pair_opaque(rig, sizes);
         for (int side = 0; side < SIDES; side++)
-            sequence->pages[side][page] = twin.on[side];
+            sequence->pages[side][page] = pair.on[side];
     }
 }
 
-static struct twin last_rows(const struct attention *attention, struct twin twin, int heads, int size)
+static struct buffer_pair last_rows(const struct attention *attention, struct buffer_pair pair, int heads, int size)
 {
-    return twin_tail(twin, sizeof(float) * attention->rows * heads * size);
+    return pair_tail(pair, sizeof(float) * attention->rows * heads * size);
 }
 
-static struct twin fill_rows(struct attention *attention, struct twin twin, int heads, int size, bool poisoned)
+static struct buffer_pair fill_rows(struct attention *attention, struct buffer_pair pair, int heads, int size,
+                                    bool poisoned)
 {
     struct bench *bench = &attention->rig->bench;
-    twin = last_rows(attention, twin, heads, size);
-    size_t count = twin.size / sizeof(float), kept = bench->buffer_count;
+    pair = last_rows(attention, pair, heads, size);
+    size_t count = pair.size / sizeof(float), kept = bench->buffer_count;
     float *values = random_floats(bench, count);
     if (poisoned)
         values[random_below(&bench->seed, count)] = NAN;
-    twin_upload(attention->rig, twin, values);
+    pair_upload(attention->rig, pair, values);
     clear_after(bench, kept);
-    return twin;
+    return pair;
 }
 
 static void prepare(struct attention *attention, struct sequence *sequences, const int *rows, int count, int window)
@@ -119,17 +120,17 @@ static void prepare(struct attention *attention, struct sequence *sequences, con
         attention->longest = MAX(attention->longest, sequences[i].length);
     }
     uint64_t *seed = &attention->rig->bench.seed;
-    for (int row = 0; row < attention->rows && attention->piece.spotted; row++) {
-        attention->spots[row].row = (int32_t)random_below(seed, PICTURE_SIDE);
-        attention->spots[row].column = (int32_t)random_below(seed, PICTURE_SIDE);
+    for (int row = 0; row < attention->rows && attention->spec.has_pos2d; row++) {
+        attention->pos2d[row].row = (int32_t)random_below(seed, PICTURE_SIDE);
+        attention->pos2d[row].column = (int32_t)random_below(seed, PICTURE_SIDE);
     }
 
-    struct heads heads = attention->piece.heads;
-    struct twin q = fill_rows(attention, attention->q, heads.queries, heads.key_size, attention->poisoned);
-    struct twin k = fill_rows(attention, attention->k, heads.keys, heads.key_size, false);
-    struct twin v = fill_rows(attention, attention->v, heads.keys, heads.value_size, false);
-    struct twin out = last_rows(attention, attention->out, heads.queries, heads.value_size);
-    twin_erase(attention->rig, out);
+    struct heads heads = attention->spec.heads;
+    struct buffer_pair q = fill_rows(attention, attention->q, heads.n_heads, heads.head_dim, attention->poisoned);
+    struct buffer_pair k = fill_rows(attention, attention->k, heads.n_kv_heads, heads.head_dim, false);
+    struct buffer_pair v = fill_rows(attention, attention->v, heads.n_kv_heads, heads.v_head_dim, false);
+    struct buffer_pair out = last_rows(attention, attention->out, heads.n_heads, heads.v_head_dim);
+    pair_erase(attention->rig, out);
     for (int side = 0; side < SIDES; side++) {
         struct attend_op *op = &attention->ops[side];
         op->q = attention->pass == STORING ? NULL : q.on[side];
@@ -144,10 +145,10 @@ static void prepare(struct attention *attention, struct sequence *sequences, con
 
 void attention_prepare(struct attention *attention, const int *rows, int count)
 {
-    prepare(attention, attention->sequences, rows, count, attention->piece.window);
+    prepare(attention, attention->sequences, rows, count, attention->spec.window);
 }
 
-void attention_give(struct attention *attention)
+void attention_enqueue(struct attention *attention)
 {
     for (int side = 0; side < SIDES; side++)
         attention->rig->backends[side]->attend(attention->rig->backends[side], &attention->ops[side]);
@@ -157,17 +158,17 @@ void attention_give(struct attention *attention)
 void attention_skip(struct attention *attention, int index, int position)
 {
     struct sequence *sequence = &attention->sequences[index];
-    struct heads heads = attention->piece.heads;
-    int room = (int)(attention->q.size / sizeof(float)) / (heads.queries * heads.key_size);
+    struct heads heads = attention->spec.heads;
+    int room = (int)(attention->q.size / sizeof(float)) / (heads.n_heads * heads.head_dim);
     int first = sequence->position / PAGE_POSITIONS, last = position / PAGE_POSITIONS;
-    if (attention->piece.window)
-        first = MAX(first, (position - attention->piece.window) / PAGE_POSITIONS);
+    if (attention->spec.window)
+        first = MAX(first, (position - attention->spec.window) / PAGE_POSITIONS);
     turn_pages(attention, sequence, 0, 0);
     for (int page = first, made = 0; page < last; made++) {
         struct sequence filler = { 0 };
         while (filler.position < PAGE_POSITIONS) {
             prepare(attention, &filler, &(int){ MIN(room, PAGE_POSITIONS - filler.position) }, 1, 1);
-            attention_give(attention);
+            attention_enqueue(attention);
             if (rig_has_card(attention->rig)) /* or its notes would have to move, and with them every graph */
                 attention->rig->backends[SUBJECT]->submit(attention->rig->backends[SUBJECT]);
         }
@@ -203,19 +204,19 @@ static double concentration(const float *result, int size)
 void attention_expect(struct attention *attention)
 {
     struct rig *rig = attention->rig;
-    struct heads heads = attention->piece.heads;
+    struct heads heads = attention->spec.heads;
     size_t kept = rig->bench.buffer_count;
-    struct twin out = last_rows(attention, attention->out, heads.queries, heads.value_size);
+    struct buffer_pair out = last_rows(attention, attention->out, heads.n_heads, heads.v_head_dim);
     double rounding = 0x1p-11 / sqrt(3), of_scores = SCORE_DEVIATION * ROTARY_GAIN * ROTARY_GAIN;
     double deviation = rounding * sqrt(2 * of_scores * of_scores + 2) / sqrt(3);
     double summing = (attention->longest / 16.0 + 16) * 2 * FLT_EPSILON;
 
-    float *slacks = twin_download(rig, out, REFERENCE);
-    for (float *head = slacks; head < slacks + out.size / sizeof(float); head += heads.value_size) {
-        float slack = (float)((DEVIATIONS * deviation + summing) * concentration(head, heads.value_size));
-        for (int i = 0; i < heads.value_size; i++)
+    float *slacks = pair_download(rig, out, REFERENCE);
+    for (float *head = slacks; head < slacks + out.size / sizeof(float); head += heads.v_head_dim) {
+        float slack = (float)((DEVIATIONS * deviation + summing) * concentration(head, heads.v_head_dim));
+        for (int i = 0; i < heads.v_head_dim; i++)
             head[i] = slack;
     }
-    expect_twins(rig, "out", out, (size_t)heads.queries * heads.value_size, slacks);
+    expect_pairs(rig, "out", out, (size_t)heads.n_heads * heads.v_head_dim, slacks);
     clear_after(&rig->bench, kept);
 }

@@ -5,7 +5,7 @@
 #include "tests/gpu/rig.h"
 
 /* The rows that a piece is given. */
-struct trial {
+struct case_params {
     int rows;
     bool exact;    /* BF16 holds them exactly, even once normalised, which leaves products little to round */
     bool skewed;   /* inputs and outputs are aligned to 4 bytes and no more */
@@ -16,15 +16,15 @@ struct trial {
 /* How the experts' work is divided among calls. */
 enum division { AT_ONCE, IN_PARTS, SOME_UPLOADED };
 
-void check_embed(struct rig *rig, const struct piece *piece, struct trial trial);
-void check_gather(struct rig *rig, const struct piece *piece, struct trial trial);
-void check_project(struct rig *rig, const struct piece *piece, struct trial trial);
-void check_mlp(struct rig *rig, const struct piece *piece, struct trial trial);
-void check_route(struct rig *rig, const struct piece *piece, struct trial trial);
-void check_experts(struct rig *rig, const struct piece *piece, struct trial trial, enum division division);
-void check_attend(struct rig *rig, const struct piece *piece, struct trial trial, int context);
-void check_scan(struct rig *rig, const struct piece *piece, struct trial trial);
-void check_sample(struct rig *rig, const struct piece *piece, struct trial trial);
+void check_embed(struct rig *rig, const struct op_spec *spec, struct case_params test);
+void check_gather(struct rig *rig, const struct op_spec *spec, struct case_params test);
+void check_matmul(struct rig *rig, const struct op_spec *spec, struct case_params test);
+void check_mlp(struct rig *rig, const struct op_spec *spec, struct case_params test);
+void check_route(struct rig *rig, const struct op_spec *spec, struct case_params test);
+void check_experts(struct rig *rig, const struct op_spec *spec, struct case_params test, enum division division);
+void check_attend(struct rig *rig, const struct op_spec *spec, struct case_params test, int context);
+void check_scan(struct rig *rig, const struct op_spec *spec, struct case_params test);
+void check_sample(struct rig *rig, const struct op_spec *spec, struct case_params test);
 
 void small_dense_cases(struct rig *rig);
 void small_route_cases(struct rig *rig);

@@ -17,39 +17,39 @@ static int32_t *random_picks(struct bench *bench, int count, int limit)
     return picks;
 }
 
-void check_embed(struct rig *rig, const struct piece *piece, struct trial trial)
+void check_embed(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    struct weights table = weights_new(rig, piece->matrices[0], false, FEW_PANELS);
-    const int32_t *tokens = random_picks(&rig->bench, trial.rows, table.shape.rows);
-    size_t count = (size_t)trial.rows * table.shape.cols;
-    const float *weights = piece->weighted ? random_floats(&rig->bench, trial.rows) : NULL;
-    struct twin out = outputs_new(rig, trial, table.shape.cols, piece->add);
+    struct weights table = weights_new(rig, spec->matrices[0], false, FEW_PANELS);
+    const int32_t *tokens = random_picks(&rig->bench, test.rows, table.shape.rows);
+    size_t count = (size_t)test.rows * table.shape.cols;
+    const float *weights = spec->weighted ? random_floats(&rig->bench, test.rows) : NULL;
+    struct buffer_pair out = outputs_new(rig, test, table.shape.cols, spec->add);
     for (int side = 0; side < SIDES; side++)
-        rig->backends[side]->embed(rig->backends[side], &(struct embed_op){ table.on[side], tokens, trial.rows, SCALE,
-                                                                            out.on[side], weights, piece->add });
+        rig->backends[side]->embed(rig->backends[side], &(struct embed_op){ table.on[side], tokens, test.rows, SCALE,
+                                                                            out.on[side], weights, spec->add });
 
     float *slacks = buffer(&rig->bench, count, sizeof *slacks);
     for (size_t i = 0; i < count; i++)
-        slacks[i] = 4 * FLT_EPSILON * (table.largest + (float)piece->add); /* three products and a sum */
-    expect_twins(rig, "out", out, table.shape.cols, slacks);
+        slacks[i] = 4 * FLT_EPSILON * (table.largest + (float)spec->add); /* three products and a sum */
+    expect_pairs(rig, "out", out, table.shape.cols, slacks);
 }
 
-void check_gather(struct rig *rig, const struct piece *piece, struct trial trial)
+void check_gather(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    int sources = MIN(2 * trial.rows + 1, BATCH_MAX_ROWS);
-    size_t count = (size_t)sources * piece->width;
-    struct twin x = twin_of(rig, random_floats(&rig->bench, count), count * sizeof(float), trial.skewed);
-    struct twin out = outputs_new(rig, trial, piece->width, piece->add);
-    const int32_t *picks = random_picks(&rig->bench, trial.rows, sources);
+    int sources = MIN(2 * test.rows + 1, BATCH_MAX_ROWS);
+    size_t count = (size_t)sources * spec->width;
+    struct buffer_pair x = pair_of(rig, random_floats(&rig->bench, count), count * sizeof(float), test.skewed);
+    struct buffer_pair out = outputs_new(rig, test, spec->width, spec->add);
+    const int32_t *picks = random_picks(&rig->bench, test.rows, sources);
     for (int side = 0; side < SIDES; side++)
         rig->backends[side]->gather(rig->backends[side], &(struct gather_op){ x.on[side], out.on[side], picks,
-                                                                              trial.rows, piece->width, piece->add });
-    expect_twins(rig, "out", out, piece->width, NULL);
+                                                                              test.rows, spec->width, spec->add });
+    expect_pairs(rig, "out", out, spec->width, NULL);
 }
 
 /* The weights are an MLP's, or one matrix. */
-static void expect_products(struct rig *rig, const struct rows *rows, const struct weights *weights, bool is_mlp,
-                            struct activation activation, struct twin out, bool add)
+static void expect_matmuls(struct rig *rig, const struct rows *rows, const struct weights *weights, bool is_mlp,
+                           struct activation activation, struct buffer_pair out, bool add)
 {
     size_t width = weights[is_mlp ? DOWN : 0].shape.rows;
     float *slacks = buffer(&rig->bench, out.size, 1);
@@ -61,49 +61,49 @@ static void expect_products(struct rig *rig, const struct rows *rows, const stru
             slacks[row * width + i] = estimate_slack(sums[i], SCALE, add);
         clear_after(&rig->bench, kept);
     }
-    expect_twins(rig, "out", out, width, slacks);
+    expect_pairs(rig, "out", out, width, slacks);
     if (rows->normed.on[SUBJECT] != rows->inputs.on[SUBJECT])
-        expect_twins(rig, "x", rows->inputs, rows->cols, NULL);
+        expect_pairs(rig, "x", rows->inputs, rows->cols, NULL);
 }
 
-void check_project(struct rig *rig, const struct piece *piece, struct trial trial)
+void check_matmul(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    int count = piece_matrix_count(piece);
-    struct rows rows = rows_new(rig, trial, piece->matrices[0].cols, piece->normed, 0);
+    int count = spec_matrix_count(spec);
+    struct rows rows = rows_new(rig, test, spec->matrices[0].cols, spec->normed, 0);
     struct weights weights[3] = { 0 };
-    struct twin outs[3] = { 0 };
+    struct buffer_pair outs[3] = { 0 };
     for (int i = 0; i < count; i++) {
-        weights[i] = weights_new(rig, piece->matrices[i], piece->biased, FEW_PANELS);
-        outs[i] = outputs_new(rig, trial, piece->matrices[i].rows, piece->add);
+        weights[i] = weights_new(rig, spec->matrices[i], spec->biased, FEW_PANELS);
+        outs[i] = outputs_new(rig, test, spec->matrices[i].rows, spec->add);
     }
     for (int side = 0; side < SIDES; side++) {
-        struct project_op op = { rows.on[side], count, .scale = SCALE, .add = piece->add, piece->activation };
+        struct matmul_op op = { rows.on[side], count, .scale = SCALE, .add = spec->add, spec->activation };
         for (int i = 0; i < count; i++) {
             op.matrices[i] = weights[i].on[side];
             op.outs[i] = outs[i].on[side];
         }
-        rig->backends[side]->project(rig->backends[side], &op);
+        rig->backends[side]->matmul(rig->backends[side], &op);
     }
     for (int i = 0; i < count; i++)
-        expect_products(rig, &rows, &weights[i], false, piece->activation, outs[i], piece->add);
+        expect_matmuls(rig, &rows, &weights[i], false, spec->activation, outs[i], spec->add);
 }
 
-void check_mlp(struct rig *rig, const struct piece *piece, struct trial trial)
+void check_mlp(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    struct mlp shape = piece_mlp(piece);
-    struct rows rows = rows_new(rig, trial, shape.up.cols, piece->normed, trial.rows * spare_bytes(shape.up.rows));
+    struct mlp shape = spec_mlp(spec);
+    struct rows rows = rows_new(rig, test, shape.up.cols, spec->normed, test.rows * workspace_bytes(shape.up.rows));
     struct weights weights[3];
     for (int i = 0; i < 3; i++)
-        weights[i] = weights_new(rig, piece->matrices[i], piece->biased, FEW_PANELS);
-    struct twin hidden = twin_blank(rig, sizeof(float) * trial.rows * shape.up.rows, false);
-    struct twin out = outputs_new(rig, trial, shape.down.rows, true);
+        weights[i] = weights_new(rig, spec->matrices[i], spec->biased, FEW_PANELS);
+    struct buffer_pair hidden = pair_blank(rig, sizeof(float) * test.rows * shape.up.rows, false);
+    struct buffer_pair out = outputs_new(rig, test, shape.down.rows, true);
     for (int side = 0; side < SIDES; side++) {
         struct mlp mlp = { weights[GATE].on[side], weights[UP].on[side], weights[DOWN].on[side], shape.activation,
                            shape.biased };
         rig->backends[side]->mlp(rig->backends[side],
                                  &(struct mlp_op){ rows.on[side], mlp, SCALE, hidden.on[side], out.on[side] });
     }
-    expect_products(rig, &rows, weights, true, shape.activation, out, true);
+    expect_matmuls(rig, &rows, weights, true, shape.activation, out, true);
 }
 
 static void lookup_cases(struct rig *rig)
@@ -112,26 +112,28 @@ static void lookup_cases(struct rig *rig)
     for (int i = 0; i < ALL_ENCODINGS; i++) {
         if (!case_begin(rig, "embed/%s", encoding_label(encodings[i]).text))
             continue;
-        struct piece piece = { .matrices = { { encodings[i], ONE_OF(bench, 1, 37, 130), ONE_OF(bench, 1, 75, 545) } } };
-        check_embed(rig, &piece, random_trial(bench, i ? ONE_OF(bench, 1, 2, 9) : BATCH_MAX_ROWS));
+        struct op_spec spec = { .matrices = {
+                                    { encodings[i], ONE_OF(bench, 1, 37, 130), ONE_OF(bench, 1, 75, 545) } } };
+        check_embed(rig, &spec, random_case_params(bench, i ? ONE_OF(bench, 1, 2, 9) : BATCH_MAX_ROWS));
         case_end(rig);
     }
     static const int gathers[][2] = { { 1, 1 }, { 1, 2880 }, { 3, 77 }, { 9, 1026 }, { BATCH_MAX_ROWS, 12 } };
     for (size_t i = 0; i < COUNT(gathers); i++) {
         if (!case_begin(rig, "gather/%dx%d", gathers[i][0], gathers[i][1]))
             continue;
-        check_gather(rig, &(struct piece){ .width = gathers[i][1] }, (struct trial){ gathers[i][0], .skewed = i % 2 });
+        check_gather(rig, &(struct op_spec){ .width = gathers[i][1] },
+                     (struct case_params){ gathers[i][0], .skewed = i % 2 });
         case_end(rig);
     }
 }
 
-static struct piece random_projection(struct bench *bench, struct encoding encoding, int rows, int cols)
+static struct op_spec random_projection(struct bench *bench, struct encoding encoding, int rows, int cols)
 {
-    struct piece piece = { .matrices = { { encoding, rows, cols } } };
-    piece.normed = toss(bench);
-    piece.biased = toss(bench);
-    piece.add = toss(bench);
-    return piece;
+    struct op_spec spec = { .matrices = { { encoding, rows, cols } } };
+    spec.normed = random_bool(bench);
+    spec.biased = random_bool(bench);
+    spec.add = random_bool(bench);
+    return spec;
 }
 
 /* Each encoding meets each kind of kernel with exact inputs, which is where a misread bit shows. */
@@ -143,10 +145,10 @@ static void encoding_cases(struct rig *rig, struct encoding encoding)
         if (!case_begin(rig, "project/%s/%d", encoding_label(encoding).text, counts[i]))
             continue;
         int cols = 2 * encoding.group + ONE_OF(bench, 33, 94, 128, 263);
-        struct piece piece = random_projection(bench, encoding, ONE_OF(bench, 17, 32, 43), cols);
-        struct trial trial = random_trial(bench, counts[i]);
-        trial.exact = true;
-        check_project(rig, &piece, trial);
+        struct op_spec spec = random_projection(bench, encoding, ONE_OF(bench, 17, 32, 43), cols);
+        struct case_params test = random_case_params(bench, counts[i]);
+        test.exact = true;
+        check_matmul(rig, &spec, test);
         case_end(rig);
     }
 }
@@ -161,12 +163,12 @@ static void shape_cases(struct rig *rig)
     for (size_t i = 0; i < COUNT(shapes); i++) {
         if (!case_begin(rig, "project/shape/%dx%dx%d", shapes[i].count, shapes[i].rows, shapes[i].cols))
             continue;
-        struct piece piece =
+        struct op_spec spec =
             random_projection(&rig->bench, random_encoding(&rig->bench), shapes[i].rows, shapes[i].cols);
-        struct trial trial = random_trial(&rig->bench, shapes[i].count);
-        trial.exact = true;
-        piece.normed = i % 2;
-        check_project(rig, &piece, trial);
+        struct case_params test = random_case_params(&rig->bench, shapes[i].count);
+        test.exact = true;
+        spec.normed = i % 2;
+        check_matmul(rig, &spec, test);
         case_end(rig);
     }
 }
@@ -178,13 +180,13 @@ static void several_case(struct rig *rig, int count, bool mixed)
     if (!case_begin(rig, "project/%s/%d", mixed ? "mixed" : "alike", count))
         return;
     int cols = ONE_OF(bench, 64, 77, 130);
-    struct piece piece = random_projection(bench, random_encoding(bench), ONE_OF(bench, 5, 48, 70), cols);
+    struct op_spec spec = random_projection(bench, random_encoding(bench), ONE_OF(bench, 5, 48, 70), cols);
     for (int i = ONE_OF(bench, 1, 2, 2); i > 0; i--) {
-        piece.matrices[i] = (struct matrix){ piece.matrices[0].encoding, ONE_OF(bench, 1, 16, 23), cols };
+        spec.matrices[i] = (struct matrix){ spec.matrices[0].encoding, ONE_OF(bench, 1, 16, 23), cols };
         if (mixed)
-            piece.matrices[i].encoding = random_encoding(bench);
+            spec.matrices[i].encoding = random_encoding(bench);
     }
-    check_project(rig, &piece, random_trial(bench, count));
+    check_matmul(rig, &spec, random_case_params(bench, count));
     case_end(rig);
 }
 
@@ -193,10 +195,10 @@ static void mlp_case(struct rig *rig, const char *group, int count, const struct
 {
     if (!case_begin(rig, "mlp/%s/%d-%s", group, count, activation_name(kind)))
         return;
-    struct piece piece = random_mlp(&rig->bench, encoding, kind);
-    struct trial trial = random_trial(&rig->bench, count);
-    trial.poisoned = strcmp(group, "nan") == 0;
-    check_mlp(rig, &piece, trial);
+    struct op_spec spec = random_mlp(&rig->bench, encoding, kind);
+    struct case_params test = random_case_params(&rig->bench, count);
+    test.poisoned = strcmp(group, "nan") == 0;
+    check_mlp(rig, &spec, test);
     case_end(rig);
 }
 
@@ -205,9 +207,9 @@ static void long_mlp_case(struct rig *rig, int count, int inner)
     if (!case_begin(rig, "mlp/long/%dx%d", count, inner))
         return;
     struct encoding encoding = { ELEMENT_BF16 };
-    struct piece piece = { .matrices = { [UP] = { encoding, inner, 8 }, [DOWN] = { encoding, 8, inner } },
-                           .activation = { ACTIVATION_RELU2 } };
-    check_mlp(rig, &piece, (struct trial){ count, .exact = true });
+    struct op_spec spec = { .matrices = { [UP] = { encoding, inner, 8 }, [DOWN] = { encoding, 8, inner } },
+                            .activation = { ACTIVATION_RELU2 } };
+    check_mlp(rig, &spec, (struct case_params){ count, .exact = true });
     case_end(rig);
 }
 
@@ -215,8 +217,8 @@ static void nan_case(struct rig *rig, int count, struct encoding encoding)
 {
     if (!case_begin(rig, "project/nan/%d-%s", count, encoding_label(encoding).text))
         return;
-    struct piece piece = random_projection(&rig->bench, encoding, 20, 75);
-    check_project(rig, &piece, (struct trial){ count, .poisoned = true });
+    struct op_spec spec = random_projection(&rig->bench, encoding, 20, 75);
+    check_matmul(rig, &spec, (struct case_params){ count, .poisoned = true });
     case_end(rig);
 }
 

@@ -8,10 +8,10 @@
 enum { FEW_EXPERTS = 5, PARTS = 3 };
 
 struct layer {
-    const struct piece *piece;
+    const struct op_spec *spec;
     struct rows rows;
     struct weights weights[FEW_EXPERTS][3];
-    struct twin memory[FEW_EXPERTS];
+    struct buffer_pair memory[FEW_EXPERTS];
     int sources[MAX_EXPERTS], parts[MAX_EXPERTS]; /* for each expert: which it is, and the call that runs it */
     struct choice *choices;
     float *results, *slacks; /* as the host works them out: of each choice, and of `out` */
@@ -20,17 +20,17 @@ struct layer {
 
 static void make_experts(struct rig *rig, struct layer *layer)
 {
-    for (int i = 0; i < MIN(FEW_EXPERTS, layer->piece->experts); i++) {
-        struct mlp mlp = piece_mlp(layer->piece);
+    for (int i = 0; i < MIN(FEW_EXPERTS, layer->spec->experts); i++) {
+        struct mlp mlp = spec_mlp(layer->spec);
         size_t size = mlp_place(&mlp, NULL);
         void *packed = buffer(&rig->bench, size, 1);
         mlp_place(&mlp, packed);
         const struct matrix matrices[] = { mlp.gate, mlp.up, mlp.down };
         for (int j = mlp.gate.rows ? GATE : UP; j <= DOWN; j++)
             layer->weights[i][j] = weights_fill(&rig->bench, matrices[j], FEW_PANELS);
-        layer->memory[i] = twin_delivered(rig, packed, size);
+        layer->memory[i] = pair_of_weights(rig, packed, size);
     }
-    for (int i = 0; i < layer->piece->experts; i++) {
+    for (int i = 0; i < layer->spec->experts; i++) {
         layer->sources[i] = i < FEW_EXPERTS ? i : (int)random_below(&rig->bench.seed, FEW_EXPERTS);
         layer->parts[i] = (int)random_below(&rig->bench.seed, PARTS);
     }
@@ -103,27 +103,27 @@ static void upload_part_and_sum(struct rig *rig, const struct layer *layer, int 
     backend->experts(backend, &op);
 }
 
-static struct twin make_operations(struct rig *rig, struct layer *layer, struct trial trial)
+static struct buffer_pair make_operations(struct rig *rig, struct layer *layer, struct case_params test)
 {
-    const struct piece *piece = layer->piece;
-    struct mlp shape = piece_mlp(piece);
-    size_t count = (size_t)trial.rows * piece->routing.active;
-    layer->rows = rows_new(rig, trial, shape.up.cols, false, count * spare_bytes(shape.up.rows));
-    layer->choices = random_choices(&rig->bench, trial.rows, piece->routing.active, piece->experts);
-    struct twin table = twin_blank(rig, piece->experts * sizeof(struct devmem *), false);
-    struct twin choices = twin_of(rig, layer->choices, count * sizeof(struct choice), false);
-    struct twin hidden = twin_blank(rig, count * shape.up.rows * sizeof(float), false);
-    struct twin results = twin_blank(rig, count * shape.down.rows * sizeof(float), false);
-    struct twin out = outputs_new(rig, trial, shape.down.rows, piece->add);
+    const struct op_spec *spec = layer->spec;
+    struct mlp shape = spec_mlp(spec);
+    size_t count = (size_t)test.rows * spec->routing.active;
+    layer->rows = rows_new(rig, test, shape.up.cols, false, count * workspace_bytes(shape.up.rows));
+    layer->choices = random_choices(&rig->bench, test.rows, spec->routing.active, spec->experts);
+    struct buffer_pair table = pair_blank(rig, spec->experts * sizeof(struct devmem *), false);
+    struct buffer_pair choices = pair_of(rig, layer->choices, count * sizeof(struct choice), false);
+    struct buffer_pair hidden = pair_blank(rig, count * shape.up.rows * sizeof(float), false);
+    struct buffer_pair results = pair_blank(rig, count * shape.down.rows * sizeof(float), false);
+    struct buffer_pair out = outputs_new(rig, test, shape.down.rows, spec->add);
     for (int side = 0; side < SIDES; side++)
         layer->ops[side] = (struct experts_op){ .input = layer->rows.on[side],
-                                                .experts = piece->experts,
-                                                .active = piece->routing.active,
+                                                .experts = spec->experts,
+                                                .active = spec->routing.active,
                                                 .shape = shape,
                                                 .table = table.on[side],
                                                 .choices = choices.on[side],
                                                 .scale = 0.7f,
-                                                .add = piece->add,
+                                                .add = spec->add,
                                                 .hidden = hidden.on[side],
                                                 .results = results.on[side],
                                                 .out = out.on[side] };
@@ -132,12 +132,12 @@ static struct twin make_operations(struct rig *rig, struct layer *layer, struct 
     return out;
 }
 
-void check_experts(struct rig *rig, const struct piece *piece, struct trial trial, enum division division)
+void check_experts(struct rig *rig, const struct op_spec *spec, struct case_params test, enum division division)
 {
-    struct layer layer = { piece };
+    struct layer layer = { spec };
     make_experts(rig, &layer);
-    struct twin out = make_operations(rig, &layer, trial);
-    for (int row = 0; row < trial.rows; row++)
+    struct buffer_pair out = make_operations(rig, &layer, test);
+    for (int row = 0; row < test.rows; row++)
         estimate_row(rig, &layer, row);
 
     run_part(rig, &layer, REFERENCE, -1, true);
@@ -147,7 +147,7 @@ void check_experts(struct rig *rig, const struct piece *piece, struct trial tria
         upload_part_and_sum(rig, &layer, PARTS - 1);
     else
         run_part(rig, &layer, SUBJECT, division == AT_ONCE ? -1 : PARTS - 1, true);
-    expect_twins(rig, "out", out, piece->matrices[DOWN].rows, layer.slacks);
+    expect_pairs(rig, "out", out, spec->matrices[DOWN].rows, layer.slacks);
 }
 
 struct load {
@@ -164,12 +164,12 @@ static void experts_case(struct rig *rig, const char *group, const struct encodi
     if (!case_begin(rig, "experts/%s/%dx%dof%d%s", group, load.rows, load.active, load.experts, divisions[division]))
         return;
     enum activation_kind kind = ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2);
-    struct piece piece = random_mlp(bench, encoding, kind);
-    piece.experts = load.experts;
-    piece.routing.active = load.active;
-    struct trial trial = random_trial(bench, load.rows);
-    trial.poisoned = strcmp(group, "nan") == 0;
-    check_experts(rig, &piece, trial, division);
+    struct op_spec spec = random_mlp(bench, encoding, kind);
+    spec.experts = load.experts;
+    spec.routing.active = load.active;
+    struct case_params test = random_case_params(bench, load.rows);
+    test.poisoned = strcmp(group, "nan") == 0;
+    check_experts(rig, &spec, test, division);
     case_end(rig);
 }
 

@@ -26,7 +26,7 @@ enum task { SMALL, WIDE, TIME, LAUNCHES };
 struct options {
     enum task task;
     bool quick;
-    const char *tier;
+    const char *isa;
 };
 
 static bool parse_shard(const char *text, struct rig *rig)
@@ -60,21 +60,21 @@ static bool parse(int argc, char **argv, struct options *options, struct rig *ri
         else if (letter == 'd')
             rig->seed = strtoull(optarg, NULL, 10);
         else if (letter == 'c')
-            options->tier = optarg;
+            options->isa = optarg;
         else if (letter != 's' || !parse_shard(optarg, rig))
             return false;
     }
     rig->patterns = argv + optind;
-    return options->task <= WIDE || !options->tier;
+    return options->task <= WIDE || !options->isa;
 }
 
-static struct backend *open_subject(const char *tier)
+static struct backend *open_subject(const char *isa)
 {
-    struct cuda_excuse excuse = { .text = "this processor has no such tier" };
-    struct backend *backend = tier ? cpu_open(tier, cpu_core_count()) : cuda_open(&excuse);
-    if (backend && (tier || cuda_start(backend, &excuse)))
+    struct backend_error error = { .text = "this processor has no such tier" };
+    struct backend *backend = isa ? cpu_open(isa, cpu_core_count()) : cuda_open(&error);
+    if (backend && (isa || cuda_start(backend, &error)))
         return backend;
-    fprintf(stderr, "check: %s\n", excuse.text);
+    fprintf(stderr, "check: %s\n", error.text);
     exit(EXIT_FAILURE);
 }
 
@@ -101,7 +101,7 @@ static bool run_cases(struct rig *rig, const struct options *options)
 {
     struct backend *reference = rig->backends[REFERENCE] = cpu_open("reference", cpu_core_count());
     if (!reference)
-        rig_give_up(rig, "the reference's threads cannot be started");
+        rig_abort(rig, "the reference's threads cannot be started");
     if (options->task == WIDE)
         wide_cases(rig, options->quick);
     else
@@ -123,7 +123,7 @@ int main(int argc, char **argv)
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    struct backend *subject = rig.backends[SUBJECT] = open_subject(options.tier);
+    struct backend *subject = rig.backends[SUBJECT] = open_subject(options.isa);
     bool good = options.task == TIME       ? print_timings(subject, options.quick)
                 : options.task == LAUNCHES ? print_launches(subject)
                                            : run_cases(&rig, &options);

@@ -3,14 +3,14 @@
 
 #include "kernels/backend.h"
 
-enum piece_kind { EMBED, GATHER, PROJECT, MLP, ROUTE, EXPERTS, ATTEND, SCAN, SAMPLE };
+enum op_kind { EMBED, GATHER, MATMUL, MLP, ROUTE, EXPERTS, ATTEND, SCAN, SAMPLE };
 
 /* The places of an MLP's matrices, or an expert's. */
 enum { GATE, UP, DOWN };
 
-struct piece {
+struct op_spec {
     const char *name;
-    enum piece_kind kind;
+    enum op_kind kind;
     int repeats; /* in a model */
 
     struct matrix matrices[3]; /* one that is not used has no rows */
@@ -21,23 +21,23 @@ struct piece {
 
     struct routing routing;
     int experts;
-    bool favoured;
+    bool has_score_bias;
 
-    bool sinks, spotted;
+    bool sinks, has_pos2d;
     struct heads heads;
-    int rotary, window, ahead;
+    int rotary, window, lookahead;
 
     struct scan_shape scan;
     int width; /* of what is gathered or sampled */
 };
 
-static inline int piece_matrix_count(const struct piece *piece)
+static inline int spec_matrix_count(const struct op_spec *spec)
 {
-    return piece->matrices[2].rows ? 3 : piece->matrices[1].rows ? 2 : 1;
+    return spec->matrices[2].rows ? 3 : spec->matrices[1].rows ? 2 : 1;
 }
 
-static inline struct mlp piece_mlp(const struct piece *piece)
+static inline struct mlp spec_mlp(const struct op_spec *spec)
 {
-    const struct matrix *matrices = piece->matrices;
-    return (struct mlp){ matrices[GATE], matrices[UP], matrices[DOWN], piece->activation, piece->biased };
+    const struct matrix *matrices = spec->matrices;
+    return (struct mlp){ matrices[GATE], matrices[UP], matrices[DOWN], spec->activation, spec->biased };
 }

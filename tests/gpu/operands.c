@@ -35,8 +35,8 @@ struct weights weights_new(struct rig *rig, struct matrix shape, bool biased, in
     shape.panels = buffer(&rig->bench, size, 1);
     shape.bias = biased ? buffer(&rig->bench, bias_size, 1) : NULL;
     struct weights weights = weights_fill(&rig->bench, shape, distinct_panels);
-    struct twin panels = twin_delivered(rig, shape.panels, size);
-    struct twin bias = biased ? twin_delivered(rig, shape.bias, bias_size) : (struct twin){ 0 };
+    struct buffer_pair panels = pair_of_weights(rig, shape.panels, size);
+    struct buffer_pair bias = biased ? pair_of_weights(rig, shape.bias, bias_size) : (struct buffer_pair){ 0 };
     for (int side = 0; side < SIDES; side++)
         weights.on[side] = (struct matrix){ shape.encoding, shape.rows, shape.cols, panels.on[side], bias.on[side] };
     return weights;
@@ -71,48 +71,49 @@ static float *random_factors(struct bench *bench, size_t count, int exponent, bo
 }
 
 /* Rows of several sizes. Each value of an exact one is the same power of two, which a norm turns into 1. */
-static float *rows_to_normalize(struct bench *bench, struct trial trial, size_t cols)
+static float *rows_to_normalize(struct bench *bench, struct case_params test, size_t cols)
 {
-    float *x = random_floats(bench, trial.rows * cols);
-    for (size_t i = 0; i < trial.rows * cols; i++)
-        x[i] = ldexpf(trial.exact ? copysignf(1, x[i]) : x[i], (int)((i / cols + 1) % 5));
+    float *x = random_floats(bench, test.rows * cols);
+    for (size_t i = 0; i < test.rows * cols; i++)
+        x[i] = ldexpf(test.exact ? copysignf(1, x[i]) : x[i], (int)((i / cols + 1) % 5));
     return x;
 }
 
-struct rows rows_new(struct rig *rig, struct trial trial, int cols, bool normed, size_t hidden_spare)
+struct rows rows_new(struct rig *rig, struct case_params test, int cols, bool normed, size_t hidden_workspace)
 {
     struct bench *bench = &rig->bench;
-    size_t count = (size_t)trial.rows * cols, size = count * sizeof(float);
+    size_t count = (size_t)test.rows * cols, size = count * sizeof(float);
     int exponent = 3 - ilogbf((float)cols) / 2;
-    struct rows rows = { cols, .epsilon = trial.exact ? 1e-6f : 0.05f }; /* or else large enough to be missed */
-    rows.x = normed ? rows_to_normalize(bench, trial, cols) : random_factors(bench, count, exponent, trial.exact);
-    if (trial.poisoned) {
+    struct rows rows = { cols, .epsilon = test.exact ? 1e-6f : 0.05f }; /* or else large enough to be missed */
+    rows.x = normed ? rows_to_normalize(bench, test, cols) : random_factors(bench, count, exponent, test.exact);
+    if (test.poisoned) {
         rows.x[random_below(&bench->seed, count)] = NAN;
         rig->nan_is_due = true;
     }
-    rows.inputs = twin_of(rig, rows.x, size, trial.skewed);
+    rows.inputs = pair_of(rig, rows.x, size, test.skewed);
 
-    struct twin gain = { 0 }, spare = twin_blank(rig, MAX(trial.rows * spare_bytes(cols), hidden_spare), false);
+    struct buffer_pair gain = { 0 },
+                       workspace = pair_blank(rig, MAX(test.rows * workspace_bytes(cols), hidden_workspace), false);
     if (normed) {
-        rows.gain = random_factors(bench, cols, exponent, trial.exact);
-        gain = twin_delivered(rig, rows.gain, cols * sizeof(float));
-        rows.normed = trial.in_place ? rows.inputs : twin_blank(rig, size, trial.skewed);
+        rows.gain = random_factors(bench, cols, exponent, test.exact);
+        gain = pair_of_weights(rig, rows.gain, cols * sizeof(float));
+        rows.normed = test.in_place ? rows.inputs : pair_blank(rig, size, test.skewed);
     }
     for (int side = 0; side < SIDES; side++)
         rows.on[side] = (struct input){
-            rows.inputs.on[side], trial.rows, spare.on[side], { gain.on[side], rows.epsilon }, rows.normed.on[side]
+            rows.inputs.on[side], test.rows, workspace.on[side], { gain.on[side], rows.epsilon }, rows.normed.on[side]
         };
     return rows;
 }
 
-struct twin outputs_new(struct rig *rig, struct trial trial, int width, bool add)
+struct buffer_pair outputs_new(struct rig *rig, struct case_params test, int width, bool add)
 {
-    size_t count = (size_t)trial.rows * width, size = count * sizeof(float);
-    return add ? twin_of(rig, random_floats(&rig->bench, count), size, trial.skewed)
-               : twin_blank(rig, size, trial.skewed);
+    size_t count = (size_t)test.rows * width, size = count * sizeof(float);
+    return add ? pair_of(rig, random_floats(&rig->bench, count), size, test.skewed)
+               : pair_blank(rig, size, test.skewed);
 }
 
-bool toss(struct bench *bench)
+bool random_bool(struct bench *bench)
 {
     return random_below(&bench->seed, 2);
 }
@@ -122,26 +123,26 @@ struct encoding random_encoding(struct bench *bench)
     return encodings[random_below(&bench->seed, ALL_ENCODINGS)];
 }
 
-struct trial random_trial(struct bench *bench, int rows)
+struct case_params random_case_params(struct bench *bench, int rows)
 {
-    struct trial trial = { rows };
-    trial.exact = toss(bench);
-    trial.skewed = toss(bench);
-    trial.in_place = toss(bench);
-    return trial;
+    struct case_params test = { rows };
+    test.exact = random_bool(bench);
+    test.skewed = random_bool(bench);
+    test.in_place = random_bool(bench);
+    return test;
 }
 
-struct piece random_mlp(struct bench *bench, const struct encoding *encoding, enum activation_kind kind)
+struct op_spec random_mlp(struct bench *bench, const struct encoding *encoding, enum activation_kind kind)
 {
     int width = ONE_OF(bench, 21, 64, 70), inner = ONE_OF(bench, 13, 32, 75);
-    struct piece piece = { .activation = { kind, 1.702f, 2 } };
-    for (int i = activation_is_gated(piece.activation) ? GATE : UP; i <= DOWN; i++)
-        piece.matrices[i] = (struct matrix){ encoding ? *encoding : random_encoding(bench), i == DOWN ? width : inner,
-                                             i == DOWN ? inner : width };
-    piece.normed = toss(bench);
-    piece.biased = toss(bench);
-    piece.add = toss(bench);
-    return piece;
+    struct op_spec spec = { .activation = { kind, 1.702f, 2 } };
+    for (int i = activation_is_gated(spec.activation) ? GATE : UP; i <= DOWN; i++)
+        spec.matrices[i] = (struct matrix){ encoding ? *encoding : random_encoding(bench), i == DOWN ? width : inner,
+                                            i == DOWN ? inner : width };
+    spec.normed = random_bool(bench);
+    spec.biased = random_bool(bench);
+    spec.add = random_bool(bench);
+    return spec;
 }
 
 const char *activation_name(enum activation_kind kind)

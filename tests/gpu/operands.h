@@ -32,24 +32,24 @@ struct rows {
     float *x;
     const float *gain; /* or NULL */
     float epsilon;
-    struct twin inputs, normed;
+    struct buffer_pair inputs, normed;
     struct input on[SIDES];
 };
 
-/* They are scaled so that products are of the order of 1, where activations bend. `hidden_spare` is the scratch that
- * any hidden rows need. */
-struct rows rows_new(struct rig *rig, struct trial trial, int cols, bool normed, size_t hidden_spare);
+/* They are scaled so that products are of the order of 1, where activations bend. `hidden_workspace` is the scratch
+ * that any hidden rows need. */
+struct rows rows_new(struct rig *rig, struct case_params test, int cols, bool normed, size_t hidden_workspace);
 
 float to_bf16(float value);
 
 /* Random if they are to be added to, and otherwise NaN. */
-struct twin outputs_new(struct rig *rig, struct trial trial, int width, bool add);
+struct buffer_pair outputs_new(struct rig *rig, struct case_params test, int width, bool add);
 
 /* What a case does not set, it leaves to lot. */
-bool toss(struct bench *bench);
+bool random_bool(struct bench *bench);
 struct encoding random_encoding(struct bench *bench);
-struct trial random_trial(struct bench *bench, int rows);
+struct case_params random_case_params(struct bench *bench, int rows);
 
 /* A small one. With no encoding, each matrix has its own. */
-struct piece random_mlp(struct bench *bench, const struct encoding *encoding, enum activation_kind kind);
+struct op_spec random_mlp(struct bench *bench, const struct encoding *encoding, enum activation_kind kind);
 const char *activation_name(enum activation_kind kind);

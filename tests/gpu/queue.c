@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { WIDTH = 48, VOCABULARY = 100, WARM_UP_STEPS = 3, COURIERS = 11 };
+enum { WIDTH = 48, VOCABULARY = 100, WARM_UP_STEPS = 3, UPLOADERS = 11 };
 
 static uint8_t *random_bytes(struct bench *bench, size_t size)
 {
@@ -28,7 +28,7 @@ static void expect_bytes(struct rig *rig, const char *what, const void *got, con
 struct toy {
     struct attention *attention;
     struct weights table;
-    struct twin logits, token;
+    struct buffer_pair logits, token;
 };
 
 /* A model uploads nothing, so the uploads are kept out of the step. */
@@ -43,18 +43,18 @@ static void take_step(struct rig *rig, const struct toy *toy)
 {
     struct backend *subject = rig->backends[SUBJECT];
     int32_t token = (int32_t)random_below(&rig->bench.seed, WIDTH);
-    struct tweak tweak = { (int32_t)random_below(&rig->bench.seed, VOCABULARY), 1, 1.5f };
-    struct draw draw = { .top_p = 1, .drawable = VOCABULARY, .tweaks = &tweak, .tweak_count = 1 };
-    attention_give(toy->attention);
+    struct logit_adjust adjust = { (int32_t)random_below(&rig->bench.seed, VOCABULARY), 1, 1.5f };
+    struct sample_params params = { .top_p = 1, .valid_tokens = VOCABULARY, .adjusts = &adjust, .adjust_count = 1 };
+    attention_enqueue(toy->attention);
     for (int side = 0; side < SIDES; side++)
         rig->backends[side]->embed(rig->backends[side],
                                    &(struct embed_op){ toy->table.on[side], &token, 1, 1, toy->logits.on[side] });
     subject->sample(subject,
-                    &(struct sample_op){ toy->logits.on[SUBJECT], 1, VOCABULARY, &draw, toy->token.on[SUBJECT] });
+                    &(struct sample_op){ toy->logits.on[SUBJECT], 1, VOCABULARY, &params, toy->token.on[SUBJECT] });
 
     struct scored candidates[VOCABULARY];
-    const int32_t *got = twin_download(rig, toy->token, SUBJECT);
-    int32_t wanted = draw_token(&draw, twin_download(rig, toy->logits, REFERENCE), candidates);
+    const int32_t *got = pair_download(rig, toy->token, SUBJECT);
+    int32_t wanted = sample_token(&params, pair_download(rig, toy->logits, REFERENCE), candidates);
     if (*got != wanted)
         case_fail(rig, "a step drew %d, not %d", *got, wanted);
     attention_expect(toy->attention);
@@ -64,12 +64,12 @@ static void take_step(struct rig *rig, const struct toy *toy)
 static void decode(struct rig *rig, bool alone)
 {
     static const int contexts[] = { 0, 256, 1024, 8192 };
-    static const struct piece block = { .heads = { 2, 1, 32, 32 }, .rotary = 32 };
+    static const struct op_spec block = { .heads = { 2, 1, 32, 32 }, .rotary = 32 };
     struct backend *subject = rig->backends[SUBJECT];
-    struct toy toy = { attention_new(rig, &block, (struct trial){ PAGE_POSITIONS }, 8192 + PAGE_POSITIONS) };
+    struct toy toy = { attention_new(rig, &block, (struct case_params){ PAGE_POSITIONS }, 8192 + PAGE_POSITIONS) };
     toy.table = weights_new(rig, (struct matrix){ { ELEMENT_F32 }, WIDTH, VOCABULARY }, false, FEW_PANELS);
-    toy.logits = twin_blank(rig, VOCABULARY * sizeof(float), false);
-    toy.token = twin_blank(rig, sizeof(int32_t), false);
+    toy.logits = pair_blank(rig, VOCABULARY * sizeof(float), false);
+    toy.token = pair_blank(rig, sizeof(int32_t), false);
     for (int i = 0; i < WARM_UP_STEPS; i++) {
         prepare_step(rig, &toy);
         take_step(rig, &toy);
@@ -104,13 +104,13 @@ static void check_copies(struct rig *rig)
         size_t size = sizes[i];
         const uint8_t *first = random_bytes(&rig->bench, size), *second = random_bytes(&rig->bench, size);
         uint8_t *lent = buffer(&rig->bench, size, 1);
-        struct twin from = twin_blank(rig, size, i % 2), to = twin_blank(rig, size, false);
+        struct buffer_pair from = pair_blank(rig, size, i % 2), to = pair_blank(rig, size, false);
         subject->upload(subject, from.on[SUBJECT], memcpy(lent, first, size), size);
         subject->copy(subject, to.on[SUBJECT], from.on[SUBJECT], size);
         subject->upload(subject, from.on[SUBJECT], memcpy(lent, second, size), size);
         memset(lent, 0, size);
-        expect_bytes(rig, "a copy", twin_download(rig, to, SUBJECT), first, size);
-        expect_bytes(rig, "an upload", twin_download(rig, from, SUBJECT), second, size);
+        expect_bytes(rig, "a copy", pair_download(rig, to, SUBJECT), first, size);
+        expect_bytes(rig, "an upload", pair_download(rig, from, SUBJECT), second, size);
     }
 }
 
@@ -122,10 +122,10 @@ static void check_long_queue(struct rig *rig)
     for (size_t i = 0; i < COUNT(loads); i++) {
         size_t count = loads[i][0], size = loads[i][1];
         const uint8_t *bytes = random_bytes(&rig->bench, count * size);
-        struct twin twin = twin_blank(rig, count * size, false);
+        struct buffer_pair pair = pair_blank(rig, count * size, false);
         for (size_t at = 0; at < count * size; at += size)
-            subject->upload(subject, devmem_at(twin.on[SUBJECT], at), bytes + at, size);
-        expect_bytes(rig, "many uploads", twin_download(rig, twin, SUBJECT), bytes, count * size);
+            subject->upload(subject, devmem_at(pair.on[SUBJECT], at), bytes + at, size);
+        expect_bytes(rig, "many uploads", pair_download(rig, pair, SUBJECT), bytes, count * size);
     }
 }
 
@@ -146,58 +146,58 @@ static void *carry(void *context)
     struct devmem *own = backend->allocate(backend, courier->size);
     if (!own)
         return NULL;
-    backend->deliver(backend, own, courier->bytes, courier->size);
-    backend->retrieve(backend, courier->returned, own, courier->size);
+    backend->upload_weights(backend, own, courier->bytes, courier->size);
+    backend->download_weights(backend, courier->returned, own, courier->size);
     backend->release(backend, own, courier->size);
-    backend->deliver(backend, courier->kept, courier->bytes, courier->size);
+    backend->upload_weights(backend, courier->kept, courier->bytes, courier->size);
     return NULL;
 }
 
 static void check_some_work(struct rig *rig)
 {
-    static const struct piece piece = { .matrices = { { { ELEMENT_BF16 }, 40, 96 } }, .normed = true };
-    check_project(rig, &piece, (struct trial){ 1, .exact = true });
-    check_project(rig, &piece, (struct trial){ 70, .exact = true });
+    static const struct op_spec spec = { .matrices = { { { ELEMENT_BF16 }, 40, 96 } }, .normed = true };
+    check_matmul(rig, &spec, (struct case_params){ 1, .exact = true });
+    check_matmul(rig, &spec, (struct case_params){ 70, .exact = true });
 }
 
 /* Meanwhile this thread gives steps that repeat, so that graphs are being built. */
-static void check_deliveries(struct rig *rig)
+static void check_weight_copies(struct rig *rig)
 {
     struct backend *subject = rig->backends[SUBJECT];
-    struct courier couriers[COURIERS];
-    struct twin kept[COURIERS];
-    for (size_t i = 0; i < COURIERS; i++) {
+    struct courier uploaders[UPLOADERS];
+    struct buffer_pair kept[UPLOADERS];
+    for (size_t i = 0; i < UPLOADERS; i++) {
         size_t size = 1 + i * i * 30011;
-        kept[i] = twin_blank(rig, size, false);
-        couriers[i] = (struct courier){ .backend = subject, .size = size, .kept = kept[i].on[SUBJECT] };
-        couriers[i].bytes = random_bytes(&rig->bench, size);
-        couriers[i].returned = buffer(&rig->bench, size, 1);
+        kept[i] = pair_blank(rig, size, false);
+        uploaders[i] = (struct courier){ .backend = subject, .size = size, .kept = kept[i].on[SUBJECT] };
+        uploaders[i].bytes = random_bytes(&rig->bench, size);
+        uploaders[i].returned = buffer(&rig->bench, size, 1);
     }
     subject->finish(subject); /* or the deliveries might overtake the blanks */
-    for (int i = 0; i < COURIERS; i++)
-        if (pthread_create(&couriers[i].thread, NULL, carry, &couriers[i]) != 0)
+    for (int i = 0; i < UPLOADERS; i++)
+        if (pthread_create(&uploaders[i].thread, NULL, carry, &uploaders[i]) != 0)
             abort();
     decode(rig, false);
-    for (int i = 0; i < COURIERS; i++) {
-        pthread_join(couriers[i].thread, NULL);
-        expect_bytes(rig, "a retrieval", couriers[i].returned, couriers[i].bytes, couriers[i].size);
-        expect_bytes(rig, "a delivery", twin_download(rig, kept[i], SUBJECT), couriers[i].bytes, couriers[i].size);
+    for (int i = 0; i < UPLOADERS; i++) {
+        pthread_join(uploaders[i].thread, NULL);
+        expect_bytes(rig, "a retrieval", uploaders[i].returned, uploaders[i].bytes, uploaders[i].size);
+        expect_bytes(rig, "a delivery", pair_download(rig, kept[i], SUBJECT), uploaders[i].bytes, uploaders[i].size);
     }
 }
 
 static void check_restart(struct rig *rig)
 {
-    struct cuda_excuse excuse;
+    struct backend_error error;
     for (int i = 0; i < 2; i++) {
         cuda_stop(rig->backends[SUBJECT]);
-        if (!cuda_start(rig->backends[SUBJECT], &excuse))
-            rig_give_up(rig, excuse.text);
+        if (!cuda_start(rig->backends[SUBJECT], &error))
+            rig_abort(rig, error.text);
     }
     check_some_work(rig);
     check_graph(rig);
 }
 
-static void check_no_room(struct rig *rig)
+static void check_out_of_memory(struct rig *rig)
 {
     struct backend *subject = rig->backends[SUBJECT];
     size_t size = cuda_memory(subject).total + (1 << 20);
@@ -215,8 +215,9 @@ void queue_cases(struct rig *rig)
     static const struct {
         const char *name;
         void (*check)(struct rig *rig);
-    } cases[] = { { "graph", check_graph },           { "copies", check_copies },   { "long", check_long_queue },
-                  { "deliveries", check_deliveries }, { "restart", check_restart }, { "no-room", check_no_room } };
+    } cases[] = { { "graph", check_graph },     { "copies", check_copies },
+                  { "long", check_long_queue }, { "deliveries", check_weight_copies },
+                  { "restart", check_restart }, { "no-room", check_out_of_memory } };
     for (size_t i = 0; i < COUNT(cases) && rig_has_card(rig); i++) {
         if (!case_begin(rig, "queue/%s", cases[i].name))
             continue;

@@ -59,7 +59,7 @@ void case_fail(struct rig *rig, const char *format, ...)
     va_end(arguments);
 }
 
-void rig_give_up(const struct rig *rig, const char *reason)
+void rig_abort(const struct rig *rig, const char *reason)
 {
     printf("FAILED, and the rest are not run: %s\n%d passed, %d failed\n", reason, rig->passed, rig->failed + 1);
     exit(EXIT_FAILURE);
@@ -68,10 +68,10 @@ void rig_give_up(const struct rig *rig, const char *reason)
 /* A fault is sticky, so the cases after it need a new context. */
 static void recover(struct rig *rig)
 {
-    struct cuda_excuse excuse;
+    struct backend_error error;
     cuda_stop(rig->backends[SUBJECT]);
-    if (!cuda_start(rig->backends[SUBJECT], &excuse))
-        rig_give_up(rig, excuse.text);
+    if (!cuda_start(rig->backends[SUBJECT], &error))
+        rig_abort(rig, error.text);
 }
 
 void case_end(struct rig *rig)
@@ -103,18 +103,17 @@ static struct devmem *allocate_on(struct rig *rig, enum side side, size_t size)
 {
     struct devmem *memory = rig->backends[side]->allocate(rig->backends[side], size);
     if (!memory || rig->allocation_count == COUNT(rig->allocations))
-        rig_give_up(rig,
-                    (rig_has_card(rig) ? rig->backends[SUBJECT]->fault(rig->backends[SUBJECT]) : NULL) ?: "no room");
+        rig_abort(rig, (rig_has_card(rig) ? rig->backends[SUBJECT]->fault(rig->backends[SUBJECT]) : NULL) ?: "no room");
     rig->allocations[rig->allocation_count++] = (struct allocation){ side, memory, size };
     return memory;
 }
 
-static struct twin allocate(struct rig *rig, size_t size, bool skewed)
+static struct buffer_pair allocate(struct rig *rig, size_t size, bool skewed)
 {
-    struct twin twin = { .size = size + (skewed ? sizeof(float) : 0) };
+    struct buffer_pair pair = { .size = size + (skewed ? sizeof(float) : 0) };
     for (int side = 0; side < SIDES; side++)
-        twin.on[side] = allocate_on(rig, side, twin.size);
-    return twin_tail(twin, size);
+        pair.on[side] = allocate_on(rig, side, pair.size);
+    return pair_tail(pair, size);
 }
 
 static void erase(struct rig *rig, enum side side, struct devmem *memory, size_t size)
@@ -124,67 +123,67 @@ static void erase(struct rig *rig, enum side side, struct devmem *memory, size_t
     clear_after(&rig->bench, kept);
 }
 
-void twin_erase(struct rig *rig, struct twin twin)
+void pair_erase(struct rig *rig, struct buffer_pair pair)
 {
     for (int side = 0; side < SIDES; side++)
-        erase(rig, side, twin.on[side], twin.size);
+        erase(rig, side, pair.on[side], pair.size);
 }
 
-struct twin twin_blank(struct rig *rig, size_t size, bool skewed)
+struct buffer_pair pair_blank(struct rig *rig, size_t size, bool skewed)
 {
-    struct twin twin = allocate(rig, size, skewed);
-    twin_erase(rig, twin);
-    return twin;
+    struct buffer_pair pair = allocate(rig, size, skewed);
+    pair_erase(rig, pair);
+    return pair;
 }
 
-struct twin twin_opaque(struct rig *rig, const size_t sizes[SIDES])
+struct buffer_pair pair_opaque(struct rig *rig, const size_t sizes[SIDES])
 {
-    struct twin twin = { 0 };
+    struct buffer_pair pair = { 0 };
     for (int side = 0; side < SIDES; side++) {
-        twin.on[side] = allocate_on(rig, side, sizes[side]);
-        erase(rig, side, twin.on[side], sizes[side]);
+        pair.on[side] = allocate_on(rig, side, sizes[side]);
+        erase(rig, side, pair.on[side], sizes[side]);
     }
-    return twin;
+    return pair;
 }
 
-struct twin twin_of(struct rig *rig, const void *data, size_t size, bool skewed)
+struct buffer_pair pair_of(struct rig *rig, const void *data, size_t size, bool skewed)
 {
-    struct twin twin = allocate(rig, size, skewed);
-    twin_upload(rig, twin, data);
-    return twin;
+    struct buffer_pair pair = allocate(rig, size, skewed);
+    pair_upload(rig, pair, data);
+    return pair;
 }
 
-struct twin twin_random(struct rig *rig, size_t floats)
+struct buffer_pair pair_random(struct rig *rig, size_t floats)
 {
-    return twin_of(rig, random_floats(&rig->bench, floats), floats * sizeof(float), false);
+    return pair_of(rig, random_floats(&rig->bench, floats), floats * sizeof(float), false);
 }
 
-struct twin twin_delivered(struct rig *rig, const void *weights, size_t size)
+struct buffer_pair pair_of_weights(struct rig *rig, const void *weights, size_t size)
 {
-    struct twin twin = allocate(rig, size, false);
+    struct buffer_pair pair = allocate(rig, size, false);
     for (int side = 0; side < SIDES; side++)
-        rig->backends[side]->deliver(rig->backends[side], twin.on[side], weights, size);
-    return twin;
+        rig->backends[side]->upload_weights(rig->backends[side], pair.on[side], weights, size);
+    return pair;
 }
 
-struct twin twin_tail(struct twin twin, size_t size)
-{
-    for (int side = 0; side < SIDES; side++)
-        twin.on[side] = devmem_at(twin.on[side], twin.size - size);
-    twin.size = size;
-    return twin;
-}
-
-void twin_upload(struct rig *rig, struct twin twin, const void *data)
+struct buffer_pair pair_tail(struct buffer_pair pair, size_t size)
 {
     for (int side = 0; side < SIDES; side++)
-        rig->backends[side]->upload(rig->backends[side], twin.on[side], data, twin.size);
+        pair.on[side] = devmem_at(pair.on[side], pair.size - size);
+    pair.size = size;
+    return pair;
 }
 
-void *twin_download(struct rig *rig, struct twin twin, enum side side)
+void pair_upload(struct rig *rig, struct buffer_pair pair, const void *data)
 {
-    void *data = buffer(&rig->bench, twin.size, 1);
-    rig->backends[side]->download(rig->backends[side], data, twin.on[side], twin.size);
+    for (int side = 0; side < SIDES; side++)
+        rig->backends[side]->upload(rig->backends[side], pair.on[side], data, pair.size);
+}
+
+void *pair_download(struct rig *rig, struct buffer_pair pair, enum side side)
+{
+    void *data = buffer(&rig->bench, pair.size, 1);
+    rig->backends[side]->download(rig->backends[side], data, pair.on[side], pair.size);
     return data;
 }
 
@@ -196,11 +195,11 @@ void expect_near(struct rig *rig, const char *what, size_t row, size_t column, d
         case_fail(rig, "%s[%zu][%zu] is %.9g, not %.9g within %.3g", what, row, column, got, wanted, slack);
 }
 
-void expect_twins(struct rig *rig, const char *what, struct twin twin, size_t width, const float *slacks)
+void expect_pairs(struct rig *rig, const char *what, struct buffer_pair pair, size_t width, const float *slacks)
 {
     size_t kept = rig->bench.buffer_count;
-    const float *got = twin_download(rig, twin, SUBJECT), *wanted = twin_download(rig, twin, REFERENCE);
-    for (size_t i = 0; i < twin.size / sizeof(float); i++)
+    const float *got = pair_download(rig, pair, SUBJECT), *wanted = pair_download(rig, pair, REFERENCE);
+    for (size_t i = 0; i < pair.size / sizeof(float); i++)
         expect_near(rig, what, i / width, i % width, got[i], wanted[i], slacks ? slacks[i] : 0);
     clear_after(&rig->bench, kept);
 }

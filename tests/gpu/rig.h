@@ -9,7 +9,7 @@
 enum side { REFERENCE, SUBJECT, SIDES };
 
 /* The same thing in the memory of each side. */
-struct twin {
+struct buffer_pair {
     struct devmem *on[SIDES];
     size_t size;
 };
@@ -53,25 +53,25 @@ void case_fail(struct rig *rig, const char *format, ...) PRINTF(2, 3);
 void case_end(struct rig *rig);
 
 /* Ends the program, when no more cases can be run. */
-_Noreturn void rig_give_up(const struct rig *rig, const char *reason);
+_Noreturn void rig_abort(const struct rig *rig, const char *reason);
 
 /* These last until the case ends. A skewed one is aligned to 4 bytes and no more. */
-struct twin twin_blank(struct rig *rig, size_t size, bool skewed);
-struct twin twin_of(struct rig *rig, const void *data, size_t size, bool skewed);
-struct twin twin_random(struct rig *rig, size_t floats);
-struct twin twin_delivered(struct rig *rig, const void *weights, size_t size);
+struct buffer_pair pair_blank(struct rig *rig, size_t size, bool skewed);
+struct buffer_pair pair_of(struct rig *rig, const void *data, size_t size, bool skewed);
+struct buffer_pair pair_random(struct rig *rig, size_t floats);
+struct buffer_pair pair_of_weights(struct rig *rig, const void *weights, size_t size);
 
 /* For a page or a state, whose size and layout are each side's own. */
-struct twin twin_opaque(struct rig *rig, const size_t sizes[SIDES]);
+struct buffer_pair pair_opaque(struct rig *rig, const size_t sizes[SIDES]);
 
 /* Its last `size` bytes. */
-struct twin twin_tail(struct twin twin, size_t size);
+struct buffer_pair pair_tail(struct buffer_pair pair, size_t size);
 
-void twin_upload(struct rig *rig, struct twin twin, const void *data);
-void twin_erase(struct rig *rig, struct twin twin); /* to NaN */
-void *twin_download(struct rig *rig, struct twin twin, enum side side);
+void pair_upload(struct rig *rig, struct buffer_pair pair, const void *data);
+void pair_erase(struct rig *rig, struct buffer_pair pair); /* to NaN */
+void *pair_download(struct rig *rig, struct buffer_pair pair, enum side side);
 
 void expect_near(struct rig *rig, const char *what, size_t row, size_t column, double got, double wanted, double slack);
 
 /* Holds the subject's floats, in rows of `width`, against the reference's. With no slacks they must be equal. */
-void expect_twins(struct rig *rig, const char *what, struct twin twin, size_t width, const float *slacks);
+void expect_pairs(struct rig *rig, const char *what, struct buffer_pair pair, size_t width, const float *slacks);

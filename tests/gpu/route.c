@@ -13,14 +13,14 @@ struct ranking {
     bool tied;    /* every score is zero, so that rounding excuses nothing */
 };
 
-static void rank(struct rig *rig, const struct piece *piece, const struct weights *router, const struct estimate *input,
-                 const float *favour, struct ranking *ranking)
+static void rank(struct rig *rig, const struct op_spec *spec, const struct weights *router,
+                 const struct estimate *input, const float *score_bias, struct ranking *ranking)
 {
-    const struct estimate *scores = estimate_product(rig, router, input);
-    *ranking = (struct ranking){ .tied = !favour };
+    const struct estimate *scores = estimate_matmul(rig, router, input);
+    *ranking = (struct ranking){ .tied = !score_bias };
     for (int i = 0; i < router->shape.rows; i++) {
         double score = scores[i].value;
-        ranking->merits[i] = piece->routing.sigmoid ? 1 / (1 + exp(-score)) + (favour ? favour[i] : 0) : score;
+        ranking->merits[i] = spec->routing.sigmoid ? 1 / (1 + exp(-score)) + (score_bias ? score_bias[i] : 0) : score;
         ranking->slack = fmax(ranking->slack, estimate_slack(scores[i], 1, true));
         ranking->tied &= score == 0;
     }
@@ -34,7 +34,7 @@ static int highest_first(const void *a, const void *b)
 /* Whether the last group that is open and the first that is closed are too near to call. */
 static bool groups_are_in_doubt(const struct routing *routing, const struct ranking *ranking, int experts)
 {
-    if (routing->open_groups >= routing->groups)
+    if (routing->topk_groups >= routing->groups)
         return false;
     double sums[MAX_EXPERTS], members[MAX_EXPERTS];
     size_t size = experts / routing->groups;
@@ -44,7 +44,7 @@ static bool groups_are_in_doubt(const struct routing *routing, const struct rank
         sums[group] = members[0] + members[1];
     }
     qsort(sums, routing->groups, sizeof *sums, highest_first);
-    return !ranking->tied && sums[routing->open_groups - 1] - sums[routing->open_groups] <= 4 * ranking->slack;
+    return !ranking->tied && sums[routing->topk_groups - 1] - sums[routing->topk_groups] <= 4 * ranking->slack;
 }
 
 static bool are_real_and_distinct(const struct choice *choices, int active, int experts)
@@ -58,10 +58,10 @@ static bool are_real_and_distinct(const struct choice *choices, int active, int 
     return true;
 }
 
-static void expect_choices(struct rig *rig, const struct piece *piece, const struct ranking *ranking, int row,
+static void expect_choices(struct rig *rig, const struct op_spec *spec, const struct ranking *ranking, int row,
                            const struct choice *got, const struct choice *wanted)
 {
-    int active = piece->routing.active, experts = piece->matrices[0].rows;
+    int active = spec->routing.active, experts = spec->matrices[0].rows;
     if (!are_real_and_distinct(got, active, experts)) {
         case_fail(rig, "row %d has experts that repeat or do not exist", row);
         return;
@@ -70,7 +70,7 @@ static void expect_choices(struct rig *rig, const struct piece *piece, const str
     for (int i = 0; i < active && !isnan(ranking->merits[0]); i++) {
         if (got[i].expert == wanted[i].expert)
             continue;
-        if (groups_are_in_doubt(&piece->routing, ranking, experts))
+        if (groups_are_in_doubt(&spec->routing, ranking, experts))
             return;
         double gap = fabs(ranking->merits[got[i].expert] - ranking->merits[wanted[i].expert]);
         if (ranking->tied || !(gap <= 2 * ranking->slack))
@@ -81,45 +81,45 @@ static void expect_choices(struct rig *rig, const struct piece *piece, const str
     /* A weight and the sum that divides it each move, relatively, by no more than a score does. With favours, experts
      * of equal merit may differ in weight. */
     double share = expm1(2 * ranking->slack) + (experts + 16) * FLT_EPSILON;
-    for (int i = 0; i < active && (same || !piece->favoured); i++)
+    for (int i = 0; i < active && (same || !spec->has_score_bias); i++)
         expect_near(rig, "weights", row, i, got[i].weight, wanted[i].weight, share * wanted[i].weight + FLT_MIN);
 }
 
 static void expect_normed(struct rig *rig, const struct rows *rows)
 {
-    float *slacks = twin_download(rig, rows->normed, REFERENCE);
+    float *slacks = pair_download(rig, rows->normed, REFERENCE);
     for (size_t i = 0; i < rows->normed.size / sizeof *slacks; i++)
         slacks[i] = (float)(DEVIATIONS * norm_deviation(rows->cols)) * fabsf(slacks[i]);
-    expect_twins(rig, "normed", rows->normed, rows->cols, slacks);
+    expect_pairs(rig, "normed", rows->normed, rows->cols, slacks);
 }
 
-void check_route(struct rig *rig, const struct piece *piece, struct trial trial)
+void check_route(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    size_t experts = piece->matrices[0].rows, active = piece->routing.active;
-    trial.in_place = false;
-    struct rows rows = rows_new(rig, trial, piece->matrices[0].cols, piece->normed, 0);
-    if (trial.rows > 1 && !trial.poisoned) /* for a tie */
-        twin_upload(rig, rows.inputs, memset(rows.x, 0, rows.cols * sizeof(float)));
-    struct weights router = weights_new(rig, piece->matrices[0], piece->biased, MAX_EXPERTS / PANEL);
-    struct twin favour = piece->favoured ? twin_random(rig, experts) : (struct twin){ 0 };
-    struct twin scores = twin_blank(rig, trial.rows * experts * sizeof(float), false);
-    struct twin choices = twin_blank(rig, trial.rows * active * sizeof(struct choice), false);
+    size_t experts = spec->matrices[0].rows, active = spec->routing.active;
+    test.in_place = false;
+    struct rows rows = rows_new(rig, test, spec->matrices[0].cols, spec->normed, 0);
+    if (test.rows > 1 && !test.poisoned) /* for a tie */
+        pair_upload(rig, rows.inputs, memset(rows.x, 0, rows.cols * sizeof(float)));
+    struct weights router = weights_new(rig, spec->matrices[0], spec->biased, MAX_EXPERTS / PANEL);
+    struct buffer_pair score_bias = spec->has_score_bias ? pair_random(rig, experts) : (struct buffer_pair){ 0 };
+    struct buffer_pair scores = pair_blank(rig, test.rows * experts * sizeof(float), false);
+    struct buffer_pair choices = pair_blank(rig, test.rows * active * sizeof(struct choice), false);
     for (int side = 0; side < SIDES; side++)
         rig->backends[side]->route(rig->backends[side],
-                                   &(struct route_op){ rows.on[side], router.on[side], piece->routing, favour.on[side],
-                                                       scores.on[side], choices.on[side] });
+                                   &(struct route_op){ rows.on[side], router.on[side], spec->routing,
+                                                       score_bias.on[side], scores.on[side], choices.on[side] });
 
-    const struct choice *got = twin_download(rig, choices, SUBJECT), *wanted = twin_download(rig, choices, REFERENCE);
-    const float *favours = piece->favoured ? twin_download(rig, favour, REFERENCE) : NULL;
-    for (int row = 0; row < trial.rows; row++) {
+    const struct choice *got = pair_download(rig, choices, SUBJECT), *wanted = pair_download(rig, choices, REFERENCE);
+    const float *score_biases = spec->has_score_bias ? pair_download(rig, score_bias, REFERENCE) : NULL;
+    for (int row = 0; row < test.rows; row++) {
         size_t kept = rig->bench.buffer_count;
         struct ranking ranking;
-        rank(rig, piece, &router, estimate_input(rig, &rows, row), favours, &ranking);
-        expect_choices(rig, piece, &ranking, row, got + row * active, wanted + row * active);
+        rank(rig, spec, &router, estimate_input(rig, &rows, row), score_biases, &ranking);
+        expect_choices(rig, spec, &ranking, row, got + row * active, wanted + row * active);
         clear_after(&rig->bench, kept);
     }
-    expect_twins(rig, "x", rows.inputs, rows.cols, NULL);
-    if (piece->normed)
+    expect_pairs(rig, "x", rows.inputs, rows.cols, NULL);
+    if (spec->normed)
         expect_normed(rig, &rows);
 }
 
@@ -127,7 +127,7 @@ static const struct {
     const char *name;
     int experts;
     struct routing routing;
-    bool favoured;
+    bool has_score_bias;
 } ROUTERS[] = {
     { "lone", 1, { 1, false, false, 1, 1, 1 } },
     { "all", 5, { 5, false, true, 1, 1, 1 } },
@@ -146,15 +146,15 @@ static void router_case(struct rig *rig, size_t index, int count, bool poisoned)
     struct bench *bench = &rig->bench;
     if (!case_begin(rig, "route/%s/%d%s", ROUTERS[index].name, count, poisoned ? "-nan" : ""))
         return;
-    struct piece piece = { .routing = ROUTERS[index].routing, .favoured = ROUTERS[index].favoured };
-    piece.matrices[0] = (struct matrix){ random_encoding(bench), ROUTERS[index].experts };
-    piece.matrices[0].cols = ONE_OF(bench, 37, 64, 90);
-    piece.normed = toss(bench);
-    piece.biased = count != 2 && toss(bench);
-    struct trial trial = random_trial(bench, count);
-    trial.exact |= count < 9;
-    trial.poisoned = poisoned;
-    check_route(rig, &piece, trial);
+    struct op_spec spec = { .routing = ROUTERS[index].routing, .has_score_bias = ROUTERS[index].has_score_bias };
+    spec.matrices[0] = (struct matrix){ random_encoding(bench), ROUTERS[index].experts };
+    spec.matrices[0].cols = ONE_OF(bench, 37, 64, 90);
+    spec.normed = random_bool(bench);
+    spec.biased = count != 2 && random_bool(bench);
+    struct case_params test = random_case_params(bench, count);
+    test.exact |= count < 9;
+    test.poisoned = poisoned;
+    check_route(rig, &spec, test);
     case_end(rig);
 }
 

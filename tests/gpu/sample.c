@@ -1,4 +1,4 @@
-/* Sampling, against draw_token(). */
+/* Sampling, against sample_token(). */
 #include "tests/gpu/operands.h"
 
 #include <float.h>
@@ -7,116 +7,118 @@
 /* How far F32 may move a share of the probability: an exponent of up to 30 is rounded twice, and sums round too. */
 static const double DOUBT = 64 * FLT_EPSILON;
 
-enum scenery { SMOOTH, PEAKED, STEPPED, FLAT, EXTREME, NOT_FINITE, SCENERIES };
+enum logit_shape { SMOOTH, PEAKED, STEPPED, FLAT, EXTREME, NOT_FINITE, LOGIT_SHAPES };
 
-static int32_t draw_at(struct bench *bench, struct draw draw, double point, const float *logits, int vocabulary)
+static int32_t sample_at(struct bench *bench, struct sample_params params, double quantile, const float *logits,
+                         int vocabulary)
 {
     size_t kept = bench->buffer_count;
-    draw.point = point;
+    params.quantile = quantile;
     int32_t token =
-        draw_token(&draw, copy_of(bench, logits, vocabulary), buffer(bench, vocabulary, sizeof(struct scored)));
+        sample_token(&params, copy_of(bench, logits, vocabulary), buffer(bench, vocabulary, sizeof(struct scored)));
     clear_after(bench, kept);
     return token;
 }
 
 /* Whether a lot within DOUBT of the draw's own gives the token. Later lots give later tokens, so it can be bisected. */
-static bool is_near_the_lot(struct bench *bench, struct draw draw, const float *logits, int vocabulary, int32_t token)
+static bool is_near_the_quantile(struct bench *bench, struct sample_params params, const float *logits, int vocabulary,
+                                 int32_t token)
 {
-    double low = fmax(draw.point - DOUBT, 0), high = fmin(draw.point + DOUBT, 1);
+    double low = fmax(params.quantile - DOUBT, 0), high = fmin(params.quantile + DOUBT, 1);
     for (int i = 0; i < 40; i++) {
         double middle = (low + high) / 2;
-        int32_t drawn = draw_at(bench, draw, middle, logits, vocabulary);
-        if (drawn == token)
+        int32_t sampled = sample_at(bench, params, middle, logits, vocabulary);
+        if (sampled == token)
             return true;
-        *(drawn < token ? &low : &high) = middle;
+        *(sampled < token ? &low : &high) = middle;
     }
     return false;
 }
 
 /* The edges that top_p and min_p set are as much in doubt as the lot. */
-static bool is_within_rounding(struct bench *bench, struct draw draw, const float *logits, int vocabulary,
+static bool is_within_rounding(struct bench *bench, struct sample_params params, const float *logits, int vocabulary,
                                int32_t token)
 {
     for (int way = -2; way <= 2; way++) {
-        struct draw moved = draw;
-        moved.top_p = draw.top_p < 1 ? draw.top_p + way * DOUBT / 2 : 1;
-        moved.min_p = draw.min_p * (1 - way * DOUBT / 2);
-        if (is_near_the_lot(bench, moved, logits, vocabulary, token))
+        struct sample_params moved = params;
+        moved.top_p = params.top_p < 1 ? params.top_p + way * DOUBT / 2 : 1;
+        moved.min_p = params.min_p * (1 - way * DOUBT / 2);
+        if (is_near_the_quantile(bench, moved, logits, vocabulary, token))
             return true;
     }
     return false;
 }
 
-static void fill_logits(struct bench *bench, enum scenery scenery, float *logits, int vocabulary)
+static void fill_logits(struct bench *bench, enum logit_shape logit_shape, float *logits, int vocabulary)
 {
     for (int i = 0; i < vocabulary; i++) {
         float x = logits[i];
-        logits[i] = scenery == PEAKED    ? 25 * x * x * x
-                    : scenery == STEPPED ? roundf(3 * x) /* ties, and zeros of both signs */
-                    : scenery == FLAT    ? -7
-                    : scenery == EXTREME ? FLT_MAX * x
-                                         : 4 * x;
+        logits[i] = logit_shape == PEAKED    ? 25 * x * x * x
+                    : logit_shape == STEPPED ? roundf(3 * x) /* ties, and zeros of both signs */
+                    : logit_shape == FLAT    ? -7
+                    : logit_shape == EXTREME ? FLT_MAX * x
+                                             : 4 * x;
     }
-    if (scenery == NOT_FINITE)
+    if (logit_shape == NOT_FINITE)
         logits[random_below(&bench->seed, vocabulary)] = (float[]){ NAN, INFINITY, -INFINITY }[ONE_OF(bench, 0, 1, 2)];
 }
 
-static void add_tweaks(struct bench *bench, struct draw *draw, int vocabulary)
+static void add_adjusts(struct bench *bench, struct sample_params *params, int vocabulary)
 {
-    int wanted = ONE_OF(bench, 0, 0, 1, 50, SAMPLE_MAX_TWEAKS), count = MIN(wanted, vocabulary);
-    struct tweak *tweaks = buffer(bench, count, sizeof *tweaks);
+    int wanted = ONE_OF(bench, 0, 0, 1, 50, SAMPLE_MAX_ADJUSTS), count = MIN(wanted, vocabulary);
+    struct logit_adjust *adjusts = buffer(bench, count, sizeof *adjusts);
     for (int i = 0; i < count; i++) {
         int room = vocabulary / count;
-        tweaks[i].token = i * room + (int)random_below(&bench->seed, room);
-        tweaks[i].damping = (float)ONE_OF(bench, 2, 4, 5) / 4;
-        tweaks[i].shift = (float)ONE_OF(bench, -100, -1, 0, 0, 3);
+        adjusts[i].token = i * room + (int)random_below(&bench->seed, room);
+        adjusts[i].penalty = (float)ONE_OF(bench, 2, 4, 5) / 4;
+        adjusts[i].shift = (float)ONE_OF(bench, -100, -1, 0, 0, 3);
     }
-    draw->tweaks = tweaks;
-    draw->tweak_count = count;
+    params->adjusts = adjusts;
+    params->adjust_count = count;
 }
 
-static struct draw random_draw(struct bench *bench, int vocabulary)
+static struct sample_params random_params(struct bench *bench, int vocabulary)
 {
-    struct draw draw = { .drawable = toss(bench) ? vocabulary : vocabulary - vocabulary / 7 };
-    draw.temperature = ONE_OF(bench, 0, 1, 70, 100, 100, 250) / 100.0;
-    draw.top_k = ONE_OF(bench, 0, 0, 0, 1, 5, 40, 1500, vocabulary + 3);
-    draw.top_p = ONE_OF(bench, 100, 100, 100, 95, 50, 1) / 100.0;
-    draw.min_p = ONE_OF(bench, 0, 0, 0, 5, 60) / 100.0;
-    draw.point = ldexp((double)(random_next(&bench->seed) >> 11), -53);
+    struct sample_params params = { .valid_tokens = random_bool(bench) ? vocabulary : vocabulary - vocabulary / 7 };
+    params.temperature = ONE_OF(bench, 0, 1, 70, 100, 100, 250) / 100.0;
+    params.top_k = ONE_OF(bench, 0, 0, 0, 1, 5, 40, 1500, vocabulary + 3);
+    params.top_p = ONE_OF(bench, 100, 100, 100, 95, 50, 1) / 100.0;
+    params.min_p = ONE_OF(bench, 0, 0, 0, 5, 60) / 100.0;
+    params.quantile = ldexp((double)(random_next(&bench->seed) >> 11), -53);
     if (random_below(&bench->seed, 8) == 0)
-        draw.point = toss(bench) ? 0 : 1 - DBL_EPSILON / 2;
-    add_tweaks(bench, &draw, vocabulary);
-    return draw;
+        params.quantile = random_bool(bench) ? 0 : 1 - DBL_EPSILON / 2;
+    add_adjusts(bench, &params, vocabulary);
+    return params;
 }
 
-void check_sample(struct rig *rig, const struct piece *piece, struct trial trial)
+void check_sample(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
     struct bench *bench = &rig->bench;
     struct backend *subject = rig->backends[SUBJECT];
-    int vocabulary = piece->width;
-    size_t count = (size_t)trial.rows * vocabulary;
+    int vocabulary = spec->width;
+    size_t count = (size_t)test.rows * vocabulary;
     float *logits = random_floats(bench, count);
-    struct draw *draws = buffer(bench, trial.rows, sizeof *draws);
-    for (int row = 0; row < trial.rows; row++) {
-        fill_logits(bench, row % (SCENERIES + 2) % SCENERIES, logits + (size_t)row * vocabulary, vocabulary);
-        draws[row] = random_draw(bench, vocabulary);
+    struct sample_params *row_params = buffer(bench, test.rows, sizeof *row_params);
+    for (int row = 0; row < test.rows; row++) {
+        fill_logits(bench, row % (LOGIT_SHAPES + 2) % LOGIT_SHAPES, logits + (size_t)row * vocabulary, vocabulary);
+        row_params[row] = random_params(bench, vocabulary);
     }
-    struct twin given = twin_of(rig, logits, count * sizeof *logits, trial.skewed);
-    struct twin tokens = twin_random(rig, trial.rows); /* since all ones would be -1 */
+    struct buffer_pair given = pair_of(rig, logits, count * sizeof *logits, test.skewed);
+    struct buffer_pair tokens = pair_random(rig, test.rows); /* since all ones would be -1 */
     subject->sample(subject,
-                    &(struct sample_op){ given.on[SUBJECT], trial.rows, vocabulary, draws, tokens.on[SUBJECT] });
+                    &(struct sample_op){ given.on[SUBJECT], test.rows, vocabulary, row_params, tokens.on[SUBJECT] });
 
-    const int32_t *got = twin_download(rig, tokens, SUBJECT);
-    const float *left = twin_download(rig, given, SUBJECT);
-    for (int row = 0; row < trial.rows; row++, logits += vocabulary, left += vocabulary) {
-        struct draw draw = draws[row];
+    const int32_t *got = pair_download(rig, tokens, SUBJECT);
+    const float *left = pair_download(rig, given, SUBJECT);
+    for (int row = 0; row < test.rows; row++, logits += vocabulary, left += vocabulary) {
+        struct sample_params params = row_params[row];
         bool finite = logits_are_finite(logits, vocabulary);
-        int32_t wanted = finite ? draw_at(bench, draw, draw.point, logits, vocabulary) : -1;
-        if (got[row] != wanted && !(finite && is_within_rounding(bench, draw, logits, vocabulary, got[row])))
+        int32_t wanted = finite ? sample_at(bench, params, params.quantile, logits, vocabulary) : -1;
+        if (got[row] != wanted && !(finite && is_within_rounding(bench, params, logits, vocabulary, got[row])))
             case_fail(rig, "row %d drew %d, not %d (temperature %g, top_k %d, top_p %g, min_p %g, lot %.9f, %d tweaks)",
-                      row, got[row], wanted, draw.temperature, draw.top_k, draw.top_p, draw.min_p, draw.point,
-                      draw.tweak_count);
-        for (int i = 0; i < vocabulary && finite && !draw.tweak_count; i++)
+                      row, got[row], wanted, params.temperature, params.top_k, params.top_p, params.min_p,
+                      params.quantile, params.adjust_count);
+        for (int i = 0; i < vocabulary && finite && !params.adjust_count; i++)
             expect_near(rig, "logits", row, i, left[i], logits[i], 0);
     }
 }
@@ -128,7 +130,8 @@ void small_sample_cases(struct rig *rig)
     for (size_t i = 0; i < COUNT(shapes) && rig_has_card(rig); i++) {
         if (!case_begin(rig, "sample/%dx%d", shapes[i][0], shapes[i][1]))
             continue;
-        check_sample(rig, &(struct piece){ .width = shapes[i][1] }, (struct trial){ shapes[i][0], .skewed = i % 2 });
+        check_sample(rig, &(struct op_spec){ .width = shapes[i][1] },
+                     (struct case_params){ shapes[i][0], .skewed = i % 2 });
         case_end(rig);
     }
 }

@@ -4,7 +4,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { STATES = 4, ZEROS = -1, MAX_STRETCHES = 4 };
+enum { STATES = 4, ZEROS = -1, MAX_SEGMENTS = 4 };
 
 /* A stretch, with its states by number. One with no rows ends a call. */
 struct leg {
@@ -12,105 +12,105 @@ struct leg {
 };
 
 struct mixer {
-    struct trial trial;
+    struct case_params test;
     struct scan_op ops[SIDES];
-    struct twin states[STATES];
+    struct buffer_pair states[STATES];
     int rows; /* so far */
 };
 
-static struct twin random_between(struct rig *rig, size_t count, float least, float most)
+static struct buffer_pair random_between(struct rig *rig, size_t count, float least, float most)
 {
     float *values = random_floats(&rig->bench, count);
     for (size_t i = 0; i < count; i++)
         values[i] = least + (most - least) * (values[i] + 1) / 2;
-    return twin_delivered(rig, values, count * sizeof *values);
+    return pair_of_weights(rig, values, count * sizeof *values);
 }
 
 /* Some heads forget within a row, and some remember for hundreds. */
-static struct mixer mixer_new(struct rig *rig, const struct piece *piece, struct trial trial)
+static struct mixer mixer_new(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    const struct scan_shape *shape = &piece->scan;
+    const struct scan_shape *shape = &spec->scan;
     size_t convolved = scan_convolved(shape), sizes[SIDES];
-    struct twin kernel = twin_random(rig, convolved * shape->taps), skip = twin_random(rig, shape->heads);
-    struct twin bias = piece->biased ? twin_random(rig, convolved) : (struct twin){ 0 };
-    struct twin log_rate = random_between(rig, shape->heads, -4, 1);
-    struct twin step_bias = random_between(rig, shape->heads, -2, 1), gain = twin_random(rig, scan_width(shape));
-    bool limited = toss(&rig->bench);
+    struct buffer_pair kernel = pair_random(rig, convolved * shape->taps), D = pair_random(rig, shape->heads);
+    struct buffer_pair bias = spec->biased ? pair_random(rig, convolved) : (struct buffer_pair){ 0 };
+    struct buffer_pair A_log = random_between(rig, shape->heads, -4, 1);
+    struct buffer_pair dt_bias = random_between(rig, shape->heads, -2, 1), gain = pair_random(rig, scan_width(shape));
+    bool limited = random_bool(&rig->bench);
 
-    struct mixer mixer = { trial };
+    struct mixer mixer = { test };
     for (int side = 0; side < SIDES; side++) {
         sizes[side] = rig->backends[side]->scan_bytes(rig->backends[side], shape);
         mixer.ops[side] = (struct scan_op){ .shape = *shape,
                                             .kernel = kernel.on[side],
                                             .kernel_bias = bias.on[side],
-                                            .log_rate = log_rate.on[side],
-                                            .skip = skip.on[side],
-                                            .step_bias = step_bias.on[side],
-                                            .least_step = limited ? 0.2f : 0,
-                                            .most_step = limited ? 0.8f : INFINITY,
+                                            .A_log = A_log.on[side],
+                                            .D = D.on[side],
+                                            .dt_bias = dt_bias.on[side],
+                                            .dt_min = limited ? 0.2f : 0,
+                                            .dt_max = limited ? 0.8f : INFINITY,
                                             .norm = { gain.on[side], 0.01f } };
     }
     for (int i = 0; i < STATES; i++)
-        mixer.states[i] = twin_opaque(rig, sizes);
+        mixer.states[i] = pair_opaque(rig, sizes);
     return mixer;
 }
 
 /* It is all F32. A result has been through a rounding or two for each tap, each state and each earlier row, and through
  * a few exponentials. Its terms may cancel, but the norm leaves them no larger than a few times 1. */
-static void expect_rows(struct rig *rig, const struct mixer *mixer, struct twin out)
+static void expect_rows(struct rig *rig, const struct mixer *mixer, struct buffer_pair out)
 {
     const struct scan_shape *shape = &mixer->ops[SUBJECT].shape;
     float share = 2 * FLT_EPSILON * (float)(shape->taps + shape->states + mixer->rows + 16);
-    float *slacks = twin_download(rig, out, REFERENCE);
+    float *slacks = pair_download(rig, out, REFERENCE);
     for (size_t i = 0; i < out.size / sizeof *slacks; i++)
         slacks[i] = share * (4 + fabsf(slacks[i]));
-    expect_twins(rig, "out", out, scan_width(shape), slacks);
+    expect_pairs(rig, "out", out, scan_width(shape), slacks);
 }
 
-static void run_call(struct rig *rig, struct mixer *mixer, const struct leg legs[MAX_STRETCHES])
+static void run_call(struct rig *rig, struct mixer *mixer, const struct leg legs[MAX_SEGMENTS])
 {
     const struct scan_shape *shape = &mixer->ops[SUBJECT].shape;
     int count = 0;
     size_t rows = 0, width = scan_width(shape), stride = width + scan_convolved(shape) + shape->heads;
-    while (count < MAX_STRETCHES && legs[count].rows)
+    while (count < MAX_SEGMENTS && legs[count].rows)
         rows += legs[count++].rows;
     float *values = random_floats(&rig->bench, rows * stride);
     values[stride - 1] = 100; /* a time step whose exponential overflows */
-    if (mixer->trial.poisoned)
+    if (mixer->test.poisoned)
         values[rows / 2 * stride + width] = NAN;
-    struct twin x = twin_of(rig, values, rows * stride * sizeof(float), mixer->trial.skewed);
-    struct twin out = twin_blank(rig, rows * width * sizeof(float), mixer->trial.skewed);
+    struct buffer_pair x = pair_of(rig, values, rows * stride * sizeof(float), mixer->test.skewed);
+    struct buffer_pair out = pair_blank(rig, rows * width * sizeof(float), mixer->test.skewed);
 
     for (int side = 0; side < SIDES; side++) {
-        struct stretch stretches[MAX_STRETCHES];
+        struct segment segments[MAX_SEGMENTS];
         for (int i = 0; i < count; i++)
-            stretches[i] =
-                (struct stretch){ legs[i].rows, legs[i].from == ZEROS ? NULL : mixer->states[legs[i].from].on[side],
+            segments[i] =
+                (struct segment){ legs[i].rows, legs[i].from == ZEROS ? NULL : mixer->states[legs[i].from].on[side],
                                   mixer->states[legs[i].to].on[side] };
         struct scan_op op = mixer->ops[side];
         op.x = x.on[side];
         op.out = out.on[side];
-        op.stretches = stretches;
-        op.stretch_count = count;
+        op.segments = segments;
+        op.segment_count = count;
         rig->backends[side]->scan(rig->backends[side], &op);
     }
     mixer->rows += (int)rows;
     expect_rows(rig, mixer, out);
 }
 
-void check_scan(struct rig *rig, const struct piece *piece, struct trial trial)
+void check_scan(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    const struct leg calls[][MAX_STRETCHES] = { { { trial.rows, ZEROS, 0 } }, { { 1, 0, 0 } }, { { 1, 0, 1 } } };
-    struct mixer mixer = mixer_new(rig, piece, trial);
-    rig->nan_is_due = trial.poisoned;
+    const struct leg calls[][MAX_SEGMENTS] = { { { test.rows, ZEROS, 0 } }, { { 1, 0, 0 } }, { { 1, 0, 1 } } };
+    struct mixer mixer = mixer_new(rig, spec, test);
+    rig->nan_is_due = test.poisoned;
     for (size_t i = 0; i < COUNT(calls); i++)
         run_call(rig, &mixer, calls[i]);
 }
 
 /* States are taken on in place, left behind as snapshots, read again later, and begun afresh over old ones. */
-static void stretches_case(struct rig *rig, const struct piece *piece)
+static void segments_case(struct rig *rig, const struct op_spec *spec)
 {
-    static const struct leg calls[][MAX_STRETCHES] = {
+    static const struct leg calls[][MAX_SEGMENTS] = {
         { { 1, ZEROS, 0 } },
         { { 1, 0, 0 }, { 2, ZEROS, 1 } },
         { { 5, 0, 2 }, { 1, 2, 3 }, { 18, 3, 0 }, { 1, 1, 1 } },
@@ -118,9 +118,9 @@ static void stretches_case(struct rig *rig, const struct piece *piece)
         { { 3, ZEROS, 0 }, { 2, 2, 1 }, { 4, 2, 3 } },
         { { 2, 3, 3 }, { 1, 2, 2 }, { 1, 1, 1 }, { 1, 0, 0 } },
     };
-    if (!case_begin(rig, "scan/%s/stretches", piece->name))
+    if (!case_begin(rig, "scan/%s/stretches", spec->name))
         return;
-    struct mixer mixer = mixer_new(rig, piece, (struct trial){ .skewed = toss(&rig->bench) });
+    struct mixer mixer = mixer_new(rig, spec, (struct case_params){ .skewed = random_bool(&rig->bench) });
     for (size_t i = 0; i < COUNT(calls); i++)
         run_call(rig, &mixer, calls[i]);
     case_end(rig);
@@ -128,48 +128,48 @@ static void stretches_case(struct rig *rig, const struct piece *piece)
 
 /* Drafted tokens are checked in one call that leaves a state after each, and must get the bits that they would alone.
  */
-static void drafts_case(struct rig *rig, const struct piece *piece)
+static void drafts_case(struct rig *rig, const struct op_spec *spec)
 {
     enum { ROWS = 16 };
-    if (!case_begin(rig, "scan/%s/drafts", piece->name))
+    if (!case_begin(rig, "scan/%s/drafts", spec->name))
         return;
     struct backend *backend = rig->backends[SUBJECT];
-    struct mixer mixer = mixer_new(rig, piece, (struct trial){ 0 });
+    struct mixer mixer = mixer_new(rig, spec, (struct case_params){ 0 });
     struct scan_op op = mixer.ops[SUBJECT];
     size_t width = scan_width(&op.shape), stride = width + scan_convolved(&op.shape) + op.shape.heads;
-    struct stretch stretches[ROWS];
+    struct segment segments[ROWS];
     for (int i = 0; i < ROWS; i++)
-        stretches[i] = (struct stretch){ 1, i ? stretches[i - 1].to : NULL, mixer.states[i % STATES].on[SUBJECT] };
+        segments[i] = (struct segment){ 1, i ? segments[i - 1].to : NULL, mixer.states[i % STATES].on[SUBJECT] };
 
     const float *values = random_floats(&rig->bench, ROWS * stride), *results[2];
     for (int together = 0; together < 2; together++) {
-        struct twin x = twin_of(rig, values, ROWS * stride * sizeof(float), false);
-        struct twin out = twin_blank(rig, ROWS * width * sizeof(float), false);
-        op.stretch_count = together ? ROWS : 1;
-        for (int row = 0; row < ROWS; row += op.stretch_count) {
+        struct buffer_pair x = pair_of(rig, values, ROWS * stride * sizeof(float), false);
+        struct buffer_pair out = pair_blank(rig, ROWS * width * sizeof(float), false);
+        op.segment_count = together ? ROWS : 1;
+        for (int row = 0; row < ROWS; row += op.segment_count) {
             op.x = devmem_at(x.on[SUBJECT], row * stride * sizeof(float));
             op.out = devmem_at(out.on[SUBJECT], row * width * sizeof(float));
-            op.stretches = stretches + row;
+            op.segments = segments + row;
             backend->scan(backend, &op);
         }
-        results[together] = twin_download(rig, out, SUBJECT);
+        results[together] = pair_download(rig, out, SUBJECT);
     }
     for (size_t i = 0; i < ROWS * width; i++)
         expect_near(rig, "out", i / width, i % width, results[1][i], results[0][i], 0);
     case_end(rig);
 }
 
-static void prompt_case(struct rig *rig, const struct piece *piece, struct trial trial)
+static void prompt_case(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    if (!case_begin(rig, "scan/%s/%d%s", piece->name, trial.rows, trial.poisoned ? "-nan" : ""))
+    if (!case_begin(rig, "scan/%s/%d%s", spec->name, test.rows, test.poisoned ? "-nan" : ""))
         return;
-    check_scan(rig, piece, trial);
+    check_scan(rig, spec, test);
     case_end(rig);
 }
 
 void small_scan_cases(struct rig *rig)
 {
-    static const struct piece mixers[] = {
+    static const struct op_spec mixers[] = {
         { "least", .scan = { 1, 1, 1, 1, 1 } },
         { "ragged", .scan = { 6, 5, 3, 7, 3 }, .biased = true },
         { "miniature", .scan = { 4, 16, 2, 16, 4 }, .biased = true },
@@ -179,9 +179,9 @@ void small_scan_cases(struct rig *rig)
         { "broad", .scan = { 2, 150, 1, 8, 4 } },
     };
     for (size_t i = 0; i < COUNT(mixers); i++) {
-        stretches_case(rig, &mixers[i]);
+        segments_case(rig, &mixers[i]);
         drafts_case(rig, &mixers[i]);
-        prompt_case(rig, &mixers[i], (struct trial){ i == 1 ? BATCH_MAX_ROWS : 67 });
+        prompt_case(rig, &mixers[i], (struct case_params){ i == 1 ? BATCH_MAX_ROWS : 67 });
     }
-    prompt_case(rig, &mixers[2], (struct trial){ 9, .poisoned = true });
+    prompt_case(rig, &mixers[2], (struct case_params){ 9, .poisoned = true });
 }

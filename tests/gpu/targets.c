@@ -15,73 +15,73 @@
 
 #define GPT_OSS(trunk, experts_encoding) {                                                                             \
     { "embed", EMBED, 1, { { trunk, 201088, 2880 } } },                                                                \
-    { "qkv", PROJECT, 24, { { trunk, 4096, 2880 }, { trunk, 512, 2880 }, { trunk, 512, 2880 } }, .normed = true,       \
+    { "qkv", MATMUL, 24, { { trunk, 4096, 2880 }, { trunk, 512, 2880 }, { trunk, 512, 2880 } }, .normed = true,       \
       .biased = true },                                                                                                \
     { "attend-window", ATTEND, 12, .heads = { 64, 8, 64, 64 }, .rotary = 64, .window = 128, .sinks = true },           \
     { "attend", ATTEND, 12, .heads = { 64, 8, 64, 64 }, .rotary = 64, .sinks = true },                                 \
-    { "out", PROJECT, 24, { { trunk, 2880, 4096 } }, .biased = true, .add = true },                                    \
+    { "out", MATMUL, 24, { { trunk, 2880, 4096 } }, .biased = true, .add = true },                                    \
     { "route", ROUTE, 24, { { trunk, 32, 2880 } }, .normed = true, .biased = true,                                     \
       .routing = { 4, false, true, 1, 1, 1 } },                                                                        \
     { "experts", EXPERTS, 24,                                                                                          \
       { { experts_encoding, 2880, 2880 }, { experts_encoding, 2880, 2880 }, { experts_encoding, 2880, 2880 } },        \
       .biased = true, .add = true, .activation = { ACTIVATION_CLAMPED, 1.702f, 7 }, .routing = { 4 }, .experts = 32 }, \
     { "gather", GATHER, 1, .width = 2880 },                                                                            \
-    { "head", PROJECT, 1, { { trunk, 201088, 2880 } }, .normed = true },                                               \
+    { "head", MATMUL, 1, { { trunk, 201088, 2880 } }, .normed = true },                                               \
     { "sample", SAMPLE, 1, .width = 201088 },                                                                          \
 }
 
 const struct target targets[TARGET_COUNT] = {
     { "granite-bnb", {
         { "embed", EMBED, 1, { { F16, 49152, 1536 } } },
-        { "qkv", PROJECT, 32, { { BNB_FP4, 1536, 1536 }, { BNB_FP4, 512, 1536 }, { BNB_FP4, 512, 1536 } },
+        { "qkv", MATMUL, 32, { { BNB_FP4, 1536, 1536 }, { BNB_FP4, 512, 1536 }, { BNB_FP4, 512, 1536 } },
           .normed = true },
         { "attend", ATTEND, 32, .heads = { 24, 8, 64, 64 }, .rotary = 64 },
-        { "out", PROJECT, 32, { { BNB_FP4, 1536, 1536 } }, .add = true },
+        { "out", MATMUL, 32, { { BNB_FP4, 1536, 1536 } }, .add = true },
         { "route", ROUTE, 32, { { BNB_FP4, 40, 1536 } }, .normed = true, .routing = { 8, false, true, 1, 1, 1 } },
         { "experts", EXPERTS, 32, GATED(F16, 1536, 512), .add = true, .activation = { ACTIVATION_SWIGLU },
           .routing = { 8 }, .experts = 40 },
         { "gather", GATHER, 1, .width = 1536 },
-        { "head", PROJECT, 1, { { F16, 49152, 1536 } }, .normed = true },
+        { "head", MATMUL, 1, { { F16, 49152, 1536 } }, .normed = true },
         { "sample", SAMPLE, 1, .width = 49152 },
     } },
     { "gpt-oss-mlx", GPT_OSS(AFFINE5, AFFINE5) },
     { "gpt-oss-zarr", GPT_OSS(BF16, BF16) },
     { "comet-fp8", {
         { "embed", EMBED, 1, { { BF16, 131072, 4096 } } },
-        { "mamba-in", PROJECT, 40, { { FP8, 18560, 4096 } }, .normed = true },
+        { "mamba-in", MATMUL, 40, { { FP8, 18560, 4096 } }, .normed = true },
         { "scan", SCAN, 40, .biased = true, .scan = { 128, 64, 8, 128, 4 } },
-        { "mamba-out", PROJECT, 40, { { FP8, 4096, 8192 } }, .add = true },
-        { "qkv", PROJECT, 8, { { BF16, 4096, 4096 }, { BF16, 256, 4096 }, { BF16, 256, 4096 } }, .normed = true },
+        { "mamba-out", MATMUL, 40, { { FP8, 4096, 8192 } }, .add = true },
+        { "qkv", MATMUL, 8, { { BF16, 4096, 4096 }, { BF16, 256, 4096 }, { BF16, 256, 4096 } }, .normed = true },
         { "attend", ATTEND, 8, .heads = { 32, 2, 128, 128 } },
-        { "out", PROJECT, 8, { { BF16, 4096, 4096 } }, .add = true },
+        { "out", MATMUL, 8, { { BF16, 4096, 4096 } }, .add = true },
         { "route", ROUTE, 40, { { F32, 256, 4096 } }, .normed = true, .routing = { 22, true, true, 1, 1, 5 },
-          .favoured = true },
+          .has_score_bias = true },
         { "shared", MLP, 40, { [UP] = { FP8, 5376, 4096 }, [DOWN] = { FP8, 4096, 5376 } },
           .activation = { ACTIVATION_RELU2 } },
-        { "latent-in", PROJECT, 40, { { BF16, 1024, 4096 } } },
+        { "latent-in", MATMUL, 40, { { BF16, 1024, 4096 } } },
         { "experts", EXPERTS, 40, { [UP] = { FP8, 2432, 1024 }, [DOWN] = { FP8, 1024, 2432 } },
           .activation = { ACTIVATION_RELU2 }, .routing = { 22 }, .experts = 256 },
-        { "latent-out", PROJECT, 40, { { BF16, 4096, 1024 } }, .add = true },
+        { "latent-out", MATMUL, 40, { { BF16, 4096, 1024 } }, .add = true },
         { "gather", GATHER, 1, .width = 4096 },
-        { "head", PROJECT, 1, { { BF16, 131072, 4096 } }, .normed = true },
+        { "head", MATMUL, 1, { { BF16, 131072, 4096 } }, .normed = true },
         { "sample", SAMPLE, 1, .width = 131072 },
     } },
     { "mimo", {
         { "embed", EMBED, 1, { { BF16, 152576, 4096 } } },
-        { "qkv-window", PROJECT, 39,
+        { "qkv-window", MATMUL, 39,
           { { BLOCK_FP8, 12288, 4096 }, { BLOCK_FP8, 1536, 4096 }, { BLOCK_FP8, 1024, 4096 } }, .normed = true },
         { "attend-window", ATTEND, 39, .heads = { 64, 8, 192, 128 }, .rotary = 64, .window = 128, .sinks = true },
-        { "qkv", PROJECT, 9, { { BLOCK_FP8, 12288, 4096 }, { BLOCK_FP8, 768, 4096 }, { BLOCK_FP8, 512, 4096 } },
+        { "qkv", MATMUL, 9, { { BLOCK_FP8, 12288, 4096 }, { BLOCK_FP8, 768, 4096 }, { BLOCK_FP8, 512, 4096 } },
           .normed = true },
         { "attend", ATTEND, 9, .heads = { 64, 4, 192, 128 }, .rotary = 64 },
-        { "out", PROJECT, 48, { { BF16, 4096, 8192 } }, .add = true },
+        { "out", MATMUL, 48, { { BF16, 4096, 8192 } }, .add = true },
         { "dense", MLP, 1, GATED(BLOCK_FP8, 4096, 16384), .normed = true, .activation = { ACTIVATION_SWIGLU } },
         { "route", ROUTE, 47, { { BF16, 128, 4096 } }, .normed = true, .routing = { 8, true, true, 1, 1, 1 },
-          .favoured = true },
+          .has_score_bias = true },
         { "experts", EXPERTS, 47, GATED(MXFP4, 4096, 2048), .add = true, .activation = { ACTIVATION_SWIGLU },
           .routing = { 8 }, .experts = 128 },
         { "gather", GATHER, 1, .width = 4096 },
-        { "head", PROJECT, 1, { { BF16, 152576, 4096 } }, .normed = true },
+        { "head", MATMUL, 1, { { BF16, 152576, 4096 } }, .normed = true },
         { "sample", SAMPLE, 1, .width = 152576 },
     } },
     { "gpt-oss-20b", GPT_OSS(BF16, MXFP4) },

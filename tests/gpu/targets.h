@@ -4,11 +4,11 @@
 
 #include "tests/gpu/op_spec.h"
 
-enum { TARGET_COUNT = 6, MAX_PIECES = 16 };
+enum { TARGET_COUNT = 6, MAX_SPECS = 16 };
 
 struct target {
     const char *name;
-    struct piece pieces[MAX_PIECES]; /* up to one with no name */
+    struct op_spec specs[MAX_SPECS]; /* up to one with no name */
 };
 
 extern const struct target targets[TARGET_COUNT];

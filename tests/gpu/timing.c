@@ -26,14 +26,14 @@ struct cost {
 };
 
 /* Seconds for a round, of those that follow the few in which its graph is built. The next is queued while one runs. */
-static double time_rounds(struct backend *backend, double seconds, void (*give_round)(void *), void *context)
+static double time_rounds(struct backend *backend, double seconds, void (*enqueue_round)(void *), void *context)
 {
     double each = 0;
     for (int stage = 0, rounds = 3; stage < 3; stage++) {
         backend->finish(backend);
         double began = seconds_now();
         for (int round = 0; round < rounds; round++) {
-            give_round(context);
+            enqueue_round(context);
             backend->submit(backend);
         }
         backend->finish(backend);
@@ -49,11 +49,11 @@ struct reading {
     size_t size;
 };
 
-static void give_reading(void *context)
+static void enqueue_reading(void *context)
 {
     const struct reading *reading = context;
     struct queue *queue = queue_begin(reading->backend, 0);
-    struct read_arguments arguments = { reading->memory, queue_card(queue)->workspace };
+    struct read_arguments arguments = { reading->memory, queue_device(queue)->scratch };
     queue_launch(queue, (struct launch){ &read_kernel, reading->size / READ_BLOCK_BYTES }, &arguments,
                  sizeof arguments);
     queue_end(queue, 0);
@@ -65,40 +65,40 @@ static double measure_bandwidth(struct backend *backend, const struct plan *plan
     struct reading reading = { backend, .size = roundup(4 * plan->cycle_bytes, READ_BLOCK_BYTES) };
     if (!(reading.memory = backend->allocate(backend, reading.size)))
         return 0;
-    double seconds = time_rounds(backend, 10 * plan->seconds, give_reading, &reading);
+    double seconds = time_rounds(backend, 10 * plan->seconds, enqueue_reading, &reading);
     backend->release(backend, reading.memory, reading.size);
     return (double)reading.size / seconds;
 }
 
-static struct piece shrunk(struct piece piece)
+static struct op_spec shrunk(struct op_spec spec)
 {
     enum { WIDTH = 32 };
     for (int i = 0; i < 3; i++) {
-        piece.matrices[i].rows = MIN(piece.matrices[i].rows, WIDTH);
-        piece.matrices[i].cols = MIN(piece.matrices[i].cols, WIDTH);
+        spec.matrices[i].rows = MIN(spec.matrices[i].rows, WIDTH);
+        spec.matrices[i].cols = MIN(spec.matrices[i].cols, WIDTH);
     }
-    piece.routing.active = MIN(piece.routing.active, 2);
-    piece.experts = MIN(piece.experts, 4);
-    piece.heads.queries = piece.heads.keys = piece.scan.heads = piece.scan.groups = 1;
-    piece.width = MIN(piece.width, WIDTH);
-    return piece;
+    spec.routing.active = MIN(spec.routing.active, 2);
+    spec.experts = MIN(spec.experts, 4);
+    spec.heads.n_heads = spec.heads.n_kv_heads = spec.scan.heads = spec.scan.groups = 1;
+    spec.width = MIN(spec.width, WIDTH);
+    return spec;
 }
 
-static void give_turns(void *context)
+static void enqueue_turns(void *context)
 {
     struct workload *load = context;
     for (int turn = 0; turn < load->turns; turn++)
-        workload_give(load, turn);
+        workload_enqueue(load, turn);
 }
 
 /* Its seconds are NaN if the card has no room for it, or if the plan has no prompt, which is to say no timing. */
-static struct cost measure(struct backend *backend, const struct plan *plan, struct piece piece, int rows)
+static struct cost measure(struct backend *backend, const struct plan *plan, struct op_spec spec, int rows)
 {
     struct workload *load = calloc(1, sizeof *load);
     if (!load)
         abort();
     load->backend = backend;
-    load->piece = plan->shrunk ? shrunk(piece) : piece;
+    load->spec = plan->shrunk ? shrunk(spec) : spec;
     load->rows = rows;
     load->context = plan->context;
     load->most_turns = plan->most_turns;
@@ -107,11 +107,11 @@ static struct cost measure(struct backend *backend, const struct plan *plan, str
     if (workload_prepare(load)) {
         backend->finish(backend);
         uint64_t before = cuda_counts(backend).launches;
-        workload_give(load, 0);
+        workload_enqueue(load, 0);
         backend->finish(backend);
         cost = (struct cost){ NAN, load->bytes, load->operations, (double)(cuda_counts(backend).launches - before) };
         if (plan->prompt_rows)
-            cost.seconds = time_rounds(backend, plan->seconds, give_turns, load) / load->turns;
+            cost.seconds = time_rounds(backend, plan->seconds, enqueue_turns, load) / load->turns;
     }
     workload_done(load);
     free(load);
@@ -147,13 +147,13 @@ static void time_target(struct backend *backend, const struct plan *plan, const 
     struct cost token = { 0 }, prompt = { 0 };
     printf("\n%-16s %5s | %8s %9s %9s %7s %6s | %10s %8s\n", target->name, "times", "launches", "MB", "us", "GB/s",
            "share", "prefill us", "TFLOP/s");
-    for (const struct piece *piece = target->pieces; piece->name; piece++) {
-        bool last_row_only = piece->repeats == 1 && piece->kind != EMBED && piece->kind != MLP;
-        struct cost decode = measure(backend, plan, *piece, 1);
-        struct cost prefill = last_row_only ? decode : measure(backend, plan, *piece, plan->prompt_rows);
-        print_row(piece->name, piece->repeats, decode, prefill, bandwidth);
-        add_cost(&token, decode, piece->repeats);
-        add_cost(&prompt, prefill, piece->repeats);
+    for (const struct op_spec *spec = target->specs; spec->name; spec++) {
+        bool last_row_only = spec->repeats == 1 && spec->kind != EMBED && spec->kind != MLP;
+        struct cost decode = measure(backend, plan, *spec, 1);
+        struct cost prefill = last_row_only ? decode : measure(backend, plan, *spec, plan->prompt_rows);
+        print_row(spec->name, spec->repeats, decode, prefill, bandwidth);
+        add_cost(&token, decode, spec->repeats);
+        add_cost(&prompt, prefill, spec->repeats);
     }
     print_row("in all", 1, token, prompt, bandwidth);
     printf("  These alone would decode %.0f tokens/s, and prefill %.0f.\n", 1 / token.seconds,
@@ -174,14 +174,14 @@ bool print_timings(struct backend *backend, bool quick)
 }
 
 /* A vocabulary is cut to what an emulator has time for, which changes its bytes in proportion and nothing else. */
-static struct cost count_piece(struct backend *backend, const struct plan *plan, struct piece piece)
+static struct cost count_spec(struct backend *backend, const struct plan *plan, struct op_spec spec)
 {
     enum { VOCABULARY = 1 << 15, KEPT = 1 << 12 };
-    int rows = piece.matrices[0].rows;
+    int rows = spec.matrices[0].rows;
     if (rows >= VOCABULARY)
-        piece.matrices[0].rows = KEPT;
-    struct cost cost = measure(backend, plan, piece, 1);
-    if (rows >= VOCABULARY && piece.kind == PROJECT)
+        spec.matrices[0].rows = KEPT;
+    struct cost cost = measure(backend, plan, spec, 1);
+    if (rows >= VOCABULARY && spec.kind == MATMUL)
         cost.bytes *= (double)rows / KEPT;
     return cost;
 }
@@ -193,10 +193,10 @@ bool print_launches(struct backend *backend)
     for (int i = 0; i < TARGET_COUNT && !backend->fault(backend); i++) {
         struct cost token = { 0 };
         printf("%s:", targets[i].name);
-        for (const struct piece *piece = targets[i].pieces; piece->name; piece++) {
-            struct cost cost = count_piece(backend, &plan, *piece);
-            printf(" %s %dx%.0f", piece->name, piece->repeats, cost.launches);
-            add_cost(&token, cost, piece->repeats);
+        for (const struct op_spec *spec = targets[i].specs; spec->name; spec++) {
+            struct cost cost = count_spec(backend, &plan, *spec);
+            printf(" %s %dx%.0f", spec->name, spec->repeats, cost.launches);
+            add_cost(&token, cost, spec->repeats);
         }
         printf("\n  %.0f launches, %.0f MB\n", token.launches, token.bytes / 1e6);
     }

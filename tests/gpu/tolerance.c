@@ -45,7 +45,7 @@ static double variance_of_bytes(const struct estimate *input, int cols)
     return square(largest / 254);
 }
 
-struct estimate *estimate_product(struct rig *rig, const struct weights *weights, const struct estimate *input)
+struct estimate *estimate_matmul(struct rig *rig, const struct weights *weights, const struct estimate *input)
 {
     struct matrix shape = weights->shape;
     bool as_bytes = !rig_has_card(rig) && element_is_code(shape.encoding.values);
@@ -127,7 +127,7 @@ static struct estimate estimate_hidden(struct activation activation, struct esti
 struct estimate *estimate_activated(struct rig *rig, const struct weights *weights, struct activation activation,
                                     const struct estimate *input)
 {
-    struct estimate *out = estimate_product(rig, weights, input);
+    struct estimate *out = estimate_matmul(rig, weights, input);
     for (int i = 0; i < weights->shape.rows && activation.kind != ACTIVATION_NONE; i++)
         out[i] = estimate_hidden(activation, (struct estimate){ 0 }, out[i]);
     return out;
@@ -136,11 +136,11 @@ struct estimate *estimate_activated(struct rig *rig, const struct weights *weigh
 struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], struct activation activation,
                               const struct estimate *input)
 {
-    struct estimate *hidden = estimate_product(rig, &weights[UP], input);
-    struct estimate *gates = activation_is_gated(activation) ? estimate_product(rig, &weights[GATE], input) : NULL;
+    struct estimate *hidden = estimate_matmul(rig, &weights[UP], input);
+    struct estimate *gates = activation_is_gated(activation) ? estimate_matmul(rig, &weights[GATE], input) : NULL;
     for (int i = 0; i < weights[UP].shape.rows; i++)
         hidden[i] = estimate_hidden(activation, gates ? gates[i] : (struct estimate){ 0 }, hidden[i]);
-    return estimate_product(rig, &weights[DOWN], hidden);
+    return estimate_matmul(rig, &weights[DOWN], hidden);
 }
 
 float estimate_slack(struct estimate estimate, float scale, bool add)

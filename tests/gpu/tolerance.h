@@ -26,7 +26,7 @@ static inline void estimate_add(struct estimate *sum, double weight, struct esti
 
 /* Each is of one row, and is a buffer of the rig's. */
 struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int row);
-struct estimate *estimate_product(struct rig *rig, const struct weights *weights, const struct estimate *input);
+struct estimate *estimate_matmul(struct rig *rig, const struct weights *weights, const struct estimate *input);
 struct estimate *estimate_activated(struct rig *rig, const struct weights *weights, struct activation activation,
                                     const struct estimate *input);
 struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], struct activation activation,

@@ -6,61 +6,61 @@
 #include <limits.h>
 #include <math.h>
 
-enum { GAINED = 1, BIASED = 2, CENTRED = 4, LAYER_NORM = GAINED | BIASED | CENTRED };
+enum { GAINED = 1, BIASED = 2, CENTERED = 4, LAYER_NORM = GAINED | BIASED | CENTERED };
 
 /* Rows of several sizes. Every other one that is to be centred lies around a mean that F32 holds only to 0.03. */
-static float *stream_rows(struct bench *bench, int rows, size_t width, bool centred)
+static float *stream_rows(struct bench *bench, int rows, size_t width, bool centered)
 {
     float *x = random_floats(bench, rows * width);
     for (size_t i = 0; i < rows * width; i++)
-        x[i] = ldexpf(x[i], (int)(i / width % 5 * 3)) + (centred && i / width % 2 == 0 ? 4e5f : 0);
+        x[i] = ldexpf(x[i], (int)(i / width % 5 * 3)) + (centered && i / width % 2 == 0 ? 4e5f : 0);
     return x;
 }
 
-static void normalize_case(struct rig *rig, const char *group, struct trial trial, int width, int form)
+static void normalize_case(struct rig *rig, const char *group, struct case_params test, int width, int form)
 {
-    if (!case_begin(rig, "%s/normalize/%dx%d%s%s%s%s", group, trial.rows, width, form & GAINED ? "-gain" : "",
-                    form & BIASED ? "-bias" : "", form & CENTRED ? "-centred" : "", trial.poisoned ? "-nan" : ""))
+    if (!case_begin(rig, "%s/normalize/%dx%d%s%s%s%s", group, test.rows, width, form & GAINED ? "-gain" : "",
+                    form & BIASED ? "-bias" : "", form & CENTERED ? "-centred" : "", test.poisoned ? "-nan" : ""))
         return;
-    size_t count = (size_t)trial.rows * width;
-    float *values = stream_rows(&rig->bench, trial.rows, width, form & CENTRED);
-    if ((rig->nan_is_due = trial.poisoned))
+    size_t count = (size_t)test.rows * width;
+    float *values = stream_rows(&rig->bench, test.rows, width, form & CENTERED);
+    if ((rig->nan_is_due = test.poisoned))
         values[random_below(&rig->bench.seed, count)] = NAN;
-    struct twin x = twin_of(rig, values, count * sizeof(float), trial.skewed), none = { 0 };
-    struct twin out = trial.in_place ? x : twin_blank(rig, x.size, trial.skewed);
-    struct twin gain = form & GAINED ? twin_random(rig, width) : none,
-                bias = form & BIASED ? twin_random(rig, width) : none;
+    struct buffer_pair x = pair_of(rig, values, count * sizeof(float), test.skewed), none = { 0 };
+    struct buffer_pair out = test.in_place ? x : pair_blank(rig, x.size, test.skewed);
+    struct buffer_pair gain = form & GAINED ? pair_random(rig, width) : none,
+                       bias = form & BIASED ? pair_random(rig, width) : none;
     for (int side = 0; side < SIDES; side++) {
-        struct normalize_op op = { x.on[side],    out.on[side],  trial.rows, width, { gain.on[side], 0.05f },
-                                   bias.on[side], form & CENTRED };
+        struct normalize_op op = { x.on[side],    out.on[side],   test.rows, width, { gain.on[side], 0.05f },
+                                   bias.on[side], form & CENTERED };
         rig->backends[side]->normalize(rig->backends[side], &op);
     }
 
     /* Errors go with the size of the deviations, which a norm makes 1, and not with that of the mean. */
-    float *slacks = twin_download(rig, out, REFERENCE);
+    float *slacks = pair_download(rig, out, REFERENCE);
     for (size_t i = 0; i < count; i++) {
         double size = form & GAINED ? 1 : ldexp(1, (int)(i / width % 5 * 3));
         slacks[i] = (float)(DEVIATIONS * norm_deviation(width) * (fabsf(slacks[i]) + size));
     }
-    expect_twins(rig, "out", out, width, slacks);
-    if (!trial.in_place)
-        expect_twins(rig, "x", x, width, NULL);
+    expect_pairs(rig, "out", out, width, slacks);
+    if (!test.in_place)
+        expect_pairs(rig, "x", x, width, NULL);
     case_end(rig);
 }
 
 static void lookup_cases(struct rig *rig, const char *group, int rows, int width)
 {
     for (int form = 1; form < 4; form++) {
-        struct piece piece = { .weighted = form & 1, .add = form & 2 };
-        if (!case_begin(rig, "%s/embed/%dx%d%s%s", group, rows, width, piece.weighted ? "-weighted" : "",
-                        piece.add ? "-add" : ""))
+        struct op_spec spec = { .weighted = form & 1, .add = form & 2 };
+        if (!case_begin(rig, "%s/embed/%dx%d%s%s", group, rows, width, spec.weighted ? "-weighted" : "",
+                        spec.add ? "-add" : ""))
             continue;
-        piece.matrices[0] = (struct matrix){ random_encoding(&rig->bench), 37, width };
-        check_embed(rig, &piece, random_trial(&rig->bench, rows));
+        spec.matrices[0] = (struct matrix){ random_encoding(&rig->bench), 37, width };
+        check_embed(rig, &spec, random_case_params(&rig->bench, rows));
         case_end(rig);
     }
     if (case_begin(rig, "%s/gather/%dx%d-add", group, rows, width)) {
-        check_gather(rig, &(struct piece){ .width = width, .add = true }, random_trial(&rig->bench, rows));
+        check_gather(rig, &(struct op_spec){ .width = width, .add = true }, random_case_params(&rig->bench, rows));
         case_end(rig);
     }
 }
@@ -68,38 +68,38 @@ static void lookup_cases(struct rig *rig, const char *group, int rows, int width
 static void gelu_cases(struct rig *rig, const char *group, int rows, int width, int inner)
 {
     struct encoding bf16 = { ELEMENT_BF16 };
-    struct trial trial = { rows, .exact = true };
-    struct piece piece = { .biased = true, .add = rows % 2, .activation = { ACTIVATION_GELU } };
+    struct case_params test = { rows, .exact = true };
+    struct op_spec spec = { .biased = true, .add = rows % 2, .activation = { ACTIVATION_GELU } };
     if (case_begin(rig, "%s/project/%dx%dx%d-gelu", group, rows, inner, width)) {
-        piece.matrices[0] = (struct matrix){ bf16, inner, width };
-        piece.matrices[1] = (struct matrix){ random_encoding(&rig->bench), 19, width };
-        check_project(rig, &piece, trial);
+        spec.matrices[0] = (struct matrix){ bf16, inner, width };
+        spec.matrices[1] = (struct matrix){ random_encoding(&rig->bench), 19, width };
+        check_matmul(rig, &spec, test);
         case_end(rig);
     }
     if (case_begin(rig, "%s/mlp/%dx%dx%d-gelu", group, rows, inner, width)) {
-        piece.matrices[GATE] = (struct matrix){ 0 };
-        piece.matrices[UP] = (struct matrix){ bf16, inner, width };
-        piece.matrices[DOWN] = (struct matrix){ bf16, width, inner };
-        check_mlp(rig, &piece, trial);
+        spec.matrices[GATE] = (struct matrix){ 0 };
+        spec.matrices[UP] = (struct matrix){ bf16, inner, width };
+        spec.matrices[DOWN] = (struct matrix){ bf16, width, inner };
+        check_mlp(rig, &spec, test);
         case_end(rig);
     }
 }
 
 /* A sequence of `length` and one of 3 are stored, and then attend: `rows` at a time from the first's start, middle and
  * end. Only its last `rows` or so are its own, and the rest are made of a few pages. */
-static void whole_case(struct rig *rig, const char *group, const struct piece *piece, int rows, int length)
+static void whole_case(struct rig *rig, const char *group, const struct op_spec *spec, int rows, int length)
 {
-    if (!case_begin(rig, "%s/attend/%s/%d-of-%d", group, piece->name, rows, length))
+    if (!case_begin(rig, "%s/attend/%s/%d-of-%d", group, spec->name, rows, length))
         return;
-    int skipped = piece->window ? 0 : MAX(length - rows, 0) / PAGE_POSITIONS * PAGE_POSITIONS;
+    int skipped = spec->window ? 0 : MAX(length - rows, 0) / PAGE_POSITIONS * PAGE_POSITIONS;
     int most = MAX(rows, PAGE_POSITIONS), other = rows + 3 <= BATCH_MAX_ROWS ? 3 : 0;
     struct attention *attention =
-        attention_new(rig, piece, (struct trial){ most + other, .skewed = toss(&rig->bench) }, length);
+        attention_new(rig, spec, (struct case_params){ most + other, .skewed = random_bool(&rig->bench) }, length);
     attention_set_pass(attention, STORING);
     attention_skip(attention, 0, skipped);
     for (int at = skipped; at < length; at += most) {
         attention_prepare(attention, (int[]){ MIN(most, length - at), at == skipped ? other : 0 }, 2);
-        attention_give(attention);
+        attention_enqueue(attention);
     }
 
     attention_set_pass(attention, ATTENDING);
@@ -107,23 +107,23 @@ static void whole_case(struct rig *rig, const char *group, const struct piece *p
         attention_rewind(attention, 0, (length - rows) * half / 2);
         attention_rewind(attention, 1, 0);
         attention_prepare(attention, (int[]){ rows, other }, 2);
-        attention_give(attention);
+        attention_enqueue(attention);
         attention_expect(attention);
     }
     case_end(rig);
 }
 
 /* Sequences that are stored whole by the call in which they attend. */
-static void short_case(struct rig *rig, const char *group, const struct piece *piece, int count, int length)
+static void short_case(struct rig *rig, const char *group, const struct op_spec *spec, int count, int length)
 {
-    if (!case_begin(rig, "%s/attend/%s/%dx%d", group, piece->name, count, length))
+    if (!case_begin(rig, "%s/attend/%s/%dx%d", group, spec->name, count, length))
         return;
     int rows[SEQUENCES];
     for (int i = 0; i < count; i++)
         rows[i] = length;
-    struct attention *attention = attention_new(rig, piece, (struct trial){ count * length }, length);
+    struct attention *attention = attention_new(rig, spec, (struct case_params){ count * length }, length);
     attention_prepare(attention, rows, count);
-    attention_give(attention);
+    attention_enqueue(attention);
     attention_expect(attention);
     case_end(rig);
 }
@@ -132,45 +132,49 @@ void small_tower_cases(struct rig *rig)
 {
     static const int widths[] = { 1, 31, 257, 1280, 77, 2, 1027, 32768 };
     for (int form = 0; form <= LAYER_NORM; form++)
-        normalize_case(rig, "tower", (struct trial){ 2 + form % 4, .skewed = form % 2, .in_place = form % 3 == 1 },
+        normalize_case(rig, "tower",
+                       (struct case_params){ 2 + form % 4, .skewed = form % 2, .in_place = form % 3 == 1 },
                        widths[form], form);
-    normalize_case(rig, "tower", (struct trial){ BATCH_MAX_ROWS }, 13, LAYER_NORM);
-    normalize_case(rig, "tower", (struct trial){ 3, .poisoned = true }, 300, GAINED);
-    normalize_case(rig, "tower", (struct trial){ 3, .poisoned = true }, 300, LAYER_NORM);
+    normalize_case(rig, "tower", (struct case_params){ BATCH_MAX_ROWS }, 13, LAYER_NORM);
+    normalize_case(rig, "tower", (struct case_params){ 3, .poisoned = true }, 300, GAINED);
+    normalize_case(rig, "tower", (struct case_params){ 3, .poisoned = true }, 300, LAYER_NORM);
     lookup_cases(rig, "tower", 3, 545);
     lookup_cases(rig, "tower", BATCH_MAX_ROWS, 13);
     gelu_cases(rig, "tower", 3, 70, 75);
     gelu_cases(rig, "tower", 70, 45, 41);
 
-    static const struct piece blocks[] = {
-        { "patches", .heads = { 2, 2, 80, 80 }, .rotary = 80, .ahead = INT_MAX, .spotted = true },
-        { "band", .heads = { 4, 1, 64, 64 }, .rotary = 64, .window = 65, .ahead = 64, .sinks = true, .spotted = true },
-        { "ragged", .heads = { 3, 1, 70, 90 }, .rotary = 10, .normed = true, .ahead = 5, .spotted = true },
-        { "all-ahead", .heads = { 1, 1, 22, 13 }, .rotary = 22, .window = 3, .ahead = INT_MAX, .sinks = true },
+    static const struct op_spec blocks[] = {
+        { "patches", .heads = { 2, 2, 80, 80 }, .rotary = 80, .lookahead = INT_MAX, .has_pos2d = true },
+        { "band", .heads = { 4, 1, 64, 64 }, .rotary = 64, .window = 65, .lookahead = 64, .sinks = true,
+          .has_pos2d = true },
+        { "ragged", .heads = { 3, 1, 70, 90 }, .rotary = 10, .normed = true, .lookahead = 5, .has_pos2d = true },
+        { "all-ahead", .heads = { 1, 1, 22, 13 }, .rotary = 22, .window = 3, .lookahead = INT_MAX, .sinks = true },
     };
-    for (const struct piece *block = blocks; block < blocks + COUNT(blocks); block++) {
+    for (const struct op_spec *block = blocks; block < blocks + COUNT(blocks); block++) {
         whole_case(rig, "tower", block, 70, 203);
         whole_case(rig, "tower", block, 5, 601);
         short_case(rig, "tower", block, 2, 37);
     }
     whole_case(rig, "tower", &blocks[0], 33, 1100);
-    short_case(rig, "tower", &(struct piece){ "groups", .heads = { 2, 2, 16, 16 }, .rotary = 16, .ahead = INT_MAX },
-               SEQUENCES, 4);
+    short_case(rig, "tower",
+               &(struct op_spec){ "groups", .heads = { 2, 2, 16, 16 }, .rotary = 16, .lookahead = INT_MAX }, SEQUENCES,
+               4);
 }
 
 void wide_tower_cases(struct rig *rig, bool quick)
 {
-    static const struct piece blocks[] = {
-        { "patches", .heads = { 16, 16, 80, 80 }, .rotary = 80, .ahead = INT_MAX, .spotted = true },
-        { "whole", .heads = { 32, 8, 64, 64 }, .rotary = 64, .ahead = INT_MAX, .spotted = true },
-        { "band", .heads = { 32, 8, 64, 64 }, .rotary = 64, .window = 65, .ahead = 64, .sinks = true, .spotted = true },
+    static const struct op_spec blocks[] = {
+        { "patches", .heads = { 16, 16, 80, 80 }, .rotary = 80, .lookahead = INT_MAX, .has_pos2d = true },
+        { "whole", .heads = { 32, 8, 64, 64 }, .rotary = 64, .lookahead = INT_MAX, .has_pos2d = true },
+        { "band", .heads = { 32, 8, 64, 64 }, .rotary = 64, .window = 65, .lookahead = 64, .sinks = true,
+          .has_pos2d = true },
     };
     int rows = quick ? 33 : BATCH_MAX_ROWS;
-    normalize_case(rig, "towers", (struct trial){ rows }, 1280, LAYER_NORM);
-    normalize_case(rig, "towers", (struct trial){ rows, .in_place = true }, 32768, LAYER_NORM);
+    normalize_case(rig, "towers", (struct case_params){ rows }, 1280, LAYER_NORM);
+    normalize_case(rig, "towers", (struct case_params){ rows, .in_place = true }, 32768, LAYER_NORM);
     lookup_cases(rig, "towers", rows, 32768);
     gelu_cases(rig, "towers", quick ? 33 : 70, 1280, quick ? 270 : 5120);
-    for (const struct piece *block = blocks; block < blocks + COUNT(blocks); block++)
+    for (const struct op_spec *block = blocks; block < blocks + COUNT(blocks); block++)
         whole_case(rig, "towers", block, rows, 540);
     whole_case(rig, "towers", &blocks[0], quick ? 1 : 33, quick ? 4095 : 32767);
     short_case(rig, "towers", &blocks[1], quick ? 16 : SEQUENCES, 4);

@@ -10,7 +10,7 @@ enum { SEED_BYTES = 1 << 20, MAX_PAGES = 256 };
 static struct devmem *allocate(struct workload *load, size_t size)
 {
     struct devmem *memory = load->backend->allocate(load->backend, MAX(size, 1));
-    load->short_of_room |= !memory;
+    load->out_of_memory |= !memory;
     if (memory) {
         load->allocations[load->allocation_count].memory = memory;
         load->allocations[load->allocation_count++].size = MAX(size, 1);
@@ -24,7 +24,7 @@ static struct devmem *tiled(struct workload *load, const void *pattern, size_t p
     struct devmem *memory = allocate(load, size);
     if (!memory)
         return NULL;
-    load->backend->deliver(load->backend, memory, pattern, MIN(pattern_size, size));
+    load->backend->upload_weights(load->backend, memory, pattern, MIN(pattern_size, size));
     for (size_t done = pattern_size; done < size; done *= 2)
         load->backend->copy(load->backend, devmem_at(memory, done), memory, MIN(done, size - done));
     return memory;
@@ -53,7 +53,7 @@ static void count_turns(struct workload *load)
 /* A projection's matrices lie as an MLP's do. */
 static void copy_weights(struct workload *load, size_t count)
 {
-    struct mlp mlp = piece_mlp(&load->piece);
+    struct mlp mlp = spec_mlp(&load->spec);
     void *packed = buffer(&load->bench, load->stride, 1);
     mlp_place(&mlp, packed);
     const struct matrix matrices[] = { mlp.gate, mlp.up, mlp.down };
@@ -66,9 +66,9 @@ static void copy_weights(struct workload *load, size_t count)
 /* Each turn has the table from a later entry on. The rows take the experts in rotation. */
 static void prepare_experts(struct workload *load)
 {
-    int experts = load->piece.experts, count = load->rows * load->piece.routing.active, used = MIN(count, experts);
+    int experts = load->spec.experts, count = load->rows * load->spec.routing.active, used = MIN(count, experts);
     load->bytes *= used;
-    load->operations *= load->piece.routing.active;
+    load->operations *= load->spec.routing.active;
     count_turns(load);
     size_t copies = (size_t)load->turns * used;
     copy_weights(load, copies);
@@ -80,15 +80,15 @@ static void prepare_experts(struct workload *load)
         choices[i] = (struct choice){ i % experts, 0.1f };
     load->table = tiled(load, table, (copies + experts) * sizeof *table, (copies + experts) * sizeof *table);
     load->choices = tiled(load, choices, count * sizeof *choices, count * sizeof *choices);
-    load->results = rows_of(load, (size_t)load->piece.routing.active * load->piece.matrices[DOWN].rows);
+    load->results = rows_of(load, (size_t)load->spec.routing.active * load->spec.matrices[DOWN].rows);
 }
 
-static void prepare_products(struct workload *load)
+static void prepare_matmuls(struct workload *load)
 {
-    const struct piece *piece = &load->piece;
-    struct mlp mlp = piece_mlp(piece);
-    size_t cols = MAX(mlp.gate.cols, mlp.up.cols), outputs = 0, active = MAX(piece->routing.active, 1);
-    for (const struct matrix *matrix = piece->matrices; matrix < piece->matrices + 3; matrix++) {
+    const struct op_spec *spec = &load->spec;
+    struct mlp mlp = spec_mlp(spec);
+    size_t cols = MAX(mlp.gate.cols, mlp.up.cols), outputs = 0, active = MAX(spec->routing.active, 1);
+    for (const struct matrix *matrix = spec->matrices; matrix < spec->matrices + 3; matrix++) {
         load->operations += 2.0 * load->rows * matrix->rows * matrix->cols;
         outputs += matrix->rows;
     }
@@ -96,16 +96,17 @@ static void prepare_products(struct workload *load)
     load->x = rows_of(load, cols);
     load->vector = numbers(load, MAX(cols, MAX_EXPERTS) * sizeof(float));
     load->normed = rows_of(load, cols);
-    load->spare = allocate(load, load->rows * MAX(spare_bytes((int)cols), active * spare_bytes(mlp.up.rows)));
+    load->workspace =
+        allocate(load, load->rows * MAX(workspace_bytes((int)cols), active * workspace_bytes(mlp.up.rows)));
     load->hidden = rows_of(load, active * MAX(mlp.up.rows, 2));
-    load->out = rows_of(load, piece->kind == EMBED ? cols : outputs);
-    if (piece->kind == EXPERTS) {
+    load->out = rows_of(load, spec->kind == EMBED ? cols : outputs);
+    if (spec->kind == EXPERTS) {
         prepare_experts(load);
         return;
     }
     count_turns(load);
-    copy_weights(load, piece->kind == EMBED ? 1 : load->turns);
-    if (piece->kind == EMBED) {
+    copy_weights(load, spec->kind == EMBED ? 1 : load->turns);
+    if (spec->kind == EMBED) {
         load->bytes *= (double)load->rows / mlp.gate.rows;
         load->operations = 0;
         count_turns(load);
@@ -114,30 +115,30 @@ static void prepare_products(struct workload *load)
 
 static int first_page(const struct workload *load)
 {
-    return load->piece.window ? MAX(load->context + 1 - load->piece.window, 0) / PAGE_POSITIONS : 0;
+    return load->spec.window ? MAX(load->context + 1 - load->spec.window, 0) / PAGE_POSITIONS : 0;
 }
 
 static void prepare_attention(struct workload *load)
 {
-    struct heads heads = load->piece.heads;
-    int end = load->context + load->rows, window = load->piece.window ?: end;
+    struct heads heads = load->spec.heads;
+    int end = load->context + load->rows, window = load->spec.window ?: end;
     size_t page = load->backend->page_bytes(load->backend, &heads);
     for (int position = load->context; position < end; position++)
-        load->operations += 2.0 * heads.queries * (heads.key_size + heads.value_size) * MIN(position + 1, window);
+        load->operations += 2.0 * heads.n_heads * (heads.head_dim + heads.v_head_dim) * MIN(position + 1, window);
     load->bytes = (double)page / PAGE_POSITIONS * MIN(end, window + load->rows - 1);
     load->stride = page * (howmany(end, PAGE_POSITIONS) - first_page(load));
     count_turns(load);
     load->copies = numbers(load, load->turns * load->stride);
-    load->x = rows_of(load, (size_t)heads.queries * heads.key_size);
-    load->hidden = rows_of(load, (size_t)heads.keys * heads.key_size);
-    load->results = rows_of(load, (size_t)heads.keys * heads.value_size);
-    load->out = rows_of(load, (size_t)heads.queries * heads.value_size);
-    load->vector = numbers(load, heads.queries * sizeof(float));
+    load->x = rows_of(load, (size_t)heads.n_heads * heads.head_dim);
+    load->hidden = rows_of(load, (size_t)heads.n_kv_heads * heads.head_dim);
+    load->results = rows_of(load, (size_t)heads.n_kv_heads * heads.v_head_dim);
+    load->out = rows_of(load, (size_t)heads.n_heads * heads.v_head_dim);
+    load->vector = numbers(load, heads.n_heads * sizeof(float));
 }
 
 static void prepare_scan(struct workload *load)
 {
-    const struct scan_shape *shape = &load->piece.scan;
+    const struct scan_shape *shape = &load->spec.scan;
     load->stride = load->backend->scan_bytes(load->backend, shape);
     load->bytes = 2.0 * (double)load->stride; /* it is written too */
     load->operations = 5.0 * load->rows * scan_width(shape) * shape->states;
@@ -150,64 +151,65 @@ static void prepare_scan(struct workload *load)
 
 bool workload_prepare(struct workload *load)
 {
-    if (load->piece.kind == ATTEND) {
+    if (load->spec.kind == ATTEND) {
         prepare_attention(load);
-    } else if (load->piece.kind == SCAN) {
+    } else if (load->spec.kind == SCAN) {
         prepare_scan(load);
-    } else if (load->piece.kind == GATHER || load->piece.kind == SAMPLE) { /* whose input is always fresh in a cache */
-        load->bytes = (double)sizeof(float) * load->rows * load->piece.width;
+    } else if (load->spec.kind == GATHER || load->spec.kind == SAMPLE) { /* whose input is always fresh in a cache */
+        load->bytes = (double)sizeof(float) * load->rows * load->spec.width;
         count_turns(load);
-        load->x = rows_of(load, load->piece.width);
-        load->out = rows_of(load, load->piece.width);
+        load->x = rows_of(load, load->spec.width);
+        load->out = rows_of(load, load->spec.width);
     } else {
-        prepare_products(load);
+        prepare_matmuls(load);
     }
     clear(&load->bench);
-    return !load->short_of_room;
+    return !load->out_of_memory;
 }
 
-static void give_products(struct workload *load, int turn)
+static void enqueue_matmuls(struct workload *load, int turn)
 {
     struct backend *backend = load->backend;
-    const struct piece *piece = &load->piece;
+    const struct op_spec *spec = &load->spec;
     struct input input = {
-        load->x, load->rows, load->spare, { piece->normed ? load->vector : NULL, 1e-5f }, load->normed
+        load->x, load->rows, load->workspace, { spec->normed ? load->vector : NULL, 1e-5f }, load->normed
     };
-    struct mlp mlp = piece_mlp(piece);
-    if (piece->kind == EXPERTS) {
-        size_t first = (size_t)turn * MIN(load->rows * piece->routing.active, piece->experts);
+    struct mlp mlp = spec_mlp(spec);
+    if (spec->kind == EXPERTS) {
+        size_t first = (size_t)turn * MIN(load->rows * spec->routing.active, spec->experts);
         backend->experts(backend,
-                         &(struct experts_op){ input, piece->experts, piece->routing.active, mlp,
+                         &(struct experts_op){ input, spec->experts, spec->routing.active, mlp,
                                                devmem_at(load->table, first * sizeof(struct devmem *)), load->choices,
-                                               1, piece->add, load->hidden, load->results, load->out });
+                                               1, spec->add, load->hidden, load->results, load->out });
         return;
     }
     mlp_place(&mlp, devmem_at(load->copies, turn * load->stride));
-    if (piece->kind == MLP) {
+    if (spec->kind == MLP) {
         backend->mlp(backend, &(struct mlp_op){ input, mlp, 1, load->hidden, load->out });
-    } else if (piece->kind == ROUTE) {
-        backend->route(backend, &(struct route_op){ input, mlp.gate, piece->routing,
-                                                    piece->favoured ? load->vector : NULL, load->out, load->hidden });
+    } else if (spec->kind == ROUTE) {
+        backend->route(backend,
+                       &(struct route_op){ input, mlp.gate, spec->routing, spec->has_score_bias ? load->vector : NULL,
+                                           load->out, load->hidden });
     } else {
-        struct project_op op = { input,     piece_matrix_count(piece), { mlp.gate, mlp.up, mlp.down }, { load->out }, 1,
-                                 piece->add };
+        struct matmul_op op = { input,    spec_matrix_count(spec), { mlp.gate, mlp.up, mlp.down }, { load->out }, 1,
+                                spec->add };
         for (int i = 1; i < op.count; i++)
             op.outs[i] = devmem_at(op.outs[i - 1], sizeof(float) * load->rows * op.matrices[i - 1].rows);
-        backend->project(backend, &op);
+        backend->matmul(backend, &op);
     }
 }
 
-static void give_attention(struct workload *load, int turn)
+static void enqueue_attention(struct workload *load, int turn)
 {
-    const struct piece *piece = &load->piece;
-    size_t size = load->backend->page_bytes(load->backend, &piece->heads);
+    const struct op_spec *spec = &load->spec;
+    size_t size = load->backend->page_bytes(load->backend, &spec->heads);
     struct devmem *pages[MAX_PAGES] = { NULL };
     for (int i = first_page(load); i < howmany(load->context + load->rows, PAGE_POSITIONS); i++)
         pages[i] = devmem_at(load->copies, turn * load->stride + (i - first_page(load)) * size);
-    float frequencies[HEAD_MAX_SIZE / 2] = { 1 };
-    for (int i = 1; i < piece->rotary / 2; i++)
+    float frequencies[MAX_HEAD_DIM / 2] = { 1 };
+    for (int i = 1; i < spec->rotary / 2; i++)
         frequencies[i] = 0.7f * frequencies[i - 1];
-    struct attend_op op = { piece->heads,
+    struct attend_op op = { spec->heads,
                             load->x,
                             load->hidden,
                             load->results,
@@ -215,21 +217,21 @@ static void give_attention(struct workload *load, int turn)
                             &(struct span){ load->rows, load->context, pages },
                             1,
                             .frequencies = frequencies,
-                            .rotary = piece->rotary,
+                            .rotary = spec->rotary,
                             .rotary_gain = 1,
                             .scale = 0.1f,
-                            .window = piece->window,
-                            .sinks = piece->sinks ? load->vector : NULL };
+                            .window = spec->window,
+                            .sinks = spec->sinks ? load->vector : NULL };
     load->backend->attend(load->backend, &op);
 }
 
-static void give_scan(struct workload *load, int turn)
+static void enqueue_scan(struct workload *load, int turn)
 {
     struct devmem *state = devmem_at(load->copies, turn * load->stride), *vector = load->vector;
-    struct scan_op op = { load->piece.scan,
+    struct scan_op op = { load->spec.scan,
                           load->x,
                           load->out,
-                          &(struct stretch){ load->rows, state, state },
+                          &(struct segment){ load->rows, state, state },
                           1,
                           vector,
                           vector,
@@ -243,34 +245,35 @@ static void give_scan(struct workload *load, int turn)
 }
 
 /* Sampling is as most models' own settings have it, which is the slow way. */
-static void give_lookups(struct workload *load, int turn)
+static void enqueue_lookups(struct workload *load, int turn)
 {
     struct backend *backend = load->backend;
-    const struct piece *piece = &load->piece;
+    const struct op_spec *spec = &load->spec;
     int32_t picks[BATCH_MAX_ROWS];
-    struct draw draws[BATCH_MAX_ROWS];
+    struct sample_params row_params[BATCH_MAX_ROWS];
     for (int i = 0; i < load->rows; i++) {
-        picks[i] = piece->kind == EMBED ? (turn * load->rows + i) * 1009 % piece->matrices[0].rows : i;
-        draws[i] = (struct draw){ .temperature = 0.7, .top_p = 0.95, .point = 0.5, .drawable = piece->width };
+        picks[i] = spec->kind == EMBED ? (turn * load->rows + i) * 1009 % spec->matrices[0].rows : i;
+        row_params[i] =
+            (struct sample_params){ .temperature = 0.7, .top_p = 0.95, .quantile = 0.5, .valid_tokens = spec->width };
     }
-    struct matrix table = piece->matrices[0];
+    struct matrix table = spec->matrices[0];
     table.panels = load->copies;
-    if (piece->kind == EMBED)
+    if (spec->kind == EMBED)
         backend->embed(backend, &(struct embed_op){ table, picks, load->rows, 1, load->out });
-    else if (piece->kind == GATHER)
-        backend->gather(backend, &(struct gather_op){ load->x, load->out, picks, load->rows, piece->width });
+    else if (spec->kind == GATHER)
+        backend->gather(backend, &(struct gather_op){ load->x, load->out, picks, load->rows, spec->width });
     else
-        backend->sample(backend, &(struct sample_op){ load->x, load->rows, piece->width, draws, load->out });
+        backend->sample(backend, &(struct sample_op){ load->x, load->rows, spec->width, row_params, load->out });
 }
 
-void workload_give(struct workload *load, int turn)
+void workload_enqueue(struct workload *load, int turn)
 {
-    static void (*const givers[])(struct workload *, int) = {
-        [EMBED] = give_lookups,    [GATHER] = give_lookups,   [SAMPLE] = give_lookups,
-        [PROJECT] = give_products, [MLP] = give_products,     [ROUTE] = give_products,
-        [EXPERTS] = give_products, [ATTEND] = give_attention, [SCAN] = give_scan,
+    static void (*const enqueuers[])(struct workload *, int) = {
+        [EMBED] = enqueue_lookups,   [GATHER] = enqueue_lookups,   [SAMPLE] = enqueue_lookups,
+        [MATMUL] = enqueue_matmuls,  [MLP] = enqueue_matmuls,      [ROUTE] = enqueue_matmuls,
+        [EXPERTS] = enqueue_matmuls, [ATTEND] = enqueue_attention, [SCAN] = enqueue_scan,
     };
-    givers[load->piece.kind](load, turn);
+    enqueuers[load->spec.kind](load, turn);
 }
 
 void workload_done(struct workload *load)

@@ -8,7 +8,7 @@
 struct workload {
     /* The caller fills these in. */
     struct backend *backend;
-    struct piece piece;
+    struct op_spec spec;
     int rows, context;  /* the second is the positions before the rows */
     size_t cycle_bytes; /* what all the turns should read between them */
     int most_turns;
@@ -23,13 +23,13 @@ struct workload {
         size_t size;
     } allocations[16];
     int allocation_count;
-    bool short_of_room;
+    bool out_of_memory;
     struct devmem *copies; /* each `stride` after the last */
     size_t stride;
-    struct devmem *x, *normed, *spare, *hidden, *results, *out, *vector, *table, *choices;
+    struct devmem *x, *normed, *workspace, *hidden, *results, *out, *vector, *table, *choices;
 };
 
 /* False if the device has no room for it. Either way, workload_done() must follow. */
 bool workload_prepare(struct workload *load);
-void workload_give(struct workload *load, int turn);
+void workload_enqueue(struct workload *load, int turn);
 void workload_done(struct workload *load);

@@ -42,9 +42,9 @@ float as_float(uint32_t bits)
     return twin::bits_as<float>(bits);
 }
 
-/* A check has draw(), run() on the device, and agrees() on the host. These are what most have. */
+/* A check has params(), run() on the device, and agrees() on the host. These are what most have. */
 struct AnyWords {
-    static void draw(uint32_t (&in)[WORDS], Random &random, int /* sample */)
+    static void params(uint32_t (&in)[WORDS], Random &random, int /* sample */)
     {
         for (uint32_t &word : in)
             word = random.word();
@@ -63,7 +63,7 @@ template <typename Check> struct LaneByLane : AnyWords {
 
 /* In every other sample the values are small integers, whose sums are exact however a card rounds. */
 template <bool BF16> struct Multiply {
-    static void draw(uint32_t (&in)[WORDS], Random &random, int sample)
+    static void params(uint32_t (&in)[WORDS], Random &random, int sample)
     {
         auto value = [&] { return sample % 2 ? random.between(-1, 1) : rintf(random.between(-16, 16)); };
         for (int i = 0; i < 6; i++)
@@ -163,7 +163,7 @@ struct CopyAsync : LaneByLane<CopyAsync> {
 
 /* A third are ties, and a third lie about the range of F16. */
 template <bool BF16> struct Pack : LaneByLane<Pack<BF16>> {
-    static void draw(uint32_t (&in)[WORDS], Random &random, int sample)
+    static void params(uint32_t (&in)[WORDS], Random &random, int sample)
     {
         constexpr uint32_t HALF_PLACE = BF16 ? 0x8000 : 0x1000;
         for (uint32_t &word : in) {
@@ -202,7 +202,7 @@ struct Widen : LaneByLane<Widen> {
 
 /* Any bits; numbers of like size; a subnormal times a large number; and sums that are subnormal themselves. */
 struct Fma : LaneByLane<Fma> {
-    static void draw(uint32_t (&in)[WORDS], Random &random, int sample)
+    static void params(uint32_t (&in)[WORDS], Random &random, int sample)
     {
         static const uint32_t kept[4][3] = { { 0xffff, 0xffff, 0xffff },
                                              { 0x81ff, 0x81ff, 0x83ff },
@@ -321,7 +321,7 @@ template <typename Check> int check(const char *name)
     Random random;
     for (int i = 0; i < WARPS; i++)
         for (auto &in : samples[i].in)
-            Check::draw(in, random, i);
+            Check::params(in, random, i);
     cudaError_t error = run_on_device(KERNEL_ENTRY(try_wrapper<Check>), samples);
     int wrong = 0, first = 0;
     for (int i = 0; i < WARPS; i++)

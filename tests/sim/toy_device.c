@@ -85,7 +85,7 @@ static void gather(struct backend *backend, const struct gather_op *op)
         cells(op->out)[row] = cells(op->x)[op->picks[row]];
 }
 
-static void project(struct backend *backend, const struct project_op *op)
+static void matmul(struct backend *backend, const struct matmul_op *op)
 {
     (void)backend;
     world.now += toy_device.row_ns * op->input.rows;
@@ -126,11 +126,11 @@ static void scan(struct backend *backend, const struct scan_op *op)
 {
     (void)backend;
     int row = 0;
-    for (const struct stretch *stretch = op->stretches; stretch < op->stretches + op->stretch_count; stretch++) {
-        uint32_t state = stretch->from ? *words(stretch->from) : 0;
-        for (int end = row + stretch->rows; row < end; row++)
+    for (const struct segment *segment = op->segments; segment < op->segments + op->segment_count; segment++) {
+        uint32_t state = segment->from ? *words(segment->from) : 0;
+        for (int end = row + segment->rows; row < end; row++)
             cells(op->out)[row].sum = state = state * 31 + cells(op->x)[row].token;
-        *words(stretch->to) = state;
+        *words(segment->to) = state;
     }
 }
 
@@ -158,7 +158,7 @@ int device_open(const struct device_options *options, struct devices *ret, struc
 {
     static struct backend backend = {
         "toy",      "toy", 1,      100000, close_device, allocate, release, upload, download, copy,    page_bytes,
-        scan_bytes, embed, gather, NULL,   project,      attend,   scan,    NULL,   route,    experts, upload,
+        scan_bytes, embed, gather, NULL,   matmul,       attend,   scan,    NULL,   route,    experts, upload,
     };
     (void)err;
     ret->ram.backend = &backend;

@@ -26,7 +26,7 @@ static void release(struct backend *backend, struct devmem *memory, size_t size)
     free(memory);
 }
 
-static void retrieve(struct backend *backend, void *to, struct devmem *from, size_t size)
+static void download_weights(struct backend *backend, void *to, struct devmem *from, size_t size)
 {
     toy_gpu.retrieved++;
     backend->download(backend, to, from, size);
@@ -50,17 +50,17 @@ struct backend *toy_gpu_open(const struct backend *like)
     backend = *like;
     backend.allocate = allocate;
     backend.release = release;
-    backend.retrieve = retrieve;
+    backend.download_weights = download_weights;
     backend.submit = backend.finish = finish;
     backend.fault = fault;
     return &backend;
 }
 
-bool cuda_start(struct backend *backend, struct cuda_excuse *excuse)
+bool cuda_start(struct backend *backend, struct backend_error *error)
 {
     (void)backend;
     assert_false(toy_gpu.started);
-    *excuse = (struct cuda_excuse){ .text = "a fault" };
+    *error = (struct backend_error){ .text = "a fault" };
     return toy_gpu.started = !world.fault_rarity || world_random(4);
 }
 
@@ -71,10 +71,10 @@ void cuda_stop(struct backend *backend)
     toy_gpu.started = false;
 }
 
-struct cuda_memory cuda_memory(struct backend *backend)
+struct backend_memory cuda_memory(struct backend *backend)
 {
     (void)backend;
-    return (struct cuda_memory){ toy_gpu.total, toy_gpu.total - toy_gpu.allocated };
+    return (struct backend_memory){ toy_gpu.total, toy_gpu.total - toy_gpu.allocated };
 }
 
 int device_probe_selfcheck(struct backend *gpu, struct err *err)

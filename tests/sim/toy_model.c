@@ -196,9 +196,10 @@ int transfers_run(const struct transfers *transfers, size_t index, struct backen
         return err_set(err, ERR_BAD_CHECKPOINT, "a fault");
     const struct transfer *transfer = &transfers->each[index];
     if (transfer->copied && transfer->direction == TO_HOST)
-        backend->retrieve(backend, transfer->kept, transfer->to, sizeof(uint32_t));
+        backend->download_weights(backend, transfer->kept, transfer->to, sizeof(uint32_t));
     else
-        backend->deliver(backend, transfer->to, transfer->copied ? transfer->kept : &transfer->tag, sizeof(uint32_t));
+        backend->upload_weights(backend, transfer->to, transfer->copied ? transfer->kept : &transfer->tag,
+                                sizeof(uint32_t));
     if (transfer->kept && !transfer->copied)
         memcpy(transfer->kept, &transfer->tag, sizeof(uint32_t));
     return 0;

@@ -4,15 +4,15 @@
 
 #include <math.h>
 
-int run_on_each_tier(struct CMUnitTest *tests, size_t count)
+int run_on_each_isa(struct CMUnitTest *tests, size_t count)
 {
     static struct bench bench;
     int failures = 0;
     for (size_t i = 0; i < count; i++)
         tests[i].initial_state = &bench;
-    for (int i = 0; cpu_tier_name(i); i++) {
-        bench = (struct bench){ cpu_open(cpu_tier_name(i), 3), 1 };
-        failures += _cmocka_run_group_tests(cpu_tier_name(i), tests, count, NULL, NULL);
+    for (int i = 0; cpu_isa_name(i); i++) {
+        bench = (struct bench){ cpu_open(cpu_isa_name(i), 3), 1 };
+        failures += _cmocka_run_group_tests(cpu_isa_name(i), tests, count, NULL, NULL);
         clear(&bench);
         bench.backend->close(bench.backend);
     }

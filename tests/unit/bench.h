@@ -6,6 +6,6 @@
 #include "tests/unit/support.h"
 
 /* Runs the tests on each tier that this processor has. Their state is a bench. Returns an exit status. */
-int run_on_each_tier(struct CMUnitTest *tests, size_t count);
+int run_on_each_isa(struct CMUnitTest *tests, size_t count);
 
 void assert_near(double got, double wanted, double slack);

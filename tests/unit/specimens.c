@@ -87,18 +87,18 @@ const struct encoding encodings[ALL_ENCODINGS] = {
     { ELEMENT_UINT4, ELEMENT_INT8, 32, .offsets = true },
     { ELEMENT_UINT5, ELEMENT_INT8, 32, .offsets = true },
     { ELEMENT_UINT6, ELEMENT_INT8, 16, .zero = 32 },
-    { ELEMENT_CURVE4, ELEMENT_F16, 32 },
-    { ELEMENT_CURVE4, ELEMENT_INT8, 32 },
+    { ELEMENT_IQ4_NL, ELEMENT_F16, 32 },
+    { ELEMENT_IQ4_NL, ELEMENT_INT8, 32 },
 };
 
-struct drawn {
+struct sampled {
     uint32_t bits;
     double value;
 };
 
 /* A float with an exponent from `least` to `most`; below the format's least it is subnormal. Bit patterns are drawn,
  * and their values worked out here, so that no conversion under test takes part. */
-static struct drawn draw_float(struct bench *bench, enum element element, int least, int most)
+static struct sampled draw_float(struct bench *bench, enum element element, int least, int most)
 {
     static const struct {
         int digits, bias;
@@ -110,17 +110,17 @@ static struct drawn draw_float(struct bench *bench, enum element element, int le
     uint32_t sign = element == ELEMENT_E8M0 ? 0 : random_below(&bench->seed, 2);
     uint32_t fraction = random_below(&bench->seed, (1u << digits) - (element == ELEMENT_E4M3 && field == 15));
     double size = ldexp((field ? 1u << digits : 0) + fraction, MAX(field, 1) - bias - digits);
-    return (struct drawn){ sign << (element_bits(element) - 1) | (uint32_t)field << digits | fraction,
-                           sign ? -size : size };
+    return (struct sampled){ sign << (element_bits(element) - 1) | (uint32_t)field << digits | fraction,
+                             sign ? -size : size };
 }
 
 /* Sets *ret_size to the power of two that bounds such values. */
-static struct drawn draw_value(struct bench *bench, struct encoding encoding, const float *table, int *ret_size)
+static struct sampled draw_value(struct bench *bench, struct encoding encoding, const float *table, int *ret_size)
 {
     enum element element = encoding.values;
     *ret_size = element == ELEMENT_E4M3     ? 9
                 : element == ELEMENT_E2M1   ? 3
-                : element == ELEMENT_CURVE4 ? 7
+                : element == ELEMENT_IQ4_NL ? 7
                 : element > ELEMENT_TABLE4  ? element_bits(element)
                                             : 0;
     if (element <= ELEMENT_E2M1)
@@ -130,19 +130,19 @@ static struct drawn draw_value(struct bench *bench, struct encoding encoding, co
                                                     : -4,
                           *ret_size - 1);
     uint32_t code = random_below(&bench->seed, 1u << element_bits(element));
-    static const int curve4[] = { CURVE4_VALUES(+) };
-    if (element == ELEMENT_CURVE4)
-        return (struct drawn){ code, curve4[code] };
-    return (struct drawn){ code, element == ELEMENT_TABLE4 ? table[code] : (double)code - encoding.zero };
+    static const int iq4_nl[] = { IQ4_NL_VALUES(+) };
+    if (element == ELEMENT_IQ4_NL)
+        return (struct sampled){ code, iq4_nl[code] };
+    return (struct sampled){ code, element == ELEMENT_TABLE4 ? table[code] : (double)code - encoding.zero };
 }
 
 /* Returns its value. */
-static double put(void *row, enum element element, size_t index, struct drawn drawn)
+static double put(void *row, enum element element, size_t index, struct sampled sampled)
 {
     uint8_t *bytes = row;
     for (size_t bit = 0, bits = element_bits(element), at = index * bits; bit < bits; bit++, at++)
-        bytes[at / 8] = (uint8_t)((bytes[at / 8] & ~(1u << at % 8)) | (drawn.bits >> bit & 1) << at % 8);
-    return drawn.value;
+        bytes[at / 8] = (uint8_t)((bytes[at / 8] & ~(1u << at % 8)) | (sampled.bits >> bit & 1) << at % 8);
+    return sampled.value;
 }
 
 /* weight = scale * value + offset */
@@ -151,15 +151,15 @@ struct line {
 };
 
 /* Its groups' multiples are below 2^`size`. */
-static struct line fill_block(struct bench *bench, const struct plain *plain, size_t index, int size, int value_size)
+static struct line fill_block(struct bench *bench, const struct unpacked *plain, size_t index, int size, int v_head_dim)
 {
-    int most = -size - value_size - 1;
+    int most = -size - v_head_dim - 1;
     return (struct line){ put(plain->block_scales, ELEMENT_F16, index, draw_float(bench, ELEMENT_F16, most - 1, most)),
                           put(plain->block_offsets, ELEMENT_F16, index,
                               draw_float(bench, ELEMENT_F16, -size - 3, -size - 2)) };
 }
 
-static struct line fill_group(struct bench *bench, struct encoding encoding, const struct plain *plain, size_t index,
+static struct line fill_group(struct bench *bench, struct encoding encoding, const struct unpacked *plain, size_t index,
                               int size)
 {
     if (!encoding_has_blocks(encoding))
@@ -175,7 +175,7 @@ static struct line fill_group(struct bench *bench, struct encoding encoding, con
     return (struct line){ (int8_t)scale, encoding.offsets ? (int8_t)offset : 0 };
 }
 
-static void fill_row(struct bench *bench, const struct matrix *matrix, const struct plain *plain, size_t row,
+static void fill_row(struct bench *bench, const struct matrix *matrix, const struct unpacked *plain, size_t row,
                      float *values)
 {
     struct encoding encoding = matrix->encoding;
@@ -200,13 +200,13 @@ struct known random_matrix(struct bench *bench, struct matrix matrix, bool biase
 {
     struct encoding encoding = matrix.encoding;
     size_t rows = matrix.rows, groups = encoding.group ? howmany(matrix.cols, encoding.group) : 0;
-    struct plain plain = { buffer(bench, rows, element_bytes(encoding.values, matrix.cols)),
-                           buffer(bench, rows, element_bytes(encoding.scales, groups)),
-                           buffer(bench, rows, element_bytes(encoding.scales, groups)),
-                           random_floats(bench, rows),
-                           random_floats(bench, 16),
-                           buffer(bench, rows * howmany(matrix.cols, BLOCK), 2),
-                           buffer(bench, rows * howmany(matrix.cols, BLOCK), 2) };
+    struct unpacked plain = { buffer(bench, rows, element_bytes(encoding.values, matrix.cols)),
+                              buffer(bench, rows, element_bytes(encoding.scales, groups)),
+                              buffer(bench, rows, element_bytes(encoding.scales, groups)),
+                              random_floats(bench, rows),
+                              random_floats(bench, 16),
+                              buffer(bench, rows * howmany(matrix.cols, BLOCK), 2),
+                              buffer(bench, rows * howmany(matrix.cols, BLOCK), 2) };
     for (int i = 0; i < 16; i++) /* to what the integer kernels hold exactly */
         plain.table[i] = roundf(plain.table[i] * TABLE_UNIT) / TABLE_UNIT;
     float *values = buffer(bench, rows * matrix.cols, sizeof *values);

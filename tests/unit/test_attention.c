@@ -8,14 +8,14 @@
 struct history {
     int length;
     float *q, *k, *v, *turned_q, *turned_k;
-    struct spot *spots; /* or NULL */
+    struct pos2d *pos2d; /* or NULL */
     struct devmem **pages;
 };
 
 static float *turned(struct bench *bench, const struct attend_op *op, const struct history *history, const float *plain,
                      int heads, struct norm norm)
 {
-    int size = op->heads.key_size, pairs = op->rotary / 2, length = history->length;
+    int size = op->heads.head_dim, pairs = op->rotary / 2, length = history->length;
     float *all = copy_of(bench, plain, (size_t)length * heads * size);
     for (int at = 0; at < length * heads; at++) {
         float *head = all + (size_t)at * size;
@@ -23,8 +23,8 @@ static float *turned(struct bench *bench, const struct attend_op *op, const stru
             normalize(head, (const float *)norm.gain, size, norm.epsilon);
         for (int i = 0, position = at / heads; i < pairs; i++) {
             int place = position;
-            if (history->spots)
-                place = i < pairs / 2 ? history->spots[position].row : history->spots[position].column;
+            if (history->pos2d)
+                place = i < pairs / 2 ? history->pos2d[position].row : history->pos2d[position].column;
             double angle = (float)place * op->frequencies[i], a = head[i], b = head[i + pairs];
             head[i] = (float)(op->rotary_gain * (a * cos(angle) - b * sin(angle)));
             head[i + pairs] = (float)(op->rotary_gain * (b * cos(angle) + a * sin(angle)));
@@ -37,14 +37,14 @@ static float *turned(struct bench *bench, const struct attend_op *op, const stru
 static struct history random_history(struct bench *bench, const struct attend_op *op, int length, int columns)
 {
     const struct heads *heads = &op->heads;
-    struct history history = { length, .spots = columns ? buffer(bench, length, sizeof(struct spot)) : NULL };
+    struct history history = { length, .pos2d = columns ? buffer(bench, length, sizeof(struct pos2d)) : NULL };
     for (int i = 0; columns && i < length; i++)
-        history.spots[i] = (struct spot){ i / columns, i % columns };
-    history.q = random_floats(bench, (size_t)length * heads->queries * heads->key_size);
-    history.k = random_floats(bench, (size_t)length * heads->keys * heads->key_size);
-    history.v = random_floats(bench, (size_t)length * heads->keys * heads->value_size);
-    history.turned_q = turned(bench, op, &history, history.q, heads->queries, op->q_norm);
-    history.turned_k = turned(bench, op, &history, history.k, heads->keys, op->k_norm);
+        history.pos2d[i] = (struct pos2d){ i / columns, i % columns };
+    history.q = random_floats(bench, (size_t)length * heads->n_heads * heads->head_dim);
+    history.k = random_floats(bench, (size_t)length * heads->n_kv_heads * heads->head_dim);
+    history.v = random_floats(bench, (size_t)length * heads->n_kv_heads * heads->v_head_dim);
+    history.turned_q = turned(bench, op, &history, history.q, heads->n_heads, op->q_norm);
+    history.turned_k = turned(bench, op, &history, history.k, heads->n_kv_heads, op->k_norm);
     history.pages = buffer(bench, howmany(length, PAGE_POSITIONS), sizeof *history.pages);
     for (int i = 0; i < howmany(length, PAGE_POSITIONS); i++)
         history.pages[i] = buffer(bench, bench->backend->page_bytes(bench->backend, heads), 1);
@@ -55,20 +55,20 @@ static void assert_attended(const struct attend_op *op, const struct history *hi
                             const float *out, double slack)
 {
     const struct heads *heads = &op->heads;
-    const float *q = history->turned_q + ((size_t)position * heads->queries + head) * heads->key_size;
-    double total = op->sinks ? exp((double)((const float *)op->sinks)[head]) : 0, sums[HEAD_MAX_SIZE] = { 0 };
-    for (int at = position + MIN(op->ahead, history->length - 1 - position);
+    const float *q = history->turned_q + ((size_t)position * heads->n_heads + head) * heads->head_dim;
+    double total = op->sinks ? exp((double)((const float *)op->sinks)[head]) : 0, sums[MAX_HEAD_DIM] = { 0 };
+    for (int at = position + MIN(op->lookahead, history->length - 1 - position);
          at >= 0 && (!op->window || at > position - op->window); at--) {
-        size_t index = (size_t)at * heads->keys + head / (heads->queries / heads->keys);
+        size_t index = (size_t)at * heads->n_kv_heads + head / (heads->n_heads / heads->n_kv_heads);
         double score = 0;
-        for (int i = 0; i < heads->key_size; i++)
-            score += (double)q[i] * history->turned_k[index * heads->key_size + i];
+        for (int i = 0; i < heads->head_dim; i++)
+            score += (double)q[i] * history->turned_k[index * heads->head_dim + i];
         double weight = exp(score * op->scale);
         total += weight;
-        for (int i = 0; i < heads->value_size; i++)
-            sums[i] += weight * history->v[index * heads->value_size + i];
+        for (int i = 0; i < heads->v_head_dim; i++)
+            sums[i] += weight * history->v[index * heads->v_head_dim + i];
     }
-    for (int i = 0; i < heads->value_size; i++)
+    for (int i = 0; i < heads->v_head_dim; i++)
         assert_near(out[i], sums[i] / total, slack);
 }
 
@@ -89,29 +89,29 @@ enum { STORE = 1, ATTEND = 2 };
 static const float *run_spans(struct bench *bench, struct attend_op op, const struct history *histories,
                               const struct span *spans, int count, int work)
 {
-    size_t q = (size_t)op.heads.queries * op.heads.key_size, k = (size_t)op.heads.keys * op.heads.key_size;
-    size_t v = (size_t)op.heads.keys * op.heads.value_size, rows = 0;
+    size_t q = (size_t)op.heads.n_heads * op.heads.head_dim, k = (size_t)op.heads.n_kv_heads * op.heads.head_dim;
+    size_t v = (size_t)op.heads.n_kv_heads * op.heads.v_head_dim, rows = 0;
     for (int i = 0; i < count; i++)
         rows += spans[i].rows;
     float *qs = buffer(bench, rows * q, 4), *ks = buffer(bench, rows * k, 4), *vs = buffer(bench, rows * v, 4);
-    struct spot *spots = histories->spots ? buffer(bench, rows, sizeof *spots) : NULL;
+    struct pos2d *pos2d = histories->pos2d ? buffer(bench, rows, sizeof *pos2d) : NULL;
     for (int i = 0, row = 0; i < count; row += spans[i++].rows) {
         memcpy(qs + row * q, histories[i].q + spans[i].position * q, spans[i].rows * q * 4);
         memcpy(ks + row * k, histories[i].k + spans[i].position * k, spans[i].rows * k * 4);
         memcpy(vs + row * v, histories[i].v + spans[i].position * v, spans[i].rows * v * 4);
-        if (spots)
-            memcpy(spots + row, histories[i].spots + spans[i].position, spans[i].rows * sizeof *spots);
+        if (pos2d)
+            memcpy(pos2d + row, histories[i].pos2d + spans[i].position, spans[i].rows * sizeof *pos2d);
     }
     op.spans = spans;
     op.span_count = count;
-    op.spots = spots;
+    op.pos2d = pos2d;
     if (work & STORE) {
         op.k = on_device(ks);
         op.v = on_device(vs);
     }
     if (work & ATTEND) {
         op.q = on_device(qs);
-        op.out = buffer(bench, rows * op.heads.queries * op.heads.value_size, 4);
+        op.out = buffer(bench, rows * op.heads.n_heads * op.heads.v_head_dim, 4);
     }
     bench->backend->attend(bench->backend, &op);
     return (const float *)op.out;
@@ -124,9 +124,9 @@ static void attend_spans(struct bench *bench, struct attend_op op, const struct 
     const float *out = run_spans(bench, op, histories, spans, count, work);
     for (int i = 0, first = 0; i < count; first += spans[i++].rows)
         for (int row = 0; row < spans[i].rows; row += row < 14 ? 1 : MAX(spans[i].rows - 1 - row, 1))
-            for (int head = 0; head < op.heads.queries; head++)
+            for (int head = 0; head < op.heads.n_heads; head++)
                 assert_attended(&op, &histories[i], spans[i].position + row, head,
-                                out + ((size_t)(first + row) * op.heads.queries + head) * op.heads.value_size,
+                                out + ((size_t)(first + row) * op.heads.n_heads + head) * op.heads.v_head_dim,
                                 slack_of(bench));
 }
 
@@ -144,14 +144,14 @@ static void attend(void **state)
     for (size_t c = 0; c < COUNT(cases); c++, clear(bench)) {
         struct attend_op op = {
             cases[c].heads,      .frequencies = random_floats(bench, 256),           .rotary = cases[c].rotary,
-            .rotary_gain = 1.1f, .scale = 4 / sqrtf((float)cases[c].heads.key_size), .window = cases[c].window
+            .rotary_gain = 1.1f, .scale = 4 / sqrtf((float)cases[c].heads.head_dim), .window = cases[c].window
         };
         if (c % 2) {
-            op.q_norm = (struct norm){ on_device(random_floats(bench, op.heads.key_size)), 0.1f };
-            op.k_norm = (struct norm){ on_device(random_floats(bench, op.heads.key_size)), 0.2f };
+            op.q_norm = (struct norm){ on_device(random_floats(bench, op.heads.head_dim)), 0.1f };
+            op.k_norm = (struct norm){ on_device(random_floats(bench, op.heads.head_dim)), 0.2f };
         }
         if (c % 3 != 2)
-            op.sinks = on_device(random_floats(bench, op.heads.queries));
+            op.sinks = on_device(random_floats(bench, op.heads.n_heads));
         struct history histories[] = { random_history(bench, &op, cases[c].length, 0),
                                        random_history(bench, &op, 200, 0) };
         struct span spans[] = { { .pages = histories[0].pages }, { .rows = 1, .pages = histories[1].pages } };
@@ -178,7 +178,7 @@ static void a_stored_sequence_sees_ahead(void **state)
     struct bench *bench = *state;
     static const struct {
         struct heads heads;
-        int rotary, window, ahead, length, columns;
+        int rotary, window, lookahead, length, columns;
     } cases[] = {
         { { 2, 2, 80, 80 }, 80, 0, INT_MAX, 135, 9 }, { { 4, 1, 64, 64 }, 64, 65, 64, 203, 7 },
         { { 3, 1, 10, 21 }, 6, 0, 1, 65, 5 },         { { 1, 1, 8, 8 }, 8, 1, INT_MAX, 1101, 0 },
@@ -189,12 +189,12 @@ static void a_stored_sequence_sees_ahead(void **state)
                                 .frequencies = random_floats(bench, 40),
                                 .rotary = cases[c].rotary,
                                 .rotary_gain = 1,
-                                .scale = 4 / sqrtf((float)cases[c].heads.key_size),
+                                .scale = 4 / sqrtf((float)cases[c].heads.head_dim),
                                 .window = cases[c].window,
-                                .ahead = cases[c].ahead };
+                                .lookahead = cases[c].lookahead };
         if (c % 2) {
-            op.q_norm = op.k_norm = (struct norm){ on_device(random_floats(bench, op.heads.key_size)), 0.1f };
-            op.sinks = on_device(random_floats(bench, op.heads.queries));
+            op.q_norm = op.k_norm = (struct norm){ on_device(random_floats(bench, op.heads.head_dim)), 0.1f };
+            op.sinks = on_device(random_floats(bench, op.heads.n_heads));
         }
         int length = cases[c].length, columns = cases[c].columns;
         struct history histories[] = { stored_history(bench, &op, length, columns),
@@ -214,7 +214,7 @@ static void short_sequences_see_all_of_themselves(void **state)
     enum { ROWS = 4, SPANS = BATCH_MAX_ROWS / ROWS };
     struct attend_op op = { { 2, 2, 16, 16 }, .frequencies = random_floats(bench, 8),
                             .rotary = 16,     .rotary_gain = 1,
-                            .scale = 1,       .ahead = INT_MAX };
+                            .scale = 1,       .lookahead = INT_MAX };
     struct history histories[SPANS];
     struct span spans[SPANS];
     for (int i = 0; i < SPANS; i++) {
@@ -229,7 +229,7 @@ static void short_sequences_see_all_of_themselves(void **state)
 static void assert_same_alone(struct bench *bench, const struct attend_op *op, const struct history *history,
                               const struct span *spans, int count, int stride)
 {
-    size_t width = (size_t)op->heads.queries * op->heads.value_size, kept = bench->buffer_count;
+    size_t width = (size_t)op->heads.n_heads * op->heads.v_head_dim, kept = bench->buffer_count;
     const float *together = run_spans(bench, *op, (struct history[]){ *history, *history }, spans, count, ATTEND);
     for (const struct span *span = spans; span < spans + count; together += span++->rows * width) {
         for (int row = 0; row < span->rows; row += stride) {
@@ -285,5 +285,5 @@ int main(void)
         cmocka_unit_test(a_row_has_the_same_bits_among_sixteen),
         cmocka_unit_test(a_row_of_many_heads_has_the_same_bits_among_sixteen),
     };
-    return run_on_each_tier(tests, COUNT(tests));
+    return run_on_each_isa(tests, COUNT(tests));
 }

@@ -14,7 +14,7 @@ static struct matrix shape(struct bench *bench, int rows, int cols)
 
 static struct input plain_input(struct bench *bench, const float *x, int rows, int width)
 {
-    return (struct input){ on_device(x), rows, buffer(bench, rows, spare_bytes(width)) };
+    return (struct input){ on_device(x), rows, buffer(bench, rows, workspace_bytes(width)) };
 }
 
 /* Random rows, maybe with a norm; *ret gets what should enter the matrix. */
@@ -42,18 +42,18 @@ static double gelu(double x)
     return x * (1 + erf(x / sqrt(2))) / 2;
 }
 
-static void project(void **state)
+static void matmul(void **state)
 {
     struct bench *bench = *state;
     for (int round = 0; round < 90; round++, clear(bench)) {
         int tokens = round < 84 ? round % 14 + 1 : ONE_OF(bench, 37, 265, BATCH_MAX_ROWS);
         int cols = ONE_OF(bench, 1, 2, 15, 64, 77, 512, 513, 1030);
         const float *x;
-        struct project_op op = { random_input(bench, tokens, cols, &x),
-                                 ONE_OF(bench, 1, 3),
-                                 .scale = 0.5f,
-                                 .add = ONE_OF(bench, 0, 1),
-                                 { round % 3 ? ACTIVATION_NONE : ACTIVATION_GELU } };
+        struct matmul_op op = { random_input(bench, tokens, cols, &x),
+                                ONE_OF(bench, 1, 3),
+                                .scale = 0.5f,
+                                .add = ONE_OF(bench, 0, 1),
+                                { round % 3 ? ACTIVATION_NONE : ACTIVATION_GELU } };
         struct known known[3];
         const float *before[3];
         for (int i = 0; i < 3; i++) {
@@ -64,7 +64,7 @@ static void project(void **state)
             op.outs[i] = op.add ? on_device(copy_of(bench, before[i], (size_t)tokens * rows))
                                 : buffer(bench, (size_t)tokens * rows, 4);
         }
-        bench->backend->project(bench->backend, &op);
+        bench->backend->matmul(bench->backend, &op);
         for (int i = 0; i < MIN(op.count, 3); i++)
             for (int at = 0, rows = known[i].matrix.rows; at < tokens * rows; at++) {
                 double sum = row_times(&known[i], at % rows, x + (size_t)(at / rows) * cols);
@@ -76,10 +76,10 @@ static void project(void **state)
 
 static const float *multiply(struct bench *bench, struct matrix matrix, const float *x, int tokens)
 {
-    struct project_op op = {
+    struct matmul_op op = {
         plain_input(bench, x, tokens, matrix.cols), 1, { matrix }, { buffer(bench, (size_t)tokens * matrix.rows, 4) }, 1
     };
-    bench->backend->project(bench->backend, &op);
+    bench->backend->matmul(bench->backend, &op);
     return (const float *)op.outs[0];
 }
 
@@ -121,10 +121,10 @@ static void the_largest_codes_and_inputs_do_not_overflow(void **state)
         struct matrix matrix = { { element, ELEMENT_F32, STEP }, 1, STEP };
         matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, 1, STEP), 1);
         void *codes = memset(buffer(bench, STEP, 1), element == ELEMENT_E2M1 ? 0x77 : 0xff, STEP);
-        encoding_pack(matrix.encoding, &(struct plain){ codes, &one, .table = table }, 1, STEP, matrix.panels);
+        encoding_pack(matrix.encoding, &(struct unpacked){ codes, &one, .table = table }, 1, STEP, matrix.panels);
         double largest = element == ELEMENT_E2M1     ? e2m1_largest
                          : element == ELEMENT_TABLE4 ? 1
-                         : element == ELEMENT_CURVE4 ? 113
+                         : element == ELEMENT_IQ4_NL ? 113
                                                      : exp2(element_bits(element)) - 1;
         assert_near(*multiply(bench, matrix, x, 1) / largest, STEP, 1e-4);
     }
@@ -207,7 +207,7 @@ static void assert_normalized(const struct normalize_op *op, const float *x, con
 {
     const float *gain = (const float *)op->norm.gain, *bias = (const float *)op->bias;
     double sum = 0, squares = 0;
-    for (int i = 0; op->centred && i < op->width; i++)
+    for (int i = 0; op->centered && i < op->width; i++)
         sum += x[i];
     double mean = sum / op->width;
     for (int i = 0; i < op->width; i++)
@@ -230,7 +230,7 @@ static void norms(void **state)
         float *x = random_floats(bench, count);
         for (size_t i = 0; i < count; i++)
             x[i] += i / width % 2 ? 4e5f : 0;
-        struct normalize_op op = { on_device(copy_of(bench, x, count)), .rows = rows, width, .centred = round & 1 };
+        struct normalize_op op = { on_device(copy_of(bench, x, count)), .rows = rows, width, .centered = round & 1 };
         op.out = round & 2 ? op.x : buffer(bench, count, 4);
         op.norm = (struct norm){ round & 4 ? on_device(random_floats(bench, width)) : NULL, 0.01f };
         op.bias = round & 8 ? on_device(random_floats(bench, width)) : NULL;
@@ -251,10 +251,10 @@ static void gelu_is_the_form_with_erf(void **state)
     memcpy(x, (float[]){ NAN, -4e5f, 4e5f, -1e30f, 1e30f }, 5 * sizeof *x);
     struct matrix matrix = { { ELEMENT_F32 }, 1, 1 };
     matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, 1, 1), 1);
-    encoding_pack(matrix.encoding, &(struct plain){ &one }, 1, 1, matrix.panels);
-    bench->backend->project(
+    encoding_pack(matrix.encoding, &(struct unpacked){ &one }, 1, 1, matrix.panels);
+    bench->backend->matmul(
         bench->backend,
-        &(struct project_op){
+        &(struct matmul_op){
             { on_device(x), POINTS }, 1, { matrix }, { on_device(y) }, 1, .activation = { ACTIVATION_GELU } });
     assert_true(isnan(y[0]));
     for (int i = 1; i < POINTS; i++)
@@ -337,7 +337,7 @@ static void mlp(void **state)
         struct known_mlp known = random_mlp(bench, mlp_shape(bench, inner, outer, round % 2));
         const float *x;
         struct input input = random_input(bench, tokens, outer, &x);
-        input.spare = buffer(bench, tokens, spare_bytes(MAX(inner, outer)));
+        input.workspace = buffer(bench, tokens, workspace_bytes(MAX(inner, outer)));
         float *out = random_floats(bench, (size_t)tokens * outer),
               *wanted = copy_of(bench, out, (size_t)tokens * outer);
         struct mlp matrices = { known.gate.matrix, known.up.matrix, known.down.matrix, known.activation };
@@ -371,13 +371,13 @@ static void assert_routed(const struct route_op *op, const struct known *router,
     for (int i = 0; i < count; i++) {
         double score = row_times(router, i, x);
         all += weights[i] = routing->sigmoid ? 1 / (1 + exp(-score)) : exp(score);
-        merits[i] = weights[i] + (op->favour ? ((const float *)op->favour)[i] : 0);
+        merits[i] = weights[i] + (op->score_bias ? ((const float *)op->score_bias)[i] : 0);
     }
     for (int i = 0; i < count; i++) {
         int better = 0;
         for (int group = 0; group < count; group += size)
             better += group_merit(merits + group, size) > group_merit(merits + i / size * size, size);
-        open[i] = better < routing->open_groups ? merits[i] : -INFINITY;
+        open[i] = better < routing->topk_groups ? merits[i] : -INFINITY;
     }
     for (int rank = 0; rank < routing->active; rank++) {
         int better = 0;
@@ -403,7 +403,7 @@ static void route(void **state)
         struct route_op op = { random_input(bench, tokens, WIDTH, &x),
                                router.matrix,
                                { ONE_OF(bench, 1, 3), round % 2, ONE_OF(bench, 0, 1), groups, MIN(groups, 2), 2.5f } };
-        op.favour = round % 4 == 1 ? on_device(random_floats(bench, count)) : NULL;
+        op.score_bias = round % 4 == 1 ? on_device(random_floats(bench, count)) : NULL;
         op.scores = buffer(bench, (size_t)tokens * count, 4);
         op.choices = buffer(bench, (size_t)tokens * op.routing.active, sizeof(struct choice));
         bench->backend->route(bench->backend, &op);
@@ -441,7 +441,7 @@ static void experts(void **state)
             choices[i].weight = weights[i];
             add_mlp(&known[choices[i].expert], x + i / active * OUTER, 0.5 * weights[i], wanted + i / active * OUTER);
         }
-        struct input input = { on_device(x), tokens, buffer(bench, pairs, spare_bytes(OUTER)) };
+        struct input input = { on_device(x), tokens, buffer(bench, pairs, workspace_bytes(OUTER)) };
         bench->backend->experts(bench->backend,
                                 &(struct experts_op){ input, count, active, shapes, on_device(table),
                                                       on_device(choices), 0.5f, add, buffer(bench, pairs * INNER, 4),
@@ -472,10 +472,10 @@ static void every_f16_is_read_exactly(void **state)
     for (int i = 0; i < ALL; i++)
         bits[i] = (uint16_t)i;
     struct matrix matrix = { f16, ALL, 1, buffer(bench, encoding_packed_bytes(f16, ALL, 1), 1) };
-    encoding_pack(f16, &(struct plain){ bits }, ALL, 1, matrix.panels);
+    encoding_pack(f16, &(struct unpacked){ bits }, ALL, 1, matrix.panels);
     float *out = buffer(bench, ALL, 4), one = 1;
-    bench->backend->project(bench->backend,
-                            &(struct project_op){ { on_device(&one), 1 }, 1, { matrix }, { on_device(out) }, 1 });
+    bench->backend->matmul(bench->backend,
+                           &(struct matmul_op){ { on_device(&one), 1 }, 1, { matrix }, { on_device(out) }, 1 });
     for (int i = 0; i < ALL; i++) {
         int exponent = i >> 10 & 31, fraction = i & 1023;
         double wanted = ldexp(fraction + (exponent ? 1024 : 0), MAX(exponent, 1) - 25) * (i >> 15 ? -1 : 1);
@@ -503,7 +503,7 @@ static void every_fp8_is_read_exactly_with_inputs_large_or_small(void **state)
         ones[i] = 1;
     }
     struct matrix matrix = { fp8, ALL, 2, buffer(bench, encoding_packed_bytes(fp8, ALL, 2), 1) };
-    encoding_pack(fp8, &(struct plain){ bits, .row_scales = ones }, ALL, 2, matrix.panels);
+    encoding_pack(fp8, &(struct unpacked){ bits, .row_scales = ones }, ALL, 2, matrix.panels);
     for (int power = -50; power <= 50; power += 50) {
         const float x[] = { ldexpf(1, power), ldexpf(2, power), 0, 0 };
         for (int tokens = 1; tokens <= 2; tokens++) {
@@ -534,7 +534,7 @@ static void the_self_check_tells_sound_from_broken(void **state)
 int main(void)
 {
     struct CMUnitTest tests[] = {
-        cmocka_unit_test(project),
+        cmocka_unit_test(matmul),
         cmocka_unit_test(every_encoding_multiplies_exactly),
         cmocka_unit_test(the_largest_codes_and_inputs_do_not_overflow),
         cmocka_unit_test(rounding_an_input_costs_half_a_unit_and_hides_no_nan),
@@ -551,5 +551,5 @@ int main(void)
         cmocka_unit_test(every_fp8_is_read_exactly_with_inputs_large_or_small),
         cmocka_unit_test(the_self_check_tells_sound_from_broken),
     };
-    return run_on_each_tier(tests, COUNT(tests));
+    return run_on_each_isa(tests, COUNT(tests));
 }

@@ -121,13 +121,13 @@ TEST(a_pass_that_is_left_spoils_no_fork_and_leaks_nothing)
 
 TEST(attention_over_many_keys_is_cut_into_steps)
 {
-    uint64_t stride = rig.budget.backend->stride;
+    uint64_t stride = rig.budget.backend->slice_macs;
     int steps[2] = { 0 };
     for (int cut = 0; cut < 2; cut++) {
         struct batch_entry entries[] = { { sequence_new(rig.pool), rig.tokens + 5, 21 },
                                          { sequence_new(rig.pool), rig.tokens, 150 } };
         struct err err;
-        rig.budget.backend->stride = cut ? 1 : stride;
+        rig.budget.backend->slice_macs = cut ? 1 : stride;
         for (size_t i = 0; i < COUNT(entries); i++)
             assert_ok(sequence_reserve(entries[i].sequence, entries[i].count, &err), err);
         for (pass_begin(rig.passes[0], entries, 2); !advance(rig.passes[0]);)
@@ -136,7 +136,7 @@ TEST(attention_over_many_keys_is_cut_into_steps)
         sequence_free(entries[0].sequence);
         sequence_free(entries[1].sequence);
     }
-    rig.budget.backend->stride = stride;
+    rig.budget.backend->slice_macs = stride;
     assert_true(steps[1] >= steps[0] + 10);
 }
 

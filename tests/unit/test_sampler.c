@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { SIZE = 5, DRAWS = 20000 };
+enum { SIZE = 5, SAMPLING = 20000 };
 
 /* The logits of these probabilities, in an order that is not theirs. */
 static const double chances[SIZE] = { 0.1, 0.4, 0.05, 0.3, 0.15 };
@@ -16,9 +16,9 @@ static struct sampling plain(double temperature)
 
 static int32_t draw_next(struct sampler *sampler, const float *logits, bool only_even)
 {
-    int32_t token = sampler_draw(sampler, logits);
+    int32_t token = sampler_sample(sampler, logits);
     if (only_even && token % 2)
-        token = sampler_draw_among(sampler, logits, (int32_t[]){ 0, 2, 4 }, 3);
+        token = sampler_sample_among(sampler, logits, (int32_t[]){ 0, 2, 4 }, 3);
     sampler_accept(sampler, token);
     return token;
 }
@@ -33,8 +33,8 @@ static void assert_shares(struct sampling sampling, bool only_even, const double
         total += weights[i];
     }
     struct sampler *sampler = sampler_new(&sampling, SIZE, NULL, 0);
-    for (int i = 0; i < DRAWS; i++)
-        shares[draw_next(sampler, logits, only_even)] += 1.0 / DRAWS;
+    for (int i = 0; i < SAMPLING; i++)
+        shares[draw_next(sampler, logits, only_even)] += 1.0 / SAMPLING;
     sampler_free(sampler);
     for (int i = 0; i < SIZE; i++)
         if (!(fabs(shares[i] - weights[i] / total) <= (weights[i] > 0 ? 0.015 : 0))) /* four standard deviations */
@@ -132,10 +132,10 @@ TEST(the_best_come_in_order)
         int wanted = (int)random_below(&seed, 60), count = logits_best(logits, COUNT(logits), wanted, best);
         assert_int_equal(count, MIN(wanted, 50));
         for (int i = 0; i < count; i++) {
-            int ahead = 0;
+            int lookahead = 0;
             for (int token = 0; token < 50; token++)
-                ahead += logits[token] > best[i].score || (logits[token] == best[i].score && token < best[i].token);
-            assert_int_equal(ahead, i);
+                lookahead += logits[token] > best[i].score || (logits[token] == best[i].score && token < best[i].token);
+            assert_int_equal(lookahead, i);
         }
     }
     assert_false(logits_are_finite((float[]){ 1, NAN, 2 }, 3));

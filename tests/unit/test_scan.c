@@ -35,29 +35,29 @@ static double gated(const struct scan_op *op, const float *x, int row, int chann
 {
     const struct scan_shape *shape = &op->shape;
     int head = channel / shape->size, b = scan_width(shape) + head / (shape->heads / shape->groups) * shape->states;
-    double y = at(op->skip, head) * convolved(op, x, row, channel), decay = 1;
+    double y = at(op->D, head) * convolved(op, x, row, channel), decay = 1;
     for (int past = row; past >= 0; past--) {
-        double step = log1p(exp(x[(past + 1) * row_size(shape) - shape->heads + head] + at(op->step_bias, head)));
-        step = fmin(fmax(step, op->least_step), op->most_step);
+        double step = log1p(exp(x[(past + 1) * row_size(shape) - shape->heads + head] + at(op->dt_bias, head)));
+        step = fmin(fmax(step, op->dt_min), op->dt_max);
         for (int i = b; i < b + shape->states; i++)
             y += decay * step * convolved(op, x, past, channel) * convolved(op, x, past, i) *
                  convolved(op, x, row, i + shape->groups * shape->states);
-        decay *= exp(-exp(at(op->log_rate, head)) * step);
+        decay *= exp(-exp(at(op->A_log, head)) * step);
     }
     return y * silu(x[row * row_size(shape) + channel]);
 }
 
 /* Runs the rows of `x` from `first`, and checks each. */
-static void check(struct bench *bench, struct scan_op op, const float *x, int first, const struct stretch *stretches,
+static void check(struct bench *bench, struct scan_op op, const float *x, int first, const struct segment *segments,
                   int count)
 {
     int rows = 0, width = scan_width(&op.shape), size = width / op.shape.groups;
     for (int i = 0; i < count; i++)
-        rows += stretches[i].rows;
+        rows += segments[i].rows;
     op.x = on_device(copy_of(bench, x + first * row_size(&op.shape), rows * row_size(&op.shape)));
     op.out = buffer(bench, (size_t)rows * width, 4);
-    op.stretches = stretches;
-    op.stretch_count = count;
+    op.segments = segments;
+    op.segment_count = count;
     bench->backend->scan(bench->backend, &op);
 
     float *wanted = buffer(bench, width, 4);
@@ -76,21 +76,21 @@ static void a_scan_goes_on_from_its_state_or_a_copy(void **state)
     struct bench *bench = *state;
     static const struct scan_shape shapes[] = { { 1, 1, 1, 1, 1 }, { 6, 21, 3, 5, 4 }, { 8, 32, 2, 3, 2 } };
     for (size_t i = 0; i < COUNT(shapes); i++, clear(bench)) {
-        struct scan_op op = { shapes[i], .least_step = 0.3f, .most_step = 1.5f };
+        struct scan_op op = { shapes[i], .dt_min = 0.3f, .dt_max = 1.5f };
         op.kernel = on_device(random_floats(bench, (size_t)scan_convolved(&op.shape) * op.shape.taps));
         op.kernel_bias = i % 2 ? on_device(random_floats(bench, scan_convolved(&op.shape))) : NULL;
-        op.log_rate = on_device(random_floats(bench, op.shape.heads));
-        op.skip = on_device(random_floats(bench, op.shape.heads));
-        op.step_bias = on_device(random_floats(bench, op.shape.heads));
+        op.A_log = on_device(random_floats(bench, op.shape.heads));
+        op.D = on_device(random_floats(bench, op.shape.heads));
+        op.dt_bias = on_device(random_floats(bench, op.shape.heads));
         op.norm = (struct norm){ on_device(random_floats(bench, scan_width(&op.shape))), 0.01f };
         const float *x = random_floats(bench, ROWS * row_size(&op.shape));
         size_t bytes = bench->backend->scan_bytes(bench->backend, &op.shape);
         struct devmem *live = buffer(bench, bytes, 1), *copy = buffer(bench, bytes, 1);
 
-        check(bench, op, x, 0, (struct stretch[]){ { 9, NULL, copy }, { 0, copy, live }, { 2, live, live } }, 3);
-        check(bench, op, x, 11, &(struct stretch){ 1, live, live }, 1);
-        check(bench, op, x, 12, &(struct stretch){ ROWS - 12, live, live }, 1);
-        check(bench, op, x, 9, &(struct stretch){ 3, copy, live }, 1);
+        check(bench, op, x, 0, (struct segment[]){ { 9, NULL, copy }, { 0, copy, live }, { 2, live, live } }, 3);
+        check(bench, op, x, 11, &(struct segment){ 1, live, live }, 1);
+        check(bench, op, x, 12, &(struct segment){ ROWS - 12, live, live }, 1);
+        check(bench, op, x, 9, &(struct segment){ 3, copy, live }, 1);
     }
 }
 
@@ -99,5 +99,5 @@ int main(void)
     struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scan_goes_on_from_its_state_or_a_copy),
     };
-    return run_on_each_tier(tests, COUNT(tests));
+    return run_on_each_isa(tests, COUNT(tests));
 }

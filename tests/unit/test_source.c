@@ -26,7 +26,7 @@ static double rounding_error(struct encoding encoding, const float *values)
     uint8_t codes[COLS];
     uint16_t scales[3], offsets[3];
     float panel[1024], back[COLS];
-    struct plain plain = { codes, scales, offsets };
+    struct unpacked plain = { codes, scales, offsets };
     if (!quantize_row(encoding, values, COLS, &plain))
         return NAN;
     encoding_pack(encoding, &plain, 1, COLS, panel);
@@ -58,7 +58,7 @@ TEST(quantizing_keeps_zeros_and_constants_and_refuses_nan)
         values[i] = -0.75f;
     assert_true(rounding_error(encoding_q4, values) == 0);
     values[COLS - 1] = NAN;
-    assert_false(quantize_row(encoding_q8, values + COLS - 1, 1, &(struct plain){ 0 }));
+    assert_false(quantize_row(encoding_q8, values + COLS - 1, 1, &(struct unpacked){ 0 }));
 }
 
 int main(void)

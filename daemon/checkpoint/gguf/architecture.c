@@ -72,8 +72,8 @@ int gguf_model_of(const struct gguf_parts *parts, struct gguf_model *ret, struct
 
     model.heads = gguf_size(&model, "attention.head_count", GGUF_REQUIRED);
     int share = gguf_size(&model, "embedding_length", GGUF_REQUIRED) / MAX(model.heads, 1);
-    model.key_size = gguf_size(&model, "attention.key_length", share);
-    model.value_size = gguf_size(&model, "attention.value_length", share);
+    model.head_dim = gguf_size(&model, "attention.key_length", share);
+    model.v_head_dim = gguf_size(&model, "attention.value_length", share);
     refuse_variants(&model);
     if (model.fault.code) {
         *err = model.fault;

@@ -22,7 +22,7 @@ struct gguf_model {
     enum gguf_family family;
     int layers;     /* that we run */
     int all_layers; /* with those that predict further tokens, which come last */
-    int heads, key_size, value_size;
+    int heads, head_dim, v_head_dim;
     struct err fault;
 };
 

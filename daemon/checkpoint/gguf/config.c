@@ -126,14 +126,14 @@ static struct json_object *rope_scaling(struct gguf_model *model)
 static void add_rope(struct gguf_model *model, struct json_object *config)
 {
     json_set(config, "rope_scaling", rope_scaling(model));
-    int turned = gguf_size(model, "rope.dimension_count", model->key_size);
-    if (model->family == GGUF_MIMO && turned < model->key_size) /* the family rounds down */
-        json_set_number(config, "partial_rotary_factor", (turned + 0.5) / model->key_size);
-    else if (turned == model->key_size)
+    int turned = gguf_size(model, "rope.dimension_count", model->head_dim);
+    if (model->family == GGUF_MIMO && turned < model->head_dim) /* the family rounds down */
+        json_set_number(config, "partial_rotary_factor", (turned + 0.5) / model->head_dim);
+    else if (turned == model->head_dim)
         json_set_number(config, "partial_rotary_factor", 1);
     else
         gguf_fail(model, ERR_UNSUPPORTED, "%s.rope.dimension_count is %d for heads of %d, which is not supported",
-                  model->architecture, turned, model->key_size);
+                  model->architecture, turned, model->head_dim);
 }
 
 static void add_mimo(struct gguf_model *model, struct json_object *config)
@@ -199,8 +199,8 @@ struct json_object *gguf_config(struct gguf_model *model)
     json_set_integer(config, "vocab_size", embedding ? embedding->shape[0] : 0);
     json_set_integer(config, "num_hidden_layers", model->layers);
     json_set_integer(config, "num_attention_heads", model->heads);
-    json_set_integer(config, "head_dim", model->key_size);
-    json_set_integer(config, "v_head_dim", model->value_size);
+    json_set_integer(config, "head_dim", model->head_dim);
+    json_set_integer(config, "v_head_dim", model->v_head_dim);
     json_set(config, "eos_token_id", end_tokens(&model->parts->header));
     json_set_flag(config, "tie_word_embeddings", !gguf_parts_find(model->parts, "output.weight"));
     json_set_flag(config, "attention_bias",
@@ -212,7 +212,7 @@ struct json_object *gguf_config(struct gguf_model *model)
     json_set_flag(config, "norm_topk_prob", true);
     json_set_number(config, "rope_theta", 10000);
     json_set_number(config, "attention_value_scale", 1);
-    json_set_number(config, "attention_multiplier", 1 / sqrt(MAX(model->key_size, 1)));
+    json_set_number(config, "attention_multiplier", 1 / sqrt(MAX(model->head_dim, 1)));
 
     copy_values(model, config);
     if (model->family == GGUF_NEMOTRON_H)

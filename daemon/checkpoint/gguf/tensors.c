@@ -118,11 +118,11 @@ static void add_to_layer(struct listing *listing, struct tensor tensor, int laye
 {
     struct gguf_model *model = listing->model;
     if (model->family & PAIRED && (starts_with(name, "attn_q.") || starts_with(name, "attn_k."))) {
-        tensor.paired_rows = model->key_size;
-        if (model->key_size < 2 || model->key_size % 2 || tensor.rank > 2 || tensor.shape[0] % model->key_size ||
+        tensor.paired_rows = model->head_dim;
+        if (model->head_dim < 2 || model->head_dim % 2 || tensor.rank > 2 || tensor.shape[0] % model->head_dim ||
             tensor.size % (uint64_t)tensor.shape[0])
             gguf_fail(model, ERR_BAD_CHECKPOINT, "tensor %s is not made of heads of %d rows; convert the model again",
-                      tensor.name, model->key_size);
+                      tensor.name, model->head_dim);
     } else if (strcmp(name, "ssm_a") == 0) {
         tensor.exponentiated = true;
         if (strcmp(tensor.dtype, "F32") != 0)
@@ -139,8 +139,8 @@ static void add_fused(struct listing *listing, struct tensor fused, int layer, c
 {
     struct gguf_model *model = listing->model;
     int64_t keys = gguf_layer_size(model, "attention.head_count_kv", layer, model->heads);
-    const int64_t rows[] = { (int64_t)model->heads * model->key_size, keys * model->key_size,
-                             keys * model->value_size };
+    const int64_t rows[] = { (int64_t)model->heads * model->head_dim, keys * model->head_dim,
+                             keys * model->v_head_dim };
     if (fused.rank > 2 || fused.shape[0] != rows[0] + rows[1] + rows[2] || !rows[0] || !rows[1] || !rows[2] ||
         fused.size % (uint64_t)fused.shape[0]) {
         gguf_fail(model, ERR_BAD_CHECKPOINT, "tensor %s does not have a row for each query, key and value", fused.name);

@@ -4,21 +4,21 @@
 
 static bool sweeps_twice(const struct layer *layer)
 {
-    return layer->ahead && !layer->count;
+    return layer->lookahead && !layer->count;
 }
 
 static struct layer_plan plan(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
     const struct heads *heads = &layer->attention.heads;
-    uint64_t size = heads->key_size + heads->value_size;
-    int64_t seen = MIN(layer->count ?: in.rows, (int64_t)(layer->attention.window ?: INT_MAX) + layer->ahead);
+    uint64_t size = heads->head_dim + heads->v_head_dim;
+    int64_t seen = MIN(layer->count ?: in.rows, (int64_t)(layer->attention.window ?: INT_MAX) + layer->lookahead);
     int pages = layer->count ? MIN(in.rows, BATCH_MAX_ROWS) / layer->count : howmany(in.rows, PAGE_POSITIONS);
     return (struct layer_plan){
         .out = in,
         .sweeps = sweeps_twice(layer),
-        .scratch = in.width + (heads->queries + heads->keys) * size,
-        .widest = MAX(in.width, heads->queries * heads->value_size),
-        .work = heads->queries * size * (in.width + seen),
+        .scratch = in.width + (heads->n_heads + heads->n_kv_heads) * size,
+        .widest = MAX(in.width, heads->n_heads * heads->v_head_dim),
+        .work = heads->n_heads * size * (in.width + seen),
         .pages = pages * roundup(encoder->backend->page_bytes(encoder->backend, heads), 64),
     };
 }
@@ -30,9 +30,9 @@ static void project_heads(struct encoder_step *step, struct attend_op *attend)
     const struct attention *attention = &step->layer->attention;
     const struct linear linears[] = { attention->q, attention->k, attention->v };
     struct devmem **outs[] = { &attend->q, &attend->k, &attend->v };
-    struct project_op op = { encoder_step_input(
-                                 step, encoder_step_normalize(step, encoder_step_scratch(step, encoder->table.width))),
-                             .scale = 1 };
+    struct matmul_op op = { encoder_step_input(
+                                step, encoder_step_normalize(step, encoder_step_scratch(step, encoder->table.width))),
+                            .scale = 1 };
     for (int i = 0; i < 3; i++) {
         if (sweeps_twice(step->layer) && (i == 0) != (encoder->sweep == 1))
             continue;
@@ -40,7 +40,7 @@ static void project_heads(struct encoder_step *step, struct attend_op *attend)
         *outs[i] = op.outs[op.count] = encoder_step_scratch(step, op.matrices[op.count].rows);
         op.count++;
     }
-    encoder->backend->project(encoder->backend, &op);
+    encoder->backend->matmul(encoder->backend, &op);
 }
 
 /* Each group of rows that attend only to one another is a sequence of its own, in one page. */
@@ -65,29 +65,29 @@ static void run(struct encoder_step *step)
     AUTO_FREE struct devmem **pages = xcalloc(page_count, sizeof *pages);
     for (size_t i = 0; i < page_count; i++)
         pages[i] = devmem_at(encoder->pages, i * page_bytes);
-    struct spot spots[BATCH_MAX_ROWS];
-    for (int i = 0; layer->turns_by_spot && i < step->rows; i++) {
+    struct pos2d pos2d[BATCH_MAX_ROWS];
+    for (int i = 0; layer->rope_2d && i < step->rows; i++) {
         struct extent at = patch_place(encoder->chunk->grid, step->first + i, encoder->by_columns);
-        spots[i] = (struct spot){ at.height, at.width };
+        pos2d[i] = (struct pos2d){ at.height, at.width };
     }
 
     struct span spans[BATCH_MAX_ROWS];
     struct attend_op attend = weights_attend_op(encoder->weights, attention);
     attend.spans = spans;
     attend.span_count = list_spans(step, pages, spans);
-    attend.ahead = layer->ahead;
-    attend.spots = layer->turns_by_spot ? spots : NULL;
-    attend.out = encoder_step_scratch(step, (size_t)attention->heads.queries * attention->heads.value_size);
+    attend.lookahead = layer->lookahead;
+    attend.pos2d = layer->rope_2d ? pos2d : NULL;
+    attend.out = encoder_step_scratch(step, (size_t)attention->heads.n_heads * attention->heads.v_head_dim);
     project_heads(step, &attend);
     backend->attend(backend, &attend);
-    struct project_op add = { encoder_step_input(step, attend.out),
-                              1,
-                              { weights_matrix(encoder->weights, attention->out) },
-                              { step->x },
-                              1,
-                              .add = true };
+    struct matmul_op add = { encoder_step_input(step, attend.out),
+                             1,
+                             { weights_matrix(encoder->weights, attention->out) },
+                             { step->x },
+                             1,
+                             .add = true };
     if (attend.q)
-        backend->project(backend, &add);
+        backend->matmul(backend, &add);
 }
 
 const struct layer_kind_ops encoder_layer_attention = { plan, run };

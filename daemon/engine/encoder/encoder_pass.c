@@ -25,7 +25,7 @@ static size_t table_bytes(struct table table)
 /* Cuts a layer into steps of about equal size, each within the backend's time slice. */
 static int step_rows(const struct encoder_pass *encoder, const struct layer_plan *plan)
 {
-    uint64_t max = MIN(MAX(encoder->backend->stride / MAX(plan->work, 1), MIN_ROWS), BATCH_MAX_ROWS);
+    uint64_t max = MIN(MAX(encoder->backend->slice_macs / MAX(plan->work, 1), MIN_ROWS), BATCH_MAX_ROWS);
     int steps = howmany(plan->out.rows, (int)max / ROW_GROUP * ROW_GROUP);
     return roundup(howmany(plan->out.rows, steps), ROW_GROUP);
 }
@@ -33,7 +33,7 @@ static int step_rows(const struct encoder_pass *encoder, const struct layer_plan
 static int allocate(struct encoder_pass *encoder, struct err *err)
 {
     struct table table = encoder->table;
-    size_t tables = table_bytes(table), kept = 0, scratch = 0, spare = 0, pages = 0;
+    size_t tables = table_bytes(table), kept = 0, scratch = 0, workspace = 0, pages = 0;
     for (const struct layer *layer = encoder->tower->layers;
          layer < encoder->tower->layers + encoder->tower->layer_count; layer++) {
         struct layer_plan plan = ops_of(layer)->plan(encoder, layer, table);
@@ -42,12 +42,12 @@ static int allocate(struct encoder_pass *encoder, struct err *err)
         tables = MAX(tables, table_bytes(table));
         kept = layer->kind == LAYER_KEEP ? table_bytes(table) : kept;
         scratch = MAX(scratch, rows * plan.scratch * sizeof(float) + (size_t)MAX_STEP_SCRATCH_PARTS * 64);
-        spare = MAX(spare, rows * spare_bytes(plan.widest));
+        workspace = MAX(workspace, rows * workspace_bytes(plan.widest));
         pages = MAX(pages, plan.pages);
     }
-    struct devmem **places[] = { &encoder->x,       &encoder->other, &encoder->kept,
-                                 &encoder->scratch, &encoder->spare, &encoder->pages };
-    size_t sizes[] = { tables, tables, kept, scratch, spare, pages }, total = 0;
+    struct devmem **places[] = { &encoder->x,       &encoder->other,     &encoder->kept,
+                                 &encoder->scratch, &encoder->workspace, &encoder->pages };
+    size_t sizes[] = { tables, tables, kept, scratch, workspace, pages }, total = 0;
     for (size_t i = 0; i < COUNT(sizes); i++)
         total += roundup(sizes[i], 64);
     if (account_allocate(encoder->weights->account, total, "a tower's work", &encoder->memory, err) < 0)
@@ -132,7 +132,7 @@ struct devmem *encoder_step_scratch(struct encoder_step *step, size_t floats)
 
 struct input encoder_step_input(const struct encoder_step *step, struct devmem *x)
 {
-    return (struct input){ x, step->rows, step->encoder->spare };
+    return (struct input){ x, step->rows, step->encoder->workspace };
 }
 
 struct devmem *encoder_step_normalize(const struct encoder_step *step, struct devmem *out)
@@ -146,7 +146,7 @@ struct devmem *encoder_step_normalize(const struct encoder_step *step, struct de
         .width = encoder->table.width,
         .norm = weights_norm(encoder->weights, norm.rms),
         .bias = encoder->weights->places[norm.bias],
-        .centred = norm.bias,
+        .centered = norm.bias,
     };
     encoder->backend->normalize(encoder->backend, &op);
     return out;
@@ -156,7 +156,7 @@ void encoder_step_project(const struct encoder_step *step, struct devmem *x, str
                           struct activation activation, struct devmem *out)
 {
     const struct encoder_pass *encoder = step->encoder;
-    struct project_op op = { encoder_step_input(step, x), 1, { weights_matrix(encoder->weights, linear) }, { out }, 1,
-                             .activation = activation };
-    encoder->backend->project(encoder->backend, &op);
+    struct matmul_op op = { encoder_step_input(step, x), 1, { weights_matrix(encoder->weights, linear) }, { out }, 1,
+                            .activation = activation };
+    encoder->backend->matmul(encoder->backend, &op);
 }

@@ -24,7 +24,7 @@ struct encoder_pass {
     struct backend *backend;
     const struct mm_chunk *chunk;
     struct allocation memory;
-    struct devmem *x, *other, *kept, *scratch, *spare, *pages;
+    struct devmem *x, *other, *kept, *scratch, *workspace, *pages;
 
     struct table table;
     bool by_columns;

@@ -21,7 +21,7 @@ static struct layer_plan plan_project(const struct encoder_pass *encoder, const 
     };
 }
 
-static void project(struct encoder_step *step)
+static void matmul(struct encoder_step *step)
 {
     const struct dense *dense = &step->layer->dense;
     bool paired = weights_matrix(step->encoder->weights, dense->up).cols != step->encoder->table.width;
@@ -78,6 +78,6 @@ static void add_mlp(struct encoder_step *step)
     encoder->backend->mlp(encoder->backend, &op);
 }
 
-const struct layer_kind_ops encoder_layer_project = { plan_project, project },
+const struct layer_kind_ops encoder_layer_project = { plan_project, matmul },
                             encoder_layer_convolve = { plan_convolve, convolve },
                             encoder_layer_mlp = { plan_mlp, add_mlp };

@@ -11,8 +11,8 @@ static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
     const struct heads *heads = &block->attention.heads;
-    return (struct needs){ (size_t)(heads->queries + heads->keys) * (heads->key_size + heads->value_size),
-                           spare_bytes(heads->queries * heads->value_size) };
+    return (struct needs){ (size_t)(heads->n_heads + heads->n_kv_heads) * (heads->head_dim + heads->v_head_dim),
+                           workspace_bytes(heads->n_heads * heads->v_head_dim) };
 }
 
 /* The work grows with the context, so a step takes only as many rows, in whole groups, as fit the backend's time slice.
@@ -22,8 +22,8 @@ static int take_rows(struct layer_ctx *ctx, struct span *spans)
     enum { GROUP = 16 };
     struct pass *pass = ctx->pass;
     const struct attention *attention = &ctx->block->attention;
-    uint64_t per_key = (uint64_t)attention->heads.queries * (attention->heads.key_size + attention->heads.value_size);
-    int64_t keys_left = (int64_t)(pass->engine->backend->stride / per_key);
+    uint64_t per_key = (uint64_t)attention->heads.n_heads * (attention->heads.head_dim + attention->heads.v_head_dim);
+    int64_t keys_left = (int64_t)(pass->engine->backend->slice_macs / per_key);
     int skipped = pass->rows_done, rows = 0, count = 0;
     for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count; entry++) {
         const struct kv_cache *kv = entry->sequence->states[pass->block];
@@ -49,7 +49,7 @@ static void run(struct layer_ctx *ctx)
     struct span spans[BATCH_MAX_ROWS];
     int span_count = take_rows(ctx, spans);
 
-    struct project_op in = { ctx->input, 3, .scale = 1 };
+    struct matmul_op in = { ctx->input, 3, .scale = 1 };
     const struct linear linears[] = { attention->q, attention->k, attention->v };
     for (int i = 0; i < in.count; i++) {
         in.matrices[i] = weights_matrix(weights, linears[i]);
@@ -57,10 +57,10 @@ static void run(struct layer_ctx *ctx)
     }
     struct attend_op attend = weights_attend_op(weights, attention);
     attend.q = in.outs[0], attend.k = in.outs[1], attend.v = in.outs[2];
-    attend.out = layer_scratch(ctx, (size_t)attention->heads.queries * attention->heads.value_size);
+    attend.out = layer_scratch(ctx, (size_t)attention->heads.n_heads * attention->heads.v_head_dim);
     attend.spans = spans;
     attend.span_count = span_count;
-    backend->project(backend, &in);
+    backend->matmul(backend, &in);
     backend->attend(backend, &attend);
     layer_add(ctx, attend.out, attention->out);
 }

@@ -10,7 +10,7 @@ struct devmem *layer_scratch(struct layer_ctx *ctx, size_t floats)
 
 struct input layer_input(const struct layer_ctx *ctx, struct devmem *x)
 {
-    return (struct input){ x, ctx->input.rows, ctx->input.spare };
+    return (struct input){ x, ctx->input.rows, ctx->input.workspace };
 }
 
 struct devmem *layer_project(struct layer_ctx *ctx, struct input input, struct linear linear)
@@ -18,14 +18,14 @@ struct devmem *layer_project(struct layer_ctx *ctx, struct input input, struct l
     struct engine *engine = ctx->pass->engine;
     struct matrix matrix = weights_matrix(engine->weights, linear);
     struct devmem *out = layer_scratch(ctx, matrix.rows);
-    engine->backend->project(engine->backend, &(struct project_op){ input, 1, { matrix }, { out }, .scale = 1 });
+    engine->backend->matmul(engine->backend, &(struct matmul_op){ input, 1, { matrix }, { out }, .scale = 1 });
     return out;
 }
 
 void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear linear)
 {
     struct engine *engine = ctx->pass->engine;
-    struct project_op op = {
+    struct matmul_op op = {
         .input = layer_input(ctx, x),
         .count = 1,
         .matrices = { weights_matrix(engine->weights, linear) },
@@ -33,7 +33,7 @@ void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear line
         .scale = ctx->block->scale,
         .add = true,
     };
-    engine->backend->project(engine->backend, &op);
+    engine->backend->matmul(engine->backend, &op);
 }
 
 void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct dense *dense)

@@ -16,7 +16,7 @@ static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
     const struct scan_shape *shape = &block->mamba.shape;
-    return (struct needs){ (size_t)input_width(shape) + scan_width(shape), spare_bytes(scan_width(shape)) };
+    return (struct needs){ (size_t)input_width(shape) + scan_width(shape), workspace_bytes(scan_width(shape)) };
 }
 
 static void run(struct layer_ctx *ctx)
@@ -24,22 +24,22 @@ static void run(struct layer_ctx *ctx)
     const struct pass *pass = ctx->pass;
     const struct weights *weights = pass->engine->weights;
     const struct mamba *mamba = &ctx->block->mamba;
-    struct stretch stretches[MAX_BATCH_STRETCHES];
+    struct segment segments[MAX_BATCH_SEGMENTS];
     struct scan_op op = {
         .shape = mamba->shape,
-        .stretches = stretches,
+        .segments = segments,
         .kernel = weights->places[mamba->kernel],
         .kernel_bias = weights->places[mamba->kernel_bias],
-        .log_rate = weights->places[mamba->log_rate],
-        .skip = weights->places[mamba->skip],
-        .step_bias = weights->places[mamba->step_bias],
-        .least_step = mamba->least_step,
-        .most_step = mamba->most_step,
+        .A_log = weights->places[mamba->A_log],
+        .D = weights->places[mamba->D],
+        .dt_bias = weights->places[mamba->dt_bias],
+        .dt_min = mamba->dt_min,
+        .dt_max = mamba->dt_max,
         .norm = weights_norm(weights, mamba->norm),
     };
     for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count; entry++)
-        op.stretch_count +=
-            recurrent_state_cut(entry->sequence->states[pass->block], entry, stretches + op.stretch_count);
+        op.segment_count +=
+            recurrent_state_cut(entry->sequence->states[pass->block], entry, segments + op.segment_count);
     op.x = layer_project(ctx, ctx->input, mamba->in);
     op.out = layer_scratch(ctx, scan_width(&mamba->shape));
     pass->engine->backend->scan(pass->engine->backend, &op);

@@ -33,9 +33,9 @@ void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct dense
 
 /* The working memory that a block needs, for each row of a batch. */
 struct needs {
-    size_t scratch; /* floats */
-    size_t spare;   /* bytes, for matmul inputs that are wider than the model */
-    size_t carried; /* floats */
+    size_t scratch;   /* floats */
+    size_t workspace; /* bytes, for matmul inputs that are wider than the model */
+    size_t carried;   /* floats */
 };
 
 struct mixer_kind {

@@ -4,7 +4,7 @@
 static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
-    return (struct needs){ block->dense.width, spare_bytes(block->dense.width) };
+    return (struct needs){ block->dense.width, workspace_bytes(block->dense.width) };
 }
 
 static void run(struct layer_ctx *ctx)

@@ -34,7 +34,8 @@ static struct needs needs(const struct model *model, const struct block *block)
     size_t active = mixture->routing.active;
     return (struct needs){
         .scratch = MAX((size_t)MAX(mixture->count, mixture->shared.width), active * mixture->width),
-        .spare = MAX(active * spare_bytes(mixture->width), spare_bytes(MAX(mixture->shared.width, mixture->outer))),
+        .workspace =
+            MAX(active * workspace_bytes(mixture->width), workspace_bytes(MAX(mixture->shared.width, mixture->outer))),
         .carried = carried_before(mixture, PARTS),
     };
 }
@@ -52,7 +53,7 @@ static void route(struct layer_ctx *ctx)
         .input = ctx->input,
         .router = weights_matrix(engine->weights, mixture->router),
         .routing = mixture->routing,
-        .favour = engine->weights->places[mixture->favour],
+        .score_bias = engine->weights->places[mixture->score_bias],
         .scores = layer_scratch(ctx, mixture->count),
         .choices = carried(ctx, CHOICES),
     };
@@ -66,11 +67,11 @@ static void run_trunk(struct layer_ctx *ctx)
     struct input input = layer_input(ctx, ctx->input.normed);
     if (mixture->shared.width)
         layer_add_mlp(ctx, input, &mixture->shared);
-    struct project_op op = {
+    struct matmul_op op = {
         input, 1, { weights_matrix(engine->weights, mixture->latent_in) }, { carried(ctx, LATENT_IN) }, 1
     };
     if (mixture->latent_in.matrix)
-        engine->backend->project(engine->backend, &op);
+        engine->backend->matmul(engine->backend, &op);
 }
 
 /* Leaves `table` and `out` for run_listed() to set. */

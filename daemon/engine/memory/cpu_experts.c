@@ -2,7 +2,7 @@
 
 /* Offsets into the scratch, which holds the batch's input and then one expert's input, hidden and output rows. */
 struct scratch_layout {
-    size_t batch, x, hidden, out, spare, end;
+    size_t batch, x, hidden, out, workspace, end;
 };
 
 static struct scratch_layout scratch_layout_for(size_t outer, size_t width)
@@ -11,8 +11,8 @@ static struct scratch_layout scratch_layout_for(size_t outer, size_t width)
     at.x = roundup(CPU_EXPERTS_MAX_BATCH * outer * sizeof(float), 64);
     at.hidden = at.x + roundup(CPU_EXPERT_MAX_ROWS * outer * sizeof(float), 64);
     at.out = at.hidden + roundup(CPU_EXPERT_MAX_ROWS * width * sizeof(float), 64);
-    at.spare = at.out + at.hidden - at.x;
-    at.end = at.spare + CPU_EXPERT_MAX_ROWS * spare_bytes((int)MAX(outer, width));
+    at.workspace = at.out + at.hidden - at.x;
+    at.end = at.workspace + CPU_EXPERT_MAX_ROWS * workspace_bytes((int)MAX(outer, width));
     return at;
 }
 
@@ -63,7 +63,7 @@ static void run_expert(const struct cpu_experts *cpu_experts, struct cpu_expert 
         own[count++] = i;
     }
 
-    struct mlp_op mlp = { { devmem_at(memory, at.x), count, devmem_at(memory, at.spare) },
+    struct mlp_op mlp = { { devmem_at(memory, at.x), count, devmem_at(memory, at.workspace) },
                           op->shape,
                           1,
                           devmem_at(memory, at.hidden),

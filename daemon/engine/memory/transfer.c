@@ -71,7 +71,7 @@ static int move_chunk(struct backend *backend, struct transfer chunk, struct sta
     if (chunk.weight.vital && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
         return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
                              "it is all zeros, so the file was probably not downloaded to its end");
-    backend->deliver(backend, chunk.to, result, size);
+    backend->upload_weights(backend, chunk.to, result, size);
     if (chunk.host)
         memcpy(chunk.host, result, size);
     return 0;
@@ -96,9 +96,9 @@ static int run_copy(const struct transfer *copy, struct backend *backend, struct
     if (check_cancelled(progress, err) < 0)
         return -1;
     if (copy->direction == TO_DEVICE)
-        backend->deliver(backend, copy->to, copy->host, copy->copied);
+        backend->upload_weights(backend, copy->to, copy->host, copy->copied);
     else
-        backend->retrieve(backend, copy->host, copy->to, copy->copied);
+        backend->download_weights(backend, copy->host, copy->to, copy->copied);
     if (progress)
         progress->done += copy->copied;
     return 0;

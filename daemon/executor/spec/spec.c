@@ -96,10 +96,10 @@ void spec_add_drafts(struct batch *batch)
     struct job *job = batch->jobs[0];
     struct spec_state *own = &job->spec;
     const struct request *request = job->request;
-    int length = (int)job->tokens.count, drawn = (int)request->result.reply.count;
-    int max = MIN(MIN(request->max_tokens - drawn, request->context_size - length) - 1,
+    int length = (int)job->tokens.count, sampled = (int)request->result.reply.count;
+    int max = MIN(MIN(request->max_tokens - sampled, request->context_size - length) - 1,
                   own->too_many ? own->too_many / 2 : MAX_DRAFT_TOKENS);
-    if (batch->count > 1 || batch->rows > 1 || drawn == 0 || max < 1 || !(own->pass_ns || request->draft_tokens))
+    if (batch->count > 1 || batch->rows > 1 || sampled == 0 || max < 1 || !(own->pass_ns || request->draft_tokens))
         return;
 
     GROW(job->tokens.ids, job->tokens.capacity, (size_t)length + MAX_DRAFT_TOKENS);
@@ -107,7 +107,7 @@ void spec_add_drafts(struct batch *batch)
     struct draft_len choice = { 0 }, other = choose_mtp_len(job, max);
     if (may_use(job, DRAFT_LOOKUP)) {
         float acceptance[MAX_DRAFT_TOKENS];
-        own->ngram = own->ngram ?: ngram_new(length - drawn);
+        own->ngram = own->ngram ?: ngram_new(length - sampled);
         choice =
             choose_len(job, acceptance, ngram_propose(own->ngram, job->tokens.ids, length, max, drafts, acceptance), 0);
     }

@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* Turns a line of scores, for the positions `line`, into weights. Rescales the query's sum if its peak has risen. */
-static void weigh(struct query *query, struct range line, float *scores, float *sum, int value_size)
+static void softmax_line(struct query *query, struct range line, float *scores, float *sum, int v_head_dim)
 {
     int size = roundup(line.count, LANES);
     int first = MIN(MAX(query->keys.first - line.first, 0), size);
@@ -33,7 +33,7 @@ static void weigh(struct query *query, struct range line, float *scores, float *
     if (peak > query->peak && query->total > 0) {
         float decay = expf(query->peak - peak);
         query->total *= decay;
-        for (int i = 0; i < value_size; i += LANES)
+        for (int i = 0; i < v_head_dim; i += LANES)
             store(sum + i, load(sum + i) * decay);
     }
     query->peak = peak;
@@ -43,39 +43,39 @@ static void weigh(struct query *query, struct range line, float *scores, float *
 static struct page_head page_at(const struct queries *queries, int position)
 {
     return page_head((struct encoding){ ELEMENT_F16 }, queries->heads, queries->pages[position / PAGE_POSITIONS],
-                     queries->key_head);
+                     queries->kv_head);
 }
 
 /* Pages lie apart, so each product prefetches the next one's matrix. `more` says that another line follows. */
 static void attend_line(const struct queries *queries, struct query *each, int count, struct range line, bool more,
-                        struct workspace *space)
+                        struct thread_scratch *scratch)
 {
     struct page_head pages[LINE / PAGE_POSITIONS];
     int last = (line.count - 1) / PAGE_POSITIONS;
     for (int i = 0; i <= last; i++)
         pages[i] = page_at(queries, line.first + i * PAGE_POSITIONS);
     for (int at = 0, i = 0; i <= last; at += PAGE_POSITIONS, i++) {
-        struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->key_size };
-        multiply_lines(&pages[i].keys, keys, size, space->inputs[0], count, space->scores[0] + at, false,
+        struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->head_dim };
+        multiply_lines(&pages[i].keys, keys, size, scratch->inputs[0], count, scratch->scores[0] + at, false,
                        i < last ? pages[i + 1].keys.panels : pages[0].values.panels);
     }
     for (int i = 0; i < count; i++)
-        weigh(&each[i], line, space->scores[i], space->sums[i], queries->heads->value_size);
+        softmax_line(&each[i], line, scratch->scores[i], scratch->sums[i], queries->heads->v_head_dim);
     const struct devmem *after = more ? page_at(queries, line.first + line.count).keys.panels : NULL;
     for (int at = 0, i = 0; i <= last; at += PAGE_POSITIONS, i++) {
-        struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->value_size };
-        multiply_lines(&pages[i].values, size, keys, space->scores[0] + at, count, space->sums[0], true,
+        struct range keys = { 0, MIN(PAGE_POSITIONS, line.count - at) }, size = { 0, queries->heads->v_head_dim };
+        multiply_lines(&pages[i].values, size, keys, scratch->scores[0] + at, count, scratch->sums[0], true,
                        i < last ? pages[i + 1].values.panels : after);
     }
 }
 
-static void attend_tile(const struct queries *queries, struct query *each, int count, struct workspace *space)
+static void attend_tile(const struct queries *queries, struct query *each, int count, struct thread_scratch *scratch)
 {
-    int key_size = queries->heads->key_size, value_size = queries->heads->value_size, first = INT32_MAX, end = 0;
+    int head_dim = queries->heads->head_dim, v_head_dim = queries->heads->v_head_dim, first = INT32_MAX, end = 0;
     for (int i = 0; i < count; i++) {
-        for (int j = 0; j < key_size; j += LANES)
-            store(space->inputs[i] + j, load_some(each[i].q + j, key_size - j) * queries->scale);
-        memset(space->sums[i], 0, roundup(value_size, PANEL) * sizeof(float));
+        for (int j = 0; j < head_dim; j += LANES)
+            store(scratch->inputs[i] + j, load_some(each[i].q + j, head_dim - j) * queries->scale);
+        memset(scratch->sums[i], 0, roundup(v_head_dim, PANEL) * sizeof(float));
         each[i].peak = -INFINITY;
         each[i].total = 0;
         if (each[i].keys.count > 0) {
@@ -86,16 +86,16 @@ static void attend_tile(const struct queries *queries, struct query *each, int c
     /* Lines end at multiples of their size, so a query's bits do not depend on its neighbours' keys. */
     for (int at = first / PAGE_POSITIONS * PAGE_POSITIONS, next; at < end; at = next) {
         next = MIN(roundup(at + 1, LINE), end);
-        attend_line(queries, each, count, (struct range){ at, next - at }, next < end, space);
+        attend_line(queries, each, count, (struct range){ at, next - at }, next < end, scratch);
     }
     for (int i = 0; i < count; i++)
-        memcpy(each[i].out, space->sums[i], value_size * sizeof(float));
+        memcpy(each[i].out, scratch->sums[i], v_head_dim * sizeof(float));
 }
 
-static void attend(struct queries *queries, struct workspace *space)
+static void attend(struct queries *queries, struct thread_scratch *scratch)
 {
     for (int first = 0; first < queries->count; first += TILE_TOKENS)
-        attend_tile(queries, queries->each + first, MIN(TILE_TOKENS, queries->count - first), space);
+        attend_tile(queries, queries->each + first, MIN(TILE_TOKENS, queries->count - first), scratch);
 }
 
 INLINE floats within_f16(floats value)
@@ -103,7 +103,7 @@ INLINE floats within_f16(floats value)
     return smaller(splat(65504), larger(splat(-65504), value));
 }
 
-static void remember(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v)
+static void store_kv(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v)
 {
     uint16_t *key = (uint16_t *)keys->panels + element_at(keys, slot, 0);
     for (int i = 0; i < keys->cols; i += LANES) {

@@ -18,8 +18,8 @@ struct cursor {
 /* Sets what a strip's next scales and offsets are multiplied by. */
 INLINE void set_units(enum element codes, struct cursor *cursor, int strip, floats scale, floats offset)
 {
-    scale *= digits_of(codes).unit;
-    cursor->rows[strip] = (struct group){ scale, scale * -(digits_of(codes).zero + (float)cursor->encoding.zero) };
+    scale *= limbs_of(codes).unit;
+    cursor->rows[strip] = (struct group){ scale, scale * -(limbs_of(codes).zero + (float)cursor->encoding.zero) };
     cursor->offset_units[strip] = offset;
 }
 
@@ -46,7 +46,7 @@ INLINE void load_group_of(enum element scales, struct cursor *cursor, struct gro
 
 INLINE bool may_have_blocks(enum element codes)
 {
-    return codes == ELEMENT_CURVE4 || (codes > ELEMENT_TABLE4 && codes < ELEMENT_UINT8);
+    return codes == ELEMENT_IQ4_NL || (codes > ELEMENT_TABLE4 && codes < ELEMENT_UINT8);
 }
 
 /* Each branch is compiled for one kind of scale, and only for the codes that have that kind. */
@@ -59,7 +59,7 @@ INLINE void load_group(enum element codes, struct cursor *cursor, struct group *
         load_group_of(ELEMENT_E4M3, cursor, groups);
     else if (codes > ELEMENT_TABLE4 && scales == ELEMENT_BF16)
         load_group_of(ELEMENT_BF16, cursor, groups);
-    else if ((codes > ELEMENT_TABLE4 || codes == ELEMENT_CURVE4) && scales == ELEMENT_F16)
+    else if ((codes > ELEMENT_TABLE4 || codes == ELEMENT_IQ4_NL) && scales == ELEMENT_F16)
         load_group_of(ELEMENT_F16, cursor, groups);
     else if (may_have_blocks(codes) && scales == ELEMENT_INT8)
         load_group_of(ELEMENT_INT8, cursor, groups);
@@ -96,8 +96,8 @@ INLINE void enter_step(enum element codes, int parts, struct cursor *cursor, int
         load_group(codes, cursor, cursor->groups[1]);
 }
 
-INLINE words read_digit(enum element codes, const struct cursor *cursor, int strip, int quad, int digit)
+INLINE words read_limb(enum element codes, const struct cursor *cursor, int strip, int quad, int limb)
 {
     words bytes = gather_planes(element_bits(codes), cursor->at + strip * sizeof(words), quad);
-    return digit_of(codes, bytes, digit, cursor->table);
+    return limb_of(codes, bytes, limb, cursor->table);
 }

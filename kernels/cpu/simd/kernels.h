@@ -5,12 +5,12 @@
 #include "kernels/cpu/simd/attention.h"
 #include "kernels/cpu/simd/matmul.h"
 
-static void recur(const struct recurrence *r)
+static void scan_step(const struct recurrence *r)
 {
     for (int row = 0; row < r->size; row += LANES) {
         float *state = r->state + (size_t)row / PANEL * PANEL * r->states + row % PANEL;
         floats x = load_some(r->x + row, r->size - row), input = x * r->step, decay = splat(r->decay);
-        floats sums[2] = { x * r->skip }; /* in turn, so that one need not wait for the other */
+        floats sums[2] = { x * r->D }; /* in turn, so that one need not wait for the other */
         for (int col = 0; col < r->states; col++, state += PANEL) {
             floats value = fused(load(state), decay, input * r->b[col]), sum = sums[0];
             store(state, value);
@@ -45,7 +45,7 @@ static void accumulate(float *sum, const float *x, float scale, int size)
         store_some(sum + i, fused(load_some(x + i, size - i), splat(scale), load_some(sum + i, size - i)), size - i);
 }
 
-#define VECTOR_TIER(name)                                                                           \
-    {                                                                                               \
-        name, { ELEMENT_F16 }, round_row, multiply, attend, recur, silu, norm, accumulate, remember \
+#define VECTOR_ISA(name)                                                                                        \
+    {                                                                                                           \
+        name, { ELEMENT_F16 }, quantize_row_q8, run_matmul, attend, scan_step, silu, norm, accumulate, store_kv \
     }

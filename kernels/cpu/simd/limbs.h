@@ -7,17 +7,18 @@
 
 typedef uint32_t aliased_word __attribute__((may_alias));
 
-static void round_row(struct rounded *out, const float *x, int size)
+static void quantize_row_q8(struct q8_block *out, const float *x, int size)
 {
     const float rounder = 0x1.8p23f; /* adding it leaves the nearest integer */
     for (int at = 0; at < size; at += STEP, out++) {
-        floats values[STEP / LANES], peaks = splat(0), damage = splat(0), sums[2] = { { 0 } };
+        floats values[STEP / LANES], peaks = splat(0), nan_check = splat(0), sums[2] = { { 0 } };
         UNROLLED
         for (int i = 0; i < STEP / LANES; i++) {
             int first = MIN(at + i * LANES, size);
             values[i] = load_some(x + first, size - first);
             peaks = larger((floats)((words)values[i] & 0x7fffffff), peaks);
-            damage = fused(values[i], splat(0), damage); /* NaN if a value is not finite, and so is all that follows */
+            nan_check =
+                fused(values[i], splat(0), nan_check); /* NaN if a value is not finite, and so is all that follows */
         }
         float peak = largest_lane(peaks), inverse = peak > 1e-30f ? 127 / peak : 0;
         UNROLLED
@@ -27,32 +28,32 @@ static void round_row(struct rounded *out, const float *x, int size)
             sums[i * LANES / (STEP / 2)] += shifted - rounder;
         }
         out->scale = peak / 127;
-        out->half_sums[0] = out->scale * sum_of_lanes(sums[0] + damage);
+        out->half_sums[0] = out->scale * sum_of_lanes(sums[0] + nan_check);
         out->half_sums[1] = out->scale * sum_of_lanes(sums[1]);
         out->sum = out->half_sums[0] + out->half_sums[1];
     }
 }
 
 /* How a kind of code is multiplied: value = unit * (radix * high digit + low digit - zero). */
-struct digits {
+struct limbs {
     int count, radix;
     int largest; /* digit */
     float unit, zero;
 };
 
-INLINE struct digits digits_of(enum element codes)
+INLINE struct limbs limbs_of(enum element codes)
 {
     if (codes == ELEMENT_E2M1)
-        return (struct digits){ 1, 0, 24, 0.5f, 12 };
+        return (struct limbs){ 1, 0, 24, 0.5f, 12 };
     if (codes == ELEMENT_TABLE4)
-        return (struct digits){ 2, 128, 127, 1.0f / TABLE_UNIT, TABLE_UNIT };
-    int bits = codes == ELEMENT_CURVE4 ? 8 : element_bits(codes);
-    float zero = codes == ELEMENT_CURVE4 ? 128 : 0;
+        return (struct limbs){ 2, 128, 127, 1.0f / TABLE_UNIT, TABLE_UNIT };
+    int bits = codes == ELEMENT_IQ4_NL ? 8 : element_bits(codes);
+    float zero = codes == ELEMENT_IQ4_NL ? 128 : 0;
 #ifndef add_quads
     if (bits == 8)
-        return (struct digits){ 2, 16, 15, 1, zero };
+        return (struct limbs){ 2, 16, 15, 1, zero };
 #endif
-    return (struct digits){ 1, 0, (1 << bits) - 1, 1, zero };
+    return (struct limbs){ 1, 0, (1 << bits) - 1, 1, zero };
 }
 
 /* One quad's codes, a byte each. */
@@ -73,52 +74,52 @@ INLINE words gather_planes(int bits, const char *planes, int quad)
     return codes;
 }
 
-INLINE words digit_of(enum element codes, words quad, int digit, const struct code_table *table)
+INLINE words limb_of(enum element codes, words quad, int limb, const struct code_table *table)
 {
     static const uint8_t e2m1[16] = { 12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0 };
 #define WHOLE(value) (128 + (value))
 #define LOW(value) WHOLE(value) % 16
 #define HIGH(value) WHOLE(value) / 16
-    static const uint8_t curve4[][16] = { { CURVE4_VALUES(WHOLE) }, { CURVE4_VALUES(LOW) }, { CURVE4_VALUES(HIGH) } };
+    static const uint8_t iq4_nl[][16] = { { IQ4_NL_VALUES(WHOLE) }, { IQ4_NL_VALUES(LOW) }, { IQ4_NL_VALUES(HIGH) } };
     if (codes == ELEMENT_E2M1)
         return look_up(e2m1, quad);
-    if (codes == ELEMENT_CURVE4)
-        return look_up(curve4[digits_of(codes).count - 1 + digit], quad);
+    if (codes == ELEMENT_IQ4_NL)
+        return look_up(iq4_nl[limbs_of(codes).count - 1 + limb], quad);
     if (codes == ELEMENT_TABLE4)
-        return look_up(table->digits[digit], quad);
-    return digits_of(codes).count == 1 ? quad : quad >> 4 * digit & 0x0f0f0f0f;
+        return look_up(table->limbs[limb], quad);
+    return limbs_of(codes).count == 1 ? quad : quad >> 4 * limb & 0x0f0f0f0f;
 }
 
 /* The sum over some quads of digits times inputs. */
-struct tally {
+struct int_sum {
     ints whole;
     shorts pairs; /* products that have yet to be widened */
 };
 
-INLINE words spread_quad(const struct rounded *x, int quad)
+INLINE words broadcast_quad(const struct q8_block *x, int quad)
 {
     return ((const aliased_word *)x->values)[quad] + (words){ 0 };
 }
 
 /* Adds one digit of quad `index` of `count`. All quads of one digit must come before any of the next. */
-INLINE void add_quad(enum element codes, struct tally *tally, int digit, words digits, words x, int index, int count)
+INLINE void add_quad(enum element codes, struct int_sum *dot, int limb, words limbs, words x, int index, int count)
 {
-    int16_t factor = (int16_t)(digit ? digits_of(codes).radix : 1);
+    int16_t factor = (int16_t)(limb ? limbs_of(codes).radix : 1);
 #ifdef add_quads
-    tally->pairs = (shorts)add_quads(tally->pairs, digits, x);
+    dot->pairs = (shorts)add_quads(dot->pairs, limbs, x);
     if (index + 1 < count)
         return;
-    tally->whole += (ints)tally->pairs * factor;
+    dot->whole += (ints)dot->pairs * factor;
 #else
-    int run = INT16_MAX / (2 * 127 * digits_of(codes).largest); /* products that fit in a short together */
-    tally->pairs += multiply_pairs(digits, x);
-    SETTLE(tally->pairs);
+    int run = INT16_MAX / (2 * 127 * limbs_of(codes).largest); /* products that fit in a short together */
+    dot->pairs += multiply_pairs(limbs, x);
+    KEEP_IN_REGISTER(dot->pairs);
     if ((index + 1) % run && index + 1 < count)
         return;
-    tally->whole += add_pairs(tally->pairs, factor);
-    SETTLE(tally->whole);
+    dot->whole += add_pairs(dot->pairs, factor);
+    KEEP_IN_REGISTER(dot->whole);
 #endif
-    tally->pairs = (shorts){ 0 };
+    dot->pairs = (shorts){ 0 };
 }
 
 /* A strip's weights are scale * digits + shift. */
@@ -127,9 +128,9 @@ struct group {
 };
 
 /* Adds one of the `parts` of a step. */
-INLINE floats add_tally(floats sum, struct tally tally, struct group group, const struct rounded *x, int parts,
-                        int part)
+INLINE floats add_scaled(floats sum, struct int_sum dot, struct group group, const struct q8_block *x, int parts,
+                         int part)
 {
     floats shifted = fused(group.shift, splat(parts == 1 ? x->sum : x->half_sums[part]), sum);
-    return fused(__builtin_convertvector(tally.whole, floats), group.scale * x->scale, shifted);
+    return fused(__builtin_convertvector(dot.whole, floats), group.scale * x->scale, shifted);
 }

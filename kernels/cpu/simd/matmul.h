@@ -4,12 +4,12 @@
 #include "kernels/cpu/simd/matmul_codes.h"
 #include "kernels/cpu/simd/matmul_floats.h"
 
-static void sum_up_codes(const struct product *product, const struct matrix *matrix, struct range rows,
-                         struct range tokens, float *sums)
+static void dot_rows_codes(const struct matmul *matmul, const struct matrix *matrix, struct range rows,
+                           struct range tokens, float *sums)
 {
-    const struct rounded *x[SHARE_TOKENS + CODE_TOKENS];
+    const struct q8_block *x[ITEM_TOKENS + CODE_TOKENS];
     for (int t = 0; t < tokens.count; t++)
-        x[t] = product_rounded(product, tokens.first + t);
+        x[t] = matmul_q8(matmul, tokens.first + t);
     for (int t = 0; t < CODE_TOKENS; t++)
         x[tokens.count + t] = x[t];
     multiply_codes(matrix, rows, x, tokens.count, sums);
@@ -17,8 +17,8 @@ static void sum_up_codes(const struct product *product, const struct matrix *mat
 
 /* It goes along the columns a line at a time, so that a few tokens' inputs stay in L1 and the weights that all tokens
  * use in L2. */
-static void sum_up_floats(const struct product *product, const struct matrix *matrix, struct range rows,
-                          struct range tokens, int at, struct workspace *space)
+static void dot_rows_floats(const struct matmul *matmul, const struct matrix *matrix, struct range rows,
+                            struct range tokens, int at, struct thread_scratch *scratch)
 {
     int parts = howmany(tokens.count, TILE_TOKENS);
     for (int col = 0; col < matrix->cols; col += LINE) {
@@ -26,24 +26,24 @@ static void sum_up_floats(const struct product *product, const struct matrix *ma
         for (int i = 0; i < parts; i++) {
             int first = tokens.count * i / parts, count = tokens.count * (i + 1) / parts - first;
             for (int t = 0; t < count; t++)
-                memcpy(space->inputs[t], product_input(product, tokens.first + first + t) + col,
+                memcpy(scratch->inputs[t], matmul_input(matmul, tokens.first + first + t) + col,
                        cols.count * sizeof(float));
-            multiply_lines(matrix, rows, cols, space->inputs[0], count, space->sums[first] + at, col > 0, NULL);
+            multiply_lines(matrix, rows, cols, scratch->inputs[0], count, scratch->sums[first] + at, col > 0, NULL);
         }
     }
 }
 
 /* Leaves each token's sums in its line of the workspace, from `at`. */
-static void sum_up(const struct product *product, const struct matrix *matrix, struct range rows, struct range tokens,
-                   int at, struct workspace *space)
+static void dot_rows(const struct matmul *matmul, const struct matrix *matrix, struct range rows, struct range tokens,
+                     int at, struct thread_scratch *scratch)
 {
     if (element_is_code(matrix->encoding.values))
-        sum_up_codes(product, matrix, rows, tokens, space->sums[0] + at);
+        dot_rows_codes(matmul, matrix, rows, tokens, scratch->sums[0] + at);
     else if (tokens.count > 1)
-        sum_up_floats(product, matrix, rows, tokens, at, space);
+        dot_rows_floats(matmul, matrix, rows, tokens, at, scratch);
     else /* a lone token reads each panel from end to end */
-        multiply_lines(matrix, rows, (struct range){ 0, matrix->cols }, product_input(product, tokens.first), 1,
-                       space->sums[0] + at, false, NULL);
+        multiply_lines(matrix, rows, (struct range){ 0, matrix->cols }, matmul_input(matmul, tokens.first), 1,
+                       scratch->sums[0] + at, false, NULL);
 }
 
 INLINE floats biased(const struct matrix *matrix, const float *sums, int row, int count)
@@ -80,23 +80,23 @@ INLINE floats activate(struct activation activation, floats gate, floats up)
     }
 }
 
-static void finish_token(const struct product *product, struct range rows, int token, const float *sums)
+static void finish_token(const struct matmul *matmul, struct range rows, int token, const float *sums)
 {
-    float *y = product->y + (size_t)token * product->matrix.rows + rows.first;
+    float *y = matmul->y + (size_t)token * matmul->matrix.rows + rows.first;
     for (int r = 0; r < rows.count; r += LANES) {
         int left = rows.count - r;
-        floats gate =
-            product->gate.rows ? biased(&product->gate, sums + SHARE_ROWS + r, rows.first + r, left) : splat(0);
-        floats value = activate(product->activation, gate, biased(&product->matrix, sums + r, rows.first + r, left));
-        store_some(y + r, fused(value, splat(product->scale), product->add ? load_some(y + r, left) : splat(0)), left);
+        floats gate = matmul->gate.rows ? biased(&matmul->gate, sums + ITEM_ROWS + r, rows.first + r, left) : splat(0);
+        floats value = activate(matmul->activation, gate, biased(&matmul->matrix, sums + r, rows.first + r, left));
+        store_some(y + r, fused(value, splat(matmul->scale), matmul->add ? load_some(y + r, left) : splat(0)), left);
     }
 }
 
-static void multiply(const struct product *product, struct range rows, struct range tokens, struct workspace *space)
+static void run_matmul(const struct matmul *matmul, struct range rows, struct range tokens,
+                       struct thread_scratch *scratch)
 {
-    sum_up(product, &product->matrix, rows, tokens, 0, space);
-    if (product->gate.rows)
-        sum_up(product, &product->gate, rows, tokens, SHARE_ROWS, space);
+    dot_rows(matmul, &matmul->matrix, rows, tokens, 0, scratch);
+    if (matmul->gate.rows)
+        dot_rows(matmul, &matmul->gate, rows, tokens, ITEM_ROWS, scratch);
     for (int t = 0; t < tokens.count; t++)
-        finish_token(product, rows, tokens.first + t, space->sums[t]);
+        finish_token(matmul, rows, tokens.first + t, scratch->sums[t]);
 }

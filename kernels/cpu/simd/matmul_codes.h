@@ -11,32 +11,32 @@ enum { CODES_PREFETCH_BYTES = 1024, CACHED_INPUT_BYTES = 256 << 10 };
 /* Each quad is used as soon as it is read, and those that share a word are taken together, which leaves little to keep
  * in registers. */
 INLINE void stream_step(enum element codes, int parts, int tokens, const struct cursor *cursor,
-                        const struct rounded *const *x, floats sums[][STRIPS])
+                        const struct q8_block *const *x, floats sums[][STRIPS])
 {
-    struct tally tallies[2][2][2][STRIPS] = { 0 }; /* by part, token and digit */
+    struct int_sum dots[2][2][2][STRIPS] = { 0 }; /* by part, token and digit */
     int quads = QUADS / parts;
     UNROLLED
     for (int i = 0; i < QUADS; i++) {
         int quad = codes == ELEMENT_UINT8 ? i : i / 2 + i % 2 * (QUADS / 2);
         UNROLLED
-        for (int j = 0; j < STRIPS * digits_of(codes).count * tokens; j++) {
-            int t = j % tokens, digit = j / tokens % digits_of(codes).count, s = j / tokens / digits_of(codes).count;
-            add_quad(codes, &tallies[quad / quads][t][digit][s], digit, read_digit(codes, cursor, s, quad, digit),
-                     spread_quad(x[t], quad), parts == 1 ? i : quad % quads, quads);
+        for (int j = 0; j < STRIPS * limbs_of(codes).count * tokens; j++) {
+            int t = j % tokens, limb = j / tokens % limbs_of(codes).count, s = j / tokens / limbs_of(codes).count;
+            add_quad(codes, &dots[quad / quads][t][limb][s], limb, read_limb(codes, cursor, s, quad, limb),
+                     broadcast_quad(x[t], quad), parts == 1 ? i : quad % quads, quads);
         }
     }
     UNROLLED
     for (int i = 0; i < parts * tokens * STRIPS; i++) {
         int s = i % STRIPS, t = i / STRIPS % tokens, part = i / STRIPS / tokens;
-        tallies[part][t][0][s].whole += tallies[part][t][1][s].whole;
-        sums[t][s] = add_tally(sums[t][s], tallies[part][t][0][s], cursor->groups[part][s], x[t], parts, part);
+        dots[part][t][0][s].whole += dots[part][t][1][s].whole;
+        sums[t][s] = add_scaled(sums[t][s], dots[part][t][0][s], cursor->groups[part][s], x[t], parts, part);
     }
 }
 
 /* Whole panels: STREAM_TOKENS / tokens of them, since memory gives more to two streams than to one. */
 struct streams {
     const struct matrix *matrix;
-    const struct rounded *const *x;
+    const struct q8_block *const *x;
     const char *panels[2];
     float *sums[2];
 };
@@ -45,7 +45,7 @@ struct streams {
 INLINE void run_streams(enum element codes, int parts, int tokens, const struct streams *streams)
 {
     const size_t step_bytes = element_bytes(codes, STEP * PANEL);
-    const struct rounded *x[2] = { streams->x[0], streams->x[1] };
+    const struct q8_block *x[2] = { streams->x[0], streams->x[1] };
     struct cursor cursors[2];
     floats sums[2][2][STRIPS] = { 0 };
     int count = STREAM_TOKENS / tokens;
@@ -72,12 +72,12 @@ INLINE void run_streams(enum element codes, int parts, int tokens, const struct 
 /* Each kind of code, the parts of its step, and the tile that it takes. */
 // clang-format off
 #define EACH_CODE(X)                                                                                   \
-    X(E2M1, 1, UINT5)  X(E2M1, 2, UINT5)  X(CURVE4, 1, UINT8) X(TABLE4, 1, TABLE4) X(TABLE4, 2, TABLE4) \
+    X(E2M1, 1, UINT5)  X(E2M1, 2, UINT5)  X(IQ4_NL, 1, UINT8) X(TABLE4, 1, TABLE4) X(TABLE4, 2, TABLE4) \
     X(UINT2, 1, UINT4) X(UINT2, 2, UINT5) X(UINT3, 1, UINT4)  X(UINT3, 2, UINT5)   X(UINT4, 1, UINT4)   \
     X(UINT5, 1, UINT5) X(UINT6, 1, UINT6) X(UINT6, 2, UINT6)  X(UINT8, 1, UINT8)
 // clang-format on
 
-typedef void open_fn(const struct matrix *matrix, const char *panel, struct range cols, struct opened *steps);
+typedef void unpack_fn(const struct matrix *matrix, const char *panel, struct range cols, struct unpacked_step *steps);
 
 #define DEFINE_STREAM(e, parts, tokens)                                        \
     static void stream_##e##_##parts##_##tokens(const struct streams *streams) \
@@ -85,24 +85,24 @@ typedef void open_fn(const struct matrix *matrix, const char *panel, struct rang
         if ((tokens) <= STREAM_TOKENS)                                         \
             run_streams(ELEMENT_##e, parts, tokens, streams);                  \
     }
-#define DEFINE_CODE(e, parts, like)                                                                   \
-    DEFINE_STREAM(e, parts, 1)                                                                        \
-    DEFINE_STREAM(e, parts, 2)                                                                        \
-    static void open_##e##_##parts(const struct matrix *matrix, const char *panel, struct range cols, \
-                                   struct opened *steps)                                              \
-    {                                                                                                 \
-        run_opening(ELEMENT_##e, parts, matrix, panel, cols, steps);                                  \
+#define DEFINE_CODE(e, parts, like)                                                                     \
+    DEFINE_STREAM(e, parts, 1)                                                                          \
+    DEFINE_STREAM(e, parts, 2)                                                                          \
+    static void unpack_##e##_##parts(const struct matrix *matrix, const char *panel, struct range cols, \
+                                     struct unpacked_step *steps)                                       \
+    {                                                                                                   \
+        unpack_line(ELEMENT_##e, parts, matrix, panel, cols, steps);                                    \
     }
 #define LIST_CODE(e, parts, like)                                                        \
     [ELEMENT_##e][(parts)-1] = { { stream_##e##_##parts##_1, stream_##e##_##parts##_2 }, \
-                                 open_##e##_##parts,                                     \
+                                 unpack_##e##_##parts,                                   \
                                  code_tile_##like##_##parts },
 
 EACH_CODE(DEFINE_CODE)
 
 static const struct code_kernels {
     void (*stream[2])(const struct streams *streams); /* by the count of tokens */
-    open_fn *open;
+    unpack_fn *unpack;
     void (*tile)(const struct code_tile *tile, int tokens);
 } code_kernels[ELEMENT_COUNT][2] = { EACH_CODE(LIST_CODE) };
 
@@ -113,16 +113,16 @@ INLINE const struct code_kernels *kernels_for(const struct matrix *matrix)
 
 /* One line of one panel, for all tokens. Its first tiles prefetch the line that comes `next`. */
 static void multiply_line(const struct matrix *matrix, const char *panel, struct range cols, const char *next,
-                          const struct rounded *const *x, int tokens, float *sums)
+                          const struct q8_block *const *x, int tokens, float *sums)
 {
-    struct opened opened[LINE / STEP];
-    kernels_for(matrix)->open(matrix, panel, cols, opened);
+    struct unpacked_step unpacked[LINE / STEP];
+    kernels_for(matrix)->unpack(matrix, panel, cols, unpacked);
 
     int steps = howmany(cols.count, STEP), count = howmany(tokens, CODE_TOKENS);
     int size = (int)panel_column_at(matrix->encoding, LINE), each = roundup(howmany(size, steps * count), 64);
     for (int i = 0, first = 0; i < count; i++) {
         int some = MIN(CODE_TOKENS, tokens - first), fetched = i * steps * each;
-        struct code_tile tile = { opened,
+        struct code_tile tile = { unpacked,
                                   steps,
                                   x + first,
                                   cols.first / STEP,
@@ -135,7 +135,7 @@ static void multiply_line(const struct matrix *matrix, const char *panel, struct
 }
 
 /* sums[t][r] = matrix[rows.first + r] . x[t]. The list of inputs must go on for CODE_TOKENS more, to be prefetched. */
-static void multiply_codes(const struct matrix *matrix, struct range rows, const struct rounded *const *x, int tokens,
+static void multiply_codes(const struct matrix *matrix, struct range rows, const struct q8_block *const *x, int tokens,
                            float *sums)
 {
     size_t size = panel_bytes(matrix->encoding, matrix->cols);
@@ -155,9 +155,9 @@ static void multiply_codes(const struct matrix *matrix, struct range rows, const
         memset(sums + t * LINE_STRIDE, 0, sizeof *sums * panels * PANEL);
 
     /* Every panel takes a stretch of columns whose inputs stay in L2, before any takes the next. */
-    int stretch = LINE * MAX(CACHED_INPUT_BYTES / (tokens * (int)sizeof(struct rounded[LINE / STEP])), 1);
-    for (int first = 0; first < matrix->cols; first += stretch) {
-        int end = MIN(first + stretch, matrix->cols);
+    int band = LINE * MAX(CACHED_INPUT_BYTES / (tokens * (int)sizeof(struct q8_block[LINE / STEP])), 1);
+    for (int first = 0; first < matrix->cols; first += band) {
+        int end = MIN(first + band, matrix->cols);
         for (int i = 0; i < panels; i++) {
             for (int col = first; col < end; col += LINE) {
                 const char *panel = start + i * size;

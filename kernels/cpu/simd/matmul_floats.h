@@ -8,15 +8,15 @@
 #include "kernels/cpu/simd/fp8.h"
 #include "kernels/cpu/simd/scales.h"
 
-enum { PREFETCH_BYTES = 1024, MOST_STRIPS = 8 };
+enum { PREFETCH_BYTES = 1024, MAX_STRIPS = 8 };
 
 /* What a tile reads and writes. Inputs and sums are lines of a workspace, one to a token. */
 struct tile {
-    floats scales[MOST_STRIPS]; /* of FP8 */
-    const char *streams[MOST_STRIPS / STRIPS];
-    float *sums[MOST_STRIPS];
+    floats scales[MAX_STRIPS]; /* of FP8 */
+    const char *streams[MAX_STRIPS / STRIPS];
+    float *sums[MAX_STRIPS];
     const float *x;
-    ptrdiff_t ahead; /* how far from what it reads it prefetches */
+    ptrdiff_t prefetch; /* how far from what it reads it prefetches */
     int cols;
     bool resume; /* the sums hold earlier columns' */
 };
@@ -47,15 +47,15 @@ struct form {
 /* Shifting is so quick that it takes more sums to hide the latency of their additions. */
 INLINE int strips_for(struct form form)
 {
-    return form.shifted ? MOST_STRIPS : form.tokens <= THIN_TOKENS ? 4 : 2;
+    return form.shifted ? MAX_STRIPS : form.tokens <= TALL_TILE_TOKENS ? 4 : 2;
 }
 
 INLINE void add_column(struct form form, const struct tile *tile, size_t col, int odd,
-                       floats sums[MOST_STRIPS][TILE_TOKENS])
+                       floats sums[MAX_STRIPS][TILE_TOKENS])
 {
     enum element element = form.element;
     int strips = strips_for(form);
-    floats weights[MOST_STRIPS];
+    floats weights[MAX_STRIPS];
     UNROLLED
     for (int s = 0; s < strips; s++) {
         const char *at = tile->streams[s / STRIPS] + col * column_bytes(element);
@@ -80,7 +80,7 @@ INLINE void run_tile(struct form form, const struct tile *tile)
     enum element element = form.element;
     int strips = strips_for(form), tokens = form.tokens;
     bool scaled = element == ELEMENT_E4M3;
-    floats sums[MOST_STRIPS][TILE_TOKENS];
+    floats sums[MAX_STRIPS][TILE_TOKENS];
     UNROLLED
     for (int s = 0; s < strips; s++) {
         UNROLLED
@@ -93,7 +93,7 @@ INLINE void run_tile(struct form form, const struct tile *tile)
         UNROLLED
         for (int s = 0; s < strips / STRIPS; s++)
             for (size_t line = 0; line < turn * column_bytes(element); line += 64)
-                __builtin_prefetch(tile->streams[s] + col * column_bytes(element) + line + tile->ahead);
+                __builtin_prefetch(tile->streams[s] + col * column_bytes(element) + line + tile->prefetch);
         UNROLLED
         for (size_t i = 0; i < turn; i++)
             add_column(form, tile, col + i / 2 * 2, i % 2, sums);
@@ -161,20 +161,20 @@ static void multiply_lines(const struct matrix *matrix, struct range rows, struc
     size_t size = panel_bytes(encoding, matrix->cols);
     const char *start = (const char *)matrix->panels + rows.first / PANEL * size;
     struct form form = { encoding.values, tokens, encoding.values == ELEMENT_E4M3 && tokens == 1 && shifting_pays() };
-    int stretch = encoding.values != ELEMENT_E4M3 ? cols.count : encoding.group ? encoding.group : LINE;
+    int band = encoding.values != ELEMENT_E4M3 ? cols.count : encoding.group ? encoding.group : LINE;
 
     /* The panels are dealt into as many runs as a tile has streams, so that each stream reads on from one tile to the
      * next. A stream that has run out reads with the first, and keeps no sums. */
     int streams = strips_for(form) / STRIPS, panels = howmany(rows.count, PANEL), run = howmany(panels, streams);
     struct tile tile;
-    tile.ahead = next ? (ptrdiff_t)((uintptr_t)next - (uintptr_t)matrix->panels) : PREFETCH_BYTES;
+    tile.prefetch = next ? (ptrdiff_t)((uintptr_t)next - (uintptr_t)matrix->panels) : PREFETCH_BYTES;
     for (int step = 0; step < run; step++) {
-        for (int col = 0; col < cols.count; col += stretch) {
+        for (int col = 0; col < cols.count; col += band) {
             for (int i = 0, panel = step; i < streams; i++, panel += run)
                 aim_stream(&tile, i, encoding, start + (panel < panels ? panel : step) * size, cols.first + col,
                            panel < panels ? sums + panel * PANEL : NULL);
             tile.x = x + col;
-            tile.cols = MIN(stretch, cols.count - col);
+            tile.cols = MIN(band, cols.count - col);
             tile.resume = resume || col > 0;
             (form.shifted ? tile_shifted : tiles[encoding.values][tokens])(&tile);
         }

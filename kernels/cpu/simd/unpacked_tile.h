@@ -5,13 +5,13 @@
 #include "kernels/cpu/simd/cursor.h"
 
 /* One step of a panel, ready to be multiplied. */
-struct opened {
+struct unpacked_step {
     struct group groups[2][STRIPS];
-    words digits[2][QUADS][STRIPS];
+    words limbs[2][QUADS][STRIPS];
 };
 
-INLINE void run_opening(enum element codes, int parts, const struct matrix *matrix, const char *panel,
-                        struct range cols, struct opened *step)
+INLINE void unpack_line(enum element codes, int parts, const struct matrix *matrix, const char *panel,
+                        struct range cols, struct unpacked_step *step)
 {
     struct cursor cursor;
     start_cursor(codes, &cursor, matrix->encoding, panel, cols.first);
@@ -24,59 +24,59 @@ INLINE void run_opening(enum element codes, int parts, const struct matrix *matr
         for (int i = 0; i < QUADS * STRIPS; i++) {
             int quad = i / 2 % (QUADS / 2) + i % 2 * (QUADS / 2), s = i / QUADS;
             UNROLLED
-            for (int digit = 0; digit < digits_of(codes).count; digit++)
-                step->digits[digit][quad][s] = read_digit(codes, &cursor, s, quad, digit);
+            for (int limb = 0; limb < limbs_of(codes).count; limb++)
+                step->limbs[limb][quad][s] = read_limb(codes, &cursor, s, quad, limb);
         }
     }
 }
 
 /* An opened line and a few tokens. Meanwhile it asks the cache for the next tokens, and for some weights. */
 struct code_tile {
-    const struct opened *opened;
+    const struct unpacked_step *unpacked;
     int steps;
-    const struct rounded *const *x; /* whole rows: its tokens', and then the next tile's */
+    const struct q8_block *const *x; /* whole rows: its tokens', and then the next tile's */
     int first_step;
     float *sums; /* lines of a workspace */
-    const char *ahead;
-    int bytes_ahead; /* for each step */
+    const char *prefetch;
+    int prefetch_bytes; /* for each step */
 };
 
 /* The sums stay in memory, which leaves the registers to the tallies. */
-INLINE void add_part(enum element codes, int parts, int part, int tokens, const struct opened *step,
-                     const struct rounded *const *x, float *sums)
+INLINE void add_part(enum element codes, int parts, int part, int tokens, const struct unpacked_step *step,
+                     const struct q8_block *const *x, float *sums)
 {
-    struct tally tallies[CODE_TOKENS][STRIPS] = { 0 };
+    struct int_sum dots[CODE_TOKENS][STRIPS] = { 0 };
     int quads = QUADS / parts;
     UNROLLED
-    for (int i = 0; i < quads * digits_of(codes).count; i++) {
-        int digit = i / quads, quad = part * quads + i % quads;
+    for (int i = 0; i < quads * limbs_of(codes).count; i++) {
+        int limb = i / quads, quad = part * quads + i % quads;
         if (i % quads == 0)
-            FORGET_LOADS();
+            COMPILER_BARRIER();
         UNROLLED
         for (int j = 0; j < tokens * STRIPS; j++)
-            add_quad(codes, &tallies[j / STRIPS][j % STRIPS], digit, step->digits[digit][quad][j % STRIPS],
-                     spread_quad(x[j / STRIPS], quad), i % quads, quads);
+            add_quad(codes, &dots[j / STRIPS][j % STRIPS], limb, step->limbs[limb][quad][j % STRIPS],
+                     broadcast_quad(x[j / STRIPS], quad), i % quads, quads);
     }
     UNROLLED
     for (int j = 0; j < tokens * STRIPS; j++) {
         int t = j / STRIPS, s = j % STRIPS;
         float *sum = sums + t * LINE_STRIDE + s * LANES;
-        store(sum, add_tally(load(sum), tallies[t][s], step->groups[part][s], x[t], parts, part));
+        store(sum, add_scaled(load(sum), dots[t][s], step->groups[part][s], x[t], parts, part));
     }
 }
 
 INLINE void run_code_tile(enum element codes, int parts, int tokens, struct code_tile tile)
 {
-    const struct rounded *x[CODE_TOKENS];
+    const struct q8_block *x[CODE_TOKENS];
     ptrdiff_t next[CODE_TOKENS];
     UNROLLED
     for (int t = 0; t < tokens; t++) {
         x[t] = tile.x[t] + tile.first_step;
         next[t] = tile.x[tokens + t] - tile.x[t];
     }
-    for (const struct opened *step = tile.opened; step < tile.opened + tile.steps; step++) {
-        for (const char *enough = tile.ahead + tile.bytes_ahead; tile.ahead < enough; tile.ahead += 64)
-            __builtin_prefetch(tile.ahead, 0, 2);
+    for (const struct unpacked_step *step = tile.unpacked; step < tile.unpacked + tile.steps; step++) {
+        for (const char *enough = tile.prefetch + tile.prefetch_bytes; tile.prefetch < enough; tile.prefetch += 64)
+            __builtin_prefetch(tile.prefetch, 0, 2);
         UNROLLED
         for (int part = 0; part < parts; part++)
             add_part(codes, parts, part, tokens, step, x, tile.sums);

@@ -2,7 +2,8 @@
  * Arithmetic, comparisons and shifts are the compiler's own operators; here is only what it has none for.
  *
  * LANES is the width. TILE_TOKENS is how many tokens' sums fit in registers beside two vectors of weights, and
- * THIN_TOKENS beside four. CODE_TOKENS and STREAM_TOKENS are the same for codes that are opened, and that are not. */
+ * TALL_TILE_TOKENS beside four. CODE_TOKENS and STREAM_TOKENS are the same for codes that are opened, and that are not.
+ */
 #pragma once
 
 #include "kernels/matrix.h"
@@ -13,21 +14,21 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 
 #if defined VECTOR_AVX2
-enum { LANES = 8, TILE_TOKENS = 6, THIN_TOKENS = 2, CODE_TOKENS = 3, STREAM_TOKENS = 2 };
+enum { LANES = 8, TILE_TOKENS = 6, TALL_TILE_TOKENS = 2, CODE_TOKENS = 3, STREAM_TOKENS = 2 };
 #elif defined VECTOR_AVX512
-enum { LANES = 16, TILE_TOKENS = 12, THIN_TOKENS = 5, CODE_TOKENS = 6, STREAM_TOKENS = 2 };
+enum { LANES = 16, TILE_TOKENS = 12, TALL_TILE_TOKENS = 5, CODE_TOKENS = 6, STREAM_TOKENS = 2 };
 #else
-enum { LANES = 16, TILE_TOKENS = 12, THIN_TOKENS = 5, CODE_TOKENS = 1, STREAM_TOKENS = 1 };
+enum { LANES = 16, TILE_TOKENS = 12, TALL_TILE_TOKENS = 5, CODE_TOKENS = 1, STREAM_TOKENS = 1 };
 #endif
 
 /* Left alone, a compiler does all of a tile's loads and products first, and runs out of registers. These have a vector
  * computed by now, and what was loaded so far be loaded again. */
 #if defined VECTOR_AVX2 || defined VECTOR_AVX512
-#define SETTLE(vector) __asm__ volatile("" : "+v"(vector))
+#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
 #else
-#define SETTLE(vector) (void)0
+#define KEEP_IN_REGISTER(vector) (void)0
 #endif
-#define FORGET_LOADS() __asm__ volatile("" ::: "memory")
+#define COMPILER_BARRIER() __asm__ volatile("" ::: "memory")
 
 enum { STRIPS = PANEL / LANES }; /* a strip is LANES rows of a panel */
 

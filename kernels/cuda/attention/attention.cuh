@@ -11,22 +11,22 @@
 static constexpr float NO_PEAK = -FLT_MAX;
 
 /* What a tile of queries sees. */
-struct sight {
+struct key_range {
     int first, end;               /* positions */
     int common_first, common_end; /* those that all of its queries see */
     int first_page, end_page;
     int split_pages, splits; /* those that have any pages */
 };
 
-DEVICE sight sight_of(const attend_arguments &a, const attend_span &span, int first_query)
+DEVICE key_range visible_keys(const attend_arguments &a, const attend_span &span, int first_query)
 {
-    sight seen;
+    key_range seen;
     int last_query = MIN(first_query + a.tile_queries, span.queries) - 1;
     int earliest = span.position + first_query / a.group, latest = span.position + last_query / a.group;
     seen.first = MAX(earliest + 1 - a.window, 0);
-    seen.end = MIN(latest + 1 + a.ahead, span.end);
+    seen.end = MIN(latest + 1 + a.lookahead, span.end);
     seen.common_first = latest + 1 - a.window;
-    seen.common_end = MIN(earliest + 1 + a.ahead, span.end);
+    seen.common_end = MIN(earliest + 1 + a.lookahead, span.end);
     seen.first_page = seen.first / PAGE_POSITIONS;
     seen.end_page = howmany(seen.end, PAGE_POSITIONS);
     int pages = seen.end_page - seen.first_page;
@@ -35,21 +35,21 @@ DEVICE sight sight_of(const attend_arguments &a, const attend_span &span, int fi
     return seen;
 }
 
-DEVICE int head_of(const attend_arguments &a, int key_head, int query)
+DEVICE int head_of(const attend_arguments &a, int kv_head, int query)
 {
-    return key_head * a.group + query % a.group;
+    return kv_head * a.group + query % a.group;
 }
 
 /* Counts heads across the batch. */
-DEVICE size_t place_of(const attend_arguments &a, const attend_span &span, int key_head, int query)
+DEVICE size_t place_of(const attend_arguments &a, const attend_span &span, int kv_head, int query)
 {
-    return (size_t)(span.first_row + query / a.group) * a.heads.queries + head_of(a, key_head, query);
+    return (size_t)(span.first_row + query / a.group) * a.heads.n_heads + head_of(a, kv_head, query);
 }
 
-DEVICE float *part_at(const attend_arguments &a, const attend_span &span, int key_head, int query, int split)
+DEVICE float *part_at(const attend_arguments &a, const attend_span &span, int kv_head, int query, int split)
 {
-    int index = ((span.first_part + query) * a.heads.keys + key_head) * a.splits + split;
-    return a.parts + index * (PART_HEAD + a.heads.value_size);
+    int index = ((span.first_part + query) * a.heads.n_kv_heads + kv_head) * a.splits + split;
+    return a.parts + index * (PART_HEAD + a.heads.v_head_dim);
 }
 
 /* A part, as far as it concerns one number of the output. */
@@ -73,9 +73,9 @@ template <int COUNT> DEVICE part join(const part (&parts)[COUNT])
 }
 
 /* As a power of two, like the scores. */
-DEVICE float sink_of(const attend_arguments &a, int key_head, int query)
+DEVICE float sink_of(const attend_arguments &a, int kv_head, int query)
 {
-    return a.sinks ? __ldg(a.sinks + head_of(a, key_head, query)) * (float)M_LOG2E : -INFINITY;
+    return a.sinks ? __ldg(a.sinks + head_of(a, kv_head, query)) * (float)M_LOG2E : -INFINITY;
 }
 
 /* What turns a sum into an output. The total is at least 1, and one that has overflowed gives 0. */

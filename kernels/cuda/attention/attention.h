@@ -16,19 +16,19 @@ struct page_layout {
 };
 
 /* Where a row of the batch belongs. */
-struct admit_row {
+struct kv_store_row {
     uint16_t *page;
-    int64_t slot;     /* in the page */
-    struct spot spot; /* by which it is rotated; in a text both are its position */
+    int64_t slot;       /* in the page */
+    struct pos2d pos2d; /* by which it is rotated; in a text both are its position */
 };
 
 /* Normalises and rotates. Keys and values go to their pages, and each query becomes F16 at the start of its own place.
  * A warp takes a head, of the queries, keys and values in turn. Blocks: x for those, y for rows. `heads` counts none of
  * a kind that is not given. */
-struct admit_arguments {
+struct kv_store_arguments {
     float *q;
     const float *k, *v;
-    const struct admit_row *rows;
+    const struct kv_store_row *rows;
     const float *q_gain, *k_gain, *frequencies;
     struct heads heads;
     struct page_layout layout;
@@ -36,9 +36,9 @@ struct admit_arguments {
     int pairs;
 };
 
-enum { ADMIT_WARPS = 8, ADMIT_SHARED_BYTES = (ADMIT_WARPS + 1) * HEAD_MAX_SIZE * sizeof(float) };
+enum { KV_STORE_WARPS = 8, KV_STORE_SHARED_BYTES = (KV_STORE_WARPS + 1) * MAX_HEAD_DIM * sizeof(float) };
 
-extern const struct kernel attend_admit;
+extern const struct kernel rope_kv_store_kernel;
 
 /* For one key head, a span's queries are numbered by row and then by head, and cut into tiles. */
 struct attend_span {
@@ -55,29 +55,29 @@ struct attend_span {
 enum { SPLIT_PAGES = 4, PART_HEAD = 2 };
 
 /* More than any sequence has, and little enough to be added to a position. */
-enum { MOST_AHEAD = 1 << 29 };
+enum { MAX_LOOKAHEAD = 1 << 29 };
 
 struct attend_arguments {
     const uint32_t *q;
     float *out;
-    float *parts; /* [queries of all spans][key heads][splits][PART_HEAD + value_size] */
+    float *parts; /* [queries of all spans][key heads][splits][PART_HEAD + v_head_dim] */
     const struct attend_span *spans;
     const float *sinks;
     struct heads heads;
     struct page_layout layout;
     int group; /* query heads for each key head */
     int tile_queries, splits;
-    int slices;  /* into which values are cut, if they are longer than the kernel's */
-    int window;  /* never 0 */
-    int ahead;   /* up to MOST_AHEAD */
-    float scale; /* which makes scores powers of two */
+    int slices;    /* into which values are cut, if they are longer than the kernel's */
+    int window;    /* never 0 */
+    int lookahead; /* up to MAX_LOOKAHEAD */
+    float scale;   /* which makes scores powers of two */
     int unused;
 };
 
 /* Blocks: x for tiles and their splits, y for key heads and their slices, z for spans. */
 struct attend_kernel {
     struct kernel kernel;
-    int tile_queries, key_size, value_size; /* the most that a block takes */
+    int tile_queries, head_dim, v_head_dim; /* the most that a block takes */
     unsigned shared;
 };
 

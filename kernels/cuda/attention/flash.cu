@@ -6,8 +6,8 @@
 
 static constexpr int WARPS = 4, THREADS = WARPS * WARP, WARP_QUERIES = 16;
 
-template <int TILE_QUERIES, int KEY_SIZE, int VALUE_SIZE, int PAGES_IN_FLIGHT> struct tiling {
-    static constexpr int QUERIES = TILE_QUERIES, K = KEY_SIZE, V = VALUE_SIZE, STAGES = PAGES_IN_FLIGHT;
+template <int TILE_QUERIES, int HEAD_DIM, int V_HEAD_DIM, int PAGES_IN_FLIGHT> struct tiling {
+    static constexpr int QUERIES = TILE_QUERIES, K = HEAD_DIM, V = V_HEAD_DIM, STAGES = PAGES_IN_FLIGHT;
     static constexpr int SHARERS = WARPS * WARP_QUERIES / QUERIES; /* warps that have the same queries */
     static constexpr int WARP_KEYS = PAGE_POSITIONS / SHARERS;
     static constexpr int HELD = K <= 192 ? K : 128; /* of a query, in registers; a longer one is read piece by piece */
@@ -29,8 +29,8 @@ template <int TILE_QUERIES, int KEY_SIZE, int VALUE_SIZE, int PAGES_IN_FLIGHT> s
 /* A block's work. */
 struct tile {
     attend_span span;
-    sight seen;
-    int first_query, key_head, first_value, split;
+    key_range seen;
+    int first_query, kv_head, first_value, split;
 };
 
 /* A lane's share of the softmax of two queries, 8 apart. Totals are summed across lanes only at the end. */
@@ -41,7 +41,7 @@ template <class T> struct softmax {
 /* Copies `size` halves of each of a page's positions. Zeros stand for the rest, and for positions that are not seen,
  * where there may be anything. */
 template <int PITCH>
-DEVICE void copy_rows(uint16_t (*to)[PITCH], const uint16_t *from, int from_pitch, int size, const sight &seen,
+DEVICE void copy_rows(uint16_t (*to)[PITCH], const uint16_t *from, int from_pitch, int size, const key_range &seen,
                       int page)
 {
     constexpr int CHUNKS = PITCH / CHUNK_HALVES - 1, ACROSS = MIN(CHUNKS & -CHUNKS, 8), DOWN = THREADS / ACROSS;
@@ -63,7 +63,7 @@ DEVICE void fetch_page(const attend_arguments &a, const tile &work, Stage &stage
 {
     if (address) {
         const page_layout &layout = a.layout;
-        const uint16_t *head = address + work.key_head * layout.head_pitch;
+        const uint16_t *head = address + work.kv_head * layout.head_pitch;
         copy_rows(stage.keys, head, layout.key_pitch, layout.key_pitch, work.seen, page);
         copy_rows(stage.values, head + layout.values_at + work.first_value, layout.value_pitch,
                   layout.value_pitch - work.first_value, work.seen, page);
@@ -78,11 +78,11 @@ DEVICE void load_queries(const attend_arguments &a, const tile &work, int query,
 #pragma unroll
     for (int half = 0; half < 2; half++, query += 8) {
         bool is_real = query < work.span.queries;
-        const uint32_t *words = a.q + place_of(a, work.span, work.key_head, is_real ? query : 0) * a.heads.key_size;
+        const uint32_t *words = a.q + place_of(a, work.span, work.kv_head, is_real ? query : 0) * a.heads.head_dim;
 #pragma unroll
         for (int i = 0; i < 2 * STEPS; i++) {
             int word = from / 2 + 4 * i + threadIdx.x % 4;
-            q[i / 2][i % 2 * 2 + half] = is_real && 2 * word < a.heads.key_size ? __ldg(words + word) : 0;
+            q[i / 2][i % 2 * 2 + half] = is_real && 2 * word < a.heads.head_dim ? __ldg(words + word) : 0;
         }
     }
 }
@@ -120,7 +120,7 @@ DEVICE void mask(const attend_arguments &a, float (&scores)[EIGHTS][4], const in
 #pragma unroll
     for (int i = 0; i < 4 * EIGHTS; i++) {
         int key = first_key + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
-        if ((unsigned)(positions[i / 2 % 2] + a.ahead - key) >= (unsigned)a.window + a.ahead || key >= end)
+        if ((unsigned)(positions[i / 2 % 2] + a.lookahead - key) >= (unsigned)a.window + a.lookahead || key >= end)
             scores[i / 4][i % 4] = -INFINITY;
     }
 }
@@ -136,12 +136,12 @@ template <class T> DEVICE void weigh(softmax<T> &state, float (&scores)[T::WARP_
             peak = fmaxf(peak, scores[i / 2][2 * half + i % 2]);
         peak = warp_max<4>(peak);
 
-        float fade = exp2f(state.peaks[half] - peak);
+        float rescale = exp2f(state.peaks[half] - peak);
         state.peaks[half] = peak;
-        state.totals[half] *= fade;
+        state.totals[half] *= rescale;
 #pragma unroll
         for (int i = 0; i < T::V / 4; i++)
-            state.sums[i / 2][2 * half + i % 2] *= fade;
+            state.sums[i / 2][2 * half + i % 2] *= rescale;
 #pragma unroll
         for (int i = 0; i < T::WARP_KEYS / 4; i++) {
             float &weight = scores[i / 2][2 * half + i % 2];
@@ -176,7 +176,7 @@ template <class T>
 DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, int sharer, softmax<T> &state)
 {
     typename T::stage *stages = (typename T::stage *)shared_memory();
-    const sight &seen = work.seen;
+    const key_range &seen = work.seen;
     int first = seen.first_page + work.split * seen.split_pages, count = MIN(seen.split_pages, seen.end_page - first);
     const uint16_t *const *pages = work.span.pages + (first - work.span.first_page), *addresses[T::STAGES];
 #pragma unroll
@@ -211,7 +211,7 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
     }
 }
 
-template <class T> DEVICE void leave_results(const softmax<T> &state, int query, int sharer)
+template <class T> DEVICE void write_results(const softmax<T> &state, int query, int sharer)
 {
     typename T::results &results = *(typename T::results *)shared_memory();
 #pragma unroll
@@ -237,8 +237,8 @@ template <class T> DEVICE void write_query(const attend_arguments &a, const tile
     const typename T::results &results = *(typename T::results *)shared_memory();
     int query = work.first_query + index;
     bool is_whole = work.seen.splits == 1;
-    float *to = is_whole ? a.out + place_of(a, work.span, work.key_head, query) * a.heads.value_size
-                         : part_at(a, work.span, work.key_head, query, work.split) + PART_HEAD;
+    float *to = is_whole ? a.out + place_of(a, work.span, work.kv_head, query) * a.heads.v_head_dim
+                         : part_at(a, work.span, work.kv_head, query, work.split) + PART_HEAD;
     part parts[T::SHARERS];
 #pragma unroll
     for (int i = 0; i < T::SHARERS; i++)
@@ -257,7 +257,7 @@ template <class T> DEVICE void write_query(const attend_arguments &a, const tile
         for (int i = 0; i < T::SHARERS; i++)
             parts[i].sum = results.sums[i][index][at];
         float sum = join(parts).sum;
-        if (work.first_value + at < a.heads.value_size)
+        if (work.first_value + at < a.heads.v_head_dim)
             to[work.first_value + at] = sum * share;
     }
 }
@@ -268,30 +268,30 @@ template <class T> static __global__ void __launch_bounds__(THREADS) attend(atte
     work.span = a.spans[blockIdx.z];
     work.first_query = (gridDim.x - 1 - blockIdx.x) / a.splits * T::QUERIES; /* the longest go first */
     work.split = blockIdx.x % a.splits;
-    work.key_head = blockIdx.y / a.slices;
+    work.kv_head = blockIdx.y / a.slices;
     work.first_value = blockIdx.y % a.slices * T::V;
     if (work.first_query >= work.span.queries)
         return;
-    work.seen = sight_of(a, work.span, work.first_query);
+    work.seen = visible_keys(a, work.span, work.first_query);
     if (work.split >= work.seen.splits)
         return;
 
     /* This is asked for now, so that a step of decoding does not end with a wait for memory. */
     int index = threadIdx.x / WRITERS;
-    float sink = sink_of(a, work.key_head, work.first_query + index);
+    float sink = sink_of(a, work.kv_head, work.first_query + index);
 
     int warp = threadIdx.x / WARP, sharer = warp % T::SHARERS;
     int query = warp / T::SHARERS * WARP_QUERIES + threadIdx.x % WARP / 4;
     softmax<T> state = { { NO_PEAK, NO_PEAK }, {}, {} };
     walk_pages(a, work, query, sharer, state);
-    leave_results(state, query, sharer);
+    write_results(state, query, sharer);
     __syncthreads();
 
     for (int end = MIN(T::QUERIES, work.span.queries - work.first_query); index < end;) {
         write_query<T>(a, work, index, sink);
         index += THREADS / WRITERS;
         if (index < end)
-            sink = sink_of(a, work.key_head, work.first_query + index);
+            sink = sink_of(a, work.kv_head, work.first_query + index);
     }
 }
 

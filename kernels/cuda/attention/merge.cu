@@ -7,29 +7,29 @@ static constexpr int AT_ONCE = 16; /* parts that wait for memory together */
 static __global__ void __launch_bounds__(THREADS) merge(attend_arguments a)
 {
     attend_span span = a.spans[blockIdx.z];
-    int size = a.heads.value_size, key_head = blockIdx.y, number = blockIdx.x * THREADS + threadIdx.x;
+    int size = a.heads.v_head_dim, kv_head = blockIdx.y, number = blockIdx.x * THREADS + threadIdx.x;
     int query = number / size, at = number % size;
     if (query >= span.queries)
         return;
-    int splits = sight_of(a, span, query - query % a.tile_queries).splits;
+    int splits = visible_keys(a, span, query - query % a.tile_queries).splits;
     if (splits == 1)
         return;
 
-    float sink = sink_of(a, key_head, query);
+    float sink = sink_of(a, kv_head, query);
     const part none = { NO_PEAK, 0, 0 };
     part whole = none;
     for (int first = 0; first < splits; first += AT_ONCE) {
         part parts[AT_ONCE + 1];
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
-            const float *from = part_at(a, span, key_head, query, MIN(first + i, splits - 1));
+            const float *from = part_at(a, span, kv_head, query, MIN(first + i, splits - 1));
             part found = { from[0], from[1], from[PART_HEAD + at] };
             parts[i] = first + i < splits ? found : none;
         }
         parts[AT_ONCE] = whole;
         whole = join(parts);
     }
-    a.out[place_of(a, span, key_head, query) * size + at] = whole.sum * share_of(whole, sink);
+    a.out[place_of(a, span, kv_head, query) * size + at] = whole.sum * share_of(whole, sink);
 }
 
 const struct kernel attend_merge = { "attend_merge", KERNEL_ENTRY(merge), THREADS };

@@ -4,11 +4,11 @@
 
 #include <math.h>
 
-static constexpr int THREADS = ADMIT_WARPS * WARP;
-static_assert(THREADS >= HEAD_MAX_SIZE / 2, "each rotated pair has a thread");
+static constexpr int THREADS = KV_STORE_WARPS * WARP;
+static_assert(THREADS >= MAX_HEAD_DIM / 2, "each rotated pair has a thread");
 
 /* Takes off whole turns. The first product is exact inside the fma, and the second is what F32 lacks of 2 pi. */
-DEVICE float unwind(float angle)
+DEVICE float reduce_angle(float angle)
 {
     constexpr float TURN = (float)(2 * M_PI), REST = (float)(2 * M_PI - TURN);
     float turns = rintf(angle * (1 / TURN));
@@ -18,7 +18,7 @@ DEVICE float unwind(float angle)
 /* The cosine and sine times a gain, by their series, since CUDA's own need a stack for large angles. */
 DEVICE float2 rotation_by(float angle, float gain)
 {
-    float x = unwind(unwind(angle)); /* millions of turns can be miscounted by one */
+    float x = reduce_angle(reduce_angle(angle)); /* millions of turns can be miscounted by one */
     float cosine = 1, sine = 1;
 #pragma unroll
     for (int n = 18; n > 0; n -= 2) {
@@ -43,31 +43,31 @@ struct head_job {
 };
 
 /* Past the last head there is a job of no size. */
-DEVICE head_job job_for(const admit_arguments &a, admit_row row, int head)
+DEVICE head_job job_for(const kv_store_arguments &a, kv_store_row row, int head)
 {
     const heads &all = a.heads;
-    if (head < all.queries) {
-        float *q = a.q + ((size_t)blockIdx.y * all.queries + head) * all.key_size;
-        return { q, a.q_gain, a.q_epsilon, all.key_size, a.pairs, (uint32_t *)q, howmany(all.key_size, 2) };
+    if (head < all.n_heads) {
+        float *q = a.q + ((size_t)blockIdx.y * all.n_heads + head) * all.head_dim;
+        return { q, a.q_gain, a.q_epsilon, all.head_dim, a.pairs, (uint32_t *)q, howmany(all.head_dim, 2) };
     }
-    head -= all.queries;
-    if (head >= 2 * all.keys)
+    head -= all.n_heads;
+    if (head >= 2 * all.n_kv_heads)
         return {};
 
-    bool is_key = head < all.keys;
-    head -= is_key ? 0 : all.keys;
-    size_t at = (size_t)blockIdx.y * all.keys + head;
+    bool is_key = head < all.n_kv_heads;
+    head -= is_key ? 0 : all.n_kv_heads;
+    size_t at = (size_t)blockIdx.y * all.n_kv_heads + head;
     int pitch = is_key ? a.layout.key_pitch : a.layout.value_pitch;
     uint32_t *to = (uint32_t *)(row.page + head * a.layout.head_pitch + (int)row.slot * pitch);
     if (is_key)
-        return { a.k + at * all.key_size, a.k_gain, a.k_epsilon, all.key_size, a.pairs, to, pitch / 2 };
-    return { a.v + at * all.value_size, nullptr, 0, all.value_size, 0, to + a.layout.values_at / 2, pitch / 2 };
+        return { a.k + at * all.head_dim, a.k_gain, a.k_epsilon, all.head_dim, a.pairs, to, pitch / 2 };
+    return { a.v + at * all.v_head_dim, nullptr, 0, all.v_head_dim, 0, to + a.layout.values_at / 2, pitch / 2 };
 }
 
 /* The loops are unrolled so that all the loads wait for memory together. */
 DEVICE void load_head(const head_job &job, float *head, int lane)
 {
-    constexpr int EACH = HEAD_MAX_SIZE / WARP;
+    constexpr int EACH = MAX_HEAD_DIM / WARP;
     float x[EACH], gains[EACH], squares = 0;
 #pragma unroll
     for (int i = 0, at = lane; i < EACH; i++, at += WARP) {
@@ -94,18 +94,18 @@ DEVICE float turned(const head_job &job, const float *head, const float2 *rotati
     return at < job.size ? head[at] : 0;
 }
 
-static __global__ void __launch_bounds__(THREADS) admit(admit_arguments a)
+static __global__ void __launch_bounds__(THREADS) rope_kv_store(kv_store_arguments a)
 {
     int thread = threadIdx.x, warp = thread / WARP, lane = thread % WARP;
     float2 *rotations = (float2 *)shared_memory();
-    float *head = (float *)shared_memory() + (1 + warp) * HEAD_MAX_SIZE;
+    float *head = (float *)shared_memory() + (1 + warp) * MAX_HEAD_DIM;
 
-    admit_row row = a.rows[blockIdx.y];
+    kv_store_row row = a.rows[blockIdx.y];
     float frequency = thread < a.pairs ? a.frequencies[thread] : 0;
-    head_job job = job_for(a, row, blockIdx.x * ADMIT_WARPS + warp);
+    head_job job = job_for(a, row, blockIdx.x * KV_STORE_WARPS + warp);
     if (job.size)
         load_head(job, head, lane);
-    int place = thread < a.pairs / 2 ? row.spot.row : row.spot.column;
+    int place = thread < a.pairs / 2 ? row.pos2d.row : row.pos2d.column;
     if (thread < a.pairs) /* the angle is rounded to F32, as it was in training */
         rotations[thread] = rotation_by((float)place * frequency, a.rotary_gain);
     __syncthreads();
@@ -115,4 +115,4 @@ static __global__ void __launch_bounds__(THREADS) admit(admit_arguments a)
                                 saturate(turned(job, head, rotations, 2 * word + 1)));
 }
 
-const struct kernel attend_admit = { "attend_admit", KERNEL_ENTRY(admit), THREADS };
+const struct kernel rope_kv_store_kernel = { "rope_kv_store", KERNEL_ENTRY(rope_kv_store), THREADS };

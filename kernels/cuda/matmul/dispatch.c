@@ -3,13 +3,13 @@
 /* The thin kernel reads the weights again for each tile, so it pays for only a few. Its input may take the shared
  * memory that the largest stages leave. */
 enum {
-    MOST_THIN_TOKENS = 4 * THIN_TOKENS,
-    MOST_THIN_CHUNK_BYTES = 1536,
-    THIN_INPUT_BYTES = MAX_SHARED_BYTES - THIN_STAGES_AT - THIN_WARPS * THIN_STAGES(4) * MOST_THIN_CHUNK_BYTES,
+    MAX_GEMV_TOKENS = 4 * GEMV_TOKENS,
+    MAX_GEMV_CHUNK_BYTES = 1536,
+    GEMV_INPUT_BYTES = MAX_SHARED_BYTES - GEMV_STAGES_AT - GEMV_WARPS * GEMV_STAGES(4) * MAX_GEMV_CHUNK_BYTES,
 };
 
 /* At the least. A processor holds three at once, and each stages the input for itself, so more are no better. */
-enum { BLOCKS_PER_PROCESSOR = 2 };
+enum { BLOCKS_PER_SM = 2 };
 
 static int staged_bytes(int cols)
 {
@@ -17,17 +17,17 @@ static int staged_bytes(int cols)
 }
 
 /* Whole chunks, and one step more, so that neighbouring tokens are in different banks. */
-static int thin_row_bytes(int cols)
+static int gemv_row_bytes(int cols)
 {
-    return (roundup(howmany(cols, STEP), THIN_STEPS(4)) + 1) * STAGED_STEP_BYTES;
+    return (roundup(howmany(cols, STEP), GEMV_STEPS(4)) + 1) * STAGED_STEP_BYTES;
 }
 
-struct tiling multiply_tiling(int tokens, int together, int cols)
+struct tiling matmul_tiling(int tokens, int together, int cols)
 {
-    int fitting = MIN(THIN_INPUT_BYTES / thin_row_bytes(cols), THIN_TOKENS);
-    bool wide = together * THIN_TOKENS > fitting * MOST_THIN_TOKENS;
-    int tile = wide ? WIDE_TOKENS : MIN(fitting, together);
-    return (struct tiling){ wide, tokens, tile, howmany(tokens, tile) };
+    int fitting = MIN(GEMV_INPUT_BYTES / gemv_row_bytes(cols), GEMV_TOKENS);
+    bool gemm = together * GEMV_TOKENS > fitting * MAX_GEMV_TOKENS;
+    int tile = gemm ? GEMM_TOKENS : MIN(fitting, together);
+    return (struct tiling){ gemm, tokens, tile, howmany(tokens, tile) };
 }
 
 static int format_of(struct encoding encoding)
@@ -37,11 +37,11 @@ static int format_of(struct encoding encoding)
 }
 
 /* The arguments that do not depend on the matrices. For the wide kernel it has the input staged. */
-static struct product_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input,
-                                      int cols)
+static struct matmul_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input,
+                                     int cols)
 {
     uintptr_t addresses = (uintptr_t)input->x | (uintptr_t)input->norm.gain | cols * sizeof(float);
-    struct product_arguments p = {
+    struct matmul_arguments p = {
         .rows = { (const float *)input->x, (const float *)input->norm.gain, input->norm.epsilon, addresses % 16 == 0 },
         .table = tiling->table,
         .choices = tiling->choices,
@@ -50,13 +50,13 @@ static struct product_arguments begin(struct queue *queue, const struct tiling *
         .tokens = tiling->tokens,
         .tile_tokens = tiling->tile_tokens,
         .sharers = tiling->tokens / input->rows,
-        .row_bytes = tiling->wide ? staged_bytes(cols) : thin_row_bytes(cols),
+        .row_bytes = tiling->gemm ? staged_bytes(cols) : gemv_row_bytes(cols),
         .scale = 1,
     };
-    if (tiling->wide) {
-        struct stage_arguments stage = { p.rows, (uint8_t *)input->spare,
-                                         input->norm.gain ? queue_card(queue)->workspace : NULL, cols, p.row_bytes };
-        queue_launch(queue, (struct launch){ &stage_kernel, input->rows, .shared = WIDE_WARPS * sizeof(float) }, &stage,
+    if (tiling->gemm) {
+        struct stage_arguments stage = { p.rows, (uint8_t *)input->workspace,
+                                         input->norm.gain ? queue_device(queue)->scratch : NULL, cols, p.row_bytes };
+        queue_launch(queue, (struct launch){ &stage_kernel, input->rows, .shared = GEMM_WARPS * sizeof(float) }, &stage,
                      sizeof stage);
         p.staged = stage.staged;
         p.factors = stage.factors;
@@ -66,13 +66,13 @@ static struct product_arguments begin(struct queue *queue, const struct tiling *
 
 static struct part part_of(const struct tiling *tiling, const struct matrix *matrix, struct devmem *y)
 {
-    uintptr_t origin = tiling->table ? (uintptr_t)MULTIPLY_ORIGIN : 0;
+    uintptr_t origin = tiling->table ? (uintptr_t)MATMUL_ORIGIN : 0;
     return (struct part){ (uintptr_t)matrix->panels - origin, matrix->bias ? (uintptr_t)matrix->bias - origin : 0,
                           (float *)y, matrix->rows };
 }
 
 /* Returns how many there are. */
-static int number_blocks(struct product_arguments *p)
+static int number_blocks(struct matmul_arguments *p)
 {
     int rows = p->block_panels * PANEL / (p->gating == GATING_PAIRED ? 2 : 1), blocks = 0;
     for (int i = 0; i < p->part_count; i++) {
@@ -83,33 +83,33 @@ static int number_blocks(struct product_arguments *p)
 }
 
 /* Warps share a panel for as long as that brings blocks that are needed, and each still has a chunk. */
-static int number_thin_blocks(struct product_arguments *p, int wanted, int chunks)
+static int number_gemv_blocks(struct matmul_arguments *p, int wanted, int chunks)
 {
     int blocks, least = p->gating == GATING_PAIRED ? 2 : 1;
-    p->block_panels = THIN_WARPS;
+    p->block_panels = GEMV_WARPS;
     while ((blocks = number_blocks(p)) < wanted && p->block_panels > least &&
-           2 * THIN_WARPS / p->block_panels <= chunks)
+           2 * GEMV_WARPS / p->block_panels <= chunks)
         p->block_panels /= 2;
     return blocks;
 }
 
-static void launch(struct queue *queue, const struct tiling *tiling, struct product_arguments p,
+static void launch(struct queue *queue, const struct tiling *tiling, struct matmul_arguments p,
                    const struct matrix *like)
 {
     p.layout = layout_of(like->encoding, like->cols);
-    int bits = p.layout.bits, steps = tiling->wide ? WIDE_STEPS(bits) : THIN_STEPS(bits);
+    int bits = p.layout.bits, steps = tiling->gemm ? GEMM_STEPS(bits) : GEMV_STEPS(bits);
     p.chunk_bytes = (int)panel_column_at(like->encoding, steps * STEP) - p.layout.head_bytes;
-    struct launch launch = { &(tiling->wide ? wide_kernels : thin_kernels)[format_of(like->encoding)],
+    struct launch launch = { &(tiling->gemm ? gemm_kernels : gemv_kernels)[format_of(like->encoding)],
                              tiling->tile_count };
-    if (tiling->wide) {
-        p.block_panels = WIDE_PANELS;
+    if (tiling->gemm) {
+        p.block_panels = GEMM_PANELS;
         launch.y = number_blocks(&p);
-        int stage_bytes = steps * WIDE_TOKENS * STAGED_STEP_BYTES + WIDE_PANELS * p.chunk_bytes;
-        launch.shared = WIDE_STAGES_AT + MAX(WIDE_STAGES * stage_bytes, WIDE_SUM_BYTES);
+        int stage_bytes = steps * GEMM_TOKENS * STAGED_STEP_BYTES + GEMM_PANELS * p.chunk_bytes;
+        launch.shared = GEMM_STAGES_AT + MAX(GEMM_STAGES * stage_bytes, GEMM_SUM_BYTES);
     } else {
-        int wanted = howmany(BLOCKS_PER_PROCESSOR * queue_card(queue)->processors, tiling->tile_count);
-        launch.y = number_thin_blocks(&p, wanted, howmany(like->cols, steps * STEP));
-        launch.shared = THIN_STAGES_AT + THIN_WARPS * THIN_STAGES(bits) * p.chunk_bytes + p.tile_tokens * p.row_bytes;
+        int wanted = howmany(BLOCKS_PER_SM * queue_device(queue)->sm_count, tiling->tile_count);
+        launch.y = number_gemv_blocks(&p, wanted, howmany(like->cols, steps * STEP));
+        launch.shared = GEMV_STAGES_AT + GEMV_WARPS * GEMV_STAGES(bits) * p.chunk_bytes + p.tile_tokens * p.row_bytes;
     }
     queue_launch(queue, launch, &p, sizeof p);
 }
@@ -120,9 +120,9 @@ static uint64_t work_of(const struct tiling *tiling, const struct matrix *matrix
 }
 
 /* Neighbours of one encoding share a launch. */
-uint64_t multiply_each(struct queue *queue, const struct tiling *tiling, const struct project_op *op)
+uint64_t matmul_each(struct queue *queue, const struct tiling *tiling, const struct matmul_op *op)
 {
-    struct product_arguments p = begin(queue, tiling, &op->input, op->matrices[0].cols);
+    struct matmul_arguments p = begin(queue, tiling, &op->input, op->matrices[0].cols);
     p.scale = op->scale;
     p.add = op->add;
     p.activation = op->activation;
@@ -138,10 +138,10 @@ uint64_t multiply_each(struct queue *queue, const struct tiling *tiling, const s
     return work;
 }
 
-uint64_t multiply_mlp(struct queue *queue, const struct tiling *tiling, const struct mlp_op *op, bool add)
+uint64_t matmul_mlp(struct queue *queue, const struct tiling *tiling, const struct mlp_op *op, bool add)
 {
     const struct matrix *up = &op->mlp.up, *gate = &op->mlp.gate, *last = up;
-    struct product_arguments p = begin(queue, tiling, &op->input, up->cols);
+    struct matmul_arguments p = begin(queue, tiling, &op->input, up->cols);
     p.parts[p.part_count++] = part_of(tiling, up, op->hidden);
     if (gate->rows && encoding_equal(gate->encoding, up->encoding)) {
         p.parts[1] = part_of(tiling, gate, NULL);
@@ -154,8 +154,8 @@ uint64_t multiply_mlp(struct queue *queue, const struct tiling *tiling, const st
     p.activation = op->mlp.activation;
     launch(queue, tiling, p, last);
 
-    struct project_op down = {
-        { op->hidden, tiling->tokens, op->input.spare }, 1, { op->mlp.down }, { op->out }, op->scale, add
+    struct matmul_op down = {
+        { op->hidden, tiling->tokens, op->input.workspace }, 1, { op->mlp.down }, { op->out }, op->scale, add
     };
-    return work_of(tiling, up) + work_of(tiling, gate) + multiply_each(queue, tiling, &down);
+    return work_of(tiling, up) + work_of(tiling, gate) + matmul_each(queue, tiling, &down);
 }

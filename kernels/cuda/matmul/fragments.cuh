@@ -17,8 +17,8 @@ template <int FORMAT> struct format {
                                 : INTEGERS                                          ? VALUES - ELEMENT_UINT2 + 2
                                                                                     : 4;
     static constexpr int PIECES = VALUES == ELEMENT_F32 ? 3 : VALUES == ELEMENT_F16 || VALUES == ELEMENT_TABLE4 ? 2 : 1;
-    static constexpr bool TABLE = VALUES == ELEMENT_TABLE4 || VALUES == ELEMENT_CURVE4;
-    static constexpr bool BLOCKS = VALUES == ELEMENT_CURVE4 || (INTEGERS && BITS < 8); /* it may have */
+    static constexpr bool TABLE = VALUES == ELEMENT_TABLE4 || VALUES == ELEMENT_IQ4_NL;
+    static constexpr bool BLOCKS = VALUES == ELEMENT_IQ4_NL || (INTEGERS && BITS < 8); /* it may have */
     /* Whether groups may be of 16, and whether such groups may have offsets. */
     static constexpr bool HALF_GROUPS = FORMAT == ELEMENT_E2M1 || FORMAT == ELEMENT_TABLE4 || BITS < 4 || BITS == 6;
     static constexpr bool HALF_OFFSETS = BITS == 2;

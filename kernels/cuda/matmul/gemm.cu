@@ -1,10 +1,10 @@
 /* A product with many tokens. A step is decoded once, in registers, for 64 of them. */
 #include "kernels/cuda/matmul/matmul.cuh"
 
-static constexpr int THREADS = WIDE_WARPS * WARP, GROUPS = WIDE_TOKENS / 8;
+static constexpr int THREADS = GEMM_WARPS * WARP, GROUPS = GEMM_TOKENS / 8;
 
 /* A stage's input is [step][token], in pieces of 16 bytes, of which each thread copies this many for a step. */
-static constexpr int INPUT_STEP_BYTES = WIDE_TOKENS * STAGED_STEP_BYTES, PIECES = INPUT_STEP_BYTES / 16 / THREADS;
+static constexpr int INPUT_STEP_BYTES = GEMM_TOKENS * STAGED_STEP_BYTES, PIECES = INPUT_STEP_BYTES / 16 / THREADS;
 
 static __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ stage_arguments p)
 {
@@ -18,7 +18,7 @@ static __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ 
 }
 
 /* Tokens that are not there repeat the last one. */
-DEVICE int input_row(const product_arguments &p, const share &share, int index)
+DEVICE int input_row(const matmul_arguments &p, const share &share, int index)
 {
     return token_at(p, share, min(index, share.count - 1)) / p.sharers;
 }
@@ -40,10 +40,10 @@ DEVICE void multiply_step(float (&sums)[2][GROUPS][4], const step<FORMAT> (&step
 }
 
 template <int FORMAT>
-static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant__ product_arguments p)
+static __global__ void __launch_bounds__(THREADS, 2) gemm(const __grid_constant__ matmul_arguments p)
 {
     using F = format<FORMAT>;
-    constexpr int STEPS = WIDE_STEPS(F::BITS);
+    constexpr int STEPS = GEMM_STEPS(F::BITS);
     const layout layout = F::narrow(p.layout);
     const share share = find_share(p);
     if (share.count == 0)
@@ -52,9 +52,9 @@ static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant_
     panel panels[2] = { find_panel(p, layout, share, slot), find_panel(p, layout, share, slot + 1) };
     panels[1].bytes = panels[1].bytes ? panels[1].bytes : panels[0].bytes;
 
-    uint8_t *stages = shared_memory() + WIDE_STAGES_AT;
+    uint8_t *stages = shared_memory() + GEMM_STAGES_AT;
     uint32_t *tables = reinterpret_cast<uint32_t *>(shared_memory() + slot * TABLE_BYTES);
-    int stage_bytes = STEPS * INPUT_STEP_BYTES + WIDE_PANELS * p.chunk_bytes;
+    int stage_bytes = STEPS * INPUT_STEP_BYTES + GEMM_PANELS * p.chunk_bytes;
     int chunks_at = STEPS * INPUT_STEP_BYTES + slot * p.chunk_bytes;
     const uint8_t *sources[PIECES];
 #pragma unroll
@@ -64,7 +64,7 @@ static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant_
 
     auto fetch = [&](unsigned chunk) {
         int col = (int)chunk * STEPS * STEP;
-        uint8_t *to = stages + chunk % WIDE_STAGES * stage_bytes;
+        uint8_t *to = stages + chunk % GEMM_STAGES * stage_bytes;
 #pragma unroll
         for (int i = 0; i < STEPS * PIECES; i++)
             if (col + i / PIECES * STEP < layout.cols)
@@ -77,7 +77,7 @@ static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant_
         copies_commit();
     };
 #pragma unroll 1
-    for (int chunk = 0; chunk < WIDE_STAGES - 1; chunk++)
+    for (int chunk = 0; chunk < GEMM_STAGES - 1; chunk++)
         fetch(chunk);
     stage_table<FORMAT>(layout, panels[0], tables);
     stage_table<FORMAT>(layout, panels[1], tables + 16);
@@ -86,10 +86,10 @@ static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant_
     step<FORMAT> steps[2];
     unsigned chunk = 0;
     for (int col = 0; col < layout.cols; col += STEPS * STEP, chunk++) {
-        copies_wait<WIDE_STAGES - 2>();
+        copies_wait<GEMM_STAGES - 2>();
         __syncthreads();
-        fetch(chunk + WIDE_STAGES - 1);
-        const uint8_t *from = stages + chunk % WIDE_STAGES * stage_bytes;
+        fetch(chunk + GEMM_STAGES - 1);
+        const uint8_t *from = stages + chunk % GEMM_STAGES * stage_bytes;
         int at[2] = {};
 #pragma unroll 1
         for (int index = 0; index < STEPS && col + index * STEP < layout.cols && panels[0].bytes; index++) {
@@ -103,13 +103,13 @@ static __global__ void __launch_bounds__(THREADS, 2) wide(const __grid_constant_
     float *all_sums = reinterpret_cast<float *>(stages);
 #pragma unroll
     for (int group = 0; group < GROUPS; group++) {
-        put_sums(all_sums + (slot * WIDE_TOKENS + 8 * group) * PANEL, sums[0][group], panels[0].scale);
-        put_sums(all_sums + ((slot + 1) * WIDE_TOKENS + 8 * group) * PANEL, sums[1][group], panels[1].scale);
+        put_sums(all_sums + (slot * GEMM_TOKENS + 8 * group) * PANEL, sums[0][group], panels[0].scale);
+        put_sums(all_sums + ((slot + 1) * GEMM_TOKENS + 8 * group) * PANEL, sums[1][group], panels[1].scale);
     }
     __syncthreads();
-    write_products<THREADS, WIDE_TOKENS>(p, share, all_sums, 1, fetch_biases(p, share),
-                                         [&](int, int token) { return p.factors ? p.factors[token / p.sharers] : 1; });
+    write_matmuls<THREADS, GEMM_TOKENS>(p, share, all_sums, 1, fetch_biases(p, share),
+                                        [&](int, int token) { return p.factors ? p.factors[token / p.sharers] : 1; });
 }
 
 const struct kernel stage_kernel = { "stage", KERNEL_ENTRY(stage), THREADS };
-const struct kernel wide_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(wide);
+const struct kernel gemm_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(gemm);

@@ -2,10 +2,10 @@
  * block turns to the input, so the weights are never waited for twice. */
 #include "kernels/cuda/matmul/matmul.cuh"
 
-static constexpr int THREADS = THIN_WARPS * WARP;
+static constexpr int THREADS = GEMV_WARPS * WARP;
 
 /* `squares` is [token][warp]. */
-DEVICE void stage_input(const product_arguments &p, const share &share, uint8_t *input, float *squares)
+DEVICE void stage_input(const matmul_arguments &p, const share &share, uint8_t *input, float *squares)
 {
     for (int index = 0; index < share.count; index++) {
         float own = stage_row<THREADS>(p.rows, token_at(p, share, index) / p.sharers, p.layout.cols,
@@ -14,38 +14,38 @@ DEVICE void stage_input(const product_arguments &p, const share &share, uint8_t 
             continue;
         own = warp_sum(own);
         if (threadIdx.x % WARP == 0)
-            squares[index * THIN_WARPS + threadIdx.x / WARP] = own;
+            squares[index * GEMV_WARPS + threadIdx.x / WARP] = own;
     }
 }
 
-DEVICE float factor_of(const product_arguments &p, const float *squares, int index)
+DEVICE float factor_of(const matmul_arguments &p, const float *squares, int index)
 {
     if (!p.rows.gain)
         return 1;
     float sum = 0;
 #pragma unroll
-    for (int warp = 0; warp < THIN_WARPS; warp++)
-        sum += squares[index * THIN_WARPS + warp];
+    for (int warp = 0; warp < GEMV_WARPS; warp++)
+        sum += squares[index * GEMV_WARPS + warp];
     return norm_factor(p.rows, sum, p.layout.cols);
 }
 
 template <int FORMAT>
-static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant__ product_arguments p)
+static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant__ matmul_arguments p)
 {
     using F = format<FORMAT>;
-    constexpr int STEPS = THIN_STEPS(F::BITS), STAGES = THIN_STAGES(F::BITS);
+    constexpr int STEPS = GEMV_STEPS(F::BITS), STAGES = GEMV_STAGES(F::BITS);
     const layout layout = F::narrow(p.layout);
     const share share = find_share(p);
     if (share.count == 0)
         return;
     int warp = threadIdx.x / WARP, g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
-    int splits = THIN_WARPS / p.block_panels, split = warp & (splits - 1);
+    int splits = GEMV_WARPS / p.block_panels, split = warp & (splits - 1);
     const panel panel = find_panel(p, layout, share, warp / splits);
 
-    uint8_t *shared = shared_memory(), *stages = shared + THIN_STAGES_AT + warp * STAGES * p.chunk_bytes;
-    uint8_t *input = shared + THIN_STAGES_AT + THIN_WARPS * STAGES * p.chunk_bytes;
-    float *all_sums = reinterpret_cast<float *>(shared), *squares = reinterpret_cast<float *>(shared + THIN_SQUARES_AT);
-    uint32_t *table = reinterpret_cast<uint32_t *>(shared + THIN_TABLES_AT + warp * TABLE_BYTES);
+    uint8_t *shared = shared_memory(), *stages = shared + GEMV_STAGES_AT + warp * STAGES * p.chunk_bytes;
+    uint8_t *input = shared + GEMV_STAGES_AT + GEMV_WARPS * STAGES * p.chunk_bytes;
+    float *all_sums = reinterpret_cast<float *>(shared), *squares = reinterpret_cast<float *>(shared + GEMV_SQUARES_AT);
+    uint32_t *table = reinterpret_cast<uint32_t *>(shared + GEMV_TABLES_AT + warp * TABLE_BYTES);
 
     /* The warps of a panel take its chunks in turn. */
     int first = split * STEPS * STEP, stride = splits * STEPS * STEP, end = panel.bytes ? layout.cols : 0;
@@ -81,10 +81,10 @@ static __global__ void __launch_bounds__(THREADS, 3) thin(const __grid_constant_
         }
     }
 
-    put_sums(all_sums + warp * THIN_TOKENS * PANEL, sums, panel.scale);
+    put_sums(all_sums + warp * GEMV_TOKENS * PANEL, sums, panel.scale);
     __syncthreads();
-    write_products<THREADS, THIN_TOKENS>(p, share, all_sums, splits, biases,
-                                         [&](int index, int) { return factor_of(p, squares, index); });
+    write_matmuls<THREADS, GEMV_TOKENS>(p, share, all_sums, splits, biases,
+                                        [&](int index, int) { return factor_of(p, squares, index); });
 }
 
-const struct kernel thin_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(thin);
+const struct kernel gemv_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(gemv);

@@ -90,9 +90,9 @@ DEVICE float2 read_scales(const layout &layout, const uint8_t *block, const uint
     return make_float2(units.x * (float)(int8_t)both, units.y * (float)(int8_t)(both >> 8));
 }
 
-DEVICE float curve4_value(uint32_t code)
+DEVICE float iq4_nl_value(uint32_t code)
 {
-    static const float values[16] = { CURVE4_VALUES(+) };
+    static const float values[16] = { IQ4_NL_VALUES(+) };
     return values[code];
 }
 

@@ -13,7 +13,7 @@ struct share {
     int part, first_panel;
 };
 
-DEVICE share find_share(const product_arguments &p)
+DEVICE share find_share(const matmul_arguments &p)
 {
     share share = { 0, (int)blockIdx.x * p.tile_tokens };
     share.count = min(p.tile_tokens, p.tokens - share.first);
@@ -31,7 +31,7 @@ DEVICE share find_share(const product_arguments &p)
     return share;
 }
 
-DEVICE int token_at(const product_arguments &p, const share &share, int index)
+DEVICE int token_at(const matmul_arguments &p, const share &share, int index)
 {
     return p.picks ? p.picks[share.first + index] : share.first + index;
 }
@@ -47,7 +47,7 @@ struct panel {
     float2 scale;         /* of the lane's rows */
 };
 
-DEVICE panel find_panel(const product_arguments &p, const layout &layout, const share &share, int slot)
+DEVICE panel find_panel(const matmul_arguments &p, const layout &layout, const share &share, int slot)
 {
     bool paired = p.gating == GATING_PAIRED;
     const part &part = p.parts[paired ? slot % 2 : share.part];
@@ -60,13 +60,13 @@ DEVICE panel find_panel(const product_arguments &p, const layout &layout, const 
 }
 
 /* The row that a thread writes at the end, counted within the block. */
-DEVICE int own_row(const product_arguments &p)
+DEVICE int own_row(const matmul_arguments &p)
 {
     return threadIdx.x & ((p.block_panels >> (p.gating == GATING_PAIRED)) * PANEL - 1);
 }
 
 /* That row's bias, and its gate's. */
-DEVICE float2 fetch_biases(const product_arguments &p, const share &share)
+DEVICE float2 fetch_biases(const matmul_arguments &p, const share &share)
 {
     int row = share.first_panel * PANEL + own_row(p);
     auto bias_in = [&](const part &part) {
@@ -81,8 +81,8 @@ template <int FORMAT> DEVICE void stage_table(const layout &layout, const panel 
     int lane = threadIdx.x % WARP;
     if (!format<FORMAT>::TABLE || !panel.bytes || lane >= 16)
         return;
-    float value = FORMAT == ELEMENT_CURVE4
-                      ? curve4_value(lane)
+    float value = FORMAT == ELEMENT_IQ4_NL
+                      ? iq4_nl_value(lane)
                       : __ldg(reinterpret_cast<const float *>(panel.bytes + layout.table_at) + lane);
     table[lane] = pack_bf16(value, value - widen_bf16_pair(pack_bf16(value, 0)).x);
 }
@@ -138,8 +138,8 @@ DEVICE float activate(const activation &activation, float gate, float up)
 /* `sums` is [slot][split][TOKENS][PANEL]. Adds up the splits in order, and writes the block's share of y. The norm's
  * factor comes from factor_of(index in the tile, token). */
 template <int THREADS, int TOKENS, typename Factor>
-DEVICE void write_products(const product_arguments &p, const share &share, const float *sums, int splits, float2 biases,
-                           Factor factor_of)
+DEVICE void write_matmuls(const matmul_arguments &p, const share &share, const float *sums, int splits, float2 biases,
+                          Factor factor_of)
 {
     bool paired = p.gating == GATING_PAIRED, late = p.gating == GATING_LATE;
     const part &part = p.parts[share.part];
@@ -169,7 +169,7 @@ DEVICE void write_products(const product_arguments &p, const share &share, const
 #define FOR_EACH_FORMAT(kernel) {                                                                                 \
     FOR_FORMAT(kernel, ELEMENT, F32),    FOR_FORMAT(kernel, ELEMENT, F16),   FOR_FORMAT(kernel, ELEMENT, BF16),  \
     FOR_FORMAT(kernel, ELEMENT, E4M3),   FOR_FORMAT(kernel, FORMAT, MXFP4),  FOR_FORMAT(kernel, ELEMENT, E2M1),  \
-    FOR_FORMAT(kernel, ELEMENT, CURVE4), FOR_FORMAT(kernel, ELEMENT, TABLE4), FOR_FORMAT(kernel, ELEMENT, UINT2), \
+    FOR_FORMAT(kernel, ELEMENT, IQ4_NL), FOR_FORMAT(kernel, ELEMENT, TABLE4), FOR_FORMAT(kernel, ELEMENT, UINT2), \
     FOR_FORMAT(kernel, ELEMENT, UINT3),  FOR_FORMAT(kernel, ELEMENT, UINT4), FOR_FORMAT(kernel, ELEMENT, UINT5), \
     FOR_FORMAT(kernel, ELEMENT, UINT6),  FOR_FORMAT(kernel, ELEMENT, UINT8) }
 // clang-format on

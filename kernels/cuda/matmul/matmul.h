@@ -15,28 +15,28 @@ enum { STAGED_STEP_BYTES = 2 * STEP, TABLE_BYTES = 16 * 4 };
 
 /* The thin kernel is bound by memory. Its warps share out the columns of up to 8 panels, and it stages its own input.
  */
-enum { THIN_WARPS = 8, THIN_TOKENS = 8 };
-#define THIN_STEPS(bits) ((bits) > 8 ? 1 : (bits) > 4 ? 2 : 4) /* in a chunk, which is so about 1 KB */
-#define THIN_STAGES(bits) ((bits) > 16 ? 2 : 4)
+enum { GEMV_WARPS = 8, GEMV_TOKENS = 8 };
+#define GEMV_STEPS(bits) ((bits) > 8 ? 1 : (bits) > 4 ? 2 : 4) /* in a chunk, which is so about 1 KB */
+#define GEMV_STAGES(bits) ((bits) > 16 ? 2 : 4)
 
 /* Its shared memory holds each warp's sums, table and parts of norms; then their stages; then the input. */
 enum {
-    THIN_TABLES_AT = THIN_WARPS * THIN_TOKENS * PANEL * 4,
-    THIN_SQUARES_AT = THIN_TABLES_AT + THIN_WARPS * TABLE_BYTES,
-    THIN_STAGES_AT = THIN_SQUARES_AT + THIN_TOKENS * THIN_WARPS * 4,
+    GEMV_TABLES_AT = GEMV_WARPS * GEMV_TOKENS * PANEL * 4,
+    GEMV_SQUARES_AT = GEMV_TABLES_AT + GEMV_WARPS * TABLE_BYTES,
+    GEMV_STAGES_AT = GEMV_SQUARES_AT + GEMV_TOKENS * GEMV_WARPS * 4,
 };
 
 /* In the wide kernel each warp has two whole panels, and the input has been staged before. Its shared memory holds the
  * tables, and then the stages, each of input and then panels; the sums take the stages' place at the end. */
 enum {
-    WIDE_WARPS = 4,
-    WIDE_PANELS = 2 * WIDE_WARPS,
-    WIDE_TOKENS = 64,
-    WIDE_STAGES = 3,
-    WIDE_STAGES_AT = WIDE_PANELS * TABLE_BYTES,
-    WIDE_SUM_BYTES = WIDE_PANELS * WIDE_TOKENS * PANEL * 4,
+    GEMM_WARPS = 4,
+    GEMM_PANELS = 2 * GEMM_WARPS,
+    GEMM_TOKENS = 64,
+    GEMM_STAGES = 3,
+    GEMM_STAGES_AT = GEMM_PANELS * TABLE_BYTES,
+    GEMM_SUM_BYTES = GEMM_PANELS * GEMM_TOKENS * PANEL * 4,
 };
-#define WIDE_STEPS(bits) ((bits) > 8 ? 1 : 2)
+#define GEMM_STEPS(bits) ((bits) > 8 ? 1 : 2)
 
 BEGIN_ARGUMENTS
 
@@ -66,7 +66,7 @@ enum gating {
 };
 
 /* Token i is row i of each y, and takes row i / sharers of the input. */
-struct product_arguments {
+struct matmul_arguments {
     struct rows rows;      /* for the thin kernel */
     const uint8_t *staged; /* for the wide one, with the norm's factors or NULL */
     const float *factors;
@@ -96,6 +96,6 @@ struct stage_arguments {
     int cols, row_bytes;
 };
 
-extern const struct kernel thin_kernels[FORMAT_COUNT], wide_kernels[FORMAT_COUNT], stage_kernel;
+extern const struct kernel gemv_kernels[FORMAT_COUNT], gemm_kernels[FORMAT_COUNT], stage_kernel;
 
 END_ARGUMENTS

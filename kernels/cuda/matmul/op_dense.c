@@ -7,15 +7,15 @@
 void cuda_embed(struct backend *backend, const struct embed_op *op)
 {
     size_t size = op->rows * sizeof *op->tokens, weight_size = op->weights ? op->rows * sizeof *op->weights : 0;
-    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT) + roundup(weight_size, NOTE_ALIGNMENT));
+    struct queue *queue = queue_begin(backend, roundup(size, INPUT_ALIGNMENT) + roundup(weight_size, INPUT_ALIGNMENT));
     struct embed_arguments p = { (const uint8_t *)op->table.panels,
-                                 queue_note_of(queue, op->tokens, size),
+                                 queue_input_copy(queue, op->tokens, size),
                                  (float *)op->out,
                                  layout_of(op->table.encoding, op->table.cols),
                                  op->scale,
                                  .add = op->add };
     if (op->weights)
-        p.weights = queue_note_of(queue, op->weights, weight_size);
+        p.weights = queue_input_copy(queue, op->weights, weight_size);
     queue_launch(queue, (struct launch){ &embed_kernel, howmany(op->table.cols, embed_kernel.threads), op->rows }, &p,
                  sizeof p);
     queue_end(queue, 0);
@@ -24,8 +24,8 @@ void cuda_embed(struct backend *backend, const struct embed_op *op)
 void cuda_gather(struct backend *backend, const struct gather_op *op)
 {
     size_t size = op->rows * sizeof *op->picks;
-    struct queue *queue = queue_begin(backend, roundup(size, NOTE_ALIGNMENT));
-    struct gather_arguments p = { (const float *)op->x, queue_note_of(queue, op->picks, size), (float *)op->out,
+    struct queue *queue = queue_begin(backend, roundup(size, INPUT_ALIGNMENT));
+    struct gather_arguments p = { (const float *)op->x, queue_input_copy(queue, op->picks, size), (float *)op->out,
                                   op->width, op->add };
     queue_launch(queue, (struct launch){ &gather_kernel, howmany(op->width, gather_kernel.threads), op->rows }, &p,
                  sizeof p);
@@ -40,7 +40,7 @@ void cuda_normalize(struct backend *backend, const struct normalize_op *op)
         .bias = (const float *)op->bias,
         .out = (float *)op->out,
         .width = op->width,
-        .centred = op->centred,
+        .centered = op->centered,
         .epsilon = op->norm.epsilon,
     };
     struct queue *queue = queue_begin(backend, 0);
@@ -48,16 +48,16 @@ void cuda_normalize(struct backend *backend, const struct normalize_op *op)
     queue_end(queue, 0);
 }
 
-void cuda_project(struct backend *backend, const struct project_op *op)
+void cuda_matmul(struct backend *backend, const struct matmul_op *op)
 {
-    struct tiling tiling = multiply_tiling(op->input.rows, op->input.rows, op->matrices[0].cols);
+    struct tiling tiling = matmul_tiling(op->input.rows, op->input.rows, op->matrices[0].cols);
     struct queue *queue = queue_begin(backend, 0);
-    queue_end(queue, multiply_each(queue, &tiling, op));
+    queue_end(queue, matmul_each(queue, &tiling, op));
 }
 
 void cuda_mlp(struct backend *backend, const struct mlp_op *op)
 {
-    struct tiling tiling = multiply_tiling(op->input.rows, op->input.rows, MAX(op->mlp.up.cols, op->mlp.down.cols));
+    struct tiling tiling = matmul_tiling(op->input.rows, op->input.rows, MAX(op->mlp.up.cols, op->mlp.down.cols));
     struct queue *queue = queue_begin(backend, 0);
-    queue_end(queue, multiply_mlp(queue, &tiling, op, true));
+    queue_end(queue, matmul_mlp(queue, &tiling, op, true));
 }

@@ -4,23 +4,23 @@
 #include "kernels/cuda/moe/route.h"
 #include "kernels/cuda/ops.h"
 
-enum { MOST_CHOICES = BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS };
+enum { MAX_CHOICES = BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS };
 
 /* In the workspace. */
 struct groups {
-    char multiplying[MULTIPLY_WORKSPACE_BYTES];
-    int picks[MOST_CHOICES];
-    struct tile tiles[MOST_CHOICES];
+    char multiplying[MATMUL_SCRATCH_BYTES];
+    int picks[MAX_CHOICES];
+    struct tile tiles[MAX_CHOICES];
 };
 
-_Static_assert(sizeof(struct groups) <= WORKSPACE_BYTES, "the workspace is too small");
+_Static_assert(sizeof(struct groups) <= SCRATCH_BYTES, "the workspace is too small");
 
 void cuda_route(struct backend *backend, const struct route_op *op)
 {
-    cuda_project(backend, &(struct project_op){ op->input, 1, { op->router }, { op->scores }, .scale = 1 });
+    cuda_matmul(backend, &(struct matmul_op){ op->input, 1, { op->router }, { op->scores }, .scale = 1 });
     struct route_arguments p = {
         .scores = (const float *)op->scores,
-        .favour = (const float *)op->favour,
+        .score_bias = (const float *)op->score_bias,
         .choices = (struct choice *)op->choices,
         .x = (const float *)op->input.x,
         .gain = (const float *)op->input.norm.gain,
@@ -30,7 +30,7 @@ void cuda_route(struct backend *backend, const struct route_op *op)
         .experts = op->router.rows,
         .active = op->routing.active,
         .groups = op->routing.groups,
-        .open_groups = op->routing.open_groups,
+        .topk_groups = op->routing.topk_groups,
         .sigmoid = op->routing.sigmoid,
         .normalize = op->routing.normalize,
         .scale = op->routing.scale,
@@ -47,13 +47,13 @@ static struct tiling tile_choices(struct queue *queue, const struct experts_op *
 {
     int rows = op->input.rows, choices = rows * op->active;
     int together = MIN(rows, 2 * howmany(choices, op->experts));
-    struct tiling tiling = multiply_tiling(choices, together, MAX(op->shape.up.cols, op->shape.down.cols));
+    struct tiling tiling = matmul_tiling(choices, together, MAX(op->shape.up.cols, op->shape.down.cols));
     tiling.table = (const uintptr_t *)op->table;
     tiling.choices = (const struct choice *)op->choices;
     if (tiling.tile_tokens == 1)
         return tiling;
 
-    struct groups *groups = queue_card(queue)->workspace;
+    struct groups *groups = queue_device(queue)->scratch;
     int used = MIN(choices, op->experts);
     tiling.tile_count = used + (choices - used) / tiling.tile_tokens;
     tiling.tiles = groups->tiles;
@@ -71,8 +71,8 @@ void cuda_experts(struct backend *backend, const struct experts_op *op)
     if (op->table) {
         struct tiling tiling = tile_choices(queue, op);
         struct mlp_op each = { op->input, op->shape, 1, op->hidden, op->results };
-        mlp_place(&each.mlp, MULTIPLY_ORIGIN);
-        work = multiply_mlp(queue, &tiling, &each, false);
+        mlp_place(&each.mlp, MATMUL_ORIGIN);
+        work = matmul_mlp(queue, &tiling, &each, false);
     }
     struct combine_arguments p = { (const struct choice *)op->choices,
                                    (const float *)op->results,

@@ -7,13 +7,13 @@ static constexpr int THREADS = 256;
 /* NaN is the worst, but can be chosen. */
 static constexpr uint32_t TAKEN = 0, WORST = 1;
 
-DEVICE uint32_t key_of(float merit)
+DEVICE uint32_t key_of(float biased_score)
 {
-    uint32_t bits = __float_as_uint(merit + 0.0f); /* so that -0 ties with 0 */
-    return merit != merit ? WORST : bits >> 31 ? ~bits : bits | 0x80000000;
+    uint32_t bits = __float_as_uint(biased_score + 0.0f); /* so that -0 ties with 0 */
+    return biased_score != biased_score ? WORST : bits >> 31 ? ~bits : bits | 0x80000000;
 }
 
-DEVICE float merit_of(uint32_t key)
+DEVICE float biased_score_of(uint32_t key)
 {
     return __uint_as_float(key >> 31 ? key & 0x7fffffff : ~key);
 }
@@ -32,7 +32,7 @@ DEVICE int take_best(uint32_t *keys, int count)
     return (int)where;
 }
 
-DEVICE void close_groups(const route_arguments &p, uint32_t *keys, uint32_t *group_keys)
+DEVICE void mask_groups(const route_arguments &p, uint32_t *keys, uint32_t *group_keys)
 {
     int size = p.experts / p.groups;
     __syncwarp();
@@ -42,9 +42,9 @@ DEVICE void close_groups(const route_arguments &p, uint32_t *keys, uint32_t *gro
             second = max(second, min(first, keys[i]));
             first = max(first, keys[i]);
         }
-        group_keys[group] = key_of(merit_of(first) + merit_of(second));
+        group_keys[group] = key_of(biased_score_of(first) + biased_score_of(second));
     }
-    for (int i = 0; i < p.open_groups; i++)
+    for (int i = 0; i < p.topk_groups; i++)
         take_best(group_keys, p.groups);
     __syncwarp();
     for (int i = threadIdx.x; i < p.experts; i += WARP)
@@ -63,9 +63,9 @@ DEVICE void choose(const route_arguments &p)
     uint32_t *chosen = group_keys + MAX_EXPERTS / 2;
     const float *scores = p.scores + (size_t)blockIdx.x * p.experts;
     for (int i = threadIdx.x; i < p.experts; i += WARP)
-        keys[i] = key_of(p.sigmoid ? sigmoid(scores[i]) + (p.favour ? p.favour[i] : 0) : scores[i]);
-    if (p.sigmoid && p.open_groups < p.groups)
-        close_groups(p, keys, group_keys);
+        keys[i] = key_of(p.sigmoid ? sigmoid(scores[i]) + (p.score_bias ? p.score_bias[i] : 0) : scores[i]);
+    if (p.sigmoid && p.topk_groups < p.groups)
+        mask_groups(p, keys, group_keys);
     for (int i = 0; i < p.active; i++) {
         int expert = take_best(keys, p.experts);
         if (threadIdx.x == 0)

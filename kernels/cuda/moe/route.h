@@ -9,13 +9,13 @@ enum { ROUTE_WORDS = MAX_EXPERTS + MAX_EXPERTS / 2 + MAX_ACTIVE_EXPERTS };
 BEGIN_ARGUMENTS
 
 struct route_arguments {
-    const float *scores, *favour;
+    const float *scores, *score_bias;
     struct choice *choices;
     const float *x, *gain;
     float *normed;
     int width;
     float epsilon;
-    int experts, active, groups, open_groups, sigmoid, normalize;
+    int experts, active, groups, topk_groups, sigmoid, normalize;
     float scale;
     int unused;
 };

@@ -21,8 +21,8 @@ DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_
     uint32_t code = (row % 2 ? codes.y : codes.x) >> (col % 4 * 8) & 0xff;
     if (layout.values == ELEMENT_TABLE4)
         return read<float>(panel + layout.table_at + 4 * code);
-    if (layout.values == ELEMENT_CURVE4)
-        return curve4_value(code);
+    if (layout.values == ELEMENT_IQ4_NL)
+        return iq4_nl_value(code);
     if (layout.values == ELEMENT_E2M1)
         return __uint_as_float((code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
     return (float)((int)code - layout.zero);

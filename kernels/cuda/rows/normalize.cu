@@ -21,7 +21,7 @@ static __global__ void __launch_bounds__(THREADS) normalize(const __grid_constan
     float *out = p.out + (size_t)blockIdx.x * p.width, mean = 0, rest = 0, scale = 1;
     auto centre = [&](float value) { return value - mean - rest; };
     auto square = [&](float value) { return centre(value) * centre(value); };
-    if (p.centred) {
+    if (p.centered) {
         mean = mean_of(x, p.width, 0, centre);
         rest = mean_of(x, p.width, 1, centre);
     }

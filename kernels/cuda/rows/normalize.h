@@ -11,7 +11,7 @@ BEGIN_ARGUMENTS
 struct normalize_arguments {
     const float *x, *gain, *bias;
     float *out;
-    int width, centred;
+    int width, centered;
     float epsilon;
     int unused;
 };

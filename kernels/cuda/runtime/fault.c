@@ -17,7 +17,7 @@ bool fault_check(struct fault *fault, cudaError_t code, const char *what)
     return false;
 }
 
-bool fault_check_room(struct fault *fault, cudaError_t code, const char *what)
+bool fault_check_alloc(struct fault *fault, cudaError_t code, const char *what)
 {
     if (code != cudaErrorMemoryAllocation)
         return fault_check(fault, code, what);

@@ -21,9 +21,9 @@ static inline const char *fault_text(struct fault *fault)
 bool fault_check(struct fault *fault, cudaError_t code, const char *what);
 
 /* Likewise, but want of memory is no fault. */
-bool fault_check_room(struct fault *fault, cudaError_t code, const char *what);
+bool fault_check_alloc(struct fault *fault, cudaError_t code, const char *what);
 
 /* Makes the call unless there has been a fault, and yields whether there is still none. */
 #define CALL(fault, function, ...) (!fault_text(fault) && fault_check(fault, function(__VA_ARGS__), #function))
-#define CALL_FOR_ROOM(fault, function, ...) \
-    (!fault_text(fault) && fault_check_room(fault, function(__VA_ARGS__), #function))
+#define CALL_ALLOC(fault, function, ...) \
+    (!fault_text(fault) && fault_check_alloc(fault, function(__VA_ARGS__), #function))

@@ -6,17 +6,17 @@
 #include "kernels/cuda/runtime/fault.h"
 #include "kernels/cuda/runtime/queue.h"
 
-enum { TAPE_BYTES = 512 << 10, MAX_GRAPHS = 256, MAX_ROOMY_KERNELS = 64 };
+enum { LAUNCH_LIST_BYTES = 512 << 10, MAX_GRAPHS = 256, MAX_LARGE_SHARED_KERNELS = 64 };
 
 /* Zero it, and fill in the first three. */
-struct tape {
+struct launch_list {
     struct fault *fault;
     struct cuda_counts *counts;
     cudaStream_t stream;
 
     size_t size;
     int launches;
-    uint64_t words[TAPE_BYTES / sizeof(uint64_t)];
+    uint64_t words[LAUNCH_LIST_BYTES / sizeof(uint64_t)];
 
     /* Tapes that have been sent. One gets its graph when it comes for the second time. */
     struct graph {
@@ -27,16 +27,17 @@ struct tape {
     } graphs[MAX_GRAPHS];
     uint64_t clock;
 
-    const struct kernel *roomy[MAX_ROOMY_KERNELS]; /* those that have been allowed all the shared memory */
-    int roomy_count;
+    const struct kernel
+        *large_shared[MAX_LARGE_SHARED_KERNELS]; /* those that have been allowed all the shared memory */
+    int large_shared_count;
 };
 
 /* Whether there is room for the entries of one more operation. */
-bool tape_has_room(const struct tape *tape);
+bool launch_list_has_room(const struct launch_list *launch_list);
 
-void tape_add(struct tape *tape, struct launch launch, const void *arguments, size_t size);
+void launch_list_add(struct launch_list *launch_list, struct launch launch, const void *arguments, size_t size);
 
 /* Puts it all on the stream, and leaves the tape empty. */
-void tape_send(struct tape *tape);
+void launch_list_send(struct launch_list *launch_list);
 
-void tape_done(struct tape *tape);
+void launch_list_done(struct launch_list *launch_list);

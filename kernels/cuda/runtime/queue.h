@@ -11,35 +11,35 @@ struct queue;
 
 /* The device's memory that any operation may use between its own launches. The counters are zero at first, and must be
  * left so. */
-enum { WORKSPACE_BYTES = 4 << 20, COUNTERS = 4096 };
+enum { SCRATCH_BYTES = 4 << 20, COUNTERS = 4096 };
 
-struct card {
-    int processors;
-    void *workspace;
+struct device_info {
+    int sm_count;
+    void *scratch;
     unsigned *counters;
 };
 
-/* An operation lies between these two. `note_bytes` covers all its notes, each rounded up to NOTE_ALIGNMENT, and `work`
- * is its multiply-adds, by which the host is kept from running far ahead of the card. */
-struct queue *queue_begin(struct backend *backend, size_t note_bytes);
+/* An operation lies between these two. `input_bytes` covers all its notes, each rounded up to INPUT_ALIGNMENT, and
+ * `work` is its multiply-adds, by which the host is kept from running far ahead of the card. */
+struct queue *queue_begin(struct backend *backend, size_t input_bytes);
 void queue_end(struct queue *queue, uint64_t work);
 
-const struct card *queue_card(const struct queue *queue);
+const struct device_info *queue_device(const struct queue *queue);
 
 /* To be filled at `host` before queue_end(), and read by kernels at `device`. */
-struct note {
+struct graph_input {
     void *host, *device;
 };
 
-enum { NOTE_ALIGNMENT = 16 };
+enum { INPUT_ALIGNMENT = 16 };
 
 /* The first is for notes whose sizes are the same from step to step, and so their addresses too. The second is for
  * those that grow: only another note may point to them. */
-struct note queue_note(struct queue *queue, size_t size);
-struct note queue_growing_note(struct queue *queue, size_t size);
+struct graph_input queue_input(struct queue *queue, size_t size);
+struct graph_input queue_growing_input(struct queue *queue, size_t size);
 
 /* A steady note that is a copy of these bytes. Returns its address on the card. */
-const void *queue_note_of(struct queue *queue, const void *bytes, size_t size);
+const void *queue_input_copy(struct queue *queue, const void *bytes, size_t size);
 
 struct launch {
     const struct kernel *kernel;

@@ -3,78 +3,82 @@
 #include <string.h>
 #include <sys/param.h>
 
-bool courier_start(struct courier *courier, struct fault *fault)
+bool staging_pool_start(struct staging_pool *staging, struct fault *fault)
 {
-    *courier = (struct courier){ fault, .lock = PTHREAD_MUTEX_INITIALIZER, .vacancy = PTHREAD_COND_INITIALIZER };
-    for (struct lane *lane = courier->lanes; lane < courier->lanes + COURIER_LANES; lane++)
-        if (!CALL(fault, cudaStreamCreateWithFlags, &lane->stream, cudaStreamNonBlocking) ||
-            !CALL(fault, cudaEventCreateWithFlags, &lane->arrival, cudaEventBlockingSync | cudaEventDisableTiming))
+    *staging =
+        (struct staging_pool){ fault, .lock = PTHREAD_MUTEX_INITIALIZER, .channel_free = PTHREAD_COND_INITIALIZER };
+    for (struct channel *channel = staging->channels; channel < staging->channels + STAGING_CHANNELS; channel++)
+        if (!CALL(fault, cudaStreamCreateWithFlags, &channel->stream, cudaStreamNonBlocking) ||
+            !CALL(fault, cudaEventCreateWithFlags, &channel->done, cudaEventBlockingSync | cudaEventDisableTiming))
             return false;
-    return CALL(fault, cudaMallocHost, (void **)&courier->buffers, COURIER_BYTES);
+    return CALL(fault, cudaMallocHost, (void **)&staging->buffers, STAGING_BYTES);
 }
 
-static struct lane *take_lane(struct courier *courier)
+static struct channel *take_channel(struct staging_pool *staging)
 {
-    pthread_mutex_lock(&courier->lock);
-    struct lane *lane = courier->lanes;
-    while (lane->taken) {
-        if (++lane < courier->lanes + COURIER_LANES)
+    pthread_mutex_lock(&staging->lock);
+    struct channel *channel = staging->channels;
+    while (channel->taken) {
+        if (++channel < staging->channels + STAGING_CHANNELS)
             continue;
-        pthread_cond_wait(&courier->vacancy, &courier->lock);
-        lane = courier->lanes;
+        pthread_cond_wait(&staging->channel_free, &staging->lock);
+        channel = staging->channels;
     }
-    lane->taken = true;
-    pthread_mutex_unlock(&courier->lock);
-    return lane;
+    channel->taken = true;
+    pthread_mutex_unlock(&staging->lock);
+    return channel;
 }
 
-static void leave_lane(struct courier *courier, struct lane *lane)
+static void release_channel(struct staging_pool *staging, struct channel *channel)
 {
-    pthread_mutex_lock(&courier->lock);
-    lane->taken = false;
-    pthread_cond_signal(&courier->vacancy);
-    pthread_mutex_unlock(&courier->lock);
+    pthread_mutex_lock(&staging->lock);
+    channel->taken = false;
+    pthread_cond_signal(&staging->channel_free);
+    pthread_mutex_unlock(&staging->lock);
 }
 
 /* The one for the piece that starts at this offset. */
-static char *buffer_for(const struct courier *courier, const struct lane *lane, size_t at)
+static char *buffer_for(const struct staging_pool *staging, const struct channel *channel, size_t at)
 {
-    return courier->buffers + ((lane - courier->lanes) * 2 + at / COURIER_BUFFER_BYTES % 2) * COURIER_BUFFER_BYTES;
+    return staging->buffers +
+           ((channel - staging->channels) * 2 + at / STAGING_BUFFER_BYTES % 2) * STAGING_BUFFER_BYTES;
 }
 
-static bool arrives(struct courier *courier, const struct lane *lane)
+static bool wait_for_copies(struct staging_pool *staging, const struct channel *channel)
 {
-    return CALL(courier->fault, cudaEventRecord, lane->arrival, lane->stream) &&
-           CALL(courier->fault, cudaEventSynchronize, lane->arrival);
+    return CALL(staging->fault, cudaEventRecord, channel->done, channel->stream) &&
+           CALL(staging->fault, cudaEventSynchronize, channel->done);
 }
 
-void courier_deliver(struct courier *courier, void *to, const void *from, size_t size)
+void staging_upload(struct staging_pool *staging, void *to, const void *from, size_t size)
 {
-    struct lane *lane = take_lane(courier);
-    for (size_t at = 0; at < size; at += COURIER_BUFFER_BYTES) {
-        size_t piece = MIN(size - at, COURIER_BUFFER_BYTES);
-        void *buffer = memcpy(buffer_for(courier, lane, at), (const char *)from + at, piece);
-        if ((at && !arrives(courier, lane)) || !CALL(courier->fault, cudaMemcpyAsync, (char *)to + at, buffer, piece,
-                                                     cudaMemcpyHostToDevice, lane->stream))
+    struct channel *channel = take_channel(staging);
+    for (size_t at = 0; at < size; at += STAGING_BUFFER_BYTES) {
+        size_t piece = MIN(size - at, STAGING_BUFFER_BYTES);
+        void *buffer = memcpy(buffer_for(staging, channel, at), (const char *)from + at, piece);
+        if ((at && !wait_for_copies(staging, channel)) || !CALL(staging->fault, cudaMemcpyAsync, (char *)to + at,
+                                                                buffer, piece, cudaMemcpyHostToDevice, channel->stream))
             break;
     }
-    arrives(courier, lane);
-    leave_lane(courier, lane);
+    wait_for_copies(staging, channel);
+    release_channel(staging, channel);
 }
 
-static bool send_for(struct courier *courier, const struct lane *lane, const char *from, size_t at, size_t size)
+static bool start_download(struct staging_pool *staging, const struct channel *channel, const char *from, size_t at,
+                           size_t size)
 {
-    return at >= size || CALL(courier->fault, cudaMemcpyAsync, buffer_for(courier, lane, at), from + at,
-                              MIN(size - at, COURIER_BUFFER_BYTES), cudaMemcpyDeviceToHost, lane->stream);
+    return at >= size || CALL(staging->fault, cudaMemcpyAsync, buffer_for(staging, channel, at), from + at,
+                              MIN(size - at, STAGING_BUFFER_BYTES), cudaMemcpyDeviceToHost, channel->stream);
 }
 
-void courier_retrieve(struct courier *courier, void *to, const void *from, size_t size)
+void staging_download(struct staging_pool *staging, void *to, const void *from, size_t size)
 {
-    struct lane *lane = take_lane(courier);
-    bool going = send_for(courier, lane, from, 0, size);
-    for (size_t at = 0; going && at < size; at += COURIER_BUFFER_BYTES) {
-        going = arrives(courier, lane) && send_for(courier, lane, from, at + COURIER_BUFFER_BYTES, size);
-        memcpy((char *)to + at, buffer_for(courier, lane, at), MIN(size - at, COURIER_BUFFER_BYTES));
+    struct channel *channel = take_channel(staging);
+    bool going = start_download(staging, channel, from, 0, size);
+    for (size_t at = 0; going && at < size; at += STAGING_BUFFER_BYTES) {
+        going = wait_for_copies(staging, channel) &&
+                start_download(staging, channel, from, at + STAGING_BUFFER_BYTES, size);
+        memcpy((char *)to + at, buffer_for(staging, channel, at), MIN(size - at, STAGING_BUFFER_BYTES));
     }
-    leave_lane(courier, lane);
+    release_channel(staging, channel);
 }

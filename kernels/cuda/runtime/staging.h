@@ -7,23 +7,27 @@
 #include <pthread.h>
 
 /* A lane serves one thread, and has two buffers, so that one is filled while the other travels. */
-enum { COURIER_LANES = 8, COURIER_BUFFER_BYTES = 512 << 10, COURIER_BYTES = COURIER_LANES * 2 * COURIER_BUFFER_BYTES };
+enum {
+    STAGING_CHANNELS = 8,
+    STAGING_BUFFER_BYTES = 512 << 10,
+    STAGING_BYTES = STAGING_CHANNELS * 2 * STAGING_BUFFER_BYTES
+};
 
-struct courier {
+struct staging_pool {
     struct fault *fault;
     char *buffers;
     pthread_mutex_t lock;
-    pthread_cond_t vacancy;
-    struct lane {
+    pthread_cond_t channel_free;
+    struct channel {
         cudaStream_t stream;
-        cudaEvent_t arrival; /* to sleep on, since the CPU may be computing experts */
+        cudaEvent_t done; /* to sleep on, since the CPU may be computing experts */
         bool taken;
-    } lanes[COURIER_LANES];
+    } channels[STAGING_CHANNELS];
 };
 
 /* What it makes goes with the context. */
-bool courier_start(struct courier *courier, struct fault *fault);
+bool staging_pool_start(struct staging_pool *staging, struct fault *fault);
 
 /* These return when the bytes have arrived. */
-void courier_deliver(struct courier *courier, void *to, const void *from, size_t size);
-void courier_retrieve(struct courier *courier, void *to, const void *from, size_t size);
+void staging_upload(struct staging_pool *staging, void *to, const void *from, size_t size);
+void staging_download(struct staging_pool *staging, void *to, const void *from, size_t size);

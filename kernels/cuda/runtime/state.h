@@ -8,16 +8,16 @@
 struct queue {
     pthread_mutex_t lock; /* memory may be released by any thread, and the tape must be sent first */
     struct fault *fault;
-    struct card card;
-    struct tape tape;
+    struct device_info device;
+    struct launch_list launch_list;
     uint64_t work; /* on the tape */
 
     /* Notes lie on both sides of a middle, so that one copy takes them: the steady ones below and the growing above.
      * The host has two such sheets, and writes on one while the other is in use. */
-    char *sheets, *notes, *stand_in;
-    size_t reach, below, above;     /* of each side, and what is taken */
+    char *host_inputs, *device_inputs, *fallback_inputs;
+    size_t capacity, below, above;  /* of each side, and what is taken */
     const struct upload **list_end; /* on the sheet, if the last launch is of uploads */
-    int sheet;
+    int host_buffer;
     cudaEvent_t finished[2]; /* the tape that each sheet was last sent with */
 };
 
@@ -25,11 +25,11 @@ struct cuda {
     struct backend backend;
     char name[300];
     uint64_t total;
-    int processors;
+    int sm_count;
     bool started;
     struct fault fault;
     struct cuda_counts counts; /* under the queue's lock */
-    struct courier courier;
+    struct staging_pool staging;
     struct queue *queue;
 };
 
@@ -39,7 +39,7 @@ static inline struct cuda *cuda_of(struct backend *backend)
 }
 
 /* Multiply-adds that take a desktop's card some 10 ms. A tape is sent when it has that many. */
-#define CUDA_STRIDE UINT64_C(200000000000)
+#define CUDA_SLICE_MACS UINT64_C(200000000000)
 
 /* Sets `queue`, even if it fails. The second frees what does not go with the context. */
 bool queue_start(struct cuda *cuda);
@@ -50,12 +50,12 @@ void queue_send(struct queue *queue);
 void queue_drain(struct queue *queue);
 
 /* What it keeps on the card, and in pinned memory. */
-static inline size_t queue_card_bytes(const struct queue *queue)
+static inline size_t queue_device_bytes(const struct queue *queue)
 {
-    return WORKSPACE_BYTES + COUNTERS * sizeof(unsigned) + 2 * queue->reach;
+    return SCRATCH_BYTES + COUNTERS * sizeof(unsigned) + 2 * queue->capacity;
 }
 
 static inline size_t queue_pinned_bytes(const struct queue *queue)
 {
-    return 4 * queue->reach;
+    return 4 * queue->capacity;
 }

@@ -4,30 +4,30 @@
 
 /* A thread has one section, one bin of a histogram, or one token of a sweep. */
 static constexpr int THREADS = MAX_SECTIONS, WARPS = THREADS / WARP;
-static_assert(THREADS == SWEEP, "the last step takes a sweep at a time");
+static_assert(THREADS == WARP_TOKENS, "the last step takes a sweep at a time");
 
 static constexpr int MASS_BITS = 63 - TOKEN_BITS; /* the best token's mass is 2 to this */
 
 /* A search goes down to the horizon in this many bands, so that it seldom has to read the long tail. */
 static constexpr int BANDS = 10;
 
-struct board {
-    uint64_t bests[THREADS], masses[THREADS];                /* of sections */
+struct shared_state {
+    uint64_t section_best[THREADS], masses[THREADS];         /* of sections */
     uint32_t counts[THREADS], lows[THREADS], highs[THREADS]; /* of bins; 64-bit atomics here would be loops */
     uint64_t of_warps[WARPS], rest;
     int finder;
 };
 
-struct lottery {
+struct distribution {
     const float *logits;
-    int sections, section_size, drawable;
+    int sections, section_size, valid_tokens;
     uint64_t best;
-    float peak, coldness, band;
+    float peak, inverse_temperature, band;
 };
 
-DEVICE board &the_board()
+DEVICE shared_state &get_shared_state()
 {
-    return *(board *)shared_memory();
+    return *(shared_state *)shared_memory();
 }
 
 /* A thread's amount, those of the threads before it, and those of all. */
@@ -47,7 +47,7 @@ DEVICE uint64_t warp_running(uint64_t amount)
 
 DEVICE running block_running(uint64_t amount)
 {
-    board &shared = the_board();
+    shared_state &shared = get_shared_state();
     running sums = { amount, warp_running(amount) - amount, 0 };
     if (threadIdx.x % WARP == WARP - 1)
         shared.of_warps[threadIdx.x / WARP] = sums.before + amount;
@@ -65,7 +65,7 @@ DEVICE running block_running(uint64_t amount)
  * the target. */
 DEVICE int find_thread(const running &sums, uint64_t &target)
 {
-    board &shared = the_board();
+    shared_state &shared = get_shared_state();
     if (sums.before < target && target <= sums.before + sums.own) {
         shared.finder = threadIdx.x;
         shared.rest = target - sums.before;
@@ -76,7 +76,7 @@ DEVICE int find_thread(const running &sums, uint64_t &target)
 }
 
 /* The lowest rank that is less than `gap` below the peak, or at the peak. */
-DEVICE uint64_t rank_within(const lottery &lots, double gap)
+DEVICE uint64_t rank_within(const distribution &lots, double gap)
 {
     float edge = fmaxf((float)(lots.peak - gap), -FLT_MAX);
     bool is_out = edge < lots.peak && (double)lots.peak - edge >= gap;
@@ -84,19 +84,19 @@ DEVICE uint64_t rank_within(const lottery &lots, double gap)
 }
 
 /* Halves cannot overflow. The shift does what a conversion would, which is slow for 64 bits on most cards. */
-DEVICE uint64_t mass_of(const lottery &lots, float logit, float least = 0)
+DEVICE uint64_t mass_of(const distribution &lots, float logit, float least = 0)
 {
-    float weight = expf((0.5f * logit - 0.5f * lots.peak) * lots.coldness);
+    float weight = expf((0.5f * logit - 0.5f * lots.peak) * lots.inverse_temperature);
     uint32_t bits = __float_as_uint(weight), digits = (bits & 0x7fffff) | 0x800000, down = 127 - (bits >> 23);
     uint64_t mass = (uint64_t)digits << (MASS_BITS - 23) >> MIN(down, (uint32_t)MASS_BITS);
     return weight >= least ? mass : 0;
 }
 
 /* Calls `visit` with a lane's share of a section's logits and ranks, from `low` up. */
-template <class Visit> DEVICE void visit_section(const lottery &lots, int section, uint64_t low, Visit visit)
+template <class Visit> DEVICE void visit_section(const distribution &lots, int section, uint64_t low, Visit visit)
 {
     int first = section * lots.section_size;
-    sweep(lots.logits, first, MIN(first + lots.section_size, lots.drawable), [&](float logit, int token) {
+    for_each_logit(lots.logits, first, MIN(first + lots.section_size, lots.valid_tokens), [&](float logit, int token) {
         uint64_t rank = rank_of(logit, token);
         if (rank >= low)
             visit(logit, rank);
@@ -104,11 +104,11 @@ template <class Visit> DEVICE void visit_section(const lottery &lots, int sectio
 }
 
 /* Gives each thread its section's mass, of the ranks from `low` up whose weights reach `least`. */
-DEVICE running weigh_sections(const lottery &lots, uint64_t low, float least)
+DEVICE running weigh_sections(const distribution &lots, uint64_t low, float least)
 {
-    board &shared = the_board();
+    shared_state &shared = get_shared_state();
     for (int section = threadIdx.x / WARP; section < lots.sections; section += WARPS) {
-        if (shared.bests[section] < low)
+        if (shared.section_best[section] < low)
             continue;
         uint64_t mass = 0;
         visit_section(lots, section, low, [&](float logit, uint64_t) { mass += mass_of(lots, logit, least); });
@@ -117,18 +117,18 @@ DEVICE running weigh_sections(const lottery &lots, uint64_t low, float least)
             shared.masses[section] = mass;
     }
     __syncthreads();
-    return block_running(shared.bests[threadIdx.x] < low ? 0 : shared.masses[threadIdx.x]);
+    return block_running(shared.section_best[threadIdx.x] < low ? 0 : shared.masses[threadIdx.x]);
 }
 
 /* Gives each thread the count or the mass of a bin of 2 to the `shift` ranks, going down from `high` to `low`. */
-DEVICE running fill_bins(const lottery &lots, uint64_t low, uint64_t high, int shift, bool by_mass)
+DEVICE running fill_bins(const distribution &lots, uint64_t low, uint64_t high, int shift, bool by_mass)
 {
-    board &shared = the_board();
+    shared_state &shared = get_shared_state();
     int own = threadIdx.x;
     shared.counts[own] = shared.lows[own] = shared.highs[own] = 0;
     __syncthreads();
     for (int section = threadIdx.x / WARP; section < lots.sections; section += WARPS) {
-        if (shared.bests[section] < low)
+        if (shared.section_best[section] < low)
             continue;
         visit_section(lots, section, low, [&](float logit, uint64_t rank) {
             if (rank > high)
@@ -147,7 +147,7 @@ DEVICE running fill_bins(const lottery &lots, uint64_t low, uint64_t high, int s
 }
 
 /* The rank down to which the best tokens must be taken for their count or mass to reach `target`, or `bottom`. */
-DEVICE uint64_t find_cut(const lottery &lots, uint64_t bottom, uint64_t target, bool by_mass)
+DEVICE uint64_t find_cut(const distribution &lots, uint64_t bottom, uint64_t target, bool by_mass)
 {
     uint64_t high = lots.best, low = high + 1;
     for (int band = 1;;) {
@@ -168,7 +168,7 @@ DEVICE uint64_t find_cut(const lottery &lots, uint64_t bottom, uint64_t target, 
         int bin = find_thread(bins, target);
         high -= (uint64_t)bin << shift;
         low = high - MIN(high - low, ((uint64_t)1 << shift) - 1);
-        bool is_alone = the_board().counts[bin] == 1;
+        bool is_alone = get_shared_state().counts[bin] == 1;
         __syncthreads();
         if (is_alone)
             return low;
@@ -181,14 +181,14 @@ DEVICE uint64_t target_in(uint64_t total, uint64_t wanted)
     return MIN(MAX(wanted, (uint64_t)1), total);
 }
 
-DEVICE int32_t draw_lot(const lottery &lots, uint64_t low, float least, double point)
+DEVICE int32_t sample_by_mass(const distribution &lots, uint64_t low, float least, double quantile)
 {
     running sums = weigh_sections(lots, low, least);
-    uint64_t target = target_in(sums.total, (uint64_t)(point * (double)sums.total) + 1);
+    uint64_t target = target_in(sums.total, (uint64_t)(quantile * (double)sums.total) + 1);
     int first = find_thread(sums, target) * lots.section_size;
     for (int end = first + lots.section_size; first < end; first += THREADS, target -= sums.total) {
         int token = first + threadIdx.x;
-        bool is_in = token < lots.drawable && rank_of(lots.logits[token], token) >= low;
+        bool is_in = token < lots.valid_tokens && rank_of(lots.logits[token], token) >= low;
         sums = block_running(is_in ? mass_of(lots, lots.logits[token], least) : 0);
         if (target <= sums.total)
             return first + find_thread(sums, target);
@@ -196,43 +196,43 @@ DEVICE int32_t draw_lot(const lottery &lots, uint64_t low, float least, double p
     return token_of(lots.best); /* not reached, since these are the masses that made up the section's */
 }
 
-DEVICE int32_t draw_among(const sample_arguments &a, const sample_draw &draw, uint64_t best)
+DEVICE int32_t sample_among(const sample_arguments &a, const sample_row &params, uint64_t best)
 {
-    lottery lots = { a.logits + blockIdx.x * a.vocabulary,
-                     a.sections,
-                     a.section_size,
-                     draw.drawable,
-                     best,
-                     logit_of(best),
-                     draw.coldness,
-                     (float)draw.horizon / BANDS };
-    uint64_t low = rank_within(lots, draw.horizon), likely = rank_within(lots, draw.min_p_gap);
-    if (draw.top_k)
-        low = find_cut(lots, low, draw.top_k, false);
+    distribution lots = { a.logits + blockIdx.x * a.vocabulary,
+                          a.sections,
+                          a.section_size,
+                          params.valid_tokens,
+                          best,
+                          logit_of(best),
+                          params.inverse_temperature,
+                          (float)params.negligible_gap / BANDS };
+    uint64_t low = rank_within(lots, params.negligible_gap), likely = rank_within(lots, params.min_p_gap);
+    if (params.top_k)
+        low = find_cut(lots, low, params.top_k, false);
     likely = MAX(likely, low);
-    if (draw.top_p < 1) {
+    if (params.top_p < 1) {
         uint64_t total = weigh_sections(lots, low, 0).total;
-        likely = find_cut(lots, likely, target_in(total, (uint64_t)ceil(draw.top_p * (double)total)), true);
+        likely = find_cut(lots, likely, target_in(total, (uint64_t)ceil(params.top_p * (double)total)), true);
     }
-    return draw_lot(lots, likely, draw.min_p, draw.point);
+    return sample_by_mass(lots, likely, params.min_p, params.quantile);
 }
 
 static __global__ void __launch_bounds__(THREADS) choose(sample_arguments a)
 {
-    board &shared = the_board();
-    sample_draw draw = a.draws[blockIdx.x];
-    uint64_t best = (int)threadIdx.x < a.sections ? a.bests[blockIdx.x * a.sections + threadIdx.x] : 0;
-    shared.bests[threadIdx.x] = best;
+    shared_state &shared = get_shared_state();
+    sample_row params = a.row_params[blockIdx.x];
+    uint64_t best = (int)threadIdx.x < a.sections ? a.section_best[blockIdx.x * a.sections + threadIdx.x] : 0;
+    shared.section_best[threadIdx.x] = best;
     best = warp_best(best);
     if (threadIdx.x % WARP == 0)
         shared.of_warps[threadIdx.x / WARP] = best;
     __syncthreads();
     best = warp_best(shared.of_warps[threadIdx.x % WARPS]);
 
-    int32_t token = best == NOT_FINITE ? -1 : draw.greedy ? token_of(best) : draw_among(a, draw, best);
+    int32_t token = best == NOT_FINITE ? -1 : params.greedy ? token_of(best) : sample_among(a, params, best);
     if (threadIdx.x == 0)
         a.tokens[blockIdx.x] = token;
 }
 
 const struct kernel sample_choose = { "sample_choose", KERNEL_ENTRY(choose), THREADS };
-const unsigned sample_choose_shared = sizeof(board);
+const unsigned sample_choose_shared = sizeof(shared_state);

@@ -34,15 +34,15 @@ DEVICE uint64_t warp_best(uint64_t rank)
 }
 
 /* Calls `visit` with a lane's share of the logits and tokens from `first` up to `end`. */
-template <class Visit> DEVICE void sweep(const float *logits, int first, int end, Visit visit)
+template <class Visit> DEVICE void for_each_logit(const float *logits, int first, int end, Visit visit)
 {
-    for (first += threadIdx.x % WARP; first < end; first += SWEEP) {
-        float read[SWEEP / WARP];
+    for (first += threadIdx.x % WARP; first < end; first += WARP_TOKENS) {
+        float read[WARP_TOKENS / WARP];
 #pragma unroll
-        for (int i = 0; i < SWEEP / WARP; i++)
+        for (int i = 0; i < WARP_TOKENS / WARP; i++)
             read[i] = first + i * WARP < end ? logits[first + i * WARP] : 0;
 #pragma unroll
-        for (int i = 0; i < SWEEP / WARP; i++)
+        for (int i = 0; i < WARP_TOKENS / WARP; i++)
             if (first + i * WARP < end)
                 visit(read[i], first + i * WARP);
     }

@@ -6,11 +6,11 @@ static constexpr int AT_ONCE = 16; /* rows that wait for memory together */
 
 /* Replaces each of a stretch's numbers in one column of x, in order. */
 template <class Change>
-DEVICE void rewrite(const scan_arguments &a, const scan_stretch &stretch, int column, Change change)
+DEVICE void rewrite(const scan_arguments &a, const scan_segment &segment, int column, Change change)
 {
-    for (int first = 0; first < stretch.rows; first += AT_ONCE) {
-        float *x = a.x + (size_t)(stretch.first_row + first) * a.stride + a.width + column, inputs[AT_ONCE];
-        int rows = stretch.rows - first;
+    for (int first = 0; first < segment.rows; first += AT_ONCE) {
+        float *x = a.x + (size_t)(segment.first_row + first) * a.stride + a.width + column, inputs[AT_ONCE];
+        int rows = segment.rows - first;
 #pragma unroll
         for (int row = 0; row < AT_ONCE; row++)
             inputs[row] = row < rows ? x[row * a.stride] : 0;
@@ -24,11 +24,11 @@ DEVICE void rewrite(const scan_arguments &a, const scan_stretch &stretch, int co
 /* The comparisons let NaN through. */
 DEVICE void make_steps(const scan_arguments &a, int head)
 {
-    float bias = a.step_bias[head];
-    for_chain(a, [&](const scan_stretch &stretch) {
-        rewrite(a, stretch, a.convolved + head, [&](float raw) {
+    float bias = a.dt_bias[head];
+    for_chain(a, [&](const scan_segment &segment) {
+        rewrite(a, segment, a.convolved + head, [&](float raw) {
             float x = raw + bias, step = x > 20 ? x : log1pf(expf(x));
-            return step < a.least_step ? a.least_step : step > a.most_step ? a.most_step : step;
+            return step < a.dt_min ? a.dt_min : step > a.dt_max ? a.dt_max : step;
         });
     });
 }
@@ -43,12 +43,12 @@ template <int TAPS> DEVICE void convolve_channel(const scan_arguments &a, int ch
         weights[age] = age < taps ? a.kernel[(channel + 1) * taps - 1 - age] : 0;
 
     size_t history = (size_t)a.width * a.shape.states + channel;
-    for_chain(a, [&](const scan_stretch &stretch) {
+    for_chain(a, [&](const scan_segment &segment) {
         float inputs[TAPS];
 #pragma unroll
         for (int age = 1; age < TAPS; age++)
-            inputs[age] = age < taps && stretch.from ? stretch.from[history + (age - 1) * a.convolved] : 0;
-        rewrite(a, stretch, channel, [&](float input) {
+            inputs[age] = age < taps && segment.from ? segment.from[history + (age - 1) * a.convolved] : 0;
+        rewrite(a, segment, channel, [&](float input) {
             inputs[0] = input;
             float sum = weights[0] * input + bias;
 #pragma unroll
@@ -61,7 +61,7 @@ template <int TAPS> DEVICE void convolve_channel(const scan_arguments &a, int ch
 #pragma unroll
         for (int age = 1; age < TAPS; age++)
             if (age < taps)
-                stretch.to[history + (age - 1) * a.convolved] = inputs[age];
+                segment.to[history + (age - 1) * a.convolved] = inputs[age];
     });
 }
 

@@ -9,25 +9,25 @@ size_t cuda_scan_bytes(const struct backend *backend, const struct scan_shape *s
     return roundup(floats * sizeof(float), 64);
 }
 
-static bool must_follow(const struct stretch *later, const struct stretch *earlier)
+static bool must_follow(const struct segment *later, const struct segment *earlier)
 {
     return later->from == earlier->to || later->to == earlier->from || later->to == earlier->to;
 }
 
 /* A chain takes in all that lies between two stretches of which one must follow the other. Returns the rows. */
-static int note_stretches(const struct scan_op *op, struct scan_stretch *noted)
+static int describe_segments(const struct scan_op *op, struct scan_segment *described)
 {
     int rows = 0, head = 0, end = 0; /* of the chain */
-    for (int i = 0; i < op->stretch_count; i++) {
-        const struct stretch *stretch = &op->stretches[i];
-        noted[i] = (struct scan_stretch){ (const float *)stretch->from, (float *)stretch->to, rows, stretch->rows };
-        rows += stretch->rows;
+    for (int i = 0; i < op->segment_count; i++) {
+        const struct segment *segment = &op->segments[i];
+        described[i] = (struct scan_segment){ (const float *)segment->from, (float *)segment->to, rows, segment->rows };
+        rows += segment->rows;
         if (i == end)
             head = end++;
-        for (int later = end; later < op->stretch_count; later++)
-            if (must_follow(&op->stretches[later], stretch))
+        for (int later = end; later < op->segment_count; later++)
+            if (must_follow(&op->segments[later], segment))
                 end = later + 1;
-        noted[head].chain = end - head;
+        described[head].chain = end - head;
     }
     return rows;
 }
@@ -35,30 +35,30 @@ static int note_stretches(const struct scan_op *op, struct scan_stretch *noted)
 void cuda_scan(struct backend *backend, const struct scan_op *op)
 {
     const struct scan_shape *shape = &op->shape;
-    int width = scan_width(shape), convolved = scan_convolved(shape), count = op->stretch_count;
+    int width = scan_width(shape), convolved = scan_convolved(shape), count = op->segment_count;
     if (count == 0)
         return;
-    size_t note_bytes = roundup(count * sizeof(struct scan_stretch), NOTE_ALIGNMENT);
-    struct queue *queue = queue_begin(backend, note_bytes);
-    struct note stretches = queue_note(queue, note_bytes);
-    int rows = note_stretches(op, stretches.host);
+    size_t input_bytes = roundup(count * sizeof(struct scan_segment), INPUT_ALIGNMENT);
+    struct queue *queue = queue_begin(backend, input_bytes);
+    struct graph_input segments = queue_input(queue, input_bytes);
+    int rows = describe_segments(op, segments.host);
     struct scan_arguments arguments = {
         .x = (float *)op->x,
         .out = (float *)op->out,
-        .stretches = stretches.device,
+        .segments = segments.device,
         .kernel = (const float *)op->kernel,
         .kernel_bias = (const float *)op->kernel_bias,
-        .log_rate = (const float *)op->log_rate,
-        .skip = (const float *)op->skip,
-        .step_bias = (const float *)op->step_bias,
+        .A_log = (const float *)op->A_log,
+        .D = (const float *)op->D,
+        .dt_bias = (const float *)op->dt_bias,
         .gain = (const float *)op->norm.gain,
         .shape = *shape,
         .width = width,
         .convolved = convolved,
         .stride = width + convolved + shape->heads,
         .group_width = width / shape->groups,
-        .least_step = op->least_step,
-        .most_step = op->most_step,
+        .dt_min = op->dt_min,
+        .dt_max = op->dt_max,
         .epsilon = op->norm.epsilon,
     };
 

@@ -26,7 +26,7 @@ struct board {
 struct bundle {
     int group, first, count;
     int offsets[2], heads[2];
-    float log_rates[2], skips[2];
+    float A_logs[2], Ds[2];
 };
 
 /* A thread's share of a round. */
@@ -44,8 +44,8 @@ DEVICE bundle find_bundle(const scan_arguments &a)
         int offset = i * WARP + threadIdx.x % WARP;
         own.offsets[i] = offset < own.count ? offset : 0;
         own.heads[i] = (own.first + own.offsets[i]) / a.shape.size;
-        own.log_rates[i] = a.log_rate[own.heads[i]];
-        own.skips[i] = a.skip[own.heads[i]];
+        own.A_logs[i] = a.A_log[own.heads[i]];
+        own.Ds[i] = a.D[own.heads[i]];
     }
     return own;
 }
@@ -85,7 +85,7 @@ DEVICE void post_round(board &shared, const bundle &own, const fetched &got)
 #pragma unroll
     for (int i = 0; i < 2; i++) {
         made.inputs[i] = got.steps[i] * got.x[i];
-        made.decays[i] = expf(-expf(own.log_rates[i]) * got.steps[i]);
+        made.decays[i] = expf(-expf(own.A_logs[i]) * got.steps[i]);
     }
     shared.drives[threadIdx.x / WARP][threadIdx.x % WARP] = made;
 }
@@ -130,27 +130,27 @@ DEVICE void write_row(const scan_arguments &a, const board &shared, const bundle
     for (int i = 0; i < 2; i++) {
         if (has_channel(own, i)) {
             float gate = silu(got.gates[i]);
-            out[own.offsets[i]] = y[i] * gate + (slab ? out[own.offsets[i]] : own.skips[i] * got.x[i] * gate);
+            out[own.offsets[i]] = y[i] * gate + (slab ? out[own.offsets[i]] : own.Ds[i] * got.x[i] * gate);
         }
     }
 }
 
-DEVICE void run_stretch(const scan_arguments &a, const bundle &own, const scan_stretch &stretch, int slab)
+DEVICE void run_segment(const scan_arguments &a, const bundle &own, const scan_segment &segment, int slab)
 {
     board &shared = *(board *)shared_memory();
     int warp = threadIdx.x / WARP, first_state = slab + warp * WARP_STATES, own_states = a.shape.states - first_state;
     size_t start = (size_t)own.first * a.shape.states + first_state * own.count + threadIdx.x % WARP;
-    fetched next = fetch_round(a, own, slab, stretch.first_row, stretch.rows);
+    fetched next = fetch_round(a, own, slab, segment.first_row, segment.rows);
     float states[WARP_STATES][2];
 #pragma unroll
     for (int j = 0; j < WARP_STATES; j++)
 #pragma unroll
         for (int i = 0; i < 2; i++)
-            states[j][i] = stretch.from && j < own_states && has_channel(own, i)
-                               ? stretch.from[start + j * own.count + i * WARP]
+            states[j][i] = segment.from && j < own_states && has_channel(own, i)
+                               ? segment.from[start + j * own.count + i * WARP]
                                : 0;
 
-    for (int first = stretch.first_row, left = stretch.rows; left > 0; first += ROUND, left -= ROUND) {
+    for (int first = segment.first_row, left = segment.rows; left > 0; first += ROUND, left -= ROUND) {
         fetched got = next;
         post_round(shared, own, got);
         __syncthreads();
@@ -167,15 +167,15 @@ DEVICE void run_stretch(const scan_arguments &a, const bundle &own, const scan_s
 #pragma unroll
         for (int i = 0; i < 2; i++)
             if (j < own_states && has_channel(own, i))
-                stretch.to[start + j * own.count + i * WARP] = states[j][i];
+                segment.to[start + j * own.count + i * WARP] = states[j][i];
 }
 
 static __global__ void __launch_bounds__(THREADS) recur(scan_arguments a)
 {
     bundle own = find_bundle(a);
-    for_chain(a, [&](const scan_stretch &stretch) {
+    for_chain(a, [&](const scan_segment &segment) {
         for (int slab = 0; slab < a.shape.states; slab += SLAB)
-            run_stretch(a, own, stretch, slab);
+            run_segment(a, own, segment, slab);
     });
 }
 

@@ -14,10 +14,10 @@ DEVICE float silu(float x)
 /* Calls `take` with each stretch of the chain that begins at this block, if one does. */
 template <class Take> DEVICE void for_chain(const scan_arguments &a, Take take)
 {
-    scan_stretch stretch = a.stretches[blockIdx.y];
-    for (int i = 0, count = (int)stretch.chain; i < count;) {
-        take(stretch);
+    scan_segment segment = a.segments[blockIdx.y];
+    for (int i = 0, count = (int)segment.chain; i < count;) {
+        take(segment);
         if (++i < count)
-            stretch = a.stretches[blockIdx.y + i];
+            segment = a.segments[blockIdx.y + i];
     }
 }

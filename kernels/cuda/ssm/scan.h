@@ -10,7 +10,7 @@ BEGIN_ARGUMENTS
 
 /* Stretches that have a state in common make a chain, which one block takes in order. A thread has the same numbers of
  * every state, so it reads only what it wrote itself. */
-struct scan_stretch {
+struct scan_segment {
     const float *from;
     float *to;
     int first_row, rows;
@@ -19,12 +19,12 @@ struct scan_stretch {
 
 struct scan_arguments {
     float *x, *out;
-    const struct scan_stretch *stretches;
-    const float *kernel, *kernel_bias, *log_rate, *skip, *step_bias, *gain;
+    const struct scan_segment *segments;
+    const float *kernel, *kernel_bias, *A_log, *D, *dt_bias, *gain;
     struct scan_shape shape;
     int width, convolved, stride; /* the last, of a row of x */
     int group_width;
-    float least_step, most_step, epsilon;
+    float dt_min, dt_max, epsilon;
 };
 
 /* These convolve in place, and make the time steps, with a thread for each column. Blocks: x for those, y for
