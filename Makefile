@@ -9,14 +9,18 @@ MODEL ?= hf.co/ibm-granite/granite-3.1-1b-a400m-instruct
 PROMPT ?= In two sentences, what is a mixture-of-experts model?
 FUZZ_SECONDS ?= 10
 SOAK_MINUTES ?= 20
+TEST_JOBS ?= auto
 CFLAGS ?= -O2 -g
 
 PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev libjson-c-dev libcurl4-openssl-dev \
 	libpcre2-dev libutf8proc-dev libssl-dev libsqlite3-dev libzstd-dev libedit-dev libinih-dev libmicrohttpd-dev libsystemd-dev \
 	libturbojpeg0-dev libpng-dev libwebp-dev libsndfile1-dev libmpg123-dev
 ifneq ($(filter-out deps all run install deb,$(MAKECMDGOALS))$(filter deps,$(lastword $(MAKECMDGOALS))),)
-PACKAGES += libcmocka-dev python3 python3-msgpack python3-pytest python3-pexpect python3-jsonschema python3-jeepney \
-	systemd dbus-daemon neovim zsh fish mandoc ffmpeg iproute2
+PACKAGES += libcmocka-dev python3 python3-msgpack python3-pytest python3-pytest-xdist python3-pexpect python3-jsonschema \
+	python3-jeepney systemd dbus-daemon neovim zsh fish mandoc ffmpeg iproute2
+endif
+ifneq ($(filter check lint lint-python format,$(MAKECMDGOALS)),)
+PACKAGES += clang-format clang-tidy python3-venv
 endif
 
 # Expanded only when a recipe runs, so that `make deps run` sees what `deps` has just installed.
@@ -74,7 +78,7 @@ else
 build = @$(MAKE) --no-print-directory -j$(shell nproc) $@
 endif
 
-.PHONY: all deps run test test-programs bench soak soak-one fuzz fuzzers lint format install uninstall deb clean help
+.PHONY: all deps run test test-programs check lint-python bench soak soak-one fuzz fuzzers lint format install uninstall deb clean help
 .SECONDARY:
 
 all: ## build build/moed and build/moe
@@ -93,10 +97,14 @@ run: all ## pull MODEL and answer PROMPT
 export MODEL PROMPT
 
 PYTEST = MOE_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS=suppressions=$(abspath tests/tsan.supp) \
-	$(PYTHON) -m pytest -q -p no:cacheprovider
+	$(PYTHON) -m pytest -q
 
-test: test-programs ## run the unit and end-to-end tests
-	$(PYTEST) tests --ignore=tests/clients $(PYTEST_FLAGS)
+test: test-programs ## run the unit and end-to-end tests, or with MARKERS those of pytest.ini that it selects
+	$(PYTEST) -n $(TEST_JOBS) -m '$(MARKERS)' --ignore=tests/clients $(PYTEST_FLAGS)
+
+check: ## the gate before a commit: build with -Werror, lint, and test the reference and this machine's best kernels
+	@$(MAKE) --no-print-directory -j$(shell nproc) WERROR=1 test-programs lint lint-python
+	@$(MAKE) --no-print-directory WERROR=1 test MARKERS='not lesser_isa'
 
 bench: all ## time the GGUF FILES against the llama-bench of LLAMA and of IK; BENCH_FLAGS=--help has more
 	$(PYTHON) tests/bench/peers.py --moed $(BUILD)/moed $(if $(LLAMA),--llama $(LLAMA)) $(if $(IK),--ik $(IK)) $(BENCH_FLAGS) $(FILES)
@@ -122,6 +130,14 @@ fuzzers: $(FUZZERS)
 
 lint: $(C_SOURCES:%=$(BUILD)/tidy/%.ok) ## check all C with clang-format and clang-tidy
 	@clang-format --dry-run -Werror $(FORMATTED)
+
+lint-python: $(BUILD)/venv/installed ## check all Python with ruff, and what is not a test with mypy
+	@$(BUILD)/venv/bin/ruff check --quiet .
+	@$(BUILD)/venv/bin/ruff format --quiet --check .
+	@$(BUILD)/venv/bin/mypy tests/reference tests/bench
+
+$(BUILD)/venv/installed: .ci/requirements.txt
+	$(PYTHON) -m venv $(@D) && $(@D)/bin/pip install --quiet -r $< && touch $@
 
 format: ## lay out all C with clang-format
 	@clang-format -i $(FORMATTED)

@@ -5,13 +5,12 @@ import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
+from trials import HERE, ROOT, TRIALS
 
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
-TRIALS = Path(os.environ.get("MOE_BUILD", ROOT / "build")) / "emu" / "trials"
+pytestmark = pytest.mark.emulator
+
 HEADER = (HERE / "include" / "cuda_runtime_api.h").read_text()
 ERRORS = {number: name for name, number in re.findall(r"cudaError(\w+) = (\d+)", HEADER)}
 CLEAN = {name: value for name, value in os.environ.items() if not name.startswith("CUDA_EMU_")}

@@ -8,7 +8,9 @@ import subprocess
 from fractions import Fraction
 
 import pytest
-from test_emulator import ROOT, TRIALS
+from trials import ROOT, TRIALS
+
+pytestmark = pytest.mark.emulator
 
 LAYOUTS = json.loads((ROOT / "tests/fixtures/fragments.json").read_text())
 

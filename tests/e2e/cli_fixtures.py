@@ -134,3 +134,24 @@ def stand_in(moe):
         yield server
         server.shutdown()
     moe.socket.unlink()
+
+
+def await_prompt(terminal):
+    """What came before it."""
+    terminal.expect_exact("\n> ")
+    return terminal.before
+
+
+def chat(moe, model="m", *flags):
+    terminal = moe.terminal("run", model, *flags)
+    await_prompt(terminal)
+    return terminal
+
+
+def enter(terminal, keys):
+    terminal.send(keys + "\r")
+    return await_prompt(terminal)
+
+
+def pasted(text):
+    return f"\x1b[200~{text}\x1b[201~"

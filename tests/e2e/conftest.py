@@ -3,12 +3,29 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from checks import TIERS
+from cli_fixtures import moe, stand_in
+from emulated import card
 from harness import PATIENCE, Daemon
+from mock_remote import far, other
+from mock_systemd import manager
 from web import Web
+
+__all__ = ["card", "far", "manager", "moe", "other", "stand_in"]  # fixtures, for every test here
 
 # Tests that were started in the background ignore Ctrl-C and hang-ups, and so would every program that they start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_itemcollected(item):
+    """The markers that follow from what a test uses; see pytest.ini."""
+    if not item.get_closest_marker("arithmetic"):
+        item.add_marker("threaded")
+    if "card" in item.fixturenames:
+        item.add_marker("emulator")
+    if hasattr(item, "callspec") and item.callspec.params.get("tier") in TIERS[1:-1]:
+        item.add_marker("lesser_isa")
 
 
 @pytest.fixture(autouse=True)

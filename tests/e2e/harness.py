@@ -137,3 +137,23 @@ class Daemon:
             assert self.process.wait(PATIENCE) == 0, self.log.read_text()
         finally:
             self.kill()
+
+
+FOREVER = 1 << 22  # tokens, which at their quadratic cost would outlast any test
+
+
+def moed(folder, *flags):
+    return subprocess.run([BUILD / "moed", *flags], env=environment(folder), capture_output=True, text=True, timeout=60)
+
+
+def write_conf(folder, data):
+    path = folder / ".config/moe/moed.conf"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return path
+
+
+def used(client):
+    [device] = client.call("info")["devices"]
+    assert device["used_bytes"] <= device["budget_bytes"]
+    return device["used_bytes"]

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from checks import GREEDY
 from harness import ROOT, Daemon
-from test_engine import GREEDY
 
 CHECKPOINTS = ROOT / "tests/fixtures/checkpoints"
 NAMES = sorted(path.stem for path in CHECKPOINTS.glob("*.json"))
@@ -147,3 +147,7 @@ def refusal(client, model, code="bad_checkpoint"):
     text = client.refused(code, "score", model=model, prompt=list(range(40)))
     assert client.call("ps") == []
     return text
+
+
+FORGETFUL = ["nemotron_h", "nemotron_h_omni-modelopt-fp8", "gpt_oss", "mimo_v2-mxfp4"]  # Mamba, and sliding windows
+SPELT = 294  # later ids have no text, and are never drawn

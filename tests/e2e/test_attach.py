@@ -7,18 +7,14 @@ import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import cli_fixtures
 import hub_fixtures
 import pytest
-import test_forward
+from cli_fixtures import chat, enter, pasted
 from harness import BUILD, HEEDING_MODES, eventually
 from mock_hub import NAME, model_files, write_cache
 from senses import COMET, MIMO, asking, copy, data_url, part
-from test_chat import chat, enter, pasted
-from test_http import joined
-from web import CHAT, HELLO
+from web import CHAT, HELLO, joined
 
-moe, stand_in, other, far = cli_fixtures.moe, cli_fixtures.stand_in, test_forward.other, test_forward.far
 files, hub = hub_fixtures.files, hub_fixtures.hub
 
 IMAGE, VIDEO, SOUND = (part(MIMO, name) for name in ("small.png", "clip.mkv", "stereo.wav"))

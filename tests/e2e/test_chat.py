@@ -5,36 +5,12 @@ import signal
 import stat
 import termios
 
-import cli_fixtures
 import pytest
-from cli_fixtures import HELLO, ending
+from cli_fixtures import HELLO, await_prompt, chat, ending, enter, pasted
 from harness import BUILD, eventually
-
-moe, stand_in = cli_fixtures.moe, cli_fixtures.stand_in
 
 UP, LEFT, RUB_OUT = "\x1b[A", "\x1b[D", "\x7f"
 PASTES_ON, PASTES_OFF = "\x1b[?2004h", "\x1b[?2004l"
-
-
-def await_prompt(terminal):
-    """What came before it."""
-    terminal.expect_exact("\n> ")
-    return terminal.before
-
-
-def chat(moe, model="m", *flags):
-    terminal = moe.terminal("run", model, *flags)
-    await_prompt(terminal)
-    return terminal
-
-
-def enter(terminal, keys):
-    terminal.send(keys + "\r")
-    return await_prompt(terminal)
-
-
-def pasted(text):
-    return f"\x1b[200~{text}\x1b[201~"
 
 
 def test_turns_add_up_until_they_are_cleared(moe, stand_in):

@@ -8,14 +8,12 @@ import signal
 import socket
 import subprocess
 
-import cli_fixtures
 import hub_fixtures
 import pytest
 from cli_fixtures import CONTROLS, HELLO, ending
 from harness import BUILD, HEEDING_MODES, MODELS, PATIENCE, ROOT, eventually
 from mock_hub import NAME, WEIGHTS
 
-moe, stand_in = cli_fixtures.moe, cli_fixtures.stand_in
 files, hub = hub_fixtures.files, hub_fixtures.hub
 
 

@@ -2,20 +2,10 @@
 
 import subprocess
 
-import cli_fixtures
 import pytest
-from harness import BUILD, environment
-from test_daemon import moed
+from harness import BUILD, environment, moed, write_conf
 
-moe = cli_fixtures.moe
 CLEAN = "# für später\nthreads = 3\n\nram-budget = 5M\n"
-
-
-def write(folder, data):
-    path = folder / ".config/moe/moed.conf"
-    path.parent.mkdir(parents=True)
-    path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    return path
 
 
 @pytest.mark.parametrize(
@@ -30,19 +20,19 @@ def write(folder, data):
     ],
 )
 def test_any_way_of_saving_it_gives_the_same_settings(start, folder, data):
-    write(folder, data)
+    write_conf(folder, data)
     [cpu] = start().connect().call("info")["devices"]
     assert (cpu["threads"], cpu["budget_bytes"]) == (3, 5 << 20)
 
 
 def test_status_gives_the_address_of_http(moe):
-    write(moe.folder, "http = 0")
+    write_conf(moe.folder, "http = 0")
     moe("ps")
     assert ["http", moe.ask_daemon("info")["http"]] in map(str.split, moe("status")[0].splitlines())
 
 
 def test_a_flag_outranks_it(start, folder):
-    write(folder, CLEAN)
+    write_conf(folder, CLEAN)
     [cpu] = start("--threads", "2").connect().call("info")["devices"]
     assert (cpu["threads"], cpu["budget_bytes"]) == (2, 5 << 20)
 
@@ -64,18 +54,18 @@ def test_a_flag_outranks_it(start, folder):
     ],
 )
 def test_a_wrong_line_is_named_with_its_number(folder, data, message):
-    path, run = write(folder, data), moed(folder)
+    path, run = write_conf(folder, data), moed(folder)
     assert run.returncode == 2 and f"{path}, {message}" in run.stderr
     assert moed(folder, "--help").returncode == 0
 
 
 def test_the_client_says_why_the_daemon_did_not_start(folder, moe):
-    write(folder, "threads = many")
+    write_conf(folder, "threads = many")
     assert "moed.conf, line 1" in moe.error(1, "ps")
 
 
 def test_the_client_finds_the_home_and_socket_that_it_names(folder):
-    write(folder, "home = ~/modèles # big disk\nsocket = ~/s\n")
+    write_conf(folder, "home = ~/modèles # big disk\nsocket = ~/s\n")
     variables = {name: value for name, value in environment(folder).items() if not name.startswith("MOE_")}
     try:
         subprocess.run([BUILD / "moe", "ps"], env=variables, check=True, capture_output=True)
@@ -86,20 +76,20 @@ def test_the_client_finds_the_home_and_socket_that_it_names(folder):
 
 def test_a_home_that_has_a_comment_in_its_name_is_not_left_behind(folder):
     (folder / "models # big disk").mkdir()
-    write(folder, "home = ~/models # big disk")
+    write_conf(folder, "home = ~/models # big disk")
     run = moed(folder, "--check")
     assert run.returncode == 2 and "line 1" in run.stderr and "rename that" in run.stderr
 
 
 def test_a_comment_allows_no_origin(serve, folder):
-    write(folder, "http-origins = app://mine # never *")
+    write_conf(folder, "http-origins = app://mine # never *")
     web = serve()
     assert web.json("/health", headers={"Origin": "app://mine"})
     assert web.refused(403, "/health", headers={"Origin": "app://other"})
 
 
 def test_check_and_doctor_name_a_wrong_line_and_start_nothing(folder, moe):
-    path = write(folder, CLEAN)
+    path = write_conf(folder, CLEAN)
     assert moed(folder, "--check").returncode == 0
     path.write_text("threads = many")
     assert moed(folder, "--check").returncode == 2

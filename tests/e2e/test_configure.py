@@ -5,14 +5,12 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import cli_fixtures
 import hub_fixtures
 import pytest
 from harness import MODELS, eventually
 from mock_hub import NAME
 from scripted import scripted_model
 
-moe = cli_fixtures.moe
 files, hub, daemon = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon
 HI = [{"role": "user", "content": "hi"}]
 

@@ -7,7 +7,7 @@ import pytest
 from harness import MODELS
 from schemas import BOOLEAN, CASES, INTEGER, NULL, STRING, array, check, record, ref, response_format, text, validator
 from scripted import SPELLING, scripted_model
-from test_parts import (
+from tool_calls import (
     ARGUMENTS,
     ASK,
     CALL,

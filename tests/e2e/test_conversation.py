@@ -6,7 +6,7 @@ import pytest
 from harness import MODELS
 from schemas import response_format
 from scripted import scripted_model
-from test_parts import ASK, HARMONY_MARKERS, THINKS, TOOLS, calling, result_of
+from tool_calls import ASK, HARMONY_MARKERS, THINKS, TOOLS, calling, result_of
 from web import CHAT
 
 TURN = "{{ m.role }}:{{ m.content }};"

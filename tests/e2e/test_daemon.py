@@ -8,21 +8,16 @@ import sys
 
 import msgpack
 import pytest
-from harness import BUILD, MODELS, ROOT, environment, eventually
+from harness import BUILD, FOREVER, MODELS, ROOT, eventually, moed
 from scripted import scripted_model
 
 LLAMA = MODELS / "llama"
-FOREVER = 1 << 22  # tokens, which at their quadratic cost would outlast any test
 
 
 @pytest.fixture
 def endless(folder):
     model = scripted_model(folder / "endless", ["on"], loop=True, context=FOREVER)
     return {"model": model, "prompt": [1], "stream": True}
-
-
-def moed(folder, *flags):
-    return subprocess.run([BUILD / "moed", *flags], env=environment(folder), capture_output=True, text=True, timeout=60)
 
 
 def wait_until_idle(client):

@@ -1,15 +1,14 @@
 """Speculative decoding changes nothing but the number of passes."""
 
-import emulated
 import miniatures
 import pytest
+from checks import GREEDY, TIERS
 from harness import MODELS
 from miniatures import CHECKPOINTS, edit_tensor
 from scripted import scripted_model
 from senses import COMET, MIMO, asking, copy, part
-from test_engine import GREEDY, TIERS
 
-daemons, tier, client, card = miniatures.daemons, miniatures.tier, miniatures.client, emulated.card
+daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
 PROMPT = [7 * at % 250 for at in range(50)]
 FEW_WORDS = {"logit_bias": {"5": 40, "6": 40, "7": 40}}  # so that guesses are often right, and often not
 SAMPLINGS = {"greedy": GREEDY, "drawn": {"temperature": 1, "seed": 3, "frequency_penalty": 0.1, "ignore_eos": True}}

@@ -5,9 +5,12 @@ import math
 
 import miniatures
 import pytest
+from checks import GREEDY, TIERS
 from miniatures import (
     CHECKPOINTS,
     FLOATS,
+    FORGETFUL,
+    SPELT,
     assert_exact,
     assert_matches_transformers,
     assert_scores,
@@ -17,16 +20,13 @@ from miniatures import (
     expected,
     refusal,
 )
-from test_engine import GREEDY, TIERS
-
-FORGETFUL = ["nemotron_h", "nemotron_h_omni-modelopt-fp8", "gpt_oss", "mimo_v2-mxfp4"]  # Mamba, and sliding windows
-SPELT = 294  # later ids have no text, and are never drawn
 
 daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
 
 
 @pytest.mark.parametrize("tier", TIERS)
 @pytest.mark.parametrize("name", FLOATS)
+@pytest.mark.arithmetic
 def test_a_family_matches_transformers(client, name, tier):
     assert_matches_transformers(client, name, tier)
 

@@ -5,14 +5,12 @@ import json
 import re
 
 import pytest
-import test_forward
 from harness import MODELS
+from infill_markers import GRANITE
 from scripted import scripted_model
-from test_infill import GRANITE
-from test_parts import ASK, HERMES_REPLY, THINKS, TOOLS
+from tool_calls import ASK, HERMES_REPLY, THINKS, TOOLS
 from web import CHAT, HELLO, TEXT
 
-other = test_forward.other
 INFILL = "/infill"
 SEVEN = {"const": 7}
 

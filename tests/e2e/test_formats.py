@@ -6,6 +6,7 @@ import struct
 
 import miniatures
 import pytest
+from checks import GREEDY, TIERS
 from miniatures import (
     CHECKPOINTS,
     INDEX,
@@ -21,7 +22,8 @@ from miniatures import (
     write_tensors,
 )
 from mock_hub import NAME, Hub
-from test_engine import GREEDY, TIERS
+
+pytestmark = pytest.mark.arithmetic
 
 GRANITE, MLX, COMET, MIMO = "granitemoe-bnb-fp4", "gpt_oss-mlx-5bit", "nemotron_h_omni-modelopt-fp8", "mimo_v2-mxfp4"
 NESTED, INT8, OPENAI = "qwen3_moe-bnb-nf4-nested", "qwen3_moe-bnb-int8", "gpt_oss-mxfp4"

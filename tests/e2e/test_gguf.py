@@ -4,15 +4,12 @@ import shutil
 import struct
 from pathlib import Path
 
-import cli_fixtures
 import miniatures
 import pytest
+from checks import GREEDY
 from gguf_files import GGUF, Tensor, edited, expected, first_file, pack, read, write, zeros
 from harness import MODELS
 from miniatures import assert_exact, refusal
-from test_engine import GREEDY
-
-moe = cli_fixtures.moe
 
 client, daemons, tier = miniatures.client, miniatures.daemons, miniatures.tier
 FAMILIES = {"gpt-oss": "gpt_oss", "mimo2": "mimo_v2", "nemotron_h_moe": "nemotron_h", "qwen3moe": "qwen3_moe"}

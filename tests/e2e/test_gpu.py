@@ -2,21 +2,21 @@
 
 import subprocess
 
-import cli_fixtures
-import emulated
 import pytest
 import schemas
+from checks import GREEDY
 from emulated import devices, row_of
 from harness import BUILD, MODELS, environment, eventually
 from miniatures import CHECKPOINTS, NAMES, assert_within, copy, edit_tensor, expected
 from scripted import scripted_model
-from test_engine import GREEDY
 
-card, moe = emulated.card, cli_fixtures.moe
+pytestmark = pytest.mark.heavy
+
 LLAMA = MODELS / "llama"
 
 
 @pytest.mark.parametrize("order", ["forward", "reverse"])
+@pytest.mark.arithmetic
 def test_every_family_and_format_matches_transformers(card, order):
     client = card.start("--device", "cuda", "--expert-misses", "copy", ORDER=order).connect()
     for name in NAMES[order == "reverse" :: 2]:
@@ -133,6 +133,7 @@ def test_a_machine_with_no_card_says_nothing_of_it(card):
     assert "notice" not in client.call("load", model=LLAMA) and "gpu_unused" not in client.call("info")
 
 
+@pytest.mark.essential
 def test_a_lost_context_restarts_the_daemon_and_a_second_turns_the_gpu_off(card, folder):
     daemon, model = card.start("--device", "cuda"), scripted_model(folder / "model", ["la", "di"], loop=True)
     for future in "again; ask", "use the CPU":

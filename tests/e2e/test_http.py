@@ -4,13 +4,12 @@ import json
 import socket
 
 import pytest
-from harness import MODELS, eventually
+from checks import GREEDY, assert_close, expected
+from harness import FOREVER, MODELS, eventually
 from schemas import response_format
 from scripted import scripted_model
-from test_daemon import FOREVER
-from test_engine import GREEDY, assert_close, expected
-from test_parts import ARGUMENTS, ASK, HERMES_REPLY, THINKS, TOOLS
-from web import CHAT, HELLO, TEXT, events_of
+from tool_calls import ARGUMENTS, ASK, HERMES_REPLY, THINKS, TOOLS
+from web import CHAT, HELLO, TEXT, choices_of, events_of, joined
 
 EMOJI = "👋".encode()
 FIRST_ONLY = (
@@ -24,14 +23,6 @@ SHOWS_ALL = "{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}"
 def says(web, folder):
     """says(pieces) gives the start of a request to a model that says them."""
     return lambda pieces, **more: {"model": web.name(scripted_model(folder / "model", pieces, **more))}
-
-
-def choices_of(chunks, index=0):
-    return [choice for chunk in chunks for choice in chunk["choices"] if choice["index"] == index]
-
-
-def joined(chunks, part, index=0):
-    return "".join(choice.get("delta", choice).get(part, "") for choice in choices_of(chunks, index))
 
 
 def test_a_chat_has_openais_shape_whole_and_streamed(web, says):

@@ -1,9 +1,9 @@
 """/infill, with the requests of llama.vim's source."""
 
 import pytest
+from harness import FOREVER
+from infill_markers import GRANITE, ids
 from scripted import scripted_model
-from test_daemon import FOREVER
-from test_infill import GRANITE, ids
 from web import events_of
 
 MEASURES = [

@@ -3,18 +3,12 @@
 import json
 import socket
 
-import cli_fixtures
-import emulated
 import pytest
-import test_service
-from harness import BUILD, MODELS, PATIENCE, eventually
+from harness import BUILD, FOREVER, MODELS, PATIENCE, eventually, moed, write_conf
+from mock_systemd import activator
 from scripted import scripted_model
-from test_conf import write
-from test_daemon import FOREVER, moed
-from test_service import activator
 from web import CHAT, HELLO, TEXT, Web, events_of
 
-card, manager, moe = emulated.card, test_service.manager, cli_fixtures.moe
 LLAMA, MB = MODELS / "llama", 1 << 20
 PREFLIGHT = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,x-own"}
 
@@ -30,7 +24,7 @@ def free_port():
 
 
 def test_it_is_off_unless_asked_for_and_then_on_loopback(start, folder):
-    write(folder, "http = 0")
+    write_conf(folder, "http = 0")
     daemon = start("--http", "off")
     assert "http" not in daemon.connect().call("info")
     daemon.stop()
@@ -56,7 +50,7 @@ def test_wrong_settings_stop_it_from_starting(folder):
 @pytest.mark.parametrize("line", ["api-key = sesame", "api-key-file = ~/key"])
 def test_a_key_guards_all_but_health(serve, folder, line):
     (folder / "key").write_bytes(b"\xef\xbb\xbfsesame\r\n")
-    write(folder, line)
+    write_conf(folder, line)
     web = serve()
     for wrong in "Bearer sesam", "Bearer sesame!", "Bearer ", "sesame":
         assert web.refused(401, "/v1/models", headers={"Authorization": wrong})["code"] == "invalid_api_key"

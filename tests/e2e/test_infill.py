@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from harness import MODELS
+from infill_markers import GRANITE, ids
 from scripted import scripted_model
 
-GRANITE = ["<fim_prefix>", "<fim_suffix>", "<fim_middle>", "<filename>"]
 QWEN = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|file_sep|>"]
 DEEPSEEK = ["<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"]
 SEED = ["<[fim-prefix]>", "<[fim-suffix]>", "<[fim-middle]>"]
@@ -33,10 +33,6 @@ def coder(folder, markers, pieces=("ALPHA", "BETA")):
     model = scripted_model(folder / "coder", pieces, special=markers)
     edit_tokenizer(model, unflag)
     return model
-
-
-def ids(client, model, *parts):
-    return [token for part in parts for token in client.call("tokenize", model=model, text=part)["tokens"]]
 
 
 def assert_prompt(client, model, expected, **options):

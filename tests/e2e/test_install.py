@@ -8,8 +8,6 @@ import cli_fixtures
 import pytest
 from harness import BUILD, ROOT, environment
 
-moe = cli_fixtures.moe
-
 
 def output(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout

@@ -6,13 +6,13 @@ import threading
 import emulated
 import miniatures
 import pytest
+from checks import GREEDY, TIERS
 from harness import MODELS
 from miniatures import assert_exact, assert_within, edit_json, edit_tensor
 from mock_hub import Reply, Server, self_signed
 from senses import CASES, COMET, MIMO, asking, copy, data_url, inlined, part
-from test_engine import GREEDY, TIERS
 
-daemons, tier, client, card = miniatures.daemons, miniatures.tier, miniatures.client, emulated.card
+daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
 BOTH = pytest.mark.parametrize("model", [COMET, MIMO], ids=["comet", "mimo"])
 PNG = (MIMO.parent / "wide.png").read_bytes()
 BRIEF = {"max_tokens": 4, "logprobs": True, "draft": "off", **GREEDY}

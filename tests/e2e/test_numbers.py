@@ -3,14 +3,10 @@
 import json
 from decimal import Decimal
 
-import cli_fixtures
 import msgpack
 import pytest
-import test_forward
 from harness import MODELS
 from web import CHAT, HELLO, TEXT
-
-moe, other = cli_fixtures.moe, test_forward.other
 
 NUMBERS = ["25000000000000000000", "-9223372036854775809", "0.12345678901234567890123", "1e400", "0.1", "7"]
 LIST = f"[{', '.join(NUMBERS)}]"

@@ -6,15 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import cli_fixtures
 import pytest
-import test_forward
 from harness import Client, eventually
 from mock_hub import self_signed
 from senses import COMET, asking
 from web import HELLO
 
-moe, other = cli_fixtures.moe, test_forward.other
 UNSHARE = ["unshare", "--map-root-user", "--net"]
 
 

@@ -1,6 +1,5 @@
 """Pulls of GGUF repositories from a mock Hub: which files a name means, and what is refused from the headers."""
 
-import cli_fixtures
 import hub_fixtures
 import pytest
 from gguf_files import GGUF, Tensor, edited, expected, first_file
@@ -8,7 +7,7 @@ from hub_fixtures import blobs, leftovers, notices, runs
 from mock_hub import MIB, NAME, Hub, Reply, model_files, sha256, write_cache
 from web import TEXT
 
-daemon, moe = hub_fixtures.daemon, cli_fixtures.moe
+daemon = hub_fixtures.daemon
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"
 

@@ -4,6 +4,7 @@ import math
 
 import miniatures
 import pytest
+from checks import TIERS
 from harness import MODELS
 from miniatures import (
     CHECKPOINTS,
@@ -15,7 +16,8 @@ from miniatures import (
     expected,
     read_tensors,
 )
-from test_engine import TIERS
+
+pytestmark = pytest.mark.arithmetic
 
 MODES = ["q8", "q4", "q8-trunk", "q4-trunk"]
 BITS = {"q8": 8.5, "q4": 5}  # of a weight, with its share of the scales

@@ -13,7 +13,7 @@ from harness import MODELS, eventually
 from hub_fixtures import blobs, notices, runs
 from mock_hub import NAME, WEIGHTS, digest, model_files, sha256, write_cache
 
-files, hub, daemon, moe = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon, cli_fixtures.moe
+files, hub, daemon = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon
 OTHER = "hf.co/Acme/Other"
 REMOTE = {"remote": "http://127.0.0.1:1/v1", "remote_key": "sesame"}
 

@@ -3,7 +3,6 @@
 import json
 import struct
 
-import cli_fixtures
 import hub_fixtures
 import pytest
 from cli_fixtures import ending
@@ -11,8 +10,7 @@ from harness import MODELS
 from hub_fixtures import blobs, leftovers, notices
 from mock_hub import NAME, WEIGHTS, Reply, model_files, write_cache
 
-files, hub, daemon, moe = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon, cli_fixtures.moe
-stand_in = cli_fixtures.stand_in
+files, hub, daemon = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon
 
 
 def assert_foretells(client, **options):

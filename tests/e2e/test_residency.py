@@ -4,14 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import MODELS, eventually
+from harness import MODELS, eventually, used
 from scripted import scripted_model
-
-
-def used(client):
-    [device] = client.call("info")["devices"]
-    assert device["used_bytes"] <= device["budget_bytes"]
-    return device["used_bytes"]
 
 
 def resident(client):
@@ -62,8 +56,15 @@ def test_loads_at_once_all_succeed(room_for_two):
     client, *models = room_for_two
     requests = [client.send("load", model=model) for model in models * 4]
     rows = [client.wait(request) for request in requests]
-    assert all(row["state"] in ("ready", "leaving") for row in rows)  # a later load may have claimed its room already
     assert [row["model"] for row in rows] == [str(model) for model in models * 4]
+    assert all(row["ram_bytes"] == rows[0]["ram_bytes"] for row in rows)
+    eventually(lambda: [row["state"] for row in client.call("ps")] == ["ready", "ready"])
+
+
+def test_loads_at_once_that_fit_together_are_all_ready(room_for_two):
+    client, *models = room_for_two
+    requests = [client.send("load", model=model) for model in models[:2] * 4]
+    assert [client.wait(request)["state"] for request in requests] == ["ready"] * 8
 
 
 def test_a_busy_model_finishes_and_more_work_for_it_starves_nobody(start, folder):

@@ -3,52 +3,19 @@
 import os
 import select
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
-import emulated
 import pytest
 from emulated import devices, row_of
-from harness import BUILD, MODELS, PATIENCE, Daemon, eventually
+from harness import BUILD, MODELS, PATIENCE, Daemon, eventually, moed, write_conf
 from jeepney import DBusAddress, HeaderFields, MessageType, new_method_return, new_signal
 from jeepney.bus_messages import message_bus
 from jeepney.io.blocking import open_dbus_connection
+from mock_systemd import activator
 from scripted import scripted_model
-from test_conf import write
-from test_daemon import moed
 
-card = emulated.card
 LLAMA = MODELS / "llama"
-
-
-def activator(folder, variables=()):
-    """What a socket unit does: it listens, and executes the daemon for the first client."""
-    kept = {"HOME", "MOE_HOME", "NOTIFY_SOCKET", "DBUS_SYSTEM_BUS_ADDRESS", "TSAN_OPTIONS", *variables}
-    return ["systemd-socket-activate", f"--listen={folder}/moed.sock", *(f"--setenv={name}" for name in kept)]
-
-
-class Manager:
-    def __init__(self, path):
-        self.path, self.heard = path, []
-        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self.socket.bind(str(path))
-
-    def hear(self, seconds=0):
-        while select.select([self.socket], [], [], seconds)[0]:
-            self.heard += self.socket.recv(4096).decode().splitlines()
-            seconds = 0
-        return self.heard
-
-    def wait_for(self, start):
-        return eventually(lambda: next((line for line in self.hear(0.1) if line.startswith(start)), None))
-
-
-@pytest.fixture
-def manager(folder):
-    made = Manager(folder / "notify")
-    with made.socket:
-        yield made
 
 
 def test_it_serves_a_passed_socket_reports_its_state_and_leaves_the_socket(start, folder, manager):
@@ -80,7 +47,7 @@ def test_it_stays_for_a_port_that_systemd_does_not_hold(start, folder, http, lea
 
 
 def test_the_client_that_started_it_is_told_why_it_cannot_run(folder):
-    write(folder, "threads = many")
+    write_conf(folder, "threads = many")
     daemon = Daemon(folder, under=activator(folder))
     assert "moed.conf, line 1" in daemon.connect().refused("invalid_request", "info")
     assert daemon.process.wait(PATIENCE) == 2

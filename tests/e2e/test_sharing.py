@@ -4,12 +4,10 @@ import random
 import shutil
 
 import pytest
-from harness import MODELS, RpcError, eventually
-from miniatures import CHECKPOINTS, assert_exact, expected
+from checks import GREEDY
+from harness import FOREVER, MODELS, RpcError, eventually, used
+from miniatures import CHECKPOINTS, FORGETFUL, SPELT, assert_exact, expected
 from scripted import scripted_model
-from test_engine import GREEDY
-from test_families import FORGETFUL, SPELT
-from test_residency import used
 
 MB = 1 << 20
 
@@ -30,18 +28,26 @@ def solo_runs(start, model, requests):
 
 
 @pytest.mark.parametrize("name", FORGETFUL)
-def test_prompts_that_come_together_read_their_shared_start_once(start, name):
+def test_prompts_that_come_together_read_their_shared_start_once(start, folder, name):
     model, shared = CHECKPOINTS / name, expected(name)["tokens"][:500]
     requests = [{"prompt": shared + [own] * 9, "max_tokens": 5, "logprobs": True, **GREEDY} for own in range(20, 24)]
     wanted = solo_runs(start, model, requests)
     daemon = reference(start)
     clients = [daemon.connect() for _ in requests]
-    sent = [client.send("complete", model=model, **options) for client, options in zip(clients, requests, strict=True)]
+    # An interactive reply holds the four back until all have started, so that none can finish and fill the cache.
+    blocker, endless = daemon.connect(), scripted_model(folder / "endless", ["on"], loop=True, context=FOREVER)
+    blocking = blocker.send("complete", model=endless, prompt=[1], priority="interactive", stream=True)
+    blocker.wait_for_delta(blocking)
+    more = {"model": model, "stream": True, "progress": True}
+    sent = [client.send("complete", **more, **options) for client, options in zip(clients, requests, strict=True)]
+    for client, request in zip(clients, sent, strict=True):
+        while not any(delta.get("progress", {}).get("stage") == "prefill" for delta in client.deltas[request]):
+            client.receive()
+    blocker.socket.close()
     replies = [client.wait(request) for client, request in zip(clients, sent, strict=True)]
     for reply, alone in zip(replies, wanted, strict=True):
         assert_exact(reply["logprobs"], alone["logprobs"])
-    # The first may have passed the point before the second came, and a Mamba state cannot be wound back.
-    assert sorted(reply["usage"]["cached_tokens"] for reply in replies)[2] >= 480
+    assert sorted(reply["usage"]["cached_tokens"] for reply in replies) == [0, 500, 500, 500]
 
 
 @pytest.mark.parametrize("name", ["nemotron_h", "gpt_oss"])

@@ -12,11 +12,9 @@ from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import BUILD, PATIENCE, Client, RpcError, eventually
-from miniatures import CHECKPOINTS, assert_exact, expected
-from test_engine import GREEDY
-from test_families import SPELT
-from test_residency import used
+from checks import GREEDY
+from harness import BUILD, PATIENCE, Client, RpcError, eventually, used
+from miniatures import CHECKPOINTS, SPELT, assert_exact, expected
 from web import TEXT, events_of, strictly
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", "4"))

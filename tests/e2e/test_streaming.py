@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 from gguf_files import F32, Tensor, edited, first_file, read
-from harness import MODELS, RpcError, eventually
+from harness import MODELS, RpcError, eventually, used
 from miniatures import CHECKPOINTS, edit_json, read_tensors, write_tensors
-from test_residency import used
 
 EXPERTS, WIDTH, MB = 32, 1024, 1 << 20
 OPTIONS = {"temperature": 0, "ignore_eos": True, "logprobs": True}

@@ -4,16 +4,15 @@ import statistics
 import tempfile
 from pathlib import Path
 
-import cli_fixtures
-import emulated
 import pytest
+from checks import GREEDY
 from emulated import EXPERT_BYTES, EXPERTS, LAYERS, MB, PROMPT, bytes_read, devices, row_of, wide_model
 from harness import Daemon, eventually
 from miniatures import CHECKPOINTS, assert_within, expected
 from scripted import scripted_model
-from test_engine import GREEDY
 
-card, moe = emulated.card, cli_fixtures.moe
+pytestmark = pytest.mark.heavy
+
 ALL_EXPERTS = LAYERS * EXPERTS * EXPERT_BYTES
 
 
@@ -42,6 +41,7 @@ def zoo():
         made.daemon.stop()
 
 
+@pytest.mark.essential
 def test_what_leaves_the_card_comes_back_from_ram(card, zoo, moe):
     daemon = card.start("--vram-budget", "32M")
     client = daemon.connect()
@@ -90,8 +90,10 @@ def test_experts_that_gave_way_return_from_ram_until_the_model_is_whole(card, zo
     assert bytes_read(daemon) - before < 2 * MB
 
 
-@pytest.mark.parametrize("ram", ["1G", "14M"])
-@pytest.mark.parametrize("way", ["cpu", "copy"])
+@pytest.mark.parametrize(
+    ("way", "ram"),
+    [("cpu", "1G"), pytest.param("cpu", "14M", marks=pytest.mark.essential), ("copy", "1G"), ("copy", "14M")],
+)
 def test_a_model_larger_than_the_card_gives_the_same_results(card, zoo, way, ram):
     daemon = card.start("--vram-budget", "24M", "--ram-budget", ram, "--expert-misses", way)
     client, before = daemon.connect(), bytes_read(daemon)
@@ -114,6 +116,7 @@ def test_the_way_with_misses_is_measured_once(card, zoo):
     assert daemon.log.read_text().count("the CPU computes experts at") == 1
 
 
+@pytest.mark.essential
 def test_a_trunk_that_does_not_fit_is_divided(card, zoo, moe):
     client = card.start("--vram-budget", "24M").connect()
     reply, row = zoo.assert_writes(client, zoo.a, prompt=PROMPT), row_of(client, zoo.a)
@@ -124,6 +127,7 @@ def test_a_trunk_that_does_not_fit_is_divided(card, zoo, moe):
 
 
 @pytest.mark.parametrize("name", ["nemotron_h", "gpt_oss-mxfp4", "mimo_v2-mxfp4"])
+@pytest.mark.arithmetic
 def test_any_division_matches_transformers(card, name):
     client, wanted, seen = card.start("--expert-misses", "cpu", MEMORY=16 * MB).connect(), expected(name), set()
     client.call("load", model=CHECKPOINTS / "qwen3_moe", pin=True)

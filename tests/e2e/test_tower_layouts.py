@@ -3,14 +3,13 @@
 import json
 import struct
 
-import emulated
 import miniatures
 import pytest
+from checks import TIERS
 from miniatures import assert_exact, assert_within, edit_json, read_tensors, reshard, write_tensors
 from senses import CASES, COMET, MIMO, asking, copy, inlined, part
-from test_engine import TIERS
 
-daemons, tier, client, card = miniatures.daemons, miniatures.tier, miniatures.client, emulated.card
+daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
 SCALES = json.loads((COMET.parent / "layer_scales.json").read_text())  # of tests/reference/make_layer_scales.py
 RADIO_BLOCKS, BLOCKS = "radio_model.model.blocks", "encoder.layer"
 TOWER = {

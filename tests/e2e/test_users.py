@@ -9,8 +9,8 @@ from http.client import HTTPConnection
 
 import pytest
 from harness import MODELS, PATIENCE, Client, eventually
+from mock_systemd import activator
 from senses import COMET, asking, part
-from test_service import activator
 from web import TEXT
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="it needs a second user")

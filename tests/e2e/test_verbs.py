@@ -6,13 +6,11 @@ import signal
 import time
 from itertools import pairwise
 
-import cli_fixtures
 import hub_fixtures
 from cli_fixtures import HELLO, ending
 from harness import PATIENCE, eventually
 from mock_hub import MIB, NAME, Reply, refusal
 
-moe, stand_in = cli_fixtures.moe, cli_fixtures.stand_in
 files, hub = hub_fixtures.files, hub_fixtures.hub
 
 

@@ -5,14 +5,13 @@ import os
 import shutil
 import struct
 
-import cli_fixtures
 import hub_fixtures
 import pytest
 from harness import MODELS, eventually
 from hub_fixtures import blobs, leftovers, runs
 from mock_hub import NAME, Reply, digest
 
-files, hub, daemon, moe = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon, cli_fixtures.moe
+files, hub, daemon = hub_fixtures.files, hub_fixtures.hub, hub_fixtures.daemon
 
 INDEX, STRUCTURE = "tensorstore_index.json", "model_structure.json"
 HEAD, TENSOR = "model/lm_head/kernel", "lm_head.weight"

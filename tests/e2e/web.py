@@ -80,3 +80,11 @@ class Web:
     def close(self):
         while self.connections:
             self.connections.pop().close()
+
+
+def choices_of(chunks, index=0):
+    return [choice for chunk in chunks for choice in chunk["choices"] if choice["index"] == index]
+
+
+def joined(chunks, part, index=0):
+    return "".join(choice.get("delta", choice).get(part, "") for choice in choices_of(chunks, index))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.emulator
+
 ROOT = Path(__file__).resolve().parents[2]
 CHECK = Path(os.environ.get("MOE_BUILD", ROOT / "build")) / "emu/check"
 MACHINES = {
@@ -32,6 +34,7 @@ def test_the_kernels_match_the_reference(machine):
     assert re.fullmatch(r"\d{3,} passed, 0 failed", run.stdout.splitlines()[-1])
 
 
+@pytest.mark.heavy
 def test_every_operation_of_every_target_can_be_timed():
     run = check("--time", "--quick")
     assert run.returncode == 0, troubles(run)
