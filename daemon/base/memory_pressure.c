@@ -14,7 +14,7 @@ struct subscription {
     SLIST_ENTRY(subscription) link;
     struct memory_pressure *pressure;
     int fd;
-    enum source { PSI_TRIGGER, EVENTS_FILE, EVENT_FD } source;
+    enum source { POLLED_FILE, EVENT_FD } source;
     uv_poll_t poll;
 };
 
@@ -26,20 +26,20 @@ struct memory_pressure {
     SLIST_HEAD(, subscription) subscriptions;
 };
 
-/* Two of the sources stay ready until they are read. */
+/* Reading takes the notice. It fails for a file whose cgroup has gone, which would stay ready for ever. */
 static bool acknowledge(const struct subscription *subscription)
 {
     char bytes[256];
-    return subscription->source == PSI_TRIGGER ||
-           (subscription->source == EVENTS_FILE ? pread(subscription->fd, bytes, sizeof bytes, 0)
-                                                : read(subscription->fd, bytes, sizeof(eventfd_t))) >= 0;
+    if (subscription->source == EVENT_FD)
+        return read(subscription->fd, bytes, sizeof(eventfd_t)) >= 0;
+    return pread(subscription->fd, bytes, sizeof bytes, 0) >= 0;
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
 {
     (void)events;
     struct subscription *subscription = CONTAINER_OF(poll, struct subscription, poll);
-    if (status < 0 || !acknowledge(subscription)) /* its cgroup has gone */
+    if (status < 0 || !acknowledge(subscription))
         uv_poll_stop(poll);
     subscription->pressure->on_notice(subscription->pressure->context);
 }
@@ -77,7 +77,7 @@ static bool subscribe_to_psi(struct memory_pressure *pressure, const char *folde
 {
     int fd = open_in(folder, name, O_RDWR);
     if (fd >= 0 && (write_text(fd, "some 1000 500000") || write_text(fd, "some 1000 2000000")))
-        return subscribe(pressure, fd, PSI_TRIGGER);
+        return subscribe(pressure, fd, POLLED_FILE);
     auto_close(&fd);
     return false;
 }
@@ -111,7 +111,7 @@ static void subscribe_to_cgroup(const struct memory_cgroup *cgroup, void *contex
     if (cgroup->version == 2 && !pressure->has_system_psi)
         subscribe_to_psi(pressure, cgroup->folder, "memory.pressure");
     if (cgroup->version == 2 && cgroup->limit != UINT64_MAX)
-        subscribe(pressure, open_in(cgroup->folder, "memory.events", O_RDONLY), EVENTS_FILE);
+        subscribe(pressure, open_in(cgroup->folder, "memory.events", O_RDONLY), POLLED_FILE);
     if (cgroup->version == 1 && cgroup->limit != UINT64_MAX)
         subscribe_to_v1(pressure, cgroup);
 }

@@ -5,6 +5,7 @@
 #include "base/str.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 
 static const struct layout {
@@ -17,13 +18,18 @@ static const struct layout {
     { "0::", "/sys/fs/cgroup", { "memory.max", "memory.high" }, { "anon ", "shmem " } },
 };
 
+/* Set when a file that exists could not be opened, so that a missing figure is not taken for 0 or for no limit. */
+static _Thread_local bool read_failed;
+
 /* What follows `label` on the first line that has it, to be freed; or NULL. */
 static char *text_after(const char *folder, const char *name, const char *label)
 {
     AUTO_FREE char *path = xformat("%s/%s", folder, name);
     FILE *file = fopen(path, "re");
-    if (!file)
+    if (!file) {
+        read_failed |= errno == EMFILE || errno == ENFILE || errno == ENOMEM;
         return NULL;
+    }
     char line[4096], *at = NULL;
     while (!at && fgets(line, sizeof line, file))
         at = strstr(line, label);
@@ -75,11 +81,12 @@ static void apply_limit(const struct memory_cgroup *cgroup, void *context)
 
 struct system_memory system_memory_read(const char *root)
 {
+    read_failed = false;
     struct system_memory memory = {
         .available = number_after(root, "proc/meminfo", "MemAvailable:", 0) << 10,
         .total = number_after(root, "proc/meminfo", "MemTotal:", 0) << 10,
         .own = number_after(root, "proc/self/status", "RssAnon:", 0) << 10,
     };
     system_memory_each_cgroup(root, apply_limit, &memory);
-    return memory;
+    return read_failed ? (struct system_memory){ 0 } : memory;
 }

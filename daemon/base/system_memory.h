@@ -10,6 +10,7 @@ struct system_memory {
     uint64_t own;       /* this process's anonymous memory that is in RAM */
 };
 
+/* `total` is 0 if the figures cannot be read, as when the process is out of descriptors. */
 struct system_memory system_memory_read(const char *root);
 
 struct memory_cgroup {

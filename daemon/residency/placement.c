@@ -38,20 +38,11 @@ static void give_up_gpu(struct residency *residency, const struct err *err)
     }
 }
 
-static bool is_being_freed(const struct residency *residency)
-{
-    const struct resident *resident;
-    TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->state == RESIDENT_FREEING)
-            break;
-    return resident != NULL;
-}
-
 int placement_prepare(struct residency *residency, const struct resident *newcomer, struct err *err)
 {
     if (!residency_uses_gpu(residency))
         return 1;
-    if (is_being_freed(residency))
+    if (residency_is_freeing(residency))
         return 0;
     int ready = gpu_prepare(&residency->gpu, newcomer ? newcomer->place : 0, err);
     if (ready >= 0 || residency->gpu.required)

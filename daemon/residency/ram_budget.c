@@ -23,6 +23,8 @@ void ram_budget_measure(struct ram_budget *tracker)
     /* The ledger also counts room that has not been filled yet, and the process also has memory that is on no ledger.
      * Only what both count is memory that the system has already given to models. */
     struct system_memory system = system_memory_read("");
+    if (system.total == 0)
+        return;
     uint64_t used = budget->used, capacity = system.available + MIN(system.own, used);
     uint64_t margin = margin_of(capacity, system.total);
     budget->limit = capacity - margin;

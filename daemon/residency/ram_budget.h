@@ -20,7 +20,8 @@ struct ram_budget {
     struct memory_pressure *pressure;
 };
 
-/* Sets the budget from what the system has now. It may then be less than is in use. */
+/* Sets the budget from what the system has now. It may then be less than is in use. It stays as it was if the
+ * system cannot be read. */
 void ram_budget_measure(struct ram_budget *tracker);
 
 /* Measures if that is due. Returns the bytes that should be freed, which are 0 between measurements. */

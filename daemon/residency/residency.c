@@ -271,6 +271,8 @@ static void publish(struct resident *resident)
         uv_async_send(resident->residency->changed);
         return;
     }
+    if (residency_is_freeing(resident->residency)) /* so the tokenizer may soon fit */
+        return;
     if (apart) {
         give_up(resident, &err);
         return;

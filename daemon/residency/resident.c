@@ -119,3 +119,12 @@ const char *resident_state_name(const struct resident *resident)
         return "standby";
     return resident->runner.cache.count > 0 ? "cache" : "tokenizer";
 }
+
+bool residency_is_freeing(const struct residency *residency)
+{
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->state == RESIDENT_FREEING)
+            break;
+    return resident != NULL;
+}

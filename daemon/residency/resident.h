@@ -145,6 +145,9 @@ struct residency {
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
 
+/* Whether any model is in the state FREEING. */
+bool residency_is_freeing(const struct residency *residency);
+
 static inline bool residency_uses_gpu(const struct residency *residency)
 {
     return residency->budget == &residency->devices.vram;

@@ -78,7 +78,8 @@ static int64_t follow_system_memory(struct sched *sched)
     if (!holds_models)
         return -1;
     uint64_t excess = ram_budget_poll(&sched->ram_budget);
-    if (excess > 0 && reclaim_ram(&sched->residency, excess))
+    /* What an open request holds can be freed once it ends, so a shortage is measured again after that. */
+    if (excess > 0 && (reclaim_ram(&sched->residency, excess) || sched->task_count > 0))
         ram_budget_stay_alert(&sched->ram_budget);
     return ram_budget_next_poll(&sched->ram_budget, sched->task_count > 0);
 }

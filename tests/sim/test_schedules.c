@@ -718,6 +718,22 @@ TEST(a_busy_or_pinned_model_gives_the_system_its_cold_experts_and_later_takes_th
     }
 }
 
+TEST(a_model_that_was_busy_in_a_shortage_goes_when_its_request_ends)
+{
+    for (int tokens = 300; tokens < 320; tokens++) {
+        begin_on_machine_of(100 * MB);
+        ms_taken(ask_anew(0, 1000, 1)); /* whose slabs have room for the next */
+        struct ask *busy = ask_anew(0, 10, tokens);
+        busy->excused = true;
+        run_for_ms(2);
+        toy_system.left = 10 * MB; /* with no notice from the kernel */
+        wait_for(busy);
+        idle_for_ms(200);
+        assert_int_equal(toy_device.allocated, 0);
+        end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -740,6 +756,7 @@ int main(void)
         cmocka_unit_test(the_budget_is_what_other_programs_leave_when_a_model_is_asked_for),
         cmocka_unit_test(an_idle_daemon_measures_nothing_until_the_kernel_calls_and_then_gives_up_the_oldest_model),
         cmocka_unit_test(a_busy_or_pinned_model_gives_the_system_its_cold_experts_and_later_takes_them_back),
+        cmocka_unit_test(a_model_that_was_busy_in_a_shortage_goes_when_its_request_ends),
         cmocka_unit_test(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_and_rightly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
