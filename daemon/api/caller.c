@@ -40,24 +40,21 @@ static void copy_endpoint(const struct sockaddr_storage *from, __be32 address[4]
     }
 }
 
-/* Describes the client's own socket: its source is our peer, and its destination is our end. */
-static struct inet_diag_req_v2 describe_client_socket(int fd)
+static struct inet_diag_req_v2 describe_socket(const struct sockaddr_storage *local,
+                                               const struct sockaddr_storage *remote)
 {
-    struct sockaddr_storage ours = { 0 }, theirs = { 0 };
-    getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){ sizeof ours });
-    getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){ sizeof theirs });
     struct inet_diag_req_v2 wanted = {
-        .sdiag_family = theirs.ss_family,
+        .sdiag_family = local->ss_family,
         .sdiag_protocol = IPPROTO_TCP,
         .id = { .idiag_if = LOOPBACK_INTERFACE, .idiag_cookie = { INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE } },
     };
-    copy_endpoint(&theirs, wanted.id.idiag_src, &wanted.id.idiag_sport);
-    copy_endpoint(&ours, wanted.id.idiag_dst, &wanted.id.idiag_dport);
+    copy_endpoint(local, wanted.id.idiag_src, &wanted.id.idiag_sport);
+    copy_endpoint(remote, wanted.id.idiag_dst, &wanted.id.idiag_dport);
     return wanted;
 }
 
 /* Asks sock_diag(7), which has answered by the time that send() returns. False if the socket is not on this machine. */
-static bool find_socket(const struct inet_diag_req_v2 *wanted, struct inet_diag_msg *ret)
+static bool find_socket(int netlink, const struct inet_diag_req_v2 *wanted, struct inet_diag_msg *ret)
 {
     struct {
         struct nlmsghdr header;
@@ -68,8 +65,7 @@ static bool find_socket(const struct inet_diag_req_v2 *wanted, struct inet_diag_
         struct nlmsghdr header;
         struct inet_diag_msg body;
     } answer;
-    AUTO_CLOSE int netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
-    if (netlink < 0 || send(netlink, &query, sizeof query, 0) < 0 ||
+    if (send(netlink, &query, sizeof query, 0) < 0 ||
         recv(netlink, &answer, sizeof answer, 0) != (ssize_t)sizeof answer ||
         answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
         return false;
@@ -77,14 +73,30 @@ static bool find_socket(const struct inet_diag_req_v2 *wanted, struct inet_diag_
     return true;
 }
 
-struct caller caller_of_tcp_socket(int fd)
+int caller_open_sock_diag(int listener)
 {
-    struct inet_diag_req_v2 wanted = describe_client_socket(fd);
+    struct sockaddr_storage ours = { 0 };
+    getsockname(listener, (struct sockaddr *)&ours, &(socklen_t){ sizeof ours });
+    struct inet_diag_req_v2 wanted = describe_socket(&ours, &(struct sockaddr_storage){ ours.ss_family });
+    struct inet_diag_msg found;
+    int netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
+    if (find_socket(netlink, &wanted, &found))
+        return netlink;
+    auto_close(&netlink);
+    return -1;
+}
+
+struct caller caller_of_tcp_socket(int fd, int sock_diag)
+{
+    struct sockaddr_storage ours = { 0 }, theirs = { 0 };
+    getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){ sizeof ours });
+    getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){ sizeof theirs });
+    struct inet_diag_req_v2 wanted = describe_socket(&theirs, &ours); /* the client's own socket */
     struct inet_diag_msg found;
 
     /* A socket that its client has closed has no inode, and may be reported as root's. Where no connection matches, the
      * kernel offers whatever listens on the client's port. Neither names the caller. */
-    if (find_socket(&wanted, &found) && found.idiag_inode != 0 && found.idiag_state != TCP_LISTEN)
+    if (find_socket(sock_diag, &wanted, &found) && found.idiag_inode != 0 && found.idiag_state != TCP_LISTEN)
         return local_caller(found.idiag_uid);
 
     uint64_t digest[SHA256_DIGEST_LENGTH / sizeof(uint64_t)];

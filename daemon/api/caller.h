@@ -13,6 +13,10 @@ struct caller {
     uint64_t tenant;
 };
 
-/* Both take an accepted socket. */
+/* Returns the socket through which the kernel names the owners of TCP connections, or -1 if it cannot do that even for
+ * `listener`. It is opened once, since there may be no descriptor to spare when a client comes. */
+int caller_open_sock_diag(int listener);
+
+/* `fd` is an accepted socket. */
 struct caller caller_of_unix_socket(int fd);
-struct caller caller_of_tcp_socket(int fd);
+struct caller caller_of_tcp_socket(int fd, int sock_diag);

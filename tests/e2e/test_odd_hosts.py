@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import Client, eventually
+from harness import MODELS, Client, eventually
 from mock_hub import self_signed
 from senses import COMET, asking
 from web import HELLO
@@ -15,11 +15,18 @@ from web import HELLO
 UNSHARE = ["unshare", "--map-root-user", "--net"]
 
 
+def leave_descriptors(pid, count):
+    """Returns the limit from before."""
+    taken = set(map(int, os.listdir(f"/proc/{pid}/fd")))
+    free = sorted(set(range(max(taken) + count + 2)) - taken)
+    return resource.prlimit(
+        pid, resource.RLIMIT_NOFILE, (free[count], resource.prlimit(pid, resource.RLIMIT_NOFILE)[1])
+    )
+
+
 def test_out_of_descriptors_clients_wait_and_the_daemon_sleeps(web):
     pid = web.daemon.process.pid
-    usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    taken = set(map(int, os.listdir(f"/proc/{pid}/fd")))
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (min(set(range(max(taken) + 2)) - taken), usual[1]))
+    usual = leave_descriptors(pid, 0)
     over_http, over_rpc = web.send("/health"), Client(web.daemon.path)
     web.daemon.clients.append(over_rpc)
     request = over_rpc.send("ps")
@@ -27,6 +34,14 @@ def test_out_of_descriptors_clients_wait_and_the_daemon_sleeps(web):
     eventually(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "S")
     resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
     assert over_http.getresponse().status == 200 and over_rpc.wait(request) == []
+
+
+def test_with_its_last_descriptor_it_still_knows_its_owner_and_its_memory(web):
+    body = {"model": web.name(MODELS / "llama"), "prompt": [1], "max_tokens": 1}
+    web.rpc.call("complete", **body)
+    usual = leave_descriptors(web.daemon.process.pid, 1)
+    assert web.json("/v1/models")["data"] and web.rpc.call("info")["devices"][0]["budget_bytes"] > 0
+    resource.prlimit(web.daemon.process.pid, resource.RLIMIT_NOFILE, usual)
 
 
 def test_it_runs_and_stops_with_no_standard_descriptors(start):

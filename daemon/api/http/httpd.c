@@ -143,6 +143,11 @@ int httpd_open(struct services *services, const struct http_config *config, int 
     httpd->daemon = start_daemon(&httpd->site);
     if (!httpd->daemon)
         return err_set(err, ERR_IO, "libmicrohttpd cannot start");
+    httpd->site.sock_diag = caller_open_sock_diag(listener);
+    if (httpd->site.sock_diag < 0 && !config->key)
+        log_warning(
+            "this kernel cannot tell whose a TCP connection is (it lacks tcp_diag), so HTTP will refuse everyone "
+            "until api-key-file is set");
     address = address_of(listener);
     services->http_url = httpd->url = address_url(&address);
     uv_async_init(services->loop, &httpd->site.wake, on_wake);
@@ -180,6 +185,7 @@ int httpd_stop(struct httpd *httpd, const char *reason)
     uv_close((uv_handle_t *)&site->wake, NULL);
     MHD_stop_daemon(httpd->daemon);
     peers_close(site);
+    auto_close(&site->sock_diag);
     return listener;
 }
 

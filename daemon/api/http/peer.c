@@ -11,7 +11,7 @@ struct peer *peer_new(struct site *site, int fd)
 {
     struct peer *peer = xcalloc(1, sizeof *peer);
     *peer = (struct peer){ .site = site, fd, ++site->accepted | 1ull << 63, ++site->peer_count > SITE_MAX_PEERS };
-    peer->caller = caller_of_tcp_socket(fd);
+    peer->caller = caller_of_tcp_socket(fd, site->sock_diag);
     LIST_INSERT_HEAD(&site->peers, peer, link);
     uv_timer_init(site->services->loop, &peer->deadline);
     peer_expect_request(peer, true);

@@ -14,6 +14,7 @@ struct site {
     uv_async_t wake; /* has libmicrohttpd run soon */
     bool stopping;
     int origins_logged;
+    int sock_diag; /* for caller_of_tcp_socket() */
 
     LIST_HEAD(, peer) peers;
     int peer_count;
