@@ -80,13 +80,11 @@ static int parse_path(const char *text, char **ret, struct err *err)
     return 0;
 }
 
-/* An empty text unsets it. A comment or a quote that was left in the text would be taken for part of a name. */
+/* An empty text unsets it. A comment that was left in the text would be taken for part of a name. */
 static int parse_text(const char *text, char **ret, struct err *err)
 {
     if (strchr(text, '#') && *text != '/')
         return err_set(err, ERR_INVALID_REQUEST, "a comment needs a value and a space before it, or a line to itself");
-    if (*text == '"' || *text == '\'')
-        return err_set(err, ERR_INVALID_REQUEST, "leave out the quotes");
     free(*ret);
     *ret = *text ? xstrdup(text) : NULL;
     return 0;
@@ -233,9 +231,7 @@ static int apply_setting(struct flags *flags, const char *name, const char *valu
         return err_set(err, ERR_INVALID_REQUEST, "there is no setting \"%s\"; there are %s", name, names.at);
     if (option->val != 's' && option->val != 'H')
         return apply(flags, option->val, value, err) < 0 ? err_wrap(err, "%s", name) : 0;
-    return *value == '/'
-               ? 0
-               : err_set(err, ERR_INVALID_REQUEST, "%s must be a path that starts with / or ~/, with no quotes", name);
+    return *value == '/' ? 0 : err_set(err, ERR_INVALID_REQUEST, "%s must be a path that starts with / or ~/", name);
 }
 
 static bool take_setting(void *flags, const char *name, const char *value, struct conf_fault *fault)

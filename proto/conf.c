@@ -2,6 +2,7 @@
 
 #include "proto/paths.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <ini.h>
 #include <stdio.h>
@@ -58,36 +59,38 @@ static char *next_line(char *out, int room, void *context)
     return ferror(reading->file) ? stop(reading, strerror(errno)) : size ? out : NULL;
 }
 
-/* inih takes " ;" for the start of a comment, but not " #". The value has no space at its start. */
-static size_t length_before_comment(const char *value)
+/* inih takes " ;" for the start of a comment, but not " #". A path may have a # in it, so there the comment also needs
+ * a space after its #. */
+static void cut_comment(char *value)
 {
-    size_t length = 0;
-    while (value[length]) {
-        size_t blanks = strspn(value + length, " \t");
-        if (blanks > 0 && value[length + blanks] == '#')
-            break;
-        length += MAX(blanks, 1);
+    for (char *mark = value; *value && (mark = strchr(mark + 1, '#'));) {
+        if (isblank((unsigned char)mark[-1]) && (*value != '/' || !mark[1] || isblank((unsigned char)mark[1]))) {
+            while (isblank((unsigned char)mark[-1]))
+                mark--;
+            *mark = '\0';
+            return;
+        }
     }
-    return length;
 }
 
-/* To be freed. */
-static char *expand_home(const char *value, size_t length)
+static bool may_hold_comment(const char *path)
 {
-    AUTO_FREE char *text = strndup(value, length);
-    return strncmp(text, "~/", 2) == 0 ? paths_in_home(text + 2) : TAKE(text);
+    return strstr(path, " #") || strstr(path, "# ") || strstr(path, " //") || path[strlen(path) - 1] == ';';
 }
 
 static int on_setting(void *context, const char *section, const char *name, const char *value)
 {
     (void)section;
     struct reading *reading = context;
-    AUTO_FREE char *whole = expand_home(value, strlen(value));
-    AUTO_FREE char *uncommented = expand_home(value, length_before_comment(value));
-    if (*whole == '/' && strcmp(whole, uncommented) != 0 && access(whole, F_OK) == 0)
-        stop(reading, "\" #\" starts a comment, but a file or folder has this whole value as its path; rename that, so "
-                      "that it is clear which is meant");
-    else if (!reading->take(reading->context, name, uncommented, reading->fault))
+    AUTO_FREE char *text = strncmp(value, "~/", 2) == 0 ? paths_in_home(value + 2) : strdup(value);
+    bool exists = *text == '/' && access(text, F_OK) == 0; /* such a path is meant just as it is written */
+    if (!exists)
+        cut_comment(text);
+    if (*text == '"' || *text == '\'')
+        stop(reading, "leave out the quotes");
+    else if (*text == '/' && !exists && may_hold_comment(text))
+        stop(reading, "this path seems to end in a comment. Start one with \" # \", or create the path if it is meant");
+    else if (!reading->take(reading->context, name, text, reading->fault))
         reading->fault->line = reading->line;
     return true;
 }

@@ -43,10 +43,15 @@ def test_a_flag_outranks_it(start, folder):
         (CLEAN + "treads = 2\nthreads = 0\n", 'line 5: there is no setting "treads"; there are socket, home,'),
         ("\n\r\nthreads = 2# cores\n", 'line 3: threads: "2# cores" is not a number'),
         ("http-origins = app://mine# never *", "line 1: http-origins: a comment needs a value and a space"),
-        ('default-model = "granite"', "line 1: default-model: leave out the quotes"),
+        ('default-model = "granite"', "line 1: leave out the quotes"),
+        ('api-key = "abc"', "line 1: leave out the quotes"),
+        *(
+            (f"home = /x/m{end}", "line 1: this path seems to end in a comment")
+            for end in ("# big", " #big", " // big", ";")
+        ),
         ("device = cpu\n--threads 2\nbad = 1\n", "line 2: this is not `name = value`"),
         ("device = gpu", 'line 1: device: "gpu" is not auto, cuda or cpu'),
-        ('home = "/data"', "line 1: home must be a path that starts with / or ~/"),
+        ("home = data", "line 1: home must be a path that starts with / or ~/"),
         ("help = 1", "line 1: there is no setting"),
         ("idle-exit = soon", "line 1: idle-exit"),
         ("\nhome = /" + "x" * 5000, "line 2: the line is too long"),
@@ -74,11 +79,11 @@ def test_the_client_finds_the_home_and_socket_that_it_names(folder):
         subprocess.run([BUILD / "moe", "shutdown"], env=variables, check=True, capture_output=True)
 
 
-def test_a_home_that_has_a_comment_in_its_name_is_not_left_behind(folder):
-    (folder / "models # big disk").mkdir()
-    write_conf(folder, "home = ~/models # big disk")
-    run = moed(folder, "--check")
-    assert run.returncode == 2 and "line 1" in run.stderr and "rename that" in run.stderr
+@pytest.mark.parametrize("name", ["models # big disk", "disk #2"])
+def test_a_home_that_exists_is_taken_as_it_is_written(start, folder, name):
+    (folder / name).mkdir()
+    write_conf(folder, f"home = ~/{name}")
+    assert start(MOE_HOME="").connect().call("info")["home"] == str(folder / name)
 
 
 def test_a_comment_allows_no_origin(serve, folder):
