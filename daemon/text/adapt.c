@@ -157,6 +157,25 @@ static size_t find_result(struct json_object *messages, size_t first, size_t end
     return first + place;
 }
 
+/* Most templates show no ids, so a model can pair results with calls only by their order. Clients that run tools in
+ * parallel may append the results in any order. */
+static void sort_results(struct json_object *messages, size_t at)
+{
+    struct json_object *calls = json_get(json_item(messages, at), "tool_calls");
+    size_t next = at + 1, end = next;
+    while (json_length(calls) > 1 && end - next < MAX_CALLS && has_role(json_item(messages, end), "tool"))
+        end++;
+    for (size_t i = 0; i < json_length(calls) && next < end; i++) {
+        size_t found = find_result(messages, next, end, json_item(calls, i), end - next);
+        if (found == end)
+            continue;
+        struct json_object *result = json_object_get(json_item(messages, found));
+        for (; found > next; found--)
+            json_object_array_put_idx(messages, found, json_object_get(json_item(messages, found - 1)));
+        json_object_array_put_idx(messages, next++, result);
+    }
+}
+
 /* Moves the message at `at` to `out` as one for each call, each followed by its result. */
 static void split_calls(struct json_object *messages, size_t at, struct json_object *out)
 {
@@ -333,6 +352,7 @@ static bool adapt_calls(const struct chat_template *template, const struct probe
         struct json_object *message = json_item(messages, i);
         if (!json_get(message, "tool_calls"))
             continue;
+        sort_results(messages, i);
         if (harmony)
             fold_content_into_thinking(message);
         if (omits.call)

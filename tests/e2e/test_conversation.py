@@ -146,3 +146,10 @@ def test_what_cannot_be_continued_is_refused(client, change):
     options = {"model": MODELS / "llama", "template": EACH, "messages": turns("user:Q assistant:It")}
     error = client.refused("invalid_request", "chat", **options | {"continue_final_message": True} | change)
     assert "continue_final_message" in error and "no option" not in error
+
+
+@pytest.mark.parametrize("order", [("2", "1", "3"), ("3", "2", "1"), ("2", "3", "1")])
+def test_results_reach_the_prompt_in_the_order_of_their_calls(client, order):
+    messages = [*ASK, calling("1", "2", "3"), *map(result_of, order)]
+    text = client.call("render", model=MODELS / "llama", template=EACH, messages=messages)["text"]
+    assert "tool:rain in 1;tool:rain in 2;tool:rain in 3;" in text
