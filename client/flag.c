@@ -106,6 +106,16 @@ static struct json_object *parse_texts(const struct flag *flag, const char *text
     return list;
 }
 
+static struct json_object *parse_tokens(const struct flag *flag, const char *text, struct json_object *before)
+{
+    struct json_object *token = (double)length_of(before) < flag->most ? parse_integer(text, 0, INT32_MAX) : NULL;
+    if (!token)
+        return NULL;
+    struct json_object *list = before ? copy_of(before) : json_object_new_array();
+    json_object_array_add(list, token);
+    return list;
+}
+
 static struct json_object *parse_bias(const char *text, struct json_object *before)
 {
     const char *equals = strchr(text, '=');
@@ -138,6 +148,8 @@ static struct json_object *parse(const struct flag *flag, const char *text, stru
         return is_among(text, flag->placeholder) ? json_object_new_string(text) : NULL;
     case FLAG_TEXTS:
         return parse_texts(flag, text, before);
+    case FLAG_TOKENS:
+        return parse_tokens(flag, text, before);
     case FLAG_BIASES:
         return parse_bias(text, before);
     default:
@@ -161,6 +173,8 @@ static char *what_it_takes(const struct flag *flag)
         return formatted("one of %s", flag->placeholder);
     case FLAG_TEXTS:
         return formatted("up to %.0f texts of 1 to %.0f bytes", flag->most, flag->least);
+    case FLAG_TOKENS:
+        return formatted("up to %.0f ids of tokens, one at a time", flag->most);
     case FLAG_BIASES:
         return formatted("a token's id and a number, such as 42=-5");
     default:

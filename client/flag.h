@@ -15,6 +15,7 @@ enum flag_kind {
     FLAG_SECRET, /* likewise, up to the white space at its end. The daemon shows it only as true */
     FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
     FLAG_TEXTS,  /* repeats up to `most` times, each of up to `least` bytes, into a list */
+    FLAG_TOKENS, /* repeats a token's id up to `most` times, into a list */
     FLAG_BIASES, /* repeats ID=NUMBER, into a map */
 };
 

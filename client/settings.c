@@ -13,6 +13,7 @@ const struct flag settings_flags[] = {
     { "think", FLAG_SWITCH, NULL, "reason first; --think=false does not" },
     { "reasoning-effort", FLAG_TEXT, "NAME", "how much: none, low, medium or high" },
     { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
+    { "cache-salt", FLAG_TEXT, "TEXT", "share cached prompts only under the same TEXT" },
     { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
     { "system", FLAG_TEXT, "TEXT", "the system message" },
     { "max-tokens", FLAG_INTEGER, "N", "end the reply after so many tokens", 0, INT32_MAX },
@@ -23,6 +24,7 @@ const struct flag settings_flags[] = {
     { "min-p", FLAG_NUMBER, "X", "drop tokens under X times the likeliest", 0, 1 },
     { "seed", FLAG_SEED, "N", "make the draws repeatable" },
     { "stop", FLAG_TEXTS, "TEXT", "end the reply just before TEXT (repeats)", 1024, 64 },
+    { "stop-token-ids", FLAG_TOKENS, "ID", "end the reply at this token (repeats)", 0, 64 },
     { "presence-penalty", FLAG_NUMBER, "X", "penalize tokens that the reply has used", -100, 100 },
     { "frequency-penalty", FLAG_NUMBER, "X", "penalize them once for each use", -100, 100 },
     { "repetition-penalty", FLAG_NUMBER, "X", "penalize the prompt's too; 1 is off", 0.01, 100 },
@@ -47,8 +49,8 @@ const struct flag settings_remote_flags[] = {
     { 0 },
 };
 
-/* The first four are for one run alone. */
-const struct flag *const settings_kept_flags = settings_flags + 4;
+/* The first five are for one run alone. */
+const struct flag *const settings_kept_flags = settings_flags + 5;
 
 /* Templates differ in what they heed. Those that look for `thinking` are off without it. */
 static void add_thinking(struct json_object *options, bool think)

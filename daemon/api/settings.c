@@ -31,6 +31,7 @@ static const struct {
     { "min_p", FOR_SAMPLING },
     { "seed", FOR_SAMPLING },
     { "stop", FOR_SAMPLING },
+    { "stop_token_ids", FOR_SAMPLING },
     { "presence_penalty", FOR_SAMPLING },
     { "frequency_penalty", FOR_SAMPLING },
     { "repetition_penalty", FOR_SAMPLING },

@@ -91,6 +91,14 @@ def test_each_verb_has_help_and_the_manual_has_each_flag(moe):
         assert [word for word in [f"`{verb}", *re.findall(r"--[a-z-]+", text)] if word not in manual] == []
 
 
+def test_a_reply_ends_at_a_token_that_a_flag_or_a_setting_names(moe):
+    model = moe.model("m")
+    first, second, *_ = moe.json("run", model, "Hi")["tokens"]
+    assert moe.json("run", model, "Hi", "--stop-token-ids", "0", "--stop-token-ids", str(first))["tokens"] == [first]
+    moe("configure", model, "--stop-token-ids", str(second))
+    assert moe.json("run", model, "Hi")["tokens"] == [first, second]
+
+
 def test_each_option_of_the_protocol_is_a_flag(moe):
     tables = re.search(r"### Sampling(.*?)\n## ", (ROOT / "docs/protocol.md").read_text(), re.S)[1]
     options = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", tables, re.M)))
