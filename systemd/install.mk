@@ -15,7 +15,8 @@ COPIED = systemd/sysusers.conf:lib/sysusers.d/moe.conf \
 	client/completion/moe.zsh:share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_moe \
 	client/completion/moe.fish:share/fish/vendor_completions.d/moe.fish \
 	$(call placed,$(wildcard $(addprefix client/editors/nvim/,plugin/* lua/moe/* doc/*)),client/editors/nvim,$(PLUGIN)) \
-	$(call placed,$(wildcard docs/*.md docs/*.svg),docs,share/doc/moed) LICENSE:share/doc/moed/copyright
+	$(call placed,$(wildcard docs/*.md docs/*.svg),docs,share/doc/moed) LICENSE:share/doc/moed/copyright \
+	CHANGELOG.md:share/doc/moed/CHANGELOG.md
 
 FILL = sed -e 's|@PREFIX@|$(PREFIX)|; s|@BINDIR@|$(PREFIX)/bin|; s|@VERSION@|$(VERSION)|' \
 	-e "s|@DATE@|$$(date -u -r proto/names.h +%F)|"
