@@ -97,10 +97,7 @@ def test_a_mode_that_changes_nothing_is_not_claimed(client):
 
 def test_a_refused_change_of_mode_leaves_the_loaded_model_and_its_pin(client, start):
     model = MODELS / "llama"
-    small, large = (client.call("load", model=model, quantize=mode)["ram_bytes"] for mode in ("q8", "none"))
-    tight = start(
-        "--ram-budget", str(client.call("inspect", model=model)["memory_bytes"] - (large - small) // 2)
-    ).connect()
+    tight = start("--ram-budget", str(client.call("inspect", model=model)["memory_bytes"] - 1)).connect()
     assert "--quantize" in tight.refused("out_of_memory", "load", model=model)
     tight.call("load", model=model, quantize="q4", pin=True)
     tight.refused("out_of_memory", "load", model=model, quantize="none")
