@@ -27,8 +27,9 @@ struct call {
     struct services *services;
     struct options options; /* live until the call is answered; `stream` has been read */
     bool stream;
-    uint64_t client; /* numbers its connection */
-    uint64_t tenant; /* whose caches it may use; see caller.h */
+    bool added_system_message; /* the setting `system` has been put before the client's messages */
+    uint64_t client;           /* numbers its connection */
+    uint64_t tenant;           /* whose caches it may use; see caller.h */
 
     /* A method that answers later may set these. cancel(work) runs at most once: on `cancel`, when the client leaves,
      * and at shutdown. The client has had its answer by then, but the method must still end the call as usual. */

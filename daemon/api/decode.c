@@ -101,10 +101,26 @@ static struct json_object *find_schema(struct json_object *format)
     return schema;
 }
 
+/* Whether a regex has a ")" with no "(" before it, which would close the group that anchors the regex. */
+static bool closes_unopened_group(struct str regex)
+{
+    int depth = 0;
+    bool in_class = false;
+    for (size_t i = 0; i < regex.size && depth >= 0; i++) {
+        char letter = regex.at[i];
+        i += letter == '\\';
+        in_class = in_class ? letter != ']' : letter == '[';
+        depth += in_class ? 0 : (letter == '(') - (letter == ')');
+    }
+    return depth < 0;
+}
+
 static struct json_object *schema_of_regex(struct options *options, struct json_object *regex)
 {
     if (!is_text(regex))
         options_refuse(options, "response_format must have a regex that is a string");
+    if (closes_unopened_group(json_str(regex)))
+        options_refuse(options, "response_format has a regex with a ) that closes nothing; write \\) to match one");
     AUTO_BUF struct buf pattern = { 0 };
     buf_add(&pattern, str_of("^(?:"));
     buf_add(&pattern, json_str(regex));
@@ -123,6 +139,18 @@ static struct json_object *schema_of_choice(struct options *options, struct json
         options_refuse(options, "response_format must have a choice that is a list of one string or more");
     struct json_object *schema = json_object_new_object();
     json_set(schema, "enum", json_object_get(choices));
+    return schema;
+}
+
+/* Narrows a schema that names no type, such as {}, to objects. */
+static struct json_object *schema_of_object(struct json_object *given)
+{
+    struct json_object *schema = json_object_new_object();
+    if (json_object_is_type(given, json_type_object)) {
+        json_object_object_foreach (given, key, value)
+            json_set(schema, key, json_object_get(value));
+    }
+    json_set_text(schema, "type", "object");
     return schema;
 }
 
@@ -145,6 +173,12 @@ void decode_format(struct options *options, struct request *request)
     demand->plain_text = request->text_schema != NULL;
     if (demand->schema && (demand->plain_text || !demand->formatted))
         options_refuse(options, "response_format must have the type json_schema, since it has a schema");
+    bool untyped =
+        json_object_is_type(demand->schema, json_type_object)
+            ? !json_get(demand->schema, "type")
+            : json_object_is_type(demand->schema, json_type_boolean) && json_object_get_boolean(demand->schema);
+    if (untyped && strcmp(type, "json_object") == 0)
+        request->text_schema = schema_of_object(demand->schema);
     demand->schema = request->text_schema ?: demand->schema;
 }
 
@@ -164,11 +198,19 @@ static void decode_calling(struct options *options, struct request *request)
         options_refuse(options, "tool_choice must be auto, none, required or {type: \"function\", function: {name}}");
 }
 
+/* Mistral's and DeepSeek's APIs ask for a continuation with `prefix` on the last message. */
+static bool ends_with_prefix(struct json_object *messages)
+{
+    struct json_object *last = json_length(messages) > 0 ? json_item(messages, json_length(messages) - 1) : NULL;
+    return json_flag(last, "prefix", false) && strcmp(json_text(last, "role", ""), "assistant") == 0;
+}
+
 static enum continuation decode_continuation(struct options *options)
 {
     struct json_object *value = options_any(options, "continue_final_message");
     if (!value || json_object_is_type(value, json_type_boolean))
-        return json_object_get_boolean(value) ? CONTINUE_CONTENT : CONTINUE_NONE;
+        return json_object_get_boolean(value) || ends_with_prefix(options_any(options, "messages")) ? CONTINUE_CONTENT
+                                                                                                    : CONTINUE_NONE;
     if (str_equal(json_str(value), str_of("reasoning_content")))
         return CONTINUE_REASONING;
     if (!str_equal(json_str(value), str_of("content")))
@@ -267,6 +309,12 @@ static int decode_word(struct options *options, const char *name, const char *co
     return fallback;
 }
 
+bool decode_logprobs(struct options *options)
+{
+    return options_flag(options, "logprobs", false) ||
+           options_integer(options, "top_logprobs", 0, 0, MAX_TOP_LOGPROBS) > 0;
+}
+
 void decode_sampling(struct options *options, struct request *request)
 {
     struct sampling *sampling = &request->sampling;
@@ -277,6 +325,8 @@ void decode_sampling(struct options *options, struct request *request)
     sampling->presence_penalty = options_number(options, "presence_penalty", NAN, -100, 100);
     sampling->frequency_penalty = options_number(options, "frequency_penalty", NAN, -100, 100);
     sampling->repetition_penalty = options_number(options, "repetition_penalty", NAN, 0.01, 100);
+    sampling->repetition_window = (int)options_integer(options, "repetition_window", -1, 0, INT_MAX);
+    sampling->presence_window = MAX(sampling->repetition_window, 0);
     sampling->seed = decode_seed(options);
     decode_biases(options, sampling);
     decode_stops(options, request);
@@ -285,7 +335,7 @@ void decode_sampling(struct options *options, struct request *request)
     request->max_time_ms = options_number(options, "max_time_ms", INFINITY, 0, INFINITY);
     request->ignore_eos = options_flag(options, "ignore_eos", false);
     request->top_logprobs = (int)options_integer(options, "top_logprobs", 0, 0, MAX_TOP_LOGPROBS);
-    request->logprobs = options_flag(options, "logprobs", false) || request->top_logprobs > 0;
+    request->logprobs = decode_logprobs(options);
     request->draft =
         decode_word(options, "draft", (const char *[]){ "auto", "off", "lookup", "mtp", NULL }, DRAFT_AUTO);
     request->draft_tokens = (int)options_integer(options, "draft_tokens", 0, 0, MAX_DRAFT_TOKENS);

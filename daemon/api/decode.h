@@ -22,6 +22,9 @@ void decode_format(struct options *options, struct request *request);
 /* `messages`, which is required, and the options that shape its prompt and its reply. */
 void decode_chat(struct options *options, struct request *request);
 
+/* Whether the options ask for logprobs, which top_logprobs implies. */
+bool decode_logprobs(struct options *options);
+
 void decode_sampling(struct options *options, struct request *request);
 
 /* What any request that runs the model may say: priority, context_size, and how long the model stays. */

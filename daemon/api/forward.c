@@ -2,6 +2,7 @@
 
 #include "api/parcels.h"
 #include "api/remote_request.h"
+#include "api/settings.h"
 #include "base/mem.h"
 #include "remote/chunks.h"
 #include "remote/relay.h"
@@ -190,7 +191,7 @@ static void on_end(void *context, long status, const struct err *of_relay)
     struct err err;
     forward->call->cancel = NULL;
     if (judge(forward, status, of_relay, &err) < 0) {
-        call_fail(forward->call, &err);
+        settings_fail_call(forward->call, &err);
         return;
     }
     complete_calls(forward);

@@ -209,7 +209,7 @@ static void on_done(struct request *request, const struct err *err)
     if (request->kind == REQUEST_GENERATE)
         count_reply(&call_of(request)->services->tally, &request->result, err);
     if (err)
-        call_fail(call_of(request), err);
+        settings_fail_call(call_of(request), err);
     else
         call_reply(call_of(request), encode(request));
     request_done(request);

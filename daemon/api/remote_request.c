@@ -80,6 +80,8 @@ static struct json_object *encode_body(struct json_object *options, const struct
     }
     if (request->chat.messages)
         json_set(body, "messages", adapt_for_remote(request->chat.messages));
+    if (request->chat.continuation == CONTINUE_CONTENT) /* which may have been asked for with `prefix` */
+        json_set_flag(body, "continue_final_message", true);
     if (request->chat.continuation) /* vLLM refuses it beside its own default for this */
         json_set_flag(body, "add_generation_prompt", false);
     if (request->demand.formatted)
@@ -88,6 +90,8 @@ static struct json_object *encode_body(struct json_object *options, const struct
         json_set(body, "prompt", encode_infill_prompt(&request->infill));
     if (json_get(body, "repetition_penalty")) /* as llama.cpp calls it */
         json_set(body, "repeat_penalty", json_object_get(json_get(body, "repetition_penalty")));
+    if (request->sampling.repetition_window >= 0) /* llama.cpp's field, where -1 is the whole context */
+        json_set_integer(body, "repeat_last_n", request->sampling.repetition_window ?: -1);
     if (request->sampling.top_k == 0) /* SGLang refuses that way of saying none */
         json_set_integer(body, "top_k", -1);
     if (request->max_tokens < INT_MAX)

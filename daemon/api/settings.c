@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 enum { MAX_KEY_BYTES = 8192 };
 
@@ -52,8 +53,9 @@ static int group_of(const char *name)
     return 0;
 }
 
-static void add_system_message(struct json_object *options, struct json_object *text)
+static void add_system_message(struct call *call, struct json_object *text)
 {
+    struct json_object *options = call->options.map;
     struct json_object *given = json_get(options, "messages");
     const char *role = json_text(json_item(given, 0), "role", "");
     if (json_length(given) == 0 || strcmp(role, "system") == 0 || strcmp(role, "developer") == 0)
@@ -65,6 +67,7 @@ static void add_system_message(struct json_object *options, struct json_object *
     for (size_t i = 0; i < json_length(given); i++)
         json_object_array_add(messages, json_object_get(json_item(given, i)));
     json_set(options, "messages", messages);
+    call->added_system_message = true;
 }
 
 void settings_apply(struct call *call, int groups)
@@ -83,10 +86,20 @@ void settings_apply(struct call *call, int groups)
     json_object_object_foreach (settings, name, value) {
         int group = group_of(name) & groups;
         if (group && strcmp(name, "system") == 0)
-            add_system_message(options->map, value);
+            add_system_message(call, value);
         else if (group && !json_get(options->map, name))
             json_set(options->map, name, json_object_get(value));
     }
+}
+
+void settings_fail_call(struct call *call, const struct err *err)
+{
+    struct err shifted = *err;
+    size_t index;
+    int size = 0;
+    if (call->added_system_message && sscanf(err->msg, "messages[%zu]%n", &index, &size) == 1 && size && index > 0)
+        err_write(&shifted, err->code, "messages[%zu]%s", index - 1, err->msg + size);
+    call_fail(call, &shifted);
 }
 
 struct json_object *settings_of_remote(struct call *call)

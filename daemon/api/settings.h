@@ -16,6 +16,9 @@ enum {
 /* Adds the settings of the call's `model` to its options, before those are decoded. Faults go to the options. */
 void settings_apply(struct call *call, int groups);
 
+/* Like call_fail(), but numbers messages as the client did, before settings_apply() put a system message first. */
+void settings_fail_call(struct call *call, const struct err *err);
+
 /* Checks a map of changes, in which nil unsets, as a request's options would be checked. Accepts NULL. */
 MUST_USE int settings_check(struct json_object *changes, struct err *err);
 

@@ -13,7 +13,7 @@ static const double SUPPRESSING_BIAS = -1e30;
 struct known {
     int32_t token;
     size_t seen_at; /* the length of the text just after its last use; 0 if it has none */
-    int uses;       /* how often it has occurred in the reply */
+    int uses;       /* how often it has occurred in the reply, within the presence_window */
     double bias;
 };
 
@@ -27,6 +27,8 @@ struct sampler {
     int32_t *places; /* 1 more than a token's index in `known`, or 0 */
     struct known *known;
     struct logit_adjust *adjusts;
+    int32_t *reply; /* the tokens sampled so far, kept only if there is a presence_window */
+    size_t reply_count, reply_capacity;
     size_t known_count, known_capacity, adjust_capacity;
 };
 
@@ -65,6 +67,7 @@ void sampler_free(struct sampler *sampler)
     free(sampler->candidates);
     free(sampler->places);
     free(sampler->known);
+    free(sampler->reply);
     free(sampler->adjusts);
     free(sampler);
 }
@@ -118,6 +121,14 @@ void sampler_accept(struct sampler *sampler, int32_t token)
     known->seen_at = ++sampler->length;
     known->uses++;
     sampler->random += RANDOM_STRIDE;
+
+    size_t window = (size_t)sampler->sampling->presence_window;
+    if (!window)
+        return;
+    GROW(sampler->reply, sampler->reply_capacity, sampler->reply_count + 1);
+    sampler->reply[sampler->reply_count++] = token;
+    if (sampler->reply_count > window)
+        know(sampler, sampler->reply[sampler->reply_count - 1 - window])->uses--;
 }
 
 int32_t sampler_sample(struct sampler *sampler, const float *logits)

@@ -11,6 +11,7 @@ struct sampling {
     double presence_penalty, frequency_penalty; /* on the tokens of the reply, as OpenAI's */
     double repetition_penalty;                  /* on the tokens of the prompt too, as transformers' */
     int repetition_window;                      /* the last tokens that repetition_penalty applies to; 0 for all */
+    int presence_window;                        /* the same for presence_penalty and frequency_penalty */
     uint64_t seed;
     struct scored *biases; /* borrowed */
     size_t bias_count;

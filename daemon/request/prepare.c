@@ -179,8 +179,8 @@ static void settle_sampling(struct sampling *sampling, const struct generation *
     sampling->min_p = first_set(sampling->min_p, published->min_p, cut ? 0 : 0.05);
     sampling->presence_penalty = first_set(sampling->presence_penalty, published->presence_penalty, 0);
     sampling->frequency_penalty = first_set(sampling->frequency_penalty, published->frequency_penalty, 0);
-    if (isnan(sampling->repetition_penalty))
-        sampling->repetition_window = published->repetition_window;
+    if (sampling->repetition_window < 0) /* the publisher's window goes only with the publisher's penalty */
+        sampling->repetition_window = isnan(sampling->repetition_penalty) ? published->repetition_window : 0;
     sampling->suppressed = published->suppressed;
     sampling->suppressed_count = published->suppressed_count;
     sampling->repetition_penalty = first_set(sampling->repetition_penalty, published->repetition_penalty, 1);

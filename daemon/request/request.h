@@ -63,10 +63,10 @@ struct request {
     struct attachments attachments;
 
     struct demand demand;
-    struct json_object *text_schema; /* NULL, or the schema that was made for a regex or a choice */
+    struct json_object *text_schema; /* NULL, or the schema that was made for a regex, a choice or json_object */
     struct grammar *grammar;         /* once the request is prepared, if a constraint or a strict tool needs one */
 
-    /* NaN, or a negative top_k, leaves a value to the checkpoint. */
+    /* NaN, or a negative top_k or repetition_window, leaves a value to the checkpoint. */
     struct sampling sampling;
     struct str *stops;
     size_t stop_count;

@@ -89,6 +89,94 @@ def test_penalties_and_samplers_are_llama_servers(web):
     )
 
 
+@pytest.mark.parametrize("penalty", [{"repetition_penalty": 100}, {"presence_penalty": 99}, {"frequency_penalty": 99}])
+def test_penalties_look_at_the_last_n_tokens(web, penalty):
+    body = {"model": web.name(MODELS / "llama"), "prompt": "Hello", "max_tokens": 60, "temperature": 0}
+    body["ignore_eos"] = True
+    whole, windowed = (said(web, TEXT, body | penalty | {"repeat_last_n": n}) for n in (-1, 1))
+    assert (
+        windowed != whole == said(web, TEXT, body | penalty) == said(web, TEXT, body | penalty | {"repeat_last_n": 99})
+    )
+    assert web.rpc.call("complete", **body, **penalty, repetition_window=1)["text"] == windowed
+    web.rpc.call("configure", model="m", settings=penalty)
+    assert said(web, TEXT, body | {"repeat_last_n": 1}) == windowed
+
+
+def test_greedy_stays_greedy_whatever_samplers_lists(web):
+    body = {"model": web.name(MODELS / "llama"), "prompt": "Hello", "max_tokens": 40, "temperature": 0}
+    assert said(web, TEXT, body | {"samplers": ["top_k"]}) == said(web, TEXT, body)
+
+
+def test_llama_cpps_random_seed_is_no_seed(web):
+    body = {"model": web.name(MODELS / "llama"), "prompt": "Hello", "max_tokens": 40, "temperature": 9}
+    assert len({said(web, TEXT, body | {"seed": 2**32 - 1}) for _ in range(3)}) > 1
+
+
+def test_an_adapter_with_no_weight_asks_for_nothing(web, body):
+    assert said(web, CHAT, body | {"lora": [{"id": 0, "scale": 0}]}) == "ALPHABETAGAMMA"
+
+
+@pytest.mark.parametrize("name", ["max_completion_tokens", "top_k"])
+def test_a_range_includes_minus_one_where_that_is_allowed(web, body, name):
+    assert "from -1 to" in web.refused(400, CHAT, body | {name: -5})["message"]
+
+
+def test_a_regex_cannot_escape_its_anchors(web, body):
+    assert web.refused(400, CHAT, body | {"guided_regex": "a)|(b"})["param"] == "guided_regex"
+    assert said(web, CHAT, body | {"guided_regex": r"[)]\)(a)"}) == "))a"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"response_format": {"type": "json_object", "schema": schema}} for schema in ({}, True, {"required": ["a"]})]
+    + [{"format": "json"}, {"format": {"const": {}}}],
+)
+def test_an_object_is_given_where_one_is_asked_for(web, folder, fields):
+    body = {"model": web.name(scripted_model(folder / "model", ["77"])), "messages": HELLO, "max_tokens": 30}
+    assert said(web, CHAT, body | fields).lstrip().startswith("{")
+
+
+@pytest.mark.parametrize("fields", [{"template": "a"}, {"quantize": "q4"}, {"options": {"temperature": 0}}])
+def test_fields_that_http_may_not_set_are_refused(web, body, fields):
+    error = web.refused(400, CHAT, body | fields)
+    assert (error["code"], [error["param"]]) == ("unsupported", list(fields))
+
+
+def test_context_size_is_obeyed(web, body):
+    assert web.refused(400, CHAT, body | {"context_size": 2})["code"] == "context_length_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("fields", "wanted"),
+    [
+        ({"enable_thinking": False}, {"chat_template_kwargs": {"enable_thinking": False}}),
+        (
+            {"enable_thinking": True, "chat_template_kwargs": {"a": 1}},
+            {"chat_template_kwargs": {"a": 1, "enable_thinking": True}},
+        ),
+        ({"reasoning": {"effort": "low"}}, {"reasoning_effort": "low"}),
+        ({"repeat_last_n": 8}, {"repeat_last_n": 8}),
+        ({"messages": [{"role": "assistant", "content": "It", "prefix": True}]}, {"continue_final_message": True}),
+    ],
+)
+def test_other_spellings_reach_a_remote_server(web, other, fields, wanted):
+    web.rpc.call("configure", model="far", settings={"remote": other.url})
+    web.json(CHAT, {"model": "far", "messages": HELLO} | fields)
+    assert {name: other.asked[-1][2].get(name) for name in wanted} == wanted
+
+
+def test_a_last_message_marked_as_a_prefix_is_continued(web, body):
+    last = {"role": "assistant", "content": "It is"}
+    marked = web.rpc.call("render", model="m", messages=[*HELLO, last | {"prefix": True}])
+    assert marked == web.rpc.call("render", model="m", messages=[*HELLO, last], continue_final_message=True)
+
+
+def test_a_system_setting_does_not_shift_the_message_that_is_blamed(web, body):
+    web.rpc.call("configure", model="m", settings={"system": "Be brief."})
+    error = web.refused(400, CHAT, body | {"messages": [{"role": "user", "content": 1}]})
+    assert error["param"] == "messages[0].content" and error["message"].startswith("messages[0].content must")
+
+
 def test_fields_that_shape_the_prompt_are_obeyed(web):
     template = "{{ messages[0].content }}{{ documents[0].text if documents }}{{ ' and so' if add_generation_prompt }}"
     web.rpc.call("configure", model=web.name(MODELS / "llama"), settings={"template": template})
@@ -162,7 +250,7 @@ def test_a_fault_is_blamed_on_the_field_that_was_sent(web, body):
         (INFILL, {"json_schema": SEVEN}, "json_schema"),
         (TEXT, {"repeat_penalty": -1}, "repeat_penalty"),
         (TEXT, {"repeat_penalty": 1.1, "repetition_penalty": 1.2}, "repeat_penalty"),
-        (TEXT, {"repeat_penalty": 1.1, "repeat_last_n": 64}, "repeat_last_n"),
+        (TEXT, {"repeat_penalty": 1.1, "repeat_last_n": -2}, "repeat_last_n"),
         (TEXT, {"samplers": ["top_p", "top_k"]}, "samplers"),
         (TEXT, {"logprobs": 99}, "logprobs"),
         (TEXT, {"n_cmpl": 0}, "n_cmpl"),

@@ -192,7 +192,7 @@ def test_what_clients_send_is_taken_or_passed_over(web, says):
     body = says(["on"], loop=True) | {"messages": [{"role": "user", "content": parts, "name": None}]}
     body |= dict.fromkeys(["n", "stream", "stream_options", "tools", "tool_choice", "seed", "logprobs", "temperature"])
     body |= {"max_completion_tokens": 2.0, "max_tokens": 9, "stop": [""], "top_k": -1, "user": "me", "store": False}
-    body |= {"pin": True, "quantize": "q4", "keep_alive": "5m", "priority": 3, "template": "{{ 1 }}"}
+    body |= {"pin": True, "keep_alive": "5m", "priority": 3}
     for prefix in "", "/engines", "/engines/llama.cpp":
         reply = web.json(f"{prefix}{CHAT}?api-version=1", body)
         assert reply["choices"][0]["message"]["content"] == "onon"

@@ -1,5 +1,6 @@
 #include "api/http/choices.h"
 
+#include "api/decode.h"
 #include "api/http/body.h"
 #include "api/http/fields.h"
 #include "api/http/logprobs.h"
@@ -9,7 +10,7 @@
 
 enum { MAX_LOGPROB_BYTES = 64 << 20 };
 
-struct choice {
+struct completion_choice {
     struct completion *completion;
     int index;
     bool accepted, begun;
@@ -26,7 +27,7 @@ struct completion {
     size_t logprob_bytes;
     struct json_object *finished; /* the choices, if they are not streamed */
     struct json_object *remarks;  /* what the methods said of how the model ran */
-    struct choice choices[];
+    struct completion_choice choices[];
 };
 
 static void completion_free(void *state)
@@ -73,7 +74,7 @@ static struct json_object *with_usage(const struct completion *completion, struc
 }
 
 /* Consumes `said` and `logprobs`. */
-static struct json_object *encode_choice(const struct choice *choice, struct json_object *said,
+static struct json_object *encode_choice(const struct completion_choice *choice, struct json_object *said,
                                          struct json_object *logprobs, const char *finish_reason)
 {
     const struct plan *plan = &choice->completion->plan;
@@ -92,7 +93,7 @@ static void send_choice(struct completion *completion, struct json_object *encod
     exchange_send_event(completion->exchange, envelope(completion, choices));
 }
 
-static void send_chunk(struct choice *choice, struct json_object *said, const char *finish_reason)
+static void send_chunk(struct completion_choice *choice, struct json_object *said, const char *finish_reason)
 {
     if (choice->completion->plan.chat && !choice->begun) {
         struct json_object *opening = json_object_new_object();
@@ -128,7 +129,7 @@ static struct json_object *encode_message(const struct plan *plan, struct json_o
 /* Any prompt may yet be refused, until each has been accepted. */
 static void on_accept(void *owner)
 {
-    struct choice *choice = owner;
+    struct completion_choice *choice = owner;
     struct completion *completion = choice->completion;
     completion->accepted += !choice->accepted;
     choice->accepted = true;
@@ -138,7 +139,7 @@ static void on_accept(void *owner)
 
 static void on_delta(void *owner, struct json_object *delta)
 {
-    struct choice *choice = owner;
+    struct completion_choice *choice = owner;
     struct completion *completion = choice->completion;
     on_accept(choice);
     if (json_get(delta, "scores"))
@@ -157,7 +158,7 @@ static void on_delta(void *owner, struct json_object *delta)
     }
 }
 
-static void add_up(const struct choice *choice, struct json_object *result)
+static void add_up(const struct completion_choice *choice, struct json_object *result)
 {
     struct completion *completion = choice->completion;
     struct json_object *usage = json_get(result, "usage");
@@ -184,7 +185,7 @@ static void answer(struct completion *completion)
 
 static void on_end(void *owner, struct json_object *result, const struct err *err)
 {
-    struct choice *choice = owner;
+    struct completion_choice *choice = owner;
     struct completion *completion = choice->completion;
     const struct plan *plan = &completion->plan;
     if (err) {
@@ -257,11 +258,10 @@ void choices_start(struct exchange *exchange, const struct plan *plan)
     exchange->state = completion;
     exchange->free_state = completion_free;
 
-    bool scored = json_flag(plan->options, "logprobs", false) ||
-                  json_object_get_double(json_get(plan->options, "top_logprobs")) > 0;
+    bool scored = decode_logprobs(&(struct options){ .map = plan->options });
     struct errand_hooks hooks = { on_end, on_delta, on_accept, .wants_scores = scored };
     for (int i = 0; i < count && !exchange->over; i++) {
-        completion->choices[i] = (struct choice){ completion, i, .logprobs.chat = plan->chat };
+        completion->choices[i] = (struct completion_choice){ completion, i, .logprobs.chat = plan->chat };
         errand_start(&exchange->errands, plan->chat ? "chat" : "complete", options_of(plan, i, plan->stream || scored),
                      hooks, &completion->choices[i]);
     }

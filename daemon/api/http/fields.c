@@ -84,21 +84,31 @@ static bool is_integer(struct json_object *value, int64_t integer)
     return json_is_number(value) && json_object_get_double(value) == (double)integer;
 }
 
+/* For a count where -1 stands for no limit. The method would refuse a wrong one too, but would not mention -1. */
+static void set_count(struct translation *translation, struct json_object *value, int unlimited)
+{
+    int count = json_object_get_int(value);
+    if (count < -1 || !is_integer(value, count))
+        demand_form(translation, "a whole number from -1 to 2147483647");
+    set(translation, json_object_new_int(count == -1 ? unlimited : count));
+}
+
 /* Clients send several of these to suit any server, so the first in the table outranks the rest. -1 is no limit. */
 static void convert_limit(struct translation *translation, struct json_object *value)
 {
     if (!json_get(translation->options, "max_tokens"))
-        set(translation, is_integer(value, -1) ? json_object_new_int(INT_MAX) : json_object_get(value));
+        set_count(translation, value, INT_MAX);
 }
 
 static void convert_top_k(struct translation *translation, struct json_object *value)
 {
-    set(translation, is_integer(value, -1) ? json_object_new_int(0) : json_object_get(value));
+    set_count(translation, value, 0);
 }
 
+/* llama.cpp asks for a random seed with -1, which it also shows as 32 unsigned bits. */
 static void convert_seed(struct translation *translation, struct json_object *value)
 {
-    if (!is_integer(value, -1))
+    if (!is_integer(value, -1) && !is_integer(value, UINT32_MAX))
         set(translation, json_object_get(value));
 }
 
@@ -204,6 +214,46 @@ static void convert_json_object(struct translation *translation, struct json_obj
         set_format(translation, "json_object", NULL, NULL);
 }
 
+/* Ollama's `format` is "json" or a schema. */
+static void convert_ollama_format(struct translation *translation, struct json_object *value)
+{
+    if (str_equal(json_str(value), str_of("json")))
+        set_format(translation, "json_object", NULL, NULL);
+    else
+        convert_schema(translation, value);
+}
+
+/* Sets the chat template's variable enable_thinking. The method refuses chat_template_kwargs that are not a map. */
+static void convert_thinking(struct translation *translation, struct json_object *value)
+{
+    struct json_object *variables = json_get(translation->options, "chat_template_kwargs");
+    struct json_object *earlier = json_get(variables, "enable_thinking");
+    if (!json_object_is_type(value, json_type_boolean))
+        demand_form(translation, "true or false");
+    else if (earlier && !json_object_equal(earlier, value))
+        demand_form(translation, "left out, since another field sets enable_thinking otherwise");
+    if (!variables || (json_object_is_type(variables, json_type_array) && json_length(variables) == 0))
+        variables = body_add_object(translation->options, "chat_template_kwargs");
+    if (json_object_is_type(variables, json_type_object))
+        json_set(variables, "enable_thinking", json_object_get(value));
+}
+
+static void check_map(struct translation *translation, struct json_object *value)
+{
+    if (!json_object_is_type(value, json_type_object))
+        demand_form(translation, "a map");
+}
+
+/* An adapter with the scale 0 changes nothing. */
+static void check_lora(struct translation *translation, struct json_object *value)
+{
+    size_t unused = 0;
+    while (is_integer(json_get(json_item(value, unused), "scale"), 0))
+        unused++;
+    if ((unused == 0 || unused < json_length(value)) && !is_neutral(translation->field, value))
+        refuse(translation, "merge the adapter into the model");
+}
+
 static const char *tool_name(struct json_object *tool)
 {
     return json_text(json_get(tool, "function"), "name", "");
@@ -254,16 +304,12 @@ static const struct {
 };
 enum { PENALTY_COUNT = 3, SAMPLER_MIN_P = 5, SAMPLER_TEMPERATURE = 6 };
 
-/* The window of the penalties matters only if there are any. 0 turns them off, and -1 is the whole context. */
+/* A window of 0 turns the penalties off, and -1 is the whole context. */
 static void convert_penalty_window(struct translation *translation, struct json_object *value)
 {
-    for (size_t i = 0; i < PENALTY_COUNT && !is_integer(value, -1); i++) {
-        struct json_object *penalty = json_get(translation->options, SAMPLERS[i].option);
-        if (is_integer(value, 0))
-            replace(translation, SAMPLERS[i].option, json_object_new_int(SAMPLERS[i].off));
-        else if (penalty && !is_integer(penalty, SAMPLERS[i].off))
-            refuse(translation, "penalties look at the whole context, so give -1 or leave it out");
-    }
+    set_count(translation, value, 0);
+    for (size_t i = 0; i < PENALTY_COUNT && is_integer(value, 0); i++)
+        replace(translation, SAMPLERS[i].option, json_object_new_int(SAMPLERS[i].off));
 }
 
 /* Its place in a list of names or a string of letters, or -1. */
@@ -278,9 +324,9 @@ static int64_t find_sampler(struct json_object *samplers, const char *name, cons
     return found ? found - letters : -1;
 }
 
-/* A sampler that is not listed is off. Those that moed lacks are refused by their own fields, but for `infill`, which
- * has none and cuts unlikely tokens: the temperature and min_p stay on in its stead. llama-server's usual order has
- * the temperature last and ours has it first, so it may stand anywhere. */
+/* A sampler that is not listed is off, but greedy decoding stays greedy. Those that moed lacks are refused by their own
+ * fields, but for `infill`, which has none and cuts unlikely tokens: the temperature and min_p stay on in its stead.
+ * llama-server's usual order has the temperature last and ours has it first, so it may stand anywhere. */
 static void convert_samplers(struct translation *translation, struct json_object *value)
 {
     if (!json_object_is_type(value, json_type_array) && !json_object_is_type(value, json_type_string))
@@ -291,7 +337,8 @@ static void convert_samplers(struct translation *translation, struct json_object
     int64_t last = -1;
     for (size_t i = 0; i < COUNT(SAMPLERS); i++) {
         int64_t place = find_sampler(value, SAMPLERS[i].sampler, SAMPLERS[i].other_name, SAMPLERS[i].letter);
-        if (place < 0 && !(infill && i >= SAMPLER_MIN_P))
+        bool greedy = i == SAMPLER_TEMPERATURE && is_integer(json_get(translation->options, "temperature"), 0);
+        if (place < 0 && !greedy && !(infill && i >= SAMPLER_MIN_P))
             replace(translation, SAMPLERS[i].option, json_object_new_int(SAMPLERS[i].off));
         if (place >= 0 && place < last && i != SAMPLER_TEMPERATURE)
             demand_form(translation, "in the order penalties, top_k, top_p, min_p");
@@ -322,6 +369,11 @@ static const struct field FIELDS[] = {
     { "documents", CHAT, "documents" },
     { "reasoning_effort", CHAT, "reasoning_effort" },
     { "chat_template_kwargs", CHAT, "chat_template_kwargs" },
+    { "reasoning", CHAT, .convert = check_map },
+    { "reasoning.effort", CHAT, "reasoning_effort" },
+    { "reasoning.enabled", CHAT, .convert = convert_thinking },
+    { "enable_thinking", CHAT, .convert = convert_thinking },
+    { "context_size", ALL, "context_size" },
     { "add_generation_prompt", CHAT, "add_generation_prompt" },
     { "continue_final_message", CHAT, "continue_final_message" },
     { "suffix", TEXT, "suffix", convert_text },
@@ -330,6 +382,9 @@ static const struct field FIELDS[] = {
     { "input_extra", INFILL, "context" },
     { "add_special_tokens", CHAT, .neutral = OFF, .remedy = "the chat template writes them" },
     { "chat_template", CHAT, .neutral = EMPTY, .remedy = "set one with `moe configure --template`" },
+    { "template", ALL, .neutral = EMPTY, .remedy = "set one with `moe configure --template`" },
+    { "quantize", ALL, .neutral = EMPTY, .remedy = "set it with `moe configure --quantize`" },
+    { "options", ALL, .neutral = EMPTY, .remedy = "send Ollama's options as fields, such as temperature" },
     { "functions", CHAT, .neutral = EMPTY, .remedy = "use tools" },
     { "function_call", CHAT, .neutral = "[\"none\", \"auto\"]", .remedy = "use tool_choice" },
     { "web_search_options", CHAT, .remedy = "offer a search among the tools" },
@@ -342,7 +397,7 @@ static const struct field FIELDS[] = {
     { "kv_transfer_params", OPENAI, .neutral = EMPTY, .remedy = LEAVE_OUT },
     { "ec_transfer_params", OPENAI, .neutral = EMPTY, .remedy = LEAVE_OUT },
     { "vllm_xargs", OPENAI, .neutral = EMPTY, .remedy = LEAVE_OUT },
-    { "lora", ALL, .neutral = EMPTY, .remedy = "merge the adapter into the model" },
+    { "lora", ALL, .convert = check_lora, .neutral = EMPTY },
 
     /* Where the reply ends. */
     { "n_predict", INFILL, "max_tokens", convert_limit },
@@ -358,6 +413,7 @@ static const struct field FIELDS[] = {
     { "t_max_predict_ms", OPENAI, .neutral = "[0, -1]", .remedy = "use max_time_ms" },
     { "repetition_detection", OPENAI, .neutral = EMPTY, .remedy = "use max_tokens" },
     { "thinking_token_budget", OPENAI, .neutral = "[-1]", .remedy = USE_EFFORT },
+    { "reasoning.max_tokens", CHAT, .neutral = "[-1]", .remedy = USE_EFFORT },
     { "thinking_budget_tokens", ALL, .neutral = "[-1]", .remedy = USE_EFFORT },
     { "reasoning_budget_tokens", ALL, .neutral = "[-1]", .remedy = USE_EFFORT },
 
@@ -376,7 +432,7 @@ static const struct field FIELDS[] = {
     { "repetition_penalty", ALL, "repetition_penalty", .neutral = "[1]" },
     { "repeat_penalty", ALL, "repetition_penalty", .neutral = "[1]" },
     { "samplers", ALL, .convert = convert_samplers },
-    { "repeat_last_n", ALL, .convert = convert_penalty_window },
+    { "repeat_last_n", ALL, "repetition_window", convert_penalty_window },
     { "draft", ALL, "draft" },
     { "draft_tokens", ALL, "draft_tokens" },
     { "n", INFILL, .neutral = "[1]", .remedy = "send one request for each" },
@@ -397,6 +453,7 @@ static const struct field FIELDS[] = {
     /* Constraints. */
     { "response_format", ALL, "response_format", .neutral = NO_FORMAT },
     { "json_schema", ALL, "response_format", convert_schema, NO_FORMAT },
+    { "format", ALL, "response_format", convert_ollama_format, NO_FORMAT },
     { "guided_json", ALL, "response_format", convert_schema, NO_FORMAT },
     { "guided_regex", ALL, "response_format", convert_regex, NO_FORMAT },
     { "guided_choice", ALL, "response_format", convert_choice, NO_FORMAT },
@@ -423,6 +480,7 @@ static const struct field FIELDS[] = {
     { "top_logprobs", OPENAI, "top_logprobs", .neutral = "[0]" },
     { "n_probs", OPENAI, "top_logprobs", .neutral = "[0]" },
     { "include_reasoning", CHAT, "include_reasoning" },
+    { "reasoning.exclude", CHAT, .neutral = OFF, .remedy = "use include_reasoning" },
     { "logprobs", INFILL, .neutral = "[0, false]", .remedy = "use /v1/completions with a suffix" },
     { "n_probs", INFILL, .neutral = "[0]", .remedy = "use /v1/completions with a suffix" },
     { "post_sampling_probs", ALL, .neutral = OFF, .remedy = "logprobs are those before sampling" },
