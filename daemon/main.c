@@ -5,8 +5,8 @@
 #include "proto/spawn.h"
 #include "restart.h"
 #include "sched/sched.h"
-#include "service/excuse.h"
 #include "service/service.h"
+#include "service/startup_error.h"
 #include "service/suspend.h"
 
 #include <errno.h>

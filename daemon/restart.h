@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "api/server.h"
+#include "api/rpc/server.h"
 
 struct restart {
     struct handover handover;

@@ -1,11 +1,11 @@
 #include "api/forward.h"
 
-#include "api/parcels.h"
-#include "api/remote_request.h"
 #include "api/settings.h"
 #include "base/mem.h"
 #include "remote/chunks.h"
-#include "remote/relay.h"
+#include "remote/forward_media.h"
+#include "remote/remote_post.h"
+#include "remote/remote_request.h"
 
 #include <inttypes.h>
 

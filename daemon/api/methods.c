@@ -1,8 +1,8 @@
 #include "api/methods.h"
 
 #include "api/inference.h"
-#include "api/library.h"
 #include "api/status.h"
+#include "api/store_methods.h"
 
 static method_fn info, cancel, shut_down;
 

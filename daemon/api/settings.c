@@ -1,7 +1,7 @@
 #include "api/settings.h"
 
 #include "api/decode.h"
-#include "remote/relay.h"
+#include "remote/remote_post.h"
 #include "store/store.h"
 
 #include <ctype.h>

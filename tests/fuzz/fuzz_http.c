@@ -1,8 +1,8 @@
 /* Any bytes as a request's body, as its headers and path, and as the flag --http. */
+#include "api/http/auth.h"
 #include "api/http/body.h"
-#include "api/http/fields.h"
-#include "api/http/guard.h"
 #include "api/http/routes.h"
+#include "api/openai/fields.h"
 #include "base/mem.h"
 
 #include <assert.h>

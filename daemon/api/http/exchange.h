@@ -1,9 +1,9 @@
 /* exchange.h: one request and its response, whole or as a stream of events. */
 #pragma once
 
-#include "api/http/errand.h"
-#include "api/http/peer.h"
-#include "api/http/refusal.h"
+#include "api/http/connection.h"
+#include "api/http/local_call.h"
+#include "api/openai/error.h"
 
 #include <microhttpd.h>
 

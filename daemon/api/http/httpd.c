@@ -1,6 +1,6 @@
 #include "api/http/httpd.h"
 
-#include "api/http/intake.h"
+#include "api/http/request.h"
 #include "api/listener.h"
 #include "base/log.h"
 #include "base/mem.h"

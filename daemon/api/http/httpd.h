@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/http/config.h"
-#include "api/server.h"
+#include "api/rpc/server.h"
 
 struct httpd;
 

@@ -1,9 +1,9 @@
 #include "api/http/routes.h"
 
-#include "api/http/completions.h"
-#include "api/http/infill.h"
 #include "api/http/metrics.h"
-#include "api/http/models.h"
+#include "api/openai/completions.h"
+#include "api/openai/infill.h"
+#include "api/openai/models.h"
 
 static int serve_health(struct exchange *exchange, const struct query *query, struct err *err)
 {

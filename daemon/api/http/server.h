@@ -1,4 +1,4 @@
-/* site.h: what all requests over HTTP share. For the loop thread, as all of this folder is. */
+/* server.h: what all requests over HTTP share. For the loop thread, as all of this folder is. */
 #pragma once
 
 #include "api/call.h"

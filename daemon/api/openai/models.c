@@ -1,7 +1,7 @@
-#include "api/http/models.h"
+#include "api/openai/models.h"
 
 #include "api/http/body.h"
-#include "api/http/fields.h"
+#include "api/openai/fields.h"
 #include "store/store.h"
 
 /* `row` is one of `list`, and `settings` are the name's, or NULL. Clients that size their prompts know the context by

@@ -1,4 +1,4 @@
-#include "api/remote_request.h"
+#include "remote/remote_request.h"
 
 #include "text/adapt.h"
 

@@ -1,5 +1,5 @@
-/* relay.h: one POST to another server, whose answer comes back to the loop as it arrives. Each has a thread, since a
- * TLS handshake would stall the loop. No redirect is followed, so the key goes nowhere else. */
+/* remote_post.h: one POST to another server, whose answer comes back to the loop as it arrives. Each has a thread,
+ * since a TLS handshake would stall the loop. No redirect is followed, so the key goes nowhere else. */
 #pragma once
 
 #include "base/err.h"

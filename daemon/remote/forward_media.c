@@ -1,4 +1,4 @@
-#include "api/parcels.h"
+#include "remote/forward_media.h"
 
 #include "base/mem.h"
 #include "media/origin.h"

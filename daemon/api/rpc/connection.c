@@ -1,4 +1,4 @@
-#include "api/connection.h"
+#include "api/rpc/connection.h"
 
 #include "api/caller.h"
 #include "api/methods.h"

@@ -1,8 +1,8 @@
-#include "api/http/completions.h"
+#include "api/openai/completions.h"
 
 #include "api/http/body.h"
-#include "api/http/choices.h"
-#include "api/http/fields.h"
+#include "api/openai/choices.h"
+#include "api/openai/fields.h"
 #include "base/mem.h"
 #include "store/store.h"
 

@@ -1,7 +1,7 @@
-#include "api/http/intake.h"
+#include "api/http/request.h"
 
+#include "api/http/auth.h"
 #include "api/http/body.h"
-#include "api/http/guard.h"
 #include "api/http/routes.h"
 #include "base/log.h"
 #include "base/mem.h"

@@ -1,4 +1,4 @@
-/* intake.h: a request's way in, past the guards and the limits to its route. Each step may answer it. */
+/* request.h: a request's way in, past the guards and the limits to its route. Each step may answer it. */
 #pragma once
 
 #include "api/http/exchange.h"

@@ -1,7 +1,7 @@
-#include "api/http/refusal.h"
+#include "api/openai/error.h"
 
 #include "api/http/body.h"
-#include "api/http/fields.h"
+#include "api/openai/fields.h"
 #include "base/mem.h"
 
 #include <stdio.h>

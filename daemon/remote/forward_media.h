@@ -1,4 +1,4 @@
-/* parcels.h: media parts as another server expects them, which is narrower than what moed takes. */
+/* forward_media.h: media parts as another server expects them, which is narrower than what moed takes. */
 #pragma once
 
 #include "base/json.h"

@@ -1,4 +1,4 @@
-/* errand.h: the transport by which a request over HTTP calls the same methods as RPC does. */
+/* local_call.h: the transport by which a request over HTTP calls the same methods as RPC does. */
 #pragma once
 
 #include "api/call.h"

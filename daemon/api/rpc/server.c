@@ -1,7 +1,7 @@
-#include "api/server.h"
+#include "api/rpc/server.h"
 
-#include "api/connection.h"
 #include "api/listener.h"
+#include "api/rpc/connection.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/mem.h"

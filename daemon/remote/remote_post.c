@@ -1,4 +1,4 @@
-#include "remote/relay.h"
+#include "remote/remote_post.h"
 
 #include "base/mem.h"
 #include "net/http_client.h"

@@ -1,9 +1,10 @@
-/* peer.h: one connection, beyond what libmicrohttpd does for it. That counts any byte as a sign of life, and closes a
- * socket on bytes that it has not read, which resets it before a client that is still sending has seen its error. */
+/* connection.h: one connection, beyond what libmicrohttpd does for it. That counts any byte as a sign of life, and
+ * closes a socket on bytes that it has not read, which resets it before a client that is still sending has seen its
+ * error. */
 #pragma once
 
 #include "api/caller.h"
-#include "api/http/site.h"
+#include "api/http/server.h"
 
 struct peer {
     LIST_ENTRY(peer) link;

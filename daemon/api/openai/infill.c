@@ -1,7 +1,7 @@
-#include "api/http/infill.h"
+#include "api/openai/infill.h"
 
 #include "api/http/body.h"
-#include "api/http/fields.h"
+#include "api/openai/fields.h"
 #include "base/mem.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
-/* guard.h: who may ask. Any web page can send requests to loopback, so those of a browser are told apart. */
+/* auth.h: who may ask. Any web page can send requests to loopback, so those of a browser are told apart. */
 #pragma once
 
 #include "api/http/config.h"
-#include "api/http/refusal.h"
+#include "api/openai/error.h"
 
 struct credentials {
     const char *host, *origin, *fetch_site, *content_type, *authorization; /* each is NULL if the request lacks it */

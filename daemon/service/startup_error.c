@@ -1,4 +1,4 @@
-#include "service/excuse.h"
+#include "service/startup_error.h"
 
 #include "base/json.h"
 #include "base/mem.h"

@@ -1,9 +1,9 @@
-#include "api/http/choices.h"
+#include "api/openai/choices.h"
 
 #include "api/decode.h"
 #include "api/http/body.h"
-#include "api/http/fields.h"
-#include "api/http/logprobs.h"
+#include "api/openai/fields.h"
+#include "api/openai/logprobs.h"
 #include "base/mem.h"
 
 #include <inttypes.h>

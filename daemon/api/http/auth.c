@@ -1,4 +1,4 @@
-#include "api/http/guard.h"
+#include "api/http/auth.h"
 
 #include "base/mem.h"
 #include "store/digest.h"

@@ -1,4 +1,4 @@
-/* library.h: the methods that manage stored models. */
+/* store_methods.h: the methods that manage stored models. */
 #pragma once
 
 #include "api/call.h"

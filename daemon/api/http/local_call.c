@@ -1,4 +1,4 @@
-#include "api/http/errand.h"
+#include "api/http/local_call.h"
 
 #include "api/methods.h"
 #include "base/mem.h"

@@ -1,4 +1,4 @@
-/* refusal.h: an error as OpenAI reports it. Agents match on its status, its code and its first words. */
+/* error.h: an error as OpenAI reports it. Agents match on its status, its code and its first words. */
 #pragma once
 
 #include "base/json.h"

@@ -1,4 +1,4 @@
-#include "api/http/fields.h"
+#include "api/openai/fields.h"
 
 #include "api/http/body.h"
 #include "base/mem.h"

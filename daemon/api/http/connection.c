@@ -1,4 +1,4 @@
-#include "api/http/peer.h"
+#include "api/http/connection.h"
 
 #include "base/mem.h"
 

@@ -1,4 +1,4 @@
-#include "api/http/logprobs.h"
+#include "api/openai/logprobs.h"
 
 #include "api/http/body.h"
 #include "base/mem.h"
