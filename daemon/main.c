@@ -21,7 +21,7 @@ enum { IDLE_SECONDS = 600 };
 
 struct daemon {
     struct services services;
-    struct server *server;
+    struct rpc_server *server;
     struct httpd *httpd;
     struct service *service;
     struct suspend *suspend;
@@ -31,7 +31,7 @@ struct daemon {
 };
 
 /* Each part lets go of the loop once its work has wound down. The servers have been seen to. */
-static void wind_down(struct daemon *daemon)
+static void stop_services(struct daemon *daemon)
 {
     daemon->stopping = true;
     service_stop(daemon->service, daemon->restarting);
@@ -47,9 +47,9 @@ static void shut_down(struct services *services)
     if (daemon->stopping)
         return;
     if (daemon->server)
-        server_stop(daemon->server);
+        rpc_server_stop(daemon->server);
     AUTO_CLOSE int listener = httpd_stop(daemon->httpd, "moed is shutting down");
-    wind_down(daemon);
+    stop_services(daemon);
 }
 
 static void on_gpu_fault(void *context, const char *message)
@@ -58,9 +58,9 @@ static void on_gpu_fault(void *context, const char *message)
     log_warning("%s", message);
     daemon->restarting = true;
     daemon->restart.gpu_faults++;
-    daemon->restart.handover = server_hand_over(daemon->server, message);
+    daemon->restart.handover = rpc_server_hand_over(daemon->server, message);
     daemon->restart.http = httpd_stop(daemon->httpd, message);
-    wind_down(daemon);
+    stop_services(daemon);
 }
 
 static void on_signal(uv_signal_t *signal, int number)
@@ -117,16 +117,16 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
     if (store_open(services->loop, flags->home, &services->store, err) < 0 ||
         sched_open(services->loop, &device, &services->sched, err) < 0 ||
         httpd_open(services, &flags->http, restart->http, &daemon->httpd, err) < 0 ||
-        server_open(services, flags->socket, inherited, &daemon->server, err) < 0)
+        rpc_server_open(services, flags->socket, inherited, &daemon->server, err) < 0)
         return -1;
     log_devices(services->sched, flags->socket);
     if (sched_has_gpu(services->sched))
         daemon->suspend = suspend_watch(services->loop, services->sched);
     /* A port that moed has opened itself would close with it, and no request there could start it again. */
-    bool revivable = inherited && inherited->lock == NO_LOCK && flags->http.address.any.sa_family == AF_UNSPEC;
+    bool socket_activated = inherited && inherited->lock == NO_LOCK && flags->http.address.any.sa_family == AF_UNSPEC;
     daemon->service = service_start(services, daemon->server, daemon->httpd,
                                     flags->idle_seconds >= 0 ? flags->idle_seconds
-                                    : revivable              ? IDLE_SECONDS
+                                    : socket_activated       ? IDLE_SECONDS
                                                              : 0);
     return 0;
 }
@@ -144,16 +144,16 @@ static int serve(struct flags *flags, char **argv)
     bool started = start(&daemon, flags, &err) == 0;
     if (!started) {
         fprintf(stderr, "moed: %s\n", err.msg);
-        excuse_to_clients(daemon.restart.handover.listener, daemon.restart.http, &err);
+        startup_error_send(daemon.restart.handover.listener, daemon.restart.http, &err);
         shut_down(&daemon.services);
     }
     uv_run(loop, UV_RUN_DEFAULT);
 
-    AUTO_FREE char *path = daemon.restarting ? xstrdup(server_path(daemon.server)) : NULL;
+    AUTO_FREE char *path = daemon.restarting ? xstrdup(rpc_server_path(daemon.server)) : NULL;
     daemon.restart.path = path;
     service_free(daemon.service);
     suspend_free(daemon.suspend);
-    server_close(daemon.server);
+    rpc_server_close(daemon.server);
     httpd_close(daemon.httpd);
     store_close(daemon.services.store);
     if (daemon.restarting) { /* with no more calls to a driver that may hang */
@@ -172,7 +172,7 @@ static int refuse_flags(const struct err *err)
     struct err ignored;
     fprintf(stderr, "moed: %s\nTry `moed --help`.\n", err->msg);
     if (service_inherit(&rpc, &http, &path, &ignored) == 0)
-        excuse_to_clients(rpc.listener, http, err);
+        startup_error_send(rpc.listener, http, err);
     return 2;
 }
 

@@ -6,7 +6,7 @@
 #include <uv.h>
 
 /* Of the replies that models have written since the daemon started, for whatever transport. */
-struct tally {
+struct metrics {
     uint64_t finished, cancelled, failed;
     uint64_t prompt_tokens, cached_tokens, completion_tokens;
     double prefill_ms, decode_ms;
@@ -20,7 +20,7 @@ struct services {
     struct sched *sched;
     void (*shut_down)(struct services *services);
     const char *http_url; /* or NULL */
-    struct tally tally;
+    struct metrics metrics;
 };
 
 struct call {

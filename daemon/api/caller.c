@@ -29,14 +29,14 @@ struct caller caller_of_unix_socket(int fd)
 
 static void copy_endpoint(const struct sockaddr_storage *from, __be32 address[4], __be16 *port)
 {
-    const struct sockaddr_in *four = (const struct sockaddr_in *)from;
-    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)from;
+    const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)from;
+    const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)from;
     if (from->ss_family == AF_INET) {
-        address[0] = four->sin_addr.s_addr;
-        *port = four->sin_port;
+        address[0] = ipv4->sin_addr.s_addr;
+        *port = ipv4->sin_port;
     } else {
-        memcpy(address, &six->sin6_addr, sizeof six->sin6_addr);
-        *port = six->sin6_port;
+        memcpy(address, &ipv6->sin6_addr, sizeof ipv6->sin6_addr);
+        *port = ipv6->sin6_port;
     }
 }
 

@@ -9,7 +9,7 @@
 enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_TOP_LOGPROBS = 64, MAX_CONTEXT_FILES = 1024 };
 enum { MAX_STOP_TOKENS = 64 };
 
-struct request request_blank(enum request_kind kind)
+struct request request_default(enum request_kind kind)
 {
     return (struct request){ kind,      PRIORITY_NORMAL, .context_size = INT_MAX, .keep_alive = NAN,
                              .pin = -1, .quantize = -1 };

@@ -5,7 +5,7 @@
 #include "request/request.h"
 
 /* A request with nothing asked for. It borrows from the options that are decoded into it. */
-struct request request_blank(enum request_kind kind);
+struct request request_default(enum request_kind kind);
 void request_done(struct request *request);
 
 /* The option `name`, which is required: text, a list of token ids, or either. Either is a prompt to run, and has

@@ -11,12 +11,12 @@
 
 struct forward {
     struct call *call;
-    struct relay *relay;
+    struct remote_post *post;
     char *base;
     struct json_object *request; /* it shares the call's options */
     bool chat;
     struct chunks chunks;
-    struct buf refusal; /* the body, if the status is not 200 */
+    struct buf error_body; /* the body, if the status is not 200 */
     struct buf notice;
     struct err fault;
     double max_time_ms;
@@ -27,7 +27,7 @@ struct forward {
 static void forward_free(struct forward *forward)
 {
     chunks_done(&forward->chunks);
-    buf_done(&forward->refusal);
+    buf_done(&forward->error_body);
     buf_done(&forward->notice);
     json_object_put(forward->request);
     free(forward->base);
@@ -42,7 +42,7 @@ static int compose(void *context, struct buf *json, struct err *err)
     const struct forward *forward = context;
     AUTO(json_object) *body = NULL;
     json_object_deep_copy(forward->request, &body, NULL);
-    if (parcels_wrap(json_get(body, "messages"), err) < 0)
+    if (forward_media_convert(json_get(body, "messages"), err) < 0)
         return -1;
     buf_add(json, str_of(json_object_to_json_string_ext(body, JSON_C_TO_STRING_NOSLASHESCAPE)));
     return 0;
@@ -144,7 +144,7 @@ static void send_part(struct forward *forward, const char *key, struct json_obje
     call_delta(forward->call, delta);
 }
 
-static void send_growth(struct forward *forward, const char *key, const struct buf *part, size_t before)
+static void send_new_text(struct forward *forward, const char *key, const struct buf *part, size_t before)
 {
     if (part->size > before)
         send_part(forward, key, json_from_str((struct str){ part->at + before, part->size - before }));
@@ -156,41 +156,41 @@ static void on_bytes(void *context, long status, struct str bytes)
     struct chunks *chunks = &forward->chunks;
     size_t content = chunks->content.size, reasoning = chunks->reasoning.size;
     if (status != 200)
-        buf_add(&forward->refusal, bytes);
-    bool sound = status == 200 ? chunks_add(chunks, bytes, &forward->fault) == 0 : forward->refusal.size < 1 << 20;
-    send_growth(forward, "reasoning_content", &chunks->reasoning, reasoning);
-    send_growth(forward, forward->chat ? "content" : "text", &chunks->content, content);
+        buf_add(&forward->error_body, bytes);
+    bool valid = status == 200 ? chunks_add(chunks, bytes, &forward->fault) == 0 : forward->error_body.size < 1 << 20;
+    send_new_text(forward, "reasoning_content", &chunks->reasoning, reasoning);
+    send_new_text(forward, forward->chat ? "content" : "text", &chunks->content, content);
 
     uint64_t now = uv_hrtime();
     if (!forward->first_ns && chunks->kept > 0)
         forward->first_ns = now;
     forward->timed_out = forward->first_ns && !chunks->finish_reason && chunks->call_count == 0 &&
                          (double)(now - forward->sent_ns) / 1e6 >= forward->max_time_ms;
-    if (!sound || forward->timed_out)
-        relay_cancel(forward->relay);
+    if (!valid || forward->timed_out)
+        remote_post_cancel(forward->post);
 }
 
-static int judge(struct forward *forward, long status, const struct err *of_relay, struct err *err)
+static int check_response(struct forward *forward, long status, const struct err *post_err, struct err *err)
 {
     if (forward->fault.code)
         *err = forward->fault;
     else if (status && status != 200)
-        chunks_refusal(status, buf_str(&forward->refusal), err);
-    else if (forward->timed_out || (forward->chunks.finish_reason && !(of_relay && of_relay->code == ERR_CANCELLED)))
+        chunks_error_response(status, buf_str(&forward->error_body), err);
+    else if (forward->timed_out || (forward->chunks.finish_reason && !(post_err && post_err->code == ERR_CANCELLED)))
         return 0;
-    else if (of_relay)
-        return err_set(err, of_relay->code, "%s", of_relay->msg);
+    else if (post_err)
+        return err_set(err, post_err->code, "%s", post_err->msg);
     else
         err_write(err, ERR_NETWORK, "its answer is not a whole stream of OpenAI's chunks; check that address");
     return err_wrap(err, "%s", forward->base);
 }
 
-static void on_end(void *context, long status, const struct err *of_relay)
+static void on_end(void *context, long status, const struct err *post_err)
 {
     AUTO(forward) *forward = context;
     struct err err;
     forward->call->cancel = NULL;
-    if (judge(forward, status, of_relay, &err) < 0) {
+    if (check_response(forward, status, post_err, &err) < 0) {
         settings_fail_call(forward->call, &err);
         return;
     }
@@ -200,16 +200,16 @@ static void on_end(void *context, long status, const struct err *of_relay)
     call_reply(forward->call, encode_result(forward));
 }
 
-static void cancel(void *relay)
+static void cancel(void *post)
 {
-    relay_cancel(relay);
+    remote_post_cancel(post);
 }
 
 int forward_call(struct call *call, const struct request *request, struct json_object *settings, struct err *err)
 {
     AUTO(forward) *forward = xcalloc(1, sizeof *forward);
     *forward = (struct forward){ call, .chat = request->chat.messages != NULL, .max_time_ms = request->max_time_ms };
-    if (relay_parse_base(json_text(settings, "remote", ""), &forward->base, err) < 0)
+    if (remote_parse_base_url(json_text(settings, "remote", ""), &forward->base, err) < 0)
         return -1;
     if (request->kind != REQUEST_GENERATE || request->logprobs)
         return err_set(err, ERR_UNSUPPORTED, "this name is served by %s, so it can only chat and complete%s",
@@ -221,11 +221,11 @@ int forward_call(struct call *call, const struct request *request, struct json_o
         return -1;
     AUTO_FREE char *url = xformat("%s%s/completions", forward->base, forward->chat ? "/chat" : "");
     forward->sent_ns = uv_hrtime();
-    if (relay_start(call->services->loop, url, json_text(settings, "remote_key", NULL),
-                    (struct relay_hooks){ compose, on_bytes, on_end, forward }, &forward->relay, err) < 0)
+    if (remote_post_start(call->services->loop, url, json_text(settings, "remote_key", NULL),
+                          (struct remote_post_hooks){ compose, on_bytes, on_end, forward }, &forward->post, err) < 0)
         return -1;
     call->cancel = cancel;
-    call->work = TAKE(forward)->relay;
+    call->work = TAKE(forward)->post;
     call_accept(call); /* that server may say nothing until its prefill has ended */
     return 0;
 }

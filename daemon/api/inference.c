@@ -26,21 +26,21 @@ static struct json_object *encode_tokens(const struct tokens *tokens)
     return list;
 }
 
-static struct json_object *encode_logprobs(const struct request_result *outcome)
+static struct json_object *encode_logprobs(const struct request_result *generated)
 {
     struct json_object *list = json_object_new_array();
-    for (size_t i = 0; i < outcome->logprob_count; i++)
-        json_object_array_add(list, json_object_new_double(outcome->logprobs[i]));
+    for (size_t i = 0; i < generated->logprob_count; i++)
+        json_object_array_add(list, json_object_new_double(generated->logprobs[i]));
     return list;
 }
 
-static struct json_object *encode_top_logprobs(const struct request_result *outcome)
+static struct json_object *encode_top_logprobs(const struct request_result *generated)
 {
     struct json_object *list = json_object_new_array();
-    const struct scored *next = outcome->top;
-    for (size_t i = 0; i < outcome->logprob_count; i++) {
-        struct json_object *pairs = json_object_new_array_ext(outcome->top_count);
-        for (int j = 0; j < outcome->top_count; j++, next++) {
+    const struct scored *next = generated->top;
+    for (size_t i = 0; i < generated->logprob_count; i++) {
+        struct json_object *pairs = json_object_new_array_ext(generated->top_count);
+        for (int j = 0; j < generated->top_count; j++, next++) {
             struct json_object *pair = json_object_new_array_ext(2);
             json_object_array_add(pair, json_object_new_int(next->token));
             json_object_array_add(pair, json_object_new_double(next->score));
@@ -83,38 +83,38 @@ static void encode_message(const struct message *message, struct json_object *ma
         json_set(map, "tool_calls", encode_calls(message));
 }
 
-static const char *finish_reason(const struct request_result *outcome)
+static const char *finish_reason(const struct request_result *generated)
 {
-    return outcome->finish == FINISH_LENGTH ? "length" : outcome->message.call_count > 0 ? "tool_calls" : "stop";
+    return generated->finish == FINISH_LENGTH ? "length" : generated->message.call_count > 0 ? "tool_calls" : "stop";
 }
 
 static void encode_reply(const struct request *request, struct json_object *result)
 {
-    const struct request_result *outcome = &request->result;
+    const struct request_result *generated = &request->result;
     if (request->chat.messages)
-        encode_message(&outcome->message, new_member(result, "message"));
+        encode_message(&generated->message, new_member(result, "message"));
     else
-        json_set(result, "text", json_from_str(buf_str(&outcome->message.content)));
-    json_set(result, "tokens", encode_tokens(&outcome->reply));
+        json_set(result, "text", json_from_str(buf_str(&generated->message.content)));
+    json_set(result, "tokens", encode_tokens(&generated->reply));
     if (request->logprobs)
-        json_set(result, "logprobs", encode_logprobs(outcome));
+        json_set(result, "logprobs", encode_logprobs(generated));
     if (request->top_logprobs)
-        json_set(result, "top_logprobs", encode_top_logprobs(outcome));
-    json_set_text(result, "finish_reason", finish_reason(outcome));
-    if (outcome->quantize != QUANTIZE_NONE)
-        json_set_text(result, "quantize", quantize_name(outcome->quantize));
+        json_set(result, "top_logprobs", encode_top_logprobs(generated));
+    json_set_text(result, "finish_reason", finish_reason(generated));
+    if (generated->quantize != QUANTIZE_NONE)
+        json_set_text(result, "quantize", quantize_name(generated->quantize));
 
     struct json_object *usage = new_member(result, "usage"), *timings = new_member(result, "timings");
-    json_set_integer(usage, "prompt_tokens", (int64_t)outcome->prompt.count);
-    json_set_integer(usage, "cached_tokens", outcome->cached_tokens);
-    json_set_integer(usage, "completion_tokens", (int64_t)outcome->reply.count);
-    json_set_number(timings, "load_ms", outcome->load_ms);
-    json_set_number(timings, "queue_ms", outcome->queue_ms);
-    json_set_number(timings, "encode_ms", outcome->encode_ms);
-    json_set_number(timings, "prefill_ms", outcome->prefill_ms);
-    json_set_number(timings, "decode_ms", outcome->decode_ms);
-    json_set_integer(timings, "drafted_tokens", outcome->drafted_tokens);
-    json_set_integer(timings, "accepted_tokens", outcome->accepted_tokens);
+    json_set_integer(usage, "prompt_tokens", (int64_t)generated->prompt.count);
+    json_set_integer(usage, "cached_tokens", generated->cached_tokens);
+    json_set_integer(usage, "completion_tokens", (int64_t)generated->reply.count);
+    json_set_number(timings, "load_ms", generated->load_ms);
+    json_set_number(timings, "queue_ms", generated->queue_ms);
+    json_set_number(timings, "encode_ms", generated->encode_ms);
+    json_set_number(timings, "prefill_ms", generated->prefill_ms);
+    json_set_number(timings, "decode_ms", generated->decode_ms);
+    json_set_integer(timings, "drafted_tokens", generated->drafted_tokens);
+    json_set_integer(timings, "accepted_tokens", generated->accepted_tokens);
 }
 
 static struct json_object *encode(struct request *request)
@@ -190,16 +190,16 @@ static void on_scores(struct request *request, const struct tokenizer *tokenizer
     send_part(request, "scores", pairs);
 }
 
-static void count_reply(struct tally *tally, const struct request_result *outcome, const struct err *err)
+static void count_reply(struct metrics *metrics, const struct request_result *generated, const struct err *err)
 {
-    ++*(!err ? &tally->finished : err->code == ERR_CANCELLED ? &tally->cancelled : &tally->failed);
-    if (outcome->prefill_ms == 0)
+    ++*(!err ? &metrics->finished : err->code == ERR_CANCELLED ? &metrics->cancelled : &metrics->failed);
+    if (generated->prefill_ms == 0)
         return;
-    tally->prompt_tokens += outcome->prompt.count;
-    tally->cached_tokens += (uint64_t)outcome->cached_tokens;
-    tally->completion_tokens += outcome->reply.count;
-    tally->prefill_ms += outcome->prefill_ms;
-    tally->decode_ms += outcome->decode_ms;
+    metrics->prompt_tokens += generated->prompt.count;
+    metrics->cached_tokens += (uint64_t)generated->cached_tokens;
+    metrics->completion_tokens += generated->reply.count;
+    metrics->prefill_ms += generated->prefill_ms;
+    metrics->decode_ms += generated->decode_ms;
 }
 
 static void on_done(struct request *request, const struct err *err)
@@ -207,7 +207,7 @@ static void on_done(struct request *request, const struct err *err)
     if (err && err->code == ERR_CANCELLED && call_of(request)->keeps_partial)
         err = NULL;
     if (request->kind == REQUEST_GENERATE)
-        count_reply(&call_of(request)->services->tally, &request->result, err);
+        count_reply(&call_of(request)->services->metrics, &request->result, err);
     if (err)
         settings_fail_call(call_of(request), err);
     else
@@ -268,21 +268,21 @@ static int submit(struct call *call, const struct request *decoded, struct err *
 int inference_load(struct call *call, struct err *err)
 {
     settings_apply(call, FOR_LOADING);
-    struct request request = request_blank(REQUEST_LOAD);
+    struct request request = request_default(REQUEST_LOAD);
     decode_residency(&call->options, &request);
     return submit(call, &request, err);
 }
 
 int inference_tokenize(struct call *call, struct err *err)
 {
-    struct request request = request_blank(REQUEST_TOKENIZE);
+    struct request request = request_default(REQUEST_TOKENIZE);
     decode_prompt(&call->options, "text", AS_TEXT, &request);
     return submit(call, &request, err);
 }
 
 int inference_detokenize(struct call *call, struct err *err)
 {
-    struct request request = request_blank(REQUEST_DETOKENIZE);
+    struct request request = request_default(REQUEST_DETOKENIZE);
     decode_prompt(&call->options, "tokens", AS_IDS, &request);
     return submit(call, &request, err);
 }
@@ -290,7 +290,7 @@ int inference_detokenize(struct call *call, struct err *err)
 int inference_render(struct call *call, struct err *err)
 {
     settings_apply(call, FOR_MESSAGES);
-    struct request request = request_blank(REQUEST_RENDER);
+    struct request request = request_default(REQUEST_RENDER);
     decode_chat(&call->options, &request);
     return submit(call, &request, err);
 }
@@ -298,7 +298,7 @@ int inference_render(struct call *call, struct err *err)
 int inference_complete(struct call *call, struct err *err)
 {
     settings_apply(call, FOR_RUNNING | FOR_SAMPLING);
-    struct request request = request_blank(REQUEST_GENERATE);
+    struct request request = request_default(REQUEST_GENERATE);
     decode_prompt(&call->options, "prompt", AS_TEXT | AS_IDS, &request);
     decode_infill(&call->options, &request);
     decode_format(&call->options, &request);
@@ -310,7 +310,7 @@ int inference_complete(struct call *call, struct err *err)
 int inference_chat(struct call *call, struct err *err)
 {
     settings_apply(call, FOR_RUNNING | FOR_SAMPLING | FOR_MESSAGES);
-    struct request request = request_blank(REQUEST_GENERATE);
+    struct request request = request_default(REQUEST_GENERATE);
     decode_chat(&call->options, &request);
     decode_sampling(&call->options, &request);
     decode_running(&call->options, &request);
@@ -321,7 +321,7 @@ int inference_score(struct call *call, struct err *err)
 {
     bool has_messages = options_any(&call->options, "messages"), has_prompt = options_any(&call->options, "prompt");
     settings_apply(call, has_messages ? FOR_RUNNING | FOR_MESSAGES : FOR_RUNNING);
-    struct request request = request_blank(REQUEST_SCORE);
+    struct request request = request_default(REQUEST_SCORE);
     if (has_messages == has_prompt)
         options_refuse(&call->options, "give either prompt or messages");
     if (has_messages)

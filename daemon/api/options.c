@@ -58,7 +58,7 @@ bool options_flag(struct options *options, const char *name, bool fallback)
     return value ? json_object_get_boolean(value) : fallback;
 }
 
-int64_t options_integer(struct options *options, const char *name, int64_t fallback, int64_t least, int64_t most)
+int64_t options_integer(struct options *options, const char *name, int64_t fallback, int64_t min, int64_t max)
 {
     struct json_object *value = options_any(options, name);
     if (!value)
@@ -66,24 +66,24 @@ int64_t options_integer(struct options *options, const char *name, int64_t fallb
     int64_t number = json_object_get_int64(value);
     /* JavaScript has only floats. */
     bool whole = json_is_number(value) && json_object_get_double(value) == (double)number && !number_digits(value);
-    if (whole && number >= least && number <= most)
+    if (whole && number >= min && number <= max)
         return number;
-    options_refuse(options, "%s must be a whole number from %" PRId64 " to %" PRId64, name, least, most);
+    options_refuse(options, "%s must be a whole number from %" PRId64 " to %" PRId64, name, min, max);
     return fallback;
 }
 
-double options_number(struct options *options, const char *name, double fallback, double least, double most)
+double options_number(struct options *options, const char *name, double fallback, double min, double max)
 {
     struct json_object *value = options_any(options, name);
     if (!value)
         return fallback;
     double number = json_is_number(value) ? json_object_get_double(value) : NAN;
-    if (isfinite(number) && number >= least && number <= most)
+    if (isfinite(number) && number >= min && number <= max)
         return number;
-    if (isinf(most))
-        options_refuse(options, "%s must be a finite number from %.10g", name, least);
+    if (isinf(max))
+        options_refuse(options, "%s must be a finite number from %.10g", name, min);
     else
-        options_refuse(options, "%s must be a number from %.10g to %.10g", name, least, most);
+        options_refuse(options, "%s must be a number from %.10g to %.10g", name, min, max);
     return fallback;
 }
 

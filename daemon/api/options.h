@@ -17,8 +17,8 @@ struct json_object *options_list(struct options *options, const char *name);
 struct json_object *options_map(struct options *options, const char *name); /* NULL for [], Lua's empty map */
 const char *options_text(struct options *options, const char *name);        /* UTF-8 without NUL */
 bool options_flag(struct options *options, const char *name, bool fallback);
-int64_t options_integer(struct options *options, const char *name, int64_t fallback, int64_t least, int64_t most);
-double options_number(struct options *options, const char *name, double fallback, double least, double most);
+int64_t options_integer(struct options *options, const char *name, int64_t fallback, int64_t min, int64_t max);
+double options_number(struct options *options, const char *name, double fallback, double min, double max);
 
 /* A fault if it is absent. */
 void options_require(struct options *options, const char *name);

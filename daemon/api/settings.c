@@ -123,7 +123,7 @@ void settings_complete(struct json_object *changes, const char *model, struct js
                       remote ? model + (starts_with(model, "hf.co/") ? strlen("hf.co/") : 0) : NULL);
 }
 
-struct json_object *settings_censored(struct json_object *settings)
+struct json_object *settings_redacted(struct json_object *settings)
 {
     if (json_get(settings, "remote_key"))
         json_set_flag(settings, "remote_key", true);
@@ -136,7 +136,7 @@ static void check_remote(struct options *options)
     AUTO_FREE char *base = NULL;
     struct err err;
     options_text(options, "remote_model");
-    if (remote && relay_parse_base(remote, &base, &err) < 0)
+    if (remote && remote_parse_base_url(remote, &base, &err) < 0)
         options_refuse(options, "%s", err.msg);
     size_t size = 0;
     while (key && isgraph((unsigned char)key[size]))
@@ -155,7 +155,7 @@ int settings_check(struct json_object *changes, struct err *err)
             return err_set(err, ERR_INVALID_REQUEST, "there is no setting \"%.80s\"; see `moe configure --help`", name);
     }
     struct options options = { changes };
-    struct request request = request_blank(REQUEST_GENERATE);
+    struct request request = request_default(REQUEST_GENERATE);
     decode_sampling(&options, &request);
     decode_running(&options, &request);
     check_remote(&options);

@@ -33,4 +33,4 @@ struct json_object *settings_of_remote(struct call *call);
 void settings_complete(struct json_object *changes, const char *model, struct json_object *before);
 
 /* Takes the key's value out of settings that are to be shown, and returns them. */
-struct json_object *settings_censored(struct json_object *settings);
+struct json_object *settings_redacted(struct json_object *settings);

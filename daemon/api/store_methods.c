@@ -7,7 +7,7 @@
 #include "sched/sched.h"
 #include "store/store.h"
 
-enum { LEAST_RATE = 10000, USUAL_RESULTS = 32, MAX_RESULTS = 1000, MAX_QUERY_BYTES = 200 };
+enum { MIN_RATE = 10000, DEFAULT_RESULTS = 32, MAX_RESULTS = 1000, MAX_QUERY_BYTES = 200 };
 
 static void on_delta(void *call, struct json_object *delta)
 {
@@ -63,30 +63,30 @@ static int start_pull(struct call *call, struct pull_options options, struct err
     return 0;
 }
 
-int library_pull(struct call *call, struct err *err)
+int store_methods_pull(struct call *call, struct err *err)
 {
     struct pull_options options = { options_model(&call->options) };
-    options.rate = (uint64_t)options_integer(&call->options, "limit_rate", 0, LEAST_RATE, INT64_MAX);
+    options.rate = (uint64_t)options_integer(&call->options, "limit_rate", 0, MIN_RATE, INT64_MAX);
     return start_pull(call, options, err);
 }
 
-int library_search(struct call *call, struct err *err)
+int store_methods_search(struct call *call, struct err *err)
 {
     const char *query = options_text(&call->options, "query");
     struct pull_options options = { .query = query ? query : "" };
-    options.limit = (int)options_integer(&call->options, "limit", USUAL_RESULTS, 1, MAX_RESULTS);
+    options.limit = (int)options_integer(&call->options, "limit", DEFAULT_RESULTS, 1, MAX_RESULTS);
     if (strlen(options.query) > MAX_QUERY_BYTES)
         options_refuse(&call->options, "query must be at most %d bytes", MAX_QUERY_BYTES);
     return start_pull(call, options, err);
 }
 
-int library_list(struct call *call, struct err *err)
+int store_methods_list(struct call *call, struct err *err)
 {
     return options_end(&call->options, err) < 0 ? -1 : store_list(call->services->store, CALLER(call), err);
 }
 
 /* As store_inspect(), with `then` in the place of the answer. */
-static int look_at_model(struct call *call, bool brief, typeof(on_done) *then, struct err *err)
+static int inspect_then(struct call *call, bool brief, typeof(on_done) *then, struct err *err)
 {
     struct store_caller caller = *CALLER(call);
     caller.done = then;
@@ -100,16 +100,16 @@ static void add_settings(void *context, struct json_object *model, const struct 
     struct err gone; /* the name may have been removed during the look */
     if (!err && store_settings(call->services->store, options_model(&call->options), &settings, &gone) == 0 &&
         json_object_object_length(settings) > 0)
-        json_set(model, "settings", settings_censored(TAKE(settings)));
+        json_set(model, "settings", settings_redacted(TAKE(settings)));
     on_done(call, model, err);
 }
 
-int library_inspect(struct call *call, struct err *err)
+int store_methods_inspect(struct call *call, struct err *err)
 {
     if (options_flag(&call->options, "remote", false))
         return start_pull(call, (struct pull_options){ options_model(&call->options), .looks_only = true }, err);
     options_model(&call->options);
-    return options_end(&call->options, err) < 0 ? -1 : look_at_model(call, false, add_settings, err);
+    return options_end(&call->options, err) < 0 ? -1 : inspect_then(call, false, add_settings, err);
 }
 
 static int change_settings(struct call *call, struct err *err)
@@ -122,7 +122,7 @@ static int change_settings(struct call *call, struct err *err)
     settings_complete(changes, model, before);
     if (store_configure(call->services->store, model, changes, reset, &all, err) < 0)
         return -1;
-    call_reply(call, settings_censored(all));
+    call_reply(call, settings_redacted(all));
     return 0;
 }
 
@@ -136,7 +136,7 @@ static void change_if_fitting(void *context, struct json_object *result, const s
         call_fail(call, err ? err : &fault);
 }
 
-int library_configure(struct call *call, struct err *err)
+int store_methods_configure(struct call *call, struct err *err)
 {
     const char *model = options_model(&call->options);
     struct json_object *changes = options_map(&call->options, "settings");
@@ -146,10 +146,10 @@ int library_configure(struct call *call, struct err *err)
         return -1;
     /* A reset needs no look at the model, so it works for a folder that has gone. */
     bool only_resets = reset && (!changes || json_object_object_length(changes) == 0);
-    return only_resets ? change_settings(call, err) : look_at_model(call, true, change_if_fitting, err);
+    return only_resets ? change_settings(call, err) : inspect_then(call, true, change_if_fitting, err);
 }
 
-int library_remove(struct call *call, struct err *err)
+int store_methods_remove(struct call *call, struct err *err)
 {
     const char *model = options_text(&call->options, "model");
     bool force = options_flag(&call->options, "force", false);
@@ -165,7 +165,7 @@ int library_remove(struct call *call, struct err *err)
     return 0;
 }
 
-int library_tag(struct call *call, struct err *err)
+int store_methods_tag(struct call *call, struct err *err)
 {
     const char *model = options_model(&call->options);
     const char *name = options_text(&call->options, "name");
@@ -173,7 +173,7 @@ int library_tag(struct call *call, struct err *err)
     return options_end(&call->options, err) < 0 ? -1 : store_tag(call->services->store, model, name, CALLER(call), err);
 }
 
-int library_df(struct call *call, struct err *err)
+int store_methods_df(struct call *call, struct err *err)
 {
     return options_end(&call->options, err) < 0 ? -1 : store_usage(call->services->store, CALLER(call), err);
 }
@@ -183,7 +183,7 @@ static void cancel_check(void *check)
     check_cancel(check);
 }
 
-int library_check(struct call *call, struct err *err)
+int store_methods_check(struct call *call, struct err *err)
 {
     bool hashes = options_flag(&call->options, "verify", false);
     struct check *check = NULL;

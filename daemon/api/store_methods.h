@@ -3,5 +3,5 @@
 
 #include "api/call.h"
 
-method_fn library_pull, library_search, library_list, library_inspect, library_remove, library_tag, library_configure,
-    library_df, library_check;
+method_fn store_methods_pull, store_methods_search, store_methods_list, store_methods_inspect, store_methods_remove,
+    store_methods_tag, store_methods_configure, store_methods_df, store_methods_check;

@@ -30,7 +30,7 @@ static int refuse(long status, struct json_object *body, struct err *err)
                                             : "");
 }
 
-int chunks_refusal(long status, struct str body, struct err *err)
+int chunks_error_response(long status, struct str body, struct err *err)
 {
     AUTO(json_object) *parsed = NULL;
     return refuse(status, json_parse(body, &parsed, err) == 0 ? parsed : NULL, err);

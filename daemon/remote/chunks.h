@@ -27,4 +27,4 @@ MUST_USE int chunks_add(struct chunks *chunks, struct str bytes, struct err *err
 void chunks_done(struct chunks *chunks);
 
 /* The error that a body with this status stands for. Returns -1. */
-int chunks_refusal(long status, struct str body, struct err *err);
+int chunks_error_response(long status, struct str body, struct err *err);

@@ -32,7 +32,7 @@ static int put_file(struct json_object *value, const struct part *part, struct e
     return 0;
 }
 
-static int wrap(struct json_object *given, const struct part *part, struct err *err)
+static int convert_part(struct json_object *given, const struct part *part, struct err *err)
 {
     const char *key = medium_part(part->medium);
     if (json_object_is_type(json_get(given, key), json_type_string)) {
@@ -51,13 +51,14 @@ static int wrap(struct json_object *given, const struct part *part, struct err *
     return 0;
 }
 
-int parcels_wrap(struct json_object *messages, struct err *err)
+int forward_media_convert(struct json_object *messages, struct err *err)
 {
     struct parts parts = conversation_find_media(messages);
     int status = 0;
     for (size_t i = 0; i < parts.count && status == 0; i++) {
         const struct part *part = &parts.each[i];
-        status = wrap(json_item(json_get(json_item(messages, part->message), "content"), part->index), part, err);
+        status =
+            convert_part(json_item(json_get(json_item(messages, part->message), "content"), part->index), part, err);
     }
     free(parts.each);
     return status;

@@ -3,12 +3,12 @@
 #include "base/mem.h"
 #include "net/http_client.h"
 
-enum { MAX_RELAYS = 256, CONNECT_SECONDS = 15, SILENT_SECONDS = 1800, MAX_WAITING_BYTES = 64 << 20 };
+enum { MAX_REMOTE_POSTS = 256, CONNECT_SECONDS = 15, SILENT_SECONDS = 1800, MAX_WAITING_BYTES = 64 << 20 };
 
-struct relay {
+struct remote_post {
     uv_async_t wake;
     uv_thread_t thread;
-    struct relay_hooks hooks;
+    struct remote_post_hooks hooks;
     char *url;
     struct buf json;
     struct curl_slist *headers;
@@ -23,7 +23,7 @@ struct relay {
     bool ended;
 };
 
-static int relay_count; /* the loop's */
+static int remote_post_count; /* the loop's */
 
 DEFINE_AUTO(Curl_URL, curl_url_cleanup);
 
@@ -35,7 +35,7 @@ static bool has_part(CURLU *parts, CURLUPart which)
     return has;
 }
 
-int relay_parse_base(const char *text, char **ret, struct err *err)
+int remote_parse_base_url(const char *text, char **ret, struct err *err)
 {
     AUTO(Curl_URL) *parts = curl_url();
     if (!(starts_with(text, "http://") || starts_with(text, "https://")) || strpbrk(text, "?# ") ||
@@ -55,125 +55,125 @@ int relay_parse_base(const char *text, char **ret, struct err *err)
 
 static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t size, void *context)
 {
-    struct relay *relay = context;
-    uv_mutex_lock(&relay->lock);
-    bool fits = relay->arrived.size < MAX_WAITING_BYTES;
-    curl_easy_getinfo(relay->easy, CURLINFO_RESPONSE_CODE, &relay->status);
-    buf_add(&relay->arrived, (struct str){ bytes, size });
-    uv_mutex_unlock(&relay->lock);
-    uv_async_send(&relay->wake);
+    struct remote_post *post = context;
+    uv_mutex_lock(&post->lock);
+    bool fits = post->arrived.size < MAX_WAITING_BYTES;
+    curl_easy_getinfo(post->easy, CURLINFO_RESPONSE_CODE, &post->status);
+    buf_add(&post->arrived, (struct str){ bytes, size });
+    uv_mutex_unlock(&post->lock);
+    uv_async_send(&post->wake);
     return fits ? size : 0;
 }
 
-static void describe_request(struct relay *relay, CURL *easy)
+static void describe_request(struct remote_post *post, CURL *easy)
 {
-    curl_easy_setopt(easy, CURLOPT_URL, relay->url);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, relay->json.at);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, relay->headers);
+    curl_easy_setopt(easy, CURLOPT_URL, post->url);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post->json.at);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, post->headers);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, relay);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, post);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
     http_client_trust_environment(easy);
 }
 
-static CURLcode transfer(struct relay *relay)
+static CURLcode transfer(struct remote_post *post)
 {
-    describe_request(relay, relay->easy);
-    return http_client_run(relay->multi, relay->easy, &relay->cancelled, 1000);
+    describe_request(post, post->easy);
+    return http_client_run(post->multi, post->easy, &post->cancelled, 1000);
 }
 
 static void run(void *context)
 {
-    struct relay *relay = context;
+    struct remote_post *post = context;
     CURL *easy = http_client_new();
     CURLM *multi = curl_multi_init();
-    uv_mutex_lock(&relay->lock);
-    relay->easy = easy;
-    relay->multi = multi;
-    uv_mutex_unlock(&relay->lock);
+    uv_mutex_lock(&post->lock);
+    post->easy = easy;
+    post->multi = multi;
+    uv_mutex_unlock(&post->lock);
     CURLcode code = CURLE_OK;
-    if (relay->hooks.compose(relay->hooks.context, &relay->json, &relay->fault) == 0)
-        code = easy && multi ? transfer(relay) : CURLE_FAILED_INIT;
+    if (post->hooks.compose(post->hooks.context, &post->json, &post->fault) == 0)
+        code = easy && multi ? transfer(post) : CURLE_FAILED_INIT;
 
-    uv_mutex_lock(&relay->lock);
-    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &relay->status);
+    uv_mutex_lock(&post->lock);
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &post->status);
     if (code != CURLE_OK)
-        err_write(&relay->fault, ERR_NETWORK, "%s %s (%s); check that server and the network",
-                  relay->status ? "lost the connection to" : "cannot reach", relay->url, curl_easy_strerror(code));
-    relay->multi = NULL;
-    uv_mutex_unlock(&relay->lock);
+        err_write(&post->fault, ERR_NETWORK, "%s %s (%s); check that server and the network",
+                  post->status ? "lost the connection to" : "cannot reach", post->url, curl_easy_strerror(code));
+    post->multi = NULL;
+    uv_mutex_unlock(&post->lock);
     curl_easy_cleanup(easy);
     curl_multi_cleanup(multi);
 
-    uv_mutex_lock(&relay->lock);
-    relay->ended = true;
-    uv_mutex_unlock(&relay->lock);
-    uv_async_send(&relay->wake);
+    uv_mutex_lock(&post->lock);
+    post->ended = true;
+    uv_mutex_unlock(&post->lock);
+    uv_async_send(&post->wake);
 }
 
 static void on_closed(uv_handle_t *wake)
 {
-    AUTO_FREE struct relay *relay = wake->data;
-    relay_count--;
-    if (atomic_load(&relay->cancelled))
-        err_write(&relay->fault, ERR_CANCELLED, "the request was cancelled");
-    relay->hooks.done(relay->hooks.context, relay->status, relay->fault.code ? &relay->fault : NULL);
-    uv_mutex_destroy(&relay->lock);
-    curl_slist_free_all(relay->headers);
-    free(relay->url);
-    buf_done(&relay->json);
+    AUTO_FREE struct remote_post *post = wake->data;
+    remote_post_count--;
+    if (atomic_load(&post->cancelled))
+        err_write(&post->fault, ERR_CANCELLED, "the request was cancelled");
+    post->hooks.done(post->hooks.context, post->status, post->fault.code ? &post->fault : NULL);
+    uv_mutex_destroy(&post->lock);
+    curl_slist_free_all(post->headers);
+    free(post->url);
+    buf_done(&post->json);
 }
 
 static void on_wake(uv_async_t *wake)
 {
-    struct relay *relay = wake->data;
-    uv_mutex_lock(&relay->lock);
-    AUTO_BUF struct buf bytes = relay->arrived;
-    relay->arrived = (struct buf){ 0 };
-    long status = relay->status;
-    bool ended = relay->ended;
-    uv_mutex_unlock(&relay->lock);
-    if (bytes.size > 0 && !atomic_load(&relay->cancelled))
-        relay->hooks.take(relay->hooks.context, status, buf_str(&bytes));
+    struct remote_post *post = wake->data;
+    uv_mutex_lock(&post->lock);
+    AUTO_BUF struct buf bytes = post->arrived;
+    post->arrived = (struct buf){ 0 };
+    long status = post->status;
+    bool ended = post->ended;
+    uv_mutex_unlock(&post->lock);
+    if (bytes.size > 0 && !atomic_load(&post->cancelled))
+        post->hooks.take(post->hooks.context, status, buf_str(&bytes));
     if (ended) {
-        uv_thread_join(&relay->thread);
+        uv_thread_join(&post->thread);
         uv_close((uv_handle_t *)wake, on_closed);
     }
 }
 
-int relay_start(uv_loop_t *loop, const char *url, const char *key, struct relay_hooks hooks, struct relay **ret,
-                struct err *err)
+int remote_post_start(uv_loop_t *loop, const char *url, const char *key, struct remote_post_hooks hooks,
+                      struct remote_post **ret, struct err *err)
 {
-    if (relay_count == MAX_RELAYS)
-        return err_set(err, ERR_BUSY, "%d requests are with other servers, which is the limit", MAX_RELAYS);
-    AUTO_FREE struct relay *relay = xcalloc(1, sizeof *relay);
-    int code = uv_async_init(loop, &relay->wake, on_wake);
+    if (remote_post_count == MAX_REMOTE_POSTS)
+        return err_set(err, ERR_BUSY, "%d requests are with other servers, which is the limit", MAX_REMOTE_POSTS);
+    AUTO_FREE struct remote_post *post = xcalloc(1, sizeof *post);
+    int code = uv_async_init(loop, &post->wake, on_wake);
     if (code < 0)
         return err_errno(err, -code, "cannot forward the request");
-    relay_count++;
-    uv_mutex_init(&relay->lock);
-    relay->wake.data = relay;
-    relay->hooks = hooks;
-    relay->url = xstrdup(url);
+    remote_post_count++;
+    uv_mutex_init(&post->lock);
+    post->wake.data = post;
+    post->hooks = hooks;
+    post->url = xstrdup(url);
     AUTO_FREE char *bearer = xformat("Authorization:%s%s", key ? " Bearer " : "", key ?: ""); /* empty is none */
     const char *const headers[] = { "Content-Type: application/json", "Accept: text/event-stream", "Expect:", bearer };
     for (size_t i = 0; i < COUNT(headers); i++)
-        relay->headers = curl_slist_append(relay->headers, headers[i]);
-    if ((code = uv_thread_create(&relay->thread, run, relay)) < 0) {
-        err_write_errno(&relay->fault, -code, "cannot forward the request");
-        uv_close((uv_handle_t *)&relay->wake, on_closed);
+        post->headers = curl_slist_append(post->headers, headers[i]);
+    if ((code = uv_thread_create(&post->thread, run, post)) < 0) {
+        err_write_errno(&post->fault, -code, "cannot forward the request");
+        uv_close((uv_handle_t *)&post->wake, on_closed);
     }
-    *ret = TAKE(relay);
+    *ret = TAKE(post);
     return 0;
 }
 
-void relay_cancel(struct relay *relay)
+void remote_post_cancel(struct remote_post *post)
 {
-    atomic_store(&relay->cancelled, true);
-    uv_mutex_lock(&relay->lock);
-    if (relay->multi)
-        curl_multi_wakeup(relay->multi);
-    uv_mutex_unlock(&relay->lock);
+    atomic_store(&post->cancelled, true);
+    uv_mutex_lock(&post->lock);
+    if (post->multi)
+        curl_multi_wakeup(post->multi);
+    uv_mutex_unlock(&post->lock);
 }

@@ -7,11 +7,11 @@
 
 #include <uv.h>
 
-struct relay;
+struct remote_post;
 
 /* `compose` writes the body, on the relay's thread. The others are called later, on the loop, and never from inside a
  * call to the relay. `done` comes once, and then it is freed. */
-struct relay_hooks {
+struct remote_post_hooks {
     int (*compose)(void *context, struct buf *json, struct err *err);
     void (*take)(void *context, long status, struct str bytes);
     void (*done)(void *context, long status, const struct err *err); /* NULL if the whole answer came */
@@ -19,11 +19,11 @@ struct relay_hooks {
 };
 
 /* The address under which a server has OpenAI's routes, from one as a user types it. To be freed. */
-MUST_USE int relay_parse_base(const char *text, char **ret, struct err *err);
+MUST_USE int remote_parse_base_url(const char *text, char **ret, struct err *err);
 
 /* Copies its texts. `key` may be NULL. */
-MUST_USE int relay_start(uv_loop_t *loop, const char *url, const char *key, struct relay_hooks hooks,
-                         struct relay **ret, struct err *err);
+MUST_USE int remote_post_start(uv_loop_t *loop, const char *url, const char *key, struct remote_post_hooks hooks,
+                               struct remote_post **ret, struct err *err);
 
 /* Hangs up, which is how such a server is told to stop. Nothing more is taken. */
-void relay_cancel(struct relay *relay);
+void remote_post_cancel(struct remote_post *post);

@@ -8,11 +8,11 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-enum { TICK_MS = 1000, LEAST_TICK_MS = 10, NS_PER_MS = 1000000 };
+enum { TICK_MS = 1000, MIN_TICK_MS = 10, NS_PER_MS = 1000000 };
 
 struct service {
     struct services *services;
-    const struct server *server;
+    const struct rpc_server *server;
     const struct httpd *httpd;
     uv_timer_t timer;
     uint64_t watchdog_ms; /* or 0 */
@@ -71,11 +71,11 @@ static char *describe(const struct sched *sched, int *ret_models)
         requests += model.requests;
     }
     *ret_models = models;
-    const char *excuse = sched_gpu_unavailable_reason(sched) ? "; the GPU is not used (see `moe status`)" : "";
+    const char *gpu_note = sched_gpu_unavailable_reason(sched) ? "; the GPU is not used (see `moe status`)" : "";
     if (models == 0)
-        return xformat("No model is loaded%s", excuse);
+        return xformat("No model is loaded%s", gpu_note);
     return xformat("%d model%s in %s, %d request%s%s", models, models == 1 ? "" : "s", size_text(bytes).text, requests,
-                   requests == 1 ? "" : "s", excuse);
+                   requests == 1 ? "" : "s", gpu_note);
 }
 
 /* A step of the engine takes a fraction of a second, and none waits for the disk. */
@@ -102,7 +102,7 @@ static void tick(uv_timer_t *timer)
     if (service->watchdog_ms)
         feed_watchdog(service);
 
-    struct server_use rpc = server_use(service->server), http = httpd_use(service->httpd);
+    struct client_counts rpc = rpc_server_clients(service->server), http = httpd_clients(service->httpd);
     if (models > 0 || rpc.clients + http.clients > 0 || rpc.accepted + http.accepted != service->accepted)
         service->active_at = uv_now(timer->loop);
     service->accepted = rpc.accepted + http.accepted;
@@ -112,7 +112,7 @@ static void tick(uv_timer_t *timer)
     }
 }
 
-struct service *service_start(struct services *services, const struct server *server, const struct httpd *httpd,
+struct service *service_start(struct services *services, const struct rpc_server *server, const struct httpd *httpd,
                               double idle_seconds)
 {
     struct service *service = xcalloc(1, sizeof *service);
@@ -129,7 +129,7 @@ struct service *service_start(struct services *services, const struct server *se
 
     uv_timer_init(services->loop, &service->timer);
     if (sd_notify(false, "READY=1") > 0 || service->idle_ms)
-        uv_timer_start(&service->timer, tick, 0, MAX(period, LEAST_TICK_MS));
+        uv_timer_start(&service->timer, tick, 0, MAX(period, MIN_TICK_MS));
     return service;
 }
 

@@ -11,7 +11,7 @@ struct service;
 MUST_USE int service_inherit(struct handover *ret, int *ret_http, char **path, struct err *err);
 
 /* Says that the daemon is ready. It shuts down after `idle_seconds` with no client and no model, unless that is 0. */
-struct service *service_start(struct services *services, const struct server *server, const struct httpd *httpd,
+struct service *service_start(struct services *services, const struct rpc_server *server, const struct httpd *httpd,
                               double idle_seconds);
 
 /* Says that it is stopping, unless it is to start again, and lets go of the loop. These two accept NULL. */

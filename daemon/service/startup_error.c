@@ -7,10 +7,10 @@
 #include <sys/socket.h>
 #include <uv.h>
 
-enum { PATIENCE_MS = 1000 };
+enum { TIMEOUT_MS = 1000 };
 
 /* The start of what the client says, which for nearly all holds the whole of a first request. */
-static struct str hear(int client, uint64_t deadline_ns)
+static struct str read_request(int client, uint64_t deadline_ns)
 {
     static char bytes[1 << 16];
     int64_t left_ms = (int64_t)(deadline_ns - uv_hrtime()) / 1000000;
@@ -19,15 +19,15 @@ static struct str hear(int client, uint64_t deadline_ns)
     return (struct str){ bytes, (size_t)MAX(size, 0) };
 }
 
-static void answer_rpc(int client, struct str heard, const struct err *err)
+static void answer_rpc(int client, struct str bytes, const struct err *err)
 {
     struct wire_reader reader = { 0 };
     msgpack_sbuffer answer = { 0 };
     AUTO(json_object) *request = NULL;
     const char *problem;
-    if (heard.size > 0)
-        wire_feed(&reader, heard.at, heard.size);
-    if (heard.size > 0 && wire_next(&reader, &request, &problem) > 0) {
+    if (bytes.size > 0)
+        wire_feed(&reader, bytes.at, bytes.size);
+    if (bytes.size > 0 && wire_next(&reader, &request, &problem) > 0) {
         uint32_t id = (uint32_t)json_object_get_int64(json_item(request, 1));
         wire_put_error(&answer, id, err_code_name(err->code), err->msg);
         send(client, answer.data, answer.size, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -45,20 +45,20 @@ static void answer_http(int client)
     send(client, ANSWER, strlen(ANSWER), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void excuse_to_clients(int rpc, int http, const struct err *err)
+void startup_error_send(int rpc, int http, const struct err *err)
 {
-    uint64_t deadline_ns = uv_hrtime() + PATIENCE_MS * 1000000ull;
+    uint64_t deadline_ns = uv_hrtime() + TIMEOUT_MS * 1000000ull;
     struct pollfd listeners[] = { { rpc, POLLIN }, { http, POLLIN } };
-    struct err excuse = *err;
-    err_prefix(&excuse, "moed cannot start");
+    struct err prefixed = *err;
+    err_prefix(&prefixed, "moed cannot start");
     while (uv_hrtime() < deadline_ns && poll(listeners, COUNT(listeners), 0) > 0) {
         bool is_rpc = listeners[0].revents;
         AUTO_CLOSE int client = accept4(is_rpc ? rpc : http, NULL, NULL, SOCK_CLOEXEC);
         if (client < 0)
             return;
-        struct str heard = hear(client, deadline_ns);
+        struct str bytes = read_request(client, deadline_ns);
         if (is_rpc)
-            answer_rpc(client, heard, &excuse);
+            answer_rpc(client, bytes, &prefixed);
         else
             answer_http(client);
     }

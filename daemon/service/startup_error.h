@@ -5,4 +5,4 @@
 #include "base/err.h"
 
 /* Each is a listening socket, or negative. Blocks for a second at most. */
-void excuse_to_clients(int rpc, int http, const struct err *err);
+void startup_error_send(int rpc, int http, const struct err *err);

@@ -8,7 +8,7 @@
 
 #define LOGIND "org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
 
-enum { LOOK_AGAIN_MS = 20 };
+enum { GPU_POLL_MS = 20 };
 
 struct suspend {
     struct sched *sched;
@@ -45,7 +45,7 @@ static int ask_for_delay(struct suspend *suspend)
                                     "Releasing the GPU", "delay");
 }
 
-static void look_again(uv_timer_t *timer)
+static void poll_gpu_release(uv_timer_t *timer)
 {
     struct suspend *suspend = CONTAINER_OF(timer, struct suspend, timer);
     if (sched_holds_gpu(suspend->sched))
@@ -61,7 +61,7 @@ static void set_sleeping(struct suspend *suspend, bool sleeping)
     log_info(sleeping ? "releasing the GPU for a suspend" : "the machine is awake again");
     sched_suspend(suspend->sched, suspend->sleeping = sleeping);
     if (sleeping) {
-        uv_timer_start(&suspend->timer, look_again, LOOK_AGAIN_MS, LOOK_AGAIN_MS);
+        uv_timer_start(&suspend->timer, poll_gpu_release, GPU_POLL_MS, GPU_POLL_MS);
     } else {
         uv_timer_stop(&suspend->timer);
         ask_for_delay(suspend);

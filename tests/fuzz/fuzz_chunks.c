@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (status != other || whole.call_count != bytewise.call_count ||
         !str_equal(buf_str(&whole.content), buf_str(&bytewise.content)))
         abort();
-    chunks_refusal(400, (struct str){ text, size }, &err);
+    chunks_error_response(400, (struct str){ text, size }, &err);
     chunks_done(&whole);
     chunks_done(&bytewise);
     return 0;

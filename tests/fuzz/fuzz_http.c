@@ -16,12 +16,12 @@ static void read_as_body(struct str text)
     struct err err;
     unsigned status;
     if (body_read(text, &body, &cost, &err) < 0)
-        body = refusal_of_err(&err, NULL, &status);
+        body = openai_error_of_err(&err, NULL, &status);
     for (int route = FIELDS_CHAT; route <= FIELDS_INFILL; route *= 2) {
         struct options fields = { body };
         AUTO(json_object) *options = json_object_new_object();
         AUTO(json_object) *sources = fields_translate(&fields, route, options);
-        fields_blame(sources, &fields.fault);
+        fields_rename_param(sources, &fields.fault);
     }
     AUTO_BUF struct buf written = { 0 };
     body_write(&written, body);
@@ -35,9 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     AUTO_FREE char *text = xstrndup(size ? (const char *)data : "", size);
     struct http_config config = { .hosts = "desk, *.lan", .origins = "http://localhost:*", .key = "0f3c9a7d51e8" };
-    guard_check_source(&config, &(struct credentials){ .host = text, .fetch_site = text, .content_type = text });
-    guard_check_source(&config, &(struct credentials){ .origin = text });
-    assert(guard_check_key(&config, &(struct credentials){ .authorization = text }).status || strstr(text, config.key));
+    auth_check_source(&config, &(struct auth_headers){ .host = text, .fetch_site = text, .content_type = text });
+    auth_check_source(&config, &(struct auth_headers){ .origin = text });
+    assert(auth_check_key(&config, &(struct auth_headers){ .authorization = text }).status || strstr(text, config.key));
 
     const char *rest;
     routes_find(text, &rest);

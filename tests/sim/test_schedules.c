@@ -129,7 +129,7 @@ static void on_delta(struct request *request, const struct message *delta, size_
 /* Prompts of one story are the same as far as `shared`. */
 static struct ask *draft(struct ask *ask, int model, int story, int shared, int length, int max_tokens)
 {
-    *ask = (struct ask){ request_blank(REQUEST_GENERATE), model, length };
+    *ask = (struct ask){ request_default(REQUEST_GENERATE), model, length };
     ask->request.max_tokens = max_tokens;
     ask->request.max_time_ms = 1e30;
     ask->request.ignore_eos = true;

@@ -53,7 +53,7 @@ static void on_done(struct request *request, const struct err *err)
 
 static bool scores(void)
 {
-    struct request request = request_blank(REQUEST_SCORE);
+    struct request request = request_default(REQUEST_SCORE);
     request.priority = PRIORITY_INTERACTIVE; /* which allocates a pass too */
     request.on_delta = on_delta;
     request.done = on_done;

@@ -7,8 +7,8 @@
 
 union address {
     struct sockaddr any;
-    struct sockaddr_in four;
-    struct sockaddr_in6 six;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
 };
 
 /* [HOST:]PORT, where HOST is localhost or an IP address; or "off", which gives AF_UNSPEC. No name is looked up. */

@@ -21,50 +21,53 @@ static bool is_listed(const char *patterns, const char *text)
  * address, or with localhost. */
 static bool is_known_host(const char *patterns, const char *header)
 {
-    bool six = *header == '[';
-    AUTO_FREE char *host = xstrndup(header + six, strcspn(header + six, six ? "]" : ":"));
+    bool ipv6 = *header == '[';
+    AUTO_FREE char *host = xstrndup(header + ipv6, strcspn(header + ipv6, ipv6 ? "]" : ":"));
     struct in6_addr ignored;
-    return inet_pton(six ? AF_INET6 : AF_INET, host, &ignored) == 1 || strcasecmp(host, "localhost") == 0 ||
+    return inet_pton(ipv6 ? AF_INET6 : AF_INET, host, &ignored) == 1 || strcasecmp(host, "localhost") == 0 ||
            is_listed(patterns, host) || is_listed(patterns, header);
 }
 
-struct refusal guard_check_source(const struct http_config *config, const struct credentials *given)
+struct http_error auth_check_source(const struct http_config *config, const struct auth_headers *given)
 {
     if (given->host && !is_known_host(config->hosts, given->host))
-        return (struct refusal){ 403, "host_not_allowed",
-                                 "This Host is not allowed; use an IP address, or add it to http-hosts in moed.conf" };
+        return (struct http_error){
+            403, "host_not_allowed", "This Host is not allowed; use an IP address, or add it to http-hosts in moed.conf"
+        };
     if (given->origin && !is_listed(config->origins, given->origin))
-        return (struct refusal){ 403, "origin_not_allowed",
-                                 "This Origin is not allowed; if you trust it, add it to http-origins in moed.conf" };
+        return (
+            struct http_error){ 403, "origin_not_allowed",
+                                "This Origin is not allowed; if you trust it, add it to http-origins in moed.conf" };
     if (given->origin)
-        return (struct refusal){ 0 };
+        return (struct http_error){ 0 };
 
     /* With no Origin come a page's images and scripts, and in old browsers its forms, which can spell JSON as text. */
     if (given->fetch_site &&
         (strcmp(given->fetch_site, "cross-site") == 0 || strcmp(given->fetch_site, "same-site") == 0))
-        return (struct refusal){ 403, "origin_not_allowed", "A web page may not link to this server, or embed it" };
+        return (struct http_error){ 403, "origin_not_allowed", "A web page may not link to this server, or embed it" };
     if (given->content_type && strncasecmp(given->content_type, "text/plain", strlen("text/plain")) == 0)
-        return (struct refusal){ 415, NULL, "Content-Type must be application/json" };
-    return (struct refusal){ 0 };
+        return (struct http_error){ 415, NULL, "Content-Type must be application/json" };
+    return (struct http_error){ 0 };
 }
 
-struct refusal guard_check_key(const struct http_config *config, const struct credentials *given)
+struct http_error auth_check_key(const struct http_config *config, const struct auth_headers *given)
 {
     static const char SCHEME[] = "Bearer ";
     if (!config->key && !given->from_owner)
-        return (struct refusal){ 401, "invalid_api_key",
-                                 "With no API key set, moed serves only the user who runs it. To serve others, set "
-                                 "api-key-file in its moed.conf, and send that key as `Authorization: Bearer KEY`" };
+        return (struct http_error){ 401, "invalid_api_key",
+                                    "With no API key set, moed serves only the user who runs it. To serve others, set "
+                                    "api-key-file in its moed.conf, and send that key as `Authorization: Bearer KEY`" };
     if (!config->key)
-        return (struct refusal){ 0 };
+        return (struct http_error){ 0 };
     if (!given->authorization || strncasecmp(given->authorization, SCHEME, strlen(SCHEME)) != 0)
-        return (struct refusal){ 401, "invalid_api_key",
-                                 "You didn't provide an API key. Send it as `Authorization: Bearer KEY`" };
+        return (struct http_error){ 401, "invalid_api_key",
+                                    "You didn't provide an API key. Send it as `Authorization: Bearer KEY`" };
 
     /* Digests, so that the time taken tells neither the key's bytes nor its length. */
     const char *key = given->authorization + strlen(SCHEME);
     struct digest theirs = digest_sha256(str_of(key + strspn(key, " "))), ours = digest_sha256(str_of(config->key));
     if (CRYPTO_memcmp(theirs.hex, ours.hex, DIGEST_SHA256) != 0)
-        return (struct refusal){ 401, "invalid_api_key", "Incorrect API key provided. It is moed's api-key setting" };
-    return (struct refusal){ 0 };
+        return (struct http_error){ 401, "invalid_api_key",
+                                    "Incorrect API key provided. It is moed's api-key setting" };
+    return (struct http_error){ 0 };
 }

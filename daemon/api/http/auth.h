@@ -4,11 +4,11 @@
 #include "api/http/config.h"
 #include "api/openai/error.h"
 
-struct credentials {
+struct auth_headers {
     const char *host, *origin, *fetch_site, *content_type, *authorization; /* each is NULL if the request lacks it */
     bool from_owner; /* the connection belongs to the daemon's own user, or to root */
 };
 
 /* These give a refusal with the status 0 to a request that may go on. */
-struct refusal guard_check_source(const struct http_config *config, const struct credentials *given);
-struct refusal guard_check_key(const struct http_config *config, const struct credentials *given);
+struct http_error auth_check_source(const struct http_config *config, const struct auth_headers *given);
+struct http_error auth_check_key(const struct http_config *config, const struct auth_headers *given);

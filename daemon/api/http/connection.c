@@ -7,87 +7,90 @@
 
 enum { LINGER_MS = 5000 };
 
-struct peer *peer_new(struct site *site, int fd)
+struct http_connection *http_connection_new(struct http_server *server, int fd)
 {
-    struct peer *peer = xcalloc(1, sizeof *peer);
-    *peer = (struct peer){ .site = site, fd, ++site->accepted | 1ull << 63, ++site->peer_count > SITE_MAX_PEERS };
-    peer->caller = caller_of_tcp_socket(fd, site->sock_diag);
-    LIST_INSERT_HEAD(&site->peers, peer, link);
-    uv_timer_init(site->services->loop, &peer->deadline);
-    peer_expect_request(peer, true);
-    return peer;
+    struct http_connection *connection = xcalloc(1, sizeof *connection);
+    *connection = (struct http_connection){
+        .server = server, fd, ++server->accepted | 1ull << 63, ++server->connection_count > HTTP_MAX_CONNECTIONS
+    };
+    connection->caller = caller_of_tcp_socket(fd, server->sock_diag);
+    LIST_INSERT_HEAD(&server->connections, connection, link);
+    uv_timer_init(server->services->loop, &connection->deadline);
+    http_connection_expect_request(connection, true);
+    return connection;
 }
 
 static void on_timer_closed(uv_handle_t *handle)
 {
-    free(CONTAINER_OF(handle, struct peer, deadline));
+    free(CONTAINER_OF(handle, struct http_connection, deadline));
 }
 
 static void on_drain_closed(uv_handle_t *handle)
 {
-    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct peer, drain)->deadline, on_timer_closed);
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct http_connection, drain)->deadline, on_timer_closed);
 }
 
-static void peer_free(struct peer *peer)
+static void connection_free(struct http_connection *connection)
 {
-    LIST_REMOVE(peer, link);
-    peer->site->peer_count--;
-    uv_timer_stop(&peer->deadline);
-    if (peer->lingering) {
-        uv_close((uv_handle_t *)&peer->drain, on_drain_closed);
-        close(peer->fd);
+    LIST_REMOVE(connection, link);
+    connection->server->connection_count--;
+    uv_timer_stop(&connection->deadline);
+    if (connection->lingering) {
+        uv_close((uv_handle_t *)&connection->drain, on_drain_closed);
+        close(connection->fd);
     } else {
-        uv_close((uv_handle_t *)&peer->deadline, on_timer_closed);
+        uv_close((uv_handle_t *)&connection->deadline, on_timer_closed);
     }
 }
 
 static void on_deadline(uv_timer_t *timer)
 {
-    struct peer *peer = CONTAINER_OF(timer, struct peer, deadline);
-    (peer->lingering ? peer_free : peer_hang_up)(peer);
+    struct http_connection *connection = CONTAINER_OF(timer, struct http_connection, deadline);
+    (connection->lingering ? connection_free : http_connection_shut_down)(connection);
 }
 
-void peer_expect_request(struct peer *peer, bool expected)
+void http_connection_expect_request(struct http_connection *connection, bool expected)
 {
-    double seconds = peer->site->config->timeout_seconds;
+    double seconds = connection->server->config->timeout_seconds;
     if (expected && seconds > 0)
-        uv_timer_start(&peer->deadline, on_deadline, (uint64_t)(seconds * 1000), 0);
+        uv_timer_start(&connection->deadline, on_deadline, (uint64_t)(seconds * 1000), 0);
     else
-        uv_timer_stop(&peer->deadline);
+        uv_timer_stop(&connection->deadline);
 }
 
-void peer_hang_up(struct peer *peer)
+void http_connection_shut_down(struct http_connection *connection)
 {
-    shutdown(peer->fd, SHUT_RDWR);
+    shutdown(connection->fd, SHUT_RDWR);
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)events;
-    struct peer *peer = CONTAINER_OF(poll, struct peer, drain);
+    struct http_connection *connection = CONTAINER_OF(poll, struct http_connection, drain);
     char bytes[64 << 10];
-    ssize_t size = status < 0 ? 0 : read(peer->fd, bytes, sizeof bytes);
+    ssize_t size = status < 0 ? 0 : read(connection->fd, bytes, sizeof bytes);
     if (size == 0 || (size < 0 && errno != EAGAIN))
-        peer_free(peer);
+        connection_free(connection);
 }
 
-void peer_release(struct peer *peer)
+void http_connection_release(struct http_connection *connection)
 {
-    struct site *site = peer->site;
-    bool lingers = peer->unread && site->peer_count <= SITE_MAX_PEERS + SITE_SPARE_PEERS;
-    peer->fd = lingers ? fcntl(peer->fd, F_DUPFD_CLOEXEC, 0) : -1;
-    peer->lingering = peer->fd >= 0 && uv_poll_init(site->services->loop, &peer->drain, peer->fd) == 0;
-    if (peer->lingering) {
-        uv_poll_start(&peer->drain, UV_READABLE, on_readable);
-        uv_timer_start(&peer->deadline, on_deadline, LINGER_MS, 0);
+    struct http_server *server = connection->server;
+    bool lingers = connection->unread && server->connection_count <= HTTP_MAX_CONNECTIONS + HTTP_SPARE_CONNECTIONS;
+    connection->fd = lingers ? fcntl(connection->fd, F_DUPFD_CLOEXEC, 0) : -1;
+    connection->lingering =
+        connection->fd >= 0 && uv_poll_init(server->services->loop, &connection->drain, connection->fd) == 0;
+    if (connection->lingering) {
+        uv_poll_start(&connection->drain, UV_READABLE, on_readable);
+        uv_timer_start(&connection->deadline, on_deadline, LINGER_MS, 0);
     } else {
-        auto_close(&peer->fd);
-        peer_free(peer);
+        auto_close(&connection->fd);
+        connection_free(connection);
     }
 }
 
-void peers_close(struct site *site)
+void http_connections_close(struct http_server *server)
 {
-    while (!LIST_EMPTY(&site->peers))
-        peer_free(LIST_FIRST(&site->peers));
+    while (!LIST_EMPTY(&server->connections))
+        connection_free(LIST_FIRST(&server->connections));
 }

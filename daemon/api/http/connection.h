@@ -6,12 +6,12 @@
 #include "api/caller.h"
 #include "api/http/server.h"
 
-struct peer {
-    LIST_ENTRY(peer) link;
-    struct site *site;
+struct http_connection {
+    LIST_ENTRY(http_connection) link;
+    struct http_server *server;
     int fd;
     uint64_t number; /* unlike any of RPC's clients */
-    bool surplus;    /* it came when there were too many */
+    bool over_limit; /* it came when there were too many */
     bool unread;     /* it was answered before its body had come */
     bool lingering;  /* libmicrohttpd is done with it, and `fd` is ours */
     struct caller caller;
@@ -19,16 +19,16 @@ struct peer {
     uv_poll_t drain;
 };
 
-struct peer *peer_new(struct site *site, int fd);
+struct http_connection *http_connection_new(struct http_server *server, int fd);
 
 /* While it is expected, all of a request must come within the timeout. */
-void peer_expect_request(struct peer *peer, bool expected);
+void http_connection_expect_request(struct http_connection *connection, bool expected);
 
 /* libmicrohttpd will find it closed. */
-void peer_hang_up(struct peer *peer);
+void http_connection_shut_down(struct http_connection *connection);
 
 /* For when libmicrohttpd is about to close its socket. It is freed, now or once the client has stopped sending. */
-void peer_release(struct peer *peer);
+void http_connection_release(struct http_connection *connection);
 
 /* Frees those that have been released and are still there. */
-void peers_close(struct site *site);
+void http_connections_close(struct http_server *server);

@@ -4,31 +4,33 @@
 #include "base/log.h"
 #include "base/mem.h"
 
-enum { PULSE_MS = 2000, BLOCK_BYTES = 16 << 10, MAX_UNREAD_BYTES = 64 << 20 };
+enum { KEEP_ALIVE_MS = 2000, BLOCK_BYTES = 16 << 10, MAX_UNREAD_BYTES = 64 << 20 };
 
 /* A small request is never turned away for what others hold. */
 enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20, MAX_BYTES = 256 << 20, MAX_HELD_BYTES = 1 << 30 };
 
-struct exchange *exchange_new(struct site *site, struct MHD_Connection *connection, struct peer *peer)
+struct exchange *exchange_new(struct http_server *server, struct MHD_Connection *mhd,
+                              struct http_connection *connection)
 {
     struct exchange *exchange = xcalloc(1, sizeof *exchange);
-    *exchange = (struct exchange){
-        site, { site->services, peer->number, peer->caller.tenant }, .connection = connection, .peer = peer
-    };
-    LIST_INSERT_HEAD(&site->exchanges, exchange, link);
-    uv_timer_init(site->services->loop, &exchange->pulse);
+    *exchange = (struct exchange){ server,
+                                   { server->services, connection->number, connection->caller.tenant },
+                                   .mhd = mhd,
+                                   .connection = connection };
+    LIST_INSERT_HEAD(&server->exchanges, exchange, link);
+    uv_timer_init(server->services->loop, &exchange->keep_alive);
     return exchange;
 }
 
 const char *exchange_header(const struct exchange *exchange, const char *name)
 {
-    return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+    return MHD_lookup_connection_value(exchange->mhd, MHD_HEADER_KIND, name);
 }
 
 static void suspend(struct exchange *exchange)
 {
     exchange->suspended = true;
-    MHD_suspend_connection(exchange->connection);
+    MHD_suspend_connection(exchange->mhd);
 }
 
 static void resume(struct exchange *exchange)
@@ -36,17 +38,17 @@ static void resume(struct exchange *exchange)
     if (!exchange->suspended)
         return;
     exchange->suspended = false;
-    MHD_resume_connection(exchange->connection);
-    uv_async_send(&exchange->site->wake);
+    MHD_resume_connection(exchange->mhd);
+    uv_async_send(&exchange->server->wake);
 }
 
 static void stop_work(struct exchange *exchange)
 {
-    exchange->over = true;
-    errands_abandon(&exchange->errands);
-    uv_timer_stop(&exchange->pulse);
-    if (exchange->watched)
-        uv_poll_stop(&exchange->watch);
+    exchange->finished = true;
+    local_calls_abandon(&exchange->local_calls);
+    uv_timer_stop(&exchange->keep_alive);
+    if (exchange->polls_disconnect)
+        uv_poll_stop(&exchange->disconnect_poll);
 }
 
 static void finish(struct exchange *exchange)
@@ -58,18 +60,18 @@ static void finish(struct exchange *exchange)
 static void drop(struct exchange *exchange)
 {
     exchange->dropped = true;
-    peer_hang_up(exchange->peer);
+    http_connection_shut_down(exchange->connection);
     finish(exchange);
 }
 
 void exchange_reply(struct exchange *exchange, unsigned status, const char *type, struct buf *text)
 {
-    if (exchange->over) {
+    if (exchange->finished) {
         buf_done(text);
         return;
     }
-    buf_done(&exchange->outbox);
-    exchange->outbox = *text;
+    buf_done(&exchange->output);
+    exchange->output = *text;
     *text = (struct buf){ 0 };
     exchange->status = status;
     exchange->type = type;
@@ -94,31 +96,31 @@ static void send_error(struct exchange *exchange, unsigned status, struct json_o
     }
 }
 
-void exchange_refuse(struct exchange *exchange, struct refusal refusal)
+void exchange_refuse(struct exchange *exchange, struct http_error error)
 {
-    send_error(exchange, refusal.status, refusal_body(refusal));
+    send_error(exchange, error.status, openai_error_body(error));
 }
 
 void exchange_fail(struct exchange *exchange, const struct err *err)
 {
     unsigned status;
-    struct json_object *body = refusal_of_err(err, exchange->model, &status);
+    struct json_object *body = openai_error_of_err(err, exchange->model, &status);
     send_error(exchange, status, body);
 }
 
-static void on_pulse(uv_timer_t *timer);
+static void on_keep_alive(uv_timer_t *timer);
 
 static void flush(struct exchange *exchange)
 {
-    if (exchange->outbox.size - exchange->sent > MAX_UNREAD_BYTES) {
+    if (exchange->output.size - exchange->sent > MAX_UNREAD_BYTES) {
         log_warning("dropping a client that has left %s unread", size_text(MAX_UNREAD_BYTES).text);
         drop(exchange);
         return;
     }
     if (!exchange->may_stream)
         return;
-    uv_timer_start(&exchange->pulse, on_pulse, PULSE_MS, 0);
-    if (exchange->outbox.size == 0)
+    uv_timer_start(&exchange->keep_alive, on_keep_alive, KEEP_ALIVE_MS, 0);
+    if (exchange->output.size == 0)
         return;
     exchange->streaming = true;
     exchange->status = 200;
@@ -127,16 +129,16 @@ static void flush(struct exchange *exchange)
 }
 
 /* Clients and proxies give up on a stream that is silent for long. */
-static void on_pulse(uv_timer_t *timer)
+static void on_keep_alive(uv_timer_t *timer)
 {
-    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, pulse);
-    buf_add(&exchange->outbox, str_of(": keep-alive\n\n"));
+    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, keep_alive);
+    buf_add(&exchange->output, str_of(": keep-alive\n\n"));
     flush(exchange);
 }
 
 void exchange_allow_stream(struct exchange *exchange)
 {
-    if (exchange->over || exchange->may_stream)
+    if (exchange->finished || exchange->may_stream)
         return;
     exchange->may_stream = true;
     flush(exchange);
@@ -144,10 +146,10 @@ void exchange_allow_stream(struct exchange *exchange)
 
 void exchange_send_event(struct exchange *exchange, struct json_object *value)
 {
-    if (!exchange->over) {
-        buf_add(&exchange->outbox, str_of("data: "));
-        body_write(&exchange->outbox, value);
-        buf_add(&exchange->outbox, str_of("\n\n"));
+    if (!exchange->finished) {
+        buf_add(&exchange->output, str_of("data: "));
+        body_write(&exchange->output, value);
+        buf_add(&exchange->output, str_of("\n\n"));
         flush(exchange);
     }
     json_object_put(value);
@@ -155,49 +157,50 @@ void exchange_send_event(struct exchange *exchange, struct json_object *value)
 
 void exchange_end_stream(struct exchange *exchange, const char *last_data)
 {
-    if (exchange->over)
+    if (exchange->finished)
         return;
     if (last_data)
-        buf_format(&exchange->outbox, "data: %s\n\n", last_data);
+        buf_format(&exchange->output, "data: %s\n\n", last_data);
     exchange_allow_stream(exchange);
     finish(exchange);
 }
 
 bool exchange_hold(struct exchange *exchange, size_t bytes)
 {
-    size_t others = exchange->site->held - exchange->held;
+    size_t others = exchange->server->held - exchange->held;
     if (bytes > MAX_BYTES) {
-        exchange_refuse(exchange, (struct refusal){ 413, "request_too_large",
-                                                    "With a copy for each choice, the request would take over 256 MiB, "
-                                                    "which is the limit; ask for fewer at a time" });
+        exchange_refuse(exchange,
+                        (struct http_error){ 413, "request_too_large",
+                                             "With a copy for each choice, the request would take over 256 MiB, "
+                                             "which is the limit; ask for fewer at a time" });
     } else if (bytes > SMALL_BYTES && others > MAX_HELD_BYTES) {
         exchange_fail(exchange,
                       &(struct err){ ERR_BUSY, "open requests hold 1 GiB, which is the limit; try again later" });
     } else {
-        exchange->site->held = others + (exchange->held = bytes);
+        exchange->server->held = others + (exchange->held = bytes);
     }
-    return !exchange->over;
+    return !exchange->finished;
 }
 
-static ssize_t read_outbox(void *context, uint64_t position, char *out, size_t room)
+static ssize_t read_output(void *context, uint64_t position, char *out, size_t room)
 {
     (void)position;
     struct exchange *exchange = context;
-    struct buf *outbox = &exchange->outbox;
-    size_t size = MIN(outbox->size - exchange->sent, room);
+    struct buf *output = &exchange->output;
+    size_t size = MIN(output->size - exchange->sent, room);
     if (exchange->dropped)
         return MHD_CONTENT_READER_END_WITH_ERROR;
-    if (size == 0 && exchange->over)
+    if (size == 0 && exchange->finished)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (size == 0) {
         suspend(exchange);
         return 0;
     }
-    memcpy(out, outbox->at + exchange->sent, size);
+    memcpy(out, output->at + exchange->sent, size);
     exchange->sent += size;
-    if (exchange->sent >= outbox->size / 2) {
-        outbox->size -= exchange->sent;
-        memmove(outbox->at, outbox->at + exchange->sent, outbox->size + 1);
+    if (exchange->sent >= output->size / 2) {
+        output->size -= exchange->sent;
+        memmove(output->at, output->at + exchange->sent, output->size + 1);
         exchange->sent = 0;
     }
     return (ssize_t)size;
@@ -228,50 +231,51 @@ static void add_headers(const struct exchange *exchange, struct MHD_Response *re
     add_header(response, "Access-Control-Max-Age", "600");
 }
 
-static void on_disconnect(uv_poll_t *watch, int status, int events)
+static void on_disconnect(uv_poll_t *disconnect_poll, int status, int events)
 {
     (void)status, (void)events;
-    drop(CONTAINER_OF(watch, struct exchange, watch));
+    drop(CONTAINER_OF(disconnect_poll, struct exchange, disconnect_poll));
 }
 
 /* libmicrohttpd does not look at a connection while it is suspended. */
-static void watch_client(struct exchange *exchange)
+static void poll_disconnect(struct exchange *exchange)
 {
-    exchange->watched = uv_poll_init(exchange->site->services->loop, &exchange->watch, exchange->peer->fd) == 0;
-    if (exchange->watched)
-        uv_poll_start(&exchange->watch, UV_DISCONNECT, on_disconnect);
+    exchange->polls_disconnect =
+        uv_poll_init(exchange->server->services->loop, &exchange->disconnect_poll, exchange->connection->fd) == 0;
+    if (exchange->polls_disconnect)
+        uv_poll_start(&exchange->disconnect_poll, UV_DISCONNECT, on_disconnect);
 }
 
 enum MHD_Result exchange_respond(struct exchange *exchange)
 {
     if (exchange->dropped)
         return MHD_NO;
-    if (!exchange->over && !exchange->watched)
-        watch_client(exchange);
+    if (!exchange->finished && !exchange->polls_disconnect)
+        poll_disconnect(exchange);
     if (!exchange->status) {
         suspend(exchange);
         return MHD_YES;
     }
     struct MHD_Response *response =
         exchange->streaming
-            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_outbox, exchange, NULL)
-            : MHD_create_response_from_buffer(exchange->outbox.size, exchange->outbox.at, MHD_RESPMEM_PERSISTENT);
+            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_output, exchange, NULL)
+            : MHD_create_response_from_buffer(exchange->output.size, exchange->output.at, MHD_RESPMEM_PERSISTENT);
     if (!response)
         return MHD_NO;
     add_headers(exchange, response);
-    exchange->site->responses[exchange->status]++;
-    enum MHD_Result queued = MHD_queue_response(exchange->connection, exchange->status, response);
+    exchange->server->responses[exchange->status]++;
+    enum MHD_Result queued = MHD_queue_response(exchange->mhd, exchange->status, response);
     MHD_destroy_response(response);
     return queued;
 }
 
-static void on_pulse_closed(uv_handle_t *handle)
+static void on_keep_alive_closed(uv_handle_t *handle)
 {
-    AUTO_FREE struct exchange *exchange = CONTAINER_OF(handle, struct exchange, pulse);
+    AUTO_FREE struct exchange *exchange = CONTAINER_OF(handle, struct exchange, keep_alive);
     if (exchange->state)
         exchange->free_state(exchange->state);
     buf_done(&exchange->body);
-    buf_done(&exchange->outbox);
+    buf_done(&exchange->output);
     free(exchange->model);
     if (exchange->held > LARGE_BYTES) /* the allocator would keep its many small blocks */
         mem_trim();
@@ -279,16 +283,16 @@ static void on_pulse_closed(uv_handle_t *handle)
 
 static void on_watch_closed(uv_handle_t *handle)
 {
-    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct exchange, watch)->pulse, on_pulse_closed);
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct exchange, disconnect_poll)->keep_alive, on_keep_alive_closed);
 }
 
 void exchange_free(struct exchange *exchange)
 {
     stop_work(exchange);
     LIST_REMOVE(exchange, link);
-    exchange->site->held -= exchange->held;
-    if (exchange->watched)
-        uv_close((uv_handle_t *)&exchange->watch, on_watch_closed);
+    exchange->server->held -= exchange->held;
+    if (exchange->polls_disconnect)
+        uv_close((uv_handle_t *)&exchange->disconnect_poll, on_watch_closed);
     else
-        uv_close((uv_handle_t *)&exchange->pulse, on_pulse_closed);
+        uv_close((uv_handle_t *)&exchange->keep_alive, on_keep_alive_closed);
 }

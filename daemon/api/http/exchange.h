@@ -8,10 +8,10 @@
 #include <microhttpd.h>
 
 struct exchange {
-    struct site *site;
-    struct errands errands; /* abandoned once it is answered, or the client has left */
-    char *model;            /* the name that the request is about, or NULL */
-    bool over;              /* nothing more can be added to the response, and what is tried is passed over */
+    struct http_server *server;
+    struct local_calls local_calls; /* abandoned once it is answered, or the client has left */
+    char *model;                    /* the name that the request is about, or NULL */
+    bool finished;                  /* nothing more can be added to the response, and what is tried is passed over */
 
     /* Its route's. They last until a later turn of the loop. */
     void *state;
@@ -19,21 +19,21 @@ struct exchange {
 
     /* The rest is for exchange.c and httpd.c. */
     LIST_ENTRY(exchange) link;
-    struct MHD_Connection *connection;
-    struct peer *peer;
+    struct MHD_Connection *mhd;
+    struct http_connection *connection;
     struct buf body;
     size_t held;
-    bool received, suspended, dropped, watched;
+    bool received, suspended, dropped, polls_disconnect;
     bool cross_origin; /* from a page that is allowed */
     const char *allow; /* the methods of its path */
 
     unsigned status; /* 0 until the response can begin */
     const char *type;
     bool may_stream, streaming;
-    struct buf outbox;
+    struct buf output;
     size_t sent; /* of the outbox */
-    uv_timer_t pulse;
-    uv_poll_t watch;
+    uv_timer_t keep_alive;
+    uv_poll_t disconnect_poll;
 };
 
 /* For routes. */
@@ -43,7 +43,7 @@ void exchange_reply(struct exchange *exchange, unsigned status, const char *type
 void exchange_reply_json(struct exchange *exchange, unsigned status, struct json_object *value);
 
 /* With an error's status, or if a stream has been opened as its last event. */
-void exchange_refuse(struct exchange *exchange, struct refusal refusal);
+void exchange_refuse(struct exchange *exchange, struct http_error error);
 void exchange_fail(struct exchange *exchange, const struct err *err);
 
 /* Events are kept back until the stream is allowed. It then opens with the first, or with a comment if that is slow to
@@ -57,7 +57,8 @@ MUST_USE bool exchange_hold(struct exchange *exchange, size_t bytes);
 
 /* For the server. */
 
-struct exchange *exchange_new(struct site *site, struct MHD_Connection *connection, struct peer *peer);
+struct exchange *exchange_new(struct http_server *server, struct MHD_Connection *mhd,
+                              struct http_connection *connection);
 
 /* A header of the request, or NULL. */
 const char *exchange_header(const struct exchange *exchange, const char *name);

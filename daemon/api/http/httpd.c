@@ -10,10 +10,10 @@
 /* A run takes each connection one step, such as the sending of its headers or of one block. */
 enum { LAST_RUNS = 64 };
 
-enum { MAX_CONNECTIONS = SITE_MAX_PEERS + SITE_SPARE_PEERS };
+enum { MAX_CONNECTIONS = HTTP_MAX_CONNECTIONS + HTTP_SPARE_CONNECTIONS };
 
 struct httpd {
-    struct site site;
+    struct http_server server;
     struct MHD_Daemon *daemon;
     struct listener *listener;
     uv_poll_t poll;
@@ -32,7 +32,7 @@ static void run(struct httpd *httpd)
     else if (wait_ms > 0)
         uv_timer_start(&httpd->timer, on_timer, wait_ms, 0);
     else /* libuv would run a timer of 0 again and again, before anything else */
-        uv_async_send(&httpd->site.wake);
+        uv_async_send(&httpd->server.wake);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -42,7 +42,7 @@ static void on_timer(uv_timer_t *timer)
 
 static void on_wake(uv_async_t *wake)
 {
-    run(CONTAINER_OF(wake, struct httpd, site.wake));
+    run(CONTAINER_OF(wake, struct httpd, server.wake));
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
@@ -51,49 +51,50 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     run(CONTAINER_OF(poll, struct httpd, poll));
 }
 
-static void on_connection(void *site, struct MHD_Connection *connection, void **peer,
+static void on_connection(void *server, struct MHD_Connection *mhd, void **connection,
                           enum MHD_ConnectionNotificationCode code)
 {
     if (code == MHD_CONNECTION_NOTIFY_STARTED)
-        *peer = peer_new(site, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        *connection =
+            http_connection_new(server, MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else
-        peer_release(*peer);
+        http_connection_release(*connection);
 }
 
 /* It is called for the headers, for each piece of the body, and then until there is a response. */
-static enum MHD_Result on_request(void *site, struct MHD_Connection *connection, const char *path, const char *method,
+static enum MHD_Result on_request(void *server, struct MHD_Connection *mhd, const char *path, const char *method,
                                   const char *version, const char *bytes, size_t *size, void **state)
 {
     (void)version;
     struct exchange *exchange = *state;
     if (!exchange) {
-        struct peer *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-        *state = exchange = exchange_new(site, connection, peer);
-        intake_headers(exchange, method, path);
-        peer->unread = exchange->over;
-        return exchange->over ? exchange_respond(exchange) : MHD_YES;
+        struct http_connection *connection =
+            MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+        *state = exchange = exchange_new(server, mhd, connection);
+        http_receive_headers(exchange, method, path);
+        connection->unread = exchange->finished;
+        return exchange->finished ? exchange_respond(exchange) : MHD_YES;
     }
     if (*size > 0) {
-        intake_body(exchange, (struct str){ bytes, *size });
+        http_receive_body(exchange, (struct str){ bytes, *size });
         *size = 0;
         return MHD_YES;
     }
     if (!exchange->received) {
         exchange->received = true;
-        peer_expect_request(exchange->peer, false);
-        intake_end(exchange, path);
+        http_connection_expect_request(exchange->connection, false);
+        http_receive_end(exchange, path);
     }
     return exchange_respond(exchange);
 }
 
-static void on_completed(void *site, struct MHD_Connection *connection, void **state,
-                         enum MHD_RequestTerminationCode code)
+static void on_completed(void *server, struct MHD_Connection *mhd, void **state, enum MHD_RequestTerminationCode code)
 {
-    (void)site, (void)connection, (void)code;
+    (void)server, (void)mhd, (void)code;
     struct exchange *exchange = TAKE(*state);
     if (!exchange)
         return;
-    peer_expect_request(exchange->peer, true);
+    http_connection_expect_request(exchange->connection, true);
     exchange_free(exchange);
 }
 
@@ -101,7 +102,7 @@ static void on_client(void *context, int fd, const struct sockaddr *address, soc
 {
     struct httpd *httpd = context;
     MHD_add_connection(httpd->daemon, fd, address, size); /* which closes the socket if it fails */
-    uv_async_send(&httpd->site.wake);
+    uv_async_send(&httpd->server.wake);
 }
 
 static bool is_full(void *context)
@@ -111,17 +112,17 @@ static bool is_full(void *context)
 }
 
 /* libmicrohttpd is not given the listening socket, on which it would spin when the process is out of descriptors. */
-static struct MHD_Daemon *start_daemon(struct site *site)
+static struct MHD_Daemon *start_daemon(struct http_server *server)
 {
     struct MHD_OptionItem options[] = {
         { MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS },
-        { MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)ceil(site->config->timeout_seconds) },
-        { MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, site },
-        { MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, site },
+        { MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)ceil(server->config->timeout_seconds) },
+        { MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, server },
+        { MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, server },
         { MHD_OPTION_END },
     };
     return MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
-                            on_request, site, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+                            on_request, server, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
 int httpd_open(struct services *services, const struct http_config *config, int listener, struct httpd **ret,
@@ -139,18 +140,18 @@ int httpd_open(struct services *services, const struct http_config *config, int 
         return -1;
 
     AUTO_FREE struct httpd *httpd = xcalloc(1, sizeof *httpd);
-    httpd->site = (struct site){ services, config };
-    httpd->daemon = start_daemon(&httpd->site);
+    httpd->server = (struct http_server){ services, config };
+    httpd->daemon = start_daemon(&httpd->server);
     if (!httpd->daemon)
         return err_set(err, ERR_IO, "libmicrohttpd cannot start");
-    httpd->site.sock_diag = caller_open_sock_diag(listener);
-    if (httpd->site.sock_diag < 0 && !config->key)
+    httpd->server.sock_diag = caller_open_sock_diag(listener);
+    if (httpd->server.sock_diag < 0 && !config->key)
         log_warning(
             "this kernel cannot tell whose a TCP connection is (it lacks tcp_diag), so HTTP will refuse everyone "
             "until api-key-file is set");
     address = address_of(listener);
     services->http_url = httpd->url = address_url(&address);
-    uv_async_init(services->loop, &httpd->site.wake, on_wake);
+    uv_async_init(services->loop, &httpd->server.wake, on_wake);
     uv_timer_init(services->loop, &httpd->timer);
     uv_poll_init(services->loop, &httpd->poll, MHD_get_daemon_info(httpd->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_poll_start(&httpd->poll, UV_READABLE, on_ready);
@@ -160,32 +161,33 @@ int httpd_open(struct services *services, const struct http_config *config, int 
     return 0;
 }
 
-struct server_use httpd_use(const struct httpd *httpd)
+struct client_counts httpd_clients(const struct httpd *httpd)
 {
-    return httpd ? (struct server_use){ httpd->site.peer_count, httpd->site.accepted } : (struct server_use){ 0 };
+    return httpd ? (struct client_counts){ httpd->server.connection_count, httpd->server.accepted }
+                 : (struct client_counts){ 0 };
 }
 
 int httpd_stop(struct httpd *httpd, const char *reason)
 {
     if (!httpd)
         return NO_SOCKET;
-    struct site *site = &httpd->site;
+    struct http_server *server = &httpd->server;
     int listener = listener_stop(httpd->listener);
-    site->stopping = true;
+    server->stopping = true;
     struct err err;
     err_write(&err, ERR_INTERRUPTED, "%s", reason);
     struct exchange *exchange;
-    LIST_FOREACH (exchange, &site->exchanges, link)
+    LIST_FOREACH (exchange, &server->exchanges, link)
         exchange_fail(exchange, &err);
-    for (int i = 0; i < LAST_RUNS && !LIST_EMPTY(&site->exchanges); i++)
+    for (int i = 0; i < LAST_RUNS && !LIST_EMPTY(&server->exchanges); i++)
         MHD_run(httpd->daemon);
 
     uv_close((uv_handle_t *)&httpd->poll, NULL);
     uv_close((uv_handle_t *)&httpd->timer, NULL);
-    uv_close((uv_handle_t *)&site->wake, NULL);
+    uv_close((uv_handle_t *)&server->wake, NULL);
     MHD_stop_daemon(httpd->daemon);
-    peers_close(site);
-    auto_close(&site->sock_diag);
+    http_connections_close(server);
+    auto_close(&server->sock_diag);
     return listener;
 }
 

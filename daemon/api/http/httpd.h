@@ -13,7 +13,7 @@ MUST_USE int httpd_open(struct services *services, const struct http_config *con
 
 /* The rest accept NULL. */
 
-struct server_use httpd_use(const struct httpd *httpd);
+struct client_counts httpd_clients(const struct httpd *httpd);
 
 /* Ends open requests with this reason, and hangs up. Returns the listening socket, where new clients wait until the
  * caller closes it, or NO_SOCKET. */

@@ -6,14 +6,14 @@
 #include <sys/queue.h>
 
 /* The calls that are open for one request. */
-struct errands {
+struct local_calls {
     struct services *services;
     uint64_t client, tenant; /* as a call has them */
-    LIST_HEAD(, errand) each;
+    LIST_HEAD(, local_call) each;
 };
 
-/* Any of these may come before errand_start() returns. Deltas and results are borrowed. */
-struct errand_hooks {
+/* Any of these may come before local_call_start() returns. Deltas and results are borrowed. */
+struct local_call_hooks {
     void (*end)(void *owner, struct json_object *result, const struct err *err);
     void (*delta)(void *owner, struct json_object *delta); /* for one with `stream` */
     void (*accept)(void *owner);                           /* may be NULL, and may never be called */
@@ -22,11 +22,11 @@ struct errand_hooks {
 
 /* Consumes the options, which may be NULL. A worker may use them from the loop's next turn on, so by then nothing else
  * may hold a part of them. */
-void errand_start(struct errands *errands, const char *method, struct json_object *options, struct errand_hooks hooks,
-                  void *owner);
+void local_call_start(struct local_calls *local_calls, const char *method, struct json_object *options,
+                      struct local_call_hooks hooks, void *owner);
 
 /* Stops them all. Each still ends through its hook. */
-void errands_stop(struct errands *errands);
+void local_calls_stop(struct local_calls *local_calls);
 
 /* Stops them all, and no hook is called again. */
-void errands_abandon(struct errands *errands);
+void local_calls_abandon(struct local_calls *local_calls);

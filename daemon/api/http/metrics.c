@@ -9,12 +9,12 @@ struct column {
     const char *name, *key, *help;
 };
 
-static const struct column OF_DEVICES[] = {
+static const struct column DEVICE_METRICS[] = {
     { "device_budget_bytes", "budget_bytes", "Memory that models may use" },
     { "device_used_bytes", "used_bytes", "Memory that models use" },
 };
 
-static const struct column OF_MODELS[] = {
+static const struct column MODEL_METRICS[] = {
     { "model_ram_bytes", "ram_bytes", "RAM that a model holds" },
     { "model_vram_bytes", "vram_bytes", "Memory of the GPU that a model holds" },
     { "model_context_bytes", "context_bytes", "Memory of a model's contexts, cached or in use" },
@@ -73,26 +73,28 @@ static void write_column(struct buf *out, struct column column, struct json_obje
     }
 }
 
-static void write_tally(struct buf *out, const struct tally *tally)
+static void write_metrics(struct buf *out, const struct metrics *metrics)
 {
     declare(out, "replies_total", "Replies that were asked of local models, over the socket and HTTP");
-    buf_format(out, "moed_replies_total{outcome=\"finished\"} %" PRIu64 "\n", tally->finished);
-    buf_format(out, "moed_replies_total{outcome=\"cancelled\"} %" PRIu64 "\n", tally->cancelled);
-    buf_format(out, "moed_replies_total{outcome=\"failed\"} %" PRIu64 "\n", tally->failed);
-    write_single(out, "prompt_tokens_total", "Tokens of their prompts, cached or not", (double)tally->prompt_tokens);
-    write_single(out, "cached_tokens_total", "Tokens of their prompts that were cached", (double)tally->cached_tokens);
-    write_single(out, "completion_tokens_total", "Tokens of those replies", (double)tally->completion_tokens);
-    write_single(out, "prefill_seconds_total", "Time that they spent on their prompts", tally->prefill_ms / 1000);
-    write_single(out, "decode_seconds_total", "Time that they spent after their first token", tally->decode_ms / 1000);
+    buf_format(out, "moed_replies_total{outcome=\"finished\"} %" PRIu64 "\n", metrics->finished);
+    buf_format(out, "moed_replies_total{outcome=\"cancelled\"} %" PRIu64 "\n", metrics->cancelled);
+    buf_format(out, "moed_replies_total{outcome=\"failed\"} %" PRIu64 "\n", metrics->failed);
+    write_single(out, "prompt_tokens_total", "Tokens of their prompts, cached or not", (double)metrics->prompt_tokens);
+    write_single(out, "cached_tokens_total", "Tokens of their prompts that were cached",
+                 (double)metrics->cached_tokens);
+    write_single(out, "completion_tokens_total", "Tokens of those replies", (double)metrics->completion_tokens);
+    write_single(out, "prefill_seconds_total", "Time that they spent on their prompts", metrics->prefill_ms / 1000);
+    write_single(out, "decode_seconds_total", "Time that they spent after their first token",
+                 metrics->decode_ms / 1000);
 }
 
-static void write_site(struct buf *out, const struct site *site)
+static void write_server(struct buf *out, const struct http_server *server)
 {
-    write_single(out, "http_connections", "Open connections", site->peer_count);
+    write_single(out, "http_connections", "Open connections", server->connection_count);
     declare(out, "http_responses_total", "Responses that have begun, by status");
-    for (int status = 0; status < SITE_STATUSES; status++)
-        if (site->responses[status])
-            buf_format(out, "moed_http_responses_total{code=\"%d\"} %" PRIu64 "\n", status, site->responses[status]);
+    for (int status = 0; status < HTTP_STATUS_COUNT; status++)
+        if (server->responses[status])
+            buf_format(out, "moed_http_responses_total{code=\"%d\"} %" PRIu64 "\n", status, server->responses[status]);
 }
 
 static void on_ps(void *owner, struct json_object *models, const struct err *err)
@@ -103,19 +105,19 @@ static void on_ps(void *owner, struct json_object *models, const struct err *err
         return;
     }
     struct buf out = { 0 };
-    AUTO(json_object) *devices = status_devices(exchange->site->services->sched);
-    write_tally(&out, &exchange->site->services->tally);
-    for (size_t i = 0; i < COUNT(OF_DEVICES); i++)
-        write_column(&out, OF_DEVICES[i], devices, "device", "name");
-    for (size_t i = 0; i < COUNT(OF_MODELS); i++)
-        write_column(&out, OF_MODELS[i], models, "model", "model");
-    write_site(&out, exchange->site);
+    AUTO(json_object) *devices = status_devices(exchange->server->services->sched);
+    write_metrics(&out, &exchange->server->services->metrics);
+    for (size_t i = 0; i < COUNT(DEVICE_METRICS); i++)
+        write_column(&out, DEVICE_METRICS[i], devices, "device", "name");
+    for (size_t i = 0; i < COUNT(MODEL_METRICS); i++)
+        write_column(&out, MODEL_METRICS[i], models, "model", "model");
+    write_server(&out, exchange->server);
     exchange_reply(exchange, 200, "text/plain; version=0.0.4; charset=utf-8", &out);
 }
 
-int metrics_serve(struct exchange *exchange, const struct query *query, struct err *err)
+int metrics_serve(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    (void)query, (void)err;
-    errand_start(&exchange->errands, "ps", NULL, (struct errand_hooks){ on_ps }, exchange);
+    (void)request, (void)err;
+    local_call_start(&exchange->local_calls, "ps", NULL, (struct local_call_hooks){ on_ps }, exchange);
     return 0;
 }

@@ -6,40 +6,40 @@
 #include "base/log.h"
 #include "base/mem.h"
 
-static const struct refusal TOO_LARGE = {
+static const struct http_error TOO_LARGE = {
     413, "request_too_large",
     "The body is over the limit of 64 MiB, which holds 48 MiB of files; send fewer or smaller ones, or links to them"
 };
 
 /* A larger body would hold up the loop for more than a few milliseconds. */
-enum { QUICK_BYTES = 1 << 20 };
+enum { MAX_INLINE_BYTES = 1 << 20 };
 
 /* A body on its way to its route. */
-struct reading {
+struct pending_body {
     uv_work_t work;
     struct exchange *exchange; /* NULL once that has gone */
     const struct route *route;
     struct buf text;
-    struct query query;
+    struct route_request request;
     struct err fault;
 };
 
-static bool is_refused(struct exchange *exchange, struct refusal refusal)
+static bool is_refused(struct exchange *exchange, struct http_error error)
 {
-    if (refusal.status)
-        exchange_refuse(exchange, refusal);
-    return refusal.status != 0;
+    if (error.status)
+        exchange_refuse(exchange, error);
+    return error.status != 0;
 }
 
-static struct refusal check_room(const struct exchange *exchange)
+static struct http_error check_limits(const struct exchange *exchange)
 {
-    if (exchange->site->stopping)
-        return (struct refusal){ 503, "interrupted", "moed is shutting down" };
-    if (exchange->peer->surplus)
-        return (struct refusal){ 429, "rate_limit_exceeded", "512 clients are connected, which is the limit" };
+    if (exchange->server->stopping)
+        return (struct http_error){ 503, "interrupted", "moed is shutting down" };
+    if (exchange->connection->over_limit)
+        return (struct http_error){ 429, "rate_limit_exceeded", "512 clients are connected, which is the limit" };
     return strtoull(exchange_header(exchange, "Content-Length") ?: "", NULL, 10) > BODY_MAX_BYTES
                ? TOO_LARGE
-               : (struct refusal){ 0 };
+               : (struct http_error){ 0 };
 }
 
 static bool takes_method(const struct route *route, const char *method)
@@ -50,29 +50,29 @@ static bool takes_method(const struct route *route, const char *method)
 
 /* A browser hides the refusal from its page, and the user may not know what an extension or an app sends. Any page can
  * ask again and again, so only the first few are told of. */
-static void log_refused_origin(struct site *site, const char *origin, struct refusal refusal)
+static void log_refused_origin(struct http_server *server, const char *origin, struct http_error error)
 {
-    enum { MOST_LOGGED = 20 };
-    if (origin && refusal.status && site->origins_logged < MOST_LOGGED) {
-        site->origins_logged++;
-        log_warning("refused an HTTP request with the Origin %.200s: %s", origin, refusal.message);
+    enum { MAX_LOGGED = 20 };
+    if (origin && error.status && server->origins_logged < MAX_LOGGED) {
+        server->origins_logged++;
+        log_warning("refused an HTTP request with the Origin %.200s: %s", origin, error.message);
     }
 }
 
-void intake_headers(struct exchange *exchange, const char *method, const char *path)
+void http_receive_headers(struct exchange *exchange, const char *method, const char *path)
 {
-    const struct http_config *config = exchange->site->config;
-    struct credentials given = {
+    const struct http_config *config = exchange->server->config;
+    struct auth_headers given = {
         .host = exchange_header(exchange, "Host"),
         .origin = exchange_header(exchange, "Origin"),
         .fetch_site = exchange_header(exchange, "Sec-Fetch-Site"),
         .content_type = exchange_header(exchange, "Content-Type"),
         .authorization = exchange_header(exchange, "Authorization"),
-        .from_owner = exchange->peer->caller.is_owner,
+        .from_owner = exchange->connection->caller.is_owner,
     };
-    struct refusal of_source = guard_check_source(config, &given);
-    log_refused_origin(exchange->site, given.origin, of_source);
-    if (is_refused(exchange, of_source))
+    struct http_error source_error = auth_check_source(config, &given);
+    log_refused_origin(exchange->server, given.origin, source_error);
+    if (is_refused(exchange, source_error))
         return;
     exchange->cross_origin = given.origin != NULL;
 
@@ -83,69 +83,69 @@ void intake_headers(struct exchange *exchange, const char *method, const char *p
         exchange->allow = route->method == ROUTE_POST ? "POST" : "GET, HEAD";
     if (!route || !(preflight || takes_method(route, method))) {
         AUTO_FREE char *message = xformat("Invalid URL (%.20s %.200s)", method, path);
-        exchange_refuse(exchange, (struct refusal){ route ? 405 : 404, NULL, message });
+        exchange_refuse(exchange, (struct http_error){ route ? 405 : 404, NULL, message });
     } else if (preflight) {
         exchange_reply(exchange, 204, NULL, &(struct buf){ 0 });
-    } else if (route->keyless || !is_refused(exchange, guard_check_key(config, &given))) {
-        is_refused(exchange, check_room(exchange));
+    } else if (route->keyless || !is_refused(exchange, auth_check_key(config, &given))) {
+        is_refused(exchange, check_limits(exchange));
     }
 }
 
-void intake_body(struct exchange *exchange, struct str more)
+void http_receive_body(struct exchange *exchange, struct str more)
 {
     size_t size = exchange->body.size + more.size;
-    if (!exchange->over && size > BODY_MAX_BYTES)
+    if (!exchange->finished && size > BODY_MAX_BYTES)
         exchange_refuse(exchange, TOO_LARGE);
-    if (!exchange->over && exchange_hold(exchange, size))
+    if (!exchange->finished && exchange_hold(exchange, size))
         buf_add(&exchange->body, more);
 }
 
 static void read_body(uv_work_t *work)
 {
-    struct reading *reading = CONTAINER_OF(work, struct reading, work);
-    struct query *query = &reading->query;
+    struct pending_body *pending = CONTAINER_OF(work, struct pending_body, work);
+    struct route_request *request = &pending->request;
     struct err err;
-    if (reading->route->method == ROUTE_POST &&
-        body_read(buf_str(&reading->text), &query->body, &query->cost, &err) < 0)
-        reading->fault = err;
+    if (pending->route->method == ROUTE_POST &&
+        body_read(buf_str(&pending->text), &request->body, &request->cost, &err) < 0)
+        pending->fault = err;
 }
 
 static void serve(uv_work_t *work, __attribute__((unused)) int status)
 {
-    AUTO_FREE struct reading *reading = CONTAINER_OF(work, struct reading, work);
-    struct exchange *exchange = reading->exchange;
-    struct query *query = &reading->query;
-    buf_done(&reading->text);
+    AUTO_FREE struct pending_body *pending = CONTAINER_OF(work, struct pending_body, work);
+    struct exchange *exchange = pending->exchange;
+    struct route_request *request = &pending->request;
+    buf_done(&pending->text);
     if (exchange)
         exchange->state = NULL;
-    if (exchange && !exchange->over &&
-        (reading->fault.code ||
-         (exchange_hold(exchange, query->cost) && reading->route->serve(exchange, query, &reading->fault) < 0)))
-        exchange_fail(exchange, &reading->fault);
-    json_object_put(query->body);
+    if (exchange && !exchange->finished &&
+        (pending->fault.code ||
+         (exchange_hold(exchange, request->cost) && pending->route->serve(exchange, request, &pending->fault) < 0)))
+        exchange_fail(exchange, &pending->fault);
+    json_object_put(request->body);
 }
 
 static void abandon(void *state)
 {
-    struct reading *reading = state;
-    reading->exchange = NULL;
-    uv_cancel((uv_req_t *)&reading->work);
+    struct pending_body *pending = state;
+    pending->exchange = NULL;
+    uv_cancel((uv_req_t *)&pending->work);
 }
 
-void intake_end(struct exchange *exchange, const char *path)
+void http_receive_end(struct exchange *exchange, const char *path)
 {
-    if (exchange->over)
+    if (exchange->finished)
         return;
-    struct reading *reading = xcalloc(1, sizeof *reading);
-    *reading = (struct reading){ .exchange = exchange, .text = exchange->body };
+    struct pending_body *pending = xcalloc(1, sizeof *pending);
+    *pending = (struct pending_body){ .exchange = exchange, .text = exchange->body };
     exchange->body = (struct buf){ 0 };
-    reading->route = routes_find(path, &reading->query.rest);
-    if (reading->route->method == ROUTE_POST && reading->text.size > QUICK_BYTES) {
-        exchange->state = reading;
+    pending->route = routes_find(path, &pending->request.rest);
+    if (pending->route->method == ROUTE_POST && pending->text.size > MAX_INLINE_BYTES) {
+        exchange->state = pending;
         exchange->free_state = abandon;
-        uv_queue_work(exchange->site->services->loop, &reading->work, read_body, serve);
+        uv_queue_work(exchange->server->services->loop, &pending->work, read_body, serve);
     } else {
-        read_body(&reading->work);
-        serve(&reading->work, 0);
+        read_body(&pending->work);
+        serve(&pending->work, 0);
     }
 }

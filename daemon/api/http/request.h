@@ -3,6 +3,6 @@
 
 #include "api/http/exchange.h"
 
-void intake_headers(struct exchange *exchange, const char *method, const char *path);
-void intake_body(struct exchange *exchange, struct str more);
-void intake_end(struct exchange *exchange, const char *path);
+void http_receive_headers(struct exchange *exchange, const char *method, const char *path);
+void http_receive_body(struct exchange *exchange, struct str more);
+void http_receive_end(struct exchange *exchange, const char *path);

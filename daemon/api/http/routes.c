@@ -5,9 +5,9 @@
 #include "api/openai/infill.h"
 #include "api/openai/models.h"
 
-static int serve_health(struct exchange *exchange, const struct query *query, struct err *err)
+static int serve_health(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    (void)query, (void)err;
+    (void)request, (void)err;
     struct json_object *health = json_object_new_object();
     json_set_text(health, "status", "ok");
     exchange_reply_json(exchange, 200, health);

@@ -3,14 +3,14 @@
 
 #include "api/http/exchange.h"
 
-struct query {
+struct route_request {
     struct json_object *body; /* of a POST. It is freed in this turn of the loop */
     size_t cost;              /* the memory of that */
     const char *rest;         /* of the path, after a route's that ends in a slash */
 };
 
 /* Returns a negative number to have the exchange failed with `err`. Otherwise it answers, now or later. */
-typedef int route_fn(struct exchange *exchange, const struct query *query, struct err *err);
+typedef int route_fn(struct exchange *exchange, const struct route_request *request, struct err *err);
 
 struct route {
     const char *path;

@@ -6,9 +6,13 @@
 
 #include <sys/queue.h>
 
-enum { SITE_MAX_PEERS = 512, SITE_SPARE_PEERS = 64 /* to be told that there are too many */, SITE_STATUSES = 600 };
+enum {
+    HTTP_MAX_CONNECTIONS = 512,
+    HTTP_SPARE_CONNECTIONS = 64 /* to be told that there are too many */,
+    HTTP_STATUS_COUNT = 600
+};
 
-struct site {
+struct http_server {
     struct services *services;
     const struct http_config *config;
     uv_async_t wake; /* has libmicrohttpd run soon */
@@ -16,11 +20,11 @@ struct site {
     int origins_logged;
     int sock_diag; /* for caller_of_tcp_socket() */
 
-    LIST_HEAD(, peer) peers;
-    int peer_count;
+    LIST_HEAD(, http_connection) connections;
+    int connection_count;
     uint64_t accepted;
 
     LIST_HEAD(, exchange) exchanges;
-    size_t held;                       /* the memory of their bodies */
-    uint64_t responses[SITE_STATUSES]; /* how many have had each status */
+    size_t held;                           /* the memory of their bodies */
+    uint64_t responses[HTTP_STATUS_COUNT]; /* how many have had each status */
 };

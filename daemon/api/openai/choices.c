@@ -19,14 +19,14 @@ struct completion_choice {
 
 struct completion {
     struct exchange *exchange;
-    struct plan plan; /* of its trees, it has only the sources */
+    struct completion_plan plan; /* of its trees, it has only the sources */
     char *id;
     int64_t created;
     int count, accepted, ended;
     int64_t prompt_tokens, cached_tokens, completion_tokens;
     size_t logprob_bytes;
-    struct json_object *finished; /* the choices, if they are not streamed */
-    struct json_object *remarks;  /* what the methods said of how the model ran */
+    struct json_object *finished;     /* the choices, if they are not streamed */
+    struct json_object *extra_fields; /* what the methods said of how the model ran */
     struct completion_choice choices[];
 };
 
@@ -36,16 +36,16 @@ static void completion_free(void *state)
     for (int i = 0; i < completion->count; i++)
         logprobs_done(&completion->choices[i].logprobs);
     json_object_put(completion->finished);
-    json_object_put(completion->remarks);
+    json_object_put(completion->extra_fields);
     json_object_put(completion->plan.sources);
     free(completion->id);
     free(completion);
 }
 
 /* A response or a chunk. Consumes the list. */
-static struct json_object *envelope(const struct completion *completion, struct json_object *choices)
+static struct json_object *encode_envelope(const struct completion *completion, struct json_object *choices)
 {
-    const struct plan *plan = &completion->plan;
+    const struct completion_plan *plan = &completion->plan;
     struct json_object *object = json_object_new_object();
     json_set_text(object, "id", completion->id);
     json_set_text(object, "object",
@@ -58,7 +58,7 @@ static struct json_object *envelope(const struct completion *completion, struct 
     json_set(object, "choices", choices);
     if (plan->include_usage)
         json_set(object, "usage", NULL);
-    json_object_object_foreach (completion->remarks, key, value)
+    json_object_object_foreach (completion->extra_fields, key, value)
         json_set(object, key, json_object_get(value));
     return object;
 }
@@ -73,14 +73,14 @@ static struct json_object *with_usage(const struct completion *completion, struc
     return object;
 }
 
-/* Consumes `said` and `logprobs`. */
-static struct json_object *encode_choice(const struct completion_choice *choice, struct json_object *said,
+/* Consumes `output` and `logprobs`. */
+static struct json_object *encode_choice(const struct completion_choice *choice, struct json_object *output,
                                          struct json_object *logprobs, const char *finish_reason)
 {
-    const struct plan *plan = &choice->completion->plan;
+    const struct completion_plan *plan = &choice->completion->plan;
     struct json_object *object = json_object_new_object();
     json_set_integer(object, "index", choice->index);
-    json_set(object, !plan->chat ? "text" : plan->stream ? "delta" : "message", said);
+    json_set(object, !plan->chat ? "text" : plan->stream ? "delta" : "message", output);
     json_set(object, "logprobs", logprobs);
     json_set_text(object, "finish_reason", finish_reason);
     return object;
@@ -90,23 +90,23 @@ static void send_choice(struct completion *completion, struct json_object *encod
 {
     struct json_object *choices = json_object_new_array_ext(1);
     json_object_array_add(choices, encoded);
-    exchange_send_event(completion->exchange, envelope(completion, choices));
+    exchange_send_event(completion->exchange, encode_envelope(completion, choices));
 }
 
-static void send_chunk(struct completion_choice *choice, struct json_object *said, const char *finish_reason)
+static void send_chunk(struct completion_choice *choice, struct json_object *output, const char *finish_reason)
 {
     if (choice->completion->plan.chat && !choice->begun) {
-        struct json_object *opening = json_object_new_object();
-        json_set_text(opening, "role", "assistant");
-        json_set_text(opening, "content", "");
-        send_choice(choice->completion, encode_choice(choice, opening, NULL, NULL));
+        struct json_object *role_delta = json_object_new_object();
+        json_set_text(role_delta, "role", "assistant");
+        json_set_text(role_delta, "content", "");
+        send_choice(choice->completion, encode_choice(choice, role_delta, NULL, NULL));
     }
     choice->begun = true;
-    send_choice(choice->completion, encode_choice(choice, said, logprobs_take(&choice->logprobs), finish_reason));
+    send_choice(choice->completion, encode_choice(choice, output, logprobs_take(&choice->logprobs), finish_reason));
 }
 
 /* Of a message or a delta. */
-static void add_parts(const struct plan *plan, struct json_object *to, struct json_object *from)
+static void add_parts(const struct completion_plan *plan, struct json_object *to, struct json_object *from)
 {
     body_copy(to, "content", from, "content");
     if (plan->include_reasoning)
@@ -115,7 +115,7 @@ static void add_parts(const struct plan *plan, struct json_object *to, struct js
         body_copy(to, "tool_calls", from, "tool_calls");
 }
 
-static struct json_object *encode_message(const struct plan *plan, struct json_object *given)
+static struct json_object *encode_message(const struct completion_plan *plan, struct json_object *given)
 {
     struct json_object *message = json_object_new_object();
     json_set_text(message, "role", "assistant");
@@ -147,7 +147,7 @@ static void on_delta(void *owner, struct json_object *delta)
     if (!completion->plan.stream) {
         if (completion->logprob_bytes > MAX_LOGPROB_BYTES)
             exchange_refuse(completion->exchange,
-                            (struct refusal){ 400, NULL, "The logprobs are over the limit of 64 MiB; stream them" });
+                            (struct http_error){ 400, NULL, "The logprobs are over the limit of 64 MiB; stream them" });
     } else if (completion->plan.chat) {
         AUTO(json_object) *parts = json_object_new_object();
         add_parts(&completion->plan, parts, delta);
@@ -158,7 +158,7 @@ static void on_delta(void *owner, struct json_object *delta)
     }
 }
 
-static void add_up(const struct completion_choice *choice, struct json_object *result)
+static void add_usage(const struct completion_choice *choice, struct json_object *result)
 {
     struct completion *completion = choice->completion;
     struct json_object *usage = json_get(result, "usage");
@@ -167,19 +167,20 @@ static void add_up(const struct completion_choice *choice, struct json_object *r
         completion->prompt_tokens += json_integer(usage, "prompt_tokens", 0);
         completion->cached_tokens += json_integer(usage, "cached_tokens", 0);
     }
-    body_copy(completion->remarks, "notice", result, "notice");
-    body_copy(completion->remarks, "quantize", result, "quantize");
+    body_copy(completion->extra_fields, "notice", result, "notice");
+    body_copy(completion->extra_fields, "quantize", result, "quantize");
 }
 
 static void answer(struct completion *completion)
 {
     struct exchange *exchange = completion->exchange;
     if (!completion->plan.stream) {
-        exchange_reply_json(exchange, 200, with_usage(completion, envelope(completion, TAKE(completion->finished))));
+        exchange_reply_json(exchange, 200,
+                            with_usage(completion, encode_envelope(completion, TAKE(completion->finished))));
         return;
     }
     if (completion->plan.include_usage)
-        exchange_send_event(exchange, with_usage(completion, envelope(completion, json_object_new_array())));
+        exchange_send_event(exchange, with_usage(completion, encode_envelope(completion, json_object_new_array())));
     exchange_end_stream(exchange, "[DONE]");
 }
 
@@ -187,22 +188,22 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
 {
     struct completion_choice *choice = owner;
     struct completion *completion = choice->completion;
-    const struct plan *plan = &completion->plan;
+    const struct completion_plan *plan = &completion->plan;
     if (err) {
-        struct err blamed = fields_blame(plan->sources, err);
-        exchange_fail(completion->exchange, &blamed);
+        struct err renamed = fields_rename_param(plan->sources, err);
+        exchange_fail(completion->exchange, &renamed);
         return;
     }
     on_accept(choice);
-    add_up(choice, result);
+    add_usage(choice, result);
     const char *reason = json_text(result, "finish_reason", "stop");
     if (plan->stream) {
         send_chunk(choice, plan->chat ? json_object_new_object() : json_object_new_string(""), reason);
     } else {
-        struct json_object *said = plan->chat ? encode_message(plan, json_get(result, "message"))
-                                              : json_from_str(json_str(json_get(result, "text")));
+        struct json_object *output = plan->chat ? encode_message(plan, json_get(result, "message"))
+                                                : json_from_str(json_str(json_get(result, "text")));
         json_object_array_put_idx(completion->finished, (size_t)choice->index,
-                                  encode_choice(choice, said, logprobs_take(&choice->logprobs), reason));
+                                  encode_choice(choice, output, logprobs_take(&choice->logprobs), reason));
     }
     if (++completion->ended == completion->count)
         answer(completion);
@@ -224,7 +225,7 @@ static struct json_object *vary_seed(struct json_object *seed, int choice)
 }
 
 /* Workers count references without atomics, so no two choices share a tree. */
-static struct json_object *options_of(const struct plan *plan, int index, bool stream)
+static struct json_object *options_of(const struct completion_plan *plan, int index, bool stream)
 {
     struct json_object *options = json_object_new_object();
     json_object_object_foreach (plan->options, key, value)
@@ -246,7 +247,7 @@ static char *new_id(bool chat)
                    count++);
 }
 
-void choices_start(struct exchange *exchange, const struct plan *plan)
+void choices_start(struct exchange *exchange, const struct completion_plan *plan)
 {
     int count = plan->n * (plan->prompts ? (int)json_length(plan->prompts) : 1);
     struct completion *completion = xcalloc(1, sizeof *completion + count * sizeof *completion->choices);
@@ -254,15 +255,15 @@ void choices_start(struct exchange *exchange, const struct plan *plan)
     completion->plan.options = completion->plan.prompts = NULL;
     json_object_get(completion->plan.sources);
     completion->finished = json_object_new_array();
-    completion->remarks = json_object_new_object();
+    completion->extra_fields = json_object_new_object();
     exchange->state = completion;
     exchange->free_state = completion_free;
 
-    bool scored = decode_logprobs(&(struct options){ .map = plan->options });
-    struct errand_hooks hooks = { on_end, on_delta, on_accept, .wants_scores = scored };
-    for (int i = 0; i < count && !exchange->over; i++) {
+    bool wants_logprobs = decode_logprobs(&(struct options){ .map = plan->options });
+    struct local_call_hooks hooks = { on_end, on_delta, on_accept, .wants_scores = wants_logprobs };
+    for (int i = 0; i < count && !exchange->finished; i++) {
         completion->choices[i] = (struct completion_choice){ completion, i, .logprobs.chat = plan->chat };
-        errand_start(&exchange->errands, plan->chat ? "chat" : "complete", options_of(plan, i, plan->stream || scored),
-                     hooks, &completion->choices[i]);
+        local_call_start(&exchange->local_calls, plan->chat ? "chat" : "complete",
+                         options_of(plan, i, plan->stream || wants_logprobs), hooks, &completion->choices[i]);
     }
 }

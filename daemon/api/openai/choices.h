@@ -3,7 +3,7 @@
 
 #include "api/http/exchange.h"
 
-struct plan {
+struct completion_plan {
     bool chat, stream, include_usage, include_reasoning;
     int n;                       /* choices for each prompt */
     struct json_object *options; /* of the method, but for `prompt` */
@@ -12,4 +12,4 @@ struct plan {
 };
 
 /* Borrows the plan, whose owner must let go of its trees in this turn of the loop. Replaces the exchange's state. */
-void choices_start(struct exchange *exchange, const struct plan *plan);
+void choices_start(struct exchange *exchange, const struct completion_plan *plan);

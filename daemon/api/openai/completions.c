@@ -6,9 +6,9 @@
 #include "base/mem.h"
 #include "store/store.h"
 
-enum { MAX_CHOICES = 128, USUAL_TEXT_TOKENS = 16 };
+enum { MAX_CHOICES = 128, DEFAULT_TEXT_TOKENS = 16 };
 
-static void plan_free(struct plan *plan)
+static void plan_free(struct completion_plan *plan)
 {
     json_object_put(plan->options);
     json_object_put(plan->prompts);
@@ -16,11 +16,11 @@ static void plan_free(struct plan *plan)
     free(plan);
 }
 
-DEFINE_AUTO(plan, plan_free);
+DEFINE_AUTO(completion_plan, plan_free);
 
-static struct plan *read_plan(struct options *fields, bool chat)
+static struct completion_plan *read_plan(struct options *fields, bool chat)
 {
-    struct plan *plan = xcalloc(1, sizeof *plan);
+    struct completion_plan *plan = xcalloc(1, sizeof *plan);
     plan->chat = chat;
     plan->stream = options_flag(fields, "stream", false);
     struct options streaming = { options_map(fields, "stream_options") };
@@ -36,44 +36,44 @@ static struct plan *read_plan(struct options *fields, bool chat)
     json_object_object_del(plan->options, "n");
     json_object_object_del(plan->options, "include_reasoning");
     if (own.fault.code && !fields->fault.code)
-        fields->fault = fields_blame(plan->sources, &own.fault);
+        fields->fault = fields_rename_param(plan->sources, &own.fault);
     return plan;
 }
 
 /* The method would apply a name's settings, but too late for these two: each choice's seed is made from the first, and
  * the second outranks OpenAI's default, without which a base model would write to the end of its context. */
-static void add_defaults(struct exchange *exchange, struct plan *plan)
+static void add_defaults(struct exchange *exchange, struct completion_plan *plan)
 {
     AUTO(json_object) *settings = NULL;
     struct err ignored;
-    if (store_settings(exchange->site->services->store, exchange->model, &settings, &ignored) < 0)
+    if (store_settings(exchange->server->services->store, exchange->model, &settings, &ignored) < 0)
         return;
     if (!json_get(plan->options, "seed"))
         body_copy(plan->options, "seed", settings, "seed");
     if (!plan->chat && !json_get(plan->options, "max_tokens") && !json_get(settings, "max_tokens"))
-        json_set_integer(plan->options, "max_tokens", USUAL_TEXT_TOKENS);
+        json_set_integer(plan->options, "max_tokens", DEFAULT_TEXT_TOKENS);
 }
 
 /* Once the other fields have been read. */
-static int add_model(struct exchange *exchange, struct plan *plan, struct options *fields, struct err *err)
+static int add_model(struct exchange *exchange, struct completion_plan *plan, struct options *fields, struct err *err)
 {
     const char *name = options_text(fields, "model");
     if (fields->fault.code)
         return err_set(err, fields->fault.code, "%s", fields->fault.msg);
-    if (fields_choose_model(exchange, name, exchange->site->config->default_model, "default-model", err) < 0)
+    if (fields_choose_model(exchange, name, exchange->server->config->default_model, "default-model", err) < 0)
         return -1;
     json_set_text(plan->options, "model", exchange->model);
     add_defaults(exchange, plan);
     return 0;
 }
 
-int completions_chat(struct exchange *exchange, const struct query *query, struct err *err)
+int completions_chat(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    struct options fields = { query->body };
-    AUTO(plan) *plan = read_plan(&fields, true);
+    struct options fields = { request->body };
+    AUTO(completion_plan) *plan = read_plan(&fields, true);
     if (add_model(exchange, plan, &fields, err) < 0)
         return -1;
-    if (exchange_hold(exchange, query->cost * plan->n))
+    if (exchange_hold(exchange, request->cost * plan->n))
         choices_start(exchange, plan);
     return 0;
 }
@@ -89,17 +89,17 @@ static struct json_object *list_prompts(struct json_object *prompt)
     return prompts;
 }
 
-int completions_text(struct exchange *exchange, const struct query *query, struct err *err)
+int completions_text(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    struct options fields = { query->body };
-    AUTO(plan) *plan = read_plan(&fields, false);
-    plan->prompts = list_prompts(json_get(query->body, "prompt"));
+    struct options fields = { request->body };
+    AUTO(completion_plan) *plan = read_plan(&fields, false);
+    plan->prompts = list_prompts(json_get(request->body, "prompt"));
     size_t count = json_length(plan->prompts) * plan->n;
     if (count > MAX_CHOICES)
         options_refuse(&fields, "prompt and n ask for %zu choices, and the limit is %d", count, MAX_CHOICES);
     if (add_model(exchange, plan, &fields, err) < 0)
         return -1;
-    if (exchange_hold(exchange, query->cost * count))
+    if (exchange_hold(exchange, request->cost * count))
         choices_start(exchange, plan);
     return 0;
 }

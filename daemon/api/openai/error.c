@@ -6,40 +6,40 @@
 
 #include <stdio.h>
 
-struct json_object *refusal_body(struct refusal refusal)
+struct json_object *openai_error_body(struct http_error error)
 {
-    struct json_object *body = json_object_new_object(), *error = body_add_object(body, "error");
-    json_set_text(error, "message", refusal.message);
-    json_set_text(error, "type",
-                  refusal.status == 429  ? "rate_limit_error"
-                  : refusal.status < 500 ? "invalid_request_error"
-                                         : "server_error");
-    json_set_text(error, "param", refusal.param);
-    json_set_text(error, "code", refusal.code);
+    struct json_object *body = json_object_new_object(), *inner = body_add_object(body, "error");
+    json_set_text(inner, "message", error.message);
+    json_set_text(inner, "type",
+                  error.status == 429  ? "rate_limit_error"
+                  : error.status < 500 ? "invalid_request_error"
+                                       : "server_error");
+    json_set_text(inner, "param", error.param);
+    json_set_text(inner, "code", error.code);
     return body;
 }
 
-static struct refusal translate(const struct err *err)
+static struct http_error translate(const struct err *err)
 {
     switch (err->code) {
     case ERR_INVALID_REQUEST:
-        return (struct refusal){ 400 };
+        return (struct http_error){ 400 };
     case ERR_UNSUPPORTED:
-        return (struct refusal){ 400, "unsupported" };
+        return (struct http_error){ 400, "unsupported" };
     case ERR_CONTEXT_OVERFLOW:
-        return (struct refusal){ 400, "context_length_exceeded", .param = "messages" };
+        return (struct http_error){ 400, "context_length_exceeded", .param = "messages" };
     case ERR_NOT_FOUND:
-        return (struct refusal){ 404, "model_not_found" };
+        return (struct http_error){ 404, "model_not_found" };
     case ERR_BUSY:
-        return (struct refusal){ 429, "rate_limit_exceeded" };
+        return (struct http_error){ 429, "rate_limit_exceeded" };
     case ERR_NETWORK:
     case ERR_UNAUTHORIZED: /* it is moed that another server has turned away */
-        return (struct refusal){ 502, err_code_name(err->code) };
+        return (struct http_error){ 502, err_code_name(err->code) };
     case ERR_OUT_OF_MEMORY:
     case ERR_INTERRUPTED:
-        return (struct refusal){ 503, err_code_name(err->code) };
+        return (struct http_error){ 503, err_code_name(err->code) };
     default:
-        return (struct refusal){ 500, err_code_name(err->code) };
+        return (struct http_error){ 500, err_code_name(err->code) };
     }
 }
 
@@ -69,12 +69,12 @@ static char *find_param(const char *message)
     return named ? xstrndup(message, size) : NULL;
 }
 
-struct json_object *refusal_of_err(const struct err *err, const char *model, unsigned *ret_status)
+struct json_object *openai_error_of_err(const struct err *err, const char *model, unsigned *ret_status)
 {
-    struct refusal refusal = translate(err);
+    struct http_error error = translate(err);
     AUTO_FREE char *param = find_part(err->msg);
     if (param && err->code == ERR_NETWORK) /* the link is the caller's, and clients would retry a 502 */
-        refusal = (struct refusal){ 400, "invalid_image_url" };
+        error = (struct http_error){ 400, "invalid_image_url" };
     if (!param && (err->code == ERR_INVALID_REQUEST || err->code == ERR_UNSUPPORTED))
         param = find_param(err->msg);
     AUTO_FREE char *reworded = NULL;
@@ -82,8 +82,8 @@ struct json_object *refusal_of_err(const struct err *err, const char *model, uns
         reworded = reword_overflow(err->msg);
     if (err->code == ERR_NOT_FOUND && model)
         reworded = xformat("The model `%.300s` does not exist or you do not have access to it: %s", model, err->msg);
-    refusal.message = reworded ?: err->msg;
-    refusal.param = refusal.param ?: param;
-    *ret_status = refusal.status;
-    return refusal_body(refusal);
+    error.message = reworded ?: err->msg;
+    error.param = error.param ?: param;
+    *ret_status = error.status;
+    return openai_error_body(error);
 }

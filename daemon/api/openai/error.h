@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-struct refusal {
+struct http_error {
     unsigned status;
     const char *code; /* may be NULL */
     const char *message;
@@ -11,7 +11,7 @@ struct refusal {
 };
 
 /* {error: {message, type, param, code}} */
-struct json_object *refusal_body(struct refusal refusal);
+struct json_object *openai_error_body(struct http_error error);
 
 /* The same for the failure of a method. `model` is the name that the request gave, or NULL. */
-struct json_object *refusal_of_err(const struct err *err, const char *model, unsigned *ret_status);
+struct json_object *openai_error_of_err(const struct err *err, const char *model, unsigned *ret_status);

@@ -53,7 +53,7 @@ static void refuse(struct translation *translation, const char *remedy)
                     remedy);
 }
 
-static void demand_form(struct translation *translation, const char *form)
+static void require_form(struct translation *translation, const char *form)
 {
     options_refuse(translation->fields, "%s must be %s", translation->field->name, form);
 }
@@ -89,7 +89,7 @@ static void set_count(struct translation *translation, struct json_object *value
 {
     int count = json_object_get_int(value);
     if (count < -1 || !is_integer(value, count))
-        demand_form(translation, "a whole number from -1 to 2147483647");
+        require_form(translation, "a whole number from -1 to 2147483647");
     set(translation, json_object_new_int(count == -1 ? unlimited : count));
 }
 
@@ -151,14 +151,14 @@ static void convert_biases(struct translation *translation, struct json_object *
         json_object_object_foreach (value, token, bias)
             add_bias(biases, token, bias);
     } else if (!json_object_is_type(value, json_type_array)) {
-        demand_form(translation, "a map");
+        require_form(translation, "a map");
     }
     for (size_t i = 0; i < json_length(value); i++) {
         struct json_object *pair = json_item(value, i);
         if (json_length(pair) == 2 && json_object_is_type(json_item(pair, 0), json_type_int))
             add_bias(biases, json_object_get_string(json_item(pair, 0)), json_item(pair, 1));
         else
-            demand_form(translation, "a map, or a list of [token id, bias]");
+            require_form(translation, "a map, or a list of [token id, bias]");
     }
     set(translation, biases);
 }
@@ -189,7 +189,7 @@ static void convert_schema(struct translation *translation, struct json_object *
     if (is_empty_text(value))
         return;
     if (json_object_is_type(value, json_type_string) && body_read(json_str(value), &parsed, &(size_t){ 0 }, &err) < 0)
-        demand_form(translation, "a JSON schema, or the text of one");
+        require_form(translation, "a JSON schema, or the text of one");
     struct json_object *schema = parsed ?: value;
     set_format(translation, "json_schema", json_get(schema, "schema") ? "json_schema" : "schema", schema);
 }
@@ -209,7 +209,7 @@ static void convert_choice(struct translation *translation, struct json_object *
 static void convert_json_object(struct translation *translation, struct json_object *value)
 {
     if (!json_object_is_type(value, json_type_boolean))
-        demand_form(translation, "true or false");
+        require_form(translation, "true or false");
     else if (json_object_get_boolean(value))
         set_format(translation, "json_object", NULL, NULL);
 }
@@ -229,9 +229,9 @@ static void convert_thinking(struct translation *translation, struct json_object
     struct json_object *variables = json_get(translation->options, "chat_template_kwargs");
     struct json_object *earlier = json_get(variables, "enable_thinking");
     if (!json_object_is_type(value, json_type_boolean))
-        demand_form(translation, "true or false");
+        require_form(translation, "true or false");
     else if (earlier && !json_object_equal(earlier, value))
-        demand_form(translation, "left out, since another field sets enable_thinking otherwise");
+        require_form(translation, "left out, since another field sets enable_thinking otherwise");
     if (!variables || (json_object_is_type(variables, json_type_array) && json_length(variables) == 0))
         variables = body_add_object(translation->options, "chat_template_kwargs");
     if (json_object_is_type(variables, json_type_object))
@@ -241,7 +241,7 @@ static void convert_thinking(struct translation *translation, struct json_object
 static void check_map(struct translation *translation, struct json_object *value)
 {
     if (!json_object_is_type(value, json_type_object))
-        demand_form(translation, "a map");
+        require_form(translation, "a map");
 }
 
 /* An adapter with the scale 0 changes nothing. */
@@ -330,7 +330,7 @@ static int64_t find_sampler(struct json_object *samplers, const char *name, cons
 static void convert_samplers(struct translation *translation, struct json_object *value)
 {
     if (!json_object_is_type(value, json_type_array) && !json_object_is_type(value, json_type_string))
-        demand_form(translation, "a list of names");
+        require_form(translation, "a list of names");
     if (json_length(value) + json_str(value).size == 0)
         return;
     bool infill = find_sampler(value, "infill", "infill", 'i') >= 0;
@@ -341,7 +341,7 @@ static void convert_samplers(struct translation *translation, struct json_object
         if (place < 0 && !greedy && !(infill && i >= SAMPLER_MIN_P))
             replace(translation, SAMPLERS[i].option, json_object_new_int(SAMPLERS[i].off));
         if (place >= 0 && place < last && i != SAMPLER_TEMPERATURE)
-            demand_form(translation, "in the order penalties, top_k, top_p, min_p");
+            require_form(translation, "in the order penalties, top_k, top_p, min_p");
         last = MAX(last, place);
     }
 }
@@ -514,13 +514,13 @@ bool fields_has(struct str name)
 static void check_structured_outputs(struct translation *translation, struct json_object *value)
 {
     if (!json_object_is_type(value, json_type_object)) {
-        demand_form(translation, "a map");
+        require_form(translation, "a map");
         return;
     }
     json_object_object_foreach (value, key, member) {
         AUTO_FREE char *name = xformat("structured_outputs.%.60s", key);
         if (member && !fields_has(str_of(name)) && *key != '_') /* vLLM's class has private members too */
-            demand_form(translation, "a map with json, regex, choice or json_object");
+            require_form(translation, "a map with json, regex, choice or json_object");
     }
 }
 
@@ -549,11 +549,11 @@ struct json_object *fields_translate(struct options *fields, int route, struct j
     return translation.sources;
 }
 
-struct err fields_blame(const struct json_object *sources, const struct err *err)
+struct err fields_rename_param(const struct json_object *sources, const struct err *err)
 {
     size_t size = strspn(err->msg, "abcdefghijklmnopqrstuvwxyz_");
     AUTO_FREE char *option = xstrndup(err->msg, size);
-    struct err blamed;
-    err_write(&blamed, err->code, "%s%s", json_text(sources, option, option), err->msg + size);
-    return blamed;
+    struct err renamed;
+    err_write(&renamed, err->code, "%s%s", json_text(sources, option, option), err->msg + size);
+    return renamed;
 }

@@ -21,4 +21,4 @@ struct json_object *fields_translate(struct options *fields, int route, struct j
 bool fields_has(struct str name);
 
 /* A method's error, but where it begins with the name of an option, with that of the client's field. */
-struct err fields_blame(const struct json_object *sources, const struct err *err);
+struct err fields_rename_param(const struct json_object *sources, const struct err *err);

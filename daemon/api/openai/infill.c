@@ -9,40 +9,40 @@
 
 enum { MAX_RESPONSE_FIELDS = 256 };
 
-struct gap {
+struct infill {
     struct exchange *exchange;
     struct json_object *wanted;  /* NULL, or the paths of the response's fields */
     struct json_object *sources; /* as fields_translate() gives */
     bool stream;
     size_t indent;     /* a line with less ends the text */
-    double most_ms;    /* so does the end of a line, this long after the first token; 0 for never */
+    double max_ms;     /* so does the end of a line, this long after the first token; 0 for never */
     uint64_t began_at; /* by uv_now() */
 
     struct buf text;
-    size_t settled; /* so much of it will stay */
+    size_t committed; /* so much of it will stay */
     bool opens_line, cut;
 };
 
-static void gap_free(void *state)
+static void infill_free(void *state)
 {
-    struct gap *gap = state;
-    json_object_put(gap->wanted);
-    json_object_put(gap->sources);
-    buf_done(&gap->text);
-    free(gap);
+    struct infill *infill = state;
+    json_object_put(infill->wanted);
+    json_object_put(infill->sources);
+    buf_done(&infill->text);
+    free(infill);
 }
 
-/* Moves `settled` on. Returns whether the text ends there. */
-static bool settle(struct gap *gap, bool late)
+/* Moves `committed` on. Returns whether the text ends there. */
+static bool commit_lines(struct infill *infill, bool late)
 {
-    while (gap->settled < gap->text.size) {
-        const char *rest = gap->text.at + gap->settled;
-        size_t left = gap->text.size - gap->settled, indent = strspn(rest, " \t");
-        if (gap->opens_line && indent < gap->indent)
+    while (infill->committed < infill->text.size) {
+        const char *rest = infill->text.at + infill->committed;
+        size_t left = infill->text.size - infill->committed, indent = strspn(rest, " \t");
+        if (infill->opens_line && indent < infill->indent)
             return indent < left;
         const char *end = memchr(rest, '\n', left);
-        gap->settled += end ? (size_t)(end + 1 - rest) : left;
-        gap->opens_line = end != NULL;
+        infill->committed += end ? (size_t)(end + 1 - rest) : left;
+        infill->opens_line = end != NULL;
         if (end && late)
             return true;
     }
@@ -51,30 +51,30 @@ static bool settle(struct gap *gap, bool late)
 
 static void on_accept(void *owner)
 {
-    struct gap *gap = owner;
-    if (gap->stream)
-        exchange_allow_stream(gap->exchange);
+    struct infill *infill = owner;
+    if (infill->stream)
+        exchange_allow_stream(infill->exchange);
 }
 
 static void on_delta(void *owner, struct json_object *delta)
 {
-    struct gap *gap = owner;
-    if (gap->cut)
+    struct infill *infill = owner;
+    if (infill->cut)
         return;
-    uint64_t now = uv_now(gap->exchange->site->services->loop);
-    size_t sent = gap->settled;
-    gap->began_at = gap->began_at ?: now;
-    buf_add(&gap->text, json_str(json_get(delta, "text")));
-    gap->cut = settle(gap, gap->most_ms > 0 && (double)(now - gap->began_at) > gap->most_ms);
-    if (gap->stream && gap->settled > sent) {
+    uint64_t now = uv_now(infill->exchange->server->services->loop);
+    size_t sent = infill->committed;
+    infill->began_at = infill->began_at ?: now;
+    buf_add(&infill->text, json_str(json_get(delta, "text")));
+    infill->cut = commit_lines(infill, infill->max_ms > 0 && (double)(now - infill->began_at) > infill->max_ms);
+    if (infill->stream && infill->committed > sent) {
         struct json_object *event = json_object_new_object();
-        json_set(event, "content", json_from_str((struct str){ gap->text.at + sent, gap->settled - sent }));
+        json_set(event, "content", json_from_str((struct str){ infill->text.at + sent, infill->committed - sent }));
         json_set_flag(event, "stop", false);
-        on_accept(gap);
-        exchange_send_event(gap->exchange, event);
+        on_accept(infill);
+        exchange_send_event(infill->exchange, event);
     }
-    if (gap->cut)
-        errands_stop(&gap->exchange->errands);
+    if (infill->cut)
+        local_calls_stop(&infill->exchange->local_calls);
 }
 
 static const char *join(char key[static 32], const char *stage, const char *measure)
@@ -93,17 +93,17 @@ static void add_timings(struct json_object *timings, const char *stage, int64_t 
     json_set_number(timings, join(key, stage, "_per_second"), ms > 0 ? 1000 * (double)tokens / ms : 0);
 }
 
-static struct json_object *encode_response(const struct gap *gap, struct json_object *result)
+static struct json_object *encode_response(const struct infill *infill, struct json_object *result)
 {
     struct json_object *usage = json_get(result, "usage"), *times = json_get(result, "timings");
     int64_t prompt = json_integer(usage, "prompt_tokens", 0), cached = json_integer(usage, "cached_tokens", 0);
     int64_t predicted = json_integer(usage, "completion_tokens", 0);
-    size_t from = gap->stream ? gap->settled : 0, to = gap->cut ? gap->settled : gap->text.size;
-    bool limited = gap->cut || strcmp(json_text(result, "finish_reason", ""), "length") == 0;
+    size_t from = infill->stream ? infill->committed : 0, to = infill->cut ? infill->committed : infill->text.size;
+    bool limited = infill->cut || strcmp(json_text(result, "finish_reason", ""), "length") == 0;
 
     struct json_object *response = json_object_new_object();
-    json_set(response, "content", json_from_str((struct str){ buf_str(&gap->text).at + from, to - from }));
-    json_set_text(response, "model", gap->exchange->model);
+    json_set(response, "content", json_from_str((struct str){ buf_str(&infill->text).at + from, to - from }));
+    json_set_text(response, "model", infill->exchange->model);
     json_set_flag(response, "stop", true);
     json_set_text(response, "stop_type", limited ? "limit" : "eos");
     json_set_flag(response, "truncated", false);
@@ -137,15 +137,15 @@ static struct json_object *pick_fields(struct json_object *response, struct json
 
 static void on_end(void *owner, struct json_object *result, const struct err *err)
 {
-    struct gap *gap = owner;
-    if (err && !gap->cut) {
-        struct err blamed = fields_blame(gap->sources, err);
-        exchange_fail(gap->exchange, &blamed);
-    } else if (gap->stream) {
-        exchange_send_event(gap->exchange, pick_fields(encode_response(gap, result), gap->wanted));
-        exchange_end_stream(gap->exchange, NULL);
+    struct infill *infill = owner;
+    if (err && !infill->cut) {
+        struct err renamed = fields_rename_param(infill->sources, err);
+        exchange_fail(infill->exchange, &renamed);
+    } else if (infill->stream) {
+        exchange_send_event(infill->exchange, pick_fields(encode_response(infill, result), infill->wanted));
+        exchange_end_stream(infill->exchange, NULL);
     } else {
-        exchange_reply_json(gap->exchange, 200, pick_fields(encode_response(gap, result), gap->wanted));
+        exchange_reply_json(infill->exchange, 200, pick_fields(encode_response(infill, result), infill->wanted));
     }
 }
 
@@ -174,27 +174,27 @@ static struct json_object *read_options(struct options *fields, struct json_obje
     return options;
 }
 
-int infill_serve(struct exchange *exchange, const struct query *query, struct err *err)
+int infill_serve(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    struct options fields = { query->body };
-    struct gap *gap = exchange->state = xcalloc(1, sizeof *gap);
-    exchange->free_state = gap_free;
-    gap->exchange = exchange;
-    AUTO(json_object) *options = read_options(&fields, &gap->sources);
-    gap->wanted = json_object_get(options_list(&fields, "response_fields"));
-    gap->stream = options_flag(&fields, "stream", false);
-    gap->indent = (size_t)MAX(options_number(&fields, "n_indent", 0, -1, INT_MAX), 0);
-    gap->most_ms = options_number(&fields, "t_max_predict_ms", 0, -1, INFINITY);
-    if (json_length(gap->wanted) > MAX_RESPONSE_FIELDS)
+    struct options fields = { request->body };
+    struct infill *infill = exchange->state = xcalloc(1, sizeof *infill);
+    exchange->free_state = infill_free;
+    infill->exchange = exchange;
+    AUTO(json_object) *options = read_options(&fields, &infill->sources);
+    infill->wanted = json_object_get(options_list(&fields, "response_fields"));
+    infill->stream = options_flag(&fields, "stream", false);
+    infill->indent = (size_t)MAX(options_number(&fields, "n_indent", 0, -1, INT_MAX), 0);
+    infill->max_ms = options_number(&fields, "t_max_predict_ms", 0, -1, INFINITY);
+    if (json_length(infill->wanted) > MAX_RESPONSE_FIELDS)
         options_refuse(&fields, "response_fields must have at most %d paths", MAX_RESPONSE_FIELDS);
 
-    const char *name = options_text(&fields, "model"), *fallback = exchange->site->config->default_infill_model;
+    const char *name = options_text(&fields, "model"), *fallback = exchange->server->config->default_infill_model;
     if (fields.fault.code)
         return err_set(err, fields.fault.code, "%s", fields.fault.msg);
     if (fields_choose_model(exchange, name, fallback, "default-infill-model", err) < 0)
         return -1;
     json_set_text(options, "model", exchange->model);
-    struct errand_hooks hooks = { on_end, on_delta, on_accept, .keeps_partial = true };
-    errand_start(&exchange->errands, "complete", TAKE(options), hooks, gap);
+    struct local_call_hooks hooks = { on_end, on_delta, on_accept, .keeps_partial = true };
+    local_call_start(&exchange->local_calls, "complete", TAKE(options), hooks, infill);
     return 0;
 }

@@ -43,7 +43,7 @@ static void write_members(struct buf *out, struct json_object *pair)
     buf_add(out, str_of("]"));
 }
 
-static void add_of_chat(struct buf *out, struct json_object *pairs)
+static void add_chat_token(struct buf *out, struct json_object *pairs)
 {
     buf_add(out, str_of("{"));
     write_members(out, json_item(pairs, 0));
@@ -57,18 +57,18 @@ static void add_of_chat(struct buf *out, struct json_object *pairs)
 }
 
 /* The token that was drawn is always among the likeliest. */
-static void add_of_text(struct logprobs *logprobs, struct json_object *pairs)
+static void add_text_token(struct logprobs *logprobs, struct json_object *pairs)
 {
-    struct str drawn = bytes_of(json_item(pairs, 0));
-    write_token(next_item(&logprobs->tokens), drawn);
+    struct str sampled = bytes_of(json_item(pairs, 0));
+    write_token(next_item(&logprobs->tokens), sampled);
     buf_format(next_item(&logprobs->scores), "%.9g", score_of(json_item(pairs, 0)));
     buf_format(next_item(&logprobs->offsets), "%zu", logprobs->offset);
-    for (size_t i = 0; i < drawn.size; i++)
-        logprobs->offset += (drawn.at[i] & 0xc0) != 0x80;
+    for (size_t i = 0; i < sampled.size; i++)
+        logprobs->offset += (sampled.at[i] & 0xc0) != 0x80;
 
     struct buf *tops = next_item(&logprobs->tops);
     for (size_t i = 0; i < json_length(pairs); i++) {
-        if (i > 0 && str_equal(bytes_of(json_item(pairs, i)), drawn))
+        if (i > 0 && str_equal(bytes_of(json_item(pairs, i)), sampled))
             continue;
         buf_add(tops, str_of(i ? "," : "{"));
         write_token(tops, bytes_of(json_item(pairs, i)));
@@ -87,9 +87,9 @@ size_t logprobs_add(struct logprobs *logprobs, struct json_object *pairs)
 {
     size_t before = size_of(logprobs);
     if (logprobs->chat)
-        add_of_chat(next_item(&logprobs->content), pairs);
+        add_chat_token(next_item(&logprobs->content), pairs);
     else
-        add_of_text(logprobs, pairs);
+        add_text_token(logprobs, pairs);
     return size_of(logprobs) - before;
 }
 

@@ -27,7 +27,7 @@ static void on_list(void *owner, struct json_object *rows, const struct err *err
     struct exchange *exchange = owner;
     AUTO(json_object) *settings = NULL;
     struct err fault;
-    if (err || store_all_settings(exchange->site->services->store, &settings, &fault) < 0) {
+    if (err || store_all_settings(exchange->server->services->store, &settings, &fault) < 0) {
         exchange_fail(exchange, err ?: &fault);
         return;
     }
@@ -44,10 +44,10 @@ static void on_list(void *owner, struct json_object *rows, const struct err *err
     exchange_reply_json(exchange, 200, list);
 }
 
-int models_list(struct exchange *exchange, const struct query *query, struct err *err)
+int models_list(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    (void)query, (void)err;
-    errand_start(&exchange->errands, "list", NULL, (struct errand_hooks){ on_list }, exchange);
+    (void)request, (void)err;
+    local_call_start(&exchange->local_calls, "list", NULL, (struct local_call_hooks){ on_list }, exchange);
     return 0;
 }
 
@@ -60,14 +60,14 @@ static void on_inspect(void *owner, struct json_object *row, const struct err *e
         exchange_reply_json(exchange, 200, encode_model(exchange->model, row, json_get(row, "settings")));
 }
 
-int models_describe(struct exchange *exchange, const struct query *query, struct err *err)
+int models_describe(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    if (!*query->rest)
-        return models_list(exchange, query, err);
-    if (fields_choose_model(exchange, query->rest, exchange->site->config->default_model, "default-model", err) < 0)
+    if (!*request->rest)
+        return models_list(exchange, request, err);
+    if (fields_choose_model(exchange, request->rest, exchange->server->config->default_model, "default-model", err) < 0)
         return -1;
     struct json_object *options = json_object_new_object();
     json_set_text(options, "model", exchange->model);
-    errand_start(&exchange->errands, "inspect", options, (struct errand_hooks){ on_inspect }, exchange);
+    local_call_start(&exchange->local_calls, "inspect", options, (struct local_call_hooks){ on_inspect }, exchange);
     return 0;
 }

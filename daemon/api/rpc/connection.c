@@ -10,27 +10,27 @@ enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20, MA
 /* Messages: a small one, such as `ps`, is never turned away for what others hold. */
 enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20 };
 
-struct connection {
+struct rpc_connection {
     uv_pipe_t pipe;
     uv_shutdown_t shutdown;
-    LIST_ENTRY(connection) link;
-    struct connections *all;
+    LIST_ENTRY(rpc_connection) link;
+    struct rpc_connections *all;
     uint64_t number, tenant;
     struct wire_reader reader;
     LIST_HEAD(, rpc_call) calls; /* those that are owed an answer */
     int call_count;
-    size_t unread; /* the memory of writes that the client has not taken */
-    bool deaf;     /* its stream was beyond repair, and what else it sends is thrown away */
+    size_t unread;       /* the memory of writes that the client has not taken */
+    bool discards_input; /* its stream was beyond repair, and what else it sends is thrown away */
 };
 
 struct rpc_call {
     struct call call;
     LIST_ENTRY(rpc_call) link;
-    struct connection *connection; /* NULL once it has been answered, or the client has gone */
+    struct rpc_connection *connection; /* NULL once it has been answered, or the client has gone */
     uint32_t id;
-    bool silent; /* it came as a notification */
+    bool is_notification; /* it came as a notification */
     struct json_object *message;
-    struct connections *all;
+    struct rpc_connections *all;
     size_t cost; /* of the message */
 };
 
@@ -40,7 +40,7 @@ struct write {
     char bytes[];
 };
 
-static void detach(struct connection *connection, struct rpc_call *rpc)
+static void detach(struct rpc_connection *connection, struct rpc_call *rpc)
 {
     LIST_REMOVE(rpc, link);
     rpc->connection = NULL;
@@ -49,7 +49,7 @@ static void detach(struct connection *connection, struct rpc_call *rpc)
 
 static void on_closed(uv_handle_t *handle)
 {
-    struct connection *connection = CONTAINER_OF(handle, struct connection, pipe);
+    struct rpc_connection *connection = CONTAINER_OF(handle, struct rpc_connection, pipe);
     for (struct rpc_call *rpc; (rpc = LIST_FIRST(&connection->calls));) {
         detach(connection, rpc);
         if (rpc->call.cancel)
@@ -61,13 +61,13 @@ static void on_closed(uv_handle_t *handle)
     free(connection);
 }
 
-static bool is_closing(struct connection *connection)
+static bool is_closing(struct rpc_connection *connection)
 {
     return uv_is_closing((uv_handle_t *)&connection->pipe);
 }
 
 /* Safe anywhere, since its calls are cancelled later, from the loop. */
-static void hang_up(struct connection *connection)
+static void disconnect(struct rpc_connection *connection)
 {
     if (!is_closing(connection))
         uv_close((uv_handle_t *)&connection->pipe, on_closed);
@@ -75,20 +75,20 @@ static void hang_up(struct connection *connection)
 
 static void on_written(uv_write_t *request, int status)
 {
-    struct connection *connection = CONTAINER_OF(request->handle, struct connection, pipe);
+    struct rpc_connection *connection = CONTAINER_OF(request->handle, struct rpc_connection, pipe);
     struct write *write = CONTAINER_OF(request, struct write, request);
     connection->unread -= write->cost;
     free(write);
     if (status < 0)
-        hang_up(connection);
+        disconnect(connection);
 }
 
 /* Consumes the message. */
-static void send_message(struct connection *connection, msgpack_sbuffer *message)
+static void send_message(struct rpc_connection *connection, msgpack_sbuffer *message)
 {
     if (connection->unread > MAX_UNREAD_BYTES && !is_closing(connection)) {
         log_warning("dropping a client that has left %s unread", size_text(connection->unread).text);
-        hang_up(connection);
+        disconnect(connection);
     }
     struct write *write = xcalloc(1, sizeof *write + message->size);
     uv_buf_t bytes = uv_buf_init(memcpy(write->bytes, message->data, message->size), (unsigned)message->size);
@@ -101,7 +101,7 @@ static void send_message(struct connection *connection, msgpack_sbuffer *message
     msgpack_sbuffer_destroy(message);
 }
 
-static void send_error(struct connection *connection, uint32_t id, enum err_code code, const char *text)
+static void send_error(struct rpc_connection *connection, uint32_t id, enum err_code code, const char *text)
 {
     msgpack_sbuffer message = { 0 };
     wire_put_error(&message, id, err_code_name(code), text);
@@ -109,7 +109,7 @@ static void send_error(struct connection *connection, uint32_t id, enum err_code
 }
 
 /* Answers for the method, which ends the call in its own time. */
-static void abandon(struct connection *connection, struct rpc_call *rpc, enum err_code code, const char *text)
+static void abandon(struct rpc_connection *connection, struct rpc_call *rpc, enum err_code code, const char *text)
 {
     send_error(connection, rpc->id, code, text);
     detach(connection, rpc);
@@ -117,7 +117,7 @@ static void abandon(struct connection *connection, struct rpc_call *rpc, enum er
         rpc->call.cancel(rpc->call.work);
 }
 
-static void abandon_all(struct connection *connection, enum err_code code, const char *text)
+static void abandon_all(struct rpc_connection *connection, enum err_code code, const char *text)
 {
     for (struct rpc_call *rpc; (rpc = LIST_FIRST(&connection->calls));)
         abandon(connection, rpc, code, text);
@@ -136,9 +136,9 @@ static void send_delta(struct call *call, struct json_object *delta)
 static void end_call(struct call *call, struct json_object *result, const struct err *err)
 {
     struct rpc_call *rpc = CONTAINER_OF(call, struct rpc_call, call);
-    if (rpc->connection && !rpc->silent && err) {
+    if (rpc->connection && !rpc->is_notification && err) {
         send_error(rpc->connection, rpc->id, err->code, err->msg);
-    } else if (rpc->connection && !rpc->silent) {
+    } else if (rpc->connection && !rpc->is_notification) {
         msgpack_sbuffer message = { 0 };
         wire_put_result(&message, rpc->id, result);
         send_message(rpc->connection, &message);
@@ -153,9 +153,9 @@ static void end_call(struct call *call, struct json_object *result, const struct
 }
 
 /* A call that cannot be stopped is left to give its true answer. */
-static void cancel_call(struct call *asker, uint32_t id)
+static void cancel_call(struct call *cancel_request, uint32_t id)
 {
-    struct connection *connection = CONTAINER_OF(asker, struct rpc_call, call)->connection;
+    struct rpc_connection *connection = CONTAINER_OF(cancel_request, struct rpc_call, call)->connection;
     struct rpc_call *rpc;
     LIST_FOREACH (rpc, &connection->calls, link) {
         if (rpc->id == id && rpc->call.cancel) {
@@ -181,21 +181,21 @@ static const char *read_params(struct json_object *method, struct json_object *p
 }
 
 /* Answers what it can, and from then on only waits for the client to leave. */
-static void give_up_on(struct connection *connection, uint32_t id, const char *problem)
+static void fail_connection(struct rpc_connection *connection, uint32_t id, const char *problem)
 {
     send_error(connection, id, ERR_INVALID_REQUEST, problem);
     abandon_all(connection, ERR_CANCELLED, "the connection sent a message that could not be read");
-    connection->deaf = true;
+    connection->discards_input = true;
     wire_reader_done(&connection->reader);
     uv_shutdown(&connection->shutdown, (uv_stream_t *)&connection->pipe, NULL);
 }
 
-static int64_t natural(struct json_object *value)
+static int64_t integer_or_minus_one(struct json_object *value)
 {
     return json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : -1;
 }
 
-static const char *overloaded(const struct connection *connection)
+static const char *overload_reason(const struct rpc_connection *connection)
 {
     if (connection->call_count >= MAX_CALLS)
         return "this connection has 1024 open requests, which is the limit";
@@ -205,27 +205,27 @@ static const char *overloaded(const struct connection *connection)
 }
 
 /* Takes the message if it makes a call of it. */
-static void handle(struct connection *connection, struct json_object **owned, const char *problem)
+static void handle(struct rpc_connection *connection, struct json_object **owned, const char *problem)
 {
     struct json_object *message = *owned;
-    int64_t type = natural(json_item(message, 0)), id = natural(json_item(message, 1));
-    bool silent = type == WIRE_NOTIFICATION;
-    struct json_object *method = json_item(message, silent ? 1 : 2), *options;
-    if (type == WIRE_RESPONSE || (silent && !str_equal(json_str(method), str_of("cancel"))))
+    int64_t type = integer_or_minus_one(json_item(message, 0)), id = integer_or_minus_one(json_item(message, 1));
+    bool is_notification = type == WIRE_NOTIFICATION;
+    struct json_object *method = json_item(message, is_notification ? 1 : 2), *options;
+    if (type == WIRE_RESPONSE || (is_notification && !str_equal(json_str(method), str_of("cancel"))))
         return;
-    if (!silent && (type != WIRE_REQUEST || id < 0 || id > UINT32_MAX)) {
-        give_up_on(connection, 0, "a request is [0, msgid, method, params], with a msgid of 32 bits");
+    if (!is_notification && (type != WIRE_REQUEST || id < 0 || id > UINT32_MAX)) {
+        fail_connection(connection, 0, "a request is [0, msgid, method, params], with a msgid of 32 bits");
         return;
     }
 
-    const char *malformed = read_params(method, json_item(message, silent ? 2 : 3), &options);
+    const char *malformed = read_params(method, json_item(message, is_notification ? 2 : 3), &options);
     if (problem || malformed) {
-        if (!silent)
+        if (!is_notification)
             send_error(connection, (uint32_t)id, ERR_INVALID_REQUEST, problem ? problem : malformed);
         return;
     }
-    if (overloaded(connection) && !str_equal(json_str(method), str_of("cancel"))) {
-        send_error(connection, (uint32_t)id, ERR_BUSY, overloaded(connection));
+    if (overload_reason(connection) && !str_equal(json_str(method), str_of("cancel"))) {
+        send_error(connection, (uint32_t)id, ERR_BUSY, overload_reason(connection));
         return;
     }
     struct rpc_call *rpc = xcalloc(1, sizeof *rpc);
@@ -236,7 +236,7 @@ static void handle(struct connection *connection, struct json_object **owned, co
                                .transport = &transport };
     rpc->connection = connection;
     rpc->id = (uint32_t)id;
-    rpc->silent = silent;
+    rpc->is_notification = is_notification;
     rpc->message = TAKE(*owned);
     rpc->all = connection->all;
     rpc->all->held += rpc->cost = connection->reader.cost;
@@ -245,7 +245,7 @@ static void handle(struct connection *connection, struct json_object **owned, co
     methods_dispatch(&rpc->call, json_str(method));
 }
 
-static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+static void alloc_read_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
     (void)handle, (void)suggested;
     static char bytes[64 << 10]; /* each read is copied out before the next */
@@ -255,34 +255,34 @@ static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 static void on_flushed(uv_shutdown_t *request, int status)
 {
     (void)status;
-    hang_up(CONTAINER_OF(request, struct connection, shutdown));
+    disconnect(CONTAINER_OF(request, struct rpc_connection, shutdown));
 }
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer)
 {
-    struct connection *connection = CONTAINER_OF(stream, struct connection, pipe);
+    struct rpc_connection *connection = CONTAINER_OF(stream, struct rpc_connection, pipe);
     if (size < 0) {
         abandon_all(connection, ERR_CANCELLED, "the client closed its half of the connection");
-        if (size != UV_EOF || connection->deaf || uv_shutdown(&connection->shutdown, stream, on_flushed) < 0)
-            hang_up(connection);
+        if (size != UV_EOF || connection->discards_input || uv_shutdown(&connection->shutdown, stream, on_flushed) < 0)
+            disconnect(connection);
         return;
     }
-    if (!connection->deaf)
+    if (!connection->discards_input)
         wire_feed(&connection->reader, buffer->base, (size_t)size);
-    while (!connection->deaf && !is_closing(connection)) {
+    while (!connection->discards_input && !is_closing(connection)) {
         AUTO(json_object) *message = NULL;
         const char *problem;
         int status = wire_next(&connection->reader, &message, &problem);
         if (status == 0)
             break;
         if (status < 0)
-            give_up_on(connection, wire_failed_id(&connection->reader), problem);
+            fail_connection(connection, wire_failed_id(&connection->reader), problem);
         else
             handle(connection, &message, problem);
     }
 }
 
-void connections_add(struct connections *connections, int fd)
+void rpc_connections_add(struct rpc_connections *connections, int fd)
 {
     /* The socket's mode already keeps other users out, but only on the file systems that honour it. */
     struct caller caller = caller_of_unix_socket(fd);
@@ -290,7 +290,7 @@ void connections_add(struct connections *connections, int fd)
         close(fd);
         return;
     }
-    struct connection *connection = xcalloc(1, sizeof *connection);
+    struct rpc_connection *connection = xcalloc(1, sizeof *connection);
     connection->all = connections;
     connection->number = ++connections->accepted;
     connection->tenant = caller.tenant;
@@ -300,15 +300,15 @@ void connections_add(struct connections *connections, int fd)
     if (++connections->count == MAX_CONNECTIONS + 1)
         log_warning("turning clients away: %d are connected, which is the limit", MAX_CONNECTIONS);
     if (connections->count > MAX_CONNECTIONS ||
-        uv_read_start((uv_stream_t *)&connection->pipe, lend_buffer, on_read) < 0)
-        hang_up(connection);
+        uv_read_start((uv_stream_t *)&connection->pipe, alloc_read_buffer, on_read) < 0)
+        disconnect(connection);
 }
 
-void connections_close(struct connections *connections, const char *reason)
+void rpc_connections_close(struct rpc_connections *connections, const char *reason)
 {
-    struct connection *connection;
+    struct rpc_connection *connection;
     LIST_FOREACH (connection, &connections->each, link) {
         abandon_all(connection, ERR_INTERRUPTED, reason);
-        hang_up(connection);
+        disconnect(connection);
     }
 }

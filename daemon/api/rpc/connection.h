@@ -5,9 +5,9 @@
 
 #include <sys/queue.h>
 
-struct connections {
+struct rpc_connections {
     struct services *services;
-    LIST_HEAD(, connection) each;
+    LIST_HEAD(, rpc_connection) each;
     bool open_to_all; /* who can reach the socket */
     int count;
     uint64_t accepted;
@@ -15,7 +15,7 @@ struct connections {
 };
 
 /* Takes a client's socket, and serves it if the client is the daemon's own user or root, or `open_to_all` is set. */
-void connections_add(struct connections *connections, int fd);
+void rpc_connections_add(struct rpc_connections *connections, int fd);
 
 /* Tells every open call that it is interrupted, and hangs up. */
-void connections_close(struct connections *connections, const char *reason);
+void rpc_connections_close(struct rpc_connections *connections, const char *reason);

@@ -14,19 +14,19 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-enum { LEAVING_MS = 250 };
+enum { EXIT_POLL_MS = 250 };
 
-struct server {
+struct rpc_server {
     struct listener *listener;
-    struct connections connections;
+    struct rpc_connections connections;
     int lock;
     char *path, *link;
     ino_t inode;
     uv_fs_event_t watcher;
-    uv_timer_t leaving;
+    uv_timer_t exit_timer;
 };
 
-static int spell_address(const char *path, struct sockaddr_un *ret, struct err *err)
+static int make_address(const char *path, struct sockaddr_un *ret, struct err *err)
 {
     if (strlen(path) >= sizeof ret->sun_path)
         return err_set(err, ERR_IO, "the socket's path, %s, is over %zu bytes; set a shorter one in MOE_SOCKET", path,
@@ -43,7 +43,7 @@ static bool is_listening(const struct sockaddr_un *address)
 }
 
 /* Returns a descriptor whose lock says that the path is ours, and so that any socket there is systemd's or dead. */
-static int claim(const struct sockaddr_un *address, struct err *err)
+static int lock_socket_path(const struct sockaddr_un *address, struct err *err)
 {
     const char *path = address->sun_path;
     AUTO_FREE char *copy = xstrdup(path);
@@ -88,7 +88,7 @@ static int listen_at(const struct sockaddr_un *address, struct err *err)
 }
 
 /* Anything else of that name is the user's, and may be the socket itself. */
-static void remove_link(const struct server *server)
+static void remove_link(const struct rpc_server *server)
 {
     struct stat status;
     if (lstat(server->link, &status) == 0 && S_ISLNK(status.st_mode))
@@ -96,7 +96,7 @@ static void remove_link(const struct server *server)
 }
 
 /* Most clients need no link, so a disk that is too full for one does not stop the daemon. */
-static void publish(const struct server *server)
+static void create_link(const struct rpc_server *server)
 {
     AUTO_FREE char *absolute = *server->path == '/' ? xstrdup(server->path) : realpath(server->path, NULL);
     remove_link(server);
@@ -104,7 +104,7 @@ static void publish(const struct server *server)
         log_warning("cannot link %s to the socket: %s", server->link, strerror(errno));
 }
 
-static bool has_its_socket(const struct server *server)
+static bool has_its_socket(const struct rpc_server *server)
 {
     struct stat status;
     return lstat(server->path, &status) == 0 && status.st_ino == server->inode;
@@ -113,28 +113,28 @@ static bool has_its_socket(const struct server *server)
 static void on_client(void *connections, int fd, const struct sockaddr *address, socklen_t size)
 {
     (void)address, (void)size;
-    connections_add(connections, fd);
+    rpc_connections_add(connections, fd);
 }
 
-static void start_listening(struct server *server, const char *path, int fd)
+static void start_listening(struct rpc_server *server, const char *path, int fd)
 {
     struct stat status;
     server->path = xstrdup(path);
     server->inode = lstat(path, &status) == 0 ? status.st_ino : 0;
-    publish(server);
+    create_link(server);
     server->listener =
         listener_start(server->connections.services->loop, fd,
                        (struct listener_hooks){ .on_client = on_client, .context = &server->connections });
 }
 
 /* The home's lock makes that path ours, and its link leads clients there. */
-static void move_home(struct server *server)
+static void listen_in_home(struct rpc_server *server)
 {
     AUTO_FREE char *path = xformat("%s/spare.sock", server->connections.services->home);
     struct sockaddr_un address;
     struct err err;
     unlink(path);
-    int fd = spell_address(path, &address, &err) < 0 ? -1 : listen_at(&address, &err);
+    int fd = make_address(path, &address, &err) < 0 ? -1 : listen_at(&address, &err);
     if (fd < 0) {
         log_warning("%s has been removed, and only HTTP is left: %s", server->path, err.msg);
         return;
@@ -145,9 +145,9 @@ static void move_home(struct server *server)
     start_listening(server, path, fd);
 }
 
-static void leave_if_unused(uv_timer_t *timer)
+static void exit_if_unused(uv_timer_t *timer)
 {
-    struct connections *connections = &CONTAINER_OF(timer, struct server, leaving)->connections;
+    struct rpc_connections *connections = &CONTAINER_OF(timer, struct rpc_server, exit_timer)->connections;
     if (connections->count == 0)
         connections->services->shut_down(connections->services);
 }
@@ -156,42 +156,42 @@ static void leave_if_unused(uv_timer_t *timer)
 static void on_socket_change(uv_fs_event_t *watcher, const char *name, int events, int status)
 {
     (void)name, (void)events, (void)status;
-    struct server *server = CONTAINER_OF(watcher, struct server, watcher);
+    struct rpc_server *server = CONTAINER_OF(watcher, struct rpc_server, watcher);
     if (has_its_socket(server))
         return;
     uv_fs_event_stop(watcher);
     if (server->connections.services->http_url) {
-        move_home(server);
+        listen_in_home(server);
         return;
     }
     log_warning("%s has been removed, so moed will stop once nothing can reach it", server->path);
-    uv_timer_start(&server->leaving, leave_if_unused, 0, LEAVING_MS);
+    uv_timer_start(&server->exit_timer, exit_if_unused, 0, EXIT_POLL_MS);
 }
 
-static void watch_socket(struct server *server, uv_loop_t *loop)
+static void watch_socket(struct rpc_server *server, uv_loop_t *loop)
 {
-    uv_timer_init(loop, &server->leaving);
+    uv_timer_init(loop, &server->exit_timer);
     uv_fs_event_init(loop, &server->watcher);
     if (server->lock != NO_LOCK)
         uv_fs_event_start(&server->watcher, on_socket_change, server->path, 0);
 }
 
 /* Returns the listening socket, which is still open. */
-static int stop_listening(struct server *server, const char *reason)
+static int stop_listening(struct rpc_server *server, const char *reason)
 {
     uv_close((uv_handle_t *)&server->watcher, NULL);
-    uv_close((uv_handle_t *)&server->leaving, NULL);
-    connections_close(&server->connections, reason);
+    uv_close((uv_handle_t *)&server->exit_timer, NULL);
+    rpc_connections_close(&server->connections, reason);
     return listener_stop(TAKE(server->listener));
 }
 
-int server_open(struct services *services, const char *path, const struct handover *inherited, struct server **ret,
-                struct err *err)
+int rpc_server_open(struct services *services, const char *path, const struct handover *inherited,
+                    struct rpc_server **ret, struct err *err)
 {
     struct sockaddr_un address;
-    if (spell_address(path, &address, err) < 0)
+    if (make_address(path, &address, err) < 0)
         return -1;
-    int lock = inherited ? inherited->lock : claim(&address, err);
+    int lock = inherited ? inherited->lock : lock_socket_path(&address, err);
     if (lock < 0 && !inherited)
         return -1;
     int fd = inherited ? inherited->listener : listen_at(&address, err);
@@ -200,8 +200,8 @@ int server_open(struct services *services, const char *path, const struct handov
         return -1;
     }
 
-    struct server *server = xcalloc(1, sizeof *server);
-    *server = (struct server){ .connections = { services, .open_to_all = lock == NO_LOCK }, .lock = lock };
+    struct rpc_server *server = xcalloc(1, sizeof *server);
+    *server = (struct rpc_server){ .connections = { services, .open_to_all = lock == NO_LOCK }, .lock = lock };
     server->link = paths_socket_link(services->home);
     start_listening(server, path, fd);
     watch_socket(server, services->loop);
@@ -209,17 +209,17 @@ int server_open(struct services *services, const char *path, const struct handov
     return 0;
 }
 
-struct server_use server_use(const struct server *server)
+struct client_counts rpc_server_clients(const struct rpc_server *server)
 {
-    return (struct server_use){ server->connections.count, server->connections.accepted };
+    return (struct client_counts){ server->connections.count, server->connections.accepted };
 }
 
-const char *server_path(const struct server *server)
+const char *rpc_server_path(const struct rpc_server *server)
 {
     return server->path;
 }
 
-void server_stop(struct server *server)
+void rpc_server_stop(struct rpc_server *server)
 {
     if (server->lock != NO_LOCK)
         remove_link(server);
@@ -228,12 +228,12 @@ void server_stop(struct server *server)
     close(stop_listening(server, "moed is shutting down"));
 }
 
-struct handover server_hand_over(struct server *server, const char *reason)
+struct handover rpc_server_hand_over(struct rpc_server *server, const char *reason)
 {
     return (struct handover){ stop_listening(server, reason), server->lock == NO_LOCK ? NO_LOCK : dup(server->lock) };
 }
 
-void server_close(struct server *server)
+void rpc_server_close(struct rpc_server *server)
 {
     if (!server)
         return;
