@@ -173,8 +173,9 @@ static void check_stopped_registry(struct json_object *findings)
 {
     AUTO_FREE char *fault = launch_check_registry();
     if (fault)
-        note(findings, "registry", "run `moe list`: moed rebuilds it as it starts, and deletes no weights", "%s",
-             fault);
+        note(findings, "registry",
+             "run `moe list` and then `moe doctor`: moed rebuilds what it can as it starts, and deletes no weights",
+             "%s", fault);
 }
 
 /* This and note_files() take the result of `check`. */
@@ -184,6 +185,9 @@ static void note_registry(struct json_object *findings, const struct json_object
     if (member(result, "registry_fault"))
         note(findings, "registry", "run `moe shutdown`: the next moed rebuilds it, and deletes no weights", "%s",
              text_at(result, "registry_fault"));
+    else if (member(result, "lost"))
+        note(findings, "registry", "pull, tag or configure them again; a pull reuses the files that are stored", "%s",
+             text_at(result, "lost"));
     else if (rebuilt)
         note(findings, "registry", NULL, "rebuilt from the manifests %s ago, on finding that registry.db %s",
              units_roughly((double)time(NULL) - number_at(rebuilt, "time")).text, text_at(rebuilt, "cause"));
@@ -193,15 +197,20 @@ static void note_registry(struct json_object *findings, const struct json_object
 
 static void note_files(struct json_object *findings, const struct json_object *result, bool hashed)
 {
-    static const char REPAIR[] = "`moe pull` of the model's name on the Hub repairs it";
+    static const char VERIFY[] = "run `moe doctor --verify`, which tells whether it is damaged";
     const struct json_object *faults = member(result, "faults");
     for (size_t i = 0; i < MIN(length_of(faults), MOST_FAULTS); i++) {
         const struct json_object *fault = item_at(faults, i);
-        note(findings, "models", REPAIR, "%s of %s is %s", text_at(fault, "file"), text_at(fault, "model"),
-             text_at(fault, "fault"));
+        if (same(text_at(fault, "fault"), "changed"))
+            note(findings, "models", VERIFY, "%s of %s has changed since it was verified", text_at(fault, "file"),
+                 text_at(fault, "model"));
+        else
+            note(findings, "models", text_at(fault, "remedy"), "%s of %s is %s", text_at(fault, "file"),
+                 text_at(fault, "model"), text_at(fault, "fault"));
     }
     if (length_of(faults) > MOST_FAULTS)
-        note(findings, "models", REPAIR, "%zu more files are damaged or missing", length_of(faults) - MOST_FAULTS);
+        note(findings, "models", "mend those, and run `moe doctor` again", "%zu more files have faults",
+             length_of(faults) - MOST_FAULTS);
     else if (length_of(faults) == 0 && hashed)
         note(findings, "models", NULL, "all files (%s) match their hashes",
              units_bytes(number_at(result, "verified_bytes")).text);

@@ -59,7 +59,8 @@ static const char *folder_of(const struct blobs *blobs, enum blob_part part)
 
 char *blobs_path(const struct blobs *blobs, const char *digest, enum blob_part part)
 {
-    return xformat("%s/%s%s", folder_of(blobs, part), digest, part == BLOB_RECORD ? ".record" : "");
+    static const char *const SUFFIXES[BLOB_PARTS] = { [BLOB_RECORD] = ".record", [BLOB_LINK] = ".link" };
+    return xformat("%s/%s%s", folder_of(blobs, part), digest, SUFFIXES[part] ?: "");
 }
 
 const char *blobs_folder(const struct blobs *blobs)
@@ -154,7 +155,7 @@ void blobs_release(struct blobs *blobs, const void *owner)
 uint64_t blobs_delete(struct blobs *blobs, const char *digest, enum blob_part first)
 {
     /* Giving back a large file's blocks is slow. Holding it open puts that off until the lock is free again. */
-    int held[BLOB_PARTS] = { -1, -1, -1, -1 };
+    int held[BLOB_PARTS] = { -1, -1, -1, -1, -1 };
     pthread_mutex_lock(&blobs->lock);
     for (enum blob_part part = json_get(blobs->claimed, digest) ? BLOB_PARTS : first; part < BLOB_PARTS; part++) {
         AUTO_FREE char *path = blobs_path(blobs, digest, part);

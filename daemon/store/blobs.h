@@ -4,8 +4,9 @@
  *     blobs/DIGEST            whole, and verified when it came
  *     partial/DIGEST          on its way
  *     partial/DIGEST.record   what it is and how much has come (partial.h); it stays until a model lists the blob
+ *     partial/DIGEST.link     a hard link to the Hugging Face cache, about to be renamed to the blob
  *
- * Only a sweep deletes them, but for a damaged blob that a pull replaces. A pull claims a digest before it looks for
+ * Only a sweep deletes them; a pull renames a good file over a damaged one. A pull claims a digest before it looks for
  * it, and a sweep passes over what is claimed. */
 #pragma once
 
@@ -13,7 +14,7 @@
 
 struct blobs;
 
-enum blob_part { BLOB_VERDICT, BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_PARTS };
+enum blob_part { BLOB_VERDICT, BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_LINK, BLOB_PARTS };
 
 MUST_USE int blobs_open(const char *home, struct blobs **ret, struct err *err);
 void blobs_close(struct blobs *blobs); /* accepts NULL */

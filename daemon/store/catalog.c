@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "store/digest.h"
 #include "store/home.h"
+#include "store/rows.h"
 
 #include <strings.h>
 
@@ -184,8 +185,7 @@ int store_reserve_name(struct store *store, const char *text, struct err *err)
     if (err->code == ERR_IO || parse_tag(text, &name, err) < 0)
         return -1;
     AUTO_FREE char *id = store_folder_id(name.usual); /* no path is spelt so */
-    AUTO(json_object) *summary = json_tokener_parse("{\"architecture\": \"remote\", \"weightless\": true, "
-                                                    "\"size_bytes\": 0, \"capabilities\": [\"completion\", \"chat\"]}");
+    AUTO(json_object) *summary = json_tokener_parse(SUMMARY_REMOTE);
     return registry_put(store->registry, &(struct registration){ name.usual, shown_tag(text, &name), id, summary },
                         err);
 }
@@ -199,6 +199,10 @@ int store_tag(struct store *store, const char *model, const char *tag, const str
     if (parse_tag(tag, &name, err) < 0 || store_find(store, model, &found, err) < 0 ||
         store_settings_of(store, &found, &settings, err) < 0)
         return -1;
+    if (found_is_weightless(&found) && !found.by_name && !found_folder(&found))
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "%s has no weights, and an id never reaches a remote server; tag its name from `moe list`",
+                       model);
     const char *shown = shown_tag(tag, &name);
 
     if (found_folder(&found)) {

@@ -17,10 +17,11 @@ struct check {
     atomic_bool ended; /* until then, the rest is the thread's */
 
     struct json_object *listed;   /* {digest: size} */
-    struct json_object *faults;   /* {digest: "missing" or "damaged"} */
+    struct json_object *faults;   /* {digest: a word from fault_of()} */
     struct json_object *unlisted; /* {digest: size} */
     uint64_t done, total;         /* bytes to hash */
     struct err registry_fault;
+    struct buf lost; /* what rebuilds of the registry have lost */
     int status;
     struct err err;
 };
@@ -31,6 +32,7 @@ static void check_free(struct check *check)
     json_object_put(check->listed);
     json_object_put(check->faults);
     json_object_put(check->unlisted);
+    buf_done(&check->lost);
     free(check);
 }
 
@@ -44,6 +46,16 @@ static int advance(void *context, uint64_t bytes, struct err *err)
     return watch_check(&check->watch, err);
 }
 
+/* Returns NULL if nothing is known to be wrong. A blob with no saved result is one that an older release stored. */
+static const char *fault_of(const struct blobs *blobs, const char *digest, enum blob_state state, bool has_its_size)
+{
+    if (state == BLOB_MISSING || state == BLOB_UNREADABLE)
+        return state == BLOB_MISSING ? "missing" : "unreadable";
+    if (state == BLOB_DAMAGED || !has_its_size)
+        return "damaged";
+    return state == BLOB_UNVERIFIED && blobs_exists(blobs, digest, BLOB_VERDICT) ? "changed" : NULL;
+}
+
 static int check_blob(struct check *check, const char *digest, uint64_t size, struct err *err)
 {
     const struct blobs *blobs = check->store->blobs;
@@ -53,8 +65,9 @@ static int check_blob(struct check *check, const char *digest, uint64_t size, st
         state = verify_blob(blobs, digest, (struct verify_observer){ advance, check }, err);
     if (state < 0)
         return -1;
-    if (state == BLOB_MISSING || state == BLOB_DAMAGED || found != size)
-        json_set_text(check->faults, digest, state == BLOB_MISSING ? "missing" : "damaged");
+    const char *fault = fault_of(blobs, digest, state, found == size);
+    if (fault)
+        json_set_text(check->faults, digest, fault);
     return watch_check(&check->watch, err);
 }
 
@@ -76,7 +89,7 @@ static void run(void *context)
 {
     struct check *check = context;
     struct err fault;
-    if (recovery_check(check->store->home, &fault) < 0)
+    if (recovery_check(check->store->home, &check->lost, &fault) < 0)
         check->registry_fault = fault;
     check->status = check_blobs(check, &check->err);
     atomic_store(&check->ended, true);
@@ -95,6 +108,12 @@ static int add_faults(const struct check *check, struct json_object *result, str
             return -1;
         for (size_t i = 0; i < json_length(users); i++) {
             struct json_object *row = json_item(users, i);
+            AUTO(json_object) *model = NULL;
+            AUTO_FREE char *repair = NULL;
+            if (registry_model(check->store->registry, json_text(row, "id", ""), &model, err) < 0 ||
+                store_repair_advice(check->store, model, json_text(row, "model", ""), &repair, err) < 0)
+                return -1;
+            json_set_text(row, "remedy", repair);
             json_set(row, "fault", json_object_get(fault));
             json_object_array_add(rows, json_object_get(row));
             if (check->hashes)
@@ -127,6 +146,8 @@ static int describe(const struct check *check, struct json_object **ret, struct 
     json_set_integer(result, "verified_bytes", (int64_t)check->done);
     if (rebuild)
         json_set(result, "rebuilt", rebuild);
+    if (check->lost.size)
+        json_set_text(result, "lost", check->lost.at);
     if (check->registry_fault.code)
         json_set_text(result, "registry_fault", check->registry_fault.msg);
     *ret = TAKE(result);
@@ -187,5 +208,6 @@ void check_cancel(struct check *check)
 
 int store_check_registry(const char *home, struct err *err)
 {
-    return recovery_check(home, err);
+    AUTO_BUF struct buf lost = { 0 };
+    return recovery_check(home, &lost, err) ?: lost.size ? err_set(err, ERR_IO, "%s", lost.at) : 0;
 }

@@ -32,6 +32,52 @@ static bool lists_stored_model(const struct source *source)
     return strcmp(fetch->stored_commit.hex, source->listing.commit.hex) == 0;
 }
 
+struct hashing {
+    struct watch *watch;
+    const struct entry *entry;
+    uint64_t done;
+};
+
+static int advance_hashing(void *context, uint64_t bytes, struct err *err)
+{
+    struct hashing *hashing = context;
+    watch_progress(hashing->watch, hashing->entry->name, hashing->done, hashing->entry->size);
+    hashing->done += bytes;
+    return watch_check(hashing->watch, err);
+}
+
+/* Returns the state of the entry's blob, which is hashed if that is not known, or -1. */
+static int verify_entry(const struct fetch *fetch, const struct entry *entry, struct err *err)
+{
+    int state = verify_recall(fetch->blobs, entry->digest.hex, NULL);
+    if (state != BLOB_UNVERIFIED)
+        return state;
+    struct hashing hashing = { .watch = fetch->watch, .entry = entry };
+    state = verify_blob(fetch->blobs, entry->digest.hex, (struct verify_observer){ advance_hashing, &hashing }, err);
+    if (state == BLOB_INTACT)
+        watch_finished(fetch->watch, entry->name, entry->size);
+    return state;
+}
+
+/* Fails, adding to the reason in `err` whether the stored model can run without the Hub. */
+static int report_stored_model(const struct fetch *fetch, struct err *err)
+{
+    for (size_t i = 0; i < json_length(fetch->stored_files); i++) {
+        struct json_object *file = json_item(fetch->stored_files, i);
+        struct entry entry = { .name = json_text(file, "name", ""),
+                               .size = (uint64_t)json_integer(file, "size_bytes", 0) };
+        struct err cause;
+        digest_parse(json_str(json_get(file, "digest")), &entry.digest);
+        int state = verify_entry(fetch, &entry, &cause);
+        if (state < 0)
+            return err_set(err, cause.code, "%s", cause.msg);
+        if (state != BLOB_INTACT)
+            return err_set(err, err->code, "%s; the stored %s is %s, and only the Hub can replace it", err->msg,
+                           entry.name, state == BLOB_MISSING ? "missing" : "damaged");
+    }
+    return err_set(err, err->code, "%s; the stored model is unchanged, and runs without a network", err->msg);
+}
+
 /* `err` holds the reason why the Hub is not to be had. */
 static int list_cache(struct source *source, struct err *err)
 {
@@ -42,7 +88,7 @@ static int list_cache(struct source *source, struct err *err)
     /* Which of two commits is the newer cannot be told here, and a name must not move back. Nor may it move to
      * whichever quantization the cache happens to have. */
     if (fetch->stored_commit.hex[0] && (status < 0 || !lists_stored_model(source)))
-        return err_set(err, err->code, "%s; the stored model is unchanged, and runs without a network", err->msg);
+        return report_stored_model(fetch, err);
     if (status < 0)
         return source->access.offline ? err_set(err, err->code, "%s, and %s", err->msg, absent.msg) : -1;
     watch_notice(fetch->watch, "%s. Using the Hugging Face cache's copy, which may not be the newest", err->msg);
@@ -65,36 +111,15 @@ static int list(struct source *source, struct err *err)
     return 0;
 }
 
-struct hashing {
-    struct watch *watch;
-    const struct entry *entry;
-    uint64_t done;
-};
-
-static int advance_hashing(void *context, uint64_t bytes, struct err *err)
+/* A damaged blob is fetched like one that is missing, but stays until its replacement is renamed over it. */
+static int mark_if_damaged(const struct fetch *fetch, struct entry *entry, struct err *err)
 {
-    struct hashing *hashing = context;
-    watch_progress(hashing->watch, hashing->entry->name, hashing->done, hashing->entry->size);
-    hashing->done += bytes;
-    return watch_check(hashing->watch, err);
-}
-
-/* Deletes the entry's blob if it is damaged, so that it is fetched like any other that is missing. */
-static int discard_if_damaged(const struct fetch *fetch, const struct entry *entry, struct err *err)
-{
-    const char *digest = entry->digest.hex;
-    int state = verify_recall(fetch->blobs, digest, NULL);
-    if (state == BLOB_UNVERIFIED) {
-        struct hashing hashing = { fetch->watch, entry };
-        state = verify_blob(fetch->blobs, digest, (struct verify_observer){ advance_hashing, &hashing }, err);
-        if (state == BLOB_INTACT)
-            watch_finished(fetch->watch, entry->name, entry->size);
-    }
-    if (state != BLOB_DAMAGED)
-        return MIN(state, 0);
-    AUTO_FREE char *path = blobs_path(fetch->blobs, digest, BLOB_WHOLE);
-    watch_notice(fetch->watch, "The stored %s is damaged, and is replaced", entry->name);
-    return unlink(path) < 0 && errno != ENOENT ? err_errno(err, errno, "cannot delete %s", path) : 0;
+    int state = verify_entry(fetch, entry, err);
+    entry->needs_repair = state == BLOB_DAMAGED || state == BLOB_UNREADABLE;
+    if (entry->needs_repair)
+        watch_notice(fetch->watch, "The stored %s is %s, and is replaced", entry->name,
+                     state == BLOB_DAMAGED ? "damaged" : "unreadable");
+    return MIN(state, 0);
 }
 
 static int claim(struct source *source, struct entry *entry, struct err *err)
@@ -108,7 +133,7 @@ static int claim(struct source *source, struct entry *entry, struct err *err)
     if (!entry->digest.hex[0] && hubcache_identify(entry, fetch->watch, err) < 0)
         return -1;
     blobs_claim(fetch->blobs, fetch, entry->digest.hex);
-    return fetch->looks_only && entry->role == ENTRY_WEIGHTS ? 0 : discard_if_damaged(fetch, entry, err);
+    return fetch->looks_only && entry->role == ENTRY_WEIGHTS ? 0 : mark_if_damaged(fetch, entry, err);
 }
 
 static int fill(struct source *source, const struct entry *entry, struct partial *partial, struct err *err)
@@ -132,7 +157,7 @@ static void note_arrival(struct fetch *fetch, const struct entry *entry)
 static int obtain(struct source *source, const struct entry *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    if (blobs_has(fetch->blobs, entry->digest.hex, entry->size))
+    if (partial_is_needless(fetch->blobs, entry))
         return 0;
     AUTO(partial) *partial = NULL;
     if (partial_open(fetch->blobs, fetch->name.usual, entry, fetch->watch, &partial, err) < 0 ||
@@ -148,7 +173,7 @@ static uint64_t bytes_to_write(const struct source *source, enum entry_role role
     uint64_t bytes = 0;
     for (size_t i = 0; i < source->listing.count; i++) {
         const struct entry *entry = &source->listing.entries[i];
-        if (entry->role != role || blobs_has(blobs, entry->digest.hex, entry->size) || hubcache_can_link(entry, blobs))
+        if (entry->role != role || partial_is_needless(blobs, entry) || hubcache_can_link(entry, blobs))
             continue;
         AUTO(json_object) *begun = partial_describe(blobs, entry->digest.hex);
         bytes += entry->size - MIN(entry->size, (uint64_t)json_integer(begun, "done_bytes", 0));
@@ -182,8 +207,7 @@ static int check_space(const struct source *source, enum entry_role role, struct
 
 static bool must_download(const struct source *source, const struct entry *entry)
 {
-    return !source->cache_only && !blobs_has(source->fetch->blobs, entry->digest.hex, entry->size) &&
-           !hubcache_has(entry);
+    return !source->cache_only && !partial_is_needless(source->fetch->blobs, entry) && !hubcache_has(entry);
 }
 
 static int keep_small(void *context, const struct entry *entry, struct str bytes, struct err *err)
@@ -338,7 +362,7 @@ static int check_weights(struct source *source, struct json_object **ret_summary
     for (size_t i = 0; i < source->listing.count; i++) {
         const struct entry *entry = &source->listing.entries[i];
         downloads |= entry->role == ENTRY_WEIGHTS && must_download(source, entry);
-        adds |= entry->role == ENTRY_WEIGHTS && !blobs_has(source->fetch->blobs, entry->digest.hex, entry->size);
+        adds |= entry->role == ENTRY_WEIGHTS && !partial_is_needless(source->fetch->blobs, entry);
     }
     /* Not even a GGUF's family is known yet, and nobody should make room for a model that cannot run. */
     if (source->is_gguf)

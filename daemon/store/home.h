@@ -35,11 +35,15 @@ MUST_USE int store_find(struct store *store, const char *text, struct found *fou
 /* The path if it is a local folder, and else NULL. */
 const char *found_folder(const struct found *found);
 
-/* Whether it is a name that store_reserve_name() made. */
+/* Whether the model has no files: it is a remote name's, or the placeholder for a lost one (recovery.h). */
 static inline bool found_is_weightless(const struct found *found)
 {
     return json_flag(found->model, "weightless", false);
 }
+
+/* The advice on how to replace the damaged files of a stored model, to be freed. `name` is what the user calls it. */
+MUST_USE int store_repair_advice(struct store *store, struct json_object *model, const char *name, char **ret,
+                                 struct err *err);
 
 /* Refuses a path that is neither a folder nor a GGUF file. */
 MUST_USE int store_check_folder(const char *path, struct err *err);

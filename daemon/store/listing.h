@@ -10,6 +10,7 @@ struct entry {
     uint64_t size;
     struct digest digest; /* empty if it is not known: the Hub hides some of a gated repository's */
     const char *cached;   /* where the Hugging Face cache would have it, or NULL */
+    bool needs_repair;    /* the store's blob was found damaged or unreadable */
     enum entry_role {
         ENTRY_UNUSED,
         ENTRY_METADATA, /* small, and needed to judge the model */

@@ -8,13 +8,14 @@
 struct located located_copy(const struct located *located)
 {
     return (struct located){ xstrdup(located->key), xstrdup(located->name), located->blobs,
-                             fileset_copy(located->files) };
+                             fileset_copy(located->files), located->repair ? xstrdup(located->repair) : NULL };
 }
 
 void located_done(struct located *located)
 {
     free(located->key);
     free(located->name);
+    free(located->repair);
     fileset_free(located->files);
     *located = (struct located){ 0 };
 }
@@ -26,10 +27,13 @@ static int advance(void *context, uint64_t bytes, struct err *err)
     return verifying->cancelled ? err_set(err, ERR_CANCELLED, "the request was cancelled") : 0;
 }
 
-static int refuse(const char *file, int state, struct err *err)
+static int refuse(const struct located *located, const char *file, int state, struct err *err)
 {
-    return err_set(err, ERR_BAD_CHECKPOINT, "the stored %s %s; `moe pull` of the model's name on the Hub repairs it",
-                   file, state == BLOB_MISSING ? "is missing" : "has changed, and no longer matches its hash");
+    if (state == BLOB_UNREADABLE)
+        return err_set(err, ERR_IO, "the stored %s: %s; if that persists, %s", file, err->msg, located->repair);
+    return err_set(err, ERR_BAD_CHECKPOINT, "the stored %s %s; %s", file,
+                   state == BLOB_MISSING ? "is missing" : "has changed, and no longer matches its hash",
+                   located->repair);
 }
 
 int located_verify(const struct located *located, struct verifying *verifying, struct err *err)
@@ -45,7 +49,7 @@ int located_verify(const struct located *located, struct verifying *verifying, s
         uint64_t size = 0;
         enum blob_state state = verify_recall(located->blobs, basename(path), &size);
         if (state == BLOB_MISSING || state == BLOB_DAMAGED)
-            return refuse(file, state, err);
+            return refuse(located, file, state, err);
         if (state == BLOB_UNVERIFIED && !json_get(unverified, basename(path))) {
             json_set_text(unverified, basename(path), file);
             total += size;
@@ -59,7 +63,7 @@ int located_verify(const struct located *located, struct verifying *verifying, s
     json_object_object_foreach (unverified, digest, name) {
         int state = verify_blob(located->blobs, digest, (struct verify_observer){ advance, verifying }, err);
         if (state != BLOB_INTACT)
-            return state < 0 ? -1 : refuse(json_str(name).at, state, err);
+            return state < 0 ? -1 : refuse(located, json_str(name).at, state, err);
     }
     return 0;
 }

@@ -131,6 +131,12 @@ static int resume(struct partial *partial, const char *model, struct err *err)
     return resumed ? save(partial, err) : start_over(partial, err);
 }
 
+bool partial_is_needless(const struct blobs *blobs, const struct entry *entry)
+{
+    return blobs_has(blobs, entry->digest.hex, entry->size) &&
+           (!entry->needs_repair || verify_recall(blobs, entry->digest.hex, NULL) == BLOB_INTACT);
+}
+
 int partial_open(struct blobs *blobs, const char *model, const struct entry *entry, struct watch *watch,
                  struct partial **ret, struct err *err)
 {
@@ -139,7 +145,7 @@ int partial_open(struct blobs *blobs, const char *model, const struct entry *ent
     *ret = NULL;
     if (lock(partial, err) < 0)
         return -1;
-    if (blobs_has(blobs, entry->digest.hex, entry->size))
+    if (partial_is_needless(blobs, entry))
         return 0;
     if (resume(partial, model, err) < 0)
         return -1;
@@ -241,9 +247,14 @@ bool partial_link(struct partial *partial, const char *path, const struct stat *
 {
     const char *digest = partial->entry->digest.hex;
     AUTO_FREE char *to = blobs_path(partial->blobs, digest, BLOB_WHOLE);
+    AUTO_FREE char *staged = blobs_path(partial->blobs, digest, BLOB_LINK);
     struct stat before, linked;
     if (stat(path, &before) < 0 || file_stamp(&before) != file_stamp(hashed) ||
-        linkat(AT_FDCWD, path, AT_FDCWD, to, AT_SYMLINK_FOLLOW) < 0)
+        linkat(AT_FDCWD, path, AT_FDCWD, staged, AT_SYMLINK_FOLLOW) < 0)
+        return false;
+    bool renamed = rename(staged, to) == 0;
+    unlink(staged); /* rename() leaves both names if they are one file */
+    if (!renamed)
         return false;
     /* The link itself moves the change time, so only the modification time can show a write in between. */
     if (stat(to, &linked) == 0 && linked.st_ino == hashed->st_ino && linked.st_mtim.tv_sec == hashed->st_mtim.tv_sec &&
@@ -261,7 +272,7 @@ struct json_object *partial_describe(const struct blobs *blobs, const char *dige
     struct json_object *row = json_object_new_object();
     json_set_text(row, "model", record->model);
     json_set_text(row, "file", record->file);
-    json_set_integer(row, "done_bytes", (int64_t)(blobs_has(blobs, digest, record->size) ? record->size : done));
+    json_set_integer(row, "done_bytes", (int64_t)(verify_is_usable(blobs, digest, record->size) ? record->size : done));
     json_set_integer(row, "total_bytes", (int64_t)record->size);
     return row;
 }

@@ -43,3 +43,6 @@ bool partial_link(struct partial *partial, const char *path, const struct stat *
 
 /* {model, file, done_bytes, total_bytes}, or NULL unless there is a record of weights: no others are worth keeping. */
 struct json_object *partial_describe(const struct blobs *blobs, const char *digest);
+
+/* Whether the store has the entry's blob, and no longer the copy that needs repair. */
+bool partial_is_needless(const struct blobs *blobs, const struct entry *entry);

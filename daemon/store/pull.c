@@ -71,6 +71,7 @@ static int enter(struct pull *pull, struct err *err)
 {
     const struct fetch *fetch = &pull->fetch;
     const char *name = fetch->name.usual;
+    json_set_text(fetch->summary, "repository", fetch->name.repo);
     struct registration registration = {
         name, name, fetch->id, fetch->summary, .revision = fetch->commit.hex, .files = fetch->files
     };
@@ -94,7 +95,7 @@ static int enter(struct pull *pull, struct err *err)
     pull->result = json_object_new_object();
     json_set_text(pull->result, "id", fetch->id);
     json_set_text(pull->result, "name", name);
-    json_set_flag(pull->result, "up_to_date", same && !fetch->added_blobs);
+    json_set_flag(pull->result, "up_to_date", same && fetch->stored_commit.hex[0] && !fetch->added_blobs);
     return 0;
 }
 
@@ -168,8 +169,12 @@ static int read_name(struct store *store, const char *text, struct fetch *fetch,
     }
     if (status < 0 || (found_folder(&found) && store_check_folder(found_folder(&found), err) < 0))
         return -1;
+    AUTO_FREE char *repair = NULL;
+    if (json_get(found.model, "revision") && store_repair_advice(store, found.model, found.spelling, &repair, err) < 0)
+        return -1;
     return err_set(err, ERR_INVALID_REQUEST,
-                   "%s is on this machine already; only a name such as hf.co/ORG/NAME is on the Hub", found.spelling);
+                   "%s is on this machine already; only a name such as hf.co/ORG/NAME is on the Hub%s%s",
+                   found.spelling, repair ? ". If it is damaged, " : "", repair ?: "");
 }
 
 int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,

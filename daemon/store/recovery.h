@@ -5,18 +5,25 @@
  *
  *     the database is ahead     a kill came between the writes, and the manifests are written again
  *     the manifests are ahead   the database is new, or has lost its write-ahead log, and is rebuilt from them
- *     neither                   an intact manifest wins, and one that is damaged or missing is written again
+ *     neither                   the database wins, unless the saved checksum shows that its rows have been altered
  *
- * A database that is corrupt is first moved to registry.db.damaged, and a new one takes its place. */
+ * A database that is corrupt is first moved to registry.db.damaged, and a new one takes its place.
+ *
+ * If a rebuild finds a name whose model is lost, it makes a placeholder with that model's id and no files. So the name
+ * and its settings stay, and work again once the model is pulled. Any other loss is described in registry.lost. */
 #pragma once
 
 #include "store/database.h"
+#include "store/manifests.h"
 
-MUST_USE int recovery_open(const char *home, sqlite3 **ret, struct err *err);
+MUST_USE int recovery_open(struct manifests *manifests, sqlite3 **ret, struct err *err);
+
+/* Saves the checksum of the rows, and closes the database, which may be NULL. */
+void recovery_close(struct manifests *manifests, sqlite3 *db);
 
 /* Makes the manifests hold exactly what the database does. */
-MUST_USE int recovery_write_manifests(const char *home, sqlite3 *db, struct err *err);
+MUST_USE int recovery_write_manifests(struct manifests *manifests, sqlite3 *db, struct err *err);
 
-/* Fails, with the cause, if registry.db is missing, corrupt or out of date. It changes nothing, and may run on any
- * thread or beside a daemon. */
-MUST_USE int recovery_check(const char *home, struct err *err);
+/* Fails, with the cause, if registry.db is missing, corrupt or out of date. Otherwise appends to `lost` what rebuilds
+ * have lost and the user has yet to restore. It changes nothing, and may run on any thread or beside a daemon. */
+MUST_USE int recovery_check(const char *home, struct buf *lost, struct err *err);

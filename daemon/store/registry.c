@@ -9,15 +9,15 @@
 #include <fcntl.h>
 
 struct registry {
-    char *home;
+    struct manifests *manifests;
     sqlite3 *db; /* NULL after a rebuild that failed */
 };
 
 int registry_open(const char *home, struct registry **ret, struct err *err)
 {
     AUTO(registry) *registry = xcalloc(1, sizeof *registry);
-    registry->home = xstrdup(home);
-    if (recovery_open(home, &registry->db, err) < 0)
+    registry->manifests = manifests_open(home);
+    if (recovery_open(registry->manifests, &registry->db, err) < 0)
         return -1;
     *ret = TAKE(registry);
     return 0;
@@ -27,15 +27,15 @@ void registry_close(struct registry *registry)
 {
     if (!registry)
         return;
-    sqlite3_close(registry->db);
-    free(registry->home);
+    recovery_close(registry->manifests, registry->db);
+    manifests_close(registry->manifests);
     free(registry);
 }
 
 void registry_flush(const struct registry *registry)
 {
     /* SQLite holds no lock on this file, so closing it here takes none away. */
-    AUTO_FREE char *path = xformat("%s/registry.db-wal", registry->home);
+    AUTO_FREE char *path = xformat("%s/registry.db-wal", manifests_home(registry->manifests));
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0)
         fdatasync(fd);
@@ -44,7 +44,7 @@ void registry_flush(const struct registry *registry)
 static int reopen(struct registry *registry, struct err *err)
 {
     sqlite3_close(TAKE(registry->db));
-    return recovery_open(registry->home, &registry->db, err);
+    return recovery_open(registry->manifests, &registry->db, err);
 }
 
 /* This and change() try once more if they find the database damaged, after it has been rebuilt. */
@@ -59,9 +59,10 @@ static int query(struct registry *registry, const char *sql, const char **values
 
 static int change(struct registry *registry, change_fn *apply, const void *argument, struct err *err)
 {
-    int status = registry->db ? transaction_run(registry->home, registry->db, apply, argument, err) : DATABASE_DAMAGED;
+    int status =
+        registry->db ? transaction_run(registry->manifests, registry->db, apply, argument, err) : DATABASE_DAMAGED;
     if (status == DATABASE_DAMAGED)
-        status = reopen(registry, err) ?: transaction_run(registry->home, registry->db, apply, argument, err);
+        status = reopen(registry, err) ?: transaction_run(registry->manifests, registry->db, apply, argument, err);
     return status < 0 ? err_wrap(err, "the registry") : 0;
 }
 
@@ -99,6 +100,7 @@ static int query_models(struct registry *registry, const char *sql, const char *
         struct json_object *model = json_item(*ret, i);
         AUTO(json_object) *summary = parse_map(model, "summary");
         json_object_object_del(model, "summary");
+        json_object_object_del(summary, "repository"); /* only registry_repository() gives that */
         json_object_object_foreach (summary, key, member)
             json_set(model, key, json_object_get(member));
     }
@@ -124,6 +126,20 @@ int registry_add_names(struct registry *registry, struct json_object *model, str
     json_set(model, "names", names);
     if (json_object_object_length(remotes) > 0)
         json_set(model, "remotes", TAKE(remotes));
+    return 0;
+}
+
+int registry_repository(struct registry *registry, const char *id, char **ret, struct err *err)
+{
+    AUTO(json_object) *row = NULL;
+    if (query_row(registry,
+                  "SELECT summary, (SELECT substr(name, 7) FROM names WHERE model = ?1 AND name LIKE 'hf.co/%'"
+                  "    ORDER BY rowid LIMIT 1) AS name FROM models WHERE id = ?1",
+                  WITH(id), &row, err) < 0)
+        return -1;
+    AUTO(json_object) *summary = parse_map(row, "summary");
+    const char *name = json_text(summary, "repository", json_text(row, "name", NULL));
+    *ret = name ? xstrndup(name, strcspn(name, ":@")) : NULL;
     return 0;
 }
 
@@ -268,7 +284,7 @@ static int put_model(struct transaction *transaction, const struct registration 
     if ((status = database_query(
              transaction->db,
              "INSERT INTO models (id, created, summary, revision, path) VALUES (?1, strftime('%s'), ?2, ?3, ?4)"
-             "ON CONFLICT (id) DO UPDATE SET summary = ?2, revision = ?3",
+             "ON CONFLICT (id) DO UPDATE SET summary = ?2, revision = ?3, path = ?4",
              WITH(new->id, summary, new->revision, new->path), NULL, err)) < 0 ||
         (status = rows_add_files(transaction->db, new->id, new->files, err)) < 0)
         return status;

@@ -27,6 +27,10 @@ MUST_USE int registry_model(struct registry *registry, const char *id, struct js
 /* Gives a model `names`, and `remotes` as {name: address} if another server answers for any of those. */
 MUST_USE int registry_add_names(struct registry *registry, struct json_object *model, struct err *err);
 
+/* The ORG/NAME that a model was pulled from, to be freed. For a model that an older release pulled, it is taken from
+ * its oldest Hub name, and is NULL if it has none. */
+MUST_USE int registry_repository(struct registry *registry, const char *id, char **ret, struct err *err);
+
 /* Returns how many names a model has, counting no further than 2. */
 MUST_USE int registry_count_names(struct registry *registry, const char *id, struct err *err);
 

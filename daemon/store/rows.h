@@ -9,6 +9,12 @@
 #include "store/database.h"
 #include "store/manifests.h"
 
+/* The summaries of the models that have no files: a remote name's, and the placeholder for one that a rebuild lost. */
+#define SUMMARY_REMOTE \
+    "{\"architecture\":\"remote\",\"weightless\":true,\"size_bytes\":0,\"capabilities\":[\"completion\",\"chat\"]}"
+#define SUMMARY_LOST \
+    "{\"architecture\":\"lost\",\"weightless\":true,\"size_bytes\":0,\"capabilities\":[\"completion\",\"chat\"]}"
+
 /* The manifest of one model's id or one name's key, or NULL if the registry has no such rows. */
 MUST_USE int rows_export(sqlite3 *db, enum manifest_kind kind, const char *key, struct json_object **ret,
                          struct err *err);
@@ -16,7 +22,7 @@ MUST_USE int rows_export(sqlite3 *db, enum manifest_kind kind, const char *key, 
 /* Gives {hash: manifest} for all of one kind. */
 MUST_USE int rows_export_all(sqlite3 *db, enum manifest_kind kind, struct json_object **ret, struct err *err);
 
-/* Replaces all rows, within the caller's transaction. A name whose model is not there keeps only its settings. */
+/* Replaces all rows, within the caller's transaction. Each name's model must be among them. */
 MUST_USE int rows_import_all(sqlite3 *db, struct json_object *const manifests[MANIFEST_KINDS], struct err *err);
 
 /* Adds [{name, size_bytes, digest}] to a model. */

@@ -31,7 +31,8 @@ static const char *const STEPS[] = {
     "INSERT INTO state (generation) VALUES (0);"
     /* Format 2 let a path have a remote, and let a name keep its remote when a tag moved it to local weights. The
      * second shows in a model without weights, whose id is made from the name, that the name has left. */
-    "UPDATE settings SET map = without_remote(key, map) WHERE key NOT IN (SELECT key FROM names) OR key IN"
+    "UPDATE settings SET map = without_remote(coalesce((SELECT path FROM models WHERE id = key), key), map)"
+    "    WHERE key NOT IN (SELECT key FROM names) OR key IN"
     "    (SELECT key FROM names JOIN models AS was ON was.id = id_of(key) JOIN models AS now ON now.id = model"
     "     WHERE coalesce(now.revision, now.path) IS NOT NULL);"
     "DELETE FROM settings WHERE map = '{}';"
@@ -56,8 +57,10 @@ static void without_remote(sqlite3_context *context, __attribute__((unused)) int
         return;
     }
     const char *key = text_of(values[0]);
-    log_warning("%s looked local, so its prompts no longer go to %s; `moe configure NAME --remote URL` sets a remote",
-                starts_with(key, "sha256:") ? "a path" : key, json_text(settings, "remote", ""));
+    /* A path's settings are kept under a hash, so the path itself is known only if it has a tag. */
+    log_warning("%s%s looked local, so its prompts no longer go to %s; `moe configure NAME --remote URL` sets a remote",
+                starts_with(key, "sha256:") ? "the path for which `moe show` gives the id " : "", key,
+                json_text(settings, "remote", ""));
     remote_settings_replace(settings, NULL);
     sqlite3_result_text(context, json_object_to_json_string_ext(settings, JSON_C_TO_STRING_PLAIN), -1,
                         SQLITE_TRANSIENT);

@@ -225,27 +225,56 @@ int store_files(struct store *store, const struct found *found, struct fileset *
     return 0;
 }
 
+int store_repair_advice(struct store *store, struct json_object *model, const char *name, char **ret, struct err *err)
+{
+    const char *id = json_text(model, "id", "");
+    AUTO_FREE char *repository = NULL;
+    AUTO(json_object) *files = NULL;
+    if (registry_repository(store->registry, id, &repository, err) < 0)
+        return -1;
+    AUTO_FREE char *hub_name = xformat("hf.co/%s", repository ?: "ORG/NAME");
+    if (starts_with(name, hub_name) && strchr(":@", name[strlen(hub_name)])) {
+        *ret = xformat("`moe pull %s` repairs it", name);
+        return 0;
+    }
+    /* Any other name stays with this very model, so the pull has to name its commit, and its GGUF if it is one. */
+    if (registry_files(store->registry, id, &files, err) < 0)
+        return -1;
+    const char *file = json_text(json_item(files, 0), "name", "");
+    bool has_label = part_name_is_gguf(file);
+    *ret = xformat("`moe pull %s%s%s@%s` repairs it%s", hub_name, has_label ? ":" : "", has_label ? file : "",
+                   json_text(model, "revision", ""), repository ? "" : ", with the repository that it came from");
+    return 0;
+}
+
 int store_locate(struct store *store, const char *name, struct located *ret, struct err *err)
 {
     AUTO_FOUND struct found found = { 0 };
-    struct fileset *files = NULL;
+    AUTO(fileset) *files = NULL;
+    char *repair = NULL;
     if (store_find(store, name, &found, err) < 0)
         return -1;
-    if (found_is_weightless(&found) && !found.by_name)
+    const char *folder = found_folder(&found);
+    if (!folder && strcmp(json_text(found.model, "architecture", ""), "lost") == 0)
+        return err_set(err, ERR_NOT_FOUND,
+                       "%s lost its model when the registry was rebuilt; `moe pull` or `moe tag` that model again",
+                       found.spelling);
+    if (!folder && found_is_weightless(&found) && !found.by_name)
         return err_set(err, ERR_NOT_FOUND,
                        "%s has no weights, and an id never reaches a remote server; give its name from `moe list`",
                        name);
-    if (found_is_weightless(&found))
+    if (!folder && found_is_weightless(&found))
         return err_set(err, ERR_NOT_FOUND, "%s has no weights and no server; configure its remote, or remove it",
                        found.spelling);
-    if (store_files(store, &found, &files, err) < 0)
+    if (store_files(store, &found, &files, err) < 0 ||
+        (!folder && store_repair_advice(store, found.model, found.spelling, &repair, err) < 0))
         return -1;
-    const char *folder = found_folder(&found);
     *ret = (struct located){
         .key = xstrdup(folder ? folder : json_text(found.model, "id", "")),
         .name = TAKE(found.spelling),
         .blobs = folder ? NULL : store->blobs,
-        .files = files,
+        .files = TAKE(files),
+        .repair = repair,
     };
     return 0;
 }

@@ -19,6 +19,7 @@ struct located {
     char *name;                /* the name that was asked for, in its usual spelling */
     const struct blobs *blobs; /* NULL if the files are the user's own */
     struct fileset *files;     /* of a local folder, not yet looked at */
+    char *repair;              /* the advice for a damaged file; NULL if the files are the user's own */
 };
 
 /* Resolves any spelling of a name to a stored or local model, with no network; any other is `not_found`. */
@@ -93,7 +94,8 @@ MUST_USE int store_check(struct store *store, bool hashes, const struct store_ca
                          struct err *err);
 void check_cancel(struct check *check);
 
-/* Fails if the registry of a home, which need not be open, is missing, corrupt or out of date. It changes nothing. */
+/* Fails if the registry of a home, which need not be open, is missing, corrupt or out of date, or if a rebuild has lost
+ * something. It changes nothing. */
 MUST_USE int store_check_registry(const char *home, struct err *err);
 
 struct pull;

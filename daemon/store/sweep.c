@@ -7,6 +7,7 @@
 #include "store/partial.h"
 #include "store/reserve.h"
 #include "store/unpacked.h"
+#include "store/verify.h"
 
 static void list_candidates(uv_work_t *request)
 {
@@ -54,7 +55,7 @@ static uint64_t sweep_one(const struct sweep *sweep, const char *digest, int64_t
     bool unwanted = size < 0 && (sweep->drop_unlisted || json_get(sweep->garbage, digest) ||
                                  blobs_exists(blobs, digest, BLOB_RECORD));
     enum blob_part first = unwanted ? BLOB_VERDICT : BLOB_PARTIAL;
-    if (sweep->drop_partials || (size >= 0 && blobs_has(blobs, digest, (uint64_t)size)))
+    if (sweep->drop_partials || (size >= 0 && verify_is_usable(blobs, digest, (uint64_t)size)))
         return blobs_delete(blobs, digest, first);
     AUTO(json_object) *unfinished = partial_describe(blobs, digest);
     return unfinished ? 0 : blobs_delete(blobs, digest, first);

@@ -8,14 +8,15 @@
 #include "store/manifests.h"
 
 struct transaction {
-    const char *home;
+    struct manifests *manifests;
     sqlite3 *db;
     struct json_object *keys[MANIFEST_KINDS]; /* those whose manifests the change affects, as an object's keys */
 };
 
 /* Calls `change`, which runs statements on `db` and calls transaction_touch(), and commits if that succeeds. */
 typedef int change_fn(struct transaction *transaction, const void *argument, struct err *err);
-MUST_USE int transaction_run(const char *home, sqlite3 *db, change_fn *change, const void *argument, struct err *err);
+MUST_USE int transaction_run(struct manifests *manifests, sqlite3 *db, change_fn *change, const void *argument,
+                             struct err *err);
 
 /* Notes that the rows of a model's id, or of a name's key, have been added, changed or deleted. */
 void transaction_touch(struct transaction *transaction, enum manifest_kind kind, const char *key);

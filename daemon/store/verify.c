@@ -36,6 +36,11 @@ enum blob_state verify_recall(const struct blobs *blobs, const char *digest, uin
     return strcmp(verdict.at, current) == 0 ? state : BLOB_UNVERIFIED;
 }
 
+bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t size)
+{
+    return blobs_has(blobs, digest, size) && verify_recall(blobs, digest, NULL) != BLOB_DAMAGED;
+}
+
 /* A verdict that is lost or cut short, as on a full disk, only means that the blob is hashed again. */
 static void note(const struct blobs *blobs, const char *digest, enum blob_state state, const struct stat *status)
 {
@@ -52,14 +57,13 @@ void verify_note_intact(const struct blobs *blobs, const char *digest, const str
     note(blobs, digest, BLOB_INTACT, status);
 }
 
-/* A file that cannot be read to its end is as damaged as one with the wrong bytes. */
 static int hash(int fd, uint64_t size, const char *digest, struct verify_observer observer, struct err *err)
 {
     AUTO(hasher) *hasher = hasher_new(strlen(digest), size);
     while (hasher->done < size) {
         uint64_t before = hasher->done;
         if (hasher_step(hasher, fd, size, err) < 0)
-            return BLOB_DAMAGED;
+            return BLOB_UNREADABLE;
         if (observer.advance(observer.context, hasher->done - before, err) < 0)
             return -1;
     }
@@ -83,7 +87,11 @@ static int try_blob(const struct blobs *blobs, const char *digest, struct verify
         return -1;
     if (stat(path, &after) < 0 || file_stamp(&before) != file_stamp(&after))
         return BLOB_UNVERIFIED;
-    note(blobs, digest, state, &before);
+    AUTO_FREE char *saved = blobs_path(blobs, digest, BLOB_VERDICT);
+    if (state == BLOB_UNREADABLE)
+        unlink(saved); /* so that the next use, or a pull, reads the blob again */
+    else
+        note(blobs, digest, state, &before);
     return state;
 }
 

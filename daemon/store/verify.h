@@ -8,10 +8,19 @@
 
 #include <sys/stat.h>
 
-enum blob_state { BLOB_MISSING, BLOB_UNVERIFIED, BLOB_INTACT, BLOB_DAMAGED };
+enum blob_state {
+    BLOB_MISSING,
+    BLOB_UNVERIFIED,
+    BLOB_INTACT,
+    BLOB_DAMAGED,    /* it does not match its digest */
+    BLOB_UNREADABLE, /* a read failed. That may pass, so it is never saved */
+};
 
 /* What is known without hashing. `ret_size` may be NULL. */
 enum blob_state verify_recall(const struct blobs *blobs, const char *digest, uint64_t *ret_size);
+
+/* Whether the blob is there, with this size, and is not known to be damaged. */
+bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t size);
 
 /* Notes that the file with this status, which has just become the blob, matches the digest. */
 void verify_note_intact(const struct blobs *blobs, const char *digest, const struct stat *status);
@@ -22,6 +31,7 @@ struct verify_observer {
     void *context;
 };
 
-/* Hashes the blob, whatever is known of it. Returns its state, which is not BLOB_UNVERIFIED, or -1. */
+/* Hashes the blob, whatever is known of it. Returns its state, which is not BLOB_UNVERIFIED, or -1. For BLOB_UNREADABLE
+ * it fills `err`. */
 MUST_USE int verify_blob(const struct blobs *blobs, const char *digest, struct verify_observer observer,
                          struct err *err);

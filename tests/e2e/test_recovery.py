@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import cli_fixtures
@@ -214,6 +216,124 @@ def test_a_removal_that_a_kill_cut_short_is_finished_by_the_next(start, daemon, 
     assert blobs(daemon) == {} and list((daemon.home / "verified").iterdir()) == []
 
 
+# Power cuts, and rebuilds that lose something
+
+
+def manifest_of(daemon, kind, key):
+    return daemon.home / "manifests" / kind / sha256(key.lower().encode())
+
+
+@pytest.mark.parametrize("generation", ["old", "new"])
+def test_a_name_is_not_moved_to_a_model_whose_manifest_is_empty(start, daemon, client, folder, hub, generation):
+    fill(client, hub)
+    before = state(client)
+    daemon.stop()
+    old = shutil.copytree(daemon.home, folder / "old", ignore=shutil.ignore_patterns("socket"))
+    daemon = start(HF_ENDPOINT=hub.url)
+    client = daemon.connect()
+    hub.publish(model_files("llama"))
+    moved = client.call("pull", model=NAME)["id"]
+    daemon.stop()
+    manifest_of(daemon, "models", moved).write_bytes(b"")
+    shutil.copy(old / "registry.db", daemon.home)
+    for path in (old / "manifests").iterdir():
+        if path.is_file() and generation == "old":
+            shutil.copy(path, daemon.home / "manifests")
+    assert state(start().connect()) == before
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_an_old_manifest_does_not_bring_back_a_remote(start, daemon, client, ending):
+    client.call("pull", model=NAME)
+    client.call("configure", model=NAME, settings=REMOTE)
+    old = manifest_of(daemon, "names", NAME).read_bytes()
+    client.call("configure", model=NAME, reset=True)
+    getattr(daemon, ending)()
+    manifest_of(daemon, "names", NAME).write_bytes(old)
+    assert start().connect().call("configure", model=NAME) == {}
+
+
+@pytest.fixture(scope="session")
+def disk_faults(tmp_path_factory):
+    """The variables that load disk_faults.c into a daemon."""
+    library = tmp_path_factory.mktemp("preload") / "disk_faults.so"
+    source = os.path.join(os.path.dirname(__file__), "preload/disk_faults.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, source], check=True)
+    return {"LD_PRELOAD": library, "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
+
+
+def test_the_generation_waits_for_the_disk_and_requests_do_not(start, folder, disk_faults):
+    daemon = start(**disk_faults, STALL_SYNCS_WHILE=str(folder / "stall"))
+    client, generation = daemon.connect(), daemon.home / "manifests/generation"
+    first = eventually(lambda: generation.exists() and generation.read_text())
+    (folder / "stall").touch()
+    try:
+        client.call("configure", model="far", settings=REMOTE)
+        for number in range(20):
+            client.call("tag", model="far", name=f"tag{number}")
+        assert generation.read_text() == first
+    finally:
+        (folder / "stall").unlink()
+    eventually(lambda: generation.read_text().startswith(f"{22:019}"))
+
+
+def test_an_old_home_that_loses_its_registry_says_so(start, folder, moe):
+    home = shutil.copytree(MODELS.parent / "homes/format2", folder / "home")
+    os.truncate(home / "registry.db", 5000)
+    daemon = start()
+    reports = [daemon.log.read_text(), problems(moe)["registry"]]
+    daemon.stop()
+    for report in [*reports, problems(moe)["registry"]]:
+        assert "lost the names and settings of all models" in report and "registry.db.damaged" in report
+    (home / "registry.lost").unlink()
+    assert problems(moe) == {}
+
+
+def test_the_names_of_a_lost_model_come_back_with_it(start, daemon, client, hub, moe):
+    fill(client, hub)
+    rows = {name: client.call("inspect", model=name) for name in (NAME, "a-copy", "folder", "far")}
+    daemon.stop()
+    for row in rows.values():
+        manifest_of(daemon, "models", row["id"]).write_bytes(b"")
+    DAMAGES["bad header"](daemon.home / "registry.db")
+    start().stop()
+    client = start(HF_ENDPOINT=hub.url).connect()
+    for report in daemon.log.read_text(), problems(moe)["registry"]:
+        assert all(word in report for word in (NAME, "A-Copy", "folder", "registry.db.damaged"))
+    assert "moe pull" in client.refused("not_found", "load", model="a-copy")
+    assert not client.call("pull", model=NAME)["up_to_date"]
+    client.call("tag", model=MODELS / "qwen2", name="folder")
+    for name, row in rows.items():
+        assert client.call("inspect", model=name) | {"created": 0} == row | {"created": 0}
+    assert problems(moe) == {} and runs(client, "a-copy") and runs(client, "folder")
+
+
+def test_a_name_that_is_lost_with_the_registry_is_reported(start, daemon, client, hub, moe):
+    fill(client, hub)
+    daemon.stop()
+    manifest_of(daemon, "names", "a-copy").write_bytes(b"")
+    (daemon.home / "registry.db").unlink()
+    assert "1 names with their settings" in start().log.read_text()
+    assert "1 names with their settings" in problems(moe)["registry"]
+
+
+def test_the_upgrade_names_the_path_that_loses_its_remote(start, folder):
+    home = shutil.copytree(MODELS.parent / "homes/format2", folder / "home")
+    tagged, untagged = ("sha256:" + sha256(path) for path in (b"/srv/tagged", b"/srv/untagged"))
+    with closing(sqlite3.connect(home / "registry.db")) as db, db:
+        db.execute("INSERT INTO models VALUES (?, 1, '{}', NULL, '/srv/tagged')", [tagged])
+        db.executemany("INSERT INTO settings VALUES (?, ?)", [(key, json.dumps(REMOTE)) for key in (tagged, untagged)])
+    log = start().log.read_text()
+    assert "/srv/tagged looked local" in log and f"{untagged} looked local" in log
+
+
+def test_the_id_of_a_remote_cannot_be_tagged(client):
+    client.call("configure", model="far", settings=REMOTE)
+    [row] = client.call("list")
+    assert "tag its name" in client.refused("invalid_request", "tag", model=row["id"], name="near")
+    assert client.call("list") == [row]
+
+
 # Blobs
 
 
@@ -316,3 +436,71 @@ def test_the_doctor_starts_a_daemon_to_verify_and_stops_at_ctrl_c(client, daemon
     terminal.expect("Verifying")
     terminal.sendintr()
     assert cli_fixtures.ending(terminal) == 130
+
+
+@pytest.mark.parametrize("passes", [True, False])
+def test_a_read_error_is_not_remembered(start, folder, hub, files, disk_faults, passes):
+    daemon = start(**disk_faults, HF_ENDPOINT=hub.url, FAIL_READS_OF=str(folder / "unreadable"))
+    client, blob = daemon.connect(), daemon.home / "blobs" / sha256(files[WEIGHTS])
+    client.call("pull", model=NAME)
+    os.link(blob, folder / "unreadable")
+    assert "Input/output error" in client.refused("io", "load", model=NAME)
+    if passes:
+        (folder / "unreadable").unlink()
+    else:
+        assert not client.call("pull", model=NAME)["up_to_date"]
+    assert runs(client)
+
+
+def test_a_damaged_blob_stays_until_it_is_replaced(client, daemon, hub, files):
+    client.call("pull", model=NAME)
+    damage(daemon.home / "blobs" / sha256(files[WEIGHTS]))
+    damaged = blobs(daemon)
+    request = hub_fixtures.stalled_pull(client, hub)
+    client.call("cancel", id=request)
+    client.wait_for_error("cancelled", request)
+    assert blobs(daemon) == damaged
+    hub.cdn.release()
+    client.wait(request := client.send("pull", model=NAME, stream=True))
+    assert hub_fixtures.progress(client, request)[0] >= hub_fixtures.STALL and runs(client)
+
+
+def test_a_remote_inspection_that_fails_deletes_nothing(client, daemon, folder, files):
+    config = write_cache(folder / ".cache/huggingface/hub", "Acme/Tiny", files) / "config.json"
+    client.call("pull", model=NAME)
+    for path in config, daemon.home / "blobs" / digest("config.json", files["config.json"]):
+        overwrite(path, 0, b"x")
+    damaged, env = blobs(daemon), {"HOME": str(folder), "HF_HUB_OFFLINE": "1"}
+    client.refused("bad_checkpoint", "inspect", model=NAME, remote=True, env=env)
+    assert blobs(daemon) == damaged
+
+
+@pytest.mark.parametrize("gguf", [False, True])
+def test_a_model_that_has_only_a_tag_gets_the_command_that_repairs_it(client, daemon, hub, moe, files, gguf):
+    weights = (MODELS.parent / "gguf/llama.gguf").read_bytes() if gguf else files[WEIGHTS]
+    if gguf:
+        hub.publish({"Q8_0/m-Q8_0.gguf": weights, "m-Q4_K_M.gguf": weights + b"\0"})
+    name = NAME + ":Q8_0" * gguf
+    client.call("pull", model=name)
+    client.call("tag", model=name, name="mine")
+    client.call("remove", model=name)
+    overwrite(daemon.home / "blobs" / sha256(weights), 0, b"x")
+    [advised] = re.findall("`moe pull (.*?)`", client.refused("bad_checkpoint", "load", model="mine"))
+    assert advised in client.refused("invalid_request", "pull", model="mine")
+    assert advised in moe.start("doctor").communicate()[0].decode()
+    client.call("pull", model=advised)
+    assert runs(client, "mine")
+
+
+def test_a_changed_blob_is_not_called_sound(client, daemon, moe, files):
+    client.call("pull", model=NAME)
+    blob = daemon.home / "blobs" / sha256(files[WEIGHTS])
+    blob.touch()
+    assert problems(moe) == {"models": f"{WEIGHTS} of {NAME} has changed since it was verified"}
+    assert problems(moe, "--verify") == problems(moe) == {}
+
+
+def test_an_offline_pull_does_not_call_a_damaged_model_unchanged(client, daemon, files):
+    client.call("pull", model=NAME)
+    damage(daemon.home / "blobs" / sha256(files[WEIGHTS]))
+    assert f"{WEIGHTS} is damaged" in client.refused("network", "pull", model=NAME, env={"HF_HUB_OFFLINE": "1"})
