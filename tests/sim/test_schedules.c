@@ -722,10 +722,8 @@ TEST(a_model_that_was_busy_in_a_shortage_goes_when_its_request_ends)
 {
     for (int tokens = 300; tokens < 320; tokens++) {
         begin_on_machine_of(100 * MB);
-        ms_taken(ask_anew(0, 1000, 1)); /* whose slabs have room for the next */
         struct ask *busy = ask_anew(0, 10, tokens);
-        busy->excused = true;
-        run_for_ms(2);
+        run_for_ms(5);
         toy_system.left = 10 * MB; /* with no notice from the kernel */
         wait_for(busy);
         idle_for_ms(200);
