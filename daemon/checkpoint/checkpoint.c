@@ -118,20 +118,6 @@ static int add_zarr(struct checkpoint *checkpoint, const struct fileset *files, 
     return 0;
 }
 
-static int add_gguf(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
-{
-    struct tensor *tensors;
-    size_t count;
-    if (gguf_parts_open(files, &checkpoint->gguf, err) < 0 || gguf_list(checkpoint->gguf, &tensors, &count, err) < 0)
-        return -1;
-    gguf_parts_drop_metadata(checkpoint->gguf);
-    checkpoint->bytes = checkpoint->gguf->bytes;
-    GROW(checkpoint->tensors, checkpoint->capacity, count);
-    for (size_t i = 0; i < count; i++)
-        checkpoint->tensors[checkpoint->count++] = &tensors[i];
-    return 0;
-}
-
 bool checkpoint_is_gguf(const struct fileset *files)
 {
     return fileset_chosen(files) || (!fileset_has(files, SINGLE) && !fileset_has(files, INDEX) &&
@@ -140,8 +126,6 @@ bool checkpoint_is_gguf(const struct fileset *files)
 
 static int add_tensors(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
 {
-    if (checkpoint_is_gguf(files))
-        return add_gguf(checkpoint, files, err);
     if (fileset_has(files, SINGLE))
         return add_file(checkpoint, files, SINGLE, NULL, err);
     AUTO(json_object) *index = NULL;
@@ -170,6 +154,25 @@ int checkpoint_open_file(const struct fileset *files, const char *name, struct c
 int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err)
 {
     return checkpoint_open_file(files, NULL, ret, err);
+}
+
+int checkpoint_open_gguf(const struct fileset *files, const struct gguf_layout *const *layouts, struct checkpoint **ret,
+                         struct err *err)
+{
+    AUTO(checkpoint) *checkpoint = xcalloc(1, sizeof *checkpoint);
+    struct tensor *tensors;
+    size_t count;
+    if (gguf_parts_open(files, &checkpoint->gguf, err) < 0 ||
+        gguf_list(checkpoint->gguf, layouts, &tensors, &count, err) < 0)
+        return -1;
+    gguf_parts_drop_metadata(checkpoint->gguf);
+    checkpoint->bytes = checkpoint->gguf->bytes;
+    GROW(checkpoint->tensors, checkpoint->capacity, count + 1);
+    for (size_t i = 0; i < count; i++)
+        checkpoint->tensors[checkpoint->count++] = &tensors[i];
+    qsort(checkpoint->tensors, checkpoint->count, sizeof *checkpoint->tensors, by_name);
+    *ret = TAKE(checkpoint);
+    return 0;
 }
 
 void checkpoint_free(struct checkpoint *checkpoint)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/fileset.h"
+#include "checkpoint/gguf/layout.h"
 #include "checkpoint/tensor.h"
 #include "checkpoint/zarr_unpack.h"
 
@@ -11,8 +12,10 @@ struct checkpoint;
  * come first. */
 bool checkpoint_is_gguf(const struct fileset *files);
 
-/* Reads the headers, and keeps the files open. */
+/* These read the headers, and keep the files open. The first is for any checkpoint that is not a GGUF. */
 MUST_USE int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err);
+MUST_USE int checkpoint_open_gguf(const struct fileset *files, const struct gguf_layout *const *layouts,
+                                  struct checkpoint **ret, struct err *err);
 MUST_USE int checkpoint_open_file(const struct fileset *files, const char *name, struct checkpoint **ret,
                                   struct err *err);  /* of safetensors */
 void checkpoint_free(struct checkpoint *checkpoint); /* accepts NULL */

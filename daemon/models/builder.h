@@ -56,14 +56,3 @@ struct linear builder_linear(struct builder *builder, const char *module, int ro
 struct rms_norm builder_norm(struct builder *builder, const char *module, int size, float epsilon);
 
 void builder_add_block(struct builder *builder, struct block block);
-
-/* The families. */
-void describe_gpt_oss(struct builder *builder);
-void describe_granitemoe(struct builder *builder);
-void describe_llama(struct builder *builder);
-void describe_mimo(struct builder *builder);
-void describe_nemotron_h(struct builder *builder);
-void describe_nemotron_h_omni(struct builder *builder);
-void describe_qwen2(struct builder *builder);
-void describe_qwen3(struct builder *builder);
-void describe_qwen3_moe(struct builder *builder);

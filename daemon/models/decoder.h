@@ -2,6 +2,7 @@
  * a feed-forward block. A family reads the common values, changes what differs, and builds. */
 #pragma once
 
+#include "models/family.h"
 #include "models/parts.h"
 
 struct decoder;
@@ -16,6 +17,7 @@ struct decoder {
     int first_sliding;          /* unless the config has layer_types */
     bool qkv_bias, out_bias, mlp_bias, head_norms;
     decoder_fn *attend, *feed_forward;
+    const char *prefix;            /* of the embedding, the layers and the last norm: "model." */
     const char *feed_forward_name; /* "mlp" */
 };
 
@@ -32,6 +34,9 @@ struct decoder decoder_read(struct builder *builder, struct fallbacks fallbacks)
 
 /* Qwen's keys for a sliding window. */
 void decoder_read_window(struct builder *builder, struct decoder *decoder);
+
+/* Granite's four multipliers: of the embedding, the attention scores, each block's output and the logits. */
+void decoder_read_multipliers(struct builder *builder, struct decoder *decoder);
 
 /* Which of two values the config's list of that key has for the layer; the fallback if there is no such list. */
 bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,

@@ -1,26 +1,27 @@
 #include "models/family.h"
 
-#include "models/tower_builder.h"
+#define EACH_FAMILY(X) \
+    X(gpt_oss)         \
+    X(granitemoe)      \
+    X(llama)           \
+    X(mimo_v2)         \
+    X(mimo_v2_flash)   \
+    X(nemotron_h)      \
+    X(nemotron_h_omni) \
+    X(qwen2)           \
+    X(qwen3)           \
+    X(qwen3_moe)
 
-static const struct family {
-    const char *model_type;
-    void (*describe)(struct builder *builder);
-    sense_fn *mm_config[MODALITY_COUNT];
-} families[] = {
-    { "gpt_oss", describe_gpt_oss },
-    { "granitemoe", describe_granitemoe },
-    { "llama", describe_llama },
-    { "mimo_v2", describe_mimo, { describe_mimo_vision, describe_mimo_audio } },
-    { "mimo_v2_flash", describe_mimo },
-    { "nemotron_h", describe_nemotron_h },
-    { "nemotron_h_omni", describe_nemotron_h_omni, { describe_nemotron_h_vision } },
-    { "NemotronH_Nano_Omni_Reasoning_V3", describe_nemotron_h_omni, { describe_nemotron_h_vision } },
-    { "qwen2", describe_qwen2 },
-    { "qwen3", describe_qwen3 },
-    { "qwen3_moe", describe_qwen3_moe },
-};
+#define DECLARATION(name) extern const struct family family_##name;
+#define ADDRESS(name) &family_##name,
+#define LAYOUT(name) &family_##name.gguf,
 
-static const struct family *find_family(struct json_object *config, struct err *err)
+EACH_FAMILY(DECLARATION)
+static const struct family *const families[] = { EACH_FAMILY(ADDRESS) };
+const struct gguf_layout *const family_gguf_layouts[] = { EACH_FAMILY(LAYOUT) NULL };
+
+/* Also gives the family's own copy of the config's model_type. */
+static const struct family *find_family(struct json_object *config, const char **ret_type, struct err *err)
 {
     const char *type = json_text(config, "model_type", NULL);
     if (!type) {
@@ -29,9 +30,11 @@ static const struct family *find_family(struct json_object *config, struct err *
     }
     AUTO_BUF struct buf known = { 0 };
     for (size_t i = 0; i < COUNT(families); i++) {
-        if (strcmp(families[i].model_type, type) == 0)
-            return &families[i];
-        buf_format(&known, "%s%s", i ? ", " : "", families[i].model_type);
+        for (size_t j = 0; j < COUNT(families[i]->model_types) && (*ret_type = families[i]->model_types[j]); j++) {
+            if (strcmp(*ret_type, type) == 0)
+                return families[i];
+            buf_format(&known, "%s%s", known.size ? ", " : "", *ret_type);
+        }
     }
     err_write(err, ERR_UNSUPPORTED, "the architecture \"%.80s\" is not supported; moed runs %s", type, known.at);
     return NULL;
@@ -66,12 +69,13 @@ static void read_quantization(struct builder *builder)
 int family_describe(struct json_object *config, const struct checkpoint *checkpoint, struct model **ret,
                     struct err *err)
 {
-    const struct family *family = find_family(config, err);
+    const char *type;
+    const struct family *family = find_family(config, &type, err);
     if (!family)
         return -1;
 
     AUTO(model) *model = xcalloc(1, sizeof *model);
-    *model = (struct model){ family->model_type, .embedding_scale = 1, .logit_scale = 1 };
+    *model = (struct model){ .family = type, .embedding_scale = 1, .logit_scale = 1 };
     struct builder builder = { .model = model, .config = config, .checkpoint = checkpoint };
     builder_add(&builder, (struct weight){ 0 }); /* which stands for none */
     read_quantization(&builder);
@@ -89,11 +93,12 @@ struct multimodal *family_describe_multimodal(struct json_object *config, const 
 {
     struct multimodal *multimodal = xcalloc(1, sizeof *multimodal);
     struct builder trunk = { model, config, checkpoint };
-    const struct family *family = find_family(config, &trunk.fault);
+    const char *type;
+    const struct family *family = find_family(config, &type, &trunk.fault);
     read_quantization(&trunk);
     for (enum modality modality = 0; family && modality < MODALITY_COUNT; modality++)
-        if (family->mm_config[modality])
+        if (family->encoders[modality])
             tower_describe((struct tower_builder){ builder_beside(&trunk), files, multimodal }, modality,
-                           family->mm_config[modality]);
+                           family->encoders[modality]);
     return multimodal;
 }

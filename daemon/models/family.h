@@ -1,7 +1,19 @@
 /* family.h: from config.json and the names of tensors to a model description. */
 #pragma once
 
-#include "models/tower.h"
+#include "checkpoint/gguf/layout.h"
+#include "models/tower_builder.h"
+
+/* Each family's file defines one of these, as family_NAME, and family.c lists it. */
+struct family {
+    const char *model_types[2]; /* the values of config.json's model_type */
+    void (*describe)(struct builder *builder);
+    sense_fn *encoders[MODALITY_COUNT];
+    struct gguf_layout gguf; /* zeroed if llama.cpp has no architecture of its own for the family */
+};
+
+/* The layouts of all families, and then NULL. */
+extern const struct gguf_layout *const family_gguf_layouts[];
 
 /* The model borrows from the checkpoint. With no checkpoint the config alone is checked, and the model's weights are
  * placeholders. */

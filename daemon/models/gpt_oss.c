@@ -1,5 +1,6 @@
 /* gpt-oss: biases throughout, a sink for each head, a window in every other layer, and experts with a clamped SwiGLU.
  */
+#include "checkpoint/gguf/architecture.h"
 #include "models/decoder.h"
 
 static void attend(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
@@ -25,7 +26,7 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
     parts_router(builder, mixture, builder_either(builder, "router", "router.linear"), true);
 }
 
-void describe_gpt_oss(struct builder *builder)
+static void describe_gpt_oss(struct builder *builder)
 {
     AUTO(json_object) *yarn = json_tokener_parse("{\"rope_type\": \"yarn\", \"factor\": 32, \"truncate\": false}");
     struct decoder decoder = decoder_read(
@@ -39,3 +40,37 @@ void describe_gpt_oss(struct builder *builder)
     /* OpenAI asks for these in the gpt-oss repository's README, and its checkpoints state none. */
     builder->model->advice = (struct sampling_advice){ .temperature = 1, .top_p = 1 };
 }
+
+static const struct gguf_key keys[] = {
+    { "expert_count", "num_local_experts", GGUF_REQUIRED_SIZE },
+    { "expert_feed_forward_length", "intermediate_size" },
+    { "attention.sliding_window", "sliding_window", GGUF_REQUIRED_SIZE },
+    { 0 },
+};
+
+static const struct gguf_name names[] = {
+    { "attn_norm.", "input_layernorm." },
+    { "post_attention_norm.", "post_attention_layernorm." },
+    { "attn_sinks.weight", "self_attn.sinks" },
+    { "ffn_gate_inp.", "mlp.router.", .biased = true },
+    { 0 },
+};
+
+/* Older files do not say whether YaRN's bounds are rounded, and gpt-oss was published without that. */
+static void fix_config(struct gguf_model *model, struct json_object *config)
+{
+    if (!gguf_setting(model, "rope.scaling.yarn_truncate"))
+        json_set_flag(json_get(config, "rope_scaling"), "truncate", false);
+}
+
+const struct family family_gpt_oss = {
+    .model_types = { "gpt_oss" },
+    .describe = describe_gpt_oss,
+    .gguf.architectures = { "gpt-oss" },
+    .gguf.model_type = "gpt_oss",
+    .gguf.modules = { { "", names, .biased = true },
+                      { "self_attn.", gguf_attention, .biased = true },
+                      { "mlp.", gguf_experts, .biased = true } },
+    .gguf.keys = { keys },
+    .gguf.fix_config = fix_config,
+};

@@ -10,14 +10,34 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
     parts_router(builder, &block->mixture, builder_either(builder, "router.layer", "router"), false);
 }
 
-void describe_granitemoe(struct builder *builder)
+static void describe_granitemoe(struct builder *builder)
 {
     struct decoder decoder = decoder_read(builder, (struct fallbacks){ 0 });
     decoder.feed_forward = feed_forward;
     decoder.feed_forward_name = "block_sparse_moe";
-    decoder.attention.scale = config_positive(builder, "attention_multiplier", 1); /* in place of 1 / sqrt(size) */
-    decoder.residual_scale = config_positive(builder, "residual_multiplier", 1);
-    builder->model->embedding_scale = config_positive(builder, "embedding_multiplier", 1);
-    builder->model->logit_scale = 1 / config_positive(builder, "logits_scaling", 1);
+    decoder_read_multipliers(builder, &decoder);
     decoder_build(builder, &decoder);
 }
+
+static const struct gguf_key keys[] = {
+    { "expert_count", "num_local_experts", GGUF_REQUIRED_SIZE },
+    { 0 },
+};
+
+static const struct gguf_name router[] = {
+    { "ffn_gate_inp.", "router." },
+    { 0 },
+};
+
+const struct family family_granitemoe = {
+    .model_types = { "granitemoe" },
+    .describe = describe_granitemoe,
+    .gguf.architectures = { "granitemoe" },
+    .gguf.model_type = "granitemoe",
+    .gguf.modules = { { "", gguf_norms },
+                      { "self_attn.", gguf_attention, .biased = true },
+                      { "block_sparse_moe.", router },
+                      { "block_sparse_moe.", gguf_experts } },
+    .gguf.keys = { keys, gguf_multiplier_keys },
+    .gguf.permuted_qk = true,
+};

@@ -1,6 +1,7 @@
 /* MiMo-V2: full and sliding layers with heads and rotations of their own, keys wider than values, and DeepSeek's
  * router. Xiaomi's configs have flat keys, with `swa_` before a sliding layer's; transformers' have lists and sections.
  */
+#include "checkpoint/gguf/architecture.h"
 #include "models/decoder.h"
 
 #include "models/rope.h"
@@ -154,7 +155,7 @@ static bool add_drafter(struct builder *trunk, const struct decoder *decoder, in
     return builder_add_drafter(trunk, builder);
 }
 
-void describe_mimo(struct builder *builder)
+static void describe_mimo(struct builder *builder)
 {
     struct fallbacks fallbacks = { 131072, { .head_dim = 192, .v_head_dim = 128 } };
     fallbacks.epsilon = config_positive(builder, "layernorm_epsilon", 1e-5);
@@ -166,3 +167,56 @@ void describe_mimo(struct builder *builder)
     for (int i = 0; builder->checkpoint && i < MAX_DRAFTERS && add_drafter(builder, &decoder, i); i++)
         continue;
 }
+
+static const struct gguf_key keys[] = {
+    { "attention.head_count_kv" }, /* it differs by layer, so fix_config() reads it */
+    { "attention.sliding_window", "sliding_window", GGUF_REQUIRED_SIZE },
+    { "rope.freq_base_swa", "swa_rope_theta", GGUF_NUMBER },
+    { "attention.value_scale", "attention_value_scale", GGUF_NUMBER },
+    { 0 },
+};
+
+static const struct gguf_name names[] = {
+    { "attn_output.", "self_attn.o_proj." },
+    { "attn_sinks.weight", "self_attn.sinks" },
+    { "exp_probs_b.bias", "mlp.gate.e_score_correction_bias" },
+    { 0 },
+};
+
+static void fix_config(struct gguf_model *model, struct json_object *config)
+{
+    struct json_object *sliding = json_object_new_array(), *sparse = json_object_new_array();
+    for (int layer = 0; layer < model->layers; layer++) {
+        bool slides = gguf_layer_size(model, "attention.sliding_window_pattern", layer, GGUF_REQUIRED);
+        json_object_array_add(sliding, json_object_new_int(slides));
+        json_object_array_add(sparse, json_object_new_int(gguf_layer_has(model, layer, "ffn_gate_inp.weight")));
+        json_set_integer(config, slides ? "swa_num_key_value_heads" : "num_key_value_heads",
+                         gguf_layer_size(model, "attention.head_count_kv", layer, model->heads));
+        const char *sinks = slides ? "add_swa_attention_sink_bias" : "add_full_attention_sink_bias";
+        json_set_flag(config, sinks,
+                      json_flag(config, sinks, false) || gguf_layer_has(model, layer, "attn_sinks.weight"));
+    }
+    json_set(config, "hybrid_layer_pattern", sliding);
+    json_set(config, "moe_layer_freq", sparse);
+}
+
+const struct family family_mimo_v2 = {
+    .model_types = { "mimo_v2" },
+    .describe = describe_mimo,
+    .encoders = { describe_mimo_vision, describe_mimo_audio },
+    .gguf.architectures = { "mimo2" },
+    .gguf.model_type = "mimo_v2",
+    .gguf.modules = { { "", gguf_norms },
+                      { "", names },
+                      { "self_attn.", gguf_attention, .biased = true },
+                      { "mlp.", gguf_mlp },
+                      { "mlp.", gguf_experts } },
+    .gguf.keys = { keys, gguf_sigmoid_router_keys },
+    .gguf.partial_rope = true,
+    .gguf.fix_config = fix_config,
+};
+
+const struct family family_mimo_v2_flash = {
+    .model_types = { "mimo_v2_flash" },
+    .describe = describe_mimo,
+};

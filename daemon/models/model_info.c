@@ -21,8 +21,9 @@ static int fill(struct model_info *info, const struct fileset *files, const stru
         return -1;
     if (depth >= MODEL_INFO_WHOLE) {
         model_free(TAKE(info->model));
-        if (checkpoint_open(files, &info->checkpoint, err) < 0 ||
-            family_describe(info->config, info->checkpoint, &info->model, err) < 0)
+        int status = documents == files ? checkpoint_open(files, &info->checkpoint, err)
+                                        : checkpoint_open_gguf(files, family_gguf_layouts, &info->checkpoint, err);
+        if (status < 0 || family_describe(info->config, info->checkpoint, &info->model, err) < 0)
             return -1;
         info->multimodal = family_describe_multimodal(info->config, documents, info->checkpoint, info->model);
     }
@@ -33,7 +34,7 @@ static int fill_from_gguf(struct model_info *info, const struct fileset *files, 
                           struct err *err)
 {
     struct fileset *documents = NULL;
-    int status = gguf_documents(files, depth >= MODEL_INFO_TEXT, &documents, err);
+    int status = gguf_documents(files, family_gguf_layouts, depth >= MODEL_INFO_TEXT, &documents, err);
     if (status < 0 || (status = fill(info, files, documents, depth, err)) < 0)
         gguf_reword(files, err);
     fileset_free(documents);

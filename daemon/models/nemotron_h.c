@@ -1,29 +1,16 @@
 /* Nemotron-H: each layer is one block of Mamba-2, attention with no rotation, an MLP or a mixture. The Omni models hold
  * one under `language_model`. */
+#include "checkpoint/gguf/architecture.h"
+#include "models/family.h"
 #include "models/parts.h"
 
 #include <math.h>
-
-enum { MAX_STATES = 1024, MAX_SCAN_HEADS = 4096 };
 
 static const struct activation relu2 = { ACTIVATION_RELU2 };
 
 static float read_epsilon(struct builder *builder)
 {
     return config_positive(builder, "layer_norm_epsilon", 1e-5);
-}
-
-/* JSON has no infinity, so transformers writes {"__float__": "Infinity"}. */
-static float step_limit(struct builder *builder, size_t index, float fallback)
-{
-    struct json_object *limits = json_get(builder->config, "time_step_limit"), *item = json_item(limits, index);
-    if (!limits)
-        return fallback;
-    double limit =
-        json_is_number(item) ? json_object_get_double(item) : strtod(json_text(item, "__float__", "NaN"), NULL);
-    if (!(limit >= 0))
-        config_refuse(builder, "time_step_limit", limits, "two numbers from 0");
-    return (float)limit;
 }
 
 static struct scan_shape read_scan_shape(struct builder *builder)
@@ -42,24 +29,11 @@ static struct scan_shape read_scan_shape(struct builder *builder)
 
 static void add_mamba(struct builder *builder, struct block *block)
 {
-    struct mamba *mamba = &block->mamba;
     block->mixer = MIXER_MAMBA;
     config_expect(builder, "mamba_hidden_act", (const char *[]){ "silu", "swish", NULL });
-    mamba->shape = read_scan_shape(builder);
-    mamba->dt_min = step_limit(builder, 0, 0);
-    mamba->dt_max = step_limit(builder, 1, INFINITY);
-
-    int heads = mamba->shape.heads, width = scan_width(&mamba->shape), convolved = scan_convolved(&mamba->shape);
-    bool biased = config_flag(builder, "use_bias", false) || builder_has(builder, "in_proj.bias");
-    mamba->in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->width, biased);
-    mamba->out = builder_linear(builder, "out_proj", builder->model->width, width, biased);
-    mamba->kernel = builder_vector(builder, "conv1d.weight", convolved, mamba->shape.taps);
-    if (config_flag(builder, config_key(builder, "use_conv_bias", "mamba_conv_bias"), true))
-        mamba->kernel_bias = builder_vector(builder, "conv1d.bias", convolved, 1);
-    mamba->A_log = builder_vector(builder, "A_log", heads, 1);
-    mamba->D = builder_vector(builder, "D", heads, 1);
-    mamba->dt_bias = builder_vector(builder, "dt_bias", heads, 1);
-    mamba->norm = builder_norm(builder, "norm", width, read_epsilon(builder));
+    block->mamba = parts_mamba(builder, read_scan_shape(builder), config_flag(builder, "use_bias", false),
+                               config_flag(builder, config_key(builder, "use_conv_bias", "mamba_conv_bias"), true),
+                               read_epsilon(builder));
 }
 
 static void add_attention(struct builder *builder, struct block *block)
@@ -180,12 +154,12 @@ static void describe_within(struct builder *builder, const char *root)
         add_drafter(builder, root);
 }
 
-void describe_nemotron_h(struct builder *builder)
+static void describe_nemotron_h(struct builder *builder)
 {
     describe_within(builder, "");
 }
 
-void describe_nemotron_h_omni(struct builder *builder)
+static void describe_nemotron_h_omni(struct builder *builder)
 {
     const char *key = config_key(builder, "llm_config", "text_config");
     struct json_object *inner = json_get(builder->config, key);
@@ -196,3 +170,75 @@ void describe_nemotron_h_omni(struct builder *builder)
     builder->config = inner;
     describe_within(builder, "language_model.");
 }
+
+static const struct gguf_key keys[] = {
+    { "attention.layer_norm_epsilon", "layer_norm_epsilon", GGUF_NUMBER },
+    { "attention.layer_norm_rms_epsilon", "layer_norm_epsilon", GGUF_NUMBER },
+    { "ssm.conv_kernel", "conv_kernel", GGUF_REQUIRED_SIZE },
+    { "ssm.state_size", "ssm_state_size", GGUF_REQUIRED_SIZE },
+    { "ssm.group_count", "n_groups", GGUF_REQUIRED_SIZE },
+    { "ssm.time_step_rank", "mamba_num_heads", GGUF_REQUIRED_SIZE },
+    { "expert_shared_feed_forward_length", "moe_shared_expert_intermediate_size" },
+    { "moe_latent_size", "moe_latent_size" },
+    { 0 },
+};
+
+static const struct gguf_name norm[] = {
+    { "attn_norm.", "norm." },
+    { 0 },
+};
+
+static const struct gguf_name feed_forward[] = {
+    { "ffn_up.", "up_proj.", .biased = true },
+    { "ffn_down.", "down_proj.", .biased = true },
+    { "ffn_gate_inp.", "gate." },
+    { "exp_probs_b.bias", "gate.e_score_correction_bias" },
+    { "ffn_up_exps.", "experts.up_proj." },
+    { "ffn_down_exps.", "experts.down_proj." },
+    { "ffn_up_shexp.", "shared_experts.up_proj." },
+    { "ffn_down_shexp.", "shared_experts.down_proj." },
+    { "ffn_latent_down.", "fc1_latent_proj." },
+    { "ffn_latent_up.", "fc2_latent_proj." },
+    { 0 },
+};
+
+/* A layer's kind shows in which of its sizes are zero. */
+static void fix_config(struct gguf_model *model, struct json_object *config)
+{
+    AUTO_BUF struct buf pattern = { 0 };
+    for (int layer = 0; layer < model->layers; layer++) {
+        if (gguf_layer_size(model, "feed_forward_length", layer, GGUF_REQUIRED))
+            buf_add(&pattern, str_of(json_get(config, "n_routed_experts") ? "E" : "-"));
+        else
+            buf_add(&pattern,
+                    str_of(gguf_layer_size(model, "attention.head_count_kv", layer, GGUF_REQUIRED) ? "*" : "M"));
+    }
+    json_set_text(config, "hybrid_override_pattern", pattern.at);
+    json_set_integer(config, "mamba_head_dim",
+                     gguf_size(model, "ssm.inner_size", GGUF_REQUIRED) /
+                         MAX(json_integer(config, "mamba_num_heads", 1), 1));
+    json_set_flag(config, "use_conv_bias", gguf_any_layer_has(model, "ssm_conv1d.bias"));
+    json_set_flag(config, "norm_topk_prob", gguf_number(gguf_setting(model, "expert_weights_norm"), 0, 0) != 0);
+}
+
+const struct family family_nemotron_h = {
+    .model_types = { "nemotron_h" },
+    .describe = describe_nemotron_h,
+    .gguf.architectures = { "nemotron_h", "nemotron_h_moe" },
+    .gguf.model_type = "nemotron_h",
+    .gguf.modules = { { "", norm },
+                      { "mixer.", gguf_attention, .biased = true },
+                      { "mixer.", gguf_mamba, .biased = true },
+                      { "mixer.", feed_forward, .biased = true } },
+    .gguf.keys = { keys, gguf_sigmoid_router_keys },
+    .gguf.embedding = "model.embeddings.weight",
+    .gguf.norm = "model.norm_f.weight",
+    .gguf.no_rope = true,
+    .gguf.fix_config = fix_config,
+};
+
+const struct family family_nemotron_h_omni = {
+    .model_types = { "nemotron_h_omni", "NemotronH_Nano_Omni_Reasoning_V3" },
+    .describe = describe_nemotron_h_omni,
+    .encoders = { describe_nemotron_h_vision },
+};

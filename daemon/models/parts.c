@@ -1,5 +1,7 @@
 #include "models/parts.h"
 
+#include <math.h>
+
 void parts_read_sizes(struct builder *builder, int context)
 {
     struct model *model = builder->model;
@@ -129,4 +131,37 @@ void parts_sigmoid_router(struct builder *builder, struct mixture *mixture)
                      routing->groups, routing->topk_groups);
     parts_router(builder, mixture, "gate", false);
     mixture->score_bias = builder_vector(builder, "gate.e_score_correction_bias", mixture->count, 1);
+}
+
+/* JSON has no infinity, so transformers writes {"__float__": "Infinity"}. */
+static float step_limit(struct builder *builder, size_t index, float fallback)
+{
+    struct json_object *limits = json_get(builder->config, "time_step_limit"), *item = json_item(limits, index);
+    if (!limits)
+        return fallback;
+    double limit =
+        json_is_number(item) ? json_object_get_double(item) : strtod(json_text(item, "__float__", "NaN"), NULL);
+    if (!(limit >= 0))
+        config_refuse(builder, "time_step_limit", limits, "two numbers from 0");
+    return (float)limit;
+}
+
+struct mamba parts_mamba(struct builder *builder, struct scan_shape shape, bool biased, bool conv_biased, float epsilon)
+{
+    struct mamba mamba = { .shape = shape };
+    mamba.dt_min = step_limit(builder, 0, 0);
+    mamba.dt_max = step_limit(builder, 1, INFINITY);
+
+    int heads = shape.heads, width = scan_width(&shape), convolved = scan_convolved(&shape);
+    biased |= builder_has(builder, "in_proj.bias");
+    mamba.in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->width, biased);
+    mamba.out = builder_linear(builder, "out_proj", builder->model->width, width, biased);
+    mamba.kernel = builder_vector(builder, "conv1d.weight", convolved, shape.taps);
+    if (conv_biased)
+        mamba.kernel_bias = builder_vector(builder, "conv1d.bias", convolved, 1);
+    mamba.A_log = builder_vector(builder, "A_log", heads, 1);
+    mamba.D = builder_vector(builder, "D", heads, 1);
+    mamba.dt_bias = builder_vector(builder, "dt_bias", heads, 1);
+    mamba.norm = builder_norm(builder, "norm", width, epsilon);
+    return mamba;
 }

@@ -40,3 +40,10 @@ void parts_sigmoid_router(struct builder *builder, struct mixture *mixture);
 /* Finds the experts, in whichever layout they are. Where gate and up are one tensor, they are its halves unless they
  * are `interleaved`, as gpt-oss has them. */
 void parts_experts(struct builder *builder, struct mixture *mixture, bool interleaved);
+
+/* Limits on a config's Mamba-2 layers. */
+enum { MAX_STATES = 1024, MAX_SCAN_HEADS = 4096 };
+
+/* Mamba-2, with the config's time_step_limit. `biased` is for its two projections. */
+struct mamba parts_mamba(struct builder *builder, struct scan_shape shape, bool biased, bool conv_biased,
+                         float epsilon);

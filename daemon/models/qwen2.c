@@ -1,7 +1,7 @@
 /* Qwen2 and Qwen2.5: Llama with biased queries, keys and values. */
 #include "models/decoder.h"
 
-void describe_qwen2(struct builder *builder)
+static void describe_qwen2(struct builder *builder)
 {
     struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768 });
     decoder.qkv_bias = true;
@@ -9,3 +9,19 @@ void describe_qwen2(struct builder *builder)
     decoder_read_window(builder, &decoder);
     decoder_build(builder, &decoder);
 }
+
+static const struct gguf_name unbiased_output[] = {
+    { "attn_output.", "o_proj." },
+    { 0 },
+};
+
+const struct family family_qwen2 = {
+    .model_types = { "qwen2" },
+    .describe = describe_qwen2,
+    .gguf.architectures = { "qwen2" },
+    .gguf.model_type = "qwen2",
+    .gguf.modules = { { "", gguf_norms },
+                      { "self_attn.", unbiased_output },
+                      { "self_attn.", gguf_attention, .biased = true },
+                      { "mlp.", gguf_mlp } },
+};

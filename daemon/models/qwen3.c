@@ -1,7 +1,7 @@
 /* Qwen3: Llama with a norm on each head's query and key, and in its MoE a mixture in most layers or all. */
 #include "models/decoder.h"
 
-void describe_qwen3(struct builder *builder)
+static void describe_qwen3(struct builder *builder)
 {
     struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768, { .head_dim = 128 } });
     decoder.head_norms = true;
@@ -32,7 +32,7 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
     parts_router(builder, &block->mixture, "gate", false);
 }
 
-void describe_qwen3_moe(struct builder *builder)
+static void describe_qwen3_moe(struct builder *builder)
 {
     struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768 });
     decoder.head_norms = true;
@@ -41,3 +41,37 @@ void describe_qwen3_moe(struct builder *builder)
     decoder.first_sliding = 0;
     decoder_build(builder, &decoder);
 }
+
+static const struct gguf_name head_norms[] = {
+    { "attn_q_norm.", "q_norm." },
+    { "attn_k_norm.", "k_norm." },
+    { 0 },
+};
+
+const struct family family_qwen3 = {
+    .model_types = { "qwen3" },
+    .describe = describe_qwen3,
+    .gguf.architectures = { "qwen3" },
+    .gguf.model_type = "qwen3",
+    .gguf.modules = { { "", gguf_norms },
+                      { "self_attn.", gguf_attention, .biased = true },
+                      { "self_attn.", head_norms },
+                      { "mlp.", gguf_mlp } },
+};
+
+static const struct gguf_key keys[] = {
+    { "expert_count", "num_local_experts", GGUF_REQUIRED_SIZE },
+    { 0 },
+};
+
+const struct family family_qwen3_moe = {
+    .model_types = { "qwen3_moe" },
+    .describe = describe_qwen3_moe,
+    .gguf.architectures = { "qwen3moe" },
+    .gguf.model_type = "qwen3_moe",
+    .gguf.modules = { { "", gguf_norms },
+                      { "self_attn.", gguf_attention, .biased = true },
+                      { "self_attn.", head_norms },
+                      { "mlp.", gguf_experts } },
+    .gguf.keys = { keys },
+};

@@ -4,69 +4,53 @@
 
 enum { MAX_BLOCKS = 1024, MAX_SIZE = 1 << 30 };
 
-static const struct architecture {
-    const char *name, *model_type;
-    enum gguf_family family;
-} architectures[] = {
-    { "gpt-oss", "gpt_oss", GGUF_GPT_OSS },
-    { "granitemoe", "granitemoe", GGUF_GRANITE_MOE },
-    { "llama", "llama", GGUF_LLAMA },
-    { "mimo2", "mimo_v2", GGUF_MIMO },
-    { "nemotron_h", "nemotron_h", GGUF_NEMOTRON_H },
-    { "nemotron_h_moe", "nemotron_h", GGUF_NEMOTRON_H },
-    { "qwen2", "qwen2", GGUF_QWEN2 },
-    { "qwen3", "qwen3", GGUF_QWEN3 },
-    { "qwen3moe", "qwen3_moe", GGUF_QWEN3_MOE },
-};
-
-static const struct architecture *find_architecture(const struct gguf_header *header, struct err *err)
+static int find_layout(struct gguf_model *model, const struct gguf_layout *const *layouts, struct err *err)
 {
+    const struct gguf_header *header = &model->parts->header;
     struct str type = gguf_text(gguf_find(header, "general.type"), "model");
     struct str name = gguf_text(gguf_find(header, "general.architecture"), "");
-    if (!str_equal(type, str_of("model"))) {
-        err_write(err, ERR_UNSUPPORTED, "its general.type is \"%.*s\", so it is not a model; give the model's own file",
-                  (int)MIN(str_valid_utf8(type), 40), type.at);
-        return NULL;
-    }
-    if (str_equal(name, str_of("gptoss"))) {
-        err_write(err, ERR_UNSUPPORTED,
-                  "it is gpt-oss in Ollama's own layout, which moed does not read; use hf.co/ggml-org/gpt-oss-20b-GGUF "
-                  "or another file for llama.cpp");
-        return NULL;
-    }
+    if (!str_equal(type, str_of("model")))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "its general.type is \"%.*s\", so it is not a model; give the model's own file",
+                       (int)MIN(str_valid_utf8(type), 40), type.at);
+    if (str_equal(name, str_of("gptoss")))
+        return err_set(
+            err, ERR_UNSUPPORTED,
+            "it is gpt-oss in Ollama's own layout, which moed does not read; use hf.co/ggml-org/gpt-oss-20b-GGUF "
+            "or another file for llama.cpp");
     AUTO_BUF struct buf known = { 0 };
-    for (size_t i = 0; i < COUNT(architectures); i++) {
-        if (str_equal(name, str_of(architectures[i].name)))
-            return &architectures[i];
-        buf_format(&known, "%s%s", i ? ", " : "", architectures[i].name);
+    for (; (model->layout = *layouts); layouts++) {
+        for (size_t i = 0; i < COUNT(model->layout->architectures) && model->layout->architectures[i]; i++) {
+            model->architecture = model->layout->architectures[i];
+            if (str_equal(name, str_of(model->architecture)))
+                return 0;
+            buf_format(&known, "%s%s", known.size ? ", " : "", model->architecture);
+        }
     }
-    err_write(err, ERR_UNSUPPORTED, "the architecture \"%.*s\" is not supported; in GGUF moed runs %s",
-              (int)MIN(str_valid_utf8(name), 80), name.at, known.at);
-    return NULL;
+    return err_set(err, ERR_UNSUPPORTED, "the architecture \"%.*s\" is not supported; in GGUF moed runs %s",
+                   (int)MIN(str_valid_utf8(name), 80), name.at, known.at);
 }
 
 /* Each of these would give wrong answers if it were passed over. */
 static void refuse_variants(struct gguf_model *model)
 {
-    if (model->family == GGUF_LLAMA && gguf_size(model, "expert_count", 0) > 0)
-        gguf_fail(model, ERR_UNSUPPORTED, "it is a llama with experts, as Mixtral is, which moed does not run");
     if (gguf_number(gguf_setting(model, "attention.causal"), 0, 1) == 0)
         gguf_fail(model, ERR_UNSUPPORTED, "its attention is not causal, so it cannot write text");
     if (gguf_find(&model->parts->header, "prism.hadamard.version"))
         gguf_fail(model, ERR_UNSUPPORTED, "its weights are rotated by a Hadamard transform, which moed does not undo");
 }
 
-int gguf_model_of(const struct gguf_parts *parts, struct gguf_model *ret, struct err *err)
+int gguf_model_of(const struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct gguf_model *ret,
+                  struct err *err)
 {
-    const struct architecture *known = find_architecture(&parts->header, err);
-    if (!known)
+    struct gguf_model model = { .parts = parts, .layers = 1 };
+    if (find_layout(&model, layouts, err) < 0)
         return -1;
-    struct gguf_model model = { parts, known->name, known->model_type, known->family, .layers = 1 };
     model.all_layers = gguf_size(&model, "block_count", GGUF_REQUIRED);
     int layers = model.all_layers - gguf_size(&model, "nextn_predict_layers", 0);
     if (layers < 1 || model.all_layers > MAX_BLOCKS)
-        gguf_fail(&model, ERR_BAD_CHECKPOINT, "%s.block_count gives %d layers, and must give from 1 to %d", known->name,
-                  layers, MAX_BLOCKS);
+        gguf_fail(&model, ERR_BAD_CHECKPOINT, "%s.block_count gives %d layers, and must give from 1 to %d",
+                  model.architecture, layers, MAX_BLOCKS);
     else
         model.layers = layers;
 
@@ -119,4 +103,12 @@ bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name)
 {
     AUTO_FREE char *whole = xformat("blk.%d.%s", layer, name);
     return gguf_parts_find(model->parts, whole) != NULL;
+}
+
+bool gguf_any_layer_has(const struct gguf_model *model, const char *name)
+{
+    for (int layer = 0; layer < model->layers; layer++)
+        if (gguf_layer_has(model, layer, name))
+            return true;
+    return false;
 }

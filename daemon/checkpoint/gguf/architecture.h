@@ -1,25 +1,14 @@
-/* architecture.h: llama.cpp's architectures that are families of ours, and the metadata under their names. */
+/* architecture.h: finds a GGUF's layout by its architecture, and reads the metadata under that name. */
 #pragma once
 
+#include "checkpoint/gguf/layout.h"
 #include "checkpoint/gguf/parts.h"
-
-/* As bits, so that a table's row can be for several. */
-enum gguf_family {
-    GGUF_LLAMA = 1,
-    GGUF_QWEN2 = 2,
-    GGUF_QWEN3 = 4,
-    GGUF_QWEN3_MOE = 8,
-    GGUF_GRANITE_MOE = 16,
-    GGUF_GPT_OSS = 32,
-    GGUF_MIMO = 64,
-    GGUF_NEMOTRON_H = 128,
-};
 
 /* The first fault sticks, and later calls give harmless values. */
 struct gguf_model {
     const struct gguf_parts *parts;
-    const char *architecture, *model_type;
-    enum gguf_family family;
+    const char *architecture;
+    const struct gguf_layout *layout;
     int layers;     /* that we run */
     int all_layers; /* with those that predict further tokens, which come last */
     int heads, head_dim, v_head_dim;
@@ -28,8 +17,9 @@ struct gguf_model {
 
 #define gguf_fail(model, code, ...) err_write_first(&(model)->fault, code, __VA_ARGS__)
 
-/* It borrows the parts. The message does not name the file. */
-MUST_USE int gguf_model_of(const struct gguf_parts *parts, struct gguf_model *ret, struct err *err);
+/* `layouts` ends with NULL. The model borrows the parts. The message does not name the file. */
+MUST_USE int gguf_model_of(const struct gguf_parts *parts, const struct gguf_layout *const *layouts,
+                           struct gguf_model *ret, struct err *err);
 
 /* The key is without the architecture's name and the dot. NULL if it is not there. */
 const struct gguf_value *gguf_setting(const struct gguf_model *model, const char *key);
@@ -44,3 +34,4 @@ int gguf_size(struct gguf_model *model, const char *key, int fallback);
 
 /* Whether there is a tensor blk.LAYER.NAME. */
 bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name);
+bool gguf_any_layer_has(const struct gguf_model *model, const char *name);

@@ -12,22 +12,24 @@ static int pass_on_fault(const struct gguf_model *model, struct err *err)
     return err_wrap(err, "%s", model->parts->name);
 }
 
-int gguf_list(struct gguf_parts *parts, struct tensor **ret, size_t *ret_count, struct err *err)
+int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct tensor **ret,
+              size_t *ret_count, struct err *err)
 {
     struct gguf_model model;
-    if (gguf_model_of(parts, &model, err) < 0)
+    if (gguf_model_of(parts, layouts, &model, err) < 0)
         return err_wrap(err, "%s", parts->name);
     *ret = gguf_tensors(&model, &parts->arena, ret_count);
     return pass_on_fault(&model, err);
 }
 
-int gguf_documents(const struct fileset *files, bool with_text, struct fileset **ret, struct err *err)
+int gguf_documents(const struct fileset *files, const struct gguf_layout *const *layouts, bool with_text,
+                   struct fileset **ret, struct err *err)
 {
     AUTO(gguf_parts) *parts = NULL;
     struct gguf_model model;
     if (gguf_parts_open(files, &parts, err) < 0)
         return -1;
-    if (gguf_model_of(parts, &model, err) < 0)
+    if (gguf_model_of(parts, layouts, &model, err) < 0)
         return err_wrap(err, "%s", parts->name);
 
     AUTO(fileset) *documents = fileset_new();

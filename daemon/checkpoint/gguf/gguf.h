@@ -1,14 +1,18 @@
 /* gguf.h: a GGUF model as the checkpoint that it was converted from, so that nothing above knows llama.cpp's names.
- * The files may be headers alone (fileset_add_head()), which is enough to tell whether the model can run. */
+ * The files may be headers alone (fileset_add_head()), which is enough to tell whether the model can run.
+ * `layouts` lists those of every family, and ends with NULL. */
 #pragma once
 
+#include "checkpoint/gguf/layout.h"
 #include "checkpoint/gguf/parts.h"
 
 /* Lists its tensors, which the parts then own. */
-MUST_USE int gguf_list(struct gguf_parts *parts, struct tensor **ret, size_t *ret_count, struct err *err);
+MUST_USE int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct tensor **ret,
+                       size_t *ret_count, struct err *err);
 
 /* Its config.json, and `with_text` its generation_config.json, tokenizer.json and tokenizer_config.json. */
-MUST_USE int gguf_documents(const struct fileset *files, bool with_text, struct fileset **ret, struct err *err);
+MUST_USE int gguf_documents(const struct fileset *files, const struct gguf_layout *const *layouts, bool with_text,
+                            struct fileset **ret, struct err *err);
 
 /* Rewords an error that names those documents, since the user has no such files, or that starts with the file that the
  * user named, since the caller will say that. */

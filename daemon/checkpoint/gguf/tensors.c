@@ -4,61 +4,6 @@
 
 #include <ctype.h>
 
-enum {
-    ALL = ~0,
-    DECODERS = ~GGUF_NEMOTRON_H,
-    PAIRED = GGUF_LLAMA | GGUF_GRANITE_MOE, /* llama.cpp turns neighbouring elements of their heads, and not halves */
-    QWEN3 = GGUF_QWEN3 | GGUF_QWEN3_MOE,
-    DENSE = GGUF_LLAMA | GGUF_QWEN2 | GGUF_QWEN3 | GGUF_MIMO | GGUF_NEMOTRON_H,
-    SPARSE = GGUF_QWEN3_MOE | GGUF_GRANITE_MOE | GGUF_GPT_OSS | GGUF_MIMO | GGUF_NEMOTRON_H,
-};
-
-/* Where in a layer a tensor is. */
-enum module { LAYER, ATTENTION, FEED_FORWARD };
-
-/* A name that ends in a dot stands for the weight, and for the bias in the families that heed one. */
-static const struct renaming {
-    const char *from, *to;
-    enum module module;
-    int families, biased;
-} renamings[] = {
-    { "attn_norm.", "input_layernorm.", LAYER, DECODERS },
-    { "ffn_norm.", "post_attention_layernorm.", LAYER, DECODERS & ~GGUF_GPT_OSS },
-    { "post_attention_norm.", "post_attention_layernorm.", LAYER, GGUF_GPT_OSS },
-    { "attn_norm.", "norm.", LAYER, GGUF_NEMOTRON_H },
-
-    { "attn_q.", "q_proj.", ATTENTION, ALL, ALL },
-    { "attn_k.", "k_proj.", ATTENTION, ALL, ALL },
-    { "attn_v.", "v_proj.", ATTENTION, ALL, ALL },
-    { "attn_output.", "o_proj.", ATTENTION, ALL, ~(GGUF_QWEN2 | GGUF_MIMO) },
-    { "attn_q_norm.", "q_norm.", ATTENTION, QWEN3 },
-    { "attn_k_norm.", "k_norm.", ATTENTION, QWEN3 },
-    { "attn_sinks.weight", "sinks", ATTENTION, GGUF_GPT_OSS | GGUF_MIMO },
-
-    { "ffn_gate.", "gate_proj.", FEED_FORWARD, DENSE &DECODERS, GGUF_LLAMA },
-    { "ffn_up.", "up_proj.", FEED_FORWARD, DENSE, GGUF_LLAMA | GGUF_NEMOTRON_H },
-    { "ffn_down.", "down_proj.", FEED_FORWARD, DENSE, GGUF_LLAMA | GGUF_NEMOTRON_H },
-
-    { "ffn_gate_inp.", "router.", FEED_FORWARD, GGUF_GRANITE_MOE | GGUF_GPT_OSS, GGUF_GPT_OSS },
-    { "ffn_gate_inp.", "gate.", FEED_FORWARD, SPARSE },
-    { "exp_probs_b.bias", "gate.e_score_correction_bias", FEED_FORWARD, GGUF_MIMO | GGUF_NEMOTRON_H },
-    { "ffn_gate_exps.", "experts.gate_proj.", FEED_FORWARD, SPARSE &DECODERS, GGUF_GPT_OSS },
-    { "ffn_up_exps.", "experts.up_proj.", FEED_FORWARD, SPARSE, GGUF_GPT_OSS },
-    { "ffn_down_exps.", "experts.down_proj.", FEED_FORWARD, SPARSE, GGUF_GPT_OSS },
-    { "ffn_up_shexp.", "shared_experts.up_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
-    { "ffn_down_shexp.", "shared_experts.down_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
-    { "ffn_latent_down.", "fc1_latent_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
-    { "ffn_latent_up.", "fc2_latent_proj.", FEED_FORWARD, GGUF_NEMOTRON_H },
-
-    { "ssm_in.", "in_proj.", ATTENTION, GGUF_NEMOTRON_H, ALL },
-    { "ssm_out.", "out_proj.", ATTENTION, GGUF_NEMOTRON_H, ALL },
-    { "ssm_conv1d.", "conv1d.", ATTENTION, GGUF_NEMOTRON_H, ALL },
-    { "ssm_norm.", "norm.", ATTENTION, GGUF_NEMOTRON_H },
-    { "ssm_dt.bias", "dt_bias", ATTENTION, GGUF_NEMOTRON_H },
-    { "ssm_a", "A_log", ATTENTION, GGUF_NEMOTRON_H },
-    { "ssm_d", "D", ATTENTION, GGUF_NEMOTRON_H },
-};
-
 struct listing {
     struct gguf_model *model;
     struct arena *arena;
@@ -66,35 +11,26 @@ struct listing {
     size_t count;
 };
 
-static const char *module_name(enum gguf_family family, enum module module)
+/* The first row for the tensor blk.LAYER.NAME, and its module; or NULL. */
+static const struct gguf_name *find_row(const struct gguf_layout *layout, const char *name,
+                                        const struct gguf_module **ret_module)
 {
-    if (module == LAYER)
-        return "";
-    if (family == GGUF_NEMOTRON_H)
-        return "mixer.";
-    return module == ATTENTION ? "self_attn." : family == GGUF_GRANITE_MOE ? "block_sparse_moe." : "mlp.";
-}
-
-/* What the tensor blk.LAYER.NAME was called, to be freed; NULL if the family has no such tensor. */
-static char *rename_in_layer(enum gguf_family family, int layer, const char *name)
-{
-    for (const struct renaming *row = renamings; row < renamings + COUNT(renamings); row++) {
-        if (!(row->families & family) || !starts_with(name, row->from))
-            continue;
-        const char *rest = name + strlen(row->from);
-        bool is_part = strcmp(rest, "weight") == 0 || (row->biased & family && strcmp(rest, "bias") == 0);
-        if (ends_with(row->from, ".") ? is_part : !*rest)
-            return xformat("model.layers.%d.%s%s%s", layer, module_name(family, row->module), row->to, rest);
+    for (const struct gguf_module *module = layout->modules; module < layout->modules + GGUF_MAX_MODULES; module++) {
+        for (const struct gguf_name *row = module->names; row && row->from; row++) {
+            *ret_module = module;
+            if (ends_with(row->from, ".") ? starts_with(name, row->from) : strcmp(name, row->from) == 0)
+                return row;
+        }
     }
     return NULL;
 }
 
-static const char *rename_outside_layers(enum gguf_family family, const char *name)
+static const char *rename_outside_layers(const struct gguf_layout *layout, const char *name)
 {
     if (strcmp(name, "token_embd.weight") == 0)
-        return family == GGUF_NEMOTRON_H ? "model.embeddings.weight" : "model.embed_tokens.weight";
+        return layout->embedding ?: "model.embed_tokens.weight";
     if (strcmp(name, "output_norm.weight") == 0)
-        return family == GGUF_NEMOTRON_H ? "model.norm_f.weight" : "model.norm.weight";
+        return layout->norm ?: "model.norm.weight";
     return strcmp(name, "output.weight") == 0 ? "lm_head.weight" : NULL;
 }
 
@@ -117,20 +53,28 @@ static void add(struct listing *listing, struct tensor tensor, const char *name)
 static void add_to_layer(struct listing *listing, struct tensor tensor, int layer, const char *name)
 {
     struct gguf_model *model = listing->model;
-    if (model->family & PAIRED && (starts_with(name, "attn_q.") || starts_with(name, "attn_k."))) {
+    const struct gguf_module *module;
+    const struct gguf_name *row = find_row(model->layout, name, &module);
+    const char *rest = row ? name + strlen(row->from) : "";
+    if (!row ||
+        (*rest && strcmp(rest, "weight") != 0 && !(row->biased && module->biased && strcmp(rest, "bias") == 0))) {
+        add(listing, tensor, NULL);
+        return;
+    }
+    if (model->layout->permuted_qk && (starts_with(name, "attn_q.") || starts_with(name, "attn_k."))) {
         tensor.paired_rows = model->head_dim;
         if (model->head_dim < 2 || model->head_dim % 2 || tensor.rank > 2 || tensor.shape[0] % model->head_dim ||
             tensor.size % (uint64_t)tensor.shape[0])
             gguf_fail(model, ERR_BAD_CHECKPOINT, "tensor %s is not made of heads of %d rows; convert the model again",
                       tensor.name, model->head_dim);
-    } else if (strcmp(name, "ssm_a") == 0) {
+    } else if (row->change == GGUF_NEGATIVE_EXP) {
         tensor.exponentiated = true;
         if (strcmp(tensor.dtype, "F32") != 0)
             gguf_fail(model, ERR_UNSUPPORTED, "tensor %s is %s, and must be F32", tensor.name, tensor.dtype);
-    } else if (starts_with(name, "ssm_norm.") && tensor.rank == 2) { /* a row for each group */
+    } else if (row->change == GGUF_GROUPED && tensor.rank == 2) {
         tensor.shape[0] *= tensor.shape[--tensor.rank];
     }
-    AUTO_FREE char *original = rename_in_layer(model->family, layer, name);
+    AUTO_FREE char *original = xformat("model.layers.%d.%s%s%s", layer, module->prefix, row->to, rest);
     add(listing, tensor, original);
 }
 
@@ -179,12 +123,13 @@ struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_
     struct listing listing = { model, arena, arena_alloc(arena, 3 * parts->count + 1, sizeof *listing.tensors) };
     for (const struct tensor *tensor = parts->tensors; tensor < parts->tensors + parts->count; tensor++) {
         const char *name = "";
+        const struct gguf_module *module;
         int layer = layer_of(model, tensor->name, &name);
         if (layer >= model->layers || is_passed_over(tensor->name))
             continue;
         if (layer < 0)
-            add(&listing, *tensor, rename_outside_layers(model->family, tensor->name));
-        else if (starts_with(name, "attn_qkv."))
+            add(&listing, *tensor, rename_outside_layers(model->layout, tensor->name));
+        else if (starts_with(name, "attn_qkv.") && !find_row(model->layout, name, &module))
             add_fused(&listing, *tensor, layer, name + strlen("attn_qkv."));
         else
             add_to_layer(&listing, *tensor, layer, name);
