@@ -1,8 +1,8 @@
 #include "client/flag.h"
 
-#include "client/console.h"
-#include "client/input.h"
-#include "client/table.h"
+#include "client/term/console.h"
+#include "client/term/input.h"
+#include "client/term/table.h"
 
 #include <ctype.h>
 #include <errno.h>

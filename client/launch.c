@@ -1,8 +1,8 @@
 #include "client/launch.h"
 
-#include "client/console.h"
-#include "client/interrupt.h"
-#include "client/place.h"
+#include "client/model_path.h"
+#include "client/term/console.h"
+#include "client/term/interrupt.h"
 #include "proto/paths.h"
 #include "proto/spawn.h"
 

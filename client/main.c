@@ -1,10 +1,10 @@
 /* moe: finds the verb and runs it. */
-#include "client/complete.h"
-#include "client/console.h"
-#include "client/interrupt.h"
-#include "client/spelling.h"
-#include "client/table.h"
-#include "client/verb.h"
+#include "client/cmd/complete.h"
+#include "client/cmd/verb.h"
+#include "client/suggest.h"
+#include "client/term/console.h"
+#include "client/term/interrupt.h"
+#include "client/term/table.h"
 #include "proto/spawn.h"
 
 static int help(const struct invocation *call);

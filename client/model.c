@@ -1,11 +1,11 @@
 #include "client/model.h"
 
-#include "client/console.h"
-#include "client/display.h"
-#include "client/lookup.h"
-#include "client/meter.h"
-#include "client/place.h"
-#include "client/units.h"
+#include "client/model_lookup.h"
+#include "client/model_path.h"
+#include "client/term/console.h"
+#include "client/term/display.h"
+#include "client/term/progress_bar.h"
+#include "client/term/units.h"
 #include "proto/hub_env.h"
 
 #include <fnmatch.h>

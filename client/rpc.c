@@ -1,8 +1,8 @@
 #include "client/rpc.h"
 
-#include "client/console.h"
-#include "client/interrupt.h"
 #include "client/launch.h"
+#include "client/term/console.h"
+#include "client/term/interrupt.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 #include "client/settings.h"
 
-#include "client/console.h"
-#include "client/notation.h"
-#include "client/table.h"
+#include "client/term/console.h"
+#include "client/term/json_print.h"
+#include "client/term/table.h"
 #include "proto/names.h"
 
 #include <inttypes.h>

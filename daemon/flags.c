@@ -1,10 +1,10 @@
 #include "flags.h"
 
 #include "base/file.h"
-#include "base/mem.h"
-#include "base/str.h"
 #include "proto/conf.h"
 #include "proto/paths.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <ctype.h>
 #include <getopt.h>

@@ -1,6 +1,6 @@
 #include "restart.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <fcntl.h>
 #include <stdio.h>

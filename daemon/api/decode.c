@@ -1,7 +1,7 @@
 #include "api/decode.h"
 
-#include "base/mem.h"
 #include "engine/sequence.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 #include <uv.h>

@@ -1,7 +1,7 @@
 #include "api/forward.h"
 
 #include "api/settings.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "remote/chunks.h"
 #include "remote/forward_media.h"
 #include "remote/remote_post.h"

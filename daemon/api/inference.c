@@ -4,7 +4,7 @@
 #include "api/forward.h"
 #include "api/settings.h"
 #include "api/status.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <openssl/sha.h>
 

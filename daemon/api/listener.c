@@ -1,7 +1,7 @@
 #include "api/listener.h"
 
 #include "base/log.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <errno.h>
 #include <string.h>

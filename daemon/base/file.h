@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/str.h"
+#include "proto/util/str.h"
 
 #include <sys/stat.h>
 

@@ -1,8 +1,8 @@
 #include "base/fileset.h"
 
 #include "base/file.h"
-#include "base/mem.h"
 #include "base/part_name.h"
+#include "proto/util/mem.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/str.h"
 #include "proto/number.h"
+#include "proto/util/str.h"
 #include "proto/wire.h"
 
 /* JSON in UTF-8. A byte-order mark, comments and trailing commas are let pass, and numbers keep their digits.

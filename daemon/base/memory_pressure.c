@@ -1,8 +1,8 @@
 /* The interfaces are those of the kernel's accounting/psi.rst, cgroup-v2.rst and cgroup-v1/memory.rst. */
 #include "base/memory_pressure.h"
 
-#include "base/mem.h"
 #include "base/system_memory.h"
+#include "proto/util/mem.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

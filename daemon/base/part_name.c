@@ -1,6 +1,6 @@
 #include "base/part_name.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <fnmatch.h>
 #include <strings.h>

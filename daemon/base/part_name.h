@@ -1,7 +1,7 @@
 /* part_name.h: the names of a split GGUF's files, STEM-00001-of-00003.gguf and so on. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 /* It borrows the name. One that is not of that form is the first of one, and all stem. */
 struct part_name {

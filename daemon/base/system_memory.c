@@ -1,8 +1,8 @@
 /* libuv cannot do this: before 1.45 it counts the page cache as used, and knows only the root of cgroup v1. */
 #include "base/system_memory.h"
 
-#include "base/mem.h"
-#include "base/str.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "checkpoint/checkpoint.h"
 
-#include "base/annex.h"
+#include "base/derived_dir.h"
 #include "base/file.h"
 #include "checkpoint/gguf/gguf.h"
 #include "checkpoint/safetensors.h"

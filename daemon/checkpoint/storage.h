@@ -2,9 +2,9 @@
  * types and shapes of tensors, which takes no reading, and later reads its rows as one of the kernels' encodings. */
 #pragma once
 
-#include "base/mem.h"
 #include "checkpoint/checkpoint.h"
 #include "kernels/matrix.h"
+#include "proto/util/mem.h"
 
 /* What a model calls for. */
 struct sought {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/fileset.h"
-#include "base/mem.h"
 #include "checkpoint/tensor.h"
+#include "proto/util/mem.h"
 
 enum zarr_type { ZARR_BF16, ZARR_F16, ZARR_F32, ZARR_OTHER };
 

@@ -3,7 +3,7 @@
  * end, and the header goes last, into room that was left for it. */
 #include "checkpoint/zarr_unpack.h"
 
-#include "base/annex.h"
+#include "base/derived_dir.h"
 #include "base/file.h"
 #include "checkpoint/zarr_reader.h"
 #include "checkpoint/zarr_values.h"

@@ -1,6 +1,6 @@
 #include "engine/sampler.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <float.h>
 #include <math.h>

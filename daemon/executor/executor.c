@@ -1,7 +1,7 @@
 #include "executor/executor.h"
 
-#include "base/mem.h"
 #include "executor/batch_queue.h"
+#include "proto/util/mem.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 #include "executor/job.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/grammar/cursor.h"
 #include "text/reply.h"
 

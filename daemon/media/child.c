@@ -1,10 +1,10 @@
 #include "media/child.h"
 
 #include "base/file.h"
-#include "base/mem.h"
 #include "media/cancel.h"
 #include "media/video.h"
 #include "proto/spawn.h"
+#include "proto/util/mem.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Stockham's form, which takes one pass for each prime factor and leaves the bins in order. */
 #include "media/fft.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 

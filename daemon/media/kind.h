@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/str.h"
+#include "proto/util/str.h"
 
 /* Who can decode it. */
 enum reader { READER_NONE, READER_JPEG, READER_PNG, READER_WEBP, READER_SNDFILE, READER_MPG123, READER_FFMPEG };

@@ -1,8 +1,8 @@
 /* As torchaudio's MelSpectrogram with power = 1. */
 #include "media/sound.h"
 
-#include "base/mem.h"
 #include "media/fft.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 

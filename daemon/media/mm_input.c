@@ -1,8 +1,8 @@
 #include "media/mm_input.h"
 
-#include "base/mem.h"
 #include "media/cancel.h"
 #include "media/kind.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 #include <sys/param.h>

@@ -1,9 +1,9 @@
 #include "media/origin.h"
 
-#include "base/mem.h"
 #include "media/address.h"
 #include "media/payload.h"
 #include "media/web.h"
+#include "proto/util/mem.h"
 
 #include <curl/curl.h>
 #include <strings.h>

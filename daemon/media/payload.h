@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/str.h"
+#include "proto/util/str.h"
 
 MUST_USE int payload_refuse_size(size_t limit, struct err *err);
 

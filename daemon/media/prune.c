@@ -1,7 +1,7 @@
 /* Drops the rows of a video that differ least from the same place in the pair of frames before. */
 #include "media/mm_input.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
  * billion numbers for 44,101 Hz. Nearly all are zero, and only the others are kept here. */
 #include "media/resample.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * F32 where torch rounds them (ATen's UpSampleKernel.cpp): across a photograph that can be a tenth of a level. */
 #include "media/picture.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 #include "media/video.h"
 
-#include "base/mem.h"
 #include "media/child.h"
 #include "media/ffprobe.h"
 #include "media/kind.h"
+#include "proto/util/mem.h"
 
 enum { STREAMS_BYTES = 1 << 20, FRAMES_BYTES = VIDEO_MAX_FRAMES * 64 };
 

@@ -1,9 +1,9 @@
 #include "media/web.h"
 
-#include "base/mem.h"
 #include "media/cancel.h"
 #include "media/payload.h"
 #include "net/http_client.h"
+#include "proto/util/mem.h"
 
 enum { CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_REDIRECTS = 10 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/fileset.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 enum { MAX_END_TOKENS = 32 };
 

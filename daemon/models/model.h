@@ -7,11 +7,11 @@
  * Immutable once described, so threads may share one. */
 #pragma once
 
-#include "base/mem.h"
 #include "checkpoint/source.h"
 #include "kernels/backend.h"
 #include "models/generation.h"
 #include "proto/names.h"
+#include "proto/util/mem.h"
 
 /* An index into the model's `weights`. Zero is none. */
 typedef int weight_id;

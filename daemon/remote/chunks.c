@@ -1,6 +1,6 @@
 #include "remote/chunks.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 enum { SHOWN_BYTES = 600 };
 

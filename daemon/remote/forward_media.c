@@ -1,8 +1,8 @@
 #include "remote/forward_media.h"
 
-#include "base/mem.h"
 #include "media/origin.h"
 #include "proto/mime.h"
+#include "proto/util/mem.h"
 #include "text/conversation.h"
 
 #include <openssl/evp.h>

@@ -1,7 +1,7 @@
 #include "remote/remote_post.h"
 
-#include "base/mem.h"
 #include "net/http_client.h"
+#include "proto/util/mem.h"
 
 enum { MAX_REMOTE_POSTS = 256, CONNECT_SECONDS = 15, SILENT_SECONDS = 1800, MAX_WAITING_BYTES = 64 << 20 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/str.h"
+#include "proto/util/str.h"
 
 #include <uv.h>
 

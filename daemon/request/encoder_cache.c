@@ -1,6 +1,6 @@
 #include "request/encoder_cache.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <openssl/sha.h>
 #include <pthread.h>

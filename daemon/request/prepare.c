@@ -1,6 +1,6 @@
 #include "request/prepare.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 

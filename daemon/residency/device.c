@@ -1,11 +1,11 @@
 #include "residency/device.h"
 
 #include "base/log.h"
-#include "base/mem.h"
-#include "base/str.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/selfcheck.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <stdio.h>
 

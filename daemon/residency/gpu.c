@@ -1,7 +1,7 @@
 #include "residency/gpu.h"
 
 #include "base/log.h"
-#include "base/str.h"
+#include "proto/util/str.h"
 #include "residency/device_probe.h"
 
 /* This part of the card is left for the desktop, for graphs and for the driver's rounding. */

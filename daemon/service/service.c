@@ -1,7 +1,7 @@
 #include "service/service.h"
 
 #include "base/log.h"
-#include "base/str.h"
+#include "proto/util/str.h"
 #include "sched/sched.h"
 
 #include <sys/socket.h>

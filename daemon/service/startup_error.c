@@ -1,7 +1,7 @@
 #include "service/startup_error.h"
 
 #include "base/json.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <poll.h>
 #include <sys/socket.h>

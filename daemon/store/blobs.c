@@ -1,7 +1,7 @@
 #include "store/blobs.h"
 
 #include "base/file.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/digest.h"
 
 #include <dirent.h>

@@ -1,10 +1,10 @@
 /* Checking a home: its registry, and the blobs of every model. A check has a thread of its own, since hashing a whole
  * store would keep one of libuv's few workers for hours. */
-#include "base/mem.h"
-#include "store/home.h"
+#include "proto/util/mem.h"
+#include "store/internal.h"
+#include "store/progress.h"
 #include "store/recovery.h"
 #include "store/verify.h"
-#include "store/watch.h"
 
 enum { MAX_CHECKS = 4 };
 

@@ -1,7 +1,7 @@
 #include "store/digest.h"
 
 #include "base/file.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <inttypes.h>
 #include <openssl/evp.h>

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -2,11 +2,11 @@
  * The thread is the pull's own, since hours of waiting would starve libuv's small pool. A search of the Hub
  * is run in the same way, and has nothing to register. */
 #include "base/log.h"
-#include "base/mem.h"
-#include "store/access.h"
-#include "store/fetch.h"
-#include "store/finder.h"
-#include "store/sweep.h"
+#include "proto/util/mem.h"
+#include "store/gc.h"
+#include "store/hub/config.h"
+#include "store/hub/fetch.h"
+#include "store/hub/search.h"
 
 enum { MAX_PULLS = 8 };
 

@@ -1,6 +1,6 @@
 #include "store/registry.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/recovery.h"
 #include "store/remote_settings.h"
 #include "store/rows.h"

@@ -1,7 +1,7 @@
 #include "store/schema.h"
 
 #include "base/log.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/digest.h"
 #include "store/remote_settings.h"
 

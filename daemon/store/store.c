@@ -1,11 +1,11 @@
 /* Opening a home, and finding models in it. */
-#include "store/home.h"
+#include "store/internal.h"
 
 #include "base/file.h"
-#include "base/mem.h"
 #include "base/part_name.h"
+#include "proto/util/mem.h"
 #include "store/digest.h"
-#include "store/reserve.h"
+#include "store/disk_reserve.h"
 #include "store/unpacked.h"
 
 #include <errno.h>

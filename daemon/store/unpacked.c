@@ -1,7 +1,7 @@
 #include "store/unpacked.h"
 
-#include "base/annex.h"
-#include "base/mem.h"
+#include "base/derived_dir.h"
+#include "proto/util/mem.h"
 #include "store/digest.h"
 
 #include <dirent.h>

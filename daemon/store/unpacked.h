@@ -1,5 +1,5 @@
-/* unpacked.h: the annexes (base/annex.h) in which a home keeps unpacked copies of weights, as unpacked/ID. They are not
- * in the registry, since a folder with no tag can have one. All but the first of these block. */
+/* unpacked.h: the annexes (base/derived_dir.h) in which a home keeps unpacked copies of weights, as unpacked/ID. They
+ * are not in the registry, since a folder with no tag can have one. All but the first of these block. */
 #pragma once
 
 #include "base/json.h"

@@ -1,7 +1,7 @@
 #include "store/verify.h"
 
 #include "base/file.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/digest.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "text/chat.h"
 
 #include "base/file.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/adapt.h"
 #include "text/continuation.h"
 #include "text/conversation.h"

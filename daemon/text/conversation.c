@@ -1,6 +1,6 @@
 #include "text/conversation.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/jinja/jinja.h"
 
 enum { MAX_DEPTH = 100 };

@@ -1,6 +1,6 @@
 #include "text/message.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

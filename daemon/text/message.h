@@ -1,7 +1,7 @@
 /* message.h: what a model has said. Its parts only grow, and all their text is valid UTF-8. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 /* In one reply. More become content. */
 enum { MAX_CALLS = 1024 };

@@ -2,7 +2,7 @@
  * at a time, so that it cannot tell where the tokens ended. */
 #include "text/reply.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/reply/parser.h"
 #include "text/unicode.h"
 

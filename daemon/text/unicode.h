@@ -1,7 +1,7 @@
 /* unicode.h: characters out of UTF-8 and into it, and their properties. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 #include "text/unicode_tables.h"
 
 #define UNICODE_REPLACEMENT "\xef\xbf\xbd" /* U+FFFD */

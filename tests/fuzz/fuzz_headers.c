@@ -1,5 +1,5 @@
 /* One line of a response's head. */
-#include "store/headers.h"
+#include "store/hub/headers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

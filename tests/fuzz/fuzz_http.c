@@ -3,7 +3,7 @@
 #include "api/http/body.h"
 #include "api/http/routes.h"
 #include "api/openai/fields.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
 /* A page of the Hub's list of files, and the choice among them. */
 #include "base/file.h"
-#include "store/choice.h"
-#include "store/quants.h"
+#include "store/hub/quants.h"
+#include "store/hub/select_files.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
 /* Any text that parses as a name has a usual form that parses to itself. */
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/name.h"
 
 #include <string.h>

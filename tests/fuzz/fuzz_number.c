@@ -1,6 +1,6 @@
 /* Any bytes as JSON, and as one number. What is read and written out again must keep its digits. */
 #include "base/json.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <assert.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* An index, a line break, a .zarray, a line break, and a chunk, which stands in every cell. Whatever unpacks must be
  * safetensors that can be opened. */
-#include "base/annex.h"
+#include "base/derived_dir.h"
 #include "base/file.h"
 #include "checkpoint/checkpoint.h"
 

@@ -3,7 +3,7 @@
 
 #include "tests/unit/support.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 /* Bytes that may hold NUL. */
 #define BYTES(literal) ((struct str){ literal, sizeof(literal) - 1 })

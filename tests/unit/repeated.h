@@ -1,7 +1,7 @@
 /* repeated.h: long inputs for the tests of text. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 static inline struct buf repeated(const char *text, size_t times)
 {

@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 struct json_object *fixture_json(const char *name)
 {

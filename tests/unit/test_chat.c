@@ -1,4 +1,4 @@
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "tests/unit/marks.h"
 #include "tests/unit/support.h"
 #include "text/chat.h"

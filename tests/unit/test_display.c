@@ -1,12 +1,12 @@
 /* The parts of the client that turn text and numbers into what a terminal shows. */
 #include "support.h"
 
-#include "client/display.h"
-#include "client/input.h"
-#include "client/meter.h"
-#include "client/table.h"
-#include "client/units.h"
-#include "client/wrap.h"
+#include "client/term/display.h"
+#include "client/term/input.h"
+#include "client/term/progress_bar.h"
+#include "client/term/table.h"
+#include "client/term/units.h"
+#include "client/term/wrap.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
-#include "base/mem.h"
-#include "store/headers.h"
+#include "proto/util/mem.h"
+#include "store/hub/headers.h"
 #include "tests/unit/support.h"
 
 static const struct headers *parsed(const char *text)

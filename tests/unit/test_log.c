@@ -2,8 +2,8 @@
 #include "tests/unit/support.h"
 
 #include "base/log.h"
-#include "base/mem.h"
-#include "base/str.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/name.h"
 #include "tests/unit/support.h"
 

@@ -1,4 +1,4 @@
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/registry.h"
 #include "store/schema.h"
 #include "store/store.h"

@@ -1,6 +1,6 @@
 /* Each reply is parsed whole, a byte at a time, and cut at random, and must give the same message each way.
  * To keep them legible, JSON here has ` for ". */
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "tests/unit/repeated.h"
 #include "tests/unit/reply_trial.h"
 #include "tests/unit/support.h"

@@ -1,5 +1,5 @@
 /* Normalizers, pre-tokenizers and patterns by themselves: ids alone would hide a cut that no merge crosses. */
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "tests/unit/repeated.h"
 #include "tests/unit/support.h"
 #include "text/tokenizer/normalizer.h"

@@ -1,5 +1,5 @@
 /* Each stage of the tokenizer on every code point: see tests/reference/make_unicode.py. */
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "tests/unit/support.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/pretokenizer.h"

@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "base/annex.h"
+#include "base/derived_dir.h"
 #include "base/file.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/zarr_reader.h"

@@ -1,7 +1,7 @@
 /* tokenizer_of_text.h: opens a tokenizer.json that is held in memory, for the tests and the fuzzer. */
 #pragma once
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/tokenizer.h"
 
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 #include "api/http/address.h"
 
-#include "base/mem.h"
-#include "base/str.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <errno.h>
 #include <uv.h>

@@ -1,6 +1,6 @@
 #include "api/http/auth.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/digest.h"
 
 #include <arpa/inet.h>

@@ -1,6 +1,6 @@
 #include "api/http/connection.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <errno.h>
 #include <fcntl.h>

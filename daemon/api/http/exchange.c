@@ -2,7 +2,7 @@
 
 #include "api/http/body.h"
 #include "base/log.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 enum { KEEP_ALIVE_MS = 2000, BLOCK_BYTES = 16 << 10, MAX_UNREAD_BYTES = 64 << 20 };
 

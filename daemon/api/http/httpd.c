@@ -3,7 +3,7 @@
 #include "api/http/request.h"
 #include "api/listener.h"
 #include "base/log.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 

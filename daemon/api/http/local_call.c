@@ -1,7 +1,7 @@
 #include "api/http/local_call.h"
 
 #include "api/methods.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 struct local_call {
     struct call call;

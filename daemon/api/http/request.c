@@ -4,7 +4,7 @@
 #include "api/http/body.h"
 #include "api/http/routes.h"
 #include "base/log.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 static const struct http_error TOO_LARGE = {
     413, "request_too_large",

@@ -4,7 +4,7 @@
 #include "api/http/body.h"
 #include "api/openai/fields.h"
 #include "api/openai/logprobs.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "api/http/body.h"
 #include "api/openai/choices.h"
 #include "api/openai/fields.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "store/store.h"
 
 enum { MAX_CHOICES = 128, DEFAULT_TEXT_TOKENS = 16 };

@@ -1,7 +1,7 @@
 #include "api/openai/fields.h"
 
 #include "api/http/body.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 int fields_choose_model(struct exchange *exchange, const char *name, const char *fallback, const char *setting,
                         struct err *err)

@@ -2,7 +2,7 @@
 
 #include "api/http/body.h"
 #include "api/openai/fields.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "api/openai/logprobs.h"
 
 #include "api/http/body.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 static struct str bytes_of(struct json_object *pair)
 {

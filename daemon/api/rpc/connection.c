@@ -3,7 +3,7 @@
 #include "api/caller.h"
 #include "api/methods.h"
 #include "base/log.h"
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20, MAX_HELD_BYTES = 1 << 30 };
 

@@ -4,8 +4,8 @@
 #include "api/rpc/connection.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/mem.h"
 #include "proto/paths.h"
+#include "proto/util/mem.h"
 
 #include <errno.h>
 #include <fcntl.h>

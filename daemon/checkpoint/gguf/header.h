@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/mem.h"
-#include "base/str.h"
 #include "checkpoint/tensor.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 enum { GGUF_MAX_HEADER = 64 << 20, GGUF_MAX_TENSORS = 1 << 16 };
 

@@ -2,7 +2,7 @@
  * tells upper from lower case in ASCII alone. */
 #include "checkpoint/gguf/splitters.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #define GPT2 "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 #define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)"

@@ -1,7 +1,7 @@
 /* splitters.h: the pre-tokenizers that a GGUF names in place of describing them. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 enum { MAX_SPLITS = 6 };
 

@@ -1,6 +1,6 @@
 #include "engine/memory/budget.h"
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 const char *budget_remedy(const struct memory_budget *budget)
 {

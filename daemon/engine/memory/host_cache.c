@@ -1,6 +1,6 @@
 #include "engine/memory/host_cache.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <pthread.h>
 #include <sys/queue.h>

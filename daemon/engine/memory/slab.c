@@ -1,6 +1,6 @@
 #include "engine/memory/slab.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 struct slab {
     struct slabs *owner;

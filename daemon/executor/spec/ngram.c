@@ -1,6 +1,6 @@
 #include "executor/spec/ngram.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,5 +1,5 @@
 /* Arrays and objects. A minimum is spelt out item by item, and a maximum is kept by counting the commas after that. */
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/grammar/compiler.h"
 #include "text/grammar/pattern.h"
 #include "text/reply/loose_json.h"

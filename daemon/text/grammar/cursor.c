@@ -3,7 +3,7 @@
  * trying a token is soon one look-up for each of its bytes. */
 #include "text/grammar/cursor.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/grammar/machine.h"
 #include "text/grammar/members.h"
 #include "text/grammar/table.h"

@@ -1,6 +1,6 @@
 #include "text/grammar/formats.h"
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 /* RFC 3339, less the year 0 and leap seconds, which few libraries read. */
 #define YEAR "([1-9]\\d{3}|0[1-9]\\d\\d|00[1-9]\\d|000[1-9])"

@@ -1,4 +1,4 @@
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/grammar/layout.h"
 #include "text/grammar/machine.h"
 #include "text/grammar/pattern.h"

@@ -1,6 +1,6 @@
 #include "text/grammar/graph.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 static void give_up(struct effort *effort)
 {

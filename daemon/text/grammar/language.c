@@ -1,6 +1,6 @@
 #include "text/grammar/language.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/grammar/table.h"
 #include "text/unicode.h"
 

@@ -1,7 +1,7 @@
 #include "text/grammar/numerals.h"
 
-#include "base/mem.h"
 #include "proto/number.h"
+#include "proto/util/mem.h"
 #include "text/grammar/pattern.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 /* Thompson's construction. Something that is repeated is read again for each copy. */
 #include "text/grammar/pattern.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/reply/scan.h"
 #include "text/unicode.h"
 

@@ -2,7 +2,7 @@
  * since that would take one for each subset. So a thread of the cursor carries the set, and edges ask about it. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 /* An object's properties are neighbours in the grammar's list, sorted by their spellings. Those that begin alike are
  * therefore a range, which one edge can name. */

@@ -1,6 +1,6 @@
 #include "text/grammar/schema.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/keywords.h"
 #include "text/grammar/pattern.h"

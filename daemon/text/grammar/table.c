@@ -1,6 +1,6 @@
 #include "text/grammar/table.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 void table_done(struct table *table)
 {

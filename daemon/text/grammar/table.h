@@ -1,7 +1,7 @@
 /* table.h: numbers distinct keys from 0, in the order that they come. Zero it to start. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 struct entry {
     uint32_t at, size, hash;

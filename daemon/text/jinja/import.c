@@ -1,6 +1,6 @@
 #include "text/jinja/import.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <inttypes.h>
 #include <stdio.h>

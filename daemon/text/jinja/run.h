@@ -4,7 +4,7 @@
  * result to pass up. That is safe because the run owns everything: in this folder, never hold what needs releasing. */
 #pragma once
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/jinja/jinja.h"
 
 #include <setjmp.h>

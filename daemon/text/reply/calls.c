@@ -1,6 +1,6 @@
 #include "text/reply/calls.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/reply/scan.h"
 #include "text/reply/tools.h"
 #include "text/reply/xml_call.h"

@@ -4,7 +4,7 @@
  *     <|start|>assistant<|channel|>commentary to=functions.NAME <|constrain|>json<|message|>BODY<|end|>
  *
  * Models leave out, double and misplace every piece of that header, so it is read as a bag of words. */
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/reply/calls.h"
 #include "text/reply/parser.h"
 #include "text/reply/scan.h"

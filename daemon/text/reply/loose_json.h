@@ -4,7 +4,7 @@
  * unknown escapes in a string, and on request brackets that were left open. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 /* Arguments come back in the next request, where json_parse() must take them. */
 enum { LOOSE_JSON_MAX_DEPTH = 48 };

@@ -1,7 +1,7 @@
 /* scan.h: reading text from its front. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 static inline bool is_space(char byte)
 {

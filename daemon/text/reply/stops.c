@@ -2,7 +2,7 @@
  * automaton, whose state is just how much of the text's end must be held back. */
 #include "text/reply/stops.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/unicode.h"
 
 struct stop {

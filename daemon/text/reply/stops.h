@@ -2,7 +2,7 @@
  * stop string nor the start of one, and is never taken back. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 struct stop_filter;
 

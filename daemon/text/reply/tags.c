@@ -3,7 +3,7 @@
  * What may be a call is held back until the next marker or the end, and is then read whole. If it is none, it goes to
  * the part that it stood in. A call inside the reasoning is a draft: it counts only if nothing but calls follows it,
  * which is how a model that forgot </think> looks. */
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/reply/calls.h"
 #include "text/reply/parser.h"
 #include "text/reply/scan.h"

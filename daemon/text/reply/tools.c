@@ -1,6 +1,6 @@
 #include "text/reply/tools.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/reply/loose_json.h"
 #include "text/reply/scan.h"
 

@@ -1,7 +1,7 @@
 /* added.h: finds added tokens in a text: the leftmost, and of those the longest. */
 #pragma once
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/tokenizer/budget.h"
 #include "text/tokenizer/passage.h"
 

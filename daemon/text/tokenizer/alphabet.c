@@ -1,6 +1,6 @@
 #include "text/tokenizer/alphabet.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/unicode.h"
 
 enum { ASCII_END = 0x80, BLOCK = 64, BLOCKS = 0x10000 / BLOCK };

@@ -1,6 +1,6 @@
 #include "text/tokenizer/byte_level.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/unicode.h"
 
 /* A byte that is visible in Latin-1 is that character. The 68 others are numbered in order from U+0100. */

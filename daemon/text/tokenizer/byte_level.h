@@ -1,7 +1,7 @@
 /* byte_level.h: GPT-2's alphabet, in which each byte is written as one visible character. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 enum { BYTE_LEVEL_END = 0x144 }; /* its characters lie below this one */
 

@@ -1,6 +1,6 @@
 #include "text/tokenizer/char_set.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/unicode.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* char_set.h: sets of code points, and those that a pattern can name. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 #include "text/unicode_tables.h"
 
 /* An inversion list: the set holds bounds[0] up to bounds[1], bounds[2] up to bounds[3], and so on. Zero it to start.

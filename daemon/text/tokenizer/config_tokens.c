@@ -1,7 +1,7 @@
 /* This follows _from_pretrained() and TokenizersBackend.__init__() of transformers 5. */
 #include "text/tokenizer/config_tokens.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/tokenizer/fields.h"
 
 #define CONFIG "tokenizer_config.json"

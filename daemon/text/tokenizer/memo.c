@@ -1,6 +1,6 @@
 #include "text/tokenizer/memo.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 #include "text/tokenizer/normal_form.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/unicode.h"
 
 /* Hangul syllables are made of a leading consonant, a vowel and maybe a trailing consonant, by arithmetic (the Unicode

@@ -1,6 +1,6 @@
 #include "text/tokenizer/normalizer.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/tokenizer/normal_form.h"
 #include "text/unicode.h"
 

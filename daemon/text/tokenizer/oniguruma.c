@@ -1,6 +1,6 @@
 #include "text/tokenizer/oniguruma.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/unicode.h"
 
 #include <ctype.h>

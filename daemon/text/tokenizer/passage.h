@@ -1,7 +1,7 @@
 /* passage.h: a stretch of valid UTF-8 that remembers, through normalization, where each byte came from. */
 #pragma once
 
-#include "base/str.h"
+#include "proto/util/str.h"
 
 enum {
     FROM_LITERAL = 1, /* text in which no special token is recognised */

@@ -1,6 +1,6 @@
 #include "text/tokenizer/pattern.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/tokenizer/alphabet.h"
 #include "text/tokenizer/fields.h"
 #include "text/tokenizer/oniguruma.h"

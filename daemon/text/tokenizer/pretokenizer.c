@@ -2,7 +2,7 @@
  * so that no list of words is ever built. */
 #include "text/tokenizer/pretokenizer.h"
 
-#include "base/mem.h"
+#include "proto/util/mem.h"
 #include "text/tokenizer/byte_level.h"
 #include "text/tokenizer/fields.h"
 #include "text/tokenizer/strings.h"

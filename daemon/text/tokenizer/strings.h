@@ -1,8 +1,8 @@
 /* strings.h: many short strings in two allocations, and replacing within one. */
 #pragma once
 
-#include "base/mem.h"
-#include "base/str.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 /* Zero it to start. To add a string, append to `bytes` and call strings_close(). */
 struct strings {

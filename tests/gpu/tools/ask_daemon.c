@@ -1,7 +1,7 @@
 /* Whole models, through the daemon at MOE_SOCKET. A model's expected results lie beside its folder, in FOLDER.json, and
  * the tolerance is that of tests/e2e/miniatures.py for kernels that round their inputs. */
-#include "client/console.h"
 #include "client/rpc.h"
+#include "client/term/console.h"
 
 #include <json-c/json_util.h>
 #include <math.h>

@@ -1,0 +1,200 @@
+/* A name may hold spaces, and prose holds apostrophes, so no rule says where a name begins. But it ends in a known
+ * extension, and from there each earlier word is tried as its start. The longest that is a file wins. */
+#include "client/chat/file_refs.h"
+
+#include "client/basics.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <strings.h>
+
+static const char SPACE[] = " \t\n", PUNCTUATION[] = ".,;:?!)]'\"";
+
+/* Pictures that the daemon cannot decode are here too, since its refusal says what to do. */
+static const char *const EXTENSIONS[MEDIUM_COUNT] = {
+    [MEDIUM_IMAGE] = " jpg jpeg png webp heic heif avif bmp tif tiff ",
+    [MEDIUM_VIDEO] = " mp4 m4v mov mkv webm avi mpg mpeg mts m2ts 3gp flv wmv ogv gif ",
+    [MEDIUM_SOUND] = " wav mp3 flac ogg oga opus m4a aac aif aiff weba wma ",
+};
+
+static bool begins(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_one_of(char letter, const char *letters)
+{
+    return letter && strchr(letters, letter);
+}
+
+static bool is_beyond_ascii(char letter)
+{
+    return letter & 0x80;
+}
+
+/* Reads the letters and digits that follow a dot. */
+static enum medium read_extension(const char *dot, const char **ret_end)
+{
+    char word[8] = " ";
+    size_t size = 1;
+    for (; size < sizeof word - 2 && !is_beyond_ascii(dot[size]) && isalnum(dot[size]); size++)
+        word[size] = dot[size];
+    word[size] = ' ';
+    *ret_end = dot + size;
+    enum medium medium = 0;
+    while (medium < MEDIUM_COUNT && !strcasestr(EXTENSIONS[medium], word))
+        medium++;
+    return medium;
+}
+
+bool mention_is_link(const char *name)
+{
+    return begins(name, "http://") || begins(name, "https://");
+}
+
+enum medium mention_medium(const char *name)
+{
+    size_t size = mention_is_link(name) ? strcspn(name, "?#") : strlen(name);
+    const char *dot = memrchr(name, '.', size), *end = NULL;
+    enum medium medium = dot ? read_extension(dot, &end) : MEDIUM_COUNT;
+    return end == name + size ? medium : MEDIUM_COUNT;
+}
+
+/* Without its quotes and backslashes, or NULL unless a shell would take it for one word. */
+static char *shell_word(const char *name)
+{
+    AUTO_FREE char *word = formatted("%s", name);
+    char *out = word, quote = 0;
+    for (const char *at = name; *at; at++) {
+        if (*at == '\\' && at[1] && (!quote || (quote == '"' && is_one_of(at[1], "\"\\$`"))))
+            *out++ = *++at;
+        else if (quote ? *at == quote : is_one_of(*at, "'\""))
+            quote ^= *at;
+        else if (!quote && is_one_of(*at, SPACE))
+            return NULL;
+        else
+            *out++ = *at;
+    }
+    *out = 0;
+    return quote ? NULL : TAKE(word);
+}
+
+static char *percent_decoded(const char *text)
+{
+    char *plain = formatted("%s", text), *out = plain;
+    for (const char *at = text; *at; at++) {
+        bool escaped = *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+        char byte = escaped ? (char)strtol((char[]){ at[1], at[2], 0 }, NULL, 16) : 0;
+        *out++ = byte ?: *at;
+        at += byte ? 2 : 0;
+    }
+    *out = 0;
+    return plain;
+}
+
+static char *expanded(const char *word)
+{
+    const char *home = getenv("HOME");
+    if (begins(word, "file:///") || begins(word, "file://localhost/"))
+        return percent_decoded(strchr(word + strlen("file://"), '/'));
+    return home && begins(word, "~/") ? formatted("%s%s", home, word + 1) : formatted("%s", word);
+}
+
+static char *if_it_exists(const char *word, file_test *exists)
+{
+    AUTO_FREE char *path = word ? expanded(word) : NULL;
+    return path && exists(path) ? TAKE(path) : NULL;
+}
+
+char *mention_find(const char *name, file_test *exists)
+{
+    AUTO_FREE char *word = shell_word(name);
+    return if_it_exists(name, exists) ?: if_it_exists(word, exists);
+}
+
+/* A terminal puts no space before a file that is dropped, and some scripts have none after their punctuation. */
+static bool can_start(const char *text, const char *at)
+{
+    if (at > text && is_one_of(at[-1], "(["))
+        at--;
+    else if (at > text && (is_one_of(at[-1], "?!:") || is_beyond_ascii(at[-1])))
+        return is_one_of(at[is_one_of(*at, "'\"")], "/~.") || begins(at, "file:");
+    return at == text || is_one_of(at[-1], SPACE);
+}
+
+static bool can_end(const char *at)
+{
+    at += strspn(at, PUNCTUATION);
+    return !*at || is_one_of(*at, SPACE) || is_beyond_ascii(*at);
+}
+
+/* Whether its absence is worth a remark, as that of *.png or url(logo.png is not. */
+static bool looks_like_path(const char *name)
+{
+    AUTO_FREE char *word = shell_word(name);
+    return (word || !strpbrk(name, SPACE)) && !strpbrk(name, "*=<[{$") && (!strchr(name, '(') || strchr(name, ')'));
+}
+
+/* Of a name that starts from `first` on, and has its extension from `dot` to `end`. */
+static bool find_start(const char *text, const char *first, const char *dot, const char *end, file_test *exists,
+                       struct mention *mention)
+{
+    bool quoted = is_one_of(*end, "'\""), plausible = false;
+    for (const char *at = dot - MIN(dot - first, PATH_MAX); at < dot; at++) {
+        if (!can_start(text, at) || is_one_of(*at, SPACE))
+            continue;
+        /* A quote after it may be the name's or the sentence's. */
+        for (const char *stop = end + quoted; stop >= end; stop--) {
+            AUTO_FREE char *name = formatted("%.*s", (int)(stop - at), at);
+            char *path = mention_find(name, exists);
+            if (path || (!plausible && looks_like_path(name))) {
+                *mention = (struct mention){ path ? MENTION_FILE : MENTION_MISSING, mention->medium,
+                                             (size_t)(at - text), (size_t)(stop - text), path };
+                plausible = true;
+            }
+            if (path)
+                return true;
+        }
+    }
+    return plausible;
+}
+
+/* The backticks at `at`, and all up to the end of as many more, if those come. */
+static size_t code_size(const char *at)
+{
+    size_t marks = strspn(at, "`");
+    AUTO_FREE char *fence = formatted("%.*s", (int)marks, at);
+    const char *closing = strstr(at + marks, fence);
+    return (closing ? (size_t)(closing - at) : 0) + marks;
+}
+
+static struct mention read_link(const char *text, const char *at)
+{
+    size_t size = strcspn(at, SPACE), begin = (size_t)(at - text);
+    while (is_one_of(at[size - 1], PUNCTUATION))
+        size--;
+    AUTO_FREE char *link = formatted("%.*s", (int)size, at);
+    return (struct mention){ MENTION_LINK, mention_medium(link), begin, begin + size };
+}
+
+bool mention_next(const char *text, size_t from, file_test *exists, struct mention *ret)
+{
+    for (const char *first = text + from, *at = first, *end; *at;) {
+        if (*at == '`' || *at == '\n') {
+            first = at += *at == '`' ? code_size(at) : 1;
+        } else if (mention_is_link(at)) {
+            *ret = read_link(text, at);
+            if (ret->medium < MEDIUM_COUNT)
+                return true;
+            first = at = text + ret->end;
+        } else if (*at == '.' && at > first && !is_one_of(at[-1], SPACE) &&
+                   (ret->medium = read_extension(at, &end)) < MEDIUM_COUNT && can_end(end)) {
+            if (find_start(text, first, at, end, exists, ret))
+                return true;
+            first = at = end;
+        } else {
+            at++;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,65 @@
+#include "client/chat/history.h"
+
+#include "client/model_path.h"
+#include "client/term/console.h"
+#include "proto/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+
+/* The file is rewritten for each line, so a pasted document stays out of it. */
+enum { MAX_LINES = 1000, MAX_SAVED_BYTES = 8192 };
+
+/* NULL if there is to be none. */
+static char *file_path(void)
+{
+    const char *off = getenv("MOE_NOHISTORY");
+    return off && *off ? NULL : paths_xdg("XDG_STATE_HOME", ".local/state", "moe/history");
+}
+
+History *recall_open(void)
+{
+    History *lines = allocated(history_init());
+    HistEvent event;
+    history(lines, &event, H_SETSIZE, MAX_LINES);
+    history(lines, &event, H_SETUNIQUE, 1);
+    AUTO_FREE char *path = file_path();
+    if (path)
+        history(lines, &event, H_LOAD, path);
+    return lines;
+}
+
+/* Under another name first, so that a full disk costs no old lines. */
+static bool save(History *lines, const char *path)
+{
+    AUTO_FREE char *folder = formatted("%s", path);
+    AUTO_FREE char *draft = formatted("%s.XXXXXX", path);
+    int fd = place_make_folder(dirname(folder)) ? mkostemp(draft, O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    FILE *file = allocated(fdopen(fd, "w"));
+    HistEvent event;
+    bool written = history(lines, &event, H_SAVE_FP, file) >= 0 && !ferror(file);
+    if (fclose(file) == 0 && written && rename(draft, path) == 0)
+        return true;
+    unlink(draft);
+    return false;
+}
+
+void recall_add(History *lines, const char *line)
+{
+    static bool failed;
+    HistEvent event;
+    history(lines, &event, H_ENTER, line);
+    AUTO_FREE char *path = file_path();
+    if (!path || failed || strlen(line) > MAX_SAVED_BYTES)
+        return;
+
+    History *saved = recall_open(); /* anew, since another chat may have added to it */
+    history(saved, &event, H_ENTER, line);
+    failed = !save(saved, path);
+    if (failed)
+        console_error("cannot save the history in %s: %s; MOE_NOHISTORY=1 turns it off", path, strerror(errno));
+    history_end(saved);
+}

@@ -1,0 +1,10 @@
+/* history.h: the lines that were typed in earlier chats, in a file that only its owner can read. */
+#pragma once
+
+#include <histedit.h>
+
+/* With the file's lines, unless MOE_NOHISTORY is set. history_end() frees it. */
+History *recall_open(void);
+
+/* Adds a line to `lines` and to the file. */
+void recall_add(History *lines, const char *line);

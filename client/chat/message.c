@@ -1,0 +1,198 @@
+#include "client/chat/message.h"
+
+#include "client/chat/file_refs.h"
+#include "client/model.h"
+#include "client/term/console.h"
+#include "client/term/input.h"
+#include "client/term/units.h"
+#include "proto/mime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* A pasted listing could name hundreds. */
+enum { MOST_REMARKS = 5 };
+
+void letter_clear(struct letter *letter)
+{
+    json_object_put(letter->parts);
+    *letter = (struct letter){ letter->history };
+}
+
+static void add_part(struct letter *letter, const char *type, struct json_object *value)
+{
+    letter->parts = letter->parts ?: json_object_new_array();
+    json_object_array_add(letter->parts, with(with_text(NULL, "type", type), type, value));
+    letter->has_media |= !same(type, "text");
+}
+
+void letter_add_text(struct letter *letter, const char *text, size_t size)
+{
+    add_part(letter, "text", json_object_new_string_len(text, (int)size));
+}
+
+static double media_bytes(const struct json_object *parts)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < length_of(parts); i++) {
+        const struct json_object *part = item_at(parts, i);
+        bytes += json_object_get_string_len(member(member(part, text_at(part, "type")), "data"));
+    }
+    return bytes;
+}
+
+static int check_size(const struct letter *letter, const char *name, double size)
+{
+    double earlier = 0;
+    for (size_t i = 0; i < length_of(letter->history); i++)
+        earlier += media_bytes(member(item_at(letter->history, i), "content"));
+    double others = earlier + media_bytes(letter->parts);
+    if (size + others < WIRE_MAX_BYTES)
+        return 0;
+    if (size >= WIRE_MAX_BYTES)
+        return failure("%s has %s, and a request's limit is %d MiB; shorten it, or scale it down", name,
+                       units_bytes(size).text, WIRE_MAX_BYTES >> 20);
+    return failure("%s and the %s attached before it are over a request's limit of %d MiB; %s", name,
+                   units_bytes(others).text, WIRE_MAX_BYTES >> 20,
+                   earlier > 0 ? "start afresh with /clear" : "send fewer or smaller files");
+}
+
+/* Only the daemon's reader of videos takes a GIF. */
+static enum medium medium_of_bytes(const char *bytes, size_t size)
+{
+    const char *type = mime_of(bytes, size) ?: "";
+    enum medium medium = 0;
+    while (medium < MEDIUM_COUNT && strncmp(type, medium_name(medium), strlen(medium_name(medium))) != 0)
+        medium++;
+    return same(type, "image/gif") ? MEDIUM_VIDEO : medium;
+}
+
+static int attach_bytes(struct letter *letter, const char *name, enum medium medium, const char *bytes, size_t size)
+{
+    if (check_size(letter, name, (double)size))
+        return STATUS_FAILED;
+    add_part(letter, medium_part(medium),
+             with(with_text(NULL, "filename", basename(name)), "data", wire_bytes(bytes, size)));
+    console_note("Attached %s (%s, %s).", name, medium_name(medium), units_bytes((double)size).text);
+    return 0;
+}
+
+static int attach_file(struct letter *letter, const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return failure("cannot read %s: %s", path, strerror(errno));
+    AUTO_FREE char *bytes = NULL;
+    size_t size;
+    int status;
+    if ((status = check_size(letter, path, (double)file.st_size)) ||
+        (status = input_read_bytes(fd, path, &bytes, &size)))
+        return status;
+    if (size == 0)
+        return failure("%s is empty", path);
+    enum medium medium = mention_medium(path);
+    if (medium == MEDIUM_COUNT && (medium = medium_of_bytes(bytes, size)) == MEDIUM_COUNT)
+        return failure("%s is not an image, a video or a sound; if it is text, pipe or paste it in", path);
+    return attach_bytes(letter, path, medium, bytes, size);
+}
+
+static bool is_there(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+int letter_attach(struct letter *letter, const char *name)
+{
+    if (!mention_is_link(name)) {
+        AUTO_FREE char *path = mention_find(name, is_there);
+        return attach_file(letter, path ?: name);
+    }
+    enum medium medium = mention_medium(name) < MEDIUM_COUNT ? mention_medium(name) : MEDIUM_IMAGE;
+    add_part(letter, medium_part(medium), with_text(NULL, "url", name));
+    console_note("Attached %s (%s).", name, medium_name(medium));
+    return 0;
+}
+
+int letter_take_piped(struct letter *letter, char **ret_text)
+{
+    static const char NAME[] = "standard input";
+    AUTO_FREE char *bytes = NULL;
+    size_t size;
+    int status = input_read_bytes(STDIN_FILENO, NAME, &bytes, &size);
+    if (status)
+        return status;
+    AUTO_FREE char *fault = input_fault(bytes, size);
+    enum medium medium = medium_of_bytes(bytes, size);
+    if (fault)
+        return medium < MEDIUM_COUNT ? attach_bytes(letter, NAME, medium, bytes, size) : failure("%s %s", NAME, fault);
+    input_clean(bytes);
+    *ret_text = TAKE(bytes);
+    return 0;
+}
+
+static bool is_regular_file(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
+/* Why it stays a name, or NULL. No file leaves the machine, and no link is fetched, for a mere mention. */
+static char *hindrance(const struct mention *mention, const struct partner *partner, bool chats)
+{
+    static const char *const things[MEDIUM_COUNT] = { "images", "video", "sound" };
+    const char *way = chats ? "/attach" : "--attach";
+    bool remote = member(member(partner->model, "settings"), "remote");
+    if (partner->plain)
+        return formatted("plain completion takes only text");
+    if (mention->kind == MENTION_MISSING)
+        return formatted("there is no such file");
+    if (!remote && !model_can(partner->model, medium_name(mention->medium)))
+        return formatted("it cannot take %s", things[mention->medium]);
+    if (mention->kind == MENTION_LINK)
+        return formatted("a link is fetched only with %s", way);
+    return remote ? formatted("a file goes to another server only with %s", way) : NULL;
+}
+
+int letter_add_typed(struct letter *letter, const struct partner *partner, const char *text)
+{
+    size_t copied = 0;
+    int remarks = 0, status = 0;
+    for (struct mention mention = { 0 }; !status && mention_next(text, mention.end, is_regular_file, &mention);) {
+        AUTO_FREE char *path = mention.path;
+        AUTO_FREE char *reason = hindrance(&mention, partner, letter->history != NULL);
+        if (!reason) {
+            letter_add_text(letter, text + copied, mention.begin - copied);
+            copied = mention.end;
+            status = attach_file(letter, path);
+        } else if (++remarks <= MOST_REMARKS) {
+            console_note("The model gets only the name of %.*s: %s.", (int)(mention.end - mention.begin),
+                         text + mention.begin, reason);
+        }
+    }
+    if (remarks > MOST_REMARKS)
+        console_note("It gets only the names of %d more.", remarks - MOST_REMARKS);
+    if (status == STATUS_FAILED)
+        console_note("To send just a file's name, put it between backticks.");
+    letter_add_text(letter, text + copied, strlen(text + copied));
+    return status;
+}
+
+/* Between and around media, blank text is only what a terminal adds to a dropped file. */
+struct json_object *letter_content(const struct letter *letter)
+{
+    AUTO(json_object) *parts = json_object_new_array();
+    AUTO_FREE char *whole = NULL;
+    size_t size;
+    FILE *out = allocated(open_memstream(&whole, &size));
+    for (size_t i = 0; i < length_of(letter->parts); i++) {
+        struct json_object *part = item_at(letter->parts, i);
+        const char *text = text_at(part, "text");
+        fputs(text, out);
+        if (!member(part, "text") || text[strspn(text, " \t\n")])
+            json_object_array_add(parts, json_object_get(part));
+    }
+    fclose(out);
+    return letter->has_media ? TAKE(parts) : json_object_new_string(whole);
+}

@@ -1,0 +1,8 @@
+/* repl.h: a chat in the terminal. */
+#pragma once
+
+#include "client/chat/message.h"
+
+/* Runs until the user leaves. /set changes the partner's settings. What the letter holds goes with the first message.
+ */
+MUST_USE int dialogue_hold(const struct partner *partner, struct letter *letter);

@@ -1,0 +1,233 @@
+#include "client/chat/slash.h"
+
+#include "client/settings.h"
+#include "client/suggest.h"
+#include "client/term/console.h"
+#include "client/term/interrupt.h"
+#include "client/term/table.h"
+
+#include <ctype.h>
+
+static const char SPACE[] = " \t\n";
+
+struct order {
+    const struct partner *partner;
+    struct letter *letter;
+    char *rest; /* what follows the words that have been taken */
+};
+
+static char *take_word(struct order *order)
+{
+    char *word = order->rest, *end = word + strcspn(word, SPACE);
+    order->rest = end + strspn(end, SPACE);
+    *end = 0;
+    return word;
+}
+
+static void note_table(const struct json_object *table)
+{
+    AUTO_FREE char *text = table_text(table, "  ");
+    console_note("%s", text);
+}
+
+/* Those who come from Ollama type `/set parameter num_ctx 4096`. */
+static const char *take_setting_name(struct order *order)
+{
+    static const struct {
+        const char *theirs, *ours;
+    } synonyms[] = { { "num_ctx", "context-size" },
+                     { "num_predict", "max-tokens" },
+                     { "repeat_penalty", "repetition-penalty" } };
+    const char *name = take_word(order);
+    if (same(name, "parameter"))
+        name = take_word(order);
+    for (size_t i = 0; i < COUNT(synonyms); i++)
+        if (same(name, synonyms[i].theirs))
+            return synonyms[i].ours;
+    return name + strspn(name, "-");
+}
+
+/* Says so if there is none. */
+static const struct flag *take_setting(struct order *order)
+{
+    const char *name = take_setting_name(order);
+    const struct flag *found = flag_find(settings_flags, name);
+    if (found)
+        return found;
+    struct spelling spelling = { name };
+    for (const struct flag *flag = settings_flags; flag->name; flag++)
+        spelling_consider(&spelling, flag->name);
+    if (spelling.best)
+        console_error("there is no option \"%s\"; did you mean %s?", name, spelling.best);
+    else
+        console_error("there is no option \"%s\"; /? set lists them", name);
+    return NULL;
+}
+
+static void unescape(char *text)
+{
+    char *out = text;
+    for (const char *at = text; *at; at++) {
+        bool escaped = at[0] == '\\' && at[1] && strchr("nt\\", at[1]);
+        at += escaped;
+        *out++ = escaped && *at == 'n' ? '\n' : escaped && *at == 't' ? '\t' : *at;
+    }
+    *out = 0;
+}
+
+/* The rest, less one pair of quotes. NULL if there is none. */
+static const char *take_value(struct order *order, const struct flag *flag)
+{
+    char *value = order->rest;
+    size_t size = strlen(value);
+    if (size >= 2 && strchr("\"'", *value) && value[size - 1] == *value) {
+        value[size - 1] = 0;
+        value++;
+    }
+    if (same(flag->name, "stop"))
+        unescape(value);
+    return size ? value : NULL;
+}
+
+static void show_setting(const struct flag *flag, const char *verb, struct json_object *value)
+{
+    AUTO_FREE char *shown = settings_shown(flag, value);
+    console_note("%s %s %s", flag->name, verb, shown);
+}
+
+static void show_settings(struct json_object *settings)
+{
+    json_object_object_foreach (settings, key, value)
+        show_setting(flag_find(settings_flags, key), "is", value);
+    console_note("%s at their defaults; /? set lists them.",
+                 json_object_object_length(settings) ? "The other options are" : "All options are");
+}
+
+static void set(struct order *order)
+{
+    const struct partner *partner = order->partner;
+    if (!*order->rest) {
+        show_settings(partner->settings);
+        return;
+    }
+    const struct flag *flag = take_setting(order);
+    if (!flag)
+        return;
+    const char *value = take_value(order, flag);
+    if (!value && flag->placeholder) {
+        console_error("give a value, as in /set %s %s; /unset takes one back", flag->name, flag->placeholder);
+        return;
+    }
+    AUTO(json_object) *trial = copy_of(partner->settings);
+    if (flag_set(flag, "", value, trial) || settings_check_output(trial, partner->json) ||
+        settings_check(trial, partner->model, partner->plain))
+        return;
+    struct flag_key key = flag_key(flag);
+    with(partner->settings, key.text, json_object_get(member(trial, key.text)));
+    show_setting(flag, "is now", member(trial, key.text));
+}
+
+static void unset(struct order *order)
+{
+    const struct flag *flag = take_setting(order);
+    if (!flag)
+        return;
+    json_object_object_del(order->partner->settings, flag_key(flag).text);
+    console_note("%s is back to its default", flag->name);
+}
+
+static void attach(struct order *order)
+{
+    if (!*order->rest)
+        console_error("give a path or a URL, as in /attach photo.jpg");
+    else if (order->partner->plain)
+        console_error("plain completion takes only text, since media need a chat template");
+    else if (letter_attach(order->letter, order->rest) == 0)
+        console_note("It goes with your next message.");
+    interrupt_forget();
+}
+
+static void clear(struct order *order)
+{
+    json_object_array_del_idx(order->letter->history, 0, length_of(order->letter->history));
+    letter_clear(order->letter);
+    console_note("The conversation is forgotten.");
+}
+
+static void help(struct order *order);
+
+static const struct command {
+    const char *names[3], *usage, *summary;
+    void (*obey)(struct order *order); /* NULL leaves */
+} commands[] = {
+    { { "/set" }, "/set [OPTION VALUE]", "set an option, such as system; or show those set", set },
+    { { "/unset" }, "/unset OPTION", "go back to its default", unset },
+    { { "/attach" }, "/attach FILE", "add a file or a URL to the next message", attach },
+    { { "/clear" }, "/clear", "forget the conversation, and keep the options", clear },
+    { { "/help", "/?" }, "/help, /? [set]", "show this help, or list the options", help },
+    { { "/bye", "/exit", "/quit" }, "/bye, /exit, /quit", "leave, as Ctrl-D does", NULL },
+};
+
+static bool is_called(const struct command *command, const char *name)
+{
+    for (size_t i = 0; i < COUNT(command->names) && command->names[i]; i++)
+        if (same(name, command->names[i]))
+            return true;
+    return false;
+}
+
+static void describe_commands(struct json_object *table)
+{
+    for (size_t i = 0; i < COUNT(commands); i++)
+        table_add(table, commands[i].usage, commands[i].summary);
+    table_add(table, "\"\"\"", "begin and end a message of several lines");
+    table_add(table, "Drop or name a file", "attach an image, a video or a sound");
+    table_add(table, "Space, then /", "send a message that starts with a slash");
+    table_add(table, "Ctrl-C", "stop a reply and forget that turn; clear the line");
+    table_add(table, "Up, Down, Ctrl-R", "bring back or search earlier lines");
+}
+
+static void help(struct order *order)
+{
+    AUTO(json_object) *table = table_new();
+    const char *topic = take_word(order);
+    if (same(topic, "set") || same(topic, "/set"))
+        flag_describe(settings_flags, "/set ", table);
+    else
+        describe_commands(table);
+    note_table(table);
+}
+
+bool slash_is_command(const char *text)
+{
+    if (*text++ != '/')
+        return false;
+    while (isalpha((unsigned char)*text) || *text == '?')
+        text++;
+    return !*text || strchr(SPACE, *text);
+}
+
+bool slash_obey(const struct partner *partner, struct letter *letter, const char *text)
+{
+    size_t size = strlen(text);
+    while (size > 0 && strchr(SPACE, text[size - 1]))
+        size--;
+    AUTO_FREE char *words = formatted("%.*s", (int)size, text);
+    struct order order = { partner, letter, words };
+    const char *name = take_word(&order);
+
+    struct spelling spelling = { name };
+    for (const struct command *command = commands; command < commands + COUNT(commands); command++) {
+        if (is_called(command, name)) {
+            if (command->obey)
+                command->obey(&order);
+            return command->obey != NULL;
+        }
+        spelling_consider(&spelling, command->names[0]);
+    }
+    if (spelling.best)
+        console_error("there is no command %s; did you mean %s?", name, spelling.best);
+    else
+        console_error("there is no command %s; /? lists them. To send it as a message, put a space before it", name);
+    return true;
+}

@@ -1,0 +1,258 @@
+/* moe bench: how fast a model reads and writes, and how near its writing comes to what the memory allows. */
+#include "client/chat/reply.h"
+#include "client/cmd/bandwidth.h"
+#include "client/cmd/bench_parallel.h"
+#include "client/cmd/verb.h"
+#include "client/model.h"
+#include "client/model_path.h"
+#include "client/term/console.h"
+#include "client/term/spinner.h"
+#include "client/term/table.h"
+#include "client/term/units.h"
+
+#include <math.h>
+#include <time.h>
+
+enum { PREFILL_TOKENS = 512, DECODE_TOKENS = 64, ROUNDS = 3, MAX_ROUNDS = 100, WARM_UP_TOKENS = 16 };
+
+/* Decoding starts from next to nothing, so that the weights are all there is to read. */
+enum { DECODE_PROMPT = 2 };
+
+struct bench {
+    struct rpc *rpc;
+    const char *name;
+    const struct json_object *model;
+    int prefill_tokens, decode_tokens, rounds;
+};
+
+/* A default shrinks to fit the context. What the user asked for does not. */
+static int choose_count(const struct json_object *flags, const char *key, int usual, int64_t room, int *ret)
+{
+    *ret = (int)(member(flags, key) ? integer_at(flags, key) : MAX(MIN(usual, room), 1));
+    return *ret <= room ? 0 : misuse("this model's context has room for %d tokens there, not %d", (int)room, *ret);
+}
+
+static int plan(struct bench *bench, const struct json_object *flags)
+{
+    int64_t room = integer_at(bench->model, "context_length") - 1; /* a prefill ends in a token too */
+    bench->rounds = member(flags, "rounds") ? (int)integer_at(flags, "rounds") : ROUNDS;
+    int status = choose_count(flags, "prefill_tokens", PREFILL_TOKENS, room, &bench->prefill_tokens);
+    return status ? status
+                  : choose_count(flags, "decode_tokens", DECODE_TOKENS, room - DECODE_PROMPT, &bench->decode_tokens);
+}
+
+static int load(const struct bench *bench, const struct json_object *flags, struct json_object *report)
+{
+    AUTO(json_object) *row = NULL;
+    int status = waiting_for_load(bench->rpc, bench->name, flags, &row);
+    if (integer_at(row, "gpu_blocks") > 0)
+        with_text(report, "gpu", text_at(item_at(member(bench->rpc->info, "devices"), 0), "kernels"));
+    with_text(report, "quantize", text_at(row, "quantize"));
+    with_integer(report, "bytes_per_token", integer_at(row, "bytes_per_token"));
+    return status;
+}
+
+/* Random tokens, which the daemon's cache cannot have seen. */
+static struct json_object *new_request(const struct bench *bench, int prefill_tokens, int decode_tokens)
+{
+    struct json_object *prompt = json_object_new_array();
+    for (int i = 0; i < prefill_tokens; i++)
+        json_object_array_add(prompt, json_object_new_int((int)(drand48() * number_at(bench->model, "vocabulary"))));
+    struct json_object *options = with(with_text(NULL, "model", bench->name), "prompt", prompt);
+    with_integer(options, "max_tokens", decode_tokens + 1);
+    with_integer(options, "temperature", 0);
+    with_flag(options, "ignore_eos", true);
+    with_text(options, "draft", "off"); /* a reply to noise repeats itself, and would be guessed */
+    /* No setting of the name may cut the reply short. */
+    with(options, "stop", json_object_new_array());
+    with_number(options, "max_time_ms", 1e12);
+    return with_integer(options, "context_size", integer_at(bench->model, "context_length"));
+}
+
+/* With no tokens to decode, gives the prefill's rate. */
+static int time_request(const struct bench *bench, int prefill_tokens, int decode_tokens, double *rate)
+{
+    AUTO(json_object) *result = NULL;
+    int status = rpc_call(bench->rpc, "complete", new_request(bench, prefill_tokens, decode_tokens), &result);
+    *rate = decode_tokens ? answer_decode_rate(result) : answer_prefill_rate(result);
+    return status;
+}
+
+static struct json_object *summarize(int tokens, double *rates, int rounds)
+{
+    struct json_object *summary = with_integer(NULL, "tokens", tokens);
+    with_number(summary, "tokens_per_second", median(rates, (size_t)rounds));
+    with_number(summary, "slowest", rates[0]);
+    return with_number(summary, "fastest", rates[rounds - 1]);
+}
+
+static int time_model(const struct bench *bench, struct json_object *report)
+{
+    double prefill[MAX_ROUNDS] = { 0 }, decode[MAX_ROUNDS] = { 0 }, unused;
+    console_status("Warming up");
+    int status = time_request(bench, MIN(bench->prefill_tokens, WARM_UP_TOKENS), 0, &unused);
+    if (!status)
+        status = time_request(bench, DECODE_PROMPT, MIN(bench->decode_tokens, WARM_UP_TOKENS), &unused);
+    for (int i = 0; i < bench->rounds && !status; i++) {
+        console_status("Round %d of %d: prefill", i + 1, bench->rounds);
+        if ((status = time_request(bench, bench->prefill_tokens, 0, &prefill[i])))
+            break;
+        console_status("Round %d of %d: decode", i + 1, bench->rounds);
+        status = time_request(bench, DECODE_PROMPT, bench->decode_tokens, &decode[i]);
+    }
+    with_integer(report, "rounds", bench->rounds);
+    with(report, "prefill", summarize(bench->prefill_tokens, prefill, bench->rounds));
+    with(report, "decode", summarize(bench->decode_tokens, decode, bench->rounds));
+    return status;
+}
+
+static int time_crowd(const struct bench *bench, int clients, struct json_object *summaries)
+{
+    double rates[MAX_ROUNDS] = { 0 };
+    int status = 0;
+    for (int i = 0; i < bench->rounds && !status; i++) {
+        console_status("Round %d of %d: %d at once", i + 1, bench->rounds, clients);
+        AUTO(json_object) *requests = json_object_new_array();
+        for (int j = 0; j < clients; j++)
+            json_object_array_add(requests, new_request(bench, DECODE_PROMPT, bench->decode_tokens));
+        status = crowd_time(requests, &rates[i]);
+    }
+    struct json_object *summary = summarize(clients * (bench->decode_tokens + 1), rates, bench->rounds);
+    json_object_array_add(summaries, with_integer(summary, "clients", clients));
+    return status;
+}
+
+static int time_crowds(const struct bench *bench, const struct json_object *sizes, struct json_object *report)
+{
+    int status = 0;
+    if (sizes)
+        with(report, "concurrency", json_object_new_array());
+    for (size_t i = 0; i < length_of(sizes) && !status; i++)
+        status = time_crowd(bench, json_object_get_int(item_at(sizes, i)), member(report, "concurrency"));
+    return status;
+}
+
+static int time_memory(struct json_object *report)
+{
+    if (member(report, "gpu")) /* RAM is not what bounds it */
+        return 0;
+    console_status("Measuring the memory's bandwidth");
+    double bandwidth, per_token = number_at(report, "bytes_per_token");
+    int status = bandwidth_measure((int)MAX(integer_at(report, "threads"), 1), &bandwidth);
+    if (status)
+        return status;
+    with_integer(report, "memory_bytes_per_second", llround(bandwidth));
+    with_number(report, "decode_share_of_bandwidth",
+                per_token * number_at(member(report, "decode"), "tokens_per_second") / bandwidth);
+    return 0;
+}
+
+static char *processor_name(void)
+{
+    char line[256], name[256] = "unknown";
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && fgets(line, sizeof line, file) && sscanf(line, "model name : %255[^\n]", name) != 1)
+        continue;
+    if (file)
+        fclose(file);
+    return formatted("%s", name);
+}
+
+/* The CPU is the last of the devices. */
+static struct json_object *describe_machine(const struct bench *bench)
+{
+    const struct json_object *devices = member(bench->rpc->info, "devices");
+    const struct json_object *device = item_at(devices, length_of(devices) - 1);
+    AUTO_FREE char *processor = processor_name();
+    struct json_object *report = with_text(with_text(NULL, "model", bench->name), "cpu", processor);
+    with_text(report, "kernels", text_at(device, "kernels"));
+    return with_integer(report, "threads", integer_at(device, "threads"));
+}
+
+static void add_rate_row(struct json_object *table, const struct json_object *report, const char *label,
+                         const struct json_object *summary)
+{
+    AUTO_FREE char *text =
+        formatted("%.1f tokens/s (%s tokens; median of %s, from %.1f to %.1f)", number_at(summary, "tokens_per_second"),
+                  text_at(summary, "tokens"), text_at(report, "rounds"), number_at(summary, "slowest"),
+                  number_at(summary, "fastest"));
+    table_add(table, label, text);
+}
+
+static void print_report(const struct json_object *report)
+{
+    double bandwidth = number_at(report, "memory_bytes_per_second");
+    double share = number_at(report, "decode_share_of_bandwidth");
+    AUTO_FREE char *kernels = formatted("%s, on %s threads", text_at(report, "kernels"), text_at(report, "threads"));
+    AUTO_FREE char *reads = formatted(
+        "%s per token, so %s/s", units_bytes(number_at(report, "bytes_per_token")).text,
+        units_bytes(number_at(report, "bytes_per_token") * number_at(member(report, "decode"), "tokens_per_second"))
+            .text);
+    AUTO_FREE char *memory = formatted("%s/s, of which decode uses %.0f%%%s", units_bytes(bandwidth).text, 100 * share,
+                                       share > 1.1 ? " (caches help, or the machine was busy)" : "");
+    AUTO(json_object) *table = table_new();
+    table_add(table, "model", text_at(report, "model"));
+    if (!same(text_at(report, "quantize"), "none"))
+        table_add(table, "quantized to", text_at(report, "quantize"));
+    if (member(report, "gpu"))
+        table_add(table, "gpu", text_at(report, "gpu"));
+    table_add(table, "cpu", text_at(report, "cpu"));
+    table_add(table, "kernels", kernels);
+    add_rate_row(table, report, "prefill", member(report, "prefill"));
+    add_rate_row(table, report, "decode", member(report, "decode"));
+    for (size_t i = 0; i < length_of(member(report, "concurrency")); i++) {
+        const struct json_object *summary = item_at(member(report, "concurrency"), i);
+        AUTO_FREE char *label = formatted("%s at once", text_at(summary, "clients"));
+        add_rate_row(table, report, label, summary);
+    }
+    table_add(table, "decode reads", reads);
+    if (!member(report, "gpu"))
+        table_add(table, "memory bandwidth", memory);
+    table_print(table, "");
+}
+
+static int run(const struct invocation *call)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *model = NULL, *crowds = NULL;
+    int status;
+    if ((member(call->flags, "concurrency") && (status = crowd_parse(text_at(call->flags, "concurrency"), &crowds))) ||
+        (status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = model_obtain(rpc, name, &model)))
+        return status;
+    if (is_set(model, "weightless"))
+        return failure("%s has no weights on this machine, so there is nothing to measure", name);
+
+    srand48(time(NULL) ^ (long)getpid() << 16);
+    struct bench bench = { rpc, name, model };
+    AUTO(json_object) *report = describe_machine(&bench);
+    if ((status = plan(&bench, call->flags)) || (status = load(&bench, call->flags, report)) ||
+        (status = time_model(&bench, report)) || (status = time_crowds(&bench, crowds, report)) ||
+        (status = time_memory(report)))
+        return status;
+    if (call->json)
+        console_json(report);
+    else
+        print_report(report);
+    return 0;
+}
+
+const struct verb verb_bench = {
+    .name = "bench",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 1,
+    .summary = "Measure a model's speed against the memory's",
+    .details = "Other work on the machine lowers the figures.\n",
+    .flags =
+        (const struct flag[]){
+            { "prefill-tokens", FLAG_INTEGER, "N", "the length of the prompt (512)", 1, 1 << 20 },
+            { "decode-tokens", FLAG_INTEGER, "N", "the length of the reply (64)", 1, 1 << 20 },
+            { "concurrency", FLAG_TEXT, "LIST", "also time so many replies at once, as 1,2,4,8" },
+            { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "round floats at load, as `moe run` does" },
+            { "rounds", FLAG_INTEGER, "N", "how often to time each (3)", 1, MAX_ROUNDS },
+            { 0 },
+        },
+    .run = run,
+};

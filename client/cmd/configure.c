@@ -1,0 +1,76 @@
+/* moe configure: shows and changes the settings that a name keeps. */
+#include "client/cmd/verb.h"
+#include "client/model_lookup.h"
+#include "client/model_path.h"
+#include "client/settings.h"
+#include "client/term/console.h"
+#include "client/term/table.h"
+
+/* Each that --unset names is nil. */
+static int gather_changes(const struct invocation *call, struct json_object **ret)
+{
+    *ret = copy_of(call->settings);
+    const struct json_object *unset = member(call->flags, "unset");
+    for (size_t i = 0; i < length_of(unset); i++) {
+        const char *name = text_of(item_at(unset, i));
+        const struct flag *flag = flag_find(settings_kept_flags, name) ?: flag_find(settings_remote_flags, name);
+        if (!flag)
+            return verb_refuse(call->verb, "there is no setting \"%s\" to unset", name);
+        if (member(call->settings, flag_key(flag).text))
+            return verb_refuse(call->verb, "%s is both set and unset", flag->name);
+        with(*ret, flag_key(flag).text, NULL);
+    }
+    return 0;
+}
+
+static void print_settings(struct json_object *settings)
+{
+    AUTO(json_object) *table = table_new();
+    settings_describe(settings, "", table);
+    if (length_of(table) > 0)
+        table_print(table, "");
+    else
+        console_note("Nothing is set.");
+}
+
+static int run(const struct invocation *call)
+{
+    bool shows = length_of(call->operands) == 2; /* Docker's `configure show MODEL` */
+    if (shows && !same(operand(call, 0), "show"))
+        return verb_refuse(call->verb, "configure has no use for \"%s\"", operand(call, 1));
+    AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *changes = NULL, *settings = NULL;
+    int status;
+    if ((status = gather_changes(call, &changes)) || (status = place_model(operand(call, shows), MAY_BE_GONE, &name)) ||
+        (status = rpc_open(&rpc)))
+        return status;
+    struct json_object *options =
+        with_flag(with(NULL, "settings", TAKE(changes)), "reset", is_set(call->flags, "reset"));
+    if ((status = lookup_call(rpc, "configure", name, options, &settings)))
+        return status;
+    if (call->json)
+        console_json(settings);
+    else
+        print_settings(settings);
+    return 0;
+}
+
+const struct verb verb_configure = {
+    .name = "configure",
+    .alias = "config",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 2,
+    .summary = "Show or change the settings that a model's name keeps",
+    .details = "They apply to every request that does not say otherwise. Each tag has its own.\n",
+    .flags =
+        (const struct flag[]){
+            { "unset", FLAG_TEXTS, "NAME", "forget one setting (repeats)", 64, 64 },
+            { "reset", FLAG_SWITCH, NULL, "forget all that were set before" },
+            { 0 },
+        },
+    .takes_settings = true,
+    .keeps_settings = true,
+    .run = run,
+};

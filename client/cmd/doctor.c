@@ -1,0 +1,323 @@
+/* moe doctor: looks for what would keep models from running well. Without --verify, it starts nothing and changes
+ * nothing. */
+#include "client/cmd/verb.h"
+#include "client/launch.h"
+#include "client/model_path.h"
+#include "client/rpc.h"
+#include "client/term/console.h"
+#include "client/term/progress_bar.h"
+#include "client/term/table.h"
+#include "client/term/units.h"
+#include "proto/conf.h"
+#include "proto/paths.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+/* With less disk or memory than this, only the smallest models fit. */
+static const double LITTLE_BYTES = 1e9;
+
+enum { MOST_FAULTS = 20 }; /* damaged files that get a finding each */
+
+/* A finding with a remedy is a problem. */
+static PRINTF(4, 5) void note(struct json_object *findings, const char *check, const char *remedy, const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    AUTO_FREE char *detail = vformatted(fmt, args);
+    va_end(args);
+    struct json_object *finding =
+        with_text(with_flag(with_text(NULL, "check", check), "ok", !remedy), "detail", detail);
+    json_object_array_add(findings, remedy ? with_text(finding, "remedy", remedy) : finding);
+}
+
+/* The absolute `path` itself, or the nearest above it that exists. To be freed. */
+static char *nearest_existing(const char *path)
+{
+    AUTO_FREE char *copy = formatted("%s", path);
+    char *at = copy;
+    while (access(at, F_OK) < 0 && strlen(at) > 1)
+        at = dirname(at);
+    return formatted("%s", at);
+}
+
+/* Why no file could be made in that folder, even by making the folder first. NULL if one could. */
+static const char *obstacle_in(const char *folder)
+{
+    AUTO_FREE char *existing = nearest_existing(folder);
+    struct stat status;
+    if (stat(existing, &status) == 0 && !S_ISDIR(status.st_mode))
+        return strerror(ENOTDIR);
+    return access(existing, W_OK | X_OK) < 0 ? strerror(errno) : NULL;
+}
+
+static void check_socket(struct json_object *findings, const struct rpc *rpc)
+{
+    static const char REMEDY[] = "set MOE_SOCKET to a short path in a folder of your own";
+    AUTO_FREE char *path = launch_socket();
+    AUTO_FREE char *folder = launch_socket();
+    const char *obstacle = obstacle_in(dirname(folder));
+    struct stat status;
+    if (!rpc)
+        note(findings, "socket", "see the message above, and `moe logs`", "%s cannot be used", path);
+    else if (rpc->info)
+        note(findings, "socket", NULL, "moed (process %s) answers at %s", text_at(rpc->info, "pid"), path);
+    else if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        note(findings, "socket", "move that file away, or set MOE_SOCKET", "%s is not a socket", path);
+    else if (obstacle)
+        note(findings, "socket", REMEDY, "%s cannot be made: %s", path, obstacle);
+    else
+        note(findings, "socket", NULL, "moed is not running; it will listen at %s", path);
+}
+
+/* Returns whether moed can be run with it. */
+static bool check_conf(struct json_object *findings)
+{
+    AUTO_FREE char *fault = launch_check_conf();
+    AUTO_FREE char *path = conf_path();
+    if (fault)
+        note(findings, "conf", "mend that, since moed will not start until you do", "%s", fault);
+    else if (access(path, F_OK) == 0)
+        note(findings, "conf", NULL, "%s", path);
+    return !fault;
+}
+
+static void check_version(struct json_object *findings, const struct json_object *info)
+{
+    if (integer_at(info, "protocol") == MOE_PROTOCOL && same(text_at(info, "version"), MOE_VERSION))
+        note(findings, "version", NULL, "moe and moed are " MOE_VERSION);
+    else
+        note(findings, "version", "run `moe shutdown`; the next command starts the moed that is installed",
+             "moe is " MOE_VERSION " with protocol %d, and moed %s with protocol %s", MOE_PROTOCOL,
+             text_at(info, "version"), text_at(info, "protocol"));
+}
+
+/* A running daemon has shown that it can use its home, and may be another user's. */
+static void check_home(struct json_object *findings, const struct json_object *info, const char *home)
+{
+    const char *wanted = getenv("MOE_HOME"), *obstacle = info ? NULL : obstacle_in(home);
+    AUTO_FREE char *real = wanted && *wanted ? realpath(wanted, NULL) : NULL;
+    AUTO_FREE char *used = realpath(home, NULL);
+    if (obstacle)
+        note(findings, "home", "make it a folder that you can write to, or set MOE_HOME to one",
+             "%s cannot be written: %s", home, obstacle);
+    else if (info && wanted && *wanted && !(real && used && same(real, used)))
+        note(findings, "home", "run `moe shutdown`, or set MOE_SOCKET as well", "moed uses %s, and not MOE_HOME", home);
+    else
+        note(findings, "home", NULL, "%s", home);
+}
+
+static void check_disk(struct json_object *findings, const char *home)
+{
+    static const char REMEDY[] = "see `moe df` and `moe rm`, or set MOE_HOME to a folder on a larger disk";
+    AUTO_FREE char *existing = nearest_existing(home);
+    struct statvfs disk;
+    if (statvfs(existing, &disk) < 0 || disk.f_blocks == 0)
+        return;
+    double room = (double)disk.f_bavail * (double)disk.f_frsize;
+    note(findings, "disk", room < LITTLE_BYTES ? REMEDY : NULL, "%s free", units_bytes(room).text);
+}
+
+static void check_free_memory(struct json_object *findings)
+{
+    static const char LABEL[] = "MemAvailable:";
+    FILE *file = fopen("/proc/meminfo", "re");
+    if (!file)
+        return;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        if (strncmp(line, LABEL, strlen(LABEL)) != 0)
+            continue;
+        double room = strtod(line + strlen(LABEL), NULL) * 1024;
+        note(findings, "memory", room < LITTLE_BYTES ? "close other programs before moed starts" : NULL, "%s available",
+             units_bytes(room).text);
+    }
+    fclose(file);
+}
+
+/* The CPU is the last of the devices, and a GPU is before it. */
+static void check_devices(struct json_object *findings, const struct json_object *info)
+{
+    static const char MORE[] = "close other programs or raise ram-budget in moed.conf, and run `moe shutdown`";
+    static const char FASTER[] =
+        "take cpu-kernels out of moed.conf and the flags; `moe logs` tells of a failed self-check";
+    const struct json_object *devices = member(info, "devices");
+    const struct json_object *cpu = item_at(devices, length_of(devices) - 1), *gpu = item_at(devices, 0);
+    if (!cpu)
+        return;
+    double budget = number_at(cpu, "budget_bytes");
+    note(findings, "memory", budget < LITTLE_BYTES ? MORE : NULL, "%s for models, of which %s are in use",
+         units_bytes(budget).text, units_bytes(number_at(cpu, "used_bytes")).text);
+
+    const char *kernels = text_at(cpu, "kernels");
+    bool slow = same(kernels, "reference");
+#ifdef __x86_64__
+    slow |= same(kernels, "portable") && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#endif
+    note(findings, "kernels", slow ? FASTER : NULL, "%s, on %s threads%s", kernels, text_at(cpu, "threads"),
+         slow ? "; this processor can run faster ones" : "");
+
+    if (member(info, "gpu_unused"))
+        note(findings, "gpu", "mend that and run `moe shutdown`, or put `device = cpu` in moed.conf",
+             "not used, because %s", text_at(info, "gpu_unused"));
+    else if (gpu != cpu)
+        note(findings, "gpu", NULL, "%s, with %s for models", text_at(gpu, "kernels"),
+             units_bytes(number_at(gpu, "budget_bytes")).text);
+    else
+        note(findings, "gpu", NULL, "none was found, or asked for");
+}
+
+static void check_stopped_registry(struct json_object *findings)
+{
+    AUTO_FREE char *fault = launch_check_registry();
+    if (fault)
+        note(findings, "registry",
+             "run `moe list` and then `moe doctor`: moed rebuilds what it can as it starts, and deletes no weights",
+             "%s", fault);
+}
+
+/* This and note_files() take the result of `check`. */
+static void note_registry(struct json_object *findings, const struct json_object *result)
+{
+    const struct json_object *rebuilt = member(result, "rebuilt");
+    if (member(result, "registry_fault"))
+        note(findings, "registry", "run `moe shutdown`: the next moed rebuilds it, and deletes no weights", "%s",
+             text_at(result, "registry_fault"));
+    else if (member(result, "lost"))
+        note(findings, "registry", "pull, tag or configure them again; a pull reuses the files that are stored", "%s",
+             text_at(result, "lost"));
+    else if (rebuilt)
+        note(findings, "registry", NULL, "rebuilt from the manifests %s ago, on finding that registry.db %s",
+             units_roughly((double)time(NULL) - number_at(rebuilt, "time")).text, text_at(rebuilt, "cause"));
+    else
+        note(findings, "registry", NULL, "passes its integrity check");
+}
+
+static void note_files(struct json_object *findings, const struct json_object *result, bool hashed)
+{
+    static const char VERIFY[] = "run `moe doctor --verify`, which tells whether it is damaged";
+    const struct json_object *faults = member(result, "faults");
+    for (size_t i = 0; i < MIN(length_of(faults), MOST_FAULTS); i++) {
+        const struct json_object *fault = item_at(faults, i);
+        if (same(text_at(fault, "fault"), "changed"))
+            note(findings, "models", VERIFY, "%s of %s has changed since it was verified", text_at(fault, "file"),
+                 text_at(fault, "model"));
+        else
+            note(findings, "models", text_at(fault, "remedy"), "%s of %s is %s", text_at(fault, "file"),
+                 text_at(fault, "model"), text_at(fault, "fault"));
+    }
+    if (length_of(faults) > MOST_FAULTS)
+        note(findings, "models", "mend those, and run `moe doctor` again", "%zu more files have faults",
+             length_of(faults) - MOST_FAULTS);
+    else if (length_of(faults) == 0 && hashed)
+        note(findings, "models", NULL, "all files (%s) match their hashes",
+             units_bytes(number_at(result, "verified_bytes")).text);
+    else if (length_of(faults) == 0)
+        note(findings, "models", NULL, "no file is missing; --verify hashes them all");
+    if (integer_at(result, "unlisted_bytes") > 0)
+        note(findings, "blobs", "pull their models again, which reuses them, or run `moe rm --unlisted`",
+             "%s of stored files belong to no model", units_bytes(number_at(result, "unlisted_bytes")).text);
+}
+
+static bool draw_progress(void *context, struct json_object *delta)
+{
+    struct meter *meter = context;
+    if (delta)
+        meter->total = number_at(delta, "total_bytes");
+    if (meter->total == 0)
+        return true;
+    meter_update(meter, delta ? number_at(delta, "done_bytes") : meter->latest.done, seconds_now());
+    AUTO_FREE char *line = meter_line(meter, "Verifying", console_width(STDERR_FILENO));
+    console_status("%s", line);
+    return true;
+}
+
+/* Fails only if it is interrupted. */
+static int check_store(struct json_object *findings, struct rpc *rpc, bool hashes)
+{
+    AUTO(json_object) *result = NULL;
+    struct meter meter = { .in_bytes = true };
+    int status = rpc_try(rpc, "check", with_flag(with_flag(NULL, "verify", hashes), "stream", true),
+                         &(struct listener){ draw_progress, &meter }, &result);
+    console_clear_status();
+    if (status == STATUS_INTERRUPTED)
+        return status;
+    if (status) {
+        note(findings, "registry", "run `moe shutdown`, and see `moe logs` if it happens again",
+             "moed cannot check its store: %s", rpc->error ?: "the connection was lost");
+        return 0;
+    }
+    note_registry(findings, result);
+    note_files(findings, result, hashes);
+    return 0;
+}
+
+/* `rpc` is NULL if the socket could not be used. */
+static struct json_object *examine(const struct rpc *rpc)
+{
+    struct json_object *findings = json_object_new_array(), *info = rpc ? rpc->info : NULL;
+    AUTO_FREE char *usual = paths_home();
+    AUTO_FREE char *home = place_absolute(member(info, "home") ? text_at(info, "home") : usual);
+    check_socket(findings, rpc);
+    bool conf_is_sound = check_conf(findings);
+    if (info)
+        check_version(findings, info);
+    check_home(findings, info, home);
+    check_disk(findings, home);
+    if (!info && conf_is_sound)
+        check_stopped_registry(findings);
+    if (info)
+        check_devices(findings, info);
+    else
+        check_free_memory(findings);
+    return findings;
+}
+
+static void print_findings(const struct json_object *findings)
+{
+    AUTO(json_object) *table = table_new();
+    for (size_t i = 0; i < length_of(findings); i++) {
+        const struct json_object *finding = item_at(findings, i);
+        table_add(table, is_set(finding, "ok") ? "ok" : "PROBLEM", text_at(finding, "check"),
+                  text_at(finding, "detail"));
+        if (member(finding, "remedy"))
+            table_add(table, "", "remedy:", text_at(finding, "remedy"));
+    }
+    table_print(table, "");
+}
+
+static int run(const struct invocation *call)
+{
+    AUTO(rpc) *rpc = NULL;
+    if (rpc_open_existing(&rpc) == STATUS_INTERRUPTED)
+        return STATUS_INTERRUPTED;
+    AUTO(json_object) *findings = examine(rpc);
+    bool hashes = is_set(call->flags, "verify");
+    int status = hashes && rpc && !rpc->info ? rpc_revive(rpc) : 0;
+    if (status == STATUS_INTERRUPTED || (!status && rpc && rpc->info && check_store(findings, rpc, hashes)))
+        return STATUS_INTERRUPTED;
+    if (call->json)
+        console_json(findings);
+    else
+        print_findings(findings);
+    if (rpc && !rpc->info)
+        console_note("Only a running daemon knows its kernels and GPU. `moe ps` starts it.");
+    for (size_t i = 0; i < length_of(findings); i++)
+        if (!is_set(item_at(findings, i), "ok"))
+            return STATUS_FAILED;
+    return status;
+}
+
+const struct verb verb_doctor = {
+    .name = "doctor",
+    .summary = "Look for problems with the setup, and say how to mend them",
+    .details = "The exit status is 1 if there is one.\n",
+    .flags =
+        (const struct flag[]){
+            { "verify", FLAG_SWITCH, NULL, "also hash every stored file, which starts the daemon" },
+            { 0 },
+        },
+    .run = run,
+};

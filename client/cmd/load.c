@@ -1,0 +1,47 @@
+/* moe load: has a model ready, or changes how long it stays, and asks it nothing. */
+#include "client/cmd/verb.h"
+#include "client/model.h"
+#include "client/model_path.h"
+#include "client/term/console.h"
+#include "client/term/spinner.h"
+#include "client/term/units.h"
+
+int verb_load_with(const struct invocation *call, const struct json_object *flags)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *model = NULL, *row = NULL;
+    int status;
+    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = model_obtain(rpc, name, &model)) || (status = waiting_for_load(rpc, name, flags, &row)))
+        return status;
+    double ram = number_at(row, "ram_bytes"), vram = number_at(row, "vram_bytes");
+    AUTO_FREE char *size = vram > 0 ? formatted("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text)
+                                    : formatted("%s", units_bytes(ram).text);
+    if (call->json)
+        console_json(row);
+    else
+        console_print("Loaded: %s (%s%s)\n", text_at(row, "model"), size, is_set(row, "pinned") ? ", pinned" : "");
+    return 0;
+}
+
+static int run(const struct invocation *call)
+{
+    return verb_load_with(call, call->flags);
+}
+
+const struct verb verb_load = {
+    .name = "load",
+    .operands = "MODEL",
+    .least = 1,
+    .most = 1,
+    .summary = "Put a model in memory, or pin or unpin it",
+    .flags =
+        (const struct flag[]){
+            { "keep-alive", FLAG_DURATION, "TIME", "stay loaded while idle, as 5m; -1 is for ever", -1e9, 1e9 },
+            { "pin", FLAG_SWITCH, NULL, "never give way to other models; --pin=false unpins" },
+            { "quantize", FLAG_CHOICE, QUANTIZE_CHOICES, "round floats at load, as `moe run` does" },
+            { 0 },
+        },
+    .run = run,
+};

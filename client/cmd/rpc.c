@@ -1,0 +1,82 @@
+/* moe rpc: any method, with JSON in and lines of JSON out, for programs that have no msgpack. */
+#include "client/rpc.h"
+#include "client/cmd/verb.h"
+#include "client/term/console.h"
+#include "client/term/input.h"
+#include "client/term/json_print.h"
+#include "proto/number.h"
+
+static int parse_options(const char *text, struct json_object **ret)
+{
+    size_t offset, size = strlen(text);
+    if (size > INT_MAX / 2)
+        return misuse("the options are far over the limit of 64 MiB; send fewer or smaller files");
+    const char *fault = number_parse_json(text, size, WIRE_MAX_DEPTH - 2, ret, &offset); /* the message takes two */
+    if (fault)
+        return misuse("the options are not JSON: %s at byte %zu", fault, offset);
+    if (!json_object_is_type(*ret, json_type_object))
+        return misuse("the options must be one JSON object, such as {\"model\": \"NAME\"}");
+    return 0;
+}
+
+static int read_options(const struct invocation *call, struct json_object **ret)
+{
+    if (length_of(call->operands) < 2)
+        return 0;
+    if (!same(operand(call, 1), "-"))
+        return parse_options(operand(call, 1), ret);
+    AUTO_FREE char *piped = NULL;
+    int status = input_read(STDIN_FILENO, "standard input", &piped);
+    return status ? status : parse_options(piped, ret);
+}
+
+/* Takes ownership of `value`. */
+static void print_line(const char *kind, struct json_object *value)
+{
+    AUTO(json_object) *line = with(NULL, kind, value);
+    console_print("%s\n", notation_line(line));
+}
+
+static bool hear(__attribute__((unused)) void *context, struct json_object *delta)
+{
+    if (delta)
+        print_line("delta", json_object_get(delta));
+    return !console_is_broken();
+}
+
+/* From "code: message". */
+static struct json_object *describe_error(const char *error)
+{
+    const char *colon = strstr(error, ": ");
+    struct json_object *code = json_object_new_string_len(error, colon ? (int)(colon - error) : 0);
+    return with_text(with(NULL, "code", code), "message", colon ? colon + 2 : error);
+}
+
+static int run(const struct invocation *call)
+{
+    AUTO(json_object) *options = NULL, *result = NULL;
+    AUTO(rpc) *rpc = NULL;
+    int status;
+    if ((status = read_options(call, &options)) || (status = rpc_open(&rpc)))
+        return status;
+    if (!member(options, "stream"))
+        options = with_flag(options, "stream", true);
+    status = rpc_try(rpc, operand(call, 0), TAKE(options), &(struct listener){ hear }, &result);
+    if (rpc->error)
+        print_line("error", describe_error(rpc->error));
+    else if (status == 0)
+        print_line("result", TAKE(result));
+    return rpc_report(rpc, status);
+}
+
+const struct verb verb_rpc = {
+    .name = "rpc",
+    .operands = "METHOD [JSON]",
+    .least = 1,
+    .most = 2,
+    .summary = "Call a method of the daemon, and print lines of JSON",
+    .details = "JSON is an object of options, or - to read it from stdin. Each line is\n"
+               "{\"delta\": ...}, but the last is {\"result\": ...} or {\"error\": {code, message}}.\n"
+               "`moe rpc info` lists the methods.\n",
+    .run = run,
+};

@@ -1,8 +1,0 @@
-/* dialogue.h: a chat in the terminal. */
-#pragma once
-
-#include "client/letter.h"
-
-/* Runs until the user leaves. /set changes the partner's settings. What the letter holds goes with the first message.
- */
-MUST_USE int dialogue_hold(const struct partner *partner, struct letter *letter);

@@ -1,0 +1,68 @@
+#include "client/model_lookup.h"
+
+#include "client/model_path.h"
+#include "client/term/console.h"
+
+enum { MAX_SUGGESTIONS = 5 };
+
+const struct json_object *lookup_exact(const struct json_object *models, const char *name)
+{
+    for (size_t i = 0; i < length_of(models); i++) {
+        const struct json_object *names = member(item_at(models, i), "names");
+        for (size_t j = 0; j < length_of(names); j++)
+            if (strcasecmp(text_of(item_at(names, j)), name) == 0)
+                return item_at(models, i);
+    }
+    return NULL;
+}
+
+void lookup_narrow(struct json_object *models, const char *part)
+{
+    for (size_t i = length_of(models); i-- > 0;) {
+        struct json_object *names = member(item_at(models, i), "names");
+        for (size_t j = length_of(names); j-- > 0;)
+            if (!strcasestr(text_of(item_at(names, j)), part))
+                json_object_array_del_idx(names, j, 1);
+        if (length_of(names) == 0)
+            json_object_array_del_idx(models, i, 1);
+    }
+}
+
+static void suggest(const struct json_object *models)
+{
+    AUTO_FREE char *choices = NULL;
+    size_t size, count = 0;
+    FILE *out = allocated(open_memstream(&choices, &size));
+    for (size_t i = 0; i < length_of(models); i++) {
+        const struct json_object *names = member(item_at(models, i), "names");
+        for (size_t j = 0; j < length_of(names); j++)
+            fprintf(out, "%s%s", count++ ? " or " : "", text_of(item_at(names, j)));
+    }
+    fclose(out);
+    if (count > 0 && count <= MAX_SUGGESTIONS)
+        console_error("did you mean %s?", choices);
+}
+
+int lookup_report(struct rpc *rpc, const char *name, int status)
+{
+    rpc_report(rpc, status);
+    if (!rpc_refused(rpc, ERR_NOT_FOUND) || strchr(name, '/'))
+        return status;
+    AUTO(json_object) *models = NULL;
+    /* A name that exists is refused too, if its folder is gone. */
+    if (rpc_try(rpc, "list", NULL, NULL, &models) || lookup_exact(models, name))
+        return status;
+    if (access(name, F_OK) == 0)
+        console_error("./%s is no model either: that would be a GGUF file, or a folder with a config.json", name);
+    else if (place_is_gguf(name))
+        console_error("there is no file ./%s either; check the path", name);
+    lookup_narrow(models, name);
+    suggest(models);
+    return status;
+}
+
+int lookup_call(struct rpc *rpc, const char *method, const char *name, struct json_object *options,
+                struct json_object **ret)
+{
+    return lookup_report(rpc, name, rpc_try(rpc, method, with_text(options, "model", name), NULL, ret));
+}

@@ -1,0 +1,84 @@
+#include "client/term/input.h"
+
+#include "client/term/console.h"
+#include "client/term/interrupt.h"
+
+#include <errno.h>
+#include <utf8proc.h>
+
+char *input_fault(const char *text, size_t size)
+{
+    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
+        return formatted("is UTF-16, not UTF-8; convert it with `iconv -f UTF-16 -t UTF-8`");
+    if (memchr(text, 0, size))
+        return formatted("has NUL bytes, so it is binary or UTF-16; give UTF-8 text");
+
+    size_t line = 1;
+    for (size_t at = 0; at < size;) {
+        int32_t point;
+        utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &point);
+        if (length < 0)
+            return formatted("is not UTF-8: line %zu has the byte 0x%02X. If it is Latin-1, convert it with "
+                             "`iconv -f LATIN1 -t UTF-8`",
+                             line, (uint8_t)text[at]);
+        line += point == '\n';
+        at += (size_t)length;
+    }
+    return NULL;
+}
+
+void input_clean(char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    char *out = text;
+    for (const char *at = text + (strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0); *at; at++)
+        if (at[0] != '\r' || at[1] != '\n')
+            *out++ = *at;
+    if (out > text && out[-1] == '\n')
+        out--;
+    *out = 0;
+}
+
+static int copy_all(int fd, const char *name, FILE *out)
+{
+    char chunk[1 << 16];
+    for (size_t size = 0; size < WIRE_MAX_BYTES;) {
+        if (interrupted())
+            return STATUS_INTERRUPTED;
+        if (!await(fd, POLLIN, -1))
+            continue;
+        ssize_t got = read(fd, chunk, sizeof chunk);
+        if (got == 0)
+            return 0;
+        if (got < 0 && errno != EINTR && errno != EAGAIN)
+            return failure("cannot read %s: %s", name, strerror(errno));
+        size += fwrite(chunk, 1, (size_t)MAX(got, 0), out);
+    }
+    return failure("%s has %d MiB or more, which is too much for a request; shorten it", name, WIRE_MAX_BYTES >> 20);
+}
+
+int input_read_bytes(int fd, const char *name, char **ret, size_t *ret_size)
+{
+    AUTO_FREE char *bytes = NULL;
+    FILE *out = allocated(open_memstream(&bytes, ret_size));
+    int status = copy_all(fd, name, out);
+    fclose(out);
+    if (!status)
+        *ret = TAKE(bytes);
+    return status;
+}
+
+int input_read(int fd, const char *name, char **ret)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    int status = input_read_bytes(fd, name, &text, &size);
+    if (status)
+        return status;
+    AUTO_FREE char *fault = input_fault(text, size);
+    if (fault)
+        return failure("%s %s", name, fault);
+    input_clean(text);
+    *ret = TAKE(text);
+    return 0;
+}

@@ -1,0 +1,41 @@
+#include "client/term/interrupt.h"
+
+#include <signal.h>
+
+static volatile sig_atomic_t pending;
+
+static void on_interrupt(int number)
+{
+    pending = number;
+}
+
+void interrupt_catch(void)
+{
+    /* A shell has its background jobs ignore Ctrl-C. No SA_RESTART: a blocked write must return too. */
+    struct sigaction before;
+    if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+        sigaction(SIGINT, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
+}
+
+bool interrupted(void)
+{
+    return pending;
+}
+
+void interrupt_forget(void)
+{
+    pending = 0;
+}
+
+bool await(int fd, short events, int ms)
+{
+    /* The signal is held back between the test and the wait, where it would be missed. */
+    sigset_t held, usual;
+    sigemptyset(&held);
+    sigaddset(&held, SIGINT);
+    sigprocmask(SIG_BLOCK, &held, &usual);
+    struct timespec limit = { ms / 1000, ms % 1000 * 1000000L };
+    bool ready = !pending && ppoll(&(struct pollfd){ fd, events }, 1, ms < 0 ? NULL : &limit, &usual) > 0;
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    return ready && !pending;
+}

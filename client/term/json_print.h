@@ -1,0 +1,8 @@
+/* json_print.h: a tree as JSON text, in which each number has the fewest digits that read back the same. */
+#pragma once
+
+#include "client/tree.h"
+
+/* The text belongs to `value`, and lasts until the next call for it. */
+const char *notation_indented(struct json_object *value);
+const char *notation_line(struct json_object *value);

@@ -1,0 +1,80 @@
+#include "client/term/table.h"
+
+#include "client/term/console.h"
+#include "client/term/display.h"
+
+#include <assert.h>
+
+enum { MAX_COLUMNS = 12, GAP = 2 };
+
+void table_add_row(struct json_object *table, const char *const *cells)
+{
+    struct json_object *row = json_object_new_array();
+    for (; *cells; cells++) {
+        AUTO_FREE char *line = display_line(*cells);
+        json_object_array_add(row, json_object_new_string(line));
+    }
+    assert(length_of(row) <= MAX_COLUMNS);
+    json_object_array_add(table, row);
+}
+
+static int column_width(const struct json_object *table, size_t column)
+{
+    int width = 0;
+    for (size_t i = 0; i < length_of(table); i++)
+        width = MAX(width, display_width(text_of(item_at(item_at(table, i), column))));
+    return width;
+}
+
+static int whole_width(const struct json_object *table)
+{
+    int width = -GAP;
+    for (size_t j = 0; j < length_of(item_at(table, 0)); j++)
+        width += GAP + column_width(table, j);
+    return width;
+}
+
+void table_drop(struct json_object *table, const char *heading)
+{
+    const struct json_object *headings = item_at(table, 0);
+    size_t column = 0;
+    while (column < length_of(headings) && !same(text_of(item_at(headings, column)), heading))
+        column++;
+    assert(column < length_of(headings));
+    for (size_t i = 0; i < length_of(table); i++)
+        json_object_array_del_idx(item_at(table, i), column, 1);
+}
+
+void table_fit_by(struct json_object *table, const char *const *expendable)
+{
+    while (*expendable && isatty(STDOUT_FILENO) && whole_width(table) > console_width(STDOUT_FILENO))
+        table_drop(table, *expendable++);
+}
+
+char *table_text(const struct json_object *table, const char *indent)
+{
+    int widths[MAX_COLUMNS];
+    for (size_t j = 0; j < MAX_COLUMNS; j++)
+        widths[j] = column_width(table, j);
+
+    char *text;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+    for (size_t i = 0; i < length_of(table); i++) {
+        const struct json_object *row = item_at(table, i);
+        fputs(indent, out);
+        for (size_t j = 0; j < length_of(row); j++) {
+            const char *cell = text_of(item_at(row, j));
+            fprintf(out, "%s%*s", cell, j + 1 < length_of(row) ? widths[j] - display_width(cell) + GAP : 0, "");
+        }
+        fputc('\n', out);
+    }
+    fclose(out);
+    return text;
+}
+
+void table_print(const struct json_object *table, const char *indent)
+{
+    AUTO_FREE char *text = table_text(table, indent);
+    console_print("%s", text);
+}

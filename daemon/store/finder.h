@@ -1,8 +1,0 @@
-/* finder.h: searching the Hub for models. It blocks, so it is for a pull's thread. */
-#pragma once
-
-#include "store/watch.h"
-
-/* Gives [{name, task, downloads, likes}], the most downloaded first. Each name is one that `pull` accepts. */
-MUST_USE int finder_run(const char *query, int limit, struct json_object *variables, struct watch *watch,
-                        struct json_object **ret, struct err *err);

@@ -1,0 +1,30 @@
+/* gc.h: deletes the blobs of removed models, and what pulls have left over, on a worker.
+ *
+ * A blob that no model lists is not deleted for that alone, since the registry may have lost it. It goes only if it is
+ * in the registry's garbage, or has the record of a pull that never finished (partial.h), or the user asks.
+ *
+ * A sweep goes by what the registry listed at one moment. So sweeps run one at a time, and a pull's claims are let go
+ * only at that moment: a blob is always either claimed or in that list. */
+#pragma once
+
+#include "store/internal.h"
+
+struct sweep {
+    bool drop_partials;   /* unfinished weights are otherwise kept */
+    bool drop_unlisted;   /* and so are blobs that no model lists */
+    const void *releases; /* the owner of claims that end first, or NULL */
+    char *drop_annex;     /* the path of one to delete in any case, or NULL. The sweep frees it */
+    void (*done)(struct sweep *sweep, uint64_t freed_bytes);
+
+    struct store *store;
+    STAILQ_ENTRY(sweep) link;
+    uv_work_t work;
+    struct json_object *digests; /* those to look at: {digest: its size if a model lists it, and else -1} */
+    struct json_object *garbage; /* {digest: true} */
+    struct json_object *annexes; /* {id: whether the registry has that model} */
+    struct json_object *cleared; /* the digests of the garbage that has been deleted */
+    uint64_t freed;
+};
+
+/* The sweep is borrowed until `done`, which comes later. */
+void sweep_start(struct store *store, struct sweep *sweep);

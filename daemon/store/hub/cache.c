@@ -1,0 +1,168 @@
+#include "store/hub/cache.h"
+
+#include "base/file.h"
+
+#include <dirent.h>
+#include <fts.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+enum { COPY_BYTES = 1 << 20 };
+
+static const char *keep(struct listing *listing, const char *text)
+{
+    return arena_strndup(&listing->arena, text, strlen(text));
+}
+
+/* models--ORG--NAME, to be freed, or NULL. The folder has the letter case that its user typed, so any will do. */
+static char *find_folder(const char *cache, const char *repo)
+{
+    const char *slash = strchr(repo, '/');
+    AUTO_FREE char *wanted = xformat("models--%.*s--%s", (int)(slash - repo), repo, slash + 1);
+    DIR *folders = cache ? opendir(cache) : NULL;
+    if (!folders)
+        return NULL;
+    char *found = NULL;
+    for (struct dirent *folder; (folder = readdir(folders));) {
+        if ((found ? strcmp(folder->d_name, wanted) : strcasecmp(folder->d_name, wanted)) != 0)
+            continue;
+        free(found);
+        found = xformat("%s/%s", cache, folder->d_name);
+    }
+    closedir(folders);
+    return found;
+}
+
+void hubcache_locate(const char *cache, const struct name *name, struct listing *listing)
+{
+    AUTO_FREE char *folder = find_folder(cache, name->repo);
+    for (size_t i = 0; folder && i < listing->count; i++) {
+        AUTO_FREE char *path = xformat("%s/blobs/%s", folder, listing->entries[i].digest.hex);
+        listing->entries[i].cached = keep(listing, path);
+    }
+}
+
+static bool read_commit(const char *folder, const char *revision, struct digest *ret)
+{
+    AUTO_FREE char *path = xformat("%s/refs/%s", folder, revision);
+    AUTO_BUF struct buf text = { 0 };
+    struct err ignored;
+    return digest_parse(str_of(revision), ret) ||
+           (file_read(path, 128, &text, &ignored) == 0 &&
+            digest_parse((struct str){ text.at, strcspn(text.at, "\r\n") }, ret));
+}
+
+/* A snapshot's files are links to blobs/DIGEST, where the file system has links. */
+static int add_file(struct listing *listing, const FTSENT *file, size_t root_size, struct err *err)
+{
+    struct entry *entry = listing_add(listing, str_of(file->fts_path + root_size + 1), file->fts_statp->st_size, err);
+    if (!entry)
+        return -1;
+    entry->cached = keep(listing, file->fts_path);
+    char target[PATH_MAX] = "";
+    if (readlink(file->fts_path, target, sizeof target - 1) > 0)
+        digest_parse(str_of(basename(target)), &entry->digest);
+    return 0;
+}
+
+static int add_snapshot(struct listing *listing, char *snapshot, struct err *err)
+{
+    FTS *walk = fts_open((char *[]){ snapshot, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return 0;
+    int status = 0;
+    for (FTSENT *file; status == 0 && (file = fts_read(walk));)
+        if (file->fts_info == FTS_F && file->fts_level > 0)
+            status = add_file(listing, file, strlen(snapshot), err);
+    fts_close(walk);
+    return status;
+}
+
+int hubcache_list(const char *cache, struct name *name, struct listing *listing, struct err *err)
+{
+    AUTO_FREE char *folder = find_folder(cache, name->repo);
+    if (folder && read_commit(folder, name->revision, &listing->commit)) {
+        AUTO_FREE char *snapshot = xformat("%s/snapshots/%s", folder, listing->commit.hex);
+        if (add_snapshot(listing, snapshot, err) < 0)
+            return -1;
+    }
+    if (!folder || listing->count == 0)
+        return err_set(err, ERR_NOT_FOUND, "the Hugging Face cache does not have it");
+    const char *owner = basename(folder) + strlen("models--");
+    int owner_size = (int)strcspn(name->repo, "/");
+    AUTO_FREE char *repo = xformat("%.*s/%s", owner_size, owner, owner + owner_size + strlen("--"));
+    name_adopt_case(name, repo);
+    return listing_seal(listing, err);
+}
+
+static int hash(const struct entry *entry, int fd, size_t digits, struct watch *watch, struct digest *ret,
+                struct err *err)
+{
+    AUTO(hasher) *hasher = hasher_new(digits, entry->size);
+    while (hasher->done < entry->size) {
+        watch_progress(watch, entry->name, hasher->done, entry->size);
+        if (watch_check(watch, err) < 0 || hasher_step(hasher, fd, entry->size, err) < 0)
+            return -1;
+    }
+    *ret = hasher_end(hasher);
+    return 0;
+}
+
+int hubcache_identify(struct entry *entry, struct watch *watch, struct err *err)
+{
+    /* The kind that the Hub most likely uses, so that a later pull from there finds the same blob. */
+    size_t digits = entry->role == ENTRY_WEIGHTS ? DIGEST_SHA256 : DIGEST_GIT;
+    uint64_t size;
+    AUTO_CLOSE int fd = file_open(entry->cached, &size, err);
+    return fd < 0 ? -1 : hash(entry, fd, digits, watch, &entry->digest, err);
+}
+
+bool hubcache_has(const struct entry *entry)
+{
+    struct stat file;
+    return entry->cached && stat(entry->cached, &file) == 0 && (uint64_t)file.st_size == entry->size;
+}
+
+bool hubcache_can_link(const struct entry *entry, const struct blobs *blobs)
+{
+    /* People edit the small files in their cache, and a link would carry that into the store. */
+    struct stat file, store;
+    return entry->cached && entry->role == ENTRY_WEIGHTS && stat(entry->cached, &file) == 0 &&
+           (uint64_t)file.st_size == entry->size && stat(blobs_folder(blobs), &store) == 0 &&
+           file.st_dev == store.st_dev;
+}
+
+static int copy(int fd, struct partial *partial, struct err *err)
+{
+    AUTO_FREE char *bytes = xcalloc(COPY_BYTES, 1);
+    for (struct span gap = partial_gap(partial, 0); gap.first < gap.end; gap = partial_gap(partial, gap.first)) {
+        size_t size = MIN(gap.end - gap.first, COPY_BYTES);
+        if (file_read_at(fd, bytes, size, gap.first, err) < 0 ||
+            partial_write(partial, gap.first, (struct str){ bytes, size }, err) < 0 || partial_tend(partial, err) < 0)
+            return -1;
+    }
+    return partial_finish(partial, err);
+}
+
+int hubcache_adopt(const struct entry *entry, const struct blobs *blobs, struct partial *partial, struct watch *watch,
+                   struct err *err)
+{
+    uint64_t size = 0;
+    AUTO_CLOSE int fd = entry->cached ? file_open(entry->cached, &size, err) : -1;
+    if (fd < 0 || size != entry->size)
+        return 0;
+    struct stat status;
+    if (hubcache_can_link(entry, blobs) && fstat(fd, &status) == 0) {
+        struct digest found;
+        file_await_new_timestamp(&status);
+        if (hash(entry, fd, strlen(entry->digest.hex), watch, &found, err) < 0)
+            return -1;
+        if (strcmp(found.hex, entry->digest.hex) != 0)
+            return 0;
+        if (partial_link(partial, entry->cached, &status))
+            return 1;
+    }
+    if (copy(fd, partial, err) == 0)
+        return 1;
+    return err->code == ERR_BAD_CHECKPOINT ? 0 : -1;
+}

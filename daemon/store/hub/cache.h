@@ -1,0 +1,25 @@
+/* cache.h: the cache that huggingface_hub keeps, as a source of files. It is only ever read, and never trusted: its
+ * owner checks no hashes. `cache` is its folder, and may be NULL. Everything here blocks. */
+#pragma once
+
+#include "store/hub/partial.h"
+#include "store/name.h"
+
+/* Says in each entry of the Hub's listing where the cache would have that file. */
+void hubcache_locate(const char *cache, const struct name *name, struct listing *listing);
+
+/* Lists the cache's snapshot of that revision, or fails as not_found. The name takes on the cache's letter case. */
+MUST_USE int hubcache_list(const char *cache, struct name *name, struct listing *listing, struct err *err);
+
+/* Finds the digest of a file that a snapshot holds as it is, with no link to tell. */
+MUST_USE int hubcache_identify(struct entry *entry, struct watch *watch, struct err *err);
+
+/* Whether it has a file of the right size. */
+bool hubcache_has(const struct entry *entry);
+
+/* Whether the file can be had without taking up space. */
+bool hubcache_can_link(const struct entry *entry, const struct blobs *blobs);
+
+/* Makes the blob from the cache's file. Returns 1, or 0 if that is absent or damaged. */
+MUST_USE int hubcache_adopt(const struct entry *entry, const struct blobs *blobs, struct partial *partial,
+                            struct watch *watch, struct err *err);

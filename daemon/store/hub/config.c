@@ -1,0 +1,134 @@
+#include "store/hub/config.h"
+
+#include "base/file.h"
+#include "proto/hub_env.h"
+#include "proto/util/mem.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+enum { MAX_VALUE = 16 << 10 };
+
+static bool is_known(const char *variable)
+{
+    for (size_t i = 0; i < COUNT(HUB_VARIABLES); i++)
+        if (strcmp(variable, HUB_VARIABLES[i]) == 0)
+            return true;
+    return false;
+}
+
+static int check_env(struct json_object *env, struct err *err)
+{
+    json_object_object_foreach (env, variable, value) {
+        struct str text = json_str(value);
+        if (!is_known(variable))
+            return err_set(err, ERR_INVALID_REQUEST, "env: \"%.100s\" is not a variable that a pull reads", variable);
+        if ((value && !json_object_is_type(value, json_type_string)) || strlen(text.at) != text.size ||
+            text.size > MAX_VALUE)
+            return err_set(err, ERR_INVALID_REQUEST, "env: %s must be text of at most %d bytes", variable, MAX_VALUE);
+    }
+    return 0;
+}
+
+int access_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err)
+{
+    if (env && check_env(env, err) < 0)
+        return -1;
+    *ret = json_object_new_object();
+    for (size_t i = 0; i < COUNT(HUB_VARIABLES); i++) {
+        const char *value = given ? json_text(env, HUB_VARIABLES[i], NULL) : getenv(HUB_VARIABLES[i]);
+        if (value && *value)
+            json_set_text(*ret, HUB_VARIABLES[i], value);
+    }
+    return 0;
+}
+
+/* A copy of the first of these variables that is set, or NULL. */
+#define FIRST_OF(variables, ...) first_of(variables, (const char *[]){ __VA_ARGS__, NULL })
+static char *first_of(struct json_object *variables, const char **names)
+{
+    for (; *names; names++)
+        if (json_get(variables, *names))
+            return xstrdup(json_text(variables, *names, ""));
+    return NULL;
+}
+
+static bool is_on(struct json_object *variables, const char *variable)
+{
+    const char *value = json_text(variables, variable, "");
+    return strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 || strcasecmp(value, "yes") == 0 ||
+           strcasecmp(value, "true") == 0;
+}
+
+/* The path that a variable gives, or else `leaf` in `folder`. NULL if that is unknown too. */
+static char *path_of(struct json_object *variables, const char *variable, const char *folder, const char *leaf)
+{
+    const char *value = json_text(variables, variable, NULL), *home = json_text(variables, "HOME", NULL);
+    if (!value)
+        return folder ? xformat("%s/%s", folder, leaf) : NULL;
+    return home && starts_with(value, "~/") ? xformat("%s%s", home, value + 1) : xstrdup(value);
+}
+
+/* A blank text sets none. */
+static int set_token(struct access *access, struct str text, const char *source, struct err *err)
+{
+    text = str_without_bom(text);
+    for (; text.size && isspace((unsigned char)text.at[0]); text.size--)
+        text.at++;
+    while (text.size && isspace((unsigned char)text.at[text.size - 1]))
+        text.size--;
+    for (size_t i = 0; i < text.size; i++)
+        if (text.at[i] <= ' ' || text.at[i] > '~')
+            return err_set(err, ERR_UNAUTHORIZED, "the token in %s has characters that no token has", source);
+    if (text.size) {
+        access->token = xstrndup(text.at, text.size);
+        access->token_source = xstrdup(source);
+    }
+    return 0;
+}
+
+static int read_token(struct json_object *variables, const char *hf_home, struct access *access, struct err *err)
+{
+    static const char *const names[] = { "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN" };
+    for (size_t i = 0; i < COUNT(names) && !access->token; i++)
+        if (set_token(access, json_str(json_get(variables, names[i])), names[i], err) < 0)
+            return -1;
+    AUTO_FREE char *path = path_of(variables, "HF_TOKEN_PATH", hf_home, "token");
+    AUTO_BUF struct buf text = { 0 };
+    struct stat status;
+    if (access->token || !path || stat(path, &status) < 0) /* the system's service cannot look into a user's home */
+        return 0;
+    if (file_read(path, MAX_VALUE, &text, err) == 0)
+        return set_token(access, buf_str(&text), path, err);
+    return err_set(err, ERR_UNAUTHORIZED, "the token file %s: %s", path, err->msg);
+}
+
+int access_read(struct json_object *variables, struct access *ret, struct err *err)
+{
+    AUTO_FREE char *caches = path_of(variables, "XDG_CACHE_HOME", json_text(variables, "HOME", NULL), ".cache");
+    AUTO_FREE char *hf_home = path_of(variables, "HF_HOME", caches, "huggingface");
+    const char *cache = json_get(variables, "HF_HUB_CACHE") ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE";
+    *ret = (struct access){
+        .endpoint = xstrdup(json_text(variables, "HF_ENDPOINT", "https://huggingface.co")),
+        .cache = path_of(variables, cache, hf_home, "hub"),
+        .http_proxy = FIRST_OF(variables, "http_proxy", "all_proxy", "ALL_PROXY"),
+        .https_proxy = FIRST_OF(variables, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
+        .no_proxy = FIRST_OF(variables, "no_proxy", "NO_PROXY"),
+        .certificates = FIRST_OF(variables, "CURL_CA_BUNDLE", "SSL_CERT_FILE"),
+        .offline = is_on(variables, "HF_HUB_OFFLINE"),
+    };
+    while (ends_with(ret->endpoint, "/"))
+        *strrchr(ret->endpoint, '/') = 0;
+    if (ret->offline || is_on(variables, "HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+        return 0;
+    return read_token(variables, hf_home, ret, err);
+}
+
+void access_done(struct access *access)
+{
+    char *owned[] = { access->endpoint,   access->token,       access->token_source, access->cache,
+                      access->http_proxy, access->https_proxy, access->no_proxy,     access->certificates };
+    for (size_t i = 0; i < COUNT(owned); i++)
+        free(owned[i]);
+}

@@ -1,0 +1,22 @@
+/* config.h: where the Hub is, how to reach it and who is asking, read from variables as huggingface_hub and curl do. */
+#pragma once
+
+#include "base/json.h"
+
+/* Any but `endpoint` may be NULL. */
+struct access {
+    char *endpoint; /* with no final slash */
+    char *token;    /* fit for a header */
+    char *token_source;
+    char *cache; /* the Hugging Face cache's folder */
+    char *http_proxy, *https_proxy, *no_proxy;
+    char *certificates;
+    bool offline;
+};
+
+/* A copy of a request's `env`, checked, or if none was `given` of the daemon's own variables. For the loop thread. */
+MUST_USE int access_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err);
+
+/* Reads the token's file, so it blocks. Call access_done() even if it fails. */
+MUST_USE int access_read(struct json_object *variables, struct access *ret, struct err *err);
+void access_done(struct access *access);

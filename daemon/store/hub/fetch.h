@@ -1,0 +1,28 @@
+/* fetch.h: the work of a pull's thread: from a name to a whole, verified model among the blobs. */
+#pragma once
+
+#include "store/blobs.h"
+#include "store/digest.h"
+#include "store/name.h"
+#include "store/progress.h"
+#include "store/store.h"
+
+struct fetch {
+    struct name name; /* it takes on the repository's own letter case */
+    struct json_object *variables;
+    struct digest stored_commit;      /* what the name stands for now; empty if it is new */
+    struct json_object *stored_files; /* and the files of that, as the registry gives them */
+    bool looks_only;                  /* it describes the model, and fetches no weights */
+    uint64_t rate;                    /* the most bytes a second, or 0 */
+    struct inspector inspector;
+    struct blobs *blobs; /* in which the fetch is the owner of its claims */
+    struct watch *watch;
+
+    /* Results, which the caller frees. */
+    struct digest commit;
+    char *id;
+    struct json_object *files, *summary; /* for the registry */
+    bool added_blobs;
+};
+
+MUST_USE int fetch_run(struct fetch *fetch, struct err *err);

@@ -1,0 +1,45 @@
+/* hub.h: the Hugging Face Hub's protocol for one repository: its questions, its refusals and when to try again. */
+#pragma once
+
+#include "store/hub/http.h"
+#include "store/hub/listing.h"
+#include "store/name.h"
+#include "store/progress.h"
+
+struct hub {
+    struct http *http;
+    const struct access *access;
+    struct watch *watch;
+    struct name *name;
+};
+
+/* Pins the name's revision to a commit and lists its files. The name takes on the Hub's letter case. */
+MUST_USE int hub_list(struct hub *hub, struct listing *listing, struct err *err);
+
+/* The first page of the models in a format, such as "gguf", whose name holds `query`, as the Hub gives it. */
+MUST_USE int hub_search(struct hub *hub, const char *format, const char *query, int limit, struct json_object **ret,
+                        struct err *err);
+
+/* To be freed. */
+char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct entry *entry);
+
+/* Where the next `count` bytes of an answer belong in a file of `size`. Fails if they are something else. */
+MUST_USE int hub_place_bytes(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret,
+                             struct err *err);
+
+/* For a repository that is closed to a request without a token. If that is because the Hub refused the token, this
+ * fails with the Hub's reason. */
+MUST_USE int hub_check_token(const struct hub *hub, struct err *err);
+
+/* One job's failures in a row. Zero it to start. */
+struct retry {
+    int failures;
+    bool worthwhile;  /* after the last one */
+    int64_t asked_ms; /* the pause that the server asked for, or -1 */
+};
+
+/* Fails unless a request that has ended went well, and then says in `retry` what to do about it. */
+MUST_USE int hub_judge(const struct hub *hub, const struct http_request *request, struct retry *retry, struct err *err);
+
+/* After a failure: pauses if it is worth another try, and otherwise fails with `err` as it is. */
+MUST_USE int hub_back_off(const struct hub *hub, struct retry *retry, struct err *err);

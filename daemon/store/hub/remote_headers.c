@@ -1,0 +1,52 @@
+#include "store/hub/remote_headers.h"
+
+#include <endian.h>
+
+enum { MAX_HEADERS = 256 << 20 }; /* of all shards together */
+
+/* In safetensors, the first bytes give a header's length, or show what else the file is. */
+enum { FIRST_BYTES = 32, MAX_HEADER = 100 * 1000 * 1000 };
+
+struct outline {
+    struct fileset *files;
+    measure_fn *gguf_header;
+    uint64_t header_bytes;
+};
+
+static uint64_t measure_safetensors(__attribute__((unused)) void *context, const struct entry *entry, struct str start)
+{
+    uint64_t size = entry->size, length = 0;
+    if (size <= FIRST_BYTES)
+        return size;
+    if (start.size >= sizeof length)
+        memcpy(&length, start.at, sizeof length);
+    length = le64toh(length);
+    return length > MIN(MAX_HEADER, size - sizeof length) ? FIRST_BYTES : MAX(length + sizeof length, FIRST_BYTES);
+}
+
+static uint64_t measure_gguf(void *context, const struct entry *entry, struct str start)
+{
+    const struct outline *outline = context;
+    uint64_t size;
+    struct err ignored;
+    return outline->gguf_header(start, entry->size, &size, &ignored) > 0 ? size : start.size;
+}
+
+static int keep_header(void *context, const struct entry *entry, struct str bytes, struct err *err)
+{
+    struct outline *outline = context;
+    if ((outline->header_bytes += bytes.size) > MAX_HEADERS)
+        return err_set(err, ERR_UNSUPPORTED, "the shards' headers come to over %s", size_text(MAX_HEADERS).text);
+    fileset_add_head(outline->files, entry->name, bytes, entry->size);
+    return 0;
+}
+
+int outline_gather(const struct hub *hub, const struct listing *listing, struct gathering headers,
+                   measure_fn *gguf_header, struct fileset *files, struct err *err)
+{
+    struct outline outline = { files, gguf_header };
+    headers.measure = gguf_header ? measure_gguf : measure_safetensors;
+    headers.deliver = keep_header;
+    headers.context = &outline;
+    return headers.count ? gather(hub, listing, &headers, err) : 0;
+}

@@ -1,0 +1,65 @@
+/* internal.h: the inside of a store, for the files that implement store.h. */
+#pragma once
+
+#include "store/blobs.h"
+#include "store/name.h"
+#include "store/registry.h"
+#include "store/store.h"
+
+#include <sys/queue.h>
+
+struct store {
+    uv_loop_t *loop;
+    char *home;
+    int lock_fd;
+    struct registry *registry;
+    struct blobs *blobs;
+    int pulls, checks;           /* how many are running */
+    STAILQ_HEAD(, sweep) sweeps; /* the first is running */
+};
+
+/* What a name stands for. */
+struct found {
+    struct name name;          /* a folder's is its real path */
+    char *spelling;            /* the usual one, as it was stored */
+    struct json_object *model; /* the registry's, without names; NULL for a folder that has no tag */
+    bool by_name;              /* and not by id or path */
+};
+
+#define AUTO_FOUND __attribute__((cleanup(found_done)))
+void found_done(struct found *found);
+
+/* A stored model, or any path: that is not checked. `found` starts as zero. */
+MUST_USE int store_find(struct store *store, const char *text, struct found *found, struct err *err);
+
+/* The path if it is a local folder, and else NULL. */
+const char *found_folder(const struct found *found);
+
+/* Whether the model has no files: it is a remote name's, or the placeholder for a lost one (recovery.h). */
+static inline bool found_is_weightless(const struct found *found)
+{
+    return json_flag(found->model, "weightless", false);
+}
+
+/* The advice on how to replace the damaged files of a stored model, to be freed. `name` is what the user calls it. */
+MUST_USE int store_repair_advice(struct store *store, struct json_object *model, const char *name, char **ret,
+                                 struct err *err);
+
+/* Refuses a path that is neither a folder nor a GGUF file. */
+MUST_USE int store_check_folder(const char *path, struct err *err);
+
+/* A local folder has an id too, made from its path. To be freed. */
+char *store_folder_id(const char *path);
+
+/* Of a stored model or a folder, with their annex. */
+MUST_USE int store_files(struct store *store, const struct found *found, struct fileset **ret, struct err *err);
+
+/* Puts files, as registry_files() gives them, into a result of `inspect`. Consumes them. */
+void store_show_files(struct json_object *row, struct json_object *files);
+
+/* Its settings. Those of a remote server count only for a name, since an id or a path does not show as remote. */
+MUST_USE int store_settings_of(struct store *store, const struct found *found, struct json_object **ret,
+                               struct err *err);
+
+/* Refuses to give an id or a path a remote server. */
+MUST_USE int store_refuse_remote(const struct found *found, struct err *err);
