@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-enum { STATUS_FAILED = 1, STATUS_MISUSED = 2, STATUS_INTERRUPTED = 130 };
+enum { STATUS_FAILED = 1, STATUS_USAGE = 2, STATUS_INTERRUPTED = 130 };
 
 /* Passes on a fresh allocation, or aborts if there is none. */
 static inline void *allocated(void *memory)

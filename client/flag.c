@@ -54,26 +54,26 @@ static struct json_object *parse_secret(const char *text)
     return json_object_new_string_len(text, (int)size);
 }
 
-static struct json_object *parse_number(const char *text, double least, double most)
+static struct json_object *parse_number(const char *text, double min, double max)
 {
     char *rest;
     double number = strtod(text, &rest);
-    if (rest == text || *rest || !isfinite(number) || number < least || number > most)
+    if (rest == text || *rest || !isfinite(number) || number < min || number > max)
         return NULL;
     return json_object_new_double(number);
 }
 
-static struct json_object *parse_duration(const char *text, double least, double most)
+static struct json_object *parse_duration(const char *text, double min, double max)
 {
     char *unit;
     double seconds = strtod(text, &unit);
     seconds *= same(unit, "h") ? 3600 : same(unit, "m") ? 60 : 1;
-    bool valid = unit > text && (!*unit || is_among(unit, "s|m|h")) && seconds >= least && seconds <= most;
+    bool valid = unit > text && (!*unit || is_among(unit, "s|m|h")) && seconds >= min && seconds <= max;
     return valid ? json_object_new_double(seconds) : NULL;
 }
 
 /* As moed reads its budgets: K, M and G, and KiB and so on, are binary, while KB, MB and GB are decimal. */
-static struct json_object *parse_size(const char *text, double least, double most)
+static struct json_object *parse_size(const char *text, double min, double max)
 {
     static const char units[] = "KMG";
     char *rest;
@@ -82,24 +82,24 @@ static struct json_object *parse_size(const char *text, double least, double mos
     rest += unit != NULL;
     bool decimal = strcasecmp(rest, "B") == 0, binary = !*rest || (unit && strcasecmp(rest, "iB") == 0);
     size *= pow(decimal ? 1000 : 1024, unit ? (double)(unit - units + 1) : 0);
-    return (decimal || binary) && size >= least && size <= most ? json_object_new_int64((int64_t)size) : NULL;
+    return (decimal || binary) && size >= min && size <= max ? json_object_new_int64((int64_t)size) : NULL;
 }
 
-static struct json_object *parse_integer(const char *text, double least, double most)
+static struct json_object *parse_integer(const char *text, double min, double max)
 {
     char *rest;
     bool negative = *text == '-';
     errno = 0;
     uint64_t bits = negative ? (uint64_t)strtoll(text, &rest, 10) : strtoull(text, &rest, 10);
     double number = negative ? (double)(int64_t)bits : (double)bits;
-    if (!isdigit((unsigned char)text[negative]) || *rest || errno || number < least || number > most)
+    if (!isdigit((unsigned char)text[negative]) || *rest || errno || number < min || number > max)
         return NULL;
     return negative ? json_object_new_int64((int64_t)bits) : json_object_new_uint64(bits);
 }
 
 static struct json_object *parse_texts(const struct flag *flag, const char *text, struct json_object *before)
 {
-    if (!*text || (double)strlen(text) > flag->least || (double)length_of(before) >= flag->most)
+    if (!*text || (double)strlen(text) > flag->min || (double)length_of(before) >= flag->max)
         return NULL;
     struct json_object *list = before ? copy_of(before) : json_object_new_array();
     json_object_array_add(list, json_object_new_string(text));
@@ -108,7 +108,7 @@ static struct json_object *parse_texts(const struct flag *flag, const char *text
 
 static struct json_object *parse_tokens(const struct flag *flag, const char *text, struct json_object *before)
 {
-    struct json_object *token = (double)length_of(before) < flag->most ? parse_integer(text, 0, INT32_MAX) : NULL;
+    struct json_object *token = (double)length_of(before) < flag->max ? parse_integer(text, 0, INT32_MAX) : NULL;
     if (!token)
         return NULL;
     struct json_object *list = before ? copy_of(before) : json_object_new_array();
@@ -133,13 +133,13 @@ static struct json_object *parse(const struct flag *flag, const char *text, stru
     case FLAG_SWITCH:
         return parse_switch(text);
     case FLAG_INTEGER:
-        return parse_integer(text, flag->least, flag->most);
+        return parse_integer(text, flag->min, flag->max);
     case FLAG_NUMBER:
-        return parse_number(text, flag->least, flag->most);
+        return parse_number(text, flag->min, flag->max);
     case FLAG_DURATION:
-        return parse_duration(text, flag->least, flag->most);
+        return parse_duration(text, flag->min, flag->max);
     case FLAG_SIZE:
-        return parse_size(text, flag->least, flag->most);
+        return parse_size(text, flag->min, flag->max);
     case FLAG_SEED:
         return parse_integer(text, -INFINITY, INFINITY);
     case FLAG_SECRET:
@@ -164,22 +164,22 @@ static char *what_it_takes(const struct flag *flag)
     case FLAG_SWITCH:
         return formatted("true or false");
     case FLAG_DURATION:
-        return formatted("up to %.0f seconds, or a time such as 90s, 5m or 2h", flag->most);
+        return formatted("up to %.0f seconds, or a time such as 90s, 5m or 2h", flag->max);
     case FLAG_SIZE:
-        return formatted("from %.0f bytes, or a size such as 500K or 2M", flag->least);
+        return formatted("from %.0f bytes, or a size such as 500K or 2M", flag->min);
     case FLAG_SEED:
         return formatted("a whole number of up to 64 bits");
     case FLAG_CHOICE:
         return formatted("one of %s", flag->placeholder);
     case FLAG_TEXTS:
-        return formatted("up to %.0f texts of 1 to %.0f bytes", flag->most, flag->least);
+        return formatted("up to %.0f texts of 1 to %.0f bytes", flag->max, flag->min);
     case FLAG_TOKENS:
-        return formatted("up to %.0f ids of tokens, one at a time", flag->most);
+        return formatted("up to %.0f ids of tokens, one at a time", flag->max);
     case FLAG_BIASES:
         return formatted("a token's id and a number, such as 42=-5");
     default:
-        return isinf(flag->most) ? formatted("a %snumber from %.15g", whole, flag->least)
-                                 : formatted("a %snumber from %.15g to %.15g", whole, flag->least, flag->most);
+        return isinf(flag->max) ? formatted("a %snumber from %.15g", whole, flag->min)
+                                : formatted("a %snumber from %.15g to %.15g", whole, flag->min, flag->max);
     }
 }
 
@@ -194,11 +194,11 @@ int flag_set(const struct flag *flag, const char *prefix, const char *text, stru
     struct flag_key key = flag_key(flag);
     AUTO_FREE char *content = NULL;
     if (flag_takes_path(flag) && read_file(text, &content))
-        return STATUS_MISUSED;
+        return STATUS_USAGE;
     struct json_object *value = parse(flag, content ?: text, member(values, key.text));
     if (!value) {
         AUTO_FREE char *wanted = what_it_takes(flag);
-        return misuse("%s%s takes %s, not \"%.60s\"", prefix, flag->name, wanted, text);
+        return usage_error("%s%s takes %s, not \"%.60s\"", prefix, flag->name, wanted, text);
     }
     with(values, key.text, value);
     return 0;
@@ -208,8 +208,9 @@ void flag_describe(const struct flag *flags, const char *prefix, struct json_obj
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
         const char *placeholder = flag->kind == FLAG_CHOICE ? "NAME" : flag->placeholder;
-        AUTO_FREE char *usage = formatted("%s%s%s%s%s%s", flag->brief ? flag->brief : "", flag->brief ? ", " : "",
-                                          prefix, flag->name, placeholder ? " " : "", placeholder ? placeholder : "");
+        AUTO_FREE char *usage =
+            formatted("%s%s%s%s%s%s", flag->short_name ? flag->short_name : "", flag->short_name ? ", " : "", prefix,
+                      flag->name, placeholder ? " " : "", placeholder ? placeholder : "");
         table_add(table, usage, flag->help);
     }
 }

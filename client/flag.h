@@ -5,7 +5,7 @@
 
 enum flag_kind {
     FLAG_SWITCH,
-    FLAG_INTEGER,  /* from `least` to `most` */
+    FLAG_INTEGER,  /* from `min` to `max` */
     FLAG_NUMBER,   /* likewise */
     FLAG_DURATION, /* likewise in seconds, which a unit after the number multiplies */
     FLAG_SIZE,     /* likewise in bytes */
@@ -14,8 +14,8 @@ enum flag_kind {
     FLAG_FILE,   /* a path, whose text is the value */
     FLAG_SECRET, /* likewise, up to the white space at its end. The daemon shows it only as true */
     FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
-    FLAG_TEXTS,  /* repeats up to `most` times, each of up to `least` bytes, into a list */
-    FLAG_TOKENS, /* repeats a token's id up to `most` times, into a list */
+    FLAG_TEXTS,  /* repeats up to `max` times, each of up to `min` bytes, into a list */
+    FLAG_TOKENS, /* repeats a token's id up to `max` times, into a list */
     FLAG_BIASES, /* repeats ID=NUMBER, into a map */
 };
 
@@ -24,8 +24,8 @@ struct flag {
     const char *name; /* with dashes. Its value's key has underscores instead, as on the wire */
     enum flag_kind kind;
     const char *placeholder, *help;
-    double least, most;
-    const char *brief; /* a short form, such as "-f" */
+    double min, max;
+    const char *short_name; /* a short form, such as "-f" */
 };
 
 struct flag_key {

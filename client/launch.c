@@ -36,7 +36,7 @@ char *launch_socket(void)
         return formatted("%s", followed);
     AUTO_FREE char *home = paths_home();
     AUTO_FREE char *path = paths_socket(home);
-    return place_absolute(path);
+    return path_absolute(path);
 }
 
 char *launch_log(void)
@@ -95,7 +95,7 @@ static bool follow_link(void)
     return *followed;
 }
 
-int launch_dial(int *ret)
+int launch_connect(int *ret)
 {
     *followed = 0;
     int status = dial(ret);
@@ -118,7 +118,7 @@ static char *find_program(void)
 static void anchor_variable(const char *name)
 {
     const char *value = getenv(name);
-    AUTO_FREE char *absolute = value && *value ? place_absolute(value) : NULL;
+    AUTO_FREE char *absolute = value && *value ? path_absolute(value) : NULL;
     if (absolute)
         setenv(name, absolute, true);
 }
@@ -148,9 +148,9 @@ static int spawn(struct attempt *attempt, char *flag)
 /* Gives a socket, or -1 if the daemon has exited. */
 static int await_socket(struct attempt *attempt, int *ret)
 {
-    for (double deadline = seconds_now() + START_SECONDS; seconds_now() < deadline; await(-1, 0, POLL_MS)) {
+    for (double deadline = seconds_now() + START_SECONDS; seconds_now() < deadline; wait_for_fd(-1, 0, POLL_MS)) {
         bool exited = waitpid(attempt->pid, &attempt->ending, WNOHANG) != 0;
-        int status = interrupted() ? STATUS_INTERRUPTED : launch_dial(ret);
+        int status = interrupted() ? STATUS_INTERRUPTED : launch_connect(ret);
         if (status || *ret >= 0 || exited)
             return status;
     }
@@ -158,7 +158,7 @@ static int await_socket(struct attempt *attempt, int *ret)
     return failure("moed (process %d) is not listening after %d seconds; see %s", attempt->pid, START_SECONDS, log);
 }
 
-static char *last_words(const struct attempt *attempt)
+static char *last_log_line(const struct attempt *attempt)
 {
     char words[2048];
     off_t from = MAX(attempt->log_start, lseek(attempt->log, 0, SEEK_END) - (off_t)sizeof words);
@@ -175,7 +175,7 @@ static char *run_check(char *flag)
     if (spawn(&attempt, flag) != 0)
         return formatted("moed cannot be run");
     waitpid(attempt.pid, &attempt.ending, 0);
-    AUTO_FREE char *words = last_words(&attempt);
+    AUTO_FREE char *words = last_log_line(&attempt);
     const char *cause = words + (strncmp(words, "moed: ", strlen("moed: ")) == 0 ? strlen("moed: ") : 0);
     return attempt.ending ? formatted("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
 }
@@ -199,9 +199,9 @@ static int start(int log, int *ret)
             return status;
 
         /* A daemon that is shutting down gives up its socket at once, and its locks a little later. */
-        AUTO_FREE char *words = last_words(&attempt);
+        AUTO_FREE char *words = last_log_line(&attempt);
         if (strstr(words, "another moed") && pause_ms <= LAST_PAUSE_MS) {
-            await(-1, 0, pause_ms);
+            wait_for_fd(-1, 0, pause_ms);
             continue;
         }
         AUTO_FREE char *how = WIFSIGNALED(attempt.ending) ? formatted("%s", strsignal(WTERMSIG(attempt.ending)))
@@ -222,20 +222,20 @@ static int open_log(const char *path)
 
 int launch_daemon(int *ret)
 {
-    int status = launch_dial(ret);
+    int status = launch_connect(ret);
     if (status || *ret >= 0)
         return status;
 
     AUTO_FREE char *home = paths_home();
-    AUTO_CLOSE int folder = place_make_folder(home) ? open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    AUTO_CLOSE int folder = path_make_folder(home) ? open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder < 0)
         return failure("cannot use %s as the home: %s; set MOE_HOME to another folder", home, strerror(errno));
 
     /* Clients take turns, so the later of two finds the daemon of the first. Where a folder cannot be locked, the
      * daemon's own lock settles it. */
     while (flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && !interrupted())
-        await(-1, 0, POLL_MS);
-    if ((status = interrupted() ? STATUS_INTERRUPTED : launch_dial(ret)) || *ret >= 0)
+        wait_for_fd(-1, 0, POLL_MS);
+    if ((status = interrupted() ? STATUS_INTERRUPTED : launch_connect(ret)) || *ret >= 0)
         return status;
 
     AUTO_FREE char *path = launch_log();

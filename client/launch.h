@@ -3,11 +3,11 @@
 
 #include "proto/cc.h"
 
-/* Where launch_dial() last found a daemon, or else where a new one would listen. Absolute. The caller frees it. */
+/* Where launch_connect() last found a daemon, or else where a new one would listen. Absolute. The caller frees it. */
 MUST_USE char *launch_socket(void);
 
 /* Gives a connected socket, or -1 if nobody listens. */
-MUST_USE int launch_dial(int *ret);
+MUST_USE int launch_connect(int *ret);
 
 /* Gives a connected socket, to a new daemon if need be. */
 MUST_USE int launch_daemon(int *ret);

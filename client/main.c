@@ -12,7 +12,7 @@ static int help(const struct invocation *call);
 static const struct verb verb_help = {
     .name = "help",
     .operands = "[VERB]",
-    .most = 1,
+    .max = 1,
     .summary = "Explain moe, or one of its verbs",
     .lacks_json = true,
     .run = help,
@@ -24,7 +24,7 @@ static const struct verb *const verbs[] = {
     &verb_logs,  &verb_doctor, &verb_rpc,       &verb_version, &verb_shutdown, &verb_help,    NULL,
 };
 
-static void explain_all(void)
+static void print_overview(void)
 {
     AUTO(json_object) *table = table_new();
     for (size_t i = 0; verbs[i]; i++)
@@ -44,17 +44,17 @@ static const struct verb *find_verb(const char *name)
     const struct verb *verb = verb_named(verbs, name);
     if (verb)
         return verb;
-    struct spelling spelling = { name };
+    struct suggestion suggestion = { name };
     for (size_t i = 0; verbs[i]; i++)
-        spelling_consider(&spelling, verbs[i]->name);
+        suggest_consider(&suggestion, verbs[i]->name);
     if (*name == '-')
         console_error("a verb comes before flags such as %s; `moe help` lists them", name);
     else if (same(name, "serve"))
         console_error("there is no verb \"serve\"; moe starts the daemon when it needs it, or you can run `moed`");
     else if (same(name, "cp"))
         console_error("there is no verb \"cp\"; `moe tag MODEL NAME` gives a model another name");
-    else if (spelling.best)
-        console_error("there is no verb \"%s\"; did you mean `moe %s`?", name, spelling.best);
+    else if (suggestion.best)
+        console_error("there is no verb \"%s\"; did you mean `moe %s`?", name, suggestion.best);
     else if (strchr(name, '/'))
         console_error("a verb comes before the model; did you mean `moe run %s`?", name);
     else
@@ -65,19 +65,19 @@ static const struct verb *find_verb(const char *name)
 static int help(const struct invocation *call)
 {
     if (length_of(call->operands) == 0) {
-        explain_all();
+        print_overview();
         return 0;
     }
     const struct verb *verb = find_verb(operand(call, 0));
     if (verb)
-        verb_explain(verb);
-    return verb ? 0 : STATUS_MISUSED;
+        verb_print_help(verb);
+    return verb ? 0 : STATUS_USAGE;
 }
 
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
-        explain_all();
+        print_overview();
         return 0;
     }
     const char *name = argv[1];
@@ -86,7 +86,7 @@ static int dispatch(int argc, char **argv)
     const struct verb *verb = same(name, "--help") || same(name, "-h")      ? &verb_help
                               : same(name, "--version") || same(name, "-v") ? &verb_version
                                                                             : find_verb(name);
-    return verb ? verb_invoke(verb, argc - 1, argv + 1) : STATUS_MISUSED;
+    return verb ? verb_invoke(verb, argc - 1, argv + 1) : STATUS_USAGE;
 }
 
 int main(int argc, char **argv)

@@ -19,7 +19,7 @@ enum { SMALL_CHUNK_BYTES = 16 << 20 };
 /* Files come one after another. */
 struct download {
     char *file; /* NULL between two */
-    struct meter meter;
+    struct progress_bar bar;
     double printed_at;
     int chunks;
     double chunk_bytes;
@@ -33,7 +33,7 @@ struct json_object *model_hub_variables(void)
         if (!value)
             continue;
         bool is_path = fnmatch("*_@(PATH|HOME|CACHE|FILE|BUNDLE)", name, FNM_EXTMATCH) == 0;
-        AUTO_FREE char *absolute = is_path && *value && *value != '~' ? place_absolute(value) : NULL;
+        AUTO_FREE char *absolute = is_path && *value && *value != '~' ? path_absolute(value) : NULL;
         with_text(variables, name, absolute ? absolute : value);
     }
     return variables;
@@ -51,10 +51,10 @@ static void track_file(struct download *download, const struct json_object *delt
     if (!download->file || !same(file, download->file)) {
         free(download->file);
         download->file = formatted("%s", file);
-        download->meter = (struct meter){ total, .in_bytes = true };
+        download->bar = (struct progress_bar){ total, .in_bytes = true };
         download->printed_at = seconds_now();
     }
-    meter_update(&download->meter, done, seconds_now());
+    progress_bar_update(&download->bar, done, seconds_now());
     if (done < total)
         return;
     AUTO_FREE char *shown = display_line(file);
@@ -71,9 +71,9 @@ static void draw(struct download *download)
 {
     double now = seconds_now();
     bool screen = console_is_screen(STDERR_FILENO);
-    meter_update(&download->meter, download->meter.latest.done, now);
+    progress_bar_update(&download->bar, download->bar.latest.done, now);
     AUTO_FREE char *line =
-        meter_line(&download->meter, download->file, screen ? console_width(STDERR_FILENO) : PLAIN_LINE_WIDTH);
+        progress_bar_line(&download->bar, download->file, screen ? console_width(STDERR_FILENO) : PLAIN_LINE_WIDTH);
     if (screen) {
         console_status("%s", line);
     } else if (now - download->printed_at >= PLAIN_LINE_SECONDS) {
@@ -82,7 +82,7 @@ static void draw(struct download *download)
     }
 }
 
-static bool hear(void *context, struct json_object *delta)
+static bool on_delta(void *context, struct json_object *delta)
 {
     struct download *download = context;
     if (member(delta, "notice"))
@@ -109,7 +109,7 @@ int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_obje
         console_note("Pulling %s", name);
     struct download download = { 0 };
     struct json_object *options = rate ? with_integer(hub_options(name), "limit_rate", rate) : hub_options(name);
-    int status = rpc_try(rpc, "pull", options, &(struct listener){ hear, &download }, ret);
+    int status = rpc_try(rpc, "pull", options, &(struct listener){ on_delta, &download }, ret);
     free(download.file);
     console_clear_status();
     if (download.chunks)
@@ -119,7 +119,7 @@ int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_obje
     return rpc_report(rpc, status);
 }
 
-static bool hear_notices(__attribute__((unused)) void *context, struct json_object *delta)
+static bool on_notice(__attribute__((unused)) void *context, struct json_object *delta)
 {
     if (member(delta, "notice"))
         console_note("%s", text_at(delta, "notice"));
@@ -130,23 +130,23 @@ static bool hear_notices(__attribute__((unused)) void *context, struct json_obje
 int model_inspect_remote(struct rpc *rpc, const char *name, struct json_object **ret)
 {
     int status =
-        rpc_try(rpc, "inspect", with_flag(hub_options(name), "remote", true), &(struct listener){ hear_notices }, ret);
+        rpc_try(rpc, "inspect", with_flag(hub_options(name), "remote", true), &(struct listener){ on_notice }, ret);
     console_clear_status();
     return rpc_report(rpc, status);
 }
 
-int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret)
+int model_inspect_or_pull(struct rpc *rpc, const char *name, struct json_object **ret)
 {
     int status = rpc_try(rpc, "inspect", with_text(NULL, "model", name), NULL, ret);
     if (!rpc_refused(rpc, ERR_NOT_FOUND) || !is_hub_name(name))
-        return lookup_report(rpc, name, status);
+        return model_lookup_report(rpc, name, status);
     AUTO(json_object) *pulled = NULL;
     if ((status = model_pull(rpc, name, 0, &pulled)))
         return status;
     return rpc_call(rpc, "inspect", with_text(NULL, "model", name), ret);
 }
 
-bool model_can(const struct json_object *model, const char *capability)
+bool model_has_capability(const struct json_object *model, const char *capability)
 {
     const struct json_object *capabilities = member(model, "capabilities");
     for (size_t i = 0; i < length_of(capabilities); i++)

@@ -1,4 +1,4 @@
-/* model.h: getting hold of the model that the user named. `name` is a result of place_model(). */
+/* model.h: getting hold of the model that the user named. `name` is a result of model_path_resolve(). */
 #pragma once
 
 #include "client/rpc.h"
@@ -13,10 +13,10 @@ MUST_USE int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct 
 MUST_USE int model_inspect_remote(struct rpc *rpc, const char *name, struct json_object **ret);
 
 /* Gives the result of `inspect`, after a pull if the model is missing. */
-MUST_USE int model_obtain(struct rpc *rpc, const char *name, struct json_object **ret);
+MUST_USE int model_inspect_or_pull(struct rpc *rpc, const char *name, struct json_object **ret);
 
 /* Whether a result of `inspect` lists that capability. */
-bool model_can(const struct json_object *model, const char *capability);
+bool model_has_capability(const struct json_object *model, const char *capability);
 
 /* The first 12 digits of the `id` in a result. */
 struct short_id {

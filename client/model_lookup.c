@@ -5,7 +5,7 @@
 
 enum { MAX_SUGGESTIONS = 5 };
 
-const struct json_object *lookup_exact(const struct json_object *models, const char *name)
+const struct json_object *model_lookup_exact(const struct json_object *models, const char *name)
 {
     for (size_t i = 0; i < length_of(models); i++) {
         const struct json_object *names = member(item_at(models, i), "names");
@@ -16,7 +16,7 @@ const struct json_object *lookup_exact(const struct json_object *models, const c
     return NULL;
 }
 
-void lookup_narrow(struct json_object *models, const char *part)
+void model_lookup_filter(struct json_object *models, const char *part)
 {
     for (size_t i = length_of(models); i-- > 0;) {
         struct json_object *names = member(item_at(models, i), "names");
@@ -43,26 +43,26 @@ static void suggest(const struct json_object *models)
         console_error("did you mean %s?", choices);
 }
 
-int lookup_report(struct rpc *rpc, const char *name, int status)
+int model_lookup_report(struct rpc *rpc, const char *name, int status)
 {
     rpc_report(rpc, status);
     if (!rpc_refused(rpc, ERR_NOT_FOUND) || strchr(name, '/'))
         return status;
     AUTO(json_object) *models = NULL;
     /* A name that exists is refused too, if its folder is gone. */
-    if (rpc_try(rpc, "list", NULL, NULL, &models) || lookup_exact(models, name))
+    if (rpc_try(rpc, "list", NULL, NULL, &models) || model_lookup_exact(models, name))
         return status;
     if (access(name, F_OK) == 0)
         console_error("./%s is no model either: that would be a GGUF file, or a folder with a config.json", name);
-    else if (place_is_gguf(name))
+    else if (path_is_gguf(name))
         console_error("there is no file ./%s either; check the path", name);
-    lookup_narrow(models, name);
+    model_lookup_filter(models, name);
     suggest(models);
     return status;
 }
 
-int lookup_call(struct rpc *rpc, const char *method, const char *name, struct json_object *options,
-                struct json_object **ret)
+int model_lookup_call(struct rpc *rpc, const char *method, const char *name, struct json_object *options,
+                      struct json_object **ret)
 {
-    return lookup_report(rpc, name, rpc_try(rpc, method, with_text(options, "model", name), NULL, ret));
+    return model_lookup_report(rpc, name, rpc_try(rpc, method, with_text(options, "model", name), NULL, ret));
 }

@@ -8,7 +8,7 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-char *place_absolute(const char *path)
+char *path_absolute(const char *path)
 {
     AUTO_FREE char *here = *path == '/' ? NULL : getcwd(NULL, 0);
     if (!here)
@@ -16,7 +16,7 @@ char *place_absolute(const char *path)
     return formatted("%s/%s", same(here, "/") ? "" : here, strncmp(path, "./", 2) == 0 ? path + 2 : path);
 }
 
-bool place_make_folder(const char *path)
+bool path_make_folder(const char *path)
 {
     AUTO_FREE char *part = formatted("%s/", path);
     for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
@@ -28,7 +28,7 @@ bool place_make_folder(const char *path)
     return true;
 }
 
-bool place_is_gguf(const char *name)
+bool path_is_gguf(const char *name)
 {
     return fnmatch("*.gguf", name, FNM_CASEFOLD) == 0;
 }
@@ -38,7 +38,7 @@ static bool holds_gguf(const char *path)
     DIR *folder = opendir(path);
     bool found = false;
     for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
-        found = place_is_gguf(entry->d_name);
+        found = path_is_gguf(entry->d_name);
     if (folder)
         closedir(folder);
     return found;
@@ -60,7 +60,7 @@ static bool could_be_model(const char *path)
 {
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        return place_is_gguf(path) || starts_as_gguf(path);
+        return path_is_gguf(path) || starts_as_gguf(path);
     AUTO_FREE char *config = formatted("%s/config.json", path);
     return access(config, F_OK) == 0 || holds_gguf(path);
 }
@@ -69,21 +69,21 @@ static bool could_be_model(const char *path)
 static bool is_gguf_in_folder(const char *typed)
 {
     AUTO_FREE char *folder = formatted("%.*s/", (int)strcspn(typed, "/"), typed);
-    return place_is_gguf(typed) && strchr(typed, '/') && !strchr(typed, ':') && access(folder, F_OK) == 0;
+    return path_is_gguf(typed) && strchr(typed, '/') && !strchr(typed, ':') && access(folder, F_OK) == 0;
 }
 
-int place_model(const char *typed, enum presence presence, char **ret)
+int model_path_resolve(const char *typed, enum presence presence, char **ret)
 {
     if (!*typed)
-        return misuse("the model's name is empty");
+        return usage_error("the model's name is empty");
     bool exists = access(typed, F_OK) == 0;
     bool is_path =
         strchr("/.~", *typed) || (exists ? strchr(typed, '/') || could_be_model(typed) : is_gguf_in_folder(typed));
     if (is_path && !exists && presence == MUST_EXIST)
         return errno == ENOENT
-                   ? failure("there is no %s %s; check the path", place_is_gguf(typed) ? "file" : "folder", typed)
+                   ? failure("there is no %s %s; check the path", path_is_gguf(typed) ? "file" : "folder", typed)
                    : failure("cannot reach %s: %s", typed, strerror(errno));
-    AUTO_FREE char *name = is_path ? place_absolute(typed) : formatted("%s", typed);
+    AUTO_FREE char *name = is_path ? path_absolute(typed) : formatted("%s", typed);
     AUTO_FREE char *fault = input_fault(name, strlen(name));
     if (fault)
         return failure("the path %s is not UTF-8; move the model, or rename its folder", name);

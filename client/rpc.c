@@ -14,7 +14,7 @@ enum { TICK_MS = 100, GREETINGS = 3, PATIENCE_SECONDS = 3 };
 /* Not an exit status: the daemon hung up, and the user has not been told. */
 enum { LOST = -1 };
 
-static void hang_up(struct rpc *rpc)
+static void disconnect(struct rpc *rpc)
 {
     auto_close(&rpc->fd);
     rpc->fd = -1;
@@ -24,7 +24,7 @@ static void hang_up(struct rpc *rpc)
 
 void rpc_free(struct rpc *rpc)
 {
-    hang_up(rpc);
+    disconnect(rpc);
     json_object_put(rpc->info);
     free(rpc->error);
     free(rpc);
@@ -39,8 +39,8 @@ static int transmit(struct rpc *rpc, msgpack_sbuffer *message)
                        WIRE_MAX_BYTES >> 20);
     for (size_t at = 0; at < message->size;) {
         ssize_t sent = send(rpc->fd, bytes + at, message->size - at, MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (sent < 0 && (errno != EAGAIN || (!await(rpc->fd, POLLOUT, -1) && interrupted()))) {
-            hang_up(rpc);
+        if (sent < 0 && (errno != EAGAIN || (!wait_for_fd(rpc->fd, POLLOUT, -1) && interrupted()))) {
+            disconnect(rpc);
             return interrupted() ? STATUS_INTERRUPTED : LOST;
         }
         at += (size_t)MAX(sent, 0);
@@ -68,18 +68,18 @@ static int receive(struct rpc *rpc, struct json_object **ret)
 {
     const char *problem = NULL;
     int found;
-    while ((found = wire_next(&rpc->reader, ret, &problem)) == 0 && await(rpc->fd, POLLIN, TICK_MS)) {
+    while ((found = wire_next(&rpc->reader, ret, &problem)) == 0 && wait_for_fd(rpc->fd, POLLIN, TICK_MS)) {
         char chunk[1 << 16];
         ssize_t size = recv(rpc->fd, chunk, sizeof chunk, 0);
         if (size <= 0) {
-            hang_up(rpc);
+            disconnect(rpc);
             return LOST;
         }
         wire_feed(&rpc->reader, chunk, (size_t)size);
     }
     if (found >= 0)
         return 0;
-    hang_up(rpc);
+    disconnect(rpc);
     AUTO_FREE char *path = launch_socket();
     return failure("cannot understand the answer from %s: %s", path, problem);
 }
@@ -109,7 +109,7 @@ static int await_response(struct rpc *rpc, const struct listener *listener, stru
             continue; /* about a request that was posted or cancelled */
         if (responds)
             return accept_response(rpc, message, ret);
-        if (interrupted() || (listener && !listener->hear(listener->context, item_at(params, 1)))) {
+        if (interrupted() || (listener && !listener->on_delta(listener->context, item_at(params, 1)))) {
             cancel(rpc);
             return interrupted() ? STATUS_INTERRUPTED : 0;
         }
@@ -144,12 +144,12 @@ int rpc_call(struct rpc *rpc, const char *method, struct json_object *options, s
     return rpc_report(rpc, rpc_try(rpc, method, options, NULL, ret));
 }
 
-void rpc_post(struct rpc *rpc, const char *method, struct json_object *options)
+void rpc_send(struct rpc *rpc, const char *method, struct json_object *options)
 {
     send_request(rpc, method, options);
 }
 
-int rpc_collect(struct rpc *rpc, struct json_object **ret)
+int rpc_receive(struct rpc *rpc, struct json_object **ret)
 {
     free(TAKE(rpc->error));
     return rpc_report(rpc, report_loss(rpc->fd < 0 ? LOST : await_response(rpc, NULL, ret)));
@@ -168,7 +168,7 @@ int rpc_report(const struct rpc *rpc, int status)
     return status;
 }
 
-static bool note_silence(void *since, struct json_object *delta)
+static bool warn_if_silent(void *since, struct json_object *delta)
 {
     (void)delta;
     if (seconds_now() - *(double *)since > PATIENCE_SECONDS)
@@ -177,17 +177,17 @@ static bool note_silence(void *since, struct json_object *delta)
 }
 
 /* A daemon that is just shutting down may take a connection and drop it, so that is worth another try. */
-static int greet(struct rpc *rpc, int (*reach)(int *fd))
+static int handshake(struct rpc *rpc, int (*reach)(int *fd))
 {
     int status = LOST;
     for (int i = 0; i < GREETINGS && status == LOST; i++) {
-        hang_up(rpc);
+        disconnect(rpc);
         json_object_put(TAKE(rpc->info));
         free(TAKE(rpc->error));
         if ((status = reach(&rpc->fd)) || rpc->fd < 0)
             return status;
         double since = seconds_now();
-        status = exchange(rpc, "info", NULL, &(struct listener){ note_silence, &since }, &rpc->info);
+        status = exchange(rpc, "info", NULL, &(struct listener){ warn_if_silent, &since }, &rpc->info);
     }
     console_clear_status();
     return rpc_report(rpc, report_loss(status));
@@ -217,15 +217,15 @@ static void check_home(const struct rpc *rpc)
                       used);
 }
 
-int rpc_revive(struct rpc *rpc)
+int rpc_reconnect(struct rpc *rpc)
 {
-    if (rpc->fd >= 0 && !await(rpc->fd, POLLRDHUP, 0))
+    if (rpc->fd >= 0 && !wait_for_fd(rpc->fd, POLLRDHUP, 0))
         return 0;
     if (rpc->info)
         console_note("The connection to moed was lost; connecting again.");
     int status;
-    if ((status = greet(rpc, launch_daemon)) || (status = rpc_check_version(rpc))) {
-        hang_up(rpc);
+    if ((status = handshake(rpc, launch_daemon)) || (status = rpc_check_version(rpc))) {
+        disconnect(rpc);
         return status;
     }
     check_home(rpc);
@@ -242,7 +242,7 @@ static struct rpc *unconnected(void)
 int rpc_open(struct rpc **ret)
 {
     AUTO(rpc) *rpc = unconnected();
-    int status = rpc_revive(rpc);
+    int status = rpc_reconnect(rpc);
     if (!status)
         *ret = TAKE(rpc);
     return status;
@@ -258,7 +258,7 @@ int rpc_once(const char *method, struct json_object **ret)
 int rpc_open_existing(struct rpc **ret)
 {
     AUTO(rpc) *rpc = unconnected();
-    int status = greet(rpc, launch_dial);
+    int status = handshake(rpc, launch_connect);
     if (!status)
         *ret = TAKE(rpc);
     return status;
@@ -272,7 +272,7 @@ int rpc_await_exit(struct rpc *rpc)
     bool known = getsockopt(rpc->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0 &&
                  peer.pid == integer_at(rpc->info, "pid");
     AUTO_CLOSE int process = known ? (int)syscall(SYS_pidfd_open, peer.pid, 0) : -1;
-    while (!(process >= 0 ? await(process, POLLIN, -1) : await(rpc->fd, POLLRDHUP, -1)))
+    while (!(process >= 0 ? wait_for_fd(process, POLLIN, -1) : wait_for_fd(rpc->fd, POLLRDHUP, -1)))
         if (interrupted())
             return STATUS_INTERRUPTED;
     return 0;

@@ -22,14 +22,14 @@ MUST_USE int rpc_open(struct rpc **ret);
 MUST_USE int rpc_open_existing(struct rpc **ret);
 
 /* As rpc_open(), if the connection has been lost since. */
-MUST_USE int rpc_revive(struct rpc *rpc);
+MUST_USE int rpc_reconnect(struct rpc *rpc);
 
 /* Tells the user what to do if the daemon is of another version. Fails if it is of another protocol too. */
 int rpc_check_version(const struct rpc *rpc);
 
-/* `hear` gets each delta, and NULL about ten times a second while none comes. False cancels the request. */
+/* `on_delta` gets each delta, and NULL about ten times a second while none comes. False cancels the request. */
 struct listener {
-    bool (*hear)(void *context, struct json_object *delta);
+    bool (*on_delta)(void *context, struct json_object *delta);
     void *context;
 };
 
@@ -47,9 +47,9 @@ bool rpc_refused(const struct rpc *rpc, enum err_code code);
 /* Tells the user of the refusal, if there was one. Returns `status`. */
 int rpc_report(const struct rpc *rpc, int status);
 
-/* Sends a request and does not wait. If its answer is of interest, rpc_collect() is the next call. */
-void rpc_post(struct rpc *rpc, const char *method, struct json_object *options);
-MUST_USE int rpc_collect(struct rpc *rpc, struct json_object **ret);
+/* Sends a request and does not wait. If its answer is of interest, rpc_receive() is the next call. */
+void rpc_send(struct rpc *rpc, const char *method, struct json_object *options);
+MUST_USE int rpc_receive(struct rpc *rpc, struct json_object **ret);
 
 /* Waits until the daemon has gone. */
 MUST_USE int rpc_await_exit(struct rpc *rpc);

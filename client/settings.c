@@ -14,7 +14,7 @@ const struct flag settings_flags[] = {
     { "reasoning-effort", FLAG_TEXT, "NAME", "how much: none, low, medium or high" },
     { "priority", FLAG_CHOICE, "interactive|normal|background", "interactive, normal or background" },
     { "cache-salt", FLAG_TEXT, "TEXT", "share cached prompts only under the same TEXT" },
-    { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .brief = "-v" },
+    { "verbose", FLAG_SWITCH, NULL, "show token counts and rates", .short_name = "-v" },
     { "system", FLAG_TEXT, "TEXT", "the system message" },
     { "max-tokens", FLAG_INTEGER, "N", "end the reply after so many tokens", 0, INT32_MAX },
     { "max-time-ms", FLAG_NUMBER, "MS", "end the reply after so long", 0, INFINITY },
@@ -50,7 +50,7 @@ const struct flag settings_remote_flags[] = {
 };
 
 /* The first five are for one run alone. */
-const struct flag *const settings_kept_flags = settings_flags + 5;
+const struct flag *const settings_stored_flags = settings_flags + 5;
 
 /* Templates differ in what they heed. Those that look for `thinking` are off without it. */
 static void add_thinking(struct json_object *options, bool think)
@@ -75,7 +75,7 @@ struct json_object *settings_options(struct json_object *settings)
 int settings_check_output(const struct json_object *settings, bool json)
 {
     if (!json && (is_set(settings, "logprobs") || integer_at(settings, "top_logprobs") > 0))
-        return misuse("log-probabilities are shown only in JSON; run with --json");
+        return usage_error("log-probabilities are shown only in JSON; run with --json");
     return 0;
 }
 
@@ -83,15 +83,16 @@ int settings_check(const struct json_object *settings, const struct json_object 
 {
     int64_t context = integer_at(model, "context_length"), vocabulary = integer_at(model, "vocabulary");
     if (plain && member(settings, "system"))
-        return misuse("plain completion has no system message; put that text in the prompt");
+        return usage_error("plain completion has no system message; put that text in the prompt");
     if (plain && member(settings, "template"))
-        return misuse("plain completion has no use for a chat template");
+        return usage_error("plain completion has no use for a chat template");
     if (plain && (member(settings, "think") || member(settings, "reasoning_effort")))
-        return misuse("plain completion has no chat template, which is what turns thinking on and off");
+        return usage_error("plain completion has no chat template, which is what turns thinking on and off");
     if (is_set(model, "weightless"))
         return 0;
     if (integer_at(settings, "context_size") > context)
-        return misuse("this model's whole context is %" PRId64 " tokens; give a context size of at most that", context);
+        return usage_error("this model's whole context is %" PRId64 " tokens; give a context size of at most that",
+                           context);
 
     struct json_object *biases = member(settings, "logit_bias");
     if (!biases)
@@ -99,7 +100,7 @@ int settings_check(const struct json_object *settings, const struct json_object 
     json_object_object_foreach (biases, token, bias) {
         (void)bias;
         if (strtoll(token, NULL, 10) >= vocabulary)
-            return misuse("there is no token %s to bias; this model's ids end at %" PRId64, token, vocabulary - 1);
+            return usage_error("there is no token %s to bias; this model's ids end at %" PRId64, token, vocabulary - 1);
     }
     return 0;
 }
@@ -110,7 +111,7 @@ char *settings_shown(const struct flag *flag, struct json_object *value)
         return formatted("a secret");
     if (flag->kind == FLAG_FILE)
         return formatted("a text of %d bytes", json_object_get_string_len(value));
-    return formatted("%s", notation_line(value));
+    return formatted("%s", json_print_line(value));
 }
 
 static void describe(const struct flag *flags, struct json_object *settings, const char *prefix,
@@ -128,6 +129,6 @@ static void describe(const struct flag *flags, struct json_object *settings, con
 
 void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table)
 {
-    describe(settings_kept_flags, settings, prefix, table);
+    describe(settings_stored_flags, settings, prefix, table);
     describe(settings_remote_flags, settings, prefix, table);
 }

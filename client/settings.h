@@ -4,7 +4,7 @@
 #include "client/flag.h"
 
 extern const struct flag settings_flags[];
-extern const struct flag *const settings_kept_flags; /* those of them that `configure` can store */
+extern const struct flag *const settings_stored_flags; /* those of them that `configure` can store */
 
 /* A new map, of the settings as options of a request. `system` is left for the caller to put among the messages. */
 MUST_USE struct json_object *settings_options(struct json_object *settings);

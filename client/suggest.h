@@ -2,10 +2,10 @@
 #pragma once
 
 /* Set `typed` and zero the rest, then offer each word that it could have been. */
-struct spelling {
+struct suggestion {
     const char *typed;
     const char *best; /* borrowed; NULL while nothing is close */
     int distance;
 };
 
-void spelling_consider(struct spelling *spelling, const char *word);
+void suggest_consider(struct suggestion *suggestion, const char *word);

@@ -47,14 +47,14 @@ static enum medium read_extension(const char *dot, const char **ret_end)
     return medium;
 }
 
-bool mention_is_link(const char *name)
+bool file_ref_is_link(const char *name)
 {
     return begins(name, "http://") || begins(name, "https://");
 }
 
-enum medium mention_medium(const char *name)
+enum medium file_ref_medium(const char *name)
 {
-    size_t size = mention_is_link(name) ? strcspn(name, "?#") : strlen(name);
+    size_t size = file_ref_is_link(name) ? strcspn(name, "?#") : strlen(name);
     const char *dot = memrchr(name, '.', size), *end = NULL;
     enum medium medium = dot ? read_extension(dot, &end) : MEDIUM_COUNT;
     return end == name + size ? medium : MEDIUM_COUNT;
@@ -106,7 +106,7 @@ static char *if_it_exists(const char *word, file_test *exists)
     return path && exists(path) ? TAKE(path) : NULL;
 }
 
-char *mention_find(const char *name, file_test *exists)
+char *file_ref_find(const char *name, file_test *exists)
 {
     AUTO_FREE char *word = shell_word(name);
     return if_it_exists(name, exists) ?: if_it_exists(word, exists);
@@ -137,7 +137,7 @@ static bool looks_like_path(const char *name)
 
 /* Of a name that starts from `first` on, and has its extension from `dot` to `end`. */
 static bool find_start(const char *text, const char *first, const char *dot, const char *end, file_test *exists,
-                       struct mention *mention)
+                       struct file_ref *file_ref)
 {
     bool quoted = is_one_of(*end, "'\""), plausible = false;
     for (const char *at = dot - MIN(dot - first, PATH_MAX); at < dot; at++) {
@@ -146,10 +146,10 @@ static bool find_start(const char *text, const char *first, const char *dot, con
         /* A quote after it may be the name's or the sentence's. */
         for (const char *stop = end + quoted; stop >= end; stop--) {
             AUTO_FREE char *name = formatted("%.*s", (int)(stop - at), at);
-            char *path = mention_find(name, exists);
+            char *path = file_ref_find(name, exists);
             if (path || (!plausible && looks_like_path(name))) {
-                *mention = (struct mention){ path ? MENTION_FILE : MENTION_MISSING, mention->medium,
-                                             (size_t)(at - text), (size_t)(stop - text), path };
+                *file_ref = (struct file_ref){ path ? FILE_REF_FILE : FILE_REF_MISSING, file_ref->medium,
+                                               (size_t)(at - text), (size_t)(stop - text), path };
                 plausible = true;
             }
             if (path)
@@ -168,21 +168,21 @@ static size_t code_size(const char *at)
     return (closing ? (size_t)(closing - at) : 0) + marks;
 }
 
-static struct mention read_link(const char *text, const char *at)
+static struct file_ref read_link(const char *text, const char *at)
 {
     size_t size = strcspn(at, SPACE), begin = (size_t)(at - text);
     while (is_one_of(at[size - 1], PUNCTUATION))
         size--;
     AUTO_FREE char *link = formatted("%.*s", (int)size, at);
-    return (struct mention){ MENTION_LINK, mention_medium(link), begin, begin + size };
+    return (struct file_ref){ FILE_REF_LINK, file_ref_medium(link), begin, begin + size };
 }
 
-bool mention_next(const char *text, size_t from, file_test *exists, struct mention *ret)
+bool file_ref_next(const char *text, size_t from, file_test *exists, struct file_ref *ret)
 {
     for (const char *first = text + from, *at = first, *end; *at;) {
         if (*at == '`' || *at == '\n') {
             first = at += *at == '`' ? code_size(at) : 1;
-        } else if (mention_is_link(at)) {
+        } else if (file_ref_is_link(at)) {
             *ret = read_link(text, at);
             if (ret->medium < MEDIUM_COUNT)
                 return true;

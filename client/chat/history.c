@@ -18,7 +18,7 @@ static char *file_path(void)
     return off && *off ? NULL : paths_xdg("XDG_STATE_HOME", ".local/state", "moe/history");
 }
 
-History *recall_open(void)
+History *history_file_open(void)
 {
     History *lines = allocated(history_init());
     HistEvent event;
@@ -35,7 +35,7 @@ static bool save(History *lines, const char *path)
 {
     AUTO_FREE char *folder = formatted("%s", path);
     AUTO_FREE char *draft = formatted("%s.XXXXXX", path);
-    int fd = place_make_folder(dirname(folder)) ? mkostemp(draft, O_CLOEXEC) : -1;
+    int fd = path_make_folder(dirname(folder)) ? mkostemp(draft, O_CLOEXEC) : -1;
     if (fd < 0)
         return false;
     FILE *file = allocated(fdopen(fd, "w"));
@@ -47,7 +47,7 @@ static bool save(History *lines, const char *path)
     return false;
 }
 
-void recall_add(History *lines, const char *line)
+void history_file_add(History *lines, const char *line)
 {
     static bool failed;
     HistEvent event;
@@ -56,7 +56,7 @@ void recall_add(History *lines, const char *line)
     if (!path || failed || strlen(line) > MAX_SAVED_BYTES)
         return;
 
-    History *saved = recall_open(); /* anew, since another chat may have added to it */
+    History *saved = history_file_open(); /* anew, since another chat may have added to it */
     history(saved, &event, H_ENTER, line);
     failed = !save(saved, path);
     if (failed)

@@ -4,7 +4,7 @@
 #include <histedit.h>
 
 /* With the file's lines, unless MOE_NOHISTORY is set. history_end() frees it. */
-History *recall_open(void);
+History *history_file_open(void);
 
 /* Adds a line to `lines` and to the file. */
-void recall_add(History *lines, const char *line);
+void history_file_add(History *lines, const char *line);

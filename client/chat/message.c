@@ -12,24 +12,24 @@
 #include <sys/stat.h>
 
 /* A pasted listing could name hundreds. */
-enum { MOST_REMARKS = 5 };
+enum { MAX_NOTICES = 5 };
 
-void letter_clear(struct letter *letter)
+void message_clear(struct user_message *message)
 {
-    json_object_put(letter->parts);
-    *letter = (struct letter){ letter->history };
+    json_object_put(message->parts);
+    *message = (struct user_message){ message->history };
 }
 
-static void add_part(struct letter *letter, const char *type, struct json_object *value)
+static void add_part(struct user_message *message, const char *type, struct json_object *value)
 {
-    letter->parts = letter->parts ?: json_object_new_array();
-    json_object_array_add(letter->parts, with(with_text(NULL, "type", type), type, value));
-    letter->has_media |= !same(type, "text");
+    message->parts = message->parts ?: json_object_new_array();
+    json_object_array_add(message->parts, with(with_text(NULL, "type", type), type, value));
+    message->has_media |= !same(type, "text");
 }
 
-void letter_add_text(struct letter *letter, const char *text, size_t size)
+void message_add_text(struct user_message *message, const char *text, size_t size)
 {
-    add_part(letter, "text", json_object_new_string_len(text, (int)size));
+    add_part(message, "text", json_object_new_string_len(text, (int)size));
 }
 
 static double media_bytes(const struct json_object *parts)
@@ -42,12 +42,12 @@ static double media_bytes(const struct json_object *parts)
     return bytes;
 }
 
-static int check_size(const struct letter *letter, const char *name, double size)
+static int check_size(const struct user_message *message, const char *name, double size)
 {
     double earlier = 0;
-    for (size_t i = 0; i < length_of(letter->history); i++)
-        earlier += media_bytes(member(item_at(letter->history, i), "content"));
-    double others = earlier + media_bytes(letter->parts);
+    for (size_t i = 0; i < length_of(message->history); i++)
+        earlier += media_bytes(member(item_at(message->history, i), "content"));
+    double others = earlier + media_bytes(message->parts);
     if (size + others < WIRE_MAX_BYTES)
         return 0;
     if (size >= WIRE_MAX_BYTES)
@@ -68,17 +68,18 @@ static enum medium medium_of_bytes(const char *bytes, size_t size)
     return same(type, "image/gif") ? MEDIUM_VIDEO : medium;
 }
 
-static int attach_bytes(struct letter *letter, const char *name, enum medium medium, const char *bytes, size_t size)
+static int attach_bytes(struct user_message *message, const char *name, enum medium medium, const char *bytes,
+                        size_t size)
 {
-    if (check_size(letter, name, (double)size))
+    if (check_size(message, name, (double)size))
         return STATUS_FAILED;
-    add_part(letter, medium_part(medium),
+    add_part(message, medium_part(medium),
              with(with_text(NULL, "filename", basename(name)), "data", wire_bytes(bytes, size)));
     console_note("Attached %s (%s, %s).", name, medium_name(medium), units_bytes((double)size).text);
     return 0;
 }
 
-static int attach_file(struct letter *letter, const char *path)
+static int attach_file(struct user_message *message, const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat file;
@@ -87,15 +88,15 @@ static int attach_file(struct letter *letter, const char *path)
     AUTO_FREE char *bytes = NULL;
     size_t size;
     int status;
-    if ((status = check_size(letter, path, (double)file.st_size)) ||
+    if ((status = check_size(message, path, (double)file.st_size)) ||
         (status = input_read_bytes(fd, path, &bytes, &size)))
         return status;
     if (size == 0)
         return failure("%s is empty", path);
-    enum medium medium = mention_medium(path);
+    enum medium medium = file_ref_medium(path);
     if (medium == MEDIUM_COUNT && (medium = medium_of_bytes(bytes, size)) == MEDIUM_COUNT)
         return failure("%s is not an image, a video or a sound; if it is text, pipe or paste it in", path);
-    return attach_bytes(letter, path, medium, bytes, size);
+    return attach_bytes(message, path, medium, bytes, size);
 }
 
 static bool is_there(const char *path)
@@ -103,19 +104,19 @@ static bool is_there(const char *path)
     return access(path, F_OK) == 0;
 }
 
-int letter_attach(struct letter *letter, const char *name)
+int message_attach(struct user_message *message, const char *name)
 {
-    if (!mention_is_link(name)) {
-        AUTO_FREE char *path = mention_find(name, is_there);
-        return attach_file(letter, path ?: name);
+    if (!file_ref_is_link(name)) {
+        AUTO_FREE char *path = file_ref_find(name, is_there);
+        return attach_file(message, path ?: name);
     }
-    enum medium medium = mention_medium(name) < MEDIUM_COUNT ? mention_medium(name) : MEDIUM_IMAGE;
-    add_part(letter, medium_part(medium), with_text(NULL, "url", name));
+    enum medium medium = file_ref_medium(name) < MEDIUM_COUNT ? file_ref_medium(name) : MEDIUM_IMAGE;
+    add_part(message, medium_part(medium), with_text(NULL, "url", name));
     console_note("Attached %s (%s).", name, medium_name(medium));
     return 0;
 }
 
-int letter_take_piped(struct letter *letter, char **ret_text)
+int message_take_piped(struct user_message *message, char **ret_text)
 {
     static const char NAME[] = "standard input";
     AUTO_FREE char *bytes = NULL;
@@ -126,7 +127,7 @@ int letter_take_piped(struct letter *letter, char **ret_text)
     AUTO_FREE char *fault = input_fault(bytes, size);
     enum medium medium = medium_of_bytes(bytes, size);
     if (fault)
-        return medium < MEDIUM_COUNT ? attach_bytes(letter, NAME, medium, bytes, size) : failure("%s %s", NAME, fault);
+        return medium < MEDIUM_COUNT ? attach_bytes(message, NAME, medium, bytes, size) : failure("%s %s", NAME, fault);
     input_clean(bytes);
     *ret_text = TAKE(bytes);
     return 0;
@@ -139,60 +140,60 @@ static bool is_regular_file(const char *path)
 }
 
 /* Why it stays a name, or NULL. No file leaves the machine, and no link is fetched, for a mere mention. */
-static char *hindrance(const struct mention *mention, const struct partner *partner, bool chats)
+static char *reason_not_attached(const struct file_ref *file_ref, const struct session *session, bool chats)
 {
     static const char *const things[MEDIUM_COUNT] = { "images", "video", "sound" };
     const char *way = chats ? "/attach" : "--attach";
-    bool remote = member(member(partner->model, "settings"), "remote");
-    if (partner->plain)
+    bool remote = member(member(session->model, "settings"), "remote");
+    if (session->plain)
         return formatted("plain completion takes only text");
-    if (mention->kind == MENTION_MISSING)
+    if (file_ref->kind == FILE_REF_MISSING)
         return formatted("there is no such file");
-    if (!remote && !model_can(partner->model, medium_name(mention->medium)))
-        return formatted("it cannot take %s", things[mention->medium]);
-    if (mention->kind == MENTION_LINK)
+    if (!remote && !model_has_capability(session->model, medium_name(file_ref->medium)))
+        return formatted("it cannot take %s", things[file_ref->medium]);
+    if (file_ref->kind == FILE_REF_LINK)
         return formatted("a link is fetched only with %s", way);
     return remote ? formatted("a file goes to another server only with %s", way) : NULL;
 }
 
-int letter_add_typed(struct letter *letter, const struct partner *partner, const char *text)
+int message_add_typed(struct user_message *message, const struct session *session, const char *text)
 {
     size_t copied = 0;
-    int remarks = 0, status = 0;
-    for (struct mention mention = { 0 }; !status && mention_next(text, mention.end, is_regular_file, &mention);) {
-        AUTO_FREE char *path = mention.path;
-        AUTO_FREE char *reason = hindrance(&mention, partner, letter->history != NULL);
+    int notices = 0, status = 0;
+    for (struct file_ref file_ref = { 0 }; !status && file_ref_next(text, file_ref.end, is_regular_file, &file_ref);) {
+        AUTO_FREE char *path = file_ref.path;
+        AUTO_FREE char *reason = reason_not_attached(&file_ref, session, message->history != NULL);
         if (!reason) {
-            letter_add_text(letter, text + copied, mention.begin - copied);
-            copied = mention.end;
-            status = attach_file(letter, path);
-        } else if (++remarks <= MOST_REMARKS) {
-            console_note("The model gets only the name of %.*s: %s.", (int)(mention.end - mention.begin),
-                         text + mention.begin, reason);
+            message_add_text(message, text + copied, file_ref.begin - copied);
+            copied = file_ref.end;
+            status = attach_file(message, path);
+        } else if (++notices <= MAX_NOTICES) {
+            console_note("The model gets only the name of %.*s: %s.", (int)(file_ref.end - file_ref.begin),
+                         text + file_ref.begin, reason);
         }
     }
-    if (remarks > MOST_REMARKS)
-        console_note("It gets only the names of %d more.", remarks - MOST_REMARKS);
+    if (notices > MAX_NOTICES)
+        console_note("It gets only the names of %d more.", notices - MAX_NOTICES);
     if (status == STATUS_FAILED)
         console_note("To send just a file's name, put it between backticks.");
-    letter_add_text(letter, text + copied, strlen(text + copied));
+    message_add_text(message, text + copied, strlen(text + copied));
     return status;
 }
 
 /* Between and around media, blank text is only what a terminal adds to a dropped file. */
-struct json_object *letter_content(const struct letter *letter)
+struct json_object *message_content(const struct user_message *message)
 {
     AUTO(json_object) *parts = json_object_new_array();
     AUTO_FREE char *whole = NULL;
     size_t size;
     FILE *out = allocated(open_memstream(&whole, &size));
-    for (size_t i = 0; i < length_of(letter->parts); i++) {
-        struct json_object *part = item_at(letter->parts, i);
+    for (size_t i = 0; i < length_of(message->parts); i++) {
+        struct json_object *part = item_at(message->parts, i);
         const char *text = text_at(part, "text");
         fputs(text, out);
         if (!member(part, "text") || text[strspn(text, " \t\n")])
             json_object_array_add(parts, json_object_get(part));
     }
     fclose(out);
-    return letter->has_media ? TAKE(parts) : json_object_new_string(whole);
+    return message->has_media ? TAKE(parts) : json_object_new_string(whole);
 }

@@ -50,10 +50,10 @@ static char *unquoted(const char *typed)
 }
 
 /* One line, or as many as it takes to close its quotes. The caller frees *typed in any case. */
-static enum entry read_message(struct editor *editor, char **typed)
+static enum editor_result read_message(struct editor *editor, char **typed)
 {
-    enum entry entry = editor_read(editor, "> ", typed);
-    while (entry == ENTRY_LINE && is_unfinished(*typed)) {
+    enum editor_result entry = editor_read(editor, "> ", typed);
+    while (entry == EDITOR_LINE && is_unfinished(*typed)) {
         AUTO_FREE char *before = *typed;
         AUTO_FREE char *line = NULL;
         entry = editor_read(editor, ". ", &line);
@@ -62,23 +62,23 @@ static enum entry read_message(struct editor *editor, char **typed)
     return entry;
 }
 
-static int send_letter(const struct partner *partner, const struct letter *letter)
+static int send_message(const struct session *session, const struct user_message *message)
 {
-    AUTO(json_object) *prompt = letter_content(letter);
-    int status = rpc_revive(partner->rpc);
-    return status ? status : rpc_report(partner->rpc, answer(partner, letter->history, prompt));
+    AUTO(json_object) *prompt = message_content(message);
+    int status = rpc_reconnect(session->rpc);
+    return status ? status : rpc_report(session->rpc, reply_generate(session, message->history, prompt));
 }
 
-static void take_turn(const struct partner *partner, struct letter *letter, const char *text)
+static void take_turn(const struct session *session, struct user_message *message, const char *text)
 {
-    bool had_media = letter->has_media;
-    int unread = letter_add_typed(letter, partner, text), status = unread ?: send_letter(partner, letter);
-    letter_clear(letter);
-    interrupt_forget();
+    bool had_media = message->has_media;
+    int unread = message_add_typed(message, session, text), status = unread ?: send_message(session, message);
+    message_clear(message);
+    interrupt_clear();
 
     if (status == STATUS_INTERRUPTED)
         console_note("Stopped. That turn is forgotten.");
-    else if (!unread && rpc_refused(partner->rpc, ERR_CONTEXT_OVERFLOW) && length_of(letter->history) > 0)
+    else if (!unread && rpc_refused(session->rpc, ERR_CONTEXT_OVERFLOW) && length_of(message->history) > 0)
         console_note("That turn is forgotten. Send something shorter, or start afresh with /clear.");
     else if (status)
         console_note("That turn is forgotten. The up arrow brings your message back.");
@@ -88,34 +88,34 @@ static void take_turn(const struct partner *partner, struct letter *letter, cons
 }
 
 /* So that the model is ready by the time that the first message is. If this fails, so will the first turn. */
-static void load_meanwhile(const struct partner *partner)
+static void preload(const struct session *session)
 {
-    struct json_object *options = with_text(NULL, "model", partner->name);
-    with(options, "keep_alive", json_object_get(member(partner->settings, "keep_alive")));
-    with(options, "pin", json_object_get(member(partner->settings, "pin")));
-    with(options, "quantize", json_object_get(member(partner->settings, "quantize")));
-    rpc_post(partner->rpc, "load", options);
+    struct json_object *options = with_text(NULL, "model", session->name);
+    with(options, "keep_alive", json_object_get(member(session->settings, "keep_alive")));
+    with(options, "pin", json_object_get(member(session->settings, "pin")));
+    with(options, "quantize", json_object_get(member(session->settings, "quantize")));
+    rpc_send(session->rpc, "load", options);
 }
 
-int dialogue_hold(const struct partner *partner, struct letter *letter)
+int repl_run(const struct session *session, struct user_message *message)
 {
-    load_meanwhile(partner);
-    AUTO(json_object) *history = letter->history = json_object_new_array();
+    preload(session);
+    AUTO(json_object) *history = message->history = json_object_new_array();
     AUTO(editor) *editor = editor_open();
     console_note("Send a message. /? shows help, and /bye or Ctrl-D leaves.");
     for (bool goes_on = true; goes_on && !console_is_broken();) {
         AUTO_FREE char *typed = NULL;
-        enum entry entry = read_message(editor, &typed);
-        goes_on = entry != ENTRY_END;
-        if (entry != ENTRY_LINE || is_blank(typed))
+        enum editor_result entry = read_message(editor, &typed);
+        goes_on = entry != EDITOR_EOF;
+        if (entry != EDITOR_LINE || is_blank(typed))
             continue;
-        editor_remember(editor, typed);
+        editor_add_history(editor, typed);
         AUTO_FREE char *text = unquoted(typed);
         if (slash_is_command(typed))
-            goes_on = slash_obey(partner, letter, text);
+            goes_on = slash_run(session, message, text);
         else if (!is_blank(text))
-            take_turn(partner, letter, text);
+            take_turn(session, message, text);
     }
-    letter->history = NULL;
+    message->history = NULL;
     return 0;
 }

@@ -5,4 +5,4 @@
 
 /* Runs until the user leaves. /set changes the partner's settings. What the letter holds goes with the first message.
  */
-MUST_USE int dialogue_hold(const struct partner *partner, struct letter *letter);
+MUST_USE int repl_run(const struct session *session, struct user_message *message);

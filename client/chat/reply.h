@@ -4,7 +4,7 @@
 #include "client/rpc.h"
 
 /* A model and the way to talk to it. All is borrowed. */
-struct partner {
+struct session {
     struct rpc *rpc;
     const char *name;
     struct json_object *model; /* the result of `inspect` */
@@ -15,8 +15,8 @@ struct partner {
 
 /* Answers `prompt`, which is a message's content. A whole answer is added to `history`, a list of messages or NULL,
  * together with the prompt. After a refusal, the caller calls rpc_report(). */
-MUST_USE int answer(const struct partner *partner, struct json_object *history, struct json_object *prompt);
+MUST_USE int reply_generate(const struct session *session, struct json_object *history, struct json_object *prompt);
 
 /* Tokens a second, from the result of `complete` or `chat`. 0 if there were none to time. */
-double answer_prefill_rate(const struct json_object *result);
-double answer_decode_rate(const struct json_object *result);
+double reply_prefill_rate(const struct json_object *result);
+double reply_decode_rate(const struct json_object *result);

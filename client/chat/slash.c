@@ -10,16 +10,16 @@
 
 static const char SPACE[] = " \t\n";
 
-struct order {
-    const struct partner *partner;
-    struct letter *letter;
+struct command_line {
+    const struct session *session;
+    struct user_message *message;
     char *rest; /* what follows the words that have been taken */
 };
 
-static char *take_word(struct order *order)
+static char *take_word(struct command_line *command_line)
 {
-    char *word = order->rest, *end = word + strcspn(word, SPACE);
-    order->rest = end + strspn(end, SPACE);
+    char *word = command_line->rest, *end = word + strcspn(word, SPACE);
+    command_line->rest = end + strspn(end, SPACE);
     *end = 0;
     return word;
 }
@@ -31,16 +31,16 @@ static void note_table(const struct json_object *table)
 }
 
 /* Those who come from Ollama type `/set parameter num_ctx 4096`. */
-static const char *take_setting_name(struct order *order)
+static const char *take_setting_name(struct command_line *command_line)
 {
     static const struct {
         const char *theirs, *ours;
     } synonyms[] = { { "num_ctx", "context-size" },
                      { "num_predict", "max-tokens" },
                      { "repeat_penalty", "repetition-penalty" } };
-    const char *name = take_word(order);
+    const char *name = take_word(command_line);
     if (same(name, "parameter"))
-        name = take_word(order);
+        name = take_word(command_line);
     for (size_t i = 0; i < COUNT(synonyms); i++)
         if (same(name, synonyms[i].theirs))
             return synonyms[i].ours;
@@ -48,17 +48,17 @@ static const char *take_setting_name(struct order *order)
 }
 
 /* Says so if there is none. */
-static const struct flag *take_setting(struct order *order)
+static const struct flag *take_setting(struct command_line *command_line)
 {
-    const char *name = take_setting_name(order);
+    const char *name = take_setting_name(command_line);
     const struct flag *found = flag_find(settings_flags, name);
     if (found)
         return found;
-    struct spelling spelling = { name };
+    struct suggestion suggestion = { name };
     for (const struct flag *flag = settings_flags; flag->name; flag++)
-        spelling_consider(&spelling, flag->name);
-    if (spelling.best)
-        console_error("there is no option \"%s\"; did you mean %s?", name, spelling.best);
+        suggest_consider(&suggestion, flag->name);
+    if (suggestion.best)
+        console_error("there is no option \"%s\"; did you mean %s?", name, suggestion.best);
     else
         console_error("there is no option \"%s\"; /? set lists them", name);
     return NULL;
@@ -76,9 +76,9 @@ static void unescape(char *text)
 }
 
 /* The rest, less one pair of quotes. NULL if there is none. */
-static const char *take_value(struct order *order, const struct flag *flag)
+static const char *take_value(struct command_line *command_line, const struct flag *flag)
 {
-    char *value = order->rest;
+    char *value = command_line->rest;
     size_t size = strlen(value);
     if (size >= 2 && strchr("\"'", *value) && value[size - 1] == *value) {
         value[size - 1] = 0;
@@ -103,62 +103,62 @@ static void show_settings(struct json_object *settings)
                  json_object_object_length(settings) ? "The other options are" : "All options are");
 }
 
-static void set(struct order *order)
+static void set(struct command_line *command_line)
 {
-    const struct partner *partner = order->partner;
-    if (!*order->rest) {
-        show_settings(partner->settings);
+    const struct session *session = command_line->session;
+    if (!*command_line->rest) {
+        show_settings(session->settings);
         return;
     }
-    const struct flag *flag = take_setting(order);
+    const struct flag *flag = take_setting(command_line);
     if (!flag)
         return;
-    const char *value = take_value(order, flag);
+    const char *value = take_value(command_line, flag);
     if (!value && flag->placeholder) {
         console_error("give a value, as in /set %s %s; /unset takes one back", flag->name, flag->placeholder);
         return;
     }
-    AUTO(json_object) *trial = copy_of(partner->settings);
-    if (flag_set(flag, "", value, trial) || settings_check_output(trial, partner->json) ||
-        settings_check(trial, partner->model, partner->plain))
+    AUTO(json_object) *trial = copy_of(session->settings);
+    if (flag_set(flag, "", value, trial) || settings_check_output(trial, session->json) ||
+        settings_check(trial, session->model, session->plain))
         return;
     struct flag_key key = flag_key(flag);
-    with(partner->settings, key.text, json_object_get(member(trial, key.text)));
+    with(session->settings, key.text, json_object_get(member(trial, key.text)));
     show_setting(flag, "is now", member(trial, key.text));
 }
 
-static void unset(struct order *order)
+static void unset(struct command_line *command_line)
 {
-    const struct flag *flag = take_setting(order);
+    const struct flag *flag = take_setting(command_line);
     if (!flag)
         return;
-    json_object_object_del(order->partner->settings, flag_key(flag).text);
+    json_object_object_del(command_line->session->settings, flag_key(flag).text);
     console_note("%s is back to its default", flag->name);
 }
 
-static void attach(struct order *order)
+static void attach(struct command_line *command_line)
 {
-    if (!*order->rest)
+    if (!*command_line->rest)
         console_error("give a path or a URL, as in /attach photo.jpg");
-    else if (order->partner->plain)
+    else if (command_line->session->plain)
         console_error("plain completion takes only text, since media need a chat template");
-    else if (letter_attach(order->letter, order->rest) == 0)
+    else if (message_attach(command_line->message, command_line->rest) == 0)
         console_note("It goes with your next message.");
-    interrupt_forget();
+    interrupt_clear();
 }
 
-static void clear(struct order *order)
+static void clear(struct command_line *command_line)
 {
-    json_object_array_del_idx(order->letter->history, 0, length_of(order->letter->history));
-    letter_clear(order->letter);
+    json_object_array_del_idx(command_line->message->history, 0, length_of(command_line->message->history));
+    message_clear(command_line->message);
     console_note("The conversation is forgotten.");
 }
 
-static void help(struct order *order);
+static void help(struct command_line *command_line);
 
 static const struct command {
     const char *names[3], *usage, *summary;
-    void (*obey)(struct order *order); /* NULL leaves */
+    void (*run)(struct command_line *command_line); /* NULL leaves */
 } commands[] = {
     { { "/set" }, "/set [OPTION VALUE]", "set an option, such as system; or show those set", set },
     { { "/unset" }, "/unset OPTION", "go back to its default", unset },
@@ -187,10 +187,10 @@ static void describe_commands(struct json_object *table)
     table_add(table, "Up, Down, Ctrl-R", "bring back or search earlier lines");
 }
 
-static void help(struct order *order)
+static void help(struct command_line *command_line)
 {
     AUTO(json_object) *table = table_new();
-    const char *topic = take_word(order);
+    const char *topic = take_word(command_line);
     if (same(topic, "set") || same(topic, "/set"))
         flag_describe(settings_flags, "/set ", table);
     else
@@ -207,26 +207,26 @@ bool slash_is_command(const char *text)
     return !*text || strchr(SPACE, *text);
 }
 
-bool slash_obey(const struct partner *partner, struct letter *letter, const char *text)
+bool slash_run(const struct session *session, struct user_message *message, const char *text)
 {
     size_t size = strlen(text);
     while (size > 0 && strchr(SPACE, text[size - 1]))
         size--;
     AUTO_FREE char *words = formatted("%.*s", (int)size, text);
-    struct order order = { partner, letter, words };
-    const char *name = take_word(&order);
+    struct command_line command_line = { session, message, words };
+    const char *name = take_word(&command_line);
 
-    struct spelling spelling = { name };
+    struct suggestion suggestion = { name };
     for (const struct command *command = commands; command < commands + COUNT(commands); command++) {
         if (is_called(command, name)) {
-            if (command->obey)
-                command->obey(&order);
-            return command->obey != NULL;
+            if (command->run)
+                command->run(&command_line);
+            return command->run != NULL;
         }
-        spelling_consider(&spelling, command->names[0]);
+        suggest_consider(&suggestion, command->names[0]);
     }
-    if (spelling.best)
-        console_error("there is no command %s; did you mean %s?", name, spelling.best);
+    if (suggestion.best)
+        console_error("there is no command %s; did you mean %s?", name, suggestion.best);
     else
         console_error("there is no command %s; /? lists them. To send it as a message, put a space before it", name);
     return true;

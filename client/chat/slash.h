@@ -7,4 +7,4 @@
 bool slash_is_command(const char *text);
 
 /* False if the command is to leave. The letter is the next message. */
-bool slash_obey(const struct partner *partner, struct letter *letter, const char *text);
+bool slash_run(const struct session *session, struct user_message *message, const char *text);

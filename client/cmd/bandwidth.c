@@ -11,70 +11,71 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-enum { LINE = 64, PAGE = 4096, MOST_BYTES = 1 << 30, TRIALS = 2, PASSES = 5 };
+enum { LINE = 64, PAGE = 4096, MAX_BYTES = 1 << 30, TRIALS = 2, PASSES = 5 };
 
-struct way {
+struct pattern {
     size_t runs;  /* that a thread walks in step; 0 fills the memory instead */
     size_t ahead; /* bytes to prefetch */
 };
 
-struct crew {
+struct benchmark {
     char *memory;
     size_t share; /* bytes for each thread */
     int threads;
-    struct way way;
+    struct pattern pattern;
     atomic_bool go;
 };
 
 struct reader {
-    struct crew *crew;
+    struct benchmark *benchmark;
     pthread_t thread;
     char *memory;
     size_t bytes_read;
 };
 
 /* Memory moves in whole lines, so a load from each is enough, and no vector instructions are needed. */
-__attribute__((no_sanitize("address", "undefined"))) static size_t walk(const char *memory, size_t size, struct way way)
+__attribute__((no_sanitize("address", "undefined"))) static size_t walk(const char *memory, size_t size,
+                                                                        struct pattern pattern)
 {
-    size_t run = (size / way.runs / PAGE - 2) * PAGE + 7 * LINE; /* askew, or all would contend for one cache set */
+    size_t run = (size / pattern.runs / PAGE - 2) * PAGE + 7 * LINE; /* askew, or all would contend for one cache set */
     for (size_t offset = 0; offset < run; offset += LINE) {
-        for (const char *at = memory + offset; at < memory + run * way.runs; at += run) {
-            if (way.ahead)
-                __builtin_prefetch(at + way.ahead);
+        for (const char *at = memory + offset; at < memory + run * pattern.runs; at += run) {
+            if (pattern.ahead)
+                __builtin_prefetch(at + pattern.ahead);
             (void)*(const volatile char *)at;
         }
     }
-    return run * way.runs;
+    return run * pattern.runs;
 }
 
 static void *work(void *context)
 {
     struct reader *reader = context;
-    const struct crew *crew = reader->crew;
-    while (!crew->go)
+    const struct benchmark *benchmark = reader->benchmark;
+    while (!benchmark->go)
         sched_yield();
-    if (crew->way.runs)
-        reader->bytes_read = walk(reader->memory, crew->share, crew->way);
+    if (benchmark->pattern.runs)
+        reader->bytes_read = walk(reader->memory, benchmark->share, benchmark->pattern);
     else /* pages that were never written are all one page of zeros, which stays in the cache */
-        memset(reader->memory, 1, crew->share);
+        memset(reader->memory, 1, benchmark->share);
     return NULL;
 }
 
-static int pass(struct crew *crew, struct way way, double *rate)
+static int pass(struct benchmark *benchmark, struct pattern pattern, double *rate)
 {
-    struct reader *readers = allocated(calloc((size_t)crew->threads, sizeof *readers));
-    crew->way = way;
-    crew->go = false;
+    struct reader *readers = allocated(calloc((size_t)benchmark->threads, sizeof *readers));
+    benchmark->pattern = pattern;
+    benchmark->go = false;
     int started = 0, error = 0;
-    while (started < crew->threads && !error) {
+    while (started < benchmark->threads && !error) {
         struct reader *reader = &readers[started];
-        *reader = (struct reader){ crew, .memory = crew->memory + crew->share * started };
+        *reader = (struct reader){ benchmark, .memory = benchmark->memory + benchmark->share * started };
         error = pthread_create(&reader->thread, NULL, work, reader);
         started += !error;
     }
 
     double since = seconds_now(), bytes = 0;
-    crew->go = true;
+    benchmark->go = true;
     for (int i = 0; i < started; i++) {
         pthread_join(readers[i].thread, NULL);
         bytes += (double)readers[i].bytes_read;
@@ -82,26 +83,26 @@ static int pass(struct crew *crew, struct way way, double *rate)
     *rate = bytes / (seconds_now() - since);
     free(readers);
     if (error)
-        return failure("cannot start %d threads: %s", crew->threads, strerror(error));
+        return failure("cannot start %d threads: %s", benchmark->threads, strerror(error));
     return interrupted() ? STATUS_INTERRUPTED : 0;
 }
 
-static int measure(struct crew *crew, double *ret)
+static int measure(struct benchmark *benchmark, double *ret)
 {
-    static const struct way ways[] = { { 1, 0 },    { 1, 4096 }, { 2, 1024 }, { 4, 0 },   { 4, 1024 },
-                                       { 4, 4096 }, { 8, 0 },    { 8, 1024 }, { 8, 4096 } };
+    static const struct pattern patterns[] = { { 1, 0 },    { 1, 4096 }, { 2, 1024 }, { 4, 0 },   { 4, 1024 },
+                                               { 4, 4096 }, { 8, 0 },    { 8, 1024 }, { 8, 4096 } };
     double rates[PASSES] = { 0 }, rate, best_rate = 0;
-    struct way best = ways[0];
-    int status = pass(crew, (struct way){ 0 }, &rate);
-    for (size_t i = 0; i < TRIALS * COUNT(ways) && !status; i++) {
-        status = pass(crew, ways[i % COUNT(ways)], &rate);
+    struct pattern best = patterns[0];
+    int status = pass(benchmark, (struct pattern){ 0 }, &rate);
+    for (size_t i = 0; i < TRIALS * COUNT(patterns) && !status; i++) {
+        status = pass(benchmark, patterns[i % COUNT(patterns)], &rate);
         if (rate > best_rate) {
             best_rate = rate;
-            best = ways[i % COUNT(ways)];
+            best = patterns[i % COUNT(patterns)];
         }
     }
     for (int i = 0; i < PASSES && !status; i++)
-        status = pass(crew, best, &rates[i]);
+        status = pass(benchmark, best, &rates[i]);
     if (!status)
         *ret = median(rates, PASSES);
     return status;
@@ -110,13 +111,13 @@ static int measure(struct crew *crew, double *ret)
 int bandwidth_measure(int threads, double *ret)
 {
     /* Far more than any cache, without crowding the model out of a small machine. */
-    size_t size = MIN(MOST_BYTES, (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 8);
+    size_t size = MIN(MAX_BYTES, (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 8);
     char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return failure("cannot get %zu MiB to measure the memory with: %s", size >> 20, strerror(errno));
     madvise(memory, size, MADV_HUGEPAGE); /* as the weights have, or misses of the TLB would be measured */
-    struct crew crew = { memory, size / (size_t)threads / PAGE * PAGE, threads };
-    int status = measure(&crew, ret);
+    struct benchmark benchmark = { memory, size / (size_t)threads / PAGE * PAGE, threads };
+    int status = measure(&benchmark, ret);
     munmap(memory, size);
     return status;
 }

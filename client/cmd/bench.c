@@ -29,7 +29,7 @@ struct bench {
 static int choose_count(const struct json_object *flags, const char *key, int usual, int64_t room, int *ret)
 {
     *ret = (int)(member(flags, key) ? integer_at(flags, key) : MAX(MIN(usual, room), 1));
-    return *ret <= room ? 0 : misuse("this model's context has room for %d tokens there, not %d", (int)room, *ret);
+    return *ret <= room ? 0 : usage_error("this model's context has room for %d tokens there, not %d", (int)room, *ret);
 }
 
 static int plan(struct bench *bench, const struct json_object *flags)
@@ -44,7 +44,7 @@ static int plan(struct bench *bench, const struct json_object *flags)
 static int load(const struct bench *bench, const struct json_object *flags, struct json_object *report)
 {
     AUTO(json_object) *row = NULL;
-    int status = waiting_for_load(bench->rpc, bench->name, flags, &row);
+    int status = spinner_load_model(bench->rpc, bench->name, flags, &row);
     if (integer_at(row, "gpu_blocks") > 0)
         with_text(report, "gpu", text_at(item_at(member(bench->rpc->info, "devices"), 0), "kernels"));
     with_text(report, "quantize", text_at(row, "quantize"));
@@ -74,7 +74,7 @@ static int time_request(const struct bench *bench, int prefill_tokens, int decod
 {
     AUTO(json_object) *result = NULL;
     int status = rpc_call(bench->rpc, "complete", new_request(bench, prefill_tokens, decode_tokens), &result);
-    *rate = decode_tokens ? answer_decode_rate(result) : answer_prefill_rate(result);
+    *rate = decode_tokens ? reply_decode_rate(result) : reply_prefill_rate(result);
     return status;
 }
 
@@ -106,7 +106,7 @@ static int time_model(const struct bench *bench, struct json_object *report)
     return status;
 }
 
-static int time_crowd(const struct bench *bench, int clients, struct json_object *summaries)
+static int time_parallel(const struct bench *bench, int clients, struct json_object *summaries)
 {
     double rates[MAX_ROUNDS] = { 0 };
     int status = 0;
@@ -115,20 +115,20 @@ static int time_crowd(const struct bench *bench, int clients, struct json_object
         AUTO(json_object) *requests = json_object_new_array();
         for (int j = 0; j < clients; j++)
             json_object_array_add(requests, new_request(bench, DECODE_PROMPT, bench->decode_tokens));
-        status = crowd_time(requests, &rates[i]);
+        status = bench_parallel_time(requests, &rates[i]);
     }
     struct json_object *summary = summarize(clients * (bench->decode_tokens + 1), rates, bench->rounds);
     json_object_array_add(summaries, with_integer(summary, "clients", clients));
     return status;
 }
 
-static int time_crowds(const struct bench *bench, const struct json_object *sizes, struct json_object *report)
+static int time_each_parallel(const struct bench *bench, const struct json_object *sizes, struct json_object *report)
 {
     int status = 0;
     if (sizes)
         with(report, "concurrency", json_object_new_array());
     for (size_t i = 0; i < length_of(sizes) && !status; i++)
-        status = time_crowd(bench, json_object_get_int(item_at(sizes, i)), member(report, "concurrency"));
+        status = time_parallel(bench, json_object_get_int(item_at(sizes, i)), member(report, "concurrency"));
     return status;
 }
 
@@ -215,11 +215,12 @@ static int run(const struct invocation *call)
 {
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
-    AUTO(json_object) *model = NULL, *crowds = NULL;
+    AUTO(json_object) *model = NULL, *client_counts = NULL;
     int status;
-    if ((member(call->flags, "concurrency") && (status = crowd_parse(text_at(call->flags, "concurrency"), &crowds))) ||
-        (status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = model_obtain(rpc, name, &model)))
+    if ((member(call->flags, "concurrency") &&
+         (status = bench_parallel_parse(text_at(call->flags, "concurrency"), &client_counts))) ||
+        (status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = model_inspect_or_pull(rpc, name, &model)))
         return status;
     if (is_set(model, "weightless"))
         return failure("%s has no weights on this machine, so there is nothing to measure", name);
@@ -228,7 +229,7 @@ static int run(const struct invocation *call)
     struct bench bench = { rpc, name, model };
     AUTO(json_object) *report = describe_machine(&bench);
     if ((status = plan(&bench, call->flags)) || (status = load(&bench, call->flags, report)) ||
-        (status = time_model(&bench, report)) || (status = time_crowds(&bench, crowds, report)) ||
+        (status = time_model(&bench, report)) || (status = time_each_parallel(&bench, client_counts, report)) ||
         (status = time_memory(report)))
         return status;
     if (call->json)
@@ -241,8 +242,8 @@ static int run(const struct invocation *call)
 const struct verb verb_bench = {
     .name = "bench",
     .operands = "MODEL",
-    .least = 1,
-    .most = 1,
+    .min = 1,
+    .max = 1,
     .summary = "Measure a model's speed against the memory's",
     .details = "Other work on the machine lowers the figures.\n",
     .flags =

@@ -8,15 +8,15 @@
 
 enum { MAX_CLIENTS = 64 }; /* as many replies as the daemon writes at once for one model */
 
-int crowd_parse(const char *text, struct json_object **ret)
+int bench_parallel_parse(const char *text, struct json_object **ret)
 {
     *ret = json_object_new_array();
     for (const char *at = text;;) {
         char *end;
         long count = strtol(at, &end, 10);
         if (!isdigit((unsigned char)*at) || count < 1 || count > MAX_CLIENTS || (*end && *end != ','))
-            return misuse("--concurrency takes numbers from 1 to %d, such as 1,2,4,8, not \"%.60s\"", MAX_CLIENTS,
-                          text);
+            return usage_error("--concurrency takes numbers from 1 to %d, such as 1,2,4,8, not \"%.60s\"", MAX_CLIENTS,
+                               text);
         json_object_array_add(*ret, json_object_new_int((int)count));
         if (!*end)
             return 0;
@@ -24,7 +24,7 @@ int crowd_parse(const char *text, struct json_object **ret)
     }
 }
 
-int crowd_time(const struct json_object *requests, double *ret)
+int bench_parallel_time(const struct json_object *requests, double *ret)
 {
     struct rpc *clients[MAX_CLIENTS] = { 0 };
     size_t count = length_of(requests);
@@ -35,10 +35,10 @@ int crowd_time(const struct json_object *requests, double *ret)
 
     double start = seconds_now(), tokens = 0;
     for (size_t i = 0; i < count && !status; i++)
-        rpc_post(clients[i], "complete", json_object_get(item_at(requests, i)));
+        rpc_send(clients[i], "complete", json_object_get(item_at(requests, i)));
     for (size_t i = 0; i < count && !status; i++) {
         AUTO(json_object) *result = NULL;
-        status = rpc_collect(clients[i], &result);
+        status = rpc_receive(clients[i], &result);
         tokens += number_at(member(result, "usage"), "completion_tokens");
     }
     *ret = tokens / (seconds_now() - start);

@@ -7,17 +7,17 @@
 #include "client/term/table.h"
 
 /* Each that --unset names is nil. */
-static int gather_changes(const struct invocation *call, struct json_object **ret)
+static int collect_changes(const struct invocation *call, struct json_object **ret)
 {
     *ret = copy_of(call->settings);
     const struct json_object *unset = member(call->flags, "unset");
     for (size_t i = 0; i < length_of(unset); i++) {
         const char *name = text_of(item_at(unset, i));
-        const struct flag *flag = flag_find(settings_kept_flags, name) ?: flag_find(settings_remote_flags, name);
+        const struct flag *flag = flag_find(settings_stored_flags, name) ?: flag_find(settings_remote_flags, name);
         if (!flag)
-            return verb_refuse(call->verb, "there is no setting \"%s\" to unset", name);
+            return verb_usage_error(call->verb, "there is no setting \"%s\" to unset", name);
         if (member(call->settings, flag_key(flag).text))
-            return verb_refuse(call->verb, "%s is both set and unset", flag->name);
+            return verb_usage_error(call->verb, "%s is both set and unset", flag->name);
         with(*ret, flag_key(flag).text, NULL);
     }
     return 0;
@@ -37,17 +37,17 @@ static int run(const struct invocation *call)
 {
     bool shows = length_of(call->operands) == 2; /* Docker's `configure show MODEL` */
     if (shows && !same(operand(call, 0), "show"))
-        return verb_refuse(call->verb, "configure has no use for \"%s\"", operand(call, 1));
+        return verb_usage_error(call->verb, "configure has no use for \"%s\"", operand(call, 1));
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *changes = NULL, *settings = NULL;
     int status;
-    if ((status = gather_changes(call, &changes)) || (status = place_model(operand(call, shows), MAY_BE_GONE, &name)) ||
-        (status = rpc_open(&rpc)))
+    if ((status = collect_changes(call, &changes)) ||
+        (status = model_path_resolve(operand(call, shows), MAY_BE_GONE, &name)) || (status = rpc_open(&rpc)))
         return status;
     struct json_object *options =
         with_flag(with(NULL, "settings", TAKE(changes)), "reset", is_set(call->flags, "reset"));
-    if ((status = lookup_call(rpc, "configure", name, options, &settings)))
+    if ((status = model_lookup_call(rpc, "configure", name, options, &settings)))
         return status;
     if (call->json)
         console_json(settings);
@@ -60,8 +60,8 @@ const struct verb verb_configure = {
     .name = "configure",
     .alias = "config",
     .operands = "MODEL",
-    .least = 1,
-    .most = 2,
+    .min = 1,
+    .max = 2,
     .summary = "Show or change the settings that a model's name keeps",
     .details = "They apply to every request that does not say otherwise. Each tag has its own.\n",
     .flags =
@@ -71,6 +71,6 @@ const struct verb verb_configure = {
             { 0 },
         },
     .takes_settings = true,
-    .keeps_settings = true,
+    .stores_settings = true,
     .run = run,
 };

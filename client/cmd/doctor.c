@@ -20,7 +20,7 @@
 /* With less disk or memory than this, only the smallest models fit. */
 static const double LITTLE_BYTES = 1e9;
 
-enum { MOST_FAULTS = 20 }; /* damaged files that get a finding each */
+enum { MAX_FAULTS = 20 }; /* damaged files that get a finding each */
 
 /* A finding with a remedy is a problem. */
 static PRINTF(4, 5) void note(struct json_object *findings, const char *check, const char *remedy, const char *fmt, ...)
@@ -45,7 +45,7 @@ static char *nearest_existing(const char *path)
 }
 
 /* Why no file could be made in that folder, even by making the folder first. NULL if one could. */
-static const char *obstacle_in(const char *folder)
+static const char *why_unwritable(const char *folder)
 {
     AUTO_FREE char *existing = nearest_existing(folder);
     struct stat status;
@@ -59,7 +59,7 @@ static void check_socket(struct json_object *findings, const struct rpc *rpc)
     static const char REMEDY[] = "set MOE_SOCKET to a short path in a folder of your own";
     AUTO_FREE char *path = launch_socket();
     AUTO_FREE char *folder = launch_socket();
-    const char *obstacle = obstacle_in(dirname(folder));
+    const char *obstacle = why_unwritable(dirname(folder));
     struct stat status;
     if (!rpc)
         note(findings, "socket", "see the message above, and `moe logs`", "%s cannot be used", path);
@@ -98,7 +98,7 @@ static void check_version(struct json_object *findings, const struct json_object
 /* A running daemon has shown that it can use its home, and may be another user's. */
 static void check_home(struct json_object *findings, const struct json_object *info, const char *home)
 {
-    const char *wanted = getenv("MOE_HOME"), *obstacle = info ? NULL : obstacle_in(home);
+    const char *wanted = getenv("MOE_HOME"), *obstacle = info ? NULL : why_unwritable(home);
     AUTO_FREE char *real = wanted && *wanted ? realpath(wanted, NULL) : NULL;
     AUTO_FREE char *used = realpath(home, NULL);
     if (obstacle)
@@ -199,7 +199,7 @@ static void note_files(struct json_object *findings, const struct json_object *r
 {
     static const char VERIFY[] = "run `moe doctor --verify`, which tells whether it is damaged";
     const struct json_object *faults = member(result, "faults");
-    for (size_t i = 0; i < MIN(length_of(faults), MOST_FAULTS); i++) {
+    for (size_t i = 0; i < MIN(length_of(faults), MAX_FAULTS); i++) {
         const struct json_object *fault = item_at(faults, i);
         if (same(text_at(fault, "fault"), "changed"))
             note(findings, "models", VERIFY, "%s of %s has changed since it was verified", text_at(fault, "file"),
@@ -208,9 +208,9 @@ static void note_files(struct json_object *findings, const struct json_object *r
             note(findings, "models", text_at(fault, "remedy"), "%s of %s is %s", text_at(fault, "file"),
                  text_at(fault, "model"), text_at(fault, "fault"));
     }
-    if (length_of(faults) > MOST_FAULTS)
+    if (length_of(faults) > MAX_FAULTS)
         note(findings, "models", "mend those, and run `moe doctor` again", "%zu more files have faults",
-             length_of(faults) - MOST_FAULTS);
+             length_of(faults) - MAX_FAULTS);
     else if (length_of(faults) == 0 && hashed)
         note(findings, "models", NULL, "all files (%s) match their hashes",
              units_bytes(number_at(result, "verified_bytes")).text);
@@ -223,13 +223,13 @@ static void note_files(struct json_object *findings, const struct json_object *r
 
 static bool draw_progress(void *context, struct json_object *delta)
 {
-    struct meter *meter = context;
+    struct progress_bar *bar = context;
     if (delta)
-        meter->total = number_at(delta, "total_bytes");
-    if (meter->total == 0)
+        bar->total = number_at(delta, "total_bytes");
+    if (bar->total == 0)
         return true;
-    meter_update(meter, delta ? number_at(delta, "done_bytes") : meter->latest.done, seconds_now());
-    AUTO_FREE char *line = meter_line(meter, "Verifying", console_width(STDERR_FILENO));
+    progress_bar_update(bar, delta ? number_at(delta, "done_bytes") : bar->latest.done, seconds_now());
+    AUTO_FREE char *line = progress_bar_line(bar, "Verifying", console_width(STDERR_FILENO));
     console_status("%s", line);
     return true;
 }
@@ -238,9 +238,9 @@ static bool draw_progress(void *context, struct json_object *delta)
 static int check_store(struct json_object *findings, struct rpc *rpc, bool hashes)
 {
     AUTO(json_object) *result = NULL;
-    struct meter meter = { .in_bytes = true };
+    struct progress_bar bar = { .in_bytes = true };
     int status = rpc_try(rpc, "check", with_flag(with_flag(NULL, "verify", hashes), "stream", true),
-                         &(struct listener){ draw_progress, &meter }, &result);
+                         &(struct listener){ draw_progress, &bar }, &result);
     console_clear_status();
     if (status == STATUS_INTERRUPTED)
         return status;
@@ -259,7 +259,7 @@ static struct json_object *examine(const struct rpc *rpc)
 {
     struct json_object *findings = json_object_new_array(), *info = rpc ? rpc->info : NULL;
     AUTO_FREE char *usual = paths_home();
-    AUTO_FREE char *home = place_absolute(member(info, "home") ? text_at(info, "home") : usual);
+    AUTO_FREE char *home = path_absolute(member(info, "home") ? text_at(info, "home") : usual);
     check_socket(findings, rpc);
     bool conf_is_sound = check_conf(findings);
     if (info)
@@ -295,7 +295,7 @@ static int run(const struct invocation *call)
         return STATUS_INTERRUPTED;
     AUTO(json_object) *findings = examine(rpc);
     bool hashes = is_set(call->flags, "verify");
-    int status = hashes && rpc && !rpc->info ? rpc_revive(rpc) : 0;
+    int status = hashes && rpc && !rpc->info ? rpc_reconnect(rpc) : 0;
     if (status == STATUS_INTERRUPTED || (!status && rpc && rpc->info && check_store(findings, rpc, hashes)))
         return STATUS_INTERRUPTED;
     if (call->json)

@@ -53,9 +53,9 @@ static void add_memory(struct json_object *table, const struct json_object *mode
     double tokens = fmin(SAMPLE_CONTEXT, number_at(model, "context_length"));
     double context = number_at(model, "sequence_bytes") + tokens * number_at(model, "context_bytes_per_token");
     add(table, "Memory", formatted("%s to load", units_bytes(number_at(model, "memory_bytes")).text));
-    double least = number_at(model, "least_memory_bytes");
-    if (least > 0 && least < number_at(model, "memory_bytes"))
-        add(table, "", formatted("%s at the least, reading experts from the disk", units_bytes(least).text));
+    double min = number_at(model, "least_memory_bytes");
+    if (min > 0 && min < number_at(model, "memory_bytes"))
+        add(table, "", formatted("%s at the least, reading experts from the disk", units_bytes(min).text));
     add(table, "", formatted("%s more for each chat of %.0f tokens", units_bytes(context).text, tokens));
 }
 
@@ -71,7 +71,7 @@ static void add_weights(struct json_object *table, const struct json_object *mod
     table_add(table, "Size", units_bytes(number_at(model, "size_bytes")).text);
 }
 
-void portrait_print(const struct json_object *model)
+void inspect_view_print(const struct json_object *model)
 {
     AUTO(json_object) *table = table_new();
     add_names(table, model);

@@ -3,4 +3,4 @@
 
 #include "client/tree.h"
 
-void portrait_print(const struct json_object *model);
+void inspect_view_print(const struct json_object *model);

@@ -12,8 +12,8 @@ int verb_load_with(const struct invocation *call, const struct json_object *flag
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL, *row = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = model_obtain(rpc, name, &model)) || (status = waiting_for_load(rpc, name, flags, &row)))
+    if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = model_inspect_or_pull(rpc, name, &model)) || (status = spinner_load_model(rpc, name, flags, &row)))
         return status;
     double ram = number_at(row, "ram_bytes"), vram = number_at(row, "vram_bytes");
     AUTO_FREE char *size = vram > 0 ? formatted("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text)
@@ -33,8 +33,8 @@ static int run(const struct invocation *call)
 const struct verb verb_load = {
     .name = "load",
     .operands = "MODEL",
-    .least = 1,
-    .most = 1,
+    .min = 1,
+    .max = 1,
     .summary = "Put a model in memory, or pin or unpin it",
     .flags =
         (const struct flag[]){

@@ -10,26 +10,26 @@
 
 enum { FOLLOW_MS = 200 };
 
-enum keeper { IN_FILE, IN_USER_JOURNAL, IN_SYSTEM_JOURNAL };
+enum log_target { IN_FILE, IN_USER_JOURNAL, IN_SYSTEM_JOURNAL };
 
 /* A line of /proc/PID/cgroup ends in the unit, and has user@UID.service before it for one of a user's. */
-static enum keeper keeper_of(int64_t pid)
+static enum log_target log_target_of(int64_t pid)
 {
     AUTO_FREE char *path = formatted("/proc/%lld/cgroup", (long long)pid);
     FILE *groups = fopen(path, "re");
     if (!groups)
         return IN_FILE;
-    enum keeper keeper = IN_FILE;
+    enum log_target log_target = IN_FILE;
     char line[1024];
     while (fgets(line, sizeof line, groups))
         if (strstr(line, "/moed.service\n"))
-            keeper = strstr(line, "/user@") ? IN_USER_JOURNAL : IN_SYSTEM_JOURNAL;
+            log_target = strstr(line, "/user@") ? IN_USER_JOURNAL : IN_SYSTEM_JOURNAL;
     fclose(groups);
-    return keeper;
+    return log_target;
 }
 
 /* Connecting has woken the daemon, if systemd holds its socket. */
-static int find_keeper(const struct invocation *call, enum keeper *ret)
+static int find_log_target(const struct invocation *call, enum log_target *ret)
 {
     *ret = is_set(call->flags, "journal") ? IN_USER_JOURNAL : IN_FILE;
     if (member(call->flags, "journal"))
@@ -37,17 +37,17 @@ static int find_keeper(const struct invocation *call, enum keeper *ret)
     AUTO(rpc) *rpc = NULL;
     int status = rpc_open_existing(&rpc);
     if (status == 0 && rpc->info)
-        *ret = keeper_of(integer_at(rpc->info, "pid"));
+        *ret = log_target_of(integer_at(rpc->info, "pid"));
     else if (status == STATUS_FAILED) /* which is when a log is most wanted */
         console_note("If systemd runs moed, see `moe logs --journal`.");
     return status == STATUS_INTERRUPTED ? status : 0;
 }
 
 /* journalctl takes the place of moe. */
-static int show_journal(enum keeper keeper, bool follow)
+static int show_journal(enum log_target log_target, bool follow)
 {
-    execlp("journalctl", "journalctl", keeper == IN_USER_JOURNAL ? "--user" : "--system", "--unit=moed", "--no-pager",
-           follow ? "--follow" : NULL, NULL);
+    execlp("journalctl", "journalctl", log_target == IN_USER_JOURNAL ? "--user" : "--system", "--unit=moed",
+           "--no-pager", follow ? "--follow" : NULL, NULL);
     return failure("moed's log is in the journal, but journalctl cannot be run: %s", strerror(errno));
 }
 
@@ -85,7 +85,7 @@ static int show_file(const char *path, bool follow)
         more = follow && !was_replaced(log, path);
         print_lines(log, more);
         if (more)
-            await(-1, 0, FOLLOW_MS);
+            wait_for_fd(-1, 0, FOLLOW_MS);
     }
     fclose(log);
     return interrupted() ? STATUS_INTERRUPTED : 0;
@@ -94,10 +94,10 @@ static int show_file(const char *path, bool follow)
 static int run(const struct invocation *call)
 {
     bool follow = is_set(call->flags, "follow");
-    enum keeper keeper;
-    int status = find_keeper(call, &keeper);
-    if (status || keeper != IN_FILE)
-        return status ? status : show_journal(keeper, follow);
+    enum log_target log_target;
+    int status = find_log_target(call, &log_target);
+    if (status || log_target != IN_FILE)
+        return status ? status : show_journal(log_target, follow);
     AUTO_FREE char *path = launch_log();
     do
         status = show_file(path, follow);
@@ -111,7 +111,7 @@ const struct verb verb_logs = {
     .details = "That is moed.log in the home, or the journal if systemd runs the daemon.\n",
     .flags =
         (const struct flag[]){
-            { "follow", FLAG_SWITCH, NULL, "go on showing new lines, until Ctrl-C", .brief = "-f" },
+            { "follow", FLAG_SWITCH, NULL, "go on showing new lines, until Ctrl-C", .short_name = "-f" },
             { "journal", FLAG_SWITCH, NULL, "the user's journal in any case; =false is the file" },
             { 0 },
         },

@@ -7,15 +7,16 @@
 static int confirm(size_t count)
 {
     if (!isatty(STDIN_FILENO))
-        return misuse("purge removes every model, and there is no terminal to ask on; run it with --force");
+        return usage_error("purge removes every model, and there is no terminal to ask on; run it with --force");
     console_note("This removes all models (%zu), their names and settings, and unfinished downloads. Go on? [y/N]",
                  count);
-    char answer[16] = "";
-    while (!interrupted() && !await(STDIN_FILENO, POLLIN, -1))
+    char reply_generate[16] = "";
+    while (!interrupted() && !wait_for_fd(STDIN_FILENO, POLLIN, -1))
         continue;
     if (interrupted())
         return STATUS_INTERRUPTED;
-    bool agreed = fgets(answer, sizeof answer, stdin) && (!strcasecmp(answer, "y\n") || !strcasecmp(answer, "yes\n"));
+    bool agreed = fgets(reply_generate, sizeof reply_generate, stdin) &&
+                  (!strcasecmp(reply_generate, "y\n") || !strcasecmp(reply_generate, "yes\n"));
     return agreed ? 0 : failure("nothing was removed");
 }
 
@@ -55,6 +56,6 @@ const struct verb verb_purge = {
     .summary = "Remove every model",
     .details =
         "Also those in use, unfinished downloads, and files that no model lists.\nA folder only loses its tags.\n",
-    .flags = (const struct flag[]){ { "force", FLAG_SWITCH, NULL, "do not ask first", .brief = "-f" }, { 0 } },
+    .flags = (const struct flag[]){ { "force", FLAG_SWITCH, NULL, "do not ask first", .short_name = "-f" }, { 0 } },
     .run = run,
 };

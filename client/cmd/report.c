@@ -41,7 +41,7 @@ static int call_for(const struct invocation *call, struct rpc *rpc, const char *
                     struct json_object *sum)
 {
     AUTO_FREE char *name = NULL;
-    int status = typed ? place_model(typed, MAY_BE_GONE, &name) : 0;
+    int status = typed ? model_path_resolve(typed, MAY_BE_GONE, &name) : 0;
     if (status)
         return status;
     struct json_object *options = NULL;
@@ -50,7 +50,7 @@ static int call_for(const struct invocation *call, struct rpc *rpc, const char *
             options = with_flag(options, flag_key(flag).text, true);
 
     AUTO(json_object) *result = NULL;
-    status = name ? lookup_call(rpc, method, name, options, &result) : rpc_call(rpc, method, options, &result);
+    status = name ? model_lookup_call(rpc, method, name, options, &result) : rpc_call(rpc, method, options, &result);
     if (json_object_is_type(result, json_type_object))
         report_add(sum, result);
     return status;
@@ -60,7 +60,7 @@ int report_each(const struct invocation *call, const char *method, const char *i
 {
     size_t count = length_of(call->operands);
     if (is_set(call->flags, instead) == (count > 0))
-        return verb_refuse(call->verb, "%s needs either models or --%s", call->verb->name, instead);
+        return verb_usage_error(call->verb, "%s needs either models or --%s", call->verb->name, instead);
     AUTO(rpc) *rpc = NULL;
     int status = rpc_open(&rpc);
     if (status)

@@ -10,12 +10,12 @@ static int parse_options(const char *text, struct json_object **ret)
 {
     size_t offset, size = strlen(text);
     if (size > INT_MAX / 2)
-        return misuse("the options are far over the limit of 64 MiB; send fewer or smaller files");
+        return usage_error("the options are far over the limit of 64 MiB; send fewer or smaller files");
     const char *fault = number_parse_json(text, size, WIRE_MAX_DEPTH - 2, ret, &offset); /* the message takes two */
     if (fault)
-        return misuse("the options are not JSON: %s at byte %zu", fault, offset);
+        return usage_error("the options are not JSON: %s at byte %zu", fault, offset);
     if (!json_object_is_type(*ret, json_type_object))
-        return misuse("the options must be one JSON object, such as {\"model\": \"NAME\"}");
+        return usage_error("the options must be one JSON object, such as {\"model\": \"NAME\"}");
     return 0;
 }
 
@@ -34,10 +34,10 @@ static int read_options(const struct invocation *call, struct json_object **ret)
 static void print_line(const char *kind, struct json_object *value)
 {
     AUTO(json_object) *line = with(NULL, kind, value);
-    console_print("%s\n", notation_line(line));
+    console_print("%s\n", json_print_line(line));
 }
 
-static bool hear(__attribute__((unused)) void *context, struct json_object *delta)
+static bool on_delta(__attribute__((unused)) void *context, struct json_object *delta)
 {
     if (delta)
         print_line("delta", json_object_get(delta));
@@ -61,7 +61,7 @@ static int run(const struct invocation *call)
         return status;
     if (!member(options, "stream"))
         options = with_flag(options, "stream", true);
-    status = rpc_try(rpc, operand(call, 0), TAKE(options), &(struct listener){ hear }, &result);
+    status = rpc_try(rpc, operand(call, 0), TAKE(options), &(struct listener){ on_delta }, &result);
     if (rpc->error)
         print_line("error", describe_error(rpc->error));
     else if (status == 0)
@@ -72,8 +72,8 @@ static int run(const struct invocation *call)
 const struct verb verb_rpc = {
     .name = "rpc",
     .operands = "METHOD [JSON]",
-    .least = 1,
-    .most = 2,
+    .min = 1,
+    .max = 2,
     .summary = "Call a method of the daemon, and print lines of JSON",
     .details = "JSON is an object of options, or - to read it from stdin. Each line is\n"
                "{\"delta\": ...}, but the last is {\"result\": ...} or {\"error\": {code, message}}.\n"

@@ -7,13 +7,13 @@
 #include "client/term/console.h"
 
 /* What can be read without the model, so that a slip costs no pull. *ret_piped stays NULL unless text is piped in. */
-static int gather(const struct invocation *call, struct letter *letter, char **ret_piped)
+static int join_input(const struct invocation *call, struct user_message *message, char **ret_piped)
 {
     const struct json_object *names = member(call->flags, "attach");
     int status = 0;
     for (size_t i = 0; i < length_of(names) && !status; i++)
-        status = letter_attach(letter, text_of(item_at(names, i)));
-    return status || isatty(STDIN_FILENO) ? status : letter_take_piped(letter, ret_piped);
+        status = message_attach(message, text_of(item_at(names, i)));
+    return status || isatty(STDIN_FILENO) ? status : message_take_piped(message, ret_piped);
 }
 
 /* The operands after the model. */
@@ -28,32 +28,32 @@ static char *typed_prompt(const struct invocation *call)
     return text;
 }
 
-static int answer_once(const struct partner *partner, struct letter *letter, const char *typed, const char *piped)
+static int reply_once(const struct session *session, struct user_message *message, const char *typed, const char *piped)
 {
-    int status = letter_add_typed(letter, partner, typed);
+    int status = message_add_typed(message, session, typed);
     if (status)
         return status;
     AUTO_FREE char *rest = formatted("%s%s", *typed && *piped ? "\n\n" : "", piped);
-    letter_add_text(letter, rest, strlen(rest));
-    AUTO(json_object) *prompt = letter_content(letter);
-    return rpc_report(partner->rpc, answer(partner, NULL, prompt));
+    message_add_text(message, rest, strlen(rest));
+    AUTO(json_object) *prompt = message_content(message);
+    return rpc_report(session->rpc, reply_generate(session, NULL, prompt));
 }
 
 static bool can_chat(const struct json_object *model, const struct json_object *settings)
 {
     const struct json_object *kept = member(model, "settings");
     return member(settings, "template") || member(kept, "template") || member(kept, "remote") ||
-           model_can(model, "chat");
+           model_has_capability(model, "chat");
 }
 
 static int detach(const struct invocation *call)
 {
     if (length_of(call->operands) > 1 || member(call->flags, "attach"))
-        return verb_refuse(call->verb, "--detach only loads the model, so it takes no prompt");
+        return verb_usage_error(call->verb, "--detach only loads the model, so it takes no prompt");
     for (const struct flag *flag = settings_flags; flag->name; flag++)
         if (member(call->settings, flag_key(flag).text) && !flag_find(verb_load.flags, flag->name))
-            return verb_refuse(call->verb, "--detach only loads the model, so --%s would be lost; see `moe configure`",
-                               flag->name);
+            return verb_usage_error(
+                call->verb, "--detach only loads the model, so --%s would be lost; see `moe configure`", flag->name);
     return verb_load_with(call, call->settings);
 }
 
@@ -67,33 +67,34 @@ static int run(const struct invocation *call)
     AUTO_FREE char *name = NULL;
     AUTO_FREE char *typed = typed_prompt(call);
     AUTO_FREE char *piped = NULL;
-    AUTO_LETTER struct letter letter = { 0 };
+    AUTO_MESSAGE struct user_message message = { 0 };
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL;
     int status;
     if ((status = settings_check_output(call->settings, call->json)) ||
-        (status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = gather(call, &letter, &piped)))
+        (status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) ||
+        (status = join_input(call, &message, &piped)))
         return status;
-    if (!chats && !*typed && !(piped && *piped) && !letter.has_media)
-        return verb_refuse(call->verb, "the prompt is empty; give one, or chat in a terminal");
-    if ((status = rpc_open(&rpc)) || (status = model_obtain(rpc, name, &model)))
+    if (!chats && !*typed && !(piped && *piped) && !message.has_media)
+        return verb_usage_error(call->verb, "the prompt is empty; give one, or chat in a terminal");
+    if ((status = rpc_open(&rpc)) || (status = model_inspect_or_pull(rpc, name, &model)))
         return status;
 
-    struct partner partner = { rpc, name, model, call->settings, raw || !can_chat(model, call->settings), call->json };
-    if (partner.plain && letter.has_media)
-        return misuse("plain completion takes only text, since media need a chat template");
-    if (partner.plain && !raw)
+    struct session session = { rpc, name, model, call->settings, raw || !can_chat(model, call->settings), call->json };
+    if (session.plain && message.has_media)
+        return usage_error("plain completion takes only text, since media need a chat template");
+    if (session.plain && !raw)
         console_note("%s has no chat template, so it continues your text instead of answering it.", operand(call, 0));
-    if ((status = settings_check(call->settings, model, partner.plain)))
+    if ((status = settings_check(call->settings, model, session.plain)))
         return status;
-    return chats ? dialogue_hold(&partner, &letter) : answer_once(&partner, &letter, typed, piped ?: "");
+    return chats ? repl_run(&session, &message) : reply_once(&session, &message, typed, piped ?: "");
 }
 
 const struct verb verb_run = {
     .name = "run",
     .operands = "MODEL [PROMPT...]",
-    .least = 1,
-    .most = ANY_NUMBER,
+    .min = 1,
+    .max = ANY_NUMBER,
     .summary = "Answer a prompt, or chat",
     .details = "The model is pulled if it is missing. Piped input is the prompt, or follows it\n"
                "after a blank line. With no prompt, a terminal gets a chat. An image, a video or\n"
@@ -101,7 +102,7 @@ const struct verb verb_run = {
     .flags =
         (const struct flag[]){
             { "attach", FLAG_TEXTS, "FILE", "an image, video or sound, or its URL (repeats)", 16384, 256 },
-            { "detach", FLAG_SWITCH, NULL, "load the model, and ask it nothing", .brief = "-d" },
+            { "detach", FLAG_SWITCH, NULL, "load the model, and ask it nothing", .short_name = "-d" },
             { "raw", FLAG_SWITCH, NULL, "continue the text, with no chat template" },
             { 0 },
         },

@@ -40,7 +40,7 @@ static int run(const struct invocation *call)
 const struct verb verb_search = {
     .name = "search",
     .operands = "[TEXT]",
-    .most = 1,
+    .max = 1,
     .summary = "Find models on Hugging Face",
     .details = "Those in safetensors or GGUF whose name holds TEXT, the most downloaded first.\n",
     .flags = (const struct flag[]){ { "limit", FLAG_INTEGER, "N", "show at most so many (32)", 1, 1000, "-n" }, { 0 } },

@@ -20,7 +20,7 @@ static int pull(const struct invocation *call)
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *result = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+    if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = model_pull(rpc, name, integer_at(call->flags, "limit_rate"), &result)))
         return status;
     if (call->json)
@@ -34,8 +34,8 @@ static int pull(const struct invocation *call)
 const struct verb verb_pull = {
     .name = "pull",
     .operands = "MODEL",
-    .least = 1,
-    .most = 1,
+    .min = 1,
+    .max = 1,
     .summary = "Download a model from Hugging Face, or its newest revision",
     .details = "A pull that was stopped resumes. A gated model needs HF_TOKEN.\n"
                "hf.co/ORG/NAME:Q4_K_M picks one quantization of a GGUF repository.\n",
@@ -55,7 +55,7 @@ static bool is_gone(const struct json_object *model)
 static void add_model_row(struct json_object *table, const char *name, const struct json_object *model)
 {
     AUTO_FREE char *created = formatted("%s ago", units_roughly((double)time(NULL) - number_at(model, "created")).text);
-    const char *gone = place_is_gguf(text_at(model, "path")) ? "file gone" : "folder gone";
+    const char *gone = path_is_gguf(text_at(model, "path")) ? "file gone" : "folder gone";
     const char *remote = text_at(member(model, "remotes"), name);
     table_add(table, name, is_set(model, "weightless") ? "" : units_count(number_at(model, "parameters")).text,
               text_at(model, "quantization"), *remote ? "remote" : text_at(model, "architecture"),
@@ -101,7 +101,7 @@ static int list(const struct invocation *call)
     if (status)
         return status;
     if (length_of(call->operands))
-        lookup_narrow(models, operand(call, 0));
+        model_lookup_filter(models, operand(call, 0));
     if (call->json)
         console_json(models);
     else if (!is_set(call->flags, "quiet"))
@@ -116,10 +116,10 @@ const struct verb verb_list = {
     .name = "list",
     .alias = "ls",
     .operands = "[TEXT]",
-    .most = 1,
+    .max = 1,
     .summary = "List the stored models",
     .details = "With TEXT, only the names that hold it.\n",
-    .flags = (const struct flag[]){ { "quiet", FLAG_SWITCH, NULL, "print only the ids", .brief = "-q" }, { 0 } },
+    .flags = (const struct flag[]){ { "quiet", FLAG_SWITCH, NULL, "print only the ids", .short_name = "-q" }, { 0 } },
     .run = list,
 };
 
@@ -129,14 +129,14 @@ static int describe(const struct invocation *call, bool as_json)
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+    if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = is_set(call->flags, "remote") ? model_inspect_remote(rpc, name, &model)
-                                                : lookup_call(rpc, "inspect", name, NULL, &model)))
+                                                : model_lookup_call(rpc, "inspect", name, NULL, &model)))
         return status;
     if (as_json)
         console_json(model);
     else
-        portrait_print(model);
+        inspect_view_print(model);
     return 0;
 }
 
@@ -151,15 +151,15 @@ static int show(const struct invocation *call)
 }
 
 static const struct flag describe_flags[] = {
-    { "remote", FLAG_SWITCH, NULL, "ask the Hub, and fetch no weights", .brief = "-r" },
+    { "remote", FLAG_SWITCH, NULL, "ask the Hub, and fetch no weights", .short_name = "-r" },
     { 0 },
 };
 
 const struct verb verb_inspect = {
     .name = "inspect",
     .operands = "MODEL",
-    .least = 1,
-    .most = 1,
+    .min = 1,
+    .max = 1,
     .summary = "Describe a model and the memory that it needs",
     .details = "A pipe gets JSON, which also lists the model's files.\n",
     .flags = describe_flags,
@@ -169,16 +169,16 @@ const struct verb verb_inspect = {
 const struct verb verb_show = {
     .name = "show",
     .operands = "MODEL",
-    .least = 1,
-    .most = 1,
+    .min = 1,
+    .max = 1,
     .summary = "Describe a model as text, even in a pipe",
     .flags = describe_flags,
     .run = show,
 };
 
-static void note_takeover(const struct json_object *models_before, const struct json_object *tagged)
+static void warn_of_moved_tag(const struct json_object *models_before, const struct json_object *tagged)
 {
-    const struct json_object *loser = lookup_exact(models_before, text_at(tagged, "name"));
+    const struct json_object *loser = model_lookup_exact(models_before, text_at(tagged, "name"));
     const char *name = text_at(tagged, "name"), *was_remote = NULL;
     if (member(loser, "remotes")) {
         json_object_object_foreach (member(loser, "remotes"), each, address)
@@ -200,11 +200,11 @@ static int tag(const struct invocation *call)
     AUTO(json_object) *models = NULL;
     AUTO(json_object) *result = NULL;
     int status;
-    if ((status = place_model(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+    if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = rpc_call(rpc, "list", NULL, &models)) ||
-        (status = lookup_call(rpc, "tag", name, with_text(NULL, "name", operand(call, 1)), &result)))
+        (status = model_lookup_call(rpc, "tag", name, with_text(NULL, "name", operand(call, 1)), &result)))
         return status;
-    note_takeover(models, result);
+    warn_of_moved_tag(models, result);
     if (call->json)
         console_json(result);
     else
@@ -215,8 +215,8 @@ static int tag(const struct invocation *call)
 const struct verb verb_tag = {
     .name = "tag",
     .operands = "MODEL NAME",
-    .least = 2,
-    .most = 2,
+    .min = 2,
+    .max = 2,
     .summary = "Give a model, a folder or a GGUF file another name",
     .run = tag,
 };
@@ -229,13 +229,13 @@ static int rm(const struct invocation *call)
 const struct verb verb_rm = {
     .name = "rm",
     .operands = "MODEL...",
-    .most = ANY_NUMBER,
+    .max = ANY_NUMBER,
     .summary = "Remove models",
     .details = "A model's files go with its last name. A folder or GGUF file of yours is never\n"
                "deleted, but moed's unpacked copy of a folder is.\n",
     .flags =
         (const struct flag[]){
-            { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .brief = "-f" },
+            { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .short_name = "-f" },
             { "partials", FLAG_SWITCH, NULL, "remove unfinished downloads and stale copies instead" },
             { "unlisted", FLAG_SWITCH, NULL, "remove stored files that no model lists instead" },
             { 0 },

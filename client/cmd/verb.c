@@ -16,10 +16,10 @@ enum { MAX_FLAGS = 64 };
 enum { OPERAND = 1, FIRST_LONG = 256 };
 
 static const struct flag json_flag[] = { { "json", FLAG_SWITCH, NULL, "print the result as JSON" }, { 0 } };
-static const struct flag help_flag[] = { { "help", FLAG_SWITCH, NULL, "show this help", .brief = "-h" }, { 0 } };
+static const struct flag help_flag[] = { { "help", FLAG_SWITCH, NULL, "show this help", .short_name = "-h" }, { 0 } };
 
 /* All the flags of one verb, as getopt_long() wants them. */
-struct grammar {
+struct getopt_spec {
     const struct flag *flags[MAX_FLAGS];
     struct json_object *values[MAX_FLAGS]; /* the map that each goes into */
     struct option options[MAX_FLAGS + 1];
@@ -30,7 +30,7 @@ struct grammar {
 /* NULL if it takes none. */
 static const struct flag *settings_of(const struct verb *verb)
 {
-    return verb->keeps_settings ? settings_kept_flags : verb->takes_settings ? settings_flags : NULL;
+    return verb->stores_settings ? settings_stored_flags : verb->takes_settings ? settings_flags : NULL;
 }
 
 const struct verb *verb_named(const struct verb *const *verbs, const char *name)
@@ -42,23 +42,24 @@ const struct verb *verb_named(const struct verb *const *verbs, const char *name)
 
 struct flag_tables verb_flags(const struct verb *verb)
 {
-    return (struct flag_tables){ { verb->flags, settings_of(verb), verb->keeps_settings ? settings_remote_flags : NULL,
+    return (struct flag_tables){ { verb->flags, settings_of(verb), verb->stores_settings ? settings_remote_flags : NULL,
                                    verb->lacks_json ? NULL : json_flag, help_flag } };
 }
 
-static void grammar_add(struct grammar *grammar, const struct flag *flags, struct json_object *values)
+static void getopt_spec_add(struct getopt_spec *getopt_spec, const struct flag *flags, struct json_object *values)
 {
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
-        int at = grammar->count++;
+        int at = getopt_spec->count++;
         assert(at < MAX_FLAGS);
-        grammar->flags[at] = flag;
-        grammar->values[at] = values;
-        grammar->options[at] = (struct option){ flag->name, flag->placeholder ? required_argument : optional_argument,
-                                                NULL, FIRST_LONG + at };
-        if (flag->brief)
-            grammar->letters[strlen(grammar->letters)] = flag->brief[1];
-        if (flag->brief && flag->placeholder)
-            grammar->letters[strlen(grammar->letters)] = ':';
+        getopt_spec->flags[at] = flag;
+        getopt_spec->values[at] = values;
+        getopt_spec->options[at] =
+            (struct option){ flag->name, flag->placeholder ? required_argument : optional_argument, NULL,
+                             FIRST_LONG + at };
+        if (flag->short_name)
+            getopt_spec->letters[strlen(getopt_spec->letters)] = flag->short_name[1];
+        if (flag->short_name && flag->placeholder)
+            getopt_spec->letters[strlen(getopt_spec->letters)] = ':';
     }
 }
 
@@ -66,7 +67,7 @@ static void grammar_add(struct grammar *grammar, const struct flag *flags, struc
 static const char *advice_for(const char *argument)
 {
     static const struct {
-        const char *brief, *whole, *advice;
+        const char *short_name, *whole, *advice;
     } habits[] = {
         { "-m", "--model", "give the model with no flag" },
         { "-hf", "--hf-repo", "give the model as hf.co/ORG/NAME:QUANT, with no flag" },
@@ -78,71 +79,72 @@ static const char *advice_for(const char *argument)
         { "-ngl", "--n-gpu-layers", "moed fills the GPU unasked" },
     };
     for (size_t i = 0; i < COUNT(habits); i++)
-        if (same(argument, habits[i].brief) || same(argument, habits[i].whole))
+        if (same(argument, habits[i].short_name) || same(argument, habits[i].whole))
             return habits[i].advice;
     return NULL;
 }
 
-static int refuse_flag(const struct verb *verb, const struct grammar *grammar, const char *argument)
+static int refuse_flag(const struct verb *verb, const struct getopt_spec *getopt_spec, const char *argument)
 {
-    bool takes_prompt = verb->most == ANY_NUMBER && verb->takes_settings;
+    bool takes_prompt = verb->max == ANY_NUMBER && verb->takes_settings;
     const char *advice = takes_prompt ? advice_for(argument) : NULL;
     if (advice)
-        return verb_refuse(verb, "%s has no flag %s; %s, or if it is part of the prompt, put -- before it", verb->name,
-                           argument, advice);
+        return verb_usage_error(verb, "%s has no flag %s; %s, or if it is part of the prompt, put -- before it",
+                                verb->name, argument, advice);
     const char *name = argument + strspn(argument, "-");
     AUTO_FREE char *typed = formatted("%.*s", (int)strcspn(name, "="), name);
-    struct spelling spelling = { typed };
-    for (int i = 0; i < grammar->count; i++)
-        spelling_consider(&spelling, grammar->flags[i]->name);
-    if (spelling.best)
-        return verb_refuse(verb, "%s has no flag %s; did you mean --%s?", verb->name, argument, spelling.best);
-    return verb_refuse(verb, "%s has no flag %s%s", verb->name, argument,
-                       takes_prompt ? "; if it is part of the prompt, put -- before it" : "");
+    struct suggestion suggestion = { typed };
+    for (int i = 0; i < getopt_spec->count; i++)
+        suggest_consider(&suggestion, getopt_spec->flags[i]->name);
+    if (suggestion.best)
+        return verb_usage_error(verb, "%s has no flag %s; did you mean --%s?", verb->name, argument, suggestion.best);
+    return verb_usage_error(verb, "%s has no flag %s%s", verb->name, argument,
+                            takes_prompt ? "; if it is part of the prompt, put -- before it" : "");
 }
 
-static int read_flag(const struct grammar *grammar, int code)
+static int read_flag(const struct getopt_spec *getopt_spec, int code)
 {
-    for (int at = 0; at < grammar->count; at++) {
-        const struct flag *flag = grammar->flags[at];
-        if (code == FIRST_LONG + at || (flag->brief && code == flag->brief[1]))
-            return flag_set(flag, "--", optarg, grammar->values[at]);
+    for (int at = 0; at < getopt_spec->count; at++) {
+        const struct flag *flag = getopt_spec->flags[at];
+        if (code == FIRST_LONG + at || (flag->short_name && code == flag->short_name[1]))
+            return flag_set(flag, "--", optarg, getopt_spec->values[at]);
     }
     abort(); /* getopt_long() returns only the codes that it was given */
 }
 
 /* As getopt_long(), for which -5 would be a flag. */
-static int next_argument(const struct grammar *grammar, int argc, char **argv)
+static int next_argument(const struct getopt_spec *getopt_spec, int argc, char **argv)
 {
     const char *word = optind < argc ? argv[optind] : "";
     if (*word != '-' || !isdigit((unsigned char)word[word[1] == '.' ? 2 : 1]))
-        return getopt_long(argc, argv, grammar->letters, grammar->options, NULL);
+        return getopt_long(argc, argv, getopt_spec->letters, getopt_spec->options, NULL);
     optarg = argv[optind++];
     return OPERAND;
 }
 
 static int read_arguments(struct invocation *call, int argc, char **argv)
 {
-    struct grammar grammar = { .letters = "-:" }; /* operands come back in their places, and we word the errors */
+    struct getopt_spec getopt_spec = { .letters =
+                                           "-:" }; /* operands come back in their places, and we word the errors */
     struct flag_tables tables = verb_flags(call->verb);
     for (size_t i = 0; i < COUNT(tables.each); i++) {
         bool are_settings = tables.each[i] == settings_of(call->verb) || tables.each[i] == settings_remote_flags;
-        grammar_add(&grammar, tables.each[i], are_settings ? call->settings : call->flags);
+        getopt_spec_add(&getopt_spec, tables.each[i], are_settings ? call->settings : call->flags);
     }
 
     const char *bare = NULL; /* the last argument, if it was a switch with no value */
-    for (int code, at = optind; (code = next_argument(&grammar, argc, argv)) != -1; at = optind) {
+    for (int code, at = optind; (code = next_argument(&getopt_spec, argc, argv)) != -1; at = optind) {
         if (code == '?')
-            return refuse_flag(call->verb, &grammar, argv[at]);
+            return refuse_flag(call->verb, &getopt_spec, argv[at]);
         if (code == ':')
-            return verb_refuse(call->verb, "%s needs a value", argv[at]);
+            return verb_usage_error(call->verb, "%s needs a value", argv[at]);
         if (code == OPERAND && bare && (same(optarg, "true") || same(optarg, "false")))
-            return verb_refuse(call->verb, "write that as %s=%s, or put -- before the word", bare, optarg);
+            return verb_usage_error(call->verb, "write that as %s=%s, or put -- before the word", bare, optarg);
         bare = code >= FIRST_LONG && optind == at + 1 && !strchr(argv[at], '=') ? argv[at] : NULL;
         if (code == OPERAND)
             json_object_array_add(call->operands, json_object_new_string(optarg));
-        else if (read_flag(&grammar, code))
-            return STATUS_MISUSED;
+        else if (read_flag(&getopt_spec, code))
+            return STATUS_USAGE;
     }
     for (int i = optind; i < argc; i++)
         json_object_array_add(call->operands, json_object_new_string(argv[i]));
@@ -154,23 +156,23 @@ int verb_invoke(const struct verb *verb, int argc, char **argv)
     for (int i = 1; i < argc; i++) {
         AUTO_FREE char *fault = input_fault(argv[i], strlen(argv[i]));
         if (fault)
-            return misuse("the argument \"%.60s\" %s", argv[i], fault);
+            return usage_error("the argument \"%.60s\" %s", argv[i], fault);
     }
     AUTO(json_object) *operands = json_object_new_array();
     AUTO(json_object) *flags = json_object_new_object();
     AUTO(json_object) *settings = json_object_new_object();
     struct invocation call = { verb, operands, flags, settings };
     if (read_arguments(&call, argc, argv))
-        return STATUS_MISUSED;
+        return STATUS_USAGE;
     if (is_set(flags, "help")) {
-        verb_explain(verb);
+        verb_print_help(verb);
         return 0;
     }
-    if (length_of(operands) < (size_t)verb->least)
-        return verb_refuse(verb, "%s needs %s", verb->name,
-                           verb->least == 1 && strstr(verb->operands, "MODEL") ? "a model" : verb->operands);
-    if (length_of(operands) > (size_t)verb->most)
-        return verb_refuse(verb, "%s has no use for \"%s\"", verb->name, operand(&call, (size_t)verb->most));
+    if (length_of(operands) < (size_t)verb->min)
+        return verb_usage_error(verb, "%s needs %s", verb->name,
+                                verb->min == 1 && strstr(verb->operands, "MODEL") ? "a model" : verb->operands);
+    if (length_of(operands) > (size_t)verb->max)
+        return verb_usage_error(verb, "%s has no use for \"%s\"", verb->name, operand(&call, (size_t)verb->max));
     call.json = is_set(flags, "json");
     return verb->run(&call);
 }
@@ -181,7 +183,7 @@ static char *usage_line(const struct verb *verb)
                      verb->operands ? verb->operands : "");
 }
 
-void verb_explain(const struct verb *verb)
+void verb_print_help(const struct verb *verb)
 {
     AUTO_FREE char *usage = usage_line(verb);
     console_print("%s\n\n%s.\n%s", usage, verb->summary, verb->details ? verb->details : "");
@@ -196,12 +198,12 @@ void verb_explain(const struct verb *verb)
     table_print(table, "  ");
 }
 
-int verb_refuse(const struct verb *verb, const char *fmt, ...)
+int verb_usage_error(const struct verb *verb, const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
     AUTO_FREE char *problem = vformatted(fmt, args);
     va_end(args);
     AUTO_FREE char *usage = usage_line(verb);
-    return misuse("%s\n%s\nSee `moe %s --help`.", problem, usage, verb->name);
+    return usage_error("%s\n%s\nSee `moe %s --help`.", problem, usage, verb->name);
 }

@@ -16,11 +16,11 @@ struct invocation {
 struct verb {
     const char *name, *alias;
     const char *operands; /* as the usage line shows them */
-    int least, most;      /* operands */
+    int min, max;         /* operands */
     const char *summary, *details;
     const struct flag *flags; /* beside --json and --help */
     bool takes_settings, lacks_json;
-    bool keeps_settings; /* it takes only those that a name can keep */
+    bool stores_settings; /* it takes only those that a name can keep */
     int (*run)(const struct invocation *call);
 };
 
@@ -44,10 +44,10 @@ MUST_USE int verb_load_with(const struct invocation *call, const struct json_obj
 /* Reads the arguments, of which the first is the verb's name, and runs it. */
 MUST_USE int verb_invoke(const struct verb *verb, int argc, char **argv);
 
-void verb_explain(const struct verb *verb);
+void verb_print_help(const struct verb *verb);
 
-/* Says what is wrong with a call, and how a right one looks. Returns STATUS_MISUSED. */
-MUST_USE int verb_refuse(const struct verb *verb, const char *fmt, ...) PRINTF(2, 3);
+/* Says what is wrong with a call, and how a right one looks. Returns STATUS_USAGE. */
+MUST_USE int verb_usage_error(const struct verb *verb, const char *fmt, ...) PRINTF(2, 3);
 
 /* "" if there are not so many. */
 static inline const char *operand(const struct invocation *call, size_t index)

@@ -54,13 +54,13 @@ static int write_all(int fd, const char *text, size_t size)
             return errno;
         text += MAX(written, 0);
         size -= (size_t)MAX(written, 0);
-        if (size > 0 && !await(fd, POLLOUT, -1) && interrupted())
+        if (size > 0 && !wait_for_fd(fd, POLLOUT, -1) && interrupted())
             return EINTR;
     }
     return 0;
 }
 
-static void write_aside(const char *text)
+static void write_stderr(const char *text)
 {
     write_all(STDERR_FILENO, text, strlen(text));
 }
@@ -70,7 +70,7 @@ static void write_result(const char *text, size_t size)
     if (console.error || size == 0)
         return;
     console_clear_status();
-    console_end_thought();
+    console_end_reasoning();
     int error = write_all(STDOUT_FILENO, text, size);
     console.error = error == EINTR && console.terminal ? 0 : error; /* a chat goes on after Ctrl-C */
     console.line_is_open = error || text[size - 1] != '\n';
@@ -94,7 +94,7 @@ void console_write_prose(const char *text, size_t size)
     write_result(prose ? prose : text, prose ? strlen(prose) : size);
 }
 
-void console_write_thought(const char *text, size_t size)
+void console_write_reasoning(const char *text, size_t size)
 {
     console_clear_status();
     if (console.shared)
@@ -105,13 +105,13 @@ void console_write_thought(const char *text, size_t size)
     bool dims = console_is_screen(STDERR_FILENO) && !(no_color && *no_color);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &console.thought, text, size);
     AUTO_FREE char *styled = formatted("%s%s%s", dims ? "\033[2m" : "", prose, dims ? "\033[22m" : "");
-    write_aside(styled);
+    write_stderr(styled);
 }
 
-void console_end_thought(void)
+void console_end_reasoning(void)
 {
     if (console.thinking)
-        write_aside("\n\n");
+        write_stderr("\n\n");
     console.thinking = false;
     console.thought = (struct wrap){ 0 };
 }
@@ -127,7 +127,7 @@ void console_print(const char *fmt, ...)
 
 void console_json(struct json_object *value)
 {
-    console_print("%s\n", notation_indented(value));
+    console_print("%s\n", json_print_indented(value));
 }
 
 void console_end_line(bool always)
@@ -148,9 +148,9 @@ PRINTF(2, 0) static void write_line(const char *prefix, const char *fmt, va_list
     AUTO_FREE char *line = formatted("%s%s\n", prefix, text);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &(struct wrap){ 0 }, line, strlen(line));
     console_clear_status();
-    console_end_thought();
+    console_end_reasoning();
     console_end_line(console.shared);
-    write_aside(prose);
+    write_stderr(prose);
 }
 
 void console_note(const char *fmt, ...)
@@ -193,13 +193,13 @@ void console_status(const char *fmt, ...)
     AUTO_FREE char *fitted = display_fit(text, console_width(STDERR_FILENO));
     /* The cursor waits at the start, since the terminal's echo of a key at the end would wrap the line. */
     AUTO_FREE char *line = formatted("\r%s\033[K\r", fitted);
-    write_aside(line);
+    write_stderr(line);
     console.status_shown = true;
 }
 
 void console_clear_status(void)
 {
     if (console.status_shown)
-        write_aside("\r\033[K");
+        write_stderr("\r\033[K");
     console.status_shown = false;
 }

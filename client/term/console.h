@@ -18,9 +18,9 @@ void console_json(struct json_object *value);
 void console_write_prose(const char *text, size_t size);
 
 /* A model's reasoning, to stderr, where a screen gets it dimmed. It goes on until any other output, or
- * console_end_thought(), and a blank line then follows it. */
-void console_write_thought(const char *text, size_t size);
-void console_end_thought(void);
+ * console_end_reasoning(), and a blank line then follows it. */
+void console_write_reasoning(const char *text, size_t size);
+void console_end_reasoning(void);
 
 /* Ends stdout's line if one is open: `always`, or only on a terminal. */
 void console_end_line(bool always);
@@ -32,7 +32,7 @@ bool console_is_broken(void);
 void console_note(const char *fmt, ...) PRINTF(1, 2);
 void console_error(const char *fmt, ...) PRINTF(1, 2);
 #define failure(...) (console_error(__VA_ARGS__), STATUS_FAILED)
-#define misuse(...) (console_error(__VA_ARGS__), STATUS_MISUSED)
+#define usage_error(...) (console_error(__VA_ARGS__), STATUS_USAGE)
 
 /* Whether `fd` is a terminal that understands escape sequences. */
 bool console_is_screen(int fd);

@@ -14,7 +14,7 @@ int32_t display_next(const char **at, const char *end)
     return length > 0 ? point : REPLACEMENT;
 }
 
-static int32_t harmless(int32_t point)
+static int32_t printable(int32_t point)
 {
     if (point < ' ')
         return PICTURES + point;
@@ -23,26 +23,26 @@ static int32_t harmless(int32_t point)
     return point > DELETE && point <= LAST_C1 ? REPLACEMENT : point;
 }
 
-static char *disarm(const char *text, size_t size, bool one_line)
+static char *sanitize(const char *text, size_t size, bool one_line)
 {
     uint8_t *safe = allocated(calloc(size + 1, 3)), *out = safe; /* at worst, each byte turns into three */
     for (const char *at = text, *end = text + size; at < end;) {
         int32_t point = display_next(&at, end);
         bool layout = !one_line && (point == '\n' || point == '\t');
         if (point != '\r')
-            out += utf8proc_encode_char(layout ? point : harmless(point), out);
+            out += utf8proc_encode_char(layout ? point : printable(point), out);
     }
     return (char *)safe;
 }
 
 char *display_safe(const char *text, size_t size)
 {
-    return disarm(text, size, false);
+    return sanitize(text, size, false);
 }
 
 char *display_line(const char *text)
 {
-    return disarm(text, strlen(text), true);
+    return sanitize(text, strlen(text), true);
 }
 
 int display_width(const char *line)

@@ -50,7 +50,7 @@ static int next_byte(struct editor *editor)
             el_resize(editor->line);
         if (resumed)
             el_set(editor->line, EL_REFRESH);
-        if (!await(STDIN_FILENO, POLLIN, -1))
+        if (!wait_for_fd(STDIN_FILENO, POLLIN, -1))
             continue;
         unsigned char byte;
         ssize_t got = read(STDIN_FILENO, &byte, 1);
@@ -123,12 +123,12 @@ struct editor *editor_open(void)
 {
     use_utf8();
     int out = isatty(STDERR_FILENO) ? STDERR_FILENO : STDOUT_FILENO;
-    tty_borrow(out);
+    tty_save(out);
 
     struct editor *editor = allocated(malloc(sizeof *editor));
     FILE *screen = allocated(fdopen(fcntl(out, F_DUPFD_CLOEXEC, 0), "w")); /* with a buffer, which stderr lacks */
     EditLine *line = allocated(el_init("moe", stdin, screen, stderr));
-    *editor = (struct editor){ line, recall_open(), screen, .held = -1 };
+    *editor = (struct editor){ line, history_file_open(), screen, .held = -1 };
     el_set(line, EL_CLIENTDATA, editor);
     el_set(line, EL_PROMPT, current_prompt);
     el_set(line, EL_GETCFN, next_key);
@@ -146,11 +146,11 @@ void editor_close(struct editor *editor)
     el_end(editor->line);
     history_end(editor->history);
     fclose(editor->screen);
-    tty_return();
+    tty_restore();
     free(editor);
 }
 
-enum entry editor_read(struct editor *editor, const char *prompt, char **ret)
+enum editor_result editor_read(struct editor *editor, const char *prompt, char **ret)
 {
     editor->prompt = prompt;
     if (tty_was_resumed()) /* during a reply, so there is no line to draw again */
@@ -158,20 +158,20 @@ enum entry editor_read(struct editor *editor, const char *prompt, char **ret)
     int size;
     const char *line = el_gets(editor->line, &size);
     if (interrupted()) {
-        interrupt_forget();
-        return ENTRY_ABANDONED;
+        interrupt_clear();
+        return EDITOR_INTERRUPTED;
     }
     if (!line || size <= 0) {
         fputc('\n', editor->screen);
-        return ENTRY_END;
+        return EDITOR_EOF;
     }
     while (size > 0 && line[size - 1] == '\n')
         size--;
     *ret = formatted("%.*s", size, line);
-    return ENTRY_LINE;
+    return EDITOR_LINE;
 }
 
-void editor_remember(struct editor *editor, const char *text)
+void editor_add_history(struct editor *editor, const char *text)
 {
-    recall_add(editor->history, text);
+    history_file_add(editor->history, text);
 }

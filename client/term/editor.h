@@ -10,14 +10,14 @@ struct editor *editor_open(void);
 void editor_close(struct editor *editor);
 DEFINE_AUTO(editor, editor_close);
 
-enum entry {
-    ENTRY_LINE,
-    ENTRY_ABANDONED, /* Ctrl-C */
-    ENTRY_END,       /* Ctrl-D, or the terminal has gone */
+enum editor_result {
+    EDITOR_LINE,
+    EDITOR_INTERRUPTED, /* Ctrl-C */
+    EDITOR_EOF,         /* Ctrl-D, or the terminal has gone */
 };
 
-/* With ENTRY_LINE, gives UTF-8 text with no final newline, which the caller frees. A paste may have put others in. */
-MUST_USE enum entry editor_read(struct editor *editor, const char *prompt, char **ret);
+/* With EDITOR_LINE, gives UTF-8 text with no final newline, which the caller frees. A paste may have put others in. */
+MUST_USE enum editor_result editor_read(struct editor *editor, const char *prompt, char **ret);
 
 /* Adds to the history. */
-void editor_remember(struct editor *editor, const char *text);
+void editor_add_history(struct editor *editor, const char *text);

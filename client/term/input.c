@@ -45,7 +45,7 @@ static int copy_all(int fd, const char *name, FILE *out)
     for (size_t size = 0; size < WIRE_MAX_BYTES;) {
         if (interrupted())
             return STATUS_INTERRUPTED;
-        if (!await(fd, POLLIN, -1))
+        if (!wait_for_fd(fd, POLLIN, -1))
             continue;
         ssize_t got = read(fd, chunk, sizeof chunk);
         if (got == 0)

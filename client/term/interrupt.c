@@ -22,12 +22,12 @@ bool interrupted(void)
     return pending;
 }
 
-void interrupt_forget(void)
+void interrupt_clear(void)
 {
     pending = 0;
 }
 
-bool await(int fd, short events, int ms)
+bool wait_for_fd(int fd, short events, int ms)
 {
     /* The signal is held back between the test and the wait, where it would be missed. */
     sigset_t held, usual;

@@ -7,8 +7,8 @@
 
 void interrupt_catch(void);
 bool interrupted(void);
-void interrupt_forget(void);
+void interrupt_clear(void);
 
 /* Whether `fd` became ready for `events`. False after `ms` (negative is never), after any signal, and at once while
  * interrupted() holds. An `fd` of -1 makes it a sleep. */
-bool await(int fd, short events, int ms);
+bool wait_for_fd(int fd, short events, int ms);

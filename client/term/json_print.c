@@ -24,12 +24,12 @@ static struct json_object *shortened(struct json_object *value)
     return value;
 }
 
-const char *notation_indented(struct json_object *value)
+const char *json_print_indented(struct json_object *value)
 {
     return json_object_to_json_string_ext(shortened(value), STYLE | JSON_C_TO_STRING_PRETTY);
 }
 
-const char *notation_line(struct json_object *value)
+const char *json_print_line(struct json_object *value)
 {
     return json_object_to_json_string_ext(shortened(value), STYLE);
 }

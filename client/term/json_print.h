@@ -4,5 +4,5 @@
 #include "client/tree.h"
 
 /* The text belongs to `value`, and lasts until the next call for it. */
-const char *notation_indented(struct json_object *value);
-const char *notation_line(struct json_object *value);
+const char *json_print_indented(struct json_object *value);
+const char *json_print_line(struct json_object *value);

@@ -3,23 +3,23 @@
 
 #include "proto/cc.h"
 
-struct reading {
+struct progress_sample {
     double time, done;
 };
 
 /* Set the first two fields and zero the rest to start. */
-struct meter {
+struct progress_bar {
     double total;
     bool in_bytes; /* else in tokens */
     bool started;
-    struct reading older, newer, latest; /* the rate runs from `older` to `latest` */
+    struct progress_sample older, newer, latest; /* the rate runs from `older` to `latest` */
 };
 
 /* Call it also when nothing has moved, so that a stall shows in the rate. `now` is in seconds. */
-void meter_update(struct meter *meter, double done, double now);
+void progress_bar_update(struct progress_bar *bar, double done, double now);
 
 /* Per second, over the last few seconds. 0 while it is too soon to say. */
-double meter_rate(const struct meter *meter);
+double progress_bar_rate(const struct progress_bar *bar);
 
 /* At most `width` columns, leaving out what matters least. The caller frees it. */
-MUST_USE char *meter_line(const struct meter *meter, const char *label, int width);
+MUST_USE char *progress_bar_line(const struct progress_bar *bar, const char *label, int width);

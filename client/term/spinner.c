@@ -4,12 +4,12 @@
 
 static const double UNNOTICED_SECONDS = 0.4;
 
-struct waiting waiting_begin(void)
+struct spinner spinner_start(void)
 {
-    return (struct waiting){ seconds_now(), "Waiting for the model" };
+    return (struct spinner){ seconds_now(), "Waiting for the model" };
 }
 
-void waiting_tell_notice(const struct json_object *holder)
+void spinner_print_notice(const struct json_object *holder)
 {
     static char told[512];
     if (!member(holder, "notice") || strncmp(told, text_at(holder, "notice"), sizeof told - 1) == 0)
@@ -19,7 +19,7 @@ void waiting_tell_notice(const struct json_object *holder)
     console_note("%s", told);
 }
 
-static void hear_progress(struct waiting *waiting, const struct json_object *progress)
+static void on_progress(struct spinner *spinner, const struct json_object *progress)
 {
     static const struct stage {
         const char *name, *doing;
@@ -37,41 +37,41 @@ static void hear_progress(struct waiting *waiting, const struct json_object *pro
     while (stage < last && !same(text_at(progress, "stage"), stage->name))
         stage++;
     double done = number_at(progress, "done"), total = number_at(progress, "total");
-    if (waiting->doing != stage->doing || total != waiting->meter.total)
-        waiting->meter = (struct meter){ total, stage->in_bytes };
-    meter_update(&waiting->meter, done, seconds_now());
-    waiting->doing = stage == last && done >= total ? "Writing the reply" : stage->doing;
+    if (spinner->doing != stage->doing || total != spinner->bar.total)
+        spinner->bar = (struct progress_bar){ total, stage->in_bytes };
+    progress_bar_update(&spinner->bar, done, seconds_now());
+    spinner->doing = stage == last && done >= total ? "Writing the reply" : stage->doing;
 }
 
-void waiting_hear(struct waiting *waiting, const struct json_object *delta)
+void spinner_update(struct spinner *spinner, const struct json_object *delta)
 {
-    const struct meter *meter = &waiting->meter;
+    const struct progress_bar *bar = &spinner->bar;
     const struct json_object *progress = member(delta, "progress");
-    waiting_tell_notice(progress);
+    spinner_print_notice(progress);
     if (progress)
-        hear_progress(waiting, progress);
-    if (seconds_now() - waiting->since < UNNOTICED_SECONDS)
+        on_progress(spinner, progress);
+    if (seconds_now() - spinner->since < UNNOTICED_SECONDS)
         return;
-    AUTO_FREE char *bar =
-        meter->latest.done < meter->total ? meter_line(meter, waiting->doing, console_width(STDERR_FILENO)) : NULL;
-    console_status("%s", bar ? bar : waiting->doing);
+    AUTO_FREE char *line =
+        bar->latest.done < bar->total ? progress_bar_line(bar, spinner->doing, console_width(STDERR_FILENO)) : NULL;
+    console_status("%s", line ? line : spinner->doing);
 }
 
-static bool hear(void *waiting, struct json_object *delta)
+static bool on_delta(void *spinner, struct json_object *delta)
 {
-    waiting_hear(waiting, delta);
+    spinner_update(spinner, delta);
     return true;
 }
 
-int waiting_for_load(struct rpc *rpc, const char *name, const struct json_object *flags, struct json_object **ret)
+int spinner_load_model(struct rpc *rpc, const char *name, const struct json_object *flags, struct json_object **ret)
 {
     static const char *const keys[] = { "quantize", "keep_alive", "pin" };
-    struct waiting waiting = waiting_begin();
+    struct spinner spinner = spinner_start();
     struct json_object *options = with_flag(with_text(NULL, "model", name), "progress", true);
     for (size_t i = 0; i < COUNT(keys); i++)
         with(options, keys[i], json_object_get(member(flags, keys[i])));
-    int status = rpc_report(rpc, rpc_try(rpc, "load", options, &(struct listener){ hear, &waiting }, ret));
+    int status = rpc_report(rpc, rpc_try(rpc, "load", options, &(struct listener){ on_delta, &spinner }, ret));
     if (status == 0)
-        waiting_tell_notice(*ret);
+        spinner_print_notice(*ret);
     return status;
 }

@@ -4,20 +4,20 @@
 #include "client/rpc.h"
 #include "client/term/progress_bar.h"
 
-struct waiting {
+struct spinner {
     double since;
     const char *doing;
-    struct meter meter;
+    struct progress_bar bar;
 };
 
-struct waiting waiting_begin(void);
+struct spinner spinner_start(void);
 
 /* For each delta and tick of a request with `progress: true`. */
-void waiting_hear(struct waiting *waiting, const struct json_object *delta);
+void spinner_update(struct spinner *spinner, const struct json_object *delta);
 
 /* Loads a model with those of the `flags` that apply, and shows how that goes. Gives its row of `ps`. */
-MUST_USE int waiting_for_load(struct rpc *rpc, const char *name, const struct json_object *flags,
-                              struct json_object **ret);
+MUST_USE int spinner_load_model(struct rpc *rpc, const char *name, const struct json_object *flags,
+                                struct json_object **ret);
 
 /* Passes on what the daemon says of where a model runs, in a result or a progress, unless it has just been told. */
-void waiting_tell_notice(const struct json_object *holder);
+void spinner_print_notice(const struct json_object *holder);

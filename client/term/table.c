@@ -45,10 +45,10 @@ void table_drop(struct json_object *table, const char *heading)
         json_object_array_del_idx(item_at(table, i), column, 1);
 }
 
-void table_fit_by(struct json_object *table, const char *const *expendable)
+void table_fit_by(struct json_object *table, const char *const *droppable)
 {
-    while (*expendable && isatty(STDOUT_FILENO) && whole_width(table) > console_width(STDOUT_FILENO))
-        table_drop(table, *expendable++);
+    while (*droppable && isatty(STDOUT_FILENO) && whole_width(table) > console_width(STDOUT_FILENO))
+        table_drop(table, *droppable++);
 }
 
 char *table_text(const struct json_object *table, const char *indent)

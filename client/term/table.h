@@ -17,6 +17,6 @@ MUST_USE char *table_text(const struct json_object *table, const char *indent);
  * are named, in that order, until the table is narrow enough. */
 void table_drop(struct json_object *table, const char *heading);
 #define table_fit(table, ...) table_fit_by(table, (const char *const[]){ __VA_ARGS__, NULL })
-void table_fit_by(struct json_object *table, const char *const *expendable);
+void table_fit_by(struct json_object *table, const char *const *droppable);
 
 void table_print(const struct json_object *table, const char *indent);

@@ -71,7 +71,7 @@ static void handle_leaving(void (*handler)(int))
         handle(numbers[i], handler);
 }
 
-void tty_borrow(int out)
+void tty_save(int out)
 {
     tcgetattr(STDIN_FILENO, &tty.original);
     tty.screen = console_is_screen(out) ? out : -1;
@@ -80,7 +80,7 @@ void tty_borrow(int out)
     mark_pastes(true);
 }
 
-void tty_return(void)
+void tty_restore(void)
 {
     restore();
     handle_leaving(SIG_DFL);

@@ -4,8 +4,8 @@
 #include "proto/cc.h"
 
 /* Remembers stdin's modes, and asks the terminal on `out` to mark pasted text. */
-void tty_borrow(int out);
-void tty_return(void);
+void tty_save(int out);
+void tty_restore(void);
 
 /* Whether that has happened since the last call. */
 bool tty_was_resized(void);

@@ -8,43 +8,43 @@
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
 /* Always three digits once there is a prefix, so that a growing number does not jitter. */
-static struct figure scaled(double value, const char *const *units, size_t count)
+static struct unit_text scaled(double value, const char *const *units, size_t count)
 {
     size_t unit = 0;
     for (; value >= 999.5 && unit + 1 < count; unit++)
         value /= 1000;
     int decimals = unit == 0 ? 0 : (value < 99.95) + (value < 9.995);
-    struct figure figure;
-    snprintf(figure.text, sizeof figure.text, "%.*f%s", decimals, value, units[unit]);
-    return figure;
+    struct unit_text unit_text;
+    snprintf(unit_text.text, sizeof unit_text.text, "%.*f%s", decimals, value, units[unit]);
+    return unit_text;
 }
 
-struct figure units_bytes(double bytes)
+struct unit_text units_bytes(double bytes)
 {
     static const char *const units[] = { " B", " kB", " MB", " GB", " TB", " PB", " EB" };
     return scaled(bytes, units, COUNT(units));
 }
 
-struct figure units_count(double count)
+struct unit_text units_count(double count)
 {
     static const char *const units[] = { "", " K", " M", " B", " T" };
     return scaled(count, units, COUNT(units));
 }
 
-struct figure units_clock(double seconds)
+struct unit_text units_clock(double seconds)
 {
     int whole = (int)ceil(fmin(fmax(seconds, 0), 100 * HOUR - 1));
-    struct figure figure;
+    struct unit_text unit_text;
     if (whole < MINUTE)
-        snprintf(figure.text, sizeof figure.text, "%ds", whole);
+        snprintf(unit_text.text, sizeof unit_text.text, "%ds", whole);
     else if (whole < HOUR)
-        snprintf(figure.text, sizeof figure.text, "%dm%02ds", whole / MINUTE, whole % MINUTE);
+        snprintf(unit_text.text, sizeof unit_text.text, "%dm%02ds", whole / MINUTE, whole % MINUTE);
     else
-        snprintf(figure.text, sizeof figure.text, "%dh%02dm", whole / HOUR, whole % HOUR / MINUTE);
-    return figure;
+        snprintf(unit_text.text, sizeof unit_text.text, "%dh%02dm", whole / HOUR, whole % HOUR / MINUTE);
+    return unit_text;
 }
 
-struct figure units_roughly(double seconds)
+struct unit_text units_roughly(double seconds)
 {
     static const struct {
         const char *name;
@@ -55,7 +55,7 @@ struct figure units_roughly(double seconds)
     while (unit + 1 < COUNT(units) && seconds >= 2.0 * units[unit + 1].seconds) /* "90 minutes" beats "2 hours" */
         unit++;
     double count = round(fmax(seconds, 0) / units[unit].seconds);
-    struct figure figure;
-    snprintf(figure.text, sizeof figure.text, "%.0f %s%s", count, units[unit].name, count == 1 ? "" : "s");
-    return figure;
+    struct unit_text unit_text;
+    snprintf(unit_text.text, sizeof unit_text.text, "%.0f %s%s", count, units[unit].name, count == 1 ? "" : "s");
+    return unit_text;
 }

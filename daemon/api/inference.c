@@ -254,8 +254,8 @@ static int submit(struct call *call, const struct request *decoded, struct err *
         request_done(request);
         return status;
     }
-    struct located model;
-    if (options_end(&call->options, err) < 0 || store_locate(call->services->store, name, &model, err) < 0 ||
+    struct resolved_model model;
+    if (options_end(&call->options, err) < 0 || store_resolve(call->services->store, name, &model, err) < 0 ||
         sched_submit(call->services->sched, &model, request, err) < 0) {
         request_done(request);
         return -1;

@@ -69,23 +69,23 @@ int status_unload(struct call *call, struct err *err)
     const char *name = options_text(&call->options, "model");
     if (all == (name != NULL))
         options_refuse(&call->options, "give either model or all: true");
-    struct located located = { 0 };
+    struct resolved_model resolved = { 0 };
     if (options_end(&call->options, err) < 0)
         return -1;
 
     /* A loaded model may have outlived its name or its folder, so the name in `ps` works as well. */
-    bool known = all || store_locate(call->services->store, name, &located, err) == 0;
+    bool known = all || store_resolve(call->services->store, name, &resolved, err) == 0;
     AUTO(json_object) *unloaded = json_object_new_array();
     struct model_status model;
     for (int i = 0; sched_model_at(sched, i, &model);) {
-        if (!name || strcmp(model.name, name) == 0 || (located.key && strcmp(model.key, located.key) == 0)) {
+        if (!name || strcmp(model.name, name) == 0 || (resolved.key && strcmp(model.key, resolved.key) == 0)) {
             json_object_array_add(unloaded, json_object_new_string(model.name));
             sched_unload(sched, model.key);
         } else {
             i++;
         }
     }
-    located_done(&located);
+    resolved_done(&resolved);
     if (!known && json_length(unloaded) == 0)
         return -1;
     struct json_object *result = json_object_new_object();

@@ -142,7 +142,7 @@ int store_methods_configure(struct call *call, struct err *err)
     struct json_object *changes = options_map(&call->options, "settings");
     bool reset = options_flag(&call->options, "reset", false);
     if (options_end(&call->options, err) < 0 || settings_check(changes, err) < 0 ||
-        (json_get(changes, "remote") && store_reserve_name(call->services->store, model, err) < 0))
+        (json_get(changes, "remote") && store_add_remote_name(call->services->store, model, err) < 0))
         return -1;
     /* A reset needs no look at the model, so it works for a folder that has gone. */
     bool only_resets = reset && (!changes || json_object_object_length(changes) == 0);

@@ -45,7 +45,7 @@ static int write_file(int folder, const char *name, struct str text, struct err 
     return fdatasync(fd) < 0 ? err_errno(err, errno, "cannot write it") : 0;
 }
 
-int annex_begin(const char *path, const char *source, struct err *err)
+int derived_dir_begin(const char *path, const char *source, struct err *err)
 {
     for (;;) {
         if (file_make_folders(path, err) < 0)
@@ -64,19 +64,19 @@ int annex_begin(const char *path, const char *source, struct err *err)
     }
 }
 
-int annex_finish(int fd, struct str index, struct err *err)
+int derived_dir_finish(int fd, struct str index, struct err *err)
 {
     if (write_file(fd, DRAFT, index, err) < 0)
         return err_wrap(err, "the unpacked copy's index");
-    if (renameat(fd, DRAFT, fd, ANNEX_INDEX) < 0)
+    if (renameat(fd, DRAFT, fd, DERIVED_DIR_INDEX) < 0)
         return err_errno(err, errno, "cannot store the unpacked copy's index");
     fsync(fd);
     return 0;
 }
 
-bool annex_is_finished(const char *path)
+bool derived_dir_is_finished(const char *path)
 {
-    AUTO_FREE char *index = xformat("%s/" ANNEX_INDEX, path);
+    AUTO_FREE char *index = xformat("%s/" DERIVED_DIR_INDEX, path);
     return access(index, F_OK) == 0;
 }
 
@@ -85,13 +85,13 @@ static bool is_later(struct timespec a, struct timespec b)
     return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
-bool annex_is_unchanged(const char *path)
+bool derived_dir_is_unchanged(const char *path)
 {
     DIR *folder = opendir(path);
     if (!folder)
         return false;
     struct stat index, status;
-    bool unchanged = fstatat(dirfd(folder), ANNEX_INDEX, &index, 0) == 0;
+    bool unchanged = fstatat(dirfd(folder), DERIVED_DIR_INDEX, &index, 0) == 0;
     for (const struct dirent *entry; unchanged && (entry = readdir(folder));)
         unchanged = fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
                     (S_ISDIR(status.st_mode) || !is_later(status.st_mtim, index.st_mtim));
@@ -99,25 +99,26 @@ bool annex_is_unchanged(const char *path)
     return unchanged;
 }
 
-uint64_t annex_bytes(const char *path)
+uint64_t derived_dir_bytes(const char *path)
 {
     return visit(path, false);
 }
 
-uint64_t annex_delete(const char *path)
+uint64_t derived_dir_delete(const char *path)
 {
     uint64_t bytes = visit(path, true);
     rmdir(path);
     return bytes;
 }
 
-uint64_t annex_delete_abandoned(const char *path)
+uint64_t derived_dir_delete_abandoned(const char *path)
 {
     AUTO_CLOSE int fd = open_folder(path);
-    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && !annex_is_finished(path) ? annex_delete(path) : 0;
+    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && !derived_dir_is_finished(path) ? derived_dir_delete(path)
+                                                                                          : 0;
 }
 
-char *annex_source(const char *path)
+char *derived_dir_source(const char *path)
 {
     AUTO_FREE char *name = xformat("%s/" SOURCE, path);
     AUTO_BUF struct buf text = { 0 };

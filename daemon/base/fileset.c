@@ -13,7 +13,7 @@ struct fileset {
     char *folder;              /* or else: */
     struct json_object *paths; /* name -> path, {head, size} or {tree} */
     char *file;                /* the path of the one in the folder that was chosen */
-    char *annex;
+    char *derived_dir;
     struct tracked *tracked; /* NULL until tracking has begun */
 };
 
@@ -79,12 +79,12 @@ static struct json_object *find_head(const struct fileset *files, const char *na
 
 struct fileset *fileset_copy(const struct fileset *files)
 {
-    struct fileset *copy = files->folder ? fileset_of_path(fileset_place(files)) : fileset_new();
+    struct fileset *copy = files->folder ? fileset_of_path(fileset_source(files)) : fileset_new();
     if (files->paths) {
         json_object_object_foreach (files->paths, name, path)
             fileset_add(copy, name, json_str(path).at);
     }
-    fileset_set_annex(copy, files->annex);
+    fileset_set_derived_dir(copy, files->derived_dir);
     return copy;
 }
 
@@ -105,11 +105,11 @@ void fileset_free(struct fileset *files)
     free(files->folder);
     free(files->file);
     json_object_put(files->paths);
-    free(files->annex);
+    free(files->derived_dir);
     free(files);
 }
 
-const char *fileset_place(const struct fileset *files)
+const char *fileset_source(const struct fileset *files)
 {
     return files->file ?: files->folder;
 }
@@ -167,15 +167,15 @@ struct json_object *fileset_names(const struct fileset *files)
     return names;
 }
 
-const char *fileset_annex(const struct fileset *files)
+const char *fileset_derived_dir(const struct fileset *files)
 {
-    return files->annex;
+    return files->derived_dir;
 }
 
-void fileset_set_annex(struct fileset *files, const char *path)
+void fileset_set_derived_dir(struct fileset *files, const char *path)
 {
-    free(files->annex);
-    files->annex = path ? xstrdup(path) : NULL;
+    free(files->derived_dir);
+    files->derived_dir = path ? xstrdup(path) : NULL;
 }
 
 /* Of the file that a link leads to, or else of the link itself. 0 if there is neither. */
@@ -264,13 +264,13 @@ int fileset_open(const struct fileset *files, const char *name, uint64_t *ret_si
 }
 
 /* FNV-1a. */
-static void stir(uint64_t *stamp, const void *bytes, size_t size)
+static void hash_bytes(uint64_t *stamp, const void *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         *stamp = (*stamp ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
 }
 
-bool fileset_tally(const struct fileset *files, const char *name, struct file_facts *facts)
+bool fileset_add_stats(const struct fileset *files, const char *name, struct file_stats *facts)
 {
     AUTO_FREE char *path = fileset_path(files, name);
     struct stat status = { 0 };
@@ -280,9 +280,9 @@ bool fileset_tally(const struct fileset *files, const char *name, struct file_fa
     facts->bytes += size + (uint64_t)status.st_size;
     /* A blob's ctime moves whenever another link to it comes or goes. */
     struct timespec times[] = { status.st_mtim, files->folder ? status.st_ctim : status.st_mtim };
-    stir(&facts->stamp, name, strlen(name) + 1);
-    stir(&facts->stamp, &status.st_size, sizeof status.st_size);
-    stir(&facts->stamp, times, sizeof times);
+    hash_bytes(&facts->stamp, name, strlen(name) + 1);
+    hash_bytes(&facts->stamp, &status.st_size, sizeof status.st_size);
+    hash_bytes(&facts->stamp, times, sizeof times);
     return true;
 }
 

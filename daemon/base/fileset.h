@@ -26,7 +26,7 @@ void fileset_free(struct fileset *files); /* accepts NULL */
 DEFINE_AUTO(fileset, fileset_free);
 
 /* The folder or the file that they were made from, or NULL. */
-const char *fileset_place(const struct fileset *files);
+const char *fileset_source(const struct fileset *files);
 
 /* The name of that file; NULL if it is a folder. */
 const char *fileset_chosen(const struct fileset *files);
@@ -35,8 +35,8 @@ const char *fileset_chosen(const struct fileset *files);
 struct json_object *fileset_names(const struct fileset *files);
 
 /* Where files that are made from these belong (annex.h), or NULL. */
-const char *fileset_annex(const struct fileset *files);
-void fileset_set_annex(struct fileset *files, const char *path); /* which may be NULL */
+const char *fileset_derived_dir(const struct fileset *files);
+void fileset_set_derived_dir(struct fileset *files, const char *path); /* which may be NULL */
 
 /* Between these two, which are for one thread, every file that is looked for is noted as it is then, even if it is
  * absent. So is the list of a folder's GGUF files, if that is asked for. */
@@ -54,13 +54,13 @@ bool fileset_has(const struct fileset *files, const char *name);
 MUST_USE int fileset_open(const struct fileset *files, const char *name, uint64_t *ret_size, struct err *err);
 
 /* Of some files. Zero it to start. */
-struct file_facts {
+struct file_stats {
     uint64_t bytes;
     uint64_t stamp; /* changes with their names and contents */
 };
 
 /* Takes in one more file, or returns false if that is not there. */
-bool fileset_tally(const struct fileset *files, const char *name, struct file_facts *facts);
+bool fileset_add_stats(const struct fileset *files, const char *name, struct file_stats *facts);
 
 /* Loads a JSON object; errors name the file. An absent one is a bad_checkpoint if `required`, and else NULL. */
 MUST_USE int fileset_json(const struct fileset *files, const char *name, bool required, struct json_object **ret,

@@ -32,7 +32,7 @@ bool part_name_is_gguf(const char *name)
     return strlen(name) >= strlen(".gguf") && strcasecmp(name + strlen(name) - strlen(".gguf"), ".gguf") == 0;
 }
 
-bool part_name_is_accessory(const char *name)
+bool part_name_is_auxiliary(const char *name)
 {
     const char *base = basename(name);
     return *base == '.' || strcasestr(base, "mmproj") || strncasecmp(base, "imatrix", strlen("imatrix")) == 0 ||

@@ -19,4 +19,4 @@ char *part_name_of(const struct part_name *part, int number);
 bool part_name_is_gguf(const char *name);
 
 /* Whether it is surely not a model, but what publishers put beside one, or the hidden file that macOS leaves. */
-bool part_name_is_accessory(const char *name);
+bool part_name_is_auxiliary(const char *name);

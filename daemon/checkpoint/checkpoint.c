@@ -89,12 +89,12 @@ static void drop_files(struct checkpoint *checkpoint)
 }
 
 /* A copy that is absent, stale or damaged is only a reason to make another. */
-static bool add_unpacked(struct checkpoint *checkpoint, const char *annex)
+static bool add_unpacked(struct checkpoint *checkpoint, const char *derived_dir)
 {
-    AUTO(fileset) *copy = fileset_of_folder(annex);
+    AUTO(fileset) *copy = fileset_of_folder(derived_dir);
     AUTO(json_object) *index = NULL;
     struct err ignored;
-    if (annex_is_unchanged(annex) && fileset_json(copy, ANNEX_INDEX, true, &index, &ignored) == 0 &&
+    if (derived_dir_is_unchanged(derived_dir) && fileset_json(copy, DERIVED_DIR_INDEX, true, &index, &ignored) == 0 &&
         zarr_unpacked_from(index, checkpoint->stamp) && add_shards(checkpoint, copy, index, &ignored) == 0)
         return true;
     drop_files(checkpoint);
@@ -103,11 +103,11 @@ static bool add_unpacked(struct checkpoint *checkpoint, const char *annex)
 
 static int add_zarr(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
 {
-    struct file_facts facts;
+    struct file_stats facts;
     if (zarr_open(files, &checkpoint->zarr, err) < 0 || zarr_survey(checkpoint->zarr, files, &facts, err) < 0)
         return -1;
     checkpoint->stamp = facts.stamp;
-    bool unpacked = fileset_annex(files) && add_unpacked(checkpoint, fileset_annex(files));
+    bool unpacked = fileset_derived_dir(files) && add_unpacked(checkpoint, fileset_derived_dir(files));
     checkpoint->bytes = facts.bytes;
 
     const struct zarr *zarr = checkpoint->zarr;

@@ -234,13 +234,13 @@ char *zarr_chunk_name(const struct zarr_array *array, int64_t cell)
 }
 
 /* TensorStore reads an absent chunk as zeros, but JAX writes every one, so that can only be a broken copy. */
-int zarr_survey(const struct zarr *zarr, const struct fileset *files, struct file_facts *ret, struct err *err)
+int zarr_survey(const struct zarr *zarr, const struct fileset *files, struct file_stats *ret, struct err *err)
 {
-    struct file_facts facts = { 0 };
+    struct file_stats facts = { 0 };
     for (const struct zarr_array *array = zarr->arrays; array < zarr->arrays + zarr->count; array++) {
         for (int64_t cell = -1; cell < array->cells; cell++) {
             AUTO_FREE char *name = cell < 0 ? layout_name(array) : zarr_chunk_name(array, cell);
-            if (!fileset_tally(files, name, &facts))
+            if (!fileset_add_stats(files, name, &facts))
                 return err_set(err, ERR_BAD_CHECKPOINT, "%s, of tensor %s, is missing; download it", name,
                                array->tensor.name);
         }

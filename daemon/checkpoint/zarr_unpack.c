@@ -28,7 +28,7 @@ struct plan {
 struct job {
     const struct fileset *files;
     struct unpacking *unpacking;
-    int annex_fd;
+    int derived_dir_fd;
     struct plan *plans;
     size_t count;
     struct shard {
@@ -249,9 +249,10 @@ static int add_array(struct shard *shard, struct plan *plan, struct err *err)
 static int write_shard(struct job *job, int index, struct err *err)
 {
     struct shard *shard = &job->shards[index];
-    AUTO_CLOSE int fd = shard->fd = openat(job->annex_fd, shard->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_CLOSE int fd = shard->fd =
+        openat(job->derived_dir_fd, shard->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
-        return err_errno(err, errno, "cannot create a file in %s", fileset_annex(job->files));
+        return err_errno(err, errno, "cannot create a file in %s", fileset_derived_dir(job->files));
     for (struct plan *plan = job->plans; plan < job->plans + job->count; plan++)
         if (plan->shard == index && add_array(shard, plan, err) < 0)
             return -1;
@@ -302,7 +303,8 @@ static int write_index(const struct job *job, uint64_t stamp, struct err *err)
         json_object_object_foreach (job->shards[i].header, name, entry)
             json_set_text(map, name, job->shards[i].name);
     }
-    return annex_finish(job->annex_fd, str_of(json_object_to_json_string_ext(index, JSON_C_TO_STRING_PLAIN)), err);
+    return derived_dir_finish(job->derived_dir_fd,
+                              str_of(json_object_to_json_string_ext(index, JSON_C_TO_STRING_PLAIN)), err);
 }
 
 static int write_all(struct job *job, uint64_t stamp, struct err *err)
@@ -320,23 +322,23 @@ static int write_all(struct job *job, uint64_t stamp, struct err *err)
 
 static int run(const struct zarr *zarr, struct job *job, uint64_t stamp, struct err *err)
 {
-    const char *annex = fileset_annex(job->files);
+    const char *derived_dir = fileset_derived_dir(job->files);
     uint64_t bytes;
     if (make_plans(zarr, job, &bytes, err) < 0)
         return -1;
-    AUTO_CLOSE int fd = job->annex_fd = annex_begin(annex, fileset_place(job->files), err);
+    AUTO_CLOSE int fd = job->derived_dir_fd = derived_dir_begin(derived_dir, fileset_source(job->files), err);
     if (fd < 0)
         return -1;
-    uint64_t room = file_free_bytes(annex);
+    uint64_t room = file_free_bytes(derived_dir);
     if (bytes + SPARE_BYTES > room)
         return err_set(err, ERR_NO_SPACE, "unpacking its zarr arrays needs %s in %s, and %s are free; make room",
-                       size_text(bytes + SPARE_BYTES).text, annex, size_text(room).text);
+                       size_text(bytes + SPARE_BYTES).text, derived_dir, size_text(room).text);
     if (write_all(job, stamp, err) == 0)
         return 0;
     if (err->code == ERR_NO_SPACE)
         return err_set(err, ERR_NO_SPACE, "the disk filled up while its zarr arrays were unpacked into %s; make room",
-                       annex);
-    return err->code == ERR_IO ? err_wrap(err, "unpacking into %s", annex) : -1;
+                       derived_dir);
+    return err->code == ERR_IO ? err_wrap(err, "unpacking into %s", derived_dir) : -1;
 }
 
 int zarr_unpack(const struct zarr *zarr, const struct fileset *files, uint64_t stamp, struct unpacking *unpacking,
@@ -351,7 +353,7 @@ int zarr_unpack(const struct zarr *zarr, const struct fileset *files, uint64_t s
     }
     int status = run(zarr, &job, stamp, err);
     if (status < 0)
-        annex_delete(fileset_annex(files));
+        derived_dir_delete(fileset_derived_dir(files));
     for (int i = 0; i < job.shard_count; i++)
         json_object_put(job.shards[i].header);
     return status;

@@ -8,10 +8,10 @@ enum { PROGRESS_INTERVAL_MS = 100 };
 
 static int open_info(struct resident *resident, struct err *err)
 {
-    fileset_begin_tracking(resident->located.files);
-    int status = located_verify(&resident->located, &resident->verifying, err)
-                     ?: model_info_open(resident->located.files, MODEL_INFO_WHOLE, &resident->opened, err);
-    fileset_end_tracking(resident->located.files);
+    fileset_begin_tracking(resident->resolved.files);
+    int status = resolved_verify(&resident->resolved, &resident->verifying, err)
+                     ?: model_info_open(resident->resolved.files, MODEL_INFO_WHOLE, &resident->opened, err);
+    fileset_end_tracking(resident->resolved.files);
     if (status < 0)
         return -1;
     model_quantize(resident->opened->model, resident->quantize);
@@ -20,7 +20,7 @@ static int open_info(struct resident *resident, struct err *err)
 
 static int unpack_info(struct resident *resident, struct err *err)
 {
-    if (model_info_unpack(resident->opened, resident->located.files, &resident->unpacking, &resident->opened, err) < 0)
+    if (model_info_unpack(resident->opened, resident->resolved.files, &resident->unpacking, &resident->opened, err) < 0)
         return -1;
     model_quantize(resident->opened->model, resident->quantize);
     return 0;
@@ -67,8 +67,8 @@ static void fail_requests(struct resident *resident, const struct err *err)
 {
     resident_transition(resident, ON_REFUSE);
     resident->fault = *err;
-    err_prefix(&resident->fault, "%s", resident->located.name);
-    log_model(resident->located.name, "failed", "cannot load %s", resident->fault.msg);
+    err_prefix(&resident->fault, "%s", resident->resolved.name);
+    log_model(resident->resolved.name, "failed", "cannot load %s", resident->fault.msg);
     uv_async_send(resident->residency->changed);
 }
 
@@ -94,9 +94,9 @@ static void log_loaded(const struct resident *resident)
     const struct multimodal *multimodal = resident->info->multimodal;
     for (enum modality modality = 0; multimodal && modality < MODALITY_COUNT; modality++)
         if (multimodal->faults[modality].code)
-            log_warning("%s cannot %s: %s", resident->located.name, modality == MODALITY_VISION ? "see" : "hear",
+            log_warning("%s cannot %s: %s", resident->resolved.name, modality == MODALITY_VISION ? "see" : "hear",
                         multimodal->faults[modality].msg);
-    log_model(resident->located.name, "loaded", "loaded %s (%s%s)%s%s", resident->located.name,
+    log_model(resident->resolved.name, "loaded", "loaded %s (%s%s)%s%s", resident->resolved.name,
               size_text(resident->weights.used + resident->context.used).text,
               residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
 }
@@ -108,12 +108,12 @@ static void end_work(uv_work_t *work, int status)
     uv_async_send(resident->residency->changed);
     if (resident->state == RESIDENT_FREEING) {
         if (resident->loaded)
-            log_model(resident->located.name, "unloaded", "unloaded %s", resident->located.name);
+            log_model(resident->resolved.name, "unloaded", "unloaded %s", resident->resolved.name);
         account_refund(&resident->context, resident->tokenizer_bytes);
         account_refund(&resident->host, resident->host.used);
         TAILQ_REMOVE(&resident->residency->residents, resident, link);
         resident->residency->freed++;
-        located_done(&resident->located);
+        resolved_done(&resident->resolved);
         free(resident);
         return;
     }
@@ -193,21 +193,22 @@ static bool has_vacancy(const struct residency *residency)
     return count < MAX_RESIDENTS || resident;
 }
 
-struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err)
+struct resident *residency_join(struct residency *residency, struct resolved_model *resolved, int quantize,
+                                struct err *err)
 {
-    struct resident *resident = residency_find(residency, located->key, quantize);
+    struct resident *resident = residency_find(residency, resolved->key, quantize);
     if (resident) {
         TAILQ_REMOVE(&residency->residents, resident, link);
-        located_done(located);
+        resolved_done(resolved);
     } else if (has_vacancy(residency)) {
         resident = xcalloc(1, sizeof *resident);
         resident->residency = residency;
-        resident->located = *located;
+        resident->resolved = *resolved;
         placement_bind(resident);
         resident->quantize = MAX(quantize, QUANTIZE_NONE);
         resident->keep_alive = DEFAULT_KEEP_ALIVE;
     } else {
-        located_done(located);
+        resolved_done(resolved);
         err_write(err, ERR_BUSY, "%d models are in use or pinned, which is the limit; unload one", MAX_RESIDENTS);
         return NULL;
     }
@@ -368,7 +369,7 @@ static void unpack_next(struct residency *residency)
     struct resident *next = next_for(residency, RESIDENT_UNPACKING);
     if (!next)
         return;
-    log_model(next->located.name, "unpacking", "unpacking %s", next->located.name);
+    log_model(next->resolved.name, "unpacking", "unpacking %s", next->resolved.name);
     next->unpacking = (struct unpacking){ residency->budget->backend->threads, UNPACK_WINDOW };
     begin_work(next, ON_UNPACK);
 }
@@ -431,7 +432,7 @@ static int64_t update(struct resident *resident)
         return PROGRESS_INTERVAL_MS;
     }
     resident->verifying.cancelled = resident->users == 0;
-    if (resident->state == RESIDENT_OPENING && resident->located.blobs) /* its files may be being hashed */
+    if (resident->state == RESIDENT_OPENING && resident->resolved.blobs) /* its files may be being hashed */
         return PROGRESS_INTERVAL_MS;
     if (resident->state == RESIDENT_EVICTING && (resident_is_retired(resident) || resident->residency->suspended))
         resident->progress.cancelled = true;
@@ -447,7 +448,7 @@ static int64_t update(struct resident *resident)
         return -1;
     }
     if (evicting) {
-        log_model(resident->located.name, "evicted", "evicting the weights of %s", resident->located.name);
+        log_model(resident->resolved.name, "evicted", "evicting the weights of %s", resident->resolved.name);
         resident->progress.cancelled = suspended; /* logind waits only seconds, so nothing is offloaded */
         begin_work(resident, ON_EVICT);
         return -1;
@@ -456,7 +457,7 @@ static int64_t update(struct resident *resident)
         evict_prefix_cache(resident);
     if (resident->state == RESIDENT_NEW && !resident->fault.code) {
         begin_work(resident, ON_OPEN);
-        return resident->located.blobs ? PROGRESS_INTERVAL_MS : -1;
+        return resident->resolved.blobs ? PROGRESS_INTERVAL_MS : -1;
     }
     if (resident->state == RESIDENT_OPENED && !resident->fault.code)
         publish(resident);

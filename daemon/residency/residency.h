@@ -12,8 +12,9 @@ struct resident *residency_find(const struct residency *residency, const char *k
 bool residency_is_busy(const struct residency *residency, const char *key);
 
 /* Adds a user to that resident, or to a new one, which replaces any in another mode once it is sure to fit. Consumes
- * `located`. NULL if there are too many residents, and none is idle. */
-struct resident *residency_join(struct residency *residency, struct located *located, int quantize, struct err *err);
+ * `resolved`. NULL if there are too many residents, and none is idle. */
+struct resident *residency_join(struct residency *residency, struct resolved_model *resolved, int quantize,
+                                struct err *err);
 
 /* The resident's mode of quantizing, or QUANTIZE_NONE if that mode changes nothing in this model. */
 enum quantize resident_quantized(const struct resident *resident);

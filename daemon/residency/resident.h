@@ -60,7 +60,7 @@ struct resident_demand {
 struct resident {
     TAILQ_ENTRY(resident) link;
     struct residency *residency;
-    struct located located;
+    struct resolved_model resolved;
     enum quantize quantize;
 
     /* Only resident.c writes these. */
@@ -98,7 +98,7 @@ struct resident {
 
     /* The operation on a worker, and its results. */
     uv_work_t work;
-    struct verifying verifying;
+    struct verify_progress verifying;
     struct unpacking unpacking;
     struct placement placement;
     struct load_progress progress;
@@ -161,7 +161,7 @@ static inline struct layer_range resident_layer_range(const struct resident *res
 
 static inline bool resident_serves(const struct resident *resident, const char *key)
 {
-    return !resident_is_retired(resident) && strcmp(resident->located.key, key) == 0;
+    return !resident_is_retired(resident) && strcmp(resident->resolved.key, key) == 0;
 }
 
 static inline uint64_t resident_state_bytes(const struct resident *resident)
@@ -173,5 +173,5 @@ static inline uint64_t resident_state_bytes(const struct resident *resident)
 /* Whether the two are the same model, quantized in different ways. Only one of them will stay. */
 static inline bool residents_are_variants(const struct resident *a, const struct resident *b)
 {
-    return a != b && !resident_is_retired(a) && resident_serves(b, a->located.key);
+    return a != b && !resident_is_retired(a) && resident_serves(b, a->resolved.key);
 }

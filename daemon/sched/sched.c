@@ -145,14 +145,14 @@ static void retire(struct sched *sched, const char *key, const char *reason)
 {
     struct resident *resident;
     TAILQ_FOREACH (resident, &sched->residency.residents, link)
-        if (!key || strcmp(resident->located.key, key) == 0)
+        if (!key || strcmp(resident->resolved.key, key) == 0)
             resident_transition(resident, ON_ABORT);
 
     struct err err;
     err_write(&err, ERR_INTERRUPTED, "%s", reason);
     struct task *task;
     TAILQ_FOREACH (task, &sched->tasks, link)
-        if (!key || strcmp(task->resident->located.key, key) == 0)
+        if (!key || strcmp(task->resident->resolved.key, key) == 0)
             task_fail(task, &err);
     uv_async_send(&sched->wake);
 }
@@ -176,10 +176,10 @@ void sched_close(struct sched *sched)
     free(sched);
 }
 
-int sched_submit(struct sched *sched, struct located *model, struct request *request, struct err *err)
+int sched_submit(struct sched *sched, struct resolved_model *model, struct request *request, struct err *err)
 {
     if (sched->task_count == MAX_TASKS) {
-        located_done(model);
+        resolved_done(model);
         return err_set(err, ERR_BUSY, "%d requests are open, which is the limit; try again later", MAX_TASKS);
     }
     struct resident *resident = residency_join(&sched->residency, model, request->quantize, err);
@@ -222,8 +222,8 @@ static struct model_status status_of(const struct resident *resident)
     uint64_t own = resident->weights.used + resident->context.used;
     int blocks = resident->info ? resident->info->model->block_count : 0;
     return (struct model_status){
-        .key = resident->located.key,
-        .name = resident->located.name,
+        .key = resident->resolved.key,
+        .name = resident->resolved.name,
         .state = resident_state_name(resident),
         .quantize = resident_quantized(resident),
         .pinned = resident->pinned,

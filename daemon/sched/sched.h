@@ -18,7 +18,7 @@ void sched_stop(struct sched *sched);
 void sched_close(struct sched *sched);
 
 /* Consumes `model`. Unless this fails, the request's `done` is called later, exactly once. */
-MUST_USE int sched_submit(struct sched *sched, struct located *model, struct request *request, struct err *err);
+MUST_USE int sched_submit(struct sched *sched, struct resolved_model *model, struct request *request, struct err *err);
 
 /* The request ends soon, as `cancelled`. */
 void sched_cancel(struct request *request);

@@ -52,7 +52,7 @@ static void prepare(uv_work_t *work)
 {
     struct task *task = CONTAINER_OF(work, struct task, work);
     struct resident *resident = task->resident;
-    task->stale = !task->reopened && fileset_has_changed(resident->located.files);
+    task->stale = !task->reopened && fileset_has_changed(resident->resolved.files);
     struct err err;
     struct mm_context mm_context = { task->info, &resident->runner.encoder_cache, resident->residency->url_policy,
                                      .cancelled = &task->slot.job.cancelled };
@@ -64,9 +64,9 @@ static void prepare(uv_work_t *work)
 static void reopen(struct task *task)
 {
     struct resident *old = task->resident;
-    struct located located = located_copy(&old->located);
+    struct resolved_model resolved = resolved_copy(&old->resolved);
     resident_transition(old, ON_RETIRE);
-    struct resident *fresh = residency_join(old->residency, &located, (int)old->quantize, &task->fault);
+    struct resident *fresh = residency_join(old->residency, &resolved, (int)old->quantize, &task->fault);
     if (!fresh)
         return;
     fresh->pinned = old->pinned;
@@ -321,9 +321,9 @@ void task_take_output(struct job_output *output)
         }
     } else if (output->state == JOB_PREEMPTED) {
         if (output->computed > 0)
-            log_model(task->resident->located.name, "set-aside",
+            log_model(task->resident->resolved.name, "set-aside",
                       "short of memory: a request to %s gives up its %d tokens of context, and will go on later",
-                      task->resident->located.name, output->computed);
+                      task->resident->resolved.name, output->computed);
         task->state = TASK_PREEMPTED;
         task->out_of_memory_at = task->out_of_memory_at ?: uv_hrtime();
         hold(task, false);

@@ -54,7 +54,7 @@ void blobs_close(struct blobs *blobs)
 
 static const char *folder_of(const struct blobs *blobs, enum blob_part part)
 {
-    return part == BLOB_VERDICT ? blobs->verified : part == BLOB_WHOLE ? blobs->whole : blobs->partial;
+    return part == BLOB_HASH_RESULT ? blobs->verified : part == BLOB_WHOLE ? blobs->whole : blobs->partial;
 }
 
 char *blobs_path(const struct blobs *blobs, const char *digest, enum blob_part part)

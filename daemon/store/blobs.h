@@ -14,7 +14,7 @@
 
 struct blobs;
 
-enum blob_part { BLOB_VERDICT, BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_LINK, BLOB_PARTS };
+enum blob_part { BLOB_HASH_RESULT, BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_LINK, BLOB_PARTS };
 
 MUST_USE int blobs_open(const char *home, struct blobs **ret, struct err *err);
 void blobs_close(struct blobs *blobs); /* accepts NULL */

@@ -11,7 +11,7 @@ enum { MAX_CHECKS = 4 };
 struct check {
     struct store *store;
     struct store_caller caller;
-    struct watch watch;
+    struct progress progress;
     uv_thread_t thread;
     bool hashes;
     atomic_bool ended; /* until then, the rest is the thread's */
@@ -28,7 +28,7 @@ struct check {
 
 static void check_free(struct check *check)
 {
-    uv_mutex_destroy(&check->watch.lock);
+    uv_mutex_destroy(&check->progress.lock);
     json_object_put(check->listed);
     json_object_put(check->faults);
     json_object_put(check->unlisted);
@@ -42,8 +42,8 @@ static int advance(void *context, uint64_t bytes, struct err *err)
 {
     struct check *check = context;
     check->done += bytes;
-    watch_progress(&check->watch, "blobs", check->done, check->total);
-    return watch_check(&check->watch, err);
+    progress_update(&check->progress, "blobs", check->done, check->total);
+    return progress_check_cancel(&check->progress, err);
 }
 
 /* Returns NULL if nothing is known to be wrong. A blob with no saved result is one that an older release stored. */
@@ -53,14 +53,14 @@ static const char *fault_of(const struct blobs *blobs, const char *digest, enum 
         return state == BLOB_MISSING ? "missing" : "unreadable";
     if (state == BLOB_DAMAGED || !has_its_size)
         return "damaged";
-    return state == BLOB_UNVERIFIED && blobs_exists(blobs, digest, BLOB_VERDICT) ? "changed" : NULL;
+    return state == BLOB_UNVERIFIED && blobs_exists(blobs, digest, BLOB_HASH_RESULT) ? "changed" : NULL;
 }
 
 static int check_blob(struct check *check, const char *digest, uint64_t size, struct err *err)
 {
     const struct blobs *blobs = check->store->blobs;
     uint64_t found = size;
-    int state = verify_recall(blobs, digest, &found);
+    int state = verify_saved_state(blobs, digest, &found);
     if (check->hashes)
         state = verify_blob(blobs, digest, (struct verify_observer){ advance, check }, err);
     if (state < 0)
@@ -68,7 +68,7 @@ static int check_blob(struct check *check, const char *digest, uint64_t size, st
     const char *fault = fault_of(blobs, digest, state, found == size);
     if (fault)
         json_set_text(check->faults, digest, fault);
-    return watch_check(&check->watch, err);
+    return progress_check_cancel(&check->progress, err);
 }
 
 static int check_blobs(struct check *check, struct err *err)
@@ -93,7 +93,7 @@ static void run(void *context)
         check->registry_fault = fault;
     check->status = check_blobs(check, &check->err);
     atomic_store(&check->ended, true);
-    uv_async_send(&check->watch.wake);
+    uv_async_send(&check->progress.wake);
 }
 
 /* This and add_unlisted() ask the registry again, since models may have come and gone during the check. A damaged
@@ -167,7 +167,7 @@ static void on_wake(uv_async_t *wake)
 {
     struct check *check = wake->data;
     bool ended = atomic_load(&check->ended); /* read first, so that no delta can be left behind */
-    AUTO(json_object) *deltas = watch_take(&check->watch);
+    AUTO(json_object) *deltas = progress_take_deltas(&check->progress);
     for (size_t i = 0; i < json_length(deltas); i++)
         check->caller.delta(check->caller.context, json_object_get(json_item(deltas, i)));
     if (ended) {
@@ -183,19 +183,19 @@ int store_check(struct store *store, bool hashes, const struct store_caller *cal
         return err_set(err, ERR_BUSY, "%d checks are running, which is the limit; try again when one ends", MAX_CHECKS);
     AUTO(check) *check = xcalloc(1, sizeof *check);
     *check = (struct check){ store, *caller, .hashes = hashes, .faults = json_object_new_object() };
-    uv_mutex_init(&check->watch.lock);
+    uv_mutex_init(&check->progress.lock);
     if (registry_blobs(store->registry, &check->listed, err) < 0)
         return -1;
-    int code = uv_async_init(store->loop, &check->watch.wake, on_wake);
+    int code = uv_async_init(store->loop, &check->progress.wake, on_wake);
     if (code < 0)
         return err_errno(err, -code, "cannot start a check");
 
-    check->watch.wake.data = check;
+    check->progress.wake.data = check;
     store->checks++;
     code = uv_thread_create(&check->thread, run, check);
     if (code < 0) {
         check->status = err_errno(&check->err, -code, "cannot start a check");
-        uv_close((uv_handle_t *)&check->watch.wake, on_closed);
+        uv_close((uv_handle_t *)&check->progress.wake, on_closed);
     }
     *ret = TAKE(check);
     return 0;
@@ -203,7 +203,7 @@ int store_check(struct store *store, bool hashes, const struct store_caller *cal
 
 void check_cancel(struct check *check)
 {
-    atomic_store(&check->watch.cancelled, true);
+    atomic_store(&check->progress.cancelled, true);
 }
 
 int store_check_registry(const char *home, struct err *err)

@@ -19,17 +19,17 @@ static void hold(const char *home, off_t bytes)
         posix_fallocate(fd, 0, bytes);
 }
 
-void reserve_hold(const char *home)
+void disk_reserve_hold(const char *home)
 {
     hold(home, RESERVE_BYTES);
 }
 
-void reserve_hold_part(const char *home)
+void disk_reserve_hold_part(const char *home)
 {
     hold(home, RESERVE_BYTES / 4);
 }
 
-bool reserve_spend(const char *home)
+bool disk_reserve_release(const char *home)
 {
     AUTO_FREE char *path = path_in(home);
     return unlink(path) == 0;

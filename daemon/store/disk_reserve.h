@@ -5,10 +5,10 @@
 #include <stdbool.h>
 
 /* Takes the room if it is to be had. */
-void reserve_hold(const char *home);
+void disk_reserve_hold(const char *home);
 
 /* Takes a quarter of it: for a start that needed the rest, so that a removal still finds room. */
-void reserve_hold_part(const char *home);
+void disk_reserve_hold_part(const char *home);
 
 /* Gives it back, and returns whether there was any. */
-bool reserve_spend(const char *home);
+bool disk_reserve_release(const char *home);

@@ -7,56 +7,56 @@
 #include "store/unpacked.h"
 
 struct removal {
-    struct sweep sweep;
+    struct gc_run gc;
     struct store_caller caller;
     struct json_object *result;
 };
 
-static void on_swept(struct sweep *sweep, uint64_t freed_bytes)
+static void on_collected(struct gc_run *gc, uint64_t freed_bytes)
 {
-    AUTO_FREE struct removal *removal = CONTAINER_OF(sweep, struct removal, sweep);
+    AUTO_FREE struct removal *removal = CONTAINER_OF(gc, struct removal, gc);
     json_set_integer(removal->result, "freed_bytes", (int64_t)freed_bytes);
     removal->caller.done(removal->caller.context, removal->result, NULL);
 }
 
-/* Consumes `untagged`. `deleted` is an id or NULL. `sweep` says what to drop. */
-static void sweep_and_answer(struct store *store, struct json_object *untagged, const char *deleted, struct sweep sweep,
-                             const struct store_caller *caller)
+/* Consumes `untagged`. `deleted` is an id or NULL. `gc` says what to drop. */
+static void collect_and_reply(struct store *store, struct json_object *untagged, const char *deleted, struct gc_run gc,
+                              const struct store_caller *caller)
 {
     struct json_object *ids = json_object_new_array();
     if (deleted)
         json_object_array_add(ids, json_object_new_string(deleted));
     struct removal *removal = xcalloc(1, sizeof *removal);
-    *removal = (struct removal){ sweep, *caller, json_object_new_object() };
-    removal->sweep.done = on_swept;
+    *removal = (struct removal){ gc, *caller, json_object_new_object() };
+    removal->gc.done = on_collected;
     json_set(removal->result, "untagged", untagged);
     json_set(removal->result, "deleted", ids);
-    sweep_start(store, &removal->sweep);
+    gc_start(store, &removal->gc);
 }
 
-static int remove_name(struct store *store, const struct found *found, const struct store_caller *caller,
+static int remove_name(struct store *store, const struct name_match *found, const struct store_caller *caller,
                        struct err *err)
 {
-    if (registry_drop_name(store->registry, found->name.usual, err) < 0)
+    if (registry_drop_name(store->registry, found->name.canonical, err) < 0)
         return -1;
     struct json_object *untagged = json_object_new_array();
-    json_object_array_add(untagged, json_object_new_string(found->spelling));
-    sweep_and_answer(store, untagged, NULL, (struct sweep){ 0 }, caller);
+    json_object_array_add(untagged, json_object_new_string(found->display_name));
+    collect_and_reply(store, untagged, NULL, (struct gc_run){ 0 }, caller);
     return 0;
 }
 
 static int remove_model(struct store *store, const char *model, bool force, const struct store_caller *caller,
                         struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     if (store_find(store, model, &found, err) < 0)
         return err->code == ERR_NOT_FOUND ? err_set(err, ERR_NOT_FOUND, "%s is not stored; see `moe list`", model) : -1;
-    const char *folder = found_folder(&found);
+    const char *folder = name_match_path(&found);
     AUTO_FREE char *id = folder ? store_folder_id(folder) : xstrdup(json_text(found.model, "id", ""));
-    AUTO_FREE char *annex = unpacked_path(store->home, id);
-    if (!found.model && access(annex, F_OK) < 0)
+    AUTO_FREE char *derived_dir = unpacked_path(store->home, id);
+    if (!found.model && access(derived_dir, F_OK) < 0)
         return err_set(err, ERR_NOT_FOUND, "%s has no tag to remove, and your own files are never deleted",
-                       found.spelling);
+                       found.display_name);
 
     int count = registry_count_names(store->registry, id, err);
     if (count > 1 && found.by_name)
@@ -66,17 +66,17 @@ static int remove_model(struct store *store, const char *model, bool force, cons
     struct json_object *names = json_get(found.model, "names");
     if (json_length(names) > 1 && !force)
         return err_set(err, ERR_INVALID_REQUEST, "%s has %zu names; remove them one by one, or all with --force",
-                       found.spelling, json_length(names));
+                       found.display_name, json_length(names));
 
     const char *key = folder ? folder : id;
     if (!force && caller->is_busy(caller->context, key))
-        return err_set(err, ERR_BUSY, "%s is in use; wait, or stop its requests with --force", found.spelling);
+        return err_set(err, ERR_BUSY, "%s is in use; wait, or stop its requests with --force", found.display_name);
     if (registry_drop_model(store->registry, id, err) < 0)
         return -1;
     caller->unload(caller->context, key);
-    log_info("removed %s", found.spelling);
-    sweep_and_answer(store, names ? json_object_get(names) : json_object_new_array(), folder ? NULL : id,
-                     (struct sweep){ .drop_annex = TAKE(annex) }, caller);
+    log_info("removed %s", found.display_name);
+    collect_and_reply(store, names ? json_object_get(names) : json_object_new_array(), folder ? NULL : id,
+                      (struct gc_run){ .drop_derived_dir = TAKE(derived_dir) }, caller);
     return 0;
 }
 
@@ -84,14 +84,15 @@ int store_remove(struct store *store, const char *model, bool force, const struc
 {
     if (remove_model(store, model, force, caller, err) == 0)
         return 0;
-    return err->code == ERR_NO_SPACE && reserve_spend(store->home) ? remove_model(store, model, force, caller, err)
-                                                                   : -1;
+    return err->code == ERR_NO_SPACE && disk_reserve_release(store->home)
+               ? remove_model(store, model, force, caller, err)
+               : -1;
 }
 
 void store_remove_leftovers(struct store *store, bool partials, bool unlisted, const struct store_caller *caller)
 {
-    struct sweep sweep = { .drop_partials = partials, .drop_unlisted = unlisted };
-    sweep_and_answer(store, json_object_new_array(), NULL, sweep, caller);
+    struct gc_run gc = { .drop_partials = partials, .drop_unlisted = unlisted };
+    collect_and_reply(store, json_object_new_array(), NULL, gc, caller);
 }
 
 struct usage {

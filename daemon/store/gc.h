@@ -9,22 +9,22 @@
 
 #include "store/internal.h"
 
-struct sweep {
-    bool drop_partials;   /* unfinished weights are otherwise kept */
-    bool drop_unlisted;   /* and so are blobs that no model lists */
-    const void *releases; /* the owner of claims that end first, or NULL */
-    char *drop_annex;     /* the path of one to delete in any case, or NULL. The sweep frees it */
-    void (*done)(struct sweep *sweep, uint64_t freed_bytes);
+struct gc_run {
+    bool drop_partials;     /* unfinished weights are otherwise kept */
+    bool drop_unlisted;     /* and so are blobs that no model lists */
+    const void *releases;   /* the owner of claims that end first, or NULL */
+    char *drop_derived_dir; /* the path of one to delete in any case, or NULL. The sweep frees it */
+    void (*done)(struct gc_run *gc, uint64_t freed_bytes);
 
     struct store *store;
-    STAILQ_ENTRY(sweep) link;
+    STAILQ_ENTRY(gc_run) link;
     uv_work_t work;
-    struct json_object *digests; /* those to look at: {digest: its size if a model lists it, and else -1} */
-    struct json_object *garbage; /* {digest: true} */
-    struct json_object *annexes; /* {id: whether the registry has that model} */
-    struct json_object *cleared; /* the digests of the garbage that has been deleted */
+    struct json_object *digests;      /* those to look at: {digest: its size if a model lists it, and else -1} */
+    struct json_object *garbage;      /* {digest: true} */
+    struct json_object *derived_dirs; /* {id: whether the registry has that model} */
+    struct json_object *cleared;      /* the digests of the garbage that has been deleted */
     uint64_t freed;
 };
 
 /* The sweep is borrowed until `done`, which comes later. */
-void sweep_start(struct store *store, struct sweep *sweep);
+void gc_start(struct store *store, struct gc_run *gc);

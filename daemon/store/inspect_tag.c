@@ -20,11 +20,11 @@ int store_list(struct store *store, const struct store_caller *caller, struct er
 }
 
 /* A look at a model's files, on a worker. `then` makes the result, back on the loop. */
-struct visit {
+struct inspection {
     uv_work_t work;
     struct store *store;
     struct store_caller caller;
-    int (*then)(struct visit *visit, struct json_object **ret, struct err *err);
+    int (*then)(struct inspection *inspection, struct json_object **ret, struct err *err);
     struct fileset *files;
     char *path, *id;         /* a stored model has no path, */
     struct json_object *row; /* but this */
@@ -36,65 +36,68 @@ struct visit {
     struct err err;
 };
 
-static void survey(uv_work_t *work)
+static void inspect_files(uv_work_t *work)
 {
-    struct visit *visit = CONTAINER_OF(work, struct visit, work);
+    struct inspection *inspection = CONTAINER_OF(work, struct inspection, work);
     /* A stored model keeps the summary that it has, so that it can be inspected even with files lost. */
-    if (visit->caller.inspector.model(visit->files, &visit->summary, &visit->err) < 0 && visit->path)
-        visit->status = err_wrap(&visit->err, "%s", visit->path);
+    if (inspection->caller.inspector.model(inspection->files, &inspection->summary, &inspection->err) < 0 &&
+        inspection->path)
+        inspection->status = err_wrap(&inspection->err, "%s", inspection->path);
 }
 
-static void end_visit(uv_work_t *work, __attribute__((unused)) int status)
+static void end_inspection(uv_work_t *work, __attribute__((unused)) int status)
 {
-    AUTO_FREE struct visit *visit = CONTAINER_OF(work, struct visit, work);
+    AUTO_FREE struct inspection *inspection = CONTAINER_OF(work, struct inspection, work);
     struct json_object *result = NULL;
-    bool failed = visit->status < 0 || visit->then(visit, &result, &visit->err) < 0;
-    visit->caller.done(visit->caller.context, result, failed ? &visit->err : NULL);
-    json_object_put(visit->summary);
-    json_object_put(visit->row);
-    fileset_free(visit->files);
-    free(visit->path);
-    free(visit->id);
-    free(visit->tag_key);
-    free(visit->tag);
-    json_object_put(visit->settings);
+    bool failed = inspection->status < 0 || inspection->then(inspection, &result, &inspection->err) < 0;
+    inspection->caller.done(inspection->caller.context, result, failed ? &inspection->err : NULL);
+    json_object_put(inspection->summary);
+    json_object_put(inspection->row);
+    fileset_free(inspection->files);
+    free(inspection->path);
+    free(inspection->id);
+    free(inspection->tag_key);
+    free(inspection->tag);
+    json_object_put(inspection->settings);
 }
 
 /* Consumes `files`. The caller fills in the rest, which the worker does not read. */
-static struct visit *start_visit(struct store *store, struct fileset *files, const struct store_caller *caller)
+static struct inspection *start_inspection(struct store *store, struct fileset *files,
+                                           const struct store_caller *caller)
 {
-    const char *path = fileset_place(files);
-    struct visit *visit = xcalloc(1, sizeof *visit);
-    *visit = (struct visit){ .store = store, .caller = *caller, .files = files };
-    visit->path = path ? xstrdup(path) : NULL;
-    visit->id = path ? store_folder_id(path) : NULL;
-    uv_queue_work(store->loop, &visit->work, survey, end_visit);
-    return visit;
+    const char *path = fileset_source(files);
+    struct inspection *inspection = xcalloc(1, sizeof *inspection);
+    *inspection = (struct inspection){ .store = store, .caller = *caller, .files = files };
+    inspection->path = path ? xstrdup(path) : NULL;
+    inspection->id = path ? store_folder_id(path) : NULL;
+    uv_queue_work(store->loop, &inspection->work, inspect_files, end_inspection);
+    return inspection;
 }
 
-static int describe_folder(struct visit *visit, struct json_object **ret, struct err *err)
+static int describe_folder(struct inspection *inspection, struct json_object **ret, struct err *err)
 {
     AUTO(json_object) *tagged = NULL;
-    if (registry_model(visit->store->registry, visit->id, &tagged, err) < 0)
+    if (registry_model(inspection->store->registry, inspection->id, &tagged, err) < 0)
         return -1;
-    json_set_text(visit->summary, "id", visit->id);
-    if (!visit->brief && registry_add_names(visit->store->registry, visit->summary, err) < 0)
+    json_set_text(inspection->summary, "id", inspection->id);
+    if (!inspection->brief && registry_add_names(inspection->store->registry, inspection->summary, err) < 0)
         return -1;
-    struct json_object *row = *ret = TAKE(visit->summary);
-    json_set_text(row, "path", visit->path);
+    struct json_object *row = *ret = TAKE(inspection->summary);
+    json_set_text(row, "path", inspection->path);
     if (tagged)
         json_set_integer(row, "created", json_integer(tagged, "created", 0));
     return 0;
 }
 
-static int describe_stored(struct visit *visit, struct json_object **ret, __attribute__((unused)) struct err *err)
+static int describe_stored(struct inspection *inspection, struct json_object **ret,
+                           __attribute__((unused)) struct err *err)
 {
-    struct json_object *row = *ret = TAKE(visit->row);
-    if (!visit->summary)
+    struct json_object *row = *ret = TAKE(inspection->row);
+    if (!inspection->summary)
         return 0;
-    json_object_object_del(visit->summary, "size_bytes"); /* the row's counts every file */
+    json_object_object_del(inspection->summary, "size_bytes"); /* the row's counts every file */
     json_object_object_del(row, "needs_unpacking");
-    json_object_object_foreach (visit->summary, key, value)
+    json_object_object_foreach (inspection->summary, key, value)
         json_set(row, key, json_object_get(value));
     return 0;
 }
@@ -112,14 +115,14 @@ void store_show_files(struct json_object *row, struct json_object *files)
 int store_inspect(struct store *store, const char *model, bool brief, const struct store_caller *caller,
                   struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     AUTO(fileset) *files = NULL;
     if (store_find(store, model, &found, err) < 0 || store_files(store, &found, &files, err) < 0)
         return -1;
-    if (found_folder(&found)) {
-        struct visit *visit = start_visit(store, TAKE(files), caller);
-        visit->then = describe_folder;
-        visit->brief = brief;
+    if (name_match_path(&found)) {
+        struct inspection *inspection = start_inspection(store, TAKE(files), caller);
+        inspection->then = describe_folder;
+        inspection->brief = brief;
         return 0;
     }
 
@@ -130,13 +133,13 @@ int store_inspect(struct store *store, const char *model, bool brief, const stru
             return -1;
         store_show_files(found.model, listed);
     }
-    if (!annex_is_finished(fileset_annex(files))) {
+    if (!derived_dir_is_finished(fileset_derived_dir(files))) {
         caller->done(caller->context, TAKE(found.model), NULL);
         return 0;
     }
-    struct visit *visit = start_visit(store, TAKE(files), caller);
-    visit->then = describe_stored;
-    visit->row = TAKE(found.model);
+    struct inspection *inspection = start_inspection(store, TAKE(files), caller);
+    inspection->then = describe_stored;
+    inspection->row = TAKE(found.model);
     return 0;
 }
 
@@ -152,11 +155,12 @@ static int put_tag(struct store *store, const struct registration *tag, struct j
     return 0;
 }
 
-static int tag_folder(struct visit *visit, struct json_object **ret, struct err *err)
+static int tag_folder(struct inspection *inspection, struct json_object **ret, struct err *err)
 {
-    struct registration tag = { visit->tag_key, visit->tag, visit->id, visit->summary, visit->path };
-    tag.settings = visit->settings;
-    return put_tag(visit->store, &tag, ret, err);
+    struct registration tag = { inspection->tag_key, inspection->tag, inspection->id, inspection->summary,
+                                inspection->path };
+    tag.settings = inspection->settings;
+    return put_tag(inspection->store, &tag, ret, err);
 }
 
 static int parse_tag(const char *text, struct name *ret, struct err *err)
@@ -173,51 +177,51 @@ static int parse_tag(const char *text, struct name *ret, struct err *err)
 static const char *shown_tag(const char *typed, const struct name *name)
 {
     bool bare = name->kind == NAME_HUB && strncasecmp(typed, name->repo, strlen(name->repo)) == 0;
-    return bare ? strchr(name->usual, '/') + 1 : name->usual;
+    return bare ? strchr(name->canonical, '/') + 1 : name->canonical;
 }
 
-int store_reserve_name(struct store *store, const char *text, struct err *err)
+int store_add_remote_name(struct store *store, const char *text, struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     struct name name;
     if (store_find(store, text, &found, err) == 0)
         return found.by_name ? 0 : store_refuse_remote(&found, err);
     if (err->code == ERR_IO || parse_tag(text, &name, err) < 0)
         return -1;
-    AUTO_FREE char *id = store_folder_id(name.usual); /* no path is spelt so */
+    AUTO_FREE char *id = store_folder_id(name.canonical); /* no path is spelt so */
     AUTO(json_object) *summary = json_tokener_parse(SUMMARY_REMOTE);
-    return registry_put(store->registry, &(struct registration){ name.usual, shown_tag(text, &name), id, summary },
+    return registry_put(store->registry, &(struct registration){ name.canonical, shown_tag(text, &name), id, summary },
                         err);
 }
 
 int store_tag(struct store *store, const char *model, const char *tag, const struct store_caller *caller,
               struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     struct name name;
     AUTO(json_object) *settings = NULL;
     if (parse_tag(tag, &name, err) < 0 || store_find(store, model, &found, err) < 0 ||
         store_settings_of(store, &found, &settings, err) < 0)
         return -1;
-    if (found_is_weightless(&found) && !found.by_name && !found_folder(&found))
+    if (name_match_is_weightless(&found) && !found.by_name && !name_match_path(&found))
         return err_set(err, ERR_INVALID_REQUEST,
                        "%s has no weights, and an id never reaches a remote server; tag its name from `moe list`",
                        model);
     const char *shown = shown_tag(tag, &name);
 
-    if (found_folder(&found)) {
+    if (name_match_path(&found)) {
         struct fileset *files = NULL;
         if (store_files(store, &found, &files, err) < 0)
             return -1;
-        struct visit *visit = start_visit(store, files, caller);
-        visit->then = tag_folder;
-        visit->tag_key = xstrdup(name.usual);
-        visit->tag = xstrdup(shown);
-        visit->settings = TAKE(settings);
+        struct inspection *inspection = start_inspection(store, files, caller);
+        inspection->then = tag_folder;
+        inspection->tag_key = xstrdup(name.canonical);
+        inspection->tag = xstrdup(shown);
+        inspection->settings = TAKE(settings);
         return 0;
     }
     struct json_object *result = NULL;
-    struct registration named = { name.usual, shown, json_text(found.model, "id", ""), .settings = settings };
+    struct registration named = { name.canonical, shown, json_text(found.model, "id", ""), .settings = settings };
     if (put_tag(store, &named, &result, err) < 0)
         return -1;
     caller->done(caller->context, result, NULL);

@@ -14,29 +14,29 @@ struct store {
     int lock_fd;
     struct registry *registry;
     struct blobs *blobs;
-    int pulls, checks;           /* how many are running */
-    STAILQ_HEAD(, sweep) sweeps; /* the first is running */
+    int pulls, checks;              /* how many are running */
+    STAILQ_HEAD(, gc_run) gc_queue; /* the first is running */
 };
 
 /* What a name stands for. */
-struct found {
+struct name_match {
     struct name name;          /* a folder's is its real path */
-    char *spelling;            /* the usual one, as it was stored */
+    char *display_name;        /* the usual one, as it was stored */
     struct json_object *model; /* the registry's, without names; NULL for a folder that has no tag */
     bool by_name;              /* and not by id or path */
 };
 
-#define AUTO_FOUND __attribute__((cleanup(found_done)))
-void found_done(struct found *found);
+#define AUTO_NAME_MATCH __attribute__((cleanup(name_match_done)))
+void name_match_done(struct name_match *found);
 
 /* A stored model, or any path: that is not checked. `found` starts as zero. */
-MUST_USE int store_find(struct store *store, const char *text, struct found *found, struct err *err);
+MUST_USE int store_find(struct store *store, const char *text, struct name_match *found, struct err *err);
 
 /* The path if it is a local folder, and else NULL. */
-const char *found_folder(const struct found *found);
+const char *name_match_path(const struct name_match *found);
 
 /* Whether the model has no files: it is a remote name's, or the placeholder for a lost one (recovery.h). */
-static inline bool found_is_weightless(const struct found *found)
+static inline bool name_match_is_weightless(const struct name_match *found)
 {
     return json_flag(found->model, "weightless", false);
 }
@@ -46,20 +46,20 @@ MUST_USE int store_repair_advice(struct store *store, struct json_object *model,
                                  struct err *err);
 
 /* Refuses a path that is neither a folder nor a GGUF file. */
-MUST_USE int store_check_folder(const char *path, struct err *err);
+MUST_USE int store_check_local_path(const char *path, struct err *err);
 
 /* A local folder has an id too, made from its path. To be freed. */
 char *store_folder_id(const char *path);
 
 /* Of a stored model or a folder, with their annex. */
-MUST_USE int store_files(struct store *store, const struct found *found, struct fileset **ret, struct err *err);
+MUST_USE int store_files(struct store *store, const struct name_match *found, struct fileset **ret, struct err *err);
 
 /* Puts files, as registry_files() gives them, into a result of `inspect`. Consumes them. */
 void store_show_files(struct json_object *row, struct json_object *files);
 
 /* Its settings. Those of a remote server count only for a name, since an id or a path does not show as remote. */
-MUST_USE int store_settings_of(struct store *store, const struct found *found, struct json_object **ret,
+MUST_USE int store_settings_of(struct store *store, const struct name_match *found, struct json_object **ret,
                                struct err *err);
 
 /* Refuses to give an id or a path a remote server. */
-MUST_USE int store_refuse_remote(const struct found *found, struct err *err);
+MUST_USE int store_refuse_remote(const struct name_match *found, struct err *err);

@@ -143,8 +143,8 @@ static int parse_hub(const char *text, struct name *name, struct err *err)
     bool pinned = strcmp(name->revision, "main") != 0;
     name->kind = NAME_HUB;
     snprintf(name->repo, sizeof name->repo, "%.*s/%.*s", STR_ARGS(owner), STR_ARGS(model));
-    snprintf(name->usual, sizeof name->usual, "hf.co/%s%s%s%s%s", name->repo, name->label[0] ? ":" : "", name->label,
-             pinned ? "@" : "", pinned ? name->revision : "");
+    snprintf(name->canonical, sizeof name->canonical, "hf.co/%s%s%s%s%s", name->repo, name->label[0] ? ":" : "",
+             name->label, pinned ? "@" : "", pinned ? name->revision : "");
     return 0;
 }
 
@@ -155,9 +155,10 @@ static int parse_word(const char *text, struct name *name, struct err *err)
     if (!word.size || !take_label(&at, name) || *at)
         return refuse(text, err);
     name->kind = NAME_WORD;
-    snprintf(name->usual, sizeof name->usual, "%.*s%s%s", STR_ARGS(word), name->label[0] ? ":" : "", name->label);
+    snprintf(name->canonical, sizeof name->canonical, "%.*s%s%s", STR_ARGS(word), name->label[0] ? ":" : "",
+             name->label);
 
-    const char *digits = name->usual;
+    const char *digits = name->canonical;
     skip(&digits, "sha256:");
     size_t count = strspn(digits, "0123456789abcdefABCDEF");
     if (!digits[count] && count >= SHORTEST_ID && count <= 64)
@@ -170,14 +171,14 @@ static int parse_word(const char *text, struct name *name, struct err *err)
 /* Drops empty and "." segments. Only the disk knows what ".." means. */
 static void parse_path(const char *at, struct name *name)
 {
-    char *end = name->usual;
+    char *end = name->canonical;
     while (*at) {
         size_t size = 1 + strcspn(at + 1, "/");
         if (size > 2 || (size == 2 && at[1] != '.'))
             end = mempcpy(end, at, size);
         at += size;
     }
-    name->usual[0] = '/';
+    name->canonical[0] = '/';
     name->kind = NAME_PATH;
 }
 
@@ -185,7 +186,7 @@ int name_parse(const char *text, struct name *ret, struct err *err)
 {
     const char *at = text;
     *ret = (struct name){ 0 };
-    if (strlen(text) >= sizeof ret->usual)
+    if (strlen(text) >= sizeof ret->canonical)
         return refuse(text, err);
     if (skip(&at, "oci://") || skip(&at, "ollama://"))
         return err_set(err, ERR_UNSUPPORTED, "%.*s names are reserved; models come from hf.co or from a folder",
@@ -202,7 +203,7 @@ void name_adopt_case(struct name *name, const char *repo)
         return;
     size_t size = strlen(repo);
     memcpy(name->repo, repo, size);
-    memcpy(strchr(name->usual, '/') + 1, repo, size);
+    memcpy(strchr(name->canonical, '/') + 1, repo, size);
 }
 
 bool name_adopt_label(struct name *name, struct str label)
@@ -210,6 +211,6 @@ bool name_adopt_label(struct name *name, struct str label)
     if (!label.size || strlen(name->label) != label.size || strncasecmp(name->label, label.at, label.size) != 0)
         return false;
     memcpy(name->label, label.at, label.size);
-    memcpy(strchr(name->usual, ':') + 1, label.at, label.size);
+    memcpy(strchr(name->canonical, ':') + 1, label.at, label.size);
     return true;
 }

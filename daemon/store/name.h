@@ -16,7 +16,7 @@ enum { NAME_MAX_WORD = 96, NAME_MAX_LABEL = 255, NAME_MAX_REVISION = 128 };
 
 struct name {
     enum name_kind kind;
-    char usual[PATH_MAX]; /* all spellings of a name have the same, but for letter case */
+    char canonical[PATH_MAX]; /* all spellings of a name have the same, but for letter case */
     char repo[2 * NAME_MAX_WORD + 2];
     char label[NAME_MAX_LABEL + 1];       /* what follows the colon, if anything but "latest" does */
     char revision[NAME_MAX_REVISION + 1]; /* "main" unless one is given */

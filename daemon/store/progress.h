@@ -8,9 +8,9 @@
 #include <uv.h>
 
 /* No wait on a pull's thread is longer, so this is how soon it stops. It is also the gap between deltas. */
-enum { WATCH_TICK_MS = 100 };
+enum { PROGRESS_TICK_MS = 100 };
 
-struct watch {
+struct progress {
     atomic_bool cancelled;
     uv_async_t wake;
     uv_mutex_t lock;
@@ -22,17 +22,17 @@ struct watch {
 };
 
 /* For the loop: the deltas since the last call, as an array, or NULL. */
-struct json_object *watch_take(struct watch *watch);
+struct json_object *progress_take_deltas(struct progress *progress);
 
 /* Whether it is time to send more progress. */
-bool watch_is_due(const struct watch *watch);
+bool progress_is_due(const struct progress *progress);
 
-/* Sends a file's first figures at once, and later ones when due. `file` must outlive the pull. Only watch_finished()
+/* Sends a file's first figures at once, and later ones when due. `file` must outlive the pull. Only progress_finished()
  * says that all is done, since bytes that have arrived may yet be refused. */
-void watch_progress(struct watch *watch, const char *file, uint64_t done, uint64_t total);
-void watch_finished(struct watch *watch, const char *file, uint64_t total);
-void watch_notice(struct watch *watch, const char *fmt, ...) PRINTF(2, 3);
+void progress_update(struct progress *progress, const char *file, uint64_t done, uint64_t total);
+void progress_finished(struct progress *progress, const char *file, uint64_t total);
+void progress_notice(struct progress *progress, const char *fmt, ...) PRINTF(2, 3);
 
 /* Both fail as `cancelled` once that is wished. */
-MUST_USE int watch_check(struct watch *watch, struct err *err);
-MUST_USE int watch_sleep(struct watch *watch, int64_t ms, struct err *err);
+MUST_USE int progress_check_cancel(struct progress *progress, struct err *err);
+MUST_USE int progress_sleep(struct progress *progress, int64_t ms, struct err *err);

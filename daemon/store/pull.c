@@ -13,7 +13,7 @@ enum { MAX_PULLS = 8 };
 struct pull {
     struct store *store;
     struct store_caller caller;
-    struct watch watch;
+    struct progress progress;
     uv_thread_t thread;
     atomic_bool ended; /* until then, `fetch`, `status`, `err` and `result` are the thread's */
     struct fetch fetch;
@@ -22,12 +22,12 @@ struct pull {
     int status;
     struct err err;
     struct json_object *result;
-    struct sweep sweep;
+    struct gc_run gc;
 };
 
 static void pull_free(struct pull *pull)
 {
-    uv_mutex_destroy(&pull->watch.lock);
+    uv_mutex_destroy(&pull->progress.lock);
     json_object_put(pull->fetch.variables);
     json_object_put(pull->fetch.stored_files);
     json_object_put(pull->fetch.files);
@@ -47,7 +47,7 @@ static void send_notice(const struct pull *pull, const char *text)
 }
 
 /* The model that the name has left goes too, unless it has other names or is in the middle of an answer. */
-static int retire(struct pull *pull, const char *id, struct err *err)
+static int drop_replaced_model(struct pull *pull, const char *id, struct err *err)
 {
     const struct store_caller *caller = &pull->caller;
     AUTO(json_object) *model = NULL;
@@ -67,17 +67,18 @@ static int retire(struct pull *pull, const char *id, struct err *err)
     return 0;
 }
 
-static int enter(struct pull *pull, struct err *err)
+static int register_model(struct pull *pull, struct err *err)
 {
     const struct fetch *fetch = &pull->fetch;
-    const char *name = fetch->name.usual;
+    const char *name = fetch->name.canonical;
     json_set_text(fetch->summary, "repository", fetch->name.repo);
     struct registration registration = {
         name, name, fetch->id, fetch->summary, .revision = fetch->commit.hex, .files = fetch->files
     };
     AUTO(json_object) *before = NULL;
     AUTO(json_object) *settings = NULL;
-    if (watch_check(&pull->watch, err) < 0 || registry_name(pull->store->registry, name, &before, err) < 0 ||
+    if (progress_check_cancel(&pull->progress, err) < 0 ||
+        registry_name(pull->store->registry, name, &before, err) < 0 ||
         registry_settings(pull->store->registry, name, &settings, err) < 0 ||
         registry_put(pull->store->registry, &registration, err) < 0)
         return -1;
@@ -88,7 +89,7 @@ static int enter(struct pull *pull, struct err *err)
     }
     const char *old_id = json_text(before, "id", "");
     bool same = strcmp(old_id, fetch->id) == 0;
-    if (before && !same && retire(pull, old_id, err) < 0)
+    if (before && !same && drop_replaced_model(pull, old_id, err) < 0)
         log_warning("%s: the previous revision is left: %s", name, err->msg);
 
     log_info("pulled %s at %s", name, fetch->commit.hex);
@@ -102,7 +103,7 @@ static int enter(struct pull *pull, struct err *err)
 static struct json_object *describe(struct fetch *fetch)
 {
     struct json_object *row = TAKE(fetch->summary), *names = json_object_new_array();
-    json_object_array_add(names, json_object_new_string(fetch->name.usual));
+    json_object_array_add(names, json_object_new_string(fetch->name.canonical));
     json_set_text(row, "id", fetch->id);
     json_set(row, "names", names);
     json_set_text(row, "revision", fetch->commit.hex);
@@ -110,9 +111,9 @@ static struct json_object *describe(struct fetch *fetch)
     return row;
 }
 
-static void on_swept(struct sweep *sweep, __attribute__((unused)) uint64_t freed_bytes)
+static void on_collected(struct gc_run *gc, __attribute__((unused)) uint64_t freed_bytes)
 {
-    AUTO(pull) *pull = CONTAINER_OF(sweep, struct pull, sweep);
+    AUTO(pull) *pull = CONTAINER_OF(gc, struct pull, gc);
     pull->caller.done(pull->caller.context, pull->result, pull->status < 0 ? &pull->err : NULL);
 }
 
@@ -121,22 +122,22 @@ static void on_closed(uv_handle_t *wake)
     struct pull *pull = wake->data;
     pull->store->pulls--;
     if (pull->query) {
-        on_swept(&pull->sweep, 0);
+        on_collected(&pull->gc, 0);
         return;
     }
-    if (pull->status == 0 && pull->fetch.looks_only)
+    if (pull->status == 0 && pull->fetch.inspect_only)
         pull->result = describe(&pull->fetch);
     else if (pull->status == 0)
-        pull->status = enter(pull, &pull->err);
-    pull->sweep = (struct sweep){ .releases = &pull->fetch, .done = on_swept };
-    sweep_start(pull->store, &pull->sweep);
+        pull->status = register_model(pull, &pull->err);
+    pull->gc = (struct gc_run){ .releases = &pull->fetch, .done = on_collected };
+    gc_start(pull->store, &pull->gc);
 }
 
 static void on_wake(uv_async_t *wake)
 {
     struct pull *pull = wake->data;
     bool ended = atomic_load(&pull->ended); /* read first, so that no delta can be left behind */
-    AUTO(json_object) *deltas = watch_take(&pull->watch);
+    AUTO(json_object) *deltas = progress_take_deltas(&pull->progress);
     for (size_t i = 0; i < json_length(deltas); i++)
         pull->caller.delta(pull->caller.context, json_object_get(json_item(deltas, i)));
     if (ended) {
@@ -148,18 +149,18 @@ static void on_wake(uv_async_t *wake)
 static void run(void *context)
 {
     struct pull *pull = context;
-    pull->status = pull->query ? finder_run(pull->query, pull->limit, pull->fetch.variables, &pull->watch,
+    pull->status = pull->query ? search_run(pull->query, pull->limit, pull->fetch.variables, &pull->progress,
                                             &pull->result, &pull->err)
                                : fetch_run(&pull->fetch, &pull->err);
     mem_trim(); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
     atomic_store(&pull->ended, true);
-    uv_async_send(&pull->watch.wake);
+    uv_async_send(&pull->progress.wake);
 }
 
 /* Only a Hub name can be pulled. For any other that stands for nothing, the error is the one that all methods give. */
 static int read_name(struct store *store, const char *text, struct fetch *fetch, struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     if (name_parse(text, &fetch->name, err) < 0)
         return -1;
     int status = store_find(store, text, &found, err);
@@ -167,14 +168,15 @@ static int read_name(struct store *store, const char *text, struct fetch *fetch,
         digest_parse(json_str(json_get(found.model, "revision")), &fetch->stored_commit);
         return registry_files(store->registry, json_text(found.model, "id", ""), &fetch->stored_files, err);
     }
-    if (status < 0 || (found_folder(&found) && store_check_folder(found_folder(&found), err) < 0))
+    if (status < 0 || (name_match_path(&found) && store_check_local_path(name_match_path(&found), err) < 0))
         return -1;
     AUTO_FREE char *repair = NULL;
-    if (json_get(found.model, "revision") && store_repair_advice(store, found.model, found.spelling, &repair, err) < 0)
+    if (json_get(found.model, "revision") &&
+        store_repair_advice(store, found.model, found.display_name, &repair, err) < 0)
         return -1;
     return err_set(err, ERR_INVALID_REQUEST,
                    "%s is on this machine already; only a name such as hf.co/ORG/NAME is on the Hub%s%s",
-                   found.spelling, repair ? ". If it is damaged, " : "", repair ?: "");
+                   found.display_name, repair ? ". If it is damaged, " : "", repair ?: "");
 }
 
 int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
@@ -183,27 +185,27 @@ int store_pull(struct store *store, const struct pull_options *options, const st
     AUTO(pull) *pull = xcalloc(1, sizeof *pull);
     pull->store = store;
     pull->caller = *caller;
-    pull->fetch = (struct fetch){ .inspector = caller->inspector, .blobs = store->blobs, .watch = &pull->watch };
-    pull->fetch.looks_only = options->looks_only;
+    pull->fetch = (struct fetch){ .inspector = caller->inspector, .blobs = store->blobs, .progress = &pull->progress };
+    pull->fetch.inspect_only = options->inspect_only;
     pull->fetch.rate = options->rate;
     pull->query = options->query ? xstrdup(options->query) : NULL;
     pull->limit = options->limit;
-    uv_mutex_init(&pull->watch.lock);
+    uv_mutex_init(&pull->progress.lock);
     if ((!pull->query && read_name(store, options->model, &pull->fetch, err) < 0) ||
-        access_variables(options->has_env, options->env, &pull->fetch.variables, err) < 0)
+        hub_config_variables(options->has_env, options->env, &pull->fetch.variables, err) < 0)
         return -1;
     if (store->pulls == MAX_PULLS)
         return err_set(err, ERR_BUSY, "%d pulls are running, which is the limit; try again when one ends", MAX_PULLS);
-    int code = uv_async_init(store->loop, &pull->watch.wake, on_wake);
+    int code = uv_async_init(store->loop, &pull->progress.wake, on_wake);
     if (code < 0)
         return err_errno(err, -code, "cannot start a pull");
 
-    pull->watch.wake.data = pull;
+    pull->progress.wake.data = pull;
     store->pulls++;
     code = uv_thread_create(&pull->thread, run, pull);
     if (code < 0) {
         pull->status = err_errno(&pull->err, -code, "cannot start a pull");
-        uv_close((uv_handle_t *)&pull->watch.wake, on_closed);
+        uv_close((uv_handle_t *)&pull->progress.wake, on_closed);
     }
     *ret = TAKE(pull);
     return 0;
@@ -211,5 +213,5 @@ int store_pull(struct store *store, const struct pull_options *options, const st
 
 void pull_cancel(struct pull *pull)
 {
-    atomic_store(&pull->watch.cancelled, true);
+    atomic_store(&pull->progress.cancelled, true);
 }

@@ -4,18 +4,18 @@
 #include "store/remote_settings.h"
 
 /* Gives the key that the settings are kept under, to be freed: NULL for the id of a model that has no name. */
-static int settings_key(struct store *store, const struct found *found, char **ret, struct err *err)
+static int settings_key(struct store *store, const struct name_match *found, char **ret, struct err *err)
 {
     if (found->name.kind == NAME_PATH) /* paths differ by letter case, and keys do not */
-        *ret = store_folder_id(found->name.usual);
+        *ret = store_folder_id(found->name.canonical);
     else if (found->by_name)
-        *ret = xstrdup(found->name.usual);
+        *ret = xstrdup(found->name.canonical);
     else
         return registry_first_key(store->registry, json_text(found->model, "id", ""), ret, err);
     return 0;
 }
 
-int store_settings_of(struct store *store, const struct found *found, struct json_object **ret, struct err *err)
+int store_settings_of(struct store *store, const struct name_match *found, struct json_object **ret, struct err *err)
 {
     AUTO_FREE char *key = NULL;
     if (settings_key(store, found, &key, err) < 0 || registry_settings(store->registry, key, ret, err) < 0)
@@ -27,7 +27,7 @@ int store_settings_of(struct store *store, const struct found *found, struct jso
 
 int store_settings(struct store *store, const char *name, struct json_object **ret, struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     return store_find(store, name, &found, err) < 0 ? -1 : store_settings_of(store, &found, ret, err);
 }
 
@@ -36,17 +36,17 @@ int store_all_settings(struct store *store, struct json_object **ret, struct err
     return registry_all_settings(store->registry, ret, err);
 }
 
-int store_refuse_remote(const struct found *found, struct err *err)
+int store_refuse_remote(const struct name_match *found, struct err *err)
 {
     return err_set(err, ERR_INVALID_REQUEST,
                    "%s is %s, and only a name can be remote; give a new name, or one from `moe list`",
-                   found->name.usual, found->name.kind == NAME_PATH ? "a path" : "a model's id");
+                   found->name.canonical, found->name.kind == NAME_PATH ? "a path" : "a model's id");
 }
 
 int store_configure(struct store *store, const char *name, struct json_object *changes, bool reset,
                     struct json_object **ret, struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     AUTO_FREE char *key = NULL;
     AUTO(json_object) *settings = NULL;
     if (store_find(store, name, &found, err) < 0 || settings_key(store, &found, &key, err) < 0 ||

@@ -33,14 +33,14 @@ static int lock_home(struct store *store, struct err *err)
 static int open_registry(struct store *store, struct err *err)
 {
     if (registry_open(store->home, &store->registry, err) == 0) {
-        reserve_hold(store->home);
+        disk_reserve_hold(store->home);
         return 0;
     }
     /* While it opens, SQLite reports a full disk as any other fault. */
-    if (err->code == ERR_UNSUPPORTED || !reserve_spend(store->home) ||
+    if (err->code == ERR_UNSUPPORTED || !disk_reserve_release(store->home) ||
         registry_open(store->home, &store->registry, err) < 0)
         return -1;
-    reserve_hold_part(store->home);
+    disk_reserve_hold_part(store->home);
     return 0;
 }
 
@@ -49,7 +49,7 @@ int store_open(uv_loop_t *loop, const char *home, struct store **ret, struct err
     AUTO(store) *store = xcalloc(1, sizeof *store);
     store->loop = loop;
     store->lock_fd = -1;
-    STAILQ_INIT(&store->sweeps);
+    STAILQ_INIT(&store->gc_queue);
     if (file_make_folders(home, err) < 0)
         return -1;
     store->home = realpath(home, NULL);
@@ -90,7 +90,7 @@ static bool is_gguf(const char *path)
            memcmp(magic, "GGUF", sizeof magic) == 0;
 }
 
-int store_check_folder(const char *path, struct err *err)
+int store_check_local_path(const char *path, struct err *err)
 {
     struct stat status;
     if (stat(path, &status) < 0) {
@@ -106,7 +106,7 @@ int store_check_folder(const char *path, struct err *err)
 }
 
 /* A file keeps its name, which tells its other parts: a link in the Hugging Face cache leads to a bare hash. */
-static char *real_place(const char *path)
+static char *real_path(const char *path)
 {
     AUTO_FREE char *inside = xformat("%s/", path);
     char *real = realpath(inside, NULL);
@@ -119,9 +119,9 @@ static char *real_place(const char *path)
 }
 
 /* The parts of a split GGUF are one model, which goes by the first of them. */
-static char *usual_place(const char *path)
+static char *canonical_path(const char *path)
 {
-    AUTO_FREE char *real = real_place(path);
+    AUTO_FREE char *real = real_path(path);
     if (!real)
         return NULL;
     struct part_name part = part_name_parse(real);
@@ -130,17 +130,17 @@ static char *usual_place(const char *path)
     return stat(first, &status) == 0 && S_ISREG(status.st_mode) ? TAKE(first) : TAKE(real);
 }
 
-static int find_path(struct store *store, struct found *found, struct err *err)
+static int find_path(struct store *store, struct name_match *found, struct err *err)
 {
-    AUTO_FREE char *place = usual_place(found->name.usual);
+    AUTO_FREE char *place = canonical_path(found->name.canonical);
     if (place)
-        snprintf(found->name.usual, sizeof found->name.usual, "%s", place);
-    found->spelling = xstrdup(found->name.usual);
-    AUTO_FREE char *id = store_folder_id(found->name.usual);
+        snprintf(found->name.canonical, sizeof found->name.canonical, "%s", place);
+    found->display_name = xstrdup(found->name.canonical);
+    AUTO_FREE char *id = store_folder_id(found->name.canonical);
     return registry_model(store->registry, id, &found->model, err);
 }
 
-static int find_id(struct store *store, struct found *found, struct err *err)
+static int find_id(struct store *store, struct name_match *found, struct err *err)
 {
     AUTO(json_object) *models = NULL;
     if (found->name.id[0] && registry_models_by_prefix(store->registry, found->name.id, &models, err) < 0)
@@ -148,12 +148,12 @@ static int find_id(struct store *store, struct found *found, struct err *err)
     if (json_length(models) == 0)
         return err_set(err, ERR_NOT_FOUND,
                        "no model has the tag or id \"%s\"; see `moe list`, or give a Hub model as hf.co/ORG/NAME",
-                       found->name.usual);
+                       found->name.canonical);
     if (json_length(models) > 1)
         return err_set(err, ERR_INVALID_REQUEST, "several models have an id that starts with %s; give more of it",
-                       found->name.usual);
+                       found->name.canonical);
     found->model = json_object_get(json_item(models, 0));
-    found->spelling = xstrdup(json_text(found->model, "id", ""));
+    found->display_name = xstrdup(json_text(found->model, "id", ""));
     return 0;
 }
 
@@ -163,11 +163,11 @@ static int refuse_unstored(struct store *store, const struct name *name, struct 
     AUTO_FREE char *others = NULL;
     if (registry_variants(store->registry, key, &others, err) < 0)
         return -1;
-    return err_set(err, ERR_NOT_FOUND, "%s is not stored; run `moe pull %s`%s%s", name->usual, name->usual,
+    return err_set(err, ERR_NOT_FOUND, "%s is not stored; run `moe pull %s`%s%s", name->canonical, name->canonical,
                    *others ? ", or use " : "", others);
 }
 
-int store_find(struct store *store, const char *text, struct found *found, struct err *err)
+int store_find(struct store *store, const char *text, struct name_match *found, struct err *err)
 {
     const struct name *name = &found->name;
     if (name_parse(text, &found->name, err) < 0)
@@ -176,11 +176,11 @@ int store_find(struct store *store, const char *text, struct found *found, struc
         return find_path(store, found, err);
 
     AUTO(json_object) *row = NULL;
-    if (registry_name(store->registry, name->usual, &row, err) < 0)
+    if (registry_name(store->registry, name->canonical, &row, err) < 0)
         return -1;
     if (row) {
         found->by_name = true;
-        found->spelling = xstrdup(json_text(row, "name", ""));
+        found->display_name = xstrdup(json_text(row, "name", ""));
         return registry_model(store->registry, json_text(row, "id", ""), &found->model, err);
     }
     if (name->kind == NAME_WORD)
@@ -188,14 +188,14 @@ int store_find(struct store *store, const char *text, struct found *found, struc
     return refuse_unstored(store, name, err);
 }
 
-const char *found_folder(const struct found *found)
+const char *name_match_path(const struct name_match *found)
 {
-    return found->name.kind == NAME_PATH ? found->name.usual : json_text(found->model, "path", NULL);
+    return found->name.kind == NAME_PATH ? found->name.canonical : json_text(found->model, "path", NULL);
 }
 
-void found_done(struct found *found)
+void name_match_done(struct name_match *found)
 {
-    free(found->spelling);
+    free(found->display_name);
     json_object_put(found->model);
 }
 
@@ -212,16 +212,16 @@ static int stored_files(struct store *store, const char *id, struct fileset **re
     return 0;
 }
 
-int store_files(struct store *store, const struct found *found, struct fileset **ret, struct err *err)
+int store_files(struct store *store, const struct name_match *found, struct fileset **ret, struct err *err)
 {
-    const char *folder = found_folder(found);
+    const char *folder = name_match_path(found);
     AUTO_FREE char *id = folder ? store_folder_id(folder) : xstrdup(json_text(found->model, "id", ""));
-    if ((folder ? store_check_folder(folder, err) : stored_files(store, id, ret, err)) < 0)
+    if ((folder ? store_check_local_path(folder, err) : stored_files(store, id, ret, err)) < 0)
         return -1;
     if (folder)
         *ret = fileset_of_path(folder);
-    AUTO_FREE char *annex = unpacked_path(store->home, id);
-    fileset_set_annex(*ret, annex);
+    AUTO_FREE char *derived_dir = unpacked_path(store->home, id);
+    fileset_set_derived_dir(*ret, derived_dir);
     return 0;
 }
 
@@ -247,31 +247,31 @@ int store_repair_advice(struct store *store, struct json_object *model, const ch
     return 0;
 }
 
-int store_locate(struct store *store, const char *name, struct located *ret, struct err *err)
+int store_resolve(struct store *store, const char *name, struct resolved_model *ret, struct err *err)
 {
-    AUTO_FOUND struct found found = { 0 };
+    AUTO_NAME_MATCH struct name_match found = { 0 };
     AUTO(fileset) *files = NULL;
     char *repair = NULL;
     if (store_find(store, name, &found, err) < 0)
         return -1;
-    const char *folder = found_folder(&found);
+    const char *folder = name_match_path(&found);
     if (!folder && strcmp(json_text(found.model, "architecture", ""), "lost") == 0)
         return err_set(err, ERR_NOT_FOUND,
                        "%s lost its model when the registry was rebuilt; `moe pull` or `moe tag` that model again",
-                       found.spelling);
-    if (!folder && found_is_weightless(&found) && !found.by_name)
+                       found.display_name);
+    if (!folder && name_match_is_weightless(&found) && !found.by_name)
         return err_set(err, ERR_NOT_FOUND,
                        "%s has no weights, and an id never reaches a remote server; give its name from `moe list`",
                        name);
-    if (!folder && found_is_weightless(&found))
+    if (!folder && name_match_is_weightless(&found))
         return err_set(err, ERR_NOT_FOUND, "%s has no weights and no server; configure its remote, or remove it",
-                       found.spelling);
+                       found.display_name);
     if (store_files(store, &found, &files, err) < 0 ||
-        (!folder && store_repair_advice(store, found.model, found.spelling, &repair, err) < 0))
+        (!folder && store_repair_advice(store, found.model, found.display_name, &repair, err) < 0))
         return -1;
-    *ret = (struct located){
+    *ret = (struct resolved_model){
         .key = xstrdup(folder ? folder : json_text(found.model, "id", "")),
-        .name = TAKE(found.spelling),
+        .name = TAKE(found.display_name),
         .blobs = folder ? NULL : store->blobs,
         .files = TAKE(files),
         .repair = repair,

@@ -14,7 +14,7 @@ MUST_USE int store_open(uv_loop_t *loop, const char *home, struct store **ret, s
 /* Call it once the loop has ended. Accepts NULL. */
 void store_close(struct store *store);
 
-struct located {
+struct resolved_model {
     char *key;                 /* the same for every name of one model: its id, or a local folder's path */
     char *name;                /* the name that was asked for, in its usual spelling */
     const struct blobs *blobs; /* NULL if the files are the user's own */
@@ -23,18 +23,18 @@ struct located {
 };
 
 /* Resolves any spelling of a name to a stored or local model, with no network; any other is `not_found`. */
-MUST_USE int store_locate(struct store *store, const char *name, struct located *ret, struct err *err);
-struct located located_copy(const struct located *located);
-void located_done(struct located *located);
+MUST_USE int store_resolve(struct store *store, const char *name, struct resolved_model *ret, struct err *err);
+struct resolved_model resolved_copy(const struct resolved_model *resolved);
+void resolved_done(struct resolved_model *resolved);
 
-struct verifying {
+struct verify_progress {
     _Atomic uint64_t done, total; /* bytes to hash */
     atomic_bool cancelled;
 };
 
 /* Hashes those of a stored model's files that may have changed since they were last hashed, and fails if any is damaged
  * or missing. It blocks, and is for a worker. */
-MUST_USE int located_verify(const struct located *located, struct verifying *verifying, struct err *err);
+MUST_USE int resolved_verify(const struct resolved_model *resolved, struct verify_progress *verifying, struct err *err);
 
 /* Each gives all the settings of a name, as a map. `changes` may be NULL; a nil in it unsets, and `reset` first unsets
  * all. The caller has checked them. */
@@ -47,9 +47,9 @@ MUST_USE int store_all_settings(struct store *store, struct json_object **ret, s
 
 /* Makes a name that has no weights here, for another server to answer to, unless there is such a name already. An id
  * or a path is refused. */
-MUST_USE int store_reserve_name(struct store *store, const char *name, struct err *err);
+MUST_USE int store_add_remote_name(struct store *store, const char *name, struct err *err);
 
-typedef int survey_fn(const struct fileset *files, struct json_object **ret, struct err *err);
+typedef int inspect_fn(const struct fileset *files, struct json_object **ret, struct err *err);
 
 /* See gguf_header_measure(). */
 typedef int measure_fn(struct str start, uint64_t file_size, uint64_t *ret_size, struct err *err);
@@ -58,8 +58,8 @@ typedef int measure_fn(struct str start, uint64_t file_size, uint64_t *ret_size,
 struct inspector {
     int (*config)(const struct fileset *files, struct err *err);
     int (*metadata)(const struct fileset *files, struct err *err);
-    survey_fn *model;
-    survey_fn *zarr_layouts, *zarr_chunks; /* see checkpoint/zarr.h */
+    inspect_fn *model;
+    inspect_fn *zarr_layouts, *zarr_chunks; /* see checkpoint/zarr.h */
     measure_fn *gguf_header;
     uint64_t memory_budget;
 };
@@ -102,8 +102,8 @@ struct pull;
 
 struct pull_options {
     const char *model;
-    bool looks_only; /* it answers as store_inspect() would after the pull, and keeps nothing */
-    bool has_env;    /* `env` replaces the daemon's variables, even if it is NULL */
+    bool inspect_only; /* it answers as store_inspect() would after the pull, and keeps nothing */
+    bool has_env;      /* `env` replaces the daemon's variables, even if it is NULL */
     struct json_object *env;
     uint64_t rate; /* the most bytes a second, or 0 */
 

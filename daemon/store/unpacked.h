@@ -12,7 +12,7 @@ struct json_object *unpacked_ids(const char *home);
 
 /* Deletes those that were left unfinished, or have lost their model or folder. `ids` is {id: whether the registry has
  * that model}. Returns the bytes that this frees. */
-uint64_t unpacked_sweep(const char *home, struct json_object *ids);
+uint64_t unpacked_collect(const char *home, struct json_object *ids);
 
 /* [{model, size_bytes}]. `models` is {id: what to call it}. */
 struct json_object *unpacked_list(const char *home, struct json_object *models);

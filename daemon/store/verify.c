@@ -7,54 +7,54 @@
 #include <errno.h>
 #include <fcntl.h>
 
-enum { MAX_VERDICT_BYTES = 256, MAX_TRIES = 3 };
+enum { MAX_RESULT_BYTES = 256, MAX_TRIES = 3 };
 
 /* The change time shows even a write whose modification time was put back. The inode is left out, since some file
  * systems number them anew at each mount. */
-static char *verdict_text(enum blob_state state, const struct stat *status)
+static char *result_text(enum blob_state state, const struct stat *status)
 {
     return xformat("%s %lld %lld.%09ld %lld.%09ld\n", state == BLOB_INTACT ? "intact" : "damaged",
                    (long long)status->st_size, (long long)status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
                    (long long)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
 }
 
-enum blob_state verify_recall(const struct blobs *blobs, const char *digest, uint64_t *ret_size)
+enum blob_state verify_saved_state(const struct blobs *blobs, const char *digest, uint64_t *ret_size)
 {
     AUTO_FREE char *blob = blobs_path(blobs, digest, BLOB_WHOLE);
-    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_VERDICT);
-    AUTO_BUF struct buf verdict = { 0 };
+    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_HASH_RESULT);
+    AUTO_BUF struct buf saved = { 0 };
     struct stat status;
     struct err ignored;
     if (stat(blob, &status) < 0)
         return errno == ENOENT ? BLOB_MISSING : BLOB_UNVERIFIED;
     if (ret_size)
         *ret_size = (uint64_t)status.st_size;
-    if (file_read(path, MAX_VERDICT_BYTES, &verdict, &ignored) < 0)
+    if (file_read(path, MAX_RESULT_BYTES, &saved, &ignored) < 0)
         return BLOB_UNVERIFIED;
-    enum blob_state state = starts_with(verdict.at, "intact") ? BLOB_INTACT : BLOB_DAMAGED;
-    AUTO_FREE char *current = verdict_text(state, &status);
-    return strcmp(verdict.at, current) == 0 ? state : BLOB_UNVERIFIED;
+    enum blob_state state = starts_with(saved.at, "intact") ? BLOB_INTACT : BLOB_DAMAGED;
+    AUTO_FREE char *current = result_text(state, &status);
+    return strcmp(saved.at, current) == 0 ? state : BLOB_UNVERIFIED;
 }
 
 bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t size)
 {
-    return blobs_has(blobs, digest, size) && verify_recall(blobs, digest, NULL) != BLOB_DAMAGED;
+    return blobs_has(blobs, digest, size) && verify_saved_state(blobs, digest, NULL) != BLOB_DAMAGED;
 }
 
 /* A verdict that is lost or cut short, as on a full disk, only means that the blob is hashed again. */
-static void note(const struct blobs *blobs, const char *digest, enum blob_state state, const struct stat *status)
+static void save_result(const struct blobs *blobs, const char *digest, enum blob_state state, const struct stat *status)
 {
-    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_VERDICT);
-    AUTO_FREE char *text = verdict_text(state, status);
+    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_HASH_RESULT);
+    AUTO_FREE char *text = result_text(state, status);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     struct err ignored;
     if (fd >= 0 && file_write_at(fd, str_of(text), 0, &ignored) < 0)
         unlink(path);
 }
 
-void verify_note_intact(const struct blobs *blobs, const char *digest, const struct stat *status)
+void verify_save_intact(const struct blobs *blobs, const char *digest, const struct stat *status)
 {
-    note(blobs, digest, BLOB_INTACT, status);
+    save_result(blobs, digest, BLOB_INTACT, status);
 }
 
 static int hash(int fd, uint64_t size, const char *digest, struct verify_observer observer, struct err *err)
@@ -87,11 +87,11 @@ static int try_blob(const struct blobs *blobs, const char *digest, struct verify
         return -1;
     if (stat(path, &after) < 0 || file_stamp(&before) != file_stamp(&after))
         return BLOB_UNVERIFIED;
-    AUTO_FREE char *saved = blobs_path(blobs, digest, BLOB_VERDICT);
+    AUTO_FREE char *saved = blobs_path(blobs, digest, BLOB_HASH_RESULT);
     if (state == BLOB_UNREADABLE)
         unlink(saved); /* so that the next use, or a pull, reads the blob again */
     else
-        note(blobs, digest, state, &before);
+        save_result(blobs, digest, state, &before);
     return state;
 }
 

@@ -17,13 +17,13 @@ enum blob_state {
 };
 
 /* What is known without hashing. `ret_size` may be NULL. */
-enum blob_state verify_recall(const struct blobs *blobs, const char *digest, uint64_t *ret_size);
+enum blob_state verify_saved_state(const struct blobs *blobs, const char *digest, uint64_t *ret_size);
 
 /* Whether the blob is there, with this size, and is not known to be damaged. */
 bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t size);
 
 /* Notes that the file with this status, which has just become the blob, matches the digest. */
-void verify_note_intact(const struct blobs *blobs, const char *digest, const struct stat *status);
+void verify_save_intact(const struct blobs *blobs, const char *digest, const struct stat *status);
 
 /* Hears of each slice of `bytes` that has been hashed, and stops the hashing by failing. */
 struct verify_observer {

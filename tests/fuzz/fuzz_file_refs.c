@@ -17,13 +17,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = xstrndup(size ? (const char *)data : "", size);
     size_t from = 0;
-    for (struct mention mention; mention_next(text, from, exists, &mention); from = mention.end) {
-        assert(from <= mention.begin && mention.begin < mention.end && mention.end <= strlen(text));
-        assert(mention.medium < MEDIUM_COUNT && (mention.kind == MENTION_FILE) == (mention.path != NULL));
-        free(mention.path);
+    for (struct file_ref file_ref; file_ref_next(text, from, exists, &file_ref); from = file_ref.end) {
+        assert(from <= file_ref.begin && file_ref.begin < file_ref.end && file_ref.end <= strlen(text));
+        assert(file_ref.medium < MEDIUM_COUNT && (file_ref.kind == FILE_REF_FILE) == (file_ref.path != NULL));
+        free(file_ref.path);
     }
-    free(mention_find(text, exists));
-    mention_medium(text);
+    free(file_ref_find(text, exists));
+    file_ref_medium(text);
     mime_of((const char *)data, size);
     return 0;
 }

@@ -9,13 +9,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void pick_gguf(const struct listing *listing)
 {
     AUTO_QUANTS struct quants quants = quants_list(listing);
-    const struct quant *usual = NULL, *again = NULL;
+    const struct quant *canonical = NULL, *again = NULL;
     struct err err;
-    if (quants.count == 0 || quants_pick(&quants, "", &usual, &err) < 0)
+    if (quants.count == 0 || quants_pick(&quants, "", &canonical, &err) < 0)
         return;
-    struct str shown = quants_label(&quants, usual);
+    struct str shown = quants_label(&quants, canonical);
     AUTO_FREE char *label = xstrndup(shown.at, shown.size);
-    if (quants_pick(&quants, label, &again, &err) == 0 && again != usual)
+    if (quants_pick(&quants, label, &again, &err) == 0 && again != canonical)
         abort();
 }
 
@@ -25,10 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct listing listing = { 0 };
     struct err err;
     if (json_parse((struct str){ (const char *)data, size }, &page, &err) == 0 &&
-        listing_add_page(&listing, page, &err) == 0 && listing_seal(&listing, &err) == 0) {
+        listing_add_page(&listing, page, &err) == 0 && listing_finish(&listing, &err) == 0) {
         pick_gguf(&listing);
-        bool chosen = choose_metadata(&listing, &err) == 0;
-        for (struct entry *entry = listing.entries; chosen && entry < listing.entries + listing.count; entry++)
+        bool chosen = select_metadata(&listing, &err) == 0;
+        for (struct repo_file *entry = listing.entries; chosen && entry < listing.entries + listing.count; entry++)
             if (!file_name_is_safe(entry->name) || strchr(entry->digest.hex, '/') ||
                 listing_find(&listing, entry->name) != entry)
                 abort();

@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct name name, again;
     struct err err;
     if (name_parse(text, &name, &err) == 0 &&
-        (name_parse(name.usual, &again, &err) < 0 || strcmp(name.usual, again.usual) != 0))
+        (name_parse(name.canonical, &again, &err) < 0 || strcmp(name.canonical, again.canonical) != 0))
         abort();
     return 0;
 }

@@ -58,11 +58,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     add_all(files, chunks, chunk);
 
-    char annex[] = "/tmp/moe-annex-XXXXXX";
+    char derived_dir[] = "/tmp/moe-annex-XXXXXX";
     AUTO(checkpoint) *checkpoint = NULL;
-    fileset_set_annex(files, mkdtemp(annex));
+    fileset_set_derived_dir(files, mkdtemp(derived_dir));
     int status = checkpoint_unpack(files, &(struct unpacking){ 1, size % 300 }, &checkpoint, &err);
-    annex_delete(annex);
+    derived_dir_delete(derived_dir);
     if (status < 0 && err.code == ERR_INTERRUPTED)
         abort();
     return 0;

@@ -151,11 +151,11 @@ static struct ask *next_ask(void)
 
 static struct ask *submit(struct ask *ask)
 {
-    struct located located = toy_locate(ask->model);
+    struct resolved_model resolved = toy_locate(ask->model);
     struct err err;
     ask->open = true;
     ask->asked_at = world.now;
-    assert_ok(sched_submit(rig.sched, &located, &ask->request, &err), err);
+    assert_ok(sched_submit(rig.sched, &resolved, &ask->request, &err), err);
     return ask;
 }
 

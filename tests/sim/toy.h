@@ -46,7 +46,7 @@ extern struct toy_system toy_system;
 /* Changes what other programs leave. The kernel gives notice only of a fall. */
 void toy_system_leave(uint64_t bytes);
 
-struct located toy_locate(int index);
+struct resolved_model toy_locate(int index);
 
 /* What it needs to run a sequence of that many tokens, at the most. */
 uint64_t toy_least_bytes(int index, int tokens);

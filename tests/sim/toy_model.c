@@ -8,7 +8,7 @@
 
 #define FIXTURE "tests/fixtures/models/llama"
 
-enum { MAX_LOCATED = 1024 };
+enum { MAX_RESOLVED = 1024 };
 
 struct toy toys[TOY_MODELS];
 
@@ -24,7 +24,7 @@ static struct {
 static struct {
     const struct fileset *files;
     int index;
-} located[MAX_LOCATED];
+} resolved[MAX_RESOLVED];
 static size_t located_count;
 
 static void open_shared(void)
@@ -37,12 +37,12 @@ static void open_shared(void)
     assert_ok(checkpoint_open(shared.files, &shared.checkpoint, &err), err);
 }
 
-struct located toy_locate(int index)
+struct resolved_model toy_locate(int index)
 {
     struct fileset *files = fileset_of_folder(FIXTURE);
-    located[located_count % MAX_LOCATED].files = files;
-    located[located_count++ % MAX_LOCATED].index = index;
-    return (struct located){ xformat("%d", index), xformat("%d", index), false, files };
+    resolved[located_count % MAX_RESOLVED].files = files;
+    resolved[located_count++ % MAX_RESOLVED].index = index;
+    return (struct resolved_model){ xformat("%d", index), xformat("%d", index), false, files };
 }
 
 static struct source floats(int rows, int cols, int tag)
@@ -122,11 +122,11 @@ int model_info_open(const struct fileset *files, enum model_info_depth depth, st
     if (world_faults())
         return err_set(err, ERR_BAD_CHECKPOINT, "a fault");
     size_t at = located_count - 1;
-    while (located[at % MAX_LOCATED].files != files)
+    while (resolved[at % MAX_RESOLVED].files != files)
         at--;
     *ret = xcalloc(1, sizeof **ret);
     **ret = (struct model_info){ .checkpoint = shared.checkpoint,
-                                 .model = describe(&toys[located[at % MAX_LOCATED].index]),
+                                 .model = describe(&toys[resolved[at % MAX_RESOLVED].index]),
                                  .tokenizer = shared.tokenizer,
                                  .generation = { NAN, NAN, NAN, NAN, NAN } };
     return 0;

@@ -17,10 +17,10 @@
     } while (0)
 
 /* Controls, the bytes that C1 and overlong forms are made of, and ordinary text. */
-static size_t random_text(uint64_t *seed, char *text, size_t most)
+static size_t random_text(uint64_t *seed, char *text, size_t max)
 {
     static const char bytes[] = "\0\a\b\t\n\r\033\177\x80\x85\x9b\x9d\xa0\xc0\xc2\xe0\xe2\xed\xf0\xff[]0;ma ";
-    size_t size = random_below(seed, most);
+    size_t size = random_below(seed, max);
     for (size_t i = 0; i < size; i++)
         text[i] = random_below(seed, 4) ? bytes[random_below(seed, sizeof bytes - 1)] : (char)random_next(seed);
     return size;
@@ -111,26 +111,26 @@ TEST(numbers_round_into_the_next_unit)
 
 TEST(the_rate_ignores_what_was_resumed_and_shows_a_stall)
 {
-    struct meter meter = { 1000e6, .in_bytes = true };
-    meter_update(&meter, 480e6, 100);
-    meter_update(&meter, 500e6, 102);
-    assert_gives(meter_line(&meter, "file", 62), "file [====    ]  50%   500 MB / 1.00 GB  10.0 MB/s    50s left");
+    struct progress_bar bar = { 1000e6, .in_bytes = true };
+    progress_bar_update(&bar, 480e6, 100);
+    progress_bar_update(&bar, 500e6, 102);
+    assert_gives(progress_bar_line(&bar, "file", 62), "file [====    ]  50%   500 MB / 1.00 GB  10.0 MB/s    50s left");
     for (int second = 103; second < 110; second++)
-        meter_update(&meter, 500e6, second);
-    assert_true(meter_rate(&meter) == 0);
-    meter_update(&meter, 0, 110); /* the download starts over */
-    meter_update(&meter, 5e6, 111);
-    assert_true(meter_rate(&meter) == 5e6);
+        progress_bar_update(&bar, 500e6, second);
+    assert_true(progress_bar_rate(&bar) == 0);
+    progress_bar_update(&bar, 0, 110); /* the download starts over */
+    progress_bar_update(&bar, 5e6, 111);
+    assert_true(progress_bar_rate(&bar) == 5e6);
 }
 
 TEST(a_bar_fits_any_width)
 {
     uint64_t seed = 2;
     for (int width = 0; width < 200; width++) {
-        struct meter meter = { (double)random_below(&seed, (size_t)1 << width % 50), .in_bytes = width % 3 };
-        meter_update(&meter, 0, 0);
-        meter_update(&meter, (double)random_below(&seed, (size_t)meter.total + 2), 1);
-        AUTO_FREE char *line = meter_line(&meter, "世界/model-00001-of-00003.safetensors", width);
+        struct progress_bar bar = { (double)random_below(&seed, (size_t)1 << width % 50), .in_bytes = width % 3 };
+        progress_bar_update(&bar, 0, 0);
+        progress_bar_update(&bar, (double)random_below(&seed, (size_t)bar.total + 2), 1);
+        AUTO_FREE char *line = progress_bar_line(&bar, "世界/model-00001-of-00003.safetensors", width);
         assert_in_range(display_width(line), 0, width);
         assert_true(width < 5 || strchr(line, '%'));
     }

@@ -59,9 +59,9 @@ static bool scores(void)
     request.done = on_done;
     for (size_t i = 0; i < TOKENS; i++)
         tokens_add(&request.result.prompt, json_object_get_int(json_item(json_get(rig.expected, "tokens"), i)));
-    struct located located = { xstrdup(rig.folder), xstrdup("model"), NULL, fileset_of_folder(rig.folder) };
+    struct resolved_model resolved = { xstrdup(rig.folder), xstrdup("model"), NULL, fileset_of_folder(rig.folder) };
     struct err err;
-    assert_ok(sched_submit(rig.sched, &located, &request, &err), err);
+    assert_ok(sched_submit(rig.sched, &resolved, &request, &err), err);
     for (rig.answered = false; !rig.answered;)
         uv_run(&rig.loop, UV_RUN_ONCE);
     for (size_t i = 0; i + 1 < TOKENS && !rig.fault.code; i++) {

@@ -17,9 +17,9 @@ static void assert_marked(const char *file, const char *text, const char *wanted
     AUTO_BUF struct buf marked = { 0 };
     size_t copied = 0;
     the_file = file;
-    for (struct mention mention; mention_next(text, copied, exists, &mention); copied = mention.end) {
-        buf_format(&marked, "%.*s%s", (int)(mention.begin - copied), text + copied, marks[mention.kind]);
-        free(mention.path);
+    for (struct file_ref file_ref; file_ref_next(text, copied, exists, &file_ref); copied = file_ref.end) {
+        buf_format(&marked, "%.*s%s", (int)(file_ref.begin - copied), text + copied, marks[file_ref.kind]);
+        free(file_ref.path);
     }
     buf_format(&marked, "%s", text + copied);
     assert_string_equal(marked.at, wanted ?: text);

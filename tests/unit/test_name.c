@@ -39,7 +39,7 @@ TEST(spellings_have_one_usual_form)
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         struct name name = parsed(cases[i][0]);
-        assert_string_equal(name.usual, cases[i][1]);
+        assert_string_equal(name.canonical, cases[i][1]);
     }
 }
 
@@ -130,14 +130,14 @@ TEST(the_usual_form_is_a_fixed_point)
         if (name_parse(text.at, &name, &err) < 0)
             continue;
         accepted += name.kind == NAME_HUB;
-        struct name again = parsed(name.usual);
-        assert_string_equal(again.usual, name.usual);
+        struct name again = parsed(name.canonical);
+        assert_string_equal(again.canonical, name.canonical);
         assert_string_equal(again.revision, name.revision);
 
         for (char *at = text.at; *at; at++)
             *at = (char)toupper(*at);
         again = parsed(text.at);
-        assert_int_equal(strcasecmp(again.usual, name.usual), 0);
+        assert_int_equal(strcasecmp(again.canonical, name.canonical), 0);
     }
     assert_true(accepted > 1000);
 }

@@ -169,7 +169,7 @@ static uint64_t steps_to_manage(int count)
     for (int i = 0; i < count; i++) {
         AUTO_FREE char *model = xformat("model%d", i), *tag = xformat("tag%d", i), *absent = xformat("no/such%d", i);
         AUTO(json_object) *settings = NULL;
-        assert_ok(store_reserve_name(store, model, &err), err);
+        assert_ok(store_add_remote_name(store, model, &err), err);
         assert_ok(store_tag(store, "model0", tag, &caller, &err), err);
         assert_ok(store_settings(store, tag, &settings, &err), err);
         assert_true(store_settings(store, absent, &settings, &err) < 0);

@@ -102,14 +102,14 @@ TEST(unpacking_keeps_every_bit_whatever_the_window)
 {
     static const size_t WINDOWS[] = { 1, 20, 700, 4100, 9000, UNPACK_WINDOW };
     for (size_t i = 0; i < COUNT(WINDOWS); i++) {
-        char annex[] = "/tmp/moe-annex-XXXXXX";
+        char derived_dir[] = "/tmp/moe-annex-XXXXXX";
         AUTO(fileset) *files = fileset_of_folder(ARRAYS);
         AUTO(checkpoint) *unpacked = NULL;
         struct unpacking unpacking = { 1 + (int)i, WINDOWS[i] };
         struct err err;
-        fileset_set_annex(files, mkdtemp(annex));
+        fileset_set_derived_dir(files, mkdtemp(derived_dir));
         int status = checkpoint_unpack(files, &unpacking, &unpacked, &err);
-        annex_delete(annex);
+        derived_dir_delete(derived_dir);
         assert_ok(status, err);
         assert_true(unpacking.total > 0 && unpacking.done == unpacking.total);
         check_unpacked(unpacked);

@@ -26,7 +26,7 @@ static struct json_object *list_models(const struct fileset *files)
     AUTO(json_object) *names = fileset_names(files);
     for (size_t i = 0; i < json_length(names); i++) {
         const char *name = json_str(json_item(names, i)).at;
-        if (part_name_is_gguf(name) && !part_name_is_accessory(name))
+        if (part_name_is_gguf(name) && !part_name_is_auxiliary(name))
             add_model(models, name);
     }
     return models;

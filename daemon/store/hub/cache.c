@@ -33,7 +33,7 @@ static char *find_folder(const char *cache, const char *repo)
     return found;
 }
 
-void hubcache_locate(const char *cache, const struct name *name, struct listing *listing)
+void hub_cache_locate(const char *cache, const struct name *name, struct listing *listing)
 {
     AUTO_FREE char *folder = find_folder(cache, name->repo);
     for (size_t i = 0; folder && i < listing->count; i++) {
@@ -55,7 +55,8 @@ static bool read_commit(const char *folder, const char *revision, struct digest 
 /* A snapshot's files are links to blobs/DIGEST, where the file system has links. */
 static int add_file(struct listing *listing, const FTSENT *file, size_t root_size, struct err *err)
 {
-    struct entry *entry = listing_add(listing, str_of(file->fts_path + root_size + 1), file->fts_statp->st_size, err);
+    struct repo_file *entry =
+        listing_add(listing, str_of(file->fts_path + root_size + 1), file->fts_statp->st_size, err);
     if (!entry)
         return -1;
     entry->cached = keep(listing, file->fts_path);
@@ -78,7 +79,7 @@ static int add_snapshot(struct listing *listing, char *snapshot, struct err *err
     return status;
 }
 
-int hubcache_list(const char *cache, struct name *name, struct listing *listing, struct err *err)
+int hub_cache_list(const char *cache, struct name *name, struct listing *listing, struct err *err)
 {
     AUTO_FREE char *folder = find_folder(cache, name->repo);
     if (folder && read_commit(folder, name->revision, &listing->commit)) {
@@ -92,42 +93,42 @@ int hubcache_list(const char *cache, struct name *name, struct listing *listing,
     int owner_size = (int)strcspn(name->repo, "/");
     AUTO_FREE char *repo = xformat("%.*s/%s", owner_size, owner, owner + owner_size + strlen("--"));
     name_adopt_case(name, repo);
-    return listing_seal(listing, err);
+    return listing_finish(listing, err);
 }
 
-static int hash(const struct entry *entry, int fd, size_t digits, struct watch *watch, struct digest *ret,
+static int hash(const struct repo_file *entry, int fd, size_t digits, struct progress *progress, struct digest *ret,
                 struct err *err)
 {
     AUTO(hasher) *hasher = hasher_new(digits, entry->size);
     while (hasher->done < entry->size) {
-        watch_progress(watch, entry->name, hasher->done, entry->size);
-        if (watch_check(watch, err) < 0 || hasher_step(hasher, fd, entry->size, err) < 0)
+        progress_update(progress, entry->name, hasher->done, entry->size);
+        if (progress_check_cancel(progress, err) < 0 || hasher_step(hasher, fd, entry->size, err) < 0)
             return -1;
     }
     *ret = hasher_end(hasher);
     return 0;
 }
 
-int hubcache_identify(struct entry *entry, struct watch *watch, struct err *err)
+int hub_cache_identify(struct repo_file *entry, struct progress *progress, struct err *err)
 {
     /* The kind that the Hub most likely uses, so that a later pull from there finds the same blob. */
-    size_t digits = entry->role == ENTRY_WEIGHTS ? DIGEST_SHA256 : DIGEST_GIT;
+    size_t digits = entry->role == ROLE_WEIGHTS ? DIGEST_SHA256 : DIGEST_GIT;
     uint64_t size;
     AUTO_CLOSE int fd = file_open(entry->cached, &size, err);
-    return fd < 0 ? -1 : hash(entry, fd, digits, watch, &entry->digest, err);
+    return fd < 0 ? -1 : hash(entry, fd, digits, progress, &entry->digest, err);
 }
 
-bool hubcache_has(const struct entry *entry)
+bool hub_cache_has(const struct repo_file *entry)
 {
     struct stat file;
     return entry->cached && stat(entry->cached, &file) == 0 && (uint64_t)file.st_size == entry->size;
 }
 
-bool hubcache_can_link(const struct entry *entry, const struct blobs *blobs)
+bool hub_cache_can_link(const struct repo_file *entry, const struct blobs *blobs)
 {
     /* People edit the small files in their cache, and a link would carry that into the store. */
     struct stat file, store;
-    return entry->cached && entry->role == ENTRY_WEIGHTS && stat(entry->cached, &file) == 0 &&
+    return entry->cached && entry->role == ROLE_WEIGHTS && stat(entry->cached, &file) == 0 &&
            (uint64_t)file.st_size == entry->size && stat(blobs_folder(blobs), &store) == 0 &&
            file.st_dev == store.st_dev;
 }
@@ -138,24 +139,24 @@ static int copy(int fd, struct partial *partial, struct err *err)
     for (struct span gap = partial_gap(partial, 0); gap.first < gap.end; gap = partial_gap(partial, gap.first)) {
         size_t size = MIN(gap.end - gap.first, COPY_BYTES);
         if (file_read_at(fd, bytes, size, gap.first, err) < 0 ||
-            partial_write(partial, gap.first, (struct str){ bytes, size }, err) < 0 || partial_tend(partial, err) < 0)
+            partial_write(partial, gap.first, (struct str){ bytes, size }, err) < 0 || partial_poll(partial, err) < 0)
             return -1;
     }
     return partial_finish(partial, err);
 }
 
-int hubcache_adopt(const struct entry *entry, const struct blobs *blobs, struct partial *partial, struct watch *watch,
-                   struct err *err)
+int hub_cache_import(const struct repo_file *entry, const struct blobs *blobs, struct partial *partial,
+                     struct progress *progress, struct err *err)
 {
     uint64_t size = 0;
     AUTO_CLOSE int fd = entry->cached ? file_open(entry->cached, &size, err) : -1;
     if (fd < 0 || size != entry->size)
         return 0;
     struct stat status;
-    if (hubcache_can_link(entry, blobs) && fstat(fd, &status) == 0) {
+    if (hub_cache_can_link(entry, blobs) && fstat(fd, &status) == 0) {
         struct digest found;
         file_await_new_timestamp(&status);
-        if (hash(entry, fd, strlen(entry->digest.hex), watch, &found, err) < 0)
+        if (hash(entry, fd, strlen(entry->digest.hex), progress, &found, err) < 0)
             return -1;
         if (strcmp(found.hex, entry->digest.hex) != 0)
             return 0;

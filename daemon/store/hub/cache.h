@@ -6,20 +6,20 @@
 #include "store/name.h"
 
 /* Says in each entry of the Hub's listing where the cache would have that file. */
-void hubcache_locate(const char *cache, const struct name *name, struct listing *listing);
+void hub_cache_locate(const char *cache, const struct name *name, struct listing *listing);
 
 /* Lists the cache's snapshot of that revision, or fails as not_found. The name takes on the cache's letter case. */
-MUST_USE int hubcache_list(const char *cache, struct name *name, struct listing *listing, struct err *err);
+MUST_USE int hub_cache_list(const char *cache, struct name *name, struct listing *listing, struct err *err);
 
 /* Finds the digest of a file that a snapshot holds as it is, with no link to tell. */
-MUST_USE int hubcache_identify(struct entry *entry, struct watch *watch, struct err *err);
+MUST_USE int hub_cache_identify(struct repo_file *entry, struct progress *progress, struct err *err);
 
 /* Whether it has a file of the right size. */
-bool hubcache_has(const struct entry *entry);
+bool hub_cache_has(const struct repo_file *entry);
 
 /* Whether the file can be had without taking up space. */
-bool hubcache_can_link(const struct entry *entry, const struct blobs *blobs);
+bool hub_cache_can_link(const struct repo_file *entry, const struct blobs *blobs);
 
 /* Makes the blob from the cache's file. Returns 1, or 0 if that is absent or damaged. */
-MUST_USE int hubcache_adopt(const struct entry *entry, const struct blobs *blobs, struct partial *partial,
-                            struct watch *watch, struct err *err);
+MUST_USE int hub_cache_import(const struct repo_file *entry, const struct blobs *blobs, struct partial *partial,
+                              struct progress *progress, struct err *err);

@@ -31,7 +31,7 @@ static int check_env(struct json_object *env, struct err *err)
     return 0;
 }
 
-int access_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err)
+int hub_config_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err)
 {
     if (env && check_env(env, err) < 0)
         return -1;
@@ -71,7 +71,7 @@ static char *path_of(struct json_object *variables, const char *variable, const 
 }
 
 /* A blank text sets none. */
-static int set_token(struct access *access, struct str text, const char *source, struct err *err)
+static int set_token(struct hub_config *config, struct str text, const char *source, struct err *err)
 {
     text = str_without_bom(text);
     for (; text.size && isspace((unsigned char)text.at[0]); text.size--)
@@ -82,34 +82,34 @@ static int set_token(struct access *access, struct str text, const char *source,
         if (text.at[i] <= ' ' || text.at[i] > '~')
             return err_set(err, ERR_UNAUTHORIZED, "the token in %s has characters that no token has", source);
     if (text.size) {
-        access->token = xstrndup(text.at, text.size);
-        access->token_source = xstrdup(source);
+        config->token = xstrndup(text.at, text.size);
+        config->token_source = xstrdup(source);
     }
     return 0;
 }
 
-static int read_token(struct json_object *variables, const char *hf_home, struct access *access, struct err *err)
+static int read_token(struct json_object *variables, const char *hf_home, struct hub_config *config, struct err *err)
 {
     static const char *const names[] = { "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN" };
-    for (size_t i = 0; i < COUNT(names) && !access->token; i++)
-        if (set_token(access, json_str(json_get(variables, names[i])), names[i], err) < 0)
+    for (size_t i = 0; i < COUNT(names) && !config->token; i++)
+        if (set_token(config, json_str(json_get(variables, names[i])), names[i], err) < 0)
             return -1;
     AUTO_FREE char *path = path_of(variables, "HF_TOKEN_PATH", hf_home, "token");
     AUTO_BUF struct buf text = { 0 };
     struct stat status;
-    if (access->token || !path || stat(path, &status) < 0) /* the system's service cannot look into a user's home */
+    if (config->token || !path || stat(path, &status) < 0) /* the system's service cannot look into a user's home */
         return 0;
     if (file_read(path, MAX_VALUE, &text, err) == 0)
-        return set_token(access, buf_str(&text), path, err);
+        return set_token(config, buf_str(&text), path, err);
     return err_set(err, ERR_UNAUTHORIZED, "the token file %s: %s", path, err->msg);
 }
 
-int access_read(struct json_object *variables, struct access *ret, struct err *err)
+int hub_config_read(struct json_object *variables, struct hub_config *ret, struct err *err)
 {
     AUTO_FREE char *caches = path_of(variables, "XDG_CACHE_HOME", json_text(variables, "HOME", NULL), ".cache");
     AUTO_FREE char *hf_home = path_of(variables, "HF_HOME", caches, "huggingface");
     const char *cache = json_get(variables, "HF_HUB_CACHE") ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE";
-    *ret = (struct access){
+    *ret = (struct hub_config){
         .endpoint = xstrdup(json_text(variables, "HF_ENDPOINT", "https://huggingface.co")),
         .cache = path_of(variables, cache, hf_home, "hub"),
         .http_proxy = FIRST_OF(variables, "http_proxy", "all_proxy", "ALL_PROXY"),
@@ -125,10 +125,10 @@ int access_read(struct json_object *variables, struct access *ret, struct err *e
     return read_token(variables, hf_home, ret, err);
 }
 
-void access_done(struct access *access)
+void hub_config_done(struct hub_config *config)
 {
-    char *owned[] = { access->endpoint,   access->token,       access->token_source, access->cache,
-                      access->http_proxy, access->https_proxy, access->no_proxy,     access->certificates };
+    char *owned[] = { config->endpoint,   config->token,       config->token_source, config->cache,
+                      config->http_proxy, config->https_proxy, config->no_proxy,     config->certificates };
     for (size_t i = 0; i < COUNT(owned); i++)
         free(owned[i]);
 }

@@ -4,7 +4,7 @@
 #include "base/json.h"
 
 /* Any but `endpoint` may be NULL. */
-struct access {
+struct hub_config {
     char *endpoint; /* with no final slash */
     char *token;    /* fit for a header */
     char *token_source;
@@ -15,8 +15,8 @@ struct access {
 };
 
 /* A copy of a request's `env`, checked, or if none was `given` of the daemon's own variables. For the loop thread. */
-MUST_USE int access_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err);
+MUST_USE int hub_config_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err);
 
-/* Reads the token's file, so it blocks. Call access_done() even if it fails. */
-MUST_USE int access_read(struct json_object *variables, struct access *ret, struct err *err);
-void access_done(struct access *access);
+/* Reads the token's file, so it blocks. Call hub_config_done() even if it fails. */
+MUST_USE int hub_config_read(struct json_object *variables, struct hub_config *ret, struct err *err);
+void hub_config_done(struct hub_config *config);

@@ -17,7 +17,7 @@ enum { SMALL_BYTES = 4 << 20, MANY_FILES = 8 };
 
 struct source {
     struct fetch *fetch;
-    struct access access;
+    struct hub_config config;
     struct hub hub;
     struct listing listing;
     bool cache_only, is_gguf;
@@ -33,29 +33,29 @@ static bool lists_stored_model(const struct source *source)
 }
 
 struct hashing {
-    struct watch *watch;
-    const struct entry *entry;
+    struct progress *progress;
+    const struct repo_file *entry;
     uint64_t done;
 };
 
 static int advance_hashing(void *context, uint64_t bytes, struct err *err)
 {
     struct hashing *hashing = context;
-    watch_progress(hashing->watch, hashing->entry->name, hashing->done, hashing->entry->size);
+    progress_update(hashing->progress, hashing->entry->name, hashing->done, hashing->entry->size);
     hashing->done += bytes;
-    return watch_check(hashing->watch, err);
+    return progress_check_cancel(hashing->progress, err);
 }
 
 /* Returns the state of the entry's blob, which is hashed if that is not known, or -1. */
-static int verify_entry(const struct fetch *fetch, const struct entry *entry, struct err *err)
+static int verify_entry(const struct fetch *fetch, const struct repo_file *entry, struct err *err)
 {
-    int state = verify_recall(fetch->blobs, entry->digest.hex, NULL);
+    int state = verify_saved_state(fetch->blobs, entry->digest.hex, NULL);
     if (state != BLOB_UNVERIFIED)
         return state;
-    struct hashing hashing = { .watch = fetch->watch, .entry = entry };
+    struct hashing hashing = { .progress = fetch->progress, .entry = entry };
     state = verify_blob(fetch->blobs, entry->digest.hex, (struct verify_observer){ advance_hashing, &hashing }, err);
     if (state == BLOB_INTACT)
-        watch_finished(fetch->watch, entry->name, entry->size);
+        progress_finished(fetch->progress, entry->name, entry->size);
     return state;
 }
 
@@ -64,8 +64,8 @@ static int report_stored_model(const struct fetch *fetch, struct err *err)
 {
     for (size_t i = 0; i < json_length(fetch->stored_files); i++) {
         struct json_object *file = json_item(fetch->stored_files, i);
-        struct entry entry = { .name = json_text(file, "name", ""),
-                               .size = (uint64_t)json_integer(file, "size_bytes", 0) };
+        struct repo_file entry = { .name = json_text(file, "name", ""),
+                                   .size = (uint64_t)json_integer(file, "size_bytes", 0) };
         struct err cause;
         digest_parse(json_str(json_get(file, "digest")), &entry.digest);
         int state = verify_entry(fetch, &entry, &cause);
@@ -84,45 +84,45 @@ static int list_cache(struct source *source, struct err *err)
     struct fetch *fetch = source->fetch;
     struct err absent;
     listing_done(&source->listing);
-    int status = hubcache_list(source->access.cache, &fetch->name, &source->listing, &absent);
+    int status = hub_cache_list(source->config.cache, &fetch->name, &source->listing, &absent);
     /* Which of two commits is the newer cannot be told here, and a name must not move back. Nor may it move to
      * whichever quantization the cache happens to have. */
     if (fetch->stored_commit.hex[0] && (status < 0 || !lists_stored_model(source)))
         return report_stored_model(fetch, err);
     if (status < 0)
-        return source->access.offline ? err_set(err, err->code, "%s, and %s", err->msg, absent.msg) : -1;
-    watch_notice(fetch->watch, "%s. Using the Hugging Face cache's copy, which may not be the newest", err->msg);
+        return source->config.offline ? err_set(err, err->code, "%s, and %s", err->msg, absent.msg) : -1;
+    progress_notice(fetch->progress, "%s. Using the Hugging Face cache's copy, which may not be the newest", err->msg);
     source->cache_only = true;
     return 0;
 }
 
 static int list(struct source *source, struct err *err)
 {
-    if (source->access.offline) {
+    if (source->config.offline) {
         err_write(err, ERR_NETWORK, "HF_HUB_OFFLINE is set");
         return list_cache(source, err);
     }
-    if (http_open(&source->access, &source->hub.http, err) < 0)
+    if (http_open(&source->config, &source->hub.http, err) < 0)
         return -1;
-    http_limit(source->hub.http, source->fetch->rate, source->fetch->watch);
+    http_limit(source->hub.http, source->fetch->rate, source->fetch->progress);
     if (hub_list(&source->hub, &source->listing, err) < 0)
         return err->code == ERR_NETWORK ? list_cache(source, err) : -1;
-    hubcache_locate(source->access.cache, &source->fetch->name, &source->listing);
+    hub_cache_locate(source->config.cache, &source->fetch->name, &source->listing);
     return 0;
 }
 
 /* A damaged blob is fetched like one that is missing, but stays until its replacement is renamed over it. */
-static int mark_if_damaged(const struct fetch *fetch, struct entry *entry, struct err *err)
+static int mark_if_damaged(const struct fetch *fetch, struct repo_file *entry, struct err *err)
 {
     int state = verify_entry(fetch, entry, err);
     entry->needs_repair = state == BLOB_DAMAGED || state == BLOB_UNREADABLE;
     if (entry->needs_repair)
-        watch_notice(fetch->watch, "The stored %s is %s, and is replaced", entry->name,
-                     state == BLOB_DAMAGED ? "damaged" : "unreadable");
+        progress_notice(fetch->progress, "The stored %s is %s, and is replaced", entry->name,
+                        state == BLOB_DAMAGED ? "damaged" : "unreadable");
     return MIN(state, 0);
 }
 
-static int claim(struct source *source, struct entry *entry, struct err *err)
+static int claim(struct source *source, struct repo_file *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
     if (!entry->digest.hex[0] && !source->cache_only) {
@@ -130,16 +130,16 @@ static int claim(struct source *source, struct entry *entry, struct err *err)
             return -1;
         return err_set(err, ERR_UNAUTHORIZED, "the Hub gives no hash for it, as when access has not been granted");
     }
-    if (!entry->digest.hex[0] && hubcache_identify(entry, fetch->watch, err) < 0)
+    if (!entry->digest.hex[0] && hub_cache_identify(entry, fetch->progress, err) < 0)
         return -1;
     blobs_claim(fetch->blobs, fetch, entry->digest.hex);
-    return fetch->looks_only && entry->role == ENTRY_WEIGHTS ? 0 : mark_if_damaged(fetch, entry, err);
+    return fetch->inspect_only && entry->role == ROLE_WEIGHTS ? 0 : mark_if_damaged(fetch, entry, err);
 }
 
-static int fill(struct source *source, const struct entry *entry, struct partial *partial, struct err *err)
+static int fill(struct source *source, const struct repo_file *entry, struct partial *partial, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    int adopted = hubcache_adopt(entry, fetch->blobs, partial, fetch->watch, err);
+    int adopted = hub_cache_import(entry, fetch->blobs, partial, fetch->progress, err);
     if (adopted != 0)
         return MIN(adopted, 0);
     if (source->cache_only)
@@ -148,32 +148,32 @@ static int fill(struct source *source, const struct entry *entry, struct partial
     return download(&source->hub, url, entry->size, partial, err) < 0 ? -1 : partial_finish(partial, err);
 }
 
-static void note_arrival(struct fetch *fetch, const struct entry *entry)
+static void note_arrival(struct fetch *fetch, const struct repo_file *entry)
 {
-    watch_finished(fetch->watch, entry->name, entry->size);
+    progress_finished(fetch->progress, entry->name, entry->size);
     fetch->added_blobs = true;
 }
 
-static int obtain(struct source *source, const struct entry *entry, struct err *err)
+static int obtain(struct source *source, const struct repo_file *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    if (partial_is_needless(fetch->blobs, entry))
+    if (partial_has_blob(fetch->blobs, entry))
         return 0;
     AUTO(partial) *partial = NULL;
-    if (partial_open(fetch->blobs, fetch->name.usual, entry, fetch->watch, &partial, err) < 0 ||
+    if (partial_open(fetch->blobs, fetch->name.canonical, entry, fetch->progress, &partial, err) < 0 ||
         (partial && fill(source, entry, partial, err) < 0))
         return -1;
     note_arrival(fetch, entry);
     return 0;
 }
 
-static uint64_t bytes_to_write(const struct source *source, enum entry_role role)
+static uint64_t bytes_to_write(const struct source *source, enum file_role role)
 {
     struct blobs *blobs = source->fetch->blobs;
     uint64_t bytes = 0;
     for (size_t i = 0; i < source->listing.count; i++) {
-        const struct entry *entry = &source->listing.entries[i];
-        if (entry->role != role || partial_is_needless(blobs, entry) || hubcache_can_link(entry, blobs))
+        const struct repo_file *entry = &source->listing.entries[i];
+        if (entry->role != role || partial_has_blob(blobs, entry) || hub_cache_can_link(entry, blobs))
             continue;
         AUTO(json_object) *begun = partial_describe(blobs, entry->digest.hex);
         bytes += entry->size - MIN(entry->size, (uint64_t)json_integer(begun, "done_bytes", 0));
@@ -189,59 +189,59 @@ static int refuse_for_space(const struct source *source, uint64_t bytes, struct 
                    size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs), size_text(blobs_free_bytes(blobs)).text);
 }
 
-static int claim_all(struct source *source, enum entry_role role, struct err *err)
+static int claim_all(struct source *source, enum file_role role, struct err *err)
 {
-    struct entry *entries = source->listing.entries;
+    struct repo_file *entries = source->listing.entries;
     for (size_t i = 0; i < source->listing.count; i++)
         if (entries[i].role == role && claim(source, &entries[i], err) < 0)
             return err_wrap(err, "%s", entries[i].name);
     return 0;
 }
 
-static int check_space(const struct source *source, enum entry_role role, struct err *err)
+static int check_space(const struct source *source, enum file_role role, struct err *err)
 {
     uint64_t bytes = bytes_to_write(source, role);
     return bytes && bytes + SPARE_BYTES > blobs_free_bytes(source->fetch->blobs) ? refuse_for_space(source, bytes, err)
                                                                                  : 0;
 }
 
-static bool must_download(const struct source *source, const struct entry *entry)
+static bool must_download(const struct source *source, const struct repo_file *entry)
 {
-    return !source->cache_only && !partial_is_needless(source->fetch->blobs, entry) && !hubcache_has(entry);
+    return !source->cache_only && !partial_has_blob(source->fetch->blobs, entry) && !hub_cache_has(entry);
 }
 
-static int keep_small(void *context, const struct entry *entry, struct str bytes, struct err *err)
+static int keep_small(void *context, const struct repo_file *entry, struct str bytes, struct err *err)
 {
     struct fetch *fetch = context;
     AUTO(partial) *partial = NULL;
-    if (partial_open(fetch->blobs, fetch->name.usual, entry, fetch->watch, &partial, err) < 0 ||
+    if (partial_open(fetch->blobs, fetch->name.canonical, entry, fetch->progress, &partial, err) < 0 ||
         (partial && (partial_write(partial, 0, bytes, err) < 0 || partial_finish(partial, err) < 0)))
         return -1;
     note_arrival(fetch, entry);
     return 0;
 }
 
-static int obtain_small(struct source *source, enum entry_role role, struct err *err)
+static int obtain_small(struct source *source, enum file_role role, struct err *err)
 {
-    struct gathering small = { .deliver = keep_small, .context = source->fetch };
+    struct fetch_batch small = { .deliver = keep_small, .context = source->fetch };
     AUTO(json_object) *seen = json_object_new_object();
     for (size_t i = 0; i < source->listing.count; i++) {
-        const struct entry *entry = &source->listing.entries[i];
+        const struct repo_file *entry = &source->listing.entries[i];
         if (entry->role != role || entry->size > SMALL_BYTES || json_get(seen, entry->digest.hex) ||
             !must_download(source, entry))
             continue;
         json_set_flag(seen, entry->digest.hex, true);
-        gathering_add(&small, entry);
+        fetch_batch_add(&small, entry);
     }
-    int status = small.count < MANY_FILES ? 0 : gather(&source->hub, &source->listing, &small, err);
+    int status = small.count < MANY_FILES ? 0 : fetch_many(&source->hub, &source->listing, &small, err);
     free(small.entries);
     return status;
 }
 
 /* Brings all the files of one role into the store. Those that are there already cost next to nothing. */
-static int obtain_all(struct source *source, enum entry_role role, struct err *err)
+static int obtain_all(struct source *source, enum file_role role, struct err *err)
 {
-    const struct entry *entries = source->listing.entries;
+    const struct repo_file *entries = source->listing.entries;
     int status = obtain_small(source, role, err);
     for (size_t i = 0; status == 0 && i < source->listing.count; i++)
         if (entries[i].role == role && obtain(source, &entries[i], err) < 0)
@@ -251,18 +251,18 @@ static int obtain_all(struct source *source, enum entry_role role, struct err *e
     return status;
 }
 
-static void add_path(struct fileset *files, const struct blobs *blobs, const struct entry *entry)
+static void add_path(struct fileset *files, const struct blobs *blobs, const struct repo_file *entry)
 {
     AUTO_FREE char *path = blobs_path(blobs, entry->digest.hex, BLOB_WHOLE);
     fileset_add(files, entry->name, path);
 }
 
 /* The files that have a role by now. */
-static struct fileset *chosen_files(const struct source *source)
+static struct fileset *selected_files(const struct source *source)
 {
     struct fileset *files = fileset_new();
     for (size_t i = 0; i < source->listing.count; i++)
-        if (source->listing.entries[i].role != ENTRY_UNUSED)
+        if (source->listing.entries[i].role != ROLE_UNUSED)
             add_path(files, source->fetch->blobs, &source->listing.entries[i]);
     return files;
 }
@@ -270,52 +270,51 @@ static struct fileset *chosen_files(const struct source *source)
 /* The config comes alone, so that a model of an unknown family costs one small file. */
 static int fetch_config(struct source *source, struct err *err)
 {
-    struct entry *config = listing_find(&source->listing, CHOICE_CONFIG);
+    struct repo_file *config = listing_find(&source->listing, CONFIG_FILE);
     if (claim(source, config, err) < 0 || obtain(source, config, err) < 0)
         return err->code == ERR_UNAUTHORIZED ? -1 : err_wrap(err, "%s", config->name);
     AUTO(fileset) *files = fileset_new();
     add_path(files, source->fetch->blobs, config);
     if (source->fetch->inspector.config(files, err) < 0)
         return -1;
-    return choice_is_zarr(&source->listing) ? 0 : choose_senses(&source->listing, files, err);
+    return select_is_zarr(&source->listing) ? 0 : select_mm_files(&source->listing, files, err);
 }
 
 static int obtain_metadata(struct source *source, struct err *err)
 {
-    if (claim_all(source, ENTRY_METADATA, err) < 0 || check_space(source, ENTRY_METADATA, err) < 0)
+    if (claim_all(source, ROLE_METADATA, err) < 0 || check_space(source, ROLE_METADATA, err) < 0)
         return -1;
-    return obtain_all(source, ENTRY_METADATA, err);
+    return obtain_all(source, ROLE_METADATA, err);
 }
 
 static int fetch_metadata(struct source *source, struct err *err)
 {
     if (obtain_metadata(source, err) < 0)
         return -1;
-    AUTO(fileset) *files = chosen_files(source);
+    AUTO(fileset) *files = selected_files(source);
     return source->fetch->inspector.metadata(files, err);
 }
 
 /* Chooses the files that those chosen so far call for. */
-static int choose_next(struct source *source, survey_fn *list_names, enum entry_role role, struct err *err)
+static int select_next(struct source *source, inspect_fn *list_names, enum file_role role, struct err *err)
 {
-    AUTO(fileset) *files = chosen_files(source);
+    AUTO(fileset) *files = selected_files(source);
     AUTO(json_object) *names = NULL;
-    return list_names(files, &names, err) < 0 ? -1 : choose_named(&source->listing, names, role, err);
+    return list_names(files, &names, err) < 0 ? -1 : select_named(&source->listing, names, role, err);
 }
 
-static int choose_weights(struct source *source, struct err *err)
+static int select_weights(struct source *source, struct err *err)
 {
     const struct inspector *inspector = &source->fetch->inspector;
-    AUTO(fileset) *files = chosen_files(source);
-    if (!choice_is_zarr(&source->listing)) {
-        if (choose_shards(&source->listing, files, err) < 0)
+    AUTO(fileset) *files = selected_files(source);
+    if (!select_is_zarr(&source->listing)) {
+        if (select_shards(&source->listing, files, err) < 0)
             return -1;
-    } else if (choose_next(source, inspector->zarr_layouts, ENTRY_METADATA, err) < 0 ||
-               obtain_metadata(source, err) < 0 ||
-               choose_next(source, inspector->zarr_chunks, ENTRY_WEIGHTS, err) < 0) {
+    } else if (select_next(source, inspector->zarr_layouts, ROLE_METADATA, err) < 0 ||
+               obtain_metadata(source, err) < 0 || select_next(source, inspector->zarr_chunks, ROLE_WEIGHTS, err) < 0) {
         return -1;
     }
-    return claim_all(source, ENTRY_WEIGHTS, err);
+    return claim_all(source, ROLE_WEIGHTS, err);
 }
 
 /* A reader advises a new download, which would only bring the same bytes. */
@@ -331,23 +330,24 @@ static int blame_publisher(struct err *err)
 /* Checks and describes the whole model, from no more of its weights than their headers. */
 static int preview(struct source *source, struct json_object **ret, struct err *err)
 {
-    AUTO(fileset) *files = chosen_files(source);
+    AUTO(fileset) *files = selected_files(source);
     const struct inspector *inspector = &source->fetch->inspector;
-    struct gathering headers = { 0 };
-    bool is_zarr = !source->is_gguf && choice_is_zarr(&source->listing);
+    struct fetch_batch headers = { 0 };
+    bool is_zarr = !source->is_gguf && select_is_zarr(&source->listing);
     for (size_t i = 0; i < source->listing.count; i++) {
-        const struct entry *entry = &source->listing.entries[i];
-        if (entry->role != ENTRY_WEIGHTS || verify_recall(source->fetch->blobs, entry->digest.hex, NULL) == BLOB_INTACT)
+        const struct repo_file *entry = &source->listing.entries[i];
+        if (entry->role != ROLE_WEIGHTS ||
+            verify_saved_state(source->fetch->blobs, entry->digest.hex, NULL) == BLOB_INTACT)
             continue;
         if (source->cache_only)
             fileset_add(files, entry->name, entry->cached);
         else if (is_zarr)
             fileset_add_head(files, entry->name, str_of(""), entry->size);
         else
-            gathering_add(&headers, entry);
+            fetch_batch_add(&headers, entry);
     }
-    int status = outline_gather(&source->hub, &source->listing, headers,
-                                source->is_gguf ? inspector->gguf_header : NULL, files, err);
+    int status = remote_headers_fetch(&source->hub, &source->listing, headers,
+                                      source->is_gguf ? inspector->gguf_header : NULL, files, err);
     free(headers.entries);
     if (status < 0)
         return -1;
@@ -360,14 +360,14 @@ static int check_weights(struct source *source, struct json_object **ret_summary
 {
     bool downloads = false, adds = false;
     for (size_t i = 0; i < source->listing.count; i++) {
-        const struct entry *entry = &source->listing.entries[i];
-        downloads |= entry->role == ENTRY_WEIGHTS && must_download(source, entry);
-        adds |= entry->role == ENTRY_WEIGHTS && !partial_is_needless(source->fetch->blobs, entry);
+        const struct repo_file *entry = &source->listing.entries[i];
+        downloads |= entry->role == ROLE_WEIGHTS && must_download(source, entry);
+        adds |= entry->role == ROLE_WEIGHTS && !partial_has_blob(source->fetch->blobs, entry);
     }
     /* Not even a GGUF's family is known yet, and nobody should make room for a model that cannot run. */
     if (source->is_gguf)
-        return adds && preview(source, ret_summary, err) < 0 ? -1 : check_space(source, ENTRY_WEIGHTS, err);
-    return check_space(source, ENTRY_WEIGHTS, err) < 0 || (downloads && preview(source, ret_summary, err) < 0) ? -1 : 0;
+        return adds && preview(source, ret_summary, err) < 0 ? -1 : check_space(source, ROLE_WEIGHTS, err);
+    return check_space(source, ROLE_WEIGHTS, err) < 0 || (downloads && preview(source, ret_summary, err) < 0) ? -1 : 0;
 }
 
 /* Too little memory is no reason to refuse, since the budget can be raised. */
@@ -380,26 +380,26 @@ static int check_before_downloading(struct source *source, struct err *err)
     uint64_t needed = (uint64_t)json_integer(summary, "memory_bytes", 0), budget = fetch->inspector.memory_budget;
     uint64_t least = (uint64_t)json_integer(summary, "least_memory_bytes", 0);
     if (json_flag(summary, "needs_unpacking", false))
-        watch_notice(fetch->watch,
-                     "the model is unpacked when it is first loaded, which takes up to %s more of the disk",
-                     size_text(needed).text);
+        progress_notice(fetch->progress,
+                        "the model is unpacked when it is first loaded, which takes up to %s more of the disk",
+                        size_text(needed).text);
     else if (least > budget)
-        watch_notice(fetch->watch,
-                     "the model needs at least %s of memory and moed's budget is %s, so it will not load as it is",
-                     size_text(least).text, size_text(budget).text);
+        progress_notice(fetch->progress,
+                        "the model needs at least %s of memory and moed's budget is %s, so it will not load as it is",
+                        size_text(least).text, size_text(budget).text);
     else if (needed > budget)
-        watch_notice(fetch->watch,
-                     "the model is %s and moed's budget is %s, so experts will be read from the disk as it runs",
-                     size_text(needed).text, size_text(budget).text);
+        progress_notice(fetch->progress,
+                        "the model is %s and moed's budget is %s, so experts will be read from the disk as it runs",
+                        size_text(needed).text, size_text(budget).text);
     return 0;
 }
 
 static int fetch_weights(struct source *source, struct err *err)
 {
-    if (check_before_downloading(source, err) < 0 || obtain_all(source, ENTRY_WEIGHTS, err) < 0)
+    if (check_before_downloading(source, err) < 0 || obtain_all(source, ROLE_WEIGHTS, err) < 0)
         return -1;
     blobs_flush(source->fetch->blobs);
-    AUTO(fileset) *files = chosen_files(source);
+    AUTO(fileset) *files = selected_files(source);
     return source->fetch->inspector.model(files, &source->fetch->summary, err);
 }
 
@@ -410,8 +410,8 @@ static void describe(const struct listing *listing, struct fetch *fetch)
     uint64_t size = 0;
     fetch->files = json_object_new_array();
     for (size_t i = 0; i < listing->count; i++) {
-        const struct entry *entry = &listing->entries[i];
-        if (entry->role == ENTRY_UNUSED)
+        const struct repo_file *entry = &listing->entries[i];
+        if (entry->role == ROLE_UNUSED)
             continue;
         struct json_object *file = json_object_new_object();
         json_set_text(file, "name", entry->name);
@@ -429,7 +429,7 @@ static void describe(const struct listing *listing, struct fetch *fetch)
 /* The Hub hides a gated repository's hashes, and says what to do about it only when a file is asked for. */
 static int claim_gguf(struct source *source, struct err *err)
 {
-    if (claim_all(source, ENTRY_WEIGHTS, err) == 0)
+    if (claim_all(source, ROLE_WEIGHTS, err) == 0)
         return 0;
     AUTO(json_object) *summary = NULL;
     struct err refusal;
@@ -439,25 +439,25 @@ static int claim_gguf(struct source *source, struct err *err)
 }
 
 /* Chooses and claims all of the model's files, and fetches those that are not weights. */
-static int choose_files(struct source *source, struct err *err)
+static int select_files(struct source *source, struct err *err)
 {
     struct fetch *fetch = source->fetch;
     const char *stored = json_text(json_item(fetch->stored_files, 0), "name", "");
-    int chosen = choose_gguf(&source->listing, &fetch->name, stored, fetch->watch, err);
+    int chosen = select_gguf(&source->listing, &fetch->name, stored, fetch->progress, err);
     source->is_gguf = chosen > 0;
     if (chosen != 0)
         return chosen < 0 ? -1 : claim_gguf(source, err);
-    if (choose_metadata(&source->listing, err) < 0 || fetch_config(source, err) < 0 || fetch_metadata(source, err) < 0)
+    if (select_metadata(&source->listing, err) < 0 || fetch_config(source, err) < 0 || fetch_metadata(source, err) < 0)
         return -1;
-    return choose_weights(source, err);
+    return select_weights(source, err);
 }
 
 static int fetch_from(struct source *source, struct err *err)
 {
-    if (access_read(source->fetch->variables, &source->access, err) < 0 || list(source, err) < 0)
+    if (hub_config_read(source->fetch->variables, &source->config, err) < 0 || list(source, err) < 0)
         return -1;
-    if (choose_files(source, err) < 0 ||
-        (source->fetch->looks_only ? preview(source, &source->fetch->summary, err) : fetch_weights(source, err)) < 0)
+    if (select_files(source, err) < 0 ||
+        (source->fetch->inspect_only ? preview(source, &source->fetch->summary, err) : fetch_weights(source, err)) < 0)
         return source->cache_only ? err_wrap(err, "from the Hugging Face cache") : -1;
     describe(&source->listing, source->fetch);
     return 0;
@@ -466,10 +466,10 @@ static int fetch_from(struct source *source, struct err *err)
 int fetch_run(struct fetch *fetch, struct err *err)
 {
     struct source source = { .fetch = fetch };
-    source.hub = (struct hub){ .access = &source.access, .watch = fetch->watch, .name = &fetch->name };
+    source.hub = (struct hub){ .config = &source.config, .progress = fetch->progress, .name = &fetch->name };
     int status = fetch_from(&source, err);
     http_close(source.hub.http);
     listing_done(&source.listing);
-    access_done(&source.access);
-    return status < 0 ? err_wrap(err, "%s", fetch->name.usual) : 0;
+    hub_config_done(&source.config);
+    return status < 0 ? err_wrap(err, "%s", fetch->name.canonical) : 0;
 }

@@ -12,11 +12,11 @@ struct fetch {
     struct json_object *variables;
     struct digest stored_commit;      /* what the name stands for now; empty if it is new */
     struct json_object *stored_files; /* and the files of that, as the registry gives them */
-    bool looks_only;                  /* it describes the model, and fetches no weights */
+    bool inspect_only;                /* it describes the model, and fetches no weights */
     uint64_t rate;                    /* the most bytes a second, or 0 */
     struct inspector inspector;
     struct blobs *blobs; /* in which the fetch is the owner of its claims */
-    struct watch *watch;
+    struct progress *progress;
 
     /* Results, which the caller frees. */
     struct digest commit;

@@ -2,12 +2,12 @@
  * attempt, and the next goes on from the bytes that have come. */
 #include "store/hub/fetch_many.h"
 
-enum { LANES = 6 };
+enum { CONNECTIONS = 6 };
 
-struct lane {
-    struct http_request request; /* idle while it has no address */
-    const struct entry *entry;   /* NULL between two */
-    const struct gathering *gathering;
+struct connection {
+    struct http_request request;   /* idle while it has no address */
+    const struct repo_file *entry; /* NULL between two */
+    const struct fetch_batch *batch;
     struct buf bytes;
     uint64_t wanted; /* as far as is known by now */
 };
@@ -15,76 +15,78 @@ struct lane {
 struct run {
     const struct hub *hub;
     const struct listing *listing;
-    const struct gathering *gathering;
+    const struct fetch_batch *batch;
     size_t next;
     struct retry retry;
-    struct lane lanes[LANES];
+    struct connection connections[CONNECTIONS];
 };
 
-void gathering_add(struct gathering *gathering, const struct entry *entry)
+void fetch_batch_add(struct fetch_batch *batch, const struct repo_file *entry)
 {
-    GROW(gathering->entries, gathering->capacity, gathering->count + 1);
-    gathering->entries[gathering->count++] = entry;
+    GROW(batch->entries, batch->capacity, batch->count + 1);
+    batch->entries[batch->count++] = entry;
 }
 
-static void measure(struct lane *lane)
+static void measure(struct connection *connection)
 {
-    const struct gathering *gathering = lane->gathering;
-    lane->wanted = lane->entry->size;
-    if (gathering->measure)
-        lane->wanted = gathering->measure(gathering->context, lane->entry, buf_str(&lane->bytes));
+    const struct fetch_batch *batch = connection->batch;
+    connection->wanted = connection->entry->size;
+    if (batch->measure)
+        connection->wanted = batch->measure(batch->context, connection->entry, buf_str(&connection->bytes));
 }
 
-static bool is_complete(const struct lane *lane)
+static bool is_complete(const struct connection *connection)
 {
-    return lane->bytes.size >= lane->wanted;
+    return connection->bytes.size >= connection->wanted;
 }
 
 static int take_bytes(struct http_request *request, struct str bytes, struct err *err)
 {
-    struct lane *lane = CONTAINER_OF(request, struct lane, request);
+    struct connection *connection = CONTAINER_OF(request, struct connection, request);
     uint64_t at;
-    if (hub_place_bytes(request, lane->entry->size, bytes.size, &at, err) < 0)
+    if (hub_body_offset(request, connection->entry->size, bytes.size, &at, err) < 0)
         return -1;
-    while (!is_complete(lane) && lane->bytes.size < at + bytes.size) {
-        size_t have = lane->bytes.size;
-        buf_add(&lane->bytes, (struct str){ bytes.at + (have - at), MIN(lane->wanted, at + bytes.size) - have });
-        if (is_complete(lane))
-            measure(lane);
+    while (!is_complete(connection) && connection->bytes.size < at + bytes.size) {
+        size_t have = connection->bytes.size;
+        buf_add(&connection->bytes,
+                (struct str){ bytes.at + (have - at), MIN(connection->wanted, at + bytes.size) - have });
+        if (is_complete(connection))
+            measure(connection);
     }
-    if (at + bytes.size > lane->wanted) /* it is sending the whole file. end_lane() sees that all is well */
+    if (at + bytes.size > connection->wanted) /* it is sending the whole file. end_connection() sees that all is well */
         return err_set(err, ERR_NETWORK, "%s ignored a range", request->origin);
     return 0;
 }
 
 /* Hands over what is complete, and asks for what is not. */
-static int tend_lane(struct run *run, struct lane *lane, struct err *err)
+static int advance_connection(struct run *run, struct connection *connection, struct err *err)
 {
-    const struct gathering *gathering = run->gathering;
-    while (!lane->entry || is_complete(lane)) {
-        if (lane->entry && gathering->deliver(gathering->context, lane->entry, buf_str(&lane->bytes), err) < 0)
+    const struct fetch_batch *batch = run->batch;
+    while (!connection->entry || is_complete(connection)) {
+        if (connection->entry &&
+            batch->deliver(batch->context, connection->entry, buf_str(&connection->bytes), err) < 0)
             return -1;
-        lane->bytes.size = 0;
-        lane->entry = run->next < gathering->count ? gathering->entries[run->next++] : NULL;
-        if (!lane->entry)
+        connection->bytes.size = 0;
+        connection->entry = run->next < batch->count ? batch->entries[run->next++] : NULL;
+        if (!connection->entry)
             return 0;
-        measure(lane);
+        measure(connection);
     }
-    AUTO_FREE char *url = hub_file_url(run->hub, run->listing, lane->entry);
-    lane->request = (struct http_request){ lane->bytes.size, lane->wanted, take_bytes };
-    return http_start(run->hub->http, &lane->request, url, err);
+    AUTO_FREE char *url = hub_file_url(run->hub, run->listing, connection->entry);
+    connection->request = (struct http_request){ connection->bytes.size, connection->wanted, take_bytes };
+    return http_start(run->hub->http, &connection->request, url, err);
 }
 
-static int end_lane(struct run *run, struct lane *lane, struct err *err)
+static int end_connection(struct run *run, struct connection *connection, struct err *err)
 {
-    struct http_request *request = &lane->request;
-    bool advanced = lane->bytes.size > request->first;
+    struct http_request *request = &connection->request;
+    bool advanced = connection->bytes.size > request->first;
     if (advanced)
         run->retry.failures = 0;
-    if (!is_complete(lane) && hub_judge(run->hub, request, &run->retry, err) < 0)
+    if (!is_complete(connection) && hub_check_response(run->hub, request, &run->retry, err) < 0)
         return -1;
     if (!advanced) {
-        run->retry.worthwhile = true;
+        run->retry.retryable = true;
         return err_set(err, ERR_NETWORK, "%s sent only part of it", request->origin);
     }
     http_stop(run->hub->http, request);
@@ -95,34 +97,35 @@ static int attempt(struct run *run, struct err *err)
 {
     for (;;) {
         bool idle = true;
-        for (struct lane *lane = run->lanes; lane < run->lanes + LANES; lane++) {
-            if (!lane->request.url && tend_lane(run, lane, err) < 0)
-                return err_wrap(err, "%s", lane->entry->name);
-            idle &= !lane->entry;
+        for (struct connection *connection = run->connections; connection < run->connections + CONNECTIONS;
+             connection++) {
+            if (!connection->request.url && advance_connection(run, connection, err) < 0)
+                return err_wrap(err, "%s", connection->entry->name);
+            idle &= !connection->entry;
         }
         if (idle)
             return 0;
-        if (watch_check(run->hub->watch, err) < 0)
+        if (progress_check_cancel(run->hub->progress, err) < 0)
             return -1;
-        struct http_request *ended = http_wait(run->hub->http, WATCH_TICK_MS);
-        struct lane *lane = ended ? CONTAINER_OF(ended, struct lane, request) : NULL;
-        if (lane && end_lane(run, lane, err) < 0)
-            return err_wrap(err, "%s", lane->entry->name);
+        struct http_request *ended = http_wait(run->hub->http, PROGRESS_TICK_MS);
+        struct connection *connection = ended ? CONTAINER_OF(ended, struct connection, request) : NULL;
+        if (connection && end_connection(run, connection, err) < 0)
+            return err_wrap(err, "%s", connection->entry->name);
     }
 }
 
-int gather(const struct hub *hub, const struct listing *listing, const struct gathering *gathering, struct err *err)
+int fetch_many(const struct hub *hub, const struct listing *listing, const struct fetch_batch *batch, struct err *err)
 {
-    struct run run = { hub, listing, gathering, .retry.asked_ms = -1 };
-    for (int i = 0; i < LANES; i++)
-        run.lanes[i].gathering = gathering;
+    struct run run = { hub, listing, batch, .retry.asked_ms = -1 };
+    for (int i = 0; i < CONNECTIONS; i++)
+        run.connections[i].batch = batch;
     int status;
     do {
         status = attempt(&run, err);
-        for (int i = 0; i < LANES; i++)
-            http_stop(hub->http, &run.lanes[i].request);
+        for (int i = 0; i < CONNECTIONS; i++)
+            http_stop(hub->http, &run.connections[i].request);
     } while (status < 0 && hub_back_off(hub, &run.retry, err) == 0);
-    for (int i = 0; i < LANES; i++)
-        buf_done(&run.lanes[i].bytes);
+    for (int i = 0; i < CONNECTIONS; i++)
+        buf_done(&run.connections[i].bytes);
     return status;
 }

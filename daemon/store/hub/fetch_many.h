@@ -5,21 +5,21 @@
 #include "store/hub/hub.h"
 
 /* Zero it to start, and free `entries`. */
-struct gathering {
-    const struct entry **entries;
+struct fetch_batch {
+    const struct repo_file **entries;
     size_t count, capacity;
 
     /* NULL for whole files. Otherwise how many of an entry's bytes are wanted, judging by its first, which may be none.
      * It is asked again when so many have come, until it wants no more. */
-    uint64_t (*measure)(void *context, const struct entry *entry, struct str start);
+    uint64_t (*measure)(void *context, const struct repo_file *entry, struct str start);
 
     /* Gets each entry's bytes once they are all there, in any order. */
-    int (*deliver)(void *context, const struct entry *entry, struct str bytes, struct err *err);
+    int (*deliver)(void *context, const struct repo_file *entry, struct str bytes, struct err *err);
     void *context;
 };
 
-void gathering_add(struct gathering *gathering, const struct entry *entry);
+void fetch_batch_add(struct fetch_batch *batch, const struct repo_file *entry);
 
 /* An error names the file. */
-MUST_USE int gather(const struct hub *hub, const struct listing *listing, const struct gathering *gathering,
-                    struct err *err);
+MUST_USE int fetch_many(const struct hub *hub, const struct listing *listing, const struct fetch_batch *batch,
+                        struct err *err);

@@ -15,7 +15,7 @@ enum { FIRST_CONNECT_SECONDS = 7, CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_
 enum { BURST_NS = 100000000, READS_A_SECOND = 128 };
 
 struct http {
-    const struct access *access;
+    const struct hub_config *config;
     char *origin; /* the endpoint's */
     CURLM *multi;
     bool reached;
@@ -23,7 +23,7 @@ struct http {
 
     uint64_t rate;
     uint64_t paid_ns; /* when the bytes so far would all have come, at that rate */
-    struct watch *watch;
+    struct progress *progress;
 };
 
 DEFINE_AUTO(Curl_URL, curl_url_cleanup);
@@ -60,17 +60,17 @@ char *http_resolve(const char *base, const char *reference)
     return url_part(parts, CURLUPART_URL, 0);
 }
 
-int http_open(const struct access *access, struct http **ret, struct err *err)
+int http_open(const struct hub_config *config, struct http **ret, struct err *err)
 {
     http_client_init();
-    AUTO_FREE char *origin = origin_of(access->endpoint);
+    AUTO_FREE char *origin = origin_of(config->endpoint);
     if (!origin)
         return err_set(err, ERR_INVALID_REQUEST, "HF_ENDPOINT must be an address that starts with https:// or http://");
     CURLM *multi = curl_multi_init();
     if (!multi)
         return err_set(err, ERR_INTERNAL, "cannot start libcurl");
     *ret = xcalloc(1, sizeof **ret);
-    **ret = (struct http){ access, TAKE(origin), multi };
+    **ret = (struct http){ config, TAKE(origin), multi };
     return 0;
 }
 
@@ -84,20 +84,20 @@ void http_close(struct http *http)
     free(http);
 }
 
-void http_limit(struct http *http, uint64_t rate, struct watch *watch)
+void http_limit(struct http *http, uint64_t rate, struct progress *progress)
 {
     http->rate = rate;
-    http->watch = watch;
+    http->progress = progress;
 }
 
 /* libcurl's own limit is for one transfer, and starts afresh with each range. */
-static int keep_pace(struct http *http, size_t size, struct err *err)
+static int throttle(struct http *http, size_t size, struct err *err)
 {
     if (!http->rate)
         return 0;
     uint64_t now = uv_hrtime();
     http->paid_ns = MAX(http->paid_ns, now - BURST_NS) + size * 1000000000 / http->rate;
-    return watch_sleep(http->watch, (int64_t)(http->paid_ns - now) / 1000000, err);
+    return progress_sleep(http->progress, (int64_t)(http->paid_ns - now) / 1000000, err);
 }
 
 bool http_has_reached(const struct http *http)
@@ -130,7 +130,7 @@ static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t si
     if (request->status != 200 && request->status != 206)
         return size;
     if (request->take(request, (struct str){ bytes, size }, &request->fault) < 0 ||
-        keep_pace(request->http, size, &request->fault) < 0)
+        throttle(request->http, size, &request->fault) < 0)
         return 0;
     request->taken += size;
     return size;
@@ -139,14 +139,14 @@ static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t si
 static void set_route(const struct http *http, CURL *easy, bool secure)
 {
     /* An empty text keeps libcurl from looking at the daemon's own environment. */
-    const struct access *access = http->access;
-    const char *proxy = secure ? access->https_proxy : access->http_proxy;
+    const struct hub_config *config = http->config;
+    const char *proxy = secure ? config->https_proxy : config->http_proxy;
     curl_easy_setopt(easy, CURLOPT_PROXY, proxy ? proxy : "");
-    curl_easy_setopt(easy, CURLOPT_NOPROXY, access->no_proxy ? access->no_proxy : "");
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, config->no_proxy ? config->no_proxy : "");
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    if (access->certificates) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, access->certificates);
-        curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, access->certificates);
+    if (config->certificates) {
+        curl_easy_setopt(easy, CURLOPT_CAINFO, config->certificates);
+        curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, config->certificates);
     }
     /* HTTP/2 would put all ranges on one connection, and their point is to have several. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
@@ -166,10 +166,10 @@ static void set_message(const struct http *http, struct http_request *request)
 {
     CURL *easy = request->easy;
     request->sent = curl_slist_append(NULL, "Accept-Encoding: identity");
-    request->sent_token = request->at_endpoint && http->access->token && !http->token_refusal;
+    request->sent_token = request->at_endpoint && http->config->token && !http->token_refusal;
     request->sent_range = request->end && !(request->resolves_whole_file && is_resolver(request->url));
     if (request->sent_token) {
-        AUTO_FREE char *line = xformat("Authorization: Bearer %s", http->access->token);
+        AUTO_FREE char *line = xformat("Authorization: Bearer %s", http->config->token);
         request->sent = curl_slist_append(request->sent, line);
     }
     if (request->sent_range) {
@@ -225,7 +225,7 @@ void http_stop(struct http *http, struct http_request *request)
 static void blame_network(const struct http *http, struct http_request *request, CURLcode code)
 {
     bool trust = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
-    bool proxied = starts_with(request->origin, "https:") ? http->access->https_proxy : http->access->http_proxy;
+    bool proxied = starts_with(request->origin, "https:") ? http->config->https_proxy : http->config->http_proxy;
     request->transient = !trust;
     err_write(&request->fault, ERR_NETWORK, "%s %s (%s); check %s",
               request->status ? "lost the connection to" : "cannot reach", request->origin, curl_easy_strerror(code),

@@ -36,12 +36,13 @@ struct http_request {
 };
 
 /* `access` is borrowed. */
-MUST_USE int http_open(const struct access *access, struct http **ret, struct err *err);
+MUST_USE int http_open(const struct hub_config *config, struct http **ret, struct err *err);
 void http_close(struct http *http); /* accepts NULL; stop all requests first */
 
-/* From now on all requests together take at most so many bytes a second, or with 0 any. `watch` cuts the waits short.
+/* From now on all requests together take at most so many bytes a second, or with 0 any. `progress` cuts the waits
+ * short.
  */
-void http_limit(struct http *http, uint64_t rate, struct watch *watch);
+void http_limit(struct http *http, uint64_t rate, struct progress *progress);
 
 /* Whether anything has ever answered. */
 bool http_has_reached(const struct http *http);

@@ -18,7 +18,7 @@ int hub_check_token(const struct hub *hub, struct err *err)
     return err_set(err, ERR_UNAUTHORIZED,
                    "the Hub does not accept the token in %s (%s), and gives no access without one; renew the token, "
                    "as with `hf auth login`",
-                   hub->access->token_source, reason);
+                   hub->config->token_source, reason);
 }
 
 /* The Hub refuses an expired or revoked token even for a public repository, so the next try goes without it. */
@@ -26,9 +26,9 @@ static int drop_token(const struct hub *hub, const struct http_request *request,
 {
     const char *reason = *request->headers.error_message ? request->headers.error_message : "HTTP 401";
     http_drop_token(hub->http, reason);
-    watch_notice(hub->watch, "The Hub does not accept the token in %s (%s). Going on without it",
-                 hub->access->token_source, reason);
-    *retry = (struct retry){ .worthwhile = true };
+    progress_notice(hub->progress, "The Hub does not accept the token in %s (%s). Going on without it",
+                    hub->config->token_source, reason);
+    *retry = (struct retry){ .retryable = true };
     return hub_check_token(hub, err);
 }
 
@@ -36,7 +36,7 @@ static int refuse_access(const struct hub *hub, const struct http_request *reque
 {
     if (hub_check_token(hub, err) < 0)
         return -1;
-    const char *source = hub->access->token_source, *message = request->headers.error_message;
+    const char *source = hub->config->token_source, *message = request->headers.error_message;
     AUTO_FREE char *remedy =
         source ? xformat("the token in %s must have access", source) : xstrdup("set HF_TOKEN or run `hf auth login`");
     if (strcmp(request->headers.error_code, "GatedRepo") == 0)
@@ -68,13 +68,13 @@ static int refuse_status(const struct hub *hub, const struct http_request *reque
                    message);
 }
 
-int hub_judge(const struct hub *hub, const struct http_request *request, struct retry *retry, struct err *err)
+int hub_check_response(const struct hub *hub, const struct http_request *request, struct retry *retry, struct err *err)
 {
     const struct headers *headers = &request->headers;
     long status = request->status;
     retry->asked_ms = -1;
     if (request->fault.code) {
-        retry->worthwhile = request->transient && http_has_reached(hub->http);
+        retry->retryable = request->transient && http_has_reached(hub->http);
         *err = request->fault;
         return -1;
     }
@@ -84,45 +84,45 @@ int hub_judge(const struct hub *hub, const struct http_request *request, struct 
         return drop_token(hub, request, retry, err);
     bool spent = status == 429 && headers->quota_reset >= 0;
     int64_t seconds = spent ? headers->quota_reset : headers->retry_after;
-    retry->worthwhile = (status == 408 || status == 429 || status >= 500) && seconds <= LONGEST_ASKED_SECONDS;
-    if (retry->worthwhile && seconds >= 0)
+    retry->retryable = (status == 408 || status == 429 || status >= 500) && seconds <= LONGEST_ASKED_SECONDS;
+    if (retry->retryable && seconds >= 0)
         retry->asked_ms = (seconds + spent) * 1000; /* the quota's figure is rounded down */
     return refuse_status(hub, request, err);
 }
 
 int hub_back_off(const struct hub *hub, struct retry *retry, struct err *err)
 {
-    if (!retry->worthwhile || retry->failures == MAX_RETRIES)
+    if (!retry->retryable || retry->failures == MAX_RETRIES)
         return -1;
     int64_t ms = retry->asked_ms >= 0 ? retry->asked_ms : MIN(FIRST_PAUSE_MS << retry->failures, LONGEST_PAUSE_MS);
     *retry = (struct retry){ .failures = retry->failures + 1 };
     if (ms >= SILENT_PAUSE_MS)
-        watch_notice(hub->watch, "%s; trying again in %d s", err->msg, (int)(ms / 1000));
-    return watch_sleep(hub->watch, ms, err);
+        progress_notice(hub->progress, "%s; trying again in %d s", err->msg, (int)(ms / 1000));
+    return progress_sleep(hub->progress, ms, err);
 }
 
-struct question {
+struct api_request {
     struct http_request request;
     struct buf body;
 };
 
 static int take_answer(struct http_request *request, struct str bytes, struct err *err)
 {
-    struct buf *body = &CONTAINER_OF(request, struct question, request)->body;
+    struct buf *body = &CONTAINER_OF(request, struct api_request, request)->body;
     if (body->size + bytes.size > MAX_ANSWER)
         return err_set(err, ERR_NETWORK, "%s sent an answer of over %s", request->origin, size_text(MAX_ANSWER).text);
     buf_add(body, bytes);
     return 0;
 }
 
-static int read_answer(const struct question *question, struct json_object **ret, char **ret_next, struct err *err)
+static int read_answer(const struct api_request *query, struct json_object **ret, char **ret_next, struct err *err)
 {
-    const struct http_request *request = &question->request;
+    const struct http_request *request = &query->request;
     const char *link = request->headers.next;
     AUTO_FREE char *next = *link && !request->headers.next_is_cut ? http_resolve(request->url, link) : NULL;
     if (*link && !next)
         return err_set(err, ERR_NETWORK, "%s sent a malformed link to the next page", request->origin);
-    if (json_parse(buf_str(&question->body), ret, err) < 0)
+    if (json_parse(buf_str(&query->body), ret, err) < 0)
         return err_set(err, ERR_NETWORK,
                        "%s does not answer as a Hub does; check HF_ENDPOINT, or log in to the network",
                        request->origin);
@@ -136,10 +136,10 @@ static int await_answer(struct hub *hub, struct http_request *request, const cha
 {
     if (http_start(hub->http, request, url, err) < 0)
         return -1;
-    while (!http_wait(hub->http, WATCH_TICK_MS))
-        if (watch_check(hub->watch, err) < 0)
+    while (!http_wait(hub->http, PROGRESS_TICK_MS))
+        if (progress_check_cancel(hub->progress, err) < 0)
             return -1;
-    return hub_judge(hub, request, retry, err);
+    return hub_check_response(hub, request, retry, err);
 }
 
 /* Gets the JSON at *url, and replaces that by the next page's address or NULL. */
@@ -148,12 +148,12 @@ static int ask(struct hub *hub, char **url, struct json_object **ret, struct err
     struct retry retry = { 0 };
     int status;
     do {
-        struct question question = { .request.take = take_answer };
-        status = await_answer(hub, &question.request, *url, &retry, err);
+        struct api_request query = { .request.take = take_answer };
+        status = await_answer(hub, &query.request, *url, &retry, err);
         if (status == 0)
-            status = read_answer(&question, ret, url, err);
-        http_stop(hub->http, &question.request);
-        buf_done(&question.body);
+            status = read_answer(&query, ret, url, err);
+        http_stop(hub->http, &query.request);
+        buf_done(&query.body);
     } while (status < 0 && hub_back_off(hub, &retry, err) == 0);
     return status;
 }
@@ -172,7 +172,7 @@ static int pin(struct hub *hub, struct digest *ret_commit, struct err *err)
     struct name *name = hub->name;
     AUTO_BUF struct buf url = { 0 };
     AUTO(json_object) *info = NULL;
-    buf_format(&url, "%s/api/models/%s/revision", hub->access->endpoint, name->repo);
+    buf_format(&url, "%s/api/models/%s/revision", hub->config->endpoint, name->repo);
     add_escaped(&url, "/", str_of(name->revision));
     if (ask(hub, &url.at, &info, err) < 0)
         return -1;
@@ -187,7 +187,7 @@ int hub_list(struct hub *hub, struct listing *listing, struct err *err)
     if (pin(hub, &listing->commit, err) < 0)
         return -1;
     AUTO_FREE char *url =
-        xformat("%s/api/models/%s/tree/%s?recursive=true", hub->access->endpoint, hub->name->repo, listing->commit.hex);
+        xformat("%s/api/models/%s/tree/%s?recursive=true", hub->config->endpoint, hub->name->repo, listing->commit.hex);
     for (int pages = 0; url; pages++) {
         AUTO(json_object) *page = NULL;
         if (pages == MAX_PAGES)
@@ -195,24 +195,24 @@ int hub_list(struct hub *hub, struct listing *listing, struct err *err)
         if (ask(hub, &url, &page, err) < 0 || listing_add_page(listing, page, err) < 0)
             return -1;
     }
-    return listing_seal(listing, err);
+    return listing_finish(listing, err);
 }
 
 int hub_search(struct hub *hub, const char *format, const char *query, int limit, struct json_object **ret,
                struct err *err)
 {
     AUTO_BUF struct buf url = { 0 };
-    buf_format(&url, "%s/api/models?filter=%s&sort=downloads&direction=-1&limit=%d", hub->access->endpoint, format,
+    buf_format(&url, "%s/api/models?filter=%s&sort=downloads&direction=-1&limit=%d", hub->config->endpoint, format,
                limit);
     if (*query)
         add_escaped(&url, "&search=", str_of(query));
     return ask(hub, &url.at, ret, err);
 }
 
-char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct entry *entry)
+char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct repo_file *entry)
 {
     struct buf url = { 0 };
-    buf_format(&url, "%s/%s/resolve/%s", hub->access->endpoint, hub->name->repo, listing->commit.hex);
+    buf_format(&url, "%s/%s/resolve/%s", hub->config->endpoint, hub->name->repo, listing->commit.hex);
     for (const char *at = entry->name; *at; at += *at == '/') {
         struct str segment = { at, strcspn(at, "/") };
         add_escaped(&url, "/", segment);
@@ -231,7 +231,7 @@ static bool is_the_file(const struct http_request *request, uint64_t size)
     return headers->length < 0 ? !headers->is_html : headers->length == (int64_t)size;
 }
 
-int hub_place_bytes(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret, struct err *err)
+int hub_body_offset(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret, struct err *err)
 {
     *ret = (request->status == 206 ? request->first : 0) + request->taken;
     if (!is_the_file(request, size) || *ret + count > size)

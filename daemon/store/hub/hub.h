@@ -8,8 +8,8 @@
 
 struct hub {
     struct http *http;
-    const struct access *access;
-    struct watch *watch;
+    const struct hub_config *config;
+    struct progress *progress;
     struct name *name;
 };
 
@@ -21,10 +21,10 @@ MUST_USE int hub_search(struct hub *hub, const char *format, const char *query, 
                         struct err *err);
 
 /* To be freed. */
-char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct entry *entry);
+char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct repo_file *entry);
 
 /* Where the next `count` bytes of an answer belong in a file of `size`. Fails if they are something else. */
-MUST_USE int hub_place_bytes(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret,
+MUST_USE int hub_body_offset(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret,
                              struct err *err);
 
 /* For a repository that is closed to a request without a token. If that is because the Hub refused the token, this
@@ -34,12 +34,13 @@ MUST_USE int hub_check_token(const struct hub *hub, struct err *err);
 /* One job's failures in a row. Zero it to start. */
 struct retry {
     int failures;
-    bool worthwhile;  /* after the last one */
+    bool retryable;   /* after the last one */
     int64_t asked_ms; /* the pause that the server asked for, or -1 */
 };
 
 /* Fails unless a request that has ended went well, and then says in `retry` what to do about it. */
-MUST_USE int hub_judge(const struct hub *hub, const struct http_request *request, struct retry *retry, struct err *err);
+MUST_USE int hub_check_response(const struct hub *hub, const struct http_request *request, struct retry *retry,
+                                struct err *err);
 
 /* After a failure: pauses if it is worth another try, and otherwise fails with `err` as it is. */
 MUST_USE int hub_back_off(const struct hub *hub, struct retry *retry, struct err *err);

@@ -12,7 +12,7 @@ void listing_done(struct listing *listing)
     *listing = (struct listing){ 0 };
 }
 
-struct entry *listing_add(struct listing *listing, struct str name, int64_t size, struct err *err)
+struct repo_file *listing_add(struct listing *listing, struct str name, int64_t size, struct err *err)
 {
     char *copy = arena_strndup(&listing->arena, name.at, MIN(name.size, MAX_NAME));
     if (strlen(copy) != name.size || !file_name_is_safe(copy)) {
@@ -23,7 +23,7 @@ struct entry *listing_add(struct listing *listing, struct str name, int64_t size
         err_write(err, ERR_UNSUPPORTED, "the repository has over %d files", MAX_ENTRIES);
     } else {
         GROW(listing->entries, listing->capacity, listing->count + 1);
-        listing->entries[listing->count] = (struct entry){ .name = copy, .size = (uint64_t)size };
+        listing->entries[listing->count] = (struct repo_file){ .name = copy, .size = (uint64_t)size };
         return &listing->entries[listing->count++];
     }
     return NULL;
@@ -37,8 +37,8 @@ int listing_add_page(struct listing *listing, struct json_object *page, struct e
         struct json_object *item = json_item(page, i), *lfs = json_get(item, "lfs");
         if (strcmp(json_text(item, "type", ""), "file") != 0)
             continue;
-        struct entry *entry = listing_add(listing, json_str(json_get(item, "path")),
-                                          json_integer(lfs, "size", json_integer(item, "size", -1)), err);
+        struct repo_file *entry = listing_add(listing, json_str(json_get(item, "path")),
+                                              json_integer(lfs, "size", json_integer(item, "size", -1)), err);
         if (!entry)
             return -1;
         /* Beside `lfs`, the item's own oid is that of the pointer. */
@@ -49,10 +49,10 @@ int listing_add_page(struct listing *listing, struct json_object *page, struct e
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+    return strcmp(((const struct repo_file *)a)->name, ((const struct repo_file *)b)->name);
 }
 
-int listing_seal(struct listing *listing, struct err *err)
+int listing_finish(struct listing *listing, struct err *err)
 {
     if (listing->count)
         qsort(listing->entries, listing->count, sizeof *listing->entries, by_name);
@@ -62,8 +62,8 @@ int listing_seal(struct listing *listing, struct err *err)
     return 0;
 }
 
-struct entry *listing_find(const struct listing *listing, const char *name)
+struct repo_file *listing_find(const struct listing *listing, const char *name)
 {
-    struct entry wanted = { .name = name };
+    struct repo_file wanted = { .name = name };
     return listing->count ? bsearch(&wanted, listing->entries, listing->count, sizeof wanted, by_name) : NULL;
 }

@@ -5,23 +5,23 @@
 #include "proto/util/mem.h"
 #include "store/digest.h"
 
-struct entry {
+struct repo_file {
     const char *name;
     uint64_t size;
     struct digest digest; /* empty if it is not known: the Hub hides some of a gated repository's */
     const char *cached;   /* where the Hugging Face cache would have it, or NULL */
     bool needs_repair;    /* the store's blob was found damaged or unreadable */
-    enum entry_role {
-        ENTRY_UNUSED,
-        ENTRY_METADATA, /* small, and needed to judge the model */
-        ENTRY_WEIGHTS,
+    enum file_role {
+        ROLE_UNUSED,
+        ROLE_METADATA, /* small, and needed to judge the model */
+        ROLE_WEIGHTS,
     } role;
 };
 
 /* Zero it to start. */
 struct listing {
     struct digest commit;
-    struct entry *entries;
+    struct repo_file *entries;
     size_t count, capacity;
     struct arena arena;
 };
@@ -29,13 +29,13 @@ struct listing {
 void listing_done(struct listing *listing);
 
 /* Returns the new entry, which moves at the next call, or NULL for an unsafe name, an absurd size or too many. */
-struct entry *listing_add(struct listing *listing, struct str name, int64_t size, struct err *err);
+struct repo_file *listing_add(struct listing *listing, struct str name, int64_t size, struct err *err);
 
 /* Adds the files on one page of the Hub's answer. */
 MUST_USE int listing_add_page(struct listing *listing, struct json_object *page, struct err *err);
 
 /* Ends the adding: sorts by name, and refuses a name that comes twice. */
-MUST_USE int listing_seal(struct listing *listing, struct err *err);
+MUST_USE int listing_finish(struct listing *listing, struct err *err);
 
 /* In a sealed listing. NULL if it has no such file. */
-struct entry *listing_find(const struct listing *listing, const char *name);
+struct repo_file *listing_find(const struct listing *listing, const char *name);

@@ -21,8 +21,8 @@ struct record {
 
 struct partial {
     struct blobs *blobs;
-    const struct entry *entry;
-    struct watch *watch;
+    const struct repo_file *entry;
+    struct progress *progress;
     int fd, record_fd; /* the second holds the lock */
     struct record *record;
     uint64_t done, saved;
@@ -94,7 +94,7 @@ static int start_over(struct partial *partial, struct err *err)
 
 static int lock(struct partial *partial, struct err *err)
 {
-    const struct entry *entry = partial->entry;
+    const struct repo_file *entry = partial->entry;
     AUTO_FREE char *path = blobs_path(partial->blobs, entry->digest.hex, BLOB_RECORD);
     partial->record_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (partial->record_fd < 0)
@@ -104,8 +104,8 @@ static int lock(struct partial *partial, struct err *err)
             return err_errno(err, errno, "cannot lock %s", path);
         uint64_t done = 0;
         free(read_record(partial->blobs, entry->digest.hex, &done));
-        watch_progress(partial->watch, entry->name, done, entry->size);
-        if (watch_sleep(partial->watch, WATCH_TICK_MS, err) < 0)
+        progress_update(partial->progress, entry->name, done, entry->size);
+        if (progress_sleep(partial->progress, PROGRESS_TICK_MS, err) < 0)
             return -1;
     }
     return 0;
@@ -113,7 +113,7 @@ static int lock(struct partial *partial, struct err *err)
 
 static int resume(struct partial *partial, const char *model, struct err *err)
 {
-    const struct entry *entry = partial->entry;
+    const struct repo_file *entry = partial->entry;
     AUTO_FREE char *path = blobs_path(partial->blobs, entry->digest.hex, BLOB_PARTIAL);
     AUTO_FREE struct record *old =
         access(path, F_OK) == 0 ? read_record(partial->blobs, entry->digest.hex, &partial->done) : NULL;
@@ -124,32 +124,32 @@ static int resume(struct partial *partial, const char *model, struct err *err)
     bool resumed = old && old->size == entry->size;
     struct record *record = partial->record = resumed ? TAKE(old) : xcalloc(1, record_size(entry->size));
     record->size = entry->size;
-    record->is_weights = entry->role == ENTRY_WEIGHTS;
+    record->is_weights = entry->role == ROLE_WEIGHTS;
     snprintf(record->model, sizeof record->model, "%s", model);
     snprintf(record->file, sizeof record->file, "%s", entry->name);
     partial->hasher = hasher_new(strlen(entry->digest.hex), entry->size);
     return resumed ? save(partial, err) : start_over(partial, err);
 }
 
-bool partial_is_needless(const struct blobs *blobs, const struct entry *entry)
+bool partial_has_blob(const struct blobs *blobs, const struct repo_file *entry)
 {
     return blobs_has(blobs, entry->digest.hex, entry->size) &&
-           (!entry->needs_repair || verify_recall(blobs, entry->digest.hex, NULL) == BLOB_INTACT);
+           (!entry->needs_repair || verify_saved_state(blobs, entry->digest.hex, NULL) == BLOB_INTACT);
 }
 
-int partial_open(struct blobs *blobs, const char *model, const struct entry *entry, struct watch *watch,
+int partial_open(struct blobs *blobs, const char *model, const struct repo_file *entry, struct progress *progress,
                  struct partial **ret, struct err *err)
 {
     AUTO(partial) *partial = xcalloc(1, sizeof *partial);
-    *partial = (struct partial){ blobs, entry, watch, .fd = -1, .record_fd = -1 };
+    *partial = (struct partial){ blobs, entry, progress, .fd = -1, .record_fd = -1 };
     *ret = NULL;
     if (lock(partial, err) < 0)
         return -1;
-    if (partial_is_needless(blobs, entry))
+    if (partial_has_blob(blobs, entry))
         return 0;
     if (resume(partial, model, err) < 0)
         return -1;
-    watch_progress(watch, entry->name, partial->done, entry->size);
+    progress_update(progress, entry->name, partial->done, entry->size);
     *ret = TAKE(partial);
     return 0;
 }
@@ -207,17 +207,17 @@ static int discard(struct partial *partial, struct err *err)
     return err_set(err, ERR_BAD_CHECKPOINT, "it does not match its hash, and was discarded; pull again");
 }
 
-int partial_tend(struct partial *partial, struct err *err)
+int partial_poll(struct partial *partial, struct err *err)
 {
-    const struct entry *entry = partial->entry;
-    if (partial->done != partial->saved && watch_is_due(partial->watch)) {
+    const struct repo_file *entry = partial->entry;
+    if (partial->done != partial->saved && progress_is_due(partial->progress)) {
         if (save(partial, err) < 0)
             return -1;
         /* Start the disk on it now, so that the flush at the end is short. */
         sync_file_range(partial->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-        watch_progress(partial->watch, entry->name, partial->done, entry->size);
+        progress_update(partial->progress, entry->name, partial->done, entry->size);
     }
-    if (watch_check(partial->watch, err) < 0)
+    if (progress_check_cancel(partial->progress, err) < 0)
         return -1;
     uint64_t unbroken = partial_gap(partial, partial->hasher->done).first;
     if (hasher_step(partial->hasher, partial->fd, unbroken, err) < 0) /* after a power cut it may be too short */
@@ -229,7 +229,7 @@ int partial_finish(struct partial *partial, struct err *err)
 {
     const char *digest = partial->entry->digest.hex;
     for (int more = 1; more;)
-        if ((more = partial_tend(partial, err)) < 0)
+        if ((more = partial_poll(partial, err)) < 0)
             return -1;
     if (strcmp(hasher_end(partial->hasher).hex, digest) != 0)
         return discard(partial, err);
@@ -239,7 +239,7 @@ int partial_finish(struct partial *partial, struct err *err)
         return err_errno(err, errno, "cannot store it");
     struct stat status;
     if (fstat(partial->fd, &status) == 0)
-        verify_note_intact(partial->blobs, digest, &status);
+        verify_save_intact(partial->blobs, digest, &status);
     return 0;
 }
 
@@ -259,7 +259,7 @@ bool partial_link(struct partial *partial, const char *path, const struct stat *
     /* The link itself moves the change time, so only the modification time can show a write in between. */
     if (stat(to, &linked) == 0 && linked.st_ino == hashed->st_ino && linked.st_mtim.tv_sec == hashed->st_mtim.tv_sec &&
         linked.st_mtim.tv_nsec == hashed->st_mtim.tv_nsec)
-        verify_note_intact(partial->blobs, digest, &linked);
+        verify_save_intact(partial->blobs, digest, &linked);
     return true;
 }
 

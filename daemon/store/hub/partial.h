@@ -13,8 +13,8 @@ struct partial;
 
 /* Waits for any other pull that has the same file open, and passes on its progress meanwhile. Gives NULL if the blob
  * is whole by then. `model` is for the record. The digest must be claimed, and the arguments are borrowed. */
-MUST_USE int partial_open(struct blobs *blobs, const char *model, const struct entry *entry, struct watch *watch,
-                          struct partial **ret, struct err *err);
+MUST_USE int partial_open(struct blobs *blobs, const char *model, const struct repo_file *entry,
+                          struct progress *progress, struct partial **ret, struct err *err);
 void partial_close(struct partial *partial); /* keeps what has come; accepts NULL */
 DEFINE_AUTO(partial, partial_close);
 
@@ -32,7 +32,7 @@ MUST_USE int partial_write(struct partial *partial, uint64_t offset, struct str 
 
 /* Call it often between writes. It saves and reports progress, heeds a wish to stop, and hashes some of what has come,
  * while that is still in memory. Returns 1 if there is more to hash. */
-MUST_USE int partial_tend(struct partial *partial, struct err *err);
+MUST_USE int partial_poll(struct partial *partial, struct err *err);
 
 /* Makes a blob of the complete file. If its hash is wrong it is emptied instead, and that is a bad_checkpoint. */
 MUST_USE int partial_finish(struct partial *partial, struct err *err);
@@ -45,4 +45,4 @@ bool partial_link(struct partial *partial, const char *path, const struct stat *
 struct json_object *partial_describe(const struct blobs *blobs, const char *digest);
 
 /* Whether the store has the entry's blob, and no longer the copy that needs repair. */
-bool partial_is_needless(const struct blobs *blobs, const struct entry *entry);
+bool partial_has_blob(const struct blobs *blobs, const struct repo_file *entry);

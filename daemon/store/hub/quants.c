@@ -45,7 +45,7 @@ static int by_size(const void *left, const void *right)
 }
 
 /* Some publishers have each model both split and in one file. */
-static void hide_twins(struct quants *quants)
+static void hide_duplicates(struct quants *quants)
 {
     qsort(quants->each, quants->count, sizeof *quants->each, by_stem_then_best);
     for (size_t i = 1; i < quants->count; i++)
@@ -61,7 +61,7 @@ struct quants quants_list(const struct listing *listing)
     struct quants quants = { 0 };
     AUTO(json_object) *places = json_object_new_object();
     for (size_t i = 0; i < listing->count; i++) {
-        const struct entry *entry = &listing->entries[i];
+        const struct repo_file *entry = &listing->entries[i];
         enum quant_kind kind = quant_name_kind(entry->name);
         if (kind == QUANT_OTHER)
             continue;
@@ -76,7 +76,7 @@ struct quants quants_list(const struct listing *listing)
         quants.each[place].bytes += entry->size;
     }
     if (quants.count) {
-        hide_twins(&quants);
+        hide_duplicates(&quants);
         qsort(quants.each, quants.count, sizeof *quants.each, by_size);
     }
     return quants;

@@ -7,13 +7,14 @@ enum { MAX_HEADERS = 256 << 20 }; /* of all shards together */
 /* In safetensors, the first bytes give a header's length, or show what else the file is. */
 enum { FIRST_BYTES = 32, MAX_HEADER = 100 * 1000 * 1000 };
 
-struct outline {
+struct remote_headers {
     struct fileset *files;
     measure_fn *gguf_header;
     uint64_t header_bytes;
 };
 
-static uint64_t measure_safetensors(__attribute__((unused)) void *context, const struct entry *entry, struct str start)
+static uint64_t measure_safetensors(__attribute__((unused)) void *context, const struct repo_file *entry,
+                                    struct str start)
 {
     uint64_t size = entry->size, length = 0;
     if (size <= FIRST_BYTES)
@@ -24,29 +25,29 @@ static uint64_t measure_safetensors(__attribute__((unused)) void *context, const
     return length > MIN(MAX_HEADER, size - sizeof length) ? FIRST_BYTES : MAX(length + sizeof length, FIRST_BYTES);
 }
 
-static uint64_t measure_gguf(void *context, const struct entry *entry, struct str start)
+static uint64_t measure_gguf(void *context, const struct repo_file *entry, struct str start)
 {
-    const struct outline *outline = context;
+    const struct remote_headers *headers_seen = context;
     uint64_t size;
     struct err ignored;
-    return outline->gguf_header(start, entry->size, &size, &ignored) > 0 ? size : start.size;
+    return headers_seen->gguf_header(start, entry->size, &size, &ignored) > 0 ? size : start.size;
 }
 
-static int keep_header(void *context, const struct entry *entry, struct str bytes, struct err *err)
+static int keep_header(void *context, const struct repo_file *entry, struct str bytes, struct err *err)
 {
-    struct outline *outline = context;
-    if ((outline->header_bytes += bytes.size) > MAX_HEADERS)
+    struct remote_headers *headers_seen = context;
+    if ((headers_seen->header_bytes += bytes.size) > MAX_HEADERS)
         return err_set(err, ERR_UNSUPPORTED, "the shards' headers come to over %s", size_text(MAX_HEADERS).text);
-    fileset_add_head(outline->files, entry->name, bytes, entry->size);
+    fileset_add_head(headers_seen->files, entry->name, bytes, entry->size);
     return 0;
 }
 
-int outline_gather(const struct hub *hub, const struct listing *listing, struct gathering headers,
-                   measure_fn *gguf_header, struct fileset *files, struct err *err)
+int remote_headers_fetch(const struct hub *hub, const struct listing *listing, struct fetch_batch headers,
+                         measure_fn *gguf_header, struct fileset *files, struct err *err)
 {
-    struct outline outline = { files, gguf_header };
+    struct remote_headers headers_seen = { files, gguf_header };
     headers.measure = gguf_header ? measure_gguf : measure_safetensors;
     headers.deliver = keep_header;
-    headers.context = &outline;
-    return headers.count ? gather(hub, listing, &headers, err) : 0;
+    headers.context = &headers_seen;
+    return headers.count ? fetch_many(hub, listing, &headers, err) : 0;
 }

@@ -15,7 +15,7 @@ static struct json_object *read_model(struct json_object *entry)
     if (name_parse(text, &name, &malformed) < 0 || name.kind != NAME_HUB || strcmp(name.repo, id) != 0)
         return NULL;
     struct json_object *model = json_object_new_object();
-    json_set_text(model, "name", name.usual);
+    json_set_text(model, "name", name.canonical);
     json_set(model, "task", json_from_str((struct str){ task, strnlen(task, MAX_TASK_BYTES) }));
     json_set_integer(model, "downloads", json_integer(entry, "downloads", 0));
     json_set_integer(model, "likes", json_integer(entry, "likes", 0));
@@ -52,9 +52,9 @@ static int most_downloaded_first(const void *left, const void *right)
 static int find(struct hub *hub, const char *query, int limit, struct json_object **ret, struct err *err)
 {
     AUTO(json_object) *found = json_object_new_object();
-    if (hub->access->offline)
+    if (hub->config->offline)
         return err_set(err, ERR_NETWORK, "HF_HUB_OFFLINE is set, and a search needs the Hub");
-    if (http_open(hub->access, &hub->http, err) < 0 || find_in(hub, "safetensors", query, limit, found, err) < 0 ||
+    if (http_open(hub->config, &hub->http, err) < 0 || find_in(hub, "safetensors", query, limit, found, err) < 0 ||
         find_in(hub, "gguf", query, limit, found, err) < 0)
         return -1;
     struct json_object *models = json_object_new_array();
@@ -69,15 +69,15 @@ static int find(struct hub *hub, const char *query, int limit, struct json_objec
     return 0;
 }
 
-int finder_run(const char *query, int limit, struct json_object *variables, struct watch *watch,
+int search_run(const char *query, int limit, struct json_object *variables, struct progress *progress,
                struct json_object **ret, struct err *err)
 {
-    struct access access = { 0 };
+    struct hub_config config = { 0 };
     struct name none = { 0 };
-    struct hub hub = { .access = &access, .watch = watch, .name = &none };
-    int status = access_read(variables, &access, err) < 0 ? -1 : find(&hub, query, limit, ret, err);
+    struct hub hub = { .config = &config, .progress = progress, .name = &none };
+    int status = hub_config_read(variables, &config, err) < 0 ? -1 : find(&hub, query, limit, ret, err);
     http_close(hub.http);
-    access_done(&access);
+    hub_config_done(&config);
     if (status < 0 && err->code == ERR_NOT_FOUND) /* which was worded for a repository */
         return err_set(err, ERR_NETWORK,
                        "the Hub refuses to search; check HF_ENDPOINT, since a mirror may not offer it");

@@ -10,7 +10,7 @@
 enum { MAX_METADATA = 256 << 20 };
 
 static const char *const METADATA[] = {
-    CHOICE_CONFIG,         "generation_config.json",  "tokenizer.json",     "tokenizer_config.json",
+    CONFIG_FILE,           "generation_config.json",  "tokenizer.json",     "tokenizer_config.json",
     "chat_template.jinja", "special_tokens_map.json", "chat_template.json", "additional_chat_templates/*.jinja",
     "added_tokens.json",
 };
@@ -18,12 +18,12 @@ static const char *const METADATA[] = {
 /* Each is wanted by a config that has that section. */
 static const struct {
     const char *section, *name;
-    enum entry_role role;
-} SENSES[] = {
-    { "vision_config", "preprocessor_config.json", ENTRY_METADATA },
-    { "vision_config", "video_preprocessor_config.json", ENTRY_METADATA },
-    { "audio_config", "audio_tokenizer/" CHOICE_CONFIG, ENTRY_METADATA },
-    { "audio_config", "audio_tokenizer/" SINGLE, ENTRY_WEIGHTS },
+    enum file_role role;
+} MM_FILES[] = {
+    { "vision_config", "preprocessor_config.json", ROLE_METADATA },
+    { "vision_config", "video_preprocessor_config.json", ROLE_METADATA },
+    { "audio_config", "audio_tokenizer/" CONFIG_FILE, ROLE_METADATA },
+    { "audio_config", "audio_tokenizer/" SINGLE, ROLE_WEIGHTS },
 };
 
 static bool lists(const struct listing *listing, const char *pattern)
@@ -35,21 +35,21 @@ static bool lists(const struct listing *listing, const char *pattern)
 }
 
 /* The first of these that there is decides what the weights are, as it does in a folder. The others are left over. */
-static struct entry *find_start(const struct listing *listing)
+static struct repo_file *find_start(const struct listing *listing)
 {
     static const char *const STARTS[] = { SINGLE, (INDEX), ZARR_INDEX, ZARR_STRUCTURE };
-    struct entry *start = NULL;
+    struct repo_file *start = NULL;
     for (size_t i = 0; !start && i < COUNT(STARTS); i++)
         start = listing_find(listing, STARTS[i]);
     return start;
 }
 
-bool choice_has_original(const struct listing *listing)
+bool select_has_original(const struct listing *listing)
 {
-    return find_start(listing) && listing_find(listing, CHOICE_CONFIG);
+    return find_start(listing) && listing_find(listing, CONFIG_FILE);
 }
 
-bool choice_is_zarr(const struct listing *listing)
+bool select_is_zarr(const struct listing *listing)
 {
     return !starts_with(find_start(listing)->name, SINGLE);
 }
@@ -60,8 +60,8 @@ static int check_kind(const struct listing *listing, struct err *err)
     if (!weights && lists(listing, "*.gguf"))
         return err_set(err, ERR_UNSUPPORTED,
                        "its GGUF files are projectors, importance matrices or drafts, and none is a whole model");
-    if (!listing_find(listing, CHOICE_CONFIG))
-        return err_set(err, ERR_UNSUPPORTED, "it has no " CHOICE_CONFIG ", so it is not a whole model");
+    if (!listing_find(listing, CONFIG_FILE))
+        return err_set(err, ERR_UNSUPPORTED, "it has no " CONFIG_FILE ", so it is not a whole model");
     if (!weights)
         return err_set(err, ERR_UNSUPPORTED, "it has no " SINGLE ", " INDEX " or " ZARR_INDEX "%s",
                        lists(listing, "pytorch_model*.bin") ? "; its .bin weights are pickles, which are never read"
@@ -69,55 +69,55 @@ static int check_kind(const struct listing *listing, struct err *err)
     return 0;
 }
 
-static int assign(struct entry *entry, enum entry_role role, struct err *err)
+static int assign(struct repo_file *entry, enum file_role role, struct err *err)
 {
     entry->role = role;
-    if (role == ENTRY_METADATA && entry->size > MAX_METADATA)
+    if (role == ROLE_METADATA && entry->size > MAX_METADATA)
         return err_set(err, ERR_BAD_CHECKPOINT, "%s is over the limit of %s", entry->name,
                        size_text(MAX_METADATA).text);
     return 0;
 }
 
-int choose_metadata(struct listing *listing, struct err *err)
+int select_metadata(struct listing *listing, struct err *err)
 {
     if (check_kind(listing, err) < 0)
         return -1;
-    for (struct entry *entry = listing->entries; entry < listing->entries + listing->count; entry++)
+    for (struct repo_file *entry = listing->entries; entry < listing->entries + listing->count; entry++)
         for (size_t i = 0; i < COUNT(METADATA); i++)
-            if (fnmatch(METADATA[i], entry->name, FNM_PATHNAME) == 0 && assign(entry, ENTRY_METADATA, err) < 0)
+            if (fnmatch(METADATA[i], entry->name, FNM_PATHNAME) == 0 && assign(entry, ROLE_METADATA, err) < 0)
                 return -1;
-    struct entry *start = find_start(listing);
-    return strcmp(start->name, SINGLE) == 0 ? 0 : assign(start, ENTRY_METADATA, err);
+    struct repo_file *start = find_start(listing);
+    return strcmp(start->name, SINGLE) == 0 ? 0 : assign(start, ROLE_METADATA, err);
 }
 
-int choose_senses(struct listing *listing, const struct fileset *files, struct err *err)
+int select_mm_files(struct listing *listing, const struct fileset *files, struct err *err)
 {
     AUTO(json_object) *config = NULL;
-    if (fileset_json(files, CHOICE_CONFIG, true, &config, err) < 0)
+    if (fileset_json(files, CONFIG_FILE, true, &config, err) < 0)
         return -1;
-    for (size_t i = 0; i < COUNT(SENSES); i++) {
-        struct entry *entry = listing_find(listing, SENSES[i].name);
-        if (entry && json_get(config, SENSES[i].section) && assign(entry, SENSES[i].role, err) < 0)
+    for (size_t i = 0; i < COUNT(MM_FILES); i++) {
+        struct repo_file *entry = listing_find(listing, MM_FILES[i].name);
+        if (entry && json_get(config, MM_FILES[i].section) && assign(entry, MM_FILES[i].role, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int choose_named(struct listing *listing, struct json_object *names, enum entry_role role, struct err *err)
+int select_named(struct listing *listing, struct json_object *names, enum file_role role, struct err *err)
 {
     for (size_t i = 0; i < json_length(names); i++) {
-        struct entry *entry = listing_find(listing, json_str(json_item(names, i)).at);
+        struct repo_file *entry = listing_find(listing, json_str(json_item(names, i)).at);
         if (entry && assign(entry, role, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int choose_shards(struct listing *listing, const struct fileset *metadata, struct err *err)
+int select_shards(struct listing *listing, const struct fileset *metadata, struct err *err)
 {
-    struct entry *single = listing_find(listing, SINGLE);
+    struct repo_file *single = listing_find(listing, SINGLE);
     if (single)
-        return assign(single, ENTRY_WEIGHTS, err);
+        return assign(single, ROLE_WEIGHTS, err);
     AUTO(json_object) *index = NULL;
     if (fileset_json(metadata, INDEX, true, &index, err) < 0)
         return -1;
@@ -126,11 +126,11 @@ int choose_shards(struct listing *listing, const struct fileset *metadata, struc
         return err_set(err, ERR_BAD_CHECKPOINT, INDEX " has no weight_map");
 
     json_object_object_foreach (map, tensor, name) {
-        struct entry *shard = listing_find(listing, json_str(name).at);
-        if (!shard || shard->role == ENTRY_METADATA)
+        struct repo_file *shard = listing_find(listing, json_str(name).at);
+        if (!shard || shard->role == ROLE_METADATA)
             return err_set(err, ERR_BAD_CHECKPOINT, INDEX " puts %.200s in the shard \"%.200s\", which is missing",
                            tensor, json_str(name).at);
-        shard->role = ENTRY_WEIGHTS;
+        shard->role = ROLE_WEIGHTS;
     }
     return 0;
 }

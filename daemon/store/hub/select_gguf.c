@@ -9,13 +9,13 @@ static int assign_parts(struct listing *listing, const struct quant *quant, stru
     struct part_name part = part_name_parse(quant->first);
     for (int number = 1; number <= quant->parts; number++) {
         AUTO_FREE char *path = part_name_of(&part, number);
-        struct entry *entry = listing_find(listing, path);
+        struct repo_file *entry = listing_find(listing, path);
         if (!entry)
             return err_set(err, ERR_BAD_CHECKPOINT,
                            "%.300s, part %d of %d, is missing; pull again once it is there, or take another "
                            "quantization",
                            path, number, quant->parts);
-        entry->role = ENTRY_WEIGHTS;
+        entry->role = ROLE_WEIGHTS;
     }
     return 0;
 }
@@ -29,17 +29,19 @@ static const struct quant *find_stored(const struct quants *quants, const char *
     return NULL;
 }
 
-static void announce(const struct quants *quants, const struct quant *quant, struct name *name, struct watch *watch)
+static void announce(const struct quants *quants, const struct quant *quant, struct name *name,
+                     struct progress *progress)
 {
     struct str label = quants_label(quants, quant);
     if (name_adopt_label(name, label) || part_name_is_gguf(name->label))
         return;
     AUTO_FREE char *others = name->label[0] ? xstrdup("") : quants_text(quants, quant);
-    watch_notice(watch, "Taking %.*s (%s)%s%s", STR_ARGS(label), size_text(quant->bytes).text,
-                 *others ? ". For another, add a colon and one of " : "", others);
+    progress_notice(progress, "Taking %.*s (%s)%s%s", STR_ARGS(label), size_text(quant->bytes).text,
+                    *others ? ". For another, add a colon and one of " : "", others);
 }
 
-int choose_gguf(struct listing *listing, struct name *name, const char *stored, struct watch *watch, struct err *err)
+int select_gguf(struct listing *listing, struct name *name, const char *stored, struct progress *progress,
+                struct err *err)
 {
     AUTO_QUANTS struct quants quants = quants_list(listing);
     if (quants.count == 0 && name->label[0])
@@ -50,13 +52,13 @@ int choose_gguf(struct listing *listing, struct name *name, const char *stored, 
         return 0;
 
     const struct quant *quant = name->label[0] ? NULL : find_stored(&quants, stored);
-    if (!quant && !name->label[0] && choice_has_original(listing)) {
+    if (!quant && !name->label[0] && select_has_original(listing)) {
         AUTO_FREE char *choices = quants_text(&quants, NULL);
-        watch_notice(watch, "Taking the original weights. For a GGUF, add a colon and one of %s", choices);
+        progress_notice(progress, "Taking the original weights. For a GGUF, add a colon and one of %s", choices);
         return 0;
     }
     if ((!quant && quants_pick(&quants, name->label, &quant, err) < 0) || assign_parts(listing, quant, err) < 0)
         return -1;
-    announce(&quants, quant, name, watch);
+    announce(&quants, quant, name, progress);
     return 1;
 }

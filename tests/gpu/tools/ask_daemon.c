@@ -137,7 +137,7 @@ int main(int argc, char **argv)
     bool comparing = same(verb, "whole") || same(verb, "split");
     if (!comparing && !(argc == 3 && (same(verb, "budget") || same(verb, "record")))) {
         fputs(USAGE, stderr);
-        return STATUS_MISUSED;
+        return STATUS_USAGE;
     }
     AUTO(rpc) *rpc = NULL;
     if (rpc_open_existing(&rpc) != 0 || !rpc->info)
