@@ -107,7 +107,7 @@ static void add_settings(void *context, struct json_object *model, const struct 
 int store_methods_inspect(struct call *call, struct err *err)
 {
     if (options_flag(&call->options, "remote", false))
-        return start_pull(call, (struct pull_options){ options_model(&call->options), .looks_only = true }, err);
+        return start_pull(call, (struct pull_options){ options_model(&call->options), .inspect_only = true }, err);
     options_model(&call->options);
     return options_end(&call->options, err) < 0 ? -1 : inspect_then(call, false, add_settings, err);
 }
