@@ -255,6 +255,20 @@ struct sample_op {
     struct devmem *tokens;                  /* int32_t [rows] */
 };
 
+/* Why a backend could not be opened or started. */
+struct backend_error {
+    bool no_device; /* the machine has no such device, which is not worth a warning */
+    bool no_memory; /* the device was too full, so a later try may succeed */
+    char text[256]; /* the reason and the remedy, for the user */
+};
+
+/* In bytes. */
+struct backend_memory {
+    uint64_t total;       /* the device's memory */
+    uint64_t free;        /* what no program is using; equal to `total` while the backend is stopped */
+    uint64_t own, pinned; /* what the backend keeps for itself on the device, and in pinned RAM */
+};
+
 struct backend {
     const char *device;  /* "cpu", "cuda:0" */
     const char *kernels; /* "avx512", "NVIDIA H100 (sm_90)" */
@@ -288,6 +302,12 @@ struct backend {
     void (*upload_weights)(struct backend *backend, struct devmem *to, const void *from, size_t size);
 
     /* The rest are NULL for a device that does each operation as it is given, in the host's own memory. */
+
+    /* These block. Until it is started, a backend answers only page_bytes(), scan_bytes() and memory(). All its memory
+     * must be released before it is stopped, and it may then be started again. */
+    bool (*start)(struct backend *backend, struct backend_error *error);
+    void (*stop)(struct backend *backend);
+    struct backend_memory (*memory)(struct backend *backend);
 
     void (*sample)(struct backend *backend, const struct sample_op *op);
 

@@ -32,7 +32,7 @@ void gpu_init(struct gpu *gpu, const struct device_options *options, struct devi
     gpu->misses = strcmp(options->expert_misses, "cpu") == 0    ? MISSES_COMPUTED
                   : strcmp(options->expert_misses, "copy") == 0 ? MISSES_COPIED
                                                                 : MISSES_UNDECIDED;
-    set_budget(gpu, cuda_memory(backend_of(gpu)), 0);
+    set_budget(gpu, backend_of(gpu)->memory(backend_of(gpu)), 0);
 }
 
 void gpu_done(struct gpu *gpu)
@@ -52,15 +52,15 @@ static void decide_misses(struct gpu *gpu)
 static int start(struct gpu *gpu, struct err *err)
 {
     struct backend_error error;
-    if (!cuda_start(backend_of(gpu), &error))
+    if (!backend_of(gpu)->start(backend_of(gpu), &error))
         return err_set(err, error.no_memory ? ERR_OUT_OF_MEMORY : ERR_UNSUPPORTED, "%s", error.text);
-    uint64_t pinned = cuda_memory(backend_of(gpu)).pinned;
+    uint64_t pinned = backend_of(gpu)->memory(backend_of(gpu)).pinned;
     int status = device_probe_selfcheck(backend_of(gpu), err);
     if (status == 0 && account_charge(&gpu->pinned, pinned, "buffers", err) < 0)
         status = err_set(err, ERR_OUT_OF_MEMORY, "--ram-budget has no room for CUDA's %s of buffers",
                          size_text(pinned).text);
     if (status < 0) {
-        cuda_stop(backend_of(gpu));
+        backend_of(gpu)->stop(backend_of(gpu));
         return -1;
     }
     log_info("started CUDA on the %s", backend_of(gpu)->kernels);
@@ -73,18 +73,18 @@ static void measure(uv_work_t *work)
 {
     struct gpu *gpu = CONTAINER_OF(work, struct gpu, work);
     gpu->running = gpu->running || start(gpu, &gpu->failure) == 0;
-    gpu->memory = cuda_memory(backend_of(gpu));
+    gpu->memory = backend_of(gpu)->memory(backend_of(gpu));
     gpu->used = gpu->devices->vram.used;
 }
 
 static void stop(uv_work_t *work)
 {
     struct gpu *gpu = CONTAINER_OF(work, struct gpu, work);
-    cuda_stop(backend_of(gpu));
+    backend_of(gpu)->stop(backend_of(gpu));
     account_refund(&gpu->pinned, gpu->pinned.used);
     log_info("stopped CUDA");
     gpu->running = false;
-    gpu->memory = cuda_memory(backend_of(gpu));
+    gpu->memory = backend_of(gpu)->memory(backend_of(gpu));
     gpu->used = 0;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/memory/host_cache.h"
-#include "kernels/cuda/cuda.h"
+#include "kernels/backend.h"
 #include "residency/device.h"
 
 #include <uv.h>

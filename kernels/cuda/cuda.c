@@ -105,10 +105,62 @@ static const char *fault(struct backend *backend)
     return fault_text(&cuda_of(backend)->fault);
 }
 
+__attribute__((format(printf, 3, 4))) static bool refuse(struct backend_error *error, bool no_device, const char *fmt,
+                                                         ...)
+{
+    va_list arguments;
+    va_start(arguments, fmt);
+    *error = (struct backend_error){ no_device };
+    vsnprintf(error->text, sizeof error->text, fmt, arguments);
+    va_end(arguments);
+    return false;
+}
+
+/* The reset takes all memory, streams and events. If it fails, so will the next start, and that says why. */
+static void stop(struct backend *backend)
+{
+    struct cuda *cuda = cuda_of(backend);
+    queue_stop(cuda);
+    (void)cudaDeviceReset();
+    cuda->started = false;
+    cuda->fault.written = false;
+    cuda->fault.claimed = false;
+}
+
+static bool start(struct backend *backend, struct backend_error *error)
+{
+    struct cuda *cuda = cuda_of(backend);
+    (void)CALL(&cuda->fault, cudaSetDevice, 0);
+    cuda->started = true;
+    if (queue_start(cuda) && staging_pool_start(&cuda->staging, &cuda->fault))
+        return true;
+    if (cuda->fault.code == cudaErrorMemoryAllocation)
+        refuse(error, false, "the card has too little free memory to start CUDA; close a program that is using it");
+    else
+        refuse(error, false, "CUDA cannot start: %s", cuda->fault.text);
+    error->no_memory = cuda->fault.code == cudaErrorMemoryAllocation;
+    stop(backend);
+    return false;
+}
+
+static struct backend_memory measure_memory(struct backend *backend)
+{
+    struct cuda *cuda = cuda_of(backend);
+    if (!cuda->started)
+        return (struct backend_memory){ .total = cuda->total, .free = cuda->total };
+    size_t available = 0, total = 0;
+    struct queue *queue = queue_begin(backend, 0);
+    (void)CALL(&cuda->fault, cudaMemGetInfo, &available, &total);
+    struct backend_memory memory = { cuda->total, available, queue_device_bytes(queue),
+                                     queue_pinned_bytes(queue) + STAGING_BYTES };
+    queue_end(queue, 0);
+    return memory;
+}
+
 static void close_cuda(struct backend *backend)
 {
     if (cuda_of(backend)->started)
-        cuda_stop(backend);
+        stop(backend);
     free(backend);
 }
 
@@ -134,6 +186,9 @@ static const struct backend table = {
     .route = cuda_route,
     .experts = cuda_experts,
     .upload_weights = upload_weights,
+    .start = start,
+    .stop = stop,
+    .memory = measure_memory,
     .sample = cuda_sample,
     .download_weights = download_weights,
     .submit = submit,
@@ -141,17 +196,6 @@ static const struct backend table = {
     .fault = fault,
     .granule = 2 << 20,
 };
-
-__attribute__((format(printf, 3, 4))) static bool refuse(struct backend_error *error, bool no_device, const char *fmt,
-                                                         ...)
-{
-    va_list arguments;
-    va_start(arguments, fmt);
-    *error = (struct backend_error){ no_device };
-    vsnprintf(error->text, sizeof error->text, fmt, arguments);
-    va_end(arguments);
-    return false;
-}
 
 /* A version is 1000 * major + 10 * minor, and any driver of the runtime's major version will do. */
 static bool find_device(struct cudaDeviceProp *device, struct backend_error *error)
@@ -176,8 +220,8 @@ static bool find_device(struct cudaDeviceProp *device, struct backend_error *err
 struct backend *cuda_open(struct backend_error *error)
 {
     struct cudaDeviceProp device = { 0 };
-    setenv("CUDA_MODULE_LOADING", "EAGER",
-           0); /* or a kernel's first launch could fail on a card that is full by then */
+    /* With lazy loading, a kernel's first launch could fail on a GPU that is full by then. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     if (!find_device(&device, error))
         return NULL;
     struct cuda *cuda = calloc(1, sizeof *cuda);
@@ -189,47 +233,6 @@ struct backend *cuda_open(struct backend_error *error)
     cuda->total = device.totalGlobalMem;
     cuda->sm_count = device.multiProcessorCount;
     return &cuda->backend;
-}
-
-bool cuda_start(struct backend *backend, struct backend_error *error)
-{
-    struct cuda *cuda = cuda_of(backend);
-    (void)CALL(&cuda->fault, cudaSetDevice, 0);
-    cuda->started = true;
-    if (queue_start(cuda) && staging_pool_start(&cuda->staging, &cuda->fault))
-        return true;
-    if (cuda->fault.code == cudaErrorMemoryAllocation)
-        refuse(error, false, "the card has too little free memory to start CUDA; close a program that is using it");
-    else
-        refuse(error, false, "CUDA cannot start: %s", cuda->fault.text);
-    error->no_memory = cuda->fault.code == cudaErrorMemoryAllocation;
-    cuda_stop(backend);
-    return false;
-}
-
-/* The reset takes all memory, streams and events. If it fails, so will the next start, and that says why. */
-void cuda_stop(struct backend *backend)
-{
-    struct cuda *cuda = cuda_of(backend);
-    queue_stop(cuda);
-    (void)cudaDeviceReset();
-    cuda->started = false;
-    cuda->fault.written = false;
-    cuda->fault.claimed = false;
-}
-
-struct backend_memory cuda_memory(struct backend *backend)
-{
-    struct cuda *cuda = cuda_of(backend);
-    if (!cuda->started)
-        return (struct backend_memory){ cuda->total, cuda->total };
-    size_t available = 0, total = 0;
-    struct queue *queue = queue_begin(backend, 0);
-    (void)CALL(&cuda->fault, cudaMemGetInfo, &available, &total);
-    struct backend_memory memory = { cuda->total, available, queue_device_bytes(queue),
-                                     queue_pinned_bytes(queue) + STAGING_BYTES };
-    queue_end(queue, 0);
-    return memory;
 }
 
 struct cuda_counts cuda_counts(struct backend *backend)

@@ -70,9 +70,9 @@ static bool parse(int argc, char **argv, struct options *options, struct rig *ri
 
 static struct backend *open_subject(const char *isa)
 {
-    struct backend_error error = { .text = "this processor has no such tier" };
+    struct backend_error error = { .text = "this processor has no such instruction set" };
     struct backend *backend = isa ? cpu_open(isa, cpu_core_count()) : cuda_open(&error);
-    if (backend && (isa || cuda_start(backend, &error)))
+    if (backend && (isa || backend->start(backend, &error)))
         return backend;
     fprintf(stderr, "check: %s\n", error.text);
     exit(EXIT_FAILURE);

@@ -189,8 +189,8 @@ static void check_restart(struct rig *rig)
 {
     struct backend_error error;
     for (int i = 0; i < 2; i++) {
-        cuda_stop(rig->backends[SUBJECT]);
-        if (!cuda_start(rig->backends[SUBJECT], &error))
+        rig->backends[SUBJECT]->stop(rig->backends[SUBJECT]);
+        if (!rig->backends[SUBJECT]->start(rig->backends[SUBJECT], &error))
             rig_abort(rig, error.text);
     }
     check_some_work(rig);
@@ -200,7 +200,7 @@ static void check_restart(struct rig *rig)
 static void check_out_of_memory(struct rig *rig)
 {
     struct backend *subject = rig->backends[SUBJECT];
-    size_t size = cuda_memory(subject).total + (1 << 20);
+    size_t size = subject->memory(subject).total + (1 << 20);
     check_some_work(rig);
     struct devmem *memory = subject->allocate(subject, size);
     if (memory) {

@@ -69,8 +69,8 @@ void rig_abort(const struct rig *rig, const char *reason)
 static void recover(struct rig *rig)
 {
     struct backend_error error;
-    cuda_stop(rig->backends[SUBJECT]);
-    if (!cuda_start(rig->backends[SUBJECT], &error))
+    rig->backends[SUBJECT]->stop(rig->backends[SUBJECT]);
+    if (!rig->backends[SUBJECT]->start(rig->backends[SUBJECT], &error))
         rig_abort(rig, error.text);
 }
 

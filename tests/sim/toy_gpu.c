@@ -1,8 +1,6 @@
-/* Stands in for kernels/cuda/ and residency/device_probe.c, with the toy device's operations over a memory of its own.
- */
+/* A GPU backend with the toy device's operations and a memory of its own. It also replaces residency/device_probe.c. */
 #include "tests/sim/toy.h"
 
-#include "kernels/cuda/cuda.h"
 #include "residency/device_probe.h"
 #include "tests/sim/world.h"
 
@@ -44,6 +42,27 @@ static const char *fault(struct backend *backend)
     return NULL;
 }
 
+static bool start(struct backend *backend, struct backend_error *error)
+{
+    (void)backend;
+    assert_false(toy_gpu.started);
+    *error = (struct backend_error){ .text = "a fault" };
+    return toy_gpu.started = !world.fault_rarity || world_random(4);
+}
+
+static void stop(struct backend *backend)
+{
+    (void)backend;
+    assert_true(toy_gpu.started && toy_gpu.allocated == 0);
+    toy_gpu.started = false;
+}
+
+static struct backend_memory measure_memory(struct backend *backend)
+{
+    (void)backend;
+    return (struct backend_memory){ toy_gpu.total, toy_gpu.total - toy_gpu.allocated };
+}
+
 struct backend *toy_gpu_open(const struct backend *like)
 {
     static struct backend backend;
@@ -52,29 +71,11 @@ struct backend *toy_gpu_open(const struct backend *like)
     backend.release = release;
     backend.download_weights = download_weights;
     backend.submit = backend.finish = finish;
+    backend.start = start;
+    backend.stop = stop;
+    backend.memory = measure_memory;
     backend.fault = fault;
     return &backend;
-}
-
-bool cuda_start(struct backend *backend, struct backend_error *error)
-{
-    (void)backend;
-    assert_false(toy_gpu.started);
-    *error = (struct backend_error){ .text = "a fault" };
-    return toy_gpu.started = !world.fault_rarity || world_random(4);
-}
-
-void cuda_stop(struct backend *backend)
-{
-    (void)backend;
-    assert_true(toy_gpu.started && toy_gpu.allocated == 0);
-    toy_gpu.started = false;
-}
-
-struct backend_memory cuda_memory(struct backend *backend)
-{
-    (void)backend;
-    return (struct backend_memory){ toy_gpu.total, toy_gpu.total - toy_gpu.allocated };
 }
 
 int device_probe_selfcheck(struct backend *gpu, struct err *err)
