@@ -25,8 +25,10 @@ static const char *choose_isa(const char *wanted, struct err *err)
     AUTO_BUF struct buf usable = { 0 };
     const char *isa;
     for (int i = 0; (isa = cpu_isa_name(i)); i++) {
-        buf_format(&usable, ", %s", isa);
-        if (strcmp(wanted, "auto") != 0 && strcmp(wanted, isa) != 0)
+        const char *family = cpu_isa_family(i);
+        if (i == 0 || strcmp(family, cpu_isa_family(i - 1)) != 0)
+            buf_format(&usable, ", %s", family);
+        if (strcmp(wanted, "auto") != 0 && strcmp(wanted, family) != 0)
             continue;
         if (computes_properly(isa))
             return isa;

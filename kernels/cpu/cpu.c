@@ -14,13 +14,16 @@ enum { HUGE_PAGE = 2 << 20 };
 
 static const struct isa *isa_at(int index)
 {
-    const struct isa *isas[4];
+    const struct isa *isas[5];
     int count = 0;
 #ifdef __x86_64__
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); /* all of these have F16C too */
-    if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        isas[count++] = __builtin_cpu_supports("avx512vnni") ? &isa_avx512_vnni : &isa_avx512;
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    if (avx512 && __builtin_cpu_supports("avx512vnni"))
+        isas[count++] = &isa_avx512_vnni;
+    if (avx512)
+        isas[count++] = &isa_avx512;
     if (avx2)
         isas[count++] = &isa_avx2;
 #endif
@@ -31,8 +34,12 @@ static const struct isa *isa_at(int index)
 
 const char *cpu_isa_name(int index)
 {
-    const struct isa *isa = isa_at(index);
-    return isa ? isa->name : NULL;
+    return isa_at(index) ? isa_at(index)->name : NULL;
+}
+
+const char *cpu_isa_family(int index)
+{
+    return isa_at(index) ? isa_at(index)->family : NULL;
 }
 
 /* The lowest-numbered hardware thread of a core stands for the core. */
@@ -141,7 +148,7 @@ struct backend *cpu_open(const char *isa_name, int threads)
     madvise(cpu, own_bytes(threads), MADV_NOHUGEPAGE); /* it is used sparsely, and an idle daemon should be small */
     cpu->backend = (struct backend){
         .device = "cpu",
-        .kernels = isa->name,
+        .kernels = isa->family,
         .threads = threads,
         .slice_macs = threads * UINT64_C(1000000000),
         .close = close_cpu,

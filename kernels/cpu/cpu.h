@@ -3,10 +3,12 @@
 
 #include "kernels/backend.h"
 
-/* The names of the tiers of kernels that this processor can run, best first, and then NULL. */
+/* The instruction sets that this processor has kernels for, best first. Both return NULL past the end. The name is
+ * unique, such as "avx512-vnni". The family, such as "avx512", is what --cpu-kernels takes and `info` shows. */
 const char *cpu_isa_name(int index);
+const char *cpu_isa_family(int index);
 
-/* NULL if that tier is not among them, or the threads cannot be started. */
+/* NULL if no usable instruction set has that name, or the threads cannot be started. */
 struct backend *cpu_open(const char *isa, int threads);
 
 /* The physical cores that this process may use. */

@@ -89,7 +89,7 @@ struct recurrence {
 };
 
 struct isa {
-    const char *name;
+    const char *name, *family; /* see cpu_isa_name() */
     struct encoding page_encoding;
 
     /* Rounds one row for products with codes. NULL in a tier that takes it as it is. */

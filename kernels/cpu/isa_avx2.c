@@ -2,4 +2,4 @@
 #define VECTOR_AVX2
 #include "kernels/cpu/simd/kernels.h"
 
-const struct isa isa_avx2 = VECTOR_ISA("avx2");
+const struct isa isa_avx2 = VECTOR_ISA("avx2", "avx2");

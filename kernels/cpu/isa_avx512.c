@@ -2,4 +2,4 @@
 #define VECTOR_AVX512
 #include "kernels/cpu/simd/kernels.h"
 
-const struct isa isa_avx512 = VECTOR_ISA("avx512");
+const struct isa isa_avx512 = VECTOR_ISA("avx512", "avx512");

@@ -3,4 +3,4 @@
 #define VECTOR_VNNI
 #include "kernels/cpu/simd/kernels.h"
 
-const struct isa isa_avx512_vnni = VECTOR_ISA("avx512");
+const struct isa isa_avx512_vnni = VECTOR_ISA("avx512-vnni", "avx512");

@@ -141,5 +141,5 @@ static void store_kv(const struct matrix *keys, const struct matrix *values, int
         ((float *)values->panels)[element_at(values, i, slot)] = v[i];
 }
 
-const struct isa isa_reference = { "reference", { ELEMENT_F32 }, NULL,    run_matmul, attend, scan_step, silu,
-                                   norm,        accumulate,      store_kv };
+const struct isa isa_reference = { "reference", "reference", { ELEMENT_F32 }, NULL,    run_matmul, attend, scan_step,
+                                   silu,        norm,        accumulate,      store_kv };

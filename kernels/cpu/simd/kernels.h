@@ -45,7 +45,8 @@ static void accumulate(float *sum, const float *x, float scale, int size)
         store_some(sum + i, fused(load_some(x + i, size - i), splat(scale), load_some(sum + i, size - i)), size - i);
 }
 
-#define VECTOR_ISA(name)                                                                                        \
-    {                                                                                                           \
-        name, { ELEMENT_F16 }, quantize_row_q8, run_matmul, attend, scan_step, silu, norm, accumulate, store_kv \
+#define VECTOR_ISA(name, family)                                                                               \
+    {                                                                                                          \
+        name, family, { ELEMENT_F16 }, quantize_row_q8, run_matmul, attend, scan_step, silu, norm, accumulate, \
+            store_kv                                                                                           \
     }
