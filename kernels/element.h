@@ -1,9 +1,59 @@
-/* element.h: the kinds of number that weights and their scales are stored as. */
+/* element.h: the types of number that weights and their scales are stored as, and one table of their traits.
+ *
+ * A code is a small integer that stands for a weight. To add a type of code, add a row to EACH_CODE: packing, the
+ * reference, the SIMD kernels and the CUDA kernels are all generated from that table. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+enum element_kind {
+    KIND_FLOAT,       /* a weight as it is, with no scales */
+    KIND_FP8,         /* an 8-bit float */
+    KIND_BLOCK_SCALE, /* an integer multiple of its block's scale */
+    KIND_UINT,        /* a code that is its own level */
+    KIND_LOOKUP,      /* a 4-bit code that indexes the levels in its traits */
+    KIND_PANEL_TABLE, /* a 4-bit code that indexes its matrix's own 16 values, from -1 to 1 */
+};
+
+/* The SIMD kernels multiply a code's level, an unsigned integer: value = unit * (level - zero). */
+struct element_traits {
+    uint8_t bits;
+    enum element_kind kind;
+    int bf16_pieces;  /* how many BF16 numbers the CUDA kernels add up to represent a value */
+    unsigned scales;  /* a bit for each type of group scale that a code may have, besides F32 */
+    bool half_groups; /* its groups may be of 16 columns */
+    int max_level;
+    float unit, zero;
+    uint8_t levels[3][16]; /* for KIND_LOOKUP; if max_level is over 127, their low and high nibbles follow */
+};
+
+enum { TABLE_UNIT = 42 * 192 }; /* levels of TABLE4 from 0 to 1; bitsandbytes' FP4 values are whole 192nds */
+
+// clang-format off
+#define E2M1_LEVELS { { 12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0 } }
+#define IQ4_NL_VALUES(X) X(-127), X(-104), X(-83), X(-65), X(-49), X(-35), X(-22), X(-10), \
+                         X(1), X(13), X(25), X(38), X(53), X(69), X(89), X(113)
+#define INT8_LEVEL(value) (128 + (value))
+#define INT8_LOW(value) (INT8_LEVEL(value) % 16)
+#define INT8_HIGH(value) (INT8_LEVEL(value) / 16)
+#define INT8_LEVELS(VALUES) { { VALUES(INT8_LEVEL) }, { VALUES(INT8_LOW) }, { VALUES(INT8_HIGH) } }
+#define SCALES(a, b) (1u << ELEMENT_##a | 1u << ELEMENT_##b)
+
+/* Each row is a name and then the fields of struct element_traits. E2M1 is FP4, and IQ4_NL is llama.cpp's. */
+#define EACH_CODE(X)                                                                                           \
+    X(E2M1,   4, KIND_LOOKUP,      1, SCALES(E8M0, E4M3),                        true,  24,  0.5f, 12, E2M1_LEVELS) \
+    X(IQ4_NL, 4, KIND_LOOKUP,      1, SCALES(F16, INT8), false, 255, 1, 128, INT8_LEVELS(IQ4_NL_VALUES))       \
+    X(TABLE4, 4, KIND_PANEL_TABLE, 2, 0,                 true,  2 * TABLE_UNIT, 1.0f / TABLE_UNIT, TABLE_UNIT) \
+    X(UINT2,  2, KIND_UINT,        1, SCALES(F16, BF16) | SCALES(INT8, NIBBLES), true,  3,   1)                \
+    X(UINT3,  3, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    true,  7,   1)                \
+    X(UINT4,  4, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    false, 15,  1)                \
+    X(UINT5,  5, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    false, 31,  1)                \
+    X(UINT6,  6, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    true,  63,  1)                \
+    X(UINT8,  8, KIND_UINT,        1, SCALES(F16, BF16),                         false, 255, 1)
+#define CODE_NAME(name, ...) ELEMENT_##name,
+#define CODE_TRAITS(name, ...) { __VA_ARGS__ },
 
 enum element {
     ELEMENT_F32,
@@ -11,26 +61,25 @@ enum element {
     ELEMENT_BF16,
     ELEMENT_E4M3, /* FP8 with no infinity */
     ELEMENT_E8M0, /* a power of two; for scales only */
-    /* These are codes, which the tuned kernels multiply as integers. */
-    ELEMENT_E2M1,   /* FP4 */
-    ELEMENT_IQ4_NL, /* an index into IQ4_NL_VALUES */
-    ELEMENT_TABLE4, /* an index into 16 values from -1 to 1 */
-    ELEMENT_UINT2,
-    ELEMENT_UINT3,
-    ELEMENT_UINT4,
-    ELEMENT_UINT5,
-    ELEMENT_UINT6,
-    ELEMENT_UINT8,
-    /* These are for scales only: whole multiples of a block's. */
-    ELEMENT_INT8,
+    EACH_CODE(CODE_NAME)
+    ELEMENT_INT8,    /* for scales only */
     ELEMENT_NIBBLES, /* a scale in the low half of a byte, and its offset in the high half */
     ELEMENT_COUNT,
 };
 
-#define IQ4_NL_VALUES(X)                                                                                              \
-    X(-127), X(-104), X(-83), X(-65), X(-49), X(-35), X(-22), X(-10), X(1), X(13), X(25), X(38), X(53), X(69), X(89), \
-        X(113)
+/* In the order of enum element. CUDA's device code needs a copy of its own, so the initializer has a name. */
+#define ELEMENT_TRAITS_TABLE {                                                                             \
+    { 32, KIND_FLOAT, 3 }, { 16, KIND_FLOAT, 2 }, { 16, KIND_FLOAT, 1 }, { 8, KIND_FP8, 1 }, { 8, KIND_FP8 }, \
+    EACH_CODE(CODE_TRAITS) { 8, KIND_BLOCK_SCALE }, { 8, KIND_BLOCK_SCALE } }
+// clang-format on
 
+#ifdef __cplusplus
+static constexpr struct element_traits ELEMENT_TRAITS[ELEMENT_COUNT] = ELEMENT_TRAITS_TABLE;
+#else
+static const struct element_traits ELEMENT_TRAITS[ELEMENT_COUNT] = ELEMENT_TRAITS_TABLE;
+#endif
+
+/* These two compare positions in the enum, which is quicker than reading the table. */
 static inline bool element_is_float(enum element element)
 {
     return element <= ELEMENT_BF16;
@@ -38,13 +87,12 @@ static inline bool element_is_float(enum element element)
 
 static inline bool element_is_code(enum element element)
 {
-    return element >= ELEMENT_E2M1 && element <= ELEMENT_UINT8;
+    return element > ELEMENT_E8M0 && element < ELEMENT_INT8;
 }
 
 static inline int element_bits(enum element element)
 {
-    static const uint8_t bits[ELEMENT_COUNT] = { 32, 16, 16, 8, 8, 4, 4, 4, 2, 3, 4, 5, 6, 8, 8, 8 };
-    return bits[element];
+    return ELEMENT_TRAITS[element].bits;
 }
 
 /* Bytes that `count` take, one after another. */

@@ -18,16 +18,15 @@ static unsigned code_at(const uint8_t *planes, int bits, int lane, int col)
 /* `col` counts from the start of the step. */
 static float value_in_step(struct encoding encoding, const uint8_t *panel, const uint8_t *step, int lane, int col)
 {
-    static const float e2m1[16] = { 0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6 };
-    static const float iq4_nl[16] = { IQ4_NL_VALUES(+) };
+    const struct element_traits *traits = &ELEMENT_TRAITS[encoding.values];
     if (encoding.values == ELEMENT_E4M3)
         return element_value(ELEMENT_E4M3, step, (col / 2 * PANEL + lane) * 2 + col % 2);
-    unsigned code = code_at(step, element_bits(encoding.values), lane, col);
-    if (encoding.values == ELEMENT_TABLE4)
+    unsigned code = code_at(step, traits->bits, lane, col);
+    if (traits->kind == KIND_PANEL_TABLE)
         return element_value(ELEMENT_F32, panel + panel_table_at(encoding), code);
-    if (encoding.values == ELEMENT_IQ4_NL)
-        return iq4_nl[code];
-    return encoding.values == ELEMENT_E2M1 ? e2m1[code] : (float)code - (float)encoding.zero;
+    if (traits->kind == KIND_LOOKUP)
+        return traits->unit * ((float)traits->levels[0][code] - traits->zero);
+    return (float)code - (float)encoding.zero;
 }
 
 static float offset_in_group(struct encoding encoding, const uint8_t *group, int lane)

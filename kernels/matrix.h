@@ -60,8 +60,6 @@ struct code_table {
     uint8_t limbs[2][16];
 };
 
-enum { TABLE_UNIT = 42 * 192 }; /* bitsandbytes' FP4 values are whole 192nds */
-
 /* An address in a backend's memory. Only that backend may follow it. */
 struct devmem;
 

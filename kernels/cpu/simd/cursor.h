@@ -44,26 +44,26 @@ INLINE void load_group_of(enum element scales, struct cursor *cursor, struct gro
     cursor->at += element_bytes(scales, cursor->encoding.offsets && scales != ELEMENT_NIBBLES ? 2 * PANEL : PANEL);
 }
 
-INLINE bool may_have_blocks(enum element codes)
+INLINE bool may_have_scales(enum element codes, enum element scales)
 {
-    return codes == ELEMENT_IQ4_NL || (codes > ELEMENT_TABLE4 && codes < ELEMENT_UINT8);
+    return ELEMENT_TRAITS[codes].scales >> scales & 1;
 }
 
 /* Each branch is compiled for one kind of scale, and only for the codes that have that kind. */
 INLINE void load_group(enum element codes, struct cursor *cursor, struct group *groups)
 {
     enum element scales = cursor->encoding.scales;
-    if (codes == ELEMENT_E2M1 && scales == ELEMENT_E8M0)
+    if (may_have_scales(codes, ELEMENT_E8M0) && scales == ELEMENT_E8M0)
         load_group_of(ELEMENT_E8M0, cursor, groups);
-    else if (codes == ELEMENT_E2M1 && scales == ELEMENT_E4M3)
+    else if (may_have_scales(codes, ELEMENT_E4M3) && scales == ELEMENT_E4M3)
         load_group_of(ELEMENT_E4M3, cursor, groups);
-    else if (codes > ELEMENT_TABLE4 && scales == ELEMENT_BF16)
+    else if (may_have_scales(codes, ELEMENT_BF16) && scales == ELEMENT_BF16)
         load_group_of(ELEMENT_BF16, cursor, groups);
-    else if ((codes > ELEMENT_TABLE4 || codes == ELEMENT_IQ4_NL) && scales == ELEMENT_F16)
+    else if (may_have_scales(codes, ELEMENT_F16) && scales == ELEMENT_F16)
         load_group_of(ELEMENT_F16, cursor, groups);
-    else if (may_have_blocks(codes) && scales == ELEMENT_INT8)
+    else if (may_have_scales(codes, ELEMENT_INT8) && scales == ELEMENT_INT8)
         load_group_of(ELEMENT_INT8, cursor, groups);
-    else if (codes == ELEMENT_UINT2 && scales == ELEMENT_NIBBLES)
+    else if (may_have_scales(codes, ELEMENT_NIBBLES) && scales == ELEMENT_NIBBLES)
         load_group_of(ELEMENT_NIBBLES, cursor, groups);
     else
         load_group_of(ELEMENT_F32, cursor, groups);
@@ -73,7 +73,8 @@ INLINE void load_group(enum element codes, struct cursor *cursor, struct group *
 INLINE void start_cursor(enum element codes, struct cursor *cursor, struct encoding encoding, const char *panel,
                          int col)
 {
-    encoding.offsets &= codes > ELEMENT_TABLE4; /* which says to the compiler that the others have none */
+    encoding.offsets &=
+        ELEMENT_TRAITS[codes].kind == KIND_UINT; /* which says to the compiler that the others have none */
     cursor->encoding = encoding;
     cursor->at = panel + panel_column_at(encoding, col);
     cursor->table = (const struct code_table *)(panel + panel_table_at(encoding));
@@ -88,7 +89,7 @@ INLINE void start_cursor(enum element codes, struct cursor *cursor, struct encod
 /* Moves past the scales of the step at this column. It has two parts if it has two groups. */
 INLINE void enter_step(enum element codes, int parts, struct cursor *cursor, int col)
 {
-    if (may_have_blocks(codes) && encoding_has_blocks(cursor->encoding) && col % BLOCK == 0)
+    if (may_have_scales(codes, ELEMENT_INT8) && encoding_has_blocks(cursor->encoding) && col % BLOCK == 0)
         load_block(codes, cursor);
     if (cursor->encoding.group && !(col & (cursor->encoding.group - 1)))
         load_group(codes, cursor, cursor->groups[0]);

@@ -43,17 +43,14 @@ struct limbs {
 
 INLINE struct limbs limbs_of(enum element codes)
 {
-    if (codes == ELEMENT_E2M1)
-        return (struct limbs){ 1, 0, 24, 0.5f, 12 };
-    if (codes == ELEMENT_TABLE4)
-        return (struct limbs){ 2, 128, 127, 1.0f / TABLE_UNIT, TABLE_UNIT };
-    int bits = codes == ELEMENT_IQ4_NL ? 8 : element_bits(codes);
-    float zero = codes == ELEMENT_IQ4_NL ? 128 : 0;
-#ifndef add_quads
-    if (bits == 8)
-        return (struct limbs){ 2, 16, 15, 1, zero };
+    const struct element_traits *traits = &ELEMENT_TRAITS[codes];
+    if (traits->max_level > 255)
+        return (struct limbs){ 2, 128, 127, traits->unit, traits->zero };
+#ifndef add_quads /* without VNNI, two products of such levels would overflow a short */
+    if (traits->max_level > 127)
+        return (struct limbs){ 2, 16, 15, traits->unit, traits->zero };
 #endif
-    return (struct limbs){ 1, 0, (1 << bits) - 1, 1, zero };
+    return (struct limbs){ 1, 0, traits->max_level, traits->unit, traits->zero };
 }
 
 /* One quad's codes, a byte each. */
@@ -76,16 +73,9 @@ INLINE words gather_planes(int bits, const char *planes, int quad)
 
 INLINE words limb_of(enum element codes, words quad, int limb, const struct code_table *table)
 {
-    static const uint8_t e2m1[16] = { 12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0 };
-#define WHOLE(value) (128 + (value))
-#define LOW(value) WHOLE(value) % 16
-#define HIGH(value) WHOLE(value) / 16
-    static const uint8_t iq4_nl[][16] = { { IQ4_NL_VALUES(WHOLE) }, { IQ4_NL_VALUES(LOW) }, { IQ4_NL_VALUES(HIGH) } };
-    if (codes == ELEMENT_E2M1)
-        return look_up(e2m1, quad);
-    if (codes == ELEMENT_IQ4_NL)
-        return look_up(iq4_nl[limbs_of(codes).count - 1 + limb], quad);
-    if (codes == ELEMENT_TABLE4)
+    if (ELEMENT_TRAITS[codes].kind == KIND_LOOKUP)
+        return look_up(ELEMENT_TRAITS[codes].levels[limbs_of(codes).count - 1 + limb], quad);
+    if (ELEMENT_TRAITS[codes].kind == KIND_PANEL_TABLE)
         return look_up(table->limbs[limb], quad);
     return limbs_of(codes).count == 1 ? quad : quad >> 4 * limb & 0x0f0f0f0f;
 }

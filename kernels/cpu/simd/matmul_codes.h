@@ -17,7 +17,7 @@ INLINE void stream_step(enum element codes, int parts, int tokens, const struct 
     int quads = QUADS / parts;
     UNROLLED
     for (int i = 0; i < QUADS; i++) {
-        int quad = codes == ELEMENT_UINT8 ? i : i / 2 + i % 2 * (QUADS / 2);
+        int quad = element_bits(codes) == 8 ? i : i / 2 + i % 2 * (QUADS / 2);
         UNROLLED
         for (int j = 0; j < STRIPS * limbs_of(codes).count * tokens; j++) {
             int t = j % tokens, limb = j / tokens % limbs_of(codes).count, s = j / tokens / limbs_of(codes).count;
@@ -69,23 +69,17 @@ INLINE void run_streams(enum element codes, int parts, int tokens, const struct 
         memcpy(streams->sums[i / tokens] + i % tokens * LINE_STRIDE, sums[i / tokens][i % tokens], sizeof **sums);
 }
 
-/* Each kind of code, the parts of its step, and the tile that it takes. */
-// clang-format off
-#define EACH_CODE(X)                                                                                   \
-    X(E2M1, 1, UINT5)  X(E2M1, 2, UINT5)  X(IQ4_NL, 1, UINT8) X(TABLE4, 1, TABLE4) X(TABLE4, 2, TABLE4) \
-    X(UINT2, 1, UINT4) X(UINT2, 2, UINT5) X(UINT3, 1, UINT4)  X(UINT3, 2, UINT5)   X(UINT4, 1, UINT4)   \
-    X(UINT5, 1, UINT5) X(UINT6, 1, UINT6) X(UINT6, 2, UINT6)  X(UINT8, 1, UINT8)
-// clang-format on
-
 typedef void unpack_fn(const struct matrix *matrix, const char *panel, struct range cols, struct unpacked_step *steps);
 
+/* Each row of EACH_CODE gets kernels for steps of one group and of two. The compiler drops those that are not listed.
+ */
 #define DEFINE_STREAM(e, parts, tokens)                                        \
     static void stream_##e##_##parts##_##tokens(const struct streams *streams) \
     {                                                                          \
         if ((tokens) <= STREAM_TOKENS)                                         \
             run_streams(ELEMENT_##e, parts, tokens, streams);                  \
     }
-#define DEFINE_CODE(e, parts, like)                                                                     \
+#define DEFINE_PARTS(e, parts)                                                                          \
     DEFINE_STREAM(e, parts, 1)                                                                          \
     DEFINE_STREAM(e, parts, 2)                                                                          \
     static void unpack_##e##_##parts(const struct matrix *matrix, const char *panel, struct range cols, \
@@ -93,10 +87,17 @@ typedef void unpack_fn(const struct matrix *matrix, const char *panel, struct ra
     {                                                                                                   \
         unpack_line(ELEMENT_##e, parts, matrix, panel, cols, steps);                                    \
     }
-#define LIST_CODE(e, parts, like)                                                        \
-    [ELEMENT_##e][(parts)-1] = { { stream_##e##_##parts##_1, stream_##e##_##parts##_2 }, \
-                                 unpack_##e##_##parts,                                   \
-                                 code_tile_##like##_##parts },
+#define DEFINE_CODE(e, bits, kind, pieces, scales, half_groups, max_level, ...)                                     \
+    _Static_assert(!(half_groups) || (max_level) < 64 || (max_level) > 255, "EACH_CODE_TILE has no tile for this"); \
+    DEFINE_PARTS(e, 1) DEFINE_PARTS(e, 2)
+#define LIST_PARTS(e, parts, used, tile)                                                        \
+    {                                                                                           \
+        { (used) ? stream_##e##_##parts##_1 : NULL, (used) ? stream_##e##_##parts##_2 : NULL }, \
+            (used) ? unpack_##e##_##parts : NULL, tile                                          \
+    }
+#define LIST_CODE(e, bits, kind, pieces, scales, half_groups, max_level, ...) \
+    [ELEMENT_##e] = { LIST_PARTS(e, 1, true, WHOLE_STEP_TILE(max_level)),     \
+                      LIST_PARTS(e, 2, half_groups, HALF_STEP_TILE(max_level)) },
 
 EACH_CODE(DEFINE_CODE)
 

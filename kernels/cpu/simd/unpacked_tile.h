@@ -100,3 +100,9 @@ INLINE void run_code_tile(enum element codes, int parts, int tokens, struct code
                 run_code_tile(ELEMENT_##e, parts, count, *tile);                  \
     }
 EACH_CODE_TILE(DEFINE_CODE_TILE)
+
+// clang-format off
+#define HALF_STEP_TILE(max) ((max) < 32 ? code_tile_UINT5_2 : (max) < 64 ? code_tile_UINT6_2 : code_tile_TABLE4_2)
+#define WHOLE_STEP_TILE(max) ((max) < 16 ? code_tile_UINT4_1 : (max) < 32  ? code_tile_UINT5_1 : \
+                              (max) < 64 ? code_tile_UINT6_1 : (max) < 256 ? code_tile_UINT8_1 : code_tile_TABLE4_1)
+// clang-format on

@@ -10,17 +10,14 @@
 
 template <int FORMAT> struct format {
     static constexpr element VALUES = FORMAT == FORMAT_MXFP4 ? ELEMENT_E2M1 : (element)FORMAT;
-    static constexpr bool PLAIN = VALUES <= ELEMENT_BF16, INTEGERS = VALUES >= ELEMENT_UINT2;
-    static constexpr int BITS = VALUES == ELEMENT_F32                               ? 32
-                                : PLAIN                                             ? 16
-                                : VALUES == ELEMENT_E4M3 || VALUES == ELEMENT_UINT8 ? 8
-                                : INTEGERS                                          ? VALUES - ELEMENT_UINT2 + 2
-                                                                                    : 4;
-    static constexpr int PIECES = VALUES == ELEMENT_F32 ? 3 : VALUES == ELEMENT_F16 || VALUES == ELEMENT_TABLE4 ? 2 : 1;
-    static constexpr bool TABLE = VALUES == ELEMENT_TABLE4 || VALUES == ELEMENT_IQ4_NL;
-    static constexpr bool BLOCKS = VALUES == ELEMENT_IQ4_NL || (INTEGERS && BITS < 8); /* it may have */
-    /* Whether groups may be of 16, and whether such groups may have offsets. */
-    static constexpr bool HALF_GROUPS = FORMAT == ELEMENT_E2M1 || FORMAT == ELEMENT_TABLE4 || BITS < 4 || BITS == 6;
+    static constexpr element_traits TRAITS = ELEMENT_TRAITS[VALUES];
+    static constexpr int BITS = TRAITS.bits, PIECES = TRAITS.bf16_pieces;
+    static constexpr bool PLAIN = TRAITS.kind == KIND_FLOAT, INTEGERS = TRAITS.kind == KIND_UINT;
+    /* Codes are looked up in shared memory, except E2M1, whose bits convert faster. */
+    static constexpr bool TABLE = TRAITS.kind >= KIND_LOOKUP && VALUES != ELEMENT_E2M1;
+    /* Whether the format may have blocks, groups of 16 columns, and offsets in such groups. */
+    static constexpr bool BLOCKS = TRAITS.scales >> ELEMENT_INT8 & 1;
+    static constexpr bool HALF_GROUPS = TRAITS.half_groups && FORMAT != FORMAT_MXFP4;
     static constexpr bool HALF_OFFSETS = BITS == 2;
 
     /* With all that is known beforehand as constants. */
@@ -101,13 +98,14 @@ DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int 
         a[0][index] = __byte_perm(low, high, 0x5410);
         if constexpr (PIECES > 1)
             a[1][index] = __byte_perm(low, high, 0x7632);
-    } else if constexpr (VALUES == ELEMENT_UINT8) { /* a code in the last byte of 2^23 is added to it */
+    } else if constexpr (format<FORMAT>::BITS == 8) { /* a code in the last byte of 2^23 is added to it */
         float less = 0x1p23f + (float)zero;
         a[0][index] = pack_bf16(__uint_as_float(__byte_perm(word, 0x4b000000, 0x7440)) - less,
                                 __uint_as_float(__byte_perm(word, 0x4b000000, 0x7442)) - less);
     } else { /* and likewise to a BF16 of 128 */
-        a[0][index] = fma_bf16((word >> 4 * nibble & (VALUES == ELEMENT_UINT4 ? 0x000f000f : 0x00ff00ff)) | 0x43004300,
-                               BF16_ONES, 0xc300c300 + zero * 0x00010001);
+        a[0][index] =
+            fma_bf16((word >> 4 * nibble & (format<FORMAT>::BITS == 4 ? 0x000f000f : 0x00ff00ff)) | 0x43004300,
+                     BF16_ONES, 0xc300c300 + zero * 0x00010001);
     }
 }
 

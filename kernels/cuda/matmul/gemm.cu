@@ -112,4 +112,5 @@ static __global__ void __launch_bounds__(THREADS, 2) gemm(const __grid_constant_
 }
 
 const struct kernel stage_kernel = { "stage", KERNEL_ENTRY(stage), THREADS };
-const struct kernel gemm_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(gemm);
+#define FOR_CODE(name, ...) FOR_FORMAT(gemm, ELEMENT, name)
+const struct kernel gemm_kernels[FORMAT_COUNT] = { FOR_FIRST_FORMATS(gemm) EACH_CODE(FOR_CODE) };

@@ -87,4 +87,5 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
                                         [&](int index, int) { return factor_of(p, squares, index); });
 }
 
-const struct kernel gemv_kernels[FORMAT_COUNT] = FOR_EACH_FORMAT(gemv);
+#define FOR_CODE(name, ...) FOR_FORMAT(gemv, ELEMENT, name)
+const struct kernel gemv_kernels[FORMAT_COUNT] = { FOR_FIRST_FORMATS(gemv) EACH_CODE(FOR_CODE) };

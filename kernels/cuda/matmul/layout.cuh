@@ -90,10 +90,16 @@ DEVICE float2 read_scales(const layout &layout, const uint8_t *block, const uint
     return make_float2(units.x * (float)(int8_t)both, units.y * (float)(int8_t)(both >> 8));
 }
 
-DEVICE float iq4_nl_value(uint32_t code)
+/* The value of a code, before any scales. */
+DEVICE float code_value(element codes, const layout &layout, const uint8_t *panel, uint32_t code)
 {
-    static const float values[16] = { IQ4_NL_VALUES(+) };
-    return values[code];
+    static const element_traits all[ELEMENT_COUNT] = ELEMENT_TRAITS_TABLE;
+    const element_traits &traits = all[codes];
+    if (traits.kind == KIND_PANEL_TABLE)
+        return read<float>(panel + layout.table_at + 4 * code);
+    if (traits.kind == KIND_LOOKUP)
+        return traits.unit * ((float)traits.levels[0][code] - traits.zero);
+    return (float)((int)code - layout.zero);
 }
 
 /* One quad's codes, a byte each, for rows 2 * pair and the next. */

@@ -81,9 +81,7 @@ template <int FORMAT> DEVICE void stage_table(const layout &layout, const panel 
     int lane = threadIdx.x % WARP;
     if (!format<FORMAT>::TABLE || !panel.bytes || lane >= 16)
         return;
-    float value = FORMAT == ELEMENT_IQ4_NL
-                      ? iq4_nl_value(lane)
-                      : __ldg(reinterpret_cast<const float *>(panel.bytes + layout.table_at) + lane);
+    float value = code_value(format<FORMAT>::VALUES, layout, panel.bytes, lane);
     table[lane] = pack_bf16(value, value - widen_bf16_pair(pack_bf16(value, 0)).x);
 }
 
@@ -163,13 +161,10 @@ DEVICE void write_matmuls(const matmul_arguments &p, const share &share, const f
     }
 }
 
-/* A table of one kernel for each format, in their order. */
+/* For the tables that have one kernel for each format. The codes follow these five formats. */
 // clang-format off
-#define FOR_FORMAT(kernel, prefix, name) { #kernel " " #name, KERNEL_ENTRY(kernel<prefix##_##name>), THREADS }
-#define FOR_EACH_FORMAT(kernel) {                                                                                 \
-    FOR_FORMAT(kernel, ELEMENT, F32),    FOR_FORMAT(kernel, ELEMENT, F16),   FOR_FORMAT(kernel, ELEMENT, BF16),  \
-    FOR_FORMAT(kernel, ELEMENT, E4M3),   FOR_FORMAT(kernel, FORMAT, MXFP4),  FOR_FORMAT(kernel, ELEMENT, E2M1),  \
-    FOR_FORMAT(kernel, ELEMENT, IQ4_NL), FOR_FORMAT(kernel, ELEMENT, TABLE4), FOR_FORMAT(kernel, ELEMENT, UINT2), \
-    FOR_FORMAT(kernel, ELEMENT, UINT3),  FOR_FORMAT(kernel, ELEMENT, UINT4), FOR_FORMAT(kernel, ELEMENT, UINT5), \
-    FOR_FORMAT(kernel, ELEMENT, UINT6),  FOR_FORMAT(kernel, ELEMENT, UINT8) }
+#define FOR_FORMAT(kernel, prefix, name) { #kernel " " #name, KERNEL_ENTRY(kernel<prefix##_##name>), THREADS },
+#define FOR_FIRST_FORMATS(kernel)                                                                       \
+    FOR_FORMAT(kernel, ELEMENT, F32)  FOR_FORMAT(kernel, ELEMENT, F16) FOR_FORMAT(kernel, ELEMENT, BF16) \
+    FOR_FORMAT(kernel, ELEMENT, E4M3) FOR_FORMAT(kernel, FORMAT, MXFP4)
 // clang-format on

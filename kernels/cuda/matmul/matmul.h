@@ -8,7 +8,7 @@
 #include "kernels/cuda/matmul/layout.h"
 
 /* There is a kernel for each kind of value. E8M0 is none, so its place goes to MXFP4, whose scales are then known. */
-enum { FORMAT_MXFP4 = ELEMENT_E8M0, FORMAT_COUNT = ELEMENT_UINT8 + 1 };
+enum { FORMAT_MXFP4 = ELEMENT_E8M0, FORMAT_COUNT = ELEMENT_INT8 };
 
 /* A step of an input, as BF16 in the order in which lanes take it. */
 enum { STAGED_STEP_BYTES = 2 * STEP, TABLE_BYTES = 16 * 4 };

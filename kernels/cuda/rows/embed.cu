@@ -18,14 +18,7 @@ DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_
     if (layout.values == ELEMENT_BF16 || layout.values == ELEMENT_E4M3)
         return read_one(layout.values, step, (col / 2 * PANEL + row) * 2 + col % 2);
     uint2 codes = read_codes(layout.bits, step, col / 4, row / 2);
-    uint32_t code = (row % 2 ? codes.y : codes.x) >> (col % 4 * 8) & 0xff;
-    if (layout.values == ELEMENT_TABLE4)
-        return read<float>(panel + layout.table_at + 4 * code);
-    if (layout.values == ELEMENT_IQ4_NL)
-        return iq4_nl_value(code);
-    if (layout.values == ELEMENT_E2M1)
-        return __uint_as_float((code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
-    return (float)((int)code - layout.zero);
+    return code_value(layout.values, layout, panel, (row % 2 ? codes.y : codes.x) >> (col % 4 * 8) & 0xff);
 }
 
 DEVICE void put(float *to, float value, bool add)
