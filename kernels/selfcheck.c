@@ -32,25 +32,25 @@ static const struct encoding encodings[] = {
 };
 
 /* The results: one for each encoding, and these. */
-enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MIXTURE, TOWER, SAMPLING, RESULTS };
+enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MOE, ENCODER, SAMPLING, RESULTS };
 
-struct trial {
+struct run {
     struct backend *backend;
     struct devmem *at[SLOTS];
     uint32_t seed;
 };
 
-static uint8_t next_byte(struct trial *trial)
+static uint8_t next_byte(struct run *run)
 {
-    trial->seed = trial->seed * 1664525 + 1013904223;
-    return trial->seed >> 24;
+    run->seed = run->seed * 1664525 + 1013904223;
+    return run->seed >> 24;
 }
 
 /* Floats are eighths from -1/2 to 1/2, and all else is bits that make a modest number. */
-static void *fill(struct trial *trial, enum element element, int count, void *values)
+static void *fill(struct run *run, enum element element, int count, void *values)
 {
     for (int i = 0; i < count; i++) {
-        uint8_t byte = next_byte(trial);
+        uint8_t byte = next_byte(run);
         float value = (float)(byte % 9 - 4) / 8;
         if (element == ELEMENT_F32)
             ((float *)values)[i] = value;
@@ -64,50 +64,50 @@ static void *fill(struct trial *trial, enum element element, int count, void *va
     return values;
 }
 
-static struct matrix make_matrix(struct trial *trial, struct encoding encoding, struct devmem *panels)
+static struct matrix make_matrix(struct run *run, struct encoding encoding, struct devmem *panels)
 {
     uint16_t blocks[2 * WIDTH]; /* small, since their multiples are not */
     for (int i = 0; i < 2 * WIDTH; i++)
-        blocks[i] = f16_from_float((float)(next_byte(trial) % 9 - 4) / 1024);
+        blocks[i] = f16_from_float((float)(next_byte(run) % 9 - 4) / 1024);
     float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH],
         packed[(WIDTH + PANEL) * WIDTH];
-    struct unpacked plain = { fill(trial, encoding.values, WIDTH * WIDTH, values),
-                              fill(trial, encoding.scales, 4 * WIDTH, scales),
-                              fill(trial, encoding.scales, 4 * WIDTH, offsets),
-                              fill(trial, ELEMENT_F32, WIDTH, row_scales),
-                              row_scales,
-                              blocks,
-                              blocks + WIDTH };
-    encoding_pack(encoding, &plain, WIDTH, WIDTH, packed);
-    trial->backend->upload(trial->backend, panels, packed, encoding_packed_bytes(encoding, WIDTH, WIDTH));
+    struct unpacked unpacked = { fill(run, encoding.values, WIDTH * WIDTH, values),
+                                 fill(run, encoding.scales, 4 * WIDTH, scales),
+                                 fill(run, encoding.scales, 4 * WIDTH, offsets),
+                                 fill(run, ELEMENT_F32, WIDTH, row_scales),
+                                 row_scales,
+                                 blocks,
+                                 blocks + WIDTH };
+    encoding_pack(encoding, &unpacked, WIDTH, WIDTH, packed);
+    run->backend->upload(run->backend, panels, packed, encoding_packed_bytes(encoding, WIDTH, WIDTH));
     return (struct matrix){ encoding, WIDTH, WIDTH, panels };
 }
 
 /* Each encoding's product with whole numbers that peak at 127, which lose nothing by being rounded to bytes. */
-static void run_matmuls(struct trial *trial, float results[ENCODINGS][VALUES])
+static void run_matmuls(struct run *run, float results[ENCODINGS][VALUES])
 {
-    struct backend *backend = trial->backend;
-    struct devmem **at = trial->at;
+    struct backend *backend = run->backend;
+    struct devmem **at = run->at;
     float x[VALUES];
     for (int i = 0; i < VALUES; i++)
-        x[i] = (float)(i % 8 ? next_byte(trial) % 255 - 127 : 127) / 128;
+        x[i] = (float)(i % 8 ? next_byte(run) % 255 - 127 : 127) / 128;
     backend->upload(backend, at[X], x, sizeof x);
     for (int i = 0; i < ENCODINGS; i++) {
-        struct matrix w = make_matrix(trial, encodings[i], at[WEIGHTS]);
+        struct matrix w = make_matrix(run, encodings[i], at[WEIGHTS]);
         backend->matmul(backend, &(struct matmul_op){ { at[X], ROWS, at[WORKSPACE] }, 1, { w }, { at[Q] }, 1 });
         backend->matmul(backend, &(struct matmul_op){ { at[X], 1, at[WORKSPACE] }, 1, { w }, { at[Q] }, 1, true });
         backend->download(backend, results[i], at[Q], sizeof x);
     }
 }
 
-static void run_layer(struct trial *trial, float *x)
+static void run_layer(struct run *run, float *x)
 {
-    struct backend *backend = trial->backend;
-    struct devmem **at = trial->at;
+    struct backend *backend = run->backend;
+    struct devmem **at = run->at;
     struct matrix w[3];
     for (int i = 0; i < 3; i++)
-        w[i] = make_matrix(trial, encodings[i], at[WEIGHTS + i]);
-    backend->upload(backend, at[X], fill(trial, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
+        w[i] = make_matrix(run, encodings[i], at[WEIGHTS + i]);
+    backend->upload(backend, at[X], fill(run, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
     backend->upload(backend, at[GAIN], x, VALUES * sizeof *x);
 
     static const float frequencies[] = { 1, 0.1f };
@@ -134,9 +134,9 @@ static void run_layer(struct trial *trial, float *x)
 }
 
 /* The stream's rows are as wide as this shape's input. */
-static void run_scan(struct trial *trial)
+static void run_scan(struct run *run)
 {
-    struct devmem **at = trial->at;
+    struct devmem **at = run->at;
     struct scan_op op = { { .heads = 2, .size = 6, .groups = 1, .states = 7, .taps = 4 },
                           at[X],
                           at[Q],
@@ -145,20 +145,20 @@ static void run_scan(struct trial *trial)
                           .dt_max = 1,
                           .norm = { at[GAIN], 0.1f } };
     op.kernel = op.A_log = op.D = op.dt_bias = at[GAIN];
-    trial->backend->scan(trial->backend, &op);
+    run->backend->scan(run->backend, &op);
 }
 
 /* Embeds rows and sends each to two of many experts, which are two in truth. The scores are exact, and so tie alike. */
-static void run_mixture(struct trial *trial)
+static void run_moe(struct run *run)
 {
-    struct backend *backend = trial->backend;
-    struct devmem **at = trial->at, *table[WIDTH];
-    struct matrix router = make_matrix(trial, encodings[2], at[WEIGHTS + 2]);
+    struct backend *backend = run->backend;
+    struct devmem **at = run->at, *table[WIDTH];
+    struct matrix router = make_matrix(run, encodings[2], at[WEIGHTS + 2]);
     struct mlp mlp = { .up = router, router, { ACTIVATION_RELU2 } };
     for (int i = 0; i < 2; i++) {
         mlp_place(&mlp, at[WEIGHTS + i]);
-        make_matrix(trial, router.encoding, mlp.up.panels);
-        make_matrix(trial, router.encoding, mlp.down.panels);
+        make_matrix(run, router.encoding, mlp.up.panels);
+        make_matrix(run, router.encoding, mlp.down.panels);
     }
     int32_t tokens[WIDTH];
     for (int i = 0; i < WIDTH; i++) {
@@ -178,12 +178,12 @@ static void run_mixture(struct trial *trial)
 }
 
 /* LayerNorm, GELU, and a picture that is stored and then sees ahead. */
-static void run_tower(struct trial *trial, float *x)
+static void run_encoder(struct run *run, float *x)
 {
-    struct backend *backend = trial->backend;
-    struct devmem **at = trial->at;
-    struct matrix w = make_matrix(trial, encodings[2], at[WEIGHTS]);
-    backend->upload(backend, at[X], fill(trial, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
+    struct backend *backend = run->backend;
+    struct devmem **at = run->at;
+    struct matrix w = make_matrix(run, encodings[2], at[WEIGHTS]);
+    backend->upload(backend, at[X], fill(run, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
     backend->normalize(backend,
                        &(struct normalize_op){ at[X], at[X], ROWS, WIDTH, { at[GAIN], 1e-6f }, at[GAIN], true });
     backend->matmul(backend, &(struct matmul_op){ { at[X], ROWS, at[WORKSPACE] },
@@ -218,21 +218,21 @@ static void run_tower(struct trial *trial, float *x)
 }
 
 /* A backend with no `sample` draws as its callers do. */
-static void run_sampling(struct trial *trial, float *results)
+static void run_sampling(struct run *run, float *results)
 {
     enum { COUNT = 3, VOCABULARY = VALUES / COUNT };
     static const struct sample_params row_params[COUNT] = { { 0, 1, 0, 0, 0, VOCABULARY },
                                                             { 1, 1, 0, 0.4, 0, VOCABULARY },
                                                             { 0.5, 0.8, 0.1, 0.7, 50, VOCABULARY } };
-    struct backend *backend = trial->backend;
+    struct backend *backend = run->backend;
     float logits[VALUES];
     struct scored candidates[VOCABULARY];
     int32_t tokens[COUNT];
-    fill(trial, ELEMENT_F32, VALUES, logits);
+    fill(run, ELEMENT_F32, VALUES, logits);
     if (backend->sample) {
-        backend->upload(backend, trial->at[X], logits, sizeof logits);
-        backend->sample(backend, &(struct sample_op){ trial->at[X], COUNT, VOCABULARY, row_params, trial->at[Q] });
-        backend->download(backend, tokens, trial->at[Q], sizeof tokens);
+        backend->upload(backend, run->at[X], logits, sizeof logits);
+        backend->sample(backend, &(struct sample_op){ run->at[X], COUNT, VOCABULARY, row_params, run->at[Q] });
+        backend->download(backend, tokens, run->at[Q], sizeof tokens);
     }
     for (int i = 0; i < COUNT; i++)
         results[i] =
@@ -241,21 +241,21 @@ static void run_sampling(struct trial *trial, float *results)
 
 static bool run_all(struct backend *backend, float results[RESULTS][VALUES])
 {
-    struct trial trial = { backend, { backend->allocate(backend, SLOTS * SLOT) }, 1 };
-    if (!trial.at[0])
+    struct run run = { backend, { backend->allocate(backend, SLOTS * SLOT) }, 1 };
+    if (!run.at[0])
         return false;
     for (int i = 1; i < SLOTS; i++)
-        trial.at[i] = devmem_at(trial.at[0], i * SLOT);
-    run_matmuls(&trial, results);
-    run_layer(&trial, results[LAYER]);
-    backend->download(backend, results[LAYER], trial.at[X], sizeof *results);
-    run_scan(&trial);
-    backend->download(backend, results[SCAN], trial.at[Q], sizeof *results);
-    run_mixture(&trial);
-    backend->download(backend, results[MIXTURE], trial.at[Q], sizeof *results);
-    run_tower(&trial, results[TOWER]);
-    run_sampling(&trial, results[SAMPLING]);
-    backend->release(backend, trial.at[0], SLOTS * SLOT);
+        run.at[i] = devmem_at(run.at[0], i * SLOT);
+    run_matmuls(&run, results);
+    run_layer(&run, results[LAYER]);
+    backend->download(backend, results[LAYER], run.at[X], sizeof *results);
+    run_scan(&run);
+    backend->download(backend, results[SCAN], run.at[Q], sizeof *results);
+    run_moe(&run);
+    backend->download(backend, results[MOE], run.at[Q], sizeof *results);
+    run_encoder(&run, results[ENCODER]);
+    run_sampling(&run, results[SAMPLING]);
+    backend->release(backend, run.at[0], SLOTS * SLOT);
     return true;
 }
 
@@ -266,9 +266,10 @@ enum selfcheck selfcheck_run(struct backend *backend, struct backend *reference)
         return SELFCHECK_NO_MEMORY;
     for (int test = 0; test < RESULTS; test++) {
         /* Pages may be F16. A GPU also rounds inputs to BF16, which through a whole layer comes to 0.01 or 0.02. */
-        float slack = !backend_is_host(backend) && (test == LAYER || test == SCAN || test == TOWER) ? 0.05f : 0.01f;
+        float tolerance =
+            !backend_is_host(backend) && (test == LAYER || test == SCAN || test == ENCODER) ? 0.05f : 0.01f;
         for (int i = 0; i < VALUES; i++)
-            if (!(fabsf(got[test][i] - wanted[test][i]) <= slack)) /* so that NaN fails */
+            if (!(fabsf(got[test][i] - wanted[test][i]) <= tolerance)) /* so that NaN fails */
                 return SELFCHECK_DIFFERS;
     }
     return SELFCHECK_AGREES;

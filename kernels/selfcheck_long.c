@@ -17,22 +17,22 @@ enum {
 enum { X, WORKSPACE, WEIGHTS, Q, K, OUT, PIECES };
 enum { ALL_BYTES = PIECES * PIECE + POSITIONS / PAGE_POSITIONS * PAGE, RESULTS = 16 << 10 };
 
-struct trial {
+struct run {
     struct backend *backend;
     struct devmem *at[PIECES + 1];
     float *results; /* where the next go */
 };
 
-static void keep_results(struct trial *trial, size_t count)
+static void keep_results(struct run *run, size_t count)
 {
-    trial->backend->download(trial->backend, trial->results, trial->at[OUT], count * sizeof(float));
-    trial->results += count;
+    run->backend->download(run->backend, run->results, run->at[OUT], count * sizeof(float));
+    run->results += count;
 }
 
 /* The third time round, the launches are a graph that is replayed. */
-static void run_matmuls(struct trial *trial, struct encoding encoding)
+static void run_matmuls(struct run *run, struct encoding encoding)
 {
-    struct devmem **at = trial->at;
+    struct devmem **at = run->at;
     struct matmul_op op = {
         { at[X], 0, at[WORKSPACE] }, 1, { { encoding, PANEL, COLS, at[WEIGHTS] } }, { at[OUT] }, 1
     };
@@ -40,17 +40,17 @@ static void run_matmuls(struct trial *trial, struct encoding encoding)
         for (int i = 0; i < 3; i++) {
             op.input.rows = i || round == 0 ? 1 + i : ROWS;
             op.add = i > 0;
-            trial->backend->matmul(trial->backend, &op);
+            run->backend->matmul(run->backend, &op);
         }
-        keep_results(trial, (round ? ROWS : 1) * PANEL);
+        keep_results(run, (round ? ROWS : 1) * PANEL);
     }
 }
 
 /* The pages are filled with a window of one, which costs the reference little. */
-static void run_attention(struct trial *trial, int head_dim)
+static void run_attention(struct run *run, int head_dim)
 {
-    struct backend *backend = trial->backend;
-    struct devmem **at = trial->at, *pages[POSITIONS / PAGE_POSITIONS];
+    struct backend *backend = run->backend;
+    struct devmem **at = run->at, *pages[POSITIONS / PAGE_POSITIONS];
     for (int i = 0; i < POSITIONS / PAGE_POSITIONS; i++)
         pages[i] = devmem_at(at[PIECES], (size_t)i * PAGE);
     const struct span spans[] = { { BATCH_MAX_ROWS, 0, pages },
@@ -66,38 +66,38 @@ static void run_attention(struct trial *trial, int head_dim)
         backend->copy(backend, at[K], devmem_at(at[X], 4096), sizeof(float) * op.spans->rows * head_dim);
         backend->attend(backend, &op);
         if (!op.window)
-            keep_results(trial, (size_t)op.spans->rows * op.heads.v_head_dim);
+            keep_results(run, (size_t)op.spans->rows * op.heads.v_head_dim);
     }
 }
 
 /* Inputs are eighths. The weights' bytes are modest numbers in BF16 and in MXFP4, whose sums are all but exact. */
-static void upload_data(const struct trial *trial, void *scratch, bool scaled)
+static void upload_data(const struct run *run, void *scratch, bool scaled)
 {
     uint32_t seed = 1;
     for (size_t i = 0; i < PIECE / sizeof(float); i++)
         ((float *)scratch)[i] = (float)((int)((seed = seed * 1664525 + 1013904223) >> 24) % 9 - 4) / 8;
-    trial->backend->upload_weights(trial->backend, trial->at[X], scratch, PIECE);
+    run->backend->upload_weights(run->backend, run->at[X], scratch, PIECE);
     for (size_t i = 0; i < sizeof(uint16_t) * PANEL * COLS; i++) {
         uint8_t byte = (seed = seed * 1664525 + 1013904223) >> 24;
         ((uint8_t *)scratch)[i] = scaled ? 0x78 + byte % 8 : i % 2 ? 0x3e : byte & 0xf0;
     }
-    trial->backend->upload_weights(trial->backend, trial->at[WEIGHTS], scratch, sizeof(uint16_t) * PANEL * COLS);
+    run->backend->upload_weights(run->backend, run->at[WEIGHTS], scratch, sizeof(uint16_t) * PANEL * COLS);
 }
 
 static bool run_all(struct backend *backend, float *results, void *scratch)
 {
-    struct trial trial = { backend, { backend->allocate(backend, ALL_BYTES) }, results };
-    if (!trial.at[0])
+    struct run run = { backend, { backend->allocate(backend, ALL_BYTES) }, results };
+    if (!run.at[0])
         return false;
     for (int i = 1; i <= PIECES; i++)
-        trial.at[i] = devmem_at(trial.at[0], (size_t)i * PIECE);
-    upload_data(&trial, scratch, false);
-    run_matmuls(&trial, (struct encoding){ ELEMENT_BF16 });
-    upload_data(&trial, scratch, true);
-    run_matmuls(&trial, (struct encoding){ ELEMENT_E2M1, ELEMENT_E8M0, 32 });
+        run.at[i] = devmem_at(run.at[0], (size_t)i * PIECE);
+    upload_data(&run, scratch, false);
+    run_matmuls(&run, (struct encoding){ ELEMENT_BF16 });
+    upload_data(&run, scratch, true);
+    run_matmuls(&run, (struct encoding){ ELEMENT_E2M1, ELEMENT_E8M0, 32 });
     for (int head_dim = 64; head_dim <= LARGEST_HEAD; head_dim += 64)
-        run_attention(&trial, head_dim);
-    backend->release(backend, trial.at[0], ALL_BYTES);
+        run_attention(&run, head_dim);
+    backend->release(backend, run.at[0], ALL_BYTES);
     return true;
 }
 

@@ -19,7 +19,7 @@ struct q8_block {
     float sum, half_sums[2]; /* of scale * values */
 };
 
-_Static_assert(sizeof(struct q8_block) == 48, "spare_bytes() makes room for these");
+_Static_assert(sizeof(struct q8_block) == 48, "workspace_bytes() allows 64 bytes for each");
 
 /* One for each thread. */
 struct thread_scratch {

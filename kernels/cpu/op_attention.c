@@ -116,9 +116,9 @@ static void finish(const struct job *job, size_t query, float peak, float total)
     const struct attend_op *op = job->op;
     if (op->sinks)
         total += expf(((const float *)op->sinks)[query % op->heads.n_heads] - peak);
-    float *out = output(job, query), share = 1 / total;
+    float *out = output(job, query), normalizer = 1 / total;
     for (int i = 0; i < op->heads.v_head_dim; i++)
-        out[i] *= share;
+        out[i] *= normalizer;
 }
 
 static int tiles_of(const struct job *job, const struct span *span)

@@ -64,11 +64,11 @@ static void upload(struct backend *backend, struct devmem *to, const void *from,
                      &(struct upload_arguments){ first.device }, sizeof(struct upload_arguments));
         queue->list_end = first.host;
     }
-    struct graph_input graph_input = queue_growing_input(queue, sizeof(struct upload) + size);
-    struct upload *own = graph_input.host;
-    *own = (struct upload){ { (uint8_t *)to, (uint8_t *)graph_input.device + sizeof *own, size } };
+    struct graph_input input = queue_growing_input(queue, sizeof(struct upload) + size);
+    struct upload *own = input.host;
+    *own = (struct upload){ { (uint8_t *)to, (uint8_t *)input.device + sizeof *own, size } };
     memcpy(own + 1, from, size);
-    *queue->list_end = graph_input.device;
+    *queue->list_end = input.device;
     queue->list_end = &own->next;
     queue_end(queue, 0);
 }

@@ -88,14 +88,14 @@ INLINE void run_tile(struct form form, const struct tile *tile)
             sums[s][t] = tile->resume && !scaled && tile->sums[s] ? load(tile->sums[s] + t * LINE_STRIDE) : splat(0);
     }
 
-    size_t col = 0, turn = scaled ? 4 : 2; /* columns that fill a cache line or two */
-    for (; col + turn <= (size_t)tile->cols; col += turn) {
+    size_t col = 0, unroll = scaled ? 4 : 2; /* columns that fill a cache line or two */
+    for (; col + unroll <= (size_t)tile->cols; col += unroll) {
         UNROLLED
         for (int s = 0; s < strips / STRIPS; s++)
-            for (size_t line = 0; line < turn * column_bytes(element); line += 64)
+            for (size_t line = 0; line < unroll * column_bytes(element); line += 64)
                 __builtin_prefetch(tile->streams[s] + col * column_bytes(element) + line + tile->prefetch);
         UNROLLED
-        for (size_t i = 0; i < turn; i++)
+        for (size_t i = 0; i < unroll; i++)
             add_column(form, tile, col + i / 2 * 2, i % 2, sums);
     }
     for (; col < (size_t)tile->cols; col++)
@@ -140,7 +140,8 @@ static void tile_shifted(const struct tile *tile)
 }
 
 /* Points one stream of a tile at a column of a panel, which for FP8 is the first of a group. */
-INLINE void aim_stream(struct tile *tile, int stream, struct encoding encoding, const char *panel, int col, float *sums)
+INLINE void point_stream(struct tile *tile, int stream, struct encoding encoding, const char *panel, int col,
+                         float *sums)
 {
     const char *at = panel + panel_column_at(encoding, col);
     tile->streams[stream] = at + panel_group_bytes(encoding);
@@ -171,8 +172,8 @@ static void multiply_lines(const struct matrix *matrix, struct range rows, struc
     for (int step = 0; step < run; step++) {
         for (int col = 0; col < cols.count; col += band) {
             for (int i = 0, panel = step; i < streams; i++, panel += run)
-                aim_stream(&tile, i, encoding, start + (panel < panels ? panel : step) * size, cols.first + col,
-                           panel < panels ? sums + panel * PANEL : NULL);
+                point_stream(&tile, i, encoding, start + (panel < panels ? panel : step) * size, cols.first + col,
+                             panel < panels ? sums + panel * PANEL : NULL);
             tile.x = x + col;
             tile.cols = MIN(band, cols.count - col);
             tile.resume = resume || col > 0;

@@ -41,7 +41,7 @@ DEVICE int head_of(const attend_arguments &a, int kv_head, int query)
 }
 
 /* Counts heads across the batch. */
-DEVICE size_t place_of(const attend_arguments &a, const attend_span &span, int kv_head, int query)
+DEVICE size_t head_index(const attend_arguments &a, const attend_span &span, int kv_head, int query)
 {
     return (size_t)(span.first_row + query / a.group) * a.heads.n_heads + head_of(a, kv_head, query);
 }
@@ -79,7 +79,7 @@ DEVICE float sink_of(const attend_arguments &a, int kv_head, int query)
 }
 
 /* What turns a sum into an output. The total is at least 1, and one that has overflowed gives 0. */
-DEVICE float share_of(part whole, float sink)
+DEVICE float normalizer_of(part whole, float sink)
 {
     return __fdividef(1, whole.total + exp2f(sink - whole.peak));
 }

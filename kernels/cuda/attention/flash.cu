@@ -8,8 +8,8 @@ static constexpr int WARPS = 4, THREADS = WARPS * WARP, WARP_QUERIES = 16;
 
 template <int TILE_QUERIES, int HEAD_DIM, int V_HEAD_DIM, int PAGES_IN_FLIGHT> struct tiling {
     static constexpr int QUERIES = TILE_QUERIES, K = HEAD_DIM, V = V_HEAD_DIM, STAGES = PAGES_IN_FLIGHT;
-    static constexpr int SHARERS = WARPS * WARP_QUERIES / QUERIES; /* warps that have the same queries */
-    static constexpr int WARP_KEYS = PAGE_POSITIONS / SHARERS;
+    static constexpr int KEY_SPLITS = WARPS * WARP_QUERIES / QUERIES; /* warps that have the same queries */
+    static constexpr int WARP_KEYS = PAGE_POSITIONS / KEY_SPLITS;
     static constexpr int HELD = K <= 192 ? K : 128; /* of a query, in registers; a longer one is read piece by piece */
 
     /* An odd number of chunks in a row puts any eight rows in different banks. */
@@ -19,7 +19,7 @@ template <int TILE_QUERIES, int HEAD_DIM, int V_HEAD_DIM, int PAGES_IN_FLIGHT> s
 
     /* This takes the place of the stages at the end. */
     struct results {
-        float sums[SHARERS][QUERIES][V + 8], peaks[SHARERS][QUERIES], totals[SHARERS][QUERIES];
+        float sums[KEY_SPLITS][QUERIES][V + 8], peaks[KEY_SPLITS][QUERIES], totals[KEY_SPLITS][QUERIES];
     };
 
     static constexpr unsigned SHARED = STAGES * sizeof(stage);
@@ -78,7 +78,7 @@ DEVICE void load_queries(const attend_arguments &a, const tile &work, int query,
 #pragma unroll
     for (int half = 0; half < 2; half++, query += 8) {
         bool is_real = query < work.span.queries;
-        const uint32_t *words = a.q + place_of(a, work.span, work.kv_head, is_real ? query : 0) * a.heads.head_dim;
+        const uint32_t *words = a.q + head_index(a, work.span, work.kv_head, is_real ? query : 0) * a.heads.head_dim;
 #pragma unroll
         for (int i = 0; i < 2 * STEPS; i++) {
             int word = from / 2 + 4 * i + threadIdx.x % 4;
@@ -126,7 +126,7 @@ DEVICE void mask(const attend_arguments &a, float (&scores)[EIGHTS][4], const in
 }
 
 /* Turns scores into weights, and brings what has been summed so far to the same peak. */
-template <class T> DEVICE void weigh(softmax<T> &state, float (&scores)[T::WARP_KEYS / 8][4])
+template <class T> DEVICE void update_softmax(softmax<T> &state, float (&scores)[T::WARP_KEYS / 8][4])
 {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
@@ -171,9 +171,9 @@ DEVICE void add_values(softmax<T> &state, const float (&weights)[T::WARP_KEYS / 
     }
 }
 
-/* `query` counts within the tile, and `sharer` says which of each page's keys are this warp's. */
+/* `query` counts within the tile, and `key_split` says which of each page's keys are this warp's. */
 template <class T>
-DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, int sharer, softmax<T> &state)
+DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, int key_split, softmax<T> &state)
 {
     typename T::stage *stages = (typename T::stage *)shared_memory();
     const key_range &seen = work.seen;
@@ -190,7 +190,7 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
         fetch_page(a, work, stages[i], addresses[i], first + i);
 
     const int positions[2] = { work.span.position + query / a.group, work.span.position + (query + 8) / a.group };
-    int own = sharer * T::WARP_KEYS;
+    int own = key_split * T::WARP_KEYS;
     bool has_queries = query - query % WARP_QUERIES < work.span.queries;
     for (int i = 0; i < count; i++) {
         typename T::stage &stage = stages[i % T::STAGES];
@@ -203,7 +203,7 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
             score<T>(a, work, query, q, stage.keys + own, scores);
             if (first_key < seen.common_first || last_key >= seen.common_end)
                 mask(a, scores, positions, first_key, seen.end);
-            weigh(state, scores);
+            update_softmax(state, scores);
             add_values(state, scores, stage.values + own);
         }
         __syncthreads();
@@ -211,19 +211,19 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
     }
 }
 
-template <class T> DEVICE void write_results(const softmax<T> &state, int query, int sharer)
+template <class T> DEVICE void write_results(const softmax<T> &state, int query, int key_split)
 {
     typename T::results &results = *(typename T::results *)shared_memory();
 #pragma unroll
     for (int half = 0; half < 2; half++, query += 8) {
         float total = warp_sum<4>(state.totals[half]);
         if (threadIdx.x % 4 == 0) {
-            results.peaks[sharer][query] = state.peaks[half];
-            results.totals[sharer][query] = total;
+            results.peaks[key_split][query] = state.peaks[half];
+            results.totals[key_split][query] = total;
         }
 #pragma unroll
         for (int i = 0; i < T::V / 8; i++)
-            *(float2 *)&results.sums[sharer][query][8 * i + threadIdx.x % 4 * 2] =
+            *(float2 *)&results.sums[key_split][query][8 * i + threadIdx.x % 4 * 2] =
                 make_float2(state.sums[i][2 * half], state.sums[i][2 * half + 1]);
     }
 }
@@ -237,14 +237,14 @@ template <class T> DEVICE void write_query(const attend_arguments &a, const tile
     const typename T::results &results = *(typename T::results *)shared_memory();
     int query = work.first_query + index;
     bool is_whole = work.seen.splits == 1;
-    float *to = is_whole ? a.out + place_of(a, work.span, work.kv_head, query) * a.heads.v_head_dim
+    float *to = is_whole ? a.out + head_index(a, work.span, work.kv_head, query) * a.heads.v_head_dim
                          : part_at(a, work.span, work.kv_head, query, work.split) + PART_HEAD;
-    part parts[T::SHARERS];
+    part parts[T::KEY_SPLITS];
 #pragma unroll
-    for (int i = 0; i < T::SHARERS; i++)
+    for (int i = 0; i < T::KEY_SPLITS; i++)
         parts[i] = { results.peaks[i][index], results.totals[i][index], 0 };
     part whole = join(parts);
-    float share = is_whole ? share_of(whole, sink) : 1;
+    float normalizer = is_whole ? normalizer_of(whole, sink) : 1;
     if (!is_whole && work.first_value == 0 && threadIdx.x % WRITERS == 0) {
         to[-2] = whole.peak;
         to[-1] = whole.total;
@@ -254,11 +254,11 @@ template <class T> DEVICE void write_query(const attend_arguments &a, const tile
     for (int run = 0; run < T::V / WRITERS; run++) {
         int at = run * WRITERS + threadIdx.x % WRITERS;
 #pragma unroll
-        for (int i = 0; i < T::SHARERS; i++)
+        for (int i = 0; i < T::KEY_SPLITS; i++)
             parts[i].sum = results.sums[i][index][at];
         float sum = join(parts).sum;
         if (work.first_value + at < a.heads.v_head_dim)
-            to[work.first_value + at] = sum * share;
+            to[work.first_value + at] = sum * normalizer;
     }
 }
 
@@ -280,11 +280,11 @@ template <class T> static __global__ void __launch_bounds__(THREADS) attend(atte
     int index = threadIdx.x / WRITERS;
     float sink = sink_of(a, work.kv_head, work.first_query + index);
 
-    int warp = threadIdx.x / WARP, sharer = warp % T::SHARERS;
-    int query = warp / T::SHARERS * WARP_QUERIES + threadIdx.x % WARP / 4;
+    int warp = threadIdx.x / WARP, key_split = warp % T::KEY_SPLITS;
+    int query = warp / T::KEY_SPLITS * WARP_QUERIES + threadIdx.x % WARP / 4;
     softmax<T> state = { { NO_PEAK, NO_PEAK }, {}, {} };
-    walk_pages(a, work, query, sharer, state);
-    write_results(state, query, sharer);
+    walk_pages(a, work, query, key_split, state);
+    write_results(state, query, key_split);
     __syncthreads();
 
     for (int end = MIN(T::QUERIES, work.span.queries - work.first_query); index < end;) {

@@ -29,7 +29,7 @@ static __global__ void __launch_bounds__(THREADS) merge(attend_arguments a)
         parts[AT_ONCE] = whole;
         whole = join(parts);
     }
-    a.out[place_of(a, span, kv_head, query) * size + at] = whole.sum * share_of(whole, sink);
+    a.out[head_index(a, span, kv_head, query) * size + at] = whole.sum * normalizer_of(whole, sink);
 }
 
 const struct kernel attend_merge = { "attend_merge", KERNEL_ENTRY(merge), THREADS };

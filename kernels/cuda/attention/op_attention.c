@@ -32,7 +32,7 @@ static int lookahead_of(const struct attend_op *op)
 }
 
 /* The most keys that a query sees. */
-static int reach_of(const struct attend_op *op)
+static int max_visible_keys(const struct attend_op *op)
 {
     return (int)MIN((int64_t)window_of(op) + lookahead_of(op), INT_MAX);
 }
@@ -98,9 +98,9 @@ struct span_group {
     int spans, queries, tiles, max_queries;
 };
 
-static bool belongs(const struct attend_op *op, const struct span *span, const struct span_group *span_group)
+static bool belongs(const struct attend_op *op, const struct span *span, const struct span_group *group)
 {
-    return span->rows && (queries_of(op, span) > 2 * FEW_QUERIES) == span_group->many;
+    return span->rows && (queries_of(op, span) > 2 * FEW_QUERIES) == group->many;
 }
 
 static struct span_group group_spans(const struct attend_op *op, bool many)
@@ -108,27 +108,27 @@ static struct span_group group_spans(const struct attend_op *op, bool many)
     int size = 0;
     while (attend_kernels[size][many].head_dim < op->heads.head_dim)
         size++;
-    struct span_group span_group = { many, &attend_kernels[size][many] };
+    struct span_group group = { many, &attend_kernels[size][many] };
     for (const struct span *span = op->spans; span < op->spans + op->span_count; span++) {
-        if (!belongs(op, span, &span_group))
+        if (!belongs(op, span, &group))
             continue;
         int queries = queries_of(op, span);
-        span_group.spans++;
-        span_group.queries += queries;
-        span_group.tiles += howmany(queries, span_group.kernel->tile_queries);
-        span_group.max_queries = MAX(span_group.max_queries, queries);
+        group.spans++;
+        group.queries += queries;
+        group.tiles += howmany(queries, group.kernel->tile_queries);
+        group.max_queries = MAX(group.max_queries, queries);
     }
-    return span_group;
+    return group;
 }
 
 static const struct attend_span *describe_spans(struct queue *queue, const struct attend_op *op,
-                                                const struct span_group *span_group)
+                                                const struct span_group *group)
 {
-    struct graph_input graph_input = queue_input(queue, span_group->spans * sizeof(struct attend_span));
-    struct attend_span *described = graph_input.host;
+    struct graph_input input = queue_input(queue, group->spans * sizeof(struct attend_span));
+    struct attend_span *described = input.host;
     int row = 0, part = 0;
     for (const struct span *span = op->spans; span < op->spans + op->span_count; row += span++->rows) {
-        if (!belongs(op, span, span_group))
+        if (!belongs(op, span, group))
             continue;
         int first_page = first_page_of(op, span), queries = queries_of(op, span);
         struct graph_input pages = queue_growing_input(queue, page_list_bytes(op, span));
@@ -137,35 +137,33 @@ static const struct attend_span *describe_spans(struct queue *queue, const struc
             (struct attend_span){ pages.device, first_page, span->position, row, queries, part, end_of(op, span) };
         part += queries;
     }
-    return graph_input.device;
+    return input.device;
 }
 
 /* Enough to fill the card at the longest context, so that the grid stays the same as the context grows. */
-static int count_splits(const struct device_info *device, const struct attend_op *op,
-                        const struct span_group *span_group, int slices)
+static int count_splits(const struct device_info *device, const struct attend_op *op, const struct span_group *group,
+                        int slices)
 {
     size_t split_bytes =
-        (size_t)span_group->queries * op->heads.n_kv_heads * (PART_HEAD + op->heads.v_head_dim) * sizeof(float);
-    int splits =
-        MIN(BLOCKS_PER_SM * device->sm_count / (span_group->tiles * op->heads.n_kv_heads * slices), MAX_SPLITS);
+        (size_t)group->queries * op->heads.n_kv_heads * (PART_HEAD + op->heads.v_head_dim) * sizeof(float);
+    int splits = MIN(BLOCKS_PER_SM * device->sm_count / (group->tiles * op->heads.n_kv_heads * slices), MAX_SPLITS);
     splits = MIN(splits, (int)(SCRATCH_BYTES / split_bytes));
-    splits = MIN(splits, reach_of(op) / (SPLIT_PAGES * PAGE_POSITIONS) + 1);
+    splits = MIN(splits, max_visible_keys(op) / (SPLIT_PAGES * PAGE_POSITIONS) + 1);
     return MAX(splits, 1);
 }
 
-static void attend_span_group(struct queue *queue, const struct attend_op *op, struct span_group span_group)
+static void attend_span_group(struct queue *queue, const struct attend_op *op, struct span_group group)
 {
-    if (!span_group.spans)
+    if (!group.spans)
         return;
     const struct device_info *device = queue_device(queue);
-    const struct attend_kernel *kernel = span_group.kernel;
-    int slices = howmany(op->heads.v_head_dim, kernel->v_head_dim),
-        splits = count_splits(device, op, &span_group, slices);
+    const struct attend_kernel *kernel = group.kernel;
+    int slices = howmany(op->heads.v_head_dim, kernel->v_head_dim), splits = count_splits(device, op, &group, slices);
     struct attend_arguments arguments = {
         .q = (const uint32_t *)op->q,
         .out = (float *)op->out,
         .parts = device->scratch,
-        .spans = describe_spans(queue, op, &span_group),
+        .spans = describe_spans(queue, op, &group),
         .sinks = (const float *)op->sinks,
         .heads = op->heads,
         .layout = layout_of(&op->heads),
@@ -177,13 +175,13 @@ static void attend_span_group(struct queue *queue, const struct attend_op *op, s
         .lookahead = lookahead_of(op),
         .scale = op->scale * (float)M_LOG2E,
     };
-    struct launch tiles = { &kernel->kernel, howmany(span_group.max_queries, kernel->tile_queries) * splits,
-                            op->heads.n_kv_heads * slices, span_group.spans, kernel->shared };
+    struct launch tiles = { &kernel->kernel, howmany(group.max_queries, kernel->tile_queries) * splits,
+                            op->heads.n_kv_heads * slices, group.spans, kernel->shared };
     queue_launch(queue, tiles, &arguments, sizeof arguments);
     if (splits == 1)
         return;
-    struct launch merge = { &attend_merge, howmany(span_group.max_queries * op->heads.v_head_dim, attend_merge.threads),
-                            op->heads.n_kv_heads, span_group.spans };
+    struct launch merge = { &attend_merge, howmany(group.max_queries * op->heads.v_head_dim, attend_merge.threads),
+                            op->heads.n_kv_heads, group.spans };
     queue_launch(queue, merge, &arguments, sizeof arguments);
 }
 
@@ -197,7 +195,7 @@ void cuda_attend(struct backend *backend, const struct attend_op *op)
         input_bytes += roundup(sizeof(struct attend_span) + span->rows * sizeof(struct kv_store_row), INPUT_ALIGNMENT);
         if (!op->q)
             continue;
-        keys += (uint64_t)span->rows * MIN(end_of(op, span), reach_of(op));
+        keys += (uint64_t)span->rows * MIN(end_of(op, span), max_visible_keys(op));
         input_bytes += roundup(page_list_bytes(op, span), INPUT_ALIGNMENT);
     }
     if (rows == 0)

@@ -84,7 +84,7 @@ DEVICE void load_head(const head_job &job, float *head, int lane)
             head[at] = x[i] * scale * gains[i];
 }
 
-DEVICE float turned(const head_job &job, const float *head, const float2 *rotations, int at)
+DEVICE float rotated(const head_job &job, const float *head, const float2 *rotations, int at)
 {
     if (at < job.pairs)
         return head[at] * rotations[at].x - head[at + job.pairs] * rotations[at].y;
@@ -111,8 +111,8 @@ static __global__ void __launch_bounds__(THREADS) rope_kv_store(kv_store_argumen
     __syncthreads();
 
     for (int word = lane; word < job.words; word += WARP)
-        job.to[word] = pack_f16(saturate(turned(job, head, rotations, 2 * word)),
-                                saturate(turned(job, head, rotations, 2 * word + 1)));
+        job.to[word] = pack_f16(saturate(rotated(job, head, rotations, 2 * word)),
+                                saturate(rotated(job, head, rotations, 2 * word + 1)));
 }
 
 const struct kernel rope_kv_store_kernel = { "rope_kv_store", KERNEL_ENTRY(rope_kv_store), THREADS };

@@ -49,7 +49,7 @@ static struct matmul_arguments begin(struct queue *queue, const struct tiling *t
         .picks = tiling->picks,
         .tokens = tiling->tokens,
         .tile_tokens = tiling->tile_tokens,
-        .sharers = tiling->tokens / input->rows,
+        .tokens_per_row = tiling->tokens / input->rows,
         .row_bytes = tiling->gemm ? staged_bytes(cols) : gemv_row_bytes(cols),
         .scale = 1,
     };

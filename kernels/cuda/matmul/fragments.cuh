@@ -12,7 +12,7 @@ template <int FORMAT> struct format {
     static constexpr element VALUES = FORMAT == FORMAT_MXFP4 ? ELEMENT_E2M1 : (element)FORMAT;
     static constexpr element_traits TRAITS = ELEMENT_TRAITS[VALUES];
     static constexpr int BITS = TRAITS.bits, PIECES = TRAITS.bf16_pieces;
-    static constexpr bool PLAIN = TRAITS.kind == KIND_FLOAT, INTEGERS = TRAITS.kind == KIND_UINT;
+    static constexpr bool FLOATS = TRAITS.kind == KIND_FLOAT, INTEGERS = TRAITS.kind == KIND_UINT;
     /* Codes are looked up in shared memory, except E2M1, whose bits convert faster. */
     static constexpr bool TABLE = TRAITS.kind >= KIND_LOOKUP && VALUES != ELEMENT_E2M1;
     /* Whether the format may have blocks, groups of 16 columns, and offsets in such groups. */
@@ -21,15 +21,15 @@ template <int FORMAT> struct format {
     static constexpr bool HALF_OFFSETS = BITS == 2;
 
     /* With all that is known beforehand as constants. */
-    DEVICE layout narrow(layout layout)
+    DEVICE layout specialize(layout layout)
     {
         layout.bits = BITS;
         layout.offsets = INTEGERS && layout.offsets;
         layout.block_bytes = BLOCKS ? layout.block_bytes : 0;
-        if (PLAIN || FORMAT == FORMAT_MXFP4) {
+        if (FLOATS || FORMAT == FORMAT_MXFP4) {
             layout.scales = ELEMENT_E8M0;
             layout.group_shift = 5;
-            layout.group_bytes = PLAIN ? 0 : PANEL;
+            layout.group_bytes = FLOATS ? 0 : PANEL;
             layout.row_scales = layout.head_bytes = 0;
         }
         return layout;
@@ -38,7 +38,7 @@ template <int FORMAT> struct format {
     /* Where a chunk's byte goes in shared memory. A quad of floats is 128 bytes on from the last, in the same banks. */
     DEVICE int place(int offset)
     {
-        return PLAIN ? offset ^ (offset >> 2 & 0x60) : offset;
+        return FLOATS ? offset ^ (offset >> 2 & 0x60) : offset;
     }
 };
 
@@ -137,7 +137,7 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
 #pragma unroll
     for (int half = 0; half < 2; half++) {
         int quad = 4 * half + t;
-        if constexpr (F::PLAIN) {
+        if constexpr (F::FLOATS) {
             decode_floats<FORMAT>(step.a[half], chunk, at + quad * 4 * PANEL * F::BITS / 8, g);
         } else {
             uint2 rows = F::VALUES == ELEMENT_E4M3 ? read_e4m3(chunk + at, quad, g)
@@ -180,7 +180,7 @@ template <int FORMAT>
 DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, const input_sums &inputs)
 {
     using F = format<FORMAT>;
-    if constexpr (F::PLAIN) {
+    if constexpr (F::FLOATS) {
         multiply_half(sums, step, 0, b);
         multiply_half(sums, step, 1, b);
     } else {

@@ -18,9 +18,9 @@ static __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ 
 }
 
 /* Tokens that are not there repeat the last one. */
-DEVICE int input_row(const matmul_arguments &p, const share &share, int index)
+DEVICE int input_row(const matmul_arguments &p, const block_work &work, int index)
 {
-    return token_at(p, share, min(index, share.count - 1)) / p.sharers;
+    return token_at(p, work, min(index, work.count - 1)) / p.tokens_per_row;
 }
 
 /* `inputs` has the step for each token. */
@@ -44,12 +44,12 @@ static __global__ void __launch_bounds__(THREADS, 2) gemm(const __grid_constant_
 {
     using F = format<FORMAT>;
     constexpr int STEPS = GEMM_STEPS(F::BITS);
-    const layout layout = F::narrow(p.layout);
-    const share share = find_share(p);
-    if (share.count == 0)
+    const layout layout = F::specialize(p.layout);
+    const block_work work = find_block_work(p);
+    if (work.count == 0)
         return;
     int slot = threadIdx.x / WARP * 2;
-    panel panels[2] = { find_panel(p, layout, share, slot), find_panel(p, layout, share, slot + 1) };
+    panel panels[2] = { find_panel(p, layout, work, slot), find_panel(p, layout, work, slot + 1) };
     panels[1].bytes = panels[1].bytes ? panels[1].bytes : panels[0].bytes;
 
     uint8_t *stages = shared_memory() + GEMM_STAGES_AT;
@@ -59,8 +59,8 @@ static __global__ void __launch_bounds__(THREADS, 2) gemm(const __grid_constant_
     const uint8_t *sources[PIECES];
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
-        sources[i] = p.staged + (size_t)input_row(p, share, (i * THREADS + threadIdx.x) / 4) * p.row_bytes +
-                     threadIdx.x % 4 * 16;
+        sources[i] =
+            p.staged + (size_t)input_row(p, work, (i * THREADS + threadIdx.x) / 4) * p.row_bytes + threadIdx.x % 4 * 16;
 
     auto fetch = [&](unsigned chunk) {
         int col = (int)chunk * STEPS * STEP;
@@ -95,7 +95,7 @@ static __global__ void __launch_bounds__(THREADS, 2) gemm(const __grid_constant_
         for (int index = 0; index < STEPS && col + index * STEP < layout.cols && panels[0].bytes; index++) {
             decode_step(steps[0], layout, from + chunks_at, at[0], index, tables);
             decode_step(steps[1], layout, from + chunks_at + p.chunk_bytes, at[1], index, tables + 16);
-            multiply_step(sums, steps, layout, from + index * INPUT_STEP_BYTES, share.count);
+            multiply_step(sums, steps, layout, from + index * INPUT_STEP_BYTES, work.count);
         }
     }
 
@@ -107,8 +107,9 @@ static __global__ void __launch_bounds__(THREADS, 2) gemm(const __grid_constant_
         put_sums(all_sums + ((slot + 1) * GEMM_TOKENS + 8 * group) * PANEL, sums[1][group], panels[1].scale);
     }
     __syncthreads();
-    write_matmuls<THREADS, GEMM_TOKENS>(p, share, all_sums, 1, fetch_biases(p, share),
-                                        [&](int, int token) { return p.factors ? p.factors[token / p.sharers] : 1; });
+    write_outputs<THREADS, GEMM_TOKENS>(p, work, all_sums, 1, fetch_biases(p, work), [&](int, int token) {
+        return p.factors ? p.factors[token / p.tokens_per_row] : 1;
+    });
 }
 
 const struct kernel stage_kernel = { "stage", KERNEL_ENTRY(stage), THREADS };

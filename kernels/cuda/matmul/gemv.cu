@@ -5,10 +5,10 @@
 static constexpr int THREADS = GEMV_WARPS * WARP;
 
 /* `squares` is [token][warp]. */
-DEVICE void stage_input(const matmul_arguments &p, const share &share, uint8_t *input, float *squares)
+DEVICE void stage_input(const matmul_arguments &p, const block_work &work, uint8_t *input, float *squares)
 {
-    for (int index = 0; index < share.count; index++) {
-        float own = stage_row<THREADS>(p.rows, token_at(p, share, index) / p.sharers, p.layout.cols,
+    for (int index = 0; index < work.count; index++) {
+        float own = stage_row<THREADS>(p.rows, token_at(p, work, index) / p.tokens_per_row, p.layout.cols,
                                        p.row_bytes / STAGED_STEP_BYTES - 1, input + index * p.row_bytes);
         if (!p.rows.gain)
             continue;
@@ -34,13 +34,13 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
 {
     using F = format<FORMAT>;
     constexpr int STEPS = GEMV_STEPS(F::BITS), STAGES = GEMV_STAGES(F::BITS);
-    const layout layout = F::narrow(p.layout);
-    const share share = find_share(p);
-    if (share.count == 0)
+    const layout layout = F::specialize(p.layout);
+    const block_work work = find_block_work(p);
+    if (work.count == 0)
         return;
     int warp = threadIdx.x / WARP, g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
     int splits = GEMV_WARPS / p.block_panels, split = warp & (splits - 1);
-    const panel panel = find_panel(p, layout, share, warp / splits);
+    const panel panel = find_panel(p, layout, work, warp / splits);
 
     uint8_t *shared = shared_memory(), *stages = shared + GEMV_STAGES_AT + warp * STAGES * p.chunk_bytes;
     uint8_t *input = shared + GEMV_STAGES_AT + GEMV_WARPS * STAGES * p.chunk_bytes;
@@ -58,13 +58,13 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
 #pragma unroll 1
     for (int chunk = 0; chunk < STAGES - 1; chunk++)
         fetch(chunk);
-    float2 biases = fetch_biases(p, share);
+    float2 biases = fetch_biases(p, work);
     stage_table<FORMAT>(layout, panel, table);
-    stage_input(p, share, input, squares);
+    stage_input(p, work, input, squares);
     __syncthreads();
 
     /* The lanes of tokens that are not there repeat the last one. Steps past the end are zeros. */
-    const uint8_t *own_input = input + min(g, share.count - 1) * p.row_bytes + 16 * t;
+    const uint8_t *own_input = input + min(g, work.count - 1) * p.row_bytes + 16 * t;
     float sums[4] = {};
     step<FORMAT> step;
     unsigned chunk = 0;
@@ -83,7 +83,7 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
 
     put_sums(all_sums + warp * GEMV_TOKENS * PANEL, sums, panel.scale);
     __syncthreads();
-    write_matmuls<THREADS, GEMV_TOKENS>(p, share, all_sums, splits, biases,
+    write_outputs<THREADS, GEMV_TOKENS>(p, work, all_sums, splits, biases,
                                         [&](int index, int) { return factor_of(p, squares, index); });
 }
 

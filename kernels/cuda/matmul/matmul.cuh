@@ -7,38 +7,38 @@
 #include <math.h>
 
 /* A block's tokens, of which there may be none, and its panels. */
-struct share {
+struct block_work {
     uintptr_t base;
     int first, count;
     int part, first_panel;
 };
 
-DEVICE share find_share(const matmul_arguments &p)
+DEVICE block_work find_block_work(const matmul_arguments &p)
 {
-    share share = { 0, (int)blockIdx.x * p.tile_tokens };
-    share.count = min(p.tile_tokens, p.tokens - share.first);
+    block_work work = { 0, (int)blockIdx.x * p.tile_tokens };
+    work.count = min(p.tile_tokens, p.tokens - work.first);
     if (p.tiles) {
         tile tile = p.tiles[blockIdx.x];
-        share = { tile.count ? p.table[tile.expert] : 0, tile.first, tile.count };
+        work = { tile.count ? p.table[tile.expert] : 0, tile.first, tile.count };
     } else if (p.table) {
-        share.base = p.table[p.choices[blockIdx.x].expert];
-        share.count = share.base != 0;
+        work.base = p.table[p.choices[blockIdx.x].expert];
+        work.count = work.base != 0;
     }
-    while (share.part + 1 < p.part_count && (int)blockIdx.y >= p.parts[share.part + 1].first_block)
-        share.part++;
-    share.first_panel =
-        ((int)blockIdx.y - p.parts[share.part].first_block) * (p.block_panels >> (p.gating == GATING_PAIRED));
-    return share;
+    while (work.part + 1 < p.part_count && (int)blockIdx.y >= p.parts[work.part + 1].first_block)
+        work.part++;
+    work.first_panel =
+        ((int)blockIdx.y - p.parts[work.part].first_block) * (p.block_panels >> (p.gating == GATING_PAIRED));
+    return work;
 }
 
-DEVICE int token_at(const matmul_arguments &p, const share &share, int index)
+DEVICE int token_at(const matmul_arguments &p, const block_work &work, int index)
 {
-    return p.picks ? p.picks[share.first + index] : share.first + index;
+    return p.picks ? p.picks[work.first + index] : work.first + index;
 }
 
-template <typename T> DEVICE const T *locate(const share &share, uintptr_t offset)
+template <typename T> DEVICE const T *locate(const block_work &work, uintptr_t offset)
 {
-    return reinterpret_cast<const T *>(share.base + offset); // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<const T *>(work.base + offset); // NOLINT(performance-no-int-to-ptr)
 }
 
 /* One of a block's panels, as a lane sees it. With a gate, that has the odd slots. */
@@ -47,14 +47,14 @@ struct panel {
     float2 scale;         /* of the lane's rows */
 };
 
-DEVICE panel find_panel(const matmul_arguments &p, const layout &layout, const share &share, int slot)
+DEVICE panel find_panel(const matmul_arguments &p, const layout &layout, const block_work &work, int slot)
 {
     bool paired = p.gating == GATING_PAIRED;
-    const part &part = p.parts[paired ? slot % 2 : share.part];
-    int index = share.first_panel + (slot >> paired);
+    const part &part = p.parts[paired ? slot % 2 : work.part];
+    int index = work.first_panel + (slot >> paired);
     if (index * PANEL >= part.rows)
         return { nullptr, { 1, 1 } };
-    const uint8_t *bytes = locate<uint8_t>(share, part.panels) + (size_t)index * layout.bytes;
+    const uint8_t *bytes = locate<uint8_t>(work, part.panels) + (size_t)index * layout.bytes;
     return { bytes, layout.row_scales ? __ldg(reinterpret_cast<const float2 *>(bytes) + threadIdx.x % WARP / 4)
                                       : make_float2(1, 1) };
 }
@@ -66,13 +66,13 @@ DEVICE int own_row(const matmul_arguments &p)
 }
 
 /* That row's bias, and its gate's. */
-DEVICE float2 fetch_biases(const matmul_arguments &p, const share &share)
+DEVICE float2 fetch_biases(const matmul_arguments &p, const block_work &work)
 {
-    int row = share.first_panel * PANEL + own_row(p);
+    int row = work.first_panel * PANEL + own_row(p);
     auto bias_in = [&](const part &part) {
-        return part.bias && row < part.rows ? __ldg(locate<float>(share, part.bias) + row) : 0;
+        return part.bias && row < part.rows ? __ldg(locate<float>(work, part.bias) + row) : 0;
     };
-    return make_float2(bias_in(p.parts[share.part]), p.gating == GATING_PAIRED ? bias_in(p.parts[1]) : 0);
+    return make_float2(bias_in(p.parts[work.part]), p.gating == GATING_PAIRED ? bias_in(p.parts[1]) : 0);
 }
 
 /* Puts each value of the panel's table, if it has one, in shared memory as two pieces. By a warp, before a barrier. */
@@ -94,7 +94,7 @@ DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int c
     int header = layout.block_bytes + header_bytes(layout), block = block_at(layout, col);
     int scales = group_at(layout, col) - layout.block_bytes, values = values_at(layout, col) - header;
     int size =
-        F::PLAIN || FORMAT == FORMAT_MXFP4 ? STEPS * (layout.group_bytes + STEP * PANEL * F::BITS / 8) : chunk_bytes;
+        F::FLOATS || FORMAT == FORMAT_MXFP4 ? STEPS * (layout.group_bytes + STEP * PANEL * F::BITS / 8) : chunk_bytes;
 #pragma unroll
     for (int first = 0; first < size; first += 16 * WARP) {
         int at = first + 16 * (int)(threadIdx.x % WARP), from = at + (at < layout.block_bytes ? block
@@ -136,17 +136,17 @@ DEVICE float activate(const activation &activation, float gate, float up)
 /* `sums` is [slot][split][TOKENS][PANEL]. Adds up the splits in order, and writes the block's share of y. The norm's
  * factor comes from factor_of(index in the tile, token). */
 template <int THREADS, int TOKENS, typename Factor>
-DEVICE void write_matmuls(const matmul_arguments &p, const share &share, const float *sums, int splits, float2 biases,
-                          Factor factor_of)
+DEVICE void write_outputs(const matmul_arguments &p, const block_work &work, const float *sums, int splits,
+                          float2 biases, Factor factor_of)
 {
     bool paired = p.gating == GATING_PAIRED, late = p.gating == GATING_LATE;
-    const part &part = p.parts[share.part];
-    int rows = (p.block_panels >> paired) * PANEL, own = own_row(p), row = share.first_panel * PANEL + own;
+    const part &part = p.parts[work.part];
+    int rows = (p.block_panels >> paired) * PANEL, own = own_row(p), row = work.first_panel * PANEL + own;
     if (row >= part.rows)
         return;
 #pragma unroll 1
-    for (int index = threadIdx.x / rows; index < share.count; index += THREADS / rows) {
-        int token = token_at(p, share, index);
+    for (int index = threadIdx.x / rows; index < work.count; index += THREADS / rows) {
+        int token = token_at(p, work, index);
         const float *from = sums + ((own / PANEL << paired) * splits * TOKENS + index) * PANEL + own % PANEL;
         float *y = part.y + (size_t)token * part.rows + row, before = p.add || late ? *y : 0;
         float factor = factor_of(index, token), value = 0, gate = 0;

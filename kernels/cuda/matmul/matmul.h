@@ -80,7 +80,7 @@ struct matmul_arguments {
     struct part parts[3];
     struct layout layout;
     int part_count, block_panels;
-    int tokens, tile_tokens, sharers;
+    int tokens, tile_tokens, tokens_per_row;
     int chunk_bytes, row_bytes; /* staged: of a panel, and of a row of input */
     enum gating gating;
     struct activation activation;

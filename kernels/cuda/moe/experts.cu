@@ -1,19 +1,7 @@
-#include "kernels/cuda/moe/experts.h"
+#include "kernels/cuda/moe/moe.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
 static constexpr int GROUP_THREADS = 512, COMBINE_THREADS = 128;
-
-/* Of the lanes before this one. */
-DEVICE int sum_before(int value)
-{
-    int sum = value;
-#pragma unroll
-    for (int apart = 1; apart < WARP; apart *= 2) {
-        int other = __shfl_up_sync(ALL_LANES, sum, apart);
-        sum += (int)threadIdx.x >= apart ? other : 0;
-    }
-    return sum - value;
-}
 
 /* By one warp, 32 experts at a time. Turns each one's count into where its picks start. */
 DEVICE void cut_tiles(const group_arguments &p, int *counts)
@@ -22,7 +10,7 @@ DEVICE void cut_tiles(const group_arguments &p, int *counts)
     for (int expert = threadIdx.x; expert < roundup(p.experts, WARP); expert += WARP) {
         int count = expert < p.experts ? counts[expert] : 0;
         int own = count && p.table[expert] ? howmany(count, p.tile_tokens) : 0;
-        int first = picks + sum_before(count), first_tile = tiles + sum_before(own);
+        int first = picks + warp_prefix_sum(count) - count, first_tile = tiles + warp_prefix_sum(own) - own;
         for (int i = 0; i < own; i++)
             p.tiles[first_tile + i] = { expert, first + i * p.tile_tokens,
                                         min(p.tile_tokens, count - i * p.tile_tokens) };

@@ -1,19 +1,18 @@
 /* Choosing experts and running them, with the choices never leaving the card. */
 #include "kernels/cuda/matmul/dispatch.h"
-#include "kernels/cuda/moe/experts.h"
-#include "kernels/cuda/moe/route.h"
+#include "kernels/cuda/moe/moe.h"
 #include "kernels/cuda/ops.h"
 
 enum { MAX_CHOICES = BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS };
 
 /* In the workspace. */
 struct groups {
-    char multiplying[MATMUL_SCRATCH_BYTES];
+    char matmul_scratch[MATMUL_SCRATCH_BYTES];
     int picks[MAX_CHOICES];
     struct tile tiles[MAX_CHOICES];
 };
 
-_Static_assert(sizeof(struct groups) <= SCRATCH_BYTES, "the workspace is too small");
+_Static_assert(sizeof(struct groups) <= SCRATCH_BYTES, "the scratch memory is too small");
 
 void cuda_route(struct backend *backend, const struct route_op *op)
 {

@@ -1,5 +1,5 @@
 /* One warp chooses for a row, by repeated maxima over integer keys that are in the order of the merits. */
-#include "kernels/cuda/moe/route.h"
+#include "kernels/cuda/moe/moe.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
 static constexpr int THREADS = 256;

@@ -5,14 +5,14 @@ static constexpr int THREADS = 256;
 
 /* An address is always the same thread's, so of two copies to one place the later wins. The threads are a power of 2.
  */
-DEVICE void copy_share(const copy_arguments &copy)
+DEVICE void copy_bytes(const copy_arguments &copy)
 {
     size_t threads = (size_t)gridDim.x * THREADS, own = (size_t)blockIdx.x * THREADS + threadIdx.x;
     ptrdiff_t size = (ptrdiff_t)copy.size, skew = (ptrdiff_t)((uintptr_t)copy.to % COPY_PIECE);
-    bool alike = (ptrdiff_t)((uintptr_t)copy.from % COPY_PIECE) == skew;
+    bool same_alignment = (ptrdiff_t)((uintptr_t)copy.from % COPY_PIECE) == skew;
     ptrdiff_t first = (ptrdiff_t)((own - (uintptr_t)copy.to / COPY_PIECE) & (threads - 1)) * COPY_PIECE - skew;
     for (ptrdiff_t at = first; at < size; at += (ptrdiff_t)threads * COPY_PIECE) {
-        if (alike && at >= 0 && at + COPY_PIECE <= size) {
+        if (same_alignment && at >= 0 && at + COPY_PIECE <= size) {
             *reinterpret_cast<uint4 *>(copy.to + at) = *reinterpret_cast<const uint4 *>(copy.from + at);
             continue;
         }
@@ -23,13 +23,13 @@ DEVICE void copy_share(const copy_arguments &copy)
 
 static __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ copy_arguments p)
 {
-    copy_share(p);
+    copy_bytes(p);
 }
 
 static __global__ void __launch_bounds__(THREADS) unpack(const __grid_constant__ upload_arguments p)
 {
     for (const upload *each = *p.first; each; each = each->next)
-        copy_share(copy_arguments(each->copy));
+        copy_bytes(copy_arguments(each->copy));
 }
 
 const struct kernel copy_kernel = { "copy", KERNEL_ENTRY(copy), THREADS };

@@ -33,11 +33,11 @@ struct launch_list {
 };
 
 /* Whether there is room for the entries of one more operation. */
-bool launch_list_has_room(const struct launch_list *launch_list);
+bool launch_list_has_room(const struct launch_list *list);
 
-void launch_list_add(struct launch_list *launch_list, struct launch launch, const void *arguments, size_t size);
+void launch_list_add(struct launch_list *list, struct launch launch, const void *arguments, size_t size);
 
 /* Puts it all on the stream, and leaves the tape empty. */
-void launch_list_send(struct launch_list *launch_list);
+void launch_list_send(struct launch_list *list);
 
-void launch_list_done(struct launch_list *launch_list);
+void launch_list_done(struct launch_list *list);

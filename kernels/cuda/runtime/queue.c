@@ -20,7 +20,7 @@ static void grow_inputs(struct queue *queue, size_t capacity, bool needed)
             (void)(device_inputs && CALL(fault, cudaFree, device_inputs));
             return;
         }
-        fault_check(fault, cudaErrorMemoryAllocation, "making room for notes");
+        fault_check(fault, cudaErrorMemoryAllocation, "allocating graph inputs");
         if (!(device_inputs = host_inputs = queue->fallback_inputs = realloc(queue->fallback_inputs, 4 * capacity)))
             abort();
     }
@@ -128,17 +128,17 @@ struct graph_input queue_input(struct queue *queue, size_t size)
 
 struct graph_input queue_growing_input(struct queue *queue, size_t size)
 {
-    struct graph_input graph_input = input_at(queue, (ptrdiff_t)queue->above);
+    struct graph_input input = input_at(queue, (ptrdiff_t)queue->above);
     queue->above += roundup(size, INPUT_ALIGNMENT);
     assert(queue->above <= queue->capacity);
-    return graph_input;
+    return input;
 }
 
 const void *queue_input_copy(struct queue *queue, const void *bytes, size_t size)
 {
-    struct graph_input graph_input = queue_input(queue, size);
-    memcpy(graph_input.host, bytes, size);
-    return graph_input.device;
+    struct graph_input input = queue_input(queue, size);
+    memcpy(input.host, bytes, size);
+    return input.device;
 }
 
 void queue_launch(struct queue *queue, struct launch launch, const void *arguments, size_t size)

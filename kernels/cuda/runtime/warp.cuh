@@ -23,6 +23,17 @@ template <int LANES = WARP> DEVICE float warp_max(float value)
     return value;
 }
 
+/* The sum over this lane and those before it. */
+template <typename T> DEVICE T warp_prefix_sum(T value)
+{
+#pragma unroll
+    for (int apart = 1; apart < WARP; apart *= 2) {
+        T earlier = __shfl_up_sync(ALL_LANES, value, apart);
+        value += (int)threadIdx.x % WARP >= apart ? earlier : 0;
+    }
+    return value;
+}
+
 /* `partials` is shared memory, a float for each warp, that is not written again before another barrier. */
 template <int THREADS> DEVICE float block_sum(float value, float *partials)
 {

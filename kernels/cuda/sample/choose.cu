@@ -4,7 +4,7 @@
 
 /* A thread has one section, one bin of a histogram, or one token of a sweep. */
 static constexpr int THREADS = MAX_SECTIONS, WARPS = THREADS / WARP;
-static_assert(THREADS == WARP_TOKENS, "the last step takes a sweep at a time");
+static_assert(THREADS == WARP_TOKENS, "the last step takes WARP_TOKENS at a time");
 
 static constexpr int MASS_BITS = 63 - TOKEN_BITS; /* the best token's mass is 2 to this */
 
@@ -31,24 +31,14 @@ DEVICE shared_state &get_shared_state()
 }
 
 /* A thread's amount, those of the threads before it, and those of all. */
-struct running {
+struct prefix_sum {
     uint64_t own, before, total;
 };
 
-DEVICE uint64_t warp_running(uint64_t amount)
-{
-#pragma unroll
-    for (int apart = 1; apart < WARP; apart *= 2) {
-        uint64_t earlier = __shfl_up_sync(ALL_LANES, amount, apart);
-        amount += (int)threadIdx.x % WARP >= apart ? earlier : 0;
-    }
-    return amount;
-}
-
-DEVICE running block_running(uint64_t amount)
+DEVICE prefix_sum block_prefix_sum(uint64_t amount)
 {
     shared_state &shared = get_shared_state();
-    running sums = { amount, warp_running(amount) - amount, 0 };
+    prefix_sum sums = { amount, warp_prefix_sum(amount) - amount, 0 };
     if (threadIdx.x % WARP == WARP - 1)
         shared.of_warps[threadIdx.x / WARP] = sums.before + amount;
     __syncthreads();
@@ -63,7 +53,7 @@ DEVICE running block_running(uint64_t amount)
 
 /* The thread whose amount takes the sum to `target`, which is from 1 to the total. What was lacking before it becomes
  * the target. */
-DEVICE int find_thread(const running &sums, uint64_t &target)
+DEVICE int find_thread(const prefix_sum &sums, uint64_t &target)
 {
     shared_state &shared = get_shared_state();
     if (sums.before < target && target <= sums.before + sums.own) {
@@ -76,27 +66,27 @@ DEVICE int find_thread(const running &sums, uint64_t &target)
 }
 
 /* The lowest rank that is less than `gap` below the peak, or at the peak. */
-DEVICE uint64_t rank_within(const distribution &lots, double gap)
+DEVICE uint64_t rank_within(const distribution &dist, double gap)
 {
-    float edge = fmaxf((float)(lots.peak - gap), -FLT_MAX);
-    bool is_out = edge < lots.peak && (double)lots.peak - edge >= gap;
+    float edge = fmaxf((float)(dist.peak - gap), -FLT_MAX);
+    bool is_out = edge < dist.peak && (double)dist.peak - edge >= gap;
     return rank_of(edge, LAST_TOKEN) + ((uint64_t)is_out << TOKEN_BITS);
 }
 
 /* Halves cannot overflow. The shift does what a conversion would, which is slow for 64 bits on most cards. */
-DEVICE uint64_t mass_of(const distribution &lots, float logit, float least = 0)
+DEVICE uint64_t mass_of(const distribution &dist, float logit, float least = 0)
 {
-    float weight = expf((0.5f * logit - 0.5f * lots.peak) * lots.inverse_temperature);
-    uint32_t bits = __float_as_uint(weight), digits = (bits & 0x7fffff) | 0x800000, down = 127 - (bits >> 23);
-    uint64_t mass = (uint64_t)digits << (MASS_BITS - 23) >> MIN(down, (uint32_t)MASS_BITS);
+    float weight = expf((0.5f * logit - 0.5f * dist.peak) * dist.inverse_temperature);
+    uint32_t bits = __float_as_uint(weight), mantissa = (bits & 0x7fffff) | 0x800000, down = 127 - (bits >> 23);
+    uint64_t mass = (uint64_t)mantissa << (MASS_BITS - 23) >> MIN(down, (uint32_t)MASS_BITS);
     return weight >= least ? mass : 0;
 }
 
 /* Calls `visit` with a lane's share of a section's logits and ranks, from `low` up. */
-template <class Visit> DEVICE void visit_section(const distribution &lots, int section, uint64_t low, Visit visit)
+template <class Visit> DEVICE void visit_section(const distribution &dist, int section, uint64_t low, Visit visit)
 {
-    int first = section * lots.section_size;
-    for_each_logit(lots.logits, first, MIN(first + lots.section_size, lots.valid_tokens), [&](float logit, int token) {
+    int first = section * dist.section_size;
+    for_each_logit(dist.logits, first, MIN(first + dist.section_size, dist.valid_tokens), [&](float logit, int token) {
         uint64_t rank = rank_of(logit, token);
         if (rank >= low)
             visit(logit, rank);
@@ -104,59 +94,59 @@ template <class Visit> DEVICE void visit_section(const distribution &lots, int s
 }
 
 /* Gives each thread its section's mass, of the ranks from `low` up whose weights reach `least`. */
-DEVICE running weigh_sections(const distribution &lots, uint64_t low, float least)
+DEVICE prefix_sum sum_sections(const distribution &dist, uint64_t low, float least)
 {
     shared_state &shared = get_shared_state();
-    for (int section = threadIdx.x / WARP; section < lots.sections; section += WARPS) {
+    for (int section = threadIdx.x / WARP; section < dist.sections; section += WARPS) {
         if (shared.section_best[section] < low)
             continue;
         uint64_t mass = 0;
-        visit_section(lots, section, low, [&](float logit, uint64_t) { mass += mass_of(lots, logit, least); });
-        mass = warp_running(mass);
+        visit_section(dist, section, low, [&](float logit, uint64_t) { mass += mass_of(dist, logit, least); });
+        mass = warp_prefix_sum(mass);
         if (threadIdx.x % WARP == WARP - 1)
             shared.masses[section] = mass;
     }
     __syncthreads();
-    return block_running(shared.section_best[threadIdx.x] < low ? 0 : shared.masses[threadIdx.x]);
+    return block_prefix_sum(shared.section_best[threadIdx.x] < low ? 0 : shared.masses[threadIdx.x]);
 }
 
 /* Gives each thread the count or the mass of a bin of 2 to the `shift` ranks, going down from `high` to `low`. */
-DEVICE running fill_bins(const distribution &lots, uint64_t low, uint64_t high, int shift, bool by_mass)
+DEVICE prefix_sum fill_bins(const distribution &dist, uint64_t low, uint64_t high, int shift, bool by_mass)
 {
     shared_state &shared = get_shared_state();
     int own = threadIdx.x;
     shared.counts[own] = shared.lows[own] = shared.highs[own] = 0;
     __syncthreads();
-    for (int section = threadIdx.x / WARP; section < lots.sections; section += WARPS) {
+    for (int section = threadIdx.x / WARP; section < dist.sections; section += WARPS) {
         if (shared.section_best[section] < low)
             continue;
-        visit_section(lots, section, low, [&](float logit, uint64_t rank) {
+        visit_section(dist, section, low, [&](float logit, uint64_t rank) {
             if (rank > high)
                 return;
             int bin = (int)((high - rank) >> shift);
             atomicAdd(&shared.counts[bin], 1u);
             if (by_mass) {
-                uint64_t mass = mass_of(lots, logit);
+                uint64_t mass = mass_of(dist, logit);
                 mass += atomicAdd(&shared.lows[bin], (uint32_t)mass); /* for the carry */
                 atomicAdd(&shared.highs[bin], (uint32_t)(mass >> 32));
             }
         });
     }
     __syncthreads();
-    return block_running(by_mass ? (uint64_t)shared.highs[own] << 32 | shared.lows[own] : shared.counts[own]);
+    return block_prefix_sum(by_mass ? (uint64_t)shared.highs[own] << 32 | shared.lows[own] : shared.counts[own]);
 }
 
 /* The rank down to which the best tokens must be taken for their count or mass to reach `target`, or `bottom`. */
-DEVICE uint64_t find_cut(const distribution &lots, uint64_t bottom, uint64_t target, bool by_mass)
+DEVICE uint64_t find_cut(const distribution &dist, uint64_t bottom, uint64_t target, bool by_mass)
 {
-    uint64_t high = lots.best, low = high + 1;
+    uint64_t high = dist.best, low = high + 1;
     for (int band = 1;;) {
         for (; low > high; band++)
-            low = band < BANDS ? MAX(rank_of(lots.peak - (float)band * lots.band, LAST_TOKEN), bottom) : bottom;
+            low = band < BANDS ? MAX(rank_of(dist.peak - (float)band * dist.band, LAST_TOKEN), bottom) : bottom;
         int shift = 0;
         while ((high - low) >> shift >= THREADS)
             shift++;
-        running bins = fill_bins(lots, low, high, shift, by_mass);
+        prefix_sum bins = fill_bins(dist, low, high, shift, by_mass);
         if (bins.total < target) {
             if (low == bottom)
                 return bottom;
@@ -181,24 +171,24 @@ DEVICE uint64_t target_in(uint64_t total, uint64_t wanted)
     return MIN(MAX(wanted, (uint64_t)1), total);
 }
 
-DEVICE int32_t sample_by_mass(const distribution &lots, uint64_t low, float least, double quantile)
+DEVICE int32_t sample_by_mass(const distribution &dist, uint64_t low, float least, double quantile)
 {
-    running sums = weigh_sections(lots, low, least);
+    prefix_sum sums = sum_sections(dist, low, least);
     uint64_t target = target_in(sums.total, (uint64_t)(quantile * (double)sums.total) + 1);
-    int first = find_thread(sums, target) * lots.section_size;
-    for (int end = first + lots.section_size; first < end; first += THREADS, target -= sums.total) {
+    int first = find_thread(sums, target) * dist.section_size;
+    for (int end = first + dist.section_size; first < end; first += THREADS, target -= sums.total) {
         int token = first + threadIdx.x;
-        bool is_in = token < lots.valid_tokens && rank_of(lots.logits[token], token) >= low;
-        sums = block_running(is_in ? mass_of(lots, lots.logits[token], least) : 0);
+        bool is_in = token < dist.valid_tokens && rank_of(dist.logits[token], token) >= low;
+        sums = block_prefix_sum(is_in ? mass_of(dist, dist.logits[token], least) : 0);
         if (target <= sums.total)
             return first + find_thread(sums, target);
     }
-    return token_of(lots.best); /* not reached, since these are the masses that made up the section's */
+    return token_of(dist.best); /* not reached, since these are the masses that made up the section's */
 }
 
 DEVICE int32_t sample_among(const sample_arguments &a, const sample_row &params, uint64_t best)
 {
-    distribution lots = { a.logits + blockIdx.x * a.vocabulary,
+    distribution dist = { a.logits + blockIdx.x * a.vocabulary,
                           a.sections,
                           a.section_size,
                           params.valid_tokens,
@@ -206,15 +196,15 @@ DEVICE int32_t sample_among(const sample_arguments &a, const sample_row &params,
                           logit_of(best),
                           params.inverse_temperature,
                           (float)params.negligible_gap / BANDS };
-    uint64_t low = rank_within(lots, params.negligible_gap), likely = rank_within(lots, params.min_p_gap);
+    uint64_t low = rank_within(dist, params.negligible_gap), likely = rank_within(dist, params.min_p_gap);
     if (params.top_k)
-        low = find_cut(lots, low, params.top_k, false);
+        low = find_cut(dist, low, params.top_k, false);
     likely = MAX(likely, low);
     if (params.top_p < 1) {
-        uint64_t total = weigh_sections(lots, low, 0).total;
-        likely = find_cut(lots, likely, target_in(total, (uint64_t)ceil(params.top_p * (double)total)), true);
+        uint64_t total = sum_sections(dist, low, 0).total;
+        likely = find_cut(dist, likely, target_in(total, (uint64_t)ceil(params.top_p * (double)total)), true);
     }
-    return sample_by_mass(lots, likely, params.min_p, params.quantile);
+    return sample_by_mass(dist, likely, params.min_p, params.quantile);
 }
 
 static __global__ void __launch_bounds__(THREADS) choose(sample_arguments a)

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-_Static_assert(sizeof(uint64_t[BATCH_MAX_ROWS][MAX_SECTIONS]) <= SCRATCH_BYTES, "the bests go in the workspace");
+_Static_assert(sizeof(uint64_t[BATCH_MAX_ROWS][MAX_SECTIONS]) <= SCRATCH_BYTES, "section_best must fit in scratch");
 
 static struct sample_row describe_row(struct queue *queue, const struct sample_params *params)
 {

@@ -4,11 +4,11 @@
 static constexpr int WARPS = 4, THREADS = WARPS * WARP;
 
 /* In F64, which rounds as the host does. What is not finite is left to be found. */
-DEVICE float adjusted(float logit, const logit_adjust &how)
+DEVICE float adjusted(float logit, const logit_adjust &adjust)
 {
-    double gemm = logit;
-    gemm = (logit > 0 ? gemm / how.penalty : gemm * how.penalty) + how.shift;
-    return fabsf(logit) <= FLT_MAX ? fminf(fmaxf((float)gemm, -FLT_MAX), FLT_MAX) : logit;
+    double precise = logit;
+    precise = (logit > 0 ? precise / adjust.penalty : precise * adjust.penalty) + adjust.shift;
+    return fabsf(logit) <= FLT_MAX ? fminf(fmaxf((float)precise, -FLT_MAX), FLT_MAX) : logit;
 }
 
 static __global__ void __launch_bounds__(THREADS) reduce(sample_arguments a)
@@ -19,9 +19,9 @@ static __global__ void __launch_bounds__(THREADS) reduce(sample_arguments a)
     if (adjust_count) {
         int first = blockIdx.x * WARPS * a.section_size, end = first + WARPS * a.section_size;
         for (int i = threadIdx.x; i < adjust_count; i += THREADS) {
-            logit_adjust how = params.adjusts[i];
-            if (how.token >= first && how.token < end)
-                logits[how.token] = adjusted(logits[how.token], how);
+            logit_adjust adjust = params.adjusts[i];
+            if (adjust.token >= first && adjust.token < end)
+                logits[adjust.token] = adjusted(logits[adjust.token], adjust);
         }
         __syncthreads();
     }

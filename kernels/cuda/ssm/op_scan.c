@@ -63,12 +63,12 @@ void cuda_scan(struct backend *backend, const struct scan_op *op)
     };
 
     const struct kernel *convolve = shape->taps <= FEW_TAPS ? &scan_convolve_few : &scan_convolve_many;
-    const struct launch rounds[] = {
+    const struct launch launches[] = {
         { convolve, howmany(convolved + shape->heads, convolve->threads), count },
         { &scan_recur, shape->groups * howmany(arguments.group_width, BUNDLE), count, 1, scan_recur_shared },
         { &scan_normalize, shape->groups, rows, 1, scan_normalize.threads / WARP * sizeof(float) },
     };
     for (int i = 0; i < (rows ? 3 : 2); i++)
-        queue_launch(queue, rounds[i], &arguments, sizeof arguments);
+        queue_launch(queue, launches[i], &arguments, sizeof arguments);
     queue_end(queue, (uint64_t)rows * width * shape->states * 3);
 }

@@ -12,14 +12,14 @@ static_assert(THREADS == 2 * SLAB, "a thread fetches one number of B or C from e
  * channels, on their way in and out. */
 static constexpr int ROUND = WARPS;
 
-struct alignas(16) drive {
+struct alignas(16) step_input {
     float inputs[2], decays[2];
 };
 
-struct board {
+struct shared_state {
     float4 vectors[ROUND][2][SLAB / 4]; /* B and C */
-    drive drives[ROUND][WARP];
-    float2 shares[ROUND][WARPS][WARP];
+    step_input step_inputs[ROUND][WARP];
+    float2 partials[ROUND][WARPS][WARP];
 };
 
 /* A lane's channels are a warp apart. Those past the end of the bundle repeat its first, and are not written. */
@@ -76,24 +76,24 @@ DEVICE fetched fetch_round(const scan_arguments &a, const bundle &own, int slab,
     return got;
 }
 
-DEVICE void post_round(board &shared, const bundle &own, const fetched &got)
+DEVICE void publish_round(shared_state &shared, const bundle &own, const fetched &got)
 {
 #pragma unroll
     for (int row = 0; row < ROUND; row++)
         ((float *)shared.vectors[row])[threadIdx.x] = got.vector[row];
-    drive made;
+    step_input made;
 #pragma unroll
     for (int i = 0; i < 2; i++) {
         made.inputs[i] = got.steps[i] * got.x[i];
         made.decays[i] = expf(-expf(own.A_logs[i]) * got.steps[i]);
     }
-    shared.drives[threadIdx.x / WARP][threadIdx.x % WARP] = made;
+    shared.step_inputs[threadIdx.x / WARP][threadIdx.x % WARP] = made;
 }
 
-DEVICE void advance(board &shared, int row, float (&states)[WARP_STATES][2])
+DEVICE void advance(shared_state &shared, int row, float (&states)[WARP_STATES][2])
 {
     int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    drive by = shared.drives[row][lane];
+    step_input by = shared.step_inputs[row][lane];
     float y[2] = {};
 #pragma unroll
     for (int quad = 0; quad < WARP_STATES / 4; quad++) {
@@ -110,20 +110,20 @@ DEVICE void advance(board &shared, int row, float (&states)[WARP_STATES][2])
             }
         }
     }
-    shared.shares[row][warp][lane] = make_float2(y[0], y[1]);
+    shared.partials[row][warp][lane] = make_float2(y[0], y[1]);
 }
 
-DEVICE void write_row(const scan_arguments &a, const board &shared, const bundle &own, const fetched &got, int slab,
-                      int first_row)
+DEVICE void write_row(const scan_arguments &a, const shared_state &shared, const bundle &own, const fetched &got,
+                      int slab, int first_row)
 {
     int row = threadIdx.x / WARP;
     float y[2] = {}, *out = a.out + (size_t)(first_row + row) * a.width + own.first;
 #pragma unroll
     for (int warp = 0; warp < WARPS; warp++) {
         if (slab + warp * WARP_STATES < a.shape.states) {
-            float2 share = shared.shares[row][warp][threadIdx.x % WARP];
-            y[0] += share.x;
-            y[1] += share.y;
+            float2 partial = shared.partials[row][warp][threadIdx.x % WARP];
+            y[0] += partial.x;
+            y[1] += partial.y;
         }
     }
 #pragma unroll
@@ -137,7 +137,7 @@ DEVICE void write_row(const scan_arguments &a, const board &shared, const bundle
 
 DEVICE void run_segment(const scan_arguments &a, const bundle &own, const scan_segment &segment, int slab)
 {
-    board &shared = *(board *)shared_memory();
+    shared_state &shared = *(shared_state *)shared_memory();
     int warp = threadIdx.x / WARP, first_state = slab + warp * WARP_STATES, own_states = a.shape.states - first_state;
     size_t start = (size_t)own.first * a.shape.states + first_state * own.count + threadIdx.x % WARP;
     fetched next = fetch_round(a, own, slab, segment.first_row, segment.rows);
@@ -152,7 +152,7 @@ DEVICE void run_segment(const scan_arguments &a, const bundle &own, const scan_s
 
     for (int first = segment.first_row, left = segment.rows; left > 0; first += ROUND, left -= ROUND) {
         fetched got = next;
-        post_round(shared, own, got);
+        publish_round(shared, own, got);
         __syncthreads();
         next = fetch_round(a, own, slab, first + ROUND, left - ROUND);
         for (int row = 0; row < MIN(left, ROUND) && own_states > 0; row++)
@@ -180,4 +180,4 @@ static __global__ void __launch_bounds__(THREADS) recur(scan_arguments a)
 }
 
 const struct kernel scan_recur = { "scan_recur", KERNEL_ENTRY(recur), THREADS };
-const unsigned scan_recur_shared = sizeof(board);
+const unsigned scan_recur_shared = sizeof(shared_state);

@@ -1,0 +1,48 @@
+/* moe.h: the kernels around the experts' matmuls: routing, grouping by expert, and the weighted sum. */
+#pragma once
+
+#include "kernels/cuda/matmul/matmul.h"
+#include "kernels/cuda/runtime/kernel.h"
+
+/* Shared memory, in words: a key for each expert and each group, and the chosen. */
+enum { ROUTE_WORDS = MAX_EXPERTS + MAX_EXPERTS / 2 + MAX_ACTIVE_EXPERTS };
+
+BEGIN_ARGUMENTS
+
+/* blockIdx.x is the row. Blocks with y = 0 choose its experts, and those with y = 1 write its normalized copy. */
+struct route_arguments {
+    const float *scores, *score_bias;
+    struct choice *choices;
+    const float *x, *gain;
+    float *normed;
+    int width;
+    float epsilon;
+    int experts, active, groups, topk_groups, sigmoid, normalize;
+    float scale;
+    int unused;
+};
+
+extern const struct kernel route_kernel;
+
+/* One block sorts the choices by expert into the picks, and cuts those of the table's experts into tiles. The tiles
+ * left over are empty. Its shared memory is a word for each expert. */
+struct group_arguments {
+    const uintptr_t *table;
+    const struct choice *choices;
+    struct tile *tiles;
+    int *picks;
+    int experts, choice_count, tile_tokens, tile_count;
+};
+
+/* A block's y is its row, and a thread has one column. */
+struct combine_arguments {
+    const struct choice *choices;
+    const float *results;
+    float *out;
+    int width, active, add;
+    float scale;
+};
+
+extern const struct kernel group_kernel, combine_kernel;
+
+END_ARGUMENTS
