@@ -1,9 +1,8 @@
 /* backend.h: what a device can do, as a table of coarse operations over a batch of rows.
  *
- * Activations are F32, row-major and unpadded. Operations take effect in the order given and may only be queued, so a
- * result is seen through `download` alone. An operation's description, and any host array that it points to, is
- * borrowed for the call. One thread gives operations; `allocate`, `release`, `upload_weights`, `download_weights` and
- * `finish` may come from any. */
+ * Activations are F32, row-major and unpadded. Operations take effect in order but may only be queued, so results must
+ * be read with download(). An operation's struct, and any host array that it points to, is borrowed for the call. One
+ * thread issues operations; allocate(), release(), finish() and the copies of weights may be called from any. */
 #pragma once
 
 #include "kernels/matrix.h"
@@ -20,25 +19,25 @@ enum {
     SAMPLE_MAX_ADJUSTS = 8192,
 };
 
-/* Positions in one page of an attention block's keys and values. */
+/* The positions in one page of the KV cache. */
 enum { PAGE_POSITIONS = 64 };
 
-/* RMS normalisation: gain * x / sqrt(mean(x^2) + epsilon). With no gain it is skipped. */
+/* RMSNorm: gain * x / sqrt(mean(x^2) + epsilon). A NULL gain means no norm. */
 struct norm {
     struct devmem *gain;
     float epsilon;
 };
 
-/* Rows on their way into a matrix. With a norm, `normed` is scratch for the normalised rows, and may be `x`. */
+/* The input rows of a matmul. If there is a norm, `normed` is scratch for the normalized rows, and may be `x`. */
 struct input {
     struct devmem *x;
     int rows;
-    struct devmem *workspace; /* scratch: workspace_bytes() for each row of the largest input, hidden ones included */
+    struct devmem *workspace; /* workspace_bytes() for each row of the largest input, an MLP's hidden rows included */
     struct norm norm;
     struct devmem *normed;
 };
 
-/* Room for a backend to put one row of an input into the form that its kernels take. */
+/* The bytes in which a backend converts one input row to the form that its kernels take. */
 static inline size_t workspace_bytes(int cols)
 {
     return howmany((size_t)cols, STEP) * 64;
@@ -63,7 +62,7 @@ struct gather_op {
     bool add;
 };
 
-/* out = norm(x) + bias, which may be in place. A LayerNorm is `centered`: each row first loses its mean. */
+/* out = norm(x) + bias, which may be in place. LayerNorm sets `centered`, which first subtracts each row's mean. */
 struct normalize_op {
     struct devmem *x, *out;
     int rows, width;
@@ -98,17 +97,17 @@ struct matmul_op {
     struct devmem *outs[3];
     float scale;
     bool add;
-    struct activation activation; /* one with no gate */
+    struct activation activation; /* must not be gated */
 };
 
 /* down activation(gate x, up x) */
 struct mlp {
-    struct matrix gate, up, down; /* a gate that is not used has no rows */
+    struct matrix gate, up, down; /* `gate` has no rows if the activation is not gated */
     struct activation activation;
-    bool biased; /* for mlp_place() */
+    bool biased; /* mlp_place() leaves room for biases */
 };
 
-/* An expert is one piece of memory that holds its three matrices in that order, each followed by any bias. */
+/* Lays out an expert from `base`, which may be NULL: gate, up and down, each followed by any bias. Returns its size. */
 static inline size_t mlp_place(struct mlp *mlp, struct devmem *base)
 {
     struct matrix *matrices[] = { &mlp->gate, &mlp->up, &mlp->down };
@@ -137,32 +136,32 @@ struct choice {
 };
 
 struct routing {
-    int active;              /* experts for each row */
-    bool sigmoid;            /* an expert's weight is that of its score, and not its share of a softmax over all */
+    int active;              /* the experts chosen for each row (top-k) */
+    bool sigmoid;            /* weights are sigmoids of the scores, not a softmax over all experts */
     bool normalize;          /* the chosen weights are divided by their sum */
-    int groups, topk_groups; /* experts come from the best few of equal groups, by the sum of each one's best two */
-    float scale;             /* of the weights, at the end */
+    int groups, topk_groups; /* only the best `topk_groups` groups, by the sum of their top two, may be chosen */
+    float scale;             /* multiplies the final weights */
 };
 
-/* Chooses each row's best experts, best first and the lower number on a tie. With a norm it leaves the normalised rows
- * in `normed`, which is not `x`. */
+/* Chooses each row's best experts, best first; a tie goes to the lower index. If the input has a norm, the normalized
+ * rows are left in `normed`, which must not be `x`. */
 struct route_op {
     struct input input;
     struct matrix router;
     struct routing routing;
-    struct devmem *score_bias; /* F32 [experts], or NULL: added to sigmoid weights for the choosing alone */
+    struct devmem *score_bias; /* F32 [experts], or NULL; added to sigmoid weights only to rank the experts */
     struct devmem *scores;     /* scratch [rows][experts] */
     struct devmem *choices;    /* struct choice [rows][active] */
 };
 
-/* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. It can be done in several calls
- * that share `results`, each with some of the experts, of which only the last has an `out`. On a GPU `results` are in
- * the order of the choices, so that some can be uploaded instead, and a call with no `table` only sums them. */
+/* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. Several calls may share
+ * `results` and each run some of the experts; only the last has an `out`. On a GPU, `results` are in the order of the
+ * choices, so rows computed elsewhere can be uploaded, and a call with no `table` only sums them. */
 struct experts_op {
     struct input input;
     int experts, active;
-    struct mlp shape;     /* the same for all; its addresses are not used */
-    struct devmem *table; /* struct devmem *[experts]: where each one is, or NULL if it is not to be run now */
+    struct mlp shape;     /* common to all experts; its addresses are ignored */
+    struct devmem *table; /* struct devmem *[experts]: each expert's address, or NULL to skip it in this call */
     struct devmem *choices;
     float scale;
     bool add;
@@ -171,40 +170,39 @@ struct experts_op {
 };
 
 struct heads {
-    int n_heads, n_kv_heads; /* how many of each; query head h uses key head h / (queries / keys) */
+    int n_heads, n_kv_heads; /* query head h uses KV head h / (n_heads / n_kv_heads) */
     int head_dim, v_head_dim;
 };
 
 /* Consecutive positions of one sequence, which are consecutive rows of the batch. */
 struct span {
     int rows, position;
-    struct devmem *const *pages; /* by position / PAGE_POSITIONS; those before the window are not looked at */
-    int length;                  /* of the whole sequence, for queries that see ahead */
+    struct devmem *const *pages; /* indexed by position / PAGE_POSITIONS; pages before the window are not read */
+    int length;                  /* of the whole sequence; needed only with lookahead */
 };
 
-/* Where a patch is in its picture. */
+/* A patch's position in its image. */
 struct pos2d {
     int32_t row, column;
 };
 
-/* Normalises each head of q and k, rotates them, stores k and v in the pages, and attends. Overwrites q and k. With no
- * q it only stores, and with no k it only attends, so that a whole sequence can be stored before any of it sees ahead.
- */
+/* Normalizes each head of q and k, applies RoPE, stores k and v in the pages, and attends. Overwrites q and k. Without
+ * q it only stores, and without k it only attends, so bidirectional attention can store a whole sequence first. */
 struct attend_op {
     struct heads heads;
     struct devmem *q, *k, *v, *out;
     const struct span *spans;
     int span_count;
     struct norm q_norm, k_norm;
-    const float *frequencies; /* [rotary / 2], in radians a position; element i turns with element i + rotary / 2 */
+    const float *frequencies; /* [rotary / 2], in radians per position; element i pairs with i + rotary / 2 */
     int rotary;
     float rotary_gain;
-    float scale;          /* of the scores */
-    int window;           /* the keys that a query sees up to its own, and with that; 0 for all */
-    struct devmem *sinks; /* F32 [queries], or NULL: for each head, one more score, which has no value */
-    int lookahead;        /* the keys that it sees after its own; INT_MAX for all */
+    float scale;          /* multiplies the scores */
+    int window;           /* the sliding window, which counts the query's own position; 0 for none */
+    struct devmem *sinks; /* F32 [n_heads], or NULL: one extra score for each head, which has no value */
+    int lookahead;        /* how many later keys a query sees: 0 is causal, INT_MAX is bidirectional */
 
-    /* NULL, or one for each row. Then the first half of the frequencies turn by its row, and the rest by its column. */
+    /* NULL, or one for each row, for 2D RoPE: the first half of the frequencies use `row`, and the rest `column`. */
     const struct pos2d *pos2d;
 };
 
@@ -220,14 +218,13 @@ static inline int scan_width(const struct scan_shape *shape)
     return shape->heads * shape->size;
 }
 
-/* What goes through the convolution: x, B and C. */
+/* The channels that go through the convolution: x, B and C. */
 static inline int scan_convolved(const struct scan_shape *shape)
 {
     return scan_width(shape) + 2 * shape->groups * shape->states;
 }
 
-/* Consecutive rows that take one sequence's state on. `from` may be `to`, an earlier stretch's `to`, or NULL for zeros.
- */
+/* Consecutive rows that advance one sequence's state. `from` may be `to`, an earlier `to`, or NULL for zeros. */
 struct segment {
     int rows;
     struct devmem *from, *to;
@@ -236,22 +233,22 @@ struct segment {
 /* All that lies between Mamba-2's two projections: the convolution, the recurrence, the gate and the grouped norm. */
 struct scan_op {
     struct scan_shape shape;
-    struct devmem *x;   /* each row is the gate, what is to be convolved, and a time step for each head; overwritten */
+    struct devmem *x;   /* each row is the gate, the convolution's input, and dt for each head; overwritten */
     struct devmem *out; /* [rows][width] */
     const struct segment *segments;
     int segment_count;
     struct devmem *kernel, *kernel_bias; /* F32 [convolved][taps], and [convolved] or NULL */
-    struct devmem *A_log, *D, *dt_bias;  /* F32 [heads]: A_log, D and dt_bias */
+    struct devmem *A_log, *D, *dt_bias;  /* F32 [heads] */
     float dt_min, dt_max;
     struct norm norm;
 };
 
-/* tokens[i] = sample_token(logits[i], draws[i]), or -1 if those are not all finite. It may overwrite the logits of rows
- * that have tweaks. */
+/* tokens[i] = sample_token(row_params[i], logits[i]), or -1 if that row's logits are not all finite. The logits of rows
+ * that have adjustments may be overwritten. */
 struct sample_op {
     struct devmem *logits; /* [rows][vocabulary] */
     int rows, vocabulary;
-    const struct sample_params *row_params; /* each with up to SAMPLE_MAX_ADJUSTS */
+    const struct sample_params *row_params; /* each has at most SAMPLE_MAX_ADJUSTS adjustments */
     struct devmem *tokens;                  /* int32_t [rows] */
 };
 
@@ -273,18 +270,18 @@ struct backend {
     const char *device;  /* "cpu", "cuda:0" */
     const char *kernels; /* "avx512", "NVIDIA H100 (sm_90)" */
     int threads;
-    uint64_t slice_macs; /* multiply-adds that take it some 30 ms: a step that can be cut is cut to this */
+    uint64_t slice_macs; /* multiply-adds that take about 30 ms; work that can be divided is cut to this size */
 
     void (*close)(struct backend *backend);
 
-    /* Aligned to 64 bytes, or NULL. Released memory goes back to the system. */
+    /* Returns memory aligned to 64 bytes, or NULL. Released memory goes back to the system. */
     struct devmem *(*allocate)(struct backend *backend, size_t size);
     void (*release)(struct backend *backend, struct devmem *memory, size_t size);
     void (*upload)(struct backend *backend, struct devmem *to, const void *from, size_t size);
     void (*download)(struct backend *backend, void *to, struct devmem *from, size_t size);
     void (*copy)(struct backend *backend, struct devmem *to, struct devmem *from, size_t size);
 
-    /* The sizes of a page and of a scan's state, whose layouts are the backend's own. */
+    /* The sizes of a KV page and of a scan's state, whose layouts are private to the backend. */
     size_t (*page_bytes)(const struct backend *backend, const struct heads *heads);
     size_t (*scan_bytes)(const struct backend *backend, const struct scan_shape *shape);
 
@@ -298,10 +295,10 @@ struct backend {
     void (*route)(struct backend *backend, const struct route_op *op);
     void (*experts)(struct backend *backend, const struct experts_op *op);
 
-    /* An upload of weights, which may overtake operations that are queued, and is complete when it returns. */
+    /* Unlike upload(), this may overtake queued operations, and is complete when it returns. */
     void (*upload_weights)(struct backend *backend, struct devmem *to, const void *from, size_t size);
 
-    /* The rest are NULL for a device that does each operation as it is given, in the host's own memory. */
+    /* The rest are NULL for a host backend, which runs each operation at once and in the host's memory. */
 
     /* These block. Until it is started, a backend answers only page_bytes(), scan_bytes() and memory(). All its memory
      * must be released before it is stopped, and it may then be started again. */
@@ -311,17 +308,17 @@ struct backend {
 
     void (*sample)(struct backend *backend, const struct sample_op *op);
 
-    /* A download of weights, on the same terms as `upload_weights`. */
+    /* The reverse of upload_weights(), on the same terms. */
     void (*download_weights)(struct backend *backend, void *to, struct devmem *from, size_t size);
 
-    /* These start what is queued, and the second waits for it. */
+    /* Both start the queued operations, and finish() also waits for them. */
     void (*submit)(struct backend *backend);
     void (*finish)(struct backend *backend);
 
-    /* NULL, or why it has stopped for good. From then on operations do nothing, and downloads give zeros. */
+    /* NULL, or why the device has failed for good. After that, operations do nothing and downloads give zeros. */
     const char *(*fault)(struct backend *backend);
 
-    size_t granule; /* to which large allocations are rounded up, if that is enough to matter */
+    size_t granule; /* large allocations are rounded up to this many bytes; 0 if the rounding is negligible */
 };
 
 static inline bool backend_is_host(const struct backend *backend)

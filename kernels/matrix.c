@@ -1,4 +1,4 @@
-/* Reading packed panels one value at a time. Written to be believed, not to be fast. */
+/* Reads packed panels one value at a time. This is the reference, so it is written to be clear rather than fast. */
 #include "kernels/matrix.h"
 
 static unsigned code_at(const uint8_t *planes, int bits, int lane, int col)

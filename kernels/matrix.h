@@ -23,16 +23,15 @@
 
 enum { PANEL = 16, STEP = 32, QUADS = STEP / 4, MAX_GROUP = 512, BLOCK = 256 };
 
-/* weight = row scale * (group scale * (value - zero) + group offset), with whichever of these it has. Scales and
- * offsets that are whole numbers are multiples of those of their BLOCK of columns; such a matrix has no row scales, and
- * groups of at most a step. */
+/* weight = row scale * (group scale * (value - zero) + group offset), with whichever of these the encoding has. Integer
+ * scales and offsets are multiples of an F16 that a BLOCK of columns shares, as in llama.cpp's K-quants; such a matrix
+ * has no row scales, and groups of at most a step. */
 struct encoding {
     enum element values;
-    enum element scales; /* of groups and offsets: F32 for any, 8-bit floats for E2M1 and E4M3, the rest for integers */
-    uint16_t
-        group; /* columns: a power of two up to MAX_GROUP, or 0. 16 is for E2M1, TABLE4, and blocks of 2, 3 or 6 bits */
-    uint8_t zero; /* for unsigned integers */
-    bool offsets; /* likewise */
+    enum element scales; /* of groups and offsets; element_traits lists those that a code allows */
+    uint16_t group;      /* columns: a power of two up to MAX_GROUP, or 0; 16 needs `half_groups` */
+    uint8_t zero;        /* only for unsigned integer codes */
+    bool offsets;        /* only for unsigned integer codes */
     bool row_scales;
 };
 
@@ -53,14 +52,13 @@ static inline bool encoding_has_offsets_apart(struct encoding encoding)
     return encoding.offsets && encoding.scales != ELEMENT_NIBBLES;
 }
 
-/* What TABLE4 codes stand for. For integer kernels, 128 * digits[1] + digits[0] is TABLE_UNIT * (1 + value), rounded.
- */
+/* The values of TABLE4 codes. For the integer kernels, 128 * limbs[1] + limbs[0] = round(TABLE_UNIT * (1 + value)). */
 struct code_table {
     float values[16];
     uint8_t limbs[2][16];
 };
 
-/* An address in a backend's memory. Only that backend may follow it. */
+/* An address in a backend's memory. Only that backend may dereference it. */
 struct devmem;
 
 static inline struct devmem *devmem_at(struct devmem *base, size_t offset)
@@ -88,13 +86,13 @@ static inline size_t panel_group_bytes(struct encoding encoding)
                           : 0;
 }
 
-/* Likewise of one block's. */
+/* The size of one block's scales and offsets. */
 static inline size_t panel_block_bytes(struct encoding encoding)
 {
     return encoding_has_blocks(encoding) ? element_bytes(ELEMENT_F16, encoding.offsets ? 2 * PANEL : PANEL) : 0;
 }
 
-/* Where in a panel this column starts: an even one of floats, or else the first of a step. */
+/* The offset of a column in its panel. The column must be even for floats, and otherwise the first of a step. */
 static inline size_t panel_column_at(struct encoding encoding, int col)
 {
     size_t values = element_bytes(encoding.values, (size_t)col * PANEL);
@@ -118,9 +116,7 @@ static inline size_t encoding_packed_bytes(struct encoding encoding, int rows, i
     return howmany((size_t)rows, PANEL) * panel_bytes(encoding, cols);
 }
 
-/* The rest work on host memory. */
-
-/* A matrix before packing, row by row. Each row of values starts at a byte, and goes from the lowest bit up. */
+/* A matrix before packing, row by row, in host memory. Each row of values starts at a byte, lowest bit first. */
 struct unpacked {
     void *values;
     void *scales, *offsets; /* one for each group of each row */
@@ -130,8 +126,8 @@ struct unpacked {
     bool spread; /* each code has a byte to itself, and rows are whole steps */
 };
 
-/* Packs it without loss. */
+/* Packs a matrix into host memory, without loss. */
 void encoding_pack(struct encoding encoding, const struct unpacked *unpacked, int rows, int cols, void *panels);
 
-/* One row of packed panels as F32: the definition of the layout, which the reference kernels use. */
+/* Reads one row of panels in host memory as F32. This defines the layout, and the reference kernels use it. */
 void encoding_unpack_row(struct encoding encoding, const void *panels, int cols, int row, float *out);

@@ -1,10 +1,10 @@
-/* Rows as checkpoints store them, to panels. This has to outrun a disk. */
+/* Packs rows, as checkpoints store them, into panels. It must be faster than a disk, so it is vectorized. */
 #include "kernels/matrix.h"
 
 #include <math.h>
 #include <string.h>
 
-/* With constant arguments, so that each memcpy is one move and each loop over planes unrolls. */
+/* These functions get constant arguments, so that each memcpy is one move and each loop over planes unrolls. */
 #define INLINE static inline __attribute__((always_inline))
 
 typedef uint64_t octets __attribute__((vector_size(16))); /* two quads of bytes in each element */
@@ -18,7 +18,7 @@ typedef uint8_t bytes __attribute__((vector_size(16)));
 #define SHUFFLE(type, a, b, ...) (bytes) __builtin_shuffle((type)(a), (type)(b), (type){ __VA_ARGS__ })
 #endif
 
-/* Units from each in turn. */
+/* Interleaves a and b in units of 1, 2 or 4 bytes, into two vectors. */
 INLINE void zip(bytes a, bytes b, size_t unit, bytes *to)
 {
     if (unit == 1) {
@@ -33,7 +33,7 @@ INLINE void zip(bytes a, bytes b, size_t unit, bytes *to)
     }
 }
 
-/* A stream of 32 codes of four bits, to a byte for each of the first 16 and the one that is 16 after it. */
+/* Reorders 32 consecutive 4-bit codes so that byte i holds codes i and i + 16. */
 INLINE bytes fold(bytes stream)
 {
     bytes codes[2];
@@ -66,7 +66,7 @@ INLINE void transpose(const char *unpacked, size_t row_bytes, size_t unit, bool 
     }
 }
 
-/* The same for `size` bytes of any number of rows. */
+/* Transposes `size` bytes of each of up to PANEL rows. */
 INLINE void interleave(const char *unpacked, size_t row_bytes, size_t size, int rows, size_t unit, char *to,
                        size_t pitch)
 {
@@ -82,7 +82,7 @@ INLINE void interleave(const char *unpacked, size_t row_bytes, size_t size, int 
         memcpy(to + row * unit, unpacked + row * row_bytes + at, size - at);
 }
 
-/* Sixteen codes, from a stream of bits to a byte each. Reads up to six bytes past them. */
+/* Expands 16 codes from a stream of bits to a byte each. Reads up to six bytes past them. */
 INLINE quads spread(const char *stream, int bits)
 {
     uint64_t first, second;
@@ -98,10 +98,10 @@ INLINE quads spread(const char *stream, int bits)
     return (quads)codes;
 }
 
-/* A step of four rows into their lanes of each plane. */
+/* Writes one step of four rows into their lanes of each bit plane. */
 INLINE void fill_planes(quads halves[2][4], int bits, char *lanes)
 {
-    bytes codes[QUADS], pairs_of_rows[4]; /* the first by quad, with a row in each word */
+    bytes codes[QUADS], pairs_of_rows[4]; /* `codes` is by quad, with a row in each word */
 #pragma GCC unroll 2
     for (int half = 0; half < 2; half++) {
         zip((bytes)halves[half][0], (bytes)halves[half][2], 4, pairs_of_rows);
@@ -126,7 +126,7 @@ INLINE void fill_planes(quads halves[2][4], int bits, char *lanes)
     }
 }
 
-/* Up to 16 rows of a plain matrix. */
+/* One panel's rows of an unpacked matrix. */
 struct part {
     struct encoding encoding;
     const struct unpacked *unpacked;
@@ -148,7 +148,7 @@ static void pack_head(const struct part *part, char *panel)
     memcpy(panel + panel_table_at(part->encoding), &table, sizeof table);
 }
 
-/* Scales, or offsets, of `unit` bytes for each `width` columns. The first go `at` that place in the panel. */
+/* Packs scales or offsets, of `unit` bytes for each `width` columns. `at` is where the first go in the panel. */
 INLINE void pack_scales(const struct part *part, const char *from, size_t unit, int width, char *at)
 {
     struct encoding encoding = part->encoding;
@@ -158,7 +158,7 @@ INLINE void pack_scales(const struct part *part, const char *from, size_t unit, 
         interleave(from, count * unit, count * unit, part->rows, unit, at, panel_column_at(encoding, width) - first);
         return;
     }
-    /* These are not evenly spaced, so they are gathered first. */
+    /* These scales are not evenly spaced in the panel, so they are transposed into a buffer first. */
     for (size_t done = 0; done < count; done += PANEL) {
         char gathered[PANEL][PANEL * sizeof(float)];
         size_t some = MIN(PANEL, count - done);
@@ -191,7 +191,7 @@ static void pack_blocks(const struct part *part, char *panel)
         pack_scales(part, part->unpacked->block_offsets, sizeof(uint16_t), BLOCK, at + PANEL * sizeof(uint16_t));
 }
 
-/* Codes of `bits`, which take `stored` each in the plain matrix. */
+/* Packs codes of `bits` bits, each of which takes `stored` bits in the unpacked matrix. */
 INLINE void pack_steps(const struct part *part, int bits, int stored, char *panel)
 {
     size_t row_bytes = howmany((size_t)part->cols * stored, 8), size = STEP / 8 * (size_t)stored;
@@ -253,7 +253,7 @@ void encoding_pack(struct encoding encoding, const struct unpacked *unpacked, in
         struct part part = { encoding, unpacked, first, MIN(PANEL, rows - first), cols };
         const char *from = (const char *)unpacked->values + first * row_bytes;
         char *panel = (char *)panels + first / PANEL * size;
-        size_t padded = part.rows < PANEL || cols % STEP ? size : 64; /* or else only its end can be left over */
+        size_t padded = part.rows < PANEL || cols % STEP ? size : 64; /* a full panel has padding only at its end */
         memset(panel + size - padded, 0, padded);
         if (!element_is_float(encoding.values))
             pack_quantized(&part, panel);

@@ -42,7 +42,7 @@ float logits_normalizer(const float *logits, int count)
     return peak + (float)log(total);
 }
 
-/* In a heap with the worst on top, puts `item` at or below `at`. */
+/* Puts `item` at or below `at`, in a heap that has the worst token on top. */
 static void sift_down(struct scored *heap, int size, int at, struct scored item)
 {
     for (int child; (child = 2 * at + 1) < size; at = child) {
@@ -94,7 +94,7 @@ static int softmax_candidates(const struct sample_params *params, const float *l
 /* Keeps the fewest best candidates that make up top_p of the total, and of those the ones that reach min_p. */
 static int apply_top_p_min_p(const struct sample_params *params, struct scored *candidates, int count, double total)
 {
-    /* Those below the second bound cannot together make up 1 - top_p, so they need not be sorted. */
+    /* Candidates below the second bound together weigh less than 1 - top_p, so they need not be sorted. */
     double least = fmin(fmax(params->min_p, (1 - params->top_p) * total / count), 1);
     int kept = 0;
     for (int i = 0; i < count; i++)

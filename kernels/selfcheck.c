@@ -3,13 +3,13 @@
 #include <math.h>
 #include <string.h>
 
-/* 33 rows and then one: wide and thin tiles. A width of 40 leaves part of a panel, of a step and of a vector. */
+/* 33 rows and then one run both GEMM and GEMV. A width of 40 leaves a partial panel, step and vector. */
 enum { ROWS = 34, WIDTH = 40, VALUES = ROWS * WIDTH, SLOT = 32 << 10 };
 
 /* The pieces of one allocation, SLOT bytes each. */
 enum { X, NORMED, WORKSPACE, Q, K, V, ATTENDED, GAIN, PAGE, STATE, CHOICES, TABLE, WEIGHTS, SLOTS = WEIGHTS + 3 };
 
-/* The floats, and then enough to use every kernel and every kind of scale. */
+/* The float types come first. The rest are enough to use every kernel and every type of scale. */
 static const struct encoding encodings[] = {
     { ELEMENT_F32 },
     { ELEMENT_F16 },
@@ -46,7 +46,7 @@ static uint8_t next_byte(struct run *run)
     return run->seed >> 24;
 }
 
-/* Floats are eighths from -1/2 to 1/2, and all else is bits that make a modest number. */
+/* Floats are eighths from -1/2 to 1/2. Other types get bits that stand for small numbers. */
 static void *fill(struct run *run, enum element element, int count, void *values)
 {
     for (int i = 0; i < count; i++) {
@@ -66,7 +66,7 @@ static void *fill(struct run *run, enum element element, int count, void *values
 
 static struct matrix make_matrix(struct run *run, struct encoding encoding, struct devmem *panels)
 {
-    uint16_t blocks[2 * WIDTH]; /* small, since their multiples are not */
+    uint16_t blocks[2 * WIDTH]; /* small, because integer scales multiply them */
     for (int i = 0; i < 2 * WIDTH; i++)
         blocks[i] = f16_from_float((float)(next_byte(run) % 9 - 4) / 1024);
     float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH],
@@ -83,7 +83,7 @@ static struct matrix make_matrix(struct run *run, struct encoding encoding, stru
     return (struct matrix){ encoding, WIDTH, WIDTH, panels };
 }
 
-/* Each encoding's product with whole numbers that peak at 127, which lose nothing by being rounded to bytes. */
+/* Multiplies each encoding by inputs that are integers up to 127, over 128, which quantize to int8 without loss. */
 static void run_matmuls(struct run *run, float results[ENCODINGS][VALUES])
 {
     struct backend *backend = run->backend;
@@ -133,7 +133,7 @@ static void run_layer(struct run *run, float *x)
     }
 }
 
-/* The stream's rows are as wide as this shape's input. */
+/* The shape is chosen so that its input rows are WIDTH wide. */
 static void run_scan(struct run *run)
 {
     struct devmem **at = run->at;
@@ -148,7 +148,7 @@ static void run_scan(struct run *run)
     run->backend->scan(run->backend, &op);
 }
 
-/* Embeds rows and sends each to two of many experts, which are two in truth. The scores are exact, and so tie alike. */
+/* Routes each row to two of WIDTH experts, which alias two real ones. The scores are exact, so ties break alike. */
 static void run_moe(struct run *run)
 {
     struct backend *backend = run->backend;
@@ -177,7 +177,7 @@ static void run_moe(struct run *run)
     }
 }
 
-/* LayerNorm, GELU, and a picture that is stored and then sees ahead. */
+/* LayerNorm, GELU, and an image's patches, which are stored first and then attend with lookahead. */
 static void run_encoder(struct run *run, float *x)
 {
     struct backend *backend = run->backend;
@@ -217,7 +217,7 @@ static void run_encoder(struct run *run, float *x)
     backend->download(backend, x, at[ATTENDED], VALUES * sizeof *x);
 }
 
-/* A backend with no `sample` draws as its callers do. */
+/* A backend without sample() is sampled on the host, as the engine does. */
 static void run_sampling(struct run *run, float *results)
 {
     enum { COUNT = 3, VOCABULARY = VALUES / COUNT };

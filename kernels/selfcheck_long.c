@@ -1,4 +1,4 @@
-/* What only a GPU does differently when the work is long: pipelines that wrap, keys that are split, and graphs. */
+/* Checks the paths that a GPU takes only for long work: pipelines that wrap around, split keys, and graphs. */
 #include "kernels/selfcheck.h"
 
 #include <math.h>
@@ -20,7 +20,7 @@ enum { ALL_BYTES = PIECES * PIECE + POSITIONS / PAGE_POSITIONS * PAGE, RESULTS =
 struct run {
     struct backend *backend;
     struct devmem *at[PIECES + 1];
-    float *results; /* where the next go */
+    float *results; /* where the next results go */
 };
 
 static void keep_results(struct run *run, size_t count)
@@ -29,7 +29,7 @@ static void keep_results(struct run *run, size_t count)
     run->results += count;
 }
 
-/* The third time round, the launches are a graph that is replayed. */
+/* In the third round, the launches are replayed as a graph. */
 static void run_matmuls(struct run *run, struct encoding encoding)
 {
     struct devmem **at = run->at;
@@ -70,7 +70,7 @@ static void run_attention(struct run *run, int head_dim)
     }
 }
 
-/* Inputs are eighths. The weights' bytes are modest numbers in BF16 and in MXFP4, whose sums are all but exact. */
+/* Inputs are eighths. The weights' bytes are small numbers in BF16 or MXFP4, so their sums are nearly exact. */
 static void upload_data(const struct run *run, void *scratch, bool scaled)
 {
     uint32_t seed = 1;

@@ -1,4 +1,4 @@
-/* What this processor has, its memory, and the backend's table. */
+/* The CPU backend's table, its memory, and the detection of instruction sets and cores. */
 #include "kernels/cpu/cpu.h"
 
 #include "kernels/cpu/ops.h"
@@ -17,7 +17,7 @@ static const struct isa *isa_at(int index)
     const struct isa *isas[5];
     int count = 0;
 #ifdef __x86_64__
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); /* all of these have F16C too */
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); /* these imply F16C */
     bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     if (avx512 && __builtin_cpu_supports("avx512vnni"))
@@ -145,7 +145,7 @@ struct backend *cpu_open(const char *isa_name, int threads)
     struct cpu *cpu = isa ? map(own_bytes(threads)) : NULL;
     if (!cpu)
         return NULL;
-    madvise(cpu, own_bytes(threads), MADV_NOHUGEPAGE); /* it is used sparsely, and an idle daemon should be small */
+    madvise(cpu, own_bytes(threads), MADV_NOHUGEPAGE); /* it is sparsely used, and an idle daemon should be small */
     cpu->backend = (struct backend){
         .device = "cpu",
         .kernels = isa->family,

@@ -14,5 +14,5 @@ struct backend *cpu_open(const char *isa, int threads);
 /* The physical cores that this process may use. */
 int cpu_core_count(void);
 
-/* For estimates: a backend that can only give the sizes of the tuned tiers' pages and states. */
+/* For estimates: a backend that has only page_bytes() and scan_bytes(), which answer for the SIMD kernels. */
 extern const struct backend cpu_tuned_sizes;

@@ -1,4 +1,4 @@
-/* isa.h: the arithmetic of the CPU backend, one thread's share at a time. Each instruction set fills this table. */
+/* isa.h: the CPU backend's arithmetic, as a table that each instruction set fills. A call is one thread's work item. */
 #pragma once
 
 #include "kernels/backend.h"
@@ -6,13 +6,13 @@
 #include <stdalign.h>
 #include <sys/param.h>
 
-/* The most that one call is given. */
+/* The largest work item. */
 enum { ITEM_ROWS = 256, ITEM_TOKENS = 264, ITEM_QUERIES = 12 };
 
-/* Working rows have one stride, known when compiling, which is off a power of two so that they use all cache sets. */
+/* A line is a row of scratch. Its stride is a constant, and not a power of two, so that lines use all cache sets. */
 enum { LINE = 512, LINE_STRIDE = LINE + 16 };
 
-/* One step of an input, rounded to bytes for a product with codes. */
+/* One step of an input, quantized to int8 for a matmul with codes. */
 struct q8_block {
     int8_t values[STEP];
     float scale;
@@ -21,14 +21,13 @@ struct q8_block {
 
 _Static_assert(sizeof(struct q8_block) == 48, "workspace_bytes() allows 64 bytes for each");
 
-/* One for each thread. */
 struct thread_scratch {
     alignas(64) float inputs[ITEM_QUERIES][LINE_STRIDE];
     float scores[ITEM_QUERIES][LINE_STRIDE];
     float sums[ITEM_TOKENS][LINE_STRIDE];
 };
 
-/* Rows of an input, and the same rounded if the tier and a matrix call for that. */
+/* Input rows, and their quantized copy if the instruction set and the matrix need one. */
 struct operand {
     const float *x;
     const struct q8_block *q8;
@@ -73,9 +72,9 @@ struct queries {
     float scale;
     struct query {
         const float *q;
-        struct range keys; /* the positions to attend to, maybe none */
-        float *out;        /* gets the sum of e^(score - peak) * value */
-        float peak, total; /* get the highest score, and the sum of e^(score - peak) */
+        struct range keys; /* the positions to attend to, which may be none */
+        float *out;        /* output: the sum of e^(score - peak) * value */
+        float peak, total; /* outputs: the highest score, and the sum of e^(score - peak) */
     } each[ITEM_QUERIES];
 };
 
@@ -85,17 +84,17 @@ struct recurrence {
     int size, states;
     float decay, step, D;
     const float *x, *b, *c;
-    float *y; /* state = decay * state + step * x b, and then y = state c + skip * x */
+    float *y; /* state = decay * state + step * x b, and then y = state c + D * x */
 };
 
 struct isa {
     const char *name, *family; /* see cpu_isa_name() */
     struct encoding page_encoding;
 
-    /* Rounds one row for products with codes. NULL in a tier that takes it as it is. */
+    /* Quantizes one row for matmuls with codes. NULL in the reference, which multiplies F32 inputs. */
     void (*quantize)(struct q8_block *out, const float *x, int size);
 
-    /* Some rows, starting at a panel, for some tokens. The bits of a result do not depend on how the work is cut. */
+    /* Computes some rows, starting at a panel, for some tokens. How the work is divided changes no bit of a result. */
     void (*run_matmul)(const struct matmul *matmul, struct range rows, struct range tokens,
                        struct thread_scratch *scratch);
     void (*attend)(struct queries *queries, struct thread_scratch *scratch);
@@ -110,8 +109,8 @@ struct isa {
 
 extern const struct isa isa_reference, isa_portable, isa_avx2, isa_avx512, isa_avx512_vnni;
 
-/* A page holds two packed matrices for each head: its keys, one to a row, and its values, one to a column. Attention
- * is then two ordinary products. */
+/* A page holds two packed matrices for each KV head: its keys, one to a row, and its values, one to a column. Attention
+ * is then two ordinary matmuls. */
 static inline size_t page_head_bytes(struct encoding encoding, const struct heads *heads)
 {
     return encoding_packed_bytes(encoding, PAGE_POSITIONS, heads->head_dim) +

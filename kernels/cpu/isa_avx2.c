@@ -1,4 +1,4 @@
-/* The tuned kernels for AVX2 with FMA and F16C. */
+/* The SIMD kernels for AVX2 with FMA and F16C. */
 #define VECTOR_AVX2
 #include "kernels/cpu/simd/kernels.h"
 

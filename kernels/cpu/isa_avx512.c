@@ -1,4 +1,4 @@
-/* The tuned kernels for AVX-512 F, BW, DQ and VL. */
+/* The SIMD kernels for AVX-512 F, BW, DQ and VL. */
 #define VECTOR_AVX512
 #include "kernels/cpu/simd/kernels.h"
 

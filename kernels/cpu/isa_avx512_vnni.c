@@ -1,4 +1,4 @@
-/* The AVX-512 kernels, for the processors that can also multiply four bytes at a time. */
+/* The AVX-512 kernels with VNNI, which computes a dot product of four bytes in one instruction. */
 #define VECTOR_AVX512
 #define VECTOR_VNNI
 #include "kernels/cpu/simd/kernels.h"

@@ -1,4 +1,4 @@
-/* The plain F32 kernels that every other tier is held against. Written to be believed, not to be fast. */
+/* The scalar F32 kernels that all others are tested against. They are written to be clear rather than fast. */
 #include "kernels/cpu/isa.h"
 
 #include <math.h>
@@ -9,7 +9,7 @@ static const struct encoding paged = { ELEMENT_F32 };
 
 static float dot(const float *a, const float *b, int size)
 {
-    float sums[4] = { 0 }; /* four chains round less than one */
+    float sums[4] = { 0 }; /* four partial sums lose less to rounding than one */
     int i = 0;
     for (; i + 4 <= size; i += 4)
         for (int j = 0; j < 4; j++)

@@ -1,21 +1,21 @@
-/* Attention in three rounds: rotate and store the new rows; attend, a few queries of one key head at a time; and merge,
- * if the keys were split. */
+/* Attention in three phases: apply RoPE and store the new keys and values; attend, a few queries of one KV head at a
+ * time; and merge the partial results, if the keys were split between threads. */
 #include "kernels/cpu/ops.h"
 
 #include <math.h>
 #include <string.h>
 
-/* A batch of up to ROWS_ALWAYS_SPLIT gives each row the bits that it would have alone. */
+/* In a batch of up to ROWS_ALWAYS_SPLIT rows, each row gets exactly the result that it would get alone. */
 enum { KEYS_PER_PART = LINE, ROWS_ALWAYS_SPLIT = 16, MAX_ROWS_SPLIT = 64 };
 
 struct job {
     struct cpu *cpu;
     const struct attend_op *op;
     int rows, group;
-    int max_parts;                  /* for heads of this shape */
-    int parts;                      /* into which each query's keys are split */
-    int first_rows[BATCH_MAX_ROWS]; /* of each span */
-    int span_of[BATCH_MAX_ROWS];    /* each row */
+    int max_parts;                  /* the limit on `parts` for heads of this shape */
+    int parts;                      /* how many parts each query's keys are split into */
+    int first_rows[BATCH_MAX_ROWS]; /* the first row of each span */
+    int span_of[BATCH_MAX_ROWS];    /* the span of each row */
 };
 
 static int position_of(const struct job *job, int row)
@@ -76,7 +76,7 @@ static struct range keys_of(const struct job *job, int row)
     return (struct range){ first, end - first };
 }
 
-/* How keys are cut depends on those keys alone, so a row's result is the same whichever others are split with it. */
+/* The split depends only on the row's own keys, so its result does not depend on the other rows of the batch. */
 static int part_size(const struct job *job, struct range keys)
 {
     int size = KEYS_PER_PART;
@@ -99,7 +99,7 @@ static struct range keys_in_part(const struct job *job, int row, int part)
     return (struct range){ from, part < parts ? to - from : 0 };
 }
 
-/* A peak, a total and a sum of values. `query` counts heads across the batch. */
+/* A partial result: the peak score, the total weight and the sum of values. `query` counts heads across the batch. */
 static float *partial(const struct job *job, size_t query, int part)
 {
     return job->cpu->partials + (query * job->parts + part) * (2 + job->op->heads.v_head_dim);
@@ -110,7 +110,7 @@ static float *output(const struct job *job, size_t query)
     return (float *)job->op->out + query * job->op->heads.v_head_dim;
 }
 
-/* Divides a query's sum of values by its total, in which any sink takes its share. */
+/* Divides a query's sum of values by its total weight, which includes the sink's. */
 static void finish(const struct job *job, size_t query, float peak, float total)
 {
     const struct attend_op *op = job->op;
@@ -135,7 +135,7 @@ static void attend_item(void *context, int item, int thread)
     const struct span *span = &op->spans[index];
     item -= cpu->first_items[index];
 
-    /* A head's tiles follow one another, while its keys are in cache, and the longest go first. */
+    /* A head's tiles run consecutively, while its keys are in cache, and the longest tiles go first. */
     int tiles = tiles_of(job, span), part = item % job->parts, tile = tiles - 1 - item / job->parts % tiles;
     int first = tile * ITEM_QUERIES;
     struct queries queries = { &op->heads, span->pages, .kv_head = item / job->parts / tiles,
@@ -192,7 +192,7 @@ void cpu_attend(struct backend *backend, const struct attend_op *op)
     int queries = op->q ? job.rows * op->heads.n_heads : 0;
     if (queries == 0)
         return;
-    int fitting = PARTIAL_FLOATS / (op->heads.n_heads * (2 + op->heads.v_head_dim)); /* parts of rows */
+    int fitting = PARTIAL_FLOATS / (op->heads.n_heads * (2 + op->heads.v_head_dim)); /* rows times parts */
     job.max_parts = MAX(MIN(fitting / ROWS_ALWAYS_SPLIT, MAX_KEY_PARTS), 1);
     for (int row = 0; row < job.rows; row++)
         job.parts = MAX(job.parts, parts_of(&job, keys_of(&job, row)));

@@ -1,4 +1,4 @@
-/* Embeddings, norms, projections and MLPs, and the sharing out of products that experts use too. */
+/* Embeddings, norms, matmuls and MLPs, and the division of matmuls among threads, which experts use too. */
 #include "kernels/cpu/ops.h"
 
 #include <stdlib.h>
@@ -89,7 +89,7 @@ static int number_items(const struct matmul_job *job)
 
 void cpu_run_matmuls(struct cpu *cpu, int count)
 {
-    /* Large shares read their inputs less often; several for each thread even out the finish. */
+    /* Large items read their inputs less often, but several for each thread let the threads finish together. */
     struct matmul_job job = { cpu, count, cpu->matmuls[0].gate.rows ? ITEM_ROWS / 2 : ITEM_ROWS };
     int items;
     while ((items = number_items(&job)) < 4 * cpu->backend.threads && job.item_rows > 4 * PANEL)
@@ -139,7 +139,7 @@ static void normalize_row(struct cpu *cpu, const void *context, int row)
     const float *x = (const float *)op->x + (size_t)row * op->width;
     float *out = (float *)op->out + (size_t)row * op->width;
     if (op->centered) {
-        double mean = 0; /* which may dwarf the deviations */
+        double mean = 0; /* in F64, since it may dwarf the deviations */
         for (int i = 0; i < op->width; i++)
             mean += x[i];
         mean /= op->width;

@@ -1,4 +1,4 @@
-/* Running the chosen experts, with each one's tokens together. */
+/* Runs the chosen experts, with each expert's tokens in one matmul. */
 #include "kernels/cpu/ops.h"
 
 #include <string.h>
@@ -19,7 +19,7 @@ static void group(struct cpu *cpu, const struct experts_op *op, int *starts)
     }
 }
 
-/* One half of every chosen expert: into `hidden`, or from there into `results`. */
+/* Runs the chosen experts' gate and up matrices into `hidden`, or their down matrices from there into `results`. */
 static void multiply_all(struct cpu *cpu, const struct experts_op *op, const int *starts, bool down)
 {
     struct devmem *const *table = (struct devmem *const *)op->table;
@@ -29,7 +29,7 @@ static void multiply_all(struct cpu *cpu, const struct experts_op *op, const int
     struct operand in = down ? cpu_prepare(cpu, &from_hidden, &op->shape.down, 1)
                              : cpu_prepare(cpu, &op->input, (struct matrix[]){ op->shape.up, op->shape.gate }, 2);
     int count = 0;
-    size_t row = 0; /* of `hidden`, which holds only what is run now */
+    size_t row = 0; /* of `hidden`, which holds only the experts that this call runs */
     for (int expert = 0; expert < op->experts; expert++) {
         size_t slot = starts[expert];
         int tokens = starts[expert + 1] - starts[expert];

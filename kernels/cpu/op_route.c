@@ -1,9 +1,9 @@
-/* Choosing each row's experts. */
+/* The MoE router: chooses each row's experts. */
 #include "kernels/cpu/ops.h"
 
 #include <math.h>
 
-/* The `wanted` highest, by an insertion sort, which yields distinct ones whatever the values, NaN included. */
+/* Finds the `wanted` highest values by an insertion sort, which yields distinct indices even if some are NaN. */
 static void find_best(const float *values, int count, int wanted, struct choice *best)
 {
     for (int i = 0; i < count; i++) {
@@ -32,7 +32,7 @@ static void mask_groups(const struct routing *routing, float *biased_scores, int
             biased_scores[ranked[rank].expert * size + i] = -INFINITY;
 }
 
-/* These two return what the chosen weights are to be divided by, if that is not their sum. */
+/* This and choose_by_softmax() return the divisor of the chosen weights, for routing that does not normalize them. */
 
 static float choose_by_sigmoid(const struct route_op *op, float *scores, struct choice *best)
 {

@@ -1,5 +1,5 @@
-/* Mamba-2 in three rounds: convolve, a few channels at a time; run each head's recurrence over all rows; gate and
- * normalise each row. A state is each head's matrix, and then the convolution's last inputs, [taps - 1][convolved]. */
+/* Mamba-2 in three phases: convolve, a few channels at a time; run each head's recurrence over all rows; gate and
+ * normalize each row. A state is each head's matrix, and then the convolution's last inputs, [taps - 1][convolved]. */
 #include "kernels/cpu/ops.h"
 
 #include <math.h>
@@ -26,7 +26,7 @@ size_t cpu_scan_bytes(const struct backend *backend, const struct scan_shape *sh
     return roundup(floats * sizeof(float), 64);
 }
 
-/* A part of the state that a stretch is to leave, made ready to be changed in place. */
+/* Initializes part of a segment's `to` state from its `from` state, and returns it to be updated in place. */
 static float *inherit_state(const struct segment *segment, size_t first, size_t count)
 {
     float *to = (float *)segment->to + first;

@@ -1,10 +1,10 @@
-/* ops.h: the CPU backend's operations, which cut the work into shares for a tier's kernels and the pool's threads. */
+/* ops.h: the CPU backend's operations, which divide their work into items for the pool's threads. */
 #pragma once
 
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/pool.h"
 
-/* A batch with few queries splits their keys between threads, and merges the parts. */
+/* Attention for a batch with few queries splits their keys between threads, and merges the partial results. */
 enum { MAX_KEY_PARTS = 16, PARTIAL_FLOATS = 9 << 18 };
 
 struct cpu {
@@ -13,9 +13,9 @@ struct cpu {
     struct pool *pool;
     struct thread_scratch *scratch; /* one for each thread */
 
-    /* For the operation under way. Only what a model uses is ever touched, and so resident. */
+    /* Scratch for the current operation. Only the pages that a model touches become resident. */
     struct matmul matmuls[MAX_EXPERTS];
-    int first_items[MAX_EXPERTS + 1]; /* of each product, or of each span */
+    int first_items[MAX_EXPERTS + 1]; /* the first work item of each matmul, or of each span */
     int32_t picks[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS], slots[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS];
     float partials[PARTIAL_FLOATS];
 };
@@ -25,7 +25,7 @@ static inline struct cpu *cpu_of(struct backend *backend)
     return (struct cpu *)backend;
 }
 
-/* Which of `count` runs of items holds `item`, by `first_items`. */
+/* The index of the matmul or span, of `count`, that `item` belongs to according to `first_items`. */
 static inline int cpu_run_of(const struct cpu *cpu, int count, int item)
 {
     int low = 0;
@@ -39,7 +39,7 @@ static inline int cpu_run_of(const struct cpu *cpu, int count, int item)
 /* Calls fn(cpu, context, row) for each row, in parallel if there are enough of them. */
 void cpu_each_row(struct cpu *cpu, int rows, void (*fn)(struct cpu *, const void *, int), const void *context);
 
-/* Normalises the input if it asks for that, and rounds it if one of the matrices that it is for needs that. */
+/* Applies the input's norm, if it has one, and quantizes the rows if any of the matrices holds codes. */
 struct operand cpu_prepare(struct cpu *cpu, const struct input *input, const struct matrix *matrices, int count);
 
 /* Runs the first `count` of `matmuls` together. */

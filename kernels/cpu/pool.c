@@ -1,5 +1,5 @@
-/* A job ends when its items are done, not when every thread has turned up, so a thread that has lost its core to
- * another program delays nobody unless it holds an item. */
+/* A job ends when its items are done, without waiting for every thread to arrive. So a thread that has lost its core to
+ * another program delays nobody, unless it holds an item. */
 #include "kernels/cpu/pool.h"
 
 #include <pthread.h>
@@ -10,11 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Together about a millisecond, which bridges the sampling between two steps. */
+/* A thread waits about a millisecond before it sleeps, which covers the sampling between two decode steps. */
 enum { SPINS = 1000, YIELDS = 2000 };
 
 struct pool {
-    alignas(64) atomic_int unclaimed; /* whoever lowers it may read the job, which cannot end before that item does */
+    alignas(64) atomic_int unclaimed; /* a thread that claims an item may read the job until that item is done */
     pool_fn *fn;
     void *context;
     int items;
@@ -49,7 +49,7 @@ static void work(struct pool *pool, int thread)
     }
 }
 
-/* False when the pool is stopping. */
+/* Returns false when the pool is stopping. */
 static bool await_job(struct pool *pool)
 {
     for (unsigned waited = 0; waited < SPINS + YIELDS; waited++) {

@@ -1,4 +1,4 @@
-/* The card, its context and its memory, and the backend's table. */
+/* The CUDA backend's table, its context and its memory. */
 #include "kernels/cuda/ops.h"
 #include "kernels/cuda/runtime/state.h"
 
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An upload up to this size travels among the notes, and needs no wait. */
+/* An upload of up to INLINE_UPLOAD_BYTES is sent with the graph inputs, and needs no wait. */
 enum { MIN_MAJOR = 8, INLINE_UPLOAD_BYTES = 64 << 10, UPLOAD_BLOCKS = 4, MAX_COPY_BLOCKS = 1024 };
 
 static struct devmem *allocate(struct backend *backend, size_t size)
@@ -30,7 +30,7 @@ static void finish(struct backend *backend)
     queue_end(queue, 0);
 }
 
-/* Under the queue's lock, so never while a graph is being captured. */
+/* This holds the queue's lock, so memory is never freed while a graph is being captured. */
 static void release(struct backend *backend, struct devmem *memory, size_t size)
 {
     (void)size;
@@ -50,7 +50,7 @@ static bool copy_and_wait(struct backend *backend, void *to, const void *from, s
     return !fault_text(queue->fault);
 }
 
-/* Neighbours share a launch, and it says nothing of where they go, so that a tape with uploads can come again. */
+/* Consecutive uploads share a launch. Their addresses are graph inputs, so the launch list can still be replayed. */
 static void upload(struct backend *backend, struct devmem *to, const void *from, size_t size)
 {
     if (size > INLINE_UPLOAD_BYTES) {
@@ -116,7 +116,7 @@ __attribute__((format(printf, 3, 4))) static bool refuse(struct backend_error *e
     return false;
 }
 
-/* The reset takes all memory, streams and events. If it fails, so will the next start, and that says why. */
+/* The reset frees all memory, streams and events. If it fails, the next start fails too and reports why. */
 static void stop(struct backend *backend)
 {
     struct cuda *cuda = cuda_of(backend);

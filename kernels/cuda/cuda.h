@@ -1,4 +1,4 @@
-/* cuda.h: the CUDA backend, for the first card that the driver shows. */
+/* cuda.h: the CUDA backend, for the first GPU that the driver lists. */
 #pragma once
 
 #include "kernels/backend.h"
@@ -6,11 +6,11 @@
 /* Asks the driver for a GPU, but leaves the CUDA context to the backend's start(). NULL if there is no usable GPU. */
 struct backend *cuda_open(struct backend_error *error);
 
-/* Totals since it was opened, for benchmarks and tests. */
+/* Totals since the backend was opened, for benchmarks and tests. */
 struct cuda_counts {
-    uint64_t launches;        /* of kernels, those in graphs included */
-    uint64_t graphs, replays; /* built, and launched */
-    uint64_t waits;           /* of the host, for everything that is queued */
+    uint64_t launches;        /* kernel launches, including those in graphs */
+    uint64_t graphs, replays; /* graphs built, and graphs launched */
+    uint64_t waits;           /* times that the host waited for the whole queue */
 };
 
 struct cuda_counts cuda_counts(struct backend *backend);

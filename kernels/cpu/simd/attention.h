@@ -1,5 +1,5 @@
-/* attention.h: tiled attention over F16 pages, for whichever tier includes it. A few queries take a line of keys
- * at a time, and keep a running peak so that no more scores than that are ever held. */
+/* attention.h: tiled attention over F16 pages, with an online softmax. A few queries take one line of keys at a time,
+ * so no more than a line of scores is ever held. */
 #pragma once
 
 #include "kernels/cpu/simd/matmul_floats.h"
@@ -46,7 +46,7 @@ static struct page_head page_at(const struct queries *queries, int position)
                      queries->kv_head);
 }
 
-/* Pages lie apart, so each product prefetches the next one's matrix. `more` says that another line follows. */
+/* Pages are not contiguous, so each matmul prefetches the next one's matrix. `more` says that another line follows. */
 static void attend_line(const struct queries *queries, struct query *each, int count, struct range line, bool more,
                         struct thread_scratch *scratch)
 {
@@ -83,7 +83,7 @@ static void attend_tile(const struct queries *queries, struct query *each, int c
             end = MAX(end, each[i].keys.first + each[i].keys.count);
         }
     }
-    /* Lines end at multiples of their size, so a query's bits do not depend on its neighbours' keys. */
+    /* Lines end at multiples of LINE, so a query's result does not depend on its neighbours' keys. */
     for (int at = first / PAGE_POSITIONS * PAGE_POSITIONS, next; at < end; at = next) {
         next = MIN(roundup(at + 1, LINE), end);
         attend_line(queries, each, count, (struct range){ at, next - at }, next < end, scratch);

@@ -1,11 +1,11 @@
-/* cursor.h: reading a panel of codes a step at a time, for whichever tier includes it. `codes` and `parts` are
- * constants wherever these are inlined. */
+/* cursor.h: reads a panel of codes one step at a time. `parts` is the number of groups in a step, 1 or 2. It and
+ * `codes` are constants wherever these functions are inlined. */
 #pragma once
 
 #include "kernels/cpu/simd/limbs.h"
 #include "kernels/cpu/simd/scales.h"
 
-/* What a panel's groups are relative to, and where the next one is. */
+/* A position in a panel, with the scales that are in force there. */
 struct cursor {
     struct encoding encoding;
     const char *at;
@@ -49,7 +49,7 @@ INLINE bool may_have_scales(enum element codes, enum element scales)
     return ELEMENT_TRAITS[codes].scales >> scales & 1;
 }
 
-/* Each branch is compiled for one kind of scale, and only for the codes that have that kind. */
+/* Each branch is compiled for one type of scale, and only for the codes whose traits allow that type. */
 INLINE void load_group(enum element codes, struct cursor *cursor, struct group *groups)
 {
     enum element scales = cursor->encoding.scales;
@@ -69,12 +69,11 @@ INLINE void load_group(enum element codes, struct cursor *cursor, struct group *
         load_group_of(ELEMENT_F32, cursor, groups);
 }
 
-/* At a column that starts a line. */
+/* `col` must be the start of a line. */
 INLINE void start_cursor(enum element codes, struct cursor *cursor, struct encoding encoding, const char *panel,
                          int col)
 {
-    encoding.offsets &=
-        ELEMENT_TRAITS[codes].kind == KIND_UINT; /* which says to the compiler that the others have none */
+    encoding.offsets &= ELEMENT_TRAITS[codes].kind == KIND_UINT; /* lets the compiler drop offsets */
     cursor->encoding = encoding;
     cursor->at = panel + panel_column_at(encoding, col);
     cursor->table = (const struct code_table *)(panel + panel_table_at(encoding));
@@ -86,7 +85,7 @@ INLINE void start_cursor(enum element codes, struct cursor *cursor, struct encod
     }
 }
 
-/* Moves past the scales of the step at this column. It has two parts if it has two groups. */
+/* Loads the scales that begin in the step at this column, and moves on to its codes. */
 INLINE void enter_step(enum element codes, int parts, struct cursor *cursor, int col)
 {
     if (may_have_scales(codes, ELEMENT_INT8) && encoding_has_blocks(cursor->encoding) && col % BLOCK == 0)

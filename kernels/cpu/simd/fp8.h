@@ -1,4 +1,4 @@
-/* fp8.h: two ways from a column of FP8 values to floats, for whichever tier includes it. */
+/* fp8.h: two ways to convert a column of FP8 values to floats. */
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"
@@ -8,16 +8,16 @@ typedef uint16_t unsigned_column __attribute__((vector_size(sizeof(column)), ali
 /* E4M3 with a zero bit put before its exponent is an F16, subnormals included, that is smaller by this factor. */
 enum { E4M3_FACTOR = 256 };
 
-/* The high or low bytes of a column, over E4M3_FACTOR. */
+/* Converts the high or the low bytes of a column. The results are too small by E4M3_FACTOR. */
 INLINE void widen_e4m3(const char *at, bool high, floats *strips)
 {
     unsigned_column pairs = *(const unsigned_column *)at;
     widen_f16((column)(high ? pairs : pairs << 8) >> 1 & (int16_t)0xbf80, strips);
 }
 
-/* With four zero bits it is an F32, and so takes no conversion, which is what bounds a lone token in AVX2. That F32 is
- * 2^112 times smaller again. The input and the sum each make up a part of this, exactly, so that neither goes out of
- * range. Its subnormals stay subnormal, which only AMD's processors multiply at full speed. */
+/* E4M3 with four zero bits before its exponent is an F32, which avoids the conversion that limits GEMV on AVX2. That
+ * F32 is another 2^112 times too small. The input and the sum are each scaled by half of that, exactly, so that neither
+ * overflows. Subnormals stay subnormal, and only AMD's processors multiply those at full speed. */
 #define SHIFTED_INPUT_FACTOR 0x1p56f
 #define SHIFTED_SUM_FACTOR 0x1p56f
 

@@ -1,5 +1,4 @@
-/* kernels.h: all the tuned kernels, and the table of them. A tier's file chooses a body of vector.h and includes
- * this. */
+/* kernels.h: all the SIMD kernels and their table. Each isa_*.c selects an instruction set and includes this file. */
 #pragma once
 
 #include "kernels/cpu/simd/attention.h"
@@ -10,7 +9,7 @@ static void scan_step(const struct recurrence *r)
     for (int row = 0; row < r->size; row += LANES) {
         float *state = r->state + (size_t)row / PANEL * PANEL * r->states + row % PANEL;
         floats x = load_some(r->x + row, r->size - row), input = x * r->step, decay = splat(r->decay);
-        floats sums[2] = { x * r->D }; /* in turn, so that one need not wait for the other */
+        floats sums[2] = { x * r->D }; /* two alternating sums hide the latency of the additions */
         for (int col = 0; col < r->states; col++, state += PANEL) {
             floats value = fused(load(state), decay, input * r->b[col]), sum = sums[0];
             store(state, value);

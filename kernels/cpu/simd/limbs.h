@@ -1,5 +1,5 @@
-/* limbs.h: codes as unsigned bytes, inputs as signed ones, and their exact products, for whichever tier
- * includes it. A value too wide for the multiplier is taken as two digits. */
+/* limbs.h: exact integer products of codes, as unsigned bytes, and inputs, as signed bytes. A code's level that is too
+ * large for the multiply instruction is split into two limbs. */
 #pragma once
 
 #include "kernels/cpu/isa.h"
@@ -17,8 +17,7 @@ static void quantize_row_q8(struct q8_block *out, const float *x, int size)
             int first = MIN(at + i * LANES, size);
             values[i] = load_some(x + first, size - first);
             peaks = larger((floats)((words)values[i] & 0x7fffffff), peaks);
-            nan_check =
-                fused(values[i], splat(0), nan_check); /* NaN if a value is not finite, and so is all that follows */
+            nan_check = fused(values[i], splat(0), nan_check); /* NaN if a value is not finite */
         }
         float peak = largest_lane(peaks), inverse = peak > 1e-30f ? 127 / peak : 0;
         UNROLLED
@@ -34,10 +33,10 @@ static void quantize_row_q8(struct q8_block *out, const float *x, int size)
     }
 }
 
-/* How a kind of code is multiplied: value = unit * (radix * high digit + low digit - zero). */
+/* How a type of code is multiplied: value = unit * (radix * high limb + low limb - zero). */
 struct limbs {
     int count, radix;
-    int largest; /* digit */
+    int largest; /* the largest limb */
     float unit, zero;
 };
 
@@ -53,7 +52,7 @@ INLINE struct limbs limbs_of(enum element codes)
     return (struct limbs){ 1, 0, traits->max_level, traits->unit, traits->zero };
 }
 
-/* One quad's codes, a byte each. */
+/* Gathers one quad's codes from the bit planes, into a byte each. */
 INLINE words gather_planes(int bits, const char *planes, int quad)
 {
     words codes = { 0 };
@@ -80,7 +79,7 @@ INLINE words limb_of(enum element codes, words quad, int limb, const struct code
     return limbs_of(codes).count == 1 ? quad : quad >> 4 * limb & 0x0f0f0f0f;
 }
 
-/* The sum over some quads of digits times inputs. */
+/* The sum of limbs times inputs over some quads. */
 struct int_sum {
     ints whole;
     shorts pairs; /* products that have yet to be widened */
@@ -91,7 +90,7 @@ INLINE words broadcast_quad(const struct q8_block *x, int quad)
     return ((const aliased_word *)x->values)[quad] + (words){ 0 };
 }
 
-/* Adds one digit of quad `index` of `count`. All quads of one digit must come before any of the next. */
+/* Adds one limb of quad `index` of `count`. All quads of one limb must come before any of the next. */
 INLINE void add_quad(enum element codes, struct int_sum *dot, int limb, words limbs, words x, int index, int count)
 {
     int16_t factor = (int16_t)(limb ? limbs_of(codes).radix : 1);
@@ -112,12 +111,12 @@ INLINE void add_quad(enum element codes, struct int_sum *dot, int limb, words li
     dot->pairs = (shorts){ 0 };
 }
 
-/* A strip's weights are scale * digits + shift. */
+/* A strip's weights are scale * level + shift. */
 struct group {
     floats scale, shift;
 };
 
-/* Adds one of the `parts` of a step. */
+/* Scales the integer sum of one part of a step, and adds it to `sum`. */
 INLINE floats add_scaled(floats sum, struct int_sum dot, struct group group, const struct q8_block *x, int parts,
                          int part)
 {

@@ -1,4 +1,4 @@
-/* matmul.h: a share of a product, from its inputs to its activation, for whichever tier includes it. */
+/* matmul.h: one work item of a matmul, from its inputs to its activation. */
 #pragma once
 
 #include "kernels/cpu/simd/matmul_codes.h"
@@ -15,8 +15,7 @@ static void dot_rows_codes(const struct matmul *matmul, const struct matrix *mat
     multiply_codes(matrix, rows, x, tokens.count, sums);
 }
 
-/* It goes along the columns a line at a time, so that a few tokens' inputs stay in L1 and the weights that all tokens
- * use in L2. */
+/* Takes the columns one line at a time, so that a few tokens' inputs stay in L1 and the shared weights in L2. */
 static void dot_rows_floats(const struct matmul *matmul, const struct matrix *matrix, struct range rows,
                             struct range tokens, int at, struct thread_scratch *scratch)
 {
@@ -33,7 +32,7 @@ static void dot_rows_floats(const struct matmul *matmul, const struct matrix *ma
     }
 }
 
-/* Leaves each token's sums in its line of the workspace, from `at`. */
+/* Leaves each token's sums in its line of the scratch, starting at index `at`. */
 static void dot_rows(const struct matmul *matmul, const struct matrix *matrix, struct range rows, struct range tokens,
                      int at, struct thread_scratch *scratch)
 {
@@ -41,7 +40,7 @@ static void dot_rows(const struct matmul *matmul, const struct matrix *matrix, s
         dot_rows_codes(matmul, matrix, rows, tokens, scratch->sums[0] + at);
     else if (tokens.count > 1)
         dot_rows_floats(matmul, matrix, rows, tokens, at, scratch);
-    else /* a lone token reads each panel from end to end */
+    else /* a single token reads each panel from end to end */
         multiply_lines(matrix, rows, (struct range){ 0, matrix->cols }, matmul_input(matmul, tokens.first), 1,
                        scratch->sums[0] + at, false, NULL);
 }

@@ -1,19 +1,18 @@
-/* matmul_codes.h: matrices of codes times rows rounded to bytes, for whichever tier includes it.
+/* matmul_codes.h: matrices of codes times inputs that are quantized to int8.
  *
- * A token or two are bound by memory, and are multiplied as the codes stream in. More go through vector_opened.h, which
- * gives the same bits. */
+ * One or two tokens are bound by memory, so the codes are multiplied as they stream in. More tokens go through
+ * unpacked_tile.h, which gives the same bits. */
 #pragma once
 
 #include "kernels/cpu/simd/unpacked_tile.h"
 
 enum { CODES_PREFETCH_BYTES = 1024, CACHED_INPUT_BYTES = 256 << 10 };
 
-/* Each quad is used as soon as it is read, and those that share a word are taken together, which leaves little to keep
- * in registers. */
+/* To need few registers, each quad is used as soon as it is read, and quads that share a word are taken together. */
 INLINE void stream_step(enum element codes, int parts, int tokens, const struct cursor *cursor,
                         const struct q8_block *const *x, floats sums[][STRIPS])
 {
-    struct int_sum dots[2][2][2][STRIPS] = { 0 }; /* by part, token and digit */
+    struct int_sum dots[2][2][2][STRIPS] = { 0 }; /* by part, token and limb */
     int quads = QUADS / parts;
     UNROLLED
     for (int i = 0; i < QUADS; i++) {
@@ -33,7 +32,7 @@ INLINE void stream_step(enum element codes, int parts, int tokens, const struct 
     }
 }
 
-/* Whole panels: STREAM_TOKENS / tokens of them, since memory gives more to two streams than to one. */
+/* STREAM_TOKENS / tokens whole panels, read side by side because two streams get more bandwidth than one. */
 struct streams {
     const struct matrix *matrix;
     const struct q8_block *const *x;
@@ -41,7 +40,7 @@ struct streams {
     float *sums[2];
 };
 
-/* `tokens` too is a constant. */
+/* Like `codes` and `parts`, `tokens` is a constant here. */
 INLINE void run_streams(enum element codes, int parts, int tokens, const struct streams *streams)
 {
     const size_t step_bytes = element_bytes(codes, STEP * PANEL);
@@ -112,7 +111,7 @@ INLINE const struct code_kernels *kernels_for(const struct matrix *matrix)
     return &code_kernels[matrix->encoding.values][matrix->encoding.group == STEP / 2];
 }
 
-/* One line of one panel, for all tokens. Its first tiles prefetch the line that comes `next`. */
+/* Multiplies one line of one panel by all tokens. Its first tiles prefetch the `next` line. */
 static void multiply_line(const struct matrix *matrix, const char *panel, struct range cols, const char *next,
                           const struct q8_block *const *x, int tokens, float *sums)
 {
@@ -135,7 +134,7 @@ static void multiply_line(const struct matrix *matrix, const char *panel, struct
     }
 }
 
-/* sums[t][r] = matrix[rows.first + r] . x[t]. The list of inputs must go on for CODE_TOKENS more, to be prefetched. */
+/* sums[t][r] = matrix[rows.first + r] . x[t]. `x` needs CODE_TOKENS more entries, which are only prefetched. */
 static void multiply_codes(const struct matrix *matrix, struct range rows, const struct q8_block *const *x, int tokens,
                            float *sums)
 {
@@ -144,7 +143,7 @@ static void multiply_codes(const struct matrix *matrix, struct range rows, const
     int panels = howmany(rows.count, PANEL);
     if (tokens <= STREAM_TOKENS) {
         for (int i = 0, run = howmany(panels, STREAM_TOKENS / tokens); i < run; i++) {
-            int other = run + i < panels ? run + i : i; /* an odd one is its own partner */
+            int other = run + i < panels ? run + i : i; /* an unpaired panel is paired with itself */
             struct streams streams = {
                 matrix, x, { start + i * size, start + other * size }, { sums + i * PANEL, sums + other * PANEL }
             };
@@ -155,7 +154,7 @@ static void multiply_codes(const struct matrix *matrix, struct range rows, const
     for (int t = 0; t < tokens; t++)
         memset(sums + t * LINE_STRIDE, 0, sizeof *sums * panels * PANEL);
 
-    /* Every panel takes a stretch of columns whose inputs stay in L2, before any takes the next. */
+    /* All panels take one band of columns, whose inputs stay in L2, before any takes the next band. */
     int band = LINE * MAX(CACHED_INPUT_BYTES / (tokens * (int)sizeof(struct q8_block[LINE / STEP])), 1);
     for (int first = 0; first < matrix->cols; first += band) {
         int end = MIN(first + band, matrix->cols);

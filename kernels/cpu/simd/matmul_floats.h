@@ -1,7 +1,7 @@
-/* matmul_floats.h: matrices of floats, FP8 included, times rows of F32, for whichever tier includes it.
+/* matmul_floats.h: matrices of floats, FP8 included, times rows of F32.
  *
- * A tile keeps the sums of a few strips for a few tokens in registers while it walks along the columns. Each sum
- * takes its columns in order, so every shape of tile gives the same bits. */
+ * A tile keeps the sums of a few strips for a few tokens in registers while it walks along the columns. Each sum takes
+ * its columns in order, so every shape of tile gives the same bits. */
 #pragma once
 
 #include "kernels/cpu/isa.h"
@@ -10,15 +10,15 @@
 
 enum { PREFETCH_BYTES = 1024, MAX_STRIPS = 8 };
 
-/* What a tile reads and writes. Inputs and sums are lines of a workspace, one to a token. */
+/* What a tile reads and writes. Inputs and sums are lines of the thread's scratch, one for each token. */
 struct tile {
-    floats scales[MAX_STRIPS]; /* of FP8 */
+    floats scales[MAX_STRIPS]; /* only for FP8 */
     const char *streams[MAX_STRIPS / STRIPS];
     float *sums[MAX_STRIPS];
     const float *x;
-    ptrdiff_t prefetch; /* how far from what it reads it prefetches */
+    ptrdiff_t prefetch; /* the offset from the bytes that it reads to those that it prefetches */
     int cols;
-    bool resume; /* the sums hold earlier columns' */
+    bool resume; /* add to the sums of earlier columns */
 };
 
 INLINE size_t column_bytes(enum element element)
@@ -37,14 +37,14 @@ INLINE floats load_column(enum element element, const char *at, int odd, int str
     return element == ELEMENT_F16 ? load_f16(at) : load(at);
 }
 
-/* What one function of a tile is for. It is a constant wherever that is inlined. */
+/* The parameters that a tile's function is specialized for. They are constants wherever it is inlined. */
 struct form {
     enum element element;
     int tokens;
-    bool shifted; /* see vector_fp8.h */
+    bool shifted; /* see fp8.h */
 };
 
-/* Shifting is so quick that it takes more sums to hide the latency of their additions. */
+/* The shifted conversion is so quick that more sums are needed to hide the latency of their additions. */
 INLINE int strips_for(struct form form)
 {
     return form.shifted ? MAX_STRIPS : form.tokens <= TALL_TILE_TOKENS ? 4 : 2;
@@ -153,8 +153,8 @@ INLINE void point_stream(struct tile *tile, int stream, struct encoding encoding
     }
 }
 
-/* sums[t][r] = (or +=) matrix[rows.first + r][cols] . x[t], for up to TILE_TOKENS lines. `cols` starts at a line.
- * Sums are written for whole panels. `next` may be the panels of a like matrix, to be prefetched in step with this. */
+/* sums[t][r] = (or +=) matrix[rows.first + r][cols] . x[t], for up to TILE_TOKENS tokens. `cols` starts at a line. Sums
+ * are written for whole panels. `next` is NULL, or a matrix of the same shape to prefetch along the way. */
 static void multiply_lines(const struct matrix *matrix, struct range rows, struct range cols, const float *x,
                            int tokens, float *sums, bool resume, const struct devmem *next)
 {
@@ -164,8 +164,8 @@ static void multiply_lines(const struct matrix *matrix, struct range rows, struc
     struct form form = { encoding.values, tokens, encoding.values == ELEMENT_E4M3 && tokens == 1 && shifting_pays() };
     int band = encoding.values != ELEMENT_E4M3 ? cols.count : encoding.group ? encoding.group : LINE;
 
-    /* The panels are dealt into as many runs as a tile has streams, so that each stream reads on from one tile to the
-     * next. A stream that has run out reads with the first, and keeps no sums. */
+    /* The panels are divided into one run for each of the tile's streams, so that each stream reads sequentially from
+     * one tile to the next. A stream whose run has ended repeats the first stream's reads, and keeps no sums. */
     int streams = strips_for(form) / STRIPS, panels = howmany(rows.count, PANEL), run = howmany(panels, streams);
     struct tile tile;
     tile.prefetch = next ? (ptrdiff_t)((uintptr_t)next - (uintptr_t)matrix->panels) : PREFETCH_BYTES;

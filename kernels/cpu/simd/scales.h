@@ -1,9 +1,9 @@
-/* scales.h: a strip's scales as floats, for whichever tier includes it. */
+/* scales.h: converts a strip's scales and offsets to floats. */
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"
 
-/* One strip of 16 scales. The least E8M0, which would be subnormal, counts as zero. */
+/* Loads one strip of a group's 16 scales. The smallest E8M0, which would be subnormal, counts as zero. */
 INLINE floats load_scales(enum element element, const char *at, int strip)
 {
     switch (element) {
@@ -14,7 +14,7 @@ INLINE floats load_scales(enum element element, const char *at, int strip)
     case ELEMENT_F16:
         return load_f16(at + strip * LANES * 2);
     case ELEMENT_E4M3: {
-        /* A subnormal is read with an exponent of one, less the leading bit that this gives it. */
+        /* A subnormal is read as if its exponent were one, and then the implicit leading bit is subtracted. */
         words bits = load_u8(at + strip * LANES);
         floats value = (floats)(((bits & 0x7f) << 20) + ((127 - 7) << 23));
         return (floats)((words)smaller(value, fused(value, splat(2), splat(-0x1p-6f))) | (bits & 0x80) << 24);

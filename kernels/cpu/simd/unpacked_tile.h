@@ -1,5 +1,5 @@
-/* unpacked_tile.h: codes times many tokens, for whichever tier includes it. A line of a panel is opened into digits and
- * floats, which stay in L1 while the tokens pass in tiles. */
+/* unpacked_tile.h: codes times many tokens. One line of a panel is unpacked into limbs and float scales, which stay in
+ * L1 while the tokens are multiplied, a tile at a time. */
 #pragma once
 
 #include "kernels/cpu/simd/cursor.h"
@@ -30,18 +30,18 @@ INLINE void unpack_line(enum element codes, int parts, const struct matrix *matr
     }
 }
 
-/* An opened line and a few tokens. Meanwhile it asks the cache for the next tokens, and for some weights. */
+/* An unpacked line and a few tokens. While it runs, it prefetches the next tile's tokens and some weights. */
 struct code_tile {
     const struct unpacked_step *unpacked;
     int steps;
-    const struct q8_block *const *x; /* whole rows: its tokens', and then the next tile's */
+    const struct q8_block *const *x; /* whole rows: this tile's tokens, and then the next tile's */
     int first_step;
-    float *sums; /* lines of a workspace */
+    float *sums; /* lines of the thread's scratch */
     const char *prefetch;
     int prefetch_bytes; /* for each step */
 };
 
-/* The sums stay in memory, which leaves the registers to the tallies. */
+/* The float sums stay in memory, which leaves the registers to the integer sums. */
 INLINE void add_part(enum element codes, int parts, int part, int tokens, const struct unpacked_step *step,
                      const struct q8_block *const *x, float *sums)
 {
@@ -88,7 +88,7 @@ INLINE void run_code_tile(enum element codes, int parts, int tokens, struct code
     }
 }
 
-/* Tiles differ only in how many products fit in a short, so each serves any codes whose digits are no larger. */
+/* Tiles differ only in how many products fit in a short, so each serves all codes whose limbs are no larger. */
 #define EACH_CODE_TILE(X) \
     X(UINT4, 1) X(UINT5, 1) X(UINT5, 2) X(UINT6, 1) X(UINT6, 2) X(UINT8, 1) X(TABLE4, 1) X(TABLE4, 2)
 #define DEFINE_CODE_TILE(e, parts)                                                \

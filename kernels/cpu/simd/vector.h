@@ -1,9 +1,9 @@
-/* vector.h: the vector operations in which the tuned kernels are written, with one body for each tier.
- * Arithmetic, comparisons and shifts are the compiler's own operators; here is only what it has none for.
+/* vector.h: the vector operations that the SIMD kernels are written in, implemented for each instruction set.
+ * Arithmetic, comparisons and shifts use the compiler's own operators.
  *
- * LANES is the width. TILE_TOKENS is how many tokens' sums fit in registers beside two vectors of weights, and
- * TALL_TILE_TOKENS beside four. CODE_TOKENS and STREAM_TOKENS are the same for codes that are opened, and that are not.
- */
+ * TILE_TOKENS is how many tokens' sums fit in registers beside two vectors of weights, and TALL_TILE_TOKENS beside
+ * four. CODE_TOKENS is the same for unpacked codes, and STREAM_TOKENS for codes that are multiplied as they are
+ * read. */
 #pragma once
 
 #include "kernels/matrix.h"
@@ -21,8 +21,8 @@ enum { LANES = 16, TILE_TOKENS = 12, TALL_TILE_TOKENS = 5, CODE_TOKENS = 6, STRE
 enum { LANES = 16, TILE_TOKENS = 12, TALL_TILE_TOKENS = 5, CODE_TOKENS = 1, STREAM_TOKENS = 1 };
 #endif
 
-/* Left alone, a compiler does all of a tile's loads and products first, and runs out of registers. These have a vector
- * computed by now, and what was loaded so far be loaded again. */
+/* Left alone, a compiler does all of a tile's loads and products first, and runs out of registers. KEEP_IN_REGISTER
+ * makes it compute a vector at that point, and COMPILER_BARRIER makes it load values again rather than hold them. */
 #if defined VECTOR_AVX2 || defined VECTOR_AVX512
 #define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
 #else
@@ -54,7 +54,7 @@ INLINE void store(float *to, floats value)
     *(unaligned_floats *)to = value;
 }
 
-/* `yes` in the lanes where the comparison that made the mask held. */
+/* Takes `yes` in the lanes where the mask, the result of a comparison, is true. */
 INLINE floats select_lanes(ints mask, floats yes, floats no)
 {
     return (floats)((mask & (ints)yes) | (~mask & (ints)no));
@@ -107,7 +107,7 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define multiply_pairs(u, s) (shorts) _mm256_maddubs_epi16((__m256i)(u), (__m256i)(s))
 #define add_pairs(x, factor) (ints) _mm256_madd_epi16((__m256i)(x), _mm256_set1_epi16(factor))
 
-/* By way of memory, since the conversion is faster from there than from half of a register. */
+/* This goes through memory, because the conversion is faster from there than from half of a register. */
 INLINE void widen_f16(column halves, floats *strips)
 {
     __asm__("" : "+m"(halves));
@@ -151,7 +151,7 @@ INLINE floats load_f16(const void *from)
 {
     words bits = load_u16(from), exponent = bits & 0x7c00;
     words normal = ((bits & 0x7fff) << 13) + ((127 - 15) << 23);
-    /* The masks come from a borrow or a carry, since compilers take wide comparisons a lane at a time. */
+    /* The masks come from a borrow or a carry, because compilers do wide comparisons one lane at a time. */
     ints tiny = (ints)(exponent - 1) >> 31, special = (ints)((exponent + 0x400) << 16) >> 31;
     floats value = select_lanes(tiny, (floats)(normal + (1 << 23)) - 0x1p-14f, (floats)normal);
     return (floats)((words)value | ((words)special & 0x7f800000) | (bits & 0x8000) << 16);
@@ -187,7 +187,7 @@ INLINE ints add_pairs(shorts x, int16_t factor)
 }
 #endif
 
-/* The end of an array: `count` values, or a whole vector if there are that many. Other lanes are zero. */
+/* Loads up to `count` values, for the end of an array. The other lanes are zero. */
 INLINE floats load_some(const float *from, int count)
 {
     if (count >= LANES)

@@ -1,4 +1,4 @@
-/* attention.cuh: what the kernel that makes parts of a softmax must agree on with the one that joins them. */
+/* attention.cuh: what flash.cu, which computes parts of a softmax, shares with merge.cu, which joins them. */
 #pragma once
 
 #include "kernels/cuda/attention/attention.h"
@@ -7,15 +7,15 @@
 #include <float.h>
 #include <math.h>
 
-/* The peak of no scores. It is finite so that it can be taken from itself. */
+/* The peak of an empty set of scores. It is finite so that subtracting it from itself gives 0. */
 static constexpr float NO_PEAK = -FLT_MAX;
 
-/* What a tile of queries sees. */
+/* The keys that a tile of queries sees. */
 struct key_range {
-    int first, end;               /* positions */
-    int common_first, common_end; /* those that all of its queries see */
+    int first, end;               /* the positions that any of its queries sees */
+    int common_first, common_end; /* the positions that all of them see */
     int first_page, end_page;
-    int split_pages, splits; /* those that have any pages */
+    int split_pages, splits; /* `splits` counts only those that have pages */
 };
 
 DEVICE key_range visible_keys(const attend_arguments &a, const attend_span &span, int first_query)
@@ -40,7 +40,7 @@ DEVICE int head_of(const attend_arguments &a, int kv_head, int query)
     return kv_head * a.group + query % a.group;
 }
 
-/* Counts heads across the batch. */
+/* The index of a query's head across the whole batch. */
 DEVICE size_t head_index(const attend_arguments &a, const attend_span &span, int kv_head, int query)
 {
     return (size_t)(span.first_row + query / a.group) * a.heads.n_heads + head_of(a, kv_head, query);
@@ -52,7 +52,7 @@ DEVICE float *part_at(const attend_arguments &a, const attend_span &span, int kv
     return a.parts + index * (PART_HEAD + a.heads.v_head_dim);
 }
 
-/* A part, as far as it concerns one number of the output. */
+/* A part of a softmax, for one element of the output. */
 struct part {
     float peak, total, sum;
 };
@@ -72,13 +72,13 @@ template <int COUNT> DEVICE part join(const part (&parts)[COUNT])
     return whole;
 }
 
-/* As a power of two, like the scores. */
+/* The sink's score, times log2(e) like the other scores. */
 DEVICE float sink_of(const attend_arguments &a, int kv_head, int query)
 {
     return a.sinks ? __ldg(a.sinks + head_of(a, kv_head, query)) * (float)M_LOG2E : -INFINITY;
 }
 
-/* What turns a sum into an output. The total is at least 1, and one that has overflowed gives 0. */
+/* The factor that turns a sum into an output. The total is at least 1, and gives 0 if it has overflowed. */
 DEVICE float normalizer_of(part whole, float sink)
 {
     return __fdividef(1, whole.total + exp2f(sink - whole.peak));

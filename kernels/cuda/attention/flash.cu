@@ -1,7 +1,7 @@
-/* Attention of a tile of queries to a run of pages, with a running softmax (Dao, "FlashAttention-2").
+/* Attention of a tile of queries to a run of pages, with an online softmax (Dao, "FlashAttention-2").
  *
- * A warp has 16 queries, as the rows of its products. With many queries each warp has its own and takes whole pages.
- * With few, all have the same and each takes a quarter of every page. */
+ * A warp has 16 queries, as the rows of its matmuls. With many queries, each warp has its own and takes whole pages.
+ * With few, all warps have the same queries, and each takes a quarter of every page. */
 #include "kernels/cuda/attention/attention.cuh"
 
 static constexpr int WARPS = 4, THREADS = WARPS * WARP, WARP_QUERIES = 16;
@@ -10,14 +10,14 @@ template <int TILE_QUERIES, int HEAD_DIM, int V_HEAD_DIM, int PAGES_IN_FLIGHT> s
     static constexpr int QUERIES = TILE_QUERIES, K = HEAD_DIM, V = V_HEAD_DIM, STAGES = PAGES_IN_FLIGHT;
     static constexpr int KEY_SPLITS = WARPS * WARP_QUERIES / QUERIES; /* warps that have the same queries */
     static constexpr int WARP_KEYS = PAGE_POSITIONS / KEY_SPLITS;
-    static constexpr int HELD = K <= 192 ? K : 128; /* of a query, in registers; a longer one is read piece by piece */
+    static constexpr int HELD = K <= 192 ? K : 128; /* query elements in registers; longer queries are read in pieces */
 
     /* An odd number of chunks in a row puts any eight rows in different banks. */
     struct stage {
         uint16_t keys[PAGE_POSITIONS][K + CHUNK_HALVES], values[PAGE_POSITIONS][V + CHUNK_HALVES];
     };
 
-    /* This takes the place of the stages at the end. */
+    /* The results reuse the stages' shared memory at the end. */
     struct results {
         float sums[KEY_SPLITS][QUERIES][V + 8], peaks[KEY_SPLITS][QUERIES], totals[KEY_SPLITS][QUERIES];
     };
@@ -38,8 +38,8 @@ template <class T> struct softmax {
     float peaks[2], totals[2], sums[T::V / 8][4];
 };
 
-/* Copies `size` halves of each of a page's positions. Zeros stand for the rest, and for positions that are not seen,
- * where there may be anything. */
+/* Copies `size` halves of each position of a page. The padding, and positions that the tile does not see, which may
+ * hold garbage, are filled with zeros. */
 template <int PITCH>
 DEVICE void copy_rows(uint16_t (*to)[PITCH], const uint16_t *from, int from_pitch, int size, const key_range &seen,
                       int page)
@@ -57,7 +57,7 @@ DEVICE void copy_rows(uint16_t (*to)[PITCH], const uint16_t *from, int from_pitc
     }
 }
 
-/* Always makes a group, so that groups can be counted. */
+/* Commits a group of copies even if there is no page, so that copies_wait() can count groups. */
 template <class Stage>
 DEVICE void fetch_page(const attend_arguments &a, const tile &work, Stage &stage, const uint16_t *address, int page)
 {
@@ -71,7 +71,7 @@ DEVICE void fetch_page(const attend_arguments &a, const tile &work, Stage &stage
     copies_commit();
 }
 
-/* `query` is the first of the lane's two, and `from` is where to start in them. */
+/* `query` is the first of the lane's two queries, and `from` is the element to start at. */
 template <int STEPS>
 DEVICE void load_queries(const attend_arguments &a, const tile &work, int query, int from, uint32_t (&q)[STEPS][4])
 {
@@ -112,7 +112,7 @@ DEVICE void score(const attend_arguments &a, const tile &work, int query, uint32
         scores[i / 4][i % 4] *= a.scale;
 }
 
-/* Hides the keys that are too far after each query or before it, and those from `end` on. */
+/* Masks the keys that are beyond each query's lookahead or before its window, and those from `end` on. */
 template <int EIGHTS>
 DEVICE void mask(const attend_arguments &a, float (&scores)[EIGHTS][4], const int (&positions)[2], int first_key,
                  int end)
@@ -125,7 +125,7 @@ DEVICE void mask(const attend_arguments &a, float (&scores)[EIGHTS][4], const in
     }
 }
 
-/* Turns scores into weights, and brings what has been summed so far to the same peak. */
+/* Turns scores into weights, and rescales the sums so far to the new peak. */
 template <class T> DEVICE void update_softmax(softmax<T> &state, float (&scores)[T::WARP_KEYS / 8][4])
 {
 #pragma unroll
@@ -228,10 +228,10 @@ template <class T> DEVICE void write_results(const softmax<T> &state, int query,
     }
 }
 
-/* Eight threads take a query, and write 32 bytes of it at a time. */
+/* Eight threads write each query, 32 bytes at a time. */
 static constexpr int WRITERS = 8;
 
-/* Joins the warps' results, into the output or into the block's part of it. */
+/* Joins the warps' results for one query, and writes the output or this block's part. */
 template <class T> DEVICE void write_query(const attend_arguments &a, const tile &work, int index, float sink)
 {
     const typename T::results &results = *(typename T::results *)shared_memory();
@@ -276,7 +276,7 @@ template <class T> static __global__ void __launch_bounds__(THREADS) attend(atte
     if (work.split >= work.seen.splits)
         return;
 
-    /* This is asked for now, so that a step of decoding does not end with a wait for memory. */
+    /* The sink is loaded early, so that a decode step does not end by waiting for memory. */
     int index = threadIdx.x / WRITERS;
     float sink = sink_of(a, work.kv_head, work.first_query + index);
 

@@ -1,8 +1,8 @@
-/* Attention's last round, for queries whose pages were split among blocks. */
+/* Attention's last phase: merges the parts of queries whose pages were split among blocks. */
 #include "kernels/cuda/attention/attention.cuh"
 
 static constexpr int THREADS = 128;
-static constexpr int AT_ONCE = 16; /* parts that wait for memory together */
+static constexpr int AT_ONCE = 16; /* parts whose loads are in flight together */
 
 static __global__ void __launch_bounds__(THREADS) merge(attend_arguments a)
 {

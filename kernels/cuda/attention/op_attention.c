@@ -1,5 +1,5 @@
-/* Attention in three rounds: admit the new rows; attend, a tile of one key head's queries at a time; and merge, if the
- * pages may have been split. Spans of few queries and of many have a kernel each. */
+/* Attention in three phases: apply RoPE and store the new keys and values; attend, a tile of one KV head's queries at a
+ * time; and merge, if the pages may have been split. Spans with few queries and with many use different kernels. */
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/ops.h"
 
@@ -37,7 +37,7 @@ static int max_visible_keys(const struct attend_op *op)
     return (int)MIN((int64_t)window_of(op) + lookahead_of(op), INT_MAX);
 }
 
-/* Of the positions that a span sees. */
+/* One past the last position that a span sees. */
 static int end_of(const struct attend_op *op, const struct span *span)
 {
     int end = span->position + span->rows;
@@ -140,7 +140,7 @@ static const struct attend_span *describe_spans(struct queue *queue, const struc
     return input.device;
 }
 
-/* Enough to fill the card at the longest context, so that the grid stays the same as the context grows. */
+/* Enough splits to fill the GPU at the longest context, so that the grid stays the same as the context grows. */
 static int count_splits(const struct device_info *device, const struct attend_op *op, const struct span_group *group,
                         int slices)
 {

@@ -1,4 +1,4 @@
-/* Attention's first round: normalises and rotates the new rows, and rounds them to F16. */
+/* Attention's first phase: applies the norms and RoPE to the new rows, and stores them as F16. */
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
@@ -7,7 +7,7 @@
 static constexpr int THREADS = KV_STORE_WARPS * WARP;
 static_assert(THREADS >= MAX_HEAD_DIM / 2, "each rotated pair has a thread");
 
-/* Takes off whole turns. The first product is exact inside the fma, and the second is what F32 lacks of 2 pi. */
+/* Subtracts multiples of 2 pi. The first product is exact inside the fma, and REST is F32's rounding error of 2 pi. */
 DEVICE float reduce_angle(float angle)
 {
     constexpr float TURN = (float)(2 * M_PI), REST = (float)(2 * M_PI - TURN);
@@ -15,7 +15,7 @@ DEVICE float reduce_angle(float angle)
     return fmaf(turns, -REST, fmaf(turns, -TURN, angle));
 }
 
-/* The cosine and sine times a gain, by their series, since CUDA's own need a stack for large angles. */
+/* The cosine and sine times a gain, by Taylor series, because CUDA's own functions need a stack for large angles. */
 DEVICE float2 rotation_by(float angle, float gain)
 {
     float x = reduce_angle(reduce_angle(angle)); /* millions of turns can be miscounted by one */
@@ -42,7 +42,7 @@ struct head_job {
     int words;
 };
 
-/* Past the last head there is a job of no size. */
+/* Returns a job of size 0 past the last head. */
 DEVICE head_job job_for(const kv_store_arguments &a, kv_store_row row, int head)
 {
     const heads &all = a.heads;
@@ -64,7 +64,7 @@ DEVICE head_job job_for(const kv_store_arguments &a, kv_store_row row, int head)
     return { a.v + at * all.v_head_dim, nullptr, 0, all.v_head_dim, 0, to + a.layout.values_at / 2, pitch / 2 };
 }
 
-/* The loops are unrolled so that all the loads wait for memory together. */
+/* The loops are unrolled so that all the loads are in flight together. */
 DEVICE void load_head(const head_job &job, float *head, int lane)
 {
     constexpr int EACH = MAX_HEAD_DIM / WARP;

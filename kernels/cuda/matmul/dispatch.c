@@ -1,14 +1,14 @@
 #include "kernels/cuda/matmul/dispatch.h"
 
-/* The thin kernel reads the weights again for each tile, so it pays for only a few. Its input may take the shared
- * memory that the largest stages leave. */
+/* GEMV reads the weights again for each tile, so it is faster only for a few tiles. Its input may use the shared memory
+ * that the largest stages leave. */
 enum {
     MAX_GEMV_TOKENS = 4 * GEMV_TOKENS,
     MAX_GEMV_CHUNK_BYTES = 1536,
     GEMV_INPUT_BYTES = MAX_SHARED_BYTES - GEMV_STAGES_AT - GEMV_WARPS * GEMV_STAGES(4) * MAX_GEMV_CHUNK_BYTES,
 };
 
-/* At the least. A processor holds three at once, and each stages the input for itself, so more are no better. */
+/* GEMV's minimum. An SM holds three blocks at once, and each stages the input for itself, so more are no faster. */
 enum { BLOCKS_PER_SM = 2 };
 
 static int staged_bytes(int cols)
@@ -16,7 +16,7 @@ static int staged_bytes(int cols)
     return howmany(cols, STEP) * STAGED_STEP_BYTES;
 }
 
-/* Whole chunks, and one step more, so that neighbouring tokens are in different banks. */
+/* Whole chunks and one more step, so that neighbouring tokens are in different banks of shared memory. */
 static int gemv_row_bytes(int cols)
 {
     return (roundup(howmany(cols, STEP), GEMV_STEPS(4)) + 1) * STAGED_STEP_BYTES;
@@ -36,7 +36,7 @@ static int format_of(struct encoding encoding)
                                                                                          : (int)encoding.values;
 }
 
-/* The arguments that do not depend on the matrices. For the wide kernel it has the input staged. */
+/* Returns the arguments that do not depend on the matrices. For GEMM, it also launches the staging of the input. */
 static struct matmul_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input,
                                      int cols)
 {
@@ -71,7 +71,7 @@ static struct part part_of(const struct tiling *tiling, const struct matrix *mat
                           (float *)y, matrix->rows };
 }
 
-/* Returns how many there are. */
+/* Sets each part's first block, and returns the number of blocks. */
 static int number_blocks(struct matmul_arguments *p)
 {
     int rows = p->block_panels * PANEL / (p->gating == GATING_PAIRED ? 2 : 1), blocks = 0;
@@ -82,7 +82,7 @@ static int number_blocks(struct matmul_arguments *p)
     return blocks;
 }
 
-/* Warps share a panel for as long as that brings blocks that are needed, and each still has a chunk. */
+/* Splits each panel among more warps, as long as more blocks are wanted and each warp still gets a chunk. */
 static int number_gemv_blocks(struct matmul_arguments *p, int wanted, int chunks)
 {
     int blocks, least = p->gating == GATING_PAIRED ? 2 : 1;
@@ -119,7 +119,7 @@ static uint64_t work_of(const struct tiling *tiling, const struct matrix *matrix
     return (uint64_t)tiling->tokens * matrix->rows * matrix->cols;
 }
 
-/* Neighbours of one encoding share a launch. */
+/* Consecutive matrices of the same encoding share a launch. */
 uint64_t matmul_each(struct queue *queue, const struct tiling *tiling, const struct matmul_op *op)
 {
     struct matmul_arguments p = begin(queue, tiling, &op->input, op->matrices[0].cols);

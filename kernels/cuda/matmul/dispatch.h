@@ -1,10 +1,10 @@
-/* dispatch.h: chooses the kernel and the grid for a product, for the operations that have one. */
+/* dispatch.h: chooses between GEMV and GEMM, and launches them, for every operation that has a matmul. */
 #pragma once
 
 #include "kernels/cuda/matmul/matmul.h"
 #include "kernels/cuda/runtime/queue.h"
 
-/* The workspace holds the norms' factors, and after them whatever the caller likes. */
+/* A matmul uses the start of the device's scratch for the norm's factors. The caller may use the rest. */
 enum { MATMUL_SCRATCH_BYTES = BATCH_MAX_ROWS * sizeof(float) };
 
 /* How tokens are cut into tiles. The last four are for experts, as in struct matmul_arguments. */
@@ -17,11 +17,11 @@ struct tiling {
     const int *picks;
 };
 
-/* For tokens that come about `together` at a time to matrices of up to `cols` columns. Leaves `tile_count` that of
- * tokens in order. */
+/* `together` is about how many tokens share a matrix, and `cols` is the most columns of any matrix. `tile_count` is set
+ * for consecutive tokens, so a caller that groups them must change it. */
 struct tiling matmul_tiling(int tokens, int together, int cols);
 
-/* ys[i] = scale * activation(matrices[i] x), or ys[i] += that. Returns the multiply-adds, as does the next. */
+/* Launches a matmul_op. Returns the multiply-adds, as matmul_mlp() does. */
 uint64_t matmul_each(struct queue *queue, const struct tiling *tiling, const struct matmul_op *op);
 
 /* y = scale * mlp(x), or y += that. For experts, the MLP's addresses are offsets from MATMUL_ORIGIN. */

@@ -1,8 +1,8 @@
-/* fragments.cuh: from a panel's bytes to an mma.
+/* fragments.cuh: decodes a panel's bytes into the fragments of an mma.
  *
- * Which rows and columns a fragment's places stand for is ours to choose. Lane 4 g + t takes rows 2g and 2g + 1, whose
- * words are neighbours, and in half h of a step the columns of quad 4h + t: 0 and 2 as one pair, and 1 and 3 as the
- * other, since one mask takes those from a word. */
+ * Any mapping of rows and columns to a fragment works if the input uses it too. Lane 4 g + t takes rows 2g and 2g + 1,
+ * whose words are adjacent. In half h of a step it takes quad 4h + t, with columns 0 and 2 as one pair and 1 and 3 as
+ * the other, because one mask extracts such a pair from a word. */
 #pragma once
 
 #include "kernels/cuda/matmul/layout.cuh"
@@ -20,7 +20,7 @@ template <int FORMAT> struct format {
     static constexpr bool HALF_GROUPS = TRAITS.half_groups && FORMAT != FORMAT_MXFP4;
     static constexpr bool HALF_OFFSETS = BITS == 2;
 
-    /* With all that is known beforehand as constants. */
+    /* Returns the layout with the fields that this format fixes as compile-time constants. */
     DEVICE layout specialize(layout layout)
     {
         layout.bits = BITS;
@@ -35,14 +35,14 @@ template <int FORMAT> struct format {
         return layout;
     }
 
-    /* Where a chunk's byte goes in shared memory. A quad of floats is 128 bytes on from the last, in the same banks. */
+    /* Swizzles a chunk's offsets in shared memory, since quads of floats are 128 bytes apart, in the same banks. */
     DEVICE int place(int offset)
     {
         return FLOATS ? offset ^ (offset >> 2 & 0x60) : offset;
     }
 };
 
-/* One step of a panel, as a lane holds it. The scales are of its two rows, and last as long as their group. */
+/* One step of a panel, as a lane holds it. The scales are of the lane's two rows, and last until the next group. */
 template <int FORMAT> struct step {
     uint32_t a[2][format<FORMAT>::PIECES][4]; /* by half, and the largest piece first */
     float2 scales[2] = { { 1, 1 }, { 1, 1 } }, offsets[2] = {};
@@ -50,7 +50,7 @@ template <int FORMAT> struct step {
 
 static constexpr uint32_t BF16_ONES = 0x3f803f80, BF16_SIGNS = 0x80008000;
 
-/* Two floats as sums of BF16. */
+/* Splits each of two floats into a sum of BF16 pieces. */
 template <int PIECES> DEVICE void split(uint32_t (&a)[PIECES][4], int index, float low, float high)
 {
 #pragma unroll
@@ -82,8 +82,9 @@ DEVICE void decode_floats(uint32_t (&a)[PIECES][4], const uint8_t *chunk, int at
     }
 }
 
-/* The values in bytes 0 and 2 of a word, or in one `nibble` of those. A small float is put in a BF16's places, and then
- * given its exponent's bias. For a table, `table` has each value's two pieces in a word. */
+/* Decodes the values in bytes 0 and 2 of a word, or in one `nibble` of each. A small float is moved into a BF16's
+ * fields, and then multiplied to correct its exponent's bias. `table` holds a lookup value's two pieces in each
+ * word. */
 template <int FORMAT, int PIECES>
 DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int nibble, int zero, const uint32_t *table)
 {
@@ -98,11 +99,11 @@ DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int 
         a[0][index] = __byte_perm(low, high, 0x5410);
         if constexpr (PIECES > 1)
             a[1][index] = __byte_perm(low, high, 0x7632);
-    } else if constexpr (format<FORMAT>::BITS == 8) { /* a code in the last byte of 2^23 is added to it */
+    } else if constexpr (format<FORMAT>::BITS == 8) { /* a code in the low byte of 2^23 adds itself to it */
         float less = 0x1p23f + (float)zero;
         a[0][index] = pack_bf16(__uint_as_float(__byte_perm(word, 0x4b000000, 0x7440)) - less,
                                 __uint_as_float(__byte_perm(word, 0x4b000000, 0x7442)) - less);
-    } else { /* and likewise to a BF16 of 128 */
+    } else { /* a code in the low bits of the BF16 128 adds itself to it */
         a[0][index] =
             fma_bf16((word >> 4 * nibble & (format<FORMAT>::BITS == 4 ? 0x000f000f : 0x00ff00ff)) | 0x43004300,
                      BF16_ONES, 0xc300c300 + zero * 0x00010001);
@@ -116,7 +117,7 @@ DEVICE uint2 read_e4m3(const uint8_t *values, int quad, int g)
     return make_uint2(__byte_perm(first, second, 0x5410), __byte_perm(first, second, 0x7632));
 }
 
-/* Decodes the step at `at` in a chunk, which is its `index`th, and moves `at` on. */
+/* Decodes the chunk's step number `index`, which starts at `at`, and advances `at` past it. */
 template <int FORMAT>
 DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t *chunk, int &at, int index,
                         const uint32_t *table)
@@ -152,7 +153,7 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
     at += STEP * PANEL * F::BITS / 8;
 }
 
-/* For offsets: the sums of a step's inputs, or of each half's, laid out as products are. */
+/* The sums of a step's inputs, or of each half's, in the layout of an mma's result. Offsets are multiplied by them. */
 struct input_sums {
     float of[2][4];
 };
@@ -203,11 +204,11 @@ DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, cons
     }
 }
 
-/* Brings a row of input to the form of b, in which a lane's two quads of a step are together, with zeros up to so many
- * steps. Returns the thread's part of its sum of squares. */
+/* Stages an input row in the form of an mma's b, with a lane's two quads of a step together, and pads it with zeros to
+ * `steps`. Returns this thread's part of the row's sum of squares. */
 template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int cols, int steps, uint8_t *to)
 {
-    constexpr int AT_ONCE = 4; /* loads under way */
+    constexpr int AT_ONCE = 4; /* loads in flight */
     auto read_quad = [&](const float *values, int col) {
         if (rows.aligned)
             return col < cols ? __ldg(reinterpret_cast<const float4 *>(values + col)) : make_float4(0, 0, 0, 0);

@@ -1,4 +1,4 @@
-/* A product with many tokens. A step is decoded once, in registers, for 64 of them. */
+/* The matmul for many tokens. Each step of weights is decoded once, in registers, for 64 tokens. */
 #include "kernels/cuda/matmul/matmul.cuh"
 
 static constexpr int THREADS = GEMM_WARPS * WARP, GROUPS = GEMM_TOKENS / 8;
@@ -17,13 +17,13 @@ static __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ 
         p.factors[blockIdx.x] = norm_factor(p.rows, squares, p.cols);
 }
 
-/* Tokens that are not there repeat the last one. */
+/* Slots past the end of the tile repeat its last token. */
 DEVICE int input_row(const matmul_arguments &p, const block_work &work, int index)
 {
     return token_at(p, work, min(index, work.count - 1)) / p.tokens_per_row;
 }
 
-/* `inputs` has the step for each token. */
+/* `inputs` holds this step of each token. */
 template <int FORMAT>
 DEVICE void multiply_step(float (&sums)[2][GROUPS][4], const step<FORMAT> (&steps)[2], const layout &layout,
                           const uint8_t *inputs, int tokens)

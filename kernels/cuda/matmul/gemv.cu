@@ -1,5 +1,5 @@
-/* A product with a few tokens, fused with their norm. Each warp has a pipeline of its own, which it starts before the
- * block turns to the input, so the weights are never waited for twice. */
+/* The matmul for a few tokens, fused with their norm. Each warp starts its own pipeline of weights before the block
+ * stages the input, so the two waits for memory overlap. */
 #include "kernels/cuda/matmul/matmul.cuh"
 
 static constexpr int THREADS = GEMV_WARPS * WARP;
@@ -63,7 +63,7 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
     stage_input(p, work, input, squares);
     __syncthreads();
 
-    /* The lanes of tokens that are not there repeat the last one. Steps past the end are zeros. */
+    /* Lanes past the end of the tile repeat its last token. Steps past the last column are zeros. */
     const uint8_t *own_input = input + min(g, work.count - 1) * p.row_bytes + 16 * t;
     float sums[4] = {};
     step<FORMAT> step;

@@ -17,7 +17,7 @@ DEVICE int column_at(const layout &layout, int col)
            groups * layout.group_bytes + col * (PANEL / 8) * layout.bits;
 }
 
-/* The groups' scales and offsets in a step in which one begins. */
+/* The size of the groups' scales and offsets, in a step in which a group begins. */
 DEVICE int header_bytes(const layout &layout)
 {
     return (1 << layout.group_shift) < STEP ? 2 * layout.group_bytes : layout.group_bytes;
@@ -28,13 +28,13 @@ DEVICE bool begins_group(const layout &layout, int col)
     return (col & ((1 << layout.group_shift) - 1)) == 0;
 }
 
-/* Where the step at this column goes on from the scales of any block that begins in it. */
+/* The offset of the step at this column, after the scales of any block that begins there. */
 DEVICE int past_block_at(const layout &layout, int col)
 {
     return column_at(layout, col) + (col & (BLOCK - 1) ? 0 : layout.block_bytes);
 }
 
-/* Where the scales of this column's block are, those of its group, and the values of the step that starts at it. */
+/* The offsets of this column's block scales, of its group scales, and of the values of the step that it starts. */
 
 DEVICE int block_at(const layout &layout, int col)
 {
@@ -51,7 +51,7 @@ DEVICE int values_at(const layout &layout, int col)
     return past_block_at(layout, col) + (begins_group(layout, col) ? header_bytes(layout) : 0);
 }
 
-/* Its bits in an F32's places are 2^-120 of it, subnormals included. NaN is refused at load. */
+/* An E4M3's bits, moved into an F32's fields, are 2^-120 of its value, even if subnormal. Loading refuses NaN. */
 DEVICE float widen_e4m3(uint32_t bits)
 {
     return __uint_as_float((bits & 0x80) << 24 | (bits & 0x7f) << 20) * 0x1p120f;
@@ -62,7 +62,7 @@ DEVICE float2 widen_bf16_pair(uint32_t pair)
     return make_float2(__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000));
 }
 
-/* Elements 2 * pair and the next. An E8M0 of 2^-127 is taken for zero. */
+/* Reads elements 2 * pair and 2 * pair + 1. An E8M0 of 2^-127 is read as zero. */
 DEVICE float2 read_pair(element element, const uint8_t *values, int pair)
 {
     if (element == ELEMENT_F32)
@@ -77,7 +77,7 @@ DEVICE float2 read_pair(element element, const uint8_t *values, int pair)
                : make_float2(__uint_as_float((both & 0xff) << 23), __uint_as_float(both >> 8 << 23));
 }
 
-/* The scales of rows 2 * pair and the next in a group, or else their offsets. */
+/* Reads a group's scales, or its offsets, for rows 2 * pair and 2 * pair + 1. */
 DEVICE float2 read_scales(const layout &layout, const uint8_t *block, const uint8_t *group, int pair, bool offsets)
 {
     int index = pair + (offsets ? PANEL / 2 : 0);

@@ -1,4 +1,4 @@
-/* layout.h: what matrix.h says of a panel, worked out for the kernels. */
+/* layout.h: a panel's layout, as matrix.h defines it, precomputed for the kernels. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"
@@ -8,9 +8,9 @@ BEGIN_ARGUMENTS
 struct layout {
     enum element values, scales;
     int bits;        /* of a value */
-    int group_shift; /* log2 of a group's columns; with no groups, of a step's */
-    int group_bytes; /* of one's scales and offsets, or 0 */
-    int block_bytes; /* likewise */
+    int group_shift; /* log2 of a group's columns, or of a step's if there are no groups */
+    int group_bytes; /* of one group's scales and offsets, or 0 */
+    int block_bytes; /* of one block's scales and offsets, or 0 */
     int offsets, row_scales, zero;
     int table_at, head_bytes;
     int cols, bytes;

@@ -1,4 +1,4 @@
-/* matmul.cuh: what the thin and the wide kernel share: finding a block's work, fetching chunks, and the ending. */
+/* matmul.cuh: what GEMV and GEMM share: finding a block's work, fetching chunks, and the epilogue. */
 #pragma once
 
 #include "kernels/cuda/matmul/fragments.cuh"
@@ -41,7 +41,7 @@ template <typename T> DEVICE const T *locate(const block_work &work, uintptr_t o
     return reinterpret_cast<const T *>(work.base + offset); // NOLINT(performance-no-int-to-ptr)
 }
 
-/* One of a block's panels, as a lane sees it. With a gate, that has the odd slots. */
+/* One of a block's panels, as a lane sees it. With GATING_PAIRED, the gate's panels are in the odd slots. */
 struct panel {
     const uint8_t *bytes; /* NULL past the matrix's end */
     float2 scale;         /* of the lane's rows */
@@ -59,13 +59,13 @@ DEVICE panel find_panel(const matmul_arguments &p, const layout &layout, const b
                                       : make_float2(1, 1) };
 }
 
-/* The row that a thread writes at the end, counted within the block. */
+/* The row that this thread writes in the epilogue, counted within the block. */
 DEVICE int own_row(const matmul_arguments &p)
 {
     return threadIdx.x & ((p.block_panels >> (p.gating == GATING_PAIRED)) * PANEL - 1);
 }
 
-/* That row's bias, and its gate's. */
+/* Loads the biases of own_row(), for the matrix and for its gate. */
 DEVICE float2 fetch_biases(const matmul_arguments &p, const block_work &work)
 {
     int row = work.first_panel * PANEL + own_row(p);
@@ -75,7 +75,7 @@ DEVICE float2 fetch_biases(const matmul_arguments &p, const block_work &work)
     return make_float2(bias_in(p.parts[work.part]), p.gating == GATING_PAIRED ? bias_in(p.parts[1]) : 0);
 }
 
-/* Puts each value of the panel's table, if it has one, in shared memory as two pieces. By a warp, before a barrier. */
+/* Writes a panel's 16 lookup values to shared memory, each as two BF16 pieces. One warp calls it, before a barrier. */
 template <int FORMAT> DEVICE void stage_table(const layout &layout, const panel &panel, uint32_t *table)
 {
     int lane = threadIdx.x % WARP;
@@ -85,8 +85,7 @@ template <int FORMAT> DEVICE void stage_table(const layout &layout, const panel 
     table[lane] = pack_bf16(value, value - widen_bf16_pair(pack_bf16(value, 0)).x);
 }
 
-/* Has a warp start to copy the chunk at this column. In shared memory it always begins with the scales of its block and
- * its group. */
+/* A warp starts to copy the chunk at this column. The copy always begins with its block's and its group's scales. */
 template <int FORMAT, int STEPS>
 DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int chunk_bytes, uint8_t *to)
 {
@@ -133,8 +132,8 @@ DEVICE float activate(const activation &activation, float gate, float up)
     return __fdividef(gate, 1 + __expf(-slope * gate)) * up;
 }
 
-/* `sums` is [slot][split][TOKENS][PANEL]. Adds up the splits in order, and writes the block's share of y. The norm's
- * factor comes from factor_of(index in the tile, token). */
+/* The epilogue: adds the splits in order, and writes the block's part of y. `sums` is [slot][split][TOKENS][PANEL]. The
+ * norm's factor comes from factor_of(index in the tile, token). */
 template <int THREADS, int TOKENS, typename Factor>
 DEVICE void write_outputs(const matmul_arguments &p, const block_work &work, const float *sums, int splits,
                           float2 biases, Factor factor_of)

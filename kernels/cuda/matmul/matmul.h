@@ -1,33 +1,32 @@
-/* matmul.h: the kernels that multiply packed matrices by rows of input.
+/* matmul.h: the GEMV and GEMM kernels, which multiply packed matrices by rows of input.
  *
- * Both stream panels into shared memory a chunk of columns at a time, and decode them from there straight into the
- * fragments of a BF16 mma. Weights lose nothing: what BF16 cannot hold is a sum of pieces, and scales apply afterwards.
- * Inputs are rounded to BF16. A block's x is its tile of tokens, and its y its run of panels. */
+ * Both stream panels into shared memory, a chunk of columns at a time, and decode them straight into the fragments of a
+ * BF16 mma. Weights are exact: a value that BF16 cannot hold is a sum of pieces, and scales are applied afterwards.
+ * Inputs are rounded to BF16. A block's x is its tile of tokens, and its y is its run of panels. */
 #pragma once
 
 #include "kernels/cuda/matmul/layout.h"
 
-/* There is a kernel for each kind of value. E8M0 is none, so its place goes to MXFP4, whose scales are then known. */
+/* Each type of weight has a kernel. E8M0 is only for scales, so its slot holds a kernel specialized for MXFP4. */
 enum { FORMAT_MXFP4 = ELEMENT_E8M0, FORMAT_COUNT = ELEMENT_INT8 };
 
-/* A step of an input, as BF16 in the order in which lanes take it. */
+/* A staged step of an input is BF16, in the order in which lanes read it. */
 enum { STAGED_STEP_BYTES = 2 * STEP, TABLE_BYTES = 16 * 4 };
 
-/* The thin kernel is bound by memory. Its warps share out the columns of up to 8 panels, and it stages its own input.
- */
+/* GEMV is bound by memory. Its warps divide the columns of up to 8 panels, and it stages its own input. */
 enum { GEMV_WARPS = 8, GEMV_TOKENS = 8 };
-#define GEMV_STEPS(bits) ((bits) > 8 ? 1 : (bits) > 4 ? 2 : 4) /* in a chunk, which is so about 1 KB */
+#define GEMV_STEPS(bits) ((bits) > 8 ? 1 : (bits) > 4 ? 2 : 4) /* steps in a chunk of about 1 KB */
 #define GEMV_STAGES(bits) ((bits) > 16 ? 2 : 4)
 
-/* Its shared memory holds each warp's sums, table and parts of norms; then their stages; then the input. */
+/* GEMV's shared memory holds each warp's sums, table and sums of squares; then the warps' stages; then the input. */
 enum {
     GEMV_TABLES_AT = GEMV_WARPS * GEMV_TOKENS * PANEL * 4,
     GEMV_SQUARES_AT = GEMV_TABLES_AT + GEMV_WARPS * TABLE_BYTES,
     GEMV_STAGES_AT = GEMV_SQUARES_AT + GEMV_TOKENS * GEMV_WARPS * 4,
 };
 
-/* In the wide kernel each warp has two whole panels, and the input has been staged before. Its shared memory holds the
- * tables, and then the stages, each of input and then panels; the sums take the stages' place at the end. */
+/* In GEMM each warp has two whole panels, and stage_kernel has prepared the input. Shared memory holds the tables and
+ * then the stages, each with input and then panels. The sums reuse the stages' memory at the end. */
 enum {
     GEMM_WARPS = 4,
     GEMM_PANELS = 2 * GEMM_WARPS,
@@ -40,21 +39,21 @@ enum {
 
 BEGIN_ARGUMENTS
 
-/* Rows of F32, each to be multiplied by the gain if there is one. The norm's factor is applied to the products. */
+/* F32 input rows, which are multiplied by the gain if there is one. The norm's factor is applied to the outputs. */
 struct rows {
     const float *x, *gain;
     float epsilon;
-    int aligned; /* to 16 bytes, every row and the gain */
+    int aligned; /* every row, and the gain, is aligned to 16 bytes */
 };
 
-/* Some of one expert's choices, which are listed from `first` in the picks. */
+/* Some of the choices of one expert. They are listed in `picks`, from index `first`. */
 struct tile {
     int expert, first, count;
 };
 
-/* For an expert, its addresses are from that one's start. */
+/* One matrix of a launch. For experts, `panels` and `bias` are offsets from the expert's address. */
 struct part {
-    uintptr_t panels, bias; /* the second is 0 for none */
+    uintptr_t panels, bias; /* `bias` is 0 for none */
     float *y;
     int rows, first_block;
 };
@@ -62,16 +61,16 @@ struct part {
 enum gating {
     GATING_NONE,
     GATING_PAIRED, /* the second part is the gate of the first */
-    GATING_LATE,   /* the one part is the gate of what is in its y */
+    GATING_LATE,   /* the only part is the gate of the values already in its y */
 };
 
-/* Token i is row i of each y, and takes row i / sharers of the input. */
+/* Token i is row i of each y, and reads row i / tokens_per_row of the input. */
 struct matmul_arguments {
-    struct rows rows;      /* for the thin kernel */
-    const uint8_t *staged; /* for the wide one, with the norm's factors or NULL */
+    struct rows rows;      /* GEMV's input */
+    const uint8_t *staged; /* GEMM's input; `factors` are its norm's, or NULL */
     const float *factors;
 
-    /* For experts. With no tiles, each choice is one. */
+    /* For experts. If `tiles` is NULL, each choice is a tile of its own. */
     const uintptr_t *table;
     const struct choice *choices;
     const struct tile *tiles;
@@ -81,14 +80,14 @@ struct matmul_arguments {
     struct layout layout;
     int part_count, block_panels;
     int tokens, tile_tokens, tokens_per_row;
-    int chunk_bytes, row_bytes; /* staged: of a panel, and of a row of input */
+    int chunk_bytes, row_bytes; /* the staged sizes of a panel's chunk and of an input row */
     enum gating gating;
     struct activation activation;
     float scale;
     int add;
 };
 
-/* A block for each row. */
+/* Converts the input for GEMM, with a block for each row. */
 struct stage_arguments {
     struct rows rows;
     uint8_t *staged;

@@ -1,4 +1,4 @@
-/* Embeddings, norms, projections and MLPs. */
+/* Embeddings, norms, matmuls and MLPs. */
 #include "kernels/cuda/matmul/dispatch.h"
 #include "kernels/cuda/ops.h"
 #include "kernels/cuda/rows/embed.h"

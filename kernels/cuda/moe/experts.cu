@@ -3,7 +3,7 @@
 
 static constexpr int GROUP_THREADS = 512, COMBINE_THREADS = 128;
 
-/* By one warp, 32 experts at a time. Turns each one's count into where its picks start. */
+/* One warp cuts the tiles, 32 experts at a time, and replaces each expert's count with the index of its first pick. */
 DEVICE void cut_tiles(const group_arguments &p, int *counts)
 {
     int picks = 0, tiles = 0;
@@ -23,7 +23,7 @@ DEVICE void cut_tiles(const group_arguments &p, int *counts)
         p.tiles[i] = {};
 }
 
-/* An expert's picks come in any order, which changes no token's product. */
+/* An expert's picks end up in any order, which changes no token's result. */
 static __global__ void __launch_bounds__(GROUP_THREADS) group(const __grid_constant__ group_arguments p)
 {
     int *counts = reinterpret_cast<int *>(shared_memory());

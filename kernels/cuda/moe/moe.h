@@ -4,7 +4,7 @@
 #include "kernels/cuda/matmul/matmul.h"
 #include "kernels/cuda/runtime/kernel.h"
 
-/* Shared memory, in words: a key for each expert and each group, and the chosen. */
+/* The router's shared memory, in words: a key for each expert and each group, and the chosen experts. */
 enum { ROUTE_WORDS = MAX_EXPERTS + MAX_EXPERTS / 2 + MAX_ACTIVE_EXPERTS };
 
 BEGIN_ARGUMENTS
@@ -24,8 +24,8 @@ struct route_arguments {
 
 extern const struct kernel route_kernel;
 
-/* One block sorts the choices by expert into the picks, and cuts those of the table's experts into tiles. The tiles
- * left over are empty. Its shared memory is a word for each expert. */
+/* One block sorts the choices by expert into `picks`, and cuts those whose experts are in `table` into tiles. Any other
+ * tiles are left empty. It needs a word of shared memory for each expert. */
 struct group_arguments {
     const uintptr_t *table;
     const struct choice *choices;

@@ -1,11 +1,11 @@
-/* Choosing experts and running them, with the choices never leaving the card. */
+/* Routes tokens and runs their experts. The choices never leave the GPU. */
 #include "kernels/cuda/matmul/dispatch.h"
 #include "kernels/cuda/moe/moe.h"
 #include "kernels/cuda/ops.h"
 
 enum { MAX_CHOICES = BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS };
 
-/* In the workspace. */
+/* The layout of the device's scratch while experts run. */
 struct groups {
     char matmul_scratch[MATMUL_SCRATCH_BYTES];
     int picks[MAX_CHOICES];
@@ -40,8 +40,8 @@ void cuda_route(struct backend *backend, const struct route_op *op)
     queue_end(queue, 0);
 }
 
-/* Tiles have room for twice an expert's mean share, since shares are uneven. The grid is for the worst case. With one
- * row nothing needs sorting. */
+/* Experts get uneven numbers of tokens, so a tile holds twice the mean, and the grid is sized for the worst case. Tiles
+ * of one token need no sorting. */
 static struct tiling tile_choices(struct queue *queue, const struct experts_op *op)
 {
     int rows = op->input.rows, choices = rows * op->active;

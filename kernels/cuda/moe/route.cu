@@ -1,10 +1,10 @@
-/* One warp chooses for a row, by repeated maxima over integer keys that are in the order of the merits. */
+/* One warp chooses a row's experts, by taking repeated maxima of integer keys that sort like the biased scores. */
 #include "kernels/cuda/moe/moe.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
 static constexpr int THREADS = 256;
 
-/* NaN is the worst, but can be chosen. */
+/* NaN has the worst key, but can still be chosen. */
 static constexpr uint32_t TAKEN = 0, WORST = 1;
 
 DEVICE uint32_t key_of(float biased_score)
@@ -18,7 +18,7 @@ DEVICE float biased_score_of(uint32_t key)
     return __uint_as_float(key >> 31 ? key & 0x7fffffff : ~key);
 }
 
-/* The first of the highest keys, which is then taken. Key i is read and written by lane i % 32 alone. */
+/* Returns the index of the first highest key, and marks it TAKEN. Only lane i % 32 reads and writes key i. */
 DEVICE int take_best(uint32_t *keys, int count)
 {
     uint32_t best = TAKEN, where = 0;

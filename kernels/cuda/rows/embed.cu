@@ -3,7 +3,6 @@
 
 static constexpr int THREADS = 128;
 
-/* Of a row's elements of that kind. */
 DEVICE float read_one(element element, const uint8_t *values, int index)
 {
     float2 pair = read_pair(element, values, index / 2);
@@ -35,7 +34,7 @@ static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ 
         return;
     const uint8_t *panel = p.panels + (size_t)(token / PANEL) * layout.bytes;
     float value = read_value(layout, panel, panel + values_at(layout, first), row, col - first);
-    if (layout.group_bytes) { /* where a step has two groups, their scales are neighbours */
+    if (layout.group_bytes) { /* if a step has two groups, their scales are adjacent */
         const uint8_t *group =
             panel + group_at(layout, first) + ((col - first) >> layout.group_shift) * layout.group_bytes;
         auto own = [&](bool offsets) {

@@ -1,4 +1,4 @@
-/* RMS normalisation and LayerNorm. A thread keeps to its own columns, so a row can be rewritten in place. */
+/* RMSNorm and LayerNorm. A thread touches only its own columns, so a row can be rewritten in place. */
 #include "kernels/cuda/rows/normalize.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
@@ -14,7 +14,7 @@ template <class Term> DEVICE float mean_of(const float *x, int width, int pass, 
     return block_sum<THREADS>(sum, (float *)shared_memory() + pass * NORMALIZE_WARPS) / (float)width;
 }
 
-/* The mean may dwarf the deviations, so it is taken off in two parts: the second is what F32 lacks of the first. */
+/* The mean may dwarf the deviations, so it is subtracted in two parts, of which `rest` is F32's rounding error. */
 static __global__ void __launch_bounds__(THREADS) normalize(const __grid_constant__ normalize_arguments p)
 {
     const float *x = p.x + (size_t)blockIdx.x * p.width;

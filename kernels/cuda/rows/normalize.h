@@ -1,4 +1,4 @@
-/* normalize.h: the kernel for a norm that no product is fused with. */
+/* normalize.h: the kernel for a norm that is not fused with a matmul. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"

@@ -3,8 +3,8 @@
 
 static constexpr int THREADS = 256;
 
-/* An address is always the same thread's, so of two copies to one place the later wins. The threads are a power of 2.
- */
+/* A destination address always belongs to the same thread, so the later of two copies to it wins. The number of threads
+ * must be a power of 2. */
 DEVICE void copy_bytes(const copy_arguments &copy)
 {
     size_t threads = (size_t)gridDim.x * THREADS, own = (size_t)blockIdx.x * THREADS + threadIdx.x;

@@ -1,4 +1,4 @@
-/* copy.h: copies within the card. They are kernels, so that a graph holds addresses and never an allocation. */
+/* copy.h: copies within the GPU. They are kernels, so that a graph holds only addresses and no allocation. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"
@@ -14,7 +14,7 @@ struct copy_arguments {
     size_t size;
 };
 
-/* Uploads that were given one after another, as a list in the notes. Their bytes are there too. */
+/* Consecutive uploads form a linked list in the graph inputs, which also hold their bytes. */
 struct upload {
     struct copy_arguments copy;
     const struct upload *next;

@@ -21,6 +21,6 @@ bool fault_check_alloc(struct fault *fault, cudaError_t code, const char *what)
 {
     if (code != cudaErrorMemoryAllocation)
         return fault_check(fault, code, what);
-    cudaGetLastError(); /* which forgets it */
+    cudaGetLastError(); /* clears the error */
     return false;
 }

@@ -1,11 +1,11 @@
-/* fault.h: every CUDA call is checked, and the first failure ends the use of the card. For any thread. */
+/* fault.h: every CUDA call is checked, and the first failure ends the use of the GPU. For any thread. */
 #pragma once
 
 #include <cuda_runtime_api.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* Zero it to start. */
+/* A zeroed struct means that nothing has failed. */
 struct fault {
     atomic_bool claimed, written;
     cudaError_t code;
@@ -17,10 +17,10 @@ static inline const char *fault_text(struct fault *fault)
     return fault->written ? fault->text : NULL;
 }
 
-/* Whether that is success. Otherwise fault_text() has something to say by the time that it returns. */
+/* Returns whether `code` is success. If it is not, fault_text() is set by the time this returns. */
 bool fault_check(struct fault *fault, cudaError_t code, const char *what);
 
-/* Likewise, but want of memory is no fault. */
+/* Like fault_check(), but running out of memory returns false without recording a fault. */
 bool fault_check_alloc(struct fault *fault, cudaError_t code, const char *what);
 
 /* Makes the call unless there has been a fault, and yields whether there is still none. */

@@ -1,7 +1,7 @@
-/* kernel.h: how the host's C names a kernel, and what both sides know of the card.
+/* kernel.h: how the host's C refers to a kernel, and the GPU's limits that both sides use.
  *
- * A kernel takes one struct, declared between BEGIN_ARGUMENTS and END_ARGUMENTS. It may have no padding, since steps
- * are compared byte by byte to find their graphs. */
+ * A kernel takes one struct, declared between BEGIN_ARGUMENTS and END_ARGUMENTS. The struct must have no padding,
+ * because launch lists are compared byte by byte to find their graphs. */
 #pragma once
 
 #include "kernels/backend.h"
@@ -14,7 +14,7 @@ struct kernel {
 
 enum {
     WARP = 32,
-    MAX_SHARED_BYTES = 99 << 10, /* for a block, on the least of the cards: sm_86, sm_89 and sm_120 */
+    MAX_SHARED_BYTES = 99 << 10, /* for a block, on the GPUs with the least: sm_86, sm_89 and sm_120 */
 };
 
 #ifdef __cplusplus

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A kernel gets this much shared memory without asking. A tape shorter than the least is not worth a graph. */
+/* A kernel gets PLAIN_SHARED_BYTES without opting in. Fewer launches than MIN_GRAPH_LAUNCHES are not worth a graph. */
 enum { PLAIN_SHARED_BYTES = 48 << 10, OPERATION_BYTES = 16 << 10, MIN_GRAPH_LAUNCHES = 4 };
 
 struct entry {
@@ -76,7 +76,7 @@ static void forget(struct launch_list *list, struct graph *graph)
     *graph = (struct graph){ 0 };
 }
 
-/* Without the memory for it there is none, and the tape is played as it is. Other threads go on using CUDA. */
+/* Captures the list as a graph, unless memory is short. The capture does not stop other threads from using CUDA. */
 static void build(struct launch_list *list, struct graph *graph)
 {
     cudaGraph_t captured = NULL;
@@ -101,7 +101,7 @@ static uint64_t hash_of(const struct launch_list *list)
     return hash;
 }
 
-/* NULL if the tape is new, and then it is remembered in place of the one that was sent longest ago. */
+/* Returns NULL if the list is new, and then remembers it in place of the least recently sent. */
 static struct graph *find_graph(struct launch_list *list)
 {
     uint64_t hash = hash_of(list);

@@ -1,5 +1,4 @@
-/* launch_list.h: launches, written down so that they can be sent later, and known when they come again. For one
- * thread at a time. */
+/* launch_list.h: records kernel launches, and replays a list that recurs as a CUDA graph. For one thread at a time. */
 #pragma once
 
 #include "kernels/cuda/cuda.h"
@@ -8,7 +7,7 @@
 
 enum { LAUNCH_LIST_BYTES = 512 << 10, MAX_GRAPHS = 256, MAX_LARGE_SHARED_KERNELS = 64 };
 
-/* Zero it, and fill in the first three. */
+/* To initialize a list, zero it and set its first three fields. */
 struct launch_list {
     struct fault *fault;
     struct cuda_counts *counts;
@@ -18,7 +17,7 @@ struct launch_list {
     int launches;
     uint64_t words[LAUNCH_LIST_BYTES / sizeof(uint64_t)];
 
-    /* Tapes that have been sent. One gets its graph when it comes for the second time. */
+    /* Lists that have been sent. A list is captured as a graph the second time that it is sent. */
     struct graph {
         uint64_t hash, sent_at;
         void *words;
@@ -27,8 +26,7 @@ struct launch_list {
     } graphs[MAX_GRAPHS];
     uint64_t clock;
 
-    const struct kernel
-        *large_shared[MAX_LARGE_SHARED_KERNELS]; /* those that have been allowed all the shared memory */
+    const struct kernel *large_shared[MAX_LARGE_SHARED_KERNELS]; /* kernels that may use MAX_SHARED_BYTES */
     int large_shared_count;
 };
 
@@ -37,7 +35,7 @@ bool launch_list_has_room(const struct launch_list *list);
 
 void launch_list_add(struct launch_list *list, struct launch launch, const void *arguments, size_t size);
 
-/* Puts it all on the stream, and leaves the tape empty. */
+/* Puts the launches on the stream, and empties the list. */
 void launch_list_send(struct launch_list *list);
 
 void launch_list_done(struct launch_list *list);

@@ -1,4 +1,4 @@
-/* ptx.cuh: all the inline PTX, and all that only nvcc understands. The emulator has a twin of this file.
+/* ptx.cuh: all the inline PTX, and all that only nvcc understands. The emulator replaces this file.
  *
  * In a fragment of mma.m16n8k16, lane 4 g + t holds pairs of 16-bit values, the first in the low half:
  *
@@ -15,7 +15,7 @@
 /* For a `struct kernel`. */
 #define KERNEL_ENTRY(...) ((const void *)(__VA_ARGS__))
 
-/* The block's shared memory, aligned to 128 bytes. Kernels have no other. */
+/* The block's dynamic shared memory, aligned to 128 bytes. Kernels declare no static shared memory. */
 DEVICE uint8_t *shared_memory()
 {
     extern __shared__ __align__(128) uint8_t shared_bytes[];
@@ -62,8 +62,8 @@ DEVICE void load_matrices_transposed(uint32_t (&out)[4], const void *row)
                  : "memory");
 }
 
-/* Starts to copy 16 aligned bytes from global to shared memory, past L1. If they are not `wanted` it writes zeros and
- * reads nothing, though `from` must still be a good address. */
+/* Starts to copy 16 aligned bytes from global to shared memory, bypassing L1. If they are not `wanted`, it writes zeros
+ * and reads nothing, but `from` must still be a valid address. */
 DEVICE void copy_async(void *to, const void *from, bool wanted = true)
 {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
@@ -71,19 +71,19 @@ DEVICE void copy_async(void *to, const void *from, bool wanted = true)
                  : "memory");
 }
 
-/* Makes a group of the thread's copies since the last one, even if there are none. */
+/* Closes a group of the thread's copies since the last commit. The group may be empty. */
 DEVICE void copies_commit()
 {
     asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
-/* Waits for all the thread's groups but the latest few. Other threads see the bytes after a barrier. */
+/* Waits for all the thread's groups but the latest PENDING. Other threads see the bytes after a barrier. */
 template <int PENDING> DEVICE void copies_wait()
 {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-/* To the nearest, with ties to even. */
+/* Rounds to the nearest, with ties to even. */
 DEVICE uint32_t pack_bf16(float low, float high)
 {
     uint32_t pair;
@@ -91,7 +91,7 @@ DEVICE uint32_t pack_bf16(float low, float high)
     return pair;
 }
 
-/* Likewise. What is too large becomes infinite. */
+/* Rounds as pack_bf16() does. A value that is too large becomes infinite. */
 DEVICE uint32_t pack_f16(float low, float high)
 {
     uint32_t pair;

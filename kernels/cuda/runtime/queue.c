@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The first holds the page tables of some 40,000 tokens. The second is as far as it grows to keep a step in one piece.
- */
+/* FIRST_CAPACITY holds the page tables of some 40,000 tokens. The buffers grow up to AMPLE_CAPACITY merely to keep a
+ * forward pass in one launch list. */
 enum { FIRST_CAPACITY = 256 << 10, AMPLE_CAPACITY = 8 << 20 };
 
-/* Want of memory is a fault only if they are `needed`. Operations fill their notes even after a fault, so then the
- * sheets are of plain memory. */
+/* Running out of memory is a fault only if the new capacity is `needed`. Operations fill their graph inputs even after
+ * a fault, so ordinary memory then stands in for the buffers. */
 static void grow_inputs(struct queue *queue, size_t capacity, bool needed)
 {
     struct fault *fault = queue->fault;
@@ -63,14 +63,14 @@ void queue_stop(struct cuda *cuda)
     cuda->queue = NULL;
 }
 
-/* Where the notes that are this far from the middle lie. */
+/* The graph input at this offset from the middle of the buffers. */
 static struct graph_input input_at(const struct queue *queue, ptrdiff_t offset)
 {
     return (struct graph_input){ queue->host_inputs + (2 * queue->host_buffer + 1) * queue->capacity + offset,
                                  queue->device_inputs + queue->capacity + offset };
 }
 
-/* It then waits for the tape before this one, whose sheet it needs. So the card is busy, and the host not far ahead. */
+/* Afterwards it waits for the previous list, whose host buffer it reuses. So the host stays just one list ahead. */
 void queue_send(struct queue *queue)
 {
     cudaStream_t stream = queue->launch_list.stream;

@@ -1,16 +1,15 @@
-/* queue.h: how an operation gives the card work.
+/* queue.h: how an operation gives the GPU work.
  *
- * Launches are written on a tape, and sent when a result is wanted. A tape that has been seen before is sent as one
- * graph. So whatever changes from step to step (tokens, positions, addresses of pages) must not be in a launch's
- * arguments or its grid, but in notes, which are copied to the card ahead of the tape. */
+ * Launches are recorded in a launch list, which is sent when a result is needed, as one CUDA graph if it has been seen
+ * before. So whatever changes between decode steps (tokens, positions, addresses of pages) must not be in a launch's
+ * arguments or grid. It goes in graph inputs, which are copied to the GPU before the launches. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"
 
 struct queue;
 
-/* The device's memory that any operation may use between its own launches. The counters are zero at first, and must be
- * left so. */
+/* Device memory that any operation may use between its own launches. It must leave the counters at zero. */
 enum { SCRATCH_BYTES = 4 << 20, COUNTERS = 4096 };
 
 struct device_info {
@@ -19,26 +18,26 @@ struct device_info {
     unsigned *counters;
 };
 
-/* An operation lies between these two. `input_bytes` covers all its notes, each rounded up to INPUT_ALIGNMENT, and
- * `work` is its multiply-adds, by which the host is kept from running far ahead of the card. */
+/* These two bracket an operation. `input_bytes` covers all its graph inputs, each rounded up to INPUT_ALIGNMENT. `work`
+ * is its multiply-adds, which the queue counts to keep the host from running far ahead of the GPU. */
 struct queue *queue_begin(struct backend *backend, size_t input_bytes);
 void queue_end(struct queue *queue, uint64_t work);
 
 const struct device_info *queue_device(const struct queue *queue);
 
-/* To be filled at `host` before queue_end(), and read by kernels at `device`. */
+/* The operation fills `host` before queue_end(), and its kernels read `device`. */
 struct graph_input {
     void *host, *device;
 };
 
 enum { INPUT_ALIGNMENT = 16 };
 
-/* The first is for notes whose sizes are the same from step to step, and so their addresses too. The second is for
- * those that grow: only another note may point to them. */
+/* queue_input() is for inputs of the same size at every decode step, which therefore keep their addresses. A growing
+ * input may move, so only another graph input may point to it. */
 struct graph_input queue_input(struct queue *queue, size_t size);
 struct graph_input queue_growing_input(struct queue *queue, size_t size);
 
-/* A steady note that is a copy of these bytes. Returns its address on the card. */
+/* Copies bytes into a new queue_input(), and returns their address on the GPU. */
 const void *queue_input_copy(struct queue *queue, const void *bytes, size_t size);
 
 struct launch {

@@ -36,7 +36,7 @@ static void release_channel(struct staging_pool *pool, struct channel *channel)
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* The one for the piece that starts at this offset. */
+/* The buffer for the piece of a copy that starts at this offset. */
 static char *buffer_for(const struct staging_pool *pool, const struct channel *channel, size_t at)
 {
     return pool->buffers + ((channel - pool->channels) * 2 + at / STAGING_BUFFER_BYTES % 2) * STAGING_BUFFER_BYTES;

@@ -1,12 +1,11 @@
-/* staging.h: carries weights to and from the card through pinned buffers, beside whatever it is computing. For any
- * thread. */
+/* staging.h: copies weights to and from the GPU through pinned buffers, while it computes. For any thread. */
 #pragma once
 
 #include "kernels/cuda/runtime/fault.h"
 
 #include <pthread.h>
 
-/* A lane serves one thread, and has two buffers, so that one is filled while the other travels. */
+/* A channel serves one thread at a time. It has two buffers, so that one is filled while the other is copied. */
 enum {
     STAGING_CHANNELS = 8,
     STAGING_BUFFER_BYTES = 512 << 10,
@@ -20,12 +19,12 @@ struct staging_pool {
     pthread_cond_t channel_free;
     struct channel {
         cudaStream_t stream;
-        cudaEvent_t done; /* to sleep on, since the CPU may be computing experts */
+        cudaEvent_t done; /* waiting on it sleeps, because the CPU may be needed for experts */
         bool taken;
     } channels[STAGING_CHANNELS];
 };
 
-/* What it makes goes with the context. */
+/* The streams, events and buffers are freed by the context's reset. */
 bool staging_pool_start(struct staging_pool *staging, struct fault *fault);
 
 /* These return when the bytes have arrived. */

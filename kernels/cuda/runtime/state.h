@@ -1,4 +1,4 @@
-/* state.h: the inside of the backend, for cuda.c and queue.c. */
+/* state.h: the CUDA backend's private state, for cuda.c and queue.c. */
 #pragma once
 
 #include "kernels/cuda/runtime/copy.h"
@@ -6,19 +6,19 @@
 #include "kernels/cuda/runtime/staging.h"
 
 struct queue {
-    pthread_mutex_t lock; /* memory may be released by any thread, and the tape must be sent first */
+    pthread_mutex_t lock; /* any thread may release memory, which first sends the launch list */
     struct fault *fault;
     struct device_info device;
     struct launch_list launch_list;
-    uint64_t work; /* on the tape */
+    uint64_t work; /* the multiply-adds in the launch list */
 
-    /* Notes lie on both sides of a middle, so that one copy takes them: the steady ones below and the growing above.
-     * The host has two such sheets, and writes on one while the other is in use. */
+    /* Graph inputs lie on both sides of a buffer's middle, so that one copy sends them: fixed ones below, growing ones
+     * above. The host has two such buffers, and fills one while the other is being sent. */
     char *host_inputs, *device_inputs, *fallback_inputs;
-    size_t capacity, below, above;  /* of each side, and what is taken */
-    const struct upload **list_end; /* on the sheet, if the last launch is of uploads */
+    size_t capacity, below, above;  /* the bytes of each side, and those in use */
+    const struct upload **list_end; /* the tail of the upload list, if the last launch is of uploads */
     int host_buffer;
-    cudaEvent_t finished[2]; /* the tape that each sheet was last sent with */
+    cudaEvent_t finished[2]; /* marks the end of the list that last used each host buffer */
 };
 
 struct cuda {
@@ -38,18 +38,18 @@ static inline struct cuda *cuda_of(struct backend *backend)
     return (struct cuda *)backend;
 }
 
-/* Multiply-adds that take a desktop's card some 10 ms. A tape is sent when it has that many. */
+/* Multiply-adds that take a desktop GPU about 10 ms. The launch list is sent when it holds that many. */
 #define CUDA_SLICE_MACS UINT64_C(200000000000)
 
-/* Sets `queue`, even if it fails. The second frees what does not go with the context. */
+/* queue_start() sets `queue` even if it fails. queue_stop() frees what the context's reset does not. */
 bool queue_start(struct cuda *cuda);
 void queue_stop(struct cuda *cuda);
 
-/* Between queue_begin() and queue_end(). The second also waits for all that has been sent. */
+/* Call these between queue_begin() and queue_end(). queue_drain() also waits for everything that has been sent. */
 void queue_send(struct queue *queue);
 void queue_drain(struct queue *queue);
 
-/* What it keeps on the card, and in pinned memory. */
+/* The memory that the queue keeps on the GPU, and in pinned RAM. */
 static inline size_t queue_device_bytes(const struct queue *queue)
 {
     return SCRATCH_BYTES + COUNTERS * sizeof(unsigned) + 2 * queue->capacity;

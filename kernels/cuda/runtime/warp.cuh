@@ -1,4 +1,4 @@
-/* warp.cuh: sums and maxima across a warp or a block. Every thread takes part, and gets the result. */
+/* warp.cuh: sums and maxima across a warp or a block. Every thread must take part. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"
@@ -6,7 +6,7 @@
 
 static constexpr unsigned ALL_LANES = 0xffffffff;
 
-/* Over each run of LANES. */
+/* Each run of LANES lanes is reduced separately, and all its lanes get the result. */
 template <int LANES = WARP> DEVICE float warp_sum(float value)
 {
 #pragma unroll

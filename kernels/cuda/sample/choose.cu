@@ -1,14 +1,14 @@
-/* Sampling's second round. top_k and top_p each come down to a lowest rank, which is found by narrowing histograms and
- * not by sorting. Masses are whole numbers, so their sums do not depend on the order of the threads. */
+/* Sampling's second phase. top_k and top_p each reduce to a lowest rank, which is found by narrowing histograms rather
+ * than by sorting. Probability masses are integers, so their sums do not depend on the order of the threads. */
 #include "kernels/cuda/sample/sample.cuh"
 
-/* A thread has one section, one bin of a histogram, or one token of a sweep. */
+/* A thread has one section, one bin of a histogram, or one of WARP_TOKENS tokens. */
 static constexpr int THREADS = MAX_SECTIONS, WARPS = THREADS / WARP;
 static_assert(THREADS == WARP_TOKENS, "the last step takes WARP_TOKENS at a time");
 
-static constexpr int MASS_BITS = 63 - TOKEN_BITS; /* the best token's mass is 2 to this */
+static constexpr int MASS_BITS = 63 - TOKEN_BITS; /* the best token's mass is 2^MASS_BITS */
 
-/* A search goes down to the horizon in this many bands, so that it seldom has to read the long tail. */
+/* A search descends to the negligible logits in this many bands, so that it seldom has to read the long tail. */
 static constexpr int BANDS = 10;
 
 struct shared_state {
@@ -30,7 +30,7 @@ DEVICE shared_state &get_shared_state()
     return *(shared_state *)shared_memory();
 }
 
-/* A thread's amount, those of the threads before it, and those of all. */
+/* A thread's own amount, the sum over the threads before it, and the sum over all threads. */
 struct prefix_sum {
     uint64_t own, before, total;
 };
@@ -51,8 +51,8 @@ DEVICE prefix_sum block_prefix_sum(uint64_t amount)
     return sums;
 }
 
-/* The thread whose amount takes the sum to `target`, which is from 1 to the total. What was lacking before it becomes
- * the target. */
+/* Returns the thread whose amount brings the prefix sum to `target`, which is from 1 to the total. Subtracts the sum of
+ * the earlier threads from `target`. */
 DEVICE int find_thread(const prefix_sum &sums, uint64_t &target)
 {
     shared_state &shared = get_shared_state();
@@ -73,7 +73,8 @@ DEVICE uint64_t rank_within(const distribution &dist, double gap)
     return rank_of(edge, LAST_TOKEN) + ((uint64_t)is_out << TOKEN_BITS);
 }
 
-/* Halves cannot overflow. The shift does what a conversion would, which is slow for 64 bits on most cards. */
+/* The logits are halved so that their difference cannot overflow. The shifts replace a conversion to 64 bits, which is
+ * slow on most GPUs. */
 DEVICE uint64_t mass_of(const distribution &dist, float logit, float least = 0)
 {
     float weight = expf((0.5f * logit - 0.5f * dist.peak) * dist.inverse_temperature);
@@ -110,7 +111,7 @@ DEVICE prefix_sum sum_sections(const distribution &dist, uint64_t low, float lea
     return block_prefix_sum(shared.section_best[threadIdx.x] < low ? 0 : shared.masses[threadIdx.x]);
 }
 
-/* Gives each thread the count or the mass of a bin of 2 to the `shift` ranks, going down from `high` to `low`. */
+/* Gives each thread the count or the mass of one bin of 2^shift ranks, going down from `high` to `low`. */
 DEVICE prefix_sum fill_bins(const distribution &dist, uint64_t low, uint64_t high, int shift, bool by_mass)
 {
     shared_state &shared = get_shared_state();
@@ -136,7 +137,7 @@ DEVICE prefix_sum fill_bins(const distribution &dist, uint64_t low, uint64_t hig
     return block_prefix_sum(by_mass ? (uint64_t)shared.highs[own] << 32 | shared.lows[own] : shared.counts[own]);
 }
 
-/* The rank down to which the best tokens must be taken for their count or mass to reach `target`, or `bottom`. */
+/* Returns the rank down to which tokens must be taken for their count or mass to reach `target`, or else `bottom`. */
 DEVICE uint64_t find_cut(const distribution &dist, uint64_t bottom, uint64_t target, bool by_mass)
 {
     uint64_t high = dist.best, low = high + 1;
@@ -165,7 +166,7 @@ DEVICE uint64_t find_cut(const distribution &dist, uint64_t bottom, uint64_t tar
     }
 }
 
-/* `wanted` of a total, as a target. */
+/* Clamps `wanted` to the range that find_thread() takes. */
 DEVICE uint64_t target_in(uint64_t total, uint64_t wanted)
 {
     return MIN(MAX(wanted, (uint64_t)1), total);
@@ -183,7 +184,7 @@ DEVICE int32_t sample_by_mass(const distribution &dist, uint64_t low, float leas
         if (target <= sums.total)
             return first + find_thread(sums, target);
     }
-    return token_of(dist.best); /* not reached, since these are the masses that made up the section's */
+    return token_of(dist.best); /* not reached, because these masses add up to the section's */
 }
 
 DEVICE int32_t sample_among(const sample_arguments &a, const sample_row &params, uint64_t best)

@@ -1,4 +1,4 @@
-/* Sampling in two rounds, which are the same whatever is asked for: survey all the logits, and choose among them. */
+/* Sampling is the same two launches for any parameters: reduce each section of the logits, and then choose a token. */
 #include "kernels/cuda/ops.h"
 #include "kernels/cuda/sample/sample.h"
 

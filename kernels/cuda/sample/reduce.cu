@@ -1,9 +1,9 @@
-/* Sampling's first round, and the only one of a greedy draw that reads the logits. */
+/* Sampling's first phase. In greedy sampling, it is the only one that reads the logits. */
 #include "kernels/cuda/sample/sample.cuh"
 
 static constexpr int WARPS = 4, THREADS = WARPS * WARP;
 
-/* In F64, which rounds as the host does. What is not finite is left to be found. */
+/* Computes in F64, to round as the host does. A logit that is not finite is kept, so that it is detected later. */
 DEVICE float adjusted(float logit, const logit_adjust &adjust)
 {
     double precise = logit;

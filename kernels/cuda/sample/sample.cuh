@@ -8,11 +8,11 @@
 #include <math.h>
 
 static constexpr uint32_t LAST_TOKEN = (1 << TOKEN_BITS) - 1, SIGN = 0x80000000;
-static constexpr uint64_t NOT_FINITE = UINT64_MAX; /* the best rank of a section that has such a logit */
+static constexpr uint64_t NOT_FINITE = UINT64_MAX; /* the best rank of a section that holds NaN or infinity */
 
 DEVICE uint64_t rank_of(float logit, uint32_t token)
 {
-    uint32_t bits = __float_as_uint(logit); /* the two zeros come out equal */
+    uint32_t bits = __float_as_uint(logit); /* -0 and 0 get the same rank */
     return (uint64_t)(bits & SIGN ? -bits : bits | SIGN) << TOKEN_BITS | (LAST_TOKEN - token);
 }
 

@@ -1,7 +1,7 @@
-/* sample.h: the kernels that draw tokens.
+/* sample.h: the kernels that sample tokens.
  *
- * A token's rank is a number that puts it in order: by its logit, and on a tie the lower token above. The vocabulary is
- * cut into sections, whose best ranks tell which of them need to be looked at again. */
+ * A token's rank is an integer that sorts by logit, with the lower token id higher on a tie. The vocabulary is cut into
+ * sections, and each section's best rank tells whether it needs to be read again. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"
@@ -14,12 +14,12 @@ enum {
     WARP_TOKENS = 16 * WARP, /* tokens that a warp reads at once; a section is a whole number of these */
 };
 
-/* A `struct draw`, with what is better worked out on the host. */
+/* One row's struct sample_params, with some values precomputed on the host. */
 struct sample_row {
     const struct logit_adjust *adjusts;
     double top_p, quantile;
     double negligible_gap;     /* a logit this far below the best is negligible */
-    double min_p_gap;          /* and one this far is sure to fall short of min_p */
+    double min_p_gap;          /* a logit this far below the best is sure to fall short of min_p */
     float inverse_temperature; /* 2 / temperature, kept finite */
     float min_p;
     int top_k, valid_tokens, adjust_count;
@@ -35,10 +35,10 @@ struct sample_arguments {
     int sections, section_size;
 };
 
-/* Tweaks the logits and finds the bests, with a warp for each section. Blocks: x for those, y for rows. */
+/* Adjusts the logits and fills `section_best`, with a warp for each section. Blocks: x for sections, y for rows. */
 extern const struct kernel sample_reduce;
 
-/* A block for each row. */
+/* Chooses the token, with a block for each row. */
 extern const struct kernel sample_choose;
 extern const unsigned sample_choose_shared;
 

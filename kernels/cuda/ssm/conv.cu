@@ -1,10 +1,10 @@
-/* Mamba-2's first round: all that goes down a column of the input before the recurrence. */
+/* Mamba-2's first phase: the convolution and dt, each of which runs down one column of the input. */
 #include "kernels/cuda/ssm/scan.cuh"
 
 static constexpr int THREADS = 128;
-static constexpr int AT_ONCE = 16; /* rows that wait for memory together */
+static constexpr int AT_ONCE = 16; /* rows whose loads are in flight together */
 
-/* Replaces each of a stretch's numbers in one column of x, in order. */
+/* Replaces each of a segment's values in one column of x with change(value), in order. */
 template <class Change>
 DEVICE void rewrite(const scan_arguments &a, const scan_segment &segment, int column, Change change)
 {
@@ -33,7 +33,7 @@ DEVICE void make_steps(const scan_arguments &a, int head)
     });
 }
 
-/* Weights and inputs are indexed by their age in rows, and those beyond the model's taps weigh nothing. */
+/* Weights and inputs are indexed by their age in rows. Weights beyond the model's taps are zero. */
 template <int TAPS> DEVICE void convolve_channel(const scan_arguments &a, int channel)
 {
     int taps = a.shape.taps;

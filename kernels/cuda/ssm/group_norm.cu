@@ -1,8 +1,8 @@
-/* Mamba-2's last round: the norm of one group of a row, in place. */
+/* Mamba-2's last phase: the RMSNorm of one group of a row, in place. */
 #include "kernels/cuda/ssm/scan.cuh"
 
 static constexpr int THREADS = 128;
-static constexpr int EACH = 8, PIECE = EACH * THREADS; /* numbers that wait for memory together */
+static constexpr int EACH = 8, PIECE = EACH * THREADS; /* values whose loads are in flight together */
 
 DEVICE void load_piece(float (&piece)[EACH], const float *from, int first, int size)
 {

@@ -1,4 +1,4 @@
-/* Mamba-2 in three rounds: convolve; run the recurrence and the gate; normalise. Sequences go side by side. */
+/* Mamba-2 in three phases: convolve; run the recurrence and the gate; normalize. Sequences run in parallel. */
 #include "kernels/cuda/ops.h"
 #include "kernels/cuda/ssm/scan.h"
 
@@ -14,10 +14,10 @@ static bool must_follow(const struct segment *later, const struct segment *earli
     return later->from == earlier->to || later->to == earlier->from || later->to == earlier->to;
 }
 
-/* A chain takes in all that lies between two stretches of which one must follow the other. Returns the rows. */
+/* If one segment must follow another, a chain covers both and all segments between them. Returns the total rows. */
 static int describe_segments(const struct scan_op *op, struct scan_segment *described)
 {
-    int rows = 0, head = 0, end = 0; /* of the chain */
+    int rows = 0, head = 0, end = 0; /* `head` and `end` bound the current chain */
     for (int i = 0; i < op->segment_count; i++) {
         const struct segment *segment = &op->segments[i];
         described[i] = (struct scan_segment){ (const float *)segment->from, (float *)segment->to, rows, segment->rows };

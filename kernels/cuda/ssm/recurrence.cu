@@ -1,15 +1,15 @@
-/* Mamba-2's recurrence, and its gate, for one bundle of channels.
+/* Mamba-2's recurrence and gate, for one bundle of channels.
  *
  * A lane keeps 16 states of two channels in registers. A warp has the same states of the whole bundle, so it reads B
- * and C as broadcasts, and the warps' shares of an output meet in shared memory. If a channel has more states than the
- * block holds, the rows are gone through again for each slab of them. */
+ * and C as broadcasts, and the warps' partial outputs are added in shared memory. If a channel has more states than the
+ * block holds, the rows are run again for each slab of states. */
 #include "kernels/cuda/ssm/scan.cuh"
 
 static constexpr int WARPS = 8, THREADS = WARPS * WARP, WARP_STATES = 16, SLAB = WARPS * WARP_STATES;
 static_assert(THREADS == 2 * SLAB, "a thread fetches one number of B or C from each row");
 
-/* Rows come in rounds, and one is fetched while the one before it is worked on. Each warp looks after one row's
- * channels, on their way in and out. */
+/* Rows are taken in rounds, and the next round is fetched while this one is computed. Each warp loads the inputs and
+ * writes the outputs of one row. */
 static constexpr int ROUND = WARPS;
 
 struct alignas(16) step_input {
@@ -22,14 +22,14 @@ struct shared_state {
     float2 partials[ROUND][WARPS][WARP];
 };
 
-/* A lane's channels are a warp apart. Those past the end of the bundle repeat its first, and are not written. */
+/* A lane's two channels are WARP apart. Those past the bundle's end repeat its first channel, and are not written. */
 struct bundle {
     int group, first, count;
     int offsets[2], heads[2];
     float A_logs[2], Ds[2];
 };
 
-/* A thread's share of a round. */
+/* The values of a round that one thread fetches. */
 struct fetched {
     float vector[ROUND];
     float x[2], steps[2], gates[2];

@@ -11,7 +11,7 @@ DEVICE float silu(float x)
     return __fdividef(x, 1 + expf(-x));
 }
 
-/* Calls `take` with each stretch of the chain that begins at this block, if one does. */
+/* Calls `take` with each segment of the chain that begins at this block, if one does. */
 template <class Take> DEVICE void for_chain(const scan_arguments &a, Take take)
 {
     scan_segment segment = a.segments[blockIdx.y];

@@ -8,13 +8,13 @@
 
 BEGIN_ARGUMENTS
 
-/* Stretches that have a state in common make a chain, which one block takes in order. A thread has the same numbers of
- * every state, so it reads only what it wrote itself. */
+/* Segments that share a state form a chain, which one block runs in order. A thread has the same elements of every
+ * state, so it reads only what it wrote itself. */
 struct scan_segment {
     const float *from;
     float *to;
     int first_row, rows;
-    int64_t chain; /* how many stretches, if this is the first of them, and otherwise 0 */
+    int64_t chain; /* the length of the chain that this segment begins, or 0 */
 };
 
 struct scan_arguments {
@@ -22,17 +22,16 @@ struct scan_arguments {
     const struct scan_segment *segments;
     const float *kernel, *kernel_bias, *A_log, *D, *dt_bias, *gain;
     struct scan_shape shape;
-    int width, convolved, stride; /* the last, of a row of x */
+    int width, convolved, stride; /* `stride` is that of a row of x */
     int group_width;
     float dt_min, dt_max, epsilon;
 };
 
-/* These convolve in place, and make the time steps, with a thread for each column. Blocks: x for those, y for
- * stretches. */
+/* These convolve in place and compute dt, with a thread for each column. Blocks: x for columns, y for segments. */
 enum { FEW_TAPS = 4 };
 extern const struct kernel scan_convolve_few, scan_convolve_many;
 
-/* The recurrence and the gate. Blocks: x for the bundles of each group in turn, y for stretches. */
+/* The recurrence and the gate. Blocks: x for the bundles of each group in turn, y for segments. */
 enum { BUNDLE = 2 * WARP };
 extern const struct kernel scan_recur;
 extern const unsigned scan_recur_shared;
