@@ -24,7 +24,7 @@ CUDA_INCLUDES := $(patsubst -I%,-isystem %,$(filter -I%,$(CUDA_PATHS)))
 CUDA_LIBS := $(filter-out %/stubs,$(filter -L%,$(CUDA_PATHS))) -lcudart_static -lstdc++ -ldl -lrt
 endif
 
-# One PTX serves every card, and is kept for later ones. With WERROR, a spill or a stack frame fails the build.
+# One PTX is compiled for every architecture, and is embedded for later ones. With WERROR, a spill or a stack frame fails the build.
 NVCC_FLAGS = -std=c++17 -O3 -I. -lineinfo -gencode arch=compute_80,code=compute_80 \
 	$(CUDA_ARCHS:%=-gencode arch=compute_80,code=sm_%) -Xptxas --warn-on-spills,--warn-on-local-memory-usage \
 	$(if $(WERROR),-Werror all-warnings)

@@ -7,11 +7,11 @@
 #include <stdint.h>
 #include <string.h>
 
-namespace twin
+namespace host_ptx
 {
 
 constexpr int LANES = 32;
-constexpr uint32_t NOT_A_NUMBER = 0x7fff; /* the one that the card makes, in both 16-bit formats */
+constexpr uint32_t NOT_A_NUMBER = 0x7fff; /* the NaN that a GPU produces, in both 16-bit formats */
 
 template <typename To, typename From> static inline To bits_as(From from)
 {
@@ -64,7 +64,7 @@ static inline uint32_t pack_f16(float low, float high)
     return round_f16(low) | round_f16(high) << 16;
 }
 
-/* Rounding to a float first does harm only if that lands on a tie. Then what it dropped decides, by Knuth's two-sum. */
+/* Rounding to a float first matters only if it lands on a tie. Then its error, by Knuth's two-sum, breaks the tie. */
 __attribute__((noinline)) static inline uint32_t settle_tie(double product, double addend, float tie)
 {
     double sum = product + addend, part = sum - product;
@@ -133,4 +133,4 @@ static inline void load_matrices(uint32_t (&out)[LANES][4], const uint16_t *cons
     }
 }
 
-} // namespace twin
+} // namespace host_ptx

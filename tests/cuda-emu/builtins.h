@@ -1,4 +1,4 @@
-/* builtins.h: what nvcc gives a .cu file unasked. It is included ahead of each. */
+/* builtins.h: what nvcc provides to every .cu file. It is included ahead of each. */
 #pragma once
 
 #include "threads.h"
@@ -22,13 +22,13 @@
 
 EMU_INLINE void __syncthreads(int line = __builtin_LINE())
 {
-    emu::meet(emu::BARRIER, line, emu::WHOLE_WARP);
+    emu::arrive(emu::BARRIER, line, emu::WHOLE_WARP);
 }
 
-/* The lanes may be at different ones. */
+/* The lanes may be at different calls of __syncwarp(). */
 EMU_INLINE void __syncwarp(unsigned mask = emu::WHOLE_WARP)
 {
-    emu::meet(emu::SYNC_WARP, 0, mask);
+    emu::arrive(emu::SYNC_WARP, 0, mask);
 }
 
 EMU_INLINE void __threadfence()
@@ -43,9 +43,9 @@ template <typename T> using Promoted = decltype(+T());
 template <typename T> EMU_INLINE T shuffle(unsigned mask, T value, unsigned source, int line)
 {
     using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
-    warp.values[running->lane] = twin::bits_as<Bits>(value);
+    warp.values[running->lane] = host_ptx::bits_as<Bits>(value);
     warp.sources[running->lane] = source;
-    return twin::bits_as<T>((Bits)warp.results[meet(SHUFFLE, line, mask)]);
+    return host_ptx::bits_as<T>((Bits)warp.results[arrive(SHUFFLE, line, mask)]);
 }
 
 template <typename T> EMU_INLINE T reduce(unsigned mask, T value, int64_t (*combine)(int64_t, int64_t), int line)
@@ -53,7 +53,7 @@ template <typename T> EMU_INLINE T reduce(unsigned mask, T value, int64_t (*comb
     static_assert(std::is_same_v<T, int> || std::is_same_v<T, unsigned>);
     warp.values[running->lane] = (int64_t)value;
     warp.combiners[running->lane] = combine;
-    return (T)warp.results[meet(REDUCE, line, mask)];
+    return (T)warp.results[arrive(REDUCE, line, mask)];
 }
 
 /* For instructions that reach global memory only. */
@@ -66,7 +66,7 @@ template <typename T> EMU_INLINE T load_global(const T *from)
 
 } // namespace emu
 
-/* A warp is cut into runs of `width` lanes. One whose source is out of reach keeps its own value. */
+/* A warp is cut into runs of `width` lanes. A lane whose source is out of range keeps its own value. */
 template <typename T>
 EMU_INLINE emu::Promoted<T> __shfl_sync(unsigned mask, T value, int source, int width = 32, int line = __builtin_LINE())
 {
@@ -100,7 +100,7 @@ EMU_INLINE emu::Promoted<T> __shfl_down_sync(unsigned mask, T value, unsigned by
 EMU_INLINE unsigned __ballot_sync(unsigned mask, int vote, int line = __builtin_LINE())
 {
     emu::warp.values[emu::running->lane] = vote;
-    return emu::warp.results[emu::meet(emu::BALLOT, line, mask)];
+    return emu::warp.results[emu::arrive(emu::BALLOT, line, mask)];
 }
 
 EMU_INLINE int __any_sync(unsigned mask, int vote, int line = __builtin_LINE())
@@ -151,10 +151,10 @@ template <typename A, typename B> EMU_INLINE auto max(A a, B b)
         return (Both)a > (Both)b ? (Both)a : (Both)b;
 }
 
-#define __float_as_uint(value) twin::bits_as<unsigned, float>(value)
-#define __float_as_int(value) twin::bits_as<int, float>(value)
-#define __uint_as_float(bits) twin::bits_as<float, unsigned>(bits)
-#define __int_as_float(bits) twin::bits_as<float, int>(bits)
+#define __float_as_uint(value) host_ptx::bits_as<unsigned, float>(value)
+#define __float_as_int(value) host_ptx::bits_as<int, float>(value)
+#define __uint_as_float(bits) host_ptx::bits_as<float, unsigned>(bits)
+#define __int_as_float(bits) host_ptx::bits_as<float, int>(bits)
 
 /* The C library has taken these names, and defines no such functions. */
 #define __expf(x) expf(x)

@@ -73,8 +73,8 @@ __attribute__((no_sanitize("address", "undefined"))) bool still_poisoned(const v
 namespace
 {
 
-/* An allocation ends as near to unmapped pages as its alignment allows. What lies between is watched for writes, as
- * are a few bytes before it. */
+/* An allocation ends as near to unmapped pages as its alignment allows. The gap, and a few bytes before the allocation,
+ * are checked for writes. */
 class Memory
 {
   public:
@@ -123,8 +123,8 @@ class Memory
     }
 };
 
-/* False when the host has gone. */
-bool obey(const Command &command, Memory &memory)
+/* Returns false when the host has exited. */
+bool execute(const Command &command, Memory &memory)
 {
     alignas(128) static char argument[MAX_ARGUMENT];
     switch (command.verb) {
@@ -168,7 +168,7 @@ void end_with_host()
 }
 
 /* The C library passes constructors the arguments of main(), which the card never reaches. */
-__attribute__((constructor)) void become_card(int count, char **arguments)
+__attribute__((constructor)) void card_main(int count, char **arguments)
 {
     if (count != 1 || strcmp(arguments[0], CARD_NAME) != 0)
         return;
@@ -182,7 +182,7 @@ __attribute__((constructor)) void become_card(int count, char **arguments)
         fault(cudaErrorLaunchFailure, "the card's addresses are taken");
     Memory memory;
     Command command;
-    while (receive_all(CARD_SOCKET, &command, sizeof command) && obey(command, memory))
+    while (receive_all(CARD_SOCKET, &command, sizeof command) && execute(command, memory))
         ;
     leave(0);
 }

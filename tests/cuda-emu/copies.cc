@@ -1,4 +1,4 @@
-/* copies.cc: cp.async, at its least kind: the target is spoilt at once, and filled only when the thread waits. */
+/* copies.cc: cp.async, in its worst case: the target is poisoned at once, and filled only when the thread waits. */
 #include "threads.h"
 
 #include <vector>
@@ -36,7 +36,7 @@ void start_copy(void *to, const void *from, bool wanted)
         fault(cudaErrorIllegalAddress, "cp.async from %p, which is not the device's", from);
     if ((uintptr_t)from % CHUNK)
         fault(cudaErrorMisalignedAddress, "cp.async from misaligned address %p", from);
-    (void)*(const volatile char *)from; /* it must be a good address, wanted or not */
+    (void)*(const volatile char *)from; /* the address must be valid even for zeros */
     poison(to, CHUNK);
     Copies &copies = own_copies();
     copies.pending.push_back({ to, wanted ? from : nullptr, copies.committed });

@@ -21,7 +21,7 @@ EMU_KERNEL_LANGUAGE := $(EMU_LANGUAGE) -include $(EMU)/builtins.h -Wno-unknown-p
 	$(if $(EMU_CLANG),-Wno-pass-failed)
 
 # Two of clang's checks need a library that only C++ programs get. And kernels run on one thread, whose fibers would
-# only bewilder ThreadSanitizer.
+# only confuse ThreadSanitizer.
 EMU_SANITIZERS := $(SANITIZERS) $(if $(EMU_CLANG),-fno-sanitize=function -fno-sanitize=vptr)
 EMU_CARD_SANITIZERS := $(if $(findstring thread,$(SANITIZE)),,$(EMU_SANITIZERS))
 EMU_CARD := $(patsubst %,$(BUILD)/emu/obj/$(EMU)/%.cc.o,card copies faults fiber grid warp)
@@ -29,11 +29,11 @@ EMU_CARD := $(patsubst %,$(BUILD)/emu/obj/$(EMU)/%.cc.o,card copies faults fiber
 # Only the card's side is worth optimising. The rest, like the trials, would take far longer to compile than to run.
 EMU_FLAGS = -O0 $(EMU_SANITIZERS)
 $(EMU_CARD): EMU_FLAGS = -O3 -ffp-contract=fast $(EMU_CARD_SANITIZERS)
-$(EMU_TRIALS:%=$(BUILD)/emu/obj/%.o): EMU_HASTE := -O0
+$(EMU_TRIALS:%=$(BUILD)/emu/obj/%.o): EMU_FAST_BUILD := -O0
 
 # Unrolled and instrumented, one file of kernels takes clang four minutes.
 ifneq ($(and $(EMU_CLANG),$(SANITIZE)),)
-EMU_HASTE := -O1 -fno-inline-functions -mllvm -pragma-unroll-threshold=0
+EMU_FAST_BUILD := -O1 -fno-inline-functions -mllvm -pragma-unroll-threshold=0
 endif
 
 .PHONY: emu
@@ -59,7 +59,7 @@ $(BUILD)/emu/obj/%.cc.o: %.cc $(EMU)/emu.mk
 $(BUILD)/emu/obj/%.cu.o: %.cu $(EMU)/emu.mk
 	@mkdir -p $(@D)
 	@echo "CC $< (emulated)"
-	@$(CC) $(EMU_KERNEL_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_CARD_SANITIZERS) $(EMU_HASTE) -g1 -fsanitize=alignment \
+	@$(CC) $(EMU_KERNEL_LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(EMU_CARD_SANITIZERS) $(EMU_FAST_BUILD) -g1 -fsanitize=alignment \
 		-fno-sanitize-recover=alignment -MMD -MP -c -o $@ $<
 
 $(BUILD)/emu/moed: $(BUILD)/obj/daemon/main.o $(EMU_OBJECTS) $(BUILD)/libdaemon.a

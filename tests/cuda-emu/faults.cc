@@ -15,7 +15,7 @@ namespace emu
 
 static bool is_card;
 
-/* Not by _exit(), in which ThreadSanitizer sleeps for a second. */
+/* This avoids _exit(), in which ThreadSanitizer sleeps for a second. */
 void leave(int status)
 {
     for (;;)
@@ -36,7 +36,7 @@ void fault(cudaError_t error, const char *format, ...)
 
 #ifdef EMU_ADDRESS_SANITIZER
 
-/* Its own report of a signal has the line. */
+/* AddressSanitizer's own report of a signal gives the source line, so no handler is installed. */
 void catch_faults()
 {
     is_card = true;
@@ -85,7 +85,7 @@ extern "C" __attribute__((weak)) void __ubsan_get_current_report_data(const char
                                                                       const char **file, unsigned *line,
                                                                       unsigned *column, char **address);
 
-/* And what that library calls in turn, in either process. */
+/* The sanitizer's library calls this after a report, in either process. */
 extern "C" void __ubsan_on_report()
 {
     if (!is_card)

@@ -1,4 +1,4 @@
-/* fiber.cc: making fibers, and keeping AddressSanitizer abreast of them. */
+/* fiber.cc: makes fibers, and tells AddressSanitizer when they switch. */
 #include "fiber.h"
 
 #include "card.h"

@@ -6,9 +6,9 @@
 namespace emu
 {
 
-cudaError_t spoil(Capture &capture, cudaError_t error, const char *what)
+cudaError_t invalidate(Capture &capture, cudaError_t error, const char *what)
 {
-    capture.spoilt = true;
+    capture.invalidated = true;
     return refuse(error, "%s is illegal during capture", what);
 }
 
@@ -16,7 +16,7 @@ cudaError_t check_not_capturing(const char *what)
 {
     for (const auto &[handle, stream] : context->streams)
         if (stream->capture && stream->capture->owner == std::this_thread::get_id())
-            return spoil(*stream->capture, cudaErrorStreamCaptureUnsupported, what);
+            return invalidate(*stream->capture, cudaErrorStreamCaptureUnsupported, what);
     return cudaSuccess;
 }
 
@@ -57,9 +57,9 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
         if (!found->capture)
             return refuse(cudaErrorIllegalState, "the stream is not being captured");
         if (found->capture->owner != std::this_thread::get_id())
-            return spoil(*found->capture, cudaErrorStreamCaptureWrongThread, "an end from another thread");
+            return invalidate(*found->capture, cudaErrorStreamCaptureWrongThread, "an end from another thread");
         std::unique_ptr<Capture> capture = std::move(found->capture);
-        if (capture->spoilt)
+        if (capture->invalidated)
             return cudaErrorStreamCaptureInvalidated;
         *graph = (cudaGraph_t)new_handle();
         context->graphs[*graph] = std::move(capture->tasks);
@@ -94,7 +94,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream)
         if (found == context->instances.end())
             return no_graph(instance);
         if (target->capture)
-            return spoil(*target->capture, cudaErrorStreamCaptureUnsupported, "cudaGraphLaunch");
+            return invalidate(*target->capture, cudaErrorStreamCaptureUnsupported, "cudaGraphLaunch");
         target->waiting.insert(target->waiting.end(), found->second.begin(), found->second.end());
         target->queued += found->second.size();
         return cudaSuccess;
@@ -106,7 +106,7 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph)
     return call([&](Lock &) { return context->graphs.erase(graph) ? cudaSuccess : no_graph(graph); });
 }
 
-/* Launches of it that still wait are not affected. */
+/* Launches of the graph that are still queued are not affected. */
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance)
 {
     return call([&](Lock &) { return context->instances.erase(instance) ? cudaSuccess : no_graph(instance); });

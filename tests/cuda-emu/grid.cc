@@ -32,9 +32,9 @@ const void *kernel_argument;
 size_t shared_size;
 bool reversed, in_grid;
 
-Meeting meeting_of(uint64_t key)
+SyncPoint sync_point_of(uint64_t key)
 {
-    return (Meeting)(key & 0xff);
+    return (SyncPoint)(key & 0xff);
 }
 
 unsigned line_of(uint64_t key)
@@ -53,11 +53,11 @@ void thread_body()
     for (;;) {
         kernel->invoke(kernel_argument);
         forget_copies();
-        meet(EXIT, 0, WHOLE_WARP);
+        arrive(EXIT, 0, WHOLE_WARP);
     }
 }
 
-/* Runs each of the lanes to its next meeting. */
+/* Runs each of the lanes to its next sync point. */
 void advance(unsigned warp_index, uint32_t lanes)
 {
     Thread *base = &threads[warp_index * LANES];
@@ -84,24 +84,24 @@ uint32_t lanes_at(uint64_t key)
     return lanes;
 }
 
-/* Holds the meetings that all their lanes have reached, and returns those lanes. `stuck` gets one that must wait. */
-uint32_t hold_meetings(uint32_t &alive, uint64_t &barrier, uint64_t &stuck)
+/* Completes the sync points that all their lanes have reached, and returns those lanes. `stuck` gets one that waits. */
+uint32_t complete_sync_points(uint32_t &alive, uint64_t &barrier, uint64_t &stuck)
 {
     uint32_t released = 0;
     for (uint32_t rest = alive; rest;) {
         uint64_t key = warp.keys[__builtin_ctz(rest)];
         uint32_t lanes = lanes_at(key) & rest, mask = key >> 32;
-        Meeting meeting = meeting_of(key);
+        SyncPoint sync_point = sync_point_of(key);
         rest &= ~lanes;
-        if (meeting == EXIT) {
+        if (sync_point == EXIT) {
             alive &= ~lanes;
-        } else if (meeting == BARRIER) {
+        } else if (sync_point == BARRIER) {
             if (barrier != NO_BARRIER && barrier != key)
                 fault(cudaErrorLaunchFailure, "divergent barrier: lines %u and %u", line_of(barrier), line_of(key));
             barrier = key;
-        } else if (lanes == mask ||
-                   (meeting == SYNC_WARP && lanes == (mask & alive & ~lanes_at(meeting_key(EXIT, 0, WHOLE_WARP))))) {
-            hold_meeting(meeting, lanes);
+        } else if (lanes == mask || (sync_point == SYNC_WARP &&
+                                     lanes == (mask & alive & ~lanes_at(sync_point_key(EXIT, 0, WHOLE_WARP))))) {
+            complete_sync_point(sync_point, lanes);
             released |= lanes;
         } else {
             stuck = key;
@@ -110,11 +110,11 @@ uint32_t hold_meetings(uint32_t &alive, uint64_t &barrier, uint64_t &stuck)
     return released;
 }
 
-/* Until all its lanes have ended or wait at the block's barrier. */
+/* Runs a warp until all its lanes have ended or wait at the block's barrier. */
 void run_warp(unsigned index, uint32_t &alive, uint64_t &barrier)
 {
     uint64_t stuck = 0;
-    for (uint32_t ready = alive; ready; ready = hold_meetings(alive, barrier, stuck)) {
+    for (uint32_t ready = alive; ready; ready = complete_sync_points(alive, barrier, stuck)) {
         advance(index, ready);
         stuck = 0;
     }
@@ -144,7 +144,7 @@ void run_block()
         fault(cudaErrorIllegalAddress, "a write fell past the %zu bytes of shared memory", shared_size);
 }
 
-/* It ends as near to unmapped pages as its alignment allows. */
+/* Shared memory ends as near to unmapped pages as its alignment allows. */
 void place_shared_memory(size_t size)
 {
     constexpr size_t ROOM = round_up(MAX_SHARED, GRANULE), GUARD = 16 << 20;

@@ -25,7 +25,7 @@ __attribute__((constructor)) static void find_vram_budget(int count, char **argu
     }
 }
 
-/* As the daemon reads one: 512M and 1.5GiB count in 1024s, 20GB in 1000s. It is the daemon that refuses a bad one. */
+/* Reads a size as the daemon does: 512M and 1.5GiB count in 1024s, 20GB in 1000s. The daemon refuses a bad one. */
 static size_t parse_size(const char *text)
 {
     static const char units[] = "KMGT";

@@ -9,7 +9,7 @@ namespace emu
 struct Knobs {
     size_t memory; /* bytes */
     int processors;
-    int driver; /* its version; 0 for none */
+    int driver; /* the driver's version; 0 for none */
     bool no_device, no_context, wrong_arithmetic, reversed;
     const char *taken_file, *fault_file, *log_file;
 };

@@ -23,7 +23,7 @@ static void on_host_fault(int number, siginfo_t *info, void * /* context */)
     if (on_device(info->si_addr))
         (void)!write(STDERR_FILENO, line, sizeof line - 1);
     sigaction(number, &earlier_action, nullptr);
-    if (info->si_code <= 0) /* it was sent, and so will not come again by itself */
+    if (info->si_code <= 0) /* the signal was sent by a process, so it will not recur by itself */
         raise(number);
 }
 
@@ -60,7 +60,7 @@ bool start_card(Context &fresh)
     return !error;
 }
 
-/* Returns its status, as waitpid() gives it. */
+/* Returns the process's status, as waitpid() gives it. */
 static int end_card(Context &ended)
 {
     int status = 0;
@@ -115,7 +115,7 @@ static bool perform(int socket, const Task &task)
     return send_all(socket, task.bytes.data(), task.bytes.size());
 }
 
-/* With both locks, though it lets go of the state's meanwhile. */
+/* The caller holds both locks. `state_lock` is released while the card works. */
 static void perform_all(Lock &lock, const Tasks &tasks)
 {
     std::vector<Command> mappings;

@@ -30,7 +30,7 @@ static size_t free_bytes()
     return knobs().memory - std::min(knobs().memory, context->allocated + taken_by_others());
 }
 
-/* Addresses go round the whole span before one is used again, so that freed memory faults for long. */
+/* The whole address range is used before any address is reused, so that freed memory faults for a long time. */
 static char *find_addresses(size_t size)
 {
     constexpr size_t GAP = 1 << 20;
@@ -52,7 +52,7 @@ static char *find_addresses(size_t size)
     return nullptr;
 }
 
-/* Notes in the task which allocation holds the bytes. False if no single one does. */
+/* Records in the task which allocation holds the bytes. Returns false if no single one does. */
 static bool claim(Task &task, const Allocations &all, const void *pointer, size_t size)
 {
     auto allocation = find_allocation(all, pointer);
@@ -80,7 +80,7 @@ static cudaError_t claim_host(Task &task, const char *pointer, size_t size, Stre
                    ? cudaSuccess
                    : refuse(cudaErrorInvalidValue, "the %zu bytes at %p overrun their pinned memory", size, pointer);
     if (stream.capture)
-        return spoil(*stream.capture, cudaErrorStreamCaptureUnsupported, "a copy of pageable memory");
+        return invalidate(*stream.capture, cudaErrorStreamCaptureUnsupported, "a copy of pageable memory");
     if (task.command.verb == Verb::WRITE)
         task.bytes.assign(pointer, pointer + size);
     return cudaSuccess;
@@ -192,7 +192,8 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, cudaMemcpyK
     return call([&](Lock &) { return queue_copy((char *)to, (const char *)from, size, kind, stream); });
 }
 
-/* It waits only where CUDA promises to: not within the device, nor once pageable memory has been staged. */
+/* This waits only where CUDA promises to: not for copies within the device, nor once pageable memory has been
+ * staged. */
 cudaError_t cudaMemcpy(void *to, const void *from, size_t size, cudaMemcpyKind kind)
 {
     return call([&](Lock &lock) {

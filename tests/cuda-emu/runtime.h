@@ -17,7 +17,7 @@
 namespace emu
 {
 
-/* Of the device's memory, or pinned. */
+/* Device memory or pinned memory. */
 struct Allocation {
     char *start;
     size_t size;
@@ -28,7 +28,7 @@ using Clock = std::chrono::steady_clock;
 
 struct Stream;
 
-/* The moment when a stream has done its first so many tasks. */
+/* The moment when a stream has finished a given number of tasks. */
 struct Point {
     std::shared_ptr<Stream> stream;
     uint64_t tasks;
@@ -37,7 +37,7 @@ struct Point {
 struct Task {
     Command command;
     std::vector<char> bytes;                     /* a kernel's argument, or what was staged from pageable memory */
-    std::vector<std::weak_ptr<Allocation>> used; /* by a copy or a fill */
+    std::vector<std::weak_ptr<Allocation>> used; /* the allocations that a copy or a fill uses */
     Point awaited;                               /* if this has a stream, the task only waits */
     std::shared_ptr<Clock::time_point> stamp;    /* if set, it only notes the time */
 };
@@ -47,12 +47,12 @@ using Tasks = std::vector<std::shared_ptr<const Task>>;
 struct Capture {
     std::thread::id owner;
     Tasks tasks;
-    bool spoilt;
+    bool invalidated;
 };
 
 struct Stream {
     std::deque<std::shared_ptr<const Task>> waiting;
-    uint64_t queued, done; /* tasks, ever */
+    uint64_t queued, done; /* totals of tasks */
     std::unique_ptr<Capture> capture;
     bool destroyed;
 };
@@ -68,7 +68,7 @@ struct Context {
     int socket;
     Allocations device, pinned;
     size_t allocated;              /* bytes of the device */
-    std::vector<Command> mappings; /* that the card has yet to hear of */
+    std::vector<Command> mappings; /* changes of mapping that have not been sent to the card yet */
     std::map<const void *, size_t> shared_limits;
     std::map<cudaStream_t, std::shared_ptr<Stream>> streams;
     std::map<cudaEvent_t, Event> events;
@@ -87,9 +87,9 @@ extern cudaError_t sticky_error;
 cudaError_t enter(); /* makes the context if there is none */
 cudaError_t remember(cudaError_t error);
 cudaError_t refuse(cudaError_t error, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void *new_handle(); /* never the same twice, so that a stale one is known */
+void *new_handle(); /* never the same twice, so that a stale handle is detected */
 
-/* The frame of each call that needs a context. */
+/* Wraps each call that needs a context. */
 template <typename Body> cudaError_t call(Body body)
 {
     Lock lock(state_lock);
@@ -116,7 +116,7 @@ cudaError_t submit(cudaStream_t handle, Task task);
 
 /* graphs.cc */
 
-cudaError_t spoil(Capture &capture, cudaError_t error, const char *what);
+cudaError_t invalidate(Capture &capture, cudaError_t error, const char *what);
 cudaError_t check_not_capturing(const char *what); /* for calls that a thread may not make while it captures */
 
 } // namespace emu

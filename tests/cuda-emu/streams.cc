@@ -30,7 +30,7 @@ cudaError_t submit(cudaStream_t handle, Task task)
     auto shared = std::make_shared<const Task>(std::move(task));
     if (stream->capture) {
         stream->capture->tasks.push_back(shared);
-        return stream->capture->spoilt ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+        return stream->capture->invalidated ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
     }
     stream->waiting.push_back(shared);
     stream->queued++;
@@ -60,7 +60,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
         if (!found)
             return cudaErrorInvalidResourceHandle;
         if (found->capture)
-            return spoil(*found->capture, cudaErrorStreamCaptureUnsupported, "cudaStreamDestroy");
+            return invalidate(*found->capture, cudaErrorStreamCaptureUnsupported, "cudaStreamDestroy");
         found->destroyed = true;
         return cudaSuccess;
     });
@@ -73,7 +73,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
         if (!found)
             return cudaErrorInvalidResourceHandle;
         if (found->capture)
-            return spoil(*found->capture, cudaErrorStreamCaptureUnsupported, "cudaStreamSynchronize");
+            return invalidate(*found->capture, cudaErrorStreamCaptureUnsupported, "cudaStreamSynchronize");
         cudaError_t error = check_not_capturing("cudaStreamSynchronize");
         return error ? error : reach(lock, { found, found->queued });
     });
@@ -85,7 +85,7 @@ cudaError_t cudaDeviceSynchronize()
         std::vector<Point> ends;
         for (const auto &[handle, stream] : context->streams) {
             if (stream->capture)
-                return spoil(*stream->capture, cudaErrorStreamCaptureUnsupported, "cudaDeviceSynchronize");
+                return invalidate(*stream->capture, cudaErrorStreamCaptureUnsupported, "cudaDeviceSynchronize");
             ends.push_back({ stream, stream->queued });
         }
         for (const Point &end : ends)
@@ -107,7 +107,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
         if (!awaited->point.stream)
             return cudaSuccess;
         if (waiter->capture)
-            return spoil(*waiter->capture, cudaErrorStreamCaptureIsolation, "a wait for work outside the graph");
+            return invalidate(*waiter->capture, cudaErrorStreamCaptureIsolation, "a wait for work outside the graph");
         Task task = {};
         task.awaited = awaited->point;
         return submit(stream, std::move(task));
@@ -158,7 +158,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
             return cudaErrorInvalidResourceHandle;
         Point point = awaited->point; /* the event may be recorded again meanwhile */
         if (awaited->captured && point.stream->capture)
-            return spoil(*point.stream->capture, cudaErrorCapturedEvent, "a wait for a captured event");
+            return invalidate(*point.stream->capture, cudaErrorCapturedEvent, "a wait for a captured event");
         if (awaited->captured)
             return refuse(cudaErrorCapturedEvent, "a wait for an event that was last recorded in a capture");
         cudaError_t error = check_not_capturing("cudaEventSynchronize");

@@ -31,12 +31,12 @@ static void ballot(uint32_t lanes)
     give_all(lanes, votes & lanes);
 }
 
-static void multiply(Meeting meeting)
+static void multiply(SyncPoint sync_point)
 {
-    if (meeting == MMA_BF16)
-        twin::mma<twin::widen_bf16>(warp.fragments);
+    if (sync_point == MMA_BF16)
+        host_ptx::mma<host_ptx::widen_bf16>(warp.fragments);
     else
-        twin::mma<twin::widen_f16>(warp.fragments);
+        host_ptx::mma<host_ptx::widen_f16>(warp.fragments);
     static const bool wrong = knobs().wrong_arithmetic;
     if (wrong)
         for (auto &sums : warp.fragments.c)
@@ -56,12 +56,12 @@ static void load_matrices(bool transposed)
 {
     for (const uint16_t *row : warp.rows)
         check_shared_chunk(row, "ldmatrix");
-    twin::load_matrices(warp.fragments.a, warp.rows, transposed);
+    host_ptx::load_matrices(warp.fragments.a, warp.rows, transposed);
 }
 
-void hold_meeting(Meeting meeting, uint32_t lanes)
+void complete_sync_point(SyncPoint sync_point, uint32_t lanes)
 {
-    switch (meeting) {
+    switch (sync_point) {
     case SHUFFLE:
         return shuffle(lanes);
     case BALLOT:
@@ -70,10 +70,10 @@ void hold_meeting(Meeting meeting, uint32_t lanes)
         return reduce(lanes);
     case MMA_BF16:
     case MMA_F16:
-        return multiply(meeting);
+        return multiply(sync_point);
     case LOAD:
     case LOAD_TRANSPOSED:
-        return load_matrices(meeting == LOAD_TRANSPOSED);
+        return load_matrices(sync_point == LOAD_TRANSPOSED);
     default:
         return;
     }

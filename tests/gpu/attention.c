@@ -25,9 +25,9 @@ struct attention {
     struct pos2d pos2d[BATCH_MAX_ROWS];
     struct attend_op ops[SIDES];
     struct span spans[SIDES][SEQUENCES];
-    struct buffer_pair q, k, v, out; /* a call's rows are the last of each, so that an overrun leaves them */
+    struct buffer_pair q, k, v, out; /* a call uses the last rows of each, so that an overrun leaves the allocation */
     struct sequence sequences[SEQUENCES];
-    int page_count;    /* that a sequence has room for */
+    int page_count;    /* the pages that a sequence has room for */
     int rows, longest; /* of the last call */
 };
 
@@ -41,7 +41,7 @@ struct attention *attention_new(struct rig *rig, const struct op_spec *spec, str
     attention->k = pair_blank(rig, size * heads.n_kv_heads * heads.head_dim, test.skewed);
     attention->v = pair_blank(rig, size * heads.n_kv_heads * heads.v_head_dim, test.skewed);
     attention->out = pair_blank(rig, size * heads.n_heads * heads.v_head_dim, test.skewed);
-    rig->nan_is_due = test.poisoned;
+    rig->nan_expected = test.poisoned;
 
     float *frequencies = buffer(&rig->bench, spec->rotary / 2, sizeof *frequencies);
     for (int i = 0; i < spec->rotary / 2; i++)
@@ -49,7 +49,7 @@ struct attention *attention_new(struct rig *rig, const struct op_spec *spec, str
     struct buffer_pair none = { 0 }, sinks = spec->sinks ? pair_random(rig, heads.n_heads) : none;
     struct buffer_pair q_gain = spec->normed ? pair_random(rig, heads.head_dim) : none;
     struct buffer_pair k_gain = spec->normed ? pair_random(rig, heads.head_dim) : none;
-    for (int side = 0; side < SIDES; side++) /* an element's mean square is 1/3, normalised or not */
+    for (int side = 0; side < SIDES; side++) /* an element's mean square is 1/3, normalized or not */
         attention->ops[side] = (struct attend_op){ .heads = heads,
                                                    .q_norm = { q_gain.on[side], 0.01f },
                                                    .k_norm = { k_gain.on[side], 0.03f },
@@ -64,8 +64,8 @@ struct attention *attention_new(struct rig *rig, const struct op_spec *spec, str
     return attention;
 }
 
-/* Pages that the window has left are taken away, and new ones are full of NaN. */
-static void turn_pages(struct attention *attention, struct sequence *sequence, int rows, int window)
+/* Removes the pages that the window has left, and adds new ones, which are full of NaN. */
+static void update_pages(struct attention *attention, struct sequence *sequence, int rows, int window)
 {
     struct rig *rig = attention->rig;
     size_t sizes[SIDES], table_size = attention->page_count * sizeof(struct devmem *);
@@ -109,7 +109,7 @@ static void prepare(struct attention *attention, struct sequence *sequences, con
     for (int i = 0; i < count; i++) {
         if (!rows[i])
             continue;
-        turn_pages(attention, &sequences[i], rows[i], attention->pass == STORING ? 0 : window);
+        update_pages(attention, &sequences[i], rows[i], attention->pass == STORING ? 0 : window);
         sequences[i].length = MAX(sequences[i].length, sequences[i].position + rows[i]);
         for (int side = 0; side < SIDES; side++)
             attention->spans[side][span_count] =
@@ -154,7 +154,7 @@ void attention_enqueue(struct attention *attention)
         attention->rig->backends[side]->attend(attention->rig->backends[side], &attention->ops[side]);
 }
 
-/* Each new page stands for a stretch of the past, so that to leave out any stretch changes the result. */
+/* Each new page stands for a range of earlier positions, so that leaving out any range changes the result. */
 void attention_skip(struct attention *attention, int index, int position)
 {
     struct sequence *sequence = &attention->sequences[index];
@@ -163,13 +163,14 @@ void attention_skip(struct attention *attention, int index, int position)
     int first = sequence->position / PAGE_POSITIONS, last = position / PAGE_POSITIONS;
     if (attention->spec.window)
         first = MAX(first, (position - attention->spec.window) / PAGE_POSITIONS);
-    turn_pages(attention, sequence, 0, 0);
+    update_pages(attention, sequence, 0, 0);
     for (int page = first, made = 0; page < last; made++) {
         struct sequence filler = { 0 };
         while (filler.position < PAGE_POSITIONS) {
             prepare(attention, &filler, &(int){ MIN(room, PAGE_POSITIONS - filler.position) }, 1, 1);
             attention_enqueue(attention);
-            if (rig_has_card(attention->rig)) /* or its notes would have to move, and with them every graph */
+            if (rig_has_gpu(
+                    attention->rig)) /* otherwise the graph inputs would have to grow, which invalidates every graph */
                 attention->rig->backends[SUBJECT]->submit(attention->rig->backends[SUBJECT]);
         }
         for (int end = page + howmany(last - page, DISTINCT_PAGES - made); page < end; page++)
@@ -189,8 +190,8 @@ void attention_rewind(struct attention *attention, int index, int position)
     attention->sequences[index].position = position;
 }
 
-/* The root of the sum of a query's squared probabilities, by which independent errors of its keys shrink. Values are
- * random with a mean square of 1/3, so a long enough result shows it, and surely within a factor of two. */
+/* The root of the sum of a query's squared probabilities, which is the factor by which its keys' independent errors
+ * shrink. Values are random with a mean square of 1/3, so a long result reveals it to within a factor of two. */
 static double concentration(const float *result, int size)
 {
     double squares = 0;
@@ -200,7 +201,8 @@ static double concentration(const float *result, int size)
 }
 
 /* Queries, keys, probabilities and values may each be rounded to F16. The first two move a score in proportion to its
- * deviation, and so a probability, relatively, by as much. Tensor cores cut a sum short once for every 16 keys. */
+ * deviation, and so change a probability by that relative amount. Tensor cores truncate a sum once for every 16
+ * keys. */
 void attention_expect(struct attention *attention)
 {
     struct rig *rig = attention->rig;
@@ -211,12 +213,12 @@ void attention_expect(struct attention *attention)
     double deviation = rounding * sqrt(2 * of_scores * of_scores + 2) / sqrt(3);
     double summing = (attention->longest / 16.0 + 16) * 2 * FLT_EPSILON;
 
-    float *slacks = pair_download(rig, out, REFERENCE);
-    for (float *head = slacks; head < slacks + out.size / sizeof(float); head += heads.v_head_dim) {
-        float slack = (float)((DEVIATIONS * deviation + summing) * concentration(head, heads.v_head_dim));
+    float *tolerances = pair_download(rig, out, REFERENCE);
+    for (float *head = tolerances; head < tolerances + out.size / sizeof(float); head += heads.v_head_dim) {
+        float tolerance = (float)((DEVIATIONS * deviation + summing) * concentration(head, heads.v_head_dim));
         for (int i = 0; i < heads.v_head_dim; i++)
-            head[i] = slack;
+            head[i] = tolerance;
     }
-    expect_pairs(rig, "out", out, (size_t)heads.n_heads * heads.v_head_dim, slacks);
+    expect_pairs(rig, "out", out, (size_t)heads.n_heads * heads.v_head_dim, tolerances);
     clear_after(&rig->bench, kept);
 }

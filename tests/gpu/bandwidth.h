@@ -1,4 +1,4 @@
-/* bandwidth.h: a kernel that does nothing but read, as the measure of those that should do little else. */
+/* bandwidth.h: a kernel that only reads memory, as the yardstick for kernels that should be bound by memory. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"

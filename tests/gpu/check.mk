@@ -1,4 +1,4 @@
-# The checks of the CUDA backend; see README.md here. `check` is one program, linked for a card and for the emulator.
+# The checks of the CUDA backend; see README.md here. `check` is one program, linked for a GPU and for the emulator.
 
 CHECK_KERNELS := $(wildcard tests/gpu/*.cu)
 CHECK_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/gpu/*.c) tests/unit/specimens.c) \

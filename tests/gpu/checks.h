@@ -1,13 +1,14 @@
-/* checks.h: the groups of cases. Each has a small set, and a way to check any piece within a case that has begun. */
+/* checks.h: the groups of cases. Each has a set of small cases, and a function that checks any op_spec within a
+ * case. */
 #pragma once
 
 #include "tests/gpu/op_spec.h"
 #include "tests/gpu/rig.h"
 
-/* The rows that a piece is given. */
+/* The input rows of a case. */
 struct case_params {
     int rows;
-    bool exact;    /* BF16 holds them exactly, even once normalised, which leaves products little to round */
+    bool exact;    /* BF16 holds the rows exactly, even once normalized, so matmuls round little */
     bool skewed;   /* inputs and outputs are aligned to 4 bytes and no more */
     bool in_place; /* `normed` is `x` */
     bool poisoned; /* one row has a NaN */

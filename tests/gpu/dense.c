@@ -1,4 +1,4 @@
-/* Embeddings, gathering, projections and MLPs. */
+/* Embeddings, gathers, matmuls and MLPs. */
 #include "tests/gpu/tolerance.h"
 
 #include <float.h>
@@ -28,10 +28,10 @@ void check_embed(struct rig *rig, const struct op_spec *spec, struct case_params
         rig->backends[side]->embed(rig->backends[side], &(struct embed_op){ table.on[side], tokens, test.rows, SCALE,
                                                                             out.on[side], weights, spec->add });
 
-    float *slacks = buffer(&rig->bench, count, sizeof *slacks);
+    float *tolerances = buffer(&rig->bench, count, sizeof *tolerances);
     for (size_t i = 0; i < count; i++)
-        slacks[i] = 4 * FLT_EPSILON * (table.largest + (float)spec->add); /* three products and a sum */
-    expect_pairs(rig, "out", out, table.shape.cols, slacks);
+        tolerances[i] = 4 * FLT_EPSILON * (table.largest + (float)spec->add); /* three products and a sum */
+    expect_pairs(rig, "out", out, table.shape.cols, tolerances);
 }
 
 void check_gather(struct rig *rig, const struct op_spec *spec, struct case_params test)
@@ -52,16 +52,16 @@ static void expect_matmuls(struct rig *rig, const struct rows *rows, const struc
                            struct activation activation, struct buffer_pair out, bool add)
 {
     size_t width = weights[is_mlp ? DOWN : 0].shape.rows;
-    float *slacks = buffer(&rig->bench, out.size, 1);
+    float *tolerances = buffer(&rig->bench, out.size, 1);
     for (int row = 0; row < rows->on[SUBJECT].rows; row++) {
         size_t kept = rig->bench.buffer_count;
         const struct estimate *input = estimate_input(rig, rows, row);
         const struct estimate *sums = (is_mlp ? estimate_mlp : estimate_activated)(rig, weights, activation, input);
         for (size_t i = 0; i < width; i++)
-            slacks[row * width + i] = estimate_slack(sums[i], SCALE, add);
+            tolerances[row * width + i] = estimate_tolerance(sums[i], SCALE, add);
         clear_after(&rig->bench, kept);
     }
-    expect_pairs(rig, "out", out, width, slacks);
+    expect_pairs(rig, "out", out, width, tolerances);
     if (rows->normed.on[SUBJECT] != rows->inputs.on[SUBJECT])
         expect_pairs(rig, "x", rows->inputs, rows->cols, NULL);
 }
@@ -136,13 +136,13 @@ static struct op_spec random_projection(struct bench *bench, struct encoding enc
     return spec;
 }
 
-/* Each encoding meets each kind of kernel with exact inputs, which is where a misread bit shows. */
+/* Runs each encoding through each kernel with exact inputs, so that a misread bit is not lost in rounding. */
 static void encoding_cases(struct rig *rig, struct encoding encoding)
 {
     static const int counts[] = { 1, 7, 19, 40, 70 };
     struct bench *bench = &rig->bench;
     for (size_t i = 0; i < COUNT(counts); i++) {
-        if (!case_begin(rig, "project/%s/%d", encoding_label(encoding).text, counts[i]))
+        if (!case_begin(rig, "matmul/%s/%d", encoding_label(encoding).text, counts[i]))
             continue;
         int cols = 2 * encoding.group + ONE_OF(bench, 33, 94, 128, 263);
         struct op_spec spec = random_projection(bench, encoding, ONE_OF(bench, 17, 32, 43), cols);
@@ -161,7 +161,7 @@ static void shape_cases(struct rig *rig)
                    { 1, 4500, 40 },  { 40, 530, 31 }, { 130, 270, 70 }, { 1, 18, 16390 }, { 8, 5, 16500 },
                    { 1, 17, 40003 }, { 3, 3, 41000 }, { 33, 2, 16411 }, { 9, 1, 40100 } };
     for (size_t i = 0; i < COUNT(shapes); i++) {
-        if (!case_begin(rig, "project/shape/%dx%dx%d", shapes[i].count, shapes[i].rows, shapes[i].cols))
+        if (!case_begin(rig, "matmul/shape/%dx%dx%d", shapes[i].count, shapes[i].rows, shapes[i].cols))
             continue;
         struct op_spec spec =
             random_projection(&rig->bench, random_encoding(&rig->bench), shapes[i].rows, shapes[i].cols);
@@ -177,7 +177,7 @@ static void shape_cases(struct rig *rig)
 static void several_case(struct rig *rig, int count, bool mixed)
 {
     struct bench *bench = &rig->bench;
-    if (!case_begin(rig, "project/%s/%d", mixed ? "mixed" : "alike", count))
+    if (!case_begin(rig, "matmul/%s/%d", mixed ? "mixed" : "alike", count))
         return;
     int cols = ONE_OF(bench, 64, 77, 130);
     struct op_spec spec = random_projection(bench, random_encoding(bench), ONE_OF(bench, 5, 48, 70), cols);
@@ -215,7 +215,7 @@ static void long_mlp_case(struct rig *rig, int count, int inner)
 
 static void nan_case(struct rig *rig, int count, struct encoding encoding)
 {
-    if (!case_begin(rig, "project/nan/%d-%s", count, encoding_label(encoding).text))
+    if (!case_begin(rig, "matmul/nan/%d-%s", count, encoding_label(encoding).text))
         return;
     struct op_spec spec = random_projection(&rig->bench, encoding, 20, 75);
     check_matmul(rig, &spec, (struct case_params){ count, .poisoned = true });

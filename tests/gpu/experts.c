@@ -1,10 +1,10 @@
-/* Experts: the reference runs them all at once, and the subject in each of the ways that a model may. */
+/* Experts: the reference runs them in one call, and the subject in each of the ways that the engine may divide them. */
 #include "tests/gpu/tolerance.h"
 
 #include <math.h>
 #include <string.h>
 
-/* Each expert of a table is one of a few, chosen by lot. */
+/* Each expert in a table is one of a few distinct ones, chosen at random. */
 enum { FEW_EXPERTS = 5, PARTS = 3 };
 
 struct layer {
@@ -12,9 +12,9 @@ struct layer {
     struct rows rows;
     struct weights weights[FEW_EXPERTS][3];
     struct buffer_pair memory[FEW_EXPERTS];
-    int sources[MAX_EXPERTS], parts[MAX_EXPERTS]; /* for each expert: which it is, and the call that runs it */
+    int sources[MAX_EXPERTS], parts[MAX_EXPERTS]; /* for each expert: its distinct expert, and the call that runs it */
     struct choice *choices;
-    float *results, *slacks; /* as the host works them out: of each choice, and of `out` */
+    float *results, *tolerances; /* computed on the host: each choice's result, and the tolerances of `out` */
     struct experts_op ops[SIDES];
 };
 
@@ -36,7 +36,7 @@ static void make_experts(struct rig *rig, struct layer *layer)
     }
 }
 
-/* Most rows choose the last expert, so that one is crowded while others may be idle. */
+/* Most rows choose the last expert, so that it has many tokens while others may have none. */
 static struct choice *random_choices(struct bench *bench, int rows, int active, int experts)
 {
     struct choice *choices = buffer(bench, (size_t)rows * active, sizeof *choices), *next = choices;
@@ -59,7 +59,7 @@ static void estimate_row(struct rig *rig, struct layer *layer, size_t row)
     const struct experts_op *op = &layer->ops[SUBJECT];
     size_t width = op->shape.down.rows, kept = rig->bench.buffer_count;
     const struct estimate *input = estimate_input(rig, &layer->rows, (int)row), *results[FEW_EXPERTS] = { NULL };
-    double weights[FEW_EXPERTS] = { 0 }; /* copies of one expert err alike, so they count as one */
+    double weights[FEW_EXPERTS] = { 0 }; /* copies of one expert have the same errors, so they count as one */
     for (size_t at = row * op->active; at < (row + 1) * op->active; at++) {
         int source = layer->sources[layer->choices[at].expert];
         if (!results[source])
@@ -73,7 +73,7 @@ static void estimate_row(struct rig *rig, struct layer *layer, size_t row)
         for (int source = 0; source < FEW_EXPERTS; source++)
             if (results[source])
                 estimate_add(&sum, weights[source], results[source][i]);
-        layer->slacks[row * width + i] = estimate_slack(sum, op->scale, op->add);
+        layer->tolerances[row * width + i] = estimate_tolerance(sum, op->scale, op->add);
     }
     clear_after(&rig->bench, kept);
 }
@@ -128,7 +128,7 @@ static struct buffer_pair make_operations(struct rig *rig, struct layer *layer, 
                                                 .results = results.on[side],
                                                 .out = out.on[side] };
     layer->results = buffer(&rig->bench, results.size, 1);
-    layer->slacks = buffer(&rig->bench, out.size, 1);
+    layer->tolerances = buffer(&rig->bench, out.size, 1);
     return out;
 }
 
@@ -147,7 +147,7 @@ void check_experts(struct rig *rig, const struct op_spec *spec, struct case_para
         upload_part_and_sum(rig, &layer, PARTS - 1);
     else
         run_part(rig, &layer, SUBJECT, division == AT_ONCE ? -1 : PARTS - 1, true);
-    expect_pairs(rig, "out", out, spec->matrices[DOWN].rows, layer.slacks);
+    expect_pairs(rig, "out", out, spec->matrices[DOWN].rows, layer.tolerances);
 }
 
 struct load {
@@ -159,7 +159,7 @@ static void experts_case(struct rig *rig, const char *group, const struct encodi
 {
     static const char *const divisions[] = { "", "-parts", "-uploaded" };
     struct bench *bench = &rig->bench;
-    if (division == SOME_UPLOADED && !rig_has_card(rig))
+    if (division == SOME_UPLOADED && !rig_has_gpu(rig))
         return;
     if (!case_begin(rig, "experts/%s/%dx%dof%d%s", group, load.rows, load.active, load.experts, divisions[division]))
         return;

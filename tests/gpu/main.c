@@ -1,4 +1,4 @@
-/* Holds each operation of the CUDA backend against the CPU's reference kernels. */
+/* Compares each operation of the CUDA backend with the CPU's reference kernels. */
 #include "tests/gpu/checks.h"
 #include "tests/gpu/timing.h"
 #include "tests/gpu/wrappers.h"
@@ -11,15 +11,15 @@
 #include <stdlib.h>
 
 static const char USAGE[] = "usage: check [OPTION]... [CASE]...\n"
-                            "A CASE is a name, its first parts or a pattern: project, attend/mimo, '*nan*'.\n"
+                            "A CASE is a name, its first parts or a pattern: matmul, attend/mimo, '*nan*'.\n"
                             "  --wide       run the cases at the targets' widths, in place of the small ones\n"
                             "  --time       time each operation of the targets\n"
                             "  --launches   count the targets' launches and bytes for a token\n"
                             "  --quick      cut --wide and --time down to what the emulator can do\n"
                             "  --list       print the names of the cases\n"
                             "  --shard I/N  run every Nth case, from number I, which is below N\n"
-                            "  --seed N     draw other data, and other shapes where a case leaves them open\n"
-                            "  --cpu TIER   check a tier of the CPU's kernels in place of the card\n";
+                            "  --seed N     use other data, and other shapes where a case leaves them open\n"
+                            "  --cpu ISA    check the CPU's kernels for that instruction set in place of the GPU\n";
 
 enum task { SMALL, WIDE, TIME, LAUNCHES };
 
@@ -80,11 +80,11 @@ static struct backend *open_subject(const char *isa)
 
 static void small_cases(struct rig *rig)
 {
-    if (rig_has_card(rig) && case_begin(rig, "wrappers")) {
+    if (rig_has_gpu(rig) && case_begin(rig, "wrappers")) {
         putchar('\n');
         int failures = check_wrappers();
         if (failures)
-            case_fail(rig, "%d of the wrappers differ from their twins", failures);
+            case_fail(rig, "%d of the wrappers differ from the host's versions", failures);
         case_end(rig);
     }
     small_dense_cases(rig);

@@ -1,22 +1,22 @@
-/* op_spec.h: one operation of a model, as a shape with no data. The same piece can be checked or timed. */
+/* op_spec.h: one operation of a model, as shapes with no data. The same spec can be checked or timed. */
 #pragma once
 
 #include "kernels/backend.h"
 
 enum op_kind { EMBED, GATHER, MATMUL, MLP, ROUTE, EXPERTS, ATTEND, SCAN, SAMPLE };
 
-/* The places of an MLP's matrices, or an expert's. */
+/* Indices into `matrices`, for an MLP or an expert. */
 enum { GATE, UP, DOWN };
 
 struct op_spec {
     const char *name;
     enum op_kind kind;
-    int repeats; /* in a model */
+    int repeats; /* how often it occurs in the model */
 
     struct matrix matrices[3]; /* one that is not used has no rows */
-    bool normed;               /* its input, or for attention each head */
+    bool normed;               /* the input has a norm; for attention, each head has */
     bool biased, add;
-    bool weighted; /* an embedding's rows */
+    bool weighted; /* an embedding's rows have weights */
     struct activation activation;
 
     struct routing routing;

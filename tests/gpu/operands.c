@@ -70,7 +70,7 @@ static float *random_factors(struct bench *bench, size_t count, int exponent, bo
     return values;
 }
 
-/* Rows of several sizes. Each value of an exact one is the same power of two, which a norm turns into 1. */
+/* Rows of several magnitudes. All values of an exact row are the same power of two, which a norm turns into 1. */
 static float *rows_to_normalize(struct bench *bench, struct case_params test, size_t cols)
 {
     float *x = random_floats(bench, test.rows * cols);
@@ -84,11 +84,12 @@ struct rows rows_new(struct rig *rig, struct case_params test, int cols, bool no
     struct bench *bench = &rig->bench;
     size_t count = (size_t)test.rows * cols, size = count * sizeof(float);
     int exponent = 3 - ilogbf((float)cols) / 2;
-    struct rows rows = { cols, .epsilon = test.exact ? 1e-6f : 0.05f }; /* or else large enough to be missed */
+    struct rows rows = { cols,
+                         .epsilon = test.exact ? 1e-6f : 0.05f }; /* otherwise large enough that omitting it shows */
     rows.x = normed ? rows_to_normalize(bench, test, cols) : random_factors(bench, count, exponent, test.exact);
     if (test.poisoned) {
         rows.x[random_below(&bench->seed, count)] = NAN;
-        rig->nan_is_due = true;
+        rig->nan_expected = true;
     }
     rows.inputs = pair_of(rig, rows.x, size, test.skewed);
 

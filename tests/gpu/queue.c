@@ -1,4 +1,4 @@
-/* The card's queue and memory: graphs, copies of all sizes, other threads, a new context, and running out. */
+/* The GPU's queue and memory: graphs, copies of all sizes, other threads, a new context, and running out. */
 #include "tests/gpu/attention.h"
 #include "tests/gpu/tolerance.h"
 
@@ -24,7 +24,7 @@ static void expect_bytes(struct rig *rig, const char *what, const void *got, con
         case_fail(rig, "%s: its %zu bytes differ", what, size);
 }
 
-/* Enough of a model for everything that changes from step to step: a token, a position, pages and a lot. */
+/* Just enough of a model to have everything that changes between steps: a token, a position, pages and a quantile. */
 struct toy {
     struct attention *attention;
     struct weights table;
@@ -38,7 +38,7 @@ static void prepare_step(struct rig *rig, const struct toy *toy)
     rig->backends[SUBJECT]->finish(rig->backends[SUBJECT]);
 }
 
-/* The table's rows serve as logits, so that both sides have the same. The draw is greedy, but its tweak moves. */
+/* The table's rows serve as logits, so both backends have the same. Sampling is greedy, but its adjustment changes. */
 static void take_step(struct rig *rig, const struct toy *toy)
 {
     struct backend *subject = rig->backends[SUBJECT];
@@ -56,11 +56,11 @@ static void take_step(struct rig *rig, const struct toy *toy)
     const int32_t *got = pair_download(rig, toy->token, SUBJECT);
     int32_t wanted = sample_token(&params, pair_download(rig, toy->logits, REFERENCE), candidates);
     if (*got != wanted)
-        case_fail(rig, "a step drew %d, not %d", *got, wanted);
+        case_fail(rig, "a step sampled %d, not %d", *got, wanted);
     attention_expect(toy->attention);
 }
 
-/* Another thread may send a step in pieces, so graphs are counted only when there is none. */
+/* Another thread may send a step in pieces, so graphs are counted only when this thread is `alone`. */
 static void decode(struct rig *rig, bool alone)
 {
     static const int contexts[] = { 0, 256, 1024, 8192 };
@@ -114,7 +114,7 @@ static void check_copies(struct rig *rig)
     }
 }
 
-/* More operations, and more bytes of notes, than the queue holds at once. */
+/* More operations, and more bytes of graph inputs, than the queue holds at once. */
 static void check_long_queue(struct rig *rig)
 {
     static const size_t loads[][2] = { { 20000, 4 }, { 300, 60000 } };
@@ -138,8 +138,9 @@ struct courier {
     struct devmem *kept;
 };
 
-/* Delivers twice: to memory of its own, from which it fetches the bytes back, and to memory that the case keeps. */
-static void *carry(void *context)
+/* Uploads weights twice: to the thread's own memory, from which it downloads them, and to memory that the case
+ * keeps. */
+static void *copy_weights_twice(void *context)
 {
     struct courier *courier = context;
     struct backend *backend = courier->backend;
@@ -160,7 +161,7 @@ static void check_some_work(struct rig *rig)
     check_matmul(rig, &spec, (struct case_params){ 70, .exact = true });
 }
 
-/* Meanwhile this thread gives steps that repeat, so that graphs are being built. */
+/* Meanwhile this thread runs steps that repeat, so that graphs are being captured. */
 static void check_weight_copies(struct rig *rig)
 {
     struct backend *subject = rig->backends[SUBJECT];
@@ -173,15 +174,16 @@ static void check_weight_copies(struct rig *rig)
         uploaders[i].bytes = random_bytes(&rig->bench, size);
         uploaders[i].returned = buffer(&rig->bench, size, 1);
     }
-    subject->finish(subject); /* or the deliveries might overtake the blanks */
+    subject->finish(subject); /* otherwise the weights might overtake the NaN fills */
     for (int i = 0; i < UPLOADERS; i++)
-        if (pthread_create(&uploaders[i].thread, NULL, carry, &uploaders[i]) != 0)
+        if (pthread_create(&uploaders[i].thread, NULL, copy_weights_twice, &uploaders[i]) != 0)
             abort();
     decode(rig, false);
     for (int i = 0; i < UPLOADERS; i++) {
         pthread_join(uploaders[i].thread, NULL);
         expect_bytes(rig, "a retrieval", uploaders[i].returned, uploaders[i].bytes, uploaders[i].size);
-        expect_bytes(rig, "a delivery", pair_download(rig, kept[i], SUBJECT), uploaders[i].bytes, uploaders[i].size);
+        expect_bytes(rig, "an upload of weights", pair_download(rig, kept[i], SUBJECT), uploaders[i].bytes,
+                     uploaders[i].size);
     }
 }
 
@@ -216,9 +218,9 @@ void queue_cases(struct rig *rig)
         const char *name;
         void (*check)(struct rig *rig);
     } cases[] = { { "graph", check_graph },     { "copies", check_copies },
-                  { "long", check_long_queue }, { "deliveries", check_weight_copies },
+                  { "long", check_long_queue }, { "weight-copies", check_weight_copies },
                   { "restart", check_restart }, { "no-room", check_out_of_memory } };
-    for (size_t i = 0; i < COUNT(cases) && rig_has_card(rig); i++) {
+    for (size_t i = 0; i < COUNT(cases) && rig_has_gpu(rig); i++) {
         if (!case_begin(rig, "queue/%s", cases[i].name))
             continue;
         cases[i].check(rig);

@@ -44,7 +44,7 @@ bool case_begin(struct rig *rig, const char *format, ...)
     rig->bench.seed = rig->seed;
     for (const char *letter = name; *letter; letter++)
         rig->bench.seed = random_next(&rig->bench.seed) + (unsigned char)*letter;
-    rig->nan_is_due = false;
+    rig->nan_expected = false;
     rig->failure[0] = '\0';
     rig->began = seconds_now();
     return true;
@@ -78,7 +78,7 @@ void case_end(struct rig *rig)
 {
     struct backend *subject = rig->backends[SUBJECT];
     const char *fault = NULL;
-    if (rig_has_card(rig)) {
+    if (rig_has_gpu(rig)) {
         subject->finish(subject);
         fault = subject->fault(subject);
     }
@@ -103,7 +103,7 @@ static struct devmem *allocate_on(struct rig *rig, enum side side, size_t size)
 {
     struct devmem *memory = rig->backends[side]->allocate(rig->backends[side], size);
     if (!memory || rig->allocation_count == COUNT(rig->allocations))
-        rig_abort(rig, (rig_has_card(rig) ? rig->backends[SUBJECT]->fault(rig->backends[SUBJECT]) : NULL) ?: "no room");
+        rig_abort(rig, (rig_has_gpu(rig) ? rig->backends[SUBJECT]->fault(rig->backends[SUBJECT]) : NULL) ?: "no room");
     rig->allocations[rig->allocation_count++] = (struct allocation){ side, memory, size };
     return memory;
 }
@@ -187,19 +187,20 @@ void *pair_download(struct rig *rig, struct buffer_pair pair, enum side side)
     return data;
 }
 
-void expect_near(struct rig *rig, const char *what, size_t row, size_t column, double got, double wanted, double slack)
+void expect_near(struct rig *rig, const char *what, size_t row, size_t column, double got, double wanted,
+                 double tolerance)
 {
-    if (rig->nan_is_due && isnan(wanted) && isnan(got))
+    if (rig->nan_expected && isnan(wanted) && isnan(got))
         return;
-    if (!(fabs(got - wanted) <= slack)) /* so that NaN fails */
-        case_fail(rig, "%s[%zu][%zu] is %.9g, not %.9g within %.3g", what, row, column, got, wanted, slack);
+    if (!(fabs(got - wanted) <= tolerance)) /* so that NaN fails */
+        case_fail(rig, "%s[%zu][%zu] is %.9g, not %.9g within %.3g", what, row, column, got, wanted, tolerance);
 }
 
-void expect_pairs(struct rig *rig, const char *what, struct buffer_pair pair, size_t width, const float *slacks)
+void expect_pairs(struct rig *rig, const char *what, struct buffer_pair pair, size_t width, const float *tolerances)
 {
     size_t kept = rig->bench.buffer_count;
     const float *got = pair_download(rig, pair, SUBJECT), *wanted = pair_download(rig, pair, REFERENCE);
     for (size_t i = 0; i < pair.size / sizeof(float); i++)
-        expect_near(rig, what, i / width, i % width, got[i], wanted[i], slacks ? slacks[i] : 0);
+        expect_near(rig, what, i / width, i % width, got[i], wanted[i], tolerances ? tolerances[i] : 0);
     clear_after(&rig->bench, kept);
 }

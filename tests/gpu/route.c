@@ -1,4 +1,4 @@
-/* Routing. Two experts may change places only if their merits are within rounding of each other. */
+/* Routing. Two experts may change places only if their biased scores are within rounding of each other. */
 #include "tests/gpu/tolerance.h"
 
 #include <float.h>
@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* One row, as the host works it out. */
+/* One row's routing, computed on the host. */
 struct ranking {
-    double merits[MAX_EXPERTS];
-    double slack; /* of any score, and so of any merit */
-    bool tied;    /* every score is zero, so that rounding excuses nothing */
+    double biased_scores[MAX_EXPERTS];
+    double tolerance; /* of any score, with or without its bias */
+    bool tied;        /* every score is zero, so no difference can be due to rounding */
 };
 
 static void rank(struct rig *rig, const struct op_spec *spec, const struct weights *router,
@@ -20,8 +20,9 @@ static void rank(struct rig *rig, const struct op_spec *spec, const struct weigh
     *ranking = (struct ranking){ .tied = !score_bias };
     for (int i = 0; i < router->shape.rows; i++) {
         double score = scores[i].value;
-        ranking->merits[i] = spec->routing.sigmoid ? 1 / (1 + exp(-score)) + (score_bias ? score_bias[i] : 0) : score;
-        ranking->slack = fmax(ranking->slack, estimate_slack(scores[i], 1, true));
+        ranking->biased_scores[i] =
+            spec->routing.sigmoid ? 1 / (1 + exp(-score)) + (score_bias ? score_bias[i] : 0) : score;
+        ranking->tolerance = fmax(ranking->tolerance, estimate_tolerance(scores[i], 1, true));
         ranking->tied &= score == 0;
     }
 }
@@ -31,20 +32,20 @@ static int highest_first(const void *a, const void *b)
     return (*(const double *)a < *(const double *)b) - (*(const double *)a > *(const double *)b);
 }
 
-/* Whether the last group that is open and the first that is closed are too near to call. */
-static bool groups_are_in_doubt(const struct routing *routing, const struct ranking *ranking, int experts)
+/* Whether the worst group that is kept and the best that is masked are within rounding of each other. */
+static bool groups_nearly_tie(const struct routing *routing, const struct ranking *ranking, int experts)
 {
     if (routing->topk_groups >= routing->groups)
         return false;
     double sums[MAX_EXPERTS], members[MAX_EXPERTS];
     size_t size = experts / routing->groups;
     for (int group = 0; group < routing->groups; group++) {
-        memcpy(members, ranking->merits + group * size, size * sizeof *members);
+        memcpy(members, ranking->biased_scores + group * size, size * sizeof *members);
         qsort(members, size, sizeof *members, highest_first);
         sums[group] = members[0] + members[1];
     }
     qsort(sums, routing->groups, sizeof *sums, highest_first);
-    return !ranking->tied && sums[routing->topk_groups - 1] - sums[routing->topk_groups] <= 4 * ranking->slack;
+    return !ranking->tied && sums[routing->topk_groups - 1] - sums[routing->topk_groups] <= 4 * ranking->tolerance;
 }
 
 static bool are_real_and_distinct(const struct choice *choices, int active, int experts)
@@ -67,30 +68,30 @@ static void expect_choices(struct rig *rig, const struct op_spec *spec, const st
         return;
     }
     bool same = true;
-    for (int i = 0; i < active && !isnan(ranking->merits[0]); i++) {
+    for (int i = 0; i < active && !isnan(ranking->biased_scores[0]); i++) {
         if (got[i].expert == wanted[i].expert)
             continue;
-        if (groups_are_in_doubt(&spec->routing, ranking, experts))
+        if (groups_nearly_tie(&spec->routing, ranking, experts))
             return;
-        double gap = fabs(ranking->merits[got[i].expert] - ranking->merits[wanted[i].expert]);
-        if (ranking->tied || !(gap <= 2 * ranking->slack))
+        double gap = fabs(ranking->biased_scores[got[i].expert] - ranking->biased_scores[wanted[i].expert]);
+        if (ranking->tied || !(gap <= 2 * ranking->tolerance))
             case_fail(rig, "choice %d of row %d is %d, not %d", i, row, got[i].expert, wanted[i].expert);
         same = false;
     }
 
-    /* A weight and the sum that divides it each move, relatively, by no more than a score does. With favours, experts
-     * of equal merit may differ in weight. */
-    double share = expm1(2 * ranking->slack) + (experts + 16) * FLT_EPSILON;
+    /* The relative error of a weight, and of the sum that divides it, is at most a score's error. With a score bias,
+     * experts that rank equally may differ in weight. */
+    double share = expm1(2 * ranking->tolerance) + (experts + 16) * FLT_EPSILON;
     for (int i = 0; i < active && (same || !spec->has_score_bias); i++)
         expect_near(rig, "weights", row, i, got[i].weight, wanted[i].weight, share * wanted[i].weight + FLT_MIN);
 }
 
 static void expect_normed(struct rig *rig, const struct rows *rows)
 {
-    float *slacks = pair_download(rig, rows->normed, REFERENCE);
-    for (size_t i = 0; i < rows->normed.size / sizeof *slacks; i++)
-        slacks[i] = (float)(DEVIATIONS * norm_deviation(rows->cols)) * fabsf(slacks[i]);
-    expect_pairs(rig, "normed", rows->normed, rows->cols, slacks);
+    float *tolerances = pair_download(rig, rows->normed, REFERENCE);
+    for (size_t i = 0; i < rows->normed.size / sizeof *tolerances; i++)
+        tolerances[i] = (float)(DEVIATIONS * norm_deviation(rows->cols)) * fabsf(tolerances[i]);
+    expect_pairs(rig, "normed", rows->normed, rows->cols, tolerances);
 }
 
 void check_route(struct rig *rig, const struct op_spec *spec, struct case_params test)
@@ -134,9 +135,9 @@ static const struct {
     { "softmax", 40, { 8, false, false, 1, 1, 1.5f } },
     { "normalized", 32, { 4, false, true, 1, 1, 1 } },
     { "sigmoid", 67, { 3, true, false, 1, 1, 2.5f } },
-    { "favoured", 256, { 22, true, true, 1, 1, 5 }, true },
+    { "score-bias", 256, { 22, true, true, 1, 1, 5 }, true },
     { "groups", 60, { 6, true, true, 5, 2, 1 } },
-    { "favoured-groups", 256, { 8, true, true, 8, 4, 2.5f }, true },
+    { "score-bias-groups", 256, { 8, true, true, 8, 4, 2.5f }, true },
     { "pairs", MAX_EXPERTS, { 33, true, false, MAX_EXPERTS / 2, 40, 1 }, true },
     { "most", MAX_EXPERTS, { MAX_ACTIVE_EXPERTS, false, false, 1, 1, 1 } },
 };

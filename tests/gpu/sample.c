@@ -4,8 +4,8 @@
 #include <float.h>
 #include <math.h>
 
-/* How far F32 may move a share of the probability: an exponent of up to 30 is rounded twice, and sums round too. */
-static const double DOUBT = 64 * FLT_EPSILON;
+/* F32's error in a cumulative probability: an exponent of up to 30 is rounded twice, and the sums round too. */
+static const double QUANTILE_ERROR = 64 * FLT_EPSILON;
 
 enum logit_shape { SMOOTH, PEAKED, STEPPED, FLAT, EXTREME, NOT_FINITE, LOGIT_SHAPES };
 
@@ -20,11 +20,11 @@ static int32_t sample_at(struct bench *bench, struct sample_params params, doubl
     return token;
 }
 
-/* Whether a lot within DOUBT of the draw's own gives the token. Later lots give later tokens, so it can be bisected. */
+/* Whether some quantile within QUANTILE_ERROR of the row's gives the token. Tokens rise with it, so this bisects. */
 static bool is_near_the_quantile(struct bench *bench, struct sample_params params, const float *logits, int vocabulary,
                                  int32_t token)
 {
-    double low = fmax(params.quantile - DOUBT, 0), high = fmin(params.quantile + DOUBT, 1);
+    double low = fmax(params.quantile - QUANTILE_ERROR, 0), high = fmin(params.quantile + QUANTILE_ERROR, 1);
     for (int i = 0; i < 40; i++) {
         double middle = (low + high) / 2;
         int32_t sampled = sample_at(bench, params, middle, logits, vocabulary);
@@ -35,14 +35,14 @@ static bool is_near_the_quantile(struct bench *bench, struct sample_params param
     return false;
 }
 
-/* The edges that top_p and min_p set are as much in doubt as the lot. */
+/* The cutoffs of top_p and min_p may be off by as much as the quantile. */
 static bool is_within_rounding(struct bench *bench, struct sample_params params, const float *logits, int vocabulary,
                                int32_t token)
 {
     for (int way = -2; way <= 2; way++) {
         struct sample_params moved = params;
-        moved.top_p = params.top_p < 1 ? params.top_p + way * DOUBT / 2 : 1;
-        moved.min_p = params.min_p * (1 - way * DOUBT / 2);
+        moved.top_p = params.top_p < 1 ? params.top_p + way * QUANTILE_ERROR / 2 : 1;
+        moved.min_p = params.min_p * (1 - way * QUANTILE_ERROR / 2);
         if (is_near_the_quantile(bench, moved, logits, vocabulary, token))
             return true;
     }
@@ -104,7 +104,7 @@ void check_sample(struct rig *rig, const struct op_spec *spec, struct case_param
         row_params[row] = random_params(bench, vocabulary);
     }
     struct buffer_pair given = pair_of(rig, logits, count * sizeof *logits, test.skewed);
-    struct buffer_pair tokens = pair_random(rig, test.rows); /* since all ones would be -1 */
+    struct buffer_pair tokens = pair_random(rig, test.rows); /* not blank, since all ones would read as -1 */
     subject->sample(subject,
                     &(struct sample_op){ given.on[SUBJECT], test.rows, vocabulary, row_params, tokens.on[SUBJECT] });
 
@@ -115,7 +115,9 @@ void check_sample(struct rig *rig, const struct op_spec *spec, struct case_param
         bool finite = logits_are_finite(logits, vocabulary);
         int32_t wanted = finite ? sample_at(bench, params, params.quantile, logits, vocabulary) : -1;
         if (got[row] != wanted && !(finite && is_within_rounding(bench, params, logits, vocabulary, got[row])))
-            case_fail(rig, "row %d drew %d, not %d (temperature %g, top_k %d, top_p %g, min_p %g, lot %.9f, %d tweaks)",
+            case_fail(rig,
+                      "row %d sampled %d, not %d (temperature %g, top_k %d, top_p %g, min_p %g, quantile %.9f, %d "
+                      "adjustments)",
                       row, got[row], wanted, params.temperature, params.top_k, params.top_p, params.min_p,
                       params.quantile, params.adjust_count);
         for (int i = 0; i < vocabulary && finite && !params.adjust_count; i++)
@@ -127,7 +129,7 @@ void small_sample_cases(struct rig *rig)
 {
     static const int shapes[][2] = { { 8, 1 },     { 24, 2 },    { 64, 33 },   { 100, 300 },         { 40, 1025 },
                                      { 24, 4099 }, { 1, 50257 }, { 8, 20000 }, { BATCH_MAX_ROWS, 7 } };
-    for (size_t i = 0; i < COUNT(shapes) && rig_has_card(rig); i++) {
+    for (size_t i = 0; i < COUNT(shapes) && rig_has_gpu(rig); i++) {
         if (!case_begin(rig, "sample/%dx%d", shapes[i][0], shapes[i][1]))
             continue;
         check_sample(rig, &(struct op_spec){ .width = shapes[i][1] },

@@ -1,4 +1,4 @@
-/* Mamba-2. The layout of a state is each backend's own, so a state is checked by what later rows make of it. */
+/* Mamba-2. A state's layout is private to each backend, so a state is checked through the outputs of later rows. */
 #include "tests/gpu/operands.h"
 
 #include <float.h>
@@ -6,8 +6,8 @@
 
 enum { STATES = 4, ZEROS = -1, MAX_SEGMENTS = 4 };
 
-/* A stretch, with its states by number. One with no rows ends a call. */
-struct leg {
+/* A segment, with its states given by index. One with no rows ends a call. */
+struct segment_spec {
     int rows, from, to;
 };
 
@@ -55,25 +55,25 @@ static struct mixer mixer_new(struct rig *rig, const struct op_spec *spec, struc
     return mixer;
 }
 
-/* It is all F32. A result has been through a rounding or two for each tap, each state and each earlier row, and through
- * a few exponentials. Its terms may cancel, but the norm leaves them no larger than a few times 1. */
+/* The scan is all F32. A result has been through a rounding or two for each tap, each state and each earlier row, and
+ * through a few exponentials. Its terms may cancel, but the norm leaves them no larger than a few times 1. */
 static void expect_rows(struct rig *rig, const struct mixer *mixer, struct buffer_pair out)
 {
     const struct scan_shape *shape = &mixer->ops[SUBJECT].shape;
     float share = 2 * FLT_EPSILON * (float)(shape->taps + shape->states + mixer->rows + 16);
-    float *slacks = pair_download(rig, out, REFERENCE);
-    for (size_t i = 0; i < out.size / sizeof *slacks; i++)
-        slacks[i] = share * (4 + fabsf(slacks[i]));
-    expect_pairs(rig, "out", out, scan_width(shape), slacks);
+    float *tolerances = pair_download(rig, out, REFERENCE);
+    for (size_t i = 0; i < out.size / sizeof *tolerances; i++)
+        tolerances[i] = share * (4 + fabsf(tolerances[i]));
+    expect_pairs(rig, "out", out, scan_width(shape), tolerances);
 }
 
-static void run_call(struct rig *rig, struct mixer *mixer, const struct leg legs[MAX_SEGMENTS])
+static void run_call(struct rig *rig, struct mixer *mixer, const struct segment_spec segment_specs[MAX_SEGMENTS])
 {
     const struct scan_shape *shape = &mixer->ops[SUBJECT].shape;
     int count = 0;
     size_t rows = 0, width = scan_width(shape), stride = width + scan_convolved(shape) + shape->heads;
-    while (count < MAX_SEGMENTS && legs[count].rows)
-        rows += legs[count++].rows;
+    while (count < MAX_SEGMENTS && segment_specs[count].rows)
+        rows += segment_specs[count++].rows;
     float *values = random_floats(&rig->bench, rows * stride);
     values[stride - 1] = 100; /* a time step whose exponential overflows */
     if (mixer->test.poisoned)
@@ -85,8 +85,9 @@ static void run_call(struct rig *rig, struct mixer *mixer, const struct leg legs
         struct segment segments[MAX_SEGMENTS];
         for (int i = 0; i < count; i++)
             segments[i] =
-                (struct segment){ legs[i].rows, legs[i].from == ZEROS ? NULL : mixer->states[legs[i].from].on[side],
-                                  mixer->states[legs[i].to].on[side] };
+                (struct segment){ segment_specs[i].rows,
+                                  segment_specs[i].from == ZEROS ? NULL : mixer->states[segment_specs[i].from].on[side],
+                                  mixer->states[segment_specs[i].to].on[side] };
         struct scan_op op = mixer->ops[side];
         op.x = x.on[side];
         op.out = out.on[side];
@@ -100,17 +101,17 @@ static void run_call(struct rig *rig, struct mixer *mixer, const struct leg legs
 
 void check_scan(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    const struct leg calls[][MAX_SEGMENTS] = { { { test.rows, ZEROS, 0 } }, { { 1, 0, 0 } }, { { 1, 0, 1 } } };
+    const struct segment_spec calls[][MAX_SEGMENTS] = { { { test.rows, ZEROS, 0 } }, { { 1, 0, 0 } }, { { 1, 0, 1 } } };
     struct mixer mixer = mixer_new(rig, spec, test);
-    rig->nan_is_due = test.poisoned;
+    rig->nan_expected = test.poisoned;
     for (size_t i = 0; i < COUNT(calls); i++)
         run_call(rig, &mixer, calls[i]);
 }
 
-/* States are taken on in place, left behind as snapshots, read again later, and begun afresh over old ones. */
+/* States are advanced in place, kept as snapshots, read again later, and started from zero over old ones. */
 static void segments_case(struct rig *rig, const struct op_spec *spec)
 {
-    static const struct leg calls[][MAX_SEGMENTS] = {
+    static const struct segment_spec calls[][MAX_SEGMENTS] = {
         { { 1, ZEROS, 0 } },
         { { 1, 0, 0 }, { 2, ZEROS, 1 } },
         { { 5, 0, 2 }, { 1, 2, 3 }, { 18, 3, 0 }, { 1, 1, 1 } },
@@ -118,7 +119,7 @@ static void segments_case(struct rig *rig, const struct op_spec *spec)
         { { 3, ZEROS, 0 }, { 2, 2, 1 }, { 4, 2, 3 } },
         { { 2, 3, 3 }, { 1, 2, 2 }, { 1, 1, 1 }, { 1, 0, 0 } },
     };
-    if (!case_begin(rig, "scan/%s/stretches", spec->name))
+    if (!case_begin(rig, "scan/%s/segments", spec->name))
         return;
     struct mixer mixer = mixer_new(rig, spec, (struct case_params){ .skewed = random_bool(&rig->bench) });
     for (size_t i = 0; i < COUNT(calls); i++)
@@ -126,8 +127,8 @@ static void segments_case(struct rig *rig, const struct op_spec *spec)
     case_end(rig);
 }
 
-/* Drafted tokens are checked in one call that leaves a state after each, and must get the bits that they would alone.
- */
+/* Draft tokens are verified in one call that leaves a state after each. They must get the bits that they would
+ * alone. */
 static void drafts_case(struct rig *rig, const struct op_spec *spec)
 {
     enum { ROWS = 16 };

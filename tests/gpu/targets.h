@@ -8,7 +8,7 @@ enum { TARGET_COUNT = 6, MAX_SPECS = 16 };
 
 struct target {
     const char *name;
-    struct op_spec specs[MAX_SPECS]; /* up to one with no name */
+    struct op_spec specs[MAX_SPECS]; /* ends with a spec that has no name */
 };
 
 extern const struct target targets[TARGET_COUNT];

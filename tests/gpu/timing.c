@@ -25,7 +25,7 @@ struct cost {
     double seconds, bytes, operations, launches;
 };
 
-/* Seconds for a round, of those that follow the few in which its graph is built. The next is queued while one runs. */
+/* The seconds that a round takes once its graph has been built. The next round is queued while one runs. */
 static double time_rounds(struct backend *backend, double seconds, void (*enqueue_round)(void *), void *context)
 {
     double each = 0;
@@ -91,7 +91,7 @@ static void enqueue_turns(void *context)
         workload_enqueue(load, turn);
 }
 
-/* Its seconds are NaN if the card has no room for it, or if the plan has no prompt, which is to say no timing. */
+/* The seconds are NaN if the GPU has too little memory, or if the plan has no prompt, which means no timing. */
 static struct cost measure(struct backend *backend, const struct plan *plan, struct op_spec spec, int rows)
 {
     struct workload *load = calloc(1, sizeof *load);
@@ -102,7 +102,7 @@ static struct cost measure(struct backend *backend, const struct plan *plan, str
     load->rows = rows;
     load->context = plan->context;
     load->most_turns = plan->most_turns;
-    load->cycle_bytes = plan->cycle_bytes / (rows > 1 ? 16 : 1); /* a prompt's weights are not what it waits for */
+    load->cycle_bytes = plan->cycle_bytes / (rows > 1 ? 16 : 1); /* prefill is not bound by reading weights */
     struct cost cost = { NAN, NAN, NAN, NAN };
     if (workload_prepare(load)) {
         backend->finish(backend);
@@ -173,7 +173,7 @@ bool print_timings(struct backend *backend, bool quick)
     return !has_faulted(backend);
 }
 
-/* A vocabulary is cut to what an emulator has time for, which changes its bytes in proportion and nothing else. */
+/* The vocabulary is cut to what the emulator has time for. That scales the bytes, and changes nothing else. */
 static struct cost count_spec(struct backend *backend, const struct plan *plan, struct op_spec spec)
 {
     enum { VOCABULARY = 1 << 15, KEPT = 1 << 12 };

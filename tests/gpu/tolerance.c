@@ -27,7 +27,7 @@ struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int ro
     struct estimate *input = buffer(&rig->bench, rows->cols, sizeof *input);
     for (int i = 0; i < rows->cols; i++) {
         float gained = rows->gain ? x[i] * rows->gain[i] : x[i], value = (float)(gained * factor);
-        double doubt = DEVIATIONS * deviation * value; /* which near a tie may tip the rounding */
+        double doubt = DEVIATIONS * deviation * value; /* near a tie, this much may change the rounding */
         double tipped = to_bf16((float)(value + doubt)) - to_bf16((float)(value - doubt));
         input[i] = (struct estimate){ value,
                                       { factor * (to_bf16(gained) - gained), to_bf16(value) - value },
@@ -36,7 +36,7 @@ struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int ro
     return input;
 }
 
-/* The CPU's tuned tiers multiply codes by inputs of 8 bits instead. */
+/* The CPU's SIMD kernels multiply codes by inputs quantized to int8, rather than rounded to BF16. */
 static double variance_of_bytes(const struct estimate *input, int cols)
 {
     double largest = 0;
@@ -48,13 +48,13 @@ static double variance_of_bytes(const struct estimate *input, int cols)
 struct estimate *estimate_matmul(struct rig *rig, const struct weights *weights, const struct estimate *input)
 {
     struct matrix shape = weights->shape;
-    bool as_bytes = !rig_has_card(rig) && element_is_code(shape.encoding.values);
+    bool as_bytes = !rig_has_gpu(rig) && element_is_code(shape.encoding.values);
     double coarseness = as_bytes ? variance_of_bytes(input, shape.cols) : 0, squares = 0;
     for (int col = 0; col < shape.cols; col++)
         squares += square(input[col].value);
 
-    /* Tensor cores cut their sums short, always towards zero, so that error grows with the number of instructions and
-     * not with its root. Scales and offsets round a few times more, by amounts that a small weight does not lessen. */
+    /* Tensor cores truncate their sums towards zero, so the error grows with the number of instructions and not with
+     * its root. Scales and offsets round a few times more, by amounts that do not shrink with the weight. */
     int instructions = howmany(shape.cols, MMA_DEPTH);
     double summing = instructions * 2 * FLT_EPSILON + (shape.encoding.values == ELEMENT_TABLE4 ? 0x1p-16 : 0);
     double scaling = square(4 * FLT_EPSILON * weights->largest) * squares;
@@ -143,7 +143,7 @@ struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], 
     return estimate_matmul(rig, &weights[DOWN], hidden);
 }
 
-float estimate_slack(struct estimate estimate, float scale, bool add)
+float estimate_tolerance(struct estimate estimate, float scale, bool add)
 {
     double rounding = 4 * FLT_EPSILON * (fabs(scale * estimate.value) + add);
     double shift = fmax(fabs(estimate.shifts[EARLY]), fabs(estimate.shifts[LATE]));

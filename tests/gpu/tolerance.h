@@ -1,8 +1,8 @@
-/* tolerance.h: how far a right product may be from the reference's.
+/* tolerance.h: how far a correct matmul may be from the reference's.
  *
- * A card multiplies exact weights (TABLE4 to 16 bits) by inputs rounded to BF16, and sums in F32. What the inputs lose
- * is known, and is carried along with the value. Every other rounding adds to a variance. Those errors are independent,
- * so their sum passes DEVIATIONS times the root of its variance less than once in 10^10 (Hoeffding). */
+ * A GPU multiplies exact weights (TABLE4 to 16 bits) by inputs rounded to BF16, and sums in F32. The inputs' rounding
+ * error is known, and is carried along with the value. Every other rounding adds to a variance. Those errors are
+ * independent, so their sum exceeds DEVIATIONS standard deviations less than once in 10^10 (Hoeffding). */
 #pragma once
 
 #include "tests/gpu/operands.h"
@@ -24,7 +24,7 @@ static inline void estimate_add(struct estimate *sum, double weight, struct esti
     sum->variance += weight * weight * term.variance;
 }
 
-/* Each is of one row, and is a buffer of the rig's. */
+/* Each returns the estimates for one row, in a buffer that the rig owns. */
 struct estimate *estimate_input(struct rig *rig, const struct rows *rows, int row);
 struct estimate *estimate_matmul(struct rig *rig, const struct weights *weights, const struct estimate *input);
 struct estimate *estimate_activated(struct rig *rig, const struct weights *weights, struct activation activation,
@@ -33,7 +33,7 @@ struct estimate *estimate_mlp(struct rig *rig, const struct weights weights[3], 
                               const struct estimate *input);
 
 /* For scale * estimate, added to a value of about 1 or less if `add`. */
-float estimate_slack(struct estimate estimate, float scale, bool add);
+float estimate_tolerance(struct estimate estimate, float scale, bool add);
 
-/* Of a norm's factor, relatively: a sum of `count` squares, a root and a few products. */
+/* The relative error of a norm's factor: a sum of `count` squares, a root and a few products. */
 double norm_deviation(int count);

@@ -1,4 +1,4 @@
-/* What only the towers for pictures and sound use: LayerNorm, GELU, sums of rows, and attention that sees ahead. */
+/* What only the image and audio encoders use: LayerNorm, GELU, sums of rows, and attention with lookahead. */
 #include "tests/gpu/attention.h"
 #include "tests/gpu/tolerance.h"
 
@@ -8,7 +8,7 @@
 
 enum { GAINED = 1, BIASED = 2, CENTERED = 4, LAYER_NORM = GAINED | BIASED | CENTERED };
 
-/* Rows of several sizes. Every other one that is to be centred lies around a mean that F32 holds only to 0.03. */
+/* Rows of several magnitudes. For LayerNorm, every other row has a mean so large that F32 holds it only to 0.03. */
 static float *stream_rows(struct bench *bench, int rows, size_t width, bool centered)
 {
     float *x = random_floats(bench, rows * width);
@@ -24,7 +24,7 @@ static void normalize_case(struct rig *rig, const char *group, struct case_param
         return;
     size_t count = (size_t)test.rows * width;
     float *values = stream_rows(&rig->bench, test.rows, width, form & CENTERED);
-    if ((rig->nan_is_due = test.poisoned))
+    if ((rig->nan_expected = test.poisoned))
         values[random_below(&rig->bench.seed, count)] = NAN;
     struct buffer_pair x = pair_of(rig, values, count * sizeof(float), test.skewed), none = { 0 };
     struct buffer_pair out = test.in_place ? x : pair_blank(rig, x.size, test.skewed);
@@ -37,12 +37,12 @@ static void normalize_case(struct rig *rig, const char *group, struct case_param
     }
 
     /* Errors go with the size of the deviations, which a norm makes 1, and not with that of the mean. */
-    float *slacks = pair_download(rig, out, REFERENCE);
+    float *tolerances = pair_download(rig, out, REFERENCE);
     for (size_t i = 0; i < count; i++) {
         double size = form & GAINED ? 1 : ldexp(1, (int)(i / width % 5 * 3));
-        slacks[i] = (float)(DEVIATIONS * norm_deviation(width) * (fabsf(slacks[i]) + size));
+        tolerances[i] = (float)(DEVIATIONS * norm_deviation(width) * (fabsf(tolerances[i]) + size));
     }
-    expect_pairs(rig, "out", out, width, slacks);
+    expect_pairs(rig, "out", out, width, tolerances);
     if (!test.in_place)
         expect_pairs(rig, "x", x, width, NULL);
     case_end(rig);
@@ -70,7 +70,7 @@ static void gelu_cases(struct rig *rig, const char *group, int rows, int width, 
     struct encoding bf16 = { ELEMENT_BF16 };
     struct case_params test = { rows, .exact = true };
     struct op_spec spec = { .biased = true, .add = rows % 2, .activation = { ACTIVATION_GELU } };
-    if (case_begin(rig, "%s/project/%dx%dx%d-gelu", group, rows, inner, width)) {
+    if (case_begin(rig, "%s/matmul/%dx%dx%d-gelu", group, rows, inner, width)) {
         spec.matrices[0] = (struct matrix){ bf16, inner, width };
         spec.matrices[1] = (struct matrix){ random_encoding(&rig->bench), 19, width };
         check_matmul(rig, &spec, test);
@@ -85,8 +85,8 @@ static void gelu_cases(struct rig *rig, const char *group, int rows, int width, 
     }
 }
 
-/* A sequence of `length` and one of 3 are stored, and then attend: `rows` at a time from the first's start, middle and
- * end. Only its last `rows` or so are its own, and the rest are made of a few pages. */
+/* Stores a sequence of `length` and one of 3. Then they attend, `rows` at a time, from the first one's start, middle
+ * and end. Only its last `rows` or so are distinct; the rest repeat a few pages. */
 static void whole_case(struct rig *rig, const char *group, const struct op_spec *spec, int rows, int length)
 {
     if (!case_begin(rig, "%s/attend/%s/%d-of-%d", group, spec->name, rows, length))
@@ -148,7 +148,7 @@ void small_tower_cases(struct rig *rig)
         { "band", .heads = { 4, 1, 64, 64 }, .rotary = 64, .window = 65, .lookahead = 64, .sinks = true,
           .has_pos2d = true },
         { "ragged", .heads = { 3, 1, 70, 90 }, .rotary = 10, .normed = true, .lookahead = 5, .has_pos2d = true },
-        { "all-ahead", .heads = { 1, 1, 22, 13 }, .rotary = 22, .window = 3, .lookahead = INT_MAX, .sinks = true },
+        { "bidirectional", .heads = { 1, 1, 22, 13 }, .rotary = 22, .window = 3, .lookahead = INT_MAX, .sinks = true },
     };
     for (const struct op_spec *block = blocks; block < blocks + COUNT(blocks); block++) {
         whole_case(rig, "tower", block, 70, 203);

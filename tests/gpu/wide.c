@@ -8,8 +8,8 @@
 enum { PROMPT_ROWS = 70, CONTEXT = 2048 };
 enum { QUICK_PROMPT_ROWS = 33, QUICK_CONTEXT = 1024, QUICK_VOCABULARY = 8192, QUICK_OUTPUTS = 256 };
 
-/* Targets share some pieces. All are static, so their padding is zero. */
-static bool came_before(const struct op_spec *spec)
+/* Targets share some specs. All are static, so their padding is zero and they can be compared as bytes. */
+static bool is_duplicate(const struct op_spec *spec)
 {
     size_t skipped = offsetof(struct op_spec, matrices);
     for (const struct target *target = targets;; target++) {
@@ -23,8 +23,8 @@ static bool came_before(const struct op_spec *spec)
     }
 }
 
-/* An emulator has no time for a whole vocabulary, nor for a prompt through all of a matrix. Every product keeps the
- * true length of its sums, but for the second of an MLP's. */
+/* The emulator has no time for a whole vocabulary, nor for a prompt through a whole matrix. Every matmul keeps its true
+ * number of columns, except an MLP's down matrix. */
 static struct op_spec abridged(struct op_spec spec, int rows)
 {
     int most = rows > 1 ? QUICK_OUTPUTS : spec.matrices[0].rows > 4 * QUICK_VOCABULARY ? QUICK_VOCABULARY : INT_MAX;
@@ -66,12 +66,12 @@ void wide_cases(struct rig *rig, bool quick)
 {
     for (const struct target *target = targets; target < targets + TARGET_COUNT; target++) {
         for (const struct op_spec *spec = target->specs; spec->name; spec++) {
-            if (came_before(spec) || (spec->kind == SAMPLE && !rig_has_card(rig)))
+            if (is_duplicate(spec) || (spec->kind == SAMPLE && !rig_has_gpu(rig)))
                 continue;
             bool decodes_too = spec->kind == ATTEND || spec->kind == SCAN || spec->kind == SAMPLE;
             if (!decodes_too)
                 wide_case(rig, target->name, spec, 1, quick);
-            if (spec->repeats == 1 && spec->kind != MLP) /* about the vocabulary, for which there are few rows */
+            if (spec->repeats == 1 && spec->kind != MLP) /* the output head, which gets few rows */
                 wide_case(rig, target->name, spec, 8, quick);
             else
                 wide_case(rig, target->name, spec, quick ? QUICK_PROMPT_ROWS : PROMPT_ROWS, quick);

@@ -30,7 +30,7 @@ static struct devmem *tiled(struct workload *load, const void *pattern, size_t p
     return memory;
 }
 
-/* Small numbers, whether they are read as F32 or as F16. A card draws less power for zeros, and so runs faster. */
+/* Small numbers, whether they are read as F32 or as F16. A GPU draws less power for zeros, and so runs faster. */
 static struct devmem *numbers(struct workload *load, size_t size)
 {
     size_t count = MIN(howmany(size, sizeof(float)), SEED_BYTES / sizeof(float));
@@ -50,7 +50,7 @@ static void count_turns(struct workload *load)
     load->turns = (int)fmax(fmin(ceil((double)load->cycle_bytes / load->bytes), load->most_turns), 1);
 }
 
-/* A projection's matrices lie as an MLP's do. */
+/* A matmul's matrices are laid out as an MLP's are. */
 static void copy_weights(struct workload *load, size_t count)
 {
     struct mlp mlp = spec_mlp(&load->spec);
@@ -63,7 +63,7 @@ static void copy_weights(struct workload *load, size_t count)
     load->copies = tiled(load, packed, load->stride, count * load->stride);
 }
 
-/* Each turn has the table from a later entry on. The rows take the experts in rotation. */
+/* Each turn starts the table at a later entry. The rows take the experts in rotation. */
 static void prepare_experts(struct workload *load)
 {
     int experts = load->spec.experts, count = load->rows * load->spec.routing.active, used = MIN(count, experts);
@@ -140,7 +140,7 @@ static void prepare_scan(struct workload *load)
 {
     const struct scan_shape *shape = &load->spec.scan;
     load->stride = load->backend->scan_bytes(load->backend, shape);
-    load->bytes = 2.0 * (double)load->stride; /* it is written too */
+    load->bytes = 2.0 * (double)load->stride; /* the state is written as well as read */
     load->operations = 5.0 * load->rows * scan_width(shape) * shape->states;
     count_turns(load);
     load->copies = numbers(load, load->turns * load->stride);
@@ -155,7 +155,7 @@ bool workload_prepare(struct workload *load)
         prepare_attention(load);
     } else if (load->spec.kind == SCAN) {
         prepare_scan(load);
-    } else if (load->spec.kind == GATHER || load->spec.kind == SAMPLE) { /* whose input is always fresh in a cache */
+    } else if (load->spec.kind == GATHER || load->spec.kind == SAMPLE) { /* their input is always still in a cache */
         load->bytes = (double)sizeof(float) * load->rows * load->spec.width;
         count_turns(load);
         load->x = rows_of(load, load->spec.width);
@@ -244,7 +244,7 @@ static void enqueue_scan(struct workload *load, int turn)
     load->backend->scan(load->backend, &op);
 }
 
-/* Sampling is as most models' own settings have it, which is the slow way. */
+/* Sampling uses most models' default settings, which take the slow path. */
 static void enqueue_lookups(struct workload *load, int turn)
 {
     struct backend *backend = load->backend;

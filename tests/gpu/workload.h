@@ -1,5 +1,5 @@
-/* workload.h: a piece made ready to be run again and again on one backend, with no thought for its results. It has many
- * copies of its weights, pages or state, and takes them in turn, so that none is found in a cache. */
+/* workload.h: an op_spec prepared to be run repeatedly on one backend, for timing; its results are ignored. It takes
+ * turns among many copies of its weights, pages or state, so that none is found in a cache. */
 #pragma once
 
 #include "tests/gpu/op_spec.h"
@@ -9,14 +9,14 @@ struct workload {
     /* The caller fills these in. */
     struct backend *backend;
     struct op_spec spec;
-    int rows, context;  /* the second is the positions before the rows */
-    size_t cycle_bytes; /* what all the turns should read between them */
+    int rows, context;  /* `context` is the number of positions before the rows */
+    size_t cycle_bytes; /* the bytes that all the turns together should read */
     int most_turns;
 
     int turns;
     double bytes, operations; /* of one turn: what it must read, and its multiplications and additions */
 
-    /* The rest are its own. */
+    /* The rest are private. */
     struct bench bench;
     struct {
         struct devmem *memory;
@@ -29,7 +29,7 @@ struct workload {
     struct devmem *x, *normed, *workspace, *hidden, *results, *out, *vector, *table, *choices;
 };
 
-/* False if the device has no room for it. Either way, workload_done() must follow. */
+/* Returns false if the device has too little memory. Either way, workload_done() must follow. */
 bool workload_prepare(struct workload *load);
 void workload_enqueue(struct workload *load, int turn);
 void workload_done(struct workload *load);

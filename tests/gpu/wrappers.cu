@@ -39,12 +39,12 @@ struct Random {
 
 float as_float(uint32_t bits)
 {
-    return twin::bits_as<float>(bits);
+    return host_ptx::bits_as<float>(bits);
 }
 
-/* A check has params(), run() on the device, and agrees() on the host. These are what most have. */
+/* A check has generate(), run() on the device, and agrees() on the host. These are the defaults. */
 struct AnyWords {
-    static void params(uint32_t (&in)[WORDS], Random &random, int /* sample */)
+    static void generate(uint32_t (&in)[WORDS], Random &random, int /* sample */)
     {
         for (uint32_t &word : in)
             word = random.word();
@@ -61,15 +61,15 @@ template <typename Check> struct LaneByLane : AnyWords {
     }
 };
 
-/* In every other sample the values are small integers, whose sums are exact however a card rounds. */
+/* In every other sample the values are small integers, whose sums are exact however a GPU rounds. */
 template <bool BF16> struct Multiply {
-    static void params(uint32_t (&in)[WORDS], Random &random, int sample)
+    static void generate(uint32_t (&in)[WORDS], Random &random, int sample)
     {
         auto value = [&] { return sample % 2 ? random.between(-1, 1) : rintf(random.between(-16, 16)); };
         for (int i = 0; i < 6; i++)
-            in[i] = BF16 ? twin::pack_bf16(value(), value()) : twin::pack_f16(value(), value());
+            in[i] = BF16 ? host_ptx::pack_bf16(value(), value()) : host_ptx::pack_f16(value(), value());
         for (int i = 6; i < 10; i++)
-            in[i] = twin::bits_as<uint32_t>(value());
+            in[i] = host_ptx::bits_as<uint32_t>(value());
     }
 
     DEVICE void run(Words in, Results out)
@@ -89,13 +89,13 @@ template <bool BF16> struct Multiply {
     static bool agrees(const Sample &sample)
     {
         constexpr float TOLERANCE = 17 * 0x1p-19F; /* each of 17 terms may lose the last place of a sum up to 17 */
-        twin::Fragments warp;
+        host_ptx::Fragments warp;
         for (int lane = 0; lane < WARP; lane++) {
             memcpy(warp.a[lane], &sample.in[lane][0], sizeof warp.a[lane]);
             memcpy(warp.b[lane], &sample.in[lane][4], sizeof warp.b[lane]);
             memcpy(warp.c[lane], &sample.in[lane][6], sizeof warp.c[lane]);
         }
-        twin::mma<BF16 ? twin::widen_bf16 : twin::widen_f16>(warp);
+        host_ptx::mma<BF16 ? host_ptx::widen_bf16 : host_ptx::widen_f16>(warp);
         for (int lane = 0; lane < WARP; lane++)
             for (int i = 0; i < 4; i++)
                 if (!(fabsf(as_float(sample.out[lane][i]) - warp.c[lane][i]) <= TOLERANCE))
@@ -126,7 +126,7 @@ template <bool TRANSPOSED> struct LoadMatrices : AnyWords {
             rows[lane] = halves[sample.in[lane][4] % WARP];
         }
         uint32_t expected[WARP][4];
-        twin::load_matrices(expected, rows, TRANSPOSED);
+        host_ptx::load_matrices(expected, rows, TRANSPOSED);
         return memcmp(expected, sample.out, sizeof expected) == 0;
     }
 };
@@ -163,7 +163,7 @@ struct CopyAsync : LaneByLane<CopyAsync> {
 
 /* A third are ties, and a third lie about the range of F16. */
 template <bool BF16> struct Pack : LaneByLane<Pack<BF16>> {
-    static void params(uint32_t (&in)[WORDS], Random &random, int sample)
+    static void generate(uint32_t (&in)[WORDS], Random &random, int sample)
     {
         constexpr uint32_t HALF_PLACE = BF16 ? 0x8000 : 0x1000;
         for (uint32_t &word : in) {
@@ -183,7 +183,7 @@ template <bool BF16> struct Pack : LaneByLane<Pack<BF16>> {
 
     static bool matches(Words in, const uint32_t *out)
     {
-        return out[0] == (BF16 ? twin::pack_bf16 : twin::pack_f16)(as_float(in[0]), as_float(in[1]));
+        return out[0] == (BF16 ? host_ptx::pack_bf16 : host_ptx::pack_f16)(as_float(in[0]), as_float(in[1]));
     }
 };
 
@@ -195,14 +195,14 @@ struct Widen : LaneByLane<Widen> {
 
     static bool matches(Words in, const uint32_t *out)
     {
-        float expected = twin::widen_f16(in[0]);
-        return isnan(expected) ? isnan(as_float(out[0])) : out[0] == twin::bits_as<uint32_t>(expected);
+        float expected = host_ptx::widen_f16(in[0]);
+        return isnan(expected) ? isnan(as_float(out[0])) : out[0] == host_ptx::bits_as<uint32_t>(expected);
     }
 };
 
 /* Any bits; numbers of like size; a subnormal times a large number; and sums that are subnormal themselves. */
 struct Fma : LaneByLane<Fma> {
-    static void params(uint32_t (&in)[WORDS], Random &random, int sample)
+    static void generate(uint32_t (&in)[WORDS], Random &random, int sample)
     {
         static const uint32_t kept[4][3] = { { 0xffff, 0xffff, 0xffff },
                                              { 0x81ff, 0x81ff, 0x83ff },
@@ -220,11 +220,11 @@ struct Fma : LaneByLane<Fma> {
 
     static bool matches(Words in, const uint32_t *out)
     {
-        return out[0] == twin::fma_bf16(in[0], in[1], in[2]);
+        return out[0] == host_ptx::fma_bf16(in[0], in[1], in[2]);
     }
 };
 
-/* No wrappers, but the emulator has twins of them too. The results are as the programming guide defines them. */
+/* These are not wrappers, but the emulator implements them too. The CUDA programming guide defines the results. */
 struct Shuffles : AnyWords {
     DEVICE void run(Words in, Results out)
     {
@@ -314,14 +314,14 @@ cudaError_t run_on_device(const void *kernel, Sample *samples)
     return error ? error : freed;
 }
 
-/* 1 if it fails. */
+/* Returns 1 if the check fails. */
 template <typename Check> int check(const char *name)
 {
     auto *samples = new Sample[WARPS]();
     Random random;
     for (int i = 0; i < WARPS; i++)
         for (auto &in : samples[i].in)
-            Check::params(in, random, i);
+            Check::generate(in, random, i);
     cudaError_t error = run_on_device(KERNEL_ENTRY(try_wrapper<Check>), samples);
     int wrong = 0, first = 0;
     for (int i = 0; i < WARPS; i++)

@@ -1,4 +1,4 @@
-/* wrappers.h: holds the PTX wrappers, as the device runs them, against the emulator's arithmetic on the host. */
+/* wrappers.h: compares the PTX wrappers, as the device runs them, with the emulator's arithmetic on the host. */
 #pragma once
 
 #ifdef __cplusplus

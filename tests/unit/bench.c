@@ -19,8 +19,8 @@ int run_on_each_isa(struct CMUnitTest *tests, size_t count)
     return failures != 0;
 }
 
-void assert_near(double got, double wanted, double slack)
+void assert_near(double got, double wanted, double tolerance)
 {
-    if (!(fabs(got - wanted) <= slack)) /* so that NaN fails */
-        fail_msg("got %.9g, wanted %.9g within %.3g", got, wanted, slack);
+    if (!(fabs(got - wanted) <= tolerance)) /* so that NaN fails */
+        fail_msg("got %.9g, wanted %.9g within %.3g", got, wanted, tolerance);
 }

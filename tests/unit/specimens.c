@@ -91,14 +91,14 @@ const struct encoding encodings[ALL_ENCODINGS] = {
     { ELEMENT_IQ4_NL, ELEMENT_INT8, 32 },
 };
 
-struct sampled {
+struct random_number {
     uint32_t bits;
     double value;
 };
 
-/* A float with an exponent from `least` to `most`; below the format's least it is subnormal. Bit patterns are drawn,
- * and their values worked out here, so that no conversion under test takes part. */
-static struct sampled draw_float(struct bench *bench, enum element element, int least, int most)
+/* A float with an exponent from `least` to `most`, which is subnormal below the format's minimum. Its bits are random,
+ * and its value is computed here, so that no conversion under test takes part. */
+static struct random_number random_float(struct bench *bench, enum element element, int least, int most)
 {
     static const struct {
         int digits, bias;
@@ -110,12 +110,13 @@ static struct sampled draw_float(struct bench *bench, enum element element, int 
     uint32_t sign = element == ELEMENT_E8M0 ? 0 : random_below(&bench->seed, 2);
     uint32_t fraction = random_below(&bench->seed, (1u << digits) - (element == ELEMENT_E4M3 && field == 15));
     double size = ldexp((field ? 1u << digits : 0) + fraction, MAX(field, 1) - bias - digits);
-    return (struct sampled){ sign << (element_bits(element) - 1) | (uint32_t)field << digits | fraction,
-                             sign ? -size : size };
+    return (struct random_number){ sign << (element_bits(element) - 1) | (uint32_t)field << digits | fraction,
+                                   sign ? -size : size };
 }
 
 /* Sets *ret_size to the power of two that bounds such values. */
-static struct sampled draw_value(struct bench *bench, struct encoding encoding, const float *table, int *ret_size)
+static struct random_number random_value(struct bench *bench, struct encoding encoding, const float *table,
+                                         int *ret_size)
 {
     enum element element = encoding.values;
     *ret_size = element == ELEMENT_E4M3     ? 9
@@ -124,25 +125,25 @@ static struct sampled draw_value(struct bench *bench, struct encoding encoding, 
                 : element > ELEMENT_TABLE4  ? element_bits(element)
                                             : 0;
     if (element <= ELEMENT_E2M1)
-        return draw_float(bench, element,
-                          element == ELEMENT_E4M3   ? -7
-                          : element == ELEMENT_E2M1 ? -1
-                                                    : -4,
-                          *ret_size - 1);
+        return random_float(bench, element,
+                            element == ELEMENT_E4M3   ? -7
+                            : element == ELEMENT_E2M1 ? -1
+                                                      : -4,
+                            *ret_size - 1);
     uint32_t code = random_below(&bench->seed, 1u << element_bits(element));
     static const int iq4_nl[] = { IQ4_NL_VALUES(+) };
     if (element == ELEMENT_IQ4_NL)
-        return (struct sampled){ code, iq4_nl[code] };
-    return (struct sampled){ code, element == ELEMENT_TABLE4 ? table[code] : (double)code - encoding.zero };
+        return (struct random_number){ code, iq4_nl[code] };
+    return (struct random_number){ code, element == ELEMENT_TABLE4 ? table[code] : (double)code - encoding.zero };
 }
 
 /* Returns its value. */
-static double put(void *row, enum element element, size_t index, struct sampled sampled)
+static double put(void *row, enum element element, size_t index, struct random_number random_number)
 {
     uint8_t *bytes = row;
     for (size_t bit = 0, bits = element_bits(element), at = index * bits; bit < bits; bit++, at++)
-        bytes[at / 8] = (uint8_t)((bytes[at / 8] & ~(1u << at % 8)) | (sampled.bits >> bit & 1) << at % 8);
-    return sampled.value;
+        bytes[at / 8] = (uint8_t)((bytes[at / 8] & ~(1u << at % 8)) | (random_number.bits >> bit & 1) << at % 8);
+    return random_number.value;
 }
 
 /* weight = scale * value + offset */
@@ -154,9 +155,10 @@ struct line {
 static struct line fill_block(struct bench *bench, const struct unpacked *plain, size_t index, int size, int v_head_dim)
 {
     int most = -size - v_head_dim - 1;
-    return (struct line){ put(plain->block_scales, ELEMENT_F16, index, draw_float(bench, ELEMENT_F16, most - 1, most)),
-                          put(plain->block_offsets, ELEMENT_F16, index,
-                              draw_float(bench, ELEMENT_F16, -size - 3, -size - 2)) };
+    return (struct line){
+        put(plain->block_scales, ELEMENT_F16, index, random_float(bench, ELEMENT_F16, most - 1, most)),
+        put(plain->block_offsets, ELEMENT_F16, index, random_float(bench, ELEMENT_F16, -size - 3, -size - 2))
+    };
 }
 
 static struct line fill_group(struct bench *bench, struct encoding encoding, const struct unpacked *plain, size_t index,
@@ -164,8 +166,8 @@ static struct line fill_group(struct bench *bench, struct encoding encoding, con
 {
     if (!encoding_has_blocks(encoding))
         return (struct line){
-            put(plain->scales, encoding.scales, index, draw_float(bench, encoding.scales, -size - 4, -size - 1)),
-            encoding.offsets ? put(plain->offsets, encoding.scales, index, draw_float(bench, encoding.scales, -4, -2))
+            put(plain->scales, encoding.scales, index, random_float(bench, encoding.scales, -size - 4, -size - 1)),
+            encoding.offsets ? put(plain->offsets, encoding.scales, index, random_float(bench, encoding.scales, -4, -2))
                              : 0
         };
     int scale = ((uint8_t *)plain->scales)[index] = random_below(&bench->seed, 256);
@@ -183,7 +185,7 @@ static void fill_row(struct bench *bench, const struct matrix *matrix, const str
     double row_scale = 1;
     struct line block = { 1, 1 }, group = { 1, 0 };
     for (int col = 0, size; col < matrix->cols; col++) {
-        double value = put(codes, encoding.values, col, draw_value(bench, encoding, plain->table, &size));
+        double value = put(codes, encoding.values, col, random_value(bench, encoding, plain->table, &size));
         if (encoding.row_scales && col == 0)
             row_scale = plain->row_scales[row] = ldexpf(plain->row_scales[row], encoding.group ? 0 : -size);
         if (encoding_has_blocks(encoding) && col % BLOCK == 0)
@@ -207,7 +209,7 @@ struct known random_matrix(struct bench *bench, struct matrix matrix, bool biase
                               random_floats(bench, 16),
                               buffer(bench, rows * howmany(matrix.cols, BLOCK), 2),
                               buffer(bench, rows * howmany(matrix.cols, BLOCK), 2) };
-    for (int i = 0; i < 16; i++) /* to what the integer kernels hold exactly */
+    for (int i = 0; i < 16; i++) /* rounded to values that the integer kernels hold exactly */
         plain.table[i] = roundf(plain.table[i] * TABLE_UNIT) / TABLE_UNIT;
     float *values = buffer(bench, rows * matrix.cols, sizeof *values);
     for (size_t row = 0; row < rows; row++)

@@ -30,7 +30,7 @@ static inline struct devmem *on_device(const void *memory)
 
 void normalize(float *x, const float *gain, int size, double epsilon);
 
-/* The three of floats, and then every quantized one that a format can lead to. */
+/* The three float encodings, and then every quantized one that a checkpoint can produce. */
 enum { FLOAT_ENCODINGS = 3, ALL_ENCODINGS = 32 };
 extern const struct encoding encodings[ALL_ENCODINGS];
 
@@ -40,6 +40,6 @@ struct known {
     const float *values, *bias;
 };
 
-/* Fills the matrix, taking a buffer for whichever of its panels and bias it needs and has not. */
+/* Fills the matrix with random values, and allocates its panels and its bias if they are needed and not given. */
 struct known random_matrix(struct bench *bench, struct matrix matrix, bool biased);
 double row_times(const struct known *known, int row, const float *x);

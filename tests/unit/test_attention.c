@@ -1,4 +1,4 @@
-/* Attention on every tier. */
+/* Attention on every instruction set. */
 #include "tests/unit/bench.h"
 
 #include <limits.h>
@@ -33,7 +33,7 @@ static float *turned(struct bench *bench, const struct attend_op *op, const stru
     return all;
 }
 
-/* It is a picture if it has `columns`. */
+/* The history is an image's if `columns` is not 0. */
 static struct history random_history(struct bench *bench, const struct attend_op *op, int length, int columns)
 {
     const struct heads *heads = &op->heads;
@@ -52,7 +52,7 @@ static struct history random_history(struct bench *bench, const struct attend_op
 }
 
 static void assert_attended(const struct attend_op *op, const struct history *history, int position, int head,
-                            const float *out, double slack)
+                            const float *out, double tolerance)
 {
     const struct heads *heads = &op->heads;
     const float *q = history->turned_q + ((size_t)position * heads->n_heads + head) * heads->head_dim;
@@ -69,7 +69,7 @@ static void assert_attended(const struct attend_op *op, const struct history *hi
             sums[i] += weight * history->v[index * heads->v_head_dim + i];
     }
     for (int i = 0; i < heads->v_head_dim; i++)
-        assert_near(out[i], sums[i] / total, slack);
+        assert_near(out[i], sums[i] / total, tolerance);
 }
 
 static bool is_reference(const struct bench *bench)
@@ -78,7 +78,7 @@ static bool is_reference(const struct bench *bench)
 }
 
 /* F16 pages round keys and values to one part in 2,000. */
-static double slack_of(const struct bench *bench)
+static double tolerance_of(const struct bench *bench)
 {
     return is_reference(bench) ? 1e-5 : 1.5e-3;
 }
@@ -127,7 +127,7 @@ static void attend_spans(struct bench *bench, struct attend_op op, const struct 
             for (int head = 0; head < op.heads.n_heads; head++)
                 assert_attended(&op, &histories[i], spans[i].position + row, head,
                                 out + ((size_t)(first + row) * op.heads.n_heads + head) * op.heads.v_head_dim,
-                                slack_of(bench));
+                                tolerance_of(bench));
 }
 
 static void attend(void **state)
@@ -173,7 +173,7 @@ static struct history stored_history(struct bench *bench, const struct attend_op
     return history;
 }
 
-static void a_stored_sequence_sees_ahead(void **state)
+static void a_stored_sequence_attends_with_lookahead(void **state)
 {
     struct bench *bench = *state;
     static const struct {
@@ -236,7 +236,7 @@ static void assert_same_alone(struct bench *bench, const struct attend_op *op, c
             const float *alone =
                 run_spans(bench, *op, history, &(struct span){ 1, span->position + row, span->pages }, 1, ATTEND);
             assert_memory_equal(together + row * width, alone, width * sizeof *alone);
-            assert_attended(op, history, span->position + row, 0, alone, slack_of(bench));
+            assert_attended(op, history, span->position + row, 0, alone, tolerance_of(bench));
         }
     }
     clear_after(bench, kept);
@@ -264,11 +264,11 @@ static void a_row_has_the_same_bits_among_sixteen(void **state)
     clear(bench);
 }
 
-/* So many that there is no room to cut the keys of sixteen rows in two. */
+/* So many heads that the partial results have no room to split the keys of sixteen rows in two. */
 static void a_row_of_many_heads_has_the_same_bits_among_sixteen(void **state)
 {
     struct bench *bench = *state;
-    if (is_reference(bench)) /* which would take seconds */
+    if (is_reference(bench)) /* the reference would take seconds */
         return;
     struct attend_op op = { { 288, 1, 2, 256 }, .scale = 2 };
     struct history history = stored_history(bench, &op, 1040, 0);
@@ -280,7 +280,7 @@ int main(void)
 {
     struct CMUnitTest tests[] = {
         cmocka_unit_test(attend),
-        cmocka_unit_test(a_stored_sequence_sees_ahead),
+        cmocka_unit_test(a_stored_sequence_attends_with_lookahead),
         cmocka_unit_test(short_sequences_see_all_of_themselves),
         cmocka_unit_test(a_row_has_the_same_bits_among_sixteen),
         cmocka_unit_test(a_row_of_many_heads_has_the_same_bits_among_sixteen),

@@ -1,4 +1,4 @@
-/* Products, MLPs, routers and experts on every tier. */
+/* Matmuls, MLPs, routers and experts on every instruction set. */
 #include "tests/unit/bench.h"
 
 #include "kernels/cpu/cpu.h"
@@ -32,7 +32,7 @@ static struct input random_input(struct bench *bench, int rows, int width, const
 }
 
 /* A few roundings for each term, of values near 1. */
-static double slack_for(int terms)
+static double tolerance_for(int terms)
 {
     return 4.0 * FLT_EPSILON * (terms + 4);
 }
@@ -69,7 +69,7 @@ static void matmul(void **state)
             for (int at = 0, rows = known[i].matrix.rows; at < tokens * rows; at++) {
                 double sum = row_times(&known[i], at % rows, x + (size_t)(at / rows) * cols);
                 assert_near(((float *)op.outs[i])[at],
-                            0.5 * (round % 3 ? sum : gelu(sum)) + (op.add ? before[i][at] : 0), slack_for(cols));
+                            0.5 * (round % 3 ? sum : gelu(sum)) + (op.add ? before[i][at] : 0), tolerance_for(cols));
             }
     }
 }
@@ -105,7 +105,7 @@ static void every_encoding_multiplies_exactly(void **state)
             random_matrix(bench, (struct matrix){ encodings[round % ALL_ENCODINGS], rows, cols }, round % 2);
         const float *x = whole_rows(bench, tokens, cols), *y = multiply(bench, known.matrix, x, tokens);
         for (int at = 0; at < tokens * rows; at++)
-            assert_near(y[at], row_times(&known, at % rows, x + (size_t)(at / rows) * cols), slack_for(cols));
+            assert_near(y[at], row_times(&known, at % rows, x + (size_t)(at / rows) * cols), tolerance_for(cols));
     }
 }
 
@@ -137,10 +137,10 @@ static void rounding_an_input_costs_half_a_unit_and_hides_no_nan(void **state)
     for (int i = 0; i < ALL_ENCODINGS; i++, clear(bench)) {
         struct known known = random_matrix(bench, (struct matrix){ encodings[i], 1, COLS }, false);
         float *x = random_floats(bench, COLS);
-        double slack = slack_for(COLS);
+        double tolerance = tolerance_for(COLS);
         for (int col = 0; col < COLS; col++)
-            slack += fabsf(known.values[col]) / 254;
-        assert_near(*multiply(bench, known.matrix, x, 1), row_times(&known, 0, x), slack);
+            tolerance += fabsf(known.values[col]) / 254;
+        assert_near(*multiply(bench, known.matrix, x, 1), row_times(&known, 0, x), tolerance);
         x[ONE_OF(bench, 3, 20, 69)] = NAN;
         assert_true(isnan(*multiply(bench, known.matrix, x, 1)));
     }
@@ -197,7 +197,7 @@ static void embed_and_gather_can_add(void **state)
         for (int at = 0; at < ROWS * WIDTH; at++) {
             int row = at / WIDTH, col = at % WIDTH;
             double found = 0.7 * (weights ? weights[row] : 1) * table.values[tokens[row] * WIDTH + col];
-            assert_near(rows[at], found + (add ? before[at] : 0), slack_for(0));
+            assert_near(rows[at], found + (add ? before[at] : 0), tolerance_for(0));
             assert_near(picked[at], before[at] + rows[picks[row] * WIDTH + col], 0);
         }
     }
@@ -215,7 +215,7 @@ static void assert_normalized(const struct normalize_op *op, const float *x, con
     double scale = 1 / sqrt(squares / op->width + op->norm.epsilon);
     for (int i = 0; i < op->width; i++) {
         double wanted = (x[i] - mean) * (gain ? scale * gain[i] : 1) + (bias ? bias[i] : 0);
-        assert_near(out[i], wanted, slack_for((int)sqrt(op->width)) * (fabs(wanted) + 1));
+        assert_near(out[i], wanted, tolerance_for((int)sqrt(op->width)) * (fabs(wanted) + 1));
     }
 }
 
@@ -240,7 +240,7 @@ static void norms(void **state)
     }
 }
 
-/* Closely enough to tell it from the form with tanh, and far out on both sides. */
+/* The check is tight enough to tell erf from the tanh approximation, and reaches far out on both sides. */
 static void gelu_is_the_form_with_erf(void **state)
 {
     struct bench *bench = *state;
@@ -324,7 +324,7 @@ static void assert_all_near(const float *got, const float *wanted, int count, in
         error += pow(got[i] - wanted[i], 2);
         size += pow(wanted[i], 2);
         if (!quantized)
-            assert_near(got[i], wanted[i], slack_for(terms));
+            assert_near(got[i], wanted[i], tolerance_for(terms));
     }
     assert_near(sqrt(error), 0, sqrt(size) / 50);
 }
@@ -353,12 +353,12 @@ static void mlp(void **state)
 enum { MOST_EXPERTS = 36 };
 
 /* The sum of the best two of a group. */
-static double group_merit(const double *merits, int size)
+static double group_score(const double *biased_scores, int size)
 {
     double best = -INFINITY;
     for (int i = 0; i < size; i++)
         for (int j = 0; j < i; j++)
-            best = fmax(best, merits[i] + merits[j]);
+            best = fmax(best, biased_scores[i] + biased_scores[j]);
     return best;
 }
 
@@ -366,18 +366,19 @@ static void assert_routed(const struct route_op *op, const struct known *router,
                           const struct choice *choices)
 {
     const struct routing *routing = &op->routing;
-    double weights[MOST_EXPERTS] = { 0 }, merits[MOST_EXPERTS] = { 0 }, open[MOST_EXPERTS] = { 0 }, all = 0, chosen = 0;
+    double weights[MOST_EXPERTS] = { 0 }, biased_scores[MOST_EXPERTS] = { 0 }, open[MOST_EXPERTS] = { 0 }, all = 0,
+           chosen = 0;
     int count = router->matrix.rows, size = count / routing->groups;
     for (int i = 0; i < count; i++) {
         double score = row_times(router, i, x);
         all += weights[i] = routing->sigmoid ? 1 / (1 + exp(-score)) : exp(score);
-        merits[i] = weights[i] + (op->score_bias ? ((const float *)op->score_bias)[i] : 0);
+        biased_scores[i] = weights[i] + (op->score_bias ? ((const float *)op->score_bias)[i] : 0);
     }
     for (int i = 0; i < count; i++) {
         int better = 0;
         for (int group = 0; group < count; group += size)
-            better += group_merit(merits + group, size) > group_merit(merits + i / size * size, size);
-        open[i] = better < routing->topk_groups ? merits[i] : -INFINITY;
+            better += group_score(biased_scores + group, size) > group_score(biased_scores + i / size * size, size);
+        open[i] = better < routing->topk_groups ? biased_scores[i] : -INFINITY;
     }
     for (int rank = 0; rank < routing->active; rank++) {
         int better = 0;

@@ -1,4 +1,4 @@
-/* Mamba-2 on every tier. */
+/* Mamba-2 on every instruction set. */
 #include "tests/unit/bench.h"
 
 #include <math.h>
@@ -30,7 +30,7 @@ static double convolved(const struct scan_op *op, const float *x, int row, size_
     return silu(sum);
 }
 
-/* With no state: the sum of what each earlier row wrote, decayed since. */
+/* The definition, without a state: the sum of what each earlier row wrote, decayed since then. */
 static double gated(const struct scan_op *op, const float *x, int row, int channel)
 {
     const struct scan_shape *shape = &op->shape;

@@ -29,7 +29,7 @@ static __global__ void note_turn(Job job)
     job.data[1 + atomicAdd(job.data, 1)] = (int)(blockIdx.x * blockDim.x + threadIdx.x);
 }
 
-/* Planted, it expects the reverse. */
+/* With the planted fault, it expects the reverse order. */
 TRIAL(order)
 {
     int *data = counting_ints(97);
@@ -209,7 +209,7 @@ TRIAL(lane_leaves_before_shuffle)
     must(cudaDeviceSynchronize());
 }
 
-/* Planted, a block counts on what the one before it left. */
+/* With the planted fault, a block relies on what the previous block left in shared memory. */
 static __global__ void read_fresh_shared(Job job)
 {
     auto *shared = (float *)shared_memory();
@@ -225,22 +225,22 @@ TRIAL(fresh_shared_memory)
     expect(fetch(data, 2) == std::vector<int>(2, 0));
 }
 
-enum Slip { WAITS_FOR_TOO_FEW, READS_OLD_CONTENT, FORGETS_TO_COMMIT, MISALIGNS };
+enum Mistake { WAITS_FOR_TOO_FEW, READS_OLD_CONTENT, FORGETS_TO_COMMIT, MISALIGNS };
 
-template <Slip SLIP> static __global__ void copy_in_stages(Job job)
+template <Mistake MISTAKE> static __global__ void copy_in_stages(Job job)
 {
-    auto slips = [&](Slip slip) { return job.planted && SLIP == slip; };
+    auto mistakes = [&](Mistake mistake) { return job.planted && MISTAKE == mistake; };
     int *stages = (int *)shared_memory();
     stages[4] = 100;
     int old = stages[4];
-    copy_async(stages, job.data + (slips(MISALIGNS) ? 2 : 4));
-    if (!slips(FORGETS_TO_COMMIT))
+    copy_async(stages, job.data + (mistakes(MISALIGNS) ? 2 : 4));
+    if (!mistakes(FORGETS_TO_COMMIT))
         copies_commit();
     copy_async(stages + 4, job.data);
     copies_commit();
-    if (slips(READS_OLD_CONTENT))
+    if (mistakes(READS_OLD_CONTENT))
         old = stages[4];
-    if (slips(WAITS_FOR_TOO_FEW))
+    if (mistakes(WAITS_FOR_TOO_FEW))
         copies_wait<2>();
     else
         copies_wait<1>();
@@ -248,10 +248,10 @@ template <Slip SLIP> static __global__ void copy_in_stages(Job job)
     copies_wait<0>();
 }
 
-template <Slip SLIP> static void try_stages(bool planted)
+template <Mistake MISTAKE> static void try_stages(bool planted)
 {
     int *data = counting_ints(9);
-    launch(KERNEL_ENTRY(copy_in_stages<SLIP>), { 1, 1, 32 }, { data, planted });
+    launch(KERNEL_ENTRY(copy_in_stages<MISTAKE>), { 1, 1, 32 }, { data, planted });
     expect(fetch(data, 9)[8] == 105);
 }
 

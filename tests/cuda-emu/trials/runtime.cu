@@ -161,7 +161,7 @@ template <typename During> static void capture(During during)
     must(cudaGraphExecDestroy(instance));
 }
 
-/* Another thread may. */
+/* The capturing thread may not allocate, but another thread may. */
 TRIAL(allocation_in_capture)
 {
     capture([&](cudaStream_t, int *) {
@@ -212,7 +212,7 @@ TRIAL(sticky_fault)
     must(error);
 }
 
-/* Running out is no lasting harm. */
+/* Running out of memory is not a sticky error. */
 TRIAL(memory_cap)
 {
     size_t available, total;

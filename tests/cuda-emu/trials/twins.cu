@@ -1,4 +1,4 @@
-/* twins.cu: the twins' arithmetic as filters, so that a test can hold it against others'. Records are raw words. */
+/* twins.cu: runs arithmetic.h as filters from stdin to stdout, so that a test can check it. Records are raw words. */
 #include "trial.h"
 
 #include <stdio.h>
@@ -15,8 +15,8 @@ template <typename Record> static void give(const Record &record)
 
 template <float WIDEN(uint16_t)> static void multiply(bool /* planted */)
 {
-    for (twin::Fragments warp; next(warp); give(warp.c))
-        twin::mma<WIDEN>(warp);
+    for (host_ptx::Fragments warp; next(warp); give(warp.c))
+        host_ptx::mma<WIDEN>(warp);
 }
 
 template <bool TRANSPOSED> static void load(bool /* planted */)
@@ -26,7 +26,7 @@ template <bool TRANSPOSED> static void load(bool /* planted */)
     for (int lane = 0; lane < WARP; lane++)
         rows[lane] = halves[lane];
     for (uint32_t out[WARP][4]; next(halves); give(out))
-        twin::load_matrices(out, rows, TRANSPOSED);
+        host_ptx::load_matrices(out, rows, TRANSPOSED);
 }
 
 template <uint32_t PACK(float, float)> static void pack(bool /* planted */)
@@ -36,19 +36,22 @@ template <uint32_t PACK(float, float)> static void pack(bool /* planted */)
 }
 
 static Trial filters[] = {
-    { "mma_bf16", multiply<twin::widen_bf16> }, { "mma_f16", multiply<twin::widen_f16> },
-    { "load_matrices", load<false> },           { "load_matrices_transposed", load<true> },
-    { "pack_bf16", pack<twin::pack_bf16> },     { "pack_f16", pack<twin::pack_f16> },
+    { "mma_bf16", multiply<host_ptx::widen_bf16> },
+    { "mma_f16", multiply<host_ptx::widen_f16> },
+    { "load_matrices", load<false> },
+    { "load_matrices_transposed", load<true> },
+    { "pack_bf16", pack<host_ptx::pack_bf16> },
+    { "pack_f16", pack<host_ptx::pack_f16> },
 };
 
 TRIAL(widen_f16)
 {
     for (uint16_t bits; next(bits);)
-        give(twin::widen_f16(bits));
+        give(host_ptx::widen_f16(bits));
 }
 
 TRIAL(fma_bf16)
 {
     for (uint32_t pairs[3]; next(pairs);)
-        give(twin::fma_bf16(pairs[0], pairs[1], pairs[2]));
+        give(host_ptx::fma_bf16(pairs[0], pairs[1], pairs[2]));
 }

@@ -12,7 +12,7 @@ static const char USAGE[] =
     "       ask_daemon budget FOLDER     print a VRAM budget that has room for half of a model's experts\n"
     "       ask_daemon record FOLDER     put the daemon's own scores in FOLDER.json\n";
 
-/* Past a page and a window. */
+/* Replies are longer than a page and a sliding window. */
 enum { REPLY_TOKENS = 150, MAX_SCORES = 1024 };
 
 static struct json_object *call(struct rpc *rpc, const char *method, struct json_object *options)
@@ -42,7 +42,7 @@ static struct json_object *joined(struct json_object *first, const struct json_o
     return list;
 }
 
-/* Compares `count` scores with the last so many of those that are wanted. */
+/* Compares `count` scores with the last `count` of the expected ones. */
 static bool are_within(const struct json_object *drift, const char *what, const struct json_object *got,
                        const struct json_object *wanted, size_t count)
 {
@@ -61,8 +61,8 @@ static bool are_within(const struct json_object *drift, const char *what, const 
     return mean < 2 * number_at(drift, "mean") && middle < 2 * number_at(drift, "median");
 }
 
-/* So that a model that quietly ran somewhere else does not pass. */
-static bool lies_as_it_should(struct rpc *rpc, bool split)
+/* Checks the model's placement, so that a model that silently ran on another device does not pass. */
+static bool is_placed_as_expected(struct rpc *rpc, bool split)
 {
     AUTO(json_object) *rows = call(rpc, "ps", NULL);
     const struct json_object *row = item_at(rows, 0);
@@ -84,7 +84,7 @@ static bool matches(struct rpc *rpc, const char *folder, const struct json_objec
     AUTO(json_object) *again = score(rpc, folder, text);
     bool good = are_within(drift, "prefill", member(scores, "logprobs"), wanted, length_of(wanted));
     good &= are_within(drift, "decode", member(reply, "logprobs"), member(again, "logprobs"), REPLY_TOKENS);
-    return lies_as_it_should(rpc, split) && good;
+    return is_placed_as_expected(rpc, split) && good;
 }
 
 static int compare(struct rpc *rpc, char **folders, bool split)

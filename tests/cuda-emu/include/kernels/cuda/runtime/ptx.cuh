@@ -1,4 +1,4 @@
-/* ptx.cuh: the host's twins of the wrappers in kernels/cuda/runtime/ptx.cuh, which says what each does. */
+/* ptx.cuh: the host's versions of the wrappers in kernels/cuda/runtime/ptx.cuh, which says what each does. */
 #pragma once
 
 #include "tests/cuda-emu/threads.h"
@@ -25,7 +25,7 @@ template <auto KERNEL> const char *signature()
 template <auto KERNEL>
 constexpr Entry entry = { Entry::MAGIC, invoke<KERNEL>, signature<KERNEL>, sizeof(argument_of(KERNEL)) };
 
-EMU_INLINE void mma(Meeting meeting, int line, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
+EMU_INLINE void mma(SyncPoint sync_point, int line, float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
 {
     unsigned lane = running->lane;
     for (int i = 0; i < 4; i++)
@@ -33,14 +33,14 @@ EMU_INLINE void mma(Meeting meeting, int line, float (&c)[4], const uint32_t (&a
     warp.fragments.b[lane][0] = b0;
     warp.fragments.b[lane][1] = b1;
     memcpy(warp.fragments.c[lane], c, sizeof c);
-    lane = meet(meeting, line, WHOLE_WARP);
+    lane = arrive(sync_point, line, WHOLE_WARP);
     memcpy(c, warp.fragments.c[lane], sizeof c);
 }
 
-EMU_INLINE void load(Meeting meeting, int line, uint32_t (&out)[4], const void *row)
+EMU_INLINE void load(SyncPoint sync_point, int line, uint32_t (&out)[4], const void *row)
 {
     warp.rows[running->lane] = (const uint16_t *)row;
-    memcpy(out, warp.fragments.a[meet(meeting, line, WHOLE_WARP)], sizeof out);
+    memcpy(out, warp.fragments.a[arrive(sync_point, line, WHOLE_WARP)], sizeof out);
 }
 
 } // namespace emu
@@ -87,20 +87,20 @@ template <int PENDING> DEVICE void copies_wait()
 
 DEVICE uint32_t pack_bf16(float low, float high)
 {
-    return twin::pack_bf16(low, high);
+    return host_ptx::pack_bf16(low, high);
 }
 
 DEVICE uint32_t pack_f16(float low, float high)
 {
-    return twin::pack_f16(low, high);
+    return host_ptx::pack_f16(low, high);
 }
 
 DEVICE float widen_f16(uint16_t bits)
 {
-    return twin::widen_f16(bits);
+    return host_ptx::widen_f16(bits);
 }
 
 DEVICE uint32_t fma_bf16(uint32_t a, uint32_t b, uint32_t c)
 {
-    return twin::fma_bf16(a, b, c);
+    return host_ptx::fma_bf16(a, b, c);
 }
