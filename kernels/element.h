@@ -38,45 +38,41 @@ enum { TABLE_UNIT = 42 * 192 }; /* levels of TABLE4 from 0 to 1; bitsandbytes' F
 #define INT8_LEVEL(value) (128 + (value))
 #define INT8_LOW(value) (INT8_LEVEL(value) % 16)
 #define INT8_HIGH(value) (INT8_LEVEL(value) / 16)
-#define INT8_LEVELS(VALUES) { { VALUES(INT8_LEVEL) }, { VALUES(INT8_LOW) }, { VALUES(INT8_HIGH) } }
-#define SCALES(a, b) (1u << ELEMENT_##a | 1u << ELEMENT_##b)
+#define IQ4_NL_LEVELS { { IQ4_NL_VALUES(INT8_LEVEL) }, { IQ4_NL_VALUES(INT8_LOW) }, { IQ4_NL_VALUES(INT8_HIGH) } }
+#define SCALE_BIT(name) (1u << ELEMENT_##name)
+#define UINT_SCALES (SCALE_BIT(F16) | SCALE_BIT(BF16) | SCALE_BIT(INT8))
 
 /* Each row is a name and then the fields of struct element_traits. E2M1 is FP4, and IQ4_NL is llama.cpp's. */
-#define EACH_CODE(X)                                                                                           \
-    X(E2M1,   4, KIND_LOOKUP,      1, SCALES(E8M0, E4M3),                        true,  24,  0.5f, 12, E2M1_LEVELS) \
-    X(IQ4_NL, 4, KIND_LOOKUP,      1, SCALES(F16, INT8), false, 255, 1, 128, INT8_LEVELS(IQ4_NL_VALUES))       \
-    X(TABLE4, 4, KIND_PANEL_TABLE, 2, 0,                 true,  2 * TABLE_UNIT, 1.0f / TABLE_UNIT, TABLE_UNIT) \
-    X(UINT2,  2, KIND_UINT,        1, SCALES(F16, BF16) | SCALES(INT8, NIBBLES), true,  3,   1)                \
-    X(UINT3,  3, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    true,  7,   1)                \
-    X(UINT4,  4, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    false, 15,  1)                \
-    X(UINT5,  5, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    false, 31,  1)                \
-    X(UINT6,  6, KIND_UINT,        1, SCALES(F16, BF16) | 1u << ELEMENT_INT8,    true,  63,  1)                \
-    X(UINT8,  8, KIND_UINT,        1, SCALES(F16, BF16),                         false, 255, 1)
-#define CODE_NAME(name, ...) ELEMENT_##name,
-#define CODE_TRAITS(name, ...) { __VA_ARGS__ },
+#define EACH_CODE(X)                                                                                                 \
+    X(E2M1,   4, KIND_LOOKUP,      1, SCALE_BIT(E8M0) | SCALE_BIT(E4M3), true,  24,  0.5f, 12,  E2M1_LEVELS)         \
+    X(IQ4_NL, 4, KIND_LOOKUP,      1, SCALE_BIT(F16) | SCALE_BIT(INT8),  false, 255, 1,    128, IQ4_NL_LEVELS)       \
+    X(TABLE4, 4, KIND_PANEL_TABLE, 2, 0,                        true, 2 * TABLE_UNIT, 1.0f / TABLE_UNIT, TABLE_UNIT) \
+    X(UINT2,  2, KIND_UINT,        1, UINT_SCALES | SCALE_BIT(NIBBLES),  true,  3,   1)                              \
+    X(UINT3,  3, KIND_UINT,        1, UINT_SCALES,                       true,  7,   1)                              \
+    X(UINT4,  4, KIND_UINT,        1, UINT_SCALES,                       false, 15,  1)                              \
+    X(UINT5,  5, KIND_UINT,        1, UINT_SCALES,                       false, 31,  1)                              \
+    X(UINT6,  6, KIND_UINT,        1, UINT_SCALES,                       true,  63,  1)                              \
+    X(UINT8,  8, KIND_UINT,        1, SCALE_BIT(F16) | SCALE_BIT(BF16),  false, 255, 1)
+#define EACH_ELEMENT(X)                                                                                    \
+    X(F32,     32, KIND_FLOAT, 3)                                                                          \
+    X(F16,     16, KIND_FLOAT, 2)                                                                          \
+    X(BF16,    16, KIND_FLOAT, 1)                                                                          \
+    X(E4M3,    8,  KIND_FP8,   1) /* it has no infinity */                                                 \
+    X(E8M0,    8,  KIND_FP8)      /* a power of two, only for scales */                                    \
+    EACH_CODE(X)                                                                                           \
+    X(INT8,    8,  KIND_BLOCK_SCALE)                                                                       \
+    X(NIBBLES, 8,  KIND_BLOCK_SCALE) /* a scale in the low half of a byte, and its offset in the high half */
+#define ROW_NAME(name, ...) ELEMENT_##name,
+#define ROW_BITS(name, bits, ...) bits,
+#define ROW_TRAITS(name, ...) { __VA_ARGS__ },
 
-enum element {
-    ELEMENT_F32,
-    ELEMENT_F16,
-    ELEMENT_BF16,
-    ELEMENT_E4M3, /* FP8 with no infinity */
-    ELEMENT_E8M0, /* a power of two; for scales only */
-    EACH_CODE(CODE_NAME)
-    ELEMENT_INT8,    /* for scales only */
-    ELEMENT_NIBBLES, /* a scale in the low half of a byte, and its offset in the high half */
-    ELEMENT_COUNT,
-};
-
-/* In the order of enum element. CUDA's device code needs a copy of its own, so the initializer has a name. */
-#define ELEMENT_TRAITS_TABLE {                                                                             \
-    { 32, KIND_FLOAT, 3 }, { 16, KIND_FLOAT, 2 }, { 16, KIND_FLOAT, 1 }, { 8, KIND_FP8, 1 }, { 8, KIND_FP8 }, \
-    EACH_CODE(CODE_TRAITS) { 8, KIND_BLOCK_SCALE }, { 8, KIND_BLOCK_SCALE } }
+enum element { EACH_ELEMENT(ROW_NAME) ELEMENT_COUNT };
 // clang-format on
 
 #ifdef __cplusplus
-static constexpr struct element_traits ELEMENT_TRAITS[ELEMENT_COUNT] = ELEMENT_TRAITS_TABLE;
+static constexpr struct element_traits ELEMENT_TRAITS[] = { EACH_ELEMENT(ROW_TRAITS) };
 #else
-static const struct element_traits ELEMENT_TRAITS[ELEMENT_COUNT] = ELEMENT_TRAITS_TABLE;
+static const struct element_traits ELEMENT_TRAITS[] = { EACH_ELEMENT(ROW_TRAITS) };
 #endif
 
 /* These two compare positions in the enum, which is quicker than reading the table. */
@@ -92,7 +88,8 @@ static inline bool element_is_code(enum element element)
 
 static inline int element_bits(enum element element)
 {
-    return ELEMENT_TRAITS[element].bits;
+    static const uint8_t bits[] = { EACH_ELEMENT(ROW_BITS) }; /* a dense copy, which is quicker to index */
+    return bits[element];
 }
 
 /* Bytes that `count` take, one after another. */

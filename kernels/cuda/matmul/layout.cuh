@@ -93,7 +93,7 @@ DEVICE float2 read_scales(const layout &layout, const uint8_t *block, const uint
 /* The value of a code, before any scales. */
 DEVICE float code_value(element codes, const layout &layout, const uint8_t *panel, uint32_t code)
 {
-    static const element_traits all[ELEMENT_COUNT] = ELEMENT_TRAITS_TABLE;
+    static const element_traits all[] = { EACH_ELEMENT(ROW_TRAITS) }; /* the device cannot read the host's table */
     const element_traits &traits = all[codes];
     if (traits.kind == KIND_PANEL_TABLE)
         return read<float>(panel + layout.table_at + 4 * code);
