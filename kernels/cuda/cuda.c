@@ -151,8 +151,8 @@ static struct backend_memory measure_memory(struct backend *backend)
     size_t available = 0, total = 0;
     struct queue *queue = queue_begin(backend, 0);
     (void)CALL(&cuda->fault, cudaMemGetInfo, &available, &total);
-    struct backend_memory memory = { cuda->total, available, queue_device_bytes(queue),
-                                     queue_pinned_bytes(queue) + STAGING_BYTES };
+    struct backend_memory memory = { cuda->total, available, .own = SCRATCH_BYTES + 2 * queue->capacity,
+                                     .pinned = 4 * queue->capacity + STAGING_BYTES };
     queue_end(queue, 0);
     return memory;
 }

@@ -48,9 +48,7 @@ bool queue_start(struct cuda *cuda)
     return CALL(fault, cudaStreamCreateWithFlags, &queue->launch_list.stream, cudaStreamNonBlocking) &&
            CALL(fault, cudaEventCreateWithFlags, &queue->finished[0], cudaEventDisableTiming) &&
            CALL(fault, cudaEventCreateWithFlags, &queue->finished[1], cudaEventDisableTiming) &&
-           CALL(fault, cudaMalloc, &device->scratch, SCRATCH_BYTES) &&
-           CALL(fault, cudaMalloc, (void **)&device->counters, COUNTERS * sizeof(unsigned)) &&
-           CALL(fault, cudaMemsetAsync, device->counters, 0, COUNTERS * sizeof(unsigned), queue->launch_list.stream);
+           CALL(fault, cudaMalloc, &device->scratch, SCRATCH_BYTES);
 }
 
 void queue_stop(struct cuda *cuda)

@@ -9,13 +9,11 @@
 
 struct queue;
 
-/* Device memory that any operation may use between its own launches. It must leave the counters at zero. */
-enum { SCRATCH_BYTES = 4 << 20, COUNTERS = 4096 };
+enum { SCRATCH_BYTES = 4 << 20 };
 
 struct device_info {
     int sm_count;
-    void *scratch;
-    unsigned *counters;
+    void *scratch; /* SCRATCH_BYTES that any operation may use between its own launches */
 };
 
 /* These two bracket an operation. `input_bytes` covers all its graph inputs, each rounded up to INPUT_ALIGNMENT. `work`

@@ -48,14 +48,3 @@ void queue_stop(struct cuda *cuda);
 /* Call these between queue_begin() and queue_end(). queue_drain() also waits for everything that has been sent. */
 void queue_send(struct queue *queue);
 void queue_drain(struct queue *queue);
-
-/* The memory that the queue keeps on the GPU, and in pinned RAM. */
-static inline size_t queue_device_bytes(const struct queue *queue)
-{
-    return SCRATCH_BYTES + COUNTERS * sizeof(unsigned) + 2 * queue->capacity;
-}
-
-static inline size_t queue_pinned_bytes(const struct queue *queue)
-{
-    return 4 * queue->capacity;
-}
