@@ -60,8 +60,8 @@ static void upload(struct backend *backend, struct devmem *to, const void *from,
     struct queue *queue = queue_begin(backend, roundup(sizeof(struct upload) + size, INPUT_ALIGNMENT));
     if (!queue->list_end) {
         struct graph_input first = queue_input(queue, sizeof(struct upload *));
-        queue_launch(queue, (struct launch){ &upload_kernel, UPLOAD_BLOCKS },
-                     &(struct upload_arguments){ first.device }, sizeof(struct upload_arguments));
+        struct upload_arguments p = { first.device };
+        QUEUE_LAUNCH(queue, p, &upload_kernel, UPLOAD_BLOCKS);
         queue->list_end = first.host;
     }
     struct graph_input input = queue_growing_input(queue, sizeof(struct upload) + size);
@@ -86,7 +86,7 @@ static void copy(struct backend *backend, struct devmem *to, struct devmem *from
     while (blocks < MAX_COPY_BLOCKS && (size_t)blocks * copy_kernel.threads * COPY_PIECE * 4 < size)
         blocks *= 2;
     struct queue *queue = queue_begin(backend, 0);
-    queue_launch(queue, (struct launch){ &copy_kernel, blocks }, &p, sizeof p);
+    QUEUE_LAUNCH(queue, p, &copy_kernel, blocks);
     queue_end(queue, 0);
 }
 

@@ -87,8 +87,7 @@ static void rope_kv_store(struct queue *queue, const struct attend_op *op, int r
     if (arguments.pairs)
         arguments.frequencies = queue_input_copy(queue, op->frequencies, arguments.pairs * sizeof(float));
     unsigned blocks = howmany(arguments.heads.n_heads + 2 * arguments.heads.n_kv_heads, KV_STORE_WARPS);
-    queue_launch(queue, (struct launch){ &rope_kv_store_kernel, blocks, rows, 1, KV_STORE_SHARED_BYTES }, &arguments,
-                 sizeof arguments);
+    QUEUE_LAUNCH(queue, arguments, &rope_kv_store_kernel, blocks, rows, 1, KV_STORE_SHARED_BYTES);
 }
 
 /* The spans that one kernel takes. */
@@ -175,14 +174,11 @@ static void attend_span_group(struct queue *queue, const struct attend_op *op, s
         .lookahead = lookahead_of(op),
         .scale = op->scale * (float)M_LOG2E,
     };
-    struct launch tiles = { &kernel->kernel, howmany(group.max_queries, kernel->tile_queries) * splits,
-                            op->heads.n_kv_heads * slices, group.spans, kernel->shared };
-    queue_launch(queue, tiles, &arguments, sizeof arguments);
-    if (splits == 1)
-        return;
-    struct launch merge = { &attend_merge, howmany(group.max_queries * op->heads.v_head_dim, attend_merge.threads),
-                            op->heads.n_kv_heads, group.spans };
-    queue_launch(queue, merge, &arguments, sizeof arguments);
+    int tiles = howmany(group.max_queries, kernel->tile_queries), kv_heads = op->heads.n_kv_heads;
+    QUEUE_LAUNCH(queue, arguments, &kernel->kernel, tiles * splits, kv_heads * slices, group.spans, kernel->shared);
+    int merge_blocks = howmany(group.max_queries * op->heads.v_head_dim, attend_merge.threads);
+    if (splits > 1)
+        QUEUE_LAUNCH(queue, arguments, &attend_merge, merge_blocks, kv_heads, group.spans);
 }
 
 void cuda_attend(struct backend *backend, const struct attend_op *op)

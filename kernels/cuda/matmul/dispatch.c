@@ -56,8 +56,7 @@ static struct matmul_arguments begin(struct queue *queue, const struct tiling *t
     if (tiling->gemm) {
         struct stage_arguments stage = { p.rows, (uint8_t *)input->workspace,
                                          input->norm.gain ? queue_device(queue)->scratch : NULL, cols, p.row_bytes };
-        queue_launch(queue, (struct launch){ &stage_kernel, input->rows, .shared = GEMM_WARPS * sizeof(float) }, &stage,
-                     sizeof stage);
+        QUEUE_LAUNCH(queue, stage, &stage_kernel, input->rows, .shared = GEMM_WARPS * sizeof(float));
         p.staged = stage.staged;
         p.factors = stage.factors;
     }

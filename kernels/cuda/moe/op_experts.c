@@ -35,8 +35,7 @@ void cuda_route(struct backend *backend, const struct route_op *op)
         .scale = op->routing.scale,
     };
     struct queue *queue = queue_begin(backend, 0);
-    queue_launch(queue, (struct launch){ &route_kernel, op->input.rows, p.gain ? 2 : 1, .shared = ROUTE_WORDS * 4 }, &p,
-                 sizeof p);
+    QUEUE_LAUNCH(queue, p, &route_kernel, op->input.rows, p.gain ? 2 : 1, .shared = ROUTE_WORDS * 4);
     queue_end(queue, 0);
 }
 
@@ -59,7 +58,7 @@ static struct tiling tile_choices(struct queue *queue, const struct experts_op *
     tiling.picks = groups->picks;
     struct group_arguments p = { tiling.table, tiling.choices, groups->tiles,      groups->picks,
                                  op->experts,  choices,        tiling.tile_tokens, tiling.tile_count };
-    queue_launch(queue, (struct launch){ &group_kernel, 1, .shared = op->experts * sizeof(int) }, &p, sizeof p);
+    QUEUE_LAUNCH(queue, p, &group_kernel, 1, .shared = op->experts * sizeof(int));
     return tiling;
 }
 

@@ -1,5 +1,5 @@
 #include "kernels/cuda/matmul/layout.cuh"
-#include "kernels/cuda/rows/embed.h"
+#include "kernels/cuda/rows/rows.h"
 
 static constexpr int THREADS = 128;
 

@@ -1,5 +1,5 @@
 /* RMSNorm and LayerNorm. A thread touches only its own columns, so a row can be rewritten in place. */
-#include "kernels/cuda/rows/normalize.h"
+#include "kernels/cuda/rows/rows.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
 static constexpr int THREADS = NORMALIZE_WARPS * WARP;

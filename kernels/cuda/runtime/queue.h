@@ -45,3 +45,7 @@ struct launch {
 };
 
 void queue_launch(struct queue *queue, struct launch launch, const void *arguments, size_t size);
+
+/* `arguments` is the kernel's struct, and the rest are the fields of a struct launch. */
+#define QUEUE_LAUNCH(queue, arguments, ...) \
+    queue_launch(queue, (struct launch){ __VA_ARGS__ }, &(arguments), sizeof(arguments))

@@ -58,9 +58,7 @@ void cuda_sample(struct backend *backend, const struct sample_op *op)
         .sections = howmany(op->vocabulary, section_size),
         .section_size = section_size,
     };
-    struct launch reduce = { &sample_reduce, howmany(arguments.sections * WARP, sample_reduce.threads), op->rows };
-    struct launch choose = { &sample_choose, op->rows, 1, 1, sample_choose_shared };
-    queue_launch(queue, reduce, &arguments, sizeof arguments);
-    queue_launch(queue, choose, &arguments, sizeof arguments);
+    QUEUE_LAUNCH(queue, arguments, &sample_reduce, howmany(arguments.sections * WARP, sample_reduce.threads), op->rows);
+    QUEUE_LAUNCH(queue, arguments, &sample_choose, op->rows, .shared = sample_choose_shared);
     queue_end(queue, (uint64_t)op->rows * op->vocabulary);
 }

@@ -63,12 +63,10 @@ void cuda_scan(struct backend *backend, const struct scan_op *op)
     };
 
     const struct kernel *convolve = shape->taps <= FEW_TAPS ? &scan_convolve_few : &scan_convolve_many;
-    const struct launch launches[] = {
-        { convolve, howmany(convolved + shape->heads, convolve->threads), count },
-        { &scan_recur, shape->groups * howmany(arguments.group_width, BUNDLE), count, 1, scan_recur_shared },
-        { &scan_normalize, shape->groups, rows, 1, scan_normalize.threads / WARP * sizeof(float) },
-    };
-    for (int i = 0; i < (rows ? 3 : 2); i++)
-        queue_launch(queue, launches[i], &arguments, sizeof arguments);
+    int bundles = shape->groups * howmany(arguments.group_width, BUNDLE), warps = scan_normalize.threads / WARP;
+    QUEUE_LAUNCH(queue, arguments, convolve, howmany(convolved + shape->heads, convolve->threads), count);
+    QUEUE_LAUNCH(queue, arguments, &scan_recur, bundles, count, .shared = scan_recur_shared);
+    if (rows)
+        QUEUE_LAUNCH(queue, arguments, &scan_normalize, shape->groups, rows, .shared = warps * sizeof(float));
     queue_end(queue, (uint64_t)rows * width * shape->states * 3);
 }

@@ -1,8 +1,7 @@
 /* Embeddings, norms, matmuls and MLPs. */
 #include "kernels/cuda/matmul/dispatch.h"
 #include "kernels/cuda/ops.h"
-#include "kernels/cuda/rows/embed.h"
-#include "kernels/cuda/rows/normalize.h"
+#include "kernels/cuda/rows/rows.h"
 
 void cuda_embed(struct backend *backend, const struct embed_op *op)
 {
@@ -16,8 +15,7 @@ void cuda_embed(struct backend *backend, const struct embed_op *op)
                                  .add = op->add };
     if (op->weights)
         p.weights = queue_input_copy(queue, op->weights, weight_size);
-    queue_launch(queue, (struct launch){ &embed_kernel, howmany(op->table.cols, embed_kernel.threads), op->rows }, &p,
-                 sizeof p);
+    QUEUE_LAUNCH(queue, p, &embed_kernel, howmany(op->table.cols, embed_kernel.threads), op->rows);
     queue_end(queue, 0);
 }
 
@@ -27,8 +25,7 @@ void cuda_gather(struct backend *backend, const struct gather_op *op)
     struct queue *queue = queue_begin(backend, roundup(size, INPUT_ALIGNMENT));
     struct gather_arguments p = { (const float *)op->x, queue_input_copy(queue, op->picks, size), (float *)op->out,
                                   op->width, op->add };
-    queue_launch(queue, (struct launch){ &gather_kernel, howmany(op->width, gather_kernel.threads), op->rows }, &p,
-                 sizeof p);
+    QUEUE_LAUNCH(queue, p, &gather_kernel, howmany(op->width, gather_kernel.threads), op->rows);
     queue_end(queue, 0);
 }
 
@@ -44,7 +41,7 @@ void cuda_normalize(struct backend *backend, const struct normalize_op *op)
         .epsilon = op->norm.epsilon,
     };
     struct queue *queue = queue_begin(backend, 0);
-    queue_launch(queue, (struct launch){ &normalize_kernel, op->rows, .shared = NORMALIZE_SHARED_BYTES }, &p, sizeof p);
+    QUEUE_LAUNCH(queue, p, &normalize_kernel, op->rows, .shared = NORMALIZE_SHARED_BYTES);
     queue_end(queue, 0);
 }
 

@@ -1,0 +1,39 @@
+/* rows.h: the kernels that work on each row by itself, with no matmul. */
+#pragma once
+
+#include "kernels/cuda/matmul/layout.h"
+
+BEGIN_ARGUMENTS
+
+/* For this and gather_arguments, a block's y is its row, and a thread has one column. */
+struct embed_arguments {
+    const uint8_t *panels;
+    const int32_t *tokens;
+    float *out;
+    struct layout layout;
+    float scale;
+    const float *weights; /* or NULL */
+    int add, unused;
+};
+
+struct gather_arguments {
+    const float *x;
+    const int32_t *picks;
+    float *out;
+    int width, add;
+};
+
+enum { NORMALIZE_WARPS = 8, NORMALIZE_SHARED_BYTES = 3 * NORMALIZE_WARPS * sizeof(float) };
+
+/* A block for each row. */
+struct normalize_arguments {
+    const float *x, *gain, *bias;
+    float *out;
+    int width, centered;
+    float epsilon;
+    int unused;
+};
+
+extern const struct kernel embed_kernel, gather_kernel, normalize_kernel;
+
+END_ARGUMENTS
