@@ -169,9 +169,8 @@ static void run_moe(struct run *run)
     backend->embed(backend, &(struct embed_op){ router, tokens, ROWS, 0.5f, at[X] });
     for (int rows = ROWS; rows > 0; rows -= ROWS - 1) {
         struct input input = { at[X], rows, at[WORKSPACE] };
-        backend->route(backend,
-                       &(struct route_op){
-                           input, router, { .active = 2, .normalize = true, .scale = 1 }, NULL, at[K], at[CHOICES] });
+        struct routing routing = { .active = 2, .normalize = true, .scale = 1 };
+        backend->route(backend, &(struct route_op){ input, router, routing, .scores = at[K], .choices = at[CHOICES] });
         backend->experts(backend, &(struct experts_op){ input, WIDTH, 2, mlp, at[TABLE], at[CHOICES], 1, rows == 1,
                                                         at[K], at[V], at[Q] });
     }
@@ -186,12 +185,9 @@ static void run_encoder(struct run *run, float *x)
     backend->upload(backend, at[X], fill(run, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
     backend->normalize(backend,
                        &(struct normalize_op){ at[X], at[X], ROWS, WIDTH, { at[GAIN], 1e-6f }, at[GAIN], true });
-    backend->matmul(backend, &(struct matmul_op){ { at[X], ROWS, at[WORKSPACE] },
-                                                  3,
-                                                  { w, w, w },
-                                                  { at[Q], at[K], at[V] },
-                                                  1,
-                                                  .activation = { ACTIVATION_GELU } });
+    struct matmul_op qkv = { { at[X], ROWS, at[WORKSPACE] }, 3, { w, w, w }, { at[Q], at[K], at[V] }, .scale = 1 };
+    qkv.activation.kind = ACTIVATION_GELU;
+    backend->matmul(backend, &qkv);
 
     static const float frequencies[] = { 1, 0.5f };
     struct pos2d pos2d[ROWS];

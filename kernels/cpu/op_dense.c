@@ -187,8 +187,6 @@ void cpu_mlp(struct backend *backend, const struct mlp_op *op)
                                        .tokens = op->input.rows,
                                        .scale = 1 };
     cpu_run_matmuls(cpu, 1);
-    cpu_matmul(
-        backend,
-        &(struct matmul_op){
-            { op->hidden, op->input.rows, op->input.workspace }, 1, { op->mlp.down }, { op->out }, op->scale, true });
+    struct input hidden = { op->hidden, op->input.rows, op->input.workspace };
+    cpu_matmul(backend, &(struct matmul_op){ hidden, 1, { op->mlp.down }, { op->out }, op->scale, .add = true });
 }

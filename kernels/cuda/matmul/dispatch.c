@@ -153,8 +153,7 @@ uint64_t matmul_mlp(struct queue *queue, const struct tiling *tiling, const stru
     p.activation = op->mlp.activation;
     launch(queue, tiling, p, last);
 
-    struct matmul_op down = {
-        { op->hidden, tiling->tokens, op->input.workspace }, 1, { op->mlp.down }, { op->out }, op->scale, add
-    };
+    struct input hidden = { op->hidden, tiling->tokens, op->input.workspace };
+    struct matmul_op down = { hidden, 1, { op->mlp.down }, { op->out }, op->scale, .add = add };
     return work_of(tiling, up) + work_of(tiling, gate) + matmul_each(queue, tiling, &down);
 }
