@@ -19,7 +19,7 @@ enum element_kind {
 
 /* The SIMD kernels multiply a code's level, an unsigned integer: value = unit * (level - zero). */
 struct element_traits {
-    uint8_t bits;
+    int bits;
     enum element_kind kind;
     int bf16_pieces;  /* how many BF16 numbers the CUDA kernels add up to represent a value */
     unsigned scales;  /* a bit for each type of group scale that a code may have, besides F32 */
