@@ -39,6 +39,12 @@ static bool is_file(struct json_object *value)
     return is_text(json_get(value, "text")) && (!name || is_text(name));
 }
 
+static void refuse_item(struct options *options, const char *list, size_t index, const char *problem)
+{
+    AUTO_FREE char *name = xformat("%s[%zu]", list, index);
+    options_refuse(options, name, "%s", problem);
+}
+
 void decode_infill(struct options *options, struct request *request)
 {
     struct json_object *prompt = options_any(options, "prompt");
@@ -46,16 +52,17 @@ void decode_infill(struct options *options, struct request *request)
     const char *filename = options_text(options, "filename");
     if (!suffix) {
         if (context || filename)
-            options_refuse(options, "context and filename need a suffix, which may be empty");
+            options_fail(options, "context and filename need a suffix, which may be empty");
         return;
     }
     if (!is_text(prompt) || !is_text(suffix))
-        options_refuse(options, "to fill a gap, %s must be a string of UTF-8", is_text(suffix) ? "prompt" : "suffix");
+        options_fail(options, "to fill a gap, %s must be a string of UTF-8", is_text(suffix) ? "prompt" : "suffix");
     if (json_length(context) > MAX_CONTEXT_FILES)
-        options_refuse(options, "context has %zu files, and the limit is %d", json_length(context), MAX_CONTEXT_FILES);
+        options_refuse(options, "context", "has %zu files, and the limit is %d", json_length(context),
+                       MAX_CONTEXT_FILES);
     for (size_t i = 0; i < json_length(context) && !options->fault.code; i++)
         if (!is_file(json_item(context, i)))
-            options_refuse(options, "context[%zu] must be a map of filename and text, which are strings of UTF-8", i);
+            refuse_item(options, "context", i, "must be a map of filename and text, which are strings of UTF-8");
     request->infill = (struct infill_input){ json_str(prompt), json_str(suffix), str_of(filename ?: ""), context };
     request->priority = PRIORITY_INTERACTIVE;
 }
@@ -66,7 +73,7 @@ static void decode_ids(struct options *options, const char *name, struct json_ob
         struct json_object *item = json_item(list, i);
         int64_t id = json_object_is_type(item, json_type_int) ? json_object_get_int64(item) : -1;
         if (id < 0 || id > INT32_MAX)
-            options_refuse(options, "%s[%zu] is not a token id", name, i);
+            refuse_item(options, name, i, "is not a token id");
         tokens_add(out, (int32_t)id);
     }
 }
@@ -83,7 +90,7 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
         return;
     }
     if (!(forms & AS_IDS && json_object_is_type(value, json_type_array)))
-        options_refuse(options, "%s must be %s", name, wanted[forms]);
+        options_refuse(options, name, "must be %s", wanted[forms]);
     decode_ids(options, name, value, &request->result.prompt);
 }
 
@@ -118,9 +125,9 @@ static bool closes_unopened_group(struct str regex)
 static struct json_object *schema_of_regex(struct options *options, struct json_object *regex)
 {
     if (!is_text(regex))
-        options_refuse(options, "response_format must have a regex that is a string");
+        options_refuse(options, "response_format", "must have a regex that is a string");
     if (closes_unopened_group(json_str(regex)))
-        options_refuse(options, "response_format has a regex with a ) that closes nothing; write \\) to match one");
+        options_refuse(options, "response_format", "has a regex with a ) that closes nothing; write \\) to match one");
     AUTO_BUF struct buf pattern = { 0 };
     buf_add(&pattern, str_of("^(?:"));
     buf_add(&pattern, json_str(regex));
@@ -136,7 +143,7 @@ static struct json_object *schema_of_choice(struct options *options, struct json
     while (is_text(json_item(choices, texts)))
         texts++;
     if (texts == 0 || texts < json_length(choices))
-        options_refuse(options, "response_format must have a choice that is a list of one string or more");
+        options_refuse(options, "response_format", "must have a choice that is a list of one string or more");
     struct json_object *schema = json_object_new_object();
     json_set(schema, "enum", json_object_get(choices));
     return schema;
@@ -166,13 +173,14 @@ void decode_format(struct options *options, struct request *request)
     else if (strcmp(type, "choice") == 0)
         request->text_schema = schema_of_choice(options, json_get(format, "choice"));
     else if (strcmp(type, "json_schema") == 0 && !demand->schema)
-        options_refuse(
-            options, "response_format must have json_schema: {name, schema}; for any object, use the type json_object");
+        options_refuse(options, "response_format",
+                       "must have json_schema: {name, schema}; for any object, use the type json_object");
     else if (demand->formatted && strcmp(type, "json_schema") != 0 && strcmp(type, "json_object") != 0)
-        options_refuse(options, "response_format must have the type text, json_object, json_schema, regex or choice");
+        options_refuse(options, "response_format",
+                       "must have the type text, json_object, json_schema, regex or choice");
     demand->plain_text = request->text_schema != NULL;
     if (demand->schema && (demand->plain_text || !demand->formatted))
-        options_refuse(options, "response_format must have the type json_schema, since it has a schema");
+        options_refuse(options, "response_format", "must have the type json_schema, since it has a schema");
     bool untyped =
         json_object_is_type(demand->schema, json_type_object)
             ? !json_get(demand->schema, "type")
@@ -195,7 +203,8 @@ static void decode_calling(struct options *options, struct request *request)
     else if (str_equal(json_str(choice), str_of("none")))
         request->chat.tools = NULL;
     else if (choice && !str_equal(json_str(choice), str_of("auto")))
-        options_refuse(options, "tool_choice must be auto, none, required or {type: \"function\", function: {name}}");
+        options_refuse(options, "tool_choice",
+                       "must be auto, none, required or {type: \"function\", function: {name}}");
 }
 
 /* Mistral's and DeepSeek's APIs ask for a continuation with `prefix` on the last message. */
@@ -214,7 +223,7 @@ static enum continuation decode_continuation(struct options *options)
     if (str_equal(json_str(value), str_of("reasoning_content")))
         return CONTINUE_REASONING;
     if (!str_equal(json_str(value), str_of("content")))
-        options_refuse(options, "continue_final_message must be true, false, \"content\" or \"reasoning_content\"");
+        options_refuse(options, "continue_final_message", "must be true, false, \"content\" or \"reasoning_content\"");
     return CONTINUE_CONTENT;
 }
 
@@ -234,7 +243,7 @@ void decode_chat(struct options *options, struct request *request)
         .now = time(NULL),
     };
     if (continuation && request->chat.add_generation_prompt)
-        options_refuse(options, "add_generation_prompt must be false with continue_final_message");
+        options_refuse(options, "add_generation_prompt", "must be false with continue_final_message");
     const char *template = options_text(options, "template");
     if (template)
         request->template = str_of(template);
@@ -248,14 +257,14 @@ static void decode_stops(struct options *options, struct request *request)
     bool list = json_object_is_type(value, json_type_array);
     size_t count = list ? json_length(value) : value != NULL;
     if (count > MAX_STOPS) {
-        options_refuse(options, "stop has %zu strings, and the limit is %d", count, MAX_STOPS);
+        options_refuse(options, "stop", "has %zu strings, and the limit is %d", count, MAX_STOPS);
         return;
     }
     request->stops = xcalloc(count, sizeof *request->stops);
     for (size_t i = 0; i < count; i++) {
         struct str stop = request->stops[request->stop_count++] = json_str(list ? json_item(value, i) : value);
         if (stop.size == 0 || stop.size > MAX_STOP_BYTES || str_valid_utf8(stop) < stop.size)
-            options_refuse(options, "stop must be a string, or a list of strings, of 1 to %d bytes of UTF-8",
+            options_refuse(options, "stop", "must be a string, or a list of strings, of 1 to %d bytes of UTF-8",
                            MAX_STOP_BYTES);
     }
 }
@@ -264,7 +273,7 @@ static void decode_stop_tokens(struct options *options, struct request *request)
 {
     struct json_object *list = options_list(options, "stop_token_ids");
     if (json_length(list) > MAX_STOP_TOKENS)
-        options_refuse(options, "stop_token_ids has %zu tokens, and the limit is %d", json_length(list),
+        options_refuse(options, "stop_token_ids", "has %zu tokens, and the limit is %d", json_length(list),
                        MAX_STOP_TOKENS);
     decode_ids(options, "stop_token_ids", list, &request->stop_tokens);
 }
@@ -279,9 +288,11 @@ static void decode_biases(struct options *options, struct sampling *sampling)
         char *end;
         long token = strtol(key, &end, 10);
         if (end == key || *end || token < 0 || token > INT32_MAX)
-            options_refuse(options, "logit_bias has the key \"%.40s\", which is not a token id", key);
-        if (!json_is_number(value) || isnan(json_object_get_double(value)))
-            options_refuse(options, "logit_bias[\"%.40s\"] must be a number", key);
+            options_refuse(options, "logit_bias", "has the key \"%.40s\", which is not a token id", key);
+        if (!json_is_number(value) || isnan(json_object_get_double(value))) {
+            AUTO_FREE char *name = xformat("logit_bias[\"%.40s\"]", key);
+            options_refuse(options, name, "must be a number");
+        }
         double bias = fmin(fmax(json_object_get_double(value), -1e30), 1e30);
         sampling->biases[sampling->bias_count++] = (struct scored){ (int32_t)token, (float)bias };
     }
@@ -305,7 +316,7 @@ static int decode_word(struct options *options, const char *name, const char *co
             return i;
         buf_format(&all, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
     }
-    options_refuse(options, "%s must be %s", name, all.at);
+    options_refuse(options, name, "must be %s", all.at);
     return fallback;
 }
 
@@ -351,7 +362,7 @@ void decode_residency(struct options *options, struct request *request)
         if (strcmp(mode, quantize_name(i)) == 0)
             request->quantize = i;
     if (mode && request->quantize < 0)
-        options_refuse(options, "quantize must be q8, q4, q8-trunk, q4-trunk or none");
+        options_refuse(options, "quantize", "must be q8, q4, q8-trunk, q4-trunk or none");
 }
 
 void decode_running(struct options *options, struct request *request)

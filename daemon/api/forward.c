@@ -179,7 +179,7 @@ static int check_response(struct forward *forward, long status, const struct err
     else if (forward->timed_out || (forward->chunks.finish_reason && !(post_err && post_err->code == ERR_CANCELLED)))
         return 0;
     else if (post_err)
-        return err_set(err, post_err->code, "%s", post_err->msg);
+        return err_copy(err, post_err);
     else
         err_write(err, ERR_NETWORK, "its answer is not a whole stream of OpenAI's chunks; check that address");
     return err_wrap(err, "%s", forward->base);

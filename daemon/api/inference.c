@@ -323,7 +323,7 @@ int inference_score(struct call *call, struct err *err)
     settings_apply(call, has_messages ? FOR_RUNNING | FOR_MESSAGES : FOR_RUNNING);
     struct request request = request_default(REQUEST_SCORE);
     if (has_messages == has_prompt)
-        options_refuse(&call->options, "give either prompt or messages");
+        options_fail(&call->options, "give either prompt or messages");
     if (has_messages)
         decode_chat(&call->options, &request);
     else

@@ -26,7 +26,7 @@ static struct json_object *of_type(struct options *options, const char *name, en
     struct json_object *value = options_any(options, name);
     if (!value || json_object_is_type(value, type))
         return value;
-    options_refuse(options, "%s must be %s", name, wanted);
+    options_refuse(options, name, "must be %s", wanted);
     return NULL;
 }
 
@@ -48,7 +48,7 @@ const char *options_text(struct options *options, const char *name)
     struct str text = json_str(value);
     if (strlen(text.at) == text.size && str_valid_utf8(text) == text.size)
         return value ? text.at : NULL;
-    options_refuse(options, "%s must be UTF-8 text without NUL", name);
+    options_refuse(options, name, "must be UTF-8 text without NUL");
     return NULL;
 }
 
@@ -68,7 +68,7 @@ int64_t options_integer(struct options *options, const char *name, int64_t fallb
     bool whole = json_is_number(value) && json_object_get_double(value) == (double)number && !number_digits(value);
     if (whole && number >= min && number <= max)
         return number;
-    options_refuse(options, "%s must be a whole number from %" PRId64 " to %" PRId64, name, min, max);
+    options_refuse(options, name, "must be a whole number from %" PRId64 " to %" PRId64, min, max);
     return fallback;
 }
 
@@ -81,16 +81,16 @@ double options_number(struct options *options, const char *name, double fallback
     if (isfinite(number) && number >= min && number <= max)
         return number;
     if (isinf(max))
-        options_refuse(options, "%s must be a finite number from %.10g", name, min);
+        options_refuse(options, name, "must be a finite number from %.10g", min);
     else
-        options_refuse(options, "%s must be a number from %.10g to %.10g", name, min, max);
+        options_refuse(options, name, "must be a number from %.10g to %.10g", min, max);
     return fallback;
 }
 
 void options_require(struct options *options, const char *name)
 {
     if (!options_any(options, name))
-        options_refuse(options, "the option %s is required", name);
+        options_fail(options, "the option %s is required", name);
 }
 
 const char *options_model(struct options *options)

@@ -26,7 +26,10 @@ void options_require(struct options *options, const char *name);
 /* The required option `model`. */
 const char *options_model(struct options *options);
 
-/* Records a fault that the handler found. */
-#define options_refuse(options, ...) err_write_first(&(options)->fault, ERR_INVALID_REQUEST, __VA_ARGS__)
+/* Record a fault that the handler found, unless there is an earlier one. options_refuse() blames the option `name`,
+ * and its message continues a sentence that begins with that name. options_fail() blames no single option. */
+#define options_refuse(options, name, ...) \
+    ((options)->fault.code ? (void)0 : err_write_param(&(options)->fault, ERR_INVALID_REQUEST, name, __VA_ARGS__))
+#define options_fail(options, ...) err_write_first(&(options)->fault, ERR_INVALID_REQUEST, __VA_ARGS__)
 
 MUST_USE int options_end(struct options *options, struct err *err);

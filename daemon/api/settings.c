@@ -1,13 +1,13 @@
 #include "api/settings.h"
 
 #include "api/decode.h"
+#include "proto/util/mem.h"
 #include "remote/remote_post.h"
 #include "store/store.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 enum { MAX_KEY_BYTES = 8192 };
 
@@ -95,10 +95,11 @@ void settings_apply(struct call *call, int groups)
 void settings_fail_call(struct call *call, const struct err *err)
 {
     struct err shifted = *err;
-    size_t index;
-    int size = 0;
-    if (call->added_system_message && sscanf(err->msg, "messages[%zu]%n", &index, &size) == 1 && size && index > 0)
-        err_write(&shifted, err->code, "messages[%zu]%s", index - 1, err->msg + size);
+    AUTO_FREE char *param = call->added_system_message ? err_span_text(err, err->param) : NULL;
+    char *rest = NULL;
+    size_t index = param && starts_with(param, "messages[") ? strtoul(param + strlen("messages["), &rest, 10) : 0;
+    if (index > 0)
+        err_replace(&shifted, &shifted.param, "messages[%zu%s", index - 1, rest);
     call_fail(call, &shifted);
 }
 
@@ -137,12 +138,12 @@ static void check_remote(struct options *options)
     struct err err;
     options_text(options, "remote_model");
     if (remote && remote_parse_base_url(remote, &base, &err) < 0)
-        options_refuse(options, "%s", err.msg);
+        options_fail(options, "%s", err.msg);
     size_t size = 0;
     while (key && isgraph((unsigned char)key[size]))
         size++;
     if (key && (key[size] || size == 0 || size > MAX_KEY_BYTES))
-        options_refuse(options, "remote_key must be one word of up to %d ASCII characters", MAX_KEY_BYTES);
+        options_refuse(options, "remote_key", "must be one word of up to %d ASCII characters", MAX_KEY_BYTES);
 }
 
 int settings_check(struct json_object *changes, struct err *err)

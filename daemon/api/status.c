@@ -68,7 +68,7 @@ int status_unload(struct call *call, struct err *err)
     bool all = options_flag(&call->options, "all", false);
     const char *name = options_text(&call->options, "model");
     if (all == (name != NULL))
-        options_refuse(&call->options, "give either model or all: true");
+        options_fail(&call->options, "give either model or all: true");
     struct resolved_model resolved = { 0 };
     if (options_end(&call->options, err) < 0)
         return -1;

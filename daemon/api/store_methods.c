@@ -76,7 +76,7 @@ int store_methods_search(struct call *call, struct err *err)
     struct pull_options options = { .query = query ? query : "" };
     options.limit = (int)options_integer(&call->options, "limit", DEFAULT_RESULTS, 1, MAX_RESULTS);
     if (strlen(options.query) > MAX_QUERY_BYTES)
-        options_refuse(&call->options, "query must be at most %d bytes", MAX_QUERY_BYTES);
+        options_refuse(&call->options, "query", "must be at most %d bytes", MAX_QUERY_BYTES);
     return start_pull(call, options, err);
 }
 
@@ -156,7 +156,7 @@ int store_methods_remove(struct call *call, struct err *err)
     bool partials = options_flag(&call->options, "partials", false);
     bool unlisted = options_flag(&call->options, "unlisted", false);
     if ((partials || unlisted) == (model != NULL))
-        options_refuse(&call->options, "give either \"model\", or \"partials\" or \"unlisted\"");
+        options_fail(&call->options, "give either \"model\", or \"partials\" or \"unlisted\"");
     if (options_end(&call->options, err) < 0)
         return -1;
     if (model)

@@ -28,7 +28,7 @@ int file_read_at(int fd, void *into, size_t size, uint64_t offset, struct err *e
         if (got < 0 && errno != EINTR)
             return err_errno(err, errno, "cannot read it");
         if (got == 0)
-            return err_set(err, ERR_BAD_CHECKPOINT, "it ends early; download it again");
+            return err_damaged(err, "download it again", "it ends early");
         done += got > 0 ? (size_t)got : 0;
     }
     return 0;
@@ -104,7 +104,7 @@ int file_refuse_lfs_pointer(struct str start, struct err *err)
     struct str mark = str_of("version https://git-lfs");
     if (start.size < mark.size || memcmp(start.at, mark.at, mark.size) != 0)
         return 0;
-    return err_set(err, ERR_BAD_CHECKPOINT, "it is a Git LFS pointer, not the file; run `git lfs pull` in its folder");
+    return err_damaged(err, "run `git lfs pull` in its folder", "it is a Git LFS pointer, not the file");
 }
 
 int file_make_folders(const char *path, struct err *err)

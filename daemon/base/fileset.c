@@ -253,7 +253,7 @@ int fileset_open(const struct fileset *files, const char *name, uint64_t *ret_si
         return file_open(path, ret_size, err);
     struct json_object *head = find_head(files, name, ret_size);
     if (!head)
-        return err_set(err, ERR_BAD_CHECKPOINT, "it is missing; download it");
+        return err_damaged(err, "download it", "it is missing");
     int fd = memfd_create("head", MFD_CLOEXEC);
     if (fd < 0)
         return err_errno(err, errno, "cannot hold its header");

@@ -118,6 +118,11 @@ static int add_zarr(struct checkpoint *checkpoint, const struct fileset *files, 
     return 0;
 }
 
+const char *checkpoint_config_name(const struct checkpoint *checkpoint)
+{
+    return checkpoint->gguf ? GGUF_METADATA : "config.json";
+}
+
 bool checkpoint_is_gguf(const struct fileset *files)
 {
     return fileset_chosen(files) || (!fileset_has(files, SINGLE) && !fileset_has(files, INDEX) &&

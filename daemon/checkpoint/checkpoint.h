@@ -12,6 +12,9 @@ struct checkpoint;
  * come first. */
 bool checkpoint_is_gguf(const struct fileset *files);
 
+/* What an error calls the source of the model's dimensions. */
+const char *checkpoint_config_name(const struct checkpoint *checkpoint);
+
 /* These read the headers, and keep the files open. The first is for any checkpoint that is not a GGUF. */
 MUST_USE int checkpoint_open(const struct fileset *files, struct checkpoint **ret, struct err *err);
 MUST_USE int checkpoint_open_gguf(const struct fileset *files, const struct gguf_layout *const *layouts,

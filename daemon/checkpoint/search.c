@@ -80,9 +80,10 @@ int search_expect(const struct search *search, const struct tensor *tensor, int6
         shape = (struct shape){ 2, { shape.sizes[1], shape.sizes[2] } };
     else if (tensor->rank != 3)
         shape = squeezed(shape.sizes, shape.rank);
-    return err_set(search->err, ERR_BAD_CHECKPOINT, "%s: tensor %s has the shape [%s], but config.json calls for [%s]",
-                   tensor->file, tensor->name, spell(&has, tensor->shape, tensor->rank),
-                   spell(&wanted, shape.sizes, shape.rank));
+    return err_in_file(search->err, ERR_BAD_CHECKPOINT, tensor->file,
+                       "tensor %s has the shape [%s], but %s calls for [%s]", tensor->name,
+                       spell(&has, tensor->shape, tensor->rank), checkpoint_config_name(search->checkpoint),
+                       spell(&wanted, shape.sizes, shape.rank));
 }
 
 int search_row_scales(const struct search *search, const struct tensor *tensor, float factor)

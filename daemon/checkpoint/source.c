@@ -50,8 +50,8 @@ static int recognise(const struct search *search)
         return format_fp8(search);
     if (tensor_is(values, "I8"))
         return format_int8(search);
-    return err_set(search->err, ERR_UNSUPPORTED, "%s: tensor %s is %s, a type in which moed runs no weights",
-                   values->file, values->name, values->dtype);
+    return err_in_file(search->err, ERR_UNSUPPORTED, values->file,
+                       "tensor %s is %s, a type in which moed runs no weights", values->name, values->dtype);
 }
 
 int source_find(const struct checkpoint *checkpoint, const struct sought *sought, struct arena *arena,
@@ -67,11 +67,11 @@ int source_find(const struct checkpoint *checkpoint, const struct sought *sought
     if (refuse_foreign(&search) < 0)
         return -1;
     if (!storage->values)
-        return err_set(err, ERR_BAD_CHECKPOINT, "the weights lack the tensor %s%s, which config.json calls for",
-                       sought->module, sought->vector ? "" : ".weight");
+        return err_set(err, ERR_BAD_CHECKPOINT, "the weights lack the tensor %s%s, which %s calls for", sought->module,
+                       sought->vector ? "" : ".weight", checkpoint_config_name(checkpoint));
     if (sought->vector && !element_is_float(tensor_element(storage->values)))
-        return err_set(err, ERR_UNSUPPORTED, "%s: tensor %s is %s, and must be F32, F16 or BF16", storage->values->file,
-                       storage->values->name, storage->values->dtype);
+        return err_in_file(err, ERR_UNSUPPORTED, storage->values->file, "tensor %s is %s, and must be F32, F16 or BF16",
+                           storage->values->name, storage->values->dtype);
     storage->transposed = sought->bare_transposed && strcmp(storage->values->name, sought->module) == 0;
     if ((sought->vector ? format_floats(&search) : recognise(&search)) < 0)
         return -1;

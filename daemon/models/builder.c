@@ -6,8 +6,8 @@
 
 void config_refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted)
 {
-    builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s is %.60s, and must be %s", key,
-                 value ? json_object_to_json_string(value) : "missing", wanted);
+    config_fail(builder, ERR_BAD_CHECKPOINT, "%s is %.60s, and must be %s", key,
+                value ? json_object_to_json_string(value) : "missing", wanted);
 }
 
 int config_size(struct builder *builder, const char *key, int fallback, int most)
@@ -59,7 +59,7 @@ void config_expect(struct builder *builder, const char *key, const char *const *
     while (*allowed && strcmp(*allowed, text) != 0)
         allowed++;
     if (!*allowed)
-        builder_fail(builder, ERR_UNSUPPORTED, "config.json: %s is \"%.40s\", which is not supported", key, text);
+        config_fail(builder, ERR_UNSUPPORTED, "%s is \"%.40s\", which is not supported", key, text);
 }
 
 void builder_enter(struct builder *builder, const char *fmt, ...)

@@ -28,6 +28,10 @@ bool builder_add_drafter(struct builder *builder, struct builder *drafter);
 
 #define builder_fail(builder, code, ...) err_write_first(&(builder)->fault, code, __VA_ARGS__)
 
+/* The same for a fault in config.json, whose name is put before the message. */
+#define config_fail(builder, error, ...) \
+    ((builder)->fault.code ? (void)0 : (void)err_in_file(&(builder)->fault, error, "config.json", __VA_ARGS__))
+
 /* Values of config.json. Null counts as absent. */
 int config_size(struct builder *builder, const char *key, int fallback, int most); /* from 1 */
 bool config_flag(struct builder *builder, const char *key, bool fallback);

@@ -54,8 +54,8 @@ bool decoder_layer_is(struct builder *builder, const char *key, int layer, const
         return fallback;
     const char *item = json_object_get_string(json_item(list, layer)) ?: "nothing";
     if (strcmp(item, yes) != 0 && strcmp(item, no) != 0)
-        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s has %.40s for layer %d, and must have %s or %s", key,
-                     item, layer, yes, no);
+        config_fail(builder, ERR_BAD_CHECKPOINT, "%s has %.40s for layer %d, and must have %s or %s", key, item, layer,
+                    yes, no);
     return strcmp(item, yes) == 0;
 }
 

@@ -13,7 +13,7 @@ static int read_number(struct json_object *file, const char *key, double least, 
     struct json_object *value = json_get(file, key);
     *ret = json_is_number(value) ? json_object_get_double(value) : NAN;
     if (value && !(*ret >= least && *ret <= most))
-        return err_set(err, ERR_BAD_CHECKPOINT, FILE_NAME ": %s must be a number from %g to %g", key, least, most);
+        return err_in_file(err, ERR_BAD_CHECKPOINT, FILE_NAME, "%s must be a number from %g to %g", key, least, most);
     return 0;
 }
 
@@ -25,8 +25,8 @@ static int read_end_tokens(struct json_object *file, const char *name, struct ge
     for (size_t i = 0; i < (list ? json_length(value) : value != NULL); i++) {
         struct json_object *id = list ? json_item(value, i) : value;
         if (!json_object_is_type(id, json_type_int) || generation->end_count == MAX_END_TOKENS)
-            return err_set(err, ERR_BAD_CHECKPOINT, "%s: eos_token_id must be a token id, or a list of up to %d", name,
-                           MAX_END_TOKENS);
+            return err_in_file(err, ERR_BAD_CHECKPOINT, name, "eos_token_id must be a token id, or a list of up to %d",
+                               MAX_END_TOKENS);
         generation->end_tokens[generation->end_count++] = json_object_get_int(id);
     }
     return 0;
@@ -62,7 +62,7 @@ static int read_penalties(struct json_object *file, struct generation *generatio
 static int suppress(struct json_object *id, const char *key, struct generation *generation, struct err *err)
 {
     if (!json_object_is_type(id, json_type_int) || json_object_get_int(id) < 0)
-        return err_set(err, ERR_BAD_CHECKPOINT, FILE_NAME ": %s must hold only token ids", key);
+        return err_in_file(err, ERR_BAD_CHECKPOINT, FILE_NAME, "%s must hold only token ids", key);
     generation->suppressed[generation->suppressed_count++] = json_object_get_int(id);
     return 0;
 }
@@ -94,9 +94,9 @@ static int read_stops(struct json_object *file, struct generation *generation, s
         struct str stop = json_str(list ? json_item(value, i) : value);
         if (i == MAX_STOP_STRINGS || stop.size == 0 || stop.size > MAX_STOP_STRING_BYTES ||
             str_valid_utf8(stop) < stop.size)
-            return err_set(err, ERR_BAD_CHECKPOINT,
-                           FILE_NAME ": stop_strings must be up to %d strings, each of 1 to %d bytes of UTF-8",
-                           MAX_STOP_STRINGS, MAX_STOP_STRING_BYTES);
+            return err_in_file(err, ERR_BAD_CHECKPOINT, FILE_NAME,
+                               "stop_strings must be up to %d strings, each of 1 to %d bytes of UTF-8",
+                               MAX_STOP_STRINGS, MAX_STOP_STRING_BYTES);
         stop.at = arena_strndup(&generation->arena, stop.at, stop.size);
         generation->stops[generation->stop_count++] = stop;
     }

@@ -26,7 +26,7 @@ static struct rope read_rope(struct builder *builder, bool sliding, int head_siz
     double part = config_positive_in(builder, section, key, config_positive_in(builder, builder->config, key, 0.334));
     int size = (int)(head_size * fmin(part, 1));
     if (part > 1 || size % 2)
-        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s (%g) must take an even part of a head", key, part);
+        config_fail(builder, ERR_BAD_CHECKPOINT, "%s (%g) must take an even part of a head", key, part);
     return rope_from_section(builder, section, size, theta, builder->model->context);
 }
 
@@ -133,7 +133,7 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
     parts_experts(builder, &block->mixture, false);
     parts_sigmoid_router(builder, &block->mixture);
     if (json_integer(builder->config, "n_shared_experts", 0))
-        builder_fail(builder, ERR_UNSUPPORTED, "config.json: n_shared_experts is not supported for this family");
+        config_fail(builder, ERR_UNSUPPORTED, "n_shared_experts is not supported for this family");
 }
 
 /* Each is a sliding layer with a dense MLP. */

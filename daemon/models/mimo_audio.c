@@ -80,7 +80,7 @@ static void add_codec(struct tower_builder *tower, struct audio *audio, struct c
     config_expect(builder, "activation_function", (const char *[]){ "gelu", NULL });
     config_expect(builder, "ln_type", (const char *[]){ "LayerNorm", NULL });
     if (!config_flag(builder, "encoder_causal", true) || config_flag(builder, "scale_embedding", false))
-        builder_fail(builder, ERR_UNSUPPORTED, "config.json: the encoder must be causal, and not scale its embedding");
+        config_fail(builder, ERR_UNSUPPORTED, "the encoder must be causal, and not scale its embedding");
     audio->mel = read_mel(builder);
     int width = config_size(builder, "d_model", REQUIRED, MAX_TOWER_WIDTH / MOST_JOINED);
     int depth = config_size(builder, "encoder_layers", REQUIRED, MAX_LAYERS);
@@ -203,9 +203,8 @@ void describe_mimo_audio(struct tower_builder *tower)
 
     open_codec(tower, audio, books, book_count);
     if (MOST_JOINED % group || audio->segment % audio->frames_per_row)
-        builder_fail(builder, ERR_UNSUPPORTED,
-                     "config.json: group_size must divide %d, and %d must divide audio_segment_size", MOST_JOINED,
-                     audio->frames_per_row);
+        config_fail(builder, ERR_UNSUPPORTED, "group_size must divide %d, and %d must divide audio_segment_size",
+                    MOST_JOINED, audio->frames_per_row);
     find_meanings(builder, books, book_count, width);
     tower_add(tower, (struct layer){ LAYER_CODES, .count = group, .books = books, book_count });
     add_local(tower, width, group);

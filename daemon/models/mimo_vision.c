@@ -103,8 +103,8 @@ static struct heads read_heads(struct builder *builder)
     int keys = config_size(builder, "num_key_value_heads", queries, queries);
     int size = config_size(builder, "qk_channels", 64, MAX_HEAD_DIM);
     if (queries % keys || size % 4)
-        builder_fail(builder, ERR_BAD_CHECKPOINT,
-                     "config.json: num_key_value_heads must divide num_heads, and 4 must divide qk_channels");
+        config_fail(builder, ERR_BAD_CHECKPOINT,
+                    "num_key_value_heads must divide num_heads, and 4 must divide qk_channels");
     return (struct heads){ queries, keys, roundup(size, 4), roundup(size, 4) };
 }
 

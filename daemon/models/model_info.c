@@ -36,7 +36,7 @@ static int fill_from_gguf(struct model_info *info, const struct fileset *files, 
     struct fileset *documents = NULL;
     int status = gguf_documents(files, family_gguf_layouts, depth >= MODEL_INFO_TEXT, &documents, err);
     if (status < 0 || (status = fill(info, files, documents, depth, err)) < 0)
-        gguf_reword(files, err);
+        gguf_rename_file(files, err);
     fileset_free(documents);
     mem_trim(); /* the vocabulary's JSON tree was large, and in small blocks */
     return status;

@@ -22,8 +22,8 @@ static struct scan_shape read_scan_shape(struct builder *builder)
     shape.states = config_size(builder, "ssm_state_size", 128, MAX_STATES);
     shape.taps = config_size(builder, config_key(builder, "conv_kernel", "mamba_d_conv"), 4, SCAN_MAX_TAPS);
     if (shape.heads % shape.groups)
-        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: n_groups (%d) must divide mamba_num_heads (%d)",
-                     shape.groups, shape.heads);
+        config_fail(builder, ERR_BAD_CHECKPOINT, "n_groups (%d) must divide mamba_num_heads (%d)", shape.groups,
+                    shape.heads);
     return shape;
 }
 
@@ -97,8 +97,8 @@ static void add_mixer(struct builder *builder, const char *key, struct str name,
             }
         }
     }
-    builder_fail(builder, ERR_UNSUPPORTED, "config.json: %s has a layer \"%.*s\", which is not supported", key,
-                 (int)MIN(name.size, 40), name.at);
+    config_fail(builder, ERR_UNSUPPORTED, "%s has a layer \"%.*s\", which is not supported", key,
+                (int)MIN(name.size, 40), name.at);
 }
 
 /* Adds the layers that one of two keys lists, from under `stack`. Returns how many there are. */

@@ -38,8 +38,7 @@ void parts_joint(struct builder *builder, float epsilon)
 void parts_refuse_extra_layer(struct builder *builder, const char *module, const char *key, int layers)
 {
     if (builder_has(builder, module))
-        builder_fail(builder, ERR_BAD_CHECKPOINT, "config.json: %s gives %d, but the weights have more layers", key,
-                     layers);
+        config_fail(builder, ERR_BAD_CHECKPOINT, "%s gives %d, but the weights have more layers", key, layers);
 }
 
 static int prefixed_size(struct builder *builder, const char *prefix, const char *name, int fallback, int most)
@@ -55,13 +54,12 @@ struct heads parts_read_heads(struct builder *builder, const char *prefix, struc
     int size =
         prefixed_size(builder, prefix, "head_dim", fallback.head_dim ?: builder->model->width / queries, MAX_WIDTH);
     if (queries % keys)
-        builder_fail(builder, ERR_BAD_CHECKPOINT,
-                     "config.json: %snum_key_value_heads (%d) must divide %snum_attention_heads (%d)", prefix, keys,
-                     prefix, queries);
+        config_fail(builder, ERR_BAD_CHECKPOINT, "%snum_key_value_heads (%d) must divide %snum_attention_heads (%d)",
+                    prefix, keys, prefix, queries);
     if (size < 2 || size % 2 || size > MAX_HEAD_DIM) {
-        builder_fail(builder, ERR_BAD_CHECKPOINT,
-                     "config.json: the size of a head (%shead_dim) is %d, and must be even and at most %d", prefix,
-                     size, MAX_HEAD_DIM);
+        config_fail(builder, ERR_BAD_CHECKPOINT,
+                    "the size of a head (%shead_dim) is %d, and must be even and at most %d", prefix, size,
+                    MAX_HEAD_DIM);
         size = 2;
     }
     int v_head_dim =
@@ -126,9 +124,9 @@ void parts_sigmoid_router(struct builder *builder, struct mixture *mixture)
     routing->groups = config_size(builder, "n_group", 1, MAX(mixture->count / 2, 1));
     routing->topk_groups = config_size(builder, "topk_group", 1, routing->groups);
     if (mixture->count % routing->groups || mixture->count / routing->groups * routing->topk_groups < routing->active)
-        builder_fail(builder, ERR_BAD_CHECKPOINT,
-                     "config.json: n_group (%d) must divide the experts, and topk_group (%d) of them hold enough",
-                     routing->groups, routing->topk_groups);
+        config_fail(builder, ERR_BAD_CHECKPOINT,
+                    "n_group (%d) must divide the experts, and topk_group (%d) of them hold enough", routing->groups,
+                    routing->topk_groups);
     parts_router(builder, mixture, "gate", false);
     mixture->score_bias = builder_vector(builder, "gate.e_score_correction_bias", mixture->count, 1);
 }

@@ -113,7 +113,7 @@ struct rope rope_from_section(struct builder *builder, struct json_object *secti
     else if (strcmp(type, "yarn") == 0)
         gain = scale_yarn(&scaling);
     else if (strcmp(type, "default") != 0 && strcmp(type, "dynamic") != 0) /* which starts only past the context */
-        builder_fail(builder, ERR_UNSUPPORTED, "config.json: the RoPE type \"%.40s\" is not supported", type);
+        config_fail(builder, ERR_UNSUPPORTED, "the RoPE type \"%.40s\" is not supported", type);
     divide(&scaling);
     return (struct rope){ size, (float)gain, scaling.frequencies };
 }

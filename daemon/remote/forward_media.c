@@ -21,7 +21,7 @@ static int put_file(struct json_object *value, const struct part *part, struct e
 {
     AUTO_BUF struct buf file = { 0 };
     if (origin_of_data(part->url.at ? part->url : part->data, &file, err) < 0)
-        return err_wrap(err, "messages[%zu].content[%zu]", part->message, part->index);
+        return err_wrap_param(err, "messages[%zu].content[%zu]", part->message, part->index);
     const char *type = mime_of(file.at, file.size);
     bool sound = part->medium == MEDIUM_SOUND;
     AUTO_FREE char *prefix = xformat("data:%s;base64,", type ?: "application/octet-stream");

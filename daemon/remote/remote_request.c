@@ -108,11 +108,11 @@ int remote_request_encode(struct json_object *options, const struct request *req
                           struct json_object **ret, struct err *err)
 {
     if (request->template.at)
-        return err_set(err, ERR_UNSUPPORTED,
-                       "template cannot be sent to a remote server; leave it out, or unset it with `moe configure`");
+        return err_param(err, ERR_UNSUPPORTED, "template",
+                         "cannot be sent to a remote server; leave it out, or unset it with `moe configure`");
     if (request->demand.plain_text)
-        return err_set(err, ERR_UNSUPPORTED,
-                       "response_format cannot be a regex or a choice for a remote server; use a JSON schema");
+        return err_param(err, ERR_UNSUPPORTED, "response_format",
+                         "cannot be a regex or a choice for a remote server; use a JSON schema");
     *ret = encode_body(options, request, model);
     return 0;
 }

@@ -16,7 +16,7 @@ static int name_part(const struct part *part, struct err *err)
     struct str name = { part->filename.at, MIN(part->filename.size, NAME_MAX) };
     if ((name.size = str_valid_utf8(name)))
         err_prefix(err, "%.*s", STR_ARGS(name));
-    return err_wrap(err, "messages[%zu].content[%zu]", part->message, part->index);
+    return err_wrap_param(err, "messages[%zu].content[%zu]", part->message, part->index);
 }
 
 static int check_markers(const struct tokenizer *tokenizer, const struct markers *markers, struct err *err)

@@ -132,8 +132,8 @@ static int check_id(int32_t id, int vocabulary, const char *place, struct err *e
 {
     if (id >= 0 && id < vocabulary)
         return 0;
-    return err_set(err, ERR_INVALID_REQUEST, "%s has the token %d, but this model's ids go from 0 to %d", place, id,
-                   vocabulary - 1);
+    return err_param(err, ERR_INVALID_REQUEST, place, "has the token %d, but this model's ids go from 0 to %d", id,
+                     vocabulary - 1);
 }
 
 static int check_ids(const struct tokens *tokens, int vocabulary, const char *place, struct err *err)
@@ -151,18 +151,22 @@ static int check_prompt(const struct model *model, struct request *request, stru
     if (prompt->count == 0)
         return err_set(err, ERR_INVALID_REQUEST, "the prompt is empty, and this model has no token to begin with");
     if (request->context_size != INT_MAX && request->context_size > model->context)
-        return err_set(err, ERR_INVALID_REQUEST, "context_size is %d, but this model's whole context is %d tokens",
-                       request->context_size, model->context);
+        return err_param(err, ERR_INVALID_REQUEST, "context_size", "is %d, but this model's whole context is %d tokens",
+                         request->context_size, model->context);
     request->context_size = MIN(request->context_size, model->context);
-    if (prompt->count + replies > (size_t)request->context_size)
-        return err_set(err, ERR_CONTEXT_OVERFLOW, "the prompt has %zu tokens and the context holds %d%s; shorten it",
-                       prompt->count, request->context_size, replies ? ", reply included" : "");
+    if (prompt->count + replies > (size_t)request->context_size) {
+        err_write(err, ERR_CONTEXT_OVERFLOW, "the prompt has %zu tokens and the context holds %d%s; shorten it",
+                  prompt->count, request->context_size, replies ? ", reply included" : "");
+        err->have = (uint32_t)prompt->count;
+        err->limit = (uint32_t)request->context_size;
+        return -1;
+    }
     for (size_t i = 0; i < request->sampling.bias_count; i++)
         if (check_id(request->sampling.biases[i].token, model->vocabulary, "logit_bias", err) < 0)
             return -1;
     if (check_ids(&request->stop_tokens, model->vocabulary, "stop_token_ids", err) < 0)
         return -1;
-    return check_ids(prompt, model->vocabulary, "the prompt", err);
+    return check_ids(prompt, model->vocabulary, "prompt", err);
 }
 
 static double first_set(double asked, double published, double fallback)
@@ -207,14 +211,14 @@ static int compile_grammar(const struct model_info *info, struct request *reques
         return -1;
     bool forced = request->demand.formatted || request->demand.calling != CALLING_AUTO;
     if (request->grammar && request->opening == OPENING_GAP)
-        return err_set(err, ERR_INVALID_REQUEST, "response_format cannot go with a suffix; leave one out");
+        return err_param(err, ERR_INVALID_REQUEST, "response_format", "cannot go with a suffix; leave one out");
     if (request->grammar && request->ignore_eos)
-        return err_set(err, ERR_INVALID_REQUEST,
-                       "ignore_eos cannot go with a response_format, a forced call or a strict tool");
+        return err_param(err, ERR_INVALID_REQUEST, "ignore_eos",
+                         "cannot go with a response_format, a forced call or a strict tool");
     if (forced && request->continues && request->opening == OPENING_ANSWER)
-        return err_set(err, ERR_INVALID_REQUEST,
-                       "continue_final_message cannot go with a response_format or a forced call, unless only "
-                       "reasoning is continued; leave one out");
+        return err_param(err, ERR_INVALID_REQUEST, "continue_final_message",
+                         "cannot go with a response_format or a forced call, unless only "
+                         "reasoning is continued; leave one out");
     /* One would cut the value short, and the reply would still say that it had finished. */
     if (forced)
         request->stop_count = 0;

@@ -1,5 +1,6 @@
 #include "text/adapt.h"
 
+#include "proto/util/mem.h"
 #include "text/message.h"
 #include "text/probe.h"
 
@@ -315,14 +316,14 @@ static int check_roles(const struct probe *probe, struct err *err)
             known++;
         if (known < count)
             continue;
+        AUTO_FREE char *param = xformat("messages[%zu].role", i);
         if (count == COUNT(shown))
-            return err_set(err, ERR_INVALID_REQUEST, "messages[%zu].role is over the limit of %d roles of your own", i,
-                           MAX_OTHER_ROLES);
+            return err_param(err, ERR_INVALID_REQUEST, param, "is over the limit of %d roles of your own",
+                             MAX_OTHER_ROLES);
         if (strlen(role.at) < role.size || !(i == 0 ? probe_takes_first : probe_shows_later)(probe, role.at))
-            return err_set(err, ERR_INVALID_REQUEST,
-                           "messages[%zu].role must be system, developer, user, assistant or tool, since this model's "
-                           "chat template leaves out any other",
-                           i);
+            return err_param(err, ERR_INVALID_REQUEST, param,
+                             "must be system, developer, user, assistant or tool, since this model's "
+                             "chat template leaves out any other");
         shown[count++] = role.at;
     }
     return 0;

@@ -196,8 +196,8 @@ int chat_render(const struct chat_template *template, const struct chat_input *i
         (input->continuation && continuation_tag(variables, input->continuation, &ret->continued, err) < 0))
         return -1;
     if (json_length(input->documents) > 0 && !chat_template_mentions(template, "documents"))
-        return err_set(err, ERR_UNSUPPORTED,
-                       "documents cannot be shown by this model's chat template; put their text in a message");
+        return err_param(err, ERR_UNSUPPORTED, "documents",
+                         "cannot be shown by this model's chat template; put their text in a message");
 
     bool for_tools = json_length(input->tools) > 0 && is_present(&template->tool_use);
     const struct variant *variant = for_tools ? &template->tool_use : &template->plain;

@@ -18,7 +18,7 @@ static void add_tag(struct json_object *owner, const char *key)
 
 static int refuse(const char *why, struct err *err)
 {
-    return err_set(err, ERR_INVALID_REQUEST, "continue_final_message cannot be obeyed, since %s", why);
+    return err_param(err, ERR_INVALID_REQUEST, "continue_final_message", "cannot be obeyed, since %s", why);
 }
 
 static int tag_reasoning(struct json_object *message, enum continued *ret, struct err *err)

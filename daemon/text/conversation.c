@@ -34,7 +34,8 @@ static int refuse(struct err *err, enum err_code code, const struct place *place
     AUTO_BUF struct buf name = { 0 };
     spell_place(&name, place);
     name.size = str_valid_utf8((struct str){ name.at, MIN(name.size, sizeof err->msg / 4) });
-    return err_set(err, code, "%.*s %s", STR_ARGS(name), problem);
+    name.at[name.size] = 0;
+    return err_param(err, code, name.at, "%s", problem);
 }
 
 static int invalid(struct err *err, const struct place *place, const char *problem)

@@ -161,7 +161,7 @@ int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct e
     tokenizer->memo = memo_new();
     int result = add_config_tokens(files, root, err);
     if (result == 0 && load(tokenizer, root, err) < 0)
-        result = err_wrap(err, "tokenizer.json");
+        result = err_wrap_file(err, "tokenizer.json");
     /* The tree is dozens of times the size of what is kept, in small blocks that the allocator would hold on to. */
     json_object_put(root);
     mem_trim();

@@ -26,7 +26,7 @@ static struct completion_plan *read_plan(struct options *fields, bool chat)
     struct options streaming = { options_map(fields, "stream_options") };
     plan->include_usage = options_flag(&streaming, "include_usage", false) && plan->stream;
     if (streaming.fault.code)
-        options_refuse(fields, "stream_options.%s", streaming.fault.msg);
+        options_refuse(fields, "stream_options.include_usage", "must be true or false");
     plan->options = json_object_new_object();
     plan->sources = fields_translate(fields, chat ? FIELDS_CHAT : FIELDS_TEXT, plan->options);
 
@@ -59,7 +59,7 @@ static int add_model(struct exchange *exchange, struct completion_plan *plan, st
 {
     const char *name = options_text(fields, "model");
     if (fields->fault.code)
-        return err_set(err, fields->fault.code, "%s", fields->fault.msg);
+        return err_copy(err, &fields->fault);
     if (fields_choose_model(exchange, name, exchange->server->config->default_model, "default-model", err) < 0)
         return -1;
     json_set_text(plan->options, "model", exchange->model);
@@ -96,7 +96,7 @@ int completions_text(struct exchange *exchange, const struct route_request *requ
     plan->prompts = list_prompts(json_get(request->body, "prompt"));
     size_t count = json_length(plan->prompts) * plan->n;
     if (count > MAX_CHOICES)
-        options_refuse(&fields, "prompt and n ask for %zu choices, and the limit is %d", count, MAX_CHOICES);
+        options_fail(&fields, "prompt and n ask for %zu choices, and the limit is %d", count, MAX_CHOICES);
     if (add_model(exchange, plan, &fields, err) < 0)
         return -1;
     if (exchange_hold(exchange, request->cost * count))

@@ -1,10 +1,7 @@
 #include "api/openai/error.h"
 
 #include "api/http/body.h"
-#include "api/openai/fields.h"
 #include "proto/util/mem.h"
-
-#include <stdio.h>
 
 struct json_object *openai_error_body(struct http_error error)
 {
@@ -43,43 +40,24 @@ static struct http_error translate(const struct err *err)
     }
 }
 
-static char *reword_overflow(const char *message)
+static char *describe_overflow(const struct err *err)
 {
-    char tokens[16], context[16];
-    if (sscanf(message, "the prompt has %15[0-9] tokens and the context holds %15[0-9]", tokens, context) != 2)
-        return xformat("This model's maximum context length is exceeded: %s", message);
-    return xformat("This model's maximum context length is %s tokens. However, your messages resulted in %s tokens. "
+    if (!err->limit)
+        return xformat("This model's maximum context length is exceeded: %s", err->msg);
+    return xformat("This model's maximum context length is %u tokens. However, your messages resulted in %u tokens. "
                    "Please reduce the length of the messages, leaving room for a reply.",
-                   context, tokens);
-}
-
-/* A method's complaint about a medium begins with the place of its part. */
-static char *find_part(const char *message)
-{
-    int size = 0;
-    sscanf(message, "messages[%*[0-9]].content[%*[0-9]]:%n", &size);
-    return size ? xstrndup(message, (size_t)size - 1) : NULL;
-}
-
-/* One about an option begins with its name, or with a place inside it. */
-static char *find_param(const char *message)
-{
-    size_t size = strcspn(message, " :");
-    bool named = starts_with(message + size, " must ") || fields_has((struct str){ message, strcspn(message, " :[") });
-    return named ? xstrndup(message, size) : NULL;
+                   err->limit, err->have);
 }
 
 struct json_object *openai_error_of_err(const struct err *err, const char *model, unsigned *ret_status)
 {
     struct http_error error = translate(err);
-    AUTO_FREE char *param = find_part(err->msg);
+    AUTO_FREE char *param = err_span_text(err, err->param);
     if (param && err->code == ERR_NETWORK) /* the link is the caller's, and clients would retry a 502 */
         error = (struct http_error){ 400, "invalid_image_url" };
-    if (!param && (err->code == ERR_INVALID_REQUEST || err->code == ERR_UNSUPPORTED))
-        param = find_param(err->msg);
     AUTO_FREE char *reworded = NULL;
     if (err->code == ERR_CONTEXT_OVERFLOW)
-        reworded = reword_overflow(err->msg);
+        reworded = describe_overflow(err);
     if (err->code == ERR_NOT_FOUND && model)
         reworded = xformat("The model `%.300s` does not exist or you do not have access to it: %s", model, err->msg);
     error.message = reworded ?: err->msg;

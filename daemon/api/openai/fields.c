@@ -9,7 +9,7 @@ int fields_choose_model(struct exchange *exchange, const char *name, const char 
     if (!name || !*name)
         name = fallback;
     if (!name)
-        return err_set(err, ERR_INVALID_REQUEST, "model must be given, or %s set in moed.conf", setting);
+        return err_param(err, ERR_INVALID_REQUEST, "model", "must be given, or %s set in moed.conf", setting);
     exchange->model = xstrdup(name);
     if (*name == '/' && !(fallback && strcmp(name, fallback) == 0))
         return err_set(err, ERR_NOT_FOUND, "a path is not opened over HTTP; give it a name with `moe tag PATH NAME`");
@@ -49,13 +49,14 @@ static bool is_neutral(const struct field *field, struct json_object *value)
 
 static void refuse(struct translation *translation, const char *remedy)
 {
-    err_write_first(&translation->fields->fault, ERR_UNSUPPORTED, "%s is not supported; %s", translation->field->name,
-                    remedy);
+    struct err *fault = &translation->fields->fault;
+    if (!fault->code)
+        err_write_param(fault, ERR_UNSUPPORTED, translation->field->name, "is not supported; %s", remedy);
 }
 
 static void require_form(struct translation *translation, const char *form)
 {
-    options_refuse(translation->fields, "%s must be %s", translation->field->name, form);
+    options_refuse(translation->fields, translation->field->name, "must be %s", form);
 }
 
 /* Consumes the value. */
@@ -75,7 +76,7 @@ static void set(struct translation *translation, struct json_object *given)
     if (!earlier || is_neutral(field, earlier))
         replace(translation, field->option, TAKE(value));
     else if (!is_neutral(field, value) && !json_object_equal(earlier, value))
-        options_refuse(translation->fields, "%s must be left out, since %s asks for something else", field->name,
+        options_refuse(translation->fields, field->name, "must be left out, since %s asks for something else",
                        json_text(translation->sources, field->option, ""));
 }
 
@@ -276,8 +277,8 @@ static void convert_tool_choice(struct translation *translation, struct json_obj
             json_object_array_add(kept, json_object_get(json_item(tools, i)));
     if (!json_get(allowed, "mode") || json_length(kept) == 0 ||
         json_length(kept) < (size_t)json_object_object_length(names))
-        options_refuse(translation->fields,
-                       "tool_choice must have allowed_tools: {mode, tools}, each among the request's tools");
+        options_refuse(translation->fields, "tool_choice",
+                       "must have allowed_tools: {mode, tools}, each among the request's tools");
     json_set(translation->options, "tools", kept);
     set(translation, json_object_get(json_get(allowed, "mode")));
 }
@@ -502,10 +503,10 @@ static const struct field FIELDS[] = {
     { "return_prompt_text", CHAT, .neutral = OFF, .remedy = "the socket's method `render` gives it" },
 };
 
-bool fields_has(struct str name)
+static bool is_field(const char *name)
 {
     for (size_t i = 0; i < COUNT(FIELDS); i++)
-        if (str_equal(name, str_of(FIELDS[i].name)))
+        if (strcmp(name, FIELDS[i].name) == 0)
             return true;
     return false;
 }
@@ -519,7 +520,7 @@ static void check_structured_outputs(struct translation *translation, struct jso
     }
     json_object_object_foreach (value, key, member) {
         AUTO_FREE char *name = xformat("structured_outputs.%.60s", key);
-        if (member && !fields_has(str_of(name)) && *key != '_') /* vLLM's class has private members too */
+        if (member && !is_field(name) && *key != '_') /* vLLM's class has private members too */
             require_form(translation, "a map with json, regex, choice or json_object");
     }
 }
@@ -551,9 +552,12 @@ struct json_object *fields_translate(struct options *fields, int route, struct j
 
 struct err fields_rename_param(const struct json_object *sources, const struct err *err)
 {
-    size_t size = strspn(err->msg, "abcdefghijklmnopqrstuvwxyz_");
-    AUTO_FREE char *option = xstrndup(err->msg, size);
-    struct err renamed;
-    err_write(&renamed, err->code, "%s%s", json_text(sources, option, option), err->msg + size);
+    struct err renamed = *err;
+    AUTO_FREE char *param = err_span_text(err, err->param);
+    if (!param)
+        return renamed;
+    size_t size = strcspn(param, ".[");
+    AUTO_FREE char *option = xstrndup(param, size);
+    err_replace(&renamed, &renamed.param, "%s%s", json_text(sources, option, option), param + size);
     return renamed;
 }

@@ -17,8 +17,5 @@ enum { FIELDS_CHAT = 1, FIELDS_TEXT = 2, FIELDS_INFILL = 4 };
  * each option to the name of the field that it came from. */
 struct json_object *fields_translate(struct options *fields, int route, struct json_object *options);
 
-/* Whether the table has a field of this name, on any route. */
-bool fields_has(struct str name);
-
-/* A method's error, but where it begins with the name of an option, with that of the client's field. */
+/* Returns a copy of a method's error, whose `param` names the client's field in place of the method's option. */
 struct err fields_rename_param(const struct json_object *sources, const struct err *err);

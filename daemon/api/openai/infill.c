@@ -153,7 +153,7 @@ static struct str read_text(struct options *fields, const char *name)
 {
     struct json_object *value = options_any(fields, name);
     if (value && !json_object_is_type(value, json_type_string))
-        options_refuse(fields, "%s must be a string", name);
+        options_refuse(fields, name, "must be a string");
     return json_str(value);
 }
 
@@ -186,11 +186,11 @@ int infill_serve(struct exchange *exchange, const struct route_request *request,
     infill->indent = (size_t)MAX(options_number(&fields, "n_indent", 0, -1, INT_MAX), 0);
     infill->max_ms = options_number(&fields, "t_max_predict_ms", 0, -1, INFINITY);
     if (json_length(infill->wanted) > MAX_RESPONSE_FIELDS)
-        options_refuse(&fields, "response_fields must have at most %d paths", MAX_RESPONSE_FIELDS);
+        options_refuse(&fields, "response_fields", "must have at most %d paths", MAX_RESPONSE_FIELDS);
 
     const char *name = options_text(&fields, "model"), *fallback = exchange->server->config->default_infill_model;
     if (fields.fault.code)
-        return err_set(err, fields.fault.code, "%s", fields.fault.msg);
+        return err_copy(err, &fields.fault);
     if (fields_choose_model(exchange, name, fallback, "default-infill-model", err) < 0)
         return -1;
     json_set_text(options, "model", exchange->model);

@@ -81,8 +81,9 @@ int gguf_layer_size(struct gguf_model *model, const char *key, int layer, int fa
     double size = gguf_number(value, value && value->is_list ? layer : 0, NAN);
     if (size >= 0 && size <= MAX_SIZE && size == (int)size)
         return (int)size;
-    gguf_fail(model, ERR_BAD_CHECKPOINT, "%s.%s is %s; download or convert the model again", model->architecture, key,
-              value ? "not a whole number for each layer" : "missing");
+    if (!model->fault.code)
+        err_write_damaged(&model->fault, "download or convert the model again", "%s.%s is %s", model->architecture, key,
+                          value ? "not a whole number for each layer" : "missing");
     return 0;
 }
 

@@ -9,7 +9,7 @@ static int pass_on_fault(const struct gguf_model *model, struct err *err)
     if (!model->fault.code)
         return 0;
     *err = model->fault;
-    return err_wrap(err, "%s", model->parts->name);
+    return err_wrap_file(err, model->parts->name);
 }
 
 int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct tensor **ret,
@@ -17,7 +17,7 @@ int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const *layouts
 {
     struct gguf_model model;
     if (gguf_model_of(parts, layouts, &model, err) < 0)
-        return err_wrap(err, "%s", parts->name);
+        return err_wrap_file(err, parts->name);
     *ret = gguf_tensors(&model, &parts->arena, ret_count);
     return pass_on_fault(&model, err);
 }
@@ -30,7 +30,7 @@ int gguf_documents(const struct fileset *files, const struct gguf_layout *const 
     if (gguf_parts_open(files, &parts, err) < 0)
         return -1;
     if (gguf_model_of(parts, layouts, &model, err) < 0)
-        return err_wrap(err, "%s", parts->name);
+        return err_wrap_file(err, parts->name);
 
     AUTO(fileset) *documents = fileset_new();
     fileset_add_json(documents, "config.json", gguf_config(&model));
@@ -39,26 +39,19 @@ int gguf_documents(const struct fileset *files, const struct gguf_layout *const 
     if (with_text) {
         fileset_add_json(documents, "generation_config.json", gguf_generation_config(&parts->header));
         if (gguf_add_vocabulary(&parts->header, documents, err) < 0)
-            return err_wrap(err, "%s", parts->name);
+            return err_wrap_file(err, parts->name);
     }
     *ret = TAKE(documents);
     return 0;
 }
 
-void gguf_reword(const struct fileset *files, struct err *err)
+void gguf_rename_file(const struct fileset *files, struct err *err)
 {
-    AUTO_FREE char *named = xformat("%s: ", fileset_chosen(files) ?: "");
-    if (starts_with(err->msg, named))
-        memmove(err->msg, err->msg + strlen(named), sizeof err->msg - strlen(named));
-
-    static const char *const documents[] = { "generation_config.json", "tokenizer_config.json", "tokenizer.json",
-                                             "config.json" };
-    for (size_t i = 0; i < COUNT(documents); i++) {
-        const char *found = strstr(err->msg, documents[i]);
-        if (!found)
-            continue;
-        AUTO_FREE char *reworded =
-            xformat("%.*sthe GGUF metadata%s", (int)(found - err->msg), err->msg, found + strlen(documents[i]));
-        err_write(err, err->code, "%s", reworded);
+    AUTO_FREE char *name = err_span_text(err, err->file);
+    if (name && ends_with(name, ".json")) {
+        err_replace(err, &err->file, GGUF_METADATA);
+    } else if (name && strcmp(name, fileset_chosen(files) ?: "") == 0) {
+        err->file.size += strlen(": ");
+        err_replace(err, &err->file, "%s", "");
     }
 }

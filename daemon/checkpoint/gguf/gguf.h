@@ -14,6 +14,9 @@ MUST_USE int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const
 MUST_USE int gguf_documents(const struct fileset *files, const struct gguf_layout *const *layouts, bool with_text,
                             struct fileset **ret, struct err *err);
 
-/* Rewords an error that names those documents, since the user has no such files, or that starts with the file that the
- * user named, since the caller will say that. */
-void gguf_reword(const struct fileset *files, struct err *err);
+/* What errors call those documents, since the user has no such files. */
+#define GGUF_METADATA "the GGUF metadata"
+
+/* Corrects the `file` of an error. One of those documents becomes GGUF_METADATA, and the file that the user named is
+ * left out, since the caller will say that. */
+void gguf_rename_file(const struct fileset *files, struct err *err);

@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-#define DAMAGED "so it is damaged; download it again"
+#define DAMAGED "so it is damaged"
 
 enum { MAX_KEYS = 4096, MAX_NAME = 1024, GGUF_MAX_RANK = 4, USUAL_ALIGNMENT = 32, FIRST_TRY = 256 << 10 };
 
@@ -30,6 +30,8 @@ static bool has_stopped(const struct reader *reader)
 }
 
 #define refuse(reader, ...) (has_stopped(reader) ? (void)0 : err_write(&(reader)->fault, __VA_ARGS__))
+#define refuse_damaged(reader, ...) \
+    (has_stopped(reader) ? (void)0 : err_write_damaged(&(reader)->fault, "download it again", __VA_ARGS__))
 
 static uint64_t little_endian(const char *bytes, size_t size)
 {
@@ -43,14 +45,15 @@ static uint64_t little_endian(const char *bytes, size_t size)
 static void expect_room(struct reader *reader, uint64_t count, size_t each, const char *what)
 {
     if (count > (reader->file_size - reader->at) / each)
-        refuse(reader, ERR_BAD_CHECKPOINT,
-               "at byte %" PRIu64 " its header calls for %" PRIu64 " %s, and the file has only %" PRIu64
-               " bytes, so it is cut short or damaged; download it again",
-               reader->at, count, what, reader->file_size);
+        refuse_damaged(reader,
+                       "at byte %" PRIu64 " its header calls for %" PRIu64 " %s, and the file has only %" PRIu64
+                       " bytes, so it is cut short or damaged",
+                       reader->at, count, what, reader->file_size);
     else if (count > (GGUF_MAX_HEADER - reader->at) / each)
-        refuse(reader, ERR_BAD_CHECKPOINT,
-               "at byte %" PRIu64 " its header calls for %" PRIu64 " %s, which would take it past %d MiB, " DAMAGED,
-               reader->at, count, what, GGUF_MAX_HEADER >> 20);
+        refuse_damaged(reader,
+                       "at byte %" PRIu64 " its header calls for %" PRIu64
+                       " %s, which would take it past %d MiB, " DAMAGED,
+                       reader->at, count, what, GGUF_MAX_HEADER >> 20);
 }
 
 static struct str take(struct reader *reader, uint64_t size, const char *what)
@@ -81,7 +84,7 @@ static struct str take_name(struct reader *reader)
     uint64_t at = reader->at;
     struct str name = take_string(reader);
     if (name.size == 0 || name.size > MAX_NAME || str_valid_utf8(name) < name.size || memchr(name.at, 0, name.size))
-        refuse(reader, ERR_BAD_CHECKPOINT, "the name at byte %" PRIu64 " is empty, too long or not text, " DAMAGED, at);
+        refuse_damaged(reader, "the name at byte %" PRIu64 " is empty, too long or not text, " DAMAGED, at);
     return name;
 }
 
@@ -91,8 +94,8 @@ static void take_version(struct reader *reader)
     if (has_stopped(reader) || file_refuse_lfs_pointer(magic, &reader->fault) < 0)
         return;
     if (magic.size < 4 || memcmp(magic.at, "GGUF", 4) != 0) {
-        refuse(reader, ERR_BAD_CHECKPOINT, "it %s, so it is not a GGUF file; download it again",
-               magic.size ? "does not start with \"GGUF\"" : "is empty");
+        refuse_damaged(reader, "it %s, so it is not a GGUF file",
+                       magic.size ? "does not start with \"GGUF\"" : "is empty");
         return;
     }
     reader->at = 4;
@@ -112,8 +115,8 @@ static void take_value(struct reader *reader, struct gguf_value *value)
     value->type = value->is_list ? (uint32_t)take_number(reader, 4) : value->type;
     value->count = value->is_list ? take_number(reader, 8) : 1;
     if (value->type >= TYPE_COUNT || value->type == LIST) {
-        refuse(reader, ERR_BAD_CHECKPOINT, "%.*s has values of the impossible type %" PRIu32 ", " DAMAGED,
-               STR_ARGS(value->key), value->type);
+        refuse_damaged(reader, "%.*s has values of the impossible type %" PRIu32 ", " DAMAGED, STR_ARGS(value->key),
+                       value->type);
         return;
     }
     expect_room(reader, value->count, type_bytes[value->type], "values");
@@ -131,10 +134,10 @@ static void size_tensor(struct reader *reader, struct tensor *tensor, const stru
     for (int i = 0; i < tensor->rank; i++)
         impossible |= tensor->shape[i] < 1 || __builtin_mul_overflow(values, tensor->shape[i], &values);
     if (impossible || __builtin_mul_overflow(values / type->block_values, type->block_bytes, &tensor->size))
-        refuse(reader, ERR_BAD_CHECKPOINT, "tensor %s has an impossible shape, " DAMAGED, tensor->name);
+        refuse_damaged(reader, "tensor %s has an impossible shape, " DAMAGED, tensor->name);
     else if (cols % type->block_values)
-        refuse(reader, ERR_BAD_CHECKPOINT, "tensor %s has rows of %" PRId64 ", and %s has blocks of %d, " DAMAGED,
-               tensor->name, cols, type->name, type->block_values);
+        refuse_damaged(reader, "tensor %s has rows of %" PRId64 ", and %s has blocks of %d, " DAMAGED, tensor->name,
+                       cols, type->name, type->block_values);
     tensor->dtype = type->name;
 }
 
@@ -143,7 +146,7 @@ static void take_tensor(struct reader *reader, struct tensor *tensor, struct are
     struct str name = take_name(reader);
     uint64_t rank = take_number(reader, 4);
     if (rank < 1 || rank > GGUF_MAX_RANK)
-        refuse(reader, ERR_BAD_CHECKPOINT, "tensor %.*s has %" PRIu64 " dimensions, " DAMAGED, STR_ARGS(name), rank);
+        refuse_damaged(reader, "tensor %.*s has %" PRIu64 " dimensions, " DAMAGED, STR_ARGS(name), rank);
     if (has_stopped(reader))
         return;
     *tensor = (struct tensor){ arena_strndup(arena, name.at, name.size), .fd = -1, .rank = (int)rank };
@@ -172,7 +175,7 @@ static void place_tensors(struct reader *reader, struct gguf_header *header)
     double stated = gguf_number(gguf_find(header, "general.alignment"), 0, USUAL_ALIGNMENT);
     uint64_t alignment = stated >= 1 && stated <= UINT32_MAX ? (uint64_t)stated : 0;
     if (alignment == 0 || !powerof2(alignment)) {
-        refuse(reader, ERR_BAD_CHECKPOINT, "general.alignment is %g and not a power of two, " DAMAGED, stated);
+        refuse_damaged(reader, "general.alignment is %g and not a power of two, " DAMAGED, stated);
         return;
     }
     uint64_t data_at = roundup(reader->at, alignment), room = reader->file_size - MIN(data_at, reader->file_size);
@@ -180,13 +183,12 @@ static void place_tensors(struct reader *reader, struct gguf_header *header)
     qsort(header->tensors, header->tensor_count, sizeof *header->tensors, by_offset);
     for (struct tensor *tensor = header->tensors; tensor < header->tensors + header->tensor_count; tensor++) {
         if (tensor->offset > room || tensor->size > room - tensor->offset)
-            refuse(reader, ERR_BAD_CHECKPOINT,
-                   "tensor %s lies past the end of its %" PRIu64
-                   " bytes, so it is cut short or damaged; download it again",
-                   tensor->name, reader->file_size);
+            refuse_damaged(reader,
+                           "tensor %s lies past the end of its %" PRIu64 " bytes, so it is cut short or damaged",
+                           tensor->name, reader->file_size);
         else if (tensor->offset < used || tensor->offset % alignment)
-            refuse(reader, ERR_BAD_CHECKPOINT, "tensor %s %s, " DAMAGED, tensor->name,
-                   tensor->offset < used ? "overlaps another" : "is not aligned");
+            refuse_damaged(reader, "tensor %s %s, " DAMAGED, tensor->name,
+                           tensor->offset < used ? "overlaps another" : "is not aligned");
         used = tensor->offset + tensor->size;
         tensor->offset += data_at;
     }
@@ -197,8 +199,7 @@ static void take_header(struct reader *reader, struct gguf_header *header)
     take_version(reader);
     uint64_t tensors = take_number(reader, 8), keys = take_number(reader, 8);
     if (tensors > GGUF_MAX_TENSORS || keys > MAX_KEYS)
-        refuse(reader, ERR_BAD_CHECKPOINT, "it announces %" PRIu64 " tensors and %" PRIu64 " keys, " DAMAGED, tensors,
-               keys);
+        refuse_damaged(reader, "it announces %" PRIu64 " tensors and %" PRIu64 " keys, " DAMAGED, tensors, keys);
     if (has_stopped(reader))
         return;
     header->values = arena_alloc(&header->arena, keys + 1, sizeof *header->values);

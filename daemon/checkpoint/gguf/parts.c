@@ -113,7 +113,7 @@ static int add_part(struct gguf_parts *parts, const struct fileset *files, const
 {
     int number = parts->file_count + 1;
     if (count > 1 && !fileset_has(files, name))
-        return err_set(err, ERR_BAD_CHECKPOINT, "this part, %d of %d, is missing; download it", number, count);
+        return err_damaged(err, "download it", "this part, %d of %d, is missing", number, count);
     uint64_t size;
     int fd = fileset_open(files, name, &size, err);
     if (fd < 0)
@@ -141,15 +141,17 @@ static int sort_tensors(struct gguf_parts *parts, struct err *err)
 {
     qsort(parts->tensors, parts->count, sizeof *parts->tensors, by_name);
     for (size_t i = 1; i < parts->count; i++)
-        if (by_name(&parts->tensors[i - 1], &parts->tensors[i]) == 0)
-            return err_set(err, ERR_BAD_CHECKPOINT, "%s: tensor %s is there twice; download the model again",
-                           parts->tensors[i].file, parts->tensors[i].name);
+        if (by_name(&parts->tensors[i - 1], &parts->tensors[i]) == 0) {
+            err_write_damaged(err, "download the model again", "tensor %s is there twice", parts->tensors[i].name);
+            return err_wrap_file(err, parts->tensors[i].file);
+        }
     double stated = gguf_number(gguf_find(&parts->header, "split.tensors.count"), 0, 0);
-    if (parts->file_count > 1 && stated != (double)parts->count)
-        return err_set(err, ERR_BAD_CHECKPOINT,
-                       "%s: it announces %g tensors and the parts have %zu, so they do not belong together; download "
-                       "them again",
-                       parts->name, stated, parts->count);
+    if (parts->file_count > 1 && stated != (double)parts->count) {
+        err_write_damaged(err, "download them again",
+                          "it announces %g tensors and the parts have %zu, so they do not belong together", stated,
+                          parts->count);
+        return err_wrap_file(err, parts->name);
+    }
     return 0;
 }
 
@@ -161,13 +163,13 @@ int gguf_parts_open(const struct fileset *files, struct gguf_parts **ret, struct
         return -1;
     struct part_name first = part_name_parse(parts->name);
     if (first.count > MAX_PARTS)
-        return err_set(err, ERR_UNSUPPORTED, "%s: it has over %d parts; merge them with llama-gguf-split", parts->name,
-                       MAX_PARTS);
+        return err_in_file(err, ERR_UNSUPPORTED, parts->name, "it has over %d parts; merge them with llama-gguf-split",
+                           MAX_PARTS);
     parts->fds = arena_alloc(&parts->arena, first.count, sizeof *parts->fds);
     for (int number = 1; number <= first.count; number++) {
         AUTO_FREE char *name = part_name_of(&first, number);
         if (add_part(parts, files, name, first.count, err) < 0)
-            return err_wrap(err, "%s", name);
+            return err_wrap_file(err, name);
     }
     if (sort_tensors(parts, err) < 0)
         return -1;

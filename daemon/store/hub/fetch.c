@@ -320,11 +320,9 @@ static int select_weights(struct source *source, struct err *err)
 /* A reader advises a new download, which would only bring the same bytes. */
 static int blame_publisher(struct err *err)
 {
-    char *remedy = strstr(err->msg, "; download ") ?: strstr(err->msg, "; run `git lfs");
-    if (err->code != ERR_BAD_CHECKPOINT || !remedy)
-        return -1;
-    *remedy = 0;
-    return err_set(err, err->code, "%s; it was uploaded so: tell its publisher, or take another", err->msg);
+    if (err->remedy.size)
+        err_replace(err, &err->remedy, "it was uploaded so: tell its publisher, or take another");
+    return -1;
 }
 
 /* Checks and describes the whole model, from no more of its weights than their headers. */

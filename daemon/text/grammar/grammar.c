@@ -89,13 +89,13 @@ static int add_values(struct compiler *compiler, const struct demand *demand, st
         layout->value = compile_schema(compiler, demand->schema, demand->plain_text ? text : json);
     if (compiler->machine->effort->fault.code) {
         *err = compiler->machine->effort->fault;
-        return err_wrap(err, "response_format");
+        return err_wrap_param(err, "response_format");
     }
     for (size_t i = 0; i < json_length(layout->setting->tools); i++)
         if (add_callee(compiler, demand, json_item(layout->setting->tools, i), layout, err) < 0)
             return -1;
     if (!layout->may_answer && layout->callee_count == 0)
-        return err_set(err, ERR_INVALID_REQUEST, "tool_choice asks for a function that is not among the tools");
+        return err_param(err, ERR_INVALID_REQUEST, "tool_choice", "asks for a function that is not among the tools");
     return 0;
 }
 
@@ -116,7 +116,7 @@ static int check_layout(const struct graph *machine, const struct layout *layout
         return err_wrap(err, "the schema");
     }
     if (check_possible(machine, layout->value, err) < 0)
-        return err_wrap(err, "response_format");
+        return err_wrap_param(err, "response_format");
     for (size_t i = 0; i < layout->callee_count; i++)
         if (check_possible(machine, layout->callees[i].arguments, err) < 0)
             return err_wrap(err, "the parameters of %s", layout->callees[i].name.at);

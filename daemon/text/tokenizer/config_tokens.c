@@ -219,7 +219,7 @@ int config_tokens_append(const struct fileset *files, struct json_object *added,
     has_extra |= list_extra(&adder, json_get(map, "extra_special_tokens"));
 
     if (has_decoder && add_decoder(&adder, err) < 0)
-        return err_wrap(err, CONFIG);
+        return err_wrap_file(err, CONFIG);
     if (legacy && add_legacy(&adder, legacy, err) < 0)
         return err_wrap(err, LEGACY);
     if (!has_extra)
