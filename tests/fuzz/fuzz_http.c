@@ -1,8 +1,8 @@
 /* Any bytes as a request's body, as its headers and path, and as the flag --http. */
 #include "api/http/auth.h"
 #include "api/http/body.h"
-#include "api/http/routes.h"
 #include "api/openai/fields.h"
+#include "api/openai/openai.h"
 #include "proto/util/mem.h"
 
 #include <assert.h>
@@ -16,7 +16,7 @@ static void read_as_body(struct str text)
     struct err err;
     unsigned status;
     if (body_read(text, &body, &cost, &err) < 0)
-        body = openai_error_of_err(&err, NULL, &status);
+        body = OPENAI_API.encode_failure(&err, NULL, &status);
     for (int route = FIELDS_CHAT; route <= FIELDS_INFILL; route *= 2) {
         struct options fields = { body };
         AUTO(json_object) *options = json_object_new_object();
@@ -38,6 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     auth_check_source(&config, &(struct auth_headers){ .host = text, .fetch_site = text, .content_type = text });
     auth_check_source(&config, &(struct auth_headers){ .origin = text });
     assert(auth_check_key(&config, &(struct auth_headers){ .authorization = text }).status || strstr(text, config.key));
+    assert(auth_check_key(&config, &(struct auth_headers){ .key = text }).status || strstr(text, config.key));
 
     const char *rest;
     routes_find(text, &rest);

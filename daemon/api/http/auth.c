@@ -59,12 +59,13 @@ struct http_error auth_check_key(const struct http_config *config, const struct 
                                     "api-key-file in its moed.conf, and send that key as `Authorization: Bearer KEY`" };
     if (!config->key)
         return (struct http_error){ 0 };
-    if (!given->authorization || strncasecmp(given->authorization, SCHEME, strlen(SCHEME)) != 0)
+    bool has_bearer = given->authorization && strncasecmp(given->authorization, SCHEME, strlen(SCHEME)) == 0;
+    const char *key = given->key ?: has_bearer ? given->authorization + strlen(SCHEME) : NULL;
+    if (!key)
         return (struct http_error){ 401, "invalid_api_key",
                                     "You didn't provide an API key. Send it as `Authorization: Bearer KEY`" };
 
     /* Digests, so that the time taken tells neither the key's bytes nor its length. */
-    const char *key = given->authorization + strlen(SCHEME);
     struct digest theirs = digest_sha256(str_of(key + strspn(key, " "))), ours = digest_sha256(str_of(config->key));
     if (CRYPTO_memcmp(theirs.hex, ours.hex, DIGEST_SHA256) != 0)
         return (struct http_error){ 401, "invalid_api_key",

@@ -9,14 +9,19 @@ enum { KEEP_ALIVE_MS = 2000, BLOCK_BYTES = 16 << 10, MAX_UNREAD_BYTES = 64 << 20
 /* A small request is never turned away for what others hold. */
 enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20, MAX_BYTES = 256 << 20, MAX_HELD_BYTES = 1 << 30 };
 
-struct exchange *exchange_new(struct http_server *server, struct MHD_Connection *mhd,
+struct exchange *exchange_new(struct http_server *server, const struct http_api *api, struct MHD_Connection *mhd,
                               struct http_connection *connection)
 {
     struct exchange *exchange = xcalloc(1, sizeof *exchange);
-    *exchange = (struct exchange){ server,
-                                   { server->services, connection->number, connection->caller.tenant },
-                                   .mhd = mhd,
-                                   .connection = connection };
+    *exchange = (struct exchange){
+        .server = server,
+        .api = api,
+        .local_calls = { .services = server->services,
+                         .client = connection->number,
+                         .tenant = connection->caller.tenant },
+        .mhd = mhd,
+        .connection = connection,
+    };
     LIST_INSERT_HEAD(&server->exchanges, exchange, link);
     uv_timer_init(server->services->loop, &exchange->keep_alive);
     return exchange;
@@ -98,13 +103,13 @@ static void send_error(struct exchange *exchange, unsigned status, struct json_o
 
 void exchange_refuse(struct exchange *exchange, struct http_error error)
 {
-    send_error(exchange, error.status, openai_error_body(error));
+    send_error(exchange, error.status, exchange->api->encode_error(error));
 }
 
 void exchange_fail(struct exchange *exchange, const struct err *err)
 {
     unsigned status;
-    struct json_object *body = openai_error_of_err(err, exchange->model, &status);
+    struct json_object *body = exchange->api->encode_failure(err, exchange->model, &status);
     send_error(exchange, status, body);
 }
 
@@ -147,6 +152,8 @@ void exchange_allow_stream(struct exchange *exchange)
 void exchange_send_event(struct exchange *exchange, struct json_object *value)
 {
     if (!exchange->finished) {
+        if (exchange->api->event_name_key)
+            buf_format(&exchange->output, "event: %s\n", json_text(value, exchange->api->event_name_key, "message"));
         buf_add(&exchange->output, str_of("data: "));
         body_write(&exchange->output, value);
         buf_add(&exchange->output, str_of("\n\n"));

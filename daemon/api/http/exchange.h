@@ -1,14 +1,15 @@
 /* exchange.h: one request and its response, whole or as a stream of events. */
 #pragma once
 
+#include "api/http/api.h"
 #include "api/http/connection.h"
 #include "api/http/local_call.h"
-#include "api/openai/error.h"
 
 #include <microhttpd.h>
 
 struct exchange {
     struct http_server *server;
+    const struct http_api *api;     /* that of its route */
     struct local_calls local_calls; /* abandoned once it is answered, or the client has left */
     char *model;                    /* the name that the request is about, or NULL */
     bool finished;                  /* nothing more can be added to the response, and what is tried is passed over */
@@ -57,7 +58,7 @@ MUST_USE bool exchange_hold(struct exchange *exchange, size_t bytes);
 
 /* For the server. */
 
-struct exchange *exchange_new(struct http_server *server, struct MHD_Connection *mhd,
+struct exchange *exchange_new(struct http_server *server, const struct http_api *api, struct MHD_Connection *mhd,
                               struct http_connection *connection);
 
 /* A header of the request, or NULL. */

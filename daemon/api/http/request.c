@@ -2,7 +2,6 @@
 
 #include "api/http/auth.h"
 #include "api/http/body.h"
-#include "api/http/routes.h"
 #include "base/log.h"
 #include "proto/util/mem.h"
 
@@ -59,7 +58,7 @@ static void log_refused_origin(struct http_server *server, const char *origin, s
     }
 }
 
-void http_receive_headers(struct exchange *exchange, const char *method, const char *path)
+void http_receive_headers(struct exchange *exchange, const struct route *route, const char *method, const char *path)
 {
     const struct http_config *config = exchange->server->config;
     struct auth_headers given = {
@@ -68,6 +67,7 @@ void http_receive_headers(struct exchange *exchange, const char *method, const c
         .fetch_site = exchange_header(exchange, "Sec-Fetch-Site"),
         .content_type = exchange_header(exchange, "Content-Type"),
         .authorization = exchange_header(exchange, "Authorization"),
+        .key = exchange->api->key_header ? exchange_header(exchange, exchange->api->key_header) : NULL,
         .from_owner = exchange->connection->caller.is_owner,
     };
     struct http_error source_error = auth_check_source(config, &given);
@@ -76,8 +76,6 @@ void http_receive_headers(struct exchange *exchange, const char *method, const c
         return;
     exchange->cross_origin = given.origin != NULL;
 
-    const char *rest;
-    const struct route *route = routes_find(path, &rest);
     bool preflight = strcmp(method, "OPTIONS") == 0; /* a browser sends it without the key */
     if (route)
         exchange->allow = route->method == ROUTE_POST ? "POST" : "GET, HEAD";

@@ -1,4 +1,4 @@
-#include "api/openai/completions.h"
+#include "api/openai/openai.h"
 
 #include "api/http/body.h"
 #include "api/openai/choices.h"
@@ -54,8 +54,9 @@ static void add_defaults(struct exchange *exchange, struct completion_plan *plan
         json_set_integer(plan->options, "max_tokens", DEFAULT_TEXT_TOKENS);
 }
 
-/* Once the other fields have been read. */
-static int add_model(struct exchange *exchange, struct completion_plan *plan, struct options *fields, struct err *err)
+/* Chooses the model and starts the choices, once the other fields have been read. The choices will hold `bytes`. */
+static int start(struct exchange *exchange, struct completion_plan *plan, struct options *fields, size_t bytes,
+                 struct err *err)
 {
     const char *name = options_text(fields, "model");
     if (fields->fault.code)
@@ -64,18 +65,16 @@ static int add_model(struct exchange *exchange, struct completion_plan *plan, st
         return -1;
     json_set_text(plan->options, "model", exchange->model);
     add_defaults(exchange, plan);
+    if (exchange_hold(exchange, bytes))
+        choices_start(exchange, plan);
     return 0;
 }
 
 int completions_chat(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
-    struct options fields = { request->body };
+    struct options fields = { .map = request->body };
     AUTO(completion_plan) *plan = read_plan(&fields, true);
-    if (add_model(exchange, plan, &fields, err) < 0)
-        return -1;
-    if (exchange_hold(exchange, request->cost * plan->n))
-        choices_start(exchange, plan);
-    return 0;
+    return start(exchange, plan, &fields, request->cost * plan->n, err);
 }
 
 /* A prompt is a text or a list of ids, and there may be a list of either. */
@@ -97,9 +96,5 @@ int completions_text(struct exchange *exchange, const struct route_request *requ
     size_t count = json_length(plan->prompts) * plan->n;
     if (count > MAX_CHOICES)
         options_fail(&fields, "prompt and n ask for %zu choices, and the limit is %d", count, MAX_CHOICES);
-    if (add_model(exchange, plan, &fields, err) < 0)
-        return -1;
-    if (exchange_hold(exchange, request->cost * count))
-        choices_start(exchange, plan);
-    return 0;
+    return start(exchange, plan, &fields, request->cost * count, err);
 }

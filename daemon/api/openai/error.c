@@ -1,9 +1,10 @@
-#include "api/openai/error.h"
+/* Errors as OpenAI reports them. Agents match on the status, the code and the first words of the message. */
+#include "api/openai/openai.h"
 
 #include "api/http/body.h"
 #include "proto/util/mem.h"
 
-struct json_object *openai_error_body(struct http_error error)
+static struct json_object *encode_error(struct http_error error)
 {
     struct json_object *body = json_object_new_object(), *inner = body_add_object(body, "error");
     json_set_text(inner, "message", error.message);
@@ -49,7 +50,7 @@ static char *describe_overflow(const struct err *err)
                    err->limit, err->have);
 }
 
-struct json_object *openai_error_of_err(const struct err *err, const char *model, unsigned *ret_status)
+static struct json_object *encode_failure(const struct err *err, const char *model, unsigned *ret_status)
 {
     struct http_error error = translate(err);
     AUTO_FREE char *param = err_span_text(err, err->param);
@@ -63,5 +64,7 @@ struct json_object *openai_error_of_err(const struct err *err, const char *model
     error.message = reworded ?: err->msg;
     error.param = error.param ?: param;
     *ret_status = error.status;
-    return openai_error_body(error);
+    return encode_error(error);
 }
+
+const struct http_api OPENAI_API = { .encode_error = encode_error, .encode_failure = encode_failure };

@@ -1,4 +1,4 @@
-#include "api/openai/infill.h"
+#include "api/openai/openai.h"
 
 #include "api/http/body.h"
 #include "api/openai/fields.h"

@@ -1,9 +1,6 @@
-#include "api/http/routes.h"
-
+/* Every HTTP route. An API is a folder beside openai/, with a `struct http_api` and its rows in this table. */
 #include "api/http/metrics.h"
-#include "api/openai/completions.h"
-#include "api/openai/infill.h"
-#include "api/openai/models.h"
+#include "api/openai/openai.h"
 
 static int serve_health(struct exchange *exchange, const struct route_request *request, struct err *err)
 {
@@ -14,14 +11,16 @@ static int serve_health(struct exchange *exchange, const struct route_request *r
     return 0;
 }
 
+const struct http_api *const ROUTES_DEFAULT_API = &OPENAI_API;
+
 static const struct route ROUTES[] = {
-    { "/v1/chat/completions", completions_chat, ROUTE_POST },
-    { "/v1/completions", completions_text, ROUTE_POST },
-    { "/v1/models", models_list },
-    { "/v1/models/", models_describe },
-    { "/infill", infill_serve, ROUTE_POST },
-    { "/health", serve_health, .keyless = true },
-    { "/metrics", metrics_serve },
+    { "/v1/chat/completions", &OPENAI_API, completions_chat, ROUTE_POST },
+    { "/v1/completions", &OPENAI_API, completions_text, ROUTE_POST },
+    { "/v1/models", &OPENAI_API, models_list, ROUTE_GET },
+    { "/v1/models/", &OPENAI_API, models_describe, ROUTE_GET },
+    { "/infill", &OPENAI_API, infill_serve, ROUTE_POST },
+    { "/health", &OPENAI_API, serve_health, ROUTE_GET, .keyless = true },
+    { "/metrics", &OPENAI_API, metrics_serve, ROUTE_GET },
 };
 
 /* Docker Model Runner has OpenAI's paths under /engines, and under /engines/BACKEND. */

@@ -1,4 +1,4 @@
-/* routes.h: every path, and what serves it. */
+/* route.h: a path and the function that serves it. The table of all routes is in api/routes.c. */
 #pragma once
 
 #include "api/http/exchange.h"
@@ -14,10 +14,14 @@ typedef int route_fn(struct exchange *exchange, const struct route_request *requ
 
 struct route {
     const char *path;
+    const struct http_api *api;
     route_fn *serve;
     enum { ROUTE_GET, ROUTE_POST } method;
     bool keyless;
 };
 
-/* NULL if there is none. */
+/* Returns the route of a path, or NULL. */
 const struct route *routes_find(const char *path, const char **ret_rest);
+
+/* The API in whose shape a request for an unknown path is refused. */
+extern const struct http_api *const ROUTES_DEFAULT_API;
