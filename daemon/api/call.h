@@ -78,5 +78,13 @@ static inline void call_delta(struct call *call, struct json_object *delta)
     json_object_put(delta);
 }
 
+/* Sends the delta {key: value}, and consumes the value. */
+static inline void call_delta_member(struct call *call, const char *key, struct json_object *value)
+{
+    struct json_object *delta = json_object_new_object();
+    json_set(delta, key, value);
+    call_delta(call, delta);
+}
+
 /* A method returns a negative number to have its call failed with `err`. Otherwise it answers, now or later. */
 typedef int method_fn(struct call *call, struct err *err);

@@ -1,5 +1,6 @@
 #include "api/forward.h"
 
+#include "api/result.h"
 #include "api/settings.h"
 #include "proto/util/mem.h"
 #include "remote/chunks.h"
@@ -75,79 +76,38 @@ static struct json_object *encode_calls(const struct chunks *chunks, bool number
 {
     struct json_object *calls = json_object_new_array();
     for (size_t i = 0; i < chunks->call_count; i++) {
-        const struct chunked_call *given = &chunks->calls[i];
-        struct json_object *call = json_object_new_object(), *function = json_object_new_object();
-        json_set(call, "id", json_from_str(buf_str(&given->id)));
-        json_set_text(call, "type", "function");
-        json_set(function, "name", json_from_str(buf_str(&given->name)));
-        json_set(function, "arguments", json_from_str(buf_str(&given->arguments)));
-        json_set(call, "function", function);
-        if (numbered)
-            json_set_integer(call, "index", (int64_t)i);
-        json_object_array_add(calls, call);
+        const struct chunked_call *call = &chunks->calls[i];
+        result_add_tool_call(calls, buf_str(&call->id), buf_str(&call->name), buf_str(&call->arguments),
+                             numbered ? (int64_t)i : -1);
     }
     return calls;
-}
-
-static struct json_object *encode_message(const struct chunks *chunks)
-{
-    struct json_object *message = json_object_new_object();
-    json_set_text(message, "role", "assistant");
-    json_set(message, "content", json_from_str(buf_str(&chunks->content)));
-    if (chunks->reasoning.size > 0)
-        json_set(message, "reasoning_content", json_from_str(buf_str(&chunks->reasoning)));
-    if (chunks->call_count > 0)
-        json_set(message, "tool_calls", encode_calls(chunks, false));
-    return message;
-}
-
-static struct json_object *encode_usage(struct json_object *given)
-{
-    struct json_object *usage = json_object_new_object(), *details = json_get(given, "prompt_tokens_details");
-    json_set_integer(usage, "prompt_tokens", json_integer(given, "prompt_tokens", 0));
-    json_set_integer(usage, "cached_tokens", json_integer(details, "cached_tokens", 0));
-    json_set_integer(usage, "completion_tokens", json_integer(given, "completion_tokens", 0));
-    return usage;
 }
 
 static struct json_object *encode_result(const struct forward *forward)
 {
     const struct chunks *chunks = &forward->chunks;
-    struct json_object *result = json_object_new_object(), *timings = json_object_new_object();
-    if (forward->chat)
-        json_set(result, "message", encode_message(chunks));
-    else
-        json_set(result, "text", json_from_str(buf_str(&chunks->content)));
+    struct json_object *result = json_object_new_object(), *usage = chunks->usage;
+    result_set_reply(result, forward->chat, buf_str(&chunks->content), buf_str(&chunks->reasoning),
+                     encode_calls(chunks, false));
     const char *reason = chunks->finish_reason ?: "length";
     json_set_text(result, "finish_reason",
                   chunks->call_count > 0 && strcmp(reason, "stop") == 0 ? "tool_calls" : reason);
-    json_set(result, "usage", encode_usage(chunks->usage));
+    result_set_usage(result, json_integer(usage, "prompt_tokens", 0),
+                     json_integer(json_get(usage, "prompt_tokens_details"), "cached_tokens", 0),
+                     json_integer(usage, "completion_tokens", 0));
     uint64_t now = uv_hrtime(), first = forward->first_ns ?: now;
-    json_set_number(timings, "load_ms", 0);
-    json_set_number(timings, "queue_ms", 0);
-    json_set_number(timings, "encode_ms", 0);
-    json_set_number(timings, "prefill_ms", (double)(first - forward->sent_ns) / 1e6);
-    json_set_number(timings, "decode_ms", (double)(now - first) / 1e6);
-    json_set_integer(timings, "drafted_tokens", 0);
-    json_set_integer(timings, "accepted_tokens", 0);
-    json_set(result, "timings", timings);
+    result_set_timings(result, &(struct request_result){ .prefill_ms = (double)(first - forward->sent_ns) / 1e6,
+                                                         .decode_ms = (double)(now - first) / 1e6 });
     json_set_text(result, "remote", forward->base);
     if (forward->notice.size)
         json_set_text(result, "notice", forward->notice.at);
     return result;
 }
 
-static void send_part(struct forward *forward, const char *key, struct json_object *value)
-{
-    struct json_object *delta = json_object_new_object();
-    json_set(delta, key, value);
-    call_delta(forward->call, delta);
-}
-
 static void send_new_text(struct forward *forward, const char *key, const struct buf *part, size_t before)
 {
     if (part->size > before)
-        send_part(forward, key, json_from_str((struct str){ part->at + before, part->size - before }));
+        call_delta_member(forward->call, key, json_from_str((struct str){ part->at + before, part->size - before }));
 }
 
 static void on_bytes(void *context, long status, struct str bytes)
@@ -196,7 +156,7 @@ static void on_end(void *context, long status, const struct err *post_err)
     }
     complete_calls(forward);
     if (forward->chunks.call_count > 0)
-        send_part(forward, "tool_calls", encode_calls(&forward->chunks, true));
+        call_delta_member(forward->call, "tool_calls", encode_calls(&forward->chunks, true));
     call_reply(forward->call, encode_result(forward));
 }
 

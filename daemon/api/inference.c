@@ -2,6 +2,7 @@
 
 #include "api/decode.h"
 #include "api/forward.h"
+#include "api/result.h"
 #include "api/settings.h"
 #include "api/status.h"
 #include "proto/util/mem.h"
@@ -51,36 +52,16 @@ static struct json_object *encode_top_logprobs(const struct request_result *gene
     return list;
 }
 
-static struct json_object *new_member(struct json_object *object, const char *key)
-{
-    struct json_object *member = json_object_new_object();
-    json_set(object, key, member);
-    return member;
-}
-
-static struct json_object *encode_calls(const struct message *message)
+/* The calls are numbered from `first_index`, unless that is negative. */
+static struct json_object *encode_calls(const struct message *message, int64_t first_index)
 {
     struct json_object *list = json_object_new_array();
     for (size_t i = 0; i < message->call_count; i++) {
-        struct json_object *call = json_object_new_object();
-        json_set_text(call, "id", message->calls[i].id);
-        json_set_text(call, "type", "function");
-        struct json_object *function = new_member(call, "function");
-        json_set_text(function, "name", message->calls[i].name);
-        json_set_text(function, "arguments", message->calls[i].arguments);
-        json_object_array_add(list, call);
+        const struct tool_call *call = &message->calls[i];
+        result_add_tool_call(list, str_of(call->id), str_of(call->name), str_of(call->arguments),
+                             first_index < 0 ? -1 : first_index + (int64_t)i);
     }
     return list;
-}
-
-static void encode_message(const struct message *message, struct json_object *map)
-{
-    json_set_text(map, "role", "assistant");
-    json_set(map, "content", json_from_str(buf_str(&message->content)));
-    if (message->reasoning.size > 0)
-        json_set(map, "reasoning_content", json_from_str(buf_str(&message->reasoning)));
-    if (message->call_count > 0)
-        json_set(map, "tool_calls", encode_calls(message));
 }
 
 static const char *finish_reason(const struct request_result *generated)
@@ -91,30 +72,22 @@ static const char *finish_reason(const struct request_result *generated)
 static void encode_reply(const struct request *request, struct json_object *result)
 {
     const struct request_result *generated = &request->result;
-    if (request->chat.messages)
-        encode_message(&generated->message, new_member(result, "message"));
-    else
-        json_set(result, "text", json_from_str(buf_str(&generated->message.content)));
+    const struct message *message = &generated->message;
+    result_set_reply(result, request->chat.messages != NULL, buf_str(&message->content), buf_str(&message->reasoning),
+                     encode_calls(message, -1));
     json_set(result, "tokens", encode_tokens(&generated->reply));
     if (request->logprobs)
         json_set(result, "logprobs", encode_logprobs(generated));
     if (request->top_logprobs)
         json_set(result, "top_logprobs", encode_top_logprobs(generated));
     json_set_text(result, "finish_reason", finish_reason(generated));
+    if (message->stop.size > 0)
+        json_set(result, "stop_sequence", json_from_str(message->stop));
     if (generated->quantize != QUANTIZE_NONE)
         json_set_text(result, "quantize", quantize_name(generated->quantize));
-
-    struct json_object *usage = new_member(result, "usage"), *timings = new_member(result, "timings");
-    json_set_integer(usage, "prompt_tokens", (int64_t)generated->prompt.count);
-    json_set_integer(usage, "cached_tokens", generated->cached_tokens);
-    json_set_integer(usage, "completion_tokens", (int64_t)generated->reply.count);
-    json_set_number(timings, "load_ms", generated->load_ms);
-    json_set_number(timings, "queue_ms", generated->queue_ms);
-    json_set_number(timings, "encode_ms", generated->encode_ms);
-    json_set_number(timings, "prefill_ms", generated->prefill_ms);
-    json_set_number(timings, "decode_ms", generated->decode_ms);
-    json_set_integer(timings, "drafted_tokens", generated->drafted_tokens);
-    json_set_integer(timings, "accepted_tokens", generated->accepted_tokens);
+    result_set_usage(result, (int64_t)generated->prompt.count, generated->cached_tokens,
+                     (int64_t)generated->reply.count);
+    result_set_timings(result, generated);
 }
 
 static struct json_object *encode(struct request *request)
@@ -136,33 +109,23 @@ static struct json_object *encode(struct request *request)
     return result;
 }
 
-static void send_part(struct request *request, const char *key, struct json_object *value)
-{
-    struct json_object *delta = json_object_new_object();
-    json_set(delta, key, value);
-    call_delta(call_of(request), delta);
-}
-
 static void on_delta(struct request *request, const struct message *delta, size_t calls_before)
 {
     if (!call_of(request)->stream)
         return;
     if (delta->reasoning.size > 0)
-        send_part(request, "reasoning_content", json_from_str(buf_str(&delta->reasoning)));
+        call_delta_member(call_of(request), "reasoning_content", json_from_str(buf_str(&delta->reasoning)));
     if (delta->content.size > 0)
-        send_part(request, request->chat.messages ? "content" : "text", json_from_str(buf_str(&delta->content)));
-    if (delta->call_count == 0)
-        return;
-    struct json_object *calls = encode_calls(delta);
-    for (size_t i = 0; i < delta->call_count; i++)
-        json_set_integer(json_item(calls, i), "index", (int64_t)(calls_before + i));
-    send_part(request, "tool_calls", calls);
+        call_delta_member(call_of(request), request->chat.messages ? "content" : "text",
+                          json_from_str(buf_str(&delta->content)));
+    if (delta->call_count > 0)
+        call_delta_member(call_of(request), "tool_calls", encode_calls(delta, (int64_t)calls_before));
 }
 
 static void on_progress(struct request *request, const char *stage, uint64_t done, uint64_t total)
 {
     AUTO(json_object) *delta = json_object_new_object();
-    struct json_object *progress = new_member(delta, "progress");
+    struct json_object *progress = json_add_object(delta, "progress");
     json_set_text(progress, "stage", stage);
     json_set_integer(progress, "done", (int64_t)done);
     json_set_integer(progress, "total", (int64_t)total);
@@ -187,7 +150,7 @@ static void on_scores(struct request *request, const struct tokenizer *tokenizer
         json_object_array_add(pair, json_object_new_double(row[i].score));
         json_object_array_add(pairs, pair);
     }
-    send_part(request, "scores", pairs);
+    call_delta_member(call_of(request), "scores", pairs);
 }
 
 static void count_reply(struct metrics *metrics, const struct request_result *generated, const struct err *err)

@@ -108,3 +108,23 @@ void json_set_flag(struct json_object *object, const char *key, bool value)
 {
     json_set(object, key, json_object_new_boolean(value));
 }
+
+struct json_object *json_add_object(struct json_object *object, const char *key)
+{
+    struct json_object *member = json_object_new_object();
+    json_set(object, key, member);
+    return member;
+}
+
+struct json_object *json_add_array(struct json_object *object, const char *key)
+{
+    struct json_object *member = json_object_new_array();
+    json_set(object, key, member);
+    return member;
+}
+
+void json_share(struct json_object *to, const char *to_key, const struct json_object *from, const char *from_key)
+{
+    if (json_get(from, from_key))
+        json_set(to, to_key, json_object_get(json_get(from, from_key)));
+}

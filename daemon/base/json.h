@@ -46,3 +46,10 @@ void json_set_text(struct json_object *object, const char *key, const char *text
 void json_set_integer(struct json_object *object, const char *key, int64_t value);
 void json_set_number(struct json_object *object, const char *key, double value);
 void json_set_flag(struct json_object *object, const char *key, bool value);
+
+/* Each sets a new, empty member and returns it, borrowed. */
+struct json_object *json_add_object(struct json_object *object, const char *key);
+struct json_object *json_add_array(struct json_object *object, const char *key);
+
+/* Shares a member of one object with another, unless it is null or absent. */
+void json_share(struct json_object *to, const char *to_key, const struct json_object *from, const char *from_key);

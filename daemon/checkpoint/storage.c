@@ -21,8 +21,10 @@ static int read_unpaired(const struct tensor *tensor, uint64_t offset, size_t si
 int tensor_read(const struct tensor *tensor, uint64_t offset, size_t size, void *into, struct err *err)
 {
     if (tensor->paired_rows ? read_unpaired(tensor, offset, size, into, err) < 0
-                            : file_read_at(tensor->fd, into, size, tensor->offset + offset, err) < 0)
-        return err_wrap(err, "%s: tensor %s", tensor->file, tensor->name);
+                            : file_read_at(tensor->fd, into, size, tensor->offset + offset, err) < 0) {
+        err_prefix(err, "tensor %s", tensor->name);
+        return err_wrap_file(err, tensor->file);
+    }
     float *values = into;
     for (size_t i = 0; tensor->exponentiated && i < size / sizeof *values; i++)
         values[i] = logf(-values[i]);

@@ -122,7 +122,8 @@ static inline bool tensor_is(const struct tensor *tensor, const char *dtype)
 }
 
 /* Sets an error that starts with the file and the tensor. Yields -1. */
-#define tensor_refuse(tensor, err, code, ...) \
-    (err_write(err, code, __VA_ARGS__), err_wrap(err, "%s: tensor %s", (tensor)->file, (tensor)->name))
+#define tensor_refuse(tensor, err, code, ...)                                         \
+    (err_write(err, code, __VA_ARGS__), err_prefix(err, "tensor %s", (tensor)->name), \
+     err_wrap_file(err, (tensor)->file))
 #define tensor_refuse_nan(tensor, err) \
     tensor_refuse(tensor, err, ERR_BAD_CHECKPOINT, "it holds NaN or infinity, so the weights are damaged")

@@ -71,7 +71,7 @@ static struct json_object *encode_infill_prompt(const struct infill_input *infil
 
 static struct json_object *encode_body(struct json_object *options, const struct request *request, const char *model)
 {
-    struct json_object *body = json_object_new_object(), *streaming = json_object_new_object();
+    struct json_object *body = json_object_new_object();
     json_set_text(body, "model", model);
     for (size_t i = 0; i < COUNT(PASSED); i++) {
         struct json_object *value = json_get(options, PASSED[i]);
@@ -88,8 +88,7 @@ static struct json_object *encode_body(struct json_object *options, const struct
         json_set(body, "response_format", encode_format(json_get(options, "response_format"), request->demand.schema));
     if (request->infill.suffix.at)
         json_set(body, "prompt", encode_infill_prompt(&request->infill));
-    if (json_get(body, "repetition_penalty")) /* as llama.cpp calls it */
-        json_set(body, "repeat_penalty", json_object_get(json_get(body, "repetition_penalty")));
+    json_share(body, "repeat_penalty", options, "repetition_penalty"); /* llama.cpp's name for it */
     if (request->sampling.repetition_window >= 0) /* llama.cpp's field, where -1 is the whole context */
         json_set_integer(body, "repeat_last_n", request->sampling.repetition_window ?: -1);
     if (request->sampling.top_k == 0) /* SGLang refuses that way of saying none */
@@ -99,8 +98,7 @@ static struct json_object *encode_body(struct json_object *options, const struct
     else if (!request->chat.messages) /* which would otherwise be 16 */
         json_set(body, "max_tokens", NULL);
     json_set_flag(body, "stream", true);
-    json_set_flag(streaming, "include_usage", true);
-    json_set(body, "stream_options", streaming);
+    json_set_flag(json_add_object(body, "stream_options"), "include_usage", true);
     return body;
 }
 

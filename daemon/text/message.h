@@ -15,6 +15,7 @@ struct tool_call {
 /* Zero it to start. */
 struct message {
     struct buf content, reasoning;
+    struct str stop; /* the stop string that ended the reply, borrowed from the request; or empty */
     struct tool_call *calls;
     size_t call_count, call_capacity;
 };

@@ -53,12 +53,16 @@ static void finish(struct reply *reply, bool cut)
     writer_finish(&reply->writer);
 }
 
-static bool is_stop(const struct reply *reply, struct str spelling)
+/* Returns whether the spelling of a marker or a special token is a stop string, which the message then records. */
+static bool match_stop(struct reply *reply, struct str spelling)
 {
     const struct reply_rules *rules = &reply->writer.rules;
-    for (size_t i = 0; i < rules->stop_count; i++)
-        if (str_equal(rules->stops[i], spelling))
+    for (size_t i = 0; i < rules->stop_count; i++) {
+        if (str_equal(rules->stops[i], spelling)) {
+            reply->writer.message->stop = rules->stops[i];
             return true;
+        }
+    }
     return false;
 }
 
@@ -91,7 +95,7 @@ static size_t parse_one(struct reply *reply, struct str text, bool more)
     struct str spelling = marker_spelling(marker);
     if (text.size < spelling.size)
         return 0;
-    if (is_stop(reply, spelling))
+    if (match_stop(reply, spelling))
         finish(reply, false);
     else
         reply->parser->marker(reply->state, marker);
@@ -131,7 +135,7 @@ bool reply_add(struct reply *reply, struct str piece)
 bool reply_add_special(struct reply *reply, struct str spelling)
 {
     const struct reply_rules *rules = &reply->writer.rules;
-    if (is_stop(reply, spelling) || (rules->opening == OPENING_GAP && !rules->endless))
+    if (match_stop(reply, spelling) || (rules->opening == OPENING_GAP && !rules->endless))
         reply_finish(reply, false);
     for (enum marker marker = 0; marker < MARKER_COUNT && !is_over(reply); marker++) {
         if (!(rules->dialect.markers & MARKER_BIT(marker)) || !str_equal(marker_spelling(marker), spelling))

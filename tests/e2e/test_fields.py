@@ -286,3 +286,9 @@ def test_a_remote_server_is_told_or_the_field_is_refused(web, other):
     assert other.asked[-1][2]["prompt"] == "# a.c\na\n# b.c\nc"
     assert web.refused(400, CHAT, body | {"guided_regex": "a"})["param"] == "guided_regex"
     assert "template" in web.rpc.refused("unsupported", "chat", template="a", **body)
+
+
+def test_a_result_names_the_stop_string_that_matched(web, body):
+    result = web.rpc.call("complete", model="m", prompt="a", stop=["none", "MM", "AGA"])
+    assert (result["text"], result["stop_sequence"]) == ("ALPHABET", "AGA")
+    assert "stop_sequence" not in web.rpc.call("complete", model="m", prompt="a", stop="none")

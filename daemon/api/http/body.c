@@ -74,23 +74,3 @@ struct json_object *body_fragment(char *json)
     json_object_set_serializer(value, json_object_userdata_to_json_string, json, json_object_free_userdata);
     return value;
 }
-
-struct json_object *body_add_object(struct json_object *object, const char *key)
-{
-    struct json_object *member = json_object_new_object();
-    json_set(object, key, member);
-    return member;
-}
-
-struct json_object *body_add_array(struct json_object *object, const char *key)
-{
-    struct json_object *member = json_object_new_array();
-    json_set(object, key, member);
-    return member;
-}
-
-void body_copy(struct json_object *to, const char *to_key, const struct json_object *from, const char *from_key)
-{
-    if (json_get(from, from_key))
-        json_set(to, to_key, json_object_get(json_get(from, from_key)));
-}

@@ -14,10 +14,3 @@ void body_write_text(struct buf *out, struct str text);
 
 /* A value that is written as this text, which is JSON already. It consumes the text. */
 struct json_object *body_fragment(char *json);
-
-/* Sets a new member, and returns it, borrowed. */
-struct json_object *body_add_object(struct json_object *object, const char *key);
-struct json_object *body_add_array(struct json_object *object, const char *key);
-
-/* Shares a member of one object with another, unless it is null. */
-void body_copy(struct json_object *to, const char *to_key, const struct json_object *from, const char *from_key);

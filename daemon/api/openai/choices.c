@@ -1,7 +1,6 @@
 #include "api/openai/choices.h"
 
 #include "api/decode.h"
-#include "api/http/body.h"
 #include "api/openai/fields.h"
 #include "api/openai/logprobs.h"
 #include "proto/util/mem.h"
@@ -65,11 +64,11 @@ static struct json_object *encode_envelope(const struct completion *completion, 
 
 static struct json_object *with_usage(const struct completion *completion, struct json_object *object)
 {
-    struct json_object *usage = body_add_object(object, "usage");
+    struct json_object *usage = json_add_object(object, "usage");
     json_set_integer(usage, "prompt_tokens", completion->prompt_tokens);
     json_set_integer(usage, "completion_tokens", completion->completion_tokens);
     json_set_integer(usage, "total_tokens", completion->prompt_tokens + completion->completion_tokens);
-    json_set_integer(body_add_object(usage, "prompt_tokens_details"), "cached_tokens", completion->cached_tokens);
+    json_set_integer(json_add_object(usage, "prompt_tokens_details"), "cached_tokens", completion->cached_tokens);
     return object;
 }
 
@@ -108,11 +107,11 @@ static void send_chunk(struct completion_choice *choice, struct json_object *out
 /* Of a message or a delta. */
 static void add_parts(const struct completion_plan *plan, struct json_object *to, struct json_object *from)
 {
-    body_copy(to, "content", from, "content");
+    json_share(to, "content", from, "content");
     if (plan->include_reasoning)
-        body_copy(to, "reasoning_content", from, "reasoning_content");
+        json_share(to, "reasoning_content", from, "reasoning_content");
     if (json_length(json_get(from, "tool_calls")) > 0)
-        body_copy(to, "tool_calls", from, "tool_calls");
+        json_share(to, "tool_calls", from, "tool_calls");
 }
 
 static struct json_object *encode_message(const struct completion_plan *plan, struct json_object *given)
@@ -167,8 +166,8 @@ static void add_usage(const struct completion_choice *choice, struct json_object
         completion->prompt_tokens += json_integer(usage, "prompt_tokens", 0);
         completion->cached_tokens += json_integer(usage, "cached_tokens", 0);
     }
-    body_copy(completion->extra_fields, "notice", result, "notice");
-    body_copy(completion->extra_fields, "quantize", result, "quantize");
+    json_share(completion->extra_fields, "notice", result, "notice");
+    json_share(completion->extra_fields, "quantize", result, "quantize");
 }
 
 static void answer(struct completion *completion)

@@ -1,6 +1,5 @@
 #include "api/openai/openai.h"
 
-#include "api/http/body.h"
 #include "api/openai/choices.h"
 #include "api/openai/fields.h"
 #include "proto/util/mem.h"
@@ -49,7 +48,7 @@ static void add_defaults(struct exchange *exchange, struct completion_plan *plan
     if (store_settings(exchange->server->services->store, exchange->model, &settings, &ignored) < 0)
         return;
     if (!json_get(plan->options, "seed"))
-        body_copy(plan->options, "seed", settings, "seed");
+        json_share(plan->options, "seed", settings, "seed");
     if (!plan->chat && !json_get(plan->options, "max_tokens") && !json_get(settings, "max_tokens"))
         json_set_integer(plan->options, "max_tokens", DEFAULT_TEXT_TOKENS);
 }

@@ -1,12 +1,12 @@
 /* Errors as OpenAI reports them. Agents match on the status, the code and the first words of the message. */
 #include "api/openai/openai.h"
 
-#include "api/http/body.h"
 #include "proto/util/mem.h"
 
-static struct json_object *encode_error(struct http_error error)
+    static struct json_object *
+    encode_error(struct http_error error)
 {
-    struct json_object *body = json_object_new_object(), *inner = body_add_object(body, "error");
+    struct json_object *body = json_object_new_object(), *inner = json_add_object(body, "error");
     json_set_text(inner, "message", error.message);
     json_set_text(inner, "type",
                   error.status == 429  ? "rate_limit_error"

@@ -234,7 +234,7 @@ static void convert_thinking(struct translation *translation, struct json_object
     else if (earlier && !json_object_equal(earlier, value))
         require_form(translation, "left out, since another field sets enable_thinking otherwise");
     if (!variables || (json_object_is_type(variables, json_type_array) && json_length(variables) == 0))
-        variables = body_add_object(translation->options, "chat_template_kwargs");
+        variables = json_add_object(translation->options, "chat_template_kwargs");
     if (json_object_is_type(variables, json_type_object))
         json_set(variables, "enable_thinking", json_object_get(value));
 }

@@ -1,6 +1,5 @@
 #include "api/openai/openai.h"
 
-#include "api/http/body.h"
 #include "api/openai/fields.h"
 #include "proto/util/mem.h"
 
@@ -110,12 +109,12 @@ static struct json_object *encode_response(const struct infill *infill, struct j
     json_set_integer(response, "tokens_evaluated", prompt);
     json_set_integer(response, "tokens_predicted", predicted);
     json_set_integer(response, "tokens_cached", prompt + MAX(predicted - 1, 0)); /* now, and not beforehand */
-    struct json_object *timings = body_add_object(response, "timings");
+    struct json_object *timings = json_add_object(response, "timings");
     json_set_integer(timings, "cache_n", cached);
     add_timings(timings, "prompt", prompt - cached, json_get(times, "prefill_ms"));
     add_timings(timings, "predicted", predicted, json_get(times, "decode_ms"));
-    body_copy(timings, "draft_n", times, "drafted_tokens");
-    body_copy(timings, "draft_n_accepted", times, "accepted_tokens");
+    json_share(timings, "draft_n", times, "drafted_tokens");
+    json_share(timings, "draft_n_accepted", times, "accepted_tokens");
     return response;
 }
 
@@ -128,8 +127,8 @@ static struct json_object *pick_fields(struct json_object *response, struct json
     for (size_t i = 0; i < json_length(paths); i++) {
         const char *path = json_str(json_item(paths, i)).at;
         bool nested = starts_with(path, "timings/");
-        body_copy(picked, path, nested ? json_get(response, "timings") : response,
-                  nested ? path + strlen("timings/") : path);
+        json_share(picked, path, nested ? json_get(response, "timings") : response,
+                   nested ? path + strlen("timings/") : path);
     }
     json_object_put(response);
     return picked;

@@ -1,6 +1,5 @@
 #include "api/openai/openai.h"
 
-#include "api/http/body.h"
 #include "api/openai/fields.h"
 #include "store/store.h"
 
@@ -14,11 +13,11 @@ static struct json_object *encode_model(const char *name, struct json_object *ro
     json_set_text(model, "object", "model");
     json_set_integer(model, "created", json_integer(row, "created", 0));
     json_set_text(model, "owned_by", is_remote ? "remote" : "moed");
-    body_copy(model, "remote", settings, "remote");
+    json_share(model, "remote", settings, "remote");
     if (!is_remote)
-        body_copy(model, "context_length", row, "context_length");
-    body_copy(model, "context_length", settings, "context_size");
-    body_copy(model, "max_model_len", model, "context_length");
+        json_share(model, "context_length", row, "context_length");
+    json_share(model, "context_length", settings, "context_size");
+    json_share(model, "max_model_len", model, "context_length");
     return model;
 }
 
@@ -33,7 +32,7 @@ static void on_list(void *owner, struct json_object *rows, const struct err *err
     }
     struct json_object *list = json_object_new_object();
     json_set_text(list, "object", "list");
-    struct json_object *data = body_add_array(list, "data");
+    struct json_object *data = json_add_array(list, "data");
     for (size_t i = 0; i < json_length(rows); i++) {
         struct json_object *row = json_item(rows, i), *names = json_get(row, "names");
         for (size_t j = 0; j < json_length(names); j++) {

@@ -19,6 +19,7 @@ struct stop_filter {
     struct buf text;
     size_t released;
     bool stopped;
+    size_t match; /* the index of the stop string that ended the text */
 };
 
 static size_t advance(const struct stop *stop, size_t matched, char byte)
@@ -76,6 +77,8 @@ static void release(struct stop_filter *filter, bool more)
     size_t earliest = SIZE_MAX, held = 0;
     for (size_t i = 0; i < filter->stop_count; i++) {
         size_t start = follow(&filter->stops[i], buf_str(&filter->text), seen);
+        if (start < earliest)
+            filter->match = i;
         earliest = MIN(earliest, start);
         held = MAX(held, filter->stops[i].matched);
     }
@@ -96,6 +99,11 @@ void stop_filter_finish(struct stop_filter *filter)
 {
     if (!filter->stopped)
         release(filter, false);
+}
+
+size_t stop_filter_match(const struct stop_filter *filter)
+{
+    return filter->stopped ? filter->match : SIZE_MAX;
 }
 
 struct str stop_filter_text(const struct stop_filter *filter)

@@ -16,5 +16,8 @@ bool stop_filter_add(struct stop_filter *filter, struct str piece);
 /* Releases what was held back. A character that was left unfinished becomes one U+FFFD. */
 void stop_filter_finish(struct stop_filter *filter);
 
+/* The index of the stop string that ended the text, or SIZE_MAX. */
+size_t stop_filter_match(const struct stop_filter *filter);
+
 /* All that has been released. Valid until the next call. */
 struct str stop_filter_text(const struct stop_filter *filter);

@@ -23,6 +23,9 @@ static void copy_released(struct writer *writer)
 {
     struct buf *content = &writer->message->content;
     buf_add(content, str_from(stop_filter_text(writer->filter), content->size));
+    size_t match = stop_filter_match(writer->filter);
+    if (match != SIZE_MAX)
+        writer->message->stop = writer->rules.stops[match];
 }
 
 void writer_add_verbatim(struct writer *writer, struct str content)
