@@ -5,8 +5,6 @@
 #include "net/http_client.h"
 #include "proto/util/mem.h"
 
-enum { CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_REDIRECTS = 10 };
-
 struct visit {
     const struct web_rules *rules;
     struct buf *body;
@@ -14,8 +12,6 @@ struct visit {
     bool barred; /* an address was not allowed */
     struct err fault;
 };
-
-DEFINE_AUTO(Curl_URL, curl_url_cleanup);
 
 /* What is judged is what is connected to, so neither a redirect nor a name that changes its address gets round it. */
 static curl_socket_t on_socket(void *context, __attribute__((unused)) curlsocktype purpose, struct curl_sockaddr *to)
@@ -33,40 +29,20 @@ static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t si
     return payload_add(visit->body, (struct str){ bytes, size }, visit->rules->max_bytes, &visit->fault) < 0 ? 0 : size;
 }
 
-static void set_route(const struct visit *visit)
+static void set_options(const struct visit *visit)
 {
     CURL *easy = visit->easy;
-#if CURL_AT_LEAST_VERSION(7, 85, 0)
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https"); /* which binds redirects too */
-#else
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
-#endif
     curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
+    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)HTTP_CLIENT_MAX_REDIRECTS);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, on_socket);
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, visit);
     if (visit->rules->allows)
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     http_client_trust_environment(easy);
-}
-
-static void set_limits(const struct visit *visit)
-{
-    CURL *easy = visit->easy;
     curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)visit->rules->max_bytes);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, visit->rules->max_ms);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
-}
-
-static void set_message(const struct visit *visit, const char *url)
-{
-    CURL *easy = visit->easy;
-    curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, ""); /* all that libcurl has */
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, visit);
 }
 
 static CURLcode transfer(struct visit *visit, const atomic_bool *cancelled)
@@ -80,14 +56,10 @@ static CURLcode transfer(struct visit *visit, const atomic_bool *cancelled)
 /* Of the latest hop, to be freed. */
 static char *host_of(CURL *easy)
 {
-    AUTO(Curl_URL) *parts = curl_url();
-    char *url = NULL, *host = NULL;
+    char *url = NULL;
     curl_easy_getinfo(easy, CURLINFO_EFFECTIVE_URL, &url);
-    if (curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK)
-        curl_url_get(parts, CURLUPART_HOST, &host, 0);
-    char *copy = xstrndup(host ?: "the server", 255);
-    curl_free(host);
-    return copy;
+    AUTO_FREE char *host = url_part(url, CURLUPART_HOST, 0);
+    return xstrndup(host ?: "the server", 255);
 }
 
 static int judge(const struct visit *visit, CURLcode code, struct err *err)
@@ -126,12 +98,11 @@ static int judge(const struct visit *visit, CURLcode code, struct err *err)
 int web_get(const char *url, const struct web_rules *rules, const atomic_bool *cancelled, struct buf *body,
             struct err *err)
 {
-    struct visit visit = { rules, body, http_client_new() };
+    struct visit visit = { .rules = rules, .body = body };
+    visit.easy = http_client_new(url, on_body, &visit);
     if (!visit.easy)
         return err_set(err, ERR_INTERNAL, "cannot start libcurl");
-    set_route(&visit);
-    set_limits(&visit);
-    set_message(&visit, url);
+    set_options(&visit);
     int status = judge(&visit, transfer(&visit, cancelled), err);
     curl_easy_cleanup(visit.easy);
     return status;

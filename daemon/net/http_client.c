@@ -1,9 +1,15 @@
 #include "net/http_client.h"
 
 #include "proto/names.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <pthread.h>
 #include <stdlib.h>
+
+enum { CONNECT_SECONDS = 15, STALL_SECONDS = 30 };
+
+DEFINE_AUTO(Curl_URL, curl_url_cleanup);
 
 static void start_library(void)
 {
@@ -16,13 +22,23 @@ void http_client_init(void)
     pthread_once(&once, start_library);
 }
 
-CURL *http_client_new(void)
+CURL *http_client_new(const char *url, curl_write_callback on_body, void *context)
 {
     http_client_init();
     CURL *easy = curl_easy_init();
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "moed/" MOE_VERSION);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_URL, url);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, context);
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+#else
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* leave a name lookup that hangs to end by itself */
 #endif
@@ -48,4 +64,38 @@ CURLcode http_client_run(CURLM *multi, CURL *easy, const atomic_bool *cancelled,
     CURLcode code = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
     curl_multi_remove_handle(multi, easy);
     return code;
+}
+
+/* `reference` may be NULL. */
+static char *resolved_part(const char *base, const char *reference, CURLUPart part, unsigned flags)
+{
+    AUTO(Curl_URL) *url = curl_url();
+    char *text = NULL;
+    if (curl_url_set(url, CURLUPART_URL, base, 0) != CURLUE_OK ||
+        (reference && curl_url_set(url, CURLUPART_URL, reference, 0) != CURLUE_OK) ||
+        curl_url_get(url, part, &text, flags) != CURLUE_OK)
+        return NULL;
+    char *copy = xstrdup(text);
+    curl_free(text);
+    return copy;
+}
+
+char *url_part(const char *url, CURLUPart part, unsigned flags)
+{
+    return resolved_part(url, NULL, part, flags);
+}
+
+char *url_resolve(const char *base, const char *reference)
+{
+    return resolved_part(base, reference, CURLUPART_URL, 0);
+}
+
+char *url_origin(const char *url)
+{
+    AUTO_FREE char *scheme = url_part(url, CURLUPART_SCHEME, 0);
+    AUTO_FREE char *host = url_part(url, CURLUPART_HOST, 0);
+    AUTO_FREE char *port = url_part(url, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+    if (!scheme || !host || (strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0))
+        return NULL;
+    return xformat("%s://%s%s%s", scheme, host, port ? ":" : "", port ?: "");
 }

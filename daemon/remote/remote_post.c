@@ -3,7 +3,7 @@
 #include "net/http_client.h"
 #include "proto/util/mem.h"
 
-enum { MAX_REMOTE_POSTS = 256, CONNECT_SECONDS = 15, SILENT_SECONDS = 1800, MAX_WAITING_BYTES = 64 << 20 };
+enum { MAX_REMOTE_POSTS = 256, SILENT_SECONDS = 1800, MAX_WAITING_BYTES = 64 << 20 };
 
 struct remote_post {
     uv_async_t wake;
@@ -25,23 +25,13 @@ struct remote_post {
 
 static int remote_post_count; /* the loop's */
 
-DEFINE_AUTO(Curl_URL, curl_url_cleanup);
-
-static bool has_part(CURLU *parts, CURLUPart which)
-{
-    char *text = NULL;
-    bool has = curl_url_get(parts, which, &text, 0) == CURLUE_OK;
-    curl_free(text);
-    return has;
-}
-
 int remote_parse_base_url(const char *text, char **ret, struct err *err)
 {
-    AUTO(Curl_URL) *parts = curl_url();
-    if (!(starts_with(text, "http://") || starts_with(text, "https://")) || strpbrk(text, "?# ") ||
-        curl_url_set(parts, CURLUPART_URL, text, 0) != CURLUE_OK)
+    AUTO_FREE char *host = url_part(text, CURLUPART_HOST, 0);
+    AUTO_FREE char *user = url_part(text, CURLUPART_USER, 0);
+    if (!(starts_with(text, "http://") || starts_with(text, "https://")) || strpbrk(text, "?# ") || !host)
         return err_set(err, ERR_INVALID_REQUEST, "remote must be an address such as http://HOST:8000/v1");
-    if (has_part(parts, CURLUPART_USER))
+    if (user)
         return err_set(err, ERR_INVALID_REQUEST, "remote would show its password; give a remote_key instead");
     size_t size = strlen(text);
     while (text[size - 1] == '/')
@@ -65,29 +55,21 @@ static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t si
     return fits ? size : 0;
 }
 
-static void describe_request(struct remote_post *post, CURL *easy)
-{
-    curl_easy_setopt(easy, CURLOPT_URL, post->url);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post->json.at);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, post->headers);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, post);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
-    http_client_trust_environment(easy);
-}
-
 static CURLcode transfer(struct remote_post *post)
 {
-    describe_request(post, post->easy);
+    CURL *easy = post->easy;
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, post->json.at);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, post->headers);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
+    http_client_trust_environment(easy);
     return http_client_run(post->multi, post->easy, &post->cancelled, 1000);
 }
 
 static void run(void *context)
 {
     struct remote_post *post = context;
-    CURL *easy = http_client_new();
+    CURL *easy = http_client_new(post->url, on_body, post);
     CURLM *multi = curl_multi_init();
     uv_mutex_lock(&post->lock);
     post->easy = easy;

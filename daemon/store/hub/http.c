@@ -1,6 +1,5 @@
 #include "store/hub/http.h"
 
-#include "net/http_client.h"
 #include "proto/util/mem.h"
 
 #include <inttypes.h>
@@ -8,7 +7,7 @@
 
 /* Until something has answered, the network is likelier to be dead than slow. Still, a resolver takes 5 seconds to
  * turn to its second server. */
-enum { FIRST_CONNECT_SECONDS = 7, CONNECT_SECONDS = 15, STALL_SECONDS = 30, MAX_HOPS = 10, BUFFER_BYTES = 256 << 10 };
+enum { FIRST_CONNECT_SECONDS = 7, BUFFER_BYTES = 256 << 10 };
 
 /* Under a limit: how much of a lull can be made up for, and libcurl's reads in a second, so that lanes take short
  * turns. */
@@ -26,44 +25,10 @@ struct http {
     struct progress *progress;
 };
 
-DEFINE_AUTO(Curl_URL, curl_url_cleanup);
-
-/* To be freed; NULL if the address has no such part. */
-static char *url_part(CURLU *parts, CURLUPart which, unsigned flags)
-{
-    char *text = NULL;
-    char *copy = curl_url_get(parts, which, &text, flags) == CURLUE_OK ? xstrdup(text) : NULL;
-    curl_free(text);
-    return copy;
-}
-
-/* "scheme://host[:port]", to be freed; NULL unless the address is of HTTP or HTTPS. */
-static char *origin_of(const char *url)
-{
-    AUTO(Curl_URL) *parts = curl_url();
-    if (curl_url_set(parts, CURLUPART_URL, url, 0) != CURLUE_OK)
-        return NULL;
-    AUTO_FREE char *scheme = url_part(parts, CURLUPART_SCHEME, 0);
-    AUTO_FREE char *host = url_part(parts, CURLUPART_HOST, 0);
-    AUTO_FREE char *port = url_part(parts, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
-    if (!scheme || !host || (strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0))
-        return NULL;
-    return xformat("%s://%s%s%s", scheme, host, port ? ":" : "", port ? port : "");
-}
-
-char *http_resolve(const char *base, const char *reference)
-{
-    AUTO(Curl_URL) *parts = curl_url();
-    if (curl_url_set(parts, CURLUPART_URL, base, 0) != CURLUE_OK ||
-        curl_url_set(parts, CURLUPART_URL, reference, 0) != CURLUE_OK)
-        return NULL;
-    return url_part(parts, CURLUPART_URL, 0);
-}
-
 int http_open(const struct hub_config *config, struct http **ret, struct err *err)
 {
     http_client_init();
-    AUTO_FREE char *origin = origin_of(config->endpoint);
+    AUTO_FREE char *origin = url_origin(config->endpoint);
     if (!origin)
         return err_set(err, ERR_INVALID_REQUEST, "HF_ENDPOINT must be an address that starts with https:// or http://");
     CURLM *multi = curl_multi_init();
@@ -152,8 +117,8 @@ static void set_route(const struct http *http, CURL *easy, bool secure)
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
                      (long)(http->rate ? MIN(MAX(http->rate / READS_A_SECOND, 1024), BUFFER_BYTES) : BUFFER_BYTES));
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)(http->reached ? CONNECT_SECONDS : FIRST_CONNECT_SECONDS));
-    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
+    if (!http->reached)
+        curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)FIRST_CONNECT_SECONDS);
 }
 
 /* Whether the address is a Hub's, which redirects to the file. A mirror or a renamed repository leads to another. */
@@ -176,18 +141,15 @@ static void set_message(const struct http *http, struct http_request *request)
         AUTO_FREE char *range = xformat("%" PRIu64 "-%" PRIu64, request->first, request->end - 1);
         curl_easy_setopt(easy, CURLOPT_RANGE, range);
     }
-    curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->sent);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, request);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, request);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, request);
 }
 
 int http_start(struct http *http, struct http_request *request, const char *url, struct err *err)
 {
-    AUTO_FREE char *origin = origin_of(url);
+    AUTO_FREE char *origin = url_origin(url);
     const char *from = request->origin ? request->origin : http->origin;
     if (!origin)
         return err_set(err, ERR_NETWORK, "%s points to an address that is not of HTTP", from);
@@ -203,7 +165,7 @@ int http_start(struct http *http, struct http_request *request, const char *url,
     request->origin = TAKE(origin);
     request->status = 0;
     headers_reset(&request->headers);
-    request->easy = http_client_new();
+    request->easy = http_client_new(request->url, on_body, request);
     if (!request->easy)
         return err_set(err, ERR_INTERNAL, "cannot start libcurl");
     set_route(http, request->easy, secure);
@@ -244,7 +206,7 @@ static bool end_hop(struct http *http, struct http_request *request, CURLcode co
         return false;
     if (code != CURLE_OK)
         blame_network(http, request, code);
-    else if (location && ++request->hops > MAX_HOPS)
+    else if (location && ++request->hops > HTTP_CLIENT_MAX_REDIRECTS)
         err_write(&request->fault, ERR_NETWORK, "%s redirects without end", request->origin);
     else if (location)
         return http_start(http, request, location, &request->fault) == 0;

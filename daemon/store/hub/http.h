@@ -3,11 +3,10 @@
  */
 #pragma once
 
+#include "net/http_client.h"
 #include "store/hub/config.h"
 #include "store/hub/headers.h"
 #include "store/progress.h"
-
-#include <curl/curl.h>
 
 struct http;
 
@@ -57,6 +56,3 @@ void http_stop(struct http *http, struct http_request *request);
 
 /* Moves all requests on, and returns one that has ended, or NULL after at most that long. */
 struct http_request *http_wait(struct http *http, int timeout_ms);
-
-/* A reference resolved against an address, to be freed; NULL if either is malformed. */
-char *http_resolve(const char *base, const char *reference);

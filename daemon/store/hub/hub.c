@@ -119,7 +119,7 @@ static int read_answer(const struct api_request *query, struct json_object **ret
 {
     const struct http_request *request = &query->request;
     const char *link = request->headers.next;
-    AUTO_FREE char *next = *link && !request->headers.next_is_cut ? http_resolve(request->url, link) : NULL;
+    AUTO_FREE char *next = *link && !request->headers.next_is_cut ? url_resolve(request->url, link) : NULL;
     if (*link && !next)
         return err_set(err, ERR_NETWORK, "%s sent a malformed link to the next page", request->origin);
     if (json_parse(buf_str(&query->body), ret, err) < 0)
