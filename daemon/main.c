@@ -16,7 +16,7 @@
 
 static const int stop_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
-/* Under systemd, whose socket starts it again. */
+/* The default idle-exit under systemd, whose socket starts the daemon again. */
 enum { IDLE_SECONDS = 600 };
 
 struct daemon {
@@ -30,7 +30,7 @@ struct daemon {
     struct restart restart;
 };
 
-/* Each part lets go of the loop once its work has wound down. The servers have been seen to. */
+/* Each service closes its handles on the loop once its work has ended. The caller has stopped the servers. */
 static void stop_services(struct daemon *daemon)
 {
     daemon->stopping = true;
@@ -122,7 +122,7 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
     log_devices(services->sched, flags->socket);
     if (sched_has_gpu(services->sched))
         daemon->suspend = suspend_watch(services->loop, services->sched);
-    /* A port that moed has opened itself would close with it, and no request there could start it again. */
+    /* A port that moed opened itself would close when it exits, so no request to that port could start it again. */
     bool socket_activated = inherited && inherited->lock == NO_LOCK && flags->http.address.any.sa_family == AF_UNSPEC;
     daemon->service = service_start(services, daemon->server, daemon->httpd,
                                     flags->idle_seconds >= 0 ? flags->idle_seconds
@@ -156,7 +156,7 @@ static int serve(struct flags *flags, char **argv)
     rpc_server_close(daemon.server);
     httpd_close(daemon.httpd);
     store_close(daemon.services.store);
-    if (daemon.restarting) { /* with no more calls to a driver that may hang */
+    if (daemon.restarting) { /* before sched_close(), since a failed driver may hang */
         restart_now(&daemon.restart, argv);
         log_warning("cannot start again: %s", strerror(errno));
     }

@@ -1,18 +1,18 @@
-/* call.h: one request in flight, as a method sees it, whatever carried it. All of this is for the loop thread. */
+/* call.h: one request in flight, as a method sees it, whether it came by RPC or HTTP. For the loop thread only. */
 #pragma once
 
 #include "api/options.h"
 
 #include <uv.h>
 
-/* Of the replies that models have written since the daemon started, for whatever transport. */
+/* Totals of the replies that local models have written since the daemon started. */
 struct metrics {
     uint64_t finished, cancelled, failed;
     uint64_t prompt_tokens, cached_tokens, completion_tokens;
     double prefill_ms, decode_ms;
 };
 
-/* What methods call on. */
+/* The parts of the daemon that methods use. */
 struct services {
     uv_loop_t *loop;
     const char *home;
@@ -28,7 +28,7 @@ struct call {
     struct options options; /* live until the call is answered; `stream` has been read */
     bool stream;
     bool added_system_message; /* the setting `system` has been put before the client's messages */
-    uint64_t client;           /* numbers its connection */
+    uint64_t client;           /* the number of its connection */
     uint64_t tenant;           /* whose caches it may use; see caller.h */
 
     /* A method that answers later may set these. cancel(work) runs at most once: on `cancel`, when the client leaves,
@@ -38,16 +38,16 @@ struct call {
 
     const struct call_transport *transport;
 
-    /* A transport may set these, and a method may pass them over. With the first, a streamed reply that has logprobs
-     * sends {scores: [[bytes, logprob], ...]} ahead of each token's text: that token, and then the likeliest. With the
-     * second, a reply that is cancelled is answered as far as it got. */
+    /* A transport may set these, and a method may ignore them. With wants_scores, a streamed reply that has logprobs
+     * sends {scores: [[bytes, logprob], ...]} before each token's text: that token, and then the likeliest. With
+     * keeps_partial, a cancelled reply is answered as far as it got. */
     bool wants_scores, keeps_partial;
 };
 
 struct call_transport {
     void (*delta)(struct call *call, struct json_object *delta);
     void (*end)(struct call *call, struct json_object *result, const struct err *err);
-    void (*cancel)(struct call *call, uint32_t id); /* another call of the same client */
+    void (*cancel)(struct call *call, uint32_t id); /* cancels another call of the same client */
     void (*accept)(struct call *call);              /* may be NULL */
 };
 
@@ -63,7 +63,7 @@ static inline void call_fail(struct call *call, const struct err *err)
     call->transport->end(call, NULL, err);
 }
 
-/* Says that the request was found sound, so that a transport can commit to a stream before the first delta. */
+/* Reports that the request is valid, so that a transport can open a stream before the first delta. */
 static inline void call_accept(struct call *call)
 {
     if (call->transport->accept)

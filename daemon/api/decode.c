@@ -94,7 +94,7 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
     decode_ids(options, name, value, &request->result.prompt);
 }
 
-/* OpenAI has it in json_schema.schema. Clients of llama.cpp put it beside the type, those of vLLM may call it
+/* OpenAI has the schema in json_schema.schema. Clients of llama.cpp put it beside the type, those of vLLM may call it
  * json_schema again, and some leave out the wrapper. */
 static struct json_object *find_schema(struct json_object *format)
 {

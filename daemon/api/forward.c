@@ -14,7 +14,7 @@ struct forward {
     struct call *call;
     struct remote_post *post;
     char *base;
-    struct json_object *request; /* it shares the call's options */
+    struct json_object *request; /* the body to send, which shares parts of the call's options */
     bool chat;
     struct chunks chunks;
     struct buf error_body; /* the body, if the status is not 200 */
@@ -37,7 +37,7 @@ static void forward_free(struct forward *forward)
 
 DEFINE_AUTO(forward, forward_free);
 
-/* Off the loop, since media make it large. It works on a copy, as references are counted without atomics. */
+/* Writes the body off the loop, since media make it large. It works on a copy, as json-c's counts are not atomic. */
 static int compose(void *context, struct buf *json, struct err *err)
 {
     const struct forward *forward = context;
@@ -60,7 +60,7 @@ static void note_unsent(struct json_object *options, struct buf *notice)
         buf_format(notice, ".");
 }
 
-/* Gives calls what a local model's would have. */
+/* Gives each tool call an id and arguments, as a local model's always has. */
 static void complete_calls(struct forward *forward)
 {
     for (size_t i = 0; i < forward->chunks.call_count; i++) {

@@ -131,7 +131,7 @@ static void on_progress(struct request *request, const char *stage, uint64_t don
     json_set_integer(progress, "total", (int64_t)total);
     if (request->result.notice)
         json_set_text(progress, "notice", request->result.notice);
-    call_of(request)->transport->delta(call_of(request), delta); /* it was asked for, with or without `stream` */
+    call_of(request)->transport->delta(call_of(request), delta); /* sent even without `stream` */
 }
 
 static void on_accepted(struct request *request)

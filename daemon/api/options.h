@@ -1,5 +1,5 @@
-/* options.h: reads a request's options by name and type. The first fault sticks, so a handler reads all that it wants
- * and checks once, with options_end(), which also refuses whatever was not asked for. Nil counts as absent. */
+/* options.h: reads a request's options by name and type. The first error is kept, so a handler reads all that it wants
+ * and checks once, with options_end(), which also refuses any option that was not read. Nil counts as absent. */
 #pragma once
 
 #include "base/json.h"
@@ -20,10 +20,10 @@ bool options_flag(struct options *options, const char *name, bool fallback);
 int64_t options_integer(struct options *options, const char *name, int64_t fallback, int64_t min, int64_t max);
 double options_number(struct options *options, const char *name, double fallback, double min, double max);
 
-/* A fault if it is absent. */
+/* Records an error if the option is absent. */
 void options_require(struct options *options, const char *name);
 
-/* The required option `model`. */
+/* Returns the required option `model`. */
 const char *options_model(struct options *options);
 
 /* Record a fault that the handler found, unless there is an earlier one. options_refuse() blames the option `name`,

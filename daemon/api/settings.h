@@ -13,7 +13,7 @@ enum {
     FOR_RUNNING = FOR_LOADING | FOR_CONTEXT
 };
 
-/* Adds the settings of the call's `model` to its options, before those are decoded. Faults go to the options. */
+/* Adds the settings of the call's `model` to its options, before those are decoded. Errors are recorded there too. */
 void settings_apply(struct call *call, int groups);
 
 /* Like call_fail(), but numbers messages as the client did, before settings_apply() put a system message first. */
@@ -22,15 +22,15 @@ void settings_fail_call(struct call *call, const struct err *err);
 /* Checks a map of changes, in which nil unsets, as a request's options would be checked. Accepts NULL. */
 MUST_USE int settings_check(struct json_object *changes, struct err *err);
 
-/* Checks them against one model, a result of `inspect`. */
+/* Checks the changes against one model, given as a result of `inspect`. */
 MUST_USE int settings_check_fit(struct json_object *changes, struct json_object *model, struct err *err);
 
-/* All the settings of the call's `model` if it has a remote, and else NULL. */
+/* Returns all the settings of the call's `model` if it is a remote name, and otherwise NULL. */
 struct json_object *settings_of_remote(struct call *call);
 
-/* Adds what follows from a change of `remote` for the name `model`, which has the settings `before`: the name on that
- * server, if there is none, and an end to a key that was given for another. */
+/* Adds the changes that follow from a change of `remote` for the name `model`, whose old settings are `before`.
+ * `remote_model` gets a default, and a `remote_key` that was given for another server is unset. */
 void settings_complete(struct json_object *changes, const char *model, struct json_object *before);
 
-/* Takes the key's value out of settings that are to be shown, and returns them. */
+/* Hides the value of `remote_key` in settings that are to be shown, and returns them. */
 struct json_object *settings_redacted(struct json_object *settings);

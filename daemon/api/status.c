@@ -1,6 +1,6 @@
 #include "api/status.h"
 
-/* NULL for the model's whole, and for a name that has gone since it was loaded. */
+/* Returns NULL if the name has no such setting, or has been removed since its model was loaded. */
 static struct json_object *context_size_of(struct store *store, const char *name)
 {
     AUTO(json_object) *settings = NULL;

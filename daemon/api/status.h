@@ -6,8 +6,8 @@
 
 method_fn status_ps, status_unload;
 
-/* One model, as `ps` lists it. */
+/* Encodes one model as `ps` lists it. */
 struct json_object *status_row(struct store *store, struct model_status model);
 
-/* As `info` lists them. */
+/* Encodes the devices as `info` lists them. */
 struct json_object *status_devices(struct sched *sched);

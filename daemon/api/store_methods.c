@@ -85,7 +85,7 @@ int store_methods_list(struct call *call, struct err *err)
     return options_end(&call->options, err) < 0 ? -1 : store_list(call->services->store, CALLER(call), err);
 }
 
-/* As store_inspect(), with `then` in the place of the answer. */
+/* Inspects the call's model, and passes the result to `then` in place of answering the call. */
 static int inspect_then(struct call *call, bool brief, typeof(on_done) *then, struct err *err)
 {
     struct store_caller caller = *CALLER(call);
@@ -97,7 +97,7 @@ static void add_settings(void *context, struct json_object *model, const struct 
 {
     struct call *call = context;
     AUTO(json_object) *settings = NULL;
-    struct err gone; /* the name may have been removed during the look */
+    struct err gone; /* the name may have been removed meanwhile */
     if (!err && store_settings(call->services->store, options_model(&call->options), &settings, &gone) == 0 &&
         json_object_object_length(settings) > 0)
         json_set(model, "settings", settings_redacted(TAKE(settings)));
@@ -144,7 +144,7 @@ int store_methods_configure(struct call *call, struct err *err)
     if (options_end(&call->options, err) < 0 || settings_check(changes, err) < 0 ||
         (json_get(changes, "remote") && store_add_remote_name(call->services->store, model, err) < 0))
         return -1;
-    /* A reset needs no look at the model, so it works for a folder that has gone. */
+    /* A reset does not read the model, so it works for a folder that has gone. */
     bool only_resets = reset && (!changes || json_object_object_length(changes) == 0);
     return only_resets ? change_settings(call, err) : inspect_then(call, true, change_if_fitting, err);
 }

@@ -17,7 +17,7 @@ static enum err_code code_of(long status, const char *message)
     return overflows ? ERR_CONTEXT_OVERFLOW : ERR_INVALID_REQUEST;
 }
 
-/* Servers have {error: {message}}, {error: text}, {message} and {detail}. */
+/* Servers report errors as {error: {message}}, {error: text}, {message} or {detail}. */
 static int refuse(long status, struct json_object *body, struct err *err)
 {
     const char *other = json_text(body, "error", json_text(body, "message", json_text(body, "detail", "no reason")));
@@ -42,8 +42,8 @@ static void keep(struct chunks *chunks, struct buf *part, struct json_object *te
     chunks->kept += json_str(text).size;
 }
 
-/* The call that a piece goes on with, or NULL if it begins one. Pieces should share the index of their call, but some
- * servers number none, give all the same number, or give the place of the tool in the request. */
+/* Returns the tool call that a fragment continues, or NULL if it begins one. Fragments should carry the index of their
+ * call, but some servers number none, give all the same number, or give the tool's position in the request. */
 static struct chunked_call *find_call(const struct chunks *chunks, struct json_object *piece)
 {
     bool numbered = json_get(piece, "index"), named = *json_text(json_get(piece, "function"), "name", "");

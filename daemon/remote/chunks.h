@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-enum { CHUNKS_MAX_BYTES = 16 << 20, CHUNKS_MAX_CALLS = 1024 }; /* the first is of an event, and of a reply */
+enum { CHUNKS_MAX_BYTES = 16 << 20, CHUNKS_MAX_CALLS = 1024 }; /* bytes of an event or a reply */
 
 struct chunked_call {
     int64_t index; /* as that server numbers it */
@@ -18,13 +18,13 @@ struct chunks {
     char *finish_reason;
     struct json_object *usage;
 
-    struct buf line, event; /* so far */
-    size_t kept;            /* bytes */
+    struct buf line, event; /* the incomplete line and event */
+    size_t kept;            /* the bytes of text and tool calls so far */
 };
 
 /* Fails for an event that is an error, or is no chunk. */
 MUST_USE int chunks_add(struct chunks *chunks, struct str bytes, struct err *err);
 void chunks_done(struct chunks *chunks);
 
-/* The error that a body with this status stands for. Returns -1. */
+/* Turns a response whose status is not 200 into an error, and returns -1. */
 int chunks_error_response(long status, struct str body, struct err *err);

@@ -16,7 +16,7 @@ static struct json_object *base64_after(const char *prefix, struct str bytes)
     return json_from_str((struct str){ text, start + (size_t)size });
 }
 
-/* A sound is base64 and a format, and the others are data URLs. */
+/* Audio is sent as base64 and a format. Images and videos are sent as data URLs. */
 static int put_file(struct json_object *value, const struct part *part, struct err *err)
 {
     AUTO_BUF struct buf file = { 0 };
@@ -43,7 +43,7 @@ static int convert_part(struct json_object *given, const struct part *part, stru
     json_object_object_del(json_get(given, key), "filename");
     if (!part->url.at || strncasecmp(part->url.at, "data:", strlen("data:")) == 0)
         return put_file(json_get(given, key), part, err);
-    if (part->medium == MEDIUM_SOUND) { /* OpenAI has no part for a link to one; this is that of vLLM and SGLang */
+    if (part->medium == MEDIUM_SOUND) { /* OpenAI has no part for a link to audio; this is vLLM's and SGLang's */
         json_set_text(given, "type", "audio_url");
         json_set(given, "audio_url", json_object_get(json_get(given, key)));
         json_object_object_del(given, key);

@@ -1,8 +1,8 @@
-/* forward_media.h: media parts as another server expects them, which is narrower than what moed takes. */
+/* forward_media.h: converts media parts to the forms that other servers take, which are fewer than moed takes. */
 #pragma once
 
 #include "base/json.h"
 
-/* Rewrites those in a list of messages, and leaves any that are malformed for that server to refuse. It takes time in
- * proportion to their bytes, so it is not for the loop. */
+/* Rewrites the media parts in a list of messages, and leaves malformed ones for the remote server to refuse. It takes
+ * time in proportion to their bytes, so do not call it on the loop thread. */
 MUST_USE int forward_media_convert(struct json_object *messages, struct err *err);

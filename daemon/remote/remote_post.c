@@ -13,9 +13,9 @@ struct remote_post {
     struct buf json;
     struct curl_slist *headers;
     atomic_bool cancelled;
-    struct err fault; /* the thread's, until it has ended */
+    struct err fault; /* belongs to the thread until it has ended */
 
-    uv_mutex_t lock; /* for the rest */
+    uv_mutex_t lock; /* guards the members below */
     CURLM *multi;
     CURL *easy;
     struct buf arrived;
@@ -23,7 +23,7 @@ struct remote_post {
     bool ended;
 };
 
-static int remote_post_count; /* the loop's */
+static int remote_post_count; /* used only on the loop thread */
 
 int remote_parse_base_url(const char *text, char **ret, struct err *err)
 {
@@ -139,7 +139,8 @@ int remote_post_start(uv_loop_t *loop, const char *url, const char *key, struct 
     post->wake.data = post;
     post->hooks = hooks;
     post->url = xstrdup(url);
-    AUTO_FREE char *bearer = xformat("Authorization:%s%s", key ? " Bearer " : "", key ?: ""); /* empty is none */
+    AUTO_FREE char *bearer =
+        xformat("Authorization:%s%s", key ? " Bearer " : "", key ?: ""); /* libcurl omits it if empty */
     const char *const headers[] = { "Content-Type: application/json", "Accept: text/event-stream", "Expect:", bearer };
     for (size_t i = 0; i < COUNT(headers); i++)
         post->headers = curl_slist_append(post->headers, headers[i]);

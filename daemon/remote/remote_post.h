@@ -9,8 +9,8 @@
 
 struct remote_post;
 
-/* `compose` writes the body, on the relay's thread. The others are called later, on the loop, and never from inside a
- * call to the relay. `done` comes once, and then it is freed. */
+/* `compose` writes the body, on the POST's own thread. The others are called on the loop, and never from inside a
+ * function of this file. `done` is called once, and then the POST is freed. */
 struct remote_post_hooks {
     int (*compose)(void *context, struct buf *json, struct err *err);
     void (*take)(void *context, long status, struct str bytes);
@@ -18,12 +18,12 @@ struct remote_post_hooks {
     void *context;
 };
 
-/* The address under which a server has OpenAI's routes, from one as a user types it. To be freed. */
+/* Turns a URL as a user types it into the base URL of that server's OpenAI routes. *ret is to be freed. */
 MUST_USE int remote_parse_base_url(const char *text, char **ret, struct err *err);
 
 /* Copies its texts. `key` may be NULL. */
 MUST_USE int remote_post_start(uv_loop_t *loop, const char *url, const char *key, struct remote_post_hooks hooks,
                                struct remote_post **ret, struct err *err);
 
-/* Hangs up, which is how such a server is told to stop. Nothing more is taken. */
+/* Closes the connection, which tells the server to stop. `take` is not called again. */
 void remote_post_cancel(struct remote_post *post);

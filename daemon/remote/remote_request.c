@@ -2,7 +2,7 @@
 
 #include "text/adapt.h"
 
-/* These have the same names and values in OpenAI's API, or else in vLLM's. */
+/* These options have the same names and values in OpenAI's API, or else in vLLM's. */
 static const char *const PASSED[] = {
     "tools",
     "tool_choice",
@@ -30,7 +30,7 @@ static const char *const PASSED[] = {
     "cache_salt",
 };
 
-/* In OpenAI's shape, since a server would pass over a schema that stood anywhere else. */
+/* Puts the schema where OpenAI has it, since a server would ignore one that stood anywhere else. */
 static struct json_object *encode_format(struct json_object *given, struct json_object *schema)
 {
     struct json_object *wrapper = json_get(given, "json_schema");
@@ -54,8 +54,7 @@ static void add_file(struct buf *prompt, struct str name, struct str text)
     buf_add(prompt, text);
 }
 
-/* OpenAI's API has no field for other files. They go before the prompt, as for a model with no marker for a file's
- * name. */
+/* OpenAI's API has no field for other files, so they go before the prompt, as for a model with no file-name marker. */
 static struct json_object *encode_infill_prompt(const struct infill_input *infill)
 {
     AUTO_BUF struct buf prompt = { 0 };
@@ -82,7 +81,7 @@ static struct json_object *encode_body(struct json_object *options, const struct
         json_set(body, "messages", adapt_for_remote(request->chat.messages));
     if (request->chat.continuation == CONTINUE_CONTENT) /* which may have been asked for with `prefix` */
         json_set_flag(body, "continue_final_message", true);
-    if (request->chat.continuation) /* vLLM refuses it beside its own default for this */
+    if (request->chat.continuation) /* vLLM's default of true conflicts with a continuation */
         json_set_flag(body, "add_generation_prompt", false);
     if (request->demand.formatted)
         json_set(body, "response_format", encode_format(json_get(options, "response_format"), request->demand.schema));
@@ -91,11 +90,11 @@ static struct json_object *encode_body(struct json_object *options, const struct
     json_share(body, "repeat_penalty", options, "repetition_penalty"); /* llama.cpp's name for it */
     if (request->sampling.repetition_window >= 0) /* llama.cpp's field, where -1 is the whole context */
         json_set_integer(body, "repeat_last_n", request->sampling.repetition_window ?: -1);
-    if (request->sampling.top_k == 0) /* SGLang refuses that way of saying none */
+    if (request->sampling.top_k == 0) /* SGLang refuses 0 for "off" */
         json_set_integer(body, "top_k", -1);
     if (request->max_tokens < INT_MAX)
         json_set_integer(body, "max_tokens", request->max_tokens);
-    else if (!request->chat.messages) /* which would otherwise be 16 */
+    else if (!request->chat.messages) /* OpenAI's default would be 16 */
         json_set(body, "max_tokens", NULL);
     json_set_flag(body, "stream", true);
     json_set_flag(json_add_object(body, "stream_options"), "include_usage", true);

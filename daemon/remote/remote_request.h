@@ -1,4 +1,4 @@
-/* remote_request.h: a request as the body that another server of OpenAI's API is sent. */
+/* remote_request.h: encodes a request as the body to send to a remote server that speaks OpenAI's API. */
 #pragma once
 
 #include "base/json.h"

@@ -15,7 +15,7 @@ struct service {
     const struct rpc_server *server;
     const struct httpd *httpd;
     uv_timer_t timer;
-    uint64_t watchdog_ms; /* or 0 */
+    uint64_t watchdog_ms; /* 0 if there is no watchdog */
     bool stuck;
     uint64_t idle_ms, active_at, accepted;
     char *status; /* the last that was sent */
@@ -60,7 +60,7 @@ int service_inherit(struct handover *ret, int *ret_http, char **path, struct err
     return status;
 }
 
-/* Such as "2 models in 14.1 GB, 1 request". */
+/* Returns a status line such as "2 models in 14.1 GB, 1 request". */
 static char *describe(const struct sched *sched, int *ret_models)
 {
     struct model_status model;
@@ -78,7 +78,7 @@ static char *describe(const struct sched *sched, int *ret_models)
                    requests == 1 ? "" : "s", gpu_note);
 }
 
-/* A step of the engine takes a fraction of a second, and none waits for the disk. */
+/* A step of the engine takes a fraction of a second and never waits for the disk, so a long one means a hang. */
 static void feed_watchdog(struct service *service)
 {
     uint64_t step_ms = sched_step_ns(service->services->sched) / NS_PER_MS;

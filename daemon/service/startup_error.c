@@ -9,7 +9,7 @@
 
 enum { TIMEOUT_MS = 1000 };
 
-/* The start of what the client says, which for nearly all holds the whole of a first request. */
+/* Reads the first bytes that the client sends, which nearly always hold a whole request. */
 static struct str read_request(int client, uint64_t deadline_ns)
 {
     static char bytes[1 << 16];
@@ -36,7 +36,7 @@ static void answer_rpc(int client, struct str bytes, const struct err *err)
     wire_reader_done(&reader);
 }
 
-/* This client has passed no guard, so it is not told the cause. */
+/* An HTTP client has not been authenticated, so it is not told the cause. */
 static void answer_http(int client)
 {
     static const char ANSWER[] = "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"

@@ -1,8 +1,8 @@
-/* startup_error.h: what a daemon that cannot start tells the clients that systemd started it for. Left waiting, they
- * would have it started again and again, until systemd gave up on the socket for good. */
+/* startup_error.h: tells the clients for which systemd started the daemon that it cannot start. If they were left
+ * waiting, systemd would start it again and again, and then give up on the socket for good. */
 #pragma once
 
 #include "base/err.h"
 
-/* Each is a listening socket, or negative. Blocks for a second at most. */
+/* `rpc` and `http` are listening sockets, or negative. Blocks for a second at most. */
 void startup_error_send(int rpc, int http, const struct err *err);

@@ -6,9 +6,9 @@
 
 struct suspend;
 
-/* NULL if there is no system bus. */
+/* Returns NULL if there is no system bus. */
 struct suspend *suspend_watch(uv_loop_t *loop, struct sched *sched);
 
-/* Lets go of the loop. These two accept NULL. */
+/* Closes its handles on the loop. These two accept NULL. */
 void suspend_stop(struct suspend *suspend);
 void suspend_free(struct suspend *suspend); /* once the loop has ended */

@@ -17,8 +17,8 @@ static bool is_listed(const char *patterns, const char *text)
     return false;
 }
 
-/* A page can have its own name resolve to this machine, and so be of the same origin. It cannot do that with an IP
- * address, or with localhost. */
+/* Guards against DNS rebinding: a web page can have its own name resolve to this machine, and so be of the same origin.
+ * It cannot do that with an IP address, or with localhost. */
 static bool is_known_host(const char *patterns, const char *header)
 {
     bool ipv6 = *header == '[';
@@ -41,7 +41,7 @@ struct http_error auth_check_source(const struct http_config *config, const stru
     if (given->origin)
         return (struct http_error){ 0 };
 
-    /* With no Origin come a page's images and scripts, and in old browsers its forms, which can spell JSON as text. */
+    /* A page's images and scripts send no Origin. Nor do its forms in old browsers, and those can send JSON as text. */
     if (given->fetch_site &&
         (strcmp(given->fetch_site, "cross-site") == 0 || strcmp(given->fetch_site, "same-site") == 0))
         return (struct http_error){ 403, "origin_not_allowed", "A web page may not link to this server, or embed it" };
@@ -65,7 +65,7 @@ struct http_error auth_check_key(const struct http_config *config, const struct 
         return (struct http_error){ 401, "invalid_api_key",
                                     "You didn't provide an API key. Send it as `Authorization: Bearer KEY`" };
 
-    /* Digests, so that the time taken tells neither the key's bytes nor its length. */
+    /* Digests are compared, so that the time taken reveals neither the key's bytes nor its length. */
     struct digest theirs = digest_sha256(str_of(key + strspn(key, " "))), ours = digest_sha256(str_of(config->key));
     if (CRYPTO_memcmp(theirs.hex, ours.hex, DIGEST_SHA256) != 0)
         return (struct http_error){ 401, "invalid_api_key",

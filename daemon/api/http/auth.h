@@ -1,4 +1,5 @@
-/* auth.h: who may ask. Any web page can send requests to loopback, so those of a browser are told apart. */
+/* auth.h: decides who may use the HTTP server. Any web page can send requests to loopback, so those from a browser get
+ * checks of their own. */
 #pragma once
 
 #include "api/http/api.h"
@@ -10,6 +11,6 @@ struct auth_headers {
     bool from_owner; /* the connection belongs to the daemon's own user, or to root */
 };
 
-/* These give a refusal with the status 0 to a request that may go on. */
+/* Both return an error with the status 0 if the request is allowed. */
 struct http_error auth_check_source(const struct http_config *config, const struct auth_headers *given);
 struct http_error auth_check_key(const struct http_config *config, const struct auth_headers *given);

@@ -1,6 +1,6 @@
 #include "api/http/body.h"
 
-/* What json-c takes for a value, and besides for an object's table. */
+/* The bytes that json-c allocates for each value, and in addition for each object's hash table. */
 enum { VALUE_COST = 100, OBJECT_COST = 800 };
 
 static int refuse(const char *cause, struct err *err)
@@ -8,7 +8,7 @@ static int refuse(const char *cause, struct err *err)
     return err_set(err, ERR_INVALID_REQUEST, "We could not parse the JSON body of your request: %s", cause);
 }
 
-/* A tree takes up to 300 times the memory of its text, so it is counted before it is built. */
+/* A JSON tree takes up to 300 times the memory of its text, so its size is estimated before it is built. */
 static int measure(struct str text, size_t *ret_cost, struct err *err)
 {
     size_t values = 1, objects = 0;

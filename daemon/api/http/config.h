@@ -1,4 +1,4 @@
-/* config.h: what the user has said of HTTP. */
+/* config.h: the HTTP server's settings, from flags and moed.conf. */
 #pragma once
 
 #include "api/http/address.h"

@@ -6,7 +6,7 @@
 
 enum { KEEP_ALIVE_MS = 2000, BLOCK_BYTES = 16 << 10, MAX_UNREAD_BYTES = 64 << 20 };
 
-/* A small request is never turned away for what others hold. */
+/* A request of up to SMALL_BYTES is never refused because of the memory that other requests hold. */
 enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20, MAX_BYTES = 256 << 20, MAX_HELD_BYTES = 1 << 30 };
 
 struct exchange *exchange_new(struct http_server *server, const struct http_api *api, struct MHD_Connection *mhd,

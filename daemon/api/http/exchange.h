@@ -9,12 +9,12 @@
 
 struct exchange {
     struct http_server *server;
-    const struct http_api *api;     /* that of its route */
+    const struct http_api *api;     /* the API of its route */
     struct local_calls local_calls; /* abandoned once it is answered, or the client has left */
     char *model;                    /* the name that the request is about, or NULL */
-    bool finished;                  /* nothing more can be added to the response, and what is tried is passed over */
+    bool finished;                  /* the response is complete, and anything that is added to it is ignored */
 
-    /* Its route's. They last until a later turn of the loop. */
+    /* The route's own state, which is freed in a later turn of the loop than the one that finishes the exchange. */
     void *state;
     void (*free_state)(void *state);
 
@@ -25,35 +25,35 @@ struct exchange {
     struct buf body;
     size_t held;
     bool received, suspended, dropped, polls_disconnect;
-    bool cross_origin; /* from a page that is allowed */
-    const char *allow; /* the methods of its path */
+    bool cross_origin; /* it is from an allowed web page, and gets CORS headers */
+    const char *allow; /* the HTTP methods that its path takes */
 
     unsigned status; /* 0 until the response can begin */
     const char *type;
     bool may_stream, streaming;
     struct buf output;
-    size_t sent; /* of the outbox */
+    size_t sent; /* the bytes of `output` that libmicrohttpd has taken */
     uv_timer_t keep_alive;
     uv_poll_t disconnect_poll;
 };
 
 /* For routes. */
 
-/* Consumes the text, or the value. */
+/* Each sends a whole response, and consumes the text or the value. */
 void exchange_reply(struct exchange *exchange, unsigned status, const char *type, struct buf *text);
 void exchange_reply_json(struct exchange *exchange, unsigned status, struct json_object *value);
 
-/* With an error's status, or if a stream has been opened as its last event. */
+/* Each sends an error response. If a stream is already open, the error is its last event. */
 void exchange_refuse(struct exchange *exchange, struct http_error error);
 void exchange_fail(struct exchange *exchange, const struct err *err);
 
-/* Events are kept back until the stream is allowed. It then opens with the first, or with a comment if that is slow to
- * come, so that most failures still get a status. */
+/* Events are held back until the stream is allowed. It then opens with the first event, or with a keep-alive comment if
+ * that is slow to come, so that most failures still get an HTTP status. */
 void exchange_allow_stream(struct exchange *exchange);
-void exchange_send_event(struct exchange *exchange, struct json_object *value); /* consumes it */
-void exchange_end_stream(struct exchange *exchange, const char *last_data);     /* which may be NULL */
+void exchange_send_event(struct exchange *exchange, struct json_object *value); /* consumes the value */
+void exchange_end_stream(struct exchange *exchange, const char *last_data);     /* last_data may be NULL */
 
-/* Counts the memory that the request holds, in place of what was counted before, or refuses it and returns false. */
+/* Records how much memory the request now holds. If that is over a limit, refuses the request and returns false. */
 MUST_USE bool exchange_hold(struct exchange *exchange, size_t bytes);
 
 /* For the server. */
@@ -64,8 +64,8 @@ struct exchange *exchange_new(struct http_server *server, const struct http_api 
 /* A header of the request, or NULL. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
 
-/* From libmicrohttpd's handler: begins the response, or waits until it can. */
+/* Begins the response, or suspends the connection until it can. Call it from libmicrohttpd's handler. */
 enum MHD_Result exchange_respond(struct exchange *exchange);
 
-/* When libmicrohttpd is done with it. */
+/* Call it when libmicrohttpd is done with the request. */
 void exchange_free(struct exchange *exchange);

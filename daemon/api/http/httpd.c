@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-/* A run takes each connection one step, such as the sending of its headers or of one block. */
+/* How often MHD_run() is called at shutdown. Each run takes a connection one step, such as sending one block. */
 enum { LAST_RUNS = 64 };
 
 enum { MAX_CONNECTIONS = HTTP_MAX_CONNECTIONS + HTTP_SPARE_CONNECTIONS };
@@ -61,7 +61,7 @@ static void on_connection(void *server, struct MHD_Connection *mhd, void **conne
         http_connection_release(*connection);
 }
 
-/* It is called for the headers, for each piece of the body, and then until there is a response. */
+/* libmicrohttpd calls this for the headers, for each piece of the body, and then until there is a response. */
 static enum MHD_Result on_request(void *server, struct MHD_Connection *mhd, const char *path, const char *method,
                                   const char *version, const char *bytes, size_t *size, void **state)
 {

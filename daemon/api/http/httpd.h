@@ -6,8 +6,8 @@
 
 struct httpd;
 
-/* Takes over `listener`, or if that is NO_SOCKET listens as the config says. *ret stays NULL if it says nothing. The
- * config is borrowed. */
+/* Takes over `listener`, or if that is NO_SOCKET listens at the config's address. *ret stays NULL if there is neither.
+ * The config is borrowed. */
 MUST_USE int httpd_open(struct services *services, const struct http_config *config, int listener, struct httpd **ret,
                         struct err *err);
 
@@ -19,5 +19,5 @@ struct client_counts httpd_clients(const struct httpd *httpd);
  * caller closes it, or NO_SOCKET. */
 MUST_USE int httpd_stop(struct httpd *httpd, const char *reason);
 
-/* Once the loop has ended. */
+/* Call it once the loop has ended. */
 void httpd_close(struct httpd *httpd);

@@ -7,7 +7,7 @@ struct local_call {
     struct call call;
     LIST_ENTRY(local_call) link;
     struct local_call_hooks hooks;
-    void *owner; /* NULL once it has been abandoned */
+    void *owner; /* NULL once the call has been abandoned */
 };
 
 static void on_delta(struct call *call, struct json_object *delta)
@@ -62,7 +62,7 @@ void local_calls_stop(struct local_calls *local_calls)
 {
     for (struct local_call *local_call = LIST_FIRST(&local_calls->each); local_call;) {
         bool stoppable = local_call->call.cancel != NULL;
-        stop(local_call); /* which may end it, and through its hook the others */
+        stop(local_call); /* this may end the call, and through its hook the others */
         local_call = stoppable ? LIST_FIRST(&local_calls->each) : LIST_NEXT(local_call, link);
     }
 }

@@ -8,14 +8,14 @@
 /* The calls that are open for one request. */
 struct local_calls {
     struct services *services;
-    uint64_t client, tenant; /* as a call has them */
+    uint64_t client, tenant; /* see call.h */
     LIST_HEAD(, local_call) each;
 };
 
-/* Any of these may come before local_call_start() returns. Deltas and results are borrowed. */
+/* Any hook may be called before local_call_start() returns. Deltas and results are borrowed. */
 struct local_call_hooks {
     void (*end)(void *owner, struct json_object *result, const struct err *err);
-    void (*delta)(void *owner, struct json_object *delta); /* for one with `stream` */
+    void (*delta)(void *owner, struct json_object *delta); /* only for a call with `stream` */
     void (*accept)(void *owner);                           /* may be NULL, and may never be called */
     bool wants_scores, keeps_partial;                      /* see call.h */
 };
@@ -25,8 +25,8 @@ struct local_call_hooks {
 void local_call_start(struct local_calls *local_calls, const char *method, struct json_object *options,
                       struct local_call_hooks hooks, void *owner);
 
-/* Stops them all. Each still ends through its hook. */
+/* Cancels all the calls. Each still ends through its hook. */
 void local_calls_stop(struct local_calls *local_calls);
 
-/* Stops them all, and no hook is called again. */
+/* Cancels all the calls, and no hook is called again. */
 void local_calls_abandon(struct local_calls *local_calls);

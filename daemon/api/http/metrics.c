@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-/* A series for each row of a list, from one of its members. */
+/* A metric with one series for each row of a list, whose value is the row's member `key`. */
 struct column {
     const char *name, *key, *help;
 };
@@ -35,7 +35,7 @@ static void write_single(struct buf *out, const char *name, const char *help, do
     buf_format(out, "moed_%s %.15g\n", name, value);
 }
 
-/* A folder's name may hold any byte. */
+/* Escapes a label's value, which may be a folder's name and so hold any byte. */
 static void write_label(struct buf *out, struct str text)
 {
     for (size_t at = 0, valid_to = 0; at < text.size; at++) {

@@ -10,13 +10,13 @@ static const struct http_error TOO_LARGE = {
     "The body is over the limit of 64 MiB, which holds 48 MiB of files; send fewer or smaller ones, or links to them"
 };
 
-/* A larger body would hold up the loop for more than a few milliseconds. */
+/* A larger body is parsed on a worker, since it would hold up the loop for more than a few milliseconds. */
 enum { MAX_INLINE_BYTES = 1 << 20 };
 
-/* A body on its way to its route. */
+/* A body that is being parsed for its route. */
 struct pending_body {
     uv_work_t work;
-    struct exchange *exchange; /* NULL once that has gone */
+    struct exchange *exchange; /* NULL once the exchange has been freed */
     const struct route *route;
     struct buf text;
     struct route_request request;
@@ -47,8 +47,8 @@ static bool takes_method(const struct route *route, const char *method)
                                        : strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
 }
 
-/* A browser hides the refusal from its page, and the user may not know what an extension or an app sends. Any page can
- * ask again and again, so only the first few are told of. */
+/* A browser hides the error from its page, and the user may not know what Origin an extension or an app sends. Any page
+ * can ask again and again, so only the first few are logged. */
 static void log_refused_origin(struct http_server *server, const char *origin, struct http_error error)
 {
     enum { MAX_LOGGED = 20 };

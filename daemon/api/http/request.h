@@ -1,4 +1,5 @@
-/* request.h: a request's way in, past the guards and the limits to its route. Each step may answer it. */
+/* request.h: receives a request, checks who sent it and its size, and passes it to its route. Any step may answer
+ * it. */
 #pragma once
 
 #include "api/http/route.h"

@@ -4,9 +4,9 @@
 #include "api/http/exchange.h"
 
 struct route_request {
-    struct json_object *body; /* of a POST. It is freed in this turn of the loop */
-    size_t cost;              /* the memory of that */
-    const char *rest;         /* of the path, after a route's that ends in a slash */
+    struct json_object *body; /* for a POST; it is freed in this turn of the loop */
+    size_t cost;              /* the bytes of memory that the body takes */
+    const char *rest;         /* what follows the route's path, if that ends in a slash */
 };
 
 /* Returns a negative number to have the exchange failed with `err`. Otherwise it answers, now or later. */

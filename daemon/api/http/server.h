@@ -1,4 +1,4 @@
-/* server.h: what all requests over HTTP share. For the loop thread, as all of this folder is. */
+/* server.h: the state that all HTTP requests share. Like all of this folder, it is for the loop thread. */
 #pragma once
 
 #include "api/call.h"
@@ -8,14 +8,14 @@
 
 enum {
     HTTP_MAX_CONNECTIONS = 512,
-    HTTP_SPARE_CONNECTIONS = 64 /* to be told that there are too many */,
+    HTTP_SPARE_CONNECTIONS = 64 /* accepted only to be sent a 429 */,
     HTTP_STATUS_COUNT = 600
 };
 
 struct http_server {
     struct services *services;
     const struct http_config *config;
-    uv_async_t wake; /* has libmicrohttpd run soon */
+    uv_async_t wake; /* makes libmicrohttpd run soon */
     bool stopping;
     int origins_logged;
     int sock_diag; /* for caller_of_tcp_socket() */
@@ -25,6 +25,6 @@ struct http_server {
     uint64_t accepted;
 
     LIST_HEAD(, exchange) exchanges;
-    size_t held;                           /* the memory of their bodies */
-    uint64_t responses[HTTP_STATUS_COUNT]; /* how many have had each status */
+    size_t held;                           /* the bytes of memory that their bodies take */
+    uint64_t responses[HTTP_STATUS_COUNT]; /* a count for each status */
 };

@@ -18,14 +18,14 @@ struct completion_choice {
 
 struct completion {
     struct exchange *exchange;
-    struct completion_plan plan; /* of its trees, it has only the sources */
+    struct completion_plan plan; /* only `sources` of its JSON trees is kept */
     char *id;
     int64_t created;
     int count, accepted, ended;
     int64_t prompt_tokens, cached_tokens, completion_tokens;
     size_t logprob_bytes;
     struct json_object *finished;     /* the choices, if they are not streamed */
-    struct json_object *extra_fields; /* what the methods said of how the model ran */
+    struct json_object *extra_fields; /* `notice` and `quantize`, from the methods' results */
     struct completion_choice choices[];
 };
 
@@ -41,7 +41,7 @@ static void completion_free(void *state)
     free(completion);
 }
 
-/* A response or a chunk. Consumes the list. */
+/* Builds a response or a chunk around a list of choices, which it consumes. */
 static struct json_object *encode_envelope(const struct completion *completion, struct json_object *choices)
 {
     const struct completion_plan *plan = &completion->plan;
@@ -104,7 +104,7 @@ static void send_chunk(struct completion_choice *choice, struct json_object *out
     send_choice(choice->completion, encode_choice(choice, output, logprobs_take(&choice->logprobs), finish_reason));
 }
 
-/* Of a message or a delta. */
+/* Copies the content, reasoning and tool calls of a message or a delta. */
 static void add_parts(const struct completion_plan *plan, struct json_object *to, struct json_object *from)
 {
     json_share(to, "content", from, "content");
@@ -125,7 +125,7 @@ static struct json_object *encode_message(const struct completion_plan *plan, st
     return message;
 }
 
-/* Any prompt may yet be refused, until each has been accepted. */
+/* The stream opens only when every choice has been accepted, since until then any prompt may be refused. */
 static void on_accept(void *owner)
 {
     struct completion_choice *choice = owner;
@@ -215,7 +215,7 @@ static struct json_object *copy_of(struct json_object *value)
     return copy;
 }
 
-/* A seed that is none is left for the method to refuse, as it will that of the first choice. */
+/* Derives a choice's seed from the request's. An invalid seed is refused by the method, for the first choice. */
 static struct json_object *vary_seed(struct json_object *seed, int choice)
 {
     if (json_object_get_int64(seed) < 0)
@@ -223,7 +223,7 @@ static struct json_object *vary_seed(struct json_object *seed, int choice)
     return json_object_new_uint64(json_object_get_uint64(seed) ^ (uint64_t)choice);
 }
 
-/* Workers count references without atomics, so no two choices share a tree. */
+/* Workers use the options, and json-c's reference counts are not atomic, so no two choices share a tree. */
 static struct json_object *options_of(const struct completion_plan *plan, int index, bool stream)
 {
     struct json_object *options = json_object_new_object();

@@ -6,10 +6,10 @@
 struct completion_plan {
     bool chat, stream, include_usage, include_reasoning;
     int n;                       /* choices for each prompt */
-    struct json_object *options; /* of the method, but for `prompt` */
+    struct json_object *options; /* the method's options, except `prompt` */
     struct json_object *prompts; /* a list, or NULL for a chat */
-    struct json_object *sources; /* as fields_translate() gives */
+    struct json_object *sources; /* the result of fields_translate() */
 };
 
-/* Borrows the plan, whose owner must let go of its trees in this turn of the loop. Replaces the exchange's state. */
+/* Borrows the plan, whose owner must release its JSON trees in this turn of the loop. Replaces the exchange's state. */
 void choices_start(struct exchange *exchange, const struct completion_plan *plan);

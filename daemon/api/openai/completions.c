@@ -39,8 +39,8 @@ static struct completion_plan *read_plan(struct options *fields, bool chat)
     return plan;
 }
 
-/* The method would apply a name's settings, but too late for these two: each choice's seed is made from the first, and
- * the second outranks OpenAI's default, without which a base model would write to the end of its context. */
+/* The method applies a name's settings too late for two options. Each choice's seed is derived here from `seed`. A
+ * stored `max_tokens` outranks OpenAI's default, which keeps a base model from writing to the end of its context. */
 static void add_defaults(struct exchange *exchange, struct completion_plan *plan)
 {
     AUTO(json_object) *settings = NULL;

@@ -3,8 +3,7 @@
 
 #include "proto/util/mem.h"
 
-    static struct json_object *
-    encode_error(struct http_error error)
+static struct json_object *encode_error(struct http_error error)
 {
     struct json_object *body = json_object_new_object(), *inner = json_add_object(body, "error");
     json_set_text(inner, "message", error.message);
@@ -31,7 +30,7 @@ static struct http_error translate(const struct err *err)
     case ERR_BUSY:
         return (struct http_error){ 429, "rate_limit_exceeded" };
     case ERR_NETWORK:
-    case ERR_UNAUTHORIZED: /* it is moed that another server has turned away */
+    case ERR_UNAUTHORIZED: /* a remote server has refused moed's key, not the client's */
         return (struct http_error){ 502, err_code_name(err->code) };
     case ERR_OUT_OF_MEMORY:
     case ERR_INTERRUPTED:
@@ -54,7 +53,7 @@ static struct json_object *encode_failure(const struct err *err, const char *mod
 {
     struct http_error error = translate(err);
     AUTO_FREE char *param = err_span_text(err, err->param);
-    if (param && err->code == ERR_NETWORK) /* the link is the caller's, and clients would retry a 502 */
+    if (param && err->code == ERR_NETWORK) /* a media link failed; it is the client's, and clients retry a 502 */
         error = (struct http_error){ 400, "invalid_image_url" };
     AUTO_FREE char *reworded = NULL;
     if (err->code == ERR_CONTEXT_OVERFLOW)

@@ -19,14 +19,14 @@ int fields_choose_model(struct exchange *exchange, const char *name, const char 
 struct translation {
     struct options *fields;
     struct json_object *options, *sources;
-    const struct field *field; /* that is being read */
+    const struct field *field; /* the field that is being read */
 };
 
 typedef void convert_fn(struct translation *translation, struct json_object *value);
 
-/* A field with an `option` is obeyed, and one with a `remedy` is refused. */
+/* A field with an `option` is obeyed, and one with a `remedy` is refused. `convert` may do either. */
 struct field {
-    const char *name; /* a dot leads into a map */
+    const char *name; /* "a.b" is the member b of the map a */
     int routes;
     const char *option;
     convert_fn *convert; /* NULL passes the value on as it is */
@@ -59,7 +59,7 @@ static void require_form(struct translation *translation, const char *form)
     options_refuse(translation->fields, translation->field->name, "must be %s", form);
 }
 
-/* Consumes the value. */
+/* Sets an option whatever it held before, and consumes the value. */
 static void replace(struct translation *translation, const char *option, struct json_object *value)
 {
     json_set(translation->options, option, value);
@@ -94,7 +94,7 @@ static void set_count(struct translation *translation, struct json_object *value
     set(translation, json_object_new_int(count == -1 ? unlimited : count));
 }
 
-/* Clients send several of these to suit any server, so the first in the table outranks the rest. -1 is no limit. */
+/* Clients send several names for max_tokens to suit any server, so the first in the table outranks the rest. */
 static void convert_limit(struct translation *translation, struct json_object *value)
 {
     if (!json_get(translation->options, "max_tokens"))
@@ -164,7 +164,7 @@ static void convert_biases(struct translation *translation, struct json_object *
     set(translation, biases);
 }
 
-/* On /v1/completions it is the number of the likeliest tokens to list. */
+/* On /v1/completions, `logprobs` is the number of the likeliest tokens to list. */
 static void convert_text_logprobs(struct translation *translation, struct json_object *value)
 {
     bool flag = json_object_is_type(value, json_type_boolean);
@@ -182,7 +182,7 @@ static void set_format(struct translation *translation, const char *type, const 
     set(translation, format);
 }
 
-/* A schema, the text of one, or OpenAI's {name, schema} around one. */
+/* The value is a schema, its JSON text, or OpenAI's {name, schema} around one. */
 static void convert_schema(struct translation *translation, struct json_object *value)
 {
     AUTO(json_object) *parsed = NULL;
@@ -260,7 +260,7 @@ static const char *tool_name(struct json_object *tool)
     return json_text(json_get(tool, "function"), "name", "");
 }
 
-/* OpenAI's {type: "allowed_tools"} is a mode, and those of the tools that the model may call. */
+/* OpenAI's {type: "allowed_tools"} has a mode, and lists the tools that the model may call. */
 static void convert_tool_choice(struct translation *translation, struct json_object *value)
 {
     if (strcmp(json_text(value, "type", ""), "allowed_tools") != 0) {
@@ -313,7 +313,7 @@ static void convert_penalty_window(struct translation *translation, struct json_
         replace(translation, SAMPLERS[i].option, json_object_new_int(SAMPLERS[i].off));
 }
 
-/* Its place in a list of names or a string of letters, or -1. */
+/* Returns a sampler's position in a list of names or a string of letters, or -1. */
 static int64_t find_sampler(struct json_object *samplers, const char *name, const char *other_name, char letter)
 {
     const char *letters = json_str(samplers).at, *found = strchr(letters, letter);
@@ -325,9 +325,9 @@ static int64_t find_sampler(struct json_object *samplers, const char *name, cons
     return found ? found - letters : -1;
 }
 
-/* A sampler that is not listed is off, but greedy decoding stays greedy. Those that moed lacks are refused by their own
- * fields, but for `infill`, which has none and cuts unlikely tokens: the temperature and min_p stay on in its stead.
- * llama-server's usual order has the temperature last and ours has it first, so it may stand anywhere. */
+/* A sampler that is not listed is off, but greedy decoding stays greedy. Samplers that moed lacks are refused by their
+ * own fields. `infill` has no field and cuts unlikely tokens, so the temperature and min_p stay on in its place.
+ * llama-server usually applies the temperature last and moed applies it first, so it may stand anywhere. */
 static void convert_samplers(struct translation *translation, struct json_object *value)
 {
     if (!json_object_is_type(value, json_type_array) && !json_object_is_type(value, json_type_string))

@@ -11,14 +11,14 @@ enum { MAX_RESPONSE_FIELDS = 256 };
 struct infill {
     struct exchange *exchange;
     struct json_object *wanted;  /* NULL, or the paths of the response's fields */
-    struct json_object *sources; /* as fields_translate() gives */
+    struct json_object *sources; /* the result of fields_translate() */
     bool stream;
-    size_t indent;     /* a line with less ends the text */
-    double max_ms;     /* so does the end of a line, this long after the first token; 0 for never */
+    size_t indent;     /* a line that is indented less ends the text */
+    double max_ms;     /* the end of a line ends the text this long after the first token; 0 for never */
     uint64_t began_at; /* by uv_now() */
 
     struct buf text;
-    size_t committed; /* so much of it will stay */
+    size_t committed; /* the bytes of the text that can no longer be cut off */
     bool opens_line, cut;
 };
 
@@ -31,7 +31,7 @@ static void infill_free(void *state)
     free(infill);
 }
 
-/* Moves `committed` on. Returns whether the text ends there. */
+/* Advances `committed`, and returns whether the text ends there. `late` says that max_ms has passed. */
 static bool commit_lines(struct infill *infill, bool late)
 {
     while (infill->committed < infill->text.size) {
@@ -108,7 +108,7 @@ static struct json_object *encode_response(const struct infill *infill, struct j
     json_set_flag(response, "truncated", false);
     json_set_integer(response, "tokens_evaluated", prompt);
     json_set_integer(response, "tokens_predicted", predicted);
-    json_set_integer(response, "tokens_cached", prompt + MAX(predicted - 1, 0)); /* now, and not beforehand */
+    json_set_integer(response, "tokens_cached", prompt + MAX(predicted - 1, 0)); /* after this request */
     struct json_object *timings = json_add_object(response, "timings");
     json_set_integer(timings, "cache_n", cached);
     add_timings(timings, "prompt", prompt - cached, json_get(times, "prefill_ms"));

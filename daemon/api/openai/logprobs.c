@@ -56,7 +56,7 @@ static void add_chat_token(struct buf *out, struct json_object *pairs)
     buf_add(out, str_of("]}"));
 }
 
-/* The token that was drawn is always among the likeliest. */
+/* The sampled token is always listed among the top logprobs. */
 static void add_text_token(struct logprobs *logprobs, struct json_object *pairs)
 {
     struct str sampled = bytes_of(json_item(pairs, 0));

@@ -7,15 +7,15 @@
 /* Zero it to start, and set `chat`. */
 struct logprobs {
     bool chat;
-    struct buf content;                       /* of a chat */
-    struct buf tokens, scores, tops, offsets; /* of a text */
+    struct buf content;                       /* for a chat */
+    struct buf tokens, scores, tops, offsets; /* for a text completion */
     size_t offset;                            /* in characters, of the next token */
 };
 
 /* Adds a token from the `scores` of a delta. Returns how many bytes that took. */
 size_t logprobs_add(struct logprobs *logprobs, struct json_object *pairs);
 
-/* What has been added since this was last called, or NULL if that is nothing. */
+/* Returns what has been added since the last call, or NULL if that is nothing. */
 struct json_object *logprobs_take(struct logprobs *logprobs);
 
 void logprobs_done(struct logprobs *logprobs);

@@ -3,8 +3,8 @@
 #include "api/openai/fields.h"
 #include "store/store.h"
 
-/* `row` is one of `list`, and `settings` are the name's, or NULL. Clients that size their prompts know the context by
- * one of two keys. */
+/* `row` is an item of the method `list`, and `settings` are the name's, or NULL. Clients that size their prompts look
+ * for the context length under one of two keys. */
 static struct json_object *encode_model(const char *name, struct json_object *row, struct json_object *settings)
 {
     bool is_remote = json_get(settings, "remote") != NULL;

@@ -7,7 +7,7 @@
 
 enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20, MAX_HELD_BYTES = 1 << 30 };
 
-/* Messages: a small one, such as `ps`, is never turned away for what others hold. */
+/* A message of up to SMALL_BYTES, such as `ps`, is never refused because of the memory that other requests hold. */
 enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20 };
 
 struct rpc_connection {
@@ -17,10 +17,10 @@ struct rpc_connection {
     struct rpc_connections *all;
     uint64_t number, tenant;
     struct wire_reader reader;
-    LIST_HEAD(, rpc_call) calls; /* those that are owed an answer */
+    LIST_HEAD(, rpc_call) calls; /* the calls that are owed an answer */
     int call_count;
-    size_t unread;       /* the memory of writes that the client has not taken */
-    bool discards_input; /* its stream was beyond repair, and what else it sends is thrown away */
+    size_t unread;       /* the bytes of memory in writes that the client has not read */
+    bool discards_input; /* it sent a message that could not be read */
 };
 
 struct rpc_call {
@@ -28,10 +28,10 @@ struct rpc_call {
     LIST_ENTRY(rpc_call) link;
     struct rpc_connection *connection; /* NULL once it has been answered, or the client has gone */
     uint32_t id;
-    bool is_notification; /* it came as a notification */
+    bool is_notification; /* it gets no answer */
     struct json_object *message;
     struct rpc_connections *all;
-    size_t cost; /* of the message */
+    size_t cost; /* the bytes of memory that the message takes */
 };
 
 struct write {
@@ -66,7 +66,7 @@ static bool is_closing(struct rpc_connection *connection)
     return uv_is_closing((uv_handle_t *)&connection->pipe);
 }
 
-/* Safe anywhere, since its calls are cancelled later, from the loop. */
+/* This is safe to call anywhere, since the connection's calls are cancelled later, from the loop. */
 static void disconnect(struct rpc_connection *connection)
 {
     if (!is_closing(connection))
@@ -108,7 +108,7 @@ static void send_error(struct rpc_connection *connection, uint32_t id, enum err_
     send_message(connection, &message);
 }
 
-/* Answers for the method, which ends the call in its own time. */
+/* Sends the client an error now, and cancels the call. The method still ends the call in its own time. */
 static void abandon(struct rpc_connection *connection, struct rpc_call *rpc, enum err_code code, const char *text)
 {
     send_error(connection, rpc->id, code, text);
@@ -180,7 +180,7 @@ static const char *read_params(struct json_object *method, struct json_object *p
     return NULL;
 }
 
-/* Answers what it can, and from then on only waits for the client to leave. */
+/* Fails every open call, and from then on only waits for the client to leave. */
 static void fail_connection(struct rpc_connection *connection, uint32_t id, const char *problem)
 {
     send_error(connection, id, ERR_INVALID_REQUEST, problem);
@@ -204,7 +204,7 @@ static const char *overload_reason(const struct rpc_connection *connection)
     return NULL;
 }
 
-/* Takes the message if it makes a call of it. */
+/* Takes ownership of the message if it starts a call. */
 static void handle(struct rpc_connection *connection, struct json_object **owned, const char *problem)
 {
     struct json_object *message = *owned;

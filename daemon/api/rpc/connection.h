@@ -1,4 +1,4 @@
-/* connection.h: one client of the socket: its messages in, its open calls, and its answers out. */
+/* connection.h: the clients of the RPC socket, with their messages, open calls and answers. */
 #pragma once
 
 #include "api/call.h"
@@ -8,10 +8,10 @@
 struct rpc_connections {
     struct services *services;
     LIST_HEAD(, rpc_connection) each;
-    bool open_to_all; /* who can reach the socket */
+    bool open_to_all; /* any user who can reach the socket is served */
     int count;
     uint64_t accepted;
-    size_t held; /* the memory of the messages of open calls */
+    size_t held; /* the bytes of memory that the messages of open calls take */
 };
 
 /* Takes a client's socket, and serves it if the client is the daemon's own user or root, or `open_to_all` is set. */

@@ -42,7 +42,8 @@ static bool is_listening(const struct sockaddr_un *address)
     return connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN;
 }
 
-/* Returns a descriptor whose lock says that the path is ours, and so that any socket there is systemd's or dead. */
+/* Returns a descriptor that holds the lock on the path. Any socket that is then found there is systemd's, or is
+ * stale. */
 static int lock_socket_path(const struct sockaddr_un *address, struct err *err)
 {
     const char *path = address->sun_path;
@@ -87,7 +88,7 @@ static int listen_at(const struct sockaddr_un *address, struct err *err)
     return -1;
 }
 
-/* Anything else of that name is the user's, and may be the socket itself. */
+/* Removes only a symbolic link. Any other file of that name is the user's, and may be the socket itself. */
 static void remove_link(const struct rpc_server *server)
 {
     struct stat status;
@@ -127,7 +128,7 @@ static void start_listening(struct rpc_server *server, const char *path, int fd)
                        (struct listener_hooks){ .on_client = on_client, .context = &server->connections });
 }
 
-/* The home's lock makes that path ours, and its link leads clients there. */
+/* Moves the socket into the home, where the home's lock makes the path ours and its link leads clients to it. */
 static void listen_in_home(struct rpc_server *server)
 {
     AUTO_FREE char *path = xformat("%s/spare.sock", server->connections.services->home);
@@ -152,7 +153,8 @@ static void exit_if_unused(uv_timer_t *timer)
         connections->services->shut_down(connections->services);
 }
 
-/* A logout empties XDG_RUNTIME_DIR. Nobody could then reach this daemon, and it would keep the next out of the home. */
+/* A logout empties XDG_RUNTIME_DIR. Nobody could then reach this daemon, and its lock on the home would keep a new one
+ * from starting. */
 static void on_socket_change(uv_fs_event_t *watcher, const char *name, int events, int status)
 {
     (void)name, (void)events, (void)status;

@@ -1,4 +1,4 @@
-/* server.h: the listening socket. */
+/* server.h: the Unix socket on which the RPC protocol is served. */
 #pragma once
 
 #include "api/call.h"
@@ -20,19 +20,19 @@ MUST_USE int rpc_server_open(struct services *services, const char *path, const 
 
 struct client_counts {
     int clients;
-    uint64_t accepted; /* ever */
+    uint64_t accepted; /* since the daemon started */
 };
 
 struct client_counts rpc_server_clients(const struct rpc_server *server);
 
-/* Where it listens now. Valid until rpc_server_close(). */
+/* Returns the socket's current path, which is valid until rpc_server_close(). */
 const char *rpc_server_path(const struct rpc_server *server);
 
 /* Removes the socket and its link, unless it is systemd's, and hangs up on every client. */
 void rpc_server_stop(struct rpc_server *server);
 
-/* Instead of that: hangs up with this reason, but leaves the socket, where new clients wait. */
+/* Replaces rpc_server_stop() for a restart: hangs up with this reason, but keeps the socket, where new clients wait. */
 struct handover rpc_server_hand_over(struct rpc_server *server, const char *reason);
 
-/* Once the loop has ended. Accepts NULL. */
+/* Call it once the loop has ended. Accepts NULL. */
 void rpc_server_close(struct rpc_server *server);
