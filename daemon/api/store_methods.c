@@ -2,7 +2,7 @@
 
 #include "api/settings.h"
 #include "checkpoint/gguf/header.h"
-#include "checkpoint/zarr.h"
+#include "checkpoint/zarr/zarr.h"
 #include "engine/inspect.h"
 #include "sched/sched.h"
 #include "store/store.h"

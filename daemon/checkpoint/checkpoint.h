@@ -4,7 +4,7 @@
 #include "base/fileset.h"
 #include "checkpoint/gguf/layout.h"
 #include "checkpoint/tensor.h"
-#include "checkpoint/zarr_unpack.h"
+#include "checkpoint/zarr/unpack.h"
 
 struct checkpoint;
 

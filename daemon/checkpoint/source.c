@@ -1,8 +1,8 @@
 #include "checkpoint/source.h"
 
 #include "checkpoint/ggml_types.h"
-#include "checkpoint/plain.h"
-#include "checkpoint/quantize.h"
+#include "checkpoint/quant/quantize.h"
+#include "checkpoint/unpacked.h"
 
 #include <fcntl.h>
 

@@ -2,8 +2,8 @@
  * these in. */
 #pragma once
 
-#include "media/sound.h"
-#include "media/video.h"
+#include "media/audio/waveform.h"
+#include "media/video/video.h"
 
 enum modality { MODALITY_VISION, MODALITY_AUDIO, MODALITY_COUNT };
 

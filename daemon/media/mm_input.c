@@ -1,7 +1,7 @@
 #include "media/mm_input.h"
 
 #include "media/cancel.h"
-#include "media/kind.h"
+#include "media/file_type.h"
 #include "proto/util/mem.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "media/web.h"
 
+#include "media/bytes.h"
 #include "media/cancel.h"
-#include "media/payload.h"
 #include "net/http_client.h"
 #include "proto/util/mem.h"
 

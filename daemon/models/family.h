@@ -2,7 +2,7 @@
 #pragma once
 
 #include "checkpoint/gguf/layout.h"
-#include "models/tower_builder.h"
+#include "models/builder/tower_builder.h"
 
 /* Each family's file defines one of these, as family_NAME, and family.c lists it. */
 struct family {

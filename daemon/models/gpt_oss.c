@@ -1,7 +1,7 @@
 /* gpt-oss: biases throughout, a sink for each head, a window in every other layer, and experts with a clamped SwiGLU.
  */
 #include "checkpoint/gguf/architecture.h"
-#include "models/decoder.h"
+#include "models/builder/decoder.h"
 
 static void attend(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {

@@ -1,6 +1,6 @@
 /* Llama 1 to 3, and the many models that share its layout, such as SmolLM2. */
 #include "checkpoint/gguf/architecture.h"
-#include "models/decoder.h"
+#include "models/builder/decoder.h"
 
 static void describe_llama(struct builder *builder)
 {

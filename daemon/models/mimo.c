@@ -2,9 +2,9 @@
  * router. Xiaomi's configs have flat keys, with `swa_` before a sliding layer's; transformers' have lists and sections.
  */
 #include "checkpoint/gguf/architecture.h"
-#include "models/decoder.h"
+#include "models/builder/decoder.h"
 
-#include "models/rope.h"
+#include "models/builder/rope.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* What MiMo hears with: a codec that is published in a folder of its own, and then a transformer over each few codes.
  */
-#include "models/rope.h"
-#include "models/tower_builder.h"
+#include "models/builder/rope.h"
+#include "models/builder/tower_builder.h"
 
 #include <math.h>
 

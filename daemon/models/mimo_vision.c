@@ -1,7 +1,7 @@
 /* What MiMo sees with: Qwen2.5-VL's patches, and a tower whose windows run along rows or columns. The sizes and the
  * frames are those of SGLang's processor. */
-#include "models/rope.h"
-#include "models/tower_builder.h"
+#include "models/builder/rope.h"
+#include "models/builder/tower_builder.h"
 
 #include <math.h>
 

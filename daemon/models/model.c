@@ -1,6 +1,6 @@
 #include "models/model.h"
 
-#include "checkpoint/quantize.h"
+#include "checkpoint/quant/quantize.h"
 
 void model_free(struct model *model)
 {

@@ -1,8 +1,8 @@
 /* Nemotron-H: each layer is one block of Mamba-2, attention with no rotation, an MLP or a mixture. The Omni models hold
  * one under `language_model`. */
 #include "checkpoint/gguf/architecture.h"
+#include "models/builder/modules.h"
 #include "models/family.h"
-#include "models/parts.h"
 
 #include <math.h>
 

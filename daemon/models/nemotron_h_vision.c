@@ -1,6 +1,6 @@
 /* What Nemotron-H Omni sees with: one tile of any shape, the RADIO tower and a projector. The sizes are those of
  * transformers' processors. */
-#include "models/tower_builder.h"
+#include "models/builder/tower_builder.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Qwen2 and Qwen2.5: Llama with biased queries, keys and values. */
-#include "models/decoder.h"
+#include "models/builder/decoder.h"
 
 static void describe_qwen2(struct builder *builder)
 {

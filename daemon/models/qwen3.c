@@ -1,5 +1,5 @@
 /* Qwen3: Llama with a norm on each head's query and key, and in its MoE a mixture in most layers or all. */
-#include "models/decoder.h"
+#include "models/builder/decoder.h"
 
 static void describe_qwen3(struct builder *builder)
 {

@@ -1,6 +1,6 @@
 #include "remote/forward_media.h"
 
-#include "media/origin.h"
+#include "media/url.h"
 #include "proto/mime.h"
 #include "proto/util/mem.h"
 #include "text/conversation.h"

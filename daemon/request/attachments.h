@@ -1,7 +1,7 @@
 /* attachments.h: the images, videos and sounds of one request, and their places in its prompt. */
 #pragma once
 
-#include "media/origin.h"
+#include "media/url.h"
 #include "models/model_info.h"
 #include "request/encoder_cache.h"
 #include "text/conversation.h"

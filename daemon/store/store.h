@@ -59,7 +59,7 @@ struct inspector {
     int (*config)(const struct fileset *files, struct err *err);
     int (*metadata)(const struct fileset *files, struct err *err);
     inspect_fn *model;
-    inspect_fn *zarr_layouts, *zarr_chunks; /* see checkpoint/zarr.h */
+    inspect_fn *zarr_layouts, *zarr_chunks; /* see checkpoint/zarr/zarr.h */
     measure_fn *gguf_header;
     uint64_t memory_budget;
 };

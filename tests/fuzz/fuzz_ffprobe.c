@@ -1,5 +1,5 @@
 /* ffprobe's two answers, with a line break between them. Whatever is taken is within the limits. */
-#include "media/ffprobe.h"
+#include "media/video/ffprobe.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* No data or data URL gives more bytes than it has, and a URL gives what the same data does. Nothing is fetched. */
-#include "media/origin.h"
+#include "media/url.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

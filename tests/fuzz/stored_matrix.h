@@ -2,7 +2,7 @@
  * would hardly ever get past the container. */
 #pragma once
 
-#include "checkpoint/quantize.h"
+#include "checkpoint/quant/quantize.h"
 #include "checkpoint/source.h"
 
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
 #include "tests/unit/media.h"
 
 #include "media/address.h"
-#include "media/origin.h"
+#include "media/url.h"
 #include "media/web.h"
 
 #include <arpa/inet.h>

@@ -1,6 +1,6 @@
 #include "tests/unit/media.h"
 
-#include "media/track.h"
+#include "media/audio/pcm_sink.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "tests/unit/media.h"
 
-#include "media/child.h"
-#include "media/ffprobe.h"
+#include "media/subprocess.h"
+#include "media/video/ffprobe.h"
 
 #include <ctype.h>
 #include <errno.h>

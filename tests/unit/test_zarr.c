@@ -3,7 +3,7 @@
 #include "base/derived_dir.h"
 #include "base/file.h"
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/zarr_reader.h"
+#include "checkpoint/zarr/reader.h"
 #include "kernels/matrix.h"
 
 #include <math.h>

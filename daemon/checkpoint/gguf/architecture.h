@@ -2,7 +2,7 @@
 #pragma once
 
 #include "checkpoint/gguf/layout.h"
-#include "checkpoint/gguf/parts.h"
+#include "checkpoint/gguf/shards.h"
 
 /* The first fault sticks, and later calls give harmless values. */
 struct gguf_model {

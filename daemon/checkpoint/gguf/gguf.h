@@ -4,7 +4,7 @@
 #pragma once
 
 #include "checkpoint/gguf/layout.h"
-#include "checkpoint/gguf/parts.h"
+#include "checkpoint/gguf/shards.h"
 
 /* Lists its tensors, which the parts then own. */
 MUST_USE int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct tensor **ret,

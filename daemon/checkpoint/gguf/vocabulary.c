@@ -1,6 +1,6 @@
 #include "checkpoint/gguf/vocabulary.h"
 
-#include "checkpoint/gguf/splitters.h"
+#include "checkpoint/gguf/pretokenizers.h"
 
 #define KEY(name) "tokenizer.ggml." name
 

@@ -1,0 +1,240 @@
+/* ggml's quantized types, in which a row is a run of blocks, each with its own scales and its codes in an order that
+ * suits ggml's kernels. They are sorted out into plain arrays, with a byte for each code. */
+#include "checkpoint/ggml_types.h"
+#include "checkpoint/unpacked.h"
+
+typedef uint8_t bytes __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* Where the next block's parts go. */
+struct sink {
+    bytes *codes;
+    uint8_t *scales, *offsets, *block_scales, *block_offsets;
+};
+
+/* `count` bits from bit `first` of each of 16 bytes. */
+static inline bytes field(const uint8_t *from, int first, int count)
+{
+    return *(const bytes *)from >> first & (uint8_t)((1 << count) - 1);
+}
+
+/* A byte for each of 16 bits: 16 if it is set. */
+static inline bytes fifth_bits(const uint8_t *from)
+{
+    const bytes masks = { 1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128 };
+    typedef uint64_t octets __attribute__((vector_size(16)));
+    bytes copies = (bytes)(octets){ from[0] * 0x0101010101010101u, from[1] * 0x0101010101010101u };
+    return (bytes)((copies & masks) == masks) & 16;
+}
+
+static inline void put(uint8_t **to, const uint8_t *from, size_t size)
+{
+    *to = mempcpy(*to, from, size);
+}
+
+/* ggml takes away a block's minimum, where we add its offset. */
+static inline void put_minimum(struct sink *to, const uint8_t *half)
+{
+    put(&to->block_offsets, (uint8_t[]){ half[0], half[1] ^ 0x80 }, 2);
+}
+
+/* 32 codes: the low halves of 16 bytes, and then their high halves. */
+static inline void put_nibbles(struct sink *to, const uint8_t *from, const uint8_t *fifth)
+{
+    for (int i = 0; i < 2; i++)
+        *to->codes++ = field(from, 4 * i, 4) | (fifth ? fifth_bits(fifth + 2 * i) : (bytes){ 0 });
+}
+
+static inline void take_q4_0(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 2);
+    put_nibbles(to, block + 2, NULL);
+}
+
+static inline void take_q4_1(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 2);
+    put(&to->offsets, block + 2, 2);
+    put_nibbles(to, block + 4, NULL);
+}
+
+static inline void take_q5_0(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 2);
+    put_nibbles(to, block + 6, block + 2);
+}
+
+static inline void take_q5_1(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 2);
+    put(&to->offsets, block + 2, 2);
+    put_nibbles(to, block + 8, block + 4);
+}
+
+static inline void take_q8_0(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 2);
+    for (int i = 0; i < 2; i++)
+        *to->codes++ = field(block + 2 + 16 * i, 0, 8) ^ 128;
+}
+
+static inline void take_mxfp4(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 1);
+    put_nibbles(to, block + 1, NULL);
+}
+
+/* In the rest, i counts a block's runs of 16 codes. This is run i of 64 bytes with two bits for each. */
+static inline bytes crumbs(const uint8_t *from, int i)
+{
+    return field(from + i / 8 * 32 + i % 2 * 16, i % 8 / 2 * 2, 2);
+}
+
+/* And this of 32 bytes with one bit for each. */
+static inline bytes high_bits(const uint8_t *from, int i)
+{
+    return field(from + i % 2 * 16, i / 2, 1);
+}
+
+static inline void take_q2_k(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 16);
+    put(&to->block_scales, block + 80, 2);
+    put_minimum(to, block + 82);
+#pragma GCC unroll 16
+    for (int i = 0; i < 16; i++)
+        *to->codes++ = crumbs(block + 16, i);
+}
+
+static inline void take_q3_k(struct sink *to, const uint8_t *block)
+{
+    const uint8_t *scales = block + 96;
+    put(&to->block_scales, block + 108, 2);
+#pragma GCC unroll 16
+    for (int i = 0; i < 16; i++) {
+        *to->scales++ = (uint8_t)(((scales[i % 8] >> i / 8 * 4 & 15) | (scales[8 + i % 4] >> i / 4 * 2 & 3) << 4) - 32);
+        *to->codes++ = crumbs(block + 32, i) | high_bits(block, i) << 2;
+    }
+}
+
+static inline void take_q4_or_q5_k(struct sink *to, const uint8_t *block, bool five)
+{
+    uint32_t six[3]; /* 16 numbers of six bits: eight whole, and eight in pieces */
+    memcpy(six, block + 4, sizeof six);
+    for (int i = 0; i < 2; i++) {
+        uint32_t eight[] = { six[i] & 0x3f3f3f3f, (six[2] >> 4 * i & 0x0f0f0f0f) | (six[i] >> 2 & 0x30303030) };
+        put(i ? &to->offsets : &to->scales, (const uint8_t *)eight, sizeof eight);
+    }
+    put(&to->block_scales, block, 2);
+    put_minimum(to, block + 2);
+#pragma GCC unroll 16
+    for (int i = 0; i < 16; i++)
+        *to->codes++ = field(block + (five ? 48 : 16) + i / 4 * 32 + i % 2 * 16, i % 4 / 2 * 4, 4) |
+                       (five ? high_bits(block + 16, i) << 4 : (bytes){ 0 });
+}
+
+static inline void take_q4_k(struct sink *to, const uint8_t *block)
+{
+    take_q4_or_q5_k(to, block, false);
+}
+
+static inline void take_q5_k(struct sink *to, const uint8_t *block)
+{
+    take_q4_or_q5_k(to, block, true);
+}
+
+static inline void take_q6_k(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block + 192, 16);
+    put(&to->block_scales, block + 208, 2);
+#pragma GCC unroll 16
+    for (int i = 0; i < 16; i++)
+        *to->codes++ = field(block + i / 8 * 64 + i % 4 * 16, i % 8 / 4 * 4, 4) | crumbs(block + 128, i) << 4;
+}
+
+static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
+{
+    put(&to->block_scales, block, 2);
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++) {
+        *to->scales++ =
+            (uint8_t)(((block[4 + i / 2] >> i % 2 * 4 & 15) | (block[2 + i / 4] >> i % 4 * 2 & 3) << 4) - 32);
+        put_nibbles(to, block + 8 + 16 * i, NULL);
+    }
+}
+
+/* Each type's number, how a block is taken, and its encoding. */
+// clang-format off
+#define EACH_TYPE(X)                                                           \
+    X(Q4_0,   take_q4_0,   ELEMENT_UINT4,  ELEMENT_F16,     32, .zero = 8)       \
+    X(Q4_1,   take_q4_1,   ELEMENT_UINT4,  ELEMENT_F16,     32, .offsets = true) \
+    X(Q5_0,   take_q5_0,   ELEMENT_UINT5,  ELEMENT_F16,     32, .zero = 16)      \
+    X(Q5_1,   take_q5_1,   ELEMENT_UINT5,  ELEMENT_F16,     32, .offsets = true) \
+    X(Q8_0,   take_q8_0,   ELEMENT_UINT8,  ELEMENT_F16,     32, .zero = 128)     \
+    X(Q2_K,   take_q2_k,   ELEMENT_UINT2,  ELEMENT_NIBBLES, 16, .offsets = true) \
+    X(Q3_K,   take_q3_k,   ELEMENT_UINT3,  ELEMENT_INT8,    16, .zero = 4)       \
+    X(Q4_K,   take_q4_k,   ELEMENT_UINT4,  ELEMENT_INT8,    32, .offsets = true) \
+    X(Q5_K,   take_q5_k,   ELEMENT_UINT5,  ELEMENT_INT8,    32, .offsets = true) \
+    X(Q6_K,   take_q6_k,   ELEMENT_UINT6,  ELEMENT_INT8,    16, .zero = 32)      \
+    X(IQ4_NL, take_q4_0,   ELEMENT_IQ4_NL, ELEMENT_F16,     32)                  \
+    X(IQ4_XS, take_iq4_xs, ELEMENT_IQ4_NL, ELEMENT_INT8,    32)                  \
+    X(MXFP4,  take_mxfp4,  ELEMENT_E2M1,   ELEMENT_E8M0,    32)
+// clang-format on
+
+#define DEFINE_ROW(name, take, ...)                                                         \
+    static void take_row_##name(struct sink to, const uint8_t *row, size_t size, int block) \
+    {                                                                                       \
+        for (const uint8_t *end = row + size; row < end; row += block)                      \
+            take(&to, row);                                                                 \
+    }
+#define LIST_TYPE(name, take, ...) [GGML_##name] = { { __VA_ARGS__ }, take_row_##name },
+
+EACH_TYPE(DEFINE_ROW)
+
+static const struct {
+    struct encoding encoding;
+    void (*take_row)(struct sink to, const uint8_t *row, size_t size, int block_bytes);
+} kinds[] = { EACH_TYPE(LIST_TYPE) };
+
+static bool is_damaged(struct encoding encoding, const struct unpacked *plain, struct widths row, size_t rows)
+{
+    if (encoding_has_blocks(encoding))
+        return storage_is_damaged(ELEMENT_F16, plain->block_scales, rows * row.block_scales, true) ||
+               storage_is_damaged(ELEMENT_F16, plain->block_offsets, rows * row.block_offsets, true);
+    return storage_is_damaged(encoding.scales, plain->scales, rows * row.scales, true) ||
+           (row.offsets && storage_is_damaged(encoding.scales, plain->offsets, rows * row.offsets, true));
+}
+
+static int read_rows(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
+                     struct err *err)
+{
+    const struct ggml_type *type = ggml_type_named(storage->values->dtype);
+    size_t pitch = rows.step * storage->row_bytes, size = (rows.count - 1) * pitch + storage->row_bytes;
+    uint8_t *stored = room_for(&staging->raw, size);
+    if (tensor_read(storage->values, rows.first * storage->row_bytes, size, stored, err) < 0)
+        return -1;
+
+    struct widths widths = plain_widths(storage->encoding, storage->cols, true);
+    *plain = plain_in(&staging->values, widths, rows.count);
+    for (int i = 0; i < rows.count; i++) {
+        struct unpacked row = plain_from_row(*plain, widths, i);
+        struct sink to = { row.values, row.scales, row.offsets, row.block_scales, row.block_offsets };
+        kinds[ggml_type_number(type)].take_row(to, stored + i * pitch, storage->row_bytes, type->block_bytes);
+    }
+    return is_damaged(storage->encoding, plain, widths, rows.count) ? tensor_refuse_nan(storage->values, err) : 0;
+}
+
+int format_ggml(const struct search *search)
+{
+    struct storage *storage = search->storage;
+    const struct ggml_type *type = ggml_type_named(storage->values->dtype);
+    if (search_expect(search, storage->values, storage->rows, storage->cols) < 0)
+        return -1;
+    if (storage->transposed || storage->cols % type->block_values)
+        return tensor_refuse(storage->values, search->err, ERR_BAD_CHECKPOINT,
+                             "its rows are not whole blocks of %d values", type->block_values);
+    storage->label = type->name;
+    storage->encoding = kinds[ggml_type_number(type)].encoding;
+    storage->row_bytes = (size_t)storage->cols / type->block_values * type->block_bytes;
+    storage->read = read_rows;
+    return 0;
+}

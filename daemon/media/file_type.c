@@ -1,0 +1,76 @@
+#include "media/file_type.h"
+
+#include "proto/mime.h"
+
+enum { HEAD_BYTES = 1024, WAV_TAG_MP3 = 0x55 };
+
+/* The first that matches counts. A question mark stands for any byte. */
+static const struct {
+    const char *start;
+    struct kind kind;
+} MAGICS[] = {
+    { "\xff\xd8\xff", { "a JPEG image", READER_JPEG } },
+    { "\x89PNG", { "a PNG image", READER_PNG } },
+    { "RIFF????WEBP", { "a WebP image", READER_WEBP } },
+    { "GIF8", { "a GIF", READER_FFMPEG } },
+    { "????ftyphei", { "a HEIC image" } },
+    { "????ftypmif1", { "a HEIC or AVIF image" } },
+    { "????ftypavi", { "an AVIF image" } },
+    { "II*", { "a TIFF image" } },
+    { "MM?*", { "a TIFF image" } },
+    { "BM", { "a BMP image" } },
+    { "\xff\x0a", { "a JPEG XL image" } },
+    { "????JXL ", { "a JPEG XL image" } },
+    { "%PDF", { "a PDF document" } },
+    { "#EXTM3U", { "a playlist" } },
+    { "RIFF????WAVE", { "a WAV file", READER_SNDFILE } },
+    { "RF64", { "a WAV file", READER_SNDFILE } },
+    { "FORM????AIF", { "an AIFF file", READER_SNDFILE } },
+    { ".snd", { "an AU file", READER_SNDFILE } },
+    { "fLaC", { "a FLAC file", READER_SNDFILE } },
+    { "OggS", { "an Ogg file", READER_SNDFILE } },
+    { "????ftyp", { "an MP4 or QuickTime file", READER_FFMPEG } },
+    { "\x1a\x45\xdf\xa3", { "a Matroska or WebM file", READER_FFMPEG } },
+};
+
+/* A frame of MPEG audio, bare or in a WAV. Its layer is 0 only in AAC, and text in UTF-16 starts with FF FE. */
+static bool is_mp3(struct str head)
+{
+    const uint8_t *at = (const uint8_t *)head.at;
+    if (!mime_begins(head.at, head.size, "RIFF????WAVE"))
+        return head.size >= 2 && at[0] == 0xff && at[1] >= 0xe0 && at[1] < 0xfe && (at[1] & 6);
+    const uint8_t *format = memmem(at, head.size, "fmt ", 4);
+    return format && at + head.size - format >= 10 && format[8] == WAV_TAG_MP3 && format[9] == 0;
+}
+
+static const char *name_of_markup(struct str head)
+{
+    char text[HEAD_BYTES + 1] = { 0 };
+    memcpy(text, head.at, head.size);
+    if (text[strspn(text, " \t\r\n")] != '<')
+        return NULL;
+    if (strcasestr(text, "<html") || strcasestr(text, "<!doctype html"))
+        return "an HTML page";
+    return strstr(text, "<svg") ? "an SVG drawing" : "an XML or HTML document";
+}
+
+struct kind kind_of(struct str file)
+{
+    if (file.size == 0)
+        return (struct kind){ "empty" };
+    struct str head = { file.at, MIN(file.size, HEAD_BYTES) };
+    if (is_mp3(head))
+        return (struct kind){ "an MP3 file", READER_MPG123 };
+    for (size_t i = 0; i < COUNT(MAGICS); i++)
+        if (mime_begins(head.at, head.size, MAGICS[i].start))
+            return MAGICS[i].kind;
+    const char *markup = name_of_markup(str_without_bom(head));
+    return (struct kind){ markup, markup ? READER_NONE : READER_FFMPEG };
+}
+
+int kind_refuse(struct str file, const char *wanted, struct err *err)
+{
+    const char *name = kind_of(file).name;
+    return err_set(err, file.size && name ? ERR_UNSUPPORTED : ERR_INVALID_REQUEST, "the file is %s; send %s",
+                   name ?: "in no known format", wanted);
+}

@@ -1,0 +1,33 @@
+/* image.h: a JPEG, PNG or WebP file as its viewer sees it, and the same at another size. */
+#pragma once
+
+#include "base/err.h"
+#include "proto/util/str.h"
+
+#include <stdint.h>
+
+/* A larger one is refused by its header. */
+enum { PICTURE_MAX_SIDE = 32768, PICTURE_MAX_PIXELS = 1 << 27 };
+
+struct extent {
+    int width, height;
+};
+
+/* What makes stored pixels upright, in this order: rows become columns, left becomes right, top becomes bottom. */
+struct orientation {
+    bool transpose, mirror, flip;
+};
+
+struct picture {
+    struct extent extent;
+    uint8_t *rgb; /* [height][width][3] */
+};
+
+/* Upright, and laid over white. Of an animation, the first frame. Colour profiles are ignored. Free `rgb`. */
+MUST_USE int picture_decode(struct str file, struct picture *ret, struct err *err);
+
+/* As torch's interpolate() has them, in floats that are neither rounded nor clamped. */
+enum filter { FILTER_BILINEAR, FILTER_BICUBIC_ANTIALIASED };
+
+/* `out` is [height][width][3], on the scale of 0 to 255. It needs little other memory: one row, and the weights. */
+void picture_resize(const struct picture *picture, struct extent to, enum filter filter, float *out);

@@ -1,0 +1,37 @@
+/* subprocess.h: ffmpeg or ffprobe at work on one file. It is told to open nothing else, and has none of our descriptors
+ * and none of our environment but the search paths. */
+#pragma once
+
+#include "base/err.h"
+#include "proto/util/str.h"
+
+#include <stdatomic.h>
+
+/* How long one may be waited for, in all. */
+enum { CHILD_MAX_SECONDS = 300 };
+
+struct command {
+    const char *program;        /* on PATH */
+    const char *before, *after; /* arguments around the input, with spaces between them and none in them */
+    int patience_ms;            /* 0 for CHILD_MAX_SECONDS */
+    bool *complained;           /* NULL, or where child_run() says whether one that ended well met errors */
+};
+
+struct child;
+
+/* Returns a descriptor of a copy in memory, since MP4 cannot be read from a pipe. It serves any number of children. */
+MUST_USE int child_input(struct str file, struct err *err);
+
+MUST_USE int child_start(const struct command *command, int input, const atomic_bool *cancelled, struct child **ret,
+                         struct err *err);
+
+/* Kills it if it still runs, and reaps it. */
+void child_free(struct child *child);
+DEFINE_AUTO(child, child_free);
+
+/* Returns how many bytes of its output came: fewer than `size` only if it has ended, and ended well. */
+MUST_USE ssize_t child_read(struct child *child, void *into, size_t size, struct err *err);
+
+/* Starts one, and gives all its output, which must be within `limit` bytes. */
+MUST_USE int child_run(const struct command *command, int input, const atomic_bool *cancelled, size_t limit,
+                       struct buf *ret, struct err *err);

@@ -1,0 +1,168 @@
+#include "models/builder/builder.h"
+
+#include <float.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void config_refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted)
+{
+    config_fail(builder, ERR_BAD_CHECKPOINT, "%s is %.60s, and must be %s", key,
+                value ? json_object_to_json_string(value) : "missing", wanted);
+}
+
+int config_size(struct builder *builder, const char *key, int fallback, int most)
+{
+    struct json_object *value = json_get(builder->config, key);
+    double size = json_is_number(value) ? json_object_get_double(value) : 0;
+    if (!value && fallback != REQUIRED)
+        return fallback;
+    if (size >= 1 && size <= most && size == (int)size)
+        return (int)size;
+    AUTO_FREE char *wanted = xformat("a whole number from 1 to %d", most);
+    config_refuse(builder, key, value, wanted);
+    return 1;
+}
+
+bool config_flag(struct builder *builder, const char *key, bool fallback)
+{
+    struct json_object *value = json_get(builder->config, key);
+    if (value && !json_object_is_type(value, json_type_boolean))
+        config_refuse(builder, key, value, "true or false");
+    return json_flag(builder->config, key, fallback);
+}
+
+double config_positive_in(struct builder *builder, struct json_object *section, const char *key, double fallback)
+{
+    struct json_object *value = json_get(section, key);
+    if (!value && fallback != REQUIRED)
+        return fallback;
+    double number = json_is_number(value) ? json_object_get_double(value) : 0;
+    if (number >= FLT_MIN && number <= FLT_MAX)
+        return number;
+    config_refuse(builder, key, value, "a number above 0");
+    return 1;
+}
+
+float config_positive(struct builder *builder, const char *key, double fallback)
+{
+    return (float)config_positive_in(builder, builder->config, key, fallback);
+}
+
+const char *config_key(const struct builder *builder, const char *key, const char *other)
+{
+    return json_get(builder->config, key) || !json_get(builder->config, other) ? key : other;
+}
+
+void config_expect(struct builder *builder, const char *key, const char *const *allowed)
+{
+    const char *text = json_text(builder->config, key, *allowed);
+    while (*allowed && strcmp(*allowed, text) != 0)
+        allowed++;
+    if (!*allowed)
+        config_fail(builder, ERR_UNSUPPORTED, "%s is \"%.40s\", which is not supported", key, text);
+}
+
+void builder_enter(struct builder *builder, const char *fmt, ...)
+{
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(builder->prefix, sizeof builder->prefix, fmt, args);
+    va_end(args);
+}
+
+bool builder_has(const struct builder *builder, const char *module)
+{
+    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, module);
+    return builder->checkpoint && source_exists(builder->checkpoint, whole);
+}
+
+const char *builder_either(const struct builder *builder, const char *module, const char *other)
+{
+    return builder_has(builder, module) || !builder_has(builder, other) ? module : other;
+}
+
+struct source builder_source(struct builder *builder, struct sought sought)
+{
+    struct source source = { 0 };
+    if (!builder->checkpoint || builder->fault.code)
+        return source;
+    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, sought.module);
+    sought.module = whole;
+    memcpy(sought.block, builder->block, sizeof sought.block);
+    return source_find(builder->checkpoint, &sought, &builder->model->arena, &source, &builder->fault) < 0
+               ? (struct source){ 0 }
+               : source;
+}
+
+struct source builder_bias(struct builder *builder, const char *module, int matrices, int rows)
+{
+    AUTO_FREE char *dotted = xformat("%s.bias", module);
+    AUTO_FREE char *joined = xformat("%s_bias", module);
+    AUTO_FREE char *weight = xformat("%s.weight", module);
+    bool weighted = builder_has(builder, weight); /* which says what a missing one should be called */
+    return builder_source(
+        builder, (struct sought){ builder_either(builder, weighted ? dotted : joined, weighted ? joined : dotted),
+                                  matrices, rows, 1, .vector = true });
+}
+
+weight_id builder_add(struct builder *builder, struct weight weight)
+{
+    struct model *model = builder->model;
+    GROW(model->weights, builder->weight_capacity, (size_t)model->weight_count + 1);
+    model->weights[model->weight_count] = weight;
+    return model->weight_count++;
+}
+
+weight_id builder_vector(struct builder *builder, const char *name, int rows, int cols)
+{
+    struct source source = builder_source(builder, (struct sought){ name, 1, rows, cols, .vector = true });
+    return builder_add(builder, (struct weight){ source, .vector = true });
+}
+
+struct linear builder_matrix(struct builder *builder, struct sought sought, bool biased)
+{
+    struct linear linear = { builder_add(builder, (struct weight){ builder_source(builder, sought) }) };
+    if (biased)
+        linear.bias = builder_add(
+            builder, (struct weight){ builder_bias(builder, sought.module, 1, sought.rows), .vector = true });
+    return linear;
+}
+
+struct linear builder_linear(struct builder *builder, const char *module, int rows, int cols, bool biased)
+{
+    return builder_matrix(builder, (struct sought){ module, 1, rows, cols }, biased);
+}
+
+struct rms_norm builder_norm(struct builder *builder, const char *module, int size, float epsilon)
+{
+    AUTO_FREE char *name = xformat("%s.weight", module);
+    return (struct rms_norm){ builder_vector(builder, name, size, 1), epsilon };
+}
+
+void builder_add_block(struct builder *builder, struct block block)
+{
+    struct model *model = builder->model;
+    GROW(model->blocks, builder->block_capacity, (size_t)model->block_count + 1);
+    block.weights_end = model->weight_count;
+    model->blocks[model->block_count++] = block;
+}
+
+struct builder builder_beside(const struct builder *builder)
+{
+    const struct model *own = builder->model;
+    struct builder other = { xcalloc(1, sizeof *own), builder->config, builder->checkpoint };
+    *other.model = (struct model){ own->family, own->width, .context = own->context };
+    memcpy(other.block, builder->block, sizeof other.block);
+    builder_add(&other, (struct weight){ 0 });
+    GROW(other.model->blocks, other.block_capacity, 1); /* a tower's parts have none, and those are still walked */
+    return other;
+}
+
+bool builder_add_drafter(struct builder *builder, struct builder *drafter)
+{
+    if (drafter->fault.code)
+        model_free(drafter->model);
+    else
+        builder->model->drafters[builder->model->drafter_count++] = drafter->model;
+    return !drafter->fault.code;
+}

@@ -1,0 +1,113 @@
+#include "models/builder/decoder.h"
+
+#include "models/builder/rope.h"
+
+#include <math.h>
+
+struct decoder decoder_read(struct builder *builder, struct fallbacks fallbacks)
+{
+    parts_read_sizes(builder, fallbacks.context ?: 2048);
+    config_expect(builder, "hidden_act", (const char *[]){ "silu", "swish", NULL });
+
+    struct decoder decoder = {
+        .residual_scale = 1,
+        .attend = decoder_attention,
+        .feed_forward = decoder_dense,
+        .prefix = "model.",
+        .feed_forward_name = "mlp",
+    };
+    decoder.layers = config_size(builder, "num_hidden_layers", REQUIRED, MAX_LAYERS);
+    decoder.epsilon = config_positive(builder, "rms_norm_eps", fallbacks.epsilon ?: 1e-6);
+    decoder.qkv_bias = decoder.out_bias = config_flag(builder, "attention_bias", false);
+
+    struct attention *attention = &decoder.attention;
+    double theta = config_positive_in(builder, builder->config, "rope_theta", fallbacks.theta ?: 10000);
+    attention->heads = parts_read_heads(builder, "", fallbacks.heads);
+    attention->rope = rope_from_section(builder, rope_section(builder) ?: fallbacks.rope, attention->heads.head_dim,
+                                        theta, fallbacks.trained ?: builder->model->context);
+    attention->scale = 1 / sqrtf((float)attention->heads.head_dim);
+    return decoder;
+}
+
+void decoder_read_window(struct builder *builder, struct decoder *decoder)
+{
+    if (!config_flag(builder, "use_sliding_window", false))
+        return;
+    bool absent = !json_object_object_get_ex(builder->config, "sliding_window", NULL); /* null is no window */
+    decoder->attention.window = config_size(builder, "sliding_window", absent ? 4096 : 0, MAX_CONTEXT);
+    decoder->first_sliding = (int)MIN(MAX(json_integer(builder->config, "max_window_layers", 28), 0), MAX_LAYERS);
+}
+
+void decoder_read_multipliers(struct builder *builder, struct decoder *decoder)
+{
+    decoder->attention.scale = config_positive(builder, "attention_multiplier", 1); /* in place of 1 / sqrt(size) */
+    decoder->residual_scale = config_positive(builder, "residual_multiplier", 1);
+    builder->model->embedding_scale = config_positive(builder, "embedding_multiplier", 1);
+    builder->model->logit_scale = 1 / config_positive(builder, "logits_scaling", 1);
+}
+
+bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,
+                      bool fallback)
+{
+    struct json_object *list = json_get(builder->config, key);
+    if (!list)
+        return fallback;
+    const char *item = json_object_get_string(json_item(list, layer)) ?: "nothing";
+    if (strcmp(item, yes) != 0 && strcmp(item, no) != 0)
+        config_fail(builder, ERR_BAD_CHECKPOINT, "%s has %.40s for layer %d, and must have %s or %s", key, item, layer,
+                    yes, no);
+    return strcmp(item, yes) == 0;
+}
+
+bool decoder_slides(struct builder *builder, int layer, bool fallback)
+{
+    return decoder_layer_is(builder, "layer_types", layer, "sliding_attention", "full_attention", fallback);
+}
+
+void decoder_attention(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+{
+    struct attention *attention = &block->attention;
+    block->mixer = MIXER_ATTENTION;
+    *attention = decoder->attention;
+    if (!decoder_slides(builder, layer, layer >= decoder->first_sliding))
+        attention->window = 0;
+    parts_attention(builder, attention, decoder->qkv_bias, decoder->out_bias);
+    if (decoder->head_norms) {
+        attention->q_norm = builder_norm(builder, "q_norm", attention->heads.head_dim, decoder->epsilon);
+        attention->k_norm = builder_norm(builder, "k_norm", attention->heads.head_dim, decoder->epsilon);
+    }
+}
+
+void decoder_dense(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+{
+    (void)layer;
+    block->mixer = MIXER_DENSE;
+    block->dense =
+        parts_mlp(builder, "", builder->model->width, config_size(builder, "intermediate_size", REQUIRED, MAX_WIDTH),
+                  (struct activation){ ACTIVATION_SWIGLU }, decoder->mlp_bias);
+}
+
+static void add_block(struct builder *builder, const struct decoder *decoder, int layer, const char *norm,
+                      const char *module, decoder_fn *fill)
+{
+    builder_enter(builder, "%slayers.%d.", decoder->prefix, layer);
+    struct block block = { builder_norm(builder, norm, builder->model->width, decoder->epsilon),
+                           decoder->residual_scale };
+    builder_enter(builder, "%slayers.%d.%s.", decoder->prefix, layer, module);
+    fill(builder, decoder, layer, &block);
+    builder_add_block(builder, block);
+}
+
+void decoder_build(struct builder *builder, const struct decoder *decoder)
+{
+    AUTO_FREE char *embedding = xformat("%sembed_tokens", decoder->prefix);
+    AUTO_FREE char *norm = xformat("%snorm", decoder->prefix);
+    parts_ends(builder, embedding, norm, "lm_head", decoder->epsilon);
+    for (int layer = 0; layer < decoder->layers && !builder->fault.code; layer++) {
+        add_block(builder, decoder, layer, "input_layernorm", "self_attn", decoder->attend);
+        add_block(builder, decoder, layer, "post_attention_layernorm", decoder->feed_forward_name,
+                  decoder->feed_forward);
+    }
+    builder_enter(builder, "%slayers.%d.", decoder->prefix, decoder->layers);
+    parts_refuse_extra_layer(builder, "input_layernorm", "num_hidden_layers", decoder->layers);
+}

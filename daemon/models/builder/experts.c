@@ -1,0 +1,94 @@
+/* The ways in which writers lay out a block's experts. */
+#include "models/builder/modules.h"
+
+/* With a #, each expert has modules of its own, and else they are stacked. Where gate and up are alike, they are fused.
+ */
+static const char *const layouts[][EXPERT_MATRICES] = {
+    { "experts.#.gate_proj", "experts.#.up_proj", "experts.#.down_proj" },
+    { "experts.gate_proj", "experts.up_proj", "experts.down_proj" },
+    { "experts.gate_up_proj", "experts.gate_up_proj", "experts.down_proj" },
+    { "experts.gate_up_projs.#", "experts.gate_up_projs.#", "experts.down_projs.#" }, /* Unsloth, for bitsandbytes */
+    { "input_linear", "input_linear", "output_linear" },                              /* Granite, as published */
+    { "switch_mlp.gate_proj", "switch_mlp.up_proj", "switch_mlp.down_proj" },         /* mlx-lm */
+    { "", "switch_mlp.fc1", "switch_mlp.fc2" },                                       /* mlx-lm, with no gate */
+};
+
+static char *name_for(const char *pattern, int expert)
+{
+    const char *mark = strchr(pattern, '#');
+    return mark ? xformat("%.*s%d%s", (int)(mark - pattern), pattern, expert, mark + 1) : xstrdup(pattern);
+}
+
+/* The one of which most is there, so that an error can name what is not. */
+static const char *const *choose_layout(const struct builder *builder)
+{
+    size_t best = 0;
+    int most = 0;
+    for (size_t i = 0; i < COUNT(layouts); i++) {
+        int found = 0;
+        for (int part = 0; part < EXPERT_MATRICES; part++) {
+            AUTO_FREE char *name = name_for(layouts[i][part], 0);
+            found += builder_has(builder, name);
+        }
+        best = found > most ? i : best;
+        most = MAX(found, most);
+    }
+    return layouts[best];
+}
+
+struct finding {
+    const struct mixture *mixture;
+    int part;
+    bool stacked, fused, interleaved;
+};
+
+static struct source cut(const struct finding *finding, struct source whole, int expert)
+{
+    if (!whole.rows)
+        return whole;
+    struct source source = source_matrix(whole, finding->stacked ? expert : 0);
+    if (!finding->fused)
+        return source;
+    int width = finding->mixture->width;
+    return finding->interleaved ? source_alternate(source, finding->part == UP)
+                                : source_rows(source, finding->part == UP ? width : 0, width);
+}
+
+static void find_part(struct builder *builder, const struct finding *finding, const char *pattern)
+{
+    const struct mixture *mixture = finding->mixture;
+    int part = finding->part, matrices = finding->stacked ? mixture->count : 1;
+    int rows = part == DOWN ? mixture->outer : mixture->width << finding->fused;
+    int cols = part == DOWN ? mixture->width : mixture->outer;
+    struct source matrix = { 0 }, bias = { 0 };
+    for (int i = 0; i < mixture->count && !builder->fault.code; i++) {
+        if (i == 0 || !finding->stacked) {
+            AUTO_FREE char *name = name_for(pattern, i);
+            matrix = builder_source(
+                builder, (struct sought){ name, matrices, rows, cols, .bare_transposed = finding->interleaved });
+            if (mixture->biased)
+                bias = builder_bias(builder, name, matrices, rows);
+        }
+        mixture->experts[i].matrices[part] = cut(finding, matrix, i);
+        mixture->experts[i].biases[part] = cut(finding, bias, i);
+        const struct source *first = &mixture->experts->matrices[part];
+        if (matrix.rows && !encoding_equal(matrix.encoding, first->encoding))
+            builder_fail(builder, ERR_UNSUPPORTED,
+                         "%s: tensor %s is not stored as %s is; the experts of a layer must all be alike",
+                         matrix.storage->values->file, matrix.storage->values->name, first->storage->values->name);
+    }
+}
+
+void parts_experts(struct builder *builder, struct mixture *mixture, bool interleaved)
+{
+    if (!builder->checkpoint || builder->fault.code)
+        return;
+    const char *const *layout = choose_layout(builder);
+    mixture->experts = arena_alloc(&builder->model->arena, mixture->count, sizeof *mixture->experts);
+    bool gated = activation_is_gated(mixture->activation), fused = gated && strcmp(layout[GATE], layout[UP]) == 0;
+    for (int part = gated ? GATE : UP; part < EXPERT_MATRICES; part++) {
+        struct finding finding = { mixture, part, !strchr(layout[part], '#'), fused && part != DOWN,
+                                   interleaved && fused };
+        find_part(builder, &finding, layout[part]);
+    }
+}

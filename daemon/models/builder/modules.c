@@ -1,0 +1,165 @@
+#include "models/builder/modules.h"
+
+#include <math.h>
+
+void parts_read_sizes(struct builder *builder, int context)
+{
+    struct model *model = builder->model;
+    model->width = config_size(builder, "hidden_size", REQUIRED, MAX_WIDTH);
+    model->vocabulary = config_size(builder, "vocab_size", REQUIRED, MAX_VOCABULARY);
+    model->context = config_size(builder, "max_position_embeddings", context, MAX_CONTEXT);
+}
+
+void parts_ends(struct builder *builder, const char *embedding, const char *norm, const char *head, float epsilon)
+{
+    struct model *model = builder->model;
+    builder->prefix[0] = 0;
+    /* As in transformers, a tied model may store either tensor, and one that stores both is not tied after all. */
+    bool has_head = builder_has(builder, head);
+    bool tied = config_flag(builder, "tie_word_embeddings", false) && !(has_head && builder_has(builder, embedding));
+    model->embedding =
+        builder_linear(builder, tied && has_head ? head : embedding, model->vocabulary, model->width, false).matrix;
+    model->norm = builder_norm(builder, norm, model->width, epsilon);
+    model->weights[model->norm.gain].vital = true;
+    if (tied)
+        model->head.matrix = model->embedding;
+    else
+        model->head = builder_linear(builder, head, model->vocabulary, model->width, false);
+}
+
+void parts_joint(struct builder *builder, float epsilon)
+{
+    struct model *model = builder->model;
+    model->joint.token_norm = builder_norm(builder, "enorm", model->width, epsilon);
+    model->joint.state_norm = builder_norm(builder, "hnorm", model->width, epsilon);
+    model->joint.join = builder_linear(builder, "eh_proj", model->width, 2 * model->width, false);
+}
+
+void parts_refuse_extra_layer(struct builder *builder, const char *module, const char *key, int layers)
+{
+    if (builder_has(builder, module))
+        config_fail(builder, ERR_BAD_CHECKPOINT, "%s gives %d, but the weights have more layers", key, layers);
+}
+
+static int prefixed_size(struct builder *builder, const char *prefix, const char *name, int fallback, int most)
+{
+    AUTO_FREE char *key = xformat("%s%s", prefix, name);
+    return config_size(builder, key, fallback, most);
+}
+
+struct heads parts_read_heads(struct builder *builder, const char *prefix, struct heads fallback)
+{
+    int queries = prefixed_size(builder, prefix, "num_attention_heads", fallback.n_heads ?: REQUIRED, MAX_HEADS);
+    int keys = prefixed_size(builder, prefix, "num_key_value_heads", fallback.n_kv_heads ?: queries, queries);
+    int size =
+        prefixed_size(builder, prefix, "head_dim", fallback.head_dim ?: builder->model->width / queries, MAX_WIDTH);
+    if (queries % keys)
+        config_fail(builder, ERR_BAD_CHECKPOINT, "%snum_key_value_heads (%d) must divide %snum_attention_heads (%d)",
+                    prefix, keys, prefix, queries);
+    if (size < 2 || size % 2 || size > MAX_HEAD_DIM) {
+        config_fail(builder, ERR_BAD_CHECKPOINT,
+                    "the size of a head (%shead_dim) is %d, and must be even and at most %d", prefix, size,
+                    MAX_HEAD_DIM);
+        size = 2;
+    }
+    int v_head_dim =
+        fallback.v_head_dim ? prefixed_size(builder, prefix, "v_head_dim", fallback.v_head_dim, MAX_HEAD_DIM) : size;
+    return (struct heads){ queries, keys, size, v_head_dim };
+}
+
+void parts_attention(struct builder *builder, struct attention *attention, bool qkv_bias, bool out_bias)
+{
+    struct heads heads = attention->heads;
+    int width = builder->model->width;
+    if (!attention->q.matrix) {
+        attention->q = builder_linear(builder, "q_proj", heads.n_heads * heads.head_dim, width, qkv_bias);
+        attention->k = builder_linear(builder, "k_proj", heads.n_kv_heads * heads.head_dim, width, qkv_bias);
+        attention->v = builder_linear(builder, "v_proj", heads.n_kv_heads * heads.v_head_dim, width, qkv_bias);
+    }
+    attention->out = builder_linear(builder, "o_proj", width, heads.n_heads * heads.v_head_dim, out_bias);
+}
+
+static struct linear linear_within(struct builder *builder, const char *within, const char *name, int rows, int cols,
+                                   bool biased)
+{
+    AUTO_FREE char *module = xformat("%s%s", within, name);
+    return builder_linear(builder, module, rows, cols, biased);
+}
+
+struct dense parts_mlp(struct builder *builder, const char *within, int outer, int width, struct activation activation,
+                       bool biased)
+{
+    struct dense dense = { width, activation };
+    if (activation_is_gated(activation))
+        dense.gate = linear_within(builder, within, "gate_proj", width, outer, biased);
+    dense.up = linear_within(builder, within, "up_proj", width, outer, biased);
+    dense.down = linear_within(builder, within, "down_proj", outer, width, biased);
+    return dense;
+}
+
+struct mixture parts_read_mixture(struct builder *builder, const char *count_key, const char *width_key, int count,
+                                  int active)
+{
+    struct mixture mixture = { .outer = builder->model->width, .activation = { ACTIVATION_SWIGLU } };
+    mixture.count = config_size(builder, count_key, count, MAX_EXPERTS);
+    mixture.width = config_size(builder, width_key, REQUIRED, MAX_WIDTH);
+    int most = MIN(mixture.count, MAX_ACTIVE_EXPERTS);
+    mixture.routing = (struct routing){ config_size(builder, "num_experts_per_tok", MIN(active, most), most),
+                                        .normalize = true, .scale = 1 };
+    return mixture;
+}
+
+void parts_router(struct builder *builder, struct mixture *mixture, const char *module, bool biased)
+{
+    mixture->router = builder_linear(builder, module, mixture->count, builder->model->width, biased);
+    builder->model->weights[mixture->router.matrix].exact = true; /* it is small, and its errors change the experts */
+}
+
+void parts_sigmoid_router(struct builder *builder, struct mixture *mixture)
+{
+    struct routing *routing = &mixture->routing;
+    routing->sigmoid = true;
+    routing->normalize = config_flag(builder, "norm_topk_prob", true);
+    routing->scale = config_positive(builder, "routed_scaling_factor", 1);
+    routing->groups = config_size(builder, "n_group", 1, MAX(mixture->count / 2, 1));
+    routing->topk_groups = config_size(builder, "topk_group", 1, routing->groups);
+    if (mixture->count % routing->groups || mixture->count / routing->groups * routing->topk_groups < routing->active)
+        config_fail(builder, ERR_BAD_CHECKPOINT,
+                    "n_group (%d) must divide the experts, and topk_group (%d) of them hold enough", routing->groups,
+                    routing->topk_groups);
+    parts_router(builder, mixture, "gate", false);
+    mixture->score_bias = builder_vector(builder, "gate.e_score_correction_bias", mixture->count, 1);
+}
+
+/* JSON has no infinity, so transformers writes {"__float__": "Infinity"}. */
+static float step_limit(struct builder *builder, size_t index, float fallback)
+{
+    struct json_object *limits = json_get(builder->config, "time_step_limit"), *item = json_item(limits, index);
+    if (!limits)
+        return fallback;
+    double limit =
+        json_is_number(item) ? json_object_get_double(item) : strtod(json_text(item, "__float__", "NaN"), NULL);
+    if (!(limit >= 0))
+        config_refuse(builder, "time_step_limit", limits, "two numbers from 0");
+    return (float)limit;
+}
+
+struct mamba parts_mamba(struct builder *builder, struct scan_shape shape, bool biased, bool conv_biased, float epsilon)
+{
+    struct mamba mamba = { .shape = shape };
+    mamba.dt_min = step_limit(builder, 0, 0);
+    mamba.dt_max = step_limit(builder, 1, INFINITY);
+
+    int heads = shape.heads, width = scan_width(&shape), convolved = scan_convolved(&shape);
+    biased |= builder_has(builder, "in_proj.bias");
+    mamba.in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->width, biased);
+    mamba.out = builder_linear(builder, "out_proj", builder->model->width, width, biased);
+    mamba.kernel = builder_vector(builder, "conv1d.weight", convolved, shape.taps);
+    if (conv_biased)
+        mamba.kernel_bias = builder_vector(builder, "conv1d.bias", convolved, 1);
+    mamba.A_log = builder_vector(builder, "A_log", heads, 1);
+    mamba.D = builder_vector(builder, "D", heads, 1);
+    mamba.dt_bias = builder_vector(builder, "dt_bias", heads, 1);
+    mamba.norm = builder_norm(builder, "norm", width, epsilon);
+    return mamba;
+}
