@@ -101,14 +101,14 @@ struct matmul_op {
 };
 
 /* down activation(gate x, up x) */
-struct mlp {
+struct mlp_weights {
     struct matrix gate, up, down; /* `gate` has no rows if the activation is not gated */
     struct activation activation;
     bool biased; /* mlp_place() leaves room for biases */
 };
 
 /* Lays out an expert from `base`, which may be NULL: gate, up and down, each followed by any bias. Returns its size. */
-static inline size_t mlp_place(struct mlp *mlp, struct devmem *base)
+static inline size_t mlp_place(struct mlp_weights *mlp, struct devmem *base)
 {
     struct matrix *matrices[] = { &mlp->gate, &mlp->up, &mlp->down };
     size_t offset = 0;
@@ -124,7 +124,7 @@ static inline size_t mlp_place(struct mlp *mlp, struct devmem *base)
 /* out += scale * mlp(x) */
 struct mlp_op {
     struct input input;
-    struct mlp mlp;
+    struct mlp_weights mlp;
     float scale;
     struct devmem *hidden; /* scratch [rows][up.rows] */
     struct devmem *out;
@@ -160,8 +160,8 @@ struct route_op {
 struct experts_op {
     struct input input;
     int experts, active;
-    struct mlp shape;     /* common to all experts; its addresses are ignored */
-    struct devmem *table; /* struct devmem *[experts]: each expert's address, or NULL to skip it in this call */
+    struct mlp_weights shape; /* common to all experts; its addresses are ignored */
+    struct devmem *table;     /* struct devmem *[experts]: each expert's address, or NULL to skip it in this call */
     struct devmem *choices;
     float scale;
     bool add;

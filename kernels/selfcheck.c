@@ -154,7 +154,7 @@ static void run_moe(struct run *run)
     struct backend *backend = run->backend;
     struct devmem **at = run->at, *table[WIDTH];
     struct matrix router = make_matrix(run, encodings[2], at[WEIGHTS + 2]);
-    struct mlp mlp = { .up = router, router, { ACTIVATION_RELU2 } };
+    struct mlp_weights mlp = { .up = router, router, { ACTIVATION_RELU2 } };
     for (int i = 0; i < 2; i++) {
         mlp_place(&mlp, at[WEIGHTS + i]);
         make_matrix(run, router.encoding, mlp.up.panels);

@@ -19,8 +19,8 @@ struct checkpoint {
     int file_count;
     int fds[MAX_FILES];
     struct zarr *zarr; /* if that is how it was published */
-    uint64_t stamp;    /* zarr_survey()'s */
-    struct gguf_parts *gguf;
+    uint64_t stamp;    /* zarr_stat()'s */
+    struct gguf_shards *gguf;
 };
 
 /* With an index, only the tensors that it places in this file are taken. */
@@ -104,7 +104,7 @@ static bool add_unpacked(struct checkpoint *checkpoint, const char *derived_dir)
 static int add_zarr(struct checkpoint *checkpoint, const struct fileset *files, struct err *err)
 {
     struct file_stats facts;
-    if (zarr_open(files, &checkpoint->zarr, err) < 0 || zarr_survey(checkpoint->zarr, files, &facts, err) < 0)
+    if (zarr_open(files, &checkpoint->zarr, err) < 0 || zarr_stat(checkpoint->zarr, files, &facts, err) < 0)
         return -1;
     checkpoint->stamp = facts.stamp;
     bool unpacked = fileset_derived_dir(files) && add_unpacked(checkpoint, fileset_derived_dir(files));
@@ -167,10 +167,10 @@ int checkpoint_open_gguf(const struct fileset *files, const struct gguf_layout *
     AUTO(checkpoint) *checkpoint = xcalloc(1, sizeof *checkpoint);
     struct tensor *tensors;
     size_t count;
-    if (gguf_parts_open(files, &checkpoint->gguf, err) < 0 ||
+    if (gguf_shards_open(files, &checkpoint->gguf, err) < 0 ||
         gguf_list(checkpoint->gguf, layouts, &tensors, &count, err) < 0)
         return -1;
-    gguf_parts_drop_metadata(checkpoint->gguf);
+    gguf_shards_drop_metadata(checkpoint->gguf);
     checkpoint->bytes = checkpoint->gguf->bytes;
     GROW(checkpoint->tensors, checkpoint->capacity, count + 1);
     for (size_t i = 0; i < count; i++)
@@ -186,7 +186,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
         return;
     drop_files(checkpoint);
     zarr_free(checkpoint->zarr);
-    gguf_parts_free(checkpoint->gguf);
+    gguf_shards_free(checkpoint->gguf);
     free(checkpoint->tensors);
     arena_done(&checkpoint->arena);
     free(checkpoint);

@@ -27,11 +27,11 @@ static int read_row(const struct product *product, int row, struct staging *stag
 }
 
 static int read_product(const struct storage *storage, struct rows rows, struct staging *staging,
-                        struct unpacked *plain, struct err *err)
+                        struct unpacked *unpacked, struct err *err)
 {
     const struct product *product = CONTAINER_OF(storage, struct product, storage);
     AUTO_STAGING struct staging own = { 0 };
-    float *values = plain->values = room_for(&staging->values, sizeof *values * rows.count * storage->cols);
+    float *values = unpacked->values = scratch_reserve(&staging->values, sizeof *values * rows.count * storage->cols);
     for (int i = 0; i < rows.count; i++)
         if (read_row(product, (int)rows.first + i * rows.step, &own, values + (size_t)i * storage->cols, err) < 0)
             return -1;
@@ -51,7 +51,7 @@ struct source source_times_rows(struct source source, struct source factors, flo
     return (struct source){ &product->storage, encoding, source.rows, source.cols, .run = source.rows, .step = 1 };
 }
 
-bool source_is_ones(const struct source *vector)
+bool source_is_all_ones(const struct source *vector)
 {
     AUTO_STAGING struct staging staging = { 0 };
     struct err err;

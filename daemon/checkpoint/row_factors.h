@@ -8,4 +8,4 @@
 struct source source_times_rows(struct source source, struct source factors, float constant, struct arena *arena);
 
 /* Whether a vector could be read, and is all ones. Blocks. */
-bool source_is_ones(const struct source *vector);
+bool source_is_all_ones(const struct source *vector);

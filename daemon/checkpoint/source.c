@@ -6,76 +6,74 @@
 
 #include <fcntl.h>
 
-static const struct tensor *find_values(const struct search *search)
+static const struct tensor *find_values(const struct format_ctx *ctx)
 {
     static const char *const suffixes[] = { ".weight", "_blocks", "" };
     const struct tensor *values = NULL;
     for (size_t i = 0; i < COUNT(suffixes) && !values; i++)
-        values = search_beside(search, search->sought->module, suffixes[i]);
+        values = format_find(ctx, ctx->spec->module, suffixes[i]);
     return values;
 }
 
 bool source_exists(const struct checkpoint *checkpoint, const char *module)
 {
-    return find_values(&(struct search){ checkpoint, &(struct sought){ module } }) != NULL;
+    return find_values(&(struct format_ctx){ checkpoint, &(struct tensor_spec){ module } }) != NULL;
 }
 
 /* Tensors that mean a scheme which is not supported, and which would give wrong answers if they were passed over. */
-static int refuse_foreign(const struct search *search)
+static int refuse_other_methods(const struct format_ctx *ctx)
 {
     static const char *const suffixes[] = { ".qweight", ".weight_packed", ".pre_quant_scale", ".weight_zero_point" };
     for (size_t i = 0; i < COUNT(suffixes); i++) {
-        const struct tensor *tensor = search_beside(search, search->sought->module, suffixes[i]);
+        const struct tensor *tensor = format_find(ctx, ctx->spec->module, suffixes[i]);
         if (tensor)
-            return tensor_refuse(tensor, search->err, ERR_UNSUPPORTED,
+            return tensor_refuse(tensor, ctx->err, ERR_UNSUPPORTED,
                                  "it belongs to GPTQ, AWQ, SmoothQuant or compressed-tensors, which moed does not run");
     }
     return 0;
 }
 
-static int recognise(const struct search *search)
+static int recognise(const struct format_ctx *ctx)
 {
-    const struct tensor *values = search->storage->values;
-    if (search_beside(search, values->name, ".absmax") || search_beside(search, values->name, ".quant_map"))
-        return format_bnb4(search);
+    const struct tensor *values = ctx->storage->values;
+    if (format_find(ctx, values->name, ".absmax") || format_find(ctx, values->name, ".quant_map"))
+        return format_bnb4(ctx);
     if (element_is_float(tensor_element(values)))
-        return format_floats(search);
+        return format_floats(ctx);
     if (ggml_type_named(values->dtype) && ggml_type_named(values->dtype)->runs)
-        return format_ggml(search);
+        return format_ggml(ctx);
     if (tensor_is(values, "U32"))
-        return format_mlx(search);
+        return format_mlx(ctx);
     if (tensor_is(values, "U8"))
-        return format_fp4(search);
+        return format_fp4(ctx);
     if (tensor_is(values, "F8_E4M3"))
-        return format_fp8(search);
+        return format_fp8(ctx);
     if (tensor_is(values, "I8"))
-        return format_int8(search);
-    return err_in_file(search->err, ERR_UNSUPPORTED, values->file,
-                       "tensor %s is %s, a type in which moed runs no weights", values->name, values->dtype);
+        return format_int8(ctx);
+    return err_in_file(ctx->err, ERR_UNSUPPORTED, values->file, "tensor %s is %s, a type in which moed runs no weights",
+                       values->name, values->dtype);
 }
 
-int source_find(const struct checkpoint *checkpoint, const struct sought *sought, struct arena *arena,
+int source_find(const struct checkpoint *checkpoint, const struct tensor_spec *spec, struct arena *arena,
                 struct source *ret, struct err *err)
 {
     struct storage *storage = arena_alloc(arena, 1, sizeof *storage);
-    struct search search = { checkpoint, sought, storage, arena, err };
-    *storage = (struct storage){ .matrices = MAX(sought->matrices, 1),
-                                 sought->rows,
-                                 sought->cols,
-                                 .values = find_values(&search),
-                                 .read = storage_read };
-    if (refuse_foreign(&search) < 0)
+    struct format_ctx ctx = { checkpoint, spec, storage, arena, err };
+    *storage = (struct storage){
+        .matrices = MAX(spec->matrices, 1), spec->rows, spec->cols, .values = find_values(&ctx), .read = storage_read
+    };
+    if (refuse_other_methods(&ctx) < 0)
         return -1;
     if (!storage->values)
-        return err_set(err, ERR_BAD_CHECKPOINT, "the weights lack the tensor %s%s, which %s calls for", sought->module,
-                       sought->vector ? "" : ".weight", checkpoint_config_name(checkpoint));
-    if (sought->vector && !element_is_float(tensor_element(storage->values)))
+        return err_set(err, ERR_BAD_CHECKPOINT, "the weights lack the tensor %s%s, which %s calls for", spec->module,
+                       spec->vector ? "" : ".weight", checkpoint_config_name(checkpoint));
+    if (spec->vector && !element_is_float(tensor_element(storage->values)))
         return err_in_file(err, ERR_UNSUPPORTED, storage->values->file, "tensor %s is %s, and must be F32, F16 or BF16",
                            storage->values->name, storage->values->dtype);
-    storage->transposed = sought->bare_transposed && strcmp(storage->values->name, sought->module) == 0;
-    if ((sought->vector ? format_floats(&search) : recognise(&search)) < 0)
+    storage->transposed = spec->bare_transposed && strcmp(storage->values->name, spec->module) == 0;
+    if ((spec->vector ? format_floats(&ctx) : recognise(&ctx)) < 0)
         return -1;
-    *ret = (struct source){ storage, storage->encoding, sought->rows, sought->cols, .run = sought->rows, .step = 1 };
+    *ret = (struct source){ storage, storage->encoding, spec->rows, spec->cols, .run = spec->rows, .step = 1 };
     return 0;
 }
 
@@ -108,14 +106,14 @@ struct source source_rows(struct source source, int first, int count)
     return source;
 }
 
-static bool is_rounded(const struct source *source)
+static bool is_quantized_at_load(const struct source *source)
 {
     return source->storage && !encoding_equal(source->encoding, source->storage->encoding);
 }
 
 const char *source_label(const struct source *source)
 {
-    if (is_rounded(source))
+    if (is_quantized_at_load(source))
         return encoding_equal(source->encoding, encoding_q8) ? "Q8" : "Q4";
     return source->storage ? source->storage->label : "";
 }
@@ -124,7 +122,7 @@ size_t source_bytes(const struct source *source)
 {
     if (source->storage && source->storage->row_bytes)
         return source->rows * source->storage->row_bytes;
-    return source->rows * plain_row_bytes(plain_widths(source->encoding, source->cols, false));
+    return source->rows * unpacked_row_bytes(unpacked_row_sizes(source->encoding, source->cols, false));
 }
 
 /* The rows from `first` that one call of the storage's reader can take. */
@@ -135,13 +133,13 @@ static struct rows run_from(const struct source *source, int first)
                           MIN(source->rows - first, source->run - n % source->run), source->step };
 }
 
-static int round_rows(const struct source *source, struct unpacked to, const char *from, int count,
-                      struct staging *staging, struct err *err)
+static int quantize_rows(const struct source *source, struct unpacked to, const char *from, int count,
+                         struct staging *staging, struct err *err)
 {
     enum element element = source->storage->encoding.values;
-    float *row = room_for(&staging->raw, source->cols * sizeof *row);
+    float *row = scratch_reserve(&staging->raw, source->cols * sizeof *row);
     for (int i = 0; i < count; i++, from += element_bytes(element, source->cols)) {
-        struct unpacked one = plain_from_row(to, plain_widths(source->encoding, source->cols, false), i);
+        struct unpacked one = unpacked_from_row(to, unpacked_row_sizes(source->encoding, source->cols, false), i);
         element_widen(element, from, source->cols, row);
         if (!quantize_row(source->encoding, row, source->cols, &one))
             return tensor_refuse_nan(source->storage->values, err);
@@ -149,30 +147,31 @@ static int round_rows(const struct source *source, struct unpacked to, const cha
     return 0;
 }
 
-static int read_plain(const struct source *source, struct staging *staging, struct unpacked *plain, struct err *err)
+static int read_unpacked(const struct source *source, struct staging *staging, struct unpacked *unpacked,
+                         struct err *err)
 {
     const struct storage *storage = source->storage;
-    if (run_from(source, 0).count == source->rows && !is_rounded(source))
-        return storage->read(storage, run_from(source, 0), staging, plain, err);
+    if (run_from(source, 0).count == source->rows && !is_quantized_at_load(source))
+        return storage->read(storage, run_from(source, 0), staging, unpacked, err);
 
-    struct widths widths = plain_widths(source->encoding, source->cols, storage->row_bytes > 0);
-    *plain = plain_in(&staging->gathered, widths, source->rows);
+    struct row_sizes sizes = unpacked_row_sizes(source->encoding, source->cols, storage->row_bytes > 0);
+    *unpacked = unpacked_alloc(&staging->gathered, sizes, source->rows);
     for (int first = 0; first < source->rows;) {
         struct rows rows = run_from(source, first);
-        struct unpacked read = { 0 }, to = plain_from_row(*plain, widths, first);
+        struct unpacked read = { 0 }, to = unpacked_from_row(*unpacked, sizes, first);
         if (storage->read(storage, rows, staging, &read, err) < 0)
             return -1;
-        if (!is_rounded(source))
-            plain_copy_rows(to, read, widths, rows.count);
-        else if (round_rows(source, to, read.values, rows.count, staging, err) < 0)
+        if (!is_quantized_at_load(source))
+            unpacked_copy_rows(to, read, sizes, rows.count);
+        else if (quantize_rows(source, to, read.values, rows.count, staging, err) < 0)
             return -1;
-        plain->table = read.table;
+        unpacked->table = read.table;
         first += rows.count;
     }
     return 0;
 }
 
-void source_expect(const struct source *source)
+void source_prefetch(const struct source *source)
 {
     enum { PIECE = 512 << 10 }; /* the system heeds only so much of one hint */
     const struct storage *storage = source->storage;
@@ -188,30 +187,31 @@ void source_expect(const struct source *source)
 
 const void *source_pack(const struct source *source, struct staging *staging, struct err *err)
 {
-    struct unpacked plain = { 0 };
-    if (read_plain(source, staging, &plain, err) < 0)
+    struct unpacked unpacked = { 0 };
+    if (read_unpacked(source, staging, &unpacked, err) < 0)
         return NULL;
-    void *panels = room_for(&staging->result, encoding_packed_bytes(source->encoding, source->rows, source->cols));
-    encoding_pack(source->encoding, &plain, source->rows, source->cols, panels);
+    void *panels =
+        scratch_reserve(&staging->result, encoding_packed_bytes(source->encoding, source->rows, source->cols));
+    encoding_pack(source->encoding, &unpacked, source->rows, source->cols, panels);
     return panels;
 }
 
 const float *source_widen(const struct source *source, struct staging *staging, struct err *err)
 {
-    struct unpacked plain = { 0 };
-    if (read_plain(source, staging, &plain, err) < 0)
+    struct unpacked unpacked = { 0 };
+    if (read_unpacked(source, staging, &unpacked, err) < 0)
         return NULL;
     size_t count = (size_t)source->rows * source->cols;
-    float *values = room_for(&staging->result, count * sizeof *values);
-    element_widen(source->encoding.values, plain.values, count, values);
+    float *values = scratch_reserve(&staging->result, count * sizeof *values);
+    element_widen(source->encoding.values, unpacked.values, count, values);
     return values;
 }
 
 void staging_done(struct staging *staging)
 {
-    const struct room rooms[] = { staging->values, staging->scales,   staging->offsets, staging->row_scales,
-                                  staging->raw,    staging->gathered, staging->result };
-    for (size_t i = 0; i < COUNT(rooms); i++)
-        free(rooms[i].at);
+    const struct scratch buffers[] = { staging->values, staging->scales,   staging->offsets, staging->row_scales,
+                                       staging->raw,    staging->gathered, staging->result };
+    for (size_t i = 0; i < COUNT(buffers); i++)
+        free(buffers[i].at);
     *staging = (struct staging){ 0 };
 }

@@ -17,7 +17,7 @@ bool source_exists(const struct checkpoint *checkpoint, const char *module);
 
 /* The first of the matrices. The format is recognised from the tensors themselves. It borrows from the checkpoint and
  * the arena. */
-MUST_USE int source_find(const struct checkpoint *checkpoint, const struct sought *sought, struct arena *arena,
+MUST_USE int source_find(const struct checkpoint *checkpoint, const struct tensor_spec *spec, struct arena *arena,
                          struct source *ret, struct err *err);
 
 /* These three take the result of source_find(): another matrix of the stack; then its even or odd rows, or `count` rows
@@ -48,4 +48,4 @@ const float *source_widen(const struct source *source, struct staging *staging, 
 void staging_done(struct staging *staging); /* leaves it zeroed */
 
 /* Has the system start reading all of its values, which keeps a disk busier than reads of a few rows do. */
-void source_expect(const struct source *source);
+void source_prefetch(const struct source *source);

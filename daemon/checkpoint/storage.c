@@ -56,7 +56,7 @@ static int read_columns(const struct reading *r, const struct tensor *tensor, si
     size_t unit = element_is_float(element) ? element_bytes(element, 1) : 1, height = r->storage->rows;
     size_t size = rows_spanned(r->rows) * unit;
     uint64_t at = r->rows.first / height * height * row_bytes + r->rows.first % height * unit;
-    char *column = room_for(&r->staging->raw, size);
+    char *column = scratch_reserve(&r->staging->raw, size);
     for (size_t col = 0; col < row_bytes; col += unit, at += height * unit) {
         if (tensor_read(tensor, at, size, column, r->err) < 0)
             return -1;
@@ -83,10 +83,10 @@ bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size,
 
 /* A tensor with `width` elements to a row. NULL after an error. */
 static void *read_part(const struct reading *r, const struct tensor *tensor, enum element element, size_t width,
-                       struct room *room)
+                       struct scratch *scratch)
 {
     size_t row_bytes = element_bytes(element, width), size = rows_spanned(r->rows) * row_bytes;
-    char *into = room_for(room, size);
+    char *into = scratch_reserve(scratch, size);
     if (r->storage->transposed ? read_columns(r, tensor, row_bytes, into) < 0
                                : tensor_read(tensor, r->rows.first * row_bytes, size, into, r->err) < 0)
         return NULL;
@@ -111,7 +111,7 @@ static int spread_tiles(const struct reading *r, const struct tiles *tiles, stru
     int64_t first = tile_of(tiles, rows.first);
     size_t count = tile_of(tiles, rows.first + (int64_t)rows_spanned(rows) - 1) - first + 1;
     size_t width = tiles->width, tile_bytes = element_bytes(element, width);
-    char *stored = room_for(&r->staging->raw, count * tile_bytes);
+    char *stored = scratch_reserve(&r->staging->raw, count * tile_bytes);
     if (tensor_read(tiles->tensor, first * tile_bytes, count * tile_bytes, stored, r->err) < 0)
         return -1;
     for (int64_t row = 0; row < rows.count; row++) {
@@ -123,10 +123,10 @@ static int spread_tiles(const struct reading *r, const struct tiles *tiles, stru
     return 0;
 }
 
-static float *read_tiles(const struct reading *r, struct room *room)
+static float *read_tiles(const struct reading *r, struct scratch *scratch)
 {
     const struct tiles *tiles = &r->storage->tiles, *before = tiles->before;
-    float *scales = room_for(room, sizeof *scales * r->rows.count * tiles->width);
+    float *scales = scratch_reserve(scratch, sizeof *scales * r->rows.count * tiles->width);
     if (spread_tiles(r, tiles, r->rows, scales) < 0)
         return NULL;
     for (int64_t i = 0, row = r->rows.first; before && i < r->rows.count; i++, row += r->rows.step) {
@@ -137,22 +137,23 @@ static float *read_tiles(const struct reading *r, struct room *room)
     return scales;
 }
 
-int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
+int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *unpacked,
                  struct err *err)
 {
     const struct reading r = { storage, rows, staging, err };
     struct encoding encoding = storage->encoding;
     size_t groups = encoding.group ? howmany(storage->cols, encoding.group) : 0;
-    if (!(plain->values = read_part(&r, storage->values, encoding.values, storage->cols, &staging->values)))
+    if (!(unpacked->values = read_part(&r, storage->values, encoding.values, storage->cols, &staging->values)))
         return -1;
-    if (storage->scales && !(plain->scales = read_part(&r, storage->scales, encoding.scales, groups, &staging->scales)))
+    if (storage->scales &&
+        !(unpacked->scales = read_part(&r, storage->scales, encoding.scales, groups, &staging->scales)))
         return -1;
     if (storage->offsets &&
-        !(plain->offsets = read_part(&r, storage->offsets, encoding.scales, groups, &staging->offsets)))
+        !(unpacked->offsets = read_part(&r, storage->offsets, encoding.scales, groups, &staging->offsets)))
         return -1;
     if (storage->tiles.width > 1)
-        return (plain->scales = read_tiles(&r, &staging->scales)) ? 0 : -1;
+        return (unpacked->scales = read_tiles(&r, &staging->scales)) ? 0 : -1;
     if (storage->tiles.width == 1)
-        return (plain->row_scales = read_tiles(&r, &staging->row_scales)) ? 0 : -1;
+        return (unpacked->row_scales = read_tiles(&r, &staging->row_scales)) ? 0 : -1;
     return 0;
 }

@@ -7,7 +7,7 @@
 #include "proto/util/mem.h"
 
 /* What a model calls for. */
-struct sought {
+struct tensor_spec {
     const char *module; /* its tensor is module.weight, module_blocks, or the module itself */
     int matrices, rows, cols;
     bool vector;          /* it must be of floats */
@@ -44,7 +44,7 @@ static inline int64_t tiles_in_shard(const struct tiles *tiles)
 
 /* One thread's buffers. Zero it to start. */
 struct staging {
-    struct room {
+    struct scratch {
         char *at;
         size_t capacity;
     } values, scales, offsets, row_scales, raw, gathered, result;
@@ -52,9 +52,9 @@ struct staging {
 };
 
 /* Its old contents are lost. */
-static inline void *room_for(struct room *room, size_t size)
+static inline void *scratch_reserve(struct scratch *scratch, size_t size)
 {
-    return GROW(room->at, room->capacity, size + 1);
+    return GROW(scratch->at, scratch->capacity, size + 1);
 }
 
 struct storage {
@@ -67,45 +67,46 @@ struct storage {
     const struct bnb *bnb;
     size_t row_bytes; /* where scales lie among the values; such rows are read with their codes spread */
 
-    /* Fills in `plain` with pointers into the staging. */
-    int (*read)(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
+    /* Fills in `unpacked` with pointers into the staging. */
+    int (*read)(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *unpacked,
                 struct err *err);
 };
 
 /* For the formats: one search under way. `storage` has its sizes and its `values`. */
-struct search {
+struct format_ctx {
     const struct checkpoint *checkpoint;
-    const struct sought *sought;
+    const struct tensor_spec *spec;
     struct storage *storage;
     struct arena *arena;
     struct err *err;
 };
 
 /* Each completes the storage, or refuses it. */
-MUST_USE int format_floats(const struct search *search);
-MUST_USE int format_mlx(const struct search *search);
-MUST_USE int format_fp4(const struct search *search);
-MUST_USE int format_fp8(const struct search *search);
-MUST_USE int format_bnb4(const struct search *search);
-MUST_USE int format_int8(const struct search *search);
-MUST_USE int format_ggml(const struct search *search);
+MUST_USE int format_floats(const struct format_ctx *ctx);
+MUST_USE int format_mlx(const struct format_ctx *ctx);
+MUST_USE int format_fp4(const struct format_ctx *ctx);
+MUST_USE int format_fp8(const struct format_ctx *ctx);
+MUST_USE int format_bnb4(const struct format_ctx *ctx);
+MUST_USE int format_int8(const struct format_ctx *ctx);
+MUST_USE int format_ggml(const struct format_ctx *ctx);
 
 /* The tensor named as `stem` with a suffix, or NULL. */
-const struct tensor *search_beside(const struct search *search, const char *stem, const char *suffix);
+const struct tensor *format_find(const struct format_ctx *ctx, const char *stem, const char *suffix);
 
 /* The same, and an error if there is none. */
-const struct tensor *search_require(const struct search *search, const char *stem, const char *suffix);
+const struct tensor *format_require(const struct format_ctx *ctx, const char *stem, const char *suffix);
 
 /* Whether a tensor has `width` items for each of `rows` rows of each matrix, laid out as the values are. */
-bool search_fits(const struct search *search, const struct tensor *tensor, int64_t rows, int64_t width);
-MUST_USE int search_expect(const struct search *search, const struct tensor *tensor, int64_t rows, int64_t width);
+bool format_shape_fits(const struct format_ctx *ctx, const struct tensor *tensor, int64_t rows, int64_t width);
+MUST_USE int format_expect_shape(const struct format_ctx *ctx, const struct tensor *tensor, int64_t rows,
+                                 int64_t width);
 
 /* Takes a tensor of floats with one scale for the stack, for each matrix, or for each row. */
-MUST_USE int search_row_scales(const struct search *search, const struct tensor *tensor, float factor);
+MUST_USE int format_row_scales(const struct format_ctx *ctx, const struct tensor *tensor, float factor);
 
 /* The `read` of every format that keeps each row's values, scales and offsets as the kernels take them. */
 MUST_USE int storage_read(const struct storage *storage, struct rows rows, struct staging *staging,
-                          struct unpacked *plain, struct err *err);
+                          struct unpacked *unpacked, struct err *err);
 
 /* Whether some elements hold NaN or infinity. Of values that are not scales, only 8-bit ones are looked at. */
 bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales);

@@ -1,27 +1,27 @@
 #include "checkpoint/unpacked.h"
 
-struct widths plain_widths(struct encoding encoding, int cols, bool spread)
+struct row_sizes unpacked_row_sizes(struct encoding encoding, int cols, bool spread)
 {
     size_t scales = encoding.group ? element_bytes(encoding.scales, howmany(cols, encoding.group)) : 0;
     size_t blocks = encoding_has_blocks(encoding) ? element_bytes(ELEMENT_F16, howmany(cols, BLOCK)) : 0;
-    return (struct widths){ spread ? (size_t)cols : element_bytes(encoding.values, cols),
-                            scales,
-                            encoding_has_offsets_apart(encoding) ? scales : 0,
-                            encoding.row_scales ? sizeof(float) : 0,
-                            blocks,
-                            encoding.offsets ? blocks : 0,
-                            spread };
+    return (struct row_sizes){ spread ? (size_t)cols : element_bytes(encoding.values, cols),
+                               scales,
+                               encoding_has_offsets_apart(encoding) ? scales : 0,
+                               encoding.row_scales ? sizeof(float) : 0,
+                               blocks,
+                               encoding.offsets ? blocks : 0,
+                               spread };
 }
 
-size_t plain_row_bytes(struct widths row)
+size_t unpacked_row_bytes(struct row_sizes row)
 {
     return row.values + row.scales + row.offsets + row.row_scales + row.block_scales + row.block_offsets;
 }
 
-struct unpacked plain_in(struct room *room, struct widths row, size_t rows)
+struct unpacked unpacked_alloc(struct scratch *scratch, struct row_sizes row, size_t rows)
 {
     rows = roundup(rows, sizeof(float)); /* which keeps each array aligned */
-    char *values = room_for(room, rows * plain_row_bytes(row)), *scales = values + rows * row.values;
+    char *values = scratch_reserve(scratch, rows * unpacked_row_bytes(row)), *scales = values + rows * row.values;
     char *offsets = scales + rows * row.scales, *row_scales = offsets + rows * row.offsets;
     char *blocks = row_scales + rows * row.row_scales;
     return (struct unpacked){
@@ -29,15 +29,15 @@ struct unpacked plain_in(struct room *room, struct widths row, size_t rows)
     };
 }
 
-struct unpacked plain_from_row(struct unpacked plain, struct widths row, size_t first)
+struct unpacked unpacked_from_row(struct unpacked unpacked, struct row_sizes row, size_t first)
 {
-    plain.values = (char *)plain.values + first * row.values;
-    plain.scales = (char *)plain.scales + first * row.scales;
-    plain.offsets = (char *)plain.offsets + first * row.offsets;
-    plain.row_scales += row.row_scales ? first : 0;
-    plain.block_scales = (char *)plain.block_scales + first * row.block_scales;
-    plain.block_offsets = (char *)plain.block_offsets + first * row.block_offsets;
-    return plain;
+    unpacked.values = (char *)unpacked.values + first * row.values;
+    unpacked.scales = (char *)unpacked.scales + first * row.scales;
+    unpacked.offsets = (char *)unpacked.offsets + first * row.offsets;
+    unpacked.row_scales += row.row_scales ? first : 0;
+    unpacked.block_scales = (char *)unpacked.block_scales + first * row.block_scales;
+    unpacked.block_offsets = (char *)unpacked.block_offsets + first * row.block_offsets;
+    return unpacked;
 }
 
 static void copy(void *to, const void *from, size_t size)
@@ -46,7 +46,7 @@ static void copy(void *to, const void *from, size_t size)
         memcpy(to, from, size);
 }
 
-void plain_copy_rows(struct unpacked to, struct unpacked from, struct widths row, size_t count)
+void unpacked_copy_rows(struct unpacked to, struct unpacked from, struct row_sizes row, size_t count)
 {
     copy(to.values, from.values, count * row.values);
     copy(to.scales, from.scales, count * row.scales);

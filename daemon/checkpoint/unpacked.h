@@ -4,16 +4,16 @@
 #include "checkpoint/storage.h"
 
 /* The bytes of one row in each of its arrays. */
-struct widths {
+struct row_sizes {
     size_t values, scales, offsets, row_scales, block_scales, block_offsets;
     bool spread;
 };
 
-struct widths plain_widths(struct encoding encoding, int cols, bool spread);
-size_t plain_row_bytes(struct widths row);
+struct row_sizes unpacked_row_sizes(struct encoding encoding, int cols, bool spread);
+size_t unpacked_row_bytes(struct row_sizes row);
 
 /* Takes one allocation for all of the arrays. */
-struct unpacked plain_in(struct room *room, struct widths row, size_t rows);
+struct unpacked unpacked_alloc(struct scratch *scratch, struct row_sizes row, size_t rows);
 
-struct unpacked plain_from_row(struct unpacked plain, struct widths row, size_t first);
-void plain_copy_rows(struct unpacked to, struct unpacked from, struct widths row, size_t count);
+struct unpacked unpacked_from_row(struct unpacked unpacked, struct row_sizes row, size_t first);
+void unpacked_copy_rows(struct unpacked to, struct unpacked from, struct row_sizes row, size_t count);

@@ -4,8 +4,8 @@ const struct mixer_kind *mixer_of(const struct block *block)
 {
     static const struct mixer_kind *const kinds[MIXER_COUNT] = {
         [MIXER_ATTENTION] = &mixer_attention,
-        [MIXER_DENSE] = &mixer_dense,
-        [MIXER_MIXTURE] = &mixer_mixture,
+        [MIXER_MLP] = &mixer_dense,
+        [MIXER_MOE] = &mixer_moe,
         [MIXER_MAMBA] = &mixer_mamba,
     };
     return kinds[block->mixer];
@@ -16,7 +16,7 @@ enum { OFFLOADED_AT_ONCE = 256 << 20 };
 
 static size_t workspace_size(struct layer_range range)
 {
-    size_t bytes = workspace_bytes(range.model->width);
+    size_t bytes = workspace_bytes(range.model->hidden_size);
     EACH_BLOCK (block, range)
         bytes = MAX(bytes, mixer_of(block)->needs(range.model, block).workspace);
     return BATCH_MAX_ROWS * bytes;
@@ -26,7 +26,7 @@ static size_t scratch_bytes(struct layer_range range)
 {
     if (range.first == range.end)
         return 0;
-    size_t floats = layer_range_has_head(range) ? (size_t)HEAD_MAX_ROWS * range.model->vocabulary : 0;
+    size_t floats = layer_range_has_head(range) ? (size_t)HEAD_MAX_ROWS * range.model->vocab_size : 0;
     EACH_BLOCK (block, range)
         floats = MAX(floats, BATCH_MAX_ROWS * mixer_of(block)->needs(range.model, block).scratch);
     return roundup(floats * sizeof(float), 64) + (size_t)MAX_SCRATCH_PARTS * 64 + workspace_size(range);
@@ -50,7 +50,7 @@ int engine_begin(struct layer_range range, const struct placement *placement, st
     struct account *account = placement->account;
     struct engine *engine = *ret = xcalloc(1, sizeof *engine);
     *engine = (struct engine){ range.model, range, account, account->budget->backend, weights_expert_bytes(range) };
-    engine->logits = xcalloc(range.model->vocabulary, sizeof *engine->logits);
+    engine->logits = xcalloc(range.model->vocab_size, sizeof *engine->logits);
     uint64_t expert_capacity = placement->room - MIN(placement->room, fixed_bytes(range));
     if (account_allocate(account, scratch_bytes(range), "working memory", &engine->scratch, err) < 0)
         return -1;

@@ -30,7 +30,8 @@ static char *name_mix(const struct model_totals *totals)
 static struct json_object *list_encodings(const struct model_totals *totals)
 {
     struct json_object *list = json_object_new_array();
-    for (const struct share *share = totals->encodings; share < totals->encodings + totals->encoding_count; share++) {
+    for (const struct encoding_total *share = totals->encodings; share < totals->encodings + totals->encoding_count;
+         share++) {
         struct json_object *item = json_object_new_object();
         json_set_text(item, "name", share->label);
         json_set_integer(item, "parameters", (int64_t)share->parameters);
@@ -66,14 +67,14 @@ int inspect_model(const struct fileset *files, struct json_object **ret, struct 
     json_set_integer(summary, "context_bytes_per_token", (int64_t)state.per_token);
     json_set_integer(summary, "sequence_bytes", (int64_t)MAX(state.per_sequence, first_slabs));
     json_set_integer(summary, "context_length", info->model->context);
-    json_set_integer(summary, "vocabulary", info->model->vocabulary);
+    json_set_integer(summary, "vocabulary", info->model->vocab_size);
     json_object_array_add(capabilities, json_object_new_string("completion"));
     if (chat_template_exists(info->template))
         json_object_array_add(capabilities, json_object_new_string("chat"));
     for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++)
         if (mm_config_markers(&info->multimodal->mm_config, medium))
             json_object_array_add(capabilities, json_object_new_string(medium_name(medium)));
-    if (info->model->drafter_count)
+    if (info->model->mtp_head_count)
         json_object_array_add(capabilities, json_object_new_string("mtp"));
     json_set(summary, "capabilities", capabilities);
     if (checkpoint_needs_unpacking(info->checkpoint))

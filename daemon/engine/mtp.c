@@ -4,9 +4,9 @@
 
 #include "engine/internal.h"
 
-enum { QUEUE_ROWS = SHORT_PASS_ROWS, PLACES = QUEUE_ROWS + MAX_DRAFTERS };
+enum { QUEUE_ROWS = SHORT_PASS_ROWS, PLACES = QUEUE_ROWS + MAX_MTP_HEADS };
 
-struct drafter {
+struct mtp_head {
     struct engine *engine;
     struct pass *pass;
     struct state_pool *pool;
@@ -16,7 +16,7 @@ struct drafter {
 struct mtp {
     struct engine *trunk;
     struct account *account;
-    struct drafter drafters[MAX_DRAFTERS];
+    struct mtp_head mtp_heads[MAX_MTP_HEADS];
     int count;
     struct allocation memory;
     struct devmem *states, *halves, *pairs; /* `states` has PLACES rows, and the others 2 * QUEUE_ROWS each */
@@ -26,20 +26,20 @@ struct mtp {
 
 bool mtp_suits(const struct engine *trunk)
 {
-    return trunk->model->drafter_count > 0 && !trunk->cpu_part &&
+    return trunk->model->mtp_head_count > 0 && !trunk->cpu_part &&
            trunk->weights->expert_capacity == trunk->expert_bytes.max;
 }
 
 static size_t rows_bytes(const struct model *model, int rows)
 {
-    return (size_t)rows * model->width * sizeof(float);
+    return (size_t)rows * model->hidden_size * sizeof(float);
 }
 
 uint64_t mtp_bytes(const struct model *model)
 {
     uint64_t bytes = rows_bytes(model, PLACES + 4 * QUEUE_ROWS);
-    for (int i = 0; i < model->drafter_count; i++)
-        bytes += engine_bytes(layer_range_from(model->drafters[i], 0)).max + STATE_SLAB_BYTES;
+    for (int i = 0; i < model->mtp_head_count; i++)
+        bytes += engine_bytes(layer_range_from(model->mtp_heads[i], 0)).max + STATE_SLAB_BYTES;
     return bytes;
 }
 
@@ -47,20 +47,20 @@ int mtp_begin(struct engine *trunk, struct account *account, struct mtp **ret, s
 {
     const struct model *model = trunk->model;
     AUTO(mtp) *mtp = xcalloc(1, sizeof *mtp);
-    *mtp = (struct mtp){ trunk, account, .count = model->drafter_count };
+    *mtp = (struct mtp){ trunk, account, .count = model->mtp_head_count };
     if (account_allocate(account, rows_bytes(model, PLACES + 4 * QUEUE_ROWS), "drafts", &mtp->memory, err) < 0)
         return -1;
     mtp->halves = mtp->memory.at;
     mtp->pairs = devmem_at(mtp->halves, rows_bytes(model, 2 * QUEUE_ROWS));
     mtp->states = devmem_at(mtp->pairs, rows_bytes(model, 2 * QUEUE_ROWS));
     for (int i = 0; i < mtp->count; i++) {
-        struct drafter *drafter = &mtp->drafters[i];
+        struct mtp_head *mtp_head = &mtp->mtp_heads[i];
         struct placement whole = { account, UINT64_MAX };
-        if (engine_begin(layer_range_from(model->drafters[i], 0), &whole, NULL, &drafter->engine, err) < 0 ||
-            pass_new(drafter->engine, QUEUE_ROWS, &drafter->pass, err) < 0)
+        if (engine_begin(layer_range_from(model->mtp_heads[i], 0), &whole, NULL, &mtp_head->engine, err) < 0 ||
+            pass_new(mtp_head->engine, QUEUE_ROWS, &mtp_head->pass, err) < 0)
             return -1;
-        drafter->pool = state_pool_new(model->drafters[i], account);
-        drafter->sequence = sequence_new(drafter->pool);
+        mtp_head->pool = state_pool_new(model->mtp_heads[i], account);
+        mtp_head->sequence = sequence_new(mtp_head->pool);
     }
     *ret = TAKE(mtp);
     return 0;
@@ -70,7 +70,7 @@ int mtp_await(struct mtp *mtp, int ms, struct err *err)
 {
     int status = 1;
     for (int i = 0; i < mtp->count && status > 0; i++)
-        status = weights_await(mtp->drafters[i].engine->weights, ms, err);
+        status = weights_await(mtp->mtp_heads[i].engine->weights, ms, err);
     return status;
 }
 
@@ -78,11 +78,11 @@ void mtp_free(struct mtp *mtp)
 {
     if (!mtp)
         return;
-    for (struct drafter *drafter = mtp->drafters; drafter < mtp->drafters + mtp->count; drafter++) {
-        sequence_free(drafter->sequence);
-        state_pool_free(drafter->pool);
-        pass_free(drafter->pass);
-        engine_free(drafter->engine);
+    for (struct mtp_head *mtp_head = mtp->mtp_heads; mtp_head < mtp->mtp_heads + mtp->count; mtp_head++) {
+        sequence_free(mtp_head->sequence);
+        state_pool_free(mtp_head->pool);
+        pass_free(mtp_head->pass);
+        engine_free(mtp_head->engine);
     }
     account_release(mtp->account, &mtp->memory);
     free(mtp);
@@ -90,9 +90,9 @@ void mtp_free(struct mtp *mtp)
 
 void mtp_forget(struct mtp *mtp)
 {
-    for (struct drafter *drafter = mtp->drafters; mtp->end && drafter < mtp->drafters + mtp->count; drafter++) {
-        sequence_free(drafter->sequence);
-        drafter->sequence = sequence_new(drafter->pool);
+    for (struct mtp_head *mtp_head = mtp->mtp_heads; mtp->end && mtp_head < mtp->mtp_heads + mtp->count; mtp_head++) {
+        sequence_free(mtp_head->sequence);
+        mtp_head->sequence = sequence_new(mtp_head->pool);
     }
     mtp->first = mtp->end = 0;
 }
@@ -104,49 +104,51 @@ static struct devmem *state_at(const struct mtp *mtp, int position)
 
 static void normalize(const struct engine *engine, struct rms_norm norm, struct devmem *x, int rows, struct devmem *out)
 {
-    struct normalize_op op = { x, out, rows, engine->model->width, weights_norm(engine->weights, norm) };
+    struct normalize_op op = { x, out, rows, engine->model->hidden_size, weights_norm(engine->weights, norm) };
     engine->backend->normalize(engine->backend, &op);
 }
 
-static void join(const struct mtp *mtp, const struct drafter *drafter, const struct batch_entry *entry)
+static void join(const struct mtp *mtp, const struct mtp_head *mtp_head, const struct batch_entry *entry)
 {
-    const struct engine *trunk = mtp->trunk, *own = drafter->engine;
-    const struct joint *joint = &own->model->joint;
+    const struct engine *trunk = mtp->trunk, *own = mtp_head->engine;
+    const struct mtp_input *mtp_input = &own->model->mtp_input;
     struct backend *backend = own->backend;
     int rows = entry->count;
     struct matrix table = weights_matrix(trunk->weights, (struct linear){ trunk->model->embedding });
     backend->embed(backend,
                    &(struct embed_op){ table, entry->tokens, rows, trunk->model->embedding_scale, mtp->halves });
-    normalize(own, joint->token_norm, mtp->halves, rows, mtp->halves);
-    normalize(own, joint->state_norm, state_at(mtp, entry->sequence->length), rows,
+    normalize(own, mtp_input->embedding_norm, mtp->halves, rows, mtp->halves);
+    normalize(own, mtp_input->hidden_norm, state_at(mtp, entry->sequence->length), rows,
               devmem_at(mtp->halves, rows_bytes(own->model, rows)));
 
     int32_t picks[2 * QUEUE_ROWS];
     for (int i = 0; i < 2 * rows; i++)
         picks[i] = i / 2 + i % 2 * rows;
-    backend->gather(backend, &(struct gather_op){ mtp->halves, mtp->pairs, picks, 2 * rows, own->model->width });
-    struct matmul_op op = {
-        { mtp->pairs, rows, own->workspace }, 1, { weights_matrix(own->weights, joint->join) }, { drafter->pass->x }, 1
-    };
+    backend->gather(backend, &(struct gather_op){ mtp->halves, mtp->pairs, picks, 2 * rows, own->model->hidden_size });
+    struct matmul_op op = { { mtp->pairs, rows, own->workspace },
+                            1,
+                            { weights_matrix(own->weights, mtp_input->projection) },
+                            { mtp_head->pass->x },
+                            1 };
     backend->matmul(backend, &op);
 }
 
 /* Runs the head at `index` up to position `end`. */
 static bool run(struct mtp *mtp, int index, int end)
 {
-    struct drafter *drafter = &mtp->drafters[index];
-    int from = drafter->sequence->length;
-    struct batch_entry entry = { drafter->sequence, &mtp->next[from - mtp->first + index], end - from };
+    struct mtp_head *mtp_head = &mtp->mtp_heads[index];
+    int from = mtp_head->sequence->length;
+    struct batch_entry entry = { mtp_head->sequence, &mtp->next[from - mtp->first + index], end - from };
     struct err ignored; /* the main model's next pass reports a device that has failed */
     if (entry.count <= 0)
         return true;
     if (sequence_reserve(entry.sequence, entry.count, &ignored) < 0)
         return false;
-    join(mtp, drafter, &entry);
-    pass_begin(drafter->pass, &entry, 1);
+    join(mtp, mtp_head, &entry);
+    pass_begin(mtp_head->pass, &entry, 1);
     enum pass_status status = PASS_GOING;
     while (status <= PASS_WAITING)
-        status = pass_advance(drafter->pass, &ignored);
+        status = pass_advance(mtp_head->pass, &ignored);
     return status == PASS_FINISHED;
 }
 
@@ -176,7 +178,7 @@ void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, 
 {
     const struct model *model = mtp->trunk->model;
     for (int i = 0; i < mtp->count; i++) {
-        struct sequence *sequence = mtp->drafters[i].sequence;
+        struct sequence *sequence = mtp->mtp_heads[i].sequence;
         sequence_rewind(sequence, MIN(sequence->length, settled(mtp, i)));
     }
     for (int done = 0, rows; done < count; done += rows) {
@@ -192,7 +194,7 @@ void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, 
 
 const float *mtp_predict(struct mtp *mtp, const int32_t *drafts, int count)
 {
-    bool chain = mtp->trunk->model->drafts_chain;
+    bool chain = mtp->trunk->model->mtp_recurrent;
     int index = chain ? 0 : count, end = chain ? mtp->end + count : mtp->end;
     if (count > 0)
         mtp->next[mtp->end - mtp->first + count - 1] = drafts[count - 1];
@@ -200,10 +202,10 @@ const float *mtp_predict(struct mtp *mtp, const int32_t *drafts, int count)
         mtp_forget(mtp);
         return NULL;
     }
-    const struct drafter *drafter = &mtp->drafters[index];
-    const struct model *model = drafter->engine->model;
-    struct devmem *last = devmem_at(drafter->pass->x, rows_bytes(model, drafter->pass->rows - 1));
-    normalize(drafter->engine, model->norm, last, 1, state_at(mtp, end));
+    const struct mtp_head *mtp_head = &mtp->mtp_heads[index];
+    const struct model *model = mtp_head->engine->model;
+    struct devmem *last = devmem_at(mtp_head->pass->x, rows_bytes(model, mtp_head->pass->rows - 1));
+    normalize(mtp_head->engine, model->norm, last, 1, state_at(mtp, end));
     engine_predict(mtp->trunk, state_at(mtp, end), 1, (struct norm){ 0 });
     return engine_logits(mtp->trunk, 0);
 }

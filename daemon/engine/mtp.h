@@ -14,7 +14,7 @@ uint64_t mtp_bytes(const struct model *model);
 /* The most draft tokens that the heads can propose at once. */
 static inline int mtp_depth(const struct model *model)
 {
-    return model->drafts_chain ? MAX_DRAFTERS : model->drafter_count;
+    return model->mtp_recurrent ? MAX_MTP_HEADS : model->mtp_head_count;
 }
 
 /* Load the heads, as weights_begin() and weights_await() do. The engine and the account are borrowed. */

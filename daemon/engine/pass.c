@@ -8,7 +8,7 @@ size_t pass_bytes(struct layer_range range, int rows)
     size_t carried = 0;
     EACH_BLOCK (block, range)
         carried = MAX(carried, mixer_of(block)->needs(range.model, block).carried);
-    return range.first == range.end ? 0 : rows * (2 * (size_t)range.model->width + carried) * sizeof(float);
+    return range.first == range.end ? 0 : rows * (2 * (size_t)range.model->hidden_size + carried) * sizeof(float);
 }
 
 int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err)
@@ -20,7 +20,7 @@ int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err
         pass_free(pass);
         return -1;
     }
-    size_t stream = (size_t)rows * engine->model->width * sizeof(float);
+    size_t stream = (size_t)rows * engine->model->hidden_size * sizeof(float);
     if ((pass->x = pass->memory.at)) {
         pass->normed = devmem_at(pass->x, stream);
         pass->carried = devmem_at(pass->x, 2 * stream);
@@ -57,7 +57,7 @@ void pass_leave(struct pass *pass)
 static void upload_given_rows(const struct pass *pass, const struct batch_entry *entry, int first_row)
 {
     struct backend *backend = pass->engine->backend;
-    size_t width = pass->engine->model->width;
+    size_t width = pass->engine->model->hidden_size;
     for (int i = 0, count; i < entry->count; i += count) {
         count = 1;
         if (entry->tokens[i] >= 0)
@@ -131,7 +131,7 @@ static enum pass_status take_step_on_cpu(struct pass *pass, struct err *err)
     struct engine *engine = pass->engine;
     if (pass->x)
         engine->backend->upload(engine->backend, pass->x, pass->cpu_part->x,
-                                sizeof(float) * pass->rows * engine->model->width);
+                                sizeof(float) * pass->rows * engine->model->hidden_size);
     pass->in_cpu_part = false;
     return PASS_GOING;
 }
@@ -170,13 +170,13 @@ void engine_predict(struct engine *engine, struct devmem *x, int rows, struct no
 
 static struct devmem *logits_at(const struct engine *engine, size_t index)
 {
-    return devmem_at(engine->scratch.at, index * engine->model->vocabulary * sizeof(float));
+    return devmem_at(engine->scratch.at, index * engine->model->vocab_size * sizeof(float));
 }
 
 const float *engine_logits(struct engine *engine, int index)
 {
     engine->backend->download(engine->backend, engine->logits, logits_at(engine, index),
-                              engine->model->vocabulary * sizeof(float));
+                              engine->model->vocab_size * sizeof(float));
     return engine->logits;
 }
 
@@ -186,7 +186,8 @@ void pass_predict(const struct pass *pass, const int32_t *rows, int count)
     struct engine *engine = pass->engine;
     const struct model *model = engine->model;
     assert(count <= HEAD_MAX_ROWS && pass->block == model->block_count);
-    engine->backend->gather(engine->backend, &(struct gather_op){ pass->x, pass->normed, rows, count, model->width });
+    engine->backend->gather(engine->backend,
+                            &(struct gather_op){ pass->x, pass->normed, rows, count, model->hidden_size });
     engine_predict(engine, pass->normed, count, weights_norm(engine->weights, model->norm));
 }
 
@@ -204,7 +205,7 @@ bool pass_sample(const struct pass *pass, int first, const struct sample_params 
         able &= row_params[i].adjust_count <= SAMPLE_MAX_ADJUSTS;
     if (!able)
         return false;
-    backend->sample(backend, &(struct sample_op){ logits_at(engine, first), count, engine->model->vocabulary,
+    backend->sample(backend, &(struct sample_op){ logits_at(engine, first), count, engine->model->vocab_size,
                                                   row_params, engine->workspace });
     backend->download(backend, tokens, engine->workspace, count * sizeof *tokens);
     return true;

@@ -19,7 +19,7 @@ struct known {
 
 struct sampler {
     const struct sampling *sampling;
-    int vocabulary;
+    int vocab_size;
     uint64_t random;
     size_t length;   /* of the prompt and the reply so far */
     float *adjusted; /* [vocabulary], as are the next two */
@@ -42,19 +42,19 @@ static struct known *know(struct sampler *sampler, int32_t token)
     return &sampler->known[sampler->places[token] - 1];
 }
 
-struct sampler *sampler_new(const struct sampling *sampling, int vocabulary, const int32_t *prompt, size_t count)
+struct sampler *sampler_new(const struct sampling *sampling, int vocab_size, const int32_t *prompt, size_t count)
 {
     struct sampler *sampler = xcalloc(1, sizeof *sampler);
-    *sampler = (struct sampler){ sampling, vocabulary, sampling->seed, count };
-    sampler->adjusted = xcalloc(vocabulary, sizeof *sampler->adjusted);
-    sampler->candidates = xcalloc(vocabulary, sizeof *sampler->candidates);
-    sampler->places = xcalloc(vocabulary, sizeof *sampler->places);
+    *sampler = (struct sampler){ sampling, vocab_size, sampling->seed, count };
+    sampler->adjusted = xcalloc(vocab_size, sizeof *sampler->adjusted);
+    sampler->candidates = xcalloc(vocab_size, sizeof *sampler->candidates);
+    sampler->places = xcalloc(vocab_size, sizeof *sampler->places);
     for (size_t i = 0; i < count && sampling->repetition_penalty != 1; i++)
         know(sampler, prompt[i])->seen_at = i + 1;
     for (size_t i = 0; i < sampling->bias_count; i++)
         know(sampler, sampling->biases[i].token)->bias += sampling->biases[i].score;
     for (size_t i = 0; i < sampling->suppressed_count; i++)
-        if (sampling->suppressed[i] < vocabulary)
+        if (sampling->suppressed[i] < vocab_size)
             know(sampler, sampling->suppressed[i])->bias = SUPPRESSING_BIAS;
     return sampler;
 }
@@ -109,7 +109,7 @@ struct sample_params sampler_plan(struct sampler *sampler)
         .min_p = sampling->min_p,
         .quantile = uniform(sampler->random + RANDOM_STRIDE),
         .top_k = sampling->top_k,
-        .valid_tokens = sampler->vocabulary - sampling->padding,
+        .valid_tokens = sampler->vocab_size - sampling->padding,
         .adjusts = sampler->adjusts,
         .adjust_count = count,
     };
@@ -134,7 +134,7 @@ void sampler_accept(struct sampler *sampler, int32_t token)
 int32_t sampler_sample(struct sampler *sampler, const float *logits)
 {
     struct sample_params params = sampler_plan(sampler);
-    memcpy(sampler->adjusted, logits, sampler->vocabulary * sizeof *logits);
+    memcpy(sampler->adjusted, logits, sampler->vocab_size * sizeof *logits);
     return sample_token(&params, sampler->adjusted, sampler->candidates);
 }
 

@@ -22,8 +22,8 @@ struct sampling {
 
 struct sampler;
 
-/* `sampling` is borrowed. Every token in its biases and in the prompt is below `vocabulary`. */
-struct sampler *sampler_new(const struct sampling *sampling, int vocabulary, const int32_t *prompt, size_t count);
+/* `sampling` is borrowed. Every token in its biases and in the prompt is below `vocab_size`. */
+struct sampler *sampler_new(const struct sampling *sampling, int vocab_size, const int32_t *prompt, size_t count);
 void sampler_free(struct sampler *sampler); /* accepts NULL */
 
 /* Describes the next sample, for a device to take. The description stays valid, and the same, until

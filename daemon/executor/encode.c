@@ -21,7 +21,7 @@ static int begin_encoder_pass(struct batch *batch, const struct job *job, struct
     const struct mm_chunk *chunk = next_chunk(embedding);
     const struct tower *tower = tower_for(job, chunk);
     struct weights **weights = &runner->aux.towers[chunk->modality];
-    if (!*weights && weights_begin(layer_range_from(tower->parts, 0), account, NULL, 0, NULL, weights, err) < 0)
+    if (!*weights && weights_begin(layer_range_from(tower->model, 0), account, NULL, 0, NULL, weights, err) < 0)
         return err_wrap(err, "the %s tower", chunk->modality == MODALITY_VISION ? "vision" : "audio");
     return encoder_pass_new(tower, *weights, chunk, &batch->encoder, err);
 }
@@ -33,7 +33,7 @@ static bool find_room(struct batch *batch, struct job *job, struct weights **wei
     struct runner *runner = job->runner;
     struct account *account = *weights ? (*weights)->account : &runner->aux.account;
     struct err err;
-    while (mm_embedding_reserve(batch->embedding, runner->ram, runner->info->model->width, &err) < 0)
+    while (mm_embedding_reserve(batch->embedding, runner->ram, runner->info->model->hidden_size, &err) < 0)
         if (!job_find_memory(job, &err))
             return false;
     while (begin_encoder_pass(batch, job, account, &err) < 0) {
@@ -95,7 +95,7 @@ static int take_rows(const struct batch *batch, struct job *job, struct err *err
 {
     struct mm_embedding *embedding = batch->embedding;
     struct mm_chunk *chunk = next_chunk(embedding);
-    size_t width = job->runner->info->model->width;
+    size_t width = job->runner->info->model->hidden_size;
     float *rows = embedding->rows + embedding->rows_done * width;
     encoder_pass_read(batch->encoder, rows);
     if (engine_check(job->runner->engine, err) < 0)

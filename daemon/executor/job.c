@@ -83,7 +83,7 @@ void job_start(struct job *job)
         job_build_tokens(job);
     if (request->kind != REQUEST_GENERATE)
         return;
-    int vocabulary = job->runner->info->model->vocabulary;
+    int vocabulary = job->runner->info->model->vocab_size;
     request->result.top_count = MIN(request->top_logprobs, vocabulary);
     job->sampler = sampler_new(&request->sampling, vocabulary, request->result.prompt.ids, prompt_length(job));
     job->reply = begin_reply(request);
@@ -212,7 +212,7 @@ static bool offer(struct job *job, int32_t token, const float *logits)
         return false;
     sampler_accept(job->sampler, token);
     if (job->request->logprobs && logits)
-        record_logprobs(&job->request->result, logits, job->runner->info->model->vocabulary, token);
+        record_logprobs(&job->request->result, logits, job->runner->info->model->vocab_size, token);
     take_token(job, token);
     return true;
 }
@@ -222,7 +222,7 @@ void job_resample(struct job *job, const float *logits)
 {
     const struct tokens *allowed;
     struct err err;
-    if (cursor_list(job->cursor, job->runner->info->model->vocabulary - job->request->sampling.padding, &allowed,
+    if (cursor_list(job->cursor, job->runner->info->model->vocab_size - job->request->sampling.padding, &allowed,
                     &err) < 0) {
         job_fail(job, &err);
     } else if (allowed->count == 0) { /* the JSON value is complete, and the model has no end token */
@@ -236,7 +236,7 @@ void job_resample(struct job *job, const float *logits)
 void job_predict(struct job *job, int position, const float *logits)
 {
     struct request_result *result = &job->request->result;
-    int vocabulary = job->runner->info->model->vocabulary;
+    int vocabulary = job->runner->info->model->vocab_size;
     if (job->state == JOB_ENDED)
         return;
     if (!logits_are_finite(logits, vocabulary)) {

@@ -14,7 +14,7 @@ struct count {
 struct spec_state {
     struct ngram *ngram;
     float pass_ns, mtp_ns; /* the time of a one-row pass, and of one MTP draft; 0 until measured */
-    float mtp_acceptance[MAX_DRAFTERS];
+    float mtp_acceptance[MAX_MTP_HEADS];
     bool by_mtp; /* the last draft tokens came from the MTP heads */
     int rest, rests_until;
     bool asked_for_mtp;

@@ -11,17 +11,17 @@ static const uint8_t SIGNS[256] = {
     ['-'] = DIGIT,         ['_'] = DIGIT,         ['='] = PADDING,       [' '] = SPACE, ['\t' ... '\r'] = SPACE,
 };
 
-int payload_refuse_size(size_t limit, struct err *err)
+int bytes_refuse_size(size_t limit, struct err *err)
 {
     return err_set(err, ERR_INVALID_REQUEST, "the file is over %s; shorten it, or scale it down",
                    size_text(limit).text);
 }
 
-int payload_add(struct buf *buf, struct str bytes, size_t limit, struct err *err)
+int bytes_add(struct buf *buf, struct str bytes, size_t limit, struct err *err)
 {
     size_t size = buf->size + bytes.size;
     if (size > limit)
-        return payload_refuse_size(limit, err);
+        return bytes_refuse_size(limit, err);
     if (size >= buf->capacity) {
         size_t capacity = MIN(MAX(size, 2 * buf->capacity), limit) + 1;
         char *at = realloc(buf->at, capacity);
@@ -34,7 +34,7 @@ int payload_add(struct buf *buf, struct str bytes, size_t limit, struct err *err
     return 0;
 }
 
-bool payload_is_base64(struct str text)
+bool bytes_is_base64(struct str text)
 {
     size_t digits = 0, padding = 0;
     for (size_t i = 0; i < text.size; i++) {
@@ -48,7 +48,7 @@ bool payload_is_base64(struct str text)
 }
 
 /* OpenSSL takes only the standard alphabet, in whole groups of four. */
-int payload_add_base64(struct buf *buf, struct str text, size_t limit, struct err *err)
+int bytes_add_base64(struct buf *buf, struct str text, size_t limit, struct err *err)
 {
     for (size_t at = 0; at < text.size;) {
         uint8_t digits[BLOCK_DIGITS], bytes[BLOCK_DIGITS / 4 * 3];
@@ -60,7 +60,7 @@ int payload_add_base64(struct buf *buf, struct str text, size_t limit, struct er
         }
         memset(digits + count, 'A', -count & 3);
         EVP_DecodeBlock(bytes, digits, roundup(count, 4));
-        if (payload_add(buf, (struct str){ (const char *)bytes, count * 3 / 4 }, limit, err) < 0)
+        if (bytes_add(buf, (struct str){ (const char *)bytes, count * 3 / 4 }, limit, err) < 0)
             return -1;
     }
     return 0;

@@ -7,12 +7,12 @@ enum { HEAD_BYTES = 1024, WAV_TAG_MP3 = 0x55 };
 /* The first that matches counts. A question mark stands for any byte. */
 static const struct {
     const char *start;
-    struct kind kind;
+    struct file_type type;
 } MAGICS[] = {
-    { "\xff\xd8\xff", { "a JPEG image", READER_JPEG } },
-    { "\x89PNG", { "a PNG image", READER_PNG } },
-    { "RIFF????WEBP", { "a WebP image", READER_WEBP } },
-    { "GIF8", { "a GIF", READER_FFMPEG } },
+    { "\xff\xd8\xff", { "a JPEG image", DECODER_JPEG } },
+    { "\x89PNG", { "a PNG image", DECODER_PNG } },
+    { "RIFF????WEBP", { "a WebP image", DECODER_WEBP } },
+    { "GIF8", { "a GIF", DECODER_FFMPEG } },
     { "????ftyphei", { "a HEIC image" } },
     { "????ftypmif1", { "a HEIC or AVIF image" } },
     { "????ftypavi", { "an AVIF image" } },
@@ -23,14 +23,14 @@ static const struct {
     { "????JXL ", { "a JPEG XL image" } },
     { "%PDF", { "a PDF document" } },
     { "#EXTM3U", { "a playlist" } },
-    { "RIFF????WAVE", { "a WAV file", READER_SNDFILE } },
-    { "RF64", { "a WAV file", READER_SNDFILE } },
-    { "FORM????AIF", { "an AIFF file", READER_SNDFILE } },
-    { ".snd", { "an AU file", READER_SNDFILE } },
-    { "fLaC", { "a FLAC file", READER_SNDFILE } },
-    { "OggS", { "an Ogg file", READER_SNDFILE } },
-    { "????ftyp", { "an MP4 or QuickTime file", READER_FFMPEG } },
-    { "\x1a\x45\xdf\xa3", { "a Matroska or WebM file", READER_FFMPEG } },
+    { "RIFF????WAVE", { "a WAV file", DECODER_SNDFILE } },
+    { "RF64", { "a WAV file", DECODER_SNDFILE } },
+    { "FORM????AIF", { "an AIFF file", DECODER_SNDFILE } },
+    { ".snd", { "an AU file", DECODER_SNDFILE } },
+    { "fLaC", { "a FLAC file", DECODER_SNDFILE } },
+    { "OggS", { "an Ogg file", DECODER_SNDFILE } },
+    { "????ftyp", { "an MP4 or QuickTime file", DECODER_FFMPEG } },
+    { "\x1a\x45\xdf\xa3", { "a Matroska or WebM file", DECODER_FFMPEG } },
 };
 
 /* A frame of MPEG audio, bare or in a WAV. Its layer is 0 only in AAC, and text in UTF-16 starts with FF FE. */
@@ -54,23 +54,23 @@ static const char *name_of_markup(struct str head)
     return strstr(text, "<svg") ? "an SVG drawing" : "an XML or HTML document";
 }
 
-struct kind kind_of(struct str file)
+struct file_type file_type_of(struct str file)
 {
     if (file.size == 0)
-        return (struct kind){ "empty" };
+        return (struct file_type){ "empty" };
     struct str head = { file.at, MIN(file.size, HEAD_BYTES) };
     if (is_mp3(head))
-        return (struct kind){ "an MP3 file", READER_MPG123 };
+        return (struct file_type){ "an MP3 file", DECODER_MPG123 };
     for (size_t i = 0; i < COUNT(MAGICS); i++)
         if (mime_begins(head.at, head.size, MAGICS[i].start))
-            return MAGICS[i].kind;
+            return MAGICS[i].type;
     const char *markup = name_of_markup(str_without_bom(head));
-    return (struct kind){ markup, markup ? READER_NONE : READER_FFMPEG };
+    return (struct file_type){ markup, markup ? DECODER_NONE : DECODER_FFMPEG };
 }
 
-int kind_refuse(struct str file, const char *wanted, struct err *err)
+int file_type_refuse(struct str file, const char *wanted, struct err *err)
 {
-    const char *name = kind_of(file).name;
+    const char *name = file_type_of(file).name;
     return err_set(err, file.size && name ? ERR_UNSUPPORTED : ERR_INVALID_REQUEST, "the file is %s; send %s",
                    name ?: "in no known format", wanted);
 }

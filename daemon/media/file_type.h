@@ -5,14 +5,22 @@
 #include "proto/util/str.h"
 
 /* Who can decode it. */
-enum reader { READER_NONE, READER_JPEG, READER_PNG, READER_WEBP, READER_SNDFILE, READER_MPG123, READER_FFMPEG };
-
-struct kind {
-    const char *name; /* "a GIF", or NULL if it is not recognised; ffmpeg may then still know it */
-    enum reader reader;
+enum media_decoder {
+    DECODER_NONE,
+    DECODER_JPEG,
+    DECODER_PNG,
+    DECODER_WEBP,
+    DECODER_SNDFILE,
+    DECODER_MPG123,
+    DECODER_FFMPEG
 };
 
-struct kind kind_of(struct str file);
+struct file_type {
+    const char *name; /* "a GIF", or NULL if it is not recognised; ffmpeg may then still know it */
+    enum media_decoder decoder;
+};
+
+struct file_type file_type_of(struct str file);
 
 /* Fails, saying what the file is and what is `wanted` instead. */
-MUST_USE int kind_refuse(struct str file, const char *wanted, struct err *err);
+MUST_USE int file_type_refuse(struct str file, const char *wanted, struct err *err);

@@ -8,14 +8,15 @@
 enum modality { MODALITY_VISION, MODALITY_AUDIO, MODALITY_COUNT };
 
 /* A square of so many patches a side becomes one row of the prompt. */
-enum { UNIT_SIDE = 2, UNIT_PATCHES = UNIT_SIDE * UNIT_SIDE };
+enum { MERGE_SIZE = 2, MERGED_PATCHES = MERGE_SIZE * MERGE_SIZE };
 
 /* The column and row of a patch, where they are listed unit by unit. */
-static inline struct extent patch_place(struct extent grid, int index, bool by_columns)
+static inline struct extent patch_position(struct extent grid, int index, bool by_columns)
 {
-    int unit = index / UNIT_PATCHES, line = (by_columns ? grid.height : grid.width) / UNIT_SIDE;
+    int unit = index / MERGED_PATCHES, line = (by_columns ? grid.height : grid.width) / MERGE_SIZE;
     int across = by_columns ? unit / line : unit % line, down = by_columns ? unit % line : unit / line;
-    return (struct extent){ UNIT_SIDE * across + index % UNIT_SIDE, UNIT_SIDE * down + index / UNIT_SIDE % UNIT_SIDE };
+    return (struct extent){ MERGE_SIZE * across + index % MERGE_SIZE,
+                            MERGE_SIZE * down + index / MERGE_SIZE % MERGE_SIZE };
 }
 
 /* Of one picture, and of all the frames that are taken from one video. */
@@ -27,27 +28,27 @@ struct markers {
 };
 
 /* Frames go through a tower in pairs. */
-struct vision {
-    int patch;          /* pixels a side */
-    bool pairs_stills;  /* a picture is two equal frames */
-    bool channel_first; /* a patch is [channel][frame][y][x], and not [frame][channel][y][x] */
+struct vision_config {
+    int patch;           /* pixels a side */
+    bool repeats_images; /* a picture is two equal frames */
+    bool channel_first;  /* a patch is [channel][frame][y][x], and not [frame][channel][y][x] */
     float mean[3], deviation[3];
     enum filter filter;
-    struct markers still, moving;
+    struct markers image, video;
     const char *video_open, *video_close;
 
     /* For the functions below: areas in patches, and the frames to take. */
     struct area {
-        double least, most;
-    } still_area, frame_area;
+        double min, max;
+    } image_area, frame_area;
     double video_area, frame_rate;
-    int least_frames, most_frames;
+    int min_frames, max_frames;
 
     /* The size in patches for a picture, or for each of so many frames: whole units, or nothing if it is too narrow. */
-    struct extent (*fit)(const struct vision *vision, struct extent pixels, int frames);
+    struct extent (*fit)(const struct vision_config *vision, struct extent pixels, int frames);
 
     /* Lists the frames to take, which ascend strictly, and returns how many. */
-    int (*sample)(const struct vision *vision, const struct video *video, int *indexes);
+    int (*sample)(const struct vision_config *vision, const struct video *video, int *indexes);
 
     /* What goes before the pair that starts at `first`, of `count` that were taken. */
     void (*label)(struct buf *text, const struct video *video, const int *indexes, int first, int count);
@@ -55,7 +56,7 @@ struct vision {
     double pruning; /* the part of a video's rows that is dropped, as most like those of the pair before */
 };
 
-struct audio {
+struct audio_config {
     struct mel mel;
     int segment;        /* frames that go through the tower at once: a multiple of the next */
     int frames_per_row; /* of the prompt */
@@ -64,8 +65,8 @@ struct audio {
 
 /* NULL for a sense that it lacks. */
 struct mm_config {
-    const struct vision *vision;
-    const struct audio *audio;
+    const struct vision_config *vision;
+    const struct audio_config *audio;
 };
 
 /* NULL if it cannot take that medium. */
@@ -73,5 +74,5 @@ static inline const struct markers *mm_config_markers(const struct mm_config *mm
 {
     if (medium == MEDIUM_SOUND)
         return mm_config->audio ? &mm_config->audio->markers : NULL;
-    return !mm_config->vision ? NULL : medium == MEDIUM_IMAGE ? &mm_config->vision->still : &mm_config->vision->moving;
+    return !mm_config->vision ? NULL : medium == MEDIUM_IMAGE ? &mm_config->vision->image : &mm_config->vision->video;
 }

@@ -40,7 +40,7 @@ struct mm_options {
 };
 
 /* Fills a zeroed one, to be ended even after a failure. Blocks. */
-MUST_USE int mm_input_make(const struct mm_options *intake, enum medium stated, struct str file, struct mm_input *ret,
+MUST_USE int mm_input_make(const struct mm_options *options, enum medium stated, struct str file, struct mm_input *ret,
                            struct err *err);
 void mm_input_done(struct mm_input *mm_input);
 

@@ -21,15 +21,15 @@ enum { THREADS = 4, MAX_ARGUMENTS = 64, NS_PER_MS = 1000000 };
 /* None of these opens another file, as playlists, concat and image sequences do. mov does only if asked. */
 #define DEMUXERS "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,aac,ac3,eac3,aiff,amr,au,caf,flac,mp3,w64,wav,wv"
 
-struct child {
+struct subprocess {
     const char *program;
     const atomic_bool *cancelled;
     pid_t pid; /* 0 once it is reaped */
-    int output, complaints;
-    int64_t patience_ns; /* that is left */
+    int output, errors;
+    int64_t time_left_ns; /* that is left */
 };
 
-int child_input(struct str file, struct err *err)
+int subprocess_input(struct str file, struct err *err)
 {
     int fd = memfd_create("media", MFD_CLOEXEC);
     if (fd < 0)
@@ -56,7 +56,7 @@ static int spawn(char **arguments, const int streams[3], pid_t *ret)
 }
 
 /* If memory runs out, the kernel would otherwise pick the daemon, which is larger. */
-static void make_expendable(pid_t pid)
+static void raise_oom_score(pid_t pid)
 {
     AUTO_FREE char *path = xformat("/proc/%d/oom_score_adj", pid);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -64,8 +64,8 @@ static void make_expendable(pid_t pid)
         dprintf(fd, "1000");
 }
 
-int child_start(const struct command *command, int input, const atomic_bool *cancelled, struct child **ret,
-                struct err *err)
+int subprocess_start(const struct command *command, int input, const atomic_bool *cancelled, struct subprocess **ret,
+                     struct err *err)
 {
     if (cancel_check(cancelled, err) < 0)
         return -1;
@@ -77,13 +77,13 @@ int child_start(const struct command *command, int input, const atomic_bool *can
         arguments[i] = strtok_r(i ? NULL : line, " ", &rest);
 
     /* Complaints are read only at the end. Those that find their pipe full are lost, and the first tells the most. */
-    int output[2] = { -1, -1 }, complaints[2] = { -1, -1 };
-    int error = pipe2(output, O_CLOEXEC) < 0 || pipe2(complaints, O_CLOEXEC | O_NONBLOCK) < 0 ? errno : 0;
+    int output[2] = { -1, -1 }, errors[2] = { -1, -1 };
+    int error = pipe2(output, O_CLOEXEC) < 0 || pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0 ? errno : 0;
     AUTO_CLOSE int its_output = output[1];
-    AUTO_CLOSE int its_complaints = complaints[1];
-    AUTO(child) *child = xcalloc(1, sizeof *child);
-    int64_t patience_ms = command->patience_ms ?: CHILD_MAX_SECONDS * 1000;
-    *child = (struct child){ command->program, cancelled, 0, output[0], complaints[0], patience_ms * NS_PER_MS };
+    AUTO_CLOSE int its_complaints = errors[1];
+    AUTO(subprocess) *subprocess = xcalloc(1, sizeof *subprocess);
+    int64_t timeout_ms = command->timeout_ms ?: SUBPROCESS_MAX_SECONDS * 1000;
+    *subprocess = (struct subprocess){ command->program, cancelled, 0, output[0], errors[0], timeout_ms * NS_PER_MS };
     pid_t pid = 0;
     error = error ?: spawn(arguments, (int[]){ input, its_output, its_complaints }, &pid);
     if (error == ENOENT)
@@ -92,21 +92,21 @@ int child_start(const struct command *command, int input, const atomic_bool *can
                        command->program);
     if (error)
         return err_errno(err, error, "cannot start %s", command->program);
-    child->pid = pid;
-    make_expendable(pid);
-    *ret = TAKE(child);
+    subprocess->pid = pid;
+    raise_oom_score(pid);
+    *ret = TAKE(subprocess);
     return 0;
 }
 
-void child_free(struct child *child)
+void subprocess_free(struct subprocess *subprocess)
 {
-    if (child->pid) {
-        kill(child->pid, SIGKILL);
-        (void)TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+    if (subprocess->pid) {
+        kill(subprocess->pid, SIGKILL);
+        (void)TEMP_FAILURE_RETRY(waitpid(subprocess->pid, NULL, 0));
     }
-    auto_close(&child->output);
-    auto_close(&child->complaints);
-    free(child);
+    auto_close(&subprocess->output);
+    auto_close(&subprocess->errors);
+    free(subprocess);
 }
 
 static int64_t now_ns(void)
@@ -117,21 +117,21 @@ static int64_t now_ns(void)
 }
 
 /* Returns whether `fd` can be read. With none, it only waits. */
-static int await(struct child *child, int fd, int ms, struct err *err)
+static int await(struct subprocess *subprocess, int fd, int ms, struct err *err)
 {
-    if (cancel_check(child->cancelled, err) < 0)
+    if (cancel_check(subprocess->cancelled, err) < 0)
         return -1;
-    if (child->patience_ns <= 0)
+    if (subprocess->time_left_ns <= 0)
         return err_set(err, ERR_INVALID_REQUEST, "%s takes too long over the file; shorten it, or scale it down",
-                       child->program);
+                       subprocess->program);
     int64_t began = now_ns();
     int ready = poll(&(struct pollfd){ fd, POLLIN }, 1, ms);
-    child->patience_ns -= now_ns() - began;
+    subprocess->time_left_ns -= now_ns() - began;
     return ready > 0;
 }
 
 /* The first line, without the "[mov @ 0x55d0c8]" or the input's name before it. Only ASCII is kept. */
-static const char *first_complaint(char *text)
+static const char *first_error(char *text)
 {
     text[strcspn(text, "\n")] = 0;
     for (char *at = text; *at; at++)
@@ -141,71 +141,71 @@ static const char *first_complaint(char *text)
     return starts_with(text, "file:") && strstr(text, ": ") ? strstr(text, ": ") + 2 : text;
 }
 
-static int explain(const struct child *child, int ending, struct err *err)
+static int explain(const struct subprocess *subprocess, int ending, struct err *err)
 {
     char text[2048];
-    ssize_t size = read(child->complaints, text, sizeof text - 1);
+    ssize_t size = read(subprocess->errors, text, sizeof text - 1);
     text[MAX(size, 0)] = 0;
     if (WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL)
         return err_set(err, ERR_OUT_OF_MEMORY, "%s was killed, probably for want of memory; scale the file down",
-                       child->program);
+                       subprocess->program);
     if (WIFSIGNALED(ending))
-        return err_set(err, ERR_INVALID_REQUEST, "%s ended on signal %d; export the file again", child->program,
+        return err_set(err, ERR_INVALID_REQUEST, "%s ended on signal %d; export the file again", subprocess->program,
                        WTERMSIG(ending));
     if (strstr(text, "not on whitelist"))
         return err_set(err, ERR_UNSUPPORTED, "the file's format is not one that is taken; convert it to MP4 or WAV");
     if (strstr(text, "Unrecognized option"))
-        return err_set(err, ERR_UNSUPPORTED, "%s is too old; install version 5.1 or later", child->program);
+        return err_set(err, ERR_UNSUPPORTED, "%s is too old; install version 5.1 or later", subprocess->program);
     if (strstr(text, "matches no streams"))
         return err_set(err, ERR_INVALID_REQUEST, "the file has no track of that kind; check that it is the right one");
     if (strstr(text, "max pixel count"))
         return err_set(err, ERR_INVALID_REQUEST, "the video has over %d million pixels in a frame; scale it down",
                        VIDEO_MAX_PIXELS / 1000000);
     return err_set(err, ERR_INVALID_REQUEST, "%s cannot read the file (%.200s); check that it is whole and plays",
-                   child->program, first_complaint(text));
+                   subprocess->program, first_error(text));
 }
 
 /* It has closed its output, so this is seldom a long wait. */
-static int reap(struct child *child, struct err *err)
+static int reap(struct subprocess *subprocess, struct err *err)
 {
     int ending = 0;
-    while (waitpid(child->pid, &ending, WNOHANG) == 0)
-        if (await(child, -1, 1, err) < 0)
+    while (waitpid(subprocess->pid, &ending, WNOHANG) == 0)
+        if (await(subprocess, -1, 1, err) < 0)
             return -1;
-    child->pid = 0;
-    return ending ? explain(child, ending, err) : 0;
+    subprocess->pid = 0;
+    return ending ? explain(subprocess, ending, err) : 0;
 }
 
-ssize_t child_read(struct child *child, void *into, size_t size, struct err *err)
+ssize_t subprocess_read(struct subprocess *subprocess, void *into, size_t size, struct err *err)
 {
     size_t done = 0;
-    while (done < size && child->pid) {
-        int ready = await(child, child->output, CANCEL_POLL_MS, err);
+    while (done < size && subprocess->pid) {
+        int ready = await(subprocess, subprocess->output, CANCEL_POLL_MS, err);
         if (ready < 0)
             return -1;
         if (!ready)
             continue;
-        ssize_t got = TEMP_FAILURE_RETRY(read(child->output, (char *)into + done, size - done));
+        ssize_t got = TEMP_FAILURE_RETRY(read(subprocess->output, (char *)into + done, size - done));
         if (got < 0)
-            return err_errno(err, errno, "cannot read from %s", child->program);
-        if (got == 0 && reap(child, err) < 0)
+            return err_errno(err, errno, "cannot read from %s", subprocess->program);
+        if (got == 0 && reap(subprocess, err) < 0)
             return -1;
         done += got;
     }
     return (ssize_t)done;
 }
 
-int child_run(const struct command *command, int input, const atomic_bool *cancelled, size_t limit, struct buf *ret,
-              struct err *err)
+int subprocess_run(const struct command *command, int input, const atomic_bool *cancelled, size_t limit,
+                   struct buf *ret, struct err *err)
 {
-    AUTO(child) *child = NULL;
-    if (child_start(command, input, cancelled, &child, err) < 0)
+    AUTO(subprocess) *subprocess = NULL;
+    if (subprocess_start(command, input, cancelled, &subprocess, err) < 0)
         return -1;
     for (;;) {
         char piece[4096];
-        ssize_t size = child_read(child, piece, sizeof piece, err);
-        if (size == 0 && command->complained)
-            *command->complained = read(child->complaints, piece, 1) > 0;
+        ssize_t size = subprocess_read(subprocess, piece, sizeof piece, err);
+        if (size == 0 && command->logged_errors)
+            *command->logged_errors = read(subprocess->errors, piece, 1) > 0;
         if (size <= 0)
             return (int)size;
         if (ret->size + size > limit)

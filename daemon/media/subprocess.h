@@ -8,30 +8,30 @@
 #include <stdatomic.h>
 
 /* How long one may be waited for, in all. */
-enum { CHILD_MAX_SECONDS = 300 };
+enum { SUBPROCESS_MAX_SECONDS = 300 };
 
 struct command {
     const char *program;        /* on PATH */
     const char *before, *after; /* arguments around the input, with spaces between them and none in them */
-    int patience_ms;            /* 0 for CHILD_MAX_SECONDS */
-    bool *complained;           /* NULL, or where child_run() says whether one that ended well met errors */
+    int timeout_ms;             /* 0 for SUBPROCESS_MAX_SECONDS */
+    bool *logged_errors;        /* NULL, or where subprocess_run() says whether one that ended well met errors */
 };
 
-struct child;
+struct subprocess;
 
 /* Returns a descriptor of a copy in memory, since MP4 cannot be read from a pipe. It serves any number of children. */
-MUST_USE int child_input(struct str file, struct err *err);
+MUST_USE int subprocess_input(struct str file, struct err *err);
 
-MUST_USE int child_start(const struct command *command, int input, const atomic_bool *cancelled, struct child **ret,
-                         struct err *err);
+MUST_USE int subprocess_start(const struct command *command, int input, const atomic_bool *cancelled,
+                              struct subprocess **ret, struct err *err);
 
 /* Kills it if it still runs, and reaps it. */
-void child_free(struct child *child);
-DEFINE_AUTO(child, child_free);
+void subprocess_free(struct subprocess *subprocess);
+DEFINE_AUTO(subprocess, subprocess_free);
 
 /* Returns how many bytes of its output came: fewer than `size` only if it has ended, and ended well. */
-MUST_USE ssize_t child_read(struct child *child, void *into, size_t size, struct err *err);
+MUST_USE ssize_t subprocess_read(struct subprocess *subprocess, void *into, size_t size, struct err *err);
 
 /* Starts one, and gives all its output, which must be within `limit` bytes. */
-MUST_USE int child_run(const struct command *command, int input, const atomic_bool *cancelled, size_t limit,
-                       struct buf *ret, struct err *err);
+MUST_USE int subprocess_run(const struct command *command, int input, const atomic_bool *cancelled, size_t limit,
+                            struct buf *ret, struct err *err);

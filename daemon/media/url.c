@@ -18,10 +18,10 @@ static bool begins(struct str text, const char *prefix)
 static int add_unescaped(struct str text, bool base64, struct buf *file, struct err *err)
 {
     if (!base64)
-        return payload_add(file, text, ORIGIN_MAX_BYTES, err);
-    if (!payload_is_base64(text))
+        return bytes_add(file, text, MEDIA_MAX_BYTES, err);
+    if (!bytes_is_base64(text))
         return err_set(err, ERR_INVALID_REQUEST, "what follows the data URL's comma is not base64; encode it again");
-    return payload_add_base64(file, text, ORIGIN_MAX_BYTES, err);
+    return bytes_add_base64(file, text, MEDIA_MAX_BYTES, err);
 }
 
 /* data:[TYPE][;base64],BYTES. The type is ignored, since clients often get it wrong. */
@@ -37,8 +37,8 @@ static int add_data_url(struct str url, struct buf *file, struct err *err)
     if (!memchr(text.at, '%', text.size))
         return add_unescaped(text, base64, file, err);
 
-    if (text.size > (size_t)ORIGIN_MAX_BYTES * 4)
-        return payload_refuse_size(ORIGIN_MAX_BYTES, err);
+    if (text.size > (size_t)MEDIA_MAX_BYTES * 4)
+        return bytes_refuse_size(MEDIA_MAX_BYTES, err);
     int size = 0;
     char *plain = curl_easy_unescape(NULL, text.at, (int)text.size, &size);
     int status = plain ? add_unescaped((struct str){ plain, size }, base64, file, err)
@@ -62,7 +62,7 @@ static int add_from_web(struct str url, enum url_policy url_policy, const atomic
         return err_set(err, ERR_INVALID_REQUEST, "the URL is over %d bytes long or holds a NUL; check it",
                        MAX_URL_BYTES);
     AUTO_FREE char *text = xstrndup(url.at, url.size);
-    const struct web_rules rules = { url_policy == URLS_ANY ? NULL : address_is_public, ORIGIN_MAX_BYTES,
+    const struct web_rules rules = { url_policy == URLS_ANY ? NULL : address_is_public, MEDIA_MAX_BYTES,
                                      FETCH_SECONDS * 1000L };
     return web_get(text, &rules, cancelled, file, err);
 }
@@ -76,18 +76,18 @@ static int conclude(int status, struct buf *file, struct err *err)
     return status < 0 ? -1 : err_set(err, ERR_INVALID_REQUEST, "the file is empty; check what was sent");
 }
 
-int origin_of_url(struct str url, enum url_policy url_policy, const atomic_bool *cancelled, struct buf *ret,
-                  struct err *err)
+int media_from_url(struct str url, enum url_policy url_policy, const atomic_bool *cancelled, struct buf *ret,
+                   struct err *err)
 {
     int status =
         begins(url, "data:") ? add_data_url(url, ret, err) : add_from_web(url, url_policy, cancelled, ret, err);
     return conclude(status, ret, err);
 }
 
-int origin_of_data(struct str data, struct buf *ret, struct err *err)
+int media_from_data(struct str data, struct buf *ret, struct err *err)
 {
-    int status = begins(data, "data:")     ? add_data_url(data, ret, err)
-                 : payload_is_base64(data) ? payload_add_base64(ret, data, ORIGIN_MAX_BYTES, err)
-                                           : payload_add(ret, data, ORIGIN_MAX_BYTES, err);
+    int status = begins(data, "data:")   ? add_data_url(data, ret, err)
+                 : bytes_is_base64(data) ? bytes_add_base64(ret, data, MEDIA_MAX_BYTES, err)
+                                         : bytes_add(ret, data, MEDIA_MAX_BYTES, err);
     return conclude(status, ret, err);
 }

@@ -9,7 +9,7 @@ struct visit {
     const struct web_rules *rules;
     struct buf *body;
     CURL *easy;
-    bool barred; /* an address was not allowed */
+    bool blocked; /* an address was not allowed */
     struct err fault;
 };
 
@@ -19,14 +19,14 @@ static curl_socket_t on_socket(void *context, __attribute__((unused)) curlsockty
     struct visit *visit = context;
     if (!visit->rules->allows || visit->rules->allows(&to->addr))
         return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
-    visit->barred = true;
+    visit->blocked = true;
     return CURL_SOCKET_BAD;
 }
 
 static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t size, void *context)
 {
     struct visit *visit = context;
-    return payload_add(visit->body, (struct str){ bytes, size }, visit->rules->max_bytes, &visit->fault) < 0 ? 0 : size;
+    return bytes_add(visit->body, (struct str){ bytes, size }, visit->rules->max_bytes, &visit->fault) < 0 ? 0 : size;
 }
 
 static void set_options(const struct visit *visit)
@@ -76,13 +76,13 @@ static int judge(const struct visit *visit, CURLcode code, struct err *err)
     if (code == CURLE_OK || code == CURLE_HTTP_RETURNED_ERROR)
         return err_set(err, ERR_NETWORK, "%s answered with HTTP %ld; check the URL, or send the file itself", host,
                        status);
-    if (code == CURLE_COULDNT_CONNECT && visit->barred)
+    if (code == CURLE_COULDNT_CONNECT && visit->blocked)
         return err_set(err, ERR_INVALID_REQUEST,
                        "%s is not at a public address; send the file itself, or allow it with `media-urls = any` in "
                        "moed.conf",
                        host);
     if (code == CURLE_FILESIZE_EXCEEDED)
-        return payload_refuse_size(visit->rules->max_bytes, err);
+        return bytes_refuse_size(visit->rules->max_bytes, err);
     if (code == CURLE_URL_MALFORMAT && status == 0)
         return err_set(err, ERR_INVALID_REQUEST, "the URL is malformed; check it, and percent-encode any spaces");
     if (code == CURLE_UNSUPPORTED_PROTOCOL && status / 100 == 3)

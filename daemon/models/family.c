@@ -98,7 +98,7 @@ struct multimodal *family_describe_multimodal(struct json_object *config, const 
     read_quantization(&trunk);
     for (enum modality modality = 0; family && modality < MODALITY_COUNT; modality++)
         if (family->encoders[modality])
-            tower_describe((struct tower_builder){ builder_beside(&trunk), files, multimodal }, modality,
+            tower_describe((struct tower_builder){ builder_new_submodel(&trunk), files, multimodal }, modality,
                            family->encoders[modality]);
     return multimodal;
 }

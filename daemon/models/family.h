@@ -8,7 +8,7 @@
 struct family {
     const char *model_types[2]; /* the values of config.json's model_type */
     void (*describe)(struct builder *builder);
-    sense_fn *encoders[MODALITY_COUNT];
+    tower_fn *encoders[MODALITY_COUNT];
     struct gguf_layout gguf; /* zeroed if llama.cpp has no architecture of its own for the family */
 };
 

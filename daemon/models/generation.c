@@ -7,13 +7,12 @@
 
 enum { MAX_STOP_STRINGS = 64, MAX_STOP_STRING_BYTES = 1024 };
 
-static int read_number(struct json_object *file, const char *key, double least, double most, double *ret,
-                       struct err *err)
+static int read_number(struct json_object *file, const char *key, double min, double max, double *ret, struct err *err)
 {
     struct json_object *value = json_get(file, key);
     *ret = json_is_number(value) ? json_object_get_double(value) : NAN;
-    if (value && !(*ret >= least && *ret <= most))
-        return err_in_file(err, ERR_BAD_CHECKPOINT, FILE_NAME, "%s must be a number from %g to %g", key, least, most);
+    if (value && !(*ret >= min && *ret <= max))
+        return err_in_file(err, ERR_BAD_CHECKPOINT, FILE_NAME, "%s must be a number from %g to %g", key, min, max);
     return 0;
 }
 
@@ -35,7 +34,7 @@ static int read_end_tokens(struct json_object *file, const char *name, struct ge
 /* transformers leaves a temperature of 1 out of the files that it saves, so a file that says only how to cut the tail
  * means that. `do_sample: false` is its default, which publishers leave beside the values that they ask for, so it
  * means greedy only when it stands alone. */
-static void settle_temperature(struct json_object *file, struct sampling_advice advice, struct generation *generation)
+static void default_temperature(struct json_object *file, struct sampling_advice advice, struct generation *generation)
 {
     bool cut = !isnan(generation->top_k) || !isnan(generation->top_p) || !isnan(generation->min_p);
     if (isnan(generation->temperature))
@@ -117,7 +116,7 @@ int generation_read(const struct fileset *files, struct json_object *config, str
         read_suppressed(file, generation, err) < 0 || read_stops(file, generation, err) < 0 ||
         read_end_tokens(file, FILE_NAME, generation, err) < 0)
         return -1;
-    settle_temperature(file, advice, generation);
+    default_temperature(file, advice, generation);
     generation->ends_listed = generation->end_count > 0;
     struct json_object *configs[] = { config, json_get(config, "text_config"), json_get(config, "llm_config") };
     for (size_t i = 0; i < COUNT(configs) && generation->end_count == 0; i++)

@@ -16,22 +16,22 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
     (void)decoder, (void)layer;
     const char *count_key = config_key(builder, "num_local_experts", "num_experts");
     const char *limit_key = config_key(builder, "swiglu_limit", "mlp_activations_limit");
-    struct mixture *mixture = &block->mixture;
-    block->mixer = MIXER_MIXTURE;
-    *mixture = parts_read_mixture(builder, count_key, "intermediate_size", 128, 4);
-    mixture->activation = (struct activation){ ACTIVATION_CLAMPED, config_positive(builder, "swiglu_alpha", 1.702),
-                                               config_positive(builder, limit_key, 7) };
-    mixture->biased = true;
-    parts_experts(builder, mixture, true);
-    parts_router(builder, mixture, builder_either(builder, "router", "router.linear"), true);
+    struct moe *moe = &block->moe;
+    block->mixer = MIXER_MOE;
+    *moe = config_read_moe(builder, count_key, "intermediate_size", 128, 4);
+    moe->activation = (struct activation){ ACTIVATION_CLAMPED, config_positive(builder, "swiglu_alpha", 1.702),
+                                           config_positive(builder, limit_key, 7) };
+    moe->biased = true;
+    build_experts(builder, moe, true);
+    build_router(builder, moe, builder_either(builder, "router", "router.linear"), true);
 }
 
 static void describe_gpt_oss(struct builder *builder)
 {
     AUTO(json_object) *yarn = json_tokener_parse("{\"rope_type\": \"yarn\", \"factor\": 32, \"truncate\": false}");
     struct decoder decoder = decoder_read(
-        builder,
-        (struct fallbacks){ 131072, { .head_dim = 64 }, .epsilon = 1e-5, .theta = 150000, yarn, .trained = 4096 });
+        builder, (struct config_defaults){
+                     131072, { .head_dim = 64 }, .epsilon = 1e-5, .theta = 150000, yarn, .trained = 4096 });
     decoder.qkv_bias = decoder.out_bias = config_flag(builder, "attention_bias", true);
     decoder.attention.window = config_size(builder, "sliding_window", 128, MAX_CONTEXT);
     decoder.attend = attend;

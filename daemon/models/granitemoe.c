@@ -4,15 +4,15 @@
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
     (void)decoder, (void)layer;
-    block->mixer = MIXER_MIXTURE;
-    block->mixture = parts_read_mixture(builder, "num_local_experts", "intermediate_size", 8, 2);
-    parts_experts(builder, &block->mixture, false);
-    parts_router(builder, &block->mixture, builder_either(builder, "router.layer", "router"), false);
+    block->mixer = MIXER_MOE;
+    block->moe = config_read_moe(builder, "num_local_experts", "intermediate_size", 8, 2);
+    build_experts(builder, &block->moe, false);
+    build_router(builder, &block->moe, builder_either(builder, "router.layer", "router"), false);
 }
 
 static void describe_granitemoe(struct builder *builder)
 {
-    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 0 });
+    struct decoder decoder = decoder_read(builder, (struct config_defaults){ 0 });
     decoder.feed_forward = feed_forward;
     decoder.feed_forward_name = "block_sparse_moe";
     decoder_read_multipliers(builder, &decoder);

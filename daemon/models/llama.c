@@ -4,7 +4,7 @@
 
 static void describe_llama(struct builder *builder)
 {
-    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 0 });
+    struct decoder decoder = decoder_read(builder, (struct config_defaults){ 0 });
     decoder.mlp_bias = config_flag(builder, "mlp_bias", false);
     decoder_build(builder, &decoder);
 }

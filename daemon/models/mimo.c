@@ -8,10 +8,11 @@
 
 #include <math.h>
 
-static bool slides(struct builder *builder, int layer)
+static bool is_sliding(struct builder *builder, int layer)
 {
     bool usual = layer != 0 && (layer + 1) % 6 != 0;
-    return decoder_slides(builder, layer, decoder_layer_is(builder, "hybrid_layer_pattern", layer, "1", "0", usual));
+    return decoder_is_sliding(builder, layer,
+                              decoder_layer_is(builder, "hybrid_layer_pattern", layer, "1", "0", usual));
 }
 
 static struct rope read_rope(struct builder *builder, bool sliding, int head_size)
@@ -50,8 +51,8 @@ static void split_qkv(struct builder *builder, const struct decoder *decoder, st
     const int sizes[] = { heads->n_heads * heads->head_dim, heads->n_kv_heads * heads->head_dim,
                           heads->n_kv_heads * heads->v_head_dim };
     int rows = sizes[0] + sizes[1] + sizes[2];
-    struct source matrix =
-        builder_source(builder, (struct sought){ "qkv_proj", 1, rows, builder->model->width, .shards = shards });
+    struct source matrix = builder_source(
+        builder, (struct tensor_spec){ "qkv_proj", 1, rows, builder->model->hidden_size, .shards = shards });
     if (!stated && matrix.storage && !matrix.storage->tiles.shards) /* only blocks of FP8 have a shape that tells */
         builder_fail(
             builder, ERR_BAD_CHECKPOINT,
@@ -74,14 +75,14 @@ static void split_qkv(struct builder *builder, const struct decoder *decoder, st
 static void find_qkv(struct builder *builder, const struct decoder *decoder, struct attention *attention)
 {
     const struct heads *heads = &attention->heads;
-    int width = builder->model->width, shards = decoder->attention.heads.n_kv_heads;
-    struct sought k = { "k_proj",
-                        1,
-                        heads->n_kv_heads * heads->head_dim,
-                        width,
-                        .shards = heads->n_kv_heads % shards ? 1 : shards,
-                        .maybe_whole = true };
-    struct sought v = { "v_proj", 1, heads->n_kv_heads * heads->v_head_dim, width };
+    int width = builder->model->hidden_size, shards = decoder->attention.heads.n_kv_heads;
+    struct tensor_spec k = { "k_proj",
+                             1,
+                             heads->n_kv_heads * heads->head_dim,
+                             width,
+                             .shards = heads->n_kv_heads % shards ? 1 : shards,
+                             .maybe_whole = true };
+    struct tensor_spec v = { "v_proj", 1, heads->n_kv_heads * heads->v_head_dim, width };
     attention->q = builder_linear(builder, "q_proj", heads->n_heads * heads->head_dim, width, decoder->qkv_bias);
     attention->k = builder_matrix(builder, k, decoder->qkv_bias);
     v.follows = builder->model->weights[attention->k.matrix].source.storage;
@@ -95,7 +96,7 @@ static void fill_attention(struct builder *builder, const struct decoder *decode
     attention->heads = decoder->attention.heads;
     if (sliding) {
         attention->heads.n_kv_heads = MIN(2 * attention->heads.n_kv_heads, attention->heads.n_heads);
-        attention->heads = parts_read_heads(builder, "swa_", attention->heads);
+        attention->heads = config_read_heads(builder, "swa_", attention->heads);
         attention->window =
             config_size(builder, config_key(builder, "sliding_window", "sliding_window_size"), 128, MAX_CONTEXT);
     }
@@ -105,7 +106,7 @@ static void fill_attention(struct builder *builder, const struct decoder *decode
         split_qkv(builder, decoder, attention);
     else
         find_qkv(builder, decoder, attention);
-    parts_attention(builder, attention, decoder->qkv_bias, false);
+    build_attention(builder, attention, decoder->qkv_bias, false);
     if (config_flag(builder, sliding ? "add_swa_attention_sink_bias" : "add_full_attention_sink_bias", sliding))
         attention->sinks = builder_vector(builder, builder_either(builder, "attention_sink_bias", "sinks"),
                                           attention->heads.n_heads, 1);
@@ -117,32 +118,32 @@ static void fill_attention(struct builder *builder, const struct decoder *decode
 
 static void attend(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
-    fill_attention(builder, decoder, slides(builder, layer), block);
+    fill_attention(builder, decoder, is_sliding(builder, layer), block);
 }
 
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
     if (!decoder_layer_is(builder, "mlp_layer_types", layer, "sparse", "dense",
                           decoder_layer_is(builder, "moe_layer_freq", layer, "1", "0", layer > 0))) {
-        decoder_dense(builder, decoder, layer, block);
+        decoder_mlp(builder, decoder, layer, block);
         return;
     }
     const char *count_key = config_key(builder, "n_routed_experts", "num_local_experts");
-    block->mixer = MIXER_MIXTURE;
-    block->mixture = parts_read_mixture(builder, count_key, "moe_intermediate_size", 256, 8);
-    parts_experts(builder, &block->mixture, false);
-    parts_sigmoid_router(builder, &block->mixture);
+    block->mixer = MIXER_MOE;
+    block->moe = config_read_moe(builder, count_key, "moe_intermediate_size", 256, 8);
+    build_experts(builder, &block->moe, false);
+    build_sigmoid_router(builder, &block->moe);
     if (json_integer(builder->config, "n_shared_experts", 0))
         config_fail(builder, ERR_UNSUPPORTED, "n_shared_experts is not supported for this family");
 }
 
 /* Each is a sliding layer with a dense MLP. */
-static bool add_drafter(struct builder *trunk, const struct decoder *decoder, int index)
+static bool add_mtp_head(struct builder *trunk, const struct decoder *decoder, int index)
 {
-    struct builder own = builder_beside(trunk), *builder = &own;
-    int width = builder->model->width;
+    struct builder own = builder_new_submodel(trunk), *builder = &own;
+    int width = builder->model->hidden_size;
     builder_enter(builder, "model.mtp.layers.%d.", index);
-    parts_joint(builder, decoder->epsilon);
+    build_mtp_input(builder, decoder->epsilon);
     builder->model->norm = builder_norm(builder, "final_layernorm", width, decoder->epsilon);
     struct block first = { builder_norm(builder, "input_layernorm", width, decoder->epsilon) };
     struct block second = { builder_norm(builder, "pre_mlp_layernorm", width, decoder->epsilon), 1 };
@@ -150,21 +151,21 @@ static bool add_drafter(struct builder *trunk, const struct decoder *decoder, in
     fill_attention(builder, decoder, true, &first);
     builder_add_block(builder, first);
     builder_enter(builder, "model.mtp.layers.%d.mlp.", index);
-    decoder_dense(builder, decoder, 0, &second);
+    decoder_mlp(builder, decoder, 0, &second);
     builder_add_block(builder, second);
-    return builder_add_drafter(trunk, builder);
+    return builder_add_mtp_head(trunk, builder);
 }
 
 static void describe_mimo(struct builder *builder)
 {
-    struct fallbacks fallbacks = { 131072, { .head_dim = 192, .v_head_dim = 128 } };
-    fallbacks.epsilon = config_positive(builder, "layernorm_epsilon", 1e-5);
-    struct decoder decoder = decoder_read(builder, fallbacks);
+    struct config_defaults defaults = { 131072, { .head_dim = 192, .v_head_dim = 128 } };
+    defaults.epsilon = config_positive(builder, "layernorm_epsilon", 1e-5);
+    struct decoder decoder = decoder_read(builder, defaults);
     config_expect(builder, "scoring_func", (const char *[]){ "sigmoid", NULL });
     decoder.attend = attend;
     decoder.feed_forward = feed_forward;
     decoder_build(builder, &decoder);
-    for (int i = 0; builder->checkpoint && i < MAX_DRAFTERS && add_drafter(builder, &decoder, i); i++)
+    for (int i = 0; builder->checkpoint && i < MAX_MTP_HEADS && add_mtp_head(builder, &decoder, i); i++)
         continue;
 }
 
@@ -187,12 +188,12 @@ static void fix_config(struct gguf_model *model, struct json_object *config)
 {
     struct json_object *sliding = json_object_new_array(), *sparse = json_object_new_array();
     for (int layer = 0; layer < model->layers; layer++) {
-        bool slides = gguf_layer_size(model, "attention.sliding_window_pattern", layer, GGUF_REQUIRED);
-        json_object_array_add(sliding, json_object_new_int(slides));
+        bool is_sliding = gguf_layer_size(model, "attention.sliding_window_pattern", layer, GGUF_REQUIRED);
+        json_object_array_add(sliding, json_object_new_int(is_sliding));
         json_object_array_add(sparse, json_object_new_int(gguf_layer_has(model, layer, "ffn_gate_inp.weight")));
-        json_set_integer(config, slides ? "swa_num_key_value_heads" : "num_key_value_heads",
+        json_set_integer(config, is_sliding ? "swa_num_key_value_heads" : "num_key_value_heads",
                          gguf_layer_size(model, "attention.head_count_kv", layer, model->heads));
-        const char *sinks = slides ? "add_swa_attention_sink_bias" : "add_full_attention_sink_bias";
+        const char *sinks = is_sliding ? "add_swa_attention_sink_bias" : "add_full_attention_sink_bias";
         json_set_flag(config, sinks,
                       json_flag(config, sinks, false) || gguf_layer_has(model, layer, "attn_sinks.weight"));
     }

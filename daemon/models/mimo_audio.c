@@ -7,7 +7,7 @@
 
 #define CODEC "audio_tokenizer/"
 
-enum { MAX_BOOKS = 64, MAX_BANDS = 1024, MAX_SEGMENT = 1 << 16, MOST_JOINED = 16 };
+enum { MAX_CODEBOOKS = 64, MAX_BANDS = 1024, MAX_SEGMENT = 1 << 16, MAX_MERGED = 16 };
 
 static const float CODEC_EPSILON = 1e-5f, LOCAL_EPSILON = 1e-6f;
 static const struct activation gelu = { ACTIVATION_GELU };
@@ -15,8 +15,8 @@ static const struct activation gelu = { ACTIVATION_GELU };
 static struct mel read_mel(struct builder *builder)
 {
     struct mel mel;
-    mel.rate = config_size(builder, "sampling_rate", 24000, SOUND_MAX_RATE);
-    if (mel.rate < SOUND_MIN_RATE)
+    mel.rate = config_size(builder, "sampling_rate", 24000, AUDIO_MAX_RATE);
+    if (mel.rate < AUDIO_MIN_RATE)
         config_refuse(builder, "sampling_rate", json_get(builder->config, "sampling_rate"), "at least 1000");
     mel.fft = config_size(builder, "nfft", 960, MEL_MAX_FFT);
     mel.window = config_size(builder, "window_size", mel.fft, mel.fft);
@@ -47,9 +47,9 @@ static struct attention read_attention(struct builder *builder, int width, const
 
 static void add_convolution(struct tower_builder *tower, const char *module, int rows, int channels, struct layer layer)
 {
-    layer.kind = LAYER_CONVOLVE;
-    layer.dense.activation = gelu;
-    layer.dense.up = tower_kernel(&tower->base, module, rows, channels * layer.taps, layer.padding > 0);
+    layer.kind = LAYER_CONV1D;
+    layer.mlp.activation = gelu;
+    layer.mlp.up = tower_kernel(&tower->base, module, rows, channels * layer.taps, layer.padding > 0);
     tower_add(tower, layer);
 }
 
@@ -67,14 +67,15 @@ static void add_codec_layer(struct tower_builder *tower, int index, int width)
     tower_add(tower, layer);
 
     layer = (struct layer){ LAYER_MLP, tower_norm(builder, "final_layer_norm", width, CODEC_EPSILON, true),
-                            .dense = { config_size(builder, "encoder_ffn_dim", REQUIRED, MAX_TOWER_WIDTH), gelu } };
-    layer.dense.up = builder_linear(builder, "fc1", layer.dense.width, width, true);
-    layer.dense.down = builder_linear(builder, "fc2", width, layer.dense.width, true);
+                            .mlp = { config_size(builder, "encoder_ffn_dim", REQUIRED, MAX_TOWER_WIDTH), gelu } };
+    layer.mlp.up = builder_linear(builder, "fc1", layer.mlp.intermediate_size, width, true);
+    layer.mlp.down = builder_linear(builder, "fc2", width, layer.mlp.intermediate_size, true);
     tower_add(tower, layer);
 }
 
 /* Up to its codes, whose entries it fills in. */
-static void add_codec(struct tower_builder *tower, struct audio *audio, struct codebook *books, int book_count)
+static void add_codec(struct tower_builder *tower, struct audio_config *audio, struct codebook *codebooks,
+                      int codebook_count)
 {
     struct builder *builder = &tower->base;
     config_expect(builder, "activation_function", (const char *[]){ "gelu", NULL });
@@ -82,11 +83,11 @@ static void add_codec(struct tower_builder *tower, struct audio *audio, struct c
     if (!config_flag(builder, "encoder_causal", true) || config_flag(builder, "scale_embedding", false))
         config_fail(builder, ERR_UNSUPPORTED, "the encoder must be causal, and not scale its embedding");
     audio->mel = read_mel(builder);
-    int width = config_size(builder, "d_model", REQUIRED, MAX_TOWER_WIDTH / MOST_JOINED);
+    int width = config_size(builder, "d_model", REQUIRED, MAX_TOWER_WIDTH / MAX_MERGED);
     int depth = config_size(builder, "encoder_layers", REQUIRED, MAX_LAYERS);
     int skipped = config_size(builder, "encoder_skip_layer_id", 0, depth);
-    int stride = config_size(builder, "stride_size", 2, MOST_JOINED),
-        pool = config_size(builder, "avg_pooler", 2, MOST_JOINED);
+    int stride = config_size(builder, "stride_size", 2, MAX_MERGED),
+        pool = config_size(builder, "avg_pooler", 2, MAX_MERGED);
     audio->frames_per_row *= stride * pool;
 
     add_convolution(tower, "encoder.conv1", width, audio->mel.bands, (struct layer){ .taps = 3, 1, 1 });
@@ -94,26 +95,27 @@ static void add_codec(struct tower_builder *tower, struct audio *audio, struct c
     for (int i = 0; i < depth && !builder->fault.code; i++) {
         add_codec_layer(tower, i, width);
         if (i + 1 == skipped)
-            tower_add(tower, (struct layer){ LAYER_KEEP });
+            tower_add(tower, (struct layer){ LAYER_SAVE_SKIP });
     }
     if (skipped)
-        tower_add(tower, (struct layer){ LAYER_RECALL });
+        tower_add(tower, (struct layer){ LAYER_ADD_SKIP });
     builder_enter(builder, "encoder.");
     tower_add(tower, (struct layer){ LAYER_NORM, tower_norm(builder, "layer_norm", width, CODEC_EPSILON, true) });
     add_convolution(tower, "down_sample_layer.0", width, width, (struct layer){ .taps = pool, pool, 0 });
     tower_add(tower, (struct layer){ LAYER_NORM, tower_norm(builder, "down_sample_norm", width, CODEC_EPSILON, true) });
 
     struct json_object *sizes = json_get(builder->config, "codebook_size");
-    for (int i = 0; i < book_count; i++) {
+    for (int i = 0; i < codebook_count; i++) {
         int64_t size = json_object_get_int64(json_item(sizes, i));
         if (size < 1 || size > MAX_TOWER_WIDTH)
             config_refuse(builder, "codebook_size", sizes, "a size for each of the model's audio_channels");
         builder_enter(builder, "encoder.quantizer.vq.layers.%d.", i);
-        books[i].entries = builder_linear(builder, "_codebook.embed", (int)size, width, false).matrix;
+        codebooks[i].entries = builder_linear(builder, "_codebook.embed", (int)size, width, false).matrix;
     }
 }
 
-static void open_codec(struct tower_builder *tower, struct audio *audio, struct codebook *books, int book_count)
+static void open_codec(struct tower_builder *tower, struct audio_config *audio, struct codebook *codebooks,
+                       int codebook_count)
 {
     struct builder *builder = &tower->base;
     struct json_object *config = builder->config;
@@ -126,7 +128,7 @@ static void open_codec(struct tower_builder *tower, struct audio *audio, struct 
         return;
     builder->config = own;
     builder->checkpoint = tower->multimodal->codec;
-    add_codec(tower, audio, books, book_count);
+    add_codec(tower, audio, codebooks, codebook_count);
     if (builder->fault.code)
         err_prefix(&builder->fault, "in " CODEC);
     builder->config = config;
@@ -134,18 +136,18 @@ static void open_codec(struct tower_builder *tower, struct audio *audio, struct 
 }
 
 /* The config has their sizes as text: one number, or one for each with dashes between. */
-static void find_meanings(struct builder *builder, struct codebook *books, int book_count, int width)
+static void add_code_embeddings(struct builder *builder, struct codebook *codebooks, int codebook_count, int width)
 {
     struct json_object *sizes = json_get(builder->config, "speech_vocab_size");
     const char *next = json_object_get_string(sizes) ?: "";
-    for (int i = 0; i < book_count && !builder->fault.code; i++) {
+    for (int i = 0; i < codebook_count && !builder->fault.code; i++) {
         char *end;
         long size = strtol(next, &end, 10);
         next = *end == '-' ? end + 1 : next;
-        if (size < builder->model->weights[books[i].entries].source.rows || size > MAX_WIDTH)
+        if (size < builder->model->weights[codebooks[i].entries].source.rows || size > MAX_WIDTH)
             config_refuse(builder, "speech_vocab_size", sizes, "at least the size of each codebook");
         builder_enter(builder, "speech_embeddings.%d", i);
-        books[i].meanings = builder_linear(builder, "", (int)size, width, false).matrix;
+        codebooks[i].embeddings = builder_linear(builder, "", (int)size, width, false).matrix;
     }
 }
 
@@ -160,9 +162,9 @@ static void add_local_layer(struct tower_builder *tower, int index, int width, i
     tower_add(tower, layer);
 
     layer = (struct layer){ LAYER_MLP, tower_norm(builder, "post_attention_layernorm", width, LOCAL_EPSILON, false) };
-    layer.dense = parts_mlp(builder, "mlp.", width,
-                            config_size(builder, "input_local_intermediate_size", REQUIRED, MAX_TOWER_WIDTH),
-                            (struct activation){ ACTIVATION_SWIGLU }, false);
+    layer.mlp = build_mlp(builder, "mlp.", width,
+                          config_size(builder, "input_local_intermediate_size", REQUIRED, MAX_TOWER_WIDTH),
+                          (struct activation){ ACTIVATION_SWIGLU }, false);
     tower_add(tower, layer);
 }
 
@@ -176,11 +178,11 @@ static void add_local(struct tower_builder *tower, int width, int group)
     if (config_flag(builder, "add_post_norm", true))
         tower_add(tower, (struct layer){ LAYER_NORM, tower_norm(builder, "input_local_transformer.norm", width,
                                                                 LOCAL_EPSILON, false) });
-    tower_add(tower, (struct layer){ LAYER_JOIN, .count = group });
-    struct dense dense = { 4 * group * width, gelu };
-    dense.up = builder_linear(builder, "projection.mlp.0", dense.width, group * width, false);
-    dense.down = builder_linear(builder, "projection.mlp.2", builder->model->width, dense.width, false);
-    tower_add(tower, (struct layer){ LAYER_PROJECT, .dense = dense });
+    tower_add(tower, (struct layer){ LAYER_MERGE, .count = group });
+    struct mlp mlp = { 4 * group * width, gelu };
+    mlp.up = builder_linear(builder, "projection.mlp.0", mlp.intermediate_size, group * width, false);
+    mlp.down = builder_linear(builder, "projection.mlp.2", builder->model->hidden_size, mlp.intermediate_size, false);
+    tower_add(tower, (struct layer){ LAYER_LINEAR, .mlp = mlp });
 }
 
 void describe_mimo_audio(struct tower_builder *tower)
@@ -188,12 +190,12 @@ void describe_mimo_audio(struct tower_builder *tower)
     struct builder *builder = &tower->base;
     if (!tower_enter_section(builder, "audio_config", "audio_encoder."))
         return;
-    int group = config_size(builder, "group_size", 4, MOST_JOINED);
-    int width = config_size(builder, "input_local_dim", REQUIRED, MAX_TOWER_WIDTH / MOST_JOINED);
-    int book_count = config_size(builder, "audio_channels", REQUIRED, MAX_BOOKS);
-    struct codebook *books = arena_alloc(&builder->model->arena, book_count, sizeof *books);
-    struct audio *audio = arena_alloc(&builder->model->arena, 1, sizeof *audio);
-    *audio = (struct audio){
+    int group = config_size(builder, "group_size", 4, MAX_MERGED);
+    int width = config_size(builder, "input_local_dim", REQUIRED, MAX_TOWER_WIDTH / MAX_MERGED);
+    int codebook_count = config_size(builder, "audio_channels", REQUIRED, MAX_CODEBOOKS);
+    struct codebook *codebooks = arena_alloc(&builder->model->arena, codebook_count, sizeof *codebooks);
+    struct audio_config *audio = arena_alloc(&builder->model->arena, 1, sizeof *audio);
+    *audio = (struct audio_config){
         .segment = config_size(builder, "audio_segment_size", 6000, MAX_SEGMENT),
         .frames_per_row = group,
         .markers = { "<|mimo_audio_start|><|audio_pad|><|mimo_audio_end|>", "<|mimo_audio_start|>", "<|audio_pad|>",
@@ -201,11 +203,11 @@ void describe_mimo_audio(struct tower_builder *tower)
     };
     tower->multimodal->mm_config.audio = audio;
 
-    open_codec(tower, audio, books, book_count);
-    if (MOST_JOINED % group || audio->segment % audio->frames_per_row)
+    open_codec(tower, audio, codebooks, codebook_count);
+    if (MAX_MERGED % group || audio->segment % audio->frames_per_row)
         config_fail(builder, ERR_UNSUPPORTED, "group_size must divide %d, and %d must divide audio_segment_size",
-                    MOST_JOINED, audio->frames_per_row);
-    find_meanings(builder, books, book_count, width);
-    tower_add(tower, (struct layer){ LAYER_CODES, .count = group, .books = books, book_count });
+                    MAX_MERGED, audio->frames_per_row);
+    add_code_embeddings(builder, codebooks, codebook_count, width);
+    tower_add(tower, (struct layer){ LAYER_RVQ, .count = group, .codebooks = codebooks, codebook_count });
     add_local(tower, width, group);
 }

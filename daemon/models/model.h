@@ -19,9 +19,9 @@ typedef int weight_id;
 /* A part of the trunk, which is all but the experts. */
 struct weight {
     struct source source;
-    bool vector; /* kept as plain F32, and not packed */
-    bool vital;  /* it cannot be all zeros, as the end of an unfinished download is */
-    bool exact;  /* not to be quantized at load */
+    bool vector;         /* kept as plain F32, and not packed */
+    bool nonzero;        /* it cannot be all zeros, as the end of an unfinished download is */
+    bool keep_precision; /* not to be quantized at load */
 };
 
 struct linear {
@@ -49,8 +49,8 @@ struct attention {
     int window;  /* 0 for none */
 };
 
-struct dense {
-    int width;
+struct mlp {
+    int intermediate_size;
     struct activation activation;
     struct linear gate, up, down;
 };
@@ -63,9 +63,9 @@ struct expert {
 };
 
 /* latent_out(sum of weight * expert(latent_in x)) + shared(x), with whichever of these it has. */
-struct mixture {
-    int count, width;
-    int outer; /* the width of what an expert takes and gives */
+struct moe {
+    int count, intermediate_size;
+    int hidden_size; /* the width of what an expert takes and gives */
     struct activation activation;
     bool biased;
     struct expert *experts; /* [count], all encoded alike */
@@ -73,7 +73,7 @@ struct mixture {
     struct linear router;
     weight_id score_bias;
     struct linear latent_in, latent_out;
-    struct dense shared;
+    struct mlp shared;
 };
 
 /* Mamba-2. */
@@ -85,7 +85,7 @@ struct mamba {
     struct rms_norm norm;
 };
 
-enum mixer { MIXER_ATTENTION, MIXER_DENSE, MIXER_MIXTURE, MIXER_MAMBA, MIXER_COUNT };
+enum mixer { MIXER_ATTENTION, MIXER_MLP, MIXER_MOE, MIXER_MAMBA, MIXER_COUNT };
 
 struct block {
     struct rms_norm norm;
@@ -94,27 +94,27 @@ struct block {
     enum mixer mixer;
     union {
         struct attention attention;
-        struct dense dense;
-        struct mixture mixture;
+        struct mlp mlp;
+        struct moe moe;
         struct mamba mamba;
     };
 };
 
 /* Multi-token prediction. A drafter is a small model that borrows the embedding and the head of its trunk, and begins
  *
- *   x = join(token_norm(embedding[token]), state_norm(the trunk's last norm(x)))
+ *   x = join(embedding_norm(embedding[token]), hidden_norm(the trunk's last norm(x)))
  *
  * The first takes the token after each position, the second the one after that, and so on. */
-struct joint {
-    struct rms_norm token_norm, state_norm;
-    struct linear join;
+struct mtp_input {
+    struct rms_norm embedding_norm, hidden_norm;
+    struct linear projection;
 };
 
-enum { MAX_DRAFTERS = 4 };
+enum { MAX_MTP_HEADS = 4 };
 
 struct model {
     const char *family;
-    int width, vocabulary, context;
+    int hidden_size, vocab_size, context;
     weight_id embedding;
     float embedding_scale;
     struct block *blocks;
@@ -124,10 +124,10 @@ struct model {
     float logit_scale;
     struct sampling_advice advice;
 
-    struct model *drafters[MAX_DRAFTERS];
-    int drafter_count;
-    bool drafts_chain;  /* its one drafter goes on from its own output */
-    struct joint joint; /* of a drafter */
+    struct model *mtp_heads[MAX_MTP_HEADS];
+    int mtp_head_count;
+    bool mtp_recurrent;         /* its one drafter goes on from its own output */
+    struct mtp_input mtp_input; /* of a drafter */
 
     struct weight *weights;
     int weight_count;
@@ -148,7 +148,7 @@ enum { MAX_LABELS = 40 }; /* more than source_label() has */
 struct model_totals {
     uint64_t parameters, active_parameters; /* all, and those that one token uses */
     uint64_t bytes_per_token;               /* of weights read to decode one */
-    struct share {
+    struct encoding_total {
         const char *label;
         uint64_t parameters, bytes;
     } encodings[MAX_LABELS]; /* the one with most parameters first */

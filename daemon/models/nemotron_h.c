@@ -31,7 +31,7 @@ static void add_mamba(struct builder *builder, struct block *block)
 {
     block->mixer = MIXER_MAMBA;
     config_expect(builder, "mamba_hidden_act", (const char *[]){ "silu", "swish", NULL });
-    block->mamba = parts_mamba(builder, read_scan_shape(builder), config_flag(builder, "use_bias", false),
+    block->mamba = build_mamba(builder, read_scan_shape(builder), config_flag(builder, "use_bias", false),
                                config_flag(builder, config_key(builder, "use_conv_bias", "mamba_conv_bias"), true),
                                read_epsilon(builder));
 }
@@ -39,42 +39,42 @@ static void add_mamba(struct builder *builder, struct block *block)
 static void add_attention(struct builder *builder, struct block *block)
 {
     block->mixer = MIXER_ATTENTION;
-    block->attention.heads = parts_read_heads(builder, "", (struct heads){ .n_kv_heads = 8, .head_dim = 128 });
+    block->attention.heads = config_read_heads(builder, "", (struct heads){ .n_kv_heads = 8, .head_dim = 128 });
     block->attention.scale = 1 / sqrtf((float)block->attention.heads.head_dim);
     block->attention.rope.gain = 1;
     bool biased = builder_has(builder, "q_proj.bias"); /* mlx-lm heeds attention_bias, and transformers does not */
-    parts_attention(builder, &block->attention, biased, biased);
+    build_attention(builder, &block->attention, biased, biased);
 }
 
-static struct dense read_mlp(struct builder *builder, const char *within, const char *width_key)
+static struct mlp read_mlp(struct builder *builder, const char *within, const char *width_key)
 {
     config_expect(builder, "mlp_hidden_act", (const char *[]){ "relu2", NULL });
-    return parts_mlp(builder, within, builder->model->width, config_size(builder, width_key, REQUIRED, MAX_WIDTH),
+    return build_mlp(builder, within, builder->model->hidden_size, config_size(builder, width_key, REQUIRED, MAX_WIDTH),
                      relu2, config_flag(builder, "mlp_bias", false));
 }
 
-static void add_dense(struct builder *builder, struct block *block)
+static void add_mlp(struct builder *builder, struct block *block)
 {
-    block->mixer = MIXER_DENSE;
-    block->dense = read_mlp(builder, "", "intermediate_size");
+    block->mixer = MIXER_MLP;
+    block->mlp = read_mlp(builder, "", "intermediate_size");
 }
 
-static void add_mixture(struct builder *builder, struct block *block)
+static void add_moe(struct builder *builder, struct block *block)
 {
-    struct mixture *mixture = &block->mixture;
-    block->mixer = MIXER_MIXTURE;
-    *mixture = parts_read_mixture(builder, "n_routed_experts", "moe_intermediate_size", 8, 2);
-    mixture->activation = relu2;
-    int width = builder->model->width, latent = config_size(builder, "moe_latent_size", 0, MAX_WIDTH);
+    struct moe *moe = &block->moe;
+    block->mixer = MIXER_MOE;
+    *moe = config_read_moe(builder, "n_routed_experts", "moe_intermediate_size", 8, 2);
+    moe->activation = relu2;
+    int width = builder->model->hidden_size, latent = config_size(builder, "moe_latent_size", 0, MAX_WIDTH);
     if (latent) {
         bool biased = config_flag(builder, "mlp_bias", false);
-        mixture->outer = latent;
-        mixture->latent_in = builder_linear(builder, "fc1_latent_proj", latent, width, biased);
-        mixture->latent_out = builder_linear(builder, "fc2_latent_proj", width, latent, biased);
+        moe->hidden_size = latent;
+        moe->latent_in = builder_linear(builder, "fc1_latent_proj", latent, width, biased);
+        moe->latent_out = builder_linear(builder, "fc2_latent_proj", width, latent, biased);
     }
-    parts_experts(builder, mixture, false);
-    parts_sigmoid_router(builder, mixture);
-    mixture->shared = read_mlp(builder, "shared_experts.", "moe_shared_expert_intermediate_size");
+    build_experts(builder, moe, false);
+    build_sigmoid_router(builder, moe);
+    moe->shared = read_mlp(builder, "shared_experts.", "moe_shared_expert_intermediate_size");
 }
 
 static const struct kind {
@@ -83,8 +83,8 @@ static const struct kind {
 } kinds[] = {
     { { "M", "mamba", "linear_attention" }, add_mamba },
     { { "*", "attention", "full_attention" }, add_attention },
-    { { "-", "mlp", "mlp" }, add_dense },
-    { { "E", "moe", "moe" }, add_mixture },
+    { { "-", "mlp", "mlp" }, add_mlp },
+    { { "E", "moe", "moe" }, add_moe },
 };
 
 static void add_mixer(struct builder *builder, const char *key, struct str name, struct block *block)
@@ -113,45 +113,45 @@ static int add_layers(struct builder *builder, const char *list_key, const char 
         config_refuse(builder, key, plan, "from 1 to 1024 layers");
     for (size_t layer = 0; layer < layers && !builder->fault.code; layer++) {
         builder_enter(builder, "%s%s.layers.%zu.", root, stack, layer);
-        struct block block = { builder_norm(builder, "norm", builder->model->width, read_epsilon(builder)), 1 };
+        struct block block = { builder_norm(builder, "norm", builder->model->hidden_size, read_epsilon(builder)), 1 };
         builder_enter(builder, "%s%s.layers.%zu.mixer.", root, stack, layer);
         add_mixer(builder, key, letters.size ? (struct str){ letters.at + layer, 1 } : json_str(json_item(plan, layer)),
                   &block);
         builder_add_block(builder, block);
     }
     builder_enter(builder, "%s%s.layers.%zu.", root, stack, layers);
-    parts_refuse_extra_layer(builder, "norm", key, (int)layers);
+    builder_refuse_extra_layer(builder, "norm", key, (int)layers);
     return (int)layers;
 }
 
-static void add_drafter(struct builder *trunk, const char *root)
+static void add_mtp_head(struct builder *trunk, const char *root)
 {
-    struct builder own = builder_beside(trunk), *builder = &own;
+    struct builder own = builder_new_submodel(trunk), *builder = &own;
     struct model *model = builder->model;
     builder_enter(builder, "%smtp.layers.0.", root);
-    parts_joint(builder, read_epsilon(builder));
+    build_mtp_input(builder, read_epsilon(builder));
     int layers = add_layers(builder, "mtp_layers_block_type", "mtp_hybrid_override_pattern", root, "mtp");
     builder_enter(builder, "%smtp.layers.%d.", root, layers - 1);
-    model->norm = builder_norm(builder, "final_layernorm", model->width, read_epsilon(builder));
+    model->norm = builder_norm(builder, "final_layernorm", model->hidden_size, read_epsilon(builder));
     for (int i = 0; i < model->block_count; i++)
         if (model->blocks[i].mixer == MIXER_MAMBA)
             builder_fail(builder, ERR_UNSUPPORTED, "a drafter must be able to take back any token");
-    trunk->model->drafts_chain = builder_add_drafter(trunk, builder);
+    trunk->model->mtp_recurrent = builder_add_mtp_head(trunk, builder);
 }
 
 static void describe_within(struct builder *builder, const char *root)
 {
-    parts_read_sizes(builder, 4096);
+    config_read_sizes(builder, 4096);
     builder_enter(builder, "%s", root);
     const char *trunk = builder_has(builder, "model.norm_f") ? "model" : "backbone";
     builder_enter(builder, "%s%s.", root, trunk);
     AUTO_FREE char *embedding = xformat("%s%s", builder->prefix, builder_either(builder, "embeddings", "embedding"));
     AUTO_FREE char *norm = xformat("%snorm_f", builder->prefix);
     AUTO_FREE char *head = xformat("%slm_head", root);
-    parts_ends(builder, embedding, norm, head, read_epsilon(builder));
+    build_embedding_and_head(builder, embedding, norm, head, read_epsilon(builder));
     add_layers(builder, "layers_block_type", "hybrid_override_pattern", root, trunk);
     if (builder->checkpoint)
-        add_drafter(builder, root);
+        add_mtp_head(builder, root);
 }
 
 static void describe_nemotron_h(struct builder *builder)

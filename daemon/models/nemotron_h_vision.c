@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* NVIDIA's recipe, since a checkpoint does not say how to sample. */
-enum { FRAME_RATE = 2, MOST_FRAMES = 256 };
+enum { FRAME_RATE = 2, MAX_FRAMES = 256 };
 
 /* The tower's tensors are published under RADIO's own names, and under those of transformers' modules, which ModelOpt's
  * exports keep. Exports rename the tower, its attention and the projector independently, so each is looked for. */
@@ -34,43 +34,43 @@ static const struct projector_names {
     { "multi_modal_projector.layer_norm", "multi_modal_projector.linear_1", "multi_modal_projector.linear_2" },
 };
 
-static int make_even(int side, int other, double most)
+static int make_even(int side, int other, double max)
 {
-    return side % 2 == 0 ? side : (double)(side + 1) * other <= most ? side + 1 : MAX(2, side - 1);
+    return side % 2 == 0 ? side : (double)(side + 1) * other <= max ? side + 1 : MAX(2, side - 1);
 }
 
-static struct extent fit_still(const struct vision *vision, struct extent pixels)
+static struct extent fit_image(const struct vision_config *vision, struct extent pixels)
 {
-    struct area area = vision->still_area;
+    struct area area = vision->image_area;
     double height = rint((double)pixels.height / vision->patch + 0.5);
     double width = rint((double)pixels.width / vision->patch + 0.5);
-    double factor = fmin(sqrt(area.most / (height * width)), 1);
+    double factor = fmin(sqrt(area.max / (height * width)), 1);
     height = floor(factor * height), width = floor(factor * width);
     if (height * width == 0)
         return (struct extent){ 0 };
-    if (height * width < area.least && area.least < area.most) {
-        factor = sqrt(area.least / (height * width));
+    if (height * width < area.min && area.min < area.max) {
+        factor = sqrt(area.min / (height * width));
         height = ceil(factor * height), width = ceil(factor * width);
     }
-    int rows = make_even((int)height, (int)width, area.most);
-    return (struct extent){ make_even((int)width, rows, area.most), rows };
+    int rows = make_even((int)height, (int)width, area.max);
+    return (struct extent){ make_even((int)width, rows, area.max), rows };
 }
 
-static struct extent fit(const struct vision *vision, struct extent pixels, int frames)
+static struct extent fit(const struct vision_config *vision, struct extent pixels, int frames)
 {
     if (!frames)
-        return fit_still(vision, pixels);
-    double aspect = (double)pixels.width / pixels.height, most = vision->frame_area.most;
-    int height = (int)fmax(1, rint(sqrt(most / aspect))), width = (int)fmax(1, rint(sqrt(most * aspect)));
-    if ((double)roundup(width, 2) * roundup(height, 2) <= most)
+        return fit_image(vision, pixels);
+    double aspect = (double)pixels.width / pixels.height, max = vision->frame_area.max;
+    int height = (int)fmax(1, rint(sqrt(max / aspect))), width = (int)fmax(1, rint(sqrt(max * aspect)));
+    if ((double)roundup(width, 2) * roundup(height, 2) <= max)
         return (struct extent){ roundup(width, 2), roundup(height, 2) };
     return (struct extent){ MAX(2, width / 2 * 2), MAX(2, height / 2 * 2) };
 }
 
-static int sample(const struct vision *vision, const struct video *video, int *indexes)
+static int sample(const struct vision_config *vision, const struct video *video, int *indexes)
 {
-    int most = MIN(video->frames, vision->most_frames);
-    int count = (int)fmax(fmin(video->frames / video->rate * vision->frame_rate, most), 1);
+    int max = MIN(video->frames, vision->max_frames);
+    int count = (int)fmax(fmin(video->frames / video->rate * vision->frame_rate, max), 1);
     for (int i = 0; i < count; i++)
         indexes[i] = (int)((int64_t)i * video->frames / count);
     return count;
@@ -87,20 +87,20 @@ static void label(struct buf *text, const struct video *video, const int *indexe
     buf_add(text, str_of(": "));
 }
 
-static struct vision read_vision(struct tower_builder *tower, struct json_object *top, int patch)
+static struct vision_config read_vision(struct tower_builder *tower, struct json_object *top, int patch)
 {
     struct builder *builder = &tower->base;
-    AUTO(json_object) *still = tower_read_file(tower, "preprocessor_config.json");
-    AUTO(json_object) *moving = tower_read_file(tower, "video_preprocessor_config.json");
-    struct vision vision = {
+    AUTO(json_object) *image_config = tower_read_file(tower, "preprocessor_config.json");
+    AUTO(json_object) *video_config = tower_read_file(tower, "video_preprocessor_config.json");
+    struct vision_config vision = {
         .patch = patch,
         .filter = FILTER_BICUBIC_ANTIALIASED,
-        .still = { "<image>", "<img>", "<image>", "</img>" },
-        .moving = { "<video>", "<img>", "<image>", "</img>" },
+        .image = { "<image>", "<img>", "<image>", "</img>" },
+        .video = { "<video>", "<img>", "<image>", "</img>" },
         .video_open = "",
         .video_close = "",
         .frame_rate = FRAME_RATE,
-        .most_frames = MOST_FRAMES,
+        .max_frames = MAX_FRAMES,
         .fit = fit,
         .sample = sample,
         .label = label,
@@ -108,16 +108,17 @@ static struct vision read_vision(struct tower_builder *tower, struct json_object
     };
     if (!(vision.pruning >= 0 && vision.pruning < 1))
         config_refuse(builder, "video_pruning_rate", json_get(top, "video_pruning_rate"), "from 0, and below 1");
-    tower_read_colours(builder, json_get(still, "norm_mean") ? still : top, "norm_mean", "norm_std", &vision);
+    tower_read_normalization(builder, json_get(image_config, "norm_mean") ? image_config : top, "norm_mean", "norm_std",
+                             &vision);
 
     struct json_object *vision_config = builder->config;
-    builder->config = json_get(still, "min_num_patches") ? still : json_get(vision_config, "args");
+    builder->config = json_get(image_config, "min_num_patches") ? image_config : json_get(vision_config, "args");
     if (!json_get(builder->config, "min_num_patches"))
         builder_fail(builder, ERR_UNSUPPORTED, "it cuts pictures into tiles of one size, which is not supported");
-    vision.still_area.least = config_size(builder, "min_num_patches", REQUIRED, VISION_MAX_PATCHES);
-    vision.still_area.most = config_size(builder, "max_num_patches", REQUIRED, VISION_MAX_PATCHES);
-    builder->config = json_get(moving, "video_target_num_patches") ? moving : still;
-    vision.frame_area.most = config_size(builder, "video_target_num_patches", 1024, VISION_MAX_PATCHES);
+    vision.image_area.min = config_size(builder, "min_num_patches", REQUIRED, VISION_MAX_PATCHES);
+    vision.image_area.max = config_size(builder, "max_num_patches", REQUIRED, VISION_MAX_PATCHES);
+    builder->config = json_get(video_config, "video_target_num_patches") ? video_config : image_config;
+    vision.frame_area.max = config_size(builder, "video_target_num_patches", 1024, VISION_MAX_PATCHES);
     builder->config = vision_config;
     return vision;
 }
@@ -169,10 +170,10 @@ static void add_block(struct tower_builder *tower, int width, float epsilon)
     tower_add(tower, layer);
 
     layer = (struct layer){ LAYER_MLP, tower_norm(builder, "norm2", width, epsilon, true),
-                            .dense = { inner, { ACTIVATION_GELU } } };
-    layer.dense.up = builder_linear(builder, "mlp.fc1", inner, width, true);
-    layer.dense.down = builder_linear(builder, "mlp.fc2", width, inner, true);
-    tower_scale_outputs(builder, layer.dense.down, builder_either(builder, "layer_scale2.lambda1", "ls2.gamma"), scale);
+                            .mlp = { inner, { ACTIVATION_GELU } } };
+    layer.mlp.up = builder_linear(builder, "mlp.fc1", inner, width, true);
+    layer.mlp.down = builder_linear(builder, "mlp.fc2", width, inner, true);
+    tower_scale_outputs(builder, layer.mlp.down, builder_either(builder, "layer_scale2.lambda1", "ls2.gamma"), scale);
     tower_add(tower, layer);
 }
 
@@ -181,13 +182,13 @@ static int add_embeddings(struct tower_builder *tower, const struct tower_names 
 {
     struct builder *builder = &tower->base;
     builder_enter(builder, "%s", names->embeddings);
-    struct layer layer = { LAYER_PROJECT,
-                           .dense.up = builder_linear(builder, names->patches, width, 3 * patch * patch, false) };
+    struct layer layer = { LAYER_LINEAR,
+                           .mlp.up = builder_linear(builder, names->patches, width, 3 * patch * patch, false) };
     layer.paired_up = builder_linear(builder, names->video_patches, width, 6 * patch * patch, false);
     tower_add(tower, layer);
 
     int side = MAX(config_size(builder, "max_img_size", 2048, 1024 * patch) / patch, 1);
-    tower_add(tower, (struct layer){ LAYER_PLACES, .count = side,
+    tower_add(tower, (struct layer){ LAYER_POSITIONS, .count = side,
                                      builder_linear(builder, names->positions, side * side, width, false).matrix });
     int extra = config_size(builder, "num_cls_tokens", 3, 64) +
                 (int)MIN(MAX(json_integer(builder->config, "num_registers", 7), 0), 64);
@@ -208,15 +209,14 @@ static void add_projector(struct tower_builder *tower, int width, float epsilon)
         builder_either(builder, "vision_projector.vision_final_layernorm", "vision_final_layernorm");
     if (builder_has(builder, final_norm))
         tower_add(tower, (struct layer){ LAYER_NORM, tower_norm(builder, final_norm, width, epsilon, true) });
-    tower_add(tower, (struct layer){ LAYER_JOIN, .count = UNIT_PATCHES });
+    tower_add(tower, (struct layer){ LAYER_MERGE, .count = MERGED_PATCHES });
     tower_add(tower,
-              (struct layer){ LAYER_NORM, tower_norm(builder, names->norm, UNIT_PATCHES * width, 1e-5f, false) });
+              (struct layer){ LAYER_NORM, tower_norm(builder, names->norm, MERGED_PATCHES * width, 1e-5f, false) });
 
-    struct dense dense = { config_size(builder, "projector_hidden_size", REQUIRED, MAX_TOWER_WIDTH),
-                           { ACTIVATION_RELU2 } };
-    dense.up = builder_linear(builder, names->up, dense.width, UNIT_PATCHES * width, false);
-    dense.down = builder_linear(builder, names->down, builder->model->width, dense.width, false);
-    tower_add(tower, (struct layer){ LAYER_PROJECT, .dense = dense });
+    struct mlp mlp = { config_size(builder, "projector_hidden_size", REQUIRED, MAX_TOWER_WIDTH), { ACTIVATION_RELU2 } };
+    mlp.up = builder_linear(builder, names->up, mlp.intermediate_size, MERGED_PATCHES * width, false);
+    mlp.down = builder_linear(builder, names->down, builder->model->hidden_size, mlp.intermediate_size, false);
+    tower_add(tower, (struct layer){ LAYER_LINEAR, .mlp = mlp });
 }
 
 void describe_nemotron_h_vision(struct tower_builder *tower)
@@ -227,10 +227,10 @@ void describe_nemotron_h_vision(struct tower_builder *tower)
     if (!tower_enter_section(builder, "vision_config", "vision_model."))
         return;
     config_expect(builder, "hidden_act", (const char *[]){ "gelu", NULL });
-    int width = config_size(builder, "hidden_size", 1280, MAX_TOWER_WIDTH / UNIT_PATCHES);
+    int width = config_size(builder, "hidden_size", 1280, MAX_TOWER_WIDTH / MERGED_PATCHES);
     int depth = config_size(builder, "num_hidden_layers", 32, MAX_LAYERS);
     float epsilon = config_positive(builder, "layer_norm_eps", 1e-6);
-    struct vision *vision = arena_alloc(&builder->model->arena, 1, sizeof *vision);
+    struct vision_config *vision = arena_alloc(&builder->model->arena, 1, sizeof *vision);
     *vision = read_vision(tower, top, config_size(builder, "patch_size", 16, MAX_PATCH));
     tower->multimodal->mm_config.vision = vision;
 
@@ -241,7 +241,7 @@ void describe_nemotron_h_vision(struct tower_builder *tower)
         add_block(tower, width, epsilon);
     }
     builder_enter(builder, "%s.%d.", names->blocks, depth);
-    parts_refuse_extra_layer(builder, "norm1", "num_hidden_layers", depth);
+    builder_refuse_extra_layer(builder, "norm1", "num_hidden_layers", depth);
     tower_add(tower, (struct layer){ LAYER_DROP, .count = extra });
     builder->config = top;
     add_projector(tower, width, epsilon);

@@ -3,7 +3,7 @@
 
 static void describe_qwen2(struct builder *builder)
 {
-    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768 });
+    struct decoder decoder = decoder_read(builder, (struct config_defaults){ 32768 });
     decoder.qkv_bias = true;
     decoder.out_bias = false;
     decoder_read_window(builder, &decoder);

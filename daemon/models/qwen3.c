@@ -3,7 +3,7 @@
 
 static void describe_qwen3(struct builder *builder)
 {
-    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768, { .head_dim = 128 } });
+    struct decoder decoder = decoder_read(builder, (struct config_defaults){ 32768, { .head_dim = 128 } });
     decoder.head_norms = true;
     decoder_read_window(builder, &decoder);
     decoder_build(builder, &decoder);
@@ -21,20 +21,20 @@ static bool is_dense(struct builder *builder, int layer)
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
     if (is_dense(builder, layer)) {
-        decoder_dense(builder, decoder, layer, block);
+        decoder_mlp(builder, decoder, layer, block);
         return;
     }
     const char *count_key = config_key(builder, "num_experts", "num_local_experts");
-    block->mixer = MIXER_MIXTURE;
-    block->mixture = parts_read_mixture(builder, count_key, "moe_intermediate_size", 128, 8);
-    block->mixture.routing.normalize = config_flag(builder, "norm_topk_prob", false);
-    parts_experts(builder, &block->mixture, false);
-    parts_router(builder, &block->mixture, "gate", false);
+    block->mixer = MIXER_MOE;
+    block->moe = config_read_moe(builder, count_key, "moe_intermediate_size", 128, 8);
+    block->moe.routing.normalize = config_flag(builder, "norm_topk_prob", false);
+    build_experts(builder, &block->moe, false);
+    build_router(builder, &block->moe, "gate", false);
 }
 
 static void describe_qwen3_moe(struct builder *builder)
 {
-    struct decoder decoder = decoder_read(builder, (struct fallbacks){ 32768 });
+    struct decoder decoder = decoder_read(builder, (struct config_defaults){ 32768 });
     decoder.head_norms = true;
     decoder.feed_forward = feed_forward;
     decoder_read_window(builder, &decoder);

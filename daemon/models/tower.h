@@ -12,25 +12,25 @@ struct tower_norm {
 };
 
 enum layer_kind {
-    LAYER_PROJECT,   /* down(activation(up x)), or the first two alone */
-    LAYER_CONVOLVE,  /* activation(up x), where x is `taps` rows, channel by channel */
+    LAYER_LINEAR,    /* down(activation(up x)), or the first two alone */
+    LAYER_CONV1D,    /* activation(up x), where x is `taps` rows, channel by channel */
     LAYER_NORM,      /* norm(x) */
     LAYER_ATTENTION, /* x + attention(norm(x)) */
     LAYER_MLP,       /* x + mlp(norm(x)) */
-    LAYER_PLACES,    /* x + the patch's place in a square table of side `count`, stretched over the picture */
+    LAYER_POSITIONS, /* x + the patch's place in a square table of side `count`, stretched over the picture */
     LAYER_APPEND,    /* adds the table's `count` rows after the others */
     LAYER_DROP,      /* takes them off again */
-    LAYER_JOIN,      /* makes one row of each `count` */
+    LAYER_MERGE,     /* makes one row of each `count` */
     LAYER_TRANSPOSE, /* lists units by columns if they were by rows, or the other way round */
-    LAYER_KEEP,      /* remembers x */
-    LAYER_RECALL,    /* adds that */
-    LAYER_CODES,     /* see struct codebook. The last row is repeated up to a multiple of `count` */
+    LAYER_SAVE_SKIP, /* remembers x */
+    LAYER_ADD_SKIP,  /* adds that */
+    LAYER_RVQ,       /* see struct codebook. The last row is repeated up to a multiple of `count` */
     LAYER_KINDS,
 };
 
 /* Each book in turn takes its nearest entry from what is left of a row. The result is the sum of their meanings. */
 struct codebook {
-    weight_id entries, meanings;
+    weight_id entries, embeddings;
 };
 
 struct layer {
@@ -39,7 +39,7 @@ struct layer {
     int count;
     weight_id table;
 
-    struct dense dense;
+    struct mlp mlp;
     struct linear paired_up; /* in place of `up`, for rows that are twice as wide */
     int taps, stride, padding;
 
@@ -47,12 +47,12 @@ struct layer {
     int lookahead;
     bool rope_2d;
 
-    const struct codebook *books;
-    int book_count;
+    const struct codebook *codebooks;
+    int codebook_count;
 };
 
 struct tower {
-    struct model *parts; /* holds its weights, and has no blocks */
+    struct model *model; /* holds its weights, and has no blocks */
     struct layer *layers;
     int layer_count;
 };

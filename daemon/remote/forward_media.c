@@ -20,7 +20,7 @@ static struct json_object *base64_after(const char *prefix, struct str bytes)
 static int put_file(struct json_object *value, const struct part *part, struct err *err)
 {
     AUTO_BUF struct buf file = { 0 };
-    if (origin_of_data(part->url.at ? part->url : part->data, &file, err) < 0)
+    if (media_from_data(part->url.at ? part->url : part->data, &file, err) < 0)
         return err_wrap_param(err, "messages[%zu].content[%zu]", part->message, part->index);
     const char *type = mime_of(file.at, file.size);
     bool sound = part->medium == MEDIUM_SOUND;

@@ -94,12 +94,12 @@ static int load_part(const struct mm_context *mm_context, const struct part *par
     if (part->fps < 0)
         return err_set(err, ERR_INVALID_REQUEST, "fps must be a number above 0");
     AUTO_BUF struct buf file = { 0 };
-    if ((part->url.at ? origin_of_url(part->url, mm_context->url_policy, mm_context->cancelled, &file, err)
-                      : origin_of_data(part->data, &file, err)) < 0)
+    if ((part->url.at ? media_from_url(part->url, mm_context->url_policy, mm_context->cancelled, &file, err)
+                      : media_from_data(part->data, &file, err)) < 0)
         return -1;
     *ret = mm_embedding_new(part->medium, part->fps, buf_str(&file), mm_context->tenant);
     struct mm_options intake = { mm_context->info->multimodal->mm_config, MAX(max_rows, 0), mm_context->cancelled };
-    struct vision vision;
+    struct vision_config vision;
     if (part->fps && intake.mm_config.vision) {
         vision = *intake.mm_config.vision;
         vision.frame_rate = part->fps;
@@ -231,7 +231,7 @@ void attachments_place(const struct attachments *attachments, const struct model
     for (const struct run *run; (run = walk_on(&walk, tokens, &pad));) {
         const struct mm_embedding *embedding = attachments->embeddings[walk.embedding];
         for (int row = run->first; row < run->first + run->count; row++) {
-            rows[tokens->count] = embedding->rows + (size_t)row * info->model->width;
+            rows[tokens->count] = embedding->rows + (size_t)row * info->model->hidden_size;
             prompt->ids[tokens->count] = pad;
             tokens_add(tokens, mm_embedding_token(embedding, row));
         }

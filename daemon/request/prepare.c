@@ -162,11 +162,11 @@ static int check_prompt(const struct model *model, struct request *request, stru
         return -1;
     }
     for (size_t i = 0; i < request->sampling.bias_count; i++)
-        if (check_id(request->sampling.biases[i].token, model->vocabulary, "logit_bias", err) < 0)
+        if (check_id(request->sampling.biases[i].token, model->vocab_size, "logit_bias", err) < 0)
             return -1;
-    if (check_ids(&request->stop_tokens, model->vocabulary, "stop_token_ids", err) < 0)
+    if (check_ids(&request->stop_tokens, model->vocab_size, "stop_token_ids", err) < 0)
         return -1;
-    return check_ids(prompt, model->vocabulary, "prompt", err);
+    return check_ids(prompt, model->vocab_size, "prompt", err);
 }
 
 static double first_set(double asked, double published, double fallback)
@@ -234,7 +234,7 @@ int prepare_request(struct mm_context mm_context, struct request *request, struc
     if (make_prompt(&mm_context, request, err) < 0)
         return -1;
     if (request->kind == REQUEST_DETOKENIZE) {
-        int vocabulary = MAX(info->model->vocabulary, tokenizer_size(info->tokenizer));
+        int vocabulary = MAX(info->model->vocab_size, tokenizer_size(info->tokenizer));
         if (check_ids(&result->prompt, vocabulary, "tokens", err) < 0)
             return -1;
         tokenizer_decode(info->tokenizer, result->prompt.ids, result->prompt.count, &result->text);
@@ -245,8 +245,8 @@ int prepare_request(struct mm_context mm_context, struct request *request, struc
         request->max_tokens = MIN(request->max_tokens, MAX_TOP_PAIRS / request->top_logprobs);
     settle_sampling(&request->sampling, &info->generation);
     add_published_stops(request, &info->generation);
-    request->sampling.padding = MAX(info->model->vocabulary - MAX(tokenizer_size(info->tokenizer), 1), 0);
-    if (request->draft == DRAFT_MTP && info->model->drafter_count == 0)
+    request->sampling.padding = MAX(info->model->vocab_size - MAX(tokenizer_size(info->tokenizer), 1), 0);
+    if (request->draft == DRAFT_MTP && info->model->mtp_head_count == 0)
         return err_set(err, ERR_UNSUPPORTED, "this model has no MTP heads to draft with; leave `draft` at auto");
     if (check_prompt(info->model, request, err) < 0)
         return -1;

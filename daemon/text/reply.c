@@ -72,10 +72,10 @@ static enum marker marker_at(const struct reply *reply, struct str text, bool mo
     if (text.at[0] != '<')
         return MARKER_COUNT;
     const struct dialect *dialect = &reply->writer.rules.dialect;
-    unsigned sought = reply->parser->expects(reply->state) & dialect->markers & ~dialect->special;
+    unsigned spec = reply->parser->expects(reply->state) & dialect->markers & ~dialect->special;
     for (enum marker marker = 0; marker < MARKER_COUNT; marker++) {
         struct str spelling = marker_spelling(marker);
-        if (sought & MARKER_BIT(marker) && (more || text.size >= spelling.size) &&
+        if (spec & MARKER_BIT(marker) && (more || text.size >= spelling.size) &&
             memcmp(text.at, spelling.at, MIN(text.size, spelling.size)) == 0)
             return marker;
     }

@@ -35,7 +35,7 @@ static void multiply_all(struct cpu *cpu, const struct experts_op *op, const int
         int tokens = starts[expert + 1] - starts[expert];
         if (tokens == 0 || !table[expert])
             continue;
-        struct mlp mlp = op->shape;
+        struct mlp_weights mlp = op->shape;
         mlp_place(&mlp, table[expert]);
         float *hidden = (float *)op->hidden + row * mlp.up.rows, *results = (float *)op->results + slot * mlp.down.rows;
         struct operand own = { hidden, in.q8 ? in.q8 + row * howmany(mlp.down.cols, STEP) : NULL };

@@ -9,9 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUF struct buf of_data = { 0 };
     AUTO_BUF struct buf of_url = { 0 };
     struct err err;
-    if (origin_of_data(text, &of_data, &err) == 0 && (of_data.size == 0 || of_data.size > size))
+    if (media_from_data(text, &of_data, &err) == 0 && (of_data.size == 0 || of_data.size > size))
         abort();
-    if (origin_of_url(text, URLS_NONE, NULL, &of_url, &err) == 0 && !str_equal(buf_str(&of_url), buf_str(&of_data)))
+    if (media_from_url(text, URLS_NONE, NULL, &of_url, &err) == 0 && !str_equal(buf_str(&of_url), buf_str(&of_data)))
         abort();
     return 0;
 }

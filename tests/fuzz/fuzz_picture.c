@@ -6,13 +6,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct str file = { (const char *)data, size };
-    struct picture picture;
+    struct image image;
     struct err err;
     float out[2 * 3 * 3];
     exif_orientation(file);
-    if (picture_decode(file, &picture, &err) < 0)
+    if (image_decode(file, &image, &err) < 0)
         return 0;
-    picture_resize(&picture, (struct extent){ 2, 3 }, FILTER_BILINEAR, out);
-    free(picture.rgb);
+    image_resize(&image, (struct extent){ 2, 3 }, FILTER_BILINEAR, out);
+    free(image.rgb);
     return 0;
 }

@@ -65,7 +65,7 @@ static struct format sound_format(int index, int m, int r, int c)
     return formats[index];
 }
 
-static void add_piece(struct piece_of piece, const struct sought *sought, struct buf *header, struct buf *data)
+static void add_piece(struct piece_of piece, const struct tensor_spec *spec, struct buf *header, struct buf *data)
 {
     size_t start = data->size,
            size = (size_t)kinds[piece.kind].bytes * piece.shape[0] * piece.shape[1] * piece.shape[2];
@@ -73,7 +73,7 @@ static void add_piece(struct piece_of piece, const struct sought *sought, struct
                header->size ? "," : "{", piece.suffix, kinds[piece.kind].dtype, piece.shape[0], piece.shape[1],
                piece.shape[2], start, start + size);
     AUTO_FREE char *state = xformat("{\"blocksize\":64,\"shape\":[%d,%d],\"nested_blocksize\":256,\"nested_offset\":1}",
-                                    sought->rows, sought->cols);
+                                    spec->rows, spec->cols);
     for (size_t i = 0, length = strlen(state); i < size; i++) {
         char byte = (char)(i * 2654435761u >> 7 & 0x3d); /* modest numbers, in every type */
         buf_add(data, (struct str){ !strstr(piece.suffix, "state") ? &byte : i < length ? state + i : " ", 1 });
@@ -81,9 +81,9 @@ static void add_piece(struct piece_of piece, const struct sought *sought, struct
 }
 
 /* Returns a descriptor, and whether what it holds is sound. */
-static int write_matrix(struct dice *dice, const struct sought *sought, bool *ret_sound)
+static int write_matrix(struct dice *dice, const struct tensor_spec *spec, bool *ret_sound)
 {
-    struct format format = sound_format(roll(dice, FORMATS), sought->matrices, sought->rows, sought->cols);
+    struct format format = sound_format(roll(dice, FORMATS), spec->matrices, spec->rows, spec->cols);
     int faults = roll(dice, 4), flips = roll(dice, 2) * roll(dice, 8);
     *ret_sound = faults == 0 && flips == 0;
     while (faults--) {
@@ -97,7 +97,7 @@ static int write_matrix(struct dice *dice, const struct sought *sought, bool *re
     AUTO_BUF struct buf data = { 0 };
     for (int i = 0; i < MOST_PIECES; i++)
         if (format.pieces[i].suffix)
-            add_piece(format.pieces[i], sought, &header, &data);
+            add_piece(format.pieces[i], spec, &header, &data);
     buf_add(&header, str_of(header.size ? "}" : "{}"));
     while (flips-- && data.size) {
         size_t back = roll(dice, 256);
@@ -132,12 +132,12 @@ static int read_twice(struct source source, struct err *err)
 /* Aborts if a sound matrix is refused, or an error names no tensor. Returns whether it was read. */
 static bool try_stored_matrix(struct dice dice)
 {
-    struct sought sought = { "m", .bare_transposed = true, .block = { 8, 64 }, .shards = 2 };
-    sought.matrices = 1 + roll(&dice, 3);
-    sought.rows = 4 + 4 * roll(&dice, 10);
-    sought.cols = 32 + 32 * roll(&dice, 5);
+    struct tensor_spec spec = { "m", .bare_transposed = true, .block = { 8, 64 }, .shards = 2 };
+    spec.matrices = 1 + roll(&dice, 3);
+    spec.rows = 4 + 4 * roll(&dice, 10);
+    spec.cols = 32 + 32 * roll(&dice, 5);
     bool sound;
-    AUTO_CLOSE int fd = write_matrix(&dice, &sought, &sound);
+    AUTO_CLOSE int fd = write_matrix(&dice, &spec, &sound);
     AUTO_FREE char *path = xformat("/proc/self/fd/%d", fd);
     AUTO(fileset) *files = fileset_new();
     fileset_add(files, "model.safetensors", path);
@@ -147,9 +147,9 @@ static bool try_stored_matrix(struct dice dice)
     struct source source;
     struct err err;
     bool read =
-        checkpoint_open(files, &checkpoint, &err) == 0 && source_find(checkpoint, &sought, &arena, &source, &err) == 0;
+        checkpoint_open(files, &checkpoint, &err) == 0 && source_find(checkpoint, &spec, &arena, &source, &err) == 0;
     if (read) {
-        source = source_matrix(source, roll(&dice, sought.matrices));
+        source = source_matrix(source, roll(&dice, spec.matrices));
         int cut = roll(&dice, 4);
         source = cut == 1   ? source_alternate(source, true)
                  : cut == 2 ? source_shards(source, 2, 1, source.rows / 2 - 1)

@@ -90,7 +90,7 @@ void check_matmul(struct rig *rig, const struct op_spec *spec, struct case_param
 
 void check_mlp(struct rig *rig, const struct op_spec *spec, struct case_params test)
 {
-    struct mlp shape = spec_mlp(spec);
+    struct mlp_weights shape = spec_mlp(spec);
     struct rows rows = rows_new(rig, test, shape.up.cols, spec->normed, test.rows * workspace_bytes(shape.up.rows));
     struct weights weights[3];
     for (int i = 0; i < 3; i++)
@@ -98,8 +98,8 @@ void check_mlp(struct rig *rig, const struct op_spec *spec, struct case_params t
     struct buffer_pair hidden = pair_blank(rig, sizeof(float) * test.rows * shape.up.rows, false);
     struct buffer_pair out = outputs_new(rig, test, shape.down.rows, true);
     for (int side = 0; side < SIDES; side++) {
-        struct mlp mlp = { weights[GATE].on[side], weights[UP].on[side], weights[DOWN].on[side], shape.activation,
-                           shape.biased };
+        struct mlp_weights mlp = { weights[GATE].on[side], weights[UP].on[side], weights[DOWN].on[side],
+                                   shape.activation, shape.biased };
         rig->backends[side]->mlp(rig->backends[side],
                                  &(struct mlp_op){ rows.on[side], mlp, SCALE, hidden.on[side], out.on[side] });
     }

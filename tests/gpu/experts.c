@@ -21,7 +21,7 @@ struct layer {
 static void make_experts(struct rig *rig, struct layer *layer)
 {
     for (int i = 0; i < MIN(FEW_EXPERTS, layer->spec->experts); i++) {
-        struct mlp mlp = spec_mlp(layer->spec);
+        struct mlp_weights mlp = spec_mlp(layer->spec);
         size_t size = mlp_place(&mlp, NULL);
         void *packed = buffer(&rig->bench, size, 1);
         mlp_place(&mlp, packed);
@@ -106,7 +106,7 @@ static void upload_part_and_sum(struct rig *rig, const struct layer *layer, int 
 static struct buffer_pair make_operations(struct rig *rig, struct layer *layer, struct case_params test)
 {
     const struct op_spec *spec = layer->spec;
-    struct mlp shape = spec_mlp(spec);
+    struct mlp_weights shape = spec_mlp(spec);
     size_t count = (size_t)test.rows * spec->routing.active;
     layer->rows = rows_new(rig, test, shape.up.cols, false, count * workspace_bytes(shape.up.rows));
     layer->choices = random_choices(&rig->bench, test.rows, spec->routing.active, spec->experts);

@@ -36,8 +36,8 @@ static inline int spec_matrix_count(const struct op_spec *spec)
     return spec->matrices[2].rows ? 3 : spec->matrices[1].rows ? 2 : 1;
 }
 
-static inline struct mlp spec_mlp(const struct op_spec *spec)
+static inline struct mlp_weights spec_mlp(const struct op_spec *spec)
 {
     const struct matrix *matrices = spec->matrices;
-    return (struct mlp){ matrices[GATE], matrices[UP], matrices[DOWN], spec->activation, spec->biased };
+    return (struct mlp_weights){ matrices[GATE], matrices[UP], matrices[DOWN], spec->activation, spec->biased };
 }

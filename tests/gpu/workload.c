@@ -53,7 +53,7 @@ static void count_turns(struct workload *load)
 /* A matmul's matrices are laid out as an MLP's are. */
 static void copy_weights(struct workload *load, size_t count)
 {
-    struct mlp mlp = spec_mlp(&load->spec);
+    struct mlp_weights mlp = spec_mlp(&load->spec);
     void *packed = buffer(&load->bench, load->stride, 1);
     mlp_place(&mlp, packed);
     const struct matrix matrices[] = { mlp.gate, mlp.up, mlp.down };
@@ -86,7 +86,7 @@ static void prepare_experts(struct workload *load)
 static void prepare_matmuls(struct workload *load)
 {
     const struct op_spec *spec = &load->spec;
-    struct mlp mlp = spec_mlp(spec);
+    struct mlp_weights mlp = spec_mlp(spec);
     size_t cols = MAX(mlp.gate.cols, mlp.up.cols), outputs = 0, active = MAX(spec->routing.active, 1);
     for (const struct matrix *matrix = spec->matrices; matrix < spec->matrices + 3; matrix++) {
         load->operations += 2.0 * load->rows * matrix->rows * matrix->cols;
@@ -174,7 +174,7 @@ static void enqueue_matmuls(struct workload *load, int turn)
     struct input input = {
         load->x, load->rows, load->workspace, { spec->normed ? load->vector : NULL, 1e-5f }, load->normed
     };
-    struct mlp mlp = spec_mlp(spec);
+    struct mlp_weights mlp = spec_mlp(spec);
     if (spec->kind == EXPERTS) {
         size_t first = (size_t)turn * MIN(load->rows * spec->routing.active, spec->experts);
         backend->experts(backend,

@@ -59,7 +59,8 @@ static struct linear add_matrix(struct model *model, int rows, int cols)
 static struct model *describe(const struct toy *toy)
 {
     struct model *model = xcalloc(1, sizeof *model);
-    *model = (struct model){ "toy", .width = 2, .vocabulary = TOY_VOCABULARY, .context = 1 << 20, .weight_count = 1 };
+    *model =
+        (struct model){ "toy", .hidden_size = 2, .vocab_size = TOY_VOCABULARY, .context = 1 << 20, .weight_count = 1 };
     model->weights = xcalloc(4, sizeof *model->weights);
     model->embedding = add_matrix(model, toy->trunk_mb * 256, 1024).matrix;
     model->head = add_matrix(model, TOY_VOCABULARY, 2);
@@ -74,12 +75,12 @@ static struct model *describe(const struct toy *toy)
     if (toy->mamba)
         *block++ = (struct block){ .mixer = MIXER_MAMBA, .mamba = { { 1, 2, 1, 1, 1 }, pair, pair } };
     if (toy->experts) {
-        struct mixture mixture = { toy->experts, 2, 2, .routing.active = 2, .router = pair };
-        mixture.experts = arena_alloc(&model->arena, toy->experts, sizeof *mixture.experts);
+        struct moe moe = { toy->experts, 2, 2, .routing.active = 2, .router = pair };
+        moe.experts = arena_alloc(&model->arena, toy->experts, sizeof *moe.experts);
         for (int i = 0; i < toy->experts; i++)
-            mixture.experts[i] = (struct expert){ .matrices[UP] = floats(256, 1024, i + 1) };
-        mixture.routing.groups = toy->experts; /* which is how the device learns of the count */
-        *block++ = (struct block){ .mixer = MIXER_MIXTURE, .mixture = mixture };
+            moe.experts[i] = (struct expert){ .matrices[UP] = floats(256, 1024, i + 1) };
+        moe.routing.groups = toy->experts; /* which is how the device learns of the count */
+        *block++ = (struct block){ .mixer = MIXER_MOE, .moe = moe };
     }
     model->block_count = (int)(block - model->blocks);
     return model;

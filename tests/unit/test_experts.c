@@ -78,7 +78,7 @@ static enum pass_status advance(struct rig *rig, struct reader *reader, struct e
     int length = reader->entry.sequence->length;
     pass_predict(reader->pass, &(int32_t){ reader->entry.count - 1 }, 1);
     const float *logits = pass_logits(reader->pass, 0);
-    double got = logits[rig->tokens[length]] - logits_normalizer(logits, rig->info->model->vocabulary);
+    double got = logits[rig->tokens[length]] - logits_normalizer(logits, rig->info->model->vocab_size);
     assert_true(fabs(got - json_object_get_double(json_item(json_get(rig->expected, "logprobs"), length - 1))) < 2e-4);
     reader->finished++;
     return status;

@@ -30,8 +30,9 @@ static void open_specimen(const struct ggml_type *type, struct specimen *specime
     for (int row = 0; row < ROWS; row += KNOWN_ROWS)
         assert_int_equal(write(specimen->tensor.fd, blocks, size), size);
     specimen->storage = (struct storage){ .matrices = 1, ROWS, COLS, .values = &specimen->tensor };
-    assert_int_equal(format_ggml(&(struct search){
-                         .sought = &(struct sought){ 0 }, .storage = &specimen->storage, .err = &(struct err){ 0 } }),
+    assert_int_equal(format_ggml(&(struct format_ctx){ .spec = &(struct tensor_spec){ 0 },
+                                                       .storage = &specimen->storage,
+                                                       .err = &(struct err){ 0 } }),
                      0);
     specimen->source =
         (struct source){ &specimen->storage, specimen->storage.encoding, ROWS, COLS, .run = ROWS, .step = 1 };

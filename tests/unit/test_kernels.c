@@ -267,14 +267,15 @@ struct known_mlp {
 };
 
 /* With codes in any of its matrices if it is `quantized`. */
-static struct mlp mlp_shape(struct bench *bench, int inner, int outer, bool quantized)
+static struct mlp_weights mlp_shape(struct bench *bench, int inner, int outer, bool quantized)
 {
-    struct mlp mlp = { shape(bench, inner, outer),
-                       shape(bench, inner, outer),
-                       shape(bench, outer, inner),
-                       { ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2, ACTIVATION_GELU),
-                         1.702f, 0.75f },
-                       ONE_OF(bench, 0, 1) };
+    struct mlp_weights mlp = {
+        shape(bench, inner, outer),
+        shape(bench, inner, outer),
+        shape(bench, outer, inner),
+        { ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2, ACTIVATION_GELU), 1.702f, 0.75f },
+        ONE_OF(bench, 0, 1)
+    };
     struct matrix *matrices[] = { &mlp.gate, &mlp.up, &mlp.down };
     for (size_t i = 0; quantized && i < COUNT(matrices); i++)
         matrices[i]->encoding = encodings[random_below(&bench->seed, ALL_ENCODINGS)];
@@ -283,7 +284,7 @@ static struct mlp mlp_shape(struct bench *bench, int inner, int outer, bool quan
     return mlp;
 }
 
-static struct known_mlp random_mlp(struct bench *bench, struct mlp mlp)
+static struct known_mlp random_mlp(struct bench *bench, struct mlp_weights mlp)
 {
     struct known_mlp known = { .activation = mlp.activation };
     if (mlp.gate.rows)
@@ -340,7 +341,7 @@ static void mlp(void **state)
         input.workspace = buffer(bench, tokens, workspace_bytes(MAX(inner, outer)));
         float *out = random_floats(bench, (size_t)tokens * outer),
               *wanted = copy_of(bench, out, (size_t)tokens * outer);
-        struct mlp matrices = { known.gate.matrix, known.up.matrix, known.down.matrix, known.activation };
+        struct mlp_weights matrices = { known.gate.matrix, known.up.matrix, known.down.matrix, known.activation };
         bench->backend->mlp(
             bench->backend,
             &(struct mlp_op){ input, matrices, 0.25f, buffer(bench, (size_t)tokens * inner, 4), on_device(out) });
@@ -420,11 +421,11 @@ static void experts(void **state)
     for (int round = 0; round < 24; round++, clear(bench)) {
         int tokens = ONE_OF(bench, 1, 5, 300), count = ONE_OF(bench, 3, MOST_EXPERTS), active = ONE_OF(bench, 1, 3);
         size_t pairs = (size_t)tokens * active;
-        struct mlp shapes = mlp_shape(bench, INNER, OUTER, round % 2);
+        struct mlp_weights shapes = mlp_shape(bench, INNER, OUTER, round % 2);
         struct known_mlp known[MOST_EXPERTS];
         struct devmem *table[MOST_EXPERTS];
         for (int i = 0; i < count; i++) {
-            struct mlp placed = shapes;
+            struct mlp_weights placed = shapes;
             table[i] = buffer(bench, mlp_place(&placed, NULL), 1);
             mlp_place(&placed, table[i]);
             known[i] = random_mlp(bench, placed);

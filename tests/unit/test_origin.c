@@ -74,7 +74,7 @@ static void assert_data(struct str data, struct str wanted)
 {
     AUTO_BUF struct buf file = { 0 };
     struct err err;
-    assert_ok(origin_of_data(data, &file, &err), err);
+    assert_ok(media_from_data(data, &file, &err), err);
     if (!str_equal(buf_str(&file), wanted))
         fail_msg("%.*s gives %s", STR_ARGS(data), file.at);
 }
@@ -82,7 +82,7 @@ static void assert_data(struct str data, struct str wanted)
 static int try_url(const char *url, enum url_policy url_policy, struct err *err)
 {
     AUTO_BUF struct buf file = { 0 };
-    int status = origin_of_url(str_of(url), url_policy, NULL, &file, err);
+    int status = media_from_url(str_of(url), url_policy, NULL, &file, err);
     assert_string_equal(buf_str(&file).at, status < 0 ? "" : "hello");
     return status;
 }

@@ -72,7 +72,7 @@ static void assert_predicts(const struct pass *pass, const struct batch_entry *e
     int length = entry->sequence->length;
     pass_predict(pass, &(int32_t){ entry->count - 1 }, 1);
     const float *logits = pass_logits(pass, 0);
-    double got = logits[rig.tokens[length]] - logits_normalizer(logits, rig.info->model->vocabulary);
+    double got = logits[rig.tokens[length]] - logits_normalizer(logits, rig.info->model->vocab_size);
     assert_true(fabs(got - json_object_get_double(json_item(json_get(rig.expected, "logprobs"), length - 1))) < 2e-4);
 }
 

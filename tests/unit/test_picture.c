@@ -6,9 +6,9 @@
 
 static int try_decode(struct str file, struct err *err)
 {
-    struct picture picture = { 0 };
-    int status = picture_decode(file, &picture, err);
-    free(picture.rgb);
+    struct image image = { 0 };
+    int status = image_decode(file, &image, err);
+    free(image.rgb);
     return status;
 }
 
@@ -24,18 +24,18 @@ TEST(pictures_are_as_pillow_shows_them)
     AUTO(json_object) *cases = media_expected("pictures");
     json_object_object_foreach (cases, name, wanted) {
         AUTO_BUF struct buf file = media_file(name);
-        struct picture picture;
+        struct image image;
         struct err err;
-        assert_ok(picture_decode(buf_str(&file), &picture, &err), err);
-        assert_int_equal(picture.extent.width, json_integer(wanted, "width", 0));
-        assert_int_equal(picture.extent.height, json_integer(wanted, "height", 0));
+        assert_ok(image_decode(buf_str(&file), &image, &err), err);
+        assert_int_equal(image.extent.width, json_integer(wanted, "width", 0));
+        assert_int_equal(image.extent.height, json_integer(wanted, "height", 0));
         const char *hex = json_text(wanted, "rgb", "");
-        for (int i = 0; i < picture.extent.width * picture.extent.height * 3; i++) {
+        for (int i = 0; i < image.extent.width * image.extent.height * 3; i++) {
             long level = strtol((char[]){ hex[2 * i], hex[2 * i + 1], 0 }, NULL, 16);
-            if (labs(picture.rgb[i] - level) > 1)
-                fail_msg("%s[%d]: got %d, want %ld", name, i, picture.rgb[i], level);
+            if (labs(image.rgb[i] - level) > 1)
+                fail_msg("%s[%d]: got %d, want %ld", name, i, image.rgb[i], level);
         }
-        free(picture.rgb);
+        free(image.rgb);
     }
 }
 
@@ -162,9 +162,9 @@ TEST(resizing_is_as_torch_has_it)
         AUTO_FREE float *out = xcalloc(to.width * to.height, 3 * sizeof *out);
         for (int at = 0; at < from.width * from.height * 3; at++)
             rgb[at] = at * at % 251;
-        picture_resize(&(struct picture){ from, rgb }, to, FILTER_BILINEAR, out);
+        image_resize(&(struct image){ from, rgb }, to, FILTER_BILINEAR, out);
         assert_close("bilinear", out, 1, json_get(wanted, "bilinear"), 1e-3);
-        picture_resize(&(struct picture){ from, rgb }, to, FILTER_BICUBIC_ANTIALIASED, out);
+        image_resize(&(struct image){ from, rgb }, to, FILTER_BICUBIC_ANTIALIASED, out);
         assert_close("bicubic", out, 1, json_get(wanted, "bicubic"), 1e-3);
     }
 }

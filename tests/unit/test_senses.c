@@ -99,7 +99,7 @@ static struct buf encoder_pass_to(enum layer_kind kind, int earlier)
     tower.layer_count -= earlier;
     AUTO(weights) *weights = NULL;
     struct err err;
-    assert_ok(weights_begin(layer_range_from(tower.parts, 0), &rig.account, NULL, 0, NULL, &weights, &err), err);
+    assert_ok(weights_begin(layer_range_from(tower.model, 0), &rig.account, NULL, 0, NULL, &weights, &err), err);
     assert_ok(weights_await(weights, -1, &err), err);
 
     struct buf all = { 0 };
@@ -118,7 +118,7 @@ static struct buf encoder_pass_to(enum layer_kind kind, int earlier)
 TEST(a_picture_is_right_at_each_stage)
 {
     assert_stage("image.patches", take_in(MEDIUM_IMAGE, "wide.png"));
-    assert_stage("image.tower", encoder_pass_to(LAYER_JOIN, 1));
+    assert_stage("image.tower", encoder_pass_to(LAYER_MERGE, 1));
     assert_stage("image.rows", encoder_pass_to(LAYER_KINDS, 0));
 }
 
@@ -127,15 +127,15 @@ TEST(a_video_keeps_the_right_rows)
     free(take_in(MEDIUM_VIDEO, "clip.mkv").at);
     struct buf rows = encoder_pass_to(LAYER_KINDS, 0);
     if (rig.mm_input.pruned)
-        mm_input_prune(&rig.mm_input, (float *)rows.at, rig.info->model->width);
-    rows.size = sizeof(float) * rig.mm_input.kept * rig.info->model->width;
+        mm_input_prune(&rig.mm_input, (float *)rows.at, rig.info->model->hidden_size);
+    rows.size = sizeof(float) * rig.mm_input.kept * rig.info->model->hidden_size;
     assert_stage("video.rows", rows);
 }
 
 TEST(a_sound_is_right_at_each_stage)
 {
     assert_stage("sound.mel", take_in(MEDIUM_SOUND, "chords.wav"));
-    assert_stage("sound.features", encoder_pass_to(LAYER_CODES, 0));
+    assert_stage("sound.features", encoder_pass_to(LAYER_RVQ, 0));
     assert_stage("sound.rows", encoder_pass_to(LAYER_KINDS, 0));
 }
 
@@ -161,10 +161,10 @@ TEST(pictures_take_the_published_sizes)
         { { 0 } },
     };
     bool is_comet = strcmp(rig.family, "comet") == 0;
-    struct vision vision = *rig.info->multimodal->mm_config.vision;
+    struct vision_config vision = *rig.info->multimodal->mm_config.vision;
     vision.patch = 16;
-    vision.still_area = is_comet ? (struct area){ 1024, 13312 } : (struct area){ 32, 32768 };
-    vision.frame_area.most = 1024;
+    vision.image_area = is_comet ? (struct area){ 1024, 13312 } : (struct area){ 32, 32768 };
+    vision.frame_area.max = 1024;
     for (const struct fitting *each = is_comet ? comet : mimo; each->pixels.width; each++) {
         struct extent got = vision.fit(&vision, each->pixels, each->frames);
         assert_int_equal(got.width, each->patches.width);
@@ -182,7 +182,7 @@ static void run(struct pass *pass, struct batch_entry entry)
 }
 
 /* The prompt overflows their queue, and each step leaves guesses to be taken back. */
-TEST(drafters_give_the_right_logits_at_each_depth)
+TEST(mtp_heads_give_the_right_logits_at_each_depth)
 {
     enum { PROMPT = 73, STEPS = 4, DEPTH = 3 };
     const struct model *model = rig.info->model;
@@ -207,7 +207,7 @@ TEST(drafters_give_the_right_logits_at_each_depth)
         run(pass, (struct batch_entry){ sequence, tokens + first, end - first });
         mtp_follow(mtp, pass, 0, end - first, tokens + first + 1);
         for (int depth = 0; depth < DEPTH; depth++)
-            add_floats(&logits[depth], mtp_predict(mtp, tokens + end + 1, depth), model->vocabulary);
+            add_floats(&logits[depth], mtp_predict(mtp, tokens + end + 1, depth), model->vocab_size);
     }
     for (int depth = 0; depth < DEPTH; depth++) {
         AUTO_FREE char *name = xformat("mtp.%d.logits", depth);
@@ -229,7 +229,7 @@ int main(void)
         FOR_BOTH(a_video_keeps_the_right_rows),
         FOR("mimo", a_sound_is_right_at_each_stage),
         FOR_BOTH(pictures_take_the_published_sizes),
-        FOR_BOTH(drafters_give_the_right_logits_at_each_depth),
+        FOR_BOTH(mtp_heads_give_the_right_logits_at_each_depth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

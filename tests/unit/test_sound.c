@@ -9,8 +9,8 @@ enum { RATE = 24000 };
 
 static int try_decode(struct str file, const atomic_bool *cancelled, struct err *err)
 {
-    struct sound sound = { 0 };
-    int status = sound_decode(file, RATE, cancelled, &sound, err);
+    struct waveform sound = { 0 };
+    int status = waveform_decode(file, RATE, cancelled, &sound, err);
     free(sound.samples);
     return status;
 }
@@ -55,9 +55,9 @@ TEST(sounds_are_as_torchaudio_resamples_them)
     AUTO(json_object) *cases = media_expected("sounds");
     json_object_object_foreach (cases, name, wanted) {
         AUTO_BUF struct buf file = media_file(name);
-        struct sound sound;
+        struct waveform sound;
         struct err err;
-        assert_ok(sound_decode(buf_str(&file), RATE, NULL, &sound, &err), err);
+        assert_ok(waveform_decode(buf_str(&file), RATE, NULL, &sound, &err), err);
         assert_int_equal(sound.count, json_integer(wanted, "count", 0));
         assert_close(name, sound.samples, 7, json_get(wanted, "samples"), 1e-5);
         free(sound.samples);
@@ -89,15 +89,15 @@ TEST(only_some_formats_need_ffmpeg)
 
 TEST(a_tone_keeps_its_shape_at_any_rate)
 {
-    static const uint32_t rates[] = { SOUND_MIN_RATE, 11025, 23999, 44101, SOUND_MAX_RATE };
+    static const uint32_t rates[] = { AUDIO_MIN_RATE, 11025, 23999, 44101, AUDIO_MAX_RATE };
     for (size_t i = 0; i < COUNT(rates); i++) {
         AUTO_FREE float *samples = xcalloc(rates[i], sizeof *samples);
         for (uint32_t at = 0; at < rates[i]; at++)
             samples[at] = (float)sin(2 * M_PI * 100 * at / rates[i]);
         AUTO_BUF struct buf file = wav_of(rates[i], 1, samples, rates[i]);
-        struct sound sound;
+        struct waveform sound;
         struct err err;
-        assert_ok(sound_decode(buf_str(&file), RATE, NULL, &sound, &err), err);
+        assert_ok(waveform_decode(buf_str(&file), RATE, NULL, &sound, &err), err);
         assert_int_equal(sound.count, RATE);
         for (int at = 200; at < RATE - 200; at++)
             assert_true(fabs(sound.samples[at] - sin(2 * M_PI * 100 * at / RATE)) < 2e-3);
@@ -108,10 +108,10 @@ TEST(a_tone_keeps_its_shape_at_any_rate)
 TEST(what_is_out_of_bounds_is_refused)
 {
     struct err err;
-    assert_ok(try_wav(RATE, SOUND_MAX_CHANNELS, 32767, SOUND_MAX_CHANNELS, &err), err);
-    assert_refused(try_wav(RATE, SOUND_MAX_CHANNELS + 1, 0, 99, &err), err, ERR_INVALID_REQUEST, "33 channels");
-    assert_refused(try_wav(SOUND_MIN_RATE - 1, 1, 0, 9, &err), err, ERR_INVALID_REQUEST, "999 Hz");
-    assert_refused(try_wav(SOUND_MAX_RATE + 1, 1, 0, 9, &err), err, ERR_INVALID_REQUEST, "384001 Hz");
+    assert_ok(try_wav(RATE, AUDIO_MAX_CHANNELS, 32767, AUDIO_MAX_CHANNELS, &err), err);
+    assert_refused(try_wav(RATE, AUDIO_MAX_CHANNELS + 1, 0, 99, &err), err, ERR_INVALID_REQUEST, "33 channels");
+    assert_refused(try_wav(AUDIO_MIN_RATE - 1, 1, 0, 9, &err), err, ERR_INVALID_REQUEST, "999 Hz");
+    assert_refused(try_wav(AUDIO_MAX_RATE + 1, 1, 0, 9, &err), err, ERR_INVALID_REQUEST, "384001 Hz");
     assert_refused(try_wav(RATE, 1, NAN, 9, &err), err, ERR_INVALID_REQUEST, "NaN");
     assert_refused(try_wav(RATE, 2, -INFINITY, 8, &err), err, ERR_INVALID_REQUEST, "infinite");
     assert_refused(try_wav(RATE, 1, 0, 0, &err), err, ERR_INVALID_REQUEST, "no samples");
@@ -128,13 +128,13 @@ TEST(the_length_is_bounded_by_the_header_and_without_it)
     file.at[22] = 0x7f; /* of the count of samples */
     assert_refused(try_decode(buf_str(&file), NULL, &err), err, ERR_INVALID_REQUEST, "over 60 minutes");
 
-    static const float second[SOUND_MIN_RATE];
-    struct track track = { SOUND_MIN_RATE };
-    assert_ok(track_expect(&track, SOUND_MIN_RATE, 1, 0, &err), err);
-    for (int i = 0; i < SOUND_MAX_SECONDS; i++)
-        assert_ok(track_add(&track, second, COUNT(second), &err), err);
-    assert_refused(track_add(&track, second, 1, &err), err, ERR_INVALID_REQUEST, "over 60 minutes");
-    track_done(&track);
+    static const float second[AUDIO_MIN_RATE];
+    struct pcm_sink track = { AUDIO_MIN_RATE };
+    assert_ok(pcm_sink_begin(&track, AUDIO_MIN_RATE, 1, 0, &err), err);
+    for (int i = 0; i < AUDIO_MAX_SECONDS; i++)
+        assert_ok(pcm_sink_add(&track, second, COUNT(second), &err), err);
+    assert_refused(pcm_sink_add(&track, second, 1, &err), err, ERR_INVALID_REQUEST, "over 60 minutes");
+    pcm_sink_done(&track);
 }
 
 TEST(each_decoder_can_be_cancelled)
@@ -184,12 +184,12 @@ TEST(spectrograms_are_as_torchaudio_has_them)
         AUTO_FREE float *samples = xcalloc(count, sizeof *samples);
         for (int at = 0; at < (int)count * 2 / 3; at++)
             samples[at] = (at * at % 251 - 125) / 128.0F;
-        const struct sound sound = { samples, count };
+        const struct waveform sound = { samples, count };
         int frames = mel_frames(&mel, &sound);
         assert_int_equal(frames * mel.bands, json_length(json_get(wanted, "values")));
         AUTO_FREE float *out = xcalloc(frames * mel.bands, sizeof *out);
-        mel_measure(&mel, &sound, 0, 2, out);
-        mel_measure(&mel, &sound, 2, frames - 2, out + 2 * mel.bands);
+        mel_spectrogram(&mel, &sound, 0, 2, out);
+        mel_spectrogram(&mel, &sound, 2, frames - 2, out + 2 * mel.bands);
         assert_close("mel", out, 1, json_get(wanted, "values"), 5e-4); /* torchaudio draws its triangles in F32 */
     }
 }

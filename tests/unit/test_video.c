@@ -25,7 +25,7 @@ struct viewing {
     atomic_bool cancelled;
 };
 
-static void check_greys(void *context, int place, const struct picture *frame)
+static void check_greys(void *context, int place, const struct image *frame)
 {
     struct viewing *viewing = context;
     assert_int_equal(place, viewing->seen++);
@@ -74,7 +74,7 @@ static struct buf counting_gif(int frames)
     return file;
 }
 
-static void check_count(void *context, int place, const struct picture *frame)
+static void check_count(void *context, int place, const struct image *frame)
 {
     struct viewing *viewing = context;
     assert_int_equal(frame->rgb[0] << 8 | frame->rgb[1], viewing->indexes[place]);
@@ -101,15 +101,14 @@ TEST(the_most_frames_can_be_chosen_and_a_missing_one_is_noticed)
                    "order");
 }
 
-static void cancel(void *context, __attribute__((unused)) int place,
-                   __attribute__((unused)) const struct picture *frame)
+static void cancel(void *context, __attribute__((unused)) int place, __attribute__((unused)) const struct image *frame)
 {
     struct viewing *viewing = context;
     viewing->seen++;
     viewing->cancelled = true;
 }
 
-TEST(a_cancel_ends_the_child)
+TEST(a_cancel_ends_the_subprocess)
 {
     AUTO_BUF struct buf file = counting_gif(3);
     const struct video video = { buf_str(&file), { 512, 512 }, 3 }; /* more than a pipe holds */
@@ -143,21 +142,21 @@ TEST(what_is_no_video_is_refused)
 }
 
 /* Runs a shell script in ffmpeg's place. */
-static int run_script(const char *script, int patience_ms, struct buf *output, struct err *err)
+static int run_script(const char *script, int timeout_ms, struct buf *output, struct err *err)
 {
     char path[] = "/tmp/moe-ffmpeg-XXXXXX";
     int fd = mkstemp(path);
     assert_true(dprintf(fd, "#!/bin/sh\n%s\n", script) > 0);
     assert_int_equal(fchmod(fd, 0700), 0);
     close(fd);
-    AUTO_CLOSE int input = child_input(str_of("input"), err);
-    int status = child_run(&(struct command){ path, "", "", patience_ms }, input, NULL, 1000, output, err);
+    AUTO_CLOSE int input = subprocess_input(str_of("input"), err);
+    int status = subprocess_run(&(struct command){ path, "", "", timeout_ms }, input, NULL, 1000, output, err);
     unlink(path);
     assert_no_children();
     return status;
 }
 
-TEST(a_child_that_misbehaves_is_ended)
+TEST(a_subprocess_that_misbehaves_is_ended)
 {
     AUTO_BUF struct buf output = { 0 };
     struct err err;
@@ -166,11 +165,12 @@ TEST(a_child_that_misbehaves_is_ended)
     assert_refused(run_script("exec yes", 0, &output, &err), err, ERR_INVALID_REQUEST, "too much");
     assert_refused(run_script("kill -KILL $$", 0, &output, &err), err, ERR_OUT_OF_MEMORY, "killed");
     assert_refused(run_script("yes '[h264 @ 0x1] bad' >&2", 0, &output, &err), err, ERR_INVALID_REQUEST, "(bad)");
-    assert_refused(child_run(&(struct command){ "moe-no-such-program", "", "" }, STDERR_FILENO, NULL, 1, &output, &err),
-                   err, ERR_UNSUPPORTED, "install the package ffmpeg");
+    assert_refused(
+        subprocess_run(&(struct command){ "moe-no-such-program", "", "" }, STDERR_FILENO, NULL, 1, &output, &err), err,
+        ERR_UNSUPPORTED, "install the package ffmpeg");
 }
 
-TEST(a_child_inherits_no_secret_descriptor_or_ignored_signal)
+TEST(a_subprocess_inherits_no_secret_descriptor_or_ignored_signal)
 {
     AUTO_CLOSE int fd = fcntl(STDERR_FILENO, F_DUPFD, 50);
     AUTO_BUF struct buf output = { 0 };
@@ -220,8 +220,8 @@ TEST(a_spoilt_answer_is_refused_or_within_bounds)
         struct video video = { 0 };
         struct err err;
         if (ffprobe_read_streams(streams, &video, &err) == 0 && ffprobe_read_frames(spoilt, &video, &err) == 0) {
-            assert_in_range(video.extent.width, 1, PICTURE_MAX_SIDE);
-            assert_in_range(video.extent.height, 1, PICTURE_MAX_SIDE);
+            assert_in_range(video.extent.width, 1, IMAGE_MAX_SIDE);
+            assert_in_range(video.extent.height, 1, IMAGE_MAX_SIDE);
             assert_in_range(video.extent.width * video.extent.height, 1, VIDEO_MAX_PIXELS);
             assert_true(video.rate > 0 && isfinite(video.rate));
             taken++;
@@ -236,10 +236,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(videos_are_as_a_player_shows_them),
         cmocka_unit_test(the_most_frames_can_be_chosen_and_a_missing_one_is_noticed),
-        cmocka_unit_test(a_cancel_ends_the_child),
+        cmocka_unit_test(a_cancel_ends_the_subprocess),
         cmocka_unit_test(what_is_no_video_is_refused),
-        cmocka_unit_test(a_child_that_misbehaves_is_ended),
-        cmocka_unit_test(a_child_inherits_no_secret_descriptor_or_ignored_signal),
+        cmocka_unit_test(a_subprocess_that_misbehaves_is_ended),
+        cmocka_unit_test(a_subprocess_inherits_no_secret_descriptor_or_ignored_signal),
         cmocka_unit_test(the_stated_rate_stands_unless_the_times_belie_it),
         cmocka_unit_test(a_spoilt_answer_is_refused_or_within_bounds),
     };

@@ -6,7 +6,7 @@ enum { MAX_BLOCKS = 1024, MAX_SIZE = 1 << 30 };
 
 static int find_layout(struct gguf_model *model, const struct gguf_layout *const *layouts, struct err *err)
 {
-    const struct gguf_header *header = &model->parts->header;
+    const struct gguf_header *header = &model->shards->header;
     struct str type = gguf_text(gguf_find(header, "general.type"), "model");
     struct str name = gguf_text(gguf_find(header, "general.architecture"), "");
     if (!str_equal(type, str_of("model")))
@@ -36,14 +36,14 @@ static void refuse_variants(struct gguf_model *model)
 {
     if (gguf_number(gguf_setting(model, "attention.causal"), 0, 1) == 0)
         gguf_fail(model, ERR_UNSUPPORTED, "its attention is not causal, so it cannot write text");
-    if (gguf_find(&model->parts->header, "prism.hadamard.version"))
+    if (gguf_find(&model->shards->header, "prism.hadamard.version"))
         gguf_fail(model, ERR_UNSUPPORTED, "its weights are rotated by a Hadamard transform, which moed does not undo");
 }
 
-int gguf_model_of(const struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct gguf_model *ret,
+int gguf_model_of(const struct gguf_shards *shards, const struct gguf_layout *const *layouts, struct gguf_model *ret,
                   struct err *err)
 {
-    struct gguf_model model = { .parts = parts, .layers = 1 };
+    struct gguf_model model = { .shards = shards, .layers = 1 };
     if (find_layout(&model, layouts, err) < 0)
         return -1;
     model.all_layers = gguf_size(&model, "block_count", GGUF_REQUIRED);
@@ -70,7 +70,7 @@ int gguf_model_of(const struct gguf_parts *parts, const struct gguf_layout *cons
 const struct gguf_value *gguf_setting(const struct gguf_model *model, const char *key)
 {
     AUTO_FREE char *whole = xformat("%s.%s", model->architecture, key);
-    return gguf_find(&model->parts->header, whole);
+    return gguf_find(&model->shards->header, whole);
 }
 
 int gguf_layer_size(struct gguf_model *model, const char *key, int layer, int fallback)
@@ -103,7 +103,7 @@ int gguf_size(struct gguf_model *model, const char *key, int fallback)
 bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name)
 {
     AUTO_FREE char *whole = xformat("blk.%d.%s", layer, name);
-    return gguf_parts_find(model->parts, whole) != NULL;
+    return gguf_shards_find(model->shards, whole) != NULL;
 }
 
 bool gguf_any_layer_has(const struct gguf_model *model, const char *name)

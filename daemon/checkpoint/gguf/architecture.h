@@ -6,7 +6,7 @@
 
 /* The first fault sticks, and later calls give harmless values. */
 struct gguf_model {
-    const struct gguf_parts *parts;
+    const struct gguf_shards *shards;
     const char *architecture;
     const struct gguf_layout *layout;
     int layers;     /* that we run */
@@ -18,7 +18,7 @@ struct gguf_model {
 #define gguf_fail(model, code, ...) err_write_first(&(model)->fault, code, __VA_ARGS__)
 
 /* `layouts` ends with NULL. The model borrows the parts. The message does not name the file. */
-MUST_USE int gguf_model_of(const struct gguf_parts *parts, const struct gguf_layout *const *layouts,
+MUST_USE int gguf_model_of(const struct gguf_shards *shards, const struct gguf_layout *const *layouts,
                            struct gguf_model *ret, struct err *err);
 
 /* The key is without the architecture's name and the dot. NULL if it is not there. */

@@ -53,8 +53,8 @@ static void copy_keys(struct gguf_model *model, const struct gguf_key *keys, str
 /* Llama 3's scaling is stored as what it does to each frequency. */
 static void add_divisors(struct gguf_model *model, struct json_object *section)
 {
-    const struct tensor *tensor = gguf_parts_find(model->parts, "rope_freqs.weight");
-    if (!tensor || !model->parts->has_data)
+    const struct tensor *tensor = gguf_shards_find(model->shards, "rope_freqs.weight");
+    if (!tensor || !model->shards->has_data)
         return;
     float divisors[MAX_DIVISORS];
     struct err err;
@@ -99,14 +99,14 @@ static struct json_object *rope_scaling(struct gguf_model *model)
 static void add_rope(struct gguf_model *model, struct json_object *config)
 {
     json_set(config, "rope_scaling", rope_scaling(model));
-    int turned = gguf_size(model, "rope.dimension_count", model->head_dim);
-    if (model->layout->partial_rope && turned < model->head_dim) /* the family rounds down */
-        json_set_number(config, "partial_rotary_factor", (turned + 0.5) / model->head_dim);
-    else if (turned == model->head_dim)
+    int rope_size = gguf_size(model, "rope.dimension_count", model->head_dim);
+    if (model->layout->partial_rope && rope_size < model->head_dim) /* the family rounds down */
+        json_set_number(config, "partial_rotary_factor", (rope_size + 0.5) / model->head_dim);
+    else if (rope_size == model->head_dim)
         json_set_number(config, "partial_rotary_factor", 1);
     else
         gguf_fail(model, ERR_UNSUPPORTED, "%s.rope.dimension_count is %d for heads of %d, which is not supported",
-                  model->architecture, turned, model->head_dim);
+                  model->architecture, rope_size, model->head_dim);
 }
 
 /* Not generation_config.json's, which would be taken for the whole list. The last key is of Ollama's converter. */
@@ -129,7 +129,7 @@ static struct json_object *end_tokens(const struct gguf_header *header)
 struct json_object *gguf_config(struct gguf_model *model)
 {
     struct json_object *config = json_object_new_object();
-    const struct tensor *embedding = gguf_parts_find(model->parts, "token_embd.weight");
+    const struct tensor *embedding = gguf_shards_find(model->shards, "token_embd.weight");
     if (!embedding)
         gguf_fail(model, ERR_BAD_CHECKPOINT, "it lacks the tensor token_embd.weight, so it is not a whole model");
     json_set_text(config, "model_type", model->layout->model_type);
@@ -138,8 +138,8 @@ struct json_object *gguf_config(struct gguf_model *model)
     json_set_integer(config, "num_attention_heads", model->heads);
     json_set_integer(config, "head_dim", model->head_dim);
     json_set_integer(config, "v_head_dim", model->v_head_dim);
-    json_set(config, "eos_token_id", end_tokens(&model->parts->header));
-    json_set_flag(config, "tie_word_embeddings", !gguf_parts_find(model->parts, "output.weight"));
+    json_set(config, "eos_token_id", end_tokens(&model->shards->header));
+    json_set_flag(config, "tie_word_embeddings", !gguf_shards_find(model->shards, "output.weight"));
     json_set_flag(config, "attention_bias",
                   gguf_any_layer_has(model, "attn_q.bias") || gguf_any_layer_has(model, "attn_qkv.bias") ||
                       gguf_any_layer_has(model, "attn_output.bias"));

@@ -9,37 +9,37 @@ static int pass_on_fault(const struct gguf_model *model, struct err *err)
     if (!model->fault.code)
         return 0;
     *err = model->fault;
-    return err_wrap_file(err, model->parts->name);
+    return err_wrap_file(err, model->shards->name);
 }
 
-int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct tensor **ret,
+int gguf_list(struct gguf_shards *shards, const struct gguf_layout *const *layouts, struct tensor **ret,
               size_t *ret_count, struct err *err)
 {
     struct gguf_model model;
-    if (gguf_model_of(parts, layouts, &model, err) < 0)
-        return err_wrap_file(err, parts->name);
-    *ret = gguf_tensors(&model, &parts->arena, ret_count);
+    if (gguf_model_of(shards, layouts, &model, err) < 0)
+        return err_wrap_file(err, shards->name);
+    *ret = gguf_tensors(&model, &shards->arena, ret_count);
     return pass_on_fault(&model, err);
 }
 
 int gguf_documents(const struct fileset *files, const struct gguf_layout *const *layouts, bool with_text,
                    struct fileset **ret, struct err *err)
 {
-    AUTO(gguf_parts) *parts = NULL;
+    AUTO(gguf_shards) *shards = NULL;
     struct gguf_model model;
-    if (gguf_parts_open(files, &parts, err) < 0)
+    if (gguf_shards_open(files, &shards, err) < 0)
         return -1;
-    if (gguf_model_of(parts, layouts, &model, err) < 0)
-        return err_wrap_file(err, parts->name);
+    if (gguf_model_of(shards, layouts, &model, err) < 0)
+        return err_wrap_file(err, shards->name);
 
     AUTO(fileset) *documents = fileset_new();
     fileset_add_json(documents, "config.json", gguf_config(&model));
     if (pass_on_fault(&model, err) < 0)
         return -1;
     if (with_text) {
-        fileset_add_json(documents, "generation_config.json", gguf_generation_config(&parts->header));
-        if (gguf_add_vocabulary(&parts->header, documents, err) < 0)
-            return err_wrap_file(err, parts->name);
+        fileset_add_json(documents, "generation_config.json", gguf_generation_config(&shards->header));
+        if (gguf_add_vocabulary(&shards->header, documents, err) < 0)
+            return err_wrap_file(err, shards->name);
     }
     *ret = TAKE(documents);
     return 0;

@@ -7,7 +7,7 @@
 #include "checkpoint/gguf/shards.h"
 
 /* Lists its tensors, which the parts then own. */
-MUST_USE int gguf_list(struct gguf_parts *parts, const struct gguf_layout *const *layouts, struct tensor **ret,
+MUST_USE int gguf_list(struct gguf_shards *shards, const struct gguf_layout *const *layouts, struct tensor **ret,
                        size_t *ret_count, struct err *err);
 
 /* Its config.json, and `with_text` its generation_config.json, tokenizer.json and tokenizer_config.json. */

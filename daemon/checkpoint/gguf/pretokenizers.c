@@ -21,7 +21,7 @@ static const char CASED_WORD[] =
 #define BY_CASE(ending, digits) \
     LEAD UPPER "*" LOWER "+" ending "|" LEAD UPPER "+" LOWER "*" ending "|" digits "|" SYMBOLS "[\\r\\n/]*|" SPACES
 
-static const struct splitter splitters[] = {
+static const struct gguf_pretokenizer pretokenizers[] = {
     { " default ", { "[\\p{P}$+<=>^~|]+", GPT2, "\\p{N}+", "[0-9][0-9][0-9]" } },
     { " gpt-2 mpt olmo phi-2 mellum ", { GPT2 } },
     { " starcoder refact smollm command-r minerva-7b ", { "\\p{N}", GPT2 } },
@@ -42,11 +42,11 @@ static const struct splitter splitters[] = {
         HAN_AND_HANGUL, "\\p{N}+" } },
 };
 
-const struct splitter *splitter_named(struct str name)
+const struct gguf_pretokenizer *gguf_pretokenizer_named(struct str name)
 {
     AUTO_FREE char *spaced = xformat(" %.*s ", (int)MIN(name.size, 64), name.at);
-    for (size_t i = 0; i < COUNT(splitters) && !memchr(name.at, ' ', name.size); i++)
-        if (strstr(splitters[i].names, spaced))
-            return &splitters[i];
+    for (size_t i = 0; i < COUNT(pretokenizers) && !memchr(name.at, ' ', name.size); i++)
+        if (strstr(pretokenizers[i].names, spaced))
+            return &pretokenizers[i];
     return NULL;
 }

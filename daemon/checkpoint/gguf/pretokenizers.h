@@ -5,7 +5,7 @@
 
 enum { MAX_SPLITS = 6 };
 
-struct splitter {
+struct gguf_pretokenizer {
     const char *names;                    /* each between spaces */
     const char *patterns[MAX_SPLITS + 1]; /* each cuts the pieces of the one before, at both ends of every match */
     bool whole_words;                     /* a word that is a token is not merged up to */
@@ -14,4 +14,4 @@ struct splitter {
 };
 
 /* NULL if it is not known. */
-const struct splitter *splitter_named(struct str name);
+const struct gguf_pretokenizer *gguf_pretokenizer_named(struct str name);

@@ -38,7 +38,7 @@ bool gguf_is_present(const struct fileset *files)
     return json_object_object_length(models) > 0;
 }
 
-static int choose_model(struct gguf_parts *parts, const struct fileset *files, struct err *err)
+static int choose_model(struct gguf_shards *shards, const struct fileset *files, struct err *err)
 {
     AUTO(json_object) *models = list_models(files);
     AUTO_BUF struct buf shown = { 0 };
@@ -47,7 +47,7 @@ static int choose_model(struct gguf_parts *parts, const struct fileset *files, s
         (void)unused;
         if (count++ < MAX_SHOWN)
             buf_format(&shown, "%s%.100s", shown.size ? ", " : "", name);
-        parts->name = parts->name ?: arena_strndup(&parts->arena, name, strlen(name));
+        shards->name = shards->name ?: arena_strndup(&shards->arena, name, strlen(name));
     }
     if (count == 1)
         return 0;
@@ -90,18 +90,18 @@ static int check_place(const struct gguf_header *header, int number, int count, 
                    own, of, own, of);
 }
 
-static int add_tensors(struct gguf_parts *parts, const struct gguf_header *header, const char *name, int fd,
+static int add_tensors(struct gguf_shards *shards, const struct gguf_header *header, const char *name, int fd,
                        struct err *err)
 {
-    if (parts->count + header->tensor_count > GGUF_MAX_TENSORS)
+    if (shards->count + header->tensor_count > GGUF_MAX_TENSORS)
         return err_set(err, ERR_UNSUPPORTED, "the parts have over %d tensors", GGUF_MAX_TENSORS);
-    const char *file = arena_strndup(&parts->arena, name, strlen(name));
+    const char *file = arena_strndup(&shards->arena, name, strlen(name));
     uint64_t written_at = file_written_at(fd);
-    GROW(parts->tensors, parts->capacity, parts->count + header->tensor_count + 1);
+    GROW(shards->tensors, shards->capacity, shards->count + header->tensor_count + 1);
     for (size_t i = 0; i < header->tensor_count; i++) {
-        struct tensor *tensor = &parts->tensors[parts->count++];
+        struct tensor *tensor = &shards->tensors[shards->count++];
         *tensor = header->tensors[i];
-        tensor->name = arena_strndup(&parts->arena, tensor->name, strlen(tensor->name));
+        tensor->name = arena_strndup(&shards->arena, tensor->name, strlen(tensor->name));
         tensor->file = file;
         tensor->fd = fd;
         tensor->written_at = written_at;
@@ -109,27 +109,28 @@ static int add_tensors(struct gguf_parts *parts, const struct gguf_header *heade
     return 0;
 }
 
-static int add_part(struct gguf_parts *parts, const struct fileset *files, const char *name, int count, struct err *err)
+static int add_part(struct gguf_shards *shards, const struct fileset *files, const char *name, int count,
+                    struct err *err)
 {
-    int number = parts->file_count + 1;
+    int number = shards->file_count + 1;
     if (count > 1 && !fileset_has(files, name))
         return err_damaged(err, "download it", "this part, %d of %d, is missing", number, count);
     uint64_t size;
     int fd = fileset_open(files, name, &size, err);
     if (fd < 0)
         return -1;
-    parts->fds[parts->file_count++] = fd;
-    parts->bytes += size;
+    shards->fds[shards->file_count++] = fd;
+    shards->bytes += size;
     AUTO_FREE char *path = fileset_path(files, name);
-    parts->has_data &= path != NULL;
+    shards->has_data &= path != NULL;
 
     AUTO_FREE char *bytes = NULL;
     __attribute__((cleanup(gguf_header_done))) struct gguf_header later = { 0 };
-    struct gguf_header *header = number == 1 ? &parts->header : &later;
-    if (read_header(fd, size, number == 1 ? &parts->header_bytes : &bytes, header, err) < 0 ||
+    struct gguf_header *header = number == 1 ? &shards->header : &later;
+    if (read_header(fd, size, number == 1 ? &shards->header_bytes : &bytes, header, err) < 0 ||
         check_place(header, number, count, err) < 0)
         return -1;
-    return add_tensors(parts, header, name, fd, err);
+    return add_tensors(shards, header, name, fd, err);
 }
 
 static int by_name(const void *a, const void *b)
@@ -137,65 +138,65 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const struct tensor *)a)->name, ((const struct tensor *)b)->name);
 }
 
-static int sort_tensors(struct gguf_parts *parts, struct err *err)
+static int sort_tensors(struct gguf_shards *shards, struct err *err)
 {
-    qsort(parts->tensors, parts->count, sizeof *parts->tensors, by_name);
-    for (size_t i = 1; i < parts->count; i++)
-        if (by_name(&parts->tensors[i - 1], &parts->tensors[i]) == 0) {
-            err_write_damaged(err, "download the model again", "tensor %s is there twice", parts->tensors[i].name);
-            return err_wrap_file(err, parts->tensors[i].file);
+    qsort(shards->tensors, shards->count, sizeof *shards->tensors, by_name);
+    for (size_t i = 1; i < shards->count; i++)
+        if (by_name(&shards->tensors[i - 1], &shards->tensors[i]) == 0) {
+            err_write_damaged(err, "download the model again", "tensor %s is there twice", shards->tensors[i].name);
+            return err_wrap_file(err, shards->tensors[i].file);
         }
-    double stated = gguf_number(gguf_find(&parts->header, "split.tensors.count"), 0, 0);
-    if (parts->file_count > 1 && stated != (double)parts->count) {
+    double stated = gguf_number(gguf_find(&shards->header, "split.tensors.count"), 0, 0);
+    if (shards->file_count > 1 && stated != (double)shards->count) {
         err_write_damaged(err, "download them again",
                           "it announces %g tensors and the parts have %zu, so they do not belong together", stated,
-                          parts->count);
-        return err_wrap_file(err, parts->name);
+                          shards->count);
+        return err_wrap_file(err, shards->name);
     }
     return 0;
 }
 
-int gguf_parts_open(const struct fileset *files, struct gguf_parts **ret, struct err *err)
+int gguf_shards_open(const struct fileset *files, struct gguf_shards **ret, struct err *err)
 {
-    AUTO(gguf_parts) *parts = xcalloc(1, sizeof *parts);
-    parts->has_data = true;
-    if (choose_model(parts, files, err) < 0)
+    AUTO(gguf_shards) *shards = xcalloc(1, sizeof *shards);
+    shards->has_data = true;
+    if (choose_model(shards, files, err) < 0)
         return -1;
-    struct part_name first = part_name_parse(parts->name);
+    struct part_name first = part_name_parse(shards->name);
     if (first.count > MAX_PARTS)
-        return err_in_file(err, ERR_UNSUPPORTED, parts->name, "it has over %d parts; merge them with llama-gguf-split",
+        return err_in_file(err, ERR_UNSUPPORTED, shards->name, "it has over %d parts; merge them with llama-gguf-split",
                            MAX_PARTS);
-    parts->fds = arena_alloc(&parts->arena, first.count, sizeof *parts->fds);
+    shards->fds = arena_alloc(&shards->arena, first.count, sizeof *shards->fds);
     for (int number = 1; number <= first.count; number++) {
         AUTO_FREE char *name = part_name_of(&first, number);
-        if (add_part(parts, files, name, first.count, err) < 0)
+        if (add_part(shards, files, name, first.count, err) < 0)
             return err_wrap_file(err, name);
     }
-    if (sort_tensors(parts, err) < 0)
+    if (sort_tensors(shards, err) < 0)
         return -1;
-    *ret = TAKE(parts);
+    *ret = TAKE(shards);
     return 0;
 }
 
-void gguf_parts_drop_metadata(struct gguf_parts *parts)
+void gguf_shards_drop_metadata(struct gguf_shards *shards)
 {
-    gguf_header_done(&parts->header);
-    free(TAKE(parts->header_bytes));
+    gguf_header_done(&shards->header);
+    free(TAKE(shards->header_bytes));
 }
 
-void gguf_parts_free(struct gguf_parts *parts)
+void gguf_shards_free(struct gguf_shards *shards)
 {
-    if (!parts)
+    if (!shards)
         return;
-    while (parts->file_count)
-        close(parts->fds[--parts->file_count]);
-    gguf_parts_drop_metadata(parts);
-    free(parts->tensors);
-    arena_done(&parts->arena);
-    free(parts);
+    while (shards->file_count)
+        close(shards->fds[--shards->file_count]);
+    gguf_shards_drop_metadata(shards);
+    free(shards->tensors);
+    arena_done(&shards->arena);
+    free(shards);
 }
 
-const struct tensor *gguf_parts_find(const struct gguf_parts *parts, const char *name)
+const struct tensor *gguf_shards_find(const struct gguf_shards *shards, const char *name)
 {
-    return bsearch(&(struct tensor){ .name = name }, parts->tensors, parts->count, sizeof *parts->tensors, by_name);
+    return bsearch(&(struct tensor){ .name = name }, shards->tensors, shards->count, sizeof *shards->tensors, by_name);
 }

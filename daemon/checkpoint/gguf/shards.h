@@ -4,7 +4,7 @@
 #include "base/fileset.h"
 #include "checkpoint/gguf/header.h"
 
-struct gguf_parts {
+struct gguf_shards {
     const char *name;          /* of the first file */
     struct gguf_header header; /* that file's, which has the metadata */
     char *header_bytes;
@@ -20,10 +20,10 @@ struct gguf_parts {
 bool gguf_is_present(const struct fileset *files);
 
 /* Refuses files that hold several models. Messages name the file. */
-MUST_USE int gguf_parts_open(const struct fileset *files, struct gguf_parts **ret, struct err *err);
-void gguf_parts_drop_metadata(struct gguf_parts *parts); /* which is megabytes; the tensors stay */
-void gguf_parts_free(struct gguf_parts *parts);          /* accepts NULL */
-DEFINE_AUTO(gguf_parts, gguf_parts_free);
+MUST_USE int gguf_shards_open(const struct fileset *files, struct gguf_shards **ret, struct err *err);
+void gguf_shards_drop_metadata(struct gguf_shards *shards); /* which is megabytes; the tensors stay */
+void gguf_shards_free(struct gguf_shards *shards);          /* accepts NULL */
+DEFINE_AUTO(gguf_shards, gguf_shards_free);
 
 /* Borrowed, or NULL. */
-const struct tensor *gguf_parts_find(const struct gguf_parts *parts, const char *name);
+const struct tensor *gguf_shards_find(const struct gguf_shards *shards, const char *name);

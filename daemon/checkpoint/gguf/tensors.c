@@ -111,7 +111,7 @@ static int layer_of(const struct gguf_model *model, const char *whole, const cha
 }
 
 /* RoPE's divisors are in the config, and scales for activations and for an FP8 cache are not needed. */
-static bool is_passed_over(const char *name)
+static bool is_ignored(const char *name)
 {
     return strcmp(name, "rope_freqs.weight") == 0 || ends_with(name, ".input_scale") || ends_with(name, ".k_scale") ||
            ends_with(name, ".v_scale");
@@ -119,13 +119,13 @@ static bool is_passed_over(const char *name)
 
 struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count)
 {
-    const struct gguf_parts *parts = model->parts;
-    struct listing listing = { model, arena, arena_alloc(arena, 3 * parts->count + 1, sizeof *listing.tensors) };
-    for (const struct tensor *tensor = parts->tensors; tensor < parts->tensors + parts->count; tensor++) {
+    const struct gguf_shards *shards = model->shards;
+    struct listing listing = { model, arena, arena_alloc(arena, 3 * shards->count + 1, sizeof *listing.tensors) };
+    for (const struct tensor *tensor = shards->tensors; tensor < shards->tensors + shards->count; tensor++) {
         const char *name = "";
         const struct gguf_module *module;
         int layer = layer_of(model, tensor->name, &name);
-        if (layer >= model->layers || is_passed_over(tensor->name))
+        if (layer >= model->layers || is_ignored(tensor->name))
             continue;
         if (layer < 0)
             add(&listing, *tensor, rename_outside_layers(model->layout, tensor->name));

@@ -10,7 +10,7 @@ enum token_type { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED, UNUSED };
 
 struct vocabulary {
     const struct gguf_header *header;
-    const struct splitter *splitter; /* NULL for SentencePiece */
+    const struct gguf_pretokenizer *pretokenizer; /* NULL for SentencePiece */
     struct str *tokens;
     size_t count;
 };
@@ -23,7 +23,7 @@ static bool flag(const struct vocabulary *vocabulary, const char *key, bool fall
 /* The id that a key gives, or -1. SentencePiece has usual ones. */
 static int32_t marker_id(const struct vocabulary *vocabulary, const char *key, int usual)
 {
-    double id = gguf_number(gguf_find(vocabulary->header, key), 0, vocabulary->splitter ? -1 : usual);
+    double id = gguf_number(gguf_find(vocabulary->header, key), 0, vocabulary->pretokenizer ? -1 : usual);
     return id >= 0 && id < (double)vocabulary->count ? (int32_t)id : -1;
 }
 
@@ -38,7 +38,7 @@ static void set_marker(const struct vocabulary *vocabulary, const char *key, int
 /* The BOS if one goes before a text, or -1. */
 static int32_t leading_token(const struct vocabulary *vocabulary)
 {
-    bool usual = !vocabulary->splitter || vocabulary->splitter->adds_bos;
+    bool usual = !vocabulary->pretokenizer || vocabulary->pretokenizer->adds_bos;
     return flag(vocabulary, KEY("add_bos_token"), usual) ? marker_id(vocabulary, KEY("bos_token_id"), 1) : -1;
 }
 
@@ -52,7 +52,7 @@ static int read_kind(struct vocabulary *vocabulary, struct err *err)
         return err_set(err, ERR_UNSUPPORTED,
                        "its tokenizer is \"%.*s\", and moed reads gpt2 and llama; use the model's safetensors",
                        (int)MIN(str_valid_utf8(kind), 40), kind.at);
-    if (!(vocabulary->splitter = splitter_named(name)))
+    if (!(vocabulary->pretokenizer = gguf_pretokenizer_named(name)))
         return err_set(err, ERR_UNSUPPORTED,
                        "its pre-tokenizer is \"%.*s\", which moed does not know; use the model's safetensors",
                        (int)MIN(str_valid_utf8(name), 40), name.at);
@@ -137,17 +137,17 @@ static int add_byte_pairs(const struct vocabulary *vocabulary, struct json_objec
     for (const char *items = merges->items; count > 0; count--)
         json_object_array_add(list, json_from_str(gguf_next_string(&items)));
     json_set(model, "merges", list);
-    json_set_flag(model, "ignore_merges", vocabulary->splitter->whole_words);
+    json_set_flag(model, "ignore_merges", vocabulary->pretokenizer->whole_words);
 
     struct json_object *sequence = json_tokener_parse("{\"type\": \"Sequence\", \"pretokenizers\": []}");
     struct json_object *stages = json_get(sequence, "pretokenizers");
-    for (const char *const *regex = vocabulary->splitter->patterns; *regex; regex++)
+    for (const char *const *regex = vocabulary->pretokenizer->patterns; *regex; regex++)
         json_object_array_add(stages, split_stage(*regex));
     json_object_array_add(
         stages, json_tokener_parse("{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"use_regex\": false}"));
     json_set(root, "pre_tokenizer", sequence);
     json_set(root, "decoder", json_tokener_parse("{\"type\": \"ByteLevel\"}"));
-    if (flag(vocabulary, KEY("normalizer.nfc"), vocabulary->splitter->nfc))
+    if (flag(vocabulary, KEY("normalizer.nfc"), vocabulary->pretokenizer->nfc))
         json_set(root, "normalizer", json_tokener_parse("{\"type\": \"NFC\"}"));
     return 0;
 }
@@ -233,7 +233,7 @@ int gguf_add_vocabulary(const struct gguf_header *header, struct fileset *docume
         return -1;
     AUTO_FREE struct str *tokens = vocabulary.tokens;
     AUTO(json_object) *root = json_tokener_parse("{\"model\": {\"type\": \"BPE\"}}");
-    if ((vocabulary.splitter ? add_byte_pairs : add_sentence_pieces)(&vocabulary, root, err) < 0)
+    if ((vocabulary.pretokenizer ? add_byte_pairs : add_sentence_pieces)(&vocabulary, root, err) < 0)
         return -1;
     add_tokens(&vocabulary, root);
     add_post_processor(&vocabulary, root);

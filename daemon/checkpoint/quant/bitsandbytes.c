@@ -44,7 +44,7 @@ static int read_nested(const struct bnb *bnb, uint64_t first, size_t count, floa
                        float *scales, struct err *err)
 {
     float table[NESTED_CODES], outer = 0;
-    uint8_t *codes = room_for(&staging->raw, count);
+    uint8_t *codes = scratch_reserve(&staging->raw, count);
     if (tensor_read(bnb->nested_table, 0, sizeof table, table, err) < 0 ||
         tensor_read(bnb->absmax, first, count, codes, err) < 0)
         return -1;
@@ -62,7 +62,7 @@ static const float *read_scales(const struct storage *storage, uint64_t first, s
                                 struct err *err)
 {
     const struct bnb *bnb = storage->bnb;
-    float offset, *scales = room_for(&staging->offsets, count * sizeof *scales);
+    float offset, *scales = scratch_reserve(&staging->offsets, count * sizeof *scales);
     if (read_state(storage, &offset, err) < 0 ||
         tensor_read(bnb->table, 0, sizeof staging->table, staging->table, err) < 0 ||
         (bnb->nested_absmax
@@ -84,22 +84,22 @@ static const float *read_scales(const struct storage *storage, uint64_t first, s
     return scales;
 }
 
-static int read_codes(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
-                      struct err *err)
+static int read_codes(const struct storage *storage, struct rows rows, struct staging *staging,
+                      struct unpacked *unpacked, struct err *err)
 {
     size_t cols = storage->cols, block = storage->bnb->block, group = storage->encoding.group;
     uint64_t first = rows.first * cols, end = first + ((size_t)(rows.count - 1) * rows.step + 1) * cols;
     const float *scales = read_scales(storage, first / block, howmany(end, block) - first / block, staging, err);
     size_t size = howmany(end, 2) - first / 2;
-    uint8_t *stored = room_for(&staging->raw, size);
+    uint8_t *stored = scratch_reserve(&staging->raw, size);
     if (!scales || tensor_read(storage->values, first / 2, size, stored, err) < 0)
         return -1;
 
-    plain->table = staging->table;
-    plain->values = room_for(&staging->values, element_bytes(storage->encoding.values, rows.count * cols));
-    plain->scales = room_for(&staging->scales, group ? rows.count * cols / group * sizeof(float) : 0);
-    float *floats = group ? plain->scales : plain->values;
-    uint8_t *codes = plain->values;
+    unpacked->table = staging->table;
+    unpacked->values = scratch_reserve(&staging->values, element_bytes(storage->encoding.values, rows.count * cols));
+    unpacked->scales = scratch_reserve(&staging->scales, group ? rows.count * cols / group * sizeof(float) : 0);
+    float *floats = group ? unpacked->scales : unpacked->values;
+    uint8_t *codes = unpacked->values;
     for (uint64_t row = first; row < end; row += rows.step * cols) {
         /* The first of two codes is in the high half of their byte. */
         const uint8_t *pairs = stored + (row / 2 - first / 2);
@@ -122,44 +122,44 @@ static int expect_list(const struct tensor *tensor, const char *dtype, uint64_t 
     return 0;
 }
 
-static int find_scales(const struct search *search, struct bnb *bnb, uint64_t count)
+static int find_scales(const struct format_ctx *ctx, struct bnb *bnb, uint64_t count)
 {
-    const char *name = search->storage->values->name;
-    if (!(bnb->absmax = search_require(search, name, ".absmax")))
+    const char *name = ctx->storage->values->name;
+    if (!(bnb->absmax = format_require(ctx, name, ".absmax")))
         return -1;
     bool nested = tensor_is(bnb->absmax, "U8");
     uint64_t blocks = bnb->absmax->size / (nested ? 1 : sizeof(float));
     for (bnb->block = MOST_BLOCK; bnb->block > LEAST_BLOCK && howmany(count, bnb->block) < blocks;)
         bnb->block /= 2;
-    if (expect_list(bnb->absmax, nested ? "U8" : "F32", howmany(count, bnb->block), search->err) < 0 ||
-        expect_list(bnb->table = search_require(search, name, ".quant_map"), "F32", 16, search->err) < 0)
+    if (expect_list(bnb->absmax, nested ? "U8" : "F32", howmany(count, bnb->block), ctx->err) < 0 ||
+        expect_list(bnb->table = format_require(ctx, name, ".quant_map"), "F32", 16, ctx->err) < 0)
         return -1;
     if (!nested)
         return 0;
-    bnb->nested_table = search_require(search, name, ".nested_quant_map");
-    if (expect_list(bnb->nested_table, "F32", NESTED_CODES, search->err) < 0)
+    bnb->nested_table = format_require(ctx, name, ".nested_quant_map");
+    if (expect_list(bnb->nested_table, "F32", NESTED_CODES, ctx->err) < 0)
         return -1;
-    bnb->nested_absmax = search_require(search, name, ".nested_absmax");
-    return expect_list(bnb->nested_absmax, "F32", howmany(blocks, NESTED_BLOCK), search->err);
+    bnb->nested_absmax = format_require(ctx, name, ".nested_absmax");
+    return expect_list(bnb->nested_absmax, "F32", howmany(blocks, NESTED_BLOCK), ctx->err);
 }
 
-int format_bnb4(const struct search *search)
+int format_bnb4(const struct format_ctx *ctx)
 {
-    struct storage *storage = search->storage;
+    struct storage *storage = ctx->storage;
     const struct tensor *values = storage->values;
-    struct bnb *bnb = arena_alloc(search->arena, 1, sizeof *bnb);
+    struct bnb *bnb = arena_alloc(ctx->arena, 1, sizeof *bnb);
     uint64_t count = (uint64_t)storage->matrices * storage->rows * storage->cols;
     if (storage->transposed || values->size != howmany(count, 2)) /* its type is any that the writer chose */
-        return tensor_refuse(values, search->err, ERR_BAD_CHECKPOINT,
+        return tensor_refuse(values, ctx->err, ERR_BAD_CHECKPOINT,
                              "its shape does not fit the %d rows of %d 4-bit values that config.json calls for",
                              storage->rows, storage->cols);
-    bnb->state = search_beside(search, values->name, ".quant_state.bitsandbytes__nf4");
+    bnb->state = format_find(ctx, values->name, ".quant_state.bitsandbytes__nf4");
     storage->label = bnb->state ? "NF4" : "FP4";
-    if (!bnb->state && !(bnb->state = search_require(search, values->name, ".quant_state.bitsandbytes__fp4")))
+    if (!bnb->state && !(bnb->state = format_require(ctx, values->name, ".quant_state.bitsandbytes__fp4")))
         return -1;
     if (bnb->state->size > MAX_STATE_BYTES)
-        return tensor_refuse(bnb->state, search->err, ERR_BAD_CHECKPOINT, "it is over %d bytes", MAX_STATE_BYTES);
-    if (find_scales(search, bnb, count) < 0)
+        return tensor_refuse(bnb->state, ctx->err, ERR_BAD_CHECKPOINT, "it is over %d bytes", MAX_STATE_BYTES);
+    if (find_scales(ctx, bnb, count) < 0)
         return -1;
 
     /* A group is as much of a block as always lies in one row. No kernel takes one of under 16, so rows that are not a
@@ -172,35 +172,35 @@ int format_bnb4(const struct search *search)
     return 0;
 }
 
-static int read_int8(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
-                     struct err *err)
+static int read_int8(const struct storage *storage, struct rows rows, struct staging *staging,
+                     struct unpacked *unpacked, struct err *err)
 {
     const struct tensor *tiling = storage->bnb->tiling;
     uint8_t format = 0;
     if ((tiling && tensor_read(tiling, 0, MIN(tiling->size, 1), &format, err) < 0) ||
-        storage_read(storage, rows, staging, plain, err) < 0)
+        storage_read(storage, rows, staging, unpacked, err) < 0)
         return -1;
     if (format)
         return tensor_refuse(tiling, err, ERR_UNSUPPORTED,
                              "the weights are tiled for an old GPU; save them again with a newer bitsandbytes");
-    uint8_t *codes = plain->values;
+    uint8_t *codes = unpacked->values;
     for (size_t i = 0; i < (size_t)rows.count * storage->cols; i++)
         codes[i] ^= 0x80;
     return 0;
 }
 
-int format_int8(const struct search *search)
+int format_int8(const struct format_ctx *ctx)
 {
-    struct storage *storage = search->storage;
-    struct bnb *bnb = arena_alloc(search->arena, 1, sizeof *bnb);
-    bnb->tiling = search_beside(search, search->sought->module, ".weight_format");
+    struct storage *storage = ctx->storage;
+    struct bnb *bnb = arena_alloc(ctx->arena, 1, sizeof *bnb);
+    bnb->tiling = format_find(ctx, ctx->spec->module, ".weight_format");
     storage->label = "INT8";
     storage->encoding = (struct encoding){ ELEMENT_UINT8, .zero = 128 };
     storage->bnb = bnb;
     storage->read = read_int8;
-    const struct tensor *peaks = search_require(search, search->sought->module, ".SCB");
-    if (!peaks || search_expect(search, storage->values, storage->rows, storage->cols) < 0 ||
-        search_expect(search, peaks, storage->rows, 1) < 0)
+    const struct tensor *peaks = format_require(ctx, ctx->spec->module, ".SCB");
+    if (!peaks || format_expect_shape(ctx, storage->values, storage->rows, storage->cols) < 0 ||
+        format_expect_shape(ctx, peaks, storage->rows, 1) < 0)
         return -1;
-    return search_row_scales(search, peaks, 1.0f / 127);
+    return format_row_scales(ctx, peaks, 1.0f / 127);
 }

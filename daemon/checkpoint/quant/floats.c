@@ -1,26 +1,26 @@
 /* Plain floats, and the narrow floats that come with scales: OpenAI's MXFP4, ModelOpt's FP8 and NVFP4, block FP8. */
 #include "checkpoint/storage.h"
 
-int format_floats(const struct search *search)
+int format_floats(const struct format_ctx *ctx)
 {
-    struct storage *storage = search->storage;
+    struct storage *storage = ctx->storage;
     storage->label = storage->values->dtype;
     storage->encoding.values = tensor_element(storage->values);
-    return search_expect(search, storage->values, storage->rows, storage->cols);
+    return format_expect_shape(ctx, storage->values, storage->rows, storage->cols);
 }
 
 /* `X.weight` has `X.weight_scale`, and a bare `X` has `X_weight_scale` or `X_scale`. */
-static const struct tensor *scales_named(const struct search *search, const char *suffix)
+static const struct tensor *scales_named(const struct format_ctx *ctx, const char *suffix)
 {
-    AUTO_FREE char *stem = xformat("%s_weight", search->sought->module);
-    const struct tensor *tensor = search_beside(search, stem, suffix);
-    return tensor ? tensor : search_beside(search, search->storage->values->name, suffix);
+    AUTO_FREE char *stem = xformat("%s_weight", ctx->spec->module);
+    const struct tensor *tensor = format_find(ctx, stem, suffix);
+    return tensor ? tensor : format_find(ctx, ctx->storage->values->name, suffix);
 }
 
-static const struct tensor *require_scales(const struct search *search, const char *suffix)
+static const struct tensor *require_scales(const struct format_ctx *ctx, const char *suffix)
 {
-    const struct tensor *tensor = scales_named(search, suffix);
-    return tensor ? tensor : search_require(search, search->storage->values->name, suffix);
+    const struct tensor *tensor = scales_named(ctx, suffix);
+    return tensor ? tensor : format_require(ctx, ctx->storage->values->name, suffix);
 }
 
 static bool is_exponent(const struct tensor *scales)
@@ -36,74 +36,72 @@ static struct tensor with_whole_rows(struct tensor blocks)
     return blocks;
 }
 
-int format_fp4(const struct search *search)
+int format_fp4(const struct format_ctx *ctx)
 {
-    struct storage *storage = search->storage;
+    struct storage *storage = ctx->storage;
     bool openai = ends_with(storage->values->name, "_blocks");
-    storage->scales =
-        openai ? search_require(search, search->sought->module, "_scales") : require_scales(search, "_scale");
+    storage->scales = openai ? format_require(ctx, ctx->spec->module, "_scales") : require_scales(ctx, "_scale");
     if (!storage->scales)
         return -1;
     bool nvidia = tensor_is(storage->scales, "F8_E4M3");
     if (!nvidia && !is_exponent(storage->scales))
-        return tensor_refuse(storage->scales, search->err, ERR_UNSUPPORTED,
+        return tensor_refuse(storage->scales, ctx->err, ERR_UNSUPPORTED,
                              "it is %s, and the scales of 4-bit floats must be U8, F8_E8M0 or F8_E4M3",
                              storage->scales->dtype);
     storage->label = nvidia ? "NVFP4" : "MXFP4";
     storage->encoding = (struct encoding){ ELEMENT_E2M1, nvidia ? ELEMENT_E4M3 : ELEMENT_E8M0, nvidia ? 16 : 32 };
 
     struct tensor values = openai ? with_whole_rows(*storage->values) : *storage->values;
-    if (search_expect(search, &values, storage->rows, howmany(storage->cols, 2)) < 0 ||
-        search_expect(search, storage->scales, storage->rows, howmany(storage->cols, storage->encoding.group)) < 0)
+    if (format_expect_shape(ctx, &values, storage->rows, howmany(storage->cols, 2)) < 0 ||
+        format_expect_shape(ctx, storage->scales, storage->rows, howmany(storage->cols, storage->encoding.group)) < 0)
         return -1;
     if (!nvidia)
         return 0;
-    const struct tensor *second = require_scales(search, "_scale_2");
-    return second ? search_row_scales(search, second, 1) : -1;
+    const struct tensor *second = require_scales(ctx, "_scale_2");
+    return second ? format_row_scales(ctx, second, 1) : -1;
 }
 
-static int take_blocks(const struct search *search, const struct tensor *scales)
+static int take_blocks(const struct format_ctx *ctx, const struct tensor *scales)
 {
-    struct storage *storage = search->storage;
-    const int *block = search->sought->block;
+    struct storage *storage = ctx->storage;
+    const int *block = ctx->spec->block;
     int width = howmany(storage->cols, block[1]);
     if (storage->transposed || (width > 1 && (block[1] < STEP || block[1] > MAX_GROUP || !powerof2(block[1]))))
-        return tensor_refuse(scales, search->err, ERR_UNSUPPORTED,
+        return tensor_refuse(scales, ctx->err, ERR_UNSUPPORTED,
                              "blocks of FP8 must lie along rows, and be a power of two from %d to %d wide", STEP,
                              MAX_GROUP);
     if (!element_is_float(tensor_element(scales)) && !is_exponent(scales))
-        return tensor_refuse(scales, search->err, ERR_BAD_CHECKPOINT, "it is %s, which scales cannot be",
-                             scales->dtype);
+        return tensor_refuse(scales, ctx->err, ERR_BAD_CHECKPOINT, "it is %s, which scales cannot be", scales->dtype);
     struct tiles *tiles = &storage->tiles;
-    const struct sought *sought = search->sought;
-    *tiles = (struct tiles){ scales, block[0], .width = width, 1, MAX(sought->shards, 1) };
-    if (sought->maybe_whole && search_fits(search, scales, howmany(storage->rows, block[0]), width))
+    const struct tensor_spec *spec = ctx->spec;
+    *tiles = (struct tiles){ scales, block[0], .width = width, 1, MAX(spec->shards, 1) };
+    if (spec->maybe_whole && format_shape_fits(ctx, scales, howmany(storage->rows, block[0]), width))
         tiles->shards = 1;
-    if (sought->follows && sought->follows->tiles.shards > 1) {
-        tiles->before = &sought->follows->tiles;
+    if (spec->follows && spec->follows->tiles.shards > 1) {
+        tiles->before = &spec->follows->tiles;
         tiles->shards = tiles->before->shards;
         tiles->lead = (int)(roundup(tiles->before->shard_rows, block[0]) - tiles->before->shard_rows);
     }
     tiles->shard_rows = storage->rows / tiles->shards;
     storage->encoding =
         (struct encoding){ ELEMENT_E4M3, ELEMENT_F32, width > 1 ? block[1] : 0, .row_scales = width == 1 };
-    return search_expect(search, scales, tiles->shards * tiles_in_shard(tiles), width);
+    return format_expect_shape(ctx, scales, tiles->shards * tiles_in_shard(tiles), width);
 }
 
-int format_fp8(const struct search *search)
+int format_fp8(const struct format_ctx *ctx)
 {
-    struct storage *storage = search->storage;
+    struct storage *storage = ctx->storage;
     storage->label = "FP8";
     storage->encoding.values = ELEMENT_E4M3;
-    const struct tensor *inverse = scales_named(search, "_scale_inv"); /* it multiplies, whatever its name says */
-    const struct tensor *scales = inverse ?: scales_named(search, "_scale"), *values = storage->values;
+    const struct tensor *inverse = scales_named(ctx, "_scale_inv"); /* it multiplies, whatever its name says */
+    const struct tensor *scales = inverse ?: scales_named(ctx, "_scale"), *values = storage->values;
     if (!scales)
-        return tensor_refuse(values, search->err, ERR_BAD_CHECKPOINT,
+        return tensor_refuse(values, ctx->err, ERR_BAD_CHECKPOINT,
                              "it is FP8, and the weights lack its scales, %s_scale or %s_scale_inv", values->name,
                              values->name);
-    if (search_expect(search, storage->values, storage->rows, storage->cols) < 0)
+    if (format_expect_shape(ctx, storage->values, storage->rows, storage->cols) < 0)
         return -1;
-    if (is_exponent(scales) && search_fits(search, scales, storage->rows, howmany(storage->cols, 32))) {
+    if (is_exponent(scales) && format_shape_fits(ctx, scales, storage->rows, howmany(storage->cols, 32))) {
         storage->label = "MXFP8";
         storage->encoding = (struct encoding){ ELEMENT_E4M3, ELEMENT_E8M0, 32 };
         storage->scales = scales;
@@ -111,5 +109,5 @@ int format_fp8(const struct search *search)
     }
     /* A lone scale is for the whole tensor, unless its shape says that it is one block's. */
     bool blocks = inverse ? scales->rank >= 2 : scales->rank >= 4;
-    return blocks ? take_blocks(search, scales) : search_row_scales(search, scales, 1);
+    return blocks ? take_blocks(ctx, scales) : format_row_scales(ctx, scales, 1);
 }

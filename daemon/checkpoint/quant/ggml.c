@@ -84,7 +84,7 @@ static inline void take_mxfp4(struct sink *to, const uint8_t *block)
 }
 
 /* In the rest, i counts a block's runs of 16 codes. This is run i of 64 bytes with two bits for each. */
-static inline bytes crumbs(const uint8_t *from, int i)
+static inline bytes two_bit_codes(const uint8_t *from, int i)
 {
     return field(from + i / 8 * 32 + i % 2 * 16, i % 8 / 2 * 2, 2);
 }
@@ -102,7 +102,7 @@ static inline void take_q2_k(struct sink *to, const uint8_t *block)
     put_minimum(to, block + 82);
 #pragma GCC unroll 16
     for (int i = 0; i < 16; i++)
-        *to->codes++ = crumbs(block + 16, i);
+        *to->codes++ = two_bit_codes(block + 16, i);
 }
 
 static inline void take_q3_k(struct sink *to, const uint8_t *block)
@@ -112,7 +112,7 @@ static inline void take_q3_k(struct sink *to, const uint8_t *block)
 #pragma GCC unroll 16
     for (int i = 0; i < 16; i++) {
         *to->scales++ = (uint8_t)(((scales[i % 8] >> i / 8 * 4 & 15) | (scales[8 + i % 4] >> i / 4 * 2 & 3) << 4) - 32);
-        *to->codes++ = crumbs(block + 32, i) | high_bits(block, i) << 2;
+        *to->codes++ = two_bit_codes(block + 32, i) | high_bits(block, i) << 2;
     }
 }
 
@@ -148,7 +148,7 @@ static inline void take_q6_k(struct sink *to, const uint8_t *block)
     put(&to->block_scales, block + 208, 2);
 #pragma GCC unroll 16
     for (int i = 0; i < 16; i++)
-        *to->codes++ = field(block + i / 8 * 64 + i % 4 * 16, i % 8 / 4 * 4, 4) | crumbs(block + 128, i) << 4;
+        *to->codes++ = field(block + i / 8 * 64 + i % 4 * 16, i % 8 / 4 * 4, 4) | two_bit_codes(block + 128, i) << 4;
 }
 
 static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
@@ -195,42 +195,42 @@ static const struct {
     void (*take_row)(struct sink to, const uint8_t *row, size_t size, int block_bytes);
 } kinds[] = { EACH_TYPE(LIST_TYPE) };
 
-static bool is_damaged(struct encoding encoding, const struct unpacked *plain, struct widths row, size_t rows)
+static bool is_damaged(struct encoding encoding, const struct unpacked *unpacked, struct row_sizes row, size_t rows)
 {
     if (encoding_has_blocks(encoding))
-        return storage_is_damaged(ELEMENT_F16, plain->block_scales, rows * row.block_scales, true) ||
-               storage_is_damaged(ELEMENT_F16, plain->block_offsets, rows * row.block_offsets, true);
-    return storage_is_damaged(encoding.scales, plain->scales, rows * row.scales, true) ||
-           (row.offsets && storage_is_damaged(encoding.scales, plain->offsets, rows * row.offsets, true));
+        return storage_is_damaged(ELEMENT_F16, unpacked->block_scales, rows * row.block_scales, true) ||
+               storage_is_damaged(ELEMENT_F16, unpacked->block_offsets, rows * row.block_offsets, true);
+    return storage_is_damaged(encoding.scales, unpacked->scales, rows * row.scales, true) ||
+           (row.offsets && storage_is_damaged(encoding.scales, unpacked->offsets, rows * row.offsets, true));
 }
 
-static int read_rows(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *plain,
-                     struct err *err)
+static int read_rows(const struct storage *storage, struct rows rows, struct staging *staging,
+                     struct unpacked *unpacked, struct err *err)
 {
     const struct ggml_type *type = ggml_type_named(storage->values->dtype);
     size_t pitch = rows.step * storage->row_bytes, size = (rows.count - 1) * pitch + storage->row_bytes;
-    uint8_t *stored = room_for(&staging->raw, size);
+    uint8_t *stored = scratch_reserve(&staging->raw, size);
     if (tensor_read(storage->values, rows.first * storage->row_bytes, size, stored, err) < 0)
         return -1;
 
-    struct widths widths = plain_widths(storage->encoding, storage->cols, true);
-    *plain = plain_in(&staging->values, widths, rows.count);
+    struct row_sizes sizes = unpacked_row_sizes(storage->encoding, storage->cols, true);
+    *unpacked = unpacked_alloc(&staging->values, sizes, rows.count);
     for (int i = 0; i < rows.count; i++) {
-        struct unpacked row = plain_from_row(*plain, widths, i);
+        struct unpacked row = unpacked_from_row(*unpacked, sizes, i);
         struct sink to = { row.values, row.scales, row.offsets, row.block_scales, row.block_offsets };
         kinds[ggml_type_number(type)].take_row(to, stored + i * pitch, storage->row_bytes, type->block_bytes);
     }
-    return is_damaged(storage->encoding, plain, widths, rows.count) ? tensor_refuse_nan(storage->values, err) : 0;
+    return is_damaged(storage->encoding, unpacked, sizes, rows.count) ? tensor_refuse_nan(storage->values, err) : 0;
 }
 
-int format_ggml(const struct search *search)
+int format_ggml(const struct format_ctx *ctx)
 {
-    struct storage *storage = search->storage;
+    struct storage *storage = ctx->storage;
     const struct ggml_type *type = ggml_type_named(storage->values->dtype);
-    if (search_expect(search, storage->values, storage->rows, storage->cols) < 0)
+    if (format_expect_shape(ctx, storage->values, storage->rows, storage->cols) < 0)
         return -1;
     if (storage->transposed || storage->cols % type->block_values)
-        return tensor_refuse(storage->values, search->err, ERR_BAD_CHECKPOINT,
+        return tensor_refuse(storage->values, ctx->err, ERR_BAD_CHECKPOINT,
                              "its rows are not whole blocks of %d values", type->block_values);
     storage->label = type->name;
     storage->encoding = kinds[ggml_type_number(type)].encoding;

@@ -83,7 +83,7 @@ static int convert(struct cursor *cursor, ZSTD_outBuffer *output, struct err *er
 }
 
 /* Fills the output, unless the file ends first. */
-static int pour(const struct zarr_reader *reader, struct cursor *cursor, ZSTD_outBuffer *output, struct err *err)
+static int decompress(const struct zarr_reader *reader, struct cursor *cursor, ZSTD_outBuffer *output, struct err *err)
 {
     while (output->pos < output->size) {
         if (*reader->cancelled)
@@ -103,7 +103,7 @@ static int pour(const struct zarr_reader *reader, struct cursor *cursor, ZSTD_ou
 static int take(const struct zarr_reader *reader, struct cursor *cursor, void *into, size_t size, struct err *err)
 {
     ZSTD_outBuffer output = { into, size };
-    if (pour(reader, cursor, &output, err) < 0)
+    if (decompress(reader, cursor, &output, err) < 0)
         return -1;
     if (output.pos < size)
         return err_set(err, ERR_BAD_CHECKPOINT,
@@ -124,7 +124,7 @@ static int skip_to(struct zarr_reader *reader, struct cursor *cursor, uint64_t o
 static int check_end(struct zarr_reader *reader, struct cursor *cursor, struct err *err)
 {
     ZSTD_outBuffer beyond = { reader->skipped, 1 };
-    if (skip_to(reader, cursor, reader->array->chunk_bytes, err) < 0 || pour(reader, cursor, &beyond, err) < 0)
+    if (skip_to(reader, cursor, reader->array->chunk_bytes, err) < 0 || decompress(reader, cursor, &beyond, err) < 0)
         return -1;
     if (beyond.pos)
         return err_set(err, ERR_BAD_CHECKPOINT,

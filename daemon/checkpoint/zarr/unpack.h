@@ -16,7 +16,7 @@ struct unpacking {
     atomic_bool cancelled;
 };
 
-/* Replaces what the annex holds. `stamp` is zarr_survey()'s. After a failure the annex is gone. */
+/* Replaces what the annex holds. `stamp` is zarr_stat()'s. After a failure the annex is gone. */
 MUST_USE int zarr_unpack(const struct zarr *zarr, const struct fileset *files, uint64_t stamp,
                          struct unpacking *unpacking, struct err *err);
 

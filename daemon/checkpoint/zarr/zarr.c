@@ -234,7 +234,7 @@ char *zarr_chunk_name(const struct zarr_array *array, int64_t cell)
 }
 
 /* TensorStore reads an absent chunk as zeros, but JAX writes every one, so that can only be a broken copy. */
-int zarr_survey(const struct zarr *zarr, const struct fileset *files, struct file_stats *ret, struct err *err)
+int zarr_stat(const struct zarr *zarr, const struct fileset *files, struct file_stats *ret, struct err *err)
 {
     struct file_stats facts = { 0 };
     for (const struct zarr_array *array = zarr->arrays; array < zarr->arrays + zarr->count; array++) {

@@ -47,7 +47,7 @@ const struct zarr_array *zarr_find(const struct zarr *zarr, const char *name);
 char *zarr_chunk_name(const struct zarr_array *array, int64_t cell);
 
 /* Checks that every chunk is there. Gives their size, and a stamp that changes whenever an array does. */
-MUST_USE int zarr_survey(const struct zarr *zarr, const struct fileset *files, struct file_stats *ret, struct err *err);
+MUST_USE int zarr_stat(const struct zarr *zarr, const struct fileset *files, struct file_stats *ret, struct err *err);
 
 /* The files that a checkpoint needs, as a list of names: the layouts that its index calls for, and the chunks that
  * those call for. */

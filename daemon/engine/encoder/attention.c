@@ -67,7 +67,7 @@ static void run(struct encoder_step *step)
         pages[i] = devmem_at(encoder->pages, i * page_bytes);
     struct pos2d pos2d[BATCH_MAX_ROWS];
     for (int i = 0; layer->rope_2d && i < step->rows; i++) {
-        struct extent at = patch_place(encoder->chunk->grid, step->first + i, encoder->by_columns);
+        struct extent at = patch_position(encoder->chunk->grid, step->first + i, encoder->by_columns);
         pos2d[i] = (struct pos2d){ at.height, at.width };
     }
 

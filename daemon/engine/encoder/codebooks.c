@@ -10,29 +10,31 @@ static struct matrix table_of(const struct encoder_pass *encoder, weight_id id)
 static struct layer_plan plan(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
     int max = 0, all = 0;
-    for (const struct codebook *book = layer->books; book < layer->books + layer->book_count; book++) {
-        max = MAX(max, table_of(encoder, book->entries).rows);
-        all += table_of(encoder, book->entries).rows;
+    for (const struct codebook *codebook = layer->codebooks; codebook < layer->codebooks + layer->codebook_count;
+         codebook++) {
+        max = MAX(max, table_of(encoder, codebook->entries).rows);
+        all += table_of(encoder, codebook->entries).rows;
     }
-    struct table out = { roundup(in.rows, layer->count), table_of(encoder, layer->books->meanings).cols };
+    struct table out = { roundup(in.rows, layer->count), table_of(encoder, layer->codebooks->embeddings).cols };
     return (struct layer_plan){ out, true, .scratch = in.width + max, in.width, (uint64_t)all * in.width };
 }
 
 /* Computes e . e / 2 for each entry of a codebook, by way of `rest`, which has room for the step's rows. */
-static void measure_book(const struct encoder_step *step, struct matrix book, struct devmem *rest, float *halves)
+static void measure_book(const struct encoder_step *step, struct matrix codebook, struct devmem *rest, float *halves)
 {
     struct backend *backend = step->encoder->backend;
-    AUTO_FREE float *entries = xcalloc((size_t)step->rows * book.cols, sizeof *entries);
+    AUTO_FREE float *entries = xcalloc((size_t)step->rows * codebook.cols, sizeof *entries);
     int32_t numbers[BATCH_MAX_ROWS];
-    for (int first = 0; first < book.rows; first += step->rows) {
-        int count = MIN(step->rows, book.rows - first);
+    for (int first = 0; first < codebook.rows; first += step->rows) {
+        int count = MIN(step->rows, codebook.rows - first);
         for (int i = 0; i < count; i++)
             numbers[i] = first + i;
-        backend->embed(backend, &(struct embed_op){ book, numbers, count, 1, rest });
-        backend->download(backend, entries, rest, (size_t)count * book.cols * sizeof *entries);
+        backend->embed(backend, &(struct embed_op){ codebook, numbers, count, 1, rest });
+        backend->download(backend, entries, rest, (size_t)count * codebook.cols * sizeof *entries);
         for (int i = 0; i < count; i++) {
             double squares = 0;
-            for (const float *entry = entries + (size_t)i * book.cols, *at = entry; at < entry + book.cols; at++)
+            for (const float *entry = entries + (size_t)i * codebook.cols, *at = entry; at < entry + codebook.cols;
+                 at++)
                 squares += (double)*at * *at;
             halves[first + i] = (float)(squares / 2);
         }
@@ -43,11 +45,11 @@ static void measure_books(const struct encoder_step *step, struct devmem *rest)
 {
     struct encoder_pass *encoder = step->encoder;
     size_t count = 0;
-    for (int i = 0; i < step->layer->book_count; i++) {
-        struct matrix book = table_of(encoder, step->layer->books[i].entries);
-        encoder->halves = xreallocarray(encoder->halves, count + book.rows, sizeof *encoder->halves);
-        measure_book(step, book, rest, encoder->halves + count);
-        count += book.rows;
+    for (int i = 0; i < step->layer->codebook_count; i++) {
+        struct matrix codebook = table_of(encoder, step->layer->codebooks[i].entries);
+        encoder->halves = xreallocarray(encoder->halves, count + codebook.rows, sizeof *encoder->halves);
+        measure_book(step, codebook, rest, encoder->halves + count);
+        count += codebook.rows;
     }
 }
 
@@ -82,12 +84,13 @@ static void run(struct encoder_step *step)
     backend->gather(backend, &(struct gather_op){ encoder->x, rest, numbers, step->rows, encoder->table.width });
 
     const float *halves = encoder->halves;
-    for (int i = 0; i < step->layer->book_count; i++) {
-        struct codebook book = step->layer->books[i];
-        struct matrix entries = table_of(encoder, book.entries), meanings = table_of(encoder, book.meanings);
-        choose(*step, book.entries, halves, rest, numbers);
+    for (int i = 0; i < step->layer->codebook_count; i++) {
+        struct codebook codebook = step->layer->codebooks[i];
+        struct matrix entries = table_of(encoder, codebook.entries),
+                      embeddings = table_of(encoder, codebook.embeddings);
+        choose(*step, codebook.entries, halves, rest, numbers);
         backend->embed(backend, &(struct embed_op){ entries, numbers, step->rows, -1, rest, .add = true });
-        backend->embed(backend, &(struct embed_op){ meanings, numbers, step->rows, 1, step->out, .add = i > 0 });
+        backend->embed(backend, &(struct embed_op){ embeddings, numbers, step->rows, 1, step->out, .add = i > 0 });
         halves += entries.rows;
     }
 }

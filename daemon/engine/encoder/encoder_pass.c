@@ -6,13 +6,13 @@ enum { ROW_GROUP = 16, MIN_ROWS = 3 * ROW_GROUP };
 static const struct layer_kind_ops *ops_of(const struct layer *layer)
 {
     static const struct layer_kind_ops *const kinds[LAYER_KINDS] = {
-        [LAYER_PROJECT] = &encoder_layer_project, [LAYER_CONVOLVE] = &encoder_layer_convolve,
-        [LAYER_NORM] = &encoder_layer_norm,       [LAYER_ATTENTION] = &encoder_layer_attention,
-        [LAYER_MLP] = &encoder_layer_mlp,         [LAYER_PLACES] = &encoder_layer_positions,
-        [LAYER_APPEND] = &encoder_layer_append,   [LAYER_DROP] = &encoder_layer_drop,
-        [LAYER_JOIN] = &encoder_layer_join,       [LAYER_TRANSPOSE] = &encoder_layer_transpose,
-        [LAYER_KEEP] = &encoder_layer_keep,       [LAYER_RECALL] = &encoder_layer_recall,
-        [LAYER_CODES] = &encoder_layer_codes,
+        [LAYER_LINEAR] = &encoder_layer_project, [LAYER_CONV1D] = &encoder_layer_convolve,
+        [LAYER_NORM] = &encoder_layer_norm,      [LAYER_ATTENTION] = &encoder_layer_attention,
+        [LAYER_MLP] = &encoder_layer_mlp,        [LAYER_POSITIONS] = &encoder_layer_positions,
+        [LAYER_APPEND] = &encoder_layer_append,  [LAYER_DROP] = &encoder_layer_drop,
+        [LAYER_MERGE] = &encoder_layer_join,     [LAYER_TRANSPOSE] = &encoder_layer_transpose,
+        [LAYER_SAVE_SKIP] = &encoder_layer_keep, [LAYER_ADD_SKIP] = &encoder_layer_recall,
+        [LAYER_RVQ] = &encoder_layer_codes,
     };
     return kinds[layer->kind];
 }
@@ -40,7 +40,7 @@ static int allocate(struct encoder_pass *encoder, struct err *err)
         size_t rows = step_rows(encoder, &plan);
         table = plan.out;
         tables = MAX(tables, table_bytes(table));
-        kept = layer->kind == LAYER_KEEP ? table_bytes(table) : kept;
+        kept = layer->kind == LAYER_SAVE_SKIP ? table_bytes(table) : kept;
         scratch = MAX(scratch, rows * plan.scratch * sizeof(float) + (size_t)MAX_STEP_SCRATCH_PARTS * 64);
         workspace = MAX(workspace, rows * workspace_bytes(plan.widest));
         pages = MAX(pages, plan.pages);

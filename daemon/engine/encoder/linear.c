@@ -7,38 +7,40 @@ static uint64_t size_of(const struct encoder_pass *encoder, struct linear linear
     return (uint64_t)matrix.rows * matrix.cols;
 }
 
-static uint64_t work_of(const struct encoder_pass *encoder, const struct dense *dense)
+static uint64_t work_of(const struct encoder_pass *encoder, const struct mlp *mlp)
 {
-    return size_of(encoder, dense->gate) + size_of(encoder, dense->up) + size_of(encoder, dense->down);
+    return size_of(encoder, mlp->gate) + size_of(encoder, mlp->up) + size_of(encoder, mlp->down);
 }
 
 static struct layer_plan plan_project(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
-    const struct dense *dense = &layer->dense;
-    int width = weights_matrix(encoder->weights, dense->down.matrix ? dense->down : dense->up).rows;
-    return (struct layer_plan){
-        { in.rows, width }, true, .scratch = dense->width, MAX(in.width, dense->width), work_of(encoder, dense)
-    };
+    const struct mlp *mlp = &layer->mlp;
+    int width = weights_matrix(encoder->weights, mlp->down.matrix ? mlp->down : mlp->up).rows;
+    return (struct layer_plan){ { in.rows, width },
+                                true,
+                                .scratch = mlp->intermediate_size,
+                                MAX(in.width, mlp->intermediate_size),
+                                work_of(encoder, mlp) };
 }
 
 static void matmul(struct encoder_step *step)
 {
-    const struct dense *dense = &step->layer->dense;
-    bool paired = weights_matrix(step->encoder->weights, dense->up).cols != step->encoder->table.width;
-    struct devmem *hidden = dense->down.matrix ? encoder_step_scratch(step, dense->width) : step->out;
-    encoder_step_project(step, step->x, paired ? step->layer->paired_up : dense->up, dense->activation, hidden);
-    if (dense->down.matrix)
-        encoder_step_project(step, hidden, dense->down, (struct activation){ 0 }, step->out);
+    const struct mlp *mlp = &step->layer->mlp;
+    bool paired = weights_matrix(step->encoder->weights, mlp->up).cols != step->encoder->table.width;
+    struct devmem *hidden = mlp->down.matrix ? encoder_step_scratch(step, mlp->intermediate_size) : step->out;
+    encoder_step_project(step, step->x, paired ? step->layer->paired_up : mlp->up, mlp->activation, hidden);
+    if (mlp->down.matrix)
+        encoder_step_project(step, hidden, mlp->down, (struct activation){ 0 }, step->out);
 }
 
 static struct layer_plan plan_convolve(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
-    struct matrix kernel = weights_matrix(encoder->weights, layer->dense.up);
+    struct matrix kernel = weights_matrix(encoder->weights, layer->mlp.up);
     return (struct layer_plan){ { howmany(in.rows, layer->stride), kernel.rows },
                                 true,
                                 .scratch = kernel.cols,
                                 kernel.cols,
-                                work_of(encoder, &layer->dense) };
+                                work_of(encoder, &layer->mlp) };
 }
 
 /* The host lays each row's taps side by side (im2col), with zeros past either end. */
@@ -60,21 +62,21 @@ static void convolve(struct encoder_step *step)
                 unfolded[row * unfolded_width + i * layer->taps + tap] = in[(row * layer->stride + tap) * width + i];
     struct devmem *x = encoder_step_scratch(step, unfolded_width);
     backend->upload(backend, x, unfolded, step->rows * unfolded_width * sizeof *unfolded);
-    encoder_step_project(step, x, layer->dense.up, layer->dense.activation, step->out);
+    encoder_step_project(step, x, layer->mlp.up, layer->mlp.activation, step->out);
 }
 
 static struct layer_plan plan_mlp(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
-    return (struct layer_plan){ in, .scratch = in.width + layer->dense.width, MAX(in.width, layer->dense.width),
-                                work_of(encoder, &layer->dense) };
+    return (struct layer_plan){ in, .scratch = in.width + layer->mlp.intermediate_size,
+                                MAX(in.width, layer->mlp.intermediate_size), work_of(encoder, &layer->mlp) };
 }
 
 static void add_mlp(struct encoder_step *step)
 {
     const struct encoder_pass *encoder = step->encoder;
-    struct mlp_op op = { .mlp = weights_mlp(encoder->weights, &step->layer->dense), .scale = 1, .out = step->x };
+    struct mlp_op op = { .mlp = weights_mlp(encoder->weights, &step->layer->mlp), .scale = 1, .out = step->x };
     op.input = encoder_step_input(step, encoder_step_normalize(step, encoder_step_scratch(step, encoder->table.width)));
-    op.hidden = encoder_step_scratch(step, step->layer->dense.width);
+    op.hidden = encoder_step_scratch(step, step->layer->mlp.intermediate_size);
     encoder->backend->mlp(encoder->backend, &op);
 }
 

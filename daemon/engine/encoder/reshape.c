@@ -6,7 +6,7 @@
 static struct layer_plan plan_in_place(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
 {
     (void)encoder;
-    if (layer->kind == LAYER_JOIN)
+    if (layer->kind == LAYER_MERGE)
         return (struct layer_plan){ { in.rows / layer->count, in.width * layer->count } };
     in.rows += layer->kind == LAYER_APPEND ? layer->count : layer->kind == LAYER_DROP ? -layer->count : 0;
     return (struct layer_plan){ in, .moves = layer->kind == LAYER_TRANSPOSE };
@@ -40,7 +40,7 @@ static void add_places(struct encoder_step *step)
     float weights[BATCH_MAX_ROWS];
     for (int corner = 0; corner < 4; corner++) {
         for (int i = 0; i < step->rows; i++) {
-            struct extent at = patch_place(grid, step->first + i, false);
+            struct extent at = patch_position(grid, step->first + i, false);
             weights[i] = 1;
             entries[i] = neighbour(at.height, size, side, corner / 2, &weights[i]) * side;
             entries[i] += neighbour(at.width, size, side, corner % 2, &weights[i]);
@@ -68,12 +68,12 @@ static void transpose(struct encoder_step *step)
 {
     const struct encoder_pass *encoder = step->encoder;
     struct extent grid = encoder->chunk->grid;
-    int line = (encoder->by_columns ? grid.width : grid.height) / UNIT_SIDE; /* units in a line of the new order */
-    int lines = encoder->table.rows / UNIT_PATCHES / line;
+    int line = (encoder->by_columns ? grid.width : grid.height) / MERGE_SIZE; /* units in a line of the new order */
+    int lines = encoder->table.rows / MERGED_PATCHES / line;
     int32_t picks[BATCH_MAX_ROWS];
     for (int i = 0, row = step->first; i < step->rows; i++, row++) {
-        int unit = row / UNIT_PATCHES;
-        picks[i] = (unit % line * lines + unit / line) * UNIT_PATCHES + row % UNIT_PATCHES;
+        int unit = row / MERGED_PATCHES;
+        picks[i] = (unit % line * lines + unit / line) * MERGED_PATCHES + row % MERGED_PATCHES;
     }
     encoder->backend->gather(encoder->backend,
                              &(struct gather_op){ encoder->x, step->out, picks, step->rows, encoder->table.width });
@@ -82,7 +82,7 @@ static void transpose(struct encoder_step *step)
 static void keep_or_recall(struct encoder_step *step)
 {
     const struct encoder_pass *encoder = step->encoder;
-    bool recall = step->layer->kind == LAYER_RECALL;
+    bool recall = step->layer->kind == LAYER_ADD_SKIP;
     struct devmem *kept = rows_at(encoder->kept, step->first, encoder->table.width);
     int32_t picks[BATCH_MAX_ROWS];
     for (int i = 0; i < step->rows; i++)

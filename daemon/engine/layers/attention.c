@@ -34,7 +34,7 @@ static int take_rows(struct layer_ctx *ctx, struct span *spans)
         if (next > first)
             spans[count++] = (struct span){ next - first, length + first, kv_cache_pages(kv) };
     }
-    ctx->input.x = devmem_at(ctx->input.x, (size_t)pass->rows_done * pass->engine->model->width * sizeof(float));
+    ctx->input.x = devmem_at(ctx->input.x, (size_t)pass->rows_done * pass->engine->model->hidden_size * sizeof(float));
     ctx->input.rows = rows;
     ctx->again = pass->rows_done + rows < pass->rows;
     pass->rows_done = ctx->again ? pass->rows_done + rows : 0;

@@ -36,14 +36,14 @@ void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear line
     engine->backend->matmul(engine->backend, &op);
 }
 
-void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct dense *dense)
+void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct mlp *mlp)
 {
     struct engine *engine = ctx->pass->engine;
     struct mlp_op op = {
         .input = input,
-        .mlp = weights_mlp(engine->weights, dense),
+        .mlp = weights_mlp(engine->weights, mlp),
         .scale = ctx->block->scale,
-        .hidden = layer_scratch(ctx, dense->width),
+        .hidden = layer_scratch(ctx, mlp->intermediate_size),
         .out = ctx->input.x,
     };
     engine->backend->mlp(engine->backend, &op);

@@ -29,7 +29,7 @@ struct devmem *layer_project(struct layer_ctx *ctx, struct input input, struct l
 /* A matmul, or a whole MLP, fused with the add to the residual stream and with the block's scale. layer_add_mlp() takes
  * scratch as wide as the MLP. */
 void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear linear);
-void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct dense *dense);
+void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct mlp *mlp);
 
 /* The working memory that a block needs, for each row of a batch. */
 struct needs {
@@ -49,6 +49,6 @@ struct mixer_kind {
     struct state_shape (*state_shape)(const struct backend *backend, const struct block *block);
 };
 
-extern const struct mixer_kind mixer_attention, mixer_dense, mixer_mixture, mixer_mamba;
+extern const struct mixer_kind mixer_attention, mixer_dense, mixer_moe, mixer_mamba;
 
 const struct mixer_kind *mixer_of(const struct block *block);

@@ -4,12 +4,12 @@
 static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
-    return (struct needs){ block->dense.width, workspace_bytes(block->dense.width) };
+    return (struct needs){ block->mlp.intermediate_size, workspace_bytes(block->mlp.intermediate_size) };
 }
 
 static void run(struct layer_ctx *ctx)
 {
-    layer_add_mlp(ctx, ctx->input, &ctx->block->dense);
+    layer_add_mlp(ctx, ctx->input, &ctx->block->mlp);
 }
 
 const struct mixer_kind mixer_dense = { .needs = needs, .steps = { run } };

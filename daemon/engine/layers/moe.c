@@ -11,10 +11,10 @@ enum { CHOICES, RESULTS, LATENT_IN, LATENT_OUT, PARTS };
 /* A batch with this many rows more than it has sequences counts as a prefill. */
 enum { PROMPT_ROWS = 16 };
 
-static size_t carried_before(const struct mixture *mixture, int part)
+static size_t carried_before(const struct moe *moe, int part)
 {
-    size_t active = mixture->routing.active, latent = mixture->latent_in.matrix ? mixture->outer : 0, floats = 0;
-    const size_t sizes[PARTS] = { active * sizeof(struct choice) / sizeof(float), active * mixture->outer, latent,
+    size_t active = moe->routing.active, latent = moe->latent_in.matrix ? moe->hidden_size : 0, floats = 0;
+    const size_t sizes[PARTS] = { active * sizeof(struct choice) / sizeof(float), active * moe->hidden_size, latent,
                                   latent };
     while (part--)
         floats += sizes[part];
@@ -23,20 +23,19 @@ static size_t carried_before(const struct mixture *mixture, int part)
 
 static struct devmem *carried(const struct layer_ctx *ctx, int part)
 {
-    return devmem_at(ctx->pass->carried,
-                     ctx->pass->capacity * sizeof(float) * carried_before(&ctx->block->mixture, part));
+    return devmem_at(ctx->pass->carried, ctx->pass->capacity * sizeof(float) * carried_before(&ctx->block->moe, part));
 }
 
 static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
-    const struct mixture *mixture = &block->mixture;
-    size_t active = mixture->routing.active;
+    const struct moe *moe = &block->moe;
+    size_t active = moe->routing.active;
     return (struct needs){
-        .scratch = MAX((size_t)MAX(mixture->count, mixture->shared.width), active * mixture->width),
-        .workspace =
-            MAX(active * workspace_bytes(mixture->width), workspace_bytes(MAX(mixture->shared.width, mixture->outer))),
-        .carried = carried_before(mixture, PARTS),
+        .scratch = MAX((size_t)MAX(moe->count, moe->shared.intermediate_size), active * moe->intermediate_size),
+        .workspace = MAX(active * workspace_bytes(moe->intermediate_size),
+                         workspace_bytes(MAX(moe->shared.intermediate_size, moe->hidden_size))),
+        .carried = carried_before(moe, PARTS),
     };
 }
 
@@ -48,13 +47,13 @@ static struct expert_cache *cache_of(const struct layer_ctx *ctx)
 static void route(struct layer_ctx *ctx)
 {
     struct engine *engine = ctx->pass->engine;
-    const struct mixture *mixture = &ctx->block->mixture;
+    const struct moe *moe = &ctx->block->moe;
     struct route_op op = {
         .input = ctx->input,
-        .router = weights_matrix(engine->weights, mixture->router),
-        .routing = mixture->routing,
-        .score_bias = engine->weights->places[mixture->score_bias],
-        .scores = layer_scratch(ctx, mixture->count),
+        .router = weights_matrix(engine->weights, moe->router),
+        .routing = moe->routing,
+        .score_bias = engine->weights->places[moe->score_bias],
+        .scores = layer_scratch(ctx, moe->count),
         .choices = carried(ctx, CHOICES),
     };
     engine->backend->route(engine->backend, &op);
@@ -63,31 +62,31 @@ static void route(struct layer_ctx *ctx)
 static void run_trunk(struct layer_ctx *ctx)
 {
     struct engine *engine = ctx->pass->engine;
-    const struct mixture *mixture = &ctx->block->mixture;
+    const struct moe *moe = &ctx->block->moe;
     struct input input = layer_input(ctx, ctx->input.normed);
-    if (mixture->shared.width)
-        layer_add_mlp(ctx, input, &mixture->shared);
+    if (moe->shared.intermediate_size)
+        layer_add_mlp(ctx, input, &moe->shared);
     struct matmul_op op = {
-        input, 1, { weights_matrix(engine->weights, mixture->latent_in) }, { carried(ctx, LATENT_IN) }, 1
+        input, 1, { weights_matrix(engine->weights, moe->latent_in) }, { carried(ctx, LATENT_IN) }, 1
     };
-    if (mixture->latent_in.matrix)
+    if (moe->latent_in.matrix)
         engine->backend->matmul(engine->backend, &op);
 }
 
 /* Leaves `table` and `out` for run_listed() to set. */
 static struct experts_op describe_experts(struct layer_ctx *ctx)
 {
-    const struct mixture *mixture = &ctx->block->mixture;
-    bool latent = mixture->latent_in.matrix;
+    const struct moe *moe = &ctx->block->moe;
+    bool latent = moe->latent_in.matrix;
     return (struct experts_op){
         .input = layer_input(ctx, latent ? carried(ctx, LATENT_IN) : ctx->input.normed),
-        .experts = mixture->count,
-        .active = mixture->routing.active,
+        .experts = moe->count,
+        .active = moe->routing.active,
         .shape = cache_of(ctx)->shape,
         .choices = carried(ctx, CHOICES),
         .scale = latent ? 1 : ctx->block->scale,
         .add = !latent,
-        .hidden = layer_scratch(ctx, (size_t)mixture->routing.active * mixture->width),
+        .hidden = layer_scratch(ctx, (size_t)moe->routing.active * moe->intermediate_size),
         .results = carried(ctx, RESULTS),
     };
 }
@@ -96,14 +95,14 @@ static struct experts_op describe_experts(struct layer_ctx *ctx)
 static void run_listed(struct layer_ctx *ctx, struct experts_op op, struct devmem *addresses, bool last)
 {
     struct backend *backend = ctx->pass->engine->backend;
-    const struct mixture *mixture = &ctx->block->mixture;
-    bool latent = mixture->latent_in.matrix;
+    const struct moe *moe = &ctx->block->moe;
+    bool latent = moe->latent_in.matrix;
     op.table = addresses;
     if (last)
         op.out = latent ? carried(ctx, LATENT_OUT) : ctx->input.x;
     backend->experts(backend, &op);
     if (latent && last)
-        layer_add(ctx, op.out, mixture->latent_out);
+        layer_add(ctx, op.out, moe->latent_out);
 }
 
 static void begin_stream(struct layer_ctx *ctx, const struct experts_op *op)
@@ -167,7 +166,7 @@ static void run_experts(struct layer_ctx *ctx)
     struct expert_cache *cache = cache_of(ctx);
     struct experts_op op = describe_experts(ctx);
     expert_prefetch_poll(cache, 0);
-    if (ctx->pass->stream.pending_count || cache->ready_count < cache->mixture->count) {
+    if (ctx->pass->stream.pending_count || cache->ready_count < cache->moe->count) {
         run_round(ctx, op);
         return;
     }
@@ -176,4 +175,4 @@ static void run_experts(struct layer_ctx *ctx)
     ctx->pass->engine->expert_hits += op.input.rows * op.active;
 }
 
-const struct mixer_kind mixer_mixture = { .needs = needs, .steps = { route, run_trunk, run_experts } };
+const struct mixer_kind mixer_moe = { .needs = needs, .steps = { route, run_trunk, run_experts } };

@@ -20,8 +20,8 @@ size_t cpu_experts_bytes(struct layer_range range)
 {
     size_t bytes = 0;
     EACH_BLOCK (block, range)
-        if (block->mixer == MIXER_MIXTURE)
-            bytes = MAX(bytes, scratch_layout_for(block->mixture.outer, block->mixture.width).end);
+        if (block->mixer == MIXER_MOE)
+            bytes = MAX(bytes, scratch_layout_for(block->moe.hidden_size, block->moe.intermediate_size).end);
     return bytes;
 }
 

@@ -7,29 +7,29 @@ enum { SLAB_BYTES = 32 << 20, WHOLE_SLABS = 4, CACHE_SLABS = 32 };
 /* Where the backend rounds allocations up, a slab has at least this many granules, so that little is lost. */
 enum { MIN_GRANULES = 32 };
 
-static struct mlp shape_of(const struct mixture *mixture)
+static struct mlp_weights shape_of(const struct moe *moe)
 {
-    const struct source *matrices = mixture->experts->matrices;
-    return (struct mlp){ source_shape(&matrices[GATE]), source_shape(&matrices[UP]), source_shape(&matrices[DOWN]),
-                         mixture->activation, mixture->biased };
+    const struct source *matrices = moe->experts->matrices;
+    return (struct mlp_weights){ source_shape(&matrices[GATE]), source_shape(&matrices[UP]),
+                                 source_shape(&matrices[DOWN]), moe->activation, moe->biased };
 }
 
-size_t expert_bytes(const struct mixture *mixture)
+size_t expert_bytes(const struct moe *moe)
 {
-    struct mlp shape = shape_of(mixture);
+    struct mlp_weights shape = shape_of(moe);
     return mlp_place(&shape, NULL);
 }
 
 void expert_cache_init(struct expert_cache *cache)
 {
-    const struct mixture *mixture = cache->mixture;
-    cache->shape = shape_of(mixture);
-    cache->expert_bytes = expert_bytes(mixture);
-    cache->missed_at = xcalloc(mixture->count, sizeof *cache->missed_at);
-    cache->slots = xcalloc(mixture->count, sizeof *cache->slots);
-    cache->slabs = xcalloc(mixture->count, sizeof *cache->slabs);
-    cache->slot_of = xcalloc(mixture->count, sizeof *cache->slot_of);
-    for (int i = 0; i < mixture->count; i++)
+    const struct moe *moe = cache->moe;
+    cache->shape = shape_of(moe);
+    cache->expert_bytes = expert_bytes(moe);
+    cache->missed_at = xcalloc(moe->count, sizeof *cache->missed_at);
+    cache->slots = xcalloc(moe->count, sizeof *cache->slots);
+    cache->slabs = xcalloc(moe->count, sizeof *cache->slabs);
+    cache->slot_of = xcalloc(moe->count, sizeof *cache->slot_of);
+    for (int i = 0; i < moe->count; i++)
         cache->slot_of[i] = -1;
 }
 
@@ -94,10 +94,10 @@ void expert_cache_assign(struct expert_cache *cache, struct slot *slot, int expe
     if (copy_policy != COPY_NEVER)
         slot->host_copy = offloaded_model_reserve(cache->offloaded, cache->first_place + expert, cache->expert_bytes,
                                                   copy_policy == COPY_ALWAYS);
-    struct mlp mlp = cache->shape;
+    struct mlp_weights mlp = cache->shape;
     mlp_place(&mlp, slot->at);
     const struct matrix places[EXPERT_MATRICES] = { mlp.gate, mlp.up, mlp.down };
-    const struct expert *sources = &cache->mixture->experts[expert];
+    const struct expert *sources = &cache->moe->experts[expert];
     for (int part = 0; part < EXPERT_MATRICES; part++) {
         add_part(transfers, slot, (struct weight){ sources->matrices[part] }, places[part].panels);
         add_part(transfers, slot, (struct weight){ sources->biases[part], .vector = true }, places[part].bias);
@@ -142,7 +142,7 @@ static bool drop_last_slab(struct expert_cache *cache, struct account *account)
 
 static int slots_per_slab(const struct expert_cache *cache, int slots)
 {
-    size_t all = cache->mixture->count, bytes = cache->expert_bytes;
+    size_t all = cache->moe->count, bytes = cache->expert_bytes;
     size_t handy = MIN(SLAB_BYTES / bytes, all / ((size_t)slots < all ? CACHE_SLABS : WHOLE_SLABS));
     size_t thrifty = MIN(howmany(MIN_GRANULES * cache->backend->granule, bytes), all / WHOLE_SLABS);
     return (int)MAX(MAX(handy, thrifty), 1);
@@ -154,7 +154,7 @@ int expert_cache_resize(struct expert_cache *cache, struct account *account, int
         slots = MIN(slots, cache->slot_count);
     int per_slab = slots_per_slab(cache, slots);
     while (cache->slot_count < slots) { /* the first slab has just the minimum of slots, so it is never dropped */
-        int max = cache->slab_count ? per_slab : expert_min_slots(cache->mixture);
+        int max = cache->slab_count ? per_slab : expert_min_slots(cache->moe);
         int count = MIN(max, slots - cache->slot_count);
         struct allocation *slab = &cache->slabs[cache->slab_count];
         if (account_allocate(account, count * cache->expert_bytes, "the experts", slab, err) < 0)
@@ -207,8 +207,8 @@ void expert_cache_list(struct expert_cache *cache, struct slot *const *slots, in
     struct devmem *addresses[MAX_EXPERTS] = { 0 };
     for (int i = 0; i < count; i++)
         addresses[slots[i]->expert] = slots[i]->at;
-    cache->backend->upload(cache->backend, cache->addresses, addresses, cache->mixture->count * sizeof *addresses);
-    cache->lists_all = count == cache->mixture->count;
+    cache->backend->upload(cache->backend, cache->addresses, addresses, cache->moe->count * sizeof *addresses);
+    cache->lists_all = count == cache->moe->count;
 }
 
 void expert_cache_list_all(struct expert_cache *cache)

@@ -25,14 +25,14 @@ struct expert_prefetch {
 };
 
 struct expert_cache {
-    const struct mixture *mixture; /* NULL for a block that has no experts */
+    const struct moe *moe; /* NULL for a block that has no experts */
     struct backend *backend;
     struct loader *loader;
     struct offloaded_model *offloaded; /* NULL unless the cache is on a GPU */
     size_t first_place;                /* the index of this block's first expert in `offloaded` */
     struct devmem *addresses;          /* the table of experts' addresses that the kernels read */
 
-    struct mlp shape;
+    struct mlp_weights shape;
     size_t expert_bytes;
     bool lists_all; /* `addresses` has every expert, and not just those of one round */
 
@@ -47,12 +47,12 @@ struct expert_cache {
     uint64_t *missed_at; /* by expert: the clock when the CPU last had to compute it */
 };
 
-size_t expert_bytes(const struct mixture *mixture);
+size_t expert_bytes(const struct moe *moe);
 
 /* With fewer slots, one expert could not be loaded while another runs. */
-static inline int expert_min_slots(const struct mixture *mixture)
+static inline int expert_min_slots(const struct moe *moe)
 {
-    return MIN(mixture->count, 2);
+    return MIN(moe->count, 2);
 }
 
 /* Set the first group of fields and zero the rest before this call. */

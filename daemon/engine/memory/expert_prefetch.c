@@ -29,7 +29,7 @@ void expert_prefetch_consider(struct expert_cache *cache, int expert)
 
 void expert_prefetch_complete(struct expert_cache *cache)
 {
-    int count = cache->mixture->count;
+    int count = cache->moe->count;
     for (int expert = 0; expert < count && cache->slot_count == count && has_vacancy(&cache->prefetch); expert++)
         if (cache->slot_of[expert] < 0)
             pick(cache, expert_cache_victim(cache), expert);

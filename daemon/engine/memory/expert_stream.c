@@ -20,12 +20,12 @@ int expert_stream_begin(struct expert_stream *stream, struct expert_cache *cache
                         int rows, bool is_prefill)
 {
     int counts[MAX_EXPERTS] = { 0 }, misses = 0;
-    for (int i = 0; i < rows * cache->mixture->routing.active; i++)
+    for (int i = 0; i < rows * cache->moe->routing.active; i++)
         counts[choices[i].expert]++;
     stream->cache = cache;
     stream->is_prefill = is_prefill;
     stream->pending_count = 0;
-    for (int expert = 0; expert < cache->mixture->count; expert++) {
+    for (int expert = 0; expert < cache->moe->count; expert++) {
         if (counts[expert])
             stream->pending[stream->pending_count++] = (struct needed_expert){ expert, counts[expert] };
         misses += slot_of(cache, expert) ? 0 : counts[expert];

@@ -68,7 +68,7 @@ static int move_chunk(struct backend *backend, struct transfer chunk, struct sta
     if (!result)
         return -1;
     size_t size = weight_bytes(&chunk.weight, source->rows);
-    if (chunk.weight.vital && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
+    if (chunk.weight.nonzero && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
         return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
                              "it is all zeros, so the file was probably not downloaded to its end");
     backend->upload_weights(backend, chunk.to, result, size);
@@ -110,7 +110,7 @@ int transfers_run(const struct transfers *transfers, size_t index, struct backen
     struct transfer transfer = transfers->each[index];
     if (transfer.copied)
         return run_copy(&transfer, backend, progress, err);
-    source_expect(&transfer.weight.source);
+    source_prefetch(&transfer.weight.source);
     /* A transposed matrix costs a read for each column of a chunk, however short that is. */
     int step = rows_within(&transfer.weight, transfer.weight.source.storage->transposed ? TRANSFER_BYTES : CHUNK_BYTES);
     for (int row = 0; row < transfer.weight.source.rows; row += step) {

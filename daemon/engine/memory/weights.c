@@ -20,7 +20,7 @@ static size_t place_bytes(const struct weight *weight)
 
 static size_t addresses_bytes(const struct block *block)
 {
-    return block->mixer == MIXER_MIXTURE ? roundup(block->mixture.count * sizeof(struct devmem *), 64) : 0;
+    return block->mixer == MIXER_MOE ? roundup(block->moe.count * sizeof(struct devmem *), 64) : 0;
 }
 
 uint64_t weights_trunk_bytes(struct layer_range range)
@@ -37,9 +37,9 @@ struct mem_range weights_expert_bytes(struct layer_range range)
 {
     struct mem_range bytes = { 0 };
     EACH_BLOCK (block, range) {
-        if (block->mixer == MIXER_MIXTURE) {
-            bytes.min += expert_min_slots(&block->mixture) * expert_bytes(&block->mixture);
-            bytes.max += block->mixture.count * expert_bytes(&block->mixture);
+        if (block->mixer == MIXER_MOE) {
+            bytes.min += expert_min_slots(&block->moe) * expert_bytes(&block->moe);
+            bytes.max += block->moe.count * expert_bytes(&block->moe);
         }
     }
     return bytes;
@@ -50,7 +50,7 @@ static size_t first_place_of(const struct model *model, const struct block *bloc
 {
     size_t place = model->weight_count;
     for (const struct block *earlier = model->blocks; earlier < block; earlier++)
-        place += earlier->mixer == MIXER_MIXTURE ? earlier->mixture.count : 0;
+        place += earlier->mixer == MIXER_MOE ? earlier->moe.count : 0;
     return place;
 }
 
@@ -119,10 +119,10 @@ int weights_resize(struct weights *weights, uint64_t expert_capacity, struct err
     uint64_t room = MIN(MAX(expert_capacity, all.min), all.max) - all.min, wanted = all.max - all.min, held = 0;
     int status = 0;
     for (struct expert_cache *cache = weights->expert_caches; cache < caches_end(weights); cache++) {
-        if (!cache->mixture)
+        if (!cache->moe)
             continue;
         /* The bytes that one block cannot use, as less than a slot, go to the blocks after it. */
-        int min = expert_min_slots(cache->mixture), others = cache->mixture->count - min;
+        int min = expert_min_slots(cache->moe), others = cache->moe->count - min;
         int slots = wanted ? (int)(MIN(room, wanted) * others / wanted) : 0;
         if (expert_capacity <
             weights->expert_capacity) /* no block grows during a shrink, since the memory is not free yet */
@@ -160,10 +160,10 @@ static int place_trunk(struct weights *weights, struct host_copy **host_copy, st
         next = devmem_at(next, size);
     }
     EACH_BLOCK (block, weights->range) {
-        if (block->mixer != MIXER_MIXTURE)
+        if (block->mixer != MIXER_MOE)
             continue;
         struct expert_cache *cache = &weights->expert_caches[block - model->blocks];
-        *cache = (struct expert_cache){ &block->mixture,    weights->account->budget->backend, weights->loader,
+        *cache = (struct expert_cache){ &block->moe,        weights->account->budget->backend, weights->loader,
                                         weights->offloaded, first_place_of(model, block),      next };
         expert_cache_init(cache);
         next = devmem_at(next, addresses_bytes(block));
@@ -264,10 +264,10 @@ struct norm weights_norm(const struct weights *weights, struct rms_norm norm)
     return (struct norm){ weights->places[norm.gain], norm.epsilon };
 }
 
-struct mlp weights_mlp(const struct weights *weights, const struct dense *dense)
+struct mlp_weights weights_mlp(const struct weights *weights, const struct mlp *mlp)
 {
-    return (struct mlp){ weights_matrix(weights, dense->gate), weights_matrix(weights, dense->up),
-                         weights_matrix(weights, dense->down), dense->activation };
+    return (struct mlp_weights){ weights_matrix(weights, mlp->gate), weights_matrix(weights, mlp->up),
+                                 weights_matrix(weights, mlp->down), mlp->activation };
 }
 
 struct attend_op weights_attend_op(const struct weights *weights, const struct attention *attention)

@@ -51,6 +51,6 @@ MUST_USE int weights_resize(struct weights *weights, uint64_t expert_capacity, s
 /* These turn parts of the model's description into the kernels' operands. */
 struct matrix weights_matrix(const struct weights *weights, struct linear linear);
 struct norm weights_norm(const struct weights *weights, struct rms_norm norm);
-struct mlp weights_mlp(const struct weights *weights, const struct dense *dense);
+struct mlp_weights weights_mlp(const struct weights *weights, const struct mlp *mlp);
 struct attend_op weights_attend_op(const struct weights *weights,
                                    const struct attention *attention); /* the caller sets the rows and spans */

@@ -31,7 +31,7 @@ bool spec_prepare(struct job *job)
 {
     struct aux_weights *aux = &job->runner->aux;
     bool insists = job->request->draft == DRAFT_MTP;
-    if (aux->mtp_ready || !may_use(job, DRAFT_MTP) || job->runner->info->model->drafter_count == 0 ||
+    if (aux->mtp_ready || !may_use(job, DRAFT_MTP) || job->runner->info->model->mtp_head_count == 0 ||
         (!insists && (aux->mtp_damaged || (!aux->mtp && job->spec.asked_for_mtp))))
         return true;
     job->spec.asked_for_mtp = true;
@@ -76,7 +76,7 @@ static struct draft_len choose_mtp_len(struct job *job, int max)
 static int ask_mtp(struct job *job, int max, int32_t *drafts)
 {
     struct aux_weights *aux = &job->runner->aux;
-    int vocabulary = job->runner->info->model->vocabulary;
+    int vocabulary = job->runner->info->model->vocab_size;
     for (int count = 0; count < max; count++) {
         uint64_t began = uv_hrtime();
         const float *logits = mtp_predict(aux->mtp, drafts, count);
@@ -155,7 +155,7 @@ static void follow_with_mtp(const struct batch *batch, struct job *job, int firs
         return;
     if (!aux->followed || aux->followed_to != from) {
         mtp_forget(aux->mtp);
-        for (int i = 0; i < MAX_DRAFTERS; i++)
+        for (int i = 0; i < MAX_MTP_HEADS; i++)
             job->spec.mtp_acceptance[i] = FIRST_ACCEPTANCE;
     }
     aux->followed = job;

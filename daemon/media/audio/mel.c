@@ -33,10 +33,10 @@ static double *window_of(const struct mel *mel)
     return window;
 }
 
-static float reflected(const struct sound *sound, int64_t at)
+static float reflected(const struct waveform *waveform, int64_t at)
 {
-    int64_t last = (int64_t)sound->count - 1;
-    return sound->samples[MAX(last - llabs(last - llabs(at)), 0)];
+    int64_t last = (int64_t)waveform->count - 1;
+    return waveform->samples[MAX(last - llabs(last - llabs(at)), 0)];
 }
 
 static double band_of(const double complex *bins, int last_bin, const double *corner)
@@ -49,7 +49,7 @@ static double band_of(const double complex *bins, int last_bin, const double *co
     return sum;
 }
 
-void mel_measure(const struct mel *mel, const struct sound *sound, int first, int count, float *out)
+void mel_spectrogram(const struct mel *mel, const struct waveform *waveform, int first, int count, float *out)
 {
     AUTO(fft) *fft = fft_new(mel->fft);
     AUTO_FREE double *corners = corners_of(mel);
@@ -57,7 +57,7 @@ void mel_measure(const struct mel *mel, const struct sound *sound, int first, in
     AUTO_FREE double *samples = xcalloc(mel->fft, sizeof *samples);
     for (int64_t frame = first; frame < first + count; frame++) {
         for (int i = 0; i < mel->fft; i++)
-            samples[i] = window[i] * reflected(sound, frame * mel->hop - mel->fft / 2 + i);
+            samples[i] = window[i] * reflected(waveform, frame * mel->hop - mel->fft / 2 + i);
         const double complex *bins = fft_run(fft, samples);
         for (int band = 0; band < mel->bands; band++)
             *out++ = (float)log(fmax(band_of(bins, mel->fft / 2, &corners[band]), FLOOR));

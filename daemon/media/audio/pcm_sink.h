@@ -5,10 +5,10 @@
 #include "media/audio/resample.h"
 #include "media/audio/waveform.h"
 
-/* The most samples in one track_add(), over all channels. */
-enum { TRACK_BLOCK = RESAMPLE_BLOCK };
+/* The most samples in one pcm_sink_add(), over all channels. */
+enum { PCM_BLOCK = RESAMPLE_BLOCK };
 
-struct track {
+struct pcm_sink {
     int rate; /* that is wanted. Set these two, and zero the rest */
     const atomic_bool *cancelled;
 
@@ -20,16 +20,16 @@ struct track {
 };
 
 /* Before any samples, and again if the channels change. `frames` is what a header promises, or 0. */
-MUST_USE int track_expect(struct track *track, int64_t rate, int64_t channels, int64_t frames, struct err *err);
+MUST_USE int pcm_sink_begin(struct pcm_sink *sink, int64_t rate, int64_t channels, int64_t frames, struct err *err);
 
 /* `samples` is [frames][channels]. */
-MUST_USE int track_add(struct track *track, const float *samples, size_t frames, struct err *err);
+MUST_USE int pcm_sink_add(struct pcm_sink *sink, const float *samples, size_t frames, struct err *err);
 
-MUST_USE int track_finish(struct track *track, struct sound *ret, struct err *err);
-void track_done(struct track *track);
+MUST_USE int pcm_sink_finish(struct pcm_sink *sink, struct waveform *ret, struct err *err);
+void pcm_sink_done(struct pcm_sink *sink);
 
-/* The decoders. The first returns TRACK_DECLINED, having added nothing, if it cannot open the file. */
-enum { TRACK_DECLINED = 1 };
-MUST_USE int track_of_sndfile(struct str file, struct track *track, struct err *err);
-MUST_USE int track_of_mp3(struct str file, struct track *track, struct err *err);
-MUST_USE int track_of_ffmpeg(struct str file, struct track *track, struct err *err);
+/* The decoders. The first returns AUDIO_UNRECOGNIZED, having added nothing, if it cannot open the file. */
+enum { AUDIO_UNRECOGNIZED = 1 };
+MUST_USE int decode_with_sndfile(struct str file, struct pcm_sink *sink, struct err *err);
+MUST_USE int decode_mp3(struct str file, struct pcm_sink *sink, struct err *err);
+MUST_USE int decode_with_ffmpeg(struct str file, struct pcm_sink *sink, struct err *err);

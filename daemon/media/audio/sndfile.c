@@ -49,31 +49,32 @@ static SNDFILE *open_alone(struct cursor *cursor, SF_INFO *info)
     return file;
 }
 
-static int decode(SNDFILE *file, const SF_INFO *info, struct track *track, struct err *err)
+static int decode(SNDFILE *file, const SF_INFO *info, struct pcm_sink *sink, struct err *err)
 {
-    if (track_expect(track, info->samplerate, info->channels, info->frames == SF_COUNT_MAX ? 0 : info->frames, err) < 0)
+    if (pcm_sink_begin(sink, info->samplerate, info->channels, info->frames == SF_COUNT_MAX ? 0 : info->frames, err) <
+        0)
         return -1;
     for (;;) {
-        float block[TRACK_BLOCK];
-        sf_count_t frames = sf_readf_float(file, block, TRACK_BLOCK / info->channels);
+        float block[PCM_BLOCK];
+        sf_count_t frames = sf_readf_float(file, block, PCM_BLOCK / info->channels);
         if (sf_error(file))
             return err_set(err, ERR_INVALID_REQUEST, "the sound is cut short or corrupt (%s); export it again",
                            sf_strerror(file));
         if (frames <= 0)
             return 0;
-        if (track_add(track, block, frames, err) < 0)
+        if (pcm_sink_add(sink, block, frames, err) < 0)
             return -1;
     }
 }
 
-int track_of_sndfile(struct str file, struct track *track, struct err *err)
+int decode_with_sndfile(struct str file, struct pcm_sink *sink, struct err *err)
 {
     struct cursor cursor = { file };
     SF_INFO info = { 0 };
     SNDFILE *opened = open_alone(&cursor, &info);
     if (!opened)
-        return TRACK_DECLINED;
-    int status = decode(opened, &info, track, err);
+        return AUDIO_UNRECOGNIZED;
+    int status = decode(opened, &info, sink, err);
     sf_close(opened);
     return status;
 }

@@ -20,25 +20,25 @@ static struct str without_tags(struct str file)
     return file;
 }
 
-static int fill(struct str file, struct track *track, struct err *err)
+static int fill(struct str file, struct pcm_sink *sink, struct err *err)
 {
     struct str bare = without_tags(file);
-    switch (kind_of(bare).reader) {
-    case READER_MPG123:
-        return track_of_mp3(bare, track, err);
-    case READER_SNDFILE: {
-        int status = track_of_sndfile(bare, track, err);
-        return status == TRACK_DECLINED ? track_of_ffmpeg(file, track, err) : status;
+    switch (file_type_of(bare).decoder) {
+    case DECODER_MPG123:
+        return decode_mp3(bare, sink, err);
+    case DECODER_SNDFILE: {
+        int status = decode_with_sndfile(bare, sink, err);
+        return status == AUDIO_UNRECOGNIZED ? decode_with_ffmpeg(file, sink, err) : status;
     }
-    case READER_FFMPEG:
-        return track_of_ffmpeg(file, track, err);
+    case DECODER_FFMPEG:
+        return decode_with_ffmpeg(file, sink, err);
     default:
-        return kind_refuse(bare, "a sound file, such as WAV, FLAC or MP3", err);
+        return file_type_refuse(bare, "a sound file, such as WAV, FLAC or MP3", err);
     }
 }
 
-int sound_decode(struct str file, int rate, const atomic_bool *cancelled, struct sound *ret, struct err *err)
+int waveform_decode(struct str file, int rate, const atomic_bool *cancelled, struct waveform *ret, struct err *err)
 {
-    __attribute__((cleanup(track_done))) struct track track = { rate, cancelled };
-    return fill(file, &track, err) < 0 ? -1 : track_finish(&track, ret, err);
+    __attribute__((cleanup(pcm_sink_done))) struct pcm_sink sink = { rate, cancelled };
+    return fill(file, &sink, err) < 0 ? -1 : pcm_sink_finish(&sink, ret, err);
 }

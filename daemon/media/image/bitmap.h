@@ -3,28 +3,28 @@
 
 #include "media/image/image.h"
 
-enum canvas_layout { CANVAS_RGB, CANVAS_RGBA, CANVAS_CMYK /* inverted, as Adobe stores it: 255 is no ink */ };
+enum bitmap_layout { BITMAP_RGB, BITMAP_RGBA, BITMAP_CMYK /* inverted, as Adobe stores it: 255 is no ink */ };
 
-struct canvas {
+struct bitmap {
     struct extent extent;
-    enum canvas_layout layout;
+    enum bitmap_layout layout;
     struct orientation orientation;
     uint8_t *pixels;
 };
 
-static inline size_t canvas_row_bytes(const struct canvas *canvas)
+static inline size_t bitmap_row_bytes(const struct bitmap *bitmap)
 {
-    return (size_t)canvas->extent.width * (canvas->layout == CANVAS_RGB ? 3 : 4);
+    return (size_t)bitmap->extent.width * (bitmap->layout == BITMAP_RGB ? 3 : 4);
 }
 
 /* Checks a header's sizes, and gives zeroed pixels. */
-MUST_USE int canvas_allocate(struct canvas *canvas, int64_t width, int64_t height, enum canvas_layout layout,
+MUST_USE int bitmap_allocate(struct bitmap *bitmap, int64_t width, int64_t height, enum bitmap_layout layout,
                              struct err *err);
 
 /* Makes it upright RGB, whose pixels go to `ret`. */
-MUST_USE int canvas_finish(struct canvas *canvas, struct picture *ret, struct err *err);
+MUST_USE int bitmap_finish(struct bitmap *bitmap, struct image *ret, struct err *err);
 
 /* Each fills a zeroed canvas. Free `pixels`, even after a failure. */
-MUST_USE int canvas_of_jpeg(struct str file, struct canvas *canvas, struct err *err);
-MUST_USE int canvas_of_png(struct str file, struct canvas *canvas, struct err *err);
-MUST_USE int canvas_of_webp(struct str file, struct canvas *canvas, struct err *err);
+MUST_USE int bitmap_from_jpeg(struct str file, struct bitmap *bitmap, struct err *err);
+MUST_USE int bitmap_from_png(struct str file, struct bitmap *bitmap, struct err *err);
+MUST_USE int bitmap_from_webp(struct str file, struct bitmap *bitmap, struct err *err);

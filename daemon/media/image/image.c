@@ -3,24 +3,24 @@
 #include "media/file_type.h"
 #include "media/image/bitmap.h"
 
-static int paint(struct str file, struct canvas *canvas, struct err *err)
+static int paint(struct str file, struct bitmap *bitmap, struct err *err)
 {
-    switch (kind_of(file).reader) {
-    case READER_JPEG:
-        return canvas_of_jpeg(file, canvas, err);
-    case READER_PNG:
-        return canvas_of_png(file, canvas, err);
-    case READER_WEBP:
-        return canvas_of_webp(file, canvas, err);
+    switch (file_type_of(file).decoder) {
+    case DECODER_JPEG:
+        return bitmap_from_jpeg(file, bitmap, err);
+    case DECODER_PNG:
+        return bitmap_from_png(file, bitmap, err);
+    case DECODER_WEBP:
+        return bitmap_from_webp(file, bitmap, err);
     default:
-        return kind_refuse(file, "a JPEG, PNG or WebP image", err);
+        return file_type_refuse(file, "a JPEG, PNG or WebP image", err);
     }
 }
 
-int picture_decode(struct str file, struct picture *ret, struct err *err)
+int image_decode(struct str file, struct image *ret, struct err *err)
 {
-    struct canvas canvas = { 0 };
-    int status = paint(file, &canvas, err) < 0 ? -1 : canvas_finish(&canvas, ret, err);
-    free(canvas.pixels);
+    struct bitmap bitmap = { 0 };
+    int status = paint(file, &bitmap, err) < 0 ? -1 : bitmap_finish(&bitmap, ret, err);
+    free(bitmap.pixels);
     return status;
 }

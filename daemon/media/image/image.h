@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* A larger one is refused by its header. */
-enum { PICTURE_MAX_SIDE = 32768, PICTURE_MAX_PIXELS = 1 << 27 };
+enum { IMAGE_MAX_SIDE = 32768, IMAGE_MAX_PIXELS = 1 << 27 };
 
 struct extent {
     int width, height;
@@ -18,16 +18,16 @@ struct orientation {
     bool transpose, mirror, flip;
 };
 
-struct picture {
+struct image {
     struct extent extent;
     uint8_t *rgb; /* [height][width][3] */
 };
 
 /* Upright, and laid over white. Of an animation, the first frame. Colour profiles are ignored. Free `rgb`. */
-MUST_USE int picture_decode(struct str file, struct picture *ret, struct err *err);
+MUST_USE int image_decode(struct str file, struct image *ret, struct err *err);
 
 /* As torch's interpolate() has them, in floats that are neither rounded nor clamped. */
 enum filter { FILTER_BILINEAR, FILTER_BICUBIC_ANTIALIASED };
 
 /* `out` is [height][width][3], on the scale of 0 to 255. It needs little other memory: one row, and the weights. */
-void picture_resize(const struct picture *picture, struct extent to, enum filter filter, float *out);
+void image_resize(const struct image *image, struct extent to, enum filter filter, float *out);

@@ -52,7 +52,7 @@ static int refuse(tjhandle decoder, struct err *err)
                    "cannot decode the JPEG (%s); export it again", message);
 }
 
-static int decode(tjhandle decoder, struct str file, struct canvas *canvas, struct err *err)
+static int decode(tjhandle decoder, struct str file, struct bitmap *bitmap, struct err *err)
 {
     const uint8_t *bytes = (const uint8_t *)file.at;
     int width = 0, height = 0, subsampling, space = -1;
@@ -60,28 +60,28 @@ static int decode(tjhandle decoder, struct str file, struct canvas *canvas, stru
     if (tjDecompressHeader3(decoder, bytes, file.size, &width, &height, &subsampling, &space) < 0 && space < 0)
         return refuse(decoder, err);
     bool inks = space == TJCS_CMYK || space == TJCS_YCCK;
-    if (canvas_allocate(canvas, width, height, inks ? CANVAS_CMYK : CANVAS_RGB, err) < 0)
+    if (bitmap_allocate(bitmap, width, height, inks ? BITMAP_CMYK : BITMAP_RGB, err) < 0)
         return -1;
     int format = inks ? TJPF_CMYK : TJPF_RGB;
-    if (tjDecompress2(decoder, bytes, file.size, canvas->pixels, width, 0, height, format, TJFLAG_LIMITSCANS) < 0 &&
+    if (tjDecompress2(decoder, bytes, file.size, bitmap->pixels, width, 0, height, format, TJFLAG_LIMITSCANS) < 0 &&
         !is_harmless(tjGetErrorStr2(decoder)))
         return refuse(decoder, err);
     return 0;
 }
 
-int canvas_of_jpeg(struct str file, struct canvas *canvas, struct err *err)
+int bitmap_from_jpeg(struct str file, struct bitmap *bitmap, struct err *err)
 {
     struct markers markers = read_markers(file);
     if (!markers.ended)
         return err_set(err, ERR_INVALID_REQUEST, "the JPEG is cut short; send the whole file");
     if (markers.scans > MAX_SCANS)
         return err_set(err, ERR_INVALID_REQUEST, "the JPEG has over %d scans; export it again", MAX_SCANS);
-    canvas->orientation = exif_orientation(markers.exif);
+    bitmap->orientation = exif_orientation(markers.exif);
 
     tjhandle decoder = tjInitDecompress();
     if (!decoder)
         return refuse(decoder, err);
-    int status = decode(decoder, file, canvas, err);
+    int status = decode(decoder, file, bitmap, err);
     tjDestroy(decoder);
     return status;
 }

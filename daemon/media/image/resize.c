@@ -73,17 +73,17 @@ static void blend_pixels(const float *row, const struct taps *taps, float *out)
     out[2] = blue;
 }
 
-void picture_resize(const struct picture *picture, struct extent to, enum filter filter, float *out)
+void image_resize(const struct image *image, struct extent to, enum filter filter, float *out)
 {
     struct arena arena = { 0 };
-    const struct taps *across = plan_axis(picture->extent.width, to.width, filter, &arena);
-    const struct taps *down = plan_axis(picture->extent.height, to.height, filter, &arena);
-    size_t size = (size_t)picture->extent.width * 3;
+    const struct taps *across = plan_axis(image->extent.width, to.width, filter, &arena);
+    const struct taps *down = plan_axis(image->extent.height, to.height, filter, &arena);
+    size_t size = (size_t)image->extent.width * 3;
     float *row = arena_alloc(&arena, size, sizeof *row);
     for (int y = 0; y < to.height; y++) {
         memset(row, 0, size * sizeof *row);
         for (int j = 0; j < down[y].count; j++)
-            add_row(row, picture->rgb + (down[y].first + j) * size, down[y].weights[j], size);
+            add_row(row, image->rgb + (down[y].first + j) * size, down[y].weights[j], size);
         for (int x = 0; x < to.width; x++, out += 3)
             blend_pixels(row, &across[x], out);
     }

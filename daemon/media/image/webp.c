@@ -13,22 +13,22 @@ static int refuse(struct err *err)
 }
 
 /* The demuxer has checked that the frame lies within the canvas, the rest of which stays transparent. */
-static int paint(const WebPIterator *frame, struct canvas *canvas, struct err *err)
+static int paint(const WebPIterator *frame, struct bitmap *bitmap, struct err *err)
 {
-    size_t row = canvas_row_bytes(canvas), start = frame->y_offset * row + (size_t)frame->x_offset * 4;
+    size_t row = bitmap_row_bytes(bitmap), start = frame->y_offset * row + (size_t)frame->x_offset * 4;
     WebPDecoderConfig config;
     if (!WebPInitDecoderConfig(&config))
         return err_set(err, ERR_INTERNAL, "cannot start libwebp");
     config.output.colorspace = MODE_RGBA;
     config.output.is_external_memory = true;
-    config.output.u.RGBA = (WebPRGBABuffer){ canvas->pixels + start, (int)row, canvas->extent.height * row - start };
+    config.output.u.RGBA = (WebPRGBABuffer){ bitmap->pixels + start, (int)row, bitmap->extent.height * row - start };
     VP8StatusCode code = WebPDecode(frame->fragment.bytes, frame->fragment.size, &config);
     if (code == VP8_STATUS_OUT_OF_MEMORY)
         return err_set(err, ERR_OUT_OF_MEMORY, "no memory to decode the WebP; scale it down");
     return code == VP8_STATUS_OK ? 0 : refuse(err);
 }
 
-int canvas_of_webp(struct str file, struct canvas *canvas, struct err *err)
+int bitmap_from_webp(struct str file, struct bitmap *bitmap, struct err *err)
 {
     AUTO(WebPDemuxer) *chunks = WebPDemux(&(WebPData){ (const uint8_t *)file.at, file.size });
     __attribute__((cleanup(WebPDemuxReleaseIterator))) WebPIterator frame = { 0 };
@@ -36,9 +36,9 @@ int canvas_of_webp(struct str file, struct canvas *canvas, struct err *err)
     if (!chunks || !WebPDemuxGetFrame(chunks, 1, &frame))
         return refuse(err);
     if (WebPDemuxGetChunk(chunks, "EXIF", 1, &exif))
-        canvas->orientation = exif_orientation((struct str){ (const char *)exif.chunk.bytes, exif.chunk.size });
-    if (canvas_allocate(canvas, WebPDemuxGetI(chunks, WEBP_FF_CANVAS_WIDTH),
-                        WebPDemuxGetI(chunks, WEBP_FF_CANVAS_HEIGHT), CANVAS_RGBA, err) < 0)
+        bitmap->orientation = exif_orientation((struct str){ (const char *)exif.chunk.bytes, exif.chunk.size });
+    if (bitmap_allocate(bitmap, WebPDemuxGetI(chunks, WEBP_FF_CANVAS_WIDTH),
+                        WebPDemuxGetI(chunks, WEBP_FF_CANVAS_HEIGHT), BITMAP_RGBA, err) < 0)
         return -1;
-    return paint(&frame, canvas, err);
+    return paint(&frame, bitmap, err);
 }

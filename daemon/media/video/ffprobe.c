@@ -31,7 +31,7 @@ static struct orientation orientation_of(struct json_object *stream)
     return (struct orientation){ 0 };
 }
 
-static int read_picture_stream(struct json_object *stream, struct video *video, struct err *err)
+static int read_image_stream(struct json_object *stream, struct video *video, struct err *err)
 {
     double width = (double)json_integer(stream, "width", 0), height = (double)json_integer(stream, "height", 0);
     if (width < 1 || height < 1)
@@ -40,11 +40,11 @@ static int read_picture_stream(struct json_object *stream, struct video *video, 
     double aspect = ratio_of(json_text(stream, "sample_aspect_ratio", ""));
     if (aspect > 0 && fabs(aspect - 1) > 0.01) /* less is only what an earlier scaling rounded off */
         width = fmax(round(width * aspect), 1);
-    if (width > PICTURE_MAX_SIDE || height > PICTURE_MAX_SIDE || width * height > VIDEO_MAX_PIXELS)
+    if (width > IMAGE_MAX_SIDE || height > IMAGE_MAX_SIDE || width * height > VIDEO_MAX_PIXELS)
         return err_set(
             err, ERR_INVALID_REQUEST,
             "the video has %.0fx%.0f pixels, and the limits are %d a side and %d million in all; scale it down", width,
-            height, PICTURE_MAX_SIDE, VIDEO_MAX_PIXELS / 1000000);
+            height, IMAGE_MAX_SIDE, VIDEO_MAX_PIXELS / 1000000);
     video->orientation = orientation_of(stream);
     video->extent = video->orientation.transpose ? (struct extent){ (int)height, (int)width }
                                                  : (struct extent){ (int)width, (int)height };
@@ -69,7 +69,7 @@ int ffprobe_read_streams(struct str answer, struct video *video, struct err *err
         return err_set(err, ERR_INVALID_REQUEST, "the file has no video track; %s",
                        video->has_sound ? "send it as audio" : "check that it plays");
     video->has_picture = true;
-    return read_picture_stream(chosen, video, err);
+    return read_image_stream(chosen, video, err);
 }
 
 /* Moves past the next frame's line, if there is one. Its time may be NaN. */

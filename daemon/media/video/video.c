@@ -10,18 +10,18 @@ enum { STREAMS_BYTES = 1 << 20, FRAMES_BYTES = VIDEO_MAX_FRAMES * 64 };
 int video_probe(struct str file, const atomic_bool *cancelled, struct video *ret, struct err *err)
 {
     *ret = (struct video){ file };
-    enum reader reader = kind_of(file).reader;
-    if (reader != READER_FFMPEG && reader != READER_SNDFILE) /* Ogg may hold either */
-        return kind_refuse(file, "a video, such as MP4, WebM or Matroska", err);
+    enum media_decoder decoder = file_type_of(file).decoder;
+    if (decoder != DECODER_FFMPEG && decoder != DECODER_SNDFILE) /* Ogg may hold either */
+        return file_type_refuse(file, "a video, such as MP4, WebM or Matroska", err);
 
-    AUTO_CLOSE int input = child_input(file, err);
+    AUTO_CLOSE int input = subprocess_input(file, err);
     AUTO_BUF struct buf streams = { 0 };
     AUTO_BUF struct buf frames = { 0 };
     const struct command describe = { "ffprobe", .after = FFPROBE_STREAMS },
-                         count = { "ffprobe", .after = FFPROBE_FRAMES, .complained = &ret->damaged };
-    if (input < 0 || child_run(&describe, input, cancelled, STREAMS_BYTES, &streams, err) < 0 ||
+                         count = { "ffprobe", .after = FFPROBE_FRAMES, .logged_errors = &ret->damaged };
+    if (input < 0 || subprocess_run(&describe, input, cancelled, STREAMS_BYTES, &streams, err) < 0 ||
         ffprobe_read_streams(buf_str(&streams), ret, err) < 0 ||
-        child_run(&count, input, cancelled, FRAMES_BYTES, &frames, err) < 0 ||
+        subprocess_run(&count, input, cancelled, FRAMES_BYTES, &frames, err) < 0 ||
         ffprobe_read_frames(buf_str(&frames), ret, err) < 0)
         return -1;
     return 0;
@@ -45,7 +45,7 @@ static void add_search(struct buf *text, const int *indexes, int count)
 /* A stream may change its size midway. ffmpeg would then start its filters again, and so count from 0 again. Told not
  * to, it may run only `select` before `scale`, and so we turn the frames and not it. */
 static int start_reading(const struct video *video, const int *indexes, int count, const atomic_bool *cancelled,
-                         struct child **ret, struct err *err)
+                         struct subprocess **ret, struct err *err)
 {
     struct orientation how = video->orientation;
     struct extent shown = video->extent;
@@ -57,8 +57,8 @@ static int start_reading(const struct video *video, const int *indexes, int coun
         search.at, how.transpose ? shown.height : shown.width, how.transpose ? shown.width : shown.height,
         how.transpose ? ",transpose=cclock_flip" : "", how.mirror ? ",hflip" : "", how.flip ? ",vflip" : "", count);
     const struct command command = { "ffmpeg", "-nostdin -noautorotate -reinit_filter 0", after };
-    AUTO_CLOSE int input = child_input(video->file, err);
-    return input < 0 ? -1 : child_start(&command, input, cancelled, ret, err);
+    AUTO_CLOSE int input = subprocess_input(video->file, err);
+    return input < 0 ? -1 : subprocess_start(&command, input, cancelled, ret, err);
 }
 
 static int check_indexes(const struct video *video, const int *indexes, int count, struct err *err)
@@ -77,22 +77,22 @@ int video_read(const struct video *video, const int *indexes, int count, frame_f
 {
     if (count <= 0)
         return 0;
-    AUTO(child) *child = NULL;
+    AUTO(subprocess) *subprocess = NULL;
     if (check_indexes(video, indexes, count, err) < 0 ||
-        start_reading(video, indexes, count, cancelled, &child, err) < 0)
+        start_reading(video, indexes, count, cancelled, &subprocess, err) < 0)
         return -1;
     ssize_t bytes = (ssize_t)video->extent.width * video->extent.height * 3;
     AUTO_FREE uint8_t *rgb = malloc(bytes);
     if (!rgb)
         return err_set(err, ERR_OUT_OF_MEMORY, "no memory for a frame of the video; scale it down");
     for (int place = 0; place < count; place++) {
-        ssize_t size = child_read(child, rgb, bytes, err);
+        ssize_t size = subprocess_read(subprocess, rgb, bytes, err);
         if (size < 0)
             return -1;
         if (size < bytes)
             return err_set(err, ERR_INVALID_REQUEST, "the video ends before frame %d of its %d; export it again",
                            indexes[place], video->frames);
-        take(context, place, &(struct picture){ video->extent, rgb });
+        take(context, place, &(struct image){ video->extent, rgb });
     }
     return 0;
 }

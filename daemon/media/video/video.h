@@ -22,7 +22,7 @@ struct video {
 MUST_USE int video_probe(struct str file, const atomic_bool *cancelled, struct video *ret, struct err *err);
 
 /* The frame is borrowed for the call. `place` counts from 0 along the indexes. */
-typedef void frame_fn(void *context, int place, const struct picture *frame);
+typedef void frame_fn(void *context, int place, const struct image *frame);
 
 /* Hands over the frames with these indexes, which ascend strictly. */
 MUST_USE int video_read(const struct video *video, const int *indexes, int count, frame_fn *take, void *context,

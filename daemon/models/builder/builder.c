@@ -10,15 +10,15 @@ void config_refuse(struct builder *builder, const char *key, struct json_object 
                 value ? json_object_to_json_string(value) : "missing", wanted);
 }
 
-int config_size(struct builder *builder, const char *key, int fallback, int most)
+int config_size(struct builder *builder, const char *key, int fallback, int max)
 {
     struct json_object *value = json_get(builder->config, key);
     double size = json_is_number(value) ? json_object_get_double(value) : 0;
     if (!value && fallback != REQUIRED)
         return fallback;
-    if (size >= 1 && size <= most && size == (int)size)
+    if (size >= 1 && size <= max && size == (int)size)
         return (int)size;
-    AUTO_FREE char *wanted = xformat("a whole number from 1 to %d", most);
+    AUTO_FREE char *wanted = xformat("a whole number from 1 to %d", max);
     config_refuse(builder, key, value, wanted);
     return 1;
 }
@@ -81,15 +81,15 @@ const char *builder_either(const struct builder *builder, const char *module, co
     return builder_has(builder, module) || !builder_has(builder, other) ? module : other;
 }
 
-struct source builder_source(struct builder *builder, struct sought sought)
+struct source builder_source(struct builder *builder, struct tensor_spec spec)
 {
     struct source source = { 0 };
     if (!builder->checkpoint || builder->fault.code)
         return source;
-    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, sought.module);
-    sought.module = whole;
-    memcpy(sought.block, builder->block, sizeof sought.block);
-    return source_find(builder->checkpoint, &sought, &builder->model->arena, &source, &builder->fault) < 0
+    AUTO_FREE char *whole = xformat("%s%s", builder->prefix, spec.module);
+    spec.module = whole;
+    memcpy(spec.block, builder->block, sizeof spec.block);
+    return source_find(builder->checkpoint, &spec, &builder->model->arena, &source, &builder->fault) < 0
                ? (struct source){ 0 }
                : source;
 }
@@ -101,8 +101,8 @@ struct source builder_bias(struct builder *builder, const char *module, int matr
     AUTO_FREE char *weight = xformat("%s.weight", module);
     bool weighted = builder_has(builder, weight); /* which says what a missing one should be called */
     return builder_source(
-        builder, (struct sought){ builder_either(builder, weighted ? dotted : joined, weighted ? joined : dotted),
-                                  matrices, rows, 1, .vector = true });
+        builder, (struct tensor_spec){ builder_either(builder, weighted ? dotted : joined, weighted ? joined : dotted),
+                                       matrices, rows, 1, .vector = true });
 }
 
 weight_id builder_add(struct builder *builder, struct weight weight)
@@ -115,22 +115,22 @@ weight_id builder_add(struct builder *builder, struct weight weight)
 
 weight_id builder_vector(struct builder *builder, const char *name, int rows, int cols)
 {
-    struct source source = builder_source(builder, (struct sought){ name, 1, rows, cols, .vector = true });
+    struct source source = builder_source(builder, (struct tensor_spec){ name, 1, rows, cols, .vector = true });
     return builder_add(builder, (struct weight){ source, .vector = true });
 }
 
-struct linear builder_matrix(struct builder *builder, struct sought sought, bool biased)
+struct linear builder_matrix(struct builder *builder, struct tensor_spec spec, bool biased)
 {
-    struct linear linear = { builder_add(builder, (struct weight){ builder_source(builder, sought) }) };
+    struct linear linear = { builder_add(builder, (struct weight){ builder_source(builder, spec) }) };
     if (biased)
-        linear.bias = builder_add(
-            builder, (struct weight){ builder_bias(builder, sought.module, 1, sought.rows), .vector = true });
+        linear.bias =
+            builder_add(builder, (struct weight){ builder_bias(builder, spec.module, 1, spec.rows), .vector = true });
     return linear;
 }
 
 struct linear builder_linear(struct builder *builder, const char *module, int rows, int cols, bool biased)
 {
-    return builder_matrix(builder, (struct sought){ module, 1, rows, cols }, biased);
+    return builder_matrix(builder, (struct tensor_spec){ module, 1, rows, cols }, biased);
 }
 
 struct rms_norm builder_norm(struct builder *builder, const char *module, int size, float epsilon)
@@ -147,22 +147,22 @@ void builder_add_block(struct builder *builder, struct block block)
     model->blocks[model->block_count++] = block;
 }
 
-struct builder builder_beside(const struct builder *builder)
+struct builder builder_new_submodel(const struct builder *builder)
 {
     const struct model *own = builder->model;
     struct builder other = { xcalloc(1, sizeof *own), builder->config, builder->checkpoint };
-    *other.model = (struct model){ own->family, own->width, .context = own->context };
+    *other.model = (struct model){ own->family, own->hidden_size, .context = own->context };
     memcpy(other.block, builder->block, sizeof other.block);
     builder_add(&other, (struct weight){ 0 });
     GROW(other.model->blocks, other.block_capacity, 1); /* a tower's parts have none, and those are still walked */
     return other;
 }
 
-bool builder_add_drafter(struct builder *builder, struct builder *drafter)
+bool builder_add_mtp_head(struct builder *builder, struct builder *mtp_head)
 {
-    if (drafter->fault.code)
-        model_free(drafter->model);
+    if (mtp_head->fault.code)
+        model_free(mtp_head->model);
     else
-        builder->model->drafters[builder->model->drafter_count++] = drafter->model;
-    return !drafter->fault.code;
+        builder->model->mtp_heads[builder->model->mtp_head_count++] = mtp_head->model;
+    return !mtp_head->fault.code;
 }

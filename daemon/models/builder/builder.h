@@ -21,10 +21,10 @@ struct builder {
 };
 
 /* A builder for another model from the same files, which is as wide. */
-struct builder builder_beside(const struct builder *builder);
+struct builder builder_new_submodel(const struct builder *builder);
 
 /* Gives the first's model the second's as a drafter. It is passed over if it has a fault, since nothing needs it. */
-bool builder_add_drafter(struct builder *builder, struct builder *drafter);
+bool builder_add_mtp_head(struct builder *builder, struct builder *mtp_head);
 
 #define builder_fail(builder, code, ...) err_write_first(&(builder)->fault, code, __VA_ARGS__)
 
@@ -33,7 +33,7 @@ bool builder_add_drafter(struct builder *builder, struct builder *drafter);
     ((builder)->fault.code ? (void)0 : (void)err_in_file(&(builder)->fault, error, "config.json", __VA_ARGS__))
 
 /* Values of config.json. Null counts as absent. */
-int config_size(struct builder *builder, const char *key, int fallback, int most); /* from 1 */
+int config_size(struct builder *builder, const char *key, int fallback, int max); /* from 1 */
 bool config_flag(struct builder *builder, const char *key, bool fallback);
 float config_positive(struct builder *builder, const char *key, double fallback);
 double config_positive_in(struct builder *builder, struct json_object *section, const char *key, double fallback);
@@ -51,11 +51,11 @@ bool builder_has(const struct builder *builder, const char *module);
 const char *builder_either(const struct builder *builder, const char *module, const char *other);
 
 /* Tensors, each with the shape that it must have. A module's bias is `module.bias` or `module_bias`. */
-struct source builder_source(struct builder *builder, struct sought sought);
+struct source builder_source(struct builder *builder, struct tensor_spec spec);
 struct source builder_bias(struct builder *builder, const char *module, int matrices, int rows);
 weight_id builder_add(struct builder *builder, struct weight weight);
 weight_id builder_vector(struct builder *builder, const char *name, int rows, int cols);
-struct linear builder_matrix(struct builder *builder, struct sought sought, bool biased);
+struct linear builder_matrix(struct builder *builder, struct tensor_spec spec, bool biased);
 struct linear builder_linear(struct builder *builder, const char *module, int rows, int cols, bool biased);
 struct rms_norm builder_norm(struct builder *builder, const char *module, int size, float epsilon);
 

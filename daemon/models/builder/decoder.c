@@ -4,27 +4,27 @@
 
 #include <math.h>
 
-struct decoder decoder_read(struct builder *builder, struct fallbacks fallbacks)
+struct decoder decoder_read(struct builder *builder, struct config_defaults defaults)
 {
-    parts_read_sizes(builder, fallbacks.context ?: 2048);
+    config_read_sizes(builder, defaults.context ?: 2048);
     config_expect(builder, "hidden_act", (const char *[]){ "silu", "swish", NULL });
 
     struct decoder decoder = {
         .residual_scale = 1,
         .attend = decoder_attention,
-        .feed_forward = decoder_dense,
+        .feed_forward = decoder_mlp,
         .prefix = "model.",
         .feed_forward_name = "mlp",
     };
     decoder.layers = config_size(builder, "num_hidden_layers", REQUIRED, MAX_LAYERS);
-    decoder.epsilon = config_positive(builder, "rms_norm_eps", fallbacks.epsilon ?: 1e-6);
+    decoder.epsilon = config_positive(builder, "rms_norm_eps", defaults.epsilon ?: 1e-6);
     decoder.qkv_bias = decoder.out_bias = config_flag(builder, "attention_bias", false);
 
     struct attention *attention = &decoder.attention;
-    double theta = config_positive_in(builder, builder->config, "rope_theta", fallbacks.theta ?: 10000);
-    attention->heads = parts_read_heads(builder, "", fallbacks.heads);
-    attention->rope = rope_from_section(builder, rope_section(builder) ?: fallbacks.rope, attention->heads.head_dim,
-                                        theta, fallbacks.trained ?: builder->model->context);
+    double theta = config_positive_in(builder, builder->config, "rope_theta", defaults.theta ?: 10000);
+    attention->heads = config_read_heads(builder, "", defaults.heads);
+    attention->rope = rope_from_section(builder, rope_section(builder) ?: defaults.rope, attention->heads.head_dim,
+                                        theta, defaults.trained ?: builder->model->context);
     attention->scale = 1 / sqrtf((float)attention->heads.head_dim);
     return decoder;
 }
@@ -59,7 +59,7 @@ bool decoder_layer_is(struct builder *builder, const char *key, int layer, const
     return strcmp(item, yes) == 0;
 }
 
-bool decoder_slides(struct builder *builder, int layer, bool fallback)
+bool decoder_is_sliding(struct builder *builder, int layer, bool fallback)
 {
     return decoder_layer_is(builder, "layer_types", layer, "sliding_attention", "full_attention", fallback);
 }
@@ -69,29 +69,29 @@ void decoder_attention(struct builder *builder, const struct decoder *decoder, i
     struct attention *attention = &block->attention;
     block->mixer = MIXER_ATTENTION;
     *attention = decoder->attention;
-    if (!decoder_slides(builder, layer, layer >= decoder->first_sliding))
+    if (!decoder_is_sliding(builder, layer, layer >= decoder->first_sliding))
         attention->window = 0;
-    parts_attention(builder, attention, decoder->qkv_bias, decoder->out_bias);
+    build_attention(builder, attention, decoder->qkv_bias, decoder->out_bias);
     if (decoder->head_norms) {
         attention->q_norm = builder_norm(builder, "q_norm", attention->heads.head_dim, decoder->epsilon);
         attention->k_norm = builder_norm(builder, "k_norm", attention->heads.head_dim, decoder->epsilon);
     }
 }
 
-void decoder_dense(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
+void decoder_mlp(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
     (void)layer;
-    block->mixer = MIXER_DENSE;
-    block->dense =
-        parts_mlp(builder, "", builder->model->width, config_size(builder, "intermediate_size", REQUIRED, MAX_WIDTH),
-                  (struct activation){ ACTIVATION_SWIGLU }, decoder->mlp_bias);
+    block->mixer = MIXER_MLP;
+    block->mlp = build_mlp(builder, "", builder->model->hidden_size,
+                           config_size(builder, "intermediate_size", REQUIRED, MAX_WIDTH),
+                           (struct activation){ ACTIVATION_SWIGLU }, decoder->mlp_bias);
 }
 
 static void add_block(struct builder *builder, const struct decoder *decoder, int layer, const char *norm,
                       const char *module, decoder_fn *fill)
 {
     builder_enter(builder, "%slayers.%d.", decoder->prefix, layer);
-    struct block block = { builder_norm(builder, norm, builder->model->width, decoder->epsilon),
+    struct block block = { builder_norm(builder, norm, builder->model->hidden_size, decoder->epsilon),
                            decoder->residual_scale };
     builder_enter(builder, "%slayers.%d.%s.", decoder->prefix, layer, module);
     fill(builder, decoder, layer, &block);
@@ -102,12 +102,12 @@ void decoder_build(struct builder *builder, const struct decoder *decoder)
 {
     AUTO_FREE char *embedding = xformat("%sembed_tokens", decoder->prefix);
     AUTO_FREE char *norm = xformat("%snorm", decoder->prefix);
-    parts_ends(builder, embedding, norm, "lm_head", decoder->epsilon);
+    build_embedding_and_head(builder, embedding, norm, "lm_head", decoder->epsilon);
     for (int layer = 0; layer < decoder->layers && !builder->fault.code; layer++) {
         add_block(builder, decoder, layer, "input_layernorm", "self_attn", decoder->attend);
         add_block(builder, decoder, layer, "post_attention_layernorm", decoder->feed_forward_name,
                   decoder->feed_forward);
     }
     builder_enter(builder, "%slayers.%d.", decoder->prefix, decoder->layers);
-    parts_refuse_extra_layer(builder, "input_layernorm", "num_hidden_layers", decoder->layers);
+    builder_refuse_extra_layer(builder, "input_layernorm", "num_hidden_layers", decoder->layers);
 }

@@ -22,7 +22,7 @@ struct decoder {
 };
 
 /* A family's values for what a config leaves out. Zero is Llama's. */
-struct fallbacks {
+struct config_defaults {
     int context;
     struct heads heads;
     double epsilon, theta;
@@ -30,7 +30,7 @@ struct fallbacks {
     int trained;              /* the length that it scales from */
 };
 
-struct decoder decoder_read(struct builder *builder, struct fallbacks fallbacks);
+struct decoder decoder_read(struct builder *builder, struct config_defaults defaults);
 
 /* Qwen's keys for a sliding window. */
 void decoder_read_window(struct builder *builder, struct decoder *decoder);
@@ -41,9 +41,9 @@ void decoder_read_multipliers(struct builder *builder, struct decoder *decoder);
 /* Which of two values the config's list of that key has for the layer; the fallback if there is no such list. */
 bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,
                       bool fallback);
-bool decoder_slides(struct builder *builder, int layer, bool fallback); /* by layer_types */
+bool decoder_is_sliding(struct builder *builder, int layer, bool fallback); /* by layer_types */
 
 /* What decoder_read() starts with. */
-decoder_fn decoder_attention, decoder_dense;
+decoder_fn decoder_attention, decoder_mlp;
 
 void decoder_build(struct builder *builder, const struct decoder *decoder);

@@ -23,55 +23,55 @@ static char *name_for(const char *pattern, int expert)
 static const char *const *choose_layout(const struct builder *builder)
 {
     size_t best = 0;
-    int most = 0;
+    int max = 0;
     for (size_t i = 0; i < COUNT(layouts); i++) {
         int found = 0;
         for (int part = 0; part < EXPERT_MATRICES; part++) {
             AUTO_FREE char *name = name_for(layouts[i][part], 0);
             found += builder_has(builder, name);
         }
-        best = found > most ? i : best;
-        most = MAX(found, most);
+        best = found > max ? i : best;
+        max = MAX(found, max);
     }
     return layouts[best];
 }
 
-struct finding {
-    const struct mixture *mixture;
+struct expert_matrix {
+    const struct moe *moe;
     int part;
     bool stacked, fused, interleaved;
 };
 
-static struct source cut(const struct finding *finding, struct source whole, int expert)
+static struct source cut(const struct expert_matrix *wanted, struct source whole, int expert)
 {
     if (!whole.rows)
         return whole;
-    struct source source = source_matrix(whole, finding->stacked ? expert : 0);
-    if (!finding->fused)
+    struct source source = source_matrix(whole, wanted->stacked ? expert : 0);
+    if (!wanted->fused)
         return source;
-    int width = finding->mixture->width;
-    return finding->interleaved ? source_alternate(source, finding->part == UP)
-                                : source_rows(source, finding->part == UP ? width : 0, width);
+    int width = wanted->moe->intermediate_size;
+    return wanted->interleaved ? source_alternate(source, wanted->part == UP)
+                               : source_rows(source, wanted->part == UP ? width : 0, width);
 }
 
-static void find_part(struct builder *builder, const struct finding *finding, const char *pattern)
+static void find_part(struct builder *builder, const struct expert_matrix *wanted, const char *pattern)
 {
-    const struct mixture *mixture = finding->mixture;
-    int part = finding->part, matrices = finding->stacked ? mixture->count : 1;
-    int rows = part == DOWN ? mixture->outer : mixture->width << finding->fused;
-    int cols = part == DOWN ? mixture->width : mixture->outer;
+    const struct moe *moe = wanted->moe;
+    int part = wanted->part, matrices = wanted->stacked ? moe->count : 1;
+    int rows = part == DOWN ? moe->hidden_size : moe->intermediate_size << wanted->fused;
+    int cols = part == DOWN ? moe->intermediate_size : moe->hidden_size;
     struct source matrix = { 0 }, bias = { 0 };
-    for (int i = 0; i < mixture->count && !builder->fault.code; i++) {
-        if (i == 0 || !finding->stacked) {
+    for (int i = 0; i < moe->count && !builder->fault.code; i++) {
+        if (i == 0 || !wanted->stacked) {
             AUTO_FREE char *name = name_for(pattern, i);
             matrix = builder_source(
-                builder, (struct sought){ name, matrices, rows, cols, .bare_transposed = finding->interleaved });
-            if (mixture->biased)
+                builder, (struct tensor_spec){ name, matrices, rows, cols, .bare_transposed = wanted->interleaved });
+            if (moe->biased)
                 bias = builder_bias(builder, name, matrices, rows);
         }
-        mixture->experts[i].matrices[part] = cut(finding, matrix, i);
-        mixture->experts[i].biases[part] = cut(finding, bias, i);
-        const struct source *first = &mixture->experts->matrices[part];
+        moe->experts[i].matrices[part] = cut(wanted, matrix, i);
+        moe->experts[i].biases[part] = cut(wanted, bias, i);
+        const struct source *first = &moe->experts->matrices[part];
         if (matrix.rows && !encoding_equal(matrix.encoding, first->encoding))
             builder_fail(builder, ERR_UNSUPPORTED,
                          "%s: tensor %s is not stored as %s is; the experts of a layer must all be alike",
@@ -79,16 +79,16 @@ static void find_part(struct builder *builder, const struct finding *finding, co
     }
 }
 
-void parts_experts(struct builder *builder, struct mixture *mixture, bool interleaved)
+void build_experts(struct builder *builder, struct moe *moe, bool interleaved)
 {
     if (!builder->checkpoint || builder->fault.code)
         return;
     const char *const *layout = choose_layout(builder);
-    mixture->experts = arena_alloc(&builder->model->arena, mixture->count, sizeof *mixture->experts);
-    bool gated = activation_is_gated(mixture->activation), fused = gated && strcmp(layout[GATE], layout[UP]) == 0;
+    moe->experts = arena_alloc(&builder->model->arena, moe->count, sizeof *moe->experts);
+    bool gated = activation_is_gated(moe->activation), fused = gated && strcmp(layout[GATE], layout[UP]) == 0;
     for (int part = gated ? GATE : UP; part < EXPERT_MATRICES; part++) {
-        struct finding finding = { mixture, part, !strchr(layout[part], '#'), fused && part != DOWN,
-                                   interleaved && fused };
-        find_part(builder, &finding, layout[part]);
+        struct expert_matrix wanted = { moe, part, !strchr(layout[part], '#'), fused && part != DOWN,
+                                        interleaved && fused };
+        find_part(builder, &wanted, layout[part]);
     }
 }

@@ -2,15 +2,16 @@
 
 #include <math.h>
 
-void parts_read_sizes(struct builder *builder, int context)
+void config_read_sizes(struct builder *builder, int context)
 {
     struct model *model = builder->model;
-    model->width = config_size(builder, "hidden_size", REQUIRED, MAX_WIDTH);
-    model->vocabulary = config_size(builder, "vocab_size", REQUIRED, MAX_VOCABULARY);
+    model->hidden_size = config_size(builder, "hidden_size", REQUIRED, MAX_WIDTH);
+    model->vocab_size = config_size(builder, "vocab_size", REQUIRED, MAX_VOCABULARY);
     model->context = config_size(builder, "max_position_embeddings", context, MAX_CONTEXT);
 }
 
-void parts_ends(struct builder *builder, const char *embedding, const char *norm, const char *head, float epsilon)
+void build_embedding_and_head(struct builder *builder, const char *embedding, const char *norm, const char *head,
+                              float epsilon)
 {
     struct model *model = builder->model;
     builder->prefix[0] = 0;
@@ -18,44 +19,45 @@ void parts_ends(struct builder *builder, const char *embedding, const char *norm
     bool has_head = builder_has(builder, head);
     bool tied = config_flag(builder, "tie_word_embeddings", false) && !(has_head && builder_has(builder, embedding));
     model->embedding =
-        builder_linear(builder, tied && has_head ? head : embedding, model->vocabulary, model->width, false).matrix;
-    model->norm = builder_norm(builder, norm, model->width, epsilon);
-    model->weights[model->norm.gain].vital = true;
+        builder_linear(builder, tied && has_head ? head : embedding, model->vocab_size, model->hidden_size, false)
+            .matrix;
+    model->norm = builder_norm(builder, norm, model->hidden_size, epsilon);
+    model->weights[model->norm.gain].nonzero = true;
     if (tied)
         model->head.matrix = model->embedding;
     else
-        model->head = builder_linear(builder, head, model->vocabulary, model->width, false);
+        model->head = builder_linear(builder, head, model->vocab_size, model->hidden_size, false);
 }
 
-void parts_joint(struct builder *builder, float epsilon)
+void build_mtp_input(struct builder *builder, float epsilon)
 {
     struct model *model = builder->model;
-    model->joint.token_norm = builder_norm(builder, "enorm", model->width, epsilon);
-    model->joint.state_norm = builder_norm(builder, "hnorm", model->width, epsilon);
-    model->joint.join = builder_linear(builder, "eh_proj", model->width, 2 * model->width, false);
+    model->mtp_input.embedding_norm = builder_norm(builder, "enorm", model->hidden_size, epsilon);
+    model->mtp_input.hidden_norm = builder_norm(builder, "hnorm", model->hidden_size, epsilon);
+    model->mtp_input.projection = builder_linear(builder, "eh_proj", model->hidden_size, 2 * model->hidden_size, false);
 }
 
-void parts_refuse_extra_layer(struct builder *builder, const char *module, const char *key, int layers)
+void builder_refuse_extra_layer(struct builder *builder, const char *module, const char *key, int layers)
 {
     if (builder_has(builder, module))
         config_fail(builder, ERR_BAD_CHECKPOINT, "%s gives %d, but the weights have more layers", key, layers);
 }
 
-static int prefixed_size(struct builder *builder, const char *prefix, const char *name, int fallback, int most)
+static int prefixed_size(struct builder *builder, const char *prefix, const char *name, int fallback, int max)
 {
     AUTO_FREE char *key = xformat("%s%s", prefix, name);
-    return config_size(builder, key, fallback, most);
+    return config_size(builder, key, fallback, max);
 }
 
-struct heads parts_read_heads(struct builder *builder, const char *prefix, struct heads fallback)
+struct heads config_read_heads(struct builder *builder, const char *prefix, struct heads fallback)
 {
-    int queries = prefixed_size(builder, prefix, "num_attention_heads", fallback.n_heads ?: REQUIRED, MAX_HEADS);
-    int keys = prefixed_size(builder, prefix, "num_key_value_heads", fallback.n_kv_heads ?: queries, queries);
-    int size =
-        prefixed_size(builder, prefix, "head_dim", fallback.head_dim ?: builder->model->width / queries, MAX_WIDTH);
-    if (queries % keys)
+    int n_heads = prefixed_size(builder, prefix, "num_attention_heads", fallback.n_heads ?: REQUIRED, MAX_HEADS);
+    int n_kv_heads = prefixed_size(builder, prefix, "num_key_value_heads", fallback.n_kv_heads ?: n_heads, n_heads);
+    int size = prefixed_size(builder, prefix, "head_dim", fallback.head_dim ?: builder->model->hidden_size / n_heads,
+                             MAX_WIDTH);
+    if (n_heads % n_kv_heads)
         config_fail(builder, ERR_BAD_CHECKPOINT, "%snum_key_value_heads (%d) must divide %snum_attention_heads (%d)",
-                    prefix, keys, prefix, queries);
+                    prefix, n_kv_heads, prefix, n_heads);
     if (size < 2 || size % 2 || size > MAX_HEAD_DIM) {
         config_fail(builder, ERR_BAD_CHECKPOINT,
                     "the size of a head (%shead_dim) is %d, and must be even and at most %d", prefix, size,
@@ -64,13 +66,13 @@ struct heads parts_read_heads(struct builder *builder, const char *prefix, struc
     }
     int v_head_dim =
         fallback.v_head_dim ? prefixed_size(builder, prefix, "v_head_dim", fallback.v_head_dim, MAX_HEAD_DIM) : size;
-    return (struct heads){ queries, keys, size, v_head_dim };
+    return (struct heads){ n_heads, n_kv_heads, size, v_head_dim };
 }
 
-void parts_attention(struct builder *builder, struct attention *attention, bool qkv_bias, bool out_bias)
+void build_attention(struct builder *builder, struct attention *attention, bool qkv_bias, bool out_bias)
 {
     struct heads heads = attention->heads;
-    int width = builder->model->width;
+    int width = builder->model->hidden_size;
     if (!attention->q.matrix) {
         attention->q = builder_linear(builder, "q_proj", heads.n_heads * heads.head_dim, width, qkv_bias);
         attention->k = builder_linear(builder, "k_proj", heads.n_kv_heads * heads.head_dim, width, qkv_bias);
@@ -79,56 +81,56 @@ void parts_attention(struct builder *builder, struct attention *attention, bool 
     attention->out = builder_linear(builder, "o_proj", width, heads.n_heads * heads.v_head_dim, out_bias);
 }
 
-static struct linear linear_within(struct builder *builder, const char *within, const char *name, int rows, int cols,
-                                   bool biased)
+static struct linear prefixed_linear(struct builder *builder, const char *prefix, const char *name, int rows, int cols,
+                                     bool biased)
 {
-    AUTO_FREE char *module = xformat("%s%s", within, name);
+    AUTO_FREE char *module = xformat("%s%s", prefix, name);
     return builder_linear(builder, module, rows, cols, biased);
 }
 
-struct dense parts_mlp(struct builder *builder, const char *within, int outer, int width, struct activation activation,
-                       bool biased)
+struct mlp build_mlp(struct builder *builder, const char *prefix, int hidden_size, int intermediate_size,
+                     struct activation activation, bool biased)
 {
-    struct dense dense = { width, activation };
+    struct mlp mlp = { intermediate_size, activation };
     if (activation_is_gated(activation))
-        dense.gate = linear_within(builder, within, "gate_proj", width, outer, biased);
-    dense.up = linear_within(builder, within, "up_proj", width, outer, biased);
-    dense.down = linear_within(builder, within, "down_proj", outer, width, biased);
-    return dense;
+        mlp.gate = prefixed_linear(builder, prefix, "gate_proj", intermediate_size, hidden_size, biased);
+    mlp.up = prefixed_linear(builder, prefix, "up_proj", intermediate_size, hidden_size, biased);
+    mlp.down = prefixed_linear(builder, prefix, "down_proj", hidden_size, intermediate_size, biased);
+    return mlp;
 }
 
-struct mixture parts_read_mixture(struct builder *builder, const char *count_key, const char *width_key, int count,
-                                  int active)
+struct moe config_read_moe(struct builder *builder, const char *count_key, const char *width_key, int count, int active)
 {
-    struct mixture mixture = { .outer = builder->model->width, .activation = { ACTIVATION_SWIGLU } };
-    mixture.count = config_size(builder, count_key, count, MAX_EXPERTS);
-    mixture.width = config_size(builder, width_key, REQUIRED, MAX_WIDTH);
-    int most = MIN(mixture.count, MAX_ACTIVE_EXPERTS);
-    mixture.routing = (struct routing){ config_size(builder, "num_experts_per_tok", MIN(active, most), most),
-                                        .normalize = true, .scale = 1 };
-    return mixture;
+    struct moe moe = { .hidden_size = builder->model->hidden_size, .activation = { ACTIVATION_SWIGLU } };
+    moe.count = config_size(builder, count_key, count, MAX_EXPERTS);
+    moe.intermediate_size = config_size(builder, width_key, REQUIRED, MAX_WIDTH);
+    int max = MIN(moe.count, MAX_ACTIVE_EXPERTS);
+    moe.routing = (struct routing){ config_size(builder, "num_experts_per_tok", MIN(active, max), max),
+                                    .normalize = true, .scale = 1 };
+    return moe;
 }
 
-void parts_router(struct builder *builder, struct mixture *mixture, const char *module, bool biased)
+void build_router(struct builder *builder, struct moe *moe, const char *module, bool biased)
 {
-    mixture->router = builder_linear(builder, module, mixture->count, builder->model->width, biased);
-    builder->model->weights[mixture->router.matrix].exact = true; /* it is small, and its errors change the experts */
+    moe->router = builder_linear(builder, module, moe->count, builder->model->hidden_size, biased);
+    builder->model->weights[moe->router.matrix].keep_precision =
+        true; /* it is small, and its errors change the experts */
 }
 
-void parts_sigmoid_router(struct builder *builder, struct mixture *mixture)
+void build_sigmoid_router(struct builder *builder, struct moe *moe)
 {
-    struct routing *routing = &mixture->routing;
+    struct routing *routing = &moe->routing;
     routing->sigmoid = true;
     routing->normalize = config_flag(builder, "norm_topk_prob", true);
     routing->scale = config_positive(builder, "routed_scaling_factor", 1);
-    routing->groups = config_size(builder, "n_group", 1, MAX(mixture->count / 2, 1));
+    routing->groups = config_size(builder, "n_group", 1, MAX(moe->count / 2, 1));
     routing->topk_groups = config_size(builder, "topk_group", 1, routing->groups);
-    if (mixture->count % routing->groups || mixture->count / routing->groups * routing->topk_groups < routing->active)
+    if (moe->count % routing->groups || moe->count / routing->groups * routing->topk_groups < routing->active)
         config_fail(builder, ERR_BAD_CHECKPOINT,
                     "n_group (%d) must divide the experts, and topk_group (%d) of them hold enough", routing->groups,
                     routing->topk_groups);
-    parts_router(builder, mixture, "gate", false);
-    mixture->score_bias = builder_vector(builder, "gate.e_score_correction_bias", mixture->count, 1);
+    build_router(builder, moe, "gate", false);
+    moe->score_bias = builder_vector(builder, "gate.e_score_correction_bias", moe->count, 1);
 }
 
 /* JSON has no infinity, so transformers writes {"__float__": "Infinity"}. */
@@ -144,7 +146,7 @@ static float step_limit(struct builder *builder, size_t index, float fallback)
     return (float)limit;
 }
 
-struct mamba parts_mamba(struct builder *builder, struct scan_shape shape, bool biased, bool conv_biased, float epsilon)
+struct mamba build_mamba(struct builder *builder, struct scan_shape shape, bool biased, bool conv_biased, float epsilon)
 {
     struct mamba mamba = { .shape = shape };
     mamba.dt_min = step_limit(builder, 0, 0);
@@ -152,8 +154,8 @@ struct mamba parts_mamba(struct builder *builder, struct scan_shape shape, bool 
 
     int heads = shape.heads, width = scan_width(&shape), convolved = scan_convolved(&shape);
     biased |= builder_has(builder, "in_proj.bias");
-    mamba.in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->width, biased);
-    mamba.out = builder_linear(builder, "out_proj", builder->model->width, width, biased);
+    mamba.in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->hidden_size, biased);
+    mamba.out = builder_linear(builder, "out_proj", builder->model->hidden_size, width, biased);
     mamba.kernel = builder_vector(builder, "conv1d.weight", convolved, shape.taps);
     if (conv_biased)
         mamba.kernel_bias = builder_vector(builder, "conv1d.bias", convolved, 1);

@@ -24,7 +24,7 @@ static double trained_length(const struct scaling *scaling)
 }
 
 /* Slows one frequency by the factor, to a degree from 0 to 1. */
-static void slow(const struct scaling *scaling, int i, double factor, double degree)
+static void interpolate(const struct scaling *scaling, int i, double factor, double degree)
 {
     degree = fmin(fmax(degree, 0), 1);
     scaling->frequencies[i] = (float)(scaling->frequencies[i] * (1 - degree + degree / factor));
@@ -34,7 +34,7 @@ static void scale_linear(const struct scaling *scaling)
 {
     double factor = parameter(scaling, "factor", REQUIRED);
     for (int i = 0; i < scaling->size / 2; i++)
-        slow(scaling, i, factor, 1);
+        interpolate(scaling, i, factor, 1);
 }
 
 static void scale_llama3(const struct scaling *scaling)
@@ -44,12 +44,12 @@ static void scale_llama3(const struct scaling *scaling)
            high = parameter(scaling, "high_freq_factor", REQUIRED);
     for (int i = 0; i < scaling->size / 2; i++) {
         double turns = length * scaling->frequencies[i] / (2 * M_PI);
-        slow(scaling, i, factor, (high - turns) / (high - low));
+        interpolate(scaling, i, factor, (high - turns) / (high - low));
     }
 }
 
 /* The pair of elements that makes so many turns over the trained length. */
-static double pair_turning(const struct scaling *scaling, double turns)
+static double correction_dim(const struct scaling *scaling, double turns)
 {
     return scaling->size * log(trained_length(scaling) / (2 * M_PI * turns)) / (2 * log(scaling->theta));
 }
@@ -58,13 +58,13 @@ static double pair_turning(const struct scaling *scaling, double turns)
 static double scale_yarn(const struct scaling *scaling)
 {
     double factor = parameter(scaling, "factor", scaling->builder->model->context / trained_length(scaling));
-    double low = pair_turning(scaling, parameter(scaling, "beta_fast", 32));
-    double high = pair_turning(scaling, parameter(scaling, "beta_slow", 1));
+    double low = correction_dim(scaling, parameter(scaling, "beta_fast", 32));
+    double high = correction_dim(scaling, parameter(scaling, "beta_slow", 1));
     bool truncate = json_flag(scaling->section, "truncate", true);
     low = fmax(truncate ? floor(low) : low, 0);
     high = fmin(truncate ? ceil(high) : high, scaling->size - 1);
     for (int i = 0; i < scaling->size / 2; i++)
-        slow(scaling, i, factor, (i - low) / (high == low ? 0.001 : high - low));
+        interpolate(scaling, i, factor, (i - low) / (high == low ? 0.001 : high - low));
 
     /* Qwen's recipe for a longer context adds the scaling, and leaves max_position_embeddings as it was. */
     struct model *model = scaling->builder->model;
@@ -85,7 +85,7 @@ static void divide(const struct scaling *scaling)
     for (int i = 0; divisors && i < scaling->size / 2; i++) {
         double divisor = json_object_get_double(json_item(divisors, i));
         if (divisor > 0 && (int)json_length(divisors) == scaling->size / 2)
-            slow(scaling, i, divisor, 1);
+            interpolate(scaling, i, divisor, 1);
         else
             config_refuse(scaling->builder, key, divisors, "a number above 0 for each pair of a head");
     }

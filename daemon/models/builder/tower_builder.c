@@ -6,7 +6,7 @@
 
 static void tower_done(struct tower *tower)
 {
-    model_free(tower->parts);
+    model_free(tower->model);
     free(tower->layers);
     *tower = (struct tower){ 0 };
 }
@@ -21,12 +21,12 @@ void multimodal_free(struct multimodal *multimodal)
     free(multimodal);
 }
 
-void tower_describe(struct tower_builder builder, enum modality modality, sense_fn *describe)
+void tower_describe(struct tower_builder builder, enum modality modality, tower_fn *describe)
 {
     struct multimodal *multimodal = builder.multimodal;
     struct mm_config before = multimodal->mm_config;
     builder.tower = &multimodal->towers[modality];
-    builder.tower->parts = builder.base.model;
+    builder.tower->model = builder.base.model;
     describe(&builder);
     if (builder.base.fault.code) {
         multimodal->mm_config = before;
@@ -65,7 +65,7 @@ struct tower_norm tower_norm(struct builder *builder, const char *module, int wi
 
 struct linear tower_kernel(struct builder *builder, const char *module, int rows, int cols, bool biased)
 {
-    return builder_matrix(builder, (struct sought){ module, 1, rows, cols, .flattened = true }, biased);
+    return builder_matrix(builder, (struct tensor_spec){ module, 1, rows, cols, .flattened = true }, biased);
 }
 
 struct attention tower_fused_attention(struct builder *builder, const char *qkv, const char *out, int width,
@@ -75,7 +75,7 @@ struct attention tower_fused_attention(struct builder *builder, const char *qkv,
     const int sizes[] = { heads.n_heads * heads.head_dim, heads.n_kv_heads * heads.head_dim,
                           heads.n_kv_heads * heads.head_dim };
     int rows = sizes[0] + sizes[1] + sizes[2];
-    struct source matrix = builder_source(builder, (struct sought){ qkv, 1, rows, width });
+    struct source matrix = builder_source(builder, (struct tensor_spec){ qkv, 1, rows, width });
     struct source bias = builder_bias(builder, qkv, 1, rows);
     struct linear *linears[] = { &attention.q, &attention.k, &attention.v };
     for (int i = 0, first = 0; i < 3; first += sizes[i++]) {
@@ -93,28 +93,28 @@ void tower_scale_outputs(struct builder *builder, struct linear linear, const ch
     struct source *matrix = &model->weights[linear.matrix].source, *bias = &model->weights[linear.bias].source;
     struct source factors = { 0 };
     if (builder_has(builder, vector))
-        factors = builder_source(builder, (struct sought){ vector, 1, matrix->rows, 1, .vector = true });
-    if (builder->fault.code || (factors.storage ? source_is_ones(&factors) : constant == 1))
+        factors = builder_source(builder, (struct tensor_spec){ vector, 1, matrix->rows, 1, .vector = true });
+    if (builder->fault.code || (factors.storage ? source_is_all_ones(&factors) : constant == 1))
         return;
     *matrix = source_times_rows(*matrix, factors, constant, &model->arena);
     *bias = source_times_rows(*bias, factors, constant, &model->arena);
 }
 
-static void read_triple(struct builder *builder, struct json_object *section, const char *key, double least,
+static void read_triple(struct builder *builder, struct json_object *section, const char *key, double min,
                         float *triple)
 {
     struct json_object *list = json_get(section, key);
     for (size_t i = 0; i < 3; i++) {
         double value = json_is_number(json_item(list, i)) ? json_object_get_double(json_item(list, i)) : NAN;
-        if (!(value >= least && value <= 255))
+        if (!(value >= min && value <= 255))
             builder_fail(builder, ERR_BAD_CHECKPOINT, "preprocessor_config.json: %s must be a number for each colour",
                          key);
         triple[i] = (float)value;
     }
 }
 
-void tower_read_colours(struct builder *builder, struct json_object *section, const char *mean, const char *deviation,
-                        struct vision *vision)
+void tower_read_normalization(struct builder *builder, struct json_object *section, const char *mean,
+                              const char *deviation, struct vision_config *vision)
 {
     read_triple(builder, section, mean, 0, vision->mean);
     read_triple(builder, section, deviation, 1e-3, vision->deviation);

@@ -16,11 +16,11 @@ struct tower_builder {
 };
 
 /* Describes one sense, if the config has it, and sets its member of the perception's `mm_config`. */
-typedef void sense_fn(struct tower_builder *builder);
-sense_fn describe_nemotron_h_vision, describe_mimo_vision, describe_mimo_audio;
+typedef void tower_fn(struct tower_builder *builder);
+tower_fn describe_nemotron_h_vision, describe_mimo_vision, describe_mimo_audio;
 
 /* Sets the perception's member for that sense only if nothing was wrong. */
-void tower_describe(struct tower_builder builder, enum modality modality, sense_fn *describe);
+void tower_describe(struct tower_builder builder, enum modality modality, tower_fn *describe);
 
 /* Makes a section of config.json the builder's config. Returns false if there is none, which is a fault if the weights
  * have tensors whose names start with `prefix`. */
@@ -42,8 +42,8 @@ struct attention tower_fused_attention(struct builder *builder, const char *qkv,
 void tower_scale_outputs(struct builder *builder, struct linear linear, const char *vector, float constant);
 
 /* Reads the keys for a mean and a deviation of each colour. */
-void tower_read_colours(struct builder *builder, struct json_object *section, const char *mean, const char *deviation,
-                        struct vision *vision);
+void tower_read_normalization(struct builder *builder, struct json_object *section, const char *mean,
+                              const char *deviation, struct vision_config *vision);
 
 /* A JSON file of the model's, to be released; NULL if it is absent, or after a fault. */
 struct json_object *tower_read_file(struct tower_builder *builder, const char *name);

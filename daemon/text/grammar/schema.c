@@ -10,20 +10,20 @@
 
 enum { MAX_STEP = 1000 };
 
-/* Appends the way from `value` to `sought`, if it is in there. */
-static bool find_path(struct json_object *value, const struct json_object *sought, struct buf *path)
+/* Appends the way from `value` to `spec`, if it is in there. */
+static bool find_path(struct json_object *value, const struct json_object *spec, struct buf *path)
 {
     size_t size = path->size;
-    for (size_t i = 0; i < json_length(value) && value != sought; i++, path->size = size) {
+    for (size_t i = 0; i < json_length(value) && value != spec; i++, path->size = size) {
         buf_format(path, "/%zu", i);
-        if (find_path(json_item(value, i), sought, path))
+        if (find_path(json_item(value, i), spec, path))
             return true;
     }
-    if (value == sought || !json_object_is_type(value, json_type_object))
-        return value == sought;
+    if (value == spec || !json_object_is_type(value, json_type_object))
+        return value == spec;
     json_object_object_foreach (value, name, member) {
         buf_format(path, "/%.*s", (int)str_valid_utf8((struct str){ name, strnlen(name, 60) }), name);
-        if (find_path(member, sought, path))
+        if (find_path(member, spec, path))
             return true;
         path->size = size;
     }
