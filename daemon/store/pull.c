@@ -149,8 +149,8 @@ static void on_wake(uv_async_t *wake)
 static void run(void *context)
 {
     struct pull *pull = context;
-    pull->status = pull->query ? search_run(pull->query, pull->limit, pull->fetch.variables, &pull->progress,
-                                            &pull->result, &pull->err)
+    pull->status = pull->query ? search_models(pull->query, pull->limit, pull->fetch.variables, &pull->progress,
+                                               &pull->result, &pull->err)
                                : fetch_run(&pull->fetch, &pull->err);
     mem_trim(); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
     atomic_store(&pull->ended, true);

@@ -69,8 +69,8 @@ static int find(struct hub *hub, const char *query, int limit, struct json_objec
     return 0;
 }
 
-int search_run(const char *query, int limit, struct json_object *variables, struct progress *progress,
-               struct json_object **ret, struct err *err)
+int search_models(const char *query, int limit, struct json_object *variables, struct progress *progress,
+                  struct json_object **ret, struct err *err)
 {
     struct hub_config config = { 0 };
     struct name none = { 0 };

@@ -4,5 +4,5 @@
 #include "store/progress.h"
 
 /* Gives [{name, task, downloads, likes}], the most downloaded first. Each name is one that `pull` accepts. */
-MUST_USE int search_run(const char *query, int limit, struct json_object *variables, struct progress *progress,
-                        struct json_object **ret, struct err *err);
+MUST_USE int search_models(const char *query, int limit, struct json_object *variables, struct progress *progress,
+                           struct json_object **ret, struct err *err);
