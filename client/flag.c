@@ -26,15 +26,15 @@ bool flag_takes_path(const struct flag *flag)
 const struct flag *flag_find(const struct flag *flags, const char *name)
 {
     for (const struct flag *flag = flags; flag->name; flag++)
-        if (same(name, flag->name) || same(name, flag_key(flag).text))
+        if (text_equal(name, flag->name) || text_equal(name, flag_key(flag).text))
             return flag;
     return NULL;
 }
 
 static bool is_among(const char *word, const char *choices)
 {
-    AUTO_FREE char *wanted = formatted("|%s|", word);
-    AUTO_FREE char *all = formatted("|%s|", choices);
+    AUTO_FREE char *wanted = xformat("|%s|", word);
+    AUTO_FREE char *all = xformat("|%s|", choices);
     return !strchr(word, '|') && strstr(all, wanted);
 }
 
@@ -67,22 +67,15 @@ static struct json_object *parse_duration(const char *text, double min, double m
 {
     char *unit;
     double seconds = strtod(text, &unit);
-    seconds *= same(unit, "h") ? 3600 : same(unit, "m") ? 60 : 1;
+    seconds *= text_equal(unit, "h") ? 3600 : text_equal(unit, "m") ? 60 : 1;
     bool valid = unit > text && (!*unit || is_among(unit, "s|m|h")) && seconds >= min && seconds <= max;
     return valid ? json_object_new_double(seconds) : NULL;
 }
 
-/* As moed reads its budgets: K, M and G, and KiB and so on, are binary, while KB, MB and GB are decimal. */
 static struct json_object *parse_size(const char *text, double min, double max)
 {
-    static const char units[] = "KMG";
-    char *rest;
-    double size = strtod(text, &rest);
-    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    rest += unit != NULL;
-    bool decimal = strcasecmp(rest, "B") == 0, binary = !*rest || (unit && strcasecmp(rest, "iB") == 0);
-    size *= pow(decimal ? 1000 : 1024, unit ? (double)(unit - units + 1) : 0);
-    return (decimal || binary) && size >= min && size <= max ? json_object_new_int64((int64_t)size) : NULL;
+    uint64_t size = size_parse(text);
+    return size && (double)size >= min && (double)size <= max ? json_object_new_int64((int64_t)size) : NULL;
 }
 
 static struct json_object *parse_integer(const char *text, double min, double max)
@@ -99,19 +92,19 @@ static struct json_object *parse_integer(const char *text, double min, double ma
 
 static struct json_object *parse_texts(const struct flag *flag, const char *text, struct json_object *before)
 {
-    if (!*text || (double)strlen(text) > flag->min || (double)length_of(before) >= flag->max)
+    if (!*text || (double)strlen(text) > flag->min || (double)json_length(before) >= flag->max)
         return NULL;
-    struct json_object *list = before ? copy_of(before) : json_object_new_array();
+    struct json_object *list = before ? json_copy(before) : json_object_new_array();
     json_object_array_add(list, json_object_new_string(text));
     return list;
 }
 
 static struct json_object *parse_tokens(const struct flag *flag, const char *text, struct json_object *before)
 {
-    struct json_object *token = (double)length_of(before) < flag->max ? parse_integer(text, 0, INT32_MAX) : NULL;
+    struct json_object *token = (double)json_length(before) < flag->max ? parse_integer(text, 0, INT32_MAX) : NULL;
     if (!token)
         return NULL;
-    struct json_object *list = before ? copy_of(before) : json_object_new_array();
+    struct json_object *list = before ? json_copy(before) : json_object_new_array();
     json_object_array_add(list, token);
     return list;
 }
@@ -121,10 +114,10 @@ static struct json_object *parse_bias(const char *text, struct json_object *befo
     const char *equals = strchr(text, '=');
     if (!equals)
         return NULL;
-    AUTO_FREE char *digits = formatted("%.*s", (int)(equals - text), text);
+    AUTO_FREE char *digits = xstrndup(text, (size_t)(equals - text));
     AUTO(json_object) *token = parse_integer(digits, 0, INT32_MAX);
     AUTO(json_object) *bias = parse_number(equals + 1, -INFINITY, INFINITY);
-    return token && bias ? with(copy_of(before), text_of(token), TAKE(bias)) : NULL;
+    return token && bias ? json_set(json_copy(before), json_as_text(token), TAKE(bias)) : NULL;
 }
 
 static struct json_object *parse(const struct flag *flag, const char *text, struct json_object *before)
@@ -162,24 +155,24 @@ static char *what_it_takes(const struct flag *flag)
     const char *whole = flag->kind == FLAG_INTEGER ? "whole " : "";
     switch (flag->kind) {
     case FLAG_SWITCH:
-        return formatted("true or false");
+        return xformat("true or false");
     case FLAG_DURATION:
-        return formatted("up to %.0f seconds, or a time such as 90s, 5m or 2h", flag->max);
+        return xformat("up to %.0f seconds, or a time such as 90s, 5m or 2h", flag->max);
     case FLAG_SIZE:
-        return formatted("from %.0f bytes, or a size such as 500K or 2M", flag->min);
+        return xformat("from %.0f bytes, or a size such as 500K or 2M", flag->min);
     case FLAG_SEED:
-        return formatted("a whole number of up to 64 bits");
+        return xformat("a whole number of up to 64 bits");
     case FLAG_CHOICE:
-        return formatted("one of %s", flag->placeholder);
+        return xformat("one of %s", flag->placeholder);
     case FLAG_TEXTS:
-        return formatted("up to %.0f texts of 1 to %.0f bytes", flag->max, flag->min);
+        return xformat("up to %.0f texts of 1 to %.0f bytes", flag->max, flag->min);
     case FLAG_TOKENS:
-        return formatted("up to %.0f ids of tokens, one at a time", flag->max);
+        return xformat("up to %.0f ids of tokens, one at a time", flag->max);
     case FLAG_BIASES:
-        return formatted("a token's id and a number, such as 42=-5");
+        return xformat("a token's id and a number, such as 42=-5");
     default:
-        return isinf(flag->max) ? formatted("a %snumber from %.15g", whole, flag->min)
-                                : formatted("a %snumber from %.15g to %.15g", whole, flag->min, flag->max);
+        return isinf(flag->max) ? xformat("a %snumber from %.15g", whole, flag->min)
+                                : xformat("a %snumber from %.15g to %.15g", whole, flag->min, flag->max);
     }
 }
 
@@ -195,12 +188,12 @@ int flag_set(const struct flag *flag, const char *prefix, const char *text, stru
     AUTO_FREE char *content = NULL;
     if (flag_takes_path(flag) && read_file(text, &content))
         return STATUS_USAGE;
-    struct json_object *value = parse(flag, content ?: text, member(values, key.text));
+    struct json_object *value = parse(flag, content ?: text, json_get(values, key.text));
     if (!value) {
         AUTO_FREE char *wanted = what_it_takes(flag);
         return usage_error("%s%s takes %s, not \"%.60s\"", prefix, flag->name, wanted, text);
     }
-    with(values, key.text, value);
+    json_set(values, key.text, value);
     return 0;
 }
 
@@ -209,8 +202,8 @@ void flag_describe(const struct flag *flags, const char *prefix, struct json_obj
     for (const struct flag *flag = flags; flag && flag->name; flag++) {
         const char *placeholder = flag->kind == FLAG_CHOICE ? "NAME" : flag->placeholder;
         AUTO_FREE char *usage =
-            formatted("%s%s%s%s%s%s", flag->short_name ? flag->short_name : "", flag->short_name ? ", " : "", prefix,
-                      flag->name, placeholder ? " " : "", placeholder ? placeholder : "");
+            xformat("%s%s%s%s%s%s", flag->short_name ? flag->short_name : "", flag->short_name ? ", " : "", prefix,
+                    flag->name, placeholder ? " " : "", placeholder ? placeholder : "");
         table_add(table, usage, flag->help);
     }
 }

@@ -1,7 +1,7 @@
 /* flag.h: a named value that the user can give, described once for the command line, the help and the chat's /set. */
 #pragma once
 
-#include "client/tree.h"
+#include "proto/util/json.h"
 
 enum flag_kind {
     FLAG_SWITCH,

@@ -33,7 +33,7 @@ static char followed[sizeof(struct sockaddr_un){ 0 }.sun_path];
 char *launch_socket(void)
 {
     if (*followed)
-        return formatted("%s", followed);
+        return xstrdup(followed);
     AUTO_FREE char *home = paths_home();
     AUTO_FREE char *path = paths_socket(home);
     return path_absolute(path);
@@ -42,7 +42,7 @@ char *launch_socket(void)
 char *launch_log(void)
 {
     AUTO_FREE char *home = paths_home();
-    return formatted("%s/moed.log", home);
+    return xformat("%s/moed.log", home);
 }
 
 /* Root makes the socket of the system's service. Its peer is root until moed has started, and then moed's account. */
@@ -111,8 +111,8 @@ int launch_connect(int *ret)
 static char *find_program(void)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    AUTO_FREE char *beside = self ? formatted("%s/moed", dirname(self)) : NULL;
-    return beside && access(beside, X_OK) == 0 ? TAKE(beside) : formatted("moed");
+    AUTO_FREE char *beside = self ? xformat("%s/moed", dirname(self)) : NULL;
+    return beside && access(beside, X_OK) == 0 ? TAKE(beside) : xformat("moed");
 }
 
 static void anchor_variable(const char *name)
@@ -165,7 +165,7 @@ static char *last_log_line(const struct attempt *attempt)
     ssize_t size = pread(attempt->log, words, sizeof words, from);
     while (size > 0 && words[size - 1] == '\n')
         size--;
-    return formatted("%.*s", (int)MAX(size, 0), words);
+    return xformat("%.*s", (int)MAX(size, 0), words);
 }
 
 static char *run_check(char *flag)
@@ -173,11 +173,11 @@ static char *run_check(char *flag)
     AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
     struct attempt attempt = { log };
     if (spawn(&attempt, flag) != 0)
-        return formatted("moed cannot be run");
+        return xformat("moed cannot be run");
     waitpid(attempt.pid, &attempt.ending, 0);
     AUTO_FREE char *words = last_log_line(&attempt);
-    const char *cause = words + (strncmp(words, "moed: ", strlen("moed: ")) == 0 ? strlen("moed: ") : 0);
-    return attempt.ending ? formatted("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
+    const char *cause = words + (starts_with(words, "moed: ") ? strlen("moed: ") : 0);
+    return attempt.ending ? xformat("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
 }
 
 char *launch_check_conf(void)
@@ -204,8 +204,8 @@ static int start(int log, int *ret)
             wait_for_fd(-1, 0, pause_ms);
             continue;
         }
-        AUTO_FREE char *how = WIFSIGNALED(attempt.ending) ? formatted("%s", strsignal(WTERMSIG(attempt.ending)))
-                                                          : formatted("status %d", WEXITSTATUS(attempt.ending));
+        AUTO_FREE char *how = WIFSIGNALED(attempt.ending) ? xstrdup(strsignal(WTERMSIG(attempt.ending)))
+                                                          : xformat("status %d", WEXITSTATUS(attempt.ending));
         return failure("the daemon did not start (%s)%s%s", how, *words ? ":\n" : "", words);
     }
 }
@@ -214,7 +214,7 @@ static int start(int log, int *ret)
 static int open_log(const char *path)
 {
     struct stat status;
-    AUTO_FREE char *old = formatted("%s.1", path);
+    AUTO_FREE char *old = xformat("%s.1", path);
     if (stat(path, &status) == 0 && status.st_size > MAX_LOG_BYTES)
         rename(path, old);
     return open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);

@@ -49,9 +49,9 @@ static const struct verb *find_verb(const char *name)
         suggest_consider(&suggestion, verbs[i]->name);
     if (*name == '-')
         console_error("a verb comes before flags such as %s; `moe help` lists them", name);
-    else if (same(name, "serve"))
+    else if (text_equal(name, "serve"))
         console_error("there is no verb \"serve\"; moe starts the daemon when it needs it, or you can run `moed`");
-    else if (same(name, "cp"))
+    else if (text_equal(name, "cp"))
         console_error("there is no verb \"cp\"; `moe tag MODEL NAME` gives a model another name");
     else if (suggestion.best)
         console_error("there is no verb \"%s\"; did you mean `moe %s`?", name, suggestion.best);
@@ -64,7 +64,7 @@ static const struct verb *find_verb(const char *name)
 
 static int help(const struct invocation *call)
 {
-    if (length_of(call->operands) == 0) {
+    if (json_length(call->operands) == 0) {
         print_overview();
         return 0;
     }
@@ -81,11 +81,11 @@ static int dispatch(int argc, char **argv)
         return 0;
     }
     const char *name = argv[1];
-    if (same(name, "__complete"))
+    if (text_equal(name, "__complete"))
         return complete(verbs, argc - 2, argv + 2);
-    const struct verb *verb = same(name, "--help") || same(name, "-h")      ? &verb_help
-                              : same(name, "--version") || same(name, "-v") ? &verb_version
-                                                                            : find_verb(name);
+    const struct verb *verb = text_equal(name, "--help") || text_equal(name, "-h")      ? &verb_help
+                              : text_equal(name, "--version") || text_equal(name, "-v") ? &verb_version
+                                                                                        : find_verb(name);
     return verb ? verb_invoke(verb, argc - 1, argv + 1) : STATUS_USAGE;
 }
 

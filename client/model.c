@@ -4,6 +4,7 @@
 #include "client/model_path.h"
 #include "client/term/console.h"
 #include "client/term/display.h"
+#include "client/term/interrupt.h"
 #include "client/term/progress_bar.h"
 #include "client/term/units.h"
 #include "proto/hub_env.h"
@@ -34,23 +35,23 @@ struct json_object *model_hub_variables(void)
             continue;
         bool is_path = fnmatch("*_@(PATH|HOME|CACHE|FILE|BUNDLE)", name, FNM_EXTMATCH) == 0;
         AUTO_FREE char *absolute = is_path && *value && *value != '~' ? path_absolute(value) : NULL;
-        with_text(variables, name, absolute ? absolute : value);
+        json_set_text(variables, name, absolute ? absolute : value);
     }
     return variables;
 }
 
 static struct json_object *hub_options(const char *name)
 {
-    return with_flag(with(with_text(NULL, "model", name), "env", model_hub_variables()), "stream", true);
+    return json_set_flag(json_set(json_set_text(NULL, "model", name), "env", model_hub_variables()), "stream", true);
 }
 
 static void track_file(struct download *download, const struct json_object *delta)
 {
-    const char *file = text_at(delta, "file");
-    double done = number_at(delta, "done_bytes"), total = number_at(delta, "total_bytes");
-    if (!download->file || !same(file, download->file)) {
+    const char *file = json_text(delta, "file", "");
+    double done = json_number(delta, "done_bytes", 0), total = json_number(delta, "total_bytes", 0);
+    if (!download->file || !text_equal(file, download->file)) {
         free(download->file);
-        download->file = formatted("%s", file);
+        download->file = xstrdup(file);
         download->bar = (struct progress_bar){ total, .in_bytes = true };
         download->printed_at = seconds_now();
     }
@@ -85,9 +86,9 @@ static void draw(struct download *download)
 static bool on_delta(void *context, struct json_object *delta)
 {
     struct download *download = context;
-    if (member(delta, "notice"))
-        console_note("%s", text_at(delta, "notice"));
-    if (member(delta, "file"))
+    if (json_get(delta, "notice"))
+        console_note("%s", json_text(delta, "notice", ""));
+    if (json_get(delta, "file"))
         track_file(download, delta);
     if (download->file)
         draw(download);
@@ -108,7 +109,7 @@ int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_obje
     if (is_hub_name(name))
         console_note("Pulling %s", name);
     struct download download = { 0 };
-    struct json_object *options = rate ? with_integer(hub_options(name), "limit_rate", rate) : hub_options(name);
+    struct json_object *options = rate ? json_set_integer(hub_options(name), "limit_rate", rate) : hub_options(name);
     int status = rpc_try(rpc, "pull", options, &(struct listener){ on_delta, &download }, ret);
     free(download.file);
     console_clear_status();
@@ -121,8 +122,8 @@ int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_obje
 
 static bool on_notice(__attribute__((unused)) void *context, struct json_object *delta)
 {
-    if (member(delta, "notice"))
-        console_note("%s", text_at(delta, "notice"));
+    if (json_get(delta, "notice"))
+        console_note("%s", json_text(delta, "notice", ""));
     console_status("Reading its configuration and headers");
     return true;
 }
@@ -130,27 +131,27 @@ static bool on_notice(__attribute__((unused)) void *context, struct json_object 
 int model_inspect_remote(struct rpc *rpc, const char *name, struct json_object **ret)
 {
     int status =
-        rpc_try(rpc, "inspect", with_flag(hub_options(name), "remote", true), &(struct listener){ on_notice }, ret);
+        rpc_try(rpc, "inspect", json_set_flag(hub_options(name), "remote", true), &(struct listener){ on_notice }, ret);
     console_clear_status();
     return rpc_report(rpc, status);
 }
 
 int model_inspect_or_pull(struct rpc *rpc, const char *name, struct json_object **ret)
 {
-    int status = rpc_try(rpc, "inspect", with_text(NULL, "model", name), NULL, ret);
+    int status = rpc_try(rpc, "inspect", json_set_text(NULL, "model", name), NULL, ret);
     if (!rpc_refused(rpc, ERR_NOT_FOUND) || !is_hub_name(name))
         return model_lookup_report(rpc, name, status);
     AUTO(json_object) *pulled = NULL;
     if ((status = model_pull(rpc, name, 0, &pulled)))
         return status;
-    return rpc_call(rpc, "inspect", with_text(NULL, "model", name), ret);
+    return rpc_call(rpc, "inspect", json_set_text(NULL, "model", name), ret);
 }
 
 bool model_has_capability(const struct json_object *model, const char *capability)
 {
-    const struct json_object *capabilities = member(model, "capabilities");
-    for (size_t i = 0; i < length_of(capabilities); i++)
-        if (same(text_of(item_at(capabilities, i)), capability))
+    const struct json_object *capabilities = json_get(model, "capabilities");
+    for (size_t i = 0; i < json_length(capabilities); i++)
+        if (text_equal(json_as_text(json_item(capabilities, i)), capability))
             return true;
     return false;
 }

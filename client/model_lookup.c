@@ -7,40 +7,38 @@ enum { MAX_SUGGESTIONS = 5 };
 
 const struct json_object *model_lookup_exact(const struct json_object *models, const char *name)
 {
-    for (size_t i = 0; i < length_of(models); i++) {
-        const struct json_object *names = member(item_at(models, i), "names");
-        for (size_t j = 0; j < length_of(names); j++)
-            if (strcasecmp(text_of(item_at(names, j)), name) == 0)
-                return item_at(models, i);
+    for (size_t i = 0; i < json_length(models); i++) {
+        const struct json_object *names = json_get(json_item(models, i), "names");
+        for (size_t j = 0; j < json_length(names); j++)
+            if (strcasecmp(json_as_text(json_item(names, j)), name) == 0)
+                return json_item(models, i);
     }
     return NULL;
 }
 
 void model_lookup_filter(struct json_object *models, const char *part)
 {
-    for (size_t i = length_of(models); i-- > 0;) {
-        struct json_object *names = member(item_at(models, i), "names");
-        for (size_t j = length_of(names); j-- > 0;)
-            if (!strcasestr(text_of(item_at(names, j)), part))
+    for (size_t i = json_length(models); i-- > 0;) {
+        struct json_object *names = json_get(json_item(models, i), "names");
+        for (size_t j = json_length(names); j-- > 0;)
+            if (!strcasestr(json_as_text(json_item(names, j)), part))
                 json_object_array_del_idx(names, j, 1);
-        if (length_of(names) == 0)
+        if (json_length(names) == 0)
             json_object_array_del_idx(models, i, 1);
     }
 }
 
 static void suggest(const struct json_object *models)
 {
-    AUTO_FREE char *choices = NULL;
-    size_t size, count = 0;
-    FILE *out = allocated(open_memstream(&choices, &size));
-    for (size_t i = 0; i < length_of(models); i++) {
-        const struct json_object *names = member(item_at(models, i), "names");
-        for (size_t j = 0; j < length_of(names); j++)
-            fprintf(out, "%s%s", count++ ? " or " : "", text_of(item_at(names, j)));
+    AUTO_BUF struct buf choices = { 0 };
+    size_t count = 0;
+    for (size_t i = 0; i < json_length(models); i++) {
+        const struct json_object *names = json_get(json_item(models, i), "names");
+        for (size_t j = 0; j < json_length(names); j++)
+            buf_format(&choices, "%s%s", count++ ? " or " : "", json_as_text(json_item(names, j)));
     }
-    fclose(out);
     if (count > 0 && count <= MAX_SUGGESTIONS)
-        console_error("did you mean %s?", choices);
+        console_error("did you mean %s?", choices.at);
 }
 
 int model_lookup_report(struct rpc *rpc, const char *name, int status)
@@ -64,5 +62,5 @@ int model_lookup_report(struct rpc *rpc, const char *name, int status)
 int model_lookup_call(struct rpc *rpc, const char *method, const char *name, struct json_object *options,
                       struct json_object **ret)
 {
-    return model_lookup_report(rpc, name, rpc_try(rpc, method, with_text(options, "model", name), NULL, ret));
+    return model_lookup_report(rpc, name, rpc_try(rpc, method, json_set_text(options, "model", name), NULL, ret));
 }

@@ -12,13 +12,13 @@ char *path_absolute(const char *path)
 {
     AUTO_FREE char *here = *path == '/' ? NULL : getcwd(NULL, 0);
     if (!here)
-        return formatted("%s", path);
-    return formatted("%s/%s", same(here, "/") ? "" : here, strncmp(path, "./", 2) == 0 ? path + 2 : path);
+        return xstrdup(path);
+    return xformat("%s/%s", text_equal(here, "/") ? "" : here, strncmp(path, "./", 2) == 0 ? path + 2 : path);
 }
 
 bool path_make_folder(const char *path)
 {
-    AUTO_FREE char *part = formatted("%s/", path);
+    AUTO_FREE char *part = xformat("%s/", path);
     for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
         *slash = 0;
         if (mkdir(part, 0700) < 0 && errno != EEXIST)
@@ -61,14 +61,14 @@ static bool could_be_model(const char *path)
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
         return path_is_gguf(path) || starts_as_gguf(path);
-    AUTO_FREE char *config = formatted("%s/config.json", path);
+    AUTO_FREE char *config = xformat("%s/config.json", path);
     return access(config, F_OK) == 0 || holds_gguf(path);
 }
 
 /* models/typo.gguf has the form of a repository's name, and should not be sent to the Hub as one. */
 static bool is_gguf_in_folder(const char *typed)
 {
-    AUTO_FREE char *folder = formatted("%.*s/", (int)strcspn(typed, "/"), typed);
+    AUTO_FREE char *folder = xformat("%.*s/", (int)strcspn(typed, "/"), typed);
     return path_is_gguf(typed) && strchr(typed, '/') && !strchr(typed, ':') && access(folder, F_OK) == 0;
 }
 
@@ -83,7 +83,7 @@ int model_path_resolve(const char *typed, enum presence presence, char **ret)
         return errno == ENOENT
                    ? failure("there is no %s %s; check the path", path_is_gguf(typed) ? "file" : "folder", typed)
                    : failure("cannot reach %s: %s", typed, strerror(errno));
-    AUTO_FREE char *name = is_path ? path_absolute(typed) : formatted("%s", typed);
+    AUTO_FREE char *name = is_path ? path_absolute(typed) : xstrdup(typed);
     AUTO_FREE char *fault = input_fault(name, strlen(name));
     if (fault)
         return failure("the path %s is not UTF-8; move the model, or rename its folder", name);

@@ -87,11 +87,11 @@ static int receive(struct rpc *rpc, struct json_object **ret)
 /* A response is [1, msgid, error, result]. */
 static int accept_response(struct rpc *rpc, struct json_object *response, struct json_object **ret)
 {
-    struct json_object *error = item_at(response, 2);
+    struct json_object *error = json_item(response, 2);
     if (error)
-        rpc->error = formatted("%s", text_of(length_of(error) == 2 ? item_at(error, 1) : error));
+        rpc->error = xstrdup(json_as_text(json_length(error) == 2 ? json_item(error, 1) : error));
     else
-        *ret = json_object_get(item_at(response, 3));
+        *ret = json_object_get(json_item(response, 3));
     return error ? STATUS_FAILED : 0;
 }
 
@@ -103,13 +103,13 @@ static int await_response(struct rpc *rpc, const struct listener *listener, stru
         AUTO(json_object) *message = NULL;
         if ((status = receive(rpc, &message)))
             break;
-        bool responds = json_object_get_int(item_at(message, 0)) == WIRE_RESPONSE;
-        struct json_object *params = item_at(message, 2); /* a delta is [2, "delta", [msgid, delta]] */
-        if (message && json_object_get_int64(responds ? item_at(message, 1) : item_at(params, 0)) != rpc->last_id)
+        bool responds = json_object_get_int(json_item(message, 0)) == WIRE_RESPONSE;
+        struct json_object *params = json_item(message, 2); /* a delta is [2, "delta", [msgid, delta]] */
+        if (message && json_object_get_int64(responds ? json_item(message, 1) : json_item(params, 0)) != rpc->last_id)
             continue; /* about a request that was posted or cancelled */
         if (responds)
             return accept_response(rpc, message, ret);
-        if (interrupted() || (listener && !listener->on_delta(listener->context, item_at(params, 1)))) {
+        if (interrupted() || (listener && !listener->on_delta(listener->context, json_item(params, 1)))) {
             cancel(rpc);
             return interrupted() ? STATUS_INTERRUPTED : 0;
         }
@@ -195,9 +195,9 @@ static int handshake(struct rpc *rpc, int (*reach)(int *fd))
 
 int rpc_check_version(const struct rpc *rpc)
 {
-    const char *version = text_at(rpc->info, "version");
-    bool speaks = integer_at(rpc->info, "protocol") == MOE_PROTOCOL;
-    if (!speaks || !same(version, MOE_VERSION))
+    const char *version = json_text(rpc->info, "version", "");
+    bool speaks = json_integer(rpc->info, "protocol", 0) == MOE_PROTOCOL;
+    if (!speaks || !text_equal(version, MOE_VERSION))
         console_error("this is moe " MOE_VERSION ", but the running moed is %s%s; `moe shutdown` stops it, and the "
                       "next command starts the one that is installed",
                       version, speaks ? "" : " and speaks another protocol");
@@ -207,7 +207,7 @@ int rpc_check_version(const struct rpc *rpc)
 /* The socket picks the daemon, so MOE_HOME alone has no effect on one that is running. */
 static void check_home(const struct rpc *rpc)
 {
-    const char *wanted = getenv("MOE_HOME"), *used = text_at(rpc->info, "home");
+    const char *wanted = getenv("MOE_HOME"), *used = json_text(rpc->info, "home", "");
     struct stat ours, theirs;
     if (!wanted || !*wanted || stat(used, &theirs) < 0)
         return;
@@ -234,7 +234,7 @@ int rpc_reconnect(struct rpc *rpc)
 
 static struct rpc *unconnected(void)
 {
-    struct rpc *rpc = allocated(malloc(sizeof *rpc));
+    struct rpc *rpc = xcalloc(1, sizeof *rpc);
     *rpc = (struct rpc){ .fd = -1 };
     return rpc;
 }
@@ -270,7 +270,7 @@ int rpc_await_exit(struct rpc *rpc)
      * number means nothing to us if it comes from another namespace. */
     struct ucred peer;
     bool known = getsockopt(rpc->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0 &&
-                 peer.pid == integer_at(rpc->info, "pid");
+                 peer.pid == json_integer(rpc->info, "pid", 0);
     AUTO_CLOSE int process = known ? (int)syscall(SYS_pidfd_open, peer.pid, 0) : -1;
     while (!(process >= 0 ? wait_for_fd(process, POLLIN, -1) : wait_for_fd(rpc->fd, POLLRDHUP, -1)))
         if (interrupted())

@@ -1,8 +1,8 @@
 /* rpc.h: a connection to the daemon, on which moe waits for one answer at a time. */
 #pragma once
 
-#include "client/tree.h"
 #include "proto/names.h"
+#include "proto/util/json.h"
 
 struct rpc {
     int fd; /* -1 while there is no connection */

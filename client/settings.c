@@ -55,17 +55,17 @@ const struct flag *const settings_stored_flags = settings_flags + 5;
 /* Templates differ in what they heed. Those that look for `thinking` are off without it. */
 static void add_thinking(struct json_object *options, bool think)
 {
-    struct json_object *variables = with_flag(NULL, "enable_thinking", think);
-    with(options, "chat_template_kwargs", think ? with_flag(variables, "thinking", true) : variables);
-    if (!think && !member(options, "reasoning_effort"))
-        with_text(options, "reasoning_effort", "none");
+    struct json_object *variables = json_set_flag(NULL, "enable_thinking", think);
+    json_set(options, "chat_template_kwargs", think ? json_set_flag(variables, "thinking", true) : variables);
+    if (!think && !json_get(options, "reasoning_effort"))
+        json_set_text(options, "reasoning_effort", "none");
 }
 
 struct json_object *settings_options(struct json_object *settings)
 {
-    struct json_object *options = copy_of(settings);
-    if (member(settings, "think"))
-        add_thinking(options, is_set(settings, "think"));
+    struct json_object *options = json_copy(settings);
+    if (json_get(settings, "think"))
+        add_thinking(options, json_flag(settings, "think", false));
     json_object_object_del(options, "think");
     json_object_object_del(options, "system");
     json_object_object_del(options, "verbose");
@@ -74,27 +74,27 @@ struct json_object *settings_options(struct json_object *settings)
 
 int settings_check_output(const struct json_object *settings, bool json)
 {
-    if (!json && (is_set(settings, "logprobs") || integer_at(settings, "top_logprobs") > 0))
+    if (!json && (json_flag(settings, "logprobs", false) || json_integer(settings, "top_logprobs", 0) > 0))
         return usage_error("log-probabilities are shown only in JSON; run with --json");
     return 0;
 }
 
 int settings_check(const struct json_object *settings, const struct json_object *model, bool plain)
 {
-    int64_t context = integer_at(model, "context_length"), vocabulary = integer_at(model, "vocabulary");
-    if (plain && member(settings, "system"))
+    int64_t context = json_integer(model, "context_length", 0), vocabulary = json_integer(model, "vocabulary", 0);
+    if (plain && json_get(settings, "system"))
         return usage_error("plain completion has no system message; put that text in the prompt");
-    if (plain && member(settings, "template"))
+    if (plain && json_get(settings, "template"))
         return usage_error("plain completion has no use for a chat template");
-    if (plain && (member(settings, "think") || member(settings, "reasoning_effort")))
+    if (plain && (json_get(settings, "think") || json_get(settings, "reasoning_effort")))
         return usage_error("plain completion has no chat template, which is what turns thinking on and off");
-    if (is_set(model, "weightless"))
+    if (json_flag(model, "weightless", false))
         return 0;
-    if (integer_at(settings, "context_size") > context)
+    if (json_integer(settings, "context_size", 0) > context)
         return usage_error("this model's whole context is %" PRId64 " tokens; give a context size of at most that",
                            context);
 
-    struct json_object *biases = member(settings, "logit_bias");
+    struct json_object *biases = json_get(settings, "logit_bias");
     if (!biases)
         return 0;
     json_object_object_foreach (biases, token, bias) {
@@ -108,20 +108,20 @@ int settings_check(const struct json_object *settings, const struct json_object 
 char *settings_shown(const struct flag *flag, struct json_object *value)
 {
     if (flag->kind == FLAG_SECRET)
-        return formatted("a secret");
+        return xformat("a secret");
     if (flag->kind == FLAG_FILE)
-        return formatted("a text of %d bytes", json_object_get_string_len(value));
-    return formatted("%s", json_print_line(value));
+        return xformat("a text of %d bytes", json_object_get_string_len(value));
+    return xstrdup(json_print_line(value));
 }
 
 static void describe(const struct flag *flags, struct json_object *settings, const char *prefix,
                      struct json_object *table)
 {
     for (const struct flag *flag = flags; flag->name; flag++) {
-        struct json_object *value = member(settings, flag_key(flag).text);
+        struct json_object *value = json_get(settings, flag_key(flag).text);
         if (!value)
             continue;
-        AUTO_FREE char *name = formatted("%s%s", prefix, flag->name);
+        AUTO_FREE char *name = xformat("%s%s", prefix, flag->name);
         AUTO_FREE char *shown = settings_shown(flag, value);
         table_add(table, name, shown);
     }

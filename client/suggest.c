@@ -1,6 +1,7 @@
 #include "client/suggest.h"
 
-#include "client/basics.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <ctype.h>
 

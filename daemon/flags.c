@@ -8,7 +8,6 @@
 
 #include <ctype.h>
 #include <getopt.h>
-#include <math.h>
 #include <stdio.h>
 
 enum { MAX_THREADS = 1024, MAX_KEY_BYTES = 4096, HTTP_TIMEOUT_SECONDS = 60 };
@@ -45,19 +44,10 @@ const char flags_usage[] =
 
 int flags_parse_size(const char *text, uint64_t *ret, struct err *err)
 {
-    static const char units[] = "KMGT";
-    char *rest;
-    double size = strtod(text, &rest);
-    bool valid = rest > text && isdigit((unsigned char)*text);
-    rest += strspn(rest, " ");
-    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    rest += unit != NULL;
-    bool decimal = strcasecmp(rest, "B") == 0;
-    valid = valid && (!*rest || decimal || (unit && strcasecmp(rest, "iB") == 0));
-    size *= pow(decimal ? 1000 : 1024, unit ? (double)(unit - units + 1) : 0);
-    if (!valid || !(size >= 1 && size < 0x1p62))
+    uint64_t size = size_parse(text);
+    if (!size)
         return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not a size such as 512M, 20G or 1.5GiB", text);
-    *ret = (uint64_t)size;
+    *ret = size;
     return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "proto/conf.h"
 
 #include "proto/paths.h"
+#include "proto/util/mem.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -82,7 +83,7 @@ static int on_setting(void *context, const char *section, const char *name, cons
 {
     (void)section;
     struct reading *reading = context;
-    AUTO_FREE char *text = strncmp(value, "~/", 2) == 0 ? paths_in_home(value + 2) : strdup(value);
+    AUTO_FREE char *text = strncmp(value, "~/", 2) == 0 ? paths_in_home(value + 2) : xstrdup(value);
     bool exists = *text == '/' && access(text, F_OK) == 0; /* such a path is meant just as it is written */
     if (!exists)
         cut_comment(text);
@@ -119,7 +120,7 @@ static bool consider(void *context, const char *name, const char *value, struct 
     struct search *search = context;
     if (strcmp(name, search->name) == 0) {
         free(search->value);
-        search->value = strdup(value);
+        search->value = xstrdup(value);
     }
     return true;
 }

@@ -1,5 +1,7 @@
 #include "proto/number.h"
 
+#include "proto/util/mem.h"
+
 #include <ctype.h>
 #include <float.h>
 #include <math.h>
@@ -169,9 +171,7 @@ static const char *find_wide_integer(const char *at, const char *end)
  * json-c 0.18 refuses every character beyond ASCII. */
 const char *number_parse_json(const char *text, size_t size, int depth, struct json_object **ret, size_t *ret_offset)
 {
-    struct json_tokener *tokener = json_tokener_new_ex(depth);
-    if (!tokener)
-        abort();
+    struct json_tokener *tokener = must_exist(json_tokener_new_ex(depth));
     struct json_object *value = NULL;
     const char *at = size ? text : "", *start = at, *end = at + size;
     bool widened = false;

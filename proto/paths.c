@@ -1,18 +1,13 @@
 #include "proto/paths.h"
 
 #include "proto/conf.h"
+#include "proto/util/mem.h"
 
 #include <pwd.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 static char *join(const char *folder, const char *leaf)
 {
-    char *path;
-    if (asprintf(&path, "%s%s%s", folder, *leaf ? "/" : "", leaf) < 0)
-        abort();
-    return path;
+    return xformat("%s%s%s", folder, *leaf ? "/" : "", leaf);
 }
 
 static const char *setting(const char *variable)
@@ -42,7 +37,7 @@ char *paths_xdg(const char *variable, const char *fallback, const char *leaf)
 static char *chosen_path(const char *variable, const char *name)
 {
     if (setting(variable))
-        return join(setting(variable), "");
+        return xstrdup(setting(variable));
     AUTO_FREE char *path = conf_lookup(name);
     return path && *path == '/' ? TAKE(path) : NULL;
 }

@@ -3,6 +3,7 @@
 #include "proto/wire.h"
 
 #include "proto/number.h"
+#include "proto/util/mem.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -108,10 +109,8 @@ static struct json_object *to_json(const msgpack_object *value, const char **pro
 
 static struct json_object *extension_to_json(const msgpack_object_ext *extension, const char **problem)
 {
-    char *text = strndup(extension->size ? extension->ptr : "", extension->size);
+    char *text = xstrndup(extension->size ? extension->ptr : "", extension->size);
     struct json_object *number = NULL;
-    if (!text)
-        abort();
     if (extension->type != WIRE_EXT_NUMBER || !decimal_parse(text, &(struct decimal){ 0 }) ||
         strlen(text) < extension->size || number_parse_json(text, extension->size, 1, &number, &(size_t){ 0 }))
         *problem = "the only msgpack extension type is 1, which holds the text of a JSON number";
@@ -342,9 +341,7 @@ void wire_put_result(msgpack_sbuffer *out, uint32_t id, struct json_object *resu
 
 void wire_put_error(msgpack_sbuffer *out, uint32_t id, const char *code, const char *message)
 {
-    char *text;
-    if (asprintf(&text, "%s: %s", code, message) < 0)
-        abort();
+    char *text = xformat("%s: %s", code, message);
     msgpack_packer packer = begin(out, WIRE_RESPONSE);
     msgpack_pack_uint32(&packer, id);
     msgpack_pack_array(&packer, 2);

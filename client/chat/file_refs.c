@@ -2,7 +2,8 @@
  * extension, and from there each earlier word is tried as its start. The longest that is a file wins. */
 #include "client/chat/file_refs.h"
 
-#include "client/basics.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -63,7 +64,7 @@ enum medium file_ref_medium(const char *name)
 /* Without its quotes and backslashes, or NULL unless a shell would take it for one word. */
 static char *shell_word(const char *name)
 {
-    AUTO_FREE char *word = formatted("%s", name);
+    AUTO_FREE char *word = xstrdup(name);
     char *out = word, quote = 0;
     for (const char *at = name; *at; at++) {
         if (*at == '\\' && at[1] && (!quote || (quote == '"' && is_one_of(at[1], "\"\\$`"))))
@@ -81,7 +82,7 @@ static char *shell_word(const char *name)
 
 static char *percent_decoded(const char *text)
 {
-    char *plain = formatted("%s", text), *out = plain;
+    char *plain = xstrdup(text), *out = plain;
     for (const char *at = text; *at; at++) {
         bool escaped = *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
         char byte = escaped ? (char)strtol((char[]){ at[1], at[2], 0 }, NULL, 16) : 0;
@@ -97,7 +98,7 @@ static char *expanded(const char *word)
     const char *home = getenv("HOME");
     if (begins(word, "file:///") || begins(word, "file://localhost/"))
         return percent_decoded(strchr(word + strlen("file://"), '/'));
-    return home && begins(word, "~/") ? formatted("%s%s", home, word + 1) : formatted("%s", word);
+    return home && begins(word, "~/") ? xformat("%s%s", home, word + 1) : xstrdup(word);
 }
 
 static char *if_it_exists(const char *word, file_test *exists)
@@ -145,7 +146,7 @@ static bool find_start(const char *text, const char *first, const char *dot, con
             continue;
         /* A quote after it may be the name's or the sentence's. */
         for (const char *stop = end + quoted; stop >= end; stop--) {
-            AUTO_FREE char *name = formatted("%.*s", (int)(stop - at), at);
+            AUTO_FREE char *name = xstrndup(at, (size_t)(stop - at));
             char *path = file_ref_find(name, exists);
             if (path || (!plausible && looks_like_path(name))) {
                 *file_ref = (struct file_ref){ path ? FILE_REF_FILE : FILE_REF_MISSING, file_ref->medium,
@@ -163,7 +164,7 @@ static bool find_start(const char *text, const char *first, const char *dot, con
 static size_t code_size(const char *at)
 {
     size_t marks = strspn(at, "`");
-    AUTO_FREE char *fence = formatted("%.*s", (int)marks, at);
+    AUTO_FREE char *fence = xformat("%.*s", (int)marks, at);
     const char *closing = strstr(at + marks, fence);
     return (closing ? (size_t)(closing - at) : 0) + marks;
 }
@@ -173,7 +174,7 @@ static struct file_ref read_link(const char *text, const char *at)
     size_t size = strcspn(at, SPACE), begin = (size_t)(at - text);
     while (is_one_of(at[size - 1], PUNCTUATION))
         size--;
-    AUTO_FREE char *link = formatted("%.*s", (int)size, at);
+    AUTO_FREE char *link = xformat("%.*s", (int)size, at);
     return (struct file_ref){ FILE_REF_LINK, file_ref_medium(link), begin, begin + size };
 }
 

@@ -20,7 +20,7 @@ static char *file_path(void)
 
 History *history_file_open(void)
 {
-    History *lines = allocated(history_init());
+    History *lines = must_exist(history_init());
     HistEvent event;
     history(lines, &event, H_SETSIZE, MAX_LINES);
     history(lines, &event, H_SETUNIQUE, 1);
@@ -33,12 +33,12 @@ History *history_file_open(void)
 /* Under another name first, so that a full disk costs no old lines. */
 static bool save(History *lines, const char *path)
 {
-    AUTO_FREE char *folder = formatted("%s", path);
-    AUTO_FREE char *draft = formatted("%s.XXXXXX", path);
+    AUTO_FREE char *folder = xstrdup(path);
+    AUTO_FREE char *draft = xformat("%s.XXXXXX", path);
     int fd = path_make_folder(dirname(folder)) ? mkostemp(draft, O_CLOEXEC) : -1;
     if (fd < 0)
         return false;
-    FILE *file = allocated(fdopen(fd, "w"));
+    FILE *file = must_exist(fdopen(fd, "w"));
     HistEvent event;
     bool written = history(lines, &event, H_SAVE_FP, file) >= 0 && !ferror(file);
     if (fclose(file) == 0 && written && rename(draft, path) == 0)

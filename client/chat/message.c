@@ -23,8 +23,8 @@ void message_clear(struct user_message *message)
 static void add_part(struct user_message *message, const char *type, struct json_object *value)
 {
     message->parts = message->parts ?: json_object_new_array();
-    json_object_array_add(message->parts, with(with_text(NULL, "type", type), type, value));
-    message->has_media |= !same(type, "text");
+    json_object_array_add(message->parts, json_set(json_set_text(NULL, "type", type), type, value));
+    message->has_media |= !text_equal(type, "text");
 }
 
 void message_add_text(struct user_message *message, const char *text, size_t size)
@@ -35,9 +35,9 @@ void message_add_text(struct user_message *message, const char *text, size_t siz
 static double media_bytes(const struct json_object *parts)
 {
     double bytes = 0;
-    for (size_t i = 0; i < length_of(parts); i++) {
-        const struct json_object *part = item_at(parts, i);
-        bytes += json_object_get_string_len(member(member(part, text_at(part, "type")), "data"));
+    for (size_t i = 0; i < json_length(parts); i++) {
+        const struct json_object *part = json_item(parts, i);
+        bytes += json_object_get_string_len(json_get(json_get(part, json_text(part, "type", "")), "data"));
     }
     return bytes;
 }
@@ -45,8 +45,8 @@ static double media_bytes(const struct json_object *parts)
 static int check_size(const struct user_message *message, const char *name, double size)
 {
     double earlier = 0;
-    for (size_t i = 0; i < length_of(message->history); i++)
-        earlier += media_bytes(member(item_at(message->history, i), "content"));
+    for (size_t i = 0; i < json_length(message->history); i++)
+        earlier += media_bytes(json_get(json_item(message->history, i), "content"));
     double others = earlier + media_bytes(message->parts);
     if (size + others < WIRE_MAX_BYTES)
         return 0;
@@ -63,9 +63,9 @@ static enum medium medium_of_bytes(const char *bytes, size_t size)
 {
     const char *type = mime_of(bytes, size) ?: "";
     enum medium medium = 0;
-    while (medium < MEDIUM_COUNT && strncmp(type, medium_name(medium), strlen(medium_name(medium))) != 0)
+    while (medium < MEDIUM_COUNT && !starts_with(type, medium_name(medium)))
         medium++;
-    return same(type, "image/gif") ? MEDIUM_VIDEO : medium;
+    return text_equal(type, "image/gif") ? MEDIUM_VIDEO : medium;
 }
 
 static int attach_bytes(struct user_message *message, const char *name, enum medium medium, const char *bytes,
@@ -74,7 +74,7 @@ static int attach_bytes(struct user_message *message, const char *name, enum med
     if (check_size(message, name, (double)size))
         return STATUS_FAILED;
     add_part(message, medium_part(medium),
-             with(with_text(NULL, "filename", basename(name)), "data", wire_bytes(bytes, size)));
+             json_set(json_set_text(NULL, "filename", basename(name)), "data", wire_bytes(bytes, size)));
     console_note("Attached %s (%s, %s).", name, medium_name(medium), units_bytes((double)size).text);
     return 0;
 }
@@ -111,7 +111,7 @@ int message_attach(struct user_message *message, const char *name)
         return attach_file(message, path ?: name);
     }
     enum medium medium = file_ref_medium(name) < MEDIUM_COUNT ? file_ref_medium(name) : MEDIUM_IMAGE;
-    add_part(message, medium_part(medium), with_text(NULL, "url", name));
+    add_part(message, medium_part(medium), json_set_text(NULL, "url", name));
     console_note("Attached %s (%s).", name, medium_name(medium));
     return 0;
 }
@@ -144,16 +144,16 @@ static char *reason_not_attached(const struct file_ref *file_ref, const struct s
 {
     static const char *const things[MEDIUM_COUNT] = { "images", "video", "sound" };
     const char *way = chats ? "/attach" : "--attach";
-    bool remote = member(member(session->model, "settings"), "remote");
+    bool remote = json_get(json_get(session->model, "settings"), "remote");
     if (session->plain)
-        return formatted("plain completion takes only text");
+        return xformat("plain completion takes only text");
     if (file_ref->kind == FILE_REF_MISSING)
-        return formatted("there is no such file");
+        return xformat("there is no such file");
     if (!remote && !model_has_capability(session->model, medium_name(file_ref->medium)))
-        return formatted("it cannot take %s", things[file_ref->medium]);
+        return xformat("it cannot take %s", things[file_ref->medium]);
     if (file_ref->kind == FILE_REF_LINK)
-        return formatted("a link is fetched only with %s", way);
-    return remote ? formatted("a file goes to another server only with %s", way) : NULL;
+        return xformat("a link is fetched only with %s", way);
+    return remote ? xformat("a file goes to another server only with %s", way) : NULL;
 }
 
 int message_add_typed(struct user_message *message, const struct session *session, const char *text)
@@ -184,16 +184,13 @@ int message_add_typed(struct user_message *message, const struct session *sessio
 struct json_object *message_content(const struct user_message *message)
 {
     AUTO(json_object) *parts = json_object_new_array();
-    AUTO_FREE char *whole = NULL;
-    size_t size;
-    FILE *out = allocated(open_memstream(&whole, &size));
-    for (size_t i = 0; i < length_of(message->parts); i++) {
-        struct json_object *part = item_at(message->parts, i);
-        const char *text = text_at(part, "text");
-        fputs(text, out);
-        if (!member(part, "text") || text[strspn(text, " \t\n")])
+    AUTO_BUF struct buf whole = { 0 };
+    for (size_t i = 0; i < json_length(message->parts); i++) {
+        struct json_object *part = json_item(message->parts, i);
+        const char *text = json_text(part, "text", "");
+        buf_add(&whole, str_of(text));
+        if (!json_get(part, "text") || text[strspn(text, " \t\n")])
             json_object_array_add(parts, json_object_get(part));
     }
-    fclose(out);
-    return message->has_media ? TAKE(parts) : json_object_new_string(whole);
+    return message->has_media ? TAKE(parts) : json_from_str(buf_str(&whole));
 }

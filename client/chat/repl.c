@@ -42,11 +42,11 @@ static char *unquoted(const char *typed)
 {
     const char *opening = opening_quotes(typed);
     if (!opening)
-        return formatted("%s", typed);
+        return xstrdup(typed);
     const char *start = opening + QUOTES_SIZE, *end = closing_quotes(start);
     start += *start == '\n';
     end -= end > start && end[-1] == '\n';
-    return formatted("%.*s%.*s", (int)(opening - typed), typed, (int)(end - start), start);
+    return xformat("%.*s%.*s", (int)(opening - typed), typed, (int)(end - start), start);
 }
 
 /* One line, or as many as it takes to close its quotes. The caller frees *typed in any case. */
@@ -57,7 +57,7 @@ static enum editor_result read_message(struct editor *editor, char **typed)
         AUTO_FREE char *before = *typed;
         AUTO_FREE char *line = NULL;
         entry = editor_read(editor, ". ", &line);
-        *typed = formatted("%s\n%s", before, line ? line : "");
+        *typed = xformat("%s\n%s", before, line ? line : "");
     }
     return entry;
 }
@@ -78,7 +78,7 @@ static void take_turn(const struct session *session, struct user_message *messag
 
     if (status == STATUS_INTERRUPTED)
         console_note("Stopped. That turn is forgotten.");
-    else if (!unread && rpc_refused(session->rpc, ERR_CONTEXT_OVERFLOW) && length_of(message->history) > 0)
+    else if (!unread && rpc_refused(session->rpc, ERR_CONTEXT_OVERFLOW) && json_length(message->history) > 0)
         console_note("That turn is forgotten. Send something shorter, or start afresh with /clear.");
     else if (status)
         console_note("That turn is forgotten. The up arrow brings your message back.");
@@ -90,10 +90,10 @@ static void take_turn(const struct session *session, struct user_message *messag
 /* So that the model is ready by the time that the first message is. If this fails, so will the first turn. */
 static void preload(const struct session *session)
 {
-    struct json_object *options = with_text(NULL, "model", session->name);
-    with(options, "keep_alive", json_object_get(member(session->settings, "keep_alive")));
-    with(options, "pin", json_object_get(member(session->settings, "pin")));
-    with(options, "quantize", json_object_get(member(session->settings, "quantize")));
+    struct json_object *options = json_set_text(NULL, "model", session->name);
+    json_set(options, "keep_alive", json_object_get(json_get(session->settings, "keep_alive")));
+    json_set(options, "pin", json_object_get(json_get(session->settings, "pin")));
+    json_set(options, "quantize", json_object_get(json_get(session->settings, "quantize")));
     rpc_send(session->rpc, "load", options);
 }
 

@@ -39,10 +39,10 @@ static const char *take_setting_name(struct command_line *command_line)
                      { "num_predict", "max-tokens" },
                      { "repeat_penalty", "repetition-penalty" } };
     const char *name = take_word(command_line);
-    if (same(name, "parameter"))
+    if (text_equal(name, "parameter"))
         name = take_word(command_line);
     for (size_t i = 0; i < COUNT(synonyms); i++)
-        if (same(name, synonyms[i].theirs))
+        if (text_equal(name, synonyms[i].theirs))
             return synonyms[i].ours;
     return name + strspn(name, "-");
 }
@@ -84,7 +84,7 @@ static const char *take_value(struct command_line *command_line, const struct fl
         value[size - 1] = 0;
         value++;
     }
-    if (same(flag->name, "stop"))
+    if (text_equal(flag->name, "stop"))
         unescape(value);
     return size ? value : NULL;
 }
@@ -118,13 +118,13 @@ static void set(struct command_line *command_line)
         console_error("give a value, as in /set %s %s; /unset takes one back", flag->name, flag->placeholder);
         return;
     }
-    AUTO(json_object) *trial = copy_of(session->settings);
+    AUTO(json_object) *trial = json_copy(session->settings);
     if (flag_set(flag, "", value, trial) || settings_check_output(trial, session->json) ||
         settings_check(trial, session->model, session->plain))
         return;
     struct flag_key key = flag_key(flag);
-    with(session->settings, key.text, json_object_get(member(trial, key.text)));
-    show_setting(flag, "is now", member(trial, key.text));
+    json_set(session->settings, key.text, json_object_get(json_get(trial, key.text)));
+    show_setting(flag, "is now", json_get(trial, key.text));
 }
 
 static void unset(struct command_line *command_line)
@@ -149,7 +149,7 @@ static void attach(struct command_line *command_line)
 
 static void clear(struct command_line *command_line)
 {
-    json_object_array_del_idx(command_line->message->history, 0, length_of(command_line->message->history));
+    json_object_array_del_idx(command_line->message->history, 0, json_length(command_line->message->history));
     message_clear(command_line->message);
     console_note("The conversation is forgotten.");
 }
@@ -171,7 +171,7 @@ static const struct command {
 static bool is_called(const struct command *command, const char *name)
 {
     for (size_t i = 0; i < COUNT(command->names) && command->names[i]; i++)
-        if (same(name, command->names[i]))
+        if (text_equal(name, command->names[i]))
             return true;
     return false;
 }
@@ -191,7 +191,7 @@ static void help(struct command_line *command_line)
 {
     AUTO(json_object) *table = table_new();
     const char *topic = take_word(command_line);
-    if (same(topic, "set") || same(topic, "/set"))
+    if (text_equal(topic, "set") || text_equal(topic, "/set"))
         flag_describe(settings_flags, "/set ", table);
     else
         describe_commands(table);
@@ -212,7 +212,7 @@ bool slash_run(const struct session *session, struct user_message *message, cons
     size_t size = strlen(text);
     while (size > 0 && strchr(SPACE, text[size - 1]))
         size--;
-    AUTO_FREE char *words = formatted("%.*s", (int)size, text);
+    AUTO_FREE char *words = xformat("%.*s", (int)size, text);
     struct command_line command_line = { session, message, words };
     const char *name = take_word(&command_line);
 

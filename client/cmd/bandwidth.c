@@ -63,7 +63,7 @@ static void *work(void *context)
 
 static int pass(struct benchmark *benchmark, struct pattern pattern, double *rate)
 {
-    struct reader *readers = allocated(calloc((size_t)benchmark->threads, sizeof *readers));
+    struct reader *readers = xcalloc((size_t)benchmark->threads, sizeof *readers);
     benchmark->pattern = pattern;
     benchmark->go = false;
     int started = 0, error = 0;
@@ -120,4 +120,16 @@ int bandwidth_measure(int threads, double *ret)
     int status = measure(&benchmark, ret);
     munmap(memory, size);
     return status;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, ascending);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }

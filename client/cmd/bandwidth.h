@@ -5,3 +5,6 @@
 
 /* In bytes a second. It takes a second or two, and up to 1 GiB. */
 MUST_USE int bandwidth_measure(int threads, double *ret);
+
+/* Sorts the values, of which there must be at least one. */
+double median(double *values, size_t count);

@@ -28,14 +28,14 @@ struct bench {
 /* A default shrinks to fit the context. What the user asked for does not. */
 static int choose_count(const struct json_object *flags, const char *key, int usual, int64_t room, int *ret)
 {
-    *ret = (int)(member(flags, key) ? integer_at(flags, key) : MAX(MIN(usual, room), 1));
+    *ret = (int)json_integer(flags, key, MAX(MIN(usual, room), 1));
     return *ret <= room ? 0 : usage_error("this model's context has room for %d tokens there, not %d", (int)room, *ret);
 }
 
 static int plan(struct bench *bench, const struct json_object *flags)
 {
-    int64_t room = integer_at(bench->model, "context_length") - 1; /* a prefill ends in a token too */
-    bench->rounds = member(flags, "rounds") ? (int)integer_at(flags, "rounds") : ROUNDS;
+    int64_t room = json_integer(bench->model, "context_length", 0) - 1; /* a prefill ends in a token too */
+    bench->rounds = (int)json_integer(flags, "rounds", ROUNDS);
     int status = choose_count(flags, "prefill_tokens", PREFILL_TOKENS, room, &bench->prefill_tokens);
     return status ? status
                   : choose_count(flags, "decode_tokens", DECODE_TOKENS, room - DECODE_PROMPT, &bench->decode_tokens);
@@ -45,10 +45,10 @@ static int load(const struct bench *bench, const struct json_object *flags, stru
 {
     AUTO(json_object) *row = NULL;
     int status = spinner_load_model(bench->rpc, bench->name, flags, &row);
-    if (integer_at(row, "gpu_blocks") > 0)
-        with_text(report, "gpu", text_at(item_at(member(bench->rpc->info, "devices"), 0), "kernels"));
-    with_text(report, "quantize", text_at(row, "quantize"));
-    with_integer(report, "bytes_per_token", integer_at(row, "bytes_per_token"));
+    if (json_integer(row, "gpu_blocks", 0) > 0)
+        json_set_text(report, "gpu", json_text(json_item(json_get(bench->rpc->info, "devices"), 0), "kernels", ""));
+    json_set_text(report, "quantize", json_text(row, "quantize", ""));
+    json_set_integer(report, "bytes_per_token", json_integer(row, "bytes_per_token", 0));
     return status;
 }
 
@@ -57,16 +57,17 @@ static struct json_object *new_request(const struct bench *bench, int prefill_to
 {
     struct json_object *prompt = json_object_new_array();
     for (int i = 0; i < prefill_tokens; i++)
-        json_object_array_add(prompt, json_object_new_int((int)(drand48() * number_at(bench->model, "vocabulary"))));
-    struct json_object *options = with(with_text(NULL, "model", bench->name), "prompt", prompt);
-    with_integer(options, "max_tokens", decode_tokens + 1);
-    with_integer(options, "temperature", 0);
-    with_flag(options, "ignore_eos", true);
-    with_text(options, "draft", "off"); /* a reply to noise repeats itself, and would be guessed */
+        json_object_array_add(prompt,
+                              json_object_new_int((int)(drand48() * json_number(bench->model, "vocabulary", 0))));
+    struct json_object *options = json_set(json_set_text(NULL, "model", bench->name), "prompt", prompt);
+    json_set_integer(options, "max_tokens", decode_tokens + 1);
+    json_set_integer(options, "temperature", 0);
+    json_set_flag(options, "ignore_eos", true);
+    json_set_text(options, "draft", "off"); /* a reply to noise repeats itself, and would be guessed */
     /* No setting of the name may cut the reply short. */
-    with(options, "stop", json_object_new_array());
-    with_number(options, "max_time_ms", 1e12);
-    return with_integer(options, "context_size", integer_at(bench->model, "context_length"));
+    json_set(options, "stop", json_object_new_array());
+    json_set_number(options, "max_time_ms", 1e12);
+    return json_set_integer(options, "context_size", json_integer(bench->model, "context_length", 0));
 }
 
 /* With no tokens to decode, gives the prefill's rate. */
@@ -80,10 +81,10 @@ static int time_request(const struct bench *bench, int prefill_tokens, int decod
 
 static struct json_object *summarize(int tokens, double *rates, int rounds)
 {
-    struct json_object *summary = with_integer(NULL, "tokens", tokens);
-    with_number(summary, "tokens_per_second", median(rates, (size_t)rounds));
-    with_number(summary, "slowest", rates[0]);
-    return with_number(summary, "fastest", rates[rounds - 1]);
+    struct json_object *summary = json_set_integer(NULL, "tokens", tokens);
+    json_set_number(summary, "tokens_per_second", median(rates, (size_t)rounds));
+    json_set_number(summary, "slowest", rates[0]);
+    return json_set_number(summary, "fastest", rates[rounds - 1]);
 }
 
 static int time_model(const struct bench *bench, struct json_object *report)
@@ -100,9 +101,9 @@ static int time_model(const struct bench *bench, struct json_object *report)
         console_status("Round %d of %d: decode", i + 1, bench->rounds);
         status = time_request(bench, DECODE_PROMPT, bench->decode_tokens, &decode[i]);
     }
-    with_integer(report, "rounds", bench->rounds);
-    with(report, "prefill", summarize(bench->prefill_tokens, prefill, bench->rounds));
-    with(report, "decode", summarize(bench->decode_tokens, decode, bench->rounds));
+    json_set_integer(report, "rounds", bench->rounds);
+    json_set(report, "prefill", summarize(bench->prefill_tokens, prefill, bench->rounds));
+    json_set(report, "decode", summarize(bench->decode_tokens, decode, bench->rounds));
     return status;
 }
 
@@ -118,7 +119,7 @@ static int time_parallel(const struct bench *bench, int clients, struct json_obj
         status = bench_parallel_time(requests, &rates[i]);
     }
     struct json_object *summary = summarize(clients * (bench->decode_tokens + 1), rates, bench->rounds);
-    json_object_array_add(summaries, with_integer(summary, "clients", clients));
+    json_object_array_add(summaries, json_set_integer(summary, "clients", clients));
     return status;
 }
 
@@ -126,24 +127,24 @@ static int time_each_parallel(const struct bench *bench, const struct json_objec
 {
     int status = 0;
     if (sizes)
-        with(report, "concurrency", json_object_new_array());
-    for (size_t i = 0; i < length_of(sizes) && !status; i++)
-        status = time_parallel(bench, json_object_get_int(item_at(sizes, i)), member(report, "concurrency"));
+        json_set(report, "concurrency", json_object_new_array());
+    for (size_t i = 0; i < json_length(sizes) && !status; i++)
+        status = time_parallel(bench, json_object_get_int(json_item(sizes, i)), json_get(report, "concurrency"));
     return status;
 }
 
 static int time_memory(struct json_object *report)
 {
-    if (member(report, "gpu")) /* RAM is not what bounds it */
+    if (json_get(report, "gpu")) /* RAM is not what bounds it */
         return 0;
     console_status("Measuring the memory's bandwidth");
-    double bandwidth, per_token = number_at(report, "bytes_per_token");
-    int status = bandwidth_measure((int)MAX(integer_at(report, "threads"), 1), &bandwidth);
+    double bandwidth, per_token = json_number(report, "bytes_per_token", 0);
+    int status = bandwidth_measure((int)MAX(json_integer(report, "threads", 0), 1), &bandwidth);
     if (status)
         return status;
-    with_integer(report, "memory_bytes_per_second", llround(bandwidth));
-    with_number(report, "decode_share_of_bandwidth",
-                per_token * number_at(member(report, "decode"), "tokens_per_second") / bandwidth);
+    json_set_integer(report, "memory_bytes_per_second", llround(bandwidth));
+    json_set_number(report, "decode_share_of_bandwidth",
+                    per_token * json_number(json_get(report, "decode"), "tokens_per_second", 0) / bandwidth);
     return 0;
 }
 
@@ -155,58 +156,60 @@ static char *processor_name(void)
         continue;
     if (file)
         fclose(file);
-    return formatted("%s", name);
+    return xstrdup(name);
 }
 
 /* The CPU is the last of the devices. */
 static struct json_object *describe_machine(const struct bench *bench)
 {
-    const struct json_object *devices = member(bench->rpc->info, "devices");
-    const struct json_object *device = item_at(devices, length_of(devices) - 1);
+    const struct json_object *devices = json_get(bench->rpc->info, "devices");
+    const struct json_object *device = json_item(devices, json_length(devices) - 1);
     AUTO_FREE char *processor = processor_name();
-    struct json_object *report = with_text(with_text(NULL, "model", bench->name), "cpu", processor);
-    with_text(report, "kernels", text_at(device, "kernels"));
-    return with_integer(report, "threads", integer_at(device, "threads"));
+    struct json_object *report = json_set_text(json_set_text(NULL, "model", bench->name), "cpu", processor);
+    json_set_text(report, "kernels", json_text(device, "kernels", ""));
+    return json_set_integer(report, "threads", json_integer(device, "threads", 0));
 }
 
 static void add_rate_row(struct json_object *table, const struct json_object *report, const char *label,
                          const struct json_object *summary)
 {
-    AUTO_FREE char *text =
-        formatted("%.1f tokens/s (%s tokens; median of %s, from %.1f to %.1f)", number_at(summary, "tokens_per_second"),
-                  text_at(summary, "tokens"), text_at(report, "rounds"), number_at(summary, "slowest"),
-                  number_at(summary, "fastest"));
+    AUTO_FREE char *text = xformat("%.1f tokens/s (%s tokens; median of %s, from %.1f to %.1f)",
+                                   json_number(summary, "tokens_per_second", 0),
+                                   json_as_text(json_get(summary, "tokens")), json_as_text(json_get(report, "rounds")),
+                                   json_number(summary, "slowest", 0), json_number(summary, "fastest", 0));
     table_add(table, label, text);
 }
 
 static void print_report(const struct json_object *report)
 {
-    double bandwidth = number_at(report, "memory_bytes_per_second");
-    double share = number_at(report, "decode_share_of_bandwidth");
-    AUTO_FREE char *kernels = formatted("%s, on %s threads", text_at(report, "kernels"), text_at(report, "threads"));
-    AUTO_FREE char *reads = formatted(
-        "%s per token, so %s/s", units_bytes(number_at(report, "bytes_per_token")).text,
-        units_bytes(number_at(report, "bytes_per_token") * number_at(member(report, "decode"), "tokens_per_second"))
-            .text);
-    AUTO_FREE char *memory = formatted("%s/s, of which decode uses %.0f%%%s", units_bytes(bandwidth).text, 100 * share,
-                                       share > 1.1 ? " (caches help, or the machine was busy)" : "");
+    double bandwidth = json_number(report, "memory_bytes_per_second", 0);
+    double share = json_number(report, "decode_share_of_bandwidth", 0);
+    AUTO_FREE char *kernels =
+        xformat("%s, on %s threads", json_text(report, "kernels", ""), json_as_text(json_get(report, "threads")));
+    AUTO_FREE char *reads =
+        xformat("%s per token, so %s/s", units_bytes(json_number(report, "bytes_per_token", 0)).text,
+                units_bytes(json_number(report, "bytes_per_token", 0) *
+                            json_number(json_get(report, "decode"), "tokens_per_second", 0))
+                    .text);
+    AUTO_FREE char *memory = xformat("%s/s, of which decode uses %.0f%%%s", units_bytes(bandwidth).text, 100 * share,
+                                     share > 1.1 ? " (caches help, or the machine was busy)" : "");
     AUTO(json_object) *table = table_new();
-    table_add(table, "model", text_at(report, "model"));
-    if (!same(text_at(report, "quantize"), "none"))
-        table_add(table, "quantized to", text_at(report, "quantize"));
-    if (member(report, "gpu"))
-        table_add(table, "gpu", text_at(report, "gpu"));
-    table_add(table, "cpu", text_at(report, "cpu"));
+    table_add(table, "model", json_text(report, "model", ""));
+    if (!text_equal(json_text(report, "quantize", ""), "none"))
+        table_add(table, "quantized to", json_text(report, "quantize", ""));
+    if (json_get(report, "gpu"))
+        table_add(table, "gpu", json_text(report, "gpu", ""));
+    table_add(table, "cpu", json_text(report, "cpu", ""));
     table_add(table, "kernels", kernels);
-    add_rate_row(table, report, "prefill", member(report, "prefill"));
-    add_rate_row(table, report, "decode", member(report, "decode"));
-    for (size_t i = 0; i < length_of(member(report, "concurrency")); i++) {
-        const struct json_object *summary = item_at(member(report, "concurrency"), i);
-        AUTO_FREE char *label = formatted("%s at once", text_at(summary, "clients"));
+    add_rate_row(table, report, "prefill", json_get(report, "prefill"));
+    add_rate_row(table, report, "decode", json_get(report, "decode"));
+    for (size_t i = 0; i < json_length(json_get(report, "concurrency")); i++) {
+        const struct json_object *summary = json_item(json_get(report, "concurrency"), i);
+        AUTO_FREE char *label = xformat("%s at once", json_as_text(json_get(summary, "clients")));
         add_rate_row(table, report, label, summary);
     }
     table_add(table, "decode reads", reads);
-    if (!member(report, "gpu"))
+    if (!json_get(report, "gpu"))
         table_add(table, "memory bandwidth", memory);
     table_print(table, "");
 }
@@ -217,12 +220,12 @@ static int run(const struct invocation *call)
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL, *client_counts = NULL;
     int status;
-    if ((member(call->flags, "concurrency") &&
-         (status = bench_parallel_parse(text_at(call->flags, "concurrency"), &client_counts))) ||
+    if ((json_get(call->flags, "concurrency") &&
+         (status = bench_parallel_parse(json_as_text(json_get(call->flags, "concurrency")), &client_counts))) ||
         (status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = model_inspect_or_pull(rpc, name, &model)))
         return status;
-    if (is_set(model, "weightless"))
+    if (json_flag(model, "weightless", false))
         return failure("%s has no weights on this machine, so there is nothing to measure", name);
 
     srand48(time(NULL) ^ (long)getpid() << 16);

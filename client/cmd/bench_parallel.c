@@ -2,6 +2,7 @@
 
 #include "client/rpc.h"
 #include "client/term/console.h"
+#include "client/term/interrupt.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -27,7 +28,7 @@ int bench_parallel_parse(const char *text, struct json_object **ret)
 int bench_parallel_time(const struct json_object *requests, double *ret)
 {
     struct rpc *clients[MAX_CLIENTS] = { 0 };
-    size_t count = length_of(requests);
+    size_t count = json_length(requests);
     assert(count <= MAX_CLIENTS);
     int status = 0;
     for (size_t i = 0; i < count && !status; i++)
@@ -35,11 +36,11 @@ int bench_parallel_time(const struct json_object *requests, double *ret)
 
     double start = seconds_now(), tokens = 0;
     for (size_t i = 0; i < count && !status; i++)
-        rpc_send(clients[i], "complete", json_object_get(item_at(requests, i)));
+        rpc_send(clients[i], "complete", json_object_get(json_item(requests, i)));
     for (size_t i = 0; i < count && !status; i++) {
         AUTO(json_object) *result = NULL;
         status = rpc_receive(clients[i], &result);
-        tokens += number_at(member(result, "usage"), "completion_tokens");
+        tokens += json_number(json_get(result, "usage"), "completion_tokens", 0);
     }
     *ret = tokens / (seconds_now() - start);
     for (size_t i = 0; i < count && clients[i]; i++)

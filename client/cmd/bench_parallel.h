@@ -1,7 +1,7 @@
 /* bench_parallel.h: how fast the daemon writes for several clients at once. */
 #pragma once
 
-#include "client/tree.h"
+#include "proto/util/json.h"
 
 /* "1,2,4" as a list of numbers of clients. */
 MUST_USE int bench_parallel_parse(const char *text, struct json_object **ret);

@@ -16,7 +16,7 @@ struct cursor {
 
 static void offer(const struct cursor *cursor, const char *start, const char *choice, const char *description)
 {
-    AUTO_FREE char *whole = formatted("%.*s%s%s", (int)(cursor->rest - cursor->word), cursor->word, start, choice);
+    AUTO_FREE char *whole = xformat("%.*s%s%s", (int)(cursor->rest - cursor->word), cursor->word, start, choice);
     if (strncasecmp(whole, cursor->word, strlen(cursor->word)) == 0)
         console_print("%s\t%s\n", whole, description);
 }
@@ -31,7 +31,7 @@ static void offer_flags(const struct cursor *cursor, const char *start, const st
 static void offer_model(const struct cursor *cursor, const char *name, const char *description)
 {
     static const char HOST[] = "hf.co/";
-    bool bare = strncmp(name, HOST, strlen(HOST)) == 0 && strncasecmp(name, cursor->word, strlen(cursor->word)) != 0;
+    bool bare = starts_with(name, HOST) && strncasecmp(name, cursor->word, strlen(cursor->word)) != 0;
     offer(cursor, "", name + (bare ? strlen(HOST) : 0), description);
 }
 
@@ -39,10 +39,10 @@ static int offer_stored(const struct cursor *cursor)
 {
     AUTO(json_object) *models = NULL;
     int status = rpc_once("list", &models);
-    for (size_t i = 0; i < length_of(models); i++) {
-        const struct json_object *model = item_at(models, i), *names = member(model, "names");
-        for (size_t j = 0; j < length_of(names); j++)
-            offer_model(cursor, text_of(item_at(names, j)), text_at(model, "architecture"));
+    for (size_t i = 0; i < json_length(models); i++) {
+        const struct json_object *model = json_item(models, i), *names = json_get(model, "names");
+        for (size_t j = 0; j < json_length(names); j++)
+            offer_model(cursor, json_as_text(json_item(names, j)), json_text(model, "architecture", ""));
     }
     return status;
 }
@@ -51,8 +51,8 @@ static int offer_loaded(const struct cursor *cursor)
 {
     AUTO(json_object) *rows = NULL;
     int status = rpc_once("ps", &rows);
-    for (size_t i = 0; i < length_of(rows); i++)
-        offer_model(cursor, text_at(item_at(rows, i), "model"), text_at(item_at(rows, i), "state"));
+    for (size_t i = 0; i < json_length(rows); i++)
+        offer_model(cursor, json_text(json_item(rows, i), "model", ""), json_text(json_item(rows, i), "state", ""));
     return status;
 }
 
@@ -60,19 +60,19 @@ static int offer_methods(const struct cursor *cursor)
 {
     AUTO(json_object) *info = NULL;
     int status = rpc_once("info", &info);
-    for (size_t i = 0; i < length_of(member(info, "methods")); i++)
-        offer(cursor, "", text_of(item_at(member(info, "methods"), i)), "");
+    for (size_t i = 0; i < json_length(json_get(info, "methods")); i++)
+        offer(cursor, "", json_as_text(json_item(json_get(info, "methods"), i)), "");
     return status;
 }
 
 static void offer_values(const struct cursor *cursor)
 {
-    AUTO_FREE char *choices = formatted("%s", cursor->flag->kind == FLAG_CHOICE   ? cursor->flag->placeholder
-                                              : cursor->flag->kind == FLAG_SWITCH ? "true|false"
-                                                                                  : "");
+    AUTO_FREE char *choices = xstrdup(cursor->flag->kind == FLAG_CHOICE   ? cursor->flag->placeholder
+                                      : cursor->flag->kind == FLAG_SWITCH ? "true|false"
+                                                                          : "");
     for (char *rest = choices, *choice; *choices && (choice = strsep(&rest, "|"));)
         offer(cursor, "", choice, "");
-    if (same(cursor->flag->name, "unset")) {
+    if (text_equal(cursor->flag->name, "unset")) {
         offer_flags(cursor, "", settings_stored_flags);
         offer_flags(cursor, "", settings_remote_flags);
     }
@@ -80,12 +80,12 @@ static void offer_values(const struct cursor *cursor)
 
 static const struct flag *find_flag(const struct verb *verb, const char *word)
 {
-    AUTO_FREE char *typed = formatted("%.*s", (int)strcspn(word, "="), word);
+    AUTO_FREE char *typed = xformat("%.*s", (int)strcspn(word, "="), word);
     struct flag_tables tables = verb_flags(verb);
     for (size_t i = 0; i < COUNT(tables.each); i++)
         for (const struct flag *flag = tables.each[i]; flag && flag->name; flag++)
-            if ((flag->short_name && same(typed, flag->short_name)) ||
-                (strspn(typed, "-") == 2 && same(typed + 2, flag->name)))
+            if ((flag->short_name && text_equal(typed, flag->short_name)) ||
+                (strspn(typed, "-") == 2 && text_equal(typed + 2, flag->name)))
                 return flag;
     return NULL;
 }
@@ -96,7 +96,7 @@ static void locate(struct cursor *cursor, int count, char **words)
         bool is_flag = !cursor->flag && !cursor->flags_ended && *words[i] == '-';
         const struct flag *flag = is_flag && !strchr(words[i], '=') ? find_flag(cursor->verb, words[i]) : NULL;
         cursor->operands += !is_flag && !cursor->flag;
-        cursor->flags_ended |= is_flag && same(words[i], "--");
+        cursor->flags_ended |= is_flag && text_equal(words[i], "--");
         cursor->flag = flag && flag->placeholder ? flag : NULL;
     }
     const char *equals = strchr(cursor->word, '=');
@@ -108,7 +108,7 @@ static bool wants(const struct cursor *cursor, const char *operand)
 {
     const char *usage = cursor->verb->operands ?: "";
     bool repeats = strlen(usage) == strlen(operand) + strlen("...");
-    return strncmp(usage, operand, strlen(operand)) == 0 && (cursor->operands == 0 || repeats);
+    return starts_with(usage, operand) && (cursor->operands == 0 || repeats);
 }
 
 int complete(const struct verb *const *verbs, int count, char **words)
@@ -121,7 +121,7 @@ int complete(const struct verb *const *verbs, int count, char **words)
     bool at_operand = cursor.verb && !cursor.flag && !at_flag;
     bool at_model = at_operand && wants(&cursor, "MODEL");
     bool may_be_path = at_model || (at_operand && cursor.verb == &verb_run);
-    bool at_path = cursor.flag ? flag_takes_path(cursor.flag) || same(cursor.flag->name, "attach")
+    bool at_path = cursor.flag ? flag_takes_path(cursor.flag) || text_equal(cursor.flag->name, "attach")
                                : may_be_path && *word && strchr("./~", *word);
     console_print("%s\n", at_path ? "files" : "nothing");
     if (cursor.flag)

@@ -9,16 +9,16 @@
 /* Each that --unset names is nil. */
 static int collect_changes(const struct invocation *call, struct json_object **ret)
 {
-    *ret = copy_of(call->settings);
-    const struct json_object *unset = member(call->flags, "unset");
-    for (size_t i = 0; i < length_of(unset); i++) {
-        const char *name = text_of(item_at(unset, i));
+    *ret = json_copy(call->settings);
+    const struct json_object *unset = json_get(call->flags, "unset");
+    for (size_t i = 0; i < json_length(unset); i++) {
+        const char *name = json_as_text(json_item(unset, i));
         const struct flag *flag = flag_find(settings_stored_flags, name) ?: flag_find(settings_remote_flags, name);
         if (!flag)
             return verb_usage_error(call->verb, "there is no setting \"%s\" to unset", name);
-        if (member(call->settings, flag_key(flag).text))
+        if (json_get(call->settings, flag_key(flag).text))
             return verb_usage_error(call->verb, "%s is both set and unset", flag->name);
-        with(*ret, flag_key(flag).text, NULL);
+        json_set(*ret, flag_key(flag).text, NULL);
     }
     return 0;
 }
@@ -27,7 +27,7 @@ static void print_settings(struct json_object *settings)
 {
     AUTO(json_object) *table = table_new();
     settings_describe(settings, "", table);
-    if (length_of(table) > 0)
+    if (json_length(table) > 0)
         table_print(table, "");
     else
         console_note("Nothing is set.");
@@ -35,8 +35,8 @@ static void print_settings(struct json_object *settings)
 
 static int run(const struct invocation *call)
 {
-    bool shows = length_of(call->operands) == 2; /* Docker's `configure show MODEL` */
-    if (shows && !same(operand(call, 0), "show"))
+    bool shows = json_length(call->operands) == 2; /* Docker's `configure show MODEL` */
+    if (shows && !text_equal(operand(call, 0), "show"))
         return verb_usage_error(call->verb, "configure has no use for \"%s\"", operand(call, 1));
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
@@ -46,7 +46,7 @@ static int run(const struct invocation *call)
         (status = model_path_resolve(operand(call, shows), MAY_BE_GONE, &name)) || (status = rpc_open(&rpc)))
         return status;
     struct json_object *options =
-        with_flag(with(NULL, "settings", TAKE(changes)), "reset", is_set(call->flags, "reset"));
+        json_set_flag(json_set(NULL, "settings", TAKE(changes)), "reset", json_flag(call->flags, "reset", false));
     if ((status = model_lookup_call(rpc, "configure", name, options, &settings)))
         return status;
     if (call->json)

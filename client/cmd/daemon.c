@@ -10,44 +10,47 @@
 
 static char *until(const struct json_object *model)
 {
-    double left = number_at(model, "expires_at") - (double)time(NULL);
-    if (member(model, "expires_at"))
-        return left > 0 ? formatted("%s from now", units_roughly(left).text) : formatted("Expiring");
-    return formatted("%s", same(text_at(model, "state"), "loading")   ? "Loading..."
-                           : same(text_at(model, "state"), "waiting") ? "Waiting for memory"
-                           : same(text_at(model, "state"), "leaving") ? "After its requests"
-                           : is_set(model, "pinned")                  ? "Forever (pinned)"
-                           : integer_at(model, "active_requests") > 0 ? "In use"
-                                                                      : "Forever");
+    double left = json_number(model, "expires_at", 0) - (double)time(NULL);
+    if (json_get(model, "expires_at"))
+        return left > 0 ? xformat("%s from now", units_roughly(left).text) : xformat("Expiring");
+    return xstrdup(text_equal(json_text(model, "state", ""), "loading")   ? "Loading..."
+                   : text_equal(json_text(model, "state", ""), "waiting") ? "Waiting for memory"
+                   : text_equal(json_text(model, "state", ""), "leaving") ? "After its requests"
+                   : json_flag(model, "pinned", false)                    ? "Forever (pinned)"
+                   : json_integer(model, "active_requests", 0) > 0        ? "In use"
+                                                                          : "Forever");
 }
 
 static char *describe_experts(const struct json_object *model)
 {
-    double all = number_at(model, "expert_bytes"), room = number_at(model, "expert_cache_bytes");
-    double hits = number_at(model, "expert_hits"), choices = hits + number_at(model, "expert_misses");
+    double all = json_number(model, "expert_bytes", 0), room = json_number(model, "expert_cache_bytes", 0);
+    double hits = json_number(model, "expert_hits", 0), choices = hits + json_number(model, "expert_misses", 0);
     if (room == all)
-        return formatted("%s", all > 0 ? "all" : "");
-    return formatted("%d%%, %d%% hits", (int)(100 * room / all), (int)(100 * hits / MAX(choices, 1)));
+        return xstrdup(all > 0 ? "all" : "");
+    return xformat("%d%%, %d%% hits", (int)(100 * room / all), (int)(100 * hits / MAX(choices, 1)));
 }
 
 static char *describe_backend(const struct json_object *model)
 {
-    int64_t blocks = integer_at(model, "blocks"), on_gpu = integer_at(model, "gpu_blocks");
+    int64_t blocks = json_integer(model, "blocks", 0), on_gpu = json_integer(model, "gpu_blocks", 0);
     if (on_gpu > 0 && on_gpu < blocks)
-        return formatted("cuda+cpu (%d+%d blocks)", (int)on_gpu, (int)(blocks - on_gpu));
-    bool ready = same(text_at(model, "state"), "ready");
-    bool standby = same(text_at(model, "state"), "standby");
-    return formatted("%s", standby || (ready ? on_gpu : integer_at(model, "vram_bytes")) > 0 ? "cuda" : "cpu");
+        return xformat("cuda+cpu (%d+%d blocks)", (int)on_gpu, (int)(blocks - on_gpu));
+    bool ready = text_equal(json_text(model, "state", ""), "ready");
+    bool standby = text_equal(json_text(model, "state", ""), "standby");
+    return xstrdup(standby || (ready ? on_gpu : json_integer(model, "vram_bytes", 0)) > 0 ? "cuda" : "cpu");
 }
 
 static char *describe_memory(const struct json_object *model)
 {
-    double ram = number_at(model, "ram_bytes"), vram = number_at(model, "vram_bytes");
-    const char *state = text_at(model, "state");
+    double ram = json_number(model, "ram_bytes", 0), vram = json_number(model, "vram_bytes", 0);
+    const char *state = json_text(model, "state", "");
     if (vram > 0)
-        return formatted("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text);
-    bool only = same(state, "tokenizer") || same(state, "cache");
-    return formatted(only ? "%s (%s only)" : same(state, "standby") ? "%s (%s)" : "%s", units_bytes(ram).text, state);
+        return xformat("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text);
+    bool only = text_equal(state, "tokenizer") || text_equal(state, "cache");
+    return xformat(only                           ? "%s (%s only)"
+                   : text_equal(state, "standby") ? "%s (%s)"
+                                                  : "%s",
+                   units_bytes(ram).text, state);
 }
 
 static void print_loaded(const struct json_object *models)
@@ -55,20 +58,21 @@ static void print_loaded(const struct json_object *models)
     AUTO(json_object) *table = table_new();
     table_add(table, "MODEL NAME", "BACKEND", "MODE", "UNTIL", "MEMORY", "REQUESTS", "CONTEXT", "QUANTIZE", "EXPERTS");
     bool quantized = false, partial = false, limited = false;
-    for (size_t i = 0; i < length_of(models); i++) {
-        const struct json_object *model = item_at(models, i);
+    for (size_t i = 0; i < json_length(models); i++) {
+        const struct json_object *model = json_item(models, i);
         AUTO_FREE char *end = until(model);
         AUTO_FREE char *experts = describe_experts(model);
-        const char *state = text_at(model, "state");
-        const char *context = text_at(model, "context_size");
-        bool weightless = same(state, "tokenizer") || same(state, "cache") || same(state, "standby");
+        const char *state = json_text(model, "state", "");
+        const char *context = json_as_text(json_get(model, "context_size"));
+        bool weightless = text_equal(state, "tokenizer") || text_equal(state, "cache") || text_equal(state, "standby");
         AUTO_FREE char *memory = describe_memory(model);
         AUTO_FREE char *backend = describe_backend(model);
-        table_add(table, text_at(model, "model"), backend, weightless ? state : "completion", end, memory,
-                  text_at(model, "active_requests"), *context ? context : "whole", text_at(model, "quantize"), experts);
-        partial |= number_at(model, "expert_cache_bytes") < number_at(model, "expert_bytes");
+        table_add(table, json_text(model, "model", ""), backend, weightless ? state : "completion", end, memory,
+                  json_as_text(json_get(model, "active_requests")), *context ? context : "whole",
+                  json_text(model, "quantize", ""), experts);
+        partial |= json_number(model, "expert_cache_bytes", 0) < json_number(model, "expert_bytes", 0);
         limited |= *context != 0;
-        quantized |= !same(text_at(model, "quantize"), "none");
+        quantized |= !text_equal(json_text(model, "quantize", ""), "none");
     }
     if (!partial)
         table_drop(table, "EXPERTS");
@@ -92,8 +96,8 @@ const struct verb verb_ps = { .name = "ps", .summary = "List the loaded models a
 
 static void print_unloaded(const struct json_object *result)
 {
-    report_names("Unloaded", member(result, "unloaded"));
-    if (length_of(member(result, "unloaded")) == 0)
+    report_names("Unloaded", json_get(result, "unloaded"));
+    if (json_length(json_get(result, "unloaded")) == 0)
         console_note("There was nothing to unload.");
 }
 
@@ -116,25 +120,25 @@ const struct verb verb_unload = {
 static void print_status(const struct json_object *info)
 {
     AUTO(json_object) *table = table_new();
-    table_add(table, "version", text_at(info, "version"));
-    table_add(table, "process", text_at(info, "pid"));
-    table_add(table, "socket", text_at(info, "socket"));
-    if (member(info, "http"))
-        table_add(table, "http", text_at(info, "http"));
-    table_add(table, "home", text_at(info, "home"));
-    for (size_t i = 0; i < length_of(member(info, "devices")); i++) {
-        const struct json_object *device = item_at(member(info, "devices"), i);
-        AUTO_FREE char *kind =
-            member(device, "threads")
-                ? formatted("%s kernels, %s threads", text_at(device, "kernels"), text_at(device, "threads"))
-                : formatted("%s", text_at(device, "kernels"));
+    table_add(table, "version", json_text(info, "version", ""));
+    table_add(table, "process", json_as_text(json_get(info, "pid")));
+    table_add(table, "socket", json_text(info, "socket", ""));
+    if (json_get(info, "http"))
+        table_add(table, "http", json_text(info, "http", ""));
+    table_add(table, "home", json_text(info, "home", ""));
+    for (size_t i = 0; i < json_length(json_get(info, "devices")); i++) {
+        const struct json_object *device = json_item(json_get(info, "devices"), i);
+        AUTO_FREE char *kind = json_get(device, "threads")
+                                   ? xformat("%s kernels, %s threads", json_text(device, "kernels", ""),
+                                             json_as_text(json_get(device, "threads")))
+                                   : xstrdup(json_text(device, "kernels", ""));
         AUTO_FREE char *state =
-            formatted("%s, %s of %s in use", kind, units_bytes(number_at(device, "used_bytes")).text,
-                      units_bytes(number_at(device, "budget_bytes")).text);
-        table_add(table, text_at(device, "name"), state);
+            xformat("%s, %s of %s in use", kind, units_bytes(json_number(device, "used_bytes", 0)).text,
+                    units_bytes(json_number(device, "budget_bytes", 0)).text);
+        table_add(table, json_text(device, "name", ""), state);
     }
-    AUTO_FREE char *unused = formatted("not used, because %s", text_at(info, "gpu_unused"));
-    if (member(info, "gpu_unused"))
+    AUTO_FREE char *unused = xformat("not used, because %s", json_text(info, "gpu_unused", ""));
+    if (json_get(info, "gpu_unused"))
         table_add(table, "gpu", unused);
     console_print("moed is running\n");
     table_print(table, "  ");
@@ -147,7 +151,8 @@ static int show_status(const struct invocation *call)
     if (status)
         return status;
     AUTO_FREE char *socket = launch_socket();
-    AUTO(json_object) *info = with_text(with_flag(copy_of(rpc->info), "running", rpc->info != NULL), "socket", socket);
+    AUTO(json_object) *info =
+        json_set_text(json_set_flag(json_copy(rpc->info), "running", rpc->info != NULL), "socket", socket);
     if (call->json)
         console_json(info);
     else if (rpc->info)
@@ -172,12 +177,12 @@ static int version(const struct invocation *call)
     int status = rpc_open_existing(&rpc);
     if (status)
         return status;
-    struct json_object *theirs = member(rpc->info, "version");
-    AUTO(json_object) *versions = with(with_text(NULL, "moe", MOE_VERSION), "moed", json_object_get(theirs));
+    struct json_object *theirs = json_get(rpc->info, "version");
+    AUTO(json_object) *versions = json_set(json_set_text(NULL, "moe", MOE_VERSION), "moed", json_object_get(theirs));
     if (call->json)
         console_json(versions);
     else
-        console_print("moed %s\n", rpc->info ? text_of(theirs) : "is not running");
+        console_print("moed %s\n", rpc->info ? json_as_text(theirs) : "is not running");
     if (rpc->info)
         rpc_check_version(rpc);
     return 0;
@@ -193,7 +198,7 @@ static int shut_down(const struct invocation *call)
     if (status ||
         (rpc->info && ((status = rpc_call(rpc, "shutdown", NULL, &nothing)) || (status = rpc_await_exit(rpc)))))
         return status;
-    AUTO(json_object) *result = with_flag(NULL, "stopped", rpc->info != NULL);
+    AUTO(json_object) *result = json_set_flag(NULL, "stopped", rpc->info != NULL);
     if (call->json)
         console_json(result);
     else

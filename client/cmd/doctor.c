@@ -5,6 +5,7 @@
 #include "client/model_path.h"
 #include "client/rpc.h"
 #include "client/term/console.h"
+#include "client/term/interrupt.h"
 #include "client/term/progress_bar.h"
 #include "client/term/table.h"
 #include "client/term/units.h"
@@ -27,21 +28,21 @@ static PRINTF(4, 5) void note(struct json_object *findings, const char *check, c
 {
     va_list args;
     va_start(args, fmt);
-    AUTO_FREE char *detail = vformatted(fmt, args);
+    AUTO_FREE char *detail = xvformat(fmt, args);
     va_end(args);
     struct json_object *finding =
-        with_text(with_flag(with_text(NULL, "check", check), "ok", !remedy), "detail", detail);
-    json_object_array_add(findings, remedy ? with_text(finding, "remedy", remedy) : finding);
+        json_set_text(json_set_flag(json_set_text(NULL, "check", check), "ok", !remedy), "detail", detail);
+    json_object_array_add(findings, remedy ? json_set_text(finding, "remedy", remedy) : finding);
 }
 
 /* The absolute `path` itself, or the nearest above it that exists. To be freed. */
 static char *nearest_existing(const char *path)
 {
-    AUTO_FREE char *copy = formatted("%s", path);
+    AUTO_FREE char *copy = xstrdup(path);
     char *at = copy;
     while (access(at, F_OK) < 0 && strlen(at) > 1)
         at = dirname(at);
-    return formatted("%s", at);
+    return xstrdup(at);
 }
 
 /* Why no file could be made in that folder, even by making the folder first. NULL if one could. */
@@ -64,7 +65,8 @@ static void check_socket(struct json_object *findings, const struct rpc *rpc)
     if (!rpc)
         note(findings, "socket", "see the message above, and `moe logs`", "%s cannot be used", path);
     else if (rpc->info)
-        note(findings, "socket", NULL, "moed (process %s) answers at %s", text_at(rpc->info, "pid"), path);
+        note(findings, "socket", NULL, "moed (process %s) answers at %s", json_as_text(json_get(rpc->info, "pid")),
+             path);
     else if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
         note(findings, "socket", "move that file away, or set MOE_SOCKET", "%s is not a socket", path);
     else if (obstacle)
@@ -87,12 +89,12 @@ static bool check_conf(struct json_object *findings)
 
 static void check_version(struct json_object *findings, const struct json_object *info)
 {
-    if (integer_at(info, "protocol") == MOE_PROTOCOL && same(text_at(info, "version"), MOE_VERSION))
+    if (json_integer(info, "protocol", 0) == MOE_PROTOCOL && text_equal(json_text(info, "version", ""), MOE_VERSION))
         note(findings, "version", NULL, "moe and moed are " MOE_VERSION);
     else
         note(findings, "version", "run `moe shutdown`; the next command starts the moed that is installed",
              "moe is " MOE_VERSION " with protocol %d, and moed %s with protocol %s", MOE_PROTOCOL,
-             text_at(info, "version"), text_at(info, "protocol"));
+             json_text(info, "version", ""), json_as_text(json_get(info, "protocol")));
 }
 
 /* A running daemon has shown that it can use its home, and may be another user's. */
@@ -104,7 +106,7 @@ static void check_home(struct json_object *findings, const struct json_object *i
     if (obstacle)
         note(findings, "home", "make it a folder that you can write to, or set MOE_HOME to one",
              "%s cannot be written: %s", home, obstacle);
-    else if (info && wanted && *wanted && !(real && used && same(real, used)))
+    else if (info && wanted && *wanted && !(real && used && text_equal(real, used)))
         note(findings, "home", "run `moe shutdown`, or set MOE_SOCKET as well", "moed uses %s, and not MOE_HOME", home);
     else
         note(findings, "home", NULL, "%s", home);
@@ -128,7 +130,7 @@ static void check_free_memory(struct json_object *findings)
     if (!file)
         return;
     for (char line[256]; fgets(line, sizeof line, file);) {
-        if (strncmp(line, LABEL, strlen(LABEL)) != 0)
+        if (!starts_with(line, LABEL))
             continue;
         double room = strtod(line + strlen(LABEL), NULL) * 1024;
         note(findings, "memory", room < LITTLE_BYTES ? "close other programs before moed starts" : NULL, "%s available",
@@ -143,28 +145,28 @@ static void check_devices(struct json_object *findings, const struct json_object
     static const char MORE[] = "close other programs or raise ram-budget in moed.conf, and run `moe shutdown`";
     static const char FASTER[] =
         "take cpu-kernels out of moed.conf and the flags; `moe logs` tells of a failed self-check";
-    const struct json_object *devices = member(info, "devices");
-    const struct json_object *cpu = item_at(devices, length_of(devices) - 1), *gpu = item_at(devices, 0);
+    const struct json_object *devices = json_get(info, "devices");
+    const struct json_object *cpu = json_item(devices, json_length(devices) - 1), *gpu = json_item(devices, 0);
     if (!cpu)
         return;
-    double budget = number_at(cpu, "budget_bytes");
+    double budget = json_number(cpu, "budget_bytes", 0);
     note(findings, "memory", budget < LITTLE_BYTES ? MORE : NULL, "%s for models, of which %s are in use",
-         units_bytes(budget).text, units_bytes(number_at(cpu, "used_bytes")).text);
+         units_bytes(budget).text, units_bytes(json_number(cpu, "used_bytes", 0)).text);
 
-    const char *kernels = text_at(cpu, "kernels");
-    bool slow = same(kernels, "reference");
+    const char *kernels = json_text(cpu, "kernels", "");
+    bool slow = text_equal(kernels, "reference");
 #ifdef __x86_64__
-    slow |= same(kernels, "portable") && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    slow |= text_equal(kernels, "portable") && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 #endif
-    note(findings, "kernels", slow ? FASTER : NULL, "%s, on %s threads%s", kernels, text_at(cpu, "threads"),
-         slow ? "; this processor can run faster ones" : "");
+    note(findings, "kernels", slow ? FASTER : NULL, "%s, on %s threads%s", kernels,
+         json_as_text(json_get(cpu, "threads")), slow ? "; this processor can run faster ones" : "");
 
-    if (member(info, "gpu_unused"))
+    if (json_get(info, "gpu_unused"))
         note(findings, "gpu", "mend that and run `moe shutdown`, or put `device = cpu` in moed.conf",
-             "not used, because %s", text_at(info, "gpu_unused"));
+             "not used, because %s", json_text(info, "gpu_unused", ""));
     else if (gpu != cpu)
-        note(findings, "gpu", NULL, "%s, with %s for models", text_at(gpu, "kernels"),
-             units_bytes(number_at(gpu, "budget_bytes")).text);
+        note(findings, "gpu", NULL, "%s, with %s for models", json_text(gpu, "kernels", ""),
+             units_bytes(json_number(gpu, "budget_bytes", 0)).text);
     else
         note(findings, "gpu", NULL, "none was found, or asked for");
 }
@@ -181,16 +183,16 @@ static void check_stopped_registry(struct json_object *findings)
 /* This and note_files() take the result of `check`. */
 static void note_registry(struct json_object *findings, const struct json_object *result)
 {
-    const struct json_object *rebuilt = member(result, "rebuilt");
-    if (member(result, "registry_fault"))
+    const struct json_object *rebuilt = json_get(result, "rebuilt");
+    if (json_get(result, "registry_fault"))
         note(findings, "registry", "run `moe shutdown`: the next moed rebuilds it, and deletes no weights", "%s",
-             text_at(result, "registry_fault"));
-    else if (member(result, "lost"))
+             json_text(result, "registry_fault", ""));
+    else if (json_get(result, "lost"))
         note(findings, "registry", "pull, tag or configure them again; a pull reuses the files that are stored", "%s",
-             text_at(result, "lost"));
+             json_text(result, "lost", ""));
     else if (rebuilt)
         note(findings, "registry", NULL, "rebuilt from the manifests %s ago, on finding that registry.db %s",
-             units_roughly((double)time(NULL) - number_at(rebuilt, "time")).text, text_at(rebuilt, "cause"));
+             units_roughly((double)time(NULL) - json_number(rebuilt, "time", 0)).text, json_text(rebuilt, "cause", ""));
     else
         note(findings, "registry", NULL, "passes its integrity check");
 }
@@ -198,37 +200,37 @@ static void note_registry(struct json_object *findings, const struct json_object
 static void note_files(struct json_object *findings, const struct json_object *result, bool hashed)
 {
     static const char VERIFY[] = "run `moe doctor --verify`, which tells whether it is damaged";
-    const struct json_object *faults = member(result, "faults");
-    for (size_t i = 0; i < MIN(length_of(faults), MAX_FAULTS); i++) {
-        const struct json_object *fault = item_at(faults, i);
-        if (same(text_at(fault, "fault"), "changed"))
-            note(findings, "models", VERIFY, "%s of %s has changed since it was verified", text_at(fault, "file"),
-                 text_at(fault, "model"));
+    const struct json_object *faults = json_get(result, "faults");
+    for (size_t i = 0; i < MIN(json_length(faults), MAX_FAULTS); i++) {
+        const struct json_object *fault = json_item(faults, i);
+        if (text_equal(json_text(fault, "fault", ""), "changed"))
+            note(findings, "models", VERIFY, "%s of %s has changed since it was verified", json_text(fault, "file", ""),
+                 json_text(fault, "model", ""));
         else
-            note(findings, "models", text_at(fault, "remedy"), "%s of %s is %s", text_at(fault, "file"),
-                 text_at(fault, "model"), text_at(fault, "fault"));
+            note(findings, "models", json_text(fault, "remedy", ""), "%s of %s is %s", json_text(fault, "file", ""),
+                 json_text(fault, "model", ""), json_text(fault, "fault", ""));
     }
-    if (length_of(faults) > MAX_FAULTS)
+    if (json_length(faults) > MAX_FAULTS)
         note(findings, "models", "mend those, and run `moe doctor` again", "%zu more files have faults",
-             length_of(faults) - MAX_FAULTS);
-    else if (length_of(faults) == 0 && hashed)
+             json_length(faults) - MAX_FAULTS);
+    else if (json_length(faults) == 0 && hashed)
         note(findings, "models", NULL, "all files (%s) match their hashes",
-             units_bytes(number_at(result, "verified_bytes")).text);
-    else if (length_of(faults) == 0)
+             units_bytes(json_number(result, "verified_bytes", 0)).text);
+    else if (json_length(faults) == 0)
         note(findings, "models", NULL, "no file is missing; --verify hashes them all");
-    if (integer_at(result, "unlisted_bytes") > 0)
+    if (json_integer(result, "unlisted_bytes", 0) > 0)
         note(findings, "blobs", "pull their models again, which reuses them, or run `moe rm --unlisted`",
-             "%s of stored files belong to no model", units_bytes(number_at(result, "unlisted_bytes")).text);
+             "%s of stored files belong to no model", units_bytes(json_number(result, "unlisted_bytes", 0)).text);
 }
 
 static bool draw_progress(void *context, struct json_object *delta)
 {
     struct progress_bar *bar = context;
     if (delta)
-        bar->total = number_at(delta, "total_bytes");
+        bar->total = json_number(delta, "total_bytes", 0);
     if (bar->total == 0)
         return true;
-    progress_bar_update(bar, delta ? number_at(delta, "done_bytes") : bar->latest.done, seconds_now());
+    progress_bar_update(bar, delta ? json_number(delta, "done_bytes", 0) : bar->latest.done, seconds_now());
     AUTO_FREE char *line = progress_bar_line(bar, "Verifying", console_width(STDERR_FILENO));
     console_status("%s", line);
     return true;
@@ -239,7 +241,7 @@ static int check_store(struct json_object *findings, struct rpc *rpc, bool hashe
 {
     AUTO(json_object) *result = NULL;
     struct progress_bar bar = { .in_bytes = true };
-    int status = rpc_try(rpc, "check", with_flag(with_flag(NULL, "verify", hashes), "stream", true),
+    int status = rpc_try(rpc, "check", json_set_flag(json_set_flag(NULL, "verify", hashes), "stream", true),
                          &(struct listener){ draw_progress, &bar }, &result);
     console_clear_status();
     if (status == STATUS_INTERRUPTED)
@@ -259,7 +261,7 @@ static struct json_object *examine(const struct rpc *rpc)
 {
     struct json_object *findings = json_object_new_array(), *info = rpc ? rpc->info : NULL;
     AUTO_FREE char *usual = paths_home();
-    AUTO_FREE char *home = path_absolute(member(info, "home") ? text_at(info, "home") : usual);
+    AUTO_FREE char *home = path_absolute(json_get(info, "home") ? json_text(info, "home", "") : usual);
     check_socket(findings, rpc);
     bool conf_is_sound = check_conf(findings);
     if (info)
@@ -278,12 +280,12 @@ static struct json_object *examine(const struct rpc *rpc)
 static void print_findings(const struct json_object *findings)
 {
     AUTO(json_object) *table = table_new();
-    for (size_t i = 0; i < length_of(findings); i++) {
-        const struct json_object *finding = item_at(findings, i);
-        table_add(table, is_set(finding, "ok") ? "ok" : "PROBLEM", text_at(finding, "check"),
-                  text_at(finding, "detail"));
-        if (member(finding, "remedy"))
-            table_add(table, "", "remedy:", text_at(finding, "remedy"));
+    for (size_t i = 0; i < json_length(findings); i++) {
+        const struct json_object *finding = json_item(findings, i);
+        table_add(table, json_flag(finding, "ok", false) ? "ok" : "PROBLEM", json_text(finding, "check", ""),
+                  json_text(finding, "detail", ""));
+        if (json_get(finding, "remedy"))
+            table_add(table, "", "remedy:", json_text(finding, "remedy", ""));
     }
     table_print(table, "");
 }
@@ -294,7 +296,7 @@ static int run(const struct invocation *call)
     if (rpc_open_existing(&rpc) == STATUS_INTERRUPTED)
         return STATUS_INTERRUPTED;
     AUTO(json_object) *findings = examine(rpc);
-    bool hashes = is_set(call->flags, "verify");
+    bool hashes = json_flag(call->flags, "verify", false);
     int status = hashes && rpc && !rpc->info ? rpc_reconnect(rpc) : 0;
     if (status == STATUS_INTERRUPTED || (!status && rpc && rpc->info && check_store(findings, rpc, hashes)))
         return STATUS_INTERRUPTED;
@@ -304,8 +306,8 @@ static int run(const struct invocation *call)
         print_findings(findings);
     if (rpc && !rpc->info)
         console_note("Only a running daemon knows its kernels and GPU. `moe ps` starts it.");
-    for (size_t i = 0; i < length_of(findings); i++)
-        if (!is_set(item_at(findings, i), "ok"))
+    for (size_t i = 0; i < json_length(findings); i++)
+        if (!json_flag(json_item(findings, i), "ok", false))
             return STATUS_FAILED;
     return status;
 }

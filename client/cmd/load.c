@@ -15,13 +15,14 @@ int verb_load_with(const struct invocation *call, const struct json_object *flag
     if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = model_inspect_or_pull(rpc, name, &model)) || (status = spinner_load_model(rpc, name, flags, &row)))
         return status;
-    double ram = number_at(row, "ram_bytes"), vram = number_at(row, "vram_bytes");
-    AUTO_FREE char *size = vram > 0 ? formatted("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text)
-                                    : formatted("%s", units_bytes(ram).text);
+    double ram = json_number(row, "ram_bytes", 0), vram = json_number(row, "vram_bytes", 0);
+    AUTO_FREE char *size = vram > 0 ? xformat("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text)
+                                    : xstrdup(units_bytes(ram).text);
     if (call->json)
         console_json(row);
     else
-        console_print("Loaded: %s (%s%s)\n", text_at(row, "model"), size, is_set(row, "pinned") ? ", pinned" : "");
+        console_print("Loaded: %s (%s%s)\n", json_text(row, "model", ""), size,
+                      json_flag(row, "pinned", false) ? ", pinned" : "");
     return 0;
 }
 

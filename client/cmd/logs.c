@@ -15,7 +15,7 @@ enum log_target { IN_FILE, IN_USER_JOURNAL, IN_SYSTEM_JOURNAL };
 /* A line of /proc/PID/cgroup ends in the unit, and has user@UID.service before it for one of a user's. */
 static enum log_target log_target_of(int64_t pid)
 {
-    AUTO_FREE char *path = formatted("/proc/%lld/cgroup", (long long)pid);
+    AUTO_FREE char *path = xformat("/proc/%lld/cgroup", (long long)pid);
     FILE *groups = fopen(path, "re");
     if (!groups)
         return IN_FILE;
@@ -31,13 +31,13 @@ static enum log_target log_target_of(int64_t pid)
 /* Connecting has woken the daemon, if systemd holds its socket. */
 static int find_log_target(const struct invocation *call, enum log_target *ret)
 {
-    *ret = is_set(call->flags, "journal") ? IN_USER_JOURNAL : IN_FILE;
-    if (member(call->flags, "journal"))
+    *ret = json_flag(call->flags, "journal", false) ? IN_USER_JOURNAL : IN_FILE;
+    if (json_get(call->flags, "journal"))
         return 0;
     AUTO(rpc) *rpc = NULL;
     int status = rpc_open_existing(&rpc);
     if (status == 0 && rpc->info)
-        *ret = log_target_of(integer_at(rpc->info, "pid"));
+        *ret = log_target_of(json_integer(rpc->info, "pid", 0));
     else if (status == STATUS_FAILED) /* which is when a log is most wanted */
         console_note("If systemd runs moed, see `moe logs --journal`.");
     return status == STATUS_INTERRUPTED ? status : 0;
@@ -93,7 +93,7 @@ static int show_file(const char *path, bool follow)
 
 static int run(const struct invocation *call)
 {
-    bool follow = is_set(call->flags, "follow");
+    bool follow = json_flag(call->flags, "follow", false);
     enum log_target log_target;
     int status = find_log_target(call, &log_target);
     if (status || log_target != IN_FILE)

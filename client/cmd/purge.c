@@ -36,14 +36,14 @@ static int run(const struct invocation *call)
     AUTO(json_object) *models = NULL, *sum = json_object_new_object();
     int status;
     if ((status = rpc_open(&rpc)) || (status = rpc_call(rpc, "list", NULL, &models)) ||
-        (!is_set(call->flags, "force") && (status = confirm(length_of(models)))))
+        (!json_flag(call->flags, "force", false) && (status = confirm(json_length(models)))))
         return status;
-    for (size_t i = 0; i < length_of(models) && !status; i++) {
-        struct json_object *options = with_text(NULL, "model", text_at(item_at(models, i), "id"));
-        status = remove_into(rpc, with_flag(options, "force", true), sum);
+    for (size_t i = 0; i < json_length(models) && !status; i++) {
+        struct json_object *options = json_set_text(NULL, "model", json_text(json_item(models, i), "id", ""));
+        status = remove_into(rpc, json_set_flag(options, "force", true), sum);
     }
     if (!status)
-        status = remove_into(rpc, with_flag(with_flag(NULL, "partials", true), "unlisted", true), sum);
+        status = remove_into(rpc, json_set_flag(json_set_flag(NULL, "partials", true), "unlisted", true), sum);
     if (call->json)
         console_json(sum);
     else

@@ -25,14 +25,14 @@ int report(const struct invocation *call, const char *method, printer *print)
 void report_add(struct json_object *sum, struct json_object *result)
 {
     json_object_object_foreach (result, key, value) {
-        struct json_object *so_far = member(sum, key);
+        struct json_object *so_far = json_get(sum, key);
         if (!so_far)
-            with(sum, key, copy_of(value));
+            json_set(sum, key, json_copy(value));
         else if (json_object_is_type(so_far, json_type_int))
             json_object_int_inc(so_far, json_object_get_int64(value));
         else
-            for (size_t i = 0; i < length_of(value); i++)
-                json_object_array_add(so_far, json_object_get(item_at(value, i)));
+            for (size_t i = 0; i < json_length(value); i++)
+                json_object_array_add(so_far, json_object_get(json_item(value, i)));
     }
 }
 
@@ -46,8 +46,8 @@ static int call_for(const struct invocation *call, struct rpc *rpc, const char *
         return status;
     struct json_object *options = NULL;
     for (const struct flag *flag = call->verb->flags; flag->name; flag++)
-        if (is_set(call->flags, flag_key(flag).text))
-            options = with_flag(options, flag_key(flag).text, true);
+        if (json_flag(call->flags, flag_key(flag).text, false))
+            options = json_set_flag(options, flag_key(flag).text, true);
 
     AUTO(json_object) *result = NULL;
     status = name ? model_lookup_call(rpc, method, name, options, &result) : rpc_call(rpc, method, options, &result);
@@ -58,8 +58,8 @@ static int call_for(const struct invocation *call, struct rpc *rpc, const char *
 
 int report_each(const struct invocation *call, const char *method, const char *instead, printer *print)
 {
-    size_t count = length_of(call->operands);
-    if (is_set(call->flags, instead) == (count > 0))
+    size_t count = json_length(call->operands);
+    if (json_flag(call->flags, instead, false) == (count > 0))
         return verb_usage_error(call->verb, "%s needs either models or --%s", call->verb->name, instead);
     AUTO(rpc) *rpc = NULL;
     int status = rpc_open(&rpc);
@@ -78,14 +78,14 @@ int report_each(const struct invocation *call, const char *method, const char *i
 
 void report_names(const char *label, const struct json_object *names)
 {
-    for (size_t i = 0; i < length_of(names); i++)
-        console_print("%s: %s\n", label, text_of(item_at(names, i)));
+    for (size_t i = 0; i < json_length(names); i++)
+        console_print("%s: %s\n", label, json_as_text(json_item(names, i)));
 }
 
 void report_removal(const struct json_object *result)
 {
-    report_names("Untagged", member(result, "untagged"));
-    report_names("Deleted", member(result, "deleted"));
-    if (integer_at(result, "freed_bytes") > 0 || length_of(member(result, "untagged")) == 0)
-        console_print("Freed: %s\n", units_bytes(number_at(result, "freed_bytes")).text);
+    report_names("Untagged", json_get(result, "untagged"));
+    report_names("Deleted", json_get(result, "deleted"));
+    if (json_integer(result, "freed_bytes", 0) > 0 || json_length(json_get(result, "untagged")) == 0)
+        console_print("Freed: %s\n", units_bytes(json_number(result, "freed_bytes", 0)).text);
 }

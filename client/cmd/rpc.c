@@ -21,9 +21,9 @@ static int parse_options(const char *text, struct json_object **ret)
 
 static int read_options(const struct invocation *call, struct json_object **ret)
 {
-    if (length_of(call->operands) < 2)
+    if (json_length(call->operands) < 2)
         return 0;
-    if (!same(operand(call, 1), "-"))
+    if (!text_equal(operand(call, 1), "-"))
         return parse_options(operand(call, 1), ret);
     AUTO_FREE char *piped = NULL;
     int status = input_read(STDIN_FILENO, "standard input", &piped);
@@ -33,7 +33,7 @@ static int read_options(const struct invocation *call, struct json_object **ret)
 /* Takes ownership of `value`. */
 static void print_line(const char *kind, struct json_object *value)
 {
-    AUTO(json_object) *line = with(NULL, kind, value);
+    AUTO(json_object) *line = json_set(NULL, kind, value);
     console_print("%s\n", json_print_line(line));
 }
 
@@ -49,7 +49,7 @@ static struct json_object *describe_error(const char *error)
 {
     const char *colon = strstr(error, ": ");
     struct json_object *code = json_object_new_string_len(error, colon ? (int)(colon - error) : 0);
-    return with_text(with(NULL, "code", code), "message", colon ? colon + 2 : error);
+    return json_set_text(json_set(NULL, "code", code), "message", colon ? colon + 2 : error);
 }
 
 static int run(const struct invocation *call)
@@ -59,8 +59,8 @@ static int run(const struct invocation *call)
     int status;
     if ((status = read_options(call, &options)) || (status = rpc_open(&rpc)))
         return status;
-    if (!member(options, "stream"))
-        options = with_flag(options, "stream", true);
+    if (!json_get(options, "stream"))
+        options = json_set_flag(options, "stream", true);
     status = rpc_try(rpc, operand(call, 0), TAKE(options), &(struct listener){ on_delta }, &result);
     if (rpc->error)
         print_line("error", describe_error(rpc->error));

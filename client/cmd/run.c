@@ -9,23 +9,20 @@
 /* What can be read without the model, so that a slip costs no pull. *ret_piped stays NULL unless text is piped in. */
 static int join_input(const struct invocation *call, struct user_message *message, char **ret_piped)
 {
-    const struct json_object *names = member(call->flags, "attach");
+    const struct json_object *names = json_get(call->flags, "attach");
     int status = 0;
-    for (size_t i = 0; i < length_of(names) && !status; i++)
-        status = message_attach(message, text_of(item_at(names, i)));
+    for (size_t i = 0; i < json_length(names) && !status; i++)
+        status = message_attach(message, json_as_text(json_item(names, i)));
     return status || isatty(STDIN_FILENO) ? status : message_take_piped(message, ret_piped);
 }
 
 /* The operands after the model. */
 static char *typed_prompt(const struct invocation *call)
 {
-    char *text;
-    size_t size;
-    FILE *out = allocated(open_memstream(&text, &size));
-    for (size_t i = 1; i < length_of(call->operands); i++)
-        fprintf(out, "%s%s", i > 1 ? " " : "", operand(call, i));
-    fclose(out);
-    return text;
+    struct buf text = { 0 };
+    for (size_t i = 1; i < json_length(call->operands); i++)
+        buf_format(&text, "%s%s", i > 1 ? " " : "", operand(call, i));
+    return text.at ?: xstrdup("");
 }
 
 static int reply_once(const struct session *session, struct user_message *message, const char *typed, const char *piped)
@@ -33,7 +30,7 @@ static int reply_once(const struct session *session, struct user_message *messag
     int status = message_add_typed(message, session, typed);
     if (status)
         return status;
-    AUTO_FREE char *rest = formatted("%s%s", *typed && *piped ? "\n\n" : "", piped);
+    AUTO_FREE char *rest = xformat("%s%s", *typed && *piped ? "\n\n" : "", piped);
     message_add_text(message, rest, strlen(rest));
     AUTO(json_object) *prompt = message_content(message);
     return rpc_report(session->rpc, reply_generate(session, NULL, prompt));
@@ -41,17 +38,17 @@ static int reply_once(const struct session *session, struct user_message *messag
 
 static bool can_chat(const struct json_object *model, const struct json_object *settings)
 {
-    const struct json_object *kept = member(model, "settings");
-    return member(settings, "template") || member(kept, "template") || member(kept, "remote") ||
+    const struct json_object *kept = json_get(model, "settings");
+    return json_get(settings, "template") || json_get(kept, "template") || json_get(kept, "remote") ||
            model_has_capability(model, "chat");
 }
 
 static int detach(const struct invocation *call)
 {
-    if (length_of(call->operands) > 1 || member(call->flags, "attach"))
+    if (json_length(call->operands) > 1 || json_get(call->flags, "attach"))
         return verb_usage_error(call->verb, "--detach only loads the model, so it takes no prompt");
     for (const struct flag *flag = settings_flags; flag->name; flag++)
-        if (member(call->settings, flag_key(flag).text) && !flag_find(verb_load.flags, flag->name))
+        if (json_get(call->settings, flag_key(flag).text) && !flag_find(verb_load.flags, flag->name))
             return verb_usage_error(
                 call->verb, "--detach only loads the model, so --%s would be lost; see `moe configure`", flag->name);
     return verb_load_with(call, call->settings);
@@ -59,11 +56,11 @@ static int detach(const struct invocation *call)
 
 static int run(const struct invocation *call)
 {
-    if (is_set(call->flags, "detach"))
+    if (json_flag(call->flags, "detach", false))
         return detach(call);
-    bool raw = is_set(call->flags, "raw");
+    bool raw = json_flag(call->flags, "raw", false);
     bool chats =
-        length_of(call->operands) == 1 && isatty(STDIN_FILENO) && (isatty(STDERR_FILENO) || isatty(STDOUT_FILENO));
+        json_length(call->operands) == 1 && isatty(STDIN_FILENO) && (isatty(STDERR_FILENO) || isatty(STDOUT_FILENO));
     AUTO_FREE char *name = NULL;
     AUTO_FREE char *typed = typed_prompt(call);
     AUTO_FREE char *piped = NULL;

@@ -8,14 +8,15 @@ static void print_found(const struct json_object *models)
 {
     AUTO(json_object) *table = table_new();
     table_add(table, "NAME", "TASK", "DOWNLOADS", "STARS");
-    for (size_t i = 0; i < length_of(models); i++) {
-        const struct json_object *model = item_at(models, i);
-        table_add(table, text_at(model, "name"), text_at(model, "task"), text_at(model, "downloads"),
-                  text_at(model, "likes"));
+    for (size_t i = 0; i < json_length(models); i++) {
+        const struct json_object *model = json_item(models, i);
+        table_add(table, json_text(model, "name", ""), json_text(model, "task", ""),
+                  json_as_text(json_get(model, "downloads")), json_as_text(json_get(model, "likes")));
     }
     table_fit(table, "STARS", "TASK", "DOWNLOADS");
     table_print(table, "");
-    console_note(length_of(models) ? "`moe show --remote NAME` says whether one can run here." : "Nothing was found.");
+    console_note(json_length(models) ? "`moe show --remote NAME` says whether one can run here."
+                                     : "Nothing was found.");
 }
 
 static int run(const struct invocation *call)
@@ -25,8 +26,9 @@ static int run(const struct invocation *call)
     int status = rpc_open(&rpc);
     if (status)
         return status;
-    struct json_object *options = with(with_text(NULL, "query", operand(call, 0)), "env", model_hub_variables());
-    with(options, "limit", json_object_get(member(call->flags, "limit")));
+    struct json_object *options =
+        json_set(json_set_text(NULL, "query", operand(call, 0)), "env", model_hub_variables());
+    json_set(options, "limit", json_object_get(json_get(call->flags, "limit")));
     console_status("Waiting for the Hub");
     status = rpc_call(rpc, "search", options, &models);
     console_clear_status();

@@ -21,13 +21,13 @@ static int pull(const struct invocation *call)
     AUTO(json_object) *result = NULL;
     int status;
     if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = model_pull(rpc, name, integer_at(call->flags, "limit_rate"), &result)))
+        (status = model_pull(rpc, name, json_integer(call->flags, "limit_rate", 0), &result)))
         return status;
     if (call->json)
         console_json(result);
     else
-        console_print("%s: %s (%s)\n", is_set(result, "up_to_date") ? "Up to date" : "Pulled", text_at(result, "name"),
-                      model_short_id(text_at(result, "id")).text);
+        console_print("%s: %s (%s)\n", json_flag(result, "up_to_date", false) ? "Up to date" : "Pulled",
+                      json_text(result, "name", ""), model_short_id(json_text(result, "id", "")).text);
     return 0;
 }
 
@@ -49,45 +49,48 @@ const struct verb verb_pull = {
 
 static bool is_gone(const struct json_object *model)
 {
-    return member(model, "path") && access(text_at(model, "path"), F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR);
+    return json_get(model, "path") && access(json_text(model, "path", ""), F_OK) < 0 &&
+           (errno == ENOENT || errno == ENOTDIR);
 }
 
 static void add_model_row(struct json_object *table, const char *name, const struct json_object *model)
 {
-    AUTO_FREE char *created = formatted("%s ago", units_roughly((double)time(NULL) - number_at(model, "created")).text);
-    const char *gone = path_is_gguf(text_at(model, "path")) ? "file gone" : "folder gone";
-    const char *remote = text_at(member(model, "remotes"), name);
-    table_add(table, name, is_set(model, "weightless") ? "" : units_count(number_at(model, "parameters")).text,
-              text_at(model, "quantization"), *remote ? "remote" : text_at(model, "architecture"),
-              model_short_id(text_at(model, "id")).text, created, text_at(model, "context_length"),
-              is_gone(model) ? gone : units_bytes(number_at(model, "size_bytes")).text, *remote ? remote : NULL);
+    AUTO_FREE char *created =
+        xformat("%s ago", units_roughly((double)time(NULL) - json_number(model, "created", 0)).text);
+    const char *gone = path_is_gguf(json_text(model, "path", "")) ? "file gone" : "folder gone";
+    const char *remote = json_text(json_get(model, "remotes"), name, "");
+    table_add(table, name,
+              json_flag(model, "weightless", false) ? "" : units_count(json_number(model, "parameters", 0)).text,
+              json_text(model, "quantization", ""), *remote ? "remote" : json_text(model, "architecture", ""),
+              model_short_id(json_text(model, "id", "")).text, created, json_as_text(json_get(model, "context_length")),
+              is_gone(model) ? gone : units_bytes(json_number(model, "size_bytes", 0)).text, *remote ? remote : NULL);
 }
 
 static int by_first_cell(const void *a, const void *b)
 {
-    return strcasecmp(text_of(item_at(*(struct json_object *const *)a, 0)),
-                      text_of(item_at(*(struct json_object *const *)b, 0)));
+    return strcasecmp(json_as_text(json_item(*(struct json_object *const *)a, 0)),
+                      json_as_text(json_item(*(struct json_object *const *)b, 0)));
 }
 
 static void print_models(const struct json_object *models)
 {
     AUTO(json_object) *rows = table_new();
     bool any_remote = false;
-    for (size_t i = 0; i < length_of(models); i++) {
-        const struct json_object *model = item_at(models, i), *names = member(model, "names");
-        if (length_of(names) == 0)
+    for (size_t i = 0; i < json_length(models); i++) {
+        const struct json_object *model = json_item(models, i), *names = json_get(model, "names");
+        if (json_length(names) == 0)
             add_model_row(rows, "<none>", model);
-        for (size_t j = 0; j < length_of(names); j++)
-            add_model_row(rows, text_of(item_at(names, j)), model);
-        any_remote |= member(model, "remotes") != NULL;
+        for (size_t j = 0; j < json_length(names); j++)
+            add_model_row(rows, json_as_text(json_item(names, j)), model);
+        any_remote |= json_get(model, "remotes") != NULL;
     }
     json_object_array_sort(rows, by_first_cell);
 
     AUTO(json_object) *table = table_new();
     table_add(table, "MODEL NAME", "PARAMETERS", "QUANTIZATION", "ARCHITECTURE", "MODEL ID", "CREATED", "CONTEXT",
               "SIZE", "REMOTE");
-    for (size_t i = 0; i < length_of(rows); i++)
-        json_object_array_add(table, json_object_get(item_at(rows, i)));
+    for (size_t i = 0; i < json_length(rows); i++)
+        json_object_array_add(table, json_object_get(json_item(rows, i)));
     if (!any_remote)
         table_drop(table, "REMOTE");
     table_fit(table, "CREATED", "ARCHITECTURE", "MODEL ID", "QUANTIZATION", "CONTEXT", "PARAMETERS", "SIZE");
@@ -100,15 +103,15 @@ static int list(const struct invocation *call)
     int status = rpc_once("list", &models);
     if (status)
         return status;
-    if (length_of(call->operands))
+    if (json_length(call->operands))
         model_lookup_filter(models, operand(call, 0));
     if (call->json)
         console_json(models);
-    else if (!is_set(call->flags, "quiet"))
+    else if (!json_flag(call->flags, "quiet", false))
         print_models(models);
     else
-        for (size_t i = 0; i < length_of(models); i++)
-            console_print("%s\n", model_short_id(text_at(item_at(models, i), "id")).text);
+        for (size_t i = 0; i < json_length(models); i++)
+            console_print("%s\n", model_short_id(json_text(json_item(models, i), "id", "")).text);
     return 0;
 }
 
@@ -130,8 +133,8 @@ static int describe(const struct invocation *call, bool as_json)
     AUTO(json_object) *model = NULL;
     int status;
     if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = is_set(call->flags, "remote") ? model_inspect_remote(rpc, name, &model)
-                                                : model_lookup_call(rpc, "inspect", name, NULL, &model)))
+        (status = json_flag(call->flags, "remote", false) ? model_inspect_remote(rpc, name, &model)
+                                                          : model_lookup_call(rpc, "inspect", name, NULL, &model)))
         return status;
     if (as_json)
         console_json(model);
@@ -178,19 +181,21 @@ const struct verb verb_show = {
 
 static void warn_of_moved_tag(const struct json_object *models_before, const struct json_object *tagged)
 {
-    const struct json_object *loser = model_lookup_exact(models_before, text_at(tagged, "name"));
-    const char *name = text_at(tagged, "name"), *was_remote = NULL;
-    if (member(loser, "remotes")) {
-        json_object_object_foreach (member(loser, "remotes"), each, address)
-            was_remote = strcasecmp(each, name) == 0 ? text_of(address) : was_remote;
+    const struct json_object *loser = model_lookup_exact(models_before, json_text(tagged, "name", ""));
+    const char *name = json_text(tagged, "name", ""), *was_remote = NULL;
+    if (json_get(loser, "remotes")) {
+        json_object_object_foreach (json_get(loser, "remotes"), each, address)
+            was_remote = strcasecmp(each, name) == 0 ? json_as_text(address) : was_remote;
     }
-    if (member(tagged, "remote"))
-        console_note("%s is remote: its prompts go to %s.", name, text_at(tagged, "remote"));
+    if (json_get(tagged, "remote"))
+        console_note("%s is remote: its prompts go to %s.", name, json_text(tagged, "remote", ""));
     else if (was_remote)
         console_note("%s is no longer remote, and its prompts do not go to %s.", name, was_remote);
-    if (loser && !is_set(loser, "weightless") && !same(text_at(loser, "id"), text_at(tagged, "id")))
+    if (loser && !json_flag(loser, "weightless", false) &&
+        !text_equal(json_text(loser, "id", ""), json_text(tagged, "id", "")))
         console_note("Took the name %s from %s, whose files are kept.", name,
-                     member(loser, "path") ? text_at(loser, "path") : model_short_id(text_at(loser, "id")).text);
+                     json_get(loser, "path") ? json_text(loser, "path", "")
+                                             : model_short_id(json_text(loser, "id", "")).text);
 }
 
 static int tag(const struct invocation *call)
@@ -202,13 +207,14 @@ static int tag(const struct invocation *call)
     int status;
     if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = rpc_call(rpc, "list", NULL, &models)) ||
-        (status = model_lookup_call(rpc, "tag", name, with_text(NULL, "name", operand(call, 1)), &result)))
+        (status = model_lookup_call(rpc, "tag", name, json_set_text(NULL, "name", operand(call, 1)), &result)))
         return status;
     warn_of_moved_tag(models, result);
     if (call->json)
         console_json(result);
     else
-        console_print("Tagged: %s (%s)\n", text_at(result, "name"), model_short_id(text_at(result, "id")).text);
+        console_print("Tagged: %s (%s)\n", json_text(result, "name", ""),
+                      model_short_id(json_text(result, "id", "")).text);
     return 0;
 }
 
@@ -223,7 +229,8 @@ const struct verb verb_tag = {
 
 static int rm(const struct invocation *call)
 {
-    return report_each(call, "remove", is_set(call->flags, "unlisted") ? "unlisted" : "partials", report_removal);
+    return report_each(call, "remove", json_flag(call->flags, "unlisted", false) ? "unlisted" : "partials",
+                       report_removal);
 }
 
 const struct verb verb_rm = {
@@ -247,16 +254,16 @@ static void print_partials(const struct json_object *partials)
 {
     AUTO(json_object) *table = table_new();
     table_add(table, "UNFINISHED", "FILE", "DONE", "SIZE");
-    for (size_t i = 0; i < MIN(length_of(partials), MOST_PARTIALS); i++) {
-        const struct json_object *partial = item_at(partials, i);
-        table_add(table, text_at(partial, "model"), text_at(partial, "file"),
-                  units_bytes(number_at(partial, "done_bytes")).text,
-                  units_bytes(number_at(partial, "total_bytes")).text);
+    for (size_t i = 0; i < MIN(json_length(partials), MOST_PARTIALS); i++) {
+        const struct json_object *partial = json_item(partials, i);
+        table_add(table, json_text(partial, "model", ""), json_text(partial, "file", ""),
+                  units_bytes(json_number(partial, "done_bytes", 0)).text,
+                  units_bytes(json_number(partial, "total_bytes", 0)).text);
     }
     console_print("\n");
     table_print(table, "");
-    if (length_of(partials) > MOST_PARTIALS)
-        console_print("and %zu more files\n", length_of(partials) - MOST_PARTIALS);
+    if (json_length(partials) > MOST_PARTIALS)
+        console_print("and %zu more files\n", json_length(partials) - MOST_PARTIALS);
     console_note("`moe pull` resumes an unfinished download, and `moe rm --partials` removes them.");
 }
 
@@ -264,9 +271,9 @@ static void print_unpacked(const struct json_object *copies)
 {
     AUTO(json_object) *table = table_new();
     table_add(table, "UNPACKED COPY OF", "SIZE");
-    for (size_t i = 0; i < length_of(copies); i++)
-        table_add(table, text_at(item_at(copies, i), "model"),
-                  units_bytes(number_at(item_at(copies, i), "size_bytes")).text);
+    for (size_t i = 0; i < json_length(copies); i++)
+        table_add(table, json_text(json_item(copies, i), "model", ""),
+                  units_bytes(json_number(json_item(copies, i), "size_bytes", 0)).text);
     console_print("\n");
     table_print(table, "");
 }
@@ -275,19 +282,19 @@ static void print_usage(const struct json_object *usage)
 {
     AUTO(json_object) *table = table_new();
     table_add(table, "TYPE", "SIZE");
-    table_add(table, "Models", units_bytes(number_at(usage, "models_bytes")).text);
-    table_add(table, "Unfinished downloads", units_bytes(number_at(usage, "partial_bytes")).text);
-    if (length_of(member(usage, "unpacked")))
-        table_add(table, "Unpacked copies", units_bytes(number_at(usage, "unpacked_bytes")).text);
-    if (member(usage, "unlisted_bytes"))
-        table_add(table, "Files that no model lists", units_bytes(number_at(usage, "unlisted_bytes")).text);
-    if (member(usage, "free_bytes"))
-        table_add(table, "Free on the disk", units_bytes(number_at(usage, "free_bytes")).text);
+    table_add(table, "Models", units_bytes(json_number(usage, "models_bytes", 0)).text);
+    table_add(table, "Unfinished downloads", units_bytes(json_number(usage, "partial_bytes", 0)).text);
+    if (json_length(json_get(usage, "unpacked")))
+        table_add(table, "Unpacked copies", units_bytes(json_number(usage, "unpacked_bytes", 0)).text);
+    if (json_get(usage, "unlisted_bytes"))
+        table_add(table, "Files that no model lists", units_bytes(json_number(usage, "unlisted_bytes", 0)).text);
+    if (json_get(usage, "free_bytes"))
+        table_add(table, "Free on the disk", units_bytes(json_number(usage, "free_bytes", 0)).text);
     table_print(table, "");
-    if (length_of(member(usage, "unpacked")))
-        print_unpacked(member(usage, "unpacked"));
-    if (length_of(member(usage, "partials")))
-        print_partials(member(usage, "partials"));
+    if (json_length(json_get(usage, "unpacked")))
+        print_unpacked(json_get(usage, "unpacked"));
+    if (json_length(json_get(usage, "partials")))
+        print_partials(json_get(usage, "partials"));
 }
 
 static int df(const struct invocation *call)

@@ -15,8 +15,8 @@ enum { MAX_FLAGS = 64 };
 /* What getopt_long() returns for an operand, and for the long form of the first flag. */
 enum { OPERAND = 1, FIRST_LONG = 256 };
 
-static const struct flag json_flag[] = { { "json", FLAG_SWITCH, NULL, "print the result as JSON" }, { 0 } };
-static const struct flag help_flag[] = { { "help", FLAG_SWITCH, NULL, "show this help", .short_name = "-h" }, { 0 } };
+static const struct flag JSON_FLAG[] = { { "json", FLAG_SWITCH, NULL, "print the result as JSON" }, { 0 } };
+static const struct flag HELP_FLAG[] = { { "help", FLAG_SWITCH, NULL, "show this help", .short_name = "-h" }, { 0 } };
 
 /* All the flags of one verb, as getopt_long() wants them. */
 struct getopt_spec {
@@ -35,7 +35,7 @@ static const struct flag *settings_of(const struct verb *verb)
 
 const struct verb *verb_named(const struct verb *const *verbs, const char *name)
 {
-    while (*verbs && !same(name, (*verbs)->name) && !((*verbs)->alias && same(name, (*verbs)->alias)))
+    while (*verbs && !text_equal(name, (*verbs)->name) && !((*verbs)->alias && text_equal(name, (*verbs)->alias)))
         verbs++;
     return *verbs;
 }
@@ -43,7 +43,7 @@ const struct verb *verb_named(const struct verb *const *verbs, const char *name)
 struct flag_tables verb_flags(const struct verb *verb)
 {
     return (struct flag_tables){ { verb->flags, settings_of(verb), verb->stores_settings ? settings_remote_flags : NULL,
-                                   verb->lacks_json ? NULL : json_flag, help_flag } };
+                                   verb->lacks_json ? NULL : JSON_FLAG, HELP_FLAG } };
 }
 
 static void getopt_spec_add(struct getopt_spec *getopt_spec, const struct flag *flags, struct json_object *values)
@@ -79,7 +79,7 @@ static const char *advice_for(const char *argument)
         { "-ngl", "--n-gpu-layers", "moed fills the GPU unasked" },
     };
     for (size_t i = 0; i < COUNT(habits); i++)
-        if (same(argument, habits[i].short_name) || same(argument, habits[i].whole))
+        if (text_equal(argument, habits[i].short_name) || text_equal(argument, habits[i].whole))
             return habits[i].advice;
     return NULL;
 }
@@ -92,7 +92,7 @@ static int refuse_flag(const struct verb *verb, const struct getopt_spec *getopt
         return verb_usage_error(verb, "%s has no flag %s; %s, or if it is part of the prompt, put -- before it",
                                 verb->name, argument, advice);
     const char *name = argument + strspn(argument, "-");
-    AUTO_FREE char *typed = formatted("%.*s", (int)strcspn(name, "="), name);
+    AUTO_FREE char *typed = xformat("%.*s", (int)strcspn(name, "="), name);
     struct suggestion suggestion = { typed };
     for (int i = 0; i < getopt_spec->count; i++)
         suggest_consider(&suggestion, getopt_spec->flags[i]->name);
@@ -138,7 +138,7 @@ static int read_arguments(struct invocation *call, int argc, char **argv)
             return refuse_flag(call->verb, &getopt_spec, argv[at]);
         if (code == ':')
             return verb_usage_error(call->verb, "%s needs a value", argv[at]);
-        if (code == OPERAND && bare && (same(optarg, "true") || same(optarg, "false")))
+        if (code == OPERAND && bare && (text_equal(optarg, "true") || text_equal(optarg, "false")))
             return verb_usage_error(call->verb, "write that as %s=%s, or put -- before the word", bare, optarg);
         bare = code >= FIRST_LONG && optind == at + 1 && !strchr(argv[at], '=') ? argv[at] : NULL;
         if (code == OPERAND)
@@ -164,23 +164,23 @@ int verb_invoke(const struct verb *verb, int argc, char **argv)
     struct invocation call = { verb, operands, flags, settings };
     if (read_arguments(&call, argc, argv))
         return STATUS_USAGE;
-    if (is_set(flags, "help")) {
+    if (json_flag(flags, "help", false)) {
         verb_print_help(verb);
         return 0;
     }
-    if (length_of(operands) < (size_t)verb->min)
+    if (json_length(operands) < (size_t)verb->min)
         return verb_usage_error(verb, "%s needs %s", verb->name,
                                 verb->min == 1 && strstr(verb->operands, "MODEL") ? "a model" : verb->operands);
-    if (length_of(operands) > (size_t)verb->max)
+    if (json_length(operands) > (size_t)verb->max)
         return verb_usage_error(verb, "%s has no use for \"%s\"", verb->name, operand(&call, (size_t)verb->max));
-    call.json = is_set(flags, "json");
+    call.json = json_flag(flags, "json", false);
     return verb->run(&call);
 }
 
 static char *usage_line(const struct verb *verb)
 {
-    return formatted("Usage: moe %s [FLAGS]%s%s", verb->name, verb->operands ? " " : "",
-                     verb->operands ? verb->operands : "");
+    return xformat("Usage: moe %s [FLAGS]%s%s", verb->name, verb->operands ? " " : "",
+                   verb->operands ? verb->operands : "");
 }
 
 void verb_print_help(const struct verb *verb)
@@ -202,7 +202,7 @@ int verb_usage_error(const struct verb *verb, const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
-    AUTO_FREE char *problem = vformatted(fmt, args);
+    AUTO_FREE char *problem = xvformat(fmt, args);
     va_end(args);
     AUTO_FREE char *usage = usage_line(verb);
     return usage_error("%s\n%s\nSee `moe %s --help`.", problem, usage, verb->name);

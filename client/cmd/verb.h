@@ -52,5 +52,5 @@ MUST_USE int verb_usage_error(const struct verb *verb, const char *fmt, ...) PRI
 /* "" if there are not so many. */
 static inline const char *operand(const struct invocation *call, size_t index)
 {
-    return text_of(item_at(call->operands, index));
+    return json_as_text(json_item(call->operands, index));
 }

@@ -104,7 +104,7 @@ void console_write_reasoning(const char *text, size_t size)
     const char *no_color = getenv("NO_COLOR");
     bool dims = console_is_screen(STDERR_FILENO) && !(no_color && *no_color);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &console.thought, text, size);
-    AUTO_FREE char *styled = formatted("%s%s%s", dims ? "\033[2m" : "", prose, dims ? "\033[22m" : "");
+    AUTO_FREE char *styled = xformat("%s%s%s", dims ? "\033[2m" : "", prose, dims ? "\033[22m" : "");
     write_stderr(styled);
 }
 
@@ -120,7 +120,7 @@ void console_print(const char *fmt, ...)
 {
     va_list args;
     va_start(args, fmt);
-    AUTO_FREE char *text = vformatted(fmt, args);
+    AUTO_FREE char *text = xvformat(fmt, args);
     va_end(args);
     console_write(text, strlen(text));
 }
@@ -144,8 +144,8 @@ bool console_is_broken(void)
 
 PRINTF(2, 0) static void write_line(const char *prefix, const char *fmt, va_list args)
 {
-    AUTO_FREE char *text = vformatted(fmt, args);
-    AUTO_FREE char *line = formatted("%s%s\n", prefix, text);
+    AUTO_FREE char *text = xvformat(fmt, args);
+    AUTO_FREE char *line = xformat("%s%s\n", prefix, text);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &(struct wrap){ 0 }, line, strlen(line));
     console_clear_status();
     console_end_reasoning();
@@ -172,7 +172,7 @@ void console_error(const char *fmt, ...)
 bool console_is_screen(int fd)
 {
     const char *kind = getenv("TERM");
-    return isatty(fd) && !(kind && same(kind, "dumb"));
+    return isatty(fd) && !(kind && text_equal(kind, "dumb"));
 }
 
 int console_width(int fd)
@@ -188,11 +188,11 @@ void console_status(const char *fmt, ...)
         return;
     va_list args;
     va_start(args, fmt);
-    AUTO_FREE char *text = vformatted(fmt, args);
+    AUTO_FREE char *text = xvformat(fmt, args);
     va_end(args);
     AUTO_FREE char *fitted = display_fit(text, console_width(STDERR_FILENO));
     /* The cursor waits at the start, since the terminal's echo of a key at the end would wrap the line. */
-    AUTO_FREE char *line = formatted("\r%s\033[K\r", fitted);
+    AUTO_FREE char *line = xformat("\r%s\033[K\r", fitted);
     write_stderr(line);
     console.status_shown = true;
 }

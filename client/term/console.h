@@ -2,7 +2,10 @@
  * through display_safe() here, so no caller has to think about where its text came from. */
 #pragma once
 
-#include "client/tree.h"
+#include "proto/util/json.h"
+
+/* A client function that can fail tells the user itself, and returns the status for moe to exit with: 0 is success. */
+enum { STATUS_FAILED = 1, STATUS_USAGE = 2, STATUS_INTERRUPTED = 130 };
 
 void console_open(void);
 

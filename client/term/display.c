@@ -1,6 +1,7 @@
 #include "client/term/display.h"
 
-#include "client/basics.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <utf8proc.h>
 
@@ -25,7 +26,7 @@ static int32_t printable(int32_t point)
 
 static char *sanitize(const char *text, size_t size, bool one_line)
 {
-    uint8_t *safe = allocated(calloc(size + 1, 3)), *out = safe; /* at worst, each byte turns into three */
+    uint8_t *safe = xcalloc(size + 1, 3), *out = safe; /* at worst, each byte turns into three */
     for (const char *at = text, *end = text + size; at < end;) {
         int32_t point = display_next(&at, end);
         bool layout = !one_line && (point == '\n' || point == '\t');
@@ -61,5 +62,5 @@ char *display_fit(const char *text, int width)
     const char *at = line, *kept = line, *end = line + strlen(line);
     for (int used = 0; at < end && (used += utf8proc_charwidth(display_next(&at, end))) < width;)
         kept = at;
-    return formatted("%.*s%s", (int)(kept - line), line, width > 0 ? "…" : "");
+    return xformat("%.*s%s", (int)(kept - line), line, width > 0 ? "…" : "");
 }

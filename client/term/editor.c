@@ -94,7 +94,7 @@ static unsigned char paste(EditLine *line, wint_t key)
     static const wchar_t closing[] = L"\033[201~";
     size_t size = 0, mark = wcslen(closing);
     AUTO_FREE wchar_t *text = NULL;
-    FILE *out = allocated(open_wmemstream(&text, &size));
+    FILE *out = must_exist(open_wmemstream(&text, &size));
     wchar_t line_end = 0; /* the CR or LF just seen. The terminal may have swapped them, so either can start a pair */
     for (wchar_t character; next_character(editor_of(line), &character);) {
         bool ends_line = character == L'\r' || character == L'\n';
@@ -115,7 +115,7 @@ static unsigned char paste(EditLine *line, wint_t key)
 /* All that moe sends and shows is UTF-8, whatever the locale says. */
 static void use_utf8(void)
 {
-    if (!setlocale(LC_CTYPE, "") || !same(nl_langinfo(CODESET), "UTF-8"))
+    if (!setlocale(LC_CTYPE, "") || !text_equal(nl_langinfo(CODESET), "UTF-8"))
         setlocale(LC_CTYPE, "C.UTF-8");
 }
 
@@ -125,9 +125,9 @@ struct editor *editor_open(void)
     int out = isatty(STDERR_FILENO) ? STDERR_FILENO : STDOUT_FILENO;
     tty_save(out);
 
-    struct editor *editor = allocated(malloc(sizeof *editor));
-    FILE *screen = allocated(fdopen(fcntl(out, F_DUPFD_CLOEXEC, 0), "w")); /* with a buffer, which stderr lacks */
-    EditLine *line = allocated(el_init("moe", stdin, screen, stderr));
+    struct editor *editor = xcalloc(1, sizeof *editor);
+    FILE *screen = must_exist(fdopen(fcntl(out, F_DUPFD_CLOEXEC, 0), "w")); /* with a buffer, which stderr lacks */
+    EditLine *line = must_exist(el_init("moe", stdin, screen, stderr));
     *editor = (struct editor){ line, history_file_open(), screen, .held = -1 };
     el_set(line, EL_CLIENTDATA, editor);
     el_set(line, EL_PROMPT, current_prompt);
@@ -167,7 +167,7 @@ enum editor_result editor_read(struct editor *editor, const char *prompt, char *
     }
     while (size > 0 && line[size - 1] == '\n')
         size--;
-    *ret = formatted("%.*s", size, line);
+    *ret = xformat("%.*s", size, line);
     return EDITOR_LINE;
 }
 

@@ -4,34 +4,26 @@
 #include "client/term/interrupt.h"
 
 #include <errno.h>
-#include <utf8proc.h>
 
 char *input_fault(const char *text, size_t size)
 {
     if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
-        return formatted("is UTF-16, not UTF-8; convert it with `iconv -f UTF-16 -t UTF-8`");
+        return xformat("is UTF-16, not UTF-8; convert it with `iconv -f UTF-16 -t UTF-8`");
     if (memchr(text, 0, size))
-        return formatted("has NUL bytes, so it is binary or UTF-16; give UTF-8 text");
+        return xformat("has NUL bytes, so it is binary or UTF-16; give UTF-8 text");
 
-    size_t line = 1;
-    for (size_t at = 0; at < size;) {
-        int32_t point;
-        utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &point);
-        if (length < 0)
-            return formatted("is not UTF-8: line %zu has the byte 0x%02X. If it is Latin-1, convert it with "
-                             "`iconv -f LATIN1 -t UTF-8`",
-                             line, (uint8_t)text[at]);
-        line += point == '\n';
-        at += (size_t)length;
-    }
-    return NULL;
+    size_t valid = str_valid_utf8((struct str){ text, size });
+    if (valid == size)
+        return NULL;
+    return xformat("is not UTF-8: line %zu has the byte 0x%02X. If it is Latin-1, convert it with "
+                   "`iconv -f LATIN1 -t UTF-8`",
+                   str_line_at((struct str){ text, size }, valid), (uint8_t)text[valid]);
 }
 
 void input_clean(char *text)
 {
-    static const char mark[] = "\xef\xbb\xbf";
     char *out = text;
-    for (const char *at = text + (strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0); *at; at++)
+    for (const char *at = str_without_bom(str_of(text)).at; *at; at++)
         if (at[0] != '\r' || at[1] != '\n')
             *out++ = *at;
     if (out > text && out[-1] == '\n')
@@ -60,7 +52,7 @@ static int copy_all(int fd, const char *name, FILE *out)
 int input_read_bytes(int fd, const char *name, char **ret, size_t *ret_size)
 {
     AUTO_FREE char *bytes = NULL;
-    FILE *out = allocated(open_memstream(&bytes, ret_size));
+    FILE *out = must_exist(open_memstream(&bytes, ret_size));
     int status = copy_all(fd, name, out);
     fclose(out);
     if (!status)

@@ -1,6 +1,7 @@
 #include "client/term/interrupt.h"
 
 #include <signal.h>
+#include <time.h>
 
 static volatile sig_atomic_t pending;
 
@@ -38,4 +39,11 @@ bool wait_for_fd(int fd, short events, int ms)
     bool ready = !pending && ppoll(&(struct pollfd){ fd, events }, 1, ms < 0 ? NULL : &limit, &usual) > 0;
     sigprocmask(SIG_SETMASK, &usual, NULL);
     return ready && !pending;
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }

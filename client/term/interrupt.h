@@ -12,3 +12,6 @@ void interrupt_clear(void);
 /* Whether `fd` became ready for `events`. False after `ms` (negative is never), after any signal, and at once while
  * interrupted() holds. An `fd` of -1 makes it a sleep. */
 bool wait_for_fd(int fd, short events, int ms);
+
+/* Reads the monotonic clock. */
+double seconds_now(void);

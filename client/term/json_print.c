@@ -11,10 +11,10 @@ static struct json_object *shortened(struct json_object *value)
 {
     if (json_object_is_type(value, json_type_double) && isfinite(json_object_get_double(value)))
         json_object_set_serializer(value, json_object_userdata_to_json_string,
-                                   formatted("%s", number_shortest(json_object_get_double(value)).text),
+                                   xstrdup(number_shortest(json_object_get_double(value)).text),
                                    json_object_free_userdata);
-    for (size_t i = 0; i < length_of(value); i++)
-        shortened(item_at(value, i));
+    for (size_t i = 0; i < json_length(value); i++)
+        shortened(json_item(value, i));
     if (json_object_is_type(value, json_type_object)) {
         json_object_object_foreach (value, key, inner) {
             (void)key;

@@ -1,8 +1,9 @@
 #include "client/term/progress_bar.h"
 
-#include "client/basics.h"
 #include "client/term/display.h"
 #include "client/term/units.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <math.h>
 
@@ -40,13 +41,13 @@ static char *format_stats(const struct progress_bar *bar, enum detail detail)
 {
     double done = bar->latest.done, total = bar->total, rate = progress_bar_rate(bar);
     AUTO_FREE char *amounts = bar->in_bytes
-                                  ? formatted("  %7s / %s", units_bytes(done).text, units_bytes(total).text)
-                                  : formatted("  %*.0f / %.0f tokens", (int)log10(fmax(total, 1)) + 1, done, total);
-    AUTO_FREE char *speed = formatted("%s/s", (bar->in_bytes ? units_bytes : units_count)(rate).text);
-    AUTO_FREE char *left = formatted("%s left", units_clock(rate > 0 ? (total - done) / rate : 0).text);
+                                  ? xformat("  %7s / %s", units_bytes(done).text, units_bytes(total).text)
+                                  : xformat("  %*.0f / %.0f tokens", (int)log10(fmax(total, 1)) + 1, done, total);
+    AUTO_FREE char *speed = xformat("%s/s", (bar->in_bytes ? units_bytes : units_count)(rate).text);
+    AUTO_FREE char *left = xformat("%s left", units_clock(rate > 0 ? (total - done) / rate : 0).text);
     int speed_width = detail >= RATE ? 11 : 0, left_width = detail >= TIME_LEFT ? 12 : 0;
-    return formatted("%4d%%%s%*s%*s", (int)(100 * share_done(bar)), detail >= AMOUNTS ? amounts : "", speed_width,
-                     speed_width && rate > 0 ? speed : "", left_width, left_width && rate > 0 ? left : "");
+    return xformat("%4d%%%s%*s%*s", (int)(100 * share_done(bar)), detail >= AMOUNTS ? amounts : "", speed_width,
+                   speed_width && rate > 0 ? speed : "", left_width, left_width && rate > 0 ? left : "");
 }
 
 /* With its brackets and the space before it, or nothing if `room` is too little. */
@@ -55,9 +56,9 @@ static char *draw_bar(double share, int room)
     char cells[MOST_BAR + 1] = "";
     int length = MIN(room - 3, MOST_BAR);
     if (length < LEAST_BAR)
-        return formatted("%s", "");
+        return xstrdup("");
     memset(cells, '=', (size_t)(share * length));
-    return formatted(" [%-*s]", length, cells);
+    return xformat(" [%-*s]", length, cells);
 }
 
 char *progress_bar_line(const struct progress_bar *bar, const char *label, int width)
@@ -71,6 +72,6 @@ char *progress_bar_line(const struct progress_bar *bar, const char *label, int w
     int room = width - (int)strlen(tail), room_beside_bar = room - LEAST_BAR - 3;
     AUTO_FREE char *head = display_fit(label, room_beside_bar >= LEAST_LABEL ? room_beside_bar : room);
     AUTO_FREE char *middle = draw_bar(share_done(bar), room - display_width(head));
-    AUTO_FREE char *line = formatted("%s%s%s", head, middle, tail);
+    AUTO_FREE char *line = xformat("%s%s%s", head, middle, tail);
     return display_fit(line, width);
 }

@@ -1,6 +1,7 @@
 #include "client/term/spinner.h"
 
 #include "client/term/console.h"
+#include "client/term/interrupt.h"
 
 static const double UNNOTICED_SECONDS = 0.4;
 
@@ -12,9 +13,9 @@ struct spinner spinner_start(void)
 void spinner_print_notice(const struct json_object *holder)
 {
     static char told[512];
-    if (!member(holder, "notice") || strncmp(told, text_at(holder, "notice"), sizeof told - 1) == 0)
+    if (!json_get(holder, "notice") || strncmp(told, json_text(holder, "notice", ""), sizeof told - 1) == 0)
         return;
-    snprintf(told, sizeof told, "%s", text_at(holder, "notice"));
+    snprintf(told, sizeof told, "%s", json_text(holder, "notice", ""));
     console_clear_status();
     console_note("%s", told);
 }
@@ -34,9 +35,9 @@ static void on_progress(struct spinner *spinner, const struct json_object *progr
         { "prefill", "Reading the prompt" },
     }, *const last = stages + COUNT(stages) - 1;
     const struct stage *stage = stages;
-    while (stage < last && !same(text_at(progress, "stage"), stage->name))
+    while (stage < last && !text_equal(json_text(progress, "stage", ""), stage->name))
         stage++;
-    double done = number_at(progress, "done"), total = number_at(progress, "total");
+    double done = json_number(progress, "done", 0), total = json_number(progress, "total", 0);
     if (spinner->doing != stage->doing || total != spinner->bar.total)
         spinner->bar = (struct progress_bar){ total, stage->in_bytes };
     progress_bar_update(&spinner->bar, done, seconds_now());
@@ -46,7 +47,7 @@ static void on_progress(struct spinner *spinner, const struct json_object *progr
 void spinner_update(struct spinner *spinner, const struct json_object *delta)
 {
     const struct progress_bar *bar = &spinner->bar;
-    const struct json_object *progress = member(delta, "progress");
+    const struct json_object *progress = json_get(delta, "progress");
     spinner_print_notice(progress);
     if (progress)
         on_progress(spinner, progress);
@@ -67,9 +68,9 @@ int spinner_load_model(struct rpc *rpc, const char *name, const struct json_obje
 {
     static const char *const keys[] = { "quantize", "keep_alive", "pin" };
     struct spinner spinner = spinner_start();
-    struct json_object *options = with_flag(with_text(NULL, "model", name), "progress", true);
+    struct json_object *options = json_set_flag(json_set_text(NULL, "model", name), "progress", true);
     for (size_t i = 0; i < COUNT(keys); i++)
-        with(options, keys[i], json_object_get(member(flags, keys[i])));
+        json_set(options, keys[i], json_object_get(json_get(flags, keys[i])));
     int status = rpc_report(rpc, rpc_try(rpc, "load", options, &(struct listener){ on_delta, &spinner }, ret));
     if (status == 0)
         spinner_print_notice(*ret);

@@ -14,35 +14,35 @@ void table_add_row(struct json_object *table, const char *const *cells)
         AUTO_FREE char *line = display_line(*cells);
         json_object_array_add(row, json_object_new_string(line));
     }
-    assert(length_of(row) <= MAX_COLUMNS);
+    assert(json_length(row) <= MAX_COLUMNS);
     json_object_array_add(table, row);
 }
 
 static int column_width(const struct json_object *table, size_t column)
 {
     int width = 0;
-    for (size_t i = 0; i < length_of(table); i++)
-        width = MAX(width, display_width(text_of(item_at(item_at(table, i), column))));
+    for (size_t i = 0; i < json_length(table); i++)
+        width = MAX(width, display_width(json_as_text(json_item(json_item(table, i), column))));
     return width;
 }
 
 static int whole_width(const struct json_object *table)
 {
     int width = -GAP;
-    for (size_t j = 0; j < length_of(item_at(table, 0)); j++)
+    for (size_t j = 0; j < json_length(json_item(table, 0)); j++)
         width += GAP + column_width(table, j);
     return width;
 }
 
 void table_drop(struct json_object *table, const char *heading)
 {
-    const struct json_object *headings = item_at(table, 0);
+    const struct json_object *headings = json_item(table, 0);
     size_t column = 0;
-    while (column < length_of(headings) && !same(text_of(item_at(headings, column)), heading))
+    while (column < json_length(headings) && !text_equal(json_as_text(json_item(headings, column)), heading))
         column++;
-    assert(column < length_of(headings));
-    for (size_t i = 0; i < length_of(table); i++)
-        json_object_array_del_idx(item_at(table, i), column, 1);
+    assert(column < json_length(headings));
+    for (size_t i = 0; i < json_length(table); i++)
+        json_object_array_del_idx(json_item(table, i), column, 1);
 }
 
 void table_fit_by(struct json_object *table, const char *const *droppable)
@@ -57,20 +57,17 @@ char *table_text(const struct json_object *table, const char *indent)
     for (size_t j = 0; j < MAX_COLUMNS; j++)
         widths[j] = column_width(table, j);
 
-    char *text;
-    size_t size;
-    FILE *out = allocated(open_memstream(&text, &size));
-    for (size_t i = 0; i < length_of(table); i++) {
-        const struct json_object *row = item_at(table, i);
-        fputs(indent, out);
-        for (size_t j = 0; j < length_of(row); j++) {
-            const char *cell = text_of(item_at(row, j));
-            fprintf(out, "%s%*s", cell, j + 1 < length_of(row) ? widths[j] - display_width(cell) + GAP : 0, "");
+    struct buf text = { 0 };
+    for (size_t i = 0; i < json_length(table); i++) {
+        const struct json_object *row = json_item(table, i);
+        buf_add(&text, str_of(indent));
+        for (size_t j = 0; j < json_length(row); j++) {
+            const char *cell = json_as_text(json_item(row, j));
+            buf_format(&text, "%s%*s", cell, j + 1 < json_length(row) ? widths[j] - display_width(cell) + GAP : 0, "");
         }
-        fputc('\n', out);
+        buf_add(&text, str_of("\n"));
     }
-    fclose(out);
-    return text;
+    return text.at ?: xstrdup("");
 }
 
 void table_print(const struct json_object *table, const char *indent)

@@ -1,7 +1,7 @@
 /* table.h: columns that line up, whatever their cells hold. */
 #pragma once
 
-#include "client/tree.h"
+#include "proto/util/json.h"
 
 /* A table is a list of rows, each a list of strings. */
 #define table_new json_object_new_array

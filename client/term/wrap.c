@@ -1,7 +1,8 @@
 #include "client/term/wrap.h"
 
-#include "client/basics.h"
 #include "client/term/display.h"
+#include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <stdio.h>
 #include <utf8proc.h>
@@ -73,7 +74,7 @@ static void extend_word(struct wrap *wrap, const char *text, size_t size, int wi
     word->size += size;
     word->width += width;
     wrap->column += width;
-    wrap->fenced ^= could_be_fence && strncmp(word->text, FENCE, strlen(FENCE)) == 0;
+    wrap->fenced ^= could_be_fence && starts_with(word->text, FENCE);
 }
 
 /* Writes as much of one word as `text` has, and returns where that ends. */
@@ -102,7 +103,7 @@ char *wrap_text(struct wrap *wrap, const char *text, int width)
 {
     char *wrapped;
     size_t size;
-    FILE *out = allocated(open_memstream(&wrapped, &size));
+    FILE *out = must_exist(open_memstream(&wrapped, &size));
     for (const char *end = text + strlen(text); text < end;) {
         if (is_space(*text))
             put_space(wrap, *text++, width, out);

@@ -1,11 +1,9 @@
-/* json.h: reading and building json-c trees. Null and absent are both NULL, which every getter accepts.
- * json-c counts references without atomics, so a tree belongs to one thread at a time. */
+/* json.h: parses JSON text and files into the trees of proto/util/json.h. */
 #pragma once
 
 #include "base/err.h"
 #include "proto/number.h"
-#include "proto/util/str.h"
-#include "proto/wire.h"
+#include "proto/util/json.h"
 
 /* JSON in UTF-8. A byte-order mark, comments and trailing commas are let pass, and numbers keep their digits.
  * A fault is a bad_checkpoint that gives its line. */
@@ -13,43 +11,3 @@ MUST_USE int json_parse(struct str text, struct json_object **ret, struct err *e
 
 /* A file of up to 256 MiB that holds one object. The message does not name the file. */
 MUST_USE int json_load(const char *path, struct json_object **ret, struct err *err);
-
-/* Borrowed. NULL unless `object` is an object with that key. */
-struct json_object *json_get(const struct json_object *object, const char *key);
-
-/* The member if it has that type, else the fallback. */
-const char *json_text(const struct json_object *object, const char *key, const char *fallback);
-int64_t json_integer(const struct json_object *object, const char *key, int64_t fallback);
-bool json_flag(const struct json_object *object, const char *key, bool fallback);
-
-/* A string's bytes; empty for any other type. */
-struct str json_str(struct json_object *value);
-
-/* An array's length; 0 for any other type. */
-size_t json_length(const struct json_object *value);
-
-static inline struct json_object *json_item(const struct json_object *array, size_t index)
-{
-    return index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
-}
-
-static inline bool json_is_number(const struct json_object *value)
-{
-    return json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double);
-}
-
-struct json_object *json_from_str(struct str text);
-
-/* json_set() takes ownership of `value`. A NULL text sets null. */
-void json_set(struct json_object *object, const char *key, struct json_object *value);
-void json_set_text(struct json_object *object, const char *key, const char *text);
-void json_set_integer(struct json_object *object, const char *key, int64_t value);
-void json_set_number(struct json_object *object, const char *key, double value);
-void json_set_flag(struct json_object *object, const char *key, bool value);
-
-/* Each sets a new, empty member and returns it, borrowed. */
-struct json_object *json_add_object(struct json_object *object, const char *key);
-struct json_object *json_add_array(struct json_object *object, const char *key);
-
-/* Shares a member of one object with another, unless it is null or absent. */
-void json_share(struct json_object *to, const char *to_key, const struct json_object *from, const char *from_key);

@@ -1,9 +1,9 @@
 #include "proto/util/mem.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdalign.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -15,10 +15,10 @@ struct arena_block {
     alignas(max_align_t) char bytes[];
 };
 
-static void *checked(void *memory)
+void *must_exist(void *memory)
 {
     if (!memory) {
-        fputs("moed: out of memory\n", stderr);
+        fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
         abort();
     }
     return memory;
@@ -35,32 +35,37 @@ void mem_trim(void)
 
 void *xcalloc(size_t count, size_t size)
 {
-    return checked(calloc(MAX(count, 1), MAX(size, 1)));
+    return must_exist(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
 void *xreallocarray(void *old, size_t count, size_t size)
 {
-    return checked(reallocarray(old, MAX(count, 1), MAX(size, 1)));
+    return must_exist(reallocarray(old, MAX(count, 1), MAX(size, 1)));
 }
 
 char *xstrdup(const char *text)
 {
-    return checked(strdup(text));
+    return must_exist(strdup(text));
 }
 
 char *xstrndup(const char *text, size_t size)
 {
-    return checked(strndup(text, size));
+    return must_exist(strndup(text, size));
+}
+
+char *xvformat(const char *fmt, va_list args)
+{
+    char *text;
+    return must_exist(vasprintf(&text, fmt, args) < 0 ? NULL : text);
 }
 
 char *xformat(const char *fmt, ...)
 {
-    char *text;
     va_list args;
     va_start(args, fmt);
-    int size = vasprintf(&text, fmt, args);
+    char *text = xvformat(fmt, args);
     va_end(args);
-    return checked(size < 0 ? NULL : text);
+    return text;
 }
 
 void *mem_grow(void *array, size_t *capacity, size_t needed, size_t size)
@@ -75,7 +80,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
 {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
-        checked(NULL);
+        must_exist(NULL);
     bytes = roundup(bytes, alignof(max_align_t));
 
     struct arena_block *block = arena->newest;

@@ -3,6 +3,8 @@
 
 #include "proto/cc.h"
 
+#include <stdarg.h>
+
 #define RETURNS_MEMORY __attribute__((returns_nonnull, warn_unused_result))
 
 RETURNS_MEMORY void *xcalloc(size_t count, size_t size);
@@ -10,6 +12,10 @@ RETURNS_MEMORY void *xreallocarray(void *old, size_t count, size_t size);
 RETURNS_MEMORY char *xstrdup(const char *text);
 RETURNS_MEMORY char *xstrndup(const char *text, size_t size);
 RETURNS_MEMORY char *xformat(const char *fmt, ...) PRINTF(1, 2);
+RETURNS_MEMORY char *xvformat(const char *fmt, va_list args) PRINTF(1, 0);
+
+/* Returns what a library has just allocated, or aborts if that is NULL. */
+__attribute__((returns_nonnull)) void *must_exist(void *memory);
 
 /* Makes `array`, of `capacity` (a size_t) elements, hold at least `needed`. New elements are not zeroed. */
 #define GROW(array, capacity, needed) ((array) = mem_grow(array, &(capacity), needed, sizeof *(array)))

@@ -2,7 +2,8 @@
 
 #include "proto/util/mem.h"
 
-#include <stdarg.h>
+#include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <utf8proc.h>
 
@@ -25,6 +26,14 @@ size_t str_valid_utf8(struct str text)
     return at;
 }
 
+size_t str_line_at(struct str text, size_t offset)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < MIN(offset, text.size); i++)
+        line += text.at[i] == '\n';
+    return line;
+}
+
 struct str str_without_bom(struct str text)
 {
     bool marked = text.size >= 3 && memcmp(text.at, "\xef\xbb\xbf", 3) == 0;
@@ -41,6 +50,21 @@ struct size_text size_text(uint64_t bytes)
     struct size_text result;
     snprintf(result.text, sizeof result.text, "%.3g %s", size, units[unit]);
     return result;
+}
+
+uint64_t size_parse(const char *text)
+{
+    static const char units[] = "KMGT";
+    char *rest;
+    double size = strtod(text, &rest);
+    bool valid = rest > text && isdigit((unsigned char)*text);
+    rest += strspn(rest, " ");
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    rest += unit != NULL;
+    bool decimal = strcasecmp(rest, "B") == 0;
+    valid = valid && (!*rest || decimal || (unit && strcasecmp(rest, "iB") == 0));
+    size *= pow(decimal ? 1000 : 1024, unit ? (double)(unit - units + 1) : 0);
+    return valid && size >= 1 && size < 0x1p62 ? (uint64_t)size : 0;
 }
 
 void buf_add(struct buf *buf, struct str text)

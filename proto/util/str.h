@@ -23,6 +23,11 @@ static inline bool str_equal(struct str a, struct str b)
     return a.size == b.size && (a.size == 0 || memcmp(a.at, b.at, a.size) == 0);
 }
 
+static inline bool text_equal(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0;
+}
+
 static inline bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -33,6 +38,9 @@ bool ends_with(const char *text, const char *suffix);
 /* How many bytes at the start are valid UTF-8: all of them, if the text is. */
 size_t str_valid_utf8(struct str text);
 
+/* The number, from 1, of the line that holds the byte at `offset`. */
+size_t str_line_at(struct str text, size_t offset);
+
 /* Without its UTF-8 byte-order mark, if it has one. */
 struct str str_without_bom(struct str text);
 
@@ -41,6 +49,10 @@ struct size_text {
     char text[16];
 };
 struct size_text size_text(uint64_t bytes);
+
+/* Parses a number of bytes, from 1, with an optional unit. K, M, G and T, alone or with "iB", are powers of 1024, and
+ * with "B" powers of 1000. Returns 0 if the text is no such size. */
+uint64_t size_parse(const char *text);
 
 /* Zero it to start. Once anything has been added, a NUL follows the last byte. */
 struct buf {

@@ -208,13 +208,6 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
         answer(completion);
 }
 
-static struct json_object *copy_of(struct json_object *value)
-{
-    struct json_object *copy = NULL;
-    json_object_deep_copy(value, &copy, NULL);
-    return copy;
-}
-
 /* Derives a choice's seed from the request's. An invalid seed is refused by the method, for the first choice. */
 static struct json_object *vary_seed(struct json_object *seed, int choice)
 {
@@ -228,9 +221,9 @@ static struct json_object *options_of(const struct completion_plan *plan, int in
 {
     struct json_object *options = json_object_new_object();
     json_object_object_foreach (plan->options, key, value)
-        json_set(options, key, index == 0 ? json_object_get(value) : copy_of(value));
+        json_set(options, key, index == 0 ? json_object_get(value) : json_copy(value));
     if (plan->prompts)
-        json_set(options, "prompt", copy_of(json_item(plan->prompts, (size_t)(index / plan->n))));
+        json_set(options, "prompt", json_copy(json_item(plan->prompts, (size_t)(index / plan->n))));
     if (index % plan->n > 0 && json_is_number(json_get(options, "seed")))
         json_set(options, "seed", vary_seed(json_get(options, "seed"), index % plan->n));
     json_set_flag(options, "stream", stream);

@@ -1,5 +1,6 @@
 /* Whole models, through the daemon at MOE_SOCKET. A model's expected results lie beside its folder, in FOLDER.json, and
  * the tolerance is that of tests/e2e/miniatures.py for kernels that round their inputs. */
+#include "client/cmd/bandwidth.h"
 #include "client/rpc.h"
 #include "client/term/console.h"
 
@@ -23,22 +24,22 @@ static struct json_object *call(struct rpc *rpc, const char *method, struct json
 
 static struct json_object *score(struct rpc *rpc, const char *folder, struct json_object *tokens)
 {
-    return call(rpc, "score", with(with_text(NULL, "model", folder), "prompt", json_object_get(tokens)));
+    return call(rpc, "score", json_set(json_set_text(NULL, "model", folder), "prompt", json_object_get(tokens)));
 }
 
 static struct json_object *decode(struct rpc *rpc, const char *folder, struct json_object *prompt)
 {
-    struct json_object *options = with(with_text(NULL, "model", folder), "prompt", json_object_get(prompt));
-    with_integer(with_integer(options, "max_tokens", REPLY_TOKENS), "temperature", 0);
-    with_text(options, "draft", "off");
-    return call(rpc, "complete", with_flag(with_flag(options, "ignore_eos", true), "logprobs", true));
+    struct json_object *options = json_set(json_set_text(NULL, "model", folder), "prompt", json_object_get(prompt));
+    json_set_integer(json_set_integer(options, "max_tokens", REPLY_TOKENS), "temperature", 0);
+    json_set_text(options, "draft", "off");
+    return call(rpc, "complete", json_set_flag(json_set_flag(options, "ignore_eos", true), "logprobs", true));
 }
 
 static struct json_object *joined(struct json_object *first, const struct json_object *second)
 {
-    struct json_object *list = copy_of(first);
-    for (size_t i = 0; i < length_of(second); i++)
-        json_object_array_add(list, json_object_get(item_at(second, i)));
+    struct json_object *list = json_copy(first);
+    for (size_t i = 0; i < json_length(second); i++)
+        json_object_array_add(list, json_object_get(json_item(second, i)));
     return list;
 }
 
@@ -46,44 +47,46 @@ static struct json_object *joined(struct json_object *first, const struct json_o
 static bool are_within(const struct json_object *drift, const char *what, const struct json_object *got,
                        const struct json_object *wanted, size_t count)
 {
-    if (count == 0 || count > MAX_SCORES || length_of(got) != count || length_of(wanted) < count) {
-        printf(" %s: %zu scores, not %zu;", what, length_of(got), count);
+    if (count == 0 || count > MAX_SCORES || json_length(got) != count || json_length(wanted) < count) {
+        printf(" %s: %zu scores, not %zu;", what, json_length(got), count);
         return false;
     }
     double errors[MAX_SCORES], mean = 0;
     for (size_t i = 0; i < count; i++) {
-        struct json_object *a = item_at(got, i), *b = item_at(wanted, length_of(wanted) - count + i);
+        struct json_object *a = json_item(got, i), *b = json_item(wanted, json_length(wanted) - count + i);
         errors[i] = a && b ? fabs(json_object_get_double(a) - json_object_get_double(b)) : NAN;
         mean += errors[i] / (double)count;
     }
     double middle = median(errors, count);
     printf(" %s is off by %.4f (median %.4f);", what, mean, middle);
-    return mean < 2 * number_at(drift, "mean") && middle < 2 * number_at(drift, "median");
+    return mean < 2 * json_number(drift, "mean", 0) && middle < 2 * json_number(drift, "median", 0);
 }
 
 /* Checks the model's placement, so that a model that silently ran on another device does not pass. */
 static bool is_placed_as_expected(struct rpc *rpc, bool split)
 {
     AUTO(json_object) *rows = call(rpc, "ps", NULL);
-    const struct json_object *row = item_at(rows, 0);
-    bool whole = integer_at(row, "expert_cache_bytes") >= integer_at(row, "expert_bytes");
-    printf(" %.0f bytes in VRAM, %.0f misses;", number_at(row, "vram_bytes"), number_at(row, "expert_misses"));
-    return integer_at(row, "vram_bytes") > 0 && (split ? !whole && integer_at(row, "expert_misses") > 0 : whole);
+    const struct json_object *row = json_item(rows, 0);
+    bool whole = json_integer(row, "expert_cache_bytes", 0) >= json_integer(row, "expert_bytes", 0);
+    printf(" %.0f bytes in VRAM, %.0f misses;", json_number(row, "vram_bytes", 0),
+           json_number(row, "expert_misses", 0));
+    return json_integer(row, "vram_bytes", 0) > 0 &&
+           (split ? !whole && json_integer(row, "expert_misses", 0) > 0 : whole);
 }
 
 /* Scores a long text at once, and then decodes, which must give what scoring gives. */
 static bool matches(struct rpc *rpc, const char *folder, const struct json_object *expected, bool split)
 {
-    const struct json_object *drift = member(member(expected, "drift"), "activations");
-    const struct json_object *wanted = member(expected, "logprobs");
-    AUTO(json_object) *scores = score(rpc, folder, member(expected, "tokens"));
-    AUTO(json_object) *reply = scores ? decode(rpc, folder, member(expected, "prompt")) : NULL;
+    const struct json_object *drift = json_get(json_get(expected, "drift"), "activations");
+    const struct json_object *wanted = json_get(expected, "logprobs");
+    AUTO(json_object) *scores = score(rpc, folder, json_get(expected, "tokens"));
+    AUTO(json_object) *reply = scores ? decode(rpc, folder, json_get(expected, "prompt")) : NULL;
     if (!reply)
         return false;
-    AUTO(json_object) *text = joined(member(expected, "prompt"), member(reply, "tokens"));
+    AUTO(json_object) *text = joined(json_get(expected, "prompt"), json_get(reply, "tokens"));
     AUTO(json_object) *again = score(rpc, folder, text);
-    bool good = are_within(drift, "prefill", member(scores, "logprobs"), wanted, length_of(wanted));
-    good &= are_within(drift, "decode", member(reply, "logprobs"), member(again, "logprobs"), REPLY_TOKENS);
+    bool good = are_within(drift, "prefill", json_get(scores, "logprobs"), wanted, json_length(wanted));
+    good &= are_within(drift, "decode", json_get(reply, "logprobs"), json_get(again, "logprobs"), REPLY_TOKENS);
     return is_placed_as_expected(rpc, split) && good;
 }
 
@@ -91,13 +94,13 @@ static int compare(struct rpc *rpc, char **folders, bool split)
 {
     int passed = 0, failed = 0;
     for (; *folders; folders++) {
-        AUTO_FREE char *path = formatted("%s.json", *folders);
+        AUTO_FREE char *path = xformat("%s.json", *folders);
         AUTO(json_object) *expected = json_object_from_file(path);
         printf("%-30s", basename(*folders));
         fflush(stdout);
         bool good = expected && matches(rpc, *folders, expected, split);
         puts(good ? " ok" : expected ? " FAILED" : " FAILED: its expected results cannot be read");
-        json_object_put(call(rpc, "unload", with_flag(NULL, "all", true)));
+        json_object_put(call(rpc, "unload", json_set_flag(NULL, "all", true)));
         *(good ? &passed : &failed) += 1;
     }
     printf("%d passed, %d failed\n", passed, failed);
@@ -108,10 +111,11 @@ static int print_budget(struct rpc *rpc)
 {
     AUTO(json_object) *rows = call(rpc, "ps", NULL);
     AUTO(json_object) *info = call(rpc, "info", NULL);
-    for (size_t i = 0; i < length_of(member(info, "devices")); i++) {
-        const struct json_object *device = item_at(member(info, "devices"), i);
-        if (!same(text_at(device, "name"), "cpu")) {
-            printf("%.0f\n", number_at(device, "used_bytes") - number_at(item_at(rows, 0), "expert_bytes") / 2);
+    for (size_t i = 0; i < json_length(json_get(info, "devices")); i++) {
+        const struct json_object *device = json_item(json_get(info, "devices"), i);
+        if (!text_equal(json_text(device, "name", ""), "cpu")) {
+            printf("%.0f\n",
+                   json_number(device, "used_bytes", 0) - json_number(json_item(rows, 0), "expert_bytes", 0) / 2);
             return 0;
         }
     }
@@ -120,27 +124,28 @@ static int print_budget(struct rpc *rpc)
 
 static int learn(struct rpc *rpc, const char *folder, bool recording)
 {
-    AUTO_FREE char *path = formatted("%s.json", folder);
+    AUTO_FREE char *path = xformat("%s.json", folder);
     AUTO(json_object) *expected = json_object_from_file(path);
-    AUTO(json_object) *scores = expected ? score(rpc, folder, member(expected, "tokens")) : NULL;
+    AUTO(json_object) *scores = expected ? score(rpc, folder, json_get(expected, "tokens")) : NULL;
     if (!scores)
         return failure("the text of %s could not be scored", path);
     if (!recording)
         return print_budget(rpc);
-    with(expected, "logprobs", json_object_get(member(scores, "logprobs")));
+    json_set(expected, "logprobs", json_object_get(json_get(scores, "logprobs")));
     return json_object_to_file(path, expected) == 0 ? 0 : failure("cannot write %s", path);
 }
 
 int main(int argc, char **argv)
 {
     const char *verb = argc > 2 ? argv[1] : "";
-    bool comparing = same(verb, "whole") || same(verb, "split");
-    if (!comparing && !(argc == 3 && (same(verb, "budget") || same(verb, "record")))) {
+    bool comparing = text_equal(verb, "whole") || text_equal(verb, "split");
+    if (!comparing && !(argc == 3 && (text_equal(verb, "budget") || text_equal(verb, "record")))) {
         fputs(USAGE, stderr);
         return STATUS_USAGE;
     }
     AUTO(rpc) *rpc = NULL;
     if (rpc_open_existing(&rpc) != 0 || !rpc->info)
         return failure("no daemon answers");
-    return comparing ? compare(rpc, argv + 2, same(verb, "split")) : learn(rpc, argv[2], same(verb, "record"));
+    return comparing ? compare(rpc, argv + 2, text_equal(verb, "split"))
+                     : learn(rpc, argv[2], text_equal(verb, "record"));
 }
