@@ -1,37 +1,6 @@
 #include "media/file_type.h"
 
-#include "proto/mime.h"
-
 enum { HEAD_BYTES = 1024, WAV_TAG_MP3 = 0x55 };
-
-/* The first that matches counts. A question mark stands for any byte. */
-static const struct {
-    const char *start;
-    struct file_type type;
-} MAGICS[] = {
-    { "\xff\xd8\xff", { "a JPEG image", DECODER_JPEG } },
-    { "\x89PNG", { "a PNG image", DECODER_PNG } },
-    { "RIFF????WEBP", { "a WebP image", DECODER_WEBP } },
-    { "GIF8", { "a GIF", DECODER_FFMPEG } },
-    { "????ftyphei", { "a HEIC image" } },
-    { "????ftypmif1", { "a HEIC or AVIF image" } },
-    { "????ftypavi", { "an AVIF image" } },
-    { "II*", { "a TIFF image" } },
-    { "MM?*", { "a TIFF image" } },
-    { "BM", { "a BMP image" } },
-    { "\xff\x0a", { "a JPEG XL image" } },
-    { "????JXL ", { "a JPEG XL image" } },
-    { "%PDF", { "a PDF document" } },
-    { "#EXTM3U", { "a playlist" } },
-    { "RIFF????WAVE", { "a WAV file", DECODER_SNDFILE } },
-    { "RF64", { "a WAV file", DECODER_SNDFILE } },
-    { "FORM????AIF", { "an AIFF file", DECODER_SNDFILE } },
-    { ".snd", { "an AU file", DECODER_SNDFILE } },
-    { "fLaC", { "a FLAC file", DECODER_SNDFILE } },
-    { "OggS", { "an Ogg file", DECODER_SNDFILE } },
-    { "????ftyp", { "an MP4 or QuickTime file", DECODER_FFMPEG } },
-    { "\x1a\x45\xdf\xa3", { "a Matroska or WebM file", DECODER_FFMPEG } },
-};
 
 /* A frame of MPEG audio, bare or in a WAV. Its layer is 0 only in AAC, and text in UTF-16 starts with FF FE. */
 static bool is_mp3(struct str head)
@@ -61,9 +30,9 @@ struct file_type file_type_of(struct str file)
     struct str head = { file.at, MIN(file.size, HEAD_BYTES) };
     if (is_mp3(head))
         return (struct file_type){ "an MP3 file", DECODER_MPG123 };
-    for (size_t i = 0; i < COUNT(MAGICS); i++)
-        if (mime_begins(head.at, head.size, MAGICS[i].start))
-            return MAGICS[i].type;
+    const struct file_signature *signature = mime_signature(head.at, head.size);
+    if (signature)
+        return (struct file_type){ signature->name, signature->decoder };
     const char *markup = name_of_markup(str_without_bom(head));
     return (struct file_type){ markup, markup ? DECODER_NONE : DECODER_FFMPEG };
 }

@@ -2,18 +2,8 @@
 #pragma once
 
 #include "base/err.h"
+#include "proto/mime.h"
 #include "proto/util/str.h"
-
-/* Who can decode it. */
-enum media_decoder {
-    DECODER_NONE,
-    DECODER_JPEG,
-    DECODER_PNG,
-    DECODER_WEBP,
-    DECODER_SNDFILE,
-    DECODER_MPG123,
-    DECODER_FFMPEG
-};
 
 struct file_type {
     const char *name; /* "a GIF", or NULL if it is not recognised; ffmpeg may then still know it */
