@@ -1,5 +1,4 @@
-/* Checking a home: its registry, and the blobs of every model. A check has a thread of its own, since hashing a whole
- * store would keep one of libuv's few workers for hours. */
+/* Checks a home: its registry, and the blobs of every model. */
 #include "proto/util/mem.h"
 #include "store/internal.h"
 #include "store/progress.h"
@@ -10,11 +9,8 @@ enum { MAX_CHECKS = 4 };
 
 struct check {
     struct store *store;
-    struct store_caller caller;
-    struct progress progress;
-    uv_thread_t thread;
+    struct progress progress; /* until it ends, the fields below belong to its thread */
     bool hashes;
-    atomic_bool ended; /* until then, the rest is the thread's */
 
     struct json_object *listed;   /* {digest: size} */
     struct json_object *faults;   /* {digest: a word from fault_of()} */
@@ -28,7 +24,6 @@ struct check {
 
 static void check_free(struct check *check)
 {
-    uv_mutex_destroy(&check->progress.lock);
     json_object_put(check->listed);
     json_object_put(check->faults);
     json_object_put(check->unlisted);
@@ -85,15 +80,13 @@ static int check_blobs(struct check *check, struct err *err)
     return 0;
 }
 
-static void run(void *context)
+static void run(struct progress *progress)
 {
-    struct check *check = context;
+    struct check *check = CONTAINER_OF(progress, struct check, progress);
     struct err fault;
     if (recovery_check(check->store->home, &check->lost, &fault) < 0)
         check->registry_fault = fault;
     check->status = check_blobs(check, &check->err);
-    atomic_store(&check->ended, true);
-    uv_async_send(&check->progress.wake);
 }
 
 /* This and add_unlisted() ask the registry again, since models may have come and gone during the check. A damaged
@@ -117,7 +110,7 @@ static int add_faults(const struct check *check, struct json_object *result, str
             json_set(row, "fault", json_object_get(fault));
             json_object_array_add(rows, json_object_get(row));
             if (check->hashes)
-                check->caller.unload(check->caller.context, json_text(row, "id", ""));
+                check->progress.caller.unload(check->progress.caller.context, json_text(row, "id", ""));
         }
     }
     return 0;
@@ -154,26 +147,13 @@ static int describe(const struct check *check, struct json_object **ret, struct 
     return 0;
 }
 
-static void on_closed(uv_handle_t *wake)
+static void on_end(struct progress *progress)
 {
-    AUTO(check) *check = wake->data;
+    AUTO(check) *check = CONTAINER_OF(progress, struct check, progress);
     struct json_object *result = NULL;
     check->store->checks--;
     bool failed = check->status < 0 || describe(check, &result, &check->err) < 0;
-    check->caller.done(check->caller.context, result, failed ? &check->err : NULL);
-}
-
-static void on_wake(uv_async_t *wake)
-{
-    struct check *check = wake->data;
-    bool ended = atomic_load(&check->ended); /* read first, so that no delta can be left behind */
-    AUTO(json_object) *deltas = progress_take_deltas(&check->progress);
-    for (size_t i = 0; i < json_length(deltas); i++)
-        check->caller.delta(check->caller.context, json_object_get(json_item(deltas, i)));
-    if (ended) {
-        uv_thread_join(&check->thread);
-        uv_close((uv_handle_t *)wake, on_closed);
-    }
+    check->progress.caller.done(check->progress.caller.context, result, failed ? &check->err : NULL);
 }
 
 int store_check(struct store *store, bool hashes, const struct store_caller *caller, struct check **ret,
@@ -182,21 +162,13 @@ int store_check(struct store *store, bool hashes, const struct store_caller *cal
     if (store->checks == MAX_CHECKS)
         return err_set(err, ERR_BUSY, "%d checks are running, which is the limit; try again when one ends", MAX_CHECKS);
     AUTO(check) *check = xcalloc(1, sizeof *check);
-    *check = (struct check){ store, *caller, .hashes = hashes, .faults = json_object_new_object() };
-    uv_mutex_init(&check->progress.lock);
+    *check = (struct check){ .store = store, .hashes = hashes, .faults = json_object_new_object() };
     if (registry_blobs(store->registry, &check->listed, err) < 0)
         return -1;
-    int code = uv_async_init(store->loop, &check->progress.wake, on_wake);
-    if (code < 0)
-        return err_errno(err, -code, "cannot start a check");
-
-    check->progress.wake.data = check;
+    check->progress = (struct progress){ .caller = *caller, .run = run, .on_end = on_end };
+    if (progress_start(&check->progress, store->loop, &check->status, &check->err) < 0)
+        return err_set(err, check->err.code, "%s", check->err.msg);
     store->checks++;
-    code = uv_thread_create(&check->thread, run, check);
-    if (code < 0) {
-        check->status = err_errno(&check->err, -code, "cannot start a check");
-        uv_close((uv_handle_t *)&check->progress.wake, on_closed);
-    }
     *ret = TAKE(check);
     return 0;
 }

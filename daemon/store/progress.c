@@ -1,8 +1,5 @@
 #include "store/progress.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 static void post(struct progress *progress, struct json_object *delta)
 {
     uv_mutex_lock(&progress->lock);
@@ -13,18 +10,52 @@ static void post(struct progress *progress, struct json_object *delta)
     uv_async_send(&progress->wake);
 }
 
-struct json_object *progress_take_deltas(struct progress *progress)
+static void on_closed(uv_handle_t *wake)
 {
+    struct progress *progress = CONTAINER_OF(wake, struct progress, wake);
+    uv_mutex_destroy(&progress->lock);
+    progress->on_end(progress);
+}
+
+static void on_wake(uv_async_t *wake)
+{
+    struct progress *progress = CONTAINER_OF(wake, struct progress, wake);
+    bool ended = atomic_load(&progress->ended); /* read first, so that no delta can be left behind */
     uv_mutex_lock(&progress->lock);
-    struct json_object *deltas = TAKE(progress->deltas);
+    AUTO(json_object) *deltas = TAKE(progress->deltas);
     uv_mutex_unlock(&progress->lock);
-    return deltas;
+    for (size_t i = 0; i < json_length(deltas); i++)
+        progress->caller.delta(progress->caller.context, json_object_get(json_item(deltas, i)));
+    if (ended) {
+        uv_thread_join(&progress->thread);
+        uv_close((uv_handle_t *)wake, on_closed);
+    }
+}
+
+static void run(void *context)
+{
+    struct progress *progress = context;
+    progress->run(progress);
+    atomic_store(&progress->ended, true);
+    uv_async_send(&progress->wake);
+}
+
+int progress_start(struct progress *progress, uv_loop_t *loop, int *status, struct err *err)
+{
+    int code = uv_async_init(loop, &progress->wake, on_wake);
+    if (code < 0)
+        return err_errno(err, -code, "cannot start a thread");
+    uv_mutex_init(&progress->lock);
+    if ((code = uv_thread_create(&progress->thread, run, progress)) < 0) {
+        *status = err_errno(err, -code, "cannot start a thread");
+        uv_close((uv_handle_t *)&progress->wake, on_closed);
+    }
+    return 0;
 }
 
 static void post_progress(struct progress *progress, const char *file, uint64_t done, uint64_t total)
 {
-    struct json_object *delta = json_object_new_object();
-    json_set_text(delta, "file", file);
+    struct json_object *delta = json_set_text(NULL, "file", file);
     json_set_integer(delta, "done_bytes", (int64_t)done);
     json_set_integer(delta, "total_bytes", (int64_t)total);
     post(progress, delta);
@@ -51,14 +82,11 @@ void progress_finished(struct progress *progress, const char *file, uint64_t tot
 
 void progress_notice(struct progress *progress, const char *fmt, ...)
 {
-    char text[2048];
     va_list args;
     va_start(args, fmt);
-    vsnprintf(text, sizeof text, fmt, args);
+    AUTO_FREE char *text = xvformat(fmt, args);
     va_end(args);
-    struct json_object *delta = json_object_new_object();
-    json_set_text(delta, "notice", text);
-    post(progress, delta);
+    post(progress, json_set_text(NULL, "notice", text));
 }
 
 int progress_check_cancel(struct progress *progress, struct err *err)

@@ -1,28 +1,31 @@
-/* progress.h: all that passes between the loop and the thread of a pull or a check: deltas one way, and a wish to stop
- * the other. */
+/* progress.h: runs a pull or a check on a thread, which sends deltas to the loop and can be cancelled from there. The
+ * job has a thread of its own, since it can take hours and libuv has few workers. */
 #pragma once
 
-#include "base/json.h"
+#include "store/store.h"
 
-#include <stdatomic.h>
-#include <uv.h>
-
-/* No wait on a pull's thread is longer, so this is how soon it stops. It is also the gap between deltas. */
+/* A job's thread never waits longer than this, so it stops this soon. It is also the gap between two deltas. */
 enum { PROGRESS_TICK_MS = 100 };
 
 struct progress {
-    atomic_bool cancelled;
+    struct store_caller caller;
+    void (*run)(struct progress *progress);    /* on the thread */
+    void (*on_end)(struct progress *progress); /* on the loop, after the last delta. It may free the struct */
+
+    atomic_bool cancelled, ended;
+    uv_thread_t thread;
     uv_async_t wake;
     uv_mutex_t lock;
     struct json_object *deltas; /* under `lock` */
 
-    /* For the pull's thread alone: the last progress that it sent. */
+    /* The last progress that was sent, which only the job's thread uses. */
     const char *file;
     uint64_t done, sent_ns;
 };
 
-/* For the loop: the deltas since the last call, as an array, or NULL. */
-struct json_object *progress_take_deltas(struct progress *progress);
+/* Starts the thread, once the first three fields are set. `on_end` comes later, never at once. If the thread cannot be
+ * started, `*status` is -1 and `err` is filled by then. If this function itself fails, `on_end` never comes. */
+MUST_USE int progress_start(struct progress *progress, uv_loop_t *loop, int *status, struct err *err);
 
 /* Whether it is time to send more progress. */
 bool progress_is_due(const struct progress *progress);

@@ -1,6 +1,5 @@
-/* A pull as the loop sees it: it starts a thread, relays its deltas, registers what it fetched, and sweeps up.
- * The thread is the pull's own, since hours of waiting would starve libuv's small pool. A search of the Hub
- * is run in the same way, and has nothing to register. */
+/* The loop's side of a pull: it starts the thread, registers what that fetched, and collects the leftovers. A search of
+ * the Hub is run in the same way, and has nothing to register. */
 #include "base/log.h"
 #include "proto/util/mem.h"
 #include "store/gc.h"
@@ -12,10 +11,7 @@ enum { MAX_PULLS = 8 };
 
 struct pull {
     struct store *store;
-    struct store_caller caller;
-    struct progress progress;
-    uv_thread_t thread;
-    atomic_bool ended; /* until then, `fetch`, `status`, `err` and `result` are the thread's */
+    struct progress progress; /* until it ends, the fields below belong to its thread */
     struct fetch fetch;
     char *query; /* NULL unless it is a search */
     int limit;
@@ -27,7 +23,6 @@ struct pull {
 
 static void pull_free(struct pull *pull)
 {
-    uv_mutex_destroy(&pull->progress.lock);
     json_object_put(pull->fetch.variables);
     json_object_put(pull->fetch.stored_files);
     json_object_put(pull->fetch.files);
@@ -41,15 +36,13 @@ DEFINE_AUTO(pull, pull_free);
 
 static void send_notice(const struct pull *pull, const char *text)
 {
-    struct json_object *delta = json_object_new_object();
-    json_set_text(delta, "notice", text);
-    pull->caller.delta(pull->caller.context, delta);
+    pull->progress.caller.delta(pull->progress.caller.context, json_set_text(NULL, "notice", text));
 }
 
 /* The model that the name has left goes too, unless it has other names or is in the middle of an answer. */
 static int drop_replaced_model(struct pull *pull, const char *id, struct err *err)
 {
-    const struct store_caller *caller = &pull->caller;
+    const struct store_caller *caller = &pull->progress.caller;
     AUTO(json_object) *model = NULL;
     if (registry_model(pull->store->registry, id, &model, err) < 0)
         return -1;
@@ -114,12 +107,12 @@ static struct json_object *describe(struct fetch *fetch)
 static void on_collected(struct gc_run *gc, __attribute__((unused)) uint64_t freed_bytes)
 {
     AUTO(pull) *pull = CONTAINER_OF(gc, struct pull, gc);
-    pull->caller.done(pull->caller.context, pull->result, pull->status < 0 ? &pull->err : NULL);
+    pull->progress.caller.done(pull->progress.caller.context, pull->result, pull->status < 0 ? &pull->err : NULL);
 }
 
-static void on_closed(uv_handle_t *wake)
+static void on_end(struct progress *progress)
 {
-    struct pull *pull = wake->data;
+    struct pull *pull = CONTAINER_OF(progress, struct pull, progress);
     pull->store->pulls--;
     if (pull->query) {
         on_collected(&pull->gc, 0);
@@ -133,28 +126,13 @@ static void on_closed(uv_handle_t *wake)
     gc_start(pull->store, &pull->gc);
 }
 
-static void on_wake(uv_async_t *wake)
+static void run(struct progress *progress)
 {
-    struct pull *pull = wake->data;
-    bool ended = atomic_load(&pull->ended); /* read first, so that no delta can be left behind */
-    AUTO(json_object) *deltas = progress_take_deltas(&pull->progress);
-    for (size_t i = 0; i < json_length(deltas); i++)
-        pull->caller.delta(pull->caller.context, json_object_get(json_item(deltas, i)));
-    if (ended) {
-        uv_thread_join(&pull->thread);
-        uv_close((uv_handle_t *)wake, on_closed);
-    }
-}
-
-static void run(void *context)
-{
-    struct pull *pull = context;
+    struct pull *pull = CONTAINER_OF(progress, struct pull, progress);
     pull->status = pull->query ? search_models(pull->query, pull->limit, pull->fetch.variables, &pull->progress,
                                                &pull->result, &pull->err)
                                : fetch_run(&pull->fetch, &pull->err);
     mem_trim(); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
-    atomic_store(&pull->ended, true);
-    uv_async_send(&pull->progress.wake);
 }
 
 /* Only a Hub name can be pulled. For any other that stands for nothing, the error is the one that all methods give. */
@@ -184,29 +162,20 @@ int store_pull(struct store *store, const struct pull_options *options, const st
 {
     AUTO(pull) *pull = xcalloc(1, sizeof *pull);
     pull->store = store;
-    pull->caller = *caller;
     pull->fetch = (struct fetch){ .inspector = caller->inspector, .blobs = store->blobs, .progress = &pull->progress };
     pull->fetch.inspect_only = options->inspect_only;
     pull->fetch.rate = options->rate;
     pull->query = options->query ? xstrdup(options->query) : NULL;
     pull->limit = options->limit;
-    uv_mutex_init(&pull->progress.lock);
     if ((!pull->query && read_name(store, options->model, &pull->fetch, err) < 0) ||
         hub_config_variables(options->has_env, options->env, &pull->fetch.variables, err) < 0)
         return -1;
     if (store->pulls == MAX_PULLS)
         return err_set(err, ERR_BUSY, "%d pulls are running, which is the limit; try again when one ends", MAX_PULLS);
-    int code = uv_async_init(store->loop, &pull->progress.wake, on_wake);
-    if (code < 0)
-        return err_errno(err, -code, "cannot start a pull");
-
-    pull->progress.wake.data = pull;
+    pull->progress = (struct progress){ .caller = *caller, .run = run, .on_end = on_end };
+    if (progress_start(&pull->progress, store->loop, &pull->status, &pull->err) < 0)
+        return err_set(err, pull->err.code, "%s", pull->err.msg);
     store->pulls++;
-    code = uv_thread_create(&pull->thread, run, pull);
-    if (code < 0) {
-        pull->status = err_errno(&pull->err, -code, "cannot start a pull");
-        uv_close((uv_handle_t *)&pull->progress.wake, on_closed);
-    }
     *ret = TAKE(pull);
     return 0;
 }
