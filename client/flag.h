@@ -6,13 +6,13 @@
 enum flag_kind {
     FLAG_SWITCH,
     FLAG_INTEGER,  /* from `min` to `max` */
-    FLAG_NUMBER,   /* likewise */
-    FLAG_DURATION, /* likewise in seconds, which a unit after the number multiplies */
-    FLAG_SIZE,     /* likewise in bytes */
+    FLAG_NUMBER,   /* from `min` to `max` */
+    FLAG_DURATION, /* from `min` to `max` seconds, with an optional unit */
+    FLAG_SIZE,     /* from `min` to `max` bytes, with an optional unit */
     FLAG_SEED,     /* any 64 bits, signed or not */
     FLAG_TEXT,
     FLAG_FILE,   /* a path, whose text is the value */
-    FLAG_SECRET, /* likewise, up to the white space at its end. The daemon shows it only as true */
+    FLAG_SECRET, /* as FLAG_FILE, without trailing white space. The daemon shows it only as true */
     FLAG_CHOICE, /* a word of `placeholder`, "a|b|c" */
     FLAG_TEXTS,  /* repeats up to `max` times, each of up to `min` bytes, into a list */
     FLAG_TOKENS, /* repeats a token's id up to `max` times, into a list */
@@ -35,11 +35,11 @@ struct flag_key flag_key(const struct flag *flag);
 
 bool flag_takes_path(const struct flag *flag);
 
-/* By name or by key. NULL if there is none. */
+/* Finds a flag by its name or key, or returns NULL. */
 const struct flag *flag_find(const struct flag *flags, const char *name);
 
-/* Puts the value into the map `values`; a switch needs no text. A wrong one changes nothing, and the message calls the
- * flag `prefix` and its name. */
+/* Parses the text and puts the value into the map `values`; a switch needs no text. A wrong value changes nothing, and
+ * the error calls the flag by `prefix` and its name. */
 MUST_USE int flag_set(const struct flag *flag, const char *prefix, const char *text, struct json_object *values);
 
 /* Adds a row of help for each flag to a table. */

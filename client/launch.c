@@ -27,7 +27,7 @@ struct attempt {
     int ending; /* as waitpid() gives it */
 };
 
-/* The target of the home's link, while that is the way to the daemon. */
+/* The target of the home's `socket` link, if the daemon was reached through it. */
 static char followed[sizeof(struct sockaddr_un){ 0 }.sun_path];
 
 char *launch_socket(void)
@@ -45,7 +45,8 @@ char *launch_log(void)
     return xformat("%s/moed.log", home);
 }
 
-/* Root makes the socket of the system's service. Its peer is root until moed has started, and then moed's account. */
+/* Root creates the socket of the system service, so the peer is root until moed has started, and then moed's
+ * account. */
 static bool is_trusted(uid_t peer, const char *path)
 {
     enum { FIRST_HUMAN_UID = 1000 };
@@ -107,7 +108,8 @@ int launch_connect(int *ret)
     return status;
 }
 
-/* The moed beside this program was built with it. Failing that, a bare name, for a search of PATH. */
+/* Prefers the moed beside this program, which was built with it. Otherwise returns a bare name, for a search of
+ * PATH. */
 static char *find_program(void)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
@@ -210,7 +212,7 @@ static int start(int log, int *ret)
     }
 }
 
-/* A long log makes way for a new one, and only one old one is kept. */
+/* A long log is rotated, and only one old one is kept. */
 static int open_log(const char *path)
 {
     struct stat status;
@@ -231,8 +233,8 @@ int launch_daemon(int *ret)
     if (folder < 0)
         return failure("cannot use %s as the home: %s; set MOE_HOME to another folder", home, strerror(errno));
 
-    /* Clients take turns, so the later of two finds the daemon of the first. Where a folder cannot be locked, the
-     * daemon's own lock settles it. */
+    /* Clients take turns, so that the second finds the daemon that the first has started. Where a folder cannot be
+     * locked, the daemon's own lock keeps out a second daemon. */
     while (flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && !interrupted())
         wait_for_fd(-1, 0, POLL_MS);
     if ((status = interrupted() ? STATUS_INTERRUPTED : launch_connect(ret)) || *ret >= 0)

@@ -38,7 +38,7 @@ static void print_overview(void)
                   "`moe VERB --help` says more.\n");
 }
 
-/* Says so if there is none. */
+/* Tells the user if there is no such verb. */
 static const struct verb *find_verb(const char *name)
 {
     const struct verb *verb = verb_named(verbs, name);

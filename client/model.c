@@ -11,15 +11,15 @@
 
 #include <fnmatch.h>
 
-/* Where there is no screen, a file that is slow in coming gets a line this often. */
+/* When stderr is not a screen, a slow download prints a line of progress this often. */
 enum { PLAIN_LINE_SECONDS = 15, PLAIN_LINE_WIDTH = 100 };
 
-/* A zarr checkpoint has hundreds of these, which get one line together. */
+/* A zarr checkpoint has hundreds of chunks below this size, which share one line of output. */
 enum { SMALL_CHUNK_BYTES = 16 << 20 };
 
 /* Files come one after another. */
 struct download {
-    char *file; /* NULL between two */
+    char *file; /* NULL between two files */
     struct progress_bar bar;
     double printed_at;
     int chunks;

@@ -1,4 +1,4 @@
-/* model.h: getting hold of the model that the user named. `name` is a result of model_path_resolve(). */
+/* model.h: pulls and inspects the model that the user named. `name` is a result of model_path_resolve(). */
 #pragma once
 
 #include "client/rpc.h"
@@ -6,7 +6,7 @@
 /* A new map of this process's variables that concern the Hub: the option `env`. */
 MUST_USE struct json_object *model_hub_variables(void);
 
-/* Pulls it, at up to `rate` bytes a second unless that is 0, and shows how that goes. Gives the result of `pull`. */
+/* Pulls the model with a progress bar, at up to `rate` bytes a second unless that is 0. Gives the result of `pull`. */
 MUST_USE int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_object **ret);
 
 /* Gives the result of `inspect` for a model on the Hub. */

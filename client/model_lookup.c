@@ -47,7 +47,7 @@ int model_lookup_report(struct rpc *rpc, const char *name, int status)
     if (!rpc_refused(rpc, ERR_NOT_FOUND) || strchr(name, '/'))
         return status;
     AUTO(json_object) *models = NULL;
-    /* A name that exists is refused too, if its folder is gone. */
+    /* A stored name is also not_found if its folder is gone, and then needs no suggestion. */
     if (rpc_try(rpc, "list", NULL, NULL, &models) || model_lookup_exact(models, name))
         return status;
     if (access(name, F_OK) == 0)

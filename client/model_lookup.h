@@ -1,4 +1,4 @@
-/* model_lookup.h: finding stored models by name, in a result of `list`, and helping with a name that finds none. */
+/* model_lookup.h: finds stored models by name in a result of `list`, and suggests names when none is found. */
 #pragma once
 
 #include "client/rpc.h"
@@ -6,7 +6,7 @@
 /* The model that has this name, or NULL. */
 const struct json_object *model_lookup_exact(const struct json_object *models, const char *name);
 
-/* Drops the names that do not hold `part`, and the models that this leaves with none. */
+/* Drops the names that do not contain `part`, and the models that are left without a name. */
 void model_lookup_filter(struct json_object *models, const char *part);
 
 /* As rpc_call(), for the model `name`, a result of model_path_resolve(). */

@@ -30,7 +30,7 @@ void rpc_free(struct rpc *rpc)
     free(rpc);
 }
 
-/* Frees the bytes. After a failure the daemon may have half a message, so the connection is of no more use. */
+/* Sends and frees the bytes. After a failure the daemon may have half a message, so the connection is closed. */
 static int transmit(struct rpc *rpc, msgpack_sbuffer *message)
 {
     AUTO_FREE char *bytes = message->data;
@@ -95,7 +95,7 @@ static int accept_response(struct rpc *rpc, struct json_object *response, struct
     return error ? STATUS_FAILED : 0;
 }
 
-/* To the last request. */
+/* Waits for the response to the last request. */
 static int await_response(struct rpc *rpc, const struct listener *listener, struct json_object **ret)
 {
     int status = 0;
@@ -106,7 +106,7 @@ static int await_response(struct rpc *rpc, const struct listener *listener, stru
         bool responds = json_object_get_int(json_item(message, 0)) == WIRE_RESPONSE;
         struct json_object *params = json_item(message, 2); /* a delta is [2, "delta", [msgid, delta]] */
         if (message && json_object_get_int64(responds ? json_item(message, 1) : json_item(params, 0)) != rpc->last_id)
-            continue; /* about a request that was posted or cancelled */
+            continue; /* it concerns a request that was cancelled, or not waited for */
         if (responds)
             return accept_response(rpc, message, ret);
         if (interrupted() || (listener && !listener->on_delta(listener->context, json_item(params, 1)))) {
@@ -266,8 +266,8 @@ int rpc_open_existing(struct rpc **ret)
 
 int rpc_await_exit(struct rpc *rpc)
 {
-    /* The connection closes before the memory and the locks are given up, so watch the process where we can. Its
-     * number means nothing to us if it comes from another namespace. */
+    /* The connection closes before the daemon's memory and locks are released, so watch the process where possible. Its
+     * pid is of no use if it comes from another namespace. */
     struct ucred peer;
     bool known = getsockopt(rpc->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0 &&
                  peer.pid == json_integer(rpc->info, "pid", 0);

@@ -21,7 +21,7 @@ MUST_USE int rpc_open(struct rpc **ret);
 /* Connects to whatever daemon is running. If none is, `info` is NULL. */
 MUST_USE int rpc_open_existing(struct rpc **ret);
 
-/* As rpc_open(), if the connection has been lost since. */
+/* Connects again, as rpc_open() does, if the connection has been lost. */
 MUST_USE int rpc_reconnect(struct rpc *rpc);
 
 /* Tells the user what to do if the daemon is of another version. Fails if it is of another protocol too. */
@@ -33,18 +33,19 @@ struct listener {
     void *context;
 };
 
-/* All that send a request take ownership of `options`, which may be NULL. Ctrl-C cancels it. */
+/* Every function that sends a request takes ownership of `options`, which may be NULL. Ctrl-C cancels the request. */
 MUST_USE int rpc_call(struct rpc *rpc, const char *method, struct json_object *options, struct json_object **ret);
 
-/* With no options, on a connection of its own. */
+/* Calls a method with no options, on a connection of its own. */
 MUST_USE int rpc_once(const char *method, struct json_object **ret);
 
-/* Keeps a refusal to itself, until rpc_report(). If the listener cancels, it succeeds with a NULL result. */
+/* As rpc_call(), but leaves an error for rpc_report() to print. If the listener cancels, it succeeds with a NULL
+ * result. */
 MUST_USE int rpc_try(struct rpc *rpc, const char *method, struct json_object *options, const struct listener *listener,
                      struct json_object **ret);
 bool rpc_refused(const struct rpc *rpc, enum err_code code);
 
-/* Tells the user of the refusal, if there was one. Returns `status`. */
+/* Prints the daemon's error, if there was one, and returns `status`. */
 int rpc_report(const struct rpc *rpc, int status);
 
 /* Sends a request and does not wait. If its answer is of interest, rpc_receive() is the next call. */

@@ -8,7 +8,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The daemon checks these ranges too. Here they catch a slip before a model is pulled or a turn is lost. */
+/* The daemon checks these ranges too. Checking them here catches a mistake before a model is pulled or a turn is
+ * lost. */
 const struct flag settings_flags[] = {
     { "think", FLAG_SWITCH, NULL, "reason first; --think=false does not" },
     { "reasoning-effort", FLAG_TEXT, "NAME", "how much: none, low, medium or high" },
@@ -49,10 +50,10 @@ const struct flag settings_remote_flags[] = {
     { 0 },
 };
 
-/* The first five are for one run alone. */
+/* The first five settings cannot be stored. */
 const struct flag *const settings_stored_flags = settings_flags + 5;
 
-/* Templates differ in what they heed. Those that look for `thinking` are off without it. */
+/* Chat templates differ in the variable that they read, and those that read `thinking` take its absence for false. */
 static void add_thinking(struct json_object *options, bool think)
 {
     struct json_object *variables = json_set_flag(NULL, "enable_thinking", think);

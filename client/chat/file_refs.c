@@ -11,7 +11,7 @@
 
 static const char SPACE[] = " \t\n", PUNCTUATION[] = ".,;:?!)]'\"";
 
-/* Pictures that the daemon cannot decode are here too, since its refusal says what to do. */
+/* Image formats that the daemon cannot decode are listed too, since its error says what to do. */
 static const char *const EXTENSIONS[MEDIUM_COUNT] = {
     [MEDIUM_IMAGE] = " jpg jpeg png webp heic heif avif bmp tif tiff ",
     [MEDIUM_VIDEO] = " mp4 m4v mov mkv webm avi mpg mpeg mts m2ts 3gp flv wmv ogv gif ",
@@ -61,7 +61,7 @@ enum medium file_ref_medium(const char *name)
     return end == name + size ? medium : MEDIUM_COUNT;
 }
 
-/* Without its quotes and backslashes, or NULL unless a shell would take it for one word. */
+/* Returns the name without its quotes and backslashes, or NULL unless a shell would take it for one word. */
 static char *shell_word(const char *name)
 {
     AUTO_FREE char *word = xstrdup(name);
@@ -113,7 +113,8 @@ char *file_ref_find(const char *name, file_test *exists)
     return if_it_exists(name, exists) ?: if_it_exists(word, exists);
 }
 
-/* A terminal puts no space before a file that is dropped, and some scripts have none after their punctuation. */
+/* Whether a name can start at `at`. A terminal puts no space before a dropped file, and some writing systems have none
+ * after their punctuation. */
 static bool can_start(const char *text, const char *at)
 {
     if (at > text && is_one_of(at[-1], "(["))
@@ -129,14 +130,14 @@ static bool can_end(const char *at)
     return !*at || is_one_of(*at, SPACE) || is_beyond_ascii(*at);
 }
 
-/* Whether its absence is worth a remark, as that of *.png or url(logo.png is not. */
+/* Whether to warn that no such file exists. A name such as *.png or url(logo.png is not worth a warning. */
 static bool looks_like_path(const char *name)
 {
     AUTO_FREE char *word = shell_word(name);
     return (word || !strpbrk(name, SPACE)) && !strpbrk(name, "*=<[{$") && (!strchr(name, '(') || strchr(name, ')'));
 }
 
-/* Of a name that starts from `first` on, and has its extension from `dot` to `end`. */
+/* Finds the start of a name, no earlier than `first`, whose extension runs from `dot` to `end`. */
 static bool find_start(const char *text, const char *first, const char *dot, const char *end, file_test *exists,
                        struct file_ref *file_ref)
 {
@@ -144,7 +145,7 @@ static bool find_start(const char *text, const char *first, const char *dot, con
     for (const char *at = dot - MIN(dot - first, PATH_MAX); at < dot; at++) {
         if (!can_start(text, at) || is_one_of(*at, SPACE))
             continue;
-        /* A quote after it may be the name's or the sentence's. */
+        /* A quote after the extension may belong to the name or to the sentence. */
         for (const char *stop = end + quoted; stop >= end; stop--) {
             AUTO_FREE char *name = xstrndup(at, (size_t)(stop - at));
             char *path = file_ref_find(name, exists);
@@ -160,7 +161,7 @@ static bool find_start(const char *text, const char *first, const char *dot, con
     return plausible;
 }
 
-/* The backticks at `at`, and all up to the end of as many more, if those come. */
+/* The size of the code span that opens with the backticks at `at`, or of the backticks alone if it never closes. */
 static size_t code_size(const char *at)
 {
     size_t marks = strspn(at, "`");

@@ -1,5 +1,5 @@
-/* file_refs.h: finds the names of media files in what a user typed, or a terminal wrote for a file that was dropped on
- * it. What is between backticks is code, and is passed over. */
+/* file_refs.h: finds the names of media files in a message, whether they were typed or a file was dropped on the
+ * terminal. Text between backticks is code, and is skipped. */
 #pragma once
 
 #include "proto/cc.h"
@@ -14,13 +14,13 @@ struct file_ref {
 
 typedef bool file_test(const char *path);
 
-/* The first one from that offset on, if there is any. */
+/* Finds the first reference at or after the offset `from`, and returns whether there is one. */
 MUST_USE bool file_ref_next(const char *text, size_t from, file_test *exists, struct file_ref *ret);
 
-/* The file that all of `name` stands for, as it is or as a shell would read it. To be freed; NULL if there is none. */
+/* Returns the path that `name` stands for, literally or as a shell would read it, to be freed; or NULL. */
 MUST_USE char *file_ref_find(const char *name, file_test *exists);
 
 bool file_ref_is_link(const char *name);
 
-/* By the extension of a path or a link. MEDIUM_COUNT for any other. */
+/* The medium that the extension of a path or a link implies, or MEDIUM_COUNT. */
 enum medium file_ref_medium(const char *name);

@@ -11,7 +11,7 @@
 /* The file is rewritten for each line, so a pasted document stays out of it. */
 enum { MAX_LINES = 1000, MAX_SAVED_BYTES = 8192 };
 
-/* NULL if there is to be none. */
+/* Returns NULL if no history is to be saved. */
 static char *file_path(void)
 {
     const char *off = getenv("MOE_NOHISTORY");
@@ -30,7 +30,7 @@ History *history_file_open(void)
     return lines;
 }
 
-/* Under another name first, so that a full disk costs no old lines. */
+/* The file is written under another name first, so that a full disk costs no old lines. */
 static bool save(History *lines, const char *path)
 {
     AUTO_FREE char *folder = xstrdup(path);
@@ -56,7 +56,7 @@ void history_file_add(History *lines, const char *line)
     if (!path || failed || strlen(line) > MAX_SAVED_BYTES)
         return;
 
-    History *saved = history_file_open(); /* anew, since another chat may have added to it */
+    History *saved = history_file_open(); /* read again, since another chat may have added to it */
     history(saved, &event, H_ENTER, line);
     failed = !save(saved, path);
     if (failed)

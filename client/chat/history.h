@@ -3,7 +3,7 @@
 
 #include <histedit.h>
 
-/* With the file's lines, unless MOE_NOHISTORY is set. history_end() frees it. */
+/* Returns a history with the file's lines, or an empty one if MOE_NOHISTORY is set. history_end() frees it. */
 History *history_file_open(void);
 
 /* Adds a line to `lines` and to the file. */

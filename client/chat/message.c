@@ -11,7 +11,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-/* A pasted listing could name hundreds. */
+/* A pasted listing could name hundreds of files, so the notices about them are limited. */
 enum { MAX_NOTICES = 5 };
 
 void message_clear(struct user_message *message)
@@ -58,7 +58,7 @@ static int check_size(const struct user_message *message, const char *name, doub
                    earlier > 0 ? "start afresh with /clear" : "send fewer or smaller files");
 }
 
-/* Only the daemon's reader of videos takes a GIF. */
+/* A GIF counts as a video, since only the daemon's video decoder reads one. */
 static enum medium medium_of_bytes(const char *bytes, size_t size)
 {
     const char *type = mime_of(bytes, size) ?: "";
@@ -139,7 +139,7 @@ static bool is_regular_file(const char *path)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode);
 }
 
-/* Why it stays a name, or NULL. No file leaves the machine, and no link is fetched, for a mere mention. */
+/* Returns why a named file is not attached, or NULL. Naming one never sends it off the machine or fetches a link. */
 static char *reason_not_attached(const struct file_ref *file_ref, const struct session *session, bool chats)
 {
     static const char *const things[MEDIUM_COUNT] = { "images", "video", "sound" };
@@ -180,7 +180,7 @@ int message_add_typed(struct user_message *message, const struct session *sessio
     return status;
 }
 
-/* Between and around media, blank text is only what a terminal adds to a dropped file. */
+/* Blank text between and around media is dropped: it is only what a terminal adds to a dropped file. */
 struct json_object *message_content(const struct user_message *message)
 {
     AUTO(json_object) *parts = json_object_new_array();

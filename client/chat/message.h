@@ -1,4 +1,4 @@
-/* message.h: a user's message as it is put together, of text and media. It says on stderr what it attaches. */
+/* message.h: builds a user's message from text and media, and says on stderr what it attaches. */
 #pragma once
 
 #include "client/chat/reply.h"
@@ -10,21 +10,21 @@ struct user_message {
     bool has_media;
 };
 
-/* Empties it, for the next message. */
+/* Empties the message, so that the next can be built. */
 void message_clear(struct user_message *message);
 #define AUTO_MESSAGE __attribute__((cleanup(message_clear)))
 
-/* Text that stays as it is. */
+/* Adds text without looking for file names in it. */
 void message_add_text(struct user_message *message, const char *text, size_t size);
 
-/* Text that the user typed. A file that it names takes the name's place, if the partner has the sense for it. */
+/* Adds text that the user typed. A file that it names replaces the name, if the model takes that medium. */
 MUST_USE int message_add_typed(struct user_message *message, const struct session *session, const char *text);
 
-/* A path, or a link for the daemon to fetch. */
+/* Attaches a path, or a link for the daemon to fetch. */
 MUST_USE int message_attach(struct user_message *message, const char *name);
 
-/* Standard input, to its end. Media are attached, and any other must be text, which is given to be freed. */
+/* Reads all of standard input. Media are attached. Anything else must be text, which the caller gets and frees. */
 MUST_USE int message_take_piped(struct user_message *message, char **ret_text);
 
-/* A message's content, which is a string unless there are media. To be released. */
+/* Returns the content, which is a string unless there are media. The caller releases it. */
 MUST_USE struct json_object *message_content(const struct user_message *message);

@@ -37,7 +37,7 @@ static bool is_unfinished(const char *typed)
     return opening && !closing_quotes(opening + QUOTES_SIZE);
 }
 
-/* Quotes on a line of their own take that line with them. */
+/* Strips the quotes. If they stand on a line of their own, that line goes too. */
 static char *unquoted(const char *typed)
 {
     const char *opening = opening_quotes(typed);
@@ -49,7 +49,7 @@ static char *unquoted(const char *typed)
     return xformat("%.*s%.*s", (int)(opening - typed), typed, (int)(end - start), start);
 }
 
-/* One line, or as many as it takes to close its quotes. The caller frees *typed in any case. */
+/* Reads one line, or as many as it takes to close its quotes. The caller frees *typed in any case. */
 static enum editor_result read_message(struct editor *editor, char **typed)
 {
     enum editor_result entry = editor_read(editor, "> ", typed);
@@ -87,7 +87,7 @@ static void take_turn(const struct session *session, struct user_message *messag
     console_note("%s", "");
 }
 
-/* So that the model is ready by the time that the first message is. If this fails, so will the first turn. */
+/* Starts to load the model while the user types. A failure is left for the first turn to report. */
 static void preload(const struct session *session)
 {
     struct json_object *options = json_set_text(NULL, "model", session->name);

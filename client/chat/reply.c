@@ -5,7 +5,7 @@
 #include "client/term/spinner.h"
 
 struct reply_stream {
-    const char *key; /* of the text in a delta */
+    const char *key; /* the key of the text in a delta */
     struct spinner spinner;
     bool begun;
 };
@@ -94,14 +94,14 @@ static bool has_only_reasoning(const struct json_object *result)
     return *json_text(reply, "reasoning_content", "") && !*json_text(reply, "content", "");
 }
 
-/* As it was given for this run, or else as the model's name keeps it. */
+/* A setting's value as it was given for this run, or else as it is stored for the model's name. */
 static struct json_object *setting(const struct session *session, const char *key)
 {
     struct json_object *given = json_get(session->settings, key);
     return given ? given : json_get(json_get(session->model, "settings"), key);
 }
 
-/* A script knows of the limits that it set, so it is told of those only if they left it with no answer. */
+/* Says why a reply was cut short. A script knows the limits that it set, so it is told only if it got no answer. */
 static void explain_truncation(const struct session *session, const struct json_object *result)
 {
     const struct json_object *usage = json_get(result, "usage"), *settings = session->settings;
@@ -119,7 +119,7 @@ static void explain_truncation(const struct session *session, const struct json_
         console_note("The reply was cut short by %s.", cause);
 }
 
-/* Once for each change, since the weights are not what the user takes them for. */
+/* Says, once for each change, that the weights are loaded in another quantization than the user asked for. */
 static void explain_quantization(const struct session *session, const struct json_object *result)
 {
     static char told[32];

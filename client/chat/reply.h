@@ -1,9 +1,9 @@
-/* reply.h: asking a model, and showing what it says. */
+/* reply.h: sends a prompt to a model, and streams the reply to the terminal. */
 #pragma once
 
 #include "client/rpc.h"
 
-/* A model and the way to talk to it. All is borrowed. */
+/* A model and the way to talk to it. All members are borrowed. */
 struct session {
     struct rpc *rpc;
     const char *name;
@@ -13,8 +13,8 @@ struct session {
     bool json;
 };
 
-/* Answers `prompt`, which is a message's content. A whole answer is added to `history`, a list of messages or NULL,
- * together with the prompt. After a refusal, the caller calls rpc_report(). */
+/* Generates the reply to `prompt`, which is a message's content. A complete reply is appended to `history`, a list of
+ * messages or NULL, together with the prompt. If the daemon refuses, the caller calls rpc_report(). */
 MUST_USE int reply_generate(const struct session *session, struct json_object *history, struct json_object *prompt);
 
 /* Tokens a second, from the result of `complete` or `chat`. 0 if there were none to time. */

@@ -13,7 +13,7 @@ static const char SPACE[] = " \t\n";
 struct command_line {
     const struct session *session;
     struct user_message *message;
-    char *rest; /* what follows the words that have been taken */
+    char *rest; /* the text after the words that have been taken */
 };
 
 static char *take_word(struct command_line *command_line)
@@ -30,7 +30,7 @@ static void note_table(const struct json_object *table)
     console_note("%s", text);
 }
 
-/* Those who come from Ollama type `/set parameter num_ctx 4096`. */
+/* Also accepts Ollama's form, `/set parameter num_ctx 4096`. */
 static const char *take_setting_name(struct command_line *command_line)
 {
     static const struct {
@@ -47,7 +47,7 @@ static const char *take_setting_name(struct command_line *command_line)
     return name + strspn(name, "-");
 }
 
-/* Says so if there is none. */
+/* Takes a setting's name, and tells the user if there is no such setting. */
 static const struct flag *take_setting(struct command_line *command_line)
 {
     const char *name = take_setting_name(command_line);
@@ -75,7 +75,7 @@ static void unescape(char *text)
     *out = 0;
 }
 
-/* The rest, less one pair of quotes. NULL if there is none. */
+/* Takes the rest of the line, without one pair of quotes. Returns NULL if nothing is left. */
 static const char *take_value(struct command_line *command_line, const struct flag *flag)
 {
     char *value = command_line->rest;
@@ -158,7 +158,7 @@ static void help(struct command_line *command_line);
 
 static const struct command {
     const char *names[3], *usage, *summary;
-    void (*run)(struct command_line *command_line); /* NULL leaves */
+    void (*run)(struct command_line *command_line); /* NULL for the command that ends the chat */
 } commands[] = {
     { { "/set" }, "/set [OPTION VALUE]", "set an option, such as system; or show those set", set },
     { { "/unset" }, "/unset OPTION", "go back to its default", unset },

@@ -3,8 +3,8 @@
 
 #include "client/chat/message.h"
 
-/* A slash and a word, known or not. Neither a path nor a pasted comment is one. */
+/* Whether the text is a slash and a word, known or not. A path or a pasted comment is not a command. */
 bool slash_is_command(const char *text);
 
-/* False if the command is to leave. The letter is the next message. */
+/* Runs a command, and returns false if it ends the chat. `message` is the next one to be sent. */
 bool slash_run(const struct session *session, struct user_message *message, const char *text);

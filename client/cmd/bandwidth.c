@@ -1,5 +1,5 @@
-/* Processors differ in how they like to be read: in how many runs at once, and with how much prefetching. So each way
- * gets a trial, and the best one is then timed properly. */
+/* Processors differ in the read pattern that is fastest: how many sequential runs at once, and how much prefetching. So
+ * each pattern gets a short trial, and the best one is then timed properly. */
 #include "client/cmd/bandwidth.h"
 
 #include "client/term/console.h"
@@ -14,7 +14,7 @@
 enum { LINE = 64, PAGE = 4096, MAX_BYTES = 1 << 30, TRIALS = 2, PASSES = 5 };
 
 struct pattern {
-    size_t runs;  /* that a thread walks in step; 0 fills the memory instead */
+    size_t runs;  /* sequential runs that a thread reads together; 0 fills the memory instead */
     size_t ahead; /* bytes to prefetch */
 };
 
@@ -37,7 +37,8 @@ struct reader {
 __attribute__((no_sanitize("address", "undefined"))) static size_t walk(const char *memory, size_t size,
                                                                         struct pattern pattern)
 {
-    size_t run = (size / pattern.runs / PAGE - 2) * PAGE + 7 * LINE; /* askew, or all would contend for one cache set */
+    size_t run =
+        (size / pattern.runs / PAGE - 2) * PAGE + 7 * LINE; /* staggered, or all runs would contend for one cache set */
     for (size_t offset = 0; offset < run; offset += LINE) {
         for (const char *at = memory + offset; at < memory + run * pattern.runs; at += run) {
             if (pattern.ahead)
@@ -115,7 +116,7 @@ int bandwidth_measure(int threads, double *ret)
     char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return failure("cannot get %zu MiB to measure the memory with: %s", size >> 20, strerror(errno));
-    madvise(memory, size, MADV_HUGEPAGE); /* as the weights have, or misses of the TLB would be measured */
+    madvise(memory, size, MADV_HUGEPAGE); /* huge pages, as the weights have; otherwise TLB misses would be measured */
     struct benchmark benchmark = { memory, size / (size_t)threads / PAGE * PAGE, threads };
     int status = measure(&benchmark, ret);
     munmap(memory, size);

@@ -3,7 +3,7 @@
 
 #include "proto/cc.h"
 
-/* In bytes a second. It takes a second or two, and up to 1 GiB. */
+/* Measures bytes a second. That takes a second or two, and up to 1 GiB of memory. */
 MUST_USE int bandwidth_measure(int threads, double *ret);
 
 /* Sorts the values, of which there must be at least one. */

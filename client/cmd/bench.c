@@ -1,4 +1,4 @@
-/* moe bench: how fast a model reads and writes, and how near its writing comes to what the memory allows. */
+/* moe bench: the speed of prefill and decode, and how near decode comes to the memory bandwidth. */
 #include "client/chat/reply.h"
 #include "client/cmd/bandwidth.h"
 #include "client/cmd/bench_parallel.h"
@@ -15,7 +15,7 @@
 
 enum { PREFILL_TOKENS = 512, DECODE_TOKENS = 64, ROUNDS = 3, MAX_ROUNDS = 100, WARM_UP_TOKENS = 16 };
 
-/* Decoding starts from next to nothing, so that the weights are all there is to read. */
+/* Decoding starts from a tiny prompt, so that the KV cache adds nothing to the bytes that are read. */
 enum { DECODE_PROMPT = 2 };
 
 struct bench {
@@ -25,7 +25,7 @@ struct bench {
     int prefill_tokens, decode_tokens, rounds;
 };
 
-/* A default shrinks to fit the context. What the user asked for does not. */
+/* A default count shrinks to fit the context, while one that the user gave does not. */
 static int choose_count(const struct json_object *flags, const char *key, int usual, int64_t room, int *ret)
 {
     *ret = (int)json_integer(flags, key, MAX(MIN(usual, room), 1));
@@ -52,7 +52,7 @@ static int load(const struct bench *bench, const struct json_object *flags, stru
     return status;
 }
 
-/* Random tokens, which the daemon's cache cannot have seen. */
+/* The prompt is random tokens, so that the prefix cache cannot hold it. */
 static struct json_object *new_request(const struct bench *bench, int prefill_tokens, int decode_tokens)
 {
     struct json_object *prompt = json_object_new_array();
@@ -63,14 +63,14 @@ static struct json_object *new_request(const struct bench *bench, int prefill_to
     json_set_integer(options, "max_tokens", decode_tokens + 1);
     json_set_integer(options, "temperature", 0);
     json_set_flag(options, "ignore_eos", true);
-    json_set_text(options, "draft", "off"); /* a reply to noise repeats itself, and would be guessed */
-    /* No setting of the name may cut the reply short. */
+    json_set_text(options, "draft", "off"); /* a reply to noise repeats itself, which would flatter drafting */
+    /* No stored setting may cut the reply short. */
     json_set(options, "stop", json_object_new_array());
     json_set_number(options, "max_time_ms", 1e12);
     return json_set_integer(options, "context_size", json_integer(bench->model, "context_length", 0));
 }
 
-/* With no tokens to decode, gives the prefill's rate. */
+/* Gives the decode rate, or the prefill rate if no tokens are to be decoded. */
 static int time_request(const struct bench *bench, int prefill_tokens, int decode_tokens, double *rate)
 {
     AUTO(json_object) *result = NULL;
@@ -135,7 +135,7 @@ static int time_each_parallel(const struct bench *bench, const struct json_objec
 
 static int time_memory(struct json_object *report)
 {
-    if (json_get(report, "gpu")) /* RAM is not what bounds it */
+    if (json_get(report, "gpu")) /* the RAM's bandwidth does not bound a GPU */
         return 0;
     console_status("Measuring the memory's bandwidth");
     double bandwidth, per_token = json_number(report, "bytes_per_token", 0);

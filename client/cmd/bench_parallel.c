@@ -7,7 +7,7 @@
 #include <assert.h>
 #include <ctype.h>
 
-enum { MAX_CLIENTS = 64 }; /* as many replies as the daemon writes at once for one model */
+enum { MAX_CLIENTS = 64 }; /* the most sequences that the daemon decodes at once for one model */
 
 int bench_parallel_parse(const char *text, struct json_object **ret)
 {

@@ -1,9 +1,9 @@
-/* bench_parallel.h: how fast the daemon writes for several clients at once. */
+/* bench_parallel.h: measures the decode throughput for several clients at once. */
 #pragma once
 
 #include "proto/util/json.h"
 
-/* "1,2,4" as a list of numbers of clients. */
+/* Parses a list of numbers of clients, such as "1,2,4". */
 MUST_USE int bench_parallel_parse(const char *text, struct json_object **ret);
 
 /* Sends each of `requests`, which are options of `complete`, on a connection of its own, and waits for all.

@@ -7,11 +7,11 @@
 /* Where the cursor is. */
 struct cursor {
     const struct verb *verb;
-    const struct flag *flag; /* whose value is being typed, or NULL */
-    int operands;            /* before it */
+    const struct flag *flag; /* the flag whose value is being typed, or NULL */
+    int operands;            /* how many come before the cursor */
     bool flags_ended;
-    const char *word; /* so far */
-    const char *rest; /* its part after "--flag=" */
+    const char *word; /* the word so far */
+    const char *rest; /* the part of the word after "--flag=" */
 };
 
 static void offer(const struct cursor *cursor, const char *start, const char *choice, const char *description)

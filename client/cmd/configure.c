@@ -6,7 +6,7 @@
 #include "client/term/console.h"
 #include "client/term/table.h"
 
-/* Each that --unset names is nil. */
+/* A setting that --unset names becomes nil. */
 static int collect_changes(const struct invocation *call, struct json_object **ret)
 {
     *ret = json_copy(call->settings);

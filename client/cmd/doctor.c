@@ -35,7 +35,7 @@ static PRINTF(4, 5) void note(struct json_object *findings, const char *check, c
     json_object_array_add(findings, remedy ? json_set_text(finding, "remedy", remedy) : finding);
 }
 
-/* The absolute `path` itself, or the nearest above it that exists. To be freed. */
+/* Returns the absolute `path` if it exists, and otherwise its nearest ancestor that does. To be freed. */
 static char *nearest_existing(const char *path)
 {
     AUTO_FREE char *copy = xstrdup(path);
@@ -45,7 +45,7 @@ static char *nearest_existing(const char *path)
     return xstrdup(at);
 }
 
-/* Why no file could be made in that folder, even by making the folder first. NULL if one could. */
+/* Returns why no file could be made in the folder, even by making the folder first; or NULL. */
 static const char *why_unwritable(const char *folder)
 {
     AUTO_FREE char *existing = nearest_existing(folder);
@@ -75,7 +75,7 @@ static void check_socket(struct json_object *findings, const struct rpc *rpc)
         note(findings, "socket", NULL, "moed is not running; it will listen at %s", path);
 }
 
-/* Returns whether moed can be run with it. */
+/* Returns whether moed would start with this moed.conf. */
 static bool check_conf(struct json_object *findings)
 {
     AUTO_FREE char *fault = launch_check_conf();

@@ -1,4 +1,4 @@
-/* moe load: has a model ready, or changes how long it stays, and asks it nothing. */
+/* moe load: loads a model, or changes how long it stays loaded, without generating anything. */
 #include "client/cmd/verb.h"
 #include "client/model.h"
 #include "client/model_path.h"

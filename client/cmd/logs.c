@@ -38,7 +38,7 @@ static int find_log_target(const struct invocation *call, enum log_target *ret)
     int status = rpc_open_existing(&rpc);
     if (status == 0 && rpc->info)
         *ret = log_target_of(json_integer(rpc->info, "pid", 0));
-    else if (status == STATUS_FAILED) /* which is when a log is most wanted */
+    else if (status == STATUS_FAILED) /* the daemon cannot be reached, which is when its log is most wanted */
         console_note("If systemd runs moed, see `moe logs --journal`.");
     return status == STATUS_INTERRUPTED ? status : 0;
 }
@@ -73,7 +73,7 @@ static bool was_replaced(FILE *log, const char *path)
            (opened.st_ino != named.st_ino || named.st_size < ftell(log));
 }
 
-/* Following ends when the file has made way for a new one. */
+/* Following stops when the log is rotated. */
 static int show_file(const char *path, bool follow)
 {
     FILE *log = fopen(path, "re");

@@ -5,18 +5,18 @@
 
 typedef void printer(const struct json_object *result);
 
-/* For a method that has no options. */
+/* Calls and prints a method that has no options. */
 MUST_USE int report(const struct invocation *call, const char *method, printer *print);
 
-/* For a method that takes either a model or the switch `instead`. It is called for each operand, even if some fail,
- * with the verb's own flags as options. The results are added up into one. */
+/* Calls a method that takes either a model or the switch `instead`. It is called for each operand, even if some fail,
+ * with the verb's own flags as options. The results are merged into one. */
 MUST_USE int report_each(const struct invocation *call, const char *method, const char *instead, printer *print);
 
-/* "label: name", a line for each. */
+/* Prints "label: name" for each name. */
 void report_names(const char *label, const struct json_object *names);
 
 /* Adds one result to a sum of them: it joins the lists and adds the numbers. */
 void report_add(struct json_object *sum, struct json_object *result);
 
-/* For a result of `remove`. */
+/* Prints a result of `remove`. */
 printer report_removal;

@@ -11,7 +11,8 @@ static int parse_options(const char *text, struct json_object **ret)
     size_t offset, size = strlen(text);
     if (size > INT_MAX / 2)
         return usage_error("the options are far over the limit of 64 MiB; send fewer or smaller files");
-    const char *fault = number_parse_json(text, size, WIRE_MAX_DEPTH - 2, ret, &offset); /* the message takes two */
+    const char *fault =
+        number_parse_json(text, size, WIRE_MAX_DEPTH - 2, ret, &offset); /* the enclosing message takes two levels */
     if (fault)
         return usage_error("the options are not JSON: %s at byte %zu", fault, offset);
     if (!json_object_is_type(*ret, json_type_object))
@@ -44,7 +45,7 @@ static bool on_delta(__attribute__((unused)) void *context, struct json_object *
     return !console_is_broken();
 }
 
-/* From "code: message". */
+/* Splits an error of the form "code: message". */
 static struct json_object *describe_error(const char *error)
 {
     const char *colon = strstr(error, ": ");

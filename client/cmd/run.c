@@ -6,8 +6,9 @@
 #include "client/settings.h"
 #include "client/term/console.h"
 
-/* What can be read without the model, so that a slip costs no pull. *ret_piped stays NULL unless text is piped in. */
-static int join_input(const struct invocation *call, struct user_message *message, char **ret_piped)
+/* Reads the input that needs no model, so that a mistake costs no pull. *ret_piped stays NULL unless text is piped
+ * in. */
+static int read_input(const struct invocation *call, struct user_message *message, char **ret_piped)
 {
     const struct json_object *names = json_get(call->flags, "attach");
     int status = 0;
@@ -16,7 +17,7 @@ static int join_input(const struct invocation *call, struct user_message *messag
     return status || isatty(STDIN_FILENO) ? status : message_take_piped(message, ret_piped);
 }
 
-/* The operands after the model. */
+/* Joins the operands that follow the model. */
 static char *typed_prompt(const struct invocation *call)
 {
     struct buf text = { 0 };
@@ -70,7 +71,7 @@ static int run(const struct invocation *call)
     int status;
     if ((status = settings_check_output(call->settings, call->json)) ||
         (status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) ||
-        (status = join_input(call, &message, &piped)))
+        (status = read_input(call, &message, &piped)))
         return status;
     if (!chats && !*typed && !(piped && *piped) && !message.has_media)
         return verb_usage_error(call->verb, "the prompt is empty; give one, or chat in a terminal");

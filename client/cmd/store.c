@@ -12,7 +12,7 @@
 #include <errno.h>
 #include <time.h>
 
-enum { MOST_PARTIALS = 20 }; /* rows of `df` */
+enum { MAX_PARTIALS = 20 }; /* rows of `df` */
 
 static int pull(const struct invocation *call)
 {
@@ -254,7 +254,7 @@ static void print_partials(const struct json_object *partials)
 {
     AUTO(json_object) *table = table_new();
     table_add(table, "UNFINISHED", "FILE", "DONE", "SIZE");
-    for (size_t i = 0; i < MIN(json_length(partials), MOST_PARTIALS); i++) {
+    for (size_t i = 0; i < MIN(json_length(partials), MAX_PARTIALS); i++) {
         const struct json_object *partial = json_item(partials, i);
         table_add(table, json_text(partial, "model", ""), json_text(partial, "file", ""),
                   units_bytes(json_number(partial, "done_bytes", 0)).text,
@@ -262,8 +262,8 @@ static void print_partials(const struct json_object *partials)
     }
     console_print("\n");
     table_print(table, "");
-    if (json_length(partials) > MOST_PARTIALS)
-        console_print("and %zu more files\n", json_length(partials) - MOST_PARTIALS);
+    if (json_length(partials) > MAX_PARTIALS)
+        console_print("and %zu more files\n", json_length(partials) - MAX_PARTIALS);
     console_note("`moe pull` resumes an unfinished download, and `moe rm --partials` removes them.");
 }
 

@@ -21,13 +21,13 @@ static const struct flag HELP_FLAG[] = { { "help", FLAG_SWITCH, NULL, "show this
 /* All the flags of one verb, as getopt_long() wants them. */
 struct getopt_spec {
     const struct flag *flags[MAX_FLAGS];
-    struct json_object *values[MAX_FLAGS]; /* the map that each goes into */
+    struct json_object *values[MAX_FLAGS]; /* the map that each flag's value goes into */
     struct option options[MAX_FLAGS + 1];
     char letters[2 * MAX_FLAGS + 3];
     int count;
 };
 
-/* NULL if it takes none. */
+/* The settings that a verb takes, or NULL. */
 static const struct flag *settings_of(const struct verb *verb)
 {
     return verb->stores_settings ? settings_stored_flags : verb->takes_settings ? settings_flags : NULL;
@@ -112,7 +112,7 @@ static int read_flag(const struct getopt_spec *getopt_spec, int code)
     abort(); /* getopt_long() returns only the codes that it was given */
 }
 
-/* As getopt_long(), for which -5 would be a flag. */
+/* As getopt_long(), except that a negative number such as -5 is an operand. */
 static int next_argument(const struct getopt_spec *getopt_spec, int argc, char **argv)
 {
     const char *word = optind < argc ? argv[optind] : "";
@@ -124,8 +124,7 @@ static int next_argument(const struct getopt_spec *getopt_spec, int argc, char *
 
 static int read_arguments(struct invocation *call, int argc, char **argv)
 {
-    struct getopt_spec getopt_spec = { .letters =
-                                           "-:" }; /* operands come back in their places, and we word the errors */
+    struct getopt_spec getopt_spec = { .letters = "-:" }; /* return operands in order, and print no errors */
     struct flag_tables tables = verb_flags(call->verb);
     for (size_t i = 0; i < COUNT(tables.each); i++) {
         bool are_settings = tables.each[i] == settings_of(call->verb) || tables.each[i] == settings_remote_flags;

@@ -1,4 +1,4 @@
-/* verb.h: one of moe's commands. A new one is one of these and a row in main.c. */
+/* verb.h: one of moe's commands. To add one, define a `struct verb`, declare it here and list it in main.c. */
 #pragma once
 
 #include "client/flag.h"
@@ -16,11 +16,11 @@ struct invocation {
 struct verb {
     const char *name, *alias;
     const char *operands; /* as the usage line shows them */
-    int min, max;         /* operands */
+    int min, max;         /* the number of operands */
     const char *summary, *details;
     const struct flag *flags; /* beside --json and --help */
     bool takes_settings, lacks_json;
-    bool stores_settings; /* it takes only those that a name can keep */
+    bool stores_settings; /* it takes only the settings that a name can store */
     int (*run)(const struct invocation *call);
 };
 
@@ -29,10 +29,10 @@ extern const struct verb verb_list, verb_inspect, verb_show, verb_rm, verb_tag, 
 extern const struct verb verb_ps, verb_unload, verb_status, verb_version, verb_shutdown, verb_logs, verb_rpc,
     verb_doctor;
 
-/* By its name or alias, in a list that ends with NULL. NULL if there is none. */
+/* Finds a verb by its name or alias in a list that ends with NULL, or returns NULL. */
 const struct verb *verb_named(const struct verb *const *verbs, const char *name);
 
-/* All that it takes, in the order of its help. Any table may be NULL. */
+/* All the flags of a verb, in the order of its help. Any table may be NULL. */
 struct flag_tables {
     const struct flag *each[5];
 };
@@ -49,7 +49,7 @@ void verb_print_help(const struct verb *verb);
 /* Says what is wrong with a call, and how a right one looks. Returns STATUS_USAGE. */
 MUST_USE int verb_usage_error(const struct verb *verb, const char *fmt, ...) PRINTF(2, 3);
 
-/* "" if there are not so many. */
+/* Returns "" if there is no such operand. */
 static inline const char *operand(const struct invocation *call, size_t index)
 {
     return json_as_text(json_item(call->operands, index));

@@ -12,11 +12,11 @@
 #include <sys/stat.h>
 
 static struct {
-    bool terminal;     /* stdout is one */
+    bool terminal;     /* stdout is a terminal */
     bool shared;       /* stdout and stderr lead to the same place */
-    bool line_is_open; /* on stdout */
+    bool line_is_open; /* stdout's last line has no newline yet */
     bool status_shown;
-    bool thinking; /* stderr's last output was a thought */
+    bool thinking; /* stderr's last output was reasoning */
     struct wrap prose, thought;
     int error; /* the errno that ended stdout */
 } console;
@@ -100,7 +100,7 @@ void console_write_reasoning(const char *text, size_t size)
     if (console.shared)
         console_end_line(true);
     console.thinking = true;
-    /* Each piece takes its dimming back, so that none is left on however moe ends. */
+    /* Each piece resets the dimming, so that the terminal is left normal however moe ends. */
     const char *no_color = getenv("NO_COLOR");
     bool dims = console_is_screen(STDERR_FILENO) && !(no_color && *no_color);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &console.thought, text, size);

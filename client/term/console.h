@@ -12,7 +12,7 @@ void console_open(void);
 /* Returns `status`, unless that is 0 and stdout has failed. A reader that went away is no failure. */
 MUST_USE int console_close(int status);
 
-/* To stdout: byte for byte, unless that is a terminal. */
+/* Writes to stdout, byte for byte unless that is a terminal. */
 void console_write(const char *text, size_t size);
 void console_print(const char *fmt, ...) PRINTF(1, 2);
 void console_json(struct json_object *value);
@@ -20,8 +20,8 @@ void console_json(struct json_object *value);
 /* As console_write(), but a screen gets lines that break between words. It goes on until console_end_line(). */
 void console_write_prose(const char *text, size_t size);
 
-/* A model's reasoning, to stderr, where a screen gets it dimmed. It goes on until any other output, or
- * console_end_reasoning(), and a blank line then follows it. */
+/* Writes a model's reasoning to stderr, dimmed on a screen. Any other output, or console_end_reasoning(), ends it with
+ * a blank line. */
 void console_write_reasoning(const char *text, size_t size);
 void console_end_reasoning(void);
 
@@ -31,7 +31,7 @@ void console_end_line(bool always);
 /* Whether stdout has stopped taking text. */
 bool console_is_broken(void);
 
-/* A line to stderr, which on a screen breaks between words. An error's has "moe: " before it. */
+/* Writes a line to stderr, wrapped between words on a screen. console_error() puts "moe: " before it. */
 void console_note(const char *fmt, ...) PRINTF(1, 2);
 void console_error(const char *fmt, ...) PRINTF(1, 2);
 #define failure(...) (console_error(__VA_ARGS__), STATUS_FAILED)
@@ -43,6 +43,7 @@ bool console_is_screen(int fd);
 /* The columns that a line may fill on the terminal `fd`, as it is now. */
 int console_width(int fd);
 
-/* A line on stderr that the next output replaces, cut to fit. Nothing unless that is a screen. */
+/* Shows a status line on stderr, cut to fit, which the next output replaces. It does nothing unless stderr is a
+ * screen. */
 void console_status(const char *fmt, ...) PRINTF(1, 2);
 void console_clear_status(void);

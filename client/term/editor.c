@@ -20,7 +20,7 @@ struct editor {
     int held; /* a byte that was read too early, or -1 */
 };
 
-/* What shells have taught fingers to expect, beyond libedit's defaults. */
+/* Key bindings that are usual in shells, and that libedit lacks by default. */
 static const wchar_t *const bindings[][2] = {
     { L"\\e[200~", L"moe-paste" },    { L"^I", L"ed-insert" },          { L"^W", L"ed-delete-prev-word" },
     { L"^R", L"em-inc-search-prev" }, { L"\\e[1~", L"ed-move-to-beg" }, { L"\\e[4~", L"ed-move-to-end" },
@@ -39,7 +39,7 @@ static char *current_prompt(EditLine *line)
     return (char *)editor_of(line)->prompt;
 }
 
-/* -1 after Ctrl-C, or if the terminal has gone. */
+/* Returns -1 after Ctrl-C, or if the terminal has gone. */
 static int next_byte(struct editor *editor)
 {
     int held = editor->held;
@@ -78,7 +78,7 @@ static bool next_character(struct editor *editor, wchar_t *ret)
     return false;
 }
 
-/* After Ctrl-C this types Enter, for libedit to leave the line tidily. editor_read() then throws it away. */
+/* After Ctrl-C this types Enter, so that libedit ends the line cleanly. editor_read() then discards the line. */
 static int next_key(EditLine *line, wchar_t *ret)
 {
     if (next_character(editor_of(line), ret))
@@ -87,7 +87,7 @@ static int next_key(EditLine *line, wchar_t *ret)
     return interrupted();
 }
 
-/* Takes all up to the terminal's closing mark as text, so that its newlines and tabs are not taken for keys. */
+/* Inserts a bracketed paste as text, so that its newlines and tabs are not taken for keys. */
 static unsigned char paste(EditLine *line, wint_t key)
 {
     (void)key;
@@ -153,7 +153,7 @@ void editor_close(struct editor *editor)
 enum editor_result editor_read(struct editor *editor, const char *prompt, char **ret)
 {
     editor->prompt = prompt;
-    if (tty_was_resumed()) /* during a reply, so there is no line to draw again */
+    if (tty_was_resumed()) /* that happened during a reply, so there is no line to redraw */
         el_resize(editor->line);
     int size;
     const char *line = el_gets(editor->line, &size);

@@ -16,8 +16,7 @@ enum editor_result {
     EDITOR_EOF,         /* Ctrl-D, or the terminal has gone */
 };
 
-/* With EDITOR_LINE, gives UTF-8 text with no final newline, which the caller frees. A paste may have put others in. */
+/* With EDITOR_LINE, gives UTF-8 text with no final newline, which the caller frees. Pasted text may hold newlines. */
 MUST_USE enum editor_result editor_read(struct editor *editor, const char *prompt, char **ret);
 
-/* Adds to the history. */
 void editor_add_history(struct editor *editor, const char *text);

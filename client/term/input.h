@@ -1,16 +1,17 @@
-/* input.h: text that the user gives. It is checked here, since the wire would quietly mend what is not UTF-8. */
+/* input.h: reads and checks the user's text, since the wire would silently replace bytes that are not UTF-8. */
 #pragma once
 
 #include "proto/cc.h"
 
-/* NULL for UTF-8 without NUL. Else why not, as the rest of a sentence about the text, which the caller frees. */
+/* Returns NULL for UTF-8 without NUL. Otherwise returns the fault, as the rest of a sentence about the text, to be
+ * freed. */
 MUST_USE char *input_fault(const char *text, size_t size);
 
-/* Takes away what editors differ in: a byte-order mark, the CR of each CRLF, and the final newline. */
+/* Removes a byte-order mark, the CR of each CRLF, and the final newline. */
 void input_clean(char *text);
 
-/* All that is left of a file, with a NUL after it. Messages call it `name`. */
+/* Reads the rest of a file, and puts a NUL after it. Errors call the file `name`. */
 MUST_USE int input_read_bytes(int fd, const char *name, char **ret, size_t *ret_size);
 
-/* The same as text, checked and cleaned. */
+/* As input_read_bytes(), and then checks and cleans the text. */
 MUST_USE int input_read(int fd, const char *name, char **ret);

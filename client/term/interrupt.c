@@ -12,7 +12,8 @@ static void on_interrupt(int number)
 
 void interrupt_catch(void)
 {
-    /* A shell has its background jobs ignore Ctrl-C. No SA_RESTART: a blocked write must return too. */
+    /* A shell makes its background jobs ignore Ctrl-C, which is respected. Without SA_RESTART a blocked write returns
+     * too. */
     struct sigaction before;
     if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
         sigaction(SIGINT, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
@@ -30,7 +31,7 @@ void interrupt_clear(void)
 
 bool wait_for_fd(int fd, short events, int ms)
 {
-    /* The signal is held back between the test and the wait, where it would be missed. */
+    /* The signal is blocked between the test and the wait, where it would be missed. */
     sigset_t held, usual;
     sigemptyset(&held);
     sigaddset(&held, SIGINT);

@@ -14,7 +14,7 @@ enum detail { SHARE, AMOUNTS, TIME_LEFT, RATE };
 void progress_bar_update(struct progress_bar *bar, double done, double now)
 {
     struct progress_sample progress_sample = { now, done };
-    /* What was there at the first reading took no time, and work that starts over says nothing of what follows. */
+    /* Bytes that were there at the first sample took no time, and work that starts over has a new rate. */
     if (!bar->started || done < bar->latest.done)
         bar->older = bar->newer = progress_sample;
     if (now - bar->newer.time >= WINDOW_SECONDS) {
@@ -50,7 +50,7 @@ static char *format_stats(const struct progress_bar *bar, enum detail detail)
                    speed_width && rate > 0 ? speed : "", left_width, left_width && rate > 0 ? left : "");
 }
 
-/* With its brackets and the space before it, or nothing if `room` is too little. */
+/* Returns the bar with its brackets and a space before it, or "" if `room` is too little. */
 static char *draw_bar(double share, int room)
 {
     char cells[MOST_BAR + 1] = "";

@@ -18,8 +18,8 @@ struct progress_bar {
 /* Call it also when nothing has moved, so that a stall shows in the rate. `now` is in seconds. */
 void progress_bar_update(struct progress_bar *bar, double done, double now);
 
-/* Per second, over the last few seconds. 0 while it is too soon to say. */
+/* The rate per second over the last few seconds, or 0 while it is too soon to say. */
 double progress_bar_rate(const struct progress_bar *bar);
 
-/* At most `width` columns, leaving out what matters least. The caller frees it. */
+/* Formats the line in at most `width` columns, leaving out what matters least. The caller frees it. */
 MUST_USE char *progress_bar_line(const struct progress_bar *bar, const char *label, int width);

@@ -21,7 +21,7 @@ static void mark_pastes(bool on)
         tty.screen = -1;
 }
 
-/* In the background the terminal is the shell's already, and touching it would suspend us. */
+/* In the background the terminal belongs to the shell already, and touching it would suspend moe. */
 static void restore(void)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
@@ -38,7 +38,7 @@ static void handle(int number, void (*handler)(int))
         sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART }, NULL);
 }
 
-/* Lets the signal take its course with the terminal as we found it. Only a suspension comes back from that. */
+/* Restores the terminal, and lets the signal take its default action. Only a suspension returns from that. */
 static void on_leaving(int number)
 {
     int saved_errno = errno;

@@ -7,6 +7,6 @@
 void tty_save(int out);
 void tty_restore(void);
 
-/* Whether that has happened since the last call. */
+/* Each tells whether that event has happened since its last call. */
 bool tty_was_resized(void);
 bool tty_was_resumed(void);

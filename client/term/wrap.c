@@ -47,7 +47,7 @@ static void put_space(struct wrap *wrap, char space, int width, FILE *out)
 static bool must_move_word(const struct wrap *wrap, int more, int width)
 {
     const struct word *word = &wrap->word;
-    /* The cursor cannot go back over a fold, which is what a word past the edge has met. */
+    /* A word that runs past the edge has been wrapped by the terminal, and the cursor cannot go back over that. */
     bool erasable = word->size == 0 || (wrap->column <= width && word->size <= sizeof word->text);
     bool is_first = wrap->column - word->width == wrap->indent;
     return wrap->full || (wrap->column + more > width && erasable && !is_first && !wrap->fenced);

@@ -18,7 +18,7 @@ static int open_folder(const char *path)
     return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* Adds up its files, and deletes them if asked to. */
+/* Returns the size of the folder's files, and deletes them if `deleting`. */
 static uint64_t visit(const char *path, bool deleting)
 {
     DIR *folder = opendir(path);
@@ -53,7 +53,7 @@ int derived_dir_begin(const char *path, const char *source, struct err *err)
         AUTO_CLOSE int fd = open_folder(path);
         if (fd < 0 || flock(fd, LOCK_EX) < 0)
             return err_errno(err, errno, "cannot use %s", path);
-        if (access(path, F_OK) < 0) /* it was taken for abandoned before it was locked */
+        if (access(path, F_OK) < 0) /* it was deleted as abandoned before the lock was taken */
             continue;
         visit(path, true);
         if (source && write_file(fd, SOURCE, str_of(source), err) < 0)

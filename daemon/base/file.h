@@ -14,7 +14,7 @@ MUST_USE int file_read_at(int fd, void *into, size_t size, uint64_t offset, stru
 
 MUST_USE int file_write_at(int fd, struct str bytes, uint64_t offset, struct err *err);
 
-/* On the file system that holds `path`. UINT64_MAX if that does not say. */
+/* The free space of the file system that holds `path`, or UINT64_MAX if it reports none. */
 uint64_t file_free_bytes(const char *path);
 
 /* Reads a whole file into an empty buf. One over `limit` bytes is a bad_checkpoint. */
@@ -29,7 +29,7 @@ MUST_USE int file_make_folders(const char *path, struct err *err);
 /* Whether a name from outside stays inside its folder: relative, with no empty, "." or ".." segment. */
 bool file_name_is_safe(const char *name);
 
-/* In nanoseconds; 0 if it cannot be told. */
+/* The modification time in nanoseconds, or 0 if it is unknown. */
 uint64_t file_written_at(int fd);
 
 /* A number that changes when the file is written to or replaced. */

@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 
 struct fileset {
-    char *folder;              /* or else: */
+    char *folder;              /* NULL if the files are given by `paths` */
     struct json_object *paths; /* name -> path, {head, size} or {tree} */
-    char *file;                /* the path of the one in the folder that was chosen */
+    char *file;                /* the path of the file that was chosen in the folder, or NULL */
     char *derived_dir;
     struct tracked *tracked; /* NULL until tracking has begun */
 };
@@ -69,7 +69,7 @@ void fileset_add_json(struct fileset *files, const char *name, struct json_objec
     json_set(files->paths, name, file);
 }
 
-/* NULL unless the file is elsewhere. */
+/* Returns NULL unless fileset_add_head() added the file. */
 static struct json_object *find_head(const struct fileset *files, const char *name, uint64_t *ret_size)
 {
     struct json_object *file = json_get(files->paths, name);
@@ -143,7 +143,7 @@ static struct json_object *list_names(const struct fileset *files)
     return names;
 }
 
-/* The other names are left out, since they may be anything, such as downloads under way. */
+/* Only GGUF names count, since other files, such as downloads under way, come and go. */
 static char *gguf_names_of(struct json_object *names)
 {
     struct buf text = { 0 };
@@ -178,7 +178,7 @@ void fileset_set_derived_dir(struct fileset *files, const char *path)
     files->derived_dir = path ? xstrdup(path) : NULL;
 }
 
-/* Of the file that a link leads to, or else of the link itself. 0 if there is neither. */
+/* The stamp of the file that a link leads to, or else of the link itself; 0 if there is neither. */
 static int64_t stamp_of(const char *path, struct stat *status)
 {
     return stat(path, status) == 0 || lstat(path, status) == 0 ? (int64_t)file_stamp(status) : 0;
@@ -263,7 +263,7 @@ int fileset_open(const struct fileset *files, const char *name, uint64_t *ret_si
     return -1;
 }
 
-/* FNV-1a. */
+/* The hash is FNV-1a. */
 static void hash_bytes(uint64_t *stamp, const void *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)

@@ -5,9 +5,9 @@
 #include "proto/number.h"
 #include "proto/util/json.h"
 
-/* JSON in UTF-8. A byte-order mark, comments and trailing commas are let pass, and numbers keep their digits.
- * A fault is a bad_checkpoint that gives its line. */
+/* Parses JSON in UTF-8. A byte-order mark, comments and trailing commas are accepted, and numbers keep their digits. A
+ * fault is a bad_checkpoint that gives its line. */
 MUST_USE int json_parse(struct str text, struct json_object **ret, struct err *err);
 
-/* A file of up to 256 MiB that holds one object. The message does not name the file. */
+/* Parses a file of up to 256 MiB that holds one object. The error does not name the file. */
 MUST_USE int json_load(const char *path, struct json_object **ret, struct err *err);

@@ -4,11 +4,11 @@
 
 #include "proto/cc.h"
 
-/* Before there are other threads. */
+/* Call this before any other thread starts. */
 void log_open(void);
 
 void log_info(const char *fmt, ...) PRINTF(1, 2);
 void log_warning(const char *fmt, ...) PRINTF(1, 2);
 
-/* What has become of a model. The journal has the first two as the fields MOE_MODEL and MOE_EVENT. */
+/* Logs an event of a model. The journal gets the first two arguments as the fields MOE_MODEL and MOE_EVENT. */
 void log_model(const char *model, const char *event, const char *fmt, ...) PRINTF(3, 4);

@@ -26,7 +26,7 @@ struct memory_pressure {
     SLIST_HEAD(, subscription) subscriptions;
 };
 
-/* Reading takes the notice. It fails for a file whose cgroup has gone, which would stay ready for ever. */
+/* Reading clears the notice. It fails for a file whose cgroup has gone, which would otherwise stay ready for ever. */
 static bool acknowledge(const struct subscription *subscription)
 {
     char bytes[256];
@@ -44,7 +44,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     subscription->pressure->on_notice(subscription->pressure->context);
 }
 
-/* Takes the descriptor, which may be negative. */
+/* Takes ownership of the descriptor, which may be negative. */
 static bool subscribe(struct memory_pressure *pressure, int fd, enum source source)
 {
     AUTO_FREE struct subscription *subscription = xcalloc(1, sizeof *subscription);

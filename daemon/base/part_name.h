@@ -3,7 +3,7 @@
 
 #include "proto/util/str.h"
 
-/* It borrows the name. One that is not of that form is the first of one, and all stem. */
+/* A parsed name, which borrows its text. A name of another form counts as part 1 of 1, and is all stem. */
 struct part_name {
     struct str stem;
     int number, count;  /* from 1 */
@@ -18,5 +18,6 @@ char *part_name_of(const struct part_name *part, int number);
 /* Whether it ends in .gguf, in any letter case. */
 bool part_name_is_gguf(const char *name);
 
-/* Whether it is surely not a model, but what publishers put beside one, or the hidden file that macOS leaves. */
+/* Whether the file is surely not a model: one that publishers put beside a model, or the hidden file that macOS
+ * leaves. */
 bool part_name_is_auxiliary(const char *name);

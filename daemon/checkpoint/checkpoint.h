@@ -27,7 +27,7 @@ DEFINE_AUTO(checkpoint, checkpoint_free);
 /* True of zarr arrays that have no unpacked copy yet. They are listed as floats, and cannot be read. */
 bool checkpoint_needs_unpacking(const struct checkpoint *checkpoint);
 
-/* As checkpoint_open(), having made that copy if need be. The files must have an annex. */
+/* As checkpoint_open(), having made that copy if need be. The files must have a derived folder. */
 MUST_USE int checkpoint_unpack(const struct fileset *files, struct unpacking *unpacking, struct checkpoint **ret,
                                struct err *err);
 

@@ -154,7 +154,7 @@ void blobs_release(struct blobs *blobs, const void *owner)
 
 uint64_t blobs_delete(struct blobs *blobs, const char *digest, enum blob_part first)
 {
-    /* Giving back a large file's blocks is slow. Holding it open puts that off until the lock is free again. */
+    /* Freeing a large file's blocks is slow. Holding the file open puts that off until the lock is released. */
     int held[BLOB_PARTS] = { -1, -1, -1, -1, -1 };
     pthread_mutex_lock(&blobs->lock);
     for (enum blob_part part = json_get(blobs->claimed, digest) ? BLOB_PARTS : first; part < BLOB_PARTS; part++) {

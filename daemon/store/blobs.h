@@ -6,8 +6,8 @@
  *     partial/DIGEST.record   what it is and how much has come (partial.h); it stays until a model lists the blob
  *     partial/DIGEST.link     a hard link to the Hugging Face cache, about to be renamed to the blob
  *
- * Only a sweep deletes them; a pull renames a good file over a damaged one. A pull claims a digest before it looks for
- * it, and a sweep passes over what is claimed. */
+ * Only garbage collection (gc.h) deletes them; a pull renames a good file over a damaged one. A pull claims a digest
+ * before it looks for it, and a collection skips what is claimed. */
 #pragma once
 
 #include "base/json.h"
@@ -19,7 +19,6 @@ enum blob_part { BLOB_HASH_RESULT, BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_L
 MUST_USE int blobs_open(const char *home, struct blobs **ret, struct err *err);
 void blobs_close(struct blobs *blobs); /* accepts NULL */
 
-/* To be freed. */
 char *blobs_path(const struct blobs *blobs, const char *digest, enum blob_part part);
 const char *blobs_folder(const struct blobs *blobs);
 

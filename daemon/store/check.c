@@ -89,8 +89,8 @@ static void run(struct progress *progress)
     check->status = check_blobs(check, &check->err);
 }
 
-/* This and add_unlisted() ask the registry again, since models may have come and gone during the check. A damaged
- * model is unloaded, so that its next request meets the verdict. */
+/* This and add_unlisted() ask the registry again, since models may have come and gone during the check. A damaged model
+ * is unloaded, so that its next request is refused. */
 static int add_faults(const struct check *check, struct json_object *result, struct err *err)
 {
     struct json_object *rows = json_object_new_array();

@@ -23,7 +23,7 @@ MUST_USE int database_run(sqlite3 *db, const char *sql, struct err *err);
 /* Ends a transaction that has failed, if SQLite has not ended it already. */
 void database_roll_back(sqlite3 *db);
 
-/* Reads every page and index. */
+/* Runs SQLite's integrity check, which reads every page and index. */
 MUST_USE int database_check(sqlite3 *db, struct err *err);
 
 /* Reports the database's last failure. */

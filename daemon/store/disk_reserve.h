@@ -4,11 +4,11 @@
 
 #include <stdbool.h>
 
-/* Takes the room if it is to be had. */
+/* Allocates the reserve, if the disk has room. */
 void disk_reserve_hold(const char *home);
 
-/* Takes a quarter of it: for a start that needed the rest, so that a removal still finds room. */
+/* Allocates a quarter of the reserve, after a start that needed the rest, so that a removal still finds room. */
 void disk_reserve_hold_part(const char *home);
 
-/* Gives it back, and returns whether there was any. */
+/* Deletes the reserve, and returns whether there was one. */
 bool disk_reserve_release(const char *home);

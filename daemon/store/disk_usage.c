@@ -1,4 +1,4 @@
-/* What takes up space in a home, and removing it. */
+/* Measures what takes up space in a home, and removes models and leftovers. */
 #include "base/log.h"
 #include "proto/util/mem.h"
 #include "store/disk_reserve.h"

@@ -1,5 +1,5 @@
-/* A worker lists what might go, the loop looks that up in the registry, and a worker deletes. So a sweep costs what
- * there is to delete, and not what is stored. */
+/* A worker lists the candidates, the loop looks them up in the registry, and a worker deletes. So a run's cost follows
+ * what there is to delete, and not what is stored. */
 #include "store/gc.h"
 
 #include "base/derived_dir.h"
@@ -64,7 +64,7 @@ static uint64_t collect_blob(const struct gc_run *gc, const char *digest, int64_
 static void delete_candidates(uv_work_t *request)
 {
     struct gc_run *gc = CONTAINER_OF(request, struct gc_run, work);
-    /* Or a power cut could bring back a model whose files have gone. */
+    /* The removal must reach the disk first, or a power cut could bring back a model whose files have gone. */
     registry_flush(gc->store->registry);
     json_object_object_foreach (gc->digests, digest, value) {
         gc->freed += collect_blob(gc, digest, json_object_get_int64(value));

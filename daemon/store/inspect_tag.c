@@ -1,5 +1,5 @@
-/* Listing, inspecting and tagging. A local folder may have changed since it was last seen, so it is surveyed anew.
- * So is a stored model whose weights have been unpacked, since that can change their encodings. */
+/* Lists, inspects and tags models. A local folder may have changed since it was last seen, so its files are inspected
+ * again. So are those of a stored model that has been unpacked, since that can change the weights' encodings. */
 #include "base/derived_dir.h"
 #include "proto/util/mem.h"
 #include "store/digest.h"
@@ -19,15 +19,15 @@ int store_list(struct store *store, const struct store_caller *caller, struct er
     return 0;
 }
 
-/* A look at a model's files, on a worker. `then` makes the result, back on the loop. */
+/* An inspection of a model's files, on a worker. `then` makes the result, back on the loop. */
 struct inspection {
     uv_work_t work;
     struct store *store;
     struct store_caller caller;
     int (*then)(struct inspection *inspection, struct json_object **ret, struct err *err);
     struct fileset *files;
-    char *path, *id;         /* a stored model has no path, */
-    struct json_object *row; /* but this */
+    char *path, *id;         /* NULL for a stored model */
+    struct json_object *row; /* the registry's row, for a stored model */
     char *tag_key, *tag;
     struct json_object *settings; /* of the tag's source */
     bool brief;
@@ -188,7 +188,7 @@ int store_add_remote_name(struct store *store, const char *text, struct err *err
         return found.by_name ? 0 : store_refuse_remote(&found, err);
     if (err->code == ERR_IO || parse_tag(text, &name, err) < 0)
         return -1;
-    AUTO_FREE char *id = store_folder_id(name.canonical); /* no path is spelt so */
+    AUTO_FREE char *id = store_folder_id(name.canonical); /* no path is spelt like a name, so the id is unique */
     AUTO(json_object) *summary = json_tokener_parse(SUMMARY_REMOTE);
     return registry_put(store->registry, &(struct registration){ name.canonical, shown_tag(text, &name), id, summary },
                         err);

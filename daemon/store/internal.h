@@ -20,16 +20,16 @@ struct store {
 
 /* What a name stands for. */
 struct name_match {
-    struct name name;          /* a folder's is its real path */
-    char *display_name;        /* the usual one, as it was stored */
-    struct json_object *model; /* the registry's, without names; NULL for a folder that has no tag */
-    bool by_name;              /* and not by id or path */
+    struct name name;          /* a folder's name is its real path */
+    char *display_name;        /* the canonical name, in the letter case in which it was stored */
+    struct json_object *model; /* the registry's row, without names; NULL for a folder that has no tag */
+    bool by_name;              /* false for an id or a path */
 };
 
 #define AUTO_NAME_MATCH __attribute__((cleanup(name_match_done)))
 void name_match_done(struct name_match *found);
 
-/* A stored model, or any path: that is not checked. `found` starts as zero. */
+/* Finds a stored model. Any path is accepted, without a check. `found` must start as zero. */
 MUST_USE int store_find(struct store *store, const char *text, struct name_match *found, struct err *err);
 
 /* The path if it is a local folder, and else NULL. */
@@ -51,13 +51,14 @@ MUST_USE int store_check_local_path(const char *path, struct err *err);
 /* A local folder has an id too, made from its path. To be freed. */
 char *store_folder_id(const char *path);
 
-/* Of a stored model or a folder, with their annex. */
+/* Gives the files of a stored or local model, with their derived folder. */
 MUST_USE int store_files(struct store *store, const struct name_match *found, struct fileset **ret, struct err *err);
 
 /* Puts files, as registry_files() gives them, into a result of `inspect`. Consumes them. */
 void store_show_files(struct json_object *row, struct json_object *files);
 
-/* Its settings. Those of a remote server count only for a name, since an id or a path does not show as remote. */
+/* Gives a model's settings. Those of a remote server count only for a name, since an id or a path does not show as
+ * remote. */
 MUST_USE int store_settings_of(struct store *store, const struct name_match *found, struct json_object **ret,
                                struct err *err);
 

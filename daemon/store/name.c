@@ -9,7 +9,7 @@
 
 #define WORD_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
-enum { SHORTEST_ID = 4 }; /* so that a slip of the finger names no model */
+enum { SHORTEST_ID = 4 }; /* so that a typing error matches no model */
 
 /* Steps over a prefix, in any letter case, if it is there. */
 static bool skip(const char **at, const char *prefix)
@@ -25,7 +25,7 @@ static bool has_suffix(struct str text, const char *suffix)
     return text.size >= size && strncasecmp(text.at + text.size - size, suffix, size) == 0;
 }
 
-/* By the Hub's rules for the halves of a repository's name. Empty if there is no such word here. */
+/* Takes a word by the Hub's rules for the halves of a repository's name. The result is empty if there is none here. */
 static struct str take_word(const char **at)
 {
     struct str word = { *at, strspn(*at, WORD_LETTERS) };
@@ -48,7 +48,7 @@ static bool take_label(const char **at, struct name *name)
     return label.size > 0;
 }
 
-/* A revision or a file's path, which an address may have escaped. */
+/* Takes a revision or a file's path, which may be percent-encoded in an address. */
 static bool take_path(const char **at, size_t size, char *ret, int longest)
 {
     int length = 0;
@@ -70,7 +70,7 @@ static bool take_revision(const char **at, size_t size, struct name *name)
     return valid;
 }
 
-/* In a repository it may also be the path of a GGUF file. */
+/* The label of a Hub name may also be the path of a GGUF file. */
 static bool take_hub_label(const char **at, struct name *name)
 {
     struct str rest = { *at, strcspn(*at, "@") };
@@ -87,7 +87,7 @@ static int refuse(const char *text, struct err *err)
         text);
 }
 
-/* What a browser's address has after the repository: a folder's or a file's page, and a query. */
+/* Parses what a browser's address has after the repository: a folder's or a file's page, and a query. */
 static int parse_page(const char *text, const char *at, struct name *name, struct err *err)
 {
     bool folder = skip(&at, "/tree/");

@@ -16,7 +16,7 @@ enum { NAME_MAX_WORD = 96, NAME_MAX_LABEL = 255, NAME_MAX_REVISION = 128 };
 
 struct name {
     enum name_kind kind;
-    char canonical[PATH_MAX]; /* all spellings of a name have the same, but for letter case */
+    char canonical[PATH_MAX]; /* the same for all spellings of a name, except for letter case */
     char repo[2 * NAME_MAX_WORD + 2];
     char label[NAME_MAX_LABEL + 1];       /* what follows the colon, if anything but "latest" does */
     char revision[NAME_MAX_REVISION + 1]; /* "main" unless one is given */
@@ -29,5 +29,5 @@ MUST_USE int name_parse(const char *text, struct name *ret, struct err *err);
 /* Respells a Hub name's repository as `repo`, if they differ in letter case alone. */
 void name_adopt_case(struct name *name, const char *repo);
 
-/* The same for its label, and returns whether that was so. */
+/* As name_adopt_case(), for the label. Returns whether the two matched. */
 bool name_adopt_label(struct name *name, struct str label);

@@ -36,6 +36,6 @@ void progress_update(struct progress *progress, const char *file, uint64_t done,
 void progress_finished(struct progress *progress, const char *file, uint64_t total);
 void progress_notice(struct progress *progress, const char *fmt, ...) PRINTF(2, 3);
 
-/* Both fail as `cancelled` once that is wished. */
+/* Both fail as `cancelled` once the job has been cancelled. */
 MUST_USE int progress_check_cancel(struct progress *progress, struct err *err);
 MUST_USE int progress_sleep(struct progress *progress, int64_t ms, struct err *err);

@@ -39,7 +39,7 @@ static void send_notice(const struct pull *pull, const char *text)
     pull->progress.caller.delta(pull->progress.caller.context, json_set_text(NULL, "notice", text));
 }
 
-/* The model that the name has left goes too, unless it has other names or is in the middle of an answer. */
+/* Removes the model that the name has left, unless it has other names or is answering a request. */
 static int drop_replaced_model(struct pull *pull, const char *id, struct err *err)
 {
     const struct store_caller *caller = &pull->progress.caller;
@@ -135,7 +135,7 @@ static void run(struct progress *progress)
     mem_trim(); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
 }
 
-/* Only a Hub name can be pulled. For any other that stands for nothing, the error is the one that all methods give. */
+/* Only a Hub name can be pulled. Any other name that is unknown gets the same error as in other methods. */
 static int read_name(struct store *store, const char *text, struct fetch *fetch, struct err *err)
 {
     AUTO_NAME_MATCH struct name_match found = { 0 };

@@ -11,7 +11,8 @@ MUST_USE int registry_open(const char *home, struct registry **ret, struct err *
 void registry_close(struct registry *registry); /* accepts NULL */
 DEFINE_AUTO(registry, registry_close);
 
-/* A commit does not wait for the disk, since the loop must not. This does wait, on any thread. */
+/* Waits until all commits are on the disk, which a commit itself does not, since the loop must not block. For any
+ * thread. */
 void registry_flush(const struct registry *registry);
 
 /* {time, cause} of the last time that the database was rebuilt, or NULL. */
@@ -34,10 +35,10 @@ MUST_USE int registry_repository(struct registry *registry, const char *id, char
 /* Returns how many names a model has, counting no further than 2. */
 MUST_USE int registry_count_names(struct registry *registry, const char *id, struct err *err);
 
-/* {name, id}, or NULL. A key is a name's usual spelling in any letter case; `name` is how to show it. */
+/* Gives {name, id}, or NULL. A key is a canonical name in any letter case, and `name` is how to show it. */
 MUST_USE int registry_name(struct registry *registry, const char *key, struct json_object **ret, struct err *err);
 
-/* A few of the names that are this key, alone or with a label or a revision, as "A or B", to be freed. */
+/* Gives a few of the names that are this key, alone or with a label or a revision, as "A or B", to be freed. */
 MUST_USE int registry_variants(struct registry *registry, const char *key, char **ret, struct err *err);
 
 /* [{name, size_bytes, digest}], by name. */
@@ -64,15 +65,15 @@ MUST_USE int registry_ids(struct registry *registry, struct json_object **ret, s
 struct registration {
     const char *key, *name, *id;
     struct json_object *summary; /* NULL names a model that is there already */
-    const char *path;            /* of a local folder, or else: */
+    const char *path;            /* of a local folder; NULL for a pulled model, which has a revision */
     const char *revision;
     struct json_object *files;    /* as registry_files() gives them */
     struct json_object *settings; /* NULL, or those of the tag's source */
 };
 
-/* Adds or refreshes the model, and points the name at it. A new name takes all of `settings`. One that was there keeps
- * its own, but for those of a remote server, which always come from `settings`. A model that has no weights goes when
- * its last name leaves it. */
+/* Adds or refreshes the model, and points the name at it. A new name takes all of `settings`. An existing name keeps
+ * its own, except those of a remote server, which always come from `settings`. A model that has no weights is removed
+ * when its last name leaves it. */
 MUST_USE int registry_put(struct registry *registry, const struct registration *registration, struct err *err);
 
 MUST_USE int registry_drop_name(struct registry *registry, const char *key, struct err *err);
@@ -81,7 +82,8 @@ MUST_USE int registry_drop_model(struct registry *registry, const char *id, stru
 /* The key of a model's oldest name, to be freed, or NULL. */
 MUST_USE int registry_first_key(struct registry *registry, const char *id, char **ret, struct err *err);
 
-/* Settings are one map, which is empty for a key that has none, and for NULL. They go when their name does. */
+/* A name's settings are one map, which is empty for a key that has none, and for NULL. They are removed with the
+ * name. */
 MUST_USE int registry_settings(struct registry *registry, const char *key, struct json_object **ret, struct err *err);
 MUST_USE int registry_put_settings(struct registry *registry, const char *key, struct json_object *settings,
                                    struct err *err);

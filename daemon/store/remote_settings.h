@@ -6,5 +6,5 @@
 /* Whether the map, which may be NULL, sets any of them. */
 bool remote_settings_any(const struct json_object *settings);
 
-/* Gives `settings` those of `source`, and no others. With NULL it is left with none. */
+/* Replaces the remote settings in `settings` by those of `source`. A NULL source removes them. */
 void remote_settings_replace(struct json_object *settings, const struct json_object *source);

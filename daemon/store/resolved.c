@@ -1,4 +1,4 @@
-/* A model that has been found for a request: verifying its blobs before they are read. */
+/* Copies and frees a resolved model, and verifies its blobs before a request reads them. */
 #include "store/store.h"
 
 #include "base/log.h"

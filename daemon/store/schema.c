@@ -29,8 +29,8 @@ static const char *const STEPS[] = {
     "CREATE TABLE garbage (digest TEXT PRIMARY KEY) WITHOUT ROWID;"
     "CREATE TABLE state (generation INTEGER NOT NULL, rebuilt INTEGER, rebuilt_because TEXT);"
     "INSERT INTO state (generation) VALUES (0);"
-    /* Format 2 let a path have a remote, and let a name keep its remote when a tag moved it to local weights. The
-     * second shows in a model without weights, whose id is made from the name, that the name has left. */
+    /* Format 2 let a path have a remote, and let a name keep its remote when a tag moved it to local weights. The sign
+     * of the second is a weightless model whose id is made from a name that no longer points at it. */
     "UPDATE settings SET map = without_remote(coalesce((SELECT path FROM models WHERE id = key), key), map)"
     "    WHERE key NOT IN (SELECT key FROM names) OR key IN"
     "    (SELECT key FROM names JOIN models AS was ON was.id = id_of(key) JOIN models AS now ON now.id = model"

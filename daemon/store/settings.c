@@ -1,4 +1,4 @@
-/* Whose settings a name gets, and changing them. What they mean is for api/settings.c. */
+/* Finds and changes the stored settings of a name. The API layer decides what they mean. */
 #include "proto/util/mem.h"
 #include "store/internal.h"
 #include "store/remote_settings.h"

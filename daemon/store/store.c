@@ -105,7 +105,8 @@ int store_check_local_path(const char *path, struct err *err)
                    "%s is a file, and not a GGUF; give the folder that holds the model's config.json", path);
 }
 
-/* A file keeps its name, which tells its other parts: a link in the Hugging Face cache leads to a bare hash. */
+/* Resolves a path, except for a file's own name, by which its other parts are found: a link in the Hugging Face cache
+ * leads to a bare hash. */
 static char *real_path(const char *path)
 {
     AUTO_FREE char *inside = xformat("%s/", path);

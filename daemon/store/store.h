@@ -16,9 +16,9 @@ void store_close(struct store *store);
 
 struct resolved_model {
     char *key;                 /* the same for every name of one model: its id, or a local folder's path */
-    char *name;                /* the name that was asked for, in its usual spelling */
+    char *name;                /* the name that was asked for, in its canonical spelling */
     const struct blobs *blobs; /* NULL if the files are the user's own */
-    struct fileset *files;     /* of a local folder, not yet looked at */
+    struct fileset *files;     /* a local folder's have not been read yet */
     char *repair;              /* the advice for a damaged file; NULL if the files are the user's own */
 };
 
@@ -64,8 +64,8 @@ struct inspector {
     uint64_t memory_budget;
 };
 
-/* Who asks for one of the jobs below. A job that does not fail at once calls `done` exactly once, maybe before it
- * returns, with a result or else an error. Results and deltas, whose shapes are in docs/store.md, are handed over. */
+/* The callbacks of whoever starts one of the jobs below. A job that does not fail at once calls `done` exactly once,
+ * maybe before it returns, with a result or an error. The caller owns results and deltas (see docs/store.md). */
 struct store_caller {
     void *context;
     void (*delta)(void *context, struct json_object *delta);

@@ -41,7 +41,7 @@ bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t si
     return blobs_has(blobs, digest, size) && verify_saved_state(blobs, digest, NULL) != BLOB_DAMAGED;
 }
 
-/* A verdict that is lost or cut short, as on a full disk, only means that the blob is hashed again. */
+/* A result that is lost or cut short, as on a full disk, only means that the blob is hashed again. */
 static void save_result(const struct blobs *blobs, const char *digest, enum blob_state state, const struct stat *status)
 {
     AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_HASH_RESULT);

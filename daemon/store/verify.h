@@ -25,7 +25,7 @@ bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t si
 /* Notes that the file with this status, which has just become the blob, matches the digest. */
 void verify_save_intact(const struct blobs *blobs, const char *digest, const struct stat *status);
 
-/* Hears of each slice of `bytes` that has been hashed, and stops the hashing by failing. */
+/* `advance` is called after each slice of `bytes` has been hashed, and stops the hashing by failing. */
 struct verify_observer {
     int (*advance)(void *context, uint64_t bytes, struct err *err);
     void *context;

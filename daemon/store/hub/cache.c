@@ -14,7 +14,8 @@ static const char *keep(struct listing *listing, const char *text)
     return arena_strndup(&listing->arena, text, strlen(text));
 }
 
-/* models--ORG--NAME, to be freed, or NULL. The folder has the letter case that its user typed, so any will do. */
+/* Returns the folder models--ORG--NAME, to be freed, or NULL. It has the letter case that its user typed, so any
+ * matches. */
 static char *find_folder(const char *cache, const char *repo)
 {
     const char *slash = strchr(repo, '/');

@@ -11,13 +11,13 @@ void hub_cache_locate(const char *cache, const struct name *name, struct listing
 /* Lists the cache's snapshot of that revision, or fails as not_found. The name takes on the cache's letter case. */
 MUST_USE int hub_cache_list(const char *cache, struct name *name, struct listing *listing, struct err *err);
 
-/* Finds the digest of a file that a snapshot holds as it is, with no link to tell. */
+/* Computes the digest of a file that a snapshot holds directly, with no link whose target would give it. */
 MUST_USE int hub_cache_identify(struct repo_file *entry, struct progress *progress, struct err *err);
 
-/* Whether it has a file of the right size. */
+/* Whether the cache has the file, with the right size. */
 bool hub_cache_has(const struct repo_file *entry);
 
-/* Whether the file can be had without taking up space. */
+/* Whether the file can be hard-linked into the store. */
 bool hub_cache_can_link(const struct repo_file *entry, const struct blobs *blobs);
 
 /* Makes the blob from the cache's file. Returns 1, or 0 if that is absent or damaged. */

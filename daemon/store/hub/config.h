@@ -14,7 +14,8 @@ struct hub_config {
     bool offline;
 };
 
-/* A copy of a request's `env`, checked, or if none was `given` of the daemon's own variables. For the loop thread. */
+/* Gives a checked copy of a request's `env` or, if none was `given`, the daemon's own variables. For the loop
+ * thread. */
 MUST_USE int hub_config_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err);
 
 /* Reads the token's file, so it blocks. Call hub_config_done() even if it fails. */

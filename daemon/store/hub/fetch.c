@@ -78,7 +78,7 @@ static int report_stored_model(const struct fetch *fetch, struct err *err)
     return err_set(err, err->code, "%s; the stored model is unchanged, and runs without a network", err->msg);
 }
 
-/* `err` holds the reason why the Hub is not to be had. */
+/* Falls back on the Hugging Face cache. `err` holds the reason why the Hub cannot be used. */
 static int list_cache(struct source *source, struct err *err)
 {
     struct fetch *fetch = source->fetch;
@@ -295,7 +295,7 @@ static int fetch_metadata(struct source *source, struct err *err)
     return source->fetch->inspector.metadata(files, err);
 }
 
-/* Chooses the files that those chosen so far call for. */
+/* Selects the files that are named by those selected so far. */
 static int select_next(struct source *source, inspect_fn *list_names, enum file_role role, struct err *err)
 {
     AUTO(fileset) *files = selected_files(source);

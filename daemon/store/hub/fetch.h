@@ -11,7 +11,7 @@ struct fetch {
     struct name name; /* it takes on the repository's own letter case */
     struct json_object *variables;
     struct digest stored_commit;      /* what the name stands for now; empty if it is new */
-    struct json_object *stored_files; /* and the files of that, as the registry gives them */
+    struct json_object *stored_files; /* the files of that commit, as the registry gives them */
     bool inspect_only;                /* it describes the model, and fetches no weights */
     uint64_t rate;                    /* the most bytes a second, or 0 */
     struct inspector inspector;

@@ -1,12 +1,12 @@
-/* Each lane keeps to one file until it has all that is wanted of it. As in download.c, the first failure ends an
- * attempt, and the next goes on from the bytes that have come. */
+/* Each connection keeps to one file until it has all the bytes that are wanted. As in download.c, the first failure
+ * ends an attempt, and the next attempt resumes. */
 #include "store/hub/fetch_many.h"
 
 enum { CONNECTIONS = 6 };
 
 struct connection {
     struct http_request request;   /* idle while it has no address */
-    const struct repo_file *entry; /* NULL between two */
+    const struct repo_file *entry; /* NULL between two files */
     const struct fetch_batch *batch;
     struct buf bytes;
     uint64_t wanted; /* as far as is known by now */
@@ -53,7 +53,7 @@ static int take_bytes(struct http_request *request, struct str bytes, struct err
         if (is_complete(connection))
             measure(connection);
     }
-    if (at + bytes.size > connection->wanted) /* it is sending the whole file. end_connection() sees that all is well */
+    if (at + bytes.size > connection->wanted) /* the server ignored the range; end_connection() accepts that */
         return err_set(err, ERR_NETWORK, "%s ignored a range", request->origin);
     return 0;
 }

@@ -9,8 +9,8 @@ struct fetch_batch {
     const struct repo_file **entries;
     size_t count, capacity;
 
-    /* NULL for whole files. Otherwise how many of an entry's bytes are wanted, judging by its first, which may be none.
-     * It is asked again when so many have come, until it wants no more. */
+    /* NULL fetches whole files. Otherwise it returns how many of a file's bytes are wanted, judging by those that have
+     * come, which may be none. It is called again when that many have come, until it wants no more. */
     uint64_t (*measure)(void *context, const struct repo_file *entry, struct str start);
 
     /* Gets each entry's bytes once they are all there, in any order. */

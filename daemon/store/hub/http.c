@@ -9,7 +9,7 @@
  * turn to its second server. */
 enum { FIRST_CONNECT_SECONDS = 7, BUFFER_BYTES = 256 << 10 };
 
-/* Under a limit: how much of a lull can be made up for, and libcurl's reads in a second, so that lanes take short
+/* Under a limit: how much of a lull can be made up for, and libcurl's reads in a second, so that connections take short
  * turns. */
 enum { BURST_NS = 100000000, READS_A_SECOND = 128 };
 

@@ -34,7 +34,7 @@ struct http_request {
     int hops;
 };
 
-/* `access` is borrowed. */
+/* `config` is borrowed. */
 MUST_USE int http_open(const struct hub_config *config, struct http **ret, struct err *err);
 void http_close(struct http *http); /* accepts NULL; stop all requests first */
 

@@ -1,4 +1,4 @@
-/* hub.h: the Hugging Face Hub's protocol for one repository: its questions, its refusals and when to try again. */
+/* hub.h: the Hugging Face Hub's protocol for one repository: its API requests, its errors and when to retry. */
 #pragma once
 
 #include "store/hub/http.h"
@@ -23,12 +23,13 @@ MUST_USE int hub_search(struct hub *hub, const char *format, const char *query, 
 /* To be freed. */
 char *hub_file_url(const struct hub *hub, const struct listing *listing, const struct repo_file *entry);
 
-/* Where the next `count` bytes of an answer belong in a file of `size`. Fails if they are something else. */
+/* Gives the offset, in a file of `size`, of the next `count` bytes of a response. Fails if they are not of that
+ * file. */
 MUST_USE int hub_body_offset(const struct http_request *request, uint64_t size, size_t count, uint64_t *ret,
                              struct err *err);
 
-/* For a repository that is closed to a request without a token. If that is because the Hub refused the token, this
- * fails with the Hub's reason. */
+/* Call this when a repository refuses a request that had no token. If the token was dropped because the Hub refused it,
+ * this fails with the Hub's reason. */
 MUST_USE int hub_check_token(const struct hub *hub, struct err *err);
 
 /* One job's failures in a row. Zero it to start. */
@@ -38,7 +39,7 @@ struct retry {
     int64_t asked_ms; /* the pause that the server asked for, or -1 */
 };
 
-/* Fails unless a request that has ended went well, and then says in `retry` what to do about it. */
+/* Fails unless a finished request succeeded, and then records in `retry` whether and when to try again. */
 MUST_USE int hub_check_response(const struct hub *hub, const struct http_request *request, struct retry *retry,
                                 struct err *err);
 

@@ -34,8 +34,8 @@ struct repo_file *listing_add(struct listing *listing, struct str name, int64_t 
 /* Adds the files on one page of the Hub's answer. */
 MUST_USE int listing_add_page(struct listing *listing, struct json_object *page, struct err *err);
 
-/* Ends the adding: sorts by name, and refuses a name that comes twice. */
+/* Ends the adding: sorts the files by name, and refuses a name that comes twice. */
 MUST_USE int listing_finish(struct listing *listing, struct err *err);
 
-/* In a sealed listing. NULL if it has no such file. */
+/* Finds a file in a finished listing, or returns NULL. */
 struct repo_file *listing_find(const struct listing *listing, const char *name);

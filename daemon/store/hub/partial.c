@@ -11,7 +11,7 @@
 /* Ranges are bounded because the Hub's CDN refuses to send a huge file in one piece. */
 enum { SMALLEST_RANGE = 1 << 20, LARGEST_RANGE = 64 << 20, FEWEST_RANGES = 8, LARGEST_RECORD = 2 << 20 };
 
-/* As it is on disk. It is rewritten in place, which needs no space when the disk is full. */
+/* The record's layout on disk. It is rewritten in place, which needs no space when the disk is full. */
 struct record {
     uint64_t size;
     uint64_t is_weights;
@@ -213,7 +213,7 @@ int partial_poll(struct partial *partial, struct err *err)
     if (partial->done != partial->saved && progress_is_due(partial->progress)) {
         if (save(partial, err) < 0)
             return -1;
-        /* Start the disk on it now, so that the flush at the end is short. */
+        /* Start the writeback now, so that the sync at the end is short. */
         sync_file_range(partial->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
         progress_update(partial->progress, entry->name, partial->done, entry->size);
     }

@@ -30,8 +30,8 @@ struct span partial_gap(const struct partial *partial, uint64_t from);
 /* Keeps those of the bytes that continue a range, and so ignores those that it has already. */
 MUST_USE int partial_write(struct partial *partial, uint64_t offset, struct str bytes, struct err *err);
 
-/* Call it often between writes. It saves and reports progress, heeds a wish to stop, and hashes some of what has come,
- * while that is still in memory. Returns 1 if there is more to hash. */
+/* Call this often between writes. It saves and reports progress, checks for cancellation, and hashes some of what has
+ * come while that is still in the page cache. Returns 1 if there is more to hash. */
 MUST_USE int partial_poll(struct partial *partial, struct err *err);
 
 /* Makes a blob of the complete file. If its hash is wrong it is emptied instead, and that is a bad_checkpoint. */

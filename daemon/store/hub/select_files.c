@@ -15,7 +15,7 @@ static const char *const METADATA[] = {
     "added_tokens.json",
 };
 
-/* Each is wanted by a config that has that section. */
+/* Each of these files is needed by a model whose config has that section. */
 static const struct {
     const char *section, *name;
     enum file_role role;
@@ -34,7 +34,7 @@ static bool lists(const struct listing *listing, const char *pattern)
     return false;
 }
 
-/* The first of these that there is decides what the weights are, as it does in a folder. The others are left over. */
+/* The first of these files that exists decides the weights' format, as it does in a local folder. */
 static struct repo_file *find_start(const struct listing *listing)
 {
     static const char *const STARTS[] = { SINGLE, (INDEX), ZARR_INDEX, ZARR_STRUCTURE };

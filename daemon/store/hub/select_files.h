@@ -12,7 +12,7 @@ bool select_has_original(const struct listing *listing);
 /* Refuses a repository in which no model could be found. Afterwards it is known to have CONFIG_FILE. */
 MUST_USE int select_metadata(struct listing *listing, struct err *err);
 
-/* What a model needs to see and hear, if the config in `files` says that it does. */
+/* Selects the files for image, video and audio input, if the config in `files` calls for them. */
 MUST_USE int select_mm_files(struct listing *listing, const struct fileset *files, struct err *err);
 
 /* Whether the weights are zarr arrays. Their files are chosen by name, and else select_shards() applies. */

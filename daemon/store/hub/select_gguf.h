@@ -5,8 +5,8 @@
 #include "store/name.h"
 #include "store/progress.h"
 
-/* Returns 1 if it has given one model's files the role of weights, and 0 if the choice is for choice.h. Whatever the
- * name did not spell out is announced, and its label takes on the repository's letter case. `stored` is the path of a
- * file that the name stands for now, or empty. */
+/* Returns 1 if it has given one GGUF model's files the role of weights, and 0 if select_files.h applies instead. A
+ * choice that the name did not spell out is announced, and the label takes on the repository's letter case. `stored` is
+ * the path of a file that the name stands for now, or empty. */
 MUST_USE int select_gguf(struct listing *listing, struct name *name, const char *stored, struct progress *progress,
                          struct err *err);
