@@ -29,6 +29,7 @@ const struct flag settings_flags[] = {
     { "presence-penalty", FLAG_NUMBER, "X", "penalize tokens that the reply has used", -100, 100 },
     { "frequency-penalty", FLAG_NUMBER, "X", "penalize them once for each use", -100, 100 },
     { "repetition-penalty", FLAG_NUMBER, "X", "penalize the prompt's too; 1 is off", 0.01, 100 },
+    { "repetition-window", FLAG_INTEGER, "N", "penalize only the last N tokens; 0 is all", 0, INT32_MAX },
     { "logit-bias", FLAG_BIASES, "ID=X", "add X to a token's logit (repeats)" },
     { "ignore-eos", FLAG_SWITCH, NULL, "go on past an end token" },
     { "logprobs", FLAG_SWITCH, NULL, "add each token's log-probability to --json" },
