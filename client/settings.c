@@ -81,7 +81,7 @@ int settings_check_output(const struct json_object *settings, bool json)
     return 0;
 }
 
-int settings_check(const struct json_object *settings, const struct json_object *model, bool plain)
+int settings_check_model(const struct json_object *settings, const struct json_object *model, bool plain)
 {
     int64_t context = json_integer(model, "context_length", 0), vocabulary = json_integer(model, "vocabulary", 0);
     if (plain && json_get(settings, "system"))

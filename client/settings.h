@@ -14,7 +14,7 @@ MUST_USE int settings_check_output(const struct json_object *settings, bool json
 
 /* Refuses settings that this model, a result of `inspect`, cannot meet. `plain` is completion without a chat
  * template. */
-MUST_USE int settings_check(const struct json_object *settings, const struct json_object *model, bool plain);
+MUST_USE int settings_check_model(const struct json_object *settings, const struct json_object *model, bool plain);
 
 /* One setting's value on one line, which the caller frees. */
 MUST_USE char *settings_shown(const struct flag *flag, struct json_object *value);

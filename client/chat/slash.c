@@ -120,7 +120,7 @@ static void set(struct command_line *command_line)
     }
     AUTO(json_object) *trial = json_copy(session->settings);
     if (flag_set(flag, "", value, trial) || settings_check_output(trial, session->json) ||
-        settings_check(trial, session->model, session->plain))
+        settings_check_model(trial, session->model, session->plain))
         return;
     struct flag_key key = flag_key(flag);
     json_set(session->settings, key.text, json_object_get(json_get(trial, key.text)));

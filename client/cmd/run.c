@@ -83,7 +83,7 @@ static int run(const struct invocation *call)
         return usage_error("plain completion takes only text, since media need a chat template");
     if (session.plain && !raw)
         console_note("%s has no chat template, so it continues your text instead of answering it.", operand(call, 0));
-    if ((status = settings_check(call->settings, model, session.plain)))
+    if ((status = settings_check_model(call->settings, model, session.plain)))
         return status;
     return chats ? repl_run(&session, &message) : reply_once(&session, &message, typed, piped ?: "");
 }
