@@ -18,8 +18,8 @@ struct checkpoint {
     int64_t shards;
     int file_count;
     int fds[MAX_FILES];
-    struct zarr *zarr; /* if that is how it was published */
-    uint64_t stamp;    /* zarr_stat()'s */
+    struct zarr *zarr; /* NULL unless the model was published as zarr arrays */
+    uint64_t stamp;    /* from zarr_stat() */
     struct gguf_shards *gguf;
 };
 
@@ -88,7 +88,7 @@ static void drop_files(struct checkpoint *checkpoint)
     checkpoint->count = 0;
 }
 
-/* A copy that is absent, stale or damaged is only a reason to make another. */
+/* An unpacked copy that is absent, stale or damaged is no error: it will be made again. */
 static bool add_unpacked(struct checkpoint *checkpoint, const char *derived_dir)
 {
     AUTO(fileset) *copy = fileset_of_folder(derived_dir);

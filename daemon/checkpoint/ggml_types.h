@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The numbers of those that run. */
+/* The type numbers of those that moed runs. */
 enum ggml_number {
     GGML_F32 = 0,
     GGML_F16 = 1,

@@ -20,7 +20,7 @@ bool source_exists(const struct checkpoint *checkpoint, const char *module)
     return find_values(&(struct format_ctx){ checkpoint, &(struct tensor_spec){ module } }) != NULL;
 }
 
-/* Tensors that mean a scheme which is not supported, and which would give wrong answers if they were passed over. */
+/* These tensors belong to unsupported quantization methods. Ignoring them would give wrong answers. */
 static int refuse_other_methods(const struct format_ctx *ctx)
 {
     static const char *const suffixes[] = { ".qweight", ".weight_packed", ".pre_quant_scale", ".weight_zero_point" };
@@ -173,7 +173,7 @@ static int read_unpacked(const struct source *source, struct staging *staging, s
 
 void source_prefetch(const struct source *source)
 {
-    enum { PIECE = 512 << 10 }; /* the system heeds only so much of one hint */
+    enum { PIECE = 512 << 10 }; /* Linux limits how much one hint reads ahead */
     const struct storage *storage = source->storage;
     struct rows rows = run_from(source, 0);
     if (storage->transposed || rows.count < source->rows)

@@ -3,10 +3,11 @@
 
 #include "checkpoint/storage.h"
 
-/* Some rows of a storage: row i is its row base + (n / run * period + n % run) * step, where n is skipped + i. */
+/* A view of a storage's rows. Its row i is the storage's row base + (n / run * period + n % run) * step, where n is
+ * skipped + i. */
 struct source {
     const struct storage *storage;
-    struct encoding encoding; /* once packed; if that is not the storage's, it is one of quantize.h */
+    struct encoding encoding; /* once packed; differs from the storage's if it is quantized at load */
     int rows, cols;
     int64_t base;
     int skipped, run, period, step;
@@ -15,37 +16,37 @@ struct source {
 /* Whether the module has a tensor, in any format. */
 bool source_exists(const struct checkpoint *checkpoint, const char *module);
 
-/* The first of the matrices. The format is recognised from the tensors themselves. It borrows from the checkpoint and
- * the arena. */
+/* Finds a matrix, or the first of a stack, and recognises its format from the tensors. The result borrows from the
+ * checkpoint and the arena. */
 MUST_USE int source_find(const struct checkpoint *checkpoint, const struct tensor_spec *spec, struct arena *arena,
                          struct source *ret, struct err *err);
 
-/* These three take the result of source_find(): another matrix of the stack; then its even or odd rows, or `count` rows
- * from `first` in each of its equal shards. */
+/* Views of a result of source_find(): one matrix of the stack; its even or odd rows; or `count` rows from `first` in
+ * each of its equal shards. */
 struct source source_matrix(struct source source, int index);
 struct source source_alternate(struct source source, bool odd);
 struct source source_shards(struct source source, int shards, int first, int count);
 
-/* Some rows of any source. */
+/* A view of consecutive rows of any source. */
 struct source source_rows(struct source source, int first, int count);
 
-/* As the kernels will see it, with no address yet. */
+/* The matrix as the kernels will see it, with no address yet. */
 static inline struct matrix source_shape(const struct source *source)
 {
     return (struct matrix){ source->encoding, source->rows, source->cols };
 }
 
-/* The name of its encoding, for people. */
+/* The name of the source's encoding, for people. */
 const char *source_label(const struct source *source);
 
-/* Its size in its encoding, with no padding. */
+/* The source's size in its encoding, with no padding. */
 size_t source_bytes(const struct source *source);
 
-/* Read it as packed panels, or as plain F32 if it is of floats. The result lies in the staging; NULL after an error. */
+/* These read the source as packed panels, or a float source as F32. The result is in `staging`; NULL after an error. */
 const void *source_pack(const struct source *source, struct staging *staging, struct err *err);
 const float *source_widen(const struct source *source, struct staging *staging, struct err *err);
 
 void staging_done(struct staging *staging); /* leaves it zeroed */
 
-/* Has the system start reading all of its values, which keeps a disk busier than reads of a few rows do. */
+/* Has the kernel start reading all the source's values, which keeps a disk busier than reads of a few rows do. */
 void source_prefetch(const struct source *source);

@@ -81,7 +81,7 @@ bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size,
     return false;
 }
 
-/* A tensor with `width` elements to a row. NULL after an error. */
+/* Reads rows of a tensor that has `width` elements in each. Returns NULL after an error. */
 static void *read_part(const struct reading *r, const struct tensor *tensor, enum element element, size_t width,
                        struct scratch *scratch)
 {

@@ -1,23 +1,23 @@
-/* storage.h: a matrix, or a stack of them, as its format stores it. Each format_*.c recognises one kind from the names,
- * types and shapes of tensors, which takes no reading, and later reads its rows as one of the kernels' encodings. */
+/* storage.h: a matrix, or a stack of them, as its format stores it. Each file in quant/ recognises one format from the
+ * names, types and shapes of tensors, without reading them, and later reads rows in one of the kernels' encodings. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
 #include "kernels/matrix.h"
 #include "proto/util/mem.h"
 
-/* What a model calls for. */
+/* The tensor that a model needs. */
 struct tensor_spec {
     const char *module; /* its tensor is module.weight, module_blocks, or the module itself */
     int matrices, rows, cols;
-    bool vector;          /* it must be of floats */
-    bool flattened;       /* its columns may be several dimensions */
+    bool vector;          /* the tensor must be floats */
+    bool flattened;       /* the columns may span several dimensions, as in a convolution */
     bool bare_transposed; /* a tensor with the module's own name is [cols][rows] */
     /* For block FP8. Shards are equal runs of rows that were each cut into blocks on their own. */
     int block[2]; /* rows and columns */
     int shards;
-    bool maybe_whole;              /* it has no shards after all, if its scales fit that */
-    const struct storage *follows; /* if that has shards, so has this, and their blocks run on into these */
+    bool maybe_whole;              /* ignore `shards` if the scales fit an unsharded matrix */
+    const struct storage *follows; /* shares its shards, and each shard's last block, with that storage */
 };
 
 /* Rows first, first + step, and so on, of one matrix. A stack's rows are numbered through. */
@@ -26,14 +26,14 @@ struct rows {
     int count, step;
 };
 
-/* A tensor with `width` values for each run of `rows` rows. The runs start afresh every `shard_rows`. */
+/* Block scales: `width` values for each tile of `rows` rows. The tiles start afresh every `shard_rows`. */
 struct tiles {
     const struct tensor *tensor;
     int64_t rows, shard_rows;
     int width;
     float factor;
     int shards;
-    const struct tiles *before; /* the first `lead` rows of a shard are in the last run of the same shard of these */
+    const struct tiles *before; /* the first `lead` rows of each shard take that shard's last tile of `before` */
     int lead;
 };
 
@@ -51,7 +51,7 @@ struct staging {
     float table[16];
 };
 
-/* Its old contents are lost. */
+/* Grows a buffer to `size` bytes. Its old contents are lost. */
 static inline void *scratch_reserve(struct scratch *scratch, size_t size)
 {
     return GROW(scratch->at, scratch->capacity, size + 1);
@@ -63,16 +63,16 @@ struct storage {
     int matrices, rows, cols;
     bool transposed;
     const struct tensor *values, *scales, *offsets;
-    struct tiles tiles; /* scales that are widened: those of the groups if it is wider than 1, and else the rows' */
+    struct tiles tiles; /* scales to widen to F32: of each group, or with a width of 1 of each row */
     const struct bnb *bnb;
-    size_t row_bytes; /* where scales lie among the values; such rows are read with their codes spread */
+    size_t row_bytes; /* set if scales lie among the values, as in GGUF; each code is then read into a byte */
 
     /* Fills in `unpacked` with pointers into the staging. */
     int (*read)(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *unpacked,
                 struct err *err);
 };
 
-/* For the formats: one search under way. `storage` has its sizes and its `values`. */
+/* The arguments of a format_*() function. `storage` has only its sizes and its `values` so far. */
 struct format_ctx {
     const struct checkpoint *checkpoint;
     const struct tensor_spec *spec;
@@ -81,7 +81,7 @@ struct format_ctx {
     struct err *err;
 };
 
-/* Each completes the storage, or refuses it. */
+/* Each of these fills in the storage for its format, or refuses the tensors. */
 MUST_USE int format_floats(const struct format_ctx *ctx);
 MUST_USE int format_mlx(const struct format_ctx *ctx);
 MUST_USE int format_fp4(const struct format_ctx *ctx);
@@ -93,7 +93,7 @@ MUST_USE int format_ggml(const struct format_ctx *ctx);
 /* The tensor named as `stem` with a suffix, or NULL. */
 const struct tensor *format_find(const struct format_ctx *ctx, const char *stem, const char *suffix);
 
-/* The same, and an error if there is none. */
+/* As format_find(), but sets an error if there is no such tensor. */
 const struct tensor *format_require(const struct format_ctx *ctx, const char *stem, const char *suffix);
 
 /* Whether a tensor has `width` items for each of `rows` rows of each matrix, laid out as the values are. */
@@ -108,7 +108,7 @@ MUST_USE int format_row_scales(const struct format_ctx *ctx, const struct tensor
 MUST_USE int storage_read(const struct storage *storage, struct rows rows, struct staging *staging,
                           struct unpacked *unpacked, struct err *err);
 
-/* Whether some elements hold NaN or infinity. Of values that are not scales, only 8-bit ones are looked at. */
+/* Whether some elements hold NaN or infinity. Values wider than 8 bits are checked only if they are `scales`. */
 bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales);
 
 /* Reads some bytes of a tensor. */

@@ -12,9 +12,9 @@ struct tensor {
     int rank;
     int64_t shape[MAX_RANK];
     uint64_t offset, size; /* bytes, in the file */
-    uint64_t written_at;   /* the file's, when it was listed */
+    uint64_t written_at;   /* the file's modification time when it was listed */
 
-    /* What a converter did to it, which tensor_read() undoes. */
+    /* Changes by llama.cpp's converter, which tensor_read() undoes. */
     int paired_rows;    /* the two halves of each run of so many rows lie interleaved */
     bool exponentiated; /* it is F32, and holds -exp() of its values */
 };

@@ -1,9 +1,9 @@
-/* unpacked.h: making room for a struct plain, and moving its rows. */
+/* unpacked.h: allocates the arrays of a struct unpacked, and copies its rows. */
 #pragma once
 
 #include "checkpoint/storage.h"
 
-/* The bytes of one row in each of its arrays. */
+/* The bytes that one row takes in each array. */
 struct row_sizes {
     size_t values, scales, offsets, row_scales, block_scales, block_offsets;
     bool spread;

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-/* The longest wait between two looks. */
+/* The longest wait between two checks. */
 enum { CANCEL_POLL_MS = 50 };
 
 /* `cancelled` may be NULL. */

@@ -71,12 +71,12 @@ static int check_rows(const struct mm_options *options, int64_t rows, struct err
                    options->max_rows);
 }
 
-/* Pictures of one size on their way into sheets. */
+/* Resizes images of one size, and cuts them into the patches of chunks. */
 struct patcher {
     const struct vision_config *vision;
     struct mm_chunk blank;
-    int frames;    /* in a sheet */
-    float *pixels; /* of one, resized */
+    int frames;    /* in one chunk */
+    float *pixels; /* the latest image, resized */
     struct mm_chunk *chunks;
 };
 
@@ -103,7 +103,7 @@ static void resize(const struct patcher *patcher, const struct image *image)
                  patcher->pixels);
 }
 
-/* Makes the resized picture one of a sheet's frames. */
+/* Writes the resized image as one of a chunk's frames. */
 static void patchify(const struct patcher *patcher, const struct mm_chunk *chunk, int frame)
 {
     const struct vision_config *vision = patcher->vision;
@@ -171,7 +171,7 @@ static int add_audio(const struct mm_options *options, struct str file, struct m
     return status;
 }
 
-/* A first frame is also the second, until that comes. */
+/* The first frame of a pair also fills the second, in case there is no second. */
 static void take_frame(void *context, int place, const struct image *frame)
 {
     const struct patcher *patcher = context;
@@ -247,7 +247,7 @@ static int add_video(const struct mm_options *options, const struct video *video
     return 0;
 }
 
-/* Names and stated types are often wrong. Only one who asks for a sound gets just that of a video. */
+/* Goes by the file's content, since stated types are often wrong. A video stated as audio gives only its audio. */
 static enum medium medium_of(struct str file, enum medium stated)
 {
     struct file_type type = file_type_of(file);

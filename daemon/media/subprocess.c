@@ -26,7 +26,7 @@ struct subprocess {
     const atomic_bool *cancelled;
     pid_t pid; /* 0 once it is reaped */
     int output, errors;
-    int64_t time_left_ns; /* that is left */
+    int64_t time_left_ns; /* of the timeout */
 };
 
 int subprocess_input(struct str file, struct err *err)
@@ -76,7 +76,7 @@ int subprocess_start(const struct command *command, int input, const atomic_bool
     for (int i = 0; i < MAX_ARGUMENTS; i++)
         arguments[i] = strtok_r(i ? NULL : line, " ", &rest);
 
-    /* Complaints are read only at the end. Those that find their pipe full are lost, and the first tells the most. */
+    /* stderr is read only at the end. Lines that find its pipe full are lost, and the first line tells the most. */
     int output[2] = { -1, -1 }, errors[2] = { -1, -1 };
     int error = pipe2(output, O_CLOEXEC) < 0 || pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0 ? errno : 0;
     AUTO_CLOSE int its_output = output[1];
@@ -165,7 +165,7 @@ static int explain(const struct subprocess *subprocess, int ending, struct err *
                    subprocess->program, first_error(text));
 }
 
-/* It has closed its output, so this is seldom a long wait. */
+/* The process has closed its output, so this is seldom a long wait. */
 static int reap(struct subprocess *subprocess, struct err *err)
 {
     int ending = 0;

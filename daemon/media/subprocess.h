@@ -7,31 +7,31 @@
 
 #include <stdatomic.h>
 
-/* How long one may be waited for, in all. */
+/* The longest that a process is waited for, in all. */
 enum { SUBPROCESS_MAX_SECONDS = 300 };
 
 struct command {
     const char *program;        /* on PATH */
     const char *before, *after; /* arguments around the input, with spaces between them and none in them */
     int timeout_ms;             /* 0 for SUBPROCESS_MAX_SECONDS */
-    bool *logged_errors;        /* NULL, or where subprocess_run() says whether one that ended well met errors */
+    bool *logged_errors;        /* NULL, or set by subprocess_run() if the process succeeded but logged errors */
 };
 
 struct subprocess;
 
-/* Returns a descriptor of a copy in memory, since MP4 cannot be read from a pipe. It serves any number of children. */
+/* Copies the file to a memfd, since MP4 cannot be read from a pipe. The descriptor serves any number of processes. */
 MUST_USE int subprocess_input(struct str file, struct err *err);
 
 MUST_USE int subprocess_start(const struct command *command, int input, const atomic_bool *cancelled,
                               struct subprocess **ret, struct err *err);
 
-/* Kills it if it still runs, and reaps it. */
+/* Kills the process if it still runs, and reaps it. */
 void subprocess_free(struct subprocess *subprocess);
 DEFINE_AUTO(subprocess, subprocess_free);
 
-/* Returns how many bytes of its output came: fewer than `size` only if it has ended, and ended well. */
+/* Returns the bytes of output read: fewer than `size` only if the process has ended successfully. */
 MUST_USE ssize_t subprocess_read(struct subprocess *subprocess, void *into, size_t size, struct err *err);
 
-/* Starts one, and gives all its output, which must be within `limit` bytes. */
+/* Runs a process to its end, and gives its output, which must be within `limit` bytes. */
 MUST_USE int subprocess_run(const struct command *command, int input, const atomic_bool *cancelled, size_t limit,
                             struct buf *ret, struct err *err);

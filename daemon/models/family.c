@@ -20,7 +20,7 @@ EACH_FAMILY(DECLARATION)
 static const struct family *const families[] = { EACH_FAMILY(ADDRESS) };
 const struct gguf_layout *const family_gguf_layouts[] = { EACH_FAMILY(LAYOUT) NULL };
 
-/* Also gives the family's own copy of the config's model_type. */
+/* `ret_type` gets the family's copy of the model_type, which outlives the config. */
 static const struct family *find_family(struct json_object *config, const char **ret_type, struct err *err)
 {
     const char *type = json_text(config, "model_type", NULL);
@@ -77,7 +77,7 @@ int family_describe(struct json_object *config, const struct checkpoint *checkpo
     AUTO(model) *model = xcalloc(1, sizeof *model);
     *model = (struct model){ .family = type, .embedding_scale = 1, .logit_scale = 1 };
     struct builder builder = { .model = model, .config = config, .checkpoint = checkpoint };
-    builder_add(&builder, (struct weight){ 0 }); /* which stands for none */
+    builder_add(&builder, (struct weight){ 0 }); /* weight 0 stands for none */
     read_quantization(&builder);
     family->describe(&builder);
     if (builder.fault.code) {

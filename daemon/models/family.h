@@ -20,6 +20,6 @@ extern const struct gguf_layout *const family_gguf_layouts[];
 MUST_USE int family_describe(struct json_object *config, const struct checkpoint *checkpoint, struct model **ret,
                              struct err *err);
 
-/* The towers of a model that has been described. What is wrong with one costs it only that sense. */
+/* Describes the model's towers. A fault in a tower disables only that modality. */
 struct multimodal *family_describe_multimodal(struct json_object *config, const struct fileset *files,
                                               const struct checkpoint *checkpoint, struct model *model);

@@ -15,14 +15,14 @@ struct generation {
     double temperature, top_k, top_p, min_p;                        /* NaN where the publisher does not say */
     double repetition_penalty, presence_penalty, frequency_penalty; /* NaN where the publisher does not say */
     int repetition_window; /* the last tokens that repetition_penalty applies to; 0 for all */
-    int32_t *suppressed;   /* tokens that are never to be drawn */
+    int32_t *suppressed;   /* tokens that are never sampled */
     size_t suppressed_count;
     struct str *stops;
     size_t stop_count;
 
     int32_t end_tokens[MAX_END_TOKENS];
     int end_count;
-    bool ends_listed;     /* they are those of generation_config.json, and not of the config */
+    bool ends_listed;     /* `end_tokens` came from generation_config.json, and not from config.json */
     char end_marker[128]; /* the tokenizer's eos_token, or empty */
     struct arena arena;
 };

@@ -1,4 +1,4 @@
-/* Granite 3 MoE: Llama's attention, a mixture in every layer, and four multipliers. */
+/* Granite 3 MoE: Llama's attention, experts in every layer, and four multipliers. */
 #include "models/builder/decoder.h"
 
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)

@@ -1,6 +1,5 @@
-/* MiMo-V2: full and sliding layers with heads and rotations of their own, keys wider than values, and DeepSeek's
- * router. Xiaomi's configs have flat keys, with `swa_` before a sliding layer's; transformers' have lists and sections.
- */
+/* MiMo-V2: full and sliding layers with their own heads and RoPE, keys wider than values, and DeepSeek's router.
+ * Xiaomi's configs have flat keys, with `swa_` before a sliding layer's; transformers' have lists and sections. */
 #include "checkpoint/gguf/architecture.h"
 #include "models/builder/decoder.h"
 
@@ -48,26 +47,17 @@ static void split_qkv(struct builder *builder, const struct decoder *decoder, st
     const struct heads *heads = &attention->heads;
     int stated = stated_shards(builder, heads), usual = decoder->attention.heads.n_kv_heads;
     int shards = stated ?: heads->n_kv_heads % usual ? 1 : usual;
-    const int sizes[] = { heads->n_heads * heads->head_dim, heads->n_kv_heads * heads->head_dim,
-                          heads->n_kv_heads * heads->v_head_dim };
-    int rows = sizes[0] + sizes[1] + sizes[2];
+    int rows = qkv_rows(heads);
     struct source matrix = builder_source(
         builder, (struct tensor_spec){ "qkv_proj", 1, rows, builder->model->hidden_size, .shards = shards });
-    if (!stated && matrix.storage && !matrix.storage->tiles.shards) /* only blocks of FP8 have a shape that tells */
+    if (!stated && matrix.storage && !matrix.storage->tiles.shards) /* only block FP8's scales reveal the shards */
         builder_fail(
             builder, ERR_BAD_CHECKPOINT,
             "%s: nothing tells the order of the rows of tensor %s; put \"tp_size\": %d in config.json if they are in "
             "Xiaomi's shards, or 1 if they are all of q, then k, then v",
             matrix.storage->values->file, matrix.storage->values->name, usual);
     struct source bias = decoder->qkv_bias ? builder_bias(builder, "qkv_proj", 1, rows) : (struct source){ 0 };
-    struct linear *linears[] = { &attention->q, &attention->k, &attention->v };
-    for (int i = 0, first = 0; i < 3; first += sizes[i++] / shards) {
-        linears[i]->matrix =
-            builder_add(builder, (struct weight){ source_shards(matrix, shards, first, sizes[i] / shards) });
-        if (decoder->qkv_bias)
-            linears[i]->bias = builder_add(
-                builder, (struct weight){ source_shards(bias, shards, first, sizes[i] / shards), .vector = true });
-    }
+    build_fused_qkv(builder, attention, matrix, bias, shards);
 }
 
 /* V2-Flash has the same shards, with q, k and v taken apart after quantizing: where a shard's keys end inside a block,
@@ -111,7 +101,7 @@ static void fill_attention(struct builder *builder, const struct decoder *decode
         attention->sinks = builder_vector(builder, builder_either(builder, "attention_sink_bias", "sinks"),
                                           attention->heads.n_heads, 1);
 
-    /* Attention is linear in its values, so their scale can wait until the end. Null is none. */
+    /* Attention is linear in its values, so their scale can be applied to the block's output. Null means 1. */
     bool absent = !json_object_object_get_ex(builder->config, "attention_value_scale", NULL);
     block->scale = config_positive(builder, "attention_value_scale", absent ? 0.707 : 1);
 }
@@ -137,7 +127,7 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
         config_fail(builder, ERR_UNSUPPORTED, "n_shared_experts is not supported for this family");
 }
 
-/* Each is a sliding layer with a dense MLP. */
+/* Each MTP head is one sliding attention layer with an MLP. */
 static bool add_mtp_head(struct builder *trunk, const struct decoder *decoder, int index)
 {
     struct builder own = builder_new_submodel(trunk), *builder = &own;

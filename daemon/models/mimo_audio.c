@@ -1,5 +1,4 @@
-/* What MiMo hears with: a codec that is published in a folder of its own, and then a transformer over each few codes.
- */
+/* MiMo's audio tower: a codec that is published in its own folder, then a transformer over each group of codes. */
 #include "models/builder/rope.h"
 #include "models/builder/tower_builder.h"
 
@@ -73,7 +72,7 @@ static void add_codec_layer(struct tower_builder *tower, int index, int width)
     tower_add(tower, layer);
 }
 
-/* Up to its codes, whose entries it fills in. */
+/* Adds the codec's encoder, and finds the entries of its codebooks. */
 static void add_codec(struct tower_builder *tower, struct audio_config *audio, struct codebook *codebooks,
                       int codebook_count)
 {
@@ -135,7 +134,7 @@ static void open_codec(struct tower_builder *tower, struct audio_config *audio, 
     builder->checkpoint = checkpoint;
 }
 
-/* The config has their sizes as text: one number, or one for each with dashes between. */
+/* speech_vocab_size is text: one size for all codebooks, or one for each with dashes between. */
 static void add_code_embeddings(struct builder *builder, struct codebook *codebooks, int codebook_count, int width)
 {
     struct json_object *sizes = json_get(builder->config, "speech_vocab_size");

@@ -1,5 +1,5 @@
-/* What MiMo sees with: Qwen2.5-VL's patches, and a tower whose windows run along rows or columns. The sizes and the
- * frames are those of SGLang's processor. */
+/* MiMo's vision tower: Qwen2.5-VL's patches, and attention windows that run along rows or columns. Image sizes and the
+ * choice of frames follow SGLang's processor. */
 #include "models/builder/rope.h"
 #include "models/builder/tower_builder.h"
 
@@ -54,7 +54,7 @@ static double read_area(struct builder *builder, const char *key, double fallbac
     return fmin(config_positive_in(builder, builder->config, key, fallback) / (patch * patch), max);
 }
 
-/* Only the colours are preprocessor_config.json's, whose other values are for Qwen's processor. */
+/* Only the mean and the deviation come from preprocessor_config.json, whose other values are for Qwen's processor. */
 static struct vision_config read_vision(struct tower_builder *tower, int patch)
 {
     struct builder *builder = &tower->base;
@@ -79,7 +79,7 @@ static struct vision_config read_vision(struct tower_builder *tower, int patch)
     vision.image_area.max = read_area(builder, "image_max_pixels", 1 << 23, patch, VISION_MAX_PATCHES);
     vision.frame_area.min = read_area(builder, "video_min_pixels", 8192, patch, VISION_MAX_PATCHES);
     vision.frame_area.max = read_area(builder, "video_max_pixels", 1 << 23, patch, VISION_MAX_PATCHES);
-    vision.video_area = 2 * read_area(builder, "video_total_max_pixels", 1 << 28, patch, /* which counts a pair once */
+    vision.video_area = 2 * read_area(builder, "video_total_max_pixels", 1 << 28, patch, /* counts a pair once */
                                       VISION_MAX_VIDEO_PIXELS / 2.0 / (patch * patch));
     vision.frame_rate = config_positive(builder, "fps", 1);
     vision.min_frames = config_size(builder, "min_frames", 8, VISION_MAX_FRAMES);
@@ -87,7 +87,7 @@ static struct vision_config read_vision(struct tower_builder *tower, int patch)
     return vision;
 }
 
-/* The same frequencies for a patch's row and for its column. */
+/* 2D RoPE uses the same frequencies for a patch's row and for its column. */
 static struct rope read_rope(struct builder *builder, int size)
 {
     struct rope half = rope_from_section(builder, NULL, size / 2, 10000, 1);
@@ -108,15 +108,6 @@ static struct heads read_heads(struct builder *builder)
     return (struct heads){ queries, keys, roundup(size, 4), roundup(size, 4) };
 }
 
-static bool is_full_attention(struct builder *builder, int index)
-{
-    struct json_object *list = json_get(builder->config, "fullatt_block_indexes");
-    for (size_t i = 0; i < json_length(list); i++)
-        if (json_object_get_int64(json_item(list, i)) == index)
-            return true;
-    return false;
-}
-
 static void add_block(struct tower_builder *tower, int index, int width)
 {
     struct builder *builder = &tower->base;
@@ -125,7 +116,7 @@ static void add_block(struct tower_builder *tower, int index, int width)
                            .rope_2d = true };
     layer.attention = tower_fused_attention(builder, "attn.qkv", "attn.proj", width, read_heads(builder));
     layer.attention.rope = read_rope(builder, layer.attention.heads.head_dim);
-    if (!is_full_attention(builder, index)) {
+    if (!config_lists(builder, "fullatt_block_indexes", index)) {
         layer.lookahead = config_size(builder, "visual_token_window_size", REQUIRED, VISION_MAX_PATCHES);
         layer.attention.window = layer.lookahead + 1;
         if (config_flag(builder, "use_sink", false))

@@ -24,7 +24,7 @@ static bool can_quantize(const struct weight *weight)
     return !weight->vector && !weight->keep_precision && is_float(&weight->source);
 }
 
-/* Those that a mode looks at. */
+/* How many of the block's experts the mode quantizes. */
 static int experts_for(const struct block *block, enum quantize mode)
 {
     return block->mixer == MIXER_MOE && (mode == QUANTIZE_Q8 || mode == QUANTIZE_Q4) ? block->moe.count : 0;

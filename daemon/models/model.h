@@ -16,11 +16,11 @@
 /* An index into the model's `weights`. Zero is none. */
 typedef int weight_id;
 
-/* A part of the trunk, which is all but the experts. */
+/* A tensor of the trunk, which is every weight but the experts. */
 struct weight {
     struct source source;
     bool vector;         /* kept as plain F32, and not packed */
-    bool nonzero;        /* it cannot be all zeros, as the end of an unfinished download is */
+    bool nonzero;        /* all zeros would mean an unfinished download */
     bool keep_precision; /* not to be quantized at load */
 };
 
@@ -34,7 +34,7 @@ struct rms_norm {
 };
 
 struct rope {
-    int size; /* of the part of a head that turns */
+    int size; /* how many elements of a head are rotated */
     float gain;
     const float *frequencies; /* [size / 2] */
 };
@@ -42,11 +42,11 @@ struct rope {
 struct attention {
     struct heads heads;
     struct linear q, k, v, out;
-    struct rms_norm q_norm, k_norm; /* of each head */
+    struct rms_norm q_norm, k_norm; /* applied to each head */
     weight_id sinks;
     struct rope rope;
-    float scale; /* of the scores */
-    int window;  /* 0 for none */
+    float scale; /* multiplies the scores */
+    int window;  /* the sliding window, or 0 */
 };
 
 struct mlp {
@@ -57,7 +57,7 @@ struct mlp {
 
 enum { GATE, UP, DOWN, EXPERT_MATRICES };
 
-/* What a model does not have has no rows. */
+/* A matrix or bias that the model does not have has no rows. */
 struct expert {
     struct source matrices[EXPERT_MATRICES], biases[EXPERT_MATRICES];
 };
@@ -65,7 +65,7 @@ struct expert {
 /* latent_out(sum of weight * expert(latent_in x)) + shared(x), with whichever of these it has. */
 struct moe {
     int count, intermediate_size;
-    int hidden_size; /* the width of what an expert takes and gives */
+    int hidden_size; /* of an expert's input and output: the model's, or the latent size */
     struct activation activation;
     bool biased;
     struct expert *experts; /* [count], all encoded alike */
@@ -90,7 +90,7 @@ enum mixer { MIXER_ATTENTION, MIXER_MLP, MIXER_MOE, MIXER_MAMBA, MIXER_COUNT };
 struct block {
     struct rms_norm norm;
     float scale;
-    weight_id weights_end; /* its own are those below this that no earlier block has, nor the embedding or the head */
+    weight_id weights_end; /* its weights are those below this id that belong to no earlier block, embedding or head */
     enum mixer mixer;
     union {
         struct attention attention;
@@ -100,11 +100,11 @@ struct block {
     };
 };
 
-/* Multi-token prediction. A drafter is a small model that borrows the embedding and the head of its trunk, and begins
+/* Multi-token prediction (MTP). An MTP head is a small model that shares the embedding and the LM head, and starts with
  *
- *   x = join(embedding_norm(embedding[token]), hidden_norm(the trunk's last norm(x)))
+ *   x = projection(embedding_norm(embedding[token]), hidden_norm(the main model's final norm(x)))
  *
- * The first takes the token after each position, the second the one after that, and so on. */
+ * The first head takes the token after each position, the second the one after that, and so on. */
 struct mtp_input {
     struct rms_norm embedding_norm, hidden_norm;
     struct linear projection;
@@ -126,8 +126,8 @@ struct model {
 
     struct model *mtp_heads[MAX_MTP_HEADS];
     int mtp_head_count;
-    bool mtp_recurrent;         /* its one drafter goes on from its own output */
-    struct mtp_input mtp_input; /* of a drafter */
+    bool mtp_recurrent;         /* the one MTP head is applied again to its own output */
+    struct mtp_input mtp_input; /* set in an MTP head only */
 
     struct weight *weights;
     int weight_count;
@@ -137,21 +137,21 @@ struct model {
 void model_free(struct model *model); /* accepts NULL */
 DEFINE_AUTO(model, model_free);
 
-/* Has the matrices that are floats rounded as they are loaded, routers excepted. Call it before the model is shared. */
+/* Marks float matrices, but not routers, to be quantized as they load. Call it before the model is shared. */
 void model_quantize(struct model *model, enum quantize mode);
 
-/* Whether that changes anything. */
+/* Whether model_quantize() would change anything. */
 bool model_can_quantize(const struct model *model, enum quantize mode);
 
-enum { MAX_LABELS = 40 }; /* more than source_label() has */
+enum { MAX_LABELS = 40 }; /* more than source_label() can return */
 
 struct model_totals {
     uint64_t parameters, active_parameters; /* all, and those that one token uses */
-    uint64_t bytes_per_token;               /* of weights read to decode one */
+    uint64_t bytes_per_token;               /* bytes of weights that decoding one token reads */
     struct encoding_total {
         const char *label;
         uint64_t parameters, bytes;
-    } encodings[MAX_LABELS]; /* the one with most parameters first */
+    } encodings[MAX_LABELS]; /* most parameters first */
     int encoding_count;
 };
 

@@ -20,12 +20,11 @@ struct model_info {
 /* How much to read. Each depth includes those before it. */
 enum model_info_depth { MODEL_INFO_CONFIG, MODEL_INFO_TEXT, MODEL_INFO_WHOLE };
 
-/* Blocks. */
+/* Reads from the disk, so call it on a worker. */
 MUST_USE int model_info_open(const struct fileset *files, enum model_info_depth depth, struct model_info **ret,
                              struct err *err);
 
-/* Unpacks a checkpoint that needs it, and gives the info to load from. That takes over `packed`, which stays valid.
- * Blocks. */
+/* Unpacks zarr arrays on a worker, and returns the info to load from. That takes over `packed`, which stays valid. */
 MUST_USE int model_info_unpack(struct model_info *packed, const struct fileset *files, struct unpacking *unpacking,
                                struct model_info **ret, struct err *err);
 

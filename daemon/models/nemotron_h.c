@@ -1,5 +1,5 @@
-/* Nemotron-H: each layer is one block of Mamba-2, attention with no rotation, an MLP or a mixture. The Omni models hold
- * one under `language_model`. */
+/* Nemotron-H: each layer is one block of Mamba-2, attention without RoPE, an MLP or experts. The Omni models hold this
+ * model under `language_model`. */
 #include "checkpoint/gguf/architecture.h"
 #include "models/builder/modules.h"
 #include "models/family.h"
@@ -135,7 +135,7 @@ static void add_mtp_head(struct builder *trunk, const char *root)
     model->norm = builder_norm(builder, "final_layernorm", model->hidden_size, read_epsilon(builder));
     for (int i = 0; i < model->block_count; i++)
         if (model->blocks[i].mixer == MIXER_MAMBA)
-            builder_fail(builder, ERR_UNSUPPORTED, "a drafter must be able to take back any token");
+            builder_fail(builder, ERR_UNSUPPORTED, "an MTP head cannot have a Mamba layer");
     trunk->model->mtp_recurrent = builder_add_mtp_head(trunk, builder);
 }
 

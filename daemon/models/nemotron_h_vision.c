@@ -1,10 +1,10 @@
-/* What Nemotron-H Omni sees with: one tile of any shape, the RADIO tower and a projector. The sizes are those of
+/* Nemotron-H Omni's vision tower: one tile of any shape, the RADIO encoder and a projector. Image sizes follow
  * transformers' processors. */
 #include "models/builder/tower_builder.h"
 
 #include <math.h>
 
-/* NVIDIA's recipe, since a checkpoint does not say how to sample. */
+/* NVIDIA's recipe, since a checkpoint does not say how to sample a video's frames. */
 enum { FRAME_RATE = 2, MAX_FRAMES = 256 };
 
 /* The tower's tensors are published under RADIO's own names, and under those of transformers' modules, which ModelOpt's

@@ -1,4 +1,4 @@
-/* Qwen3: Llama with a norm on each head's query and key, and in its MoE a mixture in most layers or all. */
+/* Qwen3: Llama with a norm on each head's query and key. Qwen3-MoE has experts in most layers or all. */
 #include "models/builder/decoder.h"
 
 static void describe_qwen3(struct builder *builder)
@@ -9,18 +9,10 @@ static void describe_qwen3(struct builder *builder)
     decoder_build(builder, &decoder);
 }
 
-static bool is_dense(struct builder *builder, int layer)
-{
-    struct json_object *listed = json_get(builder->config, "mlp_only_layers");
-    for (size_t i = 0; i < MIN(json_length(listed), MAX_LAYERS); i++)
-        if (json_object_get_int64(json_item(listed, i)) == layer)
-            return true;
-    return (layer + 1) % config_size(builder, "decoder_sparse_step", 1, MAX_LAYERS) != 0;
-}
-
 static void feed_forward(struct builder *builder, const struct decoder *decoder, int layer, struct block *block)
 {
-    if (is_dense(builder, layer)) {
+    if (config_lists(builder, "mlp_only_layers", layer) ||
+        (layer + 1) % config_size(builder, "decoder_sparse_step", 1, MAX_LAYERS)) {
         decoder_mlp(builder, decoder, layer, block);
         return;
     }

@@ -1,34 +1,34 @@
-/* tower.h: a vision or audio encoder as data: layers, each of which takes a table of rows to another. And all that a
- * model perceives. Immutable once described. */
+/* tower.h: a vision or audio encoder as data: a list of layers, each of which maps a matrix x with a row for each patch
+ * or frame to another. Immutable once described. */
 #pragma once
 
 #include "media/mm_config.h"
 #include "models/model.h"
 
-/* With a bias it is a LayerNorm. */
+/* An RMSNorm, or with a bias a LayerNorm. */
 struct tower_norm {
     struct rms_norm rms;
     weight_id bias;
 };
 
 enum layer_kind {
-    LAYER_LINEAR,    /* down(activation(up x)), or the first two alone */
+    LAYER_LINEAR,    /* down(activation(up x)), where `down` may be absent */
     LAYER_CONV1D,    /* activation(up x), where x is `taps` rows, channel by channel */
     LAYER_NORM,      /* norm(x) */
     LAYER_ATTENTION, /* x + attention(norm(x)) */
     LAYER_MLP,       /* x + mlp(norm(x)) */
-    LAYER_POSITIONS, /* x + the patch's place in a square table of side `count`, stretched over the picture */
-    LAYER_APPEND,    /* adds the table's `count` rows after the others */
-    LAYER_DROP,      /* takes them off again */
-    LAYER_MERGE,     /* makes one row of each `count` */
-    LAYER_TRANSPOSE, /* lists units by columns if they were by rows, or the other way round */
-    LAYER_SAVE_SKIP, /* remembers x */
-    LAYER_ADD_SKIP,  /* adds that */
-    LAYER_RVQ,       /* see struct codebook. The last row is repeated up to a multiple of `count` */
+    LAYER_POSITIONS, /* x + position embeddings: a square table of side `count`, interpolated over the image */
+    LAYER_APPEND,    /* appends the table's `count` rows, such as class tokens */
+    LAYER_DROP,      /* removes the last `count` rows */
+    LAYER_MERGE,     /* concatenates each `count` rows into one */
+    LAYER_TRANSPOSE, /* switches the order of the merged patches between row-major and column-major */
+    LAYER_SAVE_SKIP, /* saves x for a skip connection */
+    LAYER_ADD_SKIP,  /* x + the saved x */
+    LAYER_RVQ,       /* residual vector quantization. The last row is repeated up to a multiple of `count` */
     LAYER_KINDS,
 };
 
-/* Each book in turn takes its nearest entry from what is left of a row. The result is the sum of their meanings. */
+/* Each codebook in turn subtracts its nearest entry from a row. The result is the sum of those entries' embeddings. */
 struct codebook {
     weight_id entries, embeddings;
 };
@@ -40,10 +40,10 @@ struct layer {
     weight_id table;
 
     struct mlp mlp;
-    struct linear paired_up; /* in place of `up`, for rows that are twice as wide */
+    struct linear paired_up; /* replaces `up` for a pair of video frames, whose rows are twice as wide */
     int taps, stride, padding;
 
-    struct attention attention; /* within each `count` rows, if that is set */
+    struct attention attention; /* limited to each group of `count` rows, if that is set */
     int lookahead;
     bool rope_2d;
 
@@ -52,7 +52,7 @@ struct layer {
 };
 
 struct tower {
-    struct model *model; /* holds its weights, and has no blocks */
+    struct model *model; /* holds the tower's weights, and has no blocks */
     struct layer *layers;
     int layer_count;
 };
@@ -60,8 +60,8 @@ struct tower {
 struct multimodal {
     struct mm_config mm_config;
     struct tower towers[MODALITY_COUNT];
-    struct err faults[MODALITY_COUNT]; /* why it lacks a sense that its config promises */
-    struct checkpoint *codec;          /* weights from outside the model's own */
+    struct err faults[MODALITY_COUNT]; /* why a tower that the config describes cannot be used */
+    struct checkpoint *codec;          /* an audio codec's weights, which are in a file of their own */
 };
 
 void multimodal_free(struct multimodal *multimodal); /* accepts NULL */

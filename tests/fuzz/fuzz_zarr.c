@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     add_all(files, chunks, chunk);
 
-    char derived_dir[] = "/tmp/moe-annex-XXXXXX";
+    char derived_dir[] = "/tmp/moe-derived-XXXXXX";
     AUTO(checkpoint) *checkpoint = NULL;
     fileset_set_derived_dir(files, mkdtemp(derived_dir));
     int status = checkpoint_unpack(files, &(struct unpacking){ 1, size % 300 }, &checkpoint, &err);

@@ -102,7 +102,7 @@ TEST(unpacking_keeps_every_bit_whatever_the_window)
 {
     static const size_t WINDOWS[] = { 1, 20, 700, 4100, 9000, UNPACK_WINDOW };
     for (size_t i = 0; i < COUNT(WINDOWS); i++) {
-        char derived_dir[] = "/tmp/moe-annex-XXXXXX";
+        char derived_dir[] = "/tmp/moe-derived-XXXXXX";
         AUTO(fileset) *files = fileset_of_folder(ARRAYS);
         AUTO(checkpoint) *unpacked = NULL;
         struct unpacking unpacking = { 1 + (int)i, WINDOWS[i] };

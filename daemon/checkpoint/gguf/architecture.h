@@ -4,20 +4,20 @@
 #include "checkpoint/gguf/layout.h"
 #include "checkpoint/gguf/shards.h"
 
-/* The first fault sticks, and later calls give harmless values. */
+/* A GGUF's metadata while it is read. The first error is kept in `fault`, and later calls return harmless values. */
 struct gguf_model {
     const struct gguf_shards *shards;
     const char *architecture;
     const struct gguf_layout *layout;
-    int layers;     /* that we run */
-    int all_layers; /* with those that predict further tokens, which come last */
+    int layers;     /* without the MTP layers */
+    int all_layers; /* with the MTP layers, which come last */
     int heads, head_dim, v_head_dim;
     struct err fault;
 };
 
 #define gguf_fail(model, code, ...) err_write_first(&(model)->fault, code, __VA_ARGS__)
 
-/* `layouts` ends with NULL. The model borrows the parts. The message does not name the file. */
+/* `layouts` ends with NULL. The model borrows the shards. The message does not name the file. */
 MUST_USE int gguf_model_of(const struct gguf_shards *shards, const struct gguf_layout *const *layouts,
                            struct gguf_model *ret, struct err *err);
 
@@ -26,10 +26,10 @@ const struct gguf_value *gguf_setting(const struct gguf_model *model, const char
 
 enum { GGUF_REQUIRED = -1 };
 
-/* A whole number from 0, which the file may have once or for each layer. */
+/* One layer's value of a whole number from 0, which the file may store once or as a list. */
 int gguf_layer_size(struct gguf_model *model, const char *key, int layer, int fallback);
 
-/* The one that all layers have, but for those that have 0. */
+/* The value that all layers share, ignoring layers that have 0. */
 int gguf_size(struct gguf_model *model, const char *key, int fallback);
 
 /* Whether there is a tensor blk.LAYER.NAME. */

@@ -3,7 +3,7 @@
 
 #include "checkpoint/gguf/architecture.h"
 
-/* A fault is left in the model. */
+/* Records any error in `model->fault`. */
 struct json_object *gguf_config(struct gguf_model *model);
 
 /* generation_config.json: how the publisher asks for it to be sampled. */

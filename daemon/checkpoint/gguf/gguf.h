@@ -6,11 +6,11 @@
 #include "checkpoint/gguf/layout.h"
 #include "checkpoint/gguf/shards.h"
 
-/* Lists its tensors, which the parts then own. */
+/* Lists the tensors under transformers' names. The shards own the list. */
 MUST_USE int gguf_list(struct gguf_shards *shards, const struct gguf_layout *const *layouts, struct tensor **ret,
                        size_t *ret_count, struct err *err);
 
-/* Its config.json, and `with_text` its generation_config.json, tokenizer.json and tokenizer_config.json. */
+/* Makes config.json, and `with_text` also generation_config.json, tokenizer.json and tokenizer_config.json. */
 MUST_USE int gguf_documents(const struct fileset *files, const struct gguf_layout *const *layouts, bool with_text,
                             struct fileset **ret, struct err *err);
 

@@ -13,14 +13,14 @@ enum { MAX_KEYS = 4096, MAX_NAME = 1024, GGUF_MAX_RANK = 4, USUAL_ALIGNMENT = 32
 
 enum type { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, LIST, U64, I64, F64, TYPE_COUNT };
 
-/* For a string, the least. */
+/* The size of each type. A string's is its smallest. */
 static const uint8_t type_bytes[TYPE_COUNT] = { 1, 1, 2, 2, 4, 4, 4, 1, 8, 0, 8, 8, 8 };
 
-/* Once it has stopped, for a fault or for want of bytes, all that is read is zero or empty. */
+/* After a fault, or once the bytes have run out, every read gives zero or an empty string. */
 struct reader {
     struct str start;
     uint64_t file_size, at;
-    uint64_t wanted; /* how many bytes it would have taken to go on */
+    uint64_t wanted; /* the bytes that the read which ran out needed */
     struct err fault;
 };
 
@@ -41,7 +41,7 @@ static uint64_t little_endian(const char *bytes, size_t size)
     return number;
 }
 
-/* Refuses a count that the file or a header has no room for, before anything is done so many times. */
+/* Refuses a count of items that the file or a header has no room for, before any loop over them. */
 static void expect_room(struct reader *reader, uint64_t count, size_t each, const char *what)
 {
     if (count > (reader->file_size - reader->at) / each)
@@ -78,7 +78,7 @@ static struct str take_string(struct reader *reader)
     return take(reader, take_number(reader, 8), "bytes of a string");
 }
 
-/* Names go into messages. */
+/* Names are checked because error messages quote them. */
 static struct str take_name(struct reader *reader)
 {
     uint64_t at = reader->at;
@@ -90,7 +90,8 @@ static struct str take_name(struct reader *reader)
 
 static void take_version(struct reader *reader)
 {
-    struct str magic = take(reader, MIN(reader->file_size, 32), "more bytes"); /* enough to tell a pointer by */
+    struct str magic =
+        take(reader, MIN(reader->file_size, 32), "more bytes"); /* enough to recognise a Git LFS pointer */
     if (has_stopped(reader) || file_refuse_lfs_pointer(magic, &reader->fault) < 0)
         return;
     if (magic.size < 4 || memcmp(magic.at, "GGUF", 4) != 0) {
@@ -150,7 +151,7 @@ static void take_tensor(struct reader *reader, struct tensor *tensor, struct are
     if (has_stopped(reader))
         return;
     *tensor = (struct tensor){ arena_strndup(arena, name.at, name.size), .fd = -1, .rank = (int)rank };
-    for (int i = tensor->rank; i-- > 0;) /* the fastest comes first */
+    for (int i = tensor->rank; i-- > 0;) /* GGUF lists the innermost dimension first */
         tensor->shape[i] = (int64_t)take_number(reader, 8);
     uint32_t number = (uint32_t)take_number(reader, 4);
     tensor->offset = take_number(reader, 8);
@@ -169,7 +170,7 @@ static int by_offset(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-/* Has the offsets count from the start of the file. */
+/* Makes the tensors' offsets count from the start of the file. */
 static void place_tensors(struct reader *reader, struct gguf_header *header)
 {
     double stated = gguf_number(gguf_find(header, "general.alignment"), 0, USUAL_ALIGNMENT);

@@ -8,7 +8,7 @@
 
 enum { GGUF_MAX_HEADER = 64 << 20, GGUF_MAX_TENSORS = 1 << 16 };
 
-/* A lone value is a list of one. */
+/* A metadata value. One that is not a list has a count of 1. */
 struct gguf_value {
     struct str key;
     uint32_t type; /* of its items */
@@ -35,16 +35,16 @@ enum { GGUF_NEEDS_MORE = 1 };
 MUST_USE int gguf_header_parse(struct str start, uint64_t file_size, struct gguf_header *header, struct err *err);
 void gguf_header_done(struct gguf_header *header); /* leaves it zeroed */
 
-/* The same, for one who only fetches headers. */
+/* Returns as gguf_header_parse() does, but gives only the size, for a caller that is fetching the header. */
 MUST_USE int gguf_header_measure(struct str start, uint64_t file_size, uint64_t *ret_size, struct err *err);
 
 /* NULL if there is no such key, which the functions below accept. */
 const struct gguf_value *gguf_find(const struct gguf_header *header, const char *key);
 
-/* An item, with true as 1. The fallback if there is no such item, or it is a string. */
+/* One item as a number, with true as 1. Returns the fallback if there is no such item, or it is a string. */
 double gguf_number(const struct gguf_value *value, size_t index, double fallback);
 
-/* The fallback unless it is one string. */
+/* Returns the fallback unless the value is one string. */
 struct str gguf_text(const struct gguf_value *value, const char *fallback);
 
 /* How many strings a list has; 0 for any other value. They can only be taken in turn, from a copy of its `items`. */

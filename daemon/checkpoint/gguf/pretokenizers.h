@@ -6,10 +6,10 @@
 enum { MAX_SPLITS = 6 };
 
 struct gguf_pretokenizer {
-    const char *names;                    /* each between spaces */
-    const char *patterns[MAX_SPLITS + 1]; /* each cuts the pieces of the one before, at both ends of every match */
-    bool whole_words;                     /* a word that is a token is not merged up to */
-    bool adds_bos;                        /* unless the file says */
+    const char *names;                    /* values of tokenizer.ggml.pre, each between spaces */
+    const char *patterns[MAX_SPLITS + 1]; /* Split stages, applied in order, that isolate every match */
+    bool whole_words;                     /* BPE's ignore_merges */
+    bool adds_bos;                        /* the default for a file that does not say */
     bool nfc;                             /* its publisher puts text in NFC, which the converter does not record */
 };
 

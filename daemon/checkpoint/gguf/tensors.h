@@ -3,6 +3,6 @@
 
 #include "checkpoint/gguf/architecture.h"
 
-/* Lists them in the arena. A fault is left in the model: a type that does not run, or a tensor that the family has no
- * place for. */
+/* Lists the tensors in the arena. A type that moed does not run, or a tensor that the family has no place for, is
+ * recorded in `model->fault`. */
 struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count);

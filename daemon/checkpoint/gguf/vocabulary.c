@@ -20,7 +20,7 @@ static bool flag(const struct vocabulary *vocabulary, const char *key, bool fall
     return gguf_number(gguf_find(vocabulary->header, key), 0, fallback) != 0;
 }
 
-/* The id that a key gives, or -1. SentencePiece has usual ones. */
+/* The token id at a key, or -1. SentencePiece has defaults for them. */
 static int32_t marker_id(const struct vocabulary *vocabulary, const char *key, int usual)
 {
     double id = gguf_number(gguf_find(vocabulary->header, key), 0, vocabulary->pretokenizer ? -1 : usual);
@@ -59,7 +59,7 @@ static int read_kind(struct vocabulary *vocabulary, struct err *err)
     return 0;
 }
 
-/* The converter pads them to the rows of the embedding. Those rows have no text, so they are never drawn. */
+/* The converter pads the tokens to the rows of the embedding. The padding has no text, so it is never sampled. */
 static int read_tokens(struct vocabulary *vocabulary, struct err *err)
 {
     const struct gguf_value *tokens = gguf_find(vocabulary->header, KEY("tokens"));
@@ -77,7 +77,8 @@ static int read_tokens(struct vocabulary *vocabulary, struct err *err)
     return 0;
 }
 
-/* Older converters left these as text, so that a model wrote them out and went on. llama.cpp mends that too. */
+/* Older converters marked end-of-turn tokens as text, so that a model wrote them out and went on. llama.cpp mends that
+ * too. */
 static bool is_turn_marker(struct str token)
 {
     static const char *const markers[] = { "<|im_start|>", "<|im_end|>",    "<|eot_id|>",     "<|eom_id|>",
@@ -106,7 +107,7 @@ static void add_tokens(const struct vocabulary *vocabulary, struct json_object *
         AUTO_FREE char *spelling = xstrndup(token.at, token.size);
         double type = gguf_number(types, id, NORMAL);
         bool special = type == CONTROL || type == UNKNOWN || is_turn_marker(token);
-        /* One that cannot be a key must still take up its id. */
+        /* A token that cannot be a JSON key must still take up its id. */
         if (token.size == 0 || str_valid_utf8(str_of(spelling)) < token.size || json_get(ids, spelling)) {
             free(spelling);
             spelling = xformat("[token %zu]", id);

@@ -9,10 +9,10 @@ struct bnb {
     int block;
     const struct tensor *absmax, *table, *state;
     const struct tensor *nested_absmax, *nested_table; /* with double quantization */
-    const struct tensor *tiling;                       /* of LLM.int8, if it says */
+    const struct tensor *tiling;                       /* LLM.int8's weight_format, or NULL */
 };
 
-/* The rest of the JSON only repeats what the shapes showed, and must agree with them. */
+/* Reads the quant_state JSON. Apart from the offset it repeats what the shapes showed, and must agree with them. */
 static int read_state(const struct storage *storage, float *ret_offset, struct err *err)
 {
     const struct bnb *bnb = storage->bnb;
@@ -57,7 +57,7 @@ static int read_nested(const struct bnb *bnb, uint64_t first, size_t count, floa
     return 0;
 }
 
-/* The scales of some blocks, and the staging's table. NULL after an error. */
+/* Reads the scales of some blocks, and fills in the staging's table. Returns NULL after an error. */
 static const float *read_scales(const struct storage *storage, uint64_t first, size_t count, struct staging *staging,
                                 struct err *err)
 {
@@ -149,7 +149,7 @@ int format_bnb4(const struct format_ctx *ctx)
     const struct tensor *values = storage->values;
     struct bnb *bnb = arena_alloc(ctx->arena, 1, sizeof *bnb);
     uint64_t count = (uint64_t)storage->matrices * storage->rows * storage->cols;
-    if (storage->transposed || values->size != howmany(count, 2)) /* its type is any that the writer chose */
+    if (storage->transposed || values->size != howmany(count, 2)) /* the dtype is whatever the writer chose */
         return tensor_refuse(values, ctx->err, ERR_BAD_CHECKPOINT,
                              "its shape does not fit the %d rows of %d 4-bit values that config.json calls for",
                              storage->rows, storage->cols);

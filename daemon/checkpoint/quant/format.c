@@ -1,4 +1,4 @@
-/* What the formats share in recognising their tensors. */
+/* What the storage formats share: finding the tensors that go with a weight, and checking their shapes. */
 #include "checkpoint/storage.h"
 
 #include <inttypes.h>

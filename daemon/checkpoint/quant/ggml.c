@@ -83,13 +83,13 @@ static inline void take_mxfp4(struct sink *to, const uint8_t *block)
     put_nibbles(to, block + 1, NULL);
 }
 
-/* In the rest, i counts a block's runs of 16 codes. This is run i of 64 bytes with two bits for each. */
+/* From here on, i numbers a block's runs of 16 codes. This reads run i from 64 bytes with two bits for each code. */
 static inline bytes two_bit_codes(const uint8_t *from, int i)
 {
     return field(from + i / 8 * 32 + i % 2 * 16, i % 8 / 2 * 2, 2);
 }
 
-/* And this of 32 bytes with one bit for each. */
+/* Reads run i from 32 bytes with one bit for each code. */
 static inline bytes high_bits(const uint8_t *from, int i)
 {
     return field(from + i % 2 * 16, i / 2, 1);
@@ -162,7 +162,7 @@ static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
     }
 }
 
-/* Each type's number, how a block is taken, and its encoding. */
+/* Each type's number, the function that unpacks a block, and its encoding. */
 // clang-format off
 #define EACH_TYPE(X)                                                           \
     X(Q4_0,   take_q4_0,   ELEMENT_UINT4,  ELEMENT_F16,     32, .zero = 8)       \

@@ -60,7 +60,7 @@ static char *scales_name(const struct tensor *tensor)
     return xformat("%.*sscales", (int)(strlen(tensor->name) - strlen("weight")), tensor->name);
 }
 
-/* Judges by the first blocks of a matrix, which lie near the start of a chunk. */
+/* Guesses whether a matrix is MXFP4 from its first blocks, which lie near the start of a chunk. */
 static int probe(const struct zarr *zarr, const struct job *job, struct plan *plan, struct err *err)
 {
     enum { ROWS = 8 };

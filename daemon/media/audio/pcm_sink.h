@@ -1,5 +1,5 @@
-/* pcm_sink.h: where a decoder puts its samples. They are checked, mixed and resampled as they come, so that only the
- * result is ever held. */
+/* pcm_sink.h: where a decoder puts its samples. They are checked, mixed to mono and resampled as they come, so that
+ * only the result is ever held. */
 #pragma once
 
 #include "media/audio/resample.h"
@@ -9,17 +9,17 @@
 enum { PCM_BLOCK = RESAMPLE_BLOCK };
 
 struct pcm_sink {
-    int rate; /* that is wanted. Set these two, and zero the rest */
+    int rate; /* the sample rate wanted. Set this and `cancelled`, and zero the rest */
     const atomic_bool *cancelled;
 
     int source_rate, channels;
     struct resampler *resampler;
-    size_t frames; /* of the source, so far */
+    size_t frames; /* taken from the source so far */
     float *samples;
     size_t capacity;
 };
 
-/* Before any samples, and again if the channels change. `frames` is what a header promises, or 0. */
+/* Call this before any samples, and again if the channels change. `frames` is what a header promises, or 0. */
 MUST_USE int pcm_sink_begin(struct pcm_sink *sink, int64_t rate, int64_t channels, int64_t frames, struct err *err);
 
 /* `samples` is [frames][channels]. */

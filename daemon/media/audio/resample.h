@@ -11,11 +11,11 @@ struct resampler;
 struct resampler *resampler_new(int from, int to);
 void resampler_free(struct resampler *resampler); /* accepts NULL */
 
-/* How many samples so many become in all. */
+/* The length of the output for `count` input samples in all. */
 size_t resampler_length(const struct resampler *resampler, size_t count);
 
 /* Takes up to RESAMPLE_BLOCK more samples. `out` is the whole result, with room for the length of all taken so far. */
 void resampler_add(struct resampler *resampler, const float *samples, size_t count, float *out);
 
-/* Writes the last few, which were waiting for what follows them. */
+/* Writes the last few samples, which were waiting for later input. */
 void resampler_finish(struct resampler *resampler, float *out);

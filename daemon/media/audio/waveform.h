@@ -15,12 +15,12 @@ struct waveform {
     size_t count;
 };
 
-/* At `rate` samples a second, which like the file's must be within the limits. There is at least one sample, and all
- * are finite. Free `samples`. Blocks, unless it is cancelled. */
+/* Decodes at `rate` samples a second, which like the file's rate must be within the limits. There is at least one
+ * sample, and all are finite. Free `samples`. Blocks, unless it is cancelled. */
 MUST_USE int waveform_decode(struct str file, int rate, const atomic_bool *cancelled, struct waveform *ret,
                              struct err *err);
 
-/* The logarithms of magnitudes in triangular bands on HTK's mel scale, in centred Hann windows. */
+/* A log-mel spectrogram: magnitudes in triangular bands on HTK's mel scale, in centred Hann windows. */
 struct mel {
     int rate, fft, window, hop, bands; /* all positive, and window <= fft <= MEL_MAX_FFT */
     double lowest, highest;            /* Hz */

@@ -21,10 +21,10 @@ static inline size_t bitmap_row_bytes(const struct bitmap *bitmap)
 MUST_USE int bitmap_allocate(struct bitmap *bitmap, int64_t width, int64_t height, enum bitmap_layout layout,
                              struct err *err);
 
-/* Makes it upright RGB, whose pixels go to `ret`. */
+/* Converts the bitmap to upright RGB. Its pixels move to `ret`. */
 MUST_USE int bitmap_finish(struct bitmap *bitmap, struct image *ret, struct err *err);
 
-/* Each fills a zeroed canvas. Free `pixels`, even after a failure. */
+/* Each decoder fills a zeroed bitmap. Free `pixels`, even after a failure. */
 MUST_USE int bitmap_from_jpeg(struct str file, struct bitmap *bitmap, struct err *err);
 MUST_USE int bitmap_from_png(struct str file, struct bitmap *bitmap, struct err *err);
 MUST_USE int bitmap_from_webp(struct str file, struct bitmap *bitmap, struct err *err);

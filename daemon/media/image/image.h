@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* A larger one is refused by its header. */
+/* A larger image is refused by its header. */
 enum { IMAGE_MAX_SIDE = 32768, IMAGE_MAX_PIXELS = 1 << 27 };
 
 struct extent {
@@ -23,10 +23,11 @@ struct image {
     uint8_t *rgb; /* [height][width][3] */
 };
 
-/* Upright, and laid over white. Of an animation, the first frame. Colour profiles are ignored. Free `rgb`. */
+/* Gives the image upright and laid over white; of an animation, the first frame. Ignores colour profiles. Free
+ * `rgb`. */
 MUST_USE int image_decode(struct str file, struct image *ret, struct err *err);
 
-/* As torch's interpolate() has them, in floats that are neither rounded nor clamped. */
+/* The filters match torch's interpolate(), in floats that are neither rounded nor clamped. */
 enum filter { FILTER_BILINEAR, FILTER_BICUBIC_ANTIALIASED };
 
 /* `out` is [height][width][3], on the scale of 0 to 255. It needs little other memory: one row, and the weights. */

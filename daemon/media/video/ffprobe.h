@@ -1,4 +1,4 @@
-/* ffprobe.h: two questions about a video, as arguments, and what their answers mean. */
+/* ffprobe.h: the arguments of two ffprobe runs on a video, and the parsers of their output. */
 #pragma once
 
 #include "media/video/video.h"

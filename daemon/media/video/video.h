@@ -13,8 +13,8 @@ struct video {
     int frames;
     double rate; /* frames a second */
     bool has_sound, has_picture;
-    struct orientation orientation; /* which `extent` and the frames already allow for */
-    bool damaged;                   /* or cut short, so some frames may be missing */
+    struct orientation orientation; /* `extent` and the frames already allow for it */
+    bool damaged;                   /* corrupt or cut short, so some frames may be missing */
 };
 
 /* Decodes all frames to count them, since neither headers nor packets tell how many can be shown. Even after a failure,

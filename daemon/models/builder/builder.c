@@ -53,6 +53,15 @@ const char *config_key(const struct builder *builder, const char *key, const cha
     return json_get(builder->config, key) || !json_get(builder->config, other) ? key : other;
 }
 
+bool config_lists(const struct builder *builder, const char *key, int number)
+{
+    struct json_object *list = json_get(builder->config, key);
+    for (size_t i = 0; i < MIN(json_length(list), MAX_LAYERS); i++)
+        if (json_object_get_int64(json_item(list, i)) == number)
+            return true;
+    return false;
+}
+
 void config_expect(struct builder *builder, const char *key, const char *const *allowed)
 {
     const char *text = json_text(builder->config, key, *allowed);
@@ -99,7 +108,7 @@ struct source builder_bias(struct builder *builder, const char *module, int matr
     AUTO_FREE char *dotted = xformat("%s.bias", module);
     AUTO_FREE char *joined = xformat("%s_bias", module);
     AUTO_FREE char *weight = xformat("%s.weight", module);
-    bool weighted = builder_has(builder, weight); /* which says what a missing one should be called */
+    bool weighted = builder_has(builder, weight); /* decides how an error names a missing bias */
     return builder_source(
         builder, (struct tensor_spec){ builder_either(builder, weighted ? dotted : joined, weighted ? joined : dotted),
                                        matrices, rows, 1, .vector = true });
@@ -154,7 +163,8 @@ struct builder builder_new_submodel(const struct builder *builder)
     *other.model = (struct model){ own->family, own->hidden_size, .context = own->context };
     memcpy(other.block, builder->block, sizeof other.block);
     builder_add(&other, (struct weight){ 0 });
-    GROW(other.model->blocks, other.block_capacity, 1); /* a tower's parts have none, and those are still walked */
+    GROW(other.model->blocks, other.block_capacity,
+         1); /* a tower has no blocks, and loops over them must not get NULL */
     return other;
 }
 

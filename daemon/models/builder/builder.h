@@ -1,5 +1,5 @@
-/* builder.h: what a family's file describes its model with. The first fault sticks, and later calls give harmless
- * values, so a description reads straight through with no error handling. */
+/* builder.h: reads config.json and finds tensors for a family's file. The first error is kept in `fault`, and later
+ * calls return harmless values, so a family needs no error handling. */
 #pragma once
 
 #include "models/model.h"
@@ -7,50 +7,52 @@
 /* Limits on a config, well above any published model. */
 enum { MAX_LAYERS = 1024, MAX_WIDTH = 1 << 18, MAX_VOCABULARY = 1 << 22, MAX_CONTEXT = 1 << 26 };
 
-/* As a fallback: the key must be there. */
+/* As a `fallback`, this makes a missing key an error. */
 enum { REQUIRED = -1 };
 
 struct builder {
     struct model *model;
     struct json_object *config;
-    const struct checkpoint *checkpoint; /* may be NULL */
+    const struct checkpoint *checkpoint; /* NULL while only the config is being checked */
     char prefix[96];                     /* goes before each tensor's name */
     int block[2];                        /* the rows and columns of a block of FP8 */
     size_t block_capacity, weight_capacity;
     struct err fault;
 };
 
-/* A builder for another model from the same files, which is as wide. */
+/* Starts an MTP head or a tower: another model from the same files, with the same hidden size. */
 struct builder builder_new_submodel(const struct builder *builder);
 
-/* Gives the first's model the second's as a drafter. It is passed over if it has a fault, since nothing needs it. */
+/* Moves an MTP head into the main model. A head with a fault is dropped, since the model runs without it. */
 bool builder_add_mtp_head(struct builder *builder, struct builder *mtp_head);
 
 #define builder_fail(builder, code, ...) err_write_first(&(builder)->fault, code, __VA_ARGS__)
 
-/* The same for a fault in config.json, whose name is put before the message. */
+/* Records a fault in config.json, whose name goes before the message. */
 #define config_fail(builder, error, ...) \
     ((builder)->fault.code ? (void)0 : (void)err_in_file(&(builder)->fault, error, "config.json", __VA_ARGS__))
 
 /* Values of config.json. Null counts as absent. */
-int config_size(struct builder *builder, const char *key, int fallback, int max); /* from 1 */
+int config_size(struct builder *builder, const char *key, int fallback, int max); /* from 1 to `max` */
 bool config_flag(struct builder *builder, const char *key, bool fallback);
 float config_positive(struct builder *builder, const char *key, double fallback);
 double config_positive_in(struct builder *builder, struct json_object *section, const char *key, double fallback);
-const char *config_key(const struct builder *builder, const char *key, const char *other); /* the first that it has */
+const char *config_key(const struct builder *builder, const char *key,
+                       const char *other);                                     /* `other` if only that is set */
+bool config_lists(const struct builder *builder, const char *key, int number); /* whether a list holds it */
 void config_refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted);
 
-/* Refuses any text for the key but one of `allowed`, which ends with NULL. */
+/* Refuses the key unless its text is one of `allowed`, which ends with NULL. */
 void config_expect(struct builder *builder, const char *key, const char *const *allowed);
 
-/* Sets the prefix. */
+/* Sets the builder's prefix. */
 void builder_enter(struct builder *builder, const char *fmt, ...) PRINTF(2, 3);
 
-/* Whether a module, or a tensor, is there; and the first of two that is, or else the first. */
+/* Whether the checkpoint has a module or tensor. builder_either() returns `other` if only that one exists. */
 bool builder_has(const struct builder *builder, const char *module);
 const char *builder_either(const struct builder *builder, const char *module, const char *other);
 
-/* Tensors, each with the shape that it must have. A module's bias is `module.bias` or `module_bias`. */
+/* These find a tensor and check its shape. A module's bias is `module.bias` or `module_bias`. */
 struct source builder_source(struct builder *builder, struct tensor_spec spec);
 struct source builder_bias(struct builder *builder, const char *module, int matrices, int rows);
 weight_id builder_add(struct builder *builder, struct weight weight);

@@ -40,7 +40,7 @@ void decoder_read_window(struct builder *builder, struct decoder *decoder)
 
 void decoder_read_multipliers(struct builder *builder, struct decoder *decoder)
 {
-    decoder->attention.scale = config_positive(builder, "attention_multiplier", 1); /* in place of 1 / sqrt(size) */
+    decoder->attention.scale = config_positive(builder, "attention_multiplier", 1); /* in place of 1 / sqrt(head_dim) */
     decoder->residual_scale = config_positive(builder, "residual_multiplier", 1);
     builder->model->embedding_scale = config_positive(builder, "embedding_multiplier", 1);
     builder->model->logit_scale = 1 / config_positive(builder, "logits_scaling", 1);

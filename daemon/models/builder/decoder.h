@@ -1,5 +1,5 @@
-/* decoder.h: what Llama's descendants share: their config keys, their tensor names, and layers of attention followed by
- * a feed-forward block. A family reads the common values, changes what differs, and builds. */
+/* decoder.h: the Llama-style decoder, whose layers are attention and then a feed-forward block. A family calls
+ * decoder_read(), changes the fields that differ, and calls decoder_build(). */
 #pragma once
 
 #include "models/builder/modules.h"
@@ -7,43 +7,44 @@
 
 struct decoder;
 
-/* Fills in one block's mixer. The builder's prefix is that of its module. */
+/* Fills in one block's mixer. The builder's prefix is the mixer's module, such as "model.layers.3.self_attn.". */
 typedef void decoder_fn(struct builder *builder, const struct decoder *decoder, int layer, struct block *block);
 
 struct decoder {
     int layers;
     float epsilon, residual_scale;
-    struct attention attention; /* all but its weights. The window holds for the layers that slide */
-    int first_sliding;          /* unless the config has layer_types */
+    struct attention attention; /* without weights; its window applies to sliding layers only */
+    int first_sliding;          /* the first sliding layer, unless the config has layer_types */
     bool qkv_bias, out_bias, mlp_bias, head_norms;
     decoder_fn *attend, *feed_forward;
     const char *prefix;            /* of the embedding, the layers and the last norm: "model." */
-    const char *feed_forward_name; /* "mlp" */
+    const char *feed_forward_name; /* the feed-forward module's name: "mlp" */
 };
 
-/* A family's values for what a config leaves out. Zero is Llama's. */
+/* A family's defaults for keys that a config leaves out. A zero takes Llama's default. */
 struct config_defaults {
     int context;
     struct heads heads;
     double epsilon, theta;
-    struct json_object *rope; /* as rope_scaling would be */
-    int trained;              /* the length that it scales from */
+    struct json_object *rope; /* in the form of rope_scaling */
+    int trained;              /* original_max_position_embeddings */
 };
 
 struct decoder decoder_read(struct builder *builder, struct config_defaults defaults);
 
-/* Qwen's keys for a sliding window. */
+/* Reads Qwen's keys for a sliding window. */
 void decoder_read_window(struct builder *builder, struct decoder *decoder);
 
-/* Granite's four multipliers: of the embedding, the attention scores, each block's output and the logits. */
+/* Reads Granite's four multipliers: of the embedding, the attention scores, each block's output and the logits. */
 void decoder_read_multipliers(struct builder *builder, struct decoder *decoder);
 
-/* Which of two values the config's list of that key has for the layer; the fallback if there is no such list. */
+/* Whether the list at `key` has `yes` for the layer. Anything but `yes` or `no` is a fault. With no list, the
+ * fallback. */
 bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,
                       bool fallback);
 bool decoder_is_sliding(struct builder *builder, int layer, bool fallback); /* by layer_types */
 
-/* What decoder_read() starts with. */
+/* The defaults for `attend` and `feed_forward`. */
 decoder_fn decoder_attention, decoder_mlp;
 
 void decoder_build(struct builder *builder, const struct decoder *decoder);

@@ -1,8 +1,8 @@
-/* The ways in which writers lay out a block's experts. */
+/* Finds a block's experts, whose tensors each library names and stacks in its own way. */
 #include "models/builder/modules.h"
 
-/* With a #, each expert has modules of its own, and else they are stacked. Where gate and up are alike, they are fused.
- */
+/* A # stands for the expert's number; without one the experts are stacked. Equal gate and up names mean a fused
+ * tensor. */
 static const char *const layouts[][EXPERT_MATRICES] = {
     { "experts.#.gate_proj", "experts.#.up_proj", "experts.#.down_proj" },
     { "experts.gate_proj", "experts.up_proj", "experts.down_proj" },
@@ -19,7 +19,7 @@ static char *name_for(const char *pattern, int expert)
     return mark ? xformat("%.*s%d%s", (int)(mark - pattern), pattern, expert, mark + 1) : xstrdup(pattern);
 }
 
-/* The one of which most is there, so that an error can name what is not. */
+/* Picks the layout with most of its tensors present, so that an error can name the missing one. */
 static const char *const *choose_layout(const struct builder *builder)
 {
     size_t best = 0;

@@ -81,6 +81,22 @@ void build_attention(struct builder *builder, struct attention *attention, bool 
     attention->out = builder_linear(builder, "o_proj", width, heads.n_heads * heads.v_head_dim, out_bias);
 }
 
+void build_fused_qkv(struct builder *builder, struct attention *attention, struct source matrix, struct source bias,
+                     int shards)
+{
+    const struct heads *heads = &attention->heads;
+    const int sizes[] = { heads->n_heads * heads->head_dim, heads->n_kv_heads * heads->head_dim,
+                          heads->n_kv_heads * heads->v_head_dim };
+    struct linear *linears[] = { &attention->q, &attention->k, &attention->v };
+    for (int i = 0, first = 0; i < 3; first += sizes[i++] / shards) {
+        linears[i]->matrix =
+            builder_add(builder, (struct weight){ source_shards(matrix, shards, first, sizes[i] / shards) });
+        if (bias.rows)
+            linears[i]->bias = builder_add(
+                builder, (struct weight){ source_shards(bias, shards, first, sizes[i] / shards), .vector = true });
+    }
+}
+
 static struct linear prefixed_linear(struct builder *builder, const char *prefix, const char *name, int rows, int cols,
                                      bool biased)
 {
@@ -114,7 +130,7 @@ void build_router(struct builder *builder, struct moe *moe, const char *module, 
 {
     moe->router = builder_linear(builder, module, moe->count, builder->model->hidden_size, biased);
     builder->model->weights[moe->router.matrix].keep_precision =
-        true; /* it is small, and its errors change the experts */
+        true; /* a router is small, and its errors pick other experts */
 }
 
 void build_sigmoid_router(struct builder *builder, struct moe *moe)

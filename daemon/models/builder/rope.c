@@ -23,7 +23,7 @@ static double trained_length(const struct scaling *scaling)
     return config_positive_in(builder, builder->config, key, parameter(scaling, key, scaling->trained));
 }
 
-/* Slows one frequency by the factor, to a degree from 0 to 1. */
+/* Divides frequency i by the factor: not at all for a degree of 0, and fully for 1. */
 static void interpolate(const struct scaling *scaling, int i, double factor, double degree)
 {
     degree = fmin(fmax(degree, 0), 1);
@@ -48,13 +48,13 @@ static void scale_llama3(const struct scaling *scaling)
     }
 }
 
-/* The pair of elements that makes so many turns over the trained length. */
+/* The index of the frequency that makes so many rotations over the trained length. */
 static double correction_dim(const struct scaling *scaling, double turns)
 {
     return scaling->size * log(trained_length(scaling) / (2 * M_PI * turns)) / (2 * log(scaling->theta));
 }
 
-/* Returns the gain. */
+/* Returns YaRN's attention factor. */
 static double scale_yarn(const struct scaling *scaling)
 {
     double factor = parameter(scaling, "factor", scaling->builder->model->context / trained_length(scaling));
@@ -77,7 +77,7 @@ static double scale_yarn(const struct scaling *scaling)
                      own > 0 && all > 0 ? (own * growth + 1) / (all * growth + 1) : growth + 1);
 }
 
-/* Not a key of transformers': it is how a scaling comes that was stored as its result. */
+/* A GGUF stores Llama 3's scaling as one divisor for each frequency. Only gguf/config.c writes this key. */
 static void divide(const struct scaling *scaling)
 {
     static const char key[] = "frequency_divisors";
@@ -112,7 +112,8 @@ struct rope rope_from_section(struct builder *builder, struct json_object *secti
         scale_llama3(&scaling);
     else if (strcmp(type, "yarn") == 0)
         gain = scale_yarn(&scaling);
-    else if (strcmp(type, "default") != 0 && strcmp(type, "dynamic") != 0) /* which starts only past the context */
+    else if (strcmp(type, "default") != 0 &&
+             strcmp(type, "dynamic") != 0) /* dynamic scaling starts only past the context */
         config_fail(builder, ERR_UNSUPPORTED, "the RoPE type \"%.40s\" is not supported", type);
     divide(&scaling);
     return (struct rope){ size, (float)gain, scaling.frequencies };

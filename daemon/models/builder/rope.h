@@ -3,9 +3,9 @@
 
 #include "models/builder/builder.h"
 
-/* The config's settings for it, under the key of transformers 4 or 5, or NULL. */
+/* The config's rope_scaling (transformers 4) or rope_parameters (transformers 5), or NULL. */
 struct json_object *rope_section(const struct builder *builder);
 
-/* For `size` elements of each head. The base and the trained length hold if the config gives none. */
+/* RoPE over the first `size` elements of each head. `theta` and `trained` are defaults. */
 struct rope rope_from_section(struct builder *builder, struct json_object *section, int size, double theta,
                               int trained);

@@ -72,17 +72,9 @@ struct attention tower_fused_attention(struct builder *builder, const char *qkv,
                                        struct heads heads)
 {
     struct attention attention = { heads, .rope.gain = 1, .scale = 1 / sqrtf((float)heads.head_dim) };
-    const int sizes[] = { heads.n_heads * heads.head_dim, heads.n_kv_heads * heads.head_dim,
-                          heads.n_kv_heads * heads.head_dim };
-    int rows = sizes[0] + sizes[1] + sizes[2];
-    struct source matrix = builder_source(builder, (struct tensor_spec){ qkv, 1, rows, width });
-    struct source bias = builder_bias(builder, qkv, 1, rows);
-    struct linear *linears[] = { &attention.q, &attention.k, &attention.v };
-    for (int i = 0, first = 0; i < 3; first += sizes[i++]) {
-        linears[i]->matrix = builder_add(builder, (struct weight){ source_rows(matrix, first, sizes[i]) });
-        linears[i]->bias = builder_add(builder, (struct weight){ source_rows(bias, first, sizes[i]), .vector = true });
-    }
-    attention.out = builder_linear(builder, out, width, sizes[0], true);
+    struct source matrix = builder_source(builder, (struct tensor_spec){ qkv, 1, qkv_rows(&heads), width });
+    build_fused_qkv(builder, &attention, matrix, builder_bias(builder, qkv, 1, qkv_rows(&heads)), 1);
+    attention.out = builder_linear(builder, out, width, heads.n_heads * heads.head_dim, true);
     return attention;
 }
 
