@@ -1,8 +1,8 @@
 #include "executor/job.h"
 
 #include "proto/util/mem.h"
-#include "text/grammar/cursor.h"
-#include "text/reply.h"
+#include "text/grammar/matcher.h"
+#include "text/parse/reply.h"
 
 #include <assert.h>
 #include <float.h>

@@ -3,7 +3,7 @@
 
 #include "models/generation.h"
 #include "models/tower.h"
-#include "text/dialect.h"
+#include "text/chat/format.h"
 
 struct model_info {
     struct json_object *config;

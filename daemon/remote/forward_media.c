@@ -3,7 +3,7 @@
 #include "media/url.h"
 #include "proto/mime.h"
 #include "proto/util/mem.h"
-#include "text/conversation.h"
+#include "text/chat/conversation.h"
 
 #include <openssl/evp.h>
 #include <strings.h>

@@ -1,6 +1,6 @@
 #include "remote/remote_request.h"
 
-#include "text/adapt.h"
+#include "text/chat/adapt.h"
 
 /* These options have the same names and values in OpenAI's API, or else in vLLM's. */
 static const char *const PASSED[] = {

@@ -4,7 +4,7 @@
 #include "media/url.h"
 #include "models/model_info.h"
 #include "request/encoder_cache.h"
-#include "text/conversation.h"
+#include "text/chat/conversation.h"
 
 enum { MAX_ATTACHMENTS = 256 };
 

@@ -3,7 +3,7 @@
 
 #include "engine/sampler.h"
 #include "request/attachments.h"
-#include "text/dialect.h"
+#include "text/chat/format.h"
 #include "text/grammar/grammar.h"
 #include "text/infill.h"
 #include "text/message.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* All is borrowed. */
 struct infill_input {

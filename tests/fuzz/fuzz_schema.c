@@ -3,9 +3,9 @@
 #include "tests/unit/grammar_trial.h"
 
 #include "base/json.h"
-#include "text/reply.h"
-#include "text/reply/loose_json.h"
-#include "text/reply/scan.h"
+#include "text/parse/loose_json.h"
+#include "text/parse/reply.h"
+#include "text/parse/scan.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

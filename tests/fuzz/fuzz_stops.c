@@ -1,5 +1,5 @@
 /* The input is lines: up to three stop strings, and then one for each token. */
-#include "text/reply/stops.h"
+#include "text/parse/stops.h"
 #include "text/unicode.h"
 
 #include <assert.h>

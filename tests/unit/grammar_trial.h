@@ -4,7 +4,7 @@
 #include "tests/unit/random.h"
 #include "tests/unit/tokenizer_of_text.h"
 
-#include "text/grammar/cursor.h"
+#include "text/grammar/matcher.h"
 
 #include <assert.h>
 

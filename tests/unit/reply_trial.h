@@ -1,7 +1,7 @@
 /* reply_trial.h: parses a reply that is cut into tokens at random, for the tests and the fuzzer. */
 #pragma once
 
-#include "text/reply.h"
+#include "text/parse/reply.h"
 
 #include <assert.h>
 

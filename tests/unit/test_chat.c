@@ -1,7 +1,7 @@
 #include "proto/util/mem.h"
 #include "tests/unit/marks.h"
 #include "tests/unit/support.h"
-#include "text/chat.h"
+#include "text/chat/template.h"
 
 #include <sys/mman.h>
 

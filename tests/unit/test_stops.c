@@ -1,6 +1,6 @@
 #include "tests/unit/repeated.h"
 #include "tests/unit/support.h"
-#include "text/reply/stops.h"
+#include "text/parse/stops.h"
 #include "text/unicode.h"
 
 #define BAD UNICODE_REPLACEMENT

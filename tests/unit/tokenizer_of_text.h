@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/util/mem.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <sys/mman.h>
 

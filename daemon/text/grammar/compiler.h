@@ -2,9 +2,9 @@
  * is made once, so that references may go in circles. */
 #pragma once
 
+#include "text/grammar/one_of.h"
 #include "text/grammar/properties.h"
-#include "text/grammar/rivals.h"
-#include "text/grammar/speller.h"
+#include "text/grammar/terminals.h"
 
 enum form {
     FORM_JSON,

@@ -2,7 +2,7 @@
 #include "proto/util/mem.h"
 #include "text/grammar/compiler.h"
 #include "text/grammar/pattern.h"
-#include "text/reply/loose_json.h"
+#include "text/parse/loose_json.h"
 
 static const struct manner PLAIN = { FORM_JSON, ALL_KINDS };
 

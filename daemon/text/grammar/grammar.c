@@ -1,7 +1,7 @@
 #include "proto/util/mem.h"
-#include "text/grammar/layout.h"
 #include "text/grammar/machine.h"
 #include "text/grammar/pattern.h"
+#include "text/grammar/reply_grammar.h"
 
 /* A short schema can make a large grammar, and thousands of requests can be waiting. */
 enum { MAX_BYTES_IN_ALL = 512 << 20 };

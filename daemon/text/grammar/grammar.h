@@ -2,7 +2,7 @@
  * docs/constraints.md has the rules. Immutable once compiled. */
 #pragma once
 
-#include "text/dialect.h"
+#include "text/chat/format.h"
 
 /* Of arrays and objects in a value. With a call around it, that is within what the reply's parser reads. */
 enum { GRAMMAR_MAX_NESTING = 32 };

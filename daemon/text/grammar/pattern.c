@@ -2,7 +2,7 @@
 #include "text/grammar/pattern.h"
 
 #include "proto/util/mem.h"
-#include "text/reply/scan.h"
+#include "text/parse/scan.h"
 #include "text/unicode.h"
 
 #include <ctype.h>

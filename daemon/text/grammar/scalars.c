@@ -2,7 +2,7 @@
 #include "text/grammar/compiler.h"
 #include "text/grammar/keywords.h"
 #include "text/grammar/pattern.h"
-#include "text/reply/loose_json.h"
+#include "text/parse/loose_json.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "text/grammar/language.h"
-#include "text/grammar/numerals.h"
-#include "text/reply/tools.h"
+#include "text/grammar/number_range.h"
+#include "text/parse/tools.h"
 
 enum { MAX_PARTS = 64 };
 

@@ -3,7 +3,7 @@
 
 #include "proto/util/mem.h"
 #include "text/tokenizer/budget.h"
-#include "text/tokenizer/passage.h"
+#include "text/tokenizer/normalized.h"
 
 /* Zero it, put the tokens in, and seal it. */
 struct added {

@@ -1,7 +1,7 @@
 /* bpe.h: one word to ids by byte-pair encoding. */
 #pragma once
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/tokenizer/vocab.h"
 
 struct bpe;

@@ -1,7 +1,7 @@
 /* normal_form.h: Unicode's four normalization forms (UAX #15). */
 #pragma once
 
-#include "text/tokenizer/passage.h"
+#include "text/tokenizer/normalized.h"
 
 enum normal_form { FORM_NFC, FORM_NFD, FORM_NFKC, FORM_NFKD };
 

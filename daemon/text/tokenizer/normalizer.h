@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/tokenizer/fields.h"
-#include "text/tokenizer/passage.h"
+#include "text/tokenizer/normalized.h"
 #include "text/tokenizer/pattern.h"
 
 struct normalizer;

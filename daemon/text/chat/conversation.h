@@ -1,0 +1,29 @@
+/* conversation.h: a request in OpenAI's shapes, checked and turned into the variables that a chat template expects. */
+#pragma once
+
+#include "text/chat/template.h"
+
+/* Adds `messages`, `tools`, `documents`, `add_generation_prompt` and the caller's own variables to an object, which
+ * then shares parts of the input. A fault is named by its place, such as messages[2].content. */
+MUST_USE int conversation_add_variables(const struct chat_input *input, struct json_object *variables, struct err *err);
+
+/* Gives the empty string to each message in those variables that has no content. Returns whether there was one. */
+bool conversation_fill_content(struct json_object *variables);
+
+/* An image, a video or a sound in a message. It borrows from that. */
+struct part {
+    enum medium medium;
+    struct str url, data; /* one is set */
+    size_t message, index;
+    struct str filename;
+    double fps; /* the frames to take from each second of a video; 0 if it is not given, and -1 if it is unusable */
+    const char *spelling; /* NULL, or text of the template's own that it is to be shown as */
+};
+
+struct parts {
+    struct part *each;
+    size_t count, capacity;
+};
+
+/* Those that are well formed, in order. Free `each`. */
+struct parts conversation_find_media(const struct json_object *messages);

@@ -1,0 +1,119 @@
+#include "text/chat/format.h"
+
+#include "text/unicode.h"
+
+static const char *const spellings[MARKER_COUNT] = {
+    [MARKER_THINK] = "<think>",
+    [MARKER_THINK_END] = "</think>",
+    [MARKER_RESPONSE] = "<response>",
+    [MARKER_RESPONSE_END] = "</response>",
+    [MARKER_TOOL_CALL] = "<tool_call>",
+    [MARKER_TOOL_CALL_END] = "</tool_call>",
+    [MARKER_GRANITE_CALL] = "<|tool_call|>",
+    [MARKER_LLAMA_CALL] = "<|python_tag|>",
+    [MARKER_FUNCTION] = "<function=",
+    [MARKER_START] = "<|start|>",
+    [MARKER_CHANNEL] = "<|channel|>",
+    [MARKER_CONSTRAIN] = "<|constrain|>",
+    [MARKER_MESSAGE] = "<|message|>",
+    [MARKER_END] = "<|end|>",
+    [MARKER_RETURN] = "<|return|>",
+    [MARKER_CALL] = "<|call|>",
+};
+
+struct str marker_spelling(enum marker marker)
+{
+    return str_of(spellings[marker]);
+}
+
+/* Its id, or -1. */
+static int32_t find_special(const struct tokenizer *tokenizer, const char *spelling)
+{
+    int32_t id = tokenizer_find(tokenizer, str_of(spelling));
+    return tokenizer_is_special(tokenizer, id) ? id : -1;
+}
+
+static unsigned find_tags(const struct chat_template *template, const struct tokenizer *tokenizer)
+{
+    const unsigned think = MARKER_BIT(MARKER_THINK) | MARKER_BIT(MARKER_THINK_END);
+    const unsigned response = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
+    const unsigned tool_call = MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_TOOL_CALL_END);
+    unsigned found = 0;
+    for (enum marker marker = 0; marker < MARKER_START; marker++)
+        if (chat_template_mentions(template, spellings[marker]) ||
+            tokenizer_find(tokenizer, marker_spelling(marker)) >= 0)
+            found |= MARKER_BIT(marker);
+
+    found = found & think ? found | think : found & ~response;
+    if (found & (tool_call | MARKER_BIT(MARKER_GRANITE_CALL))) /* Granite 3.1 writes either */
+        found |= tool_call;
+    return found;
+}
+
+struct dialect dialect_of(const struct chat_template *template, const struct tokenizer *tokenizer)
+{
+    struct dialect dialect = { chat_template_is_harmony(template) ? HARMONY_MARKERS : find_tags(template, tokenizer) };
+    for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
+        if (find_special(tokenizer, spellings[marker]) >= 0)
+            dialect.special |= dialect.markers & MARKER_BIT(marker);
+    return dialect;
+}
+
+static void add_end(struct tokens *ends, int32_t id)
+{
+    if (id >= 0)
+        tokens_add(ends, id);
+}
+
+/* <|end|> closes one message of a turn, and the answer is seldom the first. */
+static void mend_harmony_ends(const struct tokenizer *tokenizer, struct tokens *ends)
+{
+    int32_t message_end = tokenizer_find(tokenizer, marker_spelling(MARKER_END));
+    size_t kept = 0;
+    for (size_t i = 0; i < ends->count; i++)
+        if (ends->ids[i] != message_end)
+            ends->ids[kept++] = ends->ids[i];
+    ends->count = kept;
+    add_end(ends, tokenizer_find(tokenizer, marker_spelling(MARKER_RETURN)));
+    add_end(ends, tokenizer_find(tokenizer, marker_spelling(MARKER_CALL)));
+    add_end(ends, find_special(tokenizer, "<|endoftext|>"));
+}
+
+void dialect_mend_ends(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
+                       struct tokens *ends)
+{
+    static const char *const of_turns[] = { "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>" };
+    static const char *const usual[] = { "<|endoftext|>", "<|end_of_text|>", "</s>", "<|eom_id|>",
+                                         "<|mimo_audio_eod|>" };
+    if (chat_template_is_harmony(template)) {
+        mend_harmony_ends(tokenizer, ends);
+        return;
+    }
+    for (size_t i = 0; i < COUNT(of_turns); i++)
+        if (chat_template_mentions(template, of_turns[i]))
+            add_end(ends, find_special(tokenizer, of_turns[i]));
+    for (size_t i = 0; i < COUNT(usual) && !listed; i++)
+        add_end(ends, find_special(tokenizer, usual[i]));
+}
+
+/* Whether the template, and not the request, ended the prompt so. White space may follow. */
+static bool prompt_ends_with(const struct chat_prompt *prompt, const char *ending)
+{
+    struct str text = buf_str(&prompt->text);
+    size_t end = unicode_skip_spaces_back(text, text.size, 0), size = strlen(ending);
+    return end >= size && memcmp(text.at + end - size, ending, size) == 0 && !prompt->literal.at[end - size];
+}
+
+enum opening dialect_opening(const struct dialect *dialect, const struct chat_prompt *prompt)
+{
+    if (prompt->continued == CONTINUED_REASONING &&
+        (dialect_is_harmony(dialect) || dialect->markers & MARKER_BIT(MARKER_THINK)))
+        return OPENING_REASONING;
+    if (prompt->continued)
+        return OPENING_ANSWER;
+    if (!dialect_is_harmony(dialect))
+        return prompt_ends_with(prompt, spellings[MARKER_THINK]) ? OPENING_REASONING : OPENING_NOTHING;
+    if (prompt_ends_with(prompt, "<|channel|>analysis<|message|>"))
+        return OPENING_REASONING;
+    return prompt_ends_with(prompt, spellings[MARKER_MESSAGE]) ? OPENING_ANSWER : OPENING_NOTHING;
+}

@@ -1,0 +1,62 @@
+/* format.h: the markers with which a model sets its reasoning and its calls apart from its answer, and ends its turn.
+ * They are found in its chat template and its vocabulary, since fine-tunes of one family differ. */
+#pragma once
+
+#include "text/chat/template.h"
+#include "text/tokenizer/tokenizer.h"
+
+/* No spelling is the start of another. */
+enum marker {
+    MARKER_THINK,
+    MARKER_THINK_END,
+    MARKER_RESPONSE,
+    MARKER_RESPONSE_END,
+    MARKER_TOOL_CALL,
+    MARKER_TOOL_CALL_END,
+    MARKER_GRANITE_CALL,
+    MARKER_LLAMA_CALL,
+    MARKER_FUNCTION,
+    /* Harmony's. A dialect has these or the others. */
+    MARKER_START,
+    MARKER_CHANNEL,
+    MARKER_CONSTRAIN,
+    MARKER_MESSAGE,
+    MARKER_END,
+    MARKER_RETURN,
+    MARKER_CALL,
+    MARKER_COUNT,
+};
+
+/* A set of markers is a union of these. */
+#define MARKER_BIT(marker) (1u << (marker))
+#define HARMONY_MARKERS (MARKER_BIT(MARKER_COUNT) - MARKER_BIT(MARKER_START))
+
+struct str marker_spelling(enum marker marker);
+
+struct dialect {
+    unsigned markers;
+    unsigned special; /* those that are special tokens, and so are mere text when other tokens spell them */
+};
+
+struct dialect dialect_of(const struct chat_template *template, const struct tokenizer *tokenizer);
+
+static inline bool dialect_is_harmony(const struct dialect *dialect)
+{
+    return dialect->markers & HARMONY_MARKERS;
+}
+
+/* Of one that is not harmony. Otherwise a call is JSON in place of the content. */
+static inline bool dialect_marks_calls(const struct dialect *dialect)
+{
+    return dialect->markers & (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_FUNCTION));
+}
+
+/* Mends the list of tokens that end a reply, which configs often leave short. `listed` says whether it is that of a
+ * generation_config.json. */
+void dialect_mend_ends(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
+                       struct tokens *ends);
+
+/* What a prompt leaves its reply in the middle of. A gap in a file ends at any special token. */
+enum opening { OPENING_NOTHING, OPENING_REASONING, OPENING_ANSWER, OPENING_GAP };
+
+enum opening dialect_opening(const struct dialect *dialect, const struct chat_prompt *prompt);

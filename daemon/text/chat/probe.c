@@ -1,0 +1,101 @@
+#include "text/chat/probe.h"
+
+/* Texts that no template has of its own. */
+#define QUESTION "probe_question"
+#define ANSWER "probe_answer"
+#define SUBJECT "probe_subject"
+#define NEXT_QUESTION "probe_sequel"
+#define FUNCTION "probe_function"
+#define CALL_ID "probe0001" /* Mistral's templates want nine characters */
+
+struct turn {
+    const char *role, *content;
+};
+
+static struct json_object *new_messages(const struct turn *turns, size_t count)
+{
+    struct json_object *messages = json_object_new_array();
+    for (size_t i = 0; i < count; i++) {
+        struct json_object *message = json_object_new_object();
+        json_set_text(message, "role", turns[i].role);
+        json_set_text(message, "content", turns[i].content);
+        json_object_array_add(messages, message);
+    }
+    return messages;
+}
+
+/* Consumes the messages. */
+static bool render(const struct probe *probe, struct json_object *messages, struct buf *ret_text)
+{
+    AUTO(json_object) *variables = json_object_new_object();
+    json_object_object_foreach (probe->variables, name, value)
+        json_set(variables, name, json_object_get(value));
+    json_set(variables, "messages", messages);
+    return jinja_probe(probe->template, variables, ret_text);
+}
+
+/* Whether each turn's content comes out, and if `in_order` after that of the turn before. */
+static bool shows(const struct probe *probe, const struct turn *turns, size_t count, bool in_order)
+{
+    AUTO_BUF struct buf text = { 0 };
+    const char *at = render(probe, new_messages(turns, count), &text) ? buf_str(&text).at : NULL;
+    for (size_t i = 0; i < count && at; i++)
+        at = strstr(in_order ? at : buf_str(&text).at, turns[i].content);
+    return at != NULL;
+}
+
+static bool is_opaque(const struct probe *probe)
+{
+    const struct turn turns[] = { { "user", QUESTION }, { "assistant", ANSWER }, { "user", NEXT_QUESTION } };
+    return !shows(probe, turns, COUNT(turns), true);
+}
+
+bool probe_takes_first(const struct probe *probe, const char *role)
+{
+    const struct turn turns[] = { { role, SUBJECT }, { "user", QUESTION } };
+    return shows(probe, turns, COUNT(turns), false) || is_opaque(probe);
+}
+
+/* Some templates show one system message wherever it stands, but no second one. */
+bool probe_takes_later(const struct probe *probe, const char *role)
+{
+    const struct turn turns[] = { { "system", "probe_instruction" },
+                                  { "user", QUESTION },
+                                  { "assistant", ANSWER },
+                                  { role, SUBJECT },
+                                  { "user", NEXT_QUESTION } };
+    size_t skipped = !probe_takes_first(probe, "system");
+    return shows(probe, turns + skipped, COUNT(turns) - skipped, true) || is_opaque(probe);
+}
+
+bool probe_takes_users_in_a_row(const struct probe *probe)
+{
+    const struct turn turns[] = { { "user", QUESTION }, { "user", NEXT_QUESTION } };
+    return shows(probe, turns, COUNT(turns), true) || is_opaque(probe);
+}
+
+bool probe_shows_later(const struct probe *probe, const char *role)
+{
+    const struct turn turns[] = { { "user", QUESTION }, { "assistant", ANSWER }, { role, SUBJECT } };
+    AUTO_BUF struct buf text = { 0 };
+    return !render(probe, new_messages(turns, COUNT(turns)), &text) || strstr(buf_str(&text).at, SUBJECT) ||
+           is_opaque(probe);
+}
+
+struct omissions probe_call(const struct probe *probe)
+{
+    const struct turn turns[] = { { "user", QUESTION }, { "assistant", ANSWER }, { "tool", SUBJECT } };
+    struct json_object *messages = new_messages(turns, COUNT(turns));
+    json_set(json_item(messages, 1), "tool_calls",
+             json_tokener_parse("[{\"id\": \"" CALL_ID
+                                "\", \"type\": \"function\", \"function\": {\"name\": \"" FUNCTION
+                                "\", \"arguments\": {\"text\": \"" FUNCTION "\"}}}]"));
+    json_set_text(json_item(messages, 2), "tool_call_id", CALL_ID);
+    AUTO_BUF struct buf text = { 0 };
+    if (!render(probe, messages, &text))
+        return (struct omissions){ 0 };
+    const char *shown = buf_str(&text).at;
+    struct omissions omits = { !strstr(shown, FUNCTION), !strstr(shown, ANSWER), !strstr(shown, SUBJECT) };
+    return (omits.call || omits.content_beside_call || omits.result) && !is_opaque(probe) ? omits
+                                                                                          : (struct omissions){ 0 };
+}

@@ -1,0 +1,32 @@
+/* number_range.h: the ways to write the numbers of an interval. */
+#pragma once
+
+#include "text/grammar/language.h"
+
+struct number {
+    long double value;  /* which holds any double or 64-bit integer */
+    const char *digits; /* NULL, or the JSON text of a number that `value` only comes near. It has no sign here */
+};
+
+/* Below, at or above zero, as strcmp(). */
+int number_compare(struct number a, struct number b);
+bool number_is_whole(struct number number);
+
+struct bound {
+    struct number number; /* infinite for none */
+    bool exclusive;
+};
+
+struct interval {
+    struct bound low, high;
+    bool whole;
+    int32_t step; /* of which whole numbers are multiples */
+};
+
+bool interval_has(const struct interval *interval, struct number number);
+
+/* Each stays inside the interval when it is rounded to a double, unless a bound has more digits than that. */
+struct graph numerals_language(struct effort *effort, const struct interval *interval);
+
+/* Appends a finite number as JSON, with the fewest digits that give it back. */
+void numeral_write(struct number number, struct buf *out);

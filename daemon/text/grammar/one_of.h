@@ -1,0 +1,18 @@
+/* one_of.h: `oneOf` is enforced as `anyOf` is, once it is proved that what one branch writes fails all the others. */
+#pragma once
+
+#include "text/grammar/members.h"
+
+/* What is about to be written. */
+struct claim {
+    unsigned kinds;
+    bool known; /* it is `value` */
+    struct json_object *value;
+
+    /* Of an object, or NULL. A property that tells it from a rival is made required. */
+    const struct parts *object;
+    struct members *members;
+};
+
+/* Refuses each `oneOf` of the parts that has a branch, besides the chosen one, which the claim might meet. */
+void rivals_exclude(const struct parts *parts, const struct claim *claim);

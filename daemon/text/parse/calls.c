@@ -1,0 +1,178 @@
+#include "text/parse/calls.h"
+
+#include "proto/util/mem.h"
+#include "text/parse/scan.h"
+#include "text/parse/tools.h"
+#include "text/parse/xml_call.h"
+
+#include <ctype.h>
+
+enum { MAX_NAME = 128 };
+
+static const char *const ARGUMENT_KEYS[] = { "\"arguments\"", "\"parameters\"", "\"args\"" };
+
+static bool is_argument_key(struct str key)
+{
+    for (size_t i = 0; i < COUNT(ARGUMENT_KEYS); i++)
+        if (str_is(key, ARGUMENT_KEYS[i]))
+            return true;
+    return false;
+}
+
+static void take_fence(struct str *rest)
+{
+    if (!take(rest, "```json") && !take(rest, "```xml"))
+        take(rest, "```");
+}
+
+static bool is_start_of(struct str start, const char *whole)
+{
+    return start.size < strlen(whole) && memcmp(start.at, whole, start.size) == 0;
+}
+
+/* Of an object that no marker announced, after its brace. */
+static enum prospect first_key_prospect(struct str rest)
+{
+    static const char *const keys[] = { "name", "type", "function", "arguments", "parameters" };
+    if (!take(&rest, "\"") && !take(&rest, "'"))
+        return is_blank(rest) ? PROSPECT_UNSURE : PROSPECT_NONE;
+    struct str key = take_until(&rest, "\"'");
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (str_is(key, keys[i]) || (rest.size == 0 && is_start_of(key, keys[i])))
+            return rest.size > 0 ? PROSPECT_CALL : PROSPECT_UNSURE;
+    return PROSPECT_NONE;
+}
+
+enum prospect calls_prospect(struct str start, bool marked)
+{
+    start = after_spaces(start);
+    if (is_start_of(start, "```json") || is_start_of(start, "```xml"))
+        return PROSPECT_UNSURE;
+    take_fence(&start);
+    if (marked && take(&start, XML_FUNCTION))
+        return PROSPECT_CALL;
+    if (marked && is_start_of(after_spaces(start), XML_FUNCTION))
+        return PROSPECT_UNSURE;
+    take(&start, "[");
+    if (take(&start, "{"))
+        return marked ? PROSPECT_CALL : first_key_prospect(start);
+    return is_blank(start) ? PROSPECT_UNSURE : PROSPECT_NONE;
+}
+
+static bool could_be_name(struct str name)
+{
+    for (size_t i = 0; i < name.size; i++)
+        if (!isalnum((unsigned char)name.at[i]) && !(name.at[i] && strchr("_-.:/", name.at[i])))
+            return false;
+    return name.size > 0 && name.size <= MAX_NAME;
+}
+
+/* A call of a tool that was not offered is passed on, if it is surely a call: the model learns from the refusal. */
+static bool add_call(struct str name, struct str arguments, const struct call_rules *rules, struct message *found)
+{
+    if (!tools_find(rules->tools, name))
+        take(&name, "functions.");
+    if (!tools_find(rules->tools, name) && !(rules->marked && could_be_name(name)))
+        return false;
+    AUTO_FREE char *name_text = xstrndup(name.at, name.size);
+    AUTO_FREE char *arguments_text = xstrndup(arguments.at, arguments.size);
+    message_add_call(found, name_text, arguments_text);
+    return true;
+}
+
+/* Moves past brackets that close nothing. */
+static void take_surplus(struct str *rest)
+{
+    while (take(rest, "}") || take(rest, "]"))
+        ;
+}
+
+bool calls_read_arguments(struct str name, struct str text, const struct call_rules *rules, struct message *found)
+{
+    AUTO_BUF struct buf json = { 0 };
+    AUTO_BUF struct buf inner = { 0 };
+    if (is_blank(text))
+        return !rules->cut && add_call(name, str_of("{}"), rules, found);
+    take_fence(&text);
+    if (loose_json_read(&text, !rules->cut, &json) != READ_OK)
+        return false;
+    take_surplus(&text);
+    take(&text, "```");
+    if (!is_blank(text))
+        return false;
+    if (json_text_unquote(buf_str(&json), &inner)) /* as OpenAI's own API has them */
+        return calls_read_arguments(name, buf_str(&inner), rules, found);
+    struct str arguments = str_is(buf_str(&json), "null") ? str_of("{}") : buf_str(&json);
+    return str_begins(arguments, "{") && add_call(name, arguments, rules, found);
+}
+
+/* From strict JSON. Members beside the name are the arguments, unless there are those too. */
+static bool add_object(struct str object, const struct call_rules *rules, struct message *found)
+{
+    AUTO_BUF struct buf name = { 0 };
+    AUTO_BUF struct buf others = { 0 };
+    struct str arguments = { 0 }, wrapped = { 0 };
+    if (!str_begins(object, "{"))
+        return false;
+    for (struct str key, value; json_text_next_member(&object, &key, &value);) {
+        bool names = str_is(key, "\"name\"") || str_is(key, "\"function\"");
+        if (names && name.size == 0 && json_text_unquote(value, &name))
+            continue;
+        if (is_argument_key(key) && !arguments.at)
+            arguments = value;
+        else if (str_is(key, "\"function\"") && !wrapped.at)
+            wrapped = value;
+        else if (!(str_is(key, "\"type\"") && str_is(value, "\"function\"")) &&
+                 !(str_is(key, "\"id\"") && str_begins(value, "\"call")))
+            buf_format(&others, "%s%.*s: %.*s", others.size ? ", " : "{", STR_ARGS(key), STR_ARGS(value));
+    }
+    if (wrapped.at)
+        return name.size == 0 && !arguments.at && others.size == 0 && add_object(wrapped, rules, found);
+    if (others.size == 0)
+        return calls_read_arguments(buf_str(&name), arguments.at ? arguments : str_of("{}"), rules, found);
+    buf_add(&others, str_of("}"));
+    return rules->marked && !arguments.at && add_call(buf_str(&name), buf_str(&others), rules, found);
+}
+
+static enum reading read_json(struct str *rest, const struct call_rules *rules, struct message *found)
+{
+    AUTO_BUF struct buf json = { 0 };
+    enum reading reading = loose_json_read(rest, !rules->cut, &json);
+    if (reading != READ_OK)
+        return reading;
+    take_surplus(rest);
+    struct str list = buf_str(&json), item;
+    if (!str_begins(list, "["))
+        return add_object(list, rules, found) ? READ_OK : READ_INVALID;
+    while (json_text_next_item(&list, &item))
+        if (!add_object(item, rules, found))
+            return READ_INVALID;
+    return READ_OK;
+}
+
+static enum reading read_xml(struct str *rest, const struct call_rules *rules, struct message *found)
+{
+    AUTO_BUF struct buf arguments = { 0 };
+    struct str name;
+    enum reading reading = xml_call_read(rest, rules->tools, rules->cut, &name, &arguments);
+    return reading != READ_OK || add_call(name, buf_str(&arguments), rules, found) ? reading : READ_INVALID;
+}
+
+enum reading calls_read(struct str *rest, const struct call_rules *rules, struct message *found)
+{
+    for (struct str next = *rest; calls_prospect(next, rules->marked) == PROSPECT_CALL;) {
+        AUTO_MESSAGE struct message more = { 0 };
+        take_fence(&next);
+        enum reading reading = (take(&next, XML_FUNCTION) ? read_xml : read_json)(&next, rules, &more);
+        if (reading == READ_OPEN)
+            return reading;
+        if (reading == READ_INVALID)
+            break;
+        message_pass_on(&more, &(struct message_mark){ 0 }, found);
+        take(&next, "```");
+        if (!take(&next, ";"))
+            take(&next, ",");
+        *rest = next;
+    }
+    return found->call_count > 0 ? READ_OK : READ_INVALID;
+}

@@ -1,0 +1,29 @@
+/* calls.h: the text of tool calls to names and arguments. Models mix the two notations up, so the text says which it
+ * is:
+ *
+ *     {"name": "forecast", "arguments": {"city": "Bonn"}}                 or a list of those
+ *     <function=forecast><parameter=city>Bonn</parameter></function>
+ */
+#pragma once
+
+#include "base/json.h"
+#include "text/message.h"
+#include "text/parse/loose_json.h"
+
+struct call_rules {
+    const struct json_object *tools;
+    bool marked; /* a marker announced a call. If not, the text may as well be an answer in JSON */
+    bool cut;    /* the model had more to say, so nothing that is missing is made up for */
+};
+
+enum prospect { PROSPECT_UNSURE, PROSPECT_NONE, PROSPECT_CALL };
+
+/* What to expect of a text that starts so. */
+enum prospect calls_prospect(struct str start, bool marked);
+
+/* Adds to `found` the calls that the text starts with, and moves past them. READ_OK is for at least one. */
+MUST_USE enum reading calls_read(struct str *rest, const struct call_rules *rules, struct message *found);
+
+/* Adds a call whose name was given apart. The text must be its arguments in JSON, or blank. */
+MUST_USE bool calls_read_arguments(struct str name, struct str text, const struct call_rules *rules,
+                                   struct message *found);

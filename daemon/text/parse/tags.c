@@ -1,0 +1,227 @@
+/* Replies of the form <think>REASONING</think>CONTENT, with calls after a marker or as JSON in place of the content.
+ *
+ * What may be a call is held back until the next marker or the end, and is then read whole. If it is none, it goes to
+ * the part that it stood in. A call inside the reasoning is a draft: it counts only if nothing but calls follows it,
+ * which is how a model that forgot </think> looks. */
+#include "proto/util/mem.h"
+#include "text/parse/calls.h"
+#include "text/parse/parser.h"
+#include "text/parse/scan.h"
+
+/* Text that does not look like a call by now is none. */
+enum { MAX_UNSURE = 256 };
+
+#define OPENERS (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL))
+
+struct tags {
+    struct writer *writer;
+    enum part part;
+    bool fresh;       /* the part has had no text since it began */
+    bool in_response; /* Granite's wrapper around the answer */
+    bool after_call;  /* and no text since */
+
+    bool holding;
+    bool marked;
+    enum prospect prospect;
+    struct buf held; /* as it was written: the marker, and from `body_at` what followed it */
+    size_t body_at;
+
+    struct message drafts;
+    struct buf draft_text;
+};
+
+static void *tags_start(struct writer *writer)
+{
+    struct tags *tags = xcalloc(1, sizeof *tags);
+    *tags = (struct tags){ writer, writer->rules.opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT,
+                           !writer->rules.continues };
+    return tags;
+}
+
+static void tags_free(void *state)
+{
+    struct tags *tags = state;
+    buf_done(&tags->held);
+    message_done(&tags->drafts);
+    buf_done(&tags->draft_text);
+    free(tags);
+}
+
+static bool has_tools(const struct tags *tags)
+{
+    return json_length(tags->writer->rules.tools) > 0;
+}
+
+static unsigned tags_expects(const void *state)
+{
+    const struct tags *tags = state;
+    const struct reply_rules *rules = &tags->writer->rules;
+    if (rules->constrained && tags->part == PART_REASONING)
+        return MARKER_BIT(MARKER_THINK_END);
+    if (rules->formatted && !tags->fresh)
+        return tags->in_response ? MARKER_BIT(MARKER_RESPONSE_END) : 0;
+
+    unsigned markers = has_tools(tags) ? OPENERS : 0;
+    if (has_tools(tags) && !(tags->holding && tags->marked))
+        markers |= MARKER_BIT(MARKER_FUNCTION);
+    if (tags->holding || tags->after_call)
+        markers |= MARKER_BIT(MARKER_TOOL_CALL_END);
+    /* Further into the content, the model is talking about these. */
+    if (tags->fresh)
+        markers |= MARKER_BIT(MARKER_THINK) | MARKER_BIT(MARKER_THINK_END);
+    if (tags->part == PART_REASONING)
+        return markers | MARKER_BIT(MARKER_THINK_END);
+    return markers | (tags->fresh ? MARKER_BIT(MARKER_RESPONSE) : 0) |
+           (tags->in_response ? MARKER_BIT(MARKER_RESPONSE_END) : 0);
+}
+
+static struct str written(const struct tags *tags, enum marker marker)
+{
+    return tags->writer->rules.dialect.special & MARKER_BIT(marker) ? str_of("") : marker_spelling(marker);
+}
+
+static void give_up_drafts(struct tags *tags)
+{
+    writer_add(tags->writer, PART_REASONING, buf_str(&tags->draft_text));
+    tags->draft_text.size = 0;
+    message_done(&tags->drafts);
+}
+
+static void say(struct tags *tags, struct str text)
+{
+    if (!is_blank(text)) {
+        give_up_drafts(tags);
+        tags->fresh = tags->after_call = false;
+    }
+    if (tags->part == PART_REASONING && tags->drafts.call_count > 0)
+        buf_add(&tags->draft_text, text);
+    else
+        writer_add(tags->writer, tags->part, text);
+}
+
+static void hold(struct tags *tags, bool marked, struct str opener)
+{
+    tags->holding = true;
+    tags->marked = marked;
+    tags->prospect = PROSPECT_UNSURE;
+    tags->held.size = 0;
+    buf_add(&tags->held, opener);
+    tags->body_at = opener.size;
+}
+
+static struct str held_body(const struct tags *tags)
+{
+    return str_from(buf_str(&tags->held), tags->body_at);
+}
+
+static void let_go(struct tags *tags)
+{
+    tags->holding = false;
+    say(tags, buf_str(&tags->held));
+}
+
+static void add_held(struct tags *tags, struct str text)
+{
+    buf_add(&tags->held, text);
+    if (tags->prospect == PROSPECT_UNSURE)
+        tags->prospect = tags->held.size > MAX_UNSURE ? PROSPECT_NONE : calls_prospect(held_body(tags), tags->marked);
+    if (tags->prospect == PROSPECT_NONE)
+        let_go(tags);
+}
+
+static void accept_calls(struct tags *tags, const struct message *found, struct str text)
+{
+    if (tags->part == PART_REASONING) {
+        message_pass_on(found, &(struct message_mark){ 0 }, &tags->drafts);
+        buf_add(&tags->draft_text, text);
+    } else {
+        give_up_drafts(tags);
+        writer_add_calls(tags->writer, found);
+    }
+    tags->after_call = true;
+}
+
+/* Reads what is held. If that ends inside a string and `more` may come, it stays held. */
+static void settle(struct tags *tags, bool more, bool cut)
+{
+    AUTO_MESSAGE struct message found = { 0 };
+    struct str rest = held_body(tags);
+    enum reading reading =
+        calls_read(&rest, &(struct call_rules){ tags->writer->rules.tools, tags->marked, cut }, &found);
+    if (reading == READ_OPEN && more)
+        return;
+    tags->holding = false;
+    if (found.call_count > 0 && writer_has_room(tags->writer, tags->drafts.call_count + found.call_count)) {
+        accept_calls(tags, &found, (struct str){ tags->held.at, tags->held.size - rest.size });
+        say(tags, rest);
+    } else if (!is_blank(held_body(tags)) || cut ||
+               !tags->after_call) { /* else an opening tag that was meant to close */
+        let_go(tags);
+    }
+}
+
+static void enter(struct tags *tags, enum part part)
+{
+    if (tags->drafts.call_count == 0)
+        writer_break(tags->writer, PART_REASONING);
+    writer_break(tags->writer, PART_CONTENT);
+    tags->part = part;
+    tags->fresh = true;
+}
+
+static void obey(struct tags *tags, enum marker marker)
+{
+    if (marker == MARKER_THINK || marker == MARKER_THINK_END) {
+        enter(tags, marker == MARKER_THINK ? PART_REASONING : PART_CONTENT);
+    } else if (marker == MARKER_RESPONSE || marker == MARKER_RESPONSE_END) {
+        tags->in_response = marker == MARKER_RESPONSE;
+        writer_break(tags->writer, PART_CONTENT);
+    } else if (marker == MARKER_FUNCTION) {
+        hold(tags, true, str_of(""));
+        add_held(tags, marker_spelling(marker));
+    } else if (marker != MARKER_TOOL_CALL_END) {
+        hold(tags, true, written(tags, marker));
+    } else if (tags->drafts.call_count > 0) {
+        buf_add(&tags->draft_text, written(tags, marker));
+    }
+}
+
+static void tags_marker(void *state, enum marker marker)
+{
+    struct tags *tags = state;
+    bool doubled = tags->holding && MARKER_BIT(marker) & OPENERS && is_blank(held_body(tags));
+    if (tags->holding && !doubled)
+        settle(tags, tags->part == PART_CONTENT || marker != MARKER_THINK_END, false); /* a draft may break off */
+    if (tags->holding && !doubled)
+        add_held(tags, marker_spelling(marker));
+    else if (tags_expects(tags) & MARKER_BIT(marker))
+        obey(tags, marker);
+    else
+        say(tags, written(tags, marker));
+}
+
+static void tags_character(void *state, struct str character)
+{
+    struct tags *tags = state;
+    const struct reply_rules *rules = &tags->writer->rules;
+    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && dialect_marks_calls(&rules->dialect));
+    if (!tags->holding && tags->part == PART_CONTENT && tags->fresh && may_be_unmarked && !is_blank(character))
+        hold(tags, false, str_of(""));
+    if (tags->holding)
+        add_held(tags, character);
+    else
+        say(tags, character);
+}
+
+static void tags_finish(void *state, bool cut)
+{
+    struct tags *tags = state;
+    if (tags->holding)
+        settle(tags, false, cut);
+    if (cut)
+        give_up_drafts(tags);
+    if (tags->drafts.call_count > 0)
+        writer_add_calls(tags->writer, &tags->drafts);
+}
+
+const struct parser tags_parser = { tags_start, tags_free, tags_expects, tags_marker, tags_character, tags_finish };

@@ -1,0 +1,40 @@
+/* writer.h: adds to a message what a parser finds, less the white space that only sets its parts apart, and ends the
+ * content at a stop string. */
+#pragma once
+
+#include "text/parse/reply.h"
+
+enum part { PART_CONTENT, PART_REASONING };
+
+struct writer {
+    struct reply_rules rules;
+    struct message *message;
+    bool over; /* nothing more is added. A parser may set it */
+
+    struct stop_filter *filter;
+    struct part_state {
+        struct buf gap; /* white space that waits for text to follow it */
+        bool begun;     /* it has text */
+        bool resuming;  /* white space now is that after a marker */
+    } parts[2];
+};
+
+void writer_start(struct writer *writer, const struct reply_rules *rules, struct message *message);
+void writer_done(struct writer *writer);
+
+/* Text is valid UTF-8. */
+void writer_add(struct writer *writer, enum part part, struct str text);
+void writer_add_verbatim(struct writer *writer, struct str content);
+
+/* What the part gets next follows a marker: it loses its blank lines, and is kept apart from what the part has. */
+void writer_break(struct writer *writer, enum part part);
+
+static inline bool writer_has_room(const struct writer *writer, size_t calls)
+{
+    return writer->message->call_count + calls <= MAX_CALLS;
+}
+
+/* Copies the calls of another message. */
+void writer_add_calls(struct writer *writer, const struct message *found);
+
+void writer_finish(struct writer *writer);

@@ -1,0 +1,90 @@
+#include "text/parse/xml_call.h"
+
+#include "text/parse/scan.h"
+#include "text/parse/tools.h"
+
+static const char PARAMETER[] = "<parameter=", PARAMETER_END[] = "</parameter>", FUNCTION_END[] = "</function>";
+
+/* Moves from after the = of a tag past its >. */
+static bool take_name(struct str *rest, struct str *ret)
+{
+    struct str name = trimmed(take_until(rest, "<>\n"));
+    if (name.size >= 2 && strchr("\"'", name.at[0]) && name.at[name.size - 1] == name.at[0])
+        name = (struct str){ name.at + 1, name.size - 2 };
+    *ret = name;
+    return name.size > 0 && str_begins(*rest, ">") && take(rest, ">");
+}
+
+/* A value may hold the closing tag, so that counts only before what can follow a parameter. */
+static bool take_value_end(struct str *rest)
+{
+    struct str next = *rest;
+    if (!take(&next, PARAMETER_END))
+        return false;
+    struct str after = after_spaces(next);
+    if (after.size > 0 && !str_begins(after, PARAMETER) && !str_begins(after, FUNCTION_END))
+        return false;
+    *rest = next;
+    return true;
+}
+
+/* Whether the value before this text must have lost its closing tag. */
+static bool is_beyond_value(struct str rest, const struct json_object *function, struct str own_key)
+{
+    struct str key;
+    if (take(&rest, FUNCTION_END))
+        return is_blank(rest);
+    return take(&rest, PARAMETER) && take_name(&rest, &key) && !str_equal(key, own_key) &&
+           tools_parameter(function, key);
+}
+
+static enum reading take_value(struct str *rest, const struct json_object *function, struct str key, struct str *ret)
+{
+    for (const char *tag = rest->at, *end = rest->at + rest->size; (tag = memchr(tag, '<', end - tag)); tag++) {
+        struct str next = { tag, end - tag };
+        bool closed = take_value_end(&next);
+        if (!closed && !is_beyond_value(next, function, key))
+            continue;
+        *ret = (struct str){ rest->at, tag - rest->at };
+        *rest = next;
+        return closed || !memmem(ret->at, ret->size, PARAMETER_END, strlen(PARAMETER_END)) ? READ_OK : READ_INVALID;
+    }
+    return READ_OPEN;
+}
+
+static struct str between_newlines(struct str value)
+{
+    value = str_from(value, str_begins(value, "\n"));
+    value.size -= value.size > 0 && value.at[value.size - 1] == '\n';
+    return value;
+}
+
+static enum reading read_parameters(struct str *rest, const struct json_object *function, struct buf *arguments)
+{
+    /* Nemotron gives each tag a line of its own. MiMo does not, and then a newline beside a tag is the value's. */
+    bool lined = str_begins(*rest, "\n");
+    buf_add(arguments, str_of("{"));
+    for (const char *comma = ""; take(rest, PARAMETER); comma = ", ") {
+        struct str key, value;
+        enum reading reading = take_name(rest, &key) ? take_value(rest, function, key, &value) : READ_INVALID;
+        if (reading != READ_OK)
+            return reading;
+        buf_add(arguments, str_of(comma));
+        json_text_quote(key, arguments);
+        buf_add(arguments, str_of(": "));
+        tools_type_value(function, key, lined ? between_newlines(value) : value, arguments);
+    }
+    buf_add(arguments, str_of("}"));
+    return READ_OK;
+}
+
+enum reading xml_call_read(struct str *rest, const struct json_object *tools, bool cut, struct str *ret_name,
+                           struct buf *arguments)
+{
+    if (!take_name(rest, ret_name))
+        return READ_INVALID;
+    enum reading reading = str_begins(after_spaces(*rest), "{")
+                               ? loose_json_read(rest, false, arguments)
+                               : read_parameters(rest, tools_find(tools, *ret_name), arguments);
+    return reading != READ_OK || take(rest, FUNCTION_END) || (!cut && is_blank(*rest)) ? reading : READ_INVALID;
+}

@@ -1,0 +1,16 @@
+/* encode_cache.h: the tokens of the last few texts, for those that an editor sends again at every keystroke. It has a
+ * lock. */
+#pragma once
+
+#include "text/tokenizer/tokenizer.h"
+
+struct memo;
+
+struct memo *memo_new(void);
+void memo_free(struct memo *memo); /* accepts NULL */
+
+/* Appends the text's tokens, if they were kept for this tenant. A hit on another's text would show in the timings. */
+bool memo_recall(struct memo *memo, uint64_t tenant, struct str text, struct tokens *out);
+
+/* Takes copies, in place of those used least recently. A text that is very short or very long is not kept. */
+void memo_keep(struct memo *memo, uint64_t tenant, struct str text, const int32_t *ids, size_t count);
