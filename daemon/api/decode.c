@@ -165,41 +165,41 @@ void decode_format(struct options *options, struct request *request)
 {
     struct json_object *format = options_map(options, "response_format");
     const char *type = format ? json_text(format, "type", "") : "text";
-    struct demand *demand = &request->demand;
-    demand->schema = find_schema(format);
-    demand->formatted = strcmp(type, "text") != 0;
+    struct constraints *constraints = &request->constraints;
+    constraints->schema = find_schema(format);
+    constraints->formatted = strcmp(type, "text") != 0;
     if (strcmp(type, "regex") == 0)
         request->text_schema = schema_of_regex(options, json_get(format, "regex"));
     else if (strcmp(type, "choice") == 0)
         request->text_schema = schema_of_choice(options, json_get(format, "choice"));
-    else if (strcmp(type, "json_schema") == 0 && !demand->schema)
+    else if (strcmp(type, "json_schema") == 0 && !constraints->schema)
         options_refuse(options, "response_format",
                        "must have json_schema: {name, schema}; for any object, use the type json_object");
-    else if (demand->formatted && strcmp(type, "json_schema") != 0 && strcmp(type, "json_object") != 0)
+    else if (constraints->formatted && strcmp(type, "json_schema") != 0 && strcmp(type, "json_object") != 0)
         options_refuse(options, "response_format",
                        "must have the type text, json_object, json_schema, regex or choice");
-    demand->plain_text = request->text_schema != NULL;
-    if (demand->schema && (demand->plain_text || !demand->formatted))
+    constraints->plain_text = request->text_schema != NULL;
+    if (constraints->schema && (constraints->plain_text || !constraints->formatted))
         options_refuse(options, "response_format", "must have the type json_schema, since it has a schema");
-    bool untyped =
-        json_object_is_type(demand->schema, json_type_object)
-            ? !json_get(demand->schema, "type")
-            : json_object_is_type(demand->schema, json_type_boolean) && json_object_get_boolean(demand->schema);
+    bool untyped = json_object_is_type(constraints->schema, json_type_object)
+                       ? !json_get(constraints->schema, "type")
+                       : json_object_is_type(constraints->schema, json_type_boolean) &&
+                             json_object_get_boolean(constraints->schema);
     if (untyped && strcmp(type, "json_object") == 0)
-        request->text_schema = schema_of_object(demand->schema);
-    demand->schema = request->text_schema ?: demand->schema;
+        request->text_schema = schema_of_object(constraints->schema);
+    constraints->schema = request->text_schema ?: constraints->schema;
 }
 
 static void decode_calling(struct options *options, struct request *request)
 {
     struct json_object *choice = options_any(options, "tool_choice");
-    struct demand *demand = &request->demand;
-    demand->one_call = !options_flag(options, "parallel_tool_calls", true);
-    demand->function = json_text(json_get(choice, "function"), "name", NULL);
-    if (demand->function && strcmp(json_text(choice, "type", "function"), "function") == 0)
-        demand->calling = CALLING_NAMED;
+    struct constraints *constraints = &request->constraints;
+    constraints->one_call = !options_flag(options, "parallel_tool_calls", true);
+    constraints->function = json_text(json_get(choice, "function"), "name", NULL);
+    if (constraints->function && strcmp(json_text(choice, "type", "function"), "function") == 0)
+        constraints->tool_choice = TOOL_CHOICE_NAMED;
     else if (str_equal(json_str(choice), str_of("required")))
-        demand->calling = CALLING_REQUIRED;
+        constraints->tool_choice = TOOL_CHOICE_REQUIRED;
     else if (str_equal(json_str(choice), str_of("none")))
         request->chat.tools = NULL;
     else if (choice && !str_equal(json_str(choice), str_of("auto")))

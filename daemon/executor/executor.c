@@ -48,7 +48,7 @@ static void post(struct executor *executor, struct job *job)
         job_end(job);
 
     pthread_mutex_lock(&executor->lock);
-    message_pass_on(&job->request->result.message, &slot->posted, &slot->delta);
+    message_add_delta(&job->request->result.message, &slot->posted, &slot->delta);
     if (job->request->on_scores)
         pass_scores_on(&job->request->result, &slot->rows_posted, &slot->scores);
     slot->computed = computed;

@@ -44,16 +44,16 @@ void job_transition(struct job *job, enum job_event event)
 static struct reply *begin_reply(struct request *request)
 {
     struct reply_rules rules = {
-        .dialect = request->dialect,
-        .opening = request->opening,
+        .format = request->chat_format,
+        .start = request->reply_start,
         .tools = request->chat.tools,
         .stops = request->stops,
         .stop_count = request->stop_count,
         .continues = request->continues,
         .endless = request->ignore_eos,
-        .one_call = request->demand.one_call,
+        .one_call = request->constraints.one_call,
         .constrained = request->grammar != NULL,
-        .formatted = request->demand.formatted,
+        .formatted = request->constraints.formatted,
     };
     return reply_new(&rules, &request->result.message);
 }
@@ -88,7 +88,7 @@ void job_start(struct job *job)
     job->sampler = sampler_new(&request->sampling, vocabulary, request->result.prompt.ids, prompt_length(job));
     job->reply = begin_reply(request);
     if (request->grammar)
-        job->cursor = cursor_new(request->grammar, job->runner->info->tokenizer, &request->ends);
+        job->matcher = matcher_new(request->grammar, job->runner->info->tokenizer, &request->ends);
 }
 
 bool job_find_memory(struct job *job, const struct err *err)
@@ -208,7 +208,7 @@ static int32_t sample_healing_token(struct job *job, const float *logits, int vo
 /* Appends the token if the grammar allows it, and returns whether it did. `logits` is needed only for logprobs. */
 static bool offer(struct job *job, int32_t token, const float *logits)
 {
-    if (job->cursor && !cursor_take(job->cursor, token))
+    if (job->matcher && !matcher_accept(job->matcher, token))
         return false;
     sampler_accept(job->sampler, token);
     if (job->request->logprobs && logits)
@@ -222,8 +222,8 @@ void job_resample(struct job *job, const float *logits)
 {
     const struct tokens *allowed;
     struct err err;
-    if (cursor_list(job->cursor, job->runner->info->model->vocab_size - job->request->sampling.padding, &allowed,
-                    &err) < 0) {
+    if (matcher_allowed_tokens(job->matcher, job->runner->info->model->vocab_size - job->request->sampling.padding,
+                               &allowed, &err) < 0) {
         job_fail(job, &err);
     } else if (allowed->count == 0) { /* the JSON value is complete, and the model has no end token */
         finish(job, FINISH_STOP);
@@ -305,7 +305,7 @@ void job_end(struct job *job)
 void job_done(struct job *job)
 {
     reply_free(job->reply);
-    cursor_free(job->cursor);
+    matcher_free(job->matcher);
     sampler_free(job->sampler);
     ngram_free(job->spec.ngram);
     free(job->rows);

@@ -54,7 +54,7 @@ struct job {
     struct count encoded;      /* rows of media, while they are being encoded */
     struct sequence *sequence; /* NULL before the job starts, and after a preemption */
     struct sampler *sampler;
-    struct cursor *cursor; /* if its request has a grammar */
+    struct matcher *matcher; /* if its request has a grammar */
     struct reply *reply;
     struct spec_state spec;
     uint64_t started_at, tokens_built_at, prefilled_at;

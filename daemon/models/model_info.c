@@ -93,5 +93,5 @@ void model_info_find_ends(const struct model_info *info, const struct chat_templ
         tokens_add(ends, generation->end_tokens[i]);
     if (*generation->end_marker)
         tokens_add(ends, tokenizer_find(info->tokenizer, str_of(generation->end_marker)));
-    dialect_mend_ends(template, info->tokenizer, generation->ends_listed, ends);
+    chat_format_fix_end_tokens(template, info->tokenizer, generation->ends_listed, ends);
 }

@@ -17,7 +17,7 @@ static struct json_object *base64_after(const char *prefix, struct str bytes)
 }
 
 /* Audio is sent as base64 and a format. Images and videos are sent as data URLs. */
-static int put_file(struct json_object *value, const struct part *part, struct err *err)
+static int put_file(struct json_object *value, const struct media_part *part, struct err *err)
 {
     AUTO_BUF struct buf file = { 0 };
     if (media_from_data(part->url.at ? part->url : part->data, &file, err) < 0)
@@ -32,7 +32,7 @@ static int put_file(struct json_object *value, const struct part *part, struct e
     return 0;
 }
 
-static int convert_part(struct json_object *given, const struct part *part, struct err *err)
+static int convert_part(struct json_object *given, const struct media_part *part, struct err *err)
 {
     const char *key = medium_part(part->medium);
     if (json_object_is_type(json_get(given, key), json_type_string)) {
@@ -53,10 +53,10 @@ static int convert_part(struct json_object *given, const struct part *part, stru
 
 int forward_media_convert(struct json_object *messages, struct err *err)
 {
-    struct parts parts = conversation_find_media(messages);
+    struct media_parts parts = conversation_find_media(messages);
     int status = 0;
     for (size_t i = 0; i < parts.count && status == 0; i++) {
-        const struct part *part = &parts.each[i];
+        const struct media_part *part = &parts.each[i];
         status =
             convert_part(json_item(json_get(json_item(messages, part->message), "content"), part->index), part, err);
     }

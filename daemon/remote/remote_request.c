@@ -83,8 +83,9 @@ static struct json_object *encode_body(struct json_object *options, const struct
         json_set_flag(body, "continue_final_message", true);
     if (request->chat.continuation) /* vLLM's default of true conflicts with a continuation */
         json_set_flag(body, "add_generation_prompt", false);
-    if (request->demand.formatted)
-        json_set(body, "response_format", encode_format(json_get(options, "response_format"), request->demand.schema));
+    if (request->constraints.formatted)
+        json_set(body, "response_format",
+                 encode_format(json_get(options, "response_format"), request->constraints.schema));
     if (request->infill.suffix.at)
         json_set(body, "prompt", encode_infill_prompt(&request->infill));
     json_share(body, "repeat_penalty", options, "repetition_penalty"); /* llama.cpp's name for it */
@@ -107,7 +108,7 @@ int remote_request_encode(struct json_object *options, const struct request *req
     if (request->template.at)
         return err_param(err, ERR_UNSUPPORTED, "template",
                          "cannot be sent to a remote server; leave it out, or unset it with `moe configure`");
-    if (request->demand.plain_text)
+    if (request->constraints.plain_text)
         return err_param(err, ERR_UNSUPPORTED, "response_format",
                          "cannot be a regex or a choice for a remote server; use a JSON schema");
     *ret = encode_body(options, request, model);

@@ -11,7 +11,7 @@ void attachments_done(struct attachments *attachments)
     *attachments = (struct attachments){ 0 };
 }
 
-static int name_part(const struct part *part, struct err *err)
+static int name_part(const struct media_part *part, struct err *err)
 {
     struct str name = { part->filename.at, MIN(part->filename.size, NAME_MAX) };
     if ((name.size = str_valid_utf8(name)))
@@ -28,7 +28,7 @@ static int check_markers(const struct tokenizer *tokenizer, const struct markers
     return 0;
 }
 
-static int check_modality(const struct model_info *info, const struct part *part, struct err *err)
+static int check_modality(const struct model_info *info, const struct media_part *part, struct err *err)
 {
     const struct multimodal *multimodal = info->multimodal;
     static const char *const things[] = { "images", "video", "sound" };
@@ -88,7 +88,7 @@ static bool find_gaps(const struct attachments *attachments, const struct mm_con
     return true;
 }
 
-static int load_part(const struct mm_context *mm_context, const struct part *part, int max_rows,
+static int load_part(const struct mm_context *mm_context, const struct media_part *part, int max_rows,
                      struct mm_embedding **ret, struct err *err)
 {
     if (part->fps < 0)
@@ -140,19 +140,19 @@ bool attachments_spell(struct attachments *attachments, const struct mm_config *
     return true;
 }
 
-int attachments_gather(struct attachments *attachments, const struct mm_context *mm_context, struct parts *parts,
+int attachments_gather(struct attachments *attachments, const struct mm_context *mm_context, struct media_parts *parts,
                        struct buf *warnings, struct err *err)
 {
     if (parts->count > MAX_ATTACHMENTS)
         return err_set(err, ERR_INVALID_REQUEST, "the messages have %zu images, videos and sounds, and the limit is %d",
                        parts->count, MAX_ATTACHMENTS);
-    for (const struct part *part = parts->each; part < parts->each + parts->count; part++)
+    for (const struct media_part *part = parts->each; part < parts->each + parts->count; part++)
         if (check_modality(mm_context->info, part, err) < 0)
             return name_part(part, err);
 
     attachments->embeddings = xcalloc(parts->count, sizeof *attachments->embeddings);
     int room = mm_context->max_rows;
-    for (struct part *part = parts->each; part < parts->each + parts->count; part++) {
+    for (struct media_part *part = parts->each; part < parts->each + parts->count; part++) {
         struct mm_embedding **embedding = &attachments->embeddings[attachments->count++];
         if (load_part(mm_context, part, room, embedding, err) < 0)
             return name_part(part, err);

@@ -20,8 +20,8 @@ static int check_tools_shown(const struct chat_template *template, struct chat_i
     return same ? err_set(err, ERR_UNSUPPORTED, "this model's chat template makes no use of tools; leave them out") : 0;
 }
 
-static int write_prompt(const struct chat_template *template, const struct request *request, const struct parts *media,
-                        struct chat_prompt *prompt, struct err *err)
+static int write_prompt(const struct chat_template *template, const struct request *request,
+                        const struct media_parts *media, struct chat_prompt *prompt, struct err *err)
 {
     struct chat_input input = request->chat;
     input.media = media->count ? media : NULL;
@@ -34,7 +34,8 @@ static int write_prompt(const struct chat_template *template, const struct reque
 /* Comet's template writes no placeholder for a message whose text spells one. To us that stays text, so the template is
  * then handed ours. */
 static int write_with_media(const struct mm_context *mm_context, const struct chat_template *template,
-                            struct request *request, struct parts *media, struct chat_prompt *prompt, struct err *err)
+                            struct request *request, struct media_parts *media, struct chat_prompt *prompt,
+                            struct err *err)
 {
     const struct mm_config *mm_config = &mm_context->info->multimodal->mm_config;
     if (attachments_gather(&request->attachments, mm_context, media, &request->result.warnings, err) < 0)
@@ -44,7 +45,7 @@ static int write_with_media(const struct mm_context *mm_context, const struct ch
             return -1;
         if (attachments_spell(&request->attachments, mm_config, prompt))
             return 0;
-        for (struct part *part = media->each; part < media->each + media->count; part++)
+        for (struct media_part *part = media->each; part < media->each + media->count; part++)
             part->spelling = mm_config_markers(mm_config, part->medium)->placeholder;
     }
     return err_set(err, ERR_INVALID_REQUEST, "the chat template left out some media; send them in a user's message");
@@ -55,17 +56,17 @@ static int render(const struct mm_context *mm_context, const struct chat_templat
 {
     const struct tokenizer *tokenizer = mm_context->info->tokenizer;
     struct tokens *tokens = &request->result.prompt;
-    request->dialect = dialect_of(template, tokenizer);
+    request->chat_format = chat_format_of(template, tokenizer);
     request->chat.cancelled = mm_context->cancelled;
     struct chat_prompt prompt = { 0 };
-    struct parts media = conversation_find_media(request->chat.messages);
+    struct media_parts media = conversation_find_media(request->chat.messages);
     bool rendered = (media.count ? write_with_media(mm_context, template, request, &media, &prompt, err)
                                  : write_prompt(template, request, &media, &prompt, err)) == 0 &&
                     tokenizer_encode(tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
                                      mm_context->cancelled, tokens, err) == 0 &&
                     (media.count == 0 || attachments_adopt(&request->attachments, tokenizer, tokens, err) == 0);
     if (rendered)
-        request->opening = dialect_opening(&request->dialect, &prompt);
+        request->reply_start = chat_format_reply_start(&request->chat_format, &prompt);
     request->continues = prompt.continued != CONTINUED_NOTHING;
     if (rendered && request->kind == REQUEST_RENDER)
         buf_add(&request->result.text, buf_str(&prompt.text));
@@ -86,7 +87,7 @@ static int lay_out_gap(const struct model_info *info, struct request *request, c
         return -1;
     if (!request->no_special_tokens)
         tokenizer_add_prefix(info->tokenizer, &request->result.prompt);
-    request->opening = OPENING_GAP;
+    request->reply_start = REPLY_IN_INFILL;
 
     /* The cursor is often inside what would be one token, and a model has never seen "ret" go on as "urn". */
     struct tokens *prompt = &request->result.prompt;
@@ -205,17 +206,18 @@ static void add_published_stops(struct request *request, const struct generation
 static int compile_grammar(const struct model_info *info, struct request *request, const atomic_bool *cancelled,
                            struct err *err)
 {
-    struct setting setting = { info->tokenizer, request->dialect, request->opening, request->chat.tools, cancelled };
+    struct grammar_ctx setting = { info->tokenizer, request->chat_format, request->reply_start, request->chat.tools,
+                                   cancelled };
     grammar_free(TAKE(request->grammar));
-    if (grammar_compile(&request->demand, &setting, &request->grammar, err) < 0)
+    if (grammar_compile(&request->constraints, &setting, &request->grammar, err) < 0)
         return -1;
-    bool forced = request->demand.formatted || request->demand.calling != CALLING_AUTO;
-    if (request->grammar && request->opening == OPENING_GAP)
+    bool forced = request->constraints.formatted || request->constraints.tool_choice != TOOL_CHOICE_AUTO;
+    if (request->grammar && request->reply_start == REPLY_IN_INFILL)
         return err_param(err, ERR_INVALID_REQUEST, "response_format", "cannot go with a suffix; leave one out");
     if (request->grammar && request->ignore_eos)
         return err_param(err, ERR_INVALID_REQUEST, "ignore_eos",
                          "cannot go with a response_format, a forced call or a strict tool");
-    if (forced && request->continues && request->opening == OPENING_ANSWER)
+    if (forced && request->continues && request->reply_start == REPLY_IN_ANSWER)
         return err_param(err, ERR_INVALID_REQUEST, "continue_final_message",
                          "cannot go with a response_format or a forced call, unless only "
                          "reasoning is continued; leave one out");

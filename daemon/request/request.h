@@ -53,16 +53,16 @@ struct request {
     struct chat_input chat;
     struct str template; /* Jinja in place of the model's own, or unset */
     struct str text;
-    bool no_special_tokens;     /* the text does not get the tokenizer's BOS */
-    struct infill_input infill; /* takes the place of the text, if it has a suffix */
-    struct str token_healing;   /* a token taken off the prompt's end; the reply must begin with its text */
-    enum opening opening;       /* of a conversation, once it is rendered */
-    bool continues;             /* the rendered conversation ends inside the text of its last message */
-    struct dialect dialect;     /* set along with `opening` */
-    struct tokens ends;         /* the tokens that end the reply, once the request is prepared */
+    bool no_special_tokens;         /* the text does not get the tokenizer's BOS */
+    struct infill_input infill;     /* takes the place of the text, if it has a suffix */
+    struct str token_healing;       /* a token taken off the prompt's end; the reply must begin with its text */
+    enum reply_start reply_start;   /* of a conversation, once it is rendered */
+    bool continues;                 /* the rendered conversation ends inside the text of its last message */
+    struct chat_format chat_format; /* set along with `reply_start` */
+    struct tokens ends;             /* the tokens that end the reply, once the request is prepared */
     struct attachments attachments;
 
-    struct demand demand;
+    struct constraints constraints;
     struct json_object *text_schema; /* NULL, or the schema that was made for a regex, a choice or json_object */
     struct grammar *grammar;         /* once the request is prepared, if a constraint or a strict tool needs one */
 

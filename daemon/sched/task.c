@@ -34,7 +34,7 @@ struct task *task_new(struct resident *resident, struct request *request)
     task->request = request;
     task->resident = resident;
     task->submitted_at = uv_hrtime();
-    struct parts media = conversation_find_media(request->chat.messages);
+    struct media_parts media = conversation_find_media(request->chat.messages);
     task->has_media = media.count > 0;
     free(media.each);
     hold_early(task);

@@ -38,19 +38,19 @@ void message_add_call(struct message *message, const char *name, const char *arg
              count++);
 }
 
-static void pass_text_on(const struct buf *text, size_t *mark, struct buf *growth)
+static void pass_text_on(const struct buf *text, size_t *mark, struct buf *delta)
 {
     if (*mark < text->size)
-        buf_add(growth, (struct str){ text->at + *mark, text->size - *mark });
+        buf_add(delta, (struct str){ text->at + *mark, text->size - *mark });
     *mark = text->size;
 }
 
-void message_pass_on(const struct message *message, struct message_mark *mark, struct message *growth)
+void message_add_delta(const struct message *message, struct message_mark *mark, struct message *delta)
 {
-    pass_text_on(&message->content, &mark->content, &growth->content);
-    pass_text_on(&message->reasoning, &mark->reasoning, &growth->reasoning);
+    pass_text_on(&message->content, &mark->content, &delta->content);
+    pass_text_on(&message->reasoning, &mark->reasoning, &delta->reasoning);
     for (; mark->calls < message->call_count; mark->calls++) {
         const struct tool_call *call = &message->calls[mark->calls];
-        memcpy(append_call(growth, call->name, call->arguments)->id, call->id, sizeof call->id);
+        memcpy(append_call(delta, call->name, call->arguments)->id, call->id, sizeof call->id);
     }
 }

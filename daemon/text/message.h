@@ -32,5 +32,5 @@ struct message_mark {
     size_t content, reasoning, calls;
 };
 
-/* Adds to `growth` what the message has beyond the mark, and moves the mark to its end. */
-void message_pass_on(const struct message *message, struct message_mark *mark, struct message *growth);
+/* Adds to `delta` what the message has beyond the mark, and moves the mark to its end. */
+void message_add_delta(const struct message *message, struct message_mark *mark, struct message *delta);

@@ -29,38 +29,38 @@ static inline const struct tokenizer *trial_tokenizer(void)
     return tokenizer;
 }
 
-static inline struct cursor *trial_cursor(const struct grammar *grammar)
+static inline struct matcher *trial_matcher(const struct grammar *grammar)
 {
     static int32_t end = TRIAL_END;
     static const struct tokens ends = { &end, 1 };
-    return cursor_new(grammar, trial_tokenizer(), &ends);
+    return matcher_new(grammar, trial_tokenizer(), &ends);
 }
 
 static inline bool trial_accepts(const struct grammar *grammar, struct str text)
 {
-    AUTO(cursor) *cursor = trial_cursor(grammar);
+    AUTO(matcher) *matcher = trial_matcher(grammar);
     for (size_t i = 0; i < text.size; i++)
-        if (!cursor_take(cursor, (uint8_t)text.at[i]))
+        if (!matcher_accept(matcher, (uint8_t)text.at[i]))
             return false;
-    return cursor_take(cursor, TRIAL_END);
+    return matcher_accept(matcher, TRIAL_END);
 }
 
 /* Appends up to `most` bytes that are drawn by lot, and returns whether the reply ended. There is never a dead end. */
 static inline bool trial_walk(const struct grammar *grammar, uint64_t *seed, size_t most, struct buf *out)
 {
     static const int32_t closers[] = { '"', ']', '}', ',', '<', TRIAL_END };
-    AUTO(cursor) *cursor = trial_cursor(grammar);
+    AUTO(matcher) *matcher = trial_matcher(grammar);
     for (size_t i = 0; i < most; i++) {
         int32_t token = closers[random_below(seed, COUNT(closers))];
-        if (random_below(seed, 2) || !cursor_take(cursor, token)) {
+        if (random_below(seed, 2) || !matcher_accept(matcher, token)) {
             const struct tokens *allowed;
             struct err err;
-            if (cursor_list(cursor, TRIAL_VOCABULARY, &allowed, &err) < 0) {
+            if (matcher_allowed_tokens(matcher, TRIAL_VOCABULARY, &allowed, &err) < 0) {
                 assert(strstr(err.msg, "too many alternatives"));
                 return false;
             }
             token = allowed->ids[random_below(seed, allowed->count)];
-            bool taken = cursor_take(cursor, token);
+            bool taken = matcher_accept(matcher, token);
             assert(taken);
         }
         if (token == TRIAL_END)

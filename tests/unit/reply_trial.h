@@ -13,7 +13,7 @@
     "'$defs': {'unit': {'enum': ['1', '2']}}}}}]"
 
 /* Every marker but harmony's. Those with bars are special tokens. */
-#define TAG_DIALECT                                                                                   \
+#define TAG_FORMAT                                                                                    \
     {                                                                                                 \
         MARKER_BIT(MARKER_START) - 1, MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL) \
     }
@@ -21,13 +21,13 @@
 static inline struct reply_rules reply_trial_rules(unsigned choices, struct json_object *tools)
 {
     static const struct str stops[] = { { "Hi ", 3 }, { "\n\n", 2 }, { "</tool_call>", 12 } };
-    struct dialect dialect =
-        choices & 1 ? (struct dialect){ HARMONY_MARKERS, HARMONY_MARKERS } : (struct dialect)TAG_DIALECT;
+    struct chat_format format =
+        choices & 1 ? (struct chat_format){ HARMONY_MARKERS, HARMONY_MARKERS } : (struct chat_format)TAG_FORMAT;
     if (choices & 2)
-        dialect.special = choices & 4 ? dialect.markers : 0;
+        format.special = choices & 4 ? format.markers : 0;
     return (struct reply_rules){
-        .dialect = dialect,
-        .opening = choices & 8 ? OPENING_REASONING : OPENING_NOTHING,
+        .format = format,
+        .start = choices & 8 ? REPLY_IN_REASONING : REPLY_AT_START,
         .tools = choices & 48 ? tools : NULL,
         .stops = stops,
         .stop_count = choices & 64 ? COUNT(stops) : 0,
@@ -36,11 +36,11 @@ static inline struct reply_rules reply_trial_rules(unsigned choices, struct json
 }
 
 /* The size of the special token that the text starts with, or 0. */
-static inline size_t trial_special_at(const struct dialect *dialect, const char *at, const char *end)
+static inline size_t trial_special_at(const struct chat_format *format, const char *at, const char *end)
 {
     for (enum marker marker = 0; marker < MARKER_COUNT && *at == '<'; marker++) {
         struct str spelling = marker_spelling(marker);
-        if (dialect->special & MARKER_BIT(marker) && (size_t)(end - at) >= spelling.size &&
+        if (format->special & MARKER_BIT(marker) && (size_t)(end - at) >= spelling.size &&
             memcmp(at, spelling.at, spelling.size) == 0)
             return spelling.size;
     }
@@ -81,17 +81,17 @@ static inline char *reply_trial(const struct reply_rules *rules, struct str text
     uint64_t random = seed;
     for (const char *at = text.at, *end = at + text.size; at < end && !ended;) {
         random = random * 6364136223846793005 + 1442695040888963407;
-        size_t special = trial_special_at(&rules->dialect, at, end), size = MAX(special, 1);
+        size_t special = trial_special_at(&rules->format, at, end), size = MAX(special, 1);
         size_t most = seed == 0 ? SIZE_MAX : seed == 1 ? 1 : 1 + (random >> 60);
-        while (!special && size < most && at + size < end && !trial_special_at(&rules->dialect, at + size, end))
+        while (!special && size < most && at + size < end && !trial_special_at(&rules->format, at + size, end))
             size++;
         ended = (special ? reply_add_special : reply_add)(reply, (struct str){ at, size });
         at += size;
-        message_pass_on(&message, &mark, &deltas);
+        message_add_delta(&message, &mark, &deltas);
     }
     reply_finish(reply, cut);
     reply_free(reply);
-    message_pass_on(&message, &mark, &deltas);
+    message_add_delta(&message, &mark, &deltas);
     assert(str_equal(buf_str(&deltas.content), buf_str(&message.content)));
     assert(str_equal(buf_str(&deltas.reasoning), buf_str(&message.reasoning)));
     return trial_outcome(&deltas, ended);

@@ -15,8 +15,8 @@ static int try_compile(const char *text, struct grammar **ret, struct err *err)
 {
     AUTO(json_object) *schema = NULL;
     assert_ok(json_parse(str_of(text), &schema, err), *err);
-    return grammar_compile(&(struct demand){ .formatted = true, schema }, &(struct setting){ trial_tokenizer() }, ret,
-                           err);
+    return grammar_compile(&(struct constraints){ .formatted = true, schema },
+                           &(struct grammar_ctx){ trial_tokenizer() }, ret, err);
 }
 
 static struct grammar *compiled(const char *schema)
@@ -74,10 +74,11 @@ static struct grammar *compiled_call(const char *schema, bool tags)
 {
     AUTO_FREE char *text = xformat("[{\"function\": {\"name\": \"f\", \"parameters\": %s}}]", schema);
     AUTO(json_object) *tools = json_tokener_parse(text);
-    struct setting setting = { trial_tokenizer(), { tags ? MARKER_BIT(MARKER_FUNCTION) : 0 }, .tools = tools };
+    struct grammar_ctx ctx = { trial_tokenizer(), { tags ? MARKER_BIT(MARKER_FUNCTION) : 0 }, .tools = tools };
     struct grammar *grammar = NULL;
     struct err err;
-    assert_ok(grammar_compile(&(struct demand){ .calling = CALLING_NAMED, "f" }, &setting, &grammar, &err), err);
+    assert_ok(grammar_compile(&(struct constraints){ .tool_choice = TOOL_CHOICE_NAMED, "f" }, &ctx, &grammar, &err),
+              err);
     return grammar;
 }
 
@@ -128,12 +129,12 @@ TEST(no_order_of_properties_meets_a_dead_end)
         }
     }
     AUTO(grammar) *deep = compiled(schemas[2]);
-    AUTO(cursor) *cursor = trial_cursor(deep);
+    AUTO(matcher) *matcher = trial_matcher(deep);
     int depth = 0;
-    while (cursor_take(cursor, '{') && cursor_take(cursor, '"') && cursor_take(cursor, 'a'))
-        depth += cursor_take(cursor, '"') && cursor_take(cursor, ':');
+    while (matcher_accept(matcher, '{') && matcher_accept(matcher, '"') && matcher_accept(matcher, 'a'))
+        depth += matcher_accept(matcher, '"') && matcher_accept(matcher, ':');
     assert_int_equal(depth, GRAMMAR_MAX_NESTING - 2); /* the innermost still needs z, and an item in that */
-    assert_true(cursor_take(cursor, 'z'));
+    assert_true(matcher_accept(matcher, 'z'));
 }
 
 TEST(two_thousand_properties_come_in_any_order)
@@ -216,9 +217,9 @@ static void add_pattern(uint64_t *seed, int depth, struct buf *out)
 
 static void compare_with_pcre2(uint64_t *seed, const char *pattern, int verdicts[2])
 {
-    struct effort effort = { 0 };
-    AUTO_GRAPH struct graph language = pattern_language(&effort, str_of(pattern));
-    assert_ok(effort.fault.code ? -1 : 0, effort.fault);
+    struct compile_budget budget = { 0 };
+    AUTO_GRAPH struct graph language = pattern_language(&budget, str_of(pattern));
+    assert_ok(budget.fault.code ? -1 : 0, budget.fault);
     uint32_t options = PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_NO_START_OPTIMIZE | PCRE2_NO_AUTO_POSSESS;
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)pattern, strlen(pattern), options, &(int){ 0 }, &(size_t){ 0 }, NULL);
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
@@ -347,11 +348,11 @@ TEST(branches_that_begin_alike_are_told_apart_at_any_depth)
 TEST(a_token_that_takes_too_long_is_an_error)
 {
     AUTO(grammar) *grammar = compiled("{\"pattern\": \"^([a-z]?){9000}[acegikmoqsuwy]$\"}");
-    AUTO(cursor) *cursor = trial_cursor(grammar);
+    AUTO(matcher) *matcher = trial_matcher(grammar);
     const struct tokens *allowed;
     struct err err;
-    assert_true(cursor_take(cursor, '"'));
-    assert_true(cursor_list(cursor, TRIAL_VOCABULARY, &allowed, &err) < 0);
+    assert_true(matcher_accept(matcher, '"'));
+    assert_true(matcher_allowed_tokens(matcher, TRIAL_VOCABULARY, &allowed, &err) < 0);
     assert_non_null(strstr(err.msg, "too many alternatives"));
 }
 
@@ -360,8 +361,8 @@ TEST(a_cancelled_compilation_stops)
     struct grammar *grammar = NULL;
     struct err err;
     atomic_bool cancelled = true;
-    struct setting setting = { trial_tokenizer(), .cancelled = &cancelled };
-    assert_true(grammar_compile(&(struct demand){ .formatted = true }, &setting, &grammar, &err) < 0);
+    struct grammar_ctx ctx = { trial_tokenizer(), .cancelled = &cancelled };
+    assert_true(grammar_compile(&(struct constraints){ .formatted = true }, &ctx, &grammar, &err) < 0);
     assert_int_equal(err.code, ERR_CANCELLED);
 }
 

@@ -51,7 +51,7 @@ static void assert_outcome(const struct reply_rules *rules, bool cut, const char
 
 static struct reply_rules tag_rules(struct json_object *offered)
 {
-    return (struct reply_rules){ TAG_DIALECT, .tools = offered };
+    return (struct reply_rules){ TAG_FORMAT, .tools = offered };
 }
 
 static struct reply_rules harmony_rules(struct json_object *offered)
@@ -78,7 +78,7 @@ TEST(reasoning_is_set_apart)
         { "Close it with </response>", "Close it with </response>" },
         { "<think>\xf0\x9f</think>\xff", "(\xef\xbf\xbd)\xef\xbf\xbd" },
         { TAGGED(BONN), TAGGED(BONN) });
-    rules.opening = OPENING_REASONING;
+    rules.start = REPLY_IN_REASONING;
     assert_examples(rules, false,
         { "Hm.\n</think>\nHi", "(Hm.)Hi" },
         { "<think>\nHm.</think>Hi", "(Hm.)Hi" },
@@ -233,7 +233,7 @@ TEST(harmony_channels_are_parts)
         { "<|channel|>final <|constrain|>JSON<|message|>" BONN, BONN });
     rules.tools = NULL;
     assert_examples(rules, false, { TO_FORECAST "{}", "to=functions.forecast {}" });
-    rules.opening = OPENING_REASONING;
+    rules.start = REPLY_IN_REASONING;
     assert_examples(rules, false, { "Hm.<|end|><|start|>assistant<|channel|>final<|message|>Hi", "(Hm.)Hi" });
 }
 
@@ -271,7 +271,7 @@ TEST(stop_strings_end_the_content_alone)
         { "<think>Bonn?</think>In Bonn. " TAGGED(BONN), "(Bonn?)In $" },
         { "<think>Hm.</think>Bon", "(Hm.)Bon" },
         { TAGGED(BONN) TAGGED(BONN), CALLED "$" });
-    rules.dialect = harmony_rules(NULL).dialect;
+    rules.format = harmony_rules(NULL).format;
     assert_examples(rules, false, { ANALYSIS "<|channel|>final<|message|>Hi", "(Hm.)$" });
 }
 // clang-format on

@@ -15,10 +15,10 @@ static uint32_t checksum_of_words(const struct pretokenizer *pretokenizer, struc
 {
     AUTO_BUF struct buf words = { 0 };
     struct budget budget = budget_for(text.size);
-    struct matcher *matcher = matcher_new(&budget);
+    struct pattern_matcher *matcher = pattern_matcher_new(&budget);
     struct err err;
     assert_ok(pretokenizer_run(pretokenizer, text, 0, matcher, collect, &words, &err), err);
-    matcher_free(matcher);
+    pattern_matcher_free(matcher);
     uint32_t checksum = (uint32_t)words.size;
     for (size_t i = 0; i < words.size; i++)
         checksum = checksum * 1000003 + (unsigned char)words.at[i];

@@ -17,9 +17,9 @@ static int cut(struct json_object *part, struct str text, struct json_object *wo
     if (pretokenizer_load(part, &pretokenizer, err) < 0)
         return -1;
     struct budget budget = budget_for(text.size);
-    struct matcher *matcher = matcher_new(&budget);
+    struct pattern_matcher *matcher = pattern_matcher_new(&budget);
     int result = pretokenizer_run(pretokenizer, text, 1, matcher, collect, words, err);
-    matcher_free(matcher);
+    pattern_matcher_free(matcher);
     return result;
 }
 
@@ -38,15 +38,15 @@ static int normalize(struct json_object *part, struct str text, struct buf *out,
     if (normalizer_load(part, &normalizer, err) < 0)
         return -1;
     AUTO_FREE uint8_t *origins = xcalloc(text.size, 1);
-    struct passage passage = { text, origins };
-    struct draft drafts[2] = { 0 };
+    struct normalized span = { text, origins };
+    struct normalized_buf buffers[2] = { 0 };
     struct budget budget = budget_for(text.size);
-    struct matcher *matcher = matcher_new(&budget);
-    int result = normalizer_run(normalizer, &passage, drafts, matcher, err);
-    buf_add(out, passage.text);
-    matcher_free(matcher);
-    draft_done(&drafts[0]);
-    draft_done(&drafts[1]);
+    struct pattern_matcher *matcher = pattern_matcher_new(&budget);
+    int result = normalizer_run(normalizer, &span, buffers, matcher, err);
+    buf_add(out, span.text);
+    pattern_matcher_free(matcher);
+    normalized_done(&buffers[0]);
+    normalized_done(&buffers[1]);
     return result;
 }
 

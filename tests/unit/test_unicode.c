@@ -28,11 +28,11 @@ static uint32_t checksum_of_words(const struct json_object *part, struct str tex
     AUTO(pretokenizer) *pretokenizer = NULL;
     AUTO_BUF struct buf words = { 0 };
     struct budget budget = budget_for(text.size);
-    struct matcher *matcher = matcher_new(&budget);
+    struct pattern_matcher *matcher = pattern_matcher_new(&budget);
     struct err err;
     assert_ok(pretokenizer_load((struct json_object *)part, &pretokenizer, &err), err);
     assert_ok(pretokenizer_run(pretokenizer, text, 0, matcher, collect, &words, &err), err);
-    matcher_free(matcher);
+    pattern_matcher_free(matcher);
     return checksum(buf_str(&words));
 }
 
@@ -40,17 +40,17 @@ static uint32_t checksum_of_normalized(const struct json_object *part, struct st
 {
     AUTO(normalizer) *normalizer = NULL;
     AUTO_FREE uint8_t *origins = xcalloc(text.size, 1);
-    struct passage passage = { text, origins };
-    struct draft drafts[2] = { 0 };
+    struct normalized span = { text, origins };
+    struct normalized_buf buffers[2] = { 0 };
     struct budget budget = budget_for(text.size);
-    struct matcher *matcher = matcher_new(&budget);
+    struct pattern_matcher *matcher = pattern_matcher_new(&budget);
     struct err err;
     assert_ok(normalizer_load((struct json_object *)part, &normalizer, &err), err);
-    assert_ok(normalizer_run(normalizer, &passage, drafts, matcher, &err), err);
-    uint32_t sum = checksum(passage.text);
-    matcher_free(matcher);
-    draft_done(&drafts[0]);
-    draft_done(&drafts[1]);
+    assert_ok(normalizer_run(normalizer, &span, buffers, matcher, &err), err);
+    uint32_t sum = checksum(span.text);
+    pattern_matcher_free(matcher);
+    normalized_done(&buffers[0]);
+    normalized_done(&buffers[1]);
     return sum;
 }
 

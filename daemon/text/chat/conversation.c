@@ -79,7 +79,7 @@ static enum medium medium_of(const struct json_object *part)
 }
 
 /* Some clients give a URL with no map around it. */
-static bool read_part(const struct json_object *given, struct part *part)
+static bool read_part(const struct json_object *given, struct media_part *part)
 {
     if ((part->medium = medium_of(given)) == MEDIUM_COUNT)
         return false;
@@ -95,13 +95,13 @@ static bool read_part(const struct json_object *given, struct part *part)
     return true;
 }
 
-struct parts conversation_find_media(const struct json_object *messages)
+struct media_parts conversation_find_media(const struct json_object *messages)
 {
-    struct parts parts = { 0 };
+    struct media_parts parts = { 0 };
     for (size_t message = 0; message < json_length(messages); message++) {
         const struct json_object *content = json_get(json_item(messages, message), "content");
         for (size_t index = 0; index < json_length(content); index++) {
-            struct part part = { .message = message, index };
+            struct media_part part = { .message = message, index };
             if (!read_part(json_item(content, index), &part))
                 continue;
             GROW(parts.each, parts.capacity, parts.count + 1);
@@ -256,7 +256,7 @@ static int add_part(struct json_object *parts, struct buf *text, const struct js
     enum medium medium = medium_of(given);
     json_set_text(part, "type", medium < MEDIUM_COUNT ? medium_name(medium) : "text");
     if (medium < MEDIUM_COUNT)
-        return read_part(given, &(struct part){ 0 })
+        return read_part(given, &(struct media_part){ 0 })
                    ? 0
                    : invalid(err, MEMBER(place, type), "must be a map with either a url or data");
     if (strcmp(type, "text") != 0 && strcmp(type, "refusal") != 0)
@@ -398,9 +398,9 @@ static int add_extras(struct json_object *variables, struct json_object *extras,
     return 0;
 }
 
-static void correct_media(struct json_object *messages, const struct parts *media)
+static void correct_media(struct json_object *messages, const struct media_parts *media)
 {
-    for (const struct part *part = media->each; part < media->each + media->count; part++) {
+    for (const struct media_part *part = media->each; part < media->each + media->count; part++) {
         struct json_object *shown = json_item(json_get(json_item(messages, part->message), "content"), part->index);
         json_set_text(shown, "type", part->spelling ? "text" : medium_name(part->medium));
         if (part->spelling)

@@ -11,7 +11,7 @@ MUST_USE int conversation_add_variables(const struct chat_input *input, struct j
 bool conversation_fill_content(struct json_object *variables);
 
 /* An image, a video or a sound in a message. It borrows from that. */
-struct part {
+struct media_part {
     enum medium medium;
     struct str url, data; /* one is set */
     size_t message, index;
@@ -20,10 +20,10 @@ struct part {
     const char *spelling; /* NULL, or text of the template's own that it is to be shown as */
 };
 
-struct parts {
-    struct part *each;
+struct media_parts {
+    struct media_part *each;
     size_t count, capacity;
 };
 
 /* Those that are well formed, in order. Free `each`. */
-struct parts conversation_find_media(const struct json_object *messages);
+struct media_parts conversation_find_media(const struct json_object *messages);

@@ -50,13 +50,14 @@ static unsigned find_tags(const struct chat_template *template, const struct tok
     return found;
 }
 
-struct dialect dialect_of(const struct chat_template *template, const struct tokenizer *tokenizer)
+struct chat_format chat_format_of(const struct chat_template *template, const struct tokenizer *tokenizer)
 {
-    struct dialect dialect = { chat_template_is_harmony(template) ? HARMONY_MARKERS : find_tags(template, tokenizer) };
+    struct chat_format format = { chat_template_is_harmony(template) ? HARMONY_MARKERS
+                                                                     : find_tags(template, tokenizer) };
     for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
         if (find_special(tokenizer, spellings[marker]) >= 0)
-            dialect.special |= dialect.markers & MARKER_BIT(marker);
-    return dialect;
+            format.special |= format.markers & MARKER_BIT(marker);
+    return format;
 }
 
 static void add_end(struct tokens *ends, int32_t id)
@@ -66,7 +67,7 @@ static void add_end(struct tokens *ends, int32_t id)
 }
 
 /* <|end|> closes one message of a turn, and the answer is seldom the first. */
-static void mend_harmony_ends(const struct tokenizer *tokenizer, struct tokens *ends)
+static void fix_harmony_end_tokens(const struct tokenizer *tokenizer, struct tokens *ends)
 {
     int32_t message_end = tokenizer_find(tokenizer, marker_spelling(MARKER_END));
     size_t kept = 0;
@@ -79,14 +80,14 @@ static void mend_harmony_ends(const struct tokenizer *tokenizer, struct tokens *
     add_end(ends, find_special(tokenizer, "<|endoftext|>"));
 }
 
-void dialect_mend_ends(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
-                       struct tokens *ends)
+void chat_format_fix_end_tokens(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
+                                struct tokens *ends)
 {
     static const char *const of_turns[] = { "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>" };
     static const char *const usual[] = { "<|endoftext|>", "<|end_of_text|>", "</s>", "<|eom_id|>",
                                          "<|mimo_audio_eod|>" };
     if (chat_template_is_harmony(template)) {
-        mend_harmony_ends(tokenizer, ends);
+        fix_harmony_end_tokens(tokenizer, ends);
         return;
     }
     for (size_t i = 0; i < COUNT(of_turns); i++)
@@ -104,16 +105,16 @@ static bool prompt_ends_with(const struct chat_prompt *prompt, const char *endin
     return end >= size && memcmp(text.at + end - size, ending, size) == 0 && !prompt->literal.at[end - size];
 }
 
-enum opening dialect_opening(const struct dialect *dialect, const struct chat_prompt *prompt)
+enum reply_start chat_format_reply_start(const struct chat_format *format, const struct chat_prompt *prompt)
 {
     if (prompt->continued == CONTINUED_REASONING &&
-        (dialect_is_harmony(dialect) || dialect->markers & MARKER_BIT(MARKER_THINK)))
-        return OPENING_REASONING;
+        (chat_format_is_harmony(format) || format->markers & MARKER_BIT(MARKER_THINK)))
+        return REPLY_IN_REASONING;
     if (prompt->continued)
-        return OPENING_ANSWER;
-    if (!dialect_is_harmony(dialect))
-        return prompt_ends_with(prompt, spellings[MARKER_THINK]) ? OPENING_REASONING : OPENING_NOTHING;
+        return REPLY_IN_ANSWER;
+    if (!chat_format_is_harmony(format))
+        return prompt_ends_with(prompt, spellings[MARKER_THINK]) ? REPLY_IN_REASONING : REPLY_AT_START;
     if (prompt_ends_with(prompt, "<|channel|>analysis<|message|>"))
-        return OPENING_REASONING;
-    return prompt_ends_with(prompt, spellings[MARKER_MESSAGE]) ? OPENING_ANSWER : OPENING_NOTHING;
+        return REPLY_IN_REASONING;
+    return prompt_ends_with(prompt, spellings[MARKER_MESSAGE]) ? REPLY_IN_ANSWER : REPLY_AT_START;
 }

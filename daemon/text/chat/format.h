@@ -33,30 +33,30 @@ enum marker {
 
 struct str marker_spelling(enum marker marker);
 
-struct dialect {
+struct chat_format {
     unsigned markers;
     unsigned special; /* those that are special tokens, and so are mere text when other tokens spell them */
 };
 
-struct dialect dialect_of(const struct chat_template *template, const struct tokenizer *tokenizer);
+struct chat_format chat_format_of(const struct chat_template *template, const struct tokenizer *tokenizer);
 
-static inline bool dialect_is_harmony(const struct dialect *dialect)
+static inline bool chat_format_is_harmony(const struct chat_format *format)
 {
-    return dialect->markers & HARMONY_MARKERS;
+    return format->markers & HARMONY_MARKERS;
 }
 
 /* Of one that is not harmony. Otherwise a call is JSON in place of the content. */
-static inline bool dialect_marks_calls(const struct dialect *dialect)
+static inline bool chat_format_marks_calls(const struct chat_format *format)
 {
-    return dialect->markers & (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_FUNCTION));
+    return format->markers & (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_FUNCTION));
 }
 
 /* Mends the list of tokens that end a reply, which configs often leave short. `listed` says whether it is that of a
  * generation_config.json. */
-void dialect_mend_ends(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
-                       struct tokens *ends);
+void chat_format_fix_end_tokens(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
+                                struct tokens *ends);
 
 /* What a prompt leaves its reply in the middle of. A gap in a file ends at any special token. */
-enum opening { OPENING_NOTHING, OPENING_REASONING, OPENING_ANSWER, OPENING_GAP };
+enum reply_start { REPLY_AT_START, REPLY_IN_REASONING, REPLY_IN_ANSWER, REPLY_IN_INFILL };
 
-enum opening dialect_opening(const struct dialect *dialect, const struct chat_prompt *prompt);
+enum reply_start chat_format_reply_start(const struct chat_format *format, const struct chat_prompt *prompt);

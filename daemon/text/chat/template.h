@@ -44,8 +44,8 @@ struct chat_input {
     bool add_generation_prompt;
     enum continuation continuation;
     time_t now;
-    const atomic_bool *cancelled; /* another thread may stop the rendering */
-    const struct parts *media;    /* NULL, or what the messages' media have turned out to be */
+    const atomic_bool *cancelled;    /* another thread may stop the rendering */
+    const struct media_parts *media; /* NULL, or what the messages' media have turned out to be */
 };
 
 struct chat_prompt {

@@ -13,14 +13,14 @@ enum form {
     FORM_BARE,       /* such a VALUE: JSON, but for a string, which has no quotes */
 };
 
-struct manner {
+struct value_style {
     enum form form;
     unsigned kinds;   /* that it may have */
     unsigned read_as; /* if it is bare: as tools_kinds() gives */
 };
 
 struct compiler {
-    struct speller speller;
+    struct terminals terminals;
     struct graph *machine;
     struct properties *properties;
     struct document document;
@@ -35,20 +35,20 @@ void compiler_start(struct compiler *compiler, struct graph *machine, struct pro
 void compiler_done(struct compiler *compiler);
 
 /* The rule for a whole schema, which is borrowed and may be NULL. */
-int32_t compile_schema(struct compiler *compiler, struct json_object *schema, struct manner manner);
+int32_t compile_schema(struct compiler *compiler, struct json_object *schema, struct value_style style);
 
 /* The rest is for the compiler's own files. This gives a rule that may be yet to be made. */
-int32_t compile_value(struct compiler *compiler, const struct parts *parts, struct manner manner);
+int32_t compile_value(struct compiler *compiler, const struct schemas *schemas, struct value_style style);
 
 /* Each adds ways from a value's rule to FINAL. */
-void compile_object(struct compiler *compiler, const struct parts *parts, enum form form, int32_t rule);
-void compile_array(struct compiler *compiler, const struct parts *parts, int32_t rule);
-void compile_string(struct compiler *compiler, const struct parts *parts, struct manner manner, int32_t rule);
-void compile_number(struct compiler *compiler, const struct parts *parts, int32_t rule);
-void compile_choices(struct compiler *compiler, const struct parts *parts, struct manner manner, int32_t rule);
+void compile_object(struct compiler *compiler, const struct schemas *schemas, enum form form, int32_t rule);
+void compile_array(struct compiler *compiler, const struct schemas *schemas, int32_t rule);
+void compile_string(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule);
+void compile_number(struct compiler *compiler, const struct schemas *schemas, int32_t rule);
+void compile_choices(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule);
 
 /* The strings that the parts allow, maxLength apart, and that the reply's parser will give back as they are. */
-struct graph compile_strings(struct compiler *compiler, const struct parts *parts, struct manner manner);
+struct graph compile_strings(struct compiler *compiler, const struct schemas *schemas, struct value_style style);
 
 /* Whether a string is among those, is short enough, and is in each enum. */
-bool compile_allows(const struct parts *parts, const struct graph *strings, struct json_object *string);
+bool compile_allows(const struct schemas *schemas, const struct graph *strings, struct json_object *string);

@@ -4,7 +4,7 @@
 #include "text/grammar/pattern.h"
 #include "text/parse/loose_json.h"
 
-static const struct manner PLAIN = { FORM_JSON, ALL_KINDS };
+static const struct value_style PLAIN = { FORM_JSON, ALL_KINDS };
 
 /* Before 2020 a tuple was a list in `items`. */
 static struct json_object *tuple_of(const struct json_object *schema)
@@ -12,14 +12,14 @@ static struct json_object *tuple_of(const struct json_object *schema)
     return json_get(schema, "prefixItems") ?: json_get(schema, "items");
 }
 
-static int32_t item_rule(struct compiler *compiler, const struct parts *array, size_t index)
+static int32_t item_rule(struct compiler *compiler, const struct schemas *array, size_t index)
 {
-    struct parts item = { array->document };
-    for (int i = 0; i < array->count && effort_spend(compiler->machine->effort, 8); i++) {
+    struct schemas item = { array->document };
+    for (int i = 0; i < array->count && budget_spend(compiler->machine->budget, 8); i++) {
         struct json_object *schema = array->at[i].schema, *rest = json_get(schema, "items");
         if (json_object_is_type(rest, json_type_array))
             rest = json_get(schema, "additionalItems");
-        parts_add(&item, json_item(tuple_of(schema), index) ?: rest, -1);
+        schemas_add(&item, json_item(tuple_of(schema), index) ?: rest, -1);
     }
     return compile_value(compiler, &item, PLAIN);
 }
@@ -29,55 +29,55 @@ static int32_t nest(struct graph *machine, int32_t from, int32_t rule)
     return graph_then(machine, from, EDGE_NEST, rule, UNCOUNTED);
 }
 
-void compile_array(struct compiler *compiler, const struct parts *parts, int32_t rule)
+void compile_array(struct compiler *compiler, const struct schemas *schemas, int32_t rule)
 {
     struct graph *machine = compiler->machine;
-    struct speller *speller = &compiler->speller;
-    int32_t least = parts_least(parts, "minItems"), most = parts_most(parts, "maxItems"), distinct = 0;
-    for (int i = 0; i < parts->count; i++)
-        distinct = MAX(distinct, (int32_t)json_length(tuple_of(parts->at[i].schema)));
+    struct terminals *terminals = &compiler->terminals;
+    int32_t min = schemas_min(schemas, "minItems"), max = schemas_max(schemas, "maxItems"), distinct = 0;
+    for (int i = 0; i < schemas->count; i++)
+        distinct = MAX(distinct, (int32_t)json_length(tuple_of(schemas->at[i].schema)));
 
-    int32_t at = spell_space(speller, graph_text(machine, rule, "[")), closing = graph_state(machine), count = 0;
-    int32_t rest = item_rule(compiler, parts, distinct), spelt = MIN(MAX(MAX(least, distinct), 1), most);
-    if (least == 0)
+    int32_t at = terminals_space(terminals, graph_text(machine, rule, "[")), closing = graph_state(machine), count = 0;
+    int32_t rest = item_rule(compiler, schemas, distinct), spelt = MIN(MAX(MAX(min, distinct), 1), max);
+    if (min == 0)
         graph_link(machine, graph_text(machine, at, "]"), FINAL);
-    while (count < spelt && !machine->effort->fault.code) {
-        at = count ? graph_call(machine, at, speller->comma) : at;
-        at = nest(machine, at, count < distinct ? item_rule(compiler, parts, count) : rest);
-        if (++count >= least)
+    while (count < spelt && !machine->budget->fault.code) {
+        at = count ? graph_call(machine, at, terminals->comma) : at;
+        at = nest(machine, at, count < distinct ? item_rule(compiler, schemas, count) : rest);
+        if (++count >= min)
             graph_link(machine, at, closing);
     }
-    if (count < most) {
-        int32_t next = graph_then(machine, at, EDGE_CALL, speller->comma, most == NO_LIMIT ? UNCOUNTED : most - count);
+    if (count < max) {
+        int32_t next = graph_then(machine, at, EDGE_CALL, terminals->comma, max == NO_LIMIT ? UNCOUNTED : max - count);
         graph_add(machine, (struct edge){ next, at, EDGE_NEST, rest, UNCOUNTED });
     }
-    graph_link(machine, graph_text(machine, spell_space(speller, closing), "]"), FINAL);
+    graph_link(machine, graph_text(machine, terminals_space(terminals, closing), "]"), FINAL);
 }
 
 /* One object that is being compiled. */
 struct object {
     struct compiler *compiler;
-    const struct parts *parts;
+    const struct schemas *schemas;
     enum form form;
     struct members members;
-    struct parts naming; /* of propertyNames */
+    struct schemas naming; /* of propertyNames */
     struct graph names;
     int32_t separator; /* a rule */
 };
 
 static void read_naming(struct object *object)
 {
-    const struct parts *parts = object->parts;
-    object->naming = (struct parts){ parts->document };
-    for (int i = 0; i < parts->count; i++)
-        parts_add(&object->naming, json_get(parts->at[i].schema, "propertyNames"), -1);
-    if (parts_with(&object->naming, "anyOf") || parts_with(&object->naming, "oneOf"))
-        schema_refuse(parts->document, parts_with(parts, "propertyNames"), ERR_UNSUPPORTED, "propertyNames",
+    const struct schemas *schemas = object->schemas;
+    object->naming = (struct schemas){ schemas->document };
+    for (int i = 0; i < schemas->count; i++)
+        schemas_add(&object->naming, json_get(schemas->at[i].schema, "propertyNames"), -1);
+    if (schemas_with(&object->naming, "anyOf") || schemas_with(&object->naming, "oneOf"))
+        schema_refuse(schemas->document, schemas_with(schemas, "propertyNames"), ERR_UNSUPPORTED, "propertyNames",
                       "cannot be enforced with anyOf or oneOf; use enum or pattern");
     object->names = compile_strings(object->compiler, &object->naming, PLAIN);
     if (object->form != FORM_JSON) {
         AUTO_GRAPH struct graph readable =
-            pattern_language(parts->document->effort, str_of("^[^\\0- <>\"']([^\\0-\\x1f<>]*[^\\0- <>])?$"));
+            pattern_language(schemas->document->budget, str_of("^[^\\0- <>\"']([^\\0-\\x1f<>]*[^\\0- <>])?$"));
         language_keep(&object->names, &readable);
     }
 }
@@ -85,17 +85,17 @@ static void read_naming(struct object *object)
 static bool may_be_named(const struct object *object, const char *name)
 {
     AUTO(json_object) *string = json_object_new_string(name);
-    return parts_kinds(&object->naming) & KIND_STRING && compile_allows(&object->naming, &object->names, string);
+    return schemas_kinds(&object->naming) & KIND_STRING && compile_allows(&object->naming, &object->names, string);
 }
 
 /* A rule for the names of those that are not declared. */
 static int32_t other_names(struct object *object)
 {
-    struct effort *effort = object->compiler->machine->effort;
-    struct choices choices = parts_choices(&object->naming);
-    AUTO_GRAPH struct graph listed = graph_new(effort);
-    AUTO_GRAPH struct graph declared = graph_new(effort);
-    for (size_t i = 0; i < choices.count && !effort->fault.code; i++) {
+    struct compile_budget *budget = object->compiler->machine->budget;
+    struct choices choices = schemas_choices(&object->naming);
+    AUTO_GRAPH struct graph listed = graph_new(budget);
+    AUTO_GRAPH struct graph declared = graph_new(budget);
+    for (size_t i = 0; i < choices.count && !budget->fault.code; i++) {
         struct json_object *name = choices_at(choices, i);
         if (value_kind(name) == KIND_STRING && compile_allows(&object->naming, &object->names, name))
             language_add_text(&listed, json_str(name));
@@ -104,11 +104,11 @@ static int32_t other_names(struct object *object)
         language_add_text(&declared, str_of(members_name(&object->members, i)));
     graph_seal(&listed, BY_LENGTH);
     graph_seal(&declared, BY_LENGTH);
-    if (choices.given || !(parts_kinds(&object->naming) & KIND_STRING))
+    if (choices.given || !(schemas_kinds(&object->naming) & KIND_STRING))
         language_keep(&object->names, &listed);
     language_remove(&object->names, &declared);
-    return spell_language(&object->compiler->speller, &object->names, parts_most(&object->naming, "maxLength"),
-                          object->form == FORM_JSON);
+    return terminals_language(&object->compiler->terminals, &object->names, schemas_max(&object->naming, "maxLength"),
+                              object->form == FORM_JSON);
 }
 
 /* From the end of a property's name to the end of its value. NULL names any that is not declared. */
@@ -116,37 +116,37 @@ static int32_t add_value(struct object *object, int32_t at, const char *name)
 {
     struct compiler *compiler = object->compiler;
     struct graph *machine = compiler->machine;
-    struct parts value = { object->parts->document };
-    parts_add_property(&value, object->parts, name);
+    struct schemas value = { object->schemas->document };
+    schemas_add_property(&value, object->schemas, name);
     if (object->form == FORM_JSON)
-        return nest(machine, spell_space(&compiler->speller, graph_text(machine, at, ":")),
+        return nest(machine, terminals_space(&compiler->terminals, graph_text(machine, at, ":")),
                     compile_value(compiler, &value, PLAIN));
 
     /* With no schema to meet, any text will do, however it is read. */
     unsigned read_as = value.count == 0 ? KIND_STRING : name ? tools_kinds(compiler->function, str_of(name)) : 0;
     unsigned kinds = read_as & KIND_STRING ? read_as | (read_as & KIND_NUMBER ? KIND_FRACTION : 0) : ALL_KINDS;
     bool lined = object->form == FORM_LINED_TAGS;
-    effort_spend(machine->effort, 200);
+    budget_spend(machine->budget, 200);
     at = nest(machine, graph_text(machine, at, lined ? "\n" : ""),
-              compile_value(compiler, &value, (struct manner){ FORM_BARE, kinds, read_as }));
+              compile_value(compiler, &value, (struct value_style){ FORM_BARE, kinds, read_as }));
     return graph_text(machine, at, lined ? "\n</parameter>\n" : "</parameter>");
 }
 
 /* Refuses counts of properties that cannot be kept: names that are not declared may repeat. */
-static bool needs_a_member(const struct object *object, int32_t most)
+static bool needs_a_member(const struct object *object, int32_t max)
 {
-    const struct parts *parts = object->parts;
+    const struct schemas *schemas = object->schemas;
     const struct table *names = &object->members.names;
-    int32_t least = parts_least(parts, "minProperties"), required = 0;
+    int32_t min = schemas_min(schemas, "minProperties"), required = 0;
     for (size_t i = 0; i < names->count; i++)
         required += names->entries[i].value;
-    if (least > MAX(required, 1))
-        schema_refuse(parts->document, parts_with(parts, "minProperties"), ERR_UNSUPPORTED, "minProperties",
+    if (min > MAX(required, 1))
+        schema_refuse(schemas->document, schemas_with(schemas, "minProperties"), ERR_UNSUPPORTED, "minProperties",
                       "can be enforced only up to 1, or the number that are required");
-    if ((size_t)most < names->count)
-        schema_refuse(parts->document, parts_with(parts, "maxProperties"), ERR_UNSUPPORTED, "maxProperties",
+    if ((size_t)max < names->count)
+        schema_refuse(schemas->document, schemas_with(schemas, "maxProperties"), ERR_UNSUPPORTED, "maxProperties",
                       "can be enforced only from the number that are declared");
-    return least > 0;
+    return min > 0;
 }
 
 /* A declared property, as the reply spells its name. No spelling is the start of another. */
@@ -168,7 +168,7 @@ static size_t add_values(struct object *object, int32_t *start, int32_t end, str
     const struct table *names = &object->members.names;
     size_t count = 0;
     int32_t previous = -1;
-    for (size_t i = 0; i < names->count && !machine->effort->fault.code; i++) {
+    for (size_t i = 0; i < names->count && !machine->budget->fault.code; i++) {
         const char *name = members_name(&object->members, i);
         struct property property = { (int32_t)i, -1, graph_state(machine), names->entries[i].value };
         if (property.required)
@@ -201,7 +201,7 @@ static void add_trie(struct graph *machine, int32_t root, const struct key *keys
 {
     AUTO_FREE struct branch *pending = xcalloc((size_t)count, sizeof *pending); /* their ranges never overlap */
     pending[0] = (struct branch){ root, 0, count - 1 };
-    for (size_t left = 1; left > 0 && !machine->effort->fault.code;) {
+    for (size_t left = 1; left > 0 && !machine->budget->fault.code;) {
         struct branch branch = pending[--left];
         const struct key *key = &keys[branch.low];
         if (branch.depth == key->spelling.size) {
@@ -212,7 +212,7 @@ static void add_trie(struct graph *machine, int32_t root, const struct key *keys
             const char *byte = &keys[low].spelling.at[branch.depth];
             for (high = low; high < branch.high && keys[high + 1].spelling.at[branch.depth] == *byte;)
                 high++;
-            effort_spend(machine->effort, (size_t)(high - low) / 8);
+            budget_spend(machine->budget, (size_t)(high - low) / 8);
             int32_t at = graph_bytes(machine, branch.at, (struct str){ byte, 1 });
             if (high - low < branch.high - branch.low)
                 at = graph_then(machine, at, EDGE_IF_ANY, first + low, first + high);
@@ -222,12 +222,12 @@ static void add_trie(struct graph *machine, int32_t root, const struct key *keys
 }
 
 /* The states of an object between its properties. */
-struct joints {
+struct object_states {
     int32_t open, end; /* before the first, and after any */
 };
 
 /* Adds the keys to the grammar's properties, and the ways from the joints to their values. Consumes their spellings. */
-static void add_keys(struct object *object, struct joints joints, struct key *keys, size_t count)
+static void add_keys(struct object *object, struct object_states states, struct key *keys, size_t count)
 {
     struct graph *machine = object->compiler->machine;
     struct properties *properties = object->compiler->properties;
@@ -235,8 +235,8 @@ static void add_keys(struct object *object, struct joints joints, struct key *ke
     if (count == 0)
         return;
     qsort(keys, count, sizeof *keys, by_spelling);
-    int32_t root = graph_then(machine, joints.open, EDGE_IF_ANY, first, last);
-    int32_t more = graph_then(machine, joints.end, EDGE_IF_ANY, first, last);
+    int32_t root = graph_then(machine, states.open, EDGE_IF_ANY, first, last);
+    int32_t more = graph_then(machine, states.end, EDGE_IF_ANY, first, last);
     graph_add(machine, (struct edge){ more, root, EDGE_CALL, object->separator, UNCOUNTED });
     add_trie(machine, root, keys, (int32_t)count, first);
     GROW(properties->at, properties->capacity, properties->count + count);
@@ -247,42 +247,44 @@ static void add_keys(struct object *object, struct joints joints, struct key *ke
 }
 
 /* Properties that are not declared, as many as maxProperties leaves room for. */
-static void add_others(struct object *object, struct joints joints, int32_t most)
+static void add_others(struct object *object, struct object_states states, int32_t max)
 {
     struct graph *machine = object->compiler->machine;
-    int32_t room = most == NO_LIMIT ? UNCOUNTED : most - (int32_t)object->members.names.count;
-    if (!object->members.open || (most != NO_LIMIT && room <= 0))
+    int32_t room = max == NO_LIMIT ? UNCOUNTED : max - (int32_t)object->members.names.count;
+    if (!object->members.open || (max != NO_LIMIT && room <= 0))
         return;
     bool json = object->form == FORM_JSON;
-    int32_t start = graph_then(machine, joints.open, EDGE_CALL, FINAL, room);
-    graph_add(machine, (struct edge){ joints.end, start, EDGE_CALL, object->separator, room });
+    int32_t start = graph_then(machine, states.open, EDGE_CALL, FINAL, room);
+    graph_add(machine, (struct edge){ states.end, start, EDGE_CALL, object->separator, room });
     int32_t at = graph_call(machine, graph_text(machine, start, json ? "" : "<parameter="), other_names(object));
-    graph_link(machine, add_value(object, graph_text(machine, at, json ? "" : ">"), NULL), joints.end);
+    graph_link(machine, add_value(object, graph_text(machine, at, json ? "" : ">"), NULL), states.end);
 }
 
-void compile_object(struct compiler *compiler, const struct parts *parts, enum form form, int32_t rule)
+void compile_object(struct compiler *compiler, const struct schemas *schemas, enum form form, int32_t rule)
 {
     struct graph *machine = compiler->machine;
     bool json = form == FORM_JSON;
     /* A rule that begins at FINAL takes nothing. */
-    struct object object = { compiler, parts, form, members_of(parts),
-                             .separator = json ? compiler->speller.comma : FINAL };
-    rivals_exclude(parts, &(struct claim){ KIND_OBJECT, .object = parts, .members = &object.members });
+    struct object object = { compiler, schemas, form, members_of(schemas),
+                             .separator = json ? compiler->terminals.comma : FINAL };
+    one_of_check(schemas, &(struct candidate){ KIND_OBJECT, .object = schemas, .members = &object.members });
     read_naming(&object);
-    int32_t most = parts_most(parts, "maxProperties"), end = graph_state(machine);
-    bool needs_one = needs_a_member(&object, most);
+    int32_t max = schemas_max(schemas, "maxProperties"), end = graph_state(machine);
+    bool needs_one = needs_a_member(&object, max);
 
     AUTO_FREE struct key *keys = xcalloc(object.members.names.count, sizeof *keys);
     int32_t start = graph_then(machine, rule, EDGE_EMPTY, 0, 0), first = (int32_t)compiler->properties->count;
     size_t count = add_values(&object, &start, end, keys);
-    struct joints joints = { json ? spell_space(&compiler->speller, graph_text(machine, start, "{")) : start, end };
-    add_keys(&object, joints, keys, count);
-    add_others(&object, joints, most);
+    struct object_states states = { json ? terminals_space(&compiler->terminals, graph_text(machine, start, "{"))
+                                         : start,
+                                    end };
+    add_keys(&object, states, keys, count);
+    add_others(&object, states, max);
 
-    int32_t last = first + (int32_t)count - 1, close = graph_then(machine, end, EDGE_IF_WHOLE, first, last);
-    close = json ? spell_space(&compiler->speller, close) : close;
+    int32_t last = first + (int32_t)count - 1, close = graph_then(machine, end, EDGE_IF_COMPLETE, first, last);
+    close = json ? terminals_space(&compiler->terminals, close) : close;
     if (!needs_one)
-        close = graph_either(machine, close, graph_then(machine, joints.open, EDGE_IF_WHOLE, first, last));
+        close = graph_either(machine, close, graph_then(machine, states.open, EDGE_IF_COMPLETE, first, last));
     graph_link(machine, graph_text(machine, close, json ? "}" : ""), FINAL);
     members_done(&object.members);
     graph_done(&object.names);

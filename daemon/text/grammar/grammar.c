@@ -12,24 +12,24 @@ static bool is_strict(const struct json_object *tool)
     return json_flag(json_get(tool, "function"), "strict", false);
 }
 
-static bool needs_grammar(const struct demand *demand, const struct setting *setting)
+static bool needs_grammar(const struct constraints *constraints, const struct grammar_ctx *ctx)
 {
     bool strict = false;
-    for (size_t i = 0; i < json_length(setting->tools); i++)
-        strict |= is_strict(json_item(setting->tools, i));
-    return strict || demand->formatted || demand->calling != CALLING_AUTO;
+    for (size_t i = 0; i < json_length(ctx->tools); i++)
+        strict |= is_strict(json_item(ctx->tools, i));
+    return strict || constraints->formatted || constraints->tool_choice != TOOL_CHOICE_AUTO;
 }
 
-static bool calls_with_tags(const struct setting *setting)
+static bool calls_with_tags(const struct grammar_ctx *ctx)
 {
-    return json_length(setting->tools) > 0 && layout_has(setting, MARKER_FUNCTION);
+    return json_length(ctx->tools) > 0 && has_marker(ctx, MARKER_FUNCTION);
 }
 
 /* The spellings that the reply's parser would obey even inside a string. Empty for none. */
-static void write_banned(const struct setting *setting, struct buf *pattern)
+static void write_banned(const struct grammar_ctx *ctx, struct buf *pattern)
 {
-    unsigned spelt = setting->dialect.markers & ~setting->dialect.special;
-    if (calls_with_tags(setting))
+    unsigned spelt = ctx->format.markers & ~ctx->format.special;
+    if (calls_with_tags(ctx))
         buf_format(pattern, "|</parameter>|<parameter=|</function>");
     if (spelt & MARKER_BIT(MARKER_RESPONSE_END))
         buf_format(pattern, "|</response>");
@@ -47,54 +47,55 @@ static bool is_plain_name(struct str name)
 static int32_t empty_object(struct compiler *compiler)
 {
     struct graph *machine = compiler->machine;
-    int32_t rule = graph_state(machine), inside = spell_space(&compiler->speller, graph_text(machine, rule, "{"));
+    int32_t rule = graph_state(machine), inside = terminals_space(&compiler->terminals, graph_text(machine, rule, "{"));
     graph_link(machine, graph_text(machine, inside, "}"), FINAL);
     return rule;
 }
 
-static int add_callee(struct compiler *compiler, const struct demand *demand, struct json_object *tool,
-                      struct layout *layout, struct err *err)
+static int add_callee(struct compiler *compiler, const struct constraints *constraints, struct json_object *tool,
+                      struct reply_grammar *reply, struct err *err)
 {
     struct json_object *function = json_get(tool, "function");
     struct str name = json_str(json_get(function, "name"));
-    if (demand->calling == CALLING_NAMED && !str_equal(name, str_of(demand->function)))
+    if (constraints->tool_choice == TOOL_CHOICE_NAMED && !str_equal(name, str_of(constraints->function)))
         return 0;
     if (!is_plain_name(name))
         return err_set(err, ERR_INVALID_REQUEST, "a tool's name must be 1 to 128 letters, digits and _-.:/");
-    if (tools_find(layout->setting->tools, name) != function)
+    if (tools_find(reply->ctx->tools, name) != function)
         return err_set(err, ERR_INVALID_REQUEST, "two tools are named %s", name.at);
 
-    bool held = demand->calling != CALLING_AUTO || is_strict(tool), tags = calls_with_tags(layout->setting);
+    bool held = constraints->tool_choice != TOOL_CHOICE_AUTO || is_strict(tool), tags = calls_with_tags(reply->ctx);
     struct json_object *schema = held ? json_get(function, "parameters") : NULL;
-    struct callee *callee = &layout->callees[layout->callee_count++];
-    *callee = (struct callee){ name, tags ? FINAL : empty_object(compiler), FINAL };
+    struct tool_rules *callee = &reply->callees[reply->callee_count++];
+    *callee = (struct tool_rules){ name, tags ? FINAL : empty_object(compiler), FINAL };
     compiler->function = function;
     if (schema || !held) {
         callee->arguments =
-            compile_schema(compiler, schema, (struct manner){ tags ? FORM_TAGS : FORM_JSON, KIND_OBJECT });
+            compile_schema(compiler, schema, (struct value_style){ tags ? FORM_TAGS : FORM_JSON, KIND_OBJECT });
         callee->lined =
-            tags ? compile_schema(compiler, schema, (struct manner){ FORM_LINED_TAGS, KIND_OBJECT }) : FINAL;
+            tags ? compile_schema(compiler, schema, (struct value_style){ FORM_LINED_TAGS, KIND_OBJECT }) : FINAL;
     }
-    if (effort_spend(compiler->machine->effort, 4 * json_length(layout->setting->tools)))
+    if (budget_spend(compiler->machine->budget, 4 * json_length(reply->ctx->tools)))
         return 0;
-    *err = compiler->machine->effort->fault;
+    *err = compiler->machine->budget->fault;
     return err_wrap(err, "the parameters of %s", name.at);
 }
 
-static int add_values(struct compiler *compiler, const struct demand *demand, struct layout *layout, struct err *err)
+static int add_values(struct compiler *compiler, const struct constraints *constraints, struct reply_grammar *reply,
+                      struct err *err)
 {
-    struct manner json = { FORM_JSON, demand->schema ? ALL_KINDS : KIND_OBJECT };
-    struct manner text = { FORM_BARE, KIND_STRING, KIND_STRING };
-    if (demand->formatted && layout->may_answer)
-        layout->value = compile_schema(compiler, demand->schema, demand->plain_text ? text : json);
-    if (compiler->machine->effort->fault.code) {
-        *err = compiler->machine->effort->fault;
+    struct value_style json = { FORM_JSON, constraints->schema ? ALL_KINDS : KIND_OBJECT };
+    struct value_style text = { FORM_BARE, KIND_STRING, KIND_STRING };
+    if (constraints->formatted && reply->may_answer)
+        reply->value = compile_schema(compiler, constraints->schema, constraints->plain_text ? text : json);
+    if (compiler->machine->budget->fault.code) {
+        *err = compiler->machine->budget->fault;
         return err_wrap_param(err, "response_format");
     }
-    for (size_t i = 0; i < json_length(layout->setting->tools); i++)
-        if (add_callee(compiler, demand, json_item(layout->setting->tools, i), layout, err) < 0)
+    for (size_t i = 0; i < json_length(reply->ctx->tools); i++)
+        if (add_callee(compiler, constraints, json_item(reply->ctx->tools, i), reply, err) < 0)
             return -1;
-    if (!layout->may_answer && layout->callee_count == 0)
+    if (!reply->may_answer && reply->callee_count == 0)
         return err_param(err, ERR_INVALID_REQUEST, "tool_choice", "asks for a function that is not among the tools");
     return 0;
 }
@@ -109,58 +110,61 @@ static int check_possible(const struct graph *machine, int32_t rule, struct err 
     return 0;
 }
 
-static int check_layout(const struct graph *machine, const struct layout *layout, struct err *err)
+static int check_rules(const struct graph *machine, const struct reply_grammar *reply, struct err *err)
 {
-    if (machine->effort->fault.code) {
-        *err = machine->effort->fault;
+    if (machine->budget->fault.code) {
+        *err = machine->budget->fault;
         return err_wrap(err, "the schema");
     }
-    if (check_possible(machine, layout->value, err) < 0)
+    if (check_possible(machine, reply->value, err) < 0)
         return err_wrap_param(err, "response_format");
-    for (size_t i = 0; i < layout->callee_count; i++)
-        if (check_possible(machine, layout->callees[i].arguments, err) < 0)
-            return err_wrap(err, "the parameters of %s", layout->callees[i].name.at);
+    for (size_t i = 0; i < reply->callee_count; i++)
+        if (check_possible(machine, reply->callees[i].arguments, err) < 0)
+            return err_wrap(err, "the parameters of %s", reply->callees[i].name.at);
     return 0;
 }
 
-static int build(struct grammar *grammar, const struct demand *demand, const struct setting *setting, struct err *err)
+static int build(struct grammar *grammar, const struct constraints *constraints, const struct grammar_ctx *ctx,
+                 struct err *err)
 {
     struct graph *machine = &grammar->machine;
     AUTO_BUF struct buf pattern = { 0 };
-    write_banned(setting, &pattern);
+    write_banned(ctx, &pattern);
     AUTO_GRAPH struct graph banned = { 0 };
     __attribute__((cleanup(compiler_done))) struct compiler compiler;
     compiler_start(&compiler, machine, &grammar->properties);
     if (pattern.size > 0) {
-        banned = pattern_language(machine->effort, str_of(pattern.at + 1));
+        banned = pattern_language(machine->budget, str_of(pattern.at + 1));
         compiler.banned = &banned;
     }
 
-    AUTO_FREE struct callee *callees = xcalloc(json_length(setting->tools), sizeof *callees);
-    struct layout layout = { &compiler.speller, setting, demand->calling == CALLING_AUTO, .callees = callees,
-                             .one_call = demand->one_call || demand->calling == CALLING_NAMED };
-    layout.plain_text = grammar->plain_text = demand->plain_text && layout.may_answer;
-    if (add_values(&compiler, demand, &layout, err) < 0)
+    AUTO_FREE struct tool_rules *callees = xcalloc(json_length(ctx->tools), sizeof *callees);
+    struct reply_grammar reply = { &compiler.terminals, ctx, constraints->tool_choice == TOOL_CHOICE_AUTO,
+                                   .callees = callees,
+                                   .one_call = constraints->one_call || constraints->tool_choice == TOOL_CHOICE_NAMED };
+    reply.plain_text = grammar->plain_text = constraints->plain_text && reply.may_answer;
+    if (add_values(&compiler, constraints, &reply, err) < 0)
         return -1;
-    grammar->answer = layout_reply(&layout);
+    grammar->answer = reply_grammar_build(&reply);
     graph_seal(machine, BY_NESTING);
     for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
-        if (setting->dialect.special & MARKER_BIT(marker))
-            tokens_add(&grammar->markers, tokenizer_find(setting->tokenizer, marker_spelling(marker)));
-    return check_layout(machine, &layout, err);
+        if (ctx->format.special & MARKER_BIT(marker))
+            tokens_add(&grammar->markers, tokenizer_find(ctx->tokenizer, marker_spelling(marker)));
+    return check_rules(machine, &reply, err);
 }
 
-int grammar_compile(const struct demand *demand, const struct setting *setting, struct grammar **ret, struct err *err)
+int grammar_compile(const struct constraints *constraints, const struct grammar_ctx *ctx, struct grammar **ret,
+                    struct err *err)
 {
-    if (!needs_grammar(demand, setting)) {
+    if (!needs_grammar(constraints, ctx)) {
         *ret = NULL;
         return 0;
     }
-    struct effort effort = { .cancelled = setting->cancelled };
+    struct compile_budget budget = { .cancelled = ctx->cancelled };
     AUTO(grammar) *grammar = xcalloc(1, sizeof *grammar);
-    grammar->machine = graph_new(&effort);
-    int result = build(grammar, demand, setting, err);
-    grammar->machine.effort = NULL;
+    grammar->machine = graph_new(&budget);
+    int result = build(grammar, constraints, ctx, err);
+    grammar->machine.budget = NULL;
     if (result < 0)
         return -1;
     grammar->bytes = grammar->machine.count * sizeof(struct edge) + grammar->machine.states * sizeof(int32_t[2]) +

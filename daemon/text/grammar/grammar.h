@@ -7,23 +7,23 @@
 /* Of arrays and objects in a value. With a call around it, that is within what the reply's parser reads. */
 enum { GRAMMAR_MAX_NESTING = 32 };
 
-enum calling { CALLING_AUTO, CALLING_REQUIRED, CALLING_NAMED };
+enum tool_choice { TOOL_CHOICE_AUTO, TOOL_CHOICE_REQUIRED, TOOL_CHOICE_NAMED };
 
 /* What a request asks of its reply. All is borrowed, and zeroes ask nothing. */
-struct demand {
+struct constraints {
     bool formatted;             /* the answer is one value */
     struct json_object *schema; /* of that; NULL for any object */
     bool plain_text;            /* the value is a string, written with no quotes and no white space around it */
-    enum calling calling;
+    enum tool_choice tool_choice;
     const char *function; /* that is named */
     bool one_call;
 };
 
 /* Where the reply is written. All is borrowed, and the tools have been checked. */
-struct setting {
+struct grammar_ctx {
     const struct tokenizer *tokenizer;
-    struct dialect dialect;
-    enum opening opening;
+    struct chat_format format;
+    enum reply_start start;
     struct json_object *tools;
     const atomic_bool *cancelled; /* may be NULL */
 };
@@ -31,7 +31,7 @@ struct setting {
 struct grammar;
 
 /* *ret is NULL if any reply will do. It takes up to about a second, so it is for a worker. */
-MUST_USE int grammar_compile(const struct demand *demand, const struct setting *setting, struct grammar **ret,
+MUST_USE int grammar_compile(const struct constraints *constraints, const struct grammar_ctx *ctx, struct grammar **ret,
                              struct err *err);
 void grammar_free(struct grammar *grammar); /* accepts NULL */
 DEFINE_AUTO(grammar, grammar_free);

@@ -2,24 +2,24 @@
 
 #include "proto/util/mem.h"
 
-static void give_up(struct effort *effort)
+static void give_up(struct compile_budget *budget)
 {
-    err_write_first(&effort->fault, ERR_UNSUPPORTED,
+    err_write_first(&budget->fault, ERR_UNSUPPORTED,
                     "it is too large to enforce; use fewer alternatives, shorter patterns or lower minimums");
 }
 
-bool effort_spend(struct effort *effort, size_t steps)
+bool budget_spend(struct compile_budget *budget, size_t steps)
 {
-    if ((effort->spent += steps) > EFFORT_STEPS)
-        give_up(effort);
-    if (effort->cancelled && *effort->cancelled)
-        err_write_first(&effort->fault, ERR_CANCELLED, "the request was cancelled");
-    return !effort->fault.code;
+    if ((budget->spent += steps) > COMPILE_MAX_STEPS)
+        give_up(budget);
+    if (budget->cancelled && *budget->cancelled)
+        err_write_first(&budget->fault, ERR_CANCELLED, "the request was cancelled");
+    return !budget->fault.code;
 }
 
-struct graph graph_new(struct effort *effort)
+struct graph graph_new(struct compile_budget *budget)
 {
-    struct graph graph = { effort, .states = START + 1 };
+    struct graph graph = { budget, .states = START + 1 };
     GROW(graph.edges, graph.capacity, 1);
     return graph;
 }
@@ -35,15 +35,15 @@ void graph_done(struct graph *graph)
 int32_t graph_state(struct graph *graph)
 {
     if (graph->states == GRAPH_MAX_EDGES)
-        give_up(graph->effort);
-    return effort_spend(graph->effort, 1) ? graph->states++ : START;
+        give_up(graph->budget);
+    return budget_spend(graph->budget, 1) ? graph->states++ : START;
 }
 
 void graph_add(struct graph *graph, struct edge edge)
 {
     if (graph->count == GRAPH_MAX_EDGES)
-        give_up(graph->effort);
-    if (!effort_spend(graph->effort, 2))
+        give_up(graph->budget);
+    if (!budget_spend(graph->budget, 2))
         return;
     GROW(graph->edges, graph->capacity, graph->count + 1);
     graph->edges[graph->count++] = edge;
@@ -68,7 +68,7 @@ int32_t graph_call(struct graph *graph, int32_t from, int32_t rule)
 
 int32_t graph_bytes(struct graph *graph, int32_t from, struct str bytes)
 {
-    for (size_t i = 0; i < bytes.size && !graph->effort->fault.code; i++)
+    for (size_t i = 0; i < bytes.size && !graph->budget->fault.code; i++)
         from = graph_then(graph, from, EDGE_RANGE, (uint8_t)bytes.at[i], (uint8_t)bytes.at[i]);
     return from;
 }
@@ -131,7 +131,7 @@ static void find_costs(struct graph *graph, enum measure measure)
     for (size_t first = 0, end = 1; first < end; first++) {
         int32_t state = ring[first % graph->states];
         waiting[state] = false;
-        for (int32_t item = heads[state]; item && effort_spend(graph->effort, 1); item = nexts[item]) {
+        for (int32_t item = heads[state]; item && budget_spend(graph->budget, 1); item = nexts[item]) {
             const struct edge *edge = &graph->edges[item / 2 - 1];
             int32_t cost = cost_through(graph, edge, measure);
             if (cost >= graph->costs[edge->from])

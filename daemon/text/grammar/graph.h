@@ -7,17 +7,17 @@
 
 #include <stdatomic.h>
 
-enum { GRAPH_MAX_EDGES = 500 * 1000, EFFORT_STEPS = 20 * 1000 * 1000 };
+enum { GRAPH_MAX_EDGES = 500 * 1000, COMPILE_MAX_STEPS = 20 * 1000 * 1000 };
 
 /* Of compiling one grammar. The first fault sticks, and all that is built after it is left empty. */
-struct effort {
+struct compile_budget {
     size_t spent;
     const atomic_bool *cancelled; /* may be NULL */
     struct err fault;
 };
 
 /* A step is some tens of nanoseconds. Returns whether to go on. */
-bool effort_spend(struct effort *effort, size_t steps);
+bool budget_spend(struct compile_budget *budget, size_t steps);
 
 enum edge_kind {
     EDGE_EMPTY,
@@ -27,11 +27,11 @@ enum edge_kind {
                  * many counted calls have been made in this run of its own rule */
     EDGE_NEST,  /* the same, and a level deeper */
     /* These four take nothing. They keep each property of an object to one appearance: see properties.h. */
-    EDGE_NEEDS,    /* leads on only if the state `low` can be finished from. It counts in the costs alone */
-    EDGE_IF_ANY,   /* is open while one of the properties from `low` to `high` may come */
-    EDGE_IF_WHOLE, /* is open once those of them that are required have come */
-    EDGE_MARK,     /* notes that the property `low` has come, in this run of its rule */
-    EDGE_AT_START, /* these two are only in a pattern that is being read */
+    EDGE_NEEDS,       /* leads on only if the state `low` can be finished from. It counts in the costs alone */
+    EDGE_IF_ANY,      /* is open while one of the properties from `low` to `high` may come */
+    EDGE_IF_COMPLETE, /* is open once those of them that are required have come */
+    EDGE_MARK,        /* notes that the property `low` has come, in this run of its rule */
+    EDGE_AT_START,    /* these two are only in a pattern that is being read */
     EDGE_AT_END,
 };
 
@@ -46,7 +46,7 @@ struct edge {
 };
 
 struct graph {
-    struct effort *effort;
+    struct compile_budget *budget;
     struct edge *edges;
     size_t count, capacity;
     int32_t states;
@@ -64,7 +64,7 @@ struct graph {
          edge < edge##_end; edge++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-struct graph graph_new(struct effort *effort);
+struct graph graph_new(struct compile_budget *budget);
 void graph_done(struct graph *graph);
 
 int32_t graph_state(struct graph *graph);

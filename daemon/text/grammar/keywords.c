@@ -148,16 +148,16 @@ bool keywords_forbid_all(const struct json_object *schema)
 void keywords_check(const struct document *document, struct json_object *schema)
 {
     if (!is_schema(schema))
-        err_write_first(&document->effort->fault, ERR_INVALID_REQUEST, "a schema must be a map, true or false");
+        err_write_first(&document->budget->fault, ERR_INVALID_REQUEST, "a schema must be a map, true or false");
     for (size_t i = 0; i < COUNT(enforced); i++) {
         struct json_object *value = json_get(schema, enforced[i].name);
         bool is_object = json_object_is_type(value, json_type_object);
         size_t size = is_object ? (size_t)json_object_object_length(value) : json_length(value);
-        if (effort_spend(document->effort, 2 + size + json_str(value).size + value_digit_steps(value)) && value &&
+        if (budget_spend(document->budget, 2 + size + json_str(value).size + value_digit_steps(value)) && value &&
             !enforced[i].fits(value))
             schema_refuse(document, schema, ERR_INVALID_REQUEST, enforced[i].name, enforced[i].otherwise);
     }
-    effort_spend(document->effort, value_digit_steps(json_get(schema, "const")));
+    budget_spend(document->budget, value_digit_steps(json_get(schema, "const")));
     for (size_t i = 0; i < COUNT(refused); i++)
         if (json_get(schema, refused[i]))
             schema_refuse(document, schema, ERR_UNSUPPORTED, refused[i], "cannot be enforced; leave it out");

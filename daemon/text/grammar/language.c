@@ -15,18 +15,18 @@ void language_add_range(struct graph *language, int32_t from, int32_t to, int32_
 void language_add_text(struct graph *language, struct str text)
 {
     int32_t state = START;
-    for (size_t at = 0; at < text.size && !language->effort->fault.code;) {
+    for (size_t at = 0; at < text.size && !language->budget->fault.code;) {
         int32_t character = unicode_next(text, &at);
         state = graph_then(language, state, EDGE_RANGE, character, character);
     }
     graph_link(language, state, FINAL);
 }
 
-struct graph language_of_length(struct effort *effort, int32_t least)
+struct graph language_of_length(struct compile_budget *budget, int32_t min)
 {
-    struct graph language = graph_new(effort);
+    struct graph language = graph_new(budget);
     int32_t state = START;
-    for (int32_t i = 0; i < least && !effort->fault.code; i++) {
+    for (int32_t i = 0; i < min && !budget->fault.code; i++) {
         int32_t next = graph_state(&language);
         language_add_range(&language, state, next, 0, LAST_CHARACTER);
         state = next;
@@ -72,13 +72,13 @@ static int32_t close_set(struct subsets *subsets)
     const struct graph *language = subsets->language;
     for (size_t i = 0; i < subsets->count; i++)
         EACH_EDGE (edge, language, subsets->found[i])
-            if (effort_spend(language->effort, 1) && edge->kind == EDGE_EMPTY)
+            if (budget_spend(language->budget, 1) && edge->kind == EDGE_EMPTY)
                 find(subsets, edge->to);
     size_t count = subsets->count;
     subsets->count = 0;
     for (size_t i = 0; i < count; i++)
         subsets->is_found[subsets->found[i]] = false;
-    effort_spend(language->effort, 2 + 2 * count);
+    budget_spend(language->budget, 2 + 2 * count);
     qsort(subsets->found, count, sizeof *subsets->found, ascending);
     return table_add(&subsets->sets, subsets->found, count * sizeof *subsets->found);
 }
@@ -87,7 +87,7 @@ static struct subsets subsets_of(const struct graph *language)
 {
     struct subsets subsets = { language, .found = xcalloc(language->states, sizeof *subsets.found),
                                .is_found = xcalloc(language->states, sizeof *subsets.is_found) };
-    effort_spend(language->effort, 8 + language->states / 64);
+    budget_spend(language->budget, 8 + language->states / 64);
     find(&subsets, START);
     close_set(&subsets);
     return subsets;
@@ -100,7 +100,7 @@ static int32_t advance(struct subsets *subsets, int32_t set, int32_t character, 
     struct numbers states = table_numbers(&subsets->sets, set);
     for (size_t i = 0; i < states.count; i++)
         EACH_EDGE (edge, language, states.at[i])
-            if (effort_spend(language->effort, 1) && edge->kind == EDGE_RANGE &&
+            if (budget_spend(language->budget, 1) && edge->kind == EDGE_RANGE &&
                 edge_narrow(edge, character, &(int32_t){ 0 }, last))
                 find(subsets, edge->to);
     return close_set(subsets);
@@ -116,7 +116,7 @@ bool language_has(const struct graph *language, struct str text)
 {
     AUTO_SUBSETS struct subsets subsets = subsets_of(language);
     int32_t set = 0;
-    for (size_t at = 0; at < text.size && !language->effort->fault.code;)
+    for (size_t at = 0; at < text.size && !language->budget->fault.code;)
         set = advance(&subsets, set, unicode_next(text, &at), &(int32_t){ 0 });
     return is_whole(&subsets, set);
 }
@@ -134,9 +134,9 @@ static void combine(struct graph *language, const struct graph *other, bool want
 {
     AUTO_SUBSETS struct subsets subsets = subsets_of(other);
     AUTO_TABLE struct table pairs = { 0 };
-    struct graph product = graph_new(language->effort);
+    struct graph product = graph_new(language->budget);
     state_for(&product, &pairs, START, 0);
-    for (size_t i = 0; i < pairs.count && effort_spend(product.effort, 2); i++) {
+    for (size_t i = 0; i < pairs.count && budget_spend(product.budget, 2); i++) {
         int32_t state = table_numbers(&pairs, i).at[0], set = table_numbers(&pairs, i).at[1];
         int32_t from = pairs.entries[i].value;
         if (state == FINAL && is_whole(&subsets, set) == wanted)
@@ -149,7 +149,7 @@ static void combine(struct graph *language, const struct graph *other, bool want
                 int32_t next = advance(&subsets, set, low, &high);
                 if (!wanted || table_numbers(&subsets.sets, next).count > 0)
                     language_add_range(&product, from, state_for(&product, &pairs, edge->to, next), low, high);
-                if (product.effort->fault.code)
+                if (product.budget->fault.code)
                     break;
             }
         }

@@ -10,7 +10,7 @@ void language_add_range(struct graph *language, int32_t from, int32_t to, int32_
 void language_add_text(struct graph *language, struct str text);
 
 /* All texts of at least so many characters. */
-struct graph language_of_length(struct effort *effort, int32_t least);
+struct graph language_of_length(struct compile_budget *budget, int32_t min);
 
 /* These leave in `language` the texts that are in the other, or that are not. */
 void language_keep(struct graph *language, const struct graph *other);

@@ -28,7 +28,7 @@ struct thread {
     int32_t written; /* the number of the set of properties that this run of its rule has had */
 };
 
-struct cursor {
+struct matcher {
     const struct grammar *grammar;
     const struct tokenizer *tokenizer;
     const struct tokens *ends;
@@ -56,25 +56,25 @@ static struct thread thread_at(const struct table *threads, int32_t number)
     return thread;
 }
 
-static bool can_finish(const struct cursor *cursor, struct thread thread)
+static bool can_finish(const struct matcher *matcher, struct thread thread)
 {
-    return thread.state == FORK || cursor->grammar->machine.costs[thread.state] <= GRAMMAR_MAX_NESTING - thread.depth;
+    return thread.state == FORK || matcher->grammar->machine.costs[thread.state] <= GRAMMAR_MAX_NESTING - thread.depth;
 }
 
-static bool is_exhausted(const struct cursor *cursor)
+static bool is_exhausted(const struct matcher *matcher)
 {
-    return cursor->steps - cursor->steps_before > MAX_STEPS;
+    return matcher->steps - matcher->steps_before > MAX_STEPS;
 }
 
-static void meet(struct cursor *cursor, struct thread thread)
+static void meet(struct matcher *matcher, struct thread thread)
 {
-    cursor->steps++;
-    if (!can_finish(cursor, thread))
+    matcher->steps++;
+    if (!can_finish(matcher, thread))
         return;
-    int32_t number = table_add(&cursor->threads, &thread, sizeof thread);
-    if (cursor->threads.entries[number].value != cursor->round)
-        tokens_add(&cursor->met, number);
-    cursor->threads.entries[number].value = cursor->round;
+    int32_t number = table_add(&matcher->threads, &thread, sizeof thread);
+    if (matcher->threads.entries[number].value != matcher->round)
+        tokens_add(&matcher->met, number);
+    matcher->threads.entries[number].value = matcher->round;
 }
 
 static struct thread moved(struct thread thread, const struct edge *edge)
@@ -83,55 +83,55 @@ static struct thread moved(struct thread thread, const struct edge *edge)
     return thread;
 }
 
-static void call(struct cursor *cursor, struct thread thread, const struct edge *edge)
+static void call(struct matcher *matcher, struct thread thread, const struct edge *edge)
 {
     struct thread after = moved(thread, edge);
-    if ((edge->high != UNCOUNTED && after.count++ >= edge->high) || !can_finish(cursor, after))
+    if ((edge->high != UNCOUNTED && after.count++ >= edge->high) || !can_finish(matcher, after))
         return;
-    int32_t caller = table_add(&cursor->threads, &after, sizeof after);
+    int32_t caller = table_add(&matcher->threads, &after, sizeof after);
     if (edge->kind == EDGE_CALL) {
-        meet(cursor, (struct thread){ edge->low, 0, thread.depth, caller });
+        meet(matcher, (struct thread){ edge->low, 0, thread.depth, caller });
         return;
     }
-    GROW(cursor->nested, cursor->nested_capacity, cursor->nested_count + 1);
-    cursor->nested[cursor->nested_count++] = (struct thread){ edge->low, 0, thread.depth + 1, caller };
+    GROW(matcher->nested, matcher->nested_capacity, matcher->nested_count + 1);
+    matcher->nested[matcher->nested_count++] = (struct thread){ edge->low, 0, thread.depth + 1, caller };
 }
 
-static bool any_may_come(struct cursor *cursor, struct thread thread, const struct edge *edge)
+static bool any_may_come(struct matcher *matcher, struct thread thread, const struct edge *edge)
 {
-    struct str written = table_key(&cursor->sets, thread.written);
+    struct str written = table_key(&matcher->sets, thread.written);
     int32_t i = edge->low;
     for (; i <= edge->high; i++) {
-        const struct property *property = &cursor->grammar->properties.at[i];
+        const struct property *property = &matcher->grammar->properties.at[i];
         thread.state = property->state;
-        if (property_may_follow(property, written) && can_finish(cursor, thread))
+        if (property_may_follow(property, written) && can_finish(matcher, thread))
             break;
     }
-    cursor->steps += (i - edge->low) / PROPERTIES_PER_STEP;
+    matcher->steps += (i - edge->low) / PROPERTIES_PER_STEP;
     return i <= edge->high;
 }
 
-static bool has_all_required(struct cursor *cursor, struct thread thread, const struct edge *edge)
+static bool has_all_required(struct matcher *matcher, struct thread thread, const struct edge *edge)
 {
-    struct str written = table_key(&cursor->sets, thread.written);
-    const struct property *properties = cursor->grammar->properties.at;
+    struct str written = table_key(&matcher->sets, thread.written);
+    const struct property *properties = matcher->grammar->properties.at;
     int32_t i = edge->low;
     while (i <= edge->high && (!properties[i].required || properties_has(written, properties[i].bit)))
         i++;
-    cursor->steps += (i - edge->low) / PROPERTIES_PER_STEP;
+    matcher->steps += (i - edge->low) / PROPERTIES_PER_STEP;
     return i > edge->high;
 }
 
-static void mark_written(struct cursor *cursor, struct thread thread, const struct edge *edge)
+static void mark_written(struct matcher *matcher, struct thread thread, const struct edge *edge)
 {
-    struct str before = table_key(&cursor->sets, thread.written);
-    size_t bit = (size_t)cursor->grammar->properties.at[edge->low].bit;
+    struct str before = table_key(&matcher->sets, thread.written);
+    size_t bit = (size_t)matcher->grammar->properties.at[edge->low].bit;
     uint8_t set[MAX_MEMBERS / 8 + 1] = { 0 };
     memcpy(set, before.at, before.size);
     set[bit / 8] |= 1u << bit % 8;
-    cursor->steps += 4 + before.size / PROPERTIES_PER_STEP;
-    thread.written = table_add(&cursor->sets, set, MAX(before.size, bit / 8 + 1));
-    meet(cursor, moved(thread, edge));
+    matcher->steps += 4 + before.size / PROPERTIES_PER_STEP;
+    thread.written = table_add(&matcher->sets, set, MAX(before.size, bit / 8 + 1));
+    meet(matcher, moved(thread, edge));
 }
 
 static int by_rule(const void *a, const void *b)
@@ -141,117 +141,117 @@ static int by_rule(const void *a, const void *b)
 
 /* Threads that begin the same value become one. Otherwise branches that begin alike, as those of an expression do with
  * its left side, would multiply at each level. */
-static void join_nested(struct cursor *cursor)
+static void join_nested(struct matcher *matcher)
 {
-    struct thread *nested = cursor->nested;
-    size_t count = cursor->nested_count;
+    struct thread *nested = matcher->nested;
+    size_t count = matcher->nested_count;
     if (count > 1)
         qsort(nested, count, sizeof *nested, by_rule);
     for (size_t i = 0; i < count; i++) {
         struct thread *next = &nested[i + 1];
-        cursor->steps += 4;
+        matcher->steps += 4;
         if (i + 1 == count || next->state != nested[i].state || next->depth != nested[i].depth)
-            meet(cursor, nested[i]);
+            meet(matcher, nested[i]);
         else
             next->caller =
-                table_add(&cursor->threads, &(struct thread){ FORK, next->caller, 0, nested[i].caller }, sizeof *next);
+                table_add(&matcher->threads, &(struct thread){ FORK, next->caller, 0, nested[i].caller }, sizeof *next);
     }
-    cursor->nested_count = 0;
+    matcher->nested_count = 0;
 }
 
 /* Meets all that a thread leads to without taking anything. Returns whether it can also take something. */
-static bool expand(struct cursor *cursor, struct thread thread)
+static bool expand(struct matcher *matcher, struct thread thread)
 {
     bool takes = false;
     if (thread.state <= FINAL && thread.caller != NO_CALLER)
-        meet(cursor, thread_at(&cursor->threads, thread.caller));
+        meet(matcher, thread_at(&matcher->threads, thread.caller));
     if (thread.state == FORK) {
-        meet(cursor, thread_at(&cursor->threads, thread.count));
+        meet(matcher, thread_at(&matcher->threads, thread.count));
         return false;
     }
-    EACH_EDGE (edge, &cursor->grammar->machine, thread.state) {
-        cursor->steps++;
+    EACH_EDGE (edge, &matcher->grammar->machine, thread.state) {
+        matcher->steps++;
         if (edge->kind == EDGE_RANGE || edge->kind == EDGE_TOKEN)
             takes = true;
         else if (edge->kind == EDGE_CALL || edge->kind == EDGE_NEST)
-            call(cursor, thread, edge);
+            call(matcher, thread, edge);
         else if (edge->kind == EDGE_MARK)
-            mark_written(cursor, thread, edge);
-        else if ((edge->kind != EDGE_IF_ANY || any_may_come(cursor, thread, edge)) &&
-                 (edge->kind != EDGE_IF_WHOLE || has_all_required(cursor, thread, edge)))
-            meet(cursor, moved(thread, edge));
+            mark_written(matcher, thread, edge);
+        else if ((edge->kind != EDGE_IF_ANY || any_may_come(matcher, thread, edge)) &&
+                 (edge->kind != EDGE_IF_COMPLETE || has_all_required(matcher, thread, edge)))
+            meet(matcher, moved(thread, edge));
     }
     return takes;
 }
 
 /* The position of the threads that have been met. It is NOWHERE if that takes too long. */
-static int32_t settle(struct cursor *cursor)
+static int32_t settle(struct matcher *matcher)
 {
-    struct tokens *met = &cursor->met;
+    struct tokens *met = &matcher->met;
     size_t kept = 0;
     bool whole = false;
-    for (size_t i = 0; i < met->count && !is_exhausted(cursor); i++) {
-        struct thread thread = thread_at(&cursor->threads, met->ids[i]);
+    for (size_t i = 0; i < met->count && !is_exhausted(matcher); i++) {
+        struct thread thread = thread_at(&matcher->threads, met->ids[i]);
         bool ends = thread.state == FINAL && thread.caller == NO_CALLER;
         whole |= ends;
-        if (expand(cursor, thread) || ends)
+        if (expand(matcher, thread) || ends)
             met->ids[kept++] = met->ids[i];
         if (i + 1 == met->count)
-            join_nested(cursor);
+            join_nested(matcher);
     }
-    met->count = cursor->nested_count = 0;
-    cursor->round++;
-    if (is_exhausted(cursor))
+    met->count = matcher->nested_count = 0;
+    matcher->round++;
+    if (is_exhausted(matcher))
         return NOWHERE;
 
-    size_t known = cursor->positions.count;
-    int32_t position = table_add(&cursor->positions, met->ids, kept * sizeof *met->ids);
-    if (cursor->positions.count > known) {
-        cursor->steps += STEPS_FOR_POSITION;
-        cursor->positions.entries[position].value = whole;
-        GROW(cursor->moves, cursor->move_capacity, known + 1);
-        memset(cursor->moves[position], UNKNOWN, sizeof *cursor->moves);
+    size_t known = matcher->positions.count;
+    int32_t position = table_add(&matcher->positions, met->ids, kept * sizeof *met->ids);
+    if (matcher->positions.count > known) {
+        matcher->steps += STEPS_FOR_POSITION;
+        matcher->positions.entries[position].value = whole;
+        GROW(matcher->moves, matcher->move_capacity, known + 1);
+        memset(matcher->moves[position], UNKNOWN, sizeof *matcher->moves);
     }
     return position;
 }
 
 /* Also learns it for the bytes around this one that no edge tells from it. */
-static int32_t learn_move(struct cursor *cursor, int32_t position, uint8_t byte)
+static int32_t learn_move(struct matcher *matcher, int32_t position, uint8_t byte)
 {
     int32_t low = 0, high = UINT8_MAX;
-    struct numbers threads = table_numbers(&cursor->positions, position);
-    for (size_t i = 0; i < threads.count && !is_exhausted(cursor); i++) {
-        struct thread thread = thread_at(&cursor->threads, threads.at[i]);
-        EACH_EDGE (edge, &cursor->grammar->machine, thread.state) {
-            cursor->steps++;
+    struct numbers threads = table_numbers(&matcher->positions, position);
+    for (size_t i = 0; i < threads.count && !is_exhausted(matcher); i++) {
+        struct thread thread = thread_at(&matcher->threads, threads.at[i]);
+        EACH_EDGE (edge, &matcher->grammar->machine, thread.state) {
+            matcher->steps++;
             if (edge->kind == EDGE_RANGE && edge_narrow(edge, byte, &low, &high))
-                meet(cursor, moved(thread, edge));
+                meet(matcher, moved(thread, edge));
         }
     }
-    int32_t next = settle(cursor);
-    while (low <= high && !is_exhausted(cursor))
-        cursor->moves[position][low++] = next;
+    int32_t next = settle(matcher);
+    while (low <= high && !is_exhausted(matcher))
+        matcher->moves[position][low++] = next;
     return next;
 }
 
-static int32_t after_special(struct cursor *cursor, int32_t token)
+static int32_t after_special(struct matcher *matcher, int32_t token)
 {
-    struct numbers threads = table_numbers(&cursor->positions, cursor->position);
-    for (size_t i = 0; i < threads.count && !is_exhausted(cursor); i++) {
-        struct thread thread = thread_at(&cursor->threads, threads.at[i]);
-        EACH_EDGE (edge, &cursor->grammar->machine, thread.state)
+    struct numbers threads = table_numbers(&matcher->positions, matcher->position);
+    for (size_t i = 0; i < threads.count && !is_exhausted(matcher); i++) {
+        struct thread thread = thread_at(&matcher->threads, threads.at[i]);
+        EACH_EDGE (edge, &matcher->grammar->machine, thread.state)
             if (edge->kind == EDGE_TOKEN && edge->low == token)
-                meet(cursor, moved(thread, edge));
+                meet(matcher, moved(thread, edge));
     }
-    return settle(cursor);
+    return settle(matcher);
 }
 
-static int32_t after_bytes(struct cursor *cursor, struct str piece)
+static int32_t after_bytes(struct matcher *matcher, struct str piece)
 {
-    int32_t position = piece.size > 0 ? cursor->position : NOWHERE;
+    int32_t position = piece.size > 0 ? matcher->position : NOWHERE;
     for (size_t i = 0; i < piece.size && position != NOWHERE; i++) {
-        int32_t next = cursor->moves[position][(uint8_t)piece.at[i]];
-        position = next != UNKNOWN ? next : learn_move(cursor, position, (uint8_t)piece.at[i]);
+        int32_t next = matcher->moves[position][(uint8_t)piece.at[i]];
+        position = next != UNKNOWN ? next : learn_move(matcher, position, (uint8_t)piece.at[i]);
     }
     return position;
 }
@@ -264,54 +264,54 @@ static bool is_among(const struct tokens *tokens, int32_t token)
     return false;
 }
 
-static int32_t after_token(struct cursor *cursor, int32_t token)
+static int32_t after_token(struct matcher *matcher, int32_t token)
 {
-    if (is_among(cursor->ends, token))
-        return cursor_is_whole(cursor) ? cursor->position : NOWHERE;
-    if (!tokenizer_is_special(cursor->tokenizer, token))
-        return after_bytes(cursor, tokenizer_piece(cursor->tokenizer, token));
-    return is_among(&cursor->grammar->markers, token) ? after_special(cursor, token) : NOWHERE;
+    if (is_among(matcher->ends, token))
+        return matcher_can_end(matcher) ? matcher->position : NOWHERE;
+    if (!tokenizer_is_special(matcher->tokenizer, token))
+        return after_bytes(matcher, tokenizer_piece(matcher->tokenizer, token));
+    return is_among(&matcher->grammar->markers, token) ? after_special(matcher, token) : NOWHERE;
 }
 
 /* Gives the number 0 to the empty set, and to NOWHERE, which is the position with no threads. */
-static void start_tables(struct cursor *cursor)
+static void start_tables(struct matcher *matcher)
 {
-    table_add(&cursor->sets, "", 0);
-    settle(cursor);
+    table_add(&matcher->sets, "", 0);
+    settle(matcher);
 }
 
-static void begin_at(struct cursor *cursor, int32_t rule)
+static void begin_at(struct matcher *matcher, int32_t rule)
 {
-    meet(cursor, (struct thread){ rule, .caller = NO_CALLER });
-    cursor->position = settle(cursor);
+    meet(matcher, (struct thread){ rule, .caller = NO_CALLER });
+    matcher->position = settle(matcher);
 }
 
-struct cursor *cursor_new(const struct grammar *grammar, const struct tokenizer *tokenizer, const struct tokens *ends)
+struct matcher *matcher_new(const struct grammar *grammar, const struct tokenizer *tokenizer, const struct tokens *ends)
 {
-    struct cursor *cursor = xcalloc(1, sizeof *cursor);
-    *cursor = (struct cursor){ grammar, tokenizer, ends, .round = 1 };
-    start_tables(cursor);
-    begin_at(cursor, START);
-    return cursor;
+    struct matcher *matcher = xcalloc(1, sizeof *matcher);
+    *matcher = (struct matcher){ grammar, tokenizer, ends, .round = 1 };
+    start_tables(matcher);
+    begin_at(matcher, START);
+    return matcher;
 }
 
-void cursor_free(struct cursor *cursor)
+void matcher_free(struct matcher *matcher)
 {
-    if (!cursor)
+    if (!matcher)
         return;
-    table_done(&cursor->threads);
-    table_done(&cursor->positions);
-    table_done(&cursor->sets);
-    free(cursor->moves);
-    free(cursor->met.ids);
-    free(cursor->nested);
-    free(cursor->allowed.ids);
-    free(cursor);
+    table_done(&matcher->threads);
+    table_done(&matcher->positions);
+    table_done(&matcher->sets);
+    free(matcher->moves);
+    free(matcher->met.ids);
+    free(matcher->nested);
+    free(matcher->allowed.ids);
+    free(matcher);
 }
 
 /* Copies the threads that are alive, and all that they return to, which have lower numbers. The value of each in the
  * old table becomes its new number. */
-static void carry_over(struct table *old, const struct table *old_sets, struct numbers alive, struct cursor *cursor)
+static void carry_over(struct table *old, const struct table *old_sets, struct numbers alive, struct matcher *matcher)
 {
     enum { NEEDED = -1 };
     for (size_t i = 0; i < alive.count; i++)
@@ -332,60 +332,60 @@ static void carry_over(struct table *old, const struct table *old_sets, struct n
         if (thread.state == FORK)
             thread.count = old->entries[thread.count].value;
         struct str written = table_key(old_sets, thread.written);
-        thread.written = table_add(&cursor->sets, written.at, written.size);
-        old->entries[i].value = table_add(&cursor->threads, &thread, sizeof thread);
+        thread.written = table_add(&matcher->sets, written.at, written.size);
+        old->entries[i].value = table_add(&matcher->threads, &thread, sizeof thread);
     }
 }
 
-static void forget(struct cursor *cursor)
+static void forget(struct matcher *matcher)
 {
-    AUTO_TABLE struct table threads = cursor->threads;
-    AUTO_TABLE struct table positions = cursor->positions;
-    AUTO_TABLE struct table sets = cursor->sets;
-    cursor->threads = cursor->positions = cursor->sets = (struct table){ 0 };
-    free(TAKE(cursor->moves));
-    cursor->move_capacity = cursor->steps = cursor->steps_before = 0;
-    start_tables(cursor);
-    struct numbers alive = table_numbers(&positions, cursor->position);
-    carry_over(&threads, &sets, alive, cursor);
+    AUTO_TABLE struct table threads = matcher->threads;
+    AUTO_TABLE struct table positions = matcher->positions;
+    AUTO_TABLE struct table sets = matcher->sets;
+    matcher->threads = matcher->positions = matcher->sets = (struct table){ 0 };
+    free(TAKE(matcher->moves));
+    matcher->move_capacity = matcher->steps = matcher->steps_before = 0;
+    start_tables(matcher);
+    struct numbers alive = table_numbers(&positions, matcher->position);
+    carry_over(&threads, &sets, alive, matcher);
     for (size_t i = 0; i < alive.count; i++)
-        meet(cursor, thread_at(&cursor->threads, threads.entries[alive.at[i]].value));
-    cursor->position = settle(cursor);
+        meet(matcher, thread_at(&matcher->threads, threads.entries[alive.at[i]].value));
+    matcher->position = settle(matcher);
 }
 
-bool cursor_take(struct cursor *cursor, int32_t token)
+bool matcher_accept(struct matcher *matcher, int32_t token)
 {
-    int32_t next = after_token(cursor, token);
+    int32_t next = after_token(matcher, token);
     if (next == NOWHERE)
         return false;
-    cursor->position = next;
-    cursor->begun |= cursor->grammar->plain_text || !is_blank(tokenizer_piece(cursor->tokenizer, token));
-    if (cursor->steps > STEPS_REMEMBERED)
-        forget(cursor);
-    cursor->steps_before = cursor->steps;
+    matcher->position = next;
+    matcher->begun |= matcher->grammar->plain_text || !is_blank(tokenizer_piece(matcher->tokenizer, token));
+    if (matcher->steps > STEPS_REMEMBERED)
+        forget(matcher);
+    matcher->steps_before = matcher->steps;
     return true;
 }
 
-int cursor_list(struct cursor *cursor, int32_t count, const struct tokens **ret, struct err *err)
+int matcher_allowed_tokens(struct matcher *matcher, int32_t count, const struct tokens **ret, struct err *err)
 {
-    if (!cursor->begun && cursor->grammar->answer != START)
-        begin_at(cursor, cursor->grammar->answer);
-    cursor->begun = true;
-    cursor->allowed.count = 0;
-    for (int32_t token = 0; token < count && !is_exhausted(cursor); token++)
-        if (after_token(cursor, token) != NOWHERE)
-            tokens_add(&cursor->allowed, token);
-    if (is_exhausted(cursor))
+    if (!matcher->begun && matcher->grammar->answer != START)
+        begin_at(matcher, matcher->grammar->answer);
+    matcher->begun = true;
+    matcher->allowed.count = 0;
+    for (int32_t token = 0; token < count && !is_exhausted(matcher); token++)
+        if (after_token(matcher, token) != NOWHERE)
+            tokens_add(&matcher->allowed, token);
+    if (is_exhausted(matcher))
         return err_set(err, ERR_UNSUPPORTED,
                        "the schema has too many alternatives that look alike at this point of the reply; "
                        "begin each branch of an anyOf with a property that tells it apart");
-    if (cursor->allowed.count == 0 && !cursor_is_whole(cursor))
+    if (matcher->allowed.count == 0 && !matcher_can_end(matcher))
         return err_set(err, ERR_UNSUPPORTED, "this model has no token for what the schema needs next");
-    *ret = &cursor->allowed;
+    *ret = &matcher->allowed;
     return 0;
 }
 
-bool cursor_is_whole(const struct cursor *cursor)
+bool matcher_can_end(const struct matcher *matcher)
 {
-    return cursor->positions.entries[cursor->position].value;
+    return matcher->positions.entries[matcher->position].value;
 }

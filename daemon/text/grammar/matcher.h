@@ -5,19 +5,20 @@
 
 #include "text/grammar/grammar.h"
 
-struct cursor;
+struct matcher;
 
 /* All is borrowed. `ends` are the tokens that end a reply. */
-struct cursor *cursor_new(const struct grammar *grammar, const struct tokenizer *tokenizer, const struct tokens *ends);
-void cursor_free(struct cursor *cursor); /* accepts NULL */
-DEFINE_AUTO(cursor, cursor_free);
+struct matcher *matcher_new(const struct grammar *grammar, const struct tokenizer *tokenizer,
+                            const struct tokens *ends);
+void matcher_free(struct matcher *matcher); /* accepts NULL */
+DEFINE_AUTO(matcher, matcher_free);
 
 /* Moves past the token, if that may come next. */
-bool cursor_take(struct cursor *cursor, int32_t token);
+bool matcher_accept(struct matcher *matcher, int32_t token);
 
 /* For when one was refused: lists those below `count` that may come next, in order. They are valid until the next call.
  * A model may open its reasoning of its own accord, but is not driven to it, so that is no longer among them. */
-MUST_USE int cursor_list(struct cursor *cursor, int32_t count, const struct tokens **ret, struct err *err);
+MUST_USE int matcher_allowed_tokens(struct matcher *matcher, int32_t count, const struct tokens **ret, struct err *err);
 
 /* Whether the reply could end here. */
-bool cursor_is_whole(const struct cursor *cursor);
+bool matcher_can_end(const struct matcher *matcher);

@@ -13,7 +13,7 @@ struct members {
 
 #define AUTO_MEMBERS __attribute__((cleanup(members_done)))
 
-struct members members_of(const struct parts *object);
+struct members members_of(const struct schemas *object);
 void members_done(struct members *members);
 
 static inline const char *members_name(const struct members *members, size_t index)

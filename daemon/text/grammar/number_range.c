@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 /* On either side of the point, unless a bound has more. It keeps a model from writing digits for ever. */
-enum { MOST_DIGITS = 20 };
+enum { MAX_DIGITS = 20 };
 
 enum order { LESS, EQUAL, MORE, ORDERS };
 
@@ -35,7 +35,7 @@ int number_compare(struct number a, struct number b)
     return decimal_compare(&first, &second);
 }
 
-bool number_is_whole(struct number number)
+bool number_is_integer(struct number number)
 {
     struct decimal decimal;
     if (!number.digits)
@@ -58,7 +58,7 @@ bool interval_has(const struct interval *interval, struct number number)
 {
     return isfinite(number.value) && number_compare(number, interval->low.number) >= interval->low.exclusive &&
            number_compare(interval->high.number, number) >= interval->high.exclusive &&
-           (!interval->whole || is_multiple(number, interval->step));
+           (!interval->integer || is_multiple(number, interval->step));
 }
 
 /* Appends a number's magnitude, with no exponent. */
@@ -74,7 +74,7 @@ static void write_magnitude(struct number number, struct buf *out)
 }
 
 /* A large double keeps its exponent: written out, it would be read as an integer that differs from it. */
-void numeral_write(struct number number, struct buf *out)
+void number_write(struct number number, struct buf *out)
 {
     buf_add(out, str_of(signbit(number.value) ? "-" : ""));
     if (number.digits)
@@ -95,7 +95,7 @@ static void add_by_order(struct graph *language, int32_t from, const int32_t to[
 /* Leaves the unsigned numerals that are on one side of a limit, or if it is not `exclusive` at it. */
 static void keep_side(struct graph *numerals, struct str limit, enum order side, bool exclusive)
 {
-    AUTO_GRAPH struct graph kept = graph_new(numerals->effort);
+    AUTO_GRAPH struct graph kept = graph_new(numerals->budget);
     int32_t settled[ORDERS], so_far[ORDERS] = { graph_state(&kept), START, graph_state(&kept) };
     for (enum order order = LESS; order < ORDERS; order++)
         settled[order] = graph_state(&kept);
@@ -143,7 +143,7 @@ static void keep_side(struct graph *numerals, struct str limit, enum order side,
 /* A state for each remainder. */
 static void keep_multiples(struct graph *numerals, int32_t step)
 {
-    AUTO_GRAPH struct graph kept = graph_new(numerals->effort);
+    AUTO_GRAPH struct graph kept = graph_new(numerals->budget);
     for (int32_t i = 1; i < step; i++)
         graph_state(&kept);
     for (int32_t rest = 0; rest < step; rest++)
@@ -173,14 +173,14 @@ static void add_magnitudes(struct graph *language, int32_t from, int32_t to, str
 {
     AUTO_BUF struct buf low = { 0 };
     AUTO_BUF struct buf high = { 0 };
-    int digits[2] = { interval.step > 1 ? DBL_DIG : MOST_DIGITS, MOST_DIGITS }; /* rounding would spoil a multiple */
+    int digits[2] = { interval.step > 1 ? DBL_DIG : MAX_DIGITS, MAX_DIGITS }; /* rounding would spoil a multiple */
     if (number_compare(interval.high.number, interval.low.number) < 0 || isinf(interval.low.number.value))
         return;
-    write_limit(&interval.low, INFINITY, interval.whole, &low, digits);
-    write_limit(&interval.high, 0, interval.whole, &high, digits);
+    write_limit(&interval.low, INFINITY, interval.integer, &low, digits);
+    write_limit(&interval.high, 0, interval.integer, &high, digits);
     AUTO_FREE char *syntax =
-        xformat("^(0|[1-9]\\d{0,%d})(\\.\\d{1,%d}){0,%d}$", digits[0] - 1, digits[1], !interval.whole);
-    AUTO_GRAPH struct graph numerals = pattern_language(language->effort, str_of(syntax));
+        xformat("^(0|[1-9]\\d{0,%d})(\\.\\d{1,%d}){0,%d}$", digits[0] - 1, digits[1], !interval.integer);
+    AUTO_GRAPH struct graph numerals = pattern_language(language->budget, str_of(syntax));
     if (interval.low.number.value > 0 || interval.low.exclusive)
         keep_side(&numerals, buf_str(&low), MORE, interval.low.exclusive);
     if (high.size > 0)
@@ -201,9 +201,9 @@ static struct bound negated(struct bound bound)
     return bound;
 }
 
-struct graph numerals_language(struct effort *effort, const struct interval *interval)
+struct graph number_range_language(struct compile_budget *budget, const struct interval *interval)
 {
-    struct graph language = graph_new(effort);
+    struct graph language = graph_new(budget);
     struct interval positive = *interval, negative = *interval;
     if (positive.low.number.value < 0)
         positive.low = (struct bound){ 0 };
@@ -218,7 +218,7 @@ struct graph numerals_language(struct effort *effort, const struct interval *int
     graph_link(&language, end, FINAL);
 
     /* An exponent can cross any bound but zero. */
-    if (!interval->whole && is_sign(interval->low) && is_sign(interval->high)) {
+    if (!interval->integer && is_sign(interval->low) && is_sign(interval->high)) {
         int32_t at = graph_either(&language, graph_text(&language, end, "e"), graph_text(&language, end, "E"));
         int32_t sign = graph_either(&language, graph_text(&language, at, "+"), graph_text(&language, at, "-"));
         at = graph_then(&language, graph_either(&language, at, sign), EDGE_RANGE, '0', '9');

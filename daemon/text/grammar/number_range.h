@@ -10,7 +10,7 @@ struct number {
 
 /* Below, at or above zero, as strcmp(). */
 int number_compare(struct number a, struct number b);
-bool number_is_whole(struct number number);
+bool number_is_integer(struct number number);
 
 struct bound {
     struct number number; /* infinite for none */
@@ -19,14 +19,14 @@ struct bound {
 
 struct interval {
     struct bound low, high;
-    bool whole;
+    bool integer;
     int32_t step; /* of which whole numbers are multiples */
 };
 
 bool interval_has(const struct interval *interval, struct number number);
 
 /* Each stays inside the interval when it is rounded to a double, unless a bound has more digits than that. */
-struct graph numerals_language(struct effort *effort, const struct interval *interval);
+struct graph number_range_language(struct compile_budget *budget, const struct interval *interval);
 
 /* Appends a finite number as JSON, with the fewest digits that give it back. */
-void numeral_write(struct number number, struct buf *out);
+void number_write(struct number number, struct buf *out);

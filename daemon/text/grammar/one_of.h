@@ -4,15 +4,15 @@
 #include "text/grammar/members.h"
 
 /* What is about to be written. */
-struct claim {
+struct candidate {
     unsigned kinds;
     bool known; /* it is `value` */
     struct json_object *value;
 
     /* Of an object, or NULL. A property that tells it from a rival is made required. */
-    const struct parts *object;
+    const struct schemas *object;
     struct members *members;
 };
 
 /* Refuses each `oneOf` of the parts that has a branch, besides the chosen one, which the claim might meet. */
-void rivals_exclude(const struct parts *parts, const struct claim *claim);
+void one_of_check(const struct schemas *schemas, const struct candidate *candidate);

@@ -27,17 +27,17 @@ struct class
 
 static bool failed(const struct reader *reader)
 {
-    return reader->graph->effort->fault.code;
+    return reader->graph->budget->fault.code;
 }
 
 static void refuse(struct reader *reader, const char *what)
 {
-    err_write_first(&reader->graph->effort->fault, ERR_UNSUPPORTED, "%s cannot be enforced", what);
+    err_write_first(&reader->graph->budget->fault, ERR_UNSUPPORTED, "%s cannot be enforced", what);
 }
 
 static void reject(struct reader *reader, const char *what)
 {
-    err_write_first(&reader->graph->effort->fault, ERR_INVALID_REQUEST, "it has %s", what);
+    err_write_first(&reader->graph->budget->fault, ERR_INVALID_REQUEST, "it has %s", what);
 }
 
 static bool skip(struct reader *reader, const char *text)
@@ -52,26 +52,26 @@ static int32_t take_character(struct reader *reader)
     size_t size = 0;
     if (reader->rest.size == 0)
         reject(reader, "an unfinished escape or class");
-    if (!effort_spend(reader->graph->effort, 1) || reader->rest.size == 0)
+    if (!budget_spend(reader->graph->budget, 1) || reader->rest.size == 0)
         return 0;
     int32_t character = unicode_next(reader->rest, &size);
     reader->rest = str_from(reader->rest, size);
     return character;
 }
 
-/* Of up to `most` digits, and below ENDLESS. Negative if there are fewer than `least`. */
-static int32_t take_number(struct reader *reader, int base, size_t least, size_t most)
+/* Of up to `max` digits, and below ENDLESS. Negative if there are fewer than `min`. */
+static int32_t take_number(struct reader *reader, int base, size_t min, size_t max)
 {
     int64_t value = 0;
     size_t size = 0;
-    for (; size < MIN(most, reader->rest.size); size++) {
+    for (; size < MIN(max, reader->rest.size); size++) {
         int digit = tolower((uint8_t)reader->rest.at[size]);
         if (!(base == 16 ? isxdigit(digit) : isdigit(digit)))
             break;
         value = MIN(value * base + (isdigit(digit) ? digit - '0' : digit - 'a' + 10), ENDLESS - 1);
     }
     reader->rest = str_from(reader->rest, size);
-    return size < least ? -1 : (int32_t)value;
+    return size < min ? -1 : (int32_t)value;
 }
 
 static void add_ranges(struct reader *reader, struct class *class, const struct range *ranges, int count)
@@ -234,7 +234,7 @@ static int32_t read_atom(struct reader *reader, int32_t from)
     if (skip(reader, "(?=") || skip(reader, "(?!") || skip(reader, "(?<=") || skip(reader, "(?<!"))
         refuse(reader, "a lookbehind, or a lookahead that does not follow the first ^,");
     if (skip(reader, "(?<") || skip(reader, "(?P<")) {
-        effort_spend(reader->graph->effort, take_until(&reader->rest, ">").size);
+        budget_spend(reader->graph->budget, take_until(&reader->rest, ">").size);
         skip(reader, ">");
         return read_group(reader, from);
     }
@@ -318,11 +318,11 @@ static struct graph finish(struct graph *draft, int32_t end)
     graph_link(draft, tail, FINAL);
     graph_seal(draft, BY_LENGTH);
 
-    struct graph language = graph_new(draft->effort);
+    struct graph language = graph_new(draft->budget);
     AUTO_FREE int32_t *copies = xcalloc(PHASES * (size_t)draft->states, sizeof *copies);
     AUTO_FREE int32_t *originals = xcalloc(PHASES * (size_t)draft->states, sizeof *originals);
     copies[originals[START] = PHASES * START] = START;
-    for (int32_t from = START; from < language.states && !draft->effort->fault.code; from++) {
+    for (int32_t from = START; from < language.states && !draft->budget->fault.code; from++) {
         int phase = originals[from] % PHASES;
         EACH_EDGE (edge, draft, originals[from] / PHASES) {
             bool takes = edge->kind == EDGE_RANGE;
@@ -342,7 +342,7 @@ static struct graph finish(struct graph *draft, int32_t end)
 /* From after the first ^. A lookahead there is a second pattern that the whole text must match, or must not. */
 static struct graph read_lookaheads(struct reader *outer, int depth)
 {
-    AUTO_GRAPH struct graph draft = graph_new(outer->graph->effort);
+    AUTO_GRAPH struct graph draft = graph_new(outer->graph->budget);
     struct reader reader = { outer->rest, &draft, depth };
     bool wanted = skip(&reader, "(?=");
     if (failed(&reader) || !(wanted || skip(&reader, "(?!"))) {
@@ -359,9 +359,9 @@ static struct graph read_lookaheads(struct reader *outer, int depth)
     return language;
 }
 
-struct graph pattern_language(struct effort *effort, struct str pattern)
+struct graph pattern_language(struct compile_budget *budget, struct str pattern)
 {
-    AUTO_GRAPH struct graph draft = graph_new(effort);
+    AUTO_GRAPH struct graph draft = graph_new(budget);
     struct reader reader = { pattern, &draft };
     struct graph language;
     if (str_begins(pattern, "^(?=") || str_begins(pattern, "^(?!")) {

@@ -4,4 +4,4 @@
 #include "text/grammar/language.h"
 
 /* The texts in which the pattern, which is valid UTF-8, is found. What cannot be read is the effort's fault. */
-struct graph pattern_language(struct effort *effort, struct str pattern);
+struct graph pattern_language(struct compile_budget *budget, struct str pattern);

@@ -4,42 +4,41 @@
 #include "text/message.h"
 #include "text/parse/scan.h"
 
-static struct graph *machine_of(const struct layout *layout)
+static struct graph *machine_of(const struct reply_grammar *reply)
 {
-    return layout->speller->machine;
+    return reply->terminals->machine;
 }
 
-static int32_t add_text(const struct layout *layout, int32_t from, const char *text)
+static int32_t add_text(const struct reply_grammar *reply, int32_t from, const char *text)
 {
-    return graph_text(machine_of(layout), from, text);
+    return graph_text(machine_of(reply), from, text);
 }
 
-static int32_t add_space(const struct layout *layout, int32_t from)
+static int32_t add_space(const struct reply_grammar *reply, int32_t from)
 {
-    return spell_space(layout->speller, from);
+    return terminals_space(reply->terminals, from);
 }
 
 /* Before an answer or a call. A model that wants to begin with a word would fill any indentation first. */
-static int32_t add_gap(const struct layout *layout, int32_t from)
+static int32_t add_gap(const struct reply_grammar *reply, int32_t from)
 {
-    return layout->plain_text ? from : graph_call(machine_of(layout), from, layout->speller->gap);
+    return reply->plain_text ? from : graph_call(machine_of(reply), from, reply->terminals->gap);
 }
 
-static int32_t either(const struct layout *layout, int32_t one, int32_t other)
+static int32_t either(const struct reply_grammar *reply, int32_t one, int32_t other)
 {
-    return graph_either(machine_of(layout), one, other);
+    return graph_either(machine_of(reply), one, other);
 }
 
 /* For one that the dialect lacks, it gives a state that is never reached. */
-static int32_t add_marker(const struct layout *layout, int32_t from, enum marker marker)
+static int32_t add_marker(const struct reply_grammar *reply, int32_t from, enum marker marker)
 {
-    const struct setting *setting = layout->setting;
-    if (!layout_has(setting, marker))
-        return graph_state(machine_of(layout));
-    if (!(setting->dialect.special & MARKER_BIT(marker)))
-        return graph_bytes(machine_of(layout), from, marker_spelling(marker));
-    return graph_then(machine_of(layout), from, EDGE_TOKEN, tokenizer_find(setting->tokenizer, marker_spelling(marker)),
-                      0);
+    const struct grammar_ctx *ctx = reply->ctx;
+    if (!has_marker(ctx, marker))
+        return graph_state(machine_of(reply));
+    if (!(ctx->format.special & MARKER_BIT(marker)))
+        return graph_bytes(machine_of(reply), from, marker_spelling(marker));
+    return graph_then(machine_of(reply), from, EDGE_TOKEN, tokenizer_find(ctx->tokenizer, marker_spelling(marker)), 0);
 }
 
 static int32_t add_bytes_between(struct graph *graph, int32_t from, int32_t low, int32_t high)
@@ -49,20 +48,20 @@ static int32_t add_bytes_between(struct graph *graph, int32_t from, int32_t low,
     return loop;
 }
 
-/* Any bytes that spell none of those markers. A `wary` text does not begin as a call with no marker could. */
-static int32_t add_prose(const struct layout *layout, int32_t from, unsigned markers, bool wary)
+/* Any bytes that spell none of those markers. A `no_json_start` text does not begin as a call with no marker could. */
+static int32_t add_free_text(const struct reply_grammar *reply, int32_t from, unsigned markers, bool no_json_start)
 {
-    struct graph *machine = machine_of(layout);
-    AUTO_GRAPH struct graph prose = graph_new(machine->effort);
-    AUTO_GRAPH struct graph marked = graph_new(machine->effort);
+    struct graph *machine = machine_of(reply);
+    AUTO_GRAPH struct graph prose = graph_new(machine->budget);
+    AUTO_GRAPH struct graph marked = graph_new(machine->budget);
     graph_link(&prose, add_bytes_between(&prose, START, 0, UINT8_MAX), FINAL);
     int32_t before = add_bytes_between(&marked, START, 0, UINT8_MAX), found = graph_state(&marked);
     int32_t blank = add_bytes_between(&marked, START, 0, ' ');
-    markers &= layout->setting->dialect.markers & ~layout->setting->dialect.special;
+    markers &= reply->ctx->format.markers & ~reply->ctx->format.special;
     for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
         if (markers & MARKER_BIT(marker))
             graph_link(&marked, graph_bytes(&marked, before, marker_spelling(marker)), found);
-    for (const char *opener = "{[`"; wary && *opener; opener++)
+    for (const char *opener = "{[`"; no_json_start && *opener; opener++)
         graph_link(&marked, graph_bytes(&marked, blank, (struct str){ opener, 1 }), found);
     graph_link(&marked, add_bytes_between(&marked, found, 0, UINT8_MAX), FINAL);
     graph_seal(&prose, BY_LENGTH);
@@ -71,180 +70,180 @@ static int32_t add_prose(const struct layout *layout, int32_t from, unsigned mar
     return graph_embed(machine, from, &prose);
 }
 
-static int32_t add_value(const struct layout *layout, int32_t from)
+static int32_t add_value(const struct reply_grammar *reply, int32_t from)
 {
-    return graph_call(machine_of(layout), add_gap(layout, from), layout->value);
+    return graph_call(machine_of(reply), add_gap(reply, from), reply->value);
 }
 
 /* A model often has the last bracket and a newline in one token. */
-static void add_end(const struct layout *layout, int32_t from)
+static void add_end(const struct reply_grammar *reply, int32_t from)
 {
-    int32_t line = layout->plain_text ? graph_state(machine_of(layout)) : add_text(layout, from, "\n");
-    graph_link(machine_of(layout), either(layout, from, either(layout, line, add_text(layout, line, "\n"))), FINAL);
+    int32_t line = reply->plain_text ? graph_state(machine_of(reply)) : add_text(reply, from, "\n");
+    graph_link(machine_of(reply), either(reply, from, either(reply, line, add_text(reply, line, "\n"))), FINAL);
 }
 
-static int32_t add_key(const struct layout *layout, int32_t from, const char *key)
+static int32_t add_key(const struct reply_grammar *reply, int32_t from, const char *key)
 {
-    return add_space(layout, add_text(layout, from, key));
+    return add_space(reply, add_text(reply, from, key));
 }
 
-static int32_t add_json_call(const struct layout *layout, int32_t from)
+static int32_t add_json_call(const struct reply_grammar *reply, int32_t from)
 {
-    struct graph *machine = machine_of(layout);
-    int32_t name = add_key(layout, add_key(layout, from, "{"), "\"name\":"), end = graph_state(machine);
-    name = add_text(layout, name, "\"");
-    for (const struct callee *callee = layout->callees; callee < layout->callees + layout->callee_count; callee++) {
-        int32_t at = add_key(layout, spell_choice(layout->speller, name, callee->name), "\",");
-        at = either(layout, add_text(layout, at, "\"arguments\""), add_text(layout, at, "\"parameters\""));
-        graph_link(machine, graph_call(machine, add_key(layout, at, ":"), callee->arguments), end);
+    struct graph *machine = machine_of(reply);
+    int32_t name = add_key(reply, add_key(reply, from, "{"), "\"name\":"), end = graph_state(machine);
+    name = add_text(reply, name, "\"");
+    for (const struct tool_rules *callee = reply->callees; callee < reply->callees + reply->callee_count; callee++) {
+        int32_t at = add_key(reply, terminals_choice(reply->terminals, name, callee->name), "\",");
+        at = either(reply, add_text(reply, at, "\"arguments\""), add_text(reply, at, "\"parameters\""));
+        graph_link(machine, graph_call(machine, add_key(reply, at, ":"), callee->arguments), end);
     }
-    return add_text(layout, add_space(layout, end), "}");
+    return add_text(reply, add_space(reply, end), "}");
 }
 
 /* The model chooses whether its tags have lines of their own. MiMo loops if they are forced on it. */
-static int32_t add_tagged_call(const struct layout *layout, int32_t from)
+static int32_t add_tagged_call(const struct reply_grammar *reply, int32_t from)
 {
-    struct graph *machine = machine_of(layout);
-    int32_t name = add_marker(layout, from, MARKER_FUNCTION), end = graph_state(machine);
-    for (const struct callee *callee = layout->callees; callee < layout->callees + layout->callee_count; callee++) {
-        int32_t at = add_text(layout, spell_choice(layout->speller, name, callee->name), ">");
+    struct graph *machine = machine_of(reply);
+    int32_t name = add_marker(reply, from, MARKER_FUNCTION), end = graph_state(machine);
+    for (const struct tool_rules *callee = reply->callees; callee < reply->callees + reply->callee_count; callee++) {
+        int32_t at = add_text(reply, terminals_choice(reply->terminals, name, callee->name), ">");
         graph_link(machine, graph_call(machine, at, callee->arguments), end);
-        graph_link(machine, graph_call(machine, add_text(layout, at, "\n"), callee->lined), end);
+        graph_link(machine, graph_call(machine, add_text(reply, at, "\n"), callee->lined), end);
     }
-    return add_text(layout, end, "</function>");
+    return add_text(reply, end, "</function>");
 }
 
-static void allow_another(const struct layout *layout, int32_t end, int32_t separator, int32_t first)
+static void allow_another(const struct reply_grammar *reply, int32_t end, int32_t separator, int32_t first)
 {
-    if (!layout->one_call)
-        graph_add(machine_of(layout), (struct edge){ end, first, EDGE_CALL, separator, MAX_CALLS - 1 });
+    if (!reply->one_call)
+        graph_add(machine_of(reply), (struct edge){ end, first, EDGE_CALL, separator, MAX_CALLS - 1 });
 }
 
-static int32_t add_calls(const struct layout *layout, int32_t from)
+static int32_t add_calls(const struct reply_grammar *reply, int32_t from)
 {
-    const struct setting *setting = layout->setting;
-    if (!dialect_marks_calls(&setting->dialect))
-        return add_json_call(layout, either(layout, from, add_marker(layout, from, MARKER_LLAMA_CALL)));
-    if (layout_has(setting, MARKER_GRANITE_CALL) && !layout_has(setting, MARKER_FUNCTION)) {
+    const struct grammar_ctx *ctx = reply->ctx;
+    if (!chat_format_marks_calls(&ctx->format))
+        return add_json_call(reply, either(reply, from, add_marker(reply, from, MARKER_LLAMA_CALL)));
+    if (has_marker(ctx, MARKER_GRANITE_CALL) && !has_marker(ctx, MARKER_FUNCTION)) {
         int32_t at =
-            either(layout, add_marker(layout, from, MARKER_GRANITE_CALL), add_marker(layout, from, MARKER_TOOL_CALL));
-        int32_t first = add_key(layout, add_space(layout, at), "["), end = add_json_call(layout, first);
-        allow_another(layout, end, layout->speller->comma, first);
-        return add_text(layout, add_space(layout, end), "]");
+            either(reply, add_marker(reply, from, MARKER_GRANITE_CALL), add_marker(reply, from, MARKER_TOOL_CALL));
+        int32_t first = add_key(reply, add_space(reply, at), "["), end = add_json_call(reply, first);
+        allow_another(reply, end, reply->terminals->comma, first);
+        return add_text(reply, add_space(reply, end), "]");
     }
-    bool wrapped = layout_has(setting, MARKER_TOOL_CALL);
-    int32_t first = graph_then(machine_of(layout), from, EDGE_EMPTY, 0, 0);
-    int32_t at = wrapped ? add_space(layout, add_marker(layout, first, MARKER_TOOL_CALL)) : first;
-    at = layout_has(setting, MARKER_FUNCTION) ? add_tagged_call(layout, at) : add_json_call(layout, at);
-    at = wrapped ? add_marker(layout, add_space(layout, at), MARKER_TOOL_CALL_END) : at;
-    allow_another(layout, at, layout->speller->space, first);
+    bool wrapped = has_marker(ctx, MARKER_TOOL_CALL);
+    int32_t first = graph_then(machine_of(reply), from, EDGE_EMPTY, 0, 0);
+    int32_t at = wrapped ? add_space(reply, add_marker(reply, first, MARKER_TOOL_CALL)) : first;
+    at = has_marker(ctx, MARKER_FUNCTION) ? add_tagged_call(reply, at) : add_json_call(reply, at);
+    at = wrapped ? add_marker(reply, add_space(reply, at), MARKER_TOOL_CALL_END) : at;
+    allow_another(reply, at, reply->terminals->space, first);
     return at;
 }
 
 /* All that follows the reasoning. */
-static int32_t tags_answer(const struct layout *layout)
+static int32_t tags_answer(const struct reply_grammar *reply)
 {
-    struct graph *machine = machine_of(layout);
-    int32_t answer = graph_state(machine), calls = add_gap(layout, answer);
-    if (layout->may_answer && layout->value) {
-        add_end(layout, add_value(layout, answer));
-        int32_t at = add_value(layout, add_marker(layout, add_gap(layout, answer), MARKER_RESPONSE));
-        add_end(layout, add_marker(layout, layout->plain_text ? at : add_space(layout, at), MARKER_RESPONSE_END));
-    } else if (layout->may_answer) {
+    struct graph *machine = machine_of(reply);
+    int32_t answer = graph_state(machine), calls = add_gap(reply, answer);
+    if (reply->may_answer && reply->value) {
+        add_end(reply, add_value(reply, answer));
+        int32_t at = add_value(reply, add_marker(reply, add_gap(reply, answer), MARKER_RESPONSE));
+        add_end(reply, add_marker(reply, reply->plain_text ? at : add_space(reply, at), MARKER_RESPONSE_END));
+    } else if (reply->may_answer) {
         unsigned wrapper = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
-        int32_t end = add_prose(layout, answer, ~wrapper, !dialect_marks_calls(&layout->setting->dialect));
+        int32_t end = add_free_text(reply, answer, ~wrapper, !chat_format_marks_calls(&reply->ctx->format));
         graph_link(machine, end, FINAL);
-        if (dialect_marks_calls(&layout->setting->dialect))
+        if (chat_format_marks_calls(&reply->ctx->format))
             calls = end;
     }
-    if (layout->callee_count > 0)
-        add_end(layout, add_calls(layout, calls));
+    if (reply->callee_count > 0)
+        add_end(reply, add_calls(reply, calls));
     return answer;
 }
 
-static int32_t tags_reply(const struct layout *layout)
+static int32_t tags_reply(const struct reply_grammar *reply)
 {
-    struct graph *machine = machine_of(layout);
-    bool opened = layout->setting->opening == OPENING_REASONING;
-    int32_t answer = tags_answer(layout);
-    if (layout->setting->opening == OPENING_ANSWER) {
+    struct graph *machine = machine_of(reply);
+    bool opened = reply->ctx->start == REPLY_IN_REASONING;
+    int32_t answer = tags_answer(reply);
+    if (reply->ctx->start == REPLY_IN_ANSWER) {
         graph_link(machine, START, answer);
         return START;
     }
-    int32_t at = opened ? START : add_marker(layout, add_gap(layout, START), MARKER_THINK);
-    at = add_prose(layout, at, MARKER_BIT(MARKER_THINK_END), false);
-    at = add_marker(layout, at, MARKER_THINK_END);
+    int32_t at = opened ? START : add_marker(reply, add_gap(reply, START), MARKER_THINK);
+    at = add_free_text(reply, at, MARKER_BIT(MARKER_THINK_END), false);
+    at = add_marker(reply, at, MARKER_THINK_END);
     /* The parser drops white space after the reasoning, so it may come before plain text too. */
-    graph_link(machine, layout->plain_text ? graph_call(machine, at, layout->speller->gap) : at, answer);
+    graph_link(machine, reply->plain_text ? graph_call(machine, at, reply->terminals->gap) : at, answer);
     if (opened)
         return START;
     graph_link(machine, START, answer);
     return answer;
 }
 
-static int32_t add_channel(const struct layout *layout, int32_t from, const char *name)
+static int32_t add_channel(const struct reply_grammar *reply, int32_t from, const char *name)
 {
-    return add_text(layout, add_marker(layout, from, MARKER_CHANNEL), name);
+    return add_text(reply, add_marker(reply, from, MARKER_CHANNEL), name);
 }
 
 /* The rest of a header whose body is JSON. */
-static int32_t add_json_header(const struct layout *layout, int32_t from)
+static int32_t add_json_header(const struct reply_grammar *reply, int32_t from)
 {
-    int32_t spaced = add_text(layout, from, " ");
-    int32_t typed = either(layout, spaced, add_marker(layout, either(layout, from, spaced), MARKER_CONSTRAIN));
-    return add_marker(layout, either(layout, from, add_text(layout, typed, "json")), MARKER_MESSAGE);
+    int32_t spaced = add_text(reply, from, " ");
+    int32_t typed = either(reply, spaced, add_marker(reply, either(reply, from, spaced), MARKER_CONSTRAIN));
+    return add_marker(reply, either(reply, from, add_text(reply, typed, "json")), MARKER_MESSAGE);
 }
 
 /* From a body of free text to the next header. */
-static int32_t add_aside(const struct layout *layout, int32_t from)
+static int32_t add_harmony_body(const struct reply_grammar *reply, int32_t from)
 {
-    int32_t at = add_marker(layout, add_prose(layout, from, HARMONY_MARKERS, false), MARKER_END);
-    return add_text(layout, add_marker(layout, at, MARKER_START), "assistant");
+    int32_t at = add_marker(reply, add_free_text(reply, from, HARMONY_MARKERS, false), MARKER_END);
+    return add_text(reply, add_marker(reply, at, MARKER_START), "assistant");
 }
 
 /* The recipient may come before the channel or after it. */
-static void add_harmony_calls(const struct layout *layout, int32_t from)
+static void add_harmony_calls(const struct reply_grammar *reply, int32_t from)
 {
-    struct graph *machine = machine_of(layout);
-    int32_t early = add_text(layout, from, " to=functions.");
-    int32_t late = add_text(layout, add_channel(layout, from, "commentary"), " to=functions.");
-    for (const struct callee *callee = layout->callees; callee < layout->callees + layout->callee_count; callee++) {
-        int32_t at = add_channel(layout, spell_choice(layout->speller, early, callee->name), "commentary");
-        at = add_json_header(layout, either(layout, at, spell_choice(layout->speller, late, callee->name)));
-        add_end(layout, graph_call(machine, add_space(layout, at), callee->arguments));
+    struct graph *machine = machine_of(reply);
+    int32_t early = add_text(reply, from, " to=functions.");
+    int32_t late = add_text(reply, add_channel(reply, from, "commentary"), " to=functions.");
+    for (const struct tool_rules *callee = reply->callees; callee < reply->callees + reply->callee_count; callee++) {
+        int32_t at = add_channel(reply, terminals_choice(reply->terminals, early, callee->name), "commentary");
+        at = add_json_header(reply, either(reply, at, terminals_choice(reply->terminals, late, callee->name)));
+        add_end(reply, graph_call(machine, add_space(reply, at), callee->arguments));
     }
 }
 
-static int32_t harmony_reply(const struct layout *layout)
+static int32_t harmony_reply(const struct reply_grammar *reply)
 {
-    struct graph *machine = machine_of(layout);
-    enum opening opening = layout->setting->opening;
+    struct graph *machine = machine_of(reply);
+    enum reply_start start = reply->ctx->start;
     int32_t body = graph_state(machine), header = graph_state(machine);
-    if (opening == OPENING_NOTHING) {
+    if (start == REPLY_AT_START) {
         graph_link(machine, START, header);
         graph_link(machine,
-                   add_aside(layout, add_marker(layout, add_channel(layout, START, "analysis"), MARKER_MESSAGE)),
+                   add_harmony_body(reply, add_marker(reply, add_channel(reply, START, "analysis"), MARKER_MESSAGE)),
                    header);
-    } else if (opening == OPENING_ANSWER && layout->may_answer) {
+    } else if (start == REPLY_IN_ANSWER && reply->may_answer) {
         graph_link(machine, START, body);
     } else {
-        graph_link(machine, add_aside(layout, START), header);
+        graph_link(machine, add_harmony_body(reply, START), header);
     }
 
-    if (layout->may_answer && layout->value) {
-        graph_link(machine, add_json_header(layout, add_channel(layout, header, "final")), body);
-        add_end(layout, add_value(layout, body));
-    } else if (layout->may_answer) {
-        int32_t preamble = add_marker(layout, add_channel(layout, header, "commentary"), MARKER_MESSAGE);
-        graph_link(machine, add_aside(layout, preamble), header);
-        graph_link(machine, add_marker(layout, add_channel(layout, header, "final"), MARKER_MESSAGE), body);
-        graph_link(machine, add_prose(layout, body, HARMONY_MARKERS, false), FINAL);
+    if (reply->may_answer && reply->value) {
+        graph_link(machine, add_json_header(reply, add_channel(reply, header, "final")), body);
+        add_end(reply, add_value(reply, body));
+    } else if (reply->may_answer) {
+        int32_t preamble = add_marker(reply, add_channel(reply, header, "commentary"), MARKER_MESSAGE);
+        graph_link(machine, add_harmony_body(reply, preamble), header);
+        graph_link(machine, add_marker(reply, add_channel(reply, header, "final"), MARKER_MESSAGE), body);
+        graph_link(machine, add_free_text(reply, body, HARMONY_MARKERS, false), FINAL);
     }
-    add_harmony_calls(layout, header);
+    add_harmony_calls(reply, header);
     return START;
 }
 
-int32_t layout_reply(const struct layout *layout)
+int32_t reply_grammar_build(const struct reply_grammar *reply)
 {
-    return dialect_is_harmony(&layout->setting->dialect) ? harmony_reply(layout) : tags_reply(layout);
+    return chat_format_is_harmony(&reply->ctx->format) ? harmony_reply(reply) : tags_reply(reply);
 }

@@ -5,27 +5,27 @@
 #include "text/grammar/grammar.h"
 
 /* A tool that may be called, and rules for its arguments. */
-struct callee {
+struct tool_rules {
     struct str name;
     int32_t arguments; /* as JSON, or as tags in a dialect that has those */
     int32_t lined;     /* as lined tags */
 };
 
-struct layout {
-    struct speller *speller;
-    const struct setting *setting;
+struct reply_grammar {
+    struct terminals *terminals;
+    const struct grammar_ctx *ctx;
     bool may_answer;
     int32_t value; /* a rule for the answer, or 0 for free text */
-    struct callee *callees;
+    struct tool_rules *callees;
     size_t callee_count;
     bool one_call;
     bool plain_text; /* the value is text, so white space around it would change it */
 };
 
-static inline bool layout_has(const struct setting *setting, enum marker marker)
+static inline bool has_marker(const struct grammar_ctx *ctx, enum marker marker)
 {
-    return setting->dialect.markers & MARKER_BIT(marker);
+    return ctx->format.markers & MARKER_BIT(marker);
 }
 
 /* Adds the rule at START, and returns the one for `answer`. */
-int32_t layout_reply(const struct layout *layout);
+int32_t reply_grammar_build(const struct reply_grammar *reply);

@@ -10,20 +10,20 @@
 
 enum { MAX_STEP = 1000 };
 
-/* Appends the way from `value` to `spec`, if it is in there. */
-static bool find_path(struct json_object *value, const struct json_object *spec, struct buf *path)
+/* Appends the way from `value` to `wanted`, if it is in there. */
+static bool find_path(struct json_object *value, const struct json_object *wanted, struct buf *path)
 {
     size_t size = path->size;
-    for (size_t i = 0; i < json_length(value) && value != spec; i++, path->size = size) {
+    for (size_t i = 0; i < json_length(value) && value != wanted; i++, path->size = size) {
         buf_format(path, "/%zu", i);
-        if (find_path(json_item(value, i), spec, path))
+        if (find_path(json_item(value, i), wanted, path))
             return true;
     }
-    if (value == spec || !json_object_is_type(value, json_type_object))
-        return value == spec;
+    if (value == wanted || !json_object_is_type(value, json_type_object))
+        return value == wanted;
     json_object_object_foreach (value, name, member) {
         buf_format(path, "/%.*s", (int)str_valid_utf8((struct str){ name, strnlen(name, 60) }), name);
-        if (find_path(member, spec, path))
+        if (find_path(member, wanted, path))
             return true;
         path->size = size;
     }
@@ -36,15 +36,15 @@ static void locate(const struct document *document, struct json_object *schema, 
     AUTO_BUF struct buf path = { 0 };
     find_path(document->root, schema, &path);
     struct str shown = { buf_str(&path).at, MIN(path.size, 400) };
-    err_prefix(&document->effort->fault, "\"%s\" at #%.*s", keyword, (int)str_valid_utf8(shown), shown.at);
+    err_prefix(&document->budget->fault, "\"%s\" at #%.*s", keyword, (int)str_valid_utf8(shown), shown.at);
 }
 
 void schema_refuse(const struct document *document, struct json_object *schema, enum err_code code, const char *keyword,
                    const char *why)
 {
-    if (document->effort->fault.code)
+    if (document->budget->fault.code)
         return;
-    err_write(&document->effort->fault, code, "it %s", why);
+    err_write(&document->budget->fault, code, "it %s", why);
     locate(document, schema, keyword);
 }
 
@@ -74,46 +74,46 @@ static struct json_object *resolve(const struct document *document, struct json_
     return target;
 }
 
-void parts_add(struct parts *parts, struct json_object *schema, int parent)
+void schemas_add(struct schemas *schemas, struct json_object *schema, int parent)
 {
-    const struct document *document = parts->document;
+    const struct document *document = schemas->document;
     if (!schema)
         return;
-    for (int above = parent; above >= 0; above = parts->at[above].parent)
-        if (parts->at[above].schema == schema)
-            schema_refuse(document, parts->at[parent].schema, ERR_INVALID_REQUEST, "$ref",
+    for (int above = parent; above >= 0; above = schemas->at[above].parent)
+        if (schemas->at[above].schema == schema)
+            schema_refuse(document, schemas->at[parent].schema, ERR_INVALID_REQUEST, "$ref",
                           "leads back to itself with no property or item between");
-    for (int i = 0; i < parts->count; i++)
-        if (parts->at[i].schema == schema)
+    for (int i = 0; i < schemas->count; i++)
+        if (schemas->at[i].schema == schema)
             return;
-    if (parts->count == MAX_PARTS)
-        err_write_first(&document->effort->fault, ERR_UNSUPPORTED,
-                        "$ref, allOf, anyOf and oneOf put over %d schemas on one value", MAX_PARTS);
+    if (schemas->count == MAX_SCHEMAS)
+        err_write_first(&document->budget->fault, ERR_UNSUPPORTED,
+                        "$ref, allOf, anyOf and oneOf put over %d schemas on one value", MAX_SCHEMAS);
     keywords_check(document, schema);
-    if (document->effort->fault.code)
+    if (document->budget->fault.code)
         return;
-    int self = parts->count++;
-    parts->at[self] = (struct part_of_schema){ schema, parent };
-    parts_add(parts, resolve(document, schema), self);
+    int self = schemas->count++;
+    schemas->at[self] = (struct schema_entry){ schema, parent };
+    schemas_add(schemas, resolve(document, schema), self);
     struct json_object *all = json_get(schema, "allOf");
-    for (size_t i = 0; i < json_length(all) && effort_spend(document->effort, 2); i++)
-        parts_add(parts, json_item(all, i), self);
+    for (size_t i = 0; i < json_length(all) && budget_spend(document->budget, 2); i++)
+        schemas_add(schemas, json_item(all, i), self);
 }
 
-void parts_add_property(struct parts *parts, const struct parts *object, const char *name)
+void schemas_add_property(struct schemas *schemas, const struct schemas *object, const char *name)
 {
-    for (int i = 0; i < object->count && effort_spend(parts->document->effort, 4); i++) {
+    for (int i = 0; i < object->count && budget_spend(schemas->document->budget, 4); i++) {
         struct json_object *schema = object->at[i].schema;
         struct json_object *declared = name ? json_get(json_get(schema, "properties"), name) : NULL;
-        parts_add(parts, declared ?: json_get(schema, "additionalProperties"), -1);
+        schemas_add(schemas, declared ?: json_get(schema, "additionalProperties"), -1);
     }
 }
 
-struct json_object *parts_with(const struct parts *parts, const char *keyword)
+struct json_object *schemas_with(const struct schemas *schemas, const char *keyword)
 {
-    for (int i = 0; i < parts->count; i++)
-        if (json_get(parts->at[i].schema, keyword))
-            return parts->at[i].schema;
+    for (int i = 0; i < schemas->count; i++)
+        if (json_get(schemas->at[i].schema, keyword))
+            return schemas->at[i].schema;
     return NULL;
 }
 
@@ -125,25 +125,25 @@ static unsigned kinds_named(struct json_object *type)
     return kinds;
 }
 
-unsigned parts_kinds(const struct parts *parts)
+unsigned schemas_kinds(const struct schemas *schemas)
 {
     unsigned kinds = ALL_KINDS;
-    for (int i = 0; i < parts->count; i++) {
-        struct json_object *schema = parts->at[i].schema, *type = json_get(schema, "type");
+    for (int i = 0; i < schemas->count; i++) {
+        struct json_object *schema = schemas->at[i].schema, *type = json_get(schema, "type");
         if (keywords_forbid_all(schema))
             return 0;
-        if (effort_spend(parts->document->effort, 2 + 4 * json_length(type)) && type)
+        if (budget_spend(schemas->document->budget, 2 + 4 * json_length(type)) && type)
             kinds &= kinds_named(type);
     }
     return kinds;
 }
 
-unsigned parts_hint(const struct parts *parts)
+unsigned schemas_hint(const struct schemas *schemas)
 {
     unsigned kinds = 0;
-    for (int i = 0; i < parts->count && effort_spend(parts->document->effort, 40); i++)
-        kinds |= keywords_hint(parts->at[i].schema);
-    return kinds && !parts_with(parts, "type") ? kinds : ALL_KINDS;
+    for (int i = 0; i < schemas->count && budget_spend(schemas->document->budget, 40); i++)
+        kinds |= keywords_hint(schemas->at[i].schema);
+    return kinds && !schemas_with(schemas, "type") ? kinds : ALL_KINDS;
 }
 
 static int32_t count_of(const struct json_object *schema, const char *keyword, int32_t fallback)
@@ -152,20 +152,20 @@ static int32_t count_of(const struct json_object *schema, const char *keyword, i
     return count ? (int32_t)fminl(value_number(count).value, INT32_MAX) : fallback;
 }
 
-int32_t parts_least(const struct parts *parts, const char *keyword)
+int32_t schemas_min(const struct schemas *schemas, const char *keyword)
 {
-    int32_t least = 0;
-    for (int i = 0; i < parts->count; i++)
-        least = MAX(least, count_of(parts->at[i].schema, keyword, 0));
-    return least;
+    int32_t min = 0;
+    for (int i = 0; i < schemas->count; i++)
+        min = MAX(min, count_of(schemas->at[i].schema, keyword, 0));
+    return min;
 }
 
-int32_t parts_most(const struct parts *parts, const char *keyword)
+int32_t schemas_max(const struct schemas *schemas, const char *keyword)
 {
-    int32_t most = INT32_MAX;
-    for (int i = 0; i < parts->count; i++)
-        most = MIN(most, count_of(parts->at[i].schema, keyword, INT32_MAX));
-    return most;
+    int32_t max = INT32_MAX;
+    for (int i = 0; i < schemas->count; i++)
+        max = MIN(max, count_of(schemas->at[i].schema, keyword, INT32_MAX));
+    return max;
 }
 
 /* `sign` is 1 for a lower bound and -1 for an upper. In draft 4 the second keyword is a flag on the first. */
@@ -183,11 +183,11 @@ static void tighten(struct bound *bound, int sign, const struct json_object *sch
     }
 }
 
-struct interval parts_interval(const struct parts *parts)
+struct interval schemas_interval(const struct schemas *schemas)
 {
-    struct interval interval = { { { -INFINITY } }, { { INFINITY } }, !(parts_kinds(parts) & KIND_FRACTION), 1 };
-    for (int i = 0; i < parts->count; i++) {
-        struct json_object *schema = parts->at[i].schema, *step = json_get(schema, "multipleOf");
+    struct interval interval = { { { -INFINITY } }, { { INFINITY } }, !(schemas_kinds(schemas) & KIND_FRACTION), 1 };
+    for (int i = 0; i < schemas->count; i++) {
+        struct json_object *schema = schemas->at[i].schema, *step = json_get(schema, "multipleOf");
         tighten(&interval.low, 1, schema, "minimum", "exclusiveMinimum");
         tighten(&interval.high, -1, schema, "maximum", "exclusiveMaximum");
         if (!step)
@@ -196,11 +196,11 @@ struct interval parts_interval(const struct parts *parts)
         while (common <= MAX_STEP && fmodl(common, value_number(step).value) != 0)
             common += interval.step;
         if (common > MAX_STEP || value_kind(step) != KIND_NUMBER)
-            schema_refuse(parts->document, schema, ERR_UNSUPPORTED, "multipleOf",
+            schema_refuse(schemas->document, schema, ERR_UNSUPPORTED, "multipleOf",
                           "can be enforced only for a whole number up to 1000");
-        effort_spend(parts->document->effort, common);
+        budget_spend(schemas->document->budget, common);
         interval.step = MIN(common, MAX_STEP);
-        interval.whole = true;
+        interval.integer = true;
     }
     return interval;
 }
@@ -209,39 +209,39 @@ struct interval parts_interval(const struct parts *parts)
 static void keep_matches(struct graph *strings, const struct document *document, struct json_object *schema,
                          const char *keyword, struct str pattern)
 {
-    if (pattern.size == 0 || document->effort->fault.code)
+    if (pattern.size == 0 || document->budget->fault.code)
         return;
-    AUTO_GRAPH struct graph matches = pattern_language(document->effort, pattern);
-    if (strings->effort) {
+    AUTO_GRAPH struct graph matches = pattern_language(document->budget, pattern);
+    if (strings->budget) {
         language_keep(strings, &matches);
     } else {
         *strings = matches;
         matches = (struct graph){ 0 };
     }
-    if (document->effort->fault.code)
+    if (document->budget->fault.code)
         locate(document, schema, keyword);
 }
 
-struct graph parts_strings(const struct parts *parts)
+struct graph schemas_strings(const struct schemas *schemas)
 {
-    const struct document *document = parts->document;
+    const struct document *document = schemas->document;
     struct graph strings = { 0 };
-    for (int i = 0; i < parts->count; i++) {
-        struct json_object *schema = parts->at[i].schema, *pattern = json_get(schema, "pattern");
+    for (int i = 0; i < schemas->count; i++) {
+        struct json_object *schema = schemas->at[i].schema, *pattern = json_get(schema, "pattern");
         const char *name = json_text(schema, "format", NULL), *format = name ? format_pattern(name) : "";
         /* zod has many formats of its own, and spells each out as a pattern. Those such as int32 are not for strings.
          */
-        if (!format && !pattern && parts_kinds(parts) & KIND_STRING)
+        if (!format && !pattern && schemas_kinds(schemas) & KIND_STRING)
             schema_refuse(document, schema, ERR_UNSUPPORTED, "format",
                           "is not one that can be enforced; use a pattern");
         keep_matches(&strings, document, schema, "pattern", json_str(pattern));
         keep_matches(&strings, document, schema, "format", str_of(format ?: ""));
     }
-    int32_t least = parts_least(parts, "minLength");
-    if (!strings.effort)
-        return language_of_length(document->effort, least);
-    if (least > strings.costs[START]) {
-        AUTO_GRAPH struct graph long_enough = language_of_length(document->effort, least);
+    int32_t min = schemas_min(schemas, "minLength");
+    if (!strings.budget)
+        return language_of_length(document->budget, min);
+    if (min > strings.costs[START]) {
+        AUTO_GRAPH struct graph long_enough = language_of_length(document->budget, min);
         language_keep(&strings, &long_enough);
     }
     return strings;
@@ -255,11 +255,11 @@ struct choices schema_choices(const struct json_object *schema)
     return (struct choices){ list != NULL, json_length(list), list };
 }
 
-struct choices parts_choices(const struct parts *parts)
+struct choices schemas_choices(const struct schemas *schemas)
 {
     struct choices choices = { 0 };
-    for (int i = 0; i < parts->count && !choices.given; i++)
-        choices = schema_choices(parts->at[i].schema);
+    for (int i = 0; i < schemas->count && !choices.given; i++)
+        choices = schema_choices(schemas->at[i].schema);
     return choices;
 }
 
@@ -285,20 +285,20 @@ size_t value_digit_steps(struct json_object *value)
 
 unsigned value_kind(struct json_object *value)
 {
-    return json_is_number(value) && !number_is_whole(value_number(value)) ? KIND_FRACTION : kind_of_value(value);
+    return json_is_number(value) && !number_is_integer(value_number(value)) ? KIND_FRACTION : kind_of_value(value);
 }
 
 /* Unlike json_object_equal(), this takes 1 and 1.0 for the same. */
-static bool is_same(struct effort *effort, struct json_object *a, struct json_object *b)
+static bool is_same(struct compile_budget *budget, struct json_object *a, struct json_object *b)
 {
-    if (!effort_spend(effort, 1 + json_str(a).size / 64) || kind_of_value(a) != kind_of_value(b))
+    if (!budget_spend(budget, 1 + json_str(a).size / 64) || kind_of_value(a) != kind_of_value(b))
         return false;
     if (json_is_number(a))
-        return effort_spend(effort, value_digit_steps(a) + value_digit_steps(b)) &&
+        return budget_spend(budget, value_digit_steps(a) + value_digit_steps(b)) &&
                number_compare(value_number(a), value_number(b)) == 0;
     if (kind_of_value(a) == KIND_ARRAY) {
         size_t same = 0;
-        while (same < json_length(a) && is_same(effort, json_item(a, same), json_item(b, same)))
+        while (same < json_length(a) && is_same(budget, json_item(a, same), json_item(b, same)))
             same++;
         return same == json_length(a) && same == json_length(b);
     }
@@ -306,7 +306,7 @@ static bool is_same(struct effort *effort, struct json_object *a, struct json_ob
         return json_object_equal(a, b);
     json_object_object_foreach (a, name, member) {
         struct json_object *other;
-        if (!json_object_object_get_ex(b, name, &other) || !is_same(effort, member, other))
+        if (!json_object_object_get_ex(b, name, &other) || !is_same(budget, member, other))
             return false;
     }
     return json_object_object_length(a) == json_object_object_length(b);
@@ -315,10 +315,10 @@ static bool is_same(struct effort *effort, struct json_object *a, struct json_ob
 bool schema_lists(const struct document *document, const struct json_object *schema, struct json_object *value)
 {
     struct json_object *only, *list = json_get(schema, "enum");
-    if (json_object_object_get_ex(schema, "const", &only) && !is_same(document->effort, only, value))
+    if (json_object_object_get_ex(schema, "const", &only) && !is_same(document->budget, only, value))
         return false;
-    for (size_t i = 0; i < json_length(list) && !document->effort->fault.code; i++)
-        if (is_same(document->effort, json_item(list, i), value))
+    for (size_t i = 0; i < json_length(list) && !document->budget->fault.code; i++)
+        if (is_same(document->budget, json_item(list, i), value))
             return true;
     return !list;
 }

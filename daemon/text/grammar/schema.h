@@ -5,49 +5,49 @@
 #include "text/grammar/number_range.h"
 #include "text/parse/tools.h"
 
-enum { MAX_PARTS = 64 };
+enum { MAX_SCHEMAS = 64 };
 
 /* A set of types is one of kinds. KIND_NUMBER alone is the integers. */
 enum { KIND_FRACTION = 64, ALL_KINDS = 127 };
 
 struct document {
     struct json_object *root; /* of references */
-    struct effort *effort;
+    struct compile_budget *budget;
 };
 
 /* Schemas, and all that their `$ref` and `allOf` bring in. */
-struct parts {
+struct schemas {
     const struct document *document;
     int count;
-    struct part_of_schema {
+    struct schema_entry {
         struct json_object *schema;
         int parent;    /* the part that brought it in, or -1 */
         size_t chosen; /* the branch of its oneOf that is being written */
-    } at[MAX_PARTS];
+    } at[MAX_SCHEMAS];
 };
 
 /* Each is checked as it is added, so the rest can trust the types of its keywords. NULL adds nothing. */
-void parts_add(struct parts *parts, struct json_object *schema, int parent);
+void schemas_add(struct schemas *schemas, struct json_object *schema, int parent);
 
 /* Adds what the parts of an object ask of one property, or if `name` is NULL of any that they do not declare. */
-void parts_add_property(struct parts *parts, const struct parts *object, const char *name);
+void schemas_add_property(struct schemas *schemas, const struct schemas *object, const char *name);
 
 /* The first part that has the keyword, or NULL. */
-struct json_object *parts_with(const struct parts *parts, const char *keyword);
+struct json_object *schemas_with(const struct schemas *schemas, const char *keyword);
 
-unsigned parts_kinds(const struct parts *parts);
+unsigned schemas_kinds(const struct schemas *schemas);
 
 /* The kinds that keywords such as `properties` are about, if no part has a `type`. Else, or if none is, all. */
-unsigned parts_hint(const struct parts *parts);
+unsigned schemas_hint(const struct schemas *schemas);
 
 /* The tightest of a keyword such as minItems, or maxItems. */
-int32_t parts_least(const struct parts *parts, const char *keyword);
-int32_t parts_most(const struct parts *parts, const char *keyword);
+int32_t schemas_min(const struct schemas *schemas, const char *keyword);
+int32_t schemas_max(const struct schemas *schemas, const char *keyword);
 
-struct interval parts_interval(const struct parts *parts);
+struct interval schemas_interval(const struct schemas *schemas);
 
 /* The strings that they allow, maxLength, enum and const apart. */
-struct graph parts_strings(const struct parts *parts);
+struct graph schemas_strings(const struct schemas *schemas);
 
 /* The values of a schema's `const`, or else of its `enum`. */
 struct choices {
@@ -57,7 +57,7 @@ struct choices {
 };
 
 struct choices schema_choices(const struct json_object *schema);
-struct choices parts_choices(const struct parts *parts); /* the first part's that has any */
+struct choices schemas_choices(const struct schemas *schemas); /* the first part's that has any */
 
 static inline struct json_object *choices_at(struct choices choices, size_t index)
 {

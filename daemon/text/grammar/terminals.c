@@ -2,7 +2,7 @@
 
 /* Enough to indent ten levels by four. Without a limit, a model that has been refused its next word may pad for ever.
  */
-enum { MOST_INDENT = 40 };
+enum { MAX_INDENT = 40 };
 
 static int32_t space_rule(struct graph *machine, int most_indent)
 {
@@ -21,32 +21,32 @@ static int32_t space_rule(struct graph *machine, int most_indent)
     return rule;
 }
 
-void speller_start(struct speller *speller, struct graph *machine)
+void terminals_start(struct terminals *terminals, struct graph *machine)
 {
-    *speller = (struct speller){ machine };
-    speller->space = space_rule(machine, MOST_INDENT);
-    speller->gap = space_rule(machine, 0);
-    speller->comma = graph_state(machine);
-    graph_link(machine, spell_space(speller, graph_text(machine, speller->comma, ",")), FINAL);
+    *terminals = (struct terminals){ machine };
+    terminals->space = space_rule(machine, MAX_INDENT);
+    terminals->gap = space_rule(machine, 0);
+    terminals->comma = graph_state(machine);
+    graph_link(machine, terminals_space(terminals, graph_text(machine, terminals->comma, ",")), FINAL);
 }
 
-void speller_done(struct speller *speller)
+void terminals_done(struct terminals *terminals)
 {
-    table_done(&speller->ranges);
-    table_done(&speller->branches);
+    table_done(&terminals->ranges);
+    table_done(&terminals->branches);
 }
 
-int32_t spell_space(struct speller *speller, int32_t from)
+int32_t terminals_space(struct terminals *terminals, int32_t from)
 {
-    return graph_call(speller->machine, from, speller->space);
+    return graph_call(terminals->machine, from, terminals->space);
 }
 
-int32_t spell_choice(struct speller *speller, int32_t from, struct str bytes)
+int32_t terminals_choice(struct terminals *terminals, int32_t from, struct str bytes)
 {
-    for (size_t i = 0; i < bytes.size && effort_spend(speller->machine->effort, 2); i++) {
-        int32_t *next = table_value(&speller->branches, (int32_t[]){ from, bytes.at[i] }, sizeof(int32_t[2]));
+    for (size_t i = 0; i < bytes.size && budget_spend(terminals->machine->budget, 2); i++) {
+        int32_t *next = table_value(&terminals->branches, (int32_t[]){ from, bytes.at[i] }, sizeof(int32_t[2]));
         if (!*next)
-            *next = graph_bytes(speller->machine, from, (struct str){ bytes.at + i, 1 });
+            *next = graph_bytes(terminals->machine, from, (struct str){ bytes.at + i, 1 });
         from = *next;
     }
     return from;
@@ -116,10 +116,10 @@ static void add_escapes(struct graph *machine, int32_t rule, int32_t low, int32_
     }
 }
 
-static int32_t character_rule(struct speller *speller, int32_t low, int32_t high, bool quoted)
+static int32_t character_rule(struct terminals *terminals, int32_t low, int32_t high, bool quoted)
 {
-    struct graph *machine = speller->machine;
-    int32_t *rule = table_value(&speller->ranges, (int32_t[]){ low, high, quoted }, sizeof(int32_t[3]));
+    struct graph *machine = terminals->machine;
+    int32_t *rule = table_value(&terminals->ranges, (int32_t[]){ low, high, quoted }, sizeof(int32_t[3]));
     if (*rule)
         return *rule;
     *rule = graph_state(machine);
@@ -132,22 +132,22 @@ static int32_t character_rule(struct speller *speller, int32_t low, int32_t high
     return *rule;
 }
 
-int32_t spell_language(struct speller *speller, const struct graph *language, int32_t most, bool quoted)
+int32_t terminals_language(struct terminals *terminals, const struct graph *language, int32_t max, bool quoted)
 {
-    struct graph *machine = speller->machine;
+    struct graph *machine = terminals->machine;
     int32_t rule = graph_state(machine), offset = machine->states;
-    if (language->costs[START] == UNREACHABLE || language->costs[START] > most)
+    if (language->costs[START] == UNREACHABLE || language->costs[START] > max)
         return rule;
     for (int32_t i = 0; i < language->states; i++)
         graph_state(machine);
-    for (size_t i = 0; i < language->count && effort_spend(machine->effort, 2); i++) {
+    for (size_t i = 0; i < language->count && budget_spend(machine->budget, 2); i++) {
         const struct edge *edge = &language->edges[i];
         struct edge spelt = { edge->from + offset, edge->to + offset, EDGE_EMPTY };
         if (edge->kind == EDGE_RANGE) {
             /* A character may come only if the shortest ending still fits after it. */
             spelt.kind = EDGE_CALL;
-            spelt.low = character_rule(speller, edge->low, edge->high, quoted);
-            spelt.high = most == NO_LIMIT ? UNCOUNTED : MAX(most - language->costs[edge->to], 0);
+            spelt.low = character_rule(terminals, edge->low, edge->high, quoted);
+            spelt.high = max == NO_LIMIT ? UNCOUNTED : MAX(max - language->costs[edge->to], 0);
         }
         graph_add(machine, spelt);
     }

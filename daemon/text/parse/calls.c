@@ -31,32 +31,32 @@ static bool is_start_of(struct str start, const char *whole)
 }
 
 /* Of an object that no marker announced, after its brace. */
-static enum prospect first_key_prospect(struct str rest)
+static enum call_state detect_by_first_key(struct str rest)
 {
     static const char *const keys[] = { "name", "type", "function", "arguments", "parameters" };
     if (!take(&rest, "\"") && !take(&rest, "'"))
-        return is_blank(rest) ? PROSPECT_UNSURE : PROSPECT_NONE;
+        return is_blank(rest) ? CALL_POSSIBLE : CALL_ABSENT;
     struct str key = take_until(&rest, "\"'");
     for (size_t i = 0; i < COUNT(keys); i++)
         if (str_is(key, keys[i]) || (rest.size == 0 && is_start_of(key, keys[i])))
-            return rest.size > 0 ? PROSPECT_CALL : PROSPECT_UNSURE;
-    return PROSPECT_NONE;
+            return rest.size > 0 ? CALL_PRESENT : CALL_POSSIBLE;
+    return CALL_ABSENT;
 }
 
-enum prospect calls_prospect(struct str start, bool marked)
+enum call_state calls_detect(struct str start, bool marked)
 {
     start = after_spaces(start);
     if (is_start_of(start, "```json") || is_start_of(start, "```xml"))
-        return PROSPECT_UNSURE;
+        return CALL_POSSIBLE;
     take_fence(&start);
     if (marked && take(&start, XML_FUNCTION))
-        return PROSPECT_CALL;
+        return CALL_PRESENT;
     if (marked && is_start_of(after_spaces(start), XML_FUNCTION))
-        return PROSPECT_UNSURE;
+        return CALL_POSSIBLE;
     take(&start, "[");
     if (take(&start, "{"))
-        return marked ? PROSPECT_CALL : first_key_prospect(start);
-    return is_blank(start) ? PROSPECT_UNSURE : PROSPECT_NONE;
+        return marked ? CALL_PRESENT : detect_by_first_key(start);
+    return is_blank(start) ? CALL_POSSIBLE : CALL_ABSENT;
 }
 
 static bool could_be_name(struct str name)
@@ -134,12 +134,12 @@ static bool add_object(struct str object, const struct call_rules *rules, struct
     return rules->marked && !arguments.at && add_call(buf_str(&name), buf_str(&others), rules, found);
 }
 
-static enum reading read_json(struct str *rest, const struct call_rules *rules, struct message *found)
+static enum read_status read_json(struct str *rest, const struct call_rules *rules, struct message *found)
 {
     AUTO_BUF struct buf json = { 0 };
-    enum reading reading = loose_json_read(rest, !rules->cut, &json);
-    if (reading != READ_OK)
-        return reading;
+    enum read_status status = loose_json_read(rest, !rules->cut, &json);
+    if (status != READ_OK)
+        return status;
     take_surplus(rest);
     struct str list = buf_str(&json), item;
     if (!str_begins(list, "["))
@@ -150,25 +150,25 @@ static enum reading read_json(struct str *rest, const struct call_rules *rules, 
     return READ_OK;
 }
 
-static enum reading read_xml(struct str *rest, const struct call_rules *rules, struct message *found)
+static enum read_status read_xml(struct str *rest, const struct call_rules *rules, struct message *found)
 {
     AUTO_BUF struct buf arguments = { 0 };
     struct str name;
-    enum reading reading = xml_call_read(rest, rules->tools, rules->cut, &name, &arguments);
-    return reading != READ_OK || add_call(name, buf_str(&arguments), rules, found) ? reading : READ_INVALID;
+    enum read_status status = xml_call_read(rest, rules->tools, rules->cut, &name, &arguments);
+    return status != READ_OK || add_call(name, buf_str(&arguments), rules, found) ? status : READ_INVALID;
 }
 
-enum reading calls_read(struct str *rest, const struct call_rules *rules, struct message *found)
+enum read_status calls_read(struct str *rest, const struct call_rules *rules, struct message *found)
 {
-    for (struct str next = *rest; calls_prospect(next, rules->marked) == PROSPECT_CALL;) {
+    for (struct str next = *rest; calls_detect(next, rules->marked) == CALL_PRESENT;) {
         AUTO_MESSAGE struct message more = { 0 };
         take_fence(&next);
-        enum reading reading = (take(&next, XML_FUNCTION) ? read_xml : read_json)(&next, rules, &more);
-        if (reading == READ_OPEN)
-            return reading;
-        if (reading == READ_INVALID)
+        enum read_status status = (take(&next, XML_FUNCTION) ? read_xml : read_json)(&next, rules, &more);
+        if (status == READ_OPEN)
+            return status;
+        if (status == READ_INVALID)
             break;
-        message_pass_on(&more, &(struct message_mark){ 0 }, found);
+        message_add_delta(&more, &(struct message_mark){ 0 }, found);
         take(&next, "```");
         if (!take(&next, ";"))
             take(&next, ",");

@@ -16,13 +16,13 @@ struct call_rules {
     bool cut;    /* the model had more to say, so nothing that is missing is made up for */
 };
 
-enum prospect { PROSPECT_UNSURE, PROSPECT_NONE, PROSPECT_CALL };
+enum call_state { CALL_POSSIBLE, CALL_ABSENT, CALL_PRESENT };
 
 /* What to expect of a text that starts so. */
-enum prospect calls_prospect(struct str start, bool marked);
+enum call_state calls_detect(struct str start, bool marked);
 
 /* Adds to `found` the calls that the text starts with, and moves past them. READ_OK is for at least one. */
-MUST_USE enum reading calls_read(struct str *rest, const struct call_rules *rules, struct message *found);
+MUST_USE enum read_status calls_read(struct str *rest, const struct call_rules *rules, struct message *found);
 
 /* Adds a call whose name was given apart. The text must be its arguments in JSON, or blank. */
 MUST_USE bool calls_read_arguments(struct str name, struct str text, const struct call_rules *rules,

@@ -53,9 +53,9 @@ static void *harmony_start(struct writer *writer)
     struct harmony *harmony = xcalloc(1, sizeof *harmony);
     harmony->writer = writer;
     begin_header(harmony, false);
-    if (writer->rules.opening != OPENING_NOTHING) {
+    if (writer->rules.start != REPLY_AT_START) {
         harmony->place = IN_TEXT;
-        harmony->part = writer->rules.opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT;
+        harmony->part = writer->rules.start == REPLY_IN_REASONING ? PART_REASONING : PART_CONTENT;
     }
     return harmony;
 }

@@ -11,7 +11,7 @@ struct reader {
     bool close_brackets;
 };
 
-static enum reading read_value(struct reader *reader, int depth);
+static enum read_status read_value(struct reader *reader, int depth);
 
 static void add_escaped(struct buf *out, char byte)
 {
@@ -56,7 +56,7 @@ static size_t escape_size(struct str text)
     return size == 6 ? size : 0;
 }
 
-static enum reading read_string(struct reader *reader)
+static enum read_status read_string(struct reader *reader)
 {
     char quote = reader->rest.at[0];
     struct str rest = str_from(reader->rest, 1);
@@ -112,7 +112,7 @@ static bool is_number(struct str word)
     return take_digits(&word) && word.size == 0;
 }
 
-static enum reading read_word(struct reader *reader)
+static enum read_status read_word(struct reader *reader)
 {
     static const char *const constants[][2] = { { "true", "True" }, { "false", "False" }, { "null", "None" } };
     struct str word = take_word(&reader->rest);
@@ -124,7 +124,7 @@ static enum reading read_word(struct reader *reader)
     return valid ? READ_OK : READ_INVALID;
 }
 
-static enum reading read_key(struct reader *reader)
+static enum read_status read_key(struct reader *reader)
 {
     if (is_at_string(reader))
         return read_string(reader);
@@ -133,17 +133,17 @@ static enum reading read_key(struct reader *reader)
     return word.size > 0 ? READ_OK : READ_INVALID;
 }
 
-static enum reading read_member(struct reader *reader, int depth)
+static enum read_status read_member(struct reader *reader, int depth)
 {
-    enum reading reading = read_key(reader);
-    if (reading != READ_OK)
-        return reading;
+    enum read_status status = read_key(reader);
+    if (status != READ_OK)
+        return status;
     buf_add(reader->out, str_of(": "));
     return take(&reader->rest, ":") ? read_value(reader, depth) : READ_INVALID;
 }
 
 /* From after the opening bracket of an object or an array. */
-static enum reading read_items(struct reader *reader, bool object, int depth)
+static enum read_status read_items(struct reader *reader, bool object, int depth)
 {
     const char *closer = object ? "}" : "]";
     if (depth > LOOSE_JSON_MAX_DEPTH)
@@ -151,9 +151,9 @@ static enum reading read_items(struct reader *reader, bool object, int depth)
     buf_add(reader->out, str_of(object ? "{" : "["));
     for (const char *comma = ""; !take(&reader->rest, closer); comma = ", ") {
         buf_add(reader->out, str_of(comma));
-        enum reading reading = object ? read_member(reader, depth) : read_value(reader, depth);
-        if (reading != READ_OK)
-            return reading;
+        enum read_status status = object ? read_member(reader, depth) : read_value(reader, depth);
+        if (status != READ_OK)
+            return status;
         struct str next = after_spaces(reader->rest);
         if (take(&reader->rest, ",") || str_begins(next, closer))
             continue;
@@ -165,7 +165,7 @@ static enum reading read_items(struct reader *reader, bool object, int depth)
     return READ_OK;
 }
 
-static enum reading read_value(struct reader *reader, int depth)
+static enum read_status read_value(struct reader *reader, int depth)
 {
     if (take(&reader->rest, "{"))
         return read_items(reader, true, depth + 1);
@@ -174,12 +174,12 @@ static enum reading read_value(struct reader *reader, int depth)
     return is_at_string(reader) ? read_string(reader) : read_word(reader);
 }
 
-enum reading loose_json_read(struct str *rest, bool close_brackets, struct buf *out)
+enum read_status loose_json_read(struct str *rest, bool close_brackets, struct buf *out)
 {
     struct reader reader = { *rest, out, close_brackets };
-    enum reading reading = read_value(&reader, 0);
+    enum read_status status = read_value(&reader, 0);
     *rest = reader.rest;
-    return reading;
+    return status;
 }
 
 /* Each item, key and value follows one byte of punctuation, and is as it would be written again. */

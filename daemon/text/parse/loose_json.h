@@ -9,14 +9,14 @@
 /* Arguments come back in the next request, where json_parse() must take them. */
 enum { LOOSE_JSON_MAX_DEPTH = 48 };
 
-enum reading {
+enum read_status {
     READ_OK,
     READ_INVALID,
     READ_OPEN, /* the text ends inside a string or the like, where a marker would be mere text */
 };
 
 /* Moves past one value of valid UTF-8, and appends it. After a failure both are left anywhere. */
-MUST_USE enum reading loose_json_read(struct str *rest, bool close_brackets, struct buf *out);
+MUST_USE enum read_status loose_json_read(struct str *rest, bool close_brackets, struct buf *out);
 
 /* These walk what that wrote. Each moves past the next item or member of an array or object, if it has one. */
 bool json_text_next_item(struct str *rest, struct str *ret);

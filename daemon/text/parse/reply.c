@@ -19,8 +19,8 @@ struct reply *reply_new(const struct reply_rules *rules, struct message *message
 {
     struct reply *reply = xcalloc(1, sizeof *reply);
     writer_start(&reply->writer, rules, message);
-    if (rules->dialect.markers || json_length(rules->tools) > 0) {
-        reply->parser = dialect_is_harmony(&rules->dialect) ? &harmony_parser : &tags_parser;
+    if (rules->format.markers || json_length(rules->tools) > 0) {
+        reply->parser = chat_format_is_harmony(&rules->format) ? &harmony_parser : &tags_parser;
         reply->state = reply->parser->start(&reply->writer);
     }
     return reply;
@@ -71,11 +71,11 @@ static enum marker marker_at(const struct reply *reply, struct str text, bool mo
 {
     if (text.at[0] != '<')
         return MARKER_COUNT;
-    const struct dialect *dialect = &reply->writer.rules.dialect;
-    unsigned spec = reply->parser->expects(reply->state) & dialect->markers & ~dialect->special;
+    const struct chat_format *format = &reply->writer.rules.format;
+    unsigned expected = reply->parser->expects(reply->state) & format->markers & ~format->special;
     for (enum marker marker = 0; marker < MARKER_COUNT; marker++) {
         struct str spelling = marker_spelling(marker);
-        if (spec & MARKER_BIT(marker) && (more || text.size >= spelling.size) &&
+        if (expected & MARKER_BIT(marker) && (more || text.size >= spelling.size) &&
             memcmp(text.at, spelling.at, MIN(text.size, spelling.size)) == 0)
             return marker;
     }
@@ -135,10 +135,10 @@ bool reply_add(struct reply *reply, struct str piece)
 bool reply_add_special(struct reply *reply, struct str spelling)
 {
     const struct reply_rules *rules = &reply->writer.rules;
-    if (match_stop(reply, spelling) || (rules->opening == OPENING_GAP && !rules->endless))
+    if (match_stop(reply, spelling) || (rules->start == REPLY_IN_INFILL && !rules->endless))
         reply_finish(reply, false);
     for (enum marker marker = 0; marker < MARKER_COUNT && !is_over(reply); marker++) {
-        if (!(rules->dialect.markers & MARKER_BIT(marker)) || !str_equal(marker_spelling(marker), spelling))
+        if (!(rules->format.markers & MARKER_BIT(marker)) || !str_equal(marker_spelling(marker), spelling))
             continue;
         parse(reply, false);
         if (!is_over(reply) && reply->parser->expects(reply->state) & MARKER_BIT(marker))

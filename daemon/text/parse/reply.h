@@ -7,8 +7,8 @@
 
 /* All is borrowed, and only read. Zeroes give plain text. */
 struct reply_rules {
-    struct dialect dialect;
-    enum opening opening;
+    struct chat_format format;
+    enum reply_start start;
     struct json_object *tools; /* in OpenAI's shape. Without any, nothing is a call */
     const struct str *stops;   /* valid UTF-8, and not empty */
     size_t stop_count;

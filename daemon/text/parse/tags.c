@@ -9,7 +9,7 @@
 #include "text/parse/scan.h"
 
 /* Text that does not look like a call by now is none. */
-enum { MAX_UNSURE = 256 };
+enum { MAX_UNDECIDED = 256 };
 
 #define OPENERS (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL))
 
@@ -22,18 +22,18 @@ struct tags {
 
     bool holding;
     bool marked;
-    enum prospect prospect;
+    enum call_state call_state;
     struct buf held; /* as it was written: the marker, and from `body_at` what followed it */
     size_t body_at;
 
-    struct message drafts;
-    struct buf draft_text;
+    struct message tentative;
+    struct buf tentative_text;
 };
 
 static void *tags_start(struct writer *writer)
 {
     struct tags *tags = xcalloc(1, sizeof *tags);
-    *tags = (struct tags){ writer, writer->rules.opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT,
+    *tags = (struct tags){ writer, writer->rules.start == REPLY_IN_REASONING ? PART_REASONING : PART_CONTENT,
                            !writer->rules.continues };
     return tags;
 }
@@ -42,8 +42,8 @@ static void tags_free(void *state)
 {
     struct tags *tags = state;
     buf_done(&tags->held);
-    message_done(&tags->drafts);
-    buf_done(&tags->draft_text);
+    message_done(&tags->tentative);
+    buf_done(&tags->tentative_text);
     free(tags);
 }
 
@@ -77,24 +77,24 @@ static unsigned tags_expects(const void *state)
 
 static struct str written(const struct tags *tags, enum marker marker)
 {
-    return tags->writer->rules.dialect.special & MARKER_BIT(marker) ? str_of("") : marker_spelling(marker);
+    return tags->writer->rules.format.special & MARKER_BIT(marker) ? str_of("") : marker_spelling(marker);
 }
 
-static void give_up_drafts(struct tags *tags)
+static void drop_tentative(struct tags *tags)
 {
-    writer_add(tags->writer, PART_REASONING, buf_str(&tags->draft_text));
-    tags->draft_text.size = 0;
-    message_done(&tags->drafts);
+    writer_add(tags->writer, PART_REASONING, buf_str(&tags->tentative_text));
+    tags->tentative_text.size = 0;
+    message_done(&tags->tentative);
 }
 
-static void say(struct tags *tags, struct str text)
+static void add_text(struct tags *tags, struct str text)
 {
     if (!is_blank(text)) {
-        give_up_drafts(tags);
+        drop_tentative(tags);
         tags->fresh = tags->after_call = false;
     }
-    if (tags->part == PART_REASONING && tags->drafts.call_count > 0)
-        buf_add(&tags->draft_text, text);
+    if (tags->part == PART_REASONING && tags->tentative.call_count > 0)
+        buf_add(&tags->tentative_text, text);
     else
         writer_add(tags->writer, tags->part, text);
 }
@@ -103,7 +103,7 @@ static void hold(struct tags *tags, bool marked, struct str opener)
 {
     tags->holding = true;
     tags->marked = marked;
-    tags->prospect = PROSPECT_UNSURE;
+    tags->call_state = CALL_POSSIBLE;
     tags->held.size = 0;
     buf_add(&tags->held, opener);
     tags->body_at = opener.size;
@@ -114,62 +114,62 @@ static struct str held_body(const struct tags *tags)
     return str_from(buf_str(&tags->held), tags->body_at);
 }
 
-static void let_go(struct tags *tags)
+static void release_held(struct tags *tags)
 {
     tags->holding = false;
-    say(tags, buf_str(&tags->held));
+    add_text(tags, buf_str(&tags->held));
 }
 
 static void add_held(struct tags *tags, struct str text)
 {
     buf_add(&tags->held, text);
-    if (tags->prospect == PROSPECT_UNSURE)
-        tags->prospect = tags->held.size > MAX_UNSURE ? PROSPECT_NONE : calls_prospect(held_body(tags), tags->marked);
-    if (tags->prospect == PROSPECT_NONE)
-        let_go(tags);
+    if (tags->call_state == CALL_POSSIBLE)
+        tags->call_state = tags->held.size > MAX_UNDECIDED ? CALL_ABSENT : calls_detect(held_body(tags), tags->marked);
+    if (tags->call_state == CALL_ABSENT)
+        release_held(tags);
 }
 
 static void accept_calls(struct tags *tags, const struct message *found, struct str text)
 {
     if (tags->part == PART_REASONING) {
-        message_pass_on(found, &(struct message_mark){ 0 }, &tags->drafts);
-        buf_add(&tags->draft_text, text);
+        message_add_delta(found, &(struct message_mark){ 0 }, &tags->tentative);
+        buf_add(&tags->tentative_text, text);
     } else {
-        give_up_drafts(tags);
+        drop_tentative(tags);
         writer_add_calls(tags->writer, found);
     }
     tags->after_call = true;
 }
 
 /* Reads what is held. If that ends inside a string and `more` may come, it stays held. */
-static void settle(struct tags *tags, bool more, bool cut)
+static void parse_held(struct tags *tags, bool more, bool cut)
 {
     AUTO_MESSAGE struct message found = { 0 };
     struct str rest = held_body(tags);
-    enum reading reading =
+    enum read_status status =
         calls_read(&rest, &(struct call_rules){ tags->writer->rules.tools, tags->marked, cut }, &found);
-    if (reading == READ_OPEN && more)
+    if (status == READ_OPEN && more)
         return;
     tags->holding = false;
-    if (found.call_count > 0 && writer_has_room(tags->writer, tags->drafts.call_count + found.call_count)) {
+    if (found.call_count > 0 && writer_has_room(tags->writer, tags->tentative.call_count + found.call_count)) {
         accept_calls(tags, &found, (struct str){ tags->held.at, tags->held.size - rest.size });
-        say(tags, rest);
+        add_text(tags, rest);
     } else if (!is_blank(held_body(tags)) || cut ||
                !tags->after_call) { /* else an opening tag that was meant to close */
-        let_go(tags);
+        release_held(tags);
     }
 }
 
 static void enter(struct tags *tags, enum part part)
 {
-    if (tags->drafts.call_count == 0)
+    if (tags->tentative.call_count == 0)
         writer_break(tags->writer, PART_REASONING);
     writer_break(tags->writer, PART_CONTENT);
     tags->part = part;
     tags->fresh = true;
 }
 
-static void obey(struct tags *tags, enum marker marker)
+static void apply_marker(struct tags *tags, enum marker marker)
 {
     if (marker == MARKER_THINK || marker == MARKER_THINK_END) {
         enter(tags, marker == MARKER_THINK ? PART_REASONING : PART_CONTENT);
@@ -181,8 +181,8 @@ static void obey(struct tags *tags, enum marker marker)
         add_held(tags, marker_spelling(marker));
     } else if (marker != MARKER_TOOL_CALL_END) {
         hold(tags, true, written(tags, marker));
-    } else if (tags->drafts.call_count > 0) {
-        buf_add(&tags->draft_text, written(tags, marker));
+    } else if (tags->tentative.call_count > 0) {
+        buf_add(&tags->tentative_text, written(tags, marker));
     }
 }
 
@@ -191,37 +191,37 @@ static void tags_marker(void *state, enum marker marker)
     struct tags *tags = state;
     bool doubled = tags->holding && MARKER_BIT(marker) & OPENERS && is_blank(held_body(tags));
     if (tags->holding && !doubled)
-        settle(tags, tags->part == PART_CONTENT || marker != MARKER_THINK_END, false); /* a draft may break off */
+        parse_held(tags, tags->part == PART_CONTENT || marker != MARKER_THINK_END, false); /* a draft may break off */
     if (tags->holding && !doubled)
         add_held(tags, marker_spelling(marker));
     else if (tags_expects(tags) & MARKER_BIT(marker))
-        obey(tags, marker);
+        apply_marker(tags, marker);
     else
-        say(tags, written(tags, marker));
+        add_text(tags, written(tags, marker));
 }
 
 static void tags_character(void *state, struct str character)
 {
     struct tags *tags = state;
     const struct reply_rules *rules = &tags->writer->rules;
-    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && dialect_marks_calls(&rules->dialect));
+    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && chat_format_marks_calls(&rules->format));
     if (!tags->holding && tags->part == PART_CONTENT && tags->fresh && may_be_unmarked && !is_blank(character))
         hold(tags, false, str_of(""));
     if (tags->holding)
         add_held(tags, character);
     else
-        say(tags, character);
+        add_text(tags, character);
 }
 
 static void tags_finish(void *state, bool cut)
 {
     struct tags *tags = state;
     if (tags->holding)
-        settle(tags, false, cut);
+        parse_held(tags, false, cut);
     if (cut)
-        give_up_drafts(tags);
-    if (tags->drafts.call_count > 0)
-        writer_add_calls(tags->writer, &tags->drafts);
+        drop_tentative(tags);
+    if (tags->tentative.call_count > 0)
+        writer_add_calls(tags->writer, &tags->tentative);
 }
 
 const struct parser tags_parser = { tags_start, tags_free, tags_expects, tags_marker, tags_character, tags_finish };

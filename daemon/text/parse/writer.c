@@ -8,7 +8,7 @@ void writer_start(struct writer *writer, const struct reply_rules *rules, struct
     *writer = (struct writer){ *rules, message, .filter = stop_filter_new(rules->stops, rules->stop_count) };
     writer_break(writer, PART_REASONING);
     if (rules->continues) /* white space at its start is then part of the text */
-        writer->parts[rules->opening == OPENING_REASONING ? PART_REASONING : PART_CONTENT] =
+        writer->parts[rules->start == REPLY_IN_REASONING ? PART_REASONING : PART_CONTENT] =
             (struct part_state){ .begun = true };
 }
 
@@ -102,7 +102,7 @@ void writer_add_calls(struct writer *writer, const struct message *found)
     if (writer->rules.one_call)
         kept.call_count = 1;
     if (!writer->over)
-        message_pass_on(&kept, &(struct message_mark){ 0 }, writer->message);
+        message_add_delta(&kept, &(struct message_mark){ 0 }, writer->message);
     writer->over |= writer->rules.one_call;
     writer_break(writer, PART_CONTENT);
 }

@@ -38,7 +38,8 @@ static bool is_beyond_value(struct str rest, const struct json_object *function,
            tools_parameter(function, key);
 }
 
-static enum reading take_value(struct str *rest, const struct json_object *function, struct str key, struct str *ret)
+static enum read_status take_value(struct str *rest, const struct json_object *function, struct str key,
+                                   struct str *ret)
 {
     for (const char *tag = rest->at, *end = rest->at + rest->size; (tag = memchr(tag, '<', end - tag)); tag++) {
         struct str next = { tag, end - tag };
@@ -59,16 +60,16 @@ static struct str between_newlines(struct str value)
     return value;
 }
 
-static enum reading read_parameters(struct str *rest, const struct json_object *function, struct buf *arguments)
+static enum read_status read_parameters(struct str *rest, const struct json_object *function, struct buf *arguments)
 {
     /* Nemotron gives each tag a line of its own. MiMo does not, and then a newline beside a tag is the value's. */
     bool lined = str_begins(*rest, "\n");
     buf_add(arguments, str_of("{"));
     for (const char *comma = ""; take(rest, PARAMETER); comma = ", ") {
         struct str key, value;
-        enum reading reading = take_name(rest, &key) ? take_value(rest, function, key, &value) : READ_INVALID;
-        if (reading != READ_OK)
-            return reading;
+        enum read_status status = take_name(rest, &key) ? take_value(rest, function, key, &value) : READ_INVALID;
+        if (status != READ_OK)
+            return status;
         buf_add(arguments, str_of(comma));
         json_text_quote(key, arguments);
         buf_add(arguments, str_of(": "));
@@ -78,13 +79,13 @@ static enum reading read_parameters(struct str *rest, const struct json_object *
     return READ_OK;
 }
 
-enum reading xml_call_read(struct str *rest, const struct json_object *tools, bool cut, struct str *ret_name,
-                           struct buf *arguments)
+enum read_status xml_call_read(struct str *rest, const struct json_object *tools, bool cut, struct str *ret_name,
+                               struct buf *arguments)
 {
     if (!take_name(rest, ret_name))
         return READ_INVALID;
-    enum reading reading = str_begins(after_spaces(*rest), "{")
-                               ? loose_json_read(rest, false, arguments)
-                               : read_parameters(rest, tools_find(tools, *ret_name), arguments);
-    return reading != READ_OK || take(rest, FUNCTION_END) || (!cut && is_blank(*rest)) ? reading : READ_INVALID;
+    enum read_status status = str_begins(after_spaces(*rest), "{")
+                                  ? loose_json_read(rest, false, arguments)
+                                  : read_parameters(rest, tools_find(tools, *ret_name), arguments);
+    return status != READ_OK || take(rest, FUNCTION_END) || (!cut && is_blank(*rest)) ? status : READ_INVALID;
 }

@@ -8,5 +8,5 @@
 
 /* Moves from after XML_FUNCTION past the end of the call, and appends its arguments as a JSON object. Unless it was
  * `cut`, the end of the text will do for </function>. The name is a part of the text. */
-MUST_USE enum reading xml_call_read(struct str *rest, const struct json_object *tools, bool cut, struct str *ret_name,
-                                    struct buf *arguments);
+MUST_USE enum read_status xml_call_read(struct str *rest, const struct json_object *tools, bool cut,
+                                        struct str *ret_name, struct buf *arguments);

@@ -63,7 +63,7 @@ size_t added_bytes(const struct added *added)
 
 /* The longest token that `rest` starts with, or NULL. A special one that is only partly literal does not count, or a
  * user's text could hide the marker that follows it. */
-static const struct added_token *longest_token(const struct added *added, struct passage rest, size_t *steps)
+static const struct added_token *longest_token(const struct added *added, struct normalized rest, size_t *steps)
 {
     const uint8_t *bytes = (const uint8_t *)rest.text.at;
     const struct added_token *longest = NULL;
@@ -82,28 +82,28 @@ static const struct added_token *longest_token(const struct added *added, struct
     return longest;
 }
 
-static bool is_recognised(const struct added_token *token, struct passage passage, size_t start, size_t end)
+static bool is_recognised(const struct added_token *token, struct normalized span, size_t start, size_t end)
 {
-    if (token->flags & TOKEN_SPECIAL && passage.origins[start] & FROM_LITERAL)
+    if (token->flags & TOKEN_SPECIAL && span.origins[start] & FROM_LITERAL)
         return false;
     if (!(token->flags & TOKEN_SINGLE_WORD))
         return true;
-    return !(start > 0 && unicode_is_word(unicode_previous(passage.text, &start))) &&
-           !(end < passage.text.size && unicode_is_word(unicode_next(passage.text, &end)));
+    return !(start > 0 && unicode_is_word(unicode_previous(span.text, &start))) &&
+           !(end < span.text.size && unicode_is_word(unicode_next(span.text, &end)));
 }
 
-int added_next(struct added_scan *scan, struct passage *ret_before, int32_t *ret_id, struct err *err)
+int added_next(struct added_scan *scan, struct normalized *ret_before, int32_t *ret_id, struct err *err)
 {
-    struct str text = scan->passage.text;
+    struct str text = scan->span.text;
     while (scan->searched < text.size) {
         size_t start = scan->searched, steps = 0;
         const struct added_token *token =
-            longest_token(scan->added, passage_slice(scan->passage, start, text.size), &steps);
+            longest_token(scan->added, normalized_slice(scan->span, start, text.size), &steps);
         if (budget_search(scan->budget, steps, err) < 0)
             return -1;
         /* As in the reference, the search goes on from the token's end, even if it is refused or swallows more. */
         size_t end = scan->searched += token ? token->spelling.size : 1;
-        if (!token || !is_recognised(token, scan->passage, start, end))
+        if (!token || !is_recognised(token, scan->span, start, end))
             continue;
 
         size_t consumed = scan->consumed;
@@ -113,12 +113,12 @@ int added_next(struct added_scan *scan, struct passage *ret_before, int32_t *ret
             end = unicode_skip_spaces(text, MAX(end, consumed));
         if (start >= end) /* it is white space that the token before has swallowed */
             continue;
-        *ret_before = passage_slice(scan->passage, MIN(consumed, start), start);
+        *ret_before = normalized_slice(scan->span, MIN(consumed, start), start);
         *ret_id = token->id;
         scan->consumed = end;
         return budget_search(scan->budget, end - scan->searched, err);
     }
-    *ret_before = passage_slice(scan->passage, scan->consumed, text.size);
+    *ret_before = normalized_slice(scan->span, scan->consumed, text.size);
     *ret_id = -1;
     return 0;
 }

@@ -22,10 +22,10 @@ size_t added_bytes(const struct added *added);
 /* Set the first three to start. */
 struct added_scan {
     const struct added *added;
-    struct passage passage;
+    struct normalized span;
     struct budget *budget;
     size_t searched, consumed;
 };
 
 /* Gives the text up to the next token, maybe none, and the token's id, or -1 with the text after the last token. */
-MUST_USE int added_next(struct added_scan *scan, struct passage *ret_before, int32_t *ret_id, struct err *err);
+MUST_USE int added_next(struct added_scan *scan, struct normalized *ret_before, int32_t *ret_id, struct err *err);

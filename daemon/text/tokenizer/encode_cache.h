@@ -4,13 +4,13 @@
 
 #include "text/tokenizer/tokenizer.h"
 
-struct memo;
+struct encode_cache;
 
-struct memo *memo_new(void);
-void memo_free(struct memo *memo); /* accepts NULL */
+struct encode_cache *encode_cache_new(void);
+void encode_cache_free(struct encode_cache *cache); /* accepts NULL */
 
 /* Appends the text's tokens, if they were kept for this tenant. A hit on another's text would show in the timings. */
-bool memo_recall(struct memo *memo, uint64_t tenant, struct str text, struct tokens *out);
+bool encode_cache_get(struct encode_cache *cache, uint64_t tenant, struct str text, struct tokens *out);
 
 /* Takes copies, in place of those used least recently. A text that is very short or very long is not kept. */
-void memo_keep(struct memo *memo, uint64_t tenant, struct str text, const int32_t *ids, size_t count);
+void encode_cache_put(struct encode_cache *cache, uint64_t tenant, struct str text, const int32_t *ids, size_t count);

@@ -21,9 +21,9 @@ struct cluster {
     struct character *at;
     size_t count, capacity;
     bool composes;
-    struct passage in;
+    struct normalized in;
     size_t replaced; /* bytes of the input that what has been written stands for */
-    struct draft *out;
+    struct normalized_buf *out;
 };
 
 static int combining_class(const struct character *character)
@@ -66,7 +66,7 @@ static bool absorb(struct character *starter, struct character next)
 }
 
 /* Puts the marks in order, and lets the starter absorb those that no mark of their class stands before. */
-static void settle(struct cluster *cluster)
+static void compose_cluster(struct cluster *cluster)
 {
     if (cluster->count < 2)
         return;
@@ -91,7 +91,8 @@ static void flush(struct cluster *cluster)
         for (int i = 0; i < each->replaces; i++)
             unicode_next(cluster->in.text, &cluster->replaced);
         unicode_add(&cluster->out->text, each->point);
-        draft_attribute(cluster->out, (each->origin & FROM_LITERAL) | (cluster->in.origins[aligned] & FROM_START));
+        normalized_set_origin(cluster->out,
+                              (each->origin & FROM_LITERAL) | (cluster->in.origins[aligned] & FROM_START));
     }
     cluster->count = 0;
 }
@@ -99,7 +100,7 @@ static void flush(struct cluster *cluster)
 static void add(struct cluster *cluster, struct character next)
 {
     if (combining_class(&next) == 0) {
-        settle(cluster);
+        compose_cluster(cluster);
         if (cluster->composes && cluster->count == 1 && absorb(&cluster->at[0], next))
             return;
         flush(cluster);
@@ -140,27 +141,27 @@ static void add_decomposed(struct cluster *cluster, struct character whole, bool
 /* Writes what the cluster holds, and then the input up to `end` as it is. */
 static void copy_until(struct cluster *cluster, size_t end)
 {
-    settle(cluster);
+    compose_cluster(cluster);
     flush(cluster);
-    draft_copy(cluster->out, passage_slice(cluster->in, cluster->replaced, end));
+    normalized_add(cluster->out, normalized_slice(cluster->in, cluster->replaced, end));
     cluster->replaced = end;
 }
 
 /* A character is stable if the form leaves it alone and nothing before it can combine or change places with it. Of a
  * run of stable characters only the last can change, so the others are copied. */
-void normal_form_write(enum normal_form form, struct passage passage, struct draft *out)
+void normal_form_write(enum normal_form form, struct normalized span, struct normalized_buf *out)
 {
     bool composes = form == FORM_NFC || form == FORM_NFKC, compatibility = form == FORM_NFKC || form == FORM_NFKD;
     int unstable = UNICODE_COMBINING_MASK | (compatibility ? UNICODE_COMPATIBILITY : 0) |
                    (composes ? UNICODE_EXCLUDED | UNICODE_COMBINES_BACK : UNICODE_CANONICAL);
-    struct cluster cluster = { .composes = composes, .in = passage, .out = out };
+    struct cluster cluster = { .composes = composes, .in = span, .out = out };
     struct character previous = { 0 };
     size_t previous_start = 0, taken = 0; /* the input before `taken` has been written, or is in the cluster */
-    for (size_t at = 0; at < passage.text.size;) {
+    for (size_t at = 0; at < span.text.size;) {
         size_t start = at;
-        int32_t point = unicode_next(passage.text, &at);
+        int32_t point = unicode_next(span.text, &at);
         uint16_t properties = point < 0x80 ? 0 : unicode_normalization_of(point);
-        struct character next = { point, 0, properties, passage.origins[start], 1 };
+        struct character next = { point, 0, properties, span.origins[start], 1 };
         if (properties & unstable) {
             if (taken < start) {
                 if (taken < previous_start)
@@ -173,6 +174,6 @@ void normal_form_write(enum normal_form form, struct passage passage, struct dra
         previous = next;
         previous_start = start;
     }
-    copy_until(&cluster, passage.text.size);
+    copy_until(&cluster, span.text.size);
     free(cluster.at);
 }

@@ -5,4 +5,4 @@
 
 enum normal_form { FORM_NFC, FORM_NFD, FORM_NFKC, FORM_NFKD };
 
-void normal_form_write(enum normal_form form, struct passage passage, struct draft *out);
+void normal_form_write(enum normal_form form, struct normalized span, struct normalized_buf *out);

@@ -8,50 +8,50 @@ enum {
     FROM_START = 2,   /* the first character of the whole text */
 };
 
-struct passage {
+struct normalized {
     struct str text;
     const uint8_t *origins; /* FROM_ flags, for each byte */
 };
 
-static inline struct passage passage_slice(struct passage passage, size_t start, size_t end)
+static inline struct normalized normalized_slice(struct normalized span, size_t start, size_t end)
 {
-    return (struct passage){ { passage.text.at + start, end - start }, passage.origins + start };
+    return (struct normalized){ { span.text.at + start, end - start }, span.origins + start };
 }
 
 /* The flags that any of its bytes has. */
-static inline uint8_t passage_origin(struct passage passage)
+static inline uint8_t normalized_origin(struct normalized span)
 {
     uint8_t origin = 0;
-    for (size_t i = 0; i < passage.text.size; i++)
-        origin |= passage.origins[i];
+    for (size_t i = 0; i < span.text.size; i++)
+        origin |= span.origins[i];
     return origin;
 }
 
 /* A passage that is being written. Zero it to start. */
-struct draft {
+struct normalized_buf {
     struct buf text, origins;
 };
 
-static inline struct passage draft_passage(const struct draft *draft)
+static inline struct normalized normalized_of(const struct normalized_buf *buffer)
 {
-    return (struct passage){ buf_str(&draft->text), (const uint8_t *)buf_str(&draft->origins).at };
+    return (struct normalized){ buf_str(&buffer->text), (const uint8_t *)buf_str(&buffer->origins).at };
 }
 
-static inline void draft_copy(struct draft *draft, struct passage passage)
+static inline void normalized_add(struct normalized_buf *buffer, struct normalized span)
 {
-    buf_add(&draft->text, passage.text);
-    buf_add(&draft->origins, (struct str){ (const char *)passage.origins, passage.text.size });
+    buf_add(&buffer->text, span.text);
+    buf_add(&buffer->origins, (struct str){ (const char *)span.origins, span.text.size });
 }
 
 /* Gives an origin to the bytes that were added to `text` alone. */
-static inline void draft_attribute(struct draft *draft, uint8_t origin)
+static inline void normalized_set_origin(struct normalized_buf *buffer, uint8_t origin)
 {
-    while (draft->origins.size < draft->text.size)
-        buf_add(&draft->origins, (struct str){ (const char *)&origin, 1 });
+    while (buffer->origins.size < buffer->text.size)
+        buf_add(&buffer->origins, (struct str){ (const char *)&origin, 1 });
 }
 
-static inline void draft_done(struct draft *draft)
+static inline void normalized_done(struct normalized_buf *buffer)
 {
-    buf_done(&draft->text);
-    buf_done(&draft->origins);
+    buf_done(&buffer->text);
+    buf_done(&buffer->origins);
 }

@@ -78,80 +78,80 @@ size_t normalizer_bytes(const struct normalizer *normalizer)
     return bytes;
 }
 
-static void lowercase(struct passage passage, struct draft *out)
+static void lowercase(struct normalized span, struct normalized_buf *out)
 {
-    for (size_t at = 0; at < passage.text.size;) {
-        int32_t point = unicode_next(passage.text, &at);
+    for (size_t at = 0; at < span.text.size;) {
+        int32_t point = unicode_next(span.text, &at);
         if (point >= 0x80 && unicode_normalization_of(point) & UNICODE_LOWERS)
             buf_add(&out->text, unicode_look_up(UNICODE_TEXT(unicode_lower), &point, 1));
         else
             unicode_add(&out->text, point >= 'A' && point <= 'Z' ? point - 'A' + 'a' : point);
-        draft_attribute(out, passage.origins[at - 1]);
+        normalized_set_origin(out, span.origins[at - 1]);
     }
 }
 
 /* `start` is FROM_START if the passage began the whole text before any step ran. */
-static int replace(const struct step *step, struct passage passage, uint8_t start, struct draft *out,
-                   struct matcher *matcher, struct err *err)
+static int replace(const struct step *step, struct normalized span, uint8_t start, struct normalized_buf *out,
+                   struct pattern_matcher *matcher, struct err *err)
 {
-    AUTO_PATTERN_SCAN struct pattern_scan scan = { step->pattern, passage.text };
+    AUTO_PATTERN_SCAN struct pattern_scan scan = { step->pattern, span.text };
     size_t copied = 0;
     int found;
     while ((found = pattern_next(&scan, matcher, err)) > 0) {
         if (budget_rewrite(matcher_budget(matcher), scan.end - scan.start, step->content.size, err) < 0)
             return -1;
-        draft_copy(out, passage_slice(passage, copied, scan.start));
+        normalized_add(out, normalized_slice(span, copied, scan.start));
         buf_add(&out->text, buf_str(&step->content));
         /* The reference aligns a replacement with the last character that it replaces or follows, or else with the
          * start. */
-        uint8_t literal = passage_origin(passage_slice(passage, scan.start, scan.end)) & FROM_LITERAL;
-        draft_attribute(out, (scan.end > 0 ? passage.origins[scan.end - 1] : passage.origins[0] | start) | literal);
+        uint8_t literal = normalized_origin(normalized_slice(span, scan.start, scan.end)) & FROM_LITERAL;
+        normalized_set_origin(out, (scan.end > 0 ? span.origins[scan.end - 1] : span.origins[0] | start) | literal);
         copied = scan.end;
     }
-    draft_copy(out, passage_slice(passage, copied, passage.text.size));
+    normalized_add(out, normalized_slice(span, copied, span.text.size));
     return found;
 }
 
-static struct passage strip(const struct step *step, struct passage passage)
+static struct normalized strip(const struct step *step, struct normalized span)
 {
-    struct str text = passage.text;
+    struct str text = span.text;
     size_t start = step->left ? unicode_skip_spaces(text, 0) : 0;
-    return passage_slice(passage, start, step->right ? unicode_skip_spaces_back(text, text.size, start) : text.size);
+    return normalized_slice(span, start, step->right ? unicode_skip_spaces_back(text, text.size, start) : text.size);
 }
 
-static int run_step(const struct step *step, struct passage passage, uint8_t start, struct draft *out,
-                    struct matcher *matcher, struct err *err)
+static int run_step(const struct step *step, struct normalized span, uint8_t start, struct normalized_buf *out,
+                    struct pattern_matcher *matcher, struct err *err)
 {
     switch (step->kind) {
     case REPLACE:
-        return replace(step, passage, start, out, matcher, err);
+        return replace(step, span, start, out, matcher, err);
     case LOWERCASE:
-        lowercase(passage, out);
+        lowercase(span, out);
         break;
     case PREPEND:
         buf_add(&out->text, buf_str(&step->content));
-        draft_attribute(out, passage.origins[0]);
-        draft_copy(out, passage);
+        normalized_set_origin(out, span.origins[0]);
+        normalized_add(out, span);
         break;
     case STRIP:
-        draft_copy(out, strip(step, passage));
+        normalized_add(out, strip(step, span));
         break;
     default:
-        normal_form_write((enum normal_form)step->kind, passage, out);
+        normal_form_write((enum normal_form)step->kind, span, out);
     }
-    return budget_rewrite(matcher_budget(matcher), passage.text.size, out->text.size, err);
+    return budget_rewrite(matcher_budget(matcher), span.text.size, out->text.size, err);
 }
 
-int normalizer_run(const struct normalizer *normalizer, struct passage *passage, struct draft drafts[2],
-                   struct matcher *matcher, struct err *err)
+int normalizer_run(const struct normalizer *normalizer, struct normalized *span, struct normalized_buf buffers[2],
+                   struct pattern_matcher *matcher, struct err *err)
 {
-    uint8_t start = passage->text.size > 0 ? passage->origins[0] & FROM_START : 0;
-    for (size_t i = 0; i < normalizer->count && passage->text.size > 0; i++) {
-        struct draft *out = &drafts[i % 2];
+    uint8_t start = span->text.size > 0 ? span->origins[0] & FROM_START : 0;
+    for (size_t i = 0; i < normalizer->count && span->text.size > 0; i++) {
+        struct normalized_buf *out = &buffers[i % 2];
         out->text.size = out->origins.size = 0;
-        if (run_step(&normalizer->steps[i], *passage, start, out, matcher, err) < 0)
+        if (run_step(&normalizer->steps[i], *span, start, out, matcher, err) < 0)
             return -1;
-        *passage = draft_passage(out);
+        *span = normalized_of(out);
     }
     return 0;
 }

@@ -16,7 +16,7 @@ struct pattern {
     struct alphabet alphabet; /* empty for a fixed string, which is matched against the text itself */
 };
 
-struct matcher {
+struct pattern_matcher {
     struct budget *budget;
     pcre2_match_data *match;
     pcre2_match_context *context;
@@ -120,15 +120,15 @@ size_t pattern_bytes(const struct pattern *pattern)
  * stop quadratic work. This charges for the distance travelled. */
 static int charge(pcre2_callout_block *callout, void *data)
 {
-    struct matcher *matcher = data;
+    struct pattern_matcher *matcher = data;
     matcher->budget->steps -= 1 + llabs((long long)callout->current_position - (long long)matcher->position);
     matcher->position = callout->current_position;
     return matcher->budget->steps < 0 ? PCRE2_ERROR_CALLOUT : 0;
 }
 
-struct matcher *matcher_new(struct budget *budget)
+struct pattern_matcher *pattern_matcher_new(struct budget *budget)
 {
-    struct matcher *matcher = xcalloc(1, sizeof *matcher);
+    struct pattern_matcher *matcher = xcalloc(1, sizeof *matcher);
     matcher->budget = budget;
     matcher->match = pcre2_match_data_create(1, NULL);
     matcher->context = pcre2_match_context_create(NULL);
@@ -140,7 +140,7 @@ struct matcher *matcher_new(struct budget *budget)
     return matcher;
 }
 
-void matcher_free(struct matcher *matcher)
+void pattern_matcher_free(struct pattern_matcher *matcher)
 {
     pcre2_match_data_free(matcher->match);
     pcre2_match_context_free(matcher->context);
@@ -148,12 +148,12 @@ void matcher_free(struct matcher *matcher)
     free(matcher);
 }
 
-struct budget *matcher_budget(const struct matcher *matcher)
+struct budget *matcher_budget(const struct pattern_matcher *matcher)
 {
     return matcher->budget;
 }
 
-static int search(const struct pattern *pattern, struct str subject, size_t from, struct matcher *matcher,
+static int search(const struct pattern *pattern, struct str subject, size_t from, struct pattern_matcher *matcher,
                   struct err *err)
 {
     matcher->position = from;
@@ -191,7 +191,7 @@ static size_t advance(struct pattern_scan *scan, size_t offset)
     return scan->end = end;
 }
 
-int pattern_next(struct pattern_scan *scan, struct matcher *matcher, struct err *err)
+int pattern_next(struct pattern_scan *scan, struct pattern_matcher *matcher, struct err *err)
 {
     const struct pattern *pattern = scan->pattern;
     if (!scan->matched && scan->symbols.size == 0 && pattern->alphabet.count > 0 && !is_ascii(scan->text))

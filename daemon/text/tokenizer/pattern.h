@@ -19,11 +19,11 @@ void pattern_free(struct pattern *pattern);          /* accepts NULL */
 size_t pattern_bytes(const struct pattern *pattern); /* accepts NULL */
 
 /* What one thread needs to run any patterns. Borrows the budget. */
-struct matcher;
+struct pattern_matcher;
 
-struct matcher *matcher_new(struct budget *budget);
-void matcher_free(struct matcher *matcher);
-struct budget *matcher_budget(const struct matcher *matcher);
+struct pattern_matcher *pattern_matcher_new(struct budget *budget);
+void pattern_matcher_free(struct pattern_matcher *matcher);
+struct budget *matcher_budget(const struct pattern_matcher *matcher);
 
 /* Set the first two to start. The text is valid UTF-8. */
 struct pattern_scan {
@@ -43,4 +43,4 @@ static inline void pattern_scan_done(struct pattern_scan *scan)
 }
 
 /* Returns 1 with the next match, which may be empty, or 0 after the last. */
-MUST_USE int pattern_next(struct pattern_scan *scan, struct matcher *matcher, struct err *err);
+MUST_USE int pattern_next(struct pattern_scan *scan, struct pattern_matcher *matcher, struct err *err);

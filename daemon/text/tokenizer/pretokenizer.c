@@ -34,7 +34,7 @@ struct pretokenizer {
 };
 
 /* Returns where its pattern goes. */
-static struct pattern **add_cut(struct pretokenizer *pretokenizer, enum behavior behavior, bool invert)
+static struct pattern **add_split(struct pretokenizer *pretokenizer, enum behavior behavior, bool invert)
 {
     struct step *step = &pretokenizer->steps[pretokenizer->count++];
     *step = (struct step){ CUT, .behavior = behavior, .invert = invert };
@@ -56,7 +56,7 @@ static int load_byte_level(struct pretokenizer *pretokenizer, struct json_object
         return -1;
     if (add_prefix_space)
         add_mark_spaces(pretokenizer, str_of(" "), PREPEND_ALWAYS);
-    if (use_regex && pattern_of_regex(str_of(GPT2_WORDS), add_cut(pretokenizer, ISOLATED, false), err) < 0)
+    if (use_regex && pattern_of_regex(str_of(GPT2_WORDS), add_split(pretokenizer, ISOLATED, false), err) < 0)
         return -1;
     pretokenizer->steps[pretokenizer->count++].kind = SPELL_BYTES;
     return 0;
@@ -70,7 +70,7 @@ static int load_metaspace(struct pretokenizer *pretokenizer, struct json_object 
     add_mark_spaces(pretokenizer, metaspace.replacement, metaspace.prepend);
     if (!metaspace.split)
         return 0;
-    return pattern_of_text(metaspace.replacement, add_cut(pretokenizer, MERGED_WITH_NEXT, false), err);
+    return pattern_of_text(metaspace.replacement, add_split(pretokenizer, MERGED_WITH_NEXT, false), err);
 }
 
 static int load_stage(struct pretokenizer *pretokenizer, struct json_object *stage, struct err *err)
@@ -90,17 +90,17 @@ static int load_stage(struct pretokenizer *pretokenizer, struct json_object *sta
     case METASPACE:
         return load_metaspace(pretokenizer, stage, err);
     case SPLIT:
-        return pattern_load(stage, add_cut(pretokenizer, behavior, invert), err);
+        return pattern_load(stage, add_split(pretokenizer, behavior, invert), err);
     case DIGITS:
-        return pattern_of_class(UNICODE_NUMERIC, !individual, add_cut(pretokenizer, ISOLATED, false), err);
+        return pattern_of_class(UNICODE_NUMERIC, !individual, add_split(pretokenizer, ISOLATED, false), err);
     case PUNCTUATION:
-        return pattern_of_class(UNICODE_PUNCTUATION, false, add_cut(pretokenizer, behavior, false), err);
+        return pattern_of_class(UNICODE_PUNCTUATION, false, add_split(pretokenizer, behavior, false), err);
     case WHITESPACE:
-        if (pattern_of_class(UNICODE_SPACE, true, add_cut(pretokenizer, REMOVED, false), err) < 0)
+        if (pattern_of_class(UNICODE_SPACE, true, add_split(pretokenizer, REMOVED, false), err) < 0)
             return -1;
-        return pattern_of_class(UNICODE_WORD, true, add_cut(pretokenizer, ISOLATED, false), err);
+        return pattern_of_class(UNICODE_WORD, true, add_split(pretokenizer, ISOLATED, false), err);
     case WHITESPACE_SPLIT:
-        return pattern_of_class(UNICODE_SPACE, true, add_cut(pretokenizer, REMOVED, false), err);
+        return pattern_of_class(UNICODE_SPACE, true, add_split(pretokenizer, REMOVED, false), err);
     default:
         return -1;
     }
@@ -136,7 +136,7 @@ size_t pretokenizer_bytes(const struct pretokenizer *pretokenizer)
 
 struct run {
     const struct step *end;
-    struct matcher *matcher;
+    struct pattern_matcher *matcher;
     word_sink *sink;
     void *context;
     struct err *err;
@@ -145,7 +145,7 @@ struct run {
 static int run_from(const struct run *run, const struct step *step, struct str text, size_t first_size);
 
 /* A text is a row of spans, each a match or what lies between two. Neighbours may join into one piece. */
-struct cutter {
+struct splitter {
     const struct run *run;
     const struct step *step;
     struct str text;
@@ -161,38 +161,38 @@ static bool joins(enum behavior behavior, bool before_is_delimiter, bool after_i
            (behavior == CONTIGUOUS && before_is_delimiter == after_is_delimiter);
 }
 
-static int end_piece(struct cutter *cutter)
+static int end_piece(struct splitter *splitter)
 {
-    size_t start = cutter->start;
-    cutter->start = cutter->end;
-    if (cutter->step->behavior == REMOVED && cutter->delimiter)
+    size_t start = splitter->start;
+    splitter->start = splitter->end;
+    if (splitter->step->behavior == REMOVED && splitter->delimiter)
         return 0;
-    struct str piece = { cutter->text.at + start, cutter->end - start };
-    return run_from(cutter->run, cutter->step + 1, piece,
-                    MIN(cutter->first_size, cutter->end) - MIN(cutter->first_size, start));
+    struct str piece = { splitter->text.at + start, splitter->end - start };
+    return run_from(splitter->run, splitter->step + 1, piece,
+                    MIN(splitter->first_size, splitter->end) - MIN(splitter->first_size, start));
 }
 
-static int add_span(struct cutter *cutter, size_t end, bool matched)
+static int add_span(struct splitter *splitter, size_t end, bool matched)
 {
-    if (!matched && end == cutter->end)
+    if (!matched && end == splitter->end)
         return 0;
-    bool delimiter = matched != cutter->step->invert;
-    if (!joins(cutter->step->behavior, cutter->delimiter, delimiter) && end_piece(cutter) < 0)
+    bool delimiter = matched != splitter->step->invert;
+    if (!joins(splitter->step->behavior, splitter->delimiter, delimiter) && end_piece(splitter) < 0)
         return -1;
-    cutter->end = end;
-    cutter->delimiter = delimiter;
+    splitter->end = end;
+    splitter->delimiter = delimiter;
     return 0;
 }
 
 static int cut(const struct run *run, const struct step *step, struct str text, size_t first_size)
 {
-    struct cutter cutter = { run, step, text, first_size };
+    struct splitter splitter = { run, step, text, first_size };
     AUTO_PATTERN_SCAN struct pattern_scan scan = { step->pattern, text };
     int found;
     while ((found = pattern_next(&scan, run->matcher, run->err)) > 0)
-        if (add_span(&cutter, scan.start, false) < 0 || add_span(&cutter, scan.end, true) < 0)
+        if (add_span(&splitter, scan.start, false) < 0 || add_span(&splitter, scan.end, true) < 0)
             return -1;
-    return found < 0 || add_span(&cutter, text.size, false) < 0 ? -1 : end_piece(&cutter);
+    return found < 0 || add_span(&splitter, text.size, false) < 0 ? -1 : end_piece(&splitter);
 }
 
 static void add_prefix(const struct step *step, struct str text, bool first, struct buf *out)
@@ -235,7 +235,7 @@ static int run_from(const struct run *run, const struct step *step, struct str t
 }
 
 int pretokenizer_run(const struct pretokenizer *pretokenizer, struct str text, size_t first_size,
-                     struct matcher *matcher, word_sink *sink, void *context, struct err *err)
+                     struct pattern_matcher *matcher, word_sink *sink, void *context, struct err *err)
 {
     struct run run = { pretokenizer->steps + pretokenizer->count, matcher, sink, context, err };
     return run_from(&run, pretokenizer->steps, text, first_size);

@@ -17,4 +17,4 @@ typedef int word_sink(void *context, struct str word, struct err *err);
 /* The first `first_size` bytes are what became of the whole text's first character. To Metaspace, every piece that
  * starts among them is the first. */
 MUST_USE int pretokenizer_run(const struct pretokenizer *pretokenizer, struct str text, size_t first_size,
-                              struct matcher *matcher, word_sink *sink, void *context, struct err *err);
+                              struct pattern_matcher *matcher, word_sink *sink, void *context, struct err *err);

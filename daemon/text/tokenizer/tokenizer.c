@@ -30,7 +30,7 @@ struct tokenizer {
     struct strings pieces;        /* by id */
     struct strings normalized;    /* the spellings of the tokens that are marked so, which decoding uses too */
     struct tokens normalized_ids; /* theirs, ascending */
-    struct memo *memo;
+    struct encode_cache *cache;
     size_t bytes;
 };
 
@@ -40,8 +40,8 @@ struct encoder {
     struct tokens *out;
     const atomic_bool *cancelled;
     struct budget budget;
-    struct matcher *matcher;
-    struct draft drafts[2];
+    struct pattern_matcher *matcher;
+    struct normalized_buf buffers[2];
     struct bpe_scratch scratch;
     bool literal; /* whether any of the text now being cut into words is */
 };
@@ -51,14 +51,14 @@ struct encoder {
 static void encoder_start(struct encoder *encoder, size_t text_size)
 {
     encoder->budget = budget_for(text_size);
-    encoder->matcher = matcher_new(&encoder->budget);
+    encoder->matcher = pattern_matcher_new(&encoder->budget);
 }
 
 static void encoder_done(struct encoder *encoder)
 {
-    matcher_free(encoder->matcher);
-    draft_done(&encoder->drafts[0]);
-    draft_done(&encoder->drafts[1]);
+    pattern_matcher_free(encoder->matcher);
+    normalized_done(&encoder->buffers[0]);
+    normalized_done(&encoder->buffers[1]);
     bpe_scratch_done(&encoder->scratch);
 }
 
@@ -75,10 +75,10 @@ static int index_added_tokens(struct tokenizer *tokenizer, struct err *err)
     encoder_start(&encoder, vocab->spellings.bytes.size);
     static const uint8_t no_origins[MAX_SPELLING];
     for (int32_t id = 0; id < vocab->size; id++) {
-        struct passage spelling = { strings_at(&vocab->spellings, (size_t)id), no_origins };
+        struct normalized spelling = { strings_at(&vocab->spellings, (size_t)id), no_origins };
         uint8_t flags = vocab->flags[id];
         if (flags & TOKEN_NORMALIZED) {
-            if (normalizer_run(tokenizer->normalizer, &spelling, encoder.drafts, encoder.matcher, err) < 0)
+            if (normalizer_run(tokenizer->normalizer, &spelling, encoder.buffers, encoder.matcher, err) < 0)
                 return -1;
             added_put(&tokenizer->normalized_added, spelling.text, id, flags);
             strings_add(&tokenizer->normalized, spelling.text);
@@ -158,7 +158,7 @@ int tokenizer_open(const struct fileset *files, struct tokenizer **ret, struct e
     if (fileset_json(files, "tokenizer.json", true, &root, err) < 0)
         return -1;
     AUTO(tokenizer) *tokenizer = xcalloc(1, sizeof *tokenizer);
-    tokenizer->memo = memo_new();
+    tokenizer->cache = encode_cache_new();
     int result = add_config_tokens(files, root, err);
     if (result == 0 && load(tokenizer, root, err) < 0)
         result = err_wrap_file(err, "tokenizer.json");
@@ -186,7 +186,7 @@ void tokenizer_free(struct tokenizer *tokenizer)
     strings_done(&tokenizer->pieces);
     strings_done(&tokenizer->normalized);
     free(tokenizer->normalized_ids.ids);
-    memo_free(tokenizer->memo);
+    encode_cache_free(tokenizer->cache);
     free(tokenizer);
 }
 
@@ -201,12 +201,12 @@ static int may_go_on(const struct encoder *encoder, struct err *err)
 }
 
 /* Steps 1 and 3. `between` encodes the rest, and is never given an empty passage. */
-static int encode_around(struct encoder *encoder, const struct added *added, struct passage passage,
-                         int (*between)(struct encoder *, struct passage, struct err *), struct err *err)
+static int encode_around(struct encoder *encoder, const struct added *added, struct normalized span,
+                         int (*between)(struct encoder *, struct normalized, struct err *), struct err *err)
 {
-    struct added_scan scan = { added, passage, &encoder->budget };
+    struct added_scan scan = { added, span, &encoder->budget };
     for (;;) {
-        struct passage before;
+        struct normalized before;
         int32_t id;
         if (added_next(&scan, &before, &id, err) < 0 || (before.text.size > 0 && between(encoder, before, err) < 0) ||
             may_go_on(encoder, err) < 0)
@@ -227,23 +227,23 @@ static int encode_word(void *context, struct str word, struct err *err)
 }
 
 /* Step 4. */
-static int encode_words(struct encoder *encoder, struct passage passage, struct err *err)
+static int encode_words(struct encoder *encoder, struct normalized span, struct err *err)
 {
-    encoder->literal = passage_origin(passage) & FROM_LITERAL;
+    encoder->literal = normalized_origin(span) & FROM_LITERAL;
     size_t first_size = 0;
-    while (first_size < passage.text.size && passage.origins[first_size] & FROM_START)
+    while (first_size < span.text.size && span.origins[first_size] & FROM_START)
         first_size++;
-    return pretokenizer_run(encoder->tokenizer->pretokenizer, passage.text, first_size, encoder->matcher, encode_word,
+    return pretokenizer_run(encoder->tokenizer->pretokenizer, span.text, first_size, encoder->matcher, encode_word,
                             encoder, err);
 }
 
 /* Steps 2 and 3. */
-static int encode_normalized(struct encoder *encoder, struct passage passage, struct err *err)
+static int encode_normalized(struct encoder *encoder, struct normalized span, struct err *err)
 {
     const struct tokenizer *tokenizer = encoder->tokenizer;
-    if (normalizer_run(tokenizer->normalizer, &passage, encoder->drafts, encoder->matcher, err) < 0)
+    if (normalizer_run(tokenizer->normalizer, &span, encoder->buffers, encoder->matcher, err) < 0)
         return -1;
-    return encode_around(encoder, &tokenizer->normalized_added, passage, encode_words, err);
+    return encode_around(encoder, &tokenizer->normalized_added, span, encode_words, err);
 }
 
 static uint8_t *origins_of(struct str text, const uint8_t *literal)
@@ -273,7 +273,8 @@ int tokenizer_encode(const struct tokenizer *tokenizer, struct str text, const u
     AUTO_ENCODER struct encoder encoder = { tokenizer, out, cancelled };
     encoder_start(&encoder, text.size);
     size_t count = out->count;
-    if (encode_around(&encoder, &tokenizer->raw_added, (struct passage){ text, origins }, encode_normalized, err) < 0) {
+    if (encode_around(&encoder, &tokenizer->raw_added, (struct normalized){ text, origins }, encode_normalized, err) <
+        0) {
         out->count = count;
         return -1;
     }
@@ -284,7 +285,7 @@ int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text,
                              const atomic_bool *cancelled, struct tokens *out, struct err *err)
 {
     bool has_room = out->count <= TOKENIZER_MAX_TOKENS;
-    if (text.size == 0 || (has_room && memo_recall(tokenizer->memo, tenant, text, out)))
+    if (text.size == 0 || (has_room && encode_cache_get(tokenizer->cache, tenant, text, out)))
         return 0;
     AUTO_FREE uint8_t *literal = xcalloc(text.size, 1);
     memset(literal, 1, text.size);
@@ -292,7 +293,7 @@ int tokenizer_encode_literal(const struct tokenizer *tokenizer, struct str text,
     if (tokenizer_encode(tokenizer, text, literal, cancelled, out, err) < 0)
         return -1;
     if (out->count > start)
-        memo_keep(tokenizer->memo, tenant, text, out->ids + start, out->count - start);
+        encode_cache_put(tokenizer->cache, tenant, text, out->ids + start, out->count - start);
     return 0;
 }
 
