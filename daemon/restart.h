@@ -6,13 +6,13 @@
 
 struct restart {
     struct handover handover;
-    int http;         /* its listening socket, or NO_SOCKET */
-    int gpu_faults;   /* so far */
-    const char *path; /* of the socket */
+    int http;         /* the listening socket for HTTP, or NO_SOCKET */
+    int gpu_faults;   /* how often the GPU has failed so far */
+    const char *path; /* the path of the RPC socket */
 };
 
 /* Returns only if that failed, with errno set. */
 void restart_now(const struct restart *restart, char **argv);
 
-/* Whether this process was started so. Then it replaces `*path` with a copy of the socket's. */
+/* Returns whether restart_now() started this process. If so, replaces `*path` with a copy of the RPC socket's path. */
 bool restart_inherit(struct restart *ret, char **path);

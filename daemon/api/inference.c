@@ -1,4 +1,4 @@
-#include "api/inference.h"
+#include "api/methods.h"
 
 #include "api/decode.h"
 #include "api/forward.h"

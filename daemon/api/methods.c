@@ -1,8 +1,6 @@
 #include "api/methods.h"
 
-#include "api/inference.h"
 #include "api/status.h"
-#include "api/store_methods.h"
 
 static method_fn info, cancel, shut_down;
 

@@ -109,8 +109,5 @@ int options_end(struct options *options, struct err *err)
                 return err_set(err, ERR_INVALID_REQUEST, "there is no option \"%.80s\" for this method", name);
         }
     }
-    if (!options->fault.code)
-        return 0;
-    *err = options->fault;
-    return -1;
+    return options->fault.code ? err_copy(err, &options->fault) : 0;
 }

@@ -1,5 +1,7 @@
 #include "api/status.h"
 
+#include "api/methods.h"
+
 /* Returns NULL if the name has no such setting, or has been removed since its model was loaded. */
 static struct json_object *context_size_of(struct store *store, const char *name)
 {

@@ -1,4 +1,4 @@
-#include "api/store_methods.h"
+#include "api/methods.h"
 
 #include "api/settings.h"
 #include "checkpoint/gguf/header.h"

@@ -67,10 +67,8 @@ static int judge(const struct visit *visit, CURLcode code, struct err *err)
     AUTO_FREE char *host = host_of(visit->easy);
     long status = 0;
     curl_easy_getinfo(visit->easy, CURLINFO_RESPONSE_CODE, &status);
-    if (visit->fault.code) {
-        *err = visit->fault;
-        return -1;
-    }
+    if (visit->fault.code)
+        return err_copy(err, &visit->fault);
     if (code == CURLE_OK && status / 100 == 2)
         return 0;
     if (code == CURLE_OK || code == CURLE_HTTP_RETURNED_ERROR)

@@ -118,8 +118,11 @@ struct service *service_start(struct services *services, const struct rpc_server
     struct service *service = xcalloc(1, sizeof *service);
     uint64_t watchdog_us = 0, period = TICK_MS;
     uv_update_time(services->loop);
-    *service =
-        (struct service){ services, server, httpd, .idle_ms = (uint64_t)(idle_seconds * 1000), uv_now(services->loop) };
+    *service = (struct service){ .services = services,
+                                 .server = server,
+                                 .httpd = httpd,
+                                 .idle_ms = (uint64_t)(idle_seconds * 1000),
+                                 .active_at = uv_now(services->loop) };
     if (sd_watchdog_enabled(false, &watchdog_us) > 0)
         period = MIN(period, (service->watchdog_ms = howmany(watchdog_us, 1000)) / 4);
     if (service->idle_ms) {

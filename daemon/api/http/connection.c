@@ -10,9 +10,8 @@ enum { LINGER_MS = 5000 };
 struct http_connection *http_connection_new(struct http_server *server, int fd)
 {
     struct http_connection *connection = xcalloc(1, sizeof *connection);
-    *connection = (struct http_connection){
-        .server = server, fd, ++server->accepted | 1ull << 63, ++server->connection_count > HTTP_MAX_CONNECTIONS
-    };
+    *connection = (struct http_connection){ .server = server, .fd = fd, .number = ++server->accepted | 1ull << 63 };
+    connection->over_limit = ++server->connection_count > HTTP_MAX_CONNECTIONS;
     connection->caller = caller_of_tcp_socket(fd, server->sock_diag);
     LIST_INSERT_HEAD(&server->connections, connection, link);
     uv_timer_init(server->services->loop, &connection->deadline);

@@ -243,7 +243,9 @@ void choices_start(struct exchange *exchange, const struct completion_plan *plan
 {
     int count = plan->n * (plan->prompts ? (int)json_length(plan->prompts) : 1);
     struct completion *completion = xcalloc(1, sizeof *completion + count * sizeof *completion->choices);
-    *completion = (struct completion){ exchange, *plan, new_id(plan->chat), time(NULL), count };
+    *completion = (struct completion){
+        .exchange = exchange, .plan = *plan, .id = new_id(plan->chat), .created = time(NULL), .count = count
+    };
     completion->plan.options = completion->plan.prompts = NULL;
     json_object_get(completion->plan.sources);
     completion->finished = json_object_new_array();

@@ -514,10 +514,9 @@ static bool is_field(const char *name)
 /* A misspelt member would leave the reply unconstrained. */
 static void check_structured_outputs(struct translation *translation, struct json_object *value)
 {
-    if (!json_object_is_type(value, json_type_object)) {
-        require_form(translation, "a map");
+    check_map(translation, value);
+    if (translation->fields->fault.code)
         return;
-    }
     json_object_object_foreach (value, key, member) {
         AUTO_FREE char *name = xformat("structured_outputs.%.60s", key);
         if (member && !is_field(name) && *key != '_') /* vLLM's class has private members too */
