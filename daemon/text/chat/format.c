@@ -1,5 +1,6 @@
 #include "text/chat/format.h"
 
+#include "text/tool_format.h"
 #include "text/unicode.h"
 
 static const char *const spellings[MARKER_COUNT] = {
@@ -37,7 +38,6 @@ static unsigned find_tags(const struct chat_template *template, const struct tok
 {
     const unsigned think = MARKER_BIT(MARKER_THINK) | MARKER_BIT(MARKER_THINK_END);
     const unsigned response = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
-    const unsigned tool_call = MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_TOOL_CALL_END);
     unsigned found = 0;
     for (enum marker marker = 0; marker < MARKER_START; marker++)
         if (chat_template_mentions(template, spellings[marker]) ||
@@ -45,8 +45,8 @@ static unsigned find_tags(const struct chat_template *template, const struct tok
             found |= MARKER_BIT(marker);
 
     found = found & think ? found | think : found & ~response;
-    if (found & (tool_call | MARKER_BIT(MARKER_GRANITE_CALL))) /* Granite 3.1 writes either */
-        found |= tool_call;
+    for (size_t i = 0; i < tool_format_count; i++)
+        found |= found & tool_formats[i].detect ? tool_formats[i].implies : 0;
     return found;
 }
 

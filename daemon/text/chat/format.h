@@ -16,7 +16,7 @@ enum marker {
     MARKER_GRANITE_CALL,
     MARKER_LLAMA_CALL,
     MARKER_FUNCTION,
-    /* Harmony's. A dialect has these or the others. */
+    /* Harmony's markers. A chat format has either these or those above. */
     MARKER_START,
     MARKER_CHANNEL,
     MARKER_CONSTRAIN,
@@ -45,18 +45,12 @@ static inline bool chat_format_is_harmony(const struct chat_format *format)
     return format->markers & HARMONY_MARKERS;
 }
 
-/* Of one that is not harmony. Otherwise a call is JSON in place of the content. */
-static inline bool chat_format_marks_calls(const struct chat_format *format)
-{
-    return format->markers & (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_FUNCTION));
-}
-
-/* Mends the list of tokens that end a reply, which configs often leave short. `listed` says whether it is that of a
+/* Completes the list of tokens that end a reply, which configs often leave short. `listed` says whether it is that of a
  * generation_config.json. */
 void chat_format_fix_end_tokens(const struct chat_template *template, const struct tokenizer *tokenizer, bool listed,
                                 struct tokens *ends);
 
-/* What a prompt leaves its reply in the middle of. A gap in a file ends at any special token. */
+/* Where the prompt leaves its reply to start. An infill ends at any special token. */
 enum reply_start { REPLY_AT_START, REPLY_IN_REASONING, REPLY_IN_ANSWER, REPLY_IN_INFILL };
 
 enum reply_start chat_format_reply_start(const struct chat_format *format, const struct chat_prompt *prompt);

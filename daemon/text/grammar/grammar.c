@@ -20,17 +20,13 @@ static bool needs_grammar(const struct constraints *constraints, const struct gr
     return strict || constraints->formatted || constraints->tool_choice != TOOL_CHOICE_AUTO;
 }
 
-static bool calls_with_tags(const struct grammar_ctx *ctx)
-{
-    return json_length(ctx->tools) > 0 && has_marker(ctx, MARKER_FUNCTION);
-}
-
 /* The spellings that the reply's parser would obey even inside a string. Empty for none. */
 static void write_banned(const struct grammar_ctx *ctx, struct buf *pattern)
 {
     unsigned spelt = ctx->format.markers & ~ctx->format.special;
-    if (calls_with_tags(ctx))
-        buf_format(pattern, "|</parameter>|<parameter=|</function>");
+    const char *tags = tool_format_of(&ctx->format)->argument_tags;
+    if (tags && json_length(ctx->tools) > 0)
+        buf_format(pattern, "|%s", tags);
     if (spelt & MARKER_BIT(MARKER_RESPONSE_END))
         buf_format(pattern, "|</response>");
     if (spelt & HARMONY_MARKERS)
@@ -64,7 +60,8 @@ static int add_callee(struct compiler *compiler, const struct constraints *const
     if (tools_find(reply->ctx->tools, name) != function)
         return err_set(err, ERR_INVALID_REQUEST, "two tools are named %s", name.at);
 
-    bool held = constraints->tool_choice != TOOL_CHOICE_AUTO || is_strict(tool), tags = calls_with_tags(reply->ctx);
+    bool held = constraints->tool_choice != TOOL_CHOICE_AUTO || is_strict(tool),
+         tags = reply->tool_format->argument_tags != NULL;
     struct json_object *schema = held ? json_get(function, "parameters") : NULL;
     struct tool_rules *callee = &reply->callees[reply->callee_count++];
     *callee = (struct tool_rules){ name, tags ? FINAL : empty_object(compiler), FINAL };
@@ -139,7 +136,10 @@ static int build(struct grammar *grammar, const struct constraints *constraints,
     }
 
     AUTO_FREE struct tool_rules *callees = xcalloc(json_length(ctx->tools), sizeof *callees);
-    struct reply_grammar reply = { &compiler.terminals, ctx, constraints->tool_choice == TOOL_CHOICE_AUTO,
+    struct reply_grammar reply = { .terminals = &compiler.terminals,
+                                   .ctx = ctx,
+                                   .tool_format = tool_format_of(&ctx->format),
+                                   .may_answer = constraints->tool_choice == TOOL_CHOICE_AUTO,
                                    .callees = callees,
                                    .one_call = constraints->one_call || constraints->tool_choice == TOOL_CHOICE_NAMED };
     reply.plain_text = grammar->plain_text = constraints->plain_text && reply.may_answer;

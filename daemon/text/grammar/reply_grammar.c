@@ -1,4 +1,4 @@
-/* What is written here must be what text/parse/ reads back, with no slip to mend. */
+/* What is written here must be what text/parse/ reads back without repairs. */
 #include "text/grammar/reply_grammar.h"
 
 #include "text/message.h"
@@ -30,11 +30,11 @@ static int32_t either(const struct reply_grammar *reply, int32_t one, int32_t ot
     return graph_either(machine_of(reply), one, other);
 }
 
-/* For one that the dialect lacks, it gives a state that is never reached. */
+/* For a marker that the chat format lacks, this returns a state that is never reached. */
 static int32_t add_marker(const struct reply_grammar *reply, int32_t from, enum marker marker)
 {
     const struct grammar_ctx *ctx = reply->ctx;
-    if (!has_marker(ctx, marker))
+    if (!(ctx->format.markers & MARKER_BIT(marker)))
         return graph_state(machine_of(reply));
     if (!(ctx->format.special & MARKER_BIT(marker)))
         return graph_bytes(machine_of(reply), from, marker_spelling(marker));
@@ -48,7 +48,7 @@ static int32_t add_bytes_between(struct graph *graph, int32_t from, int32_t low,
     return loop;
 }
 
-/* Any bytes that spell none of those markers. A `no_json_start` text does not begin as a call with no marker could. */
+/* Any bytes that spell none of the markers. With `no_json_start` they do not begin as an unmarked call could. */
 static int32_t add_free_text(const struct reply_grammar *reply, int32_t from, unsigned markers, bool no_json_start)
 {
     struct graph *machine = machine_of(reply);
@@ -119,25 +119,39 @@ static void allow_another(const struct reply_grammar *reply, int32_t end, int32_
         graph_add(machine_of(reply), (struct edge){ end, first, EDGE_CALL, separator, MAX_CALLS - 1 });
 }
 
-static int32_t add_calls(const struct reply_grammar *reply, int32_t from)
+int32_t grammar_llama_call(const struct reply_grammar *reply, int32_t from)
 {
-    const struct grammar_ctx *ctx = reply->ctx;
-    if (!chat_format_marks_calls(&ctx->format))
-        return add_json_call(reply, either(reply, from, add_marker(reply, from, MARKER_LLAMA_CALL)));
-    if (has_marker(ctx, MARKER_GRANITE_CALL) && !has_marker(ctx, MARKER_FUNCTION)) {
-        int32_t at =
-            either(reply, add_marker(reply, from, MARKER_GRANITE_CALL), add_marker(reply, from, MARKER_TOOL_CALL));
-        int32_t first = add_key(reply, add_space(reply, at), "["), end = add_json_call(reply, first);
-        allow_another(reply, end, reply->terminals->comma, first);
-        return add_text(reply, add_space(reply, end), "]");
-    }
-    bool wrapped = has_marker(ctx, MARKER_TOOL_CALL);
+    return add_json_call(reply, either(reply, from, add_marker(reply, from, MARKER_LLAMA_CALL)));
+}
+
+int32_t grammar_granite_calls(const struct reply_grammar *reply, int32_t from)
+{
+    int32_t at = either(reply, add_marker(reply, from, MARKER_GRANITE_CALL), add_marker(reply, from, MARKER_TOOL_CALL));
+    int32_t first = add_key(reply, add_space(reply, at), "["), end = add_json_call(reply, first);
+    allow_another(reply, end, reply->terminals->comma, first);
+    return add_text(reply, add_space(reply, end), "]");
+}
+
+/* Calls one after another, each in <tool_call> tags if the model has those. */
+static int32_t add_wrapped_calls(const struct reply_grammar *reply, int32_t from,
+                                 int32_t (*add_call)(const struct reply_grammar *, int32_t))
+{
+    bool wrapped = reply->ctx->format.markers & MARKER_BIT(MARKER_TOOL_CALL);
     int32_t first = graph_then(machine_of(reply), from, EDGE_EMPTY, 0, 0);
-    int32_t at = wrapped ? add_space(reply, add_marker(reply, first, MARKER_TOOL_CALL)) : first;
-    at = has_marker(ctx, MARKER_FUNCTION) ? add_tagged_call(reply, at) : add_json_call(reply, at);
+    int32_t at = add_call(reply, wrapped ? add_space(reply, add_marker(reply, first, MARKER_TOOL_CALL)) : first);
     at = wrapped ? add_marker(reply, add_space(reply, at), MARKER_TOOL_CALL_END) : at;
     allow_another(reply, at, reply->terminals->space, first);
     return at;
+}
+
+int32_t grammar_hermes_calls(const struct reply_grammar *reply, int32_t from)
+{
+    return add_wrapped_calls(reply, from, add_json_call);
+}
+
+int32_t grammar_xml_calls(const struct reply_grammar *reply, int32_t from)
+{
+    return add_wrapped_calls(reply, from, add_tagged_call);
 }
 
 /* All that follows the reasoning. */
@@ -151,13 +165,13 @@ static int32_t tags_answer(const struct reply_grammar *reply)
         add_end(reply, add_marker(reply, reply->plain_text ? at : add_space(reply, at), MARKER_RESPONSE_END));
     } else if (reply->may_answer) {
         unsigned wrapper = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
-        int32_t end = add_free_text(reply, answer, ~wrapper, !chat_format_marks_calls(&reply->ctx->format));
+        int32_t end = add_free_text(reply, answer, ~wrapper, !reply->tool_format->detect);
         graph_link(machine, end, FINAL);
-        if (chat_format_marks_calls(&reply->ctx->format))
+        if (reply->tool_format->detect)
             calls = end;
     }
     if (reply->callee_count > 0)
-        add_end(reply, add_calls(reply, calls));
+        add_end(reply, reply->tool_format->grammar(reply, calls));
     return answer;
 }
 
@@ -202,16 +216,17 @@ static int32_t add_harmony_body(const struct reply_grammar *reply, int32_t from)
 }
 
 /* The recipient may come before the channel or after it. */
-static void add_harmony_calls(const struct reply_grammar *reply, int32_t from)
+int32_t grammar_harmony_call(const struct reply_grammar *reply, int32_t from)
 {
     struct graph *machine = machine_of(reply);
-    int32_t early = add_text(reply, from, " to=functions.");
+    int32_t end = graph_state(machine), early = add_text(reply, from, " to=functions.");
     int32_t late = add_text(reply, add_channel(reply, from, "commentary"), " to=functions.");
     for (const struct tool_rules *callee = reply->callees; callee < reply->callees + reply->callee_count; callee++) {
         int32_t at = add_channel(reply, terminals_choice(reply->terminals, early, callee->name), "commentary");
         at = add_json_header(reply, either(reply, at, terminals_choice(reply->terminals, late, callee->name)));
-        add_end(reply, graph_call(machine, add_space(reply, at), callee->arguments));
+        graph_link(machine, graph_call(machine, add_space(reply, at), callee->arguments), end);
     }
+    return end;
 }
 
 static int32_t harmony_reply(const struct reply_grammar *reply)
@@ -239,7 +254,7 @@ static int32_t harmony_reply(const struct reply_grammar *reply)
         graph_link(machine, add_marker(reply, add_channel(reply, header, "final"), MARKER_MESSAGE), body);
         graph_link(machine, add_free_text(reply, body, HARMONY_MARKERS, false), FINAL);
     }
-    add_harmony_calls(reply, header);
+    add_end(reply, reply->tool_format->grammar(reply, header));
     return START;
 }
 

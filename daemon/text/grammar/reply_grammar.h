@@ -1,19 +1,21 @@
-/* reply_grammar.h: where a dialect puts its reasoning, its answer and its calls. */
+/* reply_grammar.h: the grammar of a whole reply: where a chat format puts reasoning, the answer and tool calls. */
 #pragma once
 
 #include "text/grammar/compiler.h"
 #include "text/grammar/grammar.h"
+#include "text/tool_format.h"
 
 /* A tool that may be called, and rules for its arguments. */
 struct tool_rules {
     struct str name;
-    int32_t arguments; /* as JSON, or as tags in a dialect that has those */
-    int32_t lined;     /* as lined tags */
+    int32_t arguments; /* as JSON, or as tags if the tool format has those */
+    int32_t lined;     /* as tags that each have a line */
 };
 
 struct reply_grammar {
     struct terminals *terminals;
     const struct grammar_ctx *ctx;
+    const struct tool_format *tool_format;
     bool may_answer;
     int32_t value; /* a rule for the answer, or 0 for free text */
     struct tool_rules *callees;
@@ -22,10 +24,10 @@ struct reply_grammar {
     bool plain_text; /* the value is text, so white space around it would change it */
 };
 
-static inline bool has_marker(const struct grammar_ctx *ctx, enum marker marker)
-{
-    return ctx->format.markers & MARKER_BIT(marker);
-}
-
-/* Adds the rule at START, and returns the one for `answer`. */
+/* Adds the rule at START, and returns the rule for the grammar's `answer`. */
 int32_t reply_grammar_build(const struct reply_grammar *reply);
+
+/* The `grammar` of each row of tool_formats. */
+typedef int32_t calls_grammar_fn(const struct reply_grammar *reply, int32_t from);
+calls_grammar_fn grammar_harmony_call, grammar_xml_calls, grammar_granite_calls, grammar_hermes_calls,
+    grammar_llama_call;

@@ -3,7 +3,7 @@
 #include "proto/util/mem.h"
 #include "text/parse/scan.h"
 #include "text/parse/tools.h"
-#include "text/parse/xml_call.h"
+#include "text/tool_format.h"
 
 #include <ctype.h>
 
@@ -49,10 +49,12 @@ enum call_state calls_detect(struct str start, bool marked)
     if (is_start_of(start, "```json") || is_start_of(start, "```xml"))
         return CALL_POSSIBLE;
     take_fence(&start);
-    if (marked && take(&start, XML_FUNCTION))
-        return CALL_PRESENT;
-    if (marked && is_start_of(after_spaces(start), XML_FUNCTION))
-        return CALL_POSSIBLE;
+    for (const struct tool_format *row = tool_formats; marked && row < tool_formats + tool_format_count; row++) {
+        if (row->prefix && take(&start, row->prefix))
+            return CALL_PRESENT;
+        if (row->prefix && is_start_of(after_spaces(start), row->prefix))
+            return CALL_POSSIBLE;
+    }
     take(&start, "[");
     if (take(&start, "{"))
         return marked ? CALL_PRESENT : detect_by_first_key(start);
@@ -67,8 +69,7 @@ static bool could_be_name(struct str name)
     return name.size > 0 && name.size <= MAX_NAME;
 }
 
-/* A call of a tool that was not offered is passed on, if it is surely a call: the model learns from the refusal. */
-static bool add_call(struct str name, struct str arguments, const struct call_rules *rules, struct message *found)
+bool calls_add(struct str name, struct str arguments, const struct call_rules *rules, struct message *found)
 {
     if (!tools_find(rules->tools, name))
         take(&name, "functions.");
@@ -92,7 +93,7 @@ bool calls_read_arguments(struct str name, struct str text, const struct call_ru
     AUTO_BUF struct buf json = { 0 };
     AUTO_BUF struct buf inner = { 0 };
     if (is_blank(text))
-        return !rules->cut && add_call(name, str_of("{}"), rules, found);
+        return !rules->cut && calls_add(name, str_of("{}"), rules, found);
     take_fence(&text);
     if (loose_json_read(&text, !rules->cut, &json) != READ_OK)
         return false;
@@ -103,7 +104,7 @@ bool calls_read_arguments(struct str name, struct str text, const struct call_ru
     if (json_text_unquote(buf_str(&json), &inner)) /* as OpenAI's own API has them */
         return calls_read_arguments(name, buf_str(&inner), rules, found);
     struct str arguments = str_is(buf_str(&json), "null") ? str_of("{}") : buf_str(&json);
-    return str_begins(arguments, "{") && add_call(name, arguments, rules, found);
+    return str_begins(arguments, "{") && calls_add(name, arguments, rules, found);
 }
 
 /* From strict JSON. Members beside the name are the arguments, unless there are those too. */
@@ -131,7 +132,7 @@ static bool add_object(struct str object, const struct call_rules *rules, struct
     if (others.size == 0)
         return calls_read_arguments(buf_str(&name), arguments.at ? arguments : str_of("{}"), rules, found);
     buf_add(&others, str_of("}"));
-    return rules->marked && !arguments.at && add_call(buf_str(&name), buf_str(&others), rules, found);
+    return rules->marked && !arguments.at && calls_add(buf_str(&name), buf_str(&others), rules, found);
 }
 
 static enum read_status read_json(struct str *rest, const struct call_rules *rules, struct message *found)
@@ -150,12 +151,12 @@ static enum read_status read_json(struct str *rest, const struct call_rules *rul
     return READ_OK;
 }
 
-static enum read_status read_xml(struct str *rest, const struct call_rules *rules, struct message *found)
+static enum read_status read_one(struct str *rest, const struct call_rules *rules, struct message *found)
 {
-    AUTO_BUF struct buf arguments = { 0 };
-    struct str name;
-    enum read_status status = xml_call_read(rest, rules->tools, rules->cut, &name, &arguments);
-    return status != READ_OK || add_call(name, buf_str(&arguments), rules, found) ? status : READ_INVALID;
+    for (const struct tool_format *row = tool_formats; row < tool_formats + tool_format_count; row++)
+        if (row->prefix && take(rest, row->prefix))
+            return row->parse(rest, rules, found);
+    return read_json(rest, rules, found);
 }
 
 enum read_status calls_read(struct str *rest, const struct call_rules *rules, struct message *found)
@@ -163,7 +164,7 @@ enum read_status calls_read(struct str *rest, const struct call_rules *rules, st
     for (struct str next = *rest; calls_detect(next, rules->marked) == CALL_PRESENT;) {
         AUTO_MESSAGE struct message more = { 0 };
         take_fence(&next);
-        enum read_status status = (take(&next, XML_FUNCTION) ? read_xml : read_json)(&next, rules, &more);
+        enum read_status status = read_one(&next, rules, &more);
         if (status == READ_OPEN)
             return status;
         if (status == READ_INVALID)

@@ -1,9 +1,4 @@
-/* calls.h: the text of tool calls to names and arguments. Models mix the two notations up, so the text says which it
- * is:
- *
- *     {"name": "forecast", "arguments": {"city": "Bonn"}}                 or a list of those
- *     <function=forecast><parameter=city>Bonn</parameter></function>
- */
+/* calls.h: reads the text of tool calls, in any syntax of tool_format.h, into names and arguments. */
 #pragma once
 
 #include "base/json.h"
@@ -27,3 +22,7 @@ MUST_USE enum read_status calls_read(struct str *rest, const struct call_rules *
 /* Adds a call whose name was given apart. The text must be its arguments in JSON, or blank. */
 MUST_USE bool calls_read_arguments(struct str name, struct str text, const struct call_rules *rules,
                                    struct message *found);
+
+/* Adds a call with arguments in strict JSON. A call of a tool that was not offered is added only if it is surely a
+ * call, so that the model learns from the client's refusal. */
+MUST_USE bool calls_add(struct str name, struct str arguments, const struct call_rules *rules, struct message *found);

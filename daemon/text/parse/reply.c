@@ -69,14 +69,12 @@ static bool match_stop(struct reply *reply, struct str spelling)
 /* The marker that the text starts with, or if `more` is to come may turn out to. MARKER_COUNT for none. */
 static enum marker marker_at(const struct reply *reply, struct str text, bool more)
 {
-    if (text.at[0] != '<')
-        return MARKER_COUNT;
     const struct chat_format *format = &reply->writer.rules.format;
     unsigned expected = reply->parser->expects(reply->state) & format->markers & ~format->special;
-    for (enum marker marker = 0; marker < MARKER_COUNT; marker++) {
+    for (; expected; expected &= expected - 1) {
+        enum marker marker = __builtin_ctz(expected);
         struct str spelling = marker_spelling(marker);
-        if (expected & MARKER_BIT(marker) && (more || text.size >= spelling.size) &&
-            memcmp(text.at, spelling.at, MIN(text.size, spelling.size)) == 0)
+        if ((more || text.size >= spelling.size) && memcmp(text.at, spelling.at, MIN(text.size, spelling.size)) == 0)
             return marker;
     }
     return MARKER_COUNT;

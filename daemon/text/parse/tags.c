@@ -1,27 +1,28 @@
 /* Replies of the form <think>REASONING</think>CONTENT, with calls after a marker or as JSON in place of the content.
  *
  * What may be a call is held back until the next marker or the end, and is then read whole. If it is none, it goes to
- * the part that it stood in. A call inside the reasoning is a draft: it counts only if nothing but calls follows it,
+ * the part that it stood in. A call inside the reasoning is tentative: it counts only if nothing but calls follows it,
  * which is how a model that forgot </think> looks. */
 #include "proto/util/mem.h"
-#include "text/parse/calls.h"
 #include "text/parse/parser.h"
 #include "text/parse/scan.h"
+#include "text/tool_format.h"
 
 /* Text that does not look like a call by now is none. */
 enum { MAX_UNDECIDED = 256 };
-
-#define OPENERS (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL))
 
 struct tags {
     struct writer *writer;
     enum part part;
     bool fresh;       /* the part has had no text since it began */
     bool in_response; /* Granite's wrapper around the answer */
-    bool after_call;  /* and no text since */
+    bool after_call;  /* no text has come since the last call */
 
-    bool holding;
-    bool marked;
+    unsigned openers;  /* markers that come before a call */
+    unsigned prefixes; /* markers that are the start of a call's own text */
+
+    bool holding; /* text that may be a call is being held back */
+    bool marked;  /* a marker announced that text */
     enum call_state call_state;
     struct buf held; /* as it was written: the marker, and from `body_at` what followed it */
     size_t body_at;
@@ -35,6 +36,10 @@ static void *tags_start(struct writer *writer)
     struct tags *tags = xcalloc(1, sizeof *tags);
     *tags = (struct tags){ writer, writer->rules.start == REPLY_IN_REASONING ? PART_REASONING : PART_CONTENT,
                            !writer->rules.continues };
+    for (const struct tool_format *row = tool_formats; row < tool_formats + tool_format_count; row++) {
+        tags->openers |= row->openers;
+        tags->prefixes |= row->prefix ? row->detect : 0;
+    }
     return tags;
 }
 
@@ -61,9 +66,9 @@ static unsigned tags_expects(const void *state)
     if (rules->formatted && !tags->fresh)
         return tags->in_response ? MARKER_BIT(MARKER_RESPONSE_END) : 0;
 
-    unsigned markers = has_tools(tags) ? OPENERS : 0;
+    unsigned markers = has_tools(tags) ? tags->openers : 0;
     if (has_tools(tags) && !(tags->holding && tags->marked))
-        markers |= MARKER_BIT(MARKER_FUNCTION);
+        markers |= tags->prefixes;
     if (tags->holding || tags->after_call)
         markers |= MARKER_BIT(MARKER_TOOL_CALL_END);
     /* Further into the content, the model is talking about these. */
@@ -176,7 +181,7 @@ static void apply_marker(struct tags *tags, enum marker marker)
     } else if (marker == MARKER_RESPONSE || marker == MARKER_RESPONSE_END) {
         tags->in_response = marker == MARKER_RESPONSE;
         writer_break(tags->writer, PART_CONTENT);
-    } else if (marker == MARKER_FUNCTION) {
+    } else if (MARKER_BIT(marker) & tags->prefixes) {
         hold(tags, true, str_of(""));
         add_held(tags, marker_spelling(marker));
     } else if (marker != MARKER_TOOL_CALL_END) {
@@ -189,9 +194,10 @@ static void apply_marker(struct tags *tags, enum marker marker)
 static void tags_marker(void *state, enum marker marker)
 {
     struct tags *tags = state;
-    bool doubled = tags->holding && MARKER_BIT(marker) & OPENERS && is_blank(held_body(tags));
+    bool doubled = tags->holding && MARKER_BIT(marker) & tags->openers && is_blank(held_body(tags));
     if (tags->holding && !doubled)
-        parse_held(tags, tags->part == PART_CONTENT || marker != MARKER_THINK_END, false); /* a draft may break off */
+        parse_held(tags, tags->part == PART_CONTENT || marker != MARKER_THINK_END,
+                   false); /* a tentative call may break off */
     if (tags->holding && !doubled)
         add_held(tags, marker_spelling(marker));
     else if (tags_expects(tags) & MARKER_BIT(marker))
@@ -204,7 +210,7 @@ static void tags_character(void *state, struct str character)
 {
     struct tags *tags = state;
     const struct reply_rules *rules = &tags->writer->rules;
-    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && chat_format_marks_calls(&rules->format));
+    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && tool_format_of(&rules->format)->detect);
     if (!tags->holding && tags->part == PART_CONTENT && tags->fresh && may_be_unmarked && !is_blank(character))
         hold(tags, false, str_of(""));
     if (tags->holding)

@@ -79,13 +79,17 @@ static enum read_status read_parameters(struct str *rest, const struct json_obje
     return READ_OK;
 }
 
-enum read_status xml_call_read(struct str *rest, const struct json_object *tools, bool cut, struct str *ret_name,
-                               struct buf *arguments)
+enum read_status xml_call_read(struct str *rest, const struct call_rules *rules, struct message *found)
 {
-    if (!take_name(rest, ret_name))
+    AUTO_BUF struct buf arguments = { 0 };
+    struct str name;
+    if (!take_name(rest, &name))
         return READ_INVALID;
     enum read_status status = str_begins(after_spaces(*rest), "{")
-                                  ? loose_json_read(rest, false, arguments)
-                                  : read_parameters(rest, tools_find(tools, *ret_name), arguments);
-    return status != READ_OK || take(rest, FUNCTION_END) || (!cut && is_blank(*rest)) ? status : READ_INVALID;
+                                  ? loose_json_read(rest, false, &arguments)
+                                  : read_parameters(rest, tools_find(rules->tools, name), &arguments);
+    if (status != READ_OK)
+        return status;
+    bool ended = take(rest, FUNCTION_END) || (!rules->cut && is_blank(*rest));
+    return ended && calls_add(name, buf_str(&arguments), rules, found) ? READ_OK : READ_INVALID;
 }

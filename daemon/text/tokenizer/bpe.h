@@ -1,8 +1,8 @@
 /* bpe.h: one word to ids by byte-pair encoding. */
 #pragma once
 
-#include "text/tokenizer/tokenizer.h"
 #include "text/tokenizer/vocab.h"
+#include "text/tokens.h"
 
 struct bpe;
 

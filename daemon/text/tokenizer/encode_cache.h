@@ -2,7 +2,8 @@
  * lock. */
 #pragma once
 
-#include "text/tokenizer/tokenizer.h"
+#include "proto/util/str.h"
+#include "text/tokens.h"
 
 struct encode_cache;
 

@@ -62,12 +62,6 @@ static void encoder_done(struct encoder *encoder)
     bpe_scratch_done(&encoder->scratch);
 }
 
-void tokens_add(struct tokens *tokens, int32_t id)
-{
-    GROW(tokens->ids, tokens->capacity, tokens->count + 1);
-    tokens->ids[tokens->count++] = id;
-}
-
 static int index_added_tokens(struct tokenizer *tokenizer, struct err *err)
 {
     const struct vocab *vocab = &tokenizer->vocab;

@@ -3,19 +3,12 @@
 #pragma once
 
 #include "base/fileset.h"
+#include "text/tokens.h"
 
 #include <stdatomic.h>
 
 /* A text that makes more is a context_overflow, without being read to its end. */
 enum { TOKENIZER_MAX_TOKENS = 2 * 1000 * 1000 };
-
-/* A growing list of ids. Zero it to start, and free `ids`. */
-struct tokens {
-    int32_t *ids;
-    size_t count, capacity;
-};
-
-void tokens_add(struct tokens *tokens, int32_t id);
 
 struct tokenizer;
 

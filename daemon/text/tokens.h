@@ -1,0 +1,15 @@
+/* tokens.h: a growing list of token ids. Zero it to start, and free `ids`. */
+#pragma once
+
+#include "proto/util/mem.h"
+
+struct tokens {
+    int32_t *ids;
+    size_t count, capacity;
+};
+
+static inline void tokens_add(struct tokens *tokens, int32_t id)
+{
+    GROW(tokens->ids, tokens->capacity, tokens->count + 1);
+    tokens->ids[tokens->count++] = id;
+}
