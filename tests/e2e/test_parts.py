@@ -31,8 +31,6 @@ from tool_calls import (
 # Like the publishers' templates in what they name, and in what they cannot render.
 
 
-XML_REPLY += ["<parameter=days>\n3\n</parameter>\n", "</function>\n</tool_call>"]
-HARMONY_CALL += [json.dumps(ARGUMENTS), "<|call|>", "never"]
 
 
 @pytest.mark.parametrize(

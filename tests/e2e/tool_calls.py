@@ -56,4 +56,6 @@ def result_of(zip_code):
 FORECAST = ("forecast", ARGUMENTS)
 HERMES_REPLY = ["<thi", "nk>\nHm.", "\n</think>\n\nWait.", "\n<tool_call>\n", CALL, f"</tool_call><tool_call>{CALL}"]
 XML_REPLY = ["Hm.</think>", "<tool_call>\n<function=forecast>\n<parameter=zip>\n50667\n</parameter>\n"]
+XML_REPLY += ["<parameter=days>\n3\n</parameter>\n", "</function>\n</tool_call>"]
 HARMONY_CALL = [" to=functions.forecast", "<|channel|>", "commentary ", "<|constrain|>", "json", "<|message|>"]
+HARMONY_CALL += [json.dumps(ARGUMENTS), "<|call|>", "never"]

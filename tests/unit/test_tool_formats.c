@@ -11,7 +11,7 @@
 #define CALL "{\"name\": \"forecast\", \"arguments\": " ARGUMENTS "}"
 
 static const char TOOLS[] = "[{'function': {'name': 'forecast', 'parameters': {'required': ['city', 'days'],"
-                            "'properties': {'city': {'type': 'string'}, 'days': {'enum': [3]}}}}}]";
+                            "'properties': {'city': {'type': 'string', 'maxLength': 8}, 'days': {'enum': [3]}}}}}]";
 
 static const struct {
     const char *name, *reply;
