@@ -1,6 +1,6 @@
 /* Models learn on files that were cut at random into prefix, middle and suffix, so the middle may begin anywhere. Here
  * it begins a few lines above the cursor, and those lines are given as its start. What is being typed then comes last,
- * and all before it is in the prompt cache. */
+ * and all before it is in the prefix cache. */
 #include "text/infill.h"
 
 /* The middle begins after a multiple of this many lines, so that most new lines leave the suffix where it was too. */
@@ -17,7 +17,7 @@ static const struct {
     { "<[fim-prefix]>", "<[fim-suffix]>", "<[fim-middle]>", true }, /* Seed-Coder */
 };
 
-/* With which a model may go on to another file. */
+/* Markers with which a model may go on to another file. */
 static const char *const BOUNDARIES[] = { "<|file_sep|>", "<|repo_name|>", "<|fim_pad|>", "<|endoftext|>", "▁<EOT>" };
 _Static_assert(3 + COUNT(BOUNDARIES) <= INFILL_MAX_MARKERS, "every marker may be unflagged");
 

@@ -3,7 +3,7 @@
 
 #include "proto/util/str.h"
 
-/* In one reply. More become content. */
+/* The most tool calls in one reply. Any more become content. */
 enum { MAX_CALLS = 1024 };
 
 struct tool_call {
@@ -24,10 +24,10 @@ struct message {
 
 void message_done(struct message *message);
 
-/* Copies both, and makes up an id that no other call has. */
+/* Copies the name and the arguments, and makes up an id that no other call has. */
 void message_add_call(struct message *message, const char *name, const char *arguments);
 
-/* How much of each part has been passed on. Zero it to start. */
+/* How much of each part has been sent as deltas. Zero it to start. */
 struct message_mark {
     size_t content, reasoning, calls;
 };

@@ -31,8 +31,6 @@ from tool_calls import (
 # Like the publishers' templates in what they name, and in what they cannot render.
 
 
-
-
 @pytest.mark.parametrize(
     ("template", "special", "pieces", "wanted"),
     [

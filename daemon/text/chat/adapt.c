@@ -28,7 +28,7 @@ static void set_default(struct json_object *variables, const char *name, bool va
         json_set_flag(variables, name, value);
 }
 
-/* OpenAI's scale is longer than any model's. */
+/* Maps reasoning_effort to a value that the template knows, since OpenAI's scale is longer than any model's. */
 static int adapt_effort(const struct chat_template *template, struct json_object *variables, struct err *err)
 {
     static const struct {
@@ -54,7 +54,7 @@ static int adapt_effort(const struct chat_template *template, struct json_object
     return 0;
 }
 
-/* gpt-oss's template trips over a function without one. */
+/* gpt-oss's template fails on a function with no description. */
 static void fill_descriptions(struct json_object *tools)
 {
     for (size_t i = 0; i < json_length(tools); i++) {
@@ -67,7 +67,7 @@ static void fill_descriptions(struct json_object *tools)
     }
 }
 
-/* gpt-oss's template refuses a call that has both, and renders either as analysis. */
+/* gpt-oss's template refuses a call that has both content and thinking, and renders either as analysis. */
 static void fold_content_into_thinking(struct json_object *message)
 {
     struct str thinking = json_str(json_get(message, "thinking")), content = json_str(json_get(message, "content"));
@@ -265,7 +265,7 @@ static bool any_has_role(struct json_object *variables, size_t first, const char
     return false;
 }
 
-/* Of the messages from `first` to before `end`. Returns whether any had the role. */
+/* Replaces a role in the messages from `first` to before `end`. Returns whether any had it. */
 static bool replace_role(struct json_object *variables, size_t first, size_t end, const char *role, const char *other)
 {
     struct json_object *messages = json_get(variables, "messages");
@@ -303,7 +303,7 @@ static bool adapt_system(const struct probe *probe)
     return changed;
 }
 
-/* Refuses a message whose role is not OpenAI's, unless the template shows it. Each such role costs a trial. */
+/* Refuses a message whose role is not OpenAI's, unless the template shows it. Each such role costs a probe. */
 static int check_roles(const struct probe *probe, struct err *err)
 {
     enum { USUAL_ROLES = 5, MAX_OTHER_ROLES = 8 };

@@ -58,7 +58,7 @@ static bool is_map(const struct json_object *value)
     return json_object_is_type(value, json_type_object);
 }
 
-/* Lua cannot tell this from an empty map. */
+/* Lua cannot tell an empty list from an empty map. */
 static bool is_empty_list(const struct json_object *value)
 {
     return is_list(value) && json_length(value) == 0;
@@ -69,7 +69,7 @@ static bool is_utf8(struct str text)
     return str_valid_utf8(text) == text.size;
 }
 
-/* MEDIUM_COUNT for anything but a part that is one. */
+/* Returns MEDIUM_COUNT for anything but a media part. */
 static enum medium medium_of(const struct json_object *part)
 {
     enum medium medium = 0;
@@ -242,7 +242,7 @@ static int convert_call(struct json_object *call, const struct place *place, str
     return 0;
 }
 
-/* Adds it to `parts` as templates know it, and any text to `text`. */
+/* Adds a content part to `parts` in the form that templates know, and its text, if any, to `text`. */
 static int add_part(struct json_object *parts, struct buf *text, const struct json_object *given,
                     const struct place *place, struct err *err)
 {
@@ -288,7 +288,7 @@ static int convert_content(struct json_object *message, const struct place *plac
     return 0;
 }
 
-/* Clients and templates differ in what they call it. */
+/* Clients and templates differ in the key that they keep reasoning under. */
 static int convert_reasoning(struct json_object *message, const struct place *place, struct err *err)
 {
     static const char *const names[] = { "reasoning_content", "thinking", "reasoning" };

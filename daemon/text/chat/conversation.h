@@ -10,7 +10,7 @@ MUST_USE int conversation_add_variables(const struct chat_input *input, struct j
 /* Gives the empty string to each message in those variables that has no content. Returns whether there was one. */
 bool conversation_fill_content(struct json_object *variables);
 
-/* An image, a video or a sound in a message. It borrows from that. */
+/* An image, a video or an audio clip in a message, from which it borrows. */
 struct media_part {
     enum medium medium;
     struct str url, data; /* one is set */
@@ -25,5 +25,5 @@ struct media_parts {
     size_t count, capacity;
 };
 
-/* Those that are well formed, in order. Free `each`. */
+/* Lists the well-formed media parts of the messages, in order. Free `each`. */
 struct media_parts conversation_find_media(const struct json_object *messages);

@@ -1,5 +1,5 @@
-/* format.h: the markers with which a model sets its reasoning and its calls apart from its answer, and ends its turn.
- * They are found in its chat template and its vocabulary, since fine-tunes of one family differ. */
+/* format.h: a model's chat format: the markers that set its reasoning and its tool calls apart from its answer, and
+ * that end its turn. They are found in its chat template and its vocabulary, since fine-tunes of one family differ. */
 #pragma once
 
 #include "text/chat/template.h"
@@ -35,7 +35,7 @@ struct str marker_spelling(enum marker marker);
 
 struct chat_format {
     unsigned markers;
-    unsigned special; /* those that are special tokens, and so are mere text when other tokens spell them */
+    unsigned special; /* the markers that are special tokens, and so are mere text when other tokens spell them */
 };
 
 struct chat_format chat_format_of(const struct chat_template *template, const struct tokenizer *tokenizer);

@@ -3,7 +3,7 @@
 
 #include "text/jinja/jinja.h"
 
-/* Both are borrowed. A trial has the request's own variables, but for its messages. */
+/* Both are borrowed. A probe renders with the request's own variables, and with made-up messages. */
 struct probe {
     const struct jinja *template;
     struct json_object *variables;
@@ -15,7 +15,7 @@ bool probe_takes_first(const struct probe *probe, const char *role);
 bool probe_takes_later(const struct probe *probe, const char *role);
 bool probe_takes_users_in_a_row(const struct probe *probe);
 
-/* Whether it shows a later message of this role anywhere. A template that refuses one says so itself, and counts. */
+/* Whether the template shows a later message of this role anywhere. One that refuses it says so itself, and counts. */
 bool probe_shows_later(const struct probe *probe, const char *role);
 
 /* What a template silently leaves out of a tool call and its result. One that refuses them leaves out nothing. */

@@ -14,7 +14,7 @@ struct chat_template;
 MUST_USE int chat_template_open(const struct fileset *files, struct chat_template **ret, struct err *err);
 bool chat_template_exists(const struct chat_template *template);
 
-/* A user's own, with the special tokens of the model's, which may be NULL. It must parse. */
+/* Parses a user's own template, with the special tokens of the `published` one, which may be NULL. */
 MUST_USE int chat_template_replace(const struct chat_template *published, struct str source, struct chat_template **ret,
                                    struct err *err);
 
@@ -24,7 +24,7 @@ DEFINE_AUTO(chat_template, chat_template_free);
 /* Whether the source has this text, which is how to tell what a template can do. Accepts NULL. */
 bool chat_template_mentions(const struct chat_template *template, const char *text);
 
-/* Whether it writes gpt-oss's format. */
+/* Whether the template writes harmony, gpt-oss's format. */
 static inline bool chat_template_is_harmony(const struct chat_template *template)
 {
     return chat_template_mentions(template, "<|channel|>");
@@ -33,7 +33,7 @@ static inline bool chat_template_is_harmony(const struct chat_template *template
 /* The part of the last message that the reply is asked to go on with. A message with no content has its reasoning. */
 enum continuation { CONTINUE_NONE, CONTINUE_CONTENT, CONTINUE_REASONING };
 
-/* The part that the prompt then leaves begun. It is nothing, too, if that part was blank. */
+/* The part that the rendered prompt leaves open. A blank part counts as nothing. */
 enum continued { CONTINUED_NOTHING, CONTINUED_CONTENT, CONTINUED_REASONING };
 
 /* All borrowed, and only `messages` is required. `messages` and `tools` have OpenAI's shapes, and are checked here. */

@@ -1,6 +1,6 @@
 #include "text/grammar/compiler.h"
 
-/* The key of a value's rule, of which only the schemas in use count. */
+/* The key of a value's rule. Only the schemas in use are hashed. */
 struct value_key {
     uintptr_t form, kinds, read_as;
     struct json_object *schemas[MAX_SCHEMAS];
@@ -38,7 +38,7 @@ static void add_word(struct compiler *compiler, const struct schemas *schemas, c
     graph_link(compiler->machine, terminals_choice(&compiler->terminals, rule, str_of(word)), FINAL);
 }
 
-/* For parts that leave no alternatives to choose from. */
+/* Compiles schemas that leave no alternatives to choose from. */
 static void add_kinds(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule)
 {
     style.kinds &= schemas_kinds(schemas);
@@ -67,7 +67,7 @@ static void add_kinds(struct compiler *compiler, const struct schemas *schemas, 
         compile_object(compiler, schemas, style.form == FORM_BARE ? FORM_JSON : style.form, rule);
 }
 
-/* Takes each branch of each anyOf and oneOf in turn, as one more part. Part i has the places 2i and 2i + 1. */
+/* Takes each branch of each anyOf and oneOf in turn, as one more schema. Schema i has the places 2i and 2i + 1. */
 static void add_alternatives(struct compiler *compiler, struct schemas *schemas, int place, struct value_style style,
                              int32_t rule)
 {

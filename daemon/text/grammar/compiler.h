@@ -1,5 +1,5 @@
-/* compiler.h: schemas to rules of a machine. A value has one rule for each set of schemas and way of writing it, which
- * is made once, so that references may go in circles. */
+/* compiler.h: compiles JSON schemas to the rules of a machine. Each set of schemas gets one rule for each style of
+ * writing it. That rule is made only once, so references may be recursive. */
 #pragma once
 
 #include "text/grammar/one_of.h"
@@ -9,14 +9,14 @@
 enum form {
     FORM_JSON,
     FORM_TAGS,       /* an object as <parameter=KEY>VALUE</parameter> for each property */
-    FORM_LINED_TAGS, /* the same with a line for each tag */
-    FORM_BARE,       /* such a VALUE: JSON, but for a string, which has no quotes */
+    FORM_LINED_TAGS, /* tags, each on a line of its own */
+    FORM_BARE,       /* a VALUE between tags: JSON, except that a string has no quotes */
 };
 
 struct value_style {
     enum form form;
-    unsigned kinds;   /* that it may have */
-    unsigned read_as; /* if it is bare: as tools_kinds() gives */
+    unsigned kinds;   /* the JSON types that the value may have */
+    unsigned read_as; /* for FORM_BARE, the types that the reply parser will try: see tools_kinds() */
 };
 
 struct compiler {
@@ -24,11 +24,11 @@ struct compiler {
     struct graph *machine;
     struct properties *properties;
     struct document document;
-    const struct json_object *function; /* whose arguments these are, or NULL */
-    const struct graph *banned;         /* texts that no string may be, since they would be taken for tags. Or NULL */
-    struct table values;                /* a manner and schemas, to their rule */
+    const struct json_object *function; /* the tool whose arguments are being compiled, or NULL */
+    const struct graph *banned;         /* NULL, or texts that no string may be, since they would be taken for tags */
+    struct table values;                /* maps a style and schemas to their rule */
     size_t values_made;
-    struct table scalars; /* what is asked of a string or a number, to its rule */
+    struct table scalars; /* maps the constraints on a string or a number to its rule */
 };
 
 void compiler_start(struct compiler *compiler, struct graph *machine, struct properties *properties);
@@ -37,18 +37,18 @@ void compiler_done(struct compiler *compiler);
 /* The rule for a whole schema, which is borrowed and may be NULL. */
 int32_t compile_schema(struct compiler *compiler, struct json_object *schema, struct value_style style);
 
-/* The rest is for the compiler's own files. This gives a rule that may be yet to be made. */
+/* The rest is for the compiler's own files. This returns a value's rule, which may be filled in later. */
 int32_t compile_value(struct compiler *compiler, const struct schemas *schemas, struct value_style style);
 
-/* Each adds ways from a value's rule to FINAL. */
+/* Each of these adds paths from a value's rule to FINAL. */
 void compile_object(struct compiler *compiler, const struct schemas *schemas, enum form form, int32_t rule);
 void compile_array(struct compiler *compiler, const struct schemas *schemas, int32_t rule);
 void compile_string(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule);
 void compile_number(struct compiler *compiler, const struct schemas *schemas, int32_t rule);
 void compile_choices(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule);
 
-/* The strings that the parts allow, maxLength apart, and that the reply's parser will give back as they are. */
+/* The strings that the schemas allow, ignoring maxLength, and that the reply parser will give back unchanged. */
 struct graph compile_strings(struct compiler *compiler, const struct schemas *schemas, struct value_style style);
 
-/* Whether a string is among those, is short enough, and is in each enum. */
+/* Whether a string is among `strings`, is within maxLength, and is in each enum. */
 bool compile_allows(const struct schemas *schemas, const struct graph *strings, struct json_object *string);

@@ -88,7 +88,7 @@ static bool may_be_named(const struct object *object, const char *name)
     return schemas_kinds(&object->naming) & KIND_STRING && compile_allows(&object->naming, &object->names, string);
 }
 
-/* A rule for the names of those that are not declared. */
+/* Makes a rule for the names of undeclared properties. */
 static int32_t other_names(struct object *object)
 {
     struct compile_budget *budget = object->compiler->machine->budget;
@@ -226,7 +226,8 @@ struct object_states {
     int32_t open, end; /* before the first, and after any */
 };
 
-/* Adds the keys to the grammar's properties, and the ways from the joints to their values. Consumes their spellings. */
+/* Adds the keys to the grammar's properties, and paths from the object's states to their values. Frees their
+ * spellings. */
 static void add_keys(struct object *object, struct object_states states, struct key *keys, size_t count)
 {
     struct graph *machine = object->compiler->machine;
@@ -246,7 +247,7 @@ static void add_keys(struct object *object, struct object_states states, struct 
     }
 }
 
-/* Properties that are not declared, as many as maxProperties leaves room for. */
+/* Adds undeclared properties, as many as maxProperties leaves room for. */
 static void add_others(struct object *object, struct object_states states, int32_t max)
 {
     struct graph *machine = object->compiler->machine;

@@ -9,29 +9,29 @@
 
 enum { GRAPH_MAX_EDGES = 500 * 1000, COMPILE_MAX_STEPS = 20 * 1000 * 1000 };
 
-/* Of compiling one grammar. The first fault sticks, and all that is built after it is left empty. */
+/* Limits the work of compiling one grammar. After the first fault, all that is built is left empty. */
 struct compile_budget {
     size_t spent;
     const atomic_bool *cancelled; /* may be NULL */
     struct err fault;
 };
 
-/* A step is some tens of nanoseconds. Returns whether to go on. */
+/* Charges some steps, each worth tens of nanoseconds. Returns whether to go on. */
 bool budget_spend(struct compile_budget *budget, size_t steps);
 
 enum edge_kind {
     EDGE_EMPTY,
-    EDGE_RANGE, /* takes one from `low` to `high` */
-    EDGE_TOKEN, /* takes the special token `low` */
+    EDGE_RANGE, /* consumes one byte or character from `low` to `high` */
+    EDGE_TOKEN, /* consumes the special token `low` */
     EDGE_CALL,  /* runs the rule that begins at `low`. Unless `high` is UNCOUNTED, it is open only while fewer than so
                  * many counted calls have been made in this run of its own rule */
-    EDGE_NEST,  /* the same, and a level deeper */
-    /* These four take nothing. They keep each property of an object to one appearance: see properties.h. */
+    EDGE_NEST,  /* an EDGE_CALL that also enters an array or an object */
+    /* These four consume nothing. They keep each property of an object to one appearance: see properties.h. */
     EDGE_NEEDS,       /* leads on only if the state `low` can be finished from. It counts in the costs alone */
     EDGE_IF_ANY,      /* is open while one of the properties from `low` to `high` may come */
-    EDGE_IF_COMPLETE, /* is open once those of them that are required have come */
+    EDGE_IF_COMPLETE, /* is open once the required ones among those properties have come */
     EDGE_MARK,        /* notes that the property `low` has come, in this run of its rule */
-    EDGE_AT_START,    /* these two are only in a pattern that is being read */
+    EDGE_AT_START,    /* these two anchors exist only while a pattern is being parsed */
     EDGE_AT_END,
 };
 
@@ -51,9 +51,9 @@ struct graph {
     size_t count, capacity;
     int32_t states;
 
-    /* By state, once it is sealed. */
-    int32_t *firsts; /* where its edges begin */
-    int32_t *costs;  /* the least that it takes to reach FINAL, or UNREACHABLE */
+    /* These are indexed by state, and are set by graph_seal(). */
+    int32_t *firsts; /* where the state's edges begin */
+    int32_t *costs;  /* the least length or nesting that it takes to reach FINAL, or UNREACHABLE */
 };
 
 #define AUTO_GRAPH __attribute__((cleanup(graph_done)))
@@ -77,10 +77,10 @@ int32_t graph_call(struct graph *graph, int32_t from, int32_t rule);
 int32_t graph_bytes(struct graph *graph, int32_t from, struct str bytes);
 int32_t graph_text(struct graph *graph, int32_t from, const char *text);
 
-/* The same through a copy of another graph, which has no calls. */
+/* Goes on through a copy of another graph, which has no calls. */
 int32_t graph_embed(struct graph *graph, int32_t from, const struct graph *other);
 
-/* Where the ways from two states meet. */
+/* Returns a state in which the paths from two states meet. */
 int32_t graph_either(struct graph *graph, int32_t one, int32_t other);
 
 enum measure { BY_LENGTH, BY_NESTING };

@@ -4,7 +4,7 @@
 
 static bool is_map(struct json_object *value)
 {
-    /* Lua spells an empty one as a list. */
+    /* Lua spells an empty map as a list. */
     return json_object_is_type(value, json_type_object) ||
            (json_object_is_type(value, json_type_array) && json_length(value) == 0);
 }

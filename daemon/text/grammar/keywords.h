@@ -3,11 +3,11 @@
 
 #include "text/grammar/schema.h"
 
-/* Of this schema alone, not those inside it. Any keyword that asserts nothing is let pass. */
+/* Checks this schema's own keywords, and not its subschemas'. A keyword that asserts nothing is allowed. */
 void keywords_check(const struct document *document, struct json_object *schema);
 
-/* The kinds that its keywords are about. */
+/* The JSON types that the schema's keywords apply to. */
 unsigned keywords_hint(const struct json_object *schema);
 
-/* Whether it is `false`, or `{not: {}}` as zod spells that. */
+/* Whether the schema is `false`, or `{not: {}}` as zod spells that. */
 bool keywords_forbid_all(const struct json_object *schema);

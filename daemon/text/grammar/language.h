@@ -5,14 +5,14 @@
 
 enum { LAST_CHARACTER = 0x10ffff };
 
-/* For one that is being built. The first leaves out surrogates, and the second takes valid UTF-8. */
+/* These add to a language that is being built. The first leaves out surrogates, and the second takes valid UTF-8. */
 void language_add_range(struct graph *language, int32_t from, int32_t to, int32_t low, int32_t high);
 void language_add_text(struct graph *language, struct str text);
 
 /* All texts of at least so many characters. */
 struct graph language_of_length(struct compile_budget *budget, int32_t min);
 
-/* These leave in `language` the texts that are in the other, or that are not. */
+/* Intersection and difference, which leave their result in `language`. */
 void language_keep(struct graph *language, const struct graph *other);
 void language_remove(struct graph *language, const struct graph *other);
 

@@ -9,7 +9,7 @@ struct grammar {
     struct graph machine;  /* sealed by nesting. A reply runs the rule at START */
     int32_t answer;        /* a rule for those replies that do not open their reasoning themselves */
     bool plain_text;       /* white space at the start is part of the answer */
-    struct tokens markers; /* the special tokens that it takes */
+    struct tokens markers; /* the special tokens that the grammar consumes */
     struct properties properties;
     size_t bytes;
 };

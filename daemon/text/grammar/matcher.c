@@ -10,11 +10,11 @@
 #include "text/parse/scan.h"
 
 enum {
-    /* For one token. A step is some tens of nanoseconds. */
+    /* The limit for one token. A step is some tens of nanoseconds. */
     MAX_STEPS = 1000 * 1000,
     STEPS_FOR_POSITION = 32,
     PROPERTIES_PER_STEP = 16,
-    /* What has been met is forgotten, between tokens, once it has taken so many. */
+    /* The tables of threads and positions are cleared, between tokens, after so many steps. */
     STEPS_REMEMBERED = 250 * 1000,
 };
 
@@ -39,13 +39,13 @@ struct matcher {
     int32_t (*moves)[256];  /* by position and byte */
     size_t move_capacity;
     int32_t position;
-    bool begun; /* it has taken more than white space */
+    bool begun; /* the reply has more than white space */
 
     int32_t round;
     struct tokens met;     /* the threads of the position that is being made */
-    struct thread *nested; /* and those that begin a value, which wait to be joined */
+    struct thread *nested; /* threads that begin a value, and wait for join_nested() */
     size_t nested_count, nested_capacity;
-    size_t steps, steps_before; /* since all was forgotten; of those, before this token */
+    size_t steps, steps_before; /* since the tables were cleared; and of those, before this token */
     struct tokens allowed;
 };
 
@@ -159,7 +159,7 @@ static void join_nested(struct matcher *matcher)
     matcher->nested_count = 0;
 }
 
-/* Meets all that a thread leads to without taking anything. Returns whether it can also take something. */
+/* Adds all that a thread leads to without consuming anything. Returns whether the thread can also consume something. */
 static bool expand(struct matcher *matcher, struct thread thread)
 {
     bool takes = false;
@@ -184,7 +184,7 @@ static bool expand(struct matcher *matcher, struct thread thread)
     return takes;
 }
 
-/* The position of the threads that have been met. It is NOWHERE if that takes too long. */
+/* Returns the position for the threads in `met`, or NOWHERE if that takes too long. */
 static int32_t settle(struct matcher *matcher)
 {
     struct tokens *met = &matcher->met;
@@ -215,7 +215,7 @@ static int32_t settle(struct matcher *matcher)
     return position;
 }
 
-/* Also learns it for the bytes around this one that no edge tells from it. */
+/* Finds and caches where a byte leads, and the same for its neighbours that no edge tells from it. */
 static int32_t learn_move(struct matcher *matcher, int32_t position, uint8_t byte)
 {
     int32_t low = 0, high = UINT8_MAX;

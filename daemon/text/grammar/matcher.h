@@ -1,6 +1,4 @@
-/* matcher.h: how far one reply has come in its grammar, and which tokens may follow. Whatever it allows can be
- * finished.
- */
+/* matcher.h: tracks one reply through its grammar, and says which tokens may follow. It never allows a dead end. */
 #pragma once
 
 #include "text/grammar/grammar.h"
@@ -16,8 +14,8 @@ DEFINE_AUTO(matcher, matcher_free);
 /* Moves past the token, if that may come next. */
 bool matcher_accept(struct matcher *matcher, int32_t token);
 
-/* For when one was refused: lists those below `count` that may come next, in order. They are valid until the next call.
- * A model may open its reasoning of its own accord, but is not driven to it, so that is no longer among them. */
+/* After a token was refused, lists the ids below `count` that may come next, in order; valid until the next call. A
+ * model may open its reasoning of its own accord but is not driven to it, so that choice is left out. */
 MUST_USE int matcher_allowed_tokens(struct matcher *matcher, int32_t count, const struct tokens **ret, struct err *err);
 
 /* Whether the reply could end here. */

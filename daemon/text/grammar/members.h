@@ -7,8 +7,8 @@
 enum { MAX_MEMBERS = 2000 };
 
 struct members {
-    struct table names; /* each with its NUL. A value says whether it is required */
-    bool open;          /* others may come too */
+    struct table names; /* each with its NUL. An entry's value says whether the property is required */
+    bool open;          /* undeclared properties may come too */
 };
 
 #define AUTO_MEMBERS __attribute__((cleanup(members_done)))

@@ -8,12 +8,12 @@
 #include <math.h>
 #include <stdio.h>
 
-/* On either side of the point, unless a bound has more. It keeps a model from writing digits for ever. */
+/* The limit on either side of the point, unless a bound has more. It keeps a model from writing digits for ever. */
 enum { MAX_DIGITS = 20 };
 
 enum order { LESS, EQUAL, MORE, ORDERS };
 
-/* Of a finite number. It may borrow from `room`. */
+/* The decimal digits of a finite number, which may borrow from `room`. */
 static struct decimal decimal_of(struct number number, struct number_text *room)
 {
     struct decimal decimal;
@@ -154,8 +154,8 @@ static void keep_multiples(struct graph *numerals, int32_t step)
     language_keep(numerals, &kept);
 }
 
-/* Of a bound that is not negative. Digits just beyond a double would be read as that double, so an exclusive bound that
- * is one is moved inwards. */
+/* Writes a bound that is not negative. Digits just beyond a double would be read as that double, so an exclusive bound
+ * that is a double is moved inwards. */
 static void write_limit(struct bound *bound, double inwards, bool whole, struct buf *out, int digits[2])
 {
     long double value = bound->number.value;

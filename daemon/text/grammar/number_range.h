@@ -4,7 +4,7 @@
 #include "text/grammar/language.h"
 
 struct number {
-    long double value;  /* which holds any double or 64-bit integer */
+    long double value;  /* a long double holds any double or 64-bit integer */
     const char *digits; /* NULL, or the JSON text of a number that `value` only comes near. It has no sign here */
 };
 
@@ -20,12 +20,13 @@ struct bound {
 struct interval {
     struct bound low, high;
     bool integer;
-    int32_t step; /* of which whole numbers are multiples */
+    int32_t step; /* multipleOf, for integers */
 };
 
 bool interval_has(const struct interval *interval, struct number number);
 
-/* Each stays inside the interval when it is rounded to a double, unless a bound has more digits than that. */
+/* The numerals of an interval. Each stays inside it when rounded to a double, unless a bound has more digits than
+ * that. */
 struct graph number_range_language(struct compile_budget *budget, const struct interval *interval);
 
 /* Appends a finite number as JSON, with the fewest digits that give it back. */

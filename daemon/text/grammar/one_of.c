@@ -1,6 +1,6 @@
 #include "text/grammar/one_of.h"
 
-/* Of alternatives within alternatives. */
+/* The limit on alternatives within alternatives. */
 enum { MAX_PROOF_DEPTH = 8 };
 
 static bool rules_out(const struct schemas *other_branch, const struct candidate *candidate, int depth);
@@ -80,7 +80,7 @@ static bool members_rule_out(const struct schemas *other_branch, const struct ca
     return false;
 }
 
-/* False if it is not sure. */
+/* Whether the candidate surely fails the other branch. */
 static bool rules_out(const struct schemas *other_branch, const struct candidate *candidate, int depth)
 {
     const struct document *document = other_branch->document;

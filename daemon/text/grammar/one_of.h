@@ -3,16 +3,16 @@
 
 #include "text/grammar/members.h"
 
-/* What is about to be written. */
+/* The value that a branch is about to write. */
 struct candidate {
     unsigned kinds;
-    bool known; /* it is `value` */
+    bool known; /* the value is a constant, and is `value` */
     struct json_object *value;
 
-    /* Of an object, or NULL. A property that tells it from a rival is made required. */
+    /* Set for an object. A property that tells it from another branch's is made required. */
     const struct schemas *object;
     struct members *members;
 };
 
-/* Refuses each `oneOf` of the parts that has a branch, besides the chosen one, which the claim might meet. */
+/* Refuses each `oneOf` of the schemas in which the candidate might also meet a branch other than the chosen one. */
 void one_of_check(const struct schemas *schemas, const struct candidate *candidate);

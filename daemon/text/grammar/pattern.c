@@ -59,7 +59,7 @@ static int32_t take_character(struct reader *reader)
     return character;
 }
 
-/* Of up to `max` digits, and below ENDLESS. Negative if there are fewer than `min`. */
+/* Reads up to `max` digits, for a number below ENDLESS. Returns a negative one if there are fewer than `min`. */
 static int32_t take_number(struct reader *reader, int base, size_t min, size_t max)
 {
     int64_t value = 0;
@@ -132,7 +132,7 @@ static bool take_named_class(struct reader *reader, struct class *class)
     return false;
 }
 
-/* From after \u. */
+/* Reads what follows \u. */
 static int32_t take_code(struct reader *reader)
 {
     if (skip(reader, "{")) {
@@ -166,7 +166,7 @@ static int32_t take_literal(struct reader *reader)
     return MAX(code, 0);
 }
 
-/* From after its bracket. */
+/* Reads what follows the opening bracket. */
 static void read_class(struct reader *reader, struct class *class)
 {
     bool opposite = skip(reader, "^");
@@ -211,7 +211,7 @@ static int32_t read_character(struct reader *reader, int32_t from)
 
 static int32_t read_alternatives(struct reader *reader, int32_t from);
 
-/* From after its opening. */
+/* Reads what follows the opening of a group. */
 static int32_t read_group(struct reader *reader, int32_t from)
 {
     if (++reader->depth > MAX_GROUP_DEPTH)

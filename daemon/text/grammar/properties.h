@@ -1,5 +1,5 @@
 /* properties.h: which of an object's declared properties may come next. States cannot remember which have been written,
- * since that would take one for each subset. So a thread of the cursor carries the set, and edges ask about it. */
+ * since that would take one for each subset. So a thread of the matcher carries the set, and edges ask about it. */
 #pragma once
 
 #include "proto/util/str.h"
@@ -7,9 +7,9 @@
 /* An object's properties are neighbours in the grammar's list, sorted by their spellings. Those that begin alike are
  * therefore a range, which one edge can name. */
 struct property {
-    int32_t bit;      /* in a set: its place in the schema */
+    int32_t bit;      /* its index in a set, which is its place in the schema */
     int32_t previous; /* the bit of a property that must come before it, or -1 */
-    int32_t state;    /* that follows its name */
+    int32_t state;    /* the state that follows its name */
     bool required;
 };
 

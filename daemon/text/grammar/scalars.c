@@ -37,7 +37,7 @@ struct graph compile_strings(struct compiler *compiler, const struct schemas *sc
     return strings;
 }
 
-/* Where the rule for such a scalar is kept. Schemas repeat themselves, and a date takes a thousand edges. */
+/* Returns where the rule for such a scalar is cached. Schemas repeat themselves, and a date takes a thousand edges. */
 static int32_t *scalar_rule(struct compiler *compiler, const struct buf *description)
 {
     budget_spend(compiler->machine->budget, 20 + description->size);
@@ -144,7 +144,7 @@ static int32_t add_container(struct compiler *compiler, int32_t from, struct jso
     return graph_text(machine, at == first ? at : terminals_space(terminals, at), is_object ? "}" : "]");
 }
 
-/* For one that JSON cannot spell, it gives a state that is never reached. */
+/* For a value that JSON cannot spell, this returns a state that is never reached. */
 static int32_t add_literal(struct compiler *compiler, int32_t from, struct json_object *value)
 {
     unsigned kind = kind_of_value(value);

@@ -10,7 +10,7 @@
 
 enum { MAX_STEP = 1000 };
 
-/* Appends the way from `value` to `wanted`, if it is in there. */
+/* Appends the path from `value` to `wanted`, if it is in there. */
 static bool find_path(struct json_object *value, const struct json_object *wanted, struct buf *path)
 {
     size_t size = path->size;

@@ -7,37 +7,37 @@
 
 enum { MAX_SCHEMAS = 64 };
 
-/* A set of types is one of kinds. KIND_NUMBER alone is the integers. */
+/* JSON types are a set of `enum kind`. KIND_NUMBER without KIND_FRACTION means integers. */
 enum { KIND_FRACTION = 64, ALL_KINDS = 127 };
 
 struct document {
-    struct json_object *root; /* of references */
+    struct json_object *root; /* what `$ref` is resolved against */
     struct compile_budget *budget;
 };
 
-/* Schemas, and all that their `$ref` and `allOf` bring in. */
+/* The schemas that one value must meet, with all that their `$ref` and `allOf` bring in. */
 struct schemas {
     const struct document *document;
     int count;
     struct schema_entry {
         struct json_object *schema;
-        int parent;    /* the part that brought it in, or -1 */
+        int parent;    /* the index of the schema that brought it in, or -1 */
         size_t chosen; /* the branch of its oneOf that is being written */
     } at[MAX_SCHEMAS];
 };
 
-/* Each is checked as it is added, so the rest can trust the types of its keywords. NULL adds nothing. */
+/* Checks a schema and adds it, so that later code can trust the types of its keywords. NULL adds nothing. */
 void schemas_add(struct schemas *schemas, struct json_object *schema, int parent);
 
-/* Adds what the parts of an object ask of one property, or if `name` is NULL of any that they do not declare. */
+/* Adds what an object's schemas ask of one property, or if `name` is NULL of any that they do not declare. */
 void schemas_add_property(struct schemas *schemas, const struct schemas *object, const char *name);
 
-/* The first part that has the keyword, or NULL. */
+/* The first schema that has the keyword, or NULL. */
 struct json_object *schemas_with(const struct schemas *schemas, const char *keyword);
 
 unsigned schemas_kinds(const struct schemas *schemas);
 
-/* The kinds that keywords such as `properties` are about, if no part has a `type`. Else, or if none is, all. */
+/* If no schema has a `type`, the types that keywords such as `properties` apply to. Otherwise, or with none, all. */
 unsigned schemas_hint(const struct schemas *schemas);
 
 /* The tightest of a keyword such as minItems, or maxItems. */
@@ -46,7 +46,7 @@ int32_t schemas_max(const struct schemas *schemas, const char *keyword);
 
 struct interval schemas_interval(const struct schemas *schemas);
 
-/* The strings that they allow, maxLength, enum and const apart. */
+/* The strings that the schemas allow, ignoring maxLength, enum and const. */
 struct graph schemas_strings(const struct schemas *schemas);
 
 /* The values of a schema's `const`, or else of its `enum`. */
@@ -57,7 +57,7 @@ struct choices {
 };
 
 struct choices schema_choices(const struct json_object *schema);
-struct choices schemas_choices(const struct schemas *schemas); /* the first part's that has any */
+struct choices schemas_choices(const struct schemas *schemas); /* of the first schema that has any */
 
 static inline struct json_object *choices_at(struct choices choices, size_t index)
 {

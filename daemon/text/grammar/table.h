@@ -1,11 +1,11 @@
-/* table.h: numbers distinct keys from 0, in the order that they come. Zero it to start. */
+/* table.h: an interning table, which numbers distinct keys from 0 in the order that they come. Zero it to start. */
 #pragma once
 
 #include "proto/util/str.h"
 
 struct entry {
     uint32_t at, size, hash;
-    int32_t value; /* the user's. It starts as 0 */
+    int32_t value; /* for the caller's use. It starts as 0 */
 };
 
 struct table {
@@ -35,7 +35,7 @@ static inline struct str table_key(const struct table *table, size_t number)
     return (struct str){ buf_str(&table->keys).at + table->entries[number].at, table->entries[number].size };
 }
 
-/* For a table whose keys are all lists of these. */
+/* A key that is a list of int32_t. */
 struct numbers {
     const int32_t *at;
     size_t count;

@@ -8,10 +8,10 @@ enum { NO_LIMIT = INT32_MAX };
 
 struct terminals {
     struct graph *machine;
-    struct table ranges;   /* to the rule for one character of each */
-    struct table branches; /* a state and a byte, to where terminals_choice() went from there */
+    struct table ranges;   /* maps a range of characters to the rule for one of them */
+    struct table branches; /* maps a state and a byte to where terminals_choice() went from there */
     int32_t space, comma;  /* rules: a little white space or none, and that after a comma */
-    int32_t gap;           /* a rule too: such space, but with no indentation */
+    int32_t gap;           /* a rule for white space without indentation */
 };
 
 void terminals_start(struct terminals *terminals, struct graph *machine);

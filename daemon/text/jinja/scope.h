@@ -1,4 +1,4 @@
-/* scope.h: variables. The template has a scope, and so has each turn of a loop, call of a macro and captured block. */
+/* scope.h: variables. The template has a scope, and so has each iteration of a loop, macro call and captured block. */
 #pragma once
 
 #include "text/jinja/syntax.h"

@@ -30,7 +30,7 @@ static bool is_start_of(struct str start, const char *whole)
     return start.size < strlen(whole) && memcmp(start.at, whole, start.size) == 0;
 }
 
-/* Of an object that no marker announced, after its brace. */
+/* Judges an object that no marker announced by its first key. `rest` follows the brace. */
 static enum call_state detect_by_first_key(struct str rest)
 {
     static const char *const keys[] = { "name", "type", "function", "arguments", "parameters" };
@@ -107,7 +107,7 @@ bool calls_read_arguments(struct str name, struct str text, const struct call_ru
     return str_begins(arguments, "{") && calls_add(name, arguments, rules, found);
 }
 
-/* From strict JSON. Members beside the name are the arguments, unless there are those too. */
+/* Adds a call from strict JSON. Members beside the name are the arguments, unless there is a key for those too. */
 static bool add_object(struct str object, const struct call_rules *rules, struct message *found)
 {
     AUTO_BUF struct buf name = { 0 };

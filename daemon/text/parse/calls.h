@@ -13,7 +13,7 @@ struct call_rules {
 
 enum call_state { CALL_POSSIBLE, CALL_ABSENT, CALL_PRESENT };
 
-/* What to expect of a text that starts so. */
+/* Whether a text that starts so is a call. */
 enum call_state calls_detect(struct str start, bool marked);
 
 /* Adds to `found` the calls that the text starts with, and moves past them. READ_OK is for at least one. */

@@ -18,7 +18,7 @@ enum read_status {
 /* Moves past one value of valid UTF-8, and appends it. After a failure both are left anywhere. */
 MUST_USE enum read_status loose_json_read(struct str *rest, bool close_brackets, struct buf *out);
 
-/* These walk what that wrote. Each moves past the next item or member of an array or object, if it has one. */
+/* These walk the output of loose_json_read(). Each moves past the next item or member, and is false at the end. */
 bool json_text_next_item(struct str *rest, struct str *ret);
 bool json_text_next_member(struct str *rest, struct str *ret_key, struct str *ret_value);
 

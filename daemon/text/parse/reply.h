@@ -12,11 +12,11 @@ struct reply_rules {
     struct json_object *tools; /* in OpenAI's shape. Without any, nothing is a call */
     const struct str *stops;   /* valid UTF-8, and not empty */
     size_t stop_count;
-    bool continues;   /* the prompt has text of the part that it opens, which the reply goes on from */
-    bool endless;     /* it goes on when the model begins another speaker's turn */
-    bool one_call;    /* it ends with its first call */
-    bool constrained; /* a grammar keeps it from slips, so only a call in its proper form and place is one */
-    bool formatted;   /* and its content is one value, inside which nothing is a marker */
+    bool continues;   /* the reply continues a part that already has text in the prompt */
+    bool endless;     /* do not end when the model begins another speaker's turn */
+    bool one_call;    /* end after the first tool call */
+    bool constrained; /* a grammar rules out mistakes, so only a call in its proper form and place counts */
+    bool formatted;   /* the content is one value, inside which nothing is a marker */
 };
 
 struct reply;

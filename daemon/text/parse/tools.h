@@ -14,7 +14,7 @@ void tools_type_value(const struct json_object *function, struct str key, struct
 
 enum kind { KIND_STRING = 1, KIND_NUMBER = 2, KIND_BOOLEAN = 4, KIND_NULL = 8, KIND_ARRAY = 16, KIND_OBJECT = 32 };
 
-/* Of a value of the keyword `type`, or 0; and of any value. */
+/* The kind that a value of the keyword `type` names, or 0; and the kind of any JSON value. */
 unsigned kind_named(struct json_object *type);
 unsigned kind_of_value(const struct json_object *value);
 

@@ -14,8 +14,8 @@ struct writer {
     struct stop_filter *filter;
     struct part_state {
         struct buf gap; /* white space that waits for text to follow it */
-        bool begun;     /* it has text */
-        bool resuming;  /* white space now is that after a marker */
+        bool begun;     /* the part has text */
+        bool resuming;  /* any white space now follows a marker */
     } parts[2];
 };
 
@@ -26,7 +26,7 @@ void writer_done(struct writer *writer);
 void writer_add(struct writer *writer, enum part part, struct str text);
 void writer_add_verbatim(struct writer *writer, struct str content);
 
-/* What the part gets next follows a marker: it loses its blank lines, and is kept apart from what the part has. */
+/* Notes a marker in a part. The text after it loses its leading blank lines, and is kept apart from the text before. */
 void writer_break(struct writer *writer, enum part part);
 
 static inline bool writer_has_room(const struct writer *writer, size_t calls)

@@ -27,7 +27,7 @@ static inline uint8_t normalized_origin(struct normalized span)
     return origin;
 }
 
-/* A passage that is being written. Zero it to start. */
+/* A normalized text that is being written. Zero it to start. */
 struct normalized_buf {
     struct buf text, origins;
 };

@@ -90,7 +90,7 @@ static void lowercase(struct normalized span, struct normalized_buf *out)
     }
 }
 
-/* `start` is FROM_START if the passage began the whole text before any step ran. */
+/* `start` is FROM_START if the span began the whole text before any step ran. */
 static int replace(const struct step *step, struct normalized span, uint8_t start, struct normalized_buf *out,
                    struct pattern_matcher *matcher, struct err *err)
 {

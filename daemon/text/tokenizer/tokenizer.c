@@ -27,9 +27,9 @@ struct tokenizer {
     struct bpe *bpe;
     struct tokens prefix;
     struct decoder *decoder;
-    struct strings pieces;        /* by id */
-    struct strings normalized;    /* the spellings of the tokens that are marked so, which decoding uses too */
-    struct tokens normalized_ids; /* theirs, ascending */
+    struct strings pieces;     /* by id */
+    struct strings normalized; /* the spellings of the tokens that are marked `normalized`, which decoding uses too */
+    struct tokens normalized_ids; /* the ids of those tokens, ascending */
     struct encode_cache *cache;
     size_t bytes;
 };
@@ -43,7 +43,7 @@ struct encoder {
     struct pattern_matcher *matcher;
     struct normalized_buf buffers[2];
     struct bpe_scratch scratch;
-    bool literal; /* whether any of the text now being cut into words is */
+    bool literal; /* whether any of the text that is being cut into words is literal */
 };
 
 #define AUTO_ENCODER __attribute__((cleanup(encoder_done)))
@@ -194,7 +194,7 @@ static int may_go_on(const struct encoder *encoder, struct err *err)
     return 0;
 }
 
-/* Steps 1 and 3. `between` encodes the rest, and is never given an empty passage. */
+/* Steps 1 and 3. `between` encodes the rest, and is never given an empty span. */
 static int encode_around(struct encoder *encoder, const struct added *added, struct normalized span,
                          int (*between)(struct encoder *, struct normalized, struct err *), struct err *err)
 {
