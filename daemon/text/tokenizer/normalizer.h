@@ -13,6 +13,6 @@ void normalizer_free(struct normalizer *normalizer); /* accepts NULL */
 DEFINE_AUTO(normalizer, normalizer_free);
 size_t normalizer_bytes(const struct normalizer *normalizer);
 
-/* Replaces `*passage` by its normal form, which may lie in `buffers` until those are next used. */
+/* Replaces `*span` by its normal form, which may lie in `buffers` until those are next used. */
 MUST_USE int normalizer_run(const struct normalizer *normalizer, struct normalized *span,
                             struct normalized_buf buffers[2], struct pattern_matcher *matcher, struct err *err);
