@@ -36,7 +36,7 @@ def coder(folder, markers, pieces=("ALPHA", "BETA")):
 
 
 def assert_prompt(client, model, expected, **options):
-    """The prompt cache shows what a request was laid out as."""
+    """The prefix cache shows what a request was laid out as."""
     usage = client.call("complete", model=model, max_tokens=0, **options)["usage"]
     probe = client.call("complete", model=model, prompt=[*expected, 0], max_tokens=0)["usage"]
     assert usage["prompt_tokens"] == probe["cached_tokens"] == len(expected)

@@ -1,4 +1,4 @@
-"""Requests that share a model, its prompt cache, and too little memory for their contexts."""
+"""Requests that share a model, its prefix cache, and too little memory for their contexts."""
 
 import random
 import shutil

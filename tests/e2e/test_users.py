@@ -75,7 +75,7 @@ def test_a_stranger_who_hangs_up_before_it_is_accepted_is_not_taken_for_root(web
     assert reset or eventually(lambda: web.metrics().get('moed_http_responses_total{code="401"}')) == 1
 
 
-def test_holders_of_the_key_have_a_prompt_cache_each(serve):
+def test_holders_of_the_key_have_a_prefix_cache_each(serve):
     web = serve("--api-key", "k")
     body = SECRET | {"model": web.name(LLAMA)}
 
