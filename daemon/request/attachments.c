@@ -98,18 +98,18 @@ static int load_part(const struct mm_context *mm_context, const struct media_par
                       : media_from_data(part->data, &file, err)) < 0)
         return -1;
     *ret = mm_embedding_new(part->medium, part->fps, buf_str(&file), mm_context->tenant);
-    struct mm_options intake = { mm_context->info->multimodal->mm_config, MAX(max_rows, 0), mm_context->cancelled };
+    struct mm_options options = { mm_context->info->multimodal->mm_config, MAX(max_rows, 0), mm_context->cancelled };
     struct vision_config vision;
-    if (part->fps && intake.mm_config.vision) {
-        vision = *intake.mm_config.vision;
+    if (part->fps && options.mm_config.vision) {
+        vision = *options.mm_config.vision;
         vision.frame_rate = part->fps;
-        intake.mm_config.vision = &vision;
+        options.mm_config.vision = &vision;
     }
     if (cancel_check(mm_context->cancelled, err) < 0)
         return -1;
     return encoder_cache_find(mm_context->encoder_cache, ret)
                ? 0
-               : mm_input_make(&intake, part->medium, buf_str(&file), &(*ret)->mm_input, err);
+               : mm_input_make(&options, part->medium, buf_str(&file), &(*ret)->mm_input, err);
 }
 
 static void copy_text(struct chat_prompt *to, const struct chat_prompt *from, size_t begin, size_t end)

@@ -20,7 +20,7 @@ void ram_budget_measure(struct ram_budget *tracker)
     struct memory_budget *budget = tracker->budget;
     if (!budget->follows_system)
         return;
-    /* The ledger also counts room that has not been filled yet, and the process also has memory that is on no ledger.
+    /* The budget also counts room that has not been filled yet, and the process also has memory that no budget counts.
      * Only what both count is memory that the system has already given to models. */
     struct system_memory system = system_memory_read("");
     if (system.total == 0)

@@ -41,7 +41,7 @@ def compare(model: Model, name: str, questions: list[str], most: int, rounds: in
     kept, made = (sum(pair["auto"]["timings"][f"{key}_tokens"] for pair in pairs) for key in ("accepted", "drafted"))
     print(
         f"{name}: {statistics.median(ratios):.2f} times as fast ({min(ratios):.2f} to {max(ratios):.2f}). "
-        f"Last round: {tokens} tokens, {1000 * tokens / drafted:.1f} a second, {kept} of {made} guesses kept",
+        f"Last round: {tokens} tokens, {1000 * tokens / drafted:.1f} a second, {kept} of {made} drafts kept",
         flush=True,
     )
 

@@ -31,8 +31,8 @@ from synthetic.tensors import dense, exactly, normal
 from torch import Tensor
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "reference"))
-from senses import comet, inputs, mimo, mimo_towers
-from senses.common import Messages, Oracle, settings, turn, write_settings
+from multimodal import comet, inputs, mimo, mimo_towers
+from multimodal.common import Messages, Oracle, settings, turn, write_settings
 
 HIDDEN = 4096
 BOOKS = [1024, 1024, 256] + [128] * 17

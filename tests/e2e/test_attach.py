@@ -12,7 +12,7 @@ import pytest
 from cli_fixtures import chat, enter, pasted
 from harness import BUILD, HEEDING_MODES, eventually
 from mock_hub import NAME, model_files, write_cache
-from senses import COMET, MIMO, asking, copy, data_url, part
+from multimodal import COMET, MIMO, asking, copy, data_url, part
 from web import CHAT, HELLO, joined
 
 files, hub = hub_fixtures.files, hub_fixtures.hub
@@ -50,7 +50,7 @@ def contents(stand_in):
 
 @pytest.fixture
 def seer(moe, stand_in):
-    """A stand-in whose model has every sense, and some files for it."""
+    """A stand-in whose model takes every kind of media, and some files for it."""
     stand_in.results["inspect"]["capabilities"] += ["image", "video", "audio"]
     for name, data in {"a.png": PNG, "it's é.png": PNG, "b.mkv": MKV, "c.wav": WAV, "nameless": WAV}.items():
         (moe.folder / name).write_bytes(data)
@@ -252,7 +252,7 @@ CODEC = {name: data for name, data in tree(MIMO).items() if "/" in name}
     ],
     ids=["mimo", "comet", "text"],
 )
-def test_a_pull_brings_what_the_senses_need_and_no_more(client, hub, needed, unneeded):
+def test_a_pull_brings_what_the_towers_need_and_no_more(client, hub, needed, unneeded):
     hub.publish(needed | unneeded)
     env = {"HF_ENDPOINT": hub.url}
     remote = client.call("inspect", model=NAME, remote=True, env=env)

@@ -190,7 +190,7 @@ AWKWARD = record(
     sizes=array(record(cm=INTEGER | {"minimum": 1, "maximum": 9}), maxItems=2),
 )
 OFFERED = {"awkward": AWKWARD, "by_reference": ref("A") | {"$defs": {"A": record(zip=text(2))}}, "clock": None}
-DIALECTS = {
+CHAT_FORMATS = {
     "hermes": (THINKS, []),
     "opened": (OPENS_THINK, []),
     "special": (THINKS, ["<think>", "</think>", "<tool_call>", "</tool_call>"]),
@@ -202,9 +202,9 @@ DIALECTS = {
 }
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-def test_any_walk_ends_in_valid_calls(client, folder, dialect):
-    template, special = DIALECTS[dialect]
+@pytest.mark.parametrize("chat_format", CHAT_FORMATS)
+def test_any_walk_ends_in_valid_calls(client, folder, chat_format):
+    template, special = CHAT_FORMATS[chat_format]
     words = ["<think>", "</think>", "<tool_call>", "</parameter>", "\n</parameter>"]
     scripted_model(folder / "model", ["on"], template=template, special=special, spare=words)
     tools = [tool(name, schema) for name, schema in OFFERED.items()]
@@ -235,7 +235,7 @@ MIMO_CALL = "<tool_call><function=forecast><parameter=zip>50667</parameter><para
 
 
 @pytest.mark.parametrize(
-    ("dialect", "pieces", "reasoning"),
+    ("chat_format", "pieces", "reasoning"),
     [
         ("hermes", ["<thi", "nk>\nHm.", "\n</think>\n\n<tool_call>\n", CALL, "\n</tool_call>"], "Hm."),
         ("xml", XML_REPLY, "Hm."),
@@ -245,8 +245,8 @@ MIMO_CALL = "<tool_call><function=forecast><parameter=zip>50667</parameter><para
         ("harmony", HARMONY_CALL, ""),
     ],
 )
-def test_a_proper_call_is_left_as_it_is(client, folder, dialect, pieces, reasoning):
-    template, special = DIALECTS[dialect]
+def test_a_proper_call_is_left_as_it_is(client, folder, chat_format, pieces, reasoning):
+    template, special = CHAT_FORMATS[chat_format]
     options = {"model": scripted_model(folder / "model", pieces, template=template, special=special), "tools": TOOLS}
     assert chat(client, tool_choice="required", **options) == (reasoning, "", [FORECAST], "tool_calls")
     forced, free = (client.call("chat", messages=ASK, tool_choice=choice, **options) for choice in ("required", "auto"))
@@ -254,7 +254,7 @@ def test_a_proper_call_is_left_as_it_is(client, folder, dialect, pieces, reasoni
 
 
 @pytest.mark.parametrize(
-    ("dialect", "pieces"),
+    ("chat_format", "pieces"),
     [
         ("hermes", ["<think>Hm.", "</think>\n\n", RAIN]),
         ("opened", ["Hm.", "</think>", RAIN]),
@@ -262,9 +262,11 @@ def test_a_proper_call_is_left_as_it_is(client, folder, dialect, pieces, reasoni
         ("harmony", ["<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>", RAIN]),
     ],
 )
-def test_reasoning_comes_before_the_value(client, folder, dialect, pieces):
-    model = scripted_model(folder / "model", pieces, template=DIALECTS[dialect][0])
-    if dialect == "harmony":  # a script cannot have a token twice, so its markers are spelt, and it ends at <|return|>
+def test_reasoning_comes_before_the_value(client, folder, chat_format, pieces):
+    model = scripted_model(folder / "model", pieces, template=CHAT_FORMATS[chat_format][0])
+    if (
+        chat_format == "harmony"
+    ):  # a script cannot have a token twice, so its markers are spelt, and it ends at <|return|>
         for path in (folder / "model").glob("tokenizer*.json"):
             path.write_text(path.read_text().replace('"<|end|>"', '"<|return|>"'))
     assert chat(client, model, response_format=response_format(ANSWER), stop="rain") == ("Hm.", RAIN, [], "stop")

@@ -5,12 +5,12 @@ import pytest
 from checks import GREEDY, TIERS
 from harness import MODELS
 from miniatures import CHECKPOINTS, edit_tensor
+from multimodal import COMET, MIMO, asking, copy, part
 from scripted import scripted_model
-from senses import COMET, MIMO, asking, copy, part
 
 daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
 PROMPT = [7 * at % 250 for at in range(50)]
-FEW_WORDS = {"logit_bias": {"5": 40, "6": 40, "7": 40}}  # so that guesses are often right, and often not
+FEW_WORDS = {"logit_bias": {"5": 40, "6": 40, "7": 40}}  # so that drafts are often right, and often not
 SAMPLINGS = {"greedy": GREEDY, "drawn": {"temperature": 1, "seed": 3, "frequency_penalty": 0.1, "ignore_eos": True}}
 
 
@@ -37,7 +37,7 @@ def test_lookup_leaves_a_reply_as_it_was(client, model, sampling):
 
 
 def with_few_words(model, folder):
-    """A copy whose head has three rows that are not zero, so that its drafters are often right."""
+    """A copy whose head has three rows that are not zero, so that its MTP heads are often right."""
 
     def keep_three(tensor):
         size = 3 * len(tensor["data"]) // tensor["shape"][0]
@@ -76,14 +76,14 @@ def test_drafts_follow_a_picture(client, draft):
     ("options", "text"),
     [({"max_tokens": 11}, "abc" * 3 + "ab"), ({"context_size": 13}, "abc" * 4), ({"stop": "bcabcabcabca"}, "a")],
 )
-def test_a_reply_ends_amid_right_guesses(client, folder, options, text):
+def test_a_reply_ends_amid_right_drafts(client, folder, options, text):
     model = scripted_model(folder / "model", list("abc"), loop=True)
     reply = client.call("complete", model=model, prompt=[1], draft_tokens=15, temperature=0, **options)
     assert reply["text"] == text
     assert reply["timings"]["accepted_tokens"] > 2
 
 
-def test_replies_at_once_share_the_drafters(client, folder):
+def test_replies_at_once_share_the_mtp_heads(client, folder):
     options = {"model": with_few_words(MIMO, folder), "max_tokens": 60, **GREEDY}
     prompts = [PROMPT[:size] for size in (3, 20, 50)]
     wanted = [client.call("complete", prompt=prompt, draft="off", **options)["tokens"] for prompt in prompts]
@@ -95,7 +95,7 @@ def test_replies_at_once_share_the_drafters(client, folder):
     assert [client.wait(request)["tokens"] for request in sent] == wanted
 
 
-def test_drafters_that_cannot_be_had_are_refused_only_if_asked_for(start):
+def test_mtp_heads_that_cannot_be_had_are_refused_only_if_asked_for(start):
     daemon = start()
     client, options = daemon.connect(), {"prompt": PROMPT, "max_tokens": 9, **GREEDY}
     assert "MTP" in client.refused("unsupported", "complete", model=MODELS / "llama", draft="mtp", **options)

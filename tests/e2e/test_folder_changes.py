@@ -7,7 +7,7 @@ import shutil
 import pytest
 from harness import MODELS
 from hub_fixtures import runs
-from senses import MIMO, asking, part
+from multimodal import MIMO, asking, part
 
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
 

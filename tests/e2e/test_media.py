@@ -10,7 +10,7 @@ from checks import GREEDY, TIERS
 from harness import MODELS
 from miniatures import assert_exact, assert_within, edit_json, edit_tensor
 from mock_hub import Reply, Server, self_signed
-from senses import CASES, COMET, MIMO, asking, copy, data_url, inlined, part
+from multimodal import CASES, COMET, MIMO, asking, copy, data_url, inlined, part
 
 daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
 BOTH = pytest.mark.parametrize("model", [COMET, MIMO], ids=["comet", "mimo"])
@@ -99,7 +99,7 @@ def test_requests_at_once_get_their_own_media(client):
         assert_exact(client.wait(request)["logprobs"], CASES[name][1]["logprobs"])
 
 
-def test_a_tower_is_loaded_when_first_used_and_is_on_the_ledger(client):
+def test_a_tower_is_loaded_when_first_used_and_counts_in_the_budget(client):
     def used():
         [row], [device] = client.call("ps"), client.call("info")["devices"]
         assert row["ram_bytes"] == device["used_bytes"]

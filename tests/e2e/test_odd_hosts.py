@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import MODELS, Client, eventually
 from mock_hub import self_signed
-from senses import COMET, asking
+from multimodal import COMET, asking
 from web import HELLO
 
 UNSHARE = ["unshare", "--map-root-user", "--net"]

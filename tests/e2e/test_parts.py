@@ -8,7 +8,6 @@ from cli_fixtures import ending
 from harness import MODELS
 from scripted import scripted_model
 from tool_calls import (
-    ARGUMENTS,
     ASK,
     CALL,
     FORECAST,

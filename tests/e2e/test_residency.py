@@ -1,4 +1,4 @@
-"""What stays in memory, and what the ledger says of it."""
+"""What stays in memory, and how it counts in the budget."""
 
 import shutil
 from pathlib import Path
@@ -26,7 +26,7 @@ def room_for_two(start, folder):
     return start("--ram-budget", str(needed + size * 3 // 2)).connect(), *models
 
 
-def test_the_ledger_adds_up_and_returns_to_zero(client):
+def test_the_memory_in_use_adds_up_and_returns_to_zero(client):
     assert len(client.call("tokenize", model=MODELS / "llama", text="the")["tokens"]) == 1
     client.call("complete", model=MODELS / "granitemoe", prompt=[1] * 10, max_tokens=1)
     rows = client.call("ps")

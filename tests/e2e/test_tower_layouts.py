@@ -7,7 +7,7 @@ import miniatures
 import pytest
 from checks import TIERS
 from miniatures import assert_exact, assert_within, edit_json, read_tensors, reshard, write_tensors
-from senses import CASES, COMET, MIMO, asking, copy, inlined, part
+from multimodal import CASES, COMET, MIMO, asking, copy, inlined, part
 
 daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
 SCALES = json.loads((COMET.parent / "layer_scales.json").read_text())  # of tests/reference/make_layer_scales.py

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 import pytest
 from harness import MODELS, PATIENCE, Client, eventually
 from mock_systemd import activator
-from senses import COMET, asking, part
+from multimodal import COMET, asking, part
 from web import TEXT
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="it needs a second user")

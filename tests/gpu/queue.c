@@ -129,7 +129,7 @@ static void check_long_queue(struct rig *rig)
     }
 }
 
-struct courier {
+struct uploader {
     pthread_t thread;
     struct backend *backend;
     const uint8_t *bytes;
@@ -142,15 +142,15 @@ struct courier {
  * keeps. */
 static void *copy_weights_twice(void *context)
 {
-    struct courier *courier = context;
-    struct backend *backend = courier->backend;
-    struct devmem *own = backend->allocate(backend, courier->size);
+    struct uploader *uploader = context;
+    struct backend *backend = uploader->backend;
+    struct devmem *own = backend->allocate(backend, uploader->size);
     if (!own)
         return NULL;
-    backend->upload_weights(backend, own, courier->bytes, courier->size);
-    backend->download_weights(backend, courier->returned, own, courier->size);
-    backend->release(backend, own, courier->size);
-    backend->upload_weights(backend, courier->kept, courier->bytes, courier->size);
+    backend->upload_weights(backend, own, uploader->bytes, uploader->size);
+    backend->download_weights(backend, uploader->returned, own, uploader->size);
+    backend->release(backend, own, uploader->size);
+    backend->upload_weights(backend, uploader->kept, uploader->bytes, uploader->size);
     return NULL;
 }
 
@@ -165,12 +165,12 @@ static void check_some_work(struct rig *rig)
 static void check_weight_copies(struct rig *rig)
 {
     struct backend *subject = rig->backends[SUBJECT];
-    struct courier uploaders[UPLOADERS];
+    struct uploader uploaders[UPLOADERS];
     struct buffer_pair kept[UPLOADERS];
     for (size_t i = 0; i < UPLOADERS; i++) {
         size_t size = 1 + i * i * 30011;
         kept[i] = pair_blank(rig, size, false);
-        uploaders[i] = (struct courier){ .backend = subject, .size = size, .kept = kept[i].on[SUBJECT] };
+        uploaders[i] = (struct uploader){ .backend = subject, .size = size, .kept = kept[i].on[SUBJECT] };
         uploaders[i].bytes = random_bytes(&rig->bench, size);
         uploaders[i].returned = buffer(&rig->bench, size, 1);
     }

@@ -1,16 +1,16 @@
-"""Writes tests/fixtures/senses/comet/layer_scales.json: the tiny Comet's scores with layer scales that are not 1.
+"""Writes tests/fixtures/multimodal/comet/layer_scales.json: the tiny Comet's scores with layer scales that are not 1.
 
 `vectors` are the tensors to add to its tower, and `with_vectors` is the case that they give. `with_constant` is the
 case of a tower with no such tensors, whose config has `constant` as its layerscale_value. Cases are as in
-make_senses.py.
+make_multimodal.py.
 
-Run it from the project's root after make_senses.py, with the packages of requirements.txt.
+Run it from the project's root after make_multimodal.py, with the packages of requirements.txt.
 """
 
 import torch
 from formats.files import write_json
-from make_senses import OUT, SIGHTS, expect
-from senses.comet import Comet
+from make_multimodal import OUT, SIGHTS, expect
+from multimodal.comet import Comet
 
 CONSTANT = 0.375
 

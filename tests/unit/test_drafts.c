@@ -1,4 +1,4 @@
-/* What lookup guesses, and when guesses are checked. */
+/* What lookup drafts, and when drafts are verified. */
 #include "tests/unit/support.h"
 
 #include "executor/spec/draft_len.h"
@@ -29,7 +29,7 @@ TEST(lookup_repeats_a_short_loop_and_stops_at_a_picture)
     ngram_free(second);
 }
 
-/* The time of a text's second half, against that with no guesses, where each makes a pass so much longer. */
+/* The time of a text's second half, against that with no drafts, where each makes a pass so much longer. */
 static float time_of(const int32_t *text, int length, float row_cost)
 {
     struct ngram *ngram = ngram_new(length / 2);
@@ -49,7 +49,7 @@ static float time_of(const int32_t *text, int length, float row_cost)
     return 2 * total / (float)length;
 }
 
-TEST(guesses_are_checked_only_while_they_pay)
+TEST(drafts_are_checked_only_while_they_pay)
 {
     enum { HALF = 1000 };
     int32_t copied[2 * HALF], noise[2 * HALF];
@@ -68,7 +68,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lookup_goes_on_from_the_longest_match),
         cmocka_unit_test(lookup_repeats_a_short_loop_and_stops_at_a_picture),
-        cmocka_unit_test(guesses_are_checked_only_while_they_pay),
+        cmocka_unit_test(drafts_are_checked_only_while_they_pay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -105,7 +105,7 @@ TEST(passes_share_any_number_of_slots_in_any_order)
         while (readers[0].finished + readers[1].finished + readers[2].finished < 60) {
             struct reader *reader = &readers[random_below(&seed, COUNT(readers))];
             size_t event = random_below(&seed, 60);
-            if (event < 3) { /* at times with too little on the ledger to grow */
+            if (event < 3) { /* at times with too little budget to grow */
                 rig.budget.limit = event ? UINT64_MAX : rig.budget.used;
                 engine_resize(rig.engine, random_below(&seed, engine_experts(rig.engine).bytes.max * 5 / 4));
                 rig.budget.limit = UINT64_MAX;

@@ -1,4 +1,4 @@
-/* Each stage of the towers, and the drafters' logits, against tests/reference/make_senses.py. */
+/* Each stage of the towers, and the MTP heads' logits, against tests/reference/make_multimodal.py. */
 #include "tests/unit/support.h"
 
 #include "base/file.h"
@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-#define FOLDER "tests/fixtures/senses/"
+#define FOLDER "tests/fixtures/multimodal/"
 
 static struct {
     const char *family;
@@ -73,16 +73,16 @@ static void add_floats(struct buf *all, const float *values, size_t count)
     buf_add(all, (struct str){ (const char *)values, count * sizeof *values });
 }
 
-/* Returns the values of all its sheets. */
+/* Returns the values of all its chunks. */
 static struct buf take_in(enum medium medium, const char *name)
 {
     AUTO_FREE char *path = xformat(FOLDER "%s/%s", rig.family, name);
     AUTO_BUF struct buf file = { 0 };
     static atomic_bool cancelled;
-    struct mm_options intake = { rig.info->multimodal->mm_config, INT_MAX, &cancelled };
+    struct mm_options options = { rig.info->multimodal->mm_config, INT_MAX, &cancelled };
     struct err err;
     assert_ok(file_read(path, 1 << 20, &file, &err), err);
-    assert_ok(mm_input_make(&intake, medium, buf_str(&file), &rig.mm_input, &err), err);
+    assert_ok(mm_input_make(&options, medium, buf_str(&file), &rig.mm_input, &err), err);
     struct buf all = { 0 };
     for (const struct mm_chunk *chunk = rig.mm_input.chunks; chunk < rig.mm_input.chunks + rig.mm_input.chunk_count;
          chunk++)
@@ -90,7 +90,7 @@ static struct buf take_in(enum medium medium, const char *name)
     return all;
 }
 
-/* What all its sheets are just before the last layer of that kind, or else at the top. */
+/* What all its chunks are just before the last layer of that kind, or else at the top. */
 static struct buf encoder_pass_to(enum layer_kind kind, int earlier)
 {
     struct tower tower = rig.info->multimodal->towers[rig.mm_input.chunks->modality];
@@ -181,7 +181,7 @@ static void run(struct pass *pass, struct batch_entry entry)
         assert_int_not_equal(status, PASS_FAILED);
 }
 
-/* The prompt overflows their queue, and each step leaves guesses to be taken back. */
+/* The prompt overflows their queue, and each step leaves drafts to be taken back. */
 TEST(mtp_heads_give_the_right_logits_at_each_depth)
 {
     enum { PROMPT = 73, STEPS = 4, DEPTH = 3 };

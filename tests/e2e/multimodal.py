@@ -1,4 +1,4 @@
-"""The checkpoints of tests/reference/make_senses.py, and their cases."""
+"""The checkpoints of tests/reference/make_multimodal.py, and their cases."""
 
 import base64
 import json
@@ -6,8 +6,8 @@ import shutil
 
 from harness import ROOT
 
-SENSES = ROOT / "tests/fixtures/senses"
-COMET, MIMO = SENSES / "comet/model", SENSES / "mimo/model"
+MULTIMODAL = ROOT / "tests/fixtures/multimodal"
+COMET, MIMO = MULTIMODAL / "comet/model", MULTIMODAL / "mimo/model"
 CASES = {
     f"{model.parent.name}: {case['name']}": (model, case)
     for model in (COMET, MIMO)

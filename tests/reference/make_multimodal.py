@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/senses/: a tiny random Comet and MiMo-V2 with towers and draft heads, and what they compute.
+"""Writes tests/fixtures/multimodal/: a tiny random Comet and MiMo-V2 with towers and draft heads, and what they compute.
 
 expected.json lists the cases. `tokens` is the expanded prompt, logprobs[i] is of tokens[i + 1], those from `first` on
 follow the last medium, and `drift` is how far 8-bit activations move those. stages.safetensors holds:
@@ -25,11 +25,11 @@ import torch
 import transformers
 from formats.files import Tensors, write_json, write_tensors
 from formats.oracle import Rounding
-from senses import comet, mimo
-from senses.common import WORDS, Messages, Oracle, turn
+from multimodal import comet, mimo
+from multimodal.common import WORDS, Messages, Oracle, turn
 from torch import Tensor
 
-OUT = Path("tests/fixtures/senses")
+OUT = Path("tests/fixtures/multimodal")
 TIE = 2e-4  # the least lead of a chosen expert over one that is not
 TAIL = "Tell me what it holds, from the start to the end, and which of its parts stand out."
 CLOSERS = ["</img>", "<|vision_end|>", "<|mimo_video_end|>", "<|mimo_audio_end|>"]
