@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/multimodal/: a tiny random Comet and MiMo-V2 with towers and draft heads, and what they compute.
+"""Writes tests/fixtures/multimodal/: a tiny random Comet and MiMo-V2 with towers and MTP heads, and their results.
 
 expected.json lists the cases. `tokens` is the expanded prompt, logprobs[i] is of tokens[i + 1], those from `first` on
 follow the last medium, and `drift` is how far 8-bit activations move those. stages.safetensors holds:
