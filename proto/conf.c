@@ -89,6 +89,8 @@ static int on_setting(void *context, const char *section, const char *name, cons
         cut_comment(text);
     if (*text == '"' || *text == '\'')
         stop(reading, "leave out the quotes");
+    else if (strstr(name, "\u00a0") || (!exists && strstr(text, "\u00a0")))
+        stop(reading, "it has a no-break space, as text pasted from a web page may; type a plain one");
     else if (*text == '/' && !exists && may_hold_comment(text))
         stop(reading, "this path seems to end in a comment. Start one with \" # \", or create the path if it is meant");
     else if (!reading->take(reading->context, name, text, reading->fault))

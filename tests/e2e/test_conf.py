@@ -44,6 +44,8 @@ def test_a_flag_outranks_it(start, folder):
         ("\n\r\nthreads = 2# cores\n", 'line 3: threads: "2# cores" is not a number'),
         ("http-origins = app://mine# never *", "line 1: http-origins: a comment needs a value and a space"),
         ('default-model = "granite"', "line 1: leave out the quotes"),
+        ("ram-budget =\u00a020G", "line 1: it has a no-break space"),
+        ("threads\u00a0= 2", "line 1: it has a no-break space"),
         ('api-key = "abc"', "line 1: leave out the quotes"),
         *(
             (f"home = /x/m{end}", "line 1: this path seems to end in a comment")
