@@ -31,13 +31,11 @@ static void copy_endpoint(const struct sockaddr_storage *from, __be32 address[4]
 {
     const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)from;
     const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)from;
-    if (from->ss_family == AF_INET) {
-        address[0] = ipv4->sin_addr.s_addr;
-        *port = ipv4->sin_port;
-    } else {
+    if (from->ss_family == AF_INET)
+        memcpy(address, &ipv4->sin_addr, sizeof ipv4->sin_addr);
+    else
         memcpy(address, &ipv6->sin6_addr, sizeof ipv6->sin6_addr);
-        *port = ipv6->sin6_port;
-    }
+    memcpy(port, from->ss_family == AF_INET ? &ipv4->sin_port : &ipv6->sin6_port, sizeof *port);
 }
 
 static struct inet_diag_req_v2 describe_socket(const struct sockaddr_storage *local,
