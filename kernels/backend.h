@@ -69,15 +69,40 @@ struct normalize_op {
     struct norm norm;
     struct devmem *bias; /* F32 [width], or NULL */
     bool centered;
+    int groups; /* if not 0, a row is this many parts of `width`, each normalized alone with its own part of the gain */
+};
+
+/* Rows that start `stride` floats apart. With a stride of 0, one row stands for all. */
+struct strided {
+    struct devmem *at;
+    int stride;
+};
+
+enum unary { UNARY_IDENTITY, UNARY_SIGMOID, UNARY_TANH };
+
+/* out = scale * unary(x) * y, or out += that: a gate, a sum, a scaling or a softcap. An operand at NULL stands for
+ * ones, and either may be `out`. */
+struct elementwise_op {
+    int rows, width;
+    struct strided x, y, out;
+    enum unary unary;
+    bool broadcast; /* x has one value for each row */
+    float scale;
+    bool add;
 };
 
 enum activation_kind {
     ACTIVATION_NONE,
-    ACTIVATION_SWIGLU,  /* gate * sigmoid(gate) * up */
-    ACTIVATION_CLAMPED, /* gate * sigmoid(slope * gate) * (up + 1), with gate <= limit and |up| <= limit */
-    ACTIVATION_RELU2,   /* max(up, 0)^2, with no gate */
-    ACTIVATION_GELU,    /* up * (1 + erf(up / sqrt(2))) / 2, with no gate */
+    ACTIVATION_SWIGLU,     /* gate * sigmoid(gate) * up */
+    ACTIVATION_CLAMPED,    /* gate * sigmoid(slope * gate) * (up + 1), with gate <= limit and |up| <= limit */
+    ACTIVATION_RELU2,      /* max(up, 0)^2, with no gate */
+    ACTIVATION_GELU,       /* up * (1 + erf(up / sqrt(2))) / 2, with no gate */
+    ACTIVATION_GEGLU,      /* gate * (1 + erf(gate / sqrt(2))) / 2 * up; transformers' "gelu" */
+    ACTIVATION_GEGLU_TANH, /* gate * sigmoid(GELU_TANH_LOGIT(gate)) * up; transformers' "gelu_pytorch_tanh" */
 };
+
+/* (1 + tanh(z)) / 2 is sigmoid(2 z), and here z is sqrt(2 / pi) * (x + 0.044715 x^3). */
+#define GELU_TANH_LOGIT(x) (1.595769122f * (x) * (1 + 0.044715f * (x) * (x)))
 
 struct activation {
     enum activation_kind kind;
@@ -86,7 +111,8 @@ struct activation {
 
 static inline bool activation_is_gated(struct activation activation)
 {
-    return activation.kind == ACTIVATION_SWIGLU || activation.kind == ACTIVATION_CLAMPED;
+    return activation.kind == ACTIVATION_SWIGLU || activation.kind == ACTIVATION_CLAMPED ||
+           activation.kind == ACTIVATION_GEGLU || activation.kind == ACTIVATION_GEGLU_TANH;
 }
 
 /* For each matrix, out = scale * activation(matrix x + bias), or out += that. */
@@ -141,6 +167,7 @@ struct routing {
     bool normalize;          /* the chosen weights are divided by their sum */
     int groups, topk_groups; /* only the best `topk_groups` groups, by the sum of their top two, may be chosen */
     float scale;             /* multiplies the final weights */
+    float score_scale;       /* multiplies the router's scores; 0 stands for 1 */
 };
 
 /* Chooses each row's best experts, best first; a tie goes to the lower index. If the input has a norm, the normalized
@@ -149,9 +176,10 @@ struct route_op {
     struct input input;
     struct matrix router;
     struct routing routing;
-    struct devmem *score_bias; /* F32 [experts], or NULL; added to sigmoid weights only to rank the experts */
-    struct devmem *scores;     /* scratch [rows][experts] */
-    struct devmem *choices;    /* struct choice [rows][active] */
+    struct devmem *score_bias;    /* F32 [experts], or NULL; added to sigmoid weights only to rank the experts */
+    struct devmem *scores;        /* scratch [rows][experts] */
+    struct devmem *choices;       /* struct choice [rows][active] */
+    struct devmem *expert_scales; /* F32 [experts], or NULL; multiplies each expert's final weight */
 };
 
 /* out = scale * sum of weight * expert(x), in the order of the choices, or out += that. Several calls may share
@@ -288,6 +316,7 @@ struct backend {
     void (*embed)(struct backend *backend, const struct embed_op *op);
     void (*gather)(struct backend *backend, const struct gather_op *op);
     void (*normalize)(struct backend *backend, const struct normalize_op *op);
+    void (*elementwise)(struct backend *backend, const struct elementwise_op *op);
     void (*matmul)(struct backend *backend, const struct matmul_op *op);
     void (*attend)(struct backend *backend, const struct attend_op *op);
     void (*scan)(struct backend *backend, const struct scan_op *op);

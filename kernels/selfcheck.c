@@ -32,7 +32,16 @@ static const struct encoding encodings[] = {
 };
 
 /* The results: one for each encoding, and these. */
-enum { ENCODINGS = sizeof encodings / sizeof *encodings, LAYER = ENCODINGS, SCAN, MOE, ENCODER, SAMPLING, RESULTS };
+enum {
+    ENCODINGS = sizeof encodings / sizeof *encodings,
+    LAYER = ENCODINGS,
+    SCAN,
+    MOE,
+    ENCODER,
+    GATES,
+    SAMPLING,
+    RESULTS
+};
 
 struct run {
     struct backend *backend;
@@ -213,6 +222,24 @@ static void run_encoder(struct run *run, float *x)
     backend->download(backend, x, at[ATTENDED], VALUES * sizeof *x);
 }
 
+/* Both forms of GeGLU, and then each unary function as a gate. */
+static void run_gates(struct run *run, float *x)
+{
+    struct backend *backend = run->backend;
+    struct devmem **at = run->at;
+    struct matrix w = make_matrix(run, encodings[2], at[WEIGHTS]);
+    backend->upload(backend, at[X], fill(run, ELEMENT_F32, VALUES, x), VALUES * sizeof *x);
+    backend->upload(backend, at[Q], x, VALUES * sizeof *x);
+    struct input input = { at[X], ROWS, at[WORKSPACE] };
+    for (enum activation_kind kind = ACTIVATION_GEGLU; kind <= ACTIVATION_GEGLU_TANH; kind++)
+        backend->mlp(backend, &(struct mlp_op){ input, { w, w, w, { kind } }, 0.125f, at[K], at[Q] });
+    struct elementwise_op op = { ROWS,          WIDTH,      { at[X], WIDTH }, { at[Q], WIDTH }, { at[Q], WIDTH },
+                                 .scale = 0.5f, .add = true };
+    for (; op.unary <= UNARY_TANH; op.unary++)
+        backend->elementwise(backend, &op);
+    backend->download(backend, x, at[Q], VALUES * sizeof *x);
+}
+
 /* A backend without sample() is sampled on the host, as the engine does. */
 static void run_sampling(struct run *run, float *results)
 {
@@ -250,6 +277,7 @@ static bool run_all(struct backend *backend, float results[RESULTS][VALUES])
     run_moe(&run);
     backend->download(backend, results[MOE], run.at[Q], sizeof *results);
     run_encoder(&run, results[ENCODER]);
+    run_gates(&run, results[GATES]);
     run_sampling(&run, results[SAMPLING]);
     backend->release(backend, run.at[0], SLOTS * SLOT);
     return true;

@@ -1,4 +1,4 @@
-#include "engine/layers/mixer.h"
+#include "engine/layers/residual.h"
 
 const struct mixer_kind *mixer_of(const struct block *block)
 {
@@ -14,12 +14,27 @@ const struct mixer_kind *mixer_of(const struct block *block)
 /* The most bytes of experts that one engine_resize() offloads from a GPU, which take about 50 ms to copy. */
 enum { OFFLOADED_AT_ONCE = 256 << 20 };
 
+static void raise_needs(struct needs *most, struct needs needs)
+{
+    most->scratch = MAX(most->scratch, needs.scratch);
+    most->workspace = MAX(most->workspace, needs.workspace);
+}
+
+/* The most scratch and workspace that any step in the range needs for a row. */
+static struct needs most_needs(struct layer_range range)
+{
+    struct needs most = { .workspace = workspace_bytes(range.model->hidden_size) };
+    raise_needs(&most, streams_mix_needs(range.model, &range.model->mix));
+    EACH_BLOCK (block, range) {
+        raise_needs(&most, mixer_of(block)->needs(range.model, block));
+        raise_needs(&most, streams_mix_needs(range.model, &block->mix));
+    }
+    return most;
+}
+
 static size_t workspace_size(struct layer_range range)
 {
-    size_t bytes = workspace_bytes(range.model->hidden_size);
-    EACH_BLOCK (block, range)
-        bytes = MAX(bytes, mixer_of(block)->needs(range.model, block).workspace);
-    return BATCH_MAX_ROWS * bytes;
+    return BATCH_MAX_ROWS * most_needs(range).workspace;
 }
 
 static size_t scratch_bytes(struct layer_range range)
@@ -27,8 +42,7 @@ static size_t scratch_bytes(struct layer_range range)
     if (range.first == range.end)
         return 0;
     size_t floats = layer_range_has_head(range) ? (size_t)HEAD_MAX_ROWS * range.model->vocab_size : 0;
-    EACH_BLOCK (block, range)
-        floats = MAX(floats, BATCH_MAX_ROWS * mixer_of(block)->needs(range.model, block).scratch);
+    floats = MAX(floats, BATCH_MAX_ROWS * most_needs(range).scratch);
     return roundup(floats * sizeof(float), 64) + (size_t)MAX_SCRATCH_PARTS * 64 + workspace_size(range);
 }
 

@@ -87,7 +87,7 @@ void pass_leave(struct pass *pass);
 enum { HEAD_MAX_ROWS = 24 };
 
 /* Runs the LM head on the listed rows of a finished pass. */
-void pass_predict(const struct pass *pass, const int32_t *rows, int count);
+void pass_predict(struct pass *pass, const int32_t *rows, int count);
 
 /* The logits of rows[index] of the last pass_predict(). Ask before the engine does anything else. They are valid until
  * the next call. */

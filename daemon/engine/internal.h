@@ -26,13 +26,18 @@ MUST_USE int engine_begin(struct layer_range range, const struct placement *plac
 struct pass {
     struct engine *engine;
     struct allocation memory;
-    int capacity;              /* in rows */
-    struct devmem *x, *normed; /* [capacity][width]: the residual stream, and the block's normalised input */
-    struct devmem *carried;    /* what one step of a block leaves for the next, beside `normed` */
+    int capacity;           /* in rows */
+    struct devmem *x;       /* [capacity][streams][hidden_size]: the residual streams */
+    struct devmem *normed;  /* [capacity][hidden_size]: the block's normalized input */
+    struct devmem *sum;     /* like x: the sum of parallel branches so far */
+    struct devmem *branch;  /* like normed: a mixer's output, if its add cannot be fused */
+    struct devmem *gates;   /* [capacity][streams]: the block's gate, before the sigmoid */
+    struct devmem *carried; /* what one step of a block leaves for the next, beside `normed` */
 
     const struct batch_entry *entries;
     int entry_count, rows;
     int block, step;             /* where the next call of pass_advance() begins */
+    bool block_begun;            /* block_begin() has run for `block` */
     int rows_done;               /* by a step that takes only some rows at a time */
     struct expert_stream stream; /* under way while it has pending experts */
     struct choice *choices;      /* the router's, downloaded for the stream */

@@ -1,14 +1,30 @@
 /* The one forward pass. It knows blocks and mixers, and no family. */
-#include "engine/layers/mixer.h"
+#include "engine/layers/residual.h"
 
 #include <assert.h>
 
+/* Lays out a pass's buffers from `base`, which may be NULL, and returns their size. Those that the model does not need
+ * take no room. */
+static size_t place_buffers(struct pass *pass, struct layer_range range, struct devmem *base)
+{
+    const struct model *model = range.model;
+    size_t width = model_residual_width(model), sum = 0, branch = 0, gates = 0, carried = 0, offset = 0;
+    EACH_BLOCK (block, range) {
+        sum = block->parallel || block_follows_branch(model, block) ? width : sum;
+        branch = block_is_fused(block) ? branch : (size_t)model->hidden_size;
+        gates = block->gate.matrix ? (size_t)model_streams(model) : gates;
+        carried = MAX(carried, mixer_of(block)->needs(model, block).carried);
+    }
+    struct devmem **buffers[] = { &pass->x, &pass->normed, &pass->sum, &pass->branch, &pass->gates, &pass->carried };
+    const size_t floats[] = { width, model->hidden_size, sum, branch, gates, carried };
+    for (size_t i = 0; i < COUNT(buffers); offset += floats[i++] * pass->capacity * sizeof(float))
+        *buffers[i] = base ? devmem_at(base, offset) : NULL;
+    return offset;
+}
+
 size_t pass_bytes(struct layer_range range, int rows)
 {
-    size_t carried = 0;
-    EACH_BLOCK (block, range)
-        carried = MAX(carried, mixer_of(block)->needs(range.model, block).carried);
-    return range.first == range.end ? 0 : rows * (2 * (size_t)range.model->hidden_size + carried) * sizeof(float);
+    return range.first == range.end ? 0 : place_buffers(&(struct pass){ .capacity = rows }, range, NULL);
 }
 
 int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err)
@@ -20,11 +36,7 @@ int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err
         pass_free(pass);
         return -1;
     }
-    size_t stream = (size_t)rows * engine->model->hidden_size * sizeof(float);
-    if ((pass->x = pass->memory.at)) {
-        pass->normed = devmem_at(pass->x, stream);
-        pass->carried = devmem_at(pass->x, 2 * stream);
-    }
+    place_buffers(pass, engine->range, pass->memory.at);
     *ret = pass;
     return 0;
 }
@@ -54,7 +66,7 @@ void pass_leave(struct pass *pass)
 }
 
 /* Uploads the entry's media embeddings. Rows that are adjacent in host memory go in one upload. */
-static void upload_given_rows(const struct pass *pass, const struct batch_entry *entry, int first_row)
+static void upload_given_rows(const struct pass *pass, const struct batch_entry *entry, struct devmem *x, int first_row)
 {
     struct backend *backend = pass->engine->backend;
     size_t width = pass->engine->model->hidden_size;
@@ -65,12 +77,19 @@ static void upload_given_rows(const struct pass *pass, const struct batch_entry 
         while (i + count < entry->count && entry->tokens[i + count] < 0 &&
                entry->rows[i + count] == entry->rows[i] + count * width)
             count++;
-        backend->upload(backend, devmem_at(pass->x, (first_row + i) * width * sizeof(float)), entry->rows[i],
+        backend->upload(backend, devmem_at(x, (first_row + i) * width * sizeof(float)), entry->rows[i],
                         count * width * sizeof(float));
     }
 }
 
-static void embed(const struct pass *pass)
+/* A context for work on the streams that belongs to no block. */
+static struct layer_ctx outer_ctx(struct pass *pass, int rows)
+{
+    return (struct layer_ctx){ pass, .input = { .rows = rows, .workspace = pass->engine->workspace },
+                               .scratch = pass->engine->scratch.at };
+}
+
+static void embed(struct pass *pass)
 {
     struct engine *engine = pass->engine;
     int32_t tokens[BATCH_MAX_ROWS];
@@ -79,12 +98,19 @@ static void embed(const struct pass *pass)
         for (int i = 0; i < entry->count; i++)
             tokens[row++] = MAX(entry->tokens[i], 0);
     struct matrix table = weights_matrix(engine->weights, (struct linear){ engine->model->embedding });
-    struct embed_op op = { table, tokens, pass->rows, engine->model->embedding_scale, pass->x };
+    bool several = engine->model->streams > 1;
+    struct embed_op op = { table, tokens, pass->rows, engine->model->embedding_scale,
+                           several ? pass->normed : pass->x };
     engine->backend->embed(engine->backend, &op);
     row = 0;
     for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count;
          row += entry++->count)
-        upload_given_rows(pass, entry, row);
+        upload_given_rows(pass, entry, op.out, row);
+    if (several) {
+        struct layer_ctx ctx = outer_ctx(pass, pass->rows);
+        layer_clear(&ctx, pass->x, model_residual_width(engine->model));
+        streams_add(&ctx, op.out, NULL, 1, pass->x);
+    }
 }
 
 void pass_begin(struct pass *pass, const struct batch_entry *entries, int count)
@@ -93,6 +119,7 @@ void pass_begin(struct pass *pass, const struct batch_entry *entries, int count)
     pass->entries = entries;
     pass->entry_count = count;
     pass->rows = pass->step = pass->rows_done = 0;
+    pass->block_begun = false;
     pass->block = layer_range_first_block(pass->engine->range);
     for (const struct batch_entry *entry = entries; entry < entries + count; entry++) {
         pass->rows += entry->count;
@@ -111,14 +138,14 @@ static enum pass_status take_step(struct pass *pass, struct err *err)
     struct engine *engine = pass->engine;
     if (pass->block == layer_range_end_block(engine->range))
         return PASS_FINISHED;
-    const struct block *block = &engine->model->blocks[pass->block];
-    const struct mixer_kind *mixer = mixer_of(block);
-    struct input input = { pass->x, pass->rows, engine->workspace, weights_norm(engine->weights, block->norm),
-                           pass->normed };
-    struct layer_ctx ctx = { pass, block, input, engine->scratch.at, err };
+    struct layer_ctx ctx = block_ctx(pass, err);
+    const struct mixer_kind *mixer = mixer_of(ctx.block);
+    if (!pass->block_begun)
+        block_begin(ctx);
     mixer->steps[pass->step](&ctx);
-    if (ctx.again || mixer->steps[++pass->step])
+    if ((pass->block_begun = ctx.again || mixer->steps[++pass->step]))
         return ctx.status;
+    block_end(block_ctx(pass, err));
     pass->step = 0;
     return ++pass->block < layer_range_end_block(engine->range) ? PASS_GOING : PASS_FINISHED;
 }
@@ -129,9 +156,11 @@ static enum pass_status take_step_on_cpu(struct pass *pass, struct err *err)
     if (status != PASS_FINISHED)
         return status;
     struct engine *engine = pass->engine;
+    size_t size = sizeof(float) * pass->rows * model_residual_width(engine->model);
     if (pass->x)
-        engine->backend->upload(engine->backend, pass->x, pass->cpu_part->x,
-                                sizeof(float) * pass->rows * engine->model->hidden_size);
+        engine->backend->upload(engine->backend, pass->x, pass->cpu_part->x, size);
+    if (block_follows_branch(engine->model, engine->model->blocks + pass->block)) /* the split is between branches */
+        engine->backend->upload(engine->backend, pass->sum, pass->cpu_part->sum, size);
     pass->in_cpu_part = false;
     return PASS_GOING;
 }
@@ -158,14 +187,24 @@ static const struct pass *with_head(const struct pass *pass)
 
 void engine_predict(struct engine *engine, struct devmem *x, int rows, struct norm norm)
 {
+    const struct model *model = engine->model;
     struct matmul_op head = {
         .input = { x, rows, engine->workspace, norm, x },
         .count = 1,
-        .matrices = { weights_matrix(engine->weights, engine->model->head) },
+        .matrices = { weights_matrix(engine->weights, model->head) },
         .outs = { engine->scratch.at },
-        .scale = engine->model->logit_scale,
+        .scale = model->logit_scale / (model->logit_softcap ?: 1),
     };
     engine->backend->matmul(engine->backend, &head);
+    struct strided logits = { engine->scratch.at, model->vocab_size };
+    struct elementwise_op cap = { .rows = rows,
+                                  .width = model->vocab_size,
+                                  .x = logits,
+                                  .out = logits,
+                                  .unary = UNARY_TANH,
+                                  .scale = model->logit_softcap };
+    if (model->logit_softcap > 0)
+        engine->backend->elementwise(engine->backend, &cap);
 }
 
 static struct devmem *logits_at(const struct engine *engine, size_t index)
@@ -180,15 +219,21 @@ const float *engine_logits(struct engine *engine, int index)
     return engine->logits;
 }
 
-void pass_predict(const struct pass *pass, const int32_t *rows, int count)
+void pass_predict(struct pass *pass, const int32_t *rows, int count)
 {
-    pass = with_head(pass);
+    pass = layer_range_has_head(pass->engine->range) ? pass : pass->cpu_part;
     struct engine *engine = pass->engine;
     const struct model *model = engine->model;
     assert(count <= HEAD_MAX_ROWS && pass->block == model->block_count);
+    /* The mix normalizes the streams in place, at the start of the scratch. */
+    struct devmem *picked = model->mix.rank ? engine->scratch.at : pass->normed;
     engine->backend->gather(engine->backend,
-                            &(struct gather_op){ pass->x, pass->normed, rows, count, model->hidden_size });
-    engine_predict(engine, pass->normed, count, weights_norm(engine->weights, model->norm));
+                            &(struct gather_op){ pass->x, picked, rows, count, model_residual_width(model) });
+    struct layer_ctx ctx = outer_ctx(pass, count);
+    if (model->mix.rank)
+        streams_mix(&ctx, picked, model->norm, &model->mix);
+    engine_predict(engine, pass->normed, count,
+                   model->mix.rank ? (struct norm){ 0 } : weights_norm(engine->weights, model->norm));
 }
 
 const float *pass_logits(const struct pass *pass, int index)

@@ -86,7 +86,7 @@ struct predictions {
 
 /* Gives jobs the results of `count` rows that have been through the LM head, each of a different job. Logits are
  * downloaded only if some job needs them. */
-static void sample_rows(const struct pass *pass, const struct predictions *waiting, int first, int count)
+static void sample_rows(struct pass *pass, const struct predictions *waiting, int first, int count)
 {
     struct sample_params row_params[HEAD_MAX_ROWS];
     int32_t tokens[HEAD_MAX_ROWS];
@@ -116,7 +116,7 @@ static void sample_rows(const struct pass *pass, const struct predictions *waiti
     }
 }
 
-static void flush(const struct pass *pass, struct predictions *waiting)
+static void flush(struct pass *pass, struct predictions *waiting)
 {
     if (waiting->count == 0)
         return;

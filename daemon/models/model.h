@@ -4,7 +4,8 @@
  *   x += block.scale * mixer(norm(x))      for each block
  *   logits = logit_scale * head(norm(x))
  *
- * Immutable once described, so threads may share one. */
+ * That is the plain case; struct block and struct stream_mix describe the others. A model is immutable once
+ * described, so threads may share one. */
 #pragma once
 
 #include "checkpoint/source.h"
@@ -45,8 +46,9 @@ struct attention {
     struct rms_norm q_norm, k_norm; /* applied to each head */
     weight_id sinks;
     struct rope rope;
-    float scale; /* multiplies the scores */
-    int window;  /* the sliding window, or 0 */
+    float scale;        /* multiplies the scores */
+    int window;         /* the sliding window, or 0 */
+    struct linear gate; /* optional: sigmoid(gate(input)) multiplies the heads' output, before `out` */
 };
 
 struct mlp {
@@ -74,6 +76,9 @@ struct moe {
     weight_id score_bias;
     struct linear latent_in, latent_out;
     struct mlp shared;
+    struct linear shared_gate;   /* optional, with one row: sigmoid(shared_gate(x)) multiplies shared(x) */
+    struct rms_norm router_norm; /* optional: the router's input has this norm and not the block's; needs one stream */
+    weight_id expert_scales;     /* optional, [count]: multiplies each expert's weight */
 };
 
 /* Mamba-2. */
@@ -87,6 +92,25 @@ struct mamba {
 
 enum mixer { MIXER_ATTENTION, MIXER_MLP, MIXER_MOE, MIXER_MAMBA, MIXER_COUNT };
 
+/* A model may have several residual streams (hyper-connections), which all start as the embedding. A block or the head
+ * then normalizes each stream alone, with its own part of the gain, and reads their gated mean:
+ *
+ *   n = norm(x)
+ *   input = the mean over the streams of sigmoid(up(silu(down(n) / streams))) * n */
+struct stream_mix {
+    int rank; /* the rows of `down`; 0 if there is no mix, and a block's mixer then takes and adds to all the streams */
+    struct linear down, up; /* with no biases */
+};
+
+/* A block is one branch, and every part but its mixer and its scale is optional:
+ *
+ *   branch = scale * sigmoid(gate(norm(x)) / streams) * post_norm(mixer(norm(x)))
+ *
+ * Blocks that `parallel` joins read the same x, and the last of them ends with
+ *
+ *   x = stream_scale * (x + sum_norm(the sum of their branches))
+ *
+ * A block that has no post_norm, gate or mix is the fast case: its add is fused into the mixer's last matmul. */
 struct block {
     struct rms_norm norm;
     float scale;
@@ -98,6 +122,12 @@ struct block {
         struct moe moe;
         struct mamba mamba;
     };
+    struct rms_norm post_norm;
+    struct linear gate; /* a row for each stream */
+    struct stream_mix mix;
+    bool parallel;            /* the next block is another branch beside this one */
+    struct rms_norm sum_norm; /* only for the last of several branches */
+    weight_id stream_scale;   /* [1]; only for the last branch */
 };
 
 /* Multi-token prediction (MTP). An MTP head is a small model that shares the embedding and the LM head, and starts with
@@ -122,6 +152,9 @@ struct model {
     struct rms_norm norm;
     struct linear head; /* its matrix may be the embedding */
     float logit_scale;
+    float logit_softcap;   /* if not 0, the logits become softcap * tanh(logits / softcap) */
+    int streams;           /* the residual streams; 0 stands for 1 */
+    struct stream_mix mix; /* the head's, if there are several streams */
     struct sampling_advice advice;
 
     struct model *mtp_heads[MAX_MTP_HEADS];
@@ -133,6 +166,17 @@ struct model {
     int weight_count;
     struct arena arena;
 };
+
+static inline int model_streams(const struct model *model)
+{
+    return model->streams ?: 1;
+}
+
+/* The floats in a row of all the residual streams, which lie side by side. */
+static inline int model_residual_width(const struct model *model)
+{
+    return model_streams(model) * model->hidden_size;
+}
 
 void model_free(struct model *model); /* accepts NULL */
 DEFINE_AUTO(model, model_free);

@@ -162,6 +162,7 @@ struct backend *cpu_open(const char *isa_name, int threads)
         .embed = cpu_embed,
         .gather = cpu_gather,
         .normalize = cpu_normalize,
+        .elementwise = cpu_elementwise,
         .matmul = cpu_matmul,
         .attend = cpu_attend,
         .scan = cpu_scan,

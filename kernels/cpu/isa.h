@@ -103,6 +103,9 @@ struct isa {
     void (*norm)(float *out, const float *x, const float *gain, int size, float epsilon);
     void (*accumulate)(float *sum, const float *x, float scale, int size);
 
+    /* One row of the operation, whose operands are at these addresses. */
+    void (*elementwise)(const struct elementwise_op *op, const float *x, const float *y, float *out);
+
     /* Writes one position of one head into its page. */
     void (*store_kv)(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v);
 };

@@ -48,6 +48,10 @@ static float activate(struct activation activation, float gate, float up)
         return up < 0 ? 0 : up * up;
     case ACTIVATION_GELU:
         return up * erfcf(-up * (float)M_SQRT1_2) / 2;
+    case ACTIVATION_GEGLU:
+        return gate * erfcf(-gate * (float)M_SQRT1_2) / 2 * up;
+    case ACTIVATION_GEGLU_TANH:
+        return gate * sigmoid(GELU_TANH_LOGIT(gate)) * up;
     default:
         return up;
     }
@@ -133,6 +137,16 @@ static void accumulate(float *sum, const float *x, float scale, int size)
         sum[i] += scale * x[i];
 }
 
+static void elementwise(const struct elementwise_op *op, const float *x, const float *y, float *out)
+{
+    for (int i = 0; i < op->width; i++) {
+        float value = x ? x[op->broadcast ? 0 : i] : 1;
+        if (op->unary != UNARY_IDENTITY)
+            value = op->unary == UNARY_SIGMOID ? sigmoid(value) : tanhf(value);
+        out[i] = op->scale * value * (y ? y[i] : 1) + (op->add ? out[i] : 0);
+    }
+}
+
 static void store_kv(const struct matrix *keys, const struct matrix *values, int slot, const float *k, const float *v)
 {
     for (int i = 0; i < keys->cols; i++)
@@ -141,5 +155,6 @@ static void store_kv(const struct matrix *keys, const struct matrix *values, int
         ((float *)values->panels)[element_at(values, i, slot)] = v[i];
 }
 
-const struct isa isa_reference = { "reference", "reference", { ELEMENT_F32 }, NULL,    run_matmul, attend, scan_step,
-                                   silu,        norm,        accumulate,      store_kv };
+const struct isa isa_reference = { "reference", "reference", { ELEMENT_F32 }, NULL,
+                                   run_matmul,  attend,      scan_step,       silu,
+                                   norm,        accumulate,  elementwise,     store_kv };

@@ -138,6 +138,7 @@ static void normalize_row(struct cpu *cpu, const void *context, int row)
     const struct normalize_op *op = context;
     const float *x = (const float *)op->x + (size_t)row * op->width;
     float *out = (float *)op->out + (size_t)row * op->width;
+    size_t part = (size_t)(row % (op->groups ?: 1)) * op->width;
     if (op->centered) {
         double mean = 0; /* in F64, since it may dwarf the deviations */
         for (int i = 0; i < op->width; i++)
@@ -148,7 +149,7 @@ static void normalize_row(struct cpu *cpu, const void *context, int row)
         x = out;
     }
     if (op->norm.gain)
-        cpu->isa->norm(out, x, (const float *)op->norm.gain, op->width, op->norm.epsilon);
+        cpu->isa->norm(out, x, (const float *)op->norm.gain + part, op->width, op->norm.epsilon);
     else
         memmove(out, x, op->width * sizeof *out);
     if (op->bias)
@@ -157,7 +158,23 @@ static void normalize_row(struct cpu *cpu, const void *context, int row)
 
 void cpu_normalize(struct backend *backend, const struct normalize_op *op)
 {
-    cpu_each_row(cpu_of(backend), op->rows, normalize_row, op);
+    cpu_each_row(cpu_of(backend), op->rows * (op->groups ?: 1), normalize_row, op);
+}
+
+static float *row_of(struct strided rows, int row)
+{
+    return rows.at ? (float *)rows.at + (size_t)row * rows.stride : NULL;
+}
+
+static void elementwise_row(struct cpu *cpu, const void *context, int row)
+{
+    const struct elementwise_op *op = context;
+    cpu->isa->elementwise(op, row_of(op->x, row), row_of(op->y, row), row_of(op->out, row));
+}
+
+void cpu_elementwise(struct backend *backend, const struct elementwise_op *op)
+{
+    cpu_each_row(cpu_of(backend), op->rows, elementwise_row, op);
 }
 
 void cpu_matmul(struct backend *backend, const struct matmul_op *op)

@@ -73,12 +73,14 @@ static void choose(struct cpu *cpu, const void *context, int row)
         for (int i = 0; i < routing->active; i++)
             total += best[i].weight;
     }
+    const float *scales = (const float *)op->expert_scales;
     for (int i = 0; i < routing->active; i++)
-        best[i].weight = best[i].weight / total * routing->scale;
+        best[i].weight = best[i].weight / total * routing->scale * (scales ? scales[best[i].expert] : 1);
 }
 
 void cpu_route(struct backend *backend, const struct route_op *op)
 {
-    cpu_matmul(backend, &(struct matmul_op){ op->input, 1, { op->router }, { op->scores }, .scale = 1 });
+    cpu_matmul(backend,
+               &(struct matmul_op){ op->input, 1, { op->router }, { op->scores }, op->routing.score_scale ?: 1 });
     cpu_each_row(cpu_of(backend), op->input.rows, choose, op);
 }

@@ -48,6 +48,7 @@ void cpu_run_matmuls(struct cpu *cpu, int count);
 void cpu_embed(struct backend *backend, const struct embed_op *op);
 void cpu_gather(struct backend *backend, const struct gather_op *op);
 void cpu_normalize(struct backend *backend, const struct normalize_op *op);
+void cpu_elementwise(struct backend *backend, const struct elementwise_op *op);
 void cpu_matmul(struct backend *backend, const struct matmul_op *op);
 void cpu_mlp(struct backend *backend, const struct mlp_op *op);
 void cpu_route(struct backend *backend, const struct route_op *op);

@@ -179,6 +179,7 @@ static const struct backend table = {
     .embed = cuda_embed,
     .gather = cuda_gather,
     .normalize = cuda_normalize,
+    .elementwise = cuda_elementwise,
     .matmul = cuda_matmul,
     .attend = cuda_attend,
     .scan = cuda_scan,

@@ -39,9 +39,30 @@ void cuda_normalize(struct backend *backend, const struct normalize_op *op)
         .width = op->width,
         .centered = op->centered,
         .epsilon = op->norm.epsilon,
+        .groups = op->groups ?: 1,
     };
     struct queue *queue = queue_begin(backend, 0);
-    QUEUE_LAUNCH(queue, p, &normalize_kernel, op->rows, .shared = NORMALIZE_SHARED_BYTES);
+    QUEUE_LAUNCH(queue, p, &normalize_kernel, op->rows * p.groups, .shared = NORMALIZE_SHARED_BYTES);
+    queue_end(queue, 0);
+}
+
+void cuda_elementwise(struct backend *backend, const struct elementwise_op *op)
+{
+    struct elementwise_arguments p = {
+        .x = (const float *)op->x.at,
+        .y = (const float *)op->y.at,
+        .out = (float *)op->out.at,
+        .x_stride = op->x.stride,
+        .y_stride = op->y.stride,
+        .out_stride = op->out.stride,
+        .width = op->width,
+        .unary = op->unary,
+        .broadcast = op->broadcast,
+        .add = op->add,
+        .scale = op->scale,
+    };
+    struct queue *queue = queue_begin(backend, 0);
+    QUEUE_LAUNCH(queue, p, &elementwise_kernel, howmany(op->width, elementwise_kernel.threads), op->rows);
     queue_end(queue, 0);
 }
 

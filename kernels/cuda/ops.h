@@ -6,6 +6,7 @@
 void cuda_embed(struct backend *backend, const struct embed_op *op);
 void cuda_gather(struct backend *backend, const struct gather_op *op);
 void cuda_normalize(struct backend *backend, const struct normalize_op *op);
+void cuda_elementwise(struct backend *backend, const struct elementwise_op *op);
 void cuda_matmul(struct backend *backend, const struct matmul_op *op);
 void cuda_mlp(struct backend *backend, const struct mlp_op *op);
 void cuda_route(struct backend *backend, const struct route_op *op);

@@ -28,6 +28,7 @@ void check_scan(struct rig *rig, const struct op_spec *spec, struct case_params 
 void check_sample(struct rig *rig, const struct op_spec *spec, struct case_params test);
 
 void small_dense_cases(struct rig *rig);
+void small_elementwise_cases(struct rig *rig);
 void small_route_cases(struct rig *rig);
 void small_experts_cases(struct rig *rig);
 void small_attend_cases(struct rig *rig);

@@ -241,9 +241,13 @@ void small_dense_cases(struct rig *rig)
                      1 + (i + many) % 3);
     for (size_t i = 0; i < COUNT(ROW_COUNTS); i++)
         mlp_case(rig, "mixed", ROW_COUNTS[i], NULL, i % 4);
-    for (enum activation_kind kind = ACTIVATION_NONE; kind <= ACTIVATION_GELU; kind++)
+    for (enum activation_kind kind = ACTIVATION_NONE; kind <= ACTIVATION_GEGLU_TANH; kind++)
         for (int count = 2; count < 40; count += 33)
             mlp_case(rig, "nan", count, &encodings[2 * kind], kind);
+    for (size_t i = 0; i < COUNT(ROW_COUNTS); i++) {
+        mlp_case(rig, "mixed", ROW_COUNTS[i], NULL, ACTIVATION_GEGLU);
+        mlp_case(rig, "mixed", ROW_COUNTS[i], NULL, ACTIVATION_GEGLU_TANH);
+    }
     long_mlp_case(rig, 1, 40010);
     long_mlp_case(rig, 9, 16400);
 }

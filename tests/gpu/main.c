@@ -88,6 +88,7 @@ static void small_cases(struct rig *rig)
         case_end(rig);
     }
     small_dense_cases(rig);
+    small_elementwise_cases(rig);
     small_route_cases(rig);
     small_experts_cases(rig);
     small_attend_cases(rig);

@@ -148,6 +148,6 @@ struct op_spec random_mlp(struct bench *bench, const struct encoding *encoding, 
 
 const char *activation_name(enum activation_kind kind)
 {
-    static const char *const names[] = { "plain", "swiglu", "clamped", "relu2", "gelu" };
+    static const char *const names[] = { "plain", "swiglu", "clamped", "relu2", "gelu", "geglu", "geglu-tanh" };
     return names[kind];
 }

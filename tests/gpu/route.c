@@ -82,8 +82,8 @@ static void expect_choices(struct rig *rig, const struct op_spec *spec, const st
     /* The relative error of a weight, and of the sum that divides it, is at most a score's error. With a score bias,
      * experts that rank equally may differ in weight. */
     double share = expm1(2 * ranking->tolerance) + (experts + 16) * FLT_EPSILON;
-    for (int i = 0; i < active && (same || !spec->has_score_bias); i++)
-        expect_near(rig, "weights", row, i, got[i].weight, wanted[i].weight, share * wanted[i].weight + FLT_MIN);
+    for (int i = 0; i < active && (same || !(spec->has_score_bias || spec->routing.score_scale > 0)); i++)
+        expect_near(rig, "weights", row, i, got[i].weight, wanted[i].weight, share * fabsf(wanted[i].weight) + FLT_MIN);
 }
 
 static void expect_normed(struct rig *rig, const struct rows *rows)
@@ -105,10 +105,11 @@ void check_route(struct rig *rig, const struct op_spec *spec, struct case_params
     struct buffer_pair score_bias = spec->has_score_bias ? pair_random(rig, experts) : (struct buffer_pair){ 0 };
     struct buffer_pair scores = pair_blank(rig, test.rows * experts * sizeof(float), false);
     struct buffer_pair choices = pair_blank(rig, test.rows * active * sizeof(struct choice), false);
+    struct buffer_pair scales = spec->routing.score_scale > 0 ? pair_random(rig, experts) : (struct buffer_pair){ 0 };
     for (int side = 0; side < SIDES; side++)
-        rig->backends[side]->route(rig->backends[side],
-                                   &(struct route_op){ rows.on[side], router.on[side], spec->routing,
-                                                       score_bias.on[side], scores.on[side], choices.on[side] });
+        rig->backends[side]->route(
+            rig->backends[side], &(struct route_op){ rows.on[side], router.on[side], spec->routing, score_bias.on[side],
+                                                     scores.on[side], choices.on[side], scales.on[side] });
 
     const struct choice *got = pair_download(rig, choices, SUBJECT), *wanted = pair_download(rig, choices, REFERENCE);
     const float *score_biases = spec->has_score_bias ? pair_download(rig, score_bias, REFERENCE) : NULL;
@@ -140,6 +141,7 @@ static const struct {
     { "score-bias-groups", 256, { 8, true, true, 8, 4, 2.5f }, true },
     { "pairs", MAX_EXPERTS, { 33, true, false, MAX_EXPERTS / 2, 40, 1 }, true },
     { "most", MAX_EXPERTS, { MAX_ACTIVE_EXPERTS, false, false, 1, 1, 1 } },
+    { "scaled", 24, { 4, false, true, 1, 1, 1, .score_scale = 0.25f } }, /* which also has a scale for each expert */
 };
 
 static void router_case(struct rig *rig, size_t index, int count, bool poisoned)
@@ -161,7 +163,7 @@ static void router_case(struct rig *rig, size_t index, int count, bool poisoned)
 
 void small_route_cases(struct rig *rig)
 {
-    static const int more[COUNT(ROUTERS)] = { 33, 65, 64, BATCH_MAX_ROWS, 32, 8, 70, 9, 9, 9 };
+    static const int more[COUNT(ROUTERS)] = { 33, 65, 64, BATCH_MAX_ROWS, 32, 8, 70, 9, 9, 9, 35 };
     for (size_t i = 0; i < COUNT(ROUTERS); i++) {
         router_case(rig, i, 1, false);
         router_case(rig, i, 2, false);

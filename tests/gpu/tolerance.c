@@ -93,6 +93,10 @@ static double activate(struct activation activation, double gate, double up)
         return up < 0 ? 0 : up * up;
     case ACTIVATION_GELU:
         return up * (1 + erf(up * M_SQRT1_2)) / 2;
+    case ACTIVATION_GEGLU:
+        return gate * (1 + erf(gate * M_SQRT1_2)) / 2 * up;
+    case ACTIVATION_GEGLU_TANH:
+        return gate * (1 + tanh(sqrt(M_2_PI) * (gate + 0.044715 * pow(gate, 3)))) / 2 * up;
     default:
         return up;
     }
@@ -110,6 +114,8 @@ static double variance_of_hidden(struct activation activation, double gate, doub
     double rounding = square(0x1p-8 * value) / 3; /* spread evenly over half a unit of BF16 either way */
     if (activation.kind == ACTIVATION_GELU)       /* whose sum cancels far below zero */
         rounding += square(FLT_EPSILON * up);
+    if (activation.kind == ACTIVATION_GEGLU)
+        rounding += square(FLT_EPSILON * gate * up);
     return (square(by_gate) + square(by_up)) / square(DEVIATIONS) + rounding;
 }
 

@@ -85,6 +85,15 @@ static void gather(struct backend *backend, const struct gather_op *op)
         cells(op->out)[row] = cells(op->x)[op->picks[row]];
 }
 
+/* Knows only what a toy with parallel branches needs: clearing rows, and adding them. */
+static void elementwise(struct backend *backend, const struct elementwise_op *op)
+{
+    (void)backend;
+    assert_true(op->unary == UNARY_IDENTITY && !op->y.at && op->add == (op->x.at != NULL));
+    for (int row = 0; row < op->rows; row++)
+        cells(op->out.at)[row].sum = op->add ? cells(op->out.at)[row].sum + cells(op->x.at)[row].sum : 0;
+}
+
 static void matmul(struct backend *backend, const struct matmul_op *op)
 {
     (void)backend;
@@ -157,8 +166,9 @@ static void experts(struct backend *backend, const struct experts_op *op)
 int device_open(const struct device_options *options, struct devices *ret, struct err *err)
 {
     static struct backend backend = {
-        "toy",      "toy", 1,      100000, close_device, allocate, release, upload, download, copy,    page_bytes,
-        scan_bytes, embed, gather, NULL,   matmul,       attend,   scan,    NULL,   route,    experts, upload,
+        "toy",    "toy",  1,          100000,     close_device, allocate, release, upload,
+        download, copy,   page_bytes, scan_bytes, embed,        gather,   NULL,    elementwise,
+        matmul,   attend, scan,       NULL,       route,        experts,  upload,
     };
     (void)err;
     ret->ram.backend = &backend;

@@ -70,6 +70,7 @@ static struct model *describe(const struct toy *toy)
     struct attention attention = { { 1, 1, 2, 2 }, pair, pair, pair, pair };
     *block++ = (struct block){ .mixer = MIXER_ATTENTION, .attention = attention };
     attention.window = toy->window;
+    block[-1].parallel = toy->window; /* the sums are the same, since a toy's mixers read only the token */
     if (toy->window)
         *block++ = (struct block){ .mixer = MIXER_ATTENTION, .attention = attention };
     if (toy->mamba)

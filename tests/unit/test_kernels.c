@@ -261,6 +261,25 @@ static void gelu_is_the_form_with_erf(void **state)
         assert_near(y[i], gelu(x[i]), 4 * FLT_EPSILON * (fabs(gelu(x[i])) + 1));
 }
 
+static void elementwise_saturates_and_hides_no_nan(void **state)
+{
+    struct bench *bench = *state;
+    enum { POINTS = 203 };
+    float *x = buffer(bench, POINTS, 4), *out = buffer(bench, POINTS, 4);
+    for (int i = 0; i < POINTS; i++)
+        x[i] = (float)(2 * i - POINTS) / 16;
+    memcpy(x, (float[]){ NAN, -4e5f, 4e5f, -1e30f, 1e30f, 1e-6f }, 6 * sizeof *x);
+    for (enum unary unary = UNARY_SIGMOID; unary <= UNARY_TANH; unary++) {
+        struct elementwise_op op = { 1, POINTS, { on_device(x) }, .out = { on_device(out) }, unary, .scale = 30 };
+        bench->backend->elementwise(bench->backend, &op);
+        assert_true(isnan(out[0]));
+        for (int i = 1; i < POINTS; i++) {
+            double value = x[i];
+            assert_near(out[i], 30 * (unary == UNARY_TANH ? tanh(value) : 1 / (1 + exp(-value))), 30 * 4 * FLT_EPSILON);
+        }
+    }
+}
+
 struct known_mlp {
     struct known gate, up, down;
     struct activation activation;
@@ -269,13 +288,13 @@ struct known_mlp {
 /* With codes in any of its matrices if it is `quantized`. */
 static struct mlp_weights mlp_shape(struct bench *bench, int inner, int outer, bool quantized)
 {
-    struct mlp_weights mlp = {
-        shape(bench, inner, outer),
-        shape(bench, inner, outer),
-        shape(bench, outer, inner),
-        { ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2, ACTIVATION_GELU), 1.702f, 0.75f },
-        ONE_OF(bench, 0, 1)
-    };
+    struct mlp_weights mlp = { shape(bench, inner, outer),
+                               shape(bench, inner, outer),
+                               shape(bench, outer, inner),
+                               { ONE_OF(bench, ACTIVATION_SWIGLU, ACTIVATION_CLAMPED, ACTIVATION_RELU2, ACTIVATION_GELU,
+                                        ACTIVATION_GEGLU, ACTIVATION_GEGLU_TANH),
+                                 1.702f, 0.75f },
+                               ONE_OF(bench, 0, 1) };
     struct matrix *matrices[] = { &mlp.gate, &mlp.up, &mlp.down };
     for (size_t i = 0; quantized && i < COUNT(matrices); i++)
         matrices[i]->encoding = encodings[random_below(&bench->seed, ALL_ENCODINGS)];
@@ -304,6 +323,10 @@ static double hidden_value(const struct known_mlp *mlp, int row, const float *x)
     double gate = row_times(&mlp->gate, row, x);
     if (mlp->activation.kind == ACTIVATION_SWIGLU)
         return gate / (1 + exp(-gate)) * up;
+    if (mlp->activation.kind == ACTIVATION_GEGLU)
+        return gelu(gate) * up;
+    if (mlp->activation.kind == ACTIVATION_GEGLU_TANH)
+        return gate * (1 + tanh(sqrt(M_2_PI) * (gate + 0.044715 * pow(gate, 3)))) / 2 * up;
     gate = fmin(gate, limit);
     return gate / (1 + exp(-mlp->activation.slope * gate)) * (fmax(fmin(up, limit), -limit) + 1);
 }
@@ -545,6 +568,7 @@ int main(void)
         cmocka_unit_test(embed_and_gather_can_add),
         cmocka_unit_test(norms),
         cmocka_unit_test(gelu_is_the_form_with_erf),
+        cmocka_unit_test(elementwise_saturates_and_hides_no_nan),
         cmocka_unit_test(mlp),
         cmocka_unit_test(route),
         cmocka_unit_test(experts),

@@ -67,7 +67,7 @@ static bool advance(struct pass *pass)
     return status == PASS_FINISHED;
 }
 
-static void assert_predicts(const struct pass *pass, const struct batch_entry *entry)
+static void assert_predicts(struct pass *pass, const struct batch_entry *entry)
 {
     int length = entry->sequence->length;
     pass_predict(pass, &(int32_t){ entry->count - 1 }, 1);

@@ -11,12 +11,13 @@ static struct needs needs(const struct model *model, const struct block *block)
 {
     (void)model;
     const struct heads *heads = &block->attention.heads;
-    return (struct needs){ (size_t)(heads->n_heads + heads->n_kv_heads) * (heads->head_dim + heads->v_head_dim),
+    size_t gate = block->attention.gate.matrix ? heads->n_heads * heads->v_head_dim : 0;
+    return (struct needs){ (size_t)(heads->n_heads + heads->n_kv_heads) * (heads->head_dim + heads->v_head_dim) + gate,
                            workspace_bytes(heads->n_heads * heads->v_head_dim) };
 }
 
 /* The work grows with the context, so a step takes only as many rows, in whole groups, as fit the backend's time slice.
- * Narrows ctx->input to those rows, and returns how many spans they make. */
+ * Narrows the input and the output to those rows, and returns how many spans they make. */
 static int take_rows(struct layer_ctx *ctx, struct span *spans)
 {
     enum { GROUP = 16 };
@@ -34,7 +35,9 @@ static int take_rows(struct layer_ctx *ctx, struct span *spans)
         if (next > first)
             spans[count++] = (struct span){ next - first, length + first, kv_cache_pages(kv) };
     }
-    ctx->input.x = devmem_at(ctx->input.x, (size_t)pass->rows_done * pass->engine->model->hidden_size * sizeof(float));
+    size_t offset = (size_t)pass->rows_done * pass->engine->model->hidden_size * sizeof(float);
+    ctx->input.x = devmem_at(ctx->input.x, offset);
+    ctx->out = devmem_at(ctx->out, offset);
     ctx->input.rows = rows;
     ctx->again = pass->rows_done + rows < pass->rows;
     pass->rows_done = ctx->again ? pass->rows_done + rows : 0;
@@ -57,11 +60,16 @@ static void run(struct layer_ctx *ctx)
     }
     struct attend_op attend = weights_attend_op(weights, attention);
     attend.q = in.outs[0], attend.k = in.outs[1], attend.v = in.outs[2];
-    attend.out = layer_scratch(ctx, (size_t)attention->heads.n_heads * attention->heads.v_head_dim);
+    int width = attention->heads.n_heads * attention->heads.v_head_dim;
+    attend.out = layer_scratch(ctx, width);
     attend.spans = spans;
     attend.span_count = span_count;
     backend->matmul(backend, &in);
     backend->attend(backend, &attend);
+    if (attention->gate.matrix) {
+        struct strided gate = { layer_project(ctx, ctx->input, attention->gate), width }, out = { attend.out, width };
+        layer_elementwise(ctx, (struct elementwise_op){ .width = width, gate, out, out, UNARY_SIGMOID, .scale = 1 });
+    }
     layer_add(ctx, attend.out, attention->out);
 }
 

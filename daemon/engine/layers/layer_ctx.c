@@ -22,6 +22,17 @@ struct devmem *layer_project(struct layer_ctx *ctx, struct input input, struct l
     return out;
 }
 
+void layer_elementwise(const struct layer_ctx *ctx, struct elementwise_op op)
+{
+    op.rows = ctx->input.rows;
+    ctx->pass->engine->backend->elementwise(ctx->pass->engine->backend, &op);
+}
+
+void layer_clear(const struct layer_ctx *ctx, struct devmem *x, int width)
+{
+    layer_elementwise(ctx, (struct elementwise_op){ .width = width, .out = { x, width }, .scale = 0 });
+}
+
 void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear linear)
 {
     struct engine *engine = ctx->pass->engine;
@@ -29,8 +40,8 @@ void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear line
         .input = layer_input(ctx, x),
         .count = 1,
         .matrices = { weights_matrix(engine->weights, linear) },
-        .outs = { ctx->input.x },
-        .scale = ctx->block->scale,
+        .outs = { ctx->out },
+        .scale = ctx->scale,
         .add = true,
     };
     engine->backend->matmul(engine->backend, &op);
@@ -42,9 +53,9 @@ void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct mlp *
     struct mlp_op op = {
         .input = input,
         .mlp = weights_mlp(engine->weights, mlp),
-        .scale = ctx->block->scale,
+        .scale = ctx->scale,
         .hidden = layer_scratch(ctx, mlp->intermediate_size),
-        .out = ctx->input.x,
+        .out = ctx->out,
     };
     engine->backend->mlp(engine->backend, &op);
 }

@@ -9,7 +9,9 @@
 struct layer_ctx {
     struct pass *pass;
     const struct block *block;
-    struct input input; /* the residual stream, with the block's norm */
+    struct input input; /* the residual stream with the block's norm, or the mix of several streams with none */
+    struct devmem *out; /* the mixer adds `scale` times its output to these rows, which may be the input's */
+    float scale;
     struct devmem *scratch;
     struct err *err;
     bool again;              /* set by a step that has more to do, and must be called again */
@@ -26,8 +28,14 @@ struct input layer_input(const struct layer_ctx *ctx, struct devmem *x);
 /* A matmul into scratch, which it returns. */
 struct devmem *layer_project(struct layer_ctx *ctx, struct input input, struct linear linear);
 
-/* A matmul, or a whole MLP, fused with the add to the residual stream and with the block's scale. layer_add_mlp() takes
- * scratch as wide as the MLP. */
+/* Runs an elementwise operation on the rows of the input. */
+void layer_elementwise(const struct layer_ctx *ctx, struct elementwise_op op);
+
+/* Fills rows of that width with zeros. */
+void layer_clear(const struct layer_ctx *ctx, struct devmem *x, int width);
+
+/* A matmul, or a whole MLP, fused with the scale and the add to `out`. layer_add_mlp() takes scratch as wide as the
+ * MLP. */
 void layer_add(const struct layer_ctx *ctx, struct devmem *x, struct linear linear);
 void layer_add_mlp(struct layer_ctx *ctx, struct input input, const struct mlp *mlp);
 
@@ -41,7 +49,7 @@ struct needs {
 struct mixer_kind {
     struct needs (*needs)(const struct model *model, const struct block *block);
 
-    /* The steps in order, and then NULL. Together they add the block's output to the residual stream. */
+    /* The steps in order, and then NULL. Together they add the mixer's output to the context's `out`. */
     void (*steps[4])(struct layer_ctx *ctx);
 
     /* What the block keeps of each sequence. Both are NULL if it keeps nothing. */

@@ -28,11 +28,11 @@ static struct devmem *carried(const struct layer_ctx *ctx, int part)
 
 static struct needs needs(const struct model *model, const struct block *block)
 {
-    (void)model;
     const struct moe *moe = &block->moe;
     size_t active = moe->routing.active;
+    size_t shared = moe->shared.intermediate_size + (moe->shared_gate.matrix ? model->hidden_size + 1 : 0);
     return (struct needs){
-        .scratch = MAX((size_t)MAX(moe->count, moe->shared.intermediate_size), active * moe->intermediate_size),
+        .scratch = MAX(MAX((size_t)moe->count, shared), active * moe->intermediate_size),
         .workspace = MAX(active * workspace_bytes(moe->intermediate_size),
                          workspace_bytes(MAX(moe->shared.intermediate_size, moe->hidden_size))),
         .carried = carried_before(moe, PARTS),
@@ -55,8 +55,36 @@ static void route(struct layer_ctx *ctx)
         .score_bias = engine->weights->places[moe->score_bias],
         .scores = layer_scratch(ctx, moe->count),
         .choices = carried(ctx, CHOICES),
+        .expert_scales = engine->weights->places[moe->expert_scales],
     };
+    if (moe->router_norm.gain)
+        op.input.norm = weights_norm(engine->weights, moe->router_norm);
     engine->backend->route(engine->backend, &op);
+    if (moe->router_norm.gain) { /* `normed` has the router's input, and the experts need their own */
+        struct normalize_op own = { op.input.x, op.input.normed, op.input.rows, op.router.cols, ctx->input.norm };
+        engine->backend->normalize(engine->backend, &own);
+    }
+}
+
+static void add_gated_shared(struct layer_ctx *ctx, struct input input)
+{
+    int width = ctx->pass->engine->model->hidden_size;
+    struct devmem *shared = layer_scratch(ctx, width);
+    struct elementwise_op op = {
+        .width = width,
+        .x = { layer_project(ctx, input, ctx->block->moe.shared_gate), 1 },
+        .y = { shared, width },
+        .out = { ctx->out, width },
+        .unary = UNARY_SIGMOID,
+        .broadcast = true,
+        .scale = 1,
+        .add = true,
+    };
+    struct layer_ctx apart = *ctx;
+    apart.out = shared;
+    layer_clear(ctx, shared, width);
+    layer_add_mlp(&apart, input, &ctx->block->moe.shared);
+    layer_elementwise(ctx, op);
 }
 
 static void run_trunk(struct layer_ctx *ctx)
@@ -64,7 +92,9 @@ static void run_trunk(struct layer_ctx *ctx)
     struct engine *engine = ctx->pass->engine;
     const struct moe *moe = &ctx->block->moe;
     struct input input = layer_input(ctx, ctx->input.normed);
-    if (moe->shared.intermediate_size)
+    if (moe->shared_gate.matrix)
+        add_gated_shared(ctx, input);
+    else if (moe->shared.intermediate_size)
         layer_add_mlp(ctx, input, &moe->shared);
     struct matmul_op op = {
         input, 1, { weights_matrix(engine->weights, moe->latent_in) }, { carried(ctx, LATENT_IN) }, 1
@@ -84,7 +114,7 @@ static struct experts_op describe_experts(struct layer_ctx *ctx)
         .active = moe->routing.active,
         .shape = cache_of(ctx)->shape,
         .choices = carried(ctx, CHOICES),
-        .scale = latent ? 1 : ctx->block->scale,
+        .scale = latent ? 1 : ctx->scale,
         .add = !latent,
         .hidden = layer_scratch(ctx, (size_t)moe->routing.active * moe->intermediate_size),
         .results = carried(ctx, RESULTS),
@@ -99,7 +129,7 @@ static void run_listed(struct layer_ctx *ctx, struct experts_op op, struct devme
     bool latent = moe->latent_in.matrix;
     op.table = addresses;
     if (last)
-        op.out = latent ? carried(ctx, LATENT_OUT) : ctx->input.x;
+        op.out = latent ? carried(ctx, LATENT_OUT) : ctx->out;
     backend->experts(backend, &op);
     if (latent && last)
         layer_add(ctx, op.out, moe->latent_out);

@@ -5,7 +5,8 @@
 static bool layer_range_uses(struct layer_range range, weight_id id)
 {
     const struct model *model = range.model;
-    bool of_head = id == model->norm.gain || id == model->head.matrix || id == model->head.bias;
+    bool of_head = id == model->norm.gain || id == model->head.matrix || id == model->head.bias ||
+                   id == model->mix.down.matrix || id == model->mix.up.matrix;
     if (of_head || id == model->embedding)
         return (of_head && layer_range_has_head(range)) || (id == model->embedding && layer_range_has(range, 0));
     int first = layer_range_first_block(range), end = layer_range_end_block(range);

@@ -170,6 +170,8 @@ struct builder builder_new_submodel(const struct builder *builder)
 
 bool builder_add_mtp_head(struct builder *builder, struct builder *mtp_head)
 {
+    if (builder->model->streams > 1 || mtp_head->model->streams > 1)
+        builder_fail(mtp_head, ERR_UNSUPPORTED, "an MTP head takes and gives only one residual stream");
     if (mtp_head->fault.code)
         model_free(mtp_head->model);
     else

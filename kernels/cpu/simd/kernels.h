@@ -44,8 +44,20 @@ static void accumulate(float *sum, const float *x, float scale, int size)
         store_some(sum + i, fused(load_some(x + i, size - i), splat(scale), load_some(sum + i, size - i)), size - i);
 }
 
+static void elementwise(const struct elementwise_op *op, const float *x, const float *y, float *out)
+{
+    for (int i = 0; i < op->width; i += LANES) {
+        int left = op->width - i;
+        floats value = x && !op->broadcast ? load_some(x + i, left) : splat(x ? *x : 1);
+        if (op->unary != UNARY_IDENTITY)
+            value = op->unary == UNARY_SIGMOID ? 1 / (1 + exponential(-value)) : 1 - 2 / (1 + exponential(2 * value));
+        floats other = y ? load_some(y + i, left) : splat(1);
+        store_some(out + i, fused(value * op->scale, other, op->add ? load_some(out + i, left) : splat(0)), left);
+    }
+}
+
 #define VECTOR_ISA(name, family)                                                                               \
     {                                                                                                          \
         name, family, { ELEMENT_F16 }, quantize_row_q8, run_matmul, attend, scan_step, silu, norm, accumulate, \
-            store_kv                                                                                           \
+            elementwise, store_kv                                                                              \
     }

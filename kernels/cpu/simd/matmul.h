@@ -74,6 +74,10 @@ INLINE floats activate(struct activation activation, floats gate, floats up)
         return larger(splat(0), up) * up;
     case ACTIVATION_GELU:
         return gelu(up);
+    case ACTIVATION_GEGLU:
+        return gelu(gate) * up;
+    case ACTIVATION_GEGLU_TANH:
+        return gate / (1 + exponential(-GELU_TANH_LOGIT(gate))) * up;
     default:
         return up;
     }

@@ -121,8 +121,12 @@ DEVICE float activate(const activation &activation, float gate, float up)
         return up;
     if (activation.kind == ACTIVATION_RELU2)
         return up < 0 ? 0 : up * up;
-    if (activation.kind == ACTIVATION_GELU)
-        return up * (1 + erff(up * (float)M_SQRT1_2)) / 2;
+    if (activation.kind == ACTIVATION_GELU || activation.kind == ACTIVATION_GEGLU) {
+        float x = activation.kind == ACTIVATION_GELU ? up : gate;
+        return x * (1 + erff(x * (float)M_SQRT1_2)) / 2 * (activation.kind == ACTIVATION_GELU ? 1 : up);
+    }
+    if (activation.kind == ACTIVATION_GEGLU_TANH)
+        return __fdividef(gate, 1 + __expf(-GELU_TANH_LOGIT(gate))) * up;
     float slope = 1;
     if (activation.kind == ACTIVATION_CLAMPED) {
         gate = gate > activation.limit ? activation.limit : gate;

@@ -11,7 +11,7 @@ BEGIN_ARGUMENTS
 
 /* blockIdx.x is the row. Blocks with y = 0 choose its experts, and those with y = 1 write its normalized copy. */
 struct route_arguments {
-    const float *scores, *score_bias;
+    const float *scores, *score_bias, *expert_scales;
     struct choice *choices;
     const float *x, *gain;
     float *normed;

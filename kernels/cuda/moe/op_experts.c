@@ -16,10 +16,12 @@ _Static_assert(sizeof(struct groups) <= SCRATCH_BYTES, "the scratch memory is to
 
 void cuda_route(struct backend *backend, const struct route_op *op)
 {
-    cuda_matmul(backend, &(struct matmul_op){ op->input, 1, { op->router }, { op->scores }, .scale = 1 });
+    cuda_matmul(backend,
+                &(struct matmul_op){ op->input, 1, { op->router }, { op->scores }, op->routing.score_scale ?: 1 });
     struct route_arguments p = {
         .scores = (const float *)op->scores,
         .score_bias = (const float *)op->score_bias,
+        .expert_scales = (const float *)op->expert_scales,
         .choices = (struct choice *)op->choices,
         .x = (const float *)op->input.x,
         .gain = (const float *)op->input.norm.gain,

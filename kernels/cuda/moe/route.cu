@@ -78,8 +78,10 @@ DEVICE void choose(const route_arguments &p)
     for (int i = threadIdx.x; i < (p.normalize ? p.active : p.experts); i += WARP)
         total += weight_of(p.normalize ? chosen[i] : i);
     total = p.normalize ? warp_sum(total) + 1e-20f : p.sigmoid ? 1 : warp_sum(total);
-    for (int i = threadIdx.x; i < p.active; i += WARP)
-        p.choices[blockIdx.x * p.active + i] = { (int32_t)chosen[i], weight_of(chosen[i]) / total * p.scale };
+    for (int i = threadIdx.x; i < p.active; i += WARP) {
+        float scale = p.expert_scales ? p.scale * p.expert_scales[chosen[i]] : p.scale;
+        p.choices[blockIdx.x * p.active + i] = { (int32_t)chosen[i], weight_of(chosen[i]) / total * scale };
+    }
 }
 
 DEVICE void normalize(const route_arguments &p)

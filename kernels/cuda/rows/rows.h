@@ -25,15 +25,23 @@ struct gather_arguments {
 
 enum { NORMALIZE_WARPS = 8, NORMALIZE_SHARED_BYTES = 3 * NORMALIZE_WARPS * sizeof(float) };
 
-/* A block for each row. */
+/* A block for each group of each row. */
 struct normalize_arguments {
     const float *x, *gain, *bias;
     float *out;
     int width, centered;
     float epsilon;
-    int unused;
+    int groups;
 };
 
-extern const struct kernel embed_kernel, gather_kernel, normalize_kernel;
+/* A block's y is its row, and a thread has one column. */
+struct elementwise_arguments {
+    const float *x, *y;
+    float *out;
+    int x_stride, y_stride, out_stride, width, unary, broadcast, add;
+    float scale;
+};
+
+extern const struct kernel embed_kernel, gather_kernel, normalize_kernel, elementwise_kernel;
 
 END_ARGUMENTS
