@@ -120,7 +120,7 @@ int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_obje
     return rpc_report(rpc, status);
 }
 
-static bool on_notice(__attribute__((unused)) void *context, struct json_object *delta)
+static bool on_notice(UNUSED void *context, struct json_object *delta)
 {
     if (json_get(delta, "notice"))
         console_note("%s", json_text(delta, "notice", ""));

@@ -168,9 +168,8 @@ int rpc_report(const struct rpc *rpc, int status)
     return status;
 }
 
-static bool warn_if_silent(void *since, struct json_object *delta)
+static bool warn_if_silent(void *since, UNUSED struct json_object *delta)
 {
-    (void)delta;
     if (seconds_now() - *(double *)since > PATIENCE_SECONDS)
         console_status("Waiting for moed, which does not answer");
     return true;

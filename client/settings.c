@@ -100,7 +100,6 @@ int settings_check_model(const struct json_object *settings, const struct json_o
     if (!biases)
         return 0;
     json_object_object_foreach (biases, token, bias) {
-        (void)bias;
         if (strtoll(token, NULL, 10) >= vocabulary)
             return usage_error("there is no token %s to bias; this model's ids end at %" PRId64, token, vocabulary - 1);
     }

@@ -63,9 +63,8 @@ static void on_gpu_fault(void *context, const char *message)
     stop_services(daemon);
 }
 
-static void on_signal(uv_signal_t *signal, int number)
+static void on_signal(uv_signal_t *signal, UNUSED int number)
 {
-    (void)number;
     shut_down(signal->data);
 }
 

@@ -79,9 +79,8 @@ static bool may_hold_comment(const char *path)
     return strstr(path, " #") || strstr(path, "# ") || strstr(path, " //") || path[strlen(path) - 1] == ';';
 }
 
-static int on_setting(void *context, const char *section, const char *name, const char *value)
+static int on_setting(void *context, UNUSED const char *section, const char *name, const char *value)
 {
-    (void)section;
     struct reading *reading = context;
     AUTO_FREE char *text = strncmp(value, "~/", 2) == 0 ? paths_in_home(value + 2) : xstrdup(value);
     bool exists = *text == '/' && access(text, F_OK) == 0; /* such a path is meant just as it is written */
@@ -116,9 +115,8 @@ struct search {
     char *value;
 };
 
-static bool consider(void *context, const char *name, const char *value, struct conf_fault *fault)
+static bool consider(void *context, const char *name, const char *value, UNUSED struct conf_fault *fault)
 {
-    (void)fault;
     struct search *search = context;
     if (strcmp(name, search->name) == 0) {
         free(search->value);

@@ -74,9 +74,8 @@ struct number_text number_shortest(double value)
     return number;
 }
 
-static int write_shortest(struct json_object *value, struct printbuf *out, int level, int flags)
+static int write_shortest(struct json_object *value, struct printbuf *out, UNUSED int level, UNUSED int flags)
 {
-    (void)level, (void)flags;
     struct number_text number = number_shortest(json_object_get_double(value));
     return printbuf_memappend(out, number.text, (int)strlen(number.text));
 }

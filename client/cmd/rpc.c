@@ -38,7 +38,7 @@ static void print_line(const char *kind, struct json_object *value)
     console_print("%s\n", json_print_line(line));
 }
 
-static bool on_delta(__attribute__((unused)) void *context, struct json_object *delta)
+static bool on_delta(UNUSED void *context, struct json_object *delta)
 {
     if (delta)
         print_line("delta", json_object_get(delta));

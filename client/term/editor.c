@@ -88,9 +88,8 @@ static int next_key(EditLine *line, wchar_t *ret)
 }
 
 /* Inserts a bracketed paste as text, so that its newlines and tabs are not taken for keys. */
-static unsigned char paste(EditLine *line, wint_t key)
+static unsigned char paste(EditLine *line, UNUSED wint_t key)
 {
-    (void)key;
     static const wchar_t closing[] = L"\033[201~";
     size_t size = 0, mark = wcslen(closing);
     AUTO_FREE wchar_t *text = NULL;

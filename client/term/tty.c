@@ -58,9 +58,8 @@ static void on_leaving(int number)
     errno = saved_errno;
 }
 
-static void on_resize(int number)
+static void on_resize(UNUSED int number)
 {
-    (void)number;
     tty.resized = true;
 }
 

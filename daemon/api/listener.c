@@ -41,9 +41,8 @@ static void warn(struct listener *listener, int cause)
                 cause == EMFILE ? "; raise the limit with `ulimit -n` or LimitNOFILE=" : "");
 }
 
-static void on_readable(uv_poll_t *poll, int status, int events)
+static void on_readable(uv_poll_t *poll, UNUSED int status, UNUSED int events)
 {
-    (void)status, (void)events;
     struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
     const struct listener_hooks *hooks = &listener->hooks;
     for (int i = 0; i < MAX_ACCEPTS_PER_POLL; i++) {

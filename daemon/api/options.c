@@ -104,7 +104,6 @@ int options_end(struct options *options, struct err *err)
     /* An unknown name goes first, since a misspelt option is often why a required one is missing. */
     if (options->map) {
         json_object_object_foreach (options->map, name, value) {
-            (void)value;
             if (!was_asked(options, name))
                 return err_set(err, ERR_INVALID_REQUEST, "there is no option \"%.80s\" for this method", name);
         }

@@ -2,9 +2,8 @@
 #include "api/http/metrics.h"
 #include "api/openai/openai.h"
 
-static int serve_health(struct exchange *exchange, const struct route_request *request, struct err *err)
+static int serve_health(struct exchange *exchange, UNUSED const struct route_request *request, UNUSED struct err *err)
 {
-    (void)request, (void)err;
     struct json_object *health = json_object_new_object();
     json_set_text(health, "status", "ok");
     exchange_reply_json(exchange, 200, health);

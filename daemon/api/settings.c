@@ -151,7 +151,6 @@ int settings_check(struct json_object *changes, struct err *err)
     if (!changes)
         return 0;
     json_object_object_foreach (changes, name, value) {
-        (void)value;
         if (!group_of(name))
             return err_set(err, ERR_INVALID_REQUEST, "there is no setting \"%.80s\"; see `moe configure --help`", name);
     }

@@ -135,7 +135,6 @@ static struct json_object *list_names(const struct fileset *files)
         closedir(folder);
     if (files->paths) {
         json_object_object_foreach (files->paths, name, file) {
-            (void)file;
             json_object_array_add(names, json_object_new_string(name));
         }
     }

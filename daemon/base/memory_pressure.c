@@ -35,9 +35,8 @@ static bool acknowledge(const struct subscription *subscription)
     return pread(subscription->fd, bytes, sizeof bytes, 0) >= 0;
 }
 
-static void on_ready(uv_poll_t *poll, int status, int events)
+static void on_ready(uv_poll_t *poll, int status, UNUSED int events)
 {
-    (void)events;
     struct subscription *subscription = CONTAINER_OF(poll, struct subscription, poll);
     if (status < 0 || !acknowledge(subscription))
         uv_poll_stop(poll);

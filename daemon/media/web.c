@@ -14,7 +14,7 @@ struct visit {
 };
 
 /* What is judged is what is connected to, so neither a redirect nor a name that changes its address gets round it. */
-static curl_socket_t on_socket(void *context, __attribute__((unused)) curlsocktype purpose, struct curl_sockaddr *to)
+static curl_socket_t on_socket(void *context, UNUSED curlsocktype purpose, struct curl_sockaddr *to)
 {
     struct visit *visit = context;
     if (!visit->rules->allows || visit->rules->allows(&to->addr))
@@ -23,7 +23,7 @@ static curl_socket_t on_socket(void *context, __attribute__((unused)) curlsockty
     return CURL_SOCKET_BAD;
 }
 
-static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t size, void *context)
+static size_t on_body(char *bytes, UNUSED size_t one, size_t size, void *context)
 {
     struct visit *visit = context;
     return bytes_add(visit->body, (struct str){ bytes, size }, visit->rules->max_bytes, &visit->fault) < 0 ? 0 : size;

@@ -43,7 +43,7 @@ int remote_parse_base_url(const char *text, char **ret, struct err *err)
     return 0;
 }
 
-static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t size, void *context)
+static size_t on_body(char *bytes, UNUSED size_t one, size_t size, void *context)
 {
     struct remote_post *post = context;
     uv_mutex_lock(&post->lock);

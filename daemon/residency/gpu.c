@@ -88,9 +88,8 @@ static void stop(uv_work_t *work)
     gpu->used = 0;
 }
 
-static void end_work(uv_work_t *work, int status)
+static void end_work(uv_work_t *work, UNUSED int status)
 {
-    (void)status;
     struct gpu *gpu = CONTAINER_OF(work, struct gpu, work);
     gpu->busy = false;
     gpu->started = gpu->running;

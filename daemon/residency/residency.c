@@ -101,9 +101,8 @@ static void log_loaded(const struct resident *resident)
               residency_uses_gpu(resident->residency) ? " of VRAM" : "", notice ? ". " : "", notice ?: "");
 }
 
-static void end_work(uv_work_t *work, int status)
+static void end_work(uv_work_t *work, UNUSED int status)
 {
-    (void)status;
     struct resident *resident = CONTAINER_OF(work, struct resident, work);
     uv_async_send(resident->residency->changed);
     if (resident->state == RESIDENT_FREEING) {

@@ -90,9 +90,8 @@ static int *count_of_preparing(const struct task *task)
     return task->has_media ? &residency->fetching_media : &residency->preparing[task->request->priority];
 }
 
-static void prepared(uv_work_t *work, int status)
+static void prepared(uv_work_t *work, UNUSED int status)
 {
-    (void)status;
     struct task *task = CONTAINER_OF(work, struct task, work);
     const struct request *request = task->request;
     struct err err;

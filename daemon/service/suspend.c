@@ -26,9 +26,8 @@ static void let_sleep(struct suspend *suspend)
     suspend->delay = -1;
 }
 
-static int on_delay(sd_bus_message *reply, void *context, sd_bus_error *error)
+static int on_delay(sd_bus_message *reply, void *context, UNUSED sd_bus_error *error)
 {
-    (void)error;
     struct suspend *suspend = context;
     int fd;
     let_sleep(suspend);
@@ -69,18 +68,16 @@ static void set_sleeping(struct suspend *suspend, bool sleeping)
 }
 
 /* Any user can address a signal to one connection, but the bus passes on a broadcast only if it is logind's. */
-static int on_prepare(sd_bus_message *signal, void *context, sd_bus_error *error)
+static int on_prepare(sd_bus_message *signal, void *context, UNUSED sd_bus_error *error)
 {
-    (void)error;
     int sleeping;
     if (!sd_bus_message_get_destination(signal) && sd_bus_message_read(signal, "b", &sleeping) >= 0)
         set_sleeping(context, sleeping);
     return 0;
 }
 
-static void on_bus(uv_poll_t *poll, int status, int events)
+static void on_bus(uv_poll_t *poll, int status, UNUSED int events)
 {
-    (void)events;
     struct suspend *suspend = CONTAINER_OF(poll, struct suspend, poll);
     while (status >= 0 && (status = sd_bus_process(suspend->bus, NULL)) > 0)
         continue;

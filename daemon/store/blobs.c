@@ -111,7 +111,6 @@ struct json_object *blobs_unlisted(const struct blobs *blobs, struct json_object
     struct json_object *unlisted = json_object_new_object();
     blobs_list(blobs, BLOB_WHOLE, present);
     json_object_object_foreach (present, digest, nothing) {
-        (void)nothing;
         AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_WHOLE);
         struct stat status;
         if (!json_get(listed, digest) && !blobs_exists(blobs, digest, BLOB_RECORD) && stat(path, &status) == 0)

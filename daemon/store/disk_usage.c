@@ -148,7 +148,7 @@ static void measure(uv_work_t *work)
     json_set(usage->result, "free_bytes", free_bytes <= INT64_MAX ? json_object_new_int64((int64_t)free_bytes) : NULL);
 }
 
-static void on_measured(uv_work_t *work, __attribute__((unused)) int status)
+static void on_measured(uv_work_t *work, UNUSED int status)
 {
     AUTO_FREE struct usage *usage = CONTAINER_OF(work, struct usage, work);
     json_object_put(usage->listed);

@@ -33,14 +33,12 @@ static int look_up_candidates(struct gc_run *gc, struct err *err)
         json_set(gc->digests, digest, NULL);
     }
     json_object_object_foreach (gc->digests, digest, nothing) {
-        (void)nothing;
         int64_t size;
         if (registry_blob_size(registry, digest, &size, err) < 0)
             return -1;
         json_set_integer(gc->digests, digest, size);
     }
     json_object_object_foreach (gc->derived_dirs, id, unknown) {
-        (void)unknown;
         AUTO(json_object) *model = NULL;
         if (registry_model(registry, id, &model, err) < 0)
             return -1;
@@ -77,7 +75,7 @@ static void delete_candidates(uv_work_t *request)
 
 static void begin(struct gc_run *gc);
 
-static void end(uv_work_t *request, __attribute__((unused)) int status)
+static void end(uv_work_t *request, UNUSED int status)
 {
     struct gc_run *gc = CONTAINER_OF(request, struct gc_run, work);
     struct store *store = gc->store;
@@ -95,7 +93,7 @@ static void end(uv_work_t *request, __attribute__((unused)) int status)
     gc->done(gc, gc->freed);
 }
 
-static void on_listed(uv_work_t *request, __attribute__((unused)) int status)
+static void on_listed(uv_work_t *request, UNUSED int status)
 {
     struct gc_run *gc = CONTAINER_OF(request, struct gc_run, work);
     struct err err;

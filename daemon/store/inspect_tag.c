@@ -45,7 +45,7 @@ static void inspect_files(uv_work_t *work)
         inspection->status = err_wrap(&inspection->err, "%s", inspection->path);
 }
 
-static void end_inspection(uv_work_t *work, __attribute__((unused)) int status)
+static void end_inspection(uv_work_t *work, UNUSED int status)
 {
     AUTO_FREE struct inspection *inspection = CONTAINER_OF(work, struct inspection, work);
     struct json_object *result = NULL;
@@ -89,8 +89,7 @@ static int describe_folder(struct inspection *inspection, struct json_object **r
     return 0;
 }
 
-static int describe_stored(struct inspection *inspection, struct json_object **ret,
-                           __attribute__((unused)) struct err *err)
+static int describe_stored(struct inspection *inspection, struct json_object **ret, UNUSED struct err *err)
 {
     struct json_object *row = *ret = TAKE(inspection->row);
     if (!inspection->summary)

@@ -163,7 +163,6 @@ static int sync_generation(const char *home, struct json_object *dirty, int64_t 
 {
     static const char *const ALWAYS[] = { "manifests/models", "manifests/names", "manifests", "registry.db-wal", "." };
     json_object_object_foreach (dirty, manifest, nothing) {
-        (void)nothing;
         if (sync_path(manifest, err) < 0)
             return -1;
     }

@@ -104,7 +104,7 @@ static struct json_object *describe(struct fetch *fetch)
     return row;
 }
 
-static void on_collected(struct gc_run *gc, __attribute__((unused)) uint64_t freed_bytes)
+static void on_collected(struct gc_run *gc, UNUSED uint64_t freed_bytes)
 {
     AUTO(pull) *pull = CONTAINER_OF(gc, struct pull, gc);
     pull->progress.caller.done(pull->progress.caller.context, pull->result, pull->status < 0 ? &pull->err : NULL);

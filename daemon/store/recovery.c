@@ -198,7 +198,6 @@ static void drop_removed_rows(struct recovery *recovery)
             json_object_object_del(recovery->rows[MANIFEST_NAME], key);
     }
     json_object_object_foreach (recovery->rows[MANIFEST_MODEL], hash, model) {
-        (void)model;
         if (!has_key(recovery->manifests[MANIFEST_MODEL], hash) && !has_key(named, hash))
             json_object_object_del(recovery->rows[MANIFEST_MODEL], hash);
     }

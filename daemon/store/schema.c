@@ -44,12 +44,12 @@ static const char *text_of(sqlite3_value *value)
     return (const char *)sqlite3_value_text(value) ?: "";
 }
 
-static void id_of(sqlite3_context *context, __attribute__((unused)) int count, sqlite3_value **values)
+static void id_of(sqlite3_context *context, UNUSED int count, sqlite3_value **values)
 {
     sqlite3_result_text(context, xformat("sha256:%s", digest_sha256(str_of(text_of(values[0]))).hex), -1, free);
 }
 
-static void without_remote(sqlite3_context *context, __attribute__((unused)) int count, sqlite3_value **values)
+static void without_remote(sqlite3_context *context, UNUSED int count, sqlite3_value **values)
 {
     AUTO(json_object) *settings = json_tokener_parse(text_of(values[1]));
     if (!json_get(settings, "remote")) {

@@ -15,7 +15,6 @@ static int stage(const struct transaction *transaction, enum manifest_kind kind,
                  struct err *err)
 {
     json_object_object_foreach (transaction->keys[kind], key, nothing) {
-        (void)nothing;
         AUTO(json_object) *manifest = NULL;
         struct digest hash = manifest_hash(key);
         int status = rows_export(transaction->db, kind, key, &manifest, err);
@@ -30,7 +29,6 @@ static int stage(const struct transaction *transaction, enum manifest_kind kind,
 static void unstage(struct manifests *manifests, enum manifest_kind kind, struct json_object *staged)
 {
     json_object_object_foreach (staged, hash, replaced) {
-        (void)replaced;
         manifest_unstage(manifests, kind, hash);
     }
 }

@@ -53,7 +53,6 @@ struct json_object *unpacked_list(const char *home, struct json_object *models)
     AUTO(json_object) *ids = unpacked_ids(home);
     struct json_object *rows = json_object_new_array();
     json_object_object_foreach (ids, id, nothing) {
-        (void)nothing;
         AUTO_FREE char *path = unpacked_path(home, id);
         AUTO_FREE char *source = derived_dir_source(path);
         struct json_object *row = json_object_new_object();

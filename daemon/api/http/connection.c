@@ -62,9 +62,8 @@ void http_connection_shut_down(struct http_connection *connection)
     shutdown(connection->fd, SHUT_RDWR);
 }
 
-static void on_readable(uv_poll_t *poll, int status, int events)
+static void on_readable(uv_poll_t *poll, int status, UNUSED int events)
 {
-    (void)events;
     struct http_connection *connection = CONTAINER_OF(poll, struct http_connection, drain);
     char bytes[64 << 10];
     ssize_t size = status < 0 ? 0 : read(connection->fd, bytes, sizeof bytes);

@@ -189,9 +189,8 @@ bool exchange_hold(struct exchange *exchange, size_t bytes)
     return !exchange->finished;
 }
 
-static ssize_t read_output(void *context, uint64_t position, char *out, size_t room)
+static ssize_t read_output(void *context, UNUSED uint64_t position, char *out, size_t room)
 {
-    (void)position;
     struct exchange *exchange = context;
     struct buf *output = &exchange->output;
     size_t size = MIN(output->size - exchange->sent, room);
@@ -238,9 +237,8 @@ static void add_headers(const struct exchange *exchange, struct MHD_Response *re
     add_header(response, "Access-Control-Max-Age", "600");
 }
 
-static void on_disconnect(uv_poll_t *disconnect_poll, int status, int events)
+static void on_disconnect(uv_poll_t *disconnect_poll, UNUSED int status, UNUSED int events)
 {
-    (void)status, (void)events;
     drop(CONTAINER_OF(disconnect_poll, struct exchange, disconnect_poll));
 }
 

@@ -45,9 +45,8 @@ static void on_wake(uv_async_t *wake)
     run(CONTAINER_OF(wake, struct httpd, server.wake));
 }
 
-static void on_ready(uv_poll_t *poll, int status, int events)
+static void on_ready(uv_poll_t *poll, UNUSED int status, UNUSED int events)
 {
-    (void)status, (void)events;
     run(CONTAINER_OF(poll, struct httpd, poll));
 }
 
@@ -63,9 +62,8 @@ static void on_connection(void *server, struct MHD_Connection *mhd, void **conne
 
 /* libmicrohttpd calls this for the headers, for each piece of the body, and then until there is a response. */
 static enum MHD_Result on_request(void *server, struct MHD_Connection *mhd, const char *path, const char *method,
-                                  const char *version, const char *bytes, size_t *size, void **state)
+                                  UNUSED const char *version, const char *bytes, size_t *size, void **state)
 {
-    (void)version;
     struct exchange *exchange = *state;
     if (!exchange) {
         struct http_connection *connection =
@@ -90,9 +88,9 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *mhd, cons
     return exchange_respond(exchange);
 }
 
-static void on_completed(void *server, struct MHD_Connection *mhd, void **state, enum MHD_RequestTerminationCode code)
+static void on_completed(UNUSED void *server, UNUSED struct MHD_Connection *mhd, void **state,
+                         UNUSED enum MHD_RequestTerminationCode code)
 {
-    (void)server, (void)mhd, (void)code;
     struct exchange *exchange = TAKE(*state);
     if (!exchange)
         return;

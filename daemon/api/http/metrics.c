@@ -115,9 +115,8 @@ static void on_ps(void *owner, struct json_object *models, const struct err *err
     exchange_reply(exchange, 200, "text/plain; version=0.0.4; charset=utf-8", &out);
 }
 
-int metrics_serve(struct exchange *exchange, const struct route_request *request, struct err *err)
+int metrics_serve(struct exchange *exchange, UNUSED const struct route_request *request, UNUSED struct err *err)
 {
-    (void)request, (void)err;
     local_call_start(&exchange->local_calls, "ps", NULL, (struct local_call_hooks){ on_ps }, exchange);
     return 0;
 }

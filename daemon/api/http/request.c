@@ -108,7 +108,7 @@ static void read_body(uv_work_t *work)
         pending->fault = err;
 }
 
-static void serve(uv_work_t *work, __attribute__((unused)) int status)
+static void serve(uv_work_t *work, UNUSED int status)
 {
     AUTO_FREE struct pending_body *pending = CONTAINER_OF(work, struct pending_body, work);
     struct exchange *exchange = pending->exchange;

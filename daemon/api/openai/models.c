@@ -43,9 +43,8 @@ static void on_list(void *owner, struct json_object *rows, const struct err *err
     exchange_reply_json(exchange, 200, list);
 }
 
-int models_list(struct exchange *exchange, const struct route_request *request, struct err *err)
+int models_list(struct exchange *exchange, UNUSED const struct route_request *request, UNUSED struct err *err)
 {
-    (void)request, (void)err;
     local_call_start(&exchange->local_calls, "list", NULL, (struct local_call_hooks){ on_list }, exchange);
     return 0;
 }

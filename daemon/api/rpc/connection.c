@@ -245,16 +245,14 @@ static void handle(struct rpc_connection *connection, struct json_object **owned
     methods_dispatch(&rpc->call, json_str(method));
 }
 
-static void alloc_read_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
+static void alloc_read_buffer(UNUSED uv_handle_t *handle, UNUSED size_t suggested, uv_buf_t *buffer)
 {
-    (void)handle, (void)suggested;
     static char bytes[64 << 10]; /* each read is copied out before the next */
     *buffer = uv_buf_init(bytes, sizeof bytes);
 }
 
-static void on_flushed(uv_shutdown_t *request, int status)
+static void on_flushed(uv_shutdown_t *request, UNUSED int status)
 {
-    (void)status;
     disconnect(CONTAINER_OF(request, struct rpc_connection, shutdown));
 }
 

@@ -111,9 +111,8 @@ static bool has_its_socket(const struct rpc_server *server)
     return lstat(server->path, &status) == 0 && status.st_ino == server->inode;
 }
 
-static void on_client(void *connections, int fd, const struct sockaddr *address, socklen_t size)
+static void on_client(void *connections, int fd, UNUSED const struct sockaddr *address, UNUSED socklen_t size)
 {
-    (void)address, (void)size;
     rpc_connections_add(connections, fd);
 }
 
@@ -155,9 +154,8 @@ static void exit_if_unused(uv_timer_t *timer)
 
 /* A logout empties XDG_RUNTIME_DIR. Nobody could then reach this daemon, and its lock on the home would keep a new one
  * from starting. */
-static void on_socket_change(uv_fs_event_t *watcher, const char *name, int events, int status)
+static void on_socket_change(uv_fs_event_t *watcher, UNUSED const char *name, UNUSED int events, UNUSED int status)
 {
-    (void)name, (void)events, (void)status;
     struct rpc_server *server = CONTAINER_OF(watcher, struct rpc_server, watcher);
     if (has_its_socket(server))
         return;

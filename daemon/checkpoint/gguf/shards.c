@@ -44,7 +44,6 @@ static int choose_model(struct gguf_shards *shards, const struct fileset *files,
     AUTO_BUF struct buf shown = { 0 };
     int count = 0;
     json_object_object_foreach (models, name, unused) {
-        (void)unused;
         if (count++ < MAX_SHOWN)
             buf_format(&shown, "%s%.100s", shown.size ? ", " : "", name);
         shards->name = shards->name ?: arena_strndup(&shards->arena, name, strlen(name));

@@ -6,7 +6,7 @@
 
 enum { MAX_TOKENS = 1 << 20, MAX_MERGES = 1 << 21 };
 
-enum token_type { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED, UNUSED };
+enum token_type { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED, PADDING /* llama.cpp's UNUSED */ };
 
 struct vocabulary {
     const struct gguf_header *header;
@@ -69,7 +69,7 @@ static int read_tokens(struct vocabulary *vocabulary, struct err *err)
         return err_set(err, ERR_BAD_CHECKPOINT, KEY("tokens") " is not a list of 1 to %d strings", MAX_TOKENS);
     if (types && gguf_number(types, count - 1, -1) < 0)
         return err_set(err, ERR_BAD_CHECKPOINT, KEY("token_type") " does not have a number for each token");
-    while (count > 1 && gguf_number(types, count - 1, NORMAL) == UNUSED)
+    while (count > 1 && gguf_number(types, count - 1, NORMAL) == PADDING)
         count--;
     vocabulary->tokens = xcalloc(count, sizeof *vocabulary->tokens);
     for (const char *items = tokens->items; vocabulary->count < count;)

@@ -266,7 +266,7 @@ static int write_shard(struct job *job, int index, struct err *err)
     return fdatasync(fd) < 0 ? err_errno(err, errno, "cannot write it") : 0;
 }
 
-static void run_shard(void *context, int index, __attribute__((unused)) int thread)
+static void run_shard(void *context, int index, UNUSED int thread)
 {
     struct job *job = context;
     struct shard *shard = &job->shards[index];

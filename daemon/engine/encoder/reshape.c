@@ -3,9 +3,9 @@
 
 #include <math.h>
 
-static struct layer_plan plan_in_place(const struct encoder_pass *encoder, const struct layer *layer, struct table in)
+static struct layer_plan plan_in_place(UNUSED const struct encoder_pass *encoder, const struct layer *layer,
+                                       struct table in)
 {
-    (void)encoder;
     if (layer->kind == LAYER_MERGE)
         return (struct layer_plan){ { in.rows / layer->count, in.width * layer->count } };
     in.rows += layer->kind == LAYER_APPEND ? layer->count : layer->kind == LAYER_DROP ? -layer->count : 0;

@@ -10,7 +10,7 @@ static void on_error(png_structp png, const char *message)
     png_longjmp(png, 1);
 }
 
-static void on_warning(__attribute__((unused)) png_structp png, __attribute__((unused)) const char *message)
+static void on_warning(UNUSED png_structp png, UNUSED const char *message)
 {
 }
 

@@ -81,7 +81,7 @@ const char *http_token_refusal(const struct http *http)
     return http->token_refusal;
 }
 
-static size_t on_header(char *line, __attribute__((unused)) size_t one, size_t size, void *context)
+static size_t on_header(char *line, UNUSED size_t one, size_t size, void *context)
 {
     struct http_request *request = context;
     headers_add(&request->headers, (struct str){ line, size });
@@ -89,7 +89,7 @@ static size_t on_header(char *line, __attribute__((unused)) size_t one, size_t s
     return size;
 }
 
-static size_t on_body(char *bytes, __attribute__((unused)) size_t one, size_t size, void *context)
+static size_t on_body(char *bytes, UNUSED size_t one, size_t size, void *context)
 {
     struct http_request *request = context;
     if (request->status != 200 && request->status != 206)

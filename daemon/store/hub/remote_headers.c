@@ -13,8 +13,7 @@ struct remote_headers {
     uint64_t header_bytes;
 };
 
-static uint64_t measure_safetensors(__attribute__((unused)) void *context, const struct repo_file *entry,
-                                    struct str start)
+static uint64_t measure_safetensors(UNUSED void *context, const struct repo_file *entry, struct str start)
 {
     uint64_t size = entry->size, length = 0;
     if (size <= FIRST_BYTES)

@@ -362,9 +362,9 @@ static int convert_message(struct json_object *given, const struct place *place,
     return 0;
 }
 
-static int share_item(struct json_object *item, const struct place *place, struct json_object **ret, struct err *err)
+static int share_item(struct json_object *item, UNUSED const struct place *place, struct json_object **ret,
+                      UNUSED struct err *err)
 {
-    (void)place, (void)err;
     *ret = json_object_get(item);
     return 0;
 }

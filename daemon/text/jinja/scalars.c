@@ -11,7 +11,7 @@
 
 enum { MAX_DECIMALS = 18 };
 
-static struct value fallback(__attribute__((unused)) struct run *run, const struct call *call)
+static struct value fallback(UNUSED struct run *run, const struct call *call)
 {
     bool lacking =
         value_is_true(call->argument[1]) ? !value_is_true(call->subject) : call->subject.kind == VALUE_UNDEFINED;

@@ -231,7 +231,7 @@ static struct value count_equal(struct run *run, const struct call *call)
 }
 
 /* Neither the copy nor the original can change. */
-static struct value copy(__attribute__((unused)) struct run *run, const struct call *call)
+static struct value copy(UNUSED struct run *run, const struct call *call)
 {
     return call->subject;
 }

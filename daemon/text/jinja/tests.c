@@ -12,12 +12,12 @@ enum {
     CALLABLES = KIND(UNDEFINED) | KIND(LOOP) | KIND(MACRO) | KIND(BUILTIN),
 };
 
-static struct value is_kind(__attribute__((unused)) struct run *run, const struct call *call)
+static struct value is_kind(UNUSED struct run *run, const struct call *call)
 {
     return value_bool(call->builtin->variant >> call->subject.kind & 1);
 }
 
-static struct value is_bool(__attribute__((unused)) struct run *run, const struct call *call)
+static struct value is_bool(UNUSED struct run *run, const struct call *call)
 {
     return value_bool(call->subject.kind == VALUE_BOOL && call->subject.integer == call->builtin->variant);
 }

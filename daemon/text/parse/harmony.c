@@ -69,9 +69,8 @@ static void harmony_free(void *state)
     free(harmony);
 }
 
-static unsigned harmony_expects(const void *state)
+static unsigned harmony_expects(UNUSED const void *state)
 {
-    (void)state;
     return HARMONY_MARKERS;
 }
 
