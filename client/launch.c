@@ -86,8 +86,7 @@ static int dial(int *ret)
 /* The default socket depends on XDG_RUNTIME_DIR, which a login has and cron has not, while both have the same home. */
 static bool follow_link(void)
 {
-    const char *chosen = getenv("MOE_SOCKET");
-    if (chosen && *chosen)
+    if (getenv_nonempty("MOE_SOCKET"))
         return false;
     AUTO_FREE char *home = paths_home();
     AUTO_FREE char *link = paths_socket_link(home);
@@ -119,8 +118,7 @@ static char *find_program(void)
 
 static void anchor_variable(const char *name)
 {
-    const char *value = getenv(name);
-    AUTO_FREE char *absolute = value && *value ? path_absolute(value) : NULL;
+    AUTO_FREE char *absolute = getenv_nonempty(name) ? path_absolute(getenv(name)) : NULL;
     if (absolute)
         setenv(name, absolute, true);
 }

@@ -147,15 +147,6 @@ int model_inspect_or_pull(struct rpc *rpc, const char *name, struct json_object 
     return rpc_call(rpc, "inspect", json_set_text(NULL, "model", name), ret);
 }
 
-bool model_has_capability(const struct json_object *model, const char *capability)
-{
-    const struct json_object *capabilities = json_get(model, "capabilities");
-    for (size_t i = 0; i < json_length(capabilities); i++)
-        if (text_equal(json_as_text(json_item(capabilities, i)), capability))
-            return true;
-    return false;
-}
-
 struct short_id model_short_id(const char *id)
 {
     const char *colon = strchr(id, ':');

@@ -15,9 +15,6 @@ MUST_USE int model_inspect_remote(struct rpc *rpc, const char *name, struct json
 /* Gives the result of `inspect`, after a pull if the model is missing. */
 MUST_USE int model_inspect_or_pull(struct rpc *rpc, const char *name, struct json_object **ret);
 
-/* Whether a result of `inspect` lists that capability. */
-bool model_has_capability(const struct json_object *model, const char *capability);
-
 /* The first 12 digits of the `id` in a result. */
 struct short_id {
     char text[13];

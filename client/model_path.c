@@ -28,11 +28,6 @@ bool path_make_folder(const char *path)
     return true;
 }
 
-bool path_is_gguf(const char *name)
-{
-    return fnmatch("*.gguf", name, FNM_CASEFOLD) == 0;
-}
-
 static bool holds_gguf(const char *path)
 {
     DIR *folder = opendir(path);
@@ -44,23 +39,11 @@ static bool holds_gguf(const char *path)
     return found;
 }
 
-/* Docker and Ollama name their files by a hash. */
-static bool starts_as_gguf(const char *path)
-{
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return false;
-    char magic[4];
-    bool found = fread(magic, sizeof magic, 1, file) == 1 && memcmp(magic, "GGUF", sizeof magic) == 0;
-    fclose(file);
-    return found;
-}
-
 static bool could_be_model(const char *path)
 {
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        return path_is_gguf(path) || starts_as_gguf(path);
+        return path_is_gguf(path) || path_has_gguf_magic(path);
     AUTO_FREE char *config = xformat("%s/config.json", path);
     return access(config, F_OK) == 0 || holds_gguf(path);
 }

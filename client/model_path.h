@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/cc.h"
+#include "proto/paths.h"
 
 MUST_USE char *path_absolute(const char *path);
 
@@ -14,6 +15,3 @@ enum presence { MUST_EXIST, MAY_BE_GONE };
 /* Turns a model as it was typed into its form on the wire. An existing path wins over a name, but a path with no slash
  * does so only if it could be a model. */
 MUST_USE int model_path_resolve(const char *typed, enum presence presence, char **ret);
-
-/* Whether it ends in .gguf, in any letter case. */
-bool path_is_gguf(const char *name);

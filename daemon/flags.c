@@ -262,10 +262,8 @@ int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
     }
     if (optind < argc)
         return err_set(err, ERR_INVALID_REQUEST, "\"%s\" is not an option; commands go to `moe`", argv[optind]);
-    if (conf_status < 0 && !ret->help && !ret->version) {
-        *err = of_conf;
-        return -1;
-    }
+    if (conf_status < 0 && !ret->help && !ret->version)
+        return err_copy(err, &of_conf);
     if (!ret->home)
         ret->home = paths_home();
     if (!ret->socket)

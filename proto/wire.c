@@ -4,10 +4,10 @@
 
 #include "proto/number.h"
 #include "proto/util/mem.h"
+#include "proto/util/str.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <utf8proc.h>
 
 /* What the first bytes of a value announce. */
 struct header {
@@ -221,25 +221,14 @@ uint32_t wire_failed_id(const struct wire_reader *reader)
 
 static void pack_text(msgpack_packer *packer, const char *text, size_t size)
 {
-    msgpack_sbuffer valid = { 0 };
-    size_t copied = 0;
-    for (size_t at = 0; at < size;) {
-        utf8proc_int32_t point;
-        utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &point);
-        if (length > 0) {
-            at += (size_t)length;
-            continue;
-        }
-        if (at > copied)
-            msgpack_sbuffer_write(&valid, text + copied, at - copied);
-        msgpack_sbuffer_write(&valid, "\xef\xbf\xbd", 3);
-        copied = ++at;
+    AUTO_BUF struct buf repaired = { 0 };
+    struct str valid = { text, size };
+    if (!str_is_utf8(valid)) {
+        buf_add_utf8(&repaired, valid);
+        valid = buf_str(&repaired);
     }
-    msgpack_pack_str(packer, valid.size + size - copied);
-    if (valid.size)
-        msgpack_pack_str_body(packer, valid.data, valid.size);
-    msgpack_pack_str_body(packer, text + copied, size - copied);
-    msgpack_sbuffer_destroy(&valid);
+    msgpack_pack_str(packer, valid.size);
+    msgpack_pack_str_body(packer, valid.at, valid.size);
 }
 
 static void pack_word(msgpack_packer *packer, const char *word)

@@ -14,8 +14,7 @@ enum { MAX_LINES = 1000, MAX_SAVED_BYTES = 8192 };
 /* Returns NULL if no history is to be saved. */
 static char *file_path(void)
 {
-    const char *off = getenv("MOE_NOHISTORY");
-    return off && *off ? NULL : paths_xdg("XDG_STATE_HOME", ".local/state", "moe/history");
+    return getenv_nonempty("MOE_NOHISTORY") ? NULL : paths_xdg("XDG_STATE_HOME", ".local/state", "moe/history");
 }
 
 History *history_file_open(void)

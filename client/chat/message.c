@@ -149,7 +149,7 @@ static char *reason_not_attached(const struct file_ref *file_ref, const struct s
         return xformat("plain completion takes only text");
     if (file_ref->kind == FILE_REF_MISSING)
         return xformat("there is no such file");
-    if (!remote && !model_has_capability(session->model, medium_name(file_ref->medium)))
+    if (!remote && !json_has_text(json_get(session->model, "capabilities"), medium_name(file_ref->medium)))
         return xformat("it cannot take %s", things[file_ref->medium]);
     if (file_ref->kind == FILE_REF_LINK)
         return xformat("a link is fetched only with %s", way);

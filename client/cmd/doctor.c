@@ -100,13 +100,13 @@ static void check_version(struct json_object *findings, const struct json_object
 /* A running daemon has shown that it can use its home, and may be another user's. */
 static void check_home(struct json_object *findings, const struct json_object *info, const char *home)
 {
-    const char *wanted = getenv("MOE_HOME"), *obstacle = info ? NULL : why_unwritable(home);
-    AUTO_FREE char *real = wanted && *wanted ? realpath(wanted, NULL) : NULL;
+    const char *wanted = getenv_nonempty("MOE_HOME"), *obstacle = info ? NULL : why_unwritable(home);
+    AUTO_FREE char *real = wanted ? realpath(wanted, NULL) : NULL;
     AUTO_FREE char *used = realpath(home, NULL);
     if (obstacle)
         note(findings, "home", "make it a folder that you can write to, or set MOE_HOME to one",
              "%s cannot be written: %s", home, obstacle);
-    else if (info && wanted && *wanted && !(real && used && text_equal(real, used)))
+    else if (info && wanted && !(real && used && text_equal(real, used)))
         note(findings, "home", "run `moe shutdown`, or set MOE_SOCKET as well", "moed uses %s, and not MOE_HOME", home);
     else
         note(findings, "home", NULL, "%s", home);

@@ -51,7 +51,7 @@ static int call_for(const struct invocation *call, struct rpc *rpc, const char *
 
     AUTO(json_object) *result = NULL;
     status = name ? model_lookup_call(rpc, method, name, options, &result) : rpc_call(rpc, method, options, &result);
-    if (json_object_is_type(result, json_type_object))
+    if (json_is_object(result))
         report_add(sum, result);
     return status;
 }

@@ -15,7 +15,7 @@ static int parse_options(const char *text, struct json_object **ret)
         number_parse_json(text, size, WIRE_MAX_DEPTH - 2, ret, &offset); /* the enclosing message takes two levels */
     if (fault)
         return usage_error("the options are not JSON: %s at byte %zu", fault, offset);
-    if (!json_object_is_type(*ret, json_type_object))
+    if (!json_is_object(*ret))
         return usage_error("the options must be one JSON object, such as {\"model\": \"NAME\"}");
     return 0;
 }

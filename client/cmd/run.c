@@ -41,7 +41,7 @@ static bool can_chat(const struct json_object *model, const struct json_object *
 {
     const struct json_object *kept = json_get(model, "settings");
     return json_get(settings, "template") || json_get(kept, "template") || json_get(kept, "remote") ||
-           model_has_capability(model, "chat");
+           json_has_text(json_get(model, "capabilities"), "chat");
 }
 
 static int detach(const struct invocation *call)

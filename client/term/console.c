@@ -23,10 +23,6 @@ static struct {
 
 void console_open(void)
 {
-    /* A socket that took the number of a closed stream would be sent our output. Writing to these fails instead. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
-            abort();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 

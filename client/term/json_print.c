@@ -15,7 +15,7 @@ static struct json_object *shortened(struct json_object *value)
                                    json_object_free_userdata);
     for (size_t i = 0; i < json_length(value); i++)
         shortened(json_item(value, i));
-    if (json_object_is_type(value, json_type_object)) {
+    if (json_is_object(value)) {
         json_object_object_foreach (value, key, inner) {
             (void)key;
             shortened(inner);

@@ -29,8 +29,7 @@ void request_done(struct request *request)
 
 static bool is_text(struct json_object *value)
 {
-    struct str text = json_str(value);
-    return json_object_is_type(value, json_type_string) && str_valid_utf8(text) == text.size;
+    return json_is_string(value) && str_is_utf8(json_str(value));
 }
 
 static bool is_file(struct json_object *value)
@@ -85,11 +84,11 @@ void decode_prompt(struct options *options, const char *name, int forms, struct 
     struct json_object *value = options_any(options, name);
     if (forms == (AS_TEXT | AS_IDS))
         request->no_special_tokens = !options_flag(options, "add_special_tokens", true);
-    if (forms & AS_TEXT && json_object_is_type(value, json_type_string)) {
+    if (forms & AS_TEXT && json_is_string(value)) {
         request->text = json_str(value);
         return;
     }
-    if (!(forms & AS_IDS && json_object_is_type(value, json_type_array)))
+    if (!(forms & AS_IDS && json_is_array(value)))
         options_refuse(options, name, "must be %s", wanted[forms]);
     decode_ids(options, name, value, &request->result.prompt);
 }
@@ -149,18 +148,6 @@ static struct json_object *schema_of_choice(struct options *options, struct json
     return schema;
 }
 
-/* Narrows a schema that names no type, such as {}, to objects. */
-static struct json_object *schema_of_object(struct json_object *given)
-{
-    struct json_object *schema = json_object_new_object();
-    if (json_object_is_type(given, json_type_object)) {
-        json_object_object_foreach (given, key, value)
-            json_set(schema, key, json_object_get(value));
-    }
-    json_set_text(schema, "type", "object");
-    return schema;
-}
-
 void decode_format(struct options *options, struct request *request)
 {
     struct json_object *format = options_map(options, "response_format");
@@ -181,12 +168,12 @@ void decode_format(struct options *options, struct request *request)
     constraints->plain_text = request->text_schema != NULL;
     if (constraints->schema && (constraints->plain_text || !constraints->formatted))
         options_refuse(options, "response_format", "must have the type json_schema, since it has a schema");
-    bool untyped = json_object_is_type(constraints->schema, json_type_object)
-                       ? !json_get(constraints->schema, "type")
-                       : json_object_is_type(constraints->schema, json_type_boolean) &&
-                             json_object_get_boolean(constraints->schema);
-    if (untyped && strcmp(type, "json_object") == 0)
-        request->text_schema = schema_of_object(constraints->schema);
+    bool untyped = json_is_object(constraints->schema) ? !json_get(constraints->schema, "type")
+                                                       : json_object_is_type(constraints->schema, json_type_boolean) &&
+                                                             json_object_get_boolean(constraints->schema);
+    if (untyped &&
+        strcmp(type, "json_object") == 0) /* a schema that names no type, such as {}, is narrowed to objects */
+        request->text_schema = json_set_text(json_share_all(NULL, constraints->schema), "type", "object");
     constraints->schema = request->text_schema ?: constraints->schema;
 }
 
@@ -198,11 +185,11 @@ static void decode_calling(struct options *options, struct request *request)
     constraints->function = json_text(json_get(choice, "function"), "name", NULL);
     if (constraints->function && strcmp(json_text(choice, "type", "function"), "function") == 0)
         constraints->tool_choice = TOOL_CHOICE_NAMED;
-    else if (str_equal(json_str(choice), str_of("required")))
+    else if (str_is(json_str(choice), "required"))
         constraints->tool_choice = TOOL_CHOICE_REQUIRED;
-    else if (str_equal(json_str(choice), str_of("none")))
+    else if (str_is(json_str(choice), "none"))
         request->chat.tools = NULL;
-    else if (choice && !str_equal(json_str(choice), str_of("auto")))
+    else if (choice && !str_is(json_str(choice), "auto"))
         options_refuse(options, "tool_choice",
                        "must be auto, none, required or {type: \"function\", function: {name}}");
 }
@@ -220,9 +207,9 @@ static enum continuation decode_continuation(struct options *options)
     if (!value || json_object_is_type(value, json_type_boolean))
         return json_object_get_boolean(value) || ends_with_prefix(options_any(options, "messages")) ? CONTINUE_CONTENT
                                                                                                     : CONTINUE_NONE;
-    if (str_equal(json_str(value), str_of("reasoning_content")))
+    if (str_is(json_str(value), "reasoning_content"))
         return CONTINUE_REASONING;
-    if (!str_equal(json_str(value), str_of("content")))
+    if (!str_is(json_str(value), "content"))
         options_refuse(options, "continue_final_message", "must be true, false, \"content\" or \"reasoning_content\"");
     return CONTINUE_CONTENT;
 }
@@ -254,7 +241,7 @@ void decode_chat(struct options *options, struct request *request)
 static void decode_stops(struct options *options, struct request *request)
 {
     struct json_object *value = options_any(options, "stop");
-    bool list = json_object_is_type(value, json_type_array);
+    bool list = json_is_array(value);
     size_t count = list ? json_length(value) : value != NULL;
     if (count > MAX_STOPS) {
         options_refuse(options, "stop", "has %zu strings, and the limit is %d", count, MAX_STOPS);
@@ -263,7 +250,7 @@ static void decode_stops(struct options *options, struct request *request)
     request->stops = xcalloc(count, sizeof *request->stops);
     for (size_t i = 0; i < count; i++) {
         struct str stop = request->stops[request->stop_count++] = json_str(list ? json_item(value, i) : value);
-        if (stop.size == 0 || stop.size > MAX_STOP_BYTES || str_valid_utf8(stop) < stop.size)
+        if (stop.size == 0 || stop.size > MAX_STOP_BYTES || !str_is_utf8(stop))
             options_refuse(options, "stop", "must be a string, or a list of strings, of 1 to %d bytes of UTF-8",
                            MAX_STOP_BYTES);
     }

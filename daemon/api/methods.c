@@ -77,7 +77,7 @@ void methods_dispatch(struct call *call, struct str name)
 {
     struct err err;
     size_t i = 0;
-    while (i < COUNT(methods) && !str_equal(name, str_of(methods[i].name)))
+    while (i < COUNT(methods) && !str_is(name, methods[i].name))
         i++;
     call->stream = options_flag(&call->options, "stream", false);
     if (i == COUNT(methods))

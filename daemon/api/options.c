@@ -4,17 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-static bool was_asked(const struct options *options, const char *name)
-{
-    for (size_t i = 0; i < options->asked_count; i++)
-        if (strcmp(options->asked[i], name) == 0)
-            return true;
-    return false;
-}
-
 struct json_object *options_any(struct options *options, const char *name)
 {
-    if (!was_asked(options, name)) {
+    if (!str_is_any(str_of(name), options->asked, options->asked_count)) {
         assert(options->asked_count < COUNT(options->asked));
         options->asked[options->asked_count++] = name;
     }
@@ -38,7 +30,7 @@ struct json_object *options_list(struct options *options, const char *name)
 struct json_object *options_map(struct options *options, const char *name)
 {
     struct json_object *value = options_any(options, name);
-    bool empty_list = json_object_is_type(value, json_type_array) && json_length(value) == 0;
+    bool empty_list = json_is_array(value) && json_length(value) == 0;
     return empty_list ? NULL : of_type(options, name, json_type_object, "a map");
 }
 
@@ -46,7 +38,7 @@ const char *options_text(struct options *options, const char *name)
 {
     struct json_object *value = of_type(options, name, json_type_string, "a string");
     struct str text = json_str(value);
-    if (strlen(text.at) == text.size && str_valid_utf8(text) == text.size)
+    if (strlen(text.at) == text.size && str_is_utf8(text))
         return value ? text.at : NULL;
     options_refuse(options, name, "must be UTF-8 text without NUL");
     return NULL;
@@ -104,7 +96,7 @@ int options_end(struct options *options, struct err *err)
     /* An unknown name goes first, since a misspelt option is often why a required one is missing. */
     if (options->map) {
         json_object_object_foreach (options->map, name, value) {
-            if (!was_asked(options, name))
+            if (!str_is_any(str_of(name), options->asked, options->asked_count))
                 return err_set(err, ERR_INVALID_REQUEST, "there is no option \"%.80s\" for this method", name);
         }
     }

@@ -168,15 +168,6 @@ int settings_check(struct json_object *changes, struct err *err)
     return source ? chat_template_replace(NULL, str_of(source), &template, err) : 0;
 }
 
-static bool is_capable(struct json_object *model, const char *capability)
-{
-    struct json_object *list = json_get(model, "capabilities");
-    for (size_t i = 0; i < json_length(list); i++)
-        if (str_equal(json_str(json_item(list, i)), str_of(capability)))
-            return true;
-    return false;
-}
-
 int settings_check_fit(struct json_object *changes, struct json_object *model, struct err *err)
 {
     int64_t context = json_integer(model, "context_length", 0), vocabulary = json_integer(model, "vocabulary", 0);
@@ -187,10 +178,10 @@ int settings_check_fit(struct json_object *changes, struct json_object *model, s
         return err_set(err, ERR_INVALID_REQUEST,
                        "context_size is %" PRId64 ", but this model's whole context is %" PRId64 " tokens", wanted,
                        context);
-    if (str_equal(json_str(json_get(changes, "draft")), str_of("mtp")) && !is_capable(model, "mtp"))
+    if (str_is(json_str(json_get(changes, "draft")), "mtp") && !json_has_text(json_get(model, "capabilities"), "mtp"))
         return err_set(err, ERR_INVALID_REQUEST, "this model has no MTP heads to draft with; leave `draft` at auto");
     struct json_object *biases = json_get(changes, "logit_bias");
-    if (!json_object_is_type(biases, json_type_object))
+    if (!json_is_object(biases))
         return 0;
     json_object_object_foreach (biases, token, bias) {
         if (strtoll(token, NULL, 10) >= vocabulary)

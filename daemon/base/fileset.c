@@ -148,7 +148,7 @@ static char *gguf_names_of(struct json_object *names)
     struct buf text = { 0 };
     buf_add(&text, str_of(""));
     for (size_t i = 0; i < json_length(names); i++)
-        if (part_name_is_gguf(json_str(json_item(names, i)).at))
+        if (path_is_gguf(json_str(json_item(names, i)).at))
             buf_format(&text, "%s/", json_str(json_item(names, i)).at);
     return text.at;
 }

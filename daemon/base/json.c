@@ -28,7 +28,7 @@ int json_load(const char *path, struct json_object **ret, struct err *err)
     if (file_read(path, MAX_FILE, &text, err) < 0 || file_refuse_lfs_pointer(buf_str(&text), err) < 0 ||
         json_parse(buf_str(&text), &value, err) < 0)
         return -1;
-    if (!json_object_is_type(value, json_type_object))
+    if (!json_is_object(value))
         return err_set(err, ERR_BAD_CHECKPOINT, "it does not hold a JSON object");
     *ret = TAKE(value);
     return 0;

@@ -27,11 +27,6 @@ char *part_name_of(const struct part_name *part, int number)
     return xformat("%.*s-%05d-of-%05d%s", STR_ARGS(part->stem), number, part->count, part->suffix);
 }
 
-bool part_name_is_gguf(const char *name)
-{
-    return strlen(name) >= strlen(".gguf") && strcasecmp(name + strlen(name) - strlen(".gguf"), ".gguf") == 0;
-}
-
 bool part_name_is_auxiliary(const char *name)
 {
     const char *base = basename(name);

@@ -39,7 +39,7 @@ static int add_file(struct checkpoint *checkpoint, const struct fileset *files, 
     size_t count;
     if (safetensors_list(fd, size, &checkpoint->arena, &tensors, &count, err) < 0)
         return err_wrap(err, "%s", name);
-    const char *file = arena_strndup(&checkpoint->arena, name, strlen(name));
+    const char *file = arena_strdup(&checkpoint->arena, name);
     GROW(checkpoint->tensors, checkpoint->capacity, checkpoint->count + count);
     for (size_t i = 0; i < count; i++) {
         tensors[i].file = file;
@@ -55,7 +55,7 @@ static int add_shards(struct checkpoint *checkpoint, const struct fileset *files
 {
     AUTO(json_object) *seen = json_object_new_object();
     struct json_object *map = json_get(index, "weight_map");
-    if (!json_object_is_type(map, json_type_object) || json_object_object_length(map) == 0)
+    if (!json_is_object(map) || json_object_object_length(map) == 0)
         return err_set(err, ERR_BAD_CHECKPOINT, INDEX " has no weight_map");
     checkpoint->shards = json_integer(json_get(index, "metadata"), "tp_size", 0);
 

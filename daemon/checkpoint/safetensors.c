@@ -36,7 +36,7 @@ static int read_entry(struct json_object *entry, struct tensor *tensor, struct e
     tensor->dtype = dtype->name;
 
     struct json_object *shape = json_get(entry, "shape"), *offsets = json_get(entry, "data_offsets");
-    if (!json_object_is_type(shape, json_type_array) || json_length(shape) > MAX_RANK)
+    if (!json_is_array(shape) || json_length(shape) > MAX_RANK)
         return err_set(err, ERR_BAD_CHECKPOINT, "its shape is not a list of up to %d sizes", MAX_RANK);
     uint64_t bits = (uint64_t)dtype->bits;
     for (; tensor->rank < (int)json_length(shape); tensor->rank++) {
@@ -92,7 +92,7 @@ int safetensors_list(int fd, uint64_t file_size, struct arena *arena, struct ten
     uint64_t data_at;
     if (read_header(fd, file_size, &header, &data_at, err) < 0)
         return -1;
-    if (!json_object_is_type(header, json_type_object))
+    if (!json_is_object(header))
         return err_set(err, ERR_BAD_CHECKPOINT, "its header is not a JSON object");
 
     struct tensor *tensors = arena_alloc(arena, (size_t)json_object_object_length(header), sizeof *tensors);
@@ -100,7 +100,7 @@ int safetensors_list(int fd, uint64_t file_size, struct arena *arena, struct ten
     json_object_object_foreach (header, name, entry) {
         if (strcmp(name, "__metadata__") == 0)
             continue;
-        tensors[count] = (struct tensor){ .name = arena_strndup(arena, name, strlen(name)), .fd = fd };
+        tensors[count] = (struct tensor){ .name = arena_strdup(arena, name), .fd = fd };
         if (read_entry(entry, &tensors[count++], err) < 0)
             return err_wrap(err, "tensor %s", name);
     }

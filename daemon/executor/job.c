@@ -150,7 +150,7 @@ static bool add_token(struct job *job, int32_t token)
     const struct request *request = job->request;
     const struct model_info *info = job->runner->info;
     struct str piece = tokenizer_piece(info->tokenizer, token);
-    if (request_ends_at(request, token))
+    if (tokens_has(&request->ends, token))
         return true;
     if (tokenizer_is_special(info->tokenizer, token))
         return reply_add_special(job->reply, piece);

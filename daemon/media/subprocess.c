@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
+#include <uv.h>
 
 enum { THREADS = 4, MAX_ARGUMENTS = 64, NS_PER_MS = 1000000 };
 
@@ -109,13 +109,6 @@ void subprocess_free(struct subprocess *subprocess)
     free(subprocess);
 }
 
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
-}
-
 /* Returns whether `fd` can be read. With none, it only waits. */
 static int await(struct subprocess *subprocess, int fd, int ms, struct err *err)
 {
@@ -124,9 +117,9 @@ static int await(struct subprocess *subprocess, int fd, int ms, struct err *err)
     if (subprocess->time_left_ns <= 0)
         return err_set(err, ERR_INVALID_REQUEST, "%s takes too long over the file; shorten it, or scale it down",
                        subprocess->program);
-    int64_t began = now_ns();
+    uint64_t began = uv_hrtime();
     int ready = poll(&(struct pollfd){ fd, POLLIN }, 1, ms);
-    subprocess->time_left_ns -= now_ns() - began;
+    subprocess->time_left_ns -= (int64_t)(uv_hrtime() - began);
     return ready > 0;
 }
 

@@ -1,6 +1,7 @@
 #include "net/http_client.h"
 
 #include "proto/names.h"
+#include "proto/paths.h"
 #include "proto/util/mem.h"
 #include "proto/util/str.h"
 
@@ -47,10 +48,8 @@ CURL *http_client_new(const char *url, curl_write_callback on_body, void *contex
 
 void http_client_trust_environment(CURL *easy)
 {
-    const char *path = getenv("CURL_CA_BUNDLE");
-    if (!path || !*path)
-        path = getenv("SSL_CERT_FILE");
-    if (path && *path)
+    const char *path = getenv_nonempty("CURL_CA_BUNDLE") ?: getenv_nonempty("SSL_CERT_FILE");
+    if (path)
         curl_easy_setopt(easy, CURLOPT_CAINFO, path);
 }
 

@@ -80,7 +80,7 @@ static int add_call(struct chunks *chunks, struct json_object *piece, struct err
 static int add_event(struct chunks *chunks, struct str event, struct err *err)
 {
     AUTO(json_object) *chunk = NULL;
-    if (event.size == 0 || str_equal(event, str_of("[DONE]\n")))
+    if (event.size == 0 || str_is(event, "[DONE]\n"))
         return 0;
     if (json_parse(event, &chunk, err) < 0)
         return err_set(err, ERR_NETWORK, "one of its events is not JSON");

@@ -74,7 +74,7 @@ static struct json_object *encode_body(struct json_object *options, const struct
     json_set_text(body, "model", model);
     for (size_t i = 0; i < COUNT(PASSED); i++) {
         struct json_object *value = json_get(options, PASSED[i]);
-        if (value && !(json_object_is_type(value, json_type_array) && json_length(value) == 0))
+        if (value && !(json_is_array(value) && json_length(value) == 0))
             json_set(body, PASSED[i], json_object_get(value));
     }
     if (request->chat.messages)

@@ -98,7 +98,7 @@ static int lay_out_gap(const struct model_info *info, struct request *request, c
     GROW(request->stops, capacity, request->stop_count + format.unflagged_count);
     for (size_t i = 0; i < format.unflagged_count && !request->ignore_eos; i++) {
         struct str spelling = tokenizer_piece(info->tokenizer, format.unflagged[i]);
-        if (spelling.size > 0 && str_valid_utf8(spelling) == spelling.size)
+        if (spelling.size > 0 && str_is_utf8(spelling))
             request->stops[request->stop_count++] = spelling;
     }
     return 0;

@@ -98,14 +98,6 @@ struct request {
     struct task *task; /* belongs to the scheduler */
 };
 
-static inline bool request_ends_at(const struct request *request, int32_t token)
-{
-    for (size_t i = 0; i < request->ends.count; i++)
-        if (request->ends.ids[i] == token)
-            return true;
-    return false;
-}
-
 static inline void request_result_done(struct request_result *result)
 {
     free(result->prompt.ids);

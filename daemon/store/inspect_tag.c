@@ -96,8 +96,7 @@ static int describe_stored(struct inspection *inspection, struct json_object **r
         return 0;
     json_object_object_del(inspection->summary, "size_bytes"); /* the row's counts every file */
     json_object_object_del(row, "needs_unpacking");
-    json_object_object_foreach (inspection->summary, key, value)
-        json_set(row, key, json_object_get(value));
+    json_share_all(row, inspection->summary);
     return 0;
 }
 

@@ -81,7 +81,7 @@ static int query_row(struct registry *registry, const char *sql, const char **va
 static struct json_object *parse_map(struct json_object *row, const char *column)
 {
     AUTO(json_object) *map = json_get(row, column) ? json_tokener_parse(json_text(row, column, "")) : NULL;
-    return json_object_is_type(map, json_type_object) ? TAKE(map) : json_object_new_object();
+    return json_is_object(map) ? TAKE(map) : json_object_new_object();
 }
 
 int registry_last_rebuild(struct registry *registry, struct json_object **ret, struct err *err)
@@ -101,8 +101,7 @@ static int query_models(struct registry *registry, const char *sql, const char *
         AUTO(json_object) *summary = parse_map(model, "summary");
         json_object_object_del(model, "summary");
         json_object_object_del(summary, "repository"); /* only registry_repository() gives that */
-        json_object_object_foreach (summary, key, member)
-            json_set(model, key, json_object_get(member));
+        json_share_all(model, summary);
     }
     return 0;
 }

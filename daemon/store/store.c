@@ -77,29 +77,16 @@ char *store_folder_id(const char *path)
     return xformat("sha256:%s", digest_sha256(str_of(path)).hex);
 }
 
-/* Docker and Ollama name their files by a hash. */
-static bool is_gguf(const char *path)
-{
-    if (strcasestr(basename(path), ".gguf"))
-        return true;
-    char magic[4];
-    uint64_t size;
-    struct err ignored;
-    AUTO_CLOSE int fd = file_open(path, &size, &ignored);
-    return fd >= 0 && file_read_at(fd, magic, sizeof magic, 0, &ignored) == 0 &&
-           memcmp(magic, "GGUF", sizeof magic) == 0;
-}
-
 int store_check_local_path(const char *path, struct err *err)
 {
     struct stat status;
     if (stat(path, &status) < 0) {
         if (errno == ENOENT || errno == ENOTDIR)
             return err_set(err, ERR_NOT_FOUND, "there is no %s %s; check the path",
-                           part_name_is_gguf(path) ? "file" : "folder", path);
+                           path_is_gguf(path) ? "file" : "folder", path);
         return err_errno(err, errno, "cannot reach %s", path);
     }
-    if (S_ISDIR(status.st_mode) || is_gguf(path))
+    if (S_ISDIR(status.st_mode) || strcasestr(basename(path), ".gguf") || path_has_gguf_magic(path))
         return 0;
     return err_set(err, ERR_INVALID_REQUEST,
                    "%s is a file, and not a GGUF; give the folder that holds the model's config.json", path);
@@ -242,7 +229,7 @@ int store_repair_advice(struct store *store, struct json_object *model, const ch
     if (registry_files(store->registry, id, &files, err) < 0)
         return -1;
     const char *file = json_text(json_item(files, 0), "name", "");
-    bool has_label = part_name_is_gguf(file);
+    bool has_label = path_is_gguf(file);
     *ret = xformat("`moe pull %s%s%s@%s` repairs it%s", hub_name, has_label ? ":" : "", has_label ? file : "",
                    json_text(model, "revision", ""), repository ? "" : ", with the repository that it came from");
     return 0;

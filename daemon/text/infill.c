@@ -180,8 +180,5 @@ int infill_encode(const struct infill_format *format, const struct infill_input 
         add_suffix(&layout, input->suffix);
     tokens_add(out, format->middle);
     add_text(&layout, (struct str){ prefix.at + cut, prefix.size - cut }, cut == 0);
-    if (!layout.fault.code)
-        return 0;
-    *err = layout.fault;
-    return -1;
+    return layout.fault.code ? err_copy(err, &layout.fault) : 0;
 }

@@ -10,7 +10,7 @@ struct json_object *json_get(const struct json_object *object, const char *key)
 const char *json_text(const struct json_object *object, const char *key, const char *fallback)
 {
     struct json_object *member = json_get(object, key);
-    return json_object_is_type(member, json_type_string) ? json_object_get_string(member) : fallback;
+    return json_is_string(member) ? json_object_get_string(member) : fallback;
 }
 
 int64_t json_integer(const struct json_object *object, const char *key, int64_t fallback)
@@ -33,7 +33,7 @@ bool json_flag(const struct json_object *object, const char *key, bool fallback)
 
 struct str json_str(struct json_object *value)
 {
-    if (!json_object_is_type(value, json_type_string))
+    if (!json_is_string(value))
         return str_of("");
     return (struct str){ json_object_get_string(value), (size_t)json_object_get_string_len(value) };
 }
@@ -53,7 +53,15 @@ struct json_object *json_copy(struct json_object *value)
 
 size_t json_length(const struct json_object *value)
 {
-    return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
+    return json_is_array(value) ? json_object_array_length(value) : 0;
+}
+
+bool json_has_text(const struct json_object *array, const char *text)
+{
+    for (size_t i = 0; i < json_length(array); i++)
+        if (str_is(json_str(json_item(array, i)), text))
+            return true;
+    return false;
 }
 
 struct json_object *json_from_str(struct str text)
@@ -106,4 +114,14 @@ void json_share(struct json_object *to, const char *to_key, const struct json_ob
 {
     if (json_get(from, from_key))
         json_set(to, to_key, json_object_get(json_get(from, from_key)));
+}
+
+struct json_object *json_share_all(struct json_object *to, struct json_object *from)
+{
+    to = to ?: must_exist(json_object_new_object());
+    if (!json_is_object(from))
+        return to;
+    json_object_object_foreach (from, key, member)
+        json_set(to, key, json_object_get(member));
+    return to;
 }

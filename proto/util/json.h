@@ -27,9 +27,27 @@ struct json_object *json_copy(struct json_object *value);
 /* An array's length; 0 for any other type. */
 size_t json_length(const struct json_object *value);
 
+/* Whether an array has this string among its items. */
+bool json_has_text(const struct json_object *array, const char *text);
+
 static inline struct json_object *json_item(const struct json_object *array, size_t index)
 {
     return index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
+}
+
+static inline bool json_is_string(const struct json_object *value)
+{
+    return json_object_is_type(value, json_type_string);
+}
+
+static inline bool json_is_array(const struct json_object *value)
+{
+    return json_object_is_type(value, json_type_array);
+}
+
+static inline bool json_is_object(const struct json_object *value)
+{
+    return json_object_is_type(value, json_type_object);
 }
 
 static inline bool json_is_number(const struct json_object *value)
@@ -53,3 +71,6 @@ struct json_object *json_add_array(struct json_object *object, const char *key);
 
 /* Shares a member of one object with another, unless it is null or absent. */
 void json_share(struct json_object *to, const char *to_key, const struct json_object *from, const char *from_key);
+
+/* Shares every member of `from`, which may be of any type. Returns `to`, which is a new object if NULL was given. */
+struct json_object *json_share_all(struct json_object *to, struct json_object *from);

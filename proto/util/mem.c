@@ -104,6 +104,11 @@ char *arena_strndup(struct arena *arena, const char *text, size_t size)
     return copy;
 }
 
+char *arena_strdup(struct arena *arena, const char *text)
+{
+    return arena_strndup(arena, text, strlen(text));
+}
+
 void arena_done(struct arena *arena)
 {
     while (arena->newest) {

@@ -32,5 +32,6 @@ struct arena {
 
 /* Zeroed, and aligned for any type. */
 RETURNS_MEMORY void *arena_alloc(struct arena *arena, size_t count, size_t size);
+RETURNS_MEMORY char *arena_strdup(struct arena *arena, const char *text);
 RETURNS_MEMORY char *arena_strndup(struct arena *arena, const char *text, size_t size);
 void arena_done(struct arena *arena);

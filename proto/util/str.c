@@ -7,6 +7,14 @@
 #include <stdio.h>
 #include <utf8proc.h>
 
+bool str_is_any(struct str text, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (str_is(text, words[i]))
+            return true;
+    return false;
+}
+
 bool ends_with(const char *text, const char *suffix)
 {
     size_t size = strlen(text), tail = strlen(suffix);
@@ -74,6 +82,16 @@ void buf_add(struct buf *buf, struct str text)
         memcpy(buf->at + buf->size, text.at, text.size);
     buf->size += text.size;
     buf->at[buf->size] = 0;
+}
+
+void buf_add_utf8(struct buf *buf, struct str text)
+{
+    for (size_t valid; (valid = str_valid_utf8(text)) < text.size;) {
+        buf_add(buf, (struct str){ text.at, valid });
+        buf_add(buf, str_of("\xef\xbf\xbd"));
+        text = (struct str){ text.at + valid + 1, text.size - valid - 1 };
+    }
+    buf_add(buf, text);
 }
 
 void buf_format(struct buf *buf, const char *fmt, ...)

@@ -23,6 +23,13 @@ static inline bool str_equal(struct str a, struct str b)
     return a.size == b.size && (a.size == 0 || memcmp(a.at, b.at, a.size) == 0);
 }
 
+static inline bool str_is(struct str text, const char *wanted)
+{
+    return str_equal(text, str_of(wanted));
+}
+
+bool str_is_any(struct str text, const char *const *words, size_t count);
+
 static inline bool text_equal(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;
@@ -37,6 +44,11 @@ bool ends_with(const char *text, const char *suffix);
 
 /* How many bytes at the start are valid UTF-8: all of them, if the text is. */
 size_t str_valid_utf8(struct str text);
+
+static inline bool str_is_utf8(struct str text)
+{
+    return str_valid_utf8(text) == text.size;
+}
 
 /* The number, from 1, of the line that holds the byte at `offset`. */
 size_t str_line_at(struct str text, size_t offset);
@@ -65,6 +77,9 @@ struct buf {
 void buf_add(struct buf *buf, struct str text);
 void buf_format(struct buf *buf, const char *fmt, ...) PRINTF(2, 3);
 void buf_done(struct buf *buf);
+
+/* As buf_add(), but each byte that is not UTF-8 becomes U+FFFD. */
+void buf_add_utf8(struct buf *buf, struct str text);
 
 static inline struct str buf_str(const struct buf *buf)
 {

@@ -40,11 +40,11 @@ int body_read(struct str text, struct json_object **ret, size_t *ret_cost, struc
     AUTO(json_object) *value = NULL;
     if (measure(text, ret_cost, err) < 0)
         return -1;
-    if (str_valid_utf8(text) < text.size)
+    if (!str_is_utf8(text))
         return refuse("it is not UTF-8", err);
     if (json_parse(text, &value, err) < 0)
         return refuse(err->msg, err);
-    if (!json_object_is_type(value, json_type_object))
+    if (!json_is_object(value))
         return refuse("it must be an object", err);
     *ret = TAKE(value);
     return 0;
@@ -54,12 +54,7 @@ void body_write(struct buf *out, struct json_object *value)
 {
     struct str text;
     text.at = json_object_to_json_string_length(value, JSON_C_TO_STRING_NOSLASHESCAPE, &text.size);
-    for (size_t valid; (valid = str_valid_utf8(text)) < text.size;) {
-        buf_add(out, (struct str){ text.at, valid });
-        buf_add(out, str_of("\xef\xbf\xbd"));
-        text = (struct str){ text.at + valid + 1, text.size - valid - 1 };
-    }
-    buf_add(out, text);
+    buf_add_utf8(out, text);
 }
 
 void body_write_text(struct buf *out, struct str text)

@@ -57,9 +57,7 @@ static struct json_object *encode_envelope(const struct completion *completion, 
     json_set(object, "choices", choices);
     if (plan->include_usage)
         json_set(object, "usage", NULL);
-    json_object_object_foreach (completion->extra_fields, key, value)
-        json_set(object, key, json_object_get(value));
-    return object;
+    return json_share_all(object, completion->extra_fields);
 }
 
 static struct json_object *with_usage(const struct completion *completion, struct json_object *object)

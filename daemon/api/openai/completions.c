@@ -80,7 +80,7 @@ int completions_chat(struct exchange *exchange, const struct route_request *requ
 static struct json_object *list_prompts(struct json_object *prompt)
 {
     struct json_object *first = json_item(prompt, 0);
-    if (json_object_is_type(first, json_type_string) || json_object_is_type(first, json_type_array))
+    if (json_is_string(first) || json_is_array(first))
         return json_object_get(prompt);
     struct json_object *prompts = json_object_new_array();
     json_object_array_add(prompts, json_object_get(prompt));

@@ -115,7 +115,7 @@ static void convert_seed(struct translation *translation, struct json_object *va
 
 static bool is_empty_text(struct json_object *value)
 {
-    return json_object_is_type(value, json_type_string) && json_str(value).size == 0;
+    return json_is_string(value) && json_str(value).size == 0;
 }
 
 /* Clients send an empty string for a setting that was left blank. */
@@ -127,7 +127,7 @@ static void convert_text(struct translation *translation, struct json_object *va
 
 static void convert_stop(struct translation *translation, struct json_object *value)
 {
-    if (!json_object_is_type(value, json_type_array)) {
+    if (!json_is_array(value)) {
         convert_text(translation, value);
         return;
     }
@@ -148,10 +148,10 @@ static void add_bias(struct json_object *biases, const char *token, struct json_
 static void convert_biases(struct translation *translation, struct json_object *value)
 {
     struct json_object *biases = json_object_new_object();
-    if (json_object_is_type(value, json_type_object)) {
+    if (json_is_object(value)) {
         json_object_object_foreach (value, token, bias)
             add_bias(biases, token, bias);
-    } else if (!json_object_is_type(value, json_type_array)) {
+    } else if (!json_is_array(value)) {
         require_form(translation, "a map");
     }
     for (size_t i = 0; i < json_length(value); i++) {
@@ -189,7 +189,7 @@ static void convert_schema(struct translation *translation, struct json_object *
     struct err err;
     if (is_empty_text(value))
         return;
-    if (json_object_is_type(value, json_type_string) && body_read(json_str(value), &parsed, &(size_t){ 0 }, &err) < 0)
+    if (json_is_string(value) && body_read(json_str(value), &parsed, &(size_t){ 0 }, &err) < 0)
         require_form(translation, "a JSON schema, or the text of one");
     struct json_object *schema = parsed ?: value;
     set_format(translation, "json_schema", json_get(schema, "schema") ? "json_schema" : "schema", schema);
@@ -203,7 +203,7 @@ static void convert_regex(struct translation *translation, struct json_object *v
 
 static void convert_choice(struct translation *translation, struct json_object *value)
 {
-    if (!json_object_is_type(value, json_type_array) || json_length(value) > 0)
+    if (!json_is_array(value) || json_length(value) > 0)
         set_format(translation, "choice", "choice", value);
 }
 
@@ -218,7 +218,7 @@ static void convert_json_object(struct translation *translation, struct json_obj
 /* Ollama's `format` is "json" or a schema. */
 static void convert_ollama_format(struct translation *translation, struct json_object *value)
 {
-    if (str_equal(json_str(value), str_of("json")))
+    if (str_is(json_str(value), "json"))
         set_format(translation, "json_object", NULL, NULL);
     else
         convert_schema(translation, value);
@@ -233,15 +233,15 @@ static void convert_thinking(struct translation *translation, struct json_object
         require_form(translation, "true or false");
     else if (earlier && !json_object_equal(earlier, value))
         require_form(translation, "left out, since another field sets enable_thinking otherwise");
-    if (!variables || (json_object_is_type(variables, json_type_array) && json_length(variables) == 0))
+    if (!variables || (json_is_array(variables) && json_length(variables) == 0))
         variables = json_add_object(translation->options, "chat_template_kwargs");
-    if (json_object_is_type(variables, json_type_object))
+    if (json_is_object(variables))
         json_set(variables, "enable_thinking", json_object_get(value));
 }
 
 static void check_map(struct translation *translation, struct json_object *value)
 {
-    if (!json_object_is_type(value, json_type_object))
+    if (!json_is_object(value))
         require_form(translation, "a map");
 }
 
@@ -330,7 +330,7 @@ static int64_t find_sampler(struct json_object *samplers, const char *name, cons
  * llama-server usually applies the temperature last and moed applies it first, so it may stand anywhere. */
 static void convert_samplers(struct translation *translation, struct json_object *value)
 {
-    if (!json_object_is_type(value, json_type_array) && !json_object_is_type(value, json_type_string))
+    if (!json_is_array(value) && !json_is_string(value))
         require_form(translation, "a list of names");
     if (json_length(value) + json_str(value).size == 0)
         return;

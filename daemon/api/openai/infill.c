@@ -151,7 +151,7 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
 static struct str read_text(struct options *fields, const char *name)
 {
     struct json_object *value = options_any(fields, name);
-    if (value && !json_object_is_type(value, json_type_string))
+    if (value && !json_is_string(value))
         options_refuse(fields, name, "must be a string");
     return json_str(value);
 }

@@ -22,7 +22,7 @@ static struct buf *next_item(struct buf *list)
 /* A token that is part of a character is spelt as OpenAI spells it, which keeps such tokens apart as keys. */
 static void write_token(struct buf *out, struct str bytes)
 {
-    if (str_valid_utf8(bytes) == bytes.size) {
+    if (str_is_utf8(bytes)) {
         body_write_text(out, bytes);
         return;
     }

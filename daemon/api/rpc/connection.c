@@ -171,11 +171,11 @@ static const struct call_transport transport = { send_delta, end_call, cancel_ca
 static const char *read_params(struct json_object *method, struct json_object *params, struct json_object **ret)
 {
     struct json_object *first = json_item(params, 0);
-    *ret = json_object_is_type(first, json_type_object) ? first : NULL;
-    bool empty = !first || (json_object_is_type(first, json_type_array) && json_length(first) == 0);
-    if (!json_object_is_type(method, json_type_string))
+    *ret = json_is_object(first) ? first : NULL;
+    bool empty = !first || (json_is_array(first) && json_length(first) == 0);
+    if (!json_is_string(method))
         return "the method must be a string";
-    if (!json_object_is_type(params, json_type_array) || json_length(params) > 1 || !(*ret || empty))
+    if (!json_is_array(params) || json_length(params) > 1 || !(*ret || empty))
         return "params must be [] or [options], with the options in one map";
     return NULL;
 }
@@ -211,7 +211,7 @@ static void handle(struct rpc_connection *connection, struct json_object **owned
     int64_t type = integer_or_minus_one(json_item(message, 0)), id = integer_or_minus_one(json_item(message, 1));
     bool is_notification = type == WIRE_NOTIFICATION;
     struct json_object *method = json_item(message, is_notification ? 1 : 2), *options;
-    if (type == WIRE_RESPONSE || (is_notification && !str_equal(json_str(method), str_of("cancel"))))
+    if (type == WIRE_RESPONSE || (is_notification && !str_is(json_str(method), "cancel")))
         return;
     if (!is_notification && (type != WIRE_REQUEST || id < 0 || id > UINT32_MAX)) {
         fail_connection(connection, 0, "a request is [0, msgid, method, params], with a msgid of 32 bits");
@@ -224,7 +224,7 @@ static void handle(struct rpc_connection *connection, struct json_object **owned
             send_error(connection, (uint32_t)id, ERR_INVALID_REQUEST, problem ? problem : malformed);
         return;
     }
-    if (overload_reason(connection) && !str_equal(json_str(method), str_of("cancel"))) {
+    if (overload_reason(connection) && !str_is(json_str(method), "cancel")) {
         send_error(connection, (uint32_t)id, ERR_BUSY, overload_reason(connection));
         return;
     }

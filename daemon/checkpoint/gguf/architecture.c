@@ -9,11 +9,11 @@ static int find_layout(struct gguf_model *model, const struct gguf_layout *const
     const struct gguf_header *header = &model->shards->header;
     struct str type = gguf_text(gguf_find(header, "general.type"), "model");
     struct str name = gguf_text(gguf_find(header, "general.architecture"), "");
-    if (!str_equal(type, str_of("model")))
+    if (!str_is(type, "model"))
         return err_set(err, ERR_UNSUPPORTED,
                        "its general.type is \"%.*s\", so it is not a model; give the model's own file",
                        (int)MIN(str_valid_utf8(type), 40), type.at);
-    if (str_equal(name, str_of("gptoss")))
+    if (str_is(name, "gptoss"))
         return err_set(
             err, ERR_UNSUPPORTED,
             "it is gpt-oss in Ollama's own layout, which moed does not read; use hf.co/ggml-org/gpt-oss-20b-GGUF "
@@ -22,7 +22,7 @@ static int find_layout(struct gguf_model *model, const struct gguf_layout *const
     for (; (model->layout = *layouts); layouts++) {
         for (size_t i = 0; i < COUNT(model->layout->architectures) && model->layout->architectures[i]; i++) {
             model->architecture = model->layout->architectures[i];
-            if (str_equal(name, str_of(model->architecture)))
+            if (str_is(name, model->architecture))
                 return 0;
             buf_format(&known, "%s%s", known.size ? ", " : "", model->architecture);
         }
@@ -59,10 +59,8 @@ int gguf_model_of(const struct gguf_shards *shards, const struct gguf_layout *co
     model.head_dim = gguf_size(&model, "attention.key_length", share);
     model.v_head_dim = gguf_size(&model, "attention.value_length", share);
     refuse_variants(&model);
-    if (model.fault.code) {
-        *err = model.fault;
-        return -1;
-    }
+    if (model.fault.code)
+        return err_copy(err, &model.fault);
     *ret = model;
     return 0;
 }

@@ -88,7 +88,7 @@ static struct json_object *rope_scaling(struct gguf_model *model)
         copy_number(model, keys[i][0], section, keys[i][1]);
     struct str type =
         gguf_text(gguf_setting(model, "rope.scaling.type"), json_get(section, "factor") ? "linear" : "none");
-    json_set(section, "rope_type", json_from_str(str_equal(type, str_of("none")) ? str_of("default") : type));
+    json_set(section, "rope_type", json_from_str(str_is(type, "none") ? str_of("default") : type));
     json_set_flag(section, "truncate", gguf_number(gguf_setting(model, "rope.scaling.yarn_truncate"), 0, 1) != 0);
     if (gguf_number(gguf_setting(model, "rope.scaling.attn_factor"), 0, 1) != 1)
         gguf_fail(model, ERR_UNSUPPORTED, "%s.rope.scaling.attn_factor is not supported", model->architecture);

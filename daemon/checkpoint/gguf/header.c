@@ -83,7 +83,7 @@ static struct str take_name(struct reader *reader)
 {
     uint64_t at = reader->at;
     struct str name = take_string(reader);
-    if (name.size == 0 || name.size > MAX_NAME || str_valid_utf8(name) < name.size || memchr(name.at, 0, name.size))
+    if (name.size == 0 || name.size > MAX_NAME || !str_is_utf8(name) || memchr(name.at, 0, name.size))
         refuse_damaged(reader, "the name at byte %" PRIu64 " is empty, too long or not text, " DAMAGED, at);
     return name;
 }
@@ -217,10 +217,8 @@ int gguf_header_parse(struct str start, uint64_t file_size, struct gguf_header *
 {
     struct reader reader = { start, file_size };
     take_header(&reader, header);
-    if (reader.fault.code) {
-        *err = reader.fault;
-        return -1;
-    }
+    if (reader.fault.code)
+        return err_copy(err, &reader.fault);
     uint64_t next_try = MIN(MAX(2 * reader.wanted, FIRST_TRY), MIN(file_size, GGUF_MAX_HEADER));
     header->size = reader.wanted ? next_try : reader.at;
     return reader.wanted ? GGUF_NEEDS_MORE : 0;

@@ -26,7 +26,7 @@ static struct json_object *list_models(const struct fileset *files)
     AUTO(json_object) *names = fileset_names(files);
     for (size_t i = 0; i < json_length(names); i++) {
         const char *name = json_str(json_item(names, i)).at;
-        if (part_name_is_gguf(name) && !part_name_is_auxiliary(name))
+        if (path_is_gguf(name) && !part_name_is_auxiliary(name))
             add_model(models, name);
     }
     return models;
@@ -46,7 +46,7 @@ static int choose_model(struct gguf_shards *shards, const struct fileset *files,
     json_object_object_foreach (models, name, unused) {
         if (count++ < MAX_SHOWN)
             buf_format(&shown, "%s%.100s", shown.size ? ", " : "", name);
-        shards->name = shards->name ?: arena_strndup(&shards->arena, name, strlen(name));
+        shards->name = shards->name ?: arena_strdup(&shards->arena, name);
     }
     if (count == 1)
         return 0;
@@ -94,13 +94,13 @@ static int add_tensors(struct gguf_shards *shards, const struct gguf_header *hea
 {
     if (shards->count + header->tensor_count > GGUF_MAX_TENSORS)
         return err_set(err, ERR_UNSUPPORTED, "the parts have over %d tensors", GGUF_MAX_TENSORS);
-    const char *file = arena_strndup(&shards->arena, name, strlen(name));
+    const char *file = arena_strdup(&shards->arena, name);
     uint64_t written_at = file_written_at(fd);
     GROW(shards->tensors, shards->capacity, shards->count + header->tensor_count + 1);
     for (size_t i = 0; i < header->tensor_count; i++) {
         struct tensor *tensor = &shards->tensors[shards->count++];
         *tensor = header->tensors[i];
-        tensor->name = arena_strndup(&shards->arena, tensor->name, strlen(tensor->name));
+        tensor->name = arena_strdup(&shards->arena, tensor->name);
         tensor->file = file;
         tensor->fd = fd;
         tensor->written_at = written_at;

@@ -31,7 +31,7 @@ static void set_marker(const struct vocabulary *vocabulary, const char *key, int
                        const char *name)
 {
     int32_t id = marker_id(vocabulary, key, usual);
-    if (id >= 0 && str_valid_utf8(vocabulary->tokens[id]) == vocabulary->tokens[id].size)
+    if (id >= 0 && str_is_utf8(vocabulary->tokens[id]))
         json_set(object, name, json_from_str(vocabulary->tokens[id]));
 }
 
@@ -46,9 +46,9 @@ static int read_kind(struct vocabulary *vocabulary, struct err *err)
 {
     struct str kind = gguf_text(gguf_find(vocabulary->header, KEY("model")), "none");
     struct str name = gguf_text(gguf_find(vocabulary->header, KEY("pre")), "default");
-    if (str_equal(kind, str_of("llama")))
+    if (str_is(kind, "llama"))
         return 0;
-    if (!str_equal(kind, str_of("gpt2")))
+    if (!str_is(kind, "gpt2"))
         return err_set(err, ERR_UNSUPPORTED,
                        "its tokenizer is \"%.*s\", and moed reads gpt2 and llama; use the model's safetensors",
                        (int)MIN(str_valid_utf8(kind), 40), kind.at);
@@ -83,10 +83,7 @@ static bool is_turn_marker(struct str token)
 {
     static const char *const markers[] = { "<|im_start|>", "<|im_end|>",    "<|eot_id|>",     "<|eom_id|>",
                                            "<|end|>",      "<|endoftext|>", "<|end_of_text|>" };
-    for (size_t i = 0; i < COUNT(markers); i++)
-        if (str_equal(token, str_of(markers[i])))
-            return true;
-    return false;
+    return str_is_any(token, markers, COUNT(markers));
 }
 
 static struct json_object *added_token(size_t id, const char *spelling, bool special)

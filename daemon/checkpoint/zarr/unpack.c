@@ -314,10 +314,7 @@ static int write_all(struct job *job, uint64_t stamp, struct err *err)
         return err_set(err, ERR_OUT_OF_MEMORY, "the system refused threads to unpack with");
     pool_run(pool, run_shard, job, job->shard_count);
     pool_free(pool);
-    if (!job->failed)
-        return write_index(job, stamp, err);
-    *err = job->fault;
-    return -1;
+    return job->failed ? err_copy(err, &job->fault) : write_index(job, stamp, err);
 }
 
 static int run(const struct zarr *zarr, struct job *job, uint64_t stamp, struct err *err)

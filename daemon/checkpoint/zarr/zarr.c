@@ -26,11 +26,6 @@ bool zarr_is_present(const struct fileset *files)
     return fileset_has(files, INDEX) || fileset_has(files, STRUCTURE);
 }
 
-static char *keep(struct zarr *zarr, const char *text)
-{
-    return arena_strndup(&zarr->arena, text, strlen(text));
-}
-
 static bool is_plain_path(struct str path)
 {
     for (size_t i = 0; i < path.size; i++)
@@ -41,7 +36,7 @@ static bool is_plain_path(struct str path)
 
 static void name_array(struct zarr *zarr, struct zarr_array *array, const char *path, const char *prefix)
 {
-    array->tensor = (struct tensor){ .file = keep(zarr, path), .fd = -1 };
+    array->tensor = (struct tensor){ .file = arena_strdup(&zarr->arena, path), .fd = -1 };
     if (starts_with(path, prefix) && path[strlen(prefix)] == '/')
         path += strlen(prefix) + 1;
     const char *leaf = basename(path);
@@ -49,7 +44,7 @@ static void name_array(struct zarr *zarr, struct zarr_array *array, const char *
     AUTO_FREE char *name = xformat("%.*s%s", (int)(leaf - path), path, is_weight ? "weight" : leaf);
     for (char *slash = name; (slash = strchr(slash, '/'));)
         *slash = '.';
-    array->tensor.name = keep(zarr, name);
+    array->tensor.name = arena_strdup(&zarr->arena, name);
 }
 
 /* A checkpoint of a training run has the optimizer's arrays under another prefix. */
@@ -57,7 +52,7 @@ static struct json_object *find_list(struct json_object *index, const char **ret
 {
     struct json_object *prefixes = json_get(index, "prefixes");
     *ret_prefix = json_text(index, "prefix", "");
-    if (!json_object_is_type(prefixes, json_type_object) || json_object_object_length(prefixes) == 0)
+    if (!json_is_object(prefixes) || json_object_object_length(prefixes) == 0)
         return json_get(index, json_get(index, "arrays") ? "arrays" : "array_relpaths");
     json_object_object_foreach (prefixes, prefix, list) {
         *ret_prefix = prefix;
@@ -109,7 +104,7 @@ static int read_sides(struct json_object *layout, const char *key, const struct 
 {
     struct json_object *list = json_get(layout, key);
     uint64_t bytes = (uint64_t)array->item_size;
-    bool sound = json_object_is_type(list, json_type_array) && (int)json_length(list) == array->tensor.rank;
+    bool sound = json_is_array(list) && (int)json_length(list) == array->tensor.rank;
     sides[0] = 1;
     for (int i = 0; sound && i < array->tensor.rank; i++) {
         struct json_object *side = json_item(list, i);
@@ -161,7 +156,8 @@ static int read_layout(struct zarr *zarr, struct json_object *layout, struct zar
     while (array->type < ZARR_OTHER && strcmp(TYPES[array->type].zarr, type) != 0)
         array->type++;
     AUTO_FREE char *foreign = xformat("zarr's \"%.40s\"", type);
-    array->tensor.dtype = array->type == ZARR_OTHER ? keep(zarr, foreign) : TYPES[array->type].safetensors;
+    array->tensor.dtype =
+        array->type == ZARR_OTHER ? arena_strdup(&zarr->arena, foreign) : TYPES[array->type].safetensors;
     array->item_size = array->type == ZARR_OTHER ? 1 : TYPES[array->type].size;
     array->tensor.rank = (int)MIN(json_length(json_get(layout, "shape")), MAX_RANK);
     array->rank = MAX(array->tensor.rank, 1);

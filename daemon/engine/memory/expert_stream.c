@@ -97,10 +97,8 @@ int expert_stream_next(struct expert_stream *stream, struct err *err)
     expert_prefetch_poll(stream->cache, 0);
     if (stream->loading_count && loader_wait(stream->cache->loader, &stream->load, PATIENCE_MS)) {
         settle_loading(stream);
-        if (stream->load.fault.code) {
-            *err = stream->load.fault;
-            return -1;
-        }
+        if (stream->load.fault.code)
+            return err_copy(err, &stream->load.fault);
     }
     take_runnable(stream);
     if (!stream->loading_count)

@@ -9,11 +9,6 @@
 
 enum { COPY_BYTES = 1 << 20 };
 
-static const char *keep(struct listing *listing, const char *text)
-{
-    return arena_strndup(&listing->arena, text, strlen(text));
-}
-
 /* Returns the folder models--ORG--NAME, to be freed, or NULL. It has the letter case that its user typed, so any
  * matches. */
 static char *find_folder(const char *cache, const char *repo)
@@ -39,7 +34,7 @@ void hub_cache_locate(const char *cache, const struct name *name, struct listing
     AUTO_FREE char *folder = find_folder(cache, name->repo);
     for (size_t i = 0; folder && i < listing->count; i++) {
         AUTO_FREE char *path = xformat("%s/blobs/%s", folder, listing->entries[i].digest.hex);
-        listing->entries[i].cached = keep(listing, path);
+        listing->entries[i].cached = arena_strdup(&listing->arena, path);
     }
 }
 
@@ -60,7 +55,7 @@ static int add_file(struct listing *listing, const FTSENT *file, size_t root_siz
         listing_add(listing, str_of(file->fts_path + root_size + 1), file->fts_statp->st_size, err);
     if (!entry)
         return -1;
-    entry->cached = keep(listing, file->fts_path);
+    entry->cached = arena_strdup(&listing->arena, file->fts_path);
     char target[PATH_MAX] = "";
     if (readlink(file->fts_path, target, sizeof target - 1) > 0)
         digest_parse(str_of(basename(target)), &entry->digest);

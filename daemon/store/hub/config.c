@@ -10,22 +10,13 @@
 
 enum { MAX_VALUE = 16 << 10 };
 
-static bool is_known(const char *variable)
-{
-    for (size_t i = 0; i < COUNT(HUB_VARIABLES); i++)
-        if (strcmp(variable, HUB_VARIABLES[i]) == 0)
-            return true;
-    return false;
-}
-
 static int check_env(struct json_object *env, struct err *err)
 {
     json_object_object_foreach (env, variable, value) {
         struct str text = json_str(value);
-        if (!is_known(variable))
+        if (!str_is_any(str_of(variable), HUB_VARIABLES, COUNT(HUB_VARIABLES)))
             return err_set(err, ERR_INVALID_REQUEST, "env: \"%.100s\" is not a variable that a pull reads", variable);
-        if ((value && !json_object_is_type(value, json_type_string)) || strlen(text.at) != text.size ||
-            text.size > MAX_VALUE)
+        if ((value && !json_is_string(value)) || strlen(text.at) != text.size || text.size > MAX_VALUE)
             return err_set(err, ERR_INVALID_REQUEST, "env: %s must be text of at most %d bytes", variable, MAX_VALUE);
     }
     return 0;

@@ -75,8 +75,7 @@ int hub_check_response(const struct hub *hub, const struct http_request *request
     retry->asked_ms = -1;
     if (request->fault.code) {
         retry->retryable = request->transient && http_has_reached(hub->http);
-        *err = request->fault;
-        return -1;
+        return err_copy(err, &request->fault);
     }
     if (status == 200 || status == 206)
         return 0;

@@ -31,7 +31,7 @@ struct repo_file *listing_add(struct listing *listing, struct str name, int64_t 
 
 int listing_add_page(struct listing *listing, struct json_object *page, struct err *err)
 {
-    if (!json_object_is_type(page, json_type_array))
+    if (!json_is_array(page))
         return err_set(err, ERR_NETWORK, "the Hub's answer is not a list of files");
     for (size_t i = 0; i < json_length(page); i++) {
         struct json_object *item = json_item(page, i), *lfs = json_get(item, "lfs");

@@ -71,7 +71,7 @@ enum quant_kind quant_name_kind(const char *path)
     static const char *const DRAFTS[] = { "draft", "mtp", "eagle3", "dflash", "dspark" };
     const char *base = basename(path);
     /* NAME-Q4_K_M-imatrix.gguf is a model that was made with one. */
-    if (!part_name_is_gguf(path) || part_name_is_auxiliary(path) ||
+    if (!path_is_gguf(path) || part_name_is_auxiliary(path) ||
         (strcasestr(base, "imatrix") && !quant_name_in(str_of(base)).size))
         return QUANT_OTHER;
     enum quant_kind kind = QUANT_MODEL;

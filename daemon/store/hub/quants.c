@@ -19,7 +19,7 @@ static void add_model(struct quants *quants, const char *first, bool hidden)
 {
     GROW(quants->each, quants->capacity, quants->count + 1);
     struct quant *quant = &quants->each[quants->count++];
-    *quant = (struct quant){ .first = arena_strndup(&quants->arena, first, strlen(first)), .hidden = hidden };
+    *quant = (struct quant){ .first = arena_strdup(&quants->arena, first), .hidden = hidden };
     struct part_name part = part_name_parse(quant->first);
     quant->stem = (struct str){ part.stem.at, part.stem.size - (*part.suffix ? 0 : strlen(".gguf")) };
     quant->name = quant_name_in(quant->stem);
@@ -105,7 +105,7 @@ enum fit {
 
 static enum fit fit_of(const struct quant *quant, const char *label)
 {
-    if (part_name_is_gguf(label)) {
+    if (path_is_gguf(label)) {
         struct part_name part = part_name_parse(label);
         AUTO_FREE char *first = part_name_of(&part, 1);
         if (strcasecmp(first, quant->first) == 0)

@@ -29,7 +29,7 @@ static int find_in(struct hub *hub, const char *format, const char *query, int l
     AUTO(json_object) *entries = NULL;
     if (hub_search(hub, format, query, limit, &entries, err) < 0)
         return -1;
-    if (!json_object_is_type(entries, json_type_array))
+    if (!json_is_array(entries))
         return err_set(err, ERR_NETWORK, "the Hub's answer is not a list of models; check HF_ENDPOINT");
     for (size_t i = 0; i < json_length(entries) && limit > 0; i++) {
         struct json_object *model = read_model(json_item(entries, i));

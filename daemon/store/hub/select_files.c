@@ -122,7 +122,7 @@ int select_shards(struct listing *listing, const struct fileset *metadata, struc
     if (fileset_json(metadata, INDEX, true, &index, err) < 0)
         return -1;
     struct json_object *map = json_get(index, "weight_map");
-    if (!json_object_is_type(map, json_type_object) || json_object_object_length(map) == 0)
+    if (!json_is_object(map) || json_object_object_length(map) == 0)
         return err_set(err, ERR_BAD_CHECKPOINT, INDEX " has no weight_map");
 
     json_object_object_foreach (map, tensor, name) {

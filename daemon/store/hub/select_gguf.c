@@ -33,7 +33,7 @@ static void announce(const struct quants *quants, const struct quant *quant, str
                      struct progress *progress)
 {
     struct str label = quants_label(quants, quant);
-    if (name_adopt_label(name, label) || part_name_is_gguf(name->label))
+    if (name_adopt_label(name, label) || path_is_gguf(name->label))
         return;
     AUTO_FREE char *others = name->label[0] ? xstrdup("") : quants_text(quants, quant);
     progress_notice(progress, "Taking %.*s (%s)%s%s", STR_ARGS(label), size_text(quant->bytes).text,

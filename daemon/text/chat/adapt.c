@@ -14,14 +14,6 @@ static void set_role(struct json_object *message, const char *role)
     json_set(message, "role", jinja_trusted_string(str_of(role)));
 }
 
-static struct json_object *shallow_copy(struct json_object *map)
-{
-    struct json_object *copy = json_object_new_object();
-    json_object_object_foreach (map, key, member)
-        json_set(copy, key, json_object_get(member));
-    return copy;
-}
-
 static void set_default(struct json_object *variables, const char *name, bool value)
 {
     if (!json_get(variables, name))
@@ -61,7 +53,7 @@ static void fill_descriptions(struct json_object *tools)
         struct json_object *function = json_get(json_item(tools, i), "function");
         if (json_get(function, "description"))
             continue;
-        function = shallow_copy(function);
+        function = json_share_all(NULL, function);
         json_set_text(function, "description", "");
         json_set(json_item(tools, i), "function", function);
     }
@@ -185,7 +177,7 @@ static void split_calls(struct json_object *messages, size_t at, struct json_obj
     while (has_role(json_item(messages, end), "tool"))
         end++;
     for (size_t i = 0; i < json_length(calls); i++) {
-        struct json_object *turn = i == 0 ? shallow_copy(message) : json_object_new_object();
+        struct json_object *turn = i == 0 ? json_share_all(NULL, message) : json_object_new_object();
         struct json_object *one = json_object_new_array();
         json_object_array_add(one, json_object_get(json_item(calls, i)));
         json_set(turn, "tool_calls", one);
@@ -311,10 +303,7 @@ static int check_roles(const struct probe *probe, struct err *err)
     struct json_object *messages = json_get(probe->variables, "messages");
     for (size_t i = 0, count = USUAL_ROLES; i < json_length(messages); i++) {
         struct str role = json_str(json_get(json_item(messages, i), "role"));
-        size_t known = 0;
-        while (known < count && !str_equal(role, str_of(shown[known])))
-            known++;
-        if (known < count)
+        if (str_is_any(role, shown, count))
             continue;
         AUTO_FREE char *param = xformat("messages[%zu].role", i);
         if (count == COUNT(shown))
@@ -391,7 +380,7 @@ struct json_object *adapt_for_remote(struct json_object *messages)
     for (size_t i = 0; i < json_length(messages); i++) {
         struct json_object *given = json_item(messages, i);
         bool developer = has_role(given, "developer");
-        json_object_array_add(out, developer ? shallow_copy(given) : json_object_get(given));
+        json_object_array_add(out, developer ? json_share_all(NULL, given) : json_object_get(given));
         if (developer)
             json_set_text(json_item(out, i), "role", "system");
     }

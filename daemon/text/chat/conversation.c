@@ -43,30 +43,10 @@ static int invalid(struct err *err, const struct place *place, const char *probl
     return refuse(err, ERR_INVALID_REQUEST, place, problem);
 }
 
-static bool is_string(const struct json_object *value)
-{
-    return json_object_is_type(value, json_type_string);
-}
-
-static bool is_list(const struct json_object *value)
-{
-    return json_object_is_type(value, json_type_array);
-}
-
-static bool is_map(const struct json_object *value)
-{
-    return json_object_is_type(value, json_type_object);
-}
-
 /* Lua cannot tell an empty list from an empty map. */
 static bool is_empty_list(const struct json_object *value)
 {
-    return is_list(value) && json_length(value) == 0;
-}
-
-static bool is_utf8(struct str text)
-{
-    return str_valid_utf8(text) == text.size;
+    return json_is_array(value) && json_length(value) == 0;
 }
 
 /* Returns MEDIUM_COUNT for anything but a media part. */
@@ -84,14 +64,14 @@ static bool read_part(const struct json_object *given, struct media_part *part)
     if ((part->medium = medium_of(given)) == MEDIUM_COUNT)
         return false;
     struct json_object *value = json_get(given, medium_part(part->medium));
-    struct json_object *url = is_string(value) ? value : json_get(value, "url"), *data = json_get(value, "data");
-    if (is_string(url) == is_string(data))
+    struct json_object *url = json_is_string(value) ? value : json_get(value, "url"), *data = json_get(value, "data");
+    if (json_is_string(url) == json_is_string(data))
         return false;
     struct json_object *fps = json_get(value, "fps") ?: json_get(given, "fps");
     if (fps)
         part->fps = json_is_number(fps) && json_object_get_double(fps) > 0 ? json_object_get_double(fps) : -1;
     part->filename = json_str(json_get(value, "filename"));
-    *(is_string(url) ? &part->url : &part->data) = json_str(is_string(url) ? url : data);
+    *(json_is_string(url) ? &part->url : &part->data) = json_str(json_is_string(url) ? url : data);
     return true;
 }
 
@@ -125,15 +105,15 @@ static int check_text(struct json_object *value, const struct place *place, int 
         return 0;
     if (depth > MAX_DEPTH)
         return invalid(err, place, "is nested too deeply");
-    if (!is_utf8(json_str(value)))
+    if (!str_is_utf8(json_str(value)))
         return invalid(err, place, "is not valid UTF-8");
     for (size_t i = 0; i < json_length(value); i++)
         if (check_text(json_item(value, i), ITEM(place, i), depth + 1, err) < 0)
             return -1;
-    if (!is_map(value))
+    if (!json_is_object(value))
         return 0;
     json_object_object_foreach (value, key, member) {
-        if (!is_utf8(str_of(key)))
+        if (!str_is_utf8(str_of(key)))
             return invalid(err, place, "has a key that is not valid UTF-8");
         if (check_text(member, MEMBER(place, key), depth + 1, err) < 0)
             return -1;
@@ -145,7 +125,7 @@ static int check_string(const struct json_object *map, const char *key, bool req
                         struct err *err)
 {
     const struct json_object *value = json_get(map, key);
-    return is_string(value) || (!value && !required) ? 0 : invalid(err, MEMBER(place, key), "must be a string");
+    return json_is_string(value) || (!value && !required) ? 0 : invalid(err, MEMBER(place, key), "must be a string");
 }
 
 /* A new map with the same members, so that some can be replaced. */
@@ -162,7 +142,7 @@ static struct json_object *copy_map(struct json_object *map, bool keep_nulls)
 static struct json_object *unshare_member(struct json_object *map, const char *key)
 {
     struct json_object *member = json_get(map, key);
-    struct json_object *copy = is_map(member) ? copy_map(member, true) : json_object_new_object();
+    struct json_object *copy = json_is_object(member) ? copy_map(member, true) : json_object_new_object();
     json_set(map, key, copy);
     return copy;
 }
@@ -171,12 +151,12 @@ static struct json_object *unshare_member(struct json_object *map, const char *k
 static int convert_list(struct json_object *list, const struct place *place, convert_item *convert,
                         struct json_object **ret, struct err *err)
 {
-    if (list && !is_list(list))
+    if (list && !json_is_array(list))
         return invalid(err, place, "must be a list");
     AUTO(json_object) *converted = json_length(list) > 0 ? json_object_new_array() : NULL;
     for (size_t i = 0; i < json_length(list); i++) {
         struct json_object *item;
-        if (!is_map(json_item(list, i)))
+        if (!json_is_object(json_item(list, i)))
             return invalid(err, ITEM(place, i), "must be a map");
         if (convert(json_item(list, i), ITEM(place, i), &item, err) < 0)
             return -1;
@@ -193,7 +173,7 @@ static int check_function(const struct json_object *wrapper, const struct place 
         return -1;
     if (strcmp(json_text(wrapper, "type", "function"), "function") != 0)
         return refuse(err, ERR_UNSUPPORTED, MEMBER(place, "type"), "can only be \"function\"");
-    if (!is_map(json_get(wrapper, "function")))
+    if (!json_is_object(json_get(wrapper, "function")))
         return invalid(err, MEMBER(place, "function"), "must be a map");
     return check_string(json_get(wrapper, "function"), "name", true, MEMBER(place, "function"), err);
 }
@@ -210,7 +190,7 @@ static int convert_tool(struct json_object *tool, const struct place *place, str
     if (strict && !json_object_is_type(strict, json_type_boolean))
         return invalid(err, MEMBER(inner, "strict"), "must be true or false");
     struct json_object *schema = json_get(json_get(tool, "function"), "parameters");
-    if (schema && !is_map(schema) && !is_empty_list(schema))
+    if (schema && !json_is_object(schema) && !is_empty_list(schema))
         return invalid(err, MEMBER(inner, "parameters"), "must be a map");
 
     *ret = copy_map(tool, true);
@@ -227,18 +207,18 @@ static int convert_call(struct json_object *call, const struct place *place, str
         return -1;
     const struct place *inner = MEMBER(MEMBER(place, "function"), "arguments");
     struct json_object *given = json_get(json_get(call, "function"), "arguments");
-    AUTO(json_object) *arguments = is_string(given) ? NULL : json_object_get(given);
+    AUTO(json_object) *arguments = json_is_string(given) ? NULL : json_object_get(given);
     struct err cause;
     if (json_str(given).size > 0 && json_parse(json_str(given), &arguments, &cause) < 0)
         return invalid(err, inner, "is not valid JSON");
-    if (arguments && !is_map(arguments) && !is_empty_list(arguments))
+    if (arguments && !json_is_object(arguments) && !is_empty_list(arguments))
         return invalid(err, inner, "must be a JSON object");
     if (check_text(arguments, inner, 0, err) < 0)
         return -1;
 
     *ret = copy_map(call, true);
     json_set(unshare_member(*ret, "function"), "arguments",
-             is_map(arguments) ? TAKE(arguments) : json_object_new_object());
+             json_is_object(arguments) ? TAKE(arguments) : json_object_new_object());
     return 0;
 }
 
@@ -246,7 +226,7 @@ static int convert_call(struct json_object *call, const struct place *place, str
 static int add_part(struct json_object *parts, struct buf *text, const struct json_object *given,
                     const struct place *place, struct err *err)
 {
-    if (!is_map(given))
+    if (!json_is_object(given))
         return invalid(err, place, "must be a map");
     if (check_string(given, "type", true, place, err) < 0)
         return -1;
@@ -272,9 +252,9 @@ static int add_part(struct json_object *parts, struct buf *text, const struct js
 static int convert_content(struct json_object *message, const struct place *place, struct err *err)
 {
     struct json_object *content = json_get(message, "content");
-    if (is_string(content) || (!content && strcmp(json_text(message, "role", ""), "assistant") == 0))
+    if (json_is_string(content) || (!content && strcmp(json_text(message, "role", ""), "assistant") == 0))
         return 0;
-    if (!is_list(content))
+    if (!json_is_array(content))
         return invalid(err, place, "must be a string or a list of parts");
     AUTO_BUF struct buf text = { 0 };
     AUTO(json_object) *parts = json_object_new_array();
@@ -312,7 +292,7 @@ static void show_refusal(struct json_object *message)
     struct str refusal = json_str(json_get(message, "refusal"));
     if (refusal.size == 0)
         return;
-    if (is_list(content)) {
+    if (json_is_array(content)) {
         struct json_object *part = json_object_new_object();
         json_set_text(part, "type", "text");
         json_set(part, "text", json_from_str(refusal));
@@ -329,9 +309,9 @@ static void show_refusal(struct json_object *message)
 static void trust_standard_role(struct json_object *message)
 {
     static const char *const roles[] = { "system", "developer", "user", "assistant", "tool" };
-    for (size_t i = 0; i < COUNT(roles); i++)
-        if (str_equal(json_str(json_get(message, "role")), str_of(roles[i])))
-            json_set(message, "role", jinja_trusted_string(str_of(roles[i])));
+    struct str role = json_str(json_get(message, "role"));
+    if (str_is_any(role, roles, COUNT(roles)))
+        json_set(message, "role", jinja_trusted_string(role));
 }
 
 static int convert_message(struct json_object *given, const struct place *place, struct json_object **ret,
@@ -385,7 +365,7 @@ static int add_extras(struct json_object *variables, struct json_object *extras,
     const struct place *place = MEMBER(NULL, "chat_template_kwargs");
     if (!extras || is_empty_list(extras))
         return 0;
-    if (!is_map(extras))
+    if (!json_is_object(extras))
         return invalid(err, place, "must be a map");
     if (check_text(extras, place, 0, err) < 0)
         return -1;

@@ -27,9 +27,7 @@ static struct json_object *new_messages(const struct turn *turns, size_t count)
 /* Consumes the messages. */
 static bool render(const struct probe *probe, struct json_object *messages, struct buf *ret_text)
 {
-    AUTO(json_object) *variables = json_object_new_object();
-    json_object_object_foreach (probe->variables, name, value)
-        json_set(variables, name, json_object_get(value));
+    AUTO(json_object) *variables = json_share_all(NULL, probe->variables);
     json_set(variables, "messages", messages);
     return jinja_probe(probe->template, variables, ret_text);
 }

@@ -46,7 +46,7 @@ static void load_string(struct variant *variant, struct json_object *source, con
     if (!source || is_present(variant))
         return;
     buf_add(&variant->source, json_str(source));
-    if (!json_object_is_type(source, json_type_string))
+    if (!json_is_string(source))
         err_write(&variant->fault, ERR_BAD_CHECKPOINT, "the chat template in %s is not a string", file);
     else if (jinja_parse(json_str(source), &variant->parsed, &variant->fault) < 0)
         err_prefix(&variant->fault, "the chat template in %s", file);
@@ -56,7 +56,7 @@ static void load_string(struct variant *variant, struct json_object *source, con
 static void load_member(struct chat_template *template, const struct json_object *config, const char *file)
 {
     struct json_object *member = json_get(config, "chat_template");
-    if (!json_object_is_type(member, json_type_array))
+    if (!json_is_array(member))
         load_string(&template->plain, member, file);
     for (size_t i = 0; i < json_length(member); i++) {
         const char *name = json_text(json_item(member, i), "name", "");
@@ -87,13 +87,13 @@ static int load_variants(struct chat_template *template, const struct fileset *f
 /* A token is a string or {content}, and null takes one away. */
 static void add_tokens(struct json_object *tokens, struct json_object *map, const char *name_ending)
 {
-    if (!json_object_is_type(map, json_type_object))
+    if (!json_is_object(map))
         return;
     json_object_object_foreach (map, name, token) {
-        struct json_object *text = json_object_is_type(token, json_type_object) ? json_get(token, "content") : token;
+        struct json_object *text = json_is_object(token) ? json_get(token, "content") : token;
         if (!token)
             json_object_object_del(tokens, name);
-        else if (ends_with(name, name_ending) && json_object_is_type(text, json_type_string))
+        else if (ends_with(name, name_ending) && json_is_string(text))
             json_set(tokens, name, json_from_str(json_str(text)));
     }
 }

@@ -17,7 +17,7 @@ static int32_t item_rule(struct compiler *compiler, const struct schemas *array,
     struct schemas item = { array->document };
     for (int i = 0; i < array->count && budget_spend(compiler->machine->budget, 8); i++) {
         struct json_object *schema = array->at[i].schema, *rest = json_get(schema, "items");
-        if (json_object_is_type(rest, json_type_array))
+        if (json_is_array(rest))
             rest = json_get(schema, "additionalItems");
         schemas_add(&item, json_item(tuple_of(schema), index) ?: rest, -1);
     }

@@ -53,7 +53,7 @@ static int add_callee(struct compiler *compiler, const struct constraints *const
 {
     struct json_object *function = json_get(tool, "function");
     struct str name = json_str(json_get(function, "name"));
-    if (constraints->tool_choice == TOOL_CHOICE_NAMED && !str_equal(name, str_of(constraints->function)))
+    if (constraints->tool_choice == TOOL_CHOICE_NAMED && !str_is(name, constraints->function))
         return 0;
     if (!is_plain_name(name))
         return err_set(err, ERR_INVALID_REQUEST, "a tool's name must be 1 to 128 letters, digits and _-.:/");

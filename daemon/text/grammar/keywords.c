@@ -5,8 +5,7 @@
 static bool is_map(struct json_object *value)
 {
     /* Lua spells an empty map as a list. */
-    return json_object_is_type(value, json_type_object) ||
-           (json_object_is_type(value, json_type_array) && json_length(value) == 0);
+    return json_is_object(value) || (json_is_array(value) && json_length(value) == 0);
 }
 
 static bool is_schema(struct json_object *value)
@@ -16,7 +15,7 @@ static bool is_schema(struct json_object *value)
 
 static bool is_list(struct json_object *value)
 {
-    return json_object_is_type(value, json_type_array);
+    return json_is_array(value);
 }
 
 static bool is_list_of(struct json_object *value, bool (*is_item)(struct json_object *))
@@ -29,7 +28,7 @@ static bool is_list_of(struct json_object *value, bool (*is_item)(struct json_ob
 
 static bool is_text(struct json_object *value)
 {
-    return json_object_is_type(value, json_type_string) && str_valid_utf8(json_str(value)) == json_str(value).size;
+    return json_is_string(value) && str_is_utf8(json_str(value));
 }
 
 static bool is_name(struct json_object *value)
@@ -54,7 +53,7 @@ static bool is_items(struct json_object *value)
 
 static bool is_properties(struct json_object *value)
 {
-    if (!json_object_is_type(value, json_type_object))
+    if (!json_is_object(value))
         return is_map(value);
     json_object_object_foreach (value, name, schema)
         if (!is_schema(schema) || str_valid_utf8(str_of(name)) < strlen(name))
@@ -140,7 +139,7 @@ bool keywords_forbid_all(const struct json_object *schema)
     if (json_object_is_type(schema, json_type_boolean))
         return !json_object_get_boolean(schema);
     struct json_object *other = json_get(schema, "not");
-    if (json_object_is_type(other, json_type_object))
+    if (json_is_object(other))
         return json_object_object_length(other) == 0;
     return is_map(other) || json_flag(schema, "not", false);
 }
@@ -151,7 +150,7 @@ void keywords_check(const struct document *document, struct json_object *schema)
         err_write_first(&document->budget->fault, ERR_INVALID_REQUEST, "a schema must be a map, true or false");
     for (size_t i = 0; i < COUNT(enforced); i++) {
         struct json_object *value = json_get(schema, enforced[i].name);
-        bool is_object = json_object_is_type(value, json_type_object);
+        bool is_object = json_is_object(value);
         size_t size = is_object ? (size_t)json_object_object_length(value) : json_length(value);
         if (budget_spend(document->budget, 2 + size + json_str(value).size + value_digit_steps(value)) && value &&
             !enforced[i].fits(value))

@@ -256,21 +256,13 @@ static int32_t after_bytes(struct matcher *matcher, struct str piece)
     return position;
 }
 
-static bool is_among(const struct tokens *tokens, int32_t token)
-{
-    for (size_t i = 0; i < tokens->count; i++)
-        if (tokens->ids[i] == token)
-            return true;
-    return false;
-}
-
 static int32_t after_token(struct matcher *matcher, int32_t token)
 {
-    if (is_among(matcher->ends, token))
+    if (tokens_has(matcher->ends, token))
         return matcher_can_end(matcher) ? matcher->position : NOWHERE;
     if (!tokenizer_is_special(matcher->tokenizer, token))
         return after_bytes(matcher, tokenizer_piece(matcher->tokenizer, token));
-    return is_among(&matcher->grammar->markers, token) ? after_special(matcher, token) : NOWHERE;
+    return tokens_has(&matcher->grammar->markers, token) ? after_special(matcher, token) : NOWHERE;
 }
 
 /* Gives the number 0 to the empty set, and to NOWHERE, which is the position with no threads. */

@@ -11,7 +11,7 @@ static int32_t *add_name(struct members *members, const struct schemas *object, 
 
 static void add_declared(struct members *members, const struct schemas *object, struct json_object *properties)
 {
-    if (!json_object_is_type(properties, json_type_object))
+    if (!json_is_object(properties))
         return;
     json_object_object_foreach (properties, name, schema)
         if (schema && !object->document->budget->fault.code)

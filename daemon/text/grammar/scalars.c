@@ -106,7 +106,7 @@ static bool string_fits(const struct schemas *schemas, const struct graph *strin
     size_t length = 0;
     for (size_t i = 0; i < text.size; i++)
         length += (text.at[i] & 0xc0) != 0x80;
-    return budget_spend(strings->budget, text.size) && str_valid_utf8(text) == text.size &&
+    return budget_spend(strings->budget, text.size) && str_is_utf8(text) &&
            length <= (size_t)schemas_max(schemas, "maxLength") && language_has(strings, text);
 }
 
@@ -117,7 +117,7 @@ bool compile_allows(const struct schemas *schemas, const struct graph *strings, 
 
 static int32_t add_quoted(struct compiler *compiler, int32_t from, struct str text)
 {
-    if (!budget_spend(compiler->machine->budget, text.size) || str_valid_utf8(text) < text.size ||
+    if (!budget_spend(compiler->machine->budget, text.size) || !str_is_utf8(text) ||
         (compiler->banned && language_has(compiler->banned, text)))
         return graph_state(compiler->machine);
     AUTO_BUF struct buf quoted = { 0 };
@@ -131,7 +131,7 @@ static int32_t add_container(struct compiler *compiler, int32_t from, struct jso
 {
     struct graph *machine = compiler->machine;
     struct terminals *terminals = &compiler->terminals;
-    bool is_object = json_object_is_type(value, json_type_object);
+    bool is_object = json_is_object(value);
     int32_t first = terminals_space(terminals, graph_text(machine, from, is_object ? "{" : "[")), at = first;
     for (size_t i = 0; i < json_length(value) && !machine->budget->fault.code; i++)
         at = add_literal(compiler, at == first ? at : graph_call(machine, at, terminals->comma), json_item(value, i));

@@ -19,7 +19,7 @@ static bool find_path(struct json_object *value, const struct json_object *wante
         if (find_path(json_item(value, i), wanted, path))
             return true;
     }
-    if (value == wanted || !json_object_is_type(value, json_type_object))
+    if (value == wanted || !json_is_object(value))
         return value == wanted;
     json_object_object_foreach (value, name, member) {
         buf_format(path, "/%.*s", (int)str_valid_utf8((struct str){ name, strnlen(name, 60) }), name);
@@ -119,7 +119,7 @@ struct json_object *schemas_with(const struct schemas *schemas, const char *keyw
 
 static unsigned kinds_named(struct json_object *type)
 {
-    unsigned kinds = kind_named(type) | (str_equal(json_str(type), str_of("number")) ? KIND_FRACTION : 0);
+    unsigned kinds = kind_named(type) | (str_is(json_str(type), "number") ? KIND_FRACTION : 0);
     for (size_t i = 0; i < json_length(type); i++)
         kinds |= kinds_named(json_item(type, i));
     return kinds;

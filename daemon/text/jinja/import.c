@@ -28,8 +28,7 @@ struct json_object *jinja_trusted_string(struct str text)
 
 bool jinja_trusted_span(struct json_object *value, size_t *ret_begin, size_t *ret_end)
 {
-    const struct trusted_span *span =
-        json_object_is_type(value, json_type_string) ? json_object_get_userdata(value) : NULL;
+    const struct trusted_span *span = json_is_string(value) ? json_object_get_userdata(value) : NULL;
     if (span) {
         *ret_begin = span->begin;
         *ret_end = span->end;

@@ -29,7 +29,7 @@ int jinja_parse(struct str source, struct jinja **ret, struct err *err)
 {
     if (source.size > JINJA_MAX_SOURCE)
         return err_set(err, ERR_BAD_CHECKPOINT, "it is over the limit of %s", size_text(JINJA_MAX_SOURCE).text);
-    if (str_valid_utf8(source) < source.size)
+    if (!str_is_utf8(source))
         return err_set(err, ERR_BAD_CHECKPOINT, "it is not UTF-8; save it in that encoding");
 
     struct run run = { .fault = ERR_BAD_CHECKPOINT, .max_depth = JINJA_MAX_NESTING, .max_steps = JINJA_MAX_STEPS };

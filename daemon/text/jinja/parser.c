@@ -11,7 +11,7 @@ struct token parser_take(struct parser *parser)
 bool parser_sees(const struct parser *parser, const char *text)
 {
     const struct token *token = &parser->token;
-    return (token->kind == TOKEN_WORD || token->kind == TOKEN_SYMBOL) && str_equal(token->text, str_of(text));
+    return (token->kind == TOKEN_WORD || token->kind == TOKEN_SYMBOL) && str_is(token->text, text);
 }
 
 bool parser_accept(struct parser *parser, const char *text)

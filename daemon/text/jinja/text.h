@@ -40,7 +40,7 @@ static inline struct text text_slice(struct text text, size_t begin, size_t end)
 
 static inline bool text_is(struct text text, const char *bytes)
 {
-    return str_equal(text_str(text), str_of(bytes));
+    return str_is(text_str(text), bytes);
 }
 
 bool text_is_literal(struct text text, size_t offset);

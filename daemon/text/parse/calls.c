@@ -11,14 +11,6 @@ enum { MAX_NAME = 128 };
 
 static const char *const ARGUMENT_KEYS[] = { "\"arguments\"", "\"parameters\"", "\"args\"" };
 
-static bool is_argument_key(struct str key)
-{
-    for (size_t i = 0; i < COUNT(ARGUMENT_KEYS); i++)
-        if (str_is(key, ARGUMENT_KEYS[i]))
-            return true;
-    return false;
-}
-
 static void take_fence(struct str *rest)
 {
     if (!take(rest, "```json") && !take(rest, "```xml"))
@@ -119,7 +111,7 @@ static bool add_object(struct str object, const struct call_rules *rules, struct
         bool names = str_is(key, "\"name\"") || str_is(key, "\"function\"");
         if (names && name.size == 0 && json_text_unquote(value, &name))
             continue;
-        if (is_argument_key(key) && !arguments.at)
+        if (str_is_any(key, ARGUMENT_KEYS, COUNT(ARGUMENT_KEYS)) && !arguments.at)
             arguments = value;
         else if (str_is(key, "\"function\"") && !wrapped.at)
             wrapped = value;

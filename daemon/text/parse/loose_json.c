@@ -40,7 +40,7 @@ bool json_text_unquote(struct str value, struct buf *out)
     if (!str_begins(value, "\"") || json_parse(value, &string, &ignored) < 0)
         return false;
     buf_add(out, json_str(string));
-    return str_valid_utf8(json_str(string)) == json_str(string).size;
+    return str_is_utf8(json_str(string));
 }
 
 /* The size of the escape of JSON's that the text starts with, or 0. */

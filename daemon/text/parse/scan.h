@@ -13,11 +13,6 @@ static inline struct str str_from(struct str text, size_t at)
     return (struct str){ text.at + at, text.size - at };
 }
 
-static inline bool str_is(struct str text, const char *wanted)
-{
-    return str_equal(text, str_of(wanted));
-}
-
 static inline bool str_begins(struct str text, const char *start)
 {
     return text.size >= strlen(start) && memcmp(text.at, start, strlen(start)) == 0;

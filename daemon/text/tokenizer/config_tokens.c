@@ -22,7 +22,7 @@ struct adder {
 /* A token is a string, or an object with its content and flags. NULL for anything else. */
 static const char *content_of(struct json_object *token)
 {
-    return json_object_is_type(token, json_type_string) ? json_str(token).at : json_text(token, "content", NULL);
+    return json_is_string(token) ? json_str(token).at : json_text(token, "content", NULL);
 }
 
 static bool lists(struct json_object *tokens, const char *content)
@@ -87,7 +87,7 @@ static void put_own_names(struct json_object *by_name, struct json_object *file,
 static void put_extra_names(struct json_object *by_name, struct json_object *file)
 {
     struct json_object *extra = json_get(file, "extra_special_tokens");
-    if (!json_object_is_type(extra, json_type_object))
+    if (!json_is_object(extra))
         return;
     json_object_object_foreach (extra, name, token)
         put_named(by_name, name, token);
@@ -117,7 +117,7 @@ static bool list_extra(struct adder *adder, struct json_object *list)
 {
     for (size_t i = 0; i < json_length(list); i++)
         json_object_array_add(adder->extra, json_object_get(json_item(list, i)));
-    return json_object_is_type(list, json_type_array);
+    return json_is_array(list);
 }
 
 /* additional_special_tokens is the older name of extra_special_tokens. */

@@ -210,7 +210,7 @@ bool decoder_drops_first_space(const struct decoder *decoder)
 {
     for (size_t i = 0; i < decoder->count; i++) {
         const struct step *step = &decoder->steps[i];
-        if (step->drops_first || (step->fused && step->start > 0 && str_equal(step->from, str_of(" "))))
+        if (step->drops_first || (step->fused && step->start > 0 && str_is(step->from, " ")))
             return true;
     }
     return decoder->absent;

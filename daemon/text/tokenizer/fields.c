@@ -63,7 +63,7 @@ int field_choice(struct json_object *object, const char *key, const char *fallba
     if (field_text(object, key, fallback, &name, err) < 0)
         return -1;
     for (int i = 0; names[i]; i++)
-        if (str_equal(name, str_of(names[i])))
+        if (str_is(name, names[i]))
             return i;
     return err_set(err, ERR_UNSUPPORTED, "%s \"%.80s\" is not supported", key, name.at);
 }

@@ -141,7 +141,7 @@ static int add_config_tokens(const struct fileset *files, struct json_object *ro
     if (!json_get(root, "added_tokens"))
         json_set(root, "added_tokens", json_object_new_array());
     struct json_object *added = json_get(root, "added_tokens");
-    if (json_flag(root, "added_tokens_complete", false) || !json_object_is_type(added, json_type_array))
+    if (json_flag(root, "added_tokens_complete", false) || !json_is_array(added))
         return 0;
     return config_tokens_append(files, added, err);
 }

@@ -37,7 +37,7 @@ static int32_t intern(struct vocab *vocab, struct str spelling, struct err *err)
 {
     if (spelling.size > MAX_SPELLING)
         return err_set(err, ERR_UNSUPPORTED, "tokens of over %d bytes are not supported", MAX_SPELLING);
-    if (str_valid_utf8(spelling) < spelling.size)
+    if (!str_is_utf8(spelling))
         return err_set(err, ERR_BAD_CHECKPOINT, "token %d is not Unicode", vocab->size);
     uint32_t *slot = slot_of(vocab, spelling);
     if (!*slot) {
