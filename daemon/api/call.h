@@ -81,9 +81,7 @@ static inline void call_delta(struct call *call, struct json_object *delta)
 /* Sends the delta {key: value}, and consumes the value. */
 static inline void call_delta_member(struct call *call, const char *key, struct json_object *value)
 {
-    struct json_object *delta = json_object_new_object();
-    json_set(delta, key, value);
-    call_delta(call, delta);
+    call_delta(call, json_set(NULL, key, value));
 }
 
 /* A method returns a negative number to have its call failed with `err`. Otherwise it answers, now or later. */

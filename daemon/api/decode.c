@@ -131,9 +131,7 @@ static struct json_object *schema_of_regex(struct options *options, struct json_
     buf_add(&pattern, str_of("^(?:"));
     buf_add(&pattern, json_str(regex));
     buf_add(&pattern, str_of(")$"));
-    struct json_object *schema = json_object_new_object();
-    json_set(schema, "pattern", json_from_str(buf_str(&pattern)));
-    return schema;
+    return json_set(NULL, "pattern", json_from_str(buf_str(&pattern)));
 }
 
 static struct json_object *schema_of_choice(struct options *options, struct json_object *choices)
@@ -143,9 +141,7 @@ static struct json_object *schema_of_choice(struct options *options, struct json
         texts++;
     if (texts == 0 || texts < json_length(choices))
         options_refuse(options, "response_format", "must have a choice that is a list of one string or more");
-    struct json_object *schema = json_object_new_object();
-    json_set(schema, "enum", json_object_get(choices));
-    return schema;
+    return json_set(NULL, "enum", json_object_get(choices));
 }
 
 void decode_format(struct options *options, struct request *request)

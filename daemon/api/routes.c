@@ -4,9 +4,7 @@
 
 static int serve_health(struct exchange *exchange, UNUSED const struct route_request *request, UNUSED struct err *err)
 {
-    struct json_object *health = json_object_new_object();
-    json_set_text(health, "status", "ok");
-    exchange_reply_json(exchange, 200, health);
+    exchange_reply_json(exchange, 200, json_set_text(NULL, "status", "ok"));
     return 0;
 }
 

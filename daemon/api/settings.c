@@ -60,10 +60,8 @@ static void add_system_message(struct call *call, struct json_object *text)
     const char *role = json_text(json_item(given, 0), "role", "");
     if (json_length(given) == 0 || strcmp(role, "system") == 0 || strcmp(role, "developer") == 0)
         return;
-    struct json_object *messages = json_object_new_array(), *system = json_object_new_object();
-    json_set_text(system, "role", "system");
-    json_set(system, "content", json_object_get(text));
-    json_object_array_add(messages, system);
+    struct json_object *messages = json_object_new_array(), *system = json_set_text(NULL, "role", "system");
+    json_object_array_add(messages, json_set(system, "content", json_object_get(text)));
     for (size_t i = 0; i < json_length(given); i++)
         json_object_array_add(messages, json_object_get(json_item(given, i)));
     json_set(options, "messages", messages);

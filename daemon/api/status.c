@@ -90,8 +90,6 @@ int status_unload(struct call *call, struct err *err)
     resolved_done(&resolved);
     if (!known && json_length(unloaded) == 0)
         return -1;
-    struct json_object *result = json_object_new_object();
-    json_set(result, "unloaded", TAKE(unloaded));
-    call_reply(call, result);
+    call_reply(call, json_set(NULL, "unloaded", TAKE(unloaded)));
     return 0;
 }

@@ -56,17 +56,14 @@ void fileset_add(struct fileset *files, const char *name, const char *path)
 
 void fileset_add_head(struct fileset *files, const char *name, struct str head, uint64_t size)
 {
-    struct json_object *file = json_object_new_object();
+    struct json_object *file = json_add_object(files->paths, name);
     json_set(file, "head", json_from_str(head));
     json_set_integer(file, "size", (int64_t)size);
-    json_set(files->paths, name, file);
 }
 
 void fileset_add_json(struct fileset *files, const char *name, struct json_object *tree)
 {
-    struct json_object *file = json_object_new_object();
-    json_set(file, "tree", tree);
-    json_set(files->paths, name, file);
+    json_set(files->paths, name, json_set(NULL, "tree", tree));
 }
 
 /* Returns NULL unless fileset_add_head() added the file. */

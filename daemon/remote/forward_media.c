@@ -35,11 +35,8 @@ static int put_file(struct json_object *value, const struct media_part *part, st
 static int convert_part(struct json_object *given, const struct media_part *part, struct err *err)
 {
     const char *key = medium_part(part->medium);
-    if (json_is_string(json_get(given, key))) {
-        struct json_object *map = json_object_new_object();
-        json_set(map, "url", json_object_get(json_get(given, key)));
-        json_set(given, key, map);
-    }
+    if (json_is_string(json_get(given, key)))
+        json_set(given, key, json_set(NULL, "url", json_object_get(json_get(given, key))));
     json_object_object_del(json_get(given, key), "filename");
     if (!part->url.at || strncasecmp(part->url.at, "data:", strlen("data:")) == 0)
         return put_file(json_get(given, key), part, err);

@@ -37,13 +37,12 @@ static struct json_object *encode_format(struct json_object *given, struct json_
     if (!schema || (json_get(wrapper, "schema") == schema && strcmp(json_text(given, "type", ""), "json_schema") == 0 &&
                     json_get(wrapper, "name")))
         return json_object_get(given);
-    struct json_object *format = json_object_new_object(), *inner = json_object_new_object();
+    struct json_object *format = json_set_text(NULL, "type", "json_schema");
+    struct json_object *inner = json_add_object(format, "json_schema");
     json_set_text(inner, "name", json_text(wrapper, "name", "response"));
     if (json_flag(wrapper, "strict", false))
         json_set_flag(inner, "strict", true);
     json_set(inner, "schema", json_object_get(schema));
-    json_set_text(format, "type", "json_schema");
-    json_set(format, "json_schema", inner);
     return format;
 }
 

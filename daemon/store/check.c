@@ -93,8 +93,7 @@ static void run(struct progress *progress)
  * is unloaded, so that its next request is refused. */
 static int add_faults(const struct check *check, struct json_object *result, struct err *err)
 {
-    struct json_object *rows = json_object_new_array();
-    json_set(result, "faults", rows);
+    struct json_object *rows = json_add_array(result, "faults");
     json_object_object_foreach (check->faults, digest, fault) {
         AUTO(json_object) *users = NULL;
         if (registry_blob_users(check->store->registry, digest, &users, err) < 0)

@@ -23,14 +23,13 @@ static void on_collected(struct gc_run *gc, uint64_t freed_bytes)
 static void collect_and_reply(struct store *store, struct json_object *untagged, const char *deleted, struct gc_run gc,
                               const struct store_caller *caller)
 {
-    struct json_object *ids = json_object_new_array();
-    if (deleted)
-        json_object_array_add(ids, json_object_new_string(deleted));
     struct removal *removal = xcalloc(1, sizeof *removal);
     *removal = (struct removal){ gc, *caller, json_object_new_object() };
     removal->gc.done = on_collected;
     json_set(removal->result, "untagged", untagged);
-    json_set(removal->result, "deleted", ids);
+    struct json_object *ids = json_add_array(removal->result, "deleted");
+    if (deleted)
+        json_object_array_add(ids, json_object_new_string(deleted));
     gc_start(store, &removal->gc);
 }
 

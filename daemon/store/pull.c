@@ -95,10 +95,9 @@ static int register_model(struct pull *pull, struct err *err)
 
 static struct json_object *describe(struct fetch *fetch)
 {
-    struct json_object *row = TAKE(fetch->summary), *names = json_object_new_array();
-    json_object_array_add(names, json_object_new_string(fetch->name.canonical));
+    struct json_object *row = TAKE(fetch->summary);
     json_set_text(row, "id", fetch->id);
-    json_set(row, "names", names);
+    json_object_array_add(json_add_array(row, "names"), json_object_new_string(fetch->name.canonical));
     json_set_text(row, "revision", fetch->commit.hex);
     store_show_files(row, TAKE(fetch->files));
     return row;

@@ -113,7 +113,7 @@ int registry_add_names(struct registry *registry, struct json_object *model, str
               "SELECT name, map FROM names LEFT JOIN settings USING (key) WHERE model = ? ORDER BY name COLLATE NOCASE",
               WITH(json_text(model, "id", "")), &rows, err) < 0)
         return -1;
-    struct json_object *names = json_object_new_array();
+    struct json_object *names = json_add_array(model, "names");
     AUTO(json_object) *remotes = json_object_new_object();
     for (size_t i = 0; i < json_length(rows); i++) {
         const char *name = json_text(json_item(rows, i), "name", "");
@@ -122,7 +122,6 @@ int registry_add_names(struct registry *registry, struct json_object *model, str
         if (json_get(settings, "remote"))
             json_set_text(remotes, name, json_text(settings, "remote", ""));
     }
-    json_set(model, "names", names);
     if (json_object_object_length(remotes) > 0)
         json_set(model, "remotes", TAKE(remotes));
     return 0;

@@ -55,8 +55,7 @@ struct json_object *unpacked_list(const char *home, struct json_object *models)
     json_object_object_foreach (ids, id, nothing) {
         AUTO_FREE char *path = unpacked_path(home, id);
         AUTO_FREE char *source = derived_dir_source(path);
-        struct json_object *row = json_object_new_object();
-        json_set_text(row, "model", source ? source : json_text(models, id, id));
+        struct json_object *row = json_set_text(NULL, "model", source ?: json_text(models, id, id));
         json_set_integer(row, "size_bytes", (int64_t)derived_dir_bytes(path));
         json_object_array_add(rows, row);
     }

@@ -93,9 +93,7 @@ static void send_choice(struct completion *completion, struct json_object *encod
 static void send_chunk(struct completion_choice *choice, struct json_object *output, const char *finish_reason)
 {
     if (choice->completion->plan.chat && !choice->begun) {
-        struct json_object *role_delta = json_object_new_object();
-        json_set_text(role_delta, "role", "assistant");
-        json_set_text(role_delta, "content", "");
+        struct json_object *role_delta = json_set_text(json_set_text(NULL, "role", "assistant"), "content", "");
         send_choice(choice->completion, encode_choice(choice, role_delta, NULL, NULL));
     }
     choice->begun = true;
@@ -114,8 +112,7 @@ static void add_parts(const struct completion_plan *plan, struct json_object *to
 
 static struct json_object *encode_message(const struct completion_plan *plan, struct json_object *given)
 {
-    struct json_object *message = json_object_new_object();
-    json_set_text(message, "role", "assistant");
+    struct json_object *message = json_set_text(NULL, "role", "assistant");
     add_parts(plan, message, given);
     if (json_str(json_get(message, "content")).size == 0)
         json_set_text(message, "content", json_get(message, "tool_calls") ? NULL : "");

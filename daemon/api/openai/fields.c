@@ -175,8 +175,7 @@ static void convert_text_logprobs(struct translation *translation, struct json_o
 
 static void set_format(struct translation *translation, const char *type, const char *key, struct json_object *value)
 {
-    struct json_object *format = json_object_new_object();
-    json_set_text(format, "type", type);
+    struct json_object *format = json_set_text(NULL, "type", type);
     if (key)
         json_set(format, key, json_object_get(value));
     set(translation, format);

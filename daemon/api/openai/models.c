@@ -30,8 +30,7 @@ static void on_list(void *owner, struct json_object *rows, const struct err *err
         exchange_fail(exchange, err ?: &fault);
         return;
     }
-    struct json_object *list = json_object_new_object();
-    json_set_text(list, "object", "list");
+    struct json_object *list = json_set_text(NULL, "object", "list");
     struct json_object *data = json_add_array(list, "data");
     for (size_t i = 0; i < json_length(rows); i++) {
         struct json_object *row = json_item(rows, i), *names = json_get(row, "names");
@@ -64,8 +63,7 @@ int models_describe(struct exchange *exchange, const struct route_request *reque
         return models_list(exchange, request, err);
     if (fields_choose_model(exchange, request->rest, exchange->server->config->default_model, "default-model", err) < 0)
         return -1;
-    struct json_object *options = json_object_new_object();
-    json_set_text(options, "model", exchange->model);
+    struct json_object *options = json_set_text(NULL, "model", exchange->model);
     local_call_start(&exchange->local_calls, "inspect", options, (struct local_call_hooks){ on_inspect }, exchange);
     return 0;
 }

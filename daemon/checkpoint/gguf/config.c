@@ -67,10 +67,9 @@ static void add_divisors(struct gguf_model *model, struct json_object *section)
         gguf_fail(model, err.code, "%s", err.msg);
         return;
     }
-    struct json_object *list = json_object_new_array();
+    struct json_object *list = json_add_array(section, "frequency_divisors");
     for (size_t i = 0; i < tensor->size / sizeof *divisors; i++)
         json_object_array_add(list, json_object_new_double(divisors[i]));
-    json_set(section, "frequency_divisors", list);
 }
 
 static struct json_object *rope_scaling(struct gguf_model *model)
@@ -172,14 +171,13 @@ struct json_object *gguf_generation_config(const struct gguf_header *header)
         { "general.sampling.penalty_repeat", "repetition_penalty" },
         { "general.sampling.penalty_last_n", "penalty_last_n" },
     };
-    struct json_object *config = json_object_new_object(), *suppressed = json_object_new_array();
+    struct json_object *config = json_object_new_object(), *suppressed = json_add_array(config, "suppress_tokens");
     const struct gguf_value *ids = gguf_find(header, "tokenizer.ggml.suppress_tokens");
     for (size_t i = 0; ids && i < MIN(ids->count, MAX_SUPPRESSED); i++) {
         double id = gguf_number(ids, i, -1);
         if (id >= 0 && id <= INT32_MAX)
             json_object_array_add(suppressed, json_object_new_int((int32_t)id));
     }
-    json_set(config, "suppress_tokens", suppressed);
     json_set_integer(config, "penalty_last_n", 64); /* llama.cpp's default, which a file's penalty is meant for */
     for (size_t i = 0; i < COUNT(keys); i++)
         if (gguf_find(header, keys[i][0]))

@@ -205,22 +205,20 @@ static void add_template(const struct vocabulary *vocabulary, const char *key, c
     if (bos >= 0 && !mentions(source, str_of("bos_token")) && !mentions(source, vocabulary->tokens[bos]))
         buf_add(&whole, str_of("{{ bos_token }}"));
     buf_add(&whole, source);
-    struct json_object *entry = json_object_new_object();
-    json_set_text(entry, "name", name);
-    json_set(entry, "template", json_from_str(buf_str(&whole)));
-    json_object_array_add(list, entry);
+    json_object_array_add(list,
+                          json_set(json_set_text(NULL, "name", name), "template", json_from_str(buf_str(&whole))));
 }
 
 static struct json_object *tokenizer_config(const struct vocabulary *vocabulary)
 {
-    struct json_object *config = json_object_new_object(), *templates = json_object_new_array();
+    struct json_object *config = json_object_new_object();
     set_marker(vocabulary, KEY("unknown_token_id"), 0, config, "unk_token");
     set_marker(vocabulary, KEY("bos_token_id"), 1, config, "bos_token");
     set_marker(vocabulary, KEY("eos_token_id"), 2, config, "eos_token");
     set_marker(vocabulary, KEY("padding_token_id"), -1, config, "pad_token");
+    struct json_object *templates = json_add_array(config, "chat_template");
     add_template(vocabulary, "tokenizer.chat_template", "default", templates);
     add_template(vocabulary, "tokenizer.chat_template.tool_use", "tool_use", templates);
-    json_set(config, "chat_template", templates);
     return config;
 }
 

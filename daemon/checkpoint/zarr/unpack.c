@@ -216,16 +216,12 @@ static int write_array(struct shard *shard, const struct plan *plan, struct err 
 static void add_entry(struct shard *shard, const struct tensor *tensor, const char *name, const char *dtype, int shrink,
                       uint64_t bytes)
 {
-    struct json_object *entry = json_object_new_object();
-    struct json_object *shape = json_object_new_array(), *offsets = json_object_new_array();
+    struct json_object *entry = json_set_text(json_add_object(shard->header, name), "dtype", dtype);
+    struct json_object *shape = json_add_array(entry, "shape"), *offsets = json_add_array(entry, "data_offsets");
     for (int i = 0; i < tensor->rank; i++)
         json_object_array_add(shape, json_object_new_int64(tensor->shape[i] / (i + 1 == tensor->rank ? shrink : 1)));
     json_object_array_add(offsets, json_object_new_int64((int64_t)shard->size));
     json_object_array_add(offsets, json_object_new_int64((int64_t)(shard->size += bytes)));
-    json_set_text(entry, "dtype", dtype);
-    json_set(entry, "shape", shape);
-    json_set(entry, "data_offsets", offsets);
-    json_set(shard->header, name, entry);
 }
 
 static int add_array(struct shard *shard, struct plan *plan, struct err *err)
@@ -295,10 +291,8 @@ static int write_index(const struct job *job, uint64_t stamp, struct err *err)
 {
     AUTO(json_object) *index = json_object_new_object();
     AUTO_FREE char *origin = origin_text(stamp);
-    struct json_object *metadata = json_object_new_object(), *map = json_object_new_object();
-    json_set_text(metadata, "origin", origin);
-    json_set(index, "metadata", metadata);
-    json_set(index, "weight_map", map);
+    json_set_text(json_add_object(index, "metadata"), "origin", origin);
+    struct json_object *map = json_add_object(index, "weight_map");
     for (int i = 0; i < job->shard_count; i++) {
         json_object_object_foreach (job->shards[i].header, name, entry)
             json_set_text(map, name, job->shards[i].name);

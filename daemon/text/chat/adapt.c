@@ -89,10 +89,7 @@ static void add_json(struct buf *out, struct json_object *value)
 
 static void add_text_part(struct json_object *parts, struct json_object *text)
 {
-    struct json_object *part = json_object_new_object();
-    json_set_text(part, "type", "text");
-    json_set(part, "text", text);
-    json_object_array_add(parts, part);
+    json_object_array_add(parts, json_set(json_set_text(NULL, "type", "text"), "text", text));
 }
 
 /* For a template that knows no tool_calls: they follow the content as JSON, after a marker that may be empty. */

@@ -293,10 +293,7 @@ static void show_refusal(struct json_object *message)
     if (refusal.size == 0)
         return;
     if (json_is_array(content)) {
-        struct json_object *part = json_object_new_object();
-        json_set_text(part, "type", "text");
-        json_set(part, "text", json_from_str(refusal));
-        json_object_array_add(content, part);
+        json_object_array_add(content, json_set(json_set_text(NULL, "type", "text"), "text", json_from_str(refusal)));
         return;
     }
     AUTO_BUF struct buf text = { 0 };

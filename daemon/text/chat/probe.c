@@ -16,10 +16,8 @@ static struct json_object *new_messages(const struct turn *turns, size_t count)
 {
     struct json_object *messages = json_object_new_array();
     for (size_t i = 0; i < count; i++) {
-        struct json_object *message = json_object_new_object();
-        json_set_text(message, "role", turns[i].role);
-        json_set_text(message, "content", turns[i].content);
-        json_object_array_add(messages, message);
+        struct json_object *message = json_set_text(NULL, "role", turns[i].role);
+        json_object_array_add(messages, json_set_text(message, "content", turns[i].content));
     }
     return messages;
 }
