@@ -168,7 +168,7 @@ static char *last_log_line(const struct attempt *attempt)
     return xformat("%.*s", (int)MAX(size, 0), words);
 }
 
-static char *run_check(char *flag)
+char *launch_check(char *flag)
 {
     AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
     struct attempt attempt = { log };
@@ -178,16 +178,6 @@ static char *run_check(char *flag)
     AUTO_FREE char *words = last_log_line(&attempt);
     const char *cause = words + (starts_with(words, "moed: ") ? strlen("moed: ") : 0);
     return attempt.ending ? xformat("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
-}
-
-char *launch_check_conf(void)
-{
-    return run_check("--check");
-}
-
-char *launch_check_registry(void)
-{
-    return run_check("--check-registry");
 }
 
 static int start(int log, int *ret)

@@ -12,11 +12,8 @@ MUST_USE int launch_connect(int *ret);
 /* Gives a connected socket, to a new daemon if need be. */
 MUST_USE int launch_daemon(int *ret);
 
-/* Returns what `moed --check` finds wrong with moed.conf, to be freed, or NULL. */
-MUST_USE char *launch_check_conf(void);
-
-/* Returns what `moed --check-registry` finds wrong, to be freed, or NULL. */
-MUST_USE char *launch_check_registry(void);
+/* Runs moed with --check or --check-registry. Returns what that finds wrong, to be freed, or NULL. */
+MUST_USE char *launch_check(char *flag);
 
 /* The path of the log of a daemon that moe started. To be freed. */
 MUST_USE char *launch_log(void);

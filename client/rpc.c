@@ -19,7 +19,6 @@ static void disconnect(struct rpc *rpc)
     auto_close(&rpc->fd);
     rpc->fd = -1;
     wire_reader_done(&rpc->reader);
-    rpc->reader = (struct wire_reader){ 0 };
 }
 
 void rpc_free(struct rpc *rpc)
@@ -48,7 +47,7 @@ static int transmit(struct rpc *rpc, msgpack_sbuffer *message)
     return 0;
 }
 
-static int send_request(struct rpc *rpc, const char *method, struct json_object *options)
+int rpc_send(struct rpc *rpc, const char *method, struct json_object *options)
 {
     msgpack_sbuffer message = { 0 };
     wire_put_request(&message, ++rpc->last_id, method, options);
@@ -121,7 +120,7 @@ static int exchange(struct rpc *rpc, const char *method, struct json_object *opt
                     struct json_object **ret)
 {
     free(TAKE(rpc->error));
-    int status = send_request(rpc, method, options);
+    int status = rpc_send(rpc, method, options);
     return status ? status : await_response(rpc, listener, ret);
 }
 
@@ -142,11 +141,6 @@ int rpc_try(struct rpc *rpc, const char *method, struct json_object *options, co
 int rpc_call(struct rpc *rpc, const char *method, struct json_object *options, struct json_object **ret)
 {
     return rpc_report(rpc, rpc_try(rpc, method, options, NULL, ret));
-}
-
-void rpc_send(struct rpc *rpc, const char *method, struct json_object *options)
-{
-    send_request(rpc, method, options);
 }
 
 int rpc_receive(struct rpc *rpc, struct json_object **ret)

@@ -49,7 +49,7 @@ bool rpc_refused(const struct rpc *rpc, enum err_code code);
 int rpc_report(const struct rpc *rpc, int status);
 
 /* Sends a request and does not wait. If its answer is of interest, rpc_receive() is the next call. */
-void rpc_send(struct rpc *rpc, const char *method, struct json_object *options);
+int rpc_send(struct rpc *rpc, const char *method, struct json_object *options);
 MUST_USE int rpc_receive(struct rpc *rpc, struct json_object **ret);
 
 /* Waits until the daemon has gone. */

@@ -115,7 +115,7 @@ char *settings_shown(const struct flag *flag, struct json_object *value)
     return xstrdup(json_print_line(value));
 }
 
-static void describe(const struct flag *flags, struct json_object *settings, const char *prefix,
+static void describe(const struct flag *flags, const struct json_object *settings, const char *prefix,
                      struct json_object *table)
 {
     for (const struct flag *flag = flags; flag->name; flag++) {
@@ -128,7 +128,7 @@ static void describe(const struct flag *flags, struct json_object *settings, con
     }
 }
 
-void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table)
+void settings_describe(const struct json_object *settings, const char *prefix, struct json_object *table)
 {
     describe(settings_stored_flags, settings, prefix, table);
     describe(settings_remote_flags, settings, prefix, table);

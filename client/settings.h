@@ -20,7 +20,7 @@ MUST_USE int settings_check_model(const struct json_object *settings, const stru
 MUST_USE char *settings_shown(const struct flag *flag, struct json_object *value);
 
 /* Adds a row to a table for each setting that a name keeps. */
-void settings_describe(struct json_object *settings, const char *prefix, struct json_object *table);
+void settings_describe(const struct json_object *settings, const char *prefix, struct json_object *table);
 
 /* The flags of a remote server, which only `configure` takes. */
 extern const struct flag settings_remote_flags[];

@@ -2,7 +2,7 @@
 #include "client/chat/reply.h"
 #include "client/cmd/bandwidth.h"
 #include "client/cmd/bench_parallel.h"
-#include "client/cmd/verb.h"
+#include "client/cmd/report.h"
 #include "client/model.h"
 #include "client/model_path.h"
 #include "client/term/console.h"
@@ -235,10 +235,7 @@ static int run(const struct invocation *call)
         (status = time_model(&bench, report)) || (status = time_each_parallel(&bench, client_counts, report)) ||
         (status = time_memory(report)))
         return status;
-    if (call->json)
-        console_json(report);
-    else
-        print_report(report);
+    report_show(call, report, print_report);
     return 0;
 }
 

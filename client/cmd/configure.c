@@ -1,5 +1,5 @@
 /* moe configure: shows and changes the settings that a name keeps. */
-#include "client/cmd/verb.h"
+#include "client/cmd/report.h"
 #include "client/model_lookup.h"
 #include "client/model_path.h"
 #include "client/settings.h"
@@ -23,7 +23,7 @@ static int collect_changes(const struct invocation *call, struct json_object **r
     return 0;
 }
 
-static void print_settings(struct json_object *settings)
+static void print_settings(const struct json_object *settings)
 {
     AUTO(json_object) *table = table_new();
     settings_describe(settings, "", table);
@@ -49,10 +49,7 @@ static int run(const struct invocation *call)
         json_set_flag(json_set(NULL, "settings", TAKE(changes)), "reset", json_flag(call->flags, "reset", false));
     if ((status = model_lookup_call(rpc, "configure", name, options, &settings)))
         return status;
-    if (call->json)
-        console_json(settings);
-    else
-        print_settings(settings);
+    report_show(call, settings, print_settings);
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /* moe doctor: looks for what would keep models from running well. Without --verify, it starts nothing and changes
  * nothing. */
-#include "client/cmd/verb.h"
+#include "client/cmd/report.h"
 #include "client/launch.h"
 #include "client/model_path.h"
 #include "client/rpc.h"
@@ -78,7 +78,7 @@ static void check_socket(struct json_object *findings, const struct rpc *rpc)
 /* Returns whether moed would start with this moed.conf. */
 static bool check_conf(struct json_object *findings)
 {
-    AUTO_FREE char *fault = launch_check_conf();
+    AUTO_FREE char *fault = launch_check("--check");
     AUTO_FREE char *path = conf_path();
     if (fault)
         note(findings, "conf", "mend that, since moed will not start until you do", "%s", fault);
@@ -173,7 +173,7 @@ static void check_devices(struct json_object *findings, const struct json_object
 
 static void check_stopped_registry(struct json_object *findings)
 {
-    AUTO_FREE char *fault = launch_check_registry();
+    AUTO_FREE char *fault = launch_check("--check-registry");
     if (fault)
         note(findings, "registry",
              "run `moe list` and then `moe doctor`: moed rebuilds what it can as it starts, and deletes no weights",
@@ -300,10 +300,7 @@ static int run(const struct invocation *call)
     int status = hashes && rpc && !rpc->info ? rpc_reconnect(rpc) : 0;
     if (status == STATUS_INTERRUPTED || (!status && rpc && rpc->info && check_store(findings, rpc, hashes)))
         return STATUS_INTERRUPTED;
-    if (call->json)
-        console_json(findings);
-    else
-        print_findings(findings);
+    report_show(call, findings, print_findings);
     if (rpc && !rpc->info)
         console_note("Only a running daemon knows its kernels and GPU. `moe ps` starts it.");
     for (size_t i = 0; i < json_length(findings); i++)

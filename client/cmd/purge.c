@@ -10,13 +10,12 @@ static int confirm(size_t count)
         return usage_error("purge removes every model, and there is no terminal to ask on; run it with --force");
     console_note("This removes all models (%zu), their names and settings, and unfinished downloads. Go on? [y/N]",
                  count);
-    char reply_generate[16] = "";
+    char answer[16] = "";
     while (!interrupted() && !wait_for_fd(STDIN_FILENO, POLLIN, -1))
         continue;
     if (interrupted())
         return STATUS_INTERRUPTED;
-    bool agreed = fgets(reply_generate, sizeof reply_generate, stdin) &&
-                  (!strcasecmp(reply_generate, "y\n") || !strcasecmp(reply_generate, "yes\n"));
+    bool agreed = fgets(answer, sizeof answer, stdin) && (!strcasecmp(answer, "y\n") || !strcasecmp(answer, "yes\n"));
     return agreed ? 0 : failure("nothing was removed");
 }
 
@@ -44,10 +43,7 @@ static int run(const struct invocation *call)
     }
     if (!status)
         status = remove_into(rpc, json_set_flag(json_set_flag(NULL, "partials", true), "unlisted", true), sum);
-    if (call->json)
-        console_json(sum);
-    else
-        report_removal(sum);
+    report_show(call, sum, report_removal);
     return status;
 }
 

@@ -5,7 +5,7 @@
 #include "client/term/console.h"
 #include "client/term/units.h"
 
-static void show(const struct invocation *call, struct json_object *result, printer *print)
+void report_show(const struct invocation *call, struct json_object *result, printer *print)
 {
     if (call->json)
         console_json(result);
@@ -18,7 +18,7 @@ int report(const struct invocation *call, const char *method, printer *print)
     AUTO(json_object) *result = NULL;
     int status = rpc_once(method, &result);
     if (!status)
-        show(call, result, print);
+        report_show(call, result, print);
     return status;
 }
 
@@ -72,7 +72,7 @@ int report_each(const struct invocation *call, const char *method, const char *i
         status = MAX(status, latest);
     }
     if (json_object_object_length(sum) > 0)
-        show(call, sum, print);
+        report_show(call, sum, print);
     return status;
 }
 

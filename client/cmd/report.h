@@ -5,6 +5,8 @@
 
 typedef void printer(const struct json_object *result);
 
+void report_show(const struct invocation *call, struct json_object *result, printer *print);
+
 /* Calls and prints a method that has no options. */
 MUST_USE int report(const struct invocation *call, const char *method, printer *print);
 

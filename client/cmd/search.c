@@ -1,5 +1,5 @@
 /* moe search: models on the Hub, by a part of their name. */
-#include "client/cmd/verb.h"
+#include "client/cmd/report.h"
 #include "client/model.h"
 #include "client/term/console.h"
 #include "client/term/table.h"
@@ -32,10 +32,8 @@ static int run(const struct invocation *call)
     console_status("Waiting for the Hub");
     status = rpc_call(rpc, "search", options, &models);
     console_clear_status();
-    if (!status && call->json)
-        console_json(models);
-    else if (!status)
-        print_found(models);
+    if (!status)
+        report_show(call, models, print_found);
     return status;
 }
 

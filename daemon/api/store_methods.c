@@ -45,20 +45,15 @@ static struct inspector inspector_of(const struct call *call)
 /* The store copies what it needs of this. */
 #define CALLER(call) (&(struct store_caller){ call, on_delta, on_done, is_busy, unload, inspector_of(call) })
 
-static void cancel_pull(void *pull)
-{
-    pull_cancel(pull);
-}
-
 static int start_pull(struct call *call, struct pull_options options, struct err *err)
 {
     options.env = options_map(&call->options, "env");
     options.has_env = json_get(call->options.map, "env") != NULL;
-    struct pull *pull = NULL;
+    struct progress *pull = NULL;
     if (options_end(&call->options, err) < 0 ||
         store_pull(call->services->store, &options, CALLER(call), &pull, err) < 0)
         return -1;
-    call->cancel = cancel_pull;
+    call->cancel = progress_cancel;
     call->work = pull;
     return 0;
 }
@@ -178,19 +173,14 @@ int store_methods_df(struct call *call, struct err *err)
     return options_end(&call->options, err) < 0 ? -1 : store_usage(call->services->store, CALLER(call), err);
 }
 
-static void cancel_check(void *check)
-{
-    check_cancel(check);
-}
-
 int store_methods_check(struct call *call, struct err *err)
 {
     bool hashes = options_flag(&call->options, "verify", false);
-    struct check *check = NULL;
+    struct progress *check = NULL;
     if (options_end(&call->options, err) < 0 ||
         store_check(call->services->store, hashes, CALLER(call), &check, err) < 0)
         return -1;
-    call->cancel = cancel_check;
+    call->cancel = progress_cancel;
     call->work = check;
     return 0;
 }

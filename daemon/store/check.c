@@ -155,7 +155,7 @@ static void on_end(struct progress *progress)
     check->progress.caller.done(check->progress.caller.context, result, failed ? &check->err : NULL);
 }
 
-int store_check(struct store *store, bool hashes, const struct store_caller *caller, struct check **ret,
+int store_check(struct store *store, bool hashes, const struct store_caller *caller, struct progress **ret,
                 struct err *err)
 {
     if (store->checks == MAX_CHECKS)
@@ -166,15 +166,10 @@ int store_check(struct store *store, bool hashes, const struct store_caller *cal
         return -1;
     check->progress = (struct progress){ .caller = *caller, .run = run, .on_end = on_end };
     if (progress_start(&check->progress, store->loop, &check->status, &check->err) < 0)
-        return err_set(err, check->err.code, "%s", check->err.msg);
+        return err_copy(err, &check->err);
     store->checks++;
-    *ret = TAKE(check);
+    *ret = &TAKE(check)->progress;
     return 0;
-}
-
-void check_cancel(struct check *check)
-{
-    atomic_store(&check->progress.cancelled, true);
 }
 
 int store_check_registry(const char *home, struct err *err)

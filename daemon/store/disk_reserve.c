@@ -4,29 +4,17 @@
 
 #include <fcntl.h>
 
-enum { RESERVE_BYTES = 1 << 20 };
-
 static char *path_in(const char *home)
 {
     return xformat("%s/reserve", home);
 }
 
-static void hold(const char *home, off_t bytes)
+void disk_reserve_hold(const char *home, int bytes)
 {
     AUTO_FREE char *path = path_in(home);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd >= 0)
         posix_fallocate(fd, 0, bytes);
-}
-
-void disk_reserve_hold(const char *home)
-{
-    hold(home, RESERVE_BYTES);
-}
-
-void disk_reserve_hold_part(const char *home)
-{
-    hold(home, RESERVE_BYTES / 4);
 }
 
 bool disk_reserve_release(const char *home)

@@ -4,11 +4,10 @@
 
 #include <stdbool.h>
 
-/* Allocates the reserve, if the disk has room. */
-void disk_reserve_hold(const char *home);
+enum { DISK_RESERVE_BYTES = 1 << 20 };
 
-/* Allocates a quarter of the reserve, after a start that needed the rest, so that a removal still finds room. */
-void disk_reserve_hold_part(const char *home);
+/* Allocates so much of the reserve, if the disk has room. */
+void disk_reserve_hold(const char *home, int bytes);
 
 /* Deletes the reserve, and returns whether there was one. */
 bool disk_reserve_release(const char *home);

@@ -70,7 +70,7 @@ static void delete_candidates(uv_work_t *request)
             json_object_array_add(gc->cleared, json_object_new_string(digest));
     }
     gc->freed += unpacked_collect(gc->store->home, gc->derived_dirs);
-    disk_reserve_hold(gc->store->home);
+    disk_reserve_hold(gc->store->home, DISK_RESERVE_BYTES);
 }
 
 static void begin(struct gc_run *gc);

@@ -100,3 +100,8 @@ int progress_sleep(struct progress *progress, int64_t ms, struct err *err)
         uv_sleep((unsigned)MIN(ms, PROGRESS_TICK_MS));
     return progress_check_cancel(progress, err);
 }
+
+void progress_cancel(void *progress)
+{
+    atomic_store(&((struct progress *)progress)->cancelled, true);
+}

@@ -157,7 +157,7 @@ static int read_name(struct store *store, const char *text, struct fetch *fetch,
 }
 
 int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
-               struct pull **ret, struct err *err)
+               struct progress **ret, struct err *err)
 {
     AUTO(pull) *pull = xcalloc(1, sizeof *pull);
     pull->store = store;
@@ -173,13 +173,8 @@ int store_pull(struct store *store, const struct pull_options *options, const st
         return err_set(err, ERR_BUSY, "%d pulls are running, which is the limit; try again when one ends", MAX_PULLS);
     pull->progress = (struct progress){ .caller = *caller, .run = run, .on_end = on_end };
     if (progress_start(&pull->progress, store->loop, &pull->status, &pull->err) < 0)
-        return err_set(err, pull->err.code, "%s", pull->err.msg);
+        return err_copy(err, &pull->err);
     store->pulls++;
-    *ret = TAKE(pull);
+    *ret = &TAKE(pull)->progress;
     return 0;
-}
-
-void pull_cancel(struct pull *pull)
-{
-    atomic_store(&pull->progress.cancelled, true);
 }

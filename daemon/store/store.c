@@ -33,14 +33,15 @@ static int lock_home(struct store *store, struct err *err)
 static int open_registry(struct store *store, struct err *err)
 {
     if (registry_open(store->home, &store->registry, err) == 0) {
-        disk_reserve_hold(store->home);
+        disk_reserve_hold(store->home, DISK_RESERVE_BYTES);
         return 0;
     }
     /* While it opens, SQLite reports a full disk as any other fault. */
     if (err->code == ERR_UNSUPPORTED || !disk_reserve_release(store->home) ||
         registry_open(store->home, &store->registry, err) < 0)
         return -1;
-    disk_reserve_hold_part(store->home);
+    /* The start needed the rest. A quarter is kept back, so that a removal still finds room. */
+    disk_reserve_hold(store->home, DISK_RESERVE_BYTES / 4);
     return 0;
 }
 

@@ -86,19 +86,19 @@ MUST_USE int store_remove(struct store *store, const char *model, bool force, co
 void store_remove_leftovers(struct store *store, bool partials, bool unlisted, const struct store_caller *caller);
 MUST_USE int store_usage(struct store *store, const struct store_caller *caller, struct err *err);
 
-struct check;
+struct progress;
+
+/* Cancels a check or a pull, given the `struct progress` that starting it gave. */
+void progress_cancel(void *progress);
 
 /* Checks the registry, and that every model's files are there and not known to be damaged. With `hashes` it hashes them
  * all. `done` comes later, never at once, and until then the check can be cancelled. */
-MUST_USE int store_check(struct store *store, bool hashes, const struct store_caller *caller, struct check **ret,
+MUST_USE int store_check(struct store *store, bool hashes, const struct store_caller *caller, struct progress **ret,
                          struct err *err);
-void check_cancel(struct check *check);
 
 /* Fails if the registry of a home, which need not be open, is missing, corrupt or out of date, or if a rebuild has lost
  * something. It changes nothing. */
 MUST_USE int store_check_registry(const char *home, struct err *err);
-
-struct pull;
 
 struct pull_options {
     const char *model;
@@ -114,5 +114,4 @@ struct pull_options {
 
 /* `done` comes later, never at once. Until then the pull can be cancelled, which keeps what it has fetched. */
 MUST_USE int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
-                        struct pull **ret, struct err *err);
-void pull_cancel(struct pull *pull);
+                        struct progress **ret, struct err *err);

@@ -42,7 +42,7 @@ bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t si
 }
 
 /* A result that is lost or cut short, as on a full disk, only means that the blob is hashed again. */
-static void save_result(const struct blobs *blobs, const char *digest, enum blob_state state, const struct stat *status)
+void verify_save_state(const struct blobs *blobs, const char *digest, enum blob_state state, const struct stat *status)
 {
     AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_HASH_RESULT);
     AUTO_FREE char *text = result_text(state, status);
@@ -50,11 +50,6 @@ static void save_result(const struct blobs *blobs, const char *digest, enum blob
     struct err ignored;
     if (fd >= 0 && file_write_at(fd, str_of(text), 0, &ignored) < 0)
         unlink(path);
-}
-
-void verify_save_intact(const struct blobs *blobs, const char *digest, const struct stat *status)
-{
-    save_result(blobs, digest, BLOB_INTACT, status);
 }
 
 static int hash(int fd, uint64_t size, const char *digest, struct verify_observer observer, struct err *err)
@@ -91,7 +86,7 @@ static int try_blob(const struct blobs *blobs, const char *digest, struct verify
     if (state == BLOB_UNREADABLE)
         unlink(saved); /* so that the next use, or a pull, reads the blob again */
     else
-        save_result(blobs, digest, state, &before);
+        verify_save_state(blobs, digest, state, &before);
     return state;
 }
 

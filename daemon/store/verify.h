@@ -22,8 +22,8 @@ enum blob_state verify_saved_state(const struct blobs *blobs, const char *digest
 /* Whether the blob is there, with this size, and is not known to be damaged. */
 bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t size);
 
-/* Notes that the file with this status, which has just become the blob, matches the digest. */
-void verify_save_intact(const struct blobs *blobs, const char *digest, const struct stat *status);
+/* Notes what hashing showed of the file with this status, which is the blob or has just become it. */
+void verify_save_state(const struct blobs *blobs, const char *digest, enum blob_state state, const struct stat *status);
 
 /* `advance` is called after each slice of `bytes` has been hashed, and stops the hashing by failing. */
 struct verify_observer {

@@ -73,13 +73,13 @@ static int probe(const struct zarr *zarr, const struct job *job, struct plan *pl
     for (int i = 0; i <= last; i++)
         box.size[i] = i == array->input ? MXFP4_BLOCK : i == output ? MIN(ROWS, array->shape[i]) : 1;
 
-    uint32_t values[ROWS * MXFP4_BLOCK], rope_size[ROWS * MXFP4_BLOCK];
+    uint32_t values[ROWS * MXFP4_BLOCK], turned[ROWS * MXFP4_BLOCK];
     uint8_t codes[ROWS * MXFP4_BLOCK / 2], exponents[ROWS];
     AUTO(zarr_reader) *reader = zarr_reader_new(array, job->files, &job->unpacking->cancelled);
-    if (zarr_read(reader, &box, output == last ? rope_size : values, err) < 0)
+    if (zarr_read(reader, &box, output == last ? turned : values, err) < 0)
         return -1;
     if (output == last)
-        values_transpose(array->item_size, rope_size, box.size[last], MXFP4_BLOCK, box.size[last], values);
+        values_transpose(array->item_size, turned, box.size[last], MXFP4_BLOCK, box.size[last], values);
     plan->packs =
         !zarr_find(zarr, scales) && values_pack_mxfp4(array->type, values, box.size[output], codes, exponents);
     return 0;

@@ -19,11 +19,6 @@ struct fft *fft_new(int size)
     return fft;
 }
 
-void fft_free(struct fft *fft)
-{
-    free(fft);
-}
-
 /* `in` is [done][radix][left]: the first `done` bins of interleaved transforms. `out` is [radix][done][left]. */
 static void merge(const struct fft *fft, int done, int radix, const double complex *restrict in,
                   double complex *restrict out)

@@ -7,9 +7,7 @@
 
 struct fft;
 
-struct fft *fft_new(int size);
-void fft_free(struct fft *fft);
-DEFINE_AUTO(fft, fft_free);
+struct fft *fft_new(int size); /* to be freed */
 
 /* The result is borrowed until the next call. */
 const double complex *fft_run(struct fft *fft, const double *samples);

@@ -51,7 +51,7 @@ static double band_of(const double complex *bins, int last_bin, const double *co
 
 void mel_spectrogram(const struct mel *mel, const struct waveform *waveform, int first, int count, float *out)
 {
-    AUTO(fft) *fft = fft_new(mel->fft);
+    AUTO_FREE struct fft *fft = fft_new(mel->fft);
     AUTO_FREE double *corners = corners_of(mel);
     AUTO_FREE double *window = window_of(mel);
     AUTO_FREE double *samples = xcalloc(mel->fft, sizeof *samples);

@@ -102,9 +102,8 @@ static int list(struct source *source, struct err *err)
         err_write(err, ERR_NETWORK, "HF_HUB_OFFLINE is set");
         return list_cache(source, err);
     }
-    if (http_open(&source->config, &source->hub.http, err) < 0)
+    if (http_open(&source->config, source->fetch->rate, source->fetch->progress, &source->hub.http, err) < 0)
         return -1;
-    http_limit(source->hub.http, source->fetch->rate, source->fetch->progress);
     if (hub_list(&source->hub, &source->listing, err) < 0)
         return err->code == ERR_NETWORK ? list_cache(source, err) : -1;
     hub_cache_locate(source->config.cache, &source->fetch->name, &source->listing);

@@ -25,7 +25,8 @@ struct http {
     struct progress *progress;
 };
 
-int http_open(const struct hub_config *config, struct http **ret, struct err *err)
+int http_open(const struct hub_config *config, uint64_t rate, struct progress *progress, struct http **ret,
+              struct err *err)
 {
     http_client_init();
     AUTO_FREE char *origin = url_origin(config->endpoint);
@@ -35,7 +36,7 @@ int http_open(const struct hub_config *config, struct http **ret, struct err *er
     if (!multi)
         return err_set(err, ERR_INTERNAL, "cannot start libcurl");
     *ret = xcalloc(1, sizeof **ret);
-    **ret = (struct http){ config, TAKE(origin), multi };
+    **ret = (struct http){ config, TAKE(origin), multi, .rate = rate, .progress = progress };
     return 0;
 }
 
@@ -47,12 +48,6 @@ void http_close(struct http *http)
     free(http->origin);
     free(http->token_refusal);
     free(http);
-}
-
-void http_limit(struct http *http, uint64_t rate, struct progress *progress)
-{
-    http->rate = rate;
-    http->progress = progress;
 }
 
 /* libcurl's own limit is for one transfer, and starts afresh with each range. */

@@ -34,14 +34,11 @@ struct http_request {
     int hops;
 };
 
-/* `config` is borrowed. */
-MUST_USE int http_open(const struct hub_config *config, struct http **ret, struct err *err);
+/* `config` is borrowed. All requests together take at most `rate` bytes a second, or with 0 any. `progress` cuts the
+ * waits short. */
+MUST_USE int http_open(const struct hub_config *config, uint64_t rate, struct progress *progress, struct http **ret,
+                       struct err *err);
 void http_close(struct http *http); /* accepts NULL; stop all requests first */
-
-/* From now on all requests together take at most so many bytes a second, or with 0 any. `progress` cuts the waits
- * short.
- */
-void http_limit(struct http *http, uint64_t rate, struct progress *progress);
 
 /* Whether anything has ever answered. */
 bool http_has_reached(const struct http *http);

@@ -239,7 +239,7 @@ int partial_finish(struct partial *partial, struct err *err)
         return err_errno(err, errno, "cannot store it");
     struct stat status;
     if (fstat(partial->fd, &status) == 0)
-        verify_save_intact(partial->blobs, digest, &status);
+        verify_save_state(partial->blobs, digest, BLOB_INTACT, &status);
     return 0;
 }
 
@@ -259,7 +259,7 @@ bool partial_link(struct partial *partial, const char *path, const struct stat *
     /* The link itself moves the change time, so only the modification time can show a write in between. */
     if (stat(to, &linked) == 0 && linked.st_ino == hashed->st_ino && linked.st_mtim.tv_sec == hashed->st_mtim.tv_sec &&
         linked.st_mtim.tv_nsec == hashed->st_mtim.tv_nsec)
-        verify_save_intact(partial->blobs, digest, &linked);
+        verify_save_state(partial->blobs, digest, BLOB_INTACT, &linked);
     return true;
 }
 

@@ -54,8 +54,8 @@ static int find(struct hub *hub, const char *query, int limit, struct json_objec
     AUTO(json_object) *found = json_object_new_object();
     if (hub->config->offline)
         return err_set(err, ERR_NETWORK, "HF_HUB_OFFLINE is set, and a search needs the Hub");
-    if (http_open(hub->config, &hub->http, err) < 0 || find_in(hub, "safetensors", query, limit, found, err) < 0 ||
-        find_in(hub, "gguf", query, limit, found, err) < 0)
+    if (http_open(hub->config, 0, hub->progress, &hub->http, err) < 0 ||
+        find_in(hub, "safetensors", query, limit, found, err) < 0 || find_in(hub, "gguf", query, limit, found, err) < 0)
         return -1;
     struct json_object *models = json_object_new_array();
     json_object_object_foreach (found, name, model) {
