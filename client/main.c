@@ -1,5 +1,4 @@
 /* moe: finds the verb and runs it. */
-#include "client/cmd/complete.h"
 #include "client/cmd/verb.h"
 #include "client/suggest.h"
 #include "client/term/console.h"

@@ -6,7 +6,6 @@
 #include "restart.h"
 #include "sched/sched.h"
 #include "service/service.h"
-#include "service/startup_error.h"
 #include "service/suspend.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "client/cmd/complete.h"
+#include "client/cmd/verb.h"
 
 #include "client/rpc.h"
 #include "client/settings.h"

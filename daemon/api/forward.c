@@ -1,4 +1,4 @@
-#include "api/forward.h"
+#include "api/methods.h"
 
 #include "api/result.h"
 #include "api/settings.h"

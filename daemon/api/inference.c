@@ -1,10 +1,8 @@
 #include "api/methods.h"
 
 #include "api/decode.h"
-#include "api/forward.h"
 #include "api/result.h"
 #include "api/settings.h"
-#include "api/status.h"
 #include "proto/util/mem.h"
 
 #include <openssl/sha.h>

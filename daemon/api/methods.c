@@ -1,7 +1,5 @@
 #include "api/methods.h"
 
-#include "api/status.h"
-
 static method_fn info, cancel, shut_down;
 
 static const struct {

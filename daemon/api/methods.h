@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/call.h"
+#include "sched/sched.h"
 
 /* Runs a method for a call whose services, options and transport are set. The call is answered, now or later. */
 void methods_dispatch(struct call *call, struct str name);
@@ -16,3 +17,14 @@ method_fn store_methods_pull, store_methods_search, store_methods_list, store_me
 
 /* status.c: the methods about what is in memory. */
 method_fn status_ps, status_unload;
+
+/* Encodes one model as `ps` lists it. */
+struct json_object *status_row(struct store *store, struct model_status model);
+
+/* Encodes the devices as `info` lists them. */
+struct json_object *status_devices(struct sched *sched);
+
+/* forward.c: forwards the requests for a remote name to its server, through OpenAI's API. Takes over a call whose valid
+ * options were decoded as `request`. `settings` are the name's, and include `remote`. */
+MUST_USE int forward_call(struct call *call, const struct request *request, struct json_object *settings,
+                          struct err *err);

@@ -1,5 +1,5 @@
 /* Every HTTP route. An API is a folder beside openai/, with a `struct http_api` and its rows in this table. */
-#include "api/http/metrics.h"
+#include "api/http/route.h"
 #include "api/openai/openai.h"
 
 static int serve_health(struct exchange *exchange, UNUSED const struct route_request *request, UNUSED struct err *err)

@@ -1,4 +1,4 @@
-#include "api/status.h"
+/* The methods about what is in memory, and the encoding of loaded models and devices. */
 
 #include "api/methods.h"
 

@@ -17,3 +17,8 @@ struct service *service_start(struct services *services, const struct rpc_server
 /* Tells systemd that moed is stopping or restarting, and closes the timer. These two accept NULL. */
 void service_stop(struct service *service, bool restarting);
 void service_free(struct service *service); /* once the loop has ended */
+
+/* startup_error.c: tells the clients for which systemd started the daemon that it cannot start. If they were left
+ * waiting, systemd would start it again and again, and then give up on the socket for good. `rpc` and `http` are
+ * listening sockets, or negative. Blocks for a second at most. */
+void startup_error_send(int rpc, int http, const struct err *err);

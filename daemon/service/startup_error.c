@@ -1,4 +1,4 @@
-#include "service/startup_error.h"
+#include "service/service.h"
 
 #include "base/json.h"
 #include "proto/util/mem.h"

@@ -5,7 +5,6 @@
 #include "store/gc.h"
 #include "store/hub/config.h"
 #include "store/hub/fetch.h"
-#include "store/hub/search.h"
 
 enum { MAX_PULLS = 8 };
 

@@ -1,5 +1,5 @@
 /* Any bytes, as EXIF and as an image, whose markers we walk before its codec does. */
-#include "media/image/exif.h"
+#include "media/image/image.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -4,8 +4,8 @@
 
 #include "tests/unit/grammar_trial.h"
 
+#include "text/grammar/language.h"
 #include "text/grammar/machine.h"
-#include "text/grammar/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <math.h>

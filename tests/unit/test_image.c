@@ -1,6 +1,6 @@
 #include "tests/unit/media.h"
 
-#include "media/image/exif.h"
+#include "media/image/image.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "api/http/httpd.h"
 
-#include "api/http/request.h"
+#include "api/http/route.h"
 #include "api/listener.h"
 #include "base/log.h"
 #include "proto/util/mem.h"

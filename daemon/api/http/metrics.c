@@ -1,6 +1,6 @@
-#include "api/http/metrics.h"
+#include "api/http/route.h"
 
-#include "api/status.h"
+#include "api/methods.h"
 
 #include <inttypes.h>
 

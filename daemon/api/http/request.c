@@ -1,4 +1,4 @@
-#include "api/http/request.h"
+#include "api/http/route.h"
 
 #include "api/http/auth.h"
 #include "api/http/body.h"

@@ -25,3 +25,12 @@ const struct route *routes_find(const char *path, const char **ret_rest);
 
 /* The API in whose shape a request for an unknown path is refused. */
 extern const struct http_api *const ROUTES_DEFAULT_API;
+
+/* metrics.c: the daemon's figures in Prometheus' text format. */
+route_fn metrics_serve;
+
+/* request.c: receives a request, checks who sent it and its size, and passes it to its route. Any step may answer
+ * it. */
+void http_receive_headers(struct exchange *exchange, const struct route *route, const char *method, const char *path);
+void http_receive_body(struct exchange *exchange, struct str more);
+void http_receive_end(struct exchange *exchange, const char *path);

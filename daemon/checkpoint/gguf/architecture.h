@@ -1,4 +1,4 @@
-/* architecture.h: finds a GGUF's layout by its architecture, and reads the metadata under that name. */
+/* architecture.h: finds a GGUF's layout by its architecture, and converts its metadata and tensors by that layout. */
 #pragma once
 
 #include "checkpoint/gguf/layout.h"
@@ -35,3 +35,19 @@ int gguf_size(struct gguf_model *model, const char *key, int fallback);
 /* Whether there is a tensor blk.LAYER.NAME. */
 bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name);
 bool gguf_any_layer_has(const struct gguf_model *model, const char *name);
+
+/* config.c: the config.json that a GGUF was made from, as far as a family reads it. Records any error in
+ * `model->fault`. */
+struct json_object *gguf_config(struct gguf_model *model);
+
+/* generation_config.json: how the publisher asks for it to be sampled. */
+struct json_object *gguf_generation_config(const struct gguf_header *header);
+
+/* tensors.c: a GGUF's tensors as they were before the converter: their names, their shapes and the order of rows. Lists
+ * the tensors in the arena. A type that moed does not run, or a tensor that the family has no place for, is recorded in
+ * `model->fault`. */
+struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count);
+
+/* vocabulary.c: a GGUF's tokenizer and chat templates, as the files that transformers keeps them in. Adds
+ * tokenizer.json and tokenizer_config.json. The message does not name the file. */
+MUST_USE int gguf_add_vocabulary(const struct gguf_header *header, struct fileset *documents, struct err *err);

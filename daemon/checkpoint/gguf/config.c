@@ -1,5 +1,5 @@
 /* What the metadata leaves out is as llama.cpp takes it. Values are checked by the family, under transformers' keys. */
-#include "checkpoint/gguf/config.h"
+#include "checkpoint/gguf/architecture.h"
 
 #include "base/file.h"
 

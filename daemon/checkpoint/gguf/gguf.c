@@ -1,8 +1,6 @@
 #include "checkpoint/gguf/gguf.h"
 
-#include "checkpoint/gguf/config.h"
-#include "checkpoint/gguf/tensors.h"
-#include "checkpoint/gguf/vocabulary.h"
+#include "checkpoint/gguf/architecture.h"
 
 static int pass_on_fault(const struct gguf_model *model, struct err *err)
 {

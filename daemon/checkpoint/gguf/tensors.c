@@ -1,4 +1,4 @@
-#include "checkpoint/gguf/tensors.h"
+#include "checkpoint/gguf/architecture.h"
 
 #include "checkpoint/ggml_types.h"
 

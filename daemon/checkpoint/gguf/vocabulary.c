@@ -1,4 +1,4 @@
-#include "checkpoint/gguf/vocabulary.h"
+#include "checkpoint/gguf/architecture.h"
 
 #include "checkpoint/gguf/pretokenizers.h"
 

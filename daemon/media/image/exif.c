@@ -1,4 +1,4 @@
-#include "media/image/exif.h"
+#include "media/image/image.h"
 
 enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, TAG_ORIENTATION = 0x112, TYPE_SHORT = 3, TYPE_LONG = 4 };
 

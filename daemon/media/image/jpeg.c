@@ -1,6 +1,6 @@
 /* JPEG, by TurboJPEG. */
 #include "media/image/bitmap.h"
-#include "media/image/exif.h"
+#include "media/image/image.h"
 
 #include <turbojpeg.h>
 

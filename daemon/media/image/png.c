@@ -1,6 +1,6 @@
 /* PNG, by libpng, which reports an error by a long jump. Its simplified API would apply gamma, as Pillow does not. */
 #include "media/image/bitmap.h"
-#include "media/image/exif.h"
+#include "media/image/image.h"
 
 #include <png.h>
 

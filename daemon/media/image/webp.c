@@ -1,6 +1,6 @@
 /* WebP, by libwebp. A still image is an animation of one frame. */
 #include "media/image/bitmap.h"
-#include "media/image/exif.h"
+#include "media/image/image.h"
 
 #include <webp/demux.h>
 

@@ -6,7 +6,7 @@
  *
  * The first failure ends the attempt. That loses no bytes, and the next one gets a fresh address, in case this one's
  * signature has lapsed. */
-#include "store/hub/download.h"
+#include "store/hub/hub.h"
 
 enum { CONNECTIONS = 6 };
 

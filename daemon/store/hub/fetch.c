@@ -1,11 +1,9 @@
 #include "store/hub/fetch.h"
 
 #include "store/hub/cache.h"
-#include "store/hub/download.h"
 #include "store/hub/fetch_many.h"
-#include "store/hub/remote_headers.h"
+#include "store/hub/hub.h"
 #include "store/hub/select_files.h"
-#include "store/hub/select_gguf.h"
 #include "store/verify.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
 
 #include "store/hub/http.h"
 #include "store/hub/listing.h"
+#include "store/hub/partial.h"
 #include "store/name.h"
 #include "store/progress.h"
 
@@ -45,3 +46,7 @@ MUST_USE int hub_check_response(const struct hub *hub, const struct http_request
 
 /* After a failure: pauses if it is worth another try, and otherwise fails with `err` as it is. */
 MUST_USE int hub_back_off(const struct hub *hub, struct retry *retry, struct err *err);
+
+/* download.c: fills one partial file from the Hub, over several connections. `size` is the whole file's. It is complete
+ * afterwards, but not yet verified. */
+MUST_USE int download(const struct hub *hub, const char *url, uint64_t size, struct partial *partial, struct err *err);

@@ -1,4 +1,4 @@
-#include "store/hub/remote_headers.h"
+#include "store/hub/fetch_many.h"
 
 #include <endian.h>
 

@@ -1,4 +1,4 @@
-#include "store/hub/search.h"
+#include "store/hub/fetch.h"
 
 #include "proto/util/mem.h"
 #include "store/hub/hub.h"

@@ -1,4 +1,3 @@
-#include "store/hub/select_gguf.h"
 
 #include "base/part_name.h"
 #include "store/hub/quants.h"

@@ -1,4 +1,4 @@
-#include "text/chat/continuation.h"
+#include "text/chat/conversation.h"
 
 #include "text/jinja/jinja.h"
 #include "text/parse/scan.h"

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "proto/util/mem.h"
 #include "text/chat/adapt.h"
-#include "text/chat/continuation.h"
 #include "text/chat/conversation.h"
 #include "text/jinja/jinja.h"
 

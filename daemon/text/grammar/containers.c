@@ -1,7 +1,7 @@
 /* Arrays and objects. A minimum is spelt out item by item, and a maximum is kept by counting the commas after that. */
 #include "proto/util/mem.h"
 #include "text/grammar/compiler.h"
-#include "text/grammar/pattern.h"
+#include "text/grammar/language.h"
 #include "text/parse/loose_json.h"
 
 static const struct value_style PLAIN = { FORM_JSON, ALL_KINDS };

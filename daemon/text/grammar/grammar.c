@@ -1,6 +1,6 @@
 #include "proto/util/mem.h"
+#include "text/grammar/language.h"
 #include "text/grammar/machine.h"
-#include "text/grammar/pattern.h"
 #include "text/grammar/reply_grammar.h"
 
 /* A short schema can make a large grammar, and thousands of requests can be waiting. */

@@ -1,5 +1,5 @@
 /* Thompson's construction. Something that is repeated is read again for each copy. */
-#include "text/grammar/pattern.h"
+#include "text/grammar/language.h"
 
 #include "proto/util/mem.h"
 #include "text/parse/scan.h"

@@ -1,7 +1,7 @@
 /* Strings, numbers, and the values of an enum. */
 #include "text/grammar/compiler.h"
 #include "text/grammar/keywords.h"
-#include "text/grammar/pattern.h"
+#include "text/grammar/language.h"
 #include "text/parse/loose_json.h"
 
 #include <math.h>

@@ -1,9 +1,8 @@
 #include "text/grammar/schema.h"
 
 #include "proto/util/mem.h"
-#include "text/grammar/formats.h"
 #include "text/grammar/keywords.h"
-#include "text/grammar/pattern.h"
+#include "text/grammar/language.h"
 
 #include <ctype.h>
 #include <math.h>

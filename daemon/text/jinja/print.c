@@ -1,7 +1,7 @@
 /* repr() and json.dumps() differ in little but their spellings, so one printer does both. */
 #include "text/jinja/print.h"
 
-#include "text/jinja/sort.h"
+#include "text/jinja/value.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -4,7 +4,7 @@
 #include "text/jinja/loop.h"
 #include "text/jinja/member.h"
 #include "text/jinja/print.h"
-#include "text/jinja/sort.h"
+#include "text/jinja/value.h"
 
 enum { KEEPS = 1, BY_ATTRIBUTE = 2 }; /* variants of select */
 enum { KEYS, VALUES, PAIRS };         /* variants of a dict's view */

@@ -1,4 +1,4 @@
-#include "text/jinja/sort.h"
+#include "text/jinja/value.h"
 
 struct sorter {
     struct run *run;

@@ -178,3 +178,7 @@ void dict_set(struct run *run, struct dict *dict, struct value key, struct value
 
 /* A (key, value) tuple for each entry. */
 struct list dict_pairs(struct run *run, const struct dict *dict);
+
+/* sort.c: Python's sorted(). Not qsort(), which is not stable and cannot be left when a comparison fails. `keys` has
+ * one for each item. Equal items keep their order, reversed or not. */
+struct list sort_by_keys(struct run *run, struct list items, struct list keys, bool reverse);

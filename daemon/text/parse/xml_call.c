@@ -1,4 +1,4 @@
-#include "text/parse/xml_call.h"
+#include "text/parse/calls.h"
 
 #include "text/parse/scan.h"
 #include "text/parse/tools.h"

@@ -1,4 +1,4 @@
-#include "text/tokenizer/normal_form.h"
+#include "text/tokenizer/normalized.h"
 
 #include "proto/util/mem.h"
 #include "text/unicode.h"

@@ -55,3 +55,8 @@ static inline void normalized_done(struct normalized_buf *buffer)
     buf_done(&buffer->text);
     buf_done(&buffer->origins);
 }
+
+/* normal_form.c: Unicode's four normalization forms (UAX #15). */
+enum normal_form { FORM_NFC, FORM_NFD, FORM_NFKC, FORM_NFKD };
+
+void normal_form_write(enum normal_form form, struct normalized span, struct normalized_buf *out);

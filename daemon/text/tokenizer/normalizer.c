@@ -1,7 +1,7 @@
 #include "text/tokenizer/normalizer.h"
 
 #include "proto/util/mem.h"
-#include "text/tokenizer/normal_form.h"
+#include "text/tokenizer/normalized.h"
 #include "text/unicode.h"
 
 /* The first four kinds are the normal forms. */
