@@ -1,15 +1,18 @@
 /* moe bench: the speed of prefill and decode, and how near decode comes to the memory bandwidth. */
 #include "client/chat/reply.h"
 #include "client/cmd/bandwidth.h"
-#include "client/cmd/bench_parallel.h"
 #include "client/cmd/report.h"
 #include "client/model.h"
 #include "client/model_path.h"
+#include "client/rpc.h"
 #include "client/term/console.h"
+#include "client/term/interrupt.h"
 #include "client/term/spinner.h"
 #include "client/term/table.h"
 #include "client/term/units.h"
 
+#include <assert.h>
+#include <ctype.h>
 #include <math.h>
 #include <time.h>
 
@@ -107,6 +110,50 @@ static int time_model(const struct bench *bench, struct json_object *report)
     return status;
 }
 
+enum { MAX_CLIENTS = 64 }; /* the most sequences that the daemon decodes at once for one model */
+
+/* Parses a list of numbers of clients, such as "1,2,4". */
+static int parse_client_counts(const char *text, struct json_object **ret)
+{
+    *ret = json_object_new_array();
+    for (const char *at = text;;) {
+        char *end;
+        long count = strtol(at, &end, 10);
+        if (!isdigit((unsigned char)*at) || count < 1 || count > MAX_CLIENTS || (*end && *end != ','))
+            return usage_error("--concurrency takes numbers from 1 to %d, such as 1,2,4,8, not \"%.60s\"", MAX_CLIENTS,
+                               text);
+        json_object_array_add(*ret, json_object_new_int((int)count));
+        if (!*end)
+            return 0;
+        at = end + 1;
+    }
+}
+
+/* Sends each of `requests`, which are options of `complete`, on a connection of its own, and waits for all.
+ * Gives the tokens a second of all together, from the first request to the last answer. */
+static int time_at_once(const struct json_object *requests, double *ret)
+{
+    struct rpc *clients[MAX_CLIENTS] = { 0 };
+    size_t count = json_length(requests);
+    assert(count <= MAX_CLIENTS);
+    int status = 0;
+    for (size_t i = 0; i < count && !status; i++)
+        status = rpc_open(&clients[i]);
+
+    double start = seconds_now(), tokens = 0;
+    for (size_t i = 0; i < count && !status; i++)
+        rpc_send(clients[i], "complete", json_object_get(json_item(requests, i)));
+    for (size_t i = 0; i < count && !status; i++) {
+        AUTO(json_object) *result = NULL;
+        status = rpc_receive(clients[i], &result);
+        tokens += json_number(json_get(result, "usage"), "completion_tokens", 0);
+    }
+    *ret = tokens / (seconds_now() - start);
+    for (size_t i = 0; i < count && clients[i]; i++)
+        rpc_free(clients[i]);
+    return status;
+}
+
 static int time_parallel(const struct bench *bench, int clients, struct json_object *summaries)
 {
     double rates[MAX_ROUNDS] = { 0 };
@@ -116,7 +163,7 @@ static int time_parallel(const struct bench *bench, int clients, struct json_obj
         AUTO(json_object) *requests = json_object_new_array();
         for (int j = 0; j < clients; j++)
             json_object_array_add(requests, new_request(bench, DECODE_PROMPT, bench->decode_tokens));
-        status = bench_parallel_time(requests, &rates[i]);
+        status = time_at_once(requests, &rates[i]);
     }
     struct json_object *summary = summarize(clients * (bench->decode_tokens + 1), rates, bench->rounds);
     json_object_array_add(summaries, json_set_integer(summary, "clients", clients));
@@ -221,7 +268,7 @@ static int run(const struct invocation *call)
     AUTO(json_object) *model = NULL, *client_counts = NULL;
     int status;
     if ((json_get(call->flags, "concurrency") &&
-         (status = bench_parallel_parse(json_as_text(json_get(call->flags, "concurrency")), &client_counts))) ||
+         (status = parse_client_counts(json_as_text(json_get(call->flags, "concurrency")), &client_counts))) ||
         (status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
         (status = model_inspect_or_pull(rpc, name, &model)))
         return status;

@@ -1,5 +1,4 @@
-/* The verbs about stored models: pull, list, inspect, show, tag, rm and df. */
-#include "client/cmd/inspect_view.h"
+/* The verbs about stored models: pull, list, tag, rm and df. */
 #include "client/cmd/report.h"
 #include "client/cmd/verb.h"
 #include "client/model.h"
@@ -124,59 +123,6 @@ const struct verb verb_list = {
     .details = "With TEXT, only the names that hold it.\n",
     .flags = (const struct flag[]){ { "quiet", FLAG_SWITCH, NULL, "print only the ids", .short_name = "-q" }, { 0 } },
     .run = list,
-};
-
-static int describe(const struct invocation *call, bool as_json)
-{
-    AUTO_FREE char *name = NULL;
-    AUTO(rpc) *rpc = NULL;
-    AUTO(json_object) *model = NULL;
-    int status;
-    if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = json_flag(call->flags, "remote", false) ? model_inspect_remote(rpc, name, &model)
-                                                          : model_lookup_call(rpc, "inspect", name, NULL, &model)))
-        return status;
-    if (as_json)
-        console_json(model);
-    else
-        inspect_view_print(model);
-    return 0;
-}
-
-static int inspect(const struct invocation *call)
-{
-    return describe(call, call->json || !isatty(STDOUT_FILENO));
-}
-
-static int show(const struct invocation *call)
-{
-    return describe(call, call->json);
-}
-
-static const struct flag describe_flags[] = {
-    { "remote", FLAG_SWITCH, NULL, "ask the Hub, and fetch no weights", .short_name = "-r" },
-    { 0 },
-};
-
-const struct verb verb_inspect = {
-    .name = "inspect",
-    .operands = "MODEL",
-    .min = 1,
-    .max = 1,
-    .summary = "Describe a model and the memory that it needs",
-    .details = "A pipe gets JSON, which also lists the model's files.\n",
-    .flags = describe_flags,
-    .run = inspect,
-};
-
-const struct verb verb_show = {
-    .name = "show",
-    .operands = "MODEL",
-    .min = 1,
-    .max = 1,
-    .summary = "Describe a model as text, even in a pipe",
-    .flags = describe_flags,
-    .run = show,
 };
 
 static void warn_of_moved_tag(const struct json_object *models_before, const struct json_object *tagged)

@@ -4,7 +4,6 @@
 #include "api/settings.h"
 #include "proto/util/mem.h"
 #include "remote/chunks.h"
-#include "remote/forward_media.h"
 #include "remote/remote_post.h"
 #include "remote/remote_request.h"
 
@@ -43,7 +42,7 @@ static int compose(void *context, struct buf *json, struct err *err)
     const struct forward *forward = context;
     AUTO(json_object) *body = NULL;
     json_object_deep_copy(forward->request, &body, NULL);
-    if (forward_media_convert(json_get(body, "messages"), err) < 0)
+    if (remote_request_convert_media(json_get(body, "messages"), err) < 0)
         return -1;
     buf_add(json, str_of(json_object_to_json_string_ext(body, JSON_C_TO_STRING_NOSLASHESCAPE)));
     return 0;

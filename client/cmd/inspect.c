@@ -1,6 +1,8 @@
-#include "client/cmd/inspect_view.h"
-
+/* moe inspect and moe show: describe a model. */
+#include "client/cmd/verb.h"
 #include "client/model.h"
+#include "client/model_lookup.h"
+#include "client/model_path.h"
 #include "client/settings.h"
 #include "client/term/console.h"
 #include "client/term/table.h"
@@ -72,7 +74,7 @@ static void add_weights(struct json_object *table, const struct json_object *mod
     table_add(table, "Size", units_bytes(json_number(model, "size_bytes", 0)).text);
 }
 
-void inspect_view_print(const struct json_object *model)
+static void print_model(const struct json_object *model)
 {
     AUTO(json_object) *table = table_new();
     add_names(table, model);
@@ -91,3 +93,56 @@ void inspect_view_print(const struct json_object *model)
         console_note("Its zarr arrays are unpacked when it first runs. Matrices that prove to be MXFP4 then take about "
                      "a quarter of the memory shown here, or less.");
 }
+
+static int describe(const struct invocation *call, bool as_json)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO(rpc) *rpc = NULL;
+    AUTO(json_object) *model = NULL;
+    int status;
+    if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
+        (status = json_flag(call->flags, "remote", false) ? model_inspect_remote(rpc, name, &model)
+                                                          : model_lookup_call(rpc, "inspect", name, NULL, &model)))
+        return status;
+    if (as_json)
+        console_json(model);
+    else
+        print_model(model);
+    return 0;
+}
+
+static int inspect(const struct invocation *call)
+{
+    return describe(call, call->json || !isatty(STDOUT_FILENO));
+}
+
+static int show(const struct invocation *call)
+{
+    return describe(call, call->json);
+}
+
+static const struct flag describe_flags[] = {
+    { "remote", FLAG_SWITCH, NULL, "ask the Hub, and fetch no weights", .short_name = "-r" },
+    { 0 },
+};
+
+const struct verb verb_inspect = {
+    .name = "inspect",
+    .operands = "MODEL",
+    .min = 1,
+    .max = 1,
+    .summary = "Describe a model and the memory that it needs",
+    .details = "A pipe gets JSON, which also lists the model's files.\n",
+    .flags = describe_flags,
+    .run = inspect,
+};
+
+const struct verb verb_show = {
+    .name = "show",
+    .operands = "MODEL",
+    .min = 1,
+    .max = 1,
+    .summary = "Describe a model as text, even in a pipe",
+    .flags = describe_flags,
+    .run = show,
+};
