@@ -69,8 +69,7 @@ void decode_infill(struct options *options, struct request *request)
 static void decode_ids(struct options *options, const char *name, struct json_object *list, struct tokens *out)
 {
     for (size_t i = 0; i < json_length(list) && !options->fault.code; i++) {
-        struct json_object *item = json_item(list, i);
-        int64_t id = json_object_is_type(item, json_type_int) ? json_object_get_int64(item) : -1;
+        int64_t id = json_as_integer(json_item(list, i), -1);
         if (id < 0 || id > INT32_MAX)
             refuse_item(options, name, i, "is not a token id");
         tokens_add(out, (int32_t)id);
@@ -284,7 +283,7 @@ static void decode_biases(struct options *options, struct sampling *sampling)
 static uint64_t decode_seed(struct options *options)
 {
     struct json_object *value = options_any(options, "seed");
-    if (json_object_is_type(value, json_type_int) && json_object_get_int64(value) >= 0)
+    if (json_as_integer(value, -1) >= 0)
         return json_object_get_uint64(value);
     return (uint64_t)options_integer(options, "seed", (int64_t)uv_hrtime(), INT64_MIN, INT64_MAX);
 }

@@ -95,10 +95,9 @@ int options_end(struct options *options, struct err *err)
 {
     /* An unknown name goes first, since a misspelt option is often why a required one is missing. */
     if (options->map) {
-        json_object_object_foreach (options->map, name, value) {
+        json_object_object_foreach (options->map, name, value)
             if (!str_is_any(str_of(name), options->asked, options->asked_count))
                 return err_set(err, ERR_INVALID_REQUEST, "there is no option \"%.80s\" for this method", name);
-        }
     }
     return options->fault.code ? err_copy(err, &options->fault) : 0;
 }

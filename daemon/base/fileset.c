@@ -131,9 +131,8 @@ static struct json_object *list_names(const struct fileset *files)
     if (folder)
         closedir(folder);
     if (files->paths) {
-        json_object_object_foreach (files->paths, name, file) {
+        json_object_object_foreach (files->paths, name, file)
             json_object_array_add(names, json_object_new_string(name));
-        }
     }
     json_object_array_sort(names, by_name);
     return names;

@@ -19,12 +19,6 @@ static const struct dtype {
     { "F6_E2M3", 6 }, { "F8_E4M3FNUZ", 8 }, { "F8_E5M2FNUZ", 8 }, { "F6_E3M2", 6 },
 };
 
-/* -1 unless it is an integer from 0. */
-static int64_t natural(struct json_object *value)
-{
-    return json_object_is_type(value, json_type_int) ? MAX(json_object_get_int64(value), -1) : -1;
-}
-
 static int read_entry(struct json_object *entry, struct tensor *tensor, struct err *err)
 {
     const char *type = json_text(entry, "dtype", "");
@@ -40,12 +34,12 @@ static int read_entry(struct json_object *entry, struct tensor *tensor, struct e
         return err_set(err, ERR_BAD_CHECKPOINT, "its shape is not a list of up to %d sizes", MAX_RANK);
     uint64_t bits = (uint64_t)dtype->bits;
     for (; tensor->rank < (int)json_length(shape); tensor->rank++) {
-        int64_t size = tensor->shape[tensor->rank] = natural(json_item(shape, tensor->rank));
+        int64_t size = tensor->shape[tensor->rank] = json_as_integer(json_item(shape, tensor->rank), -1);
         if (size < 0 || __builtin_mul_overflow(bits, size, &bits))
             return err_set(err, ERR_BAD_CHECKPOINT, "its shape is impossible");
     }
 
-    int64_t begin = natural(json_item(offsets, 0)), end = natural(json_item(offsets, 1));
+    int64_t begin = json_as_integer(json_item(offsets, 0), -1), end = json_as_integer(json_item(offsets, 1), -1);
     if (json_length(offsets) != 2 || begin < 0 || end < begin || bits % 8 || (uint64_t)(end - begin) != bits / 8)
         return err_set(err, ERR_BAD_CHECKPOINT, "its data_offsets do not fit its shape and type");
     tensor->offset = (uint64_t)begin;

@@ -81,11 +81,6 @@ bool blobs_has(const struct blobs *blobs, const char *digest, uint64_t size)
     return stat(path, &status) == 0 && (uint64_t)status.st_size == size;
 }
 
-uint64_t blobs_free_bytes(const struct blobs *blobs)
-{
-    return file_free_bytes(blobs->whole);
-}
-
 void blobs_flush(const struct blobs *blobs)
 {
     AUTO_CLOSE int fd = open(blobs->whole, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

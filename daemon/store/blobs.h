@@ -24,7 +24,6 @@ const char *blobs_folder(const struct blobs *blobs);
 
 bool blobs_exists(const struct blobs *blobs, const char *digest, enum blob_part part);
 bool blobs_has(const struct blobs *blobs, const char *digest, uint64_t size);
-uint64_t blobs_free_bytes(const struct blobs *blobs); /* UINT64_MAX if the file system does not say */
 
 /* Makes the names of new blobs outlast a power cut. */
 void blobs_flush(const struct blobs *blobs);

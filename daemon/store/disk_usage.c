@@ -1,4 +1,5 @@
 /* Measures what takes up space in a home, and removes models and leftovers. */
+#include "base/file.h"
 #include "base/log.h"
 #include "proto/util/mem.h"
 #include "store/disk_reserve.h"
@@ -143,7 +144,7 @@ static void measure(uv_work_t *work)
         unpacked_bytes += json_integer(json_item(unpacked, i), "size_bytes", 0);
     json_set_integer(usage->result, "unpacked_bytes", unpacked_bytes);
     json_set(usage->result, "unpacked", unpacked);
-    uint64_t free_bytes = blobs_free_bytes(usage->blobs);
+    uint64_t free_bytes = file_free_bytes(blobs_folder(usage->blobs));
     json_set(usage->result, "free_bytes", free_bytes <= INT64_MAX ? json_object_new_int64((int64_t)free_bytes) : NULL);
 }
 

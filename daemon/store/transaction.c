@@ -28,9 +28,8 @@ static int stage(const struct transaction *transaction, enum manifest_kind kind,
 
 static void unstage(struct manifests *manifests, enum manifest_kind kind, struct json_object *staged)
 {
-    json_object_object_foreach (staged, hash, replaced) {
+    json_object_object_foreach (staged, hash, replaced)
         manifest_unstage(manifests, kind, hash);
-    }
 }
 
 static int publish(struct manifests *manifests, enum manifest_kind kind, struct json_object *staged, struct err *err)

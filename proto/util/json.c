@@ -15,8 +15,12 @@ const char *json_text(const struct json_object *object, const char *key, const c
 
 int64_t json_integer(const struct json_object *object, const char *key, int64_t fallback)
 {
-    struct json_object *member = json_get(object, key);
-    return json_object_is_type(member, json_type_int) ? json_object_get_int64(member) : fallback;
+    return json_as_integer(json_get(object, key), fallback);
+}
+
+int64_t json_as_integer(const struct json_object *value, int64_t fallback)
+{
+    return json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : fallback;
 }
 
 double json_number(const struct json_object *object, const char *key, double fallback)

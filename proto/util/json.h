@@ -15,6 +15,9 @@ int64_t json_integer(const struct json_object *object, const char *key, int64_t 
 double json_number(const struct json_object *object, const char *key, double fallback); /* an integer counts too */
 bool json_flag(const struct json_object *object, const char *key, bool fallback);
 
+/* The value itself if it is an integer, and otherwise the fallback. */
+int64_t json_as_integer(const struct json_object *value, int64_t fallback);
+
 /* A string's bytes; empty for any other type. */
 struct str json_str(struct json_object *value);
 

@@ -264,9 +264,7 @@ def test_a_proper_call_is_left_as_it_is(client, folder, chat_format, pieces, rea
 )
 def test_reasoning_comes_before_the_value(client, folder, chat_format, pieces):
     model = scripted_model(folder / "model", pieces, template=CHAT_FORMATS[chat_format][0])
-    if (
-        chat_format == "harmony"
-    ):  # a script cannot repeat a token, so it spells its markers and ends at <|return|>
+    if chat_format == "harmony":  # a script cannot repeat a token, so it spells its markers and ends at <|return|>
         for path in (folder / "model").glob("tokenizer*.json"):
             path.write_text(path.read_text().replace('"<|end|>"', '"<|return|>"'))
     assert chat(client, model, response_format=response_format(ANSWER), stop="rain") == ("Hm.", RAIN, [], "stop")

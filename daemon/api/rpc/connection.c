@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "proto/util/mem.h"
 
-enum { MAX_CONNECTIONS = 1024, MAX_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20, MAX_HELD_BYTES = 1 << 30 };
+enum { MAX_CONNECTIONS = 1024, MAX_OPEN_CALLS = 1024, MAX_UNREAD_BYTES = 64 << 20, MAX_HELD_BYTES = 1 << 30 };
 
 /* A message of up to SMALL_BYTES, such as `ps`, is never refused because of the memory that other requests hold. */
 enum { SMALL_BYTES = 64 << 10, LARGE_BYTES = 16 << 20 };
@@ -190,14 +190,9 @@ static void fail_connection(struct rpc_connection *connection, uint32_t id, cons
     uv_shutdown(&connection->shutdown, (uv_stream_t *)&connection->pipe, NULL);
 }
 
-static int64_t integer_or_minus_one(struct json_object *value)
-{
-    return json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : -1;
-}
-
 static const char *overload_reason(const struct rpc_connection *connection)
 {
-    if (connection->call_count >= MAX_CALLS)
+    if (connection->call_count >= MAX_OPEN_CALLS)
         return "this connection has 1024 open requests, which is the limit";
     if (connection->reader.cost > SMALL_BYTES && connection->all->held > MAX_HELD_BYTES)
         return "open requests hold 1 GiB, which is the limit; try again later";
@@ -208,7 +203,7 @@ static const char *overload_reason(const struct rpc_connection *connection)
 static void handle(struct rpc_connection *connection, struct json_object **owned, const char *problem)
 {
     struct json_object *message = *owned;
-    int64_t type = integer_or_minus_one(json_item(message, 0)), id = integer_or_minus_one(json_item(message, 1));
+    int64_t type = json_as_integer(json_item(message, 0), -1), id = json_as_integer(json_item(message, 1), -1);
     bool is_notification = type == WIRE_NOTIFICATION;
     struct json_object *method = json_item(message, is_notification ? 1 : 2), *options;
     if (type == WIRE_RESPONSE || (is_notification && !str_is(json_str(method), "cancel")))

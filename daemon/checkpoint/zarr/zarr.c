@@ -107,8 +107,7 @@ static int read_sides(struct json_object *layout, const char *key, const struct 
     bool sound = json_is_array(list) && (int)json_length(list) == array->tensor.rank;
     sides[0] = 1;
     for (int i = 0; sound && i < array->tensor.rank; i++) {
-        struct json_object *side = json_item(list, i);
-        sides[i] = json_object_is_type(side, json_type_int) ? json_object_get_int64(side) : -1;
+        sides[i] = json_as_integer(json_item(list, i), -1);
         sound = sides[i] >= least && sides[i] <= MAX_SIDE && (bytes *= (uint64_t)sides[i]) <= MAX_BYTES;
     }
     if (!sound)

@@ -1,5 +1,6 @@
 #include "store/hub/fetch.h"
 
+#include "base/file.h"
 #include "store/hub/cache.h"
 #include "store/hub/fetch_many.h"
 #include "store/hub/hub.h"
@@ -181,9 +182,9 @@ static uint64_t bytes_to_write(const struct source *source, enum file_role role)
 static int refuse_for_space(const struct source *source, uint64_t bytes, struct err *err)
 {
     struct blobs *blobs = source->fetch->blobs;
-    return err_set(err, ERR_NO_SPACE,
-                   "it needs %s more in %s, and %s are free; make room and pull again, which goes on from here",
-                   size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs), size_text(blobs_free_bytes(blobs)).text);
+    return err_set(
+        err, ERR_NO_SPACE, "it needs %s more in %s, and %s are free; make room and pull again, which goes on from here",
+        size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs), size_text(file_free_bytes(blobs_folder(blobs))).text);
 }
 
 static int claim_all(struct source *source, enum file_role role, struct err *err)
@@ -198,8 +199,9 @@ static int claim_all(struct source *source, enum file_role role, struct err *err
 static int check_space(const struct source *source, enum file_role role, struct err *err)
 {
     uint64_t bytes = bytes_to_write(source, role);
-    return bytes && bytes + SPARE_BYTES > blobs_free_bytes(source->fetch->blobs) ? refuse_for_space(source, bytes, err)
-                                                                                 : 0;
+    return bytes && bytes + SPARE_BYTES > file_free_bytes(blobs_folder(source->fetch->blobs))
+               ? refuse_for_space(source, bytes, err)
+               : 0;
 }
 
 static bool must_download(const struct source *source, const struct repo_file *entry)

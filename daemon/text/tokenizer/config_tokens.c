@@ -33,11 +33,6 @@ static bool lists(struct json_object *tokens, const char *content)
     return false;
 }
 
-static void mark_known(struct adder *adder, const char *content)
-{
-    json_set_flag(adder->contents, content, true);
-}
-
 /* A token that is not special is normalized unless it says otherwise. */
 static int add(struct adder *adder, struct json_object *token, bool special, struct err *err)
 {
@@ -56,16 +51,8 @@ static int add(struct adder *adder, struct json_object *token, bool special, str
             return -1;
         json_set_flag(entry, flags[i], set || (i == 0 && special));
     }
-    mark_known(adder, content.at);
+    json_set_flag(adder->contents, content.at, true);
     return 0;
-}
-
-static bool is_standard(const char *name)
-{
-    for (size_t i = 0; i < COUNT(STANDARD_NAMES); i++)
-        if (strcmp(STANDARD_NAMES[i], name) == 0)
-            return true;
-    return false;
 }
 
 static void put_named(struct json_object *by_name, const char *name, struct json_object *token)
@@ -80,7 +67,8 @@ static void put_own_names(struct json_object *by_name, struct json_object *file,
     if (!file)
         return;
     json_object_object_foreach (file, name, token)
-        if (ends_with(name, "_token") && !is_standard(name) && json_object_is_type(token, type))
+        if (ends_with(name, "_token") && !str_is_any(str_of(name), STANDARD_NAMES, COUNT(STANDARD_NAMES)) &&
+            json_object_is_type(token, type))
             put_named(by_name, name, token);
 }
 
@@ -213,7 +201,7 @@ int config_tokens_append(const struct fileset *files, struct json_object *added,
     AUTO(json_object) *extra = json_object_new_array();
     struct adder adder = { added, config, map, contents, named, extra };
     for (size_t i = 0; i < json_length(added); i++)
-        mark_known(&adder, json_text(json_item(added, i), "content", ""));
+        json_set_flag(contents, json_text(json_item(added, i), "content", ""), true);
     list_named(&adder);
     bool has_extra = list_extra_of_config(&adder);
     has_extra |= list_extra(&adder, json_get(map, "extra_special_tokens"));

@@ -14,8 +14,7 @@ static int add_special_token(struct json_object *stage, struct json_object *item
     if (field_of_type(json_get(json_get(stage, "special_tokens"), name.at), "ids", json_type_array, &ids, err) < 0)
         return err_wrap(err, "special_tokens");
     for (size_t i = 0; i < json_length(ids); i++) {
-        struct json_object *value = json_item(ids, i);
-        int64_t id = json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : -1;
+        int64_t id = json_as_integer(json_item(ids, i), -1);
         if (id < 0 || id >= vocab_size)
             return err_set(err, ERR_BAD_CHECKPOINT, "special_tokens: an id is not in the vocabulary");
         if (out->count == MAX_PREFIX)

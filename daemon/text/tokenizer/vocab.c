@@ -53,7 +53,7 @@ static int load_model_tokens(struct vocab *vocab, struct json_object *ids, struc
     int32_t count = json_object_object_length(ids);
     AUTO_FREE const char **spellings = xcalloc((size_t)count + 1, sizeof *spellings);
     json_object_object_foreach (ids, spelling, value) {
-        int64_t id = json_object_is_type(value, json_type_int) ? json_object_get_int64(value) : -1;
+        int64_t id = json_as_integer(value, -1);
         if (id < 0 || id >= MAX_TOKENS)
             return err_set(err, ERR_BAD_CHECKPOINT, "an id is not a whole number from 0 to %d", MAX_TOKENS - 1);
         if (id >= count || !*spelling)
