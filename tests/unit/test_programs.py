@@ -1,7 +1,9 @@
 """Runs each C test program, so that one command and one summary cover all the tests."""
 
 import os
+import re
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -19,3 +21,15 @@ assert THREADED <= set(PROGRAMS)
 def test_program(name):
     run = subprocess.run([BUILD / "tests" / name], cwd=ROOT, capture_output=True, errors="replace", timeout=600)
     assert run.returncode == 0, run.stdout + run.stderr
+
+
+@pytest.mark.parametrize("archive", ["libdaemon.a", "libclient.a"])
+def test_an_archive_defines_each_symbol_once(archive):
+    """Of two objects that define a symbol, the linker may take either, and says nothing."""
+    listing = subprocess.check_output(["nm", "-A", "-P", "--defined-only", BUILD / archive], text=True)
+    definers = defaultdict(list)
+    for member, symbol, kind in re.findall(r"\[(.+)\]: (\S+) (\S)", listing):
+        if kind in "TDBR" and not symbol.startswith("__"):  # strong and global, and not a sanitizer's own
+            definers[symbol].append(member)
+    assert "xcalloc" in definers
+    assert {symbol: members for symbol, members in definers.items() if len(members) > 1} == {}
