@@ -1,6 +1,5 @@
 #include "client/suggest.h"
 
-#include "proto/util/mem.h"
 #include "proto/util/str.h"
 
 #include <ctype.h>

@@ -6,7 +6,6 @@
 #include "proto/util/mem.h"
 #include "proto/util/str.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* What the first bytes of a value announce. */

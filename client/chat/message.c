@@ -1,7 +1,6 @@
 #include "client/chat/message.h"
 
 #include "client/chat/file_refs.h"
-#include "client/model.h"
 #include "client/term/console.h"
 #include "client/term/input.h"
 #include "client/term/units.h"

@@ -1,7 +1,6 @@
 #include "api/settings.h"
 
 #include "api/decode.h"
-#include "proto/util/mem.h"
 #include "remote/remote_post.h"
 #include "store/store.h"
 

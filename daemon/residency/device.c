@@ -4,7 +4,6 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/selfcheck.h"
-#include "proto/util/mem.h"
 #include "proto/util/str.h"
 
 #include <stdio.h>

@@ -1,8 +1,5 @@
 #include "service/service.h"
 
-#include "base/json.h"
-#include "proto/util/mem.h"
-
 #include <poll.h>
 #include <sys/socket.h>
 #include <uv.h>

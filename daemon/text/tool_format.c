@@ -1,7 +1,6 @@
 #include "text/tool_format.h"
 
 #include "text/grammar/reply_grammar.h"
-#include "text/parse/calls.h"
 
 #define TOOL_CALL_TAGS (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_TOOL_CALL_END))
 

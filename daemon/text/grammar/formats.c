@@ -1,7 +1,5 @@
 #include "text/grammar/schema.h"
 
-#include "proto/util/str.h"
-
 /* RFC 3339, less the year 0 and leap seconds, which few libraries read. */
 #define YEAR "([1-9]\\d{3}|0[1-9]\\d\\d|00[1-9]\\d|000[1-9])"
 #define FOURFOLD "(0[48]|[2468][048]|[13579][26])"

@@ -2,7 +2,6 @@
 
 #include "proto/number.h"
 #include "proto/util/mem.h"
-#include "text/grammar/language.h"
 
 #include <float.h>
 #include <math.h>

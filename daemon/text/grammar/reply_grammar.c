@@ -2,7 +2,6 @@
 #include "text/grammar/reply_grammar.h"
 
 #include "text/message.h"
-#include "text/parse/scan.h"
 
 static struct graph *machine_of(const struct reply_grammar *reply)
 {

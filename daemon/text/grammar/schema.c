@@ -1,8 +1,6 @@
 #include "text/grammar/schema.h"
 
-#include "proto/util/mem.h"
 #include "text/grammar/keywords.h"
-#include "text/grammar/language.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,8 +1,6 @@
 /* repr() and json.dumps() differ in little but their spellings, so one printer does both. */
 #include "text/jinja/print.h"
 
-#include "text/jinja/value.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

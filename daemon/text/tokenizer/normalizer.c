@@ -1,7 +1,6 @@
 #include "text/tokenizer/normalizer.h"
 
 #include "proto/util/mem.h"
-#include "text/tokenizer/normalized.h"
 #include "text/unicode.h"
 
 /* The first four kinds are the normal forms. */
