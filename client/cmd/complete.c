@@ -1,3 +1,4 @@
+/* complete.c: what Tab offers in a shell. */
 #include "client/cmd/verb.h"
 
 #include "client/rpc.h"

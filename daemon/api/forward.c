@@ -1,3 +1,4 @@
+/* forward.c: forwards the requests for a remote name to its server, through OpenAI's API. */
 #include "api/methods.h"
 
 #include "api/result.h"

@@ -24,7 +24,7 @@ struct json_object *status_row(struct store *store, struct model_status model);
 /* Encodes the devices as `info` lists them. */
 struct json_object *status_devices(struct sched *sched);
 
-/* forward.c: forwards the requests for a remote name to its server, through OpenAI's API. Takes over a call whose valid
- * options were decoded as `request`. `settings` are the name's, and include `remote`. */
+/* forward.c: Sends a call on to a remote name's server, and takes it over. Its valid options were decoded as `request`.
+ * `settings` are the name's, and include `remote`. */
 MUST_USE int forward_call(struct call *call, const struct request *request, struct json_object *settings,
                           struct err *err);

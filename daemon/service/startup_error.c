@@ -1,3 +1,4 @@
+/* startup_error.c: tells the clients for which systemd started the daemon that it cannot start. */
 #include "service/service.h"
 
 #include <poll.h>

@@ -1,3 +1,4 @@
+/* metrics.c: the daemon's figures in Prometheus' text format. */
 #include "api/http/route.h"
 
 #include "api/methods.h"

@@ -1,3 +1,4 @@
+/* request.c: receives a request, checks who sent it and its size, and passes it to its route. */
 #include "api/http/route.h"
 
 #include "api/http/auth.h"

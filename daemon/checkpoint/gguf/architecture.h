@@ -43,11 +43,9 @@ struct json_object *gguf_config(struct gguf_model *model);
 /* generation_config.json: how the publisher asks for it to be sampled. */
 struct json_object *gguf_generation_config(const struct gguf_header *header);
 
-/* tensors.c: a GGUF's tensors as they were before the converter: their names, their shapes and the order of rows. Lists
- * the tensors in the arena. A type that moed does not run, or a tensor that the family has no place for, is recorded in
- * `model->fault`. */
+/* tensors.c: Lists the tensors in the arena. A type that moed does not run, or a tensor that the family has no place
+ * for, is recorded in `model->fault`. */
 struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count);
 
-/* vocabulary.c: a GGUF's tokenizer and chat templates, as the files that transformers keeps them in. Adds
- * tokenizer.json and tokenizer_config.json. The message does not name the file. */
+/* vocabulary.c: Adds tokenizer.json and tokenizer_config.json. The message does not name the file. */
 MUST_USE int gguf_add_vocabulary(const struct gguf_header *header, struct fileset *documents, struct err *err);

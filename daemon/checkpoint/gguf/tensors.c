@@ -1,3 +1,4 @@
+/* tensors.c: a GGUF's tensors as they were before the converter: their names, their shapes and the order of rows. */
 #include "checkpoint/gguf/architecture.h"
 
 #include "checkpoint/ggml_types.h"

@@ -1,3 +1,4 @@
+/* vocabulary.c: a GGUF's tokenizer and chat templates, as the files that transformers keeps them in. */
 #include "checkpoint/gguf/architecture.h"
 
 #include "checkpoint/gguf/pretokenizers.h"

@@ -1,3 +1,4 @@
+/* exif.c: which way up a camera was held. */
 #include "media/image/image.h"
 
 enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, TAG_ORIENTATION = 0x112, TYPE_SHORT = 3, TYPE_LONG = 4 };

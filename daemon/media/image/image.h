@@ -33,6 +33,5 @@ enum filter { FILTER_BILINEAR, FILTER_BICUBIC_ANTIALIASED };
 /* `out` is [height][width][3], on the scale of 0 to 255. It needs little other memory: one row, and the weights. */
 void image_resize(const struct image *image, struct extent to, enum filter filter, float *out);
 
-/* exif.c: which way up a camera was held. From a TIFF structure, with or without JPEG's "Exif" before it. What is
- * absent or malformed means upright. */
+/* exif.c: From a TIFF structure, with or without JPEG's "Exif" before it. What is absent or malformed means upright. */
 struct orientation exif_orientation(struct str exif);

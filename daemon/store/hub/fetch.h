@@ -27,7 +27,7 @@ struct fetch {
 
 MUST_USE int fetch_run(struct fetch *fetch, struct err *err);
 
-/* search.c: searching the Hub for models. It blocks, so it is for a pull's thread. Gives [{name, task, downloads,
- * likes}], the most downloaded first. Each name is one that `pull` accepts. */
+/* search.c: Gives [{name, task, downloads, likes}], the most downloaded first. Each name is one that `pull` accepts. It
+ * blocks, so it is for a pull's thread. */
 MUST_USE int search_models(const char *query, int limit, struct json_object *variables, struct progress *progress,
                            struct json_object **ret, struct err *err);

@@ -24,8 +24,7 @@ void fetch_batch_add(struct fetch_batch *batch, const struct repo_file *entry);
 MUST_USE int fetch_many(const struct hub *hub, const struct listing *listing, const struct fetch_batch *batch,
                         struct err *err);
 
-/* remote_headers.c: reads only the headers of a model's weight files from the Hub, with range requests. Adds the header
- * of each file in the batch to `files`. They are GGUF files if there is a `gguf_header` to measure them by, and
- * otherwise safetensors. A malformed header is left for its reader to report. */
+/* remote_headers.c: Adds the header of each file in the batch to `files`. They are GGUF files if there is a
+ * `gguf_header` to measure them by, and otherwise safetensors. A malformed header is left for its reader to report. */
 MUST_USE int remote_headers_fetch(const struct hub *hub, const struct listing *listing, struct fetch_batch headers,
                                   measure_fn *gguf_header, struct fileset *files, struct err *err);

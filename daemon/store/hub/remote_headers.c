@@ -1,3 +1,4 @@
+/* remote_headers.c: reads only the headers of a model's weight files from the Hub, with range requests. */
 #include "store/hub/fetch_many.h"
 
 #include <endian.h>

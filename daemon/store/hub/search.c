@@ -1,3 +1,4 @@
+/* search.c: searching the Hub for models. */
 #include "store/hub/fetch.h"
 
 #include "proto/util/mem.h"

@@ -26,9 +26,8 @@ MUST_USE int select_named(struct listing *listing, struct json_object *names, en
 /* `metadata` holds the files that select_metadata() chose. */
 MUST_USE int select_shards(struct listing *listing, const struct fileset *metadata, struct err *err);
 
-/* select_gguf.c: whether a pull takes one of a repository's GGUF models, and which. Returns 1 if it has given one GGUF
- * model's files the role of weights, and 0 if select_files.h applies instead. A choice that the name did not spell out
- * is announced, and the label takes on the repository's letter case. `stored` is the path of a file that the name
- * stands for now, or empty. */
+/* select_gguf.c: Returns 1 if it has given one GGUF model's files the role of weights, and 0 if the functions above
+ * apply instead. A choice that the name did not spell out is announced, and the label takes on the repository's letter
+ * case. `stored` is the path of a file that the name stands for now, or empty. */
 MUST_USE int select_gguf(struct listing *listing, struct name *name, const char *stored, struct progress *progress,
                          struct err *err);

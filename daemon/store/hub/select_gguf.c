@@ -1,4 +1,4 @@
-
+/* select_gguf.c: whether a pull takes one of a repository's GGUF models, and which. */
 #include "base/part_name.h"
 #include "store/hub/quants.h"
 #include "store/hub/select_files.h"

@@ -1,3 +1,4 @@
+/* continuation.c: a prompt that ends inside the last message, so that the reply goes on with it. */
 #include "text/chat/conversation.h"
 
 #include "text/jinja/jinja.h"

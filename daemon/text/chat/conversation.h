@@ -28,9 +28,8 @@ struct media_parts {
 /* Lists the well-formed media parts of the messages, in order. Free `each`. */
 struct media_parts conversation_find_media(const struct json_object *messages);
 
-/* continuation.c: a prompt that ends inside the last message, so that the reply goes on with it. As in transformers, a
- * tag is put after that message's text, and the rendered prompt is cut at the tag. Tags the last of the messages that
- * conversation_add_variables() has made. *ret says where the reply will begin. */
+/* continuation.c: Tags the last of the messages that conversation_add_variables() has made. As in transformers, the
+ * rendered prompt is then cut at the tag. *ret says where the reply will begin. */
 MUST_USE int continuation_tag(struct json_object *variables, enum continuation asked, enum continued *ret,
                               struct err *err);
 

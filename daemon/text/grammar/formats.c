@@ -1,3 +1,4 @@
+/* formats.c: the values of the keyword `format`. */
 #include "text/grammar/schema.h"
 
 /* RFC 3339, less the year 0 and leap seconds, which few libraries read. */

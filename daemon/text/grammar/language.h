@@ -19,6 +19,6 @@ void language_remove(struct graph *language, const struct graph *other);
 /* The text is valid UTF-8. */
 bool language_has(const struct graph *language, struct str text);
 
-/* pattern.c: the regular part of ECMA-262's regular expressions, by code points. The texts in which the pattern, which
- * is valid UTF-8, is found. What cannot be read is the effort's fault. */
+/* pattern.c: The texts in which the pattern, which is valid UTF-8, is found. It takes the regular part of ECMA-262's
+ * regular expressions, by code points. What cannot be read is recorded in the budget. */
 struct graph pattern_language(struct compile_budget *budget, struct str pattern);

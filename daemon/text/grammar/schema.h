@@ -77,6 +77,6 @@ size_t value_digit_steps(struct json_object *value);
 void schema_refuse(const struct document *document, struct json_object *schema, enum err_code code, const char *keyword,
                    const char *why);
 
-/* formats.c: the values of the keyword `format`. A pattern whose matches all have that format, though they may not be
- * all that do. It is empty for a format that asks nothing of a string, and NULL for one that is not known. */
+/* formats.c: A pattern whose matches all have that `format`, though they may not be all that do. It is empty for a
+ * format that asks nothing of a string, and NULL for one that is not known. */
 const char *format_pattern(const char *name);

@@ -1,3 +1,4 @@
+/* sort.c: Python's sorted(). */
 #include "text/jinja/value.h"
 
 struct sorter {

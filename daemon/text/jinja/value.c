@@ -27,7 +27,7 @@ bool value_is_true(struct value value)
     return value.kind > VALUE_NONE;
 }
 
-bool value_is_iterable(struct value value)
+static bool value_is_iterable(struct value value)
 {
     return value.kind == VALUE_UNDEFINED || (value.kind >= VALUE_STRING && value.kind <= VALUE_DICT);
 }

@@ -133,7 +133,6 @@ static inline bool value_is_given(struct value value)
 }
 
 bool value_is_true(struct value value);
-bool value_is_iterable(struct value value);
 
 /* Python's name for the type. */
 const char *value_type(struct value value);

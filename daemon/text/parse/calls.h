@@ -27,6 +27,6 @@ MUST_USE bool calls_read_arguments(struct str name, struct str text, const struc
  * call, so that the model learns from the client's refusal. */
 MUST_USE bool calls_add(struct str name, struct str arguments, const struct call_rules *rules, struct message *found);
 
-/* xml_call.c: a call in Qwen3-Coder's notation, which only looks like XML: nothing in a value is escaped. Reads what
- * follows "<function=", to the end of the call. Unless the reply was cut, </function> may be missing. */
+/* xml_call.c: Reads what follows "<function=", to the end of the call. Nothing in a value is escaped. Unless the reply
+ * was cut, </function> may be missing. */
 MUST_USE enum read_status xml_call_read(struct str *rest, const struct call_rules *rules, struct message *found);

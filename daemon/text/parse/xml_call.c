@@ -1,3 +1,4 @@
+/* xml_call.c: a call in Qwen3-Coder's notation, which only looks like XML. */
 #include "text/parse/calls.h"
 
 #include "text/parse/scan.h"

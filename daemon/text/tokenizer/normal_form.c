@@ -1,3 +1,4 @@
+/* normal_form.c: Unicode's four normalization forms (UAX #15). */
 #include "text/tokenizer/normalized.h"
 
 #include "proto/util/mem.h"
