@@ -23,6 +23,15 @@ int config_size(struct builder *builder, const char *key, int fallback, int max)
     return 1;
 }
 
+int config_size_or_none(struct builder *builder, const char *key, int fallback, int max)
+{
+    struct json_object *value;
+    bool present = json_object_object_get_ex(builder->config, key, &value);
+    if (present && (!value || (json_is_number(value) && json_object_get_double(value) == 0)))
+        return 0;
+    return config_size(builder, key, fallback, max);
+}
+
 bool config_flag(struct builder *builder, const char *key, bool fallback)
 {
     struct json_object *value = json_get(builder->config, key);

@@ -32,8 +32,9 @@ bool builder_add_mtp_head(struct builder *builder, struct builder *mtp_head);
 #define config_fail(builder, error, ...) \
     ((builder)->fault.code ? (void)0 : (void)err_in_file(&(builder)->fault, error, "config.json", __VA_ARGS__))
 
-/* Values of config.json. Null counts as absent. */
-int config_size(struct builder *builder, const char *key, int fallback, int max); /* from 1 to `max` */
+/* Values of config.json. `fallback` is for an absent key. Null counts as absent, except in config_size_or_none(). */
+int config_size(struct builder *builder, const char *key, int fallback, int max);         /* from 1 to `max` */
+int config_size_or_none(struct builder *builder, const char *key, int fallback, int max); /* 0 if null or 0 */
 bool config_flag(struct builder *builder, const char *key, bool fallback);
 float config_positive(struct builder *builder, const char *key, double fallback);
 double config_positive_in(struct builder *builder, struct json_object *section, const char *key, double fallback);

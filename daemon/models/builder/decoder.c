@@ -33,8 +33,7 @@ void decoder_read_window(struct builder *builder, struct decoder *decoder)
 {
     if (!config_flag(builder, "use_sliding_window", false))
         return;
-    bool absent = !json_object_object_get_ex(builder->config, "sliding_window", NULL); /* null is no window */
-    decoder->attention.window = config_size(builder, "sliding_window", absent ? 4096 : 0, MAX_CONTEXT);
+    decoder->attention.window = config_size_or_none(builder, "sliding_window", 4096, MAX_CONTEXT);
     decoder->first_sliding = (int)MIN(MAX(json_integer(builder->config, "max_window_layers", 28), 0), MAX_LAYERS);
 }
 
