@@ -115,6 +115,21 @@ struct mlp build_mlp(struct builder *builder, const char *prefix, int hidden_siz
     return mlp;
 }
 
+struct mlp build_fused_mlp(struct builder *builder, const char *gate_up, const char *down, int intermediate_size)
+{
+    int hidden_size = builder->model->hidden_size;
+    struct mlp mlp = { intermediate_size, { ACTIVATION_SWIGLU } };
+    struct source both =
+        builder_source(builder, (struct tensor_spec){ gate_up, 1, 2 * intermediate_size, hidden_size });
+    struct linear *halves[] = { &mlp.gate, &mlp.up };
+    for (int i = 0; i < 2; i++) {
+        struct source half = both.rows ? source_rows(both, i * intermediate_size, intermediate_size) : both;
+        halves[i]->matrix = builder_add(builder, (struct weight){ half });
+    }
+    mlp.down = builder_linear(builder, down, hidden_size, intermediate_size, false);
+    return mlp;
+}
+
 struct moe config_read_moe(struct builder *builder, const char *count_key, const char *width_key, int count, int active)
 {
     struct moe moe = { .hidden_size = builder->model->hidden_size, .activation = { ACTIVATION_SWIGLU } };

@@ -37,6 +37,9 @@ static inline int qkv_rows(const struct heads *heads)
 struct mlp build_mlp(struct builder *builder, const char *prefix, int hidden_size, int intermediate_size,
                      struct activation activation, bool biased);
 
+/* Builds a SwiGLU MLP with no biases, whose module `gate_up` holds the rows of the gate and then those of up. */
+struct mlp build_fused_mlp(struct builder *builder, const char *gate_up, const char *down, int intermediate_size);
+
 /* Reads an MoE block's sizes, with SwiGLU experts and a normalized softmax router. `count` and `active` are
  * defaults. */
 struct moe config_read_moe(struct builder *builder, const char *count_key, const char *width_key, int count,
