@@ -45,6 +45,18 @@ void decoder_read_multipliers(struct builder *builder, struct decoder *decoder)
     builder->model->logit_scale = 1 / config_positive(builder, "logits_scaling", 1);
 }
 
+void decoder_enter(struct builder *builder, const struct decoder *decoder, int layer, const char *module)
+{
+    builder_enter(builder, "%slayers.%d.%s.", decoder->prefix, layer, module);
+}
+
+static const char *current_layer_type(const char *type)
+{
+    if (strcmp(type, "mamba") == 0)
+        return "linear_attention";
+    return strcmp(type, "attention") == 0 ? "full_attention" : type;
+}
+
 bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,
                       bool fallback)
 {
@@ -52,10 +64,11 @@ bool decoder_layer_is(struct builder *builder, const char *key, int layer, const
     if (!list)
         return fallback;
     const char *item = json_object_get_string(json_item(list, layer)) ?: "nothing";
-    if (strcmp(item, yes) != 0 && strcmp(item, no) != 0)
+    const char *type = current_layer_type(item);
+    if (strcmp(type, yes) != 0 && strcmp(type, no) != 0)
         config_fail(builder, ERR_BAD_CHECKPOINT, "%s has %.40s for layer %d, and must have %s or %s", key, item, layer,
                     yes, no);
-    return strcmp(item, yes) == 0;
+    return strcmp(type, yes) == 0;
 }
 
 bool decoder_is_sliding(struct builder *builder, int layer, bool fallback)
@@ -92,7 +105,7 @@ static void add_block(struct builder *builder, const struct decoder *decoder, in
     builder_enter(builder, "%slayers.%d.", decoder->prefix, layer);
     struct block block = { builder_norm(builder, norm, builder->model->hidden_size, decoder->epsilon),
                            decoder->residual_scale };
-    builder_enter(builder, "%slayers.%d.%s.", decoder->prefix, layer, module);
+    decoder_enter(builder, decoder, layer, module);
     fill(builder, decoder, layer, &block);
     builder_add_block(builder, block);
 }

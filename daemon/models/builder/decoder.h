@@ -38,8 +38,12 @@ void decoder_read_window(struct builder *builder, struct decoder *decoder);
 /* Reads Granite's four multipliers: of the embedding, the attention scores, each block's output and the logits. */
 void decoder_read_multipliers(struct builder *builder, struct decoder *decoder);
 
+/* Sets the builder's prefix to a module of a layer, for a hook whose module is not the usual one, such as "mamba". */
+void decoder_enter(struct builder *builder, const struct decoder *decoder, int layer, const char *module);
+
 /* Whether the list at `key` has `yes` for the layer. Anything but `yes` or `no` is a fault. With no list, the
- * fallback. */
+ * fallback. As in transformers, the older "mamba" is read as "linear_attention", and "attention" as "full_attention".
+ */
 bool decoder_layer_is(struct builder *builder, const char *key, int layer, const char *yes, const char *no,
                       bool fallback);
 bool decoder_is_sliding(struct builder *builder, int layer, bool fallback); /* by layer_types */
