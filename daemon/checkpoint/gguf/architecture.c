@@ -4,6 +4,19 @@
 
 enum { MAX_BLOCKS = 1024, MAX_SIZE = 1 << 30 };
 
+/* Finds a layout that claims the file by its `also`. */
+static bool find_variant(struct gguf_model *model, const struct gguf_layout *const *layouts, struct str name)
+{
+    for (; (model->layout = *layouts); layouts++) {
+        for (size_t i = 0; i < COUNT(model->layout->also.architectures) && model->layout->also.architectures[i]; i++) {
+            model->architecture = model->layout->also.architectures[i];
+            if (str_equal(name, str_of(model->architecture)) && gguf_setting(model, model->layout->also.key))
+                return true;
+        }
+    }
+    return false;
+}
+
 static int find_layout(struct gguf_model *model, const struct gguf_layout *const *layouts, struct err *err)
 {
     const struct gguf_header *header = &model->shards->header;
@@ -18,6 +31,8 @@ static int find_layout(struct gguf_model *model, const struct gguf_layout *const
             err, ERR_UNSUPPORTED,
             "it is gpt-oss in Ollama's own layout, which moed does not read; use hf.co/ggml-org/gpt-oss-20b-GGUF "
             "or another file for llama.cpp");
+    if (find_variant(model, layouts, name))
+        return 0;
     AUTO_BUF struct buf known = { 0 };
     for (; (model->layout = *layouts); layouts++) {
         for (size_t i = 0; i < COUNT(model->layout->architectures) && model->layout->architectures[i]; i++) {

@@ -35,7 +35,13 @@ struct gguf_model;
 
 struct gguf_layout {
     const char *architectures[2]; /* the values of general.architecture */
-    const char *model_type;
+    const char *model_type;       /* goes into the config, and so picks the family that describes the model */
+
+    /* For variants that the converter writes under other families' architectures. Such a file has this layout if its
+     * metadata has `key`, which is without the architecture's name and the dot. */
+    struct {
+        const char *architectures[2], *key;
+    } also;
 
     /* Up to two lists of keys beyond those that config.c has for every family. A row replaces a common one with the
      * same `from`, and with no `to` only takes that away. */
