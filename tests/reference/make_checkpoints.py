@@ -26,7 +26,7 @@ TIED = {"tie_word_embeddings": True}
 
 @dataclass
 class Case:
-    """The name is the family, and then after a hyphen the format, unless that is floats."""
+    """The name is FAMILY[.VARIANT][-FORMAT], where FAMILY is the model_type. With no format, the weights are floats."""
 
     name: str
     config: Config
@@ -36,7 +36,7 @@ class Case:
     @property
     def family(self) -> str:
         """transformers has MiMo under one name."""
-        family = self.name.partition("-")[0]
+        family = self.name.partition("-")[0].partition(".")[0]
         return "mimo_v2_flash" if family == "mimo_v2" else family
 
 
