@@ -44,7 +44,9 @@ def test_each_mode_stays_about_as_close_as_plain_rounding(client, name, tier):
     results = {mode: scores(client, name, mode) for mode in MODES}
     for mode, got in results.items():
         assert_within(wanted["drift"][mode[:2]], got, wanted["logprobs"])
-    assert len({tuple(got) for got in results.values()}) == len(MODES)
+    names = read_tensors(CHECKPOINTS / name / "model.safetensors")
+    dense = not any(".experts." in each or ".block_sparse_moe." in each for each in names)  # so all of it is trunk
+    assert len({tuple(got) for got in results.values()}) == (len(BITS) if dense else len(MODES))
 
 
 @pytest.mark.parametrize("mode", BITS)
