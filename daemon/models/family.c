@@ -1,15 +1,18 @@
 #include "models/family.h"
 
-#define EACH_FAMILY(X) \
-    X(gpt_oss)         \
-    X(granitemoe)      \
-    X(llama)           \
-    X(mimo_v2)         \
-    X(mimo_v2_flash)   \
-    X(nemotron_h)      \
-    X(nemotron_h_omni) \
-    X(qwen2)           \
-    X(qwen3)           \
+#define EACH_FAMILY(X)  \
+    X(gpt_oss)          \
+    X(granite)          \
+    X(granitemoe)       \
+    X(granitemoehybrid) \
+    X(llama)            \
+    X(mimo_v2)          \
+    X(mimo_v2_flash)    \
+    X(mistral)          \
+    X(nemotron_h)       \
+    X(nemotron_h_omni)  \
+    X(qwen2)            \
+    X(qwen3)            \
     X(qwen3_moe)
 
 #define DECLARATION(name) extern const struct family family_##name;

@@ -149,5 +149,6 @@ def refusal(client, model, code="bad_checkpoint"):
     return text
 
 
-FORGETFUL = ["nemotron_h", "nemotron_h_omni-modelopt-fp8", "gpt_oss", "mimo_v2-mxfp4"]  # Mamba, and sliding windows
+# Models with Mamba or sliding windows, which cannot go back to every earlier token.
+FORGETFUL = ["nemotron_h", "nemotron_h_omni-modelopt-fp8", "granitemoehybrid", "gpt_oss", "mimo_v2-mxfp4", "mistral"]
 SPELT = 294  # later ids have no text, and are never drawn

@@ -1,4 +1,4 @@
-"""The mixture-of-experts families against transformers. test_formats.py has each in more layouts."""
+"""The families against transformers. test_formats.py has each in more layouts."""
 
 import itertools
 import math
@@ -103,6 +103,17 @@ ABSURD = [
     ("nemotron_h", "n_group", 2),
     ("nemotron_h", "topk_group", 4),
     ("nemotron_h_omni-modelopt-fp8", "llm_config", 7),
+    ("mistral", "sliding_window", -1),
+    ("ministral", "layer_types", ["full_attention"]),
+    ("granite", "logits_scaling", 0),
+    ("granitemoehybrid", "layer_types", ["mamba", "hyena", "mamba"]),
+    ("granitemoehybrid", "num_local_experts", -1),
+    ("granitemoehybrid", "num_local_experts", 0),
+    ("granitemoehybrid", "shared_intermediate_size", 0),
+    ("granitemoehybrid", "mamba_expand", 2**31),
+    ("granitemoehybrid", "mamba_n_heads", 4),
+    ("granitemoehybrid", "mamba_n_groups", 4),
+    ("granitemoehybrid", "mamba_d_head", "wide"),
     ("mimo_v2_flash", "v_head_dim", 0),
     ("mimo_v2_flash", "mlp_layer_types", ["dense"]),
     ("mimo_v2-mxfp4", "hybrid_layer_pattern", [0]),
@@ -128,7 +139,47 @@ def test_an_unknown_kind_of_block_is_named(client, folder):
     assert "hyena" in refusal(client, model, "unsupported")
 
 
+def test_an_unknown_kind_of_position_embedding_is_named(client, folder):
+    model = copy("granitemoehybrid", folder / "model")
+    edit_json(model / "config.json", lambda config: config.update(position_embedding_type="alibi"))
+    assert "alibi" in refusal(client, model, "unsupported")
+
+
+# A fixture, the keys to take out of its config, and the keys to put in. transformers reads each as the same model.
+RESPELT = [
+    ("mistral", [], {"attention_bias": True, "mlp_bias": True}),
+    ("ministral", [], {"model_type": "mistral"}),
+    ("granitemoehybrid", ["position_embedding_type"], {"mamba_d_head": "auto"}),
+    ("granitemoehybrid", ["layer_types", "mamba_d_head"], {"layers_block_type": ["mamba", "attention", "mamba"]}),
+]
+
+
+@pytest.mark.parametrize(("name", "dropped", "added"), RESPELT, ids=str)
+def test_another_spelling_of_a_config_is_the_same_model(client, folder, name, dropped, added):
+    model = copy(name, folder / "model")
+    edit_json(model / "config.json", lambda config: [config.pop(key) for key in dropped])
+    edit_json(model / "config.json", lambda config: config.update(added))
+    assert_scores(client, name, model)
+
+
+def test_mistral_has_a_window_of_4096_unless_it_is_null(client, folder):
+    def scores(label, change):
+        model = copy("mistral", folder / label)
+        edit_json(model / "config.json", lambda config: config.update(max_position_embeddings=8192))
+        edit_json(model / "config.json", change)
+        return client.call("score", model=model, prompt=(expected("mistral")["tokens"] * 8)[:4200])["logprobs"]
+
+    absent = scores("absent", lambda config: config.pop("sliding_window"))
+    null = scores("null", lambda config: config.update(sliding_window=None))
+    assert_exact(absent[:4096], null[:4096])
+    assert max(abs(a - b) for a, b in zip(absent, null, strict=True)) > miniatures.EXACT
+
+
 NEEDED = [
+    ("granite", "model.layers.1.mlp.down_proj.bias"),
+    ("granitemoehybrid", "model.layers.2.mamba.conv1d.bias"),
+    ("granitemoehybrid", "model.layers.1.shared_mlp.input_linear.weight"),
+    ("granitemoehybrid.dense", "model.layers.1.shared_mlp.output_linear.weight"),
     ("gpt_oss", "model.layers.1.self_attn.sinks"),
     ("gpt_oss", "model.layers.1.mlp.router.bias"),
     ("gpt_oss", "model.layers.1.mlp.experts.down_proj_bias"),

@@ -13,7 +13,9 @@ from miniatures import assert_exact, refusal
 
 client, daemons, tier = miniatures.client, miniatures.daemons, miniatures.tier
 FAMILIES = {"gpt-oss": "gpt_oss", "mimo2": "mimo_v2", "nemotron_h_moe": "nemotron_h", "qwen3moe": "qwen3_moe"}
-FAMILIES |= {name: name for name in ("granitemoe", "llama", "nemotron_h", "qwen2", "qwen3")}
+FAMILIES |= {name: name for name in ("granite", "granitemoe", "llama", "nemotron_h", "qwen2", "qwen3")}
+FAMILIES |= dict.fromkeys(("granitehybrid", "granitehybrid.dense", "granite.4", "granitemoe.4"), "granitemoehybrid")
+FAMILIES |= {"llama.mistral": "llama"}
 VOCABULARIES = expected("vocabularies")
 HELLO = [{"role": "user", "content": "the"}]
 
@@ -26,6 +28,7 @@ def assert_scores(client, name, model):
 @pytest.mark.parametrize("name", sorted(FAMILIES))
 def test_a_converted_model_agrees_with_its_original(client, name):
     model, chat = first_file(name), expected(name)["chat"]
+    assert read(model)[0]["general.architecture"] == name.partition(".")[0]
     assert_scores(client, name, model)
     assert client.call("inspect", model=model)["architecture"] == FAMILIES[name]
     assert client.call("render", model=model, messages=chat["messages"]) == {
@@ -47,6 +50,19 @@ def test_version_2_another_alignment_and_tensors_that_are_not_needed(client, fol
 
 def test_older_files_of_gpt_oss_do_not_say_that_its_rope_is_untruncated(client, folder):
     assert_scores(client, "gpt-oss", edited("gpt-oss", folder / "m.gguf", {"gpt-oss.rope.scaling.yarn_truncate": None}))
+
+
+def test_granite_4_has_rope_if_the_file_says_so(client, folder):
+    """The converter turns RoPE off in every model with a Mamba layer, whatever its config says."""
+    name, key = "granitehybrid.rope", "granitehybrid.rope.scaling.finetuned"
+    assert not read(first_file(name))[0][key]
+    assert_scores(client, name, edited(name, folder / "on.gguf", {key: True}))
+    assert_scores(client, name, edited(name, folder / "unsaid.gguf", {key: None}))
+
+
+def test_granite_3_without_rope_is_refused(client, folder):
+    model = edited("granite", folder / "m.gguf", {"granite.rope.scaling.finetuned": False})
+    assert "rope.scaling.finetuned" in refusal(client, model, "unsupported")
 
 
 def copy_parts(folder):

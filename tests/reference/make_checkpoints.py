@@ -16,7 +16,7 @@ from typing import Any
 
 from formats import by_mlx, by_modelopt, by_transformers, oracle
 from formats.files import Config, Producer, read_config, write_json
-from models import GRANITE, MULTIPLIERS, VOCABULARY, rope, shape, write_tokenizer
+from models import GRANITE, MULTIPLIERS, VOCABULARY, granite4, rope, shape, write_tokenizer
 
 OUT = Path("tests/fixtures/checkpoints")
 END = 290  # the tokenizer's first marker
@@ -93,6 +93,10 @@ def nvfp4_modules(path: str) -> bool | Config:
 
 GROUPS = {"n_routed_experts": 9, "num_experts_per_tok": 3, "n_group": 3, "topk_group": 2}
 ODD_MAMBA = {"mamba_num_heads": 6, "mamba_head_dim": 7, "ssm_state_size": 11, "conv_kernel": 3}
+ALTERNATING = {"layer_types": ["full_attention", "sliding_attention"], "sliding_window": 37, "head_dim": 6}
+BIASED = {"attention_bias": True, "mlp_bias": True}
+ODD_BIASES = {"attention_bias": True, "mamba_proj_bias": True, "mamba_conv_bias": False}
+IN_GROUPS = shape(32, 32, 4, 2) | {"shared_intermediate_size": 32, "time_step_limit": (0.001, 100.0)}
 FOUR_BITS: Config = {"load_in_4bit": True}
 NF4 = FOUR_BITS | {"bnb_4bit_quant_type": "nf4"}
 MIXED = {
@@ -109,6 +113,13 @@ CASES = [
     Case("nemotron_h", nemotron("ME*-M", 28, 19, 33, **ODD_MAMBA, **GROUPS, time_step_limit=(0.002, 0.4))),
     Case("nemotron_h_omni", omni(nemotron("M*E", 32, 24, moe_latent_size=20)), stacked=True),
     Case("mimo_v2_flash", mimo(26, 17, 35, **GROUPS, routed_scaling_factor=1.5), stacked=True),
+    Case("mistral", COMMON | shape(18, 23, 4, 2) | rope("default") | {"head_dim": 10, "sliding_window": 37}),
+    Case("ministral", COMMON | shape(18, 23, 3, 1) | TIED | ALTERNATING),
+    Case("granite", COMMON | shape(18, 23, 3, 1) | rope("default") | MULTIPLIERS | BIASED | {"logits_scaling": 0.8}),
+    Case("granitemoehybrid", COMMON | granite4("M*M", 5, time_step_limit=(0.002, 0.4)), by_transformers.as_published),
+    Case("granitemoehybrid.dense", COMMON | granite4("*M", 0, "rope", **ODD_BIASES)),
+    Case("granitemoehybrid.attention", COMMON | granite4("**", 0, "rope"), by_transformers.as_published),
+    Case("granitemoehybrid.attention_moe", COMMON | granite4("*", 5, None), stacked=True),
     # bitsandbytes. Its blocks of 64 cross the rows of all but the first.
     Case("granitemoe-bnb-fp4", granite(64, 24, layers=2), by_transformers.resaved(4, "90KB", **FOUR_BITS)),
     Case(
@@ -140,6 +151,16 @@ CASES = [
         "nemotron_h-mlx-nvfp4",
         nemotron("M*E", 64, 80, moe_latent_size=32),
         by_mlx.converted(nvfp4_modules, mode="nvfp4"),
+    ),
+    Case(
+        "granitemoehybrid-mlx-4bit",
+        COMMON | granite4("M*", 4, **IN_GROUPS),
+        by_mlx.converted(lambda _: True, bits=4, group_size=32),
+    ),
+    Case(
+        "granitemoehybrid.dense-mlx-4bit",
+        COMMON | granite4("M*", 0, **IN_GROUPS),
+        by_mlx.converted(lambda _: True, bits=4, group_size=32),
     ),
     # OpenAI and ModelOpt.
     Case("gpt_oss-mxfp4", gpt_oss(64, 96, head=8), by_modelopt.openai_mxfp4),

@@ -14,7 +14,19 @@ from pathlib import Path
 import transformers
 from formats import oracle, spellings
 from formats.files import Config, read_config, read_tensors, write_json
-from models import GRANITE, LLAMA3, MARKERS, MULTIPLIERS, TEMPLATE, VOCABULARY, YARN, rope, shape, write_tokenizer
+from models import (
+    GRANITE,
+    LLAMA3,
+    MARKERS,
+    MULTIPLIERS,
+    TEMPLATE,
+    VOCABULARY,
+    YARN,
+    granite4,
+    rope,
+    shape,
+    write_tokenizer,
+)
 
 OUT = Path("tests/fixtures/gguf")
 SCORED = 160  # past each window, and the trained length of Llama 3's scaling
@@ -33,7 +45,7 @@ main()
 
 @dataclass
 class Case:
-    """The name is llama.cpp's for the architecture."""
+    """The name is ARCHITECTURE[.VARIANT], with llama.cpp's name for the architecture. The family is the model_type."""
 
     name: str
     family: str
@@ -62,6 +74,8 @@ EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
 UNTRUNCATED = rope("yarn", factor=32.0, original_max_position_embeddings=128, beta_fast=8.0, truncate=False)
 LATENT = {"moe_latent_size": 12, "moe_intermediate_size": 9, "moe_shared_expert_intermediate_size": 14}
 GROUPS = {"n_routed_experts": 9, "num_experts_per_tok": 3, "n_group": 3, "topk_group": 2, "routed_scaling_factor": 1.7}
+BIASED = {"attention_bias": True, "mlp_bias": True}
+PADDED: Config = {"vocab_size": 304}  # the converter pads a hybrid's tokens to a multiple of 8, but not its embedding
 CASES = [
     Case(
         "llama",
@@ -85,6 +99,13 @@ CASES = [
     Case("nemotron_h", "nemotron_h", nemotron("M*-M")),
     Case("nemotron_h_moe", "nemotron_h", nemotron("ME*E", **LATENT, **GROUPS)),
     Case("mimo2", "mimo_v2_flash", mimo(), ["--fuse-qkv"]),
+    Case("llama.mistral", "mistral", shape(16, 20, 4, 2) | rope("default") | {"head_dim": 10, "sliding_window": None}),
+    Case("granite", "granite", shape(18, 20, 3, 1) | rope("default") | MULTIPLIERS | BIASED | {"logits_scaling": 0.5}),
+    Case("granitehybrid", "granitemoehybrid", granite4("M*M", 5, **PADDED)),
+    Case("granitehybrid.dense", "granitemoehybrid", granite4("*M", 0, **PADDED, mamba_conv_bias=False)),
+    Case("granitehybrid.rope", "granitemoehybrid", granite4("M*", 0, "rope", **PADDED, mamba_proj_bias=True)),
+    Case("granite.4", "granitemoehybrid", granite4("**", 0, "rope")),
+    Case("granitemoe.4", "granitemoehybrid", granite4("*", 5, "rope", attention_bias=True)),
 ]
 
 

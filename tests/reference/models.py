@@ -69,6 +69,16 @@ CASES = [
 ]
 
 
+def granite4(pattern: str, experts: int, positions: str | None = "nope", **more: Any) -> dict[str, Any]:
+    """In the pattern, M is a layer of Mamba-2, and * one of attention."""
+    types = ["linear_attention" if letter == "M" else "full_attention" for letter in pattern]
+    mamba = {"mamba_expand": 3, "mamba_n_heads": 6, "mamba_n_groups": 2, "mamba_d_state": 5, "mamba_d_conv": 3}
+    mlps = {"num_local_experts": experts, "num_experts_per_tok": min(experts, 3), "shared_intermediate_size": 13}
+    rest = {"layer_types": types, "position_embedding_type": positions, "rms_norm_eps": 1e-3, "logits_scaling": 0.8}
+    rest |= {"tie_word_embeddings": True, "mamba_chunk_size": 32}
+    return shape(18, 7, 3, 1, len(types)) | rope("default") | MULTIPLIERS | mamba | mlps | rest | more
+
+
 def write_tokenizer(folder: Path) -> int:
     """Returns the id that ends a turn."""
     tokenizer = Tokenizer(models.BPE())

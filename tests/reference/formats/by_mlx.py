@@ -50,6 +50,16 @@ def for_transformers(tensors: Tensors) -> Tensors:
     return result
 
 
+def fuse_granite_mlps(tensors: Tensors) -> Tensors:
+    """mlx-lm splits and renames the shared MLP of a Granite 4 that has no experts."""
+    for name in [name for name in tensors if name.endswith(".mlp.down_proj.weight")]:
+        stem = name.removesuffix("mlp.down_proj.weight")
+        gate, up, down = (tensors.pop(f"{stem}mlp.{part}_proj.weight") for part in ("gate", "up", "down"))
+        tensors[f"{stem}shared_mlp.input_linear.weight"] = torch.cat([gate, up])
+        tensors[f"{stem}shared_mlp.output_linear.weight"] = down
+    return tensors
+
+
 def unpack(folder: Path) -> Tensors:
     """The values of a saved checkpoint, under the names of transformers."""
     model, _ = utils.load_model(folder)
@@ -85,7 +95,8 @@ def converted(choose: Choice | None = None, **settings: Any) -> Producer:
             tensors[f"{name}.weight"] = tensors.pop(name).mT
         write_tensors(given, tensors)
         convert(given, folder, choose, **settings)
-        return unpack(folder)
+        hybrid = read_config(source)["model_type"] == "granitemoehybrid"
+        return fuse_granite_mlps(unpack(folder)) if hybrid else unpack(folder)
 
     return produce
 

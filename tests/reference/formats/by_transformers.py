@@ -25,6 +25,13 @@ def unchanged(source: Path, folder: Path) -> Tensors:
     return read_tensors(folder)
 
 
+def as_published(source: Path, folder: Path) -> Tensors:
+    """The same tensors, with the config in transformers 4's words."""
+    tensors = unchanged(source, folder)
+    write_json(folder / "config.json", published(read_config(source)))
+    return tensors
+
+
 def unpack_bitsandbytes(tensors: Tensors) -> Tensors:
     for name in [name for name in tensors if name.endswith(".weight")]:
         module = name.removesuffix(".weight")

@@ -3,6 +3,7 @@
 from .files import Config
 
 LETTERS = {"linear_attention": "M", "full_attention": "*", "moe": "E", "mlp": "-"}
+OLDER = {"linear_attention": "mamba", "full_attention": "attention"}
 
 
 def mimo(config: Config) -> Config:
@@ -32,10 +33,9 @@ def nemotron(config: Config) -> Config:
 
 
 def omni(config: Config) -> Config:
-    older = {"linear_attention": "mamba", "full_attention": "attention"}
     trunk = config.pop("text_config")
     for key in "layers_block_type", "mtp_layers_block_type":
-        trunk[key] = [older.get(kind, kind) for kind in trunk[key]]
+        trunk[key] = [OLDER.get(kind, kind) for kind in trunk[key]]
     config["vit_hidden_size"] = config.pop("vision_hidden_size")
     return config | {"llm_config": trunk}
 
@@ -49,6 +49,10 @@ def rotary(config: Config) -> Config:
     return config | {"rope_scaling": None if scaling["rope_type"] == "default" else scaling}
 
 
+def granite4(config: Config) -> Config:
+    return rotary(config) | {"layer_types": [OLDER[kind] for kind in config["layer_types"]]}
+
+
 def published(config: Config) -> Config:
-    special = {"mimo_v2_flash": mimo, "nemotron_h": nemotron, "nemotron_h_omni": omni}
+    special = {"mimo_v2_flash": mimo, "nemotron_h": nemotron, "nemotron_h_omni": omni, "granitemoehybrid": granite4}
     return special.get(config["model_type"], rotary)(config)
