@@ -34,6 +34,7 @@ struct rms_norm {
     float epsilon;
 };
 
+/* Attention with no RoPE has { .gain = 1 }. */
 struct rope {
     int size; /* how many elements of a head are rotated */
     float gain;

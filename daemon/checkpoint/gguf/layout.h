@@ -56,7 +56,8 @@ struct gguf_layout {
     bool partial_rope; /* RoPE may rotate just a part of each head */
     bool no_rope;
 
-    /* NULL, or completes a config that has had its keys copied. architecture.h has what it may call. */
+    /* NULL, or completes a config that has had its keys copied. architecture.h has what it may call;
+     * gguf_number() reads a flag too. */
     void (*fix_config)(struct gguf_model *model, struct json_object *config);
 };
 

@@ -43,7 +43,7 @@ const char *config_key(const struct builder *builder, const char *key,
 bool config_lists(const struct builder *builder, const char *key, int number); /* whether a list holds it */
 void config_refuse(struct builder *builder, const char *key, struct json_object *value, const char *wanted);
 
-/* Refuses the key unless its text is one of `allowed`, which ends with NULL. */
+/* Refuses the key unless its text is one of `allowed`, which ends with NULL. An absent key passes. */
 void config_expect(struct builder *builder, const char *key, const char *const *allowed);
 
 /* Sets the builder's prefix. */

@@ -16,20 +16,23 @@ struct decoder {
     struct attention attention; /* without weights; its window applies to sliding layers only */
     int first_sliding;          /* the first sliding layer, unless the config has layer_types */
     bool qkv_bias, out_bias, mlp_bias, head_norms;
-    decoder_fn *attend, *feed_forward;
-    const char *prefix;            /* of the embedding, the layers and the last norm: "model." */
-    const char *feed_forward_name; /* the feed-forward module's name: "mlp" */
+    decoder_fn *attend, *feed_forward; /* a layer's first and second block; either may be any kind of mixer */
+    const char *prefix;                /* of the embedding, the layers and the last norm: "model." */
+    const char *feed_forward_name;     /* the feed-forward module's name: "mlp" */
 };
 
 /* A family's defaults for keys that a config leaves out. A zero takes Llama's default. */
 struct config_defaults {
-    int context;
-    struct heads heads;
-    double epsilon, theta;
+    int context;              /* max_position_embeddings: 2048 */
+    struct heads heads;       /* as config_read_heads() takes them */
+    double epsilon, theta;    /* rms_norm_eps: 1e-6; rope_theta: 10000 */
     struct json_object *rope; /* in the form of rope_scaling */
     int trained;              /* original_max_position_embeddings */
 };
 
+/* Reads the sizes, the heads, RoPE, rms_norm_eps, attention_bias and hidden_act, which must be SiLU. It does not read
+ * mlp_bias or sliding_window. decoder_build() reads tie_word_embeddings, and the default hooks read layer_types and
+ * intermediate_size. */
 struct decoder decoder_read(struct builder *builder, struct config_defaults defaults);
 
 /* Reads Qwen's keys for a sliding window. */
