@@ -150,36 +150,39 @@ static void mark_dirty(struct manifests *manifests, const char *path)
 }
 
 /* A file that has been deleted since needs no sync, and some file systems cannot sync a folder. */
-static int sync_path(const char *path, struct err *err)
+static int sync_path(const char *path, bool *fsync_failed, struct err *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    bool failed = fd < 0 ? errno != ENOENT : fsync(fd) < 0 && errno != EINVAL;
-    return failed ? err_errno(err, errno, "cannot sync %s", path) : 0;
+    *fsync_failed = fd >= 0 && fsync(fd) < 0 && errno != EINVAL;
+    return *fsync_failed || (fd < 0 && errno != ENOENT) ? err_errno(err, errno, "cannot sync %s", path) : 0;
 }
 
 /* The registry's log is synced too, so that a power cut never leaves `generation` ahead of a sound database. SQLite
  * holds no lock on that file, so closing it here takes none away. */
-static int sync_generation(const char *home, struct json_object *dirty, int64_t generation, struct err *err)
+static int sync_generation(const char *home, struct json_object *dirty, int64_t generation, bool *fsync_failed,
+                           struct err *err)
 {
     static const char *const ALWAYS[] = { "manifests/models", "manifests/names", "manifests", "registry.db-wal", "." };
     json_object_object_foreach (dirty, manifest, nothing) {
-        if (sync_path(manifest, err) < 0)
+        if (sync_path(manifest, fsync_failed, err) < 0)
             return -1;
     }
     for (size_t i = 0; i < COUNT(ALWAYS); i++) {
         AUTO_FREE char *path = xformat("%s/%s", home, ALWAYS[i]);
-        if (sync_path(path, err) < 0)
+        if (sync_path(path, fsync_failed, err) < 0)
             return -1;
     }
     AUTO_FREE char *line = xformat("%019" PRId64, generation);
     return write_state(home, "generation", line, err);
 }
 
-/* Changes that come during one round of syncs share the next. After a failure `generation` stays behind until the next
- * start, since a second fsync() can succeed for data that the first has lost. */
+/* Changes that come during one round of syncs share the next. After a failed fsync(), `generation` stays behind until
+ * the next start, since a second one can succeed for data that the first has lost. After any other failure, the next
+ * change tries again. */
 static void *run_sync(void *context)
 {
     struct manifests *manifests = context;
+    bool failed, fsync_failed = false;
     pthread_mutex_lock(&manifests->lock);
     do {
         AUTO(json_object) *dirty = manifests->dirty;
@@ -187,13 +190,17 @@ static void *run_sync(void *context)
         manifests->dirty = json_object_new_object();
         pthread_mutex_unlock(&manifests->lock);
         struct err err;
-        bool failed = sync_generation(manifests->home, dirty, generation, &err) < 0;
+        failed = sync_generation(manifests->home, dirty, generation, &fsync_failed, &err) < 0;
         if (failed)
             log_warning("the manifests may not outlast a power cut: %s", err.msg);
         pthread_mutex_lock(&manifests->lock);
-        manifests->synced = generation;
-        manifests->sync_failed = failed;
-    } while (manifests->synced != manifests->written && !manifests->sync_failed);
+        json_object_object_foreach (dirty, path, nothing) {
+            if (failed)
+                json_set(manifests->dirty, path, NULL);
+        }
+        manifests->synced = failed ? manifests->synced : generation;
+    } while (!failed && (manifests->synced != manifests->written || json_object_object_length(manifests->dirty)));
+    manifests->sync_failed = fsync_failed;
     manifests->syncing = false;
     pthread_mutex_unlock(&manifests->lock);
     return NULL;

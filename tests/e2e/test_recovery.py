@@ -504,3 +504,17 @@ def test_an_offline_pull_does_not_call_a_damaged_model_unchanged(client, daemon,
     client.call("pull", model=NAME)
     damage(daemon.home / "blobs" / sha256(files[WEIGHTS]))
     assert f"{WEIGHTS} is damaged" in client.refused("network", "pull", model=NAME, env={"HF_HUB_OFFLINE": "1"})
+
+
+def test_syncing_goes_on_after_a_failure_that_lost_nothing(start):
+    daemon = start()
+    client, generation = daemon.connect(), daemon.home / "manifests/generation"
+    client.call("tag", model=MODELS / "qwen2", name="first")
+    eventually(lambda: generation.is_file() and generation.read_text().startswith(f"{1:019}"))
+    generation.unlink()
+    generation.mkdir()
+    client.call("tag", model="first", name="second")
+    eventually(lambda: "may not outlast a power cut" in daemon.log.read_text())
+    generation.rmdir()
+    names = (f"name{i}" for i in range(10_000))
+    eventually(lambda: client.call("tag", model="first", name=next(names)) and generation.is_file())
