@@ -10,10 +10,10 @@
 #include "residency/placement.h"
 
 /* Until a task has been short of memory for this long, a more urgent one may still pass it. */
-static bool is_patient(const struct task *task)
+static bool may_be_overtaken(const struct task *task)
 {
-    static const uint64_t PATIENCE_NS = 30000000000;
-    return uv_hrtime() - task->out_of_memory_at < PATIENCE_NS;
+    static const uint64_t OVERTAKE_NS = 30000000000;
+    return uv_hrtime() - task->out_of_memory_at < OVERTAKE_NS;
 }
 
 static bool is_stuck(const struct task *task)
@@ -36,7 +36,7 @@ void preempt_hold_back(const struct tasks *tasks)
     TAILQ_FOREACH (task, tasks, link) {
         task->held_back = (int)task->request->priority >= bar;
         if (holds_others_back(task))
-            bar = MIN(bar, is_patient(task) ? (int)task->request->priority : 0);
+            bar = MIN(bar, may_be_overtaken(task) ? (int)task->request->priority : 0);
     }
 }
 
@@ -52,7 +52,7 @@ static bool seek_memory(struct task *task)
         return true;
     if (!freed && is_stuck(task))
         return false;
-    task_retry(task, !freed || !is_patient(task));
+    task_retry(task, !freed || !may_be_overtaken(task));
     return true;
 }
 
@@ -63,7 +63,7 @@ static void preempt_for(const struct task *stuck, const struct tasks *tasks)
     TAILQ_FOREACH (task, tasks, link) {
         if (task->state != TASK_RUNNING && task->state != TASK_OUT_OF_MEMORY)
             continue;
-        if (task->slot.job.state == JOB_PREEMPTED)
+        if (task->slot.job.state >= JOB_PREEMPTED) /* its memory is about to be freed */
             return;
         if (!task->preempted_for_priority && task->request->priority > stuck->request->priority &&
             (!victim || task->request->priority >= victim->request->priority))
