@@ -14,7 +14,7 @@ struct mtp_head {
 };
 
 struct mtp {
-    struct engine *trunk;
+    struct engine *target;
     struct account *account;
     struct mtp_head mtp_heads[MAX_MTP_HEADS];
     int count;
@@ -24,10 +24,10 @@ struct mtp {
     int first, end; /* the range of positions in the queue; draft tokens may follow `end` */
 };
 
-bool mtp_suits(const struct engine *trunk)
+bool mtp_suits(const struct engine *target)
 {
-    return trunk->model->mtp_head_count > 0 && !trunk->cpu_part &&
-           trunk->weights->expert_capacity == trunk->expert_bytes.max;
+    return target->model->mtp_head_count > 0 && !target->cpu_part &&
+           target->weights->expert_capacity == target->expert_bytes.max;
 }
 
 static size_t rows_bytes(const struct model *model, int rows)
@@ -43,11 +43,11 @@ uint64_t mtp_bytes(const struct model *model)
     return bytes;
 }
 
-int mtp_begin(struct engine *trunk, struct account *account, struct mtp **ret, struct err *err)
+int mtp_begin(struct engine *target, struct account *account, struct mtp **ret, struct err *err)
 {
-    const struct model *model = trunk->model;
+    const struct model *model = target->model;
     AUTO(mtp) *mtp = xcalloc(1, sizeof *mtp);
-    *mtp = (struct mtp){ trunk, account, .count = model->mtp_head_count };
+    *mtp = (struct mtp){ target, account, .count = model->mtp_head_count };
     if (account_allocate(account, rows_bytes(model, PLACES + 4 * QUEUE_ROWS), "drafts", &mtp->memory, err) < 0)
         return -1;
     mtp->halves = mtp->memory.at;
@@ -99,7 +99,7 @@ void mtp_forget(struct mtp *mtp)
 
 static struct devmem *state_at(const struct mtp *mtp, int position)
 {
-    return devmem_at(mtp->states, rows_bytes(mtp->trunk->model, position - mtp->first));
+    return devmem_at(mtp->states, rows_bytes(mtp->target->model, position - mtp->first));
 }
 
 static void normalize(const struct engine *engine, struct rms_norm norm, struct devmem *x, int rows, struct devmem *out)
@@ -110,13 +110,13 @@ static void normalize(const struct engine *engine, struct rms_norm norm, struct 
 
 static void join(const struct mtp *mtp, const struct mtp_head *mtp_head, const struct batch_entry *entry)
 {
-    const struct engine *trunk = mtp->trunk, *own = mtp_head->engine;
+    const struct engine *target = mtp->target, *own = mtp_head->engine;
     const struct mtp_input *mtp_input = &own->model->mtp_input;
     struct backend *backend = own->backend;
     int rows = entry->count;
-    struct matrix table = weights_matrix(trunk->weights, (struct linear){ trunk->model->embedding });
+    struct matrix table = weights_matrix(target->weights, (struct linear){ target->model->embedding });
     backend->embed(backend,
-                   &(struct embed_op){ table, entry->tokens, rows, trunk->model->embedding_scale, mtp->halves });
+                   &(struct embed_op){ table, entry->tokens, rows, target->model->embedding_scale, mtp->halves });
     normalize(own, mtp_input->embedding_norm, mtp->halves, rows, mtp->halves);
     normalize(own, mtp_input->hidden_norm, state_at(mtp, entry->sequence->length), rows,
               devmem_at(mtp->halves, rows_bytes(own->model, rows)));
@@ -167,16 +167,16 @@ static void drain(struct mtp *mtp)
         }
     }
     int first = settled(mtp, mtp->count - 1), left = mtp->end - first;
-    struct backend *backend = mtp->trunk->backend;
+    struct backend *backend = mtp->target->backend;
     if (left > 0)
-        backend->copy(backend, mtp->states, state_at(mtp, first), rows_bytes(mtp->trunk->model, left));
+        backend->copy(backend, mtp->states, state_at(mtp, first), rows_bytes(mtp->target->model, left));
     memmove(mtp->next, &mtp->next[first - mtp->first], left * sizeof *mtp->next);
     mtp->first = first;
 }
 
 void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, const int32_t *next)
 {
-    const struct model *model = mtp->trunk->model;
+    const struct model *model = mtp->target->model;
     for (int i = 0; i < mtp->count; i++) {
         struct sequence *sequence = mtp->mtp_heads[i].sequence;
         sequence_rewind(sequence, MIN(sequence->length, settled(mtp, i)));
@@ -185,7 +185,7 @@ void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, 
         if (mtp->end - mtp->first == QUEUE_ROWS)
             drain(mtp);
         rows = MIN(count - done, QUEUE_ROWS - (mtp->end - mtp->first));
-        normalize(mtp->trunk, model->norm, devmem_at(pass->x, rows_bytes(model, first + done)), rows,
+        normalize(mtp->target, model->norm, devmem_at(pass->x, rows_bytes(model, first + done)), rows,
                   state_at(mtp, mtp->end));
         memcpy(&mtp->next[mtp->end - mtp->first], next + done, rows * sizeof *next);
         mtp->end += rows;
@@ -194,7 +194,7 @@ void mtp_follow(struct mtp *mtp, const struct pass *pass, int first, int count, 
 
 const float *mtp_predict(struct mtp *mtp, const int32_t *drafts, int count)
 {
-    bool chain = mtp->trunk->model->mtp_recurrent;
+    bool chain = mtp->target->model->mtp_recurrent;
     int index = chain ? 0 : count, end = chain ? mtp->end + count : mtp->end;
     if (count > 0)
         mtp->next[mtp->end - mtp->first + count - 1] = drafts[count - 1];
@@ -206,6 +206,6 @@ const float *mtp_predict(struct mtp *mtp, const int32_t *drafts, int count)
     const struct model *model = mtp_head->engine->model;
     struct devmem *last = devmem_at(mtp_head->pass->x, rows_bytes(model, mtp_head->pass->rows - 1));
     normalize(mtp_head->engine, model->norm, last, 1, state_at(mtp, end));
-    engine_predict(mtp->trunk, state_at(mtp, end), 1, (struct norm){ 0 });
-    return engine_logits(mtp->trunk, 0);
+    engine_predict(mtp->target, state_at(mtp, end), 1, (struct norm){ 0 });
+    return engine_logits(mtp->target, 0);
 }

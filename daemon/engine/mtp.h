@@ -7,7 +7,7 @@
 struct mtp;
 
 /* Whether the model has heads, and is wholly in memory on one device, as they need. */
-bool mtp_suits(const struct engine *trunk);
+bool mtp_suits(const struct engine *target);
 
 uint64_t mtp_bytes(const struct model *model);
 
@@ -18,7 +18,7 @@ static inline int mtp_depth(const struct model *model)
 }
 
 /* Load the heads, as weights_begin() and weights_await() do. The engine and the account are borrowed. */
-MUST_USE int mtp_begin(struct engine *trunk, struct account *account, struct mtp **ret, struct err *err);
+MUST_USE int mtp_begin(struct engine *target, struct account *account, struct mtp **ret, struct err *err);
 MUST_USE int mtp_await(struct mtp *mtp, int ms, struct err *err);
 
 void mtp_free(struct mtp *mtp); /* accepts NULL */

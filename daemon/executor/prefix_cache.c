@@ -25,19 +25,19 @@ static void put_first(struct prefix_cache *cache, int index, struct kept kept)
  * its own prompt, it stays, as the next to be evicted. */
 void prefix_cache_keep(struct prefix_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
 {
-    struct kept outgrown[PREFIX_CACHE_MAX];
-    int count = 0, outgrown_count = 0;
+    struct kept superseded[PREFIX_CACHE_MAX];
+    int count = 0, superseded_count = 0;
     for (int i = 0; i < cache->count; i++) {
         struct sequence *old = cache->kept[i].sequence;
         if (cache->kept[i].tenant != tenant || !covers(sequence, old, old->length))
             cache->kept[count++] = cache->kept[i];
         else if (!covers(sequence, old, MIN(old->snapshot_positions[SNAPSHOT_PROMPT_END], old->length)))
-            outgrown[outgrown_count++] = (struct kept){ old, tenant, 0 };
+            superseded[superseded_count++] = (struct kept){ old, tenant, 0 };
         else
             sequence_free(old);
     }
-    memcpy(cache->kept + count, outgrown, outgrown_count * sizeof *outgrown);
-    cache->count = count + outgrown_count;
+    memcpy(cache->kept + count, superseded, superseded_count * sizeof *superseded);
+    cache->count = count + superseded_count;
     while (is_full(cache, sequence->pool))
         prefix_cache_shrink(cache, UINT64_MAX);
     put_first(cache, cache->count++, (struct kept){ sequence, tenant, now });

@@ -95,13 +95,13 @@ struct multimodal *family_describe_multimodal(struct json_object *config, const 
                                               const struct checkpoint *checkpoint, struct model *model)
 {
     struct multimodal *multimodal = xcalloc(1, sizeof *multimodal);
-    struct builder trunk = { model, config, checkpoint };
+    struct builder main_model = { model, config, checkpoint };
     const char *type;
-    const struct family *family = find_family(config, &type, &trunk.fault);
-    read_quantization(&trunk);
+    const struct family *family = find_family(config, &type, &main_model.fault);
+    read_quantization(&main_model);
     for (enum modality modality = 0; family && modality < MODALITY_COUNT; modality++)
         if (family->encoders[modality])
-            tower_describe((struct tower_builder){ builder_new_submodel(&trunk), files, multimodal }, modality,
+            tower_describe((struct tower_builder){ builder_new_submodel(&main_model), files, multimodal }, modality,
                            family->encoders[modality]);
     return multimodal;
 }

@@ -128,9 +128,9 @@ static void feed_forward(struct builder *builder, const struct decoder *decoder,
 }
 
 /* Each MTP head is one sliding attention layer with an MLP. */
-static bool add_mtp_head(struct builder *trunk, const struct decoder *decoder, int index)
+static bool add_mtp_head(struct builder *main_model, const struct decoder *decoder, int index)
 {
-    struct builder own = builder_new_submodel(trunk), *builder = &own;
+    struct builder own = builder_new_submodel(main_model), *builder = &own;
     int width = builder->model->hidden_size;
     builder_enter(builder, "model.mtp.layers.%d.", index);
     build_mtp_input(builder, decoder->epsilon);
@@ -143,7 +143,7 @@ static bool add_mtp_head(struct builder *trunk, const struct decoder *decoder, i
     builder_enter(builder, "model.mtp.layers.%d.mlp.", index);
     decoder_mlp(builder, decoder, 0, &second);
     builder_add_block(builder, second);
-    return builder_add_mtp_head(trunk, builder);
+    return builder_add_mtp_head(main_model, builder);
 }
 
 static void describe_mimo(struct builder *builder)

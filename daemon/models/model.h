@@ -99,7 +99,7 @@ enum mixer { MIXER_ATTENTION, MIXER_MLP, MIXER_MOE, MIXER_MAMBA, MIXER_COUNT };
  *   n = norm(x)
  *   input = the mean over the streams of sigmoid(up(silu(down(n) / streams))) * n */
 struct stream_mix {
-    int rank; /* the rows of `down`; 0 if there is no mix, and a block's mixer then takes and adds to all the streams */
+    int rank; /* the rows of `down`; 0 if there is one stream. With several, every block needs a mix and a norm */
     struct linear down, up; /* with no biases */
 };
 

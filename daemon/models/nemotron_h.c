@@ -124,9 +124,9 @@ static int add_layers(struct builder *builder, const char *list_key, const char 
     return (int)layers;
 }
 
-static void add_mtp_head(struct builder *trunk, const char *root)
+static void add_mtp_head(struct builder *main_model, const char *root)
 {
-    struct builder own = builder_new_submodel(trunk), *builder = &own;
+    struct builder own = builder_new_submodel(main_model), *builder = &own;
     struct model *model = builder->model;
     builder_enter(builder, "%smtp.layers.0.", root);
     build_mtp_input(builder, read_epsilon(builder));
@@ -136,20 +136,20 @@ static void add_mtp_head(struct builder *trunk, const char *root)
     for (int i = 0; i < model->block_count; i++)
         if (model->blocks[i].mixer == MIXER_MAMBA)
             builder_fail(builder, ERR_UNSUPPORTED, "an MTP head cannot have a Mamba layer");
-    trunk->model->mtp_recurrent = builder_add_mtp_head(trunk, builder);
+    main_model->model->mtp_recurrent = builder_add_mtp_head(main_model, builder);
 }
 
 static void describe_within(struct builder *builder, const char *root)
 {
     config_read_sizes(builder, 4096);
     builder_enter(builder, "%s", root);
-    const char *trunk = builder_has(builder, "model.norm_f") ? "model" : "backbone";
-    builder_enter(builder, "%s%s.", root, trunk);
+    const char *main_model = builder_has(builder, "model.norm_f") ? "model" : "backbone";
+    builder_enter(builder, "%s%s.", root, main_model);
     AUTO_FREE char *embedding = xformat("%s%s", builder->prefix, builder_either(builder, "embeddings", "embedding"));
     AUTO_FREE char *norm = xformat("%snorm_f", builder->prefix);
     AUTO_FREE char *head = xformat("%slm_head", root);
     build_embedding_and_head(builder, embedding, norm, head, read_epsilon(builder));
-    add_layers(builder, "layers_block_type", "hybrid_override_pattern", root, trunk);
+    add_layers(builder, "layers_block_type", "hybrid_override_pattern", root, main_model);
     if (builder->checkpoint)
         add_mtp_head(builder, root);
 }

@@ -110,10 +110,10 @@ void evict_other_variants(struct resident *newcomer)
 
 /* The candidates are in order of eviction: all aux weights, then each model's weights and context, and last the
  * contexts that are small. */
-static struct candidate *place_of_context(struct candidate *holders, int count, int index, uint64_t used,
-                                          uint64_t limit)
+static struct candidate *context_candidate(struct candidate *models, int count, int index, uint64_t used,
+                                           uint64_t limit)
 {
-    return &holders[used < budget_headroom(limit) ? 2 * count + index : 2 * index + 1];
+    return &models[used < budget_headroom(limit) ? 2 * count + index : 2 * index + 1];
 }
 
 /* Plans for `asker` to get more memory, and has the other models start giving it up. An asker of NULL is the system. */
@@ -125,7 +125,7 @@ static struct evict_plan claim_for(struct residency *residency, struct resident 
     TAILQ_FOREACH (other, &residency->residents, link)
         count++;
     AUTO_FREE struct candidate *aux = xcalloc(4 * (size_t)count, sizeof *aux);
-    struct candidate *holders = aux + count;
+    struct candidate *models = aux + count;
     AUTO_FREE struct candidate **contexts = xcalloc(count, sizeof *contexts);
 
     /* Other threads are changing the accounts, so `used` is the sum of the very values that the candidates get. */
@@ -135,8 +135,8 @@ static struct evict_plan claim_for(struct residency *residency, struct resident 
         struct candidates candidates = other == asker ? (struct candidates){ 0 } : candidates_of(other, want, replaced);
         used += candidates.weights.used + candidates.context.used + candidates.aux.used;
         aux[index] = candidates.aux;
-        holders[2 * (size_t)index] = candidates.weights;
-        contexts[index] = place_of_context(holders, count, index, candidates.context.used, limit);
+        models[2 * (size_t)index] = candidates.weights;
+        contexts[index] = context_candidate(models, count, index, candidates.context.used, limit);
         *contexts[index++] = candidates.context;
     }
     uint64_t unused = want == WANT_PAGES ? 0 : limit - MIN(used, limit);
@@ -147,7 +147,7 @@ static struct evict_plan claim_for(struct residency *residency, struct resident 
         evict_other_variants(asker);
     index = 0;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
-        carry_out(other, (struct candidates){ holders[2 * (size_t)index], *contexts[index], aux[index] });
+        carry_out(other, (struct candidates){ models[2 * (size_t)index], *contexts[index], aux[index] });
         index++;
     }
     return plan;
@@ -182,14 +182,14 @@ bool evict_cold_experts(struct residency *residency, uint64_t bytes)
 bool evict_for_pages(struct resident *asker)
 {
     struct residency *residency = asker->residency;
-    uint64_t bite = MAX(budget_headroom(residency->budget->limit), 1);
-    struct mem_range more = { 1, 1 }; /* a good many experts, but no more whole models than need be */
+    uint64_t step_bytes = MAX(budget_headroom(residency->budget->limit), 1);
+    struct mem_range more = { 1, 1 }; /* take many experts at once, but as few whole models as possible */
     struct resident *other;
     TAILQ_FOREACH (other, &residency->residents, link) {
         if (other->resizing || other->state == RESIDENT_EVICTING || other->state == RESIDENT_FREEING)
             return true;
-        if (other != asker && more.max == 1 && spare_of(other) >= bite)
-            more.max = bite;
+        if (other != asker && more.max == 1 && spare_of(other) >= step_bytes)
+            more.max = step_bytes;
     }
     if (claim(asker, WANT_PAGES, more).step == PLAN_REFUSE)
         return false;
@@ -249,7 +249,7 @@ static uint64_t context_to_spare(const struct resident *newcomer)
     return 0;
 }
 
-bool evict_is_needless(const struct resident *newcomer)
+bool fits_without_eviction(const struct resident *newcomer)
 {
     const struct memory_budget *budget = newcomer->residency->budget;
     return newcomer->mem_range.max + context_to_spare(newcomer) <= budget_unused(budget);

@@ -16,7 +16,7 @@ struct evict_plan evict_for_load(struct resident *newcomer);
 void evict_other_variants(struct resident *newcomer);
 
 /* Whether the model fits whole with nothing evicted. */
-bool evict_is_needless(const struct resident *newcomer);
+bool fits_without_eviction(const struct resident *newcomer);
 
 /* Whether any busy model lacks some of its experts; and below, finds more room for each that does. */
 bool evict_anyone_wants_experts(struct residency *residency);

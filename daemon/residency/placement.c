@@ -4,7 +4,7 @@
 #include "residency/evict.h"
 
 /* A model that must be split anyway leaves room for at least this many tokens of context. */
-enum { AMPLE_TOKENS = 4096 };
+enum { MIN_SPLIT_TOKENS = 4096 };
 
 void placement_bind(struct resident *resident)
 {
@@ -44,7 +44,7 @@ int placement_prepare(struct residency *residency, const struct resident *newcom
         return 1;
     if (residency_is_freeing(residency))
         return 0;
-    int ready = gpu_prepare(&residency->gpu, newcomer ? newcomer->place : 0, err);
+    int ready = gpu_prepare(&residency->gpu, newcomer ? newcomer->queue_order : 0, err);
     if (ready >= 0 || residency->gpu.required)
         return ready;
     give_up_gpu(residency, err);
@@ -76,9 +76,9 @@ static uint64_t gpu_room(const struct resident *resident, uint64_t fixed)
 }
 
 /* Adds a margin, so that a conversation does not outgrow a new split at once. */
-static size_t ample(size_t tokens)
+static size_t with_margin(size_t tokens)
 {
-    return MAX(tokens + tokens / 2, AMPLE_TOKENS);
+    return MAX(tokens + tokens / 2, MIN_SPLIT_TOKENS);
 }
 
 static int fewest_cpu_stages(const struct resident *resident, size_t tokens, uint64_t room)
@@ -99,8 +99,8 @@ static int choose_cpu_stages(const struct resident *resident, size_t tokens, uin
     int fewest = fewest_cpu_stages(resident, tokens, room);
     if (fewest <= 1)
         return MAX(fewest, model->embedding != model->head.matrix);
-    int roomy = fewest_cpu_stages(resident, ample(tokens), room);
-    return host_bytes(resident, roomy, ample(tokens)).min <= resident->host.budget->limit / 2 ? roomy : fewest;
+    int roomy = fewest_cpu_stages(resident, with_margin(tokens), room);
+    return host_bytes(resident, roomy, with_margin(tokens)).min <= resident->host.budget->limit / 2 ? roomy : fewest;
 }
 
 bool placement_is_outgrown(const struct resident *resident, size_t tokens)
@@ -130,12 +130,12 @@ static uint64_t host_capacity(struct residency *residency)
 }
 
 /* Has the least recently used of the other split models give up its weights, or else its sequences. A busy one is taken
- * only if the need is `dire`, and goes when its requests have ended. False if none can. */
-static bool free_host(struct residency *residency, const struct resident *asker, bool dire)
+ * only with `may_drain`, and goes when its requests have ended. False if none can. */
+static bool free_host(struct residency *residency, const struct resident *asker, bool may_drain)
 {
     struct resident *other;
     TAILQ_FOREACH_REVERSE (other, &residency->residents, residents, link) {
-        if (other == asker || other->cpu_stages == 0 || (other->holders > 0 && !dire))
+        if (other == asker || other->cpu_stages == 0 || (other->holders > 0 && !may_drain))
             continue;
         if (other->runner.engine && !other->pinned) {
             resident_transition(other, ON_DRAIN);
@@ -185,7 +185,7 @@ bool placement_split(struct resident *newcomer, uint64_t fixed)
 static uint64_t cpu_part_capacity(struct resident *newcomer)
 {
     struct mem_range cpu_part = engine_bytes(layer_range_before(newcomer->info->model, newcomer->cpu_stages));
-    uint64_t kept = host_bytes(newcomer, newcomer->cpu_stages, ample(newcomer->demand.tokens_wanted)).min +
+    uint64_t kept = host_bytes(newcomer, newcomer->cpu_stages, with_margin(newcomer->demand.tokens_wanted)).min +
                     budget_headroom(newcomer->host.budget->limit);
     uint64_t room = host_capacity(newcomer->residency);
     uint64_t own = cpu_part.max - cpu_part.min, all = own + weights_expert_bytes(resident_layer_range(newcomer)).max;

@@ -263,9 +263,9 @@ static void publish(struct resident *resident)
 {
     struct err err;
     uint64_t bytes = tokenizer_bytes(resident->opened->tokenizer);
-    bool apart = residency_uses_gpu(resident->residency);
-    if (account_charge(apart ? &resident->host : &resident->context, bytes, "the tokenizer", &err) == 0) {
-        resident->tokenizer_bytes = apart ? 0 : bytes;
+    bool on_gpu = residency_uses_gpu(resident->residency);
+    if (account_charge(on_gpu ? &resident->host : &resident->context, bytes, "the tokenizer", &err) == 0) {
+        resident->tokenizer_bytes = on_gpu ? 0 : bytes;
         resident_transition(resident, ON_PUBLISH);
         adopt_info(resident);
         uv_async_send(resident->residency->changed);
@@ -273,7 +273,7 @@ static void publish(struct resident *resident)
     }
     if (residency_is_freeing(resident->residency)) /* so the tokenizer may soon fit */
         return;
-    if (apart) {
+    if (on_gpu) {
         give_up(resident, &err);
         return;
     }
@@ -318,7 +318,7 @@ static void admit_past(const struct resident *first)
     TAILQ_FOREACH (other, &first->residency->residents, link)
         if (other != first && other->demand.interactive_waiting && !resident_is_changing(other) &&
             !other->runner.engine && !checkpoint_needs_unpacking(other->info->checkpoint) && other->cpu_stages == 0 &&
-            evict_is_needless(other) && begin_load(other, other->mem_range.max))
+            fits_without_eviction(other) && begin_load(other, other->mem_range.max))
             return;
 }
 
@@ -329,7 +329,7 @@ static void admit(struct resident *newcomer)
         return;
     struct evict_plan plan = evict_for_load(newcomer);
     if (plan.step == PLAN_REFUSE &&
-        residency_uses_gpu(newcomer->residency)) { /* so less of the GPU is to be had than the pinned models leave */
+        residency_uses_gpu(newcomer->residency)) { /* more than the pinned models' VRAM is fixed, so split again */
         if (!placement_split(newcomer, plan.fixed))
             return;
         plan = evict_for_load(newcomer);
@@ -352,10 +352,10 @@ static struct resident *next_for(struct residency *residency, enum resident_stat
     TAILQ_FOREACH_REVERSE (resident, &residency->residents, residents, link) {
         if (resident->state == step)
             return NULL;
-        resident->place = !resident->demand.wants_weights ? 0 : resident->place ?: ++residency->places;
+        resident->queue_order = !resident->demand.wants_weights ? 0 : resident->queue_order ?: ++residency->last_queue_order;
         if (resident->demand.wants_weights && !resident->runner.engine && !resident->fault.code &&
             checkpoint_needs_unpacking(resident->info->checkpoint) == (step == RESIDENT_UNPACKING) &&
-            (!next || resident->place < next->place))
+            (!next || resident->queue_order < next->queue_order))
             next = resident;
     }
     return next;

@@ -88,9 +88,9 @@ struct resident {
     int users;   /* the requests that are using the model or waiting for it */
     int holders; /* the requests that keep its weights from being evicted */
     struct resident_demand demand;
-    uint64_t place;     /* in the line of models that wait to be loaded, or 0 */
-    bool blocked;       /* its load is waiting for other models' requests */
-    bool wants_experts; /* a request has begun on it while some experts had no slot */
+    uint64_t queue_order; /* in the line of models that wait to be loaded, or 0 */
+    bool blocked;         /* its load is waiting for other models' requests */
+    bool wants_experts;   /* a request has begun on it while some experts had no slot */
     bool pinned;
     double keep_alive;
     uint64_t idle_since; /* by uv_hrtime() */
@@ -139,8 +139,8 @@ struct residency {
     int preparing[PRIORITY_BACKGROUND + 1]; /* requests on workers, by priority */
     int fetching_media;                     /* requests on threads of their own */
     enum url_policy url_policy;
-    uint64_t places; /* the last `place` that was given out */
-    uint64_t freed;  /* counts the times that a model has gone or shrunk, or a request has released its sequence */
+    uint64_t last_queue_order;
+    uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has released its sequence */
     uint64_t reclaimed_at;                     /* when RAM was last given back to the system, by uv_hrtime(); or 0 */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };

@@ -1,5 +1,6 @@
 #include "models/builder/builder.h"
 
+#include <assert.h>
 #include <float.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -161,6 +162,7 @@ void builder_add_block(struct builder *builder, struct block block)
 {
     struct model *model = builder->model;
     GROW(model->blocks, builder->block_capacity, (size_t)model->block_count + 1);
+    assert(model_streams(model) == 1 || (block.mix.rank && block.norm.gain));
     block.weights_end = model->weight_count;
     model->blocks[model->block_count++] = block;
 }
