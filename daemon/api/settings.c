@@ -35,6 +35,7 @@ static const struct {
     { "presence_penalty", FOR_SAMPLING },
     { "frequency_penalty", FOR_SAMPLING },
     { "repetition_penalty", FOR_SAMPLING },
+    { "repetition_window", FOR_SAMPLING },
     { "logit_bias", FOR_SAMPLING },
     { "ignore_eos", FOR_SAMPLING },
     { "logprobs", FOR_SAMPLING },

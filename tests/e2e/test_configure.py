@@ -186,3 +186,13 @@ def test_the_verb_sets_shows_and_resets(moe):
     assert moe.json("config", "m", "--unset", "keep-alive") == {"context_size": 64, "temperature": 0.2}
     assert moe.json("configure", "m", "--reset", "--seed", "1") == {"seed": 1}
     assert moe("configure", "m", "--reset") == ("", "Nothing is set.\n")
+
+
+def test_a_name_keeps_its_repetition_window(client):
+    model, options = MODELS / "llama", {"prompt": [5, 6, 7] * 9, "max_tokens": 40, "temperature": 0, "ignore_eos": True}
+    whole, windowed = (
+        client.call("complete", model=model, repetition_penalty=9, repetition_window=window, **options)["tokens"]
+        for window in (0, 1)
+    )
+    configure(client, model, repetition_penalty=9, repetition_window=1)
+    assert client.call("complete", model=model, **options)["tokens"] == windowed != whole
