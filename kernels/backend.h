@@ -15,7 +15,7 @@ enum {
     MAX_HEADS = 512,
     MAX_EXPERTS = 1024,
     MAX_ACTIVE_EXPERTS = 64,
-    SCAN_MAX_TAPS = 16,
+    MAX_D_CONV = 16,
     SAMPLE_MAX_ADJUSTS = 8192,
 };
 
@@ -234,22 +234,22 @@ struct attend_op {
     const struct pos2d *pos2d;
 };
 
-/* A Mamba-2 mixer has `heads` of `size` channels. Each channel has `states` values, and each group of heads shares the
- * vectors B and C that write and read them. */
+/* A Mamba-2 mixer has `heads` of `head_dim` channels. Each channel has `d_state` values, and each group of heads shares
+ * the vectors B and C that write and read them. */
 struct scan_shape {
-    int heads, size, groups, states;
-    int taps; /* of the convolution */
+    int heads, head_dim, groups, d_state;
+    int d_conv; /* the width of the convolution */
 };
 
 static inline int scan_width(const struct scan_shape *shape)
 {
-    return shape->heads * shape->size;
+    return shape->heads * shape->head_dim;
 }
 
 /* The channels that go through the convolution: x, B and C. */
 static inline int scan_convolved(const struct scan_shape *shape)
 {
-    return scan_width(shape) + 2 * shape->groups * shape->states;
+    return scan_width(shape) + 2 * shape->groups * shape->d_state;
 }
 
 /* Consecutive rows that advance one sequence's state. `from` may be `to`, an earlier `to`, or NULL for zeros. */

@@ -146,7 +146,7 @@ static void run_layer(struct run *run, float *x)
 static void run_scan(struct run *run)
 {
     struct devmem **at = run->at;
-    struct scan_op op = { { .heads = 2, .size = 6, .groups = 1, .states = 7, .taps = 4 },
+    struct scan_op op = { { .heads = 2, .head_dim = 6, .groups = 1, .d_state = 7, .d_conv = 4 },
                           at[X],
                           at[Q],
                           &(struct segment){ ROWS, NULL, at[STATE] },

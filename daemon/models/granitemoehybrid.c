@@ -9,16 +9,16 @@ static struct scan_shape read_scan_shape(struct builder *builder)
     int width = hidden_size * config_size(builder, "mamba_expand", 2, MAX_WIDTH / hidden_size);
     struct scan_shape shape;
     shape.heads = config_size(builder, "mamba_n_heads", 128, MAX_SCAN_HEADS);
-    shape.size = MAX(width / shape.heads, 1);
+    shape.head_dim = MAX(width / shape.heads, 1);
     if (strcmp(json_text(builder->config, "mamba_d_head", ""), "auto") != 0)
-        shape.size = config_size(builder, "mamba_d_head", shape.size, MAX_WIDTH / shape.heads);
+        shape.head_dim = config_size(builder, "mamba_d_head", shape.head_dim, MAX_WIDTH / shape.heads);
     shape.groups = config_size(builder, "mamba_n_groups", 1, shape.heads);
-    shape.states = config_size(builder, "mamba_d_state", 256, MAX_STATES);
-    shape.taps = config_size(builder, "mamba_d_conv", 4, SCAN_MAX_TAPS);
+    shape.d_state = config_size(builder, "mamba_d_state", 256, MAX_D_STATE);
+    shape.d_conv = config_size(builder, "mamba_d_conv", 4, MAX_D_CONV);
     if (scan_width(&shape) != width)
         config_fail(builder, ERR_BAD_CHECKPOINT,
                     "mamba_n_heads (%d) times mamba_d_head (%d) must be mamba_expand times hidden_size (%d)",
-                    shape.heads, shape.size, width);
+                    shape.heads, shape.head_dim, width);
     if (shape.heads % shape.groups)
         config_fail(builder, ERR_BAD_CHECKPOINT, "mamba_n_groups (%d) must divide mamba_n_heads (%d)", shape.groups,
                     shape.heads);

@@ -36,8 +36,8 @@ struct rms_norm {
 
 /* Attention with no RoPE has { .gain = 1 }. */
 struct rope {
-    int size; /* how many elements of a head are rotated */
-    float gain;
+    int size;                 /* how many elements of a head are rotated */
+    float gain;               /* multiplies the rotated elements: YaRN's attention factor, or 1 */
     const float *frequencies; /* [size / 2] */
 };
 

@@ -17,10 +17,10 @@ static struct scan_shape read_scan_shape(struct builder *builder)
 {
     struct scan_shape shape;
     shape.heads = config_size(builder, "mamba_num_heads", 128, MAX_SCAN_HEADS);
-    shape.size = config_size(builder, "mamba_head_dim", 64, MAX_WIDTH / shape.heads);
+    shape.head_dim = config_size(builder, "mamba_head_dim", 64, MAX_WIDTH / shape.heads);
     shape.groups = config_size(builder, config_key(builder, "n_groups", "mamba_n_groups"), 8, shape.heads);
-    shape.states = config_size(builder, "ssm_state_size", 128, MAX_STATES);
-    shape.taps = config_size(builder, config_key(builder, "conv_kernel", "mamba_d_conv"), 4, SCAN_MAX_TAPS);
+    shape.d_state = config_size(builder, "ssm_state_size", 128, MAX_D_STATE);
+    shape.d_conv = config_size(builder, config_key(builder, "conv_kernel", "mamba_d_conv"), 4, MAX_D_CONV);
     if (shape.heads % shape.groups)
         config_fail(builder, ERR_BAD_CHECKPOINT, "n_groups (%d) must divide mamba_num_heads (%d)", shape.groups,
                     shape.heads);

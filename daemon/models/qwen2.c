@@ -6,7 +6,7 @@ static void describe_qwen2(struct builder *builder)
     struct decoder decoder = decoder_read(builder, (struct config_defaults){ 32768 });
     decoder.qkv_bias = true;
     decoder.out_bias = false;
-    decoder_read_window(builder, &decoder);
+    decoder_read_qwen_window(builder, &decoder);
     decoder_build(builder, &decoder);
 }
 

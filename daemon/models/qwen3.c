@@ -5,7 +5,7 @@ static void describe_qwen3(struct builder *builder)
 {
     struct decoder decoder = decoder_read(builder, (struct config_defaults){ 32768, { .head_dim = 128 } });
     decoder.head_norms = true;
-    decoder_read_window(builder, &decoder);
+    decoder_read_qwen_window(builder, &decoder);
     decoder_build(builder, &decoder);
 }
 
@@ -29,7 +29,7 @@ static void describe_qwen3_moe(struct builder *builder)
     struct decoder decoder = decoder_read(builder, (struct config_defaults){ 32768 });
     decoder.head_norms = true;
     decoder.feed_forward = feed_forward;
-    decoder_read_window(builder, &decoder);
+    decoder_read_qwen_window(builder, &decoder);
     decoder.first_sliding = 0;
     decoder_build(builder, &decoder);
 }

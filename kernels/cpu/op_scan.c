@@ -16,13 +16,13 @@ struct job {
 
 static size_t head_floats(const struct scan_shape *shape)
 {
-    return roundup((size_t)shape->size, PANEL) * shape->states;
+    return roundup((size_t)shape->head_dim, PANEL) * shape->d_state;
 }
 
 size_t cpu_scan_bytes(const struct backend *backend, const struct scan_shape *shape)
 {
     (void)backend;
-    size_t floats = shape->heads * head_floats(shape) + (size_t)(shape->taps - 1) * scan_convolved(shape);
+    size_t floats = shape->heads * head_floats(shape) + (size_t)(shape->d_conv - 1) * scan_convolved(shape);
     return roundup(floats * sizeof(float), 64);
 }
 
@@ -40,7 +40,7 @@ static float *inherit_state(const struct segment *segment, size_t first, size_t 
 /* Replaces a row's inputs with their convolution, and moves them into the history. */
 static void convolve_row(const struct job *job, struct range channels, float *history, float *x)
 {
-    int taps = job->op->shape.taps;
+    int taps = job->op->shape.d_conv;
     const float *kernel = (const float *)job->op->kernel + (size_t)channels.first * taps;
     const float *bias = (const float *)job->op->kernel_bias;
     for (int i = 0; i < channels.count; i++, kernel += taps) {
@@ -67,7 +67,7 @@ static void convolve(void *context, int item, int thread)
     size_t start = op->shape.heads * head_floats(&op->shape) + first;
     for (const struct segment *segment = op->segments; segment < op->segments + op->segment_count; segment++) {
         float *history = (float *)segment->to + start;
-        for (int tap = 0; tap < op->shape.taps - 1; tap++)
+        for (int tap = 0; tap < op->shape.d_conv - 1; tap++)
             inherit_state(segment, start + (size_t)tap * job->convolved, channels.count);
         for (int row = 0; row < segment->rows; row++, x += job->stride)
             convolve_row(job, channels, history, x);
@@ -86,18 +86,18 @@ static void run_head(void *context, int head, int thread)
     const struct job *job = context;
     const struct scan_op *op = job->op;
     const struct scan_shape *shape = &op->shape;
-    float rate = -expf(((const float *)op->A_log)[head]), *y = (float *)op->out + head * shape->size;
+    float rate = -expf(((const float *)op->A_log)[head]), *y = (float *)op->out + head * shape->head_dim;
     const float *x = (const float *)op->x + job->width;
     int group = head / (shape->heads / shape->groups);
-    struct recurrence r = { .size = shape->size, .states = shape->states, .D = ((const float *)op->D)[head] };
+    struct recurrence r = { .size = shape->head_dim, .states = shape->d_state, .D = ((const float *)op->D)[head] };
     for (const struct segment *segment = op->segments; segment < op->segments + op->segment_count; segment++) {
         r.state = inherit_state(segment, head * head_floats(shape), head_floats(shape));
         for (int row = 0; row < segment->rows; row++, x += job->stride, y += job->width) {
             r.step = time_step(op, head, x[job->convolved + head]);
             r.decay = expf(rate * r.step);
-            r.x = x + head * shape->size;
-            r.b = x + job->width + group * shape->states;
-            r.c = r.b + shape->groups * shape->states;
+            r.x = x + head * shape->head_dim;
+            r.b = x + job->width + group * shape->d_state;
+            r.c = r.b + shape->groups * shape->d_state;
             r.y = y;
             job->cpu->isa->scan_step(&r);
         }

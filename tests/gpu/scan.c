@@ -31,7 +31,7 @@ static struct mixer mixer_new(struct rig *rig, const struct op_spec *spec, struc
 {
     const struct scan_shape *shape = &spec->scan;
     size_t convolved = scan_convolved(shape), sizes[SIDES];
-    struct buffer_pair kernel = pair_random(rig, convolved * shape->taps), D = pair_random(rig, shape->heads);
+    struct buffer_pair kernel = pair_random(rig, convolved * shape->d_conv), D = pair_random(rig, shape->heads);
     struct buffer_pair bias = spec->biased ? pair_random(rig, convolved) : (struct buffer_pair){ 0 };
     struct buffer_pair A_log = random_between(rig, shape->heads, -4, 1);
     struct buffer_pair dt_bias = random_between(rig, shape->heads, -2, 1), gain = pair_random(rig, scan_width(shape));
@@ -60,7 +60,7 @@ static struct mixer mixer_new(struct rig *rig, const struct op_spec *spec, struc
 static void expect_rows(struct rig *rig, const struct mixer *mixer, struct buffer_pair out)
 {
     const struct scan_shape *shape = &mixer->ops[SUBJECT].shape;
-    float share = 2 * FLT_EPSILON * (float)(shape->taps + shape->states + mixer->rows + 16);
+    float share = 2 * FLT_EPSILON * (float)(shape->d_conv + shape->d_state + mixer->rows + 16);
     float *tolerances = pair_download(rig, out, REFERENCE);
     for (size_t i = 0; i < out.size / sizeof *tolerances; i++)
         tolerances[i] = share * (4 + fabsf(tolerances[i]));
@@ -175,7 +175,7 @@ void small_scan_cases(struct rig *rig)
         { "ragged", .scan = { 6, 5, 3, 7, 3 }, .biased = true },
         { "miniature", .scan = { 4, 16, 2, 16, 4 }, .biased = true },
         { "comet", .scan = { 2, 64, 1, 128, 4 }, .biased = true },
-        { "most-taps", .scan = { 2, 33, 2, 40, SCAN_MAX_TAPS } },
+        { "most-taps", .scan = { 2, 33, 2, 40, MAX_D_CONV } },
         { "deep", .scan = { 1, 9, 1, 300, 2 } },
         { "broad", .scan = { 2, 150, 1, 8, 4 } },
     };

@@ -141,12 +141,12 @@ static void prepare_scan(struct workload *load)
     const struct scan_shape *shape = &load->spec.scan;
     load->stride = load->backend->scan_bytes(load->backend, shape);
     load->bytes = 2.0 * (double)load->stride; /* the state is written as well as read */
-    load->operations = 5.0 * load->rows * scan_width(shape) * shape->states;
+    load->operations = 5.0 * load->rows * scan_width(shape) * shape->d_state;
     count_turns(load);
     load->copies = numbers(load, load->turns * load->stride);
     load->x = rows_of(load, (size_t)scan_width(shape) + scan_convolved(shape) + shape->heads);
     load->out = rows_of(load, scan_width(shape));
-    load->vector = numbers(load, sizeof(float) * scan_convolved(shape) * shape->taps);
+    load->vector = numbers(load, sizeof(float) * scan_convolved(shape) * shape->d_conv);
 }
 
 bool workload_prepare(struct workload *load)

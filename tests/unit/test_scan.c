@@ -22,7 +22,7 @@ static size_t row_size(const struct scan_shape *shape)
 
 static double convolved(const struct scan_op *op, const float *x, int row, size_t channel)
 {
-    int taps = op->shape.taps;
+    int taps = op->shape.d_conv;
     double sum = at(op->kernel_bias, channel);
     for (int back = 0; back < taps && back <= row; back++)
         sum += at(op->kernel, channel * taps + taps - 1 - back) *
@@ -34,14 +34,15 @@ static double convolved(const struct scan_op *op, const float *x, int row, size_
 static double gated(const struct scan_op *op, const float *x, int row, int channel)
 {
     const struct scan_shape *shape = &op->shape;
-    int head = channel / shape->size, b = scan_width(shape) + head / (shape->heads / shape->groups) * shape->states;
+    int head = channel / shape->head_dim,
+        b = scan_width(shape) + head / (shape->heads / shape->groups) * shape->d_state;
     double y = at(op->D, head) * convolved(op, x, row, channel), decay = 1;
     for (int past = row; past >= 0; past--) {
         double step = log1p(exp(x[(past + 1) * row_size(shape) - shape->heads + head] + at(op->dt_bias, head)));
         step = fmin(fmax(step, op->dt_min), op->dt_max);
-        for (int i = b; i < b + shape->states; i++)
+        for (int i = b; i < b + shape->d_state; i++)
             y += decay * step * convolved(op, x, past, channel) * convolved(op, x, past, i) *
-                 convolved(op, x, row, i + shape->groups * shape->states);
+                 convolved(op, x, row, i + shape->groups * shape->d_state);
         decay *= exp(-exp(at(op->A_log, head)) * step);
     }
     return y * silu(x[row * row_size(shape) + channel]);
@@ -77,7 +78,7 @@ static void a_scan_goes_on_from_its_state_or_a_copy(void **state)
     static const struct scan_shape shapes[] = { { 1, 1, 1, 1, 1 }, { 6, 21, 3, 5, 4 }, { 8, 32, 2, 3, 2 } };
     for (size_t i = 0; i < COUNT(shapes); i++, clear(bench)) {
         struct scan_op op = { shapes[i], .dt_min = 0.3f, .dt_max = 1.5f };
-        op.kernel = on_device(random_floats(bench, (size_t)scan_convolved(&op.shape) * op.shape.taps));
+        op.kernel = on_device(random_floats(bench, (size_t)scan_convolved(&op.shape) * op.shape.d_conv));
         op.kernel_bias = i % 2 ? on_device(random_floats(bench, scan_convolved(&op.shape))) : NULL;
         op.A_log = on_device(random_floats(bench, op.shape.heads));
         op.D = on_device(random_floats(bench, op.shape.heads));

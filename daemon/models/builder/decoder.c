@@ -29,7 +29,7 @@ struct decoder decoder_read(struct builder *builder, struct config_defaults defa
     return decoder;
 }
 
-void decoder_read_window(struct builder *builder, struct decoder *decoder)
+void decoder_read_qwen_window(struct builder *builder, struct decoder *decoder)
 {
     if (!config_flag(builder, "use_sliding_window", false))
         return;

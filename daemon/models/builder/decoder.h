@@ -36,7 +36,7 @@ struct config_defaults {
 struct decoder decoder_read(struct builder *builder, struct config_defaults defaults);
 
 /* Reads Qwen's keys for a sliding window. */
-void decoder_read_window(struct builder *builder, struct decoder *decoder);
+void decoder_read_qwen_window(struct builder *builder, struct decoder *decoder);
 
 /* Reads Granite's four multipliers: of the embedding, the attention scores, each block's output and the logits. */
 void decoder_read_multipliers(struct builder *builder, struct decoder *decoder);

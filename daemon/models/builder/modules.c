@@ -187,7 +187,7 @@ struct mamba build_mamba(struct builder *builder, struct scan_shape shape, bool 
     biased |= builder_has(builder, "in_proj.bias");
     mamba.in = builder_linear(builder, "in_proj", width + convolved + heads, builder->model->hidden_size, biased);
     mamba.out = builder_linear(builder, "out_proj", builder->model->hidden_size, width, biased);
-    mamba.kernel = builder_vector(builder, "conv1d.weight", convolved, shape.taps);
+    mamba.kernel = builder_vector(builder, "conv1d.weight", convolved, shape.d_conv);
     if (conv_biased)
         mamba.kernel_bias = builder_vector(builder, "conv1d.bias", convolved, 1);
     mamba.A_log = builder_vector(builder, "A_log", heads, 1);

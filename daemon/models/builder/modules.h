@@ -54,7 +54,7 @@ void build_sigmoid_router(struct builder *builder, struct moe *moe);
 void build_experts(struct builder *builder, struct moe *moe, bool interleaved);
 
 /* Limits on a config's Mamba-2 layers. */
-enum { MAX_STATES = 1024, MAX_SCAN_HEADS = 4096 };
+enum { MAX_D_STATE = 1024, MAX_SCAN_HEADS = 4096 };
 
 /* Builds Mamba-2, with the config's time_step_limit. `biased` applies to in_proj and out_proj, which also have
  * biases if the checkpoint does. The gated norm is over each group. The caller checks that the groups divide the heads.

@@ -36,13 +36,13 @@ DEVICE void make_steps(const scan_arguments &a, int head)
 /* Weights and inputs are indexed by their age in rows. Weights beyond the model's taps are zero. */
 template <int TAPS> DEVICE void convolve_channel(const scan_arguments &a, int channel)
 {
-    int taps = a.shape.taps;
+    int taps = a.shape.d_conv;
     float weights[TAPS], bias = a.kernel_bias ? a.kernel_bias[channel] : 0;
 #pragma unroll
     for (int age = 0; age < TAPS; age++)
         weights[age] = age < taps ? a.kernel[(channel + 1) * taps - 1 - age] : 0;
 
-    size_t history = (size_t)a.width * a.shape.states + channel;
+    size_t history = (size_t)a.width * a.shape.d_state + channel;
     for_chain(a, [&](const scan_segment &segment) {
         float inputs[TAPS];
 #pragma unroll
@@ -75,4 +75,4 @@ template <int TAPS> static __global__ void __launch_bounds__(THREADS) convolve(s
 }
 
 const struct kernel scan_convolve_few = { "scan_convolve_few", KERNEL_ENTRY(convolve<FEW_TAPS>), THREADS };
-const struct kernel scan_convolve_many = { "scan_convolve_many", KERNEL_ENTRY(convolve<SCAN_MAX_TAPS>), THREADS };
+const struct kernel scan_convolve_many = { "scan_convolve_many", KERNEL_ENTRY(convolve<MAX_D_CONV>), THREADS };

@@ -5,7 +5,7 @@
 size_t cuda_scan_bytes(const struct backend *backend, const struct scan_shape *shape)
 {
     (void)backend;
-    size_t floats = (size_t)scan_width(shape) * shape->states + (size_t)(shape->taps - 1) * scan_convolved(shape);
+    size_t floats = (size_t)scan_width(shape) * shape->d_state + (size_t)(shape->d_conv - 1) * scan_convolved(shape);
     return roundup(floats * sizeof(float), 64);
 }
 
@@ -62,11 +62,11 @@ void cuda_scan(struct backend *backend, const struct scan_op *op)
         .epsilon = op->norm.epsilon,
     };
 
-    const struct kernel *convolve = shape->taps <= FEW_TAPS ? &scan_convolve_few : &scan_convolve_many;
+    const struct kernel *convolve = shape->d_conv <= FEW_TAPS ? &scan_convolve_few : &scan_convolve_many;
     int bundles = shape->groups * howmany(arguments.group_width, BUNDLE), warps = scan_normalize.threads / WARP;
     QUEUE_LAUNCH(queue, arguments, convolve, howmany(convolved + shape->heads, convolve->threads), count);
     QUEUE_LAUNCH(queue, arguments, &scan_recur, bundles, count, .shared = scan_recur_shared);
     if (rows)
         QUEUE_LAUNCH(queue, arguments, &scan_normalize, shape->groups, rows, .shared = warps * sizeof(float));
-    queue_end(queue, (uint64_t)rows * width * shape->states * 3);
+    queue_end(queue, (uint64_t)rows * width * shape->d_state * 3);
 }

@@ -43,7 +43,7 @@ DEVICE bundle find_bundle(const scan_arguments &a)
     for (int i = 0; i < 2; i++) {
         int offset = i * WARP + threadIdx.x % WARP;
         own.offsets[i] = offset < own.count ? offset : 0;
-        own.heads[i] = (own.first + own.offsets[i]) / a.shape.size;
+        own.heads[i] = (own.first + own.offsets[i]) / a.shape.head_dim;
         own.A_logs[i] = a.A_log[own.heads[i]];
         own.Ds[i] = a.D[own.heads[i]];
     }
@@ -59,10 +59,10 @@ DEVICE fetched fetch_round(const scan_arguments &a, const bundle &own, int slab,
 {
     fetched got = {};
     int state = slab + threadIdx.x % SLAB, warp = threadIdx.x / WARP;
-    int column = 2 * a.width + (threadIdx.x / SLAB * a.shape.groups + own.group) * a.shape.states + state;
+    int column = 2 * a.width + (threadIdx.x / SLAB * a.shape.groups + own.group) * a.shape.d_state + state;
 #pragma unroll
     for (int row = 0; row < ROUND; row++)
-        if (row < rows && state < a.shape.states)
+        if (row < rows && state < a.shape.d_state)
             got.vector[row] = __ldg(a.x + (size_t)(first_row + row) * a.stride + column);
     if (warp < rows) {
         const float *row = a.x + (size_t)(first_row + warp) * a.stride;
@@ -120,7 +120,7 @@ DEVICE void write_row(const scan_arguments &a, const shared_state &shared, const
     float y[2] = {}, *out = a.out + (size_t)(first_row + row) * a.width + own.first;
 #pragma unroll
     for (int warp = 0; warp < WARPS; warp++) {
-        if (slab + warp * WARP_STATES < a.shape.states) {
+        if (slab + warp * WARP_STATES < a.shape.d_state) {
             float2 partial = shared.partials[row][warp][threadIdx.x % WARP];
             y[0] += partial.x;
             y[1] += partial.y;
@@ -138,8 +138,8 @@ DEVICE void write_row(const scan_arguments &a, const shared_state &shared, const
 DEVICE void run_segment(const scan_arguments &a, const bundle &own, const scan_segment &segment, int slab)
 {
     shared_state &shared = *(shared_state *)shared_memory();
-    int warp = threadIdx.x / WARP, first_state = slab + warp * WARP_STATES, own_states = a.shape.states - first_state;
-    size_t start = (size_t)own.first * a.shape.states + first_state * own.count + threadIdx.x % WARP;
+    int warp = threadIdx.x / WARP, first_state = slab + warp * WARP_STATES, own_states = a.shape.d_state - first_state;
+    size_t start = (size_t)own.first * a.shape.d_state + first_state * own.count + threadIdx.x % WARP;
     fetched next = fetch_round(a, own, slab, segment.first_row, segment.rows);
     float states[WARP_STATES][2];
 #pragma unroll
@@ -174,7 +174,7 @@ static __global__ void __launch_bounds__(THREADS) recur(scan_arguments a)
 {
     bundle own = find_bundle(a);
     for_chain(a, [&](const scan_segment &segment) {
-        for (int slab = 0; slab < a.shape.states; slab += SLAB)
+        for (int slab = 0; slab < a.shape.d_state; slab += SLAB)
             run_segment(a, own, segment, slab);
     });
 }
