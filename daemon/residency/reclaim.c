@@ -24,8 +24,10 @@ static bool cancel_load(struct residency *residency)
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident->state == RESIDENT_LOADING)
-            return resident->progress.cancelled = true;
-    return false;
+            break;
+    if (resident)
+        resident->progress.cancelled = true;
+    return resident != NULL;
 }
 
 /* Unmapping holds up the loop, so only so much goes at a time. */

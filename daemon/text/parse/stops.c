@@ -55,10 +55,10 @@ void stop_filter_free(struct stop_filter *filter)
 }
 
 /* Reads the text from `at` on. Returns where the stop's first match starts, or SIZE_MAX. */
-static size_t follow(struct stop *stop, struct str text, size_t at)
+static size_t follow(struct stop *stop, const struct buf *text, size_t at)
 {
-    while (at < text.size) {
-        stop->matched = advance(stop, stop->matched, text.at[at++]);
+    while (at < text->size) {
+        stop->matched = advance(stop, stop->matched, text->at[at++]);
         if (stop->matched == stop->text.size)
             return at - stop->matched;
     }
@@ -76,7 +76,7 @@ static void release(struct stop_filter *filter, bool more)
 
     size_t earliest = SIZE_MAX, held = 0;
     for (size_t i = 0; i < filter->stop_count; i++) {
-        size_t start = follow(&filter->stops[i], buf_str(&filter->text), seen);
+        size_t start = follow(&filter->stops[i], &filter->text, seen);
         if (start < earliest)
             filter->match = i;
         earliest = MIN(earliest, start);
