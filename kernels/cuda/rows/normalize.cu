@@ -30,7 +30,8 @@ static __global__ void __launch_bounds__(THREADS) normalize(const __grid_constan
     int part = (int)(blockIdx.x % p.groups) * p.width;
 #pragma unroll 4
     for (int col = threadIdx.x; col < p.width; col += THREADS)
-        out[col] = centre(x[col]) * scale * (p.gain ? __ldg(p.gain + part + col) : 1) + (p.bias ? __ldg(p.bias + col) : 0);
+        out[col] =
+            centre(x[col]) * scale * (p.gain ? __ldg(p.gain + part + col) : 1) + (p.bias ? __ldg(p.bias + col) : 0);
 }
 
 const struct kernel normalize_kernel = { "normalize", KERNEL_ENTRY(normalize), THREADS };
