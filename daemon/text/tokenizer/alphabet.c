@@ -11,9 +11,9 @@ static void cut_intervals(struct alphabet *alphabet, const struct char_set *sets
     enum { WORDS = UNICODE_END / 64 };
     AUTO_FREE uint64_t *bits = xcalloc(WORDS + 1, sizeof *bits);
     bits[ASCII_END / 64] = 1;
-    for (const struct char_set *set = sets; set < sets + count; set++)
-        for (size_t i = 0; i < set->count; i++)
-            bits[set->bounds[i] / 64] |= 1ull << set->bounds[i] % 64;
+    for (size_t set = 0; set < count; set++)
+        for (size_t i = 0; i < sets[set].count; i++)
+            bits[sets[set].bounds[i] / 64] |= 1ull << sets[set].bounds[i] % 64;
     size_t capacity = 0;
     for (int32_t word = ASCII_END / 64; word < WORDS; word++) {
         for (uint64_t left = bits[word]; left; left &= left - 1) {
