@@ -64,7 +64,7 @@ def qwen4() -> Any:
     return transformers.Qwen4MoeForCausalLM(config)
 
 
-class Branches(torch.nn.Module):
+class Branches(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     """Attention beside a gated MoE, each with a scale."""
 
     def __init__(self, layer: Any) -> None:

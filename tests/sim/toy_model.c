@@ -157,7 +157,7 @@ void model_info_find_ends(const struct model_info *info, const struct chat_templ
 struct transfer {
     uint32_t tag;
     struct devmem *to;
-    void *kept;
+    void *host;
     bool copied;
     enum direction direction;
 };
@@ -167,12 +167,12 @@ size_t weight_bytes(const struct weight *weight, int rows)
     return (size_t)rows * weight->source.cols * sizeof(float);
 }
 
-void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *kept)
+void transfers_add(struct transfers *transfers, struct weight weight, struct devmem *to, void *host)
 {
     if (!weight.source.rows)
         return;
     GROW(transfers->each, transfers->capacity, transfers->count + 1);
-    transfers->each[transfers->count++] = (struct transfer){ (uint32_t)weight.source.base, to, kept };
+    transfers->each[transfers->count++] = (struct transfer){ (uint32_t)weight.source.base, to, host };
 }
 
 void transfers_add_copy(struct transfers *transfers, enum direction direction, struct devmem *device, void *host,
@@ -198,11 +198,11 @@ int transfers_run(const struct transfers *transfers, size_t index, struct backen
         return err_set(err, ERR_BAD_CHECKPOINT, "a fault");
     const struct transfer *transfer = &transfers->each[index];
     if (transfer->copied && transfer->direction == TO_HOST)
-        backend->download_weights(backend, transfer->kept, transfer->to, sizeof(uint32_t));
+        backend->download_weights(backend, transfer->host, transfer->to, sizeof(uint32_t));
     else
-        backend->upload_weights(backend, transfer->to, transfer->copied ? transfer->kept : &transfer->tag,
+        backend->upload_weights(backend, transfer->to, transfer->copied ? transfer->host : &transfer->tag,
                                 sizeof(uint32_t));
-    if (transfer->kept && !transfer->copied)
-        memcpy(transfer->kept, &transfer->tag, sizeof(uint32_t));
+    if (transfer->host && !transfer->copied)
+        memcpy(transfer->host, &transfer->tag, sizeof(uint32_t));
     return 0;
 }

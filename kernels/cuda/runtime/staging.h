@@ -28,5 +28,5 @@ struct staging_pool {
 bool staging_pool_start(struct staging_pool *staging, struct fault *fault);
 
 /* These return when the bytes have arrived. */
-void staging_upload(struct staging_pool *staging, void *to, const void *from, size_t size);
-void staging_download(struct staging_pool *staging, void *to, const void *from, size_t size);
+void staging_upload(struct staging_pool *pool, void *to, const void *from, size_t size);
+void staging_download(struct staging_pool *pool, void *to, const void *from, size_t size);
