@@ -92,8 +92,9 @@ static void log_devices(struct sched *sched, const char *socket)
     struct device_status devices[MAX_DEVICES];
     int count = sched_devices(sched, devices);
     const struct device_status *cpu = &devices[count - 1];
-    log_info("moed %s is listening at %s: %s kernels, %d threads, a budget of %s", MOE_VERSION, socket,
-             cpu->backend->kernels, cpu->backend->threads, size_text(cpu->limit).text);
+    log_info("moed %s is listening at %s: %s kernels, %d thread%s, a budget of %s", MOE_VERSION, socket,
+             cpu->backend->kernels, cpu->backend->threads, cpu->backend->threads == 1 ? "" : "s",
+             size_text(cpu->limit).text);
     if (count > 1)
         log_info("models will go to the %s, with a budget of up to %s", devices->backend->kernels,
                  size_text(devices->limit).text);

@@ -128,10 +128,11 @@ static void print_status(const struct json_object *info)
     table_add(table, "home", json_text(info, "home", ""));
     for (size_t i = 0; i < json_length(json_get(info, "devices")); i++) {
         const struct json_object *device = json_item(json_get(info, "devices"), i);
-        AUTO_FREE char *kind = json_get(device, "threads")
-                                   ? xformat("%s kernels, %s threads", json_text(device, "kernels", ""),
-                                             json_as_text(json_get(device, "threads")))
-                                   : xstrdup(json_text(device, "kernels", ""));
+        AUTO_FREE char *kind =
+            json_get(device, "threads")
+                ? xformat("%s kernels, %s thread%s", json_text(device, "kernels", ""),
+                          json_as_text(json_get(device, "threads")), json_integer(device, "threads", 0) == 1 ? "" : "s")
+                : xstrdup(json_text(device, "kernels", ""));
         AUTO_FREE char *state =
             xformat("%s, %s of %s in use", kind, units_bytes(json_number(device, "used_bytes", 0)).text,
                     units_bytes(json_number(device, "budget_bytes", 0)).text);

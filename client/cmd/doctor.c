@@ -158,8 +158,9 @@ static void check_devices(struct json_object *findings, const struct json_object
 #ifdef __x86_64__
     slow |= text_equal(kernels, "portable") && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 #endif
-    note(findings, "kernels", slow ? FASTER : NULL, "%s, on %s threads%s", kernels,
-         json_as_text(json_get(cpu, "threads")), slow ? "; this processor can run faster ones" : "");
+    note(findings, "kernels", slow ? FASTER : NULL, "%s, on %s thread%s%s", kernels,
+         json_as_text(json_get(cpu, "threads")), json_integer(cpu, "threads", 0) == 1 ? "" : "s",
+         slow ? "; this processor can run faster ones" : "");
 
     if (json_get(info, "gpu_unused"))
         note(findings, "gpu", "mend that and run `moe shutdown`, or put `device = cpu` in moed.conf",
