@@ -93,8 +93,7 @@ static void log_devices(struct sched *sched, const char *socket)
     int count = sched_devices(sched, devices);
     const struct device_status *cpu = &devices[count - 1];
     log_info("moed %s is listening at %s: %s kernels, %d thread%s, a budget of %s", MOE_VERSION, socket,
-             cpu->backend->kernels, cpu->backend->threads, cpu->backend->threads == 1 ? "" : "s",
-             size_text(cpu->limit).text);
+             cpu->backend->kernels, cpu->backend->threads, plural_s(cpu->backend->threads), size_text(cpu->limit).text);
     if (count > 1)
         log_info("models will go to the %s, with a budget of up to %s", devices->backend->kernels,
                  size_text(devices->limit).text);

@@ -233,7 +233,7 @@ static void print_report(const struct json_object *report)
     double share = json_number(report, "decode_share_of_bandwidth", 0);
     AUTO_FREE char *kernels =
         xformat("%s, on %s thread%s", json_text(report, "kernels", ""), json_as_text(json_get(report, "threads")),
-                json_integer(report, "threads", 0) == 1 ? "" : "s");
+                plural_s(json_integer(report, "threads", 0)));
     AUTO_FREE char *reads =
         xformat("%s per token, so %s/s", units_bytes(json_number(report, "bytes_per_token", 0)).text,
                 units_bytes(json_number(report, "bytes_per_token", 0) *

@@ -131,7 +131,7 @@ static void print_status(const struct json_object *info)
         AUTO_FREE char *kind =
             json_get(device, "threads")
                 ? xformat("%s kernels, %s thread%s", json_text(device, "kernels", ""),
-                          json_as_text(json_get(device, "threads")), json_integer(device, "threads", 0) == 1 ? "" : "s")
+                          json_as_text(json_get(device, "threads")), plural_s(json_integer(device, "threads", 0)))
                 : xstrdup(json_text(device, "kernels", ""));
         AUTO_FREE char *state =
             xformat("%s, %s of %s in use", kind, units_bytes(json_number(device, "used_bytes", 0)).text,

@@ -159,7 +159,7 @@ static void check_devices(struct json_object *findings, const struct json_object
     slow |= text_equal(kernels, "portable") && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 #endif
     note(findings, "kernels", slow ? FASTER : NULL, "%s, on %s thread%s%s", kernels,
-         json_as_text(json_get(cpu, "threads")), json_integer(cpu, "threads", 0) == 1 ? "" : "s",
+         json_as_text(json_get(cpu, "threads")), plural_s(json_integer(cpu, "threads", 0)),
          slow ? "; this processor can run faster ones" : "");
 
     if (json_get(info, "gpu_unused"))

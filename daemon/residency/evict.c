@@ -231,7 +231,7 @@ int evict_check_prompt(const struct resident *resident, size_t tokens, struct er
     return err_set(err, ERR_OUT_OF_MEMORY,
                    "no room for the context: a prompt of %zu token%s needs %s, and the model%s %s of the budget of %s; "
                    "%s%s",
-                   tokens, tokens == 1 ? "" : "s", size_text(pages).text,
+                   tokens, plural_s(tokens), size_text(pages).text,
                    pinned ? " and those that are pinned leave" : " leaves",
                    size_text(budget->limit - own - pinned).text, size_text(budget->limit).text,
                    tokens > PAGE_POSITIONS ? "shorten it, or " : "", budget_remedy(budget));

@@ -119,7 +119,7 @@ int placement_check_prompt(const struct resident *resident, size_t tokens, struc
         err, ERR_OUT_OF_MEMORY,
         "no room: with a prompt of %zu token%s, the model needs the %s that it can have of the GPU and %s of RAM, "
         "where the budget is %s; %s%s",
-        tokens, tokens == 1 ? "" : "s", size_text(room).text, size_text(needed).text, size_text(limit).text,
+        tokens, plural_s(tokens), size_text(room).text, size_text(needed).text, size_text(limit).text,
         tokens > PAGE_POSITIONS ? "shorten it, or " : "", budget_remedy(resident->host.budget));
 }
 

@@ -74,8 +74,8 @@ static char *describe(const struct sched *sched, int *ret_models)
     const char *gpu_note = sched_gpu_unavailable_reason(sched) ? "; the GPU is not used (see `moe status`)" : "";
     if (models == 0)
         return xformat("No model is loaded%s", gpu_note);
-    return xformat("%d model%s in %s, %d request%s%s", models, models == 1 ? "" : "s", size_text(bytes).text, requests,
-                   requests == 1 ? "" : "s", gpu_note);
+    return xformat("%d model%s in %s, %d request%s%s", models, plural_s(models), size_text(bytes).text, requests,
+                   plural_s(requests), gpu_note);
 }
 
 /* A step of the engine takes a fraction of a second and never waits for the disk, so a long one means a hang. */

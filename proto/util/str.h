@@ -85,3 +85,9 @@ static inline struct str buf_str(const struct buf *buf)
 {
     return (struct str){ buf->at ? buf->at : "", buf->size };
 }
+
+/* The ending of a noun after a count, as in "1 thread" and "2 threads". */
+static inline const char *plural_s(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
