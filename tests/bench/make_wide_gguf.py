@@ -1,6 +1,7 @@
 """Writes a GGUF of a published model's shapes with random weights, for timing. Needs numpy, gguf and tokenizers.
 
 gemma4   Gemma 4 26B-A4B: a Q8_0 trunk, and experts in Q4_K with Q5_0 for down, whose rows no K type fits
+qwen35   Qwen3.5-35B-A3B: a Q8_0 trunk, and experts in Q4_K
 qwen4    Qwen4-35B-A3B: a Q8_0 trunk, experts in IQ4_XS and the n-gram table in IQ4_NL, which come to 32 GB
 """
 
@@ -65,37 +66,58 @@ def gemma4(layers: int = 30) -> Layout:
     return layout
 
 
-def qwen4_layer(attends: bool, hidden: int, rank: int) -> Tensors:
+def qwen_layer(attends: bool, hidden: int, experts: str) -> Tensors:
+    """What the layers of Qwen3.5 and Qwen4 have in common."""
     if attends:
         own = weights("Q8_0", attn_q=[8192, hidden], attn_k=[512, hidden], attn_v=[512, hidden])
         own |= weights("Q8_0", attn_output=[hidden, 4096]) | weights("F32", attn_q_norm=[256], attn_k_norm=[256])
-        own |= weights("Q8_0", **{"indexer.q_proj": [512, hidden], "indexer.k_proj": [128, hidden]})
-        own |= weights("F32", **{"indexer.q_norm": [128], "indexer.k_norm": [128]})
     else:
         own = weights("Q8_0", attn_qkv=[8192, hidden], attn_gate=[4096, hidden], ssm_out=[hidden, 4096])
         own |= weights("Q8_0", ssm_alpha=[32, hidden], ssm_beta=[32, hidden])
         own |= weights("F32", ssm_conv1d=[8192, 4], ssm_norm=[128])
         own |= {"ssm_dt.bias": ("F32", [32]), "ssm_a": ("F32", [32])}
+    for part, shape in ("gate", [512, hidden]), ("up", [512, hidden]), ("down", [hidden, 512]):
+        own |= weights(experts, **{f"ffn_{part}_exps": [256, *shape]})
+        own |= weights("Q8_0", **{f"ffn_{part}_shexp": shape})
+    return own | weights("F32", ffn_gate_inp=[256, hidden], ffn_gate_inp_shexp=[hidden])
+
+
+def qwen_settings(layers: int, hidden: int) -> dict[str, Any]:
+    settings: dict[str, Any] = {"block_count": layers, "embedding_length": hidden, "full_attention_interval": 4}
+    settings |= {"expert_count": 256, "expert_used_count": 8, "expert_feed_forward_length": 512}
+    settings |= {"expert_shared_feed_forward_length": 512, "attention.head_count": 16, "attention.head_count_kv": 2}
+    settings |= {"attention.key_length": 256, "attention.value_length": 256, "rope.freq_base": 1e7}
+    settings |= {"rope.dimension_count": 64, "rope.dimension_sections": [11, 11, 10, 0], "ssm.conv_kernel": 4}
+    return settings | {"ssm.state_size": 128, "ssm.group_count": 16, "ssm.time_step_rank": 32, "ssm.inner_size": 4096}
+
+
+def qwen35(layers: int = 40) -> Layout:
+    hidden = 2048
+    layout = Layout("qwen35moe", 248320, qwen_settings(layers, hidden))
+    layout.tensors |= weights("Q8_0", token_embd=[layout.vocabulary, hidden], output=[layout.vocabulary, hidden])
+    layout.tensors |= weights("F32", output_norm=[hidden])
+    for layer in range(layers):
+        norms = weights("F32", attn_norm=[hidden], post_attention_norm=[hidden])
+        layout.add_layer(layer, qwen_layer(layer % 4 == 3, hidden, "Q4_K") | norms)
+    return layout
+
+
+def qwen4_layer(attends: bool, hidden: int, rank: int) -> Tensors:
+    own = qwen_layer(attends, hidden, "IQ4_XS")
+    if attends:
+        own |= weights("Q8_0", **{"indexer.q_proj": [512, hidden], "indexer.k_proj": [128, hidden]})
+        own |= weights("F32", **{"indexer.q_norm": [128], "indexer.k_norm": [128]})
     for mix in "hc_attn", "hc_ffn":
         own |= weights("Q8_0", **{f"{mix}_down": [rank, 4 * hidden], f"{mix}_up": [4 * hidden, rank]})
         own |= weights("F32", **{f"{mix}_norm": [4 * hidden], f"{mix}_inject": [4, 4 * hidden]})
-    for part, shape in ("gate", [512, hidden]), ("up", [512, hidden]), ("down", [hidden, 512]):
-        own |= weights("IQ4_XS", **{f"ffn_{part}_exps": [256, *shape]}) | weights(
-            "Q8_0", **{f"ffn_{part}_shexp": shape}
-        )
-    return own | weights("F32", ffn_gate_inp=[256, hidden], ffn_gate_inp_shexp=[hidden])
+    return own
 
 
 def qwen4(layers: int = 40) -> Layout:
     """The table has 16 heads of 10 million rows, which make the published 20 billion parameters."""
     hidden, rank = 2048, 320
     sizes = list(islice((n for n in count(10_000_000) if all(n % d for d in range(2, isqrt(n) + 1))), 16))
-    settings: dict[str, Any] = {"block_count": layers, "embedding_length": hidden, "full_attention_interval": 4}
-    settings |= {"expert_count": 256, "expert_used_count": 8, "expert_feed_forward_length": 512}
-    settings |= {"expert_shared_feed_forward_length": 512, "attention.head_count": 16, "attention.head_count_kv": 2}
-    settings |= {"attention.key_length": 256, "attention.value_length": 256, "rope.freq_base": 1e7}
-    settings |= {"rope.dimension_count": 64, "rope.dimension_sections": [11, 11, 10, 0], "ssm.conv_kernel": 4}
-    settings |= {"ssm.state_size": 128, "ssm.group_count": 16, "ssm.time_step_rank": 32, "ssm.inner_size": 4096}
+    settings = qwen_settings(layers, hidden)
     settings |= {"hyper_connection.count": 4, "hyper_connection.low_rank": rank, "attention.indexer.top_k": 2048}
     settings |= {"attention.indexer.head_count": 4, "attention.indexer.key_length": 128}
     settings |= {"attention.compress_ratios": [4 * (layer % 4 == 3) for layer in range(layers)]}
@@ -163,7 +185,7 @@ def add_settings(writer: Any, layout: Layout) -> None:
 
 
 def main() -> None:
-    models = {"gemma4": gemma4, "qwen4": qwen4}
+    models = {"gemma4": gemma4, "qwen35": qwen35, "qwen4": qwen4}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", choices=models)
     parser.add_argument("file", type=Path)
