@@ -96,9 +96,11 @@ int engine_load(const struct model *model, const struct placement *placement, st
         load_range(layer_range_before(model, placement->cpu_stages), &cpu_part, progress, &engine->cpu_part, err) < 0)
         return -1;
     struct cpu_experts *cpu_experts = &engine->cpu_experts;
+    cpu_experts->rates = placement->miss_rates;
     struct err ignored; /* with no RAM for this scratch, missed experts are copied to the GPU instead */
-    if (placement->misses_on_cpu && account_allocate(placement->host, cpu_experts_bytes(engine->range), "experts",
-                                                     &cpu_experts->memory, &ignored) == 0)
+    if (cpu_experts->rates.computed > cpu_experts->rates.copied &&
+        account_allocate(placement->host, cpu_experts_bytes(engine->range), "experts", &cpu_experts->memory,
+                         &ignored) == 0)
         cpu_experts->account = placement->host;
     *ret = TAKE(engine);
     return 0;

@@ -2,6 +2,7 @@
  * at a time. */
 #pragma once
 
+#include "engine/memory/cpu_experts.h"
 #include "engine/memory/weights.h"
 #include "engine/sequence.h"
 
@@ -21,7 +22,7 @@ struct placement {
     /* The rest is for a GPU. */
     struct offloaded_model *offloaded;
     struct account *host;
-    bool misses_on_cpu;
+    struct miss_rates miss_rates;
     int cpu_stages; /* this many of the model's first stages run on the CPU */
     uint64_t host_capacity;
 };

@@ -3,7 +3,6 @@
 
 #include "engine/engine.h"
 #include "engine/lookup.h"
-#include "engine/memory/cpu_experts.h"
 
 struct engine {
     const struct model *model;
@@ -38,11 +37,12 @@ struct pass {
 
     const struct batch_entry *entries;
     int entry_count, rows;
-    int block, step;             /* where the next call of pass_advance() begins */
-    bool block_begun;            /* block_begin() has run for `block` */
-    int rows_done;               /* by a step that takes only some rows at a time */
-    struct expert_stream stream; /* under way while it has pending experts */
-    struct choice *choices;      /* the router's, downloaded for the stream */
+    int block, step;  /* where the next call of pass_advance() begins */
+    bool block_begun; /* block_begin() has run for `block` */
+    int rows_done;    /* by a step that takes only some rows at a time */
+    struct expert_stream stream;
+    struct cpu_expert_list cpu_list;
+    struct choice *choices; /* the router's, downloaded for the stream */
     struct lookup lookups[MAX_TABLES];
 
     struct pass *cpu_part; /* the pass of the engine's `cpu_part` */

@@ -81,12 +81,13 @@ void pass_free(struct pass *pass)
 
 bool pass_holds_experts(const struct pass *pass)
 {
-    return pass->stream.pending_count > 0 || (pass->cpu_part && pass_holds_experts(pass->cpu_part));
+    return pass->stream.cache || (pass->cpu_part && pass_holds_experts(pass->cpu_part));
 }
 
 void pass_leave(struct pass *pass)
 {
     expert_stream_end(&pass->stream);
+    cpu_expert_list_clear(&pass->cpu_list);
     for (int i = 0; i < MAX_TABLES; i++)
         lookup_cancel(&pass->lookups[i]);
     if (pass->cpu_part)

@@ -10,6 +10,9 @@
 /* The probe is an MXFP4 matrix of 71 MB, which few CPU caches hold. The better of two tries counts. */
 enum { ROWS = 32768, COLS = 4096, TRIES = 2, LANDING_BYTES = 2 << 20 };
 
+/* Multiply-adds are timed on the probe's first rows, which are as many as a large expert has. */
+enum { EXPERT_ROWS = 2048, TOKENS = 32 };
+
 int device_probe_selfcheck(struct backend *gpu, struct err *err)
 {
     struct backend *reference = cpu_open("reference", 1);
@@ -35,15 +38,16 @@ static double rate_since(uint64_t began, size_t bytes)
     return 1e9 * (double)bytes / (double)MAX(uv_hrtime() - began, 1);
 }
 
-static double time_computing(struct backend *host, struct matrix matrix, size_t size)
+/* Returns `amount` for each second that the matmul takes. */
+static double time_computing(struct backend *host, struct matrix matrix, int tokens, size_t amount)
 {
-    AUTO_FREE float *x = xcalloc(COLS, sizeof *x);
-    AUTO_FREE float *y = xcalloc(ROWS, sizeof *y);
-    struct devmem *workspace = devmem_at(matrix.panels, size);
+    AUTO_FREE float *x = xcalloc((size_t)tokens * COLS, sizeof *x);
+    AUTO_FREE float *y = xcalloc((size_t)tokens * matrix.rows, sizeof *y);
+    struct devmem *workspace = devmem_at(matrix.panels, encoding_packed_bytes(matrix.encoding, ROWS, COLS));
+    struct matmul_op op = { { (struct devmem *)x, tokens, workspace }, 1, { matrix }, { (struct devmem *)y }, 1 };
     uint64_t began = uv_hrtime();
-    host->matmul(host,
-                 &(struct matmul_op){ { (struct devmem *)x, 1, workspace }, 1, { matrix }, { (struct devmem *)y }, 1 });
-    return rate_since(began, size);
+    host->matmul(host, &op);
+    return rate_since(began, amount);
 }
 
 /* Every piece is uploaded to the same small buffer. */
@@ -67,17 +71,20 @@ struct miss_rates device_probe_miss_rates(struct backend *host, struct backend *
     struct miss_rates rates = { 0 };
     struct loader *loader = NULL;
     struct err ignored;
-    matrix.panels = host->allocate(host, size + workspace_bytes(COLS));
+    matrix.panels = host->allocate(host, size + TOKENS * workspace_bytes(COLS));
     if (landing && matrix.panels && loader_new(gpu, &loader, &ignored) == 0) {
         memset(matrix.panels, 127, size);
+        struct matrix expert = matrix;
+        expert.rows = EXPERT_ROWS;
         for (int i = 0; i < TRIES; i++) {
-            rates.computed = fmax(rates.computed, time_computing(host, matrix, size));
+            rates.computed = fmax(rates.computed, time_computing(host, matrix, 1, size));
+            rates.macs = fmax(rates.macs, time_computing(host, expert, TOKENS, (size_t)TOKENS * EXPERT_ROWS * COLS));
             rates.copied = fmax(rates.copied, time_copying(loader, landing, (char *)matrix.panels, size));
         }
     }
     loader_free(loader);
     if (matrix.panels)
-        host->release(host, matrix.panels, size + workspace_bytes(COLS));
+        host->release(host, matrix.panels, size + TOKENS * workspace_bytes(COLS));
     if (landing)
         gpu->release(gpu, landing, LANDING_BYTES);
     return rates;

@@ -8,6 +8,9 @@
 enum { MARGIN_PART = 16 };
 static const uint64_t FRESH_NS = 1000000000;
 
+/* The rates that `--expert-misses cpu` assumes. */
+static const struct miss_rates FAST_CPU = { .computed = 60e9, .copied = 20e9, .macs = 1e12 };
+
 static struct backend *backend_of(const struct gpu *gpu)
 {
     return gpu->devices->vram.backend;
@@ -29,9 +32,8 @@ void gpu_init(struct gpu *gpu, const struct device_options *options, struct devi
         devices, loop, changed, host_cache_new(&devices->ram), options->vram_budget, .pinned = { &devices->ram }
     };
     gpu->required = strcmp(options->device, "cuda") == 0;
-    gpu->misses = strcmp(options->expert_misses, "cpu") == 0    ? MISSES_COMPUTED
-                  : strcmp(options->expert_misses, "copy") == 0 ? MISSES_COPIED
-                                                                : MISSES_UNDECIDED;
+    if (strcmp(options->expert_misses, "auto") != 0)
+        gpu->miss_rates = strcmp(options->expert_misses, "cpu") == 0 ? FAST_CPU : (struct miss_rates){ .copied = 1 };
     set_budget(gpu, backend_of(gpu)->memory(backend_of(gpu)), 0);
 }
 
@@ -40,13 +42,12 @@ void gpu_done(struct gpu *gpu)
     host_cache_free(gpu->host_cache);
 }
 
-static void decide_misses(struct gpu *gpu)
+static void measure_misses(struct gpu *gpu)
 {
-    struct miss_rates rates = device_probe_miss_rates(gpu->devices->ram.backend, backend_of(gpu));
-    gpu->misses = rates.computed > rates.copied ? MISSES_COMPUTED : MISSES_COPIED;
-    log_info("the CPU computes experts at %s/s and they are copied to the GPU at %s/s, so any that it lacks will be %s",
-             size_text((uint64_t)rates.computed).text, size_text((uint64_t)rates.copied).text,
-             gpu->misses == MISSES_COMPUTED ? "computed" : "copied");
+    struct miss_rates rates = gpu->miss_rates = device_probe_miss_rates(gpu->devices->ram.backend, backend_of(gpu));
+    log_info("the CPU computes experts at %s/s, or %.0f billion multiply-adds a second for many rows, and they are "
+             "copied to the GPU at %s/s",
+             size_text((uint64_t)rates.computed).text, rates.macs / 1e9, size_text((uint64_t)rates.copied).text);
 }
 
 static int start(struct gpu *gpu, struct err *err)
@@ -64,8 +65,8 @@ static int start(struct gpu *gpu, struct err *err)
         return -1;
     }
     log_info("started CUDA on the %s", backend_of(gpu)->kernels);
-    if (gpu->misses == MISSES_UNDECIDED)
-        decide_misses(gpu);
+    if (gpu->miss_rates.copied == 0)
+        measure_misses(gpu);
     return 0;
 }
 

@@ -2,7 +2,7 @@
  * stopped when nothing is on it. All of that blocks, and so runs on a worker. For the loop thread. */
 #pragma once
 
-#include "engine/memory/host_cache.h"
+#include "engine/memory/cpu_experts.h"
 #include "kernels/backend.h"
 #include "residency/device.h"
 
@@ -13,9 +13,9 @@ struct gpu {
     uv_loop_t *loop;
     uv_async_t *changed;
     struct host_cache *host_cache;
-    uint64_t limit; /* --vram-budget, or 0 */
-    bool required;  /* by --device cuda */
-    enum { MISSES_UNDECIDED, MISSES_COMPUTED, MISSES_COPIED } misses;
+    uint64_t limit;               /* --vram-budget, or 0 */
+    bool required;                /* by --device cuda */
+    struct miss_rates miss_rates; /* zero until they are measured */
 
     bool started, busy;
     uint64_t own;          /* the bytes that the backend itself keeps on the card, outside the budget */

@@ -205,7 +205,7 @@ struct placement placement_for_load(struct resident *newcomer, uint64_t granted)
         .room = granted,
         .offloaded = newcomer->offloaded,
         .host = &newcomer->host,
-        .misses_on_cpu = gpu->misses == MISSES_COMPUTED,
+        .miss_rates = gpu->miss_rates,
         .cpu_stages = newcomer->cpu_stages,
         .host_capacity = cpu_part_capacity(newcomer),
     };

@@ -24,12 +24,17 @@ class Zoo:
         self.mixture = wide_model(folder / "mixture", EXPERTS)
         self.daemon = Daemon(folder, "--cpu-kernels", "portable")
 
-    def assert_writes(self, client, model, tokens=8, prompt=PROMPT[:3]):
-        """A router that is tipped moves a few scores, but one wrong expert or weight moves most by tenths."""
-        reply = client.call("complete", model=model, prompt=prompt, max_tokens=tokens, logprobs=True, **GREEDY)
-        wanted = self.daemon.connect().call("score", model=model, prompt=prompt + reply["tokens"])["logprobs"]
-        errors = [abs(a - b) for a, b in zip(reply["logprobs"], wanted[-tokens:], strict=True)]
+    def assert_scores(self, scores, model, tokens):
+        """`scores` are of the last tokens. A router that is tipped moves a few of them, but one wrong expert or weight
+        moves most by tenths."""
+        wanted = self.daemon.connect().call("score", model=model, prompt=tokens)["logprobs"]
+        errors = [abs(a - b) for a, b in zip(scores, wanted[-len(scores) :], strict=True)]
         assert statistics.median(errors) < 0.03 and all(error < 3 for error in errors)
+
+    def assert_writes(self, client, model, tokens=8, prompt=PROMPT[:3]):
+        reply = client.call("complete", model=model, prompt=prompt, max_tokens=tokens, logprobs=True, **GREEDY)
+        assert len(reply["logprobs"]) == tokens
+        self.assert_scores(reply["logprobs"], model, prompt + reply["tokens"])
         return reply
 
 
@@ -106,6 +111,16 @@ def test_a_model_larger_than_the_card_gives_the_same_results(card, zoo, way, ram
     assert row["expert_hits"] > 0 and row["expert_misses"] > LAYERS * EXPERTS
     assert (bytes_read(daemon) - before < 1.5 * ALL_EXPERTS) == (ram == "1G")  # with room, each is read once
     devices(client)
+
+
+def test_prompts_that_share_their_misses_between_the_cpu_and_the_link_give_the_same_results(card, zoo):
+    """With `cpu`, experts of over about 50 rows are copied. Two priorities are two passes, which take turns."""
+    client = card.start("--vram-budget", "24M", "--expert-misses", "cpu").connect()
+    client.call("score", model=zoo.mixture, prompt=PROMPT)  # which brings the experts into RAM
+    prompts = {"normal": [11 * at % 290 for at in range(1, 160)], "interactive": PROMPT[::-1]}
+    sent = {key: client.send("score", model=zoo.mixture, prompt=own, priority=key) for key, own in prompts.items()}
+    for key, request in sent.items():
+        zoo.assert_scores(client.wait(request)["logprobs"], zoo.mixture, prompts[key])
 
 
 def test_the_way_with_misses_is_measured_once(card, zoo):

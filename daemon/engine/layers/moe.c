@@ -147,48 +147,57 @@ static void begin_stream(struct layer_ctx *ctx, const struct experts_op *op)
     int misses = expert_stream_begin(&pass->stream, cache_of(ctx), pass->choices, pass->rows, prompt);
     engine->expert_hits += choices - misses;
     engine->expert_misses += misses;
-    cpu_experts_take(&engine->cpu_experts, &pass->stream, engine->backend, op);
+    cpu_experts_take(&engine->cpu_experts, &pass->cpu_list, &pass->stream, op);
 }
 
 /* Call this in the first round only, when the device is idle and the experts that the round needs are pinned. */
-static void prefetch_missed(struct expert_cache *cache, const struct cpu_experts *cpu_experts)
+static void prefetch_missed(const struct expert_stream *stream, const struct cpu_expert_list *list)
 {
-    for (int i = 0; i < cpu_experts->count; i++)
-        expert_prefetch_consider(cache, cpu_experts->experts[i].expert);
-    if (cache->offloaded)
-        expert_prefetch_complete(cache);
-    expert_prefetch_start(cache);
+    for (int i = 0; i < list->count && !stream->is_prefill; i++)
+        expert_prefetch_consider(stream->cache, list->experts[i].needed.expert);
+    if (stream->cache->offloaded)
+        expert_prefetch_complete(stream->cache);
+    expert_prefetch_start(stream->cache);
+}
+
+/* Returns PASS_GOING if the round has experts for the device or for the CPU. */
+static enum pass_status begin_round(struct layer_ctx *ctx, const struct experts_op *op)
+{
+    struct expert_stream *stream = &ctx->pass->stream;
+    const struct cpu_expert_list *list = &ctx->pass->cpu_list;
+    bool first = !stream->cache;
+    if (first)
+        begin_stream(ctx, op);
+    if (expert_stream_next(stream, list->count == 0, ctx->err) < 0)
+        return PASS_FAILED;
+    if (first)
+        prefetch_missed(stream, list);
+    return stream->runnable_count || list->count ? PASS_GOING : PASS_WAITING;
 }
 
 static void run_round(struct layer_ctx *ctx, struct experts_op op)
 {
-    struct engine *engine = ctx->pass->engine;
-    struct expert_cache *cache = cache_of(ctx);
-    struct expert_stream *stream = &ctx->pass->stream;
-    bool first = !stream->pending_count;
-    if (first)
-        begin_stream(ctx, &op);
-    bool on_cpu = engine->cpu_experts.count > 0,
-         failed = expert_stream_next(stream, ctx->err) < 0; /* the first round never fails */
-    ctx->status = failed ? PASS_FAILED : stream->runnable_count || on_cpu ? PASS_GOING : PASS_WAITING;
-    ctx->again = stream->pending_count > 0;
-    if (first)
-        prefetch_missed(cache, &engine->cpu_experts);
-    if (ctx->status != PASS_GOING)
+    struct pass *pass = ctx->pass;
+    struct backend *backend = pass->engine->backend;
+    struct expert_stream *stream = &pass->stream;
+    ctx->status = begin_round(ctx, &op);
+    if ((ctx->again = ctx->status != PASS_GOING))
         return;
 
+    bool on_cpu = pass->cpu_list.count > 0, last = !stream->pending_count && !on_cpu;
     if (stream->runnable_count) {
-        expert_cache_list(cache, stream->runnable, stream->runnable_count);
-        run_listed(ctx, op, cache->addresses, !ctx->again && !on_cpu);
+        expert_cache_list(stream->cache, stream->runnable, stream->runnable_count);
+        run_listed(ctx, op, stream->cache->addresses, last);
+        if (!last && backend->submit) /* the GPU computes while the host works or waits */
+            backend->submit(backend);
     }
-    if ((on_cpu || ctx->again) && engine->backend->submit) /* the GPU computes while the host works or waits */
-        engine->backend->submit(engine->backend);
     if (on_cpu)
-        cpu_experts_run(&engine->cpu_experts, engine->backend, &op, ctx->pass->choices);
-    if (on_cpu && !ctx->again)
+        cpu_experts_run(&pass->engine->cpu_experts, &pass->cpu_list, stream, &op, pass->choices);
+    if ((ctx->again = stream->pending_count || pass->cpu_list.count))
+        return;
+    if (on_cpu)
         run_listed(ctx, op, NULL, true);
-    if (!ctx->again)
-        expert_stream_end(stream);
+    expert_stream_end(stream);
 }
 
 static void run_experts(struct layer_ctx *ctx)
@@ -196,7 +205,7 @@ static void run_experts(struct layer_ctx *ctx)
     struct expert_cache *cache = cache_of(ctx);
     struct experts_op op = describe_experts(ctx);
     expert_prefetch_poll(cache, 0);
-    if (ctx->pass->stream.pending_count || cache->ready_count < cache->moe->count) {
+    if (ctx->pass->stream.cache || cache->ready_count < cache->moe->count) {
         run_round(ctx, op);
         return;
     }

@@ -91,11 +91,12 @@ static void start_reads(struct expert_stream *stream)
         loader_submit(cache->loader, &stream->load);
 }
 
-int expert_stream_next(struct expert_stream *stream, struct err *err)
+int expert_stream_next(struct expert_stream *stream, bool may_wait, struct err *err)
 {
+    int ms = may_wait ? PATIENCE_MS : 0;
     release_runnable(stream);
     expert_prefetch_poll(stream->cache, 0);
-    if (stream->loading_count && loader_wait(stream->cache->loader, &stream->load, PATIENCE_MS)) {
+    if (stream->loading_count && loader_wait(stream->cache->loader, &stream->load, ms)) {
         settle_loading(stream);
         if (stream->load.fault.code)
             return err_copy(err, &stream->load.fault);
@@ -104,7 +105,7 @@ int expert_stream_next(struct expert_stream *stream, struct err *err)
     if (!stream->loading_count)
         start_reads(stream);
     if (stream->pending_count && !stream->runnable_count && !stream->loading_count)
-        expert_prefetch_poll(stream->cache, PATIENCE_MS);
+        expert_prefetch_poll(stream->cache, ms);
     return 0;
 }
 
@@ -115,4 +116,5 @@ void expert_stream_end(struct expert_stream *stream)
         loader_cancel(stream->cache->loader, &stream->load);
     settle_loading(stream);
     stream->pending_count = 0;
+    stream->cache = NULL;
 }

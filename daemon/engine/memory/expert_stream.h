@@ -7,8 +7,8 @@
 
 /* Zero it to start. */
 struct expert_stream {
-    struct expert_cache *cache;
-    bool is_prefill; /* a prefill uses most experts once, so it must not evict those that decoding uses */
+    struct expert_cache *cache; /* NULL unless the stream is under way */
+    bool is_prefill;            /* a prefill uses most experts once, so it must not evict those that decoding uses */
 
     struct needed_expert {
         int expert, rows;
@@ -25,8 +25,9 @@ int expert_stream_begin(struct expert_stream *stream, struct expert_cache *cache
                         int rows, bool is_prefill);
 
 /* Ends the last round, starts what loads it can, and fills `runnable` for the next round. `runnable` is empty if
- * nothing has arrived after a brief wait. The round is the last if `pending_count` is then 0. */
-MUST_USE int expert_stream_next(struct expert_stream *stream, struct err *err);
+ * nothing has arrived, which with `may_wait` is after a brief wait. The round is the last if `pending_count` is then
+ * 0. */
+MUST_USE int expert_stream_next(struct expert_stream *stream, bool may_wait, struct err *err);
 
 /* Unpins every slot and cancels any load, whether or not all the experts have run. */
 void expert_stream_end(struct expert_stream *stream);
