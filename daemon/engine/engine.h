@@ -59,14 +59,22 @@ struct batch_entry {
     const int32_t *tokens;
     int count;
     const float *const *rows; /* media embeddings: rows[i] is used in place of a negative tokens[i] */
+    int offset;               /* 0, but in a slice of a long pass: the sequence's rows in the slices before */
 };
+
+/* The position of the entry's first row, until its pass ends. */
+static inline int batch_entry_position(const struct batch_entry *entry)
+{
+    return entry->sequence->length + entry->offset;
+}
 
 /* A forward pass: a resumable cursor that takes one batch through the blocks, with a residual stream of its own.
  * Between any two steps it may wait while other passes run. It may also be abandoned, and its sequences can then be
  * forked or freed but not extended. */
 struct pass;
 
-/* `rows` is the largest batch: a multiple of 16, up to BATCH_MAX_ROWS. */
+/* `rows` is the largest batch: a multiple of 16. More than BATCH_MAX_ROWS make a long pass (long_pass.h), which is cut
+ * into slices of that many. Its batch must be one entry, with rows for every slice. */
 MUST_USE int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err);
 void pass_free(struct pass *pass); /* accepts NULL */
 
@@ -87,7 +95,7 @@ void pass_leave(struct pass *pass);
 
 enum { HEAD_MAX_ROWS = 24 };
 
-/* Runs the LM head on the listed rows of a finished pass. */
+/* Runs the LM head on the listed rows of a finished pass, which must all be in one slice. */
 void pass_predict(struct pass *pass, const int32_t *rows, int count);
 
 /* The logits of rows[index] of the last pass_predict(). Ask before the engine does anything else. They are valid until

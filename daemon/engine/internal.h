@@ -23,6 +23,7 @@ struct engine {
 MUST_USE int engine_begin(struct layer_range range, const struct placement *placement, struct load_progress *progress,
                           struct engine **ret, struct err *err);
 
+/* A pass, or one slice of a long pass. The first slice stands for the whole. */
 struct pass {
     struct engine *engine;
     struct allocation memory;
@@ -40,13 +41,20 @@ struct pass {
     int block, step;  /* where the next call of pass_advance() begins */
     bool block_begun; /* block_begin() has run for `block` */
     int rows_done;    /* by a step that takes only some rows at a time */
-    struct expert_stream stream;
-    struct cpu_expert_list cpu_list;
-    struct choice *choices; /* the router's, downloaded for the stream */
     struct lookup lookups[MAX_TABLES];
 
+    struct pass *first, *next; /* the slices in order. They take turns, so each has done a step before any goes on */
+    struct batch_entry part;   /* of a long pass's entry */
+
+    /* The rest is used in the first slice only. */
+    struct pass *current; /* the slice that takes the next step */
+    struct expert_stream stream;
+    struct cpu_expert_list cpu_list;
+    struct choice *choices; /* the router's for all the slices, downloaded for the stream */
+    size_t choice_capacity;
     struct pass *cpu_part; /* the pass of the engine's `cpu_part` */
     bool in_cpu_part;
+    uint64_t borrowed; /* the bytes that a long pass has taken from the expert caches */
 };
 
 /* Applies `norm` and the LM head to rows that it may overwrite. The logits are left in the scratch. */

@@ -114,16 +114,24 @@ static int reserve(const struct layer_state *layer, int count, struct err *err)
     return 0;
 }
 
+static void unreserve(const struct layer_state *layer)
+{
+    struct kv_cache *kv = *layer->state;
+    while (kv->count > howmany(layer->sequence->length, PAGE_POSITIONS))
+        page_unref(kv->pages[--kv->count]);
+    sweep(kv, layer);
+}
+
 static struct footprint footprint(struct state_shape shape)
 {
-    uint64_t page = shape.page_bytes;
+    uint64_t page = shape.page_bytes, row = page / PAGE_POSITIONS;
     if (!shape.window)
-        return (struct footprint){ .per_token = page / PAGE_POSITIONS, .per_sequence = page, .page = page };
+        return (struct footprint){ .per_token = row, .per_sequence = page, .per_row = row, .page = page };
     int per_window = howmany(shape.window, PAGE_POSITIONS) + 1;
     int max_pages = (1 + SNAPSHOT_COUNT) * per_window + (WINDOW_SLACK + BATCH_MAX_ROWS) / PAGE_POSITIONS;
-    return (struct footprint){ .per_sequence = page * max_pages,
-                               .snapshots = page * SNAPSHOT_COUNT * per_window,
-                               .page = page };
+    return (struct footprint){
+        .per_sequence = page * max_pages, .snapshots = page * SNAPSHOT_COUNT * per_window, .per_row = row, .page = page
+    };
 }
 
 /* A sliding block holds most while it reads the prompt's last batch, or the full one before that. */
@@ -148,6 +156,7 @@ const struct state_kind kv_cache_kind = {
     .fork = fork_pages,
     .reserve = reserve,
     .trim = trim,
+    .unreserve = unreserve,
     .footprint = footprint,
     .most_pages = most_pages,
 };

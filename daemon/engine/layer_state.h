@@ -35,6 +35,9 @@ struct state_kind {
     /* Frees the snapshots whose positions the sequence no longer lists, but none that a pass may be using. */
     void (*trim)(const struct layer_state *layer);
 
+    /* Frees what reserve() took and the sequence's length does not need. NULL if trim() does that. */
+    void (*unreserve)(const struct layer_state *layer);
+
     /* Keeps a snapshot at the sequence's end, or returns false for lack of memory. NULL if listing it is enough. */
     bool (*snapshot)(const struct layer_state *layer);
 

@@ -6,10 +6,10 @@ enum { PATIENCE_MS = 1 };
 static void find_rows(const struct lookup_table *table, const struct batch_entry *entry, int index, int64_t *rows)
 {
     int32_t recent[MAX_NGRAM];
-    int length = entry->sequence->length, count = MIN(length + index + 1, MAX_NGRAM);
+    int position = batch_entry_position(entry) + index, count = MIN(position + 1, MAX_NGRAM);
     for (int back = 0; back < count; back++)
-        recent[back] =
-            MAX(back <= index ? entry->tokens[index - back] : entry->sequence->tokens[length + index - back], 0);
+        recent[back] = MAX(
+            back <= entry->offset + index ? entry->tokens[index - back] : entry->sequence->tokens[position - back], 0);
     table_find_rows(table, recent, count, rows);
 }
 

@@ -51,16 +51,28 @@ size_t pass_bytes(struct layer_range range, int rows)
     return range.first == range.end ? 0 : place_buffers(&(struct pass){ .capacity = rows }, range, NULL);
 }
 
+static int add_slices(struct engine *engine, int rows, struct pass **first, struct err *err)
+{
+    for (struct pass **link = first; rows > 0; rows -= BATCH_MAX_ROWS, link = &(*link)->next) {
+        struct pass *slice = *link = xcalloc(1, sizeof *slice);
+        *slice = (struct pass){ engine, .capacity = MIN(rows, BATCH_MAX_ROWS), .first = *first };
+        size_t size = pass_bytes(engine->range, slice->capacity);
+        if (account_allocate(engine->account, size, "a batch", &slice->memory, err) < 0)
+            return -1;
+        place_buffers(slice, engine->range, slice->memory.at);
+    }
+    return 0;
+}
+
 int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err)
 {
-    struct pass *pass = xcalloc(1, sizeof *pass);
-    *pass = (struct pass){ engine, .capacity = rows };
-    if (account_allocate(engine->account, pass_bytes(engine->range, rows), "a batch", &pass->memory, err) < 0 ||
+    assert(rows > 0);
+    struct pass *pass = NULL;
+    if (add_slices(engine, rows, &pass, err) < 0 ||
         (engine->cpu_part && pass_new(engine->cpu_part, rows, &pass->cpu_part, err) < 0)) {
         pass_free(pass);
         return -1;
     }
-    place_buffers(pass, engine->range, pass->memory.at);
     *ret = pass;
     return 0;
 }
@@ -71,12 +83,15 @@ void pass_free(struct pass *pass)
         return;
     pass_leave(pass);
     pass_free(pass->cpu_part);
-    account_release(pass->engine->account, &pass->memory);
     free(pass->stream.load.transfers.each);
     free(pass->choices);
-    for (int i = 0; i < MAX_TABLES; i++)
-        lookup_done(&pass->lookups[i]);
-    free(pass);
+    for (struct pass *slice = pass, *next; slice; slice = next) {
+        next = slice->next;
+        account_release(slice->engine->account, &slice->memory);
+        for (int i = 0; i < MAX_TABLES; i++)
+            lookup_done(&slice->lookups[i]);
+        free(slice);
+    }
 }
 
 bool pass_holds_experts(const struct pass *pass)
@@ -88,10 +103,12 @@ void pass_leave(struct pass *pass)
 {
     expert_stream_end(&pass->stream);
     cpu_expert_list_clear(&pass->cpu_list);
-    for (int i = 0; i < MAX_TABLES; i++)
-        lookup_cancel(&pass->lookups[i]);
     if (pass->cpu_part)
         pass_leave(pass->cpu_part);
+    do {
+        for (int i = 0; i < MAX_TABLES; i++)
+            lookup_cancel(&pass->lookups[i]);
+    } while ((pass = pass->next));
 }
 
 /* Uploads the entry's media embeddings. Rows that are adjacent in host memory go in one upload. */
@@ -155,42 +172,79 @@ static void begin_lookups(struct pass *pass)
                          engine->weights->loader);
 }
 
-void pass_begin(struct pass *pass, const struct batch_entry *entries, int count)
+static void begin_slice(struct pass *slice, const struct batch_entry *entries, int count)
 {
-    pass_leave(pass);
-    pass->entries = entries;
-    pass->entry_count = count;
-    pass->rows = pass->step = pass->rows_done = 0;
-    pass->block_begun = false;
-    pass->block = layer_range_first_block(pass->engine->range);
+    slice->entries = entries;
+    slice->entry_count = count;
+    slice->rows = slice->step = slice->rows_done = 0;
+    slice->block_begun = false;
+    slice->block = layer_range_first_block(slice->engine->range);
     for (const struct batch_entry *entry = entries; entry < entries + count; entry++) {
-        pass->rows += entry->count;
+        slice->rows += entry->count;
         entry->sequence->in_pass = true;
     }
-    assert(pass->rows <= pass->capacity);
-    begin_lookups(pass);
-    if ((pass->in_cpu_part = pass->cpu_part != NULL))
-        pass_begin(pass->cpu_part, entries, count);
-    else if (pass->engine->model->embedding)
-        embed(pass);
+    assert(slice->rows > 0 && slice->rows <= slice->capacity);
+    begin_lookups(slice);
+    if (!slice->engine->cpu_part && slice->engine->model->embedding)
+        embed(slice);
 }
 
-/* Takes one step within the layer range of the pass's own engine. */
+static void begin_slices(struct pass *pass, const struct batch_entry *entry)
+{
+    int offset = 0;
+    for (struct pass *slice = pass; slice; offset += slice->rows, slice = slice->next) {
+        slice->part = (struct batch_entry){ entry->sequence, entry->tokens + offset,
+                                            slice->next ? slice->capacity : entry->count - offset,
+                                            entry->rows ? entry->rows + offset : NULL, offset };
+        begin_slice(slice, &slice->part, 1);
+    }
+}
+
+void pass_begin(struct pass *pass, const struct batch_entry *entries, int count)
+{
+    assert(count == 1 || !pass->next);
+    pass_leave(pass);
+    pass->current = pass;
+    if (pass->next)
+        begin_slices(pass, entries);
+    else
+        begin_slice(pass, entries, count);
+    if ((pass->in_cpu_part = pass->cpu_part != NULL))
+        pass_begin(pass->cpu_part, entries, count);
+}
+
+/* Takes one step of one slice, within the layer range of the pass's own engine. */
 static enum pass_status take_step(struct pass *pass, struct err *err)
 {
-    struct engine *engine = pass->engine;
-    if (pass->block == layer_range_end_block(engine->range))
+    struct pass *slice = pass->current;
+    int end = layer_range_end_block(pass->engine->range);
+    if (slice->block == end)
         return PASS_FINISHED;
-    struct layer_ctx ctx = block_ctx(pass, err);
+    struct layer_ctx ctx = block_ctx(slice, err);
     const struct mixer_kind *mixer = mixer_of(ctx.block);
-    if (!pass->block_begun)
+    if (!slice->block_begun)
         block_begin(ctx);
-    mixer->steps[pass->step](&ctx);
-    if ((pass->block_begun = ctx.again || mixer->steps[++pass->step]))
+    mixer->steps[slice->step](&ctx);
+    if (!ctx.again)
+        pass->current = slice->next ?: pass;
+    if ((slice->block_begun = ctx.again || ctx.next_round || mixer->steps[++slice->step]))
         return ctx.status;
-    block_end(block_ctx(pass, err));
-    pass->step = 0;
-    return ++pass->block < layer_range_end_block(engine->range) ? PASS_GOING : PASS_FINISHED;
+    block_end(block_ctx(slice, err));
+    slice->step = 0;
+    return ++slice->block < end || slice->next ? PASS_GOING : PASS_FINISHED;
+}
+
+static void upload_streams(const struct pass *slice, const struct pass *on_cpu)
+{
+    struct engine *engine = slice->engine;
+    size_t size = sizeof(float) * slice->rows * model_residual_width(engine->model);
+    if (slice->x)
+        engine->backend->upload(engine->backend, slice->x, on_cpu->x, size);
+    if (block_follows_branch(engine->model, engine->model->blocks + slice->block)) /* the split is between branches */
+        engine->backend->upload(engine->backend, slice->sum, on_cpu->sum, size);
+    if (slice->embedded)
+        engine->backend->upload(engine->backend, slice->embedded, on_cpu->embedded,
+                                size / model_streams(engine->model));
 }
 
 static enum pass_status take_step_on_cpu(struct pass *pass, struct err *err)
@@ -198,17 +252,19 @@ static enum pass_status take_step_on_cpu(struct pass *pass, struct err *err)
     enum pass_status status = take_step(pass->cpu_part, err);
     if (status != PASS_FINISHED)
         return status;
-    struct engine *engine = pass->engine;
-    size_t size = sizeof(float) * pass->rows * model_residual_width(engine->model);
-    if (pass->x)
-        engine->backend->upload(engine->backend, pass->x, pass->cpu_part->x, size);
-    if (block_follows_branch(engine->model, engine->model->blocks + pass->block)) /* the split is between branches */
-        engine->backend->upload(engine->backend, pass->sum, pass->cpu_part->sum, size);
-    if (pass->embedded)
-        engine->backend->upload(engine->backend, pass->embedded, pass->cpu_part->embedded,
-                                size / model_streams(engine->model));
+    for (const struct pass *slice = pass, *on_cpu = pass->cpu_part; slice; slice = slice->next, on_cpu = on_cpu->next)
+        upload_streams(slice, on_cpu);
     pass->in_cpu_part = false;
     return PASS_GOING;
+}
+
+static void append_tokens(const struct pass *slice)
+{
+    for (const struct batch_entry *entry = slice->entries; entry < slice->entries + slice->entry_count; entry++) {
+        memcpy(entry->sequence->tokens + entry->sequence->length, entry->tokens, entry->count * sizeof *entry->tokens);
+        entry->sequence->length += entry->count;
+        entry->sequence->in_pass = false;
+    }
 }
 
 enum pass_status pass_advance(struct pass *pass, struct err *err)
@@ -216,14 +272,9 @@ enum pass_status pass_advance(struct pass *pass, struct err *err)
     if (engine_check(pass->engine, err) < 0)
         return PASS_FAILED;
     enum pass_status status = pass->in_cpu_part ? take_step_on_cpu(pass, err) : take_step(pass, err);
-    if (status != PASS_FINISHED)
-        return status;
-    for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count; entry++) {
-        memcpy(entry->sequence->tokens + entry->sequence->length, entry->tokens, entry->count * sizeof *entry->tokens);
-        entry->sequence->length += entry->count;
-        entry->sequence->in_pass = false;
-    }
-    return PASS_FINISHED;
+    for (const struct pass *slice = pass; slice && status == PASS_FINISHED; slice = slice->next)
+        append_tokens(slice);
+    return status;
 }
 
 static const struct pass *with_head(const struct pass *pass)
@@ -271,10 +322,15 @@ void pass_predict(struct pass *pass, const int32_t *rows, int count)
     struct engine *engine = pass->engine;
     const struct model *model = engine->model;
     assert(count <= HEAD_MAX_ROWS && pass->block == model->block_count);
+    int32_t picks[HEAD_MAX_ROWS];
+    for (int i = 0; i < count; i++)
+        picks[i] = rows[i] % BATCH_MAX_ROWS;
+    for (int i = 0; i < rows[0] / BATCH_MAX_ROWS; i++)
+        pass = pass->next;
     /* The mix normalizes the streams in place, at the start of the scratch. */
     struct devmem *picked = model->mix.rank ? engine->scratch.at : pass->normed;
     engine->backend->gather(engine->backend,
-                            &(struct gather_op){ pass->x, picked, rows, count, model_residual_width(model) });
+                            &(struct gather_op){ pass->x, picked, picks, count, model_residual_width(model) });
     struct layer_ctx ctx = outer_ctx(pass, count);
     if (model->mix.rank)
         streams_mix(&ctx, picked, model->norm, &model->mix);

@@ -169,7 +169,7 @@ static const struct snapshot *next_snapshot(const struct recurrent_state *state,
 
 int recurrent_state_cut(const struct recurrent_state *state, const struct batch_entry *entry, struct segment *segments)
 {
-    int count = 0, at = entry->sequence->length, end = at + entry->count;
+    int count = 0, at = batch_entry_position(entry), end = at + entry->count;
     struct devmem *from = at ? state->live->at : NULL;
     for (const struct snapshot *snapshot; (snapshot = next_snapshot(state, at, end));) {
         segments[count++] = (struct segment){ snapshot->position - at, from, snapshot->page->at };

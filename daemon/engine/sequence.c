@@ -101,6 +101,7 @@ struct footprint sequence_footprint(struct layer_range range, const struct backe
         total.per_token += own.per_token;
         total.per_sequence += own.per_sequence;
         total.snapshots += own.snapshots;
+        total.per_row += own.per_row;
     }
     return total;
 }
@@ -244,6 +245,15 @@ int sequence_reserve(struct sequence *sequence, int count, struct err *err)
             return -1;
     }
     return 0;
+}
+
+void sequence_unreserve(struct sequence *sequence)
+{
+    for (int i = 0; i < sequence->pool->model->block_count; i++) {
+        struct layer_state layer = layer_state_at(sequence, i);
+        if (*layer.state)
+            (kind_at(sequence, i)->unreserve ?: kind_at(sequence, i)->trim)(&layer);
+    }
 }
 
 bool sequence_reserve_drafts(struct sequence *sequence, int drafts)

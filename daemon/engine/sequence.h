@@ -26,6 +26,7 @@ bool state_pool_takes_part(const struct state_pool *pool, int part);
 struct footprint {
     uint64_t per_token, per_sequence;
     uint64_t snapshots; /* the part of `per_sequence` that is given up when memory is short */
+    uint64_t per_row;   /* what each row of a pass takes until the pass ends, even in a block with a sliding window */
     uint64_t page;      /* for a single block: the size of one KV page, or of its recurrent state */
 };
 
@@ -80,6 +81,10 @@ bool sequence_drop_snapshot(struct sequence *sequence, int slot);
 
 /* Makes room for `count` more tokens. After a failure it may be tried again. */
 MUST_USE int sequence_reserve(struct sequence *sequence, int count, struct err *err);
+
+/* Frees the room that was reserved and not used, and the pages that have left a sliding window. No pass may be under
+ * way. */
+void sequence_unreserve(struct sequence *sequence);
 
 enum { MAX_DRAFT_TOKENS = 15 };
 

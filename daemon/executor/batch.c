@@ -1,5 +1,6 @@
 #include "executor/batch.h"
 
+#include "engine/long_pass.h"
 #include "executor/encode.h"
 #include "executor/prefix_match.h"
 #include "executor/spec/spec.h"
@@ -9,11 +10,20 @@
 /* A prompt of up to this many tokens joins the decode batch. */
 enum { SHORT_PROMPT_TOKENS = SHORT_PASS_ROWS / 2 };
 
+/* A prompt waits for another's long pass, unless that one is less urgent. */
+static bool wants_long_pass(const struct job *job)
+{
+    const struct batch *batch = &job->runner->batches[BATCH_LONG_PREFILL];
+    return !job->long_pass_refused && long_pass_suits(job->runner->engine, job_batch_entry(job).count) &&
+           (batch->count == 0 || batch->jobs[0]->request->priority <= job->request->priority);
+}
+
 struct batch *batch_of(const struct job *job)
 {
     if (job->batch)
         return job->batch;
     enum batch_class kind = job_is_encoding(job)                                ? BATCH_ENCODE
+                            : wants_long_pass(job)                              ? BATCH_LONG_PREFILL
                             : job->request->priority == PRIORITY_INTERACTIVE    ? BATCH_INTERACTIVE
                             : job_batch_entry(job).count <= SHORT_PROMPT_TOKENS ? BATCH_DECODE
                                                                                 : BATCH_PREFILL;
@@ -42,13 +52,34 @@ static bool may_join(const struct batch *batch, const struct job *job, int rows)
     return true;
 }
 
+static enum batch_class class_of(const struct batch *batch, const struct job *job)
+{
+    return (enum batch_class)(batch - job->runner->batches);
+}
+
+static void fill_long_prefill(struct batch *batch, struct job *job, const struct jobs *started)
+{
+    prefix_match_catch_up(job, started);
+    if (!wants_long_pass(job) || !spec_prepare(job))
+        return;
+    batch->entries[0] = job_batch_entry(job);
+    batch->pass = long_pass_begin(job->runner->engine, batch->entries);
+    if ((job->long_pass_refused = !batch->pass))
+        return;
+    job->batch = batch;
+    batch->jobs[batch->count++] = job;
+    batch->rows = batch->entries[0].count;
+}
+
 void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started)
 {
-    if (!batch->pass) {
-        encode_fill(batch, jobs[0], started);
+    enum batch_class kind = class_of(batch, jobs[0]);
+    batch->pass_ns = batch->predicted = 0;
+    if (kind == BATCH_ENCODE || kind == BATCH_LONG_PREFILL) {
+        (kind == BATCH_ENCODE ? encode_fill : fill_long_prefill)(batch, jobs[0], started);
         return;
     }
-    int rows = batch_class_rows((enum batch_class)(batch - jobs[0]->runner->batches));
+    int rows = batch_class_rows(kind);
     for (size_t i = 0; i < count && batch->rows < rows; i++) {
         prefix_match_catch_up(jobs[i], started);
         struct batch_entry entry = job_batch_entry(jobs[i]);
@@ -63,13 +94,20 @@ void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, cons
     }
     if (batch->count == 0)
         return;
-    batch->pass_ns = 0;
     spec_add_drafts(batch);
     pass_begin(batch->pass, batch->entries, batch->count);
 }
 
+static bool is_long(const struct batch *batch)
+{
+    return class_of(batch, batch->jobs[0]) == BATCH_LONG_PREFILL;
+}
+
+/* Whoever preempts a job is waiting for its memory, and a long pass may take minutes to end. */
 static bool abandoned(const struct batch *batch)
 {
+    if (is_long(batch) && batch->jobs[0]->state == JOB_PREEMPTED)
+        return true;
     for (int i = 0; i < batch->count; i++)
         if (!batch->jobs[i]->cancelled)
             return false;
@@ -144,13 +182,15 @@ static void verify_drafts(const struct batch *batch)
     }
 }
 
+/* Runs the LM head for the next slice of a long pass, or else for the whole batch. */
 static void predict(const struct batch *batch)
 {
     struct predictions waiting = { 0 };
     for (int i = 0, row = 0; i < batch->count; i++) {
         int end = batch->entries[i].sequence->length;
         for (int position = end - batch->entries[i].count; position < end; position++, row++) {
-            if (!job_wants(batch->jobs[i], position))
+            if (row < batch->predicted || row >= batch->predicted + BATCH_MAX_ROWS ||
+                !job_wants(batch->jobs[i], position))
                 continue;
             waiting.rows[waiting.count] = row;
             waiting.jobs[waiting.count] = batch->jobs[i];
@@ -162,25 +202,37 @@ static void predict(const struct batch *batch)
     flush(batch->pass, &waiting);
 }
 
+static enum pass_status take_step(struct batch *batch, struct err *err)
+{
+    enum pass_status status = batch->predicted ? PASS_FINISHED : pass_advance(batch->pass, err);
+    if (status != PASS_FINISHED)
+        return status;
+    (batch->entries->sequence->drafts ? verify_drafts : predict)(batch);
+    batch->predicted += BATCH_MAX_ROWS;
+    return batch->predicted < batch->rows ? PASS_GOING : PASS_FINISHED;
+}
+
 bool batch_run(struct batch *batch, uint64_t deadline)
 {
-    if (!batch->pass)
+    if (batch->count == 0)
+        return true;
+    if (class_of(batch, batch->jobs[0]) == BATCH_ENCODE)
         return encode_run(batch, deadline);
     enum pass_status status = PASS_GOING;
     struct err err;
     uint64_t began = uv_hrtime();
-    while (!abandoned(batch) && (status = pass_advance(batch->pass, &err)) <= PASS_WAITING) {
+    while (!abandoned(batch) && (status = take_step(batch, &err)) <= PASS_WAITING) {
         if (status == PASS_WAITING || uv_hrtime() >= deadline) {
             batch->pass_ns += uv_hrtime() - began;
             return status != PASS_WAITING;
         }
     }
-    if (status == PASS_FINISHED) {
-        (batch->entries->sequence->drafts ? verify_drafts : predict)(batch);
+    if (status == PASS_FINISHED)
         spec_after_pass(batch, batch->pass_ns + uv_hrtime() - began);
-    } else if (batch->count > 0) {
+    else
         pass_leave(batch->pass);
-    }
+    if (is_long(batch))
+        long_pass_end(TAKE(batch->pass));
     for (int i = 0; i < batch->count; i++) {
         struct job *job = batch->jobs[i];
         job->batch = NULL;

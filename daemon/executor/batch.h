@@ -10,6 +10,6 @@ struct batch *batch_of(const struct job *job);
  * offer. */
 void batch_fill(struct batch *batch, struct job *const *jobs, size_t count, const struct jobs *started);
 
-/* Runs the pass until the deadline. The batch is emptied if the pass ends, or if all its jobs are cancelled. False if
- * it stopped to wait for the disk. */
+/* Runs the pass until the deadline. The batch is emptied if the pass ends, or if all its jobs are cancelled, or if
+ * that of a long pass is preempted. False if it stopped to wait for the disk. */
 bool batch_run(struct batch *batch, uint64_t deadline);

@@ -127,8 +127,6 @@ static bool encode_until(const struct batch *batch, struct job *job, uint64_t de
 
 bool encode_run(struct batch *batch, uint64_t deadline)
 {
-    if (batch->count == 0)
-        return true;
     struct job *job = batch->jobs[0];
     struct aux_weights *aux = &job->runner->aux;
     struct request_result *result = &job->request->result;

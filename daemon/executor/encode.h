@@ -4,6 +4,6 @@
 
 #include "executor/job.h"
 
-/* These are batch_fill() and batch_run() for that batch. */
+/* These are batch_fill() and batch_run() for that batch. encode_run() needs it filled. */
 void encode_fill(struct batch *batch, struct job *job, const struct jobs *started);
 bool encode_run(struct batch *batch, uint64_t deadline);

@@ -278,6 +278,7 @@ void job_after_pass(struct job *job)
 {
     job->served_at = uv_hrtime();
     job->advanced = true;
+    job->long_pass_refused = false;
     if (job->state != JOB_ENDED)
         snapshots_follow_reply(job);
     if (job->sequence->length < prompt_length(job) || job->prefilled_at)

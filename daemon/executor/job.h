@@ -62,8 +62,9 @@ struct job {
     size_t text_size;    /* of the reply's reasoning and content, at snapshots_follow_reply() */
     int reply_snapshot;  /* the last position chosen for the reply's snapshot */
     bool was_preempted;
-    bool advanced;    /* it has made progress since its last output */
-    struct err fault; /* why it ran out of memory, or failed */
+    bool long_pass_refused; /* there was no memory for one, so its next pass is an ordinary one */
+    bool advanced;          /* it has made progress since its last output */
+    struct err fault;       /* why it ran out of memory, or failed */
 
     /* These belong to the batch queue. */
     TAILQ_ENTRY(job) link;

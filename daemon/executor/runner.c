@@ -5,7 +5,7 @@ int runner_load(struct runner *runner, const struct placement *placement, struct
 {
     struct engine *engine = NULL;
     int status = engine_load(runner->info->model, placement, progress, &engine, err);
-    for (enum batch_class kind = 0; kind < BATCH_ENCODE && status == 0; kind++)
+    for (enum batch_class kind = 0; kind < BATCH_LONG_PREFILL && status == 0; kind++)
         status = pass_new(engine, batch_class_rows(kind), &runner->batches[kind].pass, err);
     if (status < 0)
         runner_unload(runner, engine);

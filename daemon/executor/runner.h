@@ -13,7 +13,8 @@ enum batch_class {
     BATCH_INTERACTIVE, /* interactive requests */
     BATCH_DECODE,      /* replies, and prompts of a few tokens */
     BATCH_PREFILL,
-    BATCH_ENCODE, /* media, with an encoder pass in place of a forward pass; see encode.h */
+    BATCH_LONG_PREFILL, /* one long prompt, if experts are missing. Its pass exists only while it runs (long_pass.h) */
+    BATCH_ENCODE,       /* media, with an encoder pass in place of a forward pass; see encode.h */
     BATCH_CLASS_COUNT,
 };
 
@@ -30,6 +31,7 @@ struct batch {
     struct job *jobs[BATCH_MAX_JOBS];
     struct batch_entry entries[BATCH_MAX_JOBS];
     int count, rows;  /* zero between passes */
+    int predicted;    /* the rows of a finished pass that the LM head has had its turn at */
     uint64_t pass_ns; /* the time that the pass has taken so far */
     struct encoder_pass *encoder;
     struct mm_embedding *embedding; /* what the encoder pass is computing */

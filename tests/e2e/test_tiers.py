@@ -123,6 +123,18 @@ def test_prompts_that_share_their_misses_between_the_cpu_and_the_link_give_the_s
         zoo.assert_scores(client.wait(request)["logprobs"], zoo.mixture, prompts[key])
 
 
+def test_a_long_prompt_reads_each_expert_once_and_gives_the_same_results(card, zoo, folder):
+    """RAM keeps few experts, so two ordinary passes would read many of them twice."""
+    daemon, model = card.start("--vram-budget", "36M", "--ram-budget", "16M"), wide_model(folder / "model", 2 * EXPERTS)
+    client, prompt = daemon.connect(), [13 * at % 290 for at in range(530)]
+    client.call("load", model=model)
+    before = bytes_read(daemon)
+    scores = client.call("score", model=model, prompt=prompt)["logprobs"]
+    assert bytes_read(daemon) - before < 2 * ALL_EXPERTS + MB
+    zoo.assert_scores(scores, model, prompt)
+    zoo.assert_scores(scores[-17:], model, prompt)
+
+
 def test_the_way_with_misses_is_measured_once(card, zoo):
     daemon = card.start()
     for _ in range(2):

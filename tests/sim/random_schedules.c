@@ -105,4 +105,5 @@ void random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_a
         run_schedule(number);
     assert_true(one || (rig.answers > 10 * (int)count && rig.refusals > (int)count / 10 && rig.recomputed > 0));
     assert_true(one || (rig.split > (int)count / 10 && rig.offloaded > (int)count / 10));
+    assert_true(one || rig.long_passes > (int)count / 20);
 }

@@ -239,6 +239,7 @@ void rig_end(void)
     check(first_device(rig.sched).used == 0 && toy_device.allocated == 0, "a leak\n");
     check(!toy_gpu.started, "the GPU was left running\n");
     rig.offloaded += toy_gpu.retrieved > 0;
+    rig.long_passes += toy_device.later_slices > 0;
     sched_close(rig.sched);
 }
 

@@ -28,7 +28,7 @@ struct rig {
     int pinned;          /* the one model that ever is, or -1 */
     uint64_t budget;     /* the least of those that a model may be held to */
     bool follows_system; /* it has no RAM budget of its own */
-    int answers, refusals, recomputed, split, offloaded;
+    int answers, refusals, recomputed, split, offloaded, long_passes;
 };
 
 extern struct rig rig;

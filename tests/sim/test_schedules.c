@@ -294,6 +294,52 @@ TEST(what_can_never_fit_evicts_nothing)
     }
 }
 
+/* A model with room for about 100 of its 200 experts, of which a prompt uses 64. Its context is 4 KB a token. */
+static void begin_with_half_the_experts(void)
+{
+    rig_begin(0, 110 * MB);
+    world.executor_share = 0;
+    toys[0] = (struct toy){ 1, .experts = 200 };
+}
+
+TEST(a_long_prompt_reads_each_missing_expert_once)
+{
+    rig_begin(0, 46 * MB);
+    toys[0] = (struct toy){ 1, .mamba = true, .experts = TOY_VOCABULARY };
+    ms_taken(submit_new(0, 500, 1, PRIORITY_NORMAL, 0));
+    toy_device.weights_loaded = 0;
+    ms_taken(submit_new(0, 3000, 1, PRIORITY_NORMAL, 0));
+    assert_in_range(toy_device.weights_loaded, 1, toys[0].experts);
+    rig_end();
+}
+
+TEST(a_long_pass_holds_up_no_short_prompt_and_no_more_urgent_one)
+{
+    for (int urgent = 0; urgent < 2; urgent++) {
+        begin_with_half_the_experts();
+        struct sim_call *slow = submit_new(0, 4000, 1, PRIORITY_NORMAL, 0);
+        run_for_ms(100);
+        assert_int_equal(toy_device.later_slices, 7);
+        ms_taken(submit_new(0, urgent ? 600 : 100, 3, urgent ? PRIORITY_INTERACTIVE : PRIORITY_NORMAL, 1));
+        assert_int_equal(slow->request.task->computed, 0);
+        ms_taken(slow);
+        rig_end();
+    }
+}
+
+TEST(a_long_pass_is_abandoned_for_a_more_urgent_request_that_needs_its_memory)
+{
+    rig_begin(0, 60 * MB);
+    toys[0] = (struct toy){ 1, .experts = TOY_VOCABULARY * 2 };
+    struct sim_call *slow = submit_new(0, 4000, 1, PRIORITY_BACKGROUND, 0);
+    run_for_ms(100);
+    assert_int_equal(toy_device.later_slices, 7);
+    ms_taken(submit_new(0, 11000, 1, PRIORITY_INTERACTIVE, 1));
+    assert_true(slow->open && slow->request.task->preempted_for_priority && slow->request.task->computed == 0);
+    ms_taken(slow);
+    rig_end();
+}
+
 static void begin_on_machine_of(uint64_t bytes)
 {
     rig_begin_on(false, true, 0, bytes);
@@ -402,6 +448,9 @@ int main(void)
         cmocka_unit_test(a_small_cache_outlasts_other_models_weights_and_a_refusal),
         cmocka_unit_test(a_whole_model_sheds_no_more_experts_than_is_needed),
         cmocka_unit_test(what_can_never_fit_evicts_nothing),
+        cmocka_unit_test(a_long_prompt_reads_each_missing_expert_once),
+        cmocka_unit_test(a_long_pass_holds_up_no_short_prompt_and_no_more_urgent_one),
+        cmocka_unit_test(a_long_pass_is_abandoned_for_a_more_urgent_request_that_needs_its_memory),
         cmocka_unit_test(the_budget_is_what_other_programs_leave_when_a_model_is_asked_for),
         cmocka_unit_test(an_idle_daemon_measures_nothing_until_the_kernel_calls_and_then_gives_up_the_oldest_model),
         cmocka_unit_test(a_busy_or_pinned_model_gives_the_system_its_cold_experts_and_later_takes_them_back),

@@ -19,7 +19,10 @@ extern struct toy toys[TOY_MODELS];
 
 struct toy_device {
     uint64_t allocated, budget;
-    uint64_t row_ns; /* what a row costs in one step */
+    uint64_t row_ns;    /* what a row costs in one step */
+    int weights_loaded; /* matrices */
+    int later_slices;   /* of long passes */
+    uint64_t embedded_at;
 };
 
 extern struct toy_device toy_device;

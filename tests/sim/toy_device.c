@@ -71,9 +71,13 @@ static size_t scan_bytes(const struct backend *backend, const struct scan_shape 
     return page_bytes(backend, NULL);
 }
 
+/* Only the slices of one pass are embedded at the same time. */
 static void embed(struct backend *backend, const struct embed_op *op)
 {
     (void)backend;
+    assert_in_range(op->rows, 1, BATCH_MAX_ROWS);
+    toy_device.later_slices += toy_device.embedded_at == world.now;
+    toy_device.embedded_at = world.now;
     for (int row = 0; row < op->rows; row++)
         cells(op->out)[row] = (struct cell){ op->tokens[row] };
 }

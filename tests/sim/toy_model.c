@@ -208,6 +208,7 @@ int transfers_run(const struct transfers *transfers, size_t index, struct backen
     else
         backend->upload_weights(backend, transfer->to, transfer->copied ? transfer->host : &transfer->tag,
                                 sizeof(uint32_t));
+    toy_device.weights_loaded += !transfer->copied;
     if (transfer->host && !transfer->copied)
         memcpy(transfer->host, &transfer->tag, sizeof(uint32_t));
     return 0;

@@ -1,8 +1,8 @@
 /* Experts as a cache: passes that share few slots while those are resized, and reads and allocations that fail. Every
- * result is held against transformers'. */
+ * result is held against transformers', or for a long pass against ordinary passes. */
 #include "tests/unit/support.h"
 
-#include "engine/engine.h"
+#include "engine/long_pass.h"
 #include "engine/sampler.h"
 #include "kernels/cpu/cpu.h"
 #include "models/model_info.h"
@@ -21,7 +21,8 @@ struct rig {
     int32_t tokens[TOKENS];
 };
 
-static void open_rig(struct rig *rig, const char *name)
+/* Half of the stages of a `split` model are in an engine of their own, as beside a GPU. */
+static void open_rig(struct rig *rig, const char *name, bool split)
 {
     AUTO_FREE char *folder = xformat("tests/fixtures/checkpoints/%s", name);
     AUTO_FREE char *results = xformat("checkpoints/%s.json", name);
@@ -30,9 +31,9 @@ static void open_rig(struct rig *rig, const char *name)
     *rig =
         (struct rig){ { cpu_open("reference", 1), UINT64_MAX }, { &rig->budget }, .expected = fixture_json(results) };
     assert_ok(model_info_open(files, MODEL_INFO_WHOLE, &rig->info, &err), err);
-    assert_ok(engine_load(rig->info->model, &(struct placement){ &rig->account, 0 }, &(struct load_progress){ 0 },
-                          &rig->engine, &err),
-              err);
+    struct placement placement = { &rig->account, .host = &rig->account,
+                                   .cpu_stages = split ? stage_count(rig->info->model) / 2 : 0 };
+    assert_ok(engine_load(rig->info->model, &placement, &(struct load_progress){ 0 }, &rig->engine, &err), err);
     rig->pool = state_pool_new(rig->info->model, &rig->account);
     for (size_t i = 0; i < TOKENS; i++)
         rig->tokens[i] = json_object_get_int(json_item(json_get(rig->expected, "tokens"), i));
@@ -101,7 +102,7 @@ TEST(passes_share_any_number_of_slots_in_any_order)
         struct rig rig;
         struct reader readers[3] = { { 0 } };
         struct err err;
-        open_rig(&rig, names[i]);
+        open_rig(&rig, names[i], false);
         for (size_t j = 0; j < COUNT(readers); j++)
             begin(&rig, &readers[j], 30, true);
         while (readers[0].finished + readers[1].finished + readers[2].finished < 60) {
@@ -138,7 +139,7 @@ TEST(a_read_that_fails_leaves_no_half_expert_behind)
     struct rig rig;
     struct reader reader = { 0 };
     struct err err;
-    open_rig(&rig, "nemotron_h");
+    open_rig(&rig, "nemotron_h", false);
     int failures = 0;
     for (int expert = 0; expert < 9; expert++) {
         AUTO_FREE char *name = xformat("backbone.layers.1.mixer.experts.%d.down_proj.weight", expert);
@@ -163,7 +164,7 @@ TEST(what_was_last_used_outlasts_a_shrinking)
     struct rig rig;
     struct reader reader = { 0 };
     struct err err;
-    open_rig(&rig, "nemotron_h"); /* one mixture, with 3 of 9 experts for a token */
+    open_rig(&rig, "nemotron_h", false); /* one mixture, with 3 of 9 experts for a token */
     uint64_t all = engine_experts(rig.engine).bytes.max;
     engine_resize(rig.engine, all / 9 * 3);
     engine_resize(rig.engine, all / 9 * 8);
@@ -178,12 +179,122 @@ TEST(what_was_last_used_outlasts_a_shrinking)
     close_rig(&rig);
 }
 
+/* A weighted sum of the logits of a finished pass's last row. */
+static double sum_logits(const struct rig *rig, struct pass *pass, int rows)
+{
+    pass_predict(pass, &(int32_t){ rows - 1 }, 1);
+    const float *logits = pass_logits(pass, 0);
+    double sum = 0;
+    for (int i = 0; i < rig->info->model->vocab_size; i++)
+        sum += (i + 1.0) * logits[i];
+    return sum;
+}
+
+/* Finishes a pass while `other` takes steps and the caches are resized, and returns its sum_logits(). */
+static double finish_beside(struct rig *rig, struct pass *pass, int rows, struct reader *other, uint64_t *seed)
+{
+    struct err err;
+    for (enum pass_status status; (status = pass_advance(pass, &err)) != PASS_FINISHED;) {
+        assert_int_not_equal(status, PASS_FAILED);
+        if (advance(rig, other, &err) == PASS_FINISHED)
+            begin(rig, other, 1, false);
+        if (random_below(seed, 20) == 0)
+            engine_resize(rig->engine, random_below(seed, engine_experts(rig->engine).bytes.max * 5 / 4));
+    }
+    return sum_logits(rig, pass, rows);
+}
+
+/* The long pass starts within a page, and its last slice is so short that the last row sees across the cut. */
+TEST(a_long_pass_gives_the_bits_of_ordinary_passes)
+{
+    enum { BEFORE = 21, LONG = BATCH_MAX_ROWS + 2 };
+    static const char *const names[] = { "nemotron_h", "mimo_v2_flash", "qwen4_moe",
+                                         "gemma4",     "glm4_moe_lite", "lfm2_moe" };
+    uint64_t seed = 1;
+    int32_t tokens[BEFORE + LONG];
+    for (size_t i = 0; i < COUNT(names); i++) {
+        struct rig rig;
+        struct reader other = { 0 };
+        struct pass *pass;
+        struct err err;
+        open_rig(&rig, names[i], i % 2);
+        for (size_t at = 0; at < COUNT(tokens); at++)
+            tokens[at] = rig.tokens[random_below(&seed, TOKENS)];
+        begin(&rig, &other, 1, true);
+        assert_ok(pass_new(rig.engine, BATCH_MAX_ROWS, &pass, &err), err);
+
+        struct sequence *sequence = sequence_new(rig.pool), *fork = NULL;
+        static const int counts[] = { BEFORE, BATCH_MAX_ROWS, LONG - BATCH_MAX_ROWS };
+        double wanted = 0;
+        for (size_t j = 0; j < COUNT(counts); j++) {
+            struct batch_entry entry = { sequence, tokens + sequence->length, counts[j] };
+            assert_ok(sequence_reserve(sequence, entry.count, &err), err);
+            pass_begin(pass, &entry, 1);
+            wanted = finish_beside(&rig, pass, entry.count, &other, &seed);
+            fork = fork ?: sequence_fork(sequence, BEFORE, &err);
+        }
+        pass_free(pass);
+
+        struct batch_entry entry = { fork, tokens + BEFORE, LONG };
+        rig.budget.limit = 1 << 30;
+        pass = long_pass_begin(rig.engine, &entry);
+        assert_true(finish_beside(&rig, pass, LONG, &other, &seed) == wanted);
+        long_pass_end(pass);
+        assert_int_equal(fork->length, COUNT(tokens));
+        assert_memory_equal(fork->tokens, tokens, sizeof tokens);
+        sequence_free(sequence);
+        sequence_free(fork);
+        end(&other);
+        close_rig(&rig);
+    }
+}
+
+/* Returns the pass's sum_logits(). `steps` counts down, and at 0 the caches shrink to their least. */
+static double run_long_pass(struct rig *rig, int *steps)
+{
+    int32_t tokens[BATCH_MAX_ROWS + 2];
+    for (size_t at = 0; at < COUNT(tokens); at++)
+        tokens[at] = rig->tokens[at % TOKENS];
+    struct batch_entry entry = { sequence_new(rig->pool), tokens, COUNT(tokens) };
+    struct pass *pass = long_pass_begin(rig->engine, &entry);
+    struct err err;
+    for (enum pass_status status; (status = pass_advance(pass, &err)) != PASS_FINISHED;) {
+        assert_int_not_equal(status, PASS_FAILED);
+        if (status == PASS_GOING && --*steps == 0)
+            engine_resize(rig->engine, 0);
+    }
+    double sum = sum_logits(rig, pass, entry.count);
+    long_pass_end(pass);
+    sequence_free(entry.sequence);
+    return sum;
+}
+
+TEST(a_whole_cache_may_shrink_between_any_two_slices)
+{
+    struct rig rig;
+    struct reader reader = { 0 };
+    struct err err;
+    open_rig(&rig, "granitemoehybrid.attention_moe", false);
+    rig.budget.limit = 1 << 30;
+    double wanted = run_long_pass(&rig, &(int){ 0 });
+    for (int at = 1, steps = 0; steps <= 0; at++) {
+        engine_resize(rig.engine, UINT64_MAX);
+        run(&rig, &reader, 100, true, &err); /* which loads every expert */
+        steps = at;
+        assert_true(run_long_pass(&rig, &steps) == wanted);
+    }
+    end(&reader);
+    close_rig(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(passes_share_any_number_of_slots_in_any_order),
         cmocka_unit_test(a_read_that_fails_leaves_no_half_expert_behind),
         cmocka_unit_test(what_was_last_used_outlasts_a_shrinking),
+        cmocka_unit_test(a_long_pass_gives_the_bits_of_ordinary_passes),
+        cmocka_unit_test(a_whole_cache_may_shrink_between_any_two_slices),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

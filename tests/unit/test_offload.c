@@ -2,12 +2,21 @@
  * engine runs on backends that compute nothing and count what they are asked for. The router favours no expert. */
 #include "tests/unit/support.h"
 
-#include "engine/engine.h"
+#include "engine/long_pass.h"
 
-enum { LAYERS = 48, EXPERTS = 128, ACTIVE = 8, HIDDEN = 4096, INNER = 2048, VOCABULARY = 152576, MAX_TOKENS = 8192 };
+enum {
+    LAYERS = 48,
+    EXPERTS = 128,
+    ACTIVE = 8,
+    HIDDEN = 4096,
+    INNER = 2048,
+    VOCABULARY = 152576,
+};
 
 /* What the desktop and CUDA's context leave of the card. */
 static const uint64_t VRAM_BYTES = UINT64_C(22) << 30;
+
+static const int32_t TOKENS[2 * LONG_PASS_ROWS];
 
 static const struct miss_rates DESKTOP = { .computed = 55e9, .copied = 20e9, .macs = 0.8e12 };
 
@@ -173,12 +182,9 @@ static void fill_host_cache(void)
         host_copy_release(offloaded_model_reserve(rig.offloaded, place, 1, false), true);
 }
 
-static void run(struct pass *pass, struct sequence *sequence, int count)
+static void run(struct pass *pass)
 {
-    static const int32_t tokens[MAX_TOKENS];
-    struct batch_entry entry = { sequence, tokens, count };
     struct err err;
-    pass_begin(pass, &entry, 1);
     enum pass_status status = PASS_GOING;
     while (status <= PASS_WAITING)
         status = pass_advance(pass, &err);
@@ -194,7 +200,9 @@ static void read_prompt(int count)
     assert_ok(pass_new(rig.engine, BATCH_MAX_ROWS, &pass, &err), err);
     assert_ok(sequence_reserve(sequence, count, &err), err);
     counts = (struct counts){ 0 };
-    run(pass, sequence, count);
+    struct batch_entry entry = { sequence, TOKENS, count };
+    pass_begin(pass, &entry, 1);
+    run(pass);
     pass_free(pass);
     sequence_free(sequence);
 }
@@ -291,12 +299,64 @@ TEST(the_experts_with_most_rows_are_copied_and_the_cpu_computes_the_rest)
     close_rig();
 }
 
+TEST(a_long_pass_copies_each_missing_expert_once_and_returns_its_memory)
+{
+    open_rig((struct miss_rates){ .copied = 20e9 });
+    read_prompt(BATCH_MAX_ROWS);
+    print_counts("512 tokens, all copied");
+    uint64_t room = engine_experts(rig.engine).room;
+    struct batch_entry entry = { sequence_new(rig.pool), TOKENS, COUNT(TOKENS) };
+    counts = (struct counts){ 0 };
+    struct pass *pass = long_pass_begin(rig.engine, &entry);
+    assert_int_equal(entry.count, LONG_PASS_ROWS);
+    assert_true(budget_unused(&rig.vram) >= budget_headroom(VRAM_BYTES) / 2);
+    run(pass);
+    print_counts("4,096 tokens");
+    assert_in_range(counts.copied_bytes, 1, missing_bytes());
+    assert_in_range(counts.link_bytes / LONG_PASS_ROWS, 1, 16 << 20);
+
+    long_pass_end(pass);
+    struct footprint kept = sequence_footprint(layer_range_from(&rig.model, 0), &rig.gpu);
+    assert_in_range(state_pool_bytes(rig.pool), 1, kept.per_token * LONG_PASS_ROWS + kept.per_sequence);
+    assert_in_range(room - engine_experts(rig.engine).room, 0, state_pool_bytes(rig.pool) + (100 << 20));
+    sequence_free(entry.sequence);
+    close_rig();
+}
+
+TEST(a_long_pass_takes_fewer_rows_or_none_when_few_experts_can_give_way)
+{
+    open_rig(DESKTOP);
+    int rows[3];
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        uint64_t spare = (UINT64_C(3) << 30) >> 2 * i;
+        while (engine_resize(rig.engine, engine_experts(rig.engine).bytes.min + spare))
+            continue;
+        rig.vram.limit = rig.vram.used + budget_headroom(rig.vram.used);
+        uint64_t room = engine_experts(rig.engine).room, used = rig.vram.used;
+        struct batch_entry entry = { sequence_new(rig.pool), TOKENS, COUNT(TOKENS) };
+        struct pass *pass = long_pass_begin(rig.engine, &entry);
+        rows[i] = pass ? entry.count : 0;
+        assert_in_range(room - engine_experts(rig.engine).room, 0, spare / 2 + (100 << 20));
+        if (pass)
+            long_pass_end(pass);
+        assert_int_equal(state_pool_bytes(rig.pool), 0);
+        assert_in_range(rig.vram.used, used - (100 << 20), used);
+        sequence_free(entry.sequence);
+    }
+    assert_int_equal(rows[0], LONG_PASS_ROWS);
+    assert_in_range(rows[1], 2 * BATCH_MAX_ROWS, LONG_PASS_ROWS - BATCH_MAX_ROWS);
+    assert_int_equal(rows[2], 0);
+    close_rig();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_computes_what_a_chat_turn_misses),
         cmocka_unit_test(a_cpu_that_is_slower_than_the_link_computes_nothing),
         cmocka_unit_test(the_experts_with_most_rows_are_copied_and_the_cpu_computes_the_rest),
+        cmocka_unit_test(a_long_pass_copies_each_missing_expert_once_and_returns_its_memory),
+        cmocka_unit_test(a_long_pass_takes_fewer_rows_or_none_when_few_experts_can_give_way),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

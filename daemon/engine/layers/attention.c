@@ -40,7 +40,7 @@ int attention_take_rows(struct layer_ctx *ctx, const struct attention *attention
     int skipped = pass->rows_done, rows = 0, count = 0;
     for (const struct batch_entry *entry = pass->entries; entry < pass->entries + pass->entry_count; entry++) {
         const struct kv_cache *kv = entry->sequence->states[pass->block - attention->kv_blocks_back];
-        int first = MIN(skipped, entry->count), next = first, length = entry->sequence->length;
+        int first = MIN(skipped, entry->count), next = first, length = batch_entry_position(entry);
         skipped -= first;
         for (; next < entry->count && (keys_left >= 0 || rows % GROUP); next++, rows++)
             keys_left -= cost_in_keys(attention, length + next + 1);

@@ -15,6 +15,7 @@ struct layer_ctx {
     struct devmem *scratch;
     struct err *err;
     bool again;              /* set by a step that has more to do, and must be called again */
+    bool next_round;         /* as `again`, but the other slices of a long pass take their turns first */
     enum pass_status status; /* PASS_GOING, unless the step sets another */
 };
 

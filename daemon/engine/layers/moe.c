@@ -1,7 +1,7 @@
 /* A mixture of experts. While all of a block's experts are in memory, the router's choices stay on the device.
  * Otherwise the experts run in rounds (see expert_stream.h). Each writes its own results, which are summed at the end,
  * so the output is the same to the bit whichever experts were cached. The exception is a GPU whose misses are computed
- * on the CPU. */
+ * on the CPU. The slices of a long pass share one stream, and each runs its own rows in every round. */
 #include "engine/layers/mixer.h"
 #include "engine/memory/expert_prefetch.h"
 
@@ -135,19 +135,32 @@ static void run_listed(struct layer_ctx *ctx, struct experts_op op, struct devme
         layer_add(ctx, op.out, moe->latent_out);
 }
 
+/* Downloads the choices of all the slices, and returns their rows. */
+static int download_choices(const struct layer_ctx *ctx)
+{
+    struct pass *pass = ctx->pass;
+    struct backend *backend = pass->engine->backend;
+    size_t active = ctx->block->moe.routing.active, rows = 0;
+    for (struct layer_ctx each = *ctx; each.pass; rows += each.pass->rows, each.pass = each.pass->next) {
+        GROW(pass->choices, pass->choice_capacity, (rows + each.pass->rows) * active);
+        backend->download(backend, pass->choices + rows * active, carried(&each, CHOICES),
+                          each.pass->rows * active * sizeof *pass->choices);
+    }
+    return (int)rows;
+}
+
+/* The experts of a long pass have too many rows for the CPU. */
 static void begin_stream(struct layer_ctx *ctx, const struct experts_op *op)
 {
     struct pass *pass = ctx->pass;
     struct engine *engine = pass->engine;
-    int choices = op->input.rows * op->active;
-    if (!pass->choices)
-        pass->choices = xcalloc((size_t)pass->capacity * MAX_ACTIVE_EXPERTS, sizeof *pass->choices);
-    engine->backend->download(engine->backend, pass->choices, op->choices, choices * sizeof *pass->choices);
-    bool prompt = pass->rows - pass->entry_count >= PROMPT_ROWS;
-    int misses = expert_stream_begin(&pass->stream, cache_of(ctx), pass->choices, pass->rows, prompt);
-    engine->expert_hits += choices - misses;
+    int rows = download_choices(ctx);
+    bool prompt = rows - pass->entry_count >= PROMPT_ROWS;
+    int misses = expert_stream_begin(&pass->stream, cache_of(ctx), pass->choices, rows, prompt);
+    engine->expert_hits += rows * op->active - misses;
     engine->expert_misses += misses;
-    cpu_experts_take(&engine->cpu_experts, &pass->cpu_list, &pass->stream, op);
+    if (!pass->next)
+        cpu_experts_take(&engine->cpu_experts, &pass->cpu_list, &pass->stream, op);
 }
 
 /* Call this in the first round only, when the device is idle and the experts that the round needs are pinned. */
@@ -177,35 +190,39 @@ static enum pass_status begin_round(struct layer_ctx *ctx, const struct experts_
 
 static void run_round(struct layer_ctx *ctx, struct experts_op op)
 {
-    struct pass *pass = ctx->pass;
+    struct pass *pass = ctx->pass->first;
     struct backend *backend = pass->engine->backend;
     struct expert_stream *stream = &pass->stream;
-    ctx->status = begin_round(ctx, &op);
+    if (ctx->pass == pass)
+        ctx->status = begin_round(ctx, &op);
     if ((ctx->again = ctx->status != PASS_GOING))
         return;
 
-    bool on_cpu = pass->cpu_list.count > 0, last = !stream->pending_count && !on_cpu;
+    bool on_cpu = pass->cpu_list.count > 0, last = !stream->pending_count && !on_cpu, last_slice = !ctx->pass->next;
     if (stream->runnable_count) {
         expert_cache_list(stream->cache, stream->runnable, stream->runnable_count);
         run_listed(ctx, op, stream->cache->addresses, last);
-        if (!last && backend->submit) /* the GPU computes while the host works or waits */
+        if (!last && last_slice && backend->submit) /* the GPU computes while the host works or waits */
             backend->submit(backend);
     }
     if (on_cpu)
         cpu_experts_run(&pass->engine->cpu_experts, &pass->cpu_list, stream, &op, pass->choices);
-    if ((ctx->again = stream->pending_count || pass->cpu_list.count))
+    if ((ctx->next_round = stream->pending_count || pass->cpu_list.count))
         return;
     if (on_cpu)
         run_listed(ctx, op, NULL, true);
-    expert_stream_end(stream);
+    if (last_slice)
+        expert_stream_end(stream);
 }
 
+/* A long pass always takes a stream, whose pins keep the experts in memory from one slice to the next. */
 static void run_experts(struct layer_ctx *ctx)
 {
+    const struct pass *pass = ctx->pass->first;
     struct expert_cache *cache = cache_of(ctx);
     struct experts_op op = describe_experts(ctx);
     expert_prefetch_poll(cache, 0);
-    if (ctx->pass->stream.cache || cache->ready_count < cache->moe->count) {
+    if (pass->next || pass->stream.cache || cache->ready_count < cache->moe->count) {
         run_round(ctx, op);
         return;
     }

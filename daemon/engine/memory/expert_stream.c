@@ -2,8 +2,15 @@
 
 #include "engine/memory/expert_prefetch.h"
 
-/* A prefill loads into an eighth of the slots at a time, and at most MAX_STREAMED, while it runs as many others. */
-enum { STREAMED_PART = 8, MAX_STREAMED = 4, PATIENCE_MS = 1 };
+enum { STREAMED_PART = 8, LONG_STREAMED_PART = 4, MAX_STREAMED = 4, PATIENCE_MS = 1 };
+
+/* A prefill loads into a part of the slots at a time, while it runs as many others. A round costs an operation for each
+ * slice of the pass, so a long pass has larger rounds. */
+static int streamed_at_once(const struct expert_cache *cache, int rows)
+{
+    int slices = howmany(rows, BATCH_MAX_ROWS);
+    return MIN(MAX(cache->slot_count / (slices > 1 ? LONG_STREAMED_PART : STREAMED_PART), 1), MAX_STREAMED * slices);
+}
 
 static int most_rows_first(const void *a, const void *b)
 {
@@ -24,6 +31,7 @@ int expert_stream_begin(struct expert_stream *stream, struct expert_cache *cache
         counts[choices[i].expert]++;
     stream->cache = cache;
     stream->is_prefill = is_prefill;
+    stream->max_loading = is_prefill ? streamed_at_once(cache, rows) : MAX_EXPERTS;
     stream->pending_count = 0;
     for (int expert = 0; expert < cache->moe->count; expert++) {
         if (counts[expert])
@@ -69,9 +77,8 @@ static void take_runnable(struct expert_stream *stream)
 static void start_reads(struct expert_stream *stream)
 {
     struct expert_cache *cache = stream->cache;
-    int max = stream->is_prefill ? MIN(MAX(cache->slot_count / STREAMED_PART, 1), MAX_STREAMED) : MAX_EXPERTS;
     stream->load.transfers.count = 0;
-    for (int i = 0; i < stream->pending_count && stream->loading_count < max; i++) {
+    for (int i = 0; i < stream->pending_count && stream->loading_count < stream->max_loading; i++) {
         if (slot_of(cache, stream->pending[i].expert)) /* another pass is loading this expert */
             continue;
         struct slot *slot = expert_cache_victim(cache);

@@ -9,6 +9,7 @@
 struct expert_stream {
     struct expert_cache *cache; /* NULL unless the stream is under way */
     bool is_prefill;            /* a prefill uses most experts once, so it must not evict those that decoding uses */
+    int max_loading;            /* experts in one round */
 
     struct needed_expert {
         int expert, rows;

@@ -119,6 +119,7 @@ int weights_resize(struct weights *weights, uint64_t expert_capacity, struct err
 {
     struct mem_range all = weights_expert_bytes(weights->range);
     uint64_t room = MIN(MAX(expert_capacity, all.min), all.max) - all.min, wanted = all.max - all.min, held = 0;
+    uint64_t before = weights->expert_capacity, growth = room - MIN(room, before - MIN(before, all.min));
     int status = 0;
     for (struct expert_cache *cache = weights->expert_caches; cache < caches_end(weights); cache++) {
         if (!cache->moe)
@@ -126,9 +127,11 @@ int weights_resize(struct weights *weights, uint64_t expert_capacity, struct err
         /* The bytes that one block cannot use, as less than a slot, go to the blocks after it. */
         int min = expert_min_slots(cache->moe), others = cache->moe->count - min;
         int slots = wanted ? (int)(MIN(room, wanted) * others / wanted) : 0;
-        if (expert_capacity <
-            weights->expert_capacity) /* no block grows during a shrink, since the memory is not free yet */
-            slots = MIN(slots, cache->slot_count - min);
+        /* No block grows at another's cost, since that memory is not free yet. */
+        int had = MAX(cache->slot_count - min, 0);
+        slots = (int)MIN((uint64_t)slots, had + growth / cache->expert_bytes);
+        slots = expert_capacity < before ? slots : MAX(slots, had);
+        growth -= MAX(slots - had, 0) * cache->expert_bytes;
         offload_experts(weights, cache, min + slots, NULL);
         if (status == 0)
             status = expert_cache_resize(cache, weights->account, min + slots, err);

@@ -147,8 +147,8 @@ static void follow_with_mtp(const struct batch *batch, struct job *job, int firs
     struct aux_weights *aux = &job->runner->aux;
     const struct tokens *prompt = &job->request->result.prompt;
     int end = job->sequence->length, from = MAX(first, (int)prompt->count - SHOWN);
-    bool able = aux->mtp_ready && may_use(job, DRAFT_MTP) && batch->count == 1 && job->state != JOB_ENDED &&
-                from < end && end >= job->spec.rests_until;
+    bool able = aux->mtp_ready && may_use(job, DRAFT_MTP) && batch->count == 1 && batch->rows <= BATCH_MAX_ROWS &&
+                job->state != JOB_ENDED && from < end && end >= job->spec.rests_until;
     if (!able && aux->followed == job)
         aux->followed = NULL;
     if (!able || (aux->followed && aux->followed != job))
