@@ -204,14 +204,15 @@ static double finish_beside(struct rig *rig, struct pass *pass, int rows, struct
     return sum_logits(rig, pass, rows);
 }
 
-/* The long pass starts within a page, and its last slice is so short that the last row sees across the cut. */
+/* The long pass starts within a page, and its last slice is so short that the last row sees across the cut. That
+ * slice begins with a row of media. */
 TEST(a_long_pass_gives_the_bits_of_ordinary_passes)
 {
     enum { BEFORE = 21, LONG = BATCH_MAX_ROWS + 2 };
-    static const char *const names[] = { "nemotron_h", "mimo_v2_flash", "qwen4_moe",
-                                         "gemma4",     "glm4_moe_lite", "lfm2_moe" };
+    static const char *const names[] = { "nemotron_h", "gpt_oss", "qwen4_moe", "gemma4", "glm4_moe_lite", "lfm2_moe" };
     uint64_t seed = 1;
     int32_t tokens[BEFORE + LONG];
+    static const float media[128] = { 1, -2, 3 }, *const rows[BEFORE + LONG] = { [BEFORE + BATCH_MAX_ROWS] = media };
     for (size_t i = 0; i < COUNT(names); i++) {
         struct rig rig;
         struct reader other = { 0 };
@@ -219,23 +220,23 @@ TEST(a_long_pass_gives_the_bits_of_ordinary_passes)
         struct err err;
         open_rig(&rig, names[i], i % 2);
         for (size_t at = 0; at < COUNT(tokens); at++)
-            tokens[at] = rig.tokens[random_below(&seed, TOKENS)];
+            tokens[at] = rows[at] ? -1 : rig.tokens[random_below(&seed, TOKENS)];
         begin(&rig, &other, 1, true);
         assert_ok(pass_new(rig.engine, BATCH_MAX_ROWS, &pass, &err), err);
 
         struct sequence *sequence = sequence_new(rig.pool), *fork = NULL;
         static const int counts[] = { BEFORE, BATCH_MAX_ROWS, LONG - BATCH_MAX_ROWS };
         double wanted = 0;
+        assert_ok(sequence_reserve(sequence, COUNT(tokens), &err), err);
         for (size_t j = 0; j < COUNT(counts); j++) {
-            struct batch_entry entry = { sequence, tokens + sequence->length, counts[j] };
-            assert_ok(sequence_reserve(sequence, entry.count, &err), err);
+            struct batch_entry entry = { sequence, tokens + sequence->length, counts[j], rows + sequence->length };
             pass_begin(pass, &entry, 1);
             wanted = finish_beside(&rig, pass, entry.count, &other, &seed);
             fork = fork ?: sequence_fork(sequence, BEFORE, &err);
         }
         pass_free(pass);
 
-        struct batch_entry entry = { fork, tokens + BEFORE, LONG };
+        struct batch_entry entry = { fork, tokens + BEFORE, LONG, rows + BEFORE };
         rig.budget.limit = 1 << 30;
         pass = long_pass_begin(rig.engine, &entry);
         assert_true(finish_beside(&rig, pass, LONG, &other, &seed) == wanted);
