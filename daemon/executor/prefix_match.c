@@ -48,10 +48,10 @@ static struct match search(const struct job *job, const struct jobs *started)
     TAILQ_FOREACH (other, started, link) {
         if (other == job || !may_share(job, other) || !other->sequence || job_is_encoding(other))
             continue;
-        consider(&match, other->sequence);
         int common = shared_by(job, other);
         match.common = MAX(match.common, common);
-        snapshots_add_shared(other->sequence, common);
+        snapshots_add_shared(other->sequence, common); /* first, since it may drop a snapshot that would match */
+        consider(&match, other->sequence);
     }
     return match;
 }

@@ -170,6 +170,21 @@ TEST(a_long_conversation_piles_up_no_snapshots_that_would_evict_another)
     }
 }
 
+/* The running prompt has just passed its snapshot at 88%, whose slot the snapshot for the shared prefix takes. */
+TEST(a_prompt_is_not_forked_from_a_snapshot_that_its_own_arrival_replaces)
+{
+    rig_begin(0, 300 * MB);
+    world.executor_share = 0;
+    toys[0] = (struct toy){ 1, .mamba = true };
+    struct sim_call *first = submit(call_init(next_call(), 0, 1, INT_MAX, 20000, 1));
+    while (first->request.task->computed < 17700)
+        assert_true(rig_step());
+    run_for_ms(10); /* into its next pass, where its live state cannot be forked */
+    ms_taken(submit(call_init(next_call(), 0, 1, 19600, 20000, 1)));
+    ms_taken(first);
+    rig_end();
+}
+
 /* At one of these lengths the last slab is full, with room for the live state and no other. */
 TEST(snapshots_give_way_to_a_reply_that_fits_without_them)
 {
@@ -440,6 +455,7 @@ int main(void)
         cmocka_unit_test(an_exact_repeat_is_cached_however_full_the_budget_is),
         cmocka_unit_test(an_earlier_turn_can_be_repeated_after_a_later_one),
         cmocka_unit_test(a_long_conversation_piles_up_no_snapshots_that_would_evict_another),
+        cmocka_unit_test(a_prompt_is_not_forked_from_a_snapshot_that_its_own_arrival_replaces),
         cmocka_unit_test(snapshots_give_way_to_a_reply_that_fits_without_them),
         cmocka_unit_test(a_pinned_model_outlasts_the_others),
         cmocka_unit_test(a_load_that_waits_for_a_long_reply_holds_up_no_interactive_request),
