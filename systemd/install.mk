@@ -47,6 +47,9 @@ uninstall: ## remove them again; models stay
 DEB ?= $(BUILD)/deb
 DEB_ROOT = $(abspath $(DEB))/debian/moed
 
+CUDA_MAJOR = $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\).*/\1/p'))
+DEB_GPU = $(if $(NVCC),To use an NVIDIA GPU it needs a driver for CUDA $(CUDA_MAJOR) or later.,It was built without CUDA.)
+
 # dpkg-shlibdeps wants to be beside a debian/control, and Debian's systemd looks for user units in lib/.
 deb: all ## build a package for this release of Debian or Ubuntu, in build/deb/
 	@rm -rf $(DEB)/debian $(DEB)/moed_*.deb
@@ -56,6 +59,7 @@ deb: all ## build a package for this release of Debian or Ubuntu, in build/deb/
 	strip usr/bin/*; gzip -9n usr/share/man/*/*; touch ../control; \
 	depends=$$(cd ../.. && dpkg-shlibdeps -O debian/moed/usr/bin/*); \
 	sed "s|@VERSION@|$(VERSION)|; s|@ARCH@|$$(dpkg --print-architecture)|; s|@SIZE@|$$(du -sk usr | cut -f1)|; \
-		s#@DEPENDS@#$${depends#*=}#" $(CURDIR)/systemd/deb/control >DEBIAN/control; \
+		s|@GPU@|$(DEB_GPU)|; s#@DEPENDS@#$${depends#*=}#" $(CURDIR)/systemd/deb/control >DEBIAN/control; \
 	find usr -type f | sort | xargs md5sum >DEBIAN/md5sums; chmod -R u+w,go-w,a+rX .
 	@dpkg-deb --root-owner-group -Zgzip --build $(DEB_ROOT) $(DEB)
+	@$(if $(filter-out 11 12,$(CUDA_MAJOR)),echo "$(DEB_GPU) Build it with CUDA 12.8 or 12.9 for drivers before 580.",:)

@@ -7,7 +7,12 @@ NVCC ?= $(filter %nvcc,$(file <$(CUDA_STAMP)))
 CUDA_ARCHS ?= $(filter-out %nvcc,$(file <$(CUDA_STAMP)))
 endif
 
-NVCC ?= $(if $(SANITIZE),,$(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc)))
+# A package is for other machines too. CUDA 12.8 and 12.9 know the RTX 50 cards, and accept drivers that 13 refuses.
+ifneq ($(filter deb,$(MAKECMDGOALS)),)
+PACKAGE_NVCC := $(lastword $(sort $(wildcard /usr/local/cuda-12.[89]/bin/nvcc)))
+endif
+
+NVCC ?= $(if $(SANITIZE),,$(or $(PACKAGE_NVCC),$(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc)))
 CUDA_KERNELS := $(wildcard kernels/cuda/*/*.cu)
 CUDA_HOST := $(filter-out %/absent.c,$(wildcard kernels/cuda/*.c kernels/cuda/*/*.c))
 

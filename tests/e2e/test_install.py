@@ -75,6 +75,7 @@ def test_the_package_names_its_libraries_and_runs_unpacked(moe, folder):
     (package,) = (folder / "deb").glob("moed_*.deb")
     assert output("dpkg-deb", "--field", package, "Version").strip() == moe.json("version")["moe"]
     assert re.search("libcurl.*libuv", output("dpkg-deb", "--field", package, "Depends"))
+    assert re.search(r"driver for CUDA \d+ or|without CUDA", output("dpkg-deb", "--field", package, "Description"))
     output("dpkg-deb", "--extract", package, folder / "root")
     assert "ExecStart=/usr/bin/moed\n" in (folder / "root/usr/lib/systemd/user/moed.service").read_text()
     assert b".TH MOE 1" in gzip.decompress((folder / "root/usr/share/man/man1/moe.1.gz").read_bytes())
