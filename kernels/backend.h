@@ -426,9 +426,10 @@ struct sample_op {
 
 /* Why a backend could not be opened or started. */
 struct backend_error {
-    bool no_device; /* the machine has no such device, which is not worth a warning */
-    bool no_memory; /* the device was too full, so a later try may succeed */
-    char text[256]; /* the reason and the remedy, for the user */
+    bool no_device;  /* the machine has no such device, which is not worth a warning */
+    bool may_appear; /* a driver or a card may come later, so opening it again may succeed */
+    bool no_memory;  /* the device was too full, so a later try may succeed */
+    char text[256];  /* the reason and the remedy, for the user */
 };
 
 /* In bytes. */
@@ -436,6 +437,8 @@ struct backend_memory {
     uint64_t total;       /* the device's memory */
     uint64_t free;        /* what no program is using; equal to `total` while the backend is stopped */
     uint64_t own, pinned; /* what the backend keeps for itself on the device, and in pinned RAM */
+    uint64_t driver;      /* what the driver took of the device for this process as it started; 0 if that is unknown */
+    bool integrated;      /* the device's memory is the machine's RAM, and `free` leaves out the page cache */
 };
 
 struct backend {

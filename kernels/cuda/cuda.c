@@ -1,5 +1,6 @@
 /* The CUDA backend's table, its context and its memory. */
 #include "kernels/cuda/ops.h"
+#include "kernels/cuda/runtime/driver.h"
 #include "kernels/cuda/runtime/state.h"
 
 #include <stdarg.h>
@@ -105,12 +106,11 @@ static const char *fault(struct backend *backend)
     return fault_text(&cuda_of(backend)->fault);
 }
 
-__attribute__((format(printf, 3, 4))) static bool refuse(struct backend_error *error, bool no_device, const char *fmt,
-                                                         ...)
+__attribute__((format(printf, 2, 3))) static bool refuse(struct backend_error *error, const char *fmt, ...)
 {
     va_list arguments;
     va_start(arguments, fmt);
-    *error = (struct backend_error){ no_device };
+    *error = (struct backend_error){ 0 };
     vsnprintf(error->text, sizeof error->text, fmt, arguments);
     va_end(arguments);
     return false;
@@ -127,17 +127,25 @@ static void stop(struct backend *backend)
     cuda->fault.claimed = false;
 }
 
+static uint64_t own_bytes(const struct queue *queue)
+{
+    return SCRATCH_BYTES + 2 * queue->capacity;
+}
+
 static bool start(struct backend *backend, struct backend_error *error)
 {
     struct cuda *cuda = cuda_of(backend);
     (void)CALL(&cuda->fault, cudaSetDevice, 0);
     cuda->started = true;
-    if (queue_start(cuda) && staging_pool_start(&cuda->staging, &cuda->fault))
+    if (queue_start(cuda) && staging_pool_start(&cuda->staging, &cuda->fault)) {
+        uint64_t process = driver_process_bytes();
+        cuda->driver_bytes = process - MIN(process, own_bytes(cuda->queue));
         return true;
+    }
     if (cuda->fault.code == cudaErrorMemoryAllocation)
-        refuse(error, false, "the card has too little free memory to start CUDA; close a program that is using it");
+        refuse(error, "the card has too little free memory to start CUDA; close a program that is using it");
     else
-        refuse(error, false, "CUDA cannot start: %s", cuda->fault.text);
+        refuse(error, "CUDA cannot start: %s", cuda->fault.text);
     error->no_memory = cuda->fault.code == cudaErrorMemoryAllocation;
     stop(backend);
     return false;
@@ -146,13 +154,16 @@ static bool start(struct backend *backend, struct backend_error *error)
 static struct backend_memory measure_memory(struct backend *backend)
 {
     struct cuda *cuda = cuda_of(backend);
+    struct backend_memory memory = { .total = cuda->total, .free = cuda->total, .integrated = cuda->integrated };
     if (!cuda->started)
-        return (struct backend_memory){ .total = cuda->total, .free = cuda->total };
+        return memory;
     size_t available = 0, total = 0;
     struct queue *queue = queue_begin(backend, 0);
     (void)CALL(&cuda->fault, cudaMemGetInfo, &available, &total);
-    struct backend_memory memory = { cuda->total, available, .own = SCRATCH_BYTES + 2 * queue->capacity,
-                                     .pinned = 4 * queue->capacity + STAGING_BYTES };
+    memory.free = available;
+    memory.own = own_bytes(queue);
+    memory.pinned = 4 * queue->capacity + STAGING_BYTES;
+    memory.driver = cuda->driver_bytes;
     queue_end(queue, 0);
     return memory;
 }
@@ -203,22 +214,15 @@ static const struct backend table = {
     .granule = 2 << 20,
 };
 
-/* A version is 1000 * major + 10 * minor, and any driver of the runtime's major version will do. */
 static bool find_device(struct cudaDeviceProp *device, struct backend_error *error)
 {
-    int version = 0, count = 0;
-    if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
-        return refuse(error, true, "no NVIDIA driver is installed");
-    if (version / 1000 < CUDART_VERSION / 1000)
-        return refuse(error, false, "the NVIDIA driver is for CUDA %d.%d, and this moed needs %d.0; update the driver",
-                      version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
-    cudaError_t code = cudaGetDeviceCount(&count);
-    if (code == cudaErrorNoDevice || (code == cudaSuccess && count == 0))
-        return refuse(error, true, "the NVIDIA driver shows no card");
-    if (code != cudaSuccess || (code = cudaGetDeviceProperties(device, 0)) != cudaSuccess)
-        return refuse(error, false, "CUDA cannot start: %s; see whether nvidia-smi works", cudaGetErrorString(code));
+    if (!driver_init(error))
+        return false;
+    cudaError_t code = cudaGetDeviceProperties(device, 0);
+    if (code != cudaSuccess)
+        return refuse(error, "CUDA cannot start: %s; see whether `nvidia-smi` works", cudaGetErrorString(code));
     if (device->major < MIN_MAJOR)
-        return refuse(error, false, "the %.80s is sm_%d%d, and moed needs sm_80 or later", device->name, device->major,
+        return refuse(error, "the %.80s is sm_%d%d, and moed needs sm_80 or later", device->name, device->major,
                       device->minor);
     return true;
 }
@@ -237,6 +241,7 @@ struct backend *cuda_open(struct backend_error *error)
     cuda->backend.kernels = cuda->name;
     snprintf(cuda->name, sizeof cuda->name, "%s (sm_%d%d)", device.name, device.major, device.minor);
     cuda->total = device.totalGlobalMem;
+    cuda->integrated = device.integrated;
     cuda->sm_count = device.multiProcessorCount;
     return &cuda->backend;
 }

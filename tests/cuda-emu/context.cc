@@ -39,12 +39,13 @@ void *new_handle()
     return (void *)++last; // NOLINT(performance-no-int-to-ptr)
 }
 
-/* A runtime works with any driver of its own major version, or a later one. */
+/* A runtime works with any driver of its own major version, or a later one. It looks for a card only once. */
 static cudaError_t check_device(int device)
 {
     if (knobs().driver / 1000 < CUDART_VERSION / 1000)
         return cudaErrorInsufficientDriver;
-    if (knobs().no_device)
+    static const bool absent = card_is_absent();
+    if (absent)
         return cudaErrorNoDevice;
     return device == 0 ? cudaSuccess : cudaErrorInvalidDevice;
 }
@@ -57,6 +58,8 @@ cudaError_t enter()
         return error;
     if (knobs().no_context || taken_by_others() >= knobs().memory)
         return cudaErrorMemoryAllocation;
+    if (knobs().unsupported_ptx)
+        return cudaErrorUnsupportedPtxVersion;
     auto fresh = std::make_unique<Context>();
     if (!start_card(*fresh))
         return refuse(cudaErrorInitializationError, "cannot start the card's process");
@@ -118,7 +121,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device)
 {
     cudaError_t error = check_device(device);
     if (!error)
-        *properties = { "emulated GPU", knobs().memory, 8, 6, knobs().processors };
+        *properties = { "emulated GPU", knobs().memory, 8, 6, knobs().processors, knobs().integrated };
     return remember(error);
 }
 

@@ -47,13 +47,17 @@ static Knobs read_knobs()
 {
     Knobs set = {};
     set.memory = parse_size(variable("CUDA_EMU_MEMORY", vram_budget ? vram_budget : "8G"));
+    set.context_bytes = parse_size(variable("CUDA_EMU_CONTEXT_BYTES", "0"));
     set.processors = atoi(variable("CUDA_EMU_PROCESSORS", "4"));
     const char *driver = variable("CUDA_EMU_DRIVER");
     set.driver = driver ? atoi(driver) : CUDART_VERSION;
     set.no_device = variable("CUDA_EMU_NO_DEVICE");
     set.no_context = variable("CUDA_EMU_NO_CONTEXT");
+    set.integrated = variable("CUDA_EMU_INTEGRATED");
+    set.unsupported_ptx = variable("CUDA_EMU_UNSUPPORTED_PTX");
     set.wrong_arithmetic = variable("CUDA_EMU_WRONG_ARITHMETIC");
     set.reversed = strcmp(variable("CUDA_EMU_ORDER", "forward"), "reverse") == 0;
+    set.absent_file = variable("CUDA_EMU_ABSENT_FILE");
     set.taken_file = variable("CUDA_EMU_TAKEN_FILE");
     set.fault_file = variable("CUDA_EMU_FAULT_FILE");
     set.log_file = variable("CUDA_EMU_LOG_FILE");
@@ -64,6 +68,11 @@ const Knobs &knobs()
 {
     static const Knobs set = read_knobs();
     return set;
+}
+
+bool card_is_absent()
+{
+    return knobs().no_device || (knobs().absent_file && access(knobs().absent_file, F_OK) == 0);
 }
 
 size_t taken_by_others()

@@ -7,15 +7,16 @@ namespace emu
 {
 
 struct Knobs {
-    size_t memory; /* bytes */
+    size_t memory, context_bytes;
     int processors;
     int driver; /* the driver's version; 0 for none */
-    bool no_device, no_context, wrong_arithmetic, reversed;
-    const char *taken_file, *fault_file, *log_file;
+    bool no_device, no_context, integrated, unsupported_ptx, wrong_arithmetic, reversed;
+    const char *absent_file, *taken_file, *fault_file, *log_file;
 };
 
 const Knobs &knobs();
 
+bool card_is_absent();
 size_t taken_by_others();
 bool fault_wanted(); /* true once for each time that the file is made */
 void log_event(const char *word);

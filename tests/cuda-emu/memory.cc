@@ -27,7 +27,7 @@ void release_pinned(const Allocation &allocation)
 
 static size_t free_bytes()
 {
-    return knobs().memory - std::min(knobs().memory, context->allocated + taken_by_others());
+    return knobs().memory - std::min(knobs().memory, context->allocated + knobs().context_bytes + taken_by_others());
 }
 
 /* The whole address range is used before any address is reused, so that freed memory faults for a long time. */

@@ -147,7 +147,7 @@ def test_the_header_agrees_with_the_toolkit(tmp_path):
     constants = re.findall(r"(cuda\w+)(?: =)? (0x\w+|\d+)", HEADER)
     declarations = re.findall(r"^(?:cudaError_t |const char \*|typedef struct CU)[^;]+;", HEADER, re.M)
     fields = re.findall(r"(\w+) (\w+)(\[\d+\])?;", HEADER.split("struct cudaDeviceProp {")[1].split("}")[0])
-    assert len(constants) > 30 and len(declarations) > 30 and len(fields) == 5
+    assert len(constants) > 30 and len(declarations) > 30 and len(fields) == 6
     truths = [f"{name} == {value}" for name, value in constants] + [
         f"__builtin_types_compatible_p(__typeof__(((struct cudaDeviceProp *)0)->{name}), {kind}{length})"
         for kind, name, length in fields

@@ -25,7 +25,8 @@ class Card:
         self.take(0)
 
     def variables(self, **knobs):
-        return {f"CUDA_EMU_{name}": str(value) for name, value in ({"MEMORY": 256 * MB} | self.files | knobs).items()}
+        knobs = {"MEMORY": 256 * MB} | self.files | knobs
+        return {"CUDA_VISIBLE_DEVICES": "0"} | {f"CUDA_EMU_{name}": str(value) for name, value in knobs.items()}
 
     def start(self, *flags, **knobs):
         return self.start_daemon(*map(str, flags), program=BUILD / "emu/moed", **self.variables(**knobs))

@@ -89,6 +89,8 @@ UNUSABLE = [
     ({"DRIVER": 12080}, "driver is for CUDA 12.8"),
     ({"WRONG_ARITHMETIC": 1}, "wrong results in its self-check"),
     ({"NO_CONTEXT": 1}, "too little free memory"),
+    ({"UNSUPPORTED_PTX": 1}, "too old to compile the kernels for this card; install one for CUDA 13.0"),
+    ({"NO_DEVICE": 1}, 'shows no card with CUDA_VISIBLE_DEVICES="0"'),
 ]
 
 
@@ -131,6 +133,11 @@ def test_a_fault_in_the_self_check_leaves_the_cpu_and_says_what_cures_it(card):
 def test_a_machine_with_no_card_says_nothing_of_it(card):
     client = card.start(DRIVER=0).connect()
     assert "notice" not in client.call("load", model=LLAMA) and "gpu_unused" not in client.call("info")
+
+
+def test_a_card_that_the_user_has_hidden_needs_no_explanation(card):
+    variables = card.variables(NO_DEVICE=1) | {"CUDA_VISIBLE_DEVICES": ""}
+    assert "gpu_unused" not in card.start_daemon(program=BUILD / "emu/moed", **variables).connect().call("info")
 
 
 @pytest.mark.essential

@@ -24,7 +24,8 @@ struct queue {
 struct cuda {
     struct backend backend;
     char name[300];
-    uint64_t total;
+    uint64_t total, driver_bytes;
+    bool integrated;
     int sm_count;
     bool started;
     struct fault fault;

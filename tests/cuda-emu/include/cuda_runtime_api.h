@@ -78,6 +78,7 @@ struct cudaDeviceProp {
     int major;
     int minor;
     int multiProcessorCount;
+    int integrated;
 };
 
 #ifdef __cplusplus
