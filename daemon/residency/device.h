@@ -22,8 +22,15 @@ struct device_options {
 struct devices {
     struct memory_budget ram;
     struct memory_budget vram;    /* has no backend if there is no GPU to use; gpu.h sets its limit */
+    bool integrated;              /* the GPU has no memory of its own, so `vram` is a part of `ram`'s limit */
     char unavailable_reason[384]; /* why the machine's GPU is not used, or "" if there is none to explain */
 };
+
+/* The RAM that models take through an integrated GPU, which `ram.used` leaves out. */
+static inline uint64_t devices_gpu_ram(const struct devices *devices)
+{
+    return devices->integrated ? devices->vram.used : 0;
+}
 
 /* Fills in zeroed devices. Close their backends when done, even after a failure. */
 MUST_USE int device_open(const struct device_options *options, struct devices *ret, struct err *err);

@@ -16,13 +16,28 @@ static struct backend *backend_of(const struct gpu *gpu)
     return gpu->devices->vram.backend;
 }
 
+static uint64_t within_flag(const struct gpu *gpu, uint64_t limit)
+{
+    return gpu->limit ? MIN(limit, gpu->limit - MIN(gpu->limit, gpu->own)) : limit;
+}
+
+void gpu_follow_ram(struct gpu *gpu)
+{
+    if (!gpu->devices || !gpu->devices->integrated)
+        return;
+    uint64_t unused = budget_unused(&gpu->devices->ram);
+    gpu->devices->vram.limit = within_flag(gpu, unused - MIN(unused, gpu->own));
+}
+
+/* The limit may be less than is in use. */
 static void set_budget(struct gpu *gpu, struct backend_memory memory, uint64_t used)
 {
-    uint64_t limit = used + memory.free - MIN(used + memory.free, memory.total / MARGIN_PART);
-    if (gpu->limit)
-        limit = MIN(limit, gpu->limit - MIN(gpu->limit, memory.own));
+    uint64_t capacity = used + memory.free;
     gpu->own = memory.own;
-    gpu->devices->vram.limit = limit; /* this may be less than is in use */
+    if (memory.integrated)
+        gpu_follow_ram(gpu);
+    else
+        gpu->devices->vram.limit = within_flag(gpu, capacity - MIN(capacity, memory.total / MARGIN_PART));
 }
 
 void gpu_init(struct gpu *gpu, const struct device_options *options, struct devices *devices, uv_loop_t *loop,
@@ -32,9 +47,14 @@ void gpu_init(struct gpu *gpu, const struct device_options *options, struct devi
         devices, loop, changed, host_cache_new(&devices->ram), options->vram_budget, .pinned = { &devices->ram }
     };
     gpu->required = strcmp(options->device, "cuda") == 0;
-    if (strcmp(options->expert_misses, "auto") != 0)
-        gpu->miss_rates = strcmp(options->expert_misses, "cpu") == 0 ? FAST_CPU : (struct miss_rates){ .copied = 1 };
-    set_budget(gpu, backend_of(gpu)->memory(backend_of(gpu)), 0);
+    struct backend_memory memory = backend_of(gpu)->memory(backend_of(gpu));
+    devices->integrated = memory.integrated;
+    devices->vram.follows_system = memory.integrated && devices->ram.follows_system && !gpu->limit;
+    if (memory.integrated || strcmp(options->expert_misses, "copy") == 0) /* the first has no host cache to compute from */
+        gpu->miss_rates = (struct miss_rates){ .copied = 1 };
+    else if (strcmp(options->expert_misses, "cpu") == 0)
+        gpu->miss_rates = FAST_CPU;
+    set_budget(gpu, memory, 0);
 }
 
 void gpu_done(struct gpu *gpu)

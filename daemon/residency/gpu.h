@@ -40,6 +40,9 @@ void gpu_done(struct gpu *gpu); /* accepts a zeroed one */
  * not be started. */
 MUST_USE int gpu_prepare(struct gpu *gpu, uint64_t purpose, struct err *err);
 
+/* Gives an integrated GPU whatever of RAM's budget is unused. It does nothing for another GPU, or a zeroed one. */
+void gpu_follow_ram(struct gpu *gpu);
+
 /* Stops the GPU. No model may be on it. */
 void gpu_rest(struct gpu *gpu);
 

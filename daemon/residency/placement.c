@@ -106,7 +106,7 @@ static int choose_cpu_stages(const struct resident *resident, size_t tokens, uin
 
 bool placement_is_outgrown(const struct resident *resident, size_t tokens)
 {
-    return residency_uses_gpu(resident->residency) && resident->runner.engine &&
+    return residency_uses_vram(resident->residency) && resident->runner.engine &&
            gpu_bytes(resident, resident->cpu_stages, tokens).min > gpu_room(resident, evict_pinned_bytes(resident));
 }
 
@@ -167,7 +167,7 @@ bool placement_free_idle_ram(struct residency *residency)
 bool placement_split(struct resident *newcomer, uint64_t fixed)
 {
     struct residency *residency = newcomer->residency;
-    if (!residency_uses_gpu(residency))
+    if (!residency_uses_vram(residency))
         return true;
     int stages = choose_cpu_stages(newcomer, newcomer->demand.tokens_wanted, gpu_room(newcomer, fixed));
     if (stages != newcomer->cpu_stages &&
@@ -196,7 +196,7 @@ static uint64_t cpu_part_capacity(struct resident *newcomer)
 struct placement placement_for_load(struct resident *newcomer, uint64_t granted)
 {
     struct gpu *gpu = &newcomer->residency->gpu;
-    if (!residency_uses_gpu(newcomer->residency))
+    if (!residency_uses_vram(newcomer->residency))
         return (struct placement){ &newcomer->weights, granted };
     if (!newcomer->offloaded)
         newcomer->offloaded = offloaded_model_new(gpu->host_cache, weights_offload_slots(newcomer->info->model));

@@ -19,7 +19,7 @@ bool placement_split(struct resident *newcomer, uint64_t fixed);
 /* Whether the model is loaded with so much on the GPU that a sequence of this many tokens cannot fit there. */
 bool placement_is_outgrown(const struct resident *resident, size_t tokens);
 
-/* Refuses a prompt that would not fit however the model were split. For a machine with a GPU. */
+/* Refuses a prompt that would not fit however the model were split. For a GPU with memory of its own. */
 MUST_USE int placement_check_prompt(const struct resident *resident, size_t tokens, struct err *err);
 
 /* For a split model that found no memory. Returns whether RAM is what is short, and another model is now freeing

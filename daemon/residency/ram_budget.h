@@ -3,13 +3,13 @@
  * thread. */
 #pragma once
 
-#include "engine/memory/budget.h"
+#include "residency/device.h"
 
 #include <uv.h>
 
 /* Set the first three fields, and zero the rest. */
 struct ram_budget {
-    struct memory_budget *budget; /* whose budget it sets, if that `follows_system` */
+    struct devices *devices; /* it sets the limit of their RAM, if that `follows_system` */
     uv_loop_t *loop;
     uv_async_t *wake; /* signalled at a notice from the kernel */
 

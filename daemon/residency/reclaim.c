@@ -1,8 +1,9 @@
-/* On the CPU, memory goes in this order:
+/* On the CPU or an integrated GPU, memory goes in this order:
  * 1. what a model would take from the others: idle models and caches, least recently used first;
  * 2. the coldest experts of models that are busy or pinned, which then read those from the disk;
  * 3. a load that is under way, which is planned again within the new budget.
- * With a GPU, RAM holds copies of weights, which go first, and then the idle models that run partly on the CPU. */
+ * With another GPU, RAM holds copies of weights, which go first, and then the idle models that run partly on the CPU.
+ */
 #include "residency/reclaim.h"
 
 #include "base/log.h"
@@ -56,9 +57,9 @@ bool reclaim_ram(struct residency *residency, uint64_t bytes)
     struct memory_budget *ram = &residency->devices.ram;
     if (is_freeing(residency))
         return true;
-    bool freeing = residency_uses_gpu(residency) ? drop_copies(ram, bytes) || placement_free_idle_ram(residency)
-                                                 : evict_for_system(residency, bytes) ||
-                                                       evict_cold_experts(residency, bytes) || cancel_load(residency);
+    bool freeing = residency_uses_vram(residency) ? drop_copies(ram, bytes) || placement_free_idle_ram(residency)
+                                                  : evict_for_system(residency, bytes) ||
+                                                        evict_cold_experts(residency, bytes) || cancel_load(residency);
     if (freeing) {
         log_shortage(residency);
         uv_async_send(residency->changed);

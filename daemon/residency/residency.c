@@ -329,7 +329,7 @@ static void admit(struct resident *newcomer)
         return;
     struct evict_plan plan = evict_for_load(newcomer);
     if (plan.step == PLAN_REFUSE &&
-        residency_uses_gpu(newcomer->residency)) { /* more than the pinned models' VRAM is fixed, so split again */
+        residency_uses_vram(newcomer->residency)) { /* more than the pinned models' VRAM is fixed, so split again */
         if (!placement_split(newcomer, plan.fixed))
             return;
         plan = evict_for_load(newcomer);

@@ -75,7 +75,7 @@ struct resident {
 
     /* These are for a model on a GPU. */
     struct account host;               /* in RAM: the tokenizer, and the CPU's stages with their sequences */
-    struct offloaded_model *offloaded; /* NULL until its first load */
+    struct offloaded_model *offloaded; /* NULL until its first load, and on an integrated GPU */
     int cpu_stages;
 
     /* These are set by ON_PUBLISH, and again after unpacking. */
@@ -151,6 +151,12 @@ bool residency_is_freeing(const struct residency *residency);
 static inline bool residency_uses_gpu(const struct residency *residency)
 {
     return residency->budget == &residency->devices.vram;
+}
+
+/* Whether models are on a GPU with memory of its own. Only then does it help to split one, or to offload it to RAM. */
+static inline bool residency_uses_vram(const struct residency *residency)
+{
+    return residency_uses_gpu(residency) && !residency->devices.integrated;
 }
 
 /* The part of the model that is on the device that models are loaded on. */

@@ -78,6 +78,7 @@ static int64_t follow_system_memory(struct sched *sched)
     if (!holds_models)
         return -1;
     uint64_t excess = ram_budget_poll(&sched->ram_budget);
+    gpu_follow_ram(&sched->residency.gpu);
     /* What an open request holds can be freed once it ends, so a shortage is measured again after that. */
     if (excess > 0 && (reclaim_ram(&sched->residency, excess) || sched->task_count > 0))
         ram_budget_stay_alert(&sched->ram_budget);
@@ -88,6 +89,7 @@ static void advance(uv_async_t *wake)
 {
     struct sched *sched = CONTAINER_OF(wake, struct sched, wake);
     heed_gpu_fault(sched);
+    gpu_follow_ram(&sched->residency.gpu);
     for (struct job_output output; executor_next_output(sched->residency.executor, &output);)
         task_take_output(&output);
     advance_tasks(sched);
@@ -128,7 +130,7 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
     sched->residency.url_policy = strcmp(urls, "any") == 0    ? URLS_ANY
                                   : strcmp(urls, "none") == 0 ? URLS_NONE
                                                               : URLS_PUBLIC;
-    sched->ram_budget = (struct ram_budget){ &devices->ram, loop, &sched->wake };
+    sched->ram_budget = (struct ram_budget){ devices, loop, &sched->wake };
     ram_budget_measure(&sched->ram_budget);
     sched->residency.loop = loop;
     sched->residency.changed = &sched->wake;
@@ -267,13 +269,15 @@ struct model_status sched_model_of(const struct request *request)
 int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES])
 {
     ram_budget_measure(&sched->ram_budget);
+    gpu_follow_ram(&sched->residency.gpu);
     const struct residency *residency = &sched->residency;
     const struct memory_budget *ram = &residency->devices.ram, *vram = &residency->devices.vram;
     int count = 0;
     if (residency_uses_gpu(residency))
         ret[count++] = (struct device_status){ vram->backend, MAX(vram->limit, vram->used) + residency->gpu.own,
                                                vram->used + residency->gpu.own };
-    ret[count++] = (struct device_status){ ram->backend, ram->limit, ram->used };
+    uint64_t limit = ram->limit, lent = MIN(devices_gpu_ram(&residency->devices), budget_unused(ram));
+    ret[count++] = (struct device_status){ ram->backend, limit - lent, ram->used };
     return count;
 }
 

@@ -80,8 +80,8 @@ static void reopen(struct task *task)
 
 static int check_prompt(const struct resident *resident, size_t tokens, struct err *err)
 {
-    return residency_uses_gpu(resident->residency) ? placement_check_prompt(resident, tokens, err)
-                                                   : evict_check_prompt(resident, tokens, err);
+    return residency_uses_vram(resident->residency) ? placement_check_prompt(resident, tokens, err)
+                                                    : evict_check_prompt(resident, tokens, err);
 }
 
 static int *count_of_preparing(const struct task *task)

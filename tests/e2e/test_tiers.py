@@ -247,3 +247,20 @@ def test_a_model_comes_back_from_standby_as_it_was_rounded(card, zoo):
     client.call("load", model=zoo.a, quantize="q8")
     client.call("load", model=zoo.b)
     assert row_of(client, zoo.a)["state"] == "standby" and client.call("load", model=zoo.a)["quantize"] == "q8"
+
+
+def test_an_integrated_gpu_has_the_budget_of_ram_and_offloads_nothing(card, zoo):
+    card.take(960 * MB)  # CUDA takes the page cache for used
+    client = card.start("--ram-budget", "41M", INTEGRATED=1, MEMORY=1024 * MB).connect()
+    for model in zoo.a, zoo.b, zoo.mixture:
+        assert "notice" not in zoo.assert_writes(client, model, tokens=3)
+        assert sum(row["used_bytes"] for row in devices(client).values()) <= 41 * MB
+        assert all(row["ram_bytes"] < MB and row["state"] != "standby" for row in client.call("ps"))
+
+
+def test_an_integrated_gpu_reads_experts_from_the_disk_and_splits_nothing(card, zoo):
+    client = card.start("--ram-budget", "28M", INTEGRATED=1).connect()
+    zoo.assert_writes(client, zoo.mixture, tokens=3)
+    row = row_of(client, zoo.mixture)
+    assert row["expert_cache_bytes"] < ALL_EXPERTS and row["ram_bytes"] < MB
+    assert "it needs at least" in client.refused("out_of_memory", "load", model=zoo.a)
