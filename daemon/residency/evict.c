@@ -285,6 +285,11 @@ static void grow_expert_cache(struct resident *resident)
         begin_resize(resident, (struct resize){ experts.room + plan.granted });
 }
 
+void evict_note_missing_experts(struct resident *resident)
+{
+    resident->wants_experts = is_partial(resident);
+}
+
 bool evict_anyone_wants_experts(struct residency *residency)
 {
     bool any = false;

@@ -18,6 +18,9 @@ void evict_other_variants(struct resident *newcomer);
 /* Whether the model fits whole with nothing evicted. */
 bool fits_without_eviction(const struct resident *newcomer);
 
+/* Has room sought for the model's experts, if some have no slot. */
+void evict_note_missing_experts(struct resident *resident);
+
 /* Whether any busy model lacks some of its experts; and below, finds more room for each that does. */
 bool evict_anyone_wants_experts(struct residency *residency);
 void evict_for_experts(struct residency *residency);

@@ -110,6 +110,43 @@ bool placement_is_outgrown(const struct resident *resident, size_t tokens)
            gpu_bytes(resident, resident->cpu_stages, tokens).min > gpu_room(resident, evict_pinned_bytes(resident));
 }
 
+/* A conversation that has been silent for five minutes is taken to be over. */
+static size_t longest_recent(const struct resident *resident, size_t tokens)
+{
+    static const uint64_t RECENT_NS = 300000000000;
+    return uv_hrtime() - resident->longest_used_at < RECENT_NS ? MAX(tokens, resident->longest_tokens) : tokens;
+}
+
+void placement_note_context(struct resident *resident, size_t tokens)
+{
+    if (longest_recent(resident, tokens) > tokens)
+        return;
+    resident->longest_tokens = tokens;
+    resident->longest_used_at = uv_hrtime();
+}
+
+static int cpu_blocks(const struct resident *resident, int stages)
+{
+    return layer_range_first_block(layer_range_from(resident->info->model, stages));
+}
+
+/* A new split costs a load and the prefix cache. So the model must fit with room to spare, and unless all its blocks
+ * then move to the GPU, its room must have grown by a good part. */
+bool placement_can_improve(const struct resident *resident, size_t tokens)
+{
+    enum { GOOD_PART = 8 };
+    if (resident->cpu_stages == 0 || resident->state != RESIDENT_READY || resident_is_retired(resident))
+        return false;
+    uint64_t limit = resident->weights.budget->limit;
+    uint64_t room = gpu_room(resident, evict_pinned_bytes(resident) + budget_headroom(limit));
+    tokens = longest_recent(resident, tokens);
+    if (room <= resident->split_room && tokens >= resident->split_tokens)
+        return false;
+    int blocks = cpu_blocks(resident, choose_cpu_stages(resident, tokens + tokens / 2, room));
+    return blocks < cpu_blocks(resident, resident->cpu_stages) &&
+           (blocks == 0 || room > resident->split_room + limit / GOOD_PART);
+}
+
 int placement_check_prompt(const struct resident *resident, size_t tokens, struct err *err)
 {
     uint64_t room = gpu_room(resident, evict_pinned_bytes(resident)), limit = resident->host.budget->limit;
@@ -177,6 +214,9 @@ bool placement_split(struct resident *newcomer, uint64_t fixed)
     }
     if (stages != newcomer->cpu_stages)
         set_cpu_stages(newcomer, stages);
+    newcomer->split_room = gpu_room(newcomer, evict_pinned_bytes(newcomer));
+    placement_note_context(newcomer, newcomer->demand.tokens_wanted);
+    newcomer->split_tokens = newcomer->longest_tokens;
     struct mem_range cpu_part = host_bytes(newcomer, stages, newcomer->demand.tokens_wanted);
     return cpu_part.max <= host_capacity(residency) ||
            !free_host(residency, newcomer, cpu_part.min > host_capacity(residency));
@@ -234,10 +274,10 @@ char *placement_notice(const struct resident *resident)
     const char *unavailable_reason = resident->residency->devices.unavailable_reason;
     if (*unavailable_reason)
         return xformat("This runs on the CPU, because %s.", unavailable_reason);
-    int blocks = resident->info->model->block_count, on_host = layer_range_first_block(resident_layer_range(resident));
+    int blocks = resident->info->model->block_count, on_host = cpu_blocks(resident, resident->cpu_stages);
     if (on_host == 0)
         return NULL;
     return xformat("This model runs on the CPU for %d of its %d blocks, since the GPU had too little room when it was "
-                   "loaded. After `moe unload` it is placed afresh.",
+                   "loaded. They move back once there is room.",
                    on_host, blocks);
 }

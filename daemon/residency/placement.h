@@ -19,6 +19,13 @@ bool placement_split(struct resident *newcomer, uint64_t fixed);
 /* Whether the model is loaded with so much on the GPU that a sequence of this many tokens cannot fit there. */
 bool placement_is_outgrown(const struct resident *resident, size_t tokens);
 
+/* Records that a request with a context of this many tokens is to run on the model. */
+void placement_note_context(struct resident *resident, size_t tokens);
+
+/* Whether the model is loaded with blocks on the CPU, and is worth loading again with fewer for a context of this many
+ * tokens. */
+bool placement_can_improve(const struct resident *resident, size_t tokens);
+
 /* Refuses a prompt that would not fit however the model were split. For a GPU with memory of its own. */
 MUST_USE int placement_check_prompt(const struct resident *resident, size_t tokens, struct err *err);
 

@@ -3,7 +3,7 @@
  * 2. the coldest experts of models that are busy or pinned, which then read those from the disk;
  * 3. a load that is under way, which is planned again within the new budget.
  * With another GPU, RAM holds copies of weights, which go first, and then the idle models that run partly on the CPU.
- */
+ * VRAM goes as in 1 and 2. */
 #include "residency/reclaim.h"
 
 #include "base/log.h"
@@ -43,12 +43,12 @@ static bool drop_copies(struct memory_budget *ram, uint64_t bytes)
 }
 
 /* A shortage takes many steps, and the log tells of the first. */
-static void log_shortage(struct residency *residency)
+static void log_shortage(struct residency *residency, const char *who)
 {
     static const uint64_t QUIET_NS = 10000000000;
     uint64_t now = uv_hrtime();
     if (!residency->reclaimed_at || now - residency->reclaimed_at > QUIET_NS)
-        log_info("the system is short of memory, so models are giving some back");
+        log_info("%s is short of memory, so models are giving some back", who);
     residency->reclaimed_at = now;
 }
 
@@ -61,8 +61,45 @@ bool reclaim_ram(struct residency *residency, uint64_t bytes)
                                                   : evict_for_system(residency, bytes) ||
                                                         evict_cold_experts(residency, bytes) || cancel_load(residency);
     if (freeing) {
-        log_shortage(residency);
+        log_shortage(residency, "the system");
         uv_async_send(residency->changed);
     }
     return freeing;
+}
+
+/* A full card hides how much more another program wants. So a daemon with no work frees a part of the card beyond the
+ * excess, for that program to grow into. */
+static void reclaim_vram(struct residency *residency, uint64_t excess)
+{
+    enum { IDLE_PART = 4 };
+    uint64_t needed = excess + budget_headroom(residency->budget->limit);
+    uint64_t wanted = residency_is_at_work(residency) ? needed : excess + residency->gpu.total / IDLE_PART;
+    if (evict_for_system(residency, wanted) || evict_cold_experts(residency, needed)) {
+        log_shortage(residency, "the GPU");
+        uv_async_send(residency->changed);
+    }
+}
+
+static void offer_room(struct residency *residency)
+{
+    struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->holders > 0)
+            evict_note_missing_experts(resident);
+    residency->freed++;
+    uv_async_send(residency->changed);
+}
+
+int64_t reclaim_follow_card(struct residency *residency)
+{
+    if (!residency_uses_vram(residency))
+        return -1;
+    struct gpu_change change = gpu_take_change(&residency->gpu);
+    if (change.more_room)
+        offer_room(residency);
+    if (residency->suspended || evict_is_moving_memory(residency) || residency_is_freeing(residency))
+        return -1;
+    if (change.excess)
+        reclaim_vram(residency, change.excess);
+    return gpu_poll(&residency->gpu);
 }

@@ -249,15 +249,6 @@ static void refuse(struct resident *newcomer, uint64_t needed, uint64_t fixed)
         resident_transition(newcomer, ON_RETIRE);
 }
 
-static bool is_at_work(const struct residency *residency)
-{
-    const struct resident *resident;
-    TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident->holders > 0 || resident->state == RESIDENT_LOADING)
-            break;
-    return resident != NULL;
-}
-
 /* Lets requests use a model that has been opened, once its tokenizer has been charged to the budget. */
 static void publish(struct resident *resident)
 {
@@ -283,7 +274,7 @@ static void publish(struct resident *resident)
     if (!resident->demand.wants_tokenizer && !checkpoint_needs_unpacking(resident->opened->checkpoint) &&
         min + pinned > resident->residency->budget->limit)
         refuse(resident, min, pinned);
-    else if (!evict_for_pages(resident) && !is_at_work(resident->residency))
+    else if (!evict_for_pages(resident) && !residency_is_at_work(resident->residency))
         give_up(resident, &err);
 }
 
@@ -397,8 +388,8 @@ static void note_blocked(struct residency *residency)
     struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
         slow |= resident->state == RESIDENT_LOADING ||
-                (resident->holders > 0 &&
-                 (resident->state == RESIDENT_DRAINING || resident_is_retired(resident) || resident->demand.outgrown));
+                (resident->holders > 0 && (resident->state == RESIDENT_DRAINING || resident_is_retired(resident) ||
+                                           resident->demand.wants_new_split));
     TAILQ_FOREACH (resident, &residency->residents, link) {
         bool blocked = slow && resident->demand.wants_weights && !resident_is_changing(resident);
         if (blocked != resident->blocked)
@@ -440,7 +431,7 @@ static int64_t update(struct resident *resident)
     bool suspended = resident->residency->suspended;
     bool evicting =
         resident->runner.engine && resident->holders == 0 &&
-        (resident->demand.outgrown || suspended || (resident->state == RESIDENT_DRAINING && !resident->pinned));
+        (resident->demand.wants_new_split || suspended || (resident->state == RESIDENT_DRAINING && !resident->pinned));
     if (resident->users == 0 && (resident_is_retired(resident) || !resident->info || is_stray(resident, evicting) ||
                                  resident_time_left(resident) == 0)) {
         begin_work(resident, ON_FREE);

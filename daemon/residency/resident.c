@@ -107,7 +107,7 @@ const char *resident_state_name(const struct resident *resident)
 {
     if (has_weights(resident->state)) {
         bool draining = resident->state == RESIDENT_DRAINING && !resident->pinned;
-        return draining || resident_is_retired(resident) || resident->demand.outgrown ? "leaving" : "ready";
+        return draining || resident_is_retired(resident) || resident->demand.wants_new_split ? "leaving" : "ready";
     }
     if (resident->blocked)
         return "waiting";
@@ -125,6 +125,15 @@ bool residency_is_freeing(const struct residency *residency)
     const struct resident *resident;
     TAILQ_FOREACH (resident, &residency->residents, link)
         if (resident->state == RESIDENT_FREEING)
+            break;
+    return resident != NULL;
+}
+
+bool residency_is_at_work(const struct residency *residency)
+{
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &residency->residents, link)
+        if (resident->holders > 0 || resident->state == RESIDENT_LOADING)
             break;
     return resident != NULL;
 }

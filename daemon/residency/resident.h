@@ -53,7 +53,7 @@ struct resident_demand {
     bool wants_weights;       /* a request is waiting for the weights */
     bool interactive_waiting; /* an interactive request is waiting for the weights */
     bool wants_tokenizer;     /* a request is waiting that needs only the tokenizer */
-    bool outgrown;            /* a request needs a longer context than fits the GPU, so the model must be split anew */
+    bool wants_new_split;     /* a request's context has outgrown the GPU, or more of the model now fits there */
     size_t tokens_wanted;     /* the longest context among the requests that are waiting for the weights */
 };
 
@@ -77,6 +77,10 @@ struct resident {
     struct account host;               /* in RAM: the tokenizer, and the CPU's stages with their sequences */
     struct offloaded_model *offloaded; /* NULL until its first load, and on an integrated GPU */
     int cpu_stages;
+    uint64_t split_room;      /* the VRAM that it could have when `cpu_stages` was chosen */
+    size_t split_tokens;      /* its longest recent context at that time */
+    size_t longest_tokens;    /* its longest recent context */
+    uint64_t longest_used_at; /* by uv_hrtime() */
 
     /* These are set by ON_PUBLISH, and again after unpacking. */
     struct model_info *info;
@@ -141,12 +145,15 @@ struct residency {
     enum url_policy url_policy;
     uint64_t last_queue_order;
     uint64_t freed; /* counts the times that a model has gone or shrunk, or a request has released its sequence */
-    uint64_t reclaimed_at;                     /* when RAM was last given back to the system, by uv_hrtime(); or 0 */
+    uint64_t reclaimed_at;                     /* when memory was last given to other programs, by uv_hrtime(); or 0 */
     TAILQ_HEAD(residents, resident) residents; /* the most recently used first */
 };
 
 /* Whether any model is in the state FREEING. */
 bool residency_is_freeing(const struct residency *residency);
+
+/* Whether any model is loading, or has a request that holds its weights. */
+bool residency_is_at_work(const struct residency *residency);
 
 static inline bool residency_uses_gpu(const struct residency *residency)
 {

@@ -3,7 +3,8 @@
  * 2. It is stuck until another task ends, and meanwhile no younger one begins. A less urgent task is preempted for it,
  * but each only once.
  * 3. If all tasks are stuck, the youngest is preempted, and is recomputed when another has finished.
- * 4. It fails only if it is stuck and alone, and no more of its model can move from a GPU to the CPU. */
+ * 4. It fails only if it is stuck and alone, and no more of its model can move from a GPU to the CPU. The GPU is
+ * measured first, since another program may just have filled it. */
 #include "sched/preempt.h"
 
 #include "residency/evict.h"
@@ -78,7 +79,9 @@ static void preempt_for(const struct task *stuck, const struct tasks *tasks)
 /* Step 3. Tasks that have computed nothing lose nothing, so they are all preempted at once. */
 static void break_deadlock(struct task *eldest, struct task *youngest)
 {
-    if (youngest == eldest && placement_is_outgrown(eldest->resident, task_tokens_wanted(eldest))) { /* Step 4. */
+    if (youngest == eldest && !gpu_budget_is_from(&eldest->resident->residency->gpu, eldest->out_of_memory_at))
+        return; /* Step 4. */
+    if (youngest == eldest && placement_is_outgrown(eldest->resident, task_tokens_wanted(eldest))) {
         task_preempt(eldest);
         return;
     }

@@ -85,6 +85,12 @@ static int64_t follow_system_memory(struct sched *sched)
     return ram_budget_next_poll(&sched->ram_budget, sched->task_count > 0);
 }
 
+/* Of two waits, in which -1 is for ever. */
+static int64_t sooner(int64_t a, int64_t b)
+{
+    return a < 0 || (b >= 0 && b < a) ? b : a;
+}
+
 static void advance(uv_async_t *wake)
 {
     struct sched *sched = CONTAINER_OF(wake, struct sched, wake);
@@ -94,9 +100,10 @@ static void advance(uv_async_t *wake)
         task_take_output(&output);
     advance_tasks(sched);
 
-    int64_t wait = residency_update(&sched->residency), poll = follow_system_memory(sched);
-    if (poll >= 0 && (wait < 0 || poll < wait))
-        wait = poll;
+    int64_t wait = residency_update(&sched->residency);
+    wait = sooner(wait, follow_system_memory(sched));
+    if (!sched->stopping)
+        wait = sooner(wait, reclaim_follow_card(&sched->residency));
     if (wait >= 0)
         uv_timer_start(&sched->timer, on_timer, (uint64_t)wait, 0);
     else

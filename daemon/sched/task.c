@@ -19,7 +19,7 @@ static bool may_have_weights(const struct task *task)
     const struct resident *resident = task->resident;
     bool may_pass = resident->residency->load_blocked && task->request->priority == PRIORITY_INTERACTIVE;
     return resident->runner.engine && !resident->residency->suspended &&
-           (task->holding || (!resident->demand.outgrown && (resident->state != RESIDENT_DRAINING || may_pass)));
+           (task->holding || (!resident->demand.wants_new_split && (resident->state != RESIDENT_DRAINING || may_pass)));
 }
 
 /* A task holds weights that are already loaded while it is prepared, unless it has media, which may take minutes. */
@@ -200,18 +200,13 @@ static void note_blocked(struct task *task, bool blocked)
     task->blocked_at = blocked ? now : 0;
 }
 
-static void note_missing_experts(struct resident *resident)
-{
-    struct expert_status experts = engine_experts(resident->runner.engine);
-    resident->wants_experts = experts.room < experts.bytes.max;
-}
-
 static void run(struct task *task)
 {
     struct request *request = task->request;
     struct resident *resident = task->resident;
     struct job *job = &task->slot.job;
-    note_missing_experts(resident);
+    evict_note_missing_experts(resident);
+    placement_note_context(resident, task_tokens_wanted(task));
     hold(task, true);
     note_blocked(task, false);
     if (!job->request) {
@@ -253,6 +248,23 @@ static void await_weights(struct task *task)
         report(task, "memory", 0, 0);
 }
 
+static bool is_alone(const struct task *task)
+{
+    int holders = 0;
+    const struct resident *resident;
+    TAILQ_FOREACH (resident, &task->resident->residency->residents, link)
+        holders += resident->holders;
+    return holders == task->holding;
+}
+
+/* A model moves back to the GPU only when that makes the request wait for no other. */
+static bool wants_new_split(const struct task *task)
+{
+    size_t tokens = task_tokens_wanted(task);
+    return placement_is_outgrown(task->resident, tokens) ||
+           (!task->slot.job.request && placement_can_improve(task->resident, tokens) && is_alone(task));
+}
+
 void task_advance(struct task *task)
 {
     if (atomic_exchange(&task->thread_ended, false)) {
@@ -269,9 +281,8 @@ void task_advance(struct task *task)
     if (resident->fault.code && task->state != TASK_ENDED)
         task_fail(task, &resident->fault);
 
-    if (!task->fault.code && task->state == TASK_AWAITING_WEIGHTS && !task->held_back &&
-        placement_is_outgrown(resident, task_tokens_wanted(task))) {
-        resident->demand.outgrown = true;
+    if (!task->fault.code && task->state == TASK_AWAITING_WEIGHTS && !task->held_back && wants_new_split(task)) {
+        resident->demand.wants_new_split = true;
         hold(task, false);
     }
     if (task->fault.code) {
@@ -298,7 +309,7 @@ void task_take_output(struct job_output *output)
     size_t prompt = task->request->result.prompt.count;
     if (task->has_media && task->computed == 0 &&
         output->computed > 0) /* its encoder may have taken the room of some experts */
-        note_missing_experts(task->resident);
+        evict_note_missing_experts(task->resident);
     task->computed = output->computed;
     task->encoded = MAX(task->encoded, output->encoded.done);
     if (output->encoded.total)

@@ -1,7 +1,9 @@
 """Models between VRAM, RAM and the disk, on the emulated GPU."""
 
+import re
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -182,14 +184,28 @@ def test_what_other_programs_take_is_heeded(card, zoo):
     assert [row["state"] for row in client.call("ps")] == ["ready", "ready"]
 
 
-def test_a_card_that_fills_up_behind_its_back_is_a_clean_error(card, zoo):
+def test_a_request_goes_on_on_the_cpu_if_the_card_has_just_filled_up_and_later_returns(card, zoo):
     client = card.start().connect()
-    client.call("load", model=zoo.a)
+    client.call("load", model=zoo.a, pin=True)
     card.take(256 * MB)
-    assert "the GPU refused" in client.refused("out_of_memory", "complete", model=zoo.a, prompt=[1])
+    assert "runs on the CPU" in zoo.assert_writes(client, zoo.a, tokens=3)["notice"]
     card.take(0)
-    zoo.assert_writes(client, zoo.a)
+    eventually(lambda: devices(client)["cuda:0"]["budget_bytes"] > 200 * MB)
+    assert "notice" not in zoo.assert_writes(client, zoo.a, tokens=3) and row_of(client, zoo.a)["pinned"]
     assert card.events("context") == ["context"]
+
+
+def test_an_idle_model_leaves_the_card_to_another_program_and_the_daemon_then_sleeps(card, zoo):
+    def wakeups():
+        return re.findall(r"ctxt_switches:\s+(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())
+
+    daemon = card.start(MEMORY=64 * MB)
+    client = daemon.connect()
+    client.call("load", model=zoo.a)
+    card.take(64 * MB - devices(client)["cuda:0"]["used_bytes"] - MB)
+    eventually(lambda: card.events("reset"))
+    assert row_of(client, zoo.a)["state"] == "standby" and "the GPU is short" in daemon.log.read_text()
+    eventually(lambda: (before := wakeups()) and not time.sleep(0.7) and wakeups() == before)
 
 
 @pytest.mark.parametrize("growth", ["prompt", "reply"])

@@ -57,6 +57,15 @@ static void check_memory_is_given_back(void)
     check(toy_device.allocated <= MAX(toy_system.left, pinned + on_gpu), "memory is not given back\n");
 }
 
+static void check_vram_is_given_back(void)
+{
+    uint64_t left = toy_gpu.total / (3 + world_random(8));
+    leave_vram_to_moed(left);
+    idle_for_ms(2000);
+    uint64_t pinned = rig.pinned < 0 ? 0 : toy_least_bytes(rig.pinned, 0);
+    check(toy_gpu.allocated <= MAX(left, pinned), "VRAM is not given back\n");
+}
+
 static void run_schedule(uint64_t number)
 {
     uint64_t seed = ~number;
@@ -81,6 +90,10 @@ static void run_schedule(uint64_t number)
             suspend();
         if (rig.follows_system && world_random(8) == 0)
             leave_to_moed(toy_system.total / 4 * (1 + world_random(4)));
+        if (number % 6 == 5 && world_random(6) == 0) {
+            leave_vram_to_moed(toy_gpu.total / 8 * (1 + world_random(8)));
+            world.now += world_random(600) * UINT64_C(1000000);
+        }
         for (int steps = world_random(pace); steps > 0 && rig_step(); steps--)
             resubmit_endless();
     }
@@ -92,6 +105,8 @@ static void run_schedule(uint64_t number)
         check_sums();
         if (rig.follows_system)
             check_memory_is_given_back();
+        if (toy_gpu.total)
+            check_vram_is_given_back();
     }
     rig_end();
 }

@@ -67,6 +67,8 @@ static void check_answer(struct sim_call *call)
 
 static bool is_injected(const struct err *err)
 {
+    if (rig.card_is_shared && strstr(err->msg, "the GPU refused "))
+        return true;
     return world.fault_rarity && (strstr(err->msg, "a fault") || strstr(err->msg, " refused "));
 }
 
@@ -150,13 +152,37 @@ void leave_to_moed(uint64_t bytes)
     rig.budget = MIN(rig.budget, bytes - MIN(bytes, MAX(bytes / 10, toy_system.total / 32)));
 }
 
-void rig_begin_on(bool gpu, bool follows_system, uint64_t number, uint64_t budget)
+void leave_vram_to_moed(uint64_t bytes)
 {
-    struct err err;
+    toy_gpu.taken = toy_gpu.total - bytes;
+    rig.budget = MIN(rig.budget, bytes - MIN(bytes, toy_gpu.total / 16));
+    rig.card_is_shared = true;
+}
+
+static void reset(uint64_t number)
+{
     world_begin(rig.number = number);
     rig.count = 0;
     rig.pinned = -1;
+    rig.card_is_shared = false;
     toy_device = (struct toy_device){ .row_ns = 100000 };
+}
+
+void rig_begin_integrated(uint64_t ram)
+{
+    struct err err;
+    reset(0);
+    toy_gpu = (struct toy_gpu){ ram, .integrated = true };
+    toy_system = (struct toy_system){ .total = ram, .left = ram };
+    rig.budget = ram;
+    rig.follows_system = true;
+    assert_ok(sched_open(NULL, &(struct device_options){ "auto", "auto", "auto" }, &rig.sched, &err), err);
+}
+
+void rig_begin_on(bool gpu, bool follows_system, uint64_t number, uint64_t budget)
+{
+    struct err err;
+    reset(number);
     toy_gpu = (struct toy_gpu){ gpu ? 2 * budget : 0 };
     struct device_options options = { "auto", "auto", "auto", .ram_budget = budget, budget };
     if (gpu)

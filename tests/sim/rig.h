@@ -28,6 +28,7 @@ struct rig {
     int pinned;          /* the one model that ever is, or -1 */
     uint64_t budget;     /* the least of those that a model may be held to */
     bool follows_system; /* it has no RAM budget of its own */
+    bool card_is_shared; /* another program has taken VRAM, so the card may have refused a load */
     int answers, refusals, recomputed, split, offloaded, long_passes;
 };
 
@@ -44,10 +45,12 @@ struct sim_call *submit(struct sim_call *call);
 struct sim_call *submit_new(int model, int length, int max_tokens, enum priority priority, int client);
 void cancel(struct sim_call *call);
 void leave_to_moed(uint64_t bytes);
+void leave_vram_to_moed(uint64_t bytes);
 
 /* With a GPU, `budget` is its. Otherwise, with `follows_system`, it is the machine's memory. */
 void rig_begin_on(bool gpu, bool follows_system, uint64_t number, uint64_t budget);
 void rig_begin(uint64_t number, uint64_t budget);
+void rig_begin_integrated(uint64_t ram); /* a GPU that uses the machine's memory, and no budget */
 bool rig_step(void);
 void resubmit_endless(void);
 

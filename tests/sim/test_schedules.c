@@ -442,6 +442,113 @@ TEST(a_model_that_was_busy_in_a_shortage_goes_when_its_request_ends)
     }
 }
 
+/* A card of 128 MB, of which moed may have 64, and models of 20. */
+static void begin_on_card(void)
+{
+    rig_begin_on(true, false, 0, 64 * MB);
+    world.executor_share = 0;
+    for (struct toy *toy = toys; toy < toys + TOY_MODELS; toy++)
+        *toy = (struct toy){ 20 };
+}
+
+static bool is_whole(int index)
+{
+    struct model_status model = status_at(index);
+    return model.gpu_blocks == model.blocks && model.experts.room == model.experts.bytes.max;
+}
+
+TEST(idle_models_leave_the_card_to_another_program_and_an_empty_card_is_not_polled)
+{
+    begin_on_card();
+    for (int model = 0; model < 2; model++)
+        ms_taken(submit_repeatable(model, 10, 1));
+    leave_vram_to_moed(toy_gpu.allocated + 5 * MB); /* within the half of the margin that is tolerated */
+    idle_for_ms(2000);
+    assert_true(is_whole(0) && is_whole(1));
+
+    leave_vram_to_moed(toy_gpu.allocated + MB);
+    idle_for_ms(600);
+    assert_string_equal(status_at(0).state, "standby");
+    assert_string_equal(status_at(1).state, "standby");
+    leave_vram_to_moed(0);
+    idle_for_ms(200);
+    assert_false(toy_gpu.started);
+    int readings = toy_gpu.readings;
+    idle_for_ms(60000);
+    assert_int_equal(toy_gpu.readings, readings);
+    rig_end();
+}
+
+TEST(a_busy_model_gives_another_program_its_cold_experts_and_takes_them_back_within_the_reply)
+{
+    begin_on_card();
+    toys[0] = (struct toy){ 1, .experts = 46 };
+    toy_device.row_ns = 2000000;
+    struct sim_call *reply = submit_repeatable(0, 10, 1000);
+    run_for_ms(200);
+    assert_true(is_whole(0));
+    leave_vram_to_moed(40 * MB);
+    run_for_ms(1000);
+    assert_in_range(toy_gpu.allocated / MB, 10, 40);
+    leave_vram_to_moed(toy_gpu.total);
+    run_for_ms(1000);
+    assert_true(reply->open && is_whole(0));
+    ms_taken(reply);
+    rig_end();
+}
+
+TEST(a_split_model_moves_back_at_its_next_request_and_only_once)
+{
+    begin_on_card();
+    leave_vram_to_moed(9 * MB);
+    ms_taken(submit_repeatable(0, 10, 1));
+    idle_for_ms(1000);
+    int loads = world.loads;
+    ms_taken(submit_repeatable(0, 10, 1));
+    assert_true(world.loads == loads && !is_whole(0));
+
+    leave_vram_to_moed(toy_gpu.total);
+    idle_for_ms(1000);
+    for (int i = 0; i < 2; i++) {
+        ms_taken(submit_repeatable(0, 10, 1));
+        assert_true(world.loads == loads + 1 && is_whole(0));
+    }
+    rig_end();
+}
+
+TEST(a_model_that_was_split_for_a_long_context_moves_back_once_that_is_over)
+{
+    begin_on_card();
+    toys[0] = (struct toy){ 1 };
+    leave_vram_to_moed(18 * MB);
+    ms_taken(submit_repeatable(0, 3000, 1));
+    ms_taken(submit_repeatable(0, 10, 1));
+    assert_false(is_whole(0));
+    world.now += UINT64_C(301000000000);
+    ms_taken(submit_repeatable(0, 10, 1));
+    assert_true(is_whole(0));
+    rig_end();
+}
+
+TEST(an_integrated_gpu_shares_what_the_system_leaves_and_gives_it_back)
+{
+    rig_begin_integrated(100 * MB);
+    world.executor_share = 0;
+    for (int model = 0; model < 3; model++) {
+        toys[model] = (struct toy){ 20 };
+        ms_taken(submit_repeatable(model, 10, 1));
+    }
+    assert_true(is_whole(0) && is_whole(1) && is_whole(2));
+    int readings = toy_gpu.readings;
+    idle_for_ms(5000);
+    assert_int_equal(toy_gpu.readings, readings);
+    leave_to_moed(65 * MB);
+    idle_for_ms(100);
+    assert_true(is_whole(0) && is_whole(1));
+    assert_string_equal(status_at(2).state, "cache");
+    rig_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -471,6 +578,11 @@ int main(void)
         cmocka_unit_test(an_idle_daemon_measures_nothing_until_the_kernel_calls_and_then_gives_up_the_oldest_model),
         cmocka_unit_test(a_busy_or_pinned_model_gives_the_system_its_cold_experts_and_later_takes_them_back),
         cmocka_unit_test(a_model_that_was_busy_in_a_shortage_goes_when_its_request_ends),
+        cmocka_unit_test(idle_models_leave_the_card_to_another_program_and_an_empty_card_is_not_polled),
+        cmocka_unit_test(a_busy_model_gives_another_program_its_cold_experts_and_takes_them_back_within_the_reply),
+        cmocka_unit_test(a_split_model_moves_back_at_its_next_request_and_only_once),
+        cmocka_unit_test(a_model_that_was_split_for_a_long_context_moves_back_once_that_is_over),
+        cmocka_unit_test(an_integrated_gpu_shares_what_the_system_leaves_and_gives_it_back),
         cmocka_unit_test(random_schedules_stay_in_budget_leak_nothing_and_answer_each_request_once_and_rightly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

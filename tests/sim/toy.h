@@ -30,8 +30,9 @@ extern struct toy_device toy_device;
 /* There is one if it has a `total`. */
 struct toy_gpu {
     uint64_t total, allocated;
-    bool started;
-    int retrieved;
+    uint64_t taken; /* by other programs */
+    bool integrated, started;
+    int retrieved, readings;
 };
 
 extern struct toy_gpu toy_gpu;

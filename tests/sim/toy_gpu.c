@@ -6,11 +6,16 @@
 
 struct toy_gpu toy_gpu;
 
+static uint64_t free_bytes(void)
+{
+    return toy_gpu.total - MIN(toy_gpu.total, toy_gpu.allocated + toy_gpu.taken);
+}
+
 static struct devmem *allocate(struct backend *backend, size_t size)
 {
     (void)backend;
     assert_true(toy_gpu.started);
-    if (world_faults())
+    if (world_faults() || (toy_gpu.taken && size > free_bytes()))
         return NULL;
     toy_gpu.allocated += size;
     assert_true(toy_gpu.allocated <= toy_gpu.total);
@@ -60,7 +65,9 @@ static void stop(struct backend *backend)
 static struct backend_memory measure_memory(struct backend *backend)
 {
     (void)backend;
-    return (struct backend_memory){ toy_gpu.total, toy_gpu.total - toy_gpu.allocated };
+    toy_gpu.readings++;
+    return (struct backend_memory){ toy_gpu.total, toy_gpu.started ? free_bytes() : toy_gpu.total,
+                                    .integrated = toy_gpu.integrated };
 }
 
 struct backend *toy_gpu_open(const struct backend *like)

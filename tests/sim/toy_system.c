@@ -14,9 +14,10 @@ static struct memory_pressure {
 struct system_memory system_memory_read(const char *root)
 {
     (void)root;
-    uint64_t own = MIN(toy_device.allocated, toy_system.left); /* the rest has been swapped out */
+    uint64_t left = toy_system.left - MIN(toy_system.left, toy_gpu.integrated ? toy_gpu.allocated : 0);
+    uint64_t own = MIN(toy_device.allocated, left); /* the rest has been swapped out */
     toy_system.readings++;
-    return (struct system_memory){ .available = toy_system.left - own, .total = toy_system.total, .own = own };
+    return (struct system_memory){ .available = left - own, .total = toy_system.total, .own = own };
 }
 
 struct memory_pressure *memory_pressure_watch(uv_loop_t *loop, void (*on_notice)(void *context), void *context)
