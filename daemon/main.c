@@ -62,6 +62,13 @@ static void on_gpu_fault(void *context, const char *message)
     stop_services(daemon);
 }
 
+static void on_gpu_found(void *context)
+{
+    struct daemon *daemon = context;
+    if (!daemon->stopping)
+        daemon->suspend = suspend_watch(daemon->services.loop, daemon->services.sched);
+}
+
 static void on_signal(uv_signal_t *signal, UNUSED int number)
 {
     shut_down(signal->data);
@@ -111,6 +118,7 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
     struct device_options device = flags->device;
     device.gpu_faults = restart->gpu_faults;
     device.on_gpu_fault = on_gpu_fault;
+    device.on_gpu_found = on_gpu_found;
     device.context = daemon;
     if (store_open(services->loop, flags->home, &services->store, err) < 0 ||
         sched_open(services->loop, &device, &services->sched, err) < 0 ||
@@ -119,7 +127,7 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
         return -1;
     log_devices(services->sched, flags->socket);
     if (sched_has_gpu(services->sched))
-        daemon->suspend = suspend_watch(services->loop, services->sched);
+        on_gpu_found(daemon);
     /* A port that moed opened itself would close when it exits, so no request to that port could start it again. */
     bool socket_activated = inherited && inherited->lock == NO_LOCK && flags->http.address.any.sa_family == AF_UNSPEC;
     daemon->service = service_start(services, daemon->server, daemon->httpd,

@@ -136,7 +136,9 @@ static void print_status(const struct json_object *info)
         AUTO_FREE char *state =
             xformat("%s, %s of %s in use", kind, units_bytes(json_number(device, "used_bytes", 0)).text,
                     units_bytes(json_number(device, "budget_bytes", 0)).text);
-        table_add(table, json_text(device, "name", ""), state);
+        AUTO_FREE char *with_driver =
+            xformat("%s, and %s for CUDA's context", state, units_bytes(json_number(device, "driver_bytes", 0)).text);
+        table_add(table, json_text(device, "name", ""), json_get(device, "driver_bytes") ? with_driver : state);
     }
     AUTO_FREE char *unused = xformat("not used, because %s", json_text(info, "gpu_unused", ""));
     if (json_get(info, "gpu_unused"))

@@ -44,6 +44,8 @@ struct json_object *status_devices(struct sched *sched)
         json_set_text(device, "name", each[i].backend->device);
         json_set_integer(device, "budget_bytes", (int64_t)each[i].limit);
         json_set_integer(device, "used_bytes", (int64_t)each[i].used);
+        if (each[i].driver)
+            json_set_integer(device, "driver_bytes", (int64_t)each[i].driver);
         json_set_text(device, "kernels", each[i].backend->kernels);
         if (backend_is_host(each[i].backend))
             json_set_integer(device, "threads", each[i].backend->threads);

@@ -38,18 +38,34 @@ static const char *choose_isa(const char *wanted, struct err *err)
     return NULL;
 }
 
+struct opened_gpu device_open_gpu(void)
+{
+    struct opened_gpu gpu = { 0 };
+    gpu.backend = cuda_open(&gpu.error);
+    return gpu;
+}
+
+void device_take_gpu(struct devices *devices, const struct opened_gpu *gpu)
+{
+    const char *reason = gpu->backend || gpu->error.no_device ? "" : gpu->error.text;
+    if (*reason && strcmp(reason, devices->unavailable_reason) != 0)
+        log_warning("using the CPU, because %s", reason);
+    snprintf(devices->unavailable_reason, sizeof devices->unavailable_reason, "%s", reason);
+    devices->vram.backend = gpu->backend;
+    devices->gpu_may_appear = !gpu->backend && gpu->error.may_appear;
+}
+
 static int find_gpu(const struct device_options *options, struct devices *devices, struct err *err)
 {
-    struct backend_error unavailable_reason = { .text = "the GPU has failed twice; `moe shutdown` lets it try again" };
-    if (strcmp(options->device, "cpu") == 0 ||
-        (options->gpu_faults < MAX_GPU_FAULTS && (devices->vram.backend = cuda_open(&unavailable_reason))))
+    if (strcmp(options->device, "cpu") == 0)
         return 0;
-    if (strcmp(options->device, "cuda") == 0 && options->gpu_faults == 0)
-        return err_set(err, ERR_UNSUPPORTED, "--device cuda cannot be used: %s", unavailable_reason.text);
-    if (unavailable_reason.no_device && options->gpu_faults == 0)
-        return 0;
-    snprintf(devices->unavailable_reason, sizeof devices->unavailable_reason, "%s", unavailable_reason.text);
-    log_warning("using the CPU, because %s", unavailable_reason.text);
+    struct opened_gpu gpu = { .error.text = "the GPU has failed twice; `moe shutdown` lets it try again" };
+    if (options->gpu_faults < MAX_GPU_FAULTS)
+        gpu = device_open_gpu();
+    if (!gpu.backend && strcmp(options->device, "cuda") == 0 && options->gpu_faults == 0)
+        return err_set(err, ERR_UNSUPPORTED, "--device cuda cannot be used: %s", gpu.error.text);
+    gpu.error.no_device &= options->gpu_faults == 0; /* a GPU that has failed and gone needs explaining */
+    device_take_gpu(devices, &gpu);
     return 0;
 }
 

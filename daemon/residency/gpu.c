@@ -42,6 +42,7 @@ static uint64_t limit_for(const struct gpu *gpu, struct backend_memory memory, u
 static void set_budget(struct gpu *gpu, struct backend_memory memory, uint64_t used)
 {
     gpu->own = memory.own;
+    gpu->driver = memory.driver;
     if (memory.integrated)
         gpu_follow_ram(gpu);
     else

@@ -26,6 +26,7 @@ struct gpu {
 
     bool started, busy;
     uint64_t own;          /* the bytes that the backend itself keeps on the card, outside the budget */
+    uint64_t driver;       /* the bytes of CUDA's context, or 0 if they are not known */
     struct account pinned; /* the backend's pinned buffers, on RAM's budget */
     uint64_t measured_at, measured_for;
 

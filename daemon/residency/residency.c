@@ -200,6 +200,8 @@ struct resident *residency_join(struct residency *residency, struct resolved_mod
         TAILQ_REMOVE(&residency->residents, resident, link);
         resolved_done(resolved);
     } else if (has_vacancy(residency)) {
+        if (TAILQ_EMPTY(&residency->residents))
+            gpu_search_start(residency);
         resident = xcalloc(1, sizeof *resident);
         resident->residency = residency;
         resident->resolved = *resolved;
@@ -449,7 +451,7 @@ static int64_t update(struct resident *resident)
         begin_work(resident, ON_OPEN);
         return resident->resolved.blobs ? PROGRESS_INTERVAL_MS : -1;
     }
-    if (resident->state == RESIDENT_OPENED && !resident->fault.code)
+    if (resident->state == RESIDENT_OPENED && !resident->fault.code && !resident->residency->search.busy)
         publish(resident);
     return resident_time_left(resident);
 }

@@ -3,6 +3,7 @@
 
 #include "executor/executor.h"
 #include "residency/gpu.h"
+#include "residency/gpu_search.h"
 #include "store/store.h"
 
 /* Where a model is in its life. The states that end in -ING, but for DRAINING, have an operation on a worker.
@@ -135,6 +136,7 @@ struct residency {
     struct devices devices;
     struct memory_budget *budget; /* of the device that models are loaded on */
     struct gpu gpu;
+    struct gpu_search search;
     bool suspended; /* the machine is going to sleep, so nothing may be on the GPU */
 
     /* The first load in line is waiting for an older request, so letting interactive ones pass delays it little. */

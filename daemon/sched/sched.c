@@ -109,7 +109,8 @@ static void advance(uv_async_t *wake)
     else
         uv_timer_stop(&sched->timer);
 
-    if (sched->stopping && TAILQ_EMPTY(&sched->residency.residents) && !sched->residency.gpu.busy) {
+    if (sched->stopping && TAILQ_EMPTY(&sched->residency.residents) && !sched->residency.gpu.busy &&
+        !sched->residency.search.busy) {
         executor_stop(sched->residency.executor);
         uv_close((uv_handle_t *)&sched->wake, NULL);
         uv_close((uv_handle_t *)&sched->timer, NULL);
@@ -139,6 +140,7 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
                                                               : URLS_PUBLIC;
     sched->ram_budget = (struct ram_budget){ devices, loop, &sched->wake };
     ram_budget_measure(&sched->ram_budget);
+    sched->residency.search.options = *options;
     sched->residency.loop = loop;
     sched->residency.changed = &sched->wake;
     TAILQ_INIT(&sched->residency.residents);
@@ -282,7 +284,7 @@ int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES])
     int count = 0;
     if (residency_uses_gpu(residency))
         ret[count++] = (struct device_status){ vram->backend, MAX(vram->limit, vram->used) + residency->gpu.own,
-                                               vram->used + residency->gpu.own };
+                                               vram->used + residency->gpu.own, residency->gpu.driver };
     uint64_t limit = ram->limit, lent = MIN(devices_gpu_ram(&residency->devices), budget_unused(ram));
     ret[count++] = (struct device_status){ ram->backend, limit - lent, ram->used };
     return count;

@@ -53,6 +53,7 @@ struct model_status sched_model_of(const struct request *request);
 struct device_status {
     struct backend *backend;
     uint64_t limit, used;
+    uint64_t driver; /* CUDA's context, which is outside the two; 0 if it is not known */
 };
 
 enum { MAX_DEVICES = 2 };

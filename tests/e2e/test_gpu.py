@@ -135,6 +135,33 @@ def test_a_machine_with_no_card_says_nothing_of_it(card):
     assert "notice" not in client.call("load", model=LLAMA) and "gpu_unused" not in client.call("info")
 
 
+def test_a_card_that_appears_later_is_used_once_no_model_is_loaded(card, folder):
+    (absent := folder / "absent").touch()
+    daemon = card.start(ABSENT_FILE=absent)
+    client = daemon.connect()
+    assert "shows no card" in client.call("load", model=LLAMA)["notice"]
+    absent.unlink()
+    assert "shows no card" in client.call("complete", model=LLAMA, prompt=[1], max_tokens=1)["notice"]
+    client.call("unload", all=True)
+    eventually(lambda: devices(client)["cpu"]["used_bytes"] == 0)
+    assert "notice" not in client.call("complete", model=LLAMA, prompt=[1], max_tokens=1)
+    assert row_of(client, LLAMA)["gpu_blocks"] > 0 and "gpu_unused" not in client.call("info")
+    assert daemon.log.read_text().count("using the CPU") == 1
+
+
+def test_cudas_context_is_shown_if_the_driver_tells_its_size(card, moe):
+    for size in 0, 20_000_000:
+        daemon = card.start("--vram-budget", "32M", CONTEXT_BYTES=size)
+        client = daemon.connect()
+        client.call("load", model=LLAMA)
+        row = devices(client)["cuda:0"]
+        assert row.get("driver_bytes") == (size or None) and row["budget_bytes"] == 32 << 20
+        assert ("MB for CUDA's context" in moe("status")[0]) == bool(size)
+        client.call("unload", all=True)
+        eventually(lambda client=client: "driver_bytes" not in devices(client)["cuda:0"])
+        daemon.stop()
+
+
 def test_a_card_that_the_user_has_hidden_needs_no_explanation(card):
     variables = card.variables(NO_DEVICE=1) | {"CUDA_VISIBLE_DEVICES": ""}
     assert "gpu_unused" not in card.start_daemon(program=BUILD / "emu/moed", **variables).connect().call("info")

@@ -147,3 +147,13 @@ def test_the_gpu_is_released_before_a_suspend_and_pinned_models_come_back(logind
         assert client.wait(waiting)["text"] == "onon"
         eventually(lambda: row_of(client, LLAMA)["state"] == "ready")
         assert row_of(client, LLAMA)["pinned"]
+
+
+def test_a_gpu_that_appears_later_is_released_before_a_suspend_too(logind, card, folder):
+    (absent := folder / "absent").touch()
+    client = card.start(ABSENT_FILE=absent).connect()
+    absent.unlink()
+    client.call("load", model=LLAMA)
+    with logind.grant_delay():
+        logind.announce(True)
+        eventually(lambda: card.events("reset"))

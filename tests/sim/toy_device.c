@@ -200,3 +200,15 @@ int device_open(const struct device_options *options, struct devices *ret, struc
     ret->vram.backend = toy_gpu.total ? toy_gpu_open(&backend) : NULL;
     return 0;
 }
+
+/* The toy GPU is there from the start or never, so these two are not called. */
+struct opened_gpu device_open_gpu(void)
+{
+    abort();
+}
+
+void device_take_gpu(struct devices *devices, const struct opened_gpu *gpu)
+{
+    (void)devices, (void)gpu;
+    abort();
+}

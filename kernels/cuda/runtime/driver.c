@@ -18,6 +18,7 @@ static void explain_no_card(struct backend_error *error)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     error->no_device = visible && !*visible; /* the user has hidden every card */
+    error->may_appear = !error->no_device;
     if (visible)
         EXPLAIN(error,
                 "the NVIDIA driver shows no card with CUDA_VISIBLE_DEVICES=\"%.80s\"; `nvidia-smi -L` lists the cards",
