@@ -168,16 +168,25 @@ static char *last_log_line(const struct attempt *attempt)
     return xformat("%.*s", (int)MAX(size, 0), words);
 }
 
-char *launch_check(char *flag)
+char *launch_output(char *flag, int *ret_ending)
 {
     AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
     struct attempt attempt = { log };
     if (spawn(&attempt, flag) != 0)
-        return xformat("moed cannot be run");
+        return NULL;
     waitpid(attempt.pid, &attempt.ending, 0);
-    AUTO_FREE char *words = last_log_line(&attempt);
+    *ret_ending = attempt.ending;
+    return last_log_line(&attempt);
+}
+
+char *launch_check(char *flag)
+{
+    int ending;
+    AUTO_FREE char *words = launch_output(flag, &ending);
+    if (!words)
+        return xformat("moed cannot be run");
     const char *cause = words + (starts_with(words, "moed: ") ? strlen("moed: ") : 0);
-    return attempt.ending ? xformat("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
+    return ending ? xformat("%.*s", (int)strcspn(cause, "\n"), cause) : NULL;
 }
 
 static int start(int log, int *ret)

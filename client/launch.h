@@ -12,6 +12,10 @@ MUST_USE int launch_connect(int *ret);
 /* Gives a connected socket, to a new daemon if need be. */
 MUST_USE int launch_daemon(int *ret);
 
+/* Runs moed with one flag, to its end, and gives waitpid()'s status. Returns the last 2 kB that it wrote, to be freed;
+ * or NULL if it cannot be run. */
+MUST_USE char *launch_output(char *flag, int *ret_ending);
+
 /* Runs moed with --check or --check-registry. Returns what that finds wrong, to be freed, or NULL. */
 MUST_USE char *launch_check(char *flag);
 

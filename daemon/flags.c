@@ -29,6 +29,7 @@ const char flags_usage[] =
     "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
     "  --check             say what is wrong with moed.conf and these flags, and do not start\n"
     "  --check-registry    say whether the home's registry.db is damaged, and do not start\n"
+    "  --check-gpu         check and time the GPU, and do not start\n"
     "  --version, --help\n"
     "\n"
     "  --http [HOST:]PORT           also serve OpenAI's API; HOST is 127.0.0.1 unless given (off)\n"
@@ -205,6 +206,7 @@ static const struct option known[] = {
     { "default-infill-model", required_argument, NULL, 'M' },
     { "check", no_argument, NULL, 'c' },
     { "check-registry", no_argument, NULL, 'R' },
+    { "check-gpu", no_argument, NULL, 'G' },
     { "version", no_argument, NULL, 'v' },
     { "help", no_argument, NULL, 'h' },
     { 0 },
@@ -253,10 +255,11 @@ int flags_parse(int argc, char **argv, struct flags *ret, struct err *err)
         if (flag == '?' || flag == ':')
             return err_set(err, ERR_INVALID_REQUEST, flag == '?' ? "there is no option %s" : "%s needs a value",
                            argv[optind - 1]);
-        if (!strchr("cRhv", flag) && apply(ret, flag, optarg, err) < 0)
+        if (!strchr("cRGhv", flag) && apply(ret, flag, optarg, err) < 0)
             return err_wrap(err, "--%s", known[index].name);
         ret->check |= flag == 'c';
         ret->check_registry |= flag == 'R';
+        ret->check_gpu |= flag == 'G';
         ret->help |= flag == 'h';
         ret->version |= flag == 'v';
     }

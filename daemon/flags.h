@@ -9,7 +9,7 @@ struct flags {
     struct device_options device;
     struct http_config http; /* its texts are owned */
     double idle_seconds;     /* negative if it was not given */
-    bool check, check_registry, help, version;
+    bool check, check_registry, check_gpu, help, version;
 };
 
 extern const char flags_usage[];

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "flags.h"
 #include "proto/spawn.h"
+#include "residency/gpu_check.h"
 #include "restart.h"
 #include "sched/sched.h"
 #include "service/service.h"
@@ -194,10 +195,11 @@ int main(int argc, char **argv)
         fputs(flags_usage, stdout);
     } else if (flags.version) {
         puts("moed " MOE_VERSION);
-    } else if (flags.check_registry && store_check_registry(flags.home, &err) < 0) {
+    } else if ((flags.check_registry && store_check_registry(flags.home, &err) < 0) ||
+               (flags.check_gpu && gpu_check(flags.device, &err) < 0)) {
         fprintf(stderr, "moed: %s\n", err.msg);
         status = 1;
-    } else if (!flags.check && !flags.check_registry) {
+    } else if (!flags.check && !flags.check_registry && !flags.check_gpu) {
         status = serve(&flags, argv);
     }
     flags_done(&flags);

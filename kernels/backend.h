@@ -499,7 +499,8 @@ struct backend {
     /* NULL, or why the device has failed for good. After that, operations do nothing and downloads give zeros. */
     const char *(*fault)(struct backend *backend);
 
-    size_t granule; /* large allocations are rounded up to this many bytes; 0 if the rounding is negligible */
+    const char *driver; /* the driver's version, for the user */
+    size_t granule;     /* large allocations are rounded up to this many bytes; 0 if the rounding is negligible */
 };
 
 static inline bool backend_is_host(const struct backend *backend)

@@ -1,4 +1,4 @@
-/* moe doctor: looks for what would keep models from running well. Without --verify, it starts nothing and changes
+/* moe doctor: looks for what would keep models from running well. Without --verify, it starts no daemon and changes
  * nothing. */
 #include "client/cmd/report.h"
 #include "client/launch.h"
@@ -172,6 +172,29 @@ static void check_devices(struct json_object *findings, const struct json_object
         note(findings, "gpu", NULL, "none was found, or asked for");
 }
 
+/* The GPU is tried in a process of its own, so a fault there harms no daemon. */
+static void try_gpu(struct json_object *findings)
+{
+    static const char REMEDY[] = "mend that and run `moe shutdown`, or put `device = cpu` in moed.conf";
+    int ending = 0;
+    bool explained = false;
+    console_status("Checking the GPU");
+    AUTO_FREE char *output = launch_output("--check-gpu", &ending);
+    console_clear_status();
+    for (char *rest = output, *line; (line = strsep(&rest, "\n"));) {
+        char *colon = strstr(line, ": ");
+        if (!colon)
+            continue;
+        *colon = 0;
+        bool failed = text_equal(line, "moed");
+        note(findings, failed ? "gpu" : line, failed ? REMEDY : NULL, "%s", colon + 2);
+        explained |= failed;
+    }
+    if (!output || (ending && !explained))
+        note(findings, "gpu", "run `moed --check-gpu`, and report what it prints", "the check %s",
+             output ? "crashed" : "cannot be run");
+}
+
 static void check_stopped_registry(struct json_object *findings)
 {
     AUTO_FREE char *fault = launch_check("--check-registry");
@@ -301,8 +324,13 @@ static int run(const struct invocation *call)
     int status = hashes && rpc && !rpc->info ? rpc_reconnect(rpc) : 0;
     if (status == STATUS_INTERRUPTED || (!status && rpc && rpc->info && check_store(findings, rpc, hashes)))
         return STATUS_INTERRUPTED;
+    bool tries_gpu = json_flag(call->flags, "gpu", false);
+    if (tries_gpu)
+        try_gpu(findings);
+    if (interrupted())
+        return STATUS_INTERRUPTED;
     report_show(call, findings, print_findings);
-    if (rpc && !rpc->info)
+    if (rpc && !rpc->info && !tries_gpu)
         console_note("Only a running daemon knows its kernels and GPU. `moe ps` starts it.");
     for (size_t i = 0; i < json_length(findings); i++)
         if (!json_flag(json_item(findings, i), "ok", false))
@@ -317,6 +345,7 @@ const struct verb verb_doctor = {
     .flags =
         (const struct flag[]){
             { "verify", FLAG_SWITCH, NULL, "also hash every stored file, which starts the daemon" },
+            { "gpu", FLAG_SWITCH, NULL, "also start the GPU, check its kernels and time it" },
             { 0 },
         },
     .run = run,

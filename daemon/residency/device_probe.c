@@ -89,3 +89,21 @@ struct miss_rates device_probe_miss_rates(struct backend *host, struct backend *
         gpu->release(gpu, landing, LANDING_BYTES);
     return rates;
 }
+
+double device_probe_bandwidth(struct backend *gpu)
+{
+    enum { MAX_BYTES = 512 << 20 }; /* several times the largest L2 cache */
+    size_t size = MIN(gpu->memory(gpu).free / 4, MAX_BYTES) / 4096 * 4096;
+    struct devmem *memory = size ? gpu->allocate(gpu, 2 * size) : NULL;
+    if (!memory)
+        return 0;
+    double rate = 0;
+    for (int i = 0; i < TRIES; i++) {
+        uint64_t began = uv_hrtime();
+        gpu->copy(gpu, devmem_at(memory, size), memory, size);
+        gpu->finish(gpu);
+        rate = fmax(rate, rate_since(began, 2 * size));
+    }
+    gpu->release(gpu, memory, 2 * size);
+    return rate;
+}

@@ -240,6 +240,8 @@ struct backend *cuda_open(struct backend_error *error)
     cuda->backend = table;
     cuda->backend.kernels = cuda->name;
     snprintf(cuda->name, sizeof cuda->name, "%s (sm_%d%d)", device.name, device.major, device.minor);
+    cuda->backend.driver = cuda->driver;
+    driver_describe(cuda->driver, sizeof cuda->driver);
     cuda->total = device.totalGlobalMem;
     cuda->integrated = device.integrated;
     cuda->sm_count = device.multiProcessorCount;

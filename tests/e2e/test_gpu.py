@@ -1,5 +1,6 @@
 """The daemon on the emulated GPU: its results, its start and end, and what it says when it cannot use the card."""
 
+import json
 import subprocess
 
 import pytest
@@ -160,6 +161,19 @@ def test_cudas_context_is_shown_if_the_driver_tells_its_size(card, moe):
         client.call("unload", all=True)
         eventually(lambda client=client: "driver_bytes" not in devices(client)["cuda:0"])
         daemon.stop()
+
+
+@pytest.mark.parametrize(("knobs", "cause"), [({}, None), ({"DRIVER": 0}, "no NVIDIA driver"), *UNUSABLE])
+def test_doctor_tries_the_gpu_without_a_daemon(card, folder, knobs, cause):
+    variables = environment(folder, **card.variables(MEMORY=16 << 20, **knobs))
+    run = subprocess.run([BUILD / "emu/moe", "doctor", "--gpu", "--json"], env=variables, capture_output=True)
+    found = {each["check"]: each for each in json.loads(run.stdout)}
+    assert not (folder / "moed.sock").exists()
+    if cause:
+        assert run.returncode == 1 and cause in found["gpu"]["detail"] and "bandwidth" not in found
+    else:
+        assert "emulated GPU" in found["card"]["detail"] and "for CUDA 13.0" in found["driver"]["detail"]
+        assert found["self-check"]["ok"] and "/s from RAM" in found["bandwidth"]["detail"] and "gpu" not in found
 
 
 def test_a_card_that_the_user_has_hidden_needs_no_explanation(card):

@@ -59,6 +59,14 @@ bool driver_init(struct backend_error *error)
     return code == 0;
 }
 
+void driver_describe(char *text, size_t size)
+{
+    int version = 0;
+    (void)cudaDriverGetVersion(&version);
+    snprintf(text, size, "for CUDA %d.%d; moed was built with %d.%d", version / 1000, version % 1000 / 10,
+             CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+}
+
 /* NVML's nvmlProcessInfo_v2_t. */
 struct process_info {
     unsigned pid;

@@ -23,7 +23,7 @@ struct queue {
 
 struct cuda {
     struct backend backend;
-    char name[300];
+    char name[300], driver[80];
     uint64_t total, driver_bytes;
     bool integrated;
     int sm_count;
