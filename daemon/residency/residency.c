@@ -266,8 +266,11 @@ static void publish(struct resident *resident)
     }
     if (residency_is_freeing(resident->residency)) /* so the tokenizer may soon fit */
         return;
-    if (on_gpu) {
-        give_up(resident, &err);
+    if (on_gpu) { /* split models may hold the RAM */
+        if (placement_free_idle_ram(resident->residency))
+            uv_async_send(resident->residency->changed);
+        else if (!residency_is_at_work(resident->residency) && !evict_is_moving_memory(resident->residency))
+            give_up(resident, &err);
         return;
     }
     struct layer_range whole = layer_range_from(resident->opened->model, 0);
