@@ -19,7 +19,7 @@ struct staging_pool {
     pthread_cond_t channel_free;
     struct channel {
         cudaStream_t stream;
-        cudaEvent_t done; /* waiting on it sleeps, because the CPU may be needed for experts */
+        cudaEvent_t done[2]; /* for each buffer. A wait sleeps, because the CPU may be needed for experts */
         bool taken;
     } channels[STAGING_CHANNELS];
 };
