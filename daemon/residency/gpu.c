@@ -60,7 +60,8 @@ void gpu_init(struct gpu *gpu, const struct device_options *options, struct devi
     gpu->total = memory.total;
     devices->integrated = memory.integrated;
     devices->vram.follows_system = memory.integrated && devices->ram.follows_system && !gpu->limit;
-    if (memory.integrated || strcmp(options->expert_misses, "copy") == 0) /* the first has no host cache to compute from */
+    if (memory.integrated ||
+        strcmp(options->expert_misses, "copy") == 0) /* the first has no host cache to compute from */
         gpu->miss_rates = (struct miss_rates){ .copied = 1 };
     else if (strcmp(options->expert_misses, "cpu") == 0)
         gpu->miss_rates = FAST_CPU;

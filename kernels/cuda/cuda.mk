@@ -29,9 +29,13 @@ CUDA_INCLUDES := $(patsubst -I%,-isystem %,$(filter -I%,$(CUDA_PATHS)))
 CUDA_LIBS := $(filter-out %/stubs,$(filter -L%,$(CUDA_PATHS))) -lcudart_static -lstdc++ -ldl -lrt
 endif
 
-# One PTX is compiled for every architecture, and is embedded for later ones. With WERROR, a spill or a stack frame fails the build.
-NVCC_FLAGS = -std=c++17 -O3 -I. -lineinfo -gencode arch=compute_80,code=compute_80 \
-	$(CUDA_ARCHS:%=-gencode arch=compute_80,code=sm_%) -Xptxas --warn-on-spills,--warn-on-local-memory-usage \
+# There is one PTX for the architectures before sm_90, and one for the rest, whose launches can overlap. The later is embedded
+# for cards that are not listed. With WERROR, a spill or a stack frame fails the build.
+ptx_for = $(if $(filter 80 86 87 88 89,$(1)),compute_80,compute_90)
+CUDA_PTX = $(lastword $(sort $(foreach arch,$(CUDA_ARCHS),$(call ptx_for,$(arch)))))
+NVCC_FLAGS = -std=c++17 -O3 -I. -lineinfo -gencode arch=$(CUDA_PTX),code=$(CUDA_PTX) \
+	$(foreach arch,$(CUDA_ARCHS),-gencode arch=$(call ptx_for,$(arch)),code=sm_$(arch)) \
+	-Xptxas --warn-on-spills,--warn-on-local-memory-usage \
 	$(if $(WERROR),-Werror all-warnings)
 
 .PHONY: cuda

@@ -208,6 +208,14 @@ template <typename T> EMU_INLINE T atomicAdd(T *to, std::common_type_t<T> value)
     return old;
 }
 
+/* It flushes a subnormal sum to zero. */
+EMU_INLINE float atomicAdd(float *to, float value)
+{
+    float old = *to, sum = old + value;
+    *to = fabsf(sum) < 0x1p-126F ? copysignf(0, sum) : sum;
+    return old;
+}
+
 template <typename T> EMU_INLINE T atomicMax(T *to, std::common_type_t<T> value)
 {
     T old = *to;

@@ -49,6 +49,7 @@ struct Command {
     dim3 grid;
     unsigned threads;
     size_t shared;
+    bool overlaps; /* a programmatic dependent launch */
 };
 
 extern const char origin;

@@ -30,7 +30,7 @@ uint32_t chained[MAX_THREADS / LANES]; /* the lanes of each warp that `next` now
 const Entry *kernel;
 const void *kernel_argument;
 size_t shared_size;
-bool reversed, in_grid;
+bool reversed, overlaps, in_grid;
 
 SyncPoint sync_point_of(uint64_t key)
 {
@@ -51,7 +51,10 @@ void thread_body()
 {
     fiber_started();
     for (;;) {
+        running->awaited = false;
         kernel->invoke(kernel_argument);
+        if (overlaps && !running->awaited)
+            fault(cudaErrorLaunchFailure, "the thread ended without awaiting the earlier launches");
         forget_copies();
         arrive(EXIT, 0, WHOLE_WARP);
     }
@@ -168,6 +171,7 @@ void run_grid(const Command &launch, const void *argument)
     kernel = (const Entry *)((uintptr_t)&origin + launch.entry); // NOLINT(performance-no-int-to-ptr)
     kernel_argument = argument;
     reversed = knobs().reversed;
+    overlaps = launch.overlaps;
     gridDim = launch.grid;
     blockDim = dim3(launch.threads);
     place_shared_memory(launch.shared);

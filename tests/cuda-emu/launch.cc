@@ -38,22 +38,36 @@ cudaError_t cudaFuncSetAttribute(const void *kernel, cudaFuncAttribute attribute
     });
 }
 
-cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared,
-                             cudaStream_t stream)
+/* The kernels count as compiled for sm_90, so that the host lets their launches overlap. */
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, const void *kernel)
+{
+    *attributes = { 90 };
+    return call([&](Lock &) { return check_kernel(kernel); });
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *kernel, void **arguments)
 {
     return call([&](Lock &) {
         if (cudaError_t error = check_kernel(kernel))
             return error;
         const auto *entry = (const Entry *)kernel;
-        if (cudaError_t error = check_limits(entry, grid, block, shared))
+        if (cudaError_t error = check_limits(entry, config->gridDim, config->blockDim, config->dynamicSmemBytes))
             return error;
         Task task = { { Verb::LAUNCH } };
         task.command.size = entry->argument_size;
         task.command.entry = (ptrdiff_t)((uintptr_t)entry - (uintptr_t)&origin);
-        task.command.grid = grid;
-        task.command.threads = block.x;
-        task.command.shared = shared;
+        task.command.grid = config->gridDim;
+        task.command.threads = config->blockDim.x;
+        task.command.shared = config->dynamicSmemBytes;
+        task.command.overlaps = config->numAttrs && config->attrs->val.programmaticStreamSerializationAllowed;
         task.bytes.assign((const char *)arguments[0], (const char *)arguments[0] + entry->argument_size);
-        return submit(stream, std::move(task));
+        return submit(config->stream, std::move(task));
     });
+}
+
+cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared,
+                             cudaStream_t stream)
+{
+    cudaLaunchConfig_t config = { grid, block, shared, stream };
+    return cudaLaunchKernelExC(&config, kernel, arguments);
 }

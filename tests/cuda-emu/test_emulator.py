@@ -44,6 +44,7 @@ FAULTS = {
     "divergent_barrier": ("LaunchFailure", "kernel part_ways.*divergent barrier"),
     "divergent_shuffle": ("LaunchFailure", "divergent warp"),
     "lane_leaves_before_shuffle": ("LaunchFailure", "divergent warp.*ffffffdf"),
+    "overlap_without_wait": ("LaunchFailure", "thread 0.*without awaiting"),
     "fresh_memory": ("wrong", ""),
     "fresh_shared_memory": ("wrong", ""),
     "copy_not_awaited": ("wrong", ""),
@@ -109,7 +110,8 @@ def test_every_wrapper_agrees_with_its_arithmetic(order):
     done = run("wrappers", order=order)
     assert verdict(done) == "ok", done.stdout
     wrappers = re.findall(r"DEVICE \w+ (\w+)\(", (ROOT / "kernels/cuda/runtime/ptx.cuh").read_text())
-    assert set(wrappers) - set(re.findall(r"\w+", done.stdout)) == {"shared_address"}
+    without_result = {"allow_next_launch", "await_earlier_launches", "prefetch_l2", "prefetch_line"}
+    assert set(wrappers) - set(re.findall(r"\w+", done.stdout)) == {"shared_address", *without_result}
 
 
 def test_the_machine_can_be_set(tmp_path):

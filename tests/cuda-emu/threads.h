@@ -54,6 +54,7 @@ struct Thread {
     Thread *next;
     uint3 index;
     unsigned lane;
+    bool awaited; /* the earlier launches */
 };
 
 extern Warp warp;

@@ -1,11 +1,12 @@
 #include "tests/gpu/bandwidth.h"
 
-#include "kernels/cuda/runtime/ptx.cuh"
+#include "kernels/cuda/runtime/warp.cuh"
 
 static constexpr int THREADS = 256, LOADS = READ_BLOCK_BYTES / (THREADS * sizeof(uint4));
 
 static __global__ void __launch_bounds__(THREADS) read_all(const __grid_constant__ read_arguments p)
 {
+    begin_kernel();
     const uint4 *first = static_cast<const uint4 *>(p.bytes) + (size_t)blockIdx.x * THREADS * LOADS + threadIdx.x;
     unsigned sum = 0;
 #pragma unroll

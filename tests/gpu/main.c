@@ -13,7 +13,7 @@
 static const char USAGE[] = "usage: check [OPTION]... [CASE]...\n"
                             "A CASE is a name, its first parts or a pattern: matmul, attend/mimo, '*nan*'.\n"
                             "  --wide       run the cases at the targets' widths, in place of the small ones\n"
-                            "  --time       time each operation of the targets\n"
+                            "  --time       time each operation of the targets; a CASE is then a target\n"
                             "  --launches   count the targets' launches and bytes for a token\n"
                             "  --quick      cut --wide and --time down to what the emulator can do\n"
                             "  --list       print the names of the cases\n"
@@ -128,7 +128,7 @@ int main(int argc, char **argv)
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     struct backend *subject = rig.backends[SUBJECT] = open_subject(options.isa);
-    bool good = options.task == TIME       ? print_timings(subject, options.quick)
+    bool good = options.task == TIME       ? print_timings(&rig, options.quick)
                 : options.task == LAUNCHES ? print_launches(subject)
                                            : run_cases(&rig, &options);
     subject->close(subject);

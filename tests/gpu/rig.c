@@ -17,7 +17,7 @@ double seconds_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static bool is_wanted(const struct rig *rig, const char *name)
+bool rig_wants(const struct rig *rig, const char *name)
 {
     for (char **pattern = rig->patterns; *pattern; pattern++)
         if (fnmatch(*pattern, name, FNM_LEADING_DIR) == 0)
@@ -32,7 +32,7 @@ bool case_begin(struct rig *rig, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(name, sizeof name, format, arguments);
     va_end(arguments);
-    if (!is_wanted(rig, name) || rig->matched++ % rig->shards != rig->shard)
+    if (!rig_wants(rig, name) || rig->matched++ % rig->shards != rig->shard)
         return false;
     if (rig->listing) {
         puts(name);

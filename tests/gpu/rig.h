@@ -46,6 +46,9 @@ static inline bool rig_has_gpu(const struct rig *rig)
     return rig->backends[SUBJECT]->submit != NULL;
 }
 
+/* Whether the command line names this case or target, or names none. */
+bool rig_wants(const struct rig *rig, const char *name);
+
 /* Returns whether the case of this name is to be run; if so, case_end() must follow. The name and the rig's seed
  * determine its data. */
 bool case_begin(struct rig *rig, const char *format, ...) PRINTF(2, 3);

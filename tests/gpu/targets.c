@@ -9,6 +9,17 @@
 #define MXFP4 { ELEMENT_E2M1, ELEMENT_E8M0, 32 }
 #define BNB_FP4 { ELEMENT_TABLE4, ELEMENT_F32, 64 }
 #define AFFINE5 { ELEMENT_UINT5, ELEMENT_BF16, 32, .offsets = true }
+#define Q4_0 { ELEMENT_UINT4, ELEMENT_F16, 32, .zero = 8 }
+#define Q8_0 { ELEMENT_UINT8, ELEMENT_F16, 32, .zero = 128 }
+#define Q2_K { ELEMENT_UINT2, ELEMENT_NIBBLES, 16, .offsets = true }
+#define Q3_K { ELEMENT_UINT3, ELEMENT_INT8, 16, .zero = 4 }
+#define Q4_K { ELEMENT_UINT4, ELEMENT_INT8, 32, .offsets = true }
+#define Q5_K { ELEMENT_UINT5, ELEMENT_INT8, 32, .offsets = true }
+#define Q6_K { ELEMENT_UINT6, ELEMENT_INT8, 16, .zero = 32 }
+#define IQ4_XS { ELEMENT_IQ4_NL, ELEMENT_INT8, 32 }
+#define NVFP4 { ELEMENT_E2M1, ELEMENT_E4M3, 16, .row_scales = true }
+
+#define TYPED(encoding) { #encoding, MATMUL, 2, { { encoding, 14336, 4096 } } }
 
 #define GATED(encoding, width, inner) \
     { { encoding, inner, width }, { encoding, inner, width }, { encoding, width, inner } }
@@ -87,6 +98,27 @@ const struct target targets[TARGET_COUNT] = {
         { "sample", SAMPLE, 1, .width = 152576 },
     } },
     { "gpt-oss-20b", GPT_OSS(BF16, MXFP4) },
+    { "qwen3.5-gguf", {
+        { "embed", EMBED, 1, { { Q8_0, 248320, 2048 } } },
+        { "delta-in", MATMUL, 30, { { Q8_0, 8192, 2048 }, { Q8_0, 4096, 2048 }, { Q8_0, 64, 2048 } },
+          .normed = true },
+        { "delta", DELTA, 30, .delta = { 16, 32, 128, 128, 4, .tiled = true } },
+        { "qkv", MATMUL, 10, { { Q8_0, 8192, 2048 }, { Q8_0, 512, 2048 }, { Q8_0, 512, 2048 } },
+          .normed = true },
+        { "attend", ATTEND, 10, .normed = true, .heads = { 16, 2, 256, 256 }, .rotary = 64 },
+        { "out", MATMUL, 40, { { Q8_0, 2048, 4096 } }, .add = true },
+        { "route", ROUTE, 40, { { F32, 256, 2048 } }, .normed = true, .routing = { 8, false, true, 1, 1, 1 } },
+        { "shared", MLP, 40, GATED(Q8_0, 2048, 512), .activation = { ACTIVATION_SWIGLU } },
+        { "experts", EXPERTS, 40, GATED(Q4_K, 2048, 512), .add = true, .activation = { ACTIVATION_SWIGLU },
+          .routing = { 8 }, .experts = 256 },
+        { "gather", GATHER, 1, .width = 2048 },
+        { "head", MATMUL, 1, { { Q8_0, 248320, 2048 } }, .normed = true },
+        { "sample", SAMPLE, 1, .width = 248320 },
+    } },
+    { "encodings", {
+        TYPED(BF16), TYPED(BLOCK_FP8), TYPED(MXFP4), TYPED(NVFP4), TYPED(Q8_0), TYPED(Q6_K), TYPED(Q5_K), TYPED(Q4_K),
+        TYPED(Q4_0), TYPED(IQ4_XS), TYPED(Q3_K), TYPED(Q2_K),
+    } },
     { "mixers", {
         { "delta-32", DELTA, 1, .delta = { 16, 32, 128, 128, 4 } },
         { "delta-48", DELTA, 1, .delta = { 16, 48, 128, 128, 4, .tiled = true } },

@@ -1,11 +1,12 @@
 /* targets.h: the models that moed is measured on, as the operations of one step. Their widths and encodings are those
- * of tests/bench/synthetic, and then comes gpt-oss-20b as OpenAI publishes it. The last is no model, but one of each
- * mixer of Qwen4, LFM2, GLM and Gemma that those lack. */
+ * of tests/bench/synthetic; then come gpt-oss-20b as OpenAI publishes it, and Qwen3.5-35B as a GGUF. The last two are
+ * no models: one matrix in each common encoding, and one of each mixer of Qwen4, LFM2, GLM and Gemma that those lack.
+ */
 #pragma once
 
 #include "tests/gpu/op_spec.h"
 
-enum { TARGET_COUNT = 7, MAX_SPECS = 20 };
+enum { TARGET_COUNT = 9, MAX_SPECS = 20 };
 
 struct target {
     const char *name;

@@ -39,4 +39,4 @@ def test_every_operation_of_every_target_can_be_timed():
     run = check("--time", "--quick")
     assert run.returncode == 0, troubles(run)
     assert "its times mean nothing" in run.stdout
-    assert len(re.findall(r"in all( +\|? *[\d.]+%?){8}\n", run.stdout)) == 7
+    assert len(re.findall(r"in all( +\|? *[\d.]+%?){8}\n", run.stdout)) == 9

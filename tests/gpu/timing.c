@@ -1,7 +1,6 @@
 #include "tests/gpu/timing.h"
 
 #include "tests/gpu/bandwidth.h"
-#include "tests/gpu/rig.h"
 #include "tests/gpu/targets.h"
 #include "tests/gpu/workload.h"
 
@@ -163,17 +162,21 @@ static void time_target(struct backend *backend, const struct plan *plan, const 
            plan->prompt_rows / prompt.seconds);
 }
 
-bool print_timings(struct backend *backend, bool quick)
+bool print_timings(const struct rig *rig, bool quick)
 {
+    struct backend *backend = rig->backends[SUBJECT];
     const struct plan *plan = quick ? &QUICK : &FULL;
     double bandwidth = measure_bandwidth(backend, plan);
     if (quick)
         puts("This is a quick run, on tiny shapes: its times mean nothing.");
-    printf("%s reads %.0f GB/s. Decode is 1 row and prefill %d, after %d positions unless a name says otherwise.\nA "
-           "nan is for want of room.\n",
-           backend->kernels, bandwidth / 1e9, plan->prompt_rows, plan->context);
+    struct cost launch = measure(backend, plan, (struct op_spec){ "launch", GATHER, .width = 1 }, 1);
+    printf(
+        "%s reads %.0f GB/s, and a launch in a graph takes %.2f us.\n"
+        "Decode is 1 row and prefill %d, after %d positions unless a name says otherwise. A nan is for want of room.\n",
+        backend->kernels, bandwidth / 1e9, launch.seconds * 1e6, plan->prompt_rows, plan->context);
     for (int i = 0; i < TARGET_COUNT && !backend->fault(backend); i++)
-        time_target(backend, plan, &targets[i], bandwidth);
+        if (rig_wants(rig, targets[i].name))
+            time_target(backend, plan, &targets[i], bandwidth);
     return !has_faulted(backend);
 }
 

@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "kernels/backend.h"
+#include "tests/gpu/rig.h"
 
 /* A quick run uses tiny shapes, only to test this code. */
-bool print_timings(struct backend *backend, bool quick);
+bool print_timings(const struct rig *rig, bool quick);
 
 /* Launches and bytes for each decoded token, which the emulator counts as well as a GPU. */
 bool print_launches(struct backend *backend);

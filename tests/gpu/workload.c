@@ -212,6 +212,20 @@ static void prepare_rows(struct workload *load)
     load->out = rows_of(load, load->spec.width);
 }
 
+/* Sampling's time depends on the logits. These are like a model's: a bell curve, with a few tokens far above it. */
+static void prepare_logits(struct workload *load)
+{
+    enum { LIKELY = 16, TERMS = 3 };
+    prepare_rows(load);
+    size_t width = load->spec.width;
+    float *logits = random_floats(&load->bench, TERMS * width);
+    for (size_t i = 0; i < width; i++)
+        logits[i] = 2.5f * (logits[i] + logits[width + i] + logits[2 * width + i]);
+    for (int i = 0; i < LIKELY; i++)
+        logits[random_below(&load->bench.seed, width)] = 20 - 0.6f * (float)i;
+    load->x = tiled(load, logits, width * sizeof(float), load->rows * width * sizeof(float));
+}
+
 /* A head's matrix is a whole number of panels, so the heads are made as one tall matrix. */
 static void prepare_head_matmul(struct workload *load)
 {
@@ -244,7 +258,7 @@ bool workload_prepare(struct workload *load)
         [CONV] = prepare_convolved,
         [SCAN] = prepare_scan,
         [DELTA] = prepare_convolved,
-        [SAMPLE] = prepare_rows,
+        [SAMPLE] = prepare_logits,
     };
     preparers[load->spec.kind](load);
     clear(&load->bench);

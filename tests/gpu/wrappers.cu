@@ -273,6 +273,18 @@ struct Votes : AnyWords {
     }
 };
 
+struct AndXor : LaneByLane<AndXor> {
+    DEVICE void run(Words in, Results out)
+    {
+        out[0] = and_xor(in[0], in[1], in[2]);
+    }
+
+    static bool matches(Words in, const uint32_t *out)
+    {
+        return out[0] == ((in[0] & in[1]) ^ in[2]);
+    }
+};
+
 struct BytePerm : LaneByLane<BytePerm> {
     DEVICE void run(Words in, Results out)
     {
@@ -351,6 +363,7 @@ int check_wrappers()
     failed += check<Pack<false>>("pack_f16");
     failed += check<Widen>("widen_f16");
     failed += check<Fma>("fma_bf16");
+    failed += check<AndXor>("and_xor");
     failed += check<Shuffles>("shuffles");
     failed += check<Votes>("votes and reductions");
     failed += check<BytePerm>("__byte_perm");

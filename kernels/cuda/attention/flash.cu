@@ -69,6 +69,7 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
 #pragma unroll
     for (int i = 0; i < T::STAGES; i++)
         addresses[i] = i < count ? pages[i] : nullptr;
+    await_earlier_launches();
     uint32_t q[T::K / 16][4];
     query += work.first_query;
     load_queries(a, work, query, 0, q);
@@ -151,9 +152,13 @@ template <class T> DEVICE void write_query(const attend_arguments &a, const tile
 
 template <class T> static __global__ void __launch_bounds__(THREADS) attend(attend_arguments a)
 {
+    allow_next_launch();
     tile work;
-    if (!find_tile(a, T::QUERIES, T::V, work))
+    if (!find_tile(a, T::QUERIES, T::V, work)) {
+        await_earlier_launches();
         return;
+    }
+    prefetch_pages(a, work);
 
     /* The sink is loaded early, so that a decode step does not end by waiting for memory. */
     int index = threadIdx.x / WRITERS;

@@ -28,6 +28,17 @@ DEVICE bool find_tile(const attend_arguments &a, int queries, int values, tile &
     return work.split < work.seen.splits;
 }
 
+/* Starts to read the block's first pages into L2, which is safe even while an earlier launch is writing to them. */
+DEVICE void prefetch_pages(const attend_arguments &a, const tile &work)
+{
+    constexpr int MOST = 8;
+    int page = work.seen.first_page + work.split * work.seen.split_pages + (int)threadIdx.x;
+    if (a.tile_queries < MANY_QUERIES && !work.span.selected && (int)threadIdx.x < MIN(work.seen.split_pages, MOST) &&
+        page < work.seen.end_page)
+        prefetch_l2(work.span.pages[page - work.span.first_page] + work.kv_head * a.layout.head_pitch,
+                    a.layout.head_pitch * sizeof(uint16_t));
+}
+
 /* A lane's share of the softmax of two queries, 8 apart. Totals are summed across lanes only at the end. */
 template <class T> struct softmax {
     float peaks[2], totals[2], sums[T::V / 8][4];
@@ -44,7 +55,7 @@ DEVICE void load_queries(const attend_arguments &a, const tile &work, int query,
 #pragma unroll
         for (int i = 0; i < 2 * STEPS; i++) {
             int word = from / 2 + 4 * i + threadIdx.x % 4;
-            q[i / 2][i % 2 * 2 + half] = is_real && 2 * word < a.heads.head_dim ? __ldg(words + word) : 0;
+            q[i / 2][i % 2 * 2 + half] = is_real && 2 * word < a.heads.head_dim ? words[word] : 0;
         }
     }
 }

@@ -37,7 +37,7 @@ DEVICE int position_of(const attend_arguments &a, const tile &work, int key, int
     if (!work.span.selected)
         return key;
     int shift = __ffs(a.heads.index_block) - 1, rank = key >> shift;
-    int block = rank < work.span.top_k ? __ldg(work.span.selected + rank) : work.span.unfinished;
+    int block = rank < work.span.top_k ? work.span.selected[rank] : work.span.unfinished;
     return block << shift | (key & (a.heads.index_block - 1));
 }
 
@@ -172,9 +172,14 @@ DEVICE void write_share(const attend_arguments &a, const tile &work, int query, 
 
 template <class T> static __global__ void __launch_bounds__(T::THREADS, 1) attend_wide(attend_arguments a)
 {
+    allow_next_launch();
     tile work;
-    if (!find_tile(a, T::QUERIES, T::V * T::SHARES, work))
+    if (!find_tile(a, T::QUERIES, T::V * T::SHARES, work)) {
+        await_earlier_launches();
         return;
+    }
+    prefetch_pages(a, work);
+    await_earlier_launches();
     int query = work.first_query + threadIdx.x / WARP / T::SHARES * WARP_QUERIES + threadIdx.x % WARP / 4;
     softmax<T> state = { { NO_PEAK, NO_PEAK }, {}, {} };
     walk_keys(a, work, query, state);

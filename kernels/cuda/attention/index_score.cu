@@ -18,7 +18,7 @@ DEVICE uint4 load_query(const select_arguments &a, const index_tile &tile, int r
         return make_uint4(0, 0, 0, 0);
     const uint32_t *words = a.q + ((size_t)(tile.first_row + row) * a.heads + head) * a.layout.dim + at / 2;
     if (a.aligned)
-        return __ldg((const uint4 *)words);
+        return __ldcg((const uint4 *)words);
     return make_uint4(words[0], left > 2 ? words[1] : 0, left > 4 ? words[2] : 0, left > 6 ? words[3] : 0);
 }
 
@@ -32,7 +32,7 @@ DEVICE void add_heads(const select_arguments &a, const index_tile &tile, const u
         uint4 b[EIGHTS];
 #pragma unroll
         for (int i = 0; i < EIGHTS; i++)
-            b[i] = at < a.layout.pitch ? __ldg((const uint4 *)(keys[i] + at)) : make_uint4(0, 0, 0, 0);
+            b[i] = at < a.layout.pitch ? __ldcg((const uint4 *)(keys[i] + at)) : make_uint4(0, 0, 0, 0);
 #pragma unroll
         for (int head = 0; head < HEADS; head++) {
             uint4 upper = load_query(a, tile, g, first_head + head, at),
@@ -56,6 +56,7 @@ DEVICE void add_heads(const select_arguments &a, const index_tile &tile, const u
 /* Every row gets a score for each of the last row's blocks, and ignores those that are not its own. */
 static __global__ void __launch_bounds__(THREADS, 2) index_score(select_arguments a)
 {
+    begin_kernel();
     index_tile tile = a.tiles[blockIdx.y];
     int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
     int count = (tile.position + tile.rows) / a.layout.block, page_shift = __ffs(PAGE_POSITIONS / a.layout.block) - 1;

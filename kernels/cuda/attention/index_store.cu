@@ -27,6 +27,7 @@ DEVICE float mean_of_block(const index_store_arguments &a, const index_row &row,
 
 static __global__ void __launch_bounds__(THREADS) index_store(index_store_arguments a)
 {
+    begin_kernel();
     shared_index_key &shared = *(shared_index_key *)shared_memory();
     const index_layout &layout = a.layout;
     index_row row = a.rows[blockIdx.x];

@@ -34,7 +34,7 @@ template <class Take> DEVICE void for_scores(const float *scores, int first, int
 {
 #pragma unroll 4
     for (int at = first; at < end; at += stride) {
-        uint4 four = __ldg((const uint4 *)(scores + at));
+        uint4 four = __ldcg((const uint4 *)(scores + at));
         const uint32_t bits[4] = { four.x, four.y, four.z, four.w };
 #pragma unroll
         for (int i = 0; i < 4; i++)
@@ -69,6 +69,7 @@ DEVICE threshold refine(shared_top_k &shared, const float *scores, int count, th
 
 static __global__ void __launch_bounds__(THREADS, 2) index_top_k(select_arguments a)
 {
+    begin_kernel();
     shared_top_k &shared = *(shared_top_k *)shared_memory();
     index_tile tile = a.tiles[blockIdx.y];
     int row = blockIdx.x, count = (tile.position + row + 1) / a.layout.block;

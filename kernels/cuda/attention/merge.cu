@@ -6,16 +6,16 @@ static constexpr int AT_ONCE = 16; /* parts whose loads are in flight together *
 
 static __global__ void __launch_bounds__(THREADS) merge(attend_arguments a)
 {
+    allow_next_launch();
     attend_span span = a.spans[blockIdx.z];
     int size = a.heads.v_head_dim, kv_head = blockIdx.y, number = blockIdx.x * THREADS + threadIdx.x;
     int query = number / size, at = number % size;
-    if (query >= span.queries)
-        return;
-    int splits = visible_keys(a, span, query - query % a.tile_queries).splits;
+    int splits = query < span.queries ? visible_keys(a, span, query - query % a.tile_queries).splits : 1;
+    float sink = sink_of(a, kv_head, query);
+    await_earlier_launches();
     if (splits == 1)
         return;
 
-    float sink = sink_of(a, kv_head, query);
     const part none = { NO_PEAK, 0, 0 };
     part whole = none;
     for (int first = 0; first < splits; first += AT_ONCE) {

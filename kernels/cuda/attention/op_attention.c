@@ -236,7 +236,7 @@ static void attend_span_group(struct queue *queue, const struct attend_op *op, s
         .window = window_of(op),
         .lookahead = lookahead_of(op),
         .scale = op->scale * (float)M_LOG2E,
-        .split_pages = kernel->split_pages,
+        .split_pages = group.kind != MANY && splits > 1 ? 1 : kernel->split_pages,
     };
     int tiles = howmany(group.max_queries, kernel->tile_queries), kv_heads = op->heads.n_kv_heads;
     QUEUE_LAUNCH(queue, arguments, &kernel->kernel, tiles * splits, kv_heads * slices, group.spans, kernel->shared);

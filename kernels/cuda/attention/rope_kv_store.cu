@@ -40,6 +40,7 @@ DEVICE head_job job_for(const kv_store_arguments &a, kv_store_row row, int head)
 
 static __global__ void __launch_bounds__(THREADS) rope_kv_store(kv_store_arguments a)
 {
+    allow_next_launch();
     int thread = threadIdx.x, warp = thread / WARP;
     float2 *rotations = (float2 *)shared_memory();
     float *head = (float *)shared_memory() + (1 + warp) * MAX_LATENT_HEAD_DIM;
@@ -47,13 +48,17 @@ static __global__ void __launch_bounds__(THREADS) rope_kv_store(kv_store_argumen
     kv_store_row row = a.rows[blockIdx.y];
     float frequency = thread < a.pairs ? a.frequencies[thread] : 0;
     head_job job = job_for(a, row, blockIdx.x * KV_STORE_WARPS + warp);
-    if (job.size)
-        load_head(head, job.size, job.gain, job.epsilon, [&](int at) { return job.from[at]; });
+    prefetch_floats(a.q_gain, a.heads.head_dim);
+    prefetch_floats(a.k_gain, a.heads.head_dim);
     int place = thread < a.pairs / 2 ? row.pos2d.row : row.pos2d.column;
     if (thread < a.pairs) /* the angle is rounded to F32, as it was in training */
         rotations[thread] = rotation_by((float)place * frequency, a.rotary_gain);
     __syncthreads();
 
+    await_earlier_launches();
+    if (job.size)
+        load_head(head, job.size, job.gain, job.epsilon, [&](int at) { return job.from[at]; });
+    __syncwarp();
     store_head(job.to, job.words, head, job.size, rotations, job.pairs, job.scale);
 }
 

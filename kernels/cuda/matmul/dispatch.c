@@ -11,6 +11,12 @@ enum {
 /* GEMV's minimum. An SM holds three blocks at once, and each stages the input for itself, so more are no faster. */
 enum { BLOCKS_PER_SM = 2 };
 
+/* What GEMV reads into L2 while the launches before it run. */
+enum { PREFETCH_BYTES = 16 << 20 };
+
+/* GEMM's tiles shrink to this if a matrix, such as a router, has too few rows to give each SM a block. */
+enum { MIN_GEMM_TOKENS = 16 };
+
 static int staged_bytes(int cols)
 {
     return howmany(cols, STEP) * STAGED_STEP_BYTES;
@@ -32,8 +38,11 @@ struct tiling matmul_tiling(int tokens, int together, int cols)
 
 static int format_of(struct encoding encoding)
 {
-    return encoding_equal(encoding, (struct encoding){ ELEMENT_E2M1, ELEMENT_E8M0, 32 }) ? FORMAT_MXFP4
-                                                                                         : (int)encoding.values;
+    static const struct encoding fixed[] = { EACH_FIXED_FORMAT(FORMAT_ENCODING) };
+    for (int format = LAST_ELEMENT_FORMAT + 1; format < FORMAT_COUNT; format++)
+        if (encoding_equal(encoding, fixed[format - LAST_ELEMENT_FORMAT - 1]))
+            return format;
+    return (int)encoding.values;
 }
 
 /* Returns the arguments that do not depend on the matrices. For GEMM, it also launches the staging of the input. */
@@ -49,7 +58,7 @@ static struct matmul_arguments begin(struct queue *queue, const struct tiling *t
         .picks = tiling->picks,
         .tokens = tiling->tokens,
         .tile_tokens = tiling->tile_tokens,
-        .tokens_per_row = tiling->tokens * tiling->heads / input->rows,
+        .rows_per_token = howmany(1U << 31, (unsigned)(tiling->tokens * tiling->heads / input->rows)),
         .row_bytes = tiling->gemm ? staged_bytes(cols) : gemv_row_bytes(cols),
         .scale = 1,
     };
@@ -73,7 +82,7 @@ static struct part part_of(const struct tiling *tiling, const struct matrix *mat
 /* Sets each part's first block, and returns the number of blocks. */
 static int number_blocks(struct matmul_arguments *p)
 {
-    int rows = p->block_panels * PANEL / (p->gating == GATING_PAIRED ? 2 : 1), blocks = 0;
+    int rows = (PANEL << p->panel_shift) / (p->gating == GATING_PAIRED ? 2 : 1), blocks = 0;
     for (int i = 0; i < p->part_count; i++) {
         p->parts[i].first_block = blocks;
         blocks += howmany(p->parts[i].rows, rows);
@@ -84,11 +93,10 @@ static int number_blocks(struct matmul_arguments *p)
 /* Splits each panel among more warps, as long as more blocks are wanted and each warp still gets a chunk. */
 static int number_gemv_blocks(struct matmul_arguments *p, int wanted, int chunks)
 {
-    int blocks, least = p->gating == GATING_PAIRED ? 2 : 1;
-    p->block_panels = GEMV_WARPS;
-    while ((blocks = number_blocks(p)) < wanted && p->block_panels > least &&
-           2 * GEMV_WARPS / p->block_panels <= chunks)
-        p->block_panels /= 2;
+    int blocks, least = p->gating == GATING_PAIRED;
+    p->panel_shift = GEMV_WARP_SHIFT;
+    while ((blocks = number_blocks(p)) < wanted && p->panel_shift > least && 2 * GEMV_WARPS >> p->panel_shift <= chunks)
+        p->panel_shift--;
     return blocks;
 }
 
@@ -101,14 +109,22 @@ static void launch(struct queue *queue, const struct tiling *tiling, struct matm
     struct launch launch = { &(tiling->gemm ? gemm_kernels : gemv_kernels)[format_of(like->encoding)],
                              tiling->tile_count, .z = tiling->heads };
     if (tiling->gemm) {
-        p.block_panels = GEMM_PANELS;
+        p.panel_shift = GEMM_PANEL_SHIFT;
         launch.y = number_blocks(&p);
+        while (!p.table && p.tile_tokens > MIN_GEMM_TOKENS &&
+               (int)(launch.x * launch.y * launch.z) < queue_device(queue)->sm_count) {
+            p.tile_tokens /= 2;
+            launch.x = howmany(p.tokens, p.tile_tokens);
+        }
         int stage_bytes = steps * GEMM_TOKENS * STAGED_STEP_BYTES + GEMM_PANELS * p.chunk_bytes;
-        launch.shared = GEMM_STAGES_AT + MAX(GEMM_STAGES * stage_bytes, GEMM_SUM_BYTES);
+        launch.shared = GEMM_STAGES_AT + MAX(GEMM_STAGES(bits) * stage_bytes, GEMM_SUM_BYTES);
     } else {
         int wanted = howmany(BLOCKS_PER_SM * queue_device(queue)->sm_count, tiling->tile_count * tiling->heads);
         launch.y = number_gemv_blocks(&p, wanted, howmany(like->cols, steps * STEP));
         launch.shared = GEMV_STAGES_AT + GEMV_WARPS * GEMV_STAGES(bits) * p.chunk_bytes + p.tile_tokens * p.row_bytes;
+        size_t panels = ((size_t)launch.y << p.panel_shift) * (p.table ? launch.x : 1) * launch.z;
+        size_t unit = 16 * GEMV_WARPS;
+        p.prefetch_bytes = (int)(MIN(PREFETCH_BYTES / panels, (size_t)p.layout.bytes) / unit * unit);
     }
     queue_launch(queue, launch, &p, sizeof p);
 }
@@ -155,6 +171,7 @@ uint64_t matmul_mlp(struct queue *queue, const struct tiling *tiling, const stru
 {
     const struct matrix *up = &op->mlp.up, *gate = &op->mlp.gate, *last = up;
     struct matmul_arguments p = begin(queue, tiling, &op->input, up->cols);
+    p.choices_pending = tiling->table != NULL;
     p.parts[p.part_count++] = part_of(tiling, up, op->hidden);
     if (gate->rows && encoding_equal(gate->encoding, up->encoding)) {
         p.parts[1] = part_of(tiling, gate, NULL);

@@ -8,28 +8,38 @@
 #include "kernels/cuda/matmul/layout.cuh"
 #include "kernels/cuda/matmul/matmul.h"
 
+static constexpr encoding FIXED_ENCODINGS[] = { EACH_FIXED_FORMAT(FORMAT_ENCODING) };
+
 template <int FORMAT> struct format {
-    static constexpr element VALUES = FORMAT == FORMAT_MXFP4 ? ELEMENT_E2M1 : (element)FORMAT;
+    static constexpr bool LISTED = FORMAT > LAST_ELEMENT_FORMAT;
+    static constexpr encoding ENCODING =
+        LISTED ? FIXED_ENCODINGS[LISTED ? FORMAT - LAST_ELEMENT_FORMAT - 1 : 0] : encoding{ (element)FORMAT };
+    static constexpr element VALUES = ENCODING.values, SCALES = ENCODING.scales;
     static constexpr element_traits TRAITS = ELEMENT_TRAITS[VALUES];
-    static constexpr int BITS = TRAITS.bits, PIECES = TRAITS.bf16_pieces;
-    static constexpr bool FLOATS = TRAITS.kind == KIND_FLOAT, INTEGERS = TRAITS.kind == KIND_UINT;
+    static constexpr int BITS = TRAITS.bits, PIECES = TRAITS.bf16_pieces, GROUP = ENCODING.group, ZERO = ENCODING.zero;
+    static constexpr bool FLOATS = TRAITS.kind == KIND_FLOAT, FIXED = FLOATS || LISTED;
     /* Codes are looked up in shared memory, except E2M1, whose bits convert faster. */
     static constexpr bool TABLE = TRAITS.kind >= KIND_LOOKUP && VALUES != ELEMENT_E2M1;
-    /* Whether the format may have blocks, groups of 16 columns, and offsets in such groups. */
-    static constexpr bool BLOCKS = TRAITS.scales >> ELEMENT_INT8 & 1;
-    static constexpr bool HALF_GROUPS = TRAITS.half_groups && FORMAT != FORMAT_MXFP4;
-    static constexpr bool HALF_OFFSETS = BITS == 2;
+    /* Whether the format may have blocks, groups of 16 columns, offsets, and offsets in such groups. */
+    static constexpr bool BLOCKS = FIXED ? SCALES == ELEMENT_INT8 : TRAITS.scales >> ELEMENT_INT8 & 1;
+    static constexpr bool HALF_GROUPS = FIXED ? GROUP == STEP / 2 : TRAITS.half_groups;
+    static constexpr bool OFFSETS = FIXED ? ENCODING.offsets : TRAITS.kind == KIND_UINT, HALF_OFFSETS = BITS == 2;
+    /* Whether BF16 can hold a value times its scale. */
+    static constexpr bool SCALES_EXACTLY = FORMAT == FORMAT_MXFP4;
+    static constexpr int SCALE_BYTES = GROUP ? ELEMENT_TRAITS[SCALES].bits / 8 : 0;
 
     /* Returns the layout with the fields that this format fixes as compile-time constants. */
     DEVICE layout specialize(layout layout)
     {
         layout.bits = BITS;
-        layout.offsets = INTEGERS && layout.offsets;
+        layout.offsets = OFFSETS && (FIXED || layout.offsets);
         layout.block_bytes = BLOCKS ? layout.block_bytes : 0;
-        if (FLOATS || FORMAT == FORMAT_MXFP4) {
-            layout.scales = ELEMENT_E8M0;
-            layout.group_shift = 5;
-            layout.group_bytes = FLOATS ? 0 : PANEL;
+        if (FIXED) {
+            layout.scales = SCALES;
+            layout.zero = ZERO;
+            layout.group_shift = HALF_GROUPS ? 4 : 5;
+            layout.group_bytes = (1 + OFFSETS) * PANEL * SCALE_BYTES;
+            layout.block_bytes = BLOCKS ? (1 + OFFSETS) * PANEL * 2 : 0;
             layout.row_scales = layout.head_bytes = 0;
         }
         return layout;
@@ -99,13 +109,13 @@ DEVICE void decode_pair(uint32_t (&a)[PIECES][4], int index, uint32_t word, int 
         a[0][index] = __byte_perm(low, high, 0x5410);
         if constexpr (PIECES > 1)
             a[1][index] = __byte_perm(low, high, 0x7632);
-    } else if constexpr (format<FORMAT>::BITS == 8) { /* a code in the low byte of 2^23 adds itself to it */
-        float less = 0x1p23f + (float)zero;
-        a[0][index] = pack_bf16(__uint_as_float(__byte_perm(word, 0x4b000000, 0x7440)) - less,
-                                __uint_as_float(__byte_perm(word, 0x4b000000, 0x7442)) - less);
+    } else if constexpr (format<FORMAT>::BITS == 8) { /* 128 and the low 7 bits, less 128 or 256 by the high bit */
+        a[0][index] = fma_bf16(and_xor(word, 0x007f007f, 0x43004300), BF16_ONES, and_xor(word, 0x00800080, 0xc380c380));
+        if (zero != 128)
+            a[0][index] = fma_bf16(a[0][index], BF16_ONES, pack_bf16((float)(128 - zero), (float)(128 - zero)));
     } else { /* a code in the low bits of the BF16 128 adds itself to it */
         a[0][index] =
-            fma_bf16((word >> 4 * nibble & (format<FORMAT>::BITS == 4 ? 0x000f000f : 0x00ff00ff)) | 0x43004300,
+            fma_bf16(and_xor(word >> 4 * nibble, format<FORMAT>::BITS == 4 ? 0x000f000f : 0x00ff00ff, 0x43004300),
                      BF16_ONES, 0xc300c300 + zero * 0x00010001);
     }
 }
@@ -117,8 +127,9 @@ DEVICE uint2 read_e4m3(const uint8_t *values, int quad, int g)
     return make_uint2(__byte_perm(first, second, 0x5410), __byte_perm(first, second, 0x7632));
 }
 
-/* Decodes the chunk's step number `index`, which starts at `at`, and advances `at` past it. */
-template <int FORMAT>
+/* Decodes the chunk's step number `index`, which starts at `at`, and advances `at` past it. If the values are SCALED
+ * here, accumulate() has less to do for each token. */
+template <int FORMAT, bool SCALED = false>
 DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t *chunk, int &at, int index,
                         const uint32_t *table)
 {
@@ -148,6 +159,11 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
             for (int i = 0; i < 4; i++)
                 decode_pair<FORMAT>(step.a[half], i, (i % 2 ? rows.y : rows.x) >> i / 2 * 8, F::BITS == 4 ? half : 0,
                                     layout.zero, table);
+#pragma unroll
+            for (int i = 0; SCALED && i < 4; i++) {
+                uint32_t scale = __float_as_uint(i % 2 ? step.scales[0].y : step.scales[0].x);
+                step.a[half][0][i] = fma_bf16(step.a[half][0][i], __byte_perm(scale, 0, 0x3232), BF16_SIGNS);
+            }
         }
     }
     at += STEP * PANEL * F::BITS / 8;
@@ -177,11 +193,11 @@ template <int FORMAT> DEVICE void multiply_half(float (&c)[4], const step<FORMAT
 }
 
 /* Adds the step times 8 tokens. sums[2 r + j] is of row 2g + r and token 2t + j. */
-template <int FORMAT>
+template <int FORMAT, bool SCALED = false>
 DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, const input_sums &inputs)
 {
     using F = format<FORMAT>;
-    if constexpr (F::FLOATS) {
+    if constexpr (F::FLOATS || SCALED) {
         multiply_half(sums, step, 0, b);
         multiply_half(sums, step, 1, b);
     } else {
@@ -196,7 +212,7 @@ DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, cons
                 sums[i] += (i / 2 ? step.scales[half].y : step.scales[half].x) * c[i];
         }
 #pragma unroll
-        for (int half = 0; half < F::INTEGERS + F::HALF_OFFSETS; half++) {
+        for (int half = 0; half < F::OFFSETS + F::HALF_OFFSETS; half++) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 sums[i] += (i / 2 ? step.offsets[half].y : step.offsets[half].x) * inputs.of[half][i % 2];
@@ -209,35 +225,48 @@ DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, cons
 template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int cols, int steps, uint8_t *to)
 {
     constexpr int AT_ONCE = 4; /* loads in flight */
-    auto read_quad = [&](const float *values, int col) {
-        if (rows.aligned)
-            return col < cols ? __ldg(reinterpret_cast<const float4 *>(values + col)) : make_float4(0, 0, 0, 0);
-        return make_float4(col < cols ? values[col] : 0, col + 1 < cols ? values[col + 1] : 0,
-                           col + 2 < cols ? values[col + 2] : 0, col + 3 < cols ? values[col + 3] : 0);
-    };
-    int quads = steps * QUADS;
+    const float *from = rows.x + row * cols;
+    int own = threadIdx.x;
     float squares = 0;
-    for (int first = threadIdx.x; first < quads; first += AT_ONCE * THREADS) {
-        float4 xs[AT_ONCE], gains[AT_ONCE];
+    to += own / QUADS * STAGED_STEP_BYTES + own % 4 * 16 + own / 4 % 2 * 8;
+    auto put = [&](int col, float4 x, float4 gain) { /* `col` counts from the thread's first */
+                                                     squares += x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
+                                                     *reinterpret_cast<uint2 *>(to + 2 * col) =
+                                                         make_uint2(pack_bf16(x.x * gain.x, x.z * gain.z),
+                                                                    pack_bf16(x.y * gain.y, x.w * gain.w));
+    };
+    int real = cols - 4 * own, padded = steps * STEP - 4 * own;
+    if (!rows.aligned) {
+#pragma unroll 1
+        for (int col = 0; col < padded; col += 4 * THREADS) {
+            auto read_quad = [&](const float *values) {
+                auto at = [&](int i) { return col + i < real ? values[4 * own + col + i] : 0; };
+                return make_float4(at(0), at(1), at(2), at(3));
+            };
+            put(col, read_quad(from), rows.gain ? read_quad(rows.gain) : make_float4(1, 1, 1, 1));
+        }
+        return squares;
+    }
+#pragma unroll 1
+    for (int first = 0; first < padded; first += AT_ONCE * 4 * THREADS) {
+        float4 xs[AT_ONCE] = {}, gains[AT_ONCE];
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
-            xs[i] = read_quad(rows.x + row * cols, 4 * (first + i * THREADS));
-            gains[i] = rows.gain ? read_quad(rows.gain, 4 * (first + i * THREADS)) : make_float4(1, 1, 1, 1);
+            gains[i] = make_float4(1, 1, 1, 1);
+            if (first + i * 4 * THREADS < real)
+                xs[i] = reinterpret_cast<const float4 *>(from + first)[own + i * THREADS];
+            if (first + i * 4 * THREADS < real && rows.gain)
+                gains[i] = reinterpret_cast<const float4 *>(rows.gain + first)[own + i * THREADS];
         }
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++) {
-            float4 x = xs[i], gain = gains[i];
-            int quad = first + i * THREADS;
-            squares += x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
-            if (quad < quads)
-                *reinterpret_cast<uint2 *>(to + quad / QUADS * STAGED_STEP_BYTES + quad % 4 * 16 + quad / 4 % 2 * 8) =
-                    make_uint2(pack_bf16(x.x * gain.x, x.z * gain.z), pack_bf16(x.y * gain.y, x.w * gain.w));
-        }
+        for (int i = 0; i < AT_ONCE; i++)
+            if (first + i * 4 * THREADS < padded)
+                put(first + i * 4 * THREADS, xs[i], gains[i]);
     }
     return squares;
 }
 
 DEVICE float norm_factor(const rows &rows, float squares, int cols)
 {
-    return rsqrtf(squares / (float)cols + rows.epsilon);
+    return rsqrtf(__fdividef(squares, (float)cols) + rows.epsilon);
 }

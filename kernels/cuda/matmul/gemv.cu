@@ -7,8 +7,9 @@ static constexpr int THREADS = GEMV_WARPS * WARP;
 /* `squares` is [token][warp]. */
 DEVICE void stage_input(const matmul_arguments &p, const block_work &work, uint8_t *input, float *squares)
 {
+#pragma unroll 1
     for (int index = 0; index < work.count; index++) {
-        float own = stage_row<THREADS>(p.rows, token_at(p, work, index) / p.tokens_per_row, p.layout.cols,
+        float own = stage_row<THREADS>(p.rows, input_row_of(p, token_at(p, work, index)), p.layout.cols,
                                        p.row_bytes / STAGED_STEP_BYTES - 1, input + index * p.row_bytes);
         if (!p.rows.gain)
             continue;
@@ -36,14 +37,17 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
     constexpr int STEPS = GEMV_STEPS(F::BITS), STAGES = GEMV_STAGES(F::BITS);
     const layout layout = F::specialize(p.layout);
     const block_work work = find_block_work(p);
-    if (work.count == 0)
+    if (work.count == 0) {
+        await_earlier_launches();
         return;
+    }
+    const int chunk_bytes = chunk_bytes_of<FORMAT, STEPS>(p, layout);
     int warp = threadIdx.x / WARP, g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
-    int splits = GEMV_WARPS / p.block_panels, split = warp & (splits - 1);
-    const panel panel = find_panel(p, layout, work, warp / splits);
+    int split_shift = GEMV_WARP_SHIFT - p.panel_shift, splits = 1 << split_shift, split = warp & (splits - 1);
+    const panel panel = find_panel(p, layout, work, warp >> split_shift);
 
-    uint8_t *shared = shared_memory(), *stages = shared + GEMV_STAGES_AT + warp * STAGES * p.chunk_bytes;
-    uint8_t *input = shared + GEMV_STAGES_AT + GEMV_WARPS * STAGES * p.chunk_bytes;
+    uint8_t *shared = shared_memory_in_register(), *stages = shared + GEMV_STAGES_AT + warp * STAGES * chunk_bytes;
+    uint8_t *input = shared + GEMV_STAGES_AT + GEMV_WARPS * STAGES * chunk_bytes;
     float *all_sums = reinterpret_cast<float *>(shared), *squares = reinterpret_cast<float *>(shared + GEMV_SQUARES_AT);
     uint32_t *table = reinterpret_cast<uint32_t *>(shared + GEMV_TABLES_AT + warp * TABLE_BYTES);
 
@@ -52,14 +56,19 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
     auto fetch = [&](unsigned chunk) {
         int col = first + (int)chunk * stride;
         if (col < end)
-            fetch_chunk<FORMAT, STEPS>(layout, panel, col, p.chunk_bytes, stages + chunk % STAGES * p.chunk_bytes);
+            fetch_chunk<FORMAT, STEPS>(layout, panel, col, chunk_bytes, stages + chunk % STAGES * chunk_bytes);
         copies_commit();
     };
 #pragma unroll 1
     for (int chunk = 0; chunk < STAGES - 1; chunk++)
         fetch(chunk);
+    if (int share = p.prefetch_bytes >> split_shift; share && panel.bytes && threadIdx.x % WARP == 0)
+        prefetch_l2(panel.bytes + split * share, share);
+    if (blockIdx.y == 0)
+        prefetch_floats(p.rows.gain, layout.cols);
     float2 biases = fetch_biases(p, work);
     stage_table<FORMAT>(layout, panel, table);
+    await_earlier_launches();
     stage_input(p, work, input, squares);
     __syncthreads();
 
@@ -76,16 +85,25 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
 #pragma unroll
         for (int index = 0; index < STEPS; index++) {
             uint4 b = read<uint4>(own_input + (col / STEP + index) * STAGED_STEP_BYTES);
-            decode_step(step, layout, stages + chunk % STAGES * p.chunk_bytes, at, index, table);
+            decode_step(step, layout, stages + chunk % STAGES * chunk_bytes, at, index, table);
             accumulate(sums, step, b, sum_inputs<FORMAT>(layout, b));
         }
     }
 
+    allow_next_launch();
     put_sums(all_sums + warp * GEMV_TOKENS * PANEL, sums, panel.scale);
     __syncthreads();
-    write_outputs<THREADS, GEMV_TOKENS>(p, work, all_sums, splits, biases,
-                                        [&](int index, int) { return factor_of(p, squares, index); });
+    auto sum_of = [&](int slot, int index, int row) {
+        float sum = 0;
+#pragma unroll
+        for (int i = 0; i < GEMV_WARPS; i++)
+            sum += i < splits ? all_sums[((slot * splits + i) * GEMV_TOKENS + index) * PANEL + row] : 0;
+        return sum;
+    };
+    write_outputs<THREADS, 1>(p, work, biases, sum_of, [&](int index, int) { return factor_of(p, squares, index); });
 }
 
 #define FOR_CODE(name, ...) FOR_FORMAT(gemv, ELEMENT, name)
-const struct kernel gemv_kernels[FORMAT_COUNT] = { FOR_FIRST_FORMATS(gemv) EACH_CODE(FOR_CODE) };
+#define FOR_FIXED(name, ...) FOR_FORMAT(gemv, FORMAT, name)
+const struct kernel gemv_kernels[FORMAT_COUNT] = { FOR_FIRST_FORMATS(gemv) EACH_CODE(FOR_CODE)
+                                                       EACH_FIXED_FORMAT(FOR_FIXED) };

@@ -13,27 +13,43 @@ struct block_work {
     int part, first_panel;
 };
 
+/* log2 of the panels of outputs that a block writes. */
+DEVICE int output_shift(const matmul_arguments &p)
+{
+    return p.panel_shift - (p.gating == GATING_PAIRED);
+}
+
+/* The launch that multiplies by the experts' first matrices awaits their choices. Any later one begins after that wait,
+ * so it may read them at once, though not from L1. */
 DEVICE block_work find_block_work(const matmul_arguments &p)
 {
+    if (p.choices_pending)
+        await_earlier_launches();
     block_work work = { blockIdx.z * p.head_bytes, (int)blockIdx.x * p.tile_tokens };
     work.count = min(p.tile_tokens, p.tokens - work.first);
     if (p.tiles) {
-        tile tile = p.tiles[blockIdx.x];
+        const tile *own = p.tiles + blockIdx.x;
+        tile tile = { __ldcg(&own->expert), __ldcg(&own->first), __ldcg(&own->count) };
         work = { tile.count ? p.table[tile.expert] : 0, tile.first, tile.count };
     } else if (p.table) {
-        work.base = p.table[p.choices[blockIdx.x].expert];
+        work.base = p.table[__ldcg(&p.choices[blockIdx.x].expert)];
         work.count = work.base != 0;
     }
-    while (work.part + 1 < p.part_count && (int)blockIdx.y >= p.parts[work.part + 1].first_block)
-        work.part++;
-    work.first_panel =
-        ((int)blockIdx.y - p.parts[work.part].first_block) * (p.block_panels >> (p.gating == GATING_PAIRED));
+#pragma unroll
+    for (int i = 1; i < MAX_MATMUL_MATRICES; i++)
+        work.part += i < p.part_count && (int)blockIdx.y >= p.parts[i].first_block;
+    work.first_panel = ((int)blockIdx.y - p.parts[work.part].first_block) << output_shift(p);
     return work;
 }
 
 DEVICE int token_at(const matmul_arguments &p, const block_work &work, int index)
 {
     return p.picks ? p.picks[work.first + index] : (work.first + index) * (int)gridDim.z + (int)blockIdx.z;
+}
+
+DEVICE int input_row_of(const matmul_arguments &p, int token)
+{
+    return (int)((uint64_t)(unsigned)token * p.rows_per_token >> 31);
 }
 
 template <typename T> DEVICE const T *locate(const block_work &work, uintptr_t offset)
@@ -62,7 +78,7 @@ DEVICE panel find_panel(const matmul_arguments &p, const layout &layout, const b
 /* The row that this thread writes in the epilogue, counted within the block. */
 DEVICE int own_row(const matmul_arguments &p)
 {
-    return threadIdx.x & ((p.block_panels >> (p.gating == GATING_PAIRED)) * PANEL - 1);
+    return threadIdx.x & ((PANEL << output_shift(p)) - 1);
 }
 
 /* Loads the biases of own_row(), for the matrix and for its gate. */
@@ -90,18 +106,28 @@ template <int FORMAT, int STEPS>
 DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int chunk_bytes, uint8_t *to)
 {
     using F = format<FORMAT>;
-    int header = layout.block_bytes + header_bytes(layout), block = block_at(layout, col);
-    int scales = group_at(layout, col) - layout.block_bytes, values = values_at(layout, col) - header;
-    int size =
-        F::FLOATS || FORMAT == FORMAT_MXFP4 ? STEPS * (layout.group_bytes + STEP * PANEL * F::BITS / 8) : chunk_bytes;
+    int own = 16 * (int)(threadIdx.x % WARP), header = layout.block_bytes + header_bytes(layout);
+    int block = block_at(layout, col), scales = group_at(layout, col) - layout.block_bytes;
+    int values = values_at(layout, col) - header;
+    if (F::FIXED && values + chunk_bytes <= layout.bytes) { /* the steps are adjacent, and all are within the panel */
 #pragma unroll
-    for (int first = 0; first < size; first += 16 * WARP) {
-        int at = first + 16 * (int)(threadIdx.x % WARP), from = at + (at < layout.block_bytes ? block
-                                                                      : at < header           ? scales
-                                                                                              : values);
-        if (at < size)
-            copy_async(to + F::place(at), panel.bytes + min(from, layout.bytes - 16), from < layout.bytes);
+        for (int at = 0; at < chunk_bytes; at += 16 * WARP)
+            if (at + own < chunk_bytes)
+                copy_async(to + at + F::place(own),
+                           panel.bytes + (unsigned)(own + (at + own < layout.block_bytes ? block : values)) + at);
+        return;
     }
+#pragma unroll 1
+    for (int at = own; at < chunk_bytes; at += 16 * WARP) {
+        int from = at + (at < layout.block_bytes ? block : at < header ? scales : values);
+        copy_async(to + F::place(at), panel.bytes + min(from, layout.bytes - 16), from < layout.bytes);
+    }
+}
+
+/* The size of a chunk in shared memory, which is a constant if the format is fixed. */
+template <int FORMAT, int STEPS> DEVICE int chunk_bytes_of(const matmul_arguments &p, const layout &layout)
+{
+    return format<FORMAT>::FIXED ? column_at(layout, STEPS * STEP) : p.chunk_bytes;
 }
 
 /* Writes a lane's sums for 8 tokens to `out`, which is [token][row]. */
@@ -114,60 +140,78 @@ DEVICE void put_sums(float *out, const float (&sums)[4], float2 scale)
             make_float2(sums[j] * scale.x, sums[2 + j] * scale.y);
 }
 
-/* The comparisons let NaN through. */
-DEVICE float activate(const activation &activation, float gate, float up)
+/* Replaces each of `ups` with its activation. The comparisons let NaN through. */
+template <int N> DEVICE void activate(const activation &activation, const float (&gates)[N], float (&ups)[N])
 {
-    if (activation.kind == ACTIVATION_NONE)
-        return up;
-    if (activation.kind == ACTIVATION_RELU2)
-        return up < 0 ? 0 : up * up;
-    if (activation.kind == ACTIVATION_GELU || activation.kind == ACTIVATION_GEGLU) {
-        float x = activation.kind == ACTIVATION_GELU ? up : gate;
-        return x * (1 + erff(x * (float)M_SQRT1_2)) / 2 * (activation.kind == ACTIVATION_GELU ? 1 : up);
-    }
-    if (activation.kind == ACTIVATION_GEGLU_TANH)
-        return __fdividef(gate, 1 + __expf(-GELU_TANH_LOGIT(gate))) * up;
-    float slope = 1;
-    if (activation.kind == ACTIVATION_CLAMPED) {
-        gate = gate > activation.limit ? activation.limit : gate;
-        up = (fabsf(up) > activation.limit ? copysignf(activation.limit, up) : up) + 1;
-        slope = activation.slope;
-    }
-    return __fdividef(gate, 1 + __expf(-slope * gate)) * up;
+    auto each = [&](auto function) {
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            ups[i] = function(gates[i], ups[i]);
+    };
+    activation_kind kind = activation.kind;
+    if (kind == ACTIVATION_NONE)
+        return;
+    if (kind == ACTIVATION_RELU2)
+        each([](float, float up) { return up < 0 ? 0 : up * up; });
+    else if (kind == ACTIVATION_GELU || kind == ACTIVATION_GEGLU)
+        each([&](float gate, float up) {
+            float x = kind == ACTIVATION_GELU ? up : gate;
+            return x * (1 + erff(x * (float)M_SQRT1_2)) / 2 * (kind == ACTIVATION_GELU ? 1 : up);
+        });
+    else
+        each([&](float gate, float up) {
+            float logit = kind == ACTIVATION_GEGLU_TANH ? GELU_TANH_LOGIT(gate) : gate;
+            if (kind == ACTIVATION_CLAMPED) {
+                gate = gate > activation.limit ? activation.limit : gate;
+                up = (fabsf(up) > activation.limit ? copysignf(activation.limit, up) : up) + 1;
+                logit = activation.slope * gate;
+            }
+            return __fdividef(gate, 1 + __expf(-logit)) * up;
+        });
 }
 
-/* The epilogue: adds the splits in order, and writes the block's part of y. `sums` is [slot][split][TOKENS][PANEL]. The
- * norm's factor comes from factor_of(index in the tile, token). */
-template <int THREADS, int TOKENS, typename Factor>
-DEVICE void write_outputs(const matmul_arguments &p, const block_work &work, const float *sums, int splits,
-                          float2 biases, Factor factor_of)
+/* The epilogue, in which a thread writes one row of AT_ONCE tokens at a time. sum_of(slot, index in the tile, row in
+ * the panel) gives a product, and factor_of(index, token) the norm's factor. An output is added to y by an atomic, so
+ * that no thread waits to read y. Each has only one writer, so results still repeat exactly. */
+template <int THREADS, int AT_ONCE, typename Sum, typename Factor>
+DEVICE void write_outputs(const matmul_arguments &p, const block_work &work, float2 biases, Sum sum_of,
+                          Factor factor_of)
 {
     bool paired = p.gating == GATING_PAIRED, late = p.gating == GATING_LATE;
     const part &part = p.parts[work.part];
-    int rows = (p.block_panels >> paired) * PANEL, own = own_row(p), row = work.first_panel * PANEL + own;
+    int own = own_row(p), row = work.first_panel * PANEL + own, slot = own / PANEL << paired;
+    int apart = THREADS / PANEL >> output_shift(p);
+    size_t stride = p.y_stride ? p.y_stride : part.rows;
     if (row >= part.rows)
         return;
 #pragma unroll 1
-    for (int index = threadIdx.x / rows; index < work.count; index += THREADS / rows) {
-        int token = token_at(p, work, index);
-        const float *from = sums + ((own / PANEL << paired) * splits * TOKENS + index) * PANEL + own % PANEL;
-        float *y = part.y + token * (p.y_stride ? p.y_stride : part.rows) + row, before = p.add || late ? *y : 0;
-        float factor = factor_of(index, token), value = 0, gate = 0;
-#pragma unroll 1
-        for (int split = 0; split < splits; split++) {
-            value += from[split * TOKENS * PANEL];
-            gate += paired ? from[(splits + split) * TOKENS * PANEL] : 0;
+    for (int first = (int)threadIdx.x / PANEL >> output_shift(p); first < work.count; first += AT_ONCE * apart) {
+        float *ys[AT_ONCE], values[AT_ONCE], gates[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            int index = first + i * apart < work.count ? first + i * apart : first, token = token_at(p, work, index);
+            float factor = factor_of(index, token), value = sum_of(slot, index, own % PANEL) * factor + biases.x;
+            ys[i] = part.y + token * stride + row;
+            gates[i] = paired ? sum_of(slot + 1, index, own % PANEL) * factor + biases.y : value;
+            values[i] = late ? *ys[i] : value;
         }
-        value = value * factor + biases.x;
-        gate = gate * factor + biases.y;
-        *y = (p.add ? before : 0) + p.scale * activate(p.activation, late ? value : gate, late ? before : value);
+        activate(p.activation, gates, values);
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            if (first + i * apart >= work.count)
+                break;
+            if (p.add)
+                atomicAdd(ys[i], p.scale * values[i]);
+            else
+                *ys[i] = p.scale * values[i];
+        }
     }
 }
 
-/* For the tables that have one kernel for each format. The codes follow these five formats. */
+/* For the tables that have one kernel for each format. E8M0 is only for scales. The codes follow these five. */
 // clang-format off
 #define FOR_FORMAT(kernel, prefix, name) { #kernel " " #name, KERNEL_ENTRY(kernel<prefix##_##name>), THREADS },
 #define FOR_FIRST_FORMATS(kernel)                                                                       \
     FOR_FORMAT(kernel, ELEMENT, F32)  FOR_FORMAT(kernel, ELEMENT, F16) FOR_FORMAT(kernel, ELEMENT, BF16) \
-    FOR_FORMAT(kernel, ELEMENT, E4M3) FOR_FORMAT(kernel, FORMAT, MXFP4)
+    FOR_FORMAT(kernel, ELEMENT, E4M3) {},
 // clang-format on

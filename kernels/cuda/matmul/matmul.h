@@ -8,14 +8,27 @@
 
 #include "kernels/cuda/matmul/layout.h"
 
-/* Each type of weight has a kernel. E8M0 is only for scales, so its slot holds a kernel specialized for MXFP4. */
-enum { FORMAT_MXFP4 = ELEMENT_E8M0, FORMAT_COUNT = ELEMENT_INT8 };
+/* A format is what a kernel is compiled for. Each type of weight is one, whose kernel reads the rest of the encoding
+ * from its arguments. These common encodings are formats too, with about half the instructions. */
+// clang-format off
+#define EACH_FIXED_FORMAT(X)                                 \
+    X(MXFP4,  ELEMENT_E2M1,   ELEMENT_E8M0, 32)              \
+    X(Q8_0,   ELEMENT_UINT8,  ELEMENT_F16,  32, 128)         \
+    X(Q4_K,   ELEMENT_UINT4,  ELEMENT_INT8, 32, 0, true)     \
+    X(Q5_K,   ELEMENT_UINT5,  ELEMENT_INT8, 32, 0, true)     \
+    X(Q6_K,   ELEMENT_UINT6,  ELEMENT_INT8, 16, 32)          \
+    X(IQ4_XS, ELEMENT_IQ4_NL, ELEMENT_INT8, 32)
+#define FORMAT_NAME(name, ...) FORMAT_##name,
+#define FORMAT_ENCODING(name, ...) { __VA_ARGS__ },
+
+enum { LAST_ELEMENT_FORMAT = ELEMENT_INT8 - 1, EACH_FIXED_FORMAT(FORMAT_NAME) FORMAT_COUNT };
+// clang-format on
 
 /* A staged step of an input is BF16, in the order in which lanes read it. */
 enum { STAGED_STEP_BYTES = 2 * STEP, TABLE_BYTES = 16 * 4 };
 
 /* GEMV is bound by memory. Its warps divide the columns of up to 8 panels, and it stages its own input. */
-enum { GEMV_WARPS = 8, GEMV_TOKENS = 8 };
+enum { GEMV_WARP_SHIFT = 3, GEMV_WARPS = 1 << GEMV_WARP_SHIFT, GEMV_TOKENS = 8 };
 #define GEMV_STEPS(bits) ((bits) > 8 ? 1 : (bits) > 4 ? 2 : 4) /* steps in a chunk of about 1 KB */
 #define GEMV_STAGES(bits) ((bits) > 16 ? 2 : 4)
 
@@ -29,14 +42,15 @@ enum {
 /* In GEMM each warp has two whole panels, and stage_kernel has prepared the input. Shared memory holds the tables and
  * then the stages, each with input and then panels. The sums reuse the stages' memory at the end. */
 enum {
-    GEMM_WARPS = 4,
-    GEMM_PANELS = 2 * GEMM_WARPS,
+    GEMM_PANEL_SHIFT = 3,
+    GEMM_PANELS = 1 << GEMM_PANEL_SHIFT,
+    GEMM_WARPS = GEMM_PANELS / 2,
     GEMM_TOKENS = 64,
-    GEMM_STAGES = 3,
     GEMM_STAGES_AT = GEMM_PANELS * TABLE_BYTES,
     GEMM_SUM_BYTES = GEMM_PANELS * GEMM_TOKENS * PANEL * 4,
 };
-#define GEMM_STEPS(bits) ((bits) > 8 ? 1 : 2)
+#define GEMM_STEPS(bits) ((bits) >= 8 ? 1 : 2) /* so that two blocks fit in the 100 KB of a desktop GPU's SM */
+#define GEMM_STAGES(bits) ((bits) == 8 || (bits) == 16 ? 4 : 3)
 
 BEGIN_ARGUMENTS
 
@@ -65,7 +79,7 @@ enum gating {
     GATING_LATE,   /* the only part is the gate of the values already in its y */
 };
 
-/* Token i is row i of each y, and reads row i / tokens_per_row of the input. */
+/* Token i is row i of each y, and several consecutive tokens may read the same row of the input. */
 struct matmul_arguments {
     struct rows rows;      /* GEMV's input */
     const uint8_t *staged; /* GEMM's input; `factors` are its norm's, or NULL */
@@ -82,13 +96,17 @@ struct matmul_arguments {
 
     struct part parts[MAX_MATMUL_MATRICES];
     struct layout layout;
-    int part_count, block_panels;
-    int tokens, tile_tokens, tokens_per_row;
+    int part_count;
+    int panel_shift; /* log2 of a block's panels */
+    int tokens, tile_tokens;
+    unsigned rows_per_token;    /* 2^31 / the tokens that share an input row, rounded up */
     int chunk_bytes, row_bytes; /* the staged sizes of a panel's chunk and of an input row */
     enum gating gating;
     struct activation activation;
     float scale;
     int add;
+    int choices_pending; /* the launch just before may be writing the choices or the tiles */
+    int prefetch_bytes;  /* of each panel, to read into L2 while the earlier launches run */
 };
 
 /* Converts the input for GEMM, with a block for each row. */

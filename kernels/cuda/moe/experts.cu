@@ -26,6 +26,7 @@ DEVICE void cut_tiles(const group_arguments &p, int *counts)
 /* An expert's picks end up in any order, which changes no token's result. */
 static __global__ void __launch_bounds__(GROUP_THREADS) group(const __grid_constant__ group_arguments p)
 {
+    begin_kernel();
     int *counts = reinterpret_cast<int *>(shared_memory());
     for (int i = threadIdx.x; i < p.experts; i += GROUP_THREADS)
         counts[i] = 0;
@@ -42,13 +43,16 @@ static __global__ void __launch_bounds__(GROUP_THREADS) group(const __grid_const
 
 static __global__ void __launch_bounds__(COMBINE_THREADS) combine(const __grid_constant__ combine_arguments p)
 {
+    begin_kernel();
     int col = blockIdx.x * COMBINE_THREADS + threadIdx.x;
     if (col >= p.width)
         return;
     float *out = p.out + (size_t)blockIdx.y * p.width + col, sum = p.add ? *out : 0;
-#pragma unroll 4
-    for (int i = blockIdx.y * p.active; i < (int)(blockIdx.y + 1) * p.active; i++)
-        sum += p.scale * p.choices[i].weight * p.results[(size_t)i * p.width + col];
+    int first = blockIdx.y * p.active;
+    for_each_loaded<1>(
+        0, p.active,
+        [&](int i) { return make_float2(p.choices[first + i].weight, p.results[(size_t)(first + i) * p.width + col]); },
+        [&](int, float2 result) { sum += p.scale * result.x * result.y; });
     *out = sum;
 }
 

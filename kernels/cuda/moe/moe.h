@@ -4,8 +4,8 @@
 #include "kernels/cuda/matmul/matmul.h"
 #include "kernels/cuda/runtime/kernel.h"
 
-/* The router's shared memory, in words: a key for each expert and each group, and the chosen experts. */
-enum { ROUTE_WORDS = MAX_EXPERTS + MAX_EXPERTS / 2 + MAX_ACTIVE_EXPERTS };
+/* The router's shared memory, in words: a key for each expert and each group, the chosen experts, and the scores. */
+enum { ROUTE_WORDS = MAX_EXPERTS + MAX_EXPERTS / 2 + MAX_ACTIVE_EXPERTS + MAX_EXPERTS };
 
 BEGIN_ARGUMENTS
 

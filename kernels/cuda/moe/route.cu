@@ -2,7 +2,7 @@
 #include "kernels/cuda/moe/moe.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
-static constexpr int THREADS = 256;
+static constexpr int THREADS = 512;
 
 /* NaN has the worst key, but can still be chosen. */
 static constexpr uint32_t TAKEN = 0, WORST = 1;
@@ -22,10 +22,12 @@ DEVICE float biased_score_of(uint32_t key)
 DEVICE int take_best(uint32_t *keys, int count)
 {
     uint32_t best = TAKEN, where = 0;
-    for (int i = threadIdx.x; i < count; i += WARP) {
-        where = keys[i] > best ? i : where;
-        best = max(best, keys[i]);
-    }
+    for_each_loaded<WARP>(
+        threadIdx.x, count, [&](int i) { return keys[i]; },
+        [&](int i, uint32_t key) {
+            where = key > best ? i : where;
+            best = max(best, key);
+        });
     where = __reduce_min_sync(ALL_LANES, best == __reduce_max_sync(ALL_LANES, best) ? where : ~0u);
     if (where % WARP == threadIdx.x)
         keys[where] = TAKEN;
@@ -61,9 +63,15 @@ DEVICE void choose(const route_arguments &p)
 {
     uint32_t *keys = reinterpret_cast<uint32_t *>(shared_memory()), *group_keys = keys + MAX_EXPERTS;
     uint32_t *chosen = group_keys + MAX_EXPERTS / 2;
-    const float *scores = p.scores + (size_t)blockIdx.x * p.experts;
-    for (int i = threadIdx.x; i < p.experts; i += WARP)
-        keys[i] = key_of(p.sigmoid ? sigmoid(scores[i]) + (p.score_bias ? p.score_bias[i] : 0) : scores[i]);
+    float *scores = reinterpret_cast<float *>(chosen + MAX_ACTIVE_EXPERTS);
+    for (int i = threadIdx.x; i < p.experts; i += THREADS) {
+        float score = scores[i] = p.scores[(size_t)blockIdx.x * p.experts + i];
+        keys[i] = key_of(p.sigmoid ? sigmoid(score) + (p.score_bias ? p.score_bias[i] : 0) : score);
+    }
+    __syncthreads();
+    if (threadIdx.x >= WARP)
+        return;
+
     if (p.sigmoid && p.topk_groups < p.groups)
         mask_groups(p, keys, group_keys);
     for (int i = 0; i < p.active; i++) {
@@ -88,21 +96,24 @@ DEVICE void normalize(const route_arguments &p)
 {
     const float *x = p.x + (size_t)blockIdx.x * p.width;
     float squares = 0;
-#pragma unroll 4
-    for (int i = threadIdx.x; i < p.width; i += THREADS)
-        squares += __ldg(x + i) * __ldg(x + i);
+    for_each_loaded<THREADS>(
+        threadIdx.x, p.width, [&](int col) { return x[col]; }, [&](int, float value) { squares += value * value; });
     squares = block_sum<THREADS>(squares, reinterpret_cast<float *>(shared_memory()));
     float factor = rsqrtf(squares / (float)p.width + p.epsilon);
-#pragma unroll 4
-    for (int i = threadIdx.x; i < p.width; i += THREADS)
-        p.normed[(size_t)blockIdx.x * p.width + i] = __ldg(x + i) * factor * __ldg(p.gain + i);
+    for_each_loaded<THREADS>(
+        threadIdx.x, p.width, [&](int col) { return x[col] * factor * __ldg(p.gain + col); },
+        [&](int col, float value) { p.normed[(size_t)blockIdx.x * p.width + col] = value; });
 }
 
 static __global__ void __launch_bounds__(THREADS) route(const __grid_constant__ route_arguments p)
 {
+    allow_next_launch();
+    prefetch_floats(p.score_bias, p.experts);
+    prefetch_floats(p.expert_scales, p.experts);
+    await_earlier_launches();
     if (blockIdx.y)
         normalize(p);
-    else if (threadIdx.x < WARP)
+    else
         choose(p);
 }
 

@@ -6,6 +6,7 @@ static constexpr int THREADS = 256;
 
 static __global__ void __launch_bounds__(THREADS) dot(const __grid_constant__ dot_arguments p)
 {
+    begin_kernel();
     size_t first = (size_t)blockIdx.x * p.width;
     float sum = 0;
 #pragma unroll 4

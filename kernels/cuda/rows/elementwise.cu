@@ -26,6 +26,7 @@ DEVICE float apply(int unary, float x)
 
 static __global__ void __launch_bounds__(THREADS) elementwise(const __grid_constant__ elementwise_arguments p)
 {
+    begin_kernel();
     size_t row = blockIdx.x;
     int col = blockIdx.y * THREADS + threadIdx.x;
     if (col >= p.width)

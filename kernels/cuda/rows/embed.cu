@@ -1,5 +1,6 @@
 #include "kernels/cuda/matmul/layout.cuh"
 #include "kernels/cuda/rows/rows.h"
+#include "kernels/cuda/runtime/warp.cuh"
 
 static constexpr int THREADS = 128;
 
@@ -27,6 +28,7 @@ DEVICE void put(float *to, float value, bool add)
 
 static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ embed_arguments p)
 {
+    begin_kernel();
     const layout &layout = p.layout;
     int col = blockIdx.x * THREADS + threadIdx.x, token = p.tokens[blockIdx.y], row = token % PANEL,
         first = col & -STEP;
@@ -51,6 +53,7 @@ static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ 
 
 static __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ gather_arguments p)
 {
+    begin_kernel();
     int col = blockIdx.x * THREADS + threadIdx.x;
     if (col < p.width)
         put(p.out + (size_t)blockIdx.y * p.width + col, p.x[(size_t)p.picks[blockIdx.y] * p.width + col], p.add);

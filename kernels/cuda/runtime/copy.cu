@@ -1,5 +1,5 @@
 #include "kernels/cuda/runtime/copy.h"
-#include "kernels/cuda/runtime/ptx.cuh"
+#include "kernels/cuda/runtime/warp.cuh"
 
 static constexpr int THREADS = 256;
 
@@ -23,11 +23,13 @@ DEVICE void copy_bytes(const copy_arguments &copy)
 
 static __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ copy_arguments p)
 {
+    begin_kernel();
     copy_bytes(p);
 }
 
 static __global__ void __launch_bounds__(THREADS) unpack(const __grid_constant__ upload_arguments p)
 {
+    begin_kernel();
     for (const upload *each = *p.first; each; each = each->next)
         copy_bytes(copy_arguments(each->copy));
 }

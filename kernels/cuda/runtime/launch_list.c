@@ -1,5 +1,7 @@
 #include "kernels/cuda/runtime/launch_list.h"
 
+#include "kernels/cuda/runtime/copy.h"
+
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +11,8 @@ enum { PLAIN_SHARED_BYTES = 48 << 10, OPERATION_BYTES = 16 << 10, MIN_GRAPH_LAUN
 
 struct entry {
     struct launch launch;
-    size_t words;
+    uint32_t words;
+    uint32_t overlaps;
     uint64_t arguments[];
 };
 
@@ -46,7 +49,8 @@ void launch_list_add(struct launch_list *list, struct launch launch, const void 
     size_t words = howmany(size, sizeof(uint64_t));
     assert(list->size + entry_bytes(words) <= LAUNCH_LIST_BYTES);
     struct entry *entry = memset(entry_at(list, list->size), 0, entry_bytes(words));
-    *entry = (struct entry){ launch, words };
+    *entry = (struct entry){ launch, words, list->overlaps && list->launches > 0 && !list->last_copied };
+    list->last_copied = launch.kernel == &copy_kernel || launch.kernel == &upload_kernel;
     memcpy(entry->arguments, arguments, size);
     list->size += entry_bytes(words);
     list->launches++;
@@ -55,10 +59,18 @@ void launch_list_add(struct launch_list *list, struct launch launch, const void 
 static bool launch_entry(struct launch_list *list, struct entry *entry)
 {
     const struct launch *launch = &entry->launch;
-    dim3 grid = { launch->x, MAX(launch->y, 1), MAX(launch->z, 1) }, block = { launch->kernel->threads, 1, 1 };
+    cudaLaunchAttribute overlap = { .id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                    .val.programmaticStreamSerializationAllowed = 1 };
+    cudaLaunchConfig_t config = {
+        .gridDim = { launch->x, MAX(launch->y, 1), MAX(launch->z, 1) },
+        .blockDim = { launch->kernel->threads, 1, 1 },
+        .dynamicSmemBytes = launch->shared,
+        .stream = list->stream,
+        .attrs = &overlap,
+        .numAttrs = entry->overlaps,
+    };
     void *arguments[] = { entry->arguments };
-    return fault_check(list->fault,
-                       cudaLaunchKernel(launch->kernel->entry, grid, block, arguments, launch->shared, list->stream),
+    return fault_check(list->fault, cudaLaunchKernelExC(&config, launch->kernel->entry, arguments),
                        launch->kernel->name);
 }
 

@@ -7,12 +7,14 @@
 
 enum { LAUNCH_LIST_BYTES = 512 << 10, MAX_GRAPHS = 256, MAX_LARGE_SHARED_KERNELS = 64 };
 
-/* To initialize a list, zero it and set its first three fields. */
+/* To initialize a list, zero it and set its first four fields. */
 struct launch_list {
     struct fault *fault;
     struct cuda_counts *counts;
     cudaStream_t stream;
+    bool overlaps; /* a launch may begin before the one ahead of it has ended; see ptx.cuh */
 
+    bool last_copied; /* the last launch was a copy, which may have written weights */
     size_t size;
     int launches;
     uint64_t words[LAUNCH_LIST_BYTES / sizeof(uint64_t)];

@@ -2,9 +2,10 @@
  *
  * In a fragment of mma.m16n8k16, lane 4 g + t holds pairs of 16-bit values, the first in the low half:
  *
- *   a[0]  row g, columns 2t and 2t + 1        b[0]  rows 2t and 2t + 1, column g    c[0], c[1]  row g, columns 2t, 2t +
- * 1 a[1]  row g + 8, the same columns         b[1]  rows 2t + 8 and 2t + 9          c[2], c[3]  row g + 8 a[2], a[3]
- * those, 8 columns on
+ *   a[0]        row g, columns 2t and 2t + 1    b[0]        rows 2t and 2t + 1, column g
+ *   a[1]        row g + 8, the same columns     b[1]        rows 2t + 8 and 2t + 9
+ *   a[2], a[3]  those, 8 columns on             c[0], c[1]  row g, columns 2t and 2t + 1
+ *                                               c[2], c[3]  row g + 8
  */
 #pragma once
 
@@ -20,6 +21,47 @@ DEVICE uint8_t *shared_memory()
 {
     extern __shared__ __align__(128) uint8_t shared_bytes[];
     return shared_bytes;
+}
+
+/* The same, for a whole warp to call once. The shuffle keeps the address in a register, where from sm_90 on the
+ * compiler would rather read a slow special register again in every turn of a loop. */
+DEVICE uint8_t *shared_memory_in_register()
+{
+    return (uint8_t *)__cvta_shared_to_generic(
+        __shfl_sync(~0u, (uint32_t)__cvta_generic_to_shared(shared_memory()), 0));
+}
+
+/* Programmatic dependent launch, from sm_90 on. The next launch may begin once every block of this one has allowed it
+ * or has ended. Until a thread has awaited the earlier launches, it may write only shared memory, and read only weights
+ * and graph inputs. Every thread must await them, or the next launch could not rely on their having ended. And no
+ * __ldg() may read what they wrote, since the compiler is free to move such a load above the wait. */
+
+DEVICE void allow_next_launch()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DEVICE void await_earlier_launches()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/* From sm_90 on, starts to read bytes into L2. The address and the size are multiples of 16. */
+DEVICE void prefetch_l2(const void *from, uint32_t size)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(from)), "r"(size));
+#endif
+}
+
+/* Starts to read the cache line at any address into L2. */
+DEVICE void prefetch_line(const void *from)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(from)));
 }
 
 /* c += a b, by the whole warp. */
@@ -112,4 +154,11 @@ DEVICE uint32_t fma_bf16(uint32_t a, uint32_t b, uint32_t c)
     uint32_t pair;
     asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
     return pair;
+}
+
+/* (word & mask) ^ bits. The compiler makes two instructions of that expression if both are constants. */
+DEVICE uint32_t and_xor(uint32_t word, uint32_t mask, uint32_t bits)
+{
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(bits));
+    return word;
 }

@@ -33,6 +33,17 @@ static void grow_inputs(struct queue *queue, size_t capacity, bool needed)
     queue->capacity = capacity;
 }
 
+/* Launches can overlap if the kernels that the driver chose were compiled for it. Graphs know of that from CUDA 12.3.
+ */
+static bool launches_can_overlap(struct fault *fault)
+{
+    struct cudaFuncAttributes kernel;
+    int driver;
+    return CALL(fault, cudaFuncGetAttributes, &kernel, copy_kernel.entry) &&
+           CALL(fault, cudaDriverGetVersion, &driver) && kernel.ptxVersion >= 90 &&
+           MIN(driver, CUDART_VERSION) >= 12030;
+}
+
 bool queue_start(struct cuda *cuda)
 {
     struct fault *fault = &cuda->fault;
@@ -42,12 +53,15 @@ bool queue_start(struct cuda *cuda)
     pthread_mutex_init(&queue->lock, NULL);
     queue->fault = queue->launch_list.fault = fault;
     queue->launch_list.counts = &cuda->counts;
+    queue->launch_list.overlaps = launches_can_overlap(fault);
     struct device_info *device = &queue->device;
     device->sm_count = cuda->sm_count;
     grow_inputs(queue, FIRST_CAPACITY, true);
+    for (struct list_events *events = queue->finished; events < queue->finished + 2; events++)
+        (void)(CALL(fault, cudaEventCreateWithFlags, &events->spinning, cudaEventDisableTiming) &&
+               CALL(fault, cudaEventCreateWithFlags, &events->sleeping,
+                    cudaEventDisableTiming | cudaEventBlockingSync));
     return CALL(fault, cudaStreamCreateWithFlags, &queue->launch_list.stream, cudaStreamNonBlocking) &&
-           CALL(fault, cudaEventCreateWithFlags, &queue->finished[0], cudaEventDisableTiming) &&
-           CALL(fault, cudaEventCreateWithFlags, &queue->finished[1], cudaEventDisableTiming) &&
            CALL(fault, cudaMalloc, &device->scratch, SCRATCH_BYTES);
 }
 
@@ -68,12 +82,18 @@ static struct graph_input input_at(const struct queue *queue, ptrdiff_t offset)
                                  queue->device_inputs + queue->capacity + offset };
 }
 
+static cudaEvent_t event_of(const struct list_events *events)
+{
+    return events->is_long ? events->sleeping : events->spinning;
+}
+
 /* Afterwards it waits for the previous list, whose host buffer it reuses. So the host stays just one list ahead. */
 void queue_send(struct queue *queue)
 {
     cudaStream_t stream = queue->launch_list.stream;
     struct graph_input all = input_at(queue, -(ptrdiff_t)queue->below);
     size_t size = queue->below + queue->above;
+    bool is_long = queue->work >= CUDA_SLICE_MACS / 2;
     queue->below = queue->above = queue->work = 0;
     queue->list_end = NULL;
     if (queue->launch_list.launches == 0)
@@ -81,9 +101,10 @@ void queue_send(struct queue *queue)
     if (size > 0)
         (void)CALL(queue->fault, cudaMemcpyAsync, all.device, all.host, size, cudaMemcpyHostToDevice, stream);
     launch_list_send(&queue->launch_list);
-    (void)CALL(queue->fault, cudaEventRecord, queue->finished[queue->host_buffer], stream);
+    queue->finished[queue->host_buffer].is_long = is_long;
+    (void)CALL(queue->fault, cudaEventRecord, event_of(&queue->finished[queue->host_buffer]), stream);
     queue->host_buffer ^= 1;
-    (void)CALL(queue->fault, cudaEventSynchronize, queue->finished[queue->host_buffer]);
+    (void)CALL(queue->fault, cudaEventSynchronize, event_of(&queue->finished[queue->host_buffer]));
 }
 
 void queue_drain(struct queue *queue)

@@ -18,7 +18,13 @@ struct queue {
     size_t capacity, below, above;  /* the bytes of each side, and those in use */
     const struct upload **list_end; /* the tail of the upload list, if the last launch is of uploads */
     int host_buffer;
-    cudaEvent_t finished[2]; /* marks the end of the list that last used each host buffer */
+
+    /* For each host buffer, the event at the end of the list that last used it. A wait for a long list sleeps, and one
+     * for a short list spins, since waking a thread would add to every token. */
+    struct list_events {
+        cudaEvent_t spinning, sleeping;
+        bool is_long;
+    } finished[2];
 };
 
 struct cuda {

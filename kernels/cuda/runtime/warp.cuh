@@ -1,10 +1,26 @@
-/* warp.cuh: sums and maxima across a warp or a block. Every thread must take part. */
+/* warp.cuh: what all threads of a warp or a block do together: beginning a kernel, and sums and maxima. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"
 #include "kernels/cuda/runtime/ptx.cuh"
 
 static constexpr unsigned ALL_LANES = 0xffffffff;
+
+/* The first call of any kernel that has nothing to do while the earlier launches run. */
+DEVICE void begin_kernel()
+{
+    allow_next_launch();
+    await_earlier_launches();
+}
+
+/* A block starts to read floats into L2, unless they are NULL. Even small weights have left it since the last token. */
+DEVICE void prefetch_floats(const float *values, int count)
+{
+    constexpr int LINE_FLOATS = 32;
+#pragma unroll 1
+    for (int at = threadIdx.x * LINE_FLOATS; values && at < count; at += blockDim.x * LINE_FLOATS)
+        prefetch_line(values + at);
+}
 
 /* Each run of LANES lanes is reduced separately, and all its lanes get the result. */
 template <int LANES = WARP> DEVICE float warp_sum(float value)
@@ -46,4 +62,23 @@ template <int THREADS> DEVICE float block_sum(float value, float *partials)
     for (int warp = 0; warp < THREADS / WARP; warp++)
         sum += partials[warp];
     return sum;
+}
+
+/* Calls use(i, load(i)) for every STRIDE-th i from `first` up to `end`. Many loads are in flight at once, even if use()
+ * writes to memory. */
+template <int STRIDE, class Load, class Use> DEVICE void for_each_loaded(int first, int end, Load load, Use use)
+{
+    constexpr int AT_ONCE = 8;
+#pragma unroll 1
+    for (; first < end; first += AT_ONCE * STRIDE) {
+        decltype(load(0)) loaded[AT_ONCE] = {};
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            if (first + i * STRIDE < end)
+                loaded[i] = load(first + i * STRIDE);
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            if (first + i * STRIDE < end)
+                use(first + i * STRIDE, loaded[i]);
+    }
 }

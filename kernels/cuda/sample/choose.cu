@@ -6,8 +6,6 @@
 static constexpr int THREADS = MAX_SECTIONS, WARPS = THREADS / WARP;
 static_assert(THREADS == WARP_TOKENS, "the last step takes WARP_TOKENS at a time");
 
-static constexpr int MASS_BITS = 63 - TOKEN_BITS; /* the best token's mass is 2^MASS_BITS */
-
 /* A search descends to the negligible logits in this many bands, so that it seldom has to read the long tail. */
 static constexpr int BANDS = 10;
 
@@ -73,14 +71,10 @@ DEVICE uint64_t rank_within(const distribution &dist, double gap)
     return rank_of(edge, LAST_TOKEN) + ((uint64_t)is_out << TOKEN_BITS);
 }
 
-/* The logits are halved so that their difference cannot overflow. The shifts replace a conversion to 64 bits, which is
- * slow on most GPUs. */
 DEVICE uint64_t mass_of(const distribution &dist, float logit, float least = 0)
 {
-    float weight = expf((0.5f * logit - 0.5f * dist.peak) * dist.inverse_temperature);
-    uint32_t bits = __float_as_uint(weight), mantissa = (bits & 0x7fffff) | 0x800000, down = 127 - (bits >> 23);
-    uint64_t mass = (uint64_t)mantissa << (MASS_BITS - 23) >> MIN(down, (uint32_t)MASS_BITS);
-    return weight >= least ? mass : 0;
+    float weight = weight_of(logit, dist.peak, dist.inverse_temperature);
+    return weight >= least ? mass_of(weight) : 0;
 }
 
 /* Calls `visit` with a lane's share of a section's logits and ranks, from `low` up. */
@@ -109,6 +103,16 @@ DEVICE prefix_sum sum_sections(const distribution &dist, uint64_t low, float lea
     }
     __syncthreads();
     return block_prefix_sum(shared.section_best[threadIdx.x] < low ? 0 : shared.masses[threadIdx.x]);
+}
+
+/* Adds up the first phase's masses of the sections that reach `low`. */
+DEVICE uint64_t whole_mass(const sample_arguments &a, const distribution &dist, uint64_t low)
+{
+    uint64_t best = get_shared_state().section_best[threadIdx.x], mass = 0;
+    if (best >= low)
+        mass = (uint64_t)((double)a.section_masses[blockIdx.x * a.sections + threadIdx.x] *
+                          weight_of(logit_of(best), dist.peak, dist.inverse_temperature));
+    return block_prefix_sum(mass).total;
 }
 
 /* Gives each thread the count or the mass of one bin of 2^shift ranks, going down from `high` to `low`. */
@@ -166,6 +170,24 @@ DEVICE uint64_t find_cut(const distribution &dist, uint64_t bottom, uint64_t tar
     }
 }
 
+/* Returns `low`, or a higher rank that at least `top_k` tokens reach, since so many sections do. */
+DEVICE uint64_t bound_top_k(const distribution &dist, uint64_t low, int top_k)
+{
+    uint32_t bound = 0, bests[THREADS / WARP];
+#pragma unroll
+    for (int i = 0; i < THREADS / WARP; i++)
+        bests[i] = (uint32_t)(get_shared_state().section_best[i * WARP + threadIdx.x % WARP] >> TOKEN_BITS);
+#pragma unroll 1
+    for (uint32_t bit = SIGN; bit > 0xffff && top_k <= dist.sections; bit /= 2) {
+        int reaching = 0;
+#pragma unroll
+        for (uint32_t best : bests)
+            reaching += best >= (bound | bit);
+        bound |= __reduce_add_sync(ALL_LANES, reaching) >= top_k ? bit : 0;
+    }
+    return MAX(low, (uint64_t)bound << TOKEN_BITS);
+}
+
 /* Clamps `wanted` to the range that find_thread() takes. */
 DEVICE uint64_t target_in(uint64_t total, uint64_t wanted)
 {
@@ -199,10 +221,10 @@ DEVICE int32_t sample_among(const sample_arguments &a, const sample_row &params,
                           (float)params.negligible_gap / BANDS };
     uint64_t low = rank_within(dist, params.negligible_gap), likely = rank_within(dist, params.min_p_gap);
     if (params.top_k)
-        low = find_cut(dist, low, params.top_k, false);
+        low = find_cut(dist, bound_top_k(dist, low, params.top_k), params.top_k, false);
     likely = MAX(likely, low);
     if (params.top_p < 1) {
-        uint64_t total = sum_sections(dist, low, 0).total;
+        uint64_t total = needs_whole_mass(params) ? whole_mass(a, dist, low) : sum_sections(dist, low, 0).total;
         likely = find_cut(dist, likely, target_in(total, (uint64_t)ceil(params.top_p * (double)total)), true);
     }
     return sample_by_mass(dist, likely, params.min_p, params.quantile);
@@ -210,6 +232,7 @@ DEVICE int32_t sample_among(const sample_arguments &a, const sample_row &params,
 
 static __global__ void __launch_bounds__(THREADS) choose(sample_arguments a)
 {
+    begin_kernel();
     shared_state &shared = get_shared_state();
     sample_row params = a.row_params[blockIdx.x];
     uint64_t best = (int)threadIdx.x < a.sections ? a.section_best[blockIdx.x * a.sections + threadIdx.x] : 0;
@@ -219,6 +242,7 @@ static __global__ void __launch_bounds__(THREADS) choose(sample_arguments a)
         shared.of_warps[threadIdx.x / WARP] = best;
     __syncthreads();
     best = warp_best(shared.of_warps[threadIdx.x % WARPS]);
+    __syncthreads();
 
     int32_t token = best == NOT_FINITE ? -1 : params.greedy ? token_of(best) : sample_among(a, params, best);
     if (threadIdx.x == 0)

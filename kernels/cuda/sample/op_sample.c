@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-_Static_assert(sizeof(uint64_t[BATCH_MAX_ROWS][MAX_SECTIONS]) <= SCRATCH_BYTES, "section_best must fit in scratch");
+_Static_assert(2 * sizeof(uint64_t[BATCH_MAX_ROWS][MAX_SECTIONS]) <= SCRATCH_BYTES, "the sections must fit in scratch");
 
 static struct sample_row describe_row(struct queue *queue, const struct sample_params *params)
 {
@@ -53,6 +53,7 @@ void cuda_sample(struct backend *backend, const struct sample_op *op)
         .logits = (float *)op->logits,
         .row_params = row_params.device,
         .section_best = queue_device(queue)->scratch,
+        .section_masses = (uint64_t *)queue_device(queue)->scratch + (size_t)BATCH_MAX_ROWS * MAX_SECTIONS,
         .tokens = (int32_t *)op->tokens,
         .vocabulary = op->vocabulary,
         .sections = howmany(op->vocabulary, section_size),

@@ -13,6 +13,7 @@ DEVICE float adjusted(float logit, const logit_adjust &adjust)
 
 static __global__ void __launch_bounds__(THREADS) reduce(sample_arguments a)
 {
+    begin_kernel();
     const sample_row &params = a.row_params[blockIdx.y];
     float *logits = a.logits + blockIdx.y * a.vocabulary;
     int valid_tokens = params.valid_tokens, adjust_count = params.adjust_count;
@@ -37,6 +38,16 @@ static __global__ void __launch_bounds__(THREADS) reduce(sample_arguments a)
     best = warp_best(best);
     if (threadIdx.x % WARP == 0)
         a.section_best[blockIdx.y * a.sections + section] = best;
+    if (!needs_whole_mass(params))
+        return;
+
+    uint64_t mass = 0;
+    float peak = logit_of(best), inverse_temperature = params.inverse_temperature;
+    for_each_logit(logits, first, MIN(first + a.section_size, valid_tokens),
+                   [&](float logit, int) { mass += mass_of(weight_of(logit, peak, inverse_temperature)); });
+    mass = warp_prefix_sum(mass);
+    if (threadIdx.x % WARP == WARP - 1)
+        a.section_masses[blockIdx.y * a.sections + section] = mass;
 }
 
 const struct kernel sample_reduce = { "sample_reduce", KERNEL_ENTRY(reduce), THREADS };

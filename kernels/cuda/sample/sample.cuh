@@ -9,6 +9,7 @@
 
 static constexpr uint32_t LAST_TOKEN = (1 << TOKEN_BITS) - 1, SIGN = 0x80000000;
 static constexpr uint64_t NOT_FINITE = UINT64_MAX; /* the best rank of a section that holds NaN or infinity */
+static constexpr int MASS_BITS = 63 - TOKEN_BITS;  /* a weight of 1 is a mass of 2^MASS_BITS */
 
 DEVICE uint64_t rank_of(float logit, uint32_t token)
 {
@@ -25,6 +26,25 @@ DEVICE float logit_of(uint64_t rank)
 DEVICE int32_t token_of(uint64_t rank)
 {
     return (int32_t)(~rank & LAST_TOKEN);
+}
+
+/* The logits are halved so that their difference cannot overflow. */
+DEVICE float weight_of(float logit, float peak, float inverse_temperature)
+{
+    return expf((0.5f * logit - 0.5f * peak) * inverse_temperature);
+}
+
+/* The shifts replace a conversion to 64 bits, which is slow on most GPUs. */
+DEVICE uint64_t mass_of(float weight)
+{
+    uint32_t bits = __float_as_uint(weight), mantissa = (bits & 0x7fffff) | 0x800000, down = 127 - (bits >> 23);
+    return (uint64_t)mantissa << (MASS_BITS - 23) >> MIN(down, (uint32_t)MASS_BITS);
+}
+
+/* Whether top_p is a share of the whole vocabulary's mass, which one block would be slow to add up. */
+DEVICE bool needs_whole_mass(const sample_row &params)
+{
+    return !params.greedy && params.top_p < 1 && !params.top_k;
 }
 
 DEVICE uint64_t warp_best(uint64_t rank)

@@ -30,12 +30,14 @@ struct sample_arguments {
     float *logits;
     const struct sample_row *row_params;
     uint64_t *section_best; /* [rows][sections] */
+    uint64_t
+        *section_masses; /* the same, for rows that have top_p and no top_k; each is relative to its section's best */
     int32_t *tokens;
     int64_t vocabulary;
     int sections, section_size;
 };
 
-/* Adjusts the logits and fills `section_best`, with a warp for each section. Blocks: x for sections, y for rows. */
+/* Adjusts the logits and summarizes the sections, with a warp for each section. Blocks: x for sections, y for rows. */
 extern const struct kernel sample_reduce;
 
 /* Chooses the token, with a block for each row. */

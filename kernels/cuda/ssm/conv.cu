@@ -33,6 +33,10 @@ template <int TAPS> DEVICE void convolve_channel(const conv_arguments &a, int ch
         weights[age] = age < taps ? a.kernel[(channel + 1) * taps - 1 - age] : 0;
 
     auto state_index = [&](int back) { return a.state_at + (back - 1) * a.shape.channels + channel; };
+    if (const float *from = a.segments[blockIdx.y].from)
+        for (int age = 1; age < taps; age++)
+            prefetch_line(from + state_index(age * dilation - phase));
+    await_earlier_launches();
     for_chain(a.segments, [&](const ssm_segment &segment) {
         float inputs[TAPS];
 #pragma unroll
@@ -67,6 +71,7 @@ template <int TAPS> DEVICE void convolve_channel(const conv_arguments &a, int ch
 
 template <int TAPS> static __global__ void __launch_bounds__(THREADS, 1) convolve(conv_arguments a)
 {
+    allow_next_launch();
     int channels = THREADS / a.shape.dilation;
     convolve_channel<TAPS>(a, blockIdx.x * channels + threadIdx.x % channels, threadIdx.x / channels, a.shape.dilation);
 }
@@ -86,10 +91,14 @@ DEVICE void make_steps(const scan_arguments &a, int head)
 
 template <int TAPS> static __global__ void __launch_bounds__(THREADS, 1) scan_convolve(scan_arguments a)
 {
+    allow_next_launch();
     int column = blockIdx.x * THREADS + threadIdx.x;
-    if (column < a.convolved)
+    if (column < a.convolved) {
         convolve_channel<TAPS>(a.conv, column, 0, 1);
-    else if (column < a.convolved + a.shape.heads)
+        return;
+    }
+    await_earlier_launches();
+    if (column < a.convolved + a.shape.heads)
         make_steps(a, column - a.convolved);
 }
 

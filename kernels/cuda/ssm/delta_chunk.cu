@@ -88,8 +88,8 @@ DEVICE void load_stage(const delta_arguments &a, head_columns columns, delta_row
         float2 got[CHUNK_ROWS];
 #pragma unroll
         for (int row = 0; row < CHUNK_ROWS; row++, from += a.stride) {
-            got[row].x = row < rows.count && at < a.key_dim ? __ldg(a.qkv + from) : 0;
-            got[row].y = row < rows.count && at + 1 < a.key_dim ? __ldg(a.qkv + from + 1) : 0;
+            got[row].x = row < rows.count && at < a.key_dim ? a.qkv[from] : 0;
+            got[row].y = row < rows.count && at + 1 < a.key_dim ? a.qkv[from + 1] : 0;
         }
 #pragma unroll
         for (int row = 0; row < CHUNK_ROWS; row++)
@@ -165,8 +165,7 @@ DEVICE void run_chunk(const delta_arguments &a, const strip &own, delta_rows row
     auto is_real = [&](int col, int row) { return own.first + col < a.value_dim && row < rows.count; };
     const float *values = a.qkv + (size_t)rows.first * a.stride + own.columns.v + own.first;
     square v, recalled = {}, out = {}, u = {};
-    for_elements(v,
-                 [&](float &x, int col, int row) { x = is_real(col, row) ? __ldg(values + row * a.stride + col) : 0; });
+    for_elements(v, [&](float &x, int col, int row) { x = is_real(col, row) ? values[row * a.stride + col] : 0; });
     multiply_state<K>(a, state, shared, recalled, out);
 
     for_elements(recalled, [&](float &x, int, int row) { x *= terms.recall[row]; });
@@ -227,6 +226,7 @@ template <int K> DEVICE void run_segment(const delta_arguments &a, const strip &
 
 template <int K> static __global__ void __launch_bounds__(THREADS, 1) delta_chunks(delta_arguments a)
 {
+    begin_kernel();
     int head = a.first_head + blockIdx.z;
     strip own = { head, (int)(blockIdx.x * WARPS + threadIdx.x / WARP) * WARP_COLUMNS, columns_of(a, head) };
     for_chain(a.segments, [&](const ssm_segment &segment) { run_segment<K>(a, own, segment); });

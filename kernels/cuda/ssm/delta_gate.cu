@@ -5,6 +5,7 @@ static constexpr int LANES = 16, THREADS = CHUNK_ROWS * LANES, EACH = MAX_DELTA_
 
 static __global__ void __launch_bounds__(THREADS) gate(delta_arguments a)
 {
+    begin_kernel();
     delta_rows rows = a.chunks[blockIdx.x];
     int row = threadIdx.x / LANES, size = row < rows.count ? a.value_dim : 0;
     size_t first = output_at(a, rows.first + row, a.first_head + blockIdx.y);

@@ -121,6 +121,13 @@ template <int KEYS> DEVICE void copy_state(const delta_arguments &a, const float
 
 template <int KEYS> static __global__ void __launch_bounds__(THREADS, 1) delta_step(delta_arguments a)
 {
+    allow_next_launch();
+    if (const float *from = a.segments[blockIdx.y].from)
+        prefetch_floats(from + state_index(a, blockIdx.x, 0, 0), a.strips * a.key_dim * DELTA_STRIP);
+    prefetch_floats(a.gain, a.value_dim);
+    prefetch_floats(a.A_log + blockIdx.x, 1);
+    prefetch_floats(a.dt_bias + blockIdx.x, 1);
+    await_earlier_launches();
     for_chain(a.segments, [&](const ssm_segment &segment) {
         if (segment.rows == 0)
             copy_state<KEYS>(a, segment.from, segment.to);

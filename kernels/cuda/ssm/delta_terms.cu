@@ -19,8 +19,8 @@ DEVICE void load_chunk(const delta_arguments &a, shared_terms &shared, delta_row
     head_columns columns = columns_of(a, head);
 #pragma unroll 8
     for (int at = threadIdx.x % CHUNK_ROWS; at < roundup(a.key_dim, 4); at += CHUNK_ROWS) {
-        shared.k[t][at] = is_real && at < a.key_dim ? __ldg(x + columns.k + at) : 0;
-        shared.q[t][at] = is_real && at < a.key_dim ? __ldg(x + columns.q + at) : 0;
+        shared.k[t][at] = is_real && at < a.key_dim ? x[columns.k + at] : 0;
+        shared.q[t][at] = is_real && at < a.key_dim ? x[columns.q + at] : 0;
     }
     if (int row = threadIdx.x; row < CHUNK_ROWS) {
         shared.log_decays[row] = row < rows.count ? log_decay_of(a, rows.first + row, head) : 0;
@@ -60,6 +60,7 @@ DEVICE void solve_column(const shared_terms &shared, int col, delta_terms &terms
 
 static __global__ void __launch_bounds__(THREADS) find_terms(delta_arguments a)
 {
+    begin_kernel();
     shared_terms &shared = *(shared_terms *)shared_memory();
     delta_terms &terms = a.terms[blockIdx.y * a.chunk_count + blockIdx.x];
     load_chunk(a, shared, a.chunks[blockIdx.x], a.first_head + blockIdx.y);

@@ -15,6 +15,7 @@ DEVICE void load_piece(float (&piece)[EACH], const float *from, int first, int s
 /* The first piece, which is usually the only one, is read last and stays in registers. */
 static __global__ void __launch_bounds__(THREADS) normalize(scan_arguments a)
 {
+    begin_kernel();
     int size = a.group_width;
     const float *gain = a.gain + blockIdx.x * size;
     float *out = a.out + (size_t)blockIdx.y * a.width + blockIdx.x * size, y[EACH], gains[EACH], squares = 0;

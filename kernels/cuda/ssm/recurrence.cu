@@ -64,14 +64,14 @@ DEVICE fetched fetch_round(const scan_arguments &a, const bundle &own, int slab,
 #pragma unroll
     for (int row = 0; row < ROUND; row++)
         if (row < rows && state < a.shape.d_state)
-            got.vector[row] = __ldg(a.x + (size_t)(first_row + row) * a.stride + column);
+            got.vector[row] = a.x[(size_t)(first_row + row) * a.stride + column];
     if (warp < rows) {
         const float *row = a.x + (size_t)(first_row + warp) * a.stride;
 #pragma unroll
         for (int i = 0; i < 2; i++) {
-            got.gates[i] = __ldg(row + own.first + own.offsets[i]);
-            got.x[i] = __ldg(row + a.width + own.first + own.offsets[i]);
-            got.steps[i] = __ldg(row + a.width + a.convolved + own.heads[i]);
+            got.gates[i] = row[own.first + own.offsets[i]];
+            got.x[i] = row[a.width + own.first + own.offsets[i]];
+            got.steps[i] = row[a.width + a.convolved + own.heads[i]];
         }
     }
     return got;
@@ -173,6 +173,7 @@ DEVICE void run_segment(const scan_arguments &a, const bundle &own, const ssm_se
 
 static __global__ void __launch_bounds__(THREADS) recur(scan_arguments a)
 {
+    begin_kernel();
     bundle own = find_bundle(a);
     for_chain(a.conv.segments, [&](const ssm_segment &segment) {
         for (int slab = 0; slab < a.shape.d_state; slab += SLAB)

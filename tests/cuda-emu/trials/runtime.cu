@@ -26,6 +26,24 @@ TRIAL(missing_sync)
     expect(*result == 1);
 }
 
+static __global__ void increment_after_wait(Job job)
+{
+    if (!job.planted || threadIdx.x > 0)
+        await_earlier_launches();
+    job.data[threadIdx.x]++;
+}
+
+TRIAL(overlap_without_wait)
+{
+    Job job = { counting_ints(WARP), planted };
+    void *arguments[] = { &job };
+    cudaLaunchAttribute overlap = { cudaLaunchAttributeProgrammaticStreamSerialization, { 1 } };
+    cudaLaunchConfig_t config = { 1, WARP, 0, nullptr, &overlap, 1 };
+    launch(INCREMENT, {}, job);
+    must(cudaLaunchKernelExC(&config, KERNEL_ENTRY(increment_after_wait), arguments));
+    expect(fetch(job.data, 1)[0] == 2);
+}
+
 TRIAL(host_read)
 {
     int *data = counting_ints(2);

@@ -50,6 +50,33 @@ DEVICE uint8_t *shared_memory()
     return emu::shared_start;
 }
 
+DEVICE uint8_t *shared_memory_in_register()
+{
+    return emu::shared_start;
+}
+
+DEVICE void allow_next_launch()
+{
+}
+
+DEVICE void await_earlier_launches()
+{
+    emu::running->awaited = true;
+}
+
+DEVICE void prefetch_line(const void *from)
+{
+    (void)*(const volatile uint8_t *)from;
+}
+
+DEVICE void prefetch_l2(const void *from, uint32_t size)
+{
+    if (((uintptr_t)from | size) % 16)
+        emu::fault(cudaErrorMisalignedAddress, "a prefetch of %u bytes at %p", size, from);
+    if (size)
+        prefetch_line((const uint8_t *)from + size - 1);
+}
+
 DEVICE void mma_bf16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1, int line = __builtin_LINE())
 {
     emu::mma(emu::MMA_BF16, line, c, a, b0, b1);
@@ -103,4 +130,9 @@ DEVICE float widen_f16(uint16_t bits)
 DEVICE uint32_t fma_bf16(uint32_t a, uint32_t b, uint32_t c)
 {
     return host_ptx::fma_bf16(a, b, c);
+}
+
+DEVICE uint32_t and_xor(uint32_t word, uint32_t mask, uint32_t bits)
+{
+    return (word & mask) ^ bits;
 }
