@@ -29,6 +29,15 @@ static float value_in_step(struct encoding encoding, const uint8_t *panel, const
     return (float)code - (float)encoding.zero;
 }
 
+static void unpack_step(struct encoding encoding, const uint8_t *panel, const uint8_t *step, int lane, float *values)
+{
+    if (element_has_codebook(encoding.values))
+        codebook_unpack(encoding.values, step, lane, values);
+    else
+        for (int col = 0; col < STEP; col++)
+            values[col] = value_in_step(encoding, panel, step, lane, col);
+}
+
 static float offset_in_group(struct encoding encoding, const uint8_t *group, int lane)
 {
     return encoding.scales == ELEMENT_NIBBLES ? (float)(group[lane] >> 4)
@@ -48,13 +57,15 @@ static void unpack_quantized(struct encoding encoding, const uint8_t *panel, int
             block_offset = encoding.offsets ? element_value(ELEMENT_F16, group, PANEL + lane) : 0;
             group += panel_block_bytes(encoding);
         }
+        float values[STEP];
+        unpack_step(encoding, panel, step, lane, values);
         for (int col = first; col < MIN(first + STEP, cols); col++) {
             if (encoding.group && col % encoding.group == 0) {
                 scale = block_scale * element_value(encoding.scales, group, lane);
                 offset = encoding.offsets ? block_offset * offset_in_group(encoding, group, lane) : 0;
                 group += panel_group_bytes(encoding);
             }
-            out[col] = row_scale * (scale * value_in_step(encoding, panel, step, lane, col - first) + offset);
+            out[col] = row_scale * (scale * values[col - first] + offset);
         }
     }
 }

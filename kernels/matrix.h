@@ -14,10 +14,11 @@
  *   codes      planes of 8, 4, 2 and 1 bits, as many as make up the code, the widest first and holding the lowest bits.
  *              A plane of p bits is p runs of 16 words, one word to a row. Each byte of a word belongs to one column of
  *              a quad, and quad q lies in run q % p, at bit p * (q / p) of those bytes.
+ *   codebooks  see codebook.h
  */
 #pragma once
 
-#include "kernels/element.h"
+#include "kernels/codebook.h"
 
 #include <sys/param.h>
 
@@ -25,7 +26,7 @@ enum { PANEL = 16, STEP = 32, QUADS = STEP / 4, MAX_GROUP = 512, BLOCK = 256 };
 
 /* weight = row scale * (group scale * (value - zero) + group offset), with whichever of these the encoding has. Integer
  * scales and offsets are multiples of an F16 that a BLOCK of columns shares, as in llama.cpp's K-quants; such a matrix
- * has no row scales, and groups of at most a step. */
+ * has no row scales, and groups of at most a step. A codebook has no row scales either, and groups of 128 or more. */
 struct encoding {
     enum element values;
     enum element scales; /* of groups and offsets; element_traits lists those that a code allows */
@@ -116,7 +117,8 @@ static inline size_t encoding_packed_bytes(struct encoding encoding, int rows, i
     return howmany((size_t)rows, PANEL) * panel_bytes(encoding, cols);
 }
 
-/* A matrix before packing, row by row, in host memory. Each row of values starts at a byte, lowest bit first. */
+/* A matrix before packing, row by row, in host memory. Each row of values starts at a byte, lowest bit first. With
+ * a codebook, a row is an array of struct codebook_step. */
 struct unpacked {
     void *values;
     void *scales, *offsets; /* one for each group of each row */
@@ -125,6 +127,13 @@ struct unpacked {
     void *block_scales, *block_offsets;
     bool spread; /* each code has a byte to itself, and rows are whole steps */
 };
+
+static inline size_t unpacked_value_bytes(enum element element, size_t cols, bool spread)
+{
+    if (element_has_codebook(element))
+        return howmany(cols, STEP) * sizeof(struct codebook_step);
+    return spread ? cols : element_bytes(element, cols);
+}
 
 /* Packs a matrix into host memory, without loss. */
 void encoding_pack(struct encoding encoding, const struct unpacked *unpacked, int rows, int cols, void *panels);

@@ -223,6 +223,17 @@ INLINE void pack_steps(const struct part *part, int bits, int stored, char *pane
     }
 }
 
+static void pack_codebook_steps(const struct part *part, char *panel)
+{
+    enum element element = part->encoding.values;
+    size_t pitch = howmany(part->cols, STEP);
+    const struct codebook_step *steps = (const struct codebook_step *)part->unpacked->values + part->first * pitch;
+    for (int col = 0; col < part->cols; col += STEP) {
+        char *to = panel + panel_column_at(part->encoding, col + STEP) - element_bytes(element, STEP * PANEL);
+        codebook_pack(element, steps++, pitch, part->rows, (uint8_t *)to);
+    }
+}
+
 static void pack_quantized(const struct part *part, char *panel)
 {
     pack_head(part, panel);
@@ -235,6 +246,10 @@ static void pack_quantized(const struct part *part, char *panel)
         pack_groups(part, 4, panel);
     if (encoding_has_blocks(part->encoding))
         pack_blocks(part, panel);
+    if (element_has_codebook(part->encoding.values)) {
+        pack_codebook_steps(part, panel);
+        return;
+    }
 #pragma GCC unroll 8
     for (int bits = 2; bits <= 8; bits++) {
         if (bits == 7 || bits != element_bits(part->encoding.values))

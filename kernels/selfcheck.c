@@ -9,7 +9,7 @@ enum { ROWS = 34, WIDTH = 40, VALUES = ROWS * WIDTH, SLOT = 32 << 10 };
 /* The pieces of one allocation, SLOT bytes each. */
 enum { X, NORMED, WORKSPACE, Q, K, V, ATTENDED, GAIN, PAGE, STATE, CHOICES, TABLE, WEIGHTS, SLOTS = WEIGHTS + 3 };
 
-/* The float types come first. The rest are enough to use every kernel and every type of scale. */
+/* The float types come first. The rest are enough to use every kind of kernel and every type of scale. */
 static const struct encoding encodings[] = {
     { ELEMENT_F32 },
     { ELEMENT_F16 },
@@ -28,7 +28,12 @@ static const struct encoding encodings[] = {
     { ELEMENT_UINT2, ELEMENT_NIBBLES, 16, .offsets = true },
     { ELEMENT_UINT3, ELEMENT_INT8, 16, .zero = 4 },
     { ELEMENT_UINT4, ELEMENT_INT8, 32, .offsets = true },
+    { ELEMENT_UINT5, ELEMENT_INT8, 32, .offsets = true },
     { ELEMENT_UINT6, ELEMENT_INT8, 16, .zero = 32 },
+    { ELEMENT_UINT8, ELEMENT_F16, 32, .zero = 128 },
+    { ELEMENT_IQ1_M, ELEMENT_F16, 256 },
+    { ELEMENT_IQ2_XS, ELEMENT_F16, 256 },
+    { ELEMENT_IQ3_XXS, ELEMENT_F16, 256 },
 };
 
 /* The results: one for each encoding, and these. */
@@ -88,7 +93,8 @@ static struct matrix make_matrix(struct run *run, struct encoding encoding, stru
         blocks[i] = f16_from_float((float)(next_byte(run) % 9 - 4) / 1024);
     float values[WIDTH * WIDTH], scales[4 * WIDTH], offsets[4 * WIDTH], row_scales[WIDTH],
         packed[(WIDTH + PANEL) * WIDTH];
-    struct unpacked unpacked = { fill(run, encoding.values, WIDTH * WIDTH, values),
+    int per_row = (int)unpacked_value_bytes(encoding.values, WIDTH, true);
+    struct unpacked unpacked = { fill(run, encoding.values, WIDTH * per_row, values),
                                  fill(run, encoding.scales, 4 * WIDTH, scales),
                                  fill(run, encoding.scales, 4 * WIDTH, offsets),
                                  fill(run, ELEMENT_F32, WIDTH, row_scales),

@@ -18,10 +18,23 @@ enum ggml_number {
     GGML_Q4_K = 12,
     GGML_Q5_K = 13,
     GGML_Q6_K = 14,
+    GGML_IQ2_XXS = 16,
+    GGML_IQ2_XS = 17,
+    GGML_IQ3_XXS = 18,
+    GGML_IQ1_S = 19,
     GGML_IQ4_NL = 20,
+    GGML_IQ3_S = 21,
+    GGML_IQ2_S = 22,
     GGML_IQ4_XS = 23,
+    GGML_IQ1_M = 29,
     GGML_BF16 = 30,
+    GGML_TQ1_0 = 34,
+    GGML_TQ2_0 = 35,
     GGML_MXFP4 = 39,
+    GGML_NVFP4 = 40,
+    GGML_Q1_0 = 41,
+    GGML_Q2_0 = 42,
+    GGML_F8_E4M3 = 43,
 };
 
 struct ggml_type {

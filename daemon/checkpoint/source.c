@@ -57,14 +57,14 @@ static int recognise(const struct format_ctx *ctx)
         return format_bnb4(ctx);
     if (element_is_float(tensor_element(values)))
         return format_floats(ctx);
+    if (tensor_is(values, "F8_E4M3"))
+        return format_fp8(ctx);
     if (ggml_type_named(values->dtype) && ggml_type_named(values->dtype)->runs)
         return format_ggml(ctx);
     if (tensor_is(values, "U32"))
         return format_mlx(ctx);
     if (tensor_is(values, "U8"))
         return format_fp4(ctx);
-    if (tensor_is(values, "F8_E4M3"))
-        return format_fp8(ctx);
     if (tensor_is(values, "I8"))
         return format_int8(ctx);
     return err_in_file(ctx->err, ERR_UNSUPPORTED, values->file, "tensor %s is %s, a type in which moed runs no weights",

@@ -157,6 +157,13 @@ static float *read_tiles(const struct reading *r, struct scratch *scratch)
     return scales;
 }
 
+int storage_read_row_scales(const struct storage *storage, struct rows rows, struct staging *staging,
+                            struct unpacked *unpacked, struct err *err)
+{
+    const struct reading r = { storage, rows, staging, err };
+    return (unpacked->row_scales = read_tiles(&r, &staging->row_scales)) ? 0 : -1;
+}
+
 int storage_read(const struct storage *storage, struct rows rows, struct staging *staging, struct unpacked *unpacked,
                  struct err *err)
 {
@@ -173,7 +180,5 @@ int storage_read(const struct storage *storage, struct rows rows, struct staging
         return -1;
     if (storage->tiles.width > 1)
         return (unpacked->scales = read_tiles(&r, &staging->scales)) ? 0 : -1;
-    if (storage->tiles.width == 1)
-        return (unpacked->row_scales = read_tiles(&r, &staging->row_scales)) ? 0 : -1;
-    return 0;
+    return storage->tiles.width == 1 ? storage_read_row_scales(storage, rows, staging, unpacked, err) : 0;
 }

@@ -123,6 +123,10 @@ MUST_USE int format_row_scales(const struct format_ctx *ctx, const struct tensor
 MUST_USE int storage_read(const struct storage *storage, struct rows rows, struct staging *staging,
                           struct unpacked *unpacked, struct err *err);
 
+/* The part of that which reads what format_row_scales() took. */
+MUST_USE int storage_read_row_scales(const struct storage *storage, struct rows rows, struct staging *staging,
+                                     struct unpacked *unpacked, struct err *err);
+
 /* Whether some elements hold NaN or infinity. Values wider than 8 bits are checked only if they are `scales`. */
 bool storage_is_damaged(enum element element, const uint8_t *bytes, size_t size, bool scales);
 

@@ -17,4 +17,5 @@ struct tensor {
     /* Changes by llama.cpp's converter, which tensor_read() undoes. */
     int paired_rows;    /* the two halves of each run of so many rows lie interleaved */
     bool exponentiated; /* it is F32, and holds -exp() of its values */
+    bool scale_omitted; /* it has no scale tensor, which the converter leaves out if the scale is 1 */
 };

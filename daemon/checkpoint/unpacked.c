@@ -4,7 +4,7 @@ struct row_sizes unpacked_row_sizes(struct encoding encoding, int cols, bool spr
 {
     size_t scales = encoding.group ? element_bytes(encoding.scales, howmany(cols, encoding.group)) : 0;
     size_t blocks = encoding_has_blocks(encoding) ? element_bytes(ELEMENT_F16, howmany(cols, BLOCK)) : 0;
-    return (struct row_sizes){ spread ? (size_t)cols : element_bytes(encoding.values, cols),
+    return (struct row_sizes){ unpacked_value_bytes(encoding.values, cols, spread),
                                scales,
                                encoding_has_offsets_apart(encoding) ? scales : 0,
                                encoding.row_scales ? sizeof(float) : 0,

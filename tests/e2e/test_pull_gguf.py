@@ -182,7 +182,7 @@ def test_a_part_that_was_uploaded_wrong_is_named(client, hub):
         ({"general.architecture": "bert"}, {}, "bert"),
         ({"tokenizer.ggml.model": "rwkv"}, {}, "rwkv"),
         ({"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.pre": "novel"}, {}, "novel"),
-        ({}, {"blk.0.ffn_up.weight": Tensor([256, 1], 16, bytes(66))}, "IQ2_XXS"),
+        ({}, {"blk.0.ffn_up.weight": Tensor([256, 1], 15, bytes(292))}, "Q8_K"),
         ({}, {"blk.0.ffn_up.weight": Tensor([256, 1], 999, bytes(66))}, "type 999"),
     ],
 )

@@ -44,10 +44,10 @@ struct weights weights_new(struct rig *rig, struct matrix shape, bool biased, in
 
 struct label encoding_label(struct encoding encoding)
 {
-    static const char *const names[ELEMENT_COUNT] = {
-        "f32", "f16", "bf16", "e4m3", "e8m0", "e2m1", "curve4", "table4",
-        "u2",  "u3",  "u4",   "u5",   "u6",   "u8",   "i8",     "nibbles"
-    };
+    static const char *const names[ELEMENT_COUNT] = { "f32",    "f16",  "bf16",   "e4m3",   "e8m0", "e2m1",   "curve4",
+                                                      "table4", "u2",   "u3",     "u4",     "u5",   "u6",     "u8",
+                                                      "iq1s",   "iq1m", "iq2xxs", "iq2xs",  "iq2s", "iq3xxs", "iq3s",
+                                                      "tq1",    "q1",   "i8",     "nibbles" };
     struct label label;
     char group[16] = "";
     if (encoding.group)

@@ -17,6 +17,10 @@
 #define Q5_K { ELEMENT_UINT5, ELEMENT_INT8, 32, .offsets = true }
 #define Q6_K { ELEMENT_UINT6, ELEMENT_INT8, 16, .zero = 32 }
 #define IQ4_XS { ELEMENT_IQ4_NL, ELEMENT_INT8, 32 }
+#define IQ3_XXS { ELEMENT_IQ3_XXS, ELEMENT_F16, 256 }
+#define IQ3_S { ELEMENT_IQ3_S, ELEMENT_F16, 256 }
+#define IQ2_XS { ELEMENT_IQ2_XS, ELEMENT_F16, 256 }
+#define IQ1_M { ELEMENT_IQ1_M, ELEMENT_F16, 256 }
 #define NVFP4 { ELEMENT_E2M1, ELEMENT_E4M3, 16, .row_scales = true }
 
 #define TYPED(encoding) { #encoding, MATMUL, 2, { { encoding, 14336, 4096 } } }
@@ -117,7 +121,7 @@ const struct target targets[TARGET_COUNT] = {
     } },
     { "encodings", {
         TYPED(BF16), TYPED(BLOCK_FP8), TYPED(MXFP4), TYPED(NVFP4), TYPED(Q8_0), TYPED(Q6_K), TYPED(Q5_K), TYPED(Q4_K),
-        TYPED(Q4_0), TYPED(IQ4_XS), TYPED(Q3_K), TYPED(Q2_K),
+        TYPED(Q4_0), TYPED(IQ4_XS), TYPED(Q3_K), TYPED(Q2_K), TYPED(IQ3_S), TYPED(IQ3_XXS), TYPED(IQ2_XS), TYPED(IQ1_M),
     } },
     { "mixers", {
         { "delta-32", DELTA, 1, .delta = { 16, 32, 128, 128, 4 } },

@@ -89,6 +89,17 @@ const struct encoding encodings[ALL_ENCODINGS] = {
     { ELEMENT_UINT6, ELEMENT_INT8, 16, .zero = 32 },
     { ELEMENT_IQ4_NL, ELEMENT_F16, 32 },
     { ELEMENT_IQ4_NL, ELEMENT_INT8, 32 },
+    { ELEMENT_E4M3 },
+    { ELEMENT_UINT2, ELEMENT_F16, 256, .zero = 1 },
+    { ELEMENT_IQ1_S, ELEMENT_F16, 256 },
+    { ELEMENT_IQ1_M, ELEMENT_F16, 256 },
+    { ELEMENT_IQ2_XXS, ELEMENT_F16, 256 },
+    { ELEMENT_IQ2_XS, ELEMENT_F16, 256 },
+    { ELEMENT_IQ2_S, ELEMENT_F16, 256 },
+    { ELEMENT_IQ3_XXS, ELEMENT_F16, 256 },
+    { ELEMENT_IQ3_S, ELEMENT_F16, 256 },
+    { ELEMENT_TQ1_0, ELEMENT_F16, 256 },
+    { ELEMENT_Q1_0, ELEMENT_F16, 128 },
 };
 
 struct random_number {
@@ -119,7 +130,8 @@ static struct random_number random_value(struct bench *bench, struct encoding en
                                          int *ret_size)
 {
     enum element element = encoding.values;
-    *ret_size = element == ELEMENT_E4M3     ? 9
+    bool unscaled = !encoding.group && !encoding.row_scales;
+    *ret_size = element == ELEMENT_E4M3     ? (unscaled ? 0 : 9)
                 : element == ELEMENT_E2M1   ? 3
                 : element == ELEMENT_IQ4_NL ? 7
                 : element > ELEMENT_TABLE4  ? element_bits(element)
@@ -198,11 +210,52 @@ static void fill_row(struct bench *bench, const struct matrix *matrix, const str
     }
 }
 
+/* A step's signs are cut down to those that its element can hold. */
+static struct codebook_step random_step(struct bench *bench, const struct codebook_traits *book)
+{
+    struct codebook_step step = { .signs = book->sign_bits ? (uint32_t)random_next(&bench->seed) : 0 };
+    for (int i = 0; i < 8; i++) {
+        step.indexes[i] = random_below(&bench->seed, 1u << book->index_bits);
+        step.scales[i % 2] = random_below(&bench->seed, 1u << book->scale_bits);
+    }
+    for (int first = 0; first < STEP && book->sign_bits == 28; first += 8)
+        step.signs ^= (uint32_t)__builtin_parity(step.signs >> first & 0xff) << first;
+    step.signs = book->sign_bits == 4   ? (step.signs & 0x01010101) * 0xff
+                 : book->sign_bits == 1 ? -(step.signs & 1)
+                                        : step.signs;
+    return step;
+}
+
+/* The entries and the levels are the product's own here. test_ggml_types.c holds them against the gguf package. */
+static void fill_codebook_row(struct bench *bench, const struct matrix *matrix, const struct unpacked *plain,
+                              size_t row, float *values)
+{
+    const struct element_traits *traits = &ELEMENT_TRAITS[matrix->encoding.values];
+    const struct codebook_traits *book = &traits->codebook;
+    int group = matrix->encoding.group, size = ilogb(traits->unit * (float)traits->max_level) + book->scale_bits + 1;
+    double scale = 0;
+    for (int col = 0; col < matrix->cols; col++) {
+        struct codebook_step *step =
+            (struct codebook_step *)plain->values + row * howmany(matrix->cols, STEP) + col / STEP;
+        if (col % group == 0)
+            scale = fill_group(bench, matrix->encoding, plain, row * howmany(matrix->cols, group) + col / group, size)
+                        .scale;
+        if (col % STEP == 0)
+            *step = random_step(bench, book);
+        int within = col % book->entry_cols, index = step->indexes[col % STEP / book->entry_cols];
+        unsigned code =
+            book->index_bits ? codebook_entries[book->first + index] >> (within % 4 * 8 + within / 4 * 4) & 7 : 0;
+        float level = traits->levels[0][code + (step->signs >> col % STEP & 1) * 8];
+        values[col] = (float)(scale * (2 * step->scales[traits->half_groups && col % STEP >= STEP / 2] + 1) *
+                              traits->unit * (level - traits->zero));
+    }
+}
+
 struct known random_matrix(struct bench *bench, struct matrix matrix, bool biased)
 {
     struct encoding encoding = matrix.encoding;
     size_t rows = matrix.rows, groups = encoding.group ? howmany(matrix.cols, encoding.group) : 0;
-    struct unpacked plain = { buffer(bench, rows, element_bytes(encoding.values, matrix.cols)),
+    struct unpacked plain = { buffer(bench, rows, unpacked_value_bytes(encoding.values, matrix.cols, false)),
                               buffer(bench, rows, element_bytes(encoding.scales, groups)),
                               buffer(bench, rows, element_bytes(encoding.scales, groups)),
                               random_floats(bench, rows),
@@ -213,7 +266,8 @@ struct known random_matrix(struct bench *bench, struct matrix matrix, bool biase
         plain.table[i] = roundf(plain.table[i] * TABLE_UNIT) / TABLE_UNIT;
     float *values = buffer(bench, rows * matrix.cols, sizeof *values);
     for (size_t row = 0; row < rows; row++)
-        fill_row(bench, &matrix, &plain, row, values + row * matrix.cols);
+        (element_has_codebook(encoding.values) ? fill_codebook_row : fill_row)(bench, &matrix, &plain, row,
+                                                                               values + row * matrix.cols);
     if (!matrix.panels)
         matrix.panels = buffer(bench, encoding_packed_bytes(encoding, matrix.rows, matrix.cols), 1);
     encoding_pack(encoding, &plain, matrix.rows, matrix.cols, matrix.panels);

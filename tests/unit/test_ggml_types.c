@@ -26,7 +26,8 @@ static void open_specimen(const struct ggml_type *type, struct specimen *specime
     assert_int_equal(fread(blocks, size, 1, file) + fread(specimen->values, sizeof specimen->values, 1, file), 2);
     fclose(file);
 
-    specimen->tensor = (struct tensor){ "m", "file", type->name, memfd_create("matrix", 0), 2, { ROWS, COLS } };
+    specimen->tensor =
+        (struct tensor){ "m", "file", type->name, memfd_create("matrix", 0), 2, { ROWS, COLS }, .scale_omitted = true };
     for (int row = 0; row < ROWS; row += KNOWN_ROWS)
         assert_int_equal(write(specimen->tensor.fd, blocks, size), size);
     specimen->storage = (struct storage){ .matrices = 1, ROWS, COLS, .values = &specimen->tensor };
@@ -66,7 +67,7 @@ static void each_type(void (*check)(struct specimen *))
         close(specimen.tensor.fd);
         count++;
     }
-    assert_int_equal(count, 13);
+    assert_int_equal(count, 25);
 }
 
 static void check_values(struct specimen *specimen)

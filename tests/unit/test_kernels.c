@@ -117,7 +117,7 @@ static void the_largest_codes_and_inputs_do_not_overflow(void **state)
     float x[STEP], table[16], one = 1;
     for (int i = 0; i < STEP; i++)
         x[i] = table[i % 16] = 1;
-    for (enum element element = ELEMENT_E2M1; element_is_code(element); element++) {
+    for (enum element element = ELEMENT_E2M1; element <= ELEMENT_UINT8; element++) {
         struct matrix matrix = { { element, ELEMENT_F32, STEP }, 1, STEP };
         matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, 1, STEP), 1);
         void *codes = memset(buffer(bench, STEP, 1), element == ELEMENT_E2M1 ? 0x77 : 0xff, STEP);
@@ -127,6 +127,27 @@ static void the_largest_codes_and_inputs_do_not_overflow(void **state)
                          : element == ELEMENT_IQ4_NL ? 113
                                                      : exp2(element_bits(element)) - 1;
         assert_near(*multiply(bench, matrix, x, 1) / largest, STEP, 1e-4);
+    }
+}
+
+static void no_entry_of_a_codebook_overflows(void **state)
+{
+    struct bench *bench = *state;
+    float x[STEP], values[STEP];
+    for (int i = 0; i < STEP; i++)
+        x[i] = 1;
+    for (enum element element = ELEMENT_IQ1_S; element_has_codebook(element); element++) {
+        struct matrix matrix = { { element, ELEMENT_F16, BLOCK }, 1, STEP };
+        matrix.panels = buffer(bench, encoding_packed_bytes(matrix.encoding, 1, STEP), 1);
+        for (uint16_t i = 0; i < 1 << ELEMENT_TRAITS[element].codebook.index_bits; i++) {
+            struct codebook_step step = { { i, i, i, i, i, i, i, i } };
+            encoding_pack(matrix.encoding, &(struct unpacked){ &step, &(uint16_t){ f16_from_float(1) } }, 1, STEP,
+                          matrix.panels);
+            encoding_unpack_row(matrix.encoding, matrix.panels, STEP, 0, values);
+            size_t kept = bench->buffer_count;
+            assert_near(*multiply(bench, matrix, x, 1), row_times(&(struct known){ matrix, values }, 0, x), 1e-3);
+            clear_after(bench, kept);
+        }
     }
 }
 
@@ -585,6 +606,7 @@ int main(void)
         cmocka_unit_test(matmul),
         cmocka_unit_test(every_encoding_multiplies_exactly),
         cmocka_unit_test(the_largest_codes_and_inputs_do_not_overflow),
+        cmocka_unit_test(no_entry_of_a_codebook_overflows),
         cmocka_unit_test(rounding_an_input_costs_half_a_unit_and_hides_no_nan),
         cmocka_unit_test(a_row_has_the_same_bits_in_any_batch),
         cmocka_unit_test(embed_and_gather),

@@ -127,6 +127,39 @@ static bool is_ignored(const char *name)
            starts_with(name, "mm.");
 }
 
+/* The tensor whose name has `to` in place of this one's ending `from`, or NULL. */
+static const struct tensor *sibling(const struct gguf_model *model, const char *name, const char *from, const char *to)
+{
+    if (!ends_with(name, from))
+        return NULL;
+    AUTO_FREE char *other = xformat("%.*s%s", (int)(strlen(name) - strlen(from)), name, to);
+    return gguf_shards_find(model->shards, other);
+}
+
+/* X.scale multiplies an X.weight of NVFP4 or FP8, unless the family has a use of its own for that name. */
+static const struct tensor *scale_of(const struct gguf_model *model, const struct tensor *weight)
+{
+    if (!weight || (strcmp(weight->dtype, "NVFP4") != 0 && strcmp(weight->dtype, "F8_E4M3") != 0))
+        return NULL;
+    const struct tensor *scale = sibling(model, weight->name, ".weight", ".scale");
+    const struct gguf_module *module;
+    const char *name = "";
+    const struct gguf_name *row =
+        scale && layer_of(model, scale->name, &name) >= 0 ? find_row(model->layout, name, &module) : NULL;
+    return row && strcmp(row->from, name) == 0 ? NULL : scale;
+}
+
+/* Gives the scale to each tensor that has been listed since `first`. */
+static void add_scales(struct listing *listing, size_t first, const struct tensor *scale)
+{
+    for (size_t i = first, end = listing->count; i < end; i++) {
+        if ((listing->tensors[i].scale_omitted = !scale))
+            continue;
+        AUTO_FREE char *name = xformat("%s_scale", listing->tensors[i].name);
+        add(listing, *scale, name);
+    }
+}
+
 struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count)
 {
     const struct gguf_shards *shards = model->shards;
@@ -135,14 +168,17 @@ struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_
         const char *name = "";
         const struct gguf_module *module;
         int layer = layer_of(model, tensor->name, &name);
-        if (layer >= model->layers || is_ignored(tensor->name))
+        if (layer >= model->layers || is_ignored(tensor->name) ||
+            scale_of(model, sibling(model, tensor->name, ".scale", ".weight")))
             continue;
+        size_t first = listing.count;
         if (layer < 0)
             add(&listing, *tensor, rename_outside_layers(model->layout, tensor->name));
         else if (starts_with(name, "attn_qkv.") && !find_row(model->layout, name, &module))
             add_fused(&listing, *tensor, layer, name + strlen("attn_qkv."));
         else
             add_to_layer(&listing, *tensor, layer, name);
+        add_scales(&listing, first, scale_of(model, tensor));
     }
     *ret_count = listing.count;
     return listing.tensors;

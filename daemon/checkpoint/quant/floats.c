@@ -122,6 +122,8 @@ int format_fp8(const struct format_ctx *ctx)
     const struct tensor *inverse = scales_named(ctx, "_scale_inv"); /* it multiplies, whatever its name says */
     const struct tensor *scales = inverse ?: scales_named(ctx, "_scale") ?: format_find_shared(ctx, ".weight_scale");
     const struct tensor *values = storage->values;
+    if (values->scale_omitted)
+        return format_expect_shape(ctx, values, storage->rows, storage->cols);
     if (!scales)
         return tensor_refuse(values, ctx->err, ERR_BAD_CHECKPOINT,
                              "it is FP8, and the weights lack its scales, %s_scale or %s_scale_inv", values->name,

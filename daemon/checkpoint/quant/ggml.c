@@ -1,6 +1,7 @@
 /* ggml's quantized types, in which a row is a run of blocks, each with its own scales and its codes in an order that
- * suits ggml's kernels. They are sorted out into plain arrays, with a byte for each code. */
+ * suits ggml's kernels. They are sorted out into plain arrays, with a byte for each code that is in no codebook. */
 #include "checkpoint/ggml_types.h"
+#include "checkpoint/quant/ggml_codebooks.h"
 #include "checkpoint/unpacked.h"
 
 typedef uint8_t bytes __attribute__((vector_size(16), aligned(1), may_alias));
@@ -83,6 +84,24 @@ static inline void take_mxfp4(struct sink *to, const uint8_t *block)
     put_nibbles(to, block + 1, NULL);
 }
 
+/* NVFP4's scales have no sign, and the one that would be NaN is zero. */
+static inline void take_nvfp4(struct sink *to, const uint8_t *block)
+{
+    for (int i = 0; i < 4; i++, to->codes++) {
+        *to->scales++ = block[i] == 0x7f ? 0 : block[i] & 0x7f;
+        for (int j = 0; j < 16; j++)
+            (*to->codes)[j] = block[4 + 8 * i + j % 8] >> j / 8 * 4 & 15;
+    }
+}
+
+static inline void take_q2_0(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 2);
+    for (int i = 0; i < 4; i++, to->codes++)
+        for (int j = 0; j < 16; j++)
+            (*to->codes)[j] = block[2 + 4 * i + j / 4] >> j % 4 * 2 & 3;
+}
+
 /* From here on, i numbers a block's runs of 16 codes. This reads run i from 64 bytes with two bits for each code. */
 static inline bytes two_bit_codes(const uint8_t *from, int i)
 {
@@ -93,6 +112,14 @@ static inline bytes two_bit_codes(const uint8_t *from, int i)
 static inline bytes high_bits(const uint8_t *from, int i)
 {
     return field(from + i % 2 * 16, i / 2, 1);
+}
+
+static inline void take_tq2_0(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block + 64, 2);
+#pragma GCC unroll 16
+    for (int i = 0; i < 16; i++)
+        *to->codes++ = two_bit_codes(block, i);
 }
 
 static inline void take_q2_k(struct sink *to, const uint8_t *block)
@@ -177,7 +204,10 @@ static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
     X(Q6_K,   take_q6_k,   ELEMENT_UINT6,  ELEMENT_INT8,    16, .zero = 32)      \
     X(IQ4_NL, take_q4_0,   ELEMENT_IQ4_NL, ELEMENT_F16,     32)                  \
     X(IQ4_XS, take_iq4_xs, ELEMENT_IQ4_NL, ELEMENT_INT8,    32)                  \
-    X(MXFP4,  take_mxfp4,  ELEMENT_E2M1,   ELEMENT_E8M0,    32)
+    X(MXFP4,  take_mxfp4,  ELEMENT_E2M1,   ELEMENT_E8M0,    32)                  \
+    X(NVFP4,  take_nvfp4,  ELEMENT_E2M1,   ELEMENT_E4M3,    16)                  \
+    X(Q2_0,   take_q2_0,   ELEMENT_UINT2,  ELEMENT_F16,     64, .zero = 1)       \
+    X(TQ2_0,  take_tq2_0,  ELEMENT_UINT2,  ELEMENT_F16,    256, .zero = 1)
 // clang-format on
 
 #define DEFINE_ROW(name, take, ...)                                                         \
@@ -187,13 +217,34 @@ static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
             take(&to, row);                                                                 \
     }
 #define LIST_TYPE(name, take, ...) [GGML_##name] = { { __VA_ARGS__ }, take_row_##name },
+#define LIST_CODEBOOK(name, reader, group) \
+    [GGML_##name] = { { ELEMENT_##name, ELEMENT_F16, group }, .read_block = reader }
 
 EACH_TYPE(DEFINE_ROW)
 
-static const struct {
+static const struct kind {
     struct encoding encoding;
     void (*take_row)(struct sink to, const uint8_t *row, size_t size, int block_bytes);
-} kinds[] = { EACH_TYPE(LIST_TYPE) };
+    codebook_reader *read_block; /* in place of take_row */
+} kinds[] = { LIST_CODEBOOK(IQ1_S, read_iq1_s, 256),     LIST_CODEBOOK(IQ1_M, read_iq1_m, 256),
+              LIST_CODEBOOK(IQ2_XXS, read_iq2_xxs, 256), LIST_CODEBOOK(IQ2_XS, read_iq2_xs, 256),
+              LIST_CODEBOOK(IQ2_S, read_iq2_s, 256),     LIST_CODEBOOK(IQ3_XXS, read_iq3_xxs, 256),
+              LIST_CODEBOOK(IQ3_S, read_iq3_s, 256),     LIST_CODEBOOK(TQ1_0, read_tq1_0, 256),
+              LIST_CODEBOOK(Q1_0, read_q1_0, 128),       EACH_TYPE(LIST_TYPE) };
+
+static void take_row(const struct ggml_type *type, struct unpacked to, const uint8_t *row, size_t size)
+{
+    const struct kind *kind = &kinds[ggml_type_number(type)];
+    if (kind->take_row) {
+        struct sink sink = { to.values, to.scales, to.offsets, to.block_scales, to.block_offsets };
+        kind->take_row(sink, row, size, type->block_bytes);
+        return;
+    }
+    struct codebook_step *steps = to.values;
+    uint16_t *scales = to.scales;
+    for (const uint8_t *end = row + size; row < end; row += type->block_bytes, steps += type->block_values / STEP)
+        *scales++ = kind->read_block(row, steps);
+}
 
 static bool is_damaged(struct encoding encoding, const struct unpacked *unpacked, struct row_sizes row, size_t rows)
 {
@@ -215,12 +266,11 @@ static int read_rows(const struct storage *storage, struct rows rows, struct sta
 
     struct row_sizes sizes = unpacked_row_sizes(storage->encoding, storage->cols, true);
     *unpacked = unpacked_alloc(&staging->values, sizes, rows.count);
-    for (int i = 0; i < rows.count; i++) {
-        struct unpacked row = unpacked_from_row(*unpacked, sizes, i);
-        struct sink to = { row.values, row.scales, row.offsets, row.block_scales, row.block_offsets };
-        kinds[ggml_type_number(type)].take_row(to, stored + i * pitch, storage->row_bytes, type->block_bytes);
-    }
-    return is_damaged(storage->encoding, unpacked, sizes, rows.count) ? tensor_refuse_nan(storage->values, err) : 0;
+    for (int i = 0; i < rows.count; i++)
+        take_row(type, unpacked_from_row(*unpacked, sizes, i), stored + i * pitch, storage->row_bytes);
+    if (is_damaged(storage->encoding, unpacked, sizes, rows.count))
+        return tensor_refuse_nan(storage->values, err);
+    return storage->tiles.tensor ? storage_read_row_scales(storage, rows, staging, unpacked, err) : 0;
 }
 
 int format_ggml(const struct format_ctx *ctx)
@@ -236,5 +286,8 @@ int format_ggml(const struct format_ctx *ctx)
     storage->encoding = kinds[ggml_type_number(type)].encoding;
     storage->row_bytes = (size_t)storage->cols / type->block_values * type->block_bytes;
     storage->read = read_rows;
-    return 0;
+    if (ggml_type_number(type) != GGML_NVFP4 || storage->values->scale_omitted)
+        return 0;
+    const struct tensor *scale = format_require(ctx, storage->values->name, "_scale");
+    return scale ? format_row_scales(ctx, scale, 1) : -1;
 }

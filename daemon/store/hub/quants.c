@@ -7,12 +7,13 @@
 
 enum { MAX_TEXT = 680 };
 
-/* Q4_K_M is the default of llama.cpp and of Docker too. The rest are of types that run: near it in size, then larger,
- * then smaller. */
+/* Q4_K_M is the default of llama.cpp and of Docker too. The rest are near it in size, then larger, then smaller.
+ * Types of under two bits lose too much to be taken unasked. */
 static const char *const DEFAULTS[] = {
-    "Q4_K_M", "Q4_K", "Q4_K_XL", "Q4_K_L", "Q4_K_S", "MXFP4",  "MXFP4_MOE", "IQ4_XS", "IQ4_NL",
-    "Q4_0",   "Q4_1", "Q5_K_M",  "Q5_K_S", "Q5_0",   "Q5_1",   "Q6_K",      "Q8_0",   "BF16",
-    "F16",    "FP16", "F32",     "Q3_K_L", "Q3_K_M", "Q3_K_S", "Q2_K",
+    "Q4_K_M", "Q4_K",    "Q4_K_XL", "Q4_K_L", "Q4_K_S", "MXFP4",  "MXFP4_MOE", "IQ4_XS", "IQ4_NL",
+    "NVFP4",  "Q4_0",    "Q4_1",    "Q5_K_M", "Q5_K_S", "Q5_0",   "Q5_1",      "Q6_K",   "Q8_0",
+    "BF16",   "F16",     "FP16",    "F32",    "Q3_K_L", "Q3_K_M", "Q3_K_S",    "IQ3_M",  "IQ3_S",
+    "IQ3_XS", "IQ3_XXS", "Q2_K",    "IQ2_M",  "IQ2_S",  "IQ2_XS", "IQ2_XXS",
 };
 
 static void add_model(struct quants *quants, const char *first, bool hidden)

@@ -2,6 +2,7 @@
  * `codes` are constants wherever these functions are inlined. */
 #pragma once
 
+#include "kernels/cpu/simd/codebook.h"
 #include "kernels/cpu/simd/limbs.h"
 #include "kernels/cpu/simd/scales.h"
 
@@ -85,9 +86,34 @@ INLINE void start_cursor(enum element codes, struct cursor *cursor, struct encod
     }
 }
 
-/* Loads the scales that begin in the step at this column, and moves on to its codes. */
-INLINE void enter_step(enum element codes, int parts, struct cursor *cursor, int col)
+/* A codebook's group scale is the unit of the scales in its steps. */
+INLINE void enter_codebook_step(enum element codes, int parts, struct cursor *cursor, int col,
+                                struct expanded_step *expanded)
 {
+    if (!(col & (cursor->encoding.group - 1))) {
+        UNROLLED
+        for (int s = 0; s < STRIPS; s++)
+            set_units(codes, cursor, s, load_scales(ELEMENT_F16, cursor->at, s), splat(0));
+        cursor->at += element_bytes(ELEMENT_F16, PANEL);
+    }
+    UNROLLED
+    for (int s = 0; s < STRIPS; s++) {
+        expand_step(codes, cursor->at, s, &expanded[s]);
+        UNROLLED
+        for (int part = 0; part < parts; part++)
+            cursor->groups[part][s] = (struct group){ expanded[s].factors[part] * cursor->rows[s].scale,
+                                                      expanded[s].factors[part] * cursor->rows[s].shift };
+    }
+}
+
+/* Loads the scales that begin in the step at this column, and moves on to its codes. Only a codebook uses `expanded`,
+ * which has an element for each strip. */
+INLINE void enter_step(enum element codes, int parts, struct cursor *cursor, int col, struct expanded_step *expanded)
+{
+    if (element_has_codebook(codes)) {
+        enter_codebook_step(codes, parts, cursor, col, expanded);
+        return;
+    }
     if (may_have_scales(codes, ELEMENT_INT8) && encoding_has_blocks(cursor->encoding) && col % BLOCK == 0)
         load_block(codes, cursor);
     if (cursor->encoding.group && !(col & (cursor->encoding.group - 1)))
@@ -96,8 +122,11 @@ INLINE void enter_step(enum element codes, int parts, struct cursor *cursor, int
         load_group(codes, cursor, cursor->groups[1]);
 }
 
-INLINE words read_limb(enum element codes, const struct cursor *cursor, int strip, int quad, int limb)
+INLINE words read_limb(enum element codes, const struct cursor *cursor, const struct expanded_step *expanded, int strip,
+                       int quad, int limb)
 {
-    words bytes = gather_planes(element_bits(codes), cursor->at + strip * sizeof(words), quad);
+    words bytes = element_has_codebook(codes)
+                      ? expanded[strip].runs[quad / 2] >> quad % 2 * 4 & 0x0f0f0f0f
+                      : gather_planes(element_bits(codes), cursor->at + strip * sizeof(words), quad);
     return limb_of(codes, bytes, limb, cursor->table);
 }

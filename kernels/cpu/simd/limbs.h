@@ -72,7 +72,7 @@ INLINE words gather_planes(int bits, const char *planes, int quad)
 
 INLINE words limb_of(enum element codes, words quad, int limb, const struct code_table *table)
 {
-    if (ELEMENT_TRAITS[codes].kind == KIND_LOOKUP)
+    if (ELEMENT_TRAITS[codes].kind == KIND_LOOKUP || element_has_codebook(codes))
         return look_up(ELEMENT_TRAITS[codes].levels[limbs_of(codes).count - 1 + limb], quad);
     if (ELEMENT_TRAITS[codes].kind == KIND_PANEL_TABLE)
         return look_up(table->limbs[limb], quad);

@@ -27,17 +27,17 @@ INLINE int count_streams(int tokens, size_t bytes)
 
 /* To need few registers, each quad is used as soon as it is read, and quads that share a word are taken together. */
 INLINE void stream_step(enum element codes, int parts, int tokens, const struct cursor *cursor,
-                        const struct q8_block *const *x, floats sums[][STRIPS])
+                        const struct expanded_step *expanded, const struct q8_block *const *x, floats sums[][STRIPS])
 {
     struct int_sum dots[2][2][2][STRIPS] = { 0 }; /* by part, token and limb */
     int quads = QUADS / parts;
     UNROLLED
     for (int i = 0; i < QUADS; i++) {
-        int quad = element_bits(codes) == 8 ? i : i / 2 + i % 2 * (QUADS / 2);
+        int quad = element_bits(codes) == 8 || element_has_codebook(codes) ? i : i / 2 + i % 2 * (QUADS / 2);
         UNROLLED
         for (int j = 0; j < STRIPS * limbs_of(codes).count * tokens; j++) {
             int t = j % tokens, limb = j / tokens % limbs_of(codes).count, s = j / tokens / limbs_of(codes).count;
-            add_quad(codes, &dots[quad / quads][t][limb][s], limb, read_limb(codes, cursor, s, quad, limb),
+            add_quad(codes, &dots[quad / quads][t][limb][s], limb, read_limb(codes, cursor, expanded, s, quad, limb),
                      broadcast_quad(x[t], quad), parts == 1 ? i : quad % quads, quads);
         }
     }
@@ -76,8 +76,9 @@ INLINE void run_streams(enum element codes, int parts, int tokens, const struct 
             UNROLLED
             for (size_t line = 0; line <= step_bytes; line += 64)
                 __builtin_prefetch(cursor->at + line + CODES_PREFETCH_BYTES);
-            enter_step(codes, parts, cursor, col);
-            stream_step(codes, parts, tokens, cursor, x, sums[i]);
+            struct expanded_step expanded[STRIPS];
+            enter_step(codes, parts, cursor, col, expanded);
+            stream_step(codes, parts, tokens, cursor, expanded, x, sums[i]);
             cursor->at += step_bytes;
         }
     }
@@ -105,16 +106,16 @@ typedef void unpack_fn(const struct matrix *matrix, const char *panel, struct ra
     {                                                                                                   \
         unpack_line(ELEMENT_##e, parts, matrix, panel, cols, steps, first_strip);                       \
     }
-#define DEFINE_CODE(e, bits, kind, pieces, scales, half_groups, max_level, ...)                                     \
-    _Static_assert(!(half_groups) || (max_level) < 64 || (max_level) > 255, "EACH_CODE_TILE has no tile for this"); \
+#define DEFINE_CODE(e, bits, kind, pieces, scales, half_groups, max_level, ...)                                      \
+    _Static_assert(!(half_groups) || (max_level) < 128 || (max_level) > 255, "EACH_CODE_TILE has no tile for this"); \
     DEFINE_PARTS(e, 1) DEFINE_PARTS(e, 2)
 #define LIST_PARTS(e, parts, used, tile)                                                        \
     {                                                                                           \
         { (used) ? stream_##e##_##parts##_1 : NULL, (used) ? stream_##e##_##parts##_2 : NULL }, \
             (used) ? unpack_##e##_##parts : NULL, tile                                          \
     }
-#define LIST_CODE(e, bits, kind, pieces, scales, half_groups, max_level, ...) \
-    [ELEMENT_##e] = { LIST_PARTS(e, 1, true, WHOLE_STEP_TILE(max_level)),     \
+#define LIST_CODE(e, bits, kind, pieces, scales, half_groups, max_level, ...)                                  \
+    [ELEMENT_##e] = { LIST_PARTS(e, 1, (kind) != KIND_CODEBOOK || !(half_groups), WHOLE_STEP_TILE(max_level)), \
                       LIST_PARTS(e, 2, half_groups, HALF_STEP_TILE(max_level)) },
 
 EACH_CODE(DEFINE_CODE)
@@ -127,7 +128,9 @@ static const struct code_kernels {
 
 INLINE const struct code_kernels *kernels_for(const struct matrix *matrix)
 {
-    return &code_kernels[matrix->encoding.values][matrix->encoding.group == STEP / 2];
+    enum element codes = matrix->encoding.values;
+    return &code_kernels[codes][element_has_codebook(codes) ? ELEMENT_TRAITS[codes].half_groups
+                                                            : matrix->encoding.group == STEP / 2];
 }
 
 /* Multiplies one line of up to CODE_PANELS panels by all tokens. An unpaired panel is paired with itself. The first

@@ -26,7 +26,8 @@ INLINE void unpack_line(enum element codes, int parts, const struct matrix *matr
     struct cursor cursor;
     start_cursor(codes, &cursor, matrix->encoding, panel, cols.first);
     for (int col = 0; col < cols.count; col += STEP, step++, cursor.at += element_bytes(codes, STEP * PANEL)) {
-        enter_step(codes, parts, &cursor, col);
+        struct expanded_step expanded[STRIPS];
+        enter_step(codes, parts, &cursor, col, expanded);
         UNROLLED
         for (int i = 0; i < parts * STRIPS; i++)
             step->groups[i / STRIPS][first_strip + i % STRIPS] = cursor.groups[i / STRIPS][i % STRIPS];
@@ -35,7 +36,7 @@ INLINE void unpack_line(enum element codes, int parts, const struct matrix *matr
             int quad = i / 2 % (QUADS / 2) + i % 2 * (QUADS / 2), s = i / QUADS;
             UNROLLED
             for (int limb = 0; limb < limbs_of(codes).count; limb++)
-                step->limbs[limb][quad][first_strip + s] = read_limb(codes, &cursor, s, quad, limb);
+                step->limbs[limb][quad][first_strip + s] = read_limb(codes, &cursor, expanded, s, quad, limb);
         }
     }
 }
@@ -112,7 +113,8 @@ INLINE void run_code_tile(enum element codes, int parts, int tokens, struct code
 
 /* Tiles differ only in how many products fit in a short, so each serves all codes whose limbs are no larger. */
 #define EACH_CODE_TILE(X) \
-    X(UINT4, 1) X(UINT5, 1) X(UINT5, 2) X(UINT6, 1) X(UINT6, 2) X(UINT8, 1) X(TABLE4, 1) X(TABLE4, 2)
+    X(UINT4, 1)           \
+    X(UINT5, 1) X(UINT5, 2) X(UINT6, 1) X(UINT6, 2) X(IQ2_S, 1) X(IQ2_S, 2) X(UINT8, 1) X(TABLE4, 1) X(TABLE4, 2)
 #define DEFINE_CODE_TILE(e, parts)                                                \
     static void code_tile_##e##_##parts(const struct code_tile *tile, int tokens) \
     {                                                                             \
@@ -124,7 +126,9 @@ INLINE void run_code_tile(enum element codes, int parts, int tokens, struct code
 EACH_CODE_TILE(DEFINE_CODE_TILE)
 
 // clang-format off
-#define HALF_STEP_TILE(max) ((max) < 32 ? code_tile_UINT5_2 : (max) < 64 ? code_tile_UINT6_2 : code_tile_TABLE4_2)
+#define HALF_STEP_TILE(max) ((max) < 32  ? code_tile_UINT5_2 : (max) < 64  ? code_tile_UINT6_2 : \
+                             (max) < 128 ? code_tile_IQ2_S_2 : code_tile_TABLE4_2)
 #define WHOLE_STEP_TILE(max) ((max) < 16 ? code_tile_UINT4_1 : (max) < 32  ? code_tile_UINT5_1 : \
-                              (max) < 64 ? code_tile_UINT6_1 : (max) < 256 ? code_tile_UINT8_1 : code_tile_TABLE4_1)
+                              (max) < 64 ? code_tile_UINT6_1 : (max) < 128 ? code_tile_IQ2_S_1 : \
+                              (max) < 256 ? code_tile_UINT8_1 : code_tile_TABLE4_1)
 // clang-format on

@@ -104,7 +104,7 @@ static void launch(struct queue *queue, const struct tiling *tiling, struct matm
                    const struct matrix *like)
 {
     p.layout = layout_of(like->encoding, like->cols);
-    int bits = p.layout.bits, steps = tiling->gemm ? GEMM_STEPS(bits) : GEMV_STEPS(bits);
+    int bits = element_bits(like->encoding.values), steps = tiling->gemm ? GEMM_STEPS(bits) : GEMV_STEPS(bits);
     p.chunk_bytes = (int)panel_column_at(like->encoding, steps * STEP) - p.layout.head_bytes;
     struct launch launch = { &(tiling->gemm ? gemm_kernels : gemv_kernels)[format_of(like->encoding)],
                              tiling->tile_count, .z = tiling->heads };

@@ -5,7 +5,7 @@
  * the other, because one mask extracts such a pair from a word. */
 #pragma once
 
-#include "kernels/cuda/matmul/layout.cuh"
+#include "kernels/cuda/matmul/codebook.cuh"
 #include "kernels/cuda/matmul/matmul.h"
 
 static constexpr encoding FIXED_ENCODINGS[] = { EACH_FIXED_FORMAT(FORMAT_ENCODING) };
@@ -18,8 +18,10 @@ template <int FORMAT> struct format {
     static constexpr element_traits TRAITS = ELEMENT_TRAITS[VALUES];
     static constexpr int BITS = TRAITS.bits, PIECES = TRAITS.bf16_pieces, GROUP = ENCODING.group, ZERO = ENCODING.zero;
     static constexpr bool FLOATS = TRAITS.kind == KIND_FLOAT, FIXED = FLOATS || LISTED;
+    static constexpr bool CODEBOOK = TRAITS.kind == KIND_CODEBOOK;
+    static constexpr int STEP_BYTES = (CODEBOOK ? TRAITS.codebook.step_bits : STEP * BITS) * PANEL / 8;
     /* Codes are looked up in shared memory, except E2M1, whose bits convert faster. */
-    static constexpr bool TABLE = TRAITS.kind >= KIND_LOOKUP && VALUES != ELEMENT_E2M1;
+    static constexpr bool TABLE = TRAITS.kind >= KIND_LOOKUP && VALUES != ELEMENT_E2M1 && !CODEBOOK;
     /* Whether the format may have blocks, groups of 16 columns, offsets, and offsets in such groups. */
     static constexpr bool BLOCKS = FIXED ? SCALES == ELEMENT_INT8 : TRAITS.scales >> ELEMENT_INT8 & 1;
     static constexpr bool HALF_GROUPS = FIXED ? GROUP == STEP / 2 : TRAITS.half_groups;
@@ -31,9 +33,13 @@ template <int FORMAT> struct format {
     /* Returns the layout with the fields that this format fixes as compile-time constants. */
     DEVICE layout specialize(layout layout)
     {
-        layout.bits = BITS;
+        layout.step_bytes = STEP_BYTES;
         layout.offsets = OFFSETS && (FIXED || layout.offsets);
         layout.block_bytes = BLOCKS ? layout.block_bytes : 0;
+        if (CODEBOOK) {
+            layout.group_bytes = PANEL * sizeof(uint16_t);
+            layout.row_scales = layout.head_bytes = 0;
+        }
         if (FIXED) {
             layout.scales = SCALES;
             layout.zero = ZERO;
@@ -56,6 +62,7 @@ template <int FORMAT> struct format {
 template <int FORMAT> struct step {
     uint32_t a[2][format<FORMAT>::PIECES][4]; /* by half, and the largest piece first */
     float2 scales[2] = { { 1, 1 }, { 1, 1 } }, offsets[2] = {};
+    float2 units = {}; /* of a codebook's scales */
 };
 
 static constexpr uint32_t BF16_ONES = 0x3f803f80, BF16_SIGNS = 0x80008000;
@@ -127,6 +134,47 @@ DEVICE uint2 read_e4m3(const uint8_t *values, int quad, int g)
     return make_uint2(__byte_perm(first, second, 0x5410), __byte_perm(first, second, 0x7632));
 }
 
+/* One byte of the BF16 values of four codes, from `first` on. */
+DEVICE uint32_t value_bytes(const element_traits &traits, float shift, int first, int byte)
+{
+    uint32_t bytes = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        bytes |= (__float_as_uint(level_value(traits, first + i) - shift) >> (16 + 8 * byte) & 0xff) << 8 * i;
+    return bytes;
+}
+
+/* A code has 8 values, so byte permutations look them up. A sign then negates a value, or else moves it by a constant.
+ */
+template <int FORMAT> DEVICE void decode_codebook_step(step<FORMAT> &step, const uint8_t *planes, int g, int t)
+{
+    constexpr element_traits traits = format<FORMAT>::TRAITS;
+    constexpr bool NEGATES = !traits.codebook.sign_bits || traits.levels[0][0] + traits.levels[0][8] == 2 * traits.zero;
+    constexpr float SHIFT = NEGATES ? 0 : traits.unit * (traits.levels[0][0] - traits.levels[0][8]) / 2;
+    const uint32_t shifts = (__float_as_uint(SHIFT) >> 16) * 0x00010001;
+    bit_string strings[2];
+    read_strings(strings, traits.codebook, planes, g);
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        step.scales[half] = make_float2(step.units.x * half_factor(traits, strings[0], half),
+                                        step.units.y * half_factor(traits, strings[1], half));
+#pragma unroll
+        for (int row = 0; row < 2; row++) {
+            uint32_t codes = quad_codes(traits, strings[row], half, t),
+                     signs = quad_signs(traits.codebook, strings[row], t);
+            uint32_t selectors = codes | codes >> 12; /* columns 0, 2, 1 and 3 */
+            uint32_t low = __byte_perm(value_bytes(traits, SHIFT, 0, 0), value_bytes(traits, SHIFT, 4, 0), selectors);
+            uint32_t high = __byte_perm(value_bytes(traits, SHIFT, 0, 1), value_bytes(traits, SHIFT, 4, 1), selectors);
+#pragma unroll
+            for (int odd = 0; odd < 2; odd++) {
+                uint32_t pair = __byte_perm(low, high, odd ? 0x7362 : 0x5140), own = signs << (15 - 8 * odd - 2 * half);
+                step.a[half][0][2 * odd + row] =
+                    NEGATES ? pair ^ (own & BF16_SIGNS) : fma_bf16(pair, BF16_ONES, and_xor(own, BF16_SIGNS, shifts));
+            }
+        }
+    }
+}
+
 /* Decodes the chunk's step number `index`, which starts at `at`, and advances `at` past it. If the values are SCALED
  * here, accumulate() has less to do for each token. */
 template <int FORMAT, bool SCALED = false>
@@ -135,6 +183,12 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
 {
     using F = format<FORMAT>;
     int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+    if constexpr (F::CODEBOOK) { /* a chunk lies within one group */
+        if (index == 0)
+            step.units = read_pair(ELEMENT_F16, chunk, g);
+        decode_codebook_step(step, chunk + layout.group_bytes + index * F::STEP_BYTES, g, t);
+        return;
+    }
     at += index ? 0 : layout.block_bytes;
     if (layout.group_bytes && begins_group(layout, index * STEP)) {
 #pragma unroll
@@ -166,7 +220,7 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
             }
         }
     }
-    at += STEP * PANEL * F::BITS / 8;
+    at += F::STEP_BYTES;
 }
 
 /* The sums of a step's inputs, or of each half's, in the layout of an mma's result. Offsets are multiplied by them. */

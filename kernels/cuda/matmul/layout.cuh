@@ -9,12 +9,12 @@ template <typename T> DEVICE T read(const uint8_t *bytes)
     return *reinterpret_cast<const T *>(bytes);
 }
 
-/* As panel_column_at(). */
+/* As panel_column_at(), for the first column of a step. */
 DEVICE int column_at(const layout &layout, int col)
 {
     int groups = (col + (1 << layout.group_shift) - 1) >> layout.group_shift;
     return layout.head_bytes + (int)((unsigned)(col + BLOCK - 1) / BLOCK) * layout.block_bytes +
-           groups * layout.group_bytes + col * (PANEL / 8) * layout.bits;
+           groups * layout.group_bytes + (int)((unsigned)col / STEP) * layout.step_bytes;
 }
 
 /* The size of the groups' scales and offsets, in a step in which a group begins. */
@@ -90,15 +90,25 @@ DEVICE float2 read_scales(const layout &layout, const uint8_t *block, const uint
     return make_float2(units.x * (float)(int8_t)both, units.y * (float)(int8_t)(both >> 8));
 }
 
+DEVICE const element_traits &traits_of(element element)
+{
+    static const element_traits all[] = { EACH_ELEMENT(ROW_TRAITS) }; /* the device cannot read the host's table */
+    return all[element];
+}
+
+DEVICE float level_value(const element_traits &traits, uint32_t code)
+{
+    return traits.unit * ((float)traits.levels[0][code] - traits.zero);
+}
+
 /* The value of a code, before any scales. */
 DEVICE float code_value(element codes, const layout &layout, const uint8_t *panel, uint32_t code)
 {
-    static const element_traits all[] = { EACH_ELEMENT(ROW_TRAITS) }; /* the device cannot read the host's table */
-    const element_traits &traits = all[codes];
+    const element_traits &traits = traits_of(codes);
     if (traits.kind == KIND_PANEL_TABLE)
         return read<float>(panel + layout.table_at + 4 * code);
     if (traits.kind == KIND_LOOKUP)
-        return traits.unit * ((float)traits.levels[0][code] - traits.zero);
+        return level_value(traits, code);
     return (float)((int)code - layout.zero);
 }
 

@@ -7,7 +7,7 @@ BEGIN_ARGUMENTS
 
 struct layout {
     enum element values, scales;
-    int bits;        /* of a value */
+    int step_bytes;  /* of a step's values */
     int group_shift; /* log2 of a group's columns, or of a step's if there are no groups */
     int group_bytes; /* of one group's scales and offsets, or 0 */
     int block_bytes; /* of one block's scales and offsets, or 0 */
@@ -23,7 +23,7 @@ static inline struct layout layout_of(struct encoding encoding, int cols)
     struct layout layout = {
         encoding.values,
         encoding.scales,
-        element_bits(encoding.values),
+        (int)element_bytes(encoding.values, STEP * PANEL),
         __builtin_ctz(encoding.group ? (int)encoding.group : (int)STEP),
         (int)panel_group_bytes(encoding),
         (int)panel_block_bytes(encoding),

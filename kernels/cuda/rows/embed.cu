@@ -1,4 +1,4 @@
-#include "kernels/cuda/matmul/layout.cuh"
+#include "kernels/cuda/matmul/codebook.cuh"
 #include "kernels/cuda/rows/rows.h"
 #include "kernels/cuda/runtime/warp.cuh"
 
@@ -10,6 +10,17 @@ DEVICE float read_one(element element, const uint8_t *values, int index)
     return index % 2 ? pair.y : pair.x;
 }
 
+DEVICE float read_from_codebook(const element_traits &traits, const uint8_t *step, int row, int col)
+{
+    bit_string strings[2];
+    read_strings(strings, traits.codebook, step, row / 2);
+    bit_string own = { row % 2 ? strings[1].low : strings[0].low, row % 2 ? strings[1].high : strings[0].high };
+    int half = col / (STEP / 2), t = col / 4 % 4;
+    uint32_t codes =
+        quad_codes(traits, own, half, t) | (quad_signs(traits.codebook, own, t) >> 2 * half << 3 & SIGN_CODES);
+    return half_factor(traits, own, half) * level_value(traits, codes >> col % 4 * 8 & 15);
+}
+
 /* `col` counts from the start of the step. */
 DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_t *step, int row, int col)
 {
@@ -17,7 +28,9 @@ DEVICE float read_value(const layout &layout, const uint8_t *panel, const uint8_
         return read_one(layout.values, step, col * PANEL + row);
     if (layout.values == ELEMENT_BF16 || layout.values == ELEMENT_E4M3)
         return read_one(layout.values, step, (col / 2 * PANEL + row) * 2 + col % 2);
-    uint2 codes = read_codes(layout.bits, step, col / 4, row / 2);
+    if (traits_of(layout.values).kind == KIND_CODEBOOK)
+        return read_from_codebook(traits_of(layout.values), step, row, col);
+    uint2 codes = read_codes(traits_of(layout.values).bits, step, col / 4, row / 2);
     return code_value(layout.values, layout, panel, (row % 2 ? codes.y : codes.x) >> (col % 4 * 8) & 0xff);
 }
 
