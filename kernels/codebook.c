@@ -4,7 +4,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-const uint32_t codebook_entries[CODEBOOK_ENTRIES] = {
+_Alignas(64) const uint16_t codebook_entries[CODEBOOK_ENTRIES] = {
 #include "kernels/codebook_entries.inc"
     TERNARY_ENTRIES
 };
@@ -15,7 +15,7 @@ INLINE uint32_t swap_bits(uint32_t word, uint32_t mask, int distance)
     return word ^ differing ^ differing << distance;
 }
 
-/* Column 8 r + 4 h + j moves to bit 8 j + 4 h + r. For 28 bits, each nibble is then the XOR of those up to it. */
+/* Reorders the signs as codebook.h says. For 28 bits, each nibble is then the XOR of those up to it. */
 INLINE uint32_t stored_signs(uint32_t signs, int bits)
 {
     signs = swap_bits(swap_bits(signs, 0x0000cccc, 14), 0x00aa00aa, 7);
@@ -110,7 +110,7 @@ void codebook_unpack(enum element element, const uint8_t *step, int row, float *
     for (int col = 0; col < STEP; col++) {
         if (book->index_bits && col % book->entry_cols == 0)
             entry = codebook_entries[book->first + take_field(string, &at, book->index_bits)];
-        unsigned code = entry >> (col % 4 * 8 + col % book->entry_cols / 4 * 4) & 7;
+        unsigned code = ENTRY_CODE(entry, book->entry_cols, col % book->entry_cols);
         unsigned sign = signs >> (col % 4 * 8 + col % 8 / 4 * 4 + col / 8) & 1;
         values[col] = (float)(2 * scales[col / (STEP / 2)] + 1) * traits->unit *
                       ((float)traits->levels[0][8 * sign + code] - traits->zero);

@@ -11,7 +11,8 @@ import numpy as np
 
 OUT = Path("kernels/codebook_entries.inc")
 ONE = np.float16(1).tobytes()
-PER_LINE = 10
+SHIFTS = (0, 8, 4, 12, 2, 10, 6, 14)  # of each column's code; see kernels/codebook.h
+PER_LINE = 15
 
 # For each codebook: its entries, their columns, and the start of a block whose first entry has a given index.
 CODEBOOKS: dict[str, tuple[int, int, Callable[[int], bytes]]] = {
@@ -31,13 +32,13 @@ def entries(name: str) -> list[int]:
     blocks = b"".join(start(index).ljust(gguf.GGML_QUANT_SIZES[kind][1], b"\0") for index in range(count))
     values = gguf.dequantize(np.frombuffer(blocks, np.uint8).reshape(count, -1), kind)[:, :columns]
     codes = np.searchsorted(np.unique(values), values)
-    return [sum(int(code) << 8 * (col % 4) + 4 * (col // 4) for col, code in enumerate(entry)) for entry in codes]
+    return [sum(int(code) << SHIFTS[col] for col, code in enumerate(entry)) for entry in codes]
 
 
 def main() -> None:
     lines = ["/* The entries of llama.cpp's codebooks. tests/reference/make_codebooks.py writes this file. */"]
     for name in CODEBOOKS:
-        words = [f"0x{word:08x}," for word in entries(name)]
+        words = [f"0x{word:04x}," for word in entries(name)]
         lines += ["", f"/* {name} */", *(" ".join(words[at : at + PER_LINE]) for at in range(0, len(words), PER_LINE))]
     OUT.write_text("\n".join(lines) + "\n")
 

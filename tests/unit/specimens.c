@@ -244,7 +244,7 @@ static void fill_codebook_row(struct bench *bench, const struct matrix *matrix, 
             *step = random_step(bench, book);
         int within = col % book->entry_cols, index = step->indexes[col % STEP / book->entry_cols];
         unsigned code =
-            book->index_bits ? codebook_entries[book->first + index] >> (within % 4 * 8 + within / 4 * 4) & 7 : 0;
+            book->index_bits ? ENTRY_CODE(codebook_entries[book->first + index], book->entry_cols, within) : 0;
         float level = traits->levels[0][code + (step->signs >> col % STEP & 1) * 8];
         values[col] = (float)(scale * (2 * step->scales[traits->half_groups && col % STEP >= STEP / 2] + 1) *
                               traits->unit * (level - traits->zero));

@@ -126,7 +126,7 @@ INLINE words read_limb(enum element codes, const struct cursor *cursor, const st
                        int quad, int limb)
 {
     words bytes = element_has_codebook(codes)
-                      ? expanded[strip].runs[quad / 2] >> quad % 2 * 4 & 0x0f0f0f0f
+                      ? expanded_quad(codes, &expanded[strip], quad)
                       : gather_planes(element_bits(codes), cursor->at + strip * sizeof(words), quad);
     return limb_of(codes, bytes, limb, cursor->table);
 }

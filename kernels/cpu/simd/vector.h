@@ -66,7 +66,6 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
  * load_u8(), load_i8(), load_u16()   one to each lane
  * store_i8()               each lane's low byte
  * look_up(table, codes)    table[code] for each byte; the table has 16
- * gather(table, indexes)   table[index] for each word
  * multiply_pairs(u, s)     for each two bytes, u[0] * s[0] + u[1] * s[1], unsigned by signed; it must fit
  * add_pairs(x, factor)     for each two shorts, (x[0] + x[1]) * factor
  * add_quads(sum, u, s)     multiply_pairs() for four bytes, added to `sum`, where there is such an instruction */
@@ -85,7 +84,6 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define store_i8(to, value) _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8((__m512i)(value)))
 #define look_up(table, codes) \
     (words) _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)(table))), (__m512i)(codes))
-#define gather(table, indexes) (words) _mm512_i32gather_epi32((__m512i)(indexes), table, 4)
 #define multiply_pairs(u, s) (shorts) _mm512_maddubs_epi16((__m512i)(u), (__m512i)(s))
 #define add_pairs(x, factor) (ints) _mm512_madd_epi16((__m512i)(x), _mm512_set1_epi16(factor))
 #ifdef VECTOR_VNNI
@@ -106,7 +104,6 @@ INLINE floats select_lanes(ints mask, floats yes, floats no)
 #define look_up(table, codes) \
     (words)                   \
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(table))), (__m256i)(codes))
-#define gather(table, indexes) (words) _mm256_i32gather_epi32((const int *)(table), (__m256i)(indexes), 4)
 #define multiply_pairs(u, s) (shorts) _mm256_maddubs_epi16((__m256i)(u), (__m256i)(s))
 #define add_pairs(x, factor) (ints) _mm256_madd_epi16((__m256i)(x), _mm256_set1_epi16(factor))
 
@@ -176,13 +173,6 @@ static __attribute__((unused)) words look_up(const uint8_t *table, words codes)
     for (uint8_t *byte = (uint8_t *)&codes; byte < (uint8_t *)(&codes + 1); byte++)
         *byte = table[*byte];
     return codes;
-}
-
-static __attribute__((unused)) words gather(const uint32_t *table, words indexes)
-{
-    for (int i = 0; i < LANES; i++)
-        indexes[i] = table[indexes[i]];
-    return indexes;
 }
 
 INLINE shorts multiply_pairs(words u, words s)

@@ -67,10 +67,10 @@ DEVICE float half_factor(const element_traits &traits, const bit_string &string,
                    1);
 }
 
-/* The codes of quad 4 * half + t, a byte each, without their signs. */
+/* The codes of quad 4 * half + t, without their signs, in the nibbles of an entry for 4 columns. */
 DEVICE uint32_t quad_codes(const element_traits &traits, const bit_string &string, int half, int t)
 {
-    static const uint32_t entries[CODEBOOK_ENTRIES] = { /* the device cannot read the host's table */
+    static const uint16_t entries[CODEBOOK_ENTRIES] = { /* the device cannot read the host's table */
 #include "kernels/codebook_entries.inc"
                                                         TERNARY_ENTRIES
     };
@@ -79,5 +79,5 @@ DEVICE uint32_t quad_codes(const element_traits &traits, const bit_string &strin
     int at = book.sign_bits + (1 + traits.half_groups) * book.scale_bits + half * (wide ? 2 : 4) * book.index_bits;
     uint32_t index = low_bits(bits_from(string, at) >> (wide ? t / 2 : t) * book.index_bits, book.index_bits);
     uint32_t entry = book.index_bits ? entries[book.first + index] : 0;
-    return wide ? entry >> t % 2 * 4 & CODE_MASK : entry;
+    return wide ? entry >> t % 2 * 2 & 0x3333 : entry;
 }

@@ -162,9 +162,8 @@ template <int FORMAT> DEVICE void decode_codebook_step(step<FORMAT> &step, const
         for (int row = 0; row < 2; row++) {
             uint32_t codes = quad_codes(traits, strings[row], half, t),
                      signs = quad_signs(traits.codebook, strings[row], t);
-            uint32_t selectors = codes | codes >> 12; /* columns 0, 2, 1 and 3 */
-            uint32_t low = __byte_perm(value_bytes(traits, SHIFT, 0, 0), value_bytes(traits, SHIFT, 4, 0), selectors);
-            uint32_t high = __byte_perm(value_bytes(traits, SHIFT, 0, 1), value_bytes(traits, SHIFT, 4, 1), selectors);
+            uint32_t low = __byte_perm(value_bytes(traits, SHIFT, 0, 0), value_bytes(traits, SHIFT, 4, 0), codes);
+            uint32_t high = __byte_perm(value_bytes(traits, SHIFT, 0, 1), value_bytes(traits, SHIFT, 4, 1), codes);
 #pragma unroll
             for (int odd = 0; odd < 2; odd++) {
                 uint32_t pair = __byte_perm(low, high, odd ? 0x7362 : 0x5140), own = signs << (15 - 8 * odd - 2 * half);

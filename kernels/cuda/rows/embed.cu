@@ -16,9 +16,9 @@ DEVICE float read_from_codebook(const element_traits &traits, const uint8_t *ste
     read_strings(strings, traits.codebook, step, row / 2);
     bit_string own = { row % 2 ? strings[1].low : strings[0].low, row % 2 ? strings[1].high : strings[0].high };
     int half = col / (STEP / 2), t = col / 4 % 4;
-    uint32_t codes =
-        quad_codes(traits, own, half, t) | (quad_signs(traits.codebook, own, t) >> 2 * half << 3 & SIGN_CODES);
-    return half_factor(traits, own, half) * level_value(traits, codes >> col % 4 * 8 & 15);
+    uint32_t code = ENTRY_CODE(quad_codes(traits, own, half, t), 4, col % 4);
+    uint32_t sign = quad_signs(traits.codebook, own, t) >> (col % 4 * 8 + 2 * half) & 1;
+    return half_factor(traits, own, half) * level_value(traits, 8 * sign + code);
 }
 
 /* `col` counts from the start of the step. */
