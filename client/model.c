@@ -20,7 +20,7 @@ enum { SMALL_CHUNK_BYTES = 16 << 20 };
 
 /* Files come one after another. */
 struct download {
-    const char *source; /* "Hub" or "registry" */
+    const char *source; /* what is waited for: "Hub", "registry" or "disk" */
     char *file;         /* NULL between two files */
     struct progress_bar bar;
     double printed_at;
@@ -28,18 +28,28 @@ struct download {
     double chunk_bytes;
 };
 
-struct json_object *model_hub_variables(void)
+static struct json_object *variables_of(const char *const *names, size_t count)
 {
     struct json_object *variables = json_object_new_object();
-    for (size_t i = 0; i < COUNT(HUB_VARIABLES); i++) {
-        const char *name = HUB_VARIABLES[i], *value = getenv(name);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = names[i], *value = getenv(name);
         if (!value)
             continue;
-        bool is_path = fnmatch("*_@(PATH|HOME|CACHE|FILE|BUNDLE)", name, FNM_EXTMATCH) == 0;
+        bool is_path = fnmatch("*_@(PATH|HOME|CACHE|FILE|BUNDLE|MODELS)", name, FNM_EXTMATCH) == 0;
         AUTO_FREE char *absolute = is_path && *value && *value != '~' ? path_absolute(value) : NULL;
         json_set_text(variables, name, absolute ? absolute : value);
     }
     return variables;
+}
+
+struct json_object *model_hub_variables(void)
+{
+    return variables_of(VARIABLES(HUB_VARIABLES));
+}
+
+struct json_object *model_import_variables(void)
+{
+    return variables_of(VARIABLES(IMPORT_VARIABLES));
 }
 
 static struct json_object *hub_options(const char *name)
@@ -108,20 +118,33 @@ static bool is_hub_name(const char *name)
     return *name != '/' && strchr(name, '/');
 }
 
-int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_object **ret)
+static int call_with_progress(struct rpc *rpc, const char *method, const char *source, struct json_object *options,
+                              struct json_object **ret)
 {
-    if (is_hub_name(name))
-        console_note("Pulling %s", name);
-    struct download download = { docker_login_is_registry_name(name) ? "registry" : "Hub" };
-    struct json_object *options = rate ? json_set_integer(hub_options(name), "limit_rate", rate) : hub_options(name);
-    int status = rpc_try(rpc, "pull", options, &(struct listener){ on_delta, &download }, ret);
+    struct download download = { source };
+    int status = rpc_try(rpc, method, options, &(struct listener){ on_delta, &download }, ret);
     free(download.file);
     console_clear_status();
     if (download.chunks)
         console_note("%9s  in %d small files", units_bytes(download.chunk_bytes).text, download.chunks);
     if (status == STATUS_INTERRUPTED)
-        console_note("Cancelled. What has arrived is kept, and the next pull will resume from there.");
+        console_note("Cancelled. What has arrived is kept, and the next %s will resume from there.", method);
     return rpc_report(rpc, status);
+}
+
+int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_object **ret)
+{
+    if (is_hub_name(name))
+        console_note("Pulling %s", name);
+    struct json_object *options = rate ? json_set_integer(hub_options(name), "limit_rate", rate) : hub_options(name);
+    return call_with_progress(rpc, "pull", docker_login_is_registry_name(name) ? "registry" : "Hub", options, ret);
+}
+
+int model_import(struct rpc *rpc, const char *name, struct json_object *options, struct json_object **ret)
+{
+    console_note("Importing %s", name);
+    json_set_flag(json_set_text(options, "model", name), "stream", true);
+    return call_with_progress(rpc, "import", "disk", options, ret);
 }
 
 static bool on_notice(UNUSED void *context, struct json_object *delta)

@@ -6,6 +6,12 @@
 /* A new map of this process's variables that concern the Hub: the option `env`. */
 MUST_USE struct json_object *model_hub_variables(void);
 
+/* The same for `discover` and `import`. */
+MUST_USE struct json_object *model_import_variables(void);
+
+/* Imports the model with a progress bar, and gives the result of `import`. It takes ownership of `options`. */
+MUST_USE int model_import(struct rpc *rpc, const char *name, struct json_object *options, struct json_object **ret);
+
 /* Pulls the model with a progress bar, at up to `rate` bytes a second unless that is 0. Gives the result of `pull`. */
 MUST_USE int model_pull(struct rpc *rpc, const char *name, int64_t rate, struct json_object **ret);
 

@@ -2,6 +2,11 @@
  * client sends those that are set as `pull`'s option `env`, which replaces the daemon's own values of all of them. */
 #pragma once
 
+#include "proto/cc.h"
+
+/* The arguments for a function that takes one of these lists. */
+#define VARIABLES(list) list, COUNT(list)
+
 static const char *const HUB_VARIABLES[] = {
     /* who is asking */
     "HF_TOKEN",
@@ -30,4 +35,10 @@ static const char *const HUB_VARIABLES[] = {
     "NO_PROXY",
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
+};
+
+/* The option `env` of `discover` and `import`: where other programs keep their models. */
+static const char *const IMPORT_VARIABLES[] = {
+    "HOME",          "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "HF_HOME",       "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE",
+    "OLLAMA_MODELS", "MODELS_PATH",    "LLAMA_CACHE",     "LMSTUDIO_HOME",
 };

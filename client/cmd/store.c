@@ -1,4 +1,5 @@
 /* The verbs about stored models: pull, list, tag, rm and df. */
+#include "client/cmd/import.h"
 #include "client/cmd/report.h"
 #include "client/cmd/verb.h"
 #include "client/model.h"
@@ -100,19 +101,23 @@ static void print_models(const struct json_object *models)
 
 static int list(const struct invocation *call)
 {
+    AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *models = NULL;
-    int status = rpc_once("list", &models);
-    if (status)
+    int status;
+    if ((status = rpc_open(&rpc)) || (status = rpc_call(rpc, "list", NULL, &models)))
         return status;
+    bool is_empty = json_length(models) == 0, quiet = json_flag(call->flags, "quiet", false);
     if (json_length(call->operands))
         model_lookup_filter(models, operand(call, 0));
     if (call->json)
         console_json(models);
-    else if (!json_flag(call->flags, "quiet", false))
+    else if (!quiet)
         print_models(models);
     else
         for (size_t i = 0; i < json_length(models); i++)
             console_print("%s\n", model_short_id(json_text(json_item(models, i), "id", "")).text);
+    if (is_empty && !call->json && !quiet)
+        import_mention(rpc);
     return 0;
 }
 

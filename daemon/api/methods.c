@@ -9,6 +9,8 @@ static const struct {
     { "info", info },
     { "pull", store_methods_pull },
     { "search", store_methods_search },
+    { "discover", store_methods_discover },
+    { "import", store_methods_import },
     { "list", store_methods_list },
     { "inspect", store_methods_inspect },
     { "remove", store_methods_remove },

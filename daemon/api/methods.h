@@ -12,8 +12,9 @@ method_fn inference_load, inference_tokenize, inference_detokenize, inference_re
     inference_chat, inference_score;
 
 /* store_methods.c: the methods that manage stored models. */
-method_fn store_methods_pull, store_methods_search, store_methods_list, store_methods_inspect, store_methods_remove,
-    store_methods_tag, store_methods_configure, store_methods_df, store_methods_check;
+method_fn store_methods_pull, store_methods_search, store_methods_discover, store_methods_import, store_methods_list,
+    store_methods_inspect, store_methods_remove, store_methods_tag, store_methods_configure, store_methods_df,
+    store_methods_check;
 
 /* status.c: the methods about what is in memory. */
 method_fn status_ps, status_unload;

@@ -52,12 +52,17 @@ static int check_settings(struct json_object *settings, struct json_object *summ
 #define CALLER(call) \
     (&(struct store_caller){ call, on_delta, on_done, is_busy, unload, inspector_of(call), check_settings })
 
+static void read_env(struct call *call, struct pull_options *options)
+{
+    options->env = options_map(&call->options, "env");
+    options->has_env = json_get(call->options.map, "env") != NULL;
+    options->by_owner = caller_is_owner(call->tenant);
+}
+
 static int start_pull(struct call *call, struct pull_options options, struct err *err)
 {
-    options.env = options_map(&call->options, "env");
-    options.has_env = json_get(call->options.map, "env") != NULL;
-    options.by_owner = caller_is_owner(call->tenant);
-    options.login = options.query ? NULL : options_map(&call->options, "login");
+    read_env(call, &options);
+    options.login = options.query || options.imports ? NULL : options_map(&call->options, "login");
     struct progress *pull = NULL;
     if (options_end(&call->options, err) < 0 ||
         store_pull(call->services->store, &options, CALLER(call), &pull, err) < 0)
@@ -82,6 +87,27 @@ int store_methods_search(struct call *call, struct err *err)
     if (strlen(options.query) > MAX_QUERY_BYTES)
         options_refuse(&call->options, "query", "must be at most %d bytes", MAX_QUERY_BYTES);
     return start_pull(call, options, err);
+}
+
+int store_methods_import(struct call *call, struct err *err)
+{
+    struct pull_options options = { options_model(&call->options), .imports = true };
+    options.from = options_text(&call->options, "from");
+    return start_pull(call, options, err);
+}
+
+int store_methods_discover(struct call *call, struct err *err)
+{
+    struct pull_options options = { .from = options_text(&call->options, "from") };
+    bool checks = options_flag(&call->options, "check", true);
+    struct progress *discovery = NULL;
+    read_env(call, &options);
+    if (options_end(&call->options, err) < 0 ||
+        store_discover(call->services->store, &options, checks, CALLER(call), &discovery, err) < 0)
+        return -1;
+    call->cancel = progress_cancel;
+    call->work = discovery;
+    return 0;
 }
 
 int store_methods_list(struct call *call, struct err *err)

@@ -68,3 +68,12 @@ MUST_USE int store_settings_of(struct store *store, const struct name_match *fou
 
 /* Refuses to give an id or a path a remote server. */
 MUST_USE int store_refuse_remote(const struct name_match *found, struct err *err);
+
+/* pull.c: Fails as `busy` if no more pulls may start. */
+MUST_USE int store_check_pull_limit(const struct store *store, struct err *err);
+
+struct foreign_program;
+
+/* import/discover.c: Checks that the caller may import. Gives its variables, and the program of `from` or NULL. */
+MUST_USE int store_import_options(const struct pull_options *options, struct json_object **ret_variables,
+                                  const struct foreign_program **ret_only, struct err *err);

@@ -82,6 +82,8 @@ void progress_finished(struct progress *progress, const char *file, uint64_t tot
 
 void progress_notice(struct progress *progress, const char *fmt, ...)
 {
+    if (progress->mutes_notices)
+        return;
     va_list args;
     va_start(args, fmt);
     AUTO_FREE char *text = xvformat(fmt, args);

@@ -18,6 +18,8 @@ struct progress {
     uv_mutex_t lock;
     struct json_object *deltas; /* under `lock` */
 
+    bool mutes_notices; /* only the job's thread uses it */
+
     /* The last progress that was sent, which only the job's thread uses. */
     const char *file;
     uint64_t done, sent_ns;

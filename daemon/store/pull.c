@@ -1,10 +1,10 @@
 /* The loop's side of a pull: it starts the thread, registers what that fetched, and collects the leftovers. A search of
- * the Hub is run in the same way, and has nothing to register. */
+ * the Hub is run in the same way, and has nothing to register. An import is a pull from another program's store. */
 #include "base/log.h"
 #include "proto/util/mem.h"
 #include "store/gc.h"
 #include "store/hub/config.h"
-#include "store/hub/fetch.h"
+#include "store/import/import.h"
 #include "store/oci/auth.h"
 
 enum { MAX_PULLS = 8 };
@@ -15,6 +15,8 @@ struct pull {
     struct fetch fetch;
     char *query; /* NULL unless it is a search */
     int limit;
+    bool imports;
+    const struct foreign_program *only; /* the one program to import from, or NULL */
     int status;
     struct err err;
     struct json_object *result;
@@ -23,13 +25,7 @@ struct pull {
 
 static void pull_free(struct pull *pull)
 {
-    json_object_put(pull->fetch.variables);
-    json_object_put(pull->fetch.stored_files);
-    json_object_put(pull->fetch.files);
-    json_object_put(pull->fetch.summary);
-    json_object_put(pull->fetch.login);
-    json_object_put(pull->fetch.settings);
-    free(pull->fetch.id);
+    fetch_done(&pull->fetch);
     free(pull->query);
     free(pull);
 }
@@ -84,7 +80,7 @@ static void drop_wrong_settings(struct pull *pull)
 static void announce_settings(const struct pull *pull, struct json_object *own)
 {
     const struct fetch *fetch = &pull->fetch;
-    if (!fetch->settings || text_equal(fetch->stored_commit.hex, fetch->commit.hex))
+    if (!fetch->settings || (own && (pull->imports || text_equal(fetch->stored_commit.hex, fetch->commit.hex))))
         return;
     AUTO_BUF struct buf names = { 0 };
     json_object_object_foreach (fetch->settings, setting, value) {
@@ -100,26 +96,42 @@ static void announce_settings(const struct pull *pull, struct json_object *own)
     send_notice(pull, text);
 }
 
+/* An import changes neither what a name stands for, which may have come about while it ran, nor what is known of the
+ * origin of a model that is stored already. */
+static int limit_to_new(const struct pull *pull, struct json_object *name_row, struct json_object *own_settings,
+                        struct registration *registration, struct err *err)
+{
+    AUTO(json_object) *model = NULL;
+    if (fetch_check_kept(json_text(name_row, "id", NULL), registration->id, err) < 0)
+        return err_wrap(err, "%s", registration->name);
+    if (registry_model(pull->store->registry, registration->id, &model, err) < 0)
+        return -1;
+    if (json_get(model, "revision"))
+        registration->summary = NULL;
+    if (name_row)
+        registration->settings = own_settings; /* so a remote name stays remote */
+    return 0;
+}
+
 static int register_model(struct pull *pull, struct err *err)
 {
     const struct fetch *fetch = &pull->fetch;
     const char *key = fetch->name.canonical, *name = name_shown(&fetch->name);
-    json_set_text(fetch->summary, "repository", name_is_in_registry(&fetch->name) ? key : fetch->name.repo);
-    struct registration registration = { key,
-                                         name,
-                                         fetch->id,
-                                         fetch->summary,
-                                         .revision = fetch->commit.hex,
-                                         .files = fetch->files,
-                                         .settings = fetch->settings };
+    const char *revision = fetch->commit.hex[0] ? fetch->commit.hex : "main";
+    if (fetch->name.kind != NAME_WORD)
+        json_set_text(fetch->summary, "repository", name_is_in_registry(&fetch->name) ? key : fetch->name.repo);
+    struct registration registration = {
+        key, name, fetch->id, fetch->summary, .revision = revision, .files = fetch->files, .settings = fetch->settings
+    };
     AUTO(json_object) *before = NULL;
     AUTO(json_object) *settings = NULL;
     if (progress_check_cancel(&pull->progress, err) < 0 ||
         registry_name(pull->store->registry, key, &before, err) < 0 ||
         registry_settings(pull->store->registry, key, &settings, err) < 0 ||
+        (pull->imports && limit_to_new(pull, before, settings, &registration, err) < 0) ||
         registry_put(pull->store->registry, &registration, err) < 0)
         return -1;
-    if (json_get(settings, "remote")) {
+    if (json_get(settings, "remote") && !pull->imports) {
         AUTO_FREE char *text =
             xformat("%s now runs on this machine, and no longer at %s", name, json_text(settings, "remote", ""));
         send_notice(pull, text);
@@ -130,11 +142,13 @@ static int register_model(struct pull *pull, struct err *err)
     if (before && !same && drop_replaced_model(pull, old_id, err) < 0)
         log_warning("%s: the previous revision is left: %s", name, err->msg);
 
-    log_info("pulled %s at %s", name, fetch->commit.hex);
+    log_info("%s %s at %s", pull->imports ? "imported" : "pulled", name, revision);
     pull->result = json_object_new_object();
     json_set_text(pull->result, "id", fetch->id);
     json_set_text(pull->result, "name", name);
-    json_set_flag(pull->result, "up_to_date", same && fetch->stored_commit.hex[0] && !fetch->added_blobs);
+    json_set_flag(pull->result, "up_to_date", same && json_length(fetch->stored_files) && !fetch->added_blobs);
+    if (pull->imports)
+        json_set_integer(pull->result, "copied_bytes", (int64_t)fetch->copied_bytes);
     return 0;
 }
 
@@ -177,9 +191,13 @@ static void on_end(struct progress *progress)
 static void run(struct progress *progress)
 {
     struct pull *pull = CONTAINER_OF(progress, struct pull, progress);
-    pull->status = pull->query ? search_models(pull->query, pull->limit, pull->fetch.variables, &pull->progress,
-                                               &pull->result, &pull->err)
-                               : fetch_run(&pull->fetch, &pull->err);
+    if (pull->query)
+        pull->status =
+            search_models(pull->query, pull->limit, pull->fetch.variables, &pull->progress, &pull->result, &pull->err);
+    else if (pull->imports)
+        pull->status = import_run(&pull->fetch, pull->only, &pull->err);
+    else
+        pull->status = fetch_run(&pull->fetch, &pull->err);
     mem_trim(); /* or an idle daemon would keep the megabytes that TLS and the tokenizer's check took */
 }
 
@@ -210,6 +228,41 @@ static int read_name(struct store *store, const char *text, struct fetch *fetch,
                    found.display_name, repair ? ". If it is damaged, " : "", repair ?: "");
 }
 
+static int prepare_pull(struct pull *pull, const struct pull_options *options, struct err *err)
+{
+    if ((!pull->query && read_name(pull->store, options->model, &pull->fetch, err) < 0) ||
+        hub_config_variables(VARIABLES(HUB_VARIABLES), options->has_env, options->env, &pull->fetch.variables, err) <
+            0 ||
+        oci_auth_copy_login(options->login, &pull->fetch.login, err) < 0)
+        return -1;
+    if (options->has_env && !options->by_owner)
+        hub_config_forbid_token_file(pull->fetch.variables);
+    return 0;
+}
+
+static int prepare_import(struct pull *pull, const struct pull_options *options, struct err *err)
+{
+    struct fetch *fetch = &pull->fetch;
+    AUTO(json_object) *stored = NULL;
+    if (store_import_options(options, &fetch->variables, &pull->only, err) < 0 ||
+        store_parse_name(pull->store, options->model, &fetch->name, err) < 0)
+        return -1;
+    if (fetch->name.kind == NAME_PATH)
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "an import takes a name that `moe import` lists; `moe tag PATH NAME` names a folder or a file");
+    if (registry_name(pull->store->registry, fetch->name.canonical, &stored, err) < 0)
+        return -1;
+    fetch->kept_id = stored ? xstrdup(json_text(stored, "id", "")) : NULL;
+    return registry_files(pull->store->registry, fetch->kept_id ?: "", &fetch->stored_files, err);
+}
+
+int store_check_pull_limit(const struct store *store, struct err *err)
+{
+    if (store->pulls == MAX_PULLS)
+        return err_set(err, ERR_BUSY, "%d pulls are running, which is the limit; try again when one ends", MAX_PULLS);
+    return 0;
+}
+
 int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
                struct progress **ret, struct err *err)
 {
@@ -220,14 +273,10 @@ int store_pull(struct store *store, const struct pull_options *options, const st
     pull->fetch.rate = options->rate;
     pull->query = options->query ? xstrdup(options->query) : NULL;
     pull->limit = options->limit;
-    if ((!pull->query && read_name(store, options->model, &pull->fetch, err) < 0) ||
-        hub_config_variables(options->has_env, options->env, &pull->fetch.variables, err) < 0 ||
-        oci_auth_copy_login(options->login, &pull->fetch.login, err) < 0)
+    pull->imports = options->imports;
+    if ((pull->imports ? prepare_import : prepare_pull)(pull, options, err) < 0 ||
+        store_check_pull_limit(store, err) < 0)
         return -1;
-    if (options->has_env && !options->by_owner)
-        hub_config_forbid_token_file(pull->fetch.variables);
-    if (store->pulls == MAX_PULLS)
-        return err_set(err, ERR_BUSY, "%d pulls are running, which is the limit; try again when one ends", MAX_PULLS);
     pull->progress = (struct progress){ .caller = *caller, .run = run, .on_end = on_end };
     if (progress_start(&pull->progress, store->loop, &pull->status, &pull->err) < 0)
         return err_copy(err, &pull->err);

@@ -115,8 +115,17 @@ struct pull_options {
     /* With these in the place of `model`, it only searches the Hub. */
     const char *query;
     int limit;
+
+    /* It takes the model from another program's store: from any, unless `from` names one. */
+    bool imports;
+    const char *from;
 };
 
 /* `done` comes later, never at once. Until then the pull can be cancelled, which keeps what it has fetched. */
 MUST_USE int store_pull(struct store *store, const struct pull_options *options, const struct store_caller *caller,
                         struct progress **ret, struct err *err);
+
+/* Lists the models that an import with these options could name, and with `checks` says which of them could run. It
+ * ends and is cancelled as a pull is. */
+MUST_USE int store_discover(struct store *store, const struct pull_options *options, bool checks,
+                            const struct store_caller *caller, struct progress **ret, struct err *err);

@@ -25,6 +25,7 @@ def environment(folder, **extra):
     own |= {"HF_ENDPOINT": "http://127.0.0.1:1", "LANG": "C.UTF-8", "TERM": "xterm", "CUDA_VISIBLE_DEVICES": ""}
     own |= dict.fromkeys(("MOE_DOCKER_ENDPOINT", "MOE_OLLAMA_ENDPOINT"), "http://127.0.0.1:1")
     own |= {"DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/bus"}
+    own |= {"OLLAMA_MODELS": folder / ".ollama/models"}  # or the store of Ollama's service is read too
     return kept | {name: str(value) for name, value in (own | extra).items()}
 
 

@@ -112,3 +112,8 @@ def test_a_member_cannot_have_a_file_sent_as_a_token(members, folder, method, op
         with suppress(RpcError):
             members[0].call(method, env=env, **options)
         assert hub.requests and not any(request.token for request in hub.requests)
+
+
+def test_a_member_cannot_have_other_programs_stores_read(members):
+    assert "own user" in members[0].refused("unauthorized", "discover")
+    assert "own user" in members[0].refused("unauthorized", "import", model="ollama://tiny")

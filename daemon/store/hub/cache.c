@@ -38,7 +38,7 @@ void hub_cache_locate(const char *cache, const struct name *name, struct listing
     }
 }
 
-static bool read_commit(const char *folder, const char *revision, struct digest *ret)
+bool hub_cache_read_commit(const char *folder, const char *revision, struct digest *ret)
 {
     AUTO_FREE char *path = xformat("%s/refs/%s", folder, revision);
     AUTO_BUF struct buf text = { 0 };
@@ -62,8 +62,9 @@ static int add_file(struct listing *listing, const FTSENT *file, size_t root_siz
     return 0;
 }
 
-static int add_snapshot(struct listing *listing, char *snapshot, struct err *err)
+int hub_cache_list_folder(const char *folder, struct listing *listing, struct err *err)
 {
+    AUTO_FREE char *snapshot = xstrdup(folder);
     FTS *walk = fts_open((char *[]){ snapshot, NULL }, FTS_LOGICAL | FTS_NOCHDIR, NULL);
     if (!walk)
         return 0;
@@ -72,15 +73,15 @@ static int add_snapshot(struct listing *listing, char *snapshot, struct err *err
         if (file->fts_info == FTS_F && file->fts_level > 0)
             status = add_file(listing, file, strlen(snapshot), err);
     fts_close(walk);
-    return status;
+    return status < 0 ? -1 : listing_finish(listing, err);
 }
 
 int hub_cache_list(const char *cache, struct name *name, struct listing *listing, struct err *err)
 {
     AUTO_FREE char *folder = find_folder(cache, name->repo);
-    if (folder && read_commit(folder, name->revision, &listing->commit)) {
+    if (folder && hub_cache_read_commit(folder, name->revision, &listing->commit)) {
         AUTO_FREE char *snapshot = xformat("%s/snapshots/%s", folder, listing->commit.hex);
-        if (add_snapshot(listing, snapshot, err) < 0)
+        if (hub_cache_list_folder(snapshot, listing, err) < 0)
             return -1;
     }
     if (!folder || listing->count == 0)
@@ -89,7 +90,7 @@ int hub_cache_list(const char *cache, struct name *name, struct listing *listing
     int owner_size = (int)strcspn(name->repo, "/");
     AUTO_FREE char *repo = xformat("%.*s/%s", owner_size, owner, owner + owner_size + strlen("--"));
     name_adopt_case(name, repo);
-    return listing_finish(listing, err);
+    return 0;
 }
 
 static int hash(const struct repo_file *entry, int fd, size_t digits, struct progress *progress, struct digest *ret,
@@ -111,7 +112,14 @@ int hub_cache_identify(struct repo_file *entry, struct progress *progress, struc
     size_t digits = entry->role == ROLE_WEIGHTS ? DIGEST_SHA256 : DIGEST_GIT;
     uint64_t size;
     AUTO_CLOSE int fd = file_open(entry->cached, &size, err);
-    return fd < 0 ? -1 : hash(entry, fd, digits, progress, &entry->digest, err);
+    struct stat status;
+    if (fd < 0)
+        return -1;
+    if (fstat(fd, &status) == 0) {
+        file_await_new_timestamp(&status);
+        entry->hashed_stamp = file_stamp(&status);
+    }
+    return hash(entry, fd, digits, progress, &entry->digest, err);
 }
 
 bool hub_cache_has(const struct repo_file *entry)
@@ -122,11 +130,12 @@ bool hub_cache_has(const struct repo_file *entry)
 
 bool hub_cache_can_link(const struct repo_file *entry, const struct blobs *blobs)
 {
-    /* People edit the small files in their cache, and a link would carry that into the store. */
+    /* People edit the small files in their cache, and a link would carry that into the store. Linux refuses a link to
+     * another user's file that cannot be written to. */
     struct stat file, store;
     return entry->cached && entry->role == ROLE_WEIGHTS && stat(entry->cached, &file) == 0 &&
            (uint64_t)file.st_size == entry->size && stat(blobs_folder(blobs), &store) == 0 &&
-           file.st_dev == store.st_dev;
+           file.st_dev == store.st_dev && (file.st_uid == geteuid() || access(entry->cached, R_OK | W_OK) == 0);
 }
 
 static int copy(int fd, struct partial *partial, struct err *err)
@@ -147,19 +156,20 @@ int hub_cache_import(const struct repo_file *entry, const struct blobs *blobs, s
     uint64_t size = 0;
     AUTO_CLOSE int fd = entry->cached ? file_open(entry->cached, &size, err) : -1;
     if (fd < 0 || size != entry->size)
-        return 0;
+        return CACHE_UNUSABLE;
     struct stat status;
     if (hub_cache_can_link(entry, blobs) && fstat(fd, &status) == 0) {
-        struct digest found;
+        struct digest found = entry->digest;
         file_await_new_timestamp(&status);
-        if (hash(entry, fd, strlen(entry->digest.hex), progress, &found, err) < 0)
+        if (file_stamp(&status) != entry->hashed_stamp &&
+            hash(entry, fd, strlen(entry->digest.hex), progress, &found, err) < 0)
             return -1;
         if (strcmp(found.hex, entry->digest.hex) != 0)
-            return 0;
+            return CACHE_UNUSABLE;
         if (partial_link(partial, entry->cached, &status))
-            return 1;
+            return CACHE_LINKED;
     }
     if (copy(fd, partial, err) == 0)
-        return 1;
-    return err->code == ERR_BAD_CHECKPOINT ? 0 : -1;
+        return CACHE_COPIED;
+    return err->code == ERR_BAD_CHECKPOINT ? CACHE_UNUSABLE : -1;
 }

@@ -1,7 +1,6 @@
 #include "store/hub/config.h"
 
 #include "base/file.h"
-#include "proto/hub_env.h"
 #include "proto/util/mem.h"
 
 #include <ctype.h>
@@ -12,27 +11,29 @@ enum { MAX_VALUE = 16 << 10 };
 
 #define NO_TOKEN_FILE "no token file" /* among the variables, though no environment can set it */
 
-static int check_env(struct json_object *env, struct err *err)
+static int check_env(const char *const *names, size_t count, struct json_object *env, struct err *err)
 {
     json_object_object_foreach (env, variable, value) {
         struct str text = json_str(value);
-        if (!str_is_any(str_of(variable), HUB_VARIABLES, COUNT(HUB_VARIABLES)))
-            return err_set(err, ERR_INVALID_REQUEST, "env: \"%.100s\" is not a variable that a pull reads", variable);
+        if (!str_is_any(str_of(variable), names, count))
+            return err_set(err, ERR_INVALID_REQUEST, "env: \"%.100s\" is not a variable that this method reads",
+                           variable);
         if ((value && !json_is_string(value)) || strlen(text.at) != text.size || text.size > MAX_VALUE)
             return err_set(err, ERR_INVALID_REQUEST, "env: %s must be text of at most %d bytes", variable, MAX_VALUE);
     }
     return 0;
 }
 
-int hub_config_variables(bool given, struct json_object *env, struct json_object **ret, struct err *err)
+int hub_config_variables(const char *const *names, size_t count, bool given, struct json_object *env,
+                         struct json_object **ret, struct err *err)
 {
-    if (env && check_env(env, err) < 0)
+    if (env && check_env(names, count, env, err) < 0)
         return -1;
     *ret = json_object_new_object();
-    for (size_t i = 0; i < COUNT(HUB_VARIABLES); i++) {
-        const char *value = given ? json_text(env, HUB_VARIABLES[i], NULL) : getenv(HUB_VARIABLES[i]);
+    for (size_t i = 0; i < count; i++) {
+        const char *value = given ? json_text(env, names[i], NULL) : getenv(names[i]);
         if (value && *value)
-            json_set_text(*ret, HUB_VARIABLES[i], value);
+            json_set_text(*ret, names[i], value);
     }
     return 0;
 }
@@ -59,8 +60,7 @@ static bool is_on(struct json_object *variables, const char *variable)
            strcasecmp(value, "true") == 0;
 }
 
-/* The path that a variable gives, or else `leaf` in `folder`. NULL if that is unknown too. */
-static char *path_of(struct json_object *variables, const char *variable, const char *folder, const char *leaf)
+char *hub_config_path(struct json_object *variables, const char *variable, const char *folder, const char *leaf)
 {
     const char *value = json_text(variables, variable, NULL), *home = json_text(variables, "HOME", NULL);
     if (!value)
@@ -92,7 +92,7 @@ static int read_token(struct json_object *variables, const char *hf_home, struct
     for (size_t i = 0; i < COUNT(names) && !config->token; i++)
         if (set_token(config, json_str(json_get(variables, names[i])), names[i], err) < 0)
             return -1;
-    AUTO_FREE char *path = path_of(variables, "HF_TOKEN_PATH", hf_home, "token");
+    AUTO_FREE char *path = hub_config_path(variables, "HF_TOKEN_PATH", hf_home, "token");
     AUTO_BUF struct buf text = { 0 };
     struct stat status;
     if (config->token || !path || json_get(variables, NO_TOKEN_FILE) || stat(path, &status) < 0)
@@ -112,14 +112,25 @@ struct hub_config hub_config_route(struct json_object *variables)
     };
 }
 
+static char *find_hf_home(struct json_object *variables)
+{
+    AUTO_FREE char *caches = hub_config_path(variables, "XDG_CACHE_HOME", json_text(variables, "HOME", NULL), ".cache");
+    return hub_config_path(variables, "HF_HOME", caches, "huggingface");
+}
+
+char *hub_config_cache(struct json_object *variables)
+{
+    AUTO_FREE char *hf_home = find_hf_home(variables);
+    const char *cache = json_get(variables, "HF_HUB_CACHE") ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE";
+    return hub_config_path(variables, cache, hf_home, "hub");
+}
+
 int hub_config_read(struct json_object *variables, struct hub_config *ret, struct err *err)
 {
-    AUTO_FREE char *caches = path_of(variables, "XDG_CACHE_HOME", json_text(variables, "HOME", NULL), ".cache");
-    AUTO_FREE char *hf_home = path_of(variables, "HF_HOME", caches, "huggingface");
-    const char *cache = json_get(variables, "HF_HUB_CACHE") ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE";
+    AUTO_FREE char *hf_home = find_hf_home(variables);
     *ret = hub_config_route(variables);
     ret->endpoint = xstrdup(json_text(variables, "HF_ENDPOINT", "https://huggingface.co"));
-    ret->cache = path_of(variables, cache, hf_home, "hub");
+    ret->cache = hub_config_cache(variables);
     ret->offline = is_on(variables, "HF_HUB_OFFLINE");
     while (ends_with(ret->endpoint, "/"))
         *strrchr(ret->endpoint, '/') = 0;

@@ -5,6 +5,7 @@
 #include "store/hub/fetch_many.h"
 #include "store/hub/hub.h"
 #include "store/hub/select_files.h"
+#include "store/import/foreign.h"
 #include "store/oci/oci.h"
 #include "store/verify.h"
 
@@ -19,9 +20,10 @@ struct source {
     struct fetch *fetch;
     struct hub_config config;
     struct hub hub;
-    struct oci oci; /* used only for a name in a registry */
+    struct oci oci; /* used only for a model that has an OCI manifest */
     struct listing listing;
     bool cache_only, is_gguf;
+    bool in_place; /* another program's model is only checked, so no file is hashed or stored */
 };
 
 static bool lists_stored_model(const struct source *source)
@@ -89,7 +91,7 @@ static int list_cache(struct source *source, struct err *err)
     int status = hub_cache_list(source->config.cache, &fetch->name, &source->listing, &absent);
     /* Which of two commits is the newer cannot be told here, and a name must not move back. Nor may it move to
      * whichever quantization the cache happens to have. */
-    if (fetch->stored_commit.hex[0] && (status < 0 || !lists_stored_model(source)))
+    if (json_length(fetch->stored_files) && (status < 0 || !lists_stored_model(source)))
         return report_stored_model(fetch, err);
     if (status < 0)
         return source->config.offline ? err_set(err, err->code, "%s, and %s", err->msg, absent.msg) : -1;
@@ -108,8 +110,25 @@ static int list_registry(struct source *source, struct err *err)
     return oci_publisher_settings(&source->oci, &source->hub, &fetch->settings, err);
 }
 
+static int list_foreign(struct source *source, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    source->cache_only = true;
+    source->in_place = fetch->inspect_only;
+    source->oci.blob_prefix = fetch->foreign->blob_prefix;
+    if (foreign_list(fetch->foreign, &source->listing, &source->oci.manifest, err) < 0)
+        return -1;
+    if (!source->oci.blob_prefix)
+        return 0;
+    if (!name_is_in_registry(&fetch->name))
+        source->listing.commit = (struct digest){ 0 }; /* a manifest's digest is no commit of the Hub's */
+    return oci_publisher_settings(&source->oci, &source->hub, &fetch->settings, err);
+}
+
 static int list(struct source *source, struct err *err)
 {
+    if (source->fetch->foreign)
+        return list_foreign(source, err);
     if (name_is_in_registry(&source->fetch->name))
         return list_registry(source, err);
     if (hub_config_read(source->fetch->variables, &source->config, err) < 0)
@@ -140,6 +159,10 @@ static int mark_if_damaged(const struct fetch *fetch, struct repo_file *entry, s
 static int claim(struct source *source, struct repo_file *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
+    if (fetch->foreign && foreign_check_file(fetch->foreign, entry, err) < 0)
+        return -1;
+    if (source->in_place)
+        return 0;
     if (!entry->digest.hex[0] && !source->cache_only) {
         if (hub_check_token(&source->hub, err) < 0)
             return -1;
@@ -155,8 +178,17 @@ static int fill(struct source *source, const struct repo_file *entry, struct par
 {
     struct fetch *fetch = source->fetch;
     int adopted = hub_cache_import(entry, fetch->blobs, partial, fetch->progress, err);
-    if (adopted != 0)
-        return MIN(adopted, 0);
+    if (adopted == CACHE_COPIED && entry->role == ROLE_WEIGHTS)
+        fetch->copied_bytes += entry->size;
+    if (adopted != CACHE_UNUSABLE && adopted >= 0)
+        return 0;
+    if (fetch->foreign)
+        partial_abandon_if_empty(partial);
+    if (adopted < 0)
+        return -1;
+    if (fetch->foreign)
+        return err_set(err, ERR_BAD_CHECKPOINT,
+                       "%s does not match its digest; remove the model there, and download it again", entry->cached);
     if (source->cache_only)
         return err_set(err, ERR_BAD_CHECKPOINT, "it does not match its hash");
     AUTO_FREE char *url = hub_file_url(&source->hub, &source->listing, entry);
@@ -172,7 +204,7 @@ static void note_arrival(struct fetch *fetch, const struct repo_file *entry)
 static int obtain(struct source *source, const struct repo_file *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    if (partial_has_blob(fetch->blobs, entry))
+    if (source->in_place || partial_has_blob(fetch->blobs, entry))
         return 0;
     AUTO(partial) *partial = NULL;
     if (partial_open(fetch->blobs, name_shown(&fetch->name), entry, fetch->progress, &partial, err) < 0 ||
@@ -199,9 +231,10 @@ static uint64_t bytes_to_write(const struct source *source, enum file_role role)
 static int refuse_for_space(const struct source *source, uint64_t bytes, struct err *err)
 {
     struct blobs *blobs = source->fetch->blobs;
-    return err_set(
-        err, ERR_NO_SPACE, "it needs %s more in %s, and %s are free; make room and pull again, which goes on from here",
-        size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs), size_text(file_free_bytes(blobs_folder(blobs))).text);
+    return err_set(err, ERR_NO_SPACE,
+                   "it needs %s more in %s, and %s are free; make room and %s again, which goes on from here",
+                   size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs),
+                   size_text(file_free_bytes(blobs_folder(blobs))).text, source->fetch->foreign ? "import" : "pull");
 }
 
 static int claim_all(struct source *source, enum file_role role, struct err *err)
@@ -215,7 +248,7 @@ static int claim_all(struct source *source, enum file_role role, struct err *err
 
 static int check_space(const struct source *source, enum file_role role, struct err *err)
 {
-    uint64_t bytes = bytes_to_write(source, role);
+    uint64_t bytes = source->in_place ? 0 : bytes_to_write(source, role);
     return bytes && bytes + SPARE_BYTES > file_free_bytes(blobs_folder(source->fetch->blobs))
                ? refuse_for_space(source, bytes, err)
                : 0;
@@ -267,10 +300,10 @@ static int obtain_all(struct source *source, enum file_role role, struct err *er
     return status;
 }
 
-static void add_path(struct fileset *files, const struct blobs *blobs, const struct repo_file *entry)
+static void add_path(struct fileset *files, const struct source *source, const struct repo_file *entry)
 {
-    AUTO_FREE char *path = blobs_path(blobs, entry->digest.hex, BLOB_WHOLE);
-    fileset_add(files, entry->name, path);
+    AUTO_FREE char *path = blobs_path(source->fetch->blobs, entry->digest.hex, BLOB_WHOLE);
+    fileset_add(files, entry->name, source->in_place ? entry->cached : path);
 }
 
 /* The files that have a role by now. */
@@ -279,7 +312,7 @@ static struct fileset *selected_files(const struct source *source)
     struct fileset *files = fileset_new();
     for (size_t i = 0; i < source->listing.count; i++)
         if (source->listing.entries[i].role != ROLE_UNUSED)
-            add_path(files, source->fetch->blobs, &source->listing.entries[i]);
+            add_path(files, source, &source->listing.entries[i]);
     return files;
 }
 
@@ -290,7 +323,7 @@ static int fetch_config(struct source *source, struct err *err)
     if (claim(source, config, err) < 0 || obtain(source, config, err) < 0)
         return err->code == ERR_UNAUTHORIZED ? -1 : err_wrap(err, "%s", config->name);
     AUTO(fileset) *files = fileset_new();
-    add_path(files, source->fetch->blobs, config);
+    add_path(files, source, config);
     bool has_towers;
     if (source->fetch->inspector.config(files, &has_towers, err) < 0)
         return -1;
@@ -421,9 +454,17 @@ static int fetch_weights(struct source *source, struct err *err)
 }
 
 /* The id covers the chosen files and nothing else, so a commit that only edits the README gives the same model. */
-static void describe(const struct listing *listing, struct fetch *fetch)
+static char *id_of(const struct listing *listing)
 {
     AUTO_BUF struct buf manifest = { 0 };
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->entries[i].role != ROLE_UNUSED)
+            buf_format(&manifest, "%s %s%c", listing->entries[i].digest.hex, listing->entries[i].name, 0);
+    return xformat("sha256:%s", digest_sha256(buf_str(&manifest)).hex);
+}
+
+static void describe(const struct listing *listing, struct fetch *fetch)
+{
     uint64_t size = 0;
     fetch->files = json_object_new_array();
     for (size_t i = 0; i < listing->count; i++) {
@@ -435,11 +476,9 @@ static void describe(const struct listing *listing, struct fetch *fetch)
         json_set_integer(file, "size_bytes", (int64_t)entry->size);
         json_set_text(file, "digest", entry->digest.hex);
         json_object_array_add(fetch->files, file);
-        buf_format(&manifest, "%s %s%c", entry->digest.hex, entry->name, 0);
         size += entry->size;
     }
     json_set_integer(fetch->summary, "size_bytes", (int64_t)size);
-    fetch->id = xformat("sha256:%s", digest_sha256(buf_str(&manifest)).hex);
     fetch->commit = listing->commit;
 }
 
@@ -460,9 +499,9 @@ static int select_files(struct source *source, struct err *err)
 {
     struct fetch *fetch = source->fetch;
     const char *stored = json_text(json_item(fetch->stored_files, 0), "name", "");
-    int chosen = name_is_in_registry(&fetch->name)
-                     ? source->oci.manifest.is_gguf
-                     : select_gguf(&source->listing, &fetch->name, stored, fetch->progress, err);
+    bool has_manifest = fetch->foreign ? !fetch->foreign->is_repository : name_is_in_registry(&fetch->name);
+    int chosen = has_manifest ? source->oci.manifest.is_gguf
+                              : select_gguf(&source->listing, &fetch->name, stored, fetch->progress, err);
     source->is_gguf = chosen > 0;
     if (chosen != 0)
         return chosen < 0 ? -1 : claim_gguf(source, err);
@@ -471,14 +510,35 @@ static int select_files(struct source *source, struct err *err)
     return select_weights(source, err);
 }
 
+int fetch_check_kept(const char *kept_id, const char *id, struct err *err)
+{
+    if (!kept_id || text_equal(kept_id, id))
+        return 0;
+    return err_set(err, ERR_INVALID_REQUEST,
+                   "that name stands for another model here, and keeps it; to free the name, `moe rm` it, after `moe "
+                   "tag` if that model should stay");
+}
+
+static int fetch_files(struct source *source, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    if (select_files(source, err) < 0)
+        return -1;
+    fetch->id = id_of(&source->listing);
+    if (fetch_check_kept(fetch->kept_id, fetch->id, err) < 0)
+        return -1;
+    if (source->in_place)
+        fetch->copied_bytes = bytes_to_write(source, ROLE_WEIGHTS);
+    return fetch->inspect_only ? preview(source, &fetch->summary, err) : fetch_weights(source, err);
+}
+
 static int fetch_from(struct source *source, struct err *err)
 {
     struct fetch *fetch = source->fetch;
     if (list(source, err) < 0)
         return -1;
-    if (select_files(source, err) < 0 ||
-        (fetch->inspect_only ? preview(source, &fetch->summary, err) : fetch_weights(source, err)) < 0)
-        return source->cache_only ? err_wrap(err, "from the Hugging Face cache") : -1;
+    if (fetch_files(source, err) < 0)
+        return source->cache_only && !fetch->foreign ? err_wrap(err, "from the Hugging Face cache") : -1;
     if (fetch->settings)
         oci_fit_settings(&source->oci, fetch->summary, fetch->settings, fetch->progress);
     describe(&source->listing, fetch);
@@ -493,5 +553,15 @@ int fetch_run(struct fetch *fetch, struct err *err)
     http_close(source.hub.http);
     listing_done(&source.listing);
     hub_config_done(&source.config);
-    return status < 0 ? err_wrap(err, "%s", name_shown(&fetch->name)) : 0;
+    return status < 0 && !fetch->foreign ? err_wrap(err, "%s", name_shown(&fetch->name)) : status;
+}
+
+void fetch_done(struct fetch *fetch)
+{
+    struct json_object *trees[] = { fetch->variables, fetch->login,   fetch->stored_files,
+                                    fetch->files,     fetch->summary, fetch->settings };
+    for (size_t i = 0; i < COUNT(trees); i++)
+        json_object_put(trees[i]);
+    free(fetch->kept_id);
+    free(fetch->id);
 }

@@ -8,9 +8,10 @@
 struct repo_file {
     const char *name;
     uint64_t size;
-    struct digest digest; /* empty if it is not known: the Hub hides some of a gated repository's */
-    const char *cached;   /* where the Hugging Face cache would have it, or NULL */
-    bool needs_repair;    /* the store's blob was found damaged or unreadable */
+    struct digest digest;  /* empty if it is not known: the Hub hides some of a gated repository's */
+    const char *cached;    /* where the Hugging Face cache or another program would have it, or NULL */
+    uint64_t hashed_stamp; /* file_stamp() of that file, if `digest` was computed from it */
+    bool needs_repair;     /* the store's blob was found damaged or unreadable */
     enum file_role {
         ROLE_UNUSED,
         ROLE_METADATA, /* small, and needed to judge the model */

@@ -168,6 +168,15 @@ void partial_close(struct partial *partial)
     free(partial);
 }
 
+void partial_abandon_if_empty(struct partial *partial)
+{
+    struct err ignored;
+    if (partial->done)
+        return;
+    partial->record->is_weights = false;
+    save(partial, &ignored);
+}
+
 uint64_t partial_done(const struct partial *partial)
 {
     return partial->done;

@@ -18,6 +18,9 @@ MUST_USE int partial_open(struct blobs *blobs, const char *model, const struct r
 void partial_close(struct partial *partial); /* keeps what has come; accepts NULL */
 DEFINE_AUTO(partial, partial_close);
 
+/* Leaves a partial file that has no bytes to the next collection, so that it is not shown as an unfinished download. */
+void partial_abandon_if_empty(struct partial *partial);
+
 uint64_t partial_done(const struct partial *partial); /* bytes */
 
 struct span {

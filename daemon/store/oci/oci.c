@@ -1,5 +1,6 @@
 #include "store/oci/oci.h"
 
+#include "base/file.h"
 #include "proto/registry_host.h"
 
 #define DOCKER_MANIFEST "application/vnd.docker.distribution.manifest.v2+json"
@@ -151,12 +152,23 @@ int oci_list(struct oci *oci, const struct hub *hub, struct listing *listing, st
     return err_set(err, ERR_UNSUPPORTED, "its indexes are nested over %d deep", MAX_INDEX_DEPTH);
 }
 
-int oci_get_blob(const struct hub *hub, struct oci_blob blob, size_t limit, struct buf *ret, struct err *err)
+static int read_blob(const struct oci *oci, const struct hub *hub, const struct digest *digest, size_t limit,
+                     struct buf *ret, struct err *err)
+{
+    if (oci->blob_prefix) {
+        AUTO_FREE char *path = xformat("%s%s", oci->blob_prefix, digest->hex);
+        return file_read(path, limit, ret, err) < 0 ? err_wrap(err, "%s", path) : 0;
+    }
+    AUTO_FREE char *url = blob_url(hub, digest);
+    return hub_get(hub, (struct hub_query){ url, limit }, ret, err);
+}
+
+int oci_get_blob(const struct oci *oci, const struct hub *hub, struct oci_blob blob, size_t limit, struct buf *ret,
+                 struct err *err)
 {
     if (blob.size > limit)
         return err_set(err, ERR_UNSUPPORTED, "it is over the limit of %s", size_text(limit).text);
-    AUTO_FREE char *url = blob_url(hub, &blob.digest);
-    if (hub_get(hub, (struct hub_query){ url, limit }, ret, err) < 0)
+    if (read_blob(oci, hub, &blob.digest, limit, ret, err) < 0)
         return -1;
     if (!text_equal(digest_sha256(buf_str(ret)).hex, blob.digest.hex))
         return err_set(err, ERR_BAD_CHECKPOINT, "it does not match its digest");

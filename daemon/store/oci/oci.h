@@ -9,6 +9,7 @@
 struct oci {
     struct oci_auth auth;
     struct oci_manifest manifest;
+    const char *blob_prefix; /* for a store on this machine: a blob's path without its digest */
 };
 
 /* Points `hub` at the registry of its name. `config` is the hub's own, and is filled in. All arguments are borrowed,
@@ -20,7 +21,8 @@ MUST_USE int oci_open(struct oci *oci, struct hub *hub, struct hub_config *confi
 MUST_USE int oci_list(struct oci *oci, const struct hub *hub, struct listing *listing, struct err *err);
 
 /* Fetches a small blob into an empty buf, and verifies it. */
-MUST_USE int oci_get_blob(const struct hub *hub, struct oci_blob blob, size_t limit, struct buf *ret, struct err *err);
+MUST_USE int oci_get_blob(const struct oci *oci, const struct hub *hub, struct oci_blob blob, size_t limit,
+                          struct buf *ret, struct err *err);
 
 /* publisher_settings.c: Gives the settings that the manifest's layers ask for, whose values are not yet checked, and
  * sends a notice for what has no setting. */

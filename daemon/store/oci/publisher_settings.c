@@ -4,13 +4,13 @@
 
 enum { MAX_TEXT = 1 << 20, MAX_JSON = 4 << 20 };
 
-static int add_text(const struct hub *hub, struct oci_blob blob, struct json_object *settings, const char *setting,
-                    struct err *err)
+static int add_text(const struct oci *oci, const struct hub *hub, struct oci_blob blob, struct json_object *settings,
+                    const char *setting, struct err *err)
 {
     AUTO_BUF struct buf text = { 0 };
     if (!blob.size)
         return 0;
-    if (oci_get_blob(hub, blob, MAX_TEXT, &text, err) < 0)
+    if (oci_get_blob(oci, hub, blob, MAX_TEXT, &text, err) < 0)
         return err_wrap(err, "the %s layer", setting);
     if (!str_is_utf8(buf_str(&text)))
         return err_set(err, ERR_BAD_CHECKPOINT, "the %s layer is not UTF-8", setting);
@@ -19,11 +19,12 @@ static int add_text(const struct hub *hub, struct oci_blob blob, struct json_obj
 }
 
 /* Gives NULL if the manifest has no such blob. */
-static int get_json(const struct hub *hub, struct oci_blob blob, const char *what, struct json_object **ret,
-                    struct err *err)
+static int get_json(const struct oci *oci, const struct hub *hub, struct oci_blob blob, const char *what,
+                    struct json_object **ret, struct err *err)
 {
     AUTO_BUF struct buf text = { 0 };
-    if (blob.size && (oci_get_blob(hub, blob, MAX_JSON, &text, err) < 0 || json_parse(buf_str(&text), ret, err) < 0))
+    if (blob.size &&
+        (oci_get_blob(oci, hub, blob, MAX_JSON, &text, err) < 0 || json_parse(buf_str(&text), ret, err) < 0))
         return err_wrap(err, "%s", what);
     return 0;
 }
@@ -45,10 +46,10 @@ int oci_publisher_settings(const struct oci *oci, const struct hub *hub, struct 
     AUTO(json_object) *config = NULL;
     AUTO(json_object) *params = NULL;
     AUTO_BUF struct buf unused = { 0 };
-    if (get_json(hub, manifest->docker_config, "the manifest's config", &config, err) < 0 ||
-        get_json(hub, manifest->ollama_params, "the params layer", &params, err) < 0 ||
-        add_text(hub, manifest->ollama_system, settings, "system", err) < 0 ||
-        add_text(hub, manifest->jinja_template, settings, "template", err) < 0)
+    if (get_json(oci, hub, manifest->docker_config, "the manifest's config", &config, err) < 0 ||
+        get_json(oci, hub, manifest->ollama_params, "the params layer", &params, err) < 0 ||
+        add_text(oci, hub, manifest->ollama_system, settings, "system", err) < 0 ||
+        add_text(oci, hub, manifest->jinja_template, settings, "template", err) < 0)
         return -1;
     if (json_integer(json_get(config, "config"), "context_size", 0) > 0)
         json_share(settings, "context_size", json_get(config, "config"), "context_size");
