@@ -128,7 +128,9 @@ static int call_with_progress(struct rpc *rpc, const char *method, const char *s
     if (download.chunks)
         console_note("%9s  in %d small files", units_bytes(download.chunk_bytes).text, download.chunks);
     if (status == STATUS_INTERRUPTED)
-        console_note("Cancelled. What has arrived is kept, and the next %s will resume from there.", method);
+        console_note("%s", text_equal(method, "pull")
+                               ? "Cancelled. What has arrived is kept, and the next pull will resume from there."
+                               : "Cancelled.");
     return rpc_report(rpc, status);
 }
 
