@@ -60,7 +60,9 @@ def test_each_matrix_and_each_expert_is_multiplied_by_its_scale(client, folder, 
             scales = [chance.uniform(0.2, 0.9) for _ in range(math.prod(tensor.shape[2:]))]
             narrow |= {f"{stem}.scale": floats([len(scales)], scales), f"{stem}.input_scale": zeros(len(scales))}
         narrow[whole] = Tensor(tensor.shape, kind, data)
-        wide[whole] = floats(tensor.shape, [value * scales[at * len(scales) // count] for at, value in enumerate(values)])
+        wide[whole] = floats(
+            tensor.shape, [value * scales[at * len(scales) // count] for at, value in enumerate(values)]
+        )
     assert {FP8, NVFP4 if name == "nemotron_h_moe" else FP8} <= {tensor.type for tensor in narrow.values()}
     models = edited(name, folder / "narrow.gguf", None, narrow), edited(name, folder / "wide.gguf", None, wide)
     assert_exact(*(client.call("score", model=model, prompt=expected(name)["tokens"])["logprobs"] for model in models))
