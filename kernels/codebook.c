@@ -112,7 +112,7 @@ void codebook_unpack(enum element element, const uint8_t *step, int row, float *
             entry = codebook_entries[book->first + take_field(string, &at, book->index_bits)];
         unsigned code = ENTRY_CODE(entry, book->entry_cols, col % book->entry_cols);
         unsigned sign = signs >> (col % 4 * 8 + col % 8 / 4 * 4 + col / 8) & 1;
-        values[col] = (float)(2 * scales[col / (STEP / 2)] + 1) * traits->unit *
+        values[col] = (float)(2 * scales[2 * col >= STEP] + 1) * traits->unit *
                       ((float)traits->levels[0][8 * sign + code] - traits->zero);
     }
 }

@@ -19,7 +19,7 @@ static struct devmem *allocate(struct backend *backend, size_t size)
         return NULL;
     toy_gpu.allocated += size;
     assert_true(toy_gpu.allocated <= toy_gpu.total);
-    return malloc(size);
+    return malloc(size ?: 1);
 }
 
 static void release(struct backend *backend, struct devmem *memory, size_t size)

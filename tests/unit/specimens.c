@@ -232,7 +232,7 @@ static void fill_codebook_row(struct bench *bench, const struct matrix *matrix, 
 {
     const struct element_traits *traits = &ELEMENT_TRAITS[matrix->encoding.values];
     const struct codebook_traits *book = &traits->codebook;
-    int group = matrix->encoding.group, size = ilogb(traits->unit * (float)traits->max_level) + book->scale_bits + 1;
+    int group = matrix->encoding.group, size = ilogbf(traits->unit * (float)traits->max_level) + book->scale_bits + 1;
     double scale = 0;
     for (int col = 0; col < matrix->cols; col++) {
         struct codebook_step *step =

@@ -218,7 +218,7 @@ static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
     }
 #define LIST_TYPE(name, take, ...) [GGML_##name] = { { __VA_ARGS__ }, take_row_##name },
 #define LIST_CODEBOOK(name, reader, group) \
-    [GGML_##name] = { { ELEMENT_##name, ELEMENT_F16, group }, .read_block = reader }
+    [GGML_##name] = { { ELEMENT_##name, ELEMENT_F16, group }, .read_block = (reader) }
 
 EACH_TYPE(DEFINE_ROW)
 

@@ -52,9 +52,9 @@ DEVICE void multiply_step(float (&sums)[2][GROUPS][4], const step<FORMAT> (&step
 
 /* The most blocks that an SM's registers hold without a spill. */
 template <int FORMAT>
-static constexpr int SM_BLOCKS = FORMAT == ELEMENT_BF16 || FORMAT == FORMAT_MXFP4 ? 4
-                                 : format<FORMAT>::FIXED &&FORMAT != FORMAT_Q5_K  ? 3
-                                                                                  : 2;
+[[maybe_unused]] static constexpr int SM_BLOCKS = FORMAT == ELEMENT_BF16 || FORMAT == FORMAT_MXFP4 ? 4
+                                                  : format<FORMAT>::FIXED &&FORMAT != FORMAT_Q5_K  ? 3
+                                                                                                   : 2;
 
 template <int FORMAT>
 static __global__ void __launch_bounds__(THREADS, SM_BLOCKS<FORMAT>) gemm(const __grid_constant__ matmul_arguments p)
