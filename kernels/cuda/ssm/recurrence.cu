@@ -64,14 +64,14 @@ DEVICE fetched fetch_round(const scan_arguments &a, const bundle &own, int slab,
 #pragma unroll
     for (int row = 0; row < ROUND; row++)
         if (row < rows && state < a.shape.d_state)
-            got.vector[row] = a.x[(size_t)(first_row + row) * a.stride + column];
+            got.vector[row] = __ldcg(a.x + (size_t)(first_row + row) * a.stride + column);
     if (warp < rows) {
         const float *row = a.x + (size_t)(first_row + warp) * a.stride;
 #pragma unroll
         for (int i = 0; i < 2; i++) {
-            got.gates[i] = row[own.first + own.offsets[i]];
-            got.x[i] = row[a.width + own.first + own.offsets[i]];
-            got.steps[i] = row[a.width + a.convolved + own.heads[i]];
+            got.gates[i] = __ldcg(row + own.first + own.offsets[i]);
+            got.x[i] = __ldcg(row + a.width + own.first + own.offsets[i]);
+            got.steps[i] = __ldcg(row + a.width + a.convolved + own.heads[i]);
         }
     }
     return got;
