@@ -16,6 +16,7 @@ enum {
     MAX_HEADS = 512,
     MAX_EXPERTS = 1024,
     MAX_ACTIVE_EXPERTS = 64,
+    MAX_PERMUTED_EXPERT_COLS = 16384, /* for each matrix of an expert that has a permuted one */
     MAX_D_CONV = 16,
     MAX_DILATION = 8,
     MAX_DELTA_DIM = 256,
@@ -162,6 +163,11 @@ struct mlp_weights {
     struct activation activation;
     bool biased; /* mlp_place() leaves room for biases */
 };
+
+static inline bool mlp_is_permuted(const struct mlp_weights *mlp)
+{
+    return mlp->gate.encoding.permuted || mlp->up.encoding.permuted || mlp->down.encoding.permuted;
+}
 
 /* Lays out an expert from `base`, which may be NULL: gate, up and down, each followed by any bias. Returns its size. */
 static inline size_t mlp_place(struct mlp_weights *mlp, struct devmem *base)

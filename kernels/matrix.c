@@ -44,8 +44,11 @@ static float offset_in_group(struct encoding encoding, const uint8_t *group, int
                                               : element_value(encoding.scales, group, PANEL + lane);
 }
 
-static void unpack_quantized(struct encoding encoding, const uint8_t *panel, int cols, int lane, float *out)
+static void unpack_quantized(const struct matrix *matrix, const uint8_t *panel, int lane, float *out)
 {
+    struct encoding encoding = matrix->encoding;
+    const int32_t *order = (const int32_t *)matrix_order(matrix);
+    int cols = matrix->cols;
     float row_scale = encoding.row_scales ? element_value(ELEMENT_F32, panel, lane) : 1, scale = 1, offset = 0;
     float block_scale = 1, block_offset = 1;
     for (int first = 0; first < cols; first += STEP) {
@@ -65,20 +68,21 @@ static void unpack_quantized(struct encoding encoding, const uint8_t *panel, int
                 offset = encoding.offsets ? block_offset * offset_in_group(encoding, group, lane) : 0;
                 group += panel_group_bytes(encoding);
             }
-            out[col] = row_scale * (scale * values[col - first] + offset);
+            out[order ? order[col] : col] = row_scale * (scale * values[col - first] + offset);
         }
     }
 }
 
-void encoding_unpack_row(struct encoding encoding, const void *panels, int cols, int row, float *out)
+void matrix_unpack_row(const struct matrix *matrix, int row, float *out)
 {
-    const uint8_t *panel = (const uint8_t *)panels + row / PANEL * panel_bytes(encoding, cols);
+    struct encoding encoding = matrix->encoding;
+    const uint8_t *panel = (const uint8_t *)matrix->panels + row / PANEL * panel_bytes(encoding, matrix->cols);
     size_t together = encoding.values == ELEMENT_BF16 ? 2 : 1, lane = row % PANEL;
     if (!element_is_float(encoding.values)) {
-        unpack_quantized(encoding, panel, cols, (int)lane, out);
+        unpack_quantized(matrix, panel, (int)lane, out);
         return;
     }
-    for (size_t col = 0; col < (size_t)cols; col++) {
+    for (size_t col = 0; col < (size_t)matrix->cols; col++) {
         size_t within = col & (together - 1);
         out[col] = element_value(encoding.values, panel, (col - within) * PANEL + lane * together + within);
     }

@@ -15,6 +15,9 @@
  *              A plane of p bits is p runs of 16 words, one word to a row. Each byte of a word belongs to one column of
  *              a quad, and quad q lies in run q % p, at bit p * (q / p) of those bytes.
  *   codebooks  see codebook.h
+ *
+ * GPTQ's act-order scatters each group's columns along the row. Such a matrix is packed with its columns sorted by
+ * group, and their order follows its last panel. A matmul gathers its input in that order.
  */
 #pragma once
 
@@ -34,12 +37,13 @@ struct encoding {
     uint8_t zero;        /* only for unsigned integer codes */
     bool offsets;        /* only for unsigned integer codes */
     bool row_scales;
+    bool permuted; /* act-order; only for unsigned integer codes */
 };
 
 static inline bool encoding_equal(struct encoding a, struct encoding b)
 {
     return a.values == b.values && a.scales == b.scales && a.group == b.group && a.zero == b.zero &&
-           a.offsets == b.offsets && a.row_scales == b.row_scales;
+           a.offsets == b.offsets && a.row_scales == b.row_scales && a.permuted == b.permuted;
 }
 
 static inline bool encoding_has_blocks(struct encoding encoding)
@@ -111,10 +115,25 @@ static inline size_t panel_bytes(struct encoding encoding, int cols)
     return roundup(panel_column_at(encoding, (cols + unit - 1) & -unit), 64);
 }
 
+/* The size of the order that follows a permuted matrix's panels. */
+static inline size_t encoding_order_bytes(struct encoding encoding, int cols)
+{
+    return encoding.permuted ? roundup(cols * sizeof(int32_t), 64) : 0;
+}
+
 /* Bytes once packed: a multiple of 64. */
 static inline size_t encoding_packed_bytes(struct encoding encoding, int rows, int cols)
 {
-    return howmany((size_t)rows, PANEL) * panel_bytes(encoding, cols);
+    return howmany((size_t)rows, PANEL) * panel_bytes(encoding, cols) + encoding_order_bytes(encoding, cols);
+}
+
+/* NULL unless the matrix is permuted, and then int32_t [cols]: packed column i is the model's column order[i]. */
+static inline struct devmem *matrix_order(const struct matrix *matrix)
+{
+    if (!matrix->encoding.permuted)
+        return NULL;
+    return devmem_at(matrix->panels,
+                     howmany((size_t)matrix->rows, PANEL) * panel_bytes(matrix->encoding, matrix->cols));
 }
 
 /* A matrix before packing, row by row, in host memory. Each row of values starts at a byte, lowest bit first. With
@@ -125,7 +144,8 @@ struct unpacked {
     float *row_scales;
     float *table; /* [16] */
     void *block_scales, *block_offsets;
-    bool spread; /* each code has a byte to itself, and rows are whole steps */
+    bool spread;          /* each code has a byte to itself, and rows are whole steps */
+    const int32_t *order; /* [cols], if the encoding is permuted; the values are in this order already */
 };
 
 static inline size_t unpacked_value_bytes(enum element element, size_t cols, bool spread)
@@ -138,5 +158,5 @@ static inline size_t unpacked_value_bytes(enum element element, size_t cols, boo
 /* Packs a matrix into host memory, without loss. */
 void encoding_pack(struct encoding encoding, const struct unpacked *unpacked, int rows, int cols, void *panels);
 
-/* Reads one row of panels in host memory as F32. This defines the layout, and the reference kernels use it. */
-void encoding_unpack_row(struct encoding encoding, const void *panels, int cols, int row, float *out);
+/* Reads one row of a matrix in host memory as F32. This defines the layout, and the reference kernels use it. */
+void matrix_unpack_row(const struct matrix *matrix, int row, float *out);

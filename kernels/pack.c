@@ -277,4 +277,7 @@ void encoding_pack(struct encoding encoding, const struct unpacked *unpacked, in
         else
             interleave(from, row_bytes, row_bytes, part.rows, 4, panel, 4 * (size_t)PANEL);
     }
+    struct devmem *order = matrix_order(&(struct matrix){ encoding, rows, cols, panels });
+    if (order)
+        memcpy(memset(order, 0, encoding_order_bytes(encoding, cols)), unpacked->order, cols * sizeof(int32_t));
 }

@@ -35,6 +35,9 @@ static int read_concat(const struct storage *storage, struct rows rows, struct s
         unpacked_copy_rows(unpacked_from_row(*unpacked, sizes, done), read, sizes, run.rows);
         if (read.table)
             unpacked->table = memcpy(staging->table, read.table, sizeof staging->table);
+        if (read.order)
+            unpacked->order = memcpy(scratch_reserve(&staging->order, storage->cols * sizeof *read.order), read.order,
+                                     storage->cols * sizeof *read.order);
         done += run.rows;
         at += run.rows * rows.step;
     }
@@ -67,13 +70,13 @@ static int read_transposed(const struct storage *storage, struct rows rows, stru
     const struct source *source = CONTAINER_OF(storage, struct rearranged, storage)->parts;
     enum element element = storage->encoding.values;
     AUTO_STAGING struct staging own = { 0 };
-    const void *panels = source_pack(source, &own, err);
-    if (!panels)
+    struct matrix packed = { source->encoding, source->rows, source->cols, source_pack(source, &own, err) };
+    if (!packed.panels)
         return -1;
     float *column = scratch_reserve(&staging->raw, source->cols * sizeof *column);
     unpacked->values = scratch_reserve(&staging->values, element_bytes(element, (size_t)rows.count * storage->cols));
     for (int col = 0; col < storage->cols; col++) {
-        encoding_unpack_row(source->encoding, panels, source->cols, col, column);
+        matrix_unpack_row(&packed, col, column);
         for (int i = 0; i < rows.count; i++)
             set_float(element, unpacked->values, (size_t)i * storage->cols + col, column[rows.first + i * rows.step]);
     }

@@ -197,6 +197,7 @@ int source_read(const struct source *source, struct staging *staging, struct unp
         else if (quantize_rows(source, to, read.values, rows.count, staging, err) < 0)
             return -1;
         unpacked->table = read.table;
+        unpacked->order = read.order;
         first += rows.count;
     }
     return 0;
@@ -221,7 +222,7 @@ void source_prefetch(const struct source *source)
             prefetch_rows(storage, tensors[i], rows);
 }
 
-const void *source_pack(const struct source *source, struct staging *staging, struct err *err)
+void *source_pack(const struct source *source, struct staging *staging, struct err *err)
 {
     struct unpacked unpacked = { 0 };
     if (source_read(source, staging, &unpacked, err) < 0)
@@ -261,17 +262,17 @@ int source_read_row(const struct source *source, int row, struct staging *stagin
     struct source one = source_rows(*source, row, 1);
     if (element_is_float(one.encoding.values))
         return read_float_row(&one, staging, out, err);
-    const void *panel = source_pack(&one, staging, err);
-    if (!panel)
+    struct matrix packed = { one.encoding, 1, one.cols, source_pack(&one, staging, err) };
+    if (!packed.panels)
         return -1;
-    encoding_unpack_row(one.encoding, panel, one.cols, 0, out);
+    matrix_unpack_row(&packed, 0, out);
     return 0;
 }
 
 void staging_done(struct staging *staging)
 {
-    const struct scratch buffers[] = { staging->values, staging->scales,   staging->offsets, staging->row_scales,
-                                       staging->raw,    staging->gathered, staging->result };
+    const struct scratch buffers[] = { staging->values, staging->scales, staging->offsets,  staging->row_scales,
+                                       staging->order,  staging->raw,    staging->gathered, staging->result };
     for (size_t i = 0; i < COUNT(buffers); i++)
         free(buffers[i].at);
     *staging = (struct staging){ 0 };

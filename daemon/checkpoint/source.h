@@ -44,8 +44,9 @@ const char *source_label(const struct source *source);
 /* The source's size in its encoding, with no padding. */
 size_t source_bytes(const struct source *source);
 
-/* These read the source as packed panels, or a float source as F32. The result is in `staging`; NULL after an error. */
-const void *source_pack(const struct source *source, struct staging *staging, struct err *err);
+/* These read the source as a packed matrix, or a float source as F32. The result is in `staging`; NULL after an error.
+ */
+void *source_pack(const struct source *source, struct staging *staging, struct err *err);
 float *source_widen(const struct source *source, struct staging *staging, struct err *err);
 
 /* Reads the source's rows as they are before packing, with pointers into the staging. */

@@ -10,6 +10,7 @@
 struct gptq_settings {
     bool v2;        /* zero points are stored as they are, and not less one */
     bool symmetric; /* every zero point is the middle code, so the matrix needs no offsets */
+    bool act_order; /* g_idx may scatter a group's columns */
 };
 
 /* The tensor that a model needs. */
@@ -56,7 +57,7 @@ struct staging {
     struct scratch {
         char *at;
         size_t capacity;
-    } values, scales, offsets, row_scales, raw, gathered, result;
+    } values, scales, offsets, row_scales, order, raw, gathered, result;
     float table[16];
 };
 

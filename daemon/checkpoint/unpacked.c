@@ -55,3 +55,45 @@ void unpacked_copy_rows(struct unpacked to, struct unpacked from, struct row_siz
     copy(to.block_scales, from.block_scales, count * row.block_scales);
     copy(to.block_offsets, from.block_offsets, count * row.block_offsets);
 }
+
+/* One word of each of a panel's rows. All rows move their codes alike, so the loops over them become vector code. */
+typedef uint32_t row_words[PANEL];
+
+static void move_code(const row_words *restrict from, size_t from_bit, row_words *restrict to, size_t to_bit, int bits)
+{
+    uint32_t codes[PANEL];
+    unsigned down = from_bit % 32, up = to_bit % 32;
+    from += from_bit / 32;
+    to += to_bit / 32;
+    for (int i = 0; i < PANEL; i++)
+        codes[i] = (from[0][i] >> down | from[1][i] << 1 << (31 - down)) & ((1u << bits) - 1);
+    for (int i = 0; i < PANEL; i++)
+        to[0][i] |= codes[i] << up;
+    for (int i = 0; up + bits > 32 && i < PANEL; i++)
+        to[1][i] |= codes[i] >> (32 - up);
+}
+
+void unpacked_permute_codes(const struct unpacked *unpacked, int bits, int rows, int cols, struct scratch *scratch)
+{
+    size_t row_bytes = howmany((size_t)cols * bits, 8), words = row_bytes / sizeof(uint32_t) + 2;
+    size_t size = words * (2 * sizeof(row_words) + sizeof(uint32_t));
+    row_words *from = memset(scratch_reserve(scratch, size), 0, size), *to = from + words;
+    uint32_t *line = (uint32_t *)(to + words);
+    for (int first = 0; first < rows; first += PANEL) {
+        char *values = (char *)unpacked->values + first * row_bytes;
+        int count = MIN(PANEL, rows - first);
+        for (int i = 0; i < count; i++) {
+            memcpy(line, values + i * row_bytes, row_bytes);
+            for (size_t word = 0; word < words; word++)
+                from[word][i] = line[word];
+        }
+        memset(to, 0, words * sizeof *to);
+        for (size_t col = 0; col < (size_t)cols; col++)
+            move_code(from, (size_t)unpacked->order[col] * bits, to, col * bits, bits);
+        for (int i = 0; i < count; i++) {
+            for (size_t word = 0; word < words; word++)
+                line[word] = to[word][i];
+            memcpy(values + i * row_bytes, line, row_bytes);
+        }
+    }
+}

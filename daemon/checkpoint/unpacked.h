@@ -1,4 +1,4 @@
-/* unpacked.h: allocates the arrays of a struct unpacked, and copies its rows. */
+/* unpacked.h: allocates the arrays of a struct unpacked, and copies and permutes its rows. */
 #pragma once
 
 #include "checkpoint/storage.h"
@@ -17,3 +17,6 @@ struct unpacked unpacked_alloc(struct scratch *scratch, struct row_sizes row, si
 
 struct unpacked unpacked_from_row(struct unpacked unpacked, struct row_sizes row, size_t first);
 void unpacked_copy_rows(struct unpacked to, struct unpacked from, struct row_sizes row, size_t count);
+
+/* Moves each row's codes, of so many bits, into the unpacked's `order`. */
+void unpacked_permute_codes(const struct unpacked *unpacked, int bits, int rows, int cols, struct scratch *scratch);

@@ -45,7 +45,8 @@ struct matmul {
     int tokens;
     float scale;
     bool add;
-    int y_stride; /* the floats from one token's y to the next; 0 stands for the matrix's rows */
+    int y_stride;              /* the floats from one token's y to the next; 0 stands for the matrix's rows */
+    struct q8_block *gathered; /* for each token, its input in the matrix's order and in the gate's, if they have one */
 };
 
 static inline float *matmul_output(const struct matmul *matmul, int token)
@@ -66,6 +67,20 @@ static inline const float *matmul_input(const struct matmul *matmul, int token)
 static inline const struct q8_block *matmul_q8(const struct matmul *matmul, int token)
 {
     return matmul->in.q8 + matmul_row(matmul, token) * howmany(matmul->matrix.cols, STEP);
+}
+
+/* The size of one token's part of `gathered`. */
+static inline size_t matmul_gathered_blocks(const struct matmul *matmul)
+{
+    return (size_t)(matmul->matrix.encoding.permuted + matmul->gate.encoding.permuted) *
+           howmany(matmul->matrix.cols, STEP);
+}
+
+/* A token's input for the matmul's matrix or its gate, which is permuted. */
+static inline struct q8_block *matmul_gathered(const struct matmul *matmul, const struct matrix *matrix, int token)
+{
+    bool second = matrix == &matmul->gate && matmul->matrix.encoding.permuted;
+    return matmul->gathered + token * matmul_gathered_blocks(matmul) + (second ? howmany(matrix->cols, STEP) : 0);
 }
 
 struct range {

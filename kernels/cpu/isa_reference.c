@@ -23,7 +23,7 @@ static float dot(const float *a, const float *b, int size)
 static void multiply_row(const struct matmul *matmul, const struct matrix *matrix, int row, struct range tokens,
                          float *weights, float *out)
 {
-    encoding_unpack_row(matrix->encoding, matrix->panels, matrix->cols, row, weights);
+    matrix_unpack_row(matrix, row, weights);
     float bias = matrix->bias ? ((const float *)matrix->bias)[row] : 0;
     for (int t = 0; t < tokens.count; t++)
         out[t] = dot(weights, matmul_input(matmul, tokens.first + t), matrix->cols) + bias;
@@ -81,7 +81,7 @@ static float score(const struct queries *queries, const struct query *query, int
     float key[MAX_LATENT_HEAD_DIM];
     struct page_head head =
         page_head(paged, queries->heads, queries->pages[position / PAGE_POSITIONS], queries->kv_head);
-    encoding_unpack_row(paged, head.keys.panels, head.keys.cols, position % PAGE_POSITIONS, key);
+    matrix_unpack_row(&head.keys, position % PAGE_POSITIONS, key);
     return queries->scale * dot(query->q, key, head.keys.cols);
 }
 
@@ -132,7 +132,7 @@ static void score_blocks(const struct index_scoring *scoring, struct thread_scra
     int size = scoring->heads->index_dim, per_page = PAGE_POSITIONS / scoring->heads->index_block;
     for (int block = 0; block < scoring->count; block++) {
         struct matrix keys = page_index(paged, scoring->heads, scoring->pages[block / per_page]).blocks;
-        encoding_unpack_row(paged, keys.panels, size, block % per_page, scratch->inputs[0]);
+        matrix_unpack_row(&keys, block % per_page, scratch->inputs[0]);
         scoring->scores[block] = 0;
         for (int head = 0; head < scoring->index_heads; head++)
             scoring->scores[block] += fmaxf(dot(scoring->q + head * size, scratch->inputs[0], size), 0);

@@ -1,4 +1,4 @@
-/* Embeddings, norms, matmuls and MLPs, and the division of matmuls among threads, which experts use too. */
+/* Embeddings, norms, matmuls and MLPs. */
 #include "kernels/cpu/ops.h"
 
 #include <stdlib.h>
@@ -49,52 +49,11 @@ struct operand cpu_prepare(struct cpu *cpu, const struct input *input, const str
 {
     struct input_job job = { input, matrices[0].cols, (float *)(input->norm.gain ? input->normed : input->x) };
     for (int i = 0; i < count && cpu->isa->quantize; i++)
-        if (element_is_code(matrices[i].encoding.values))
+        if (element_is_code(matrices[i].encoding.values) && !matrices[i].encoding.permuted)
             job.q8 = (struct q8_block *)input->workspace;
     if (input->norm.gain || job.q8)
         cpu_each_row(cpu, input->rows, prepare_row, &job);
     return (struct operand){ job.x, job.q8 };
-}
-
-struct matmul_job {
-    struct cpu *cpu;
-    int count;
-    int item_rows;
-};
-
-static void run_item(void *context, int item, int thread)
-{
-    const struct matmul_job *job = context;
-    struct cpu *cpu = job->cpu;
-    int index = cpu_run_of(cpu, job->count, item);
-    const struct matmul *matmul = &cpu->matmuls[index];
-    item -= cpu->first_items[index];
-
-    int cuts = howmany(matmul->tokens, ITEM_TOKENS), cut = item % cuts, row = item / cuts * job->item_rows;
-    int token = matmul->tokens * cut / cuts;
-    cpu->isa->run_matmul(matmul, (struct range){ row, MIN(job->item_rows, matmul->matrix.rows - row) },
-                         (struct range){ token, matmul->tokens * (cut + 1) / cuts - token }, &cpu->scratch[thread]);
-}
-
-static int number_items(const struct matmul_job *job)
-{
-    int *first = job->cpu->first_items;
-    first[0] = 0;
-    for (int i = 0; i < job->count; i++) {
-        const struct matmul *matmul = &job->cpu->matmuls[i];
-        first[i + 1] = first[i] + howmany(matmul->matrix.rows, job->item_rows) * howmany(matmul->tokens, ITEM_TOKENS);
-    }
-    return first[job->count];
-}
-
-void cpu_run_matmuls(struct cpu *cpu, int count)
-{
-    /* Large items read their inputs less often, but several for each thread let the threads finish together. */
-    struct matmul_job job = { cpu, count, cpu->matmuls[0].gate.rows ? ITEM_ROWS / 2 : ITEM_ROWS };
-    int items;
-    while ((items = number_items(&job)) < 4 * cpu->backend.threads && job.item_rows > 4 * PANEL)
-        job.item_rows /= 2;
-    pool_run(cpu->pool, run_item, &job, items);
 }
 
 static void embed_row(struct cpu *cpu, const void *context, int row)
@@ -103,7 +62,7 @@ static void embed_row(struct cpu *cpu, const void *context, int row)
     int width = op->table.cols;
     float *out = (float *)op->out + (size_t)row * width, scale = op->weights ? op->scale * op->weights[row] : op->scale;
     if (!op->add) {
-        encoding_unpack_row(op->table.encoding, op->table.panels, width, op->tokens[row], out);
+        matrix_unpack_row(&op->table, op->tokens[row], out);
         for (int i = 0; i < width; i++)
             out[i] *= scale;
         return;
@@ -111,7 +70,7 @@ static void embed_row(struct cpu *cpu, const void *context, int row)
     float *found = calloc(width, sizeof *found);
     if (!found)
         abort();
-    encoding_unpack_row(op->table.encoding, op->table.panels, width, op->tokens[row], found);
+    matrix_unpack_row(&op->table, op->tokens[row], found);
     cpu->isa->accumulate(out, found, scale, width);
     free(found);
 }

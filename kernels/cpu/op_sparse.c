@@ -47,8 +47,7 @@ static void pool_block(struct cpu *cpu, const void *context, int row)
     struct page_index index = index_at(job, row);
     float mean[MAX_HEAD_DIM] = { 0 }, key[MAX_HEAD_DIM];
     for (int i = 0; i < size; i++) {
-        encoding_unpack_row(index.positions.encoding, index.positions.panels, index.positions.cols,
-                            first % PAGE_POSITIONS + i, key);
+        matrix_unpack_row(&index.positions, first % PAGE_POSITIONS + i, key);
         cpu->isa->accumulate(mean, key, 1 / (float)size, index.positions.cols);
     }
     rotate_to(job, first, mean, 1, &job->op->k_norm);

@@ -9,6 +9,9 @@
 /* Attention for a batch with few queries splits their keys between threads, and merges the partial results. */
 enum { MAX_KEY_PARTS = 16, PARTIAL_FLOATS = 9 << 18 };
 
+/* Room for the inputs of permuted matrices: 3 MB. That holds a token of a matrix and its gate of up to 2^20 columns. */
+enum { GATHERED_BLOCKS = 1 << 16 };
+
 struct cpu {
     struct backend backend;
     const struct isa *isa;
@@ -20,6 +23,7 @@ struct cpu {
     int first_items[MAX_EXPERTS + 1]; /* the first work item of each matmul, or of each span */
     int32_t picks[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS], slots[BATCH_MAX_ROWS * MAX_ACTIVE_EXPERTS];
     float partials[PARTIAL_FLOATS];
+    struct q8_block gathered[GATHERED_BLOCKS];
 };
 
 static inline struct cpu *cpu_of(struct backend *backend)
@@ -46,10 +50,10 @@ static inline float softplus(float x)
 /* Calls fn(cpu, context, row) for each row, in parallel if there are enough of them. */
 void cpu_each_row(struct cpu *cpu, int rows, void (*fn)(struct cpu *, const void *, int), const void *context);
 
-/* Applies the input's norm, if it has one, and quantizes the rows if any of the matrices holds codes. */
+/* Applies the input's norm, if it has one, and quantizes the rows if a matrix takes them so, in their own order. */
 struct operand cpu_prepare(struct cpu *cpu, const struct input *input, const struct matrix *matrices, int count);
 
-/* Runs the first `count` of `matmuls` together. */
+/* Runs the first `count` of `matmuls` together, and may overwrite them. */
 void cpu_run_matmuls(struct cpu *cpu, int count);
 
 /* The blocks of positions that one row of sparse attention sees: those listed, and then the unfinished one. */

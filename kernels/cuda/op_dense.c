@@ -8,6 +8,7 @@ void cuda_embed(struct backend *backend, const struct embed_op *op)
     size_t size = op->rows * sizeof *op->tokens, weight_size = op->weights ? op->rows * sizeof *op->weights : 0;
     struct queue *queue = queue_begin(backend, roundup(size, INPUT_ALIGNMENT) + roundup(weight_size, INPUT_ALIGNMENT));
     struct embed_arguments p = { (const uint8_t *)op->table.panels,
+                                 (const int32_t *)matrix_order(&op->table),
                                  queue_input_copy(queue, op->tokens, size),
                                  (float *)op->out,
                                  layout_of(op->table.encoding, op->table.cols),
@@ -76,7 +77,7 @@ void cuda_dot(struct backend *backend, const struct dot_op *op)
 
 void cuda_matmul(struct backend *backend, const struct matmul_op *op)
 {
-    struct tiling tiling = matmul_tiling(op->input.rows, op->input.rows, op->matrices[0].cols);
+    struct tiling tiling = matmul_tiling(op->input.rows, op->input.rows, op->matrices[0].cols, false);
     struct queue *queue = queue_begin(backend, 0);
     queue_end(queue, matmul_each(queue, &tiling, op));
 }
@@ -89,7 +90,8 @@ void cuda_head_matmul(struct backend *backend, const struct head_matmul_op *op)
 
 void cuda_mlp(struct backend *backend, const struct mlp_op *op)
 {
-    struct tiling tiling = matmul_tiling(op->input.rows, op->input.rows, MAX(op->mlp.up.cols, op->mlp.down.cols));
+    struct tiling tiling =
+        matmul_tiling(op->input.rows, op->input.rows, MAX(op->mlp.up.cols, op->mlp.down.cols), false);
     struct queue *queue = queue_begin(backend, 0);
     queue_end(queue, matmul_mlp(queue, &tiling, op, true));
 }

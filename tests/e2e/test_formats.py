@@ -6,7 +6,7 @@ import struct
 
 import miniatures
 import pytest
-from checks import GREEDY, TIERS
+from checks import GREEDY, TIERS, assert_exact
 from miniatures import (
     CHECKPOINTS,
     INDEX,
@@ -32,6 +32,7 @@ NVFP4, MLX_NVFP4, RAGGED = "qwen3_moe-modelopt-nvfp4", "nemotron_h-mlx-nvfp4", "
 COMPRESSED = "lfm2_moe-compressed-fp8"
 AWQ, GPTQ, GPTQ_SYMMETRIC = "qwen3_moe-awq", "qwen2-gptq-asymmetric", "qwen3_moe-gptq-symmetric"
 PACKED, MIXED = "qwen3_moe-compressed-packed", "qwen3_moe-compressed-mixed"
+ACT_ORDER, GROUP_ORDER = "qwen3_moe-gptq-act-order", "llama-compressed-act-order"
 TARGETS = [GRANITE, MLX, COMET, MIMO]
 
 daemons, tier, client = miniatures.daemons, miniatures.tier, miniatures.client
@@ -213,6 +214,9 @@ DAMAGE = {  # the checkpoint, the module that the error must name, which of its 
     "gptq: many rows": (GPTQ, QUERY, ".qweight", widened),
     "gptq: many scales": (GPTQ, QUERY, ".scales", widened),
     "gptq: a short g_idx": (GPTQ, QUERY, ".g_idx", halved),
+    "gptq: a group with too many columns": (ACT_ORDER, QUERY, ".g_idx", lambda each: each | {"data": bytes(4 * 96)}),
+    "gptq: a negative group": (ACT_ORDER, QUERY, ".g_idx", ending(b"\xff" * 4)),
+    "gptq: a group past the last": (ACT_ORDER, QUERY, ".g_idx", ending(struct.pack("<i", 3))),
     "gptq: a NaN scale": (GPTQ_SYMMETRIC, UP, ".scales", ending(b"\x00\x7e")),
     "gptq: a zero point that is not symmetric": (GPTQ_SYMMETRIC, QUERY, ".qzeros", ending(b"\x57")),
     "mimo: scales for two shards": (MIMO, QKV, ".weight_scale_inv", halved),
@@ -240,8 +244,6 @@ def test_a_damaged_tensor_is_named_and_the_daemon_goes_on(client, folder, damage
         (MLX, ".weight", typed("I32")),
         (INT8, ".weight_format", ending(b"\2")),
         (GPTQ, ".qweight", typed("U32")),
-        (GPTQ, ".g_idx", ending(bytes(4))),
-        (GPTQ, ".g_idx", ending(b"\xff" * 4)),
         (PACKED, ".weight_packed", typed("F32")),
         (PACKED, ".weight_zero_point", typed("F32")),
     ],
@@ -304,15 +306,29 @@ def test_a_weight_g_idx_that_moves_no_column_is_accepted(client, folder, groups)
 
 
 def test_act_order_that_the_config_does_not_mention_is_refused(client, folder):
-    model = with_tensor(PACKED, folder, ".weight_g_idx", "I32", [64], struct.pack("<64i", *32 * [0, 1]))
-    assert "act-order" in refusal(client, model, "unsupported")
+    model = copy(ACT_ORDER, folder / "model")
+    edit_json(model / "config.json", lambda config: config["quantization_config"].update(desc_act=False))
+    assert "set desc_act to true" in refusal(client, model)
+
+
+def test_an_act_order_matrix_is_loaded_in_parts(client, folder):
+    """A head of 9 MB is more than one transfer. Each token has `copies` equal rows in it, which share its chance."""
+    model, wanted, copies = copy(GROUP_ORDER, folder / "model"), miniatures.expected(GROUP_ORDER), 320
+    tensors = read_tensors(model / "model.safetensors")
+    for name in ("lm_head.weight_packed", "lm_head.weight_scale", "model.embed_tokens.weight"):
+        rows, cols = tensors[name]["shape"]
+        tensors[name] |= {"shape": [rows * copies, cols], "data": tensors[name]["data"] * copies}
+    write_tensors(model / "model.safetensors", tensors)
+    edit_json(model / "config.json", lambda config: config.update(vocab_size=rows * copies))
+    scores = client.call("score", model=model, prompt=wanted["tokens"][:4])["logprobs"]
+    assert_exact([score + math.log(copies) for score in scores], wanted["logprobs"][:3])
 
 
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
         (AWQ, {"version": "GEMM"}),
-        (GPTQ, {"desc_act": True, "group_size": -1}),
+        (GPTQ, {"desc_act": True}),
         (GPTQ, {"desc_act": True, "static_groups": True}),  # where AutoGPTQ has it
         (GPTQ, {"desc_act": True, "meta": {"static_groups": True}}),  # and GPTQModel
         (GPTQ, {"sym": True, "dynamic": {"+:.*": {"sym": False}}}),
@@ -351,11 +367,9 @@ OTHER_COMPRESSIONS = {
     "num_bits 7": grouped({"num_bits": 7}, kind="int"),
     "strategy block": grouped({"strategy": "block"}, kind="int"),
     "group_size 16": grouped({"group_size": 16}, kind="int"),
-    "actorder group": grouped({"actorder": "group"}, kind="int"),
-    "actorder true": grouped({"actorder": True}, kind="int"),
+    "actorder rows": grouped({"actorder": "rows"}, kind="int"),
 }
 OTHER_GPTQ = {
-    "desc_act true": {"desc_act": True},
     "checkpoint_format marlin": {"checkpoint_format": "marlin"},
     "format gptq_p": {"format": "gptq_p"},
     "is_marlin_format true": {"is_marlin_format": True},

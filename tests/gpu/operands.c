@@ -19,6 +19,9 @@ struct weights weights_fill(struct bench *bench, struct matrix matrix, int disti
         memcpy(devmem_at(matrix.panels, panel * size), devmem_at(weights.distinct.matrix.panels, sources[panel] * size),
                size);
     }
+    if (matrix.encoding.permuted)
+        memcpy(matrix_order(&matrix), matrix_order(&weights.distinct.matrix),
+               encoding_order_bytes(matrix.encoding, matrix.cols));
     weights.sources = sources;
     if (matrix.bias) {
         weights.bias = random_floats(bench, matrix.rows);
@@ -52,8 +55,9 @@ struct label encoding_label(struct encoding encoding)
     char group[16] = "";
     if (encoding.group)
         snprintf(group, sizeof group, ".%sx%d", names[encoding.scales], encoding.group);
-    snprintf(label.text, sizeof label.text, "%s%s%s%s", names[encoding.values], group,
-             encoding.zero && encoding.scales == ELEMENT_F16 ? ".zero" : "", encoding.row_scales ? ".row" : "");
+    snprintf(label.text, sizeof label.text, "%s%s%s%s%s", names[encoding.values], group,
+             encoding.zero && encoding.scales == ELEMENT_F16 ? ".zero" : "", encoding.row_scales ? ".row" : "",
+             encoding.permuted ? ".permuted" : "");
     return label;
 }
 

@@ -22,7 +22,7 @@ struct weights weights_fill(struct bench *bench, struct matrix matrix, int disti
 
 /* Such as "e2m1.e8m0x32". */
 struct label {
-    char text[32];
+    char text[48];
 };
 
 struct label encoding_label(struct encoding encoding);

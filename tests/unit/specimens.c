@@ -100,6 +100,8 @@ const struct encoding encodings[ALL_ENCODINGS] = {
     { ELEMENT_IQ3_S, ELEMENT_F16, 256 },
     { ELEMENT_TQ1_0, ELEMENT_F16, 256 },
     { ELEMENT_Q1_0, ELEMENT_F16, 128 },
+    [FIRST_PERMUTED] = { ELEMENT_UINT4, ELEMENT_F16, 128, .zero = 8, .permuted = true },
+    { ELEMENT_UINT3, ELEMENT_F32, 32, .offsets = true, .permuted = true },
 };
 
 struct random_number {
@@ -206,7 +208,8 @@ static void fill_row(struct bench *bench, const struct matrix *matrix, const str
         if (encoding.group && col % encoding.group == 0)
             group = fill_group(bench, encoding, plain,
                                row * howmany(matrix->cols, encoding.group) + col / encoding.group, size);
-        values[col] = (float)(row_scale * (block.scale * group.scale * value + block.offset * group.offset));
+        values[plain->order ? plain->order[col] : col] =
+            (float)(row_scale * (block.scale * group.scale * value + block.offset * group.offset));
     }
 }
 
@@ -251,6 +254,17 @@ static void fill_codebook_row(struct bench *bench, const struct matrix *matrix, 
     }
 }
 
+static const int32_t *random_order(struct bench *bench, int cols)
+{
+    int32_t *order = buffer(bench, cols, sizeof *order);
+    for (int col = 0; col < cols; col++) {
+        int other = (int)random_below(&bench->seed, col + 1);
+        order[col] = order[other];
+        order[other] = col;
+    }
+    return order;
+}
+
 struct known random_matrix(struct bench *bench, struct matrix matrix, bool biased)
 {
     struct encoding encoding = matrix.encoding;
@@ -264,6 +278,7 @@ struct known random_matrix(struct bench *bench, struct matrix matrix, bool biase
                               buffer(bench, rows * howmany(matrix.cols, BLOCK), 2) };
     for (int i = 0; i < 16; i++) /* rounded to values that the integer kernels hold exactly */
         plain.table[i] = roundf(plain.table[i] * TABLE_UNIT) / TABLE_UNIT;
+    plain.order = encoding.permuted ? random_order(bench, matrix.cols) : NULL;
     float *values = buffer(bench, rows * matrix.cols, sizeof *values);
     for (size_t row = 0; row < rows; row++)
         (element_has_codebook(encoding.values) ? fill_codebook_row : fill_row)(bench, &matrix, &plain, row,

@@ -31,7 +31,7 @@ static inline struct devmem *on_device(const void *memory)
 void normalize(float *x, const float *gain, int size, double epsilon);
 
 /* The three float encodings, and then every quantized one that a checkpoint can produce. */
-enum { FLOAT_ENCODINGS = 3, ALL_ENCODINGS = 43 };
+enum { FLOAT_ENCODINGS = 3, FIRST_PERMUTED = 43, ALL_ENCODINGS = 45 };
 extern const struct encoding encodings[ALL_ENCODINGS];
 
 /* A matrix, and the values that it holds, which are at most about 1. */

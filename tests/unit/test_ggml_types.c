@@ -43,11 +43,11 @@ static void open_specimen(const struct ggml_type *type, struct specimen *specime
 static void check_rows(const struct specimen *specimen, struct source source, int first, int run, int period, int step)
 {
     struct staging staging = { 0 };
-    const void *panels = source_pack(&source, &staging, &(struct err){ 0 });
-    assert_non_null(panels);
+    struct matrix packed = { source.encoding, source.rows, COLS, source_pack(&source, &staging, &(struct err){ 0 }) };
+    assert_non_null(packed.panels);
     for (int i = 0; i < source.rows; i++) {
         float row[COLS];
-        encoding_unpack_row(source.encoding, panels, COLS, i, row);
+        matrix_unpack_row(&packed, i, row);
         for (int col = 0; col < COLS; col++)
             assert_true(row[col] == specimen->values[(first + i / run * period + i % run * step) % KNOWN_ROWS][col]);
     }

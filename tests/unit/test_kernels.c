@@ -84,11 +84,14 @@ static const float *multiply(struct bench *bench, struct matrix matrix, const fl
 }
 
 /* Each step of a row is whole numbers that peak at 127, times a power of two, so rounding to bytes loses nothing. */
-static float *whole_rows(struct bench *bench, int tokens, int cols)
+static float *whole_rows(struct bench *bench, int tokens, const struct matrix *matrix)
 {
+    const int32_t *order = (const int32_t *)matrix_order(matrix);
+    int cols = matrix->cols;
     float *x = random_floats(bench, (size_t)tokens * cols);
-    for (int at = 0, power = 0; at < tokens * cols; at++) {
-        bool first = at % cols % STEP == 0;
+    for (int i = 0, power = 0; i < tokens * cols; i++) {
+        int at = order ? i - i % cols + order[i % cols] : i;
+        bool first = i % cols % STEP == 0;
         power = first ? ONE_OF(bench, -7, -8, -11) : power;
         x[at] = ldexpf(first ? copysignf(127, x[at]) : roundf(127 * x[at]), power);
     }
@@ -103,7 +106,7 @@ static void every_encoding_multiplies_exactly(void **state)
         int cols = ONE_OF(bench, 5, 16, 32, 48, 96, 250, 512, 1072);
         struct known known =
             random_matrix(bench, (struct matrix){ encodings[round % ALL_ENCODINGS], rows, cols }, round % 2);
-        const float *x = whole_rows(bench, tokens, cols), *y = multiply(bench, known.matrix, x, tokens);
+        const float *x = whole_rows(bench, tokens, &known.matrix), *y = multiply(bench, known.matrix, x, tokens);
         for (int at = 0; at < tokens * rows; at++)
             assert_near(y[at], row_times(&known, at % rows, x + (size_t)(at / rows) * cols), tolerance_for(cols));
     }
@@ -143,7 +146,7 @@ static void no_entry_of_a_codebook_overflows(void **state)
             struct codebook_step step = { { i, i, i, i, i, i, i, i } };
             encoding_pack(matrix.encoding, &(struct unpacked){ &step, &(uint16_t){ f16_from_float(1) } }, 1, STEP,
                           matrix.panels);
-            encoding_unpack_row(matrix.encoding, matrix.panels, STEP, 0, values);
+            matrix_unpack_row(&matrix, 0, values);
             size_t kept = bench->buffer_count;
             assert_near(*multiply(bench, matrix, x, 1), row_times(&(struct known){ matrix, values }, 0, x), 1e-3);
             clear_after(bench, kept);
@@ -177,6 +180,17 @@ static void a_row_has_the_same_bits_in_any_batch(void **state)
         for (size_t t = 0; t < TOKENS; t++)
             assert_memory_equal(multiply(bench, matrix, x + t * COLS, 1), all + t * ROWS, ROWS * sizeof *all);
     }
+}
+
+/* The gathered inputs do not fit their scratch at once, so the tokens go in rounds. */
+static void a_wide_permuted_matrix_takes_a_whole_batch(void **state)
+{
+    struct bench *bench = *state;
+    enum { ROWS = 3, COLS = 4200, TOKENS = BATCH_MAX_ROWS };
+    struct known known = random_matrix(bench, (struct matrix){ encodings[FIRST_PERMUTED], ROWS, COLS }, false);
+    const float *x = whole_rows(bench, TOKENS, &known.matrix), *y = multiply(bench, known.matrix, x, TOKENS);
+    for (int at = 0; at < TOKENS * ROWS; at++)
+        assert_near(y[at], row_times(&known, at % ROWS, x + (size_t)(at / ROWS) * COLS), tolerance_for(COLS));
 }
 
 static void embed_and_gather(void **state)
@@ -458,42 +472,57 @@ static void route(void **state)
     }
 }
 
+static void check_experts(struct bench *bench, struct mlp_weights shapes, int tokens, int count, int active,
+                          bool quantized)
+{
+    int outer = shapes.up.cols, inner = shapes.up.rows;
+    size_t pairs = (size_t)tokens * active;
+    struct known_mlp known[MOST_EXPERTS];
+    struct devmem *table[MOST_EXPERTS];
+    for (int i = 0; i < count; i++) {
+        struct mlp_weights placed = shapes;
+        table[i] = buffer(bench, mlp_place(&placed, NULL), 1);
+        mlp_place(&placed, table[i]);
+        known[i] = random_mlp(bench, placed);
+    }
+    bool add = ONE_OF(bench, 0, 1);
+    size_t size = (size_t)tokens * outer;
+    float *x = random_floats(bench, size), *weights = random_floats(bench, pairs), *wanted = random_floats(bench, size);
+    float *out = add ? copy_of(bench, wanted, size) : buffer(bench, size, 4);
+    memset(wanted, 0, add ? 0 : size * sizeof *wanted);
+    struct choice *choices = buffer(bench, pairs, sizeof *choices);
+    for (size_t i = 0; i < pairs; i++) {
+        choices[i].expert = i % active ? (choices[i - 1].expert + 1) % count : (int)random_below(&bench->seed, count);
+        choices[i].weight = weights[i];
+        add_mlp(&known[choices[i].expert], x + i / active * outer, 0.5 * weights[i], wanted + i / active * outer);
+    }
+    struct input input = { on_device(x), tokens, buffer(bench, pairs, workspace_bytes(outer)) };
+    bench->backend->experts(bench->backend,
+                            &(struct experts_op){ input, count, active, shapes, on_device(table), on_device(choices),
+                                                  0.5f, add, buffer(bench, pairs * inner, 4),
+                                                  buffer(bench, pairs * outer, 4), on_device(out) });
+    assert_all_near(out, wanted, tokens * outer, inner + outer, quantized);
+}
+
 static void experts(void **state)
 {
     struct bench *bench = *state;
-    enum { OUTER = 38, INNER = 35 };
     for (int round = 0; round < 24; round++, clear(bench)) {
         int tokens = ONE_OF(bench, 1, 5, 300), count = ONE_OF(bench, 3, MOST_EXPERTS), active = ONE_OF(bench, 1, 3);
-        size_t pairs = (size_t)tokens * active;
-        struct mlp_weights shapes = mlp_shape(bench, INNER, OUTER, round % 2);
-        struct known_mlp known[MOST_EXPERTS];
-        struct devmem *table[MOST_EXPERTS];
-        for (int i = 0; i < count; i++) {
-            struct mlp_weights placed = shapes;
-            table[i] = buffer(bench, mlp_place(&placed, NULL), 1);
-            mlp_place(&placed, table[i]);
-            known[i] = random_mlp(bench, placed);
-        }
-        bool add = ONE_OF(bench, 0, 1);
-        size_t size = (size_t)tokens * OUTER;
-        float *x = random_floats(bench, size), *weights = random_floats(bench, pairs),
-              *wanted = random_floats(bench, size);
-        float *out = add ? copy_of(bench, wanted, size) : buffer(bench, size, 4);
-        memset(wanted, 0, add ? 0 : size * sizeof *wanted);
-        struct choice *choices = buffer(bench, pairs, sizeof *choices);
-        for (size_t i = 0; i < pairs; i++) {
-            choices[i].expert =
-                i % active ? (choices[i - 1].expert + 1) % count : (int)random_below(&bench->seed, count);
-            choices[i].weight = weights[i];
-            add_mlp(&known[choices[i].expert], x + i / active * OUTER, 0.5 * weights[i], wanted + i / active * OUTER);
-        }
-        struct input input = { on_device(x), tokens, buffer(bench, pairs, workspace_bytes(OUTER)) };
-        bench->backend->experts(bench->backend,
-                                &(struct experts_op){ input, count, active, shapes, on_device(table),
-                                                      on_device(choices), 0.5f, add, buffer(bench, pairs * INNER, 4),
-                                                      buffer(bench, pairs * OUTER, 4), on_device(out) });
-        assert_all_near(out, wanted, tokens * OUTER, INNER + OUTER, round % 2);
+        check_experts(bench, mlp_shape(bench, 35, 38, round % 2), tokens, count, active, round % 2);
     }
+}
+
+/* The second expert's tokens are divided between two rounds of gathered inputs. */
+static void wide_permuted_experts(void **state)
+{
+    enum { OUTER = 2200, INNER = 4 };
+    struct mlp_weights shapes = { { encodings[FIRST_PERMUTED], INNER, OUTER },
+                                  { encodings[FIRST_PERMUTED + 1], INNER, OUTER },
+                                  { encodings[FIRST_PERMUTED], OUTER, INNER },
+                                  { ACTIVATION_SWIGLU } };
+    check_experts(*state, shapes, BATCH_MAX_ROWS, 2, 1, true);
+    clear(*state);
 }
 
 static void nan_scores_still_choose_real_experts(void **state)
@@ -609,6 +638,7 @@ int main(void)
         cmocka_unit_test(no_entry_of_a_codebook_overflows),
         cmocka_unit_test(rounding_an_input_costs_half_a_unit_and_hides_no_nan),
         cmocka_unit_test(a_row_has_the_same_bits_in_any_batch),
+        cmocka_unit_test(a_wide_permuted_matrix_takes_a_whole_batch),
         cmocka_unit_test(embed_and_gather),
         cmocka_unit_test(embed_and_gather_can_add),
         cmocka_unit_test(norms),
@@ -617,6 +647,7 @@ int main(void)
         cmocka_unit_test(mlp),
         cmocka_unit_test(route),
         cmocka_unit_test(experts),
+        cmocka_unit_test(wide_permuted_experts),
         cmocka_unit_test(nan_scores_still_choose_real_experts),
         cmocka_unit_test(every_f16_is_read_exactly),
         cmocka_unit_test(every_fp8_is_read_exactly_with_inputs_large_or_small),

@@ -30,7 +30,7 @@ static double rounding_error(struct encoding encoding, const float *values)
     if (!quantize_row(encoding, values, COLS, &plain))
         return NAN;
     encoding_pack(encoding, &plain, 1, COLS, panel);
-    encoding_unpack_row(encoding, panel, COLS, 0, back);
+    matrix_unpack_row(&(struct matrix){ encoding, 1, COLS, (struct devmem *)panel }, 0, back);
     double squares = 0;
     for (int i = 0; i < COLS; i++)
         squares += pow((double)back[i] - values[i], 2);

@@ -11,7 +11,7 @@
  *
  * The kernels have an offset for each group, and no zero point. Its value, -scale * zero point, is exact only in F32,
  * so the scales of an asymmetric matrix are widened. */
-#include "checkpoint/storage.h"
+#include "checkpoint/unpacked.h"
 
 #include <math.h>
 
@@ -257,20 +257,29 @@ static int read_zeros(const struct reading *r, struct unpacked *unpacked)
 }
 
 /* g_idx gives each column's group. compressed-tensors fills it with -1 where it is not used. */
-static int check_order(const struct reading *r)
+static int read_order(const struct reading *r, struct unpacked *unpacked)
 {
     const struct integers *integers = r->storage->integers;
-    struct slab slab = { 1, 0, 0, r->storage->cols, sizeof(int32_t) };
+    int cols = r->storage->cols, size = integers->group_size;
+    struct slab slab = { 1, 0, 0, cols, sizeof(int32_t) };
     if (read_slab(r, integers->g_idx, &slab) < 0)
         return -1;
-    for (int col = 0; col < slab.width; col++) {
+    int32_t *order = scratch_reserve(&r->staging->order, (cols + integers->groups) * sizeof *order);
+    int32_t *counts = memset(order + cols, 0, integers->groups * sizeof *counts);
+    for (int col = 0; col < cols; col++) {
         int32_t group = (int32_t)slab_word(&slab, 0, col);
-        if (group != col / integers->group_size && (group != -1 || integers->packing == GPTQ))
-            return tensor_refuse(integers->g_idx, r->err, ERR_UNSUPPORTED,
-                                 "its groups are not runs of %d columns, and moed does not run act-order; use a "
-                                 "build without it",
-                                 integers->group_size);
+        if (group == -1 && integers->packing != GPTQ)
+            group = col / size;
+        if (group < 0 || group >= integers->groups || counts[group] == MIN(size, cols - group * size))
+            return tensor_refuse(integers->g_idx, r->err, ERR_BAD_CHECKPOINT,
+                                 "it does not divide the %d columns into groups of %d; use another build", cols, size);
+        if (group != col / size && !r->storage->encoding.permuted)
+            return tensor_refuse(integers->g_idx, r->err, ERR_BAD_CHECKPOINT,
+                                 "it is in act-order, but config.json does not say so; set desc_act to true and "
+                                 "static_groups to false there");
+        order[group * size + counts[group]++] = col;
     }
+    unpacked->order = order;
     return 0;
 }
 
@@ -280,9 +289,11 @@ static int read_integers(const struct storage *storage, struct rows rows, struct
     struct reading r = { storage, rows, rows.first / storage->rows, .staging = staging, err };
     r.rows.first %= storage->rows;
     r.last = r.rows.first + (int64_t)(rows.count - 1) * rows.step;
-    if ((storage->integers->g_idx && check_order(&r) < 0) || read_codes(&r, unpacked) < 0 ||
+    if ((storage->integers->g_idx && read_order(&r, unpacked) < 0) || read_codes(&r, unpacked) < 0 ||
         read_scales(&r, unpacked) < 0)
         return -1;
+    if (storage->encoding.permuted)
+        unpacked_permute_codes(unpacked, storage->integers->bits, rows.count, storage->cols, &staging->raw);
     return storage->integers->zeros ? read_zeros(&r, unpacked) : 0;
 }
 
@@ -374,6 +385,8 @@ static int take_integers(const struct format_ctx *ctx, struct integers integers,
         storage->encoding = (struct encoding){ codes, ELEMENT_F32, .zero = middle, .row_scales = true };
     else
         storage->encoding = (struct encoding){ codes, tensor_element(storage->scales), group, .zero = middle };
+    storage->encoding.permuted =
+        integers.g_idx && integers.groups > 1 && (integers.packing != GPTQ || ctx->spec->gptq.act_order);
     storage->integers = memcpy(arena_alloc(ctx->arena, 1, sizeof integers), &integers, sizeof integers);
     storage->read = read_integers;
     return 0;

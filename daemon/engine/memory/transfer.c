@@ -14,6 +14,7 @@ struct transfer {
     size_t copied; /* if not 0, this is a plain copy of so many bytes between `to` and `host` */
     enum direction direction;
     struct table_rows lookup; /* if it has a table, these rows are read into `host` */
+    bool more_follows;        /* these are not the last rows of their weight */
 };
 
 size_t weight_bytes(const struct weight *weight, int rows)
@@ -23,16 +24,23 @@ size_t weight_bytes(const struct weight *weight, int rows)
                           : encoding_packed_bytes(source->encoding, rows, source->cols);
 }
 
+/* The size of some rows that others follow. A permuted matrix's order comes only after its last. */
+static size_t leading_bytes(const struct weight *weight, int rows)
+{
+    return weight_bytes(weight, rows) - weight_bytes(weight, 0);
+}
+
 /* How many rows fit in `bytes`, in whole panels and at least one. */
 static int rows_within(const struct weight *weight, size_t bytes)
 {
-    return (int)MAX(bytes / weight_bytes(weight, PANEL), 1) * PANEL;
+    return (int)MAX(bytes / leading_bytes(weight, PANEL), 1) * PANEL;
 }
 
 static struct transfer part_of(struct transfer whole, int first, int rows)
 {
     struct source *source = &whole.weight.source;
-    size_t before = weight_bytes(&whole.weight, first);
+    size_t before = leading_bytes(&whole.weight, first);
+    whole.more_follows |= first + rows < source->rows;
     whole.to = devmem_at(whole.to, before);
     whole.host = whole.host ? whole.host + before : NULL;
     *source = source_rows(*source, first, MIN(rows, source->rows - first));
@@ -90,7 +98,7 @@ static int move_chunk(struct backend *backend, struct transfer chunk, struct sta
         chunk.weight.vector ? read_vector(&chunk.weight, staging, err) : source_pack(source, staging, err);
     if (!result)
         return -1;
-    size_t size = weight_bytes(&chunk.weight, source->rows);
+    size_t size = (chunk.more_follows ? leading_bytes : weight_bytes)(&chunk.weight, source->rows);
     if (chunk.weight.nonzero && !*(const char *)result && memcmp(result, (const char *)result + 1, size - 1) == 0)
         return tensor_refuse(source->storage->values, err, ERR_BAD_CHECKPOINT,
                              "it is all zeros, so the file was probably not downloaded to its end");

@@ -73,6 +73,10 @@ static void find_part(struct builder *builder, const struct expert_matrix *wante
         }
         moe->experts[i].matrices[part] = cut(wanted, matrix, i);
         moe->experts[i].biases[part] = cut(wanted, bias, i);
+        if (matrix.encoding.permuted && MAX(moe->hidden_size, moe->intermediate_size) > MAX_PERMUTED_EXPERT_COLS)
+            builder_fail(builder, ERR_UNSUPPORTED,
+                         "its experts are in act-order and over %d wide; use a build without act-order",
+                         MAX_PERMUTED_EXPERT_COLS);
         const struct source *first = &moe->experts->matrices[part];
         if (matrix.rows && !encoding_equal(matrix.encoding, first->encoding))
             builder_fail(builder, ERR_UNSUPPORTED,

@@ -98,7 +98,7 @@ static struct settings check_group(struct settings group)
     if (json_get(group.object, "format"))
         expect_compressed_format(group);
     expect(weights, "type", "int, float");
-    expect(weights, "actorder", "weight, static, false");
+    expect(weights, "actorder", "weight, static, group, dynamic, true, false");
     if (strcasecmp(json_text(weights.object, "type", "int"), "int") == 0)
         check_compressed_integers(weights);
     else
@@ -132,15 +132,13 @@ static void read_compressed_tensors(struct settings section)
 }
 
 /* Checks GPTQ's settings, or some modules' overrides of them. Act-order scatters a group's columns, unless the groups
- * were fixed beforehand or are whole rows. */
+ * were fixed beforehand. */
 static void check_gptq(struct settings own, struct json_object *section)
 {
     expect(own, "bits", "2, 3, 4, 8");
     expect_group_size(own);
     bool fixed = json_flag(section, "static_groups", json_flag(json_get(section, "meta"), "static_groups", false));
-    bool whole_rows = json_integer(own.object, "group_size", json_integer(section, "group_size", 0)) == -1;
-    if (json_flag(own.object, "desc_act", false) && !fixed && !whole_rows)
-        refuse(own, "desc_act", "builds without act-order, or with static_groups");
+    own.builder->gptq.act_order |= json_flag(own.object, "desc_act", false) && !fixed;
     own.builder->gptq.symmetric &= json_flag(own.object, "sym", true);
 }
 

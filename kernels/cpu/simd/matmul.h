@@ -9,7 +9,8 @@ static void dot_rows_codes(const struct matmul *matmul, const struct matrix *mat
 {
     const struct q8_block *x[ITEM_TOKENS + CODE_TOKENS];
     for (int t = 0; t < tokens.count; t++)
-        x[t] = matmul_q8(matmul, tokens.first + t);
+        x[t] = matrix->encoding.permuted ? matmul_gathered(matmul, matrix, tokens.first + t)
+                                         : matmul_q8(matmul, tokens.first + t);
     for (int t = 0; t < CODE_TOKENS; t++)
         x[tokens.count + t] = x[t];
     multiply_codes(matrix, rows, x, tokens.count, sums);

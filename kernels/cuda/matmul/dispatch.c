@@ -28,10 +28,12 @@ static int gemv_row_bytes(int cols)
     return (roundup(howmany(cols, STEP), GEMV_STEPS(4)) + 1) * STAGED_STEP_BYTES;
 }
 
-struct tiling matmul_tiling(int tokens, int together, int cols)
+_Static_assert((MAX_PERMUTED_EXPERT_COLS / STEP + 1) * STAGED_STEP_BYTES <= GEMV_INPUT_BYTES, "GEMV needs one token");
+
+struct tiling matmul_tiling(int tokens, int together, int cols, bool gemv_only)
 {
     int fitting = MIN(GEMV_INPUT_BYTES / gemv_row_bytes(cols), GEMV_TOKENS);
-    bool gemm = together * GEMV_TOKENS > fitting * MAX_GEMV_TOKENS;
+    bool gemm = !gemv_only && together * GEMV_TOKENS > fitting * MAX_GEMV_TOKENS;
     int tile = gemm ? GEMM_TOKENS : MIN(fitting, together);
     return (struct tiling){ gemm, tokens, tile, howmany(tokens, tile), .heads = 1 };
 }
@@ -45,13 +47,28 @@ static int format_of(struct encoding encoding)
     return (int)encoding.values;
 }
 
-/* Returns the arguments that do not depend on the matrices. For GEMM, it also launches the staging of the input. */
-static struct matmul_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input,
-                                     int cols)
+/* An address of a matrix as the kernels take it, with 0 for none. */
+static uintptr_t address_of(const struct tiling *tiling, struct devmem *memory)
 {
+    return memory ? (uintptr_t)memory - (tiling->table ? (uintptr_t)MATMUL_ORIGIN : 0) : 0;
+}
+
+/* Whether one staging of the input serves both matrices. */
+static bool share_input(const struct matrix *a, const struct matrix *b)
+{
+    return !a->encoding.permuted && !b->encoding.permuted;
+}
+
+/* Returns the arguments for this matrix's input. For GEMM, it also launches the staging of that input. */
+static struct matmul_arguments begin(struct queue *queue, const struct tiling *tiling, const struct input *input,
+                                     const struct matrix *matrix)
+{
+    int cols = matrix->cols;
     uintptr_t addresses = (uintptr_t)input->x | (uintptr_t)input->norm.gain | cols * sizeof(float);
     struct matmul_arguments p = {
-        .rows = { (const float *)input->x, (const float *)input->norm.gain, input->norm.epsilon, addresses % 16 == 0 },
+        .rows = { (const float *)input->x, (const float *)input->norm.gain, input->norm.epsilon,
+                  addresses % 16 == 0 && !matrix->encoding.permuted },
+        .order = address_of(tiling, matrix_order(matrix)),
         .table = tiling->table,
         .choices = tiling->choices,
         .tiles = tiling->tiles,
@@ -63,8 +80,12 @@ static struct matmul_arguments begin(struct queue *queue, const struct tiling *t
         .scale = 1,
     };
     if (tiling->gemm) {
-        struct stage_arguments stage = { p.rows, (uint8_t *)input->workspace,
-                                         input->norm.gain ? queue_device(queue)->scratch : NULL, cols, p.row_bytes };
+        struct stage_arguments stage = { p.rows,
+                                         (const int32_t *)matrix_order(matrix),
+                                         (uint8_t *)input->workspace,
+                                         input->norm.gain ? queue_device(queue)->scratch : NULL,
+                                         cols,
+                                         p.row_bytes };
         QUEUE_LAUNCH(queue, stage, &stage_kernel, input->rows, .shared = GEMM_WARPS * sizeof(float));
         p.staged = stage.staged;
         p.factors = stage.factors;
@@ -74,9 +95,8 @@ static struct matmul_arguments begin(struct queue *queue, const struct tiling *t
 
 static struct part part_of(const struct tiling *tiling, const struct matrix *matrix, struct devmem *y)
 {
-    uintptr_t origin = tiling->table ? (uintptr_t)MATMUL_ORIGIN : 0;
-    return (struct part){ (uintptr_t)matrix->panels - origin, matrix->bias ? (uintptr_t)matrix->bias - origin : 0,
-                          (float *)y, matrix->rows };
+    return (struct part){ address_of(tiling, matrix->panels), address_of(tiling, matrix->bias), (float *)y,
+                          matrix->rows };
 }
 
 /* Sets each part's first block, and returns the number of blocks. */
@@ -134,18 +154,21 @@ static uint64_t work_of(const struct tiling *tiling, const struct matrix *matrix
     return (uint64_t)tiling->tokens * tiling->heads * matrix->rows * matrix->cols;
 }
 
-/* Consecutive matrices of the same encoding share a launch. */
+/* Consecutive matrices of the same encoding share a launch, if they share their input. */
 uint64_t matmul_each(struct queue *queue, const struct tiling *tiling, const struct matmul_op *op)
 {
-    struct matmul_arguments p = begin(queue, tiling, &op->input, op->matrices[0].cols);
-    p.scale = op->scale;
-    p.add = op->add;
-    p.activation = op->activation;
+    struct matmul_arguments p = { 0 };
     uint64_t work = 0;
     for (const struct matrix *matrix = op->matrices, *end = matrix + op->count; matrix < end; matrix++) {
+        if (matrix == op->matrices || !share_input(matrix - 1, matrix))
+            p = begin(queue, tiling, &op->input, matrix);
+        p.scale = op->scale;
+        p.add = op->add;
+        p.activation = op->activation;
         p.parts[p.part_count++] = part_of(tiling, matrix, op->outs[matrix - op->matrices]);
         work += work_of(tiling, matrix);
-        if (matrix + 1 < end && encoding_equal(matrix[0].encoding, matrix[1].encoding))
+        if (matrix + 1 < end && share_input(matrix, matrix + 1) &&
+            encoding_equal(matrix[0].encoding, matrix[1].encoding))
             continue;
         launch(queue, tiling, p, matrix);
         p.part_count = 0;
@@ -157,9 +180,9 @@ uint64_t matmul_heads(struct queue *queue, const struct head_matmul_op *op)
 {
     const struct matrix *first = &op->matrix;
     int tokens = op->input.rows / op->heads;
-    struct tiling tiling = matmul_tiling(tokens, tokens, first->cols);
+    struct tiling tiling = matmul_tiling(tokens, tokens, first->cols, first->encoding.permuted);
     tiling.heads = op->heads;
-    struct matmul_arguments p = begin(queue, &tiling, &op->input, first->cols);
+    struct matmul_arguments p = begin(queue, &tiling, &op->input, first);
     p.head_bytes = encoding_packed_bytes(first->encoding, first->rows, first->cols);
     p.y_stride = op->out.stride;
     p.parts[p.part_count++] = part_of(&tiling, first, op->out.at);
@@ -170,15 +193,18 @@ uint64_t matmul_heads(struct queue *queue, const struct head_matmul_op *op)
 uint64_t matmul_mlp(struct queue *queue, const struct tiling *tiling, const struct mlp_op *op, bool add)
 {
     const struct matrix *up = &op->mlp.up, *gate = &op->mlp.gate, *last = up;
-    struct matmul_arguments p = begin(queue, tiling, &op->input, up->cols);
+    struct matmul_arguments p = begin(queue, tiling, &op->input, up);
     p.choices_pending = tiling->table != NULL;
     p.parts[p.part_count++] = part_of(tiling, up, op->hidden);
-    if (gate->rows && encoding_equal(gate->encoding, up->encoding)) {
+    if (gate->rows && share_input(up, gate) && encoding_equal(gate->encoding, up->encoding)) {
         p.parts[1] = part_of(tiling, gate, NULL);
         p.gating = GATING_PAIRED;
     } else if (gate->rows) {
         launch(queue, tiling, p, up);
+        if (!share_input(up, gate))
+            p = begin(queue, tiling, &op->input, gate);
         p.parts[0] = part_of(tiling, last = gate, op->hidden);
+        p.part_count = 1;
         p.gating = GATING_LATE;
     }
     p.activation = op->mlp.activation;

@@ -19,8 +19,9 @@ struct tiling {
 };
 
 /* `together` is about how many tokens share a matrix, and `cols` is the most columns of any matrix. `tile_count` is set
- * for consecutive tokens, so a caller that groups them must change it. */
-struct tiling matmul_tiling(int tokens, int together, int cols);
+ * for consecutive tokens, so a caller that groups them must change it. GEMM stages one input for a whole launch, so
+ * `gemv_only` is for experts or heads that each have their own order. */
+struct tiling matmul_tiling(int tokens, int together, int cols, bool gemv_only);
 
 /* Launches a matmul_op. Returns the multiply-adds, as matmul_mlp() does. */
 uint64_t matmul_each(struct queue *queue, const struct tiling *tiling, const struct matmul_op *op);

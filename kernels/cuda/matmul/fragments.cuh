@@ -275,7 +275,8 @@ DEVICE void accumulate(float (&sums)[4], const step<FORMAT> &step, uint4 b, cons
 
 /* Stages an input row in the form of an mma's b, with a lane's two quads of a step together, and pads it with zeros to
  * `steps`. Returns this thread's part of the row's sum of squares. */
-template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int cols, int steps, uint8_t *to)
+template <int THREADS>
+DEVICE float stage_row(const rows &rows, const int32_t *order, size_t row, int cols, int steps, uint8_t *to)
 {
     constexpr int AT_ONCE = 4; /* loads in flight */
     const float *from = rows.x + row * cols;
@@ -293,7 +294,10 @@ template <int THREADS> DEVICE float stage_row(const rows &rows, size_t row, int 
 #pragma unroll 1
         for (int col = 0; col < padded; col += 4 * THREADS) {
             auto read_quad = [&](const float *values) {
-                auto at = [&](int i) { return col + i < real ? values[4 * own + col + i] : 0; };
+                auto at = [&](int i) {
+                    int index = 4 * own + col + i;
+                    return col + i < real ? values[order ? __ldg(order + index) : index] : 0;
+                };
                 return make_float4(at(0), at(1), at(2), at(3));
             };
             put(col, read_quad(from), rows.gain ? read_quad(rows.gain) : make_float4(1, 1, 1, 1));

@@ -9,7 +9,7 @@ static constexpr int INPUT_STEP_BYTES = GEMM_TOKENS * STAGED_STEP_BYTES, PIECES 
 static __global__ void __launch_bounds__(THREADS) stage(const __grid_constant__ stage_arguments p)
 {
     begin_kernel();
-    float squares = stage_row<THREADS>(p.rows, blockIdx.x, p.cols, p.row_bytes / STAGED_STEP_BYTES,
+    float squares = stage_row<THREADS>(p.rows, p.order, blockIdx.x, p.cols, p.row_bytes / STAGED_STEP_BYTES,
                                        p.staged + (size_t)blockIdx.x * p.row_bytes);
     if (!p.rows.gain)
         return;

@@ -7,9 +7,10 @@ static constexpr int THREADS = GEMV_WARPS * WARP;
 /* `squares` is [token][warp]. */
 DEVICE void stage_input(const matmul_arguments &p, const block_work &work, uint8_t *input, float *squares)
 {
+    const int32_t *order = p.order ? locate<int32_t>(work, p.order) : nullptr;
 #pragma unroll 1
     for (int index = 0; index < work.count; index++) {
-        float own = stage_row<THREADS>(p.rows, input_row_of(p, token_at(p, work, index)), p.layout.cols,
+        float own = stage_row<THREADS>(p.rows, order, input_row_of(p, token_at(p, work, index)), p.layout.cols,
                                        p.row_bytes / STAGED_STEP_BYTES - 1, input + index * p.row_bytes);
         if (!p.rows.gain)
             continue;

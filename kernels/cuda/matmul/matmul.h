@@ -58,7 +58,7 @@ BEGIN_ARGUMENTS
 struct rows {
     const float *x, *gain;
     float epsilon;
-    int aligned; /* every row, and the gain, is aligned to 16 bytes */
+    int aligned; /* every row, and the gain, is aligned to 16 bytes, and there is no order */
 };
 
 /* Some of the choices of one expert. They are listed in `picks`, from index `first`. */
@@ -82,6 +82,7 @@ enum gating {
 /* Token i is row i of each y, and several consecutive tokens may read the same row of the input. */
 struct matmul_arguments {
     struct rows rows;      /* GEMV's input */
+    uintptr_t order;       /* in which GEMV reads its columns, or 0; it is found as a part's `panels` are */
     const uint8_t *staged; /* GEMM's input; `factors` are its norm's, or NULL */
     const float *factors;
 
@@ -112,6 +113,7 @@ struct matmul_arguments {
 /* Converts the input for GEMM, with a block for each row. */
 struct stage_arguments {
     struct rows rows;
+    const int32_t *order; /* of a permuted matrix's columns, or NULL */
     uint8_t *staged;
     float *factors;
     int cols, row_bytes;

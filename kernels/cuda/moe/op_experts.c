@@ -47,7 +47,8 @@ static struct tiling tile_choices(struct queue *queue, const struct experts_op *
 {
     int rows = op->input.rows, choices = rows * op->active;
     int together = MIN(rows, 2 * howmany(choices, op->experts));
-    struct tiling tiling = matmul_tiling(choices, together, MAX(op->shape.up.cols, op->shape.down.cols));
+    struct tiling tiling =
+        matmul_tiling(choices, together, MAX(op->shape.up.cols, op->shape.down.cols), mlp_is_permuted(&op->shape));
     tiling.table = (const uintptr_t *)op->table;
     tiling.choices = (const struct choice *)op->choices;
     if (tiling.tile_tokens == 1)

@@ -60,8 +60,8 @@ static __global__ void __launch_bounds__(THREADS) embed(const __grid_constant__ 
     }
     if (layout.row_scales)
         value *= read_one(ELEMENT_F32, panel, row);
-    put(p.out + (size_t)blockIdx.y * layout.cols + col, value * (p.weights ? p.scale * p.weights[blockIdx.y] : p.scale),
-        p.add);
+    put(p.out + (size_t)blockIdx.y * layout.cols + (p.order ? p.order[col] : col),
+        value * (p.weights ? p.scale * p.weights[blockIdx.y] : p.scale), p.add);
 }
 
 static __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ gather_arguments p)

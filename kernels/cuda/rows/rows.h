@@ -8,7 +8,7 @@ BEGIN_ARGUMENTS
 /* For this and gather_arguments, a block's y is its row, and a thread has one column. */
 struct embed_arguments {
     const uint8_t *panels;
-    const int32_t *tokens;
+    const int32_t *order, *tokens; /* `order` is the table's, or NULL */
     float *out;
     struct layout layout;
     float scale;

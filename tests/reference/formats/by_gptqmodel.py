@@ -29,14 +29,15 @@ def gptq(settings: Any, weight: torch.Tensor) -> tuple[Tensors, torch.Tensor]:
         weight[3, :group] = weight[3, :group].abs() / 4  # a zero point of 0, from which the first format takes 1
     quantizer, scales, zeros = library("quantization").Quantizer(settings), [], []
     quantizer.configure(perchannel=True)
-    for run in weight.split(group, 1):
+    order = torch.randperm(cols) if settings.desc_act else torch.arange(cols)  # GPTQ sorts by the Hessian's diagonal
+    for run in weight[:, order].split(group, 1):
         quantizer.find_params(run, weight=True)
         scales.append(quantizer.scale)
         zeros.append(quantizer.zero)
     layer = library("nn_modules.qlinear.torch").TorchLinear(
-        settings.bits, settings.group_size, settings.sym, False, cols, rows
+        settings.bits, settings.group_size, settings.sym, settings.desc_act, cols, rows
     )
-    g_idx = torch.arange(cols, dtype=torch.int32) // group
+    g_idx = order.argsort().int() // group
     layer.pack_original(linear_of(weight), torch.cat(scales, 1), torch.cat(zeros, 1), g_idx)
     values = layer.float().dequantize_weight().T
     assert values.dtype == torch.float32
