@@ -128,9 +128,9 @@ static struct footprint footprint(struct state_shape shape)
     if (!shape.window)
         return (struct footprint){ .per_token = row, .per_sequence = page, .per_row = row, .page = page };
     int per_window = howmany(shape.window, PAGE_POSITIONS) + 1;
-    int max_pages = (1 + SNAPSHOT_COUNT) * per_window + (WINDOW_SLACK + BATCH_MAX_ROWS) / PAGE_POSITIONS;
+    int max_pages = (1 + SNAPSHOT_SPARE) * per_window + (WINDOW_SLACK + BATCH_MAX_ROWS) / PAGE_POSITIONS;
     return (struct footprint){
-        .per_sequence = page * max_pages, .snapshots = page * SNAPSHOT_COUNT * per_window, .per_row = row, .page = page
+        .per_sequence = page * max_pages, .snapshots = page * SNAPSHOT_SPARE * per_window, .per_row = row, .page = page
     };
 }
 

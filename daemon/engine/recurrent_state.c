@@ -153,7 +153,7 @@ static size_t most_pages(struct state_shape shape, size_t tokens)
 
 static struct footprint footprint(struct state_shape shape)
 {
-    uint64_t page = shape.page_bytes, snapshots = SNAPSHOT_COUNT * page;
+    uint64_t page = shape.page_bytes, snapshots = SNAPSHOT_SPARE * page;
     return (struct footprint){ .per_sequence = page + snapshots, .snapshots = snapshots, .page = page };
 }
 

@@ -219,6 +219,25 @@ bool sequence_drop_snapshot(struct sequence *sequence, int slot)
     return true;
 }
 
+int sequence_spare_room(const struct sequence *sequence)
+{
+    enum { LIMIT_PART = 16, UNUSED_PART = 4 };
+    const struct model *model = sequence->pool->model;
+    const struct memory_budget *budget = sequence->pool->account->budget;
+    uint64_t each = 0, room = MIN(budget->limit / LIMIT_PART, budget_unused(budget) / UNUSED_PART);
+    for (int i = 0; i < model->block_count; i++)
+        each += footprint_of(budget->backend, &model->blocks[i]).snapshots / SNAPSHOT_SPARE;
+    return each ? (int)MIN(room / each, SNAPSHOT_COUNT - SNAPSHOT_SPARE) : 0;
+}
+
+bool sequence_drop_spare(struct sequence *sequence)
+{
+    bool dropped = false;
+    for (int slot = SNAPSHOT_SPARE; slot < SNAPSHOT_COUNT; slot++)
+        dropped |= sequence_drop_snapshot(sequence, slot);
+    return dropped;
+}
+
 void sequence_take_snapshot(struct sequence *sequence, int slot)
 {
     sequence_drop_snapshot(sequence, slot);

@@ -43,7 +43,8 @@ enum snapshot_slot {
     SNAPSHOT_SYSTEM_END,                 /* where another conversation would diverge */
     SNAPSHOT_EXTRA,                      /* the first of the slots for any other position */
     SNAPSHOT_REPLY = SNAPSHOT_EXTRA + 2, /* within a long reply */
-    SNAPSHOT_COUNT,
+    SNAPSHOT_SPARE, /* the first of the slots that use only spare memory, and are in no footprint */
+    SNAPSHOT_COUNT = SNAPSHOT_SPARE + 32,
 };
 
 struct sequence {
@@ -78,6 +79,10 @@ void sequence_set_snapshots(struct sequence *sequence, const int positions[SNAPS
 
 /* Empties one slot in the same way. False if it was empty. */
 bool sequence_drop_snapshot(struct sequence *sequence, int slot);
+
+/* How many of the spare slots the budget has room for now, and the same as above for all of those slots. */
+int sequence_spare_room(const struct sequence *sequence);
+bool sequence_drop_spare(struct sequence *sequence);
 
 /* Makes room for `count` more tokens. After a failure it may be tried again. */
 MUST_USE int sequence_reserve(struct sequence *sequence, int count, struct err *err);

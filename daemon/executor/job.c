@@ -104,7 +104,8 @@ bool job_find_memory(struct job *job, const struct jobs *started, const struct e
         job_fail(job, err);
         return false;
     }
-    if (runner_free_some(job->runner, job->last_resort ? UINT64_MAX : job->expendable_before) ||
+    if (snapshots_drop_spare(job, started) ||
+        runner_free_some(job->runner, job->last_resort ? UINT64_MAX : job->expendable_before) ||
         (job->last_resort && free_last_resort(job, started)))
         return true;
     job->fault = *err;

@@ -60,6 +60,8 @@ static void drop_middle_turns(struct prefix_cache *cache, const struct sequence 
  * its own prompt, it stays, as the next to be evicted. */
 void prefix_cache_keep(struct prefix_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
 {
+    if (sequence->snapshot_positions[SNAPSHOT_SPARE]) /* only one sequence keeps spare snapshots */
+        prefix_cache_drop_spare(cache, UINT64_MAX);
     drop_middle_turns(cache, sequence, tenant);
     struct kept superseded[PREFIX_CACHE_MAX];
     int count = 0, superseded_count = 0;
@@ -86,8 +88,18 @@ void prefix_cache_touch(struct prefix_cache *cache, const struct sequence *seque
             put_first(cache, i, (struct kept){ cache->kept[i].sequence, cache->kept[i].tenant, now });
 }
 
+bool prefix_cache_drop_spare(struct prefix_cache *cache, uint64_t before)
+{
+    bool dropped = false;
+    for (int i = 0; i < cache->count; i++)
+        dropped |= cache->kept[i].used_at < before && sequence_drop_spare(cache->kept[i].sequence);
+    return dropped;
+}
+
 bool prefix_cache_shrink(struct prefix_cache *cache, uint64_t before)
 {
+    if (prefix_cache_drop_spare(cache, before))
+        return true;
     if (cache->count == 0 || cache->kept[cache->count - 1].used_at >= before)
         return false;
     sequence_free(cache->kept[cache->count - 1].sequence);

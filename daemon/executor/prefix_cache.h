@@ -24,5 +24,8 @@ void prefix_cache_keep(struct prefix_cache *cache, struct sequence *sequence, ui
 /* Marks the sequence as just used, if it is in the cache. */
 void prefix_cache_touch(struct prefix_cache *cache, const struct sequence *sequence, uint64_t now);
 
-/* Evicts the least recently used sequence, if it was last used before that time. Returns whether it did. */
+/* Drops the spare snapshots of the sequences that were last used before that time. Returns whether there were any. */
+bool prefix_cache_drop_spare(struct prefix_cache *cache, uint64_t before);
+
+/* Does that, or else evicts the least recently used sequence on the same terms. Returns whether it did either. */
 bool prefix_cache_shrink(struct prefix_cache *cache, uint64_t before);

@@ -8,7 +8,8 @@
  * 5. 96% of the way to that message's end, for another question about a pasted document; and 96% of the way through the
  *    system prompt, which may end with the date. Without known turns: 96%, 92% and 88% of the way through the prompt.
  * 6. Those that the sequence was forked with.
- * A long reply has one more, which follows the end of its text. */
+ * A long reply has one more, which follows the end of its text. While memory is spare, the last turn also has one
+ * every 512 tokens, or every 5% if that is more, for an edit anywhere in it. */
 #include "executor/snapshots.h"
 
 enum {
@@ -19,7 +20,9 @@ enum {
     MIN_GUESSED = 1024,    /* nor is a guess at where a shorter prompt will diverge */
     GUESS_PART = 25,       /* guesses lie 4% apart, so that at least 95% of what is shared is reused */
     GUESS_SLACK_PART = 256,
-    NEAR_PART = 50, /* a snapshot this little before a turn boundary saves taking another */
+    NEAR_PART = 50,   /* a snapshot this little before a turn boundary saves taking another */
+    SPARE_STEP = 512, /* the least distance between spare snapshots, so that writing them costs little */
+    SPARE_PART = 20,
     PAST_PART = 20, /* and one this little before it is kept, when it is too late for that */
 };
 
@@ -127,6 +130,25 @@ static void plan_by_guesses(struct plan *plan, int count, int shared)
         want_guess(plan, 0, count, step);
 }
 
+/* A snapshot that was added during a pass may have been missed. */
+static bool is_kept(const struct sequence *sequence, int position)
+{
+    return sequence_reusable(sequence, sequence->tokens, position) == position;
+}
+
+/* Spare snapshots lie at the same positions in every prompt, so a fork keeps its parent's. The latest have the slots.
+ */
+static void plan_spare(struct plan *plan, const struct sequence *sequence, int start, int end)
+{
+    int room = sequence_spare_room(sequence), taken = 0;
+    for (int at = SPARE_STEP; at < end && room; at += MAX(SPARE_STEP, at / SPARE_PART)) {
+        bool possible =
+            at > plan->length || (nearest(sequence->snapshot_positions, at, at, at) && is_kept(sequence, at));
+        if (at > start && possible && !nearest(plan->positions, at, at, at))
+            plan->positions[SNAPSHOT_SPARE + taken++ % room] = at;
+    }
+}
+
 static int prompt_end(const struct job *job, int count)
 {
     if (count < WORTH_SHARING) /* it is cheap to recompute after a rewrite, so its snapshot serves an exact repeat */
@@ -140,10 +162,9 @@ void snapshots_plan(const struct job *job, int common)
 {
     struct sequence *sequence = job->sequence;
     struct plan plan = { sequence->length };
-    for (int slot = 0; slot < SNAPSHOT_COUNT; slot++) {
-        int position = sequence->snapshot_positions[slot]; /* one that was added during a pass may have been missed */
-        plan.inherited[slot] = sequence_reusable(sequence, sequence->tokens, position) == position ? position : 0;
-    }
+    for (int slot = 0; slot < SNAPSHOT_SPARE; slot++)
+        plan.inherited[slot] =
+            is_kept(sequence, sequence->snapshot_positions[slot]) ? sequence->snapshot_positions[slot] : 0;
     int count = job_skippable(job), end = prompt_end(job, count);
     plan.positions[SNAPSHOT_PROMPT_END] = end > plan.length ? end : plan.inherited[SNAPSHOT_PROMPT_END];
 
@@ -156,6 +177,7 @@ void snapshots_plan(const struct job *job, int common)
         plan_by_guesses(&plan, count, shared);
     for (int position = 0; (position = nearest(plan.inherited, position + 1, plan.length, position));)
         add(&plan, position);
+    plan_spare(&plan, sequence, turns->user_start, end);
     sequence_set_snapshots(sequence, plan.positions);
 }
 
@@ -191,6 +213,16 @@ bool snapshots_is_in_reply(const struct sequence *sequence, int common)
 {
     int end = sequence->snapshot_positions[SNAPSHOT_PROMPT_END];
     return end > 0 && common > end + MAX_REPLY_HEADER;
+}
+
+bool snapshots_drop_spare(struct job *job, const struct jobs *started)
+{
+    bool dropped = prefix_cache_drop_spare(&job->runner->cache, UINT64_MAX) ||
+                   (job->sequence && sequence_drop_spare(job->sequence));
+    struct job *other;
+    TAILQ_FOREACH (other, started, link)
+        dropped = dropped || (other->runner == job->runner && other->sequence && sequence_drop_spare(other->sequence));
+    return dropped;
 }
 
 /* A snapshot that another job has not reached yet holds no memory. */

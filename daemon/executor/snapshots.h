@@ -20,6 +20,9 @@ void snapshots_follow_reply(struct job *job);
  * the reply back a little differently, and no later prompt will diverge there. */
 bool snapshots_is_in_reply(const struct sequence *sequence, int common);
 
+/* Gives up the spare snapshots of one sequence of the job's model. False if there are none. */
+bool snapshots_drop_spare(struct job *job, const struct jobs *started);
+
 /* Each gives up one snapshot, and returns false if it cannot. snapshots_drop_extra() takes an extra one from the job,
  * or from any of the `started` jobs of its model. snapshots_drop_own() takes any of the job's own. */
 bool snapshots_drop_extra(struct job *job, const struct jobs *started);

@@ -137,6 +137,23 @@ def test_another_question_about_a_pasted_document_reuses_it(client, each_kind):
         asker.chat(said("system", text(3, 200)), said("user", parts))
 
 
+def test_an_edit_anywhere_in_a_long_last_message_reuses_what_came_before_it(client, each_kind):
+    asker, system, message = Asker(client, each_kind), said("system", text(0, LONG)), text(1, 4000)
+    asker.chat(system, said("user", message))
+    for kept in 3100, 1900, 700:
+        asker.chat(system, said("user", message[:kept] + text(kept, 30)))
+
+
+def test_a_fork_at_a_spare_snapshot_gives_the_same_answer(start, each_kind):
+    client, prompt = start("--cpu-kernels", "reference").connect(), ids(0, 1800)
+    options = {"model": each_kind, "max_tokens": 3, "logprobs": True, **GREEDY}
+    client.call("complete", prompt=prompt, **options)
+    warm = client.call("complete", prompt=prompt[:1100] + ids(1, 9), **options)
+    assert warm["usage"]["cached_tokens"] == 1024
+    client.call("unload", model=each_kind)
+    assert_exact(warm["logprobs"], client.call("complete", prompt=prompt[:1100] + ids(1, 9), **options)["logprobs"])
+
+
 def test_a_short_follow_up_reuses_all_but_the_think_block(client, each_kind):
     asker, first = Asker(client, each_kind), said("user", text(0, 100))
     asker.chat(first)
