@@ -6,11 +6,12 @@ import struct
 
 import miniatures
 import pytest
-from checks import GREEDY, TIERS, assert_exact
+from checks import GREEDY, TIERS
 from miniatures import (
     CHECKPOINTS,
     INDEX,
     QUANTIZED,
+    assert_exact,
     assert_matches_transformers,
     assert_scores,
     copy,
@@ -313,7 +314,7 @@ def test_act_order_that_the_config_does_not_mention_is_refused(client, folder):
 
 def test_an_act_order_matrix_is_loaded_in_parts(client, folder):
     """A head of 9 MB is more than one transfer. Each token has `copies` equal rows in it, which share its chance."""
-    model, wanted, copies = copy(GROUP_ORDER, folder / "model"), miniatures.expected(GROUP_ORDER), 320
+    model, wanted, copies = copy(GROUP_ORDER, folder / "model"), miniatures.expected(GROUP_ORDER), 450
     tensors = read_tensors(model / "model.safetensors")
     for name in ("lm_head.weight_packed", "lm_head.weight_scale", "model.embed_tokens.weight"):
         rows, cols = tensors[name]["shape"]

@@ -2,9 +2,10 @@
 
 Each is packed by the format's own library. Its expected results are what transformers computes in F32 from the values
 that the same library unpacks. Run it from the project's root, with the packages of requirements.txt, and with
-TRANSFORMERS4 naming a folder that holds transformers 4:
+TRANSFORMERS4 naming a folder that holds transformers 4, and the compressed-tensors of its time:
 
-    pip install --no-deps --target FOLDER transformers==4.57.6 'tokenizers<0.23' 'huggingface_hub<1'
+    pip install --no-deps --target FOLDER transformers==4.57.6 'tokenizers<0.23' 'huggingface_hub<1' \\
+        compressed-tensors==0.12.2 frozendict loguru
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import configs
+import torch
 from configs import YARN_WITH_GAIN, delta, wrapped
 from formats import by_autoawq, by_compressed_tensors, by_gptqmodel, by_mlx, by_modelopt, by_transformers, oracle
 from formats.files import Config, Producer, read_config, write_json
@@ -284,6 +286,24 @@ CASES = [
         "llama-gptq-v2",
         COMMON | shape(32, 1056, 2, 2, 1) | TIED,
         by_gptqmodel.quantized(GPTQ_LONG, bits=4, group_size=32, sym=False, format="gptq_v2"),
+    ),
+    Case(
+        "qwen3_moe-gptq-act-order",
+        qwen(96, 64, num_experts=3),
+        by_gptqmodel.quantized(GPTQ_WIDTHS | {"down_proj": {}}, bits=4, group_size=32, sym=True, desc_act=True),
+    ),
+    Case(
+        "glm4_moe_lite-gptq-act-order",
+        configs.glm(32, 8, 8, q_lora_rank=64, kv_lora_rank=64, qk_nope_head_dim=24, v_head_dim=8),
+        # The keys' half of kv_b_proj is widened to F16, which holds 3 bits times a BF16 scale exactly.
+        by_gptqmodel.quantized(
+            {r"(q_b|kv_b)_proj": {}}, torch.bfloat16, bits=3, group_size=32, sym=False, desc_act=True
+        ),
+    ),
+    Case(
+        "llama-compressed-act-order",
+        COMMON | shape(64, 96, 4, 2, 1),
+        by_compressed_tensors.act_order({"_proj": 4, "lm_head": 8}),
     ),
     Case("qwen3_moe-compressed-packed", qwen(64, 21, dense=37), by_compressed_tensors.mixed(PACKED_INTEGERS)),
     Case("qwen3_moe-compressed-mixed", qwen(64, 32, num_experts=3), by_compressed_tensors.mixed(BYTES_AND_FP4)),

@@ -1,5 +1,9 @@
 """What compressed-tensors packs, which is llm-compressor's container."""
 
+import json
+import os
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -91,5 +95,19 @@ def mixed(plan: dict[str, tuple[str, str, Config]]) -> Producer:
         write_json(folder / "config.json", published(read_config(source)) | section)
         write_tensors(folder, without_replaced(stored))
         return values
+
+    return produce
+
+
+def act_order(widths: dict[str, int]) -> Producer:
+    """`widths` maps patterns of modules to their bits."""
+
+    def produce(source: Path, folder: Path) -> Tensors:
+        script, out = Path(__file__).parents[1] / "pack_act_order.py", source.parent
+        environment = os.environ | {"PYTHONPATH": os.environ["TRANSFORMERS4"]}
+        subprocess.run([sys.executable, script, source, out, json.dumps(widths)], env=environment, check=True)
+        write_json(folder / "config.json", published(read_config(source)) | read_config(out))
+        write_tensors(folder, read_tensors(out / "stored"))
+        return read_tensors(out / "values")
 
     return produce

@@ -22,7 +22,7 @@ def settings_of(options: Config) -> Any:
     return library("quantization").QuantizeConfig(**options, offload_to_disk=False)
 
 
-def gptq(settings: Any, weight: torch.Tensor) -> tuple[Tensors, torch.Tensor]:
+def gptq(settings: Any, scale_type: torch.dtype, weight: torch.Tensor) -> tuple[Tensors, torch.Tensor]:
     rows, cols = weight.shape
     group = cols if settings.group_size == -1 else settings.group_size
     if not settings.sym:
@@ -32,7 +32,7 @@ def gptq(settings: Any, weight: torch.Tensor) -> tuple[Tensors, torch.Tensor]:
     order = torch.randperm(cols) if settings.desc_act else torch.arange(cols)  # GPTQ sorts by the Hessian's diagonal
     for run in weight[:, order].split(group, 1):
         quantizer.find_params(run, weight=True)
-        scales.append(quantizer.scale)
+        scales.append(quantizer.scale.to(scale_type).float())
         zeros.append(quantizer.zero)
     layer = library("nn_modules.qlinear.torch").TorchLinear(
         settings.bits, settings.group_size, settings.sym, settings.desc_act, cols, rows
@@ -46,13 +46,14 @@ def gptq(settings: Any, weight: torch.Tensor) -> tuple[Tensors, torch.Tensor]:
     return {name: layer.half().state_dict()[name] for name in ("qweight", "qzeros", "scales", "g_idx")}, values
 
 
-def quantized(plan: dict[str, Config], **common: object) -> Producer:
-    """`plan` maps patterns of modules to what they override of the common settings."""
+def quantized(plan: dict[str, Config], scale_type: torch.dtype = torch.float32, **common: object) -> Producer:
+    """`plan` maps patterns of modules to what they override of the common settings. Scales are rounded to
+    `scale_type` before they are stored as F16."""
 
     def produce(source: Path, folder: Path) -> Tensors:
         stored, values = read_tensors(source), read_tensors(source)
         for pattern, own in plan.items():
-            pack(stored, values, pattern, partial(gptq, settings_of(common | own)))
+            pack(stored, values, pattern, partial(gptq, settings_of(common | own), scale_type))
         overrides = {f"+:.*{pattern}": own for pattern, own in plan.items() if own}
         settings = settings_of(common | {"dynamic": overrides}).to_dict()
         write_json(folder / "config.json", published(read_config(source)) | {"quantization_config": settings})
