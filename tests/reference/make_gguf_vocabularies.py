@@ -15,7 +15,7 @@ from typing import Any
 import gguf
 import sentencepiece
 from formats.files import write_json
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 OUT = Path("tests/fixtures/gguf/vocabularies.json")
 NAMES = """default gpt-2 mpt olmo phi-2 mellum starcoder refact smollm command-r minerva-7b falcon llama3 llama-v3
@@ -120,6 +120,21 @@ def indented_pieces() -> tuple[Vocabulary, dict[str, Any]]:
     return vocabulary, {"text": text, "ids": model.encode(text)}
 
 
+def kimi(vocabulary: Vocabulary) -> dict[str, Any]:
+    """By tokenizers, with the pattern of Moonshot's tokenization_kimi.py. Like tiktoken, it looks a word up whole."""
+    upper, lower = (rf"[{case}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for case in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
+    lead, contraction = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    words = [r"[\p{Han}]+", f"{lead}{upper}*{lower}+{contraction}", f"{lead}{upper}+{lower}*{contraction}"]
+    pattern = "|".join([*words, r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*", r"\s*[\r\n]+", r"\s+(?!\S)", r"\s+"])
+    ids = {token: at for at, token in enumerate(vocabulary["tokens"])}
+    tokenizer = Tokenizer(models.BPE(ids, [tuple(pair.split()) for pair in vocabulary["merges"]], ignore_merges=True))
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), to_bytes])
+    tokenizer.add_tokens(["<|im_end|>", "<think>"])
+    text = TEXT + "x中文a A字 字，字"
+    return {"base": "gpt2", "changes": [{"pre": "kimi-k2"}], "text": text, "ids": tokenizer.encode(text).ids}
+
+
 def ids_of(vocabulary: Vocabulary, text: str, program: Path) -> list[int]:
     """With the BOS, if llama.cpp adds one."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -150,6 +165,7 @@ def main() -> None:
         text = text.replace("parseHTTPReply", "parse") if changes.get("pre") in CASELESS else text
         ids = ids_of(bases[base] | changes, text, program)
         results.setdefault(str(ids), {"base": base, "changes": [], "text": text, "ids": ids})["changes"].append(changes)
+    results["kimi-k2"] = kimi(bases["gpt2"])
     bases["gemma3"], indented = indented_pieces()
     write_json(OUT, {"oracle": "llama-tokenize", "bases": bases, "results": list(results.values()), "gemma3": indented})
 

@@ -23,6 +23,11 @@ static const char CJK_RUNS[] = "[\\uac00-\\ud7a3\\u3131-\\u318e]+|"
                                "\\ufe30-\\ufe4f]+|[\\u3105-\\u312f]+|" HAN_AND_KANA;
 static const char DEEPSEEK_V3[] = "[!-/:-@\\[-`{-~][A-Za-z]+|[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+|"
                                   " ?[\\p{P}\\p{S}]+[\\r\\n]*|" SPACES;
+/* Kimi sets apart runs of Han, and tells other words by their case. */
+#define UPPER_BUT_HAN "[" UPPER "&&[^\\p{Han}]]"
+#define LOWER_BUT_HAN "[" LOWER "&&[^\\p{Han}]]"
+static const char KIMI[] = "\\p{Han}+|" LEAD UPPER_BUT_HAN "*" LOWER_BUT_HAN "+" CONTRACTION "?|" LEAD UPPER_BUT_HAN
+                           "+" LOWER_BUT_HAN "*" CONTRACTION "?|\\p{N}{1,3}|" SYMBOLS "[\\r\\n]*|" SPACES;
 
 #define WORDS(letter, digits) LEAD letter "+|" digits "|" SYMBOLS "[\\r\\n]*|" SPACES
 #define GPT4(digits) CONTRACTION "|" WORDS("\\p{L}", digits)
@@ -57,6 +62,7 @@ static const struct gguf_pretokenizer pretokenizers[] = {
       .whole_words = true,
       .adds_bos = true },
     { " youtu ", { CJK_RUNS, BY_CASE(CONTRACTION "?", "\\p{N}") }, .whole_words = true },
+    { " kimi-k2 ", { KIMI }, .whole_words = true },
     { " viking ", { " ?[^(\\s|.,!?\\u2026\\u3002\\uff0c\\u3001\\u0964\\u06d4\\u060c)]+", "\\p{N}" } },
     { " deepseek-v3 joyai-llm ", { "\\p{N}{1,3}", HAN_AND_KANA, DEEPSEEK_V3 } },
     { " deepseek-coder ", { "[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", HAN_AND_HANGUL, "\\p{N}" } },
