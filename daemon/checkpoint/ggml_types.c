@@ -9,6 +9,7 @@ static const struct ggml_type types[] = {
     [GGML_F16] = { "F16", 1, 2, true },
     [GGML_Q4_0] = { "Q4_0", 32, 18, true },
     [GGML_Q4_1] = { "Q4_1", 32, 20, true },
+    [GGML_OLLAMA_MXFP4] = { "OLLAMA_MXFP4", 32, 17, true },
     [GGML_Q5_0] = { "Q5_0", 32, 22, true },
     [GGML_Q5_1] = { "Q5_1", 32, 24, true },
     [GGML_Q8_0] = { "Q8_0", 32, 34, true },

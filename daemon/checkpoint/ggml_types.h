@@ -10,6 +10,7 @@ enum ggml_number {
     GGML_F16 = 1,
     GGML_Q4_0 = 2,
     GGML_Q4_1 = 3,
+    GGML_OLLAMA_MXFP4 = 4, /* in Ollama's first files of gpt-oss; ggml had dropped this number before GGUF */
     GGML_Q5_0 = 6,
     GGML_Q5_1 = 7,
     GGML_Q8_0 = 8,

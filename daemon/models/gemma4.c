@@ -225,6 +225,7 @@ static const struct gguf_name layer_names[] = {
     { "layer_output_scale.weight", "layer_scalar" },
     { "ffn_gate_inp.scale", "router.scale" },
     { "ffn_down_exps.scale", "router.per_expert_scale" },
+    { "ffn_gate_inp.per_expert_scale", "router.per_expert_scale" }, /* Ollama's name in its first files */
     { "ffn_gate_inp.", "router.proj." },
     { "pre_ffw_norm_2.", "pre_feedforward_layernorm_2." },
     { "post_ffw_norm_1.", "post_feedforward_layernorm_1." },

@@ -171,13 +171,18 @@ static void refuse_other_models(struct gguf_model *model)
         gguf_fail(model, ERR_UNSUPPORTED, "%s.attention.temperature_scale is not supported", model->architecture);
 }
 
+/* Ollama's `glm4moelite` has a head's sizes in key_length and value_length, and the latent's in the keys with _mla. */
 static void fix_config(struct gguf_model *model, struct json_object *config)
 {
     refuse_other_models(model);
     int64_t rotary = json_integer(config, "qk_rope_head_dim", 0);
-    json_set_integer(config, "qk_nope_head_dim",
-                     gguf_size(model, "attention.key_length_mla", model->head_dim) - rotary);
-    json_set_integer(config, "v_head_dim", gguf_size(model, "attention.value_length_mla", model->v_head_dim));
+    int key_size = model->head_dim, value_size = model->v_head_dim;
+    if (strcmp(model->architecture, "glm4moelite") != 0) {
+        key_size = gguf_size(model, "attention.key_length_mla", key_size);
+        value_size = gguf_size(model, "attention.value_length_mla", value_size);
+    }
+    json_set_integer(config, "qk_nope_head_dim", key_size - rotary);
+    json_set_integer(config, "v_head_dim", value_size);
     json_set_integer(config, "q_lora_rank", gguf_size(model, "attention.q_lora_rank", 0));
     json_set_integer(config, "first_k_dense_replace", gguf_size(model, "leading_dense_block_count", 0));
     json_set_integer(config, "n_shared_experts", gguf_size(model, "expert_shared_count", 0));
@@ -201,7 +206,7 @@ const struct family family_glm4_moe_lite = {
     }),
     // clang-format on
     .describe = describe_glm4_moe_lite,
-    .gguf.architectures = { "deepseek2" },
+    .gguf.architectures = { "deepseek2", "glm4moelite" },
     .gguf.model_type = "glm4_moe_lite",
     .gguf.modules = { { "", gguf_norms },
                       { "self_attn.", attention },

@@ -53,21 +53,34 @@ static const struct gguf_name names[] = {
     { "post_attention_norm.", "post_attention_layernorm." },
     { "attn_sinks.weight", "self_attn.sinks" },
     { "ffn_gate_inp.", "mlp.router.", .biased = true },
+    /* Ollama's names. */
+    { "ffn_norm.", "post_attention_layernorm." },
+    { "attn_sinks", "self_attn.sinks" },
+    { "attn_out.", "self_attn.o_proj.", .biased = true },
+    { "ffn_gate_up_exps.", "mlp.experts.gate_up_proj.", .biased = true },
     { 0 },
 };
 
-/* Older files do not say whether YaRN's bounds are rounded, and gpt-oss was published without that. */
+/* Older files do not say whether YaRN's bounds are rounded, and gpt-oss was published without that.
+ * Ollama's, which are `gptoss`, do not say that the scaling is YaRN. Only they keep the rows of gate and up
+ * interleaved. */
 static void fix_config(struct gguf_model *model, struct json_object *config)
 {
+    struct json_object *section = json_get(config, "rope_scaling");
     if (!gguf_setting(model, "rope.scaling.yarn_truncate"))
-        json_set_flag(json_get(config, "rope_scaling"), "truncate", false);
+        json_set_flag(section, "truncate", false);
+    if (!gguf_setting(model, "rope.scaling.type") && json_get(section, "factor"))
+        json_set_text(section, "rope_type", "yarn");
+    if (strcmp(model->architecture, "gptoss") != 0 && gguf_any_layer_has(model, "ffn_gate_up_exps.weight"))
+        gguf_fail(model, ERR_UNSUPPORTED, "it is a gpt-oss with ffn_gate_up_exps; convert it without fusing those");
 }
 
 const struct family family_gpt_oss = {
     .model_types = { "gpt_oss" },
     .describe = describe_gpt_oss,
-    .gguf.architectures = { "gpt-oss" },
+    .gguf.architectures = { "gpt-oss", "gptoss" },
     .gguf.model_type = "gpt_oss",
+    .gguf.pretokenizer = "gpt-4o",
     .gguf.modules = { { "", names, .biased = true },
                       { "self_attn.", gguf_attention, .biased = true },
                       { "mlp.", gguf_experts, .biased = true } },

@@ -97,15 +97,10 @@ static const struct gguf_name router_and_shared_mlp[] = {
     { 0 },
 };
 
-/* A Mamba layer is one with no KV heads. llama.cpp uses rope.scaling.finetuned as Granite's switch for RoPE. */
+/* llama.cpp uses rope.scaling.finetuned as Granite's switch for RoPE. */
 static void fix_config(struct gguf_model *model, struct json_object *config)
 {
-    struct json_object *types = json_object_new_array();
-    for (int layer = 0; layer < model->layers; layer++) {
-        bool attends = gguf_layer_size(model, "attention.head_count_kv", layer, model->heads) > 0;
-        json_object_array_add(types, json_object_new_string(attends ? "full_attention" : "linear_attention"));
-    }
-    json_set(config, "layer_types", types);
+    gguf_set_recurrent_layers(model, config, "linear_attention");
     bool rope = gguf_number(gguf_setting(model, "rope.scaling.finetuned"), 0, 1) != 0;
     json_set_text(config, "position_embedding_type", rope ? "rope" : "nope");
     json_set_integer(config, "num_local_experts", gguf_size(model, "expert_count", 0));

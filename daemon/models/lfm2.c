@@ -124,17 +124,15 @@ static const struct gguf_name layer_names[] = {
 
 static const struct gguf_name outer[] = {
     { "token_embd_norm.weight", "model.embedding_norm.weight" },
+    { "output_norm.weight", "model.embedding_norm.weight" }, /* Ollama's name in its first files */
     { 0 },
 };
 
-/* A layer with a convolution is one with no KV heads. The stored width of the MLP is already adjusted. */
+/* The MLP's width is taken from its matrix, since Ollama's first files state it as it is before the adjustment. */
 static void fix_config(struct gguf_model *model, struct json_object *config)
 {
-    struct json_object *types = json_add_array(config, "layer_types");
-    for (int layer = 0; layer < model->layers; layer++) {
-        bool attends = gguf_layer_size(model, "attention.head_count_kv", layer, model->heads) > 0;
-        json_object_array_add(types, json_object_new_string(attends ? "full_attention" : "conv"));
-    }
+    gguf_set_recurrent_layers(model, config, "conv");
+    gguf_set_rows(model, config, "intermediate_size", "ffn_gate.weight");
     json_set_flag(config, "block_auto_adjust_ff_dim", false);
     json_set_flag(config, "conv_bias", gguf_any_layer_has(model, "shortconv.conv.bias"));
     json_set_flag(config, "use_expert_bias", gguf_any_layer_has(model, "exp_probs_b.bias"));
@@ -151,7 +149,7 @@ static void fix_config(struct gguf_model *model, struct json_object *config)
                      { "feed_forward.", gguf_mlp },                                \
                      { "feed_forward.", gguf_experts },                            \
                      { "feed_forward.", gguf_fused_experts } },                    \
-        .outer = outer, .fix_config = fix_config,                                  \
+        .outer = outer, .pretokenizer = "lfm2", .fix_config = fix_config,          \
     }
 
 // clang-format off

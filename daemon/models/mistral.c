@@ -54,15 +54,22 @@ static void describe_mistral3(struct builder *builder)
         config_fail(builder, ERR_UNSUPPORTED, "text_config.model_type is \"%.40s\", which is not supported", type);
 }
 
-/* llama.cpp takes YaRN's mscale for 1, and stores mscale_all_dim. */
+/* llama.cpp takes YaRN's mscale for 1, and stores mscale_all_dim. The rows after the first two are Ollama's. */
 static void fix_config(struct gguf_model *model, struct json_object *config)
 {
+    static const char *const keys[][2] = {
+        { "rope.scaling.yarn_log_multiplier", "mscale_all_dim" },
+        { "attention.temperature_scale", "llama_4_scaling_beta" },
+        { "rope.scaling.mscale", "mscale" },
+        { "rope.scaling.mscale_all_dim", "mscale_all_dim" },
+        { "rope.scaling.beta_fast", "beta_fast" },
+        { "rope.scaling.beta_slow", "beta_slow" },
+        { "rope.scaling_beta", "llama_4_scaling_beta" },
+    };
     struct json_object *section = json_get(config, "rope_scaling");
     json_set_number(section, "mscale", 1);
-    json_set_number(section, "mscale_all_dim",
-                    gguf_number(gguf_setting(model, "rope.scaling.yarn_log_multiplier"), 0, 0));
-    json_set_number(section, "llama_4_scaling_beta",
-                    gguf_number(gguf_setting(model, "attention.temperature_scale"), 0, 0));
+    for (size_t i = 0; i < COUNT(keys); i++)
+        gguf_copy_number(model, keys[i][0], section, keys[i][1]);
 }
 
 const struct family family_mistral3 = {
@@ -76,6 +83,7 @@ const struct family family_mistral3 = {
     .describe = describe_mistral3,
     .gguf.architectures = { "mistral3" },
     .gguf.model_type = "ministral3",
+    .gguf.pretokenizer = "tekken",
     .gguf.modules = { { "", gguf_norms }, { "self_attn.", gguf_attention }, { "mlp.", gguf_mlp } },
     .gguf.permuted_qk = true,
     .gguf.fix_config = fix_config,

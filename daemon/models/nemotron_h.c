@@ -199,10 +199,13 @@ static const struct gguf_name feed_forward[] = {
     { "ffn_down_shexp.", "shared_experts.down_proj." },
     { "ffn_latent_down.", "fc1_latent_proj." },
     { "ffn_latent_up.", "fc2_latent_proj." },
+    /* Ollama's names. */
+    { "ffn_latent_in.", "fc1_latent_proj." },
+    { "ffn_latent_out.", "fc2_latent_proj." },
     { 0 },
 };
 
-/* A layer's kind shows in which of its sizes are zero. */
+/* A layer's kind shows in which of its sizes are zero. Ollama's files do not state the latent's size. */
 static void fix_config(struct gguf_model *model, struct json_object *config)
 {
     AUTO_BUF struct buf pattern = { 0 };
@@ -217,6 +220,7 @@ static void fix_config(struct gguf_model *model, struct json_object *config)
     json_set_integer(config, "mamba_head_dim",
                      gguf_size(model, "ssm.inner_size", GGUF_REQUIRED) /
                          MAX(json_integer(config, "mamba_num_heads", 1), 1));
+    gguf_set_rows(model, config, "moe_latent_size", "ffn_latent_in.weight");
     json_set_flag(config, "use_conv_bias", gguf_any_layer_has(model, "ssm_conv1d.bias"));
     json_set_flag(config, "norm_topk_prob", gguf_number(gguf_setting(model, "expert_weights_norm"), 0, 0) != 0);
 }
@@ -225,8 +229,9 @@ const struct family family_nemotron_h = {
     .model_types = { "nemotron_h" },
     .describe = describe_nemotron_h,
     .has_mtp = true,
-    .gguf.architectures = { "nemotron_h", "nemotron_h_moe" },
+    .gguf.architectures = { "nemotron_h", "nemotron_h_moe", "nemotron_h_omni" },
     .gguf.model_type = "nemotron_h",
+    .gguf.pretokenizer = "pixtral",
     .gguf.modules = { { "", norm },
                       { "mixer.", gguf_attention, .biased = true },
                       { "mixer.", gguf_mamba, .biased = true },

@@ -261,6 +261,7 @@ const struct gguf_name qwen3_5_gguf_delta_net[] = {
     { "ssm_conv1d.", "conv1d." },
     { "ssm_norm.", "norm." },
     { "ssm_dt.bias", "dt_bias" },
+    { "ssm_dt", "dt_bias" }, /* Ollama's name */
     { "ssm_a", "A_log", .change = GGUF_NEGATIVE_EXP },
     { 0 },
 };
@@ -274,18 +275,17 @@ const struct gguf_name qwen3_5_gguf_shared_expert[] = {
 };
 
 /* The converter adds the 1 to the norms. Except for Qwen3-Next, it also reorders the value heads, which cannot be
- * undone in the quantized columns of ssm_out, so the kernels take them in that order. */
+ * undone in the quantized columns of ssm_out, so the kernels take them in that order. Ollama may call a Qwen3-Next
+ * `qwen35moe`, which its ssm_ba gives away. The last two keys are Ollama's. */
 void qwen3_5_fix_config(struct gguf_model *model, struct json_object *config)
 {
-    struct json_object *types = json_add_array(config, "layer_types");
-    for (int layer = 0; layer < model->layers; layer++) {
-        bool linear = gguf_layer_has(model, layer, "ssm_conv1d.weight");
-        json_object_array_add(types, json_object_new_string(linear ? "linear_attention" : "full_attention"));
-    }
+    gguf_set_recurrent_layers(model, config, "linear_attention");
     int heads = MAX(gguf_size(model, "ssm.time_step_rank", GGUF_REQUIRED), 1);
     json_set_integer(config, "linear_value_head_dim", gguf_size(model, "ssm.inner_size", GGUF_REQUIRED) / heads);
     json_set_flag(config, GGUF_NORMS_INCLUDE_ONE, true);
-    json_set_flag(config, GGUF_TILED, strcmp(model->architecture, "qwen3next") != 0);
+    bool next = strcmp(model->architecture, "qwen3next") == 0 || gguf_any_layer_has(model, "ssm_ba.weight");
+    json_set_flag(config, GGUF_TILED, gguf_number(gguf_setting(model, "ssm.v_head_reordered"), 0, !next) != 0);
+    json_set_flag(config, "norm_topk_prob", gguf_number(gguf_setting(model, "norm_top_k_prob"), 0, 1) != 0);
 }
 
 #define GGUF_LAYOUT(architecture, type)                                                         \

@@ -14,6 +14,7 @@ STRING, LIST, I64 = 8, 9, 11
 FORMATS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 TYPES = {bool: 7, int: 5, float: 6, str: STRING, bytes: STRING, list: LIST}
 F32, BF16 = 0, 30
+BYTES_OF_32 = {F32: 128, 4: 17, 39: 17}  # the last two are MXFP4
 ALIGNMENT = 32
 
 
@@ -51,7 +52,7 @@ def read_value(file, kind):
 
 
 def read(path):
-    """The metadata, and the tensors, which must be F32 or of 16 bits."""
+    """The metadata, and the tensors, which must be F32, of 16 bits or MXFP4."""
     data = path.read_bytes()
     file = io.BytesIO(data)
     tensor_count, key_count = struct.unpack("<8xQQ", file.read(24))
@@ -62,7 +63,7 @@ def read(path):
         places[name] = [read_value(file, 10) for _ in range(read_value(file, 4))], *struct.unpack("<IQ", file.read(12))
     data = data[file.tell() + -file.tell() % ALIGNMENT :]
     return keys, {
-        name: Tensor(shape, kind, data[offset : offset + math.prod(shape) * (4 if kind == F32 else 2)])
+        name: Tensor(shape, kind, data[offset : offset + math.prod(shape) * BYTES_OF_32.get(kind, 64) // 32])
         for name, (shape, kind, offset) in places.items()
     }
 

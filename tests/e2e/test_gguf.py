@@ -288,7 +288,7 @@ def test_odd_tokens_keep_the_others_ids_and_padding_is_never_drawn(client, folde
 UNSUPPORTED, BAD = "unsupported", "bad_checkpoint"
 EDITS = [
     ("llama", {"general.architecture": "t5"}, {}, UNSUPPORTED, '"t5" is not supported; in GGUF moed runs gemma3, '),
-    ("gpt-oss", {"general.architecture": "gptoss"}, {}, UNSUPPORTED, "in Ollama's own layout"),
+    ("gpt-oss", {}, {"blk.0.ffn_gate_up_exps.weight": zeros(16, 22, 4)}, UNSUPPORTED, "without fusing"),
     ("llama", {"general.type": "adapter"}, {}, UNSUPPORTED, '"adapter", so it is not a model'),
     ("llama", {"llama.expert_count": 8}, {}, UNSUPPORTED, "Mixtral"),
     ("llama", {"llama.attention.causal": False}, {}, UNSUPPORTED, "not causal"),
@@ -338,7 +338,6 @@ EDITS = [
     ("gemma4", {"gemma4.rope.dimension_count_swa": 2}, {}, UNSUPPORTED, "rope.dimension_count_swa"),
     ("gemma4.edge", {"gemma4.attention.shared_kv_layers": 4}, {}, BAD, "leaves no earlier layer"),
     ("gemma4.edge", {}, {"per_layer_token_embd.weight": None}, BAD, "lack the tensor model.embed_tokens_per_layer"),
-    ("mistral3", {"mistral3.rope.scaling_beta": 0.1}, {}, UNSUPPORTED, "mistral3 in Ollama's own layout"),
     ("lfm2", {"lfm2.attention.sliding_window": 64}, {}, UNSUPPORTED, "lfm2.attention.sliding_window"),
     ("deepseek2", {"deepseek2.expert_gating_func": 1}, {}, UNSUPPORTED, "without GLM-4.7-Flash's sigmoid router"),
     ("deepseek2", {"deepseek2.attention.temperature_scale": 0.1}, {}, UNSUPPORTED, "temperature_scale"),

@@ -118,29 +118,6 @@ def test_gemma_3_in_ollamas_words(client, folder):
     assert_scores(client, "gemma3", model)
 
 
-OLLAMAS = [  # a fixture, and what marks Ollama's file: its keys, and tensors with their names in llama.cpp's, if any
-    ("deepseek2", {"general.architecture": "glm4moelite"}, {}),
-    ("gemma4", {}, {"model.vision_tower.std_bias": None}),
-    ("gemma4", {}, {"blk.0.ffn_gate_inp.per_expert_scale": "blk.0.ffn_down_exps.scale"}),
-    ("lfm2", {}, {"output_norm.weight": "token_embd_norm.weight"}),
-    ("mistral3", {"tokenizer.ggml.pre": "default"}, {}),
-    ("mistral3", {"tokenizer.ggml.pre": None}, {}),
-    ("nemotron_h_moe", {}, {"blk.1.ffn_latent_in.weight": "blk.1.ffn_latent_down.weight"}),
-    ("qwen35", {"qwen35.ssm.v_head_reordered": False}, {}),
-    ("qwen35moe", {}, {"mtp.fc.weight": None}),
-    ("qwen3next", {}, {"blk.0.ssm_dt": "blk.0.ssm_dt.bias"}),
-]
-
-
-@pytest.mark.parametrize(("name", "changes", "renamed"), OLLAMAS, ids=str)
-def test_a_layout_of_ollamas_is_refused_as_that(client, folder, name, changes, renamed):
-    keys, tensors = read(first_file(name))
-    for own, usual in renamed.items():
-        tensors[own] = tensors.pop(usual) if usual else zeros(3)
-    text = miniatures.refusal(client, write(folder / "m.gguf", keys | changes, tensors), "unsupported")
-    assert "in Ollama's own layout" in text and "made for llama.cpp" in text
-
-
 def test_gemma_4_with_keys_and_values_in_the_layers_that_share(client, folder):
     tensors = {f"blk.{layer}.attn_{part}.weight": zeros(18, 12) for layer in (3, 4) for part in "kv"}
     tensors["blk.4.attn_k_norm.weight"] = zeros(12)

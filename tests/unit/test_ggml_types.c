@@ -61,6 +61,8 @@ static void each_type(void (*check)(struct specimen *))
         const struct ggml_type *type = ggml_type_numbered(number);
         if (!type || !type->runs || type->block_values == 1)
             continue;
+        if (number == GGML_OLLAMA_MXFP4) /* ggml cannot write it; test_gguf_ollama.py runs a file of Ollama's */
+            continue;
         struct specimen specimen;
         open_specimen(type, &specimen);
         check(&specimen);

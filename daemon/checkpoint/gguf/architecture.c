@@ -26,8 +26,6 @@ static int find_layout(struct gguf_model *model, const struct gguf_layout *const
         return err_set(err, ERR_UNSUPPORTED,
                        "its general.type is \"%.*s\", so it is not a model; give the model's own file",
                        (int)MIN(str_valid_utf8(type), 40), type.at);
-    if (gguf_refuse_ollama_layout(model->shards, name, err) < 0)
-        return -1;
     if (find_variant(model, layouts, name))
         return 0;
     AUTO_BUF struct buf known = { 0 };
@@ -129,10 +127,34 @@ void gguf_set_sliding_layers(struct gguf_model *model, struct json_object *confi
     }
 }
 
-bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name)
+void gguf_set_recurrent_layers(struct gguf_model *model, struct json_object *config, const char *type)
+{
+    struct json_object *types = json_add_array(config, "layer_types");
+    for (int layer = 0; layer < model->layers; layer++) {
+        bool recurrent = gguf_layer_size(model, "attention.head_count_kv", layer, model->heads) == 0 ||
+                         gguf_layer_has(model, layer, "ssm_conv1d.weight");
+        json_object_array_add(types, json_object_new_string(recurrent ? type : "full_attention"));
+    }
+}
+
+static const struct tensor *layer_tensor(const struct gguf_model *model, int layer, const char *name)
 {
     AUTO_FREE char *whole = xformat("blk.%d.%s", layer, name);
-    return gguf_shards_find(model->shards, whole) != NULL;
+    return gguf_shards_find(model->shards, whole);
+}
+
+void gguf_set_rows(const struct gguf_model *model, struct json_object *config, const char *key, const char *name)
+{
+    const struct tensor *tensor = NULL;
+    for (int layer = 0; layer < model->layers && !tensor; layer++)
+        tensor = layer_tensor(model, layer, name);
+    if (tensor)
+        json_set_integer(config, key, tensor->shape[0]);
+}
+
+bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name)
+{
+    return layer_tensor(model, layer, name) != NULL;
 }
 
 bool gguf_any_layer_has(const struct gguf_model *model, const char *name)

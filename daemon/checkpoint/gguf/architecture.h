@@ -39,6 +39,12 @@ bool gguf_layer_flag(const struct gguf_model *model, const char *key, int layer,
  * last layer has full attention; `period` is the default. */
 void gguf_set_sliding_layers(struct gguf_model *model, struct json_object *config, int period);
 
+/* Sets the config's layer_types to `type` for each layer that has no KV heads or has an ssm_conv1d. */
+void gguf_set_recurrent_layers(struct gguf_model *model, struct json_object *config, const char *type);
+
+/* Sets the config's `key` to the rows of the first tensor blk.LAYER.NAME, if any layer has one. */
+void gguf_set_rows(const struct gguf_model *model, struct json_object *config, const char *key, const char *name);
+
 /* Whether there is a tensor blk.LAYER.NAME. */
 bool gguf_layer_has(const struct gguf_model *model, int layer, const char *name);
 bool gguf_any_layer_has(const struct gguf_model *model, const char *name);
@@ -47,6 +53,9 @@ bool gguf_any_layer_has(const struct gguf_model *model, const char *name);
  * `model->fault`. */
 struct json_object *gguf_config(struct gguf_model *model);
 
+/* Copies a setting, unless it is missing or 0. */
+void gguf_copy_number(const struct gguf_model *model, const char *from, struct json_object *object, const char *to);
+
 /* generation_config.json: how the publisher asks for it to be sampled. */
 struct json_object *gguf_generation_config(const struct gguf_header *header);
 
@@ -54,9 +63,5 @@ struct json_object *gguf_generation_config(const struct gguf_header *header);
  * for, is recorded in `model->fault`. */
 struct tensor *gguf_tensors(struct gguf_model *model, struct arena *arena, size_t *ret_count);
 
-/* ollama.c: Fails if the file is in a layout of Ollama's that moed does not read. The message does not name the file.
- */
-MUST_USE int gguf_refuse_ollama_layout(const struct gguf_shards *shards, struct str architecture, struct err *err);
-
 /* vocabulary.c: Adds tokenizer.json and tokenizer_config.json. The message does not name the file. */
-MUST_USE int gguf_add_vocabulary(const struct gguf_header *header, struct fileset *documents, struct err *err);
+MUST_USE int gguf_add_vocabulary(const struct gguf_model *model, struct fileset *documents, struct err *err);

@@ -19,8 +19,7 @@ static const struct gguf_key common_keys[] = {
     { 0 },
 };
 
-/* Zero stands for none. */
-static void copy_number(const struct gguf_model *model, const char *from, struct json_object *object, const char *to)
+void gguf_copy_number(const struct gguf_model *model, const char *from, struct json_object *object, const char *to)
 {
     const struct gguf_value *value = gguf_setting(model, from);
     if (value && gguf_number(value, 0, NAN) != 0)
@@ -44,7 +43,7 @@ static void copy_keys(struct gguf_model *model, const struct gguf_key *keys, str
         int size =
             key->kind == GGUF_NUMBER ? 0 : gguf_size(model, key->from, key->kind == GGUF_SIZE ? 0 : GGUF_REQUIRED);
         if (key->kind == GGUF_NUMBER)
-            copy_number(model, key->from, config, key->to);
+            gguf_copy_number(model, key->from, config, key->to);
         else if (size || key->kind == GGUF_REQUIRED_SIZE)
             json_set_integer(config, key->to, size);
     }
@@ -84,10 +83,10 @@ static struct json_object *rope_scaling(struct gguf_model *model)
     };
     struct json_object *section = json_object_new_object();
     for (size_t i = 0; i < COUNT(keys); i++)
-        copy_number(model, keys[i][0], section, keys[i][1]);
+        gguf_copy_number(model, keys[i][0], section, keys[i][1]);
     struct str type =
         gguf_text(gguf_setting(model, "rope.scaling.type"), json_get(section, "factor") ? "linear" : "none");
-    json_set(section, "rope_type", json_from_str(str_is(type, "none") ? str_of("default") : type));
+    json_set(section, "rope_type", json_from_str(!type.size || str_is(type, "none") ? str_of("default") : type));
     json_set_flag(section, "truncate", gguf_number(gguf_setting(model, "rope.scaling.yarn_truncate"), 0, 1) != 0);
     if (gguf_number(gguf_setting(model, "rope.scaling.attn_factor"), 0, 1) != 1)
         gguf_fail(model, ERR_UNSUPPORTED, "%s.rope.scaling.attn_factor is not supported", model->architecture);

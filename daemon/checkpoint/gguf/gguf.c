@@ -36,7 +36,7 @@ int gguf_documents(const struct fileset *files, const struct gguf_layout *const 
         return -1;
     if (with_text) {
         fileset_add_json(documents, "generation_config.json", gguf_generation_config(&shards->header));
-        if (gguf_add_vocabulary(&shards->header, documents, err) < 0)
+        if (gguf_add_vocabulary(&model, documents, err) < 0)
             return err_wrap_file(err, shards->name);
     }
     *ret = TAKE(documents);

@@ -1,5 +1,6 @@
 /* layout.h: how llama.cpp's converter writes one family into a GGUF. Each family's file has a gguf_layout, by which
- * this folder turns a GGUF back into the config.json and the tensor names that it was converted from. */
+ * this folder turns a GGUF back into the config.json and the tensor names that it was converted from. Where Ollama's
+ * converter has other names, they are more rows of the same layout. */
 #pragma once
 
 #include "base/json.h"
@@ -37,8 +38,9 @@ enum { GGUF_MAX_MODULES = 12 };
 struct gguf_model;
 
 struct gguf_layout {
-    const char *architectures[2]; /* the values of general.architecture */
+    const char *architectures[3]; /* the values of general.architecture */
     const char *model_type;       /* goes into the config, and so picks the family that describes the model */
+    const char *pretokenizer;     /* NULL, or the one that "default" stands for, as Ollama calls any it does not know */
 
     /* For variants that the converter writes under other families' architectures. Such a file has this layout if its
      * metadata has `key`, which is without the architecture's name and the dot. */

@@ -119,12 +119,12 @@ static int layer_of(const struct gguf_model *model, const char *whole, const cha
 }
 
 /* RoPE's divisors are in the config, and scales for activations and for an FP8 cache are not needed. Nor are
- * the towers, which some publishers put in the model's own file. */
+ * the towers and MTP heads, which Ollama and some publishers put in the model's own file. */
 static bool is_ignored(const char *name)
 {
     return strcmp(name, "rope_freqs.weight") == 0 || ends_with(name, ".input_scale") || ends_with(name, ".k_scale") ||
            ends_with(name, ".v_scale") || starts_with(name, "v.") || starts_with(name, "a.") ||
-           starts_with(name, "mm.");
+           starts_with(name, "mm.") || starts_with(name, "model.vision_tower.") || starts_with(name, "mtp.");
 }
 
 /* The tensor whose name has `to` in place of this one's ending `from`, or NULL. */

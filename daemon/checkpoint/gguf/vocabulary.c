@@ -3,6 +3,8 @@
 
 #include "checkpoint/gguf/pretokenizers.h"
 
+#include <ctype.h>
+
 #define KEY(name) "tokenizer.ggml." name
 
 enum { MAX_TOKENS = 1 << 20, MAX_MERGES = 1 << 21 };
@@ -56,10 +58,12 @@ static int32_t leading_token(const struct vocabulary *vocabulary)
     return added ? marker_id(vocabulary, KEY("bos_token_id"), 1) : -1;
 }
 
-static int read_kind(struct vocabulary *vocabulary, struct err *err)
+static int read_kind(struct vocabulary *vocabulary, const char *default_name, struct err *err)
 {
     struct str kind = gguf_text(gguf_find(vocabulary->header, KEY("model")), "none");
     struct str name = gguf_text(gguf_find(vocabulary->header, KEY("pre")), "default");
+    if (default_name && str_is(name, "default"))
+        name = str_of(default_name);
     /* Ollama names Gemma 4's tokenizer as a pre-tokenizer. */
     bool gemma4 = str_is(kind, "gemma4") || str_is(name, "gemma4");
     vocabulary->kind = gemma4 ? CHARACTER_PAIRS : str_is(kind, "llama") ? SENTENCE_PIECES : BYTE_PAIRS;
@@ -85,6 +89,14 @@ static void mend_llama3(struct vocabulary *vocabulary)
         vocabulary->pretokenizer = gguf_pretokenizer_named(str_of("llama-bpe"));
 }
 
+/* Ollama's converter types its padding as user-defined, and spells it [PAD0], [PAD1] and so on. */
+static bool is_padding(struct str token, double type)
+{
+    size_t size = strlen("[PAD");
+    return type == PADDING || (type == USER_DEFINED && token.size > size && memcmp(token.at, "[PAD", size) == 0 &&
+                               isdigit((uint8_t)token.at[size]));
+}
+
 /* The converter pads the tokens to the rows of the embedding. The padding has no text, so it is never sampled. */
 static int read_tokens(struct vocabulary *vocabulary, struct err *err)
 {
@@ -95,11 +107,11 @@ static int read_tokens(struct vocabulary *vocabulary, struct err *err)
         return err_set(err, ERR_BAD_CHECKPOINT, KEY("tokens") " is not a list of 1 to %d strings", MAX_TOKENS);
     if (types && gguf_number(types, count - 1, -1) < 0)
         return err_set(err, ERR_BAD_CHECKPOINT, KEY("token_type") " does not have a number for each token");
-    while (count > 1 && gguf_number(types, count - 1, NORMAL) == PADDING)
-        count--;
     vocabulary->tokens = xcalloc(count, sizeof *vocabulary->tokens);
     for (const char *items = tokens->items; vocabulary->count < count;)
         vocabulary->tokens[vocabulary->count++] = gguf_next_string(&items);
+    while (count > 1 && is_padding(vocabulary->tokens[count - 1], gguf_number(types, count - 1, NORMAL)))
+        vocabulary->count = --count;
     return 0;
 }
 
@@ -285,10 +297,10 @@ static struct json_object *tokenizer_config(const struct vocabulary *vocabulary)
     return config;
 }
 
-int gguf_add_vocabulary(const struct gguf_header *header, struct fileset *documents, struct err *err)
+int gguf_add_vocabulary(const struct gguf_model *model, struct fileset *documents, struct err *err)
 {
-    struct vocabulary vocabulary = { header };
-    if (read_kind(&vocabulary, err) < 0 || read_tokens(&vocabulary, err) < 0)
+    struct vocabulary vocabulary = { &model->shards->header };
+    if (read_kind(&vocabulary, model->layout->pretokenizer, err) < 0 || read_tokens(&vocabulary, err) < 0)
         return -1;
     AUTO_FREE struct str *tokens = vocabulary.tokens;
     mend_llama3(&vocabulary);

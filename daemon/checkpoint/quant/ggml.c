@@ -84,6 +84,15 @@ static inline void take_mxfp4(struct sink *to, const uint8_t *block)
     put_nibbles(to, block + 1, NULL);
 }
 
+/* Each byte has two neighbouring codes, as in OpenAI's checkpoints. */
+static inline void take_pairs(struct sink *to, const uint8_t *block)
+{
+    put(&to->scales, block, 1);
+    for (int i = 0; i < 2; i++, to->codes++)
+        for (int j = 0; j < 16; j++)
+            (*to->codes)[j] = block[1 + 8 * i + j / 2] >> j % 2 * 4 & 15;
+}
+
 /* NVFP4's scales have no sign, and the one that would be NaN is zero. */
 static inline void take_nvfp4(struct sink *to, const uint8_t *block)
 {
@@ -205,6 +214,7 @@ static inline void take_iq4_xs(struct sink *to, const uint8_t *block)
     X(IQ4_NL, take_q4_0,   ELEMENT_IQ4_NL, ELEMENT_F16,     32)                  \
     X(IQ4_XS, take_iq4_xs, ELEMENT_IQ4_NL, ELEMENT_INT8,    32)                  \
     X(MXFP4,  take_mxfp4,  ELEMENT_E2M1,   ELEMENT_E8M0,    32)                  \
+    X(OLLAMA_MXFP4, take_pairs, ELEMENT_E2M1, ELEMENT_E8M0, 32)                  \
     X(NVFP4,  take_nvfp4,  ELEMENT_E2M1,   ELEMENT_E4M3,    16)                  \
     X(Q2_0,   take_q2_0,   ELEMENT_UINT2,  ELEMENT_F16,     64, .zero = 1)       \
     X(TQ2_0,  take_tq2_0,  ELEMENT_UINT2,  ELEMENT_F16,    256, .zero = 1)
