@@ -1,6 +1,7 @@
 #include "base/fileset.h"
 
 #include "base/file.h"
+#include "base/fnv.h"
 #include "base/part_name.h"
 #include "proto/util/mem.h"
 
@@ -258,13 +259,6 @@ int fileset_open(const struct fileset *files, const char *name, uint64_t *ret_si
     return -1;
 }
 
-/* The hash is FNV-1a. */
-static void hash_bytes(uint64_t *stamp, const void *bytes, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        *stamp = (*stamp ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-}
-
 bool fileset_add_stats(const struct fileset *files, const char *name, struct file_stats *facts)
 {
     AUTO_FREE char *path = fileset_path(files, name);
@@ -275,9 +269,9 @@ bool fileset_add_stats(const struct fileset *files, const char *name, struct fil
     facts->bytes += size + (uint64_t)status.st_size;
     /* A blob's ctime moves whenever another link to it comes or goes. */
     struct timespec times[] = { status.st_mtim, files->folder ? status.st_ctim : status.st_mtim };
-    hash_bytes(&facts->stamp, name, strlen(name) + 1);
-    hash_bytes(&facts->stamp, &status.st_size, sizeof status.st_size);
-    hash_bytes(&facts->stamp, times, sizeof times);
+    facts->stamp = fnv_add(facts->stamp, name, strlen(name) + 1);
+    facts->stamp = fnv_add(facts->stamp, &status.st_size, sizeof status.st_size);
+    facts->stamp = fnv_add(facts->stamp, times, sizeof times);
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "text/chat/adapt.h"
 
+#include "base/fnv.h"
 #include "proto/util/mem.h"
 #include "text/chat/probe.h"
 #include "text/message.h"
@@ -364,9 +365,7 @@ static void shorten_id(struct json_object *owner, const char *key, uint64_t plac
     struct str id = json_str(json_get(owner, key));
     if (id.size == SIZE && strspn(id.at, digits) == SIZE)
         return;
-    uint64_t hash = 0xcbf29ce484222325 ^ (id.size > 0 ? 0 : place);
-    for (size_t i = 0; i < id.size; i++)
-        hash = (hash ^ (uint8_t)id.at[i]) * 0x100000001b3;
+    uint64_t hash = fnv_add(FNV_OFFSET_BASIS ^ (id.size > 0 ? 0 : place), id.at, id.size);
     char text[SIZE + 1] = "";
     for (size_t i = 0; i < SIZE; i++, hash /= sizeof digits - 1)
         text[i] = digits[hash % (sizeof digits - 1)];
