@@ -14,10 +14,10 @@ CFLAGS ?= -O2 -g
 
 PACKAGES := build-essential pkg-config ca-certificates libuv1-dev libmsgpack-dev libjson-c-dev libcurl4-openssl-dev \
 	libpcre2-dev libutf8proc-dev libssl-dev libsqlite3-dev libzstd-dev libedit-dev libinih-dev libmicrohttpd-dev libsystemd-dev \
-	libturbojpeg0-dev libpng-dev libwebp-dev libsndfile1-dev libmpg123-dev
+	libturbojpeg0-dev libpng-dev libwebp-dev libsndfile1-dev libmpg123-dev libarchive-dev
 ifneq ($(filter-out deps all run install deb,$(MAKECMDGOALS))$(filter deps,$(lastword $(MAKECMDGOALS))),)
 PACKAGES += libcmocka-dev python3 python3-msgpack python3-pytest python3-pytest-xdist python3-pexpect python3-jsonschema \
-	python3-jeepney systemd dbus-daemon neovim zsh fish mandoc ffmpeg iproute2 docker-registry
+	python3-jeepney systemd dbus-daemon neovim zsh fish mandoc ffmpeg iproute2 docker-registry zstd
 endif
 ifneq ($(filter check lint lint-python format,$(MAKECMDGOALS)),)
 PACKAGES += clang-format clang-tidy python3-venv
@@ -27,7 +27,7 @@ endif
 MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 PROTO_LIBS = $(MSGPACK) json-c libutf8proc inih
 DAEMON_LIBS = $(PROTO_LIBS) libuv libcurl libpcre2-8 libcrypto sqlite3 libzstd libsystemd libmicrohttpd \
-	libturbojpeg libpng libwebp libwebpdemux sndfile libmpg123
+	libturbojpeg libpng libwebp libwebpdemux sndfile libmpg123 libarchive
 CLIENT_LIBS = $(PROTO_LIBS) libedit
 libs = $(or $(shell pkg-config --libs $(1)),$(error Libraries are missing: run `make deps`)) $(if $(filter libuv,$(1)),$(CUDA_LIBS)) -lm -pthread
 

@@ -46,9 +46,9 @@ static void add_row(struct json_object *table, const struct json_object *found)
                                                            : "ready";
     bool known = !json_get(found, "error");
     table_add(table, json_text(found, "name", ""), json_text(found, "from", ""),
-              known ? units_count(json_number(found, "parameters", 0)).text : "", json_text(found, "quantization", ""),
-              json_text(found, "architecture", ""), known ? units_bytes(json_number(found, "size_bytes", 0)).text : "",
-              status);
+              json_get(found, "parameters") ? units_count(json_number(found, "parameters", 0)).text : "",
+              json_text(found, "quantization", ""), json_text(found, "architecture", ""),
+              known ? units_bytes(json_number(found, "size_bytes", 0)).text : "", status);
 }
 
 static void print_errors(const struct json_object *models)
@@ -107,7 +107,7 @@ static void print_imported(const struct json_object *result)
     console_print("%s: %s (%s)\n", json_flag(result, "up_to_date", false) ? "Up to date" : "Imported",
                   json_text(result, "name", ""), model_short_id(json_text(result, "id", "")).text);
     if (copied > 0)
-        console_note("%s were copied, since the weights are another user's or on another file system.",
+        console_note("%s were copied, since the weights are in an archive, another user's or on another file system.",
                      units_bytes(copied).text);
 }
 

@@ -15,8 +15,8 @@ struct claim {
 };
 
 struct blobs {
-    char *verified, *whole, *partial; /* folders */
-    pthread_mutex_t lock;             /* over the claims */
+    char *archives, *verified, *whole, *partial; /* folders */
+    pthread_mutex_t lock;                        /* over the claims */
     struct claim *claims;
     size_t count, capacity;
     struct json_object *claimed; /* {digest: how many claims it has} */
@@ -29,6 +29,7 @@ int blobs_open(const char *home, struct blobs **ret, struct err *err)
     AUTO(blobs) *blobs = xcalloc(1, sizeof *blobs);
     pthread_mutex_init(&blobs->lock, NULL);
     blobs->claimed = json_object_new_object();
+    blobs->archives = xformat("%s/archives", home);
     blobs->verified = xformat("%s/verified", home);
     blobs->whole = xformat("%s/blobs", home);
     blobs->partial = xformat("%s/partial", home);
@@ -45,6 +46,7 @@ void blobs_close(struct blobs *blobs)
         return;
     pthread_mutex_destroy(&blobs->lock);
     json_object_put(blobs->claimed);
+    free(blobs->archives);
     free(blobs->verified);
     free(blobs->whole);
     free(blobs->partial);
@@ -54,12 +56,14 @@ void blobs_close(struct blobs *blobs)
 
 static const char *folder_of(const struct blobs *blobs, enum blob_part part)
 {
+    if (part == BLOB_MEMBERS)
+        return blobs->archives;
     return part == BLOB_HASH_RESULT ? blobs->verified : part == BLOB_WHOLE ? blobs->whole : blobs->partial;
 }
 
 char *blobs_path(const struct blobs *blobs, const char *digest, enum blob_part part)
 {
-    static const char *const SUFFIXES[BLOB_PARTS] = { [BLOB_RECORD] = ".record", [BLOB_LINK] = ".link" };
+    static const char *const SUFFIXES[BLOB_PARTS] = { [BLOB_RECORD] = ".record", [BLOB_STAGED] = ".link" };
     return xformat("%s/%s%s", folder_of(blobs, part), digest, SUFFIXES[part] ?: "");
 }
 
@@ -149,7 +153,7 @@ void blobs_release(struct blobs *blobs, const void *owner)
 uint64_t blobs_delete(struct blobs *blobs, const char *digest, enum blob_part first)
 {
     /* Freeing a large file's blocks is slow. Holding the file open puts that off until the lock is released. */
-    int held[BLOB_PARTS] = { -1, -1, -1, -1, -1 };
+    int held[BLOB_PARTS] = { -1, -1, -1, -1, -1, -1 };
     pthread_mutex_lock(&blobs->lock);
     for (enum blob_part part = json_get(blobs->claimed, digest) ? BLOB_PARTS : first; part < BLOB_PARTS; part++) {
         AUTO_FREE char *path = blobs_path(blobs, digest, part);
@@ -167,4 +171,13 @@ uint64_t blobs_delete(struct blobs *blobs, const char *digest, enum blob_part fi
             freed += (uint64_t)(part == BLOB_WHOLE ? status.st_size : MIN(status.st_size, status.st_blocks * 512));
     }
     return freed;
+}
+
+void blobs_delete_members(struct blobs *blobs, const char *digest)
+{
+    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_MEMBERS);
+    pthread_mutex_lock(&blobs->lock);
+    if (!json_get(blobs->claimed, digest))
+        unlink(path);
+    pthread_mutex_unlock(&blobs->lock);
 }

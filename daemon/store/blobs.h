@@ -4,7 +4,9 @@
  *     blobs/DIGEST            whole, and verified when it came
  *     partial/DIGEST          on its way
  *     partial/DIGEST.record   what it is and how much has come (partial.h); it stays until a model lists the blob
- *     partial/DIGEST.link     a hard link to the Hugging Face cache, about to be renamed to the blob
+ *     partial/DIGEST.link     about to be renamed to a blob: a hard link to another program's file, or a member of
+ *                             the archive DIGEST
+ *     archives/DIGEST         the members of an archive that has been unpacked (oci/members.h)
  *
  * Only garbage collection (gc.h) deletes them; a pull renames a good file over a damaged one. A pull claims a digest
  * before it looks for it, and a collection skips what is claimed. */
@@ -14,7 +16,7 @@
 
 struct blobs;
 
-enum blob_part { BLOB_HASH_RESULT, BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_LINK, BLOB_PARTS };
+enum blob_part { BLOB_MEMBERS, BLOB_HASH_RESULT, BLOB_WHOLE, BLOB_PARTIAL, BLOB_RECORD, BLOB_STAGED, BLOB_PARTS };
 
 MUST_USE int blobs_open(const char *home, struct blobs **ret, struct err *err);
 void blobs_close(struct blobs *blobs); /* accepts NULL */
@@ -39,3 +41,6 @@ void blobs_release(struct blobs *blobs, const void *owner); /* all of that owner
 
 /* Deletes the parts from `first` on, unless the digest is claimed. Returns the bytes of data that this frees. */
 uint64_t blobs_delete(struct blobs *blobs, const char *digest, enum blob_part first);
+
+/* Deletes BLOB_MEMBERS alone, unless the digest is claimed. */
+void blobs_delete_members(struct blobs *blobs, const char *digest);

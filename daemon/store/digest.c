@@ -31,7 +31,7 @@ bool digest_parse_oci(struct str text, struct digest *ret)
 struct digest digest_sha256(struct str bytes)
 {
     AUTO(hasher) *hasher = hasher_new(DIGEST_SHA256, bytes.size);
-    EVP_DigestUpdate(hasher->context, bytes.at, bytes.size);
+    hasher_add(hasher, bytes);
     return hasher_end(hasher);
 }
 
@@ -55,6 +55,12 @@ void hasher_free(struct hasher *hasher)
     free(hasher);
 }
 
+void hasher_add(struct hasher *hasher, struct str bytes)
+{
+    EVP_DigestUpdate(hasher->context, bytes.at, bytes.size);
+    hasher->done += bytes.size;
+}
+
 int hasher_step(struct hasher *hasher, int fd, uint64_t end, struct err *err)
 {
     char bytes[READ_BYTES];
@@ -62,8 +68,7 @@ int hasher_step(struct hasher *hasher, int fd, uint64_t end, struct err *err)
         size_t size = MIN(sizeof bytes, end - hasher->done);
         if (file_read_at(fd, bytes, size, hasher->done, err) < 0)
             return -1;
-        EVP_DigestUpdate(hasher->context, bytes, size);
-        hasher->done += size;
+        hasher_add(hasher, (struct str){ bytes, size });
     }
     return 0;
 }

@@ -30,6 +30,8 @@ struct hasher *hasher_new(size_t digits, uint64_t size);
 void hasher_free(struct hasher *hasher); /* accepts NULL */
 DEFINE_AUTO(hasher, hasher_free);
 
+void hasher_add(struct hasher *hasher, struct str bytes);
+
 /* Hashes one more slice towards the offset `end`, which takes some milliseconds at most. */
 MUST_USE int hasher_step(struct hasher *hasher, int fd, uint64_t end, struct err *err);
 struct digest hasher_end(struct hasher *hasher);

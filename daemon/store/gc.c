@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "store/disk_reserve.h"
 #include "store/hub/partial.h"
+#include "store/oci/members.h"
 #include "store/unpacked.h"
 #include "store/verify.h"
 
@@ -56,7 +57,7 @@ static uint64_t collect_blob(const struct gc_run *gc, const char *digest, int64_
     if (gc->drop_partials || (size >= 0 && verify_is_usable(blobs, digest, (uint64_t)size)))
         return blobs_delete(blobs, digest, first);
     AUTO(json_object) *unfinished = partial_describe(blobs, digest);
-    return unfinished ? 0 : blobs_delete(blobs, digest, first);
+    return blobs_delete(blobs, digest, unfinished ? BLOB_STAGED : first);
 }
 
 static void delete_candidates(uv_work_t *request)
@@ -69,6 +70,8 @@ static void delete_candidates(uv_work_t *request)
         if (json_get(gc->garbage, digest) && !blobs_exists(gc->store->blobs, digest, BLOB_WHOLE))
             json_object_array_add(gc->cleared, json_object_new_string(digest));
     }
+    if (json_object_object_length(gc->digests))
+        members_collect(gc->store->blobs);
     gc->freed += unpacked_collect(gc->store->home, gc->derived_dirs);
     disk_reserve_hold(gc->store->home, DISK_RESERVE_BYTES);
 }

@@ -184,7 +184,7 @@ static void on_end(struct progress *progress)
         pull->result = describe(&pull->fetch);
     else if (pull->status == 0)
         pull->status = register_model(pull, &pull->err);
-    pull->gc = (struct gc_run){ .releases = &pull->fetch, .done = on_collected };
+    pull->gc = (struct gc_run){ .releases = progress, .done = on_collected };
     gc_start(pull->store, &pull->gc);
 }
 

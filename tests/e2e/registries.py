@@ -80,6 +80,26 @@ def index_of(*entries):
     return made
 
 
+def write(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data if isinstance(data, bytes) else json.dumps(data).encode())
+    return path
+
+
+def write_docker(root, artifact, *tags):
+    for data in artifact.blobs.values():
+        write(root / "blobs/sha256" / sha256(data), data)
+    index = root / "models.json"
+    before = json.loads(index.read_text())["models"] if index.exists() else []
+    write(index, {"models": [*before, {"id": digest_of(artifact.text), "tags": tags, "files": list(artifact.blobs)}]})
+    return write(root / "manifests/sha256" / sha256(artifact.text), artifact.text)
+
+
+def write_files(root, files, prefix=""):
+    for name, data in files.items():
+        write(root / (prefix + name), data)
+
+
 def write_docker_config(folder, **config):
     (folder / ".docker").mkdir(exist_ok=True)
     (folder / ".docker/config.json").write_text(json.dumps(config))

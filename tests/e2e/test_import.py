@@ -21,16 +21,13 @@ from registries import (
     modelpack,
     ollama_model,
     tiny_gguf,
+    write,
+    write_docker,
+    write_files,
 )
 
 TINY = "ollama://tiny:1b"
 PARTS = {path.name: path.read_bytes() for path in sorted(GGUF.glob("qwen2-*.gguf"))}
-
-
-def write(path, data):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data if isinstance(data, bytes) else json.dumps(data).encode())
-    return path
 
 
 def ollama_blob(root, data):
@@ -41,20 +38,6 @@ def write_ollama(root, artifact, place="manifests/registry.ollama.ai/library/tin
     for data in artifact.blobs.values():
         write(ollama_blob(root, data), data)
     return write(root / place, artifact.text)
-
-
-def write_docker(root, artifact, *tags):
-    for data in artifact.blobs.values():
-        write(root / "blobs/sha256" / sha256(data), data)
-    index = root / "models.json"
-    before = json.loads(index.read_text())["models"] if index.exists() else []
-    write(index, {"models": [*before, {"id": digest_of(artifact.text), "tags": tags, "files": list(artifact.blobs)}]})
-    return write(root / "manifests/sha256" / sha256(artifact.text), artifact.text)
-
-
-def write_files(root, files, prefix=""):
-    for name, data in files.items():
-        write(root / (prefix + name), data)
 
 
 @pytest.fixture

@@ -343,7 +343,6 @@ def nested(registry, depth):
 BAD = {
     "image": (Artifact("a/b", ("application/vnd.oci.image.layer.v1.tar+gzip", b"x")), "unsupported", "is not a model"),
     "schema": (changed(docker_model(), lambda it: it.update(schemaVersion=1)), "unsupported", "schema version 2"),
-    "tar": (Artifact("a/b", (MODELPACK + "weight.v1.tar+zstd", b"x", "m.gguf")), "unsupported", "tar layers"),
     "adapter": (docker_model((OLLAMA + "adapter", b"x")), "unsupported", "LoRA"),
     "two": (modelpack({"a.gguf": b"a", "b.gguf": b"b"}), "unsupported", "not the parts of one model"),
     "up": (modelpack({"../../m.gguf": tiny_gguf(1)}), "bad_checkpoint", "unsafe path"),

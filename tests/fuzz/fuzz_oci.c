@@ -16,9 +16,18 @@ static void check_digest(const struct digest *digest)
 static void read_manifest(const struct json_object *document)
 {
     struct listing listing = { 0 };
-    struct oci_manifest manifest;
+    struct oci_manifest manifest = { 0 };
     struct err err;
-    if (oci_manifest_read(document, &listing, &manifest, &err) == 0 &&
+    int status = oci_manifest_read(document, &listing, &manifest, &err);
+    for (size_t i = 0; status == 0 && i < manifest.archive_count; i++) {
+        /* Each archive holds one file, which has the archive's name without its ending. */
+        const struct repo_file *archive = &manifest.archives[i];
+        struct str name = { archive->name, (size_t)(strstr(archive->name, ".tar") - archive->name) };
+        struct repo_file *member = listing_add(&listing, name, (int64_t)archive->size, &err);
+        if (member)
+            *member = (struct repo_file){ member->name, member->size, archive->digest, .archive = archive };
+    }
+    if (status == 0 && listing_finish(&listing, &err) == 0 && oci_manifest_take_gguf(&manifest, &listing, &err) == 0 &&
         (manifest.is_gguf || select_metadata(&listing, &err) == 0)) {
         for (const struct repo_file *entry = listing.entries; entry < listing.entries + listing.count; entry++) {
             check_digest(&entry->digest);

@@ -6,12 +6,11 @@
 #include "store/hub/hub.h"
 #include "store/hub/select_files.h"
 #include "store/import/foreign.h"
+#include "store/oci/archives.h"
 #include "store/oci/oci.h"
 #include "store/verify.h"
 
 #include <errno.h>
-
-enum { SPARE_BYTES = 16 << 20 }; /* left for the registry and the log */
 
 /* Where there are many small files, their round trips take longer than their bytes. */
 enum { SMALL_BYTES = 4 << 20, MANY_FILES = 8 };
@@ -21,10 +20,17 @@ struct source {
     struct hub_config config;
     struct hub hub;
     struct oci oci; /* used only for a model that has an OCI manifest */
+    struct archives archives;
     struct listing listing;
     bool cache_only, is_gguf;
     bool in_place; /* another program's model is only checked, so no file is hashed or stored */
 };
+
+/* A member of an archive has to be stored before it can be read. */
+static bool is_read_in_place(const struct source *source, const struct repo_file *entry)
+{
+    return source->in_place && !entry->archive;
+}
 
 static bool lists_stored_model(const struct source *source)
 {
@@ -159,9 +165,9 @@ static int mark_if_damaged(const struct fetch *fetch, struct repo_file *entry, s
 static int claim(struct source *source, struct repo_file *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    if (fetch->foreign && foreign_check_file(fetch->foreign, entry, err) < 0)
+    if (fetch->foreign && !entry->archive && foreign_check_file(fetch->foreign, entry, err) < 0)
         return -1;
-    if (source->in_place)
+    if (is_read_in_place(source, entry))
         return 0;
     if (!entry->digest.hex[0] && !source->cache_only) {
         if (hub_check_token(&source->hub, err) < 0)
@@ -170,7 +176,7 @@ static int claim(struct source *source, struct repo_file *entry, struct err *err
     }
     if (!entry->digest.hex[0] && hub_cache_identify(entry, fetch->progress, err) < 0)
         return -1;
-    blobs_claim(fetch->blobs, fetch, entry->digest.hex);
+    blobs_claim(fetch->blobs, fetch->progress, entry->digest.hex);
     return fetch->inspect_only && entry->role == ROLE_WEIGHTS ? 0 : mark_if_damaged(fetch, entry, err);
 }
 
@@ -187,8 +193,7 @@ static int fill(struct source *source, const struct repo_file *entry, struct par
     if (adopted < 0)
         return -1;
     if (fetch->foreign)
-        return err_set(err, ERR_BAD_CHECKPOINT,
-                       "%s does not match its digest; remove the model there, and download it again", entry->cached);
+        return foreign_refuse_digest(entry, err);
     if (source->cache_only)
         return err_set(err, ERR_BAD_CHECKPOINT, "it does not match its hash");
     AUTO_FREE char *url = hub_file_url(&source->hub, &source->listing, entry);
@@ -204,8 +209,10 @@ static void note_arrival(struct fetch *fetch, const struct repo_file *entry)
 static int obtain(struct source *source, const struct repo_file *entry, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    if (source->in_place || partial_has_blob(fetch->blobs, entry))
+    if (is_read_in_place(source, entry) || partial_has_blob(fetch->blobs, entry))
         return 0;
+    if (entry->archive)
+        return archives_restore(&source->archives, entry, err);
     AUTO(partial) *partial = NULL;
     if (partial_open(fetch->blobs, name_shown(&fetch->name), entry, fetch->progress, &partial, err) < 0 ||
         (partial && fill(source, entry, partial, err) < 0))
@@ -217,24 +224,25 @@ static int obtain(struct source *source, const struct repo_file *entry, struct e
 static uint64_t bytes_to_write(const struct source *source, enum file_role role)
 {
     struct blobs *blobs = source->fetch->blobs;
-    uint64_t bytes = 0;
+    uint64_t bytes = 0, largest_archive = 0;
     for (size_t i = 0; i < source->listing.count; i++) {
-        const struct repo_file *entry = &source->listing.entries[i];
+        const struct repo_file *entry = &source->listing.entries[i], *archive = entry->archive;
         if (entry->role != role || partial_has_blob(blobs, entry) || hub_cache_can_link(entry, blobs))
             continue;
-        AUTO(json_object) *begun = partial_describe(blobs, entry->digest.hex);
-        bytes += entry->size - MIN(entry->size, (uint64_t)json_integer(begun, "done_bytes", 0));
+        bytes += entry->size - partial_kept_bytes(blobs, entry);
+        if (archive && !archive->cached)
+            largest_archive = MAX(largest_archive, archive->size - partial_kept_bytes(blobs, archive));
     }
-    return bytes;
+    return bytes + largest_archive;
 }
 
-static int refuse_for_space(const struct source *source, uint64_t bytes, struct err *err)
+int fetch_refuse_for_space(const struct fetch *fetch, uint64_t bytes, struct err *err)
 {
-    struct blobs *blobs = source->fetch->blobs;
+    const char *folder = blobs_folder(fetch->blobs);
     return err_set(err, ERR_NO_SPACE,
                    "it needs %s more in %s, and %s are free; make room and %s again, which goes on from here",
-                   size_text(bytes + SPARE_BYTES).text, blobs_folder(blobs),
-                   size_text(file_free_bytes(blobs_folder(blobs))).text, source->fetch->foreign ? "import" : "pull");
+                   size_text(bytes + FETCH_SPARE_BYTES).text, folder, size_text(file_free_bytes(folder)).text,
+                   fetch->foreign ? "import" : "pull");
 }
 
 static int claim_all(struct source *source, enum file_role role, struct err *err)
@@ -246,12 +254,16 @@ static int claim_all(struct source *source, enum file_role role, struct err *err
     return 0;
 }
 
+static int check_room(const struct source *source, uint64_t bytes, struct err *err)
+{
+    return bytes && !source->in_place && bytes + FETCH_SPARE_BYTES > file_free_bytes(blobs_folder(source->fetch->blobs))
+               ? fetch_refuse_for_space(source->fetch, bytes, err)
+               : 0;
+}
+
 static int check_space(const struct source *source, enum file_role role, struct err *err)
 {
-    uint64_t bytes = source->in_place ? 0 : bytes_to_write(source, role);
-    return bytes && bytes + SPARE_BYTES > file_free_bytes(blobs_folder(source->fetch->blobs))
-               ? refuse_for_space(source, bytes, err)
-               : 0;
+    return check_room(source, bytes_to_write(source, role), err);
 }
 
 static bool must_download(const struct source *source, const struct repo_file *entry)
@@ -276,7 +288,7 @@ static int obtain_small(struct source *source, enum file_role role, struct err *
     AUTO(json_object) *seen = json_object_new_object();
     for (size_t i = 0; i < source->listing.count; i++) {
         const struct repo_file *entry = &source->listing.entries[i];
-        if (entry->role != role || entry->size > SMALL_BYTES || json_get(seen, entry->digest.hex) ||
+        if (entry->role != role || entry->size > SMALL_BYTES || entry->archive || json_get(seen, entry->digest.hex) ||
             !must_download(source, entry))
             continue;
         json_set_flag(seen, entry->digest.hex, true);
@@ -295,7 +307,8 @@ static int obtain_all(struct source *source, enum file_role role, struct err *er
     for (size_t i = 0; status == 0 && i < source->listing.count; i++)
         if (entries[i].role == role && obtain(source, &entries[i], err) < 0)
             status = err_wrap(err, "%s", entries[i].name);
-    if (status < 0 && err->code == ERR_NO_SPACE && refuse_for_space(source, bytes_to_write(source, role), err) < 0)
+    if (status < 0 && err->code == ERR_NO_SPACE &&
+        fetch_refuse_for_space(source->fetch, bytes_to_write(source, role), err) < 0)
         return err_wrap(err, "the disk is full");
     return status;
 }
@@ -303,7 +316,7 @@ static int obtain_all(struct source *source, enum file_role role, struct err *er
 static void add_path(struct fileset *files, const struct source *source, const struct repo_file *entry)
 {
     AUTO_FREE char *path = blobs_path(source->fetch->blobs, entry->digest.hex, BLOB_WHOLE);
-    fileset_add(files, entry->name, source->in_place ? entry->cached : path);
+    fileset_add(files, entry->name, is_read_in_place(source, entry) ? entry->cached : path);
 }
 
 /* The files that have a role by now. */
@@ -316,16 +329,22 @@ static struct fileset *selected_files(const struct source *source)
     return files;
 }
 
-/* The config comes alone, so that a model of an unknown family costs one small file. */
-static int fetch_config(struct source *source, struct err *err)
+/* Fetches the config, adds it to `files`, and refuses a model that could not run. */
+static int check_config(struct source *source, struct fileset *files, bool *ret_has_towers, struct err *err)
 {
     struct repo_file *config = listing_find(&source->listing, CONFIG_FILE);
     if (claim(source, config, err) < 0 || obtain(source, config, err) < 0)
         return err->code == ERR_UNAUTHORIZED ? -1 : err_wrap(err, "%s", config->name);
-    AUTO(fileset) *files = fileset_new();
     add_path(files, source, config);
+    return source->fetch->inspector.config(files, ret_has_towers, err);
+}
+
+/* The config comes alone, so that a model of an unknown family costs one small file. */
+static int fetch_config(struct source *source, struct err *err)
+{
+    AUTO(fileset) *files = fileset_new();
     bool has_towers;
-    if (source->fetch->inspector.config(files, &has_towers, err) < 0)
+    if (check_config(source, files, &has_towers, err) < 0)
         return -1;
     return !has_towers || select_is_zarr(&source->listing) ? 0 : select_mm_files(&source->listing, files, err);
 }
@@ -386,7 +405,7 @@ static int preview(struct source *source, struct json_object **ret, struct err *
     bool is_zarr = !source->is_gguf && select_is_zarr(&source->listing);
     for (size_t i = 0; i < source->listing.count; i++) {
         const struct repo_file *entry = &source->listing.entries[i];
-        if (entry->role != ROLE_WEIGHTS ||
+        if (entry->role != ROLE_WEIGHTS || entry->archive ||
             verify_saved_state(source->fetch->blobs, entry->digest.hex, NULL) == BLOB_INTACT)
             continue;
         if (source->cache_only)
@@ -406,8 +425,35 @@ static int preview(struct source *source, struct json_object **ret, struct err *
     return 0;
 }
 
+/* The bytes of the weights that are still in their archives, where not even their headers can be read. */
+static uint64_t packed_bytes(const struct source *source)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < source->listing.count; i++) {
+        const struct repo_file *entry = &source->listing.entries[i];
+        if (entry->role == ROLE_WEIGHTS && entry->archive && !partial_has_blob(source->fetch->blobs, entry))
+            bytes += entry->size;
+    }
+    return bytes;
+}
+
+/* In place of preview(), for such weights. Another program's model is listed with its size alone. */
+static int preview_packed(struct fetch *fetch, uint64_t bytes, struct err *err)
+{
+    if (!fetch->foreign)
+        return err_set(
+            err, ERR_UNSUPPORTED,
+            "its weights are in %s of tar layers, which cannot be described unless they are fetched; pull it first",
+            size_text(bytes).text);
+    fetch->copied_bytes = bytes;
+    fetch->summary = json_set_integer(NULL, "size_bytes", (int64_t)bytes);
+    return 0;
+}
+
 static int check_weights(struct source *source, struct json_object **ret_summary, struct err *err)
 {
+    if (packed_bytes(source))
+        return check_space(source, ROLE_WEIGHTS, err);
     bool downloads = false, adds = false;
     for (size_t i = 0; i < source->listing.count; i++) {
         const struct repo_file *entry = &source->listing.entries[i];
@@ -471,11 +517,7 @@ static void describe(const struct listing *listing, struct fetch *fetch)
         const struct repo_file *entry = &listing->entries[i];
         if (entry->role == ROLE_UNUSED)
             continue;
-        struct json_object *file = json_object_new_object();
-        json_set_text(file, "name", entry->name);
-        json_set_integer(file, "size_bytes", (int64_t)entry->size);
-        json_set_text(file, "digest", entry->digest.hex);
-        json_object_array_add(fetch->files, file);
+        json_object_array_add(fetch->files, listing_describe(entry));
         size += entry->size;
     }
     json_set_integer(fetch->summary, "size_bytes", (int64_t)size);
@@ -529,18 +571,56 @@ static int fetch_files(struct source *source, struct err *err)
         return -1;
     if (source->in_place)
         fetch->copied_bytes = bytes_to_write(source, ROLE_WEIGHTS);
+    if (fetch->inspect_only && packed_bytes(source))
+        return preview_packed(fetch, packed_bytes(source), err);
     return fetch->inspect_only ? preview(source, &fetch->summary, err) : fetch_weights(source, err);
+}
+
+/* Refuses what the config and the tokenizer show, before any archive of weights is fetched. Either may be in one. */
+static int check_before_unpacking(struct source *source, struct err *err)
+{
+    AUTO(fileset) *files = fileset_new();
+    bool has_towers;
+    if (!listing_find(&source->listing, CONFIG_FILE))
+        return 0;
+    if (select_small_files(&source->listing, err) < 0 || check_config(source, files, &has_towers, err) < 0)
+        return -1;
+    return listing_find(&source->listing, "tokenizer.json") ? fetch_metadata(source, err) : 0;
+}
+
+/* Lists the files that are in tar layers, the small layers first. Returns 1 if an inspection can go no further. */
+static int list_archives(struct source *source, struct err *err)
+{
+    struct fetch *fetch = source->fetch;
+    uint64_t room;
+    if (!source->oci.manifest.archive_count)
+        return 0;
+    archives_claim(&source->archives, ROLE_METADATA, &room);
+    if (check_room(source, room, err) < 0 || archives_list(&source->archives, ROLE_METADATA, err) < 0)
+        return -1;
+    uint64_t bytes = archives_claim(&source->archives, ROLE_WEIGHTS, &room);
+    if (bytes &&
+        (check_before_unpacking(source, err) < 0 || (!fetch->inspect_only && check_room(source, room, err) < 0)))
+        return -1;
+    if (bytes && fetch->inspect_only)
+        return preview_packed(fetch, bytes, err) < 0 ? -1 : 1;
+    if (archives_list(&source->archives, ROLE_WEIGHTS, err) < 0)
+        return -1;
+    return oci_manifest_take_gguf(&source->oci.manifest, &source->listing, err);
 }
 
 static int fetch_from(struct source *source, struct err *err)
 {
     struct fetch *fetch = source->fetch;
-    if (list(source, err) < 0)
-        return -1;
+    int status = list(source, err) ?: list_archives(source, err);
+    if (status != 0)
+        return MIN(status, 0);
     if (fetch_files(source, err) < 0)
         return source->cache_only && !fetch->foreign ? err_wrap(err, "from the Hugging Face cache") : -1;
     if (fetch->settings)
         oci_fit_settings(&source->oci, fetch->summary, fetch->settings, fetch->progress);
+    if (!fetch->inspect_only)
+        archives_finish(&source->archives);
     describe(&source->listing, fetch);
     return 0;
 }
@@ -549,6 +629,7 @@ int fetch_run(struct fetch *fetch, struct err *err)
 {
     struct source source = { .fetch = fetch };
     source.hub = (struct hub){ .config = &source.config, .progress = fetch->progress, .name = &fetch->name };
+    source.archives = (struct archives){ fetch, &source.hub, &source.oci.manifest, &source.listing };
     int status = fetch_from(&source, err);
     http_close(source.hub.http);
     listing_done(&source.listing);

@@ -7,6 +7,8 @@
 #include "store/progress.h"
 #include "store/store.h"
 
+enum { FETCH_SPARE_BYTES = 16 << 20 }; /* of the disk, left for the registry and the log */
+
 struct foreign_model;
 
 struct fetch {
@@ -20,7 +22,7 @@ struct fetch {
     bool inspect_only;                   /* it describes the model, and fetches no weights */
     uint64_t rate;                       /* the most bytes a second, or 0 */
     struct inspector inspector;
-    struct blobs *blobs; /* in which the fetch is the owner of its claims */
+    struct blobs *blobs; /* in which `progress` is the owner of the fetch's claims */
     struct progress *progress;
 
     /* Results. */
@@ -39,6 +41,9 @@ void fetch_done(struct fetch *fetch);
 
 /* Fails unless a name that stands for `kept_id`, which may be NULL, would keep its meaning as `id`. */
 MUST_USE int fetch_check_kept(const char *kept_id, const char *id, struct err *err);
+
+/* Fails as no_space, for a fetch that has `bytes` more to write. */
+MUST_USE int fetch_refuse_for_space(const struct fetch *fetch, uint64_t bytes, struct err *err);
 
 /* search.c: Gives [{name, task, downloads, likes}], the most downloaded first. Each name is one that `pull` accepts. It
  * blocks, so it is for a pull's thread. */

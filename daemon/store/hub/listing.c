@@ -67,3 +67,10 @@ struct repo_file *listing_find(const struct listing *listing, const char *name)
     struct repo_file wanted = { .name = name };
     return listing->count ? bsearch(&wanted, listing->entries, listing->count, sizeof wanted, by_name) : NULL;
 }
+
+struct json_object *listing_describe(const struct repo_file *entry)
+{
+    struct json_object *file = json_set_text(NULL, "name", entry->name);
+    json_set_integer(file, "size_bytes", (int64_t)entry->size);
+    return json_set_text(file, "digest", entry->digest.hex);
+}

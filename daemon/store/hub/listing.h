@@ -17,6 +17,7 @@ struct repo_file {
         ROLE_METADATA, /* small, and needed to judge the model */
         ROLE_WEIGHTS,
     } role;
+    const struct repo_file *archive; /* the tar layer that holds it, or NULL */
 };
 
 /* Zero it to start. */
@@ -27,6 +28,7 @@ struct listing {
     struct arena arena;
 };
 
+#define AUTO_LISTING __attribute__((cleanup(listing_done)))
 void listing_done(struct listing *listing);
 
 /* Returns the new entry, which moves at the next call, or NULL for an unsafe name, an absurd size or too many. */
@@ -40,3 +42,6 @@ MUST_USE int listing_finish(struct listing *listing, struct err *err);
 
 /* Finds a file in a finished listing, or returns NULL. */
 struct repo_file *listing_find(const struct listing *listing, const char *name);
+
+/* {name, size_bytes, digest}, to be released. */
+struct json_object *listing_describe(const struct repo_file *entry);

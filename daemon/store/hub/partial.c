@@ -177,6 +177,24 @@ void partial_abandon_if_empty(struct partial *partial)
     save(partial, &ignored);
 }
 
+void partial_discard(struct partial *partial)
+{
+    struct err ignored; /* the collection deletes the file in any case */
+    partial->record->is_weights = false;
+    start_over(partial, &ignored);
+}
+
+void partial_set_kept(const struct blobs *blobs, const char *digest, bool kept)
+{
+    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_RECORD);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    uint64_t is_weights = kept;
+    struct err ignored; /* a record is only a hint */
+    if (fd >= 0)
+        (void)!file_write_at(fd, (struct str){ (char *)&is_weights, sizeof is_weights },
+                             offsetof(struct record, is_weights), &ignored);
+}
+
 uint64_t partial_done(const struct partial *partial)
 {
     return partial->done;
@@ -234,29 +252,57 @@ int partial_poll(struct partial *partial, struct err *err)
     return partial->hasher->done < unbroken;
 }
 
-int partial_finish(struct partial *partial, struct err *err)
+int partial_verify(struct partial *partial, struct err *err)
 {
-    const char *digest = partial->entry->digest.hex;
     for (int more = 1; more;)
         if ((more = partial_poll(partial, err)) < 0)
             return -1;
-    if (strcmp(hasher_end(partial->hasher).hex, digest) != 0)
+    if (strcmp(hasher_end(partial->hasher).hex, partial->entry->digest.hex) != 0)
         return discard(partial, err);
-    AUTO_FREE char *from = blobs_path(partial->blobs, digest, BLOB_PARTIAL);
+    return ftruncate(partial->fd, (off_t)partial->entry->size) < 0 ? err_errno(err, errno, "cannot store it")
+                                                                   : partial->fd;
+}
+
+/* `fd` is the file at `path`. */
+static int rename_to_blob(const struct partial *partial, const char *path, int fd, struct err *err)
+{
+    const char *digest = partial->entry->digest.hex;
     AUTO_FREE char *to = blobs_path(partial->blobs, digest, BLOB_WHOLE);
-    if (ftruncate(partial->fd, (off_t)partial->entry->size) < 0 || fdatasync(partial->fd) < 0 || rename(from, to) < 0)
+    if (fdatasync(fd) < 0 || rename(path, to) < 0)
         return err_errno(err, errno, "cannot store it");
     struct stat status;
-    if (fstat(partial->fd, &status) == 0)
+    if (fstat(fd, &status) == 0)
         verify_save_state(partial->blobs, digest, BLOB_INTACT, &status);
     return 0;
+}
+
+int partial_finish(struct partial *partial, struct err *err)
+{
+    AUTO_FREE char *path = blobs_path(partial->blobs, partial->entry->digest.hex, BLOB_PARTIAL);
+    return partial_verify(partial, err) < 0 ? -1 : rename_to_blob(partial, path, partial->fd, err);
+}
+
+int partial_adopt(struct blobs *blobs, const char *model, const struct repo_file *entry, const char *path,
+                  struct progress *progress, struct err *err)
+{
+    if (verify_saved_state(blobs, entry->digest.hex, NULL) == BLOB_INTACT)
+        return 0;
+    AUTO(partial) *partial = xcalloc(1, sizeof *partial);
+    *partial = (struct partial){ blobs, entry, progress, .fd = -1, .record_fd = -1 };
+    /* A blob that was there before gets no record, or a pull that fails would have it collected. */
+    bool is_new = !blobs_exists(blobs, entry->digest.hex, BLOB_WHOLE);
+    if (is_new && (lock(partial, err) < 0 || resume(partial, model, err) < 0))
+        return -1;
+    uint64_t size;
+    AUTO_CLOSE int fd = file_open(path, &size, err);
+    return fd < 0 || rename_to_blob(partial, path, fd, err) < 0 ? -1 : 1;
 }
 
 bool partial_link(struct partial *partial, const char *path, const struct stat *hashed)
 {
     const char *digest = partial->entry->digest.hex;
     AUTO_FREE char *to = blobs_path(partial->blobs, digest, BLOB_WHOLE);
-    AUTO_FREE char *staged = blobs_path(partial->blobs, digest, BLOB_LINK);
+    AUTO_FREE char *staged = blobs_path(partial->blobs, digest, BLOB_STAGED);
     struct stat before, linked;
     if (stat(path, &before) < 0 || file_stamp(&before) != file_stamp(hashed) ||
         linkat(AT_FDCWD, path, AT_FDCWD, staged, AT_SYMLINK_FOLLOW) < 0)
@@ -270,6 +316,12 @@ bool partial_link(struct partial *partial, const char *path, const struct stat *
         linked.st_mtim.tv_nsec == hashed->st_mtim.tv_nsec)
         verify_save_state(partial->blobs, digest, BLOB_INTACT, &linked);
     return true;
+}
+
+uint64_t partial_kept_bytes(const struct blobs *blobs, const struct repo_file *entry)
+{
+    AUTO(json_object) *begun = partial_describe(blobs, entry->digest.hex);
+    return MIN(entry->size, (uint64_t)json_integer(begun, "done_bytes", 0));
 }
 
 struct json_object *partial_describe(const struct blobs *blobs, const char *digest)

@@ -101,10 +101,8 @@ static int assign(struct repo_file *entry, enum file_role role, struct err *err)
     return 0;
 }
 
-int select_metadata(struct listing *listing, struct err *err)
+int select_small_files(struct listing *listing, struct err *err)
 {
-    if (check_kind(listing, err) < 0)
-        return -1;
     for (struct repo_file *entry = listing->entries; entry < listing->entries + listing->count; entry++)
         for (size_t i = 0; i < COUNT(METADATA); i++)
             if (fnmatch(METADATA[i], entry->name, FNM_PATHNAME) == 0 && assign(entry, ROLE_METADATA, err) < 0)
@@ -115,6 +113,13 @@ int select_metadata(struct listing *listing, struct err *err)
         if (entry && assign(entry, ROLE_METADATA, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+int select_metadata(struct listing *listing, struct err *err)
+{
+    if (check_kind(listing, err) < 0 || select_small_files(listing, err) < 0)
+        return -1;
     struct repo_file *start = find_start(listing);
     return strcmp(start->name, SINGLE) == 0 ? 0 : assign(start, ROLE_METADATA, err);
 }

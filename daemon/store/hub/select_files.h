@@ -11,7 +11,11 @@
 /* Whether it has a config and weights in safetensors or zarr. */
 bool select_has_original(const struct listing *listing);
 
-/* Refuses a repository in which no model could be found. Afterwards it is known to have CONFIG_FILE. */
+/* Selects the config, the tokenizer and the templates, as far as they are listed. */
+MUST_USE int select_small_files(struct listing *listing, struct err *err);
+
+/* Selects those and the index of the weights. It refuses a repository in which no model could be found. Afterwards it
+ * is known to have CONFIG_FILE. */
 MUST_USE int select_metadata(struct listing *listing, struct err *err);
 
 /* Selects the files for image, video and audio input, if the config in `files` calls for them. */

@@ -1,7 +1,7 @@
 /* discover.c: the job that lists other programs' models, and checks which of them could run. */
+#include "store/gc.h"
 #include "store/hub/config.h"
 #include "store/import/import.h"
-#include "store/internal.h"
 
 struct discovery {
     struct store *store;
@@ -12,6 +12,7 @@ struct discovery {
     int status;
     struct err err;
     struct json_object *rows;
+    struct gc_run gc;
 };
 
 static void discovery_free(struct discovery *discovery)
@@ -63,16 +64,27 @@ static int look_up(struct store *store, struct json_object *row, struct err *err
     return 0;
 }
 
-static void on_end(struct progress *progress)
+static void on_collected(struct gc_run *gc, UNUSED uint64_t freed_bytes)
 {
-    AUTO(discovery) *discovery = CONTAINER_OF(progress, struct discovery, progress);
-    discovery->store->pulls--;
+    AUTO(discovery) *discovery = CONTAINER_OF(gc, struct discovery, gc);
+    struct progress *progress = &discovery->progress;
     for (size_t i = 0; discovery->status == 0 && i < json_length(discovery->rows); i++)
         discovery->status = look_up(discovery->store, json_item(discovery->rows, i), &discovery->err);
     if (discovery->status < 0)
         progress->caller.done(progress->caller.context, NULL, &discovery->err);
     else
         progress->caller.done(progress->caller.context, TAKE(discovery->rows), NULL);
+}
+
+static void on_end(struct progress *progress)
+{
+    struct discovery *discovery = CONTAINER_OF(progress, struct discovery, progress);
+    discovery->store->pulls--;
+    discovery->gc = (struct gc_run){ .releases = progress, .done = on_collected };
+    if (discovery->checks) /* a check may have unpacked a model's config */
+        gc_start(discovery->store, &discovery->gc);
+    else
+        on_collected(&discovery->gc, 0);
 }
 
 int store_import_options(const struct pull_options *options, struct json_object **ret_variables,

@@ -148,9 +148,10 @@ int foreign_list_layers(const struct foreign_model *model, const struct json_obj
 {
     if (oci_manifest_read(document, listing, manifest, err) < 0)
         return -1;
-    for (size_t i = 0; i < listing->count; i++) {
-        AUTO_FREE char *path = xformat("%s%s", model->blob_prefix, listing->entries[i].digest.hex);
-        listing->entries[i].cached = arena_strdup(&listing->arena, path);
+    for (size_t i = 0; i < listing->count + manifest->archive_count; i++) {
+        struct repo_file *layer = i < listing->count ? &listing->entries[i] : &manifest->archives[i - listing->count];
+        AUTO_FREE char *path = xformat("%s%s", model->blob_prefix, layer->digest.hex);
+        layer->cached = arena_strdup(&listing->arena, path);
     }
     return 0;
 }
@@ -169,6 +170,12 @@ int foreign_check_file(const struct foreign_model *model, const struct repo_file
                        "%s has %llu bytes, not %llu; let %s finish downloading it, or download it again", entry->cached,
                        (unsigned long long)size, (unsigned long long)entry->size, model->program->title);
     return 0;
+}
+
+int foreign_refuse_digest(const struct repo_file *entry, struct err *err)
+{
+    return err_set(err, ERR_BAD_CHECKPOINT,
+                   "%s does not match its digest; remove the model there, and download it again", entry->cached);
 }
 
 char *foreign_registry_name(const char *host, const char *reference)

@@ -58,6 +58,9 @@ foreign_list_fn foreign_list;
 /* Fails unless one of the model's files can be read and has its listed size. */
 MUST_USE int foreign_check_file(const struct foreign_model *model, const struct repo_file *entry, struct err *err);
 
+/* Fails, for a file that does not match its digest. */
+MUST_USE int foreign_refuse_digest(const struct repo_file *entry, struct err *err);
+
 /* The rest is for the programs' own files. */
 
 /* Copies the model's texts, and sets its program. A name that moed cannot have becomes a fault. */

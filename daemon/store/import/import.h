@@ -5,7 +5,8 @@
 #include "store/import/foreign.h"
 
 /* Gives {architecture, quantization, parameters, size_bytes, copy_bytes}, or fails if the model could not run. It reads
- * no more of the weights than their headers, and stores nothing. `job` lends its inspector, blobs and progress. */
+ * no more of the weights than their headers, and stores nothing but the members of small archives, which `job` must
+ * collect. `job` lends its inspector, blobs and progress. */
 MUST_USE int import_check(const struct fetch *job, const struct foreign_model *model, struct json_object **ret,
                           struct err *err);
 

@@ -9,12 +9,17 @@
 #define MODELPACK "application/vnd.cncf.model."
 #define OLLAMA "application/vnd.ollama.image."
 
+enum { MAX_SMALL_ARCHIVE = 256 << 20 }; /* a larger one is fetched as weights are, whatever its type */
+static const uint64_t MAX_ARCHIVE = UINT64_C(1) << 44;
+
 enum layer_kind {
     LAYER_IGNORED,
     LAYER_GGUF,
-    LAYER_WEIGHTS, /* in the format that its name tells */
-    LAYER_FILE,    /* any other file of a checkpoint's folder */
-    LAYER_ARCHIVE,
+    LAYER_WEIGHTS,     /* in the format that its name tells */
+    LAYER_FILE,        /* any other file of a checkpoint's folder */
+    LAYER_TAR,         /* an archive of such files */
+    LAYER_WEIGHTS_TAR, /* one of weights, in any format */
+    LAYER_GGUF_TAR,
     LAYER_ADAPTER,
     LAYER_PROJECTOR,
     LAYER_JINJA,
@@ -30,15 +35,25 @@ static const struct {
     const char *pattern;
     enum layer_kind kind;
 } LAYER_TYPES[] = {
-    { DOCKER "gguf.v3", LAYER_GGUF },           { DOCKER "gguf.v3.lora", LAYER_ADAPTER },
-    { DOCKER "*mmproj", LAYER_PROJECTOR },      { DOCKER "safetensors", LAYER_WEIGHTS },
-    { DOCKER "model.file", LAYER_FILE },        { DOCKER "chat.template.jinja", LAYER_JINJA },
-    { DOCKER "*.tar", LAYER_ARCHIVE },          { MODELPACK "weight.*.tar*", LAYER_ARCHIVE },
-    { MODELPACK "weight.v1.gguf", LAYER_GGUF }, { MODELPACK "weight.v1.*", LAYER_WEIGHTS },
-    { MODELPACK "*.raw", LAYER_FILE },          { OLLAMA "model", LAYER_GGUF },
-    { OLLAMA "adapter", LAYER_ADAPTER },        { OLLAMA "projector", LAYER_PROJECTOR },
-    { OLLAMA "template", LAYER_GO_TEMPLATE },   { OLLAMA "prompt", LAYER_GO_TEMPLATE },
-    { OLLAMA "params", LAYER_PARAMS },          { OLLAMA "system", LAYER_SYSTEM },
+    { DOCKER "gguf.v3", LAYER_GGUF },
+    { DOCKER "gguf.v3.lora", LAYER_ADAPTER },
+    { DOCKER "*mmproj", LAYER_PROJECTOR },
+    { DOCKER "safetensors", LAYER_WEIGHTS },
+    { DOCKER "model.file", LAYER_FILE },
+    { DOCKER "chat.template.jinja", LAYER_JINJA },
+    { DOCKER "*.tar", LAYER_TAR },
+    { MODELPACK "weight.config.v1.tar*", LAYER_TAR },
+    { MODELPACK "weight.v1.tar*", LAYER_WEIGHTS_TAR },
+    { MODELPACK "weight.v1.gguf", LAYER_GGUF },
+    { MODELPACK "weight.v1.*", LAYER_WEIGHTS },
+    { MODELPACK "*.raw", LAYER_FILE },
+    { OLLAMA "model", LAYER_GGUF },
+    { OLLAMA "adapter", LAYER_ADAPTER },
+    { OLLAMA "projector", LAYER_PROJECTOR },
+    { OLLAMA "template", LAYER_GO_TEMPLATE },
+    { OLLAMA "prompt", LAYER_GO_TEMPLATE },
+    { OLLAMA "params", LAYER_PARAMS },
+    { OLLAMA "system", LAYER_SYSTEM },
     { OLLAMA "messages", LAYER_MESSAGES },
 };
 
@@ -46,6 +61,7 @@ struct layer {
     enum layer_kind kind;
     struct str name; /* empty if the layer has none */
     struct oci_blob blob;
+    const struct repo_file *archive; /* if this is a member of a tar layer */
 };
 
 static int read_blob(const struct json_object *descriptor, struct oci_blob *ret, struct err *err)
@@ -95,15 +111,35 @@ int oci_manifest_pick(const struct json_object *index, struct digest *ret, struc
     return count;
 }
 
+static enum layer_kind kind_of_gguf(const char *name, enum layer_kind model)
+{
+    return strcasestr(name, "mmproj") ? LAYER_PROJECTOR : part_name_is_auxiliary(name) ? LAYER_IGNORED : model;
+}
+
+static bool ends_with_any(const char *name, const char *const *suffixes)
+{
+    while (*suffixes && !ends_with(name, *suffixes))
+        suffixes++;
+    return *suffixes;
+}
+
+/* modctl packs each file by itself, and names the layer after it. */
 static enum layer_kind kind_of(const char *type, const char *name)
 {
+    static const char *const OTHER_WEIGHTS[] = {
+        ".bin", ".pt", ".pth", ".ckpt", ".onnx", ".h5", ".msgpack", ".ot", NULL
+    };
     enum layer_kind kind = LAYER_IGNORED;
     for (size_t i = 0; kind == LAYER_IGNORED && i < COUNT(LAYER_TYPES); i++)
         if (fnmatch(LAYER_TYPES[i].pattern, type, 0) == 0)
             kind = LAYER_TYPES[i].kind;
-    if (kind != LAYER_WEIGHTS || !path_is_gguf(name))
+    if (kind == LAYER_WEIGHTS_TAR && ends_with_any(name, OTHER_WEIGHTS))
+        return LAYER_IGNORED;
+    if (starts_with(type, MODELPACK "code.v1.tar") && ends_with(name, ".jinja"))
+        return LAYER_TAR;
+    if ((kind != LAYER_WEIGHTS && kind != LAYER_WEIGHTS_TAR) || !path_is_gguf(name))
         return kind;
-    return strcasestr(name, "mmproj") ? LAYER_PROJECTOR : part_name_is_auxiliary(name) ? LAYER_IGNORED : LAYER_GGUF;
+    return kind_of_gguf(name, kind == LAYER_WEIGHTS ? LAYER_GGUF : LAYER_GGUF_TAR);
 }
 
 static int read_layer(const struct json_object *descriptor, struct layer *ret, struct err *err)
@@ -119,13 +155,14 @@ static int read_layer(const struct json_object *descriptor, struct layer *ret, s
     return read_blob(descriptor, &ret->blob, err);
 }
 
-static int add_file(struct listing *listing, struct str name, struct oci_blob blob, enum file_role role,
+static int add_file(struct listing *listing, struct str name, const struct layer *layer, enum file_role role,
                     struct err *err)
 {
-    struct repo_file *entry = listing_add(listing, name, (int64_t)blob.size, err);
+    struct repo_file *entry = listing_add(listing, name, (int64_t)layer->blob.size, err);
     if (!entry)
         return -1;
-    entry->digest = blob.digest;
+    entry->digest = layer->blob.digest;
+    entry->archive = layer->archive;
     entry->role = role;
     return 0;
 }
@@ -145,36 +182,54 @@ static int add_gguf(const struct layer *layers, size_t count, int parts, struct 
                            parts == 1 ? " is" : "s are");
         int number = layer->name.size ? part.number : seen;
         AUTO_FREE char *name = parts == 1 ? xstrdup("model.gguf") : xformat("model-%05d-of-%05d.gguf", number, parts);
-        if (add_file(listing, str_of(name), layer->blob, ROLE_WEIGHTS, err) < 0)
+        if (add_file(listing, str_of(name), layer, ROLE_WEIGHTS, err) < 0)
             return -1;
     }
     return listing_finish(listing, err);
 }
 
-static int refuse_archives(struct err *err)
+/* Docker's early safetensors layers have no names, and go by their order. */
+static int add_folder(const struct layer *layers, size_t count, int shards, struct listing *listing, struct err *err)
 {
-    return err_set(err, ERR_UNSUPPORTED,
-                   "its files are packed in tar layers, which moed does not read; take a tag that holds a GGUF, or "
-                   "package it with one raw layer for each file");
-}
-
-static int add_folder(const struct layer *layers, size_t count, bool has_archives, struct listing *listing,
-                      struct err *err)
-{
+    int seen = 0;
     for (const struct layer *layer = layers; layer < layers + count; layer++) {
-        bool is_file = layer->kind == LAYER_WEIGHTS || layer->kind == LAYER_FILE || layer->kind == LAYER_JINJA;
-        if (is_file && layer->name.size && add_file(listing, layer->name, layer->blob, ROLE_UNUSED, err) < 0)
+        bool is_file = layer->kind == LAYER_FILE || layer->kind == LAYER_JINJA;
+        if (layer->kind != LAYER_WEIGHTS && !(is_file && layer->name.size))
+            continue;
+        seen += !is_file;
+        AUTO_FREE char *usual =
+            shards == 1 ? xstrdup("model.safetensors") : xformat("model-%05d-of-%05d.safetensors", seen, shards);
+        if (add_file(listing, layer->name.size ? layer->name : str_of(usual), layer, ROLE_UNUSED, err) < 0)
             return -1;
     }
-    if (listing_finish(listing, err) < 0)
-        return -1;
-    return has_archives && !listing_find(listing, "config.json") ? refuse_archives(err) : 0;
+    return listing_finish(listing, err);
 }
 
-static int refuse_weightless(const struct json_object *document, bool has_archives, struct err *err)
+/* An archive's name is only shown. It ends in .tar, so that it is not taken for that of its member. */
+static int add_archives(const struct layer *layers, size_t count, bool only_gguf, struct arena *arena,
+                        struct oci_manifest *manifest, struct err *err)
 {
-    if (has_archives)
-        return refuse_archives(err);
+    manifest->archives = arena_alloc(arena, count, sizeof *manifest->archives);
+    for (const struct layer *layer = layers; layer < layers + count; layer++) {
+        if (only_gguf ? layer->kind != LAYER_GGUF_TAR : layer->kind != LAYER_TAR && layer->kind != LAYER_WEIGHTS_TAR)
+            continue;
+        AUTO_FREE char *given = xformat("%.200s", layer->name.at);
+        AUTO_FREE char *name = *given ? xformat("%s%s", given, strstr(given, ".tar") ? "" : ".tar")
+                                      : xformat("%.12s.tar", layer->blob.digest.hex);
+        if (!layer->blob.size || layer->blob.size > MAX_ARCHIVE)
+            return err_set(err, ERR_BAD_CHECKPOINT, "its manifest lists %s with an impossible size", name);
+        manifest->archives[manifest->archive_count++] = (struct repo_file){
+            .name = arena_strdup(arena, name),
+            .size = layer->blob.size,
+            .digest = layer->blob.digest,
+            .role = layer->kind == LAYER_TAR && layer->blob.size <= MAX_SMALL_ARCHIVE ? ROLE_METADATA : ROLE_WEIGHTS,
+        };
+    }
+    return 0;
+}
+
+static int refuse_weightless(const struct json_object *document, struct err *err)
+{
     const char *type = json_text(json_item(json_get(document, "layers"), 0), "mediaType", "");
     return err_set(err, ERR_UNSUPPORTED,
                    "it is not a model that moed can run: no layer holds GGUF or safetensors%s%.100s",
@@ -199,8 +254,8 @@ int oci_manifest_read(const struct json_object *document, struct listing *listin
         last[layers[i].kind] = layers[i].blob;
         counts[layers[i].kind]++;
     }
-    if (!counts[LAYER_GGUF] && !counts[LAYER_WEIGHTS])
-        return refuse_weightless(document, counts[LAYER_ARCHIVE], err);
+    if (!counts[LAYER_GGUF] && !counts[LAYER_WEIGHTS] && !counts[LAYER_GGUF_TAR] && !counts[LAYER_WEIGHTS_TAR])
+        return refuse_weightless(document, err);
     if (counts[LAYER_ADAPTER])
         return err_set(err, ERR_UNSUPPORTED,
                        "it has a LoRA adapter, which moed does not apply; take a build with the adapter merged");
@@ -214,12 +269,32 @@ int oci_manifest_read(const struct json_object *document, struct listing *listin
     };
     if (starts_with(json_text(config, "mediaType", ""), DOCKER) && read_blob(config, &ret->docker_config, err) < 0)
         return -1;
-    if ((ret->is_gguf ? add_gguf(layers, count, counts[LAYER_GGUF], listing, err)
-                      : add_folder(layers, count, counts[LAYER_ARCHIVE], listing, err)) < 0)
+    if (ret->is_gguf && add_gguf(layers, count, counts[LAYER_GGUF], listing, err) < 0)
+        return -1;
+    if (!ret->is_gguf && !counts[LAYER_GGUF_TAR] && add_folder(layers, count, counts[LAYER_WEIGHTS], listing, err) < 0)
+        return -1;
+    if (!ret->is_gguf && add_archives(layers, count, counts[LAYER_GGUF_TAR], &listing->arena, ret, err) < 0)
         return -1;
     /* A checkpoint's own template is read from its files. */
     const struct repo_file *own = listing_find(listing, "chat_template.jinja");
     if (!own || !text_equal(own->digest.hex, last[LAYER_JINJA].digest.hex))
         ret->jinja_template = last[LAYER_JINJA];
     return 0;
+}
+
+int oci_manifest_take_gguf(struct oci_manifest *manifest, struct listing *listing, struct err *err)
+{
+    AUTO_FREE struct layer *members = xcalloc(listing->count + 1, sizeof *members);
+    int parts = 0;
+    for (const struct repo_file *entry = listing->entries; entry < listing->entries + listing->count; entry++) {
+        if (entry->archive && entry->archive->role == ROLE_WEIGHTS && path_is_gguf(entry->name) &&
+            kind_of_gguf(entry->name, LAYER_GGUF) == LAYER_GGUF)
+            members[parts++] =
+                (struct layer){ LAYER_GGUF, str_of(entry->name), { entry->digest, entry->size }, entry->archive };
+    }
+    if (!parts)
+        return 0;
+    manifest->is_gguf = true;
+    listing->count = 0;
+    return add_gguf(members, (size_t)parts, parts, listing, err);
 }

@@ -17,6 +17,11 @@ struct oci_manifest {
     bool is_gguf; /* all the listed files are its weights, and have that role */
     struct oci_blob docker_config, jinja_template, ollama_params, ollama_system;
     bool has_go_template, has_messages, has_projector;
+
+    /* The tar layers that may hold more of its files, in the listing's arena. The large ones have the role of weights.
+     */
+    struct repo_file *archives;
+    size_t archive_count;
 };
 
 bool oci_manifest_is_index(const struct json_object *document);
@@ -28,3 +33,6 @@ MUST_USE int oci_manifest_pick(const struct json_object *index, struct digest *r
 /* Adds the model's files to the listing, and finishes that. An image that is no model is `unsupported`. */
 MUST_USE int oci_manifest_read(const struct json_object *document, struct listing *listing, struct oci_manifest *ret,
                                struct err *err);
+
+/* Once the archives' members are listed: if some are a GGUF model, the listing is made to hold just that. */
+MUST_USE int oci_manifest_take_gguf(struct oci_manifest *manifest, struct listing *listing, struct err *err);
