@@ -100,7 +100,8 @@ static int query_models(struct registry *registry, const char *sql, const char *
         struct json_object *model = json_item(*ret, i);
         AUTO(json_object) *summary = parse_map(model, "summary");
         json_object_object_del(model, "summary");
-        json_object_object_del(summary, "repository"); /* only registry_repository() gives that */
+        json_object_object_del(summary, "repository"); /* only registry_repository() gives these two */
+        json_object_object_del(summary, "import");
         json_share_all(model, summary);
     }
     return 0;
@@ -127,7 +128,8 @@ int registry_add_names(struct registry *registry, struct json_object *model, str
     return 0;
 }
 
-int registry_repository(struct registry *registry, const char *id, char **ret, struct err *err)
+int registry_repository(struct registry *registry, const char *id, char **ret, struct json_object **ret_import,
+                        struct err *err)
 {
     AUTO(json_object) *row = NULL;
     if (query_row(registry,
@@ -138,6 +140,7 @@ int registry_repository(struct registry *registry, const char *id, char **ret, s
     AUTO(json_object) *summary = parse_map(row, "summary");
     const char *name = json_text(summary, "repository", json_text(row, "name", NULL));
     *ret = name ? xstrndup(name, strcspn(name, strstr(name, "://") ? "" : ":@")) : NULL;
+    *ret_import = json_object_get(json_get(summary, "import"));
     return 0;
 }
 

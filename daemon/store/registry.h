@@ -30,8 +30,9 @@ MUST_USE int registry_add_names(struct registry *registry, struct json_object *m
 
 /* The ORG/NAME that a model was pulled from, to be freed. For a model that an older release pulled, it is taken from
  * its oldest Hub name, and is NULL if it has none. For a model from an OCI registry or Ollama's, it is the whole name.
- */
-MUST_USE int registry_repository(struct registry *registry, const char *id, char **ret, struct err *err);
+ * `ret_import` is {name, from} if it was imported and may never have been published, and else NULL. */
+MUST_USE int registry_repository(struct registry *registry, const char *id, char **ret, struct json_object **ret_import,
+                                 struct err *err);
 
 /* Returns how many names a model has, counting no further than 2. */
 MUST_USE int registry_count_names(struct registry *registry, const char *id, struct err *err);

@@ -250,13 +250,12 @@ static char *pinned_repair_advice(const char *source, const char *revision)
     return xformat("`moe pull %.*s@sha256:%s` repairs it", (int)strcspn(source, "@"), source, revision);
 }
 
-int store_repair_advice(struct store *store, struct json_object *model, const char *name, char **ret, struct err *err)
+/* `repository` is NULL if it is not known. */
+static int pull_repair_advice(struct store *store, struct json_object *model, const char *name, const char *repository,
+                              char **ret, struct err *err)
 {
     const char *id = json_text(model, "id", "");
-    AUTO_FREE char *repository = NULL;
     AUTO(json_object) *files = NULL;
-    if (registry_repository(store->registry, id, &repository, err) < 0)
-        return -1;
     if (repository && strstr(repository, "://")) {
         struct name own;
         struct err malformed;
@@ -278,6 +277,22 @@ int store_repair_advice(struct store *store, struct json_object *model, const ch
     bool has_label = path_is_gguf(file);
     *ret = xformat("`moe pull %s%s%s@%s` repairs it%s", hub_name, has_label ? ":" : "", has_label ? file : "",
                    json_text(model, "revision", ""), repository ? "" : ", with the repository that it came from");
+    return 0;
+}
+
+int store_repair_advice(struct store *store, struct json_object *model, const char *name, char **ret, struct err *err)
+{
+    AUTO_FREE char *repository = NULL;
+    AUTO_FREE char *by_pull = NULL;
+    AUTO(json_object) *import = NULL;
+    if (registry_repository(store->registry, json_text(model, "id", ""), &repository, &import, err) < 0 ||
+        pull_repair_advice(store, model, name, repository, &by_pull, err) < 0)
+        return -1;
+    /* The other program's file may be a hard link to the damaged one. */
+    *ret = !import ? TAKE(by_pull)
+                   : xformat("`moe import --from %s %s` repairs it, once that program has a good copy%s%s",
+                             json_text(import, "from", ""), json_text(import, "name", ""),
+                             repository ? "; or if it was published, " : "", repository ? by_pull : "");
     return 0;
 }
 

@@ -235,10 +235,23 @@ def test_a_broken_copy_yields_to_another_programs_and_a_new_import_repairs(clien
     file = write(folder / ".lmstudio/models/Acme/Tiny/t-Q4_0.gguf", tiny_gguf())
     client.call("import", model=name)
     file.write_bytes(tiny_gguf()[:-1] + b"x")
-    client.refused("bad_checkpoint", "load", model=name)
+    advice = client.refused("bad_checkpoint", "load", model=name)
+    assert f"`moe import --from lmstudio {name}` repairs" in advice and f"published, `moe pull {name}`" in advice
     file.unlink()
     file.write_bytes(tiny_gguf())
     assert not client.call("import", model=name)["up_to_date"] and runs(client, name)
+
+
+def test_a_model_that_cannot_be_pulled_is_repaired_by_an_import(moe, folder):
+    file = write(folder / ".cache/llama.cpp/from-url.gguf", tiny_gguf())
+    moe("import", "from-url")
+    file.write_bytes(b"damaged")
+    advice = moe.error(1, "run", "from-url", "a")
+    assert "moe pull" not in advice and "import" not in moe.json("inspect", "from-url")
+    file.unlink()
+    file.write_bytes(tiny_gguf())
+    moe(*re.search("`moe (.*)` repairs", advice)[1].split())
+    assert (moe.home / "blobs" / sha256(tiny_gguf())).read_bytes() == tiny_gguf()
 
 
 def test_weights_on_another_file_system_are_copied(moe, folder):

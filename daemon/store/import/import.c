@@ -34,6 +34,10 @@ static int fetch_model(struct fetch *fetch, const struct foreign_model *model, s
     fetch->foreign = model;
     int status = fetch_run(fetch, err);
     fetch->foreign = NULL;
+    /* Only a commit of the Hub's shows that the model was published. For any other, a repair may need this store. */
+    if (status == 0 && !(fetch->name.kind == NAME_HUB && fetch->commit.hex[0]))
+        json_set(fetch->summary, "import",
+                 json_set_text(json_set_text(NULL, "name", model->name), "from", model->program->key));
     return status;
 }
 
