@@ -1,6 +1,5 @@
 """Imports from other programs' stores, which the tests lay out themselves."""
 
-import json
 import os
 import re
 import shutil

@@ -115,7 +115,8 @@ def test_each_packing_gives_the_model_that_raw_layers_do(client, daemon, folder,
             assert runs(client, name) and not leftovers(daemon)
             client.call("remove", model=name)
             assert not blobs(daemon) and not lists(daemon)
-            assert client.call("pull", model=publish(registry, modelpack(files)))["id"] == model and blobs(daemon) == stored
+            assert client.call("pull", model=publish(registry, modelpack(files)))["id"] == model
+            assert blobs(daemon) == stored
             client.call("remove", model=model)
 
 
@@ -209,7 +210,7 @@ def test_a_killed_pull_keeps_its_members_and_resumes_its_archive(start, registry
     daemon = start()
     clients = daemon.connect(), daemon.connect()
     requests = [each.send("pull", model=name, stream=True) for each in clients]
-    assert len({each.wait(request)["id"] for each, request in zip(clients, requests)}) == 1
+    assert len({each.wait(request)["id"] for each, request in zip(clients, requests, strict=True)}) == 1
     asked = [request.path[1:] for request in registry.cdn.requests if request.range.start == 0]
     assert asked.count(digest_of(weights_tar)) == asked.count(digest_of(tar({"first.safetensors": b"first"}))) == 1
     assert runs(clients[0], name) and not leftovers(daemon) and sha256(b"first") not in blobs(daemon)

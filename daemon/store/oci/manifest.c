@@ -4,6 +4,7 @@
 #include "base/part_name.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 
 #define DOCKER "application/vnd.docker.ai."
 #define MODELPACK "application/vnd.cncf.model."
@@ -213,9 +214,10 @@ static int add_archives(const struct layer *layers, size_t count, bool only_gguf
     for (const struct layer *layer = layers; layer < layers + count; layer++) {
         if (only_gguf ? layer->kind != LAYER_GGUF_TAR : layer->kind != LAYER_TAR && layer->kind != LAYER_WEIGHTS_TAR)
             continue;
-        AUTO_FREE char *given = xformat("%.200s", layer->name.at);
-        AUTO_FREE char *name = *given ? xformat("%s%s", given, strstr(given, ".tar") ? "" : ".tar")
-                                      : xformat("%.12s.tar", layer->blob.digest.hex);
+        const char *given = layer->name.at;
+        AUTO_FREE char *name = *given && layer->name.size <= NAME_MAX
+                                   ? xformat("%s%s", given, strstr(given, ".tar") ? "" : ".tar")
+                                   : xformat("%.12s.tar", layer->blob.digest.hex);
         if (!layer->blob.size || layer->blob.size > MAX_ARCHIVE)
             return err_set(err, ERR_BAD_CHECKPOINT, "its manifest lists %s with an impossible size", name);
         manifest->archives[manifest->archive_count++] = (struct repo_file){
