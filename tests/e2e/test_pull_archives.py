@@ -227,7 +227,8 @@ def test_a_cancelled_unpacking_keeps_the_archive(client, daemon, folder, registr
     client.wait_for_error("cancelled", request)
     assert progress(client, request)[-1] < 600 * MIB and progress(client, request, "all.tar")[-1] == len(data)
     assert [(each["file"], each["done_bytes"]) for each in client.call("df")["partials"]] == [("all.tar", len(data))]
-    assert not blobs(daemon) and sorted(leftovers(daemon)) == [sha256(data), sha256(data) + ".record"]
+    eventually(lambda: sorted(leftovers(daemon)) == [sha256(data), sha256(data) + ".record"])
+    assert not blobs(daemon)
 
 
 def test_dockers_store_is_imported(client, daemon, folder):

@@ -259,8 +259,9 @@ int partial_verify(struct partial *partial, struct err *err)
             return -1;
     if (strcmp(hasher_end(partial->hasher).hex, partial->entry->digest.hex) != 0)
         return discard(partial, err);
-    return ftruncate(partial->fd, (off_t)partial->entry->size) < 0 ? err_errno(err, errno, "cannot store it")
-                                                                   : partial->fd;
+    if (ftruncate(partial->fd, (off_t)partial->entry->size) < 0)
+        return err_errno(err, errno, "cannot store it");
+    return save(partial, err) < 0 ? -1 : partial->fd;
 }
 
 /* `fd` is the file at `path`. */
