@@ -1,6 +1,5 @@
 """Imports from other programs' stores, which the tests lay out themselves."""
 
-import json
 import os
 import re
 import shutil
@@ -21,16 +20,13 @@ from registries import (
     modelpack,
     ollama_model,
     tiny_gguf,
+    write,
+    write_docker,
+    write_files,
 )
 
 TINY = "ollama://tiny:1b"
 PARTS = {path.name: path.read_bytes() for path in sorted(GGUF.glob("qwen2-*.gguf"))}
-
-
-def write(path, data):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data if isinstance(data, bytes) else json.dumps(data).encode())
-    return path
 
 
 def ollama_blob(root, data):
@@ -41,20 +37,6 @@ def write_ollama(root, artifact, place="manifests/registry.ollama.ai/library/tin
     for data in artifact.blobs.values():
         write(ollama_blob(root, data), data)
     return write(root / place, artifact.text)
-
-
-def write_docker(root, artifact, *tags):
-    for data in artifact.blobs.values():
-        write(root / "blobs/sha256" / sha256(data), data)
-    index = root / "models.json"
-    before = json.loads(index.read_text())["models"] if index.exists() else []
-    write(index, {"models": [*before, {"id": digest_of(artifact.text), "tags": tags, "files": list(artifact.blobs)}]})
-    return write(root / "manifests/sha256" / sha256(artifact.text), artifact.text)
-
-
-def write_files(root, files, prefix=""):
-    for name, data in files.items():
-        write(root / (prefix + name), data)
 
 
 @pytest.fixture
@@ -252,10 +234,23 @@ def test_a_broken_copy_yields_to_another_programs_and_a_new_import_repairs(clien
     file = write(folder / ".lmstudio/models/Acme/Tiny/t-Q4_0.gguf", tiny_gguf())
     client.call("import", model=name)
     file.write_bytes(tiny_gguf()[:-1] + b"x")
-    client.refused("bad_checkpoint", "load", model=name)
+    advice = client.refused("bad_checkpoint", "load", model=name)
+    assert f"`moe import --from lmstudio {name}` repairs" in advice and f"published, `moe pull {name}`" in advice
     file.unlink()
     file.write_bytes(tiny_gguf())
     assert not client.call("import", model=name)["up_to_date"] and runs(client, name)
+
+
+def test_a_model_that_cannot_be_pulled_is_repaired_by_an_import(moe, folder):
+    file = write(folder / ".cache/llama.cpp/from-url.gguf", tiny_gguf())
+    moe("import", "from-url")
+    file.write_bytes(b"damaged")
+    advice = moe.error(1, "run", "from-url", "a")
+    assert "moe pull" not in advice and "import" not in moe.json("inspect", "from-url")
+    file.unlink()
+    file.write_bytes(tiny_gguf())
+    moe(*re.search("`moe (.*)` repairs", advice)[1].split())
+    assert (moe.home / "blobs" / sha256(tiny_gguf())).read_bytes() == tiny_gguf()
 
 
 def test_weights_on_another_file_system_are_copied(moe, folder):
