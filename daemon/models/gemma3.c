@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { SCALED_CONTEXT = 131072 };
+
 struct decoder gemma_read(struct builder *builder, bool per_layer_config)
 {
     struct decoder decoder = decoder_read(builder, (struct config_defaults){ 131072,
@@ -63,11 +65,25 @@ const struct gguf_key gemma_gguf_keys[] = {
     { 0 },
 };
 
+/* Where a config had no such key, Ollama's first converters wrote a default that no published model has: a cap of 30 on
+ * the logits of a text model, and a context of 8,192 for one with a tower. They wrote no rope.freq_base. */
+static void undo_ollamas_defaults(struct gguf_model *model, struct json_object *config)
+{
+    enum { WRONG_CAP = 30, WRONG_CONTEXT = 8192 };
+    if (gguf_setting(model, "rope.freq_base"))
+        return;
+    if (json_number(config, "final_logit_softcapping", 0) == WRONG_CAP)
+        json_set(config, "final_logit_softcapping", NULL);
+    if (gguf_setting(model, "vision.block_count") &&
+        json_integer(config, "max_position_embeddings", 0) == WRONG_CONTEXT)
+        json_set_integer(config, "max_position_embeddings", SCALED_CONTEXT);
+}
+
 /* Ollama's files name the two thetas otherwise, or not at all. Some also leave out the scaling, which every published
  * model with a context of 131,072 has. */
 static void fix_ollamas_rope(struct gguf_model *model, struct json_object *config)
 {
-    enum { SCALED_CONTEXT = 131072, PUBLISHED_FACTOR = 8 };
+    enum { PUBLISHED_FACTOR = 8 };
     const struct gguf_value *global = gguf_setting(model, "rope.global.freq_base");
     const struct gguf_value *local = gguf_setting(model, "rope.local.freq_base");
     if (!gguf_setting(model, "rope.freq_base"))
@@ -94,6 +110,7 @@ static void fix_config(struct gguf_model *model, struct json_object *config)
     json_set_integer(config, "sliding_window", window);
     json_set_flag(config, GGUF_NORMS_INCLUDE_ONE, true);
     gguf_set_sliding_layers(model, config, window ? 6 : 1);
+    undo_ollamas_defaults(model, config);
     fix_ollamas_rope(model, config);
 }
 

@@ -26,6 +26,31 @@ def test_gemma_4_as_it_was_first_published(client, folder):
     assert_scores(client, "ollama/gemma4", write(folder / "m.gguf", keys, tensors))
 
 
+FIRST_GEMMA_3 = {
+    "gemma3.rope.freq_base": None,
+    "gemma3.rope.freq_base_swa": None,
+    "gemma3.rope.global.freq_base": 9000.0,
+    "gemma3.rope.local.freq_base": 300.0,
+}
+
+
+def test_the_cap_that_the_first_converter_gave_gemma_3_is_dropped(client, folder):
+    cap = {"gemma3.final_logit_softcapping": 30.0}
+    assert_scores(client, "gemma3", edited("gemma3", folder / "first.gguf", FIRST_GEMMA_3 | cap))
+    wanted = expected("gemma3")
+    capped = client.call("score", model=edited("gemma3", folder / "later.gguf", cap), prompt=wanted["tokens"])
+    assert capped["logprobs"] != pytest.approx(wanted["logprobs"], abs=miniatures.EXACT)
+
+
+def test_gemma_3_with_a_tower_gets_the_context_and_the_scaling_that_the_first_converter_lost(client, folder):
+    lost = {"gemma3.context_length": 8192, "gemma3.rope.scaling.type": None, "gemma3.rope.scaling.factor": None}
+    model = edited("gemma3", folder / "tower.gguf", FIRST_GEMMA_3 | lost | {"gemma3.vision.block_count": 2})
+    assert_scores(client, "gemma3", model)
+    assert client.call("inspect", model=model)["context_length"] == 131072
+    text = edited("gemma3", folder / "text.gguf", FIRST_GEMMA_3 | lost)
+    assert client.call("inspect", model=text)["context_length"] == 8192
+
+
 @pytest.mark.parametrize(
     ("name", "meant"), [("gptoss", "gpt-4o"), ("mistral3", "tekken"), ("lfm2", "lfm2"), ("nemotron_h_moe", "pixtral")]
 )
