@@ -56,6 +56,13 @@ def test_qwen4_before_its_matrices_were_merged(client, folder):
     assert_scores(client, "qwen4exp", write(folder / "m.gguf", keys, tensors))
 
 
+def test_qwen4_with_only_metadata_in_its_first_part(client, folder):
+    keys, tensors = read(first_file("qwen4exp"))
+    parts = {"split.count": 2, "split.tensors.count": len(tensors)}
+    write(folder / "m-00002-of-00002.gguf", parts | {"split.no": 1}, tensors)
+    assert_scores(client, "qwen4exp", write(folder / "m-00001-of-00002.gguf", keys | parts | {"split.no": 0}, {}))
+
+
 def test_qwen3_5_with_merged_matrices(client, folder):
     keys, tensors = read(first_file("qwen35moe"))
     for merged, *parts in MERGES[2:]:
