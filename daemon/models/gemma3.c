@@ -125,6 +125,7 @@ const struct family family_gemma3 = {
     .describe = describe_gemma3,
     .gguf.architectures = { "gemma3" },
     .gguf.model_type = "gemma3",
+    .gguf.no_space_prefix = true,
     .gguf.modules = { { "", gguf_post_norms },
                       { "self_attn.", gguf_attention, .biased = true },
                       { "self_attn.", gguf_head_norms },

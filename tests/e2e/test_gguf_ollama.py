@@ -51,6 +51,18 @@ def test_gemma_3_with_a_tower_gets_the_context_and_the_scaling_that_the_first_co
     assert client.call("inspect", model=text)["context_length"] == 8192
 
 
+def test_gemma_3_puts_no_space_before_a_text_though_the_file_does_not_say_so(client, folder):
+    """The file also has an image's token, beyond the rows of the embedding."""
+    base, wanted = VOCABULARIES["bases"]["gemma3"], VOCABULARIES["gemma3"]
+    vocabulary = base | {"add_space_prefix": None, "pre": "default", "eos_token_id": 2}
+    for key, more in ("tokens", "<image_soft_token>"), ("token_type", 4), ("scores", -1000.0):
+        vocabulary[key] = [*base[key], more]
+    keys = {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()}
+    model = edited("gemma3", folder / "m.gguf", keys, {"token_embd.weight": zeros(12, len(base["tokens"]))})
+    assert client.call("score", model=model, prompt=wanted["text"])["tokens"] == [1, *wanted["ids"]]
+    assert client.call("detokenize", model=model, tokens=wanted["ids"])["text"] == wanted["text"].replace("▁", " ")
+
+
 @pytest.mark.parametrize(
     ("name", "meant"), [("gptoss", "gpt-4o"), ("mistral3", "tekken"), ("lfm2", "lfm2"), ("nemotron_h_moe", "pixtral")]
 )

@@ -41,6 +41,7 @@ struct gguf_layout {
     const char *architectures[3]; /* the values of general.architecture */
     const char *model_type;       /* goes into the config, and so picks the family that describes the model */
     const char *pretokenizer;     /* NULL, or the one that "default" stands for, as Ollama calls any it does not know */
+    bool no_space_prefix;         /* its SentencePiece puts no space before a text, which Ollama's files do not say */
 
     /* For variants that the converter writes under other families' architectures. Such a file has this layout if its
      * metadata has `key`, which is without the architecture's name and the dot. */

@@ -19,6 +19,7 @@ enum kind {
 
 struct vocabulary {
     const struct gguf_header *header;
+    const struct gguf_layout *layout;
     enum kind kind;
     const struct gguf_pretokenizer *pretokenizer; /* only for BYTE_PAIRS */
     struct str *tokens;
@@ -47,7 +48,8 @@ static void set_marker(const struct vocabulary *vocabulary, const char *key, int
 
 static bool adds_space_prefix(const struct vocabulary *vocabulary)
 {
-    return flag(vocabulary, KEY("add_space_prefix"), vocabulary->kind == SENTENCE_PIECES);
+    bool usual = vocabulary->kind == SENTENCE_PIECES && !vocabulary->layout->no_space_prefix;
+    return flag(vocabulary, KEY("add_space_prefix"), usual);
 }
 
 /* The BOS if one goes before a text, or -1. Gemma 4 needs one, though its first files say otherwise. */
@@ -58,12 +60,12 @@ static int32_t leading_token(const struct vocabulary *vocabulary)
     return added ? marker_id(vocabulary, KEY("bos_token_id"), 1) : -1;
 }
 
-static int read_kind(struct vocabulary *vocabulary, const char *default_name, struct err *err)
+static int read_kind(struct vocabulary *vocabulary, struct err *err)
 {
     struct str kind = gguf_text(gguf_find(vocabulary->header, KEY("model")), "none");
     struct str name = gguf_text(gguf_find(vocabulary->header, KEY("pre")), "default");
-    if (default_name && str_is(name, "default"))
-        name = str_of(default_name);
+    if (vocabulary->layout->pretokenizer && str_is(name, "default"))
+        name = str_of(vocabulary->layout->pretokenizer);
     /* Ollama names Gemma 4's tokenizer as a pre-tokenizer. */
     bool gemma4 = str_is(kind, "gemma4") || str_is(name, "gemma4");
     vocabulary->kind = gemma4 ? CHARACTER_PAIRS : str_is(kind, "llama") ? SENTENCE_PIECES : BYTE_PAIRS;
@@ -299,8 +301,8 @@ static struct json_object *tokenizer_config(const struct vocabulary *vocabulary)
 
 int gguf_add_vocabulary(const struct gguf_model *model, struct fileset *documents, struct err *err)
 {
-    struct vocabulary vocabulary = { &model->shards->header };
-    if (read_kind(&vocabulary, model->layout->pretokenizer, err) < 0 || read_tokens(&vocabulary, err) < 0)
+    struct vocabulary vocabulary = { &model->shards->header, model->layout };
+    if (read_kind(&vocabulary, err) < 0 || read_tokens(&vocabulary, err) < 0)
         return -1;
     AUTO_FREE struct str *tokens = vocabulary.tokens;
     mend_llama3(&vocabulary);
