@@ -137,31 +137,18 @@ bool console_is_broken(void)
     return console.error != 0;
 }
 
-PRINTF(2, 0) static void write_line(const char *prefix, const char *fmt, va_list args)
+void console_line(const char *prefix, const char *fmt, ...)
 {
+    va_list args;
+    va_start(args, fmt);
     AUTO_FREE char *text = xvformat(fmt, args);
+    va_end(args);
     AUTO_FREE char *line = xformat("%s%s\n", prefix, text);
     AUTO_FREE char *prose = prose_for(STDERR_FILENO, &(struct wrap){ 0 }, line, strlen(line));
     console_clear_status();
     console_end_reasoning();
     console_end_line(console.shared);
     write_stderr(prose);
-}
-
-void console_note(const char *fmt, ...)
-{
-    va_list args;
-    va_start(args, fmt);
-    write_line("", fmt, args);
-    va_end(args);
-}
-
-void console_error(const char *fmt, ...)
-{
-    va_list args;
-    va_start(args, fmt);
-    write_line("moe: ", fmt, args);
-    va_end(args);
 }
 
 bool console_is_screen(int fd)

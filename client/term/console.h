@@ -31,9 +31,10 @@ void console_end_line(bool always);
 /* Whether stdout has stopped taking text. */
 bool console_is_broken(void);
 
-/* Writes a line to stderr, wrapped between words on a screen. console_error() puts "moe: " before it. */
-void console_note(const char *fmt, ...) PRINTF(1, 2);
-void console_error(const char *fmt, ...) PRINTF(1, 2);
+/* Writes a line to stderr, wrapped between words on a screen. */
+void console_line(const char *prefix, const char *fmt, ...) PRINTF(2, 3);
+#define console_note(...) console_line("", __VA_ARGS__)
+#define console_error(...) console_line("moe: ", __VA_ARGS__)
 #define failure(...) (console_error(__VA_ARGS__), STATUS_FAILED)
 #define usage_error(...) (console_error(__VA_ARGS__), STATUS_USAGE)
 
