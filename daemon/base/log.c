@@ -23,43 +23,23 @@ void log_open(void)
     to_journal = strcmp(stream, identity) == 0;
 }
 
-PRINTF(4, 0) static void write_entry(int priority, const char *model, const char *event, const char *fmt, va_list args)
+void log_write(bool warning, const char *model, const char *event, const char *fmt, ...)
 {
     char date[32], text[1280];
+    va_list args;
+    va_start(args, fmt);
     vsnprintf(text, sizeof text, fmt, args);
+    va_end(args);
     for (char *at = text; *at; at++) /* names come from outside, and must not forge a line */
         if (iscntrl((unsigned char)*at))
             *at = '?';
     /* With no model, the list ends before its fields. */
-    if (to_journal && sd_journal_send("MESSAGE=%s", text, "PRIORITY=%d", priority, "SYSLOG_IDENTIFIER=moed",
-                                      model ? "MOE_MODEL=%s" : NULL, model, "MOE_EVENT=%s", event, NULL) >= 0)
+    if (to_journal &&
+        sd_journal_send("MESSAGE=%s", text, "PRIORITY=%d", warning ? LOG_WARNING : LOG_INFO, "SYSLOG_IDENTIFIER=moed",
+                        model ? "MOE_MODEL=%s" : NULL, model, "MOE_EVENT=%s", event, NULL) >= 0)
         return;
     time_t now = time(NULL);
     struct tm local;
     strftime(date, sizeof date, "%F %T", localtime_r(&now, &local));
-    fprintf(stderr, "%s %s%s\n", date, priority == LOG_WARNING ? "warning: " : "", text);
-}
-
-void log_info(const char *fmt, ...)
-{
-    va_list args;
-    va_start(args, fmt);
-    write_entry(LOG_INFO, NULL, NULL, fmt, args);
-    va_end(args);
-}
-
-void log_warning(const char *fmt, ...)
-{
-    va_list args;
-    va_start(args, fmt);
-    write_entry(LOG_WARNING, NULL, NULL, fmt, args);
-    va_end(args);
-}
-
-void log_model(const char *model, const char *event, const char *fmt, ...)
-{
-    va_list args;
-    va_start(args, fmt);
-    write_entry(LOG_INFO, model, event, fmt, args);
-    va_end(args);
+    fprintf(stderr, "%s %s%s\n", date, warning ? "warning: " : "", text);
 }

@@ -7,8 +7,9 @@
 /* Call this before any other thread starts. */
 void log_open(void);
 
-void log_info(const char *fmt, ...) PRINTF(1, 2);
-void log_warning(const char *fmt, ...) PRINTF(1, 2);
+void log_write(bool warning, const char *model, const char *event, const char *fmt, ...) PRINTF(4, 5);
+#define log_info(...) log_write(false, NULL, NULL, __VA_ARGS__)
+#define log_warning(...) log_write(true, NULL, NULL, __VA_ARGS__)
 
 /* Logs an event of a model. The journal gets the first two arguments as the fields MOE_MODEL and MOE_EVENT. */
-void log_model(const char *model, const char *event, const char *fmt, ...) PRINTF(3, 4);
+#define log_model(model, event, ...) log_write(false, model, event, __VA_ARGS__)
