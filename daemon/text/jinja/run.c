@@ -23,29 +23,15 @@ void run_done(struct run *run)
     buf_done(&run->literal);
 }
 
-PRINTF(4, 0) static void describe(struct run *run, enum err_code code, const char *end, const char *fmt, va_list args)
+void run_raise(struct run *run, enum err_code code, const char *end, const char *fmt, ...)
 {
     char text[MAX_MESSAGE];
+    va_list args;
+    va_start(args, fmt);
     vsnprintf(text, sizeof text, fmt, args);
+    va_end(args);
     text[str_valid_utf8(str_of(text))] = 0; /* the cut may have split a character */
     err_write(run->err, code, "line %d: %s%s", run->line, text, end);
-}
-
-void run_fail(struct run *run, const char *fmt, ...)
-{
-    va_list args;
-    va_start(args, fmt);
-    describe(run, run->fault, "", fmt, args);
-    va_end(args);
-    longjmp(run->escape, 1);
-}
-
-void run_unsupported(struct run *run, const char *fmt, ...)
-{
-    va_list args;
-    va_start(args, fmt);
-    describe(run, ERR_UNSUPPORTED, " is not supported", fmt, args);
-    va_end(args);
     longjmp(run->escape, 1);
 }
 

@@ -30,10 +30,12 @@ struct run {
 MUST_USE int run_guarded(struct run *run, void (*work)(struct run *, void *), void *argument, struct err *err);
 void run_done(struct run *run);
 
-_Noreturn void run_fail(struct run *run, const char *fmt, ...) PRINTF(2, 3);
+/* Leaves the run with an error, whose message has the line, the text and then `end`. */
+_Noreturn void run_raise(struct run *run, enum err_code code, const char *end, const char *fmt, ...) PRINTF(4, 5);
+#define run_fail(run, ...) run_raise(run, (run)->fault, "", __VA_ARGS__)
 
 /* The text names a construct, and is followed by "is not supported". */
-_Noreturn void run_unsupported(struct run *run, const char *fmt, ...) PRINTF(2, 3);
+#define run_unsupported(run, ...) run_raise(run, ERR_UNSUPPORTED, " is not supported", __VA_ARGS__)
 
 /* Zeroed. */
 RETURNS_MEMORY void *run_alloc(struct run *run, size_t count, size_t size);
