@@ -58,23 +58,22 @@ static int check_size(const struct user_message *message, const char *name, doub
 }
 
 /* A GIF counts as a video, since only the daemon's video decoder reads one. */
-static enum medium medium_of_bytes(const char *bytes, size_t size)
+static enum medium medium_of_bytes(const struct buf *bytes)
 {
-    const char *type = mime_of(bytes, size) ?: "";
+    const char *type = mime_of(bytes->at, bytes->size) ?: "";
     enum medium medium = 0;
     while (medium < MEDIUM_COUNT && !starts_with(type, medium_name(medium)))
         medium++;
     return text_equal(type, "image/gif") ? MEDIUM_VIDEO : medium;
 }
 
-static int attach_bytes(struct user_message *message, const char *name, enum medium medium, const char *bytes,
-                        size_t size)
+static int attach_bytes(struct user_message *message, const char *name, enum medium medium, const struct buf *bytes)
 {
-    if (check_size(message, name, (double)size))
+    if (check_size(message, name, (double)bytes->size))
         return STATUS_FAILED;
     add_part(message, medium_part(medium),
-             json_set(json_set_text(NULL, "filename", basename(name)), "data", wire_bytes(bytes, size)));
-    console_note("Attached %s (%s, %s).", name, medium_name(medium), units_bytes((double)size).text);
+             json_set(json_set_text(NULL, "filename", basename(name)), "data", wire_bytes(bytes->at, bytes->size)));
+    console_note("Attached %s (%s, %s).", name, medium_name(medium), units_bytes((double)bytes->size).text);
     return 0;
 }
 
@@ -84,18 +83,16 @@ static int attach_file(struct user_message *message, const char *path)
     struct stat file;
     if (fd < 0 || fstat(fd, &file) < 0)
         return failure("cannot read %s: %s", path, strerror(errno));
-    AUTO_FREE char *bytes = NULL;
-    size_t size;
+    AUTO_BUF struct buf bytes = { 0 };
     int status;
-    if ((status = check_size(message, path, (double)file.st_size)) ||
-        (status = input_read_bytes(fd, path, &bytes, &size)))
+    if ((status = check_size(message, path, (double)file.st_size)) || (status = input_read_bytes(fd, path, &bytes)))
         return status;
-    if (size == 0)
+    if (bytes.size == 0)
         return failure("%s is empty", path);
     enum medium medium = file_ref_medium(path);
-    if (medium == MEDIUM_COUNT && (medium = medium_of_bytes(bytes, size)) == MEDIUM_COUNT)
+    if (medium == MEDIUM_COUNT && (medium = medium_of_bytes(&bytes)) == MEDIUM_COUNT)
         return failure("%s is not an image, a video or a sound; if it is text, pipe or paste it in", path);
-    return attach_bytes(message, path, medium, bytes, size);
+    return attach_bytes(message, path, medium, &bytes);
 }
 
 static bool is_there(const char *path)
@@ -118,17 +115,16 @@ int message_attach(struct user_message *message, const char *name)
 int message_take_piped(struct user_message *message, char **ret_text)
 {
     static const char NAME[] = "standard input";
-    AUTO_FREE char *bytes = NULL;
-    size_t size;
-    int status = input_read_bytes(STDIN_FILENO, NAME, &bytes, &size);
+    AUTO_BUF struct buf bytes = { 0 };
+    int status = input_read_bytes(STDIN_FILENO, NAME, &bytes);
     if (status)
         return status;
-    AUTO_FREE char *fault = input_fault(bytes, size);
-    enum medium medium = medium_of_bytes(bytes, size);
+    AUTO_FREE char *fault = input_fault(bytes.at, bytes.size);
+    enum medium medium = medium_of_bytes(&bytes);
     if (fault)
-        return medium < MEDIUM_COUNT ? attach_bytes(message, NAME, medium, bytes, size) : failure("%s %s", NAME, fault);
-    input_clean(bytes);
-    *ret_text = TAKE(bytes);
+        return medium < MEDIUM_COUNT ? attach_bytes(message, NAME, medium, &bytes) : failure("%s %s", NAME, fault);
+    input_clean(bytes.at);
+    *ret_text = TAKE(bytes.at);
     return 0;
 }
 

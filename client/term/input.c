@@ -31,46 +31,34 @@ void input_clean(char *text)
     *out = 0;
 }
 
-static int copy_all(int fd, const char *name, FILE *out)
+int input_read_bytes(int fd, const char *name, struct buf *out)
 {
     char chunk[1 << 16];
-    for (size_t size = 0; size < WIRE_MAX_BYTES;) {
+    while (out->size < WIRE_MAX_BYTES) {
         if (interrupted())
             return STATUS_INTERRUPTED;
         if (!wait_for_fd(fd, POLLIN, -1))
             continue;
         ssize_t got = read(fd, chunk, sizeof chunk);
-        if (got == 0)
-            return 0;
         if (got < 0 && errno != EINTR && errno != EAGAIN)
             return failure("cannot read %s: %s", name, strerror(errno));
-        size += fwrite(chunk, 1, (size_t)MAX(got, 0), out);
+        buf_add(out, (struct str){ chunk, (size_t)MAX(got, 0) });
+        if (got == 0)
+            return 0;
     }
     return failure("%s has %d MiB or more, which is too much for a request; shorten it", name, WIRE_MAX_BYTES >> 20);
 }
 
-int input_read_bytes(int fd, const char *name, char **ret, size_t *ret_size)
-{
-    AUTO_FREE char *bytes = NULL;
-    FILE *out = must_exist(open_memstream(&bytes, ret_size));
-    int status = copy_all(fd, name, out);
-    fclose(out);
-    if (!status)
-        *ret = TAKE(bytes);
-    return status;
-}
-
 int input_read(int fd, const char *name, char **ret)
 {
-    AUTO_FREE char *text = NULL;
-    size_t size;
-    int status = input_read_bytes(fd, name, &text, &size);
+    AUTO_BUF struct buf text = { 0 };
+    int status = input_read_bytes(fd, name, &text);
     if (status)
         return status;
-    AUTO_FREE char *fault = input_fault(text, size);
+    AUTO_FREE char *fault = input_fault(text.at, text.size);
     if (fault)
         return failure("%s %s", name, fault);
-    input_clean(text);
-    *ret = TAKE(text);
+    input_clean(text.at);
+    *ret = TAKE(text.at);
     return 0;
 }
