@@ -8,7 +8,6 @@
 #include "client/term/interrupt.h"
 #include "client/term/progress_bar.h"
 #include "client/term/units.h"
-#include "proto/hub_env.h"
 
 #include <fnmatch.h>
 
@@ -28,7 +27,7 @@ struct download {
     double chunk_bytes;
 };
 
-static struct json_object *variables_of(const char *const *names, size_t count)
+struct json_object *model_variables(const char *const *names, size_t count)
 {
     struct json_object *variables = json_object_new_object();
     for (size_t i = 0; i < count; i++) {
@@ -42,19 +41,10 @@ static struct json_object *variables_of(const char *const *names, size_t count)
     return variables;
 }
 
-struct json_object *model_hub_variables(void)
-{
-    return variables_of(VARIABLES(HUB_VARIABLES));
-}
-
-struct json_object *model_import_variables(void)
-{
-    return variables_of(VARIABLES(IMPORT_VARIABLES));
-}
-
 static struct json_object *hub_options(const char *name)
 {
-    struct json_object *options = json_set(json_set_text(NULL, "model", name), "env", model_hub_variables());
+    struct json_object *options =
+        json_set(json_set_text(NULL, "model", name), "env", model_variables(VARIABLES(HUB_VARIABLES)));
     struct json_object *login = docker_login_find(name);
     return json_set_flag(login ? json_set(options, "login", login) : options, "stream", true);
 }

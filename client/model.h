@@ -2,12 +2,10 @@
 #pragma once
 
 #include "client/rpc.h"
+#include "proto/hub_env.h"
 
-/* A new map of this process's variables that concern the Hub: the option `env`. */
-MUST_USE struct json_object *model_hub_variables(void);
-
-/* The same for `discover` and `import`. */
-MUST_USE struct json_object *model_import_variables(void);
+/* The option `env`: a new map of this process's values for one of hub_env.h's lists. */
+MUST_USE struct json_object *model_variables(const char *const *names, size_t count);
 
 /* Imports the model with a progress bar, and gives the result of `import`. It takes ownership of `options`. */
 MUST_USE int model_import(struct rpc *rpc, const char *name, struct json_object *options, struct json_object **ret);

@@ -10,7 +10,7 @@
 
 static struct json_object *import_options(const char *from)
 {
-    struct json_object *options = json_set(NULL, "env", model_import_variables());
+    struct json_object *options = json_set(NULL, "env", model_variables(VARIABLES(IMPORT_VARIABLES)));
     return from ? json_set_text(options, "from", from) : options;
 }
 

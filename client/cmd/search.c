@@ -27,7 +27,7 @@ static int run(const struct invocation *call)
     if (status)
         return status;
     struct json_object *options =
-        json_set(json_set_text(NULL, "query", operand(call, 0)), "env", model_hub_variables());
+        json_set(json_set_text(NULL, "query", operand(call, 0)), "env", model_variables(VARIABLES(HUB_VARIABLES)));
     json_set(options, "limit", json_object_get(json_get(call->flags, "limit")));
     console_status("Waiting for the Hub");
     status = rpc_call(rpc, "search", options, &models);
