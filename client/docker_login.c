@@ -16,22 +16,18 @@ enum { MAX_ANSWER = 1 << 20 };
 /* `docker login` keeps Docker Hub's login under this address. */
 #define DOCKER_HUB_KEY "https://index.docker.io/v1/"
 
-static bool has_prefix(const char *name, const char *prefix)
-{
-    return strncasecmp(name, prefix, strlen(prefix)) == 0;
-}
-
 bool docker_login_is_registry_name(const char *name)
 {
-    return has_prefix(name, "oci://") || has_prefix(name, "ollama://") || has_prefix(name, DOCKER_MODELS);
+    return starts_with_nocase(name, "oci://") || starts_with_nocase(name, "ollama://") ||
+           starts_with_nocase(name, DOCKER_MODELS);
 }
 
 /* The host that a pull would ask, to be freed, or NULL if that takes no Docker login. A mirror has its own login. */
 static char *host_of(const char *name)
 {
-    if (!has_prefix(name, "oci://") && !has_prefix(name, DOCKER_MODELS))
+    if (!starts_with_nocase(name, "oci://") && !starts_with_nocase(name, DOCKER_MODELS))
         return NULL;
-    AUTO_FREE char *host = registry_host(has_prefix(name, DOCKER_MODELS) ? DOCKER_HUB : name);
+    AUTO_FREE char *host = registry_host(starts_with_nocase(name, DOCKER_MODELS) ? DOCKER_HUB : name);
     const char *mirror = getenv_nonempty("MOE_DOCKER_ENDPOINT");
     return mirror && text_equal(host, DOCKER_HUB) ? registry_host(mirror) : TAKE(host);
 }

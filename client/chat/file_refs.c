@@ -18,11 +18,6 @@ static const char *const EXTENSIONS[MEDIUM_COUNT] = {
     [MEDIUM_SOUND] = " wav mp3 flac ogg oga opus m4a aac aif aiff weba wma ",
 };
 
-static bool begins(const char *text, const char *prefix)
-{
-    return strncasecmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_one_of(char letter, const char *letters)
 {
     return letter && strchr(letters, letter);
@@ -50,7 +45,7 @@ static enum medium read_extension(const char *dot, const char **ret_end)
 
 bool file_ref_is_link(const char *name)
 {
-    return begins(name, "http://") || begins(name, "https://");
+    return starts_with_nocase(name, "http://") || starts_with_nocase(name, "https://");
 }
 
 enum medium file_ref_medium(const char *name)
@@ -96,9 +91,9 @@ static char *percent_decoded(const char *text)
 static char *expanded(const char *word)
 {
     const char *home = getenv("HOME");
-    if (begins(word, "file:///") || begins(word, "file://localhost/"))
+    if (starts_with_nocase(word, "file:///") || starts_with_nocase(word, "file://localhost/"))
         return percent_decoded(strchr(word + strlen("file://"), '/'));
-    return home && begins(word, "~/") ? xformat("%s%s", home, word + 1) : xstrdup(word);
+    return home && starts_with_nocase(word, "~/") ? xformat("%s%s", home, word + 1) : xstrdup(word);
 }
 
 static char *if_it_exists(const char *word, file_test *exists)
@@ -120,7 +115,7 @@ static bool can_start(const char *text, const char *at)
     if (at > text && is_one_of(at[-1], "(["))
         at--;
     else if (at > text && (is_one_of(at[-1], "?!:") || is_beyond_ascii(at[-1])))
-        return is_one_of(at[is_one_of(*at, "'\"")], "/~.") || begins(at, "file:");
+        return is_one_of(at[is_one_of(*at, "'\"")], "/~.") || starts_with_nocase(at, "file:");
     return at == text || is_one_of(at[-1], SPACE);
 }
 

@@ -18,7 +18,7 @@ struct cursor {
 static void offer(const struct cursor *cursor, const char *start, const char *choice, const char *description)
 {
     AUTO_FREE char *whole = xformat("%.*s%s%s", (int)(cursor->rest - cursor->word), cursor->word, start, choice);
-    if (strncasecmp(whole, cursor->word, strlen(cursor->word)) == 0)
+    if (starts_with_nocase(whole, cursor->word))
         console_print("%s\t%s\n", whole, description);
 }
 
@@ -32,7 +32,7 @@ static void offer_flags(const struct cursor *cursor, const char *start, const st
 static void offer_model(const struct cursor *cursor, const char *name, const char *description)
 {
     static const char HOST[] = "hf.co/";
-    bool bare = starts_with(name, HOST) && strncasecmp(name, cursor->word, strlen(cursor->word)) != 0;
+    bool bare = starts_with(name, HOST) && !starts_with_nocase(name, cursor->word);
     offer(cursor, "", name + (bare ? strlen(HOST) : 0), description);
 }
 

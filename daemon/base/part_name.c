@@ -30,6 +30,6 @@ char *part_name_of(const struct part_name *part, int number)
 bool part_name_is_auxiliary(const char *name)
 {
     const char *base = basename(name);
-    return *base == '.' || strcasestr(base, "mmproj") || strncasecmp(base, "imatrix", strlen("imatrix")) == 0 ||
+    return *base == '.' || strcasestr(base, "mmproj") || starts_with_nocase(base, "imatrix") ||
            strcasestr(base, ".imatrix.");
 }

@@ -152,7 +152,7 @@ static int convert_part(struct json_object *given, const struct media_part *part
     if (json_is_string(json_get(given, key)))
         json_set(given, key, json_set(NULL, "url", json_object_get(json_get(given, key))));
     json_object_object_del(json_get(given, key), "filename");
-    if (!part->url.at || strncasecmp(part->url.at, "data:", strlen("data:")) == 0)
+    if (!part->url.at || starts_with_nocase(part->url.at, "data:"))
         return put_file(json_get(given, key), part, err);
     if (part->medium == MEDIUM_SOUND) { /* OpenAI has no part for a link to audio; this is vLLM's and SGLang's */
         json_set_text(given, "type", "audio_url");

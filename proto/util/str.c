@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
+#include <strings.h>
 #include <utf8proc.h>
 
 bool str_is_any(struct str text, const char *const *words, size_t count)
@@ -13,6 +14,11 @@ bool str_is_any(struct str text, const char *const *words, size_t count)
         if (str_is(text, words[i]))
             return true;
     return false;
+}
+
+bool starts_with_nocase(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
 bool ends_with(const char *text, const char *suffix)

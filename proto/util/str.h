@@ -40,6 +40,7 @@ static inline bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool starts_with_nocase(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 
 /* How many bytes at the start are valid UTF-8: all of them, if the text is. */

@@ -45,7 +45,7 @@ struct http_error auth_check_source(const struct http_config *config, const stru
     if (given->fetch_site &&
         (strcmp(given->fetch_site, "cross-site") == 0 || strcmp(given->fetch_site, "same-site") == 0))
         return (struct http_error){ 403, "origin_not_allowed", "A web page may not link to this server, or embed it" };
-    if (given->content_type && strncasecmp(given->content_type, "text/plain", strlen("text/plain")) == 0)
+    if (given->content_type && starts_with_nocase(given->content_type, "text/plain"))
         return (struct http_error){ 415, NULL, "Content-Type must be application/json" };
     return (struct http_error){ 0 };
 }
@@ -59,7 +59,7 @@ struct http_error auth_check_key(const struct http_config *config, const struct 
                                     "api-key-file in its moed.conf, and send that key as `Authorization: Bearer KEY`" };
     if (!config->key)
         return (struct http_error){ 0 };
-    bool has_bearer = given->authorization && strncasecmp(given->authorization, SCHEME, strlen(SCHEME)) == 0;
+    bool has_bearer = given->authorization && starts_with_nocase(given->authorization, SCHEME);
     const char *key = given->key ?: has_bearer ? given->authorization + strlen(SCHEME) : NULL;
     if (!key)
         return (struct http_error){ 401, "invalid_api_key",
