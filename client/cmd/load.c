@@ -6,14 +6,15 @@
 #include "client/term/spinner.h"
 #include "client/term/units.h"
 
-int verb_load_with(const struct invocation *call, const struct json_object *flags)
+static int run(const struct invocation *call)
 {
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
     AUTO(json_object) *model = NULL, *row = NULL;
     int status;
     if ((status = model_path_resolve(operand(call, 0), MUST_EXIST, &name)) || (status = rpc_open(&rpc)) ||
-        (status = model_inspect_or_pull(rpc, name, &model)) || (status = spinner_load_model(rpc, name, flags, &row)))
+        (status = model_inspect_or_pull(rpc, name, &model)) ||
+        (status = spinner_load_model(rpc, name, call->flags, &row)))
         return status;
     double ram = json_number(row, "ram_bytes", 0), vram = json_number(row, "vram_bytes", 0);
     AUTO_FREE char *size = vram > 0 ? xformat("%s VRAM, %s RAM", units_bytes(vram).text, units_bytes(ram).text)
@@ -24,11 +25,6 @@ int verb_load_with(const struct invocation *call, const struct json_object *flag
         console_print("Loaded: %s (%s%s)\n", json_text(row, "model", ""), size,
                       json_flag(row, "pinned", false) ? ", pinned" : "");
     return 0;
-}
-
-static int run(const struct invocation *call)
-{
-    return verb_load_with(call, call->flags);
 }
 
 const struct verb verb_load = {

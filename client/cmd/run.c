@@ -52,7 +52,8 @@ static int detach(const struct invocation *call)
         if (json_get(call->settings, flag_key(flag).text) && !flag_find(verb_load.flags, flag->name))
             return verb_usage_error(
                 call->verb, "--detach only loads the model, so --%s would be lost; see `moe configure`", flag->name);
-    return verb_load_with(call, call->settings);
+    return verb_load.run(
+        &(struct invocation){ &verb_load, call->operands, .flags = call->settings, .json = call->json });
 }
 
 static int run(const struct invocation *call)

@@ -38,9 +38,6 @@ struct flag_tables {
 };
 struct flag_tables verb_flags(const struct verb *verb);
 
-/* What `moe load` does, with the flags of another verb. */
-MUST_USE int verb_load_with(const struct invocation *call, const struct json_object *flags);
-
 /* Reads the arguments, of which the first is the verb's name, and runs it. */
 MUST_USE int verb_invoke(const struct verb *verb, int argc, char **argv);
 
