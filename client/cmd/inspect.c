@@ -94,7 +94,7 @@ static void print_model(const struct json_object *model)
                      "a quarter of the memory shown here, or less.");
 }
 
-static int describe(const struct invocation *call, bool as_json)
+static int describe(const struct invocation *call)
 {
     AUTO_FREE char *name = NULL;
     AUTO(rpc) *rpc = NULL;
@@ -104,21 +104,11 @@ static int describe(const struct invocation *call, bool as_json)
         (status = json_flag(call->flags, "remote", false) ? model_inspect_remote(rpc, name, &model)
                                                           : model_lookup_call(rpc, "inspect", name, NULL, &model)))
         return status;
-    if (as_json)
+    if (call->json || (call->verb == &verb_inspect && !isatty(STDOUT_FILENO)))
         console_json(model);
     else
         print_model(model);
     return 0;
-}
-
-static int inspect(const struct invocation *call)
-{
-    return describe(call, call->json || !isatty(STDOUT_FILENO));
-}
-
-static int show(const struct invocation *call)
-{
-    return describe(call, call->json);
 }
 
 static const struct flag describe_flags[] = {
@@ -134,7 +124,7 @@ const struct verb verb_inspect = {
     .summary = "Describe a model and the memory that it needs",
     .details = "A pipe gets JSON, which also lists the model's files.\n",
     .flags = describe_flags,
-    .run = inspect,
+    .run = describe,
 };
 
 const struct verb verb_show = {
@@ -144,5 +134,5 @@ const struct verb verb_show = {
     .max = 1,
     .summary = "Describe a model as text, even in a pipe",
     .flags = describe_flags,
-    .run = show,
+    .run = describe,
 };
