@@ -137,29 +137,10 @@ static int parse_word(const char *text, const char *const *words, const char **r
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-static int apply_http(struct http_config *http, int flag, const char *value, struct err *err)
-{
-    switch (flag) {
-    case 'a':
-        return address_parse(value, &http->address, err);
-    case 'K':
-        return parse_key(str_of(value), &http->key, err);
-    case 'F':
-        return read_key(value, &http->key, err);
-    case 'T':
-        return parse_time(value, &http->timeout_seconds, err);
-    case 'n':
-        return parse_text(value, &http->hosts, err);
-    case 'o':
-        return parse_text(value, &http->origins, err);
-    default:
-        return parse_text(value, flag == 'm' ? &http->default_model : &http->default_infill_model, err);
-    }
-}
-
 static int apply(struct flags *flags, int flag, const char *value, struct err *err)
 {
     struct device_options *device = &flags->device;
+    struct http_config *http = &flags->http;
     switch (flag) {
     case 's':
         return parse_path(value, &flags->socket, err);
@@ -180,8 +161,20 @@ static int apply(struct flags *flags, int flag, const char *value, struct err *e
     case 'r':
     case 'V':
         return flags_parse_size(value, flag == 'V' ? &device->vram_budget : &device->ram_budget, err);
+    case 'a':
+        return address_parse(value, &http->address, err);
+    case 'K':
+        return parse_key(str_of(value), &http->key, err);
+    case 'F':
+        return read_key(value, &http->key, err);
+    case 'T':
+        return parse_time(value, &http->timeout_seconds, err);
+    case 'n':
+        return parse_text(value, &http->hosts, err);
+    case 'o':
+        return parse_text(value, &http->origins, err);
     default:
-        return apply_http(&flags->http, flag, value, err);
+        return parse_text(value, flag == 'm' ? &http->default_model : &http->default_infill_model, err);
     }
 }
 
