@@ -48,15 +48,17 @@ static void post(struct executor *executor, struct job *job)
         job_end(job);
 
     pthread_mutex_lock(&executor->lock);
-    message_add_delta(&job->request->result.message, &slot->posted, &slot->delta);
-    if (job->request->on_scores)
-        pass_scores_on(&job->request->result, &slot->rows_posted, &slot->scores);
-    slot->computed = computed;
-    slot->encoded = job->encoded;
-    slot->state = state;
-    if (!slot->has_output)
+    struct job_output *output = &slot->output;
+    if (!output->slot) {
+        *output = (struct job_output){ slot, .calls_before = slot->posted.calls };
         TAILQ_INSERT_TAIL(&executor->output, slot, output_link);
-    slot->has_output = true;
+    }
+    message_add_delta(&job->request->result.message, &slot->posted, &output->delta);
+    if (job->request->on_scores)
+        pass_scores_on(&job->request->result, &slot->rows_posted, &output->scores);
+    output->computed = computed;
+    output->encoded = job->encoded;
+    output->state = state;
     pthread_mutex_unlock(&executor->lock);
     uv_async_send(executor->wake);
 }
@@ -172,18 +174,8 @@ bool executor_next_output(struct executor *executor, struct job_output *ret)
     struct job_slot *slot = TAILQ_FIRST(&executor->output);
     if (slot) {
         TAILQ_REMOVE(&executor->output, slot, output_link);
-        *ret = (struct job_output){
-            .slot = slot,
-            .delta = slot->delta,
-            .calls_before = slot->posted.calls - slot->delta.call_count,
-            .computed = slot->computed,
-            .state = slot->state,
-            .scores = slot->scores,
-            .encoded = slot->encoded,
-        };
-        slot->scores = (struct scores){ 0 };
-        slot->delta = (struct message){ 0 };
-        slot->has_output = false;
+        *ret = slot->output;
+        slot->output.slot = NULL;
     }
     pthread_mutex_unlock(&executor->lock);
     return slot != NULL;

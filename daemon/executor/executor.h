@@ -12,22 +12,6 @@ struct scores {
     size_t count, capacity;
 };
 
-/* A job with the output that the loop has not collected yet. Fill in the job, and zero the rest. */
-struct job_slot {
-    struct job job;
-
-    /* These are guarded by the executor's lock. */
-    TAILQ_ENTRY(job_slot) output_link;
-    bool has_output;
-    enum job_state state;
-    struct message delta;
-    struct message_mark posted;
-    struct scores scores;
-    size_t rows_posted;
-    int computed;
-    struct count encoded;
-};
-
 /* All that has happened to a job since its last output. */
 struct job_output {
     struct job_slot *slot;
@@ -37,6 +21,17 @@ struct job_output {
     enum job_state state;
     struct scores scores; /* only if the request has `on_scores`; the caller frees it */
     struct count encoded;
+};
+
+/* A job with the output that the loop has not collected yet. Fill in the job, and zero the rest. */
+struct job_slot {
+    struct job job;
+
+    /* These are guarded by the executor's lock. */
+    TAILQ_ENTRY(job_slot) output_link;
+    struct job_output output; /* its `slot` is NULL while there is none */
+    struct message_mark posted;
+    size_t rows_posted;
 };
 
 struct executor;
