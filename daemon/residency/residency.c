@@ -160,7 +160,9 @@ static bool is_on_standby(const struct resident *resident)
            (resident->state == RESIDENT_EVICTING || offloaded_model_bytes(resident->offloaded) > 0);
 }
 
-struct resident *residency_find(const struct residency *residency, const char *key, int quantize)
+/* The resident that takes requests for this key and mode of quantizing, or NULL. A mode of -1 matches any that is
+ * loaded, on standby or in use, and otherwise QUANTIZE_NONE. */
+static struct resident *find(const struct residency *residency, const char *key, int quantize)
 {
     struct resident *resident, *found = NULL;
     TAILQ_FOREACH (resident, &residency->residents, link)
@@ -170,15 +172,6 @@ struct resident *residency_find(const struct residency *residency, const char *k
             (!found || resident->runner.engine))
             found = resident;
     return found;
-}
-
-bool residency_is_busy(const struct residency *residency, const char *key)
-{
-    const struct resident *resident;
-    TAILQ_FOREACH (resident, &residency->residents, link)
-        if (resident_serves(resident, key) && resident->users > 0)
-            break;
-    return resident != NULL;
 }
 
 static bool has_vacancy(const struct residency *residency)
@@ -195,7 +188,7 @@ static bool has_vacancy(const struct residency *residency)
 struct resident *residency_join(struct residency *residency, struct resolved_model *resolved, int quantize,
                                 struct err *err)
 {
-    struct resident *resident = residency_find(residency, resolved->key, quantize);
+    struct resident *resident = find(residency, resolved->key, quantize);
     if (resident) {
         TAILQ_REMOVE(&residency->residents, resident, link);
         resolved_done(resolved);

@@ -6,13 +6,8 @@
 
 enum { MAX_RESIDENTS = 64, DEFAULT_KEEP_ALIVE = 1800 };
 
-/* The resident that takes requests for this key and mode of quantizing, or NULL. A mode of -1 matches any that is
- * loaded, on standby or in use, and otherwise QUANTIZE_NONE. */
-struct resident *residency_find(const struct residency *residency, const char *key, int quantize);
-bool residency_is_busy(const struct residency *residency, const char *key);
-
-/* Adds a user to that resident, or to a new one, which replaces any in another mode once it is sure to fit. Consumes
- * `resolved`. NULL if there are too many residents, and none is idle. */
+/* Adds a user to the resident for this model and mode of quantizing, or to a new one, which replaces any in another
+ * mode once it is sure to fit. Consumes `resolved`. NULL if there are too many residents, and none is idle. */
 struct resident *residency_join(struct residency *residency, struct resolved_model *resolved, int quantize,
                                 struct err *err);
 

@@ -213,18 +213,17 @@ void sched_cancel(struct request *request)
 
 bool sched_is_busy(const struct sched *sched, const char *key)
 {
-    return residency_is_busy(&sched->residency, key);
-}
-
-bool sched_unload(struct sched *sched, const char *key)
-{
-    bool loaded = false;
     const struct resident *resident;
     TAILQ_FOREACH (resident, &sched->residency.residents, link)
-        loaded |= resident_serves(resident, key);
+        if (resident_serves(resident, key) && resident->users > 0)
+            return true;
+    return false;
+}
+
+void sched_unload(struct sched *sched, const char *key)
+{
     if (!sched->stopping)
         retire(sched, key, "the model was unloaded");
-    return loaded;
 }
 
 static struct model_status status_of(const struct resident *resident)

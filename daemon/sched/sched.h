@@ -26,8 +26,8 @@ void sched_cancel(struct request *request);
 /* Whether a request is using the model with this key, or waiting for it. */
 bool sched_is_busy(const struct sched *sched, const char *key);
 
-/* Unloads that model if it is loaded, and returns whether it was. Its open requests end as `interrupted`. */
-bool sched_unload(struct sched *sched, const char *key);
+/* Unloads that model if it is loaded. Its open requests end as `interrupted`. */
+void sched_unload(struct sched *sched, const char *key);
 
 /* A model in memory. The strings are valid until the loop's next iteration. */
 struct model_status {
