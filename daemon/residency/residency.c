@@ -12,18 +12,7 @@ static int open_info(struct resident *resident, struct err *err)
     int status = resolved_verify(&resident->resolved, &resident->verifying, err)
                      ?: model_info_open(resident->resolved.files, MODEL_INFO_WHOLE, &resident->opened, err);
     fileset_end_tracking(resident->resolved.files);
-    if (status < 0)
-        return -1;
-    model_quantize(resident->opened->model, resident->quantize);
-    return 0;
-}
-
-static int unpack_info(struct resident *resident, struct err *err)
-{
-    if (model_info_unpack(resident->opened, resident->resolved.files, &resident->unpacking, &resident->opened, err) < 0)
-        return -1;
-    model_quantize(resident->opened->model, resident->quantize);
-    return 0;
+    return status;
 }
 
 static void free_contents(struct resident *resident)
@@ -51,13 +40,16 @@ static void do_work(uv_work_t *work)
     if (resident->state == RESIDENT_OPENING)
         status = open_info(resident, &err);
     else if (resident->state == RESIDENT_UNPACKING)
-        status = unpack_info(resident, &err);
+        status = model_info_unpack(resident->opened, resident->resolved.files, &resident->unpacking, &resident->opened,
+                                   &err);
     else if (resident->state == RESIDENT_LOADING)
         status = runner_load(&resident->runner, &resident->placement, &resident->progress, &resident->loaded, &err);
     else if (resident->state == RESIDENT_EVICTING)
         evict_weights(resident);
     else
         free_contents(resident);
+    if (status >= 0 && (resident->state == RESIDENT_OPENING || resident->state == RESIDENT_UNPACKING))
+        model_quantize(resident->opened->model, resident->quantize);
     resident->failure = status < 0 ? err : (struct err){ 0 };
     mem_trim(); /* parse trees and staging buffers were large, and have been freed */
 }
