@@ -117,8 +117,8 @@ static struct candidate *context_candidate(struct candidate *models, int count, 
 }
 
 /* Plans for `asker` to get more memory, and has the other models start giving it up. An asker of NULL is the system. */
-static struct evict_plan claim_for(struct residency *residency, struct resident *asker, enum want want,
-                                   struct mem_range more)
+static struct evict_plan claim(struct residency *residency, struct resident *asker, enum want want,
+                               struct mem_range more)
 {
     struct resident *other;
     int count = 0, index = 0;
@@ -153,16 +153,11 @@ static struct evict_plan claim_for(struct residency *residency, struct resident 
     return plan;
 }
 
-static struct evict_plan claim(struct resident *asker, enum want want, struct mem_range more)
-{
-    return claim_for(asker->residency, asker, want, more);
-}
-
 bool evict_for_system(struct residency *residency, uint64_t bytes)
 {
-    struct evict_plan plan = claim_for(residency, NULL, WANT_PAGES, (struct mem_range){ bytes, bytes });
+    struct evict_plan plan = claim(residency, NULL, WANT_PAGES, (struct mem_range){ bytes, bytes });
     if (plan.step == PLAN_REFUSE && plan.possible > 0)
-        plan = claim_for(residency, NULL, WANT_PAGES, (struct mem_range){ plan.possible, plan.possible });
+        plan = claim(residency, NULL, WANT_PAGES, (struct mem_range){ plan.possible, plan.possible });
     return plan.step == PLAN_WAIT;
 }
 
@@ -191,7 +186,7 @@ bool evict_for_pages(struct resident *asker)
         if (other != asker && more.max == 1 && spare_of(other) >= step_bytes)
             more.max = step_bytes;
     }
-    if (claim(asker, WANT_PAGES, more).step == PLAN_REFUSE)
+    if (claim(residency, asker, WANT_PAGES, more).step == PLAN_REFUSE)
         return false;
     uv_async_send(residency->changed);
     return true;
@@ -259,10 +254,10 @@ struct evict_plan evict_for_load(struct resident *newcomer)
 {
     struct mem_range needed = newcomer->mem_range;
     uint64_t context = context_to_spare(newcomer);
-    struct evict_plan plan =
-        claim(newcomer, WANT_LOAD, (struct mem_range){ needed.min + context, needed.max + context });
+    struct evict_plan plan = claim(newcomer->residency, newcomer, WANT_LOAD,
+                                   (struct mem_range){ needed.min + context, needed.max + context });
     if (plan.step == PLAN_REFUSE && context)
-        plan = claim(newcomer, WANT_LOAD, needed);
+        plan = claim(newcomer->residency, newcomer, WANT_LOAD, needed);
     else
         plan.granted -= context;
     uint64_t alone = plan.fixed + newcomer->tokenizer_bytes + needed.min, limit = newcomer->residency->budget->limit;
@@ -279,7 +274,7 @@ static void grow_expert_cache(struct resident *resident)
 {
     struct expert_status experts = experts_of(resident);
     uint64_t missing = experts.bytes.max - experts.room;
-    struct evict_plan plan = claim(resident, WANT_EXPERTS, (struct mem_range){ 0, missing });
+    struct evict_plan plan = claim(resident->residency, resident, WANT_EXPERTS, (struct mem_range){ 0, missing });
     resident->wants_experts = plan.step == PLAN_WAIT;
     if (plan.step == PLAN_GO && plan.granted >= MIN(missing, budget_headroom(resident->residency->budget->limit)))
         begin_resize(resident, (struct resize){ experts.room + plan.granted });
