@@ -11,7 +11,7 @@ static void look(uv_work_t *work)
 
 static void adopt(struct residency *residency)
 {
-    const struct device_options *options = &residency->search.options;
+    const struct device_options *options = &residency->options;
     gpu_init(&residency->gpu, options, &residency->devices, residency->loop, residency->changed);
     residency->budget = &residency->devices.vram;
     struct resident *resident;

@@ -9,7 +9,6 @@
 struct residency;
 
 struct gpu_search {
-    struct device_options options;
     bool busy; /* no model may be charged to a budget meanwhile */
 
     /* These belong to the worker while `busy` is set. */

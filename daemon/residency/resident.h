@@ -133,6 +133,7 @@ struct residency {
     uv_loop_t *loop;
     uv_async_t *changed; /* wakes the scheduler */
     struct executor *executor;
+    struct device_options options;
     struct devices devices;
     struct memory_budget *budget; /* of the device that models are loaded on */
     struct gpu gpu;

@@ -17,9 +17,6 @@ struct sched {
     uv_async_t wake;
     uv_timer_t timer;
     bool stopping;
-    void (*on_gpu_fault)(void *context, const char *message);
-    void *context;
-    int gpu_faults;
 };
 
 static bool is_load_blocked(const struct tasks *tasks)
@@ -62,12 +59,13 @@ static void on_timer(uv_timer_t *timer)
 
 static void heed_gpu_fault(struct sched *sched)
 {
+    const struct device_options *options = &sched->residency.options;
     const char *fault = gpu_fault(&sched->residency.gpu);
     if (!fault || sched->stopping)
         return;
     AUTO_FREE char *message = xformat("the GPU failed: %s. moed is starting again%s; ask again", fault,
-                                      sched->gpu_faults + 1 < MAX_GPU_FAULTS ? "" : ", and will use the CPU");
-    sched->on_gpu_fault(sched->context, message);
+                                      options->gpu_faults + 1 < MAX_GPU_FAULTS ? "" : ", and will use the CPU");
+    options->on_gpu_fault(options->context, message);
 }
 
 /* Returns the milliseconds until it should be called again, or -1. */
@@ -120,7 +118,6 @@ static void advance(uv_async_t *wake)
 int sched_open(uv_loop_t *loop, const struct device_options *options, struct sched **ret, struct err *err)
 {
     struct sched *sched = xcalloc(1, sizeof *sched);
-    *sched = (struct sched){ .on_gpu_fault = options->on_gpu_fault, options->context, options->gpu_faults };
     struct devices *devices = &sched->residency.devices;
     if (device_open(options, devices, err) < 0) {
         sched_close(sched);
@@ -140,7 +137,7 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
                                                               : URLS_PUBLIC;
     sched->ram_budget = (struct ram_budget){ devices, loop, &sched->wake };
     ram_budget_measure(&sched->ram_budget);
-    sched->residency.search.options = *options;
+    sched->residency.options = *options;
     sched->residency.loop = loop;
     sched->residency.changed = &sched->wake;
     TAILQ_INIT(&sched->residency.residents);
