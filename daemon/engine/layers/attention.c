@@ -8,9 +8,8 @@ static struct state_shape state_shape(const struct backend *backend, const struc
     return (struct state_shape){ backend->page_bytes(backend, &block->attention.heads), block->attention.window };
 }
 
-static struct needs needs(const struct model *model, const struct block *block)
+static struct needs needs(UNUSED const struct model *model, const struct block *block)
 {
-    (void)model;
     const struct heads *heads = &block->attention.heads;
     size_t gate = block->attention.gate.matrix ? heads->n_heads * heads->v_head_dim : 0;
     const struct indexer *indexer = &block->attention.indexer;

@@ -2,15 +2,13 @@
 #include "engine/layers/mixer.h"
 #include "engine/recurrent_state.h"
 
-static struct state_shape state_shape(const struct backend *backend, const struct block *block)
+static struct state_shape state_shape(UNUSED const struct backend *backend, const struct block *block)
 {
-    (void)backend;
     return (struct state_shape){ .page_bytes = delta_bytes(&block->delta.shape) };
 }
 
-static struct needs needs(const struct model *model, const struct block *block)
+static struct needs needs(UNUSED const struct model *model, const struct block *block)
 {
-    (void)model;
     const struct delta_shape *shape = &block->delta.shape;
     return (struct needs){ (size_t)delta_conv(shape).channels + 2 * (size_t)(delta_width(shape) + shape->value_heads),
                            workspace_bytes(delta_width(shape)) };

@@ -12,9 +12,8 @@ static int input_width(const struct scan_shape *shape)
     return scan_width(shape) + scan_convolved(shape) + shape->heads;
 }
 
-static struct needs needs(const struct model *model, const struct block *block)
+static struct needs needs(UNUSED const struct model *model, const struct block *block)
 {
-    (void)model;
     const struct scan_shape *shape = &block->mamba.shape;
     return (struct needs){ (size_t)input_width(shape) + scan_width(shape), workspace_bytes(scan_width(shape)) };
 }

@@ -1,9 +1,8 @@
 /* A dense MLP. */
 #include "engine/layers/mixer.h"
 
-static struct needs needs(const struct model *model, const struct block *block)
+static struct needs needs(UNUSED const struct model *model, const struct block *block)
 {
-    (void)model;
     return (struct needs){ block->mlp.intermediate_size, workspace_bytes(block->mlp.intermediate_size) };
 }
 

@@ -4,9 +4,8 @@
 
 #include <math.h>
 
-static struct state_shape state_shape(const struct backend *backend, const struct block *block)
+static struct state_shape state_shape(UNUSED const struct backend *backend, const struct block *block)
 {
-    (void)backend;
     return (struct state_shape){ .page_bytes = conv_bytes(&block->ngram.conv) };
 }
 

@@ -3,9 +3,8 @@
 
 #include <math.h>
 
-static struct needs needs(const struct model *model, const struct block *block)
+static struct needs needs(UNUSED const struct model *model, const struct block *block)
 {
-    (void)model;
     return (struct needs){ 2 * (size_t)block->per_layer.size, workspace_bytes(block->per_layer.size) };
 }
 

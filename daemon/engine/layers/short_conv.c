@@ -2,15 +2,13 @@
 #include "engine/layers/mixer.h"
 #include "engine/recurrent_state.h"
 
-static struct state_shape state_shape(const struct backend *backend, const struct block *block)
+static struct state_shape state_shape(UNUSED const struct backend *backend, const struct block *block)
 {
-    (void)backend;
     return (struct state_shape){ .page_bytes = conv_bytes(&block->conv.shape) };
 }
 
-static struct needs needs(const struct model *model, const struct block *block)
+static struct needs needs(UNUSED const struct model *model, const struct block *block)
 {
-    (void)model;
     return (struct needs){ .scratch = 4 * (size_t)block->conv.shape.channels };
 }
 
