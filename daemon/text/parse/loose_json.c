@@ -1,6 +1,7 @@
 #include "text/parse/loose_json.h"
 
 #include "base/json.h"
+#include "proto/number.h"
 #include "text/parse/scan.h"
 
 #include <ctype.h>
@@ -89,27 +90,10 @@ static struct str take_word(struct str *rest)
     return take_until(rest, " \t\r\n,:[]{}\"'<");
 }
 
-static size_t take_digits(struct str *rest)
-{
-    size_t count = 0;
-    while (count < rest->size && isdigit((unsigned char)rest->at[count]))
-        count++;
-    *rest = str_from(*rest, count);
-    return count;
-}
-
 static bool is_number(struct str word)
 {
-    take(&word, "-");
-    if (!take(&word, "0") && !take_digits(&word))
-        return false;
-    if (take(&word, ".") && !take_digits(&word))
-        return false;
-    if (!take(&word, "e") && !take(&word, "E"))
-        return word.size == 0;
-    if (!take(&word, "+"))
-        take(&word, "-");
-    return take_digits(&word) && word.size == 0;
+    AUTO_FREE char *text = xstrndup(word.at, word.size);
+    return strlen(text) == word.size && decimal_parse(text, &(struct decimal){ 0 });
 }
 
 static enum read_status read_word(struct reader *reader)
