@@ -52,10 +52,7 @@ static int32_t intern_key(struct vocab *vocab, const char *key, struct err *err)
     if (!strstr(key, JSON_KEY_NUL))
         return intern(vocab, str_of(key), err);
     AUTO_BUF struct buf spelling = { 0 };
-    for (bool nul; *key; key += nul ? strlen(JSON_KEY_NUL) : 1) {
-        nul = starts_with(key, JSON_KEY_NUL);
-        buf_add(&spelling, (struct str){ nul ? "" : key, 1 });
-    }
+    buf_add_replacing(&spelling, str_of(key), str_of(JSON_KEY_NUL), (struct str){ "", 1 });
     return intern(vocab, buf_str(&spelling), err);
 }
 
