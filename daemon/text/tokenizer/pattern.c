@@ -26,9 +26,7 @@ struct pattern_matcher {
 
 static int compile(struct str source, struct pattern **ret, struct err *err)
 {
-    pcre2_compile_context *context = pcre2_compile_context_create(NULL);
-    if (!context)
-        abort();
+    pcre2_compile_context *context = must_exist(pcre2_compile_context_create(NULL));
     pcre2_set_newline(context, PCRE2_NEWLINE_LF);
     int fault;
     size_t offset;
@@ -130,10 +128,8 @@ struct pattern_matcher *pattern_matcher_new(struct budget *budget)
 {
     struct pattern_matcher *matcher = xcalloc(1, sizeof *matcher);
     matcher->budget = budget;
-    matcher->match = pcre2_match_data_create(1, NULL);
-    matcher->context = pcre2_match_context_create(NULL);
-    if (!matcher->match || !matcher->context)
-        abort();
+    matcher->match = must_exist(pcre2_match_data_create(1, NULL));
+    matcher->context = must_exist(pcre2_match_context_create(NULL));
     pcre2_set_callout(matcher->context, charge, matcher);
     pcre2_set_match_limit(matcher->context, UINT32_MAX);
     pcre2_set_heap_limit(matcher->context, MAX_STACK >> 10);
