@@ -63,3 +63,7 @@ const float *engine_logits(struct engine *engine, int index);
 
 /* The device memory of a pass with that capacity. */
 size_t pass_bytes(struct layer_range range, int rows);
+
+/* Writes `scale` times the matmul of the input with one matrix to `out`. */
+void engine_matmul(const struct engine *engine, struct input input, struct linear linear, struct devmem *out,
+                   float scale);

@@ -125,12 +125,7 @@ static void join(const struct mtp *mtp, const struct mtp_head *mtp_head, const s
     for (int i = 0; i < 2 * rows; i++)
         picks[i] = i / 2 + i % 2 * rows;
     backend->gather(backend, &(struct gather_op){ mtp->halves, mtp->pairs, picks, 2 * rows, own->model->hidden_size });
-    struct matmul_op op = { { mtp->pairs, rows, own->workspace },
-                            1,
-                            { weights_matrix(own->weights, mtp_input->projection) },
-                            { mtp_head->pass->x },
-                            1 };
-    backend->matmul(backend, &op);
+    engine_matmul(own, (struct input){ mtp->pairs, rows, own->workspace }, mtp_input->projection, mtp_head->pass->x, 1);
 }
 
 /* Runs the head at `index` up to position `end`. */

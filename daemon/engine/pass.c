@@ -282,17 +282,18 @@ static const struct pass *with_head(const struct pass *pass)
     return layer_range_has_head(pass->engine->range) ? pass : pass->cpu_part;
 }
 
+void engine_matmul(const struct engine *engine, struct input input, struct linear linear, struct devmem *out,
+                   float scale)
+{
+    struct matmul_op op = { input, 1, { weights_matrix(engine->weights, linear) }, { out }, scale };
+    engine->backend->matmul(engine->backend, &op);
+}
+
 void engine_predict(struct engine *engine, struct devmem *x, int rows, struct norm norm)
 {
     const struct model *model = engine->model;
-    struct matmul_op head = {
-        .input = { x, rows, engine->workspace, norm, x },
-        .count = 1,
-        .matrices = { weights_matrix(engine->weights, model->head) },
-        .outs = { engine->scratch.at },
-        .scale = model->logit_scale / (model->logit_softcap ?: 1),
-    };
-    engine->backend->matmul(engine->backend, &head);
+    engine_matmul(engine, (struct input){ x, rows, engine->workspace, norm, x }, model->head, engine->scratch.at,
+                  model->logit_scale / (model->logit_softcap ?: 1));
     struct strided logits = { engine->scratch.at, model->vocab_size };
     struct elementwise_op cap = { .rows = rows,
                                   .width = model->vocab_size,

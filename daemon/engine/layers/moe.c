@@ -96,11 +96,8 @@ static void run_trunk(struct layer_ctx *ctx)
         add_gated_shared(ctx, input);
     else if (moe->shared.intermediate_size)
         layer_add_mlp(ctx, input, &moe->shared);
-    struct matmul_op op = {
-        input, 1, { weights_matrix(engine->weights, moe->latent_in) }, { carried(ctx, LATENT_IN) }, 1
-    };
     if (moe->latent_in.matrix)
-        engine->backend->matmul(engine->backend, &op);
+        engine_matmul(engine, input, moe->latent_in, carried(ctx, LATENT_IN), 1);
 }
 
 /* Leaves `table` and `out` for run_listed() to set. */

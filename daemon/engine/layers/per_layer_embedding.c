@@ -23,13 +23,9 @@ static void run(struct layer_ctx *ctx)
         return;
     row.at = devmem_at(row.at, own->first * sizeof(float));
     struct strided sum = { layer_scratch(ctx, size), size };
-    struct matmul_op projection = { layer_input(ctx, ctx->pass->embedded),
-                                    1,
-                                    { weights_matrix(engine->weights, own->projection) },
-                                    { sum.at },
-                                    .scale = 1 / sqrtf((float)engine->model->hidden_size) };
+    engine_matmul(engine, layer_input(ctx, ctx->pass->embedded), own->projection, sum.at,
+                  1 / sqrtf((float)engine->model->hidden_size));
     struct normalize_op norm = { sum.at, sum.at, ctx->input.rows, size, weights_norm(engine->weights, own->norm) };
-    engine->backend->matmul(engine->backend, &projection);
     engine->backend->normalize(engine->backend, &norm);
     layer_elementwise(
         ctx, (struct elementwise_op){ .width = size, row, .out = sum, .scale = sqrtf((float)size), .add = true });

@@ -10,10 +10,7 @@ static struct devmem *branch_target(const struct pass *pass, const struct block 
 static void project_streams(const struct layer_ctx *ctx, struct input input, struct linear linear, struct devmem *out)
 {
     struct engine *engine = ctx->pass->engine;
-    struct matmul_op op = {
-        input, 1, { weights_matrix(engine->weights, linear) }, { out }, .scale = 1 / (float)model_streams(engine->model)
-    };
-    engine->backend->matmul(engine->backend, &op);
+    engine_matmul(engine, input, linear, out, 1 / (float)model_streams(engine->model));
 }
 
 static struct strided stream_at(const struct model *model, struct devmem *streams, int index)
