@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 

@@ -7,7 +7,6 @@
 
 #include <ctype.h>
 #include <limits.h>
-#include <strings.h>
 
 static const char SPACE[] = " \t\n", PUNCTUATION[] = ".,;:?!)]'\"";
 

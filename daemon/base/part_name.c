@@ -3,7 +3,6 @@
 #include "proto/util/mem.h"
 
 #include <fnmatch.h>
-#include <strings.h>
 
 #define FIVE_DIGITS "[0-9][0-9][0-9][0-9][0-9]"
 

@@ -7,7 +7,6 @@
 #include "text/chat/conversation.h"
 
 #include <openssl/evp.h>
-#include <strings.h>
 
 /* These options have the same names and values in OpenAI's API, or else in vLLM's. */
 static const char *const PASSED[] = {

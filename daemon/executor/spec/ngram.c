@@ -2,7 +2,6 @@
 
 #include "proto/util/mem.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 /* Earlier positions are indexed by the two tokens before them, and only the latest TRIED are compared. A match of SURE

@@ -1,6 +1,5 @@
 #include "executor/spec/spec.h"
 
-#include <math.h>
 #include <uv.h>
 
 /* In tokens: how much of the prompt's end the MTP heads see, and how long they rest when they have not paid. */
