@@ -71,7 +71,7 @@ static struct pass *allocate(struct engine *engine, uint64_t least_room, struct 
     if (pass_new(engine, roundup(rows, ROW_MULTIPLE), &pass, &ignored) < 0)
         return NULL;
     while (sequence_reserve(sequence, rows, &ignored) < 0) {
-        if (borrow(engine, least_room, margin_bytes(engine)))
+        if (sequence_drop_spare(sequence) || borrow(engine, least_room, margin_bytes(engine)))
             continue;
         sequence_unreserve(sequence);
         pass_free(pass);

@@ -36,9 +36,9 @@ uint64_t state_pool_bytes(const struct state_pool *pool)
     return bytes;
 }
 
-bool state_pool_takes_part(const struct state_pool *pool, int part)
+bool state_pool_takes_part(const struct state_pool *pool, int part, uint64_t besides)
 {
-    return state_pool_bytes(pool) > pool->account->budget->limit / part;
+    return state_pool_bytes(pool) > pool->account->budget->limit / part + besides;
 }
 
 /* Where the backend rounds allocations up, a slab gets more pages until little is lost to the rounding. */
@@ -219,15 +219,30 @@ bool sequence_drop_snapshot(struct sequence *sequence, int slot)
     return true;
 }
 
+static uint64_t snapshot_bytes(const struct state_pool *pool)
+{
+    uint64_t bytes = 0;
+    for (int i = 0; i < pool->model->block_count; i++)
+        bytes += footprint_of(pool->account->budget->backend, &pool->model->blocks[i]).snapshots / SNAPSHOT_SPARE;
+    return bytes;
+}
+
+/* A model that is split between the devices has no memory to spare. */
 int sequence_spare_room(const struct sequence *sequence)
 {
     enum { LIMIT_PART = 16, UNUSED_PART = 4 };
-    const struct model *model = sequence->pool->model;
     const struct memory_budget *budget = sequence->pool->account->budget;
-    uint64_t each = 0, room = MIN(budget->limit / LIMIT_PART, budget_unused(budget) / UNUSED_PART);
-    for (int i = 0; i < model->block_count; i++)
-        each += footprint_of(budget->backend, &model->blocks[i]).snapshots / SNAPSHOT_SPARE;
-    return each ? (int)MIN(room / each, SNAPSHOT_COUNT - SNAPSHOT_SPARE) : 0;
+    uint64_t room = MIN(budget->limit / LIMIT_PART, budget_unused(budget) / UNUSED_PART);
+    uint64_t each = snapshot_bytes(sequence->pool);
+    return each && !sequence->pool->cpu_blocks ? (int)MIN(room / each, SNAPSHOT_COUNT - SNAPSHOT_SPARE) : 0;
+}
+
+uint64_t sequence_spare_bytes(const struct sequence *sequence)
+{
+    int count = 0;
+    for (int slot = SNAPSHOT_SPARE; slot < SNAPSHOT_COUNT; slot++)
+        count += sequence->snapshot_positions[slot] > 0;
+    return count ? count * snapshot_bytes(sequence->pool) : 0;
 }
 
 bool sequence_drop_spare(struct sequence *sequence)

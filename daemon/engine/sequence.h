@@ -19,8 +19,8 @@ void state_pool_split(struct state_pool *pool, struct layer_range cpu_part, stru
 /* The bytes on the pool's own account, which leaves out those of a CPU part. */
 uint64_t state_pool_bytes(const struct state_pool *pool);
 
-/* Whether state_pool_bytes() is more than 1/`part` of the budget. */
-bool state_pool_takes_part(const struct state_pool *pool, int part);
+/* Whether state_pool_bytes() is more than 1/`part` of the budget, and so many bytes besides. */
+bool state_pool_takes_part(const struct state_pool *pool, int part, uint64_t besides);
 
 /* The memory of a sequence: so much for each token, and at most so much besides. */
 struct footprint {
@@ -80,9 +80,12 @@ void sequence_set_snapshots(struct sequence *sequence, const int positions[SNAPS
 /* Empties one slot in the same way. False if it was empty. */
 bool sequence_drop_snapshot(struct sequence *sequence, int slot);
 
-/* How many of the spare slots the budget has room for now, and the same as above for all of those slots. */
-int sequence_spare_room(const struct sequence *sequence);
+/* Empties all the spare slots. False if they were empty. */
 bool sequence_drop_spare(struct sequence *sequence);
+
+/* How many of the spare slots the budget has room for now, and the most that those in use take. */
+int sequence_spare_room(const struct sequence *sequence);
+uint64_t sequence_spare_bytes(const struct sequence *sequence);
 
 /* Makes room for `count` more tokens. After a failure it may be tried again. */
 MUST_USE int sequence_reserve(struct sequence *sequence, int count, struct err *err);

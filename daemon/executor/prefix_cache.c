@@ -11,9 +11,11 @@ static bool covers(const struct sequence *new, const struct sequence *old, int l
     return sequence_reusable(new, old->tokens, length) >= length - MIN(length / 8, PAGE_POSITIONS);
 }
 
-static bool is_full(const struct prefix_cache *cache, const struct state_pool *pool)
+/* Whether there is no place for `new`. Its spare snapshots do not count, lest they evict whole sequences. */
+static bool is_full(const struct prefix_cache *cache, const struct sequence *new)
 {
-    return cache->count >= (state_pool_takes_part(pool, LITTLE_PART) ? PREFIX_CACHE_FEW : PREFIX_CACHE_MAX);
+    bool large = state_pool_takes_part(new->pool, LITTLE_PART, sequence_spare_bytes(new));
+    return cache->count >= (large ? PREFIX_CACHE_FEW : PREFIX_CACHE_MAX);
 }
 
 /* Puts `kept` at the front of the list, in place of the entry at `index`. */
@@ -60,7 +62,7 @@ static void drop_middle_turns(struct prefix_cache *cache, const struct sequence 
  * its own prompt, it stays, as the next to be evicted. */
 void prefix_cache_keep(struct prefix_cache *cache, struct sequence *sequence, uint64_t tenant, uint64_t now)
 {
-    if (sequence->snapshot_positions[SNAPSHOT_SPARE]) /* only one sequence keeps spare snapshots */
+    if (sequence_spare_bytes(sequence)) /* only one sequence keeps spare snapshots */
         prefix_cache_drop_spare(cache, UINT64_MAX);
     drop_middle_turns(cache, sequence, tenant);
     struct kept superseded[PREFIX_CACHE_MAX];
@@ -76,7 +78,7 @@ void prefix_cache_keep(struct prefix_cache *cache, struct sequence *sequence, ui
     }
     memcpy(cache->kept + count, superseded, superseded_count * sizeof *superseded);
     cache->count = count + superseded_count;
-    while (is_full(cache, sequence->pool))
+    while (is_full(cache, sequence))
         prefix_cache_shrink(cache, UINT64_MAX);
     put_first(cache, cache->count++, (struct kept){ sequence, tenant, now });
 }

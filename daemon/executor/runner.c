@@ -28,8 +28,8 @@ bool runner_resize(struct runner *runner)
     const struct account *context = runner->aux.account.whole;
     uint64_t before = context->used;
     while (before - context->used < runner->resize.forget &&
-           (aux_weights_shrink(&runner->aux) || prefix_cache_shrink(&runner->cache, UINT64_MAX) ||
-            encoder_cache_shrink(&runner->encoder_cache)))
+           (prefix_cache_drop_spare(&runner->cache, UINT64_MAX) || aux_weights_shrink(&runner->aux) ||
+            prefix_cache_shrink(&runner->cache, UINT64_MAX) || encoder_cache_shrink(&runner->encoder_cache)))
         continue;
     if (runner->resize.expert_capacity != UINT64_MAX) /* MTP heads need every expert in memory */
         aux_weights_drop_mtp(&runner->aux);
@@ -50,7 +50,7 @@ bool runner_shrink_experts(struct runner *runner)
 bool runner_free_some(struct runner *runner, uint64_t expendable_before)
 {
     enum { CACHE_PART = 4 }; /* sequences may take memory from experts until they have this part of the experts' own */
-    if (aux_weights_shrink(&runner->aux))
+    if (prefix_cache_drop_spare(&runner->cache, expendable_before) || aux_weights_shrink(&runner->aux))
         return true;
     struct expert_status experts = engine_experts(runner->engine);
     bool partial = experts.room < experts.bytes.max;

@@ -215,13 +215,19 @@ bool snapshots_is_in_reply(const struct sequence *sequence, int common)
     return end > 0 && common > end + MAX_REPLY_HEADER;
 }
 
+/* A job that has joined a batch whose pass has not begun would also lose the snapshots that it has just reserved. */
+static bool can_take_from(const struct job *job, const struct job *other)
+{
+    return other->runner == job->runner && other->sequence && (!other->batch || other->sequence->in_pass);
+}
+
 bool snapshots_drop_spare(struct job *job, const struct jobs *started)
 {
     bool dropped = prefix_cache_drop_spare(&job->runner->cache, UINT64_MAX) ||
                    (job->sequence && sequence_drop_spare(job->sequence));
     struct job *other;
     TAILQ_FOREACH (other, started, link)
-        dropped = dropped || (other->runner == job->runner && other->sequence && sequence_drop_spare(other->sequence));
+        dropped = dropped || (can_take_from(job, other) && sequence_drop_spare(other->sequence));
     return dropped;
 }
 
@@ -233,8 +239,7 @@ bool snapshots_drop_extra(struct job *job, const struct jobs *started)
             return true;
         struct job *other;
         TAILQ_FOREACH (other, started, link)
-            if (other->runner == job->runner && other->sequence &&
-                other->sequence->snapshot_positions[slot] <= other->sequence->length &&
+            if (can_take_from(job, other) && other->sequence->snapshot_positions[slot] <= other->sequence->length &&
                 sequence_drop_snapshot(other->sequence, slot))
                 return true;
     }
