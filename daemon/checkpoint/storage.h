@@ -10,7 +10,7 @@
 struct gptq_settings {
     bool v2;        /* zero points are stored as they are, and not less one */
     bool symmetric; /* every zero point is the middle code, so the matrix needs no offsets */
-    bool act_order; /* g_idx may scatter a group's columns */
+    bool act_order; /* each matrix with groups has a g_idx that may scatter them; compressed-tensors sets this too */
 };
 
 /* The tensor that a model needs. */

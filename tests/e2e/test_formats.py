@@ -312,6 +312,13 @@ def test_act_order_that_the_config_does_not_mention_is_refused(client, folder):
     assert "set desc_act to true" in refusal(client, model)
 
 
+@pytest.mark.parametrize(("name", "part"), [(ACT_ORDER, ".g_idx"), (GROUP_ORDER, ".weight_g_idx")])
+def test_act_order_without_its_order_is_refused(client, folder, name, part):
+    model = copy(name, folder / "model")
+    edit_tensor(model, QUERY + part, missing)
+    assert "g_idx is missing" in refusal(client, model)
+
+
 def test_an_act_order_matrix_is_loaded_in_parts(client, folder):
     """A head of 9 MB is more than one transfer. Each token has `copies` equal rows in it, which share its chance."""
     model, wanted, copies = copy(GROUP_ORDER, folder / "model"), miniatures.expected(GROUP_ORDER), 450

@@ -97,7 +97,9 @@ static void add_piece(struct piece_of piece, const struct tensor_spec *spec, str
     for (size_t i = 0, length = strlen(state); i < size; i++) {
         char byte = (char)(i * 2654435761u >> 7 & 0x3d); /* modest numbers, in every type */
         if (strstr(piece.suffix, "g_idx"))
-            byte = (char)(i % 4 ? 0 : (spec->gptq.act_order ? i / 4 * 7 : i / 4) % spec->cols / 64); /* groups of 64 */
+            byte = (char)(i % 4 ? 0
+                                : (strstr(piece.suffix, "weight") ? i / 4 * 7 : i / 4) % spec->cols /
+                                      64); /* groups of 64, which compressed-tensors may scatter */
         else if (strstr(piece.suffix, "weight_global"))
             byte |= 0x20; /* a divisor whose reciprocal is finite */
         buf_add(data, (struct str){ !strstr(piece.suffix, "state") ? &byte : i < length ? state + i : " ", 1 });
@@ -161,7 +163,6 @@ static bool try_stored_matrix(struct dice dice)
     spec.rows = 4 + 4 * roll(&dice, 10);
     spec.cols = 32 + 32 * roll(&dice, 5);
     spec.gptq.v2 = roll(&dice, 2);
-    spec.gptq.act_order = roll(&dice, 2);
     bool sound;
     AUTO_CLOSE int fd = write_matrix(&dice, &spec, &sound);
     AUTO_FREE char *path = xformat("/proc/self/fd/%d", fd);

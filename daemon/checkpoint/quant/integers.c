@@ -377,6 +377,9 @@ static int take_integers(const struct format_ctx *ctx, struct integers integers,
     if (integers.g_idx &&
         (expect_type(ctx, integers.g_idx, "I32") < 0 || format_expect_shape(ctx, integers.g_idx, 1, storage->cols) < 0))
         return -1;
+    if (!integers.g_idx && integers.groups > 1 && ctx->spec->gptq.act_order)
+        return tensor_refuse(storage->values, ctx->err, ERR_BAD_CHECKPOINT,
+                             "config.json says that it is in act-order, but its g_idx is missing; download it again");
     enum element codes = widths[integers.bits].element;
     int group = MIN(integers.group_size, MAX_GROUP), middle = 1 << (integers.bits - 1);
     if (!symmetric)

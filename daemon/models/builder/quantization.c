@@ -5,6 +5,9 @@
 
 #include <strings.h>
 
+/* compressed-tensors' names for act-order. */
+#define SCATTERED_ORDERS "group, dynamic, true"
+
 static void read_block_size(struct builder *builder, const char *key, struct json_object *block)
 {
     for (size_t i = 0; i < COUNT(builder->block); i++) {
@@ -98,7 +101,7 @@ static struct settings check_group(struct settings group)
     if (json_get(group.object, "format"))
         expect_compressed_format(group);
     expect(weights, "type", "int, float");
-    expect(weights, "actorder", "weight, static, group, dynamic, true, false");
+    expect(weights, "actorder", "weight, static, false, " SCATTERED_ORDERS);
     if (strcasecmp(json_text(weights.object, "type", "int"), "int") == 0)
         check_compressed_integers(weights);
     else
@@ -119,6 +122,7 @@ static void read_compressed_tensors(struct settings section)
         refuse(section, "config_groups", "an object of groups");
         return;
     }
+    bool scattered = false, in_order = false;
     json_object_object_foreach (groups, name, group) {
         (void)name;
         struct settings weights = check_group(settings_in(section, group));
@@ -127,7 +131,13 @@ static void read_compressed_tensors(struct settings section)
         if (own && block && !json_object_equal(own, block))
             refuse(weights, "block_structure", "one size of block in a model");
         block = own ?: block;
+        struct json_object *order = json_get(weights.object, "actorder");
+        if (order && is_listed(SCATTERED_ORDERS, json_as_text(order)))
+            scattered = true;
+        else
+            in_order |= json_integer(weights.object, "group_size", 0) > 0;
     }
+    section.builder->gptq.act_order = scattered && !in_order; /* in a mix, only its g_idx marks a matrix */
     read_block_size(section.builder, "block_structure", block);
 }
 
