@@ -83,7 +83,10 @@ static int run(const struct invocation *call)
     if (session.plain && message.has_media)
         return usage_error("plain completion takes only text, since media need a chat template");
     if (session.plain && !raw)
-        console_note("%s has no chat template, so it continues your text instead of answering it.", operand(call, 0));
+        console_note(
+            "%s has no chat template, so it continues your text instead of answering it, and takes no system "
+            "message. If it is a chat model, give its publisher's chat_template.jinja to `moe configure --template`.",
+            operand(call, 0));
     if ((status = settings_check_model(call->settings, model, session.plain)))
         return status;
     return chats ? repl_run(&session, &message) : reply_once(&session, &message, typed, piped ?: "");

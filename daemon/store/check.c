@@ -51,12 +51,18 @@ static const char *fault_of(const struct blobs *blobs, const char *digest, enum 
     return state == BLOB_UNVERIFIED && blobs_exists(blobs, digest, BLOB_HASH_RESULT) ? "changed" : NULL;
 }
 
+/* Removing the copy that a model was imported from is no fault, but only hashing tells that from a hidden write. */
+static bool must_hash(const struct check *check, const char *digest)
+{
+    return check->hashes || verify_only_ctime_differs(check->store->blobs, digest);
+}
+
 static int check_blob(struct check *check, const char *digest, uint64_t size, struct err *err)
 {
     const struct blobs *blobs = check->store->blobs;
     uint64_t found = size;
     int state = verify_saved_state(blobs, digest, &found);
-    if (check->hashes)
+    if (must_hash(check, digest))
         state = verify_blob(blobs, digest, (struct verify_observer){ advance, check }, err);
     if (state < 0)
         return -1;
@@ -69,8 +75,7 @@ static int check_blob(struct check *check, const char *digest, uint64_t size, st
 static int check_blobs(struct check *check, struct err *err)
 {
     json_object_object_foreach (check->listed, each, bytes) {
-        (void)each;
-        check->total += check->hashes ? json_object_get_uint64(bytes) : 0;
+        check->total += must_hash(check, each) ? json_object_get_uint64(bytes) : 0;
     }
     json_object_object_foreach (check->listed, digest, size) {
         if (check_blob(check, digest, json_object_get_uint64(size), err) < 0)

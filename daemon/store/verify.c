@@ -36,6 +36,20 @@ enum blob_state verify_saved_state(const struct blobs *blobs, const char *digest
     return strcmp(saved.at, current) == 0 ? state : BLOB_UNVERIFIED;
 }
 
+bool verify_only_ctime_differs(const struct blobs *blobs, const char *digest)
+{
+    AUTO_FREE char *blob = blobs_path(blobs, digest, BLOB_WHOLE);
+    AUTO_FREE char *path = blobs_path(blobs, digest, BLOB_HASH_RESULT);
+    AUTO_BUF struct buf saved = { 0 };
+    struct stat status;
+    struct err ignored;
+    if (stat(blob, &status) < 0 || file_read(path, MAX_RESULT_BYTES, &saved, &ignored) < 0)
+        return false;
+    AUTO_FREE char *current = result_text(BLOB_INTACT, &status);
+    size_t before_ctime = (size_t)(strrchr(current, ' ') + 1 - current);
+    return strncmp(saved.at, current, before_ctime) == 0 && strcmp(saved.at, current) != 0;
+}
+
 bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t size)
 {
     return blobs_has(blobs, digest, size) && verify_saved_state(blobs, digest, NULL) != BLOB_DAMAGED;

@@ -19,6 +19,9 @@ enum blob_state {
 /* What is known without hashing. `ret_size` may be NULL. */
 enum blob_state verify_saved_state(const struct blobs *blobs, const char *digest, uint64_t *ret_size);
 
+/* Whether the blob was intact, and only its change time has moved since, as when another link to it is removed. */
+bool verify_only_ctime_differs(const struct blobs *blobs, const char *digest);
+
 /* Whether the blob is there, with this size, and is not known to be damaged. */
 bool verify_is_usable(const struct blobs *blobs, const char *digest, uint64_t size);
 

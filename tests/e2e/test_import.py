@@ -280,3 +280,18 @@ def test_moe_shows_odd_names_safely_and_goes_on_after_a_failure(moe, folder, oll
     assert re.search(r"a␛\[2J␊b.* cannot run", out) and re.search(r"a␛\[2J␊b.*cannot have that name", err)
     assert moe("import", "ollama://absent", TINY, status=1)[0].startswith(f"Imported: {TINY}")
     assert "either names or --all" in moe.error(2, "import", TINY, "--all")
+
+
+def test_removing_the_other_copy_is_no_fault_but_a_hidden_write_is(client, ollama):
+    write_ollama(ollama, ollama_model(weights := tiny_gguf(1)))
+    assert f"did you mean {TINY}?" in client.refused("not_found", "import", model="tiny")
+    client.call("import", model=TINY)
+    moved = ollama / "elsewhere"
+    os.link(ollama_blob(ollama, weights), moved)
+    ollama_blob(ollama, weights).unlink()
+    assert client.call("check")["faults"] == []
+    before = moved.stat()
+    moved.chmod(0o600)
+    moved.write_bytes(weights[:-1] + b"x")
+    os.utime(moved, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert [row["fault"] for row in client.call("check")["faults"]] == ["damaged"]

@@ -251,3 +251,10 @@ def test_dockers_store_is_imported(client, daemon, folder):
     assert client.call("import", model="ai/packed")["up_to_date"] and not leftovers(daemon)
     store.rename(folder / "away")
     assert runs(client, "ai/early") and runs(client, "ai/packed")
+
+
+def test_a_model_inside_a_folder_is_refused_before_its_weights(client, registry):
+    inside = tar({f"m/{name}": data for name, data in SMALL.items()})
+    name = publish(registry, packed((WEIGHTS_TAR, tar({f"m/{WEIGHTS}": FILES[WEIGHTS]})), (CONFIG_TAR, inside)))
+    assert "but m/config.json" in client.refused("unsupported", "pull", model=name)
+    assert fetched(registry) == {digest_of(inside)}

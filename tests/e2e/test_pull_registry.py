@@ -6,7 +6,7 @@ import pytest
 from gguf_files import GGUF, edited
 from harness import MODELS
 from hub_fixtures import blobs, leftovers, notices, runs
-from mock_hub import MIB, Hub, Reply, Server, model_files, redirect, self_signed, sha256
+from mock_hub import MIB, WEIGHTS, Hub, Reply, Server, model_files, redirect, self_signed, sha256
 from registries import (
     AUTH,
     DOCKER,
@@ -205,6 +205,18 @@ def test_dockers_template_and_context_become_settings(client, registry):
     )
     assert "from the publisher: template, context_size" in pull(client)
     assert settings(client, TINY) == {"template": "{{ messages[0].content }}", "context_size": 32}
+
+
+def test_dockers_other_template_files_are_only_files(client, registry):
+    """Docker gives them the media type of a template. The names are as `find .` would write them."""
+    files = model_files() | {"chat_template.jinja": b"A", "chat_template.json": b'{"chat_template": "B"}'}
+    kinds = {name: "chat.template.jinja" if "template" in name else "model.file" for name in files}
+    layers = [(DOCKER + kinds[name], files[name], f"./{name}") for name in files if name != WEIGHTS]
+    weights = DOCKER + "safetensors", files[WEIGHTS], WEIGHTS
+    registry.publish(TINY, Artifact(DOCKER + "model.config.v0.2+json", weights, *layers))
+    pull(client)
+    assert settings(client, TINY) == {}
+    assert client.call("render", model=TINY, messages=[{"role": "user", "content": "hi"}])["text"] == "A"
 
 
 # Logins

@@ -582,7 +582,7 @@ static int check_before_unpacking(struct source *source, struct err *err)
     AUTO(fileset) *files = fileset_new();
     bool has_towers;
     if (!listing_find(&source->listing, CONFIG_FILE))
-        return 0;
+        return select_refuse_nested(&source->listing, err);
     if (select_small_files(&source->listing, err) < 0 || check_config(source, files, &has_towers, err) < 0)
         return -1;
     return listing_find(&source->listing, "tokenizer.json") ? fetch_metadata(source, err) : 0;

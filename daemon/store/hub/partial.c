@@ -231,7 +231,9 @@ static int discard(struct partial *partial, struct err *err)
 {
     if (start_over(partial, err) < 0)
         return -1;
-    return err_set(err, ERR_BAD_CHECKPOINT, "it does not match its hash, and was discarded; pull again");
+    return err_set(
+        err, ERR_BAD_CHECKPOINT,
+        "it does not match its hash, and was discarded; pull again, and if that fails too, tell its publisher");
 }
 
 int partial_poll(struct partial *partial, struct err *err)

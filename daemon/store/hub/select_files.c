@@ -71,6 +71,18 @@ static const char *find_mistral_part(const struct listing *listing)
     return !has_tokenizer && listing_find(listing, "tekken.json") ? "its only tokenizer, tekken.json, is" : NULL;
 }
 
+int select_refuse_nested(const struct listing *listing, struct err *err)
+{
+    for (size_t i = 0; i < listing->count && !listing_find(listing, CONFIG_FILE); i++)
+        if (ends_with(listing->entries[i].name, "/" CONFIG_FILE))
+            return err_set(err, ERR_UNSUPPORTED,
+                           "it has no " CONFIG_FILE
+                           " but %.200s, and moed reads no model inside a folder; take a build "
+                           "whose files are at the top",
+                           listing->entries[i].name);
+    return 0;
+}
+
 static int check_kind(const struct listing *listing, struct err *err)
 {
     bool weights = find_start(listing) != NULL;
@@ -83,6 +95,8 @@ static int check_kind(const struct listing *listing, struct err *err)
     if (!weights && lists(listing, "*.gguf"))
         return err_set(err, ERR_UNSUPPORTED,
                        "its GGUF files are projectors, importance matrices or drafts, and none is a whole model");
+    if (select_refuse_nested(listing, err) < 0)
+        return -1;
     if (!listing_find(listing, CONFIG_FILE))
         return err_set(err, ERR_UNSUPPORTED, "it has no " CONFIG_FILE ", so it is not a whole model");
     if (!weights)

@@ -14,6 +14,9 @@ bool select_has_original(const struct listing *listing);
 /* Selects the config, the tokenizer and the templates, as far as they are listed. */
 MUST_USE int select_small_files(struct listing *listing, struct err *err);
 
+/* Fails if the only CONFIG_FILE that is listed is inside a folder. */
+MUST_USE int select_refuse_nested(const struct listing *listing, struct err *err);
+
 /* Selects those and the index of the weights. It refuses a repository in which no model could be found. Afterwards it
  * is known to have CONFIG_FILE. */
 MUST_USE int select_metadata(struct listing *listing, struct err *err);

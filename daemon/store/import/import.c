@@ -41,6 +41,21 @@ static int fetch_model(struct fetch *fetch, const struct foreign_model *model, s
     return status;
 }
 
+/* Other programs call a model by the end of its name, and Ollama adds `:latest`. */
+static int refuse_unknown(const struct fetch *fetch, const struct foreign_scan *scan,
+                          const struct foreign_program *only, struct err *err)
+{
+    const char *typed = name_shown(&fetch->name), *like = NULL;
+    AUTO_FREE char *stem = xstrndup(typed, strlen(typed) - (ends_with(typed, ":latest") ? strlen(":latest") : 0));
+    for (size_t i = 0; i < scan->count && !like; i++)
+        like = strcasestr(scan->models[i].name, stem) ? scan->models[i].name : NULL;
+    if (like)
+        return err_set(err, ERR_NOT_FOUND, "%s is not a whole name; did you mean %s? `moe import` lists what is there",
+                       typed, like);
+    return err_set(err, ERR_NOT_FOUND, "%s was not found in %s's store; `moe import` lists what is there", typed,
+                   only ? only->title : "any other program");
+}
+
 int import_run(struct fetch *fetch, const struct foreign_program *only, struct err *err)
 {
     AUTO_FOREIGN_SCAN struct foreign_scan scan = { 0 };
@@ -56,8 +71,7 @@ int import_run(struct fetch *fetch, const struct foreign_program *only, struct e
         chosen = status == 0 || !chosen ? &scan.models[i] : chosen;
     }
     if (!chosen)
-        return err_set(err, ERR_NOT_FOUND, "%s was not found in %s's store; `moe import` lists what is there",
-                       name_shown(&fetch->name), only ? only->title : "any other program");
+        return refuse_unknown(fetch, &scan, only, err);
     if (status < 0 || fetch_model(fetch, chosen, err) < 0)
         return err_wrap(err, "%s, from %s", name_shown(&fetch->name), chosen->program->title);
     return 0;

@@ -134,6 +134,9 @@ static enum layer_kind kind_of(const char *type, const char *name)
     for (size_t i = 0; kind == LAYER_IGNORED && i < COUNT(LAYER_TYPES); i++)
         if (fnmatch(LAYER_TYPES[i].pattern, type, 0) == 0)
             kind = LAYER_TYPES[i].kind;
+    /* Docker gives a template's type to each file that has chat_template in its name, or ends in .jinja. */
+    if (kind == LAYER_JINJA && (ends_with(name, ".json") || strchr(name, '/')))
+        return LAYER_FILE;
     if (kind == LAYER_WEIGHTS_TAR && ends_with_any(name, OTHER_WEIGHTS))
         return LAYER_IGNORED;
     if (starts_with(type, MODELPACK "code.v1.tar") && ends_with(name, ".jinja"))
@@ -148,11 +151,14 @@ static int read_layer(const struct json_object *descriptor, struct layer *ret, s
     const struct json_object *notes = json_get(descriptor, "annotations");
     ret->name =
         json_str(json_get(notes, "org.cncf.model.filepath") ?: json_get(notes, "org.opencontainers.image.title"));
+    while (starts_with(ret->name.at, "./"))
+        ret->name = (struct str){ ret->name.at + 2, ret->name.size - 2 };
     ret->kind = kind_of(json_text(descriptor, "mediaType", ""), ret->name.at);
     if (ret->kind == LAYER_IGNORED)
         return 0;
     if (ret->name.size && (strlen(ret->name.at) != ret->name.size || !file_name_is_safe(ret->name.at)))
-        return err_set(err, ERR_BAD_CHECKPOINT, "a layer is named with the unsafe path \"%.200s\"", ret->name.at);
+        return err_set(err, ERR_BAD_CHECKPOINT, "a layer is named with the unsafe path \"%.200s\"; take another tag",
+                       ret->name.at);
     return read_blob(descriptor, &ret->blob, err);
 }
 
@@ -179,7 +185,8 @@ static int add_gguf(const struct layer *layers, size_t count, int parts, struct 
         struct part_name part = part_name_parse(layer->name.at);
         seen++;
         if (layer->name.size && part.count != parts)
-            return err_set(err, ERR_UNSUPPORTED, "its %d GGUF layer%s not the parts of one model", parts,
+            return err_set(err, ERR_UNSUPPORTED,
+                           "its %d GGUF layer%s not the parts of one model; take a tag that holds one", parts,
                            parts == 1 ? " is" : "s are");
         int number = layer->name.size ? part.number : seen;
         AUTO_FREE char *name = parts == 1 ? xstrdup("model.gguf") : xformat("model-%05d-of-%05d.gguf", number, parts);
@@ -233,6 +240,8 @@ static int add_archives(const struct layer *layers, size_t count, bool only_gguf
 static int refuse_weightless(const struct json_object *document, struct err *err)
 {
     const char *type = json_text(json_item(json_get(document, "layers"), 0), "mediaType", "");
+    if (strstr(type, ".image.layer.") || strstr(type, ".image.rootfs."))
+        return err_set(err, ERR_UNSUPPORTED, "it is not a model but a container image; give the name of a model");
     return err_set(err, ERR_UNSUPPORTED,
                    "it is not a model that moed can run: no layer holds GGUF or safetensors%s%.100s",
                    *type ? ", and the first is " : "", type);
