@@ -48,6 +48,14 @@ FOREIGN := $(wildcard kernels/cpu/isa_avx*.c)
 endif
 FLAGS_isa_portable := -Wno-psabi
 
+# Keeping track of variables through unrolled kernels takes most of the time to compile them, so they get line numbers alone.
+$(BUILD)/obj/kernels/cpu/isa_%.o: KERNEL_FLAGS := $(if $(filter -g,$(CFLAGS)),-g1)
+
+# No fuzzer runs the kernels, so they are only linked.
+ifneq ($(findstring fuzzer,$(SANITIZE)),)
+$(BUILD)/obj/kernels/cpu/isa_%.o: KERNEL_FLAGS := -fno-sanitize=all -O0 -g0
+endif
+
 # Unrolled and instrumented, one such file takes clang over a minute.
 ifneq ($(and $(SANITIZE),$(findstring clang,$(CC))),)
 $(BUILD)/obj/kernels/%.o: SANITIZERS += -mllvm -pragma-unroll-threshold=0 -Wno-pass-failed
@@ -153,7 +161,7 @@ help: ## list these targets
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) $(call isa,$<) -MMD -MP -c -o $@ $<
+	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) $(KERNEL_FLAGS) $(call isa,$<) -MMD -MP -c -o $@ $<
 
 $(BUILD)/tidy/%.c.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 	@mkdir -p $(@D)

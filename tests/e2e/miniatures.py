@@ -178,4 +178,8 @@ def refusal(client, model, code="bad_checkpoint"):
 # Models with recurrent state or sliding windows, which cannot go back to every earlier token.
 FORGETFUL = ["nemotron_h", "nemotron_h_omni-modelopt-fp8", "granitemoehybrid", "gpt_oss", "mimo_v2-mxfp4", "mistral"]
 FORGETFUL += ["qwen3_5", "qwen4_moe", "gemma4_text", "lfm2"]
+# For slow tests. The sanitizers run one model with recurrent state, and one with sliding windows.
+SLOW_FORGETFUL = [
+    pytest.param(name, marks=[pytest.mark.heavy] * (name not in ("qwen3_5", "mistral"))) for name in FORGETFUL
+]
 SPELT = 294  # later ids have no text, and are never drawn

@@ -203,6 +203,7 @@ CHAT_FORMATS = {
 
 
 @pytest.mark.parametrize("chat_format", CHAT_FORMATS)
+@pytest.mark.arithmetic
 def test_any_walk_ends_in_valid_calls(client, folder, chat_format):
     template, special = CHAT_FORMATS[chat_format]
     words = ["<think>", "</think>", "<tool_call>", "</parameter>", "\n</parameter>"]

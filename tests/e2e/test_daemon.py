@@ -150,6 +150,7 @@ def test_an_interactive_prompt_goes_before_a_long_one(client, endless):
     assert long not in client.responses
 
 
+@pytest.mark.heavy
 def test_a_client_that_does_not_read_stalls_nobody(daemon, client):
     deaf = daemon.connect()
     with pytest.raises(OSError):

@@ -90,6 +90,7 @@ def taking(*efforts):
         ("{{ '<|think|>' if enable_thinking else 'no' }} {{ messages[0].content }}", "none", "no"),
     ],
 )
+@pytest.mark.arithmetic
 def test_an_effort_becomes_the_nearest_that_the_template_takes(client, template, asked, shown):
     prompt = client.call("render", model=MODELS / "llama", template=template, messages=HELLO, reasoning_effort=asked)
     assert prompt["text"] == f"{shown} Hello"

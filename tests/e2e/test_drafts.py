@@ -32,6 +32,7 @@ def assert_unchanged(client, drafting, **options):
 @pytest.mark.parametrize("tier", [TIERS[0], TIERS[-1]])
 @pytest.mark.parametrize("sampling", SAMPLINGS)
 @pytest.mark.parametrize("model", [COMET, MIMO, CHECKPOINTS / "gpt_oss-mxfp4"], ids=["mamba", "window", "codes"])
+@pytest.mark.arithmetic
 def test_lookup_leaves_a_reply_as_it_was(client, model, sampling):
     assert_unchanged(client, {"draft": "lookup", "draft_tokens": 7}, model=model, **FEW_WORDS, **SAMPLINGS[sampling])
 

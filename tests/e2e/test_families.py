@@ -9,7 +9,7 @@ from checks import GREEDY, TIERS
 from miniatures import (
     CHECKPOINTS,
     FLOATS,
-    FORGETFUL,
+    SLOW_FORGETFUL,
     SPELT,
     assert_exact,
     assert_matches_transformers,
@@ -40,7 +40,7 @@ def ask_next(client, name, length):
     return client.send("complete", model=CHECKPOINTS / name, prompt=tokens[:length], **options)
 
 
-@pytest.mark.parametrize("name", FORGETFUL)
+@pytest.mark.parametrize("name", SLOW_FORGETFUL)
 def test_a_longer_prompt_goes_on_from_the_cache_and_any_other_is_still_right(client, name):
     wanted, longest = expected(name)["logprobs"], 0
     for length in 2, 3, 128, 129, 400, 550, 550, 549, 500, 100, 1:
@@ -51,7 +51,7 @@ def test_a_longer_prompt_goes_on_from_the_cache_and_any_other_is_still_right(cli
             longest = length
 
 
-@pytest.mark.parametrize("name", FORGETFUL)
+@pytest.mark.parametrize("name", SLOW_FORGETFUL)
 @pytest.mark.parametrize(("length", "read_again"), [(3, 1), (400, 5)])
 def test_a_repeated_prompt_is_hardly_read_again(client, name, length, read_again):
     options = {"prompt": expected(name)["tokens"][:length], "logprobs": True, **GREEDY}
@@ -61,7 +61,7 @@ def test_a_repeated_prompt_is_hardly_read_again(client, name, length, read_again
     assert_exact(again["logprobs"], first["logprobs"][:3])
 
 
-@pytest.mark.parametrize("name", [*FORGETFUL, "glm4_moe_lite", "mistral3"])
+@pytest.mark.parametrize("name", [*SLOW_FORGETFUL, "glm4_moe_lite", "mistral3"])
 def test_sequences_in_one_batch_keep_their_own_state(client, name):
     lengths = [length for length in range(5, 560, 37) if expected(name)["tokens"][length] < SPELT]
     requests = [ask_next(client, name, length) for length in lengths]
@@ -69,7 +69,7 @@ def test_sequences_in_one_batch_keep_their_own_state(client, name):
     assert_exact([client.wait(each)["logprobs"][0] for each in requests], [wanted[length - 1] for length in lengths])
 
 
-@pytest.mark.parametrize("name", FORGETFUL)
+@pytest.mark.parametrize("name", SLOW_FORGETFUL)
 def test_a_follow_up_turn_reuses_the_cache_and_gives_the_same_reply(client, folder, name):
     """The history holds another answer than the model gave, as it does when a template drops the reasoning."""
     fresh, messages, known = copy(name, folder / "fresh"), [], 0
@@ -273,6 +273,7 @@ def test_another_spelling_of_a_config_is_the_same_model(client, folder, name, dr
     assert_scores(client, name, model)
 
 
+@pytest.mark.heavy
 def test_mistral_has_a_window_of_4096_unless_it_is_null(client, folder):
     def scores(label, change):
         model = copy("mistral", folder / label)

@@ -70,8 +70,9 @@ def test_neovim_finds_the_plugin_and_its_help(folder, prefix):
     assert output("nvim", "--headless", *script, env=variables) == "2moe.txttable"
 
 
+@pytest.mark.heavy
 def test_the_package_names_its_libraries_and_runs_unpacked(moe, folder):
-    make(folder, "deb", f"DEB={folder}/deb")
+    make(folder, "deb", f"DEB={folder}/deb", "DPKG_DEB_COMPRESSOR_LEVEL=1")
     (package,) = (folder / "deb").glob("moed_*.deb")
     assert output("dpkg-deb", "--field", package, "Version").strip() == moe.json("version")["moe"]
     assert re.search("libcurl.*libuv", output("dpkg-deb", "--field", package, "Depends"))

@@ -30,6 +30,7 @@ def assert_case(client, name, exact):
 
 @pytest.mark.parametrize("tier", TIERS)
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.arithmetic
 def test_media_give_the_references_scores(client, name, tier):
     assert_case(client, name, tier == "reference")
 

@@ -60,6 +60,7 @@ def test_suppressed_tokens_are_never_drawn(client, folder):
 
 
 @pytest.mark.parametrize(("last_n", "window"), [(None, 64), (3, 3), (-1, 100), (0, 0)])
+@pytest.mark.arithmetic
 def test_a_ggufs_repetition_penalty_is_for_its_last_tokens(client, folder, last_n, window):
     """As in llama.cpp. The penalty reorders the two likeliest tokens just when the prompt has the first that late."""
     keys = {"general.sampling.penalty_repeat": 100.0, "general.sampling.penalty_last_n": last_n}

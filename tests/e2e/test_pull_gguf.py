@@ -61,6 +61,7 @@ def test_a_label_takes_exactly_one_set_of_files(client, hub):
 
 
 @pytest.mark.parametrize("label", ["nope", "Q6", "K_M", "Tiny", "BF16", "Tiny.gguf"])
+@pytest.mark.arithmetic
 def test_a_miss_lists_the_choices_at_once(client, hub, label):
     hub.publish({"Tiny-Q6_K.gguf": bytes(2_500_000), "Tiny-BF16-Q4_K_M.gguf": bytes(1_250_000)})
     message = client.refused("not_found", "pull", model=f"{NAME}:{label}")
@@ -104,6 +105,7 @@ def test_letter_case_makes_no_second_model_and_accessories_are_passed_over(clien
         ("/blob/main/old/model.gguf?download=true", "old/model.gguf", ["model.gguf"]),
     ],
 )
+@pytest.mark.arithmetic
 def test_publishers_ways_of_naming(client, hub, label, wanted, beside):
     hub.publish(singles(wanted) | decoys(*beside))
     assert pull(client, NAME + label)[0] == [wanted]

@@ -38,7 +38,9 @@ def ram_bytes(client, name, mode):
 
 
 @pytest.mark.parametrize("tier", TIERS)
-@pytest.mark.parametrize("name", FLOATS)
+@pytest.mark.parametrize(  # the sanitizers run every third
+    "name", [pytest.param(name, marks=[pytest.mark.heavy] * (at % 3 > 0)) for at, name in enumerate(FLOATS)]
+)
 def test_each_mode_stays_about_as_close_as_plain_rounding(client, name, tier):
     wanted = expected(name)
     results = {mode: scores(client, name, mode) for mode in MODES}

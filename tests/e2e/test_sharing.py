@@ -6,7 +6,7 @@ import shutil
 import pytest
 from checks import GREEDY
 from harness import FOREVER, MODELS, RpcError, eventually, used
-from miniatures import CHECKPOINTS, FORGETFUL, SPELT, assert_exact, expected
+from miniatures import CHECKPOINTS, SLOW_FORGETFUL, SPELT, assert_exact, expected
 from scripted import scripted_model
 
 MB = 1 << 20
@@ -27,7 +27,7 @@ def solo_runs(start, model, requests):
     return replies
 
 
-@pytest.mark.parametrize("name", FORGETFUL)
+@pytest.mark.parametrize("name", SLOW_FORGETFUL)
 def test_prompts_that_come_together_read_their_shared_start_once(start, folder, name):
     model, shared = CHECKPOINTS / name, expected(name)["tokens"][:500]
     requests = [{"prompt": shared + [own] * 9, "max_tokens": 5, "logprobs": True, **GREEDY} for own in range(20, 24)]

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from checks import GREEDY
-from miniatures import FORGETFUL, SPELT, assert_exact, copy, edit_json
+from miniatures import SLOW_FORGETFUL, SPELT, assert_exact, copy, edit_json
 from multimodal import COMET, MIMO, asking, part
 
 LONG = 10_000
@@ -87,7 +87,7 @@ class Asker:
         self.prompts.clear()
 
 
-@pytest.fixture(params=FORGETFUL)
+@pytest.fixture(params=SLOW_FORGETFUL)
 def asker(request, start, folder):
     return Asker(start("--threads", "1").connect(), long_model(request.param, folder / "model"))
 
