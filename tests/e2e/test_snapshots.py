@@ -8,6 +8,8 @@ from checks import GREEDY
 from miniatures import SLOW_FORGETFUL, SPELT, assert_exact, copy, edit_json
 from multimodal import COMET, MIMO, asking, part
 
+pytestmark = pytest.mark.arithmetic  # snapshots belong to the executor's thread
+
 LONG = 10_000
 TOOLS = [{"type": "function", "function": {"name": "look", "description": "Looks it up."}}]
 
