@@ -248,8 +248,12 @@ uint64_t sequence_spare_bytes(const struct sequence *sequence)
 bool sequence_drop_spare(struct sequence *sequence)
 {
     bool dropped = false;
-    for (int slot = SNAPSHOT_SPARE; slot < SNAPSHOT_COUNT; slot++)
-        dropped |= sequence_drop_snapshot(sequence, slot);
+    for (int slot = SNAPSHOT_SPARE; slot < SNAPSHOT_COUNT; slot++) {
+        dropped |= sequence->snapshot_positions[slot] > 0;
+        sequence->snapshot_positions[slot] = 0;
+    }
+    if (dropped)
+        trim(sequence);
     return dropped;
 }
 

@@ -73,7 +73,9 @@ static const char *find_mistral_part(const struct listing *listing)
 
 int select_refuse_nested(const struct listing *listing, struct err *err)
 {
-    for (size_t i = 0; i < listing->count && !listing_find(listing, CONFIG_FILE); i++)
+    if (listing_find(listing, CONFIG_FILE))
+        return 0;
+    for (size_t i = 0; i < listing->count; i++)
         if (ends_with(listing->entries[i].name, "/" CONFIG_FILE))
             return err_set(err, ERR_UNSUPPORTED,
                            "it has no " CONFIG_FILE
