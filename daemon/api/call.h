@@ -38,10 +38,14 @@ struct call {
 
     const struct call_transport *transport;
 
-    /* A transport may set these, and a method may ignore them. With wants_scores, a streamed reply that has logprobs
-     * sends {scores: [[bytes, logprob], ...]} before each token's text: that token, and then the likeliest. With
-     * keeps_partial, a cancelled reply is answered as far as it got. */
-    bool wants_scores, keeps_partial;
+    /* A transport may set these, and a method may ignore them. */
+
+    /* A streamed reply that has logprobs sends {scores: [[bytes, logprob], ...], special} before each token's text:
+     * that token, and then the likeliest. `score` sends one for each token of its prompt, the first with no logprob. */
+    bool wants_scores;
+    bool wants_pieces;   /* the result of `tokenize` also has `pieces`, the bytes of each token */
+    bool keeps_partial;  /* a cancelled reply is answered as far as it got */
+    bool clamps_context; /* a context_size beyond the model's is no error, and stands for the model's */
 };
 
 struct call_transport {

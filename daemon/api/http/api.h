@@ -18,4 +18,11 @@ struct http_api {
     struct json_object *(*encode_failure)(const struct err *err, const char *model, unsigned *ret_status);
     const char *event_name_key; /* the member of a server-sent event that is also its `event:` name, or NULL */
     const char *key_header;     /* a header that may hold the API key in place of `Authorization: Bearer`, or NULL */
+    bool ndjson;                /* a stream is lines of JSON, and not server-sent events */
 };
+
+/* api.c: the status and the code for a method's error, which are the same in every API. It borrows the message. */
+struct http_error http_error_of(const struct err *err);
+
+/* Returns a text that is unlike any other, to be freed, for the id of a response or of a part of one. */
+char *http_new_id(const char *prefix);

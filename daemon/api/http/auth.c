@@ -50,6 +50,15 @@ struct http_error auth_check_source(const struct http_config *config, const stru
     return (struct http_error){ 0 };
 }
 
+/* Digests are compared, so that the time taken reveals neither the key's bytes nor its length. */
+static bool is_key(const struct http_config *config, const char *text)
+{
+    if (!text)
+        return false;
+    struct digest theirs = digest_sha256(str_of(text + strspn(text, " "))), ours = digest_sha256(str_of(config->key));
+    return CRYPTO_memcmp(theirs.hex, ours.hex, DIGEST_SHA256) == 0;
+}
+
 struct http_error auth_check_key(const struct http_config *config, const struct auth_headers *given)
 {
     static const char SCHEME[] = "Bearer ";
@@ -60,14 +69,11 @@ struct http_error auth_check_key(const struct http_config *config, const struct 
     if (!config->key)
         return (struct http_error){ 0 };
     bool has_bearer = given->authorization && starts_with_nocase(given->authorization, SCHEME);
-    const char *key = given->key ?: has_bearer ? given->authorization + strlen(SCHEME) : NULL;
-    if (!key)
+    const char *bearer = has_bearer ? given->authorization + strlen(SCHEME) : NULL;
+    if (!bearer && !given->key)
         return (struct http_error){ 401, "invalid_api_key",
                                     "You didn't provide an API key. Send it as `Authorization: Bearer KEY`" };
-
-    /* Digests are compared, so that the time taken reveals neither the key's bytes nor its length. */
-    struct digest theirs = digest_sha256(str_of(key + strspn(key, " "))), ours = digest_sha256(str_of(config->key));
-    if (CRYPTO_memcmp(theirs.hex, ours.hex, DIGEST_SHA256) != 0)
+    if (!is_key(config, bearer) && !is_key(config, given->key)) /* Claude Code may fill in both headers */
         return (struct http_error){ 401, "invalid_api_key",
                                     "Incorrect API key provided. It is moed's api-key setting" };
     return (struct http_error){ 0 };

@@ -32,6 +32,22 @@ const char *exchange_header(const struct exchange *exchange, const char *name)
     return MHD_lookup_connection_value(exchange->mhd, MHD_HEADER_KIND, name);
 }
 
+const char *exchange_query(const struct exchange *exchange, const char *name)
+{
+    return MHD_lookup_connection_value(exchange->mhd, MHD_GET_ARGUMENT_KIND, name);
+}
+
+static void free_json(void *value)
+{
+    json_object_put(value);
+}
+
+void exchange_keep_json(struct exchange *exchange, struct json_object *value)
+{
+    exchange->state = json_object_get(value);
+    exchange->free_state = free_json;
+}
+
 static void suspend(struct exchange *exchange)
 {
     exchange->suspended = true;
@@ -93,12 +109,15 @@ void exchange_reply_json(struct exchange *exchange, unsigned status, struct json
 
 static void send_error(struct exchange *exchange, unsigned status, struct json_object *body)
 {
-    if (exchange->streaming) {
-        exchange_send_event(exchange, body);
-        exchange_end_stream(exchange, NULL);
-    } else {
+    if (!exchange->streaming) {
         exchange_reply_json(exchange, status, body);
+        return;
     }
+    if (exchange->send_failure)
+        exchange->send_failure(exchange->state, body);
+    else
+        exchange_send_event(exchange, body);
+    exchange_end_stream(exchange, NULL);
 }
 
 void exchange_refuse(struct exchange *exchange, struct http_error error)
@@ -129,7 +148,7 @@ static void flush(struct exchange *exchange)
         return;
     exchange->streaming = true;
     exchange->status = 200;
-    exchange->type = "text/event-stream; charset=utf-8";
+    exchange->type = exchange->api->ndjson ? "application/x-ndjson" : "text/event-stream; charset=utf-8";
     resume(exchange);
 }
 
@@ -137,6 +156,10 @@ static void flush(struct exchange *exchange)
 static void on_keep_alive(uv_timer_t *timer)
 {
     struct exchange *exchange = CONTAINER_OF(timer, struct exchange, keep_alive);
+    if (exchange->send_heartbeat) {
+        exchange->send_heartbeat(exchange->state);
+        return;
+    }
     buf_add(&exchange->output, str_of(": keep-alive\n\n"));
     flush(exchange);
 }
@@ -154,9 +177,9 @@ void exchange_send_event(struct exchange *exchange, struct json_object *value)
     if (!exchange->finished) {
         if (exchange->api->event_name_key)
             buf_format(&exchange->output, "event: %s\n", json_text(value, exchange->api->event_name_key, "message"));
-        buf_add(&exchange->output, str_of("data: "));
+        buf_add(&exchange->output, str_of(exchange->api->ndjson ? "" : "data: "));
         body_write(&exchange->output, value);
-        buf_add(&exchange->output, str_of("\n\n"));
+        buf_add(&exchange->output, str_of(exchange->api->ndjson ? "\n" : "\n\n"));
         flush(exchange);
     }
     json_object_put(value);

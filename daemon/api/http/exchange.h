@@ -18,6 +18,11 @@ struct exchange {
     void *state;
     void (*free_state)(void *state);
 
+    /* A route may set these, which are given its state. send_heartbeat sends an event in place of each keep-alive
+     * comment. send_failure sends the event for an error in an open stream, and consumes the API's body for it. */
+    void (*send_heartbeat)(void *state);
+    void (*send_failure)(void *state, struct json_object *body);
+
     /* The rest is for exchange.c and httpd.c. */
     LIST_ENTRY(exchange) link;
     struct MHD_Connection *mhd;
@@ -47,11 +52,17 @@ void exchange_reply_json(struct exchange *exchange, unsigned status, struct json
 void exchange_refuse(struct exchange *exchange, struct http_error error);
 void exchange_fail(struct exchange *exchange, const struct err *err);
 
-/* Events are held back until the stream is allowed. It then opens with the first event, or with a keep-alive comment if
+/* Events are held back until the stream is allowed. It then opens with the first event, or with a heartbeat if
  * that is slow to come, so that most failures still get an HTTP status. */
 void exchange_allow_stream(struct exchange *exchange);
 void exchange_send_event(struct exchange *exchange, struct json_object *value); /* consumes the value */
 void exchange_end_stream(struct exchange *exchange, const char *last_data);     /* last_data may be NULL */
+
+/* Makes a reference to a JSON value the route's state. */
+void exchange_keep_json(struct exchange *exchange, struct json_object *value);
+
+/* A parameter in the query of the request's URL, or NULL. */
+const char *exchange_query(const struct exchange *exchange, const char *name);
 
 /* Records how much memory the request now holds. If that is over a limit, refuses the request and returns false. */
 MUST_USE bool exchange_hold(struct exchange *exchange, size_t bytes);

@@ -70,7 +70,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *mhd, cons
             MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
         const char *rest;
         const struct route *route = routes_find(path, &rest);
-        *state = exchange = exchange_new(server, route ? route->api : ROUTES_DEFAULT_API, mhd, connection);
+        *state = exchange = exchange_new(server, routes_find_api(path), mhd, connection);
         http_receive_headers(exchange, route, method, path);
         connection->unread = exchange->finished;
         return exchange->finished ? exchange_respond(exchange) : MHD_YES;

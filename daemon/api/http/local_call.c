@@ -46,6 +46,8 @@ void local_call_start(struct local_calls *local_calls, const char *method, struc
     local_call->call.tenant = local_calls->tenant;
     local_call->call.wants_scores = hooks.wants_scores;
     local_call->call.keeps_partial = hooks.keeps_partial;
+    local_call->call.wants_pieces = hooks.wants_pieces;
+    local_call->call.clamps_context = hooks.clamps_context;
     local_call->hooks = hooks;
     local_call->owner = owner;
     LIST_INSERT_HEAD(&local_calls->each, local_call, link);

@@ -15,9 +15,9 @@ struct local_calls {
 /* Any hook may be called before local_call_start() returns. Deltas and results are borrowed. */
 struct local_call_hooks {
     void (*end)(void *owner, struct json_object *result, const struct err *err);
-    void (*delta)(void *owner, struct json_object *delta); /* only for a call with `stream` */
-    void (*accept)(void *owner);                           /* may be NULL, and may never be called */
-    bool wants_scores, keeps_partial;                      /* see call.h */
+    void (*delta)(void *owner, struct json_object *delta);          /* only for a call with `stream` */
+    void (*accept)(void *owner);                                    /* may be NULL, and may never be called */
+    bool wants_scores, wants_pieces, keeps_partial, clamps_context; /* see call.h */
 };
 
 /* Consumes the options, which may be NULL. A worker may use them from the loop's next turn on, so by then nothing else

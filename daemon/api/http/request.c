@@ -42,10 +42,14 @@ static struct http_error check_limits(const struct exchange *exchange)
                : (struct http_error){ 0 };
 }
 
+static bool takes_body(const struct route *route)
+{
+    return !text_equal(route->method, "GET");
+}
+
 static bool takes_method(const struct route *route, const char *method)
 {
-    return route->method == ROUTE_POST ? strcmp(method, "POST") == 0
-                                       : strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
+    return text_equal(route->method, text_equal(method, "HEAD") ? "GET" : method);
 }
 
 /* A browser hides the error from its page, and the user may not know what Origin an extension or an app sends. Any page
@@ -79,7 +83,7 @@ void http_receive_headers(struct exchange *exchange, const struct route *route, 
 
     bool preflight = strcmp(method, "OPTIONS") == 0; /* a browser sends it without the key */
     if (route)
-        exchange->allow = route->method == ROUTE_POST ? "POST" : "GET, HEAD";
+        exchange->allow = takes_body(route) ? route->method : "GET, HEAD";
     if (!route || !(preflight || takes_method(route, method))) {
         AUTO_FREE char *message = xformat("Invalid URL (%.20s %.200s)", method, path);
         exchange_refuse(exchange, (struct http_error){ route ? 405 : 404, NULL, message });
@@ -104,8 +108,7 @@ static void read_body(uv_work_t *work)
     struct pending_body *pending = CONTAINER_OF(work, struct pending_body, work);
     struct route_request *request = &pending->request;
     struct err err;
-    if (pending->route->method == ROUTE_POST &&
-        body_read(buf_str(&pending->text), &request->body, &request->cost, &err) < 0)
+    if (takes_body(pending->route) && body_read(buf_str(&pending->text), &request->body, &request->cost, &err) < 0)
         pending->fault = err;
 }
 
@@ -139,7 +142,7 @@ void http_receive_end(struct exchange *exchange, const char *path)
     *pending = (struct pending_body){ .exchange = exchange, .text = exchange->body };
     exchange->body = (struct buf){ 0 };
     pending->route = routes_find(path, &pending->request.rest);
-    if (pending->route->method == ROUTE_POST && pending->text.size > MAX_INLINE_BYTES) {
+    if (takes_body(pending->route) && pending->text.size > MAX_INLINE_BYTES) {
         exchange->state = pending;
         exchange->free_state = abandon;
         uv_queue_work(exchange->server->services->loop, &pending->work, read_body, serve);

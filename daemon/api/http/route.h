@@ -4,27 +4,26 @@
 #include "api/http/exchange.h"
 
 struct route_request {
-    struct json_object *body; /* for a POST; it is freed in this turn of the loop */
+    struct json_object *body; /* NULL for a GET; it is freed in this turn of the loop */
     size_t cost;              /* the bytes of memory that the body takes */
-    const char *rest;         /* what follows the route's path, if that ends in a slash */
+    const char *rest;         /* what the * of the route's path stands for */
 };
 
 /* Returns a negative number to have the exchange failed with `err`. Otherwise it answers, now or later. */
 typedef int route_fn(struct exchange *exchange, const struct route_request *request, struct err *err);
 
 struct route {
-    const char *path;
-    const struct http_api *api;
+    const char *method; /* "GET" takes HEAD too */
+    const char *path;   /* it may end in * */
     route_fn *serve;
-    enum { ROUTE_GET, ROUTE_POST } method;
     bool keyless;
 };
 
 /* Returns the route of a path, or NULL. */
 const struct route *routes_find(const char *path, const char **ret_rest);
 
-/* The API in whose shape a request for an unknown path is refused. */
-extern const struct http_api *const ROUTES_DEFAULT_API;
+/* The API in whose shape a request for a path is answered, whether or not that has a route. */
+const struct http_api *routes_find_api(const char *path);
 
 /* metrics.c: the daemon's figures in Prometheus' text format. */
 route_fn metrics_serve;

@@ -5,8 +5,6 @@
 #include "api/openai/logprobs.h"
 #include "proto/util/mem.h"
 
-#include <inttypes.h>
-
 enum { MAX_LOGPROB_BYTES = 64 << 20 };
 
 struct completion_choice {
@@ -225,22 +223,15 @@ static struct json_object *options_of(const struct completion_plan *plan, int in
     return options;
 }
 
-static char *new_id(bool chat)
-{
-    static unsigned count;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return xformat("%s-%016" PRIx64 "%08x", chat ? "chatcmpl" : "cmpl", (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec,
-                   count++);
-}
-
 void choices_start(struct exchange *exchange, const struct completion_plan *plan)
 {
     int count = plan->n * (plan->prompts ? (int)json_length(plan->prompts) : 1);
     struct completion *completion = xcalloc(1, sizeof *completion + count * sizeof *completion->choices);
-    *completion = (struct completion){
-        .exchange = exchange, .plan = *plan, .id = new_id(plan->chat), .created = time(NULL), .count = count
-    };
+    *completion = (struct completion){ .exchange = exchange,
+                                       .plan = *plan,
+                                       .id = http_new_id(plan->chat ? "chatcmpl-" : "cmpl-"),
+                                       .created = time(NULL),
+                                       .count = count };
     completion->plan.options = completion->plan.prompts = NULL;
     json_object_get(completion->plan.sources);
     completion->finished = json_object_new_array();

@@ -16,6 +16,19 @@ int fields_choose_model(struct exchange *exchange, const char *name, const char 
     return 0;
 }
 
+int fields_call(struct exchange *exchange, const char *name, const struct options *fields, const char *method,
+                struct json_object *options, struct local_call_hooks hooks, struct err *err)
+{
+    AUTO(json_object) *owned = options;
+    if (fields && fields->fault.code)
+        return err_copy(err, &fields->fault);
+    if (fields_choose_model(exchange, name, exchange->server->config->default_model, "default-model", err) < 0)
+        return -1;
+    local_call_start(&exchange->local_calls, method, json_set_text(TAKE(owned), "model", exchange->model), hooks,
+                     exchange);
+    return 0;
+}
+
 struct translation {
     struct options *fields;
     struct json_object *options, *sources;
@@ -552,10 +565,12 @@ struct err fields_rename_param(const struct json_object *sources, const struct e
 {
     struct err renamed = *err;
     AUTO_FREE char *param = err_span_text(err, err->param);
-    if (!param)
-        return renamed;
-    size_t size = strcspn(param, ".[");
-    AUTO_FREE char *option = xstrndup(param, size);
-    err_replace(&renamed, &renamed.param, "%s%s", json_text(sources, option, option), param + size);
+    for (size_t size = err->param.size; size > 0; size--) {
+        AUTO_FREE char *start = param[size] && !strchr(".[", param[size]) ? NULL : xstrndup(param, size);
+        if (start && json_get(sources, start)) {
+            err_replace(&renamed, &renamed.param, "%s%s", json_text(sources, start, ""), param + size);
+            break;
+        }
+    }
     return renamed;
 }

@@ -10,6 +10,11 @@
 MUST_USE int fields_choose_model(struct exchange *exchange, const char *name, const char *fallback, const char *setting,
                                  struct err *err);
 
+/* Calls a method on the model `name`, or the default one, unless `fields` has recorded an error. Consumes the options.
+ * Both they and `fields` may be NULL. The hooks are given the exchange. */
+MUST_USE int fields_call(struct exchange *exchange, const char *name, const struct options *fields, const char *method,
+                         struct json_object *options, struct local_call_hooks hooks, struct err *err);
+
 enum { FIELDS_CHAT = 1, FIELDS_TEXT = 2, FIELDS_INFILL = 4 };
 
 /* Adds to `options` what the fields ask for on one of those routes, except `model`, `prompt` and `stream`. It also adds
@@ -17,5 +22,6 @@ enum { FIELDS_CHAT = 1, FIELDS_TEXT = 2, FIELDS_INFILL = 4 };
  * option to the name of the field that it came from. */
 struct json_object *fields_translate(struct options *fields, int route, struct json_object *options);
 
-/* Returns a copy of a method's error, whose `param` names the client's field in place of the method's option. */
+/* Returns a copy of a method's error, whose `param` names the client's field in place of the method's option. The
+ * longest key of `sources` that begins the `param` is replaced, so a key may be a path such as tools[0].function. */
 struct err fields_rename_param(const struct json_object *sources, const struct err *err);

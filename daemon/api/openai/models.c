@@ -61,9 +61,5 @@ int models_describe(struct exchange *exchange, const struct route_request *reque
 {
     if (!*request->rest)
         return models_list(exchange, request, err);
-    if (fields_choose_model(exchange, request->rest, exchange->server->config->default_model, "default-model", err) < 0)
-        return -1;
-    struct json_object *options = json_set_text(NULL, "model", exchange->model);
-    local_call_start(&exchange->local_calls, "inspect", options, (struct local_call_hooks){ on_inspect }, exchange);
-    return 0;
+    return fields_call(exchange, request->rest, NULL, "inspect", NULL, (struct local_call_hooks){ on_inspect }, err);
 }
