@@ -82,10 +82,10 @@ void job_start(struct job *job)
     request->result.queue_ms += ms_between(job->submitted_at, job->started_at);
     if (!attachments_next(&request->attachments, &job->runner->encoder_cache))
         job_build_tokens(job);
-    if (request->kind != REQUEST_GENERATE)
-        return;
     int vocabulary = job->runner->info->model->vocab_size;
     request->result.top_count = MIN(request->top_logprobs, vocabulary);
+    if (request->kind != REQUEST_GENERATE)
+        return;
     job->sampler = sampler_new(&request->sampling, vocabulary, request->result.prompt.ids, prompt_length(job));
     job->reply = begin_reply(request);
     if (request->grammar)

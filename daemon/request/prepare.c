@@ -126,7 +126,7 @@ static int make_prompt(const struct mm_context *mm_context, struct request *requ
         return 0;
     if (tokenizer_encode(info->tokenizer, request->text, NULL, cancelled, &request->result.prompt, err) < 0)
         return -1;
-    if (request->kind != REQUEST_TOKENIZE && !request->no_special_tokens)
+    if (!request->no_special_tokens)
         tokenizer_add_prefix(info->tokenizer, &request->result.prompt);
     return 0;
 }
@@ -153,7 +153,7 @@ static int check_prompt(const struct model *model, struct request *request, stru
     bool replies = request->kind == REQUEST_GENERATE;
     if (prompt->count == 0)
         return err_set(err, ERR_INVALID_REQUEST, "the prompt is empty, and this model has no token to begin with");
-    if (request->context_size != INT_MAX && request->context_size > model->context)
+    if (request->context_size != INT_MAX && request->context_size > model->context && !request->clamps_context)
         return err_param(err, ERR_INVALID_REQUEST, "context_size", "is %d, but this model's whole context is %d tokens",
                          request->context_size, model->context);
     request->context_size = MIN(request->context_size, model->context);
@@ -164,6 +164,10 @@ static int check_prompt(const struct model *model, struct request *request, stru
         err->limit = (uint32_t)request->context_size;
         return -1;
     }
+    if (!replies && prompt->count * request->top_logprobs > MAX_TOP_PAIRS)
+        return err_param(err, ERR_INVALID_REQUEST, "top_logprobs",
+                         "asks for %d for each of %zu tokens, and the limit is %d in all; ask for fewer",
+                         request->top_logprobs, prompt->count, MAX_TOP_PAIRS);
     for (size_t i = 0; i < request->sampling.bias_count; i++)
         if (check_id(request->sampling.biases[i].token, model->vocab_size, "logit_bias", err) < 0)
             return -1;

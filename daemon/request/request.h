@@ -32,7 +32,7 @@ struct request_result {
     struct message message; /* the reply; that of a plain completion is all content */
     struct buf text;        /* rendered or detokenized */
     float *logprobs;        /* of each token of the reply, or of each token of a scored prompt but the first */
-    struct scored *top;     /* `top_count` for each token of the reply */
+    struct scored *top;     /* `top_count` for each of those tokens */
     size_t logprob_count, logprob_capacity, top_capacity;
     int top_count;
     enum finish finish;
@@ -74,6 +74,7 @@ struct request {
     size_t stop_count;
     struct tokens stop_tokens;
     int max_tokens, context_size; /* INT_MAX for no limit but the model's */
+    bool clamps_context;          /* a context_size beyond the model's is no error */
     double max_time_ms;
     bool ignore_eos, logprobs;
     int top_logprobs;

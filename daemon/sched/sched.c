@@ -271,6 +271,11 @@ struct model_status sched_model_of(const struct request *request)
     return status_of(request->task->resident);
 }
 
+const struct tokenizer *sched_tokenizer_of(const struct request *request)
+{
+    return request->task->resident->info->tokenizer;
+}
+
 int sched_devices(struct sched *sched, struct device_status ret[MAX_DEVICES])
 {
     ram_budget_measure(&sched->ram_budget);

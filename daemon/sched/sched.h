@@ -49,6 +49,7 @@ bool sched_model_at(const struct sched *sched, int index, struct model_status *r
 
 /* The model of a request, from inside its `done`. */
 struct model_status sched_model_of(const struct request *request);
+const struct tokenizer *sched_tokenizer_of(const struct request *request);
 
 struct device_status {
     struct backend *backend;

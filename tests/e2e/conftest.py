@@ -9,6 +9,7 @@ from emulated import card
 from harness import PATIENCE, Daemon
 from mock_remote import far, other
 from mock_systemd import manager
+from scripted import scripted_model
 from web import Web
 
 __all__ = ["card", "far", "manager", "moe", "other", "stand_in"]  # fixtures, for every test here
@@ -86,3 +87,9 @@ def serve(start):
 @pytest.fixture
 def web(serve):
     return serve()
+
+
+@pytest.fixture
+def says(web, folder):
+    """says(pieces) gives the start of a request to a model that says them."""
+    return lambda pieces, **more: {"model": web.name(scripted_model(folder / "model", pieces, **more))}

@@ -210,7 +210,7 @@ EVERYWHERE = {"grammar": ("", 'root ::= "a"'), "guided_grammar": (None, "a"), "g
 EVERYWHERE |= {"typical_p": (1.0, 0.9), "top_n_sigma": (-1.0, 2), "xtc_probability": (0.0, 0.5), "mirostat": (0, 2)}
 EVERYWHERE |= {"dynatemp_range": (0, 1), "dry_multiplier": (0.0, 0.8), "adaptive_target": (-1, 0.5), "min_keep": (0, 5)}
 EVERYWHERE |= {"lora": ([], [{"id": 0, "scale": 1}]), "reasoning_budget_tokens": (-1, 0), "min_tokens": (0, 9)}
-EVERYWHERE |= {"post_sampling_probs": (False, True), "return_tokens": (False, True), "echo": (False, True)}
+EVERYWHERE |= {"post_sampling_probs": (False, True), "return_tokens": (False, True)}
 OF_BOTH = {"use_beam_search": (False, True), "bad_words": ([], ["a"]), "allowed_token_ids": (None, [1])}
 OF_BOTH |= {"include_stop_str_in_output": (False, True), "skip_special_tokens": (True, False), "best_of": (1, 2)}
 OF_BOTH |= {"truncate_prompt_tokens": (None, 5), "prompt_logprobs": (None, 0), "return_token_ids": (False, True)}
@@ -221,7 +221,7 @@ OF_CHAT |= {
     "function_call": ("none", {"name": "f"}),
     "add_special_tokens": (False, True),
 }
-OF_CHAT |= {"reasoning_format": ("auto", "none"), "mm_processor_kwargs": ({}, {"fps": 1})}
+OF_CHAT |= {"reasoning_format": ("auto", "none"), "mm_processor_kwargs": ({}, {"fps": 1}), "echo": (False, True)}
 
 
 @pytest.mark.parametrize(
@@ -229,7 +229,7 @@ OF_CHAT |= {"reasoning_format": ("auto", "none"), "mm_processor_kwargs": ({}, {"
     [
         (CHAT, EVERYWHERE | OF_BOTH | OF_CHAT),
         (TEXT, EVERYWHERE | OF_BOTH | {"prompt_embeds": (None, "AAAA")}),
-        (INFILL, EVERYWHERE | {"n_cmpl": (1, 2), "n_probs": (0, 2)}),
+        (INFILL, EVERYWHERE | {"n_cmpl": (1, 2), "n_probs": (0, 2), "echo": (False, True)}),
     ],
     ids=["chat", "text", "infill"],
 )

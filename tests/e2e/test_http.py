@@ -19,12 +19,6 @@ REFUSES = "{% for m in messages[1:] if m.role == 'system' %}{{ raise_exception('
 SHOWS_ALL = "{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}"
 
 
-@pytest.fixture
-def says(web, folder):
-    """says(pieces) gives the start of a request to a model that says them."""
-    return lambda pieces, **more: {"model": web.name(scripted_model(folder / "model", pieces, **more))}
-
-
 def test_a_chat_has_openais_shape_whole_and_streamed(web, says):
     body = says(["Hi ", EMOJI[:2], EMOJI[2:], '"\n\0']) | {"messages": HELLO}
     prompt = len(web.rpc.call("render", **body)["tokens"])
@@ -232,7 +226,6 @@ def test_wrong_requests_are_named(web, says):
         assert (error["type"], error["param"]) == ("invalid_request_error", param)
     assert "default-model" in web.refused(400, CHAT, {"messages": HELLO})["message"]
     assert "use tools" in web.refused(400, CHAT, body | {"functions": [{}]})["message"]
-    assert "echo" in web.refused(400, TEXT, body | {"prompt": "a", "echo": True})["message"]
     assert "prompt" in web.refused(400, TEXT, body)["message"]
     assert "130 choices" in web.refused(400, TEXT, body | {"prompt": ["a"] * 65, "n": 2})["message"]
     assert web.refused(400, CHAT, body | {"model": "x" + "é" * 300})["message"].startswith('"xé')

@@ -12,6 +12,8 @@ struct completion_choice {
     int index;
     bool accepted, begun;
     struct logprobs logprobs;
+    struct json_object *options; /* of its method, until that is called */
+    struct buf echoed;           /* the text of the prompt, if that is echoed */
 };
 
 struct completion {
@@ -21,6 +23,7 @@ struct completion {
     int64_t created;
     int count, accepted, ended;
     int64_t prompt_tokens, cached_tokens, completion_tokens;
+    bool wants_logprobs;
     size_t logprob_bytes;
     struct json_object *finished;     /* the choices, if they are not streamed */
     struct json_object *extra_fields; /* `notice` and `quantize`, from the methods' results */
@@ -30,8 +33,11 @@ struct completion {
 static void completion_free(void *state)
 {
     struct completion *completion = state;
-    for (int i = 0; i < completion->count; i++)
+    for (int i = 0; i < completion->count; i++) {
         logprobs_done(&completion->choices[i].logprobs);
+        json_object_put(completion->choices[i].options);
+        buf_done(&completion->choices[i].echoed);
+    }
     json_object_put(completion->finished);
     json_object_put(completion->extra_fields);
     json_object_put(completion->plan.sources);
@@ -129,13 +135,25 @@ static void on_accept(void *owner)
         exchange_allow_stream(completion->exchange);
 }
 
+/* A special token adds nothing to a reply's text. It is listed only with `echo`, where clients count on an entry for
+ * each token. A BOS that the tokenizer has added is not in the echoed text either. */
+static void add_scores(struct completion_choice *choice, struct json_object *delta)
+{
+    struct json_object *pairs = json_get(delta, "scores"), *token = json_item(pairs, 0);
+    bool special = json_flag(delta, "special", false);
+    if (!pairs || (special && !choice->completion->plan.echo))
+        return;
+    choice->completion->logprob_bytes += logprobs_add(&choice->logprobs, pairs);
+    if (special && !json_item(token, 1) && !starts_with(buf_str(&choice->echoed).at, json_str(json_item(token, 0)).at))
+        choice->logprobs.offset = 0;
+}
+
 static void on_delta(void *owner, struct json_object *delta)
 {
     struct completion_choice *choice = owner;
     struct completion *completion = choice->completion;
     on_accept(choice);
-    if (json_get(delta, "scores"))
-        completion->logprob_bytes += logprobs_add(&choice->logprobs, json_get(delta, "scores"));
+    add_scores(choice, delta);
     if (!completion->plan.stream) {
         if (completion->logprob_bytes > MAX_LOGPROB_BYTES)
             exchange_refuse(completion->exchange,
@@ -176,29 +194,93 @@ static void answer(struct completion *completion)
     exchange_end_stream(exchange, "[DONE]");
 }
 
+static bool has_failed(const struct completion *completion, const struct err *err)
+{
+    if (err) {
+        struct err renamed = fields_rename_param(completion->plan.sources, err);
+        exchange_fail(completion->exchange, &renamed);
+    }
+    return err != NULL;
+}
+
 static void on_end(void *owner, struct json_object *result, const struct err *err)
 {
     struct completion_choice *choice = owner;
     struct completion *completion = choice->completion;
     const struct completion_plan *plan = &completion->plan;
-    if (err) {
-        struct err renamed = fields_rename_param(plan->sources, err);
-        exchange_fail(completion->exchange, &renamed);
+    if (has_failed(completion, err))
         return;
-    }
     on_accept(choice);
     add_usage(choice, result);
     const char *reason = json_text(result, "finish_reason", "stop");
     if (plan->stream) {
         send_chunk(choice, plan->chat ? json_object_new_object() : json_object_new_string(""), reason);
     } else {
+        buf_add(&choice->echoed, json_str(json_get(result, "text")));
         struct json_object *output = plan->chat ? encode_message(plan, json_get(result, "message"))
-                                                : json_from_str(json_str(json_get(result, "text")));
+                                                : json_from_str(buf_str(&choice->echoed));
         json_object_array_put_idx(completion->finished, (size_t)choice->index,
                                   encode_choice(choice, output, logprobs_take(&choice->logprobs), reason));
     }
     if (++completion->ended == completion->count)
         answer(completion);
+}
+
+static void generate(struct completion_choice *choice)
+{
+    struct completion *completion = choice->completion;
+    struct local_call_hooks hooks = { on_end, on_delta, on_accept, .wants_scores = completion->wants_logprobs };
+    local_call_start(&completion->exchange->local_calls, completion->plan.chat ? "chat" : "complete",
+                     TAKE(choice->options), hooks, choice);
+}
+
+/* With `echo`, a choice begins with up to two more calls. `detokenize` gives the text of a prompt of ids, and `score`
+ * its logprobs. The completion then finds the prompt in the prefix cache. */
+
+static void on_scored(void *owner, UNUSED struct json_object *result, const struct err *err)
+{
+    struct completion_choice *choice = owner;
+    if (has_failed(choice->completion, err))
+        return;
+    if (choice->completion->plan.stream)
+        send_chunk(choice, json_from_str(buf_str(&choice->echoed)), NULL);
+    generate(choice);
+}
+
+static void score_prompt(struct completion_choice *choice, struct str text)
+{
+    static const char *const shared[] = { "model",        "prompt",       "add_special_tokens", "cache_salt",
+                                          "context_size", "top_logprobs", "stream" };
+    buf_add(&choice->echoed, text);
+    if (!choice->completion->wants_logprobs) {
+        on_scored(choice, NULL, NULL);
+        return;
+    }
+    struct json_object *options = json_object_new_object();
+    for (size_t i = 0; i < COUNT(shared); i++)
+        json_set(options, shared[i], json_copy(json_get(choice->options, shared[i])));
+    local_call_start(&choice->completion->exchange->local_calls, "score", options,
+                     (struct local_call_hooks){ on_scored, on_delta, on_accept, .wants_scores = true }, choice);
+}
+
+static void on_detokenized(void *owner, struct json_object *result, const struct err *err)
+{
+    struct completion_choice *choice = owner;
+    if (!has_failed(choice->completion, err))
+        score_prompt(choice, json_str(json_get(result, "text")));
+}
+
+static void echo_prompt(struct completion_choice *choice)
+{
+    struct json_object *prompt = json_get(choice->options, "prompt");
+    if (!json_is_array(prompt)) {
+        score_prompt(choice, json_str(prompt));
+        return;
+    }
+    struct exchange *exchange = choice->completion->exchange;
+    struct json_object *options = json_set(json_set_text(NULL, "model", exchange->model), "tokens", json_copy(prompt));
+    json_set_text(choice->completion->plan.sources, "tokens", "prompt");
+    local_call_start(&exchange->local_calls, "detokenize", options, (struct local_call_hooks){ on_detokenized }, choice);
 }
 
 /* Derives a choice's seed from the request's. An invalid seed is refused by the method, for the first choice. */
@@ -239,11 +321,14 @@ void choices_start(struct exchange *exchange, const struct completion_plan *plan
     exchange->state = completion;
     exchange->free_state = completion_free;
 
-    bool wants_logprobs = decode_logprobs(&(struct options){ .map = plan->options });
-    struct local_call_hooks hooks = { on_end, on_delta, on_accept, .wants_scores = wants_logprobs };
+    completion->wants_logprobs = decode_logprobs(&(struct options){ .map = plan->options });
     for (int i = 0; i < count && !exchange->finished; i++) {
-        completion->choices[i] = (struct completion_choice){ completion, i, .logprobs.chat = plan->chat };
-        local_call_start(&exchange->local_calls, plan->chat ? "chat" : "complete",
-                         options_of(plan, i, plan->stream || wants_logprobs), hooks, &completion->choices[i]);
+        struct completion_choice *choice = &completion->choices[i];
+        *choice = (struct completion_choice){ completion, i, .logprobs.chat = plan->chat };
+        choice->options = options_of(plan, i, plan->stream || completion->wants_logprobs);
+        if (plan->echo)
+            echo_prompt(choice);
+        else
+            generate(choice);
     }
 }

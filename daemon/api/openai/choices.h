@@ -4,7 +4,7 @@
 #include "api/http/exchange.h"
 
 struct completion_plan {
-    bool chat, stream, include_usage, include_reasoning;
+    bool chat, stream, include_usage, include_reasoning, echo;
     int n;                       /* choices for each prompt */
     struct json_object *options; /* the method's options, except `prompt` */
     struct json_object *prompts; /* a list, or NULL for a chat */

@@ -32,7 +32,11 @@ static struct completion_plan *read_plan(struct options *fields, bool chat)
     struct options own = { plan->options };
     plan->n = (int)options_integer(&own, "n", 1, 1, MAX_CHOICES);
     plan->include_reasoning = options_flag(&own, "include_reasoning", true);
+    plan->echo = options_flag(&own, "echo", false);
+    if (plan->echo && json_get(plan->options, "suffix"))
+        options_refuse(&own, "echo", "cannot go with a suffix; leave one out");
     json_object_object_del(plan->options, "n");
+    json_object_object_del(plan->options, "echo");
     json_object_object_del(plan->options, "include_reasoning");
     if (own.fault.code && !fields->fault.code)
         fields->fault = fields_rename_param(plan->sources, &own.fault);

@@ -61,12 +61,17 @@ static void add_text_token(struct logprobs *logprobs, struct json_object *pairs)
 {
     struct str sampled = bytes_of(json_item(pairs, 0));
     write_token(next_item(&logprobs->tokens), sampled);
-    buf_format(next_item(&logprobs->scores), "%.9g", score_of(json_item(pairs, 0)));
     buf_format(next_item(&logprobs->offsets), "%zu", logprobs->offset);
     for (size_t i = 0; i < sampled.size; i++)
         logprobs->offset += (sampled.at[i] & 0xc0) != 0x80;
 
     struct buf *tops = next_item(&logprobs->tops);
+    if (!json_item(json_item(pairs, 0), 1)) { /* the first token of an echoed prompt, which nothing predicts */
+        buf_add(next_item(&logprobs->scores), str_of("null"));
+        buf_add(tops, str_of("null"));
+        return;
+    }
+    buf_format(next_item(&logprobs->scores), "%.9g", score_of(json_item(pairs, 0)));
     for (size_t i = 0; i < json_length(pairs); i++) {
         if (i > 0 && str_equal(bytes_of(json_item(pairs, i)), sampled))
             continue;
