@@ -50,14 +50,27 @@ static struct json_object *encode_top_logprobs(const struct request_result *gene
     return list;
 }
 
-/* The calls are numbered from `first_index`, unless that is negative. */
-static struct json_object *encode_calls(const struct message *message, int64_t first_index)
+static struct json_object *encode_calls(const struct message *message)
 {
     struct json_object *list = json_object_new_array();
     for (size_t i = 0; i < message->call_count; i++) {
         const struct tool_call *call = &message->calls[i];
-        result_add_tool_call(list, str_of(call->id), str_of(call->name), str_of(call->arguments),
-                             first_index < 0 ? -1 : first_index + (int64_t)i);
+        result_add_tool_call(list, str_of(call->id), str_of(call->name), buf_str(&call->arguments), -1);
+        if (call->incomplete)
+            json_set_flag(json_item(list, i), "incomplete", true);
+    }
+    return list;
+}
+
+static struct json_object *encode_call_deltas(const struct message *delta, size_t calls_before)
+{
+    struct json_object *list = json_object_new_array();
+    int64_t next = (int64_t)calls_before;
+    for (const struct tool_call *call = delta->calls; call < delta->calls + delta->call_count; call++) {
+        if (call->name)
+            result_add_tool_call(list, str_of(call->id), str_of(call->name), buf_str(&call->arguments), next++);
+        else
+            result_add_arguments(list, buf_str(&call->arguments), next - 1);
     }
     return list;
 }
@@ -72,7 +85,7 @@ static void encode_reply(const struct request *request, struct json_object *resu
     const struct request_result *generated = &request->result;
     const struct message *message = &generated->message;
     result_set_reply(result, request->chat.messages != NULL, buf_str(&message->content), buf_str(&message->reasoning),
-                     encode_calls(message, -1));
+                     encode_calls(message));
     json_set(result, "tokens", encode_tokens(&generated->reply));
     if (request->logprobs)
         json_set(result, "logprobs", encode_logprobs(generated));
@@ -117,7 +130,7 @@ static void on_delta(struct request *request, const struct message *delta, size_
         call_delta_member(call_of(request), request->chat.messages ? "content" : "text",
                           json_from_str(buf_str(&delta->content)));
     if (delta->call_count > 0)
-        call_delta_member(call_of(request), "tool_calls", encode_calls(delta, (int64_t)calls_before));
+        call_delta_member(call_of(request), "tool_calls", encode_call_deltas(delta, calls_before));
 }
 
 static void on_progress(struct request *request, const char *stage, uint64_t done, uint64_t total)
@@ -273,6 +286,7 @@ int inference_chat(struct call *call, struct err *err)
     settings_apply(call, FOR_RUNNING | FOR_SAMPLING | FOR_MESSAGES);
     struct request request = request_default(REQUEST_GENERATE);
     decode_chat(&call->options, &request);
+    request.stream_arguments = options_flag(&call->options, "stream_arguments", false) && call->stream;
     decode_sampling(&call->options, &request);
     decode_running(&call->options, &request);
     return submit(call, &request, err);

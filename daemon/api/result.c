@@ -13,6 +13,13 @@ void result_add_tool_call(struct json_object *list, struct str id, struct str na
     json_object_array_add(list, call);
 }
 
+void result_add_arguments(struct json_object *list, struct str piece, int64_t index)
+{
+    struct json_object *call = json_set_integer(NULL, "index", index);
+    json_set(json_add_object(call, "function"), "arguments", json_from_str(piece));
+    json_object_array_add(list, call);
+}
+
 void result_set_reply(struct json_object *result, bool chat, struct str content, struct str reasoning,
                       struct json_object *calls)
 {

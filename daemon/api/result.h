@@ -7,6 +7,9 @@
 void result_add_tool_call(struct json_object *list, struct str id, struct str name, struct str arguments,
                           int64_t index);
 
+/* Appends a delta that goes on with the arguments of a call. */
+void result_add_arguments(struct json_object *list, struct str piece, int64_t index);
+
 /* Sets `message` for a chat, and otherwise `text`. Consumes the list of tool calls. */
 void result_set_reply(struct json_object *result, bool chat, struct str content, struct str reasoning,
                       struct json_object *calls);

@@ -5,6 +5,7 @@
 #include "kernels/cpu/cpu.h"
 #include "models/family.h"
 #include "models/model_info.h"
+#include "text/chat/format.h"
 
 int inspect_config(const struct fileset *files, bool *ret_has_towers, struct err *err)
 {
@@ -87,6 +88,10 @@ int inspect_model(const struct fileset *files, struct json_object **ret, struct 
     json_object_array_add(capabilities, json_object_new_string("completion"));
     if (chat_template_exists(info->template))
         json_object_array_add(capabilities, json_object_new_string("chat"));
+    if (chat_format_has_tools(info->template, info->tokenizer))
+        json_object_array_add(capabilities, json_object_new_string("tools"));
+    if (chat_format_has_reasoning(info->template, info->tokenizer))
+        json_object_array_add(capabilities, json_object_new_string("reasoning"));
     for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++)
         if (mm_config_markers(&info->multimodal->mm_config, medium))
             json_object_array_add(capabilities, json_object_new_string(medium_name(medium)));

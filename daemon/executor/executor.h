@@ -16,7 +16,7 @@ struct scores {
 struct job_output {
     struct job_slot *slot;
     struct message delta; /* what the reply has grown by; the caller frees it */
-    size_t calls_before;  /* tool calls in earlier outputs */
+    size_t calls_before;  /* tool calls that earlier outputs began */
     int computed;         /* the tokens that have been through the model so far */
     enum job_state state;
     struct scores scores; /* only if the request has `on_scores`; the caller frees it */

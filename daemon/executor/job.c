@@ -53,6 +53,7 @@ static struct reply *begin_reply(struct request *request)
         .continues = request->continues,
         .endless = request->ignore_eos,
         .one_call = request->constraints.one_call,
+        .streams_arguments = request->stream_arguments,
         .constrained = request->grammar != NULL,
         .formatted = request->constraints.formatted,
     };

@@ -28,7 +28,13 @@ static int write_prompt(const struct chat_template *template, const struct reque
     chat_prompt_done(prompt);
     if (chat_render(template, &input, prompt, err) < 0)
         return -1;
-    return request->kind == REQUEST_GENERATE ? check_tools_shown(template, input, buf_str(&prompt->text), err) : 0;
+    if (request->kind == REQUEST_GENERATE && check_tools_shown(template, input, buf_str(&prompt->text), err) < 0)
+        return -1;
+    if (request->chat_format.calls == CALLS_UNREADABLE)
+        return err_param(err, ERR_UNSUPPORTED, "tools",
+                         "cannot be used, since this model's chat template writes calls in a syntax that moed cannot "
+                         "read; leave them out, or give it another template with `moe configure --template`");
+    return 0;
 }
 
 /* Comet's template writes no placeholder for a message whose text spells one. To us that stays text, so the template is
@@ -56,7 +62,8 @@ static int render(const struct mm_context *mm_context, const struct chat_templat
 {
     const struct tokenizer *tokenizer = mm_context->info->tokenizer;
     struct tokens *tokens = &request->result.prompt;
-    request->chat_format = chat_format_of(template, tokenizer);
+    bool reads_calls = request->kind == REQUEST_GENERATE && json_length(request->chat.tools) > 0;
+    request->chat_format = chat_format_of(template, tokenizer, reads_calls, request->chat.variables);
     request->chat.cancelled = mm_context->cancelled;
     struct chat_prompt prompt = { 0 };
     struct media_parts media = conversation_find_media(request->chat.messages);

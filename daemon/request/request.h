@@ -76,6 +76,7 @@ struct request {
     int max_tokens, context_size; /* INT_MAX for no limit but the model's */
     double max_time_ms;
     bool ignore_eos, logprobs;
+    bool stream_arguments; /* a call is in the deltas as soon as its name is known */
     int top_logprobs;
     enum draft draft;
     int draft_tokens; /* to verify in each pass, or 0 to choose by what pays */

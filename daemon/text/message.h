@@ -8,8 +8,9 @@ enum { MAX_CALLS = 1024 };
 
 struct tool_call {
     char id[32];
-    char *name;
-    char *arguments; /* the text of a JSON object */
+    char *name;           /* NULL in a delta that goes on with the last call of the delta before */
+    struct buf arguments; /* the text of a JSON object, or if `incomplete` its start */
+    bool incomplete;      /* the call is still being written, was cut, or proved unreadable */
 };
 
 /* Zero it to start. */
@@ -24,12 +25,16 @@ struct message {
 
 void message_done(struct message *message);
 
-/* Copies the name and the arguments, and makes up an id that no other call has. */
-void message_add_call(struct message *message, const char *name, const char *arguments);
+/* Adds an incomplete call with no arguments yet, and with an id that no other call has. */
+struct tool_call *message_begin_call(struct message *message, struct str name);
+
+/* Drops all calls but the first `count`. */
+void message_keep_calls(struct message *message, size_t count);
 
 /* How much of each part has been sent as deltas. Zero it to start. */
 struct message_mark {
     size_t content, reasoning, calls;
+    size_t arguments; /* of the last of those calls */
 };
 
 /* Adds to `delta` what the message has beyond the mark, and moves the mark to its end. */

@@ -12,10 +12,10 @@
     "'unit': {'$ref': '#/$defs/unit'}, 'loop': {'oneOf': [{'$ref': '#/properties/loop'}, {'$ref': '#/no'}]}}," \
     "'$defs': {'unit': {'enum': ['1', '2']}}}}}]"
 
-/* Every marker but harmony's. Those with bars are special tokens. */
+/* Every marker but harmony's and a model's own. Those with bars are special tokens. */
 #define TAG_FORMAT                                                                                    \
     {                                                                                                 \
-        MARKER_BIT(MARKER_START) - 1, MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL) \
+        MARKER_BIT(MARKER_CALLS) - 1, MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL) \
     }
 
 static inline struct reply_rules reply_trial_rules(unsigned choices, struct json_object *tools)
@@ -23,7 +23,7 @@ static inline struct reply_rules reply_trial_rules(unsigned choices, struct json
     static const struct str stops[] = { { "Hi ", 3 }, { "\n\n", 2 }, { "</tool_call>", 12 } };
     struct chat_format format =
         choices & 1 ? (struct chat_format){ HARMONY_MARKERS, HARMONY_MARKERS } : (struct chat_format)TAG_FORMAT;
-    format.dialect = choices & 1 ? (choices & 256 ? DIALECT_MUSE : DIALECT_USUAL) : (choices >> 8) % DIALECT_MUSE;
+    format.dialect = choices & 1 ? (choices & 256 ? DIALECT_MUSE : DIALECT_USUAL) : (choices >> 8 & 3) % DIALECT_MUSE;
     if (format.dialect == DIALECT_MUSE)
         format.markers = format.special = MUSE_MARKERS;
     if (choices & 2)
@@ -35,7 +35,22 @@ static inline struct reply_rules reply_trial_rules(unsigned choices, struct json
         .stops = stops,
         .stop_count = choices & 64 ? COUNT(stops) : 0,
         .endless = choices & 128,
+        .streams_arguments = choices & 1024,
     };
+}
+
+/* Shortens the text to a special token of the delimiter, if it starts with one. */
+static inline bool trial_find_special(const char *delimiter, void *context)
+{
+    struct str *text = context;
+    for (const char *at = delimiter; (at = strchr(at, *SPECIAL_BEGIN)); at++) {
+        size_t size = special_size(str_of(at)) - 2;
+        if (size <= text->size && memcmp(at + 1, text->at, size) == 0) {
+            text->size = size;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* The size of the special token that the text starts with, or 0. */
@@ -47,7 +62,8 @@ static inline size_t trial_special_at(const struct chat_format *format, const ch
             memcmp(at, spelling.at, spelling.size) == 0)
             return spelling.size;
     }
-    return 0;
+    struct str text = { at, (size_t)(end - at) };
+    return strchr("<[\xef", *at) && chat_format_any_delimiter(format, trial_find_special, &text) ? text.size : 0;
 }
 
 static inline char *trial_outcome(const struct message *message, bool ended)
@@ -60,10 +76,10 @@ static inline char *trial_outcome(const struct message *message, bool ended)
     for (const struct tool_call *call = message->calls; call && call < message->calls + message->call_count; call++) {
         AUTO(json_object) *arguments = NULL;
         struct err err;
-        int parsed = json_parse(str_of(call->arguments), &arguments, &err);
-        assert(parsed == 0 && json_object_is_type(arguments, json_type_object));
+        int parsed = call->incomplete ? 0 : json_parse(buf_str(&call->arguments), &arguments, &err);
+        assert(call->incomplete || (parsed == 0 && json_object_is_type(arguments, json_type_object)));
         assert(call == message->calls || strcmp(call->id, call[-1].id) != 0);
-        buf_format(&out, "[%s %s]", call->name, call->arguments);
+        buf_format(&out, "[%s %s%s]", call->name, buf_str(&call->arguments).at, call->incomplete ? "..." : "");
     }
     buf_format(&out, "%s", ended ? "$" : "");
     assert(str_valid_utf8(buf_str(&out)) == out.size);
@@ -73,6 +89,7 @@ static inline char *trial_outcome(const struct message *message, bool ended)
 }
 
 /* What its deltas add up to, written (reasoning)content[name arguments], and then $ if the reply ended itself.
+ * Three dots follow the arguments of a call that is incomplete.
  * With seed 0 only special tokens cut the text, and with 1 each byte is a token. The caller frees the result. */
 static inline char *reply_trial(const struct reply_rules *rules, struct str text, bool cut, uint64_t seed)
 {
@@ -91,6 +108,9 @@ static inline char *reply_trial(const struct reply_rules *rules, struct str text
         ended = (special ? reply_add_special : reply_add)(reply, (struct str){ at, size });
         at += size;
         message_add_delta(&message, &mark, &deltas);
+        const struct tool_call *last = message.call_count > 0 ? &message.calls[message.call_count - 1] : NULL;
+        assert(!last || (last->incomplete ? rules->streams_arguments && str_is_utf8(buf_str(&last->arguments))
+                                          : last->arguments.size > 0));
     }
     reply_finish(reply, cut);
     reply_free(reply);

@@ -31,6 +31,15 @@ static char *with_quotes(const char *text)
     return copy;
 }
 
+/* Streaming its arguments changes no reply whose calls are all whole. */
+static void assert_streams_alike(struct reply_rules rules, const char *text, const char *wanted)
+{
+    rules.streams_arguments = true;
+    AUTO_FREE char *got = reply_trial(&rules, str_of(text), false, 1);
+    if (strcmp(got, wanted) != 0)
+        fail_msg("%s\n  streamed %s\n  not      %s", text, got, wanted);
+}
+
 static void assert_outcome(const struct reply_rules *rules, bool cut, const char *reply, const char *outcome)
 {
     AUTO_FREE char *text = with_quotes(reply);
@@ -40,6 +49,8 @@ static void assert_outcome(const struct reply_rules *rules, bool cut, const char
         if (strcmp(got, wanted) != 0)
             fail_msg("%s\n  gave %s\n  not  %s\n  with seed %d", text, got, wanted, (int)seed);
     }
+    if (!cut && (strstr(wanted, "[forecast ") || strstr(wanted, "[clock ")))
+        assert_streams_alike(*rules, text, wanted);
 }
 
 #define assert_examples(rules, cut, ...)                                           \
@@ -219,6 +230,33 @@ TEST(a_call_that_was_cut_is_not_completed)
         { "Hi", "Hi" });
 }
 
+TEST(a_streamed_call_stays_once_its_name_is_known)
+{
+    struct reply_rules rules = tag_rules(tools);
+    rules.streams_arguments = true;
+    assert_examples(rules, true,
+        { "<tool_call>{`name`: `forecast`", "[forecast ...]" },
+        { TAGGED(BONN) "<tool_call>{`name`: `forecast`, `arguments`: {`city`: `Bo\\u00", CALLED "[forecast {`city`: `Bo...]" },
+        { "<function=forecast>\n<parameter=city>\nBo\nnn\n</param", "[forecast {`city`: `Bo\\nnn...]" },
+        { "<function=forecast><parameter=new>nothing", "[forecast {`new`: `nothing...]" },
+        { "<function=forecast><parameter=days>12", "[forecast {`days`: ...]" },
+        { "{`name`: `forecast`, `parameters`: {`city`: `Bo", "[forecast {`city`: `Bo...]" },
+        { "{`name`: `forecast`", "{`name`: `forecast`" },
+        { "<think>So <tool_call>{`name`: `clock`", "(So <tool_call>{`name`: `clock`)" });
+    assert_examples(rules, false,
+        { TAGGED("{`name`: `forecast`, `arguments`: {`city`: Bonn}}") "Hi" TAGGED(BONN), "Hi[forecast {`city`: ...]" CALLED },
+        { TAGGED("{`name`: `forecast`, `arguments`: {}, `days`: 3}"), "[forecast {}...]" },
+        { "{`name`: `forecast`, `age`: 3}", "{`name`: `forecast`, `age`: 3}" });
+    rules.one_call = true;
+    assert_examples(rules, false, { TAGGED("[" BONN ", {`name`: `clock`}]"), CALLED "$" });
+    rules = harmony_rules(tools);
+    rules.streams_arguments = true;
+    assert_examples(rules, true,
+        { TO_FORECAST, "[forecast ...]" },
+        { TO_FORECAST "{`city`: `Bo", "[forecast {`city`: `Bo...]" },
+        { "<|channel|>analysis to=python<|message|>print(1)", "to=python print(1)" });
+}
+
 TEST(reasoning_is_set_apart_in_each_dialect)
 {
     const unsigned think = MARKER_BIT(MARKER_THINK) | MARKER_BIT(MARKER_THINK_END);
@@ -361,7 +399,7 @@ TEST(any_jumble_gives_one_message_however_it_is_cut)
     uint64_t seed = 1;
     int with_calls = 0;
     for (int round = 0; round < 6000; round++) {
-        struct reply_rules rules = reply_trial_rules(random_below(&seed, 1024), tools);
+        struct reply_rules rules = reply_trial_rules(random_below(&seed, 2048), tools);
         AUTO_BUF struct buf jumble = { 0 };
         for (size_t count = random_below(&seed, 14); count > 0; count--)
             buf_add(&jumble, random_below(&seed, 3)
@@ -388,6 +426,7 @@ int main(void)
         cmocka_unit_test(slips_in_xml_are_mended),
         cmocka_unit_test(a_call_in_the_reasoning_counts_only_if_nothing_follows),
         cmocka_unit_test(a_call_that_was_cut_is_not_completed),
+        cmocka_unit_test(a_streamed_call_stays_once_its_name_is_known),
         cmocka_unit_test(reasoning_is_set_apart_in_each_dialect),
         cmocka_unit_test(harmony_channels_are_parts),
         cmocka_unit_test(slips_in_harmony_are_mended),

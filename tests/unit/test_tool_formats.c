@@ -1,11 +1,9 @@
-/* Each row of tool_formats: its grammar accepts what the model's own template writes, and its parser reads back
+/* Each row of common_tool_formats: its grammar accepts what the model's own template writes, and its parser reads back
  * whatever the grammar allows. */
 #include "tests/unit/support.h"
 
 #include "tests/unit/grammar_trial.h"
 #include "tests/unit/reply_trial.h"
-
-#include "text/tool_format.h"
 
 #define ARGUMENTS "{\"city\": \"Bonn\", \"days\": 3}"
 #define CALL "{\"name\": \"forecast\", \"arguments\": " ARGUMENTS "}"
@@ -26,8 +24,9 @@ static const struct {
 
 static struct reply_rules rules_for(const struct tool_format *row, struct json_object *tools)
 {
-    struct reply_rules rules = { { row->detect | row->implies | row->openers }, .tools = tools, .constrained = true };
-    assert_ptr_equal(tool_format_of(&rules.format), row);
+    unsigned openers = row->detect ? 0 : row->openers;
+    struct reply_rules rules = { { row->detect | row->implies | openers }, .tools = tools, .constrained = true };
+    assert_ptr_equal(chat_format_calls(&rules.format), row);
     return rules;
 }
 
@@ -44,10 +43,9 @@ static struct grammar *forced_call(const struct reply_rules *rules)
 TEST(each_syntax_accepts_and_reads_its_own_example_alone)
 {
     AUTO(json_object) *tools = json_tokener_parse(TOOLS);
-    assert_int_equal(tool_format_count, COUNT(examples));
+    assert_int_equal(COMMON_FORMAT_COUNT, COUNT(examples));
     for (size_t i = 0; i < COUNT(examples); i++) {
-        assert_string_equal(tool_formats[i].name, examples[i].name);
-        struct reply_rules rules = rules_for(&tool_formats[i], tools);
+        struct reply_rules rules = rules_for(&common_tool_formats[i], tools);
         AUTO(grammar) *grammar = forced_call(&rules);
         for (size_t other = 0; other < COUNT(examples); other++)
             assert_int_equal(trial_accepts(grammar, str_of(examples[other].reply)), other == i);
@@ -59,8 +57,8 @@ TEST(each_syntax_accepts_and_reads_its_own_example_alone)
 TEST(whatever_a_grammar_writes_is_read_as_one_valid_call)
 {
     AUTO(json_object) *tools = json_tokener_parse(TOOLS);
-    for (size_t i = 0; i < tool_format_count; i++) {
-        struct reply_rules rules = rules_for(&tool_formats[i], tools);
+    for (size_t i = 0; i < COMMON_FORMAT_COUNT; i++) {
+        struct reply_rules rules = rules_for(&common_tool_formats[i], tools);
         AUTO(grammar) *grammar = forced_call(&rules);
         int ended = 0;
         for (uint64_t seed = 1, walk = 0; walk < 40; walk++) {
@@ -73,14 +71,14 @@ TEST(whatever_a_grammar_writes_is_read_as_one_valid_call)
             reply_finish(reply, false);
             reply_free(reply);
             if (message.call_count != 1 || message.content.size > 0)
-                fail_msg("%s: %s", tool_formats[i].name, text.at);
-            AUTO(json_object) *arguments = json_tokener_parse(message.calls->arguments);
+                fail_msg("%s: %s", examples[i].name, text.at);
+            AUTO(json_object) *arguments = json_tokener_parse(message.calls->arguments.at);
             assert_true(json_object_is_type(json_get(arguments, "city"), json_type_string));
             assert_int_equal(json_integer(arguments, "days", 0), 3);
             ended++;
         }
         if (ended < 5)
-            fail_msg("%s: only %d walks ended", tool_formats[i].name, ended);
+            fail_msg("%s: only %d walks ended", examples[i].name, ended);
     }
 }
 

@@ -222,6 +222,8 @@ static struct json_object *options_of(const struct completion_plan *plan, int in
     if (index % plan->n > 0 && json_is_number(json_get(options, "seed")))
         json_set(options, "seed", vary_seed(json_get(options, "seed"), index % plan->n));
     json_set_flag(options, "stream", stream);
+    if (plan->chat && plan->stream)
+        json_set_flag(options, "stream_arguments", true);
     return options;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "text/chat/template.h"
-#include "text/tokenizer/tokenizer.h"
+#include "text/tool_format.h"
 
 /* No spelling is the start of another. */
 enum marker {
@@ -16,6 +16,10 @@ enum marker {
     MARKER_GRANITE_CALL,
     MARKER_LLAMA_CALL,
     MARKER_FUNCTION,
+    /* These have only a model's own spellings. */
+    MARKER_CALLS,    /* the start of its tool format's SECTION_OPEN */
+    MARKER_ONE_CALL, /* the start of its CALL_OPEN */
+    MARKER_FILLER,   /* frames the parts of a reply, and says nothing */
     /* Harmony's markers. A chat format has either these or those above. */
     MARKER_START,
     MARKER_CHANNEL,
@@ -29,6 +33,7 @@ enum marker {
 
 /* A set of markers is a union of these. */
 #define MARKER_BIT(marker) (1u << (marker))
+#define OWN_CALL_MARKERS (MARKER_BIT(MARKER_CALLS) | MARKER_BIT(MARKER_ONE_CALL))
 #define HARMONY_MARKERS (MARKER_BIT(MARKER_COUNT) - MARKER_BIT(MARKER_START))
 
 /* Some models spell a few markers in their own way. */
@@ -47,6 +52,9 @@ struct chat_format {
     unsigned markers;
     unsigned special; /* the markers that are special tokens, and so are mere text when other tokens spell them */
     enum dialect dialect;
+    char own_spellings[MARKER_START][DELIMITER_SIZE]; /* delimiters; one that is empty leaves it to the dialect */
+    enum { CALLS_COMMON, CALLS_OWN, CALLS_UNREADABLE } calls;
+    struct tool_format own_calls;
 };
 
 struct str marker_spelling(const struct chat_format *format, enum marker marker);
@@ -54,7 +62,32 @@ struct str marker_spelling(const struct chat_format *format, enum marker marker)
 /* The word that follows MARKER_THINK and is no part of the reasoning. It is empty in most dialects. */
 struct str chat_format_think_label(const struct chat_format *format);
 
-struct chat_format chat_format_of(const struct chat_template *template, const struct tokenizer *tokenizer);
+/* The template may be NULL. Calls of the model's own are looked for only `with_tools`. `variables` are the request's
+ * chat_template_kwargs, or NULL. It renders the template, so it is for a worker. */
+struct chat_format chat_format_of(const struct chat_template *template, const struct tokenizer *tokenizer,
+                                  bool with_tools, struct json_object *variables);
+
+/* Gives the chat format a tool format of its own, and the markers for it. False if nothing marks such calls. */
+MUST_USE bool chat_format_adopt_calls(struct chat_format *format, const struct tool_format *calls);
+
+/* Finds which of the markers, and which parts of the model's own delimiters, are special tokens. */
+void chat_format_mark_specials(struct chat_format *format, const struct tokenizer *tokenizer);
+
+/* Calls `visit` with each delimiter that is the model's own, until that returns true. Returns whether it did. */
+bool chat_format_any_delimiter(const struct chat_format *format, bool (*visit)(const char *delimiter, void *context),
+                               void *context);
+
+const struct tool_format *chat_format_calls(const struct chat_format *format);
+
+/* Whether a marker announces each call. */
+static inline bool chat_format_marks_calls(const struct chat_format *format)
+{
+    return chat_format_calls(format) != &common_tool_formats[FORMAT_LLAMA];
+}
+
+/* For a model's capabilities: whether a request may have tools, and whether the template knows of reasoning. */
+bool chat_format_has_tools(const struct chat_template *template, const struct tokenizer *tokenizer);
+bool chat_format_has_reasoning(const struct chat_template *template, const struct tokenizer *tokenizer);
 
 static inline bool chat_format_is_harmony(const struct chat_format *format)
 {

@@ -171,6 +171,21 @@ bool chat_template_mentions(const struct chat_template *template, const char *te
            (strstr(buf_str(&template->plain.source).at, text) || strstr(buf_str(&template->tool_use.source).at, text));
 }
 
+static const struct variant *variant_for(const struct chat_template *template, const struct json_object *tools)
+{
+    return json_length(tools) > 0 && is_present(&template->tool_use) ? &template->tool_use : &template->plain;
+}
+
+bool chat_template_probe(const struct chat_template *template, struct json_object *variables, struct buf *ret_text)
+{
+    const struct jinja *parsed = template ? variant_for(template, json_get(variables, "tools"))->parsed : NULL;
+    if (!parsed)
+        return false;
+    json_object_object_foreach (template->tokens, name, token)
+        json_set(variables, name, json_from_str(json_str(token)));
+    return jinja_probe(parsed, variables, ret_text);
+}
+
 /* transformers leaves a null content out, which some templates test for and others trip over. Those get "". */
 static int render(const struct jinja *parsed, struct json_object *variables, const struct chat_input *input,
                   struct chat_prompt *ret, struct err *err)
@@ -201,8 +216,7 @@ int chat_render(const struct chat_template *template, const struct chat_input *i
         return err_param(err, ERR_UNSUPPORTED, "documents",
                          "cannot be shown by this model's chat template; put their text in a message");
 
-    bool for_tools = json_length(input->tools) > 0 && is_present(&template->tool_use);
-    const struct variant *variant = for_tools ? &template->tool_use : &template->plain;
+    const struct variant *variant = variant_for(template, input->tools);
     if (!is_present(variant))
         return err_set(err, ERR_INVALID_REQUEST, "the model's only chat template is for requests with tools");
     if (!variant->parsed)

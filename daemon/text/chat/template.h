@@ -30,6 +30,10 @@ static inline bool chat_template_is_harmony(const struct chat_template *template
     return chat_template_mentions(template, "<|channel|>");
 }
 
+/* Renders variables that are made up to see what the template does, as they are and with its special tokens added. */
+MUST_USE bool chat_template_probe(const struct chat_template *template, struct json_object *variables,
+                                  struct buf *ret_text);
+
 /* The part of the last message that the reply is asked to go on with. A message with no content has its reasoning.
  * CONTINUE_AUTO also takes an empty content for none, since a reply that was cut while reasoning has one. */
 enum continuation { CONTINUE_NONE, CONTINUE_AUTO, CONTINUE_CONTENT, CONTINUE_REASONING };

@@ -19,6 +19,17 @@ void compiler_done(struct compiler *compiler)
     table_done(&compiler->scalars);
 }
 
+void compiler_use_format(struct compiler *compiler, const struct tool_format *format)
+{
+    compiler->notation.format = format;
+    if (!notation_has_quote(&compiler->notation))
+        return;
+    table_done(&compiler->values); /* the rules so far have JSON's quotes */
+    table_done(&compiler->scalars);
+    compiler->values = compiler->scalars = (struct table){ 0 };
+    compiler->values_made = 0;
+}
+
 int32_t compile_value(struct compiler *compiler, const struct schemas *schemas, struct value_style style)
 {
     struct value_key key_of_value = { style.form, style.kinds, style.read_as };

@@ -2,13 +2,14 @@
  * writing it. That rule is made only once, so references may be recursive. */
 #pragma once
 
+#include "text/grammar/notation.h"
 #include "text/grammar/one_of.h"
 #include "text/grammar/properties.h"
 #include "text/grammar/terminals.h"
 
 enum form {
     FORM_JSON,
-    FORM_TAGS,       /* an object as <parameter=KEY>VALUE</parameter> for each property */
+    FORM_TAGS,       /* an object as the pairs of the tool format: tags or keywords */
     FORM_LINED_TAGS, /* tags, each on a line of its own */
     FORM_BARE,       /* a VALUE between tags: JSON, except that a string has no quotes */
 };
@@ -25,6 +26,7 @@ struct compiler {
     struct properties *properties;
     struct document document;
     const struct json_object *function; /* the tool whose arguments are being compiled, or NULL */
+    struct notation notation;           /* of its call */
     const struct graph *banned;         /* NULL, or texts that no string may be, since they would be taken for tags */
     struct table values;                /* maps a style and schemas to their rule */
     size_t values_made;
@@ -33,6 +35,9 @@ struct compiler {
 
 void compiler_start(struct compiler *compiler, struct graph *machine, struct properties *properties);
 void compiler_done(struct compiler *compiler);
+
+/* From now on, values are the arguments of calls in this format. */
+void compiler_use_format(struct compiler *compiler, const struct tool_format *format);
 
 /* The rule for a whole schema, which is borrowed and may be NULL. */
 int32_t compile_schema(struct compiler *compiler, struct json_object *schema, struct value_style style);

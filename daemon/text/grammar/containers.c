@@ -2,7 +2,6 @@
 #include "proto/util/mem.h"
 #include "text/grammar/compiler.h"
 #include "text/grammar/language.h"
-#include "text/parse/loose_json.h"
 
 static const struct value_style PLAIN = { FORM_JSON, ALL_KINDS };
 
@@ -75,11 +74,8 @@ static void read_naming(struct object *object)
         schema_refuse(schemas->document, schemas_with(schemas, "propertyNames"), ERR_UNSUPPORTED, "propertyNames",
                       "cannot be enforced with anyOf or oneOf; use enum or pattern");
     object->names = compile_strings(object->compiler, &object->naming, PLAIN);
-    if (object->form != FORM_JSON) {
-        AUTO_GRAPH struct graph readable =
-            pattern_language(schemas->document->budget, str_of("^[^\\0- <>\"']([^\\0-\\x1f<>]*[^\\0- <>])?$"));
-        language_keep(&object->names, &readable);
-    }
+    if (object->form != FORM_JSON)
+        notation_keep_bare_keys(&object->compiler->notation, &object->names);
 }
 
 static bool may_be_named(const struct object *object, const char *name)
@@ -107,8 +103,21 @@ static int32_t other_names(struct object *object)
     if (choices.given || !(schemas_kinds(&object->naming) & KIND_STRING))
         language_keep(&object->names, &listed);
     language_remove(&object->names, &declared);
+    bool bare = notation_has_quote(&object->compiler->notation);
+    if (bare)
+        notation_keep_bare_keys(&object->compiler->notation, &object->names);
     return terminals_language(&object->compiler->terminals, &object->names, schemas_max(&object->naming, "maxLength"),
-                              object->form == FORM_JSON);
+                              object->form == FORM_JSON && !bare);
+}
+
+/* From the end of an argument's key to the end of the tag that closes its value. */
+static int32_t add_tagged(struct object *object, int32_t at, enum delimiter key_close, int32_t value)
+{
+    const struct notation *notation = &object->compiler->notation;
+    struct graph *machine = object->compiler->machine;
+    const char *newline = object->form == FORM_LINED_TAGS ? "\n" : "";
+    at = nest(machine, graph_text(machine, notation_delimiter(notation, at, key_close), newline), value);
+    return graph_text(machine, notation_delimiter(notation, graph_text(machine, at, newline), VALUE_CLOSE), newline);
 }
 
 /* From the end of a property's name to the end of its value. NULL names any that is not declared. */
@@ -122,14 +131,22 @@ static int32_t add_value(struct object *object, int32_t at, const char *name)
         return nest(machine, terminals_space(&compiler->terminals, graph_text(machine, at, ":")),
                     compile_value(compiler, &value, PLAIN));
 
+    const struct tool_format *format = compiler->notation.format;
+    if (format->shape == CALL_KEYWORDS)
+        return add_tagged(object, at, KEY_CLOSE, compile_value(compiler, &value, PLAIN));
+    if (*format->delimiters[STRING_KEY_CLOSE]) {
+        int32_t string = compile_value(compiler, &value, (struct value_style){ FORM_BARE, KIND_STRING, KIND_STRING });
+        int32_t other = compile_value(compiler, &value, (struct value_style){ FORM_JSON, ALL_KINDS & ~KIND_STRING });
+        return graph_either(machine, add_tagged(object, at, STRING_KEY_CLOSE, string),
+                            add_tagged(object, at, KEY_CLOSE, other));
+    }
+
     /* With no schema to meet, any text will do, however it is read. */
     unsigned read_as = value.count == 0 ? KIND_STRING : name ? tools_kinds(compiler->function, str_of(name)) : 0;
     unsigned kinds = read_as & KIND_STRING ? read_as | (read_as & KIND_NUMBER ? KIND_FRACTION : 0) : ALL_KINDS;
-    bool lined = object->form == FORM_LINED_TAGS;
     budget_spend(machine->budget, 200);
-    at = nest(machine, graph_text(machine, at, lined ? "\n" : ""),
-              compile_value(compiler, &value, (struct value_style){ FORM_BARE, kinds, read_as }));
-    return graph_text(machine, at, lined ? "\n</parameter>\n" : "</parameter>");
+    return add_tagged(object, at, KEY_CLOSE,
+                      compile_value(compiler, &value, (struct value_style){ FORM_BARE, kinds, read_as }));
 }
 
 /* Refuses counts of properties that cannot be kept: names that are not declared may repeat. */
@@ -181,10 +198,7 @@ static size_t add_values(struct object *object, int32_t *start, int32_t end, str
             continue;
         graph_link(machine, add_value(object, property.state, name), end);
         keys[count].property = property;
-        if (object->form == FORM_JSON)
-            json_text_quote(str_of(name), &keys[count++].spelling);
-        else
-            buf_format(&keys[count++].spelling, "<parameter=%s>", name);
+        notation_spell_key(&object->compiler->notation, object->form != FORM_JSON, name, &keys[count++].spelling);
     }
     return count;
 }
@@ -213,7 +227,8 @@ static void add_trie(struct graph *machine, int32_t root, const struct key *keys
             for (high = low; high < branch.high && keys[high + 1].spelling.at[branch.depth] == *byte;)
                 high++;
             budget_spend(machine->budget, (size_t)(high - low) / 8);
-            int32_t at = graph_bytes(machine, branch.at, (struct str){ byte, 1 });
+            int32_t at = *byte == *BARE_KEY_END ? graph_then(machine, branch.at, EDGE_EMPTY, 0, 0)
+                                                : graph_bytes(machine, branch.at, (struct str){ byte, 1 });
             if (high - low < branch.high - branch.low)
                 at = graph_then(machine, at, EDGE_IF_ANY, first + low, first + high);
             pending[left++] = (struct branch){ at, low, high, branch.depth + 1 };
@@ -225,6 +240,11 @@ static void add_trie(struct graph *machine, int32_t root, const struct key *keys
 struct object_states {
     int32_t open, end; /* before the first, and after any */
 };
+
+static int32_t add_key_open(const struct object *object, int32_t from)
+{
+    return object->form == FORM_JSON ? from : notation_delimiter(&object->compiler->notation, from, KEY_OPEN);
+}
 
 /* Adds the keys to the grammar's properties, and paths from the object's states to their values. Frees their
  * spellings. */
@@ -239,7 +259,7 @@ static void add_keys(struct object *object, struct object_states states, struct 
     int32_t root = graph_then(machine, states.open, EDGE_IF_ANY, first, last);
     int32_t more = graph_then(machine, states.end, EDGE_IF_ANY, first, last);
     graph_add(machine, (struct edge){ more, root, EDGE_CALL, object->separator, UNCOUNTED });
-    add_trie(machine, root, keys, (int32_t)count, first);
+    add_trie(machine, add_key_open(object, root), keys, (int32_t)count, first);
     GROW(properties->at, properties->capacity, properties->count + count);
     for (size_t i = 0; i < count; i++) {
         properties->at[properties->count++] = keys[i].property;
@@ -254,20 +274,20 @@ static void add_others(struct object *object, struct object_states states, int32
     int32_t room = max == NO_LIMIT ? UNCOUNTED : max - (int32_t)object->members.names.count;
     if (!object->members.open || (max != NO_LIMIT && room <= 0))
         return;
-    bool json = object->form == FORM_JSON;
     int32_t start = graph_then(machine, states.open, EDGE_CALL, FINAL, room);
     graph_add(machine, (struct edge){ states.end, start, EDGE_CALL, object->separator, room });
-    int32_t at = graph_call(machine, graph_text(machine, start, json ? "" : "<parameter="), other_names(object));
-    graph_link(machine, add_value(object, graph_text(machine, at, json ? "" : ">"), NULL), states.end);
+    int32_t at = graph_call(machine, add_key_open(object, start), other_names(object));
+    graph_link(machine, add_value(object, at, NULL), states.end);
 }
 
 void compile_object(struct compiler *compiler, const struct schemas *schemas, enum form form, int32_t rule)
 {
     struct graph *machine = compiler->machine;
     bool json = form == FORM_JSON;
+    bool commas = json || compiler->notation.format->shape == CALL_KEYWORDS;
     /* A rule that begins at FINAL takes nothing. */
     struct object object = { compiler, schemas, form, members_of(schemas),
-                             .separator = json ? compiler->terminals.comma : FINAL };
+                             .separator = commas ? compiler->terminals.comma : FINAL };
     one_of_check(schemas, &(struct candidate){ KIND_OBJECT, .object = schemas, .members = &object.members });
     read_naming(&object);
     int32_t max = schemas_max(schemas, "maxProperties"), end = graph_state(machine);

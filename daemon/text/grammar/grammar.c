@@ -24,11 +24,10 @@ static bool needs_grammar(const struct constraints *constraints, const struct gr
 static void write_banned(const struct grammar_ctx *ctx, struct buf *pattern)
 {
     unsigned spelt = ctx->format.markers & ~ctx->format.special;
-    const char *tags = tool_format_of(&ctx->format)->argument_tags;
-    if (tags && json_length(ctx->tools) > 0)
-        buf_format(pattern, "|%s", tags);
+    if (json_length(ctx->tools) > 0)
+        notation_write_banned(chat_format_calls(&ctx->format), pattern);
     if (spelt & MARKER_BIT(MARKER_RESPONSE_END))
-        buf_format(pattern, "|</response>");
+        notation_ban(marker_spelling(&ctx->format, MARKER_RESPONSE_END).at, pattern);
     if (spelt & HARMONY_MARKERS)
         buf_format(pattern, "|<\\|");
 }
@@ -61,7 +60,7 @@ static int add_callee(struct compiler *compiler, const struct constraints *const
         return err_set(err, ERR_INVALID_REQUEST, "two tools are named %s", name.at);
 
     bool held = constraints->tool_choice != TOOL_CHOICE_AUTO || is_strict(tool),
-         tags = reply->tool_format->argument_tags != NULL;
+         tags = tool_format_has_pairs(reply->tool_format);
     struct json_object *schema = held ? json_get(function, "parameters") : NULL;
     struct tool_rules *callee = &reply->callees[reply->callee_count++];
     *callee = (struct tool_rules){ name, tags ? FINAL : empty_object(compiler), FINAL };
@@ -69,8 +68,9 @@ static int add_callee(struct compiler *compiler, const struct constraints *const
     if (schema || !held) {
         callee->arguments =
             compile_schema(compiler, schema, (struct value_style){ tags ? FORM_TAGS : FORM_JSON, KIND_OBJECT });
-        callee->lined =
-            tags ? compile_schema(compiler, schema, (struct value_style){ FORM_LINED_TAGS, KIND_OBJECT }) : FINAL;
+        callee->lined = reply->tool_format->lined
+                            ? compile_schema(compiler, schema, (struct value_style){ FORM_LINED_TAGS, KIND_OBJECT })
+                            : FINAL;
     }
     if (budget_spend(compiler->machine->budget, 4 * json_length(reply->ctx->tools)))
         return 0;
@@ -89,6 +89,7 @@ static int add_values(struct compiler *compiler, const struct constraints *const
         *err = compiler->machine->budget->fault;
         return err_wrap_param(err, "response_format");
     }
+    compiler_use_format(compiler, reply->tool_format);
     for (size_t i = 0; i < json_length(reply->ctx->tools); i++)
         if (add_callee(compiler, constraints, json_item(reply->ctx->tools, i), reply, err) < 0)
             return -1;
@@ -130,6 +131,7 @@ static int build(struct grammar *grammar, const struct constraints *constraints,
     AUTO_GRAPH struct graph banned = { 0 };
     __attribute__((cleanup(compiler_done))) struct compiler compiler;
     compiler_start(&compiler, machine, &grammar->properties);
+    compiler.notation = (struct notation){ &compiler.terminals, ctx->tokenizer };
     if (pattern.size > 0) {
         banned = pattern_language(machine->budget, str_of(pattern.at + 1));
         compiler.banned = &banned;
@@ -138,7 +140,7 @@ static int build(struct grammar *grammar, const struct constraints *constraints,
     AUTO_FREE struct tool_rules *callees = xcalloc(json_length(ctx->tools), sizeof *callees);
     struct reply_grammar reply = { .terminals = &compiler.terminals,
                                    .ctx = ctx,
-                                   .tool_format = tool_format_of(&ctx->format),
+                                   .tool_format = chat_format_calls(&ctx->format),
                                    .may_answer = constraints->tool_choice == TOOL_CHOICE_AUTO,
                                    .callees = callees,
                                    .one_call = constraints->one_call || constraints->tool_choice == TOOL_CHOICE_NAMED };
@@ -147,9 +149,9 @@ static int build(struct grammar *grammar, const struct constraints *constraints,
         return -1;
     grammar->answer = reply_grammar_build(&reply);
     graph_seal(machine, BY_NESTING);
-    for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
-        if (ctx->format.special & MARKER_BIT(marker))
-            tokens_add(&grammar->markers, tokenizer_find(ctx->tokenizer, marker_spelling(&ctx->format, marker)));
+    for (const struct edge *edge = machine->edges; edge < machine->edges + machine->count; edge++)
+        if (edge->kind == EDGE_TOKEN && !tokens_has(&grammar->markers, edge->low))
+            tokens_add(&grammar->markers, edge->low);
     return check_rules(machine, &reply, err);
 }
 

@@ -2,6 +2,7 @@
 #include "text/grammar/reply_grammar.h"
 
 #include "text/message.h"
+#include "text/parse/scan.h"
 
 static struct graph *machine_of(const struct reply_grammar *reply)
 {
@@ -29,6 +30,16 @@ static int32_t either(const struct reply_grammar *reply, int32_t one, int32_t ot
     return graph_either(machine_of(reply), one, other);
 }
 
+static int32_t add_delimiter_text(const struct reply_grammar *reply, int32_t from, const char *delimiter)
+{
+    return notation_text(&(struct notation){ reply->terminals, reply->ctx->tokenizer }, from, delimiter);
+}
+
+static int32_t add_delimiter(const struct reply_grammar *reply, int32_t from, enum delimiter which)
+{
+    return add_delimiter_text(reply, from, reply->tool_format->delimiters[which]);
+}
+
 /* For a marker that the chat format lacks, this returns a state that is never reached. */
 static int32_t add_marker(const struct reply_grammar *reply, int32_t from, enum marker marker)
 {
@@ -36,9 +47,14 @@ static int32_t add_marker(const struct reply_grammar *reply, int32_t from, enum 
     if (!(ctx->format.markers & MARKER_BIT(marker)))
         return graph_state(machine_of(reply));
     if (!(ctx->format.special & MARKER_BIT(marker)))
-        return graph_bytes(machine_of(reply), from, marker_spelling(&ctx->format, marker));
+        return add_delimiter_text(reply, from, marker_spelling(&ctx->format, marker).at);
     return graph_then(machine_of(reply), from, EDGE_TOKEN,
                       tokenizer_find(ctx->tokenizer, marker_spelling(&ctx->format, marker)), 0);
+}
+
+static int32_t add_optional(const struct reply_grammar *reply, int32_t from, enum marker marker)
+{
+    return either(reply, from, add_marker(reply, from, marker));
 }
 
 static int32_t add_bytes_between(struct graph *graph, int32_t from, int32_t low, int32_t high)
@@ -87,71 +103,98 @@ static int32_t add_key(const struct reply_grammar *reply, int32_t from, const ch
     return add_space(reply, add_text(reply, from, key));
 }
 
-static int32_t add_json_call(const struct reply_grammar *reply, int32_t from)
+/* The model's own id for a call, as a member of its object. */
+static int32_t add_id(const struct reply_grammar *reply, int32_t from)
+{
+    if (!*reply->tool_format->delimiters[ID_KEY])
+        return graph_state(machine_of(reply));
+    return add_delimiter_text(reply, add_key(reply, add_delimiter(reply, from, ID_KEY), ":"), "\"" ANY_WORD "\"");
+}
+
+/* From the end of the name in a CALL_OBJECT to the colon before its arguments. */
+static int32_t add_arguments_key(const struct reply_grammar *reply, int32_t from)
+{
+    if (!*reply->tool_format->delimiters[NAME_KEY])
+        return add_text(reply, from, "\"");
+    int32_t at = add_key(reply, from, "\",");
+    if (*reply->tool_format->delimiters[ARGUMENTS_KEY])
+        return add_delimiter(reply, at, ARGUMENTS_KEY);
+    return either(reply, add_text(reply, at, "\"arguments\""), add_text(reply, at, "\"parameters\""));
+}
+
+static int32_t add_object_call(const struct reply_grammar *reply, int32_t from)
 {
     struct graph *machine = machine_of(reply);
-    int32_t name = add_key(reply, add_key(reply, from, "{"), "\"name\":"), end = graph_state(machine);
+    int32_t name = add_key(reply, from, "{"), end = graph_state(machine);
+    name = either(reply, name, add_key(reply, add_id(reply, name), ","));
+    if (*reply->tool_format->delimiters[NAME_KEY])
+        name = add_key(reply, add_delimiter(reply, name, NAME_KEY), ":");
     name = add_text(reply, name, "\"");
     for (const struct tool_rules *callee = reply->callees; callee < reply->callees + reply->callee_count; callee++) {
-        int32_t at = add_key(reply, terminals_choice(reply->terminals, name, callee->name), "\",");
-        at = either(reply, add_text(reply, at, "\"arguments\""), add_text(reply, at, "\"parameters\""));
+        int32_t at = add_arguments_key(reply, terminals_choice(reply->terminals, name, callee->name));
         graph_link(machine, graph_call(machine, add_key(reply, at, ":"), callee->arguments), end);
     }
+    end = either(reply, end, add_id(reply, add_key(reply, end, ",")));
     return add_text(reply, add_space(reply, end), "}");
 }
 
 /* The model chooses whether its tags have lines of their own. MiMo loops if they are forced on it. */
-static int32_t add_tagged_call(const struct reply_grammar *reply, int32_t from)
+static int32_t add_named_call(const struct reply_grammar *reply, int32_t from)
 {
     struct graph *machine = machine_of(reply);
-    int32_t name = add_marker(reply, from, MARKER_FUNCTION), end = graph_state(machine);
+    int32_t end = graph_state(machine);
     for (const struct tool_rules *callee = reply->callees; callee < reply->callees + reply->callee_count; callee++) {
-        int32_t at = add_text(reply, terminals_choice(reply->terminals, name, callee->name), ">");
+        int32_t at = add_delimiter(reply, terminals_choice(reply->terminals, from, callee->name), NAME_CLOSE);
         graph_link(machine, graph_call(machine, at, callee->arguments), end);
-        graph_link(machine, graph_call(machine, add_text(reply, at, "\n"), callee->lined), end);
+        if (reply->tool_format->lined)
+            graph_link(machine, graph_call(machine, add_text(reply, at, "\n"), callee->lined), end);
     }
-    return add_text(reply, end, "</function>");
+    return end;
 }
 
-static void allow_another(const struct reply_grammar *reply, int32_t end, int32_t separator, int32_t first)
+/* Any of the markers that come before the calls of a common format. */
+static int32_t add_opener(const struct reply_grammar *reply, int32_t from)
 {
-    if (!reply->one_call)
-        graph_add(machine_of(reply), (struct edge){ end, first, EDGE_CALL, separator, MAX_CALLS - 1 });
+    unsigned openers = reply->tool_format->openers & reply->ctx->format.markers;
+    int32_t end = graph_state(machine_of(reply));
+    if (!openers || !chat_format_marks_calls(&reply->ctx->format))
+        graph_link(machine_of(reply), from, end);
+    for (; openers; openers &= openers - 1)
+        graph_link(machine_of(reply), add_space(reply, add_marker(reply, from, __builtin_ctz(openers))), end);
+    return end;
 }
 
-int32_t grammar_llama_call(const struct reply_grammar *reply, int32_t from)
+/* Calls from their SECTION_OPEN to where their SECTION_CLOSE is due. */
+static int32_t add_calls(const struct reply_grammar *reply, int32_t from, bool several)
 {
-    return add_json_call(reply, either(reply, from, add_marker(reply, from, MARKER_LLAMA_CALL)));
+    const struct tool_format *format = reply->tool_format;
+    struct graph *machine = machine_of(reply);
+    int32_t first = add_delimiter(reply, from, SECTION_OPEN), separator = reply->terminals->space;
+    if (format->listed)
+        first = add_key(reply, add_opener(reply, first), "[");
+    int32_t at = add_delimiter(reply, format->listed ? first : add_opener(reply, first), CALL_OPEN);
+    at = format->shape == CALL_OBJECT ? add_object_call(reply, at) : add_named_call(reply, at);
+    at = add_delimiter(reply, at, CALL_CLOSE);
+    if (!format->listed && format->openers & reply->ctx->format.markers & MARKER_BIT(MARKER_TOOL_CALL))
+        at = add_marker(reply, add_space(reply, at), MARKER_TOOL_CALL_END);
+    if (format->listed) {
+        separator = reply->terminals->comma;
+    } else if (!is_blank(str_of(format->delimiters[CALL_SEPARATOR]))) {
+        separator = graph_state(machine);
+        graph_link(machine, add_delimiter(reply, separator, CALL_SEPARATOR), FINAL);
+    }
+    if (several && !format->single)
+        graph_add(machine, (struct edge){ at, first, EDGE_CALL, separator, MAX_CALLS - 1 });
+    return format->listed ? add_text(reply, add_space(reply, at), "]") : at;
 }
 
-int32_t grammar_granite_calls(const struct reply_grammar *reply, int32_t from)
+/* A SECTION_CLOSE that is one special token may be the one that ends the reply, which no grammar can hold. */
+static void end_calls(const struct reply_grammar *reply, int32_t from)
 {
-    int32_t at = either(reply, add_marker(reply, from, MARKER_GRANITE_CALL), add_marker(reply, from, MARKER_TOOL_CALL));
-    int32_t first = add_key(reply, add_space(reply, at), "["), end = add_json_call(reply, first);
-    allow_another(reply, end, reply->terminals->comma, first);
-    return add_text(reply, add_space(reply, end), "]");
-}
-
-/* Calls one after another, each in <tool_call> tags if the model has those. */
-static int32_t add_wrapped_calls(const struct reply_grammar *reply, int32_t from,
-                                 int32_t (*add_call)(const struct reply_grammar *, int32_t))
-{
-    bool wrapped = reply->ctx->format.markers & MARKER_BIT(MARKER_TOOL_CALL);
-    int32_t first = graph_then(machine_of(reply), from, EDGE_EMPTY, 0, 0);
-    int32_t at = add_call(reply, wrapped ? add_space(reply, add_marker(reply, first, MARKER_TOOL_CALL)) : first);
-    at = wrapped ? add_marker(reply, add_space(reply, at), MARKER_TOOL_CALL_END) : at;
-    allow_another(reply, at, reply->terminals->space, first);
-    return at;
-}
-
-int32_t grammar_hermes_calls(const struct reply_grammar *reply, int32_t from)
-{
-    return add_wrapped_calls(reply, from, add_json_call);
-}
-
-int32_t grammar_xml_calls(const struct reply_grammar *reply, int32_t from)
-{
-    return add_wrapped_calls(reply, from, add_tagged_call);
+    struct str closer = trimmed(str_of(reply->tool_format->delimiters[SECTION_CLOSE]));
+    if (closer.size > 0 && special_size(closer) == closer.size)
+        add_end(reply, from);
+    add_end(reply, add_optional(reply, add_delimiter(reply, from, SECTION_CLOSE), MARKER_FILLER));
 }
 
 /* All that follows the reasoning. */
@@ -162,16 +205,22 @@ static int32_t tags_answer(const struct reply_grammar *reply)
     if (reply->may_answer && reply->value) {
         add_end(reply, add_value(reply, answer));
         int32_t at = add_value(reply, add_marker(reply, add_gap(reply, answer), MARKER_RESPONSE));
-        add_end(reply, add_marker(reply, reply->plain_text ? at : add_space(reply, at), MARKER_RESPONSE_END));
+        at = reply->plain_text ? at : add_space(reply, at);
+        add_end(reply, add_marker(reply, at, MARKER_RESPONSE_END));
     } else if (reply->may_answer) {
         unsigned wrapper = MARKER_BIT(MARKER_RESPONSE) | MARKER_BIT(MARKER_RESPONSE_END);
-        int32_t end = add_free_text(reply, answer, ~wrapper, !reply->tool_format->detect);
-        graph_link(machine, end, FINAL);
-        if (reply->tool_format->detect)
+        bool marked = chat_format_marks_calls(&reply->ctx->format);
+        int32_t end = add_free_text(reply, add_optional(reply, answer, MARKER_RESPONSE), ~wrapper, !marked);
+        end = add_optional(reply, end, MARKER_RESPONSE_END);
+        graph_link(machine, add_optional(reply, end, MARKER_FILLER), FINAL);
+        if (marked)
             calls = end;
+    } else if (reply->ctx->format.calls == CALLS_OWN) { /* Kimi K3 writes an empty answer first */
+        calls =
+            either(reply, calls, add_marker(reply, add_marker(reply, answer, MARKER_RESPONSE), MARKER_RESPONSE_END));
     }
     if (reply->callee_count > 0)
-        add_end(reply, reply->tool_format->grammar(reply, calls));
+        end_calls(reply, add_calls(reply, calls, !reply->one_call));
     return answer;
 }
 
@@ -225,8 +274,29 @@ static int32_t add_harmony_body(const struct reply_grammar *reply, int32_t from)
     return add_text(reply, add_marker(reply, at, MARKER_START), "assistant");
 }
 
+/* The body of Muse's call names the tool again, and that name is the one that counts. */
+static int32_t add_muse_calls(const struct reply_grammar *reply, int32_t from)
+{
+    struct graph *machine = machine_of(reply);
+    int32_t first = graph_then(machine, from, EDGE_EMPTY, 0, 0), recipient = add_text(reply, first, " to=");
+    int32_t end = graph_state(machine), next_header = graph_state(machine);
+    for (size_t i = 0; i < reply->callee_count; i++) {
+        struct reply_grammar only = *reply;
+        only.callees += i;
+        only.callee_count = 1;
+        int32_t at = terminals_choice(reply->terminals, recipient, only.callees->name);
+        at = add_calls(&only, add_marker(reply, at, MARKER_MESSAGE), false);
+        graph_link(machine, add_delimiter(reply, at, SECTION_CLOSE), end);
+    }
+    int32_t at = add_marker(reply, add_marker(reply, next_header, MARKER_END), MARKER_START);
+    graph_link(machine, add_text(reply, at, "assistant"), FINAL);
+    if (!reply->one_call)
+        graph_add(machine, (struct edge){ end, first, EDGE_CALL, next_header, MAX_CALLS - 1 });
+    return end;
+}
+
 /* The recipient may come before the channel or after it. */
-int32_t grammar_harmony_call(const struct reply_grammar *reply, int32_t from)
+static int32_t add_harmony_call(const struct reply_grammar *reply, int32_t from)
 {
     struct graph *machine = machine_of(reply);
     int32_t end = graph_state(machine), early = add_text(reply, from, " to=functions.");
@@ -267,7 +337,8 @@ static int32_t harmony_reply(const struct reply_grammar *reply)
         graph_link(machine, add_marker(reply, add_address(reply, header, "final", "user"), MARKER_MESSAGE), body);
         graph_link(machine, add_free_text(reply, body, HARMONY_MARKERS, false), FINAL);
     }
-    add_end(reply, reply->tool_format->grammar(reply, header));
+    add_end(reply,
+            reply->ctx->format.calls == CALLS_OWN ? add_muse_calls(reply, header) : add_harmony_call(reply, header));
     return START;
 }
 

@@ -3,12 +3,11 @@
 
 #include "text/grammar/compiler.h"
 #include "text/grammar/grammar.h"
-#include "text/tool_format.h"
 
 /* A tool that may be called, and rules for its arguments. */
 struct tool_rules {
     struct str name;
-    int32_t arguments; /* as JSON, or as tags if the tool format has those */
+    int32_t arguments; /* as JSON, or as pairs if the tool format has those */
     int32_t lined;     /* as tags that each have a line */
 };
 
@@ -26,8 +25,3 @@ struct reply_grammar {
 
 /* Adds the rule at START, and returns the rule for the grammar's `answer`. */
 int32_t reply_grammar_build(const struct reply_grammar *reply);
-
-/* The `grammar` of each row of tool_formats. */
-typedef int32_t calls_grammar_fn(const struct reply_grammar *reply, int32_t from);
-calls_grammar_fn grammar_harmony_call, grammar_xml_calls, grammar_granite_calls, grammar_hermes_calls,
-    grammar_llama_call;

@@ -49,6 +49,11 @@ static void add_call(struct compiler *compiler, int32_t rule, int32_t scalar)
     graph_add(compiler->machine, (struct edge){ rule, FINAL, EDGE_CALL, scalar, UNCOUNTED });
 }
 
+static int32_t add_own_quote(struct compiler *compiler, int32_t from)
+{
+    return notation_delimiter(&compiler->notation, from, STRING_QUOTE);
+}
+
 void compile_string(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule)
 {
     int32_t max = schemas_max(schemas, "maxLength");
@@ -62,12 +67,18 @@ void compile_string(struct compiler *compiler, const struct schemas *schemas, st
             json_text_quote(json_str(format), &description);
         }
     }
+    bool own_quotes = notation_has_quote(&compiler->notation);
     int32_t *string = scalar_rule(compiler, &description);
     if (!*string) {
         AUTO_GRAPH struct graph strings = compile_strings(compiler, schemas, style);
-        *string = terminals_language(&compiler->terminals, &strings, max, style.form != FORM_BARE);
+        *string = terminals_language(&compiler->terminals, &strings, max, style.form != FORM_BARE && !own_quotes);
     }
-    add_call(compiler, rule, *string);
+    if (own_quotes) {
+        int32_t at = graph_call(compiler->machine, add_own_quote(compiler, rule), *string);
+        graph_link(compiler->machine, add_own_quote(compiler, at), FINAL);
+    } else {
+        add_call(compiler, rule, *string);
+    }
 }
 
 static void describe_bound(struct bound bound, struct buf *out)
@@ -120,6 +131,8 @@ static int32_t add_quoted(struct compiler *compiler, int32_t from, struct str te
     if (!budget_spend(compiler->machine->budget, text.size) || !str_is_utf8(text) ||
         (compiler->banned && language_has(compiler->banned, text)))
         return graph_state(compiler->machine);
+    if (notation_has_quote(&compiler->notation))
+        return add_own_quote(compiler, graph_bytes(compiler->machine, add_own_quote(compiler, from), text));
     AUTO_BUF struct buf quoted = { 0 };
     json_text_quote(text, &quoted);
     return terminals_choice(&compiler->terminals, from, buf_str(&quoted));

@@ -5,7 +5,8 @@
  *
  * Models leave out, double and misplace every piece of that header, so it is read as a bag of words.
  *
- * Muse's dialect has no channels. Its reasoning is a message to=self, and its answer a message to=user. */
+ * Muse's dialect has no channels. Its reasoning is a message to=self, and its answer a message to=user. The body of its
+ * call is in tags. */
 #include "proto/util/mem.h"
 #include "text/parse/calls.h"
 #include "text/parse/parser.h"
@@ -31,7 +32,11 @@ struct harmony {
     bool started;      /* it began with <|start|> */
     size_t channel_at; /* where its first <|channel|> was, or SIZE_MAX */
 
-    struct buf recipient, arguments; /* in a call */
+    /* In a call */
+    struct buf recipient, body;
+    struct call_reader reader;
+    bool reading;               /* more of the body may belong to the call */
+    struct message_mark passed; /* how much of the reader's calls the writer has */
 };
 
 static void begin_header(struct harmony *harmony, bool started)
@@ -67,7 +72,8 @@ static void harmony_free(void *state)
     struct harmony *harmony = state;
     buf_done(&harmony->header);
     buf_done(&harmony->recipient);
-    buf_done(&harmony->arguments);
+    buf_done(&harmony->body);
+    call_reader_done(&harmony->reader);
     free(harmony);
 }
 
@@ -138,12 +144,43 @@ static bool is_anothers(const struct header *header)
     return is_role(header->role) && !is_for_tool(header);
 }
 
+static void add_text(struct harmony *harmony, struct str text)
+{
+    AUTO_BUF struct buf plain = { 0 };
+    specials_drop(text, &plain);
+    writer_add(harmony->writer, harmony->part, buf_str(&plain));
+}
+
+static void read_call(struct harmony *harmony, enum text_end end)
+{
+    harmony->reading = harmony->reading && !call_reader_resume(&harmony->reader, buf_str(&harmony->body), end);
+    if (harmony->reader.rules.streamed)
+        writer_pass_calls(harmony->writer, &harmony->reader.found, &harmony->passed);
+}
+
 static void add_body(struct harmony *harmony, struct str text)
 {
-    if (harmony->place == IN_CALL)
-        buf_add(&harmony->arguments, text);
-    else
-        writer_add(harmony->writer, harmony->part, text);
+    if (harmony->place != IN_CALL) {
+        add_text(harmony, text);
+        return;
+    }
+    buf_add(&harmony->body, text);
+    read_call(harmony, TEXT_GOES_ON);
+}
+
+static void begin_call(struct harmony *harmony, struct str recipient)
+{
+    const struct reply_rules *rules = &harmony->writer->rules;
+    harmony->place = IN_CALL;
+    harmony->recipient.size = harmony->body.size = 0;
+    buf_add(&harmony->recipient, recipient);
+    harmony->reading = json_length(rules->tools) > 0;
+    harmony->passed = (struct message_mark){ 0 };
+    call_reader_done(&harmony->reader);
+    harmony->reader.rules = (struct call_rules){
+        chat_format_calls(&rules->format),      rules->tools,   buf_str(&harmony->recipient),
+        writer_room_for_calls(harmony->writer), .marked = true, .streamed = rules->streams_arguments,
+    };
 }
 
 static void begin_body(struct harmony *harmony, const struct header *header)
@@ -151,9 +188,7 @@ static void begin_body(struct harmony *harmony, const struct header *header)
     if (is_anothers(header) && !harmony->writer->rules.endless)
         harmony->writer->over = true;
     if (is_for_tool(header)) {
-        harmony->place = IN_CALL;
-        harmony->recipient.size = harmony->arguments.size = 0;
-        buf_add(&harmony->recipient, header->recipient);
+        begin_call(harmony, header->recipient);
     } else {
         bool reasoning = header->channel == CHANNEL_ANALYSIS || str_is(header->recipient, "self");
         begin_text(harmony, reasoning ? PART_REASONING : PART_CONTENT);
@@ -163,18 +198,18 @@ static void begin_body(struct harmony *harmony, const struct header *header)
 
 static void end_call(struct harmony *harmony, bool cut)
 {
-    struct writer *writer = harmony->writer;
-    struct call_rules rules = { writer->rules.tools, .marked = true, cut };
-    AUTO_MESSAGE struct message found = { 0 };
-    if (json_length(rules.tools) > 0 && writer_has_room(writer, 1) &&
-        calls_read_arguments(buf_str(&harmony->recipient), buf_str(&harmony->arguments), &rules, &found)) {
-        writer_add_calls(writer, &found);
+    const struct call_reader *reader = &harmony->reader;
+    read_call(harmony, cut ? TEXT_CUT : TEXT_ENDS);
+    struct str rest = str_from(buf_str(&harmony->body), reader->size);
+    if (reader->found.call_count > 0 && (is_blank(rest) || reader->rules.streamed)) {
+        writer_end_calls(harmony->writer, &reader->found, &harmony->passed);
+        harmony->part = PART_CONTENT;
+        add_text(harmony, trimmed(rest));
         return;
     }
     begin_text(harmony, PART_CONTENT);
-    const struct str pieces[] = { str_of("to="), buf_str(&harmony->recipient), str_of(" "),
-                                  buf_str(&harmony->arguments) };
-    for (size_t i = 0; i < (harmony->arguments.size > 0 ? COUNT(pieces) : 2); i++)
+    const struct str pieces[] = { str_of("to="), buf_str(&harmony->recipient), str_of(" "), buf_str(&harmony->body) };
+    for (size_t i = 0; i < (harmony->body.size > 0 ? COUNT(pieces) : 2); i++)
         add_body(harmony, pieces[i]);
 }
 
@@ -246,7 +281,7 @@ static void harmony_character(void *state, struct str character)
         add_body(harmony, character);
         return;
     }
-    buf_add(&harmony->header, character);
+    specials_drop(character, &harmony->header);
     if (harmony->header.size > MAX_HEADER) {
         struct header header = read_header(harmony, false);
         begin_body(harmony, &header);

@@ -2,17 +2,12 @@
 
 #include "base/json.h"
 #include "proto/number.h"
+#include "text/delimiter.h"
 #include "text/parse/scan.h"
 
 #include <ctype.h>
 
-struct reader {
-    struct str rest;
-    struct buf *out;
-    bool close_brackets;
-};
-
-static enum read_status read_value(struct reader *reader, int depth);
+#define WORD_ENDS "\t\r\n,:[]{})\"'<" SPECIAL_BEGIN
 
 static void add_escaped(struct buf *out, char byte)
 {
@@ -22,15 +17,20 @@ static void add_escaped(struct buf *out, char byte)
         buf_add(out, (struct str){ (char[]){ '\\', escaped[found - plain] }, 2 });
     else if ((unsigned char)byte < ' ')
         buf_format(out, "\\u%04x", byte);
-    else
+    else if (byte != *SPECIAL_BEGIN && byte != *SPECIAL_END)
         buf_add(out, (struct str){ &byte, 1 });
+}
+
+void json_text_escape(struct str text, struct buf *out)
+{
+    for (size_t i = 0; i < text.size; i++)
+        add_escaped(out, text.at[i]);
 }
 
 void json_text_quote(struct str text, struct buf *out)
 {
     buf_add(out, str_of("\""));
-    for (size_t i = 0; i < text.size; i++)
-        add_escaped(out, text.at[i]);
+    json_text_escape(text, out);
     buf_add(out, str_of("\""));
 }
 
@@ -57,37 +57,41 @@ static size_t escape_size(struct str text)
     return size == 6 ? size : 0;
 }
 
-static enum read_status read_string(struct reader *reader)
+/* Whether the text ends in the middle of what may be an escape. */
+static bool ends_in_escape(struct str text)
 {
-    char quote = reader->rest.at[0];
-    struct str rest = str_from(reader->rest, 1);
-    buf_add(reader->out, str_of("\""));
-    while (rest.size > 0 && rest.at[0] != quote) {
-        size_t size = escape_size(rest);
-        if (size > 0) {
-            buf_add(reader->out, (struct str){ rest.at, size });
-        } else {
-            size = str_begins(rest, "\\'") ? 2 : 1;
-            add_escaped(reader->out, rest.at[size - 1]);
-        }
-        rest = str_from(rest, size);
-    }
-    if (rest.size == 0)
-        return READ_OPEN;
-    buf_add(reader->out, str_of("\""));
-    reader->rest = str_from(rest, 1);
+    if (!str_begins(text, "\\") || text.size >= 6 || (text.size > 1 && text.at[1] != 'u'))
+        return false;
+    for (size_t i = 2; i < text.size; i++)
+        if (!isxdigit((unsigned char)text.at[i]))
+            return false;
+    return true;
+}
+
+static enum read_status end_value(struct loose_json *json)
+{
+    json->place = json->at_key ? JSON_AT_COLON : json->depth > 0 ? JSON_AFTER_VALUE : JSON_DONE;
     return READ_OK;
 }
 
-static bool is_at_string(struct reader *reader)
+static enum read_status read_string(struct loose_json *json, struct str *rest, enum text_end end, struct buf *out)
 {
-    reader->rest = after_spaces(reader->rest);
-    return str_begins(reader->rest, "\"") || str_begins(reader->rest, "'");
-}
-
-static struct str take_word(struct str *rest)
-{
-    return take_until(rest, " \t\r\n,:[]{}\"'<");
+    bool escapes = json->string_end != json->quote;
+    while (!str_begins(*rest, json->string_end)) {
+        if (is_start_of(*rest, json->string_end) || (escapes && ends_in_escape(*rest)))
+            return end <= TEXT_AT_MARKER ? READ_MORE : READ_INVALID;
+        size_t size = escapes ? escape_size(*rest) : 0;
+        if (size > 0) {
+            buf_add(out, (struct str){ rest->at, size });
+        } else {
+            size = escapes && str_begins(*rest, "\\'") ? 2 : 1;
+            add_escaped(out, rest->at[size - 1]);
+        }
+        *rest = str_from(*rest, size);
+    }
+    *rest = str_from(*rest, strlen(json->string_end));
+    buf_add(out, str_of("\""));
+    return end_value(json);
 }
 
 static bool is_number(struct str word)
@@ -96,74 +100,113 @@ static bool is_number(struct str word)
     return strlen(text) == word.size && decimal_parse(text, &(struct decimal){ 0 });
 }
 
-static enum read_status read_word(struct reader *reader)
+static bool add_constant(struct str word, struct buf *out)
 {
     static const char *const constants[][2] = { { "true", "True" }, { "false", "False" }, { "null", "None" } };
-    struct str word = take_word(&reader->rest);
     bool valid = is_number(word);
     for (size_t i = 0; i < COUNT(constants) && !valid; i++)
         if ((valid = str_is(word, constants[i][0]) || str_is(word, constants[i][1])))
             word = str_of(constants[i][0]);
-    buf_add(reader->out, word);
-    return valid ? READ_OK : READ_INVALID;
+    if (valid)
+        buf_add(out, word);
+    return valid;
 }
 
-static enum read_status read_key(struct reader *reader)
+static enum read_status read_word(struct loose_json *json, struct str *rest, enum text_end end, struct buf *out)
 {
-    if (is_at_string(reader))
-        return read_string(reader);
-    struct str word = take_word(&reader->rest);
-    json_text_quote(word, reader->out);
-    return word.size > 0 ? READ_OK : READ_INVALID;
+    bool spaced = json->at_key && json->quote && *json->quote; /* where keys are bare by rule, one may have spaces */
+    struct str after = str_from(*rest, json->word_size);
+    json->word_size += take_until(&after, spaced ? WORD_ENDS : " " WORD_ENDS).size;
+    if (after.size == 0 && end == TEXT_GOES_ON)
+        return READ_MORE;
+    struct str word = trimmed((struct str){ rest->at, json->word_size });
+    json->word_size = 0;
+    *rest = after;
+    if (json->at_key)
+        json_text_quote(word, out);
+    return word.size > 0 && (json->at_key || add_constant(word, out)) ? end_value(json) : READ_INVALID;
 }
 
-static enum read_status read_member(struct reader *reader, int depth)
+/* Reads the start of a value or of a key. */
+static enum read_status begin_value(struct loose_json *json, struct str *rest, enum text_end end, struct buf *out)
 {
-    enum read_status status = read_key(reader);
-    if (status != READ_OK)
-        return status;
-    buf_add(reader->out, str_of(": "));
-    return take(&reader->rest, ":") ? read_value(reader, depth) : READ_INVALID;
-}
-
-/* From after the opening bracket of an object or an array. */
-static enum read_status read_items(struct reader *reader, bool object, int depth)
-{
-    const char *closer = object ? "}" : "]";
-    if (depth > LOOSE_JSON_MAX_DEPTH)
-        return READ_INVALID;
-    buf_add(reader->out, str_of(object ? "{" : "["));
-    for (const char *comma = ""; !take(&reader->rest, closer); comma = ", ") {
-        buf_add(reader->out, str_of(comma));
-        enum read_status status = object ? read_member(reader, depth) : read_value(reader, depth);
-        if (status != READ_OK)
-            return status;
-        struct str next = after_spaces(reader->rest);
-        if (take(&reader->rest, ",") || str_begins(next, closer))
-            continue;
-        if (!reader->close_brackets || (next.size > 0 && next.at[0] != ']' && next.at[0] != '}'))
-            return READ_INVALID;
-        break;
+    const char *const quotes[] = { "\"", "'", json->quote ?: "" };
+    for (size_t i = 0; i < COUNT(quotes) && *quotes[i]; i++) {
+        if (end == TEXT_GOES_ON && is_start_of(*rest, quotes[i]))
+            return READ_MORE;
+        if (take(rest, quotes[i])) {
+            json->string_end = quotes[i];
+            json->place = JSON_IN_STRING;
+            buf_add(out, str_of("\""));
+            return READ_OK;
+        }
     }
-    buf_add(reader->out, str_of(closer));
+    bool object = str_begins(*rest, "{");
+    if (json->at_key || !(take(rest, "{") || take(rest, "[")))
+        return read_word(json, rest, end, out);
+    if (json->depth == LOOSE_JSON_MAX_DEPTH)
+        return READ_INVALID;
+    buf_add(out, str_of(object ? "{" : "["));
+    json->closers[json->depth++] = object ? '}' : ']';
+    json->place = JSON_AT_ITEM;
+    json->after_comma = false;
     return READ_OK;
 }
 
-static enum read_status read_value(struct reader *reader, int depth)
+/* Reads what stands between the items of an array or an object. */
+static enum read_status read_punctuation(struct loose_json *json, struct str *rest, enum text_end end, struct buf *out)
 {
-    if (take(&reader->rest, "{"))
-        return read_items(reader, true, depth + 1);
-    if (take(&reader->rest, "["))
-        return read_items(reader, false, depth + 1);
-    return is_at_string(reader) ? read_string(reader) : read_word(reader);
+    const char closer[] = { json->closers[json->depth - 1], 0 };
+    bool left_open = json->place == JSON_AFTER_VALUE && json->close_brackets &&
+                     (rest->size == 0 ? end != TEXT_CUT : rest->at[0] == ']' || rest->at[0] == '}');
+    if (take(rest, closer) || left_open) {
+        buf_add(out, str_of(closer));
+        json->depth--;
+        return end_value(json);
+    }
+    if (json->place == JSON_AFTER_VALUE) {
+        json->place = JSON_AT_ITEM;
+        json->after_comma = true;
+        return take(rest, ",") ? READ_OK : READ_INVALID;
+    }
+    if (rest->size == 0)
+        return READ_INVALID;
+    buf_add(out, str_of(json->after_comma ? ", " : ""));
+    json->at_key = *closer == '}';
+    json->place = JSON_AT_VALUE;
+    return READ_OK;
 }
 
-enum read_status loose_json_read(struct str *rest, bool close_brackets, struct buf *out)
+enum read_status loose_json_step(struct loose_json *json, struct str *rest, enum text_end end, struct buf *out)
 {
-    struct reader reader = { *rest, out, close_brackets };
-    enum read_status status = read_value(&reader, 0);
-    *rest = reader.rest;
+    if (json->place == JSON_IN_STRING)
+        return read_string(json, rest, end, out);
+    *rest = after_spaces(*rest);
+    if (rest->size == 0 && end == TEXT_GOES_ON)
+        return READ_MORE;
+    if (json->place == JSON_AT_VALUE)
+        return begin_value(json, rest, end, out);
+    if (json->place != JSON_AT_COLON)
+        return read_punctuation(json, rest, end, out);
+    if (!take(rest, ":"))
+        return READ_INVALID;
+    buf_add(out, str_of(": "));
+    json->at_key = false;
+    json->place = JSON_AT_VALUE;
+    return READ_OK;
+}
+
+enum read_status loose_json_resume(struct loose_json *json, struct str *rest, enum text_end end, struct buf *out)
+{
+    enum read_status status = READ_OK;
+    while (status == READ_OK && json->place != JSON_DONE)
+        status = loose_json_step(json, rest, end, out);
     return status;
+}
+
+bool loose_json_read(struct str *rest, struct buf *out)
+{
+    return loose_json_resume(&(struct loose_json){ 0 }, rest, TEXT_ENDS, out) == READ_OK;
 }
 
 /* Each item, key and value follows one byte of punctuation, and is as it would be written again. */
@@ -173,7 +216,7 @@ bool json_text_next_item(struct str *rest, struct str *ret)
     if (str_begins(*rest, "]") || str_begins(*rest, "}"))
         return false;
     *ret = *rest = after_spaces(str_from(*rest, 1));
-    bool found = loose_json_read(rest, false, &copy) == READ_OK;
+    bool found = loose_json_read(rest, &copy);
     ret->size -= rest->size;
     return found;
 }

@@ -11,7 +11,7 @@ struct parser {
     unsigned (*expects)(const void *state);
 
     void (*marker)(void *state, enum marker marker);
-    void (*character)(void *state, struct str character);
+    void (*character)(void *state, struct str character); /* or a bracketed special token: see delimiter.h */
     void (*finish)(void *state, bool cut);
 };
 

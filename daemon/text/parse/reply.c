@@ -85,8 +85,9 @@ static size_t parse_one(struct reply *reply, struct str text, bool more)
 {
     enum marker marker = marker_at(reply, text, more);
     if (marker == MARKER_COUNT) {
-        size_t size = 0;
-        unicode_next(text, &size);
+        size_t size = special_size(text);
+        if (size == 0)
+            unicode_next(text, &size);
         reply->parser->character(reply->state, (struct str){ text.at, size });
         return size;
     }
@@ -130,6 +131,22 @@ bool reply_add(struct reply *reply, struct str piece)
     return is_over(reply);
 }
 
+static bool has_token(const char *delimiter, void *token)
+{
+    return strstr(delimiter, token);
+}
+
+/* A special token that is part of one of the model's own delimiters joins the text. Any other has none. */
+static void add_bracketed(struct reply *reply, struct str spelling)
+{
+    AUTO_FREE char *token = xformat(SPECIAL_BEGIN "%.*s" SPECIAL_END, STR_ARGS(spelling));
+    if (!reply->parser || !chat_format_any_delimiter(&reply->writer.rules.format, has_token, token))
+        return;
+    drop_start(&reply->unfinished, unicode_repair(buf_str(&reply->unfinished), false, &reply->text));
+    buf_add(&reply->text, str_of(token));
+    parse(reply, true);
+}
+
 bool reply_add_special(struct reply *reply, struct str spelling)
 {
     const struct reply_rules *rules = &reply->writer.rules;
@@ -142,7 +159,10 @@ bool reply_add_special(struct reply *reply, struct str spelling)
         parse(reply, false);
         if (!is_over(reply) && reply->parser->expects(reply->state) & MARKER_BIT(marker))
             reply->parser->marker(reply->state, marker);
+        return is_over(reply);
     }
+    if (!is_over(reply))
+        add_bracketed(reply, spelling);
     return is_over(reply);
 }
 

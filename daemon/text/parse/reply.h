@@ -12,11 +12,12 @@ struct reply_rules {
     struct json_object *tools; /* in OpenAI's shape. Without any, nothing is a call */
     const struct str *stops;   /* valid UTF-8, and not empty */
     size_t stop_count;
-    bool continues;   /* the reply continues a part that already has text in the prompt */
-    bool endless;     /* do not end when the model begins another speaker's turn */
-    bool one_call;    /* end after the first tool call */
-    bool constrained; /* a grammar rules out mistakes, so only a call in its proper form and place counts */
-    bool formatted;   /* the content is one value, inside which nothing is a marker */
+    bool continues;         /* the reply continues a part that already has text in the prompt */
+    bool endless;           /* do not end when the model begins another speaker's turn */
+    bool one_call;          /* end after the first tool call */
+    bool streams_arguments; /* a call is added once its name is known, and may stay incomplete */
+    bool constrained;       /* a grammar rules out mistakes, so only a call in its proper form and place counts */
+    bool formatted;         /* the content is one value, inside which nothing is a marker */
 };
 
 struct reply;

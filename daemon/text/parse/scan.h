@@ -18,6 +18,12 @@ static inline bool str_begins(struct str text, const char *start)
     return text.size >= strlen(start) && memcmp(text.at, start, strlen(start)) == 0;
 }
 
+/* Whether the text is the start of `whole`, and not all of it. */
+static inline bool is_start_of(struct str text, const char *whole)
+{
+    return text.size < strlen(whole) && memcmp(text.at, whole, text.size) == 0;
+}
+
 static inline struct str after_spaces(struct str text)
 {
     while (text.size > 0 && is_space(text.at[0]))

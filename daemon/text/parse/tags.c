@@ -1,34 +1,34 @@
 /* Replies of the form <think>REASONING</think>CONTENT, with calls after a marker or as JSON in place of the content.
  *
- * What may be a call is held back until the next marker or the end, and is then read whole. If it is none, it goes to
+ * What may be a call is held back for as long as the call reader takes it. If it is none, it goes to
  * the part that it stood in. A call inside the reasoning is tentative: it counts only if nothing but calls follows it,
  * which is how a model that forgot </think> looks. */
 #include "proto/util/mem.h"
+#include "text/parse/calls.h"
 #include "text/parse/parser.h"
 #include "text/parse/scan.h"
-#include "text/tool_format.h"
 
-/* Text that does not look like a call by now is none. */
-enum { MAX_UNDECIDED = 256 };
+/* Markers that come before a call, and those that are the start of its own text. */
+#define OPENERS \
+    (MARKER_BIT(MARKER_TOOL_CALL) | MARKER_BIT(MARKER_GRANITE_CALL) | MARKER_BIT(MARKER_LLAMA_CALL) | OWN_CALL_MARKERS)
+#define PREFIXES (MARKER_BIT(MARKER_FUNCTION) | OWN_CALL_MARKERS)
 
 struct tags {
     struct writer *writer;
     enum part part;
     bool fresh;       /* the part has had no text since it began */
-    bool in_response; /* Granite's wrapper around the answer */
+    bool in_response; /* inside a wrapper around the answer */
     bool after_call;  /* no text has come since the last call */
 
     bool in_label;     /* the text since MARKER_THINK is the start of chat_format_think_label() */
     size_t label_size; /* how much of the label has come */
 
-    unsigned openers;  /* markers that come before a call */
-    unsigned prefixes; /* markers that are the start of a call's own text */
-
-    bool holding; /* text that may be a call is being held back */
-    bool marked;  /* a marker announced that text */
-    enum call_state call_state;
+    bool holding;    /* text that may be a call is being held back */
     struct buf held; /* as it was written: the marker, and from `body_at` what followed it */
     size_t body_at;
+    size_t calls_at; /* the reader is given what is held from here on */
+    struct call_reader reader;
+    struct message_mark passed; /* how much of the reader's calls the writer has */
 
     struct message tentative;
     struct buf tentative_text;
@@ -39,10 +39,6 @@ static void *tags_start(struct writer *writer)
     struct tags *tags = xcalloc(1, sizeof *tags);
     *tags = (struct tags){ writer, writer->rules.start == REPLY_IN_REASONING ? PART_REASONING : PART_CONTENT,
                            !writer->rules.continues };
-    for (const struct tool_format *row = tool_formats; row < tool_formats + tool_format_count; row++) {
-        tags->openers |= row->openers;
-        tags->prefixes |= row->prefix ? row->detect : 0;
-    }
     return tags;
 }
 
@@ -50,6 +46,7 @@ static void tags_free(void *state)
 {
     struct tags *tags = state;
     buf_done(&tags->held);
+    call_reader_done(&tags->reader);
     message_done(&tags->tentative);
     buf_done(&tags->tentative_text);
     free(tags);
@@ -69,9 +66,9 @@ static unsigned tags_expects(const void *state)
     if (rules->formatted && !tags->fresh)
         return tags->in_response ? MARKER_BIT(MARKER_RESPONSE_END) : 0;
 
-    unsigned markers = has_tools(tags) ? tags->openers : 0;
-    if (has_tools(tags) && !(tags->holding && tags->marked))
-        markers |= tags->prefixes;
+    unsigned markers = has_tools(tags) ? OPENERS : 0;
+    if (!(tags->holding && tags->reader.rules.marked))
+        markers |= MARKER_BIT(MARKER_FILLER) | (has_tools(tags) ? PREFIXES : 0);
     if (tags->holding || tags->after_call)
         markers |= MARKER_BIT(MARKER_TOOL_CALL_END);
     /* Gemma's template takes a thought out of any place in the content. */
@@ -105,6 +102,11 @@ static void drop_tentative(struct tags *tags)
 
 static void add_text(struct tags *tags, struct str text)
 {
+    AUTO_BUF struct buf plain = { 0 };
+    if (memchr(text.at, *SPECIAL_BEGIN, text.size)) {
+        specials_drop(text, &plain);
+        text = buf_str(&plain);
+    }
     if (!is_blank(text)) {
         drop_tentative(tags);
         tags->fresh = tags->after_call = false;
@@ -131,65 +133,64 @@ static bool skip_label(struct tags *tags, struct str character)
     return false;
 }
 
-static void hold(struct tags *tags, bool marked, struct str opener)
+/* `opener` is the marker's text, which the reader gets too if it is a `prefix`. */
+static void hold(struct tags *tags, bool marked, struct str opener, bool prefix)
 {
+    const struct reply_rules *rules = &tags->writer->rules;
     tags->holding = true;
-    tags->marked = marked;
-    tags->call_state = CALL_POSSIBLE;
     tags->held.size = 0;
     buf_add(&tags->held, opener);
     tags->body_at = opener.size;
+    tags->calls_at = prefix ? 0 : opener.size;
+    tags->passed = (struct message_mark){ 0 };
+    call_reader_done(&tags->reader);
+    tags->reader.rules = (struct call_rules){
+        chat_format_calls(&rules->format),
+        rules->tools,
+        .room = writer_room_for_calls(tags->writer) - tags->tentative.call_count,
+        .marked = marked,
+        .streamed = rules->streams_arguments && tags->part == PART_CONTENT,
+    };
 }
 
-static struct str held_body(const struct tags *tags)
+static bool holds_only_marker(const struct tags *tags)
 {
-    return str_from(buf_str(&tags->held), tags->body_at);
+    return is_blank(str_from(buf_str(&tags->held), tags->body_at));
 }
 
-static void release_held(struct tags *tags)
+static void accept_calls(struct tags *tags)
 {
-    tags->holding = false;
-    add_text(tags, buf_str(&tags->held));
+    size_t size = tags->calls_at + tags->reader.size;
+    if (tags->part == PART_REASONING) {
+        message_add_delta(&tags->reader.found, &tags->passed, &tags->tentative);
+        specials_drop((struct str){ tags->held.at, size }, &tags->tentative_text);
+    } else {
+        drop_tentative(tags);
+        writer_end_calls(tags->writer, &tags->reader.found, &tags->passed);
+    }
+    tags->after_call = true;
+    add_text(tags, str_from(buf_str(&tags->held), size));
+}
+
+/* Reads on in what is held. It stays held for as long as more may belong to it. */
+static void read_held(struct tags *tags, enum text_end end)
+{
+    struct call_reader *reader = &tags->reader;
+    tags->holding = !call_reader_resume(reader, str_from(buf_str(&tags->held), tags->calls_at), end);
+    if (tags->holding) {
+        if (reader->rules.streamed)
+            writer_pass_calls(tags->writer, &reader->found, &tags->passed);
+    } else if (reader->found.call_count > 0) {
+        accept_calls(tags);
+    } else if (!holds_only_marker(tags) || end == TEXT_CUT || !tags->after_call) {
+        add_text(tags, buf_str(&tags->held)); /* else it was an opening tag that was meant to close */
+    }
 }
 
 static void add_held(struct tags *tags, struct str text)
 {
     buf_add(&tags->held, text);
-    if (tags->call_state == CALL_POSSIBLE)
-        tags->call_state = tags->held.size > MAX_UNDECIDED ? CALL_ABSENT : calls_detect(held_body(tags), tags->marked);
-    if (tags->call_state == CALL_ABSENT)
-        release_held(tags);
-}
-
-static void accept_calls(struct tags *tags, const struct message *found, struct str text)
-{
-    if (tags->part == PART_REASONING) {
-        message_add_delta(found, &(struct message_mark){ 0 }, &tags->tentative);
-        buf_add(&tags->tentative_text, text);
-    } else {
-        drop_tentative(tags);
-        writer_add_calls(tags->writer, found);
-    }
-    tags->after_call = true;
-}
-
-/* Reads what is held. If that ends inside a string and `more` may come, it stays held. */
-static void parse_held(struct tags *tags, bool more, bool cut)
-{
-    AUTO_MESSAGE struct message found = { 0 };
-    struct str rest = held_body(tags);
-    enum read_status status =
-        calls_read(&rest, &(struct call_rules){ tags->writer->rules.tools, tags->marked, cut }, &found);
-    if (status == READ_OPEN && more)
-        return;
-    tags->holding = false;
-    if (found.call_count > 0 && writer_has_room(tags->writer, tags->tentative.call_count + found.call_count)) {
-        accept_calls(tags, &found, (struct str){ tags->held.at, tags->held.size - rest.size });
-        add_text(tags, rest);
-    } else if (!is_blank(held_body(tags)) || cut ||
-               !tags->after_call) { /* else an opening tag that was meant to close */
-        release_held(tags);
-    }
+    read_held(tags, TEXT_GOES_ON);
 }
 
 static void enter(struct tags *tags, enum part part)
@@ -210,12 +211,11 @@ static void apply_marker(struct tags *tags, enum marker marker)
     } else if (marker == MARKER_RESPONSE || marker == MARKER_RESPONSE_END) {
         tags->in_response = marker == MARKER_RESPONSE;
         writer_break(tags->writer, PART_CONTENT);
-    } else if (MARKER_BIT(marker) & tags->prefixes) {
-        hold(tags, true, str_of(""));
-        add_held(tags, spelling(tags, marker));
-    } else if (marker != MARKER_TOOL_CALL_END) {
-        hold(tags, true, written(tags, marker));
-    } else if (tags->tentative.call_count > 0) {
+    } else if (MARKER_BIT(marker) & PREFIXES) {
+        hold(tags, true, spelling(tags, marker), true);
+    } else if (MARKER_BIT(marker) & OPENERS) {
+        hold(tags, true, written(tags, marker), false);
+    } else if (marker == MARKER_TOOL_CALL_END && tags->tentative.call_count > 0) {
         buf_add(&tags->tentative_text, written(tags, marker));
     }
 }
@@ -224,10 +224,10 @@ static void tags_marker(void *state, enum marker marker)
 {
     struct tags *tags = state;
     skip_label(tags, str_of(""));
-    bool doubled = tags->holding && MARKER_BIT(marker) & tags->openers && is_blank(held_body(tags));
+    bool doubled = tags->holding && MARKER_BIT(marker) & OPENERS && holds_only_marker(tags);
+    bool breaks_off = tags->part == PART_REASONING && marker == MARKER_THINK_END; /* as a tentative call may */
     if (tags->holding && !doubled)
-        parse_held(tags, tags->part == PART_CONTENT || marker != MARKER_THINK_END,
-                   false); /* a tentative call may break off */
+        read_held(tags, breaks_off ? TEXT_ENDS : TEXT_AT_MARKER);
     if (tags->holding && !doubled)
         add_held(tags, spelling(tags, marker));
     else if (tags_expects(tags) & MARKER_BIT(marker))
@@ -242,9 +242,10 @@ static void tags_character(void *state, struct str character)
     const struct reply_rules *rules = &tags->writer->rules;
     if (skip_label(tags, character))
         return;
-    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && tool_format_of(&rules->format)->detect);
-    if (!tags->holding && tags->part == PART_CONTENT && tags->fresh && may_be_unmarked && !is_blank(character))
-        hold(tags, false, str_of(""));
+    bool may_be_unmarked = has_tools(tags) && !(rules->constrained && chat_format_marks_calls(&rules->format));
+    if (!tags->holding && tags->part == PART_CONTENT && tags->fresh && may_be_unmarked &&
+        strchr("{[`", character.at[0]))
+        hold(tags, false, str_of(""), false);
     if (tags->holding)
         add_held(tags, character);
     else
@@ -257,11 +258,11 @@ static void tags_finish(void *state, bool cut)
     if (!cut)
         skip_label(tags, str_of(""));
     if (tags->holding)
-        parse_held(tags, false, cut);
+        read_held(tags, cut ? TEXT_CUT : TEXT_ENDS);
     if (cut)
         drop_tentative(tags);
     if (tags->tentative.call_count > 0)
-        writer_add_calls(tags->writer, &tags->tentative);
+        writer_end_calls(tags->writer, &tags->tentative, &(struct message_mark){ 0 });
 }
 
 const struct parser tags_parser = { tags_start, tags_free, tags_expects, tags_marker, tags_character, tags_finish };

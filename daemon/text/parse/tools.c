@@ -47,23 +47,20 @@ unsigned kind_of_value(const struct json_object *value)
     return kinds[json_object_get_type(value)];
 }
 
-static unsigned kind_of_text(struct str json)
+unsigned kind_begun_by(char first)
 {
-    switch (json.at[0]) {
-    case '"':
-        return KIND_STRING;
-    case 't':
-    case 'f':
-        return KIND_BOOLEAN;
-    case 'n':
-        return KIND_NULL;
-    case '[':
-        return KIND_ARRAY;
-    case '{':
-        return KIND_OBJECT;
-    default:
-        return KIND_NUMBER;
-    }
+    static const struct {
+        const char *firsts;
+        enum kind kind;
+    } kinds[] = { { "-0123456789", KIND_NUMBER },
+                  { "tTfF", KIND_BOOLEAN },
+                  { "nN", KIND_NULL },
+                  { "[", KIND_ARRAY },
+                  { "{", KIND_OBJECT } };
+    for (size_t i = 0; i < COUNT(kinds) && first; i++)
+        if (strchr(kinds[i].firsts, first))
+            return kinds[i].kind;
+    return KIND_STRING;
 }
 
 /* The kinds that a schema names, or 0. */
@@ -94,13 +91,12 @@ unsigned tools_kinds(const struct json_object *function, struct str key)
     return kinds_allowed(json_get(function, "parameters"), tools_parameter(function, key), &(int){ 0 });
 }
 
-void tools_type_value(const struct json_object *function, struct str key, struct str text, struct buf *out)
+void tools_type_value(unsigned allowed, struct str text, struct buf *out)
 {
-    unsigned allowed = tools_kinds(function, key);
     AUTO_BUF struct buf json = { 0 };
     struct str rest = text;
-    bool is_json = loose_json_read(&rest, false, &json) == READ_OK && is_blank(rest);
-    unsigned kind = is_json ? kind_of_text(buf_str(&json)) : KIND_STRING;
+    bool is_json = loose_json_read(&rest, &json) && is_blank(rest);
+    unsigned kind = is_json ? kind_begun_by(json.at[0]) : KIND_STRING;
     /* A value of the wrong type is passed on, for the tool to object to. */
     if (kind != KIND_STRING && (allowed & kind || !(allowed & KIND_STRING)))
         buf_add(out, buf_str(&json));

@@ -96,13 +96,18 @@ void writer_break(struct writer *writer, enum part part)
         state->gap.size = 0;
 }
 
-void writer_add_calls(struct writer *writer, const struct message *found)
+void writer_pass_calls(struct writer *writer, const struct message *found, struct message_mark *mark)
 {
     struct message kept = *found;
     if (writer->rules.one_call)
-        kept.call_count = 1;
+        kept.call_count = MIN(kept.call_count, 1);
     if (!writer->over)
-        message_add_delta(&kept, &(struct message_mark){ 0 }, writer->message);
+        message_add_delta(&kept, mark, writer->message);
+}
+
+void writer_end_calls(struct writer *writer, const struct message *found, struct message_mark *mark)
+{
+    writer_pass_calls(writer, found, mark);
     writer->over |= writer->rules.one_call;
     writer_break(writer, PART_CONTENT);
 }

@@ -29,12 +29,15 @@ void writer_add_verbatim(struct writer *writer, struct str content);
 /* Notes a marker in a part. The text after it loses its leading blank lines, and is kept apart from the text before. */
 void writer_break(struct writer *writer, enum part part);
 
-static inline bool writer_has_room(const struct writer *writer, size_t calls)
+static inline size_t writer_room_for_calls(const struct writer *writer)
 {
-    return writer->message->call_count + calls <= MAX_CALLS;
+    return MAX_CALLS - writer->message->call_count;
 }
 
-/* Copies the calls of another message. */
-void writer_add_calls(struct writer *writer, const struct message *found);
+/* Copies what the calls of another message have beyond the mark, and moves that. */
+void writer_pass_calls(struct writer *writer, const struct message *found, struct message_mark *mark);
+
+/* The same, once that message has all its calls. */
+void writer_end_calls(struct writer *writer, const struct message *found, struct message_mark *mark);
 
 void writer_finish(struct writer *writer);
