@@ -75,6 +75,8 @@ TEST(slips_are_mended_and_prose_is_left)
           "[forecast {\"days\": \"3\"}]" },
         { "lfm", "<|tool_call_start|>[clock(a='it\\'s )', b=True, c={'d': [None]},)]<|tool_call_end|>Note(e=1)",
           "Note(e=1)[clock {\"a\": \"it's )\", \"b\": true, \"c\": {\"d\": [null]}}]" },
+        { "lfm", "<|tool_call_start|>[clock(a='sed '1,9p' f('x'), 'y', z', b=''), clock(c='d')]",
+          "[clock {\"a\": \"sed '1,9p' f('x'), 'y', z\", \"b\": \"\"}][clock {\"c\": \"d\"}]" },
         { "kimi-k2", "<|tool_call_begin|> functions.clock:0 <|tool_call_argument_begin|> {}", "[clock {}]" },
         { "minicpm", "<function name=\"clock\"><param name=\"a\"><![CDATA[</param></function>\n]]></param></function>",
           "[clock {\"a\": \"</param></function>\\n\"}]" },

@@ -111,6 +111,8 @@ TEST(calls_in_json_are_read)
         { "[" BONN "]", CALLED },
         { "```json\n" BONN "\n```", CALLED },
         { "{`type`: `function`, `function`: " BONN "}", CALLED },
+        { "[{`id`: `a1`, `type`: `function`, `function`: " BONN "}]", CALLED },
+        { TAGGED("{`name`: `clock`, `id`: `a1`}"), "[clock {`id`: `a1`}]" },
         { TAGGED("{`name`: `unheard_of`, `arguments`: {}}"), "[unheard_of {}]" },
         { TAGGED("{`name`: `clock`, `arguments`: {`a`: `</tool_call></think><tool_call>`}}"),
           "[clock {`a`: `</tool_call></think><tool_call>`}]" },

@@ -13,7 +13,7 @@ enum text_match take_fence(struct str *rest)
 
 enum text_match call_object_detect(struct str start)
 {
-    static const char *const keys[] = { "name", "type", "function", "arguments", "parameters" };
+    static const char *const keys[] = { "name", "type", "function", "arguments", "parameters", "id" };
     take(&start, "[");
     if (!take(&start, "{") || (!take(&start, "\"") && !take(&start, "'")))
         return is_blank(start) ? MATCH_PARTLY : MATCH_NO;
@@ -68,6 +68,7 @@ bool call_object_split(struct str object, const struct tool_format *format, bool
 {
     AUTO_BUF struct buf others = { 0 };
     struct str arguments = { 0 }, wrapped = { 0 };
+    bool only_id = false; /* the one other member is an id, which is the call's own if the arguments have a key */
     if (!str_begins(object, "{"))
         return false;
     if (marked && format->shape == CALL_OBJECT && !*format->delimiters[NAME_KEY])
@@ -82,9 +83,13 @@ bool call_object_split(struct str object, const struct tool_format *format, bool
             arguments = value;
         else if (str_is(key, "\"function\"") && !wrapped.at)
             wrapped = value;
-        else if (!is_noise(key, value, format))
+        else if (!is_noise(key, value, format)) {
+            only_id = others.size == 0 && str_is(key, "\"id\"");
             buf_format(&others, "%s%.*s: %.*s", others.size ? ", " : "{", STR_ARGS(key), STR_ARGS(value));
+        }
     }
+    if (only_id && (arguments.at || wrapped.at))
+        others.size = 0;
     if (wrapped.at)
         return ret_name->size == 0 && !arguments.at && others.size == 0 &&
                call_object_split(wrapped, format, marked, ret_name, ret_arguments);

@@ -118,9 +118,24 @@ static enum read_status end_call_with(struct call_reader *reader, struct str who
     return end_call(reader, in);
 }
 
+/* LFM's templates escape no quote in a string, and its models write 'sed -n '1,9p' a.c'. */
+static enum text_match can_follow_keyword(struct str text)
+{
+    bool closed = take(&text, ")");
+    if (closed && take(&text, "]"))
+        return MATCH_YES;
+    if (!take(&text, ","))
+        return is_blank(text) ? MATCH_PARTLY : MATCH_NO;
+    text = after_spaces(text);
+    struct str name = leading_name(text);
+    text = str_from(text, name.size);
+    return delimiter_take(&text, name.size == 0 ? (closed ? "]" : ")") : closed ? "(" : "=");
+}
+
 static enum read_status begin_json(struct call_reader *reader, int place)
 {
-    reader->json = (struct loose_json){ place != IN_LITERAL, delimiter(reader, STRING_QUOTE) };
+    reader->json = (struct loose_json){ place != IN_LITERAL, delimiter(reader, STRING_QUOTE),
+                                        place == IN_LITERAL ? can_follow_keyword : NULL };
     reader->strict.size = reader->passed = 0;
     reader->passing = false;
     return go_to(reader, place);

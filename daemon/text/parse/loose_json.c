@@ -2,7 +2,6 @@
 
 #include "base/json.h"
 #include "proto/number.h"
-#include "text/delimiter.h"
 #include "text/parse/scan.h"
 
 #include <ctype.h>
@@ -74,11 +73,23 @@ static enum read_status end_value(struct loose_json *json)
     return READ_OK;
 }
 
+/* Whether the text starts with the quote that ends the string. */
+static enum text_match at_string_end(const struct loose_json *json, struct str text, enum text_end end)
+{
+    enum { MAX_LOOKAHEAD = 256 };
+    if (!str_begins(text, json->string_end))
+        return is_start_of(text, json->string_end) ? MATCH_PARTLY : MATCH_NO;
+    if (!json->can_follow || json->depth > 0 || *json->string_end != '\'')
+        return MATCH_YES;
+    enum text_match match = json->can_follow(str_from(text, 1));
+    return match == MATCH_PARTLY && (end != TEXT_GOES_ON || text.size > MAX_LOOKAHEAD) ? MATCH_YES : match;
+}
+
 static enum read_status read_string(struct loose_json *json, struct str *rest, enum text_end end, struct buf *out)
 {
     bool escapes = json->string_end != json->quote;
-    while (!str_begins(*rest, json->string_end)) {
-        if (is_start_of(*rest, json->string_end) || (escapes && ends_in_escape(*rest)))
+    for (enum text_match match; (match = at_string_end(json, *rest, end)) != MATCH_YES;) {
+        if (match == MATCH_PARTLY || (escapes && ends_in_escape(*rest)))
             return end <= TEXT_AT_MARKER ? READ_MORE : READ_INVALID;
         size_t size = escapes ? escape_size(*rest) : 0;
         if (size > 0) {

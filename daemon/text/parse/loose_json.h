@@ -4,7 +4,7 @@
  * unknown escapes in a string, and on request brackets that were left open. */
 #pragma once
 
-#include "proto/util/str.h"
+#include "text/delimiter.h"
 
 /* Arguments come back in the next request, where json_parse() must take them. */
 enum { LOOSE_JSON_MAX_DEPTH = 48 };
@@ -23,10 +23,12 @@ enum text_end {
     TEXT_CUT, /* the model had more to say, so nothing that is missing is made up for */
 };
 
-/* A value that is read as it comes. Set the first two, and zero the rest. */
+/* A value that is read as it comes. Set the first three, and zero the rest. */
 struct loose_json {
     bool close_brackets;
     const char *quote; /* NULL or empty, or one more quote for strings, inside which nothing is an escape */
+    /* NULL, or whether a text can follow the value. If that is a string in single quotes, no other ends it. */
+    enum text_match (*can_follow)(struct str text);
 
     enum { JSON_AT_VALUE, JSON_AT_ITEM, JSON_AT_COLON, JSON_IN_STRING, JSON_AFTER_VALUE, JSON_DONE } place;
     int depth;
