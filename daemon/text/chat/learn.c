@@ -303,11 +303,12 @@ enum learnt learn_calls(const struct chat_template *template, struct json_object
     AUTO_BUF struct buf answered = { 0 };
     AUTO_BUF struct buf called = { 0 };
     AUTO_BUF struct buf called_twice = { 0 };
+    bool answers =
+        render(template, variables, TURN("'content': '" ANSWER "', 'reasoning_content': ''"), true, &answered);
     if (!render(template, variables, CALLING(CALL_1), true, &called))
-        return LEARNT_REFUSAL;
+        return answers ? LEARNT_REFUSAL : LEARNT_NOTHING;
     if (!strstr(buf_str(&called).at, STRING))
         return LEARNT_NOTHING;
-    render(template, variables, TURN("'content': '" ANSWER "', 'reasoning_content': ''"), true, &answered);
     render(template, variables, CALLING(CALL_1 ", " CALL_2), true, &called_twice);
     struct str one = own_text(buf_str(&called), buf_str(&answered), format);
     struct str two = own_text(buf_str(&called_twice), buf_str(&answered), format);

@@ -8,7 +8,7 @@ enum learnt {
     LEARNT_COMMON,     /* the chat format reads its calls as it is */
     LEARNT_OWN,        /* they have a syntax of their own */
     LEARNT_UNREADABLE, /* they have one that no tool_format describes */
-    LEARNT_REFUSAL,    /* the template fails on a call */
+    LEARNT_REFUSAL,    /* the template takes an answer, but fails on a call */
 };
 
 /* `format` is what is known so far, with no special tokens. A description is returned, with LEARNT_OWN, only if the
