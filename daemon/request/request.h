@@ -77,6 +77,7 @@ struct request {
     bool clamps_context;          /* a context_size beyond the model's is no error */
     double max_time_ms;
     bool ignore_eos, logprobs;
+    bool stream_arguments; /* a call is in the deltas as soon as its name is known */
     int top_logprobs;
     enum draft draft;
     int draft_tokens; /* to verify in each pass, or 0 to choose by what pays */
