@@ -6,7 +6,7 @@
 #include <math.h>
 #include <uv.h>
 
-enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_TOP_LOGPROBS = 64, MAX_CONTEXT_FILES = 1024 };
+enum { MAX_STOPS = 64, MAX_STOP_BYTES = 1024, MAX_CONTEXT_FILES = 1024 };
 enum { MAX_STOP_TOKENS = 64 };
 
 struct request request_default(enum request_kind kind)

@@ -4,6 +4,8 @@
 #include "api/options.h"
 #include "request/request.h"
 
+enum { MAX_TOP_LOGPROBS = 64 };
+
 /* Returns a request with every default. A request borrows from the options that are decoded into it. */
 struct request request_default(enum request_kind kind);
 void request_done(struct request *request);

@@ -5,6 +5,7 @@
 #include "api/settings.h"
 #include "proto/util/mem.h"
 
+#include <math.h>
 #include <openssl/sha.h>
 
 struct pending {
@@ -98,7 +99,18 @@ static void encode_reply(const struct request *request, struct json_object *resu
         json_set_text(result, "quantize", quantize_name(generated->quantize));
     result_set_usage(result, (int64_t)generated->prompt.count, generated->cached_tokens,
                      (int64_t)generated->reply.count);
+    if (generated->reasoning_tokens > 0)
+        json_set_integer(json_get(result, "usage"), "reasoning_tokens", generated->reasoning_tokens);
     result_set_timings(result, generated);
+}
+
+static struct json_object *encode_pieces(const struct request *request)
+{
+    struct json_object *list = json_object_new_array();
+    const struct tokens *tokens = &request->result.prompt;
+    for (size_t i = 0; i < tokens->count; i++)
+        json_object_array_add(list, json_from_str(tokenizer_piece(sched_tokenizer_of(request), tokens->ids[i])));
+    return list;
 }
 
 static struct json_object *encode(struct request *request)
@@ -117,6 +129,10 @@ static struct json_object *encode(struct request *request)
         json_set(result, "tokens", encode_tokens(&request->result.prompt));
     if (kind == REQUEST_SCORE)
         json_set(result, "logprobs", encode_logprobs(&request->result));
+    if (kind == REQUEST_SCORE && request->top_logprobs && !call_of(request)->wants_scores)
+        json_set(result, "top_logprobs", encode_top_logprobs(&request->result));
+    if (call_of(request)->wants_pieces)
+        json_set(result, "pieces", encode_pieces(request));
     return result;
 }
 
@@ -152,16 +168,28 @@ static void on_accepted(struct request *request)
 
 static void on_scores(struct request *request, const struct tokenizer *tokenizer, const struct scored *row, int size)
 {
-    if (tokenizer_is_special(tokenizer, row->token)) /* it adds no text */
-        return;
     struct json_object *pairs = json_object_new_array_ext(size);
     for (int i = 0; i < size; i++) {
         struct json_object *pair = json_object_new_array_ext(2);
         json_object_array_add(pair, json_from_str(tokenizer_piece(tokenizer, row[i].token)));
-        json_object_array_add(pair, json_object_new_double(row[i].score));
+        json_object_array_add(pair, isnan(row[i].score) ? NULL : json_object_new_double(row[i].score));
         json_object_array_add(pairs, pair);
     }
-    call_delta_member(call_of(request), "scores", pairs);
+    struct json_object *delta = json_set(NULL, "scores", pairs);
+    call_delta(call_of(request), json_set_flag(delta, "special", tokenizer_is_special(tokenizer, row->token)));
+}
+
+static void send_prompt_scores(struct request *request)
+{
+    const struct request_result *scored = &request->result;
+    AUTO_FREE struct scored *row = xcalloc(1 + (size_t)scored->top_count, sizeof *row);
+    on_scores(request, sched_tokenizer_of(request), &(struct scored){ scored->prompt.ids[0], NAN }, 1);
+    for (size_t i = 0; i < scored->logprob_count; i++) {
+        row[0] = (struct scored){ scored->prompt.ids[i + 1], scored->logprobs[i] };
+        for (int j = 0; j < scored->top_count; j++)
+            row[1 + j] = scored->top[i * scored->top_count + j];
+        on_scores(request, sched_tokenizer_of(request), row, 1 + scored->top_count);
+    }
 }
 
 static void count_reply(struct metrics *metrics, const struct request_result *generated, const struct err *err)
@@ -182,6 +210,8 @@ static void on_done(struct request *request, const struct err *err)
         err = NULL;
     if (request->kind == REQUEST_GENERATE)
         count_reply(&call_of(request)->services->metrics, &request->result, err);
+    if (!err && request->kind == REQUEST_SCORE && call_of(request)->wants_scores)
+        send_prompt_scores(request);
     if (err)
         settings_fail_call(call_of(request), err);
     else
@@ -215,6 +245,7 @@ static int submit(struct call *call, const struct request *decoded, struct err *
     struct request *request = &pending->request;
     request->client = call->client;
     request->tenant = salt_tenant(call->tenant, options_text(&call->options, "cache_salt"));
+    request->clamps_context = call->clamps_context;
     request->on_delta = on_delta;
     request->on_progress = options_flag(&call->options, "progress", false) ? on_progress : NULL;
     request->on_accepted = on_accepted;
@@ -251,6 +282,7 @@ int inference_tokenize(struct call *call, struct err *err)
 {
     struct request request = request_default(REQUEST_TOKENIZE);
     decode_prompt(&call->options, "text", AS_TEXT, &request);
+    request.no_special_tokens = !options_flag(&call->options, "add_special_tokens", false);
     return submit(call, &request, err);
 }
 
@@ -303,6 +335,7 @@ int inference_score(struct call *call, struct err *err)
         decode_chat(&call->options, &request);
     else
         decode_prompt(&call->options, "prompt", AS_TEXT | AS_IDS, &request);
+    request.top_logprobs = (int)options_integer(&call->options, "top_logprobs", 0, 0, MAX_TOP_LOGPROBS);
     decode_running(&call->options, &request);
     return submit(call, &request, err);
 }

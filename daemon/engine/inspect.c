@@ -6,6 +6,7 @@
 #include "models/family.h"
 #include "models/model_info.h"
 #include "text/chat/format.h"
+#include "text/infill.h"
 
 int inspect_config(const struct fileset *files, bool *ret_has_towers, struct err *err)
 {
@@ -66,6 +67,7 @@ int inspect_model(const struct fileset *files, struct json_object **ret, struct 
     struct model_totals totals = model_totals(info->model);
     struct json_object *summary = json_object_new_object(), *capabilities = json_object_new_array();
     json_set_text(summary, "architecture", info->model->family);
+    json_set_text(summary, "format", checkpoint_is_gguf(files) ? "gguf" : "safetensors");
     AUTO_FREE char *mix = name_mix(&totals);
     json_set_text(summary, "quantization", mix);
     json_set(summary, "encodings", list_encodings(&totals));
@@ -92,6 +94,8 @@ int inspect_model(const struct fileset *files, struct json_object **ret, struct 
         json_object_array_add(capabilities, json_object_new_string("tools"));
     if (chat_format_has_reasoning(info->template, info->tokenizer))
         json_object_array_add(capabilities, json_object_new_string("reasoning"));
+    if (infill_find(info->tokenizer, &(struct infill_format){ 0 }))
+        json_object_array_add(capabilities, json_object_new_string("infill"));
     for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++)
         if (mm_config_markers(&info->multimodal->mm_config, medium))
             json_object_array_add(capabilities, json_object_new_string(medium_name(medium)));

@@ -173,13 +173,27 @@ static bool add_token(struct job *job, int32_t token)
     return reply_add(job->reply, piece);
 }
 
+/* The parser holds back markers and white space, so a token that added no text counts with the next one that does. */
+static void count_reasoning(struct job *job, size_t reasoning_before, size_t content_before)
+{
+    struct request_result *result = &job->request->result;
+    job->tokens_held_back++;
+    if (result->message.reasoning.size > reasoning_before)
+        result->reasoning_tokens += job->tokens_held_back;
+    if (result->message.reasoning.size > reasoning_before || result->message.content.size > content_before)
+        job->tokens_held_back = 0;
+}
+
 static void take_token(struct job *job, int32_t token)
 {
     struct request *request = job->request;
     tokens_add(&request->result.reply, token);
     tokens_add(&job->tokens, token);
     int sampled = (int)request->result.reply.count;
-    if (add_token(job, token))
+    size_t reasoning = request->result.message.reasoning.size, content = request->result.message.content.size;
+    bool ended = add_token(job, token);
+    count_reasoning(job, reasoning, content);
+    if (ended)
         finish(job, FINISH_STOP);
     else if (sampled == request->max_tokens || prompt_length(job) + sampled == request->context_size ||
              ms_between(job->started_at, uv_hrtime()) >= request->max_time_ms)

@@ -56,6 +56,7 @@ struct job {
     struct sampler *sampler;
     struct matcher *matcher; /* if its request has a grammar */
     struct reply *reply;
+    int tokens_held_back; /* the reply's last tokens, which have added no reasoning or content */
     struct spec_state spec;
     uint64_t started_at, tokens_built_at, prefilled_at;
     struct batch *batch; /* NULL unless the job is in a pass */

@@ -40,6 +40,7 @@ struct request_result {
     char *notice;           /* NULL, or what the user should know about where the model ran */
     struct buf warnings;    /* about the media, each after a space; they join the notice at the end */
     int cached_tokens, drafted_tokens, accepted_tokens;
+    int reasoning_tokens; /* of the reply */
     double load_ms, queue_ms, encode_ms, prefill_ms, decode_ms;
 };
 

@@ -131,7 +131,9 @@ int store_inspect(struct store *store, const char *model, bool brief, const stru
             return -1;
         store_show_files(found.model, listed);
     }
-    if (!derived_dir_is_finished(fileset_derived_dir(files))) {
+    /* A summary with no `format` is from a release that knew fewer capabilities, so the files are inspected again. */
+    bool is_current = json_get(found.model, "format") || json_get(found.model, "weightless");
+    if (is_current && !derived_dir_is_finished(fileset_derived_dir(files))) {
         caller->done(caller->context, TAKE(found.model), NULL);
         return 0;
     }

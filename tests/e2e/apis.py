@@ -3,20 +3,20 @@
 import base64
 import json
 
-from multimodal import COMET
+from multimodal import MIMO
 from tool_calls import ARGUMENTS, TOOLS
 from web import strictly
 
 MESSAGES, RESPONSES, OLLAMA_CHAT, OLLAMA_GENERATE = "/v1/messages", "/v1/responses", "/api/chat", "/api/generate"
 SCHEMA = TOOLS[0]["function"]["parameters"]
-PNG = base64.b64encode(min(COMET.parent.glob("*.png")).read_bytes()).decode()
+PNG = base64.b64encode(min(MIMO.parent.glob("*.png")).read_bytes()).decode()
 IMAGE_PART = {"type": "image_url", "image_url": {"data": PNG}}
 
-# The prompt that this renders differs for any two conversations that differ.
-SHOWS_ALL = """{# <think> <tool_call> #}{{ tools | tojson }}{{ reasoning_effort }}{% for m in messages %}
-<|{{ m.role }}|>{{ m.reasoning_content }};{{ m.content }};{{ m.tool_call_id }};
-{% for c in m.tool_calls %}{{ c.id }}{{ c.function.name }}{{ c.function.arguments | tojson }}{% endfor %}
-{% endfor %}{{ '<|assistant|>' if add_generation_prompt }}"""
+# This writes every part of a conversation but the ids of its calls.
+SHOWS_ALL = """{{ tools | tojson }}{{ reasoning_effort }}{% for m in messages %}
+<|{{ m.role }}|>{{ '<think>' + m.reasoning_content + '</think>' if m.reasoning_content }}{{ m.content }}{{ m.tool_call_id }}
+{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}
+<|end|>{% endfor %}{{ '<|assistant|>' if add_generation_prompt }}"""
 THINKS_AND_CALLS = ["<think>Hm.", "</think>", "Wait.", '<tool_call>{"name": "forecast", "arguments": ']
 THINKS_AND_CALLS += [json.dumps(ARGUMENTS)[:11], json.dumps(ARGUMENTS)[11:], "}</tool_call>"]
 

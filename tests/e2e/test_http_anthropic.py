@@ -13,7 +13,7 @@ from apis import (
     call,
     named_events,
 )
-from multimodal import COMET
+from multimodal import MIMO
 from tool_calls import ARGUMENTS, ASK, TOOLS
 
 TOOL = {"name": "forecast", "input_schema": SCHEMA}
@@ -113,7 +113,7 @@ def test_an_agents_history_becomes_the_same_prompt_as_in_openais_shape(web, says
 
 def test_an_image_reaches_the_model_and_a_bad_one_is_named(web):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PNG}}
-    body = {"model": web.name(COMET), "system": "S", "messages": [user(image, text("What?"))], "max_tokens": 1}
+    body = {"model": web.name(MIMO), "system": "S", "messages": [user(image, text("What?"))], "max_tokens": 1}
     messages = [{"role": "system", "content": "S"}, user(IMAGE_PART, text("What?"))]
     assert_was_prompted_with(web, prompt_size(web.json(MESSAGES, body)), messages=messages, reasoning_effort="none")
     image["source"]["data"] = "AAAA"

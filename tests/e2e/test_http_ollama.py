@@ -16,7 +16,7 @@ from apis import (
     lines_of,
 )
 from harness import FOREVER
-from multimodal import COMET
+from multimodal import MIMO
 from tool_calls import ARGUMENTS, ASK, TOOLS
 
 WHOLE = {"stream": False}
@@ -51,7 +51,7 @@ def test_a_history_becomes_the_same_prompt_as_in_openais_shape(web, says):
     count = web.json(OLLAMA_CHAT, body)["prompt_eval_count"]
     assert_was_prompted_with(web, count, messages=messages, reasoning_effort="low")
 
-    body = {"model": web.name(COMET, "sees"), "system": "S", "prompt": "What?", "images": [PNG], "think": False}
+    body = {"model": web.name(MIMO, "sees"), "system": "S", "prompt": "What?", "images": [PNG], "think": False}
     count = web.json(OLLAMA_GENERATE, body | WHOLE | {"options": {"num_predict": 1}})["prompt_eval_count"]
     messages = [{"role": "system", "content": "S"}, {"role": "user", "content": [IMAGE_PART]}]
     messages[1]["content"].append({"type": "text", "text": "What?"})

@@ -14,7 +14,7 @@ from apis import (
     named_events,
 )
 from harness import FOREVER
-from multimodal import COMET
+from multimodal import MIMO
 from tool_calls import ARGUMENTS, TOOLS
 
 TOOL = {"type": "function", "name": "forecast", "parameters": SCHEMA}
@@ -109,7 +109,7 @@ def test_an_agents_history_becomes_the_same_prompt_as_in_a_chat(web, says):
     assert_was_prompted_with(web, count, messages=messages, tools=TOOLS, reasoning_effort="low")
 
     image = {"type": "input_image", "image_url": f"data:image/png;base64,{PNG}"}
-    body = {"model": web.name(COMET, "sees"), "input": [{"role": "user", "content": [image]}], "max_output_tokens": 1}
+    body = {"model": web.name(MIMO, "sees"), "input": [{"role": "user", "content": [image]}], "max_output_tokens": 1}
     count = web.json(RESPONSES, body)["usage"]["input_tokens"]
     assert_was_prompted_with(web, count, "sees", messages=[{"role": "user", "content": [IMAGE_PART]}])
 

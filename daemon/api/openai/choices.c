@@ -217,8 +217,8 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
         send_chunk(choice, plan->chat ? json_object_new_object() : json_object_new_string(""), reason);
     } else {
         buf_add(&choice->echoed, json_str(json_get(result, "text")));
-        struct json_object *output = plan->chat ? encode_message(plan, json_get(result, "message"))
-                                                : json_from_str(buf_str(&choice->echoed));
+        struct json_object *output =
+            plan->chat ? encode_message(plan, json_get(result, "message")) : json_from_str(buf_str(&choice->echoed));
         json_object_array_put_idx(completion->finished, (size_t)choice->index,
                                   encode_choice(choice, output, logprobs_take(&choice->logprobs), reason));
     }
@@ -249,8 +249,8 @@ static void on_scored(void *owner, UNUSED struct json_object *result, const stru
 
 static void score_prompt(struct completion_choice *choice, struct str text)
 {
-    static const char *const shared[] = { "model",        "prompt",       "add_special_tokens", "cache_salt",
-                                          "context_size", "top_logprobs", "stream" };
+    static const char *const shared[] = { "model",        "prompt", "add_special_tokens", "cache_salt", "context_size",
+                                          "top_logprobs", "stream" };
     buf_add(&choice->echoed, text);
     if (!choice->completion->wants_logprobs) {
         on_scored(choice, NULL, NULL);
@@ -280,7 +280,8 @@ static void echo_prompt(struct completion_choice *choice)
     struct exchange *exchange = choice->completion->exchange;
     struct json_object *options = json_set(json_set_text(NULL, "model", exchange->model), "tokens", json_copy(prompt));
     json_set_text(choice->completion->plan.sources, "tokens", "prompt");
-    local_call_start(&exchange->local_calls, "detokenize", options, (struct local_call_hooks){ on_detokenized }, choice);
+    local_call_start(&exchange->local_calls, "detokenize", options, (struct local_call_hooks){ on_detokenized },
+                     choice);
 }
 
 /* Derives a choice's seed from the request's. An invalid seed is refused by the method, for the first choice. */

@@ -18,8 +18,8 @@ MUST_USE int fields_call(struct exchange *exchange, const char *name, const stru
 enum { FIELDS_CHAT = 1, FIELDS_TEXT = 2, FIELDS_INFILL = 4 };
 
 /* Adds to `options` what the fields ask for on one of those routes, except `model`, `prompt` and `stream`. It also adds
- * `n`, `echo` and `include_reasoning`, which the route must take out. Errors are recorded in `fields`. Returns a map from each
- * option to the name of the field that it came from. */
+ * `n`, `echo` and `include_reasoning`, which the route must take out. Errors are recorded in `fields`. Returns a map
+ * from each option to the name of the field that it came from. */
 struct json_object *fields_translate(struct options *fields, int route, struct json_object *options);
 
 /* Returns a copy of a method's error, whose `param` names the client's field in place of the method's option. The

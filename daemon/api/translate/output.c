@@ -151,7 +151,7 @@ int output_start(struct output *output, struct chat_body *body, struct err *err)
     if (chat_body_translate(body, exchange, FIELDS_CHAT, &options, err) < 0)
         return -1;
     json_set_flag(options, "stream", true);
-    /*STREAM_ARGUMENTS*/
+    json_set_flag(options, "stream_arguments", output->stream);
     local_call_start(&exchange->local_calls, "chat", options, (struct local_call_hooks){ on_end, on_delta, on_accept },
                      output);
     return 0;
