@@ -18,7 +18,7 @@ enum text_match delimiter_take(struct str *rest, const char *delimiter)
             return MATCH_PARTLY;
         if (is_space(*at)) {
             text = after_spaces(text);
-        } else if (*at == *ANY_WORD || *at == *ANY_NUMBER) {
+        } else if (strchr(WILDCARDS, *at)) {
             while (text.size > 0 && fits_wildcard(*at, text.at[0]))
                 text = str_from(text, 1);
         } else if (*at == text.at[0]) {

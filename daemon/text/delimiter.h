@@ -12,6 +12,8 @@
 /* These stand for what varies and is of no use, such as the model's own id for a call. */
 #define ANY_WORD "\x01"
 #define ANY_NUMBER "\x02"
+#define ANY_TYPE "\x03" /* the name of a type of JSON's, other than string */
+#define WILDCARDS ANY_WORD ANY_NUMBER ANY_TYPE
 
 enum { DELIMITER_SIZE = 128 }; /* with its NUL */
 

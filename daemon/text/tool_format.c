@@ -21,6 +21,7 @@ const struct tool_format common_tool_formats[] = {
         .openers = MARKER_BIT(MARKER_LLAMA_CALL) },
 };
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): a wildcard is joined to the text around it
 const struct listed_tool_format listed_tool_formats[] = {
     /* Muse: each call is a message of its own, so the text between two is a header. */
     { "<atem:invoke", { CALL_TAGS,
@@ -38,11 +39,12 @@ const struct listed_tool_format listed_tool_formats[] = {
           [CALL_OPEN] = "<|open|>call tool=\"", [CALL_CLOSE] = "<|close|>call<|sep|>",
           [NAME_CLOSE] = "\" index=\"" ANY_NUMBER "\"<|sep|>",
           [KEY_OPEN] = "<|open|>argument key=\"", [VALUE_CLOSE] = "<|close|>argument<|sep|>",
-          [KEY_CLOSE] = "\" type=\"" ANY_WORD "\"<|sep|>", [STRING_KEY_CLOSE] = "\" type=\"string\"<|sep|>" } } },
+          [KEY_CLOSE] = "\" type=\"" ANY_TYPE "\"<|sep|>", [STRING_KEY_CLOSE] = "\" type=\"string\"<|sep|>" } } },
     /* LFM2: its first templates leave calls to the content. */
     { "<|tool_call_start|>", { CALL_KEYWORDS,
         { [SECTION_OPEN] = "<|tool_call_start|>[", [SECTION_CLOSE] = "]<|tool_call_end|>", [CALL_SEPARATOR] = ", ",
           [NAME_CLOSE] = "(", [CALL_CLOSE] = ")", [KEY_CLOSE] = "=" } } },
     { 0 },
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 // clang-format on

@@ -161,6 +161,15 @@ TEST(each_grammar_takes_its_reply_and_holds_it_to_the_schema)
     }
 }
 
+TEST(a_grammar_lets_no_number_be_tagged_as_a_string)
+{
+    const struct model *model = model_named("kimi-k3", true);
+    AUTO(grammar) *grammar = required_call(model);
+    AUTO_FREE char *reply = xstrdup(model->example->reply);
+    memcpy(strstr(reply, "number"), "string", sizeof "string" - 1);
+    assert_false(accepts(model, grammar, reply));
+}
+
 /* Draws tokens by lot, with a leaning to those that end things, and parses them. Returns whether the reply ended. */
 static bool walk(const struct model *model, const struct grammar *grammar, uint64_t *seed, struct reply *reply)
 {
@@ -293,6 +302,7 @@ int main(void)
         cmocka_unit_test(a_string_streams_while_it_is_written),
         cmocka_unit_test(a_streamed_call_that_proves_unreadable_stays_incomplete),
         cmocka_unit_test(each_grammar_takes_its_reply_and_holds_it_to_the_schema),
+        cmocka_unit_test(a_grammar_lets_no_number_be_tagged_as_a_string),
         cmocka_unit_test(whatever_a_grammar_writes_is_read_as_valid_calls),
         cmocka_unit_test(a_damaged_reply_gives_one_message_however_it_is_cut),
         cmocka_unit_test(a_syntax_that_cannot_be_described_is_known_for_that),

@@ -164,8 +164,7 @@ static bool starts_inner_delimiter(const struct tool_format *calls, enum delimit
 /* The shortest start of a delimiter that is whole tags and tells it from the others, or else its first word. */
 static struct str opener_of(const struct tool_format *calls, enum delimiter which)
 {
-    struct str rest = after_spaces(str_of(calls->delimiters[which])),
-               word = take_until(&rest, " \t\r\n" ANY_WORD ANY_NUMBER);
+    struct str rest = after_spaces(str_of(calls->delimiters[which])), word = take_until(&rest, " \t\r\n" WILDCARDS);
     for (size_t size = 0; size < word.size;) {
         size += MAX(special_size(str_from(word, size)), 1);
         char last = word.at[size - 1 - (word.at[size - 1] == *SPECIAL_END)];

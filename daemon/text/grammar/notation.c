@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 
-/* Longer than the id of a call or the name of a type. */
+/* Longer than the id of a call. */
 enum { MAX_WILDCARD = 32 };
 
 static int32_t add_wildcard(struct graph *machine, int32_t from, const char *ranges)
@@ -17,6 +17,15 @@ static int32_t add_wildcard(struct graph *machine, int32_t from, const char *ran
     graph_add(machine, (struct edge){ more, more, EDGE_CALL, character, MAX_WILDCARD - 1 });
     graph_link(machine, more, FINAL);
     return graph_call(machine, from, word);
+}
+
+static int32_t add_type(struct graph *machine, int32_t from)
+{
+    static const char *const types[] = { "number", "boolean", "null", "array", "object" };
+    int32_t end = graph_state(machine);
+    for (size_t i = 0; i < COUNT(types); i++)
+        graph_link(machine, graph_text(machine, from, types[i]), end);
+    return end;
 }
 
 int32_t notation_text(const struct notation *notation, int32_t from, const char *delimiter)
@@ -31,6 +40,8 @@ int32_t notation_text(const struct notation *notation, int32_t from, const char 
         } else if (rest.at[0] == '\n') {
             size = rest.size - after_spaces(rest).size;
             from = terminals_space(notation->terminals, from);
+        } else if (rest.at[0] == *ANY_TYPE) {
+            from = add_type(machine, from);
         } else if (rest.at[0] == *ANY_WORD || rest.at[0] == *ANY_NUMBER) {
             from = add_wildcard(machine, from, rest.at[0] == *ANY_WORD ? "09AZaz__--" : "09");
         } else {
@@ -73,7 +84,7 @@ void notation_spell_key(const struct notation *notation, bool pair, const char *
 /* Its first word is enough. Ordinary tokens cannot spell one that has a special token. */
 void notation_ban(const char *delimiter, struct buf *pattern)
 {
-    struct str rest = after_spaces(str_of(delimiter)), word = take_until(&rest, " \t\r\n" ANY_WORD ANY_NUMBER);
+    struct str rest = after_spaces(str_of(delimiter)), word = take_until(&rest, " \t\r\n" WILDCARDS);
     if (word.size == 0 || memchr(word.at, *SPECIAL_BEGIN, word.size))
         return;
     buf_add(pattern, str_of("|"));

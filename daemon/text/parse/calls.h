@@ -37,15 +37,16 @@ struct call_reader {
         AT_VALUE,
         IN_VALUE,
         IN_LITERAL,
-        IN_DEBRIS
+        IN_DEBRIS, /* after a streamed call has proved unreadable */
     } place;
     const struct tool_format *syntax; /* of the call that is being read */
     size_t at;                        /* how far the text has been read */
     size_t whole_count;               /* the calls that `size` covers */
     bool opened;                      /* CALL_OPEN has come, so a name may follow */
     bool closed;                      /* SECTION_CLOSE has come */
-    bool listed, lined;
-    bool begun; /* the call that is being read is the last of `found` */
+    bool listed;                      /* the object is an item of a JSON array */
+    bool lined;                       /* each tag of this call has a line of its own */
+    bool begun;                       /* the call that is being read is the last of `found` */
     struct buf name, key;
     const struct json_object *function;
     size_t pair_count;
@@ -55,7 +56,8 @@ struct call_reader {
     size_t passed;     /* the bytes of that before here have been added to the arguments, or are none of them */
     bool passing;      /* `json` is inside the arguments of a CALL_OBJECT */
     struct bare_value value;
-    bool in_cdata, passed_closer; /* the value had a VALUE_CLOSE that did not end it */
+    bool in_cdata;
+    bool passed_closer; /* the value had a VALUE_CLOSE that did not end it */
 };
 
 /* Reads on in a text that has only grown since the last time. Returns true once nothing more belongs to the calls, as
