@@ -1,10 +1,6 @@
 #include "text/grammar/compiler.h"
 
-/* The key of a value's rule. Only the schemas in use are hashed. */
-struct value_key {
-    uintptr_t form, kinds, read_as;
-    struct json_object *schemas[MAX_SCHEMAS];
-};
+#include "text/parse/scan.h"
 
 void compiler_start(struct compiler *compiler, struct graph *machine, struct properties *properties)
 {
@@ -15,17 +11,18 @@ void compiler_start(struct compiler *compiler, struct graph *machine, struct pro
 void compiler_done(struct compiler *compiler)
 {
     terminals_done(&compiler->terminals);
+    document_done(&compiler->document);
     table_done(&compiler->values);
     table_done(&compiler->scalars);
 }
 
 int32_t compile_value(struct compiler *compiler, const struct schemas *schemas, struct value_style style)
 {
-    struct value_key key_of_value = { style.form, style.kinds, style.read_as };
-    for (int i = 0; i < schemas->count; i++)
-        key_of_value.schemas[i] = schemas->at[i].schema;
-    size_t size = offsetof(struct value_key, schemas) + schemas->count * sizeof *key_of_value.schemas;
-    int32_t *rule = table_value(&compiler->values, &key_of_value, size);
+    AUTO_BUF struct buf key = { 0 };
+    style.kinds &= ~schemas->excluded_kinds;
+    buf_add(&key, (struct str){ (const char *)&style, sizeof style });
+    schemas_write_key(schemas, &key);
+    int32_t *rule = table_value(&compiler->values, key.at, key.size);
     if (!*rule)
         *rule = graph_state(compiler->machine);
     return *rule;
@@ -34,23 +31,27 @@ int32_t compile_value(struct compiler *compiler, const struct schemas *schemas, 
 static void add_word(struct compiler *compiler, const struct schemas *schemas, const char *word, int32_t rule)
 {
     AUTO(json_object) *value = json_tokener_parse(word);
-    one_of_check(schemas, &(struct candidate){ value_kind(value), true, value });
-    graph_link(compiler->machine, terminals_choice(&compiler->terminals, rule, str_of(word)), FINAL);
+    if (schemas_list(schemas, value, NULL))
+        graph_link(compiler->machine, terminals_choice(&compiler->terminals, rule, str_of(word)), FINAL);
 }
 
-/* Compiles schemas that leave no alternatives to choose from. */
-static void add_kinds(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule)
+/* The value whose rule is being made. */
+struct target {
+    struct compiler *compiler;
+    struct value_style style;
+    int32_t rule;
+};
+
+static void add_alternative(void *arg, const struct schemas *schemas, unsigned kinds)
 {
-    style.kinds &= schemas_kinds(schemas);
+    const struct target *target = arg;
+    struct compiler *compiler = target->compiler;
+    struct value_style style = target->style;
+    int32_t rule = target->rule;
     if (schemas_choices(schemas).given) {
         compile_choices(compiler, schemas, style, rule);
         return;
     }
-    unsigned kinds = (style.kinds & schemas_hint(schemas)) ?: style.kinds;
-    static const unsigned unlisted[] = { KIND_STRING, KIND_NUMBER | KIND_FRACTION, KIND_ARRAY };
-    for (size_t i = 0; i < COUNT(unlisted); i++)
-        if (kinds & unlisted[i])
-            one_of_check(schemas, &(struct candidate){ kinds & unlisted[i] });
     if (kinds & KIND_NULL)
         add_word(compiler, schemas, "null", rule);
     if (kinds & KIND_BOOLEAN) {
@@ -59,7 +60,7 @@ static void add_kinds(struct compiler *compiler, const struct schemas *schemas, 
     }
     if (kinds & KIND_STRING)
         compile_string(compiler, schemas, style, rule);
-    if (kinds & KIND_NUMBER)
+    if (kinds & NUMBERS)
         compile_number(compiler, schemas, rule);
     if (kinds & KIND_ARRAY)
         compile_array(compiler, schemas, rule);
@@ -67,41 +68,19 @@ static void add_kinds(struct compiler *compiler, const struct schemas *schemas, 
         compile_object(compiler, schemas, style.form == FORM_BARE ? FORM_JSON : style.form, rule);
 }
 
-/* Takes each branch of each anyOf and oneOf in turn, as one more schema. Schema i has the places 2i and 2i + 1. */
-static void add_alternatives(struct compiler *compiler, struct schemas *schemas, int place, struct value_style style,
-                             int32_t rule)
-{
-    struct json_object *branches = NULL;
-    for (; place < 2 * schemas->count; place++)
-        if ((branches = json_get(schemas->at[place / 2].schema, place % 2 ? "oneOf" : "anyOf")))
-            break;
-    if (budget_spend(compiler->machine->budget, 20 + 20 * schemas->count) && !branches)
-        add_kinds(compiler, schemas, style, rule);
-    int count = schemas->count;
-    for (size_t i = 0; i < json_length(branches) && !compiler->machine->budget->fault.code; i++) {
-        schemas->at[place / 2].chosen = i;
-        schemas_add(schemas, json_item(branches, i), place / 2);
-        add_alternatives(compiler, schemas, place + 1, style, rule);
-        schemas->count = count;
-    }
-}
-
 static void make_value(struct compiler *compiler, size_t number)
 {
-    struct value_key key_of_value = { 0 };
+    struct target target = { compiler, .rule = compiler->values.entries[number].value };
     struct str key = table_key(&compiler->values, number);
-    memcpy(&key_of_value, key.at, key.size);
-    struct schemas schemas = { &compiler->document };
-    for (size_t i = 0; i < MAX_SCHEMAS && key_of_value.schemas[i]; i++)
-        schemas_add(&schemas, key_of_value.schemas[i], -1);
-    struct value_style style = { (enum form)key_of_value.form, (unsigned)key_of_value.kinds,
-                                 (unsigned)key_of_value.read_as };
-    add_alternatives(compiler, &schemas, 0, style, compiler->values.entries[number].value);
+    memcpy(&target.style, key.at, sizeof target.style);
+    struct schemas schemas = { &compiler->document, .excluded_kinds = ALL_KINDS & ~target.style.kinds };
+    schemas_add_key(&schemas, str_from(key, sizeof target.style));
+    alternatives_each(&schemas, add_alternative, &target);
 }
 
 int32_t compile_schema(struct compiler *compiler, struct json_object *schema, struct value_style style)
 {
-    compiler->document.root = schema;
+    document_open(&compiler->document, schema);
     struct schemas schemas = { &compiler->document };
     schemas_add(&schemas, schema, -1);
     int32_t rule = compile_value(compiler, &schemas, style);

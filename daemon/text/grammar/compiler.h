@@ -2,7 +2,7 @@
  * writing it. That rule is made only once, so references may be recursive. */
 #pragma once
 
-#include "text/grammar/one_of.h"
+#include "text/grammar/alternatives.h"
 #include "text/grammar/properties.h"
 #include "text/grammar/terminals.h"
 
@@ -47,8 +47,11 @@ void compile_string(struct compiler *compiler, const struct schemas *schemas, st
 void compile_number(struct compiler *compiler, const struct schemas *schemas, int32_t rule);
 void compile_choices(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule);
 
+/* Adds the spellings of one value, and returns their end. That is never reached if JSON cannot spell the value. */
+int32_t compile_literal(struct compiler *compiler, int32_t from, struct json_object *value);
+
 /* The strings that the schemas allow, ignoring maxLength, and that the reply parser will give back unchanged. */
 struct graph compile_strings(struct compiler *compiler, const struct schemas *schemas, struct value_style style);
 
-/* Whether a string is among `strings`, is within maxLength, and is in each enum. */
-bool compile_allows(const struct schemas *schemas, const struct graph *strings, struct json_object *string);
+/* The values of the schemas' enum or const that may be written. The caller frees `at`. */
+struct values compile_values(struct compiler *compiler, const struct schemas *schemas, struct value_style style);

@@ -63,6 +63,11 @@ static int add_callee(struct compiler *compiler, const struct constraints *const
     bool held = constraints->tool_choice != TOOL_CHOICE_AUTO || is_strict(tool),
          tags = reply->tool_format->argument_tags != NULL;
     struct json_object *schema = held ? json_get(function, "parameters") : NULL;
+    if (json_get(schema, "type") && !(kinds_named(json_get(schema, "type")) & KIND_OBJECT))
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "the parameters of %s must be an object: give them \"type\": \"object\", "
+                       "with this schema as one of its properties",
+                       name.at);
     struct tool_rules *callee = &reply->callees[reply->callee_count++];
     *callee = (struct tool_rules){ name, tags ? FINAL : empty_object(compiler), FINAL };
     compiler->function = function;
@@ -99,6 +104,8 @@ static int add_values(struct compiler *compiler, const struct constraints *const
 
 static int check_possible(const struct graph *machine, int32_t rule, struct err *err)
 {
+    if (machine->costs[rule] == UNREACHABLE && machine->budget->narrowed.code)
+        return err_copy(err, &machine->budget->narrowed);
     if (machine->costs[rule] == UNREACHABLE)
         return err_set(err, ERR_INVALID_REQUEST,
                        "no value can be written that meets this schema; it contradicts itself");
@@ -147,6 +154,8 @@ static int build(struct grammar *grammar, const struct constraints *constraints,
         return -1;
     grammar->answer = reply_grammar_build(&reply);
     graph_seal(machine, BY_NESTING);
+    for (size_t i = 0; i < machine->count; i++)
+        grammar->has_distinct |= machine->edges[i].kind == EDGE_IF_DISTINCT;
     for (enum marker marker = 0; marker < MARKER_COUNT; marker++)
         if (ctx->format.special & MARKER_BIT(marker))
             tokens_add(&grammar->markers, tokenizer_find(ctx->tokenizer, marker_spelling(&ctx->format, marker)));

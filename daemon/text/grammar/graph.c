@@ -2,7 +2,7 @@
 
 #include "proto/util/mem.h"
 
-static void give_up(struct compile_budget *budget)
+void budget_give_up(struct compile_budget *budget)
 {
     err_write_first(&budget->fault, ERR_UNSUPPORTED,
                     "it is too large to enforce; use fewer alternatives, shorter patterns or lower minimums");
@@ -11,7 +11,7 @@ static void give_up(struct compile_budget *budget)
 bool budget_spend(struct compile_budget *budget, size_t steps)
 {
     if ((budget->spent += steps) > COMPILE_MAX_STEPS)
-        give_up(budget);
+        budget_give_up(budget);
     if (budget->cancelled && *budget->cancelled)
         err_write_first(&budget->fault, ERR_CANCELLED, "the request was cancelled");
     return !budget->fault.code;
@@ -35,14 +35,14 @@ void graph_done(struct graph *graph)
 int32_t graph_state(struct graph *graph)
 {
     if (graph->states == GRAPH_MAX_EDGES)
-        give_up(graph->budget);
+        budget_give_up(graph->budget);
     return budget_spend(graph->budget, 1) ? graph->states++ : START;
 }
 
 void graph_add(struct graph *graph, struct edge edge)
 {
     if (graph->count == GRAPH_MAX_EDGES)
-        give_up(graph->budget);
+        budget_give_up(graph->budget);
     if (!budget_spend(graph->budget, 2))
         return;
     GROW(graph->edges, graph->capacity, graph->count + 1);

@@ -14,7 +14,11 @@ struct compile_budget {
     size_t spent;
     const atomic_bool *cancelled; /* may be NULL */
     struct err fault;
+    struct err narrowed; /* the first reason why valid values were left out of the grammar */
 };
+
+/* Records that the grammar is too large. */
+void budget_give_up(struct compile_budget *budget);
 
 /* Charges some steps, each worth tens of nanoseconds. Returns whether to go on. */
 bool budget_spend(struct compile_budget *budget, size_t steps);
@@ -31,6 +35,7 @@ enum edge_kind {
     EDGE_IF_ANY,      /* is open while one of the properties from `low` to `high` may come */
     EDGE_IF_COMPLETE, /* is open once the required ones among those properties have come */
     EDGE_MARK,        /* notes that the property `low` has come, in this run of its rule */
+    EDGE_IF_DISTINCT, /* is open if the string that has just ended is new in its array: see distinct.h */
     EDGE_AT_START,    /* these two anchors exist only while a pattern is being parsed */
     EDGE_AT_END,
 };

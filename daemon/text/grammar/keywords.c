@@ -93,7 +93,20 @@ static bool is_positive(struct json_object *value)
     return is_number(value) && value_number(value).value > 0;
 }
 
-enum { NUMBERS = KIND_NUMBER | KIND_FRACTION };
+static bool is_flag(struct json_object *value)
+{
+    return json_object_is_type(value, json_type_boolean);
+}
+
+static bool is_dependencies(struct json_object *value)
+{
+    if (!json_is_object(value))
+        return is_map(value);
+    json_object_object_foreach (value, name, needed)
+        if (!(is_schema(needed) || is_names(needed)) || !str_is_utf8(str_of(name)))
+            return false;
+    return true;
+}
 
 static const struct {
     const char *name;
@@ -107,6 +120,14 @@ static const struct {
     { "allOf", is_schemas, "must be a list of schemas" },
     { "anyOf", is_schemas, "must be a list of schemas" },
     { "oneOf", is_schemas, "must be a list of schemas" },
+    { "not", is_schema, "must be a schema" },
+    { "if", is_schema, "must be a schema" },
+    { "then", is_schema, "must be a schema" },
+    { "else", is_schema, "must be a schema" },
+    { "patternProperties", is_properties, "must be a map of schemas", KIND_OBJECT },
+    { "dependencies", is_dependencies, "must be a map of schemas or of lists of strings", KIND_OBJECT },
+    { "dependentRequired", is_dependencies, "must be a map of lists of strings", KIND_OBJECT },
+    { "dependentSchemas", is_properties, "must be a map of schemas", KIND_OBJECT },
     { "properties", is_properties, "must be a map of schemas", KIND_OBJECT },
     { "required", is_names, "must be a list of strings", KIND_OBJECT },
     { "additionalProperties", is_schema, "must be a schema", KIND_OBJECT },
@@ -116,6 +137,9 @@ static const struct {
     { "items", is_items, "must be a schema", KIND_ARRAY },
     { "prefixItems", is_schemas, "must be a list of schemas", KIND_ARRAY },
     { "additionalItems", is_schema, "must be a schema", KIND_ARRAY },
+    { "contains", is_schema, "must be a schema", KIND_ARRAY },
+    { "minContains", is_count, "must be a count", KIND_ARRAY },
+    { "uniqueItems", is_flag, "must be true or false", KIND_ARRAY },
     { "minItems", is_count, "must be a count", KIND_ARRAY },
     { "maxItems", is_count, "must be a count", KIND_ARRAY },
     { "minLength", is_count, "must be a count", KIND_STRING },
@@ -129,10 +153,31 @@ static const struct {
     { "multipleOf", is_positive, "must be a number above 0", NUMBERS },
 };
 
-static const char *const refused[] = {
-    "if",           "contains",         "patternProperties",     "dependentRequired", "dependentSchemas",
-    "dependencies", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef",       "$recursiveRef",
-};
+static const char *const refused[] = { "maxContains", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef",
+                                       "$recursiveRef" };
+
+const char *const DEPENDENCY_KEYWORDS[3] = { "dependencies", "dependentRequired", "dependentSchemas" };
+
+bool keywords_in_draft(const struct document *document, const char *keyword)
+{
+    static const struct {
+        const char *name;
+        enum draft first, last;
+    } spans[] = {
+        { "const", DRAFT_6, DRAFT_2020 },
+        { "contains", DRAFT_6, DRAFT_2020 },
+        { "propertyNames", DRAFT_6, DRAFT_2020 },
+        { "if", DRAFT_7, DRAFT_2020 },
+        { "dependencies", DRAFT_4, DRAFT_7 },
+        { "dependentRequired", DRAFT_2019, DRAFT_2020 },
+        { "dependentSchemas", DRAFT_2019, DRAFT_2020 },
+        { "prefixItems", DRAFT_2020, DRAFT_2020 },
+    };
+    for (size_t i = 0; i < COUNT(spans) && document->draft != DRAFT_UNNAMED; i++)
+        if (strcmp(spans[i].name, keyword) == 0)
+            return spans[i].first <= document->draft && document->draft <= spans[i].last;
+    return true;
+}
 
 bool keywords_forbid_all(const struct json_object *schema)
 {
@@ -144,10 +189,17 @@ bool keywords_forbid_all(const struct json_object *schema)
     return is_map(other) || json_flag(schema, "not", false);
 }
 
-void keywords_check(const struct document *document, struct json_object *schema)
+void keywords_check(struct document *document, struct json_object *schema)
 {
     if (!is_schema(schema))
         err_write_first(&document->budget->fault, ERR_INVALID_REQUEST, "a schema must be a map, true or false");
+    if (!json_is_object(schema) || !budget_spend(document->budget, 2))
+        return;
+    /* A schema is met once for each alternative that it is part of. */
+    int32_t *checked = table_value(&document->checked, (const void *)&schema, sizeof(struct json_object *));
+    if (*checked)
+        return;
+    *checked = true;
     for (size_t i = 0; i < COUNT(enforced); i++) {
         struct json_object *value = json_get(schema, enforced[i].name);
         bool is_object = json_is_object(value);
@@ -160,10 +212,8 @@ void keywords_check(const struct document *document, struct json_object *schema)
     for (size_t i = 0; i < COUNT(refused); i++)
         if (json_get(schema, refused[i]))
             schema_refuse(document, schema, ERR_UNSUPPORTED, refused[i], "cannot be enforced; leave it out");
-    if (json_get(schema, "not") && !keywords_forbid_all(schema))
-        schema_refuse(document, schema, ERR_UNSUPPORTED, "not", "cannot be enforced; leave it out");
-    if (json_flag(schema, "uniqueItems", false) && json_integer(schema, "maxItems", 2) > 1)
-        schema_refuse(document, schema, ERR_UNSUPPORTED, "uniqueItems", "cannot be enforced; leave it out");
+    if (json_get(schema, "contains") && json_number(schema, "minContains", 1) != 1)
+        schema_refuse(document, schema, ERR_UNSUPPORTED, "minContains", "can be enforced only as 1");
     if (schema != document->root && json_get(schema, "$id") &&
         (json_get(schema, "$defs") || json_get(schema, "definitions")))
         schema_refuse(document, schema, ERR_UNSUPPORTED, "$id",

@@ -37,6 +37,17 @@ struct graph language_of_length(struct compile_budget *budget, int32_t min)
     return language;
 }
 
+struct graph language_copy(const struct graph *language)
+{
+    struct graph copy = graph_new(language->budget);
+    while (copy.states < language->states && !copy.budget->fault.code)
+        graph_state(&copy);
+    for (size_t i = 0; i < language->count; i++)
+        graph_add(&copy, language->edges[i]);
+    graph_seal(&copy, BY_LENGTH);
+    return copy;
+}
+
 /* Follows every way through a language at once, as numbered sets of its states. The first is that of START. */
 struct subsets {
     const struct graph *language;
@@ -121,6 +132,15 @@ bool language_has(const struct graph *language, struct str text)
     return is_whole(&subsets, set);
 }
 
+bool language_has_within(const struct graph *language, struct str text, int32_t max)
+{
+    int64_t length = 0;
+    for (size_t i = 0; i < text.size; i++)
+        length += (text.at[i] & 0xc0) != 0x80;
+    return budget_spend(language->budget, text.size) && str_is_utf8(text) && length <= max &&
+           language_has(language, text);
+}
+
 /* A state of a product stands for one of the first language's and a set of the other's. */
 static int32_t state_for(struct graph *product, struct table *pairs, int32_t state, int32_t set)
 {
@@ -167,4 +187,21 @@ void language_keep(struct graph *language, const struct graph *other)
 void language_remove(struct graph *language, const struct graph *other)
 {
     combine(language, other, false);
+}
+
+bool language_is_open_ended(const struct graph *language)
+{
+    AUTO_GRAPH struct graph starts = graph_new(language->budget);
+    AUTO_GRAPH struct graph longest = language_copy(language);
+    while (starts.states < language->states && !starts.budget->fault.code)
+        graph_state(&starts);
+    for (const struct edge *edge = language->edges; edge < language->edges + language->count; edge++) {
+        if (edge->to != FINAL)
+            graph_add(&starts, *edge);
+        if (edge->kind == EDGE_RANGE)
+            graph_link(&starts, edge->from, FINAL);
+    }
+    graph_seal(&starts, BY_LENGTH);
+    language_remove(&longest, &starts);
+    return language_is_empty(&longest);
 }

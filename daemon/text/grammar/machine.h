@@ -11,5 +11,6 @@ struct grammar {
     bool plain_text;       /* white space at the start is part of the answer */
     struct tokens markers; /* the special tokens that the grammar consumes */
     struct properties properties;
+    bool has_distinct; /* the machine has an EDGE_IF_DISTINCT */
     size_t bytes;
 };

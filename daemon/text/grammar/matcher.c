@@ -4,6 +4,7 @@
 #include "text/grammar/matcher.h"
 
 #include "proto/util/mem.h"
+#include "text/grammar/distinct.h"
 #include "text/grammar/machine.h"
 #include "text/grammar/members.h"
 #include "text/grammar/table.h"
@@ -20,6 +21,11 @@ enum {
 
 enum { NOWHERE, UNKNOWN = -1, NO_CALLER = -1 };
 
+/* The flags of a position. One that ENDS_ITEM has a thread that waits at an EDGE_IF_DISTINCT. It moves on at once, by
+ * one of two verdicts that are numbered after the bytes. */
+enum { WHOLE = 1, ENDS_ITEM = 2 };
+enum { ITEM_REPEATED = 256, ITEM_NEW, MOVES };
+
 /* In place of a state: this stands for two threads to return to, its `count` and its `caller`. */
 enum { FORK = -1 };
 
@@ -33,13 +39,14 @@ struct matcher {
     const struct tokenizer *tokenizer;
     const struct tokens *ends;
 
-    struct table threads;   /* a value is the last round in which it was met */
-    struct table positions; /* lists of threads. A value says whether the reply is whole */
-    struct table sets;      /* of properties. The first is the empty one */
-    int32_t (*moves)[256];  /* by position and byte */
+    struct table threads;    /* a value is the last round in which it was met */
+    struct table positions;  /* lists of threads. A value has the flags */
+    struct table sets;       /* of properties. The first is the empty one */
+    int32_t (*moves)[MOVES]; /* by position and byte */
     size_t move_capacity;
     int32_t position;
     bool begun; /* the reply has more than white space */
+    struct distinct distinct;
 
     int32_t round;
     struct tokens met;     /* the threads of the position that is being made */
@@ -104,7 +111,7 @@ static bool any_may_come(struct matcher *matcher, struct thread thread, const st
     for (; i <= edge->high; i++) {
         const struct property *property = &matcher->grammar->properties.at[i];
         thread.state = property->state;
-        if (property_may_follow(property, written) && can_finish(matcher, thread))
+        if (property_may_follow(property, written, thread.count) && can_finish(matcher, thread))
             break;
     }
     matcher->steps += (i - edge->low) / PROPERTIES_PER_STEP;
@@ -125,7 +132,9 @@ static bool has_all_required(struct matcher *matcher, struct thread thread, cons
 static void mark_written(struct matcher *matcher, struct thread thread, const struct edge *edge)
 {
     struct str before = table_key(&matcher->sets, thread.written);
-    size_t bit = (size_t)matcher->grammar->properties.at[edge->low].bit;
+    const struct property *property = &matcher->grammar->properties.at[edge->low];
+    size_t bit = (size_t)property->bit;
+    thread.count += property->room != UNCOUNTED;
     uint8_t set[MAX_MEMBERS / 8 + 1] = { 0 };
     memcpy(set, before.at, before.size);
     set[bit / 8] |= 1u << bit % 8;
@@ -171,7 +180,7 @@ static bool expand(struct matcher *matcher, struct thread thread)
     }
     EACH_EDGE (edge, &matcher->grammar->machine, thread.state) {
         matcher->steps++;
-        if (edge->kind == EDGE_RANGE || edge->kind == EDGE_TOKEN)
+        if (edge->kind == EDGE_RANGE || edge->kind == EDGE_TOKEN || edge->kind == EDGE_IF_DISTINCT)
             takes = true;
         else if (edge->kind == EDGE_CALL || edge->kind == EDGE_NEST)
             call(matcher, thread, edge);
@@ -184,16 +193,25 @@ static bool expand(struct matcher *matcher, struct thread thread)
     return takes;
 }
 
+/* The thread's EDGE_IF_DISTINCT, which is the only edge of its state, or NULL. */
+static const struct edge *awaited_verdict(const struct matcher *matcher, struct thread thread)
+{
+    if (matcher->grammar->has_distinct && thread.state != FORK)
+        EACH_EDGE (edge, &matcher->grammar->machine, thread.state)
+            return edge->kind == EDGE_IF_DISTINCT ? edge : NULL;
+    return NULL;
+}
+
 /* Returns the position for the threads in `met`, or NOWHERE if that takes too long. */
 static int32_t settle(struct matcher *matcher)
 {
     struct tokens *met = &matcher->met;
     size_t kept = 0;
-    bool whole = false;
+    int32_t flags = 0;
     for (size_t i = 0; i < met->count && !is_exhausted(matcher); i++) {
         struct thread thread = thread_at(&matcher->threads, met->ids[i]);
         bool ends = thread.state == FINAL && thread.caller == NO_CALLER;
-        whole |= ends;
+        flags |= (ends ? WHOLE : 0) | (awaited_verdict(matcher, thread) ? ENDS_ITEM : 0);
         if (expand(matcher, thread) || ends)
             met->ids[kept++] = met->ids[i];
         if (i + 1 == met->count)
@@ -208,7 +226,7 @@ static int32_t settle(struct matcher *matcher)
     int32_t position = table_add(&matcher->positions, met->ids, kept * sizeof *met->ids);
     if (matcher->positions.count > known) {
         matcher->steps += STEPS_FOR_POSITION;
-        matcher->positions.entries[position].value = whole;
+        matcher->positions.entries[position].value = flags;
         GROW(matcher->moves, matcher->move_capacity, known + 1);
         memset(matcher->moves[position], UNKNOWN, sizeof *matcher->moves);
     }
@@ -234,6 +252,25 @@ static int32_t learn_move(struct matcher *matcher, int32_t position, uint8_t byt
     return next;
 }
 
+/* `piece` is the part of a token that has led to the position. */
+static int32_t after_verdict(struct matcher *matcher, int32_t position, struct str piece)
+{
+    int verdict = distinct_is_new(&matcher->distinct, piece, &matcher->steps) ? ITEM_NEW : ITEM_REPEATED;
+    if (matcher->moves[position][verdict] != UNKNOWN)
+        return matcher->moves[position][verdict];
+    struct numbers threads = table_numbers(&matcher->positions, position);
+    for (size_t i = 0; i < threads.count; i++) {
+        struct thread thread = thread_at(&matcher->threads, threads.at[i]);
+        const struct edge *edge = awaited_verdict(matcher, thread);
+        if (!edge || verdict == ITEM_NEW)
+            meet(matcher, edge ? moved(thread, edge) : thread);
+    }
+    int32_t next = settle(matcher);
+    if (!is_exhausted(matcher))
+        matcher->moves[position][verdict] = next;
+    return next;
+}
+
 static int32_t after_special(struct matcher *matcher, int32_t token)
 {
     struct numbers threads = table_numbers(&matcher->positions, matcher->position);
@@ -252,6 +289,8 @@ static int32_t after_bytes(struct matcher *matcher, struct str piece)
     for (size_t i = 0; i < piece.size && position != NOWHERE; i++) {
         int32_t next = matcher->moves[position][(uint8_t)piece.at[i]];
         position = next != UNKNOWN ? next : learn_move(matcher, position, (uint8_t)piece.at[i]);
+        if (piece.at[i] == '"' && matcher->positions.entries[position].value & ENDS_ITEM)
+            position = after_verdict(matcher, position, (struct str){ piece.at, i + 1 });
     }
     return position;
 }
@@ -294,6 +333,7 @@ void matcher_free(struct matcher *matcher)
     table_done(&matcher->threads);
     table_done(&matcher->positions);
     table_done(&matcher->sets);
+    distinct_done(&matcher->distinct);
     free(matcher->moves);
     free(matcher->met.ids);
     free(matcher->nested);
@@ -351,6 +391,8 @@ bool matcher_accept(struct matcher *matcher, int32_t token)
     if (next == NOWHERE)
         return false;
     matcher->position = next;
+    if (matcher->grammar->has_distinct)
+        buf_add(&matcher->distinct.text, tokenizer_piece(matcher->tokenizer, token));
     matcher->begun |= matcher->grammar->plain_text || !is_blank(tokenizer_piece(matcher->tokenizer, token));
     if (matcher->steps > STEPS_REMEMBERED)
         forget(matcher);
@@ -379,5 +421,5 @@ int matcher_allowed_tokens(struct matcher *matcher, int32_t count, const struct 
 
 bool matcher_can_end(const struct matcher *matcher)
 {
-    return matcher->positions.entries[matcher->position].value;
+    return matcher->positions.entries[matcher->position].value & WHOLE;
 }

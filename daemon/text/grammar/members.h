@@ -8,7 +8,9 @@ enum { MAX_MEMBERS = 2000 };
 
 struct members {
     struct table names; /* each with its NUL. An entry's value says whether the property is required */
-    bool open;          /* undeclared properties may come too */
+    int32_t required;   /* how many are */
+    bool open;          /* undeclared properties may come too, with names that match no pattern */
+    bool patterned;     /* the object has patternProperties, and undeclared names that match one may come */
 };
 
 #define AUTO_MEMBERS __attribute__((cleanup(members_done)))

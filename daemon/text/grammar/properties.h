@@ -1,8 +1,9 @@
 /* properties.h: which of an object's declared properties may come next. States cannot remember which have been written,
- * since that would take one for each subset. So a thread of the matcher carries the set, and edges ask about it. */
+ * since that would take one for each subset. So a thread of the matcher carries the set, and edges ask about it.
+ * The listed values of an array with uniqueItems are tracked in the same way. */
 #pragma once
 
-#include "proto/util/str.h"
+#include "text/grammar/graph.h"
 
 /* An object's properties are neighbours in the grammar's list, sorted by their spellings. Those that begin alike are
  * therefore a range, which one edge can name. */
@@ -11,6 +12,7 @@ struct property {
     int32_t previous; /* the bit of a property that must come before it, or -1 */
     int32_t state;    /* the state that follows its name */
     bool required;
+    int32_t room; /* UNCOUNTED, or it counts as a call does, and may come only while the count is below this */
 };
 
 struct properties {
@@ -24,7 +26,8 @@ static inline bool properties_has(struct str set, int32_t bit)
     return (size_t)bit / 8 < set.size && set.at[bit / 8] >> bit % 8 & 1;
 }
 
-static inline bool property_may_follow(const struct property *property, struct str set)
+static inline bool property_may_follow(const struct property *property, struct str set, int32_t count)
 {
-    return !properties_has(set, property->bit) && (property->previous < 0 || properties_has(set, property->previous));
+    return !properties_has(set, property->bit) && (property->previous < 0 || properties_has(set, property->previous)) &&
+           (property->room == UNCOUNTED || count < property->room);
 }

@@ -1,6 +1,5 @@
 /* Strings, numbers, and the values of an enum. */
 #include "text/grammar/compiler.h"
-#include "text/grammar/keywords.h"
 #include "text/grammar/language.h"
 #include "text/parse/loose_json.h"
 
@@ -44,6 +43,13 @@ static int32_t *scalar_rule(struct compiler *compiler, const struct buf *descrip
     return table_value(&compiler->scalars, description->at, description->size);
 }
 
+static void describe_broken(const struct schemas *schemas, struct buf *out)
+{
+    EACH_ASSERTION(each, schemas)
+    if (each->kind == ASSERT_BREAKS)
+        buf_format(out, " %p %s", (void *)each->schema, each->name);
+}
+
 static void add_call(struct compiler *compiler, int32_t rule, int32_t scalar)
 {
     graph_add(compiler->machine, (struct edge){ rule, FINAL, EDGE_CALL, scalar, UNCOUNTED });
@@ -51,9 +57,11 @@ static void add_call(struct compiler *compiler, int32_t rule, int32_t scalar)
 
 void compile_string(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule)
 {
-    int32_t max = schemas_max(schemas, "maxLength");
+    int32_t max = schemas_max(schemas, COUNTED_LENGTH);
     AUTO_BUF struct buf description = { 0 };
-    buf_format(&description, "string %d %u %d %d", style.form, style.read_as, schemas_min(schemas, "minLength"), max);
+    buf_format(&description, "string %d %u %d %d", style.form, style.read_as, schemas_min(schemas, COUNTED_LENGTH),
+               max);
+    describe_broken(schemas, &description);
     for (int i = 0; i < schemas->count; i++) {
         struct json_object *pattern = json_get(schemas->at[i].schema, "pattern");
         struct json_object *format = json_get(schemas->at[i].schema, "format");
@@ -79,40 +87,18 @@ void compile_number(struct compiler *compiler, const struct schemas *schemas, in
 {
     struct interval interval = schemas_interval(schemas);
     AUTO_BUF struct buf description = { 0 };
-    buf_format(&description, "number %d %d", interval.integer, interval.step);
+    buf_format(&description, "number %d", interval.integer);
+    for (const struct step *step = interval.steps; step < interval.steps + interval.step_count; step++)
+        buf_format(&description, " %d/%d/%d", step->units, step->decimals, step->broken);
+    describe_broken(schemas, &description);
     describe_bound(interval.low, &description);
     describe_bound(interval.high, &description);
     int32_t *number = scalar_rule(compiler, &description);
     if (!*number) {
-        AUTO_GRAPH struct graph numerals = number_range_language(compiler->machine->budget, &interval);
+        AUTO_GRAPH struct graph numerals = schemas_numbers(schemas);
         *number = terminals_language(&compiler->terminals, &numerals, NO_LIMIT, false);
     }
     add_call(compiler, rule, *number);
-}
-
-/* The first enum need not be searched for a value that came from it. */
-static bool is_listed(const struct schemas *schemas, struct json_object *value, const struct json_object *source)
-{
-    for (int i = 0; i < schemas->count && budget_spend(schemas->document->budget, 4); i++) {
-        struct json_object *schema = schemas->at[i].schema;
-        if (!(source && schema_choices(schema).list == source) && !schema_lists(schemas->document, schema, value))
-            return false;
-    }
-    return true;
-}
-
-static bool string_fits(const struct schemas *schemas, const struct graph *strings, struct str text)
-{
-    size_t length = 0;
-    for (size_t i = 0; i < text.size; i++)
-        length += (text.at[i] & 0xc0) != 0x80;
-    return budget_spend(strings->budget, text.size) && str_is_utf8(text) &&
-           length <= (size_t)schemas_max(schemas, "maxLength") && language_has(strings, text);
-}
-
-bool compile_allows(const struct schemas *schemas, const struct graph *strings, struct json_object *string)
-{
-    return is_listed(schemas, string, NULL) && string_fits(schemas, strings, json_str(string));
 }
 
 static int32_t add_quoted(struct compiler *compiler, int32_t from, struct str text)
@@ -125,8 +111,6 @@ static int32_t add_quoted(struct compiler *compiler, int32_t from, struct str te
     return terminals_choice(&compiler->terminals, from, buf_str(&quoted));
 }
 
-static int32_t add_literal(struct compiler *compiler, int32_t from, struct json_object *value);
-
 static int32_t add_container(struct compiler *compiler, int32_t from, struct json_object *value)
 {
     struct graph *machine = compiler->machine;
@@ -134,18 +118,18 @@ static int32_t add_container(struct compiler *compiler, int32_t from, struct jso
     bool is_object = json_is_object(value);
     int32_t first = terminals_space(terminals, graph_text(machine, from, is_object ? "{" : "[")), at = first;
     for (size_t i = 0; i < json_length(value) && !machine->budget->fault.code; i++)
-        at = add_literal(compiler, at == first ? at : graph_call(machine, at, terminals->comma), json_item(value, i));
+        at = compile_literal(compiler, at == first ? at : graph_call(machine, at, terminals->comma),
+                             json_item(value, i));
     if (is_object) {
         json_object_object_foreach (value, name, member) {
             at = add_quoted(compiler, at == first ? at : graph_call(machine, at, terminals->comma), str_of(name));
-            at = add_literal(compiler, terminals_space(terminals, graph_text(machine, at, ":")), member);
+            at = compile_literal(compiler, terminals_space(terminals, graph_text(machine, at, ":")), member);
         }
     }
     return graph_text(machine, at == first ? at : terminals_space(terminals, at), is_object ? "}" : "]");
 }
 
-/* For a value that JSON cannot spell, this returns a state that is never reached. */
-static int32_t add_literal(struct compiler *compiler, int32_t from, struct json_object *value)
+int32_t compile_literal(struct compiler *compiler, int32_t from, struct json_object *value)
 {
     unsigned kind = kind_of_value(value);
     if (!budget_spend(compiler->machine->budget, 8 + value_digit_steps(value)) ||
@@ -163,34 +147,26 @@ static int32_t add_literal(struct compiler *compiler, int32_t from, struct json_
     return terminals_choice(&compiler->terminals, from, buf_str(&text));
 }
 
-static void refuse_rules_for_containers(const struct schemas *schemas, unsigned kind, enum form form)
+struct values compile_values(struct compiler *compiler, const struct schemas *schemas, struct value_style style)
 {
-    for (int i = 0; i < schemas->count && budget_spend(schemas->document->budget, 40); i++)
-        if (keywords_hint(schemas->at[i].schema) & kind || form == FORM_TAGS || form == FORM_LINED_TAGS)
-            schema_refuse(schemas->document, schemas->at[i].schema, ERR_UNSUPPORTED,
-                          schemas_with(schemas, "enum") ? "enum" : "const",
-                          "has a list or a map, which can be enforced only with no other keywords for those");
+    AUTO_GRAPH struct graph strings = compile_strings(compiler, schemas, style);
+    return schemas_values(schemas, &strings);
 }
 
 void compile_choices(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule)
 {
-    struct choices choices = schemas_choices(schemas);
-    struct interval interval = schemas_interval(schemas);
-    AUTO_GRAPH struct graph strings = compile_strings(compiler, schemas, style);
-    size_t steps = 4 + strlen(interval.low.number.digits ?: "") + strlen(interval.high.number.digits ?: "");
-    for (size_t i = 0; i < choices.count && budget_spend(compiler->machine->budget, steps); i++) {
-        struct json_object *value = choices_at(choices, i);
-        unsigned kind = value_kind(value);
-        if (!(kind & style.kinds) || !is_listed(schemas, value, choices.list) ||
-            (json_is_number(value) && !interval_has(&interval, value_number(value))) ||
-            (kind == KIND_STRING && !string_fits(schemas, &strings, json_str(value))))
-            continue;
-        if (kind & (KIND_ARRAY | KIND_OBJECT))
-            refuse_rules_for_containers(schemas, kind, style.form);
-        one_of_check(schemas, &(struct candidate){ kind, true, value });
-        bool bare = kind == KIND_STRING && style.form == FORM_BARE;
-        int32_t end =
-            bare ? terminals_choice(&compiler->terminals, rule, json_str(value)) : add_literal(compiler, rule, value);
+    struct values values = compile_values(compiler, schemas, style);
+    if (values.count > 0 && (style.form == FORM_TAGS || style.form == FORM_LINED_TAGS)) {
+        const char *keyword = schemas_with(schemas, "enum") ? "enum" : "const";
+        schema_refuse(schemas->document, schemas_with(schemas, keyword), ERR_UNSUPPORTED, keyword,
+                      "has a map, which cannot be enforced in a call made of tags; use properties");
+    }
+    for (size_t i = 0; i < values.count; i++) {
+        struct json_object *value = values.at[i];
+        bool bare = json_is_string(value) && style.form == FORM_BARE;
+        int32_t end = bare ? terminals_choice(&compiler->terminals, rule, json_str(value))
+                           : compile_literal(compiler, rule, value);
         graph_link(compiler->machine, end, FINAL);
     }
+    free(values.at);
 }

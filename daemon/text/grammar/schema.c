@@ -2,78 +2,11 @@
 
 #include "text/grammar/keywords.h"
 
-#include <ctype.h>
 #include <math.h>
-
-enum { MAX_STEP = 1000 };
-
-/* Appends the path from `value` to `wanted`, if it is in there. */
-static bool find_path(struct json_object *value, const struct json_object *wanted, struct buf *path)
-{
-    size_t size = path->size;
-    for (size_t i = 0; i < json_length(value) && value != wanted; i++, path->size = size) {
-        buf_format(path, "/%zu", i);
-        if (find_path(json_item(value, i), wanted, path))
-            return true;
-    }
-    if (value == wanted || !json_is_object(value))
-        return value == wanted;
-    json_object_object_foreach (value, name, member) {
-        buf_format(path, "/%.*s", (int)str_valid_utf8((struct str){ name, strnlen(name, 60) }), name);
-        if (find_path(member, wanted, path))
-            return true;
-        path->size = size;
-    }
-    return false;
-}
-
-/* Puts the keyword and its place before the fault. */
-static void locate(const struct document *document, struct json_object *schema, const char *keyword)
-{
-    AUTO_BUF struct buf path = { 0 };
-    find_path(document->root, schema, &path);
-    struct str shown = { buf_str(&path).at, MIN(path.size, 400) };
-    err_prefix(&document->budget->fault, "\"%s\" at #%.*s", keyword, (int)str_valid_utf8(shown), shown.at);
-}
-
-void schema_refuse(const struct document *document, struct json_object *schema, enum err_code code, const char *keyword,
-                   const char *why)
-{
-    if (document->budget->fault.code)
-        return;
-    err_write(&document->budget->fault, code, "it %s", why);
-    locate(document, schema, keyword);
-}
-
-/* A reference is a URI's fragment, so it may have bytes such as %20. */
-static struct json_object *resolve(const struct document *document, struct json_object *schema)
-{
-    const char *reference = json_text(schema, "$ref", NULL);
-    if (!reference)
-        return NULL;
-    if (strcmp(reference, "#") != 0 && !starts_with(reference, "#/")) {
-        schema_refuse(document, schema, ERR_UNSUPPORTED, "$ref",
-                      "must point into this schema, as \"#/$defs/NAME\" does");
-        return NULL;
-    }
-    AUTO_BUF struct buf pointer = { 0 };
-    for (const char *at = reference + 1; *at; at++) {
-        char byte = *at;
-        if (byte == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
-            byte = (char)strtol((char[]){ at[1], at[2], 0 }, NULL, 16);
-            at += 2;
-        }
-        buf_add(&pointer, (struct str){ &byte, 1 });
-    }
-    struct json_object *target = NULL;
-    if (json_pointer_get(document->root, buf_str(&pointer).at, &target) != 0 || !target)
-        schema_refuse(document, schema, ERR_INVALID_REQUEST, "$ref", "points to nothing");
-    return target;
-}
 
 void schemas_add(struct schemas *schemas, struct json_object *schema, int parent)
 {
-    const struct document *document = schemas->document;
+    struct document *document = schemas->document;
     if (!schema)
         return;
     for (int above = parent; above >= 0; above = schemas->at[above].parent)
@@ -91,18 +24,166 @@ void schemas_add(struct schemas *schemas, struct json_object *schema, int parent
         return;
     int self = schemas->count++;
     schemas->at[self] = (struct schema_entry){ schema, parent };
-    schemas_add(schemas, resolve(document, schema), self);
+    schemas_add(schemas, schema_resolve(document, schema), self);
+    schemas_add_failed(schemas, json_get(schema, "not"));
     struct json_object *all = json_get(schema, "allOf");
     for (size_t i = 0; i < json_length(all) && budget_spend(document->budget, 2); i++)
         schemas_add(schemas, json_item(all, i), self);
 }
 
-void schemas_add_property(struct schemas *schemas, const struct schemas *object, const char *name)
+void schemas_assert(struct schemas *schemas, struct assertion assertion)
 {
-    for (int i = 0; i < object->count && budget_spend(schemas->document->budget, 4); i++) {
-        struct json_object *schema = object->at[i].schema;
-        struct json_object *declared = name ? json_get(json_get(schema, "properties"), name) : NULL;
-        schemas_add(schemas, declared ?: json_get(schema, "additionalProperties"), -1);
+    struct compile_budget *budget = schemas->document->budget;
+    if (!budget_spend(budget, 1 + schemas->assertion_count / 2 + strlen(assertion.name ?: "") / 8))
+        return;
+    EACH_ASSERTION(known, schemas)
+    if (known->kind == assertion.kind && known->schema == assertion.schema && known->index == assertion.index &&
+        strcmp(known->name ?: "", assertion.name ?: "") == 0)
+        return;
+    if (schemas->assertion_count == MAX_ASSERTIONS)
+        err_write(&budget->fault, ERR_UNSUPPORTED,
+                  "not, if, oneOf and dependencies put over %d conditions on one value", MAX_ASSERTIONS);
+    else
+        schemas->assertions[schemas->assertion_count++] = assertion;
+}
+
+void schemas_add_failed(struct schemas *schemas, struct json_object *schema)
+{
+    if (schema)
+        schemas_assert(schemas, (struct assertion){ ASSERT_FAILS, .schema = schema });
+}
+
+/* A key is a list of these. */
+struct key_part {
+    struct json_object *schema;
+    uintptr_t failed;
+};
+
+void schemas_write_key(const struct schemas *schemas, struct buf *key)
+{
+    for (int i = 0; i < schemas->count; i++)
+        buf_add(key,
+                (struct str){ (const char *)&(struct key_part){ schemas->at[i].schema }, sizeof(struct key_part) });
+    EACH_ASSERTION(each, schemas)
+    buf_add(key, (struct str){ (const char *)&(struct key_part){ each->schema, true }, sizeof(struct key_part) });
+    budget_spend(schemas->document->budget, 4 + key->size / 8);
+}
+
+void schemas_add_key(struct schemas *schemas, struct str key)
+{
+    struct key_part part;
+    for (size_t at = 0; at < key.size; at += sizeof part) {
+        memcpy(&part, key.at + at, sizeof part);
+        if (part.failed)
+            schemas_add_failed(schemas, part.schema);
+        else
+            schemas_add(schemas, part.schema, -1);
+    }
+}
+
+static bool name_matches(struct document *document, struct json_object *schema, struct property_name name,
+                         const char *pattern)
+{
+    if (name.text)
+        return language_has(schema_pattern(document, schema, "patternProperties", str_of(pattern)), str_of(name.text));
+    const struct pattern_list *list = name.matched;
+    while (list && budget_spend(document->budget, 1 + strlen(pattern) / 8) && strcmp(list->pattern, pattern) != 0)
+        list = list->next;
+    return list != NULL;
+}
+
+void schema_find_property(struct document *document, struct json_object *schema, struct property_name name,
+                          struct subschemas *ret)
+{
+    struct json_object *patterns = json_get(schema, "patternProperties");
+    ret->at[0] = name.text ? json_get(json_get(schema, "properties"), name.text) : NULL;
+    ret->count = ret->at[0] != NULL;
+    if (json_is_object(patterns)) {
+        json_object_object_foreach (patterns, pattern, subschema) {
+            if (!budget_spend(document->budget, 2) || !name_matches(document, schema, name, pattern))
+                continue;
+            if (ret->count == MAX_SCHEMAS)
+                budget_give_up(document->budget);
+            else
+                ret->at[ret->count++] = subschema;
+        }
+    }
+    if (ret->count == 0 && (ret->at[0] = json_get(schema, "additionalProperties")))
+        ret->count = 1;
+}
+
+void schemas_add_property(struct schemas *schemas, const struct schemas *object, struct property_name name)
+{
+    for (int i = 0; i < object->count && budget_spend(schemas->document->budget, 6); i++) {
+        struct subschemas found;
+        schema_find_property(schemas->document, object->at[i].schema, name, &found);
+        for (int j = 0; j < found.count; j++)
+            schemas_add(schemas, found.at[j], -1);
+    }
+    budget_spend(schemas->document->budget, 4 + object->assertion_count / 2);
+    EACH_ASSERTION(each, object)
+    {
+        if (each->kind == ASSERT_HAS && name.text && strcmp(each->name, name.text) == 0)
+            schemas_add_failed(schemas, each->schema);
+        if (each->kind == ASSERT_LACKS && name.text && strcmp(each->name, name.text) == 0)
+            schemas->excluded_kinds = ALL_KINDS;
+    }
+}
+
+void schemas_add_naming(struct schemas *schemas, const struct schemas *object)
+{
+    schemas->excluded_kinds = ALL_KINDS & ~KIND_STRING;
+    for (int i = 0; i < object->count; i++)
+        schemas_add(schemas, json_get(object->at[i].schema, "propertyNames"), -1);
+}
+
+/* Before 2020 a tuple was a list in `items`. */
+static struct json_object *tuple_of(const struct json_object *schema)
+{
+    return json_get(schema, "prefixItems") ?: json_get(schema, "items");
+}
+
+int32_t schema_tuple_size(const struct json_object *schema)
+{
+    return (int32_t)json_length(tuple_of(schema));
+}
+
+struct json_object *schema_of_item(const struct json_object *schema, int32_t index)
+{
+    struct json_object *rest = json_get(schema, "items");
+    return json_item(tuple_of(schema), index) ?: json_is_array(rest) ? json_get(schema, "additionalItems") : rest;
+}
+
+static bool is_about_an_item(const struct assertion *assertion)
+{
+    return assertion->kind == ASSERT_ITEM_MEETS || assertion->kind == ASSERT_ITEM_FAILS;
+}
+
+int32_t schemas_tuple_size(const struct schemas *array)
+{
+    int32_t size = 0;
+    for (int i = 0; i < array->count; i++)
+        size = MAX(size, schema_tuple_size(array->at[i].schema));
+    EACH_ASSERTION(each, array)
+    size = MAX(size, is_about_an_item(each) ? each->index + 1 : 0);
+    return size;
+}
+
+void schemas_add_item(struct schemas *schemas, const struct schemas *array, int32_t index)
+{
+    for (int i = 0; i < array->count && budget_spend(schemas->document->budget, 8); i++) {
+        struct json_object *schema = array->at[i].schema, *items = json_get(schema, "items");
+        schemas_add(schemas, schema_of_item(schema, index), -1);
+        if (schemas->document->draft < DRAFT_2020) /* these drafts have no prefixItems to exempt an item */
+            schemas_add(schemas, json_is_array(items) ? json_item(items, index) : items, -1);
+    }
+    budget_spend(schemas->document->budget, 4 + array->assertion_count / 2);
+    EACH_ASSERTION(each, array)
+    {
+        if (each->kind == ASSERT_ITEM_MEETS && each->index == index)
+            schemas_add(schemas, each->schema, -1);
+        if (each->kind == ASSERT_ITEMS_FAIL || (each->kind == ASSERT_ITEM_FAILS && each->index == index))
+            schemas_add_failed(schemas, each->schema);
     }
 }
 
@@ -114,7 +195,15 @@ struct json_object *schemas_with(const struct schemas *schemas, const char *keyw
     return NULL;
 }
 
-static unsigned kinds_named(struct json_object *type)
+struct json_object *schemas_with_unique_items(const struct schemas *schemas)
+{
+    for (int i = 0; i < schemas->count; i++)
+        if (json_flag(schemas->at[i].schema, "uniqueItems", false))
+            return schemas->at[i].schema;
+    return NULL;
+}
+
+unsigned kinds_named(struct json_object *type)
 {
     unsigned kinds = kind_named(type) | (str_is(json_str(type), "number") ? KIND_FRACTION : 0);
     for (size_t i = 0; i < json_length(type); i++)
@@ -124,7 +213,7 @@ static unsigned kinds_named(struct json_object *type)
 
 unsigned schemas_kinds(const struct schemas *schemas)
 {
-    unsigned kinds = ALL_KINDS;
+    unsigned kinds = ALL_KINDS & ~schemas->excluded_kinds;
     for (int i = 0; i < schemas->count; i++) {
         struct json_object *schema = schemas->at[i].schema, *type = json_get(schema, "type");
         if (keywords_forbid_all(schema))
@@ -149,173 +238,36 @@ static int32_t count_of(const struct json_object *schema, const char *keyword, i
     return count ? (int32_t)fminl(value_number(count).value, INT32_MAX) : fallback;
 }
 
-int32_t schemas_min(const struct schemas *schemas, const char *keyword)
+static const char *const COUNT_KEYWORDS[][2] = {
+    [COUNTED_LENGTH] = { "minLength", "maxLength" },
+    [COUNTED_ITEMS] = { "minItems", "maxItems" },
+    [COUNTED_PROPERTIES] = { "minProperties", "maxProperties" },
+};
+
+int32_t schemas_min(const struct schemas *schemas, enum counted counted)
 {
+    const char *const *keywords = COUNT_KEYWORDS[counted];
     int32_t min = 0;
     for (int i = 0; i < schemas->count; i++)
-        min = MAX(min, count_of(schemas->at[i].schema, keyword, 0));
+        min = MAX(min, count_of(schemas->at[i].schema, keywords[0], 0));
+    EACH_ASSERTION(each, schemas)
+    {
+        if (assertion_breaks(each, keywords[1]))
+            min = MAX(min, MIN(count_of(each->schema, keywords[1], 0), INT32_MAX - 1) + 1);
+        if (counted == COUNTED_ITEMS && is_about_an_item(each))
+            min = MAX(min, each->index + 1);
+    }
     return min;
 }
 
-int32_t schemas_max(const struct schemas *schemas, const char *keyword)
+int32_t schemas_max(const struct schemas *schemas, enum counted counted)
 {
+    const char *const *keywords = COUNT_KEYWORDS[counted];
     int32_t max = INT32_MAX;
     for (int i = 0; i < schemas->count; i++)
-        max = MIN(max, count_of(schemas->at[i].schema, keyword, INT32_MAX));
+        max = MIN(max, count_of(schemas->at[i].schema, keywords[1], INT32_MAX));
+    EACH_ASSERTION(each, schemas)
+    if (assertion_breaks(each, keywords[0]))
+        max = MIN(max, count_of(each->schema, keywords[0], 0) - 1);
     return max;
-}
-
-/* `sign` is 1 for a lower bound and -1 for an upper. In draft 4 the second keyword is a flag on the first. */
-static void tighten(struct bound *bound, int sign, const struct json_object *schema, const char *inclusive,
-                    const char *exclusive)
-{
-    for (int i = 0; i < 2; i++) {
-        struct json_object *limit = json_get(schema, i ? exclusive : inclusive);
-        if (!json_is_number(limit))
-            continue;
-        struct bound other = { value_number(limit), i || json_flag(schema, exclusive, false) };
-        int order = sign * number_compare(other.number, bound->number);
-        if (order > 0 || (order == 0 && other.exclusive))
-            *bound = other;
-    }
-}
-
-struct interval schemas_interval(const struct schemas *schemas)
-{
-    struct interval interval = { { { -INFINITY } }, { { INFINITY } }, !(schemas_kinds(schemas) & KIND_FRACTION), 1 };
-    for (int i = 0; i < schemas->count; i++) {
-        struct json_object *schema = schemas->at[i].schema, *step = json_get(schema, "multipleOf");
-        tighten(&interval.low, 1, schema, "minimum", "exclusiveMinimum");
-        tighten(&interval.high, -1, schema, "maximum", "exclusiveMaximum");
-        if (!step)
-            continue;
-        int32_t common = interval.step;
-        while (common <= MAX_STEP && fmodl(common, value_number(step).value) != 0)
-            common += interval.step;
-        if (common > MAX_STEP || value_kind(step) != KIND_NUMBER)
-            schema_refuse(schemas->document, schema, ERR_UNSUPPORTED, "multipleOf",
-                          "can be enforced only for a whole number up to 1000");
-        budget_spend(schemas->document->budget, common);
-        interval.step = MIN(common, MAX_STEP);
-        interval.integer = true;
-    }
-    return interval;
-}
-
-/* The first pattern is taken as it is, since each one after it must be made deterministic, which can be costly. */
-static void keep_matches(struct graph *strings, const struct document *document, struct json_object *schema,
-                         const char *keyword, struct str pattern)
-{
-    if (pattern.size == 0 || document->budget->fault.code)
-        return;
-    AUTO_GRAPH struct graph matches = pattern_language(document->budget, pattern);
-    if (strings->budget) {
-        language_keep(strings, &matches);
-    } else {
-        *strings = matches;
-        matches = (struct graph){ 0 };
-    }
-    if (document->budget->fault.code)
-        locate(document, schema, keyword);
-}
-
-struct graph schemas_strings(const struct schemas *schemas)
-{
-    const struct document *document = schemas->document;
-    struct graph strings = { 0 };
-    for (int i = 0; i < schemas->count; i++) {
-        struct json_object *schema = schemas->at[i].schema, *pattern = json_get(schema, "pattern");
-        const char *name = json_text(schema, "format", NULL), *format = name ? format_pattern(name) : "";
-        /* zod has many formats of its own, and spells each out as a pattern. Those such as int32 are not for strings.
-         */
-        if (!format && !pattern && schemas_kinds(schemas) & KIND_STRING)
-            schema_refuse(document, schema, ERR_UNSUPPORTED, "format",
-                          "is not one that can be enforced; use a pattern");
-        keep_matches(&strings, document, schema, "pattern", json_str(pattern));
-        keep_matches(&strings, document, schema, "format", str_of(format ?: ""));
-    }
-    int32_t min = schemas_min(schemas, "minLength");
-    if (!strings.budget)
-        return language_of_length(document->budget, min);
-    if (min > strings.costs[START]) {
-        AUTO_GRAPH struct graph long_enough = language_of_length(document->budget, min);
-        language_keep(&strings, &long_enough);
-    }
-    return strings;
-}
-
-struct choices schema_choices(const struct json_object *schema)
-{
-    struct json_object *only, *list = json_get(schema, "enum");
-    if (json_object_object_get_ex(schema, "const", &only))
-        return (struct choices){ true, 1, .only = only };
-    return (struct choices){ list != NULL, json_length(list), list };
-}
-
-struct choices schemas_choices(const struct schemas *schemas)
-{
-    struct choices choices = { 0 };
-    for (int i = 0; i < schemas->count && !choices.given; i++)
-        choices = schema_choices(schemas->at[i].schema);
-    return choices;
-}
-
-struct number value_number(struct json_object *value)
-{
-    const char *digits = number_digits(value);
-    if (digits)
-        return (struct number){ strtold(digits, NULL), digits + (*digits == '-') };
-    if (!json_object_is_type(value, json_type_int))
-        return (struct number){ json_object_get_double(value) };
-    int64_t integer = json_object_get_int64(value);
-    return (struct number){ integer < 0 ? (long double)integer : json_object_get_uint64(value) };
-}
-
-size_t value_digit_steps(struct json_object *value)
-{
-    const char *digits = number_digits(value);
-    size_t steps = digits ? 4 * strlen(digits) : 0;
-    for (size_t i = 0; i < json_length(value); i++)
-        steps += json_is_number(json_item(value, i)) ? value_digit_steps(json_item(value, i)) : 0;
-    return steps;
-}
-
-unsigned value_kind(struct json_object *value)
-{
-    return json_is_number(value) && !number_is_integer(value_number(value)) ? KIND_FRACTION : kind_of_value(value);
-}
-
-/* Unlike json_object_equal(), this takes 1 and 1.0 for the same. */
-static bool is_same(struct compile_budget *budget, struct json_object *a, struct json_object *b)
-{
-    if (!budget_spend(budget, 1 + json_str(a).size / 64) || kind_of_value(a) != kind_of_value(b))
-        return false;
-    if (json_is_number(a))
-        return budget_spend(budget, value_digit_steps(a) + value_digit_steps(b)) &&
-               number_compare(value_number(a), value_number(b)) == 0;
-    if (kind_of_value(a) == KIND_ARRAY) {
-        size_t same = 0;
-        while (same < json_length(a) && is_same(budget, json_item(a, same), json_item(b, same)))
-            same++;
-        return same == json_length(a) && same == json_length(b);
-    }
-    if (kind_of_value(a) != KIND_OBJECT)
-        return json_object_equal(a, b);
-    json_object_object_foreach (a, name, member) {
-        struct json_object *other;
-        if (!json_object_object_get_ex(b, name, &other) || !is_same(budget, member, other))
-            return false;
-    }
-    return json_object_object_length(a) == json_object_object_length(b);
-}
-
-bool schema_lists(const struct document *document, const struct json_object *schema, struct json_object *value)
-{
-    struct json_object *only, *list = json_get(schema, "enum");
-    if (json_object_object_get_ex(schema, "const", &only) && !is_same(document->budget, only, value))
-        return false;
-    for (size_t i = 0; i < json_length(list) && !document->budget->fault.code; i++)
-        if (is_same(document->budget, json_item(list, i), value))
-            return true;
-    return !list;
 }

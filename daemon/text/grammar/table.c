@@ -54,3 +54,9 @@ int32_t table_add(struct table *table, const void *key, size_t size)
     }
     return *slot - 1;
 }
+
+int32_t table_find(const struct table *table, const void *key, size_t size)
+{
+    struct str bytes = { size ? key : "", size };
+    return table->count ? *find_slot(table, bytes, hash_of(bytes)) - 1 : -1;
+}

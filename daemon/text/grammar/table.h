@@ -23,6 +23,9 @@ void table_done(struct table *table);
 /* The key's number. It is copied if it is new. */
 int32_t table_add(struct table *table, const void *key, size_t size);
 
+/* The key's number, or -1. */
+int32_t table_find(const struct table *table, const void *key, size_t size);
+
 /* These two are valid until the next key is added. */
 static inline int32_t *table_value(struct table *table, const void *key, size_t size)
 {

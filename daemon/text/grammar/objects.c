@@ -1,57 +1,18 @@
-/* Arrays and objects. A minimum is spelt out item by item, and a maximum is kept by counting the commas after that. */
+/* objects.c: objects, as JSON or as tags. Declared names are spelt in a trie, and the others are languages. */
 #include "proto/util/mem.h"
 #include "text/grammar/compiler.h"
 #include "text/grammar/language.h"
+#include "text/grammar/members.h"
 #include "text/parse/loose_json.h"
 
+/* Each set of patterns that a name can match has its own edges. Past so many sets, names match as few as they can. */
+enum { MAX_NAME_CLASSES = 32, MAX_PATTERNS = 256 };
+
 static const struct value_style PLAIN = { FORM_JSON, ALL_KINDS };
-
-/* Before 2020 a tuple was a list in `items`. */
-static struct json_object *tuple_of(const struct json_object *schema)
-{
-    return json_get(schema, "prefixItems") ?: json_get(schema, "items");
-}
-
-static int32_t item_rule(struct compiler *compiler, const struct schemas *array, size_t index)
-{
-    struct schemas item = { array->document };
-    for (int i = 0; i < array->count && budget_spend(compiler->machine->budget, 8); i++) {
-        struct json_object *schema = array->at[i].schema, *rest = json_get(schema, "items");
-        if (json_is_array(rest))
-            rest = json_get(schema, "additionalItems");
-        schemas_add(&item, json_item(tuple_of(schema), index) ?: rest, -1);
-    }
-    return compile_value(compiler, &item, PLAIN);
-}
 
 static int32_t nest(struct graph *machine, int32_t from, int32_t rule)
 {
     return graph_then(machine, from, EDGE_NEST, rule, UNCOUNTED);
-}
-
-void compile_array(struct compiler *compiler, const struct schemas *schemas, int32_t rule)
-{
-    struct graph *machine = compiler->machine;
-    struct terminals *terminals = &compiler->terminals;
-    int32_t min = schemas_min(schemas, "minItems"), max = schemas_max(schemas, "maxItems"), distinct = 0;
-    for (int i = 0; i < schemas->count; i++)
-        distinct = MAX(distinct, (int32_t)json_length(tuple_of(schemas->at[i].schema)));
-
-    int32_t at = terminals_space(terminals, graph_text(machine, rule, "[")), closing = graph_state(machine), count = 0;
-    int32_t rest = item_rule(compiler, schemas, distinct), spelt = MIN(MAX(MAX(min, distinct), 1), max);
-    if (min == 0)
-        graph_link(machine, graph_text(machine, at, "]"), FINAL);
-    while (count < spelt && !machine->budget->fault.code) {
-        at = count ? graph_call(machine, at, terminals->comma) : at;
-        at = nest(machine, at, count < distinct ? item_rule(compiler, schemas, count) : rest);
-        if (++count >= min)
-            graph_link(machine, at, closing);
-    }
-    if (count < max) {
-        int32_t next = graph_then(machine, at, EDGE_CALL, terminals->comma, max == NO_LIMIT ? UNCOUNTED : max - count);
-        graph_add(machine, (struct edge){ next, at, EDGE_NEST, rest, UNCOUNTED });
-    }
-    graph_link(machine, graph_text(machine, terminals_space(terminals, closing), "]"), FINAL);
 }
 
 /* One object that is being compiled. */
@@ -60,21 +21,38 @@ struct object {
     const struct schemas *schemas;
     enum form form;
     struct members members;
-    struct schemas naming; /* of propertyNames */
-    struct graph names;
-    int32_t separator; /* a rule */
+    struct graph names; /* that propertyNames allows */
+    int32_t max_name;   /* in characters */
+    int32_t room;       /* how many properties maxProperties allows beside the required ones, or UNCOUNTED */
+    int32_t separator;  /* a rule */
 };
+
+static void add_names(void *arg, const struct schemas *naming, unsigned kinds)
+{
+    struct object *object = arg;
+    if (!(kinds & KIND_STRING))
+        return;
+    if (schemas_choices(naming).given) {
+        struct values values = compile_values(object->compiler, naming, PLAIN);
+        for (size_t i = 0; i < values.count; i++)
+            language_add_text(&object->names, json_str(values.at[i]));
+        free(values.at);
+        return;
+    }
+    AUTO_GRAPH struct graph strings = compile_strings(object->compiler, naming, PLAIN);
+    graph_link(&object->names, graph_embed(&object->names, START, &strings), FINAL);
+    object->max_name = MIN(object->max_name, schemas_max(naming, COUNTED_LENGTH));
+}
 
 static void read_naming(struct object *object)
 {
     const struct schemas *schemas = object->schemas;
-    object->naming = (struct schemas){ schemas->document };
-    for (int i = 0; i < schemas->count; i++)
-        schemas_add(&object->naming, json_get(schemas->at[i].schema, "propertyNames"), -1);
-    if (schemas_with(&object->naming, "anyOf") || schemas_with(&object->naming, "oneOf"))
-        schema_refuse(schemas->document, schemas_with(schemas, "propertyNames"), ERR_UNSUPPORTED, "propertyNames",
-                      "cannot be enforced with anyOf or oneOf; use enum or pattern");
-    object->names = compile_strings(object->compiler, &object->naming, PLAIN);
+    struct schemas naming = { schemas->document };
+    schemas_add_naming(&naming, schemas);
+    object->names = graph_new(schemas->document->budget);
+    object->max_name = NO_LIMIT;
+    alternatives_each(&naming, add_names, object);
+    graph_seal(&object->names, BY_LENGTH);
     if (object->form != FORM_JSON) {
         AUTO_GRAPH struct graph readable =
             pattern_language(schemas->document->budget, str_of("^[^\\0- <>\"']([^\\0-\\x1f<>]*[^\\0- <>])?$"));
@@ -82,37 +60,8 @@ static void read_naming(struct object *object)
     }
 }
 
-static bool may_be_named(const struct object *object, const char *name)
-{
-    AUTO(json_object) *string = json_object_new_string(name);
-    return schemas_kinds(&object->naming) & KIND_STRING && compile_allows(&object->naming, &object->names, string);
-}
-
-/* Makes a rule for the names of undeclared properties. */
-static int32_t other_names(struct object *object)
-{
-    struct compile_budget *budget = object->compiler->machine->budget;
-    struct choices choices = schemas_choices(&object->naming);
-    AUTO_GRAPH struct graph listed = graph_new(budget);
-    AUTO_GRAPH struct graph declared = graph_new(budget);
-    for (size_t i = 0; i < choices.count && !budget->fault.code; i++) {
-        struct json_object *name = choices_at(choices, i);
-        if (value_kind(name) == KIND_STRING && compile_allows(&object->naming, &object->names, name))
-            language_add_text(&listed, json_str(name));
-    }
-    for (size_t i = 0; i < object->members.names.count; i++)
-        language_add_text(&declared, str_of(members_name(&object->members, i)));
-    graph_seal(&listed, BY_LENGTH);
-    graph_seal(&declared, BY_LENGTH);
-    if (choices.given || !(schemas_kinds(&object->naming) & KIND_STRING))
-        language_keep(&object->names, &listed);
-    language_remove(&object->names, &declared);
-    return terminals_language(&object->compiler->terminals, &object->names, schemas_max(&object->naming, "maxLength"),
-                              object->form == FORM_JSON);
-}
-
-/* From the end of a property's name to the end of its value. NULL names any that is not declared. */
-static int32_t add_value(struct object *object, int32_t at, const char *name)
+/* From the end of a property's name to the end of its value. */
+static int32_t add_value(struct object *object, int32_t at, struct property_name name)
 {
     struct compiler *compiler = object->compiler;
     struct graph *machine = compiler->machine;
@@ -123,30 +72,15 @@ static int32_t add_value(struct object *object, int32_t at, const char *name)
                     compile_value(compiler, &value, PLAIN));
 
     /* With no schema to meet, any text will do, however it is read. */
-    unsigned read_as = value.count == 0 ? KIND_STRING : name ? tools_kinds(compiler->function, str_of(name)) : 0;
+    unsigned read_as = name.text ? tools_kinds(compiler->function, str_of(name.text)) : 0;
+    if (value.count == 0 && value.assertion_count == 0)
+        read_as = KIND_STRING;
     unsigned kinds = read_as & KIND_STRING ? read_as | (read_as & KIND_NUMBER ? KIND_FRACTION : 0) : ALL_KINDS;
     bool lined = object->form == FORM_LINED_TAGS;
     budget_spend(machine->budget, 200);
     at = nest(machine, graph_text(machine, at, lined ? "\n" : ""),
               compile_value(compiler, &value, (struct value_style){ FORM_BARE, kinds, read_as }));
     return graph_text(machine, at, lined ? "\n</parameter>\n" : "</parameter>");
-}
-
-/* Refuses counts of properties that cannot be kept: names that are not declared may repeat. */
-static bool needs_a_member(const struct object *object, int32_t max)
-{
-    const struct schemas *schemas = object->schemas;
-    const struct table *names = &object->members.names;
-    int32_t min = schemas_min(schemas, "minProperties"), required = 0;
-    for (size_t i = 0; i < names->count; i++)
-        required += names->entries[i].value;
-    if (min > MAX(required, 1))
-        schema_refuse(schemas->document, schemas_with(schemas, "minProperties"), ERR_UNSUPPORTED, "minProperties",
-                      "can be enforced only up to 1, or the number that are required");
-    if ((size_t)max < names->count)
-        schema_refuse(schemas->document, schemas_with(schemas, "maxProperties"), ERR_UNSUPPORTED, "maxProperties",
-                      "can be enforced only from the number that are declared");
-    return min > 0;
 }
 
 /* A declared property, as the reply spells its name. No spelling is the start of another. */
@@ -170,16 +104,17 @@ static size_t add_values(struct object *object, int32_t *start, int32_t end, str
     int32_t previous = -1;
     for (size_t i = 0; i < names->count && !machine->budget->fault.code; i++) {
         const char *name = members_name(&object->members, i);
-        struct property property = { (int32_t)i, -1, graph_state(machine), names->entries[i].value };
+        struct property property = { (int32_t)i, -1, graph_state(machine), names->entries[i].value,
+                                     names->entries[i].value ? UNCOUNTED : object->room };
         if (property.required)
             *start = graph_then(machine, *start, EDGE_NEEDS, property.state, 0);
         if (property.required && !object->compiler->function) { /* OpenAI promises that order, but not in a call */
             property.previous = previous;
             previous = property.bit;
         }
-        if (!may_be_named(object, name))
+        if (!language_has_within(&object->names, str_of(name), object->max_name))
             continue;
-        graph_link(machine, add_value(object, property.state, name), end);
+        graph_link(machine, add_value(object, property.state, (struct property_name){ name }), end);
         keys[count].property = property;
         if (object->form == FORM_JSON)
             json_text_quote(str_of(name), &keys[count++].spelling);
@@ -247,18 +182,87 @@ static void add_keys(struct object *object, struct object_states states, struct 
     }
 }
 
-/* Adds undeclared properties, as many as maxProperties leaves room for. */
-static void add_others(struct object *object, struct object_states states, int32_t max)
+/* The undeclared properties of an object, which are sorted into classes by the patterns that their names match. */
+struct others {
+    struct object *object;
+    int32_t start, end;    /* before a name, and after its value */
+    struct table patterns; /* each with its NUL. An entry's value is the index of a schema that has it */
+    int classes;
+};
+
+static void add_class(struct others *others, const struct graph *names, const struct pattern_list *matched)
 {
+    struct object *object = others->object;
     struct graph *machine = object->compiler->machine;
-    int32_t room = max == NO_LIMIT ? UNCOUNTED : max - (int32_t)object->members.names.count;
-    if (!object->members.open || (max != NO_LIMIT && room <= 0))
+    struct property_name name = { .matched = matched };
+    struct schemas value = { object->schemas->document };
+    schemas_add_property(&value, object->schemas, name);
+    if (!schemas_kinds(&value) || (!matched && !object->members.open))
         return;
     bool json = object->form == FORM_JSON;
-    int32_t start = graph_then(machine, states.open, EDGE_CALL, FINAL, room);
-    graph_add(machine, (struct edge){ states.end, start, EDGE_CALL, object->separator, room });
-    int32_t at = graph_call(machine, graph_text(machine, start, json ? "" : "<parameter="), other_names(object));
-    graph_link(machine, add_value(object, graph_text(machine, at, json ? "" : ">"), NULL), states.end);
+    int32_t rule = terminals_language(&object->compiler->terminals, names, object->max_name, json);
+    int32_t at = graph_text(machine, graph_call(machine, others->start, rule), json ? "" : ">");
+    graph_link(machine, add_value(object, at, name), others->end);
+}
+
+/* Divides names by each pattern from `index` on. `matched` has the earlier patterns that they all match. */
+static void add_classes(struct others *others, const struct graph *names, size_t index,
+                        const struct pattern_list *matched)
+{
+    const struct schemas *schemas = others->object->schemas;
+    if (language_is_empty(names) || names->budget->fault.code)
+        return;
+    if (index == others->patterns.count) {
+        others->classes++;
+        add_class(others, names, matched);
+        return;
+    }
+    const char *pattern = table_key(&others->patterns, index).at;
+    struct json_object *owner = schemas->at[others->patterns.entries[index].value].schema;
+    const struct graph *matches = schema_pattern(schemas->document, owner, "patternProperties", str_of(pattern));
+    AUTO_GRAPH struct graph inside = language_copy(names);
+    AUTO_GRAPH struct graph outside = language_copy(names);
+    language_keep(&inside, matches);
+    language_remove(&outside, matches);
+    add_classes(others, &outside, index + 1, matched);
+    if (!matched || others->classes < MAX_NAME_CLASSES || language_is_empty(&outside))
+        add_classes(others, &inside, index + 1, &(struct pattern_list){ pattern, matched });
+}
+
+static void find_patterns(const struct schemas *schemas, struct table *found)
+{
+    for (int i = 0; i < schemas->count; i++) {
+        struct json_object *patterns = json_get(schemas->at[i].schema, "patternProperties");
+        if (!json_is_object(patterns))
+            continue;
+        json_object_object_foreach (patterns, pattern, value)
+            if (value && budget_spend(schemas->document->budget, 4 + strlen(pattern)))
+                *table_value(found, pattern, strlen(pattern) + 1) = i;
+        if (found->count > MAX_PATTERNS)
+            schema_refuse(schemas->document, schemas->at[i].schema, ERR_UNSUPPORTED, "patternProperties",
+                          "has over 256 patterns");
+    }
+}
+
+/* Adds undeclared properties, as many as maxProperties leaves room for. */
+static void add_others(struct object *object, struct object_states states)
+{
+    struct graph *machine = object->compiler->machine;
+    if (!(object->members.open || object->members.patterned) || object->room == 0)
+        return;
+    AUTO_GRAPH struct graph declared = graph_new(machine->budget);
+    for (size_t i = 0; i < object->members.names.count; i++)
+        language_add_text(&declared, str_of(members_name(&object->members, i)));
+    graph_seal(&declared, BY_LENGTH);
+    language_remove(&object->names, &declared);
+
+    int32_t start = graph_then(machine, states.open, EDGE_CALL, FINAL, object->room);
+    graph_add(machine, (struct edge){ states.end, start, EDGE_CALL, object->separator, object->room });
+    struct others others = { object, graph_text(machine, start, object->form == FORM_JSON ? "" : "<parameter="),
+                             states.end };
+    find_patterns(object->schemas, &others.patterns);
+    add_classes(&others, &object->names, 0, NULL);
+    table_done(&others.patterns);
 }
 
 void compile_object(struct compiler *compiler, const struct schemas *schemas, enum form form, int32_t rule)
@@ -268,10 +272,14 @@ void compile_object(struct compiler *compiler, const struct schemas *schemas, en
     /* A rule that begins at FINAL takes nothing. */
     struct object object = { compiler, schemas, form, members_of(schemas),
                              .separator = json ? compiler->terminals.comma : FINAL };
-    one_of_check(schemas, &(struct candidate){ KIND_OBJECT, .object = schemas, .members = &object.members });
+    int32_t max = schemas_max(schemas, COUNTED_PROPERTIES), end = graph_state(machine);
+    bool needs_one = schemas_min(schemas, COUNTED_PROPERTIES) > 0; /* alternatives.c has seen to a higher minimum */
+    if (max < MAX(object.members.required, needs_one)) {
+        members_done(&object.members);
+        return;
+    }
+    object.room = max == NO_LIMIT ? UNCOUNTED : max - object.members.required;
     read_naming(&object);
-    int32_t max = schemas_max(schemas, "maxProperties"), end = graph_state(machine);
-    bool needs_one = needs_a_member(&object, max);
 
     AUTO_FREE struct key *keys = xcalloc(object.members.names.count, sizeof *keys);
     int32_t start = graph_then(machine, rule, EDGE_EMPTY, 0, 0), first = (int32_t)compiler->properties->count;
@@ -280,7 +288,7 @@ void compile_object(struct compiler *compiler, const struct schemas *schemas, en
                                          : start,
                                     end };
     add_keys(&object, states, keys, count);
-    add_others(&object, states, max);
+    add_others(&object, states);
 
     int32_t last = first + (int32_t)count - 1, close = graph_then(machine, end, EDGE_IF_COMPLETE, first, last);
     close = json ? terminals_space(&compiler->terminals, close) : close;
