@@ -13,7 +13,7 @@ STRING, INTEGER, NUMBER, BOOLEAN, NULL = ({"type": name} for name in ("string", 
 URI = r"[a-z][a-z0-9+.-]*:([\w.~:/?#@!$&'()*+,;=-]|%[0-9a-fA-F]{2})+"
 
 # jsonschema checks the last three only with packages that it merely suggests.
-FORMATS = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+FORMATS = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "regex", "uuid"])
 FORMATS.checks("date-time", ValueError)(lambda x: not isinstance(x, str) or datetime.datetime.fromisoformat(x).tzinfo)
 FORMATS.checks("time", ValueError)(lambda x: not isinstance(x, str) or datetime.time.fromisoformat(x).tzinfo)
 FORMATS.checks("uri")(lambda x: not isinstance(x, str) or re.fullmatch(URI, x))

@@ -6,7 +6,7 @@ import random
 import pytest
 from harness import MODELS
 from schemas import BOOLEAN, CASES, INTEGER, NULL, STRING, array, check, record, ref, response_format, text, validator
-from scripted import SPELLING, scripted_model
+from scripted import scripted_model
 from tool_calls import (
     ARGUMENTS,
     ASK,
@@ -25,27 +25,12 @@ from tool_calls import (
     XML_REPLY,
     chat,
 )
+from walks import CLOSERS, by_lot, id_of, ids_of
 
-CLOSERS = ['"', "]", "}", ",", "@", "<|end|>"]
 ANSWER = record(rain=BOOLEAN)
+DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 ZIP = "<parameter=zip>50667</parameter>"
 RAIN = '{"rain": true}'
-
-
-def ids_of(model):
-    tokenizer = json.loads((model / "tokenizer.json").read_text())
-    return tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
-
-
-def id_of(ids, piece):
-    return ids["".join(map(SPELLING.get, piece.encode()))]
-
-
-def by_lot(model, favourites, odds=3):
-    """Options with which all tokens are about as likely, but those that bring a reply to its end."""
-    ids = ids_of(model)
-    biases = {str(id_of(ids, piece)): 1e4 * odds for piece in favourites}
-    return {"model": model, "temperature": 1e4, "min_p": 0, "top_p": 1, "top_k": 0, "logit_bias": biases}
 
 
 def finished(client, method, count, **options):
@@ -116,17 +101,19 @@ def nested(depth):
 
 
 REFUSED = [
-    (record(a={"not": STRING}), "unsupported", '"not" at #/properties/a'),
-    (array(STRING, uniqueItems=True), "unsupported", '"uniqueItems" at #:'),
-    ({"patternProperties": {"a": STRING}}, "unsupported", '"patternProperties"'),
-    ({"if": STRING, "then": NULL}, "unsupported", '"if"'),
-    ({"multipleOf": 0.1}, "unsupported", '"multipleOf"'),
-    ({"minProperties": 2}, "unsupported", '"minProperties"'),
-    (STRING | {"format": "regex"}, "unsupported", '"format"'),
+    (record(a={"unevaluatedProperties": False}), "unsupported", '"unevaluatedProperties" at #/properties/a'),
+    (array(record(a=STRING), uniqueItems=True), "unsupported", '"uniqueItems" at #:'),
+    (array(text(5), uniqueItems=True), "unsupported", '"uniqueItems"'),
+    (array({"pattern": "^(a+|b)$"}, uniqueItems=True), "unsupported", '"uniqueItems"'),
+    ({"type": "object", "not": {"patternProperties": {"a": STRING}}}, "unsupported", '"patternProperties" at #/not'),
+    ({"contains": STRING, "minContains": 2}, "unsupported", '"minContains"'),
+    ({"multipleOf": 0.1234}, "unsupported", '"multipleOf"'),
+    ({"type": "object", "minProperties": 2}, "unsupported", '"minProperties"'),
+    ({"dependentRequired": {str(name): [] for name in range(300)}}, "unsupported", "256 conditions"),
     ({"anyOf": [NULL, {"pattern": r"(a)\1"}]}, "unsupported", r'"pattern" at #/anyOf/1: \1'),
     ({"pattern": "a(?=b)"}, "unsupported", "lookahead"),
-    ({"oneOf": [INTEGER, {"type": "number"}]}, "unsupported", '"oneOf"'),
-    ({"oneOf": [record("a", a=STRING), record("a", a=text(3))]}, "unsupported", '"oneOf"'),
+    ({"oneOf": [record(a=STRING), record(a=STRING)]}, "unsupported", '"oneOf"'),
+    ({"$schema": DRAFT_4, "oneOf": [{"const": 1}, {"const": 2}]}, "unsupported", '"const" at #/oneOf/1'),
     ({"$ref": "other.json"}, "unsupported", '"$ref"'),
     (array(STRING, minItems=10**9), "unsupported", "too large"),
     ({"pattern": "((a{999}){999}){999}"}, "unsupported", "too large"),
@@ -151,8 +138,10 @@ def test_what_cannot_be_enforced_is_refused_by_name(client, folder):
     options = {"model": scripted_model(folder / "model", ["Hi"], template=THINKS), "messages": ASK}
     for schema, code, words in REFUSED:
         assert words in client.refused(code, "chat", response_format=response_format(schema), **options)
-    tools = [tool("clock", record(a={"not": STRING}))]
-    assert 'clock: "not"' in client.refused("unsupported", "chat", tools=tools, tool_choice="required", **options)
+    forced = options | {"tool_choice": "required"}
+    assert "must be an object" in client.refused("invalid_request", "chat", tools=[tool("sum", array(NULL))], **forced)
+    tools = [tool("clock", record(a={"maxContains": 1}))]
+    assert 'clock: "maxContains"' in client.refused("unsupported", "chat", tools=tools, **forced)
     for wrong, words in [
         ({"response_format": {"type": "yaml"}}, "json_object"),
         ({"response_format": {"type": "json_schema"}}, "json_schema"),

@@ -182,6 +182,29 @@ TEST(an_enum_is_narrowed_by_its_neighbours)
                     "2|0.1|\"a\"|", "1|7|\"abc\"|null|");
 }
 
+TEST(a_repeated_string_is_found_however_it_is_spelt)
+{
+    assert_verdicts("{\"items\": {\"type\": \"string\"}, \"uniqueItems\": true}",
+                    "[\"a\", \"\\u0062\", \"\\\"a\"]|[\"a\\\\\",\"a\"]|",
+                    "[\"a\", \"b\", \"\\u0061\"]|[\"\\/\",\n \"/\"]|[\"\",\"\"]|");
+    assert_verdicts("{\"items\": {\"items\": {\"type\": \"string\"}, \"uniqueItems\": true}}",
+                    "[[\"a\"], [\"b\", \"a\"]]|", "[[\"a\"], [\"b\", \"b\"]]|");
+}
+
+/* Claude Code limits a string's length with such a pattern. Each of its characters must also be kept from spelling a
+ * tag. */
+TEST(a_long_counted_pattern_fits_in_a_call_of_tags)
+{
+    AUTO(grammar) *grammar =
+        compiled_call("{\"properties\": {\"a\": {\"type\": \"string\", \"allOf\": [{\"pattern\": \"^[^\\\\n]*$\"}, "
+                      "{\"pattern\": \"^[\\\\s\\\\S]{0,300}$\"}]}}}",
+                      true);
+    for (int length = 300; length <= 301; length++) {
+        AUTO_FREE char *call = xformat("<function=f><parameter=a>%*s</parameter></function>", length, "x");
+        assert_int_equal(trial_accepts(grammar, str_of(call)), length == 300);
+    }
+}
+
 TEST(a_date_is_in_the_calendar)
 {
     AUTO(grammar) *grammar = compiled("{\"format\": \"date\"}");
@@ -377,6 +400,8 @@ int main(void)
         cmocka_unit_test(two_thousand_properties_come_in_any_order),
         cmocka_unit_test(numbers_keep_their_digits),
         cmocka_unit_test(an_enum_is_narrowed_by_its_neighbours),
+        cmocka_unit_test(a_repeated_string_is_found_however_it_is_spelt),
+        cmocka_unit_test(a_long_counted_pattern_fits_in_a_call_of_tags),
         cmocka_unit_test(a_date_is_in_the_calendar),
         cmocka_unit_test(patterns_match_as_in_pcre2),
         cmocka_unit_test(numbers_keep_their_bounds),

@@ -1,7 +1,7 @@
 /* A depth-first search, which adds to the schemas on its way down. Every branch of an anyOf or a oneOf is taken. The
  * other choices multiply too fast for that, so they are made by limited discrepancy search: to take a way other than
- * the first that has a value is a discrepancy, and pass N visits the alternatives that have N of those. The passes end
- * when none is left, or when the value has had its share of the budget. */
+ * the first that has a value is a discrepancy, and pass N visits the alternatives that have N of those. Passes 0 and 1
+ * are always completed. The others end when none is left, or when the value has had its share of the budget. */
 #include "text/grammar/alternatives.h"
 
 #include "text/grammar/keywords.h"
@@ -10,12 +10,10 @@
 enum {
     MAX_SEARCH_DEPTH = 512,
     MAX_PROBE_CHOICES = 200,
-    /* Pass 1 stops after so many steps on one value, or on the whole grammar. */
-    VALUE_STEPS = 1000 * 1000,
-    GRAMMAR_STEPS = 6 * 1000 * 1000,
-    /* The later passes have this fraction of either, and stop at so many alternatives. */
-    LATER_PASS_SHARE = 4,
+    /* The passes after pass 1 stop at so many alternatives, or steps on one value, or steps on the whole grammar. */
     MAX_ALTERNATIVES = 128,
+    VALUE_STEPS = 250 * 1000,
+    GRAMMAR_STEPS = 1500 * 1000,
 };
 
 struct search {
@@ -61,12 +59,11 @@ static bool descend(struct search *search, struct path path);
 static bool is_over(const struct search *search)
 {
     const struct compile_budget *budget = search->document->budget;
-    size_t share = search->pass > 1 ? LATER_PASS_SHARE : 1;
     if (!search->visit)
         return budget->fault.code || search->found > 0 || search->tried > MAX_PROBE_CHOICES;
-    return budget->fault.code || (search->pass > 1 && search->found >= MAX_ALTERNATIVES) ||
-           (search->pass > 0 &&
-            (budget->spent - search->spent_before > VALUE_STEPS / share || budget->spent > GRAMMAR_STEPS / share));
+    bool had_share = search->found >= MAX_ALTERNATIVES || budget->spent - search->spent_before > VALUE_STEPS ||
+                     budget->spent > GRAMMAR_STEPS;
+    return budget->fault.code || (search->pass > 1 && had_share);
 }
 
 static struct choice choice_at(struct search *search, struct path path)

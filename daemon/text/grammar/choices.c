@@ -50,7 +50,7 @@ unsigned value_kind(struct json_object *value)
 /* Unlike json_object_equal(), this takes 1 and 1.0 for the same. */
 bool values_are_same(struct compile_budget *budget, struct json_object *a, struct json_object *b)
 {
-    if (!budget_spend(budget, 1 + json_str(a).size / 64) || kind_of_value(a) != kind_of_value(b))
+    if (!budget_spend(budget, 2 + json_str(a).size / 64) || kind_of_value(a) != kind_of_value(b))
         return false;
     if (json_is_number(a))
         return budget_spend(budget, value_digit_steps(a) + value_digit_steps(b)) &&

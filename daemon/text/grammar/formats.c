@@ -46,9 +46,9 @@
 
 /* Regular expressions that ECMA-262 and Python both read, with one level of groups. */
 #define RE_ESCAPE "\\\\[dDwWsSnt.*+?()[\\]{}|^$\\\\/]"
-#define RE_CLASS "\\[\\^?([a-zA-Z0-9_ .,:;/@#%+*=!?]|a-[fz]|A-[FZ]|[01]-9|" RE_ESCAPE ")+-?\\]"
+#define RE_CLASS "\\[\\^?([a-zA-Z0-9_ .,:;/@#%+*=!?$'\"()]|a-[fz]|A-[FZ]|[01]-9|" RE_ESCAPE ")+-?\\]"
 #define RE_ATOM "([^\\0-\\x1f\\\\^$*+?()[\\]{}|]|" RE_ESCAPE "|" RE_CLASS ")"
-#define RE_REPEAT "(([*+?]|\\{\\d\\d?,?\\}|\\{[01],[1-9]\\d?\\})[?]?)?"
+#define RE_REPEAT "(([*+?]|\\{\\d\\d?,?\\}|\\{(\\d,[1-9]\\d|[01],[1-9]|2,[2-9]|[34],[4-9])\\})[?]?)?"
 #define REGEX "([|^$]|(" RE_ATOM "|\\((\\?:)?([|^$]|" RE_ATOM RE_REPEAT ")*\\))" RE_REPEAT ")*"
 
 static const struct format {

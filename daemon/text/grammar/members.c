@@ -43,20 +43,22 @@ struct members members_of(const struct schemas *object)
     for (int i = 0; i < object->count; i++) {
         struct json_object *required = json_get(object->at[i].schema, "required");
         for (size_t j = 0; j < json_length(required) && !object->document->budget->fault.code; j++)
-            *add_name(&members, object, json_str(json_item(required, j)).at) = true;
+            *add_name(&members, object, json_str(json_item(required, j)).at) = PRESENCE_REQUIRED;
     }
     struct choices choices = schemas_choices(object);
     for (size_t i = 0; i < choices.count && budget_spend(object->document->budget, 1); i++)
         add_listed(&members, object, choices_at(choices, i));
     EACH_ASSERTION(each, object)
     {
-        if (each->kind == ASSERT_HAS)
-            *add_name(&members, object, each->name) = true;
+        if (each->kind == ASSERT_HAS) {
+            int32_t *presence = add_name(&members, object, each->name);
+            *presence = MAX(*presence, PRESENCE_ASSERTED);
+        }
         if (each->kind == ASSERT_LACKS && (members.open || members.patterned)) /* so that it is no undeclared name */
             add_name(&members, object, each->name);
     }
     for (size_t i = 0; i < members.names.count; i++)
-        members.required += members.names.entries[i].value;
+        members.required += members.names.entries[i].value != PRESENCE_OPTIONAL;
     return members;
 }
 

@@ -6,9 +6,12 @@
 
 enum { MAX_MEMBERS = 2000 };
 
+/* A property that `required` lists may have to keep its place among those. One that an assertion needs does not. */
+enum presence { PRESENCE_OPTIONAL, PRESENCE_ASSERTED, PRESENCE_REQUIRED };
+
 struct members {
-    struct table names; /* each with its NUL. An entry's value says whether the property is required */
-    int32_t required;   /* how many are */
+    struct table names; /* each with its NUL. An entry's value is an `enum presence` */
+    int32_t required;   /* how many are not optional */
     bool open;          /* undeclared properties may come too, with names that match no pattern */
     bool patterned;     /* the object has patternProperties, and undeclared names that match one may come */
 };

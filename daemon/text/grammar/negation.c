@@ -231,6 +231,10 @@ static void offer_for_object(struct ways *ways, const struct members *members)
             if (schema && budget_spend(budget, 2) && table_find(&members->names, name, strlen(name) + 1) < 0)
                 offer_property(ways, name);
     }
+    struct schemas others = { ways->document };
+    schemas_add_property(&others, ways->schemas, (struct property_name){ 0 });
+    if (!schemas_kinds(&others) && !members->patterned) /* no valid object has an undeclared property */
+        return;
     note_inexpressible(ways, "patternProperties");
     note_inexpressible(ways, "additionalProperties");
     note_inexpressible(ways, "propertyNames");

@@ -108,7 +108,8 @@ static size_t add_values(struct object *object, int32_t *start, int32_t end, str
                                      names->entries[i].value ? UNCOUNTED : object->room };
         if (property.required)
             *start = graph_then(machine, *start, EDGE_NEEDS, property.state, 0);
-        if (property.required && !object->compiler->function) { /* OpenAI promises that order, but not in a call */
+        /* OpenAI promises that order, but not in a call. */
+        if (names->entries[i].value == PRESENCE_REQUIRED && !object->compiler->function) {
             property.previous = previous;
             previous = property.bit;
         }

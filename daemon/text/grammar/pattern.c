@@ -21,7 +21,7 @@ struct range {
 
 struct class
 {
-    struct range ranges[MAX_RANGES + 1];
+    struct range ranges[MAX_RANGES + 2];
     int count;
 };
 
@@ -185,7 +185,8 @@ static void read_class(struct reader *reader, struct class *class)
             reject(reader, "a range that runs backwards");
         add_ranges(reader, class, &range, 1);
     }
-    if (opposite)
+    invert(class); /* inverting also joins ranges that touch, so that [\s\S] has one edge */
+    if (!opposite)
         invert(class);
 }
 
