@@ -37,8 +37,9 @@ struct members members_of(const struct schemas *object)
     struct schemas others = { object->document };
     schemas_add_property(&others, object, (struct property_name){ 0 });
     members.patterned = schemas_with(object, "patternProperties");
+    members.forbids_others = !schemas_kinds(&others);
     members.open =
-        schemas_kinds(&others) && (others.count > 0 || !(members.patterned || schemas_with(object, "properties")));
+        !members.forbids_others && (others.count > 0 || !(members.patterned || schemas_with(object, "properties")));
 
     for (int i = 0; i < object->count; i++) {
         struct json_object *required = json_get(object->at[i].schema, "required");

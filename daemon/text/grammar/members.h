@@ -10,10 +10,11 @@ enum { MAX_MEMBERS = 2000 };
 enum presence { PRESENCE_OPTIONAL, PRESENCE_ASSERTED, PRESENCE_REQUIRED };
 
 struct members {
-    struct table names; /* each with its NUL. An entry's value is an `enum presence` */
-    int32_t required;   /* how many are not optional */
-    bool open;          /* undeclared properties may come too, with names that match no pattern */
-    bool patterned;     /* the object has patternProperties, and undeclared names that match one may come */
+    struct table names;  /* each with its NUL. An entry's value is an `enum presence` */
+    int32_t required;    /* how many are not optional */
+    bool open;           /* undeclared properties may come too, with names that match no pattern */
+    bool forbids_others; /* such names would be invalid, and are not just left unwritten */
+    bool patterned;      /* the object has patternProperties, and undeclared names that match one may come */
 };
 
 #define AUTO_MEMBERS __attribute__((cleanup(members_done)))

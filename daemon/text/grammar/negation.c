@@ -73,7 +73,7 @@ static bool property_fails(const struct schemas *object, const char *name, struc
 static bool lacks_property(struct subject subject, const char *name)
 {
     const struct members *members = subject.members;
-    if (subject.may_assert) {
+    if (subject.may_assert && members) {
         bool unwritten =
             !members->open && !members->patterned && table_find(&members->names, name, strlen(name) + 1) < 0;
         if (unwritten)
@@ -148,14 +148,14 @@ struct ways {
     struct schemas *schemas;
     struct document *document;
     struct json_object *other;
-    way_fn *offer;
+    way_fn *on_way;
     void *arg;
     bool found; /* one of them had a value */
 };
 
 static void offer(struct ways *ways)
 {
-    ways->found = ways->offer(ways->arg);
+    ways->found = ways->on_way(ways->arg);
 }
 
 static void offer_assertion(struct ways *ways, struct assertion assertion)
@@ -231,9 +231,7 @@ static void offer_for_object(struct ways *ways, const struct members *members)
             if (schema && budget_spend(budget, 2) && table_find(&members->names, name, strlen(name) + 1) < 0)
                 offer_property(ways, name);
     }
-    struct schemas others = { ways->document };
-    schemas_add_property(&others, ways->schemas, (struct property_name){ 0 });
-    if (!schemas_kinds(&others) && !members->patterned) /* no valid object has an undeclared property */
+    if (members->forbids_others && !members->patterned)
         return;
     note_inexpressible(ways, "patternProperties");
     note_inexpressible(ways, "additionalProperties");

@@ -15,5 +15,5 @@ bool negation_holds(struct schemas *schemas, const struct members *members, stru
 typedef bool way_fn(void *arg);
 
 /* Offers each way to fail `other` that a grammar can express, the most natural first. */
-void negation_each_way(struct schemas *schemas, const struct members *members, struct json_object *other, way_fn *offer,
-                       void *arg);
+void negation_each_way(struct schemas *schemas, const struct members *members, struct json_object *other,
+                       way_fn *on_way, void *arg);
