@@ -62,6 +62,11 @@ static int add_callee(struct compiler *compiler, const struct constraints *const
     bool held = constraints->tool_choice != TOOL_CHOICE_AUTO || is_strict(tool),
          tags = tool_format_has_pairs(reply->tool_format);
     struct json_object *schema = held ? json_get(function, "parameters") : NULL;
+    if (json_get(schema, "type") && !(kinds_named(json_get(schema, "type")) & KIND_OBJECT))
+        return err_set(err, ERR_INVALID_REQUEST,
+                       "the parameters of %s must be an object: give them \"type\": \"object\", "
+                       "with this schema as one of its properties",
+                       name.at);
     struct tool_rules *callee = &reply->callees[reply->callee_count++];
     *callee = (struct tool_rules){ name, tags ? FINAL : empty_object(compiler), FINAL };
     compiler->function = function;
@@ -100,6 +105,8 @@ static int add_values(struct compiler *compiler, const struct constraints *const
 
 static int check_possible(const struct graph *machine, int32_t rule, struct err *err)
 {
+    if (machine->costs[rule] == UNREACHABLE && machine->budget->narrowed.code)
+        return err_copy(err, &machine->budget->narrowed);
     if (machine->costs[rule] == UNREACHABLE)
         return err_set(err, ERR_INVALID_REQUEST,
                        "no value can be written that meets this schema; it contradicts itself");
@@ -149,6 +156,8 @@ static int build(struct grammar *grammar, const struct constraints *constraints,
         return -1;
     grammar->answer = reply_grammar_build(&reply);
     graph_seal(machine, BY_NESTING);
+    for (size_t i = 0; i < machine->count; i++)
+        grammar->has_distinct |= machine->edges[i].kind == EDGE_IF_DISTINCT;
     for (const struct edge *edge = machine->edges; edge < machine->edges + machine->count; edge++)
         if (edge->kind == EDGE_TOKEN && !tokens_has(&grammar->markers, edge->low))
             tokens_add(&grammar->markers, edge->low);
