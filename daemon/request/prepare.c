@@ -77,6 +77,20 @@ static int render(const struct mm_context *mm_context, const struct chat_templat
     return rendered ? 0 : -1;
 }
 
+/* Renders without the media in tools' results that the model does not take. */
+static int render_taken(const struct mm_context *mm_context, const struct chat_template *template,
+                        struct request *request, struct err *err)
+{
+    bool takes[MEDIUM_COUNT];
+    for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++)
+        takes[medium] = mm_config_markers(&mm_context->info->multimodal->mm_config, medium) != NULL;
+    struct json_object *given = request->chat.messages;
+    AUTO(json_object) *taken = request->chat.messages = conversation_omit_media(given, takes);
+    int status = render(mm_context, template, request, err);
+    request->chat.messages = given;
+    return status;
+}
+
 static int lay_out_gap(const struct model_info *info, struct request *request, const atomic_bool *cancelled,
                        struct err *err)
 {
@@ -119,7 +133,7 @@ static int make_prompt(const struct mm_context *mm_context, struct request *requ
     for (size_t i = 0; i < request->stop_tokens.count; i++)
         tokens_add(&request->ends, request->stop_tokens.ids[i]);
     if (request->chat.messages)
-        return render(mm_context, own ?: info->template, request, err);
+        return render_taken(mm_context, own ?: info->template, request, err);
     if (request->infill.suffix.at)
         return lay_out_gap(info, request, cancelled, err);
     if (!request->text.at)

@@ -233,4 +233,4 @@ def test_ids_are_shortened_for_a_template_that_refuses_them(client):
 
 def test_content_beside_a_call_does_not_break_the_order_of_roles(client):
     messages = [*ASK, calling("1", content="Wait."), result_of("1"), *turns("assistant:R user:S")]
-    assert rendered(client, SHORT_IDS, messages).endswith("rain in 1RS")
+    assert rendered(client, SHORT_IDS, messages).endswith("rain in 1Wait.\n\nRS")

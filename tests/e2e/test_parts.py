@@ -135,7 +135,8 @@ def test_granite_takes_calls_back_as_content(client, folder, render):
 
 def test_effort_is_put_in_the_models_terms(client, folder, render):
     steps = "{{ enable_thinking }},{{ medium_effort }},{{ reasoning_effort }}"
-    for effort, wanted in [("none", "False,,none"), ("low", ",True,low"), ("high", ",,high"), ("own", ",,own")]:
+    cases = [("none", "False,,none"), ("low", "True,True,low"), ("high", "True,,high"), ("own", ",,own")]
+    for effort, wanted in cases:
         assert render(steps, reasoning_effort=effort)["text"] == wanted
     for effort, wanted in [("none", "low"), ("medium", "medium"), ("xhigh", "high")]:
         assert render(HARMONY, reasoning_effort=effort)["text"].startswith(f"{wanted};")

@@ -168,6 +168,9 @@ TEST(takes_what_clients_send)
     assert_gives(arguments, CALLING("{'name': 'f', 'arguments': ''}"), "{}");
     assert_gives(arguments, CALLING("{'name': 'f', 'arguments': []}"), "{}");
     assert_gives(arguments, CALLING("{'name': 'f', 'arguments': {'a': 1}}"), "{'«a»': 1}");
+    assert_gives(arguments, CALLING("{'name': 'f', 'arguments': '{'}"), "{'«invalid_arguments»': '«{»'}");
+    assert_gives(arguments, CALLING("{'name': 'f', 'arguments': '1'}"), "{'«invalid_arguments»': '«1»'}");
+    assert_gives(arguments, CALLING("{'name': 'f', 'arguments': [1]}"), "{'«invalid_arguments»': [1]}");
 }
 
 TEST(names_the_place_of_a_fault)
@@ -187,10 +190,6 @@ TEST(names_the_place_of_a_fault)
         { SAYING("'a', 'thinking': 1"), "messages[1].thinking must be a string" },
         { SAYING("'a', 'tool_calls': {}"), "messages[1].tool_calls must be a list" },
         { CALLING("{}"), "messages[0].tool_calls[0].function.name must be a string" },
-        { CALLING("{'name': 'f', 'arguments': '{'}"),
-          "messages[0].tool_calls[0].function.arguments is not valid JSON" },
-        { CALLING("{'name': 'f', 'arguments': '1'}"),
-          "messages[0].tool_calls[0].function.arguments must be a JSON object" },
         { WITH("'tools': [{'name': 'f'}]"), "tools[0].function must be a map" },
         { WITH("'tools': [{'function': {'name': 'f', 'parameters': 1}}]"),
           "tools[0].function.parameters must be a map" },

@@ -2,6 +2,7 @@
 
 #include "proto/util/mem.h"
 #include "text/jinja/jinja.h"
+#include "text/parse/scan.h"
 
 enum { MAX_DEPTH = 100 };
 
@@ -89,6 +90,35 @@ struct media_parts conversation_find_media(const struct json_object *messages)
         }
     }
     return parts;
+}
+
+static struct json_object *omit_parts(struct json_object *message, const bool takes[MEDIUM_COUNT])
+{
+    struct json_object *copy = json_share_all(NULL, message), *parts = json_add_array(copy, "content");
+    for (size_t i = 0; i < json_length(json_get(message, "content")); i++) {
+        struct json_object *part = json_item(json_get(message, "content"), i);
+        enum medium medium = medium_of(part);
+        AUTO_FREE char *note = medium < MEDIUM_COUNT && !takes[medium]
+                                   ? xformat("[%s omitted: this model takes none]", medium_name(medium))
+                                   : NULL;
+        json_object_array_add(parts, note ? json_set_text(json_set_text(NULL, "type", "text"), "text", note)
+                                          : json_object_get(part));
+    }
+    return copy;
+}
+
+struct json_object *conversation_omit_media(struct json_object *messages, const bool takes[MEDIUM_COUNT])
+{
+    if (!json_is_array(messages))
+        return json_object_get(messages);
+    struct json_object *out = json_object_new_array();
+    for (size_t i = 0; i < json_length(messages); i++) {
+        struct json_object *message = json_item(messages, i);
+        bool has_parts =
+            str_is(json_str(json_get(message, "role")), "tool") && json_length(json_get(message, "content"));
+        json_object_array_add(out, has_parts ? omit_parts(message, takes) : json_object_get(message));
+    }
+    return out;
 }
 
 static bool is_in_content(const struct place *place)
@@ -201,25 +231,44 @@ static int convert_tool(struct json_object *tool, const struct place *place, str
     return 0;
 }
 
+/* Templates take only an object. Arguments that are anything else, such as JSON that a limit cut, become the one member
+ * of an object. A client sends them back in every turn, so to refuse them would end its conversation. */
+static struct json_object *convert_arguments(struct json_object *given)
+{
+    AUTO(json_object) *arguments = json_is_string(given) ? NULL : json_object_get(given);
+    struct err ignored;
+    bool readable = is_blank(json_str(given)) || (json_parse(json_str(given), &arguments, &ignored) == 0 &&
+                                                  check_text(arguments, MEMBER(NULL, "arguments"), 0, &ignored) == 0);
+    if (readable && json_is_object(arguments))
+        return TAKE(arguments);
+    if (readable && (!arguments || is_empty_list(arguments)))
+        return json_object_new_object();
+    return json_set(NULL, "invalid_arguments", json_object_get(given));
+}
+
 static int convert_call(struct json_object *call, const struct place *place, struct json_object **ret, struct err *err)
 {
     if (check_function(call, place, err) < 0 || check_string(call, "id", false, place, err) < 0)
         return -1;
-    const struct place *inner = MEMBER(MEMBER(place, "function"), "arguments");
-    struct json_object *given = json_get(json_get(call, "function"), "arguments");
-    AUTO(json_object) *arguments = json_is_string(given) ? NULL : json_object_get(given);
-    struct err cause;
-    if (json_str(given).size > 0 && json_parse(json_str(given), &arguments, &cause) < 0)
-        return invalid(err, inner, "is not valid JSON");
-    if (arguments && !json_is_object(arguments) && !is_empty_list(arguments))
-        return invalid(err, inner, "must be a JSON object");
-    if (check_text(arguments, inner, 0, err) < 0)
-        return -1;
-
     *ret = copy_map(call, true);
     json_set(unshare_member(*ret, "function"), "arguments",
-             json_is_object(arguments) ? TAKE(arguments) : json_object_new_object());
+             convert_arguments(json_get(json_get(call, "function"), "arguments")));
     return 0;
+}
+
+/* Anthropic's `thinking` is a string, and Mistral's a list of text parts. A redacted part has none. */
+static void add_thinking(struct buf *reasoning, const struct json_object *part)
+{
+    struct json_object *thinking = json_get(part, "thinking") ?: json_get(part, "text");
+    buf_add(reasoning, json_str(thinking));
+    for (size_t i = 0; i < json_length(thinking); i++)
+        buf_add(reasoning, json_str(json_get(json_item(thinking, i), "text")));
+}
+
+static bool is_thinking(const struct json_object *part)
+{
+    static const char *const types[] = { "thinking", "redacted_thinking", "reasoning" };
+    return str_is_any(json_str(json_get(part, "type")), types, COUNT(types));
 }
 
 /* Adds a content part to `parts` in the form that templates know, and its text, if any, to `text`. */
@@ -252,18 +301,29 @@ static int add_part(struct json_object *parts, struct buf *text, const struct js
 static int convert_content(struct json_object *message, const struct place *place, struct err *err)
 {
     struct json_object *content = json_get(message, "content");
-    if (json_is_string(content) || (!content && strcmp(json_text(message, "role", ""), "assistant") == 0))
+    bool assistant = str_is(json_str(json_get(message, "role")), "assistant");
+    if (!content && str_is(json_str(json_get(message, "role")), "tool"))
+        content = json_get(json_set_text(message, "content", ""), "content");
+    if (json_is_string(content) || (!content && assistant))
         return 0;
     if (!json_is_array(content))
         return invalid(err, place, "must be a string or a list of parts");
     AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf reasoning = { 0 };
     AUTO(json_object) *parts = json_object_new_array();
     bool media = false;
     for (size_t i = 0; i < json_length(content); i++) {
-        if (add_part(parts, &text, json_item(content, i), ITEM(place, i), err) < 0)
+        if (assistant && is_thinking(json_item(content, i))) {
+            add_thinking(&reasoning, json_item(content, i));
+            /* An empty text stands in for it, since media are found by their index. */
+            json_object_array_add(parts, json_set_text(json_set_text(NULL, "type", "text"), "text", ""));
+        } else if (add_part(parts, &text, json_item(content, i), ITEM(place, i), err) < 0) {
             return -1;
+        }
         media |= medium_of(json_item(content, i)) < MEDIUM_COUNT;
     }
+    if (reasoning.size > 0 && json_str(json_get(message, "reasoning_content")).size == 0)
+        json_set(message, "reasoning_content", json_from_str(buf_str(&reasoning)));
     json_set(message, "content", media ? TAKE(parts) : json_from_str(buf_str(&text)));
     return 0;
 }

@@ -28,6 +28,10 @@ struct media_parts {
 /* Lists the well-formed media parts of the messages, in order. Free `each`. */
 struct media_parts conversation_find_media(const struct json_object *messages);
 
+/* A new list of the messages, in which a note stands for each medium in a tool's result that the model does not take.
+ * An agent sends that result back in every turn, so to refuse it would end the conversation. */
+struct json_object *conversation_omit_media(struct json_object *messages, const bool takes[MEDIUM_COUNT]);
+
 /* continuation.c: Tags the last of the messages that conversation_add_variables() has made. As in transformers, the
  * rendered prompt is then cut at the tag. *ret says where the reply will begin. */
 MUST_USE int continuation_tag(struct json_object *variables, enum continuation asked, enum continued *ret,

@@ -194,6 +194,8 @@ static void print_value(struct printer *printer, struct value value)
         print_each(printer, "(", value.list, print_value, value.list.count == 1 ? ",)" : ")");
     else if (value.kind == VALUE_DICT)
         print_dict(printer, value.dict);
+    else if (json && value.kind == VALUE_ITERATOR) /* Python refuses it, but templates made for llama.cpp do this */
+        print_each(printer, "[", value_items(printer->run, value), print_value, "]");
     else if (json)
         value_refuse(printer->run, value, "something that JSON can hold");
     else if (value.kind == VALUE_UNDEFINED)
