@@ -18,9 +18,10 @@ static const struct verb verb_help = {
 };
 
 static const struct verb *const verbs[] = {
-    &verb_run,    &verb_pull,  &verb_search, &verb_import,    &verb_list,    &verb_ps,       &verb_inspect, &verb_show,
-    &verb_rm,     &verb_purge, &verb_tag,    &verb_configure, &verb_load,    &verb_unload,   &verb_df,      &verb_bench,
-    &verb_status, &verb_logs,  &verb_doctor, &verb_rpc,       &verb_version, &verb_shutdown, &verb_help,    NULL,
+    &verb_run,     &verb_launch,   &verb_pull,  &verb_search, &verb_import, &verb_list,      &verb_ps,
+    &verb_inspect, &verb_show,     &verb_rm,    &verb_purge,  &verb_tag,    &verb_configure, &verb_load,
+    &verb_unload,  &verb_df,       &verb_bench, &verb_status, &verb_logs,   &verb_doctor,    &verb_rpc,
+    &verb_version, &verb_shutdown, &verb_help,  NULL,
 };
 
 static void print_overview(void)

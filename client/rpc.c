@@ -1,6 +1,6 @@
 #include "client/rpc.h"
 
-#include "client/launch.h"
+#include "client/moed.h"
 #include "client/term/console.h"
 #include "client/term/interrupt.h"
 
@@ -79,7 +79,7 @@ static int receive(struct rpc *rpc, struct json_object **ret)
     if (found >= 0)
         return 0;
     disconnect(rpc);
-    AUTO_FREE char *path = launch_socket();
+    AUTO_FREE char *path = moed_socket_path();
     return failure("cannot understand the answer from %s: %s", path, problem);
 }
 
@@ -128,7 +128,7 @@ static int report_loss(int status)
 {
     if (status != LOST)
         return status;
-    AUTO_FREE char *log = launch_log();
+    AUTO_FREE char *log = moed_log_path();
     return failure("moed went away before it had answered; try again. If moe started it, its log is %s", log);
 }
 
@@ -217,7 +217,7 @@ int rpc_reconnect(struct rpc *rpc)
     if (rpc->info)
         console_note("The connection to moed was lost; connecting again.");
     int status;
-    if ((status = handshake(rpc, launch_daemon)) || (status = rpc_check_version(rpc))) {
+    if ((status = handshake(rpc, moed_connect_or_start)) || (status = rpc_check_version(rpc))) {
         disconnect(rpc);
         return status;
     }
@@ -251,7 +251,7 @@ int rpc_once(const char *method, struct json_object **ret)
 int rpc_open_existing(struct rpc **ret)
 {
     AUTO(rpc) *rpc = unconnected();
-    int status = handshake(rpc, launch_connect);
+    int status = handshake(rpc, moed_connect);
     if (!status)
         *ret = TAKE(rpc);
     return status;

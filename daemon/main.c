@@ -23,6 +23,8 @@ struct daemon {
     struct services services;
     struct rpc_server *server;
     struct httpd *httpd;
+    const struct http_config *http_config;
+    bool http_activated; /* systemd holds the port, so a request starts the daemon again */
     struct service *service;
     struct suspend *suspend;
     uv_signal_t signals[COUNT(stop_signals)];
@@ -50,6 +52,20 @@ static void shut_down(struct services *services)
         rpc_server_stop(daemon->server);
     AUTO_CLOSE int listener = httpd_stop(daemon->httpd, "moed is shutting down");
     stop_services(daemon);
+}
+
+/* An agent may be quiet for hours, and cannot start the daemon again, so it does not exit for being idle any more. */
+static int listen_http(struct services *services, char **ret_url, struct err *err)
+{
+    struct daemon *daemon = CONTAINER_OF(services, struct daemon, services);
+    if (daemon->stopping)
+        return err_set(err, ERR_INTERRUPTED, "moed is shutting down");
+    if (!daemon->httpd && httpd_open_loopback(services, daemon->http_config, &daemon->httpd, err) < 0)
+        return -1;
+    if (!daemon->http_activated)
+        service_cancel_idle_exit(daemon->service);
+    *ret_url = httpd_local_url(daemon->httpd);
+    return 0;
 }
 
 static void on_gpu_fault(void *context, const char *message)
@@ -116,6 +132,9 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
         service_inherit(&restart->handover, &restart->http, &flags->socket, err) < 0)
         return -1;
     const struct handover *inherited = restart->handover.listener == NO_SOCKET ? NULL : &restart->handover;
+    daemon->http_config = &flags->http;
+    daemon->http_activated = restart->http != NO_SOCKET && restart->gpu_faults == 0;
+    services->http_key = flags->http.key;
     struct device_options device = flags->device;
     device.gpu_faults = restart->gpu_faults;
     device.on_gpu_fault = on_gpu_fault;
@@ -141,7 +160,7 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
 static int serve(struct flags *flags, char **argv)
 {
     uv_loop_t *loop = uv_default_loop();
-    struct daemon daemon = { { loop, flags->home, .shut_down = shut_down } };
+    struct daemon daemon = { { loop, flags->home, .shut_down = shut_down, .listen = listen_http } };
     log_open();
     umask(0077);
     allow_many_files();

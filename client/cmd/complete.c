@@ -1,6 +1,7 @@
 /* complete.c: what Tab offers in a shell. */
 #include "client/cmd/verb.h"
 
+#include "client/launch/agent.h"
 #include "client/rpc.h"
 #include "client/settings.h"
 #include "client/term/console.h"
@@ -120,8 +121,9 @@ int complete(const struct verb *const *verbs, int count, char **words)
         locate(&cursor, count, words);
     bool at_flag = cursor.verb && !cursor.flag && !cursor.flags_ended && *word == '-';
     bool at_operand = cursor.verb && !cursor.flag && !at_flag;
-    bool at_model = at_operand && wants(&cursor, "MODEL");
-    bool may_be_path = at_model || (at_operand && cursor.verb == &verb_run);
+    bool launches = at_operand && cursor.verb == &verb_launch;
+    bool at_model = launches ? cursor.operands == 1 : at_operand && wants(&cursor, "MODEL");
+    bool may_be_path = launches ? cursor.operands > 1 : at_model || (at_operand && cursor.verb == &verb_run);
     bool at_path = cursor.flag ? flag_takes_path(cursor.flag) || text_equal(cursor.flag->name, "attach")
                                : may_be_path && *word && strchr("./~", *word);
     console_print("%s\n", at_path ? "files" : "nothing");
@@ -133,6 +135,8 @@ int complete(const struct verb *const *verbs, int count, char **words)
     if (count <= 1 || (at_operand && wants(&cursor, "[VERB]")))
         for (; *verbs; verbs++)
             offer(&cursor, "", (*verbs)->name, (*verbs)->summary);
+    for (const struct agent *agent = agents; launches && cursor.operands == 0 && agent->name; agent++)
+        offer(&cursor, "", agent->name, agent->title);
     if (at_model)
         return cursor.verb == &verb_unload ? offer_loaded(&cursor) : offer_stored(&cursor);
     return at_operand && wants(&cursor, "METHOD") ? offer_methods(&cursor) : 0;

@@ -1,6 +1,6 @@
 /* The verbs about the daemon and what it has loaded: ps, unload, status, version and shutdown. */
 #include "client/cmd/report.h"
-#include "client/launch.h"
+#include "client/moed.h"
 #include "client/rpc.h"
 #include "client/term/console.h"
 #include "client/term/table.h"
@@ -153,7 +153,7 @@ static int show_status(const struct invocation *call)
     int status = rpc_open_existing(&rpc);
     if (status)
         return status;
-    AUTO_FREE char *socket = launch_socket();
+    AUTO_FREE char *socket = moed_socket_path();
     AUTO(json_object) *info =
         json_set_text(json_set_flag(json_copy(rpc->info), "running", rpc->info != NULL), "socket", socket);
     if (call->json)

@@ -1,8 +1,8 @@
 /* moe doctor: looks for what would keep models from running well. Without --verify, it starts no daemon and changes
  * nothing. */
 #include "client/cmd/report.h"
-#include "client/launch.h"
 #include "client/model_path.h"
+#include "client/moed.h"
 #include "client/rpc.h"
 #include "client/term/console.h"
 #include "client/term/interrupt.h"
@@ -58,8 +58,8 @@ static const char *why_unwritable(const char *folder)
 static void check_socket(struct json_object *findings, const struct rpc *rpc)
 {
     static const char REMEDY[] = "set MOE_SOCKET to a short path in a folder of your own";
-    AUTO_FREE char *path = launch_socket();
-    AUTO_FREE char *folder = launch_socket();
+    AUTO_FREE char *path = moed_socket_path();
+    AUTO_FREE char *folder = moed_socket_path();
     const char *obstacle = why_unwritable(dirname(folder));
     struct stat status;
     if (!rpc)
@@ -78,7 +78,7 @@ static void check_socket(struct json_object *findings, const struct rpc *rpc)
 /* Returns whether moed would start with this moed.conf. */
 static bool check_conf(struct json_object *findings)
 {
-    AUTO_FREE char *fault = launch_check("--check");
+    AUTO_FREE char *fault = moed_check("--check");
     AUTO_FREE char *path = conf_path();
     if (fault)
         note(findings, "conf", "mend that, since moed will not start until you do", "%s", fault);
@@ -179,7 +179,7 @@ static void try_gpu(struct json_object *findings)
     int ending = 0;
     bool explained = false;
     console_status("Checking the GPU");
-    AUTO_FREE char *output = launch_output("--check-gpu", &ending);
+    AUTO_FREE char *output = moed_output("--check-gpu", &ending);
     console_clear_status();
     for (char *rest = output, *line; (line = strsep(&rest, "\n"));) {
         char *colon = strstr(line, ": ");
@@ -197,7 +197,7 @@ static void try_gpu(struct json_object *findings)
 
 static void check_stopped_registry(struct json_object *findings)
 {
-    AUTO_FREE char *fault = launch_check("--check-registry");
+    AUTO_FREE char *fault = moed_check("--check-registry");
     if (fault)
         note(findings, "registry",
              "run `moe list` and then `moe doctor`: moed rebuilds what it can as it starts, and deletes no weights",

@@ -1,6 +1,6 @@
 /* moe logs: what the daemon has written, from the home's file or from the journal. */
 #include "client/cmd/verb.h"
-#include "client/launch.h"
+#include "client/moed.h"
 #include "client/rpc.h"
 #include "client/term/console.h"
 #include "client/term/interrupt.h"
@@ -98,7 +98,7 @@ static int run(const struct invocation *call)
     int status = find_log_target(call, &log_target);
     if (status || log_target != IN_FILE)
         return status ? status : show_journal(log_target, follow);
-    AUTO_FREE char *path = launch_log();
+    AUTO_FREE char *path = moed_log_path();
     do
         status = show_file(path, follow);
     while (follow && !status && !console_is_broken());

@@ -98,6 +98,9 @@ static int refuse_flag(const struct verb *verb, const struct getopt_spec *getopt
         suggest_consider(&suggestion, getopt_spec->flags[i]->name);
     if (suggestion.best)
         return verb_usage_error(verb, "%s has no flag %s; did you mean --%s?", verb->name, argument, suggestion.best);
+    if (verb == &verb_launch)
+        return verb_usage_error(verb, "%s has no flag %s; if it is the agent's, put -- before it", verb->name,
+                                argument);
     return verb_usage_error(verb, "%s has no flag %s%s", verb->name, argument,
                             takes_prompt ? "; if it is part of the prompt, put -- before it" : "");
 }

@@ -24,7 +24,7 @@ struct verb {
     int (*run)(const struct invocation *call);
 };
 
-extern const struct verb verb_run, verb_pull, verb_search, verb_import, verb_load, verb_bench;
+extern const struct verb verb_run, verb_launch, verb_pull, verb_search, verb_import, verb_load, verb_bench;
 extern const struct verb verb_list, verb_inspect, verb_show, verb_rm, verb_tag, verb_df, verb_configure, verb_purge;
 extern const struct verb verb_ps, verb_unload, verb_status, verb_version, verb_shutdown, verb_logs, verb_rpc,
     verb_doctor;

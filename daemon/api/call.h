@@ -19,7 +19,9 @@ struct services {
     struct store *store;
     struct sched *sched;
     void (*shut_down)(struct services *services);
-    const char *http_url; /* or NULL */
+    /* Opens HTTP on loopback unless it is on, and keeps it there. Gives a URL for this machine, to be freed. */
+    int (*listen)(struct services *services, char **ret_url, struct err *err);
+    const char *http_url, *http_key; /* or NULL */
     struct metrics metrics;
 };
 

@@ -1,6 +1,8 @@
 #include "api/methods.h"
 
-static method_fn info, cancel, shut_down;
+#include "api/caller.h"
+
+static method_fn info, listen_http, cancel, shut_down;
 
 static const struct {
     const char *name;
@@ -27,6 +29,7 @@ static const struct {
     { "complete", inference_complete },
     { "chat", inference_chat },
     { "score", inference_score },
+    { "listen", listen_http },
     { "cancel", cancel },
     { "shutdown", shut_down },
 };
@@ -48,6 +51,27 @@ static int info(struct call *call, struct err *err)
     json_set(result, "devices", status_devices(call->services->sched));
     if (sched_gpu_unavailable_reason(call->services->sched))
         json_set_text(result, "gpu_unused", sched_gpu_unavailable_reason(call->services->sched));
+    call_reply(call, result);
+    return 0;
+}
+
+/* The key is told only to the daemon's own user, who can read it anyway. It may also admit other machines. */
+static int listen_http(struct call *call, struct err *err)
+{
+    struct services *services = call->services;
+    bool by_owner = caller_is_owner(call->tenant);
+    AUTO_FREE char *url = NULL;
+    if (options_end(&call->options, err) < 0)
+        return -1;
+    if (!by_owner && !services->http_key)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "this daemon is another user's, so its HTTP would refuse you; ask them to set api-key-file in "
+                       "its moed.conf");
+    if (services->listen(services, &url, err) < 0)
+        return -1;
+    struct json_object *result = json_set_flag(json_set_text(NULL, "url", url), "needs_key", services->http_key);
+    if (by_owner && services->http_key)
+        json_set_text(result, "key", services->http_key);
     call_reply(call, result);
     return 0;
 }

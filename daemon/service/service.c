@@ -136,6 +136,13 @@ struct service *service_start(struct services *services, const struct rpc_server
     return service;
 }
 
+void service_cancel_idle_exit(struct service *service)
+{
+    if (service->idle_ms)
+        log_info("moed will no longer stop when it is idle, since a client relies on its HTTP port");
+    service->idle_ms = 0;
+}
+
 void service_stop(struct service *service, bool restarting)
 {
     if (!service)

@@ -14,6 +14,8 @@ MUST_USE int service_inherit(struct handover *ret, int *ret_http, char **path, s
 struct service *service_start(struct services *services, const struct rpc_server *server, const struct httpd *httpd,
                               double idle_seconds);
 
+void service_cancel_idle_exit(struct service *service);
+
 /* Tells systemd that moed is stopping or restarting, and closes the timer. These two accept NULL. */
 void service_stop(struct service *service, bool restarting);
 void service_free(struct service *service); /* once the loop has ended */

@@ -112,6 +112,8 @@ def test_what_tab_offers(moe):
     assert offered("config", "--unset", "top-") == ("nothing", ["top-k", "top-p", "top-logprobs"])
     assert offered("run", "--quantize=q4") == ("nothing", ["--quantize=q4", "--quantize=q4-trunk"])
     assert offered("run", "--th") == ("nothing", ["--think"]) and offered("run", "--", "--th") == ("nothing", [])
+    assert offered("launch", "c") == ("nothing", ["claude", "codex"])
+    assert offered("launch", "codex", "co") == ("nothing", ["coder:small"])
     assert offered("rpc", "tok") == ("nothing", ["tokenize"])
 
 

@@ -51,6 +51,20 @@ def members(start, folder):
     return daemon.clients[-2:]
 
 
+def test_a_member_cannot_open_http_that_would_refuse_them(members):
+    assert "api-key-file" in members[0].refused("unsupported", "listen")
+    assert "http" not in members[0].call("info")
+
+
+def test_a_member_is_not_told_the_key(start, folder):
+    daemon = start("--api-key", "k", under=activator(folder))
+    folder.chmod(0o711)
+    daemon.path.chmod(0o666)
+    with acting_as(ANN):
+        daemon.clients.append(Client(daemon.path))
+    assert daemon.clients[-1].call("listen").keys() == {"url", "needs_key"}
+
+
 @pytest.mark.parametrize(
     ("address", "host"),
     [("0", "127.0.0.1"), ("0", "::ffff:127.0.0.1"), ("127.9.9.9:0", "127.9.9.9"), ("[::1]:0", "::1")],

@@ -18,6 +18,7 @@ struct httpd {
     struct listener *listener;
     uv_poll_t poll;
     uv_timer_t timer;
+    union address address;
     char *url;
 };
 
@@ -149,8 +150,8 @@ int httpd_open(struct services *services, const struct http_config *config, int 
         log_warning(
             "this kernel cannot tell whose a TCP connection is (it lacks tcp_diag), so HTTP will refuse everyone "
             "until api-key-file is set");
-    address = address_of(listener);
-    services->http_url = httpd->url = address_url(&address);
+    httpd->address = address_of(listener);
+    services->http_url = httpd->url = address_url(&httpd->address);
     uv_async_init(services->loop, &httpd->server.wake, on_wake);
     uv_timer_init(services->loop, &httpd->timer);
     uv_poll_init(services->loop, &httpd->poll, MHD_get_daemon_info(httpd->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
@@ -159,6 +160,31 @@ int httpd_open(struct services *services, const struct http_config *config, int 
     log_info("HTTP is at %s%s", httpd->url, config->key ? ", and needs the key" : ", for this user alone");
     *ret = TAKE(httpd);
     return 0;
+}
+
+int httpd_open_loopback(struct services *services, const struct http_config *config, struct httpd **ret,
+                        struct err *err)
+{
+    enum { USUAL_PORT = 12434 };
+    union address address = { .ipv4 = { AF_INET, htons(USUAL_PORT), { htonl(INADDR_LOOPBACK) } } };
+    int listener = address_listen(&address, err);
+    address.ipv4.sin_port = 0;
+    if (listener < 0 && (listener = address_listen(&address, err)) < 0)
+        return -1;
+    if (httpd_open(services, config, listener, ret, err) == 0)
+        return 0;
+    close(listener);
+    return -1;
+}
+
+char *httpd_local_url(const struct httpd *httpd)
+{
+    union address address = httpd->address;
+    if (address.any.sa_family == AF_INET && address.ipv4.sin_addr.s_addr == htonl(INADDR_ANY))
+        address.ipv4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (address.any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address.ipv6.sin6_addr))
+        address.ipv6.sin6_addr = in6addr_loopback;
+    return address_url(&address);
 }
 
 struct client_counts httpd_clients(const struct httpd *httpd)

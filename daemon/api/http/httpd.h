@@ -11,6 +11,13 @@ struct httpd;
 MUST_USE int httpd_open(struct services *services, const struct http_config *config, int listener, struct httpd **ret,
                         struct err *err);
 
+/* As httpd_open(), on loopback: at the usual port, or at any free one if that is taken. */
+MUST_USE int httpd_open_loopback(struct services *services, const struct http_config *config, struct httpd **ret,
+                                 struct err *err);
+
+/* The URL at which this machine reaches the server, to be freed. */
+char *httpd_local_url(const struct httpd *httpd);
+
 /* The rest accept NULL. */
 
 struct client_counts httpd_clients(const struct httpd *httpd);

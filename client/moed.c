@@ -1,4 +1,4 @@
-#include "client/launch.h"
+#include "client/moed.h"
 
 #include "client/model_path.h"
 #include "client/term/console.h"
@@ -30,7 +30,7 @@ struct attempt {
 /* The target of the home's `socket` link, if the daemon was reached through it. */
 static char followed[sizeof(struct sockaddr_un){ 0 }.sun_path];
 
-char *launch_socket(void)
+char *moed_socket_path(void)
 {
     if (*followed)
         return xstrdup(followed);
@@ -39,7 +39,7 @@ char *launch_socket(void)
     return path_absolute(path);
 }
 
-char *launch_log(void)
+char *moed_log_path(void)
 {
     AUTO_FREE char *home = paths_home();
     return xformat("%s/moed.log", home);
@@ -56,7 +56,7 @@ static bool is_trusted(uid_t peer, const char *path)
 
 static int dial(int *ret)
 {
-    AUTO_FREE char *path = launch_socket();
+    AUTO_FREE char *path = moed_socket_path();
     struct sockaddr_un address = { AF_UNIX };
     if (strlen(path) >= sizeof address.sun_path)
         return failure("the socket's path, %s, is over %zu bytes; set a shorter one in MOE_SOCKET", path,
@@ -95,7 +95,7 @@ static bool follow_link(void)
     return *followed;
 }
 
-int launch_connect(int *ret)
+int moed_connect(int *ret)
 {
     *followed = 0;
     int status = dial(ret);
@@ -150,11 +150,11 @@ static int await_socket(struct attempt *attempt, int *ret)
 {
     for (double deadline = seconds_now() + START_SECONDS; seconds_now() < deadline; wait_for_fd(-1, 0, POLL_MS)) {
         bool exited = waitpid(attempt->pid, &attempt->ending, WNOHANG) != 0;
-        int status = interrupted() ? STATUS_INTERRUPTED : launch_connect(ret);
+        int status = interrupted() ? STATUS_INTERRUPTED : moed_connect(ret);
         if (status || *ret >= 0 || exited)
             return status;
     }
-    AUTO_FREE char *log = launch_log();
+    AUTO_FREE char *log = moed_log_path();
     return failure("moed (process %d) is not listening after %d seconds; see %s", attempt->pid, START_SECONDS, log);
 }
 
@@ -168,7 +168,7 @@ static char *last_log_line(const struct attempt *attempt)
     return xformat("%.*s", (int)MAX(size, 0), words);
 }
 
-char *launch_output(char *flag, int *ret_ending)
+char *moed_output(char *flag, int *ret_ending)
 {
     AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
     struct attempt attempt = { log };
@@ -179,10 +179,10 @@ char *launch_output(char *flag, int *ret_ending)
     return last_log_line(&attempt);
 }
 
-char *launch_check(char *flag)
+char *moed_check(char *flag)
 {
     int ending;
-    AUTO_FREE char *words = launch_output(flag, &ending);
+    AUTO_FREE char *words = moed_output(flag, &ending);
     if (!words)
         return xformat("moed cannot be run");
     const char *cause = words + (starts_with(words, "moed: ") ? strlen("moed: ") : 0);
@@ -219,9 +219,9 @@ static int open_log(const char *path)
     return open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 }
 
-int launch_daemon(int *ret)
+int moed_connect_or_start(int *ret)
 {
-    int status = launch_connect(ret);
+    int status = moed_connect(ret);
     if (status || *ret >= 0)
         return status;
 
@@ -234,10 +234,10 @@ int launch_daemon(int *ret)
      * locked, the daemon's own lock keeps out a second daemon. */
     while (flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && !interrupted())
         wait_for_fd(-1, 0, POLL_MS);
-    if ((status = interrupted() ? STATUS_INTERRUPTED : launch_connect(ret)) || *ret >= 0)
+    if ((status = interrupted() ? STATUS_INTERRUPTED : moed_connect(ret)) || *ret >= 0)
         return status;
 
-    AUTO_FREE char *path = launch_log();
+    AUTO_FREE char *path = moed_log_path();
     AUTO_CLOSE int log = open_log(path);
     if (log < 0)
         return failure("cannot write %s: %s; set MOE_HOME to another folder", path, strerror(errno));
