@@ -40,9 +40,11 @@ static int check_context(const struct agent *agent, const char *name, int64_t co
 {
     if (context >= agent->least_context)
         return 0;
-    if (whole >= agent->least_context)
+    if (context == 0) /* a remote name with no weights here */
+        return failure("the context of %s is not known; give it with `moe configure %s --context-size N`", name, name);
+    if (whole >= agent->least_context || whole == 0)
         return failure("%s needs a context of %" PRId64 " tokens, and %s is set to %" PRId64
-                       "; run `moe configure %s --unset context-size`",
+                       "; raise that with `moe configure %s --context-size N`",
                        agent->title, agent->least_context, name, context, name);
     return failure("%s needs a context of %" PRId64 " tokens, and that of %s has %" PRId64
                    "; choose a model with a longer one",

@@ -87,8 +87,9 @@ void adapt_tools(const struct probe *probe)
     if (probe_renders_question(probe))
         return;
     /* If there are no tools, this is an empty list, for a template that loops over them without a test. */
-    AUTO(json_object) *tools = json_copy(json_get(probe->variables, "tools")) ?: json_object_new_array();
-    for (size_t step = 0; step < COUNT(steps); step++) {
+    struct json_object *given = json_get(probe->variables, "tools");
+    AUTO(json_object) *tools = given ? json_copy(given) : json_object_new_array();
+    for (size_t step = 0; tools && step < COUNT(steps); step++) {
         for (size_t i = 0; i < json_length(tools); i++)
             steps[step](json_get(json_item(tools, i), "function"));
         if (probe_takes_value(probe, "tools", tools)) {
