@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from harness import MODELS
 from multimodal import COMET, part
 from tool_calls import ASK, TOOLS, calling, result_of
@@ -151,17 +150,20 @@ SWITCHES = {
 }
 
 
-@pytest.mark.parametrize("condition", SWITCHES.values(), ids=SWITCHES)
-def test_reasoning_is_switched_by_whatever_the_template_has(client, condition):
-    source = template(start="{{ 'on ' if " + condition + " else 'off ' }}")
-    for options, wanted in [
-        ({"reasoning_effort": "none"}, "off"),
-        ({"reasoning_effort": "low"}, "on"),
-        ({"reasoning_effort": "high"}, "on"),
-        ({"chat_template_kwargs": {"enable_thinking": False}}, "off"),
-        ({"chat_template_kwargs": {"enable_thinking": True}}, "on"),
-    ]:
-        assert rendered(client, source, **options).split()[0] == wanted, options
+ASKED = [
+    ({"reasoning_effort": "none"}, "off"),
+    ({"reasoning_effort": "low"}, "on"),
+    ({"reasoning_effort": "high"}, "on"),
+    ({"chat_template_kwargs": {"enable_thinking": False}}, "off"),
+    ({"chat_template_kwargs": {"enable_thinking": True}}, "on"),
+]
+
+
+def test_reasoning_is_switched_by_whatever_the_template_has(client):
+    for name, condition in SWITCHES.items():
+        source = template(start="{{ 'on ' if " + condition + " else 'off ' }}")
+        for options, wanted in ASKED:
+            assert rendered(client, source, **options).split()[0] == wanted, (name, options)
 
 
 def test_a_variable_that_is_no_switch_is_left_alone(client):
