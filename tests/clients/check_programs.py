@@ -1,14 +1,11 @@
 """Programs that speak the API, set up as docs/http.md says. Each has a folder of its own under CLIENTS_VENVS."""
 
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import KEY, MODEL
-from harness import BUILD, environment
-
-VENVS = Path(os.environ.get("CLIENTS_VENVS", BUILD / "clients"))
+from conftest import KEY, MODEL, VENVS
+from harness import environment
 
 
 @pytest.fixture

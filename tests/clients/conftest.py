@@ -11,12 +11,14 @@ from web import Web
 
 MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
 KEY = "sesame"
+HOME = os.environ.get("CLIENTS_HOME", BUILD / "clients/home")
+VENVS = Path(os.environ.get("CLIENTS_VENVS", BUILD / "clients"))
 
 
 @pytest.fixture(scope="session")
 def web():
     with tempfile.TemporaryDirectory(prefix="moe-") as folder:
-        flags = ["--home", os.environ.get("CLIENTS_HOME", BUILD / "clients/home"), "--http", "0", "--api-key", KEY]
+        flags = ["--home", HOME, "--http", "0", "--api-key", KEY]
         daemon = Daemon(Path(folder), *flags, "--default-infill-model", MODEL)
         try:
             made = Web(daemon)
