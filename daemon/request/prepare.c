@@ -28,7 +28,13 @@ static int write_prompt(const struct chat_template *template, const struct reque
     chat_prompt_done(prompt);
     if (chat_render(template, &input, prompt, err) < 0)
         return -1;
-    return request->kind == REQUEST_GENERATE ? check_tools_shown(template, input, buf_str(&prompt->text), err) : 0;
+    if (request->kind == REQUEST_GENERATE && check_tools_shown(template, input, buf_str(&prompt->text), err) < 0)
+        return -1;
+    if (request->chat_format.calls == CALLS_UNREADABLE)
+        return err_param(err, ERR_UNSUPPORTED, "tools",
+                         "cannot be used, since this model's chat template writes calls in a syntax that moed cannot "
+                         "read; leave them out, or give it another template with `moe configure --template`");
+    return 0;
 }
 
 /* Comet's template writes no placeholder for a message whose text spells one. To us that stays text, so the template is
@@ -56,7 +62,8 @@ static int render(const struct mm_context *mm_context, const struct chat_templat
 {
     const struct tokenizer *tokenizer = mm_context->info->tokenizer;
     struct tokens *tokens = &request->result.prompt;
-    request->chat_format = chat_format_of(template, tokenizer);
+    bool reads_calls = request->kind == REQUEST_GENERATE && json_length(request->chat.tools) > 0;
+    request->chat_format = chat_format_of(template, tokenizer, reads_calls, request->chat.variables);
     request->chat.cancelled = mm_context->cancelled;
     struct chat_prompt prompt = { 0 };
     struct media_parts media = conversation_find_media(request->chat.messages);
@@ -140,7 +147,7 @@ static int make_prompt(const struct mm_context *mm_context, struct request *requ
         return 0;
     if (tokenizer_encode(info->tokenizer, request->text, NULL, cancelled, &request->result.prompt, err) < 0)
         return -1;
-    if (request->kind != REQUEST_TOKENIZE && !request->no_special_tokens)
+    if (!request->no_special_tokens)
         tokenizer_add_prefix(info->tokenizer, &request->result.prompt);
     return 0;
 }
@@ -167,7 +174,7 @@ static int check_prompt(const struct model *model, struct request *request, stru
     bool replies = request->kind == REQUEST_GENERATE;
     if (prompt->count == 0)
         return err_set(err, ERR_INVALID_REQUEST, "the prompt is empty, and this model has no token to begin with");
-    if (request->context_size != INT_MAX && request->context_size > model->context)
+    if (request->context_size != INT_MAX && request->context_size > model->context && !request->clamps_context)
         return err_param(err, ERR_INVALID_REQUEST, "context_size", "is %d, but this model's whole context is %d tokens",
                          request->context_size, model->context);
     request->context_size = MIN(request->context_size, model->context);
@@ -178,6 +185,10 @@ static int check_prompt(const struct model *model, struct request *request, stru
         err->limit = (uint32_t)request->context_size;
         return -1;
     }
+    if (!replies && prompt->count * request->top_logprobs > MAX_TOP_PAIRS)
+        return err_param(err, ERR_INVALID_REQUEST, "top_logprobs",
+                         "asks for %d for each of %zu tokens, and the limit is %d in all; ask for fewer",
+                         request->top_logprobs, prompt->count, MAX_TOP_PAIRS);
     for (size_t i = 0; i < request->sampling.bias_count; i++)
         if (check_id(request->sampling.biases[i].token, model->vocab_size, "logit_bias", err) < 0)
             return -1;

@@ -32,7 +32,7 @@ struct request_result {
     struct message message; /* the reply; that of a plain completion is all content */
     struct buf text;        /* rendered or detokenized */
     float *logprobs;        /* of each token of the reply, or of each token of a scored prompt but the first */
-    struct scored *top;     /* `top_count` for each token of the reply */
+    struct scored *top;     /* `top_count` for each of those tokens */
     size_t logprob_count, logprob_capacity, top_capacity;
     int top_count;
     enum finish finish;
@@ -40,6 +40,7 @@ struct request_result {
     char *notice;           /* NULL, or what the user should know about where the model ran */
     struct buf warnings;    /* about the media, each after a space; they join the notice at the end */
     int cached_tokens, drafted_tokens, accepted_tokens;
+    int reasoning_tokens; /* of the reply */
     double load_ms, queue_ms, encode_ms, prefill_ms, decode_ms;
 };
 
@@ -74,8 +75,10 @@ struct request {
     size_t stop_count;
     struct tokens stop_tokens;
     int max_tokens, context_size; /* INT_MAX for no limit but the model's */
+    bool clamps_context;          /* a context_size beyond the model's is no error */
     double max_time_ms;
     bool ignore_eos, logprobs;
+    bool stream_arguments; /* a call is in the deltas as soon as its name is known */
     int top_logprobs;
     enum draft draft;
     int draft_tokens; /* to verify in each pass, or 0 to choose by what pays */
