@@ -16,24 +16,17 @@ static const struct agent *find_agent(const char *name)
     return agent->name ? agent : NULL;
 }
 
-static int render_question(struct rpc *rpc, const char *name, const char *tools, struct json_object **ret)
+static int check_capabilities(const struct agent *agent, const char *name, const struct json_object *capabilities)
 {
-    struct json_object *options = json_set_text(NULL, "model", name);
-    json_set(options, "messages", json_tokener_parse("[{'role': 'user', 'content': 'Hello'}]"));
-    return rpc_call(rpc, "render", json_set(options, "tools", json_tokener_parse(tools)), ret);
-}
-
-/* Asks the daemon for a prompt with a tool, since a name may have a template of its own. */
-static int check_template(struct rpc *rpc, const struct agent *agent, const char *name)
-{
-    static const char TOOLS[] = "[{'type': 'function', 'function': {'name': 'moe_launch'}}]";
-    AUTO(json_object) *prompt = NULL;
-    int status = render_question(rpc, name, agent->calls_tools ? TOOLS : "[]", &prompt);
-    if (status || !agent->calls_tools || strstr(json_text(prompt, "text", ""), "moe_launch"))
-        return status;
-    return failure("%s cannot call tools, which %s needs; choose a model that was trained to, such as Granite or Qwen, "
-                   "or use `moe launch aider`",
-                   name, agent->title);
+    if (!json_has_text(capabilities, "chat"))
+        return failure("%s has no chat template; choose an instruct model, or give it one with `moe configure %s "
+                       "--template FILE`",
+                       name, name);
+    if (agent->calls_tools && !json_has_text(capabilities, "tools"))
+        return failure("%s cannot call tools, which %s needs; choose a model that has \"tools\" under \"Can do\" in "
+                       "`moe show`, or use `moe launch aider`",
+                       name, agent->title);
+    return 0;
 }
 
 static int check_context(const struct agent *agent, const char *name, int64_t context, int64_t whole)
@@ -61,9 +54,10 @@ static int check_model(struct rpc *rpc, const struct agent *agent, const char *n
     const struct json_object *settings = json_get(model, "settings");
     int64_t whole = json_integer(model, "context_length", 0);
     *ret_context = json_integer(settings, "context_size", whole);
-    if ((status = check_context(agent, name, *ret_context, whole)) || json_get(settings, "remote"))
+    bool own_template = json_get(settings, "remote") || json_get(settings, "template"); /* which `inspect` ignores */
+    if ((status = check_context(agent, name, *ret_context, whole)) || own_template)
         return status;
-    return check_template(rpc, agent, name);
+    return check_capabilities(agent, name, json_get(model, "capabilities"));
 }
 
 /* Gives the result of `listen`, with a key: agents insist on one, even if moed wants none. */

@@ -75,6 +75,8 @@ def test_what_cannot_work_gets_its_remedy(moe):
     moe("configure", "far", "--remote", "http://127.0.0.1:1")
     assert "is not known" in moe.error(1, "launch", "codex", "far")
     assert "cannot call tools" in moe.error(1, "launch", "claude", "plain")
+    moe("tag", moe.model("b", template=False, context=65536), "base")
+    assert "no chat template" in moe.error(1, "launch", "aider", "base")
     moe.env["PATH"] = str(moe.folder)
     assert "npm install -g @openai/codex" in moe.error(1, "launch", "codex", "plain")
     assert "http" not in moe.ask_daemon("info")
