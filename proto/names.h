@@ -1,7 +1,7 @@
 /* names.h: the version, the error codes and the other words that both ends of the socket know. */
 #pragma once
 
-#define MOE_VERSION "0.3.0"
+#define MOE_VERSION "0.4.0"
 #define MOE_PROTOCOL 1
 
 #define MOE_ERRORS(X)                       \

@@ -1,5 +1,5 @@
 # Other people's clients against the real Granite. They come from PyPI, each into a venv of its own.
-CLIENT_openai := openai==3.76.1 pytest msgpack
+CLIENT_openai := openai==3.76.1 anthropic==2.25.0 ollama==0.6.5 pytest msgpack
 CLIENT_llm := llm==0.36
 CLIENT_aider := aider-chat==0.86.2
 CLIENT_claude := claude-agent-sdk==0.2.205

@@ -14,7 +14,8 @@ IMAGE_PART = {"type": "image_url", "image_url": {"data": PNG}}
 
 # This writes every part of a conversation but the ids of its calls.
 SHOWS_ALL = """{{ tools | tojson }}{{ reasoning_effort }}{% for m in messages %}
-<|{{ m.role }}|>{{ '<think>' + m.reasoning_content + '</think>' if m.reasoning_content }}{{ m.content }}{{ m.tool_call_id }}
+<|{{ m.role }}|>{{ '<think>' + m.reasoning_content + '</think>' if m.reasoning_content -}}
+{{ m.content }}{{ m.tool_call_id }}
 {% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}
 <|end|>{% endfor %}{{ '<|assistant|>' if add_generation_prompt }}"""
 THINKS_AND_CALLS = ["<think>Hm.", "</think>", "Wait.", '<tool_call>{"name": "forecast", "arguments": ']

@@ -94,7 +94,9 @@ def test_an_agents_history_becomes_the_same_prompt_as_in_openais_shape(web, says
     count = prompt_size(web.json(MESSAGES, body))
     assert web.json(MESSAGES + "/count_tokens", body) == {"input_tokens": count}
     calls = [call(id="toolu_1"), call(id="toolu_2")]
-    notes = "The tool forecast can now be called.\n\n[A PDF file, which this model cannot read. Extract its text instead.]"
+    notes = (
+        "The tool forecast can now be called.\n\n[A PDF file, which this model cannot read. Extract its text instead.]"
+    )
     messages = [
         {"role": "system", "content": "A\n\nB"},
         {"role": "user", "content": "Rain?\n\nNotes\n\nWet."},

@@ -68,8 +68,18 @@ def test_a_reply_is_the_same_items_whole_and_streamed(web, says):
 
 
 def test_a_custom_tools_input_streams_as_plain_text(web, says):
-    pieces = ['<tool_call>{"name": "patch", "arguments": {"input": "a', "\\n\\", '"b\\ud83d', '\\udc4b c"}}', "</tool_call>"]
-    tool = {"type": "custom", "name": "patch", "format": {"type": "grammar", "syntax": "lark", "definition": "start: X"}}
+    pieces = [
+        '<tool_call>{"name": "patch", "arguments": {"input": "a',
+        "\\n\\",
+        '"b\\ud83d',
+        '\\udc4b c"}}',
+        "</tool_call>",
+    ]
+    tool = {
+        "type": "custom",
+        "name": "patch",
+        "format": {"type": "grammar", "syntax": "lark", "definition": "start: X"},
+    }
     body = says(pieces, template=SHOWS_ALL) | {"input": [{"type": "additional_tools", "tools": [tool]}]}
     body["input"].append({"role": "user", "content": "Edit."})
     events = stream(web, body)
