@@ -89,7 +89,15 @@ static int describe_folder(struct inspection *inspection, struct json_object **r
     return 0;
 }
 
-static int describe_stored(struct inspection *inspection, struct json_object **ret, UNUSED struct err *err)
+static int update_capabilities(struct inspection *inspection, struct json_object **ret, UNUSED struct err *err)
+{
+    *ret = TAKE(inspection->row);
+    json_share(*ret, "format", inspection->summary, "format");
+    json_share(*ret, "capabilities", inspection->summary, "capabilities");
+    return 0;
+}
+
+static int describe_unpacked(struct inspection *inspection, struct json_object **ret, UNUSED struct err *err)
 {
     struct json_object *row = *ret = TAKE(inspection->row);
     if (!inspection->summary)
@@ -133,12 +141,13 @@ int store_inspect(struct store *store, const char *model, bool brief, const stru
     }
     /* A summary with no `format` is from a release that knew fewer capabilities, so the files are inspected again. */
     bool is_current = json_get(found.model, "format") || json_get(found.model, "weightless");
-    if (is_current && !derived_dir_is_finished(fileset_derived_dir(files))) {
+    bool is_unpacked = derived_dir_is_finished(fileset_derived_dir(files));
+    if (is_current && !is_unpacked) {
         caller->done(caller->context, TAKE(found.model), NULL);
         return 0;
     }
     struct inspection *inspection = start_inspection(store, TAKE(files), caller);
-    inspection->then = describe_stored;
+    inspection->then = is_unpacked ? describe_unpacked : update_capabilities;
     inspection->row = TAKE(found.model);
     return 0;
 }

@@ -33,7 +33,9 @@ def assert_whole(daemon):
     assert client.call("list") == [with_remotes(row) for row in named]
     for name, row in ANSWERS["inspect"].items():
         expected = row | {"settings": {"top_k": 3}} if name == "tagged-over" else row
-        assert client.call("inspect", model=name) == with_remotes(expected)
+        shown = client.call("inspect", model=name)
+        assert shown.pop("format", None) in ([None] if "weightless" in row else ["gguf", "safetensors"])
+        assert shown == with_remotes(expected)
     for row in named:
         if "revision" in row:
             assert client.call("inspect", model=row["id"]).get("settings") == ANSWERS["settings_by_id"][row["id"]]
@@ -53,6 +55,18 @@ def test_it_opens_whole_and_can_then_lose_its_registry(start, home):
     assert "rebuilt" not in daemon.log.read_text()
     (home / "registry.db").unlink()
     assert_whole(start())
+
+
+def test_an_old_models_capabilities_are_found_anew(start, home):
+    with closing(sqlite3.connect(home / "registry.db")) as db, db:
+        db.execute(
+            "UPDATE models SET summary = json_set(summary, '$.capabilities', json('[]')) WHERE revision NOT NULL"
+        )
+    client = start().connect()
+    stored = [row for row in ANSWERS["list"] if "revision" in row]
+    assert stored and all(
+        client.call("inspect", model=row["id"])["capabilities"] == row["capabilities"] for row in stored
+    )
 
 
 def test_only_names_that_show_as_remote_are_forwarded(start, home):
