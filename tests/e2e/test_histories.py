@@ -71,6 +71,11 @@ HISTORIES = {
         [Q, calling("1"), result_of("1")],
         'user:Q;assistant:[{"name": "forecast", "arguments": {"zip": "1"}}];' + RESULT,
     ),
+    "calls dropped": (
+        template(turn="{# <tool_call> #}{{ m.content }}"),
+        [Q, calling("1"), result_of("1")],
+        'user:Q;assistant:<tool_call>\n{"name": "forecast", "arguments": {"zip": "1"}}\n</tool_call>;' + RESULT,
+    ),
     "thinking part": (
         template(turn="{{ m.reasoning_content }}/{{ m.content }}"),
         [Q, says("assistant", THOUGHT)],

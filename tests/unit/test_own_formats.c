@@ -259,6 +259,52 @@ TEST(a_syntax_that_cannot_be_described_is_known_for_that)
     assert_int_equal(own_chat_format(hermes, plain).calls, CALLS_COMMON);
 }
 
+TEST(calls_that_a_template_drops_are_written_in_the_models_syntax)
+{
+    static const struct {
+        const char *sign, *specials, *text, *trusted;
+    } examples[] = {
+        { "", "",
+          "Hm\n[{\"name\": \"f\", \"arguments\": {\"a\": \"<|x|>\", \"b\": true}}, {\"name\": \"g\", \"arguments\": "
+          "{}}]",
+          "" },
+        { "<tool_call>", "",
+          "Hm\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\": \"<|x|>\", \"b\": true}}\n</tool_call>\n"
+          "<tool_call>\n{\"name\": \"g\", \"arguments\": {}}\n</tool_call>",
+          "<tool_call>\n\n</tool_call>\n<tool_call>\n\n</tool_call>" },
+        { "", "<|tool_call_start|> <|tool_call_end|>",
+          "Hm<|tool_call_start|>[f(a=\"<|x|>\", b=True), g()]<|tool_call_end|>",
+          "<|tool_call_start|>[(), ()]<|tool_call_end|>" },
+        { "<|tool_call_argument_begin|>", "",
+          "Hm<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>"
+          "{\"a\": \"<|x|>\", \"b\": true}<|tool_call_end|><|tool_call_begin|>functions.g:1<|tool_call_argument_begin|>"
+          "{}<|tool_call_end|><|tool_calls_section_end|>",
+          "<|tool_calls_section_begin|><|tool_call_begin|>functions.:0<|tool_call_argument_begin|>"
+          "<|tool_call_end|><|tool_call_begin|>functions.:1<|tool_call_argument_begin|>"
+          "<|tool_call_end|><|tool_calls_section_end|>" },
+    };
+    AUTO(json_object) *messages = json_tokener_parse(
+        "[{'role': 'user', 'content': ''}, {'role': 'assistant', 'content': 'Hm', 'tool_calls': ["
+        "{'function': {'name': 'f', 'arguments': {'a': '<|x|>', 'b': true}}}, {'function': {'name': 'g'}}]}]");
+    for (size_t i = 0; i < COUNT(examples); i++) {
+        AUTO_FREE char *source =
+            xformat("{# %s #}{%% for m in messages %%}{{ m.content }}{%% endfor %%}", examples[i].sign);
+        AUTO(chat_template) *template = NULL;
+        AUTO_BUF struct buf trusted = { 0 };
+        struct tokenizer *tokenizer = own_tokenizer(examples[i].specials);
+        struct chat_prompt prompt = { 0 };
+        struct err err;
+        assert_ok(chat_template_replace(NULL, str_of(source), &template, &err), err);
+        assert_ok(chat_render(template, &(struct chat_input){ messages, .tokenizer = tokenizer }, &prompt, &err), err);
+        for (size_t at = 0; at < prompt.text.size; at++)
+            buf_add(&trusted, (struct str){ prompt.text.at + at, !prompt.literal.at[at] });
+        assert_string_equal(prompt.text.at, examples[i].text);
+        assert_string_equal(buf_str(&trusted).at, examples[i].trusted);
+        chat_prompt_done(&prompt);
+        tokenizer_free(tokenizer);
+    }
+}
+
 #define REASONS(before, between, after)                                                              \
     "{% for m in messages %}{% if m.reasoning_content %}" before "{{ m.reasoning_content }}" between \
     "{% endif %}{{ m.content }}" after "{% endfor %}",                                               \
@@ -306,6 +352,7 @@ int main(void)
         cmocka_unit_test(whatever_a_grammar_writes_is_read_as_valid_calls),
         cmocka_unit_test(a_damaged_reply_gives_one_message_however_it_is_cut),
         cmocka_unit_test(a_syntax_that_cannot_be_described_is_known_for_that),
+        cmocka_unit_test(calls_that_a_template_drops_are_written_in_the_models_syntax),
         cmocka_unit_test(reasoning_is_set_apart_by_the_tags_that_a_template_writes),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -77,8 +77,8 @@ static void fill_reasoning(struct json_object *messages)
             json_set_text(json_item(messages, i), "reasoning_content", "");
 }
 
-int adapt_variables(const struct chat_template *template, const struct jinja *parsed, struct json_object *variables,
-                    struct err *err)
+int adapt_variables(const struct chat_template *template, const struct jinja *parsed, const struct tokenizer *tokenizer,
+                    struct json_object *variables, struct err *err)
 {
     struct probe probe = { parsed, variables };
     /* A template may fail on the tools or on the effort, and then no probe can tell anything else. */
@@ -98,7 +98,7 @@ int adapt_variables(const struct chat_template *template, const struct jinja *pa
     adapt_answers_in_a_row(&probe);
     if (calls) {
         adapt_results(&probe);
-        adapt_calls(template, &probe);
+        adapt_calls(template, tokenizer, &probe);
     }
     adapt_turns(&probe);
     adapt_reasoning(&probe);

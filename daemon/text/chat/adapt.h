@@ -7,9 +7,9 @@
 #include "text/jinja/jinja.h"
 
 /* Changes what conversation_add_variables() has made, and none of the input that it shares. `parsed` is the variant of
- * the template that will render it. */
+ * the template that will render it. The tokenizer may be NULL. */
 MUST_USE int adapt_variables(const struct chat_template *template, const struct jinja *parsed,
-                             struct json_object *variables, struct err *err);
+                             const struct tokenizer *tokenizer, struct json_object *variables, struct err *err);
 
 /* For a server whose template is unknown: a new list, in which each `developer` message is a `system` one. */
 struct json_object *adapt_for_remote(struct json_object *messages);

@@ -11,10 +11,10 @@ static const char TAG[] = "CONTINUE_FINAL_MESSAGE_TAG ";
 /* The tag counts as the template's own text, so that a request which spells it is not cut there. */
 static void add_tag(struct json_object *owner, const char *key)
 {
-    AUTO_BUF struct buf text = { 0 };
-    buf_add(&text, json_str(json_get(owner, key)));
-    buf_add(&text, str_of(TAG));
-    json_set(owner, key, jinja_partly_trusted_string(buf_str(&text), text.size - strlen(TAG), text.size));
+    struct jinja_string tagged = { 0 };
+    buf_add(&tagged.text, json_str(json_get(owner, key)));
+    jinja_string_add_trusted(&tagged, str_of(TAG));
+    json_set(owner, key, jinja_string_finish(&tagged));
 }
 
 static int refuse(const char *why, struct err *err)
@@ -57,7 +57,7 @@ int continuation_tag(struct json_object *variables, enum continuation asked, enu
 
     /* Content is still a list only if it has media, which may have been given the trusted text of a placeholder. */
     struct json_object *part = json_item(content, json_length(content) - 1);
-    if (part && (!json_get(part, "text") || jinja_trusted_span(json_get(part, "text"), &(size_t){ 0 }, &(size_t){ 0 })))
+    if (part && (!json_get(part, "text") || jinja_has_trusted_part(json_get(part, "text"))))
         return refuse("the last message ends with media; end it with a text part", err);
     struct str text = json_str(part ? json_get(part, "text") : content);
     *ret = is_open_reasoning(text)   ? CONTINUED_REASONING

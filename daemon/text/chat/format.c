@@ -217,6 +217,19 @@ static const struct tool_format *find_listed(const struct chat_template *templat
     return NULL;
 }
 
+/* The order is that of find_own_calls(), so that a reply in this syntax is read. */
+const struct tool_format *chat_format_unshown_calls(const struct chat_template *template,
+                                                    const struct tokenizer *tokenizer)
+{
+    const char *hermes = spellings[MARKER_TOOL_CALL];
+    const struct tool_format *own = find_listed(template, NULL);
+    if (!own &&
+        (chat_template_mentions(template, hermes) || (tokenizer && tokenizer_find(tokenizer, str_of(hermes)) >= 0)))
+        return &common_tool_formats[FORMAT_HERMES];
+    own = own ?: find_listed(NULL, tokenizer);
+    return own && own->shape != CALL_TAGS ? own : NULL;
+}
+
 static void find_own_calls(const struct chat_template *template, const struct tokenizer *tokenizer,
                            struct json_object *variables, struct chat_format *format)
 {

@@ -79,6 +79,11 @@ bool chat_format_any_delimiter(const struct chat_format *format, bool (*visit)(c
 
 const struct tool_format *chat_format_calls(const struct chat_format *format);
 
+/* The syntax in which to write calls that the template does not show: Hermes's, or a listed one that is not made of
+ * tags. NULL if neither the template nor the tokenizer, which may be NULL, has a sign of such a one. */
+const struct tool_format *chat_format_unshown_calls(const struct chat_template *template,
+                                                    const struct tokenizer *tokenizer);
+
 /* Whether a marker announces each call. */
 static inline bool chat_format_marks_calls(const struct chat_format *format)
 {

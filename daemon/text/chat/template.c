@@ -221,7 +221,7 @@ int chat_render(const struct chat_template *template, const struct chat_input *i
         return err_set(err, ERR_INVALID_REQUEST, "the model's only chat template is for requests with tools");
     if (!variant->parsed)
         return err_set(err, variant->fault.code, "%s", variant->fault.msg);
-    if (adapt_variables(template, variant->parsed, variables, err) < 0 ||
+    if (adapt_variables(template, variant->parsed, input->tokenizer, variables, err) < 0 ||
         render(variant->parsed, variables, input, ret, err) < 0)
         return -1;
     return input->continuation ? continuation_cut(ret, err) : 0;

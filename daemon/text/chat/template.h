@@ -8,6 +8,7 @@
 #include <time.h>
 
 struct chat_template;
+struct tokenizer;
 
 /* Finds the template and the special tokens that it may use. One that is missing or does not parse still opens, and
  * fails when rendered, since the model can complete text without it. */
@@ -49,8 +50,9 @@ struct chat_input {
     bool add_generation_prompt;
     enum continuation continuation;
     time_t now;
-    const atomic_bool *cancelled;    /* another thread may stop the rendering */
-    const struct media_parts *media; /* NULL, or what the messages' media have turned out to be */
+    const atomic_bool *cancelled;      /* another thread may stop the rendering */
+    const struct media_parts *media;   /* NULL, or what the messages' media have turned out to be */
+    const struct tokenizer *tokenizer; /* NULL, or the model's: it may have markers of calls that the template lacks */
 };
 
 struct chat_prompt {

@@ -7,46 +7,84 @@
 
 enum { TREE_BYTES_PER_BYTE = 256 }; /* what json-c takes at worst, for a list of empty objects */
 
-/* A string's user data. */
-struct trusted_span {
-    size_t begin, end;
+/* A string's user data. The spans are in order. */
+struct trusted_spans {
+    struct trusted_span {
+        size_t begin, end;
+    } * at;
+    size_t count, capacity;
 };
 
-struct json_object *jinja_partly_trusted_string(struct str text, size_t begin, size_t end)
+static void free_spans(UNUSED struct json_object *owner, void *data)
 {
-    struct json_object *string = json_from_str(text);
-    struct trusted_span *span = xcalloc(1, sizeof *span);
-    *span = (struct trusted_span){ begin, end };
-    json_object_set_userdata(string, span, json_object_free_userdata);
-    return string;
+    struct trusted_spans *spans = data;
+    free(spans->at);
+    free(spans);
+}
+
+static const struct trusted_spans *spans_of(struct json_object *value)
+{
+    return json_is_string(value) ? json_object_get_userdata(value) : NULL;
+}
+
+/* The span counts from the end of the text so far. */
+static void add_span(struct jinja_string *string, struct trusted_span span)
+{
+    struct trusted_spans *spans = string->trusted = string->trusted ?: xcalloc(1, sizeof *spans);
+    GROW(spans->at, spans->capacity, spans->count + 1);
+    spans->at[spans->count++] = (struct trusted_span){ string->text.size + span.begin, string->text.size + span.end };
+}
+
+void jinja_string_add_trusted(struct jinja_string *string, struct str text)
+{
+    add_span(string, (struct trusted_span){ 0, text.size });
+    buf_add(&string->text, text);
+}
+
+void jinja_string_add_value(struct jinja_string *string, struct json_object *value)
+{
+    const struct trusted_spans *spans = spans_of(value);
+    for (size_t i = 0; spans && i < spans->count; i++)
+        add_span(string, spans->at[i]);
+    buf_add(&string->text, json_str(value));
+}
+
+struct json_object *jinja_string_finish(struct jinja_string *string)
+{
+    struct json_object *value = json_from_str(buf_str(&string->text));
+    if (string->trusted)
+        json_object_set_userdata(value, TAKE(string->trusted), free_spans);
+    buf_done(&string->text);
+    return value;
 }
 
 struct json_object *jinja_trusted_string(struct str text)
 {
-    return jinja_partly_trusted_string(text, 0, text.size);
+    struct jinja_string string = { 0 };
+    jinja_string_add_trusted(&string, text);
+    return jinja_string_finish(&string);
 }
 
-bool jinja_trusted_span(struct json_object *value, size_t *ret_begin, size_t *ret_end)
+bool jinja_has_trusted_part(struct json_object *value)
 {
-    const struct trusted_span *span = json_is_string(value) ? json_object_get_userdata(value) : NULL;
-    if (span) {
-        *ret_begin = span->begin;
-        *ret_end = span->end;
-    }
-    return span != NULL;
+    return spans_of(value) != NULL;
 }
 
 static struct text import_string(struct run *run, struct json_object *json, bool literal)
 {
-    const struct trusted_span *span = json_object_get_userdata(json);
-    struct text text = text_borrow(json_str(json), literal);
-    if (!span)
+    const struct trusted_spans *spans = spans_of(json);
+    struct text text = text_borrow(json_str(json), literal), trusted = text_borrow(json_str(json), false), out = { 0 };
+    if (!spans)
         return text;
-    struct text trusted = text_slice(text_borrow(json_str(json), false), span->begin, span->end);
-    if (trusted.size == text.size)
+    if (spans->at[0].end - spans->at[0].begin == text.size)
         return trusted;
-    return text_concat(run, text_concat(run, text_slice(text, 0, span->begin), trusted),
-                       text_slice(text, span->end, text.size));
+    size_t done = 0;
+    for (const struct trusted_span *span = spans->at; span < spans->at + spans->count; done = span++->end) {
+        text_add(run, &out, text_slice(text, done, span->begin));
+        text_add(run, &out, text_slice(trusted, span->begin, span->end));
+    }
+    text_add(run, &out, text_slice(text, done, text.size));
+    return out;
 }
 
 /* Schemas give 2^64 - 1 as a maximum. A float will do for it, so long as it prints as it was written. */

@@ -31,10 +31,21 @@ DEFINE_AUTO(jinja, jinja_free);
 
 /* A string for the variables that counts as the template's own text. Every other string and key in them is literal. */
 struct json_object *jinja_trusted_string(struct str text);
-/* One of which only the bytes from `begin` to before `end` do. */
-struct json_object *jinja_partly_trusted_string(struct str text, size_t begin, size_t end);
-/* Whether a value was made by one of those two, and then which of its bytes count so. */
-bool jinja_trusted_span(struct json_object *value, size_t *ret_begin, size_t *ret_end);
+
+/* Builds a string of which only some parts count so. Zero it to start. What is added to `text` directly is literal. */
+struct jinja_string {
+    struct buf text;
+    struct trusted_spans *trusted;
+};
+
+void jinja_string_add_trusted(struct jinja_string *string, struct str text);
+/* Adds a string of the variables, whose trusted parts stay so. Any other value adds nothing. */
+void jinja_string_add_value(struct jinja_string *string, struct json_object *value);
+/* Frees the builder, and returns the string. */
+struct json_object *jinja_string_finish(struct jinja_string *string);
+
+/* Whether a value is a string with a trusted part. */
+bool jinja_has_trusted_part(struct json_object *value);
 
 /* `variables` is an object whose strings are valid UTF-8. Fills two empty bufs of one size: a byte of `ret_literal` is
  * non-zero where that of the text came from a literal string. `cancelled`, if given, is watched. */

@@ -1,5 +1,6 @@
 /* calls.c: the assistant's earlier calls, in a form that the template shows. */
 #include "text/chat/adapt/steps.h"
+#include "text/chat/format.h"
 
 /* gpt-oss's template refuses a call that has both content and thinking, and renders either as analysis. */
 static void fold_content_into_thinking(struct json_object *message)
@@ -13,33 +14,6 @@ static void fold_content_into_thinking(struct json_object *message)
     buf_add(&both, content);
     json_set(message, "thinking", json_from_str(buf_str(&both)));
     json_set_text(message, "content", "");
-}
-
-/* For a template that knows no tool_calls: they follow the content as JSON, after a marker that may be empty. */
-static void write_calls_as_content(struct json_object *message, const char *marker)
-{
-    AUTO(json_object) *list = json_object_new_array();
-    struct json_object *calls = json_get(message, "tool_calls");
-    for (size_t i = 0; i < json_length(calls); i++) {
-        struct json_object *function = json_get(json_item(calls, i), "function"), *call = json_object_new_object();
-        json_set(call, "name", json_object_get(json_get(function, "name")));
-        json_set(call, "arguments", json_object_get(json_get(function, "arguments")));
-        json_object_array_add(list, call);
-    }
-    AUTO_BUF struct buf text = { 0 };
-    struct json_object *content = json_get(message, "content");
-    buf_add(&text, json_str(content));
-    if (!*marker && text.size > 0)
-        buf_add(&text, str_of("\n"));
-    size_t marker_at = text.size;
-    buf_add(&text, str_of(marker));
-    content_add_json(&text, list);
-    struct json_object *written = jinja_partly_trusted_string(buf_str(&text), marker_at, marker_at + strlen(marker));
-    if (json_length(content) > 0)
-        content_add_text(content, written);
-    else
-        json_set(message, "content", written);
-    json_object_object_del(message, "tool_calls");
 }
 
 static void write_arguments_as_text(struct json_object *calls)
@@ -98,7 +72,7 @@ static void give_each_call_a_turn(struct json_object *variables)
     json_set(variables, "messages", out);
 }
 
-void adapt_calls(const struct chat_template *template, const struct probe *probe)
+void adapt_calls(const struct chat_template *template, const struct tokenizer *tokenizer, const struct probe *probe)
 {
     struct json_object *variables = probe->variables;
     bool harmony = chat_template_is_harmony(template);
@@ -107,6 +81,9 @@ void adapt_calls(const struct chat_template *template, const struct probe *probe
     struct omissions omits = granite ? (struct omissions){ true, own_roles } : probe_call(probe);
     if (omits.content_beside_call && !harmony && (granite || probe_takes_answer_before_call(probe)))
         give_content_a_turn(variables);
+    struct call_writer writer = { own_roles ? NULL
+                                  : granite ? &common_tool_formats[FORMAT_GRANITE]
+                                            : chat_format_unshown_calls(template, tokenizer) };
     struct json_object *messages = json_get(variables, "messages");
     for (size_t i = 0; i < json_length(messages); i++) {
         struct json_object *message = json_item(messages, i);
@@ -115,7 +92,7 @@ void adapt_calls(const struct chat_template *template, const struct probe *probe
         if (harmony)
             fold_content_into_thinking(message);
         if (omits.call)
-            write_calls_as_content(message, granite && !own_roles ? "<|tool_call|>" : "");
+            adapt_write_calls(&writer, message);
         else if (probe->needs.arguments_as_text)
             write_arguments_as_text(json_get(message, "tool_calls"));
         if (own_roles)

@@ -30,8 +30,7 @@ void content_add_text(struct json_object *parts, struct json_object *text)
 struct json_object *messages_join_contents(struct json_object *messages, size_t first, size_t end)
 {
     AUTO(json_object) *parts = json_object_new_array();
-    AUTO_BUF struct buf text = { 0 };
-    size_t trusted_from = 0, trusted_to = 0;
+    struct jinja_string joined = { 0 };
     bool media = false;
     for (size_t i = first; i < end; i++) {
         struct json_object *content = json_get(json_item(messages, i), "content");
@@ -39,18 +38,17 @@ struct json_object *messages_join_contents(struct json_object *messages, size_t 
             continue;
         if (json_length(parts) > 0) {
             content_add_text(parts, json_object_new_string("\n\n"));
-            buf_add(&text, str_of("\n\n"));
+            buf_add(&joined.text, str_of("\n\n"));
         }
         for (size_t j = 0; j < json_length(content); j++)
             json_object_array_add(parts, json_object_get(json_item(content, j)));
         if (json_length(content) == 0)
             content_add_text(parts, json_object_get(content));
         media |= json_length(content) > 0;
-        if (jinja_trusted_span(content, &trusted_from, &trusted_to)) /* the tag of a continuation */
-            trusted_from += text.size, trusted_to += text.size;
-        buf_add(&text, json_str(content));
+        jinja_string_add_value(&joined, content); /* it may end with the tag of a continuation */
     }
-    return media ? TAKE(parts) : jinja_partly_trusted_string(buf_str(&text), trusted_from, trusted_to);
+    AUTO(json_object) *text = jinja_string_finish(&joined);
+    return media ? TAKE(parts) : TAKE(text);
 }
 
 bool messages_have_role(struct json_object *variables, size_t first, const char *role)

@@ -59,7 +59,7 @@ static struct json_object *take_results(const struct json_object *calls, struct 
 /* A medium may have been given the trusted text of its placeholder. */
 static bool is_medium(const struct json_object *part)
 {
-    return !json_get(part, "text") || jinja_trusted_span(json_get(part, "text"), &(size_t){ 0 }, &(size_t){ 0 });
+    return !json_get(part, "text") || jinja_has_trusted_part(json_get(part, "text"));
 }
 
 /* Content is a list only if it has media. This moves them to `media`, and leaves the text as a string. */
