@@ -1,6 +1,7 @@
 """An agent sends its whole past with each turn, so no template may refuse one, or lose any of its text."""
 
 import json
+import re
 
 from harness import MODELS
 from multimodal import COMET, part
@@ -101,6 +102,18 @@ def test_results_without_ids_are_paired_by_name(client):
     calls = {"role": "assistant", "tool_calls": [{"function": {"name": name}} for name in "ab"]}
     results = [says("tool", name.upper()) | {"name": name} for name in "ba"]
     assert rendered(client, template(), [Q, calls, *results]).endswith("tool:A;tool:B;")
+
+
+def test_kimi_k2_gets_ids_that_name_the_tool(client):
+    def shown(call):
+        calls = "{% for c in m.tool_calls %}{{ " + call + " }}<|tool_call_argument_begin|>{{ c.function.arguments }}"
+        source = template(turn=calls + "{% endfor %}{{ m.tool_call_id }}{{ m.content }}")
+        messages = [Q, calling("1"), result_of("1"), calling("2", "3"), result_of("3"), result_of("2")]
+        return re.findall(r"functions\.forecast:(\d)(?:rain in (\d))?", rendered(client, source, messages))
+
+    assert shown("c.id") == [("0", ""), ("0", "1"), ("1", ""), ("2", ""), ("1", "2"), ("2", "3")]
+    numbered = "'functions.' ~ c.function.name ~ ':' ~ loop.index0"
+    assert shown(numbered) == [("0", ""), ("0", "1"), ("0", ""), ("1", ""), ("0", "2"), ("1", "3")]
 
 
 def test_a_schema_is_rewritten_as_far_as_the_template_needs(client):

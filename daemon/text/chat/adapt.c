@@ -97,7 +97,7 @@ int adapt_variables(const struct chat_template *template, const struct jinja *pa
     adapt_instructions(template, &probe);
     adapt_answers_in_a_row(&probe);
     if (calls) {
-        adapt_results(&probe);
+        adapt_results(template, &probe);
         adapt_calls(template, tokenizer, &probe);
     }
     adapt_turns(&probe);

@@ -283,5 +283,6 @@ struct probe_results probe_results(const struct probe *probe)
         .no_name = renders_with(probe, unnamed, "") || !takes_usual,
         .no_call = takes_result_without_call(probe),
         .media = takes_media_in_result(probe),
+        .own_id = renders_with(probe, new_exchange(probe, 2), FUNCTION ":0"),
     };
 }

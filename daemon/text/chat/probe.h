@@ -60,6 +60,7 @@ struct probe_results {
     bool no_name; /* one that does not name its tool */
     bool no_call; /* one that answers no call */
     bool media;   /* one with an image */
+    bool own_id;  /* one whose id must be the template's own for the call: NAME:INDEX, by its place in its message */
 };
 
 struct probe_results probe_results(const struct probe *probe);

@@ -5,10 +5,13 @@
 #include "text/chat/adapt/steps.h"
 #include "text/message.h"
 
+#include <inttypes.h>
+
 enum { SHORT_ID = 9 };
 
 struct pairing {
     struct probe_results takes;
+    bool named_ids;      /* as Kimi K2 has them */
     uint64_t call_count; /* so far in the conversation */
     struct json_object *out;
 };
@@ -27,6 +30,13 @@ static void settle_id(struct json_object *call, uint64_t place, bool shorten)
     for (size_t i = 0; i < SHORT_ID; i++, hash /= sizeof digits - 1)
         text[i] = digits[hash % (sizeof digits - 1)];
     json_set_text(call, "id", text);
+}
+
+/* Kimi K2 names the tool only in a call's id, and numbers calls through the conversation. */
+static void name_id(struct json_object *call, uint64_t number)
+{
+    AUTO_FREE char *id = xformat("functions.%s:%" PRIu64, json_text(json_get(call, "function"), "name", ""), number);
+    json_set_text(call, "id", id);
 }
 
 /* A result belongs to the call with its id, else to the first of its name, else to the first that is left. */
@@ -91,7 +101,11 @@ static void add_results(struct pairing *pairing, struct json_object *calls, stru
     AUTO(json_object) *paired = take_results(calls, results);
     for (size_t i = 0; i < json_length(calls); i++) {
         struct json_object *call = json_item(calls, i), *result = json_item(paired, i);
-        settle_id(call, pairing->call_count++, !pairing->takes.long_id);
+        uint64_t place = pairing->call_count++;
+        if (pairing->named_ids)
+            name_id(call, pairing->takes.own_id ? i : place);
+        else
+            settle_id(call, place, !pairing->takes.long_id);
         if (!result)
             continue;
         json_share(result, "tool_call_id", call, "id");
@@ -110,9 +124,10 @@ static void add_results(struct pairing *pairing, struct json_object *calls, stru
         json_object_array_add(pairing->out, message_new("user", TAKE(media)));
 }
 
-void adapt_results(const struct probe *probe)
+void adapt_results(const struct chat_template *template, const struct probe *probe)
 {
-    struct pairing pairing = { probe_results(probe), .out = json_object_new_array() };
+    struct pairing pairing = { probe_results(probe), chat_template_mentions(template, "<|tool_call_argument_begin|>"),
+                               .out = json_object_new_array() };
     struct json_object *messages = json_get(probe->variables, "messages");
     for (size_t at = 0; at < json_length(messages);) {
         struct json_object *calls = NULL;

@@ -24,7 +24,7 @@ void adapt_answers_in_a_row(const struct probe *probe);
 
 /* results.c: Puts each result in its call's order and gives both the same id. A medium or a result that the template
  * would not show there goes to a user's message. */
-void adapt_results(const struct probe *probe);
+void adapt_results(const struct chat_template *template, const struct probe *probe);
 
 /* calls.c: Puts calls in the form that the template shows. The tokenizer may be NULL. */
 void adapt_calls(const struct chat_template *template, const struct tokenizer *tokenizer, const struct probe *probe);
