@@ -121,9 +121,9 @@ TEST(a_streamed_call_that_proves_unreadable_stays_incomplete)
         "Hi[clock {}][forecast {\"city\": ...]");
 }
 
-static struct grammar *required_call(const struct model *model)
+static struct grammar *required_call(const struct model *model, struct json_object *offered)
 {
-    struct grammar_ctx ctx = { model->tokenizer, model->rules.format, .tools = tools };
+    struct grammar_ctx ctx = { model->tokenizer, model->rules.format, .tools = offered };
     struct grammar *grammar = NULL;
     struct err err;
     assert_ok(grammar_compile(&(struct constraints){ .tool_choice = TOOL_CHOICE_REQUIRED }, &ctx, &grammar, &err), err);
@@ -152,7 +152,7 @@ static bool accepts(const struct model *model, const struct grammar *grammar, co
 TEST(each_grammar_takes_its_reply_and_holds_it_to_the_schema)
 {
     for (const struct model *model = models; model < models + COUNT(models); model++) {
-        AUTO(grammar) *grammar = required_call(model);
+        AUTO(grammar) *grammar = required_call(model, tools);
         AUTO_FREE char *reply = xstrdup(model->example->reply);
         if (!accepts(model, grammar, reply))
             fail_msg("%s", model->example->name);
@@ -164,10 +164,37 @@ TEST(each_grammar_takes_its_reply_and_holds_it_to_the_schema)
 TEST(a_grammar_lets_no_number_be_tagged_as_a_string)
 {
     const struct model *model = model_named("kimi-k3", true);
-    AUTO(grammar) *grammar = required_call(model);
+    AUTO(grammar) *grammar = required_call(model, tools);
     AUTO_FREE char *reply = xstrdup(model->example->reply);
     memcpy(strstr(reply, "number"), "string", sizeof "string" - 1);
     assert_false(accepts(model, grammar, reply));
+}
+
+#define QUOTED(text) "<|\"|>" text "<|\"|>"
+
+TEST(unique_strings_stand_between_the_models_own_quotes)
+{
+    static const struct {
+        const char *items;
+        bool valid;
+    } examples[] = {
+        { QUOTED("a") "," QUOTED("") ", " QUOTED("ab"), true },
+        { QUOTED("[\"\\") "," QUOTED("\\u0061") "," QUOTED("a") "," QUOTED(","), true },
+        { QUOTED("a") "," QUOTED("[\"") ",\n" QUOTED("a"), false },
+        { QUOTED("") "," QUOTED(""), false },
+        { "\"a\"", false },
+    };
+    AUTO(json_object) *offered = json_tokener_parse(
+        "[{'function': {'name': 'f', 'parameters': {'properties': {'a': {'type': 'string'}, 'b': {'uniqueItems': true,"
+        "'items': {'type': 'string'}}}}}}]");
+    for (size_t i = 0; i < 2 * COUNT(examples); i++) {
+        const struct model *model = model_named("gemma4", i % 2);
+        AUTO(grammar) *grammar = required_call(model, offered);
+        AUTO_FREE char *reply =
+            xformat("<|tool_call>call:f{a:" QUOTED("a") ",b:[%s]}<tool_call|><|tool_response>", examples[i / 2].items);
+        if (accepts(model, grammar, reply) != examples[i / 2].valid)
+            fail_msg("%s", reply);
+    }
 }
 
 /* Draws tokens by lot, with a leaning to those that end things, and parses them. Returns whether the reply ended. */
@@ -204,7 +231,7 @@ static bool meets_schema(const struct tool_call *call)
 TEST(whatever_a_grammar_writes_is_read_as_valid_calls)
 {
     for (const struct model *model = models; model < models + COUNT(models); model++) {
-        AUTO(grammar) *grammar = required_call(model);
+        AUTO(grammar) *grammar = required_call(model, tools);
         int ended = 0;
         for (uint64_t seed = 1, round = 0; round < 12; round++) {
             struct reply_rules rules = model->rules;
@@ -349,6 +376,7 @@ int main(void)
         cmocka_unit_test(a_streamed_call_that_proves_unreadable_stays_incomplete),
         cmocka_unit_test(each_grammar_takes_its_reply_and_holds_it_to_the_schema),
         cmocka_unit_test(a_grammar_lets_no_number_be_tagged_as_a_string),
+        cmocka_unit_test(unique_strings_stand_between_the_models_own_quotes),
         cmocka_unit_test(whatever_a_grammar_writes_is_read_as_valid_calls),
         cmocka_unit_test(a_damaged_reply_gives_one_message_however_it_is_cut),
         cmocka_unit_test(a_syntax_that_cannot_be_described_is_known_for_that),

@@ -81,6 +81,7 @@ static void add_listed(struct array *array)
 /* A string that could not go on would be a dead end if it were a repeat. */
 static void add_compared(struct array *array)
 {
+    struct compiler *compiler = array->compiler;
     for (size_t i = 0; i < array->listed.count; i++) {
         array->has_others |= !json_is_string(array->listed.at[i]);
         language_add_text(&array->strings, json_str(array->listed.at[i]));
@@ -88,7 +89,11 @@ static void add_compared(struct array *array)
     array->listed.count = 0;
     graph_seal(&array->strings, BY_LENGTH);
     array->has_others |= !language_is_open_ended(&array->strings);
-    array->rest = terminals_language(&array->compiler->terminals, &array->strings, NO_LIMIT, true);
+    array->rest = graph_state(compiler->machine);
+    compile_quoted(
+        compiler,
+        terminals_language(&compiler->terminals, &array->strings, NO_LIMIT, !notation_has_quote(&compiler->notation)),
+        array->rest);
 }
 
 /* Prepares to keep the items apart. Returns the most that the array can have. */

@@ -52,6 +52,9 @@ void compile_string(struct compiler *compiler, const struct schemas *schemas, st
 void compile_number(struct compiler *compiler, const struct schemas *schemas, int32_t rule);
 void compile_choices(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule);
 
+/* As those, for the rule of a string. It is put between the notation's own quotes, if that has any. */
+void compile_quoted(struct compiler *compiler, int32_t string, int32_t rule);
+
 /* Adds the spellings of one value, and returns their end. That is never reached if JSON cannot spell the value. */
 int32_t compile_literal(struct compiler *compiler, int32_t from, struct json_object *value);
 

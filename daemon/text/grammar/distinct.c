@@ -1,6 +1,7 @@
 #include "text/grammar/distinct.h"
 
 #include "base/json.h"
+#include "text/parse/scan.h"
 
 enum { BYTES_PER_STEP = 128 };
 
@@ -10,10 +11,24 @@ void distinct_done(struct distinct *distinct)
     table_done(&distinct->earlier);
 }
 
-/* The JSON string that ends just before `end`. A quote inside it follows a backslash, and its first one does not. */
-static struct str string_before(const char *text, const char *end)
+static bool has_own_quote_before(const struct distinct *distinct, const char *end)
 {
-    const char *quote = end - 1;
+    struct str quote = distinct->own_quote;
+    return quote.size > 0 && (size_t)(end - distinct->text.at) >= quote.size &&
+           memcmp(end - quote.size, quote.at, quote.size) == 0;
+}
+
+/* The string that ends just before `end`. A quote inside one of JSON's follows a backslash, and its first does not. */
+static struct str string_before(const struct distinct *distinct, const char *end)
+{
+    const char *text = distinct->text.at, *quote = end - 1;
+    if (has_own_quote_before(distinct, end)) {
+        const char *start = end - distinct->own_quote.size;
+        while (start > text && !has_own_quote_before(distinct, start))
+            start--;
+        start = start > text ? start - distinct->own_quote.size : text;
+        return (struct str){ start, (size_t)(end - start) };
+    }
     do
         quote = memrchr(text, '"', (size_t)(quote - text));
     while (quote[-1] == '\\');
@@ -21,18 +36,21 @@ static struct str string_before(const char *text, const char *end)
 }
 
 /* The item before this one, or an empty text at the start of the array. */
-static struct str item_before(const char *text, struct str item)
+static struct str item_before(const struct distinct *distinct, struct str item)
 {
-    const char *at = item.at - 1;
-    while (*at != '"' && *at != '[')
-        at--;
-    return *at == '"' ? string_before(text, at + 1) : (struct str){ 0 };
+    const char *end = item.at;
+    while (end > distinct->text.at && (is_space(end[-1]) || end[-1] == ','))
+        end--;
+    return memchr(end, ',', (size_t)(item.at - end)) ? string_before(distinct, end) : (struct str){ 0 };
 }
 
-/* The bytes that a JSON string stands for. They are borrowed from it, or from `room`. */
-static struct str value_of(struct str item, struct buf *room, size_t *steps)
+/* The bytes that a string stands for. They are borrowed from it, or from `room`. */
+static struct str value_of(const struct distinct *distinct, struct str item, struct buf *room, size_t *steps)
 {
     *steps += 2 + item.size / BYTES_PER_STEP;
+    size_t quote = distinct->own_quote.size;
+    if (has_own_quote_before(distinct, item.at + item.size) && item.size >= 2 * quote)
+        return (struct str){ item.at + quote, item.size - 2 * quote };
     if (!memchr(item.at, '\\', item.size))
         return (struct str){ item.at + 1, item.size - 2 };
     *steps += 16 + item.size / 16;
@@ -52,8 +70,8 @@ static void cache_items_before(struct distinct *distinct, struct str item)
     distinct->cached_item = (size_t)(item.at - text);
     table_done(&distinct->earlier);
     AUTO_BUF struct buf room = { 0 };
-    while ((item = item_before(text, item)).size > 0) {
-        struct str value = value_of(item, &room, &(size_t){ 0 });
+    while ((item = item_before(distinct, item)).size > 0) {
+        struct str value = value_of(distinct, item, &room, &(size_t){ 0 });
         table_add(&distinct->earlier, value.at, value.size);
     }
 }
@@ -66,11 +84,12 @@ bool distinct_is_new(struct distinct *distinct, struct str more, size_t *steps)
     const char *text = distinct->text.at;
     AUTO_BUF struct buf room = { 0 };
     AUTO_BUF struct buf other_room = { 0 };
-    struct str item = string_before(text, text + accepted + more.size), value = value_of(item, &room, steps);
+    struct str item = string_before(distinct, text + accepted + more.size),
+               value = value_of(distinct, item, &room, steps);
     while (item.at >= text + accepted) {
-        if ((item = item_before(text, item)).size == 0)
+        if ((item = item_before(distinct, item)).size == 0)
             return true;
-        if (str_equal(value, value_of(item, &other_room, steps)))
+        if (str_equal(value, value_of(distinct, item, &other_room, steps)))
             return false;
     }
     cache_items_before(distinct, item);

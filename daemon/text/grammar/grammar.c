@@ -154,6 +154,7 @@ static int build(struct grammar *grammar, const struct constraints *constraints,
     reply.plain_text = grammar->plain_text = constraints->plain_text && reply.may_answer;
     if (add_values(&compiler, constraints, &reply, err) < 0)
         return -1;
+    memcpy(grammar->own_quote, reply.tool_format->delimiters[STRING_QUOTE], DELIMITER_SIZE);
     grammar->answer = reply_grammar_build(&reply);
     graph_seal(machine, BY_NESTING);
     for (size_t i = 0; i < machine->count; i++)

@@ -11,6 +11,7 @@ struct grammar {
     bool plain_text;       /* white space at the start is part of the answer */
     struct tokens markers; /* the special tokens that the grammar consumes */
     struct properties properties;
-    bool has_distinct; /* the machine has an EDGE_IF_DISTINCT */
+    bool has_distinct;              /* the machine has an EDGE_IF_DISTINCT */
+    char own_quote[DELIMITER_SIZE]; /* the STRING_QUOTE of its calls */
     size_t bytes;
 };

@@ -271,6 +271,15 @@ static int32_t after_verdict(struct matcher *matcher, int32_t position, struct s
     return next;
 }
 
+/* Appends a token as distinct.h reads it. */
+static void add_spelling(const struct matcher *matcher, int32_t token, struct buf *out)
+{
+    bool special = tokenizer_is_special(matcher->tokenizer, token);
+    buf_add(out, str_of(special ? SPECIAL_BEGIN : ""));
+    buf_add(out, tokenizer_piece(matcher->tokenizer, token));
+    buf_add(out, str_of(special ? SPECIAL_END : ""));
+}
+
 static int32_t after_special(struct matcher *matcher, int32_t token)
 {
     struct numbers threads = table_numbers(&matcher->positions, matcher->position);
@@ -280,7 +289,12 @@ static int32_t after_special(struct matcher *matcher, int32_t token)
             if (edge->kind == EDGE_TOKEN && edge->low == token)
                 meet(matcher, moved(thread, edge));
     }
-    return settle(matcher);
+    int32_t position = settle(matcher);
+    if (!(matcher->positions.entries[position].value & ENDS_ITEM))
+        return position;
+    AUTO_BUF struct buf quote = { 0 };
+    add_spelling(matcher, token, &quote);
+    return after_verdict(matcher, position, buf_str(&quote));
 }
 
 static int32_t after_bytes(struct matcher *matcher, struct str piece)
@@ -289,7 +303,7 @@ static int32_t after_bytes(struct matcher *matcher, struct str piece)
     for (size_t i = 0; i < piece.size && position != NOWHERE; i++) {
         int32_t next = matcher->moves[position][(uint8_t)piece.at[i]];
         position = next != UNKNOWN ? next : learn_move(matcher, position, (uint8_t)piece.at[i]);
-        if (piece.at[i] == '"' && matcher->positions.entries[position].value & ENDS_ITEM)
+        if (matcher->grammar->has_distinct && matcher->positions.entries[position].value & ENDS_ITEM)
             position = after_verdict(matcher, position, (struct str){ piece.at, i + 1 });
     }
     return position;
@@ -320,7 +334,8 @@ static void begin_at(struct matcher *matcher, int32_t rule)
 struct matcher *matcher_new(const struct grammar *grammar, const struct tokenizer *tokenizer, const struct tokens *ends)
 {
     struct matcher *matcher = xcalloc(1, sizeof *matcher);
-    *matcher = (struct matcher){ grammar, tokenizer, ends, .round = 1 };
+    *matcher =
+        (struct matcher){ grammar, tokenizer, ends, .distinct.own_quote = str_of(grammar->own_quote), .round = 1 };
     start_tables(matcher);
     begin_at(matcher, START);
     return matcher;
@@ -392,7 +407,7 @@ bool matcher_accept(struct matcher *matcher, int32_t token)
         return false;
     matcher->position = next;
     if (matcher->grammar->has_distinct)
-        buf_add(&matcher->distinct.text, tokenizer_piece(matcher->tokenizer, token));
+        add_spelling(matcher, token, &matcher->distinct.text);
     matcher->begun |= matcher->grammar->plain_text || !is_blank(tokenizer_piece(matcher->tokenizer, token));
     if (matcher->steps > STEPS_REMEMBERED)
         forget(matcher);

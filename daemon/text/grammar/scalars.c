@@ -60,6 +60,16 @@ static int32_t add_own_quote(struct compiler *compiler, int32_t from)
     return notation_delimiter(&compiler->notation, from, STRING_QUOTE);
 }
 
+void compile_quoted(struct compiler *compiler, int32_t string, int32_t rule)
+{
+    if (notation_has_quote(&compiler->notation)) {
+        int32_t at = graph_call(compiler->machine, add_own_quote(compiler, rule), string);
+        graph_link(compiler->machine, add_own_quote(compiler, at), FINAL);
+    } else {
+        add_call(compiler, rule, string);
+    }
+}
+
 void compile_string(struct compiler *compiler, const struct schemas *schemas, struct value_style style, int32_t rule)
 {
     int32_t max = schemas_max(schemas, COUNTED_LENGTH);
@@ -81,12 +91,7 @@ void compile_string(struct compiler *compiler, const struct schemas *schemas, st
         AUTO_GRAPH struct graph strings = compile_strings(compiler, schemas, style);
         *string = terminals_language(&compiler->terminals, &strings, max, style.form != FORM_BARE && !own_quotes);
     }
-    if (own_quotes) {
-        int32_t at = graph_call(compiler->machine, add_own_quote(compiler, rule), *string);
-        graph_link(compiler->machine, add_own_quote(compiler, at), FINAL);
-    } else {
-        add_call(compiler, rule, *string);
-    }
+    compile_quoted(compiler, *string, rule);
 }
 
 static void describe_bound(struct bound bound, struct buf *out)
