@@ -197,6 +197,22 @@ TEST(unique_strings_stand_between_the_models_own_quotes)
     }
 }
 
+TEST(a_declared_keyword_need_not_be_an_identifier)
+{
+    AUTO(json_object) *offered = json_tokener_parse(
+        "[{'function': {'name': 'f', 'parameters': {'properties': {'$top': {}, 'größe m': {}, 'a=b': {}},"
+        "'required': ['$top'], 'additionalProperties': true}}}]");
+    const struct model *model = model_named("lfm", true);
+    AUTO(grammar) *grammar = required_call(model, offered);
+    const char *reply = "<|tool_call_start|>[f($top=1, größe m=2, c=3)]<|tool_call_end|>";
+    assert_true(accepts(model, grammar, reply));
+    AUTO_FREE char *got =
+        reply_trial(&(struct reply_rules){ model->rules.format, .tools = offered }, str_of(reply), false, 1);
+    assert_string_equal(got, "[f {\"$top\": 1, \"größe m\": 2, \"c\": 3}]");
+    assert_false(accepts(model, grammar, "<|tool_call_start|>[f($top=1, $c=3)]<|tool_call_end|>"));
+    assert_false(accepts(model, grammar, "<|tool_call_start|>[f($top=1, a=b=3)]<|tool_call_end|>"));
+}
+
 /* Draws tokens by lot, with a leaning to those that end things, and parses them. Returns whether the reply ended. */
 static bool walk(const struct model *model, const struct grammar *grammar, uint64_t *seed, struct reply *reply)
 {
@@ -377,6 +393,7 @@ int main(void)
         cmocka_unit_test(each_grammar_takes_its_reply_and_holds_it_to_the_schema),
         cmocka_unit_test(a_grammar_lets_no_number_be_tagged_as_a_string),
         cmocka_unit_test(unique_strings_stand_between_the_models_own_quotes),
+        cmocka_unit_test(a_declared_keyword_need_not_be_an_identifier),
         cmocka_unit_test(whatever_a_grammar_writes_is_read_as_valid_calls),
         cmocka_unit_test(a_damaged_reply_gives_one_message_however_it_is_cut),
         cmocka_unit_test(a_syntax_that_cannot_be_described_is_known_for_that),

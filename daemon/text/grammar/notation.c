@@ -2,6 +2,7 @@
 
 #include "text/parse/loose_json.h"
 #include "text/parse/scan.h"
+#include "text/parse/tools.h"
 
 #include <ctype.h>
 
@@ -63,6 +64,17 @@ void notation_keep_bare_keys(const struct notation *notation, struct graph *name
         notation->format->shape == CALL_TAGS ? "^[^\\0- <>\"']([^\\0-\\x1f<>]*[^\\0- <>])?$" : "^[A-Za-z0-9_.-]+$";
     AUTO_GRAPH struct graph readable = pattern_language(names->budget, str_of(pattern));
     language_keep(names, &readable);
+}
+
+bool notation_reads_keyword(const struct json_object *function, const char *name)
+{
+    bool plain = true;
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        if (*at < ' ' || strchr("=,(){}<>\"'", *at))
+            return false;
+        plain &= isalnum(*at) || strchr("_.-", *at);
+    }
+    return *name && trimmed(str_of(name)).size == strlen(name) && (plain || tools_parameter(function, str_of(name)));
 }
 
 static bool is_identifier(const char *name)

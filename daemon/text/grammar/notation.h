@@ -28,6 +28,10 @@ static inline bool notation_has_quote(const struct notation *notation)
 /* Keeps those of the names that the reply parser gives back unchanged when they are bare keys. */
 void notation_keep_bare_keys(const struct notation *notation, struct graph *names);
 
+/* Whether the reply parser gives back a key of CALL_KEYWORDS unchanged. It takes more of the names
+ * that the function declares than of others. */
+bool notation_reads_keyword(const struct json_object *function, const char *name);
+
 /* Appends the spelling of a declared key: of one of the arguments if `pair`, or else of a JSON object. */
 void notation_spell_key(const struct notation *notation, bool pair, const char *name, struct buf *out);
 

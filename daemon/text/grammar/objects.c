@@ -43,6 +43,11 @@ static void add_names(void *arg, const struct schemas *naming, unsigned kinds)
     object->max_name = MIN(object->max_name, schemas_max(naming, COUNTED_LENGTH));
 }
 
+static bool has_keywords(const struct object *object)
+{
+    return object->form != FORM_JSON && object->compiler->notation.format->shape == CALL_KEYWORDS;
+}
+
 static void read_naming(struct object *object)
 {
     const struct schemas *schemas = object->schemas;
@@ -52,7 +57,7 @@ static void read_naming(struct object *object)
     object->max_name = NO_LIMIT;
     alternatives_each(&naming, add_names, object);
     graph_seal(&object->names, BY_LENGTH);
-    if (object->form != FORM_JSON)
+    if (object->form != FORM_JSON && !has_keywords(object))
         notation_keep_bare_keys(&object->compiler->notation, &object->names);
 }
 
@@ -127,7 +132,8 @@ static size_t add_values(struct object *object, int32_t *start, int32_t end, str
             property.previous = previous;
             previous = property.bit;
         }
-        if (!language_has_within(&object->names, str_of(name), object->max_name))
+        if (!language_has_within(&object->names, str_of(name), object->max_name) ||
+            (has_keywords(object) && !notation_reads_keyword(object->compiler->function, name)))
             continue;
         graph_link(machine, add_value(object, property.state, (struct property_name){ name }), end);
         keys[count].property = property;
@@ -272,7 +278,7 @@ static void add_others(struct object *object, struct object_states states)
         language_add_text(&declared, str_of(members_name(&object->members, i)));
     graph_seal(&declared, BY_LENGTH);
     language_remove(&object->names, &declared);
-    if (notation_has_quote(&object->compiler->notation))
+    if (notation_has_quote(&object->compiler->notation) || has_keywords(object))
         notation_keep_bare_keys(&object->compiler->notation, &object->names);
 
     int32_t start = graph_then(machine, states.open, EDGE_CALL, FINAL, object->room);
