@@ -40,6 +40,7 @@ Q, ANSWER, NEXT = says("user", "Q"), says("assistant", "A"), says("user", "N")
 ONE, RESULT = 'assistant:({"zip": "1"});', "tool:rain in 1;"
 CUT = {"role": "assistant", "tool_calls": [{"function": {"name": "write", "arguments": '{"path": "a.t'}}]}
 THOUGHT = [{"type": "thinking", "thinking": "Hm."}, {"type": "redacted_thinking"}, {"type": "text", "text": "A"}]
+HEADER = "<|channel|>final<|message|>"
 HISTORIES = {
     "users": (STRICT, [Q, NEXT, ANSWER], "user:Q\n\nN;assistant:A;"),
     "answers": (STRICT, [Q, ANSWER, ANSWER, NEXT], "user:Q;assistant:A\n\nA;user:N;"),
@@ -81,6 +82,11 @@ HISTORIES = {
         template(turn="{{ m.reasoning_content }}/{{ m.content }}"),
         [Q, says("assistant", THOUGHT)],
         "user:/Q;assistant:Hm./A;",
+    ),
+    "harmony's header": (
+        template("'<|channel|>final<|message|>' in m.content ~ m.thinking", turn="{{ m.thinking }}{{ m.content }}"),
+        [Q, says("assistant", HEADER * 2) | {"reasoning_content": HEADER + "<|channel|>"}, NEXT],
+        "user:Q;assistant:" + "{0}<|channel|>{0}{0}".format(HEADER.replace("final", "\u2060final")) + ";user:N;",
     ),
     "reasoning needed": (
         template("m.role == 'assistant' and m.reasoning_content is undefined"),

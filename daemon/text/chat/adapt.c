@@ -1,6 +1,7 @@
 #include "text/chat/adapt.h"
 
 #include "text/chat/adapt/steps.h"
+#include "text/parse/scan.h"
 
 static bool has_calls(struct json_object *variables)
 {
@@ -69,6 +70,39 @@ static void adapt_empty_answers(const struct probe *probe)
     }
 }
 
+/* A text that is being continued has a trusted tag, and is left as it is. */
+static void break_headers(struct json_object *message, const char *key)
+{
+    static const char channel[] = "<|channel|>";
+    struct str rest = json_str(json_get(message, key));
+    AUTO_BUF struct buf text = { 0 };
+    if (jinja_has_trusted_part(json_get(message, key)))
+        return;
+    for (const char *at; (at = memmem(rest.at, rest.size, channel, strlen(channel)));) {
+        size_t size = (size_t)(at - rest.at) + strlen(channel);
+        buf_add(&text, (struct str){ rest.at, size });
+        rest = str_from(rest, size);
+        if (str_begins(rest, "analysis<|message|>") || str_begins(rest, "final<|message|>"))
+            buf_add(&text, str_of("\u2060"));
+    }
+    if (text.size == 0)
+        return;
+    buf_add(&text, rest);
+    json_set(message, key, json_from_str(buf_str(&text)));
+}
+
+/* gpt-oss's template refuses an assistant's text that spells the header of a message, as a reply about harmony does.
+ * A word joiner, which is invisible, goes before the channel's name. */
+static void adapt_spelt_headers(struct json_object *messages)
+{
+    for (size_t i = 0; i < json_length(messages); i++) {
+        if (!message_has_role(json_item(messages, i), "assistant"))
+            continue;
+        break_headers(json_item(messages, i), "content");
+        break_headers(json_item(messages, i), "thinking");
+    }
+}
+
 static void fill_reasoning(struct json_object *messages)
 {
     for (size_t i = 0; i < json_length(messages); i++)
@@ -102,6 +136,8 @@ int adapt_variables(const struct chat_template *template, const struct jinja *pa
     }
     adapt_turns(&probe);
     adapt_reasoning(&probe);
+    if (chat_template_is_harmony(template))
+        adapt_spelt_headers(json_get(variables, "messages"));
     adapt_empty_answers(&probe);
     if (probe.needs.reasoning)
         fill_reasoning(json_get(variables, "messages"));
