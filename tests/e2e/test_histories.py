@@ -1,6 +1,7 @@
 """An agent sends its whole past with each turn, so no template may refuse one, or lose any of its text."""
 
 import json
+import re
 
 from harness import MODELS
 from multimodal import COMET, part
@@ -39,6 +40,7 @@ Q, ANSWER, NEXT = says("user", "Q"), says("assistant", "A"), says("user", "N")
 ONE, RESULT = 'assistant:({"zip": "1"});', "tool:rain in 1;"
 CUT = {"role": "assistant", "tool_calls": [{"function": {"name": "write", "arguments": '{"path": "a.t'}}]}
 THOUGHT = [{"type": "thinking", "thinking": "Hm."}, {"type": "redacted_thinking"}, {"type": "text", "text": "A"}]
+HEADER = "<|channel|>final<|message|>"
 HISTORIES = {
     "users": (STRICT, [Q, NEXT, ANSWER], "user:Q\n\nN;assistant:A;"),
     "answers": (STRICT, [Q, ANSWER, ANSWER, NEXT], "user:Q;assistant:A\n\nA;user:N;"),
@@ -71,10 +73,20 @@ HISTORIES = {
         [Q, calling("1"), result_of("1")],
         'user:Q;assistant:[{"name": "forecast", "arguments": {"zip": "1"}}];' + RESULT,
     ),
+    "calls dropped": (
+        template(turn="{# <tool_call> #}{{ m.content }}"),
+        [Q, calling("1"), result_of("1")],
+        'user:Q;assistant:<tool_call>\n{"name": "forecast", "arguments": {"zip": "1"}}\n</tool_call>;' + RESULT,
+    ),
     "thinking part": (
         template(turn="{{ m.reasoning_content }}/{{ m.content }}"),
         [Q, says("assistant", THOUGHT)],
         "user:/Q;assistant:Hm./A;",
+    ),
+    "harmony's header": (
+        template("'<|channel|>final<|message|>' in m.content ~ m.thinking", turn="{{ m.thinking }}{{ m.content }}"),
+        [Q, says("assistant", HEADER * 2) | {"reasoning_content": HEADER + "<|channel|>"}, NEXT],
+        "user:Q;assistant:" + "{0}<|channel|>{0}{0}".format(HEADER.replace("final", "\u2060final")) + ";user:N;",
     ),
     "reasoning needed": (
         template("m.role == 'assistant' and m.reasoning_content is undefined"),
@@ -96,6 +108,18 @@ def test_results_without_ids_are_paired_by_name(client):
     calls = {"role": "assistant", "tool_calls": [{"function": {"name": name}} for name in "ab"]}
     results = [says("tool", name.upper()) | {"name": name} for name in "ba"]
     assert rendered(client, template(), [Q, calls, *results]).endswith("tool:A;tool:B;")
+
+
+def test_kimi_k2_gets_ids_that_name_the_tool(client):
+    def shown(call):
+        calls = "{% for c in m.tool_calls %}{{ " + call + " }}<|tool_call_argument_begin|>{{ c.function.arguments }}"
+        source = template(turn=calls + "{% endfor %}{{ m.tool_call_id }}{{ m.content }}")
+        messages = [Q, calling("1"), result_of("1"), calling("2", "3"), result_of("3"), result_of("2")]
+        return re.findall(r"functions\.forecast:(\d)(?:rain in (\d))?", rendered(client, source, messages))
+
+    assert shown("c.id") == [("0", ""), ("0", "1"), ("1", ""), ("2", ""), ("1", "2"), ("2", "3")]
+    numbered = "'functions.' ~ c.function.name ~ ':' ~ loop.index0"
+    assert shown(numbered) == [("0", ""), ("0", "1"), ("0", ""), ("1", ""), ("0", "2"), ("1", "3")]
 
 
 def test_a_schema_is_rewritten_as_far_as_the_template_needs(client):

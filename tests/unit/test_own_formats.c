@@ -121,9 +121,9 @@ TEST(a_streamed_call_that_proves_unreadable_stays_incomplete)
         "Hi[clock {}][forecast {\"city\": ...]");
 }
 
-static struct grammar *required_call(const struct model *model)
+static struct grammar *required_call(const struct model *model, struct json_object *offered)
 {
-    struct grammar_ctx ctx = { model->tokenizer, model->rules.format, .tools = tools };
+    struct grammar_ctx ctx = { model->tokenizer, model->rules.format, .tools = offered };
     struct grammar *grammar = NULL;
     struct err err;
     assert_ok(grammar_compile(&(struct constraints){ .tool_choice = TOOL_CHOICE_REQUIRED }, &ctx, &grammar, &err), err);
@@ -152,7 +152,7 @@ static bool accepts(const struct model *model, const struct grammar *grammar, co
 TEST(each_grammar_takes_its_reply_and_holds_it_to_the_schema)
 {
     for (const struct model *model = models; model < models + COUNT(models); model++) {
-        AUTO(grammar) *grammar = required_call(model);
+        AUTO(grammar) *grammar = required_call(model, tools);
         AUTO_FREE char *reply = xstrdup(model->example->reply);
         if (!accepts(model, grammar, reply))
             fail_msg("%s", model->example->name);
@@ -164,10 +164,53 @@ TEST(each_grammar_takes_its_reply_and_holds_it_to_the_schema)
 TEST(a_grammar_lets_no_number_be_tagged_as_a_string)
 {
     const struct model *model = model_named("kimi-k3", true);
-    AUTO(grammar) *grammar = required_call(model);
+    AUTO(grammar) *grammar = required_call(model, tools);
     AUTO_FREE char *reply = xstrdup(model->example->reply);
     memcpy(strstr(reply, "number"), "string", sizeof "string" - 1);
     assert_false(accepts(model, grammar, reply));
+}
+
+#define QUOTED(text) "<|\"|>" text "<|\"|>"
+
+TEST(unique_strings_stand_between_the_models_own_quotes)
+{
+    static const struct {
+        const char *items;
+        bool valid;
+    } examples[] = {
+        { QUOTED("a") "," QUOTED("") ", " QUOTED("ab"), true },
+        { QUOTED("[\"\\") "," QUOTED("\\u0061") "," QUOTED("a") "," QUOTED(","), true },
+        { QUOTED("a") "," QUOTED("[\"") ",\n" QUOTED("a"), false },
+        { QUOTED("") "," QUOTED(""), false },
+        { "\"a\"", false },
+    };
+    AUTO(json_object) *offered = json_tokener_parse(
+        "[{'function': {'name': 'f', 'parameters': {'properties': {'a': {'type': 'string'}, 'b': {'uniqueItems': true,"
+        "'items': {'type': 'string'}}}}}}]");
+    for (size_t i = 0; i < 2 * COUNT(examples); i++) {
+        const struct model *model = model_named("gemma4", i % 2);
+        AUTO(grammar) *grammar = required_call(model, offered);
+        AUTO_FREE char *reply =
+            xformat("<|tool_call>call:f{a:" QUOTED("a") ",b:[%s]}<tool_call|><|tool_response>", examples[i / 2].items);
+        if (accepts(model, grammar, reply) != examples[i / 2].valid)
+            fail_msg("%s", reply);
+    }
+}
+
+TEST(a_declared_keyword_need_not_be_an_identifier)
+{
+    AUTO(json_object) *offered = json_tokener_parse(
+        "[{'function': {'name': 'f', 'parameters': {'properties': {'$top': {}, 'größe m': {}, 'a=b': {}},"
+        "'required': ['$top'], 'additionalProperties': true}}}]");
+    const struct model *model = model_named("lfm", true);
+    AUTO(grammar) *grammar = required_call(model, offered);
+    const char *reply = "<|tool_call_start|>[f($top=1, größe m=2, c=3)]<|tool_call_end|>";
+    assert_true(accepts(model, grammar, reply));
+    AUTO_FREE char *got =
+        reply_trial(&(struct reply_rules){ model->rules.format, .tools = offered }, str_of(reply), false, 1);
+    assert_string_equal(got, "[f {\"$top\": 1, \"größe m\": 2, \"c\": 3}]");
+    assert_false(accepts(model, grammar, "<|tool_call_start|>[f($top=1, $c=3)]<|tool_call_end|>"));
+    assert_false(accepts(model, grammar, "<|tool_call_start|>[f($top=1, a=b=3)]<|tool_call_end|>"));
 }
 
 /* Draws tokens by lot, with a leaning to those that end things, and parses them. Returns whether the reply ended. */
@@ -204,7 +247,7 @@ static bool meets_schema(const struct tool_call *call)
 TEST(whatever_a_grammar_writes_is_read_as_valid_calls)
 {
     for (const struct model *model = models; model < models + COUNT(models); model++) {
-        AUTO(grammar) *grammar = required_call(model);
+        AUTO(grammar) *grammar = required_call(model, tools);
         int ended = 0;
         for (uint64_t seed = 1, round = 0; round < 12; round++) {
             struct reply_rules rules = model->rules;
@@ -259,6 +302,52 @@ TEST(a_syntax_that_cannot_be_described_is_known_for_that)
     assert_int_equal(own_chat_format(hermes, plain).calls, CALLS_COMMON);
 }
 
+TEST(calls_that_a_template_drops_are_written_in_the_models_syntax)
+{
+    static const struct {
+        const char *sign, *specials, *text, *trusted;
+    } examples[] = {
+        { "", "",
+          "Hm\n[{\"name\": \"f\", \"arguments\": {\"a\": \"<|x|>\", \"b\": true}}, {\"name\": \"g\", \"arguments\": "
+          "{}}]",
+          "" },
+        { "<tool_call>", "",
+          "Hm\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\": \"<|x|>\", \"b\": true}}\n</tool_call>\n"
+          "<tool_call>\n{\"name\": \"g\", \"arguments\": {}}\n</tool_call>",
+          "<tool_call>\n\n</tool_call>\n<tool_call>\n\n</tool_call>" },
+        { "", "<|tool_call_start|> <|tool_call_end|>",
+          "Hm<|tool_call_start|>[f(a=\"<|x|>\", b=True), g()]<|tool_call_end|>",
+          "<|tool_call_start|>[(), ()]<|tool_call_end|>" },
+        { "<|tool_call_argument_begin|>", "",
+          "Hm<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>"
+          "{\"a\": \"<|x|>\", \"b\": true}<|tool_call_end|><|tool_call_begin|>functions.g:1<|tool_call_argument_begin|>"
+          "{}<|tool_call_end|><|tool_calls_section_end|>",
+          "<|tool_calls_section_begin|><|tool_call_begin|>functions.:0<|tool_call_argument_begin|>"
+          "<|tool_call_end|><|tool_call_begin|>functions.:1<|tool_call_argument_begin|>"
+          "<|tool_call_end|><|tool_calls_section_end|>" },
+    };
+    AUTO(json_object) *messages = json_tokener_parse(
+        "[{'role': 'user', 'content': ''}, {'role': 'assistant', 'content': 'Hm', 'tool_calls': ["
+        "{'function': {'name': 'f', 'arguments': {'a': '<|x|>', 'b': true}}}, {'function': {'name': 'g'}}]}]");
+    for (size_t i = 0; i < COUNT(examples); i++) {
+        AUTO_FREE char *source =
+            xformat("{# %s #}{%% for m in messages %%}{{ m.content }}{%% endfor %%}", examples[i].sign);
+        AUTO(chat_template) *template = NULL;
+        AUTO_BUF struct buf trusted = { 0 };
+        struct tokenizer *tokenizer = own_tokenizer(examples[i].specials);
+        struct chat_prompt prompt = { 0 };
+        struct err err;
+        assert_ok(chat_template_replace(NULL, str_of(source), &template, &err), err);
+        assert_ok(chat_render(template, &(struct chat_input){ messages, .tokenizer = tokenizer }, &prompt, &err), err);
+        for (size_t at = 0; at < prompt.text.size; at++)
+            buf_add(&trusted, (struct str){ prompt.text.at + at, !prompt.literal.at[at] });
+        assert_string_equal(prompt.text.at, examples[i].text);
+        assert_string_equal(buf_str(&trusted).at, examples[i].trusted);
+        chat_prompt_done(&prompt);
+        tokenizer_free(tokenizer);
+    }
+}
+
 #define REASONS(before, between, after)                                                              \
     "{% for m in messages %}{% if m.reasoning_content %}" before "{{ m.reasoning_content }}" between \
     "{% endif %}{{ m.content }}" after "{% endfor %}",                                               \
@@ -303,9 +392,12 @@ int main(void)
         cmocka_unit_test(a_streamed_call_that_proves_unreadable_stays_incomplete),
         cmocka_unit_test(each_grammar_takes_its_reply_and_holds_it_to_the_schema),
         cmocka_unit_test(a_grammar_lets_no_number_be_tagged_as_a_string),
+        cmocka_unit_test(unique_strings_stand_between_the_models_own_quotes),
+        cmocka_unit_test(a_declared_keyword_need_not_be_an_identifier),
         cmocka_unit_test(whatever_a_grammar_writes_is_read_as_valid_calls),
         cmocka_unit_test(a_damaged_reply_gives_one_message_however_it_is_cut),
         cmocka_unit_test(a_syntax_that_cannot_be_described_is_known_for_that),
+        cmocka_unit_test(calls_that_a_template_drops_are_written_in_the_models_syntax),
         cmocka_unit_test(reasoning_is_set_apart_by_the_tags_that_a_template_writes),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
