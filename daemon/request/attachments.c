@@ -144,23 +144,50 @@ bool attachments_spell(struct attachments *attachments, const struct mm_config *
     return true;
 }
 
+/* Leaves out a part that `err` is about, with one warning for the request, or else fails. */
+static int omit_part(struct media_part *part, const char *reason, struct buf *warnings, struct err *err)
+{
+    static const char WARNING[] = " Media that cannot be used were left out of the history";
+    name_part(part, err);
+    if (!part->is_history ||
+        (err->code != ERR_INVALID_REQUEST && err->code != ERR_UNSUPPORTED && err->code != ERR_NETWORK))
+        return -1;
+    part->omitted_since = reason;
+    if (!strstr(buf_str(warnings).at, WARNING))
+        buf_format(warnings, "%s (%s).", WARNING, err->msg);
+    return 0;
+}
+
 int attachments_gather(struct attachments *attachments, const struct mm_context *mm_context, struct media_parts *parts,
                        struct buf *warnings, struct err *err)
 {
-    if (parts->count > MAX_ATTACHMENTS)
+    size_t count = 0;
+    for (struct media_part *part = parts->each; part < parts->each + parts->count; part++) {
+        if (check_modality(mm_context->info, part, err) == 0)
+            count++;
+        else if (omit_part(part, "this model takes none", warnings, err) < 0)
+            return -1;
+    }
+    if (count == 0)
+        return 0;
+    if (count > MAX_ATTACHMENTS)
         return err_set(err, ERR_INVALID_REQUEST, "the messages have %zu images, videos and sounds, and the limit is %d",
-                       parts->count, MAX_ATTACHMENTS);
-    for (const struct media_part *part = parts->each; part < parts->each + parts->count; part++)
-        if (check_modality(mm_context->info, part, err) < 0)
-            return name_part(part, err);
+                       count, MAX_ATTACHMENTS);
 
-    attachments->embeddings = xcalloc(parts->count, sizeof *attachments->embeddings);
+    attachments->embeddings = xcalloc(count, sizeof *attachments->embeddings);
     int room = mm_context->max_rows;
     for (struct media_part *part = parts->each; part < parts->each + parts->count; part++) {
-        struct mm_embedding **embedding = &attachments->embeddings[attachments->count++];
-        if (load_part(mm_context, part, room, embedding, err) < 0)
-            return name_part(part, err);
-        const struct mm_input *mm_input = &(*embedding)->mm_input;
+        struct mm_embedding *embedding = NULL;
+        if (part->omitted_since)
+            continue;
+        if (load_part(mm_context, part, room, &embedding, err) < 0) {
+            mm_embedding_release(embedding);
+            if (omit_part(part, "its file cannot be read", warnings, err) < 0)
+                return -1;
+            continue;
+        }
+        attachments->embeddings[attachments->count++] = embedding;
+        const struct mm_input *mm_input = &embedding->mm_input;
         part->medium = mm_input->medium;
         room -= mm_input->kept;
         if (!strstr(buf_str(warnings).at, buf_str(&mm_input->warnings).at))

@@ -28,7 +28,7 @@ struct mm_context {
 };
 
 /* Fetches the media of `parts`, and decodes those that are not in the encoder cache. Sets each part's medium to what
- * its file turned out to be, and adds any warnings. It may block for minutes. */
+ * its file turned out to be, marks those that are omitted, and adds any warnings. It may block for minutes. */
 MUST_USE int attachments_gather(struct attachments *attachments, const struct mm_context *mm_context,
                                 struct media_parts *parts, struct buf *warnings, struct err *err);
 

@@ -44,8 +44,6 @@ static int write_with_media(const struct mm_context *mm_context, const struct ch
                             struct err *err)
 {
     const struct mm_config *mm_config = &mm_context->info->multimodal->mm_config;
-    if (attachments_gather(&request->attachments, mm_context, media, &request->result.warnings, err) < 0)
-        return -1;
     for (int attempt = 0; attempt < 2; attempt++) {
         if (write_prompt(template, request, media, prompt, err) < 0)
             return -1;
@@ -58,20 +56,20 @@ static int write_with_media(const struct mm_context *mm_context, const struct ch
 }
 
 static int render(const struct mm_context *mm_context, const struct chat_template *template, struct request *request,
-                  struct err *err)
+                  struct media_parts *media, struct err *err)
 {
     const struct tokenizer *tokenizer = mm_context->info->tokenizer;
     struct tokens *tokens = &request->result.prompt;
     bool reads_calls = request->kind == REQUEST_GENERATE && json_length(request->chat.tools) > 0;
     request->chat_format = chat_format_of(template, tokenizer, reads_calls, request->chat.variables);
+    request->chat.tokenizer = tokenizer;
     request->chat.cancelled = mm_context->cancelled;
     struct chat_prompt prompt = { 0 };
-    struct media_parts media = conversation_find_media(request->chat.messages);
-    bool rendered = (media.count ? write_with_media(mm_context, template, request, &media, &prompt, err)
-                                 : write_prompt(template, request, &media, &prompt, err)) == 0 &&
+    bool rendered = (media->count ? write_with_media(mm_context, template, request, media, &prompt, err)
+                                  : write_prompt(template, request, media, &prompt, err)) == 0 &&
                     tokenizer_encode(tokenizer, buf_str(&prompt.text), (const uint8_t *)prompt.literal.at,
                                      mm_context->cancelled, tokens, err) == 0 &&
-                    (media.count == 0 || attachments_adopt(&request->attachments, tokenizer, tokens, err) == 0);
+                    (media->count == 0 || attachments_adopt(&request->attachments, tokenizer, tokens, err) == 0);
     if (rendered)
         request->reply_start = chat_format_reply_start(&request->chat_format, &prompt);
     if (rendered && request->kind == REQUEST_GENERATE)
@@ -80,21 +78,20 @@ static int render(const struct mm_context *mm_context, const struct chat_templat
     if (rendered && request->kind == REQUEST_RENDER)
         buf_add(&request->result.text, buf_str(&prompt.text));
     chat_prompt_done(&prompt);
-    free(media.each);
     return rendered ? 0 : -1;
 }
 
-/* Renders without the media in tools' results that the model does not take. */
-static int render_taken(const struct mm_context *mm_context, const struct chat_template *template,
+static int prepare_chat(const struct mm_context *mm_context, const struct chat_template *template,
                         struct request *request, struct err *err)
 {
-    bool takes[MEDIUM_COUNT];
-    for (enum medium medium = 0; medium < MEDIUM_COUNT; medium++)
-        takes[medium] = mm_config_markers(&mm_context->info->multimodal->mm_config, medium) != NULL;
     struct json_object *given = request->chat.messages;
-    AUTO(json_object) *taken = request->chat.messages = conversation_omit_media(given, takes);
-    int status = render(mm_context, template, request, err);
+    struct media_parts media = conversation_find_media(given);
+    int status = attachments_gather(&request->attachments, mm_context, &media, &request->result.warnings, err);
+    AUTO(json_object) *shown = request->chat.messages = conversation_omit_media(given, &media);
+    if (status == 0)
+        status = render(mm_context, template, request, &media, err);
     request->chat.messages = given;
+    free(media.each);
     return status;
 }
 
@@ -140,7 +137,7 @@ static int make_prompt(const struct mm_context *mm_context, struct request *requ
     for (size_t i = 0; i < request->stop_tokens.count; i++)
         tokens_add(&request->ends, request->stop_tokens.ids[i]);
     if (request->chat.messages)
-        return render_taken(mm_context, own ?: info->template, request, err);
+        return prepare_chat(mm_context, own ?: info->template, request, err);
     if (request->infill.suffix.at)
         return lay_out_gap(info, request, cancelled, err);
     if (!request->text.at)

@@ -3,6 +3,7 @@
 import json
 
 from apis import (
+    BAD_CALL,
     IMAGE_PART,
     MESSAGES,
     PNG,
@@ -72,6 +73,12 @@ def test_a_reply_is_the_same_blocks_whole_and_streamed(web, says):
     assert json.loads(web.json(MESSAGES, forced)["content"][0]["text"]) == 7
 
 
+def test_an_unreadable_call_is_never_finished(web, says):
+    body = says(BAD_CALL, template=SHOWS_ALL) | {"messages": ASK, "tools": [TOOL], "stream": True}
+    kinds = [event["type"] for event in named_events(web.open(MESSAGES, body))]
+    assert kinds[-1] == "error" and "content_block_stop" not in kinds
+
+
 def test_an_agents_history_becomes_the_same_prompt_as_in_openais_shape(web, says):
     use = {"type": "tool_use", "id": "toolu_1", "name": "forecast", "input": ARGUMENTS}
     pdf = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "AAAA"}}
@@ -120,6 +127,12 @@ def test_an_image_reaches_the_model_and_a_bad_one_is_named(web):
     assert_was_prompted_with(web, prompt_size(web.json(MESSAGES, body)), messages=messages, reasoning_effort="none")
     image["source"]["data"] = "AAAA"
     assert refusal(web, 400, body)["message"].startswith("messages[0].content[0].source.data")
+
+    body["messages"] += [{"role": "assistant", "content": "A cat."}, *ASK]
+    reply = web.json(MESSAGES, body)
+    messages[1] = {"role": "user", "content": "[image omitted: its file cannot be read]What?"}
+    assert_was_prompted_with(web, prompt_size(reply), messages=messages + body["messages"][1:], reasoning_effort="none")
+    assert "left out of the history" in reply["notice"]
 
 
 def test_errors_have_anthropics_shape_and_name_its_fields(web, says):

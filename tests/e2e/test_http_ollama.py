@@ -45,7 +45,7 @@ def test_a_history_becomes_the_same_prompt_as_in_openais_shape(web, says):
     caller = {"role": "assistant", "thinking": "Hm."}
     caller["tool_calls"] = [{"function": {"name": "forecast", "arguments": ARGUMENTS}}]
     body = says(["on"], template=SHOWS_ALL) | WHOLE | {"tools": [], "think": "low"}
-    body["messages"] = [*ASK, caller, {"role": "tool", "tool_name": "forecast", "content": "Wet."}]
+    body["messages"] = [*ASK, caller, {"role": "Tool", "tool_name": "forecast", "content": "Wet."}]
     messages = [*ASK, {"role": "assistant", "content": "", "reasoning_content": "Hm.", "tool_calls": [call()]}]
     messages.append({"role": "tool", "name": "forecast", "content": "Wet."})
     count = web.json(OLLAMA_CHAT, body)["prompt_eval_count"]

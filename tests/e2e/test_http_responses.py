@@ -3,6 +3,7 @@
 import json
 
 from apis import (
+    BAD_CALL,
     IMAGE_PART,
     PNG,
     RESPONSES,
@@ -90,6 +91,15 @@ def test_a_custom_tools_input_streams_as_plain_text(web, says):
     for limit, begun in enumerate(["a", "a\n", 'a\n"b'], 1):
         events = stream(web, body | {"max_output_tokens": limit})
         assert "".join(of_type(events, "custom_tool_call_input.delta", "delta")) == begun
+        assert not of_type(events, "output_item.done", "item")
+
+
+def test_an_unreadable_call_is_never_completed(web, says):
+    body = says([*BAD_CALL, *THINKS_AND_CALLS[3:]], template=SHOWS_ALL) | {"input": "Rain?", "tools": [TOOL]}
+    items = of_type(stream(web, body), "output_item.done", "item")
+    assert [item["status"] for item in items if item["type"] == "function_call"] == ["incomplete", "completed"]
+    events = stream(web, body | {"tools": [{"type": "custom", "name": "forecast"}]})
+    assert events[-1]["type"] == "response.failed" and not of_type(events, "output_item.done", "item")
 
 
 def test_an_agents_history_becomes_the_same_prompt_as_in_a_chat(web, says):
@@ -137,6 +147,7 @@ def test_errors_name_the_fields_of_this_api(web, says):
         ({"input": [{"role": "user", "content": [{"type": "input_file"}]}]}, "input[0].content[0]"),
         ({"input": [{"type": "function_call", "name": "f"}]}, "input[0].call_id"),
         ({"tools": [{"type": "file_search"}]}, "tools[0].type"),
+        ({"tools": [SKY | {"name": "n" * 257}]}, "tools[0].name"),
         ({"tools": [TOOL, TOOL]}, "tools[1].name"),
         ({"tools": [{"type": "web_search"}, TOOL | {"parameters": 7}]}, "tools[1].parameters"),
         ({"max_output_tokens": "9"}, "max_output_tokens"),

@@ -1,6 +1,7 @@
 /* Reads a request to /api/chat or /api/generate. */
 #include "api/ollama/ollama.h"
 
+#include <ctype.h>
 #include <math.h>
 
 /* The members of `options` that are passed on, each with its name in openai/fields.c if that differs. The others are
@@ -71,7 +72,9 @@ static void add_images(struct chat_body *body, struct located images)
 static void add_message(struct chat_body *body, struct located given)
 {
     chat_body_map(body, given);
-    const char *role = chat_body_str(body, located_member(&given, "role")).at;
+    AUTO_FREE char *role = xstrdup(chat_body_str(body, located_member(&given, "role")).at);
+    for (char *letter = role; *letter; letter++) /* as Ollama does */
+        *letter = (char)tolower((unsigned char)*letter);
     struct json_object *message = chat_body_add_message(body, role, &given);
     if (*json_text(given.value, "tool_name", ""))
         json_share(message, "name", given.value, "tool_name");

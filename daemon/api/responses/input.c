@@ -10,10 +10,10 @@ static void add_part(struct chat_body *body, const struct located *part)
         chat_body_add_text(body, chat_body_str(body, located_member(part, "refusal")));
     else if (text_equal(type, "input_image") && !json_get(part->value, "file_id"))
         chat_body_add_image(body, "url", located_member(part, "image_url"));
-    else if (!text_equal(type, "input_image") && !text_equal(type, "input_file"))
-        chat_body_invalid(body, located_member(part, "type"), "must be input_text, output_text or input_image");
     else if (chat_body_last_message(body, "tool")) /* a client cannot take back what a tool has returned */
         chat_body_add_text(body, str_of("[A file, which this model cannot read. Extract its text instead.]"));
+    else if (!text_equal(type, "input_image") && !text_equal(type, "input_file"))
+        chat_body_invalid(body, located_member(part, "type"), "must be input_text, output_text or input_image");
     else
         chat_body_unsupported(body, *part, "is a file, which moed cannot read; send its text, or an image_url");
 }
@@ -75,8 +75,8 @@ static void add_call(struct chat_body *body, const struct located *item, bool cu
 static void add_item(struct chat_body *body, struct located item)
 {
     /* The first holds tools, and the rest record the work of tools that moed leaves out. */
-    static const char *const skipped[] = { "additional_tools", "web_search_call", "image_generation_call",
-                                           "tool_search_call", "tool_search_output" };
+    static const char *const skipped[] = { "additional_tools", "web_search_call",  "image_generation_call",
+                                           "local_shell_call", "tool_search_call", "tool_search_output" };
     chat_body_map(body, item);
     const char *type = json_text(item.value, "type", "message");
     if (text_equal(type, "message")) {
@@ -92,6 +92,10 @@ static void add_item(struct chat_body *body, struct located item)
         chat_body_unsupported(body, item,
                               "refers to a stored item, and moed stores none; send the item itself, as "
                               "clients do when store is false");
+    } else if (text_equal(type, "compaction")) {
+        chat_body_add_message(body, "user", &item);
+        chat_body_add_text(
+            body, str_of("[Another server summed up the earlier conversation, and that cannot be read here.]"));
     } else if (!str_is_any(str_of(type), skipped, COUNT(skipped))) {
         chat_body_unsupported(body, located_member(&item, "type"),
                               "must be message, reasoning, function_call, custom_tool_call, or the output of a call");

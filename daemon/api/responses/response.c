@@ -187,6 +187,13 @@ static void forget_item(struct response *response)
 static void on_close(struct output *output)
 {
     struct response *response = response_of(output);
+    if (response->kind == ITEM_CUSTOM_CALL && output->block.incomplete) {
+        /* Codex runs each call that is done, whatever its status, and plain text does not show that it was cut. */
+        if (!output->cut)
+            output_fail_unreadable_call(output);
+        forget_item(response);
+        return;
+    }
     if (response->kind == ITEM_CUSTOM_CALL)
         send_custom_input(response, true);
     send_member(response, ITEMS[response->kind].done_event, ITEMS[response->kind].key,
@@ -201,7 +208,7 @@ static void on_close(struct output *output)
 
 static void on_end(struct output *output, struct json_object *result)
 {
-    bool cut = text_equal(json_text(result, "finish_reason", ""), "length");
+    bool cut = output->cut;
     struct json_object *object = encode_response(response_of(output), cut ? "incomplete" : "completed");
     if (cut)
         json_set(object, "incomplete_details", json_set_text(NULL, "reason", "max_output_tokens"));

@@ -1,5 +1,8 @@
 #include "api/responses/responses.h"
 
+/* A namespace is repeated for each of its tools. */
+enum { MAX_NAMESPACE_BYTES = 256 };
+
 static char *join_name(const char *namespace, const char *name)
 {
     return xformat("%s%s%s", namespace, !*namespace || ends_with(namespace, "_") ? "" : "__", name);
@@ -72,8 +75,10 @@ static void add_tools(struct chat_body *body, struct json_object *names, struct 
                       const struct located *namespace)
 {
     const char *prefix = namespace ? chat_body_str(body, located_member(namespace, "name")).at : "";
+    if (namespace && strlen(prefix) > MAX_NAMESPACE_BYTES)
+        chat_body_invalid(body, located_member(namespace, "name"), "must have at most 256 bytes");
     chat_body_list(body, tools);
-    for (size_t i = 0; i < json_length(tools.value); i++) {
+    for (size_t i = 0; i < json_length(tools.value) && !body->given.fault.code; i++) {
         struct located tool = chat_body_map(body, located_item(&tools, i)), type = located_member(&tool, "type");
         const char *kind = chat_body_str(body, type).at;
         if (text_equal(kind, "function") || text_equal(kind, "custom"))

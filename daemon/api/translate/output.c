@@ -35,11 +35,25 @@ static void begin(struct output *output)
     output->begun = true;
 }
 
+static bool is_json(struct str text)
+{
+    AUTO(json_object) *value = NULL;
+    struct err ignored;
+    return json_parse(text, &value, &ignored) == 0;
+}
+
+void output_fail_unreadable_call(struct output *output)
+{
+    exchange_refuse(output->exchange,
+                    (struct http_error){ 500, NULL, "The model wrote a tool call that cannot be read; ask again" });
+}
+
 static void close_block(struct output *output)
 {
     begin(output);
     if (!output->is_open)
         return;
+    output->block.incomplete = output->block.kind == BLOCK_CALL ? !is_json(buf_str(&output->block.text)) : output->cut;
     output->hooks->close(output);
     output->is_open = false;
     forget_block(&output->block);
@@ -121,12 +135,8 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
         exchange_fail(output->exchange, &renamed);
         return;
     }
-    struct json_object *calls = json_get(json_get(result, "message"), "tool_calls");
-    if (is_in(output, BLOCK_CALL))
-        output->block.incomplete = json_flag(json_item(calls, json_length(calls) - 1), "incomplete", false);
     add_deferred(output);
-    if (!is_in(output, BLOCK_CALL))
-        output->block.incomplete = text_equal(json_text(result, "finish_reason", ""), "length");
+    output->cut = text_equal(json_text(result, "finish_reason", ""), "length");
     close_block(output);
     output->hooks->end(output, result);
 }

@@ -76,13 +76,29 @@ static bool read_part(const struct json_object *given, struct media_part *part)
     return true;
 }
 
+static bool has_role_at(const struct json_object *messages, size_t index, const char *role)
+{
+    return text_equal(json_text(json_item(messages, index), "role", ""), role);
+}
+
+/* The index of the first message that the user has just sent. Clients put a tool's media in the message that follows
+ * its result, so that one does not count. A last assistant message is one to be scored or continued. */
+static size_t find_new_input(const struct json_object *messages)
+{
+    size_t first = json_length(messages) - has_role_at(messages, json_length(messages) - 1, "assistant");
+    while (first > 0 && !has_role_at(messages, first - 1, "assistant") && !has_role_at(messages, first - 1, "tool"))
+        first--;
+    return first + has_role_at(messages, first - 1, "tool");
+}
+
 struct media_parts conversation_find_media(const struct json_object *messages)
 {
     struct media_parts parts = { 0 };
+    size_t new_input = find_new_input(messages);
     for (size_t message = 0; message < json_length(messages); message++) {
         const struct json_object *content = json_get(json_item(messages, message), "content");
         for (size_t index = 0; index < json_length(content); index++) {
-            struct media_part part = { .message = message, index };
+            struct media_part part = { .message = message, index, .is_history = message < new_input };
             if (!read_part(json_item(content, index), &part))
                 continue;
             GROW(parts.each, parts.capacity, parts.count + 1);
@@ -92,32 +108,29 @@ struct media_parts conversation_find_media(const struct json_object *messages)
     return parts;
 }
 
-static struct json_object *omit_parts(struct json_object *message, const bool takes[MEDIUM_COUNT])
+struct json_object *conversation_omit_media(struct json_object *messages, struct media_parts *media)
 {
-    struct json_object *copy = json_share_all(NULL, message), *parts = json_add_array(copy, "content");
-    for (size_t i = 0; i < json_length(json_get(message, "content")); i++) {
-        struct json_object *part = json_item(json_get(message, "content"), i);
-        enum medium medium = medium_of(part);
-        AUTO_FREE char *note = medium < MEDIUM_COUNT && !takes[medium]
-                                   ? xformat("[%s omitted: this model takes none]", medium_name(medium))
-                                   : NULL;
-        json_object_array_add(parts, note ? json_set_text(json_set_text(NULL, "type", "text"), "text", note)
-                                          : json_object_get(part));
-    }
-    return copy;
-}
-
-struct json_object *conversation_omit_media(struct json_object *messages, const bool takes[MEDIUM_COUNT])
-{
-    if (!json_is_array(messages))
-        return json_object_get(messages);
     struct json_object *out = json_object_new_array();
-    for (size_t i = 0; i < json_length(messages); i++) {
-        struct json_object *message = json_item(messages, i);
-        bool has_parts =
-            str_is(json_str(json_get(message, "role")), "tool") && json_length(json_get(message, "content"));
-        json_object_array_add(out, has_parts ? omit_parts(message, takes) : json_object_get(message));
+    for (size_t i = 0; i < json_length(messages); i++)
+        json_object_array_add(out, json_object_get(json_item(messages, i)));
+    size_t kept = 0;
+    for (const struct media_part *part = media->each; part < media->each + media->count; part++) {
+        if (!part->omitted_since) {
+            media->each[kept++] = *part;
+            continue;
+        }
+        struct json_object *given = json_item(messages, part->message), *content = json_get(given, "content");
+        if (json_item(out, part->message) == given) {
+            struct json_object *copy = json_share_all(NULL, given), *parts = json_add_array(copy, "content");
+            for (size_t i = 0; i < json_length(content); i++)
+                json_object_array_add(parts, json_object_get(json_item(content, i)));
+            json_object_array_put_idx(out, part->message, copy);
+        }
+        AUTO_FREE char *note = xformat("[%s omitted: %s]", medium_name(part->medium), part->omitted_since);
+        json_object_array_put_idx(json_get(json_item(out, part->message), "content"), part->index,
+                                  json_set_text(json_set_text(NULL, "type", "text"), "text", note));
     }
+    media->count = kept;
     return out;
 }
 

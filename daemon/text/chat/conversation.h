@@ -18,6 +18,11 @@ struct media_part {
     struct str filename;
     double fps; /* the frames to take from each second of a video; 0 if it is not given, and -1 if it is unusable */
     const char *spelling; /* NULL, or text of the template's own that it is to be shown as */
+
+    /* A medium from an earlier turn or from a tool comes back with every request, so to refuse it would end the
+     * conversation. If it cannot be used, it gets a reason for the model to read, and is left out. */
+    bool is_history;
+    const char *omitted_since;
 };
 
 struct media_parts {
@@ -28,9 +33,9 @@ struct media_parts {
 /* Lists the well-formed media parts of the messages, in order. Free `each`. */
 struct media_parts conversation_find_media(const struct json_object *messages);
 
-/* A new list of the messages, in which a note stands for each medium in a tool's result that the model does not take.
- * An agent sends that result back in every turn, so to refuse it would end the conversation. */
-struct json_object *conversation_omit_media(struct json_object *messages, const bool takes[MEDIUM_COUNT]);
+/* Returns a new list of the messages, in which a note stands for each part that has `omitted_since`. Those parts are
+ * taken out of `media`. */
+struct json_object *conversation_omit_media(struct json_object *messages, struct media_parts *media);
 
 /* continuation.c: Tags the last of the messages that conversation_add_variables() has made. As in transformers, the
  * rendered prompt is then cut at the tag. *ret says where the reply will begin. */
