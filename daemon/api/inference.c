@@ -63,19 +63,6 @@ static struct json_object *encode_calls(const struct message *message)
     return list;
 }
 
-static struct json_object *encode_call_deltas(const struct message *delta, size_t calls_before)
-{
-    struct json_object *list = json_object_new_array();
-    int64_t next = (int64_t)calls_before;
-    for (const struct tool_call *call = delta->calls; call < delta->calls + delta->call_count; call++) {
-        if (call->name)
-            result_add_tool_call(list, str_of(call->id), str_of(call->name), buf_str(&call->arguments), next++);
-        else
-            result_add_arguments(list, buf_str(&call->arguments), next - 1);
-    }
-    return list;
-}
-
 static const char *finish_reason(const struct request_result *generated)
 {
     return generated->finish == FINISH_LENGTH ? "length" : generated->message.call_count > 0 ? "tool_calls" : "stop";
@@ -136,17 +123,36 @@ static struct json_object *encode(struct request *request)
     return result;
 }
 
+/* Sends a part of a delta's text, from *sent up to `end`. */
+static void send_text(struct request *request, const char *key, const struct buf *text, size_t *sent, size_t end)
+{
+    if (end <= *sent)
+        return;
+    call_delta_member(call_of(request), key, json_from_str((struct str){ text->at + *sent, end - *sent }));
+    *sent = end;
+}
+
+/* Text and calls are sent in the order in which they were written, however many tokens a delta holds. */
 static void on_delta(struct request *request, const struct message *delta, size_t calls_before)
 {
     if (!call_of(request)->stream)
         return;
-    if (delta->reasoning.size > 0)
-        call_delta_member(call_of(request), "reasoning_content", json_from_str(buf_str(&delta->reasoning)));
-    if (delta->content.size > 0)
-        call_delta_member(call_of(request), request->chat.messages ? "content" : "text",
-                          json_from_str(buf_str(&delta->content)));
-    if (delta->call_count > 0)
-        call_delta_member(call_of(request), "tool_calls", encode_call_deltas(delta, calls_before));
+    const char *content_key = request->chat.messages ? "content" : "text";
+    size_t reasoning = 0, content = 0;
+    int64_t next = (int64_t)calls_before;
+    for (size_t i = 0; i < delta->call_count; i++) {
+        const struct tool_call *call = &delta->calls[i];
+        send_text(request, "reasoning_content", &delta->reasoning, &reasoning, call->reasoning_before);
+        send_text(request, content_key, &delta->content, &content, call->content_before);
+        struct json_object *list = json_object_new_array();
+        if (call->name)
+            result_add_tool_call(list, str_of(call->id), str_of(call->name), buf_str(&call->arguments), next++);
+        else
+            result_add_arguments(list, buf_str(&call->arguments), next - 1);
+        call_delta_member(call_of(request), "tool_calls", list);
+    }
+    send_text(request, "reasoning_content", &delta->reasoning, &reasoning, delta->reasoning.size);
+    send_text(request, content_key, &delta->content, &content, delta->content.size);
 }
 
 static void on_progress(struct request *request, const char *stage, uint64_t done, uint64_t total)

@@ -69,3 +69,13 @@ const struct http_api *routes_find_api(const char *path)
            : starts_with(path, "/api/")         ? &OLLAMA_API
                                                 : &OPENAI_API;
 }
+
+const char *routes_advice(const char *path)
+{
+    if (strstr(path, "/embed"))
+        return "moed has no embeddings";
+    if (starts_with(path, "/v1/responses/"))
+        return "moed stores no responses";
+    return "moed has no such route. The base URL ends in /v1 for OpenAI's clients, and has no path for Anthropic's "
+           "and Ollama's";
+}

@@ -243,7 +243,7 @@ static int compile_grammar(const struct model_info *info, struct request *reques
                          "cannot go with a response_format, a forced call or a strict tool");
     if (forced && request->continues && request->reply_start == REPLY_IN_ANSWER)
         return err_param(err, ERR_INVALID_REQUEST, "continue_final_message",
-                         "cannot go with a response_format or a forced call, unless only "
+                         "cannot go with a format for the reply or a forced call, unless only "
                          "reasoning is continued; leave one out");
     /* One would cut the value short, and the reply would still say that it had finished. */
     if (forced)

@@ -40,6 +40,8 @@ struct tool_call *message_begin_call(struct message *message, struct str name)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     struct tool_call *call = append_call(message, xstrndup(name.at, name.size));
+    call->content_before = message->content.size;
+    call->reasoning_before = message->reasoning.size;
     snprintf(call->id, sizeof call->id, "call_%016" PRIx64 "%08x", (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec,
              count++);
     return call;
@@ -73,6 +75,8 @@ void message_add_delta(const struct message *message, struct message_mark *mark,
         const struct tool_call *call = &message->calls[mark->calls];
         struct tool_call *copy = append_call(delta, xstrdup(call->name));
         memcpy(copy->id, call->id, sizeof call->id);
+        copy->content_before = delta->content.size - (message->content.size - call->content_before);
+        copy->reasoning_before = delta->reasoning.size - (message->reasoning.size - call->reasoning_before);
         mark->arguments = 0;
         pass_call_on(call, mark, copy);
     }

@@ -8,9 +8,10 @@ enum { MAX_CALLS = 1024 };
 
 struct tool_call {
     char id[32];
-    char *name;           /* NULL in a delta that goes on with the last call of the delta before */
-    struct buf arguments; /* the text of a JSON object, or if `incomplete` its start */
-    bool incomplete;      /* the call is still being written, was cut, or proved unreadable */
+    char *name;                              /* NULL in a delta that goes on with the last call of the delta before */
+    struct buf arguments;                    /* the text of a JSON object, or if `incomplete` its start */
+    bool incomplete;                         /* the call is still being written, was cut, or proved unreadable */
+    size_t content_before, reasoning_before; /* the bytes of each that its message had when the call began */
 };
 
 /* Zero it to start. */

@@ -20,7 +20,6 @@ SHOWS_ALL = """{{ tools | tojson }}{{ reasoning_effort }}{% for m in messages %}
 <|end|>{% endfor %}{{ '<|assistant|>' if add_generation_prompt }}"""
 THINKS_AND_CALLS = ["<think>Hm.", "</think>", "Wait.", '<tool_call>{"name": "forecast", "arguments": ']
 THINKS_AND_CALLS += [json.dumps(ARGUMENTS)[:11], json.dumps(ARGUMENTS)[11:], "}</tool_call>"]
-BAD_CALL = ['<tool_call>{"name": "forecast", "arguments": {"zip": ', "Bonn}}</tool_call>"]
 
 
 def call(name="forecast", arguments=ARGUMENTS, **members):

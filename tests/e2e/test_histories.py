@@ -54,6 +54,11 @@ HISTORIES = {
     ),
     "orphan": (NEEDS_CALL, [Q, result_of("1"), ANSWER], "user:Q;user:rain in 1;assistant:A;"),
     "surplus": (NEEDS_CALL, [Q, calling("1"), result_of("2"), result_of("1")], f"user:Q;{ONE}{RESULT}user:rain in 2;"),
+    "only a result": (
+        template("not messages | selectattr('role', 'eq', 'user') | list"),
+        [says("system", "S"), result_of("1")],
+        f"system:S;user:;{RESULT}",
+    ),
     "orphan taken": (template(), [Q, result_of("1")], f"user:Q;{RESULT}"),
     "null result": (template(), [Q, calling("1"), result_of("1") | {"content": None}], f"user:Q;{ONE}tool:;"),
     "no ids": (BY_ID, [Q, without_ids(calling("1")), without_ids(result_of("1"))], f"user:Q;{ONE}{RESULT}True"),

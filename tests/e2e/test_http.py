@@ -231,7 +231,7 @@ def test_wrong_requests_are_named(web, says):
     assert web.refused(400, CHAT, body | {"model": "x" + "é" * 300})["message"].startswith('"xé')
     error = web.refused(404, CHAT, body | {"model": "org/name", "stream": True})
     assert error["code"] == "model_not_found" and error["message"].startswith("The model `org/name` does not exist")
-    assert web.refused(404, "/v1/embeddings", body)["message"] == "Invalid URL (POST /v1/embeddings)"
+    assert web.refused(404, "/v1/embeddings", body)["message"].startswith("Invalid URL (POST /v1/embeddings): ")
     assert web.refused(405, CHAT) and web.open(CHAT).headers["Allow"] == "POST"
 
 

@@ -3,7 +3,6 @@
 import json
 
 from apis import (
-    BAD_CALL,
     IMAGE_PART,
     MESSAGES,
     PNG,
@@ -71,12 +70,6 @@ def test_a_reply_is_the_same_blocks_whole_and_streamed(web, says):
     forced = body | {"tools": None, "thinking": None, "max_tokens": 500}
     forced["output_config"] = {"format": {"type": "json_schema", "schema": {"const": 7}}}
     assert json.loads(web.json(MESSAGES, forced)["content"][0]["text"]) == 7
-
-
-def test_an_unreadable_call_is_never_finished(web, says):
-    body = says(BAD_CALL, template=SHOWS_ALL) | {"messages": ASK, "tools": [TOOL], "stream": True}
-    kinds = [event["type"] for event in named_events(web.open(MESSAGES, body))]
-    assert kinds[-1] == "error" and "content_block_stop" not in kinds
 
 
 def test_an_agents_history_becomes_the_same_prompt_as_in_openais_shape(web, says):

@@ -113,10 +113,10 @@ def test_models_are_listed_shown_loaded_and_unloaded(web, says):
 def test_changes_to_the_store_are_refused_with_the_command(web):
     for method, path, body, command in [
         ("POST", "/api/pull", {"model": "smollm2:135m"}, "`moe pull ollama://smollm2:135m`"),
-        ("POST", "/api/pull", {"name": "hf.co/a/b"}, "`moe pull hf.co/a/b`"),
+        ("POST", "/api/pull", {"model": "", "name": "hf.co/a/b"}, "`moe pull hf.co/a/b`"),
         ("POST", "/api/pull", {"model": "a; rm b"}, "`moe pull MODEL`"),
         ("DELETE", "/api/delete", {"model": "m"}, "`moe rm m`"),
         ("POST", "/api/copy", {"source": "m", "destination": "n"}, "`moe tag m n`"),
     ]:
         assert web.json(path, body, method=method, status=400)["error"].endswith(command)
-    assert web.json("/api/push", {}, status=404) == {"error": "Invalid URL (POST /api/push)"}
+    assert web.json("/api/embed", {}, status=404) == {"error": "Invalid URL (POST /api/embed): moed has no embeddings"}

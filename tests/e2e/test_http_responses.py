@@ -3,7 +3,6 @@
 import json
 
 from apis import (
-    BAD_CALL,
     IMAGE_PART,
     PNG,
     RESPONSES,
@@ -92,14 +91,6 @@ def test_a_custom_tools_input_streams_as_plain_text(web, says):
         events = stream(web, body | {"max_output_tokens": limit})
         assert "".join(of_type(events, "custom_tool_call_input.delta", "delta")) == begun
         assert not of_type(events, "output_item.done", "item")
-
-
-def test_an_unreadable_call_is_never_completed(web, says):
-    body = says([*BAD_CALL, *THINKS_AND_CALLS[3:]], template=SHOWS_ALL) | {"input": "Rain?", "tools": [TOOL]}
-    items = of_type(stream(web, body), "output_item.done", "item")
-    assert [item["status"] for item in items if item["type"] == "function_call"] == ["incomplete", "completed"]
-    events = stream(web, body | {"tools": [{"type": "custom", "name": "forecast"}]})
-    assert events[-1]["type"] == "response.failed" and not of_type(events, "output_item.done", "item")
 
 
 def test_an_agents_history_becomes_the_same_prompt_as_in_a_chat(web, says):

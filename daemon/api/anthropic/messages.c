@@ -104,12 +104,8 @@ static void on_grow(struct output *output, struct str more)
     output_send(output, json_set(block_event(output, "content_block_delta"), "delta", delta));
 }
 
-/* Anthropic's package reads as much of a call's input as it can. Only `max_tokens` tells its caller that some is
- * missing. */
 static void on_close(struct output *output)
 {
-    if (output->block.incomplete && !output->cut)
-        output_fail_unreadable_call(output);
     output_send(output, block_event(output, "content_block_stop"));
     if (!output->stream)
         json_object_array_add(message_of(output)->content, encode_block(&output->block));

@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <time.h>
 
+const struct http_error HTTP_UNREADABLE_CALL = { 500, "unreadable_tool_call",
+                                                 "The model wrote a tool call that cannot be read; ask again" };
+
 static struct http_error classify(const struct err *err)
 {
     switch (err->code) {

@@ -21,6 +21,9 @@ struct http_api {
     bool ndjson;                /* a stream is lines of JSON, and not server-sent events */
 };
 
+/* Ends a stream in which a call proved unreadable after a part of it was sent. Many clients would run that part. */
+extern const struct http_error HTTP_UNREADABLE_CALL;
+
 /* api.c: the status and the code for a method's error, which are the same in every API. It borrows the message. */
 struct http_error http_error_of(const struct err *err);
 

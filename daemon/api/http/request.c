@@ -85,7 +85,8 @@ void http_receive_headers(struct exchange *exchange, const struct route *route, 
     if (route)
         exchange->allow = takes_body(route) ? route->method : "GET, HEAD";
     if (!route || !(preflight || takes_method(route, method))) {
-        AUTO_FREE char *message = xformat("Invalid URL (%.20s %.200s)", method, path);
+        AUTO_FREE char *message = xformat("Invalid URL (%.20s %.200s): %s%s", method, path, route ? "it takes " : "",
+                                          route ? exchange->allow : routes_advice(path));
         exchange_refuse(exchange, (struct http_error){ route ? 405 : 404, NULL, message });
     } else if (preflight) {
         exchange_reply(exchange, 204, NULL, &(struct buf){ 0 });

@@ -25,6 +25,9 @@ const struct route *routes_find(const char *path, const char **ret_rest);
 /* The API in whose shape a request for a path is answered, whether or not that has a route. */
 const struct http_api *routes_find_api(const char *path);
 
+/* What to tell a client that asks for a path with no route. */
+const char *routes_advice(const char *path);
+
 /* metrics.c: the daemon's figures in Prometheus' text format. */
 route_fn metrics_serve;
 

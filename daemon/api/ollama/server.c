@@ -53,7 +53,9 @@ int ollama_version(struct exchange *exchange, UNUSED const struct route_request 
 static const char *shown_name(const struct route_request *request, const char *key, const char *placeholder)
 {
     static const char PLAIN[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/:@";
-    const char *name = json_text(request->body, key, json_text(request->body, "name", ""));
+    const char *name = json_text(request->body, key, "");
+    if (!*name) /* the older key, which Ollama's own client still sends */
+        name = json_text(request->body, "name", "");
     size_t size = strspn(name, PLAIN);
     return size > 0 && size < 300 && !name[size] && *name != '-' ? name : placeholder;
 }

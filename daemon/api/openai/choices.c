@@ -203,6 +203,17 @@ static bool has_failed(const struct completion *completion, const struct err *er
     return err != NULL;
 }
 
+/* A call that a limit has cut is incomplete too, but `finish_reason` tells the client of that. */
+static bool has_unreadable_call(const struct json_object *result)
+{
+    const struct json_object *calls = json_get(json_get(result, "message"), "tool_calls");
+    bool cut = text_equal(json_text(result, "finish_reason", ""), "length");
+    for (size_t i = 0; i + cut < json_length(calls); i++)
+        if (json_flag(json_item(calls, i), "incomplete", false))
+            return true;
+    return false;
+}
+
 static void on_end(void *owner, struct json_object *result, const struct err *err)
 {
     struct completion_choice *choice = owner;
@@ -211,6 +222,8 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
     if (has_failed(completion, err))
         return;
     on_accept(choice);
+    if (has_unreadable_call(result))
+        exchange_refuse(completion->exchange, HTTP_UNREADABLE_CALL);
     add_usage(choice, result);
     const char *reason = json_text(result, "finish_reason", "stop");
     if (plan->stream) {

@@ -40,5 +40,13 @@ static struct json_object *encode_failure(const struct err *err, const char *mod
     return encode_error(error);
 }
 
+static struct json_object *encode_response_failure(const struct err *err, const char *model, unsigned *ret_status)
+{
+    struct json_object *body = encode_failure(err, model, ret_status);
+    if (err->code == ERR_CONTEXT_OVERFLOW)
+        json_set_text(json_get(body, "error"), "param", "input");
+    return body;
+}
+
 const struct http_api OPENAI_API = { encode_error, encode_failure };
-const struct http_api RESPONSES_API = { encode_error, encode_failure, .event_name_key = "type" };
+const struct http_api RESPONSES_API = { encode_error, encode_response_failure, .event_name_key = "type" };

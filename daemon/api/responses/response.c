@@ -189,8 +189,6 @@ static void on_close(struct output *output)
     struct response *response = response_of(output);
     if (response->kind == ITEM_CUSTOM_CALL && output->block.incomplete) {
         /* Codex runs each call that is done, whatever its status, and plain text does not show that it was cut. */
-        if (!output->cut)
-            output_fail_unreadable_call(output);
         forget_item(response);
         return;
     }

@@ -13,8 +13,6 @@ static void output_free(void *state)
     struct output *output = state;
     output->hooks->done(output);
     forget_block(&output->block);
-    for (size_t i = 0; i < COUNT(output->deferred); i++)
-        buf_done(&output->deferred[i]);
     json_object_put(output->sources);
     free(output);
 }
@@ -42,18 +40,14 @@ static bool is_json(struct str text)
     return json_parse(text, &value, &ignored) == 0;
 }
 
-void output_fail_unreadable_call(struct output *output)
-{
-    exchange_refuse(output->exchange,
-                    (struct http_error){ 500, NULL, "The model wrote a tool call that cannot be read; ask again" });
-}
-
 static void close_block(struct output *output)
 {
     begin(output);
     if (!output->is_open)
         return;
     output->block.incomplete = output->block.kind == BLOCK_CALL ? !is_json(buf_str(&output->block.text)) : output->cut;
+    if (output->block.incomplete && !output->cut)
+        exchange_refuse(output->exchange, HTTP_UNREADABLE_CALL);
     output->hooks->close(output);
     output->is_open = false;
     forget_block(&output->block);
@@ -77,47 +71,28 @@ void output_grow(struct output *output, struct str more)
     output->hooks->grow(output, more);
 }
 
-static bool is_in(const struct output *output, enum block_kind kind)
+static void add_text(struct output *output, enum block_kind kind, struct str text)
 {
-    return output->is_open && output->block.kind == kind;
+    if (text.size == 0)
+        return;
+    if (!output->is_open || output->block.kind != kind)
+        open_block(output, kind, NULL);
+    output_grow(output, text);
 }
 
-static void add_deferred(struct output *output)
-{
-    for (enum block_kind kind = 0; kind < BLOCK_CALL; kind++) {
-        if (output->deferred[kind].size == 0)
-            continue;
-        if (!is_in(output, kind))
-            open_block(output, kind, NULL);
-        output_grow(output, buf_str(&output->deferred[kind]));
-        buf_done(&output->deferred[kind]);
-    }
-}
-
-static void add_call(struct output *output, struct json_object *call)
-{
-    if (json_get(call, "id")) {
-        add_deferred(output);
-        open_block(output, BLOCK_CALL, call);
-    }
-    struct str arguments = json_str(json_get(json_get(call, "function"), "arguments"));
-    if (arguments.size > 0)
-        output_grow(output, arguments);
-}
-
-/* A delta does not say that a call has ended, and the text after a call may come before the last of its arguments. So a
- * call stays open until the next one begins or the reply ends, and other text waits for that. */
 static void on_delta(void *owner, struct json_object *delta)
 {
     struct output *output = owner;
     if (!output->hides_reasoning)
-        buf_add(&output->deferred[BLOCK_REASONING], json_str(json_get(delta, "reasoning_content")));
-    buf_add(&output->deferred[BLOCK_TEXT], json_str(json_get(delta, "content")));
-    if (!is_in(output, BLOCK_CALL))
-        add_deferred(output);
+        add_text(output, BLOCK_REASONING, json_str(json_get(delta, "reasoning_content")));
+    add_text(output, BLOCK_TEXT, json_str(json_get(delta, "content")));
     struct json_object *calls = json_get(delta, "tool_calls");
-    for (size_t i = 0; i < json_length(calls); i++)
-        add_call(output, json_item(calls, i));
+    for (size_t i = 0; i < json_length(calls); i++) {
+        struct json_object *call = json_item(calls, i);
+        if (json_get(call, "id"))
+            open_block(output, BLOCK_CALL, call);
+        add_text(output, BLOCK_CALL, json_str(json_get(json_get(call, "function"), "arguments")));
+    }
 }
 
 static void on_accept(void *owner)
@@ -135,7 +110,6 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
         exchange_fail(output->exchange, &renamed);
         return;
     }
-    add_deferred(output);
     output->cut = text_equal(json_text(result, "finish_reason", ""), "length");
     close_block(output);
     output->hooks->end(output, result);

@@ -9,7 +9,7 @@ struct output_block {
     int64_t index;
     struct buf text;          /* all of it so far; for a call, the text of its arguments */
     struct json_object *call; /* for a call: its first delta, in OpenAI's shape */
-    bool incomplete;          /* known when it closes: it was cut, or is a call that cannot be read */
+    bool incomplete;          /* known when it closes: a limit has cut it */
 };
 
 /* An API embeds this as the first member of its own state, and sets the first four members. */
@@ -23,7 +23,6 @@ struct output {
     struct output_block block; /* the latest; it is valid while `is_open` */
     int heartbeats;            /* how many have been sent */
     struct json_object *sources;
-    struct buf deferred[BLOCK_CALL]; /* reasoning and text that came while a call was open */
 };
 
 struct output_hooks {
@@ -45,9 +44,6 @@ MUST_USE int output_start(struct output *output, struct chat_body *body, struct 
 
 /* Adds text, which may be empty, to the open block. Opens a block of text first if none is open. */
 void output_grow(struct output *output, struct str more);
-
-/* Ends the stream with an error, for an API whose clients would run an incomplete call with what it has. */
-void output_fail_unreadable_call(struct output *output);
 
 /* Consumes the event, and sends it if the client asked for a stream. */
 void output_send(struct output *output, struct json_object *event);

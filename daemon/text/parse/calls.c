@@ -269,9 +269,10 @@ static enum read_status in_object(struct call_reader *reader, struct input *in)
     enum read_status status = loose_json_step(&reader->json, &in->rest, in->end, &reader->strict);
     if (status == READ_OK && reader->rules.streamed)
         look_into_object(reader);
+    /* The closing brace waits for the rest of the object, so that an unreadable call never has valid arguments. */
+    reader->passing &= reader->json.depth > 1;
     if (reader->passing)
         pass_json_on(reader);
-    reader->passing &= reader->json.depth > 1;
     if (status != READ_OK || reader->json.place != JSON_DONE)
         return status;
     AUTO_BUF struct buf name = { 0 };

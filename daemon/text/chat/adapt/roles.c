@@ -136,7 +136,8 @@ static void open_with_user(const struct probe *probe)
     while (message_has_role(json_item(messages, first), "system") ||
            message_has_role(json_item(messages, first), "developer"))
         first++;
-    if ((first < json_length(messages) && !is_assistant(json_item(messages, first))) || probe_takes_no_question(probe))
+    struct json_object *opening = json_item(messages, first);
+    if ((opening && !is_assistant(opening) && !message_has_role(opening, "tool")) || probe_takes_no_question(probe))
         return;
     struct json_object *out = json_object_new_array();
     for (size_t i = 0; i <= json_length(messages); i++) {
