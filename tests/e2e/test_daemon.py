@@ -150,13 +150,22 @@ def test_an_interactive_prompt_goes_before_a_long_one(client, endless):
     assert long not in client.responses
 
 
-@pytest.mark.heavy
-def test_a_client_that_does_not_read_stalls_nobody(daemon, client):
+def test_a_client_that_does_not_read_stalls_nobody(daemon, client, folder):
+    model = scripted_model(folder / "model", ["x" * 500])
+    [token] = client.call("complete", model=model, prompt=[1], max_tokens=1)["tokens"]
     deaf = daemon.connect()
-    with pytest.raises(OSError):
-        for _ in range(2000):
-            deaf.socket.sendall(msgpack.packb([0, 1, "info", []]) * 1000)
-    assert client.call("ps") == [] and "unread" in daemon.log.read_text()
+    megabyte = msgpack.packb([0, 1, "detokenize", [{"model": model, "tokens": [token] * 2000}]])
+    deaf.socket.sendall(megabyte * 60)
+
+    def is_dropped():
+        try:
+            deaf.socket.sendall(megabyte)
+        except OSError:
+            return True
+
+    eventually(is_dropped)
+    assert "unread" in daemon.log.read_text()
+    assert client.call("detokenize", model=model, tokens=[token]) == {"text": "x" * 500}
 
 
 def test_unloading_tells_the_client(client, endless):

@@ -247,7 +247,7 @@ TEST(a_streamed_call_stays_once_its_name_is_known)
         { "<think>So <tool_call>{`name`: `clock`", "(So <tool_call>{`name`: `clock`)" });
     assert_examples(rules, false,
         { TAGGED("{`name`: `forecast`, `arguments`: {`city`: Bonn}}") "Hi" TAGGED(BONN), "Hi[forecast {`city`: ...]" CALLED },
-        { TAGGED("{`name`: `forecast`, `arguments`: {}, `days`: 3}"), "[forecast {}...]" },
+        { TAGGED("{`name`: `forecast`, `arguments`: {}, `days`: 3}"), "[forecast {...]" },
         { "{`name`: `forecast`, `age`: 3}", "{`name`: `forecast`, `age`: 3}" });
     rules.one_call = true;
     assert_examples(rules, false, { TAGGED("[" BONN ", {`name`: `clock`}]"), CALLED "$" });
