@@ -86,6 +86,8 @@ static int prepare_chat(const struct mm_context *mm_context, const struct chat_t
 {
     struct json_object *given = request->chat.messages;
     struct media_parts media = conversation_find_media(given);
+    if (media.count == 0)
+        return render(mm_context, template, request, &media, err);
     int status = attachments_gather(&request->attachments, mm_context, &media, &request->result.warnings, err);
     AUTO(json_object) *shown = request->chat.messages = conversation_omit_media(given, &media);
     if (status == 0)
