@@ -26,6 +26,8 @@ const char flags_usage[] =
     "  --vram-budget SIZE  the same on the GPU (what other programs leave, less a sixteenth)\n"
     "  --expert-misses HOW cpu or copy, for experts that the GPU lacks (auto: the faster)\n"
     "  --media-urls WHICH  addresses that media may be fetched from: public (the default), any or none\n"
+    "  --prompt-cache-disk SIZE\n"
+    "                      keep so much of long prompts in the home, to outlast a restart (off)\n"
     "  --idle-exit TIME    stop after so long with no client and no model (systemd: 10m)\n"
     "  --check             say what is wrong with moed.conf and these flags, and do not start\n"
     "  --check-registry    say whether the home's registry.db is damaged, and do not start\n"
@@ -161,6 +163,9 @@ static int apply(struct flags *flags, int flag, const char *value, struct err *e
     case 'r':
     case 'V':
         return flags_parse_size(value, flag == 'V' ? &device->vram_budget : &device->ram_budget, err);
+    case 'P':
+        device->prompt_cache_disk = 0;
+        return strcmp(value, "off") == 0 ? 0 : flags_parse_size(value, &device->prompt_cache_disk, err);
     case 'a':
         return address_parse(value, &http->address, err);
     case 'K':
@@ -188,6 +193,7 @@ static const struct option known[] = {
     { "vram-budget", required_argument, NULL, 'V' },
     { "media-urls", required_argument, NULL, 'U' },
     { "expert-misses", required_argument, NULL, 'e' },
+    { "prompt-cache-disk", required_argument, NULL, 'P' },
     { "idle-exit", required_argument, NULL, 'i' },
     { "http", required_argument, NULL, 'a' },
     { "api-key", required_argument, NULL, 'K' },

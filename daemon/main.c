@@ -136,6 +136,7 @@ static int start(struct daemon *daemon, struct flags *flags, struct err *err)
     daemon->http_activated = restart->http != NO_SOCKET && restart->gpu_faults == 0;
     services->http_key = flags->http.key;
     struct device_options device = flags->device;
+    device.home = flags->home;
     device.gpu_faults = restart->gpu_faults;
     device.on_gpu_fault = on_gpu_fault;
     device.on_gpu_found = on_gpu_found;

@@ -192,7 +192,7 @@ const struct verb verb_rm = {
     .max = ANY_NUMBER,
     .summary = "Remove models",
     .details = "A model's files go with its last name. A folder or GGUF file of yours is never\n"
-               "deleted, but moed's unpacked copy of a folder is.\n",
+               "deleted, but moed's unpacked copy of a folder is, and so are its cached prompts.\n",
     .flags =
         (const struct flag[]){
             { "force", FLAG_SWITCH, NULL, "even one in use, or an id with several names", .short_name = "-f" },
@@ -239,6 +239,8 @@ static void print_usage(const struct json_object *usage)
     table_add(table, "Unfinished downloads", units_bytes(json_number(usage, "partial_bytes", 0)).text);
     if (json_length(json_get(usage, "unpacked")))
         table_add(table, "Unpacked copies", units_bytes(json_number(usage, "unpacked_bytes", 0)).text);
+    if (json_get(usage, "prompt_cache_bytes"))
+        table_add(table, "Prompt cache", units_bytes(json_number(usage, "prompt_cache_bytes", 0)).text);
     if (json_get(usage, "unlisted_bytes"))
         table_add(table, "Files that no model lists", units_bytes(json_number(usage, "unlisted_bytes", 0)).text);
     if (json_get(usage, "free_bytes"))

@@ -219,6 +219,16 @@ bool fileset_has_changed(const struct fileset *files)
     return strcmp(gguf_names, files->tracked->gguf_names) != 0;
 }
 
+uint64_t fileset_tracked_stamp(const struct fileset *files)
+{
+    uint64_t hash = FNV_OFFSET_BASIS;
+    json_object_object_foreach (files->tracked->stamps, path, value) {
+        int64_t stamp = json_object_get_int64(value);
+        hash = fnv_add(fnv_add(hash, path, strlen(path) + 1), &stamp, sizeof stamp);
+    }
+    return hash;
+}
+
 char *fileset_path(const struct fileset *files, const char *name)
 {
     if (!files->folder) {

@@ -46,6 +46,9 @@ void fileset_end_tracking(struct fileset *files);
 /* Whether any tracked file has since been changed, added or removed. It blocks, and is for any thread. */
 bool fileset_has_changed(const struct fileset *files);
 
+/* A number that differs if the tracked files are not the same ones, unchanged. */
+uint64_t fileset_tracked_stamp(const struct fileset *files);
+
 /* Where a file is, to be freed; NULL if the model has none of that name, or the name would leave its folder. */
 char *fileset_path(const struct fileset *files, const char *name);
 bool fileset_has(const struct fileset *files, const char *name);

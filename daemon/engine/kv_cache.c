@@ -122,6 +122,31 @@ static void unreserve(const struct layer_state *layer)
     sweep(kv, layer);
 }
 
+static struct page_range part_pages(const struct layer_state *layer, struct sequence_part part)
+{
+    int full = part.end / PAGE_POSITIONS;
+    if (!part.snapshot)
+        return (struct page_range){ layer->shape.window ? full : full - 1, full };
+    return (struct page_range){ layer->shape.window ? first_page_for(layer, part.end) : full,
+                                howmany(part.end, PAGE_POSITIONS) };
+}
+
+static struct page *get_page(const struct layer_state *layer, UNUSED int length, int index)
+{
+    const struct kv_cache *kv = *layer->state;
+    return kv->pages[index];
+}
+
+static void set_page(const struct layer_state *layer, int index, struct page *page)
+{
+    struct kv_cache *kv = *layer->state = *layer->state ?: xcalloc(1, sizeof *kv);
+    while (kv->count <= index)
+        append(kv, NULL);
+    page_unref(kv->pages[index]);
+    kv->pages[index] = page;
+    kv->addresses[index] = page->at;
+}
+
 static struct footprint footprint(struct state_shape shape)
 {
     uint64_t page = shape.page_bytes, row = page / PAGE_POSITIONS;
@@ -157,6 +182,9 @@ const struct state_kind kv_cache_kind = {
     .reserve = reserve,
     .trim = trim,
     .unreserve = unreserve,
+    .part_pages = part_pages,
+    .get_page = get_page,
+    .set_page = set_page,
     .footprint = footprint,
     .most_pages = most_pages,
 };

@@ -22,6 +22,10 @@ struct page *layer_state_take_page(const struct layer_state *layer, struct err *
 
 void layer_state_copy_page(const struct layer_state *layer, const struct page *to, const struct page *from);
 
+struct page_range {
+    int first, end;
+};
+
 struct state_kind {
     void (*free)(void *state);
 
@@ -40,6 +44,12 @@ struct state_kind {
 
     /* Keeps a snapshot at the sequence's end, or returns false for lack of memory. NULL if listing it is enough. */
     bool (*snapshot)(const struct layer_state *layer);
+
+    /* The block's pages in a part of a sequence. get_page() lends one of the state at `length`. set_page() takes one
+     * over, in place of any that was there. */
+    struct page_range (*part_pages)(const struct layer_state *layer, struct sequence_part part);
+    struct page *(*get_page)(const struct layer_state *layer, int length, int index);
+    void (*set_page)(const struct layer_state *layer, int index, struct page *page);
 
     struct footprint (*footprint)(struct state_shape shape);
 

@@ -145,6 +145,23 @@ static bool take_snapshot(const struct layer_state *layer)
     return true;
 }
 
+static struct page_range part_pages(UNUSED const struct layer_state *layer, struct sequence_part part)
+{
+    return (struct page_range){ 0, part.snapshot };
+}
+
+static struct page *get_page(const struct layer_state *layer, int length, UNUSED int index)
+{
+    return latest(layer, length).page;
+}
+
+static void set_page(const struct layer_state *layer, UNUSED int index, struct page *page)
+{
+    struct recurrent_state *state = *layer->state = *layer->state ?: xcalloc(1, sizeof *state);
+    page_unref(state->live);
+    state->live = page;
+}
+
 static size_t most_pages(struct state_shape shape, size_t tokens)
 {
     (void)shape, (void)tokens;
@@ -190,6 +207,9 @@ const struct state_kind recurrent_state_kind = {
     .reserve = reserve,
     .trim = trim,
     .snapshot = take_snapshot,
+    .part_pages = part_pages,
+    .get_page = get_page,
+    .set_page = set_page,
     .footprint = footprint,
     .most_pages = most_pages,
     .accept_drafts = accept_drafts,

@@ -41,6 +41,13 @@ bool state_pool_takes_part(const struct state_pool *pool, int part, uint64_t bes
     return state_pool_bytes(pool) > pool->account->budget->limit / part + besides;
 }
 
+char *state_pool_devices(const struct state_pool *pool)
+{
+    const struct backend *backend = pool->account->budget->backend;
+    return xformat("%s %s, after %d blocks on %s", backend->kernels, backend->driver ?: "", pool->cpu_blocks,
+                   pool->cpu_blocks ? pool->host->budget->backend->kernels : "");
+}
+
 /* Where the backend rounds allocations up, a slab gets more pages until little is lost to the rounding. */
 static int pages_per_slab(const struct backend *backend, size_t page_bytes)
 {
@@ -323,4 +330,78 @@ void sequence_free_draft_state(struct sequence *sequence)
         if (sequence->states[i] && kind_at(sequence, i)->free_draft_state)
             kind_at(sequence, i)->free_draft_state(sequence->states[i]);
     sequence->drafts = 0;
+}
+
+static struct page_range pages_of(const struct layer_state *layer, int block, struct sequence_part part)
+{
+    const struct state_kind *kind = kind_at(layer->sequence, block);
+    return kind ? kind->part_pages(layer, part) : (struct page_range){ 0 };
+}
+
+size_t sequence_part_bytes(const struct sequence *sequence, struct sequence_part part)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < sequence->pool->model->block_count; i++) {
+        struct layer_state layer = layer_state_at(sequence, i);
+        struct page_range pages = pages_of(&layer, i, part);
+        bytes += (size_t)(pages.end - pages.first) * layer.shape.page_bytes;
+    }
+    return bytes;
+}
+
+void sequence_export(const struct sequence *sequence, struct sequence_part part, void *to)
+{
+    for (int i = 0; i < sequence->pool->model->block_count; i++) {
+        struct layer_state layer = layer_state_at(sequence, i);
+        struct backend *backend = layer.account->budget->backend;
+        for (struct page_range pages = pages_of(&layer, i, part); pages.first < pages.end; pages.first++) {
+            const struct page *page = kind_at(sequence, i)->get_page(&layer, part.end, pages.first);
+            backend->download(backend, to, page->at, layer.shape.page_bytes);
+            to = (char *)to + layer.shape.page_bytes;
+        }
+    }
+}
+
+static void set_tokens(struct sequence *sequence, const int32_t *tokens, int length)
+{
+    GROW(sequence->tokens, sequence->capacity, (size_t)length + 1);
+    for (int i = sequence->length; i < length; i++)
+        sequence->tokens[i] = tokens[i];
+    sequence->length = length;
+}
+
+struct sequence *sequence_share_pages(const struct sequence *sequence)
+{
+    struct sequence *shared = sequence_new(sequence->pool);
+    set_tokens(shared, sequence->tokens, sequence->length / PAGE_POSITIONS * PAGE_POSITIONS);
+    for (int i = 0; i < sequence->pool->model->block_count; i++) {
+        const struct state_kind *kind = kind_at(sequence, i);
+        struct layer_state from = layer_state_at(sequence, i), to = layer_state_at(shared, i);
+        for (struct sequence_part part = { PAGE_POSITIONS }; part.end <= shared->length; part.end += PAGE_POSITIONS)
+            for (struct page_range pages = pages_of(&from, i, part); pages.first < pages.end; pages.first++)
+                kind->set_page(&to, pages.first, page_ref(kind->get_page(&from, part.end, pages.first)));
+    }
+    return shared;
+}
+
+int sequence_import(struct sequence *sequence, struct sequence_part part, const int32_t *tokens, const void *from,
+                    struct err *err)
+{
+    for (int i = 0; i < sequence->pool->model->block_count; i++) {
+        struct layer_state layer = layer_state_at(sequence, i);
+        struct backend *backend = layer.account->budget->backend;
+        for (struct page_range pages = pages_of(&layer, i, part); pages.first < pages.end; pages.first++) {
+            struct page *page = layer_state_take_page(&layer, err);
+            if (!page)
+                return -1;
+            backend->upload(backend, page->at, from, layer.shape.page_bytes);
+            kind_at(sequence, i)->set_page(&layer, pages.first, page);
+            from = (const char *)from + layer.shape.page_bytes;
+        }
+    }
+    set_tokens(sequence, tokens, part.end);
+    struct backend *backend = sequence->pool->account->budget->backend;
+    if (backend->submit) /* the copies must not become a part of the next step's CUDA graph */
+        backend->submit(backend);
+    return 0;
 }

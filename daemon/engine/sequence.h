@@ -22,6 +22,9 @@ uint64_t state_pool_bytes(const struct state_pool *pool);
 /* Whether state_pool_bytes() is more than 1/`part` of the budget, and so many bytes besides. */
 bool state_pool_takes_part(const struct state_pool *pool, int part, uint64_t besides);
 
+/* Returns a text, to be freed, that names the kernels that compute each block's state and lay it out. */
+char *state_pool_devices(const struct state_pool *pool);
+
 /* The memory of a sequence: so much for each token, and at most so much besides. */
 struct footprint {
     uint64_t per_token, per_sequence;
@@ -105,3 +108,24 @@ void sequence_rewind(struct sequence *sequence, int length);
 
 /* Frees the recurrent states that are kept for verifying later drafts. */
 void sequence_free_draft_state(struct sequence *sequence);
+
+/* A piece of a sequence's state that can be copied to the host and back. It is either the KV pages that end at `end` in
+ * the blocks that forget nothing, or a snapshot: all else that is needed to go on from `end`. */
+struct sequence_part {
+    int end;
+    bool snapshot;
+};
+
+/* A model that can be forked at any length has a snapshot of 0 bytes at the end of a page. */
+size_t sequence_part_bytes(const struct sequence *sequence, struct sequence_part part);
+
+/* For a snapshot, sequence_reusable() must have allowed its position. A pass may be under way. */
+void sequence_export(const struct sequence *sequence, struct sequence_part part, void *to);
+
+/* A new sequence to import into, which starts with the full KV pages of this one. */
+struct sequence *sequence_share_pages(const struct sequence *sequence);
+
+/* Adds the next part of a sequence whose tokens are `tokens`. It can be used once its pages and any snapshot are in.
+ * After a failure it may be tried again, also with the parts before. */
+MUST_USE int sequence_import(struct sequence *sequence, struct sequence_part part, const int32_t *tokens,
+                             const void *from, struct err *err);

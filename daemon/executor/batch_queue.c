@@ -7,6 +7,7 @@
 #include "executor/batch_queue.h"
 
 #include "executor/batch.h"
+#include "executor/disk_prefix.h"
 #include "executor/prefix_match.h"
 
 #include <uv.h>
@@ -109,6 +110,12 @@ static bool goes_before(const struct batch_queue *queue, const struct batch *bat
     return batch->spent < other->spent;
 }
 
+/* A job that has ended, or has run out of memory while its prefix was read, may not have been handed back yet. */
+static bool can_run(const struct job *job)
+{
+    return !job->disk || job->batch || (job->state == JOB_RUNNING && !disk_prefix_is_waiting(job));
+}
+
 /* Rule 2. */
 static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
 {
@@ -116,6 +123,8 @@ static struct batch *next_batch(struct batch_queue *queue, uint64_t now)
     int best_urgency = 0;
     struct job *job;
     TAILQ_FOREACH (job, &queue->started, link) {
+        if (!can_run(job))
+            continue;
         struct batch *batch = batch_of(job);
         batch->spent = MAX(batch->spent, queue->spent); /* an idle batch saves up no time */
         int own = urgency(job, now - job->ran_at);
@@ -144,7 +153,7 @@ static void fill(struct batch_queue *queue, struct batch *batch, uint64_t now)
     size_t count = 0;
     struct job *job;
     TAILQ_FOREACH (job, &queue->started, link) {
-        if (batch_of(job) != batch)
+        if (!can_run(job) || batch_of(job) != batch)
             continue;
         GROW(queue->order, queue->order_capacity, count + 1);
         queue->order[count++] = job;
@@ -172,11 +181,15 @@ static void unblock(struct runner *runner, const struct batch *waiting)
 void batch_queue_run_slice(struct batch_queue *queue)
 {
     start_jobs(queue);
+    struct job *job;
+    TAILQ_FOREACH (job, &queue->started, link)
+        disk_prefix_advance(job, &queue->started);
     uint64_t began = uv_hrtime();
     struct batch *batch = next_batch(queue, began);
+    if (!batch && !TAILQ_EMPTY(&queue->started))
+        disk_prefix_await(TAILQ_FIRST(&queue->started));
     if (!batch)
         return;
-    struct job *job;
     TAILQ_FOREACH (job, &queue->started, link)
         job->ran_at = batch_of(job) == batch ? began : job->ran_at;
     if (batch->count == 0)

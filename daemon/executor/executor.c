@@ -1,6 +1,7 @@
 #include "executor/executor.h"
 
 #include "executor/batch_queue.h"
+#include "executor/disk_prefix.h"
 #include "proto/util/mem.h"
 
 #include <pthread.h>
@@ -36,6 +37,10 @@ static void post(struct executor *executor, struct job *job)
     if (job->cancelled && !job->batch)
         job_transition(job, ON_JOB_END);
     enum job_state state = job->batch ? JOB_RUNNING : job->state;
+    if (state == JOB_ENDED && disk_prefix_is_waiting(job)) {
+        job->ended_at = job->ended_at ?: uv_hrtime();
+        state = JOB_RUNNING;
+    }
     if (state == JOB_RUNNING && !job->advanced)
         return;
     job->advanced = false;

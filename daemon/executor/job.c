@@ -1,5 +1,6 @@
 #include "executor/job.h"
 
+#include "executor/disk_prefix.h"
 #include "executor/snapshots.h"
 #include "proto/util/mem.h"
 #include "text/grammar/matcher.h"
@@ -105,7 +106,7 @@ bool job_find_memory(struct job *job, const struct jobs *started, const struct e
         job_fail(job, err);
         return false;
     }
-    if (snapshots_drop_spare(job, started) ||
+    if (disk_prefix_refund_write(job) || snapshots_drop_spare(job, started) ||
         runner_free_some(job->runner, job->last_resort ? UINT64_MAX : job->expendable_before) ||
         (job->last_resort && free_last_resort(job, started)))
         return true;
@@ -306,6 +307,7 @@ void job_after_pass(struct job *job)
 
 void job_release_sequence(struct job *job)
 {
+    disk_prefix_release(job);
     job->was_preempted = true;
     if (job->runner->aux.followed == job)
         job->runner->aux.followed = NULL;
@@ -321,7 +323,7 @@ void job_end(struct job *job)
     struct request_result *result = &job->request->result;
     if (job->prefilled_at) {
         result->prefill_ms = ms_between(job->tokens_built_at, job->prefilled_at);
-        result->decode_ms = ms_between(job->prefilled_at, uv_hrtime());
+        result->decode_ms = ms_between(job->prefilled_at, job->ended_at ?: uv_hrtime());
     }
     if (job->reply)
         reply_finish(job->reply, result->finish == FINISH_LENGTH);

@@ -53,12 +53,13 @@ struct job {
     const float **rows;        /* by position: a media embedding, or NULL */
     struct count encoded;      /* rows of media, while they are being encoded */
     struct sequence *sequence; /* NULL before the job starts, and after a preemption */
+    struct disk_prefix *disk;  /* NULL, or its use of the prompt cache on disk */
     struct sampler *sampler;
     struct matcher *matcher; /* if its request has a grammar */
     struct reply *reply;
     int tokens_held_back; /* the reply's last tokens, which have added no reasoning or content */
     struct spec_state spec;
-    uint64_t started_at, tokens_built_at, prefilled_at;
+    uint64_t started_at, tokens_built_at, prefilled_at, ended_at;
     struct batch *batch; /* NULL unless the job is in a pass */
     size_t text_size;    /* of the reply's reasoning and content, at snapshots_follow_reply() */
     int reply_snapshot;  /* the last position chosen for the reply's snapshot */

@@ -51,8 +51,12 @@ struct runner {
     const struct model_info *info;
     struct state_pool *states;
     struct prefix_cache cache;
+    struct {
+        struct disk_cache *cache; /* NULL if prompts are not kept on disk */
+        char *folder, *weights;   /* the model's folder there, and a text that changes with its weights */
+    } disk;
     struct encoder_cache encoder_cache;
-    struct account *ram; /* the account in RAM for media embeddings */
+    struct account *ram; /* the account in RAM for media embeddings, and for the prompt cache's buffers */
     struct engine *engine;
     struct aux_weights aux;
     struct batch batches[BATCH_CLASS_COUNT];

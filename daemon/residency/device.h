@@ -12,6 +12,9 @@ struct device_options {
     int threads;
     uint64_t ram_budget, vram_budget;
 
+    uint64_t prompt_cache_disk; /* the most bytes of prompts to keep in `home`, or 0 */
+    const char *home;
+
     int gpu_faults; /* the faults that have made this daemon restart so far */
 
     /* Called on the loop when the GPU has failed for good, with a message for the open requests. */

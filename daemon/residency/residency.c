@@ -3,6 +3,9 @@
 #include "base/log.h"
 #include "residency/evict.h"
 #include "residency/placement.h"
+#include "store/prompt_cache.h"
+
+#include <inttypes.h>
 
 enum { PROGRESS_INTERVAL_MS = 100 };
 
@@ -21,6 +24,8 @@ static void free_contents(struct resident *resident)
     while (prefix_cache_shrink(&runner->cache, UINT64_MAX) || encoder_cache_shrink(&runner->encoder_cache))
         continue;
     state_pool_free(runner->states);
+    free(runner->disk.folder);
+    free(runner->disk.weights);
     runner_unload(runner, resident->loaded);
     offloaded_model_free(resident->offloaded);
     model_info_free(resident->opened);
@@ -70,6 +75,20 @@ static void give_up(struct resident *resident, const struct err *err)
     resident_transition(resident, ON_RETIRE);
 }
 
+/* A stored model's key is a hash of its files. A local model's is only its path, so its files' stamps count too. */
+static void bind_disk_cache(struct resident *resident)
+{
+    const struct resolved_model *model = &resident->resolved;
+    struct runner *runner = &resident->runner;
+    free(runner->disk.folder);
+    free(runner->disk.weights);
+    runner->disk.cache = resident->residency->disk_cache;
+    runner->disk.folder = prompt_cache_folder(resident->residency->options.home, model->key);
+    runner->disk.weights =
+        xformat("%s %" PRIx64 " %d", model->key, model->blobs ? 0 : fileset_tracked_stamp(model->files),
+                (int)resident_quantized(resident));
+}
+
 /* Takes on the info that a worker has read. No sequence exists yet, so any old pool is empty. */
 static void adopt_info(struct resident *resident)
 {
@@ -78,6 +97,8 @@ static void adopt_info(struct resident *resident)
     resident->bytes_per_token = model_totals(resident->info->model).bytes_per_token;
     resident->mem_range = engine_bytes(resident_layer_range(resident));
     resident->runner.states = state_pool_new(resident->info->model, &resident->context);
+    if (resident->residency->disk_cache)
+        bind_disk_cache(resident);
 }
 
 static void log_loaded(const struct resident *resident)

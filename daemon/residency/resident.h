@@ -133,6 +133,7 @@ struct residency {
     uv_loop_t *loop;
     uv_async_t *changed; /* wakes the scheduler */
     struct executor *executor;
+    struct disk_cache *disk_cache; /* NULL if prompts are not kept on disk */
     struct device_options options;
     struct devices devices;
     struct memory_budget *budget; /* of the device that models are loaded on */

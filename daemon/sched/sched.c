@@ -2,6 +2,7 @@
  * owners. */
 #include "sched/sched.h"
 
+#include "executor/disk_cache.h"
 #include "residency/ram_budget.h"
 #include "residency/reclaim.h"
 #include "residency/residency.h"
@@ -119,7 +120,9 @@ int sched_open(uv_loop_t *loop, const struct device_options *options, struct sch
 {
     struct sched *sched = xcalloc(1, sizeof *sched);
     struct devices *devices = &sched->residency.devices;
-    if (device_open(options, devices, err) < 0) {
+    if (device_open(options, devices, err) < 0 ||
+        (options->prompt_cache_disk &&
+         disk_cache_open(options->home, options->prompt_cache_disk, &sched->residency.disk_cache, err) < 0)) {
         sched_close(sched);
         return -1;
     }
@@ -176,6 +179,7 @@ void sched_close(struct sched *sched)
     if (!sched)
         return;
     struct devices *devices = &sched->residency.devices;
+    disk_cache_close(sched->residency.disk_cache);
     gpu_done(&sched->residency.gpu);
     if (devices->vram.backend)
         devices->vram.backend->close(devices->vram.backend);

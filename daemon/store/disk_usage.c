@@ -5,6 +5,7 @@
 #include "store/disk_reserve.h"
 #include "store/gc.h"
 #include "store/hub/partial.h"
+#include "store/prompt_cache.h"
 #include "store/unpacked.h"
 
 struct removal {
@@ -54,7 +55,7 @@ static int remove_model(struct store *store, const char *model, bool force, cons
     const char *folder = name_match_path(&found);
     AUTO_FREE char *id = folder ? store_folder_id(folder) : xstrdup(json_text(found.model, "id", ""));
     AUTO_FREE char *derived_dir = unpacked_path(store->home, id);
-    if (!found.model && access(derived_dir, F_OK) < 0)
+    if (!found.model && access(derived_dir, F_OK) < 0 && !(folder && prompt_cache_has(store->home, folder)))
         return err_set(err, ERR_NOT_FOUND, "%s has no tag to remove, and your own files are never deleted",
                        found.display_name);
 
@@ -76,7 +77,7 @@ static int remove_model(struct store *store, const char *model, bool force, cons
     caller->unload(caller->context, key);
     log_info("removed %s", found.display_name);
     collect_and_reply(store, names ? json_object_get(names) : json_object_new_array(), folder ? NULL : id,
-                      (struct gc_run){ .drop_derived_dir = TAKE(derived_dir) }, caller);
+                      (struct gc_run){ .drop_derived_dir = TAKE(derived_dir), .drop_prompts = xstrdup(id) }, caller);
     return 0;
 }
 
@@ -144,6 +145,9 @@ static void measure(uv_work_t *work)
         unpacked_bytes += json_integer(json_item(unpacked, i), "size_bytes", 0);
     json_set_integer(usage->result, "unpacked_bytes", unpacked_bytes);
     json_set(usage->result, "unpacked", unpacked);
+    uint64_t prompt_bytes = prompt_cache_bytes(usage->home);
+    if (prompt_bytes)
+        json_set_integer(usage->result, "prompt_cache_bytes", (int64_t)prompt_bytes);
     uint64_t free_bytes = file_free_bytes(blobs_folder(usage->blobs));
     json_set(usage->result, "free_bytes", free_bytes <= INT64_MAX ? json_object_new_int64((int64_t)free_bytes) : NULL);
 }

@@ -7,6 +7,7 @@
 #include "store/disk_reserve.h"
 #include "store/hub/partial.h"
 #include "store/oci/members.h"
+#include "store/prompt_cache.h"
 #include "store/unpacked.h"
 #include "store/verify.h"
 
@@ -20,6 +21,21 @@ static void list_candidates(uv_work_t *request)
     if (gc->drop_unlisted)
         blobs_list(gc->store->blobs, BLOB_WHOLE, gc->digests);
     gc->derived_dirs = unpacked_ids(gc->store->home);
+    if (gc->drop_prompts)
+        gc->freed += prompt_cache_delete(gc->store->home, gc->drop_prompts, true);
+    gc->prompts = json_object_new_object();
+    prompt_cache_add_ids(gc->store->home, gc->prompts);
+}
+
+static int look_up_models(struct registry *registry, struct json_object *ids, struct err *err)
+{
+    json_object_object_foreach (ids, id, unknown) {
+        AUTO(json_object) *model = NULL;
+        if (registry_model(registry, id, &model, err) < 0)
+            return -1;
+        json_set_flag(ids, id, model != NULL);
+    }
+    return 0;
 }
 
 static int look_up_candidates(struct gc_run *gc, struct err *err)
@@ -39,13 +55,7 @@ static int look_up_candidates(struct gc_run *gc, struct err *err)
             return -1;
         json_set_integer(gc->digests, digest, size);
     }
-    json_object_object_foreach (gc->derived_dirs, id, unknown) {
-        AUTO(json_object) *model = NULL;
-        if (registry_model(registry, id, &model, err) < 0)
-            return -1;
-        json_set_flag(gc->derived_dirs, id, model != NULL);
-    }
-    return 0;
+    return look_up_models(registry, gc->derived_dirs, err) ?: look_up_models(registry, gc->prompts, err);
 }
 
 static uint64_t collect_blob(const struct gc_run *gc, const char *digest, int64_t size)
@@ -73,6 +83,10 @@ static void delete_candidates(uv_work_t *request)
     if (json_object_object_length(gc->digests))
         members_collect(gc->store->blobs);
     gc->freed += unpacked_collect(gc->store->home, gc->derived_dirs);
+    json_object_object_foreach (gc->prompts, id, has_model) {
+        if (!json_object_get_boolean(has_model))
+            gc->freed += prompt_cache_delete(gc->store->home, id, gc->drop_unlisted);
+    }
     disk_reserve_hold(gc->store->home, DISK_RESERVE_BYTES);
 }
 
@@ -89,7 +103,9 @@ static void end(uv_work_t *request, UNUSED int status)
     json_object_put(gc->garbage);
     json_object_put(gc->derived_dirs);
     json_object_put(gc->cleared);
+    json_object_put(gc->prompts);
     free(gc->drop_derived_dir);
+    free(gc->drop_prompts);
     STAILQ_REMOVE_HEAD(&store->gc_queue, link);
     if (!STAILQ_EMPTY(&store->gc_queue))
         begin(STAILQ_FIRST(&store->gc_queue));

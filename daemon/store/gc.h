@@ -14,6 +14,7 @@ struct gc_run {
     bool drop_unlisted;     /* blobs that no model lists are otherwise kept */
     const void *releases;   /* the owner whose claims are released first, or NULL */
     char *drop_derived_dir; /* a path to delete in any case, or NULL. The run frees it */
+    char *drop_prompts;     /* NULL, or the id of a model whose prompt cache is to go. The run frees it */
     void (*done)(struct gc_run *gc, uint64_t freed_bytes);
 
     struct store *store;
@@ -22,6 +23,7 @@ struct gc_run {
     struct json_object *digests;      /* the candidates: {digest: its size if a model lists it, and else -1} */
     struct json_object *garbage;      /* {digest: true} */
     struct json_object *derived_dirs; /* {id: whether the registry has that model} */
+    struct json_object *prompts;      /* the same, for the folders of the prompt cache */
     struct json_object *cleared;      /* the digests of the garbage that has been deleted */
     uint64_t freed;
 };
