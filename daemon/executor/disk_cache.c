@@ -107,11 +107,11 @@ static int look_up(struct disk_prompt *prompt, struct err *err)
     for (size_t i = 0; i < (size_t)pages; i++)
         prompt->keys[i + 1] =
             next_key(&prompt->keys[i], prompt->tokens + i * PAGE_POSITIONS, PAGE_POSITIONS * sizeof *prompt->tokens);
-    prompt->pages_end = prompt->page_bytes ? 0 : pages * PAGE_POSITIONS;
+    prompt->pages_end = prompt->has_pages ? 0 : pages * PAGE_POSITIONS;
     while (prompt->pages_end < pages * PAGE_POSITIONS &&
            touch(prompt, (struct sequence_part){ prompt->pages_end + PAGE_POSITIONS }))
         prompt->pages_end += PAGE_POSITIONS;
-    prompt->snapshot_end = prompt->snapshot_bytes ? find_snapshot(prompt) : 0;
+    prompt->snapshot_end = find_snapshot(prompt);
     return 0;
 }
 

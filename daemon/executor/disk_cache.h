@@ -35,8 +35,9 @@ struct disk_prompt {
     char *folder, *identity; /* owned. The second is all that the state depends on, but the program and the tokens */
     int32_t *tokens;         /* owned */
     int count;
-    int max_reused, system_end;        /* in tokens */
-    size_t page_bytes, snapshot_bytes; /* of a part of each kind, or 0 if the model needs none */
+    int max_reused, system_end; /* in tokens */
+    bool has_pages;             /* some block of the model keeps all its KV pages */
+    bool forgets;               /* some block does not, so a prefix can be restored only at a snapshot */
 
     enum disk_op op;
     bool failed;

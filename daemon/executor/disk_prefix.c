@@ -61,9 +61,9 @@ static void begin(struct job *job)
     int count = 0;
     while (count < (int)job->request->result.prompt.count && job->tokens.ids[count] >= 0)
         count++;
-    size_t page_bytes = sequence_part_bytes(job->sequence, (struct sequence_part){ PAGE_POSITIONS });
-    size_t snapshot_bytes = sequence_part_bytes(job->sequence, (struct sequence_part){ PAGE_POSITIONS, true });
-    if (count < MIN_TOKENS || page_bytes + snapshot_bytes == 0 || job->request->kind != REQUEST_GENERATE ||
+    bool has_pages = sequence_part_bytes(job->sequence, (struct sequence_part){ PAGE_POSITIONS }) > 0;
+    bool forgets = sequence_part_bytes(job->sequence, (struct sequence_part){ PAGE_POSITIONS, true }) > 0;
+    if (count < MIN_TOKENS || !(has_pages || forgets) || job->request->kind != REQUEST_GENERATE ||
         disk_thread_is_behind(runner->disk.cache->thread))
         return;
     struct disk_prompt *prompt = own->prompt = disk_prompt_new(runner->disk.cache);
@@ -74,8 +74,8 @@ static void begin(struct job *job)
     prompt->count = count;
     prompt->max_reused = MIN(count, job_skippable(job));
     prompt->system_end = job->request->turns.system_end;
-    prompt->page_bytes = page_bytes;
-    prompt->snapshot_bytes = snapshot_bytes;
+    prompt->has_pages = has_pages;
+    prompt->forgets = forgets;
     own->restoring = prompt->max_reused >= job->sequence->length + MIN_GAIN;
     submit(own, DISK_LOOK_UP);
 }
@@ -86,7 +86,7 @@ static size_t plan_transfer(const struct job *job, int from, int end, bool snaps
     struct disk_prompt *prompt = job->disk->prompt;
     size_t total = 0, max = MIN(TRANSFER_BYTES, budget_unused(job->runner->ram->budget) / 2);
     for (prompt->part_count = 0; prompt->part_count < MAX_TRANSFER_PARTS; from += PAGE_POSITIONS) {
-        bool is_page = prompt->page_bytes && from + PAGE_POSITIONS <= end;
+        bool is_page = prompt->has_pages && from + PAGE_POSITIONS <= end;
         struct sequence_part part = { is_page ? from + PAGE_POSITIONS : end, !is_page };
         size_t bytes = is_page || snapshot ? sequence_part_bytes(job->sequence, part) : 0;
         if (!bytes || (total && total + bytes > max))
@@ -132,13 +132,13 @@ static void adopt_restored(struct job *job)
 {
     struct disk_prefix *own = job->disk;
     bool at_prompt_end = own->target >= job->sequence->snapshot_positions[SNAPSHOT_PROMPT_END];
-    if (own->prompt->snapshot_bytes)
+    if (own->prompt->forgets)
         sequence_take_snapshot(own->restored, at_prompt_end ? SNAPSHOT_PROMPT_END : SNAPSHOT_EXTRA);
     if (!job->was_preempted)
         job->request->result.cached_tokens += own->target - job->sequence->length;
     sequence_free(job->sequence);
     job->sequence = TAKE(own->restored);
-    snapshots_plan(job, own->prompt->page_bytes ? MIN(own->prompt->pages_end, job_skippable(job)) : own->target);
+    snapshots_plan(job, own->target);
     own->restoring = false;
     job->advanced = true;
 }
@@ -158,8 +158,8 @@ static void begin_restoring(struct job *job, const struct jobs *started)
     struct disk_prefix *own = job->disk;
     const struct disk_prompt *prompt = own->prompt;
     prefix_match_catch_up(job, started);
-    own->target = prompt->snapshot_bytes ? prompt->snapshot_end
-                                         : MIN(prompt->pages_end, prompt->max_reused / PAGE_POSITIONS * PAGE_POSITIONS);
+    int whole_pages = MIN(prompt->pages_end, prompt->max_reused / PAGE_POSITIONS * PAGE_POSITIONS);
+    own->target = MAX(prompt->snapshot_end, prompt->forgets ? 0 : whole_pages);
     own->restoring = own->target >= job->sequence->length + MIN_GAIN;
     if (own->restoring)
         own->restored = sequence_share_pages(job->sequence);
@@ -194,7 +194,7 @@ static void restore(struct job *job, const struct jobs *started)
             submit(own, DISK_LOOK_UP);
             return;
         }
-        if (last.end == own->target && last.snapshot == (prompt->snapshot_bytes > 0)) {
+        if (last.end == own->target && (last.snapshot || !prompt->forgets)) {
             adopt_restored(job);
             return;
         }
@@ -213,19 +213,31 @@ static void restore(struct job *job, const struct jobs *started)
     submit(own, DISK_READ);
 }
 
-/* The next snapshot to save, or 0. One can take hundreds of megabytes, so most turns save none. */
-static int next_snapshot(const struct job *job, int end)
+/* The snapshot of a model that forgets can take hundreds of megabytes, so most turns save none. That of any other is
+ * the one page in which the system prompt or the prompt ends. Returns the slot's position if it is to be saved, or 0.
+ */
+static int wanted_snapshot(const struct job *job, int slot)
 {
     const struct disk_prompt *prompt = job->disk->prompt;
-    const struct sequence *sequence = job->sequence;
+    int at = prompt->forgets               ? job->sequence->snapshot_positions[slot]
+             : slot == SNAPSHOT_PROMPT_END ? prompt->max_reused
+                                           : prompt->system_end;
+    int gain = at - prompt->snapshot_end;
+    bool wanted = !prompt->forgets ? at % PAGE_POSITIONS != 0
+                  : at <= prompt->system_end
+                      ? true
+                      : slot <= SNAPSHOT_SYSTEM_END && gain >= MAX(MIN_TOKENS, at / SNAPSHOT_PART);
+    return wanted && gain > 0 && at >= MIN_TOKENS / 2 ? at : 0;
+}
+
+/* The first snapshot that is still to be saved, at `end` or before; or 0. */
+static int next_snapshot(const struct job *job, int end)
+{
     int next = 0;
-    for (int slot = 0; slot < SNAPSHOT_REPLY && prompt->snapshot_bytes; slot++) {
-        int at = sequence->snapshot_positions[slot], gain = at - prompt->snapshot_end;
-        bool wanted = at <= prompt->system_end
-                          ? gain > 0 && at >= MIN_TOKENS / 2
-                          : slot <= SNAPSHOT_SYSTEM_END && gain >= MAX(MIN_TOKENS, at / SNAPSHOT_PART);
-        if (wanted && at > job->disk->saved_snapshot && at <= (next ?: end) &&
-            sequence_reusable(sequence, sequence->tokens, at) == at)
+    for (int slot = 0; slot < SNAPSHOT_REPLY; slot++) {
+        int at = wanted_snapshot(job, slot);
+        if (at > job->disk->saved_snapshot && at <= (next ?: end) &&
+            sequence_reusable(job->sequence, job->sequence->tokens, at) == at)
             next = at;
     }
     return next;
