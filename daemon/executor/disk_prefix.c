@@ -5,6 +5,7 @@
 #include "executor/snapshots.h"
 #include "proto/util/mem.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <uv.h>
 
@@ -101,6 +102,7 @@ static size_t plan_transfer(const struct job *job, int from, int end, bool snaps
 
 static int take_buffer(struct job *job, size_t bytes, struct err *err)
 {
+    assert(bytes > 0);
     if (account_charge(job->runner->ram, bytes, "the prompt cache", err) < 0)
         return -1;
     job->disk->charged = bytes;
