@@ -46,6 +46,7 @@ static bool copy_and_wait(struct backend *backend, void *to, const void *from, s
     struct queue *queue = queue_begin(backend, 0);
     queue_send(queue);
     (void)CALL(queue->fault, cudaMemcpyAsync, to, from, size, kind, queue->launch_list.stream);
+    cuda_of(backend)->counts.link_bytes += size;
     queue_drain(queue);
     queue_end(queue, 0);
     return !fault_text(queue->fault);

@@ -11,6 +11,7 @@ struct cuda_counts {
     uint64_t launches;        /* kernel launches, including those in graphs */
     uint64_t graphs, replays; /* graphs built, and graphs launched */
     uint64_t waits;           /* times that the host waited for the whole queue */
+    uint64_t link_bytes;      /* copied to and from the host, apart from weights */
 };
 
 struct cuda_counts cuda_counts(struct backend *backend);

@@ -6,13 +6,15 @@ and no draft layers. Needs numpy, ml_dtypes and zstandard, as pinned in tests/re
 
 import argparse
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from synthetic import comet, gpt_oss, granite, mimo
 
 TOKENIZER = Path(__file__).resolve().parents[1] / "fixtures/models/llama"
-TARGETS = {
+TARGETS: dict[str, tuple[Callable[[Path, int], None], int]] = {
     "granite-bnb": (granite.write, granite.LAYERS),
+    "gpt-oss-20b": (gpt_oss.write_openai, gpt_oss.LAYERS),
     "gpt-oss-mlx": (gpt_oss.write_mlx, gpt_oss.LAYERS),
     "gpt-oss-zarr": (gpt_oss.write_zarr, gpt_oss.LAYERS),
     "comet-fp8": (comet.write, len(comet.PATTERN)),

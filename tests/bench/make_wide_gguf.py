@@ -6,6 +6,7 @@ qwen4    Qwen4-35B-A3B: a Q8_0 trunk, experts in IQ4_XS and the n-gram table in 
 """
 
 import argparse
+import os
 from dataclasses import dataclass, field
 from itertools import accumulate, count, islice
 from math import isqrt, prod
@@ -184,6 +185,35 @@ def add_settings(writer: Any, layout: Layout) -> None:
     writer.add_chat_template(turn + "<|im_start|>assistant\n")
 
 
+def stored_bytes(kind: str, shape: list[int]) -> int:
+    block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
+    return int(prod(shape) // block * size)
+
+
+def write(path: Path, layout: Layout, sparse: bool = False) -> None:
+    """A sparse file has holes in place of its matrices."""
+    writer = gguf.GGUFWriter(path, layout.architecture)
+    add_settings(writer, layout)
+    for name, (kind, shape) in layout.tensors.items():
+        stored = gguf.GGMLQuantizationType[kind]
+        writer.add_tensor_info(name, shape, np.dtype(np.float32), stored_bytes(kind, shape), stored)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    writer.close()
+    random = np.random.default_rng(1)
+    with path.open("r+b") as file:
+        file.seek(0, os.SEEK_END)
+        for name, (kind, shape) in layout.tensors.items():
+            file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
+            if sparse and (kind != "F32" or len(shape) > 1):
+                file.seek(stored_bytes(kind, shape), os.SEEK_CUR)
+            else:
+                write_values(file, name, kind, shape, random)
+        file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
+        file.truncate()
+
+
 def main() -> None:
     models = {"gemma4": gemma4, "qwen35": qwen35, "qwen4": qwen4}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -192,23 +222,7 @@ def main() -> None:
     parser.add_argument("--layers", type=int, help="(default: all)")
     args = parser.parse_args()
     layout = models[args.model](args.layers) if args.layers else models[args.model]()
-
-    writer = gguf.GGUFWriter(args.file, layout.architecture)
-    add_settings(writer, layout)
-    for name, (kind, shape) in layout.tensors.items():
-        stored = gguf.GGMLQuantizationType[kind]
-        block, size = gguf.GGML_QUANT_SIZES[stored]
-        writer.add_tensor_info(name, shape, np.dtype(np.float32), prod(shape) // block * size, stored)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_ti_data_to_file()
-    writer.close()
-    random = np.random.default_rng(1)
-    with args.file.open("ab") as file:
-        for name, (kind, shape) in layout.tensors.items():
-            file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
-            write_values(file, name, kind, shape, random)
-        file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
+    write(args.file, layout)
 
 
 if __name__ == "__main__":

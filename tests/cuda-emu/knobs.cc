@@ -57,6 +57,7 @@ static Knobs read_knobs()
     set.unsupported_ptx = variable("CUDA_EMU_UNSUPPORTED_PTX");
     set.wrong_arithmetic = variable("CUDA_EMU_WRONG_ARITHMETIC");
     set.reversed = strcmp(variable("CUDA_EMU_ORDER", "forward"), "reverse") == 0;
+    set.dry = variable("CUDA_EMU_DRY");
     set.absent_file = variable("CUDA_EMU_ABSENT_FILE");
     set.taken_file = variable("CUDA_EMU_TAKEN_FILE");
     set.fault_file = variable("CUDA_EMU_FAULT_FILE");

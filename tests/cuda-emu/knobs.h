@@ -10,7 +10,7 @@ struct Knobs {
     size_t memory, context_bytes;
     int processors;
     int driver; /* the driver's version; 0 for none */
-    bool no_device, no_context, integrated, unsupported_ptx, wrong_arithmetic, reversed;
+    bool no_device, no_context, integrated, unsupported_ptx, wrong_arithmetic, reversed, dry;
     const char *absent_file, *taken_file, *fault_file, *log_file;
 };
 

@@ -44,6 +44,8 @@ static const char *own_program()
 bool start_card(Context &fresh)
 {
     static const bool fenced = fence_off_device();
+    if (knobs().dry)
+        return fenced;
     int ends[2];
     if (!fenced || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return false;
@@ -120,6 +122,8 @@ static void perform_all(Lock &lock, const Tasks &tasks)
 {
     std::vector<Command> mappings;
     mappings.swap(context->mappings);
+    if (knobs().dry)
+        return;
     int socket = context->socket;
     lock.unlock();
     bool alive = std::all_of(mappings.begin(), mappings.end(), [&](auto &one) { return send_command(socket, one); }) &&

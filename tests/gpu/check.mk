@@ -36,4 +36,5 @@ $(BUILD)/make_gpt_oss: $(BUILD)/obj/tests/gpu/tools/make_gpt_oss.o $(BUILD)/obj/
 	@echo "LD $@"
 	@$(LINK) -lm
 
+include tests/cuda-report/report.mk
 -include $(CHECK_KERNELS:%=$(BUILD)/obj/%.d)

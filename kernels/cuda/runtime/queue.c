@@ -100,6 +100,7 @@ void queue_send(struct queue *queue)
         return;
     if (size > 0)
         (void)CALL(queue->fault, cudaMemcpyAsync, all.device, all.host, size, cudaMemcpyHostToDevice, stream);
+    queue->launch_list.counts->link_bytes += size;
     launch_list_send(&queue->launch_list);
     queue->finished[queue->host_buffer].is_long = is_long;
     (void)CALL(queue->fault, cudaEventRecord, event_of(&queue->finished[queue->host_buffer]), stream);

@@ -96,7 +96,7 @@ def tensors(layers: int) -> Iterator[Tensor]:
     yield matrix("language_model.lm_head.weight", "BF16", VOCABULARY, HIDDEN)
 
 
-def write(folder: Path, layers: int) -> None:
+def write(folder: Path, layers: int, sparse: bool = False) -> None:
     kinds = [BLOCKS[kind].__name__ for kind in PATTERN[:layers]]
     write_json(folder / "config.json", CONFIG | {"llm_config": TRUNK | {"layers_block_type": kinds}})
-    write_safetensors(folder, shards_of(tensors(layers), 10**10))
+    write_safetensors(folder, shards_of(tensors(layers), 10**10), sparse)

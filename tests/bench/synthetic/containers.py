@@ -1,6 +1,7 @@
 """Streams tensors into sharded safetensors files or TensorStore's zarr arrays."""
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import zstandard
 from .tensors import Tensor
 
 Shards = dict[str, list[Tensor]]
+SPARSE_KEPT = 1024  # bytes: enough for the tensors that describe a quantization
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -28,7 +30,10 @@ def shards_of(tensors: Iterable[Tensor], limit: int) -> Shards:
     return {f"model-{at:05}-of-{len(shards):05}.safetensors": shard for at, shard in enumerate(shards, 1)}
 
 
-def write_safetensors(folder: Path, shards: Shards, aligned: bool = True, **metadata: Any) -> None:
+def write_safetensors(
+    folder: Path, shards: Shards, sparse: bool = False, aligned: bool = True, **metadata: Any
+) -> None:
+    """A sparse file has holes in place of all but its smallest tensors."""
     for name, tensors in shards.items():
         header, end = {}, 0
         for tensor in tensors:
@@ -39,7 +44,11 @@ def write_safetensors(folder: Path, shards: Shards, aligned: bool = True, **meta
         with (folder / name).open("wb") as file:
             file.write(len(text).to_bytes(8, "little") + text)
             for tensor in tensors:
-                file.writelines(tensor.pieces)
+                if sparse and tensor.size > SPARSE_KEPT:
+                    file.seek(tensor.size, os.SEEK_CUR)
+                else:
+                    file.writelines(tensor.pieces)
+            file.truncate()
     total = sum(tensor.size for tensors in shards.values() for tensor in tensors)
     places = {tensor.name: name for name, tensors in shards.items() for tensor in tensors}
     index = {"metadata": {"total_size": total} | metadata, "weight_map": dict(sorted(places.items()))}

@@ -1,4 +1,4 @@
-"""gpt-oss-20b, as mlx-lm writes it at 5 bits and as EasyDeL writes it in BF16."""
+"""gpt-oss-20b, as OpenAI publishes it, as mlx-lm writes it at 5 bits and as EasyDeL writes it in BF16."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import containers
-from .tensors import DTYPES, E2M1, POOL, QUIET, Pool, Tensor, bias, integers, mxfp4_exponent, norm, normal, rng
+from .tensors import DTYPES, E2M1, POOL, QUIET, Pool, Tensor, bias, integers, matrix, mxfp4_exponent, norm, normal, rng
 
 LAYERS, HIDDEN, QUERIES, KEYS, INNER, EXPERTS, VOCABULARY = 24, 2880, 4096, 512, 2880, 32, 201088
 BITS, GROUP = 5, 32
@@ -78,10 +78,38 @@ def mlx_tensors(layers: int) -> Iterator[Tensor]:
     yield from affine("lm_head", (VOCABULARY,), HIDDEN, HIDDEN**-0.5)
 
 
-def write_mlx(folder: Path, layers: int) -> None:
+def write_mlx(folder: Path, layers: int, sparse: bool = False) -> None:
     settings = {"group_size": GROUP, "bits": BITS, "mode": "affine"}
     write_config(folder, layers, quantization=settings, quantization_config=settings)
-    containers.write_safetensors(folder, containers.shards_of(mlx_tensors(layers), 5 << 30), aligned=False)
+    containers.write_safetensors(folder, containers.shards_of(mlx_tensors(layers), 5 << 30), sparse, aligned=False)
+
+
+def openai_experts(name: str, outputs: int, inputs: int, gain: float) -> Iterator[Tensor]:
+    scale = 127 + mxfp4_exponent(inputs, gain)
+    yield integers("U8", 0, 255).tensor(f"{name}_blocks", EXPERTS, outputs, inputs // 32, 16)
+    yield integers("U8", scale - 1, scale).tensor(f"{name}_scales", EXPERTS, outputs, inputs // 32)
+    yield bias(f"{name}_bias", EXPERTS, outputs)
+
+
+def openai_tensors(layers: int) -> Iterator[Tensor]:
+    yield normal("BF16", 1).tensor("model.embed_tokens.weight", VOCABULARY, HIDDEN)
+    yield norm("model.norm.weight", HIDDEN)
+    yield matrix("lm_head.weight", "BF16", VOCABULARY, HIDDEN)
+    for layer in (f"model.layers.{index}" for index in range(layers)):
+        yield bias(f"{layer}.self_attn.sinks", 64)
+        for name, (outputs, inputs, gain) in LINEARS.items():
+            if "experts" not in name:
+                yield matrix(f"{layer}.{name}.weight", "BF16", *outputs, inputs, gain=gain)
+                yield bias(f"{layer}.{name}.bias", *outputs)
+        yield from openai_experts(f"{layer}.mlp.experts.gate_up_proj", 2 * INNER, HIDDEN, 1)
+        yield from openai_experts(f"{layer}.mlp.experts.down_proj", HIDDEN, INNER, QUIET)
+        yield norm(f"{layer}.input_layernorm.weight", HIDDEN)
+        yield norm(f"{layer}.post_attention_layernorm.weight", HIDDEN)
+
+
+def write_openai(folder: Path, layers: int, sparse: bool = False) -> None:
+    write_config(folder, layers, quantization_config={"quant_method": "mxfp4"})
+    containers.write_safetensors(folder, containers.shards_of(openai_tensors(layers), 5 << 30), sparse)
 
 
 @cache

@@ -57,6 +57,6 @@ def tensors(layers: int) -> Iterator[Tensor]:
     yield exactly("model.norm.weight", "F16", rng.permutation(np.resize([1, -1], HIDDEN)))
 
 
-def write(folder: Path, layers: int) -> None:
+def write(folder: Path, layers: int, sparse: bool = False) -> None:
     write_json(folder / "config.json", CONFIG | {"num_hidden_layers": layers})
-    write_safetensors(folder, shards_of(tensors(layers), 5 * 10**9))
+    write_safetensors(folder, shards_of(tensors(layers), 5 * 10**9), sparse)

@@ -114,8 +114,8 @@ def shards(layers: int) -> Shards:
     return files
 
 
-def write(folder: Path, layers: int) -> None:
+def write(folder: Path, layers: int, sparse: bool = False) -> None:
     sliding = [int(index not in FULL) for index in range(layers)]
     depth = {"num_hidden_layers": layers, "hybrid_layer_pattern": sliding, "moe_layer_freq": [0] + [1] * (layers - 1)}
     write_json(folder / "config.json", CONFIG | depth)
-    write_safetensors(folder, shards(layers), save_format="mxfp4", tp_size=QKV_SHARDS)
+    write_safetensors(folder, shards(layers), sparse, save_format="mxfp4", tp_size=QKV_SHARDS)
