@@ -247,7 +247,8 @@ struct heads {
     int index_dim, index_block;
 };
 
-/* Consecutive positions of one sequence, which are consecutive rows of the batch. */
+/* Consecutive positions of one sequence, which are consecutive rows of the batch. An operation has at most one span of
+ * each sequence. */
 struct span {
     int rows, position;
     struct devmem *const *pages; /* indexed by position / PAGE_POSITIONS; pages before the window are not read */

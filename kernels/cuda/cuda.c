@@ -130,7 +130,7 @@ static void stop(struct backend *backend)
 
 static uint64_t own_bytes(const struct queue *queue)
 {
-    return SCRATCH_BYTES + 2 * queue->capacity;
+    return SCRATCH_BYTES + COUNTERS * sizeof(int) + 2 * queue->capacity;
 }
 
 static bool start(struct backend *backend, struct backend_error *error)

@@ -1,4 +1,4 @@
-/* attention.cuh: what the kernels that compute parts of a softmax share with merge.cu, which joins them. */
+/* attention.cuh: the parts of a softmax: which keys each has, where it is kept, and how they are merged. */
 #pragma once
 
 #include "kernels/cuda/attention/attention.h"
@@ -82,4 +82,36 @@ DEVICE float sink_of(const attend_arguments &a, int kv_head, int query)
 DEVICE float normalizer_of(part whole, float sink)
 {
     return __fdividef(1, whole.total + exp2f(sink - whole.peak));
+}
+
+/* Joins the parts of COUNT elements of a query's output, from `at` on, and writes those that the head has. */
+template <int COUNT>
+DEVICE void merge_parts(const attend_arguments &a, const attend_span &span, int kv_head, int query, int at, int splits,
+                        float sink)
+{
+    constexpr int AT_ONCE = 16; /* parts whose loads are in flight together */
+    const part none = { NO_PEAK, 0, 0 };
+    int size = a.heads.v_head_dim;
+    part wholes[COUNT];
+#pragma unroll
+    for (int j = 0; j < COUNT; j++)
+        wholes[j] = none;
+    for (int first = 0; first < splits; first += AT_ONCE) {
+#pragma unroll
+        for (int j = 0; j < COUNT; j++) {
+            part parts[AT_ONCE + 1];
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++) {
+                const float *from = part_at(a, span, kv_head, query, MIN(first + i, splits - 1));
+                part found = { from[0], from[1], from[PART_HEAD + MIN(at + j, size - 1)] };
+                parts[i] = first + i < splits ? found : none;
+            }
+            parts[AT_ONCE] = wholes[j];
+            wholes[j] = join(parts);
+        }
+    }
+#pragma unroll
+    for (int j = 0; j < COUNT; j++)
+        if (at + j < size)
+            a.out[head_index(a, span, kv_head, query) * size + at + j] = wholes[j].sum * normalizer_of(wholes[j], sink);
 }

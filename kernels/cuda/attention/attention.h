@@ -85,11 +85,21 @@ struct attend_arguments {
     int lookahead; /* up to MAX_LOOKAHEAD */
     float scale;   /* includes log2(e), because the kernels use exp2f() */
     int split_pages, unused;
+
+    /* For attend_fused_kernels. */
+    struct kv_store_arguments store;
+    int *counters;
 };
 
 /* attend_kernels is indexed by head size, and then by whether there are many queries. */
 enum { ATTEND_SIZES = 5, FEW_QUERIES = 16, MANY_QUERIES = 64 };
 extern const struct attend_kernel attend_kernels[ATTEND_SIZES][2];
+
+/* These decode in one launch, for spans of one row. Each block applies RoPE to its own queries, the block with the last
+ * page stores the new key and value, and the last block to end merges. That pays only if a KV head has few queries, and
+ * if one block's threads can merge them all, MERGED_AT_ONCE elements each. */
+enum { FUSED_SIZES = 2, FUSED_QUERIES = 8, MERGED_AT_ONCE = 4 };
+extern const struct attend_kernel attend_fused_kernels[FUSED_SIZES];
 
 /* The kernels for longer heads, indexed likewise, and for latent attention. Only these take sparse rows. */
 enum { WIDE_SIZES = 2 };

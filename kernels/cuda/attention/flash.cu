@@ -3,10 +3,12 @@
  * A warp has 16 queries, as the rows of its matmuls. With many queries, each warp has its own and takes whole pages.
  * With few, all warps have the same queries, and each takes a quarter of every page. */
 #include "kernels/cuda/attention/flash.cuh"
+#include "kernels/cuda/attention/kv_store.cuh"
 
 static constexpr int WARPS = 4, THREADS = WARPS * WARP;
 
-template <int TILE_QUERIES, int HEAD_DIM, int V_HEAD_DIM, int PAGES_IN_FLIGHT> struct tiling {
+template <int TILE_QUERIES, int HEAD_DIM, int V_HEAD_DIM, int PAGES_IN_FLIGHT, bool IS_FUSED> struct tiling {
+    static constexpr bool FUSED = IS_FUSED;
     static constexpr int QUERIES = TILE_QUERIES, K = HEAD_DIM, V = V_HEAD_DIM, STAGES = PAGES_IN_FLIGHT;
     static constexpr int KEY_SPLITS = WARPS * WARP_QUERIES / QUERIES; /* warps that have the same queries */
     static constexpr int WARP_KEYS = PAGE_POSITIONS / KEY_SPLITS;
@@ -21,8 +23,15 @@ template <int TILE_QUERIES, int HEAD_DIM, int V_HEAD_DIM, int PAGES_IN_FLIGHT> s
         float sums[KEY_SPLITS][QUERIES][V + 8], peaks[KEY_SPLITS][QUERIES], totals[KEY_SPLITS][QUERIES];
     };
 
-    static constexpr unsigned SHARED = STAGES * sizeof(stage);
-    static_assert(sizeof(results) <= SHARED && SHARED <= MAX_SHARED_BYTES, "it must fit");
+    /* A fused kernel has this after the stages. */
+    struct new_row {
+        float2 rotations[K / 2];
+        float heads[WARPS][K];
+        uint32_t queries[FUSED_QUERIES][K / 2];
+    };
+
+    static constexpr unsigned SHARED = STAGES * sizeof(stage) + (FUSED ? sizeof(new_row) : 0);
+    static_assert(sizeof(results) <= STAGES * sizeof(stage) && SHARED <= MAX_SHARED_BYTES, "it must fit");
 };
 
 /* Copies `size` halves of each position of a page. The padding, and positions that the tile does not see, which may
@@ -58,6 +67,35 @@ DEVICE void fetch_page(const attend_arguments &a, const tile &work, Stage &stage
     copies_commit();
 }
 
+template <class T> DEVICE typename T::new_row &new_row_of()
+{
+    return *(typename T::new_row *)(shared_memory() + T::STAGES * sizeof(typename T::stage));
+}
+
+/* Only the last split reads the page of the new row, so it stores the row's key and value, with a warp for each. */
+template <class T> DEVICE void store_new_row(const attend_arguments &a, const tile &work, kv_store_row row)
+{
+    if (work.split != work.seen.splits - 1)
+        return;
+    int warp = threadIdx.x / WARP, head = a.heads.n_heads + warp * a.heads.n_kv_heads + work.kv_head;
+    run_job<T::K>(job_for(a.store, row, work.span.first_row, head), new_row_of<T>().heads[warp],
+                  new_row_of<T>().rotations);
+    __threadfence();
+    __syncthreads();
+}
+
+/* Every split reads the same queries, so each keeps its rotated copy in shared memory. */
+template <class T> DEVICE void rotate_queries(const attend_arguments &a, const tile &work, kv_store_row row)
+{
+    typename T::new_row &own = new_row_of<T>();
+    for (int warp = threadIdx.x / WARP, query = warp; query < a.group; query += WARPS) {
+        head_job job = job_for(a.store, row, work.span.first_row, work.kv_head * a.group + query);
+        job.to = own.queries[query];
+        run_job<T::K>(job, own.heads[warp], own.rotations);
+    }
+    __syncthreads();
+}
+
 /* `query` counts within the tile, and `key_split` says which of each page's keys are this warp's. */
 template <class T>
 DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, int key_split, softmax<T> &state)
@@ -69,13 +107,23 @@ DEVICE void walk_pages(const attend_arguments &a, const tile &work, int query, i
 #pragma unroll
     for (int i = 0; i < T::STAGES; i++)
         addresses[i] = i < count ? pages[i] : nullptr;
+    kv_store_row row = {};
+    if constexpr (T::FUSED)
+        prepare_row(a.store, row = a.store.rows[work.span.first_row], new_row_of<T>().rotations);
     await_earlier_launches();
     uint32_t q[T::K / 16][4];
     query += work.first_query;
-    load_queries(a, work, query, 0, q);
+    if constexpr (T::FUSED)
+        store_new_row<T>(a, work, row);
+    else
+        load_queries(a, work, query, 0, q);
 #pragma unroll
     for (int i = 0; i < T::STAGES; i++)
         fetch_page(a, work, stages[i], addresses[i], first + i);
+    if constexpr (T::FUSED) {
+        rotate_queries<T>(a, work, row);
+        load_queries(a, work, query, 0, q, [](int own) { return new_row_of<T>().queries[own]; });
+    }
 
     const int positions[2] = { work.span.position + query / a.group, work.span.position + (query + 8) / a.group };
     int own = key_split * T::WARP_KEYS;
@@ -150,6 +198,17 @@ template <class T> DEVICE void write_query(const attend_arguments &a, const tile
     }
 }
 
+DEVICE void merge_if_last(const attend_arguments &a, const tile &work)
+{
+    int splits = work.seen.splits, sharers = howmany(a.heads.v_head_dim, MERGED_AT_ONCE), query = threadIdx.x / sharers;
+    if (splits == 1)
+        return;
+    float sink = sink_of(a, work.kv_head, query);
+    if (count_arrival(a.counters + blockIdx.z * gridDim.y + blockIdx.y, splits) == splits - 1 && query < a.group)
+        merge_parts<MERGED_AT_ONCE>(a, work.span, work.kv_head, query, threadIdx.x % sharers * MERGED_AT_ONCE, splits,
+                                    sink);
+}
+
 template <class T> static __global__ void __launch_bounds__(THREADS) attend(attend_arguments a)
 {
     allow_next_launch();
@@ -177,13 +236,15 @@ template <class T> static __global__ void __launch_bounds__(THREADS) attend(atte
         if (index < end)
             sink = sink_of(a, work.kv_head, work.first_query + index);
     }
+    if constexpr (T::FUSED)
+        merge_if_last(a, work);
 }
 
 static constexpr int SPLIT_PAGES = 4;
 
-template <int QUERIES, int K, int V, int STAGES> static attend_kernel variant(const char *name)
+template <int QUERIES, int K, int V, int STAGES, bool FUSED = false> static attend_kernel variant(const char *name)
 {
-    using T = tiling<QUERIES, K, V, STAGES>;
+    using T = tiling<QUERIES, K, V, STAGES, FUSED>;
     return { { name, KERNEL_ENTRY(attend<T>), THREADS }, QUERIES, K, V, SPLIT_PAGES, T::SHARED };
 }
 
@@ -193,4 +254,9 @@ const struct attend_kernel attend_kernels[ATTEND_SIZES][2] = {
     { variant<FEW_QUERIES, 128, 128, 2>("attend_few_128"), variant<MANY_QUERIES, 80, 80, 2>("attend_many_80") },
     { variant<FEW_QUERIES, 128, 128, 2>("attend_few_128"), variant<MANY_QUERIES, 128, 128, 2>("attend_many_128") },
     { variant<FEW_QUERIES, 192, 128, 2>("attend_few_192"), variant<MANY_QUERIES, 192, 128, 2>("attend_many_192") },
+};
+
+const struct attend_kernel attend_fused_kernels[FUSED_SIZES] = {
+    variant<FEW_QUERIES, 64, 64, 4, true>("attend_fused_64"),
+    variant<FEW_QUERIES, 128, 128, 2, true>("attend_fused_128"),
 };

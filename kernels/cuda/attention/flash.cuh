@@ -44,20 +44,30 @@ template <class T> struct softmax {
     float peaks[2], totals[2], sums[T::V / 8][4];
 };
 
-/* `query` is the first of the lane's two queries, and `from` is the element to start at. */
-template <int STEPS>
-DEVICE void load_queries(const attend_arguments &a, const tile &work, int query, int from, uint32_t (&q)[STEPS][4])
+/* `query` is the first of the lane's two queries, and `from` is the element to start at. words_of(query) is the address
+ * of a query in F16. */
+template <int STEPS, class Address>
+DEVICE void load_queries(const attend_arguments &a, const tile &work, int query, int from, uint32_t (&q)[STEPS][4],
+                         Address words_of)
 {
 #pragma unroll
     for (int half = 0; half < 2; half++, query += 8) {
         bool is_real = query < work.span.queries;
-        const uint32_t *words = a.q + head_index(a, work.span, work.kv_head, is_real ? query : 0) * a.heads.head_dim;
+        const uint32_t *words = words_of(is_real ? query : 0);
 #pragma unroll
         for (int i = 0; i < 2 * STEPS; i++) {
             int word = from / 2 + 4 * i + threadIdx.x % 4;
             q[i / 2][i % 2 * 2 + half] = is_real && 2 * word < a.heads.head_dim ? words[word] : 0;
         }
     }
+}
+
+/* The same, from where rope_kv_store has left them. */
+template <int STEPS>
+DEVICE void load_queries(const attend_arguments &a, const tile &work, int query, int from, uint32_t (&q)[STEPS][4])
+{
+    load_queries(a, work, query, from, q,
+                 [&](int own) { return a.q + head_index(a, work.span, work.kv_head, own) * a.heads.head_dim; });
 }
 
 /* `scores` must start as zeros. key_at(key, element) is an address in shared memory. */

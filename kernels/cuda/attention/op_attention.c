@@ -1,6 +1,6 @@
 /* Attention in three phases: apply RoPE and store the new keys and values; attend, a tile of one KV head's queries at a
  * time; and merge, if the pages may have been split. Spans with few queries, spans with many and sparse rows
- * are launched apart. */
+ * are launched apart. A step of decoding does all three in one launch, if its heads are small. */
 #include "kernels/cuda/attention/op_attention.h"
 
 #include "kernels/cuda/ops.h"
@@ -64,7 +64,7 @@ size_t rope_kv_store_input_bytes(int rows, int rotary)
            roundup(rotary / 2 * sizeof(float), INPUT_ALIGNMENT);
 }
 
-void rope_kv_store(struct queue *queue, const struct attend_op *op, int rows)
+static struct kv_store_arguments describe_store(struct queue *queue, const struct attend_op *op, int rows)
 {
     struct graph_input places = queue_input(queue, rows * sizeof(struct kv_store_row));
     struct kv_store_row *described = places.host;
@@ -92,6 +92,12 @@ void rope_kv_store(struct queue *queue, const struct attend_op *op, int rows)
     };
     if (arguments.pairs)
         arguments.frequencies = queue_input_copy(queue, op->frequencies, arguments.pairs * sizeof(float));
+    return arguments;
+}
+
+void rope_kv_store(struct queue *queue, const struct attend_op *op, int rows)
+{
+    struct kv_store_arguments arguments = describe_store(queue, op, rows);
     unsigned blocks = howmany(arguments.heads.n_heads + 2 * arguments.heads.n_kv_heads, KV_STORE_WARPS);
     QUEUE_LAUNCH(queue, arguments, &rope_kv_store_kernel, blocks, rows, 1, KV_STORE_SHARED_BYTES);
 }
@@ -103,6 +109,7 @@ struct span_group {
     enum span_kind kind;
     const struct attend_kernel *kernel;
     int spans, queries, tiles, max_queries;
+    bool fused; /* `kernel` is one of attend_fused_kernels */
 };
 
 static int group_of(const struct attend_op *op)
@@ -129,6 +136,23 @@ static const struct attend_kernel *kernel_for(const struct heads *heads, enum sp
     while ((*sizes)[kind == MANY].head_dim < heads->head_dim)
         sizes++;
     return &(*sizes)[kind == MANY];
+}
+
+/* NULL, or the kernel that does the whole operation in one launch. */
+static const struct attend_kernel *fused_kernel_for(const struct attend_op *op, int rows)
+{
+    const struct heads *heads = &op->heads;
+    if (!op->q || !op->k || op->selected || op->lookahead || heads->latent || group_of(op) > FUSED_QUERIES)
+        return NULL;
+    for (int i = 0; i < op->span_count; i++)
+        if (op->spans[i].rows != 1)
+            return NULL;
+    for (const struct attend_kernel *each = attend_fused_kernels; each < attend_fused_kernels + FUSED_SIZES; each++)
+        if (heads->head_dim <= each->head_dim && heads->v_head_dim <= each->v_head_dim &&
+            group_of(op) * howmany(heads->v_head_dim, MERGED_AT_ONCE) <= each->kernel.threads &&
+            rows * heads->n_kv_heads <= COUNTERS)
+            return each;
+    return NULL;
 }
 
 static struct span_group group_spans(const struct attend_op *op, enum span_kind kind)
@@ -238,10 +262,14 @@ static void attend_span_group(struct queue *queue, const struct attend_op *op, s
         .scale = op->scale * (float)M_LOG2E,
         .split_pages = group.kind != MANY && splits > 1 ? 1 : kernel->split_pages,
     };
+    if (group.fused) {
+        arguments.store = describe_store(queue, op, group.spans);
+        arguments.counters = device->counters;
+    }
     int tiles = howmany(group.max_queries, kernel->tile_queries), kv_heads = op->heads.n_kv_heads;
     QUEUE_LAUNCH(queue, arguments, &kernel->kernel, tiles * splits, kv_heads * slices, group.spans, kernel->shared);
     int merge_blocks = howmany(group.max_queries * op->heads.v_head_dim, attend_merge.threads);
-    if (splits > 1)
+    if (splits > 1 && !group.fused)
         QUEUE_LAUNCH(queue, arguments, &attend_merge, merge_blocks, kv_heads, group.spans);
 }
 
@@ -260,8 +288,14 @@ void cuda_attend(struct backend *backend, const struct attend_op *op)
     for (enum span_kind kind = MANY; op->q && kind <= SPARSE; kind++)
         input_bytes += span_input_bytes(op, kind);
     struct queue *queue = queue_begin(backend, input_bytes);
-    rope_kv_store(queue, op, rows);
-    for (enum span_kind kind = MANY; op->q && kind <= SPARSE; kind++)
-        attend_span_group(queue, op, group_spans(op, kind));
+    const struct attend_kernel *fused = fused_kernel_for(op, rows);
+    if (fused) {
+        attend_span_group(
+            queue, op, (struct span_group){ FEW, fused, rows, rows * group_of(op), rows, group_of(op), .fused = true });
+    } else {
+        rope_kv_store(queue, op, rows);
+        for (enum span_kind kind = MANY; op->q && kind <= SPARSE; kind++)
+            attend_span_group(queue, op, group_spans(op, kind));
+    }
     queue_end(queue, keys * op->heads.n_heads * (op->heads.head_dim + op->heads.v_head_dim));
 }

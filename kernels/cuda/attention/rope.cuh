@@ -34,9 +34,10 @@ DEVICE float saturate(float x)
 
 /* A warp applies the RMSNorm, if there is a gain, to the elements that read(index) gives, and writes them to `head`.
  * The loops are unrolled so that all the loads are in flight together. */
-template <class Read> DEVICE void load_head(float *head, int size, const float *gain, float epsilon, Read read)
+template <int MAX_SIZE = MAX_LATENT_HEAD_DIM, class Read>
+DEVICE void load_head(float *head, int size, const float *gain, float epsilon, Read read)
 {
-    constexpr int EACH = MAX_LATENT_HEAD_DIM / WARP;
+    constexpr int EACH = MAX_SIZE / WARP;
     int lane = threadIdx.x % WARP;
     float x[EACH], gains[EACH], squares = 0;
 #pragma unroll

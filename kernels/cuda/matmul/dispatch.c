@@ -142,6 +142,7 @@ static void launch(struct queue *queue, const struct tiling *tiling, struct matm
         int wanted = howmany(BLOCKS_PER_SM * queue_device(queue)->sm_count, tiling->tile_count * tiling->heads);
         launch.y = number_gemv_blocks(&p, wanted, howmany(like->cols, steps * STEP));
         launch.shared = GEMV_STAGES_AT + GEMV_WARPS * GEMV_STAGES(bits) * p.chunk_bytes + p.tile_tokens * p.row_bytes;
+        launch.shared = MAX(launch.shared, p.ending.route.scores ? ROUTE_WORDS * 4U : 0);
         size_t panels = ((size_t)launch.y << p.panel_shift) * (p.table ? launch.x : 1) * launch.z;
         size_t unit = 16 * GEMV_WARPS;
         p.prefetch_bytes = (int)(MIN(PREFETCH_BYTES / panels, (size_t)p.layout.bytes) / unit * unit);
@@ -170,6 +171,8 @@ uint64_t matmul_each(struct queue *queue, const struct tiling *tiling, const str
         if (matrix + 1 < end && share_input(matrix, matrix + 1) &&
             encoding_equal(matrix[0].encoding, matrix[1].encoding))
             continue;
+        if (tiling->ending && matrix + 1 == end)
+            p.ending = *tiling->ending;
         launch(queue, tiling, p, matrix);
         p.part_count = 0;
     }

@@ -7,7 +7,7 @@
 /* A matmul uses the start of the device's scratch for the norm's factors. The caller may use the rest. */
 enum { MATMUL_SCRATCH_BYTES = BATCH_MAX_ROWS * sizeof(float) };
 
-/* How tokens are cut into tiles. The last four are for experts, as in struct matmul_arguments. */
+/* How tokens are cut into tiles. `table` to `picks` are for experts, as in struct matmul_arguments. */
 struct tiling {
     bool gemm;
     int tokens, tile_tokens, tile_count;
@@ -16,6 +16,7 @@ struct tiling {
     const struct choice *choices;
     const struct tile *tiles;
     const int *picks;
+    const struct ending *ending; /* NULL, or what the operation's last launch ends with */
 };
 
 /* `together` is about how many tokens share a matrix, and `cols` is the most columns of any matrix. `tile_count` is set

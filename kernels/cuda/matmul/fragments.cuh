@@ -20,8 +20,10 @@ template <int FORMAT> struct format {
     static constexpr bool FLOATS = TRAITS.kind == KIND_FLOAT, FIXED = FLOATS || LISTED;
     static constexpr bool CODEBOOK = TRAITS.kind == KIND_CODEBOOK;
     static constexpr int STEP_BYTES = (CODEBOOK ? TRAITS.codebook.step_bits : STEP * BITS) * PANEL / 8;
-    /* Codes are looked up in shared memory, except E2M1, whose bits convert faster. */
-    static constexpr bool TABLE = TRAITS.kind >= KIND_LOOKUP && VALUES != ELEMENT_E2M1 && !CODEBOOK;
+    /* Codes are looked up in shared memory, except E2M1, whose bits convert faster, and IQ4_NL, which
+     * is looked up in registers. */
+    static constexpr bool TABLE =
+        TRAITS.kind >= KIND_LOOKUP && VALUES != ELEMENT_E2M1 && VALUES != ELEMENT_IQ4_NL && !CODEBOOK;
     /* Whether the format may have blocks, groups of 16 columns, offsets, and offsets in such groups. */
     static constexpr bool BLOCKS = FIXED ? SCALES == ELEMENT_INT8 : TRAITS.scales >> ELEMENT_INT8 & 1;
     static constexpr bool HALF_GROUPS = FIXED ? GROUP == STEP / 2 : TRAITS.half_groups;
@@ -144,6 +146,24 @@ DEVICE uint32_t value_bytes(const element_traits &traits, float shift, int first
     return bytes;
 }
 
+/* The values of one `nibble` of bytes `odd` and `odd` + 2 of a word. A byte permutation looks four codes up among 8
+ * values, and a second chooses by the codes' top bits. The compiler shares that work between the two nibbles. */
+template <int FORMAT> DEVICE uint32_t look_up_pair(uint32_t word, int odd, int nibble)
+{
+    constexpr element_traits traits = format<FORMAT>::TRAITS;
+    static_assert(traits.bf16_pieces == 1, "BF16 holds each value");
+    uint32_t codes = __byte_perm(word, 0, odd ? 0x31 : 0x20), tops = (codes >> 1 & 0x4444) | 0x3210, bytes[2];
+#pragma unroll
+    for (int byte = 0; byte < 2; byte++) {
+        auto among = [&](int first) {
+            return __byte_perm(value_bytes(traits, 0, first, byte), value_bytes(traits, 0, first + 4, byte),
+                               codes & 0x7777);
+        };
+        bytes[byte] = __byte_perm(among(0), among(8), tops);
+    }
+    return __byte_perm(bytes[0], bytes[1], nibble ? 0x7351 : 0x6240);
+}
+
 /* A code has 8 values, so byte permutations look them up. A sign then negates a value, or else moves it by a constant.
  */
 template <int FORMAT> DEVICE void decode_codebook_step(step<FORMAT> &step, const uint8_t *planes, int g, int t)
@@ -209,9 +229,14 @@ DEVICE void decode_step(step<FORMAT> &step, const layout &layout, const uint8_t 
                          : F::BITS == 4            ? read<uint2>(chunk + at + t * PANEL * 4 + 8 * g)
                                                    : read_codes(F::BITS, chunk + at, quad, g);
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                decode_pair<FORMAT>(step.a[half], i, (i % 2 ? rows.y : rows.x) >> i / 2 * 8, F::BITS == 4 ? half : 0,
-                                    layout.zero, table);
+            for (int i = 0; i < 4; i++) {
+                uint32_t word = i % 2 ? rows.y : rows.x;
+                if constexpr (F::VALUES == ELEMENT_IQ4_NL)
+                    step.a[half][0][i] = look_up_pair<FORMAT>(word, i / 2, half);
+                else
+                    decode_pair<FORMAT>(step.a[half], i, word >> i / 2 * 8, F::BITS == 4 ? half : 0, layout.zero,
+                                        table);
+            }
 #pragma unroll
             for (int i = 0; SCALED && i < 4; i++) {
                 uint32_t scale = __float_as_uint(i % 2 ? step.scales[0].y : step.scales[0].x);

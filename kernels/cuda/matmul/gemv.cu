@@ -1,8 +1,11 @@
 /* The matmul for a few tokens, fused with their norm. Each warp starts its own pipeline of weights before the block
  * stages the input, so the two waits for memory overlap. */
 #include "kernels/cuda/matmul/matmul.cuh"
+#include "kernels/cuda/moe/combine.cuh"
+#include "kernels/cuda/moe/route.cuh"
 
 static constexpr int THREADS = GEMV_WARPS * WARP;
+static_assert(THREADS == ROUTE_THREADS, "a block can route a row");
 
 /* `squares` is [token][warp]. */
 DEVICE void stage_input(const matmul_arguments &p, const block_work &work, uint8_t *input, float *squares)
@@ -31,17 +34,11 @@ DEVICE float factor_of(const matmul_arguments &p, const float *squares, int inde
     return norm_factor(p.rows, sum, p.layout.cols);
 }
 
-template <int FORMAT>
-static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant__ matmul_arguments p)
+template <int FORMAT> DEVICE void multiply(const matmul_arguments &p, const block_work &work)
 {
     using F = format<FORMAT>;
     constexpr int STEPS = GEMV_STEPS(F::BITS), STAGES = GEMV_STAGES(F::BITS);
     const layout layout = F::specialize(p.layout);
-    const block_work work = find_block_work(p);
-    if (work.count == 0) {
-        await_earlier_launches();
-        return;
-    }
     const int chunk_bytes = chunk_bytes_of<FORMAT, STEPS>(p, layout);
     int warp = threadIdx.x / WARP, g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
     int split_shift = GEMV_WARP_SHIFT - p.panel_shift, splits = 1 << split_shift, split = warp & (splits - 1);
@@ -65,8 +62,10 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
         fetch(chunk);
     if (int share = p.prefetch_bytes >> split_shift; share && panel.bytes && threadIdx.x % WARP == 0)
         prefetch_l2(panel.bytes + split * share, share);
-    if (blockIdx.y == 0)
+    if (blockIdx.y == 0) {
         prefetch_floats(p.rows.gain, layout.cols);
+        prefetch_route(p.ending.route);
+    }
     float2 biases = fetch_biases(p, work);
     stage_table<FORMAT>(layout, panel, table);
     await_earlier_launches();
@@ -102,6 +101,40 @@ static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant_
         return sum;
     };
     write_outputs<THREADS, 1>(p, work, biases, sum_of, [&](int index, int) { return factor_of(p, squares, index); });
+}
+
+/* The blocks with the same y have the same columns of each chosen expert, and the last of them sums those. */
+DEVICE void end_with_combine(const matmul_arguments &p)
+{
+    int total = gridDim.x, cols = PANEL << p.panel_shift;
+    if (count_arrival(p.ending.counters + blockIdx.y, total) == total - 1 && (int)threadIdx.x < cols)
+        combine_column(p.ending.combine, 0, blockIdx.y * cols + threadIdx.x);
+}
+
+/* The first block to end normalizes the row, which needs no scores, and the last chooses its experts. */
+DEVICE void end_with_route(const matmul_arguments &p)
+{
+    int total = gridDim.y, earlier = count_arrival(p.ending.counters, total);
+    if (earlier == 0 && p.ending.route.gain) {
+        write_normed(p.ending.route, 0);
+        __syncthreads();
+    }
+    if (earlier == total - 1)
+        choose_experts(p.ending.route, 0);
+}
+
+template <int FORMAT>
+static __global__ void __launch_bounds__(THREADS, 3) gemv(const __grid_constant__ matmul_arguments p)
+{
+    const block_work work = find_block_work(p);
+    if (work.count)
+        multiply<FORMAT>(p, work);
+    else
+        await_earlier_launches();
+    if (p.ending.combine.out)
+        end_with_combine(p);
+    else if (p.ending.route.scores)
+        end_with_route(p);
 }
 
 #define FOR_CODE(name, ...) FOR_FORMAT(gemv, ELEMENT, name)

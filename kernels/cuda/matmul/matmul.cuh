@@ -109,12 +109,13 @@ DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int c
     int own = 16 * (int)(threadIdx.x % WARP), header = layout.block_bytes + header_bytes(layout);
     int block = block_at(layout, col), scales = group_at(layout, col) - layout.block_bytes;
     int values = values_at(layout, col) - header;
-    if (F::FIXED && values + chunk_bytes <= layout.bytes) { /* the steps are adjacent, and all are within the panel */
+    if ((F::FIXED || F::CODEBOOK) && values + chunk_bytes <= layout.bytes) { /* adjacent steps, all within the panel */
+        int apart = F::CODEBOOK ? header : layout.block_bytes, from = F::CODEBOOK ? scales : block;
 #pragma unroll
         for (int at = 0; at < chunk_bytes; at += 16 * WARP)
             if (at + own < chunk_bytes)
                 copy_async(to + at + F::place(own),
-                           panel.bytes + (unsigned)(own + (at + own < layout.block_bytes ? block : values)) + at);
+                           panel.bytes + (unsigned)(own + (at + own < apart ? from : values)) + at);
         return;
     }
 #pragma unroll 1
@@ -124,9 +125,11 @@ DEVICE void fetch_chunk(const layout &layout, const panel &panel, int col, int c
     }
 }
 
-/* The size of a chunk in shared memory, which is a constant if the format is fixed. */
+/* The size of a chunk in shared memory, which is a constant if the format is fixed or a codebook. */
 template <int FORMAT, int STEPS> DEVICE int chunk_bytes_of(const matmul_arguments &p, const layout &layout)
 {
+    if (format<FORMAT>::CODEBOOK) /* a chunk lies within one group */
+        return layout.group_bytes + STEPS * layout.step_bytes;
     return format<FORMAT>::FIXED ? column_at(layout, STEPS * STEP) : p.chunk_bytes;
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/cuda/matmul/layout.h"
+#include "kernels/cuda/moe/moe.h"
 
 /* A format is what a kernel is compiled for. Each type of weight is one, whose kernel reads the rest of the encoding
  * from its arguments. These common encodings are formats too, with about half the instructions. */
@@ -79,6 +80,14 @@ enum gating {
     GATING_LATE,   /* the only part is the gate of the values already in its y */
 };
 
+/* What the last blocks of a GEMV do with the outputs of a single row, in place of another launch. They either route it,
+ * if `route` has scores, or sum its experts, if `combine` has an `out`. */
+struct ending {
+    int *counters;
+    struct route_arguments route;
+    struct combine_arguments combine;
+};
+
 /* Token i is row i of each y, and several consecutive tokens may read the same row of the input. */
 struct matmul_arguments {
     struct rows rows;      /* GEMV's input */
@@ -108,6 +117,7 @@ struct matmul_arguments {
     int add;
     int choices_pending; /* the launch just before may be writing the choices or the tiles */
     int prefetch_bytes;  /* of each panel, to read into L2 while the earlier launches run */
+    struct ending ending;
 };
 
 /* Converts the input for GEMM, with a block for each row. */

@@ -1,5 +1,5 @@
-#include "kernels/cuda/moe/moe.h"
-#include "kernels/cuda/runtime/warp.cuh"
+#include "kernels/cuda/matmul/matmul.h"
+#include "kernels/cuda/moe/combine.cuh"
 
 static constexpr int GROUP_THREADS = 512, COMBINE_THREADS = 128;
 
@@ -44,16 +44,7 @@ static __global__ void __launch_bounds__(GROUP_THREADS) group(const __grid_const
 static __global__ void __launch_bounds__(COMBINE_THREADS) combine(const __grid_constant__ combine_arguments p)
 {
     begin_kernel();
-    int col = blockIdx.x * COMBINE_THREADS + threadIdx.x;
-    if (col >= p.width)
-        return;
-    float *out = p.out + (size_t)blockIdx.y * p.width + col, sum = p.add ? *out : 0;
-    int first = blockIdx.y * p.active;
-    for_each_loaded<1>(
-        0, p.active,
-        [&](int i) { return make_float2(p.choices[first + i].weight, p.results[(size_t)(first + i) * p.width + col]); },
-        [&](int, float2 result) { sum += p.scale * result.x * result.y; });
-    *out = sum;
+    combine_column(p, blockIdx.y, blockIdx.x * COMBINE_THREADS + threadIdx.x);
 }
 
 const struct kernel group_kernel = { "group", KERNEL_ENTRY(group), GROUP_THREADS };

@@ -1,11 +1,13 @@
 /* moe.h: the kernels around the experts' matmuls: routing, grouping by expert, and the weighted sum. */
 #pragma once
 
-#include "kernels/cuda/matmul/matmul.h"
 #include "kernels/cuda/runtime/kernel.h"
 
 /* The router's shared memory, in words: a key for each expert and each group, the chosen experts, and the scores. */
 enum { ROUTE_WORDS = MAX_EXPERTS + MAX_EXPERTS / 2 + MAX_ACTIVE_EXPERTS + MAX_EXPERTS };
+enum { ROUTE_THREADS = 256 };
+
+struct tile;
 
 BEGIN_ARGUMENTS
 

@@ -16,8 +16,6 @@ _Static_assert(sizeof(struct groups) <= SCRATCH_BYTES, "the scratch memory is to
 
 void cuda_route(struct backend *backend, const struct route_op *op)
 {
-    cuda_matmul(backend,
-                &(struct matmul_op){ op->input, 1, { op->router }, { op->scores }, op->routing.score_scale ?: 1 });
     struct route_arguments p = {
         .scores = (const float *)op->scores,
         .score_bias = (const float *)op->score_bias,
@@ -37,8 +35,14 @@ void cuda_route(struct backend *backend, const struct route_op *op)
         .scale = op->routing.scale,
     };
     struct queue *queue = queue_begin(backend, 0);
-    QUEUE_LAUNCH(queue, p, &route_kernel, op->input.rows, p.gain ? 2 : 1, .shared = ROUTE_WORDS * 4);
-    queue_end(queue, 0);
+    struct tiling tiling = matmul_tiling(op->input.rows, op->input.rows, op->router.cols, false);
+    struct ending ending = { queue_device(queue)->counters, .route = p };
+    tiling.ending = op->input.rows == 1 && !tiling.gemm ? &ending : NULL;
+    struct matmul_op scoring = { op->input, 1, { op->router }, { op->scores }, op->routing.score_scale ?: 1 };
+    uint64_t work = matmul_each(queue, &tiling, &scoring);
+    if (!tiling.ending)
+        QUEUE_LAUNCH(queue, p, &route_kernel, op->input.rows, p.gain ? 2 : 1, .shared = ROUTE_WORDS * 4);
+    queue_end(queue, work);
 }
 
 /* Experts get uneven numbers of tokens, so a tile holds twice the mean, and the grid is sized for the worst case. Tiles
@@ -68,13 +72,6 @@ static struct tiling tile_choices(struct queue *queue, const struct experts_op *
 void cuda_experts(struct backend *backend, const struct experts_op *op)
 {
     struct queue *queue = queue_begin(backend, 0);
-    uint64_t work = 0;
-    if (op->table) {
-        struct tiling tiling = tile_choices(queue, op);
-        struct mlp_op each = { op->input, op->shape, 1, op->hidden, op->results };
-        mlp_place(&each.mlp, MATMUL_ORIGIN);
-        work = matmul_mlp(queue, &tiling, &each, false);
-    }
     struct combine_arguments p = { (const struct choice *)op->choices,
                                    (const float *)op->results,
                                    (float *)op->out,
@@ -82,9 +79,18 @@ void cuda_experts(struct backend *backend, const struct experts_op *op)
                                    op->active,
                                    op->add,
                                    op->scale };
-    if (op->out)
-        queue_launch(queue,
-                     (struct launch){ &combine_kernel, howmany(p.width, combine_kernel.threads), op->input.rows }, &p,
-                     sizeof p);
+    struct ending ending = { queue_device(queue)->counters, .combine = p };
+    struct tiling tiling = { 0 };
+    uint64_t work = 0;
+    if (op->table) {
+        tiling = tile_choices(queue, op);
+        if (op->out && op->input.rows == 1 && !tiling.gemm && p.width <= COUNTERS * PANEL)
+            tiling.ending = &ending;
+        struct mlp_op each = { op->input, op->shape, 1, op->hidden, op->results };
+        mlp_place(&each.mlp, MATMUL_ORIGIN);
+        work = matmul_mlp(queue, &tiling, &each, false);
+    }
+    if (op->out && !tiling.ending)
+        QUEUE_LAUNCH(queue, p, &combine_kernel, howmany(p.width, combine_kernel.threads), op->input.rows);
     queue_end(queue, work);
 }

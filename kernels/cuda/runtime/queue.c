@@ -62,7 +62,9 @@ bool queue_start(struct cuda *cuda)
                CALL(fault, cudaEventCreateWithFlags, &events->sleeping,
                     cudaEventDisableTiming | cudaEventBlockingSync));
     return CALL(fault, cudaStreamCreateWithFlags, &queue->launch_list.stream, cudaStreamNonBlocking) &&
-           CALL(fault, cudaMalloc, &device->scratch, SCRATCH_BYTES);
+           CALL(fault, cudaMalloc, &device->scratch, SCRATCH_BYTES) &&
+           CALL(fault, cudaMalloc, (void **)&device->counters, COUNTERS * sizeof(int)) &&
+           CALL(fault, cudaMemsetAsync, device->counters, 0, COUNTERS * sizeof(int), queue->launch_list.stream);
 }
 
 void queue_stop(struct cuda *cuda)

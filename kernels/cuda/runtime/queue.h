@@ -9,11 +9,12 @@
 
 struct queue;
 
-enum { SCRATCH_BYTES = 4 << 20 };
+enum { SCRATCH_BYTES = 4 << 20, COUNTERS = 4096 };
 
 struct device_info {
     int sm_count;
     void *scratch; /* SCRATCH_BYTES that any operation may use between its own launches */
+    int *counters; /* COUNTERS for count_arrival() in warp.cuh, which are 0 between launches */
 };
 
 /* These two bracket an operation. `input_bytes` covers all its graph inputs, each rounded up to INPUT_ALIGNMENT. `work`

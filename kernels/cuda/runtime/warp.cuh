@@ -1,4 +1,4 @@
-/* warp.cuh: what all threads of a warp or a block do together: beginning a kernel, and sums and maxima. */
+/* warp.cuh: what all threads of a warp or a block do together: beginning a kernel, sums, maxima and counting. */
 #pragma once
 
 #include "kernels/cuda/runtime/kernel.h"
@@ -62,6 +62,27 @@ template <int THREADS> DEVICE float block_sum(float value, float *partials)
     for (int warp = 0; warp < THREADS / WARP; warp++)
         sum += partials[warp];
     return sum;
+}
+
+/* Each of `total` blocks calls this once, with all its threads, after awaiting the earlier launches. Returns how many
+ * came before it. The last sees all that the others wrote before their calls, and resets the counter. The barriers and
+ * fences are those of a grid's sync() in cooperative groups, but no block waits for another. It overwrites the start of
+ * shared memory, all of which is free afterwards. */
+DEVICE int count_arrival(int *counter, int total)
+{
+    int *shared = reinterpret_cast<int *>(shared_memory());
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        *shared = atomicAdd(counter, 1);
+        __threadfence();
+        if (*shared == total - 1)
+            *counter = 0;
+    }
+    __syncthreads();
+    int earlier = *shared;
+    __syncthreads();
+    return earlier;
 }
 
 /* Calls use(i, load(i)) for every STRIDE-th i from `first` up to `end`. Many loads are in flight at once, even if use()
