@@ -503,6 +503,9 @@ struct backend {
     void (*submit)(struct backend *backend);
     void (*finish)(struct backend *backend);
 
+    /* Starts them too, and keeps every later copy of weights from overtaking them, without waiting for them. */
+    void (*fence)(struct backend *backend);
+
     /* NULL, or why the device has failed for good. After that, operations do nothing and downloads give zeros. */
     const char *(*fault)(struct backend *backend);
 

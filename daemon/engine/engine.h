@@ -73,8 +73,8 @@ static inline int batch_entry_position(const struct batch_entry *entry)
  * forked or freed but not extended. */
 struct pass;
 
-/* `rows` is the largest batch: a multiple of 16. More than BATCH_MAX_ROWS make a long pass (long_pass.h), which is cut
- * into slices of that many. Its batch must be one entry, with rows for every slice. */
+/* `rows` is the largest batch: a multiple of 16, up to LONG_PASS_ROWS. More than BATCH_MAX_ROWS make a long pass
+ * (long_pass.h), which is cut into slices of that many. Its batch must be one entry, with rows for every slice. */
 MUST_USE int pass_new(struct engine *engine, int rows, struct pass **ret, struct err *err);
 void pass_free(struct pass *pass); /* accepts NULL */
 

@@ -31,6 +31,15 @@ static void finish(struct backend *backend)
     queue_end(queue, 0);
 }
 
+static void fence(struct backend *backend)
+{
+    struct queue *queue = queue_begin(backend, 0);
+    queue_send(queue);
+    if (queue->busy)
+        staging_follow(&cuda_of(backend)->staging, queue_last_event(queue));
+    queue_end(queue, 0);
+}
+
 /* This holds the queue's lock, so memory is never freed while a graph is being captured. */
 static void release(struct backend *backend, struct devmem *memory, size_t size)
 {
@@ -47,6 +56,7 @@ static bool copy_and_wait(struct backend *backend, void *to, const void *from, s
     queue_send(queue);
     (void)CALL(queue->fault, cudaMemcpyAsync, to, from, size, kind, queue->launch_list.stream);
     cuda_of(backend)->counts.link_bytes += size;
+    queue->busy = true;
     queue_drain(queue);
     queue_end(queue, 0);
     return !fault_text(queue->fault);
@@ -211,6 +221,7 @@ static const struct backend table = {
     .download_weights = download_weights,
     .submit = submit,
     .finish = finish,
+    .fence = fence,
     .fault = fault,
     .granule = 2 << 20,
 };

@@ -98,7 +98,7 @@ def model_goals(runs: Runs) -> list[Goal]:
             16,
         ),
         Goal("GB over PCIe for a chat turn of 32 tokens, the same", mimo["turn"]["link_bytes"] / 1e9, 5),
-        Goal("host waits for a layer of that long prompt", prompt["waits"] / layers, 1.5, allowed=40),
+        Goal("host waits for a layer of that long prompt", prompt["waits"] / layers, 1.5, allowed=1.75),
         Goal("host waits with the card idle, for a resident token", gpt_oss["token"]["waits"], 0, allowed=1),
         Goal("launches for a layer of gpt-oss, decoding", layer_launches(gpt_oss, "other"), 6),
         Goal("launches for a DeltaNet layer with its experts", layer_launches(qwen, "delta"), 7, allowed=12),

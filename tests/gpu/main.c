@@ -14,14 +14,13 @@ static const char USAGE[] = "usage: check [OPTION]... [CASE]...\n"
                             "A CASE is a name, its first parts or a pattern: matmul, attend/mimo, '*nan*'.\n"
                             "  --wide       run the cases at the targets' widths, in place of the small ones\n"
                             "  --time       time each operation of the targets; a CASE is then a target\n"
-                            "  --launches   count the targets' launches and bytes for a token\n"
                             "  --quick      cut --wide and --time down to what the emulator can do\n"
                             "  --list       print the names of the cases\n"
                             "  --shard I/N  run every Nth case, from number I, which is below N\n"
                             "  --seed N     use other data, and other shapes where a case leaves them open\n"
                             "  --cpu ISA    check the CPU's kernels for that instruction set in place of the GPU\n";
 
-enum task { SMALL, WIDE, TIME, LAUNCHES };
+enum task { SMALL, WIDE, TIME };
 
 struct options {
     enum task task;
@@ -40,18 +39,13 @@ static bool parse_shard(const char *text, struct rig *rig)
 static bool parse(int argc, char **argv, struct options *options, struct rig *rig)
 {
     static const struct option known[] = {
-        { "wide", no_argument, NULL, WIDE },
-        { "time", no_argument, NULL, TIME },
-        { "launches", no_argument, NULL, LAUNCHES },
-        { "quick", no_argument, NULL, 'q' },
-        { "list", no_argument, NULL, 'l' },
-        { "shard", required_argument, NULL, 's' },
-        { "cpu", required_argument, NULL, 'c' },
-        { "seed", required_argument, NULL, 'd' },
-        { NULL },
+        { "wide", no_argument, NULL, WIDE },       { "time", no_argument, NULL, TIME },
+        { "quick", no_argument, NULL, 'q' },       { "list", no_argument, NULL, 'l' },
+        { "shard", required_argument, NULL, 's' }, { "cpu", required_argument, NULL, 'c' },
+        { "seed", required_argument, NULL, 'd' },  { NULL },
     };
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
-        if (letter <= LAUNCHES)
+        if (letter <= TIME)
             options->task = letter;
         else if (letter == 'q')
             options->quick = true;
@@ -128,9 +122,7 @@ int main(int argc, char **argv)
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     struct backend *subject = rig.backends[SUBJECT] = open_subject(options.isa);
-    bool good = options.task == TIME       ? print_timings(&rig, options.quick)
-                : options.task == LAUNCHES ? print_launches(subject)
-                                           : run_cases(&rig, &options);
+    bool good = options.task == TIME ? print_timings(&rig, options.quick) : run_cases(&rig, &options);
     subject->close(subject);
     return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }

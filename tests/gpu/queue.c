@@ -151,6 +151,21 @@ static void check_copies(struct rig *rig)
     }
 }
 
+/* A copy that was queued before a fence reads the old weights. */
+static void check_fence(struct rig *rig)
+{
+    enum { SIZE = 40000 };
+    struct backend *subject = rig->backends[SUBJECT];
+    const uint8_t *first = random_bytes(&rig->bench, SIZE), *second = random_bytes(&rig->bench, SIZE);
+    struct buffer_pair from = pair_blank(rig, SIZE, false), to = pair_blank(rig, SIZE, false);
+    subject->upload(subject, from.on[SUBJECT], first, SIZE);
+    subject->copy(subject, to.on[SUBJECT], from.on[SUBJECT], SIZE);
+    subject->fence(subject);
+    subject->upload_weights(subject, from.on[SUBJECT], second, SIZE);
+    expect_bytes(rig, "the copy", pair_download(rig, to, SUBJECT), first, SIZE);
+    expect_bytes(rig, "the weights", pair_download(rig, from, SUBJECT), second, SIZE);
+}
+
 /* More operations, and more bytes of graph inputs, than the queue holds at once. */
 static void check_long_queue(struct rig *rig)
 {
@@ -254,11 +269,14 @@ void queue_cases(struct rig *rig)
     static const struct {
         const char *name;
         void (*check)(struct rig *rig);
-    } cases[] = {
-        { "graph", check_graph },          { "mixer-graphs", check_mixer_graphs },   { "copies", check_copies },
-        { "long", check_long_queue },      { "weight-copies", check_weight_copies }, { "restart", check_restart },
-        { "no-room", check_out_of_memory }
-    };
+    } cases[] = { { "graph", check_graph },
+                  { "mixer-graphs", check_mixer_graphs },
+                  { "copies", check_copies },
+                  { "long", check_long_queue },
+                  { "weight-copies", check_weight_copies },
+                  { "restart", check_restart },
+                  { "no-room", check_out_of_memory },
+                  { "fence", check_fence } };
     for (size_t i = 0; i < COUNT(cases) && rig_has_gpu(rig); i++) {
         if (!case_begin(rig, "queue/%s", cases[i].name))
             continue;

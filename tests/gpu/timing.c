@@ -94,7 +94,7 @@ static void enqueue_turns(void *context)
         workload_enqueue(load, turn);
 }
 
-/* The seconds are NaN if the GPU has too little memory, or if the plan has no prompt, which means no timing. */
+/* The seconds are NaN if the GPU has too little memory. */
 static struct cost measure(struct backend *backend, const struct plan *plan, struct op_spec spec, int rows)
 {
     struct workload *load = calloc(1, sizeof *load);
@@ -113,8 +113,7 @@ static struct cost measure(struct backend *backend, const struct plan *plan, str
         workload_enqueue(load, 0);
         backend->finish(backend);
         cost = (struct cost){ NAN, load->bytes, load->operations, (double)(cuda_counts(backend).launches - before) };
-        if (plan->prompt_rows)
-            cost.seconds = time_rounds(backend, plan->seconds, enqueue_turns, load) / load->turns;
+        cost.seconds = time_rounds(backend, plan->seconds, enqueue_turns, load) / load->turns;
     }
     workload_done(load);
     free(load);
@@ -177,35 +176,5 @@ bool print_timings(const struct rig *rig, bool quick)
     for (int i = 0; i < TARGET_COUNT && !backend->fault(backend); i++)
         if (rig_wants(rig, targets[i].name))
             time_target(backend, plan, &targets[i], bandwidth);
-    return !has_faulted(backend);
-}
-
-/* The vocabulary is cut to what the emulator has time for. That scales the bytes, and changes nothing else. */
-static struct cost count_spec(struct backend *backend, const struct plan *plan, struct op_spec spec)
-{
-    enum { VOCABULARY = 1 << 15, KEPT = 1 << 12 };
-    int rows = spec.matrices[0].rows;
-    if (rows >= VOCABULARY)
-        spec.matrices[0].rows = KEPT;
-    struct cost cost = measure(backend, plan, spec, 1);
-    if (rows >= VOCABULARY && spec.kind == MATMUL)
-        cost.bytes *= (double)rows / KEPT;
-    return cost;
-}
-
-bool print_launches(struct backend *backend)
-{
-    const struct plan plan = { .context = FULL.context, .most_turns = 1 };
-    printf("For each token that is decoded after %d positions:\n", plan.context);
-    for (int i = 0; i < TARGET_COUNT && !backend->fault(backend); i++) {
-        struct cost token = { 0 };
-        printf("%s:", targets[i].name);
-        for (const struct op_spec *spec = targets[i].specs; spec->name; spec++) {
-            struct cost cost = count_spec(backend, &plan, *spec);
-            printf(" %s %dx%.0f", spec->name, spec->repeats, cost.launches);
-            add_cost(&token, cost, spec->repeats);
-        }
-        printf("\n  %.0f launches, %.0f MB\n", token.launches, token.bytes / 1e6);
-    }
     return !has_faulted(backend);
 }

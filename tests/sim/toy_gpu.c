@@ -77,7 +77,7 @@ struct backend *toy_gpu_open(const struct backend *like)
     backend.allocate = allocate;
     backend.release = release;
     backend.download_weights = download_weights;
-    backend.submit = backend.finish = finish;
+    backend.submit = backend.finish = backend.fence = finish;
     backend.start = start;
     backend.stop = stop;
     backend.memory = measure_memory;

@@ -80,7 +80,7 @@ static void download(struct backend *backend, void *to, struct devmem *from, siz
 {
     download_weights(backend, to, from, size);
     counts.waits++;
-    if (size > sizeof(struct choice[BATCH_MAX_ROWS][ACTIVE]))
+    if (size > sizeof(struct choice[LONG_PASS_ROWS][ACTIVE]))
         return;
     for (struct choice *row = to; row < (struct choice *)((char *)to + size); row += ACTIVE) {
         size_t first = random_below(&rig.seed, EXPERTS), odd = 1 + 2 * random_below(&rig.seed, EXPERTS / 2);

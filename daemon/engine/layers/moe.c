@@ -3,6 +3,7 @@
  * so the output is the same to the bit whichever experts were cached. The exception is a GPU whose misses are computed
  * on the CPU. The slices of a long pass share one stream, and each runs its own rows in every round. */
 #include "engine/layers/mixer.h"
+#include "engine/long_pass.h"
 #include "engine/memory/expert_prefetch.h"
 
 /* The parts of the pass's `carried` buffer, which one step of the block leaves for the next. */
@@ -132,17 +133,21 @@ static void run_listed(struct layer_ctx *ctx, struct experts_op op, struct devme
         layer_add(ctx, op.out, moe->latent_out);
 }
 
-/* Downloads the choices of all the slices, and returns their rows. */
+/* Downloads the choices of all the slices, and returns their rows. Those of a long pass are first gathered in the
+ * workspace, so that the host waits only once. */
 static int download_choices(const struct layer_ctx *ctx)
 {
+    _Static_assert(LONG_PASS_ROWS * sizeof(struct choice) <= BATCH_MAX_ROWS * 64, "see needs() and workspace_bytes()");
     struct pass *pass = ctx->pass;
     struct backend *backend = pass->engine->backend;
-    size_t active = ctx->block->moe.routing.active, rows = 0;
-    for (struct layer_ctx each = *ctx; each.pass; rows += each.pass->rows, each.pass = each.pass->next) {
-        GROW(pass->choices, pass->choice_capacity, (rows + each.pass->rows) * active);
-        backend->download(backend, pass->choices + rows * active, carried(&each, CHOICES),
-                          each.pass->rows * active * sizeof *pass->choices);
-    }
+    size_t active = ctx->block->moe.routing.active, row_bytes = active * sizeof *pass->choices, rows = 0;
+    struct devmem *all = pass->next ? pass->engine->workspace : carried(ctx, CHOICES);
+    for (struct layer_ctx each = *ctx; each.pass; rows += each.pass->rows, each.pass = each.pass->next)
+        if (pass->next)
+            backend->copy(backend, devmem_at(all, rows * row_bytes), carried(&each, CHOICES),
+                          each.pass->rows * row_bytes);
+    GROW(pass->choices, pass->choice_capacity, rows * active);
+    backend->download(backend, pass->choices, all, rows * row_bytes);
     return (int)rows;
 }
 

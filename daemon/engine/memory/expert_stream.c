@@ -91,9 +91,8 @@ static void start_reads(struct expert_stream *stream)
         slot->used = evicts ? 0 : 1; /* a slot that evicted an expert is reused first, and a never-used one next */
         stream->loading[stream->loading_count++] = slot;
     }
-    if (stream->loading_count &&
-        cache->backend->finish) /* an earlier round that is still queued may read those slots */
-        cache->backend->finish(cache->backend);
+    if (stream->loading_count && cache->backend->fence) /* an earlier round that is still queued may read those slots */
+        cache->backend->fence(cache->backend);
     if (stream->loading_count)
         loader_submit(cache->loader, &stream->load);
 }

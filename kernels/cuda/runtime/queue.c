@@ -104,6 +104,7 @@ void queue_send(struct queue *queue)
         (void)CALL(queue->fault, cudaMemcpyAsync, all.device, all.host, size, cudaMemcpyHostToDevice, stream);
     queue->launch_list.counts->link_bytes += size;
     launch_list_send(&queue->launch_list);
+    queue->busy = true;
     queue->finished[queue->host_buffer].is_long = is_long;
     (void)CALL(queue->fault, cudaEventRecord, event_of(&queue->finished[queue->host_buffer]), stream);
     queue->host_buffer ^= 1;
@@ -113,7 +114,14 @@ void queue_send(struct queue *queue)
 void queue_drain(struct queue *queue)
 {
     queue_send(queue);
-    queue->launch_list.counts->waits += CALL(queue->fault, cudaStreamSynchronize, queue->launch_list.stream);
+    if (queue->busy)
+        queue->launch_list.counts->waits += CALL(queue->fault, cudaStreamSynchronize, queue->launch_list.stream);
+    queue->busy = false;
+}
+
+cudaEvent_t queue_last_event(const struct queue *queue)
+{
+    return event_of(&queue->finished[queue->host_buffer ^ 1]);
 }
 
 struct queue *queue_begin(struct backend *backend, size_t input_bytes)

@@ -14,6 +14,12 @@ bool staging_pool_start(struct staging_pool *pool, struct fault *fault)
     return CALL(fault, cudaMallocHost, (void **)&pool->buffers, STAGING_BYTES);
 }
 
+void staging_follow(struct staging_pool *pool, cudaEvent_t event)
+{
+    for (struct channel *channel = pool->channels; channel < pool->channels + STAGING_CHANNELS; channel++)
+        (void)CALL(pool->fault, cudaStreamWaitEvent, channel->stream, event, 0);
+}
+
 static struct channel *take_channel(struct staging_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);

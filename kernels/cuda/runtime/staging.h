@@ -30,3 +30,6 @@ bool staging_pool_start(struct staging_pool *staging, struct fault *fault);
 /* These return when the bytes have arrived. */
 void staging_upload(struct staging_pool *pool, void *to, const void *from, size_t size);
 void staging_download(struct staging_pool *pool, void *to, const void *from, size_t size);
+
+/* Makes every copy that starts after this call wait, on the GPU, for what the event has recorded by now. */
+void staging_follow(struct staging_pool *pool, cudaEvent_t event);

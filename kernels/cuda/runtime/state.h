@@ -11,6 +11,7 @@ struct queue {
     struct device_info device;
     struct launch_list launch_list;
     uint64_t work; /* the multiply-adds in the launch list */
+    bool busy;     /* the stream has been given work since the host last waited for all of it */
 
     /* Graph inputs lie on both sides of a buffer's middle, so that one copy sends them: fixed ones below, growing ones
      * above. The host has two such buffers, and fills one while the other is being sent. */
@@ -55,3 +56,6 @@ void queue_stop(struct cuda *cuda);
 /* Call these between queue_begin() and queue_end(). queue_drain() also waits for everything that has been sent. */
 void queue_send(struct queue *queue);
 void queue_drain(struct queue *queue);
+
+/* The event at the end of the last list that was sent. */
+cudaEvent_t queue_last_event(const struct queue *queue);
