@@ -209,7 +209,7 @@ DEVICE void merge_if_last(const attend_arguments &a, const tile &work)
                                     sink);
 }
 
-template <class T> static __global__ void __launch_bounds__(THREADS) attend(attend_arguments a)
+template <class T> DEVICE void attend_tile(const attend_arguments &a)
 {
     allow_next_launch();
     tile work;
@@ -240,12 +240,28 @@ template <class T> static __global__ void __launch_bounds__(THREADS) attend(atte
         merge_if_last(a, work);
 }
 
+template <class T> static __global__ void __launch_bounds__(THREADS) attend(attend_arguments a)
+{
+    attend_tile<T>(a);
+}
+
+/* Unless it is told that two blocks are enough for an SM, the compiler spills registers to fit a third. */
+template <class T> static __global__ void __launch_bounds__(THREADS, 2) attend_fused(attend_arguments a)
+{
+    attend_tile<T>(a);
+}
+
 static constexpr int SPLIT_PAGES = 4;
 
 template <int QUERIES, int K, int V, int STAGES, bool FUSED = false> static attend_kernel variant(const char *name)
 {
     using T = tiling<QUERIES, K, V, STAGES, FUSED>;
-    return { { name, KERNEL_ENTRY(attend<T>), THREADS }, QUERIES, K, V, SPLIT_PAGES, T::SHARED };
+    attend_kernel described = { { name, nullptr, THREADS }, QUERIES, K, V, SPLIT_PAGES, T::SHARED };
+    if constexpr (FUSED)
+        described.kernel.entry = KERNEL_ENTRY(attend_fused<T>);
+    else
+        described.kernel.entry = KERNEL_ENTRY(attend<T>);
+    return described;
 }
 
 const struct attend_kernel attend_kernels[ATTEND_SIZES][2] = {
