@@ -113,8 +113,8 @@ def instruction_goals(counts: dict[str, float]) -> list[Goal]:
         goal("Q4_K", 270),
         goal("Q6_K", 270),
         goal("Q8_0", 170),
-        goal("IQ4_XS", 350, 392),
-        goal("IQ3_XXS", 600, 602),
+        goal("IQ4_XS", 350, 373),
+        goal("IQ3_XXS", 600),
     ]
 
 
