@@ -146,7 +146,9 @@ static void count_model(struct backend *gpu, struct backend *cpu, const char *pa
     residency.gpu.host_cache = host_cache_new(&residency.devices.ram);
     residency.gpu.miss_rates = DESKTOP;
     AUTO(fileset) *files = fileset_of_path(path);
-    must(model_info_open(files, MODEL_INFO_WHOLE, &resident.info, &err));
+    struct model_info *info;
+    must(model_info_open(files, MODEL_INFO_WHOLE, &info, &err));
+    resident.info = info;
     load(&resident);
 
     struct engine *engine = resident.runner.engine;
