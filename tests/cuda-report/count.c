@@ -138,17 +138,15 @@ static void count_reply(struct resident *resident, struct pass *pass)
 
 static void count_model(struct backend *gpu, struct backend *cpu, const char *path, uint64_t budget)
 {
-    static struct residency residency;
-    static struct resident resident = { .residency = &residency };
+    struct residency residency = { 0 };
+    struct resident resident = { .residency = &residency };
     residency.devices.vram = (struct memory_budget){ gpu, budget };
     residency.devices.ram = (struct memory_budget){ cpu, UINT64_C(1) << 40 };
     residency.budget = &residency.devices.vram;
     residency.gpu.host_cache = host_cache_new(&residency.devices.ram);
     residency.gpu.miss_rates = DESKTOP;
     AUTO(fileset) *files = fileset_of_path(path);
-    struct model_info *info;
-    must(model_info_open(files, MODEL_INFO_WHOLE, &info, &err));
-    resident.info = info;
+    must(model_info_open(files, MODEL_INFO_WHOLE, &resident.info, &err));
     load(&resident);
 
     struct engine *engine = resident.runner.engine;
