@@ -247,7 +247,8 @@ struct heads {
     int index_dim, index_block;
 };
 
-/* Consecutive positions of one sequence, which are consecutive rows of the batch. */
+/* Consecutive positions of one sequence, which are consecutive rows of the batch. An operation has at most one span of
+ * each sequence. */
 struct span {
     int rows, position;
     struct devmem *const *pages; /* indexed by position / PAGE_POSITIONS; pages before the window are not read */
@@ -501,6 +502,9 @@ struct backend {
     /* Both start the queued operations, and finish() also waits for them. */
     void (*submit)(struct backend *backend);
     void (*finish)(struct backend *backend);
+
+    /* Starts them too, and keeps every later copy of weights from overtaking them, without waiting for them. */
+    void (*fence)(struct backend *backend);
 
     /* NULL, or why the device has failed for good. After that, operations do nothing and downloads give zeros. */
     const char *(*fault)(struct backend *backend);

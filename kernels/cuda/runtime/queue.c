@@ -62,7 +62,9 @@ bool queue_start(struct cuda *cuda)
                CALL(fault, cudaEventCreateWithFlags, &events->sleeping,
                     cudaEventDisableTiming | cudaEventBlockingSync));
     return CALL(fault, cudaStreamCreateWithFlags, &queue->launch_list.stream, cudaStreamNonBlocking) &&
-           CALL(fault, cudaMalloc, &device->scratch, SCRATCH_BYTES);
+           CALL(fault, cudaMalloc, &device->scratch, SCRATCH_BYTES) &&
+           CALL(fault, cudaMalloc, (void **)&device->counters, COUNTERS * sizeof(int)) &&
+           CALL(fault, cudaMemsetAsync, device->counters, 0, COUNTERS * sizeof(int), queue->launch_list.stream);
 }
 
 void queue_stop(struct cuda *cuda)
@@ -100,7 +102,9 @@ void queue_send(struct queue *queue)
         return;
     if (size > 0)
         (void)CALL(queue->fault, cudaMemcpyAsync, all.device, all.host, size, cudaMemcpyHostToDevice, stream);
+    queue->launch_list.counts->link_bytes += size;
     launch_list_send(&queue->launch_list);
+    queue->busy = true;
     queue->finished[queue->host_buffer].is_long = is_long;
     (void)CALL(queue->fault, cudaEventRecord, event_of(&queue->finished[queue->host_buffer]), stream);
     queue->host_buffer ^= 1;
@@ -110,7 +114,14 @@ void queue_send(struct queue *queue)
 void queue_drain(struct queue *queue)
 {
     queue_send(queue);
-    queue->launch_list.counts->waits += CALL(queue->fault, cudaStreamSynchronize, queue->launch_list.stream);
+    if (queue->busy)
+        queue->launch_list.counts->waits += CALL(queue->fault, cudaStreamSynchronize, queue->launch_list.stream);
+    queue->busy = false;
+}
+
+cudaEvent_t queue_last_event(const struct queue *queue)
+{
+    return event_of(&queue->finished[queue->host_buffer ^ 1]);
 }
 
 struct queue *queue_begin(struct backend *backend, size_t input_bytes)
