@@ -53,10 +53,11 @@ static void download(struct backend *backend, void *to, struct devmem *from, siz
     upload(backend, to, from, size);
 }
 
-/* Pages, states and experts hold nothing past their first words. */
+/* Pages, states and experts hold nothing past their first words. A slice's choices of experts are copied whole. */
 static void copy(struct backend *backend, struct devmem *to, struct devmem *from, size_t size)
 {
-    upload(backend, to, from, MIN(size, PAGE_POSITIONS * sizeof(uint32_t)));
+    upload(backend, to, from,
+           size <= sizeof(struct choice[BATCH_MAX_ROWS][2]) ? size : PAGE_POSITIONS * sizeof(uint32_t));
 }
 
 static size_t page_bytes(const struct backend *backend, const struct heads *heads)
