@@ -28,7 +28,7 @@ static void try_constraints(const struct constraints *constraints, const struct 
 
     AUTO_BUF struct buf json = { 0 };
     struct str rest = buf_str(&message.content);
-    bool has_value = loose_json_read(&rest, false, &json) == READ_OK;
+    bool has_value = loose_json_read(&rest, &json);
     assert(has_value == constraints->formatted && is_blank(rest) && message.call_count == !constraints->formatted);
 }
 
