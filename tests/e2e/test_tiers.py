@@ -84,8 +84,14 @@ def test_experts_that_gave_way_return_from_ram_until_the_model_is_whole(card, zo
     row = row_of(client, zoo.mixture)
     assert row["state"] == "ready" and row["ram_bytes"] > ALL_EXPERTS - row["expert_cache_bytes"] > 2 * MB
 
+    def used_by_others():
+        own = row_of(client, zoo.mixture)["vram_bytes"]
+        return client.call("info")["devices"][0]["used_bytes"] - own
+
+    # The weights are freed after `unload` has answered. Until then, a context would take the room of some experts.
+    before, size = bytes_read(daemon), row_of(client, zoo.a)["vram_bytes"]
     client.call("unload", model=zoo.a)
-    before = bytes_read(daemon)
+    eventually(lambda: used_by_others() < size // 2)
 
     def misses_nothing():
         misses = row_of(client, zoo.mixture)["expert_misses"]
