@@ -173,8 +173,7 @@ static void on_rendered(void *owner, struct json_object *result, const struct er
 {
     struct exchange *exchange = owner;
     if (err) {
-        struct err renamed = fields_rename_param(exchange->state, err);
-        exchange_fail(exchange, &renamed);
+        fields_fail(exchange, exchange->state, err);
         return;
     }
     int64_t count = (int64_t)json_length(json_get(result, "tokens"));

@@ -98,8 +98,7 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
 {
     struct ollama_reply *reply = owner;
     if (err) {
-        struct err renamed = fields_rename_param(reply->sources, err);
-        exchange_fail(reply->exchange, &renamed);
+        fields_fail(reply->exchange, reply->sources, err);
         return;
     }
     struct json_object *line = encode_line(reply, reply->stream ? NULL : json_get(result, "message") ?: result, true);

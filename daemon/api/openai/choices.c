@@ -196,10 +196,8 @@ static void answer(struct completion *completion)
 
 static bool has_failed(const struct completion *completion, const struct err *err)
 {
-    if (err) {
-        struct err renamed = fields_rename_param(completion->plan.sources, err);
-        exchange_fail(completion->exchange, &renamed);
-    }
+    if (err)
+        fields_fail(completion->exchange, completion->plan.sources, err);
     return err != NULL;
 }
 

@@ -574,3 +574,9 @@ struct err fields_rename_param(const struct json_object *sources, const struct e
     }
     return renamed;
 }
+
+void fields_fail(struct exchange *exchange, const struct json_object *sources, const struct err *err)
+{
+    struct err renamed = fields_rename_param(sources, err);
+    exchange_fail(exchange, &renamed);
+}

@@ -25,3 +25,6 @@ struct json_object *fields_translate(struct options *fields, int route, struct j
 /* Returns a copy of a method's error, whose `param` names the client's field in place of the method's option. The
  * longest key of `sources` that begins the `param` is replaced, so a key may be a path such as tools[0].function. */
 struct err fields_rename_param(const struct json_object *sources, const struct err *err);
+
+/* Fails the exchange with a method's error, renamed in that way. */
+void fields_fail(struct exchange *exchange, const struct json_object *sources, const struct err *err);

@@ -138,8 +138,7 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
 {
     struct infill *infill = owner;
     if (err && !infill->cut) {
-        struct err renamed = fields_rename_param(infill->sources, err);
-        exchange_fail(infill->exchange, &renamed);
+        fields_fail(infill->exchange, infill->sources, err);
     } else if (infill->stream) {
         exchange_send_event(infill->exchange, pick_fields(encode_response(infill, result), infill->wanted));
         exchange_end_stream(infill->exchange, NULL);

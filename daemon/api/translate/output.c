@@ -106,8 +106,7 @@ static void on_end(void *owner, struct json_object *result, const struct err *er
 {
     struct output *output = owner;
     if (err) {
-        struct err renamed = fields_rename_param(output->sources, err);
-        exchange_fail(output->exchange, &renamed);
+        fields_fail(output->exchange, output->sources, err);
         return;
     }
     output->cut = text_equal(json_text(result, "finish_reason", ""), "length");

@@ -1,6 +1,7 @@
 #include "text/chat/conversation.h"
 
 #include "proto/util/mem.h"
+#include "text/chat/adapt/messages.h"
 #include "text/jinja/jinja.h"
 #include "text/parse/scan.h"
 
@@ -76,19 +77,16 @@ static bool read_part(const struct json_object *given, struct media_part *part)
     return true;
 }
 
-static bool has_role_at(const struct json_object *messages, size_t index, const char *role)
-{
-    return text_equal(json_text(json_item(messages, index), "role", ""), role);
-}
-
 /* The index of the first message that the user has just sent. Clients put a tool's media in the message that follows
  * its result, so that one does not count. A last assistant message is one to be scored or continued. */
 static size_t find_new_input(const struct json_object *messages)
 {
-    size_t first = json_length(messages) - has_role_at(messages, json_length(messages) - 1, "assistant");
-    while (first > 0 && !has_role_at(messages, first - 1, "assistant") && !has_role_at(messages, first - 1, "tool"))
+    size_t first =
+        json_length(messages) - message_has_role(json_item(messages, json_length(messages) - 1), "assistant");
+    while (first > 0 && !message_has_role(json_item(messages, first - 1), "assistant") &&
+           !message_has_role(json_item(messages, first - 1), "tool"))
         first--;
-    return first + has_role_at(messages, first - 1, "tool");
+    return first + message_has_role(json_item(messages, first - 1), "tool");
 }
 
 struct media_parts conversation_find_media(const struct json_object *messages)

@@ -1,6 +1,7 @@
 #include "text/chat/turns.h"
 
 #include "proto/util/mem.h"
+#include "text/chat/adapt/messages.h"
 #include "text/unicode.h"
 
 /* Bytes of the prompt. Both are 0 for none. */
@@ -118,11 +119,6 @@ static void count_tokens(const struct chat_prompt *prompt, const struct tokenize
     }
 }
 
-static bool has_role(const struct json_object *messages, size_t index, const char *role)
-{
-    return strcmp(json_text(json_item(messages, index), "role", ""), role) == 0;
-}
-
 /* A message's first characters may merge with the token before them, so that one is left out. */
 static int before_text(struct byte_range text, int position)
 {
@@ -135,10 +131,11 @@ struct chat_turns chat_turns_find(const struct chat_template *template, const st
 {
     const struct json_object *messages = input->messages;
     size_t first = 0, last = json_length(messages);
-    while (has_role(messages, first, "system") || has_role(messages, first, "developer"))
+    while (message_has_role(json_item(messages, first), "system") ||
+           message_has_role(json_item(messages, first), "developer"))
         first++;
     for (size_t i = first; i < json_length(messages); i++)
-        if (has_role(messages, i, "user"))
+        if (message_has_role(json_item(messages, i), "user"))
             last = i;
     struct byte_range user = find_message(prompt, json_item(messages, last), true);
     struct byte_range opening = first == last ? user : find_message(prompt, json_item(messages, first), false);
